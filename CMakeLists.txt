@@ -1,0 +1,48 @@
+cmake_minimum_required(VERSION 3.16)
+project(symtrail VERSION 0.1.0 LANGUAGES C)
+
+include(GNUInstallDirs)
+include(cmake/Flags.cmake)
+include(cmake/Dependencies.cmake)
+
+option(SYMTRAIL_TESTS "Build the tests, the examples and the benchmark's drivers" OFF)
+
+# The C files of the named folders of src/.
+function(symtrail_sources result)
+  list(TRANSFORM ARGN REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/src/\\1/*.c")
+  file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
+  set(${result} ${sources} PARENT_SCOPE)
+endfunction()
+
+# Layers 1 to 4: the library.
+symtrail_sources(core_sources base elf table dwarf symbolize)
+add_library(symtrail_objects OBJECT ${core_sources})
+target_link_libraries(symtrail_objects PUBLIC symtrail_flags ${SYMTRAIL_LIBRARIES})
+
+add_library(symtrail_static STATIC $<TARGET_OBJECTS:symtrail_objects>)
+add_library(symtrail_shared SHARED $<TARGET_OBJECTS:symtrail_objects>)
+foreach(library symtrail_static symtrail_shared)
+  target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+  target_link_libraries(${library} PRIVATE ${SYMTRAIL_LIBRARIES})
+  set_target_properties(${library} PROPERTIES OUTPUT_NAME symtrail)
+endforeach()
+
+set(exports ${PROJECT_SOURCE_DIR}/src/symbolize/exports.map)
+target_link_options(symtrail_shared PRIVATE LINKER:--version-script=${exports})
+set_target_properties(symtrail_shared PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${exports})
+
+# Layers 5 and 6: what the commands are made of.
+symtrail_sources(tool_sources report)
+add_library(symtrail_tools STATIC ${tool_sources})
+target_link_libraries(symtrail_tools PUBLIC symtrail_flags symtrail_static)
+
+# Layer 7.
+symtrail_sources(cli_sources cli)
+add_executable(symtrail ${cli_sources})
+target_link_libraries(symtrail PRIVATE symtrail_tools)
+
+if(SYMTRAIL_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

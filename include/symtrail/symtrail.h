@@ -1,0 +1,138 @@
+/*
+ * symtrail: from an address to its function, file, line and inline chain.
+ *
+ * Make one symbolizer, open sources with it, and look addresses up in batches. Any number of
+ * threads may use a symbolizer and its sources at once, and a lookup of code that was seen before
+ * takes no lock. The library never prints or exits, and installs no signal handler unless asked.
+ */
+#ifndef SYMTRAIL_SYMTRAIL_H
+#define SYMTRAIL_SYMTRAIL_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#pragma GCC visibility push(default)
+
+struct symtrail;        /* settings, and the files that sources share */
+struct symtrail_source; /* what addresses are looked up in */
+
+/* A function that fails fills this, unless it is given NULL. */
+struct symtrail_error {
+    int code;           /* an errno value */
+    char message[1020]; /* one line that names the file, the place and the cause */
+};
+
+/* Flags for symtrail_options. */
+enum {
+    /* Leave C++ and Rust names as the linker sees them. */
+    SYMTRAIL_NO_DEMANGLE = 1 << 0,
+
+    /*
+     * Map files into memory, which makes first lookups faster than reading them does. It installs
+     * a SIGBUS handler, so that a file that is truncated meanwhile cannot kill the process.
+     */
+    SYMTRAIL_MAP_FILES = 1 << 1,
+};
+
+/* Zero all of it, then set `size` and what you need. */
+struct symtrail_options {
+    size_t size;    /* sizeof(struct symtrail_options) */
+    uint32_t flags; /* from the list above */
+    uint32_t jobs;  /* the most threads that one batch may use; 0 for one per processor */
+
+    /* Hears of damaged or unusable debug data. Any thread may call it, but one at a time. */
+    void (*warn)(void *context, const char *message);
+    void *warn_context;
+};
+
+/* Why a result is not complete. Later releases may add values. */
+enum symtrail_reason {
+    SYMTRAIL_COMPLETE = 0,
+    SYMTRAIL_OUTSIDE_FILE = 1,      /* no section of the file has this address */
+    SYMTRAIL_NO_SYMBOL = 2,         /* it lies between symbols, as padding does */
+    SYMTRAIL_STRIPPED = 3,          /* the file has neither debug data nor a symbol for it */
+    SYMTRAIL_NOT_CODE = 4,          /* it is data, which has only a symbol */
+    SYMTRAIL_NO_DEBUG_DATA = 5,     /* only a symbol: the file has no debug data */
+    SYMTRAIL_NOT_IN_DEBUG_DATA = 6, /* only a symbol: this code was built without -g */
+    SYMTRAIL_BAD_DEBUG_DATA = 7,    /* only a symbol: the debug data for it is damaged */
+    SYMTRAIL_NO_LINE = 8,           /* functions are known, but the innermost has no line */
+    SYMTRAIL_NO_INLINES = 9,        /* a line is known, but no function's entry covers it */
+    SYMTRAIL_NO_SPLIT_FILE = 10,    /* no inlines: the .dwo or .dwp file was not found */
+    SYMTRAIL_NO_SUPPLEMENT = 11,    /* names may be missing: the dwz file was not found */
+    SYMTRAIL_FILE_CHANGED = 12,     /* the file was written to while in use; open it again */
+    SYMTRAIL_OUT_OF_MEMORY = 13,
+};
+
+/* One function in an inline chain. A string is NULL and a number is 0 when it is unknown. */
+struct symtrail_frame {
+    const char *function;
+    const char *file;
+    const struct symtrail_frame *caller; /* the function that this one was inlined into, or NULL */
+    uint32_t line;
+    uint32_t column;
+    uint32_t discriminator;
+    uint32_t reserved;
+};
+
+/* What it points at belongs to the source, and lasts until that is closed. */
+struct symtrail_result {
+    struct symtrail_frame frame; /* the innermost; follow `caller` for the others */
+    const char *symbol;          /* the symbol that holds the address, or NULL */
+    uint64_t offset;             /* of the address from the symbol's start */
+    const char *module;          /* the file's path, or NULL */
+    const char *build_id;        /* in lower-case hex, or NULL */
+    uint64_t elf_address;        /* the address as the module's own tables have it */
+    uint32_t reason;             /* an enum symtrail_reason */
+    uint32_t reserved;
+};
+
+/* Makes a symbolizer. `options` may be NULL, and need not outlive the call. NULL on failure. */
+struct symtrail *symtrail_new(const struct symtrail_options *options, struct symtrail_error *error);
+
+/* Frees a symbolizer whose sources are all closed. */
+void symtrail_free(struct symtrail *symbolizer);
+
+/*
+ * Opens an executable, a shared object or an object file. Its addresses are those that nm prints;
+ * in an object file, offsets in the first code section that is long enough. NULL on failure.
+ */
+struct symtrail_source *symtrail_open_file(struct symtrail *symbolizer, const char *path,
+                                           struct symtrail_error *error);
+
+/* Closes a source that no other thread is using. */
+void symtrail_close(struct symtrail_source *source);
+
+/* Flags for symtrail_lookup. */
+enum {
+    SYMTRAIL_FILE_OFFSETS = 1 << 0, /* the numbers are offsets in the source's file */
+};
+
+/*
+ * Fills results[i] for each addresses[i]. A large batch is fastest: it reads each part of the
+ * debug data once, on several threads. An unknown address is no failure; its `reason` says why.
+ * Returns 0, or a negative errno value, in which case the results that could be had are there.
+ */
+int symtrail_lookup(struct symtrail_source *source, const uint64_t *addresses, size_t count,
+                    uint32_t flags, struct symtrail_result *results);
+
+/*
+ * Finds a symbol by its name, mangled or demangled, and gives the address that symtrail_lookup
+ * takes for it. `size` may be NULL. Returns 0, -ENOENT, or another negative errno value.
+ */
+int symtrail_find_symbol(struct symtrail_source *source, const char *name, uint64_t *address,
+                         uint64_t *size);
+
+/* A reason as a short phrase for people. */
+const char *symtrail_reason_text(uint32_t reason);
+
+#pragma GCC visibility pop
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

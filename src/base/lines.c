@@ -1,0 +1,201 @@
+#include "base/lines.h"
+
+#include <poll.h>
+#include <unistd.h>
+
+#include "base/scan.h"
+
+#define READ_STEP (64 * ST_KIB)
+#define EACH_BYTE 0x0101010101010101ULL
+
+void st_lines_init(struct st_lines *lines, int fd)
+{
+    *lines = (struct st_lines){.fd = fd};
+}
+
+void st_lines_free(struct st_lines *lines)
+{
+    st_vec_free(&lines->text);
+    st_vec_free(&lines->raw);
+}
+
+static void drop_front(st_bytes *bytes, size_t count)
+{
+    if (count > 0) {
+        bytes->count -= count;
+        memmove(bytes->items, bytes->items + count, bytes->count);
+    }
+}
+
+/* Tells the encoding from the byte order mark, unless too little has come to tell. */
+static void detect_encoding(struct st_lines *lines)
+{
+    static const struct {
+        const char *mark;
+        int encoding;
+    } marks[] = {
+        {"\xef\xbb\xbf", ST_LINES_UTF8},
+        {"\xff\xfe", ST_LINES_UTF16LE},
+        {"\xfe\xff", ST_LINES_UTF16BE},
+    };
+
+    for (size_t i = 0; i < ST_COUNT(marks); i++) {
+        size_t length = strlen(marks[i].mark);
+        if (memcmp(lines->raw.items, marks[i].mark, st_min(length, lines->raw.count)) != 0) {
+            continue;
+        }
+        if (lines->raw.count >= length) {
+            lines->encoding = marks[i].encoding;
+            drop_front(&lines->raw, length);
+            return;
+        }
+        if (!lines->ended) {
+            return;
+        }
+    }
+    lines->encoding = ST_LINES_UTF8;
+}
+
+/* Returns the number of raw bytes converted. */
+static size_t convert_utf16(struct st_lines *lines)
+{
+    bool big_endian = lines->encoding == ST_LINES_UTF16BE;
+    size_t at = 0;
+    while (at + 2 <= lines->raw.count) {
+        uint32_t character = st_load16(lines->raw.items + at, big_endian);
+        if ((character & 0xfc00) == 0xd800) {
+            if (at + 4 > lines->raw.count) {
+                break;
+            }
+            uint32_t low = st_load16(lines->raw.items + at + 2, big_endian);
+            if ((low & 0xfc00) == 0xdc00) {
+                character = 0x10000 + ((character & 0x3ff) << 10 | (low & 0x3ff));
+                at += 2;
+            }
+        }
+        lines->text.count += st_encode_utf8(lines->text.items + lines->text.count, character);
+        at += 2;
+    }
+    return at;
+}
+
+static bool convert(struct st_lines *lines)
+{
+    if (lines->encoding == ST_LINES_UNSEEN) {
+        detect_encoding(lines);
+    }
+    if (!st_vec_reserve(&lines->text, 2 * lines->raw.count)) {
+        return false;
+    }
+
+    if (lines->encoding == ST_LINES_UTF8) {
+        memcpy(lines->text.items + lines->text.count, lines->raw.items, lines->raw.count);
+        lines->text.count += lines->raw.count;
+        lines->raw.count = 0;
+    } else if (lines->encoding != ST_LINES_UNSEEN) {
+        drop_front(&lines->raw, convert_utf16(lines));
+    }
+    return true;
+}
+
+static bool is_ready(int fd, int timeout)
+{
+    return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, timeout) > 0;
+}
+
+static bool read_more(struct st_lines *lines, struct st_error *err)
+{
+    drop_front(&lines->text, lines->at);
+    lines->searched -= lines->at;
+    lines->at = 0;
+
+    st_bytes *to = lines->encoding == ST_LINES_UTF8 ? &lines->text : &lines->raw;
+    if (!st_vec_reserve(to, READ_STEP)) {
+        return st_fail_memory(err);
+    }
+
+    /* The first read only has to show the byte order mark. */
+    size_t size = lines->encoding == ST_LINES_UNSEEN ? ST_KIB : READ_STEP;
+    ssize_t got = read(lines->fd, to->items + to->count, size);
+    if (got < 0) {
+        if (errno == EAGAIN) {
+            is_ready(lines->fd, -1);
+            return true;
+        }
+        return errno == EINTR || st_fail_errno(err, "cannot read");
+    }
+    to->count += (size_t)got;
+    lines->ended = got == 0;
+    return to == &lines->text || convert(lines) || st_fail_memory(err);
+}
+
+/* The offset of the first CR or LF from `from` on, or the size of the text. */
+static size_t find_line_end(const st_bytes *text, size_t from)
+{
+    for (size_t at = from; at < text->count; at += 8) {
+        uint64_t word = st_load64(text->items + at, false);
+        uint64_t lf = word ^ ('\n' * EACH_BYTE);
+        uint64_t cr = word ^ ('\r' * EACH_BYTE);
+        uint64_t found = (((lf - EACH_BYTE) & ~lf) | ((cr - EACH_BYTE) & ~cr)) & (0x80 * EACH_BYTE);
+        if (found) {
+            return st_min(at + (unsigned)__builtin_ctzll(found) / 8, text->count);
+        }
+    }
+    return text->count;
+}
+
+/* Takes the next line if the text holds all of it. */
+static bool take_line(struct st_lines *lines, struct st_slice *line)
+{
+    const st_bytes *text = &lines->text;
+    if (ST_UNLIKELY(lines->after_cr) && lines->at < text->count) {
+        lines->after_cr = false;
+        lines->at += text->items[lines->at] == '\n';
+        lines->searched = lines->at;
+    }
+
+    size_t end = find_line_end(text, lines->searched);
+    bool has_end = end < text->count;
+    lines->searched = end;
+    if (!has_end && !(lines->ended && end > lines->at)) {
+        return false;
+    }
+
+    *line = (struct st_slice){(const char *)text->items + lines->at, end - lines->at};
+    lines->after_cr = has_end && text->items[end] == '\r';
+    lines->at = lines->searched = end + has_end;
+    return true;
+}
+
+enum st_line_status st_lines_next(struct st_lines *lines, bool wait, struct st_slice *line,
+                                  struct st_error *err)
+{
+    for (;;) {
+        if (take_line(lines, line)) {
+            if (ST_UNLIKELY(lines->skipping)) {
+                lines->skipping = false;
+                continue;
+            }
+            lines->number++;
+            return line->length <= ST_MAX_LINE ? ST_LINE : ST_LINE_TOO_LONG;
+        }
+
+        if (lines->skipping) {
+            lines->at = lines->text.count;
+        } else if (lines->text.count - lines->at > ST_MAX_LINE) {
+            lines->skipping = true;
+            lines->number++;
+            return ST_LINE_TOO_LONG;
+        }
+
+        if (lines->ended) {
+            return ST_LINE_END;
+        }
+        if (!wait && !is_ready(lines->fd, 0)) {
+            return ST_LINE_NOT_READY;
+        }
+        if (!read_more(lines, err)) {
+            return ST_LINE_FAILED;
+        }
+    }
+}

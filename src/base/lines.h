@@ -1,0 +1,49 @@
+/*
+ * Lines from a descriptor, as people really save them: with LF, CRLF or CR, a byte order mark,
+ * in UTF-8 or UTF-16, the last one with or without its end.
+ *
+ * The reader never waits unless asked to, so a caller can answer all the lines that are ready as
+ * one batch, and still answer at once a client that sends one line and waits.
+ */
+#pragma once
+
+#include "base/cursor.h"
+#include "base/error.h"
+#include "base/vec.h"
+
+#define ST_MAX_LINE (16 * ST_MIB)
+
+enum st_line_status {
+    ST_LINE,
+    ST_LINE_TOO_LONG, /* it is skipped; reading may go on */
+    ST_LINE_NOT_READY,
+    ST_LINE_END,
+    ST_LINE_FAILED,
+};
+
+struct st_lines {
+    uint64_t number; /* of the line returned last, from 1 */
+
+    /* The rest is private. */
+    int fd;
+    st_bytes text;
+    size_t at;       /* where the next line starts */
+    size_t searched; /* no line ends between `at` and here */
+    st_bytes raw;    /* bytes that are not yet UTF-8 */
+    enum {
+        ST_LINES_UNSEEN,
+        ST_LINES_UTF8,
+        ST_LINES_UTF16LE,
+        ST_LINES_UTF16BE
+    } encoding;
+    bool after_cr;
+    bool skipping;
+    bool ended;
+};
+
+void st_lines_init(struct st_lines *lines, int fd);
+void st_lines_free(struct st_lines *lines);
+
+/* Sets *line to the next line, without its end. It lasts until the next call; slack follows it. */
+enum st_line_status st_lines_next(struct st_lines *lines, bool wait, struct st_slice *line,
+                                  struct st_error *err);

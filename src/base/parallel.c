@@ -1,0 +1,91 @@
+#include "base/parallel.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+
+struct job {
+    void (*work)(void *context);
+    void *context;
+};
+
+unsigned st_processor_count(void)
+{
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) {
+        return 1;
+    }
+    return (unsigned)st_min((unsigned)CPU_COUNT(&allowed), ST_MAX_JOBS);
+}
+
+static void *run_job(void *argument)
+{
+    const struct job *job = argument;
+    job->work(job->context);
+    return NULL;
+}
+
+/* Starts a thread that takes none of the signals meant for the host's own threads. */
+static bool start(pthread_t *thread, const pthread_attr_t *attributes, struct job *job)
+{
+    static const int caused_by_the_thread[] = {SIGBUS, SIGSEGV, SIGFPE, SIGILL, SIGPIPE, SIGPROF};
+    sigset_t blocked;
+    sigset_t previous;
+    sigfillset(&blocked);
+    for (size_t i = 0; i < ST_COUNT(caused_by_the_thread); i++) {
+        sigdelset(&blocked, caused_by_the_thread[i]);
+    }
+
+    pthread_sigmask(SIG_BLOCK, &blocked, &previous);
+    bool started = pthread_create(thread, attributes, run_job, job) == 0;
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    return started;
+}
+
+void st_run_parallel(unsigned jobs, void (*work)(void *context), void *context)
+{
+    struct job job = {work, context};
+    pthread_t threads[ST_MAX_JOBS];
+    unsigned started = 0;
+    while (started + 1 < st_min(jobs, ST_MAX_JOBS) && start(&threads[started], NULL, &job)) {
+        started++;
+    }
+
+    work(context);
+    for (unsigned i = 0; i < started; i++) {
+        pthread_join(threads[i], NULL);
+    }
+}
+
+bool st_run_on_stack(size_t stack_size, void (*work)(void *context), void *context)
+{
+    pthread_attr_t attributes;
+    if (pthread_attr_init(&attributes) != 0) {
+        return false;
+    }
+
+    struct job job = {work, context};
+    pthread_t thread;
+    bool started = pthread_attr_setstacksize(&attributes, stack_size) == 0 &&
+                   start(&thread, &attributes, &job);
+    pthread_attr_destroy(&attributes);
+    if (started) {
+        pthread_join(thread, NULL);
+    }
+    return started;
+}
+
+size_t st_stack_left(void)
+{
+    static _Thread_local void *lowest;
+    static _Thread_local size_t size;
+    pthread_attr_t attributes;
+    if (!lowest && pthread_getattr_np(pthread_self(), &attributes) == 0) {
+        pthread_attr_getstack(&attributes, &lowest, &size);
+        pthread_attr_destroy(&attributes);
+    }
+
+    /* A fiber runs outside its thread's stack. */
+    size_t left = (uintptr_t)__builtin_frame_address(0) - (uintptr_t)lowest;
+    return left < size ? left : 0;
+}

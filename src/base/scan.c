@@ -1,0 +1,123 @@
+#include "base/scan.h"
+
+const uint8_t st_hex_digits[256] = {
+    ['0'] = 1,  ['1'] = 2,  ['2'] = 3,  ['3'] = 4,  ['4'] = 5,  ['5'] = 6,  ['6'] = 7,  ['7'] = 8,
+    ['8'] = 9,  ['9'] = 10, ['a'] = 11, ['b'] = 12, ['c'] = 13, ['d'] = 14, ['e'] = 15, ['f'] = 16,
+    ['A'] = 11, ['B'] = 12, ['C'] = 13, ['D'] = 14, ['E'] = 15, ['F'] = 16,
+};
+
+void st_scan_blanks(struct st_slice *in)
+{
+    while (in->length > 0 && st_is_blank(in->text[0])) {
+        st_scan_drop(in, 1);
+    }
+}
+
+struct st_slice st_scan_word(struct st_slice *in)
+{
+    st_scan_blanks(in);
+    struct st_slice word = {in->text, 0};
+    while (word.length < in->length && !st_is_blank(in->text[word.length])) {
+        word.length++;
+    }
+    st_scan_drop(in, word.length);
+    return word;
+}
+
+struct st_slice st_scan_until(struct st_slice *in, char separator)
+{
+    const char *found = in->length ? memchr(in->text, separator, in->length) : NULL;
+    struct st_slice before = {in->text, found ? (size_t)(found - in->text) : in->length};
+    if (in->length > 0) {
+        st_scan_drop(in, before.length + (found != NULL));
+    }
+    return before;
+}
+
+bool st_scan_hex(struct st_slice *in, uint64_t *value)
+{
+    const char *text = in->text;
+    bool prefixed =
+        in->length > 2 && text[0] == '0' && (text[1] | 0x20) == 'x' && st_is_hex_digit(text[2]);
+    size_t first = prefixed ? 2 : 0;
+
+    uint64_t number = 0;
+    uint64_t lost = 0;
+    size_t at = first;
+    for (; at < in->length && st_is_hex_digit(text[at]); at++) {
+        lost |= number >> 60;
+        number = number << 4 | (st_hex_digits[(uint8_t)text[at]] - 1U);
+    }
+    if (at == first || lost) {
+        return false;
+    }
+    *value = number;
+    st_scan_drop(in, at);
+    return true;
+}
+
+bool st_scan_decimal(struct st_slice *in, uint64_t *value)
+{
+    uint64_t number = 0;
+    size_t at = 0;
+    for (; at < in->length && in->text[at] >= '0' && in->text[at] <= '9'; at++) {
+        if (__builtin_mul_overflow(number, 10, &number) ||
+            __builtin_add_overflow(number, (unsigned)(in->text[at] - '0'), &number)) {
+            return false;
+        }
+    }
+    if (at == 0) {
+        return false;
+    }
+    *value = number;
+    st_scan_drop(in, at);
+    return true;
+}
+
+bool st_scan_colour(struct st_slice *in)
+{
+    if (!st_slice_starts(*in, "\x1b[")) {
+        return false;
+    }
+
+    /* ECMA-48, 5.4: parameter and intermediate bytes, then one final byte. */
+    size_t at = 2;
+    while (at < in->length && in->text[at] >= 0x20 && in->text[at] < 0x40) {
+        at++;
+    }
+    if (at == in->length || in->text[at] < 0x40 || in->text[at] > 0x7e) {
+        return false;
+    }
+    st_scan_drop(in, at + 1);
+    return true;
+}
+
+struct st_slice st_slice_trim(struct st_slice slice)
+{
+    st_scan_blanks(&slice);
+    while (slice.length > 0 &&
+           (st_is_blank(slice.text[slice.length - 1]) || slice.text[slice.length - 1] == '\r')) {
+        slice.length--;
+    }
+    return slice;
+}
+
+struct st_slice st_base_name(struct st_slice path)
+{
+    const char *slash = path.length ? memrchr(path.text, '/', path.length) : NULL;
+    if (slash) {
+        st_scan_drop(&path, (size_t)(slash + 1 - path.text));
+    }
+    return path;
+}
+
+size_t st_encode_utf8(uint8_t *to, uint32_t character)
+{
+    static const uint8_t first_marks[] = {0, 0xc0, 0xe0, 0xf0};
+    unsigned more = (unsigned)(character >= 0x80) + (character >= 0x800) + (character >= 0x10000);
+    to[0] = (uint8_t)(first_marks[more] | character >> (6 * more));
+    for (unsigned i = 1; i <= more; i++) {
+        to[i] = (uint8_t)(0x80 | ((character >> (6 * (more - i))) & 0x3f));
+    }
+    return more + 1;
+}

@@ -1,0 +1,56 @@
+/* Taking words and numbers off the front of a slice of text. */
+#pragma once
+
+#include "base/cursor.h"
+
+/* A digit's value plus one for each byte that is a hexadecimal digit, else 0. */
+extern const uint8_t st_hex_digits[256];
+
+ST_INLINE bool st_is_hex_digit(char character)
+{
+    return st_hex_digits[(uint8_t)character] != 0;
+}
+
+ST_INLINE bool st_is_blank(char character)
+{
+    return character == ' ' || character == '\t';
+}
+
+ST_INLINE void st_scan_drop(struct st_slice *in, size_t count)
+{
+    in->text += count;
+    in->length -= count;
+}
+
+/* Takes `literal` if the text begins with it. */
+ST_INLINE bool st_scan_literal(struct st_slice *in, const char *literal)
+{
+    bool found = st_slice_starts(*in, literal);
+    st_scan_drop(in, found ? strlen(literal) : 0);
+    return found;
+}
+
+void st_scan_blanks(struct st_slice *in);
+
+/* Takes the blanks before a word, and the word. It is empty at the end. */
+struct st_slice st_scan_word(struct st_slice *in);
+
+/* Takes the text up to `separator` or the end, and the separator. */
+struct st_slice st_scan_until(struct st_slice *in, char separator);
+
+/* These take nothing and return false if there is no number, or it needs more than 64 bits. */
+bool st_scan_hex(struct st_slice *in, uint64_t *value); /* with or without 0x, in either case */
+bool st_scan_decimal(struct st_slice *in, uint64_t *value);
+
+/* Takes one ANSI control sequence, such as a colour code, if the text begins with it. */
+bool st_scan_colour(struct st_slice *in);
+
+struct st_slice st_slice_trim(struct st_slice slice);
+
+/* What follows the last slash. */
+struct st_slice st_base_name(struct st_slice path);
+
+#define ST_LAST_CHARACTER 0x10ffff
+
+/* Writes a character of Unicode in one to four bytes, and returns how many. */
+size_t st_encode_utf8(uint8_t *to, uint32_t character);

@@ -1,0 +1,23 @@
+#include "base/vec.h"
+
+#include <string.h>
+
+#define FIRST_BYTES 1024
+
+bool st_vec_grow(void *items, size_t *capacity, size_t needed, size_t item_size)
+{
+    size_t grown = st_max(st_max(needed, 2 * *capacity), FIRST_BYTES / item_size);
+    if (grown > (SIZE_MAX / 2) / item_size) {
+        return false;
+    }
+
+    void *old;
+    memcpy((void *)&old, items, sizeof old);
+    void *moved = realloc(old, grown * item_size + ST_SLACK);
+    if (!moved) {
+        return false;
+    }
+    memcpy(items, (void *)&moved, sizeof moved);
+    *capacity = grown;
+    return true;
+}

@@ -1,0 +1,43 @@
+/* Growable arrays of any type. A zeroed one is empty. Growth reports failure; it never aborts. */
+#pragma once
+
+#include <stdlib.h>
+
+#include "base/macros.h"
+
+#define ST_VEC(type)                                                                               \
+    struct {                                                                                       \
+        type *items;                                                                               \
+        size_t count;                                                                              \
+        size_t capacity;                                                                           \
+    }
+
+/* Makes room for `needed` items and ST_SLACK more bytes. `items` points at the array's pointer. */
+bool st_vec_grow(void *items, size_t *capacity, size_t needed, size_t item_size);
+
+/* Makes room for `extra` more items. False when memory is out. */
+#define st_vec_reserve(vec, extra)                                                                 \
+    (ST_LIKELY((vec)->items && (size_t)(extra) <= (vec)->capacity - (vec)->count) ||               \
+     st_vec_grow(&(vec)->items, &(vec)->capacity, (vec)->count + (size_t)(extra),                  \
+                 sizeof *(vec)->items))
+
+/* Appends one item. False when memory is out. */
+#define st_vec_push(vec, ...)                                                                      \
+    (st_vec_reserve(vec, 1) && ((vec)->items[(vec)->count] = (__VA_ARGS__), ++(vec)->count))
+
+/* Sets the count, leaving the content undefined. False when memory is out. */
+#define st_vec_resize(vec, size)                                                                   \
+    ((vec)->count = 0, st_vec_reserve(vec, size) && ((vec)->count = (size), true))
+
+#define st_vec_last(vec) (&(vec)->items[(vec)->count - 1])
+
+#define st_vec_free(vec)                                                                           \
+    (free((void *)(vec)->items), (vec)->items = NULL, (vec)->count = (vec)->capacity = 0)
+
+/* Loops with `item` pointing at each element. */
+#define ST_VEC_EACH(item, vec)                                                                     \
+    for (__auto_type item = (vec)->items; item && item < (vec)->items + (vec)->count; item++)
+
+typedef ST_VEC(uint8_t) st_bytes;
+typedef ST_VEC(uint32_t) st_u32s;
+typedef ST_VEC(uint64_t) st_u64s;

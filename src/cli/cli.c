@@ -1,0 +1,176 @@
+#include "cli/cli.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/escape.h"
+#include "base/parallel.h"
+#include "base/scan.h"
+
+#define LONGEST_MESSAGE (4 * ST_KIB)
+
+static void say(const char *format, va_list args, const char *command)
+{
+    char message[LONGEST_MESSAGE];
+    (void)vsnprintf(message, sizeof message, format, args);
+
+    struct st_buffer line = {0};
+    struct st_error ignored;
+    st_put(&line, "symtrail: ");
+    st_put_printable(&line, st_slice_of(message));
+    if (command) {
+        st_put_format(&line, "; see 'symtrail %s%s--help'", command, *command ? " " : "");
+    }
+    st_put_char(&line, '\n');
+    if (!st_buffer_flush(&line, STDERR_FILENO, &ignored) && line.failed) {
+        (void)fputs("symtrail: out of memory\n", stderr);
+    }
+    st_buffer_free(&line);
+}
+
+void st_cli_say(const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    say(format, args, NULL);
+    va_end(args);
+}
+
+int st_cli_fail(const struct st_error *err)
+{
+    st_cli_say("%s", err->message);
+    return ST_EXIT_FAILED;
+}
+
+int st_cli_usage(const char *command, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    say(format, args, command);
+    va_end(args);
+    return ST_EXIT_USAGE;
+}
+
+int st_cli_print(const char *text)
+{
+    struct st_error err;
+    if (!st_write_all(STDOUT_FILENO, text, strlen(text), &err)) {
+        st_error_prefix(&err, "standard output");
+        return st_cli_fail(&err);
+    }
+    return ST_EXIT_DONE;
+}
+
+bool st_cli_number(const char *command, const char *flag, const char *text, uint64_t lowest,
+                   uint64_t highest, uint64_t *value)
+{
+    struct st_slice in = st_slice_of(text);
+    if (!st_scan_decimal(&in, value) || in.length > 0 || *value < lowest || *value > highest) {
+        st_cli_usage(command, "%s takes a number from %" PRIu64 " to %" PRIu64 ", not '%s'", flag,
+                     lowest, highest, text);
+        return false;
+    }
+    return true;
+}
+
+static int reject_flag(const struct st_command_line *line, bool lacks_value)
+{
+    const char *word = line->argv[optind - 1];
+    char letter[] = {'-', (char)optopt, '\0'};
+    bool is_letter = optopt > 0 && optopt < ST_FLAG_FORMAT && strncmp(word, "--", 2) != 0;
+    return st_cli_usage(line->command, lacks_value ? "%s needs a value" : "unknown flag %s",
+                        is_letter ? letter : word);
+}
+
+int st_cli_next_flag(struct st_command_line *line)
+{
+    struct st_common_flags *common = &line->common;
+    uint64_t number;
+    for (;;) {
+        int flag = getopt_long(line->argc, line->argv, line->short_flags, line->long_flags, NULL);
+        switch (flag) {
+        case 'h':
+            line->exit_code = st_cli_print(line->help);
+            return ST_FLAGS_EXIT;
+        case '?':
+        case ':':
+            line->exit_code = reject_flag(line, flag == ':');
+            return ST_FLAGS_EXIT;
+        case 'o':
+            common->output = optarg;
+            break;
+        case ST_FLAG_FORMAT:
+            common->format = optarg;
+            break;
+        case ST_FLAG_NO_DEMANGLE:
+            common->no_demangle = true;
+            break;
+        case ST_FLAG_JOBS:
+            if (!st_cli_number(line->command, "--jobs", optarg, 1, UINT32_MAX, &number)) {
+                line->exit_code = ST_EXIT_USAGE;
+                return ST_FLAGS_EXIT;
+            }
+            common->jobs = (unsigned)st_min(number, ST_MAX_JOBS);
+            break;
+        default:
+            return flag;
+        }
+    }
+}
+
+int st_cli_choose_format(const struct st_command_line *line, const char *const *formats)
+{
+    struct st_buffer known = {0};
+    for (int i = 0; formats[i]; i++) {
+        if (!line->common.format || strcmp(line->common.format, formats[i]) == 0) {
+            st_buffer_free(&known);
+            return i;
+        }
+        const char *last_joint = i > 0 ? " or " : "";
+        st_put_format(&known, "%s%s", i > 0 && formats[i + 1] ? ", " : last_joint, formats[i]);
+    }
+
+    const char *list = st_buffer_string(&known);
+    st_cli_usage(line->command, "--format takes %s, not '%s'", list ? list : "other values",
+                 line->common.format);
+    st_buffer_free(&known);
+    return -1;
+}
+
+bool st_cli_output_spares(const struct st_command_line *line, const char *input)
+{
+    struct stat written;
+    struct stat kept;
+    if (line->common.output && stat(line->common.output, &written) == 0 &&
+        stat(input, &kept) == 0 && S_ISREG(kept.st_mode) && written.st_dev == kept.st_dev &&
+        written.st_ino == kept.st_ino) {
+        st_cli_usage(line->command, "-o would replace the input %s", input);
+        return false;
+    }
+    return true;
+}
+
+static void say_warning(void *context, const char *message)
+{
+    (void)context;
+    st_cli_say("warning: %s", message);
+}
+
+struct symtrail *st_cli_symbolizer(const struct st_common_flags *flags)
+{
+    struct symtrail_options options = {
+        .size = sizeof options,
+        .flags = SYMTRAIL_MAP_FILES | (flags->no_demangle ? SYMTRAIL_NO_DEMANGLE : 0),
+        .jobs = flags->jobs,
+        .warn = say_warning,
+    };
+    struct symtrail_error error;
+    struct symtrail *symbolizer = symtrail_new(&options, &error);
+    if (!symbolizer) {
+        st_cli_say("%s", error.message);
+    }
+    return symbolizer;
+}

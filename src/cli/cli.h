@@ -1,0 +1,90 @@
+/* What all commands share: exit codes, messages, and the common flags. */
+#pragma once
+
+#include <getopt.h>
+
+#include "symbolize/symbolizer.h"
+
+enum st_exit {
+    ST_EXIT_DONE = 0,
+    ST_EXIT_FAILED = 1,
+    ST_EXIT_USAGE = 2,
+    ST_EXIT_DIFFERENT = 3,
+};
+
+/* One line on standard error: "symtrail: ...". Names in it cannot drive the terminal. */
+void st_cli_say(const char *format, ...) ST_PRINTF(1);
+
+/* Says the error, and returns ST_EXIT_FAILED. */
+int st_cli_fail(const struct st_error *err);
+
+/* Says what is wrong and where help is, and returns ST_EXIT_USAGE. */
+int st_cli_usage(const char *command, const char *format, ...) ST_PRINTF(2);
+
+/* Prints text to standard output, and returns an exit code. */
+int st_cli_print(const char *text);
+
+/* The flags that mean the same in every command. A zeroed struct holds the defaults. */
+struct st_common_flags {
+    const char *format;
+    const char *output;
+    unsigned jobs;
+    bool no_demangle;
+};
+
+/* getopt values of the common flags; a command numbers its own from ST_FLAG_FIRST_FREE. */
+enum {
+    ST_FLAG_FORMAT = 256,
+    ST_FLAG_JOBS,
+    ST_FLAG_NO_DEMANGLE,
+    ST_FLAG_FIRST_FREE,
+};
+
+/* For a command's option string and table. */
+#define ST_COMMON_SHORT_FLAGS "ho:"
+#define ST_COMMON_LONG_FLAGS                                                                       \
+    {"help", no_argument, NULL, 'h'}, {"output", required_argument, NULL, 'o'},                    \
+        {"format", required_argument, NULL, ST_FLAG_FORMAT},                                       \
+        {"jobs", required_argument, NULL, ST_FLAG_JOBS},                                           \
+    {                                                                                              \
+        "no-demangle", no_argument, NULL, ST_FLAG_NO_DEMANGLE                                      \
+    }
+
+#define ST_COMMON_HELP                                                                             \
+    "  -o, --output FILE   write to FILE, which appears only when it is whole\n"                   \
+    "      --jobs N        use at most N threads (default: one per processor)\n"                   \
+    "      --no-demangle   leave C++ and Rust names mangled\n"                                     \
+    "  -h, --help          show this text\n"
+
+struct st_command_line {
+    const char *command;
+    const char *help;
+    const char *short_flags; /* it begins with ':' */
+    const struct option *long_flags;
+    int argc;
+    char **argv;
+    struct st_common_flags common;
+    int exit_code; /* set when st_cli_next_flag returns ST_FLAGS_EXIT */
+};
+
+enum {
+    ST_FLAGS_END = -1,
+    ST_FLAGS_EXIT = -2
+};
+
+/* getopt_long, but it handles the common flags, --help and wrong flags itself. */
+int st_cli_next_flag(struct st_command_line *line);
+
+/* The index of --format in `formats`, a list that ends in NULL; 0 by default. -1 after a message.
+ */
+int st_cli_choose_format(const struct st_command_line *line, const char *const *formats);
+
+/* Whether -o leaves the file at `input` alone. False after a message. */
+bool st_cli_output_spares(const struct st_command_line *line, const char *input);
+
+/* Parses a decimal flag value. False after a message. */
+bool st_cli_number(const char *command, const char *flag, const char *text, uint64_t lowest,
+                   uint64_t highest, uint64_t *value);
+
+/* A symbolizer as the flags ask, which says its warnings. NULL after a message. */
+struct symtrail *st_cli_symbolizer(const struct st_common_flags *flags);

@@ -1,0 +1,33 @@
+/* The loop of a command that answers lines: take all that are ready, answer them, and flush. */
+#pragma once
+
+#include "base/cursor.h"
+#include "base/error.h"
+
+/* The most lines that are answered as one batch. */
+#define ST_MAX_BATCH (256 * ST_KIB)
+
+enum st_request_status {
+    ST_REQUEST_TAKEN,
+    ST_REQUEST_REFUSED, /* the error is said with the line's number, and the rest go on */
+    ST_REQUEST_FAILED,
+};
+
+struct st_request_handler {
+    void *context;
+    enum st_request_status (*take)(void *context, struct st_slice line, struct st_error *err);
+    bool (*answer)(void *context, struct st_error *err); /* all that was taken since last time */
+};
+
+enum st_requests_outcome {
+    ST_REQUESTS_DONE,
+    ST_REQUESTS_SOME_REFUSED, /* the output is whole all the same */
+    ST_REQUESTS_FAILED,       /* the error has been said */
+};
+
+/*
+ * Serves the arguments as lines, or standard input if there are none or the only one is "-".
+ * A caller that writes one line and waits gets its answer at once.
+ */
+enum st_requests_outcome st_serve_requests(const struct st_request_handler *handler, int argc,
+                                           char **argv);

@@ -1,0 +1,261 @@
+#include "dwarf/scopes.h"
+
+#include <inttypes.h>
+
+#include "dwarf/reference.h"
+
+struct walk {
+    const struct st_unit *unit;
+    const struct st_job *job;
+    const struct st_code *code;
+    struct st_line_header *files;
+    struct st_draft *draft;
+    struct st_scope_search *search;
+    struct st_span span;
+    struct st_error *err;
+};
+
+static bool is_c(uint16_t language)
+{
+    return language == DW_LANG_C89 || language == DW_LANG_C || language == DW_LANG_C99 ||
+           language == DW_LANG_C11 || language == DW_LANG_C17 || language == DW_LANG_Mips_Assembler;
+}
+
+static bool read_ranges(struct walk *walk, const struct st_die *die)
+{
+    static const struct st_value absent;
+    unsigned slots = die->abbrev->slots;
+    struct st_pc_attributes attributes = {
+        slots & ST_HAS(ST_SLOT_LOW_PC) ? &die->values[ST_SLOT_LOW_PC] : &absent,
+        slots & ST_HAS(ST_SLOT_HIGH_PC) ? &die->values[ST_SLOT_HIGH_PC] : &absent,
+        slots & ST_HAS(ST_SLOT_RANGES) ? &die->values[ST_SLOT_RANGES] : &absent,
+    };
+    return st_ranges_read(walk->unit, attributes, &walk->code->layout, &walk->search->ranges,
+                          walk->err);
+}
+
+/* Whether a function that starts at address 0 is really there, and not discarded. */
+static bool is_live_at_zero(const struct walk *walk, uint64_t end)
+{
+    uint32_t symbol_size = walk->code->zero_size;
+    return end <= walk->job->zero_end && (symbol_size == 0 || end == symbol_size);
+}
+
+/* Gives the scope the ranges that were read, as far as the unit owns them. Returns its entry. */
+static uint64_t add_ranges(struct walk *walk, uint32_t number, bool is_function)
+{
+    uint64_t entry = UINT64_MAX;
+    ST_VEC_EACH (range, &walk->search->ranges) {
+        uint32_t code_offset;
+        if (!st_layout_find(&walk->code->layout, range->start, &code_offset) ||
+            (is_function && range->start == 0 && !is_live_at_zero(walk, range->end))) {
+            continue;
+        }
+        entry = entry == UINT64_MAX ? code_offset : entry;
+
+        uint32_t start = st_layout_clamp(&walk->job->layout, &walk->span, range->start);
+        uint32_t end = st_layout_clamp(&walk->job->layout, &walk->span, range->end);
+        st_draft_add_range(walk->draft, start, end, number);
+    }
+    return entry == UINT64_MAX ? 0 : entry;
+}
+
+static void describe_scope(struct walk *walk, const struct st_die *die, const uint8_t *entry,
+                           uint64_t *scope)
+{
+    const struct st_unit *unit = walk->unit;
+    unsigned slots = die->abbrev->slots;
+    unsigned own = ST_HAS(ST_SLOT_NAME) | ST_HAS(ST_SLOT_LINKAGE_NAME) | ST_HAS(ST_SLOT_DECL_LINE);
+    scope[ST_SCOPE_FUNCTION] = (slots & own) || !(slots & ST_HAS(ST_SLOT_ORIGIN))
+                                   ? st_die_in_unit(unit, (uint64_t)(entry - unit->bytes.at))
+                                   : st_die_referenced(unit, &die->values[ST_SLOT_ORIGIN]);
+
+    bool has_file = slots & ST_HAS(ST_SLOT_CALL_FILE);
+    scope[ST_SCOPE_CALL_FILE] =
+        has_file ? st_line_file_number(walk->files, die->values[ST_SLOT_CALL_FILE].number) : 0;
+    scope[ST_SCOPE_CALL_LINE] = (uint32_t)st_die_number(die, ST_SLOT_CALL_LINE);
+    scope[ST_SCOPE_CALL_COLUMN] = (uint32_t)st_die_number(die, ST_SLOT_CALL_COLUMN);
+    scope[ST_SCOPE_CALL_DISCRIMINATOR] = (uint32_t)st_die_number(die, ST_SLOT_DISCRIMINATOR);
+}
+
+/* Adds the scope of an entry, if it may have live code, and sets out->number and out->is_empty. */
+static bool add_scope(struct walk *walk, const struct st_die *die, const uint8_t *entry,
+                      uint32_t parent, struct st_open_scope *out)
+{
+    struct st_draft *draft = walk->draft;
+    if (!read_ranges(walk, die)) {
+        return false;
+    }
+
+    size_t ranges_before = draft->ranges.count;
+    uint32_t number = (uint32_t)draft->scopes.count;
+    uint64_t entry_offset = add_ranges(walk, number, parent == 0);
+    out->is_empty = draft->ranges.count == ranges_before;
+    if (out->is_empty && (parent == 0 || !die->abbrev->has_children)) {
+        return true;
+    }
+    if (number == UINT32_MAX || !st_vec_reserve(&draft->scopes, 1)) {
+        return st_fail_memory(walk->err);
+    }
+
+    uint64_t *scope = draft->scopes.items[draft->scopes.count++].values;
+    bool is_contiguous = !(die->abbrev->slots & ST_HAS(ST_SLOT_RANGES));
+    scope[ST_SCOPE_PARENT] = parent;
+    scope[ST_SCOPE_ENTRY] = st_scope_entry((uint32_t)entry_offset, is_contiguous);
+    describe_scope(walk, die, entry, scope);
+    out->number = number;
+    return true;
+}
+
+/* Moves to the entry's sibling. False if it has none that can be believed. */
+ST_INLINE bool jump_to_sibling(const struct st_unit *unit, struct st_cursor *in,
+                               const struct st_die *die)
+{
+    if (!(die->abbrev->slots & ST_HAS(ST_SLOT_SIBLING))) {
+        return false;
+    }
+    st_die_ref sibling = st_die_referenced(unit, &die->values[ST_SLOT_SIBLING]);
+    uint64_t here = unit->offset + (uint64_t)(in->at - unit->bytes.at);
+    return sibling > here && st_unit_holds(unit, sibling) && st_skip(in, sibling - here);
+}
+
+/* Handles a function or an inlined call whose attributes were read, and counts its depth. */
+static bool visit_scope(struct walk *walk, struct st_cursor *in, const struct st_die *die,
+                        const uint8_t *entry, size_t *depth)
+{
+    const struct st_abbrev *abbrev = die->abbrev;
+    struct st_open_scope around = *st_vec_last(&walk->search->open);
+    struct st_open_scope scope = {.context = around.context};
+    bool is_inlined = abbrev->role == ST_ROLE_INLINED;
+    bool has_code = abbrev->slots & (ST_HAS(ST_SLOT_LOW_PC) | ST_HAS(ST_SLOT_RANGES));
+    bool may_be_live = is_inlined ? around.number != 0 : has_code;
+    if (may_be_live && !add_scope(walk, die, entry, is_inlined ? around.number : 0, &scope)) {
+        return false;
+    }
+
+    bool is_codeless = (abbrev->jumps_in & around.context) || (is_inlined && !may_be_live);
+    if (!abbrev->has_children || (is_codeless && jump_to_sibling(walk->unit, in, die))) {
+        return true;
+    }
+    if (walk->search->open.count > ST_MAX_SCOPE_DEPTH) {
+        return st_fail(walk->err, "%s+%#" PRIx64 ": functions nest more than %d deep",
+                       walk->unit->dwarf->sections[ST_DEBUG_INFO]->name, walk->unit->offset,
+                       ST_MAX_SCOPE_DEPTH);
+    }
+
+    scope.depth = ++*depth;
+    scope.context = scope.context == ST_IN_OUTSIDE ? ST_IN_FUNCTION : scope.context;
+    return st_vec_push(&walk->search->open, scope) || st_fail_memory(walk->err);
+}
+
+/* Drops the scope if neither it nor any child had code. */
+static void close_scope(struct walk *walk)
+{
+    const struct st_open_scope *scope = &walk->search->open.items[--walk->search->open.count];
+    if (scope->is_empty && scope->number != 0 && scope->number == walk->draft->scopes.count - 1) {
+        walk->draft->scopes.count--;
+    }
+}
+
+/* Passes an entry of ST_ROLE_FIXED, or its whole subtree, without a branch on which. */
+ST_INLINE void pass_fixed(struct st_cursor *in, const uint8_t *unit_start,
+                          const struct st_abbrev *abbrev, unsigned context, size_t *depth)
+{
+    const uint8_t *attributes = in->at;
+    if (ST_UNLIKELY(!st_skip(in, abbrev->fixed_size))) {
+        return;
+    }
+
+    size_t next = (size_t)(in->at - unit_start);
+    size_t sibling = st_load32(attributes + abbrev->sibling_at, in->big_endian);
+    size_t jumps =
+        (size_t)((abbrev->jumps_in & context) != 0) & (sibling - next <= st_cursor_left(in));
+    in->at += (sibling - next) & (0 - jumps);
+    *depth += abbrev->has_children & ~jumps;
+}
+
+static bool walk_entries(struct walk *walk)
+{
+    const struct st_unit *unit = walk->unit;
+    const struct st_abbrevs abbrevs = unit->abbrevs;
+    const uint8_t *unit_start = unit->bytes.at;
+    struct st_cursor in = st_unit_cursor(unit, unit->children_at);
+    struct st_open_scope top = *st_vec_last(&walk->search->open);
+    const uint8_t *entry = in.at;
+    struct st_die die;
+
+    for (size_t depth = 1; in.at < in.end;) {
+        entry = in.at;
+        uint64_t code = st_read_uleb(&in);
+        if (code == 0) {
+            if (depth-- == top.depth) {
+                close_scope(walk);
+                if (depth == 0) {
+                    break;
+                }
+                top = *st_vec_last(&walk->search->open);
+            }
+            continue;
+        }
+
+        const struct st_abbrev *abbrev = st_abbrevs_find(&abbrevs, code);
+        if (ST_UNLIKELY(!abbrev)) {
+            st_cursor_fail(&in);
+        } else if (ST_LIKELY(abbrev->role == ST_ROLE_FIXED)) {
+            pass_fixed(&in, unit_start, abbrev, top.context, &depth);
+        } else {
+            st_die_read(&die, &in, abbrev, &abbrevs, &unit->sizes);
+            if (abbrev->role == ST_ROLE_VARIABLE) {
+                bool jumped = (abbrev->jumps_in & top.context) && jump_to_sibling(unit, &in, &die);
+                depth += abbrev->has_children && !jumped;
+            } else if (!in.failed) {
+                struct st_cursor moved = in; /* copies let the originals stay in registers */
+                size_t new_depth = depth;
+                if (!visit_scope(walk, &moved, &die, entry, &new_depth)) {
+                    return false;
+                }
+                in.at = moved.at;
+                depth = new_depth;
+                top = *st_vec_last(&walk->search->open);
+            }
+        }
+    }
+
+    if (in.failed) {
+        st_unit_explain_entry(unit, entry, walk->err);
+    }
+    return !in.failed;
+}
+
+bool st_scopes_search(struct st_scope_search *search, const struct st_scope_job *job,
+                      struct st_error *err)
+{
+    struct walk walk = {
+        .unit = job->unit,
+        .job = job->job,
+        .code = job->code,
+        .files = job->files,
+        .draft = job->job->draft,
+        .search = search,
+        .span = st_layout_span(&job->job->layout, 0),
+        .err = err,
+    };
+    struct st_open_scope root = {.depth = 1, .context = ST_IN_THOROUGH};
+    if (!job->thorough) {
+        root.context = is_c(job->unit->language) ? ST_IN_C : ST_IN_OUTSIDE;
+    }
+
+    search->open.count = 0;
+    if (walk.draft->out_of_memory || !st_vec_push(&search->open, root)) {
+        return st_fail_memory(err);
+    }
+    walk.draft->scopes.count = 1;
+    walk.draft->ranges.count = 0;
+    return !job->unit->has_children || walk_entries(&walk);
+}
+
+void st_scope_search_free(struct st_scope_search *search)
+{
+    st_vec_free(&search->open);
+    st_vec_free(&search->ranges);
+}

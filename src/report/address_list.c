@@ -1,0 +1,47 @@
+#include "report/address_list.h"
+
+#include "base/scan.h"
+
+#define LONGEST_QUOTE 40
+
+static bool take_separator(struct st_slice *in)
+{
+    static const char *const wide[] = {"\xc2\xa0", "\xef\xbb\xbf"}; /* no-break space, BOM */
+    if (in->text[0] != '\0' && strchr(" \t\r\f\x1a,;\"'[]<>", in->text[0])) {
+        st_scan_drop(in, 1);
+        return true;
+    }
+    return st_scan_colour(in) || st_scan_literal(in, wide[0]) || st_scan_literal(in, wide[1]);
+}
+
+static bool explain(struct st_slice rest, struct st_error *err)
+{
+    struct st_slice word = st_scan_word(&rest);
+    struct st_slice digits = word;
+    (void)(st_scan_literal(&digits, "0x") || st_scan_literal(&digits, "0X"));
+    bool is_hex = digits.length > 0;
+    for (size_t i = 0; i < digits.length; i++) {
+        is_hex &= st_is_hex_digit(digits.text[i]);
+    }
+    return st_fail(err, "'%.*s%s' %s", (int)st_min(word.length, LONGEST_QUOTE), word.text,
+                   word.length > LONGEST_QUOTE ? "..." : "",
+                   is_hex ? "has more than 64 bits" : "is not a hexadecimal address");
+}
+
+bool st_parse_address_line(struct st_slice line, st_u64s *out, struct st_error *err)
+{
+    size_t count_before = out->count;
+    while (line.length > 0 && line.text[0] != '#') {
+        struct st_slice word = line;
+        uint64_t address;
+        if (st_scan_hex(&line, &address) && (line.length == 0 || take_separator(&line))) {
+            if (!st_vec_push(out, address)) {
+                return st_fail_memory(err);
+            }
+        } else if (line.text != word.text || !take_separator(&line)) {
+            out->count = count_before;
+            return explain(word, err);
+        }
+    }
+    return true;
+}

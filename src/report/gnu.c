@@ -1,0 +1,76 @@
+#include "report/gnu.h"
+
+#include "base/escape.h"
+#include "base/scan.h"
+#include "report/result.h"
+
+/* Callers open the paths that we print, so only what could end a line or drive a terminal changes.
+ */
+static void put_bytes(struct st_buffer *out, const char *text, struct st_slice part)
+{
+    if (st_text_header(text).is_plain) {
+        st_put_text_as_is(out, part.text, part.length);
+    } else {
+        st_put_without_controls(out, part);
+    }
+}
+
+static void put_frame(struct st_buffer *out, const struct st_gnu_style *style,
+                      const struct symtrail_frame *frame, uint32_t discriminator)
+{
+    if (style->functions) {
+        if (frame->function) {
+            put_bytes(out, frame->function, st_text_slice(frame->function));
+        } else {
+            st_put(out, "??");
+        }
+        st_put_bytes(out, style->pretty ? " at " : "\n", style->pretty ? 4 : 1);
+    }
+
+    if (frame->file) {
+        struct st_slice path = st_text_slice(frame->file);
+        put_bytes(out, frame->file, style->base_names ? st_base_name(path) : path);
+    } else {
+        st_put(out, "??");
+    }
+    if (frame->line == 0) {
+        st_put(out, ":?\n"); /* never "??:0", which perf takes for the end of the chain */
+        return;
+    }
+
+    st_put_char(out, ':');
+    st_put_decimal(out, frame->line);
+    if (discriminator) {
+        st_put(out, " (discriminator ");
+        st_put_decimal(out, discriminator);
+        st_put_char(out, ')');
+    }
+    st_put_char(out, '\n');
+}
+
+void st_put_result_gnu(struct st_buffer *out, const struct st_gnu_style *style, uint64_t address,
+                       const struct symtrail_result *result)
+{
+    if (style->addresses) {
+        st_put(out, "0x");
+        st_put_hex(out, address, style->address_digits);
+        st_put(out, style->pretty ? ": " : "\n");
+    }
+    if (!st_result_has_frames(result)) {
+        if (style->functions) {
+            st_put(out, style->pretty ? "?? " : "??\n");
+        }
+        st_put(out, "??:0\n");
+        return;
+    }
+
+    /* GNU repeats the innermost frame's discriminator on the outer ones. */
+    const struct symtrail_frame *frame = &result->frame;
+    put_frame(out, style, frame, result->frame.discriminator);
+    for (frame = frame->caller; frame && style->inlines; frame = frame->caller) {
+        if (style->pretty) {
+            st_put(out, " (inlined by) ");
+        }
+        put_frame(out, style, frame, result->frame.discriminator);
+    }
+}

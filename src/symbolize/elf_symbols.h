@@ -1,0 +1,8 @@
+/* Which of an ELF module's symbols are names for its code or data. */
+#pragma once
+
+#include "symbolize/module.h"
+
+/* See st_module_ops.load_symbols. */
+bool st_elf_module_load_symbols(struct st_module *module, enum st_space space,
+                                struct st_symbol_table *table);

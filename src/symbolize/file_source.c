@@ -1,0 +1,141 @@
+#include "symbolize/file_source.h"
+
+#include "symbolize/elf_module.h"
+#include "symbolize/find.h"
+
+struct file_source {
+    struct symtrail_source base;
+    struct st_file *file;
+    struct st_module *module;
+    bool is_object;
+    bool has_section;
+    uint64_t section_addr;
+    uint64_t section_size;
+};
+
+/* An object file has no segments, so its offsets go through its sections. */
+static bool addr_of_file_offset(const struct st_elf *elf, uint64_t file_offset, uint64_t *elf_addr)
+{
+    for (size_t i = 0; elf->type == ET_REL && i < elf->section_count; i++) {
+        const struct st_elf_section *section = &elf->sections[i];
+        if ((section->flags & SHF_ALLOC) && section->type != SHT_NOBITS &&
+            file_offset - section->file_offset < section->size) {
+            *elf_addr = section->elf_addr + (file_offset - section->file_offset);
+            return true;
+        }
+    }
+    return st_elf_addr_of_offset(elf, file_offset, elf_addr);
+}
+
+static bool to_elf_addr(const struct file_source *self, const struct st_module *module,
+                        uint64_t number, uint32_t flags, uint64_t *elf_addr)
+{
+    if (flags & SYMTRAIL_FILE_OFFSETS) {
+        return module->elf && addr_of_file_offset(module->elf, number, elf_addr);
+    }
+    if (self->has_section) {
+        *elf_addr = self->section_addr + number;
+        return number < self->section_size;
+    }
+    return st_elf_module_place_offset(module, number, elf_addr);
+}
+
+static void translate(struct symtrail_source *source, const uint64_t *addresses, size_t count,
+                      uint32_t flags, struct st_query *queries)
+{
+    const struct file_source *self = (struct file_source *)source;
+    struct st_module *module = self->module;
+    for (size_t i = 0; i < count; i++) {
+        queries[i] = (struct st_query){.module = module, .elf_addr = addresses[i]};
+    }
+    for (size_t i = 0; (flags || self->has_section || self->is_object) && i < count; i++) {
+        if (!to_elf_addr(self, module, addresses[i], flags, &queries[i].elf_addr)) {
+            queries[i].reason = SYMTRAIL_OUTSIDE_FILE;
+        }
+    }
+}
+
+static int find_symbol(struct symtrail_source *source, const char *name, uint64_t *address,
+                       uint64_t *size)
+{
+    const struct file_source *self = (struct file_source *)source;
+    struct st_found_symbol found;
+    int status = st_module_find_symbol(self->module, st_slice_of(name), &found);
+    if (status) {
+        return status;
+    }
+
+    *size = found.size;
+    *address = found.elf_addr - self->section_addr;
+    if (self->is_object && !self->has_section) {
+        const struct st_layout *layout = st_module_layout(self->module, found.space);
+        *address -= st_layout_span(layout, found.elf_addr).elf_addr;
+    }
+    return 0;
+}
+
+static void close_source(struct symtrail_source *source)
+{
+    struct file_source *self = (struct file_source *)source;
+    st_module_close(self->module);
+    st_file_close(self->file);
+    free(self);
+}
+
+static const struct st_source_ops ops = {
+    .flags = SYMTRAIL_FILE_OFFSETS,
+    .translate = translate,
+    .find_symbol = find_symbol,
+    .close = close_source,
+};
+
+struct symtrail_source *st_file_source_open(struct symtrail *symbolizer, const char *path,
+                                            struct st_error *err)
+{
+    struct file_source *self = calloc(1, sizeof *self);
+    if (!self) {
+        st_fail_memory(err);
+        return NULL;
+    }
+
+    self->base = (struct symtrail_source){&ops, symbolizer};
+    self->file = st_file_open(path, symbolizer->settings.map_files, err);
+    self->module = self->file ? st_module_open(self->file, &symbolizer->settings, err) : NULL;
+    if (!self->module) {
+        close_source(&self->base);
+        return NULL;
+    }
+    self->is_object = self->module->elf && self->module->elf->type == ET_REL;
+    return &self->base;
+}
+
+struct symtrail_source *symtrail_open_file(struct symtrail *symbolizer, const char *path,
+                                           struct symtrail_error *error)
+{
+    struct st_error err;
+    struct symtrail_source *source = st_file_source_open(symbolizer, path, &err);
+    if (!source) {
+        st_export_error(&err, error);
+    }
+    return source;
+}
+
+bool st_file_source_use_section(struct symtrail_source *source, const char *name,
+                                struct st_error *err)
+{
+    struct file_source *self = (struct file_source *)source;
+    const struct st_elf *elf = self->module->elf;
+    const struct st_elf_section *section = elf ? st_elf_section_named(elf, name) : NULL;
+    if (!section) {
+        return st_fail_as(err, ENOENT, "%s: cannot find section %s", self->module->path, name);
+    }
+    self->has_section = true;
+    self->section_addr = section->elf_addr;
+    self->section_size = section->flags & SHF_ALLOC ? section->size : 0;
+    return true;
+}
+
+struct st_module *st_file_source_module(struct symtrail_source *source)
+{
+    return ((struct file_source *)source)->module;
+}

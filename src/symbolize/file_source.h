@@ -1,0 +1,15 @@
+/* One file as a source. */
+#pragma once
+
+#include "symbolize/source.h"
+
+/* symtrail_open_file with our own kind of error. */
+struct symtrail_source *st_file_source_open(struct symtrail *symbolizer, const char *path,
+                                            struct st_error *err);
+
+/* Makes the source's addresses offsets in the section of this name. Call it before any lookup. */
+bool st_file_source_use_section(struct symtrail_source *source, const char *name,
+                                struct st_error *err);
+
+/* The module behind a source that this header opened. NULL when memory is out. */
+struct st_module *st_file_source_module(struct symtrail_source *source);

@@ -1,0 +1,234 @@
+#include "symbolize/lookup.h"
+
+#include "symbolize/site.h"
+
+/* One query on its way through the stages. */
+struct probe {
+    const struct st_built *built; /* NULL unless the address is in a sound unit */
+    const uint8_t *row;
+    uint32_t code_offset;
+    uint32_t offset; /* in the unit */
+    uint32_t scope;
+    enum symtrail_reason reason; /* why there is no unit */
+};
+
+ST_INLINE uint32_t row_field(const struct probe *probe, enum st_row_column column)
+{
+    return (uint32_t)st_packed_get(&probe->built->table.rows, probe->row, column);
+}
+
+static enum symtrail_reason why_no_debug_data(const struct st_module *module)
+{
+    if (module->has_bad_debug_data) {
+        return SYMTRAIL_BAD_DEBUG_DATA;
+    }
+    return module->reader ? SYMTRAIL_NOT_IN_DEBUG_DATA : SYMTRAIL_NO_DEBUG_DATA;
+}
+
+ST_INLINE void find_unit(const struct st_query *query, struct probe *probe)
+{
+    const struct st_module *module = query->module;
+    probe->built = NULL;
+    probe->reason = query->reason;
+    if (ST_UNLIKELY(query->reason)) {
+        return;
+    }
+    if (ST_UNLIKELY(atomic_load_explicit(&module->freshness, memory_order_relaxed) == ST_STALE)) {
+        probe->reason = SYMTRAIL_FILE_CHANGED;
+        return;
+    }
+    if (ST_UNLIKELY(!st_layout_find(&module->code.layout, query->elf_addr, &probe->code_offset))) {
+        probe->reason = SYMTRAIL_NOT_CODE;
+        return;
+    }
+
+    struct st_owner owner =
+        module->reader ? st_module_owner(module, probe->code_offset) : (struct st_owner){0};
+    if (ST_UNLIKELY(!owner.units)) {
+        probe->reason = owner.is_unlisted ? SYMTRAIL_OUT_OF_MEMORY : why_no_debug_data(module);
+        return;
+    }
+
+    const struct st_built *built =
+        atomic_load_explicit(&owner.units->built[owner.unit], memory_order_acquire);
+    if (ST_UNLIKELY(!built || !built->sites)) {
+        probe->reason = built ? SYMTRAIL_BAD_DEBUG_DATA : SYMTRAIL_OUT_OF_MEMORY;
+        return;
+    }
+    probe->built = built;
+    probe->offset = owner.offset;
+    __builtin_prefetch(&built->table.steps.directory[owner.offset >> built->table.steps.shift]);
+}
+
+ST_INLINE void begin_result(const struct st_query *query, struct symtrail_result *result)
+{
+    const struct st_module *module = query->module;
+    result->module = module ? module->path : query->path;
+    result->build_id = module ? module->build_id_text : NULL;
+    result->elf_address = query->elf_addr;
+    result->reserved = 0;
+}
+
+/* Sets the symbol, and where the debug data has no function or no file, the symbol's own. */
+static void add_symbol(struct st_resolver *resolver, enum st_space space, uint32_t offset,
+                       uint32_t scope, struct symtrail_result *result)
+{
+    struct st_named_symbol found = st_resolve_symbol(resolver, space, offset, scope);
+    result->symbol = found.name;
+    result->offset = found.symbol ? offset - found.symbol->start : 0;
+    if (found.symbol && scope == 0) {
+        result->frame.function = found.name;
+        if (!result->frame.file && !result->frame.line) {
+            result->frame.file = st_resolve_symbol_file(resolver, space, found.symbol);
+        }
+    }
+}
+
+static void answer_by_symbol(struct st_resolver *resolver, const struct st_query *query,
+                             const struct probe *probe, struct symtrail_result *result)
+{
+    const struct st_module *module = query->module;
+    enum st_space space = result->reason == SYMTRAIL_NOT_CODE ? ST_SPACE_DATA : ST_SPACE_CODE;
+    uint32_t offset = space == ST_SPACE_CODE ? probe->code_offset : 0;
+    if (space == ST_SPACE_DATA && !st_layout_find(&module->data, query->elf_addr, &offset)) {
+        result->reason = SYMTRAIL_OUTSIDE_FILE;
+        return;
+    }
+
+    add_symbol(resolver, space, offset, 0, result);
+    if (!result->symbol && result->reason != SYMTRAIL_BAD_DEBUG_DATA) {
+        result->reason = module->has_all_symbols ? SYMTRAIL_NO_SYMBOL : SYMTRAIL_STRIPPED;
+    }
+}
+
+ST_INLINE void set_frame(const struct probe *probe, const struct st_site *site, const char *path,
+                         struct symtrail_frame *frame)
+{
+    *frame = (struct symtrail_frame){
+        .function = site->function,
+        .file = path,
+        .caller = site->is_inlined ? &site->call : NULL,
+        .line = row_field(probe, ST_ROW_LINE),
+        .column = row_field(probe, ST_ROW_COLUMN),
+        .discriminator = row_field(probe, ST_ROW_DISCRIMINATOR),
+    };
+}
+
+/* Whether the site's own symbol names the address. If it does, it goes into the result. */
+ST_INLINE bool take_symbol(const struct probe *probe, const struct st_site *site,
+                           struct symtrail_result *result)
+{
+    uint32_t offset = probe->code_offset - site->symbol_start;
+    result->symbol = site->symbol;
+    result->offset = offset;
+    return offset < site->symbol_span;
+}
+
+static void answer_by_row(struct st_resolver *resolver, const struct probe *probe,
+                          struct symtrail_result *result)
+{
+    static const struct st_site nowhere;
+    uint32_t file = row_field(probe, ST_ROW_FILE);
+    const struct st_site *site = st_resolve_site(resolver, probe->scope);
+    set_frame(probe, site ? site : &nowhere, st_resolve_path(resolver, file), &result->frame);
+    if (!site || !take_symbol(probe, site, result)) {
+        add_symbol(resolver, ST_SPACE_CODE, probe->code_offset, site ? probe->scope : 0, result);
+    }
+
+    result->reason = probe->built->reason;
+    if (!site && !result->symbol) {
+        result->reason = SYMTRAIL_NO_SYMBOL;
+    } else if (!site && !file) {
+        result->reason = SYMTRAIL_NOT_IN_DEBUG_DATA;
+    } else if (result->reason == SYMTRAIL_COMPLETE && !(site && result->frame.file)) {
+        result->reason = site ? SYMTRAIL_NO_LINE : SYMTRAIL_NO_INLINES;
+    }
+}
+
+/* Everything but a complete answer that has been given before. False when memory is out. */
+ST_NOINLINE static bool answer_slowly(const struct st_query *query, const struct probe *probe,
+                                      struct symtrail_result *result)
+{
+    struct st_resolver resolver = {query->module, probe->built, false};
+    *result = (struct symtrail_result){.reason = probe->reason};
+    begin_result(query, result);
+    if (probe->built) {
+        answer_by_row(&resolver, probe, result);
+    } else if (!query->reason && probe->reason != SYMTRAIL_FILE_CHANGED) {
+        answer_by_symbol(&resolver, query, probe, result);
+    }
+
+    if (resolver.out_of_memory) {
+        result->reason = SYMTRAIL_OUT_OF_MEMORY;
+    }
+    return !resolver.out_of_memory;
+}
+
+ST_INLINE bool answer(const struct st_query *query, const struct probe *probe,
+                      const struct st_site *site, struct symtrail_result *result)
+{
+    if (ST_LIKELY(site)) {
+        const struct st_built *built = probe->built;
+        const char *path = atomic_load_explicit(&built->paths[row_field(probe, ST_ROW_FILE)],
+                                                memory_order_acquire);
+        if (ST_LIKELY(st_is_resolved(path) && take_symbol(probe, site, result))) {
+            set_frame(probe, site, path, &result->frame);
+            begin_result(query, result);
+            result->reason = built->reason;
+            return true;
+        }
+    }
+    return answer_slowly(query, probe, result);
+}
+
+/* Stages 2 to 4: each loads what the one before has prefetched. */
+ST_INLINE void find_sites(struct probe *probes, size_t count, const struct st_site **sites)
+{
+    for (struct probe *probe = probes; probe < probes + count; probe++) {
+        if (ST_LIKELY(probe->built)) {
+            const struct st_table *table = &probe->built->table;
+            probe->row =
+                st_packed_record(&table->rows, st_steps_find(&table->steps, probe->offset));
+            __builtin_prefetch(probe->row);
+        }
+    }
+    for (struct probe *probe = probes; probe < probes + count; probe++) {
+        if (ST_LIKELY(probe->built)) {
+            probe->scope = row_field(probe, ST_ROW_SCOPE);
+            __builtin_prefetch(&probe->built->sites[probe->scope]);
+            __builtin_prefetch(&probe->built->paths[row_field(probe, ST_ROW_FILE)]);
+        }
+    }
+    for (size_t i = 0; i < count; i++) {
+        const struct st_built *built = probes[i].built;
+        sites[i] = ST_LIKELY(built)
+                       ? atomic_load_explicit(&built->sites[probes[i].scope], memory_order_acquire)
+                       : NULL;
+        __builtin_prefetch(sites[i]);
+    }
+}
+
+enum st_block_status st_lookup_block(const struct st_query *queries, size_t count,
+                                     struct symtrail_result *results)
+{
+    struct probe probes[ST_BLOCK];
+    const struct st_site *sites[ST_BLOCK];
+    bool is_cold = false;
+    for (size_t i = 0; i < count; i++) {
+        find_unit(&queries[i], &probes[i]);
+        is_cold |= probes[i].reason == SYMTRAIL_OUT_OF_MEMORY;
+    }
+    if (ST_UNLIKELY(is_cold)) {
+        for (size_t i = 0; i < count; i++) {
+            results[i] = (struct symtrail_result){.reason = SYMTRAIL_OUT_OF_MEMORY};
+        }
+        return ST_BLOCK_COLD;
+    }
+
+    find_sites(probes, count, sites);
+    bool ok = true;
+    for (size_t i = 0; i < count; i++) {
+        ok &= answer(&queries[i], &probes[i], sites[i], &results[i]);
+    }
+    return ok ? ST_BLOCK_DONE : ST_BLOCK_OUT_OF_MEMORY;
+}

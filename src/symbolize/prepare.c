@@ -1,0 +1,373 @@
+#include "symbolize/prepare.h"
+
+#include "base/parallel.h"
+#include "base/sort.h"
+#include "symbolize/site.h"
+
+/* Sizes are in the reader's keys, which are bytes of debug data. */
+#define RUN_SIZE (128 * ST_KIB)
+#define SEQUENTIAL_RUN_SIZE (512 * ST_KIB) /* each hand-over of the stream costs a wake-up */
+#define WORK_PER_THREAD (128 * ST_KIB)
+#define SYMBOLS_AS_WORK (128 * ST_KIB)
+
+struct st_plan {
+    struct st_module *module;
+    const struct st_units *units; /* NULL if only symbols are wanted */
+    bool is_sequential;
+    bool *is_wanted; /* per unit */
+    st_u32s wanted;  /* the same units, ascending */
+
+    /*
+     * st_sort_item(unit, offset) of each query, when the reader is sequential. Names are then
+     * resolved along with the tables, by threads that would otherwise wait for the stream.
+     */
+    st_u64s queries;
+
+    pthread_mutex_t lock; /* guards `next`, and keeps sequential fetches in order */
+    size_t next;
+    atomic_flag symbols_taken;
+    atomic_flag warm_up_taken;
+};
+
+struct team {
+    struct st_plans *plans;
+    atomic_uint joined;
+    atomic_bool out_of_memory;
+};
+
+struct worker {
+    struct team *team;
+    struct st_draft draft;
+    st_regions regions;
+    void *scratch;
+};
+
+static void free_plan(struct st_plan *plan)
+{
+    pthread_mutex_destroy(&plan->lock);
+    free(plan->is_wanted);
+    st_vec_free(&plan->wanted);
+    st_vec_free(&plan->queries);
+    free(plan);
+}
+
+static struct st_plan *new_plan(struct st_plans *plans, struct st_module *module,
+                                const struct st_owner *owner)
+{
+    struct st_plan *plan = calloc(1, sizeof *plan);
+    if (!plan) {
+        return NULL;
+    }
+    plan->module = module;
+    plan->units = owner->units;
+    pthread_mutex_init(&plan->lock, NULL);
+    if (plan->units) {
+        const struct st_reader *reader = module->reader;
+        plan->is_sequential = reader->ops->is_sequential && reader->ops->is_sequential(reader);
+        plan->is_wanted = calloc(plan->units->cover.unit_count, sizeof *plan->is_wanted);
+    }
+
+    if ((plan->units && !plan->is_wanted) || !st_vec_push(&plans->plans, plan)) {
+        free_plan(plan);
+        return NULL;
+    }
+    return plan;
+}
+
+static struct st_plan *plan_for(struct st_plans *plans, struct st_module *module,
+                                const struct st_owner *owner)
+{
+    struct st_plan *plan = plans->recent;
+    if (ST_LIKELY(plan && plan->module == module && plan->units == owner->units)) {
+        return plan;
+    }
+    ST_VEC_EACH (each, &plans->plans) {
+        if ((*each)->module == module && (*each)->units == owner->units) {
+            return plans->recent = *each;
+        }
+    }
+    return plans->recent = new_plan(plans, module, owner);
+}
+
+/* False when memory is out. */
+static bool add_query(struct st_plans *plans, struct st_module *module, uint32_t code_offset)
+{
+    struct st_owner owner =
+        module->reader ? st_module_owner(module, code_offset) : (struct st_owner){0};
+    while (ST_UNLIKELY(owner.is_unlisted)) {
+        /* Building the indexed units first makes the search for the others cheaper. */
+        if (owner.tier == ST_TIER_SEARCHED && !plans->may_search) {
+            plans->needs_search = true;
+            return true;
+        }
+        if (!st_module_units(module, owner.tier)) {
+            return false;
+        }
+        owner = st_module_owner(module, code_offset);
+    }
+    if (owner.units ? owner.units->built[owner.unit] != NULL
+                    : module->symbols[ST_SPACE_CODE] != NULL) {
+        return true;
+    }
+
+    struct st_plan *plan = plan_for(plans, module, &owner);
+    if (!plan || !owner.units) {
+        return plan != NULL;
+    }
+    plan->is_wanted[owner.unit] = true;
+    return !plan->is_sequential ||
+           st_vec_push(&plan->queries, st_sort_item(owner.unit, owner.offset));
+}
+
+void st_plans_add(struct st_plans *plans, const struct st_query *queries, size_t count)
+{
+    for (const struct st_query *query = queries; query < queries + count; query++) {
+        uint32_t code_offset;
+        if (!query->reason && query->module->freshness != ST_STALE &&
+            st_layout_find(&query->module->code.layout, query->elf_addr, &code_offset)) {
+            plans->out_of_memory |= !add_query(plans, query->module, code_offset);
+        }
+    }
+}
+
+/* Puts the plan in order, and adds its size to *work. False when memory is out. */
+static bool finish_plan(struct st_plan *plan, uint64_t *work)
+{
+    *work += plan->module->symbols[ST_SPACE_CODE] ? 0 : SYMBOLS_AS_WORK;
+    const struct st_cover *cover = plan->units ? &plan->units->cover : NULL;
+    for (uint32_t unit = 0; cover && unit < cover->unit_count; unit++) {
+        if (!plan->is_wanted[unit]) {
+            continue;
+        }
+        if (!st_vec_push(&plan->wanted, unit)) {
+            return false;
+        }
+        *work += cover->keys[unit + 1] - (plan->is_sequential ? 0 : cover->keys[unit]);
+    }
+
+    st_u64s spare = {0};
+    bool ok = st_sort_items(&plan->queries, &spare);
+    st_vec_free(&spare);
+    return ok;
+}
+
+static enum symtrail_reason reason_for(enum st_table_lack lack)
+{
+    if (lack == ST_LACKS_NOTHING) {
+        return SYMTRAIL_COMPLETE;
+    }
+    return lack == ST_LACKS_SPLIT_UNIT ? SYMTRAIL_NO_SPLIT_FILE : SYMTRAIL_NO_SUPPLEMENT;
+}
+
+static const struct st_built *add_caches(struct st_module *module, const struct st_table *table)
+{
+    size_t count = (size_t)table->scopes.count + table->files.count + table->functions.count;
+    struct st_built *built = st_arena_alloc(&module->arena, sizeof *built + count * sizeof(void *));
+    if (built) {
+        built->table = *table;
+        built->reason = reason_for(table->lack);
+        built->paths = (void *)(built + 1);
+        built->names = built->paths + table->files.count;
+        built->sites = (void *)(built->names + table->functions.count);
+    }
+    return built;
+}
+
+/* NULL when memory is out. */
+static const struct st_built *build_unit(struct worker *worker, const struct st_plan *plan,
+                                         uint32_t unit)
+{
+    static const struct st_built broken = {.reason = SYMTRAIL_BAD_DEBUG_DATA};
+    struct st_module *module = plan->module;
+    const struct st_cover *cover = &plan->units->cover;
+    struct st_job job = {
+        .key = cover->keys[unit], .draft = &worker->draft, .scratch = worker->scratch};
+    if (!worker->scratch ||
+        !st_cover_unit_layout(cover, unit, &module->code, &worker->regions, &job.layout)) {
+        return NULL;
+    }
+    job.zero_end = job.layout.regions[0].elf_addr == 0 ? cover->zero_end : 0;
+    st_draft_begin(job.draft, job.layout.size);
+
+    struct st_table table = {0};
+    struct st_error err;
+    bool ok = module->reader->ops->build(module->reader, &job, &table, &err);
+    st_module_note_read(module);
+    if (ok || err.code == ENOMEM) {
+        return ok ? add_caches(module, &table) : NULL;
+    }
+    if (st_module_check_files(module)) {
+        st_warn(&module->settings->warner, "%s: %s; its unit is skipped", module->reader->path,
+                err.message);
+    }
+    return &broken;
+}
+
+static void resolve_names(const struct st_plan *plan, uint32_t unit, const struct st_built *built)
+{
+    struct st_resolver resolver = {plan->module, built, false};
+    const struct st_table *table = &built->table;
+    const st_u64s *queries = &plan->queries;
+    size_t end = st_count_at_most(queries->items, queries->count, st_sort_item(unit, UINT32_MAX));
+    for (size_t i = end; i-- > 0 && st_sort_key(queries->items[i]) == unit;) {
+        uint32_t row = st_steps_find(&table->steps, st_sort_payload(queries->items[i]));
+        const uint8_t *record = st_packed_record(&table->rows, row);
+        st_resolve_site(&resolver, (uint32_t)st_packed_get(&table->rows, record, ST_ROW_SCOPE));
+    }
+}
+
+/* Some of the wanted units, by their places in that list. */
+struct run {
+    size_t first;
+    size_t end;
+};
+
+static struct run next_run(struct st_plan *plan)
+{
+    const uint64_t *keys = plan->units->cover.keys;
+    const uint32_t *wanted = plan->wanted.items;
+    struct run run = {plan->next, st_min(plan->next + 1, plan->wanted.count)};
+    for (; run.end < plan->wanted.count; run.end++) {
+        uint64_t size = keys[wanted[run.end] + 1] - keys[wanted[run.first]];
+        bool is_next = wanted[run.end] == wanted[run.end - 1] + 1;
+        if (plan->is_sequential ? size > SEQUENTIAL_RUN_SIZE : !is_next || size > RUN_SIZE) {
+            break;
+        }
+    }
+    plan->next = run.end;
+    return run;
+}
+
+static void fetch_run(const struct worker *worker, const struct st_plan *plan, struct run run)
+{
+    struct st_reader *reader = plan->module->reader;
+    const uint64_t *keys = plan->units->cover.keys;
+    if (run.first < run.end && reader->ops->fetch && worker->scratch) {
+        reader->ops->fetch(reader, worker->scratch, keys[plan->wanted.items[run.first]],
+                           keys[plan->wanted.items[run.end - 1] + 1]);
+    }
+}
+
+static struct run take_run(const struct worker *worker, struct st_plan *plan)
+{
+    pthread_mutex_lock(&plan->lock);
+    struct run run = next_run(plan);
+    if (plan->is_sequential) {
+        fetch_run(worker, plan, run);
+    }
+    pthread_mutex_unlock(&plan->lock);
+
+    if (!plan->is_sequential) {
+        fetch_run(worker, plan, run);
+    }
+    return run;
+}
+
+static void build_run(struct worker *worker, const struct st_plan *plan, struct run run)
+{
+    const struct st_units *units = plan->units;
+    for (size_t i = run.first; i < run.end; i++) {
+        uint32_t unit = plan->wanted.items[i];
+        if (atomic_exchange(&units->is_claimed[unit], true)) {
+            continue; /* another batch has it */
+        }
+
+        const struct st_built *built = build_unit(worker, plan, unit);
+        atomic_store_explicit(&units->built[unit], built, memory_order_release);
+        if (!built) {
+            units->is_claimed[unit] = false;
+            worker->team->out_of_memory = true;
+        } else if (built->sites && plan->queries.count > 0) {
+            resolve_names(plan, unit, built);
+        }
+    }
+
+    pthread_mutex_lock(&plan->module->lock);
+    pthread_cond_broadcast(&plan->module->unit_done);
+    pthread_mutex_unlock(&plan->module->lock);
+}
+
+static void build_units(struct worker *worker, struct st_plan *plan)
+{
+    const struct st_reader_ops *ops = plan->module->reader->ops;
+    worker->scratch = calloc(1, st_max(ops->scratch_size, 1));
+    for (struct run run = take_run(worker, plan); run.first < run.end;
+         run = take_run(worker, plan)) {
+        build_run(worker, plan, run);
+    }
+    if (worker->scratch && ops->free_scratch) {
+        ops->free_scratch(worker->scratch);
+    }
+    free(worker->scratch);
+}
+
+static void load_symbols_once(struct st_plan *plan)
+{
+    if (!atomic_flag_test_and_set(&plan->symbols_taken)) {
+        st_module_symbols(plan->module, ST_SPACE_CODE); /* a lookup reports a failure */
+    }
+}
+
+static void warm_up_once(struct st_plan *plan)
+{
+    struct st_reader *reader = plan->module->reader;
+    if (plan->wanted.count > 0 && reader->ops->warm_up &&
+        !atomic_flag_test_and_set(&plan->warm_up_taken)) {
+        reader->ops->warm_up(reader, plan->units->cover.keys[*st_vec_last(&plan->wanted) + 1]);
+    }
+}
+
+/* The first thread goes straight to the units, and those that join it do the side jobs first. */
+static void work(void *context)
+{
+    struct worker worker = {.team = context};
+    bool is_first = worker.team->joined++ == 0;
+    ST_VEC_EACH (each, &worker.team->plans->plans) {
+        struct st_plan *plan = *each;
+        if (!is_first) {
+            load_symbols_once(plan);
+            warm_up_once(plan);
+        }
+        if (plan->wanted.count > 0) {
+            build_units(&worker, plan);
+        }
+        load_symbols_once(plan);
+    }
+    st_draft_free(&worker.draft);
+    st_vec_free(&worker.regions);
+}
+
+static void wait_for_other_batches(const struct st_plan *plan)
+{
+    struct st_module *module = plan->module;
+    ST_VEC_EACH (unit, &plan->wanted) {
+        if (plan->units->built[*unit]) {
+            continue;
+        }
+        pthread_mutex_lock(&module->lock);
+        while (!plan->units->built[*unit] && plan->units->is_claimed[*unit]) {
+            pthread_cond_wait(&module->unit_done, &module->lock);
+        }
+        pthread_mutex_unlock(&module->lock);
+    }
+}
+
+bool st_plans_run(struct st_plans *plans, unsigned jobs)
+{
+    struct team team = {.plans = plans, .out_of_memory = plans->out_of_memory};
+    uint64_t size = 0;
+    ST_VEC_EACH (plan, &plans->plans) {
+        if (!finish_plan(*plan, &size)) {
+            team.out_of_memory = true;
+        }
+    }
+
+    st_run_parallel((unsigned)st_min(jobs, 1 + size / (WORK_PER_THREAD + 1)), work, &team);
+    ST_VEC_EACH (plan, &plans->plans) {
+        wait_for_other_batches(*plan);
+        free_plan(*plan);
+    }
+    st_vec_free(&plans->plans);
+    plans->recent = NULL;
+    return !team.out_of_memory;
+}

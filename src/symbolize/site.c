@@ -1,0 +1,306 @@
+#include "symbolize/site.h"
+
+#include <ctype.h>
+
+#define MAX_ALIASES_COMPARED 1024
+#define UNRESOLVED_AT_ONCE 32
+
+static uint64_t field(const struct st_packed *table, uint32_t number, unsigned column)
+{
+    return number < table->count ? st_packed_get(table, st_packed_record(table, number), column)
+                                 : 0;
+}
+
+/* The scope that this one was inlined into, or 0. Parents come first, so a chain always ends. */
+static uint32_t parent_of(const struct st_table *table, uint32_t scope)
+{
+    uint64_t parent = field(&table->scopes, scope, ST_SCOPE_PARENT);
+    return parent < scope ? (uint32_t)parent : 0;
+}
+
+static const char *cached(_Atomic(const char *) *place, bool *is_known)
+{
+    const char *text = atomic_load_explicit(place, memory_order_acquire);
+    *is_known = text != NULL;
+    return text == ST_KNOWN_MISSING ? NULL : text;
+}
+
+/* Keeps a text that was just made. `is_missing` tells no string from no memory. */
+static const char *publish(struct st_resolver *resolver, _Atomic(const char *) *place,
+                           const char *text, bool is_missing)
+{
+    st_module_note_read(resolver->module);
+    if (text || is_missing) {
+        atomic_store_explicit(place, text ? text : ST_KNOWN_MISSING, memory_order_release);
+    } else {
+        resolver->out_of_memory = true;
+    }
+    return text;
+}
+
+static const char *publish_name(struct st_resolver *resolver, _Atomic(const char *) *place,
+                                struct st_slice raw)
+{
+    const char *text = raw.length ? st_names_get(&resolver->module->names, raw) : NULL;
+    return publish(resolver, place, text, raw.length == 0);
+}
+
+static bool is_absolute(struct st_slice path)
+{
+    bool has_drive = path.length >= 3 && isalpha((uint8_t)path.text[0]) && path.text[1] == ':' &&
+                     (path.text[2] == '\\' || path.text[2] == '/');
+    return st_slice_starts(path, "/") || st_slice_starts(path, "\\\\") || has_drive;
+}
+
+const char *st_resolve_path(struct st_resolver *resolver, uint32_t file)
+{
+    const struct st_table *table = &resolver->built->table;
+    if (file == 0 || file >= table->files.count) {
+        return NULL;
+    }
+    bool is_known;
+    const char *path = cached(&resolver->built->paths[file], &is_known);
+    if (is_known) {
+        return path;
+    }
+
+    /* Collected from the name backwards. `.` and `..` stay: only the file system knows better. */
+    struct st_slice parts[2 * ST_FILE_COLUMNS];
+    struct st_slice *end = parts + ST_COUNT(parts);
+    struct st_slice *first = end;
+    for (unsigned column = ST_FILE_COLUMNS;
+         column-- > 0 && (first == end || !is_absolute(*first));) {
+        struct st_slice part =
+            st_reader_string(resolver->module->reader, table, field(&table->files, file, column));
+        if (part.length == 0 && first == end) {
+            return publish(resolver, &resolver->built->paths[file], NULL, true);
+        }
+        if (part.length > 0 && first != end && part.text[part.length - 1] != '/') {
+            *--first = st_slice_of("/");
+        }
+        if (part.length > 0) {
+            *--first = part;
+        }
+    }
+    path = st_text_join(&resolver->module->arena, first, (size_t)(end - first));
+    return publish(resolver, &resolver->built->paths[file], path, false);
+}
+
+static struct st_slice raw_function_name(const struct st_resolver *resolver, uint32_t function)
+{
+    const struct st_table *table = &resolver->built->table;
+    return st_reader_string(resolver->module->reader, table,
+                            field(&table->functions, function, ST_FUNCTION_NAME));
+}
+
+static const char *function_name(struct st_resolver *resolver, uint32_t function)
+{
+    if (function >= resolver->built->table.functions.count) {
+        return NULL;
+    }
+    bool is_known;
+    _Atomic(const char *) *place = &resolver->built->names[function];
+    const char *name = cached(place, &is_known);
+    return is_known ? name : publish_name(resolver, place, raw_function_name(resolver, function));
+}
+
+enum likeness {
+    UNLIKE,
+    CONTAINS,
+    IS_CLONE,
+    IS_EQUAL
+};
+
+static enum likeness likeness(struct st_slice symbol, struct st_slice function)
+{
+    const char *found =
+        symbol.length ? memmem(symbol.text, symbol.length, function.text, function.length) : NULL;
+    if (!found || found != symbol.text) {
+        return found ? CONTAINS : UNLIKE;
+    }
+    if (symbol.length == function.length) {
+        return IS_EQUAL;
+    }
+    char next = symbol.text[function.length];
+    return next == '.' || next == '@' ? IS_CLONE : CONTAINS;
+}
+
+/* Folded functions share their bytes. The symbol must be the twin whose lines we give. */
+static const struct st_symbol *closest_alias(const struct st_resolver *resolver,
+                                             const struct st_symbol_table *symbols,
+                                             const struct st_symbol *symbol, uint32_t scope)
+{
+    const struct st_table *table = &resolver->built->table;
+    while (parent_of(table, scope)) {
+        scope = parent_of(table, scope);
+    }
+    struct st_slice function =
+        raw_function_name(resolver, (uint32_t)field(&table->scopes, scope, ST_SCOPE_FUNCTION));
+
+    const struct st_symbol *best = symbol;
+    enum likeness best_likeness = function.length ? UNLIKE : IS_EQUAL;
+    for (int i = 0; symbol && best_likeness != IS_EQUAL && i < MAX_ALIASES_COMPARED; i++) {
+        enum likeness found = likeness(st_symbol_name(symbols, symbol), function);
+        if (found > best_likeness) {
+            best = symbol;
+            best_likeness = found;
+        }
+        symbol = st_symbol_next_alias(symbols, symbol);
+    }
+    st_module_note_read(resolver->module);
+    return best;
+}
+
+struct st_named_symbol st_resolve_symbol(struct st_resolver *resolver, enum st_space space,
+                                         uint32_t offset, uint32_t scope)
+{
+    const struct st_module_symbols *symbols = st_module_symbols(resolver->module, space);
+    resolver->out_of_memory |= !symbols;
+    bool is_inside = offset < st_module_layout(resolver->module, space)->size;
+    const struct st_symbol *symbol =
+        symbols && is_inside ? st_symbol_table_find(&symbols->table, offset) : NULL;
+    if (!symbol) {
+        return (struct st_named_symbol){0};
+    }
+    if (scope && st_symbol_next_alias(&symbols->table, symbol)) {
+        symbol = closest_alias(resolver, &symbols->table, symbol, scope);
+    }
+
+    bool is_known;
+    _Atomic(const char *) *place = &symbols->names[symbol - symbols->table.symbols];
+    const char *name = cached(place, &is_known);
+    if (!is_known) {
+        name = publish_name(resolver, place, st_symbol_name(&symbols->table, symbol));
+    }
+    return (struct st_named_symbol){name ? symbol : NULL, name};
+}
+
+const char *st_resolve_symbol_file(struct st_resolver *resolver, enum st_space space,
+                                   const struct st_symbol *symbol)
+{
+    if (symbol->file == 0) {
+        return NULL;
+    }
+
+    bool is_known;
+    const struct st_module_symbols *symbols = resolver->module->symbols[space];
+    _Atomic(const char *) *place = &symbols->files[symbol - symbols->table.symbols];
+    const char *file = cached(place, &is_known);
+    if (is_known) {
+        return file;
+    }
+    struct st_slice raw = st_blob_string(symbols->table.names[symbol->source], symbol->file);
+    file = raw.length ? st_text_new(&resolver->module->arena, raw) : NULL;
+    return publish(resolver, place, file, raw.length == 0);
+}
+
+/*
+ * gcc gives no linkage name to a static function or a lambda, and "operator()" says little. The
+ * symbol that starts there has the whole name.
+ */
+static bool symbol_says_more(const struct st_resolver *resolver, uint32_t function,
+                             const struct st_symbol *symbol, uint32_t entry)
+{
+    const struct st_symbol_table *symbols = &resolver->module->symbols[ST_SPACE_CODE]->table;
+    return symbol->start == entry &&
+           field(&resolver->built->table.functions, function, ST_FUNCTION_IS_PLAIN) &&
+           st_has_mangled_prefix(st_symbol_name(symbols, symbol));
+}
+
+static void fill_function_site(struct st_resolver *resolver, uint32_t scope, struct st_site *site)
+{
+    const struct st_table *table = &resolver->built->table;
+    uint32_t function = (uint32_t)field(&table->scopes, scope, ST_SCOPE_FUNCTION);
+    uint32_t entry = (uint32_t)(field(&table->scopes, scope, ST_SCOPE_ENTRY) >> 1);
+    struct st_named_symbol found = st_resolve_symbol(resolver, ST_SPACE_CODE, entry, scope);
+    const struct st_symbol *symbol = found.symbol;
+
+    if (!symbol || !symbol_says_more(resolver, function, symbol, entry)) {
+        site->function = function_name(resolver, function);
+    }
+    if (!site->function) {
+        site->function = found.name;
+    }
+    if (symbol && (symbol->flags & ST_SYMBOL_WHOLE)) {
+        site->symbol = found.name;
+        site->symbol_start = symbol->start;
+        site->symbol_span = st_min(symbol->end - symbol->start, INT32_MAX) & INT32_MAX;
+    }
+}
+
+static void fill_inlined_site(struct st_resolver *resolver, uint32_t scope,
+                              const struct st_site *parent, struct st_site *site)
+{
+    const struct st_packed *scopes = &resolver->built->table.scopes;
+    const uint8_t *record = st_packed_record(scopes, scope);
+    *site = (struct st_site){
+        .function =
+            function_name(resolver, (uint32_t)st_packed_get(scopes, record, ST_SCOPE_FUNCTION)),
+        .symbol = parent->symbol,
+        .symbol_start = parent->symbol_start,
+        .symbol_span = parent->symbol_span,
+        .is_inlined = true,
+        .call =
+            {
+                .function = parent->function,
+                .file = st_resolve_path(
+                    resolver, (uint32_t)st_packed_get(scopes, record, ST_SCOPE_CALL_FILE)),
+                .caller = parent->is_inlined ? &parent->call : NULL,
+                .line = (uint32_t)st_packed_get(scopes, record, ST_SCOPE_CALL_LINE),
+                .column = (uint32_t)st_packed_get(scopes, record, ST_SCOPE_CALL_COLUMN),
+                .discriminator =
+                    (uint32_t)st_packed_get(scopes, record, ST_SCOPE_CALL_DISCRIMINATOR),
+            },
+    };
+}
+
+/* `parent` is NULL for a function's own scope. */
+static const struct st_site *make_site(struct st_resolver *resolver, uint32_t scope,
+                                       const struct st_site *parent)
+{
+    struct st_site made = {0};
+    if (parent) {
+        fill_inlined_site(resolver, scope, parent, &made);
+    } else {
+        fill_function_site(resolver, scope, &made);
+    }
+
+    struct st_site *site =
+        resolver->out_of_memory ? NULL : st_arena_new(&resolver->module->arena, struct st_site, 1);
+    if (!site) {
+        resolver->out_of_memory = true;
+        return NULL;
+    }
+    *site = made;
+    atomic_store_explicit(&resolver->built->sites[scope], site, memory_order_release);
+    return site;
+}
+
+static const struct st_site *known_site(const struct st_built *built, uint32_t scope)
+{
+    return atomic_load_explicit(&built->sites[scope], memory_order_acquire);
+}
+
+const struct st_site *st_resolve_site(struct st_resolver *resolver, uint32_t scope)
+{
+    const struct st_built *built = resolver->built;
+    if (scope == 0 || scope >= built->table.scopes.count) {
+        return NULL;
+    }
+
+    /* Sites are made from the outside in. A ring keeps the outermost that are missing. */
+    while (!known_site(built, scope) && !resolver->out_of_memory) {
+        uint32_t ring[UNRESOLVED_AT_ONCE];
+        size_t count = 0;
+        const struct st_site *parent = NULL;
+        for (uint32_t at = scope; at && !parent; parent = known_site(built, at)) {
+            ring[count++ % UNRESOLVED_AT_ONCE] = at;
+            at = parent_of(&built->table, at);
+        }
+        for (size_t left = st_min(count, UNRESOLVED_AT_ONCE); left > 0 && !resolver->out_of_memory;
+             left--) {
+            parent = make_site(resolver, ring[--count % UNRESOLVED_AT_ONCE], parent);
+        }
+    }
+    return known_site(built, scope);
+}

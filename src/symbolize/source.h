@@ -1,0 +1,36 @@
+/* A source: anything that turns its own addresses into addresses in modules. */
+#pragma once
+
+#include "symbolize/lookup.h"
+#include "symbolize/symbolizer.h"
+
+/* Any thread may call these. Those that return int give 0 or a negative errno value. */
+struct st_source_ops {
+    uint32_t flags; /* the lookup flags that it takes */
+
+    /* Optional: runs before a batch, so that the source can bring itself up to date for it. */
+    int (*refresh)(struct symtrail_source *source, const uint64_t *addresses, size_t count);
+
+    /* Fills up to ST_BLOCK queries. What they point at must last until the source is closed. */
+    void (*translate)(struct symtrail_source *source, const uint64_t *addresses, size_t count,
+                      uint32_t flags, struct st_query *queries);
+
+    int (*find_symbol)(struct symtrail_source *source, const char *name, uint64_t *address,
+                       uint64_t *size);
+    void (*close)(struct symtrail_source *source);
+};
+
+/* A kind of source has a struct of its own that begins with this one. */
+struct symtrail_source {
+    const struct st_source_ops *ops;
+    struct symtrail *symbolizer;
+};
+
+/*
+ * symtrail_lookup in two steps, for a caller that answers a large batch piece by piece on threads
+ * of its own, and so never holds all the results. Both return 0 or a negative errno value.
+ */
+int st_source_prepare(struct symtrail_source *source, const uint64_t *addresses, size_t count,
+                      uint32_t flags);
+int st_source_answer(struct symtrail_source *source, const uint64_t *addresses, size_t count,
+                     uint32_t flags, struct symtrail_result *results);

@@ -1,0 +1,78 @@
+#include "symbolize/symbolizer.h"
+
+#include "base/parallel.h"
+
+#define KNOWN_FLAGS (SYMTRAIL_NO_DEMANGLE | SYMTRAIL_MAP_FILES)
+
+_Static_assert(sizeof((struct symtrail_error){0}.message) == ST_ERROR_SIZE, "messages must fit");
+
+void st_export_error(const struct st_error *err, struct symtrail_error *out)
+{
+    if (out) {
+        out->code = err->code;
+        memcpy(out->message, err->message, strlen(err->message) + 1);
+    }
+}
+
+static void warn_in_turn(void *context, const char *message)
+{
+    struct symtrail *symbolizer = context;
+    pthread_mutex_lock(&symbolizer->warn_lock);
+    symbolizer->user_warner.report(symbolizer->user_warner.context, message);
+    pthread_mutex_unlock(&symbolizer->warn_lock);
+}
+
+/* Takes options of an older or a newer size. A newer field must be zero, as we cannot honour it. */
+static bool read_options(const struct symtrail_options *given, struct symtrail_options *options,
+                         struct st_error *err)
+{
+    *options = (struct symtrail_options){0};
+    if (!given) {
+        return true;
+    }
+    if (given->size < sizeof given->size) {
+        return st_fail(err, "symtrail_options.size is not set");
+    }
+
+    memcpy(options, given, st_min(given->size, sizeof *options));
+    bool is_known = (options->flags & ~(uint32_t)KNOWN_FLAGS) == 0;
+    for (size_t i = sizeof *options; i < given->size; i++) {
+        is_known &= ((const uint8_t *)given)[i] == 0;
+    }
+    return is_known || st_fail(err, "symtrail_options asks for more than this library has");
+}
+
+struct symtrail *symtrail_new(const struct symtrail_options *options, struct symtrail_error *error)
+{
+    struct st_error err;
+    struct symtrail_options chosen;
+    struct symtrail *symbolizer = NULL;
+    if (read_options(options, &chosen, &err)) {
+        symbolizer = calloc(1, sizeof *symbolizer);
+        st_fail_memory(&err);
+    }
+    if (!symbolizer) {
+        st_export_error(&err, error);
+        return NULL;
+    }
+
+    struct st_settings *settings = &symbolizer->settings;
+    settings->jobs = chosen.jobs ? chosen.jobs : st_processor_count();
+    settings->map_files = chosen.flags & SYMTRAIL_MAP_FILES;
+    if (!(chosen.flags & SYMTRAIL_NO_DEMANGLE)) {
+        settings->demangling = st_demangling_default();
+    }
+
+    symbolizer->user_warner = (struct st_warner){chosen.warn, chosen.warn_context};
+    settings->warner = (struct st_warner){chosen.warn ? warn_in_turn : NULL, symbolizer};
+    pthread_mutex_init(&symbolizer->warn_lock, NULL);
+    return symbolizer;
+}
+
+void symtrail_free(struct symtrail *symbolizer)
+{
+    if (symbolizer) {
+        pthread_mutex_destroy(&symbolizer->warn_lock);
+        free(symbolizer);
+    }
+}

@@ -1,0 +1,18 @@
+/* The symbolizer behind the public handle. */
+#pragma once
+
+#include <pthread.h>
+#include <symtrail/symtrail.h>
+
+#include "symbolize/settings.h"
+
+struct symtrail {
+    struct st_settings settings; /* a command may change these before it opens a source */
+
+    /* The user's callback, which settings.warner calls one thread at a time. */
+    struct st_warner user_warner;
+    pthread_mutex_t warn_lock;
+};
+
+/* Copies an error out to a caller who may have passed NULL. */
+void st_export_error(const struct st_error *err, struct symtrail_error *out);

@@ -1,0 +1,34 @@
+/* Turning ranges that nest or overlap into steps that do not. */
+#pragma once
+
+#include "base/vec.h"
+
+struct st_range {
+    uint32_t start;
+    uint32_t end;   /* above start, and at most ST_LAYOUT_LIMIT */
+    uint32_t value; /* not 0 */
+};
+
+typedef ST_VEC(struct st_range) st_ranges;
+
+/*
+ * From starts[i] up to starts[i + 1], the value is values[i], or 0 where there is no range.
+ * The first start is 0, and UINT32_MAX follows the last. A zeroed struct is ready for use.
+ */
+struct st_flat {
+    st_u32s starts;
+    st_u32s values;
+
+    /* Working room. */
+    st_u64s order;
+    st_u64s spare;
+    st_ranges open;
+};
+
+/* Where ranges overlap, the greatest value wins. False when memory is out. */
+bool st_flatten(struct st_flat *flat, const st_ranges *ranges, uint32_t limit);
+
+/* The index of the step that holds `offset`. */
+size_t st_flat_find(const struct st_flat *flat, uint32_t offset);
+
+void st_flat_free(struct st_flat *flat);

@@ -1,0 +1,40 @@
+/* A table of unsigned numbers in which each column has just the bits that its values need. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/bytes.h"
+
+#define ST_PACKED_MAX_COLUMNS 7
+#define ST_PACKED_MAX_WIDTH 56 /* so that one load holds a value wherever it starts */
+#define ST_PACKED_PADDING 8    /* readable bytes after the last record */
+
+struct st_packed {
+    const uint8_t *bytes; /* little-endian records, a whole number of bytes each */
+    uint32_t count;
+    uint32_t stride;
+    uint16_t first_bit[ST_PACKED_MAX_COLUMNS + 1]; /* a column ends where the next begins */
+};
+
+/* Sets the widths and the stride. `bits_used` is, per column, the OR of its values. */
+void st_packed_shape(struct st_packed *table, const uint64_t *bits_used, size_t columns);
+
+/* Writes one record, and may write zeros to the ST_PACKED_PADDING bytes after it. */
+void st_packed_put(const struct st_packed *table, uint8_t *record, const uint64_t *values,
+                   size_t columns);
+
+/* Packs `count` records of `columns` values each into the arena. False when memory is out. */
+bool st_packed_build(struct st_packed *table, const uint64_t *values, size_t count, size_t columns,
+                     struct st_arena *arena);
+
+ST_INLINE const uint8_t *st_packed_record(const struct st_packed *table, uint32_t index)
+{
+    return table->bytes + (size_t)index * table->stride;
+}
+
+ST_INLINE uint64_t st_packed_get(const struct st_packed *table, const uint8_t *record,
+                                 unsigned column)
+{
+    unsigned first = table->first_bit[column];
+    unsigned width = table->first_bit[column + 1] - first;
+    return (st_load64(record + first / 8, false) >> (first % 8)) & ((1ULL << width) - 1);
+}
