@@ -15,7 +15,7 @@ function(symtrail_sources result)
 endfunction()
 
 # Layers 1 to 4: the library.
-symtrail_sources(core_sources base elf table dwarf symbolize)
+symtrail_sources(core_sources base elf table dwarf gsym breakpad golang target symbolize)
 add_library(symtrail_objects OBJECT ${core_sources})
 target_link_libraries(symtrail_objects PUBLIC symtrail_flags ${SYMTRAIL_LIBRARIES})
 
@@ -33,14 +33,25 @@ set_target_properties(symtrail_shared PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${exports})
 
 # Layers 5 and 6: what the commands are made of.
-symtrail_sources(tool_sources report)
+symtrail_sources(tool_sources unwind report crash)
 add_library(symtrail_tools STATIC ${tool_sources})
 target_link_libraries(symtrail_tools PUBLIC symtrail_flags symtrail_static)
 
 # Layer 7.
 symtrail_sources(cli_sources cli)
-add_executable(symtrail ${cli_sources})
+symtrail_sources(command_sources cli/commands)
+list(TRANSFORM command_sources REPLACE ".*/(.+)\\.c" "COMMAND(\\1)" OUTPUT_VARIABLE commands)
+list(JOIN commands "\n" commands)
+file(GENERATE OUTPUT generated/commands.inc CONTENT "${commands}\n")
+add_executable(symtrail ${cli_sources} ${command_sources})
+target_include_directories(symtrail PRIVATE ${PROJECT_BINARY_DIR}/generated)
 target_link_libraries(symtrail PRIVATE symtrail_tools)
+
+# What single features add: links, embedded files, install rules.
+file(GLOB features CONFIGURE_DEPENDS cmake/features/*.cmake)
+foreach(feature ${features})
+  include(${feature})
+endforeach()
 
 if(SYMTRAIL_TESTS)
   enable_testing()

@@ -47,6 +47,12 @@ struct symtrail_options {
     /* Hears of damaged or unusable debug data. Any thread may call it, but one at a time. */
     void (*warn)(void *context, const char *message);
     void *warn_context;
+
+    /* Where separate debug data is looked for. Each list ends with NULL; any of these may be NULL.
+     */
+    const char *const *debug_dirs;   /* laid out like /usr/lib/debug, and searched before it */
+    const char *const *symbol_paths; /* folders of programs and debug files, in any layout */
+    const char *sysroot; /* a copy of the root folder of the machine that ran the code */
 };
 
 /* Why a result is not complete. Later releases may add values. */

@@ -1,16 +1,15 @@
 #include "base/scan.h"
 #include "cli/cli.h"
-#include "cli/commands.h"
+#include "cli/command.h"
 
-static const struct command {
-    const char *name;
-    int (*run)(int argc, char **argv);
-    const char *summary;
-    const char *link_name; /* a program whose name contains this is this command */
-} commands[] = {
-    {"symbolize", st_command_symbolize, "addresses to function, file, line and inlines", NULL},
-    {"addr2line", st_command_addr2line, "the same, as GNU addr2line takes and prints it",
-     "addr2line"},
+#define COMMAND(name) extern const struct st_command st_command_##name;
+#include "commands.inc"
+#undef COMMAND
+
+static const struct st_command *const commands[] = {
+#define COMMAND(name) &st_command_##name,
+#include "commands.inc"
+#undef COMMAND
 };
 
 static int print_help(void)
@@ -18,7 +17,7 @@ static int print_help(void)
     struct st_buffer text = {0};
     st_put(&text, "usage: symtrail COMMAND [FLAGS] [ARGUMENTS]\n\n");
     for (size_t i = 0; i < ST_COUNT(commands); i++) {
-        st_put_format(&text, "  %-16s %s\n", commands[i].name, commands[i].summary);
+        st_put_format(&text, "  %-16s %s\n", commands[i]->name, commands[i]->summary);
     }
     st_put(&text, "\nEach command has --help. For example:\n\n"
                   "  symtrail symbolize -e ./app 0x1262\n");
@@ -33,8 +32,8 @@ int main(int argc, char **argv)
 {
     const char *program = argc > 0 ? st_base_name(st_slice_of(argv[0])).text : "";
     for (size_t i = 0; i < ST_COUNT(commands); i++) {
-        if (commands[i].link_name && strstr(program, commands[i].link_name)) {
-            return commands[i].run(argc, argv);
+        if (commands[i]->link_name && strstr(program, commands[i]->link_name)) {
+            return commands[i]->run(argc, argv);
         }
     }
 
@@ -42,8 +41,8 @@ int main(int argc, char **argv)
         return st_cli_usage("", "no command given");
     }
     for (size_t i = 0; i < ST_COUNT(commands); i++) {
-        if (strcmp(argv[1], commands[i].name) == 0) {
-            return commands[i].run(argc - 1, argv + 1);
+        if (strcmp(argv[1], commands[i]->name) == 0) {
+            return commands[i]->run(argc - 1, argv + 1);
         }
     }
     if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0 ||

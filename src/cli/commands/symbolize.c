@@ -1,7 +1,7 @@
 /* symtrail symbolize */
 #include "base/output.h"
 #include "cli/cli.h"
-#include "cli/commands.h"
+#include "cli/command.h"
 #include "cli/requests.h"
 #include "report/address_list.h"
 #include "report/batch.h"
@@ -142,7 +142,7 @@ static bool parse(struct st_command_line *line, struct request *request)
     return request->format >= 0 && st_cli_output_spares(line, request->file);
 }
 
-int st_command_symbolize(int argc, char **argv)
+static int run_command(int argc, char **argv)
 {
     struct st_command_line line = {
         .command = "symbolize",
@@ -170,3 +170,9 @@ int st_command_symbolize(int argc, char **argv)
     symtrail_free(symbolizer);
     return exit_code;
 }
+
+const struct st_command st_command_symbolize = {
+    .name = "symbolize",
+    .summary = "addresses to function, file, line and inlines",
+    .run = run_command,
+};

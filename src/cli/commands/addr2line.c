@@ -3,7 +3,7 @@
 
 #include "base/scan.h"
 #include "cli/cli.h"
-#include "cli/commands.h"
+#include "cli/command.h"
 #include "cli/requests.h"
 #include "cli/response_files.h"
 #include "report/batch.h"
@@ -218,7 +218,7 @@ static int run(int argc, char **argv)
     return exit_code;
 }
 
-int st_command_addr2line(int argc, char **argv)
+static int run_command(int argc, char **argv)
 {
     struct st_arguments arguments = {0};
     struct st_error err;
@@ -228,3 +228,10 @@ int st_command_addr2line(int argc, char **argv)
     st_arguments_free(&arguments);
     return exit_code;
 }
+
+const struct st_command st_command_addr2line = {
+    .name = "addr2line",
+    .summary = "symbolize, as GNU addr2line takes and prints it",
+    .run = run_command,
+    .link_name = "addr2line",
+};

@@ -1,0 +1,67 @@
+# A thin layer over CMake. `make help` lists the targets.
+
+JOBS ?= $(shell nproc)
+CMAKE_FLAGS ?=
+PYTHON := /usr/bin/python3
+PYTEST := $(PYTHON) -m pytest -q -rs -n $(JOBS) --dist loadfile
+CHECKED := -DSYMTRAIL_TESTS=ON -DSYMTRAIL_WERROR=ON
+
+# $(call build,FOLDER,CMAKE FLAGS)
+build = cmake -S . -B $(1) -G Ninja --log-level=WARNING $(2) $(CMAKE_FLAGS) >/dev/null && \
+	cmake --build $(1) -j $(JOBS)
+
+.PHONY: all demo test test-slow lint bench install clean help build-tests build-asan build-tsan
+
+all: ## build build/symtrail and libsymtrail
+	@scripts/install-packages build
+	@$(call build,build)
+
+demo: all ## build, then symbolize a real program
+	@scripts/demo
+
+build-tests:
+	@$(call build,build,-DSYMTRAIL_TESTS=ON)
+
+# The sanitized builds use clang, so that the tests cover both compilers.
+build-asan:
+	@$(call build,build/asan,$(CHECKED) -DCMAKE_C_COMPILER=clang -DCMAKE_BUILD_TYPE=Debug \
+		-DCMAKE_C_FLAGS=-O1 -DSYMTRAIL_SANITIZE='address$(comma)undefined')
+
+build-tsan:
+	@$(call build,build/tsan,$(CHECKED) -DCMAKE_C_COMPILER=gcc -DCMAKE_BUILD_TYPE=Debug \
+		-DCMAKE_C_FLAGS=-O1 -DSYMTRAIL_SANITIZE=thread)
+
+test: ## run the tests: optimized, under ASan and UBSan, and the threaded ones under TSan
+	@scripts/install-packages build test
+	@$(MAKE) --no-print-directory build-tests build-asan build-tsan
+	for folder in build build/asan build/tsan; do \
+		(cd $$folder && ctest -j $(JOBS) --output-on-failure) || exit; done
+	SYMTRAIL_BUILD=build $(PYTEST) -m 'not slow'
+	SYMTRAIL_BUILD=build/asan $(PYTEST) -m 'not slow and not unsanitized'
+	SYMTRAIL_BUILD=build/tsan $(PYTEST) -m 'threaded and not slow'
+
+test-slow: ## run the tests that need QEMU, a browser or other large tools
+	@scripts/install-packages build test slow
+	@$(MAKE) --no-print-directory build-tests
+	SYMTRAIL_BUILD=build $(PYTEST) -m slow
+
+lint: ## run the formatters, linters and type checker
+	@scripts/install-packages build test lint
+	@$(MAKE) --no-print-directory build-tests
+	scripts/lint
+
+bench: ## measure against the peers and rewrite docs/performance.md; SUITES picks some
+	@scripts/install-packages build test bench
+	@$(MAKE) --no-print-directory build-tests
+	$(PYTHON) -m bench.run $(SUITES)
+
+install: all ## install under /usr/local, or DESTDIR
+	cmake --install build
+
+clean: ## remove all that was built
+	rm -rf build
+
+help: ## show this list
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' Makefile
+
+comma := ,

@@ -1,0 +1,41 @@
+import fcntl
+import hashlib
+import os
+import shutil
+
+import pytest
+
+from support.tools import ROOT, need, run
+
+ZOO_TOOLS = "gcc g++ clang ld.lld llvm-dwp dwz xz rustc aarch64-linux-gnu-gcc"
+ZOO_TOOLS += " riscv64-unknown-elf-gcc"
+
+# A sanitizer's report must not pass for one of our own exit codes.
+for variable in ("ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS"):
+    os.environ.setdefault(variable, "exitcode=99")
+
+
+@pytest.fixture(autouse=True)
+def _no_outside_sources(monkeypatch, tmp_path):
+    """No test sees the user's symbol servers or cached files."""
+    monkeypatch.delenv("DEBUGINFOD_URLS", raising=False)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+
+
+@pytest.fixture(scope="session")
+def zoo():
+    """The folder of tests/zoo's cases, built once for all runs. Tests must not change it."""
+    for tool in ZOO_TOOLS.split():
+        need(tool)
+    sources = sorted(path for path in (ROOT / "tests/zoo").rglob("*") if path.is_file())
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+
+    folder = ROOT / "build/zoo"
+    folder.parent.mkdir(exist_ok=True)
+    with open(ROOT / "build/zoo.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / digest).exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            assert "skipped" not in run("bash", ROOT / "tests/zoo/build.sh", folder).stdout
+            (folder / digest).touch()
+    return folder
