@@ -32,7 +32,7 @@ static void detect_encoding(struct st_lines *lines)
 {
     static const struct {
         const char *mark;
-        int encoding;
+        enum st_lines_encoding encoding;
     } marks[] = {
         {"\xef\xbb\xbf", ST_LINES_UTF8},
         {"\xff\xfe", ST_LINES_UTF16LE},

@@ -21,6 +21,13 @@ enum st_line_status {
     ST_LINE_FAILED,
 };
 
+enum st_lines_encoding {
+    ST_LINES_UNSEEN,
+    ST_LINES_UTF8,
+    ST_LINES_UTF16LE,
+    ST_LINES_UTF16BE
+};
+
 struct st_lines {
     uint64_t number; /* of the line returned last, from 1 */
 
@@ -30,12 +37,7 @@ struct st_lines {
     size_t at;       /* where the next line starts */
     size_t searched; /* no line ends between `at` and here */
     st_bytes raw;    /* bytes that are not yet UTF-8 */
-    enum {
-        ST_LINES_UNSEEN,
-        ST_LINES_UTF8,
-        ST_LINES_UTF16LE,
-        ST_LINES_UTF16BE
-    } encoding;
+    enum st_lines_encoding encoding;
     bool after_cr;
     bool skipping;
     bool ended;
