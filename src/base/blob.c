@@ -62,9 +62,15 @@ bool st_blob_decode(const struct st_blob *blob, struct st_decoder *decoder, uint
                        position + produced, blob->size);
     }
 
+    if (position + size < blob->size) {
+        return true;
+    }
+
     /* Reading on at the end makes the decoder verify its checksum. */
     uint8_t extra;
-    return position + size < blob->size || st_decoder_read(decoder, &extra, 1, &produced, err);
+    return st_decoder_read(decoder, &extra, 1, &produced, err) &&
+           (produced == 0 ||
+            st_fail(err, "it holds more than the %" PRIu64 " bytes that it claims", blob->size));
 }
 
 static bool decode_up_to(struct st_blob *blob, uint64_t end, struct st_error *err)
@@ -225,7 +231,7 @@ void st_blob_explain(const struct st_blob *blob, const char *what, uint64_t offs
     } else if (blob->size == 0) {
         st_error_set(err, EINVAL, "%s is missing or empty", blob->name);
     } else {
-        st_error_set(err, EINVAL, "%s+%#" PRIx64 ": the %s %s", blob->name, offset, what,
+        st_error_set(err, EINVAL, "%s+0x%" PRIx64 ": the %s %s", blob->name, offset, what,
                      offset < blob->size ? "is cut short" : "lies past the end of the section");
     }
 }

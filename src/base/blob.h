@@ -17,6 +17,8 @@ struct st_blob {
     uint64_t size;
     bool big_endian;
 
+    atomic_bool is_reported; /* for a reader that warns of its damage only once */
+
     /* The rest is private to base/. */
     _Atomic uint64_t ready; /* this many bytes from the start are in `image` */
     _Atomic(uint8_t *) image;

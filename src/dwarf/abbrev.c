@@ -162,7 +162,7 @@ static bool compile_entries(struct st_abbrev_store *store, struct st_blob *secti
         abbrev.spec = in.at;
         if (!compile_attributes(&in, sizes, &abbrev, store->ops.items + store->ops.count) ||
             code > UINT32_MAX || store->ops.count > INT32_MAX) {
-            return st_fail(err, "%s+%#" PRIx64 ": abbreviation %" PRIu64 " is too large",
+            return st_fail(err, "%s+0x%" PRIx64 ": abbreviation %" PRIu64 " is too large",
                            section->name, offset, code);
         }
         abbrev.spec_size = (uint32_t)(in.at - abbrev.spec);

@@ -60,7 +60,7 @@ bool st_aranges_read(struct st_dwarf *dwarf, const struct st_code *code,
     }
 
     if (first_damaged != UINT64_MAX) {
-        st_warn(warner, "%s: %s+%#" PRIx64 ": damaged; reading the units' own ranges instead",
+        st_warn(warner, "%s: %s+0x%" PRIx64 ": damaged; reading the units' own ranges instead",
                 dwarf->path, section->name, first_damaged);
     }
     return true;

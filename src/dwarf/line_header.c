@@ -184,7 +184,7 @@ bool st_line_header_read(struct st_line_header *header, const struct st_unit *un
     }
     return st_window_view(&header->window, section, start, length, 0, &in, err) &&
            (read_fields(header, in, offset_size, err) ||
-            st_fail_in(err, "%s+%#" PRIx64, section->name, offset));
+            st_fail_in(err, "%s+0x%" PRIx64, section->name, offset));
 }
 
 void st_line_header_free(struct st_line_header *header)

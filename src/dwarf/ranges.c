@@ -90,7 +90,7 @@ static bool read_entries(struct list list, const struct st_layout *code, struct 
         } else if (kind == DW_RLE_end_of_list) {
             return !in.failed || st_blob_fail(list.section, "range list", list.offset, err);
         } else if (!read_absolute(list.unit, &in, kind, &range)) {
-            return st_fail(err, "%s+%#" PRIx64 ": unknown kind of range %u", list.section->name,
+            return st_fail(err, "%s+0x%" PRIx64 ": unknown kind of range %u", list.section->name,
                            list.offset, kind);
         }
 

@@ -80,7 +80,7 @@ const struct st_unit *st_unit_holding(struct st_dwarf *dwarf, st_die_ref ref, st
     pthread_mutex_unlock(&dwarf->kept_lock);
 
     if (unit && !st_unit_holds(unit, ref)) {
-        st_fail(err, "%s+%#" PRIx64 ": no unit holds this entry", info->name, offset);
+        st_fail(err, "%s+0x%" PRIx64 ": no unit holds this entry", info->name, offset);
         return NULL;
     }
     return unit;

@@ -138,7 +138,7 @@ static bool visit_scope(struct walk *walk, struct st_cursor *in, const struct st
         return true;
     }
     if (walk->search->open.count > ST_MAX_SCOPE_DEPTH) {
-        return st_fail(walk->err, "%s+%#" PRIx64 ": functions nest more than %d deep",
+        return st_fail(walk->err, "%s+0x%" PRIx64 ": functions nest more than %d deep",
                        walk->unit->dwarf->sections[ST_DEBUG_INFO]->name, walk->unit->offset,
                        ST_MAX_SCOPE_DEPTH);
     }

@@ -102,6 +102,7 @@ static bool survey_units(struct survey *survey)
         ok = st_vec_push(&survey->out->keys, offset);
         if (ok && !is_listed(dwarf, offset) && !survey_unit(survey, offset, &err)) {
             ok = err.code != ENOMEM;
+            survey->out->has_lost_units = true;
             st_warn(survey->reader->base.warner, "%s: %s; its unit is skipped", dwarf->path,
                     err.message);
         }

@@ -43,11 +43,11 @@ bool st_unit_read_header(struct st_unit *unit, struct st_dwarf *dwarf, uint64_t 
         return st_blob_fail(info, "unit", offset, err);
     }
     if (version < 2 || version > 5) {
-        return st_fail(err, "%s+%#" PRIx64 ": unknown DWARF version %u", info->name, offset,
+        return st_fail(err, "%s+0x%" PRIx64 ": unknown DWARF version %u", info->name, offset,
                        version);
     }
     if (unit->encoding.address_size < 1 || unit->encoding.address_size > 8) {
-        return st_fail(err, "%s+%#" PRIx64 ": addresses of %u bytes", info->name, offset,
+        return st_fail(err, "%s+0x%" PRIx64 ": addresses of %u bytes", info->name, offset,
                        unit->encoding.address_size);
     }
     st_form_sizes_init(&unit->sizes, unit->encoding);
@@ -172,7 +172,7 @@ void st_unit_explain_entry(const struct st_unit *unit, const uint8_t *entry, str
     } else {
         st_error_set(err, EINVAL, "the entry has an unknown form or leads out of its unit");
     }
-    st_error_prefix(err, "%s+%#" PRIx64, unit->dwarf->sections[ST_DEBUG_INFO]->name,
+    st_error_prefix(err, "%s+0x%" PRIx64, unit->dwarf->sections[ST_DEBUG_INFO]->name,
                     unit->offset + at);
 }
 

@@ -19,7 +19,8 @@ ST_INLINE uint32_t row_field(const struct probe *probe, enum st_row_column colum
 
 static enum symtrail_reason why_no_debug_data(const struct st_module *module)
 {
-    if (module->has_bad_debug_data) {
+    const struct st_units *searched = module->tiers[ST_TIER_SEARCHED];
+    if (module->has_bad_debug_data || (searched && searched->cover.has_lost_units)) {
         return SYMTRAIL_BAD_DEBUG_DATA;
     }
     return module->reader ? SYMTRAIL_NOT_IN_DEBUG_DATA : SYMTRAIL_NO_DEBUG_DATA;
@@ -76,11 +77,14 @@ static void add_symbol(struct st_resolver *resolver, enum st_space space, uint32
     struct st_named_symbol found = st_resolve_symbol(resolver, space, offset, scope);
     result->symbol = found.name;
     result->offset = found.symbol ? offset - found.symbol->start : 0;
-    if (found.symbol && scope == 0) {
-        result->frame.function = found.name;
-        if (!result->frame.file && !result->frame.line) {
-            result->frame.file = st_resolve_symbol_file(resolver, space, found.symbol);
-        }
+    if (!found.symbol) {
+        return;
+    }
+
+    struct symtrail_frame *frame = &result->frame;
+    frame->function = scope ? frame->function : found.name;
+    if (!frame->file && !frame->line && !frame->caller) {
+        frame->file = st_resolve_symbol_file(resolver, space, found.symbol);
     }
 }
 
@@ -131,16 +135,19 @@ static void answer_by_row(struct st_resolver *resolver, const struct probe *prob
     uint32_t file = row_field(probe, ST_ROW_FILE);
     const struct st_site *site = st_resolve_site(resolver, probe->scope);
     set_frame(probe, site ? site : &nowhere, st_resolve_path(resolver, file), &result->frame);
-    if (!site || !take_symbol(probe, site, result)) {
+    bool has_line = result->frame.file != NULL;
+    if (!site || !has_line || !take_symbol(probe, site, result)) {
         add_symbol(resolver, ST_SPACE_CODE, probe->code_offset, site ? probe->scope : 0, result);
     }
 
     result->reason = probe->built->reason;
-    if (!site && !result->symbol) {
+    if (resolver->saw_damage || (site && site->is_damaged)) {
+        result->reason = SYMTRAIL_BAD_DEBUG_DATA;
+    } else if (!site && !result->symbol) {
         result->reason = SYMTRAIL_NO_SYMBOL;
     } else if (!site && !file) {
         result->reason = SYMTRAIL_NOT_IN_DEBUG_DATA;
-    } else if (result->reason == SYMTRAIL_COMPLETE && !(site && result->frame.file)) {
+    } else if (result->reason == SYMTRAIL_COMPLETE && !(site && has_line)) {
         result->reason = site ? SYMTRAIL_NO_LINE : SYMTRAIL_NO_INLINES;
     }
 }
@@ -149,7 +156,7 @@ static void answer_by_row(struct st_resolver *resolver, const struct probe *prob
 ST_NOINLINE static bool answer_slowly(const struct st_query *query, const struct probe *probe,
                                       struct symtrail_result *result)
 {
-    struct st_resolver resolver = {query->module, probe->built, false};
+    struct st_resolver resolver = {.module = query->module, .built = probe->built};
     *result = (struct symtrail_result){.reason = probe->reason};
     begin_result(query, result);
     if (probe->built) {

@@ -205,7 +205,7 @@ static const struct st_built *build_unit(struct worker *worker, const struct st_
 
 static void resolve_names(const struct st_plan *plan, uint32_t unit, const struct st_built *built)
 {
-    struct st_resolver resolver = {plan->module, built, false};
+    struct st_resolver resolver = {.module = plan->module, .built = built};
     const struct st_table *table = &built->table;
     const st_u64s *queries = &plan->queries;
     size_t end = st_count_at_most(queries->items, queries->count, st_sort_item(unit, UINT32_MAX));

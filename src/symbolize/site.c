@@ -4,6 +4,7 @@
 
 #define MAX_ALIASES_COMPARED 1024
 #define UNRESOLVED_AT_ONCE 32
+#define MAX_SYMBOL_SPAN ((1U << 30) - 1)
 
 static uint64_t field(const struct st_packed *table, uint32_t number, unsigned column)
 {
@@ -30,10 +31,9 @@ static const char *publish(struct st_resolver *resolver, _Atomic(const char *) *
                            const char *text, bool is_missing)
 {
     st_module_note_read(resolver->module);
-    if (text || is_missing) {
+    resolver->out_of_memory |= !text && !is_missing;
+    if (text || (is_missing && !resolver->saw_damage)) { /* damage is met again, and told again */
         atomic_store_explicit(place, text ? text : ST_KNOWN_MISSING, memory_order_release);
-    } else {
-        resolver->out_of_memory = true;
     }
     return text;
 }
@@ -43,6 +43,26 @@ static const char *publish_name(struct st_resolver *resolver, _Atomic(const char
 {
     const char *text = raw.length ? st_names_get(&resolver->module->names, raw) : NULL;
     return publish(resolver, place, text, raw.length == 0);
+}
+
+static struct st_slice table_string(struct st_resolver *resolver, st_string_ref ref)
+{
+    const struct st_reader *reader = resolver->module->reader;
+    struct st_slice string = st_reader_string(reader, &resolver->built->table, ref);
+    struct st_blob *source = reader->strings[ref % ST_STRING_SOURCES];
+    if (ST_LIKELY(string.text || !source)) {
+        return string;
+    }
+
+    struct st_error err;
+    st_blob_explain(source, "string", ref >> ST_STRING_SOURCE_BITS, &err);
+    resolver->saw_damage = true;
+    resolver->out_of_memory |= err.code == ENOMEM;
+    st_module_note_read(resolver->module);
+    if (st_module_check_files(resolver->module) && !atomic_exchange(&source->is_reported, true)) {
+        st_warn(reader->warner, "%s: %s; names are missing", reader->path, err.message);
+    }
+    return string;
 }
 
 static bool is_absolute(struct st_slice path)
@@ -70,9 +90,8 @@ const char *st_resolve_path(struct st_resolver *resolver, uint32_t file)
     struct st_slice *first = end;
     for (unsigned column = ST_FILE_COLUMNS;
          column-- > 0 && (first == end || !is_absolute(*first));) {
-        struct st_slice part =
-            st_reader_string(resolver->module->reader, table, field(&table->files, file, column));
-        if (part.length == 0 && first == end) {
+        struct st_slice part = table_string(resolver, field(&table->files, file, column));
+        if ((part.length == 0 && first == end) || (!part.text && resolver->saw_damage)) {
             return publish(resolver, &resolver->built->paths[file], NULL, true);
         }
         if (part.length > 0 && first != end && part.text[part.length - 1] != '/') {
@@ -86,11 +105,10 @@ const char *st_resolve_path(struct st_resolver *resolver, uint32_t file)
     return publish(resolver, &resolver->built->paths[file], path, false);
 }
 
-static struct st_slice raw_function_name(const struct st_resolver *resolver, uint32_t function)
+static struct st_slice raw_function_name(struct st_resolver *resolver, uint32_t function)
 {
     const struct st_table *table = &resolver->built->table;
-    return st_reader_string(resolver->module->reader, table,
-                            field(&table->functions, function, ST_FUNCTION_NAME));
+    return table_string(resolver, field(&table->functions, function, ST_FUNCTION_NAME));
 }
 
 static const char *function_name(struct st_resolver *resolver, uint32_t function)
@@ -126,7 +144,7 @@ static enum likeness likeness(struct st_slice symbol, struct st_slice function)
 }
 
 /* Folded functions share their bytes. The symbol must be the twin whose lines we give. */
-static const struct st_symbol *closest_alias(const struct st_resolver *resolver,
+static const struct st_symbol *closest_alias(struct st_resolver *resolver,
                                              const struct st_symbol_table *symbols,
                                              const struct st_symbol *symbol, uint32_t scope)
 {
@@ -224,7 +242,7 @@ static void fill_function_site(struct st_resolver *resolver, uint32_t scope, str
     if (symbol && (symbol->flags & ST_SYMBOL_WHOLE)) {
         site->symbol = found.name;
         site->symbol_start = symbol->start;
-        site->symbol_span = st_min(symbol->end - symbol->start, INT32_MAX) & INT32_MAX;
+        site->symbol_span = st_min(symbol->end - symbol->start, MAX_SYMBOL_SPAN) & MAX_SYMBOL_SPAN;
     }
 }
 
@@ -263,6 +281,11 @@ static const struct st_site *make_site(struct st_resolver *resolver, uint32_t sc
         fill_inlined_site(resolver, scope, parent, &made);
     } else {
         fill_function_site(resolver, scope, &made);
+    }
+    if (resolver->saw_damage || (parent && parent->is_damaged)) {
+        made.is_damaged = true;
+        made.symbol_span =
+            0; /* this sends each lookup down the slow path, which gives the reason */
     }
 
     struct st_site *site =

@@ -13,7 +13,8 @@ struct st_site {
     const char *function;
     const char *symbol; /* it names the symbol_span bytes from symbol_start, a code offset */
     uint32_t symbol_start;
-    uint32_t symbol_span : 31;
+    uint32_t symbol_span : 30;
+    uint32_t is_damaged : 1; /* a string of it or of a caller could not be read */
     uint32_t is_inlined : 1;
     struct symtrail_frame call; /* where it was inlined */
 };
@@ -31,6 +32,7 @@ struct st_resolver {
     struct st_module *module;
     const struct st_built *built; /* NULL where only symbols are resolved */
     bool out_of_memory;
+    bool saw_damage;
 };
 
 const struct st_site *st_resolve_site(struct st_resolver *resolver, uint32_t scope);

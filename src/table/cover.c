@@ -117,6 +117,7 @@ bool st_cover_build(struct st_cover *cover, struct st_listing *listing, const st
     st_sort_unique(keys);
     *cover = (struct st_cover){
         .unit_count = (uint32_t)keys->count,
+        .has_lost_units = listing->has_lost_units,
         .zero_end = settle_address_zero(listing, code),
     };
 

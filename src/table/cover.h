@@ -28,6 +28,7 @@ struct st_listing {
     st_u64s keys; /* in any order; units that claim nothing may be left out */
     uint64_t end_key;
     ST_VEC(struct st_claim) claims;
+    bool has_lost_units; /* some are so damaged that their code is not known */
 };
 
 /* Adds a claim, unless it starts outside the code. False when memory is out. */
@@ -49,6 +50,7 @@ struct st_cover {
     struct st_steps steps; /* the pieces' starts, as code offsets */
     const struct st_piece *pieces;
     uint32_t unit_count;
+    bool has_lost_units;
     uint32_t zero_end;               /* where the real code at address 0 ends; 0 if there is none */
     const uint64_t *keys;            /* ascending, per unit, and then the end key */
     const uint32_t *first_extent;    /* per unit, and one more */

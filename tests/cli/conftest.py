@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from support.tools import ROOT, need, run
+from support.tools import PROGRAMS, ROOT, need, run
 
 ZOO_TOOLS = "gcc g++ clang ld.lld llvm-dwp dwz xz rustc aarch64-linux-gnu-gcc"
 ZOO_TOOLS += " riscv64-unknown-elf-gcc"
@@ -39,3 +39,15 @@ def zoo():
             assert "skipped" not in run("bash", ROOT / "tests/zoo/build.sh", folder).stdout
             (folder / digest).touch()
     return folder
+
+
+@pytest.fixture(scope="session")
+def large_program(tmp_path_factory):
+    """A library of 48 units and over 4 MiB of .debug_info: one C++ object, renamed and repeated."""
+    folder = tmp_path_factory.mktemp("large")
+    run(need("g++"), "-g", "-O2", "-fPIC", "-c", PROGRAMS / "local_classes.cc", cwd=folder)
+    copies = [folder / f"copy{number}.o" for number in range(48)]
+    for copy in copies:
+        run("objcopy", f"--prefix-symbols={copy.stem}", folder / "local_classes.o", copy)
+    run("g++", "-shared", "-Wl,--unresolved-symbols=ignore-all", *copies, "-o", folder / "large.so")
+    return folder / "large.so"
