@@ -1,0 +1,88 @@
+/*
+ * One crash, or one snapshot of a live process, whatever it was read from.
+ *
+ * A reader fills it and a report prints it. Its strings are texts of base/text.h, or NULL when
+ * unknown; st_crash_text makes them. Running out of memory sets `failed`, which sticks, and the
+ * st_crash_add_* functions then return NULL. One thread uses a crash at a time.
+ */
+#pragma once
+
+#include <symtrail/symtrail.h>
+
+#include "base/text.h"
+#include "base/vec.h"
+
+struct st_crash_frame {
+    /* As the input has it: for a caller, the return address. */
+    uint64_t address;
+
+    /* The lookup of the call itself. What it points at must last as long as the crash. */
+    struct symtrail_result result;
+
+    /* It returns from a signal handler, so the frames before it only handle the crash. */
+    bool is_signal_return;
+};
+
+struct st_crash_thread {
+    uint64_t tid;
+    bool has_tid;
+    bool crashed;
+    const char *name;
+    const char *role; /* for a stack from the past: "freed by thread T1 here" */
+    const char *note; /* where and why unwinding stopped, if that was early */
+    size_t first_frame;
+    size_t frame_count;
+};
+
+/* A file that was loaded. Only those with a `problem` need be listed. */
+struct st_crash_module {
+    const char *path;     /* equal to the `module` of its frames' results */
+    const char *build_id; /* in lower-case hex */
+    const char *problem;  /* why no file is used for it, in words that do not repeat the path */
+};
+
+struct st_crash {
+    const char *input;  /* a plain string, not owned */
+    const char *format; /* a plain string, not owned: "core", "process", "coretrace", ... */
+    uint64_t line;      /* where it begins in a log, from 1; else 0 */
+    const char *program;
+    const char *cause; /* "heap-use-after-free", "address 0x0 is not mapped" */
+    uint64_t pid;      /* 0 if unknown */
+    unsigned signal;   /* Linux's number; 0 if unknown */
+
+    ST_VEC(struct st_crash_thread) threads; /* in any order; reports put the crashed one first */
+    ST_VEC(struct st_crash_frame) frames;   /* thread by thread, innermost first */
+    ST_VEC(struct st_crash_module) modules;
+
+    /* Optional: st_crash_free calls release(owner), to close what the results point at. */
+    void (*release)(void *owner);
+    void *owner;
+
+    bool failed;
+    struct st_arena arena;
+};
+
+void st_crash_init(struct st_crash *crash, const char *input, const char *format);
+void st_crash_free(struct st_crash *crash);
+
+/* Copies a string into the crash. */
+const char *st_crash_text(struct st_crash *crash, struct st_slice string);
+const char *st_crash_format_text(struct st_crash *crash, const char *format, ...) ST_PRINTF(2);
+
+/* Each returns a zeroed item, which may move when the next of its kind is added. */
+struct st_crash_thread *st_crash_add_thread(struct st_crash *crash);
+struct st_crash_module *st_crash_add_module(struct st_crash *crash);
+struct st_crash_frame *st_crash_add_frame(struct st_crash *crash); /* to the last thread */
+
+ST_INLINE struct st_crash_frame *st_crash_frames(const struct st_crash *crash,
+                                                 const struct st_crash_thread *thread)
+{
+    return thread->frame_count ? crash->frames.items + thread->first_frame : NULL;
+}
+
+/* The first thread that crashed, else the first of all; NULL if there is none. */
+const struct st_crash_thread *st_crash_lead_thread(const struct st_crash *crash);
+
+/* The threads in the order of a report: the lead thread, then the others as they were added. */
+const struct st_crash_thread *st_crash_thread_at(const struct st_crash *crash,
+                                                 const struct st_crash_thread *lead, size_t place);
