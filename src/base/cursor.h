@@ -112,6 +112,9 @@ ST_INLINE uint64_t st_read_uleb(struct st_cursor *in)
 
 ST_INLINE int64_t st_read_sleb(struct st_cursor *in)
 {
+    if (ST_LIKELY(in->at < in->end && *in->at < 0x80)) {
+        return (*in->at++ ^ 0x40) - 0x40;
+    }
     return (int64_t)st_read_leb(in, true);
 }
 

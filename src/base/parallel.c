@@ -7,6 +7,7 @@
 struct job {
     void (*work)(void *context);
     void *context;
+    const cpu_set_t *allowed; /* where the thread may go once it runs; NULL if anywhere */
 };
 
 unsigned st_processor_count(void)
@@ -21,6 +22,9 @@ unsigned st_processor_count(void)
 static void *run_job(void *argument)
 {
     const struct job *job = argument;
+    if (job->allowed) {
+        sched_setaffinity(0, sizeof *job->allowed, job->allowed);
+    }
     job->work(job->context);
     return NULL;
 }
@@ -42,14 +46,39 @@ static bool start(pthread_t *thread, const pthread_attr_t *attributes, struct jo
     return started;
 }
 
+/*
+ * Linux often queues a new thread behind its parent, and moves it to an idle processor only
+ * milliseconds later. That is longer than many a batch takes, so a thread starts elsewhere.
+ */
+static bool start_elsewhere(pthread_attr_t *attributes, cpu_set_t *allowed)
+{
+    int here = sched_getcpu();
+    if (here < 0 || sched_getaffinity(0, sizeof *allowed, allowed) != 0) {
+        return false;
+    }
+
+    cpu_set_t others = *allowed;
+    CPU_CLR((size_t)here, &others);
+    return CPU_COUNT(&others) > 0 &&
+           pthread_attr_setaffinity_np(attributes, sizeof others, &others) == 0;
+}
+
 void st_run_parallel(unsigned jobs, void (*work)(void *context), void *context)
 {
-    struct job job = {work, context};
+    pthread_attr_t attributes;
+    if (jobs <= 1 || pthread_attr_init(&attributes) != 0) {
+        work(context);
+        return;
+    }
+
+    cpu_set_t allowed;
+    struct job job = {work, context, start_elsewhere(&attributes, &allowed) ? &allowed : NULL};
     pthread_t threads[ST_MAX_JOBS];
     unsigned started = 0;
-    while (started + 1 < st_min(jobs, ST_MAX_JOBS) && start(&threads[started], NULL, &job)) {
+    while (started + 1 < st_min(jobs, ST_MAX_JOBS) && start(&threads[started], &attributes, &job)) {
         started++;
     }
+    pthread_attr_destroy(&attributes);
 
     work(context);
     for (unsigned i = 0; i < started; i++) {
@@ -64,7 +93,7 @@ bool st_run_on_stack(size_t stack_size, void (*work)(void *context), void *conte
         return false;
     }
 
-    struct job job = {work, context};
+    struct job job = {work, context, NULL};
     pthread_t thread;
     bool started = pthread_attr_setstacksize(&attributes, stack_size) == 0 &&
                    start(&thread, &attributes, &job);

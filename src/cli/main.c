@@ -1,6 +1,7 @@
 #include "base/scan.h"
 #include "cli/cli.h"
 #include "cli/command.h"
+#include "cli/heap.h"
 
 #define COMMAND(name) extern const struct st_command st_command_##name;
 #include "commands.inc"
@@ -30,6 +31,7 @@ static int print_help(void)
 
 int main(int argc, char **argv)
 {
+    st_heap_prepare();
     const char *program = argc > 0 ? st_base_name(st_slice_of(argv[0])).text : "";
     for (size_t i = 0; i < ST_COUNT(commands); i++) {
         if (commands[i]->link_name && strstr(program, commands[i]->link_name)) {

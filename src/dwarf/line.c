@@ -30,7 +30,7 @@ struct program {
     const struct st_job *job;
     const struct st_code *code;
     struct st_draft *draft;
-    struct advance advances[256];
+    struct advance advances[256]; /* zero for the standard opcodes */
 };
 
 /* Every address in discarded code maps to offset 0, so its sequence spans nothing. */
@@ -154,9 +154,7 @@ ST_INLINE void run_standard(struct machine *machine, const struct program *progr
     case DW_LNS_extended:
         run_extended(machine, program, in);
         break;
-    case DW_LNS_copy:
-        emit_row(machine, program);
-        break;
+
     case DW_LNS_advance_pc:
         advance_operations(machine, header, st_read_uleb(in));
         break;
@@ -186,6 +184,12 @@ ST_INLINE void run_standard(struct machine *machine, const struct program *progr
             st_read_uleb(in);
         }
     }
+}
+
+/* At the program's end, it gives an opcode that does nothing. */
+ST_INLINE uint8_t read_opcode(struct st_cursor *in)
+{
+    return ST_LIKELY(in->at < in->end) ? *in->at++ : DW_LNS_negate_stmt;
 }
 
 static void tabulate_advances(struct program *program)
@@ -219,9 +223,22 @@ bool st_line_run(struct st_line_header *header, const struct st_job *job,
     reset_registers(&machine, &program);
 
     uint8_t opcode_base = header->opcode_base;
+    bool has_all_opcodes = opcode_base > DW_LNS_negate_stmt;
     while (in.at < in.end) {
+        /* The usual opcodes are tested in the order in which assemblers write them. */
         uint8_t opcode = st_read_u8(&in);
-        if (opcode < opcode_base) {
+        if (opcode == DW_LNS_set_column && has_all_opcodes) {
+            machine.row.column = (uint32_t)st_read_uleb(&in);
+            opcode = read_opcode(&in);
+        }
+        if (opcode == DW_LNS_negate_stmt && has_all_opcodes) {
+            opcode = read_opcode(&in);
+        }
+        if (opcode == DW_LNS_advance_line && has_all_opcodes) {
+            machine.row.line += (uint32_t)st_read_sleb(&in);
+            opcode = read_opcode(&in);
+        }
+        if ((opcode < opcode_base) & (opcode != DW_LNS_copy)) {
             run_standard(&machine, &program, &in, opcode);
         } else {
             advance_operations(&machine, header, program.advances[opcode].operations);

@@ -4,6 +4,8 @@
 
 #include "dwarf/reference.h"
 
+#define PREFETCH_DISTANCE 512 /* jumps defeat the processor's own guess */
+
 struct walk {
     const struct st_unit *unit;
     const struct st_job *job;
@@ -159,22 +161,28 @@ static void close_scope(struct walk *walk)
 
 /* Passes an entry of ST_ROLE_FIXED, or its whole subtree, without a branch on which. */
 ST_INLINE void pass_fixed(struct st_cursor *in, const uint8_t *unit_start,
-                          const struct st_abbrev *abbrev, unsigned context, size_t *depth)
+                          const struct st_abbrev *abbrev, unsigned context, bool big_endian,
+                          size_t *depth)
 {
     const uint8_t *attributes = in->at;
     if (ST_UNLIKELY(!st_skip(in, abbrev->fixed_size))) {
         return;
     }
 
+    /* A sibling that leads backwards or out of the unit is ignored. */
     size_t next = (size_t)(in->at - unit_start);
-    size_t sibling = st_load32(attributes + abbrev->sibling_at, in->big_endian);
-    size_t jumps =
-        (size_t)((abbrev->jumps_in & context) != 0) & (sibling - next <= st_cursor_left(in));
-    in->at += (sibling - next) & (0 - jumps);
+    size_t sibling = st_load32(attributes + abbrev->sibling_at, big_endian);
+    size_t jumps = (abbrev->jumps_in & context) != 0;
+    size_t distance = (sibling - next) & (0 - jumps);
+    if (ST_UNLIKELY(distance > st_cursor_left(in))) {
+        ++*depth;
+        return;
+    }
+    in->at += distance;
     *depth += abbrev->has_children & ~jumps;
 }
 
-static bool walk_entries(struct walk *walk)
+ST_INLINE bool walk_entries(struct walk *walk, bool big_endian)
 {
     const struct st_unit *unit = walk->unit;
     const struct st_abbrevs abbrevs = unit->abbrevs;
@@ -183,9 +191,11 @@ static bool walk_entries(struct walk *walk)
     struct st_open_scope top = *st_vec_last(&walk->search->open);
     const uint8_t *entry = in.at;
     struct st_die die;
+    in.big_endian = big_endian;
 
     for (size_t depth = 1; in.at < in.end;) {
         entry = in.at;
+        __builtin_prefetch(entry + PREFETCH_DISTANCE);
         uint64_t code = st_read_uleb(&in);
         if (code == 0) {
             if (depth-- == top.depth) {
@@ -202,7 +212,7 @@ static bool walk_entries(struct walk *walk)
         if (ST_UNLIKELY(!abbrev)) {
             st_cursor_fail(&in);
         } else if (ST_LIKELY(abbrev->role == ST_ROLE_FIXED)) {
-            pass_fixed(&in, unit_start, abbrev, top.context, &depth);
+            pass_fixed(&in, unit_start, abbrev, top.context, big_endian, &depth);
         } else {
             st_die_read(&die, &in, abbrev, &abbrevs, &unit->sizes);
             if (abbrev->role == ST_ROLE_VARIABLE) {
@@ -251,7 +261,10 @@ bool st_scopes_search(struct st_scope_search *search, const struct st_scope_job 
     }
     walk.draft->scopes.count = 1;
     walk.draft->ranges.count = 0;
-    return !job->unit->has_children || walk_entries(&walk);
+    if (!job->unit->has_children) {
+        return true;
+    }
+    return job->unit->bytes.big_endian ? walk_entries(&walk, true) : walk_entries(&walk, false);
 }
 
 void st_scope_search_free(struct st_scope_search *search)

@@ -4,6 +4,7 @@
 
 #define SHARE 256 /* addresses that a thread formats at a time */
 #define ADDRESSES_PER_THREAD 400
+#define PREFETCH_DISTANCE 6
 #define SHARES_AHEAD 4 /* per thread */
 
 /* A share of the output. It is written by whichever thread finds that its turn has come. */
@@ -45,6 +46,10 @@ static int format_share(const struct printing *printing, size_t share, struct st
 
     int status = st_source_answer(printer->source, addresses, count, printer->flags, results);
     for (size_t i = 0; i < count; i++) {
+        const struct symtrail_frame *ahead =
+            &results[st_min(i + PREFETCH_DISTANCE, count - 1)].frame;
+        __builtin_prefetch(ahead->function);
+        __builtin_prefetch(ahead->file);
         printer->put(out, printer->style, first + i, addresses[i], &results[i]);
     }
     return status;

@@ -212,17 +212,17 @@ const char *st_resolve_symbol_file(struct st_resolver *resolver, enum st_space s
     return publish(resolver, place, file, raw.length == 0);
 }
 
-/*
- * gcc gives no linkage name to a static function or a lambda, and "operator()" says little. The
- * symbol that starts there has the whole name.
- */
-static bool symbol_says_more(const struct st_resolver *resolver, uint32_t function,
-                             const struct st_symbol *symbol, uint32_t entry)
+/* Whether the symbol's name serves as the function's too. */
+static bool is_named_by(struct st_resolver *resolver, uint32_t function,
+                        const struct st_symbol *symbol, uint32_t entry)
 {
     const struct st_symbol_table *symbols = &resolver->module->symbols[ST_SPACE_CODE]->table;
-    return symbol->start == entry &&
-           field(&resolver->built->table.functions, function, ST_FUNCTION_IS_PLAIN) &&
-           st_has_mangled_prefix(st_symbol_name(symbols, symbol));
+    struct st_slice name = st_symbol_name(symbols, symbol);
+
+    /* gcc gives no linkage name to a static function or a lambda, and "operator()" says little. */
+    bool says_more = symbol->start == entry && st_has_mangled_prefix(name) &&
+                     field(&resolver->built->table.functions, function, ST_FUNCTION_IS_PLAIN);
+    return says_more || st_slice_equal(name, raw_function_name(resolver, function));
 }
 
 static void fill_function_site(struct st_resolver *resolver, uint32_t scope, struct st_site *site)
@@ -233,9 +233,10 @@ static void fill_function_site(struct st_resolver *resolver, uint32_t scope, str
     struct st_named_symbol found = st_resolve_symbol(resolver, ST_SPACE_CODE, entry, scope);
     const struct st_symbol *symbol = found.symbol;
 
-    if (!symbol || !symbol_says_more(resolver, function, symbol, entry)) {
+    if (!symbol || !is_named_by(resolver, function, symbol, entry)) {
         site->function = function_name(resolver, function);
     }
+    st_module_note_read(resolver->module);
     if (!site->function) {
         site->function = found.name;
     }

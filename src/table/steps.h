@@ -32,10 +32,11 @@ ST_INLINE size_t st_steps_directory_size(uint32_t limit, uint32_t shift)
 }
 
 /* How many of the `count` ascending values, ST_STEPS_AT_ONCE at most, are at most `low`. */
-ST_INLINE uint32_t st_steps_count_lows(const uint16_t *lows, uint32_t count, uint16_t low)
+ST_INLINE uint32_t st_steps_count_lows(const uint16_t *lows, uint32_t count, uint32_t low)
 {
 #ifdef __SSE2__
-    __m128i wanted = _mm_set1_epi16((short)low);
+    /* Not _mm_set1_epi16: gcc spills its 16 bits and reloads 32, which stalls every search. */
+    __m128i wanted = _mm_set1_epi32((int)(low * 0x10001));
     __m128i first = _mm_cmpgt_epi16(_mm_loadu_si128((const void *)lows), wanted);
     __m128i second = _mm_cmpgt_epi16(_mm_loadu_si128((const void *)(lows + 8)), wanted);
     unsigned greater = (unsigned)_mm_movemask_epi8(_mm_packs_epi16(first, second));
@@ -53,7 +54,7 @@ ST_INLINE uint32_t st_steps_count_lows(const uint16_t *lows, uint32_t count, uin
 ST_INLINE uint32_t st_steps_find(const struct st_steps *steps, uint32_t offset)
 {
     const uint32_t *bucket = &steps->directory[offset >> steps->shift];
-    uint16_t low = (uint16_t)(offset & ((1U << steps->shift) - 1));
+    uint32_t low = offset & ((1U << steps->shift) - 1);
     uint32_t first = bucket[0];
     uint32_t count = bucket[1] - first;
     while (ST_UNLIKELY(count > ST_STEPS_AT_ONCE)) {

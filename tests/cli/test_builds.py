@@ -39,7 +39,7 @@ def test_rust_with_lto(tmp_path):
 
 TARGETS = """
     i386-linux-gnu armv7-linux-gnueabi aarch64_be-linux-gnu powerpc64le-linux-gnu mips-linux-gnu
-    mips64el-linux-gnuabi64 s390x-linux-gnu sparcv9-linux-gnu 
+    mips64el-linux-gnuabi64 s390x-linux-gnu sparcv9-linux-gnu
 """.split()
 
 

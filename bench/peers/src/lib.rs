@@ -1,10 +1,13 @@
 //! What the two peer drivers share: reading addresses and timing warm lookups.
 
 use std::io::{self, BufWriter, Read, StdoutLock};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 /// Timed passes over the addresses; `bench/warm.c` makes as many.
 const WARM_PASSES: usize = 7;
+
+/// No further pass starts after this long.
+const WARM_TIME: Duration = Duration::from_secs(3);
 
 /// Reads one hexadecimal address a line from standard input.
 pub fn read_addresses() -> Vec<u64> {
@@ -25,7 +28,9 @@ pub fn output() -> BufWriter<StdoutLock<'static>> {
 /// Runs `pass` once to fill the caches, then prints the best pass in nanoseconds per lookup.
 pub fn report_warm(lookups: usize, mut pass: impl FnMut()) {
     pass();
+    let began = Instant::now();
     let best = (0..WARM_PASSES)
+        .take_while(|_| began.elapsed() < WARM_TIME)
         .map(|_| {
             let start = Instant::now();
             pass();

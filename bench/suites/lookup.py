@@ -1,0 +1,168 @@
+"""Addresses in the five corpus files, from a fresh process and warm, beside four peers."""
+
+from pathlib import Path
+from statistics import geometric_mean
+
+from bench import agreement, chart
+from bench.harness import (
+    BUILD,
+    CORPUS_NAMES,
+    ROOT,
+    SYMTRAIL,
+    Command,
+    Cost,
+    Disagreement,
+    addresses,
+    compare,
+    corpus,
+    figure,
+    output,
+    peer,
+    table,
+    times,
+    tool,
+)
+
+TITLE = "Lookups in a file"
+PLACE = 0
+
+COUNTS = (1, 1_000, 100_000)
+OURS, ONE_JOB = "symtrail", "--jobs 1"
+CRATES = {"gimli": "peer-gimli", "blazesym": "peer-blazesym"}
+PEERS = (*CRATES, "llvm-symbolizer", "GNU addr2line")
+LEAST_CRATE_AGREEMENT = 0.99
+
+METHOD = """\
+Five debug builds from Debian 12 (`bench/corpus.sh`): `libstdc++` (C++), `python` (C), `libc` (C and
+assembly, zlib), `ceph` (C++, zlib, 146 MiB of `.debug_info`) and `vmlinux` (C, 157 MiB). Addresses
+are drawn evenly from the bytes of their functions. Each tool reads them from a file and prints
+function, file, line and inlines, demangled, with no cache on disk. The peers are the `addr2line`
+(gimli) and `blazesym` crates, through the drivers in `bench/peers` (release builds with LTO,
+zlib-rs and buffered output), llvm-symbolizer 19 and GNU addr2line. They use one thread each."""
+
+Cells = dict[tuple[str, int], dict[str, Cost]]
+
+
+def commands(path: Path) -> dict[str, Command]:
+    return {
+        OURS: [SYMTRAIL, "symbolize", "-e", path],
+        ONE_JOB: [SYMTRAIL, "symbolize", "--jobs", "1", "-e", path],
+        **{name: [peer(driver), "cold", path] for name, driver in CRATES.items()},
+        "llvm-symbolizer": [tool("llvm-symbolizer-19"), "--no-debuginfod", "-e", path],
+        "GNU addr2line": [tool("addr2line"), "-Cfi", "-e", path],
+    }
+
+
+def line_numbers(frames: list[agreement.Frame]) -> list[str]:
+    return [frame.place.split(":")[-2] for frame in frames] or ["0"]
+
+
+def check_answers(name: str) -> list[str]:
+    """A row of the table of agreement. It raises Disagreement where we cannot explain one."""
+    run_with, given = commands(corpus(name)), addresses(name, COUNTS[-1])
+    ours = agreement.parse_ours(output([*run_with[OURS], "--no-demangle", "--format=json"], given))
+    llvm = agreement.parse_llvm(output([*run_with["llvm-symbolizer"], "--no-demangle"], given))
+    kinds, unexplained = agreement.compare_with_llvm(corpus(name), ours, llvm)
+    if unexplained:
+        raise Disagreement(f"{name}: {len(unexplained)} differ from LLVM, first {unexplained[0]}")
+
+    row = [name, f"{kinds[agreement.SAME]:,}", f"{kinds[agreement.OUTER_SYMBOL]:,}", "0"]
+    our_lines = [line_numbers(agreement.our_frames(result)) for result in ours]
+    for crate in CRATES:
+        theirs = map(line_numbers, agreement.parse_llvm(output(run_with[crate], given)))
+        share = sum(a == b for a, b in zip(our_lines, theirs, strict=True)) / len(ours)
+        if share < LEAST_CRATE_AGREEMENT:
+            raise Disagreement(f"{name}: only {share:.2%} of the lines equal {crate}'s")
+        row.append(f"{share:.2%}")
+    return row
+
+
+def lead(costs: dict[str, Cost], who: str) -> float:
+    return min(costs[name].ms for name in PEERS) / costs[who].ms
+
+
+def lead_table(cells: Cells) -> str:
+    rows = []
+    for count in COUNTS:
+        for who in (OURS, ONE_JOB):
+            leads = [lead(cells[name, count], who) for name in CORPUS_NAMES]
+            label = f"{count:,}" + (f", `{who}`" if who == ONE_JOB else "")
+            rows.append([label, *map(times, leads), f"**{times(geometric_mean(leads))}**"])
+    return table(["Addresses", *CORPUS_NAMES, "Geometric mean"], rows)
+
+
+def cost_table(cells: Cells) -> str:
+    def show(cost: Cost) -> str:
+        return f"{figure(cost.ms)} / {figure(cost.cpu_ms)} / {cost.peak_mib:,.0f}"
+
+    rows = [
+        [f"{name}, {count:,}", *map(show, costs.values())] for (name, count), costs in cells.items()
+    ]
+    return table(["File, addresses", OURS, f"`{ONE_JOB}`", *PEERS], rows)
+
+
+def memory_table(cells: Cells) -> str:
+    def share(costs: dict[str, Cost]) -> str:
+        return f"{costs[OURS].peak_mib / min(costs[name].peak_mib for name in PEERS):.0%}"
+
+    rows = [[f"{n:,}", *(share(cells[name, n]) for name in CORPUS_NAMES)] for n in COUNTS]
+    return table(["Addresses", *CORPUS_NAMES], rows)
+
+
+def warm_table(mode: str) -> str:
+    rows, leads = [], []
+    for name in CORPUS_NAMES:
+        path, given = corpus(name), addresses(name, COUNTS[-1])
+        ours = float(output([BUILD / "bench/warm", path, mode, "1"], given))
+        theirs = [float(output([peer(driver), mode, path], given)) for driver in CRATES.values()]
+        leads.append(min(theirs) / ours)
+        rows.append([name, *map(figure, [ours, *theirs]), times(leads[-1])])
+    rows.append(["Geometric mean", "", "", "", f"**{times(geometric_mean(leads))}**"])
+    return table(["File", OURS, *CRATES, "Lead"], rows)
+
+
+def draw(cells: Cells) -> None:
+    series = (OURS, *PEERS)
+    groups = {
+        name: {who: cells[name, COUNTS[-1]][who].ms for who in series} for name in CORPUS_NAMES
+    }
+    title = f"{COUNTS[-1]:,} addresses from a fresh process; each file has its own scale"
+    (ROOT / "docs/lookup.svg").write_text(chart.bars(title, series, groups))
+
+
+def run() -> str:
+    answers = table(
+        ["File", "Equal to LLVM", "Outer name only", "Other", *(f"Lines as {c}" for c in CRATES)],
+        [check_answers(name) for name in CORPUS_NAMES],
+    )
+    cells = {
+        (name, count): compare(commands(corpus(name)), addresses(name, count))
+        for name in CORPUS_NAMES
+        for count in COUNTS
+    }
+    draw(cells)
+
+    return "\n\n".join(
+        [
+            METHOD,
+            "![Time for 100,000 addresses](lookup.svg)",
+            "### Lead over the fastest peer in each cell",
+            lead_table(cells),
+            "### Peak memory, as a share of the leanest peer's",
+            memory_table(cells),
+            "### Milliseconds / CPU milliseconds / peak MiB",
+            cost_table(cells),
+            "### Warm lookups",
+            "Nanoseconds an address through each library on one thread: the best pass over 100,000 "
+            "addresses that were all seen before, visiting every frame. With demangled names, "
+            "which the crates do not keep:",
+            warm_table("warm"),
+            "With mangled names:",
+            warm_table("warm-raw"),
+            "### Agreement",
+            "Of 100,000 addresses, every frame's name, file, line and column is compared with "
+            'llvm-symbolizer\'s. "Outer name only" is [a choice](symbolize.md#names): LLVM puts the '
+            "symbol in the outermost frame, and we put the function there and the symbol beside it.",
+            answers,
+        ]
+    )
