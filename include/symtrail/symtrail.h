@@ -71,6 +71,11 @@ enum symtrail_reason {
     SYMTRAIL_NO_SUPPLEMENT = 11,    /* names may be missing: the dwz file was not found */
     SYMTRAIL_FILE_CHANGED = 12,     /* the file was written to while in use; open it again */
     SYMTRAIL_OUT_OF_MEMORY = 13,
+    SYMTRAIL_UNMAPPED = 14,          /* nothing is mapped at this address */
+    SYMTRAIL_ANONYMOUS = 15,         /* memory with no file: a heap, a stack or unnamed JIT code */
+    SYMTRAIL_MODULE_NOT_FOUND = 16,  /* the file that is mapped there was not found */
+    SYMTRAIL_MODULE_MISMATCHED = 17, /* only another build of that file was found */
+    SYMTRAIL_MODULE_UNREADABLE = 18, /* that file is damaged, no program, or not ours to read */
 };
 
 /* One function in an inline chain. A string is NULL and a number is 0 when it is unknown. */

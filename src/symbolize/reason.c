@@ -22,6 +22,12 @@ static const struct words {
     [SYMTRAIL_NO_SUPPLEMENT] = {"no_supplement", "the supplementary debug file was not found"},
     [SYMTRAIL_FILE_CHANGED] = {"file_changed", "the file changed while in use"},
     [SYMTRAIL_OUT_OF_MEMORY] = {"out_of_memory", "out of memory"},
+    [SYMTRAIL_UNMAPPED] = {"unmapped", "nothing is mapped at this address"},
+    [SYMTRAIL_ANONYMOUS] = {"anonymous", "no file is mapped at this address"},
+    [SYMTRAIL_MODULE_NOT_FOUND] = {"module_not_found", "the file was not found"},
+    [SYMTRAIL_MODULE_MISMATCHED] = {"module_mismatched",
+                                    "only another build of the file was found"},
+    [SYMTRAIL_MODULE_UNREADABLE] = {"module_unreadable", "the file cannot be read as a program"},
 };
 
 const char *st_reason_key(uint32_t reason)

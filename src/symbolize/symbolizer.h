@@ -4,10 +4,11 @@
 #include <pthread.h>
 #include <symtrail/symtrail.h>
 
-#include "symbolize/settings.h"
+#include "symbolize/cache.h"
 
 struct symtrail {
     struct st_settings settings; /* a command may change these before it opens a source */
+    struct st_cache cache;
 
     /* The user's callback, which settings.warner calls one thread at a time. */
     struct st_warner user_warner;

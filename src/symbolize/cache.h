@@ -1,0 +1,66 @@
+/*
+ * The files that a symbolizer's sources share, so that each is read once.
+ *
+ * An entry holds a file open, and makes its module on first use. Two files are the same if their
+ * path, inode, size and time of change are; files in memory, if their path and bytes are.
+ * Any thread may call these, except as st_cache_trim says.
+ */
+#pragma once
+
+#include "symbolize/module.h"
+
+/* How many entries that nobody holds are kept for the next user. Each has open descriptors. */
+#define ST_MAX_IDLE_FILES 64
+
+struct st_cache {
+    const struct st_settings *settings;
+    pthread_mutex_t lock; /* guards the lists, and the entries' `holders` */
+    ST_VEC(struct st_cached *) entries;
+    size_t idle_count;
+    uint64_t releases;
+    uint64_t period; /* how many trims there have been */
+};
+
+struct st_cached {
+    struct st_file *file;
+
+    /* The rest is private. */
+    _Atomic(struct st_module *) module;
+    _Atomic uint64_t used_in; /* the last period in which the module was asked for */
+    struct st_cache *cache;
+    uint64_t key;
+    size_t holders;
+    uint64_t released_at;
+    size_t memory;        /* as the last trim measured it */
+    pthread_mutex_t lock; /* for making the module */
+};
+
+void st_cache_init(struct st_cache *cache, const struct st_settings *settings);
+void st_cache_free(struct st_cache *cache);
+
+/* Holds the entry for a file. It takes the file over, also on failure, and may close it at once. */
+struct st_cached *st_cache_adopt(struct st_cache *cache, struct st_file *file,
+                                 struct st_error *err);
+
+/* Holds the entry for the file at a path, and makes its module. */
+struct st_cached *st_cache_open(struct st_cache *cache, const char *path, struct st_error *err);
+
+/* Gives up a hold. With `keep`, the last holder leaves the entry for a later one. NULL is fine. */
+void st_cache_release(struct st_cached *entry, bool keep);
+
+struct st_module *st_cached_load(struct st_cached *entry, struct st_error *err);
+
+/* The entry's module. It lasts while the entry is held, but not past a trim. NULL on failure. */
+ST_INLINE struct st_module *st_cached_module(struct st_cached *entry, struct st_error *err)
+{
+    struct st_module *module = atomic_load_explicit(&entry->module, memory_order_acquire);
+    uint64_t used_in = atomic_load_explicit(&entry->used_in, memory_order_relaxed);
+    return ST_LIKELY(module && used_in == entry->cache->period) ? module
+                                                                : st_cached_load(entry, err);
+}
+
+/*
+ * Closes modules, least recently used first, until the rest take at most `limit` bytes, and
+ * returns what they take. No other thread may be using the cache or its modules.
+ */
+size_t st_cache_trim(struct st_cache *cache, size_t limit);

@@ -1,0 +1,75 @@
+/* An image: a file as one address space knows it. It is found and opened on first use. */
+#pragma once
+
+#include "symbolize/cache.h"
+#include "target/maps.h"
+
+/* How an address space gets at its files. */
+struct st_image_host {
+    /*
+     * Opens the file behind a mapping, whose path is a C string. Several threads may call it, for
+     * different files. Fail with ENOENT if it is nowhere, and ESTALE if only another build is.
+     */
+    struct st_file *(*open)(void *context, const struct st_mapping *mapping, struct st_error *err);
+    void *context;
+    bool warns; /* of each file that cannot be used, once */
+};
+
+/* What the images of one address space share. */
+struct st_image_home {
+    struct st_image_host host;
+    struct st_cache *cache;
+    struct st_arena arena;
+};
+
+struct st_image_segment {
+    uint64_t file_offset; /* as mappings count it: in an APK, from the start of the archive */
+    uint64_t file_size;
+    uint64_t memory_size;
+    uint64_t elf_addr;
+};
+
+struct st_image {
+    _Atomic bool is_settled; /* opening was tried; what follows `mapping` is then fixed */
+    struct st_image_home *home;
+    struct st_mapping mapping; /* its first one; the path is a text of base/text.h */
+
+    struct st_cached *cached;          /* NULL if it could not be opened */
+    struct st_image_segment *segments; /* code first; none if the file has only debug data */
+    size_t segment_count;
+    uint64_t lowest_elf_addr;
+    const char *build_id_text; /* or NULL */
+    enum symtrail_reason reason;
+    const char *problem; /* with a reason: the error's message */
+    pthread_mutex_t lock;
+};
+
+/* In the home's arena. NULL when memory is out. */
+struct st_image *st_image_new(struct st_image_home *home, const struct st_mapping *mapping);
+void st_image_close(struct st_image *image);
+
+/* Opens the file and reads its headers, but no debug data. False when memory is out. */
+bool st_image_settle(struct st_image *image);
+
+/* The reason of results for an error in finding or opening a module. */
+enum symtrail_reason st_reason_of_error(const struct st_error *err);
+
+/* The ELF address of an offset in the file, or past its end in .bss. */
+ST_INLINE bool st_image_addr_of_offset(const struct st_image *image, uint64_t file_offset,
+                                       uint64_t *elf_addr)
+{
+    const struct st_image_segment *end = image->segments + image->segment_count;
+    for (const struct st_image_segment *segment = image->segments; segment < end; segment++) {
+        if (ST_LIKELY(file_offset - segment->file_offset < segment->file_size)) {
+            *elf_addr = file_offset - segment->file_offset + segment->elf_addr;
+            return true;
+        }
+    }
+    for (const struct st_image_segment *segment = end; segment-- > image->segments;) {
+        if (file_offset - segment->file_offset < segment->memory_size) {
+            *elf_addr = file_offset - segment->file_offset + segment->elf_addr;
+            return true;
+        }
+    }
+    return false;
+}
