@@ -76,6 +76,17 @@ bool st_cli_number(const char *command, const char *flag, const char *text, uint
     return true;
 }
 
+bool st_cli_add_folders(const char *command, struct st_folder_flags *flags, const char *value)
+{
+    if (flags->count == ST_MOST_FOLDER_FLAGS) {
+        st_cli_usage(command, "a flag is given over %d times; join its folders with commas",
+                     ST_MOST_FOLDER_FLAGS);
+        return false;
+    }
+    flags->values[flags->count++] = value;
+    return true;
+}
+
 static int reject_flag(const struct st_command_line *line, bool lacks_value)
 {
     const char *word = line->argv[optind - 1];
@@ -107,6 +118,19 @@ int st_cli_next_flag(struct st_command_line *line)
             break;
         case ST_FLAG_NO_DEMANGLE:
             common->no_demangle = true;
+            break;
+        case ST_FLAG_SYSROOT:
+            common->sysroot = optarg;
+            break;
+        case ST_FLAG_DEBUG_DIR:
+        case ST_FLAG_SYMBOL_PATH:
+            if (!st_cli_add_folders(line->command,
+                                    flag == ST_FLAG_DEBUG_DIR ? &common->debug_dirs
+                                                              : &common->symbol_paths,
+                                    optarg)) {
+                line->exit_code = ST_EXIT_USAGE;
+                return ST_FLAGS_EXIT;
+            }
             break;
         case ST_FLAG_JOBS:
             if (!st_cli_number(line->command, "--jobs", optarg, 1, UINT32_MAX, &number)) {
@@ -159,16 +183,57 @@ static void say_warning(void *context, const char *message)
     st_cli_say("warning: %s", message);
 }
 
+static void warn_if_missing(const char *flag, const char *folder)
+{
+    struct st_error err;
+    if (folder && *folder && access(folder, F_OK) != 0) {
+        st_fail_errno(&err, "%s %s", flag, folder);
+        say_warning(NULL, err.message);
+    }
+}
+
+/* Makes a list that ends in NULL. A value that names a folder as it stands is not split. */
+static bool split_folders(const char *flag, const struct st_folder_flags *flags, st_paths *out)
+{
+    for (size_t i = 0; i < flags->count; i++) {
+        const char *rest = flags->values[i];
+        const char *separators = access(rest, F_OK) == 0 ? "" : ",:";
+        while (*(rest += strspn(rest, separators))) {
+            char *folder = strndup(rest, strcspn(rest, separators));
+            if (!folder || !st_vec_push(out, folder)) {
+                free(folder);
+                return false;
+            }
+            warn_if_missing(flag, folder);
+            rest += strlen(folder);
+        }
+    }
+    return st_vec_push(out, NULL);
+}
+
 struct symtrail *st_cli_symbolizer(const struct st_common_flags *flags)
 {
-    struct symtrail_options options = {
-        .size = sizeof options,
-        .flags = SYMTRAIL_MAP_FILES | (flags->no_demangle ? SYMTRAIL_NO_DEMANGLE : 0),
-        .jobs = flags->jobs,
-        .warn = say_warning,
-    };
-    struct symtrail_error error;
-    struct symtrail *symbolizer = symtrail_new(&options, &error);
+    struct symtrail *symbolizer = NULL;
+    struct symtrail_error error = {ENOMEM, "out of memory"};
+    st_paths debug_dirs = {0};
+    st_paths symbol_paths = {0};
+    warn_if_missing("--sysroot", flags->sysroot);
+    if (split_folders("--debug-dir", &flags->debug_dirs, &debug_dirs) &&
+        split_folders("--symbol-path", &flags->symbol_paths, &symbol_paths)) {
+        struct symtrail_options options = {
+            .size = sizeof options,
+            .flags = SYMTRAIL_MAP_FILES | (flags->no_demangle ? SYMTRAIL_NO_DEMANGLE : 0),
+            .jobs = flags->jobs,
+            .warn = say_warning,
+            .debug_dirs = (const char *const *)debug_dirs.items,
+            .symbol_paths = (const char *const *)symbol_paths.items,
+            .sysroot = flags->sysroot,
+        };
+        symbolizer = symtrail_new(&options, &error);
+    }
+
+    st_paths_free(&debug_dirs);
+    st_paths_free(&symbol_paths);
     if (!symbolizer) {
         st_cli_say("%s", error.message);
     }

@@ -24,12 +24,23 @@ int st_cli_usage(const char *command, const char *format, ...) ST_PRINTF(2);
 /* Prints text to standard output, and returns an exit code. */
 int st_cli_print(const char *text);
 
+#define ST_MOST_FOLDER_FLAGS 64
+
+/* The values of a flag that may be repeated. Each is a folder, or a list with commas or colons. */
+struct st_folder_flags {
+    const char *values[ST_MOST_FOLDER_FLAGS];
+    size_t count;
+};
+
 /* The flags that mean the same in every command. A zeroed struct holds the defaults. */
 struct st_common_flags {
     const char *format;
     const char *output;
     unsigned jobs;
     bool no_demangle;
+    struct st_folder_flags debug_dirs;
+    struct st_folder_flags symbol_paths;
+    const char *sysroot;
 };
 
 /* getopt values of the common flags; a command numbers its own from ST_FLAG_FIRST_FREE. */
@@ -37,20 +48,35 @@ enum {
     ST_FLAG_FORMAT = 256,
     ST_FLAG_JOBS,
     ST_FLAG_NO_DEMANGLE,
+    ST_FLAG_DEBUG_DIR,
+    ST_FLAG_SYMBOL_PATH,
+    ST_FLAG_SYSROOT,
     ST_FLAG_FIRST_FREE,
 };
 
 /* For a command's option string and table. */
 #define ST_COMMON_SHORT_FLAGS "ho:"
+#define ST_PLACE_LONG_FLAGS                                                                        \
+    {"debug-dir", required_argument, NULL, ST_FLAG_DEBUG_DIR},                                     \
+        {"symbol-path", required_argument, NULL, ST_FLAG_SYMBOL_PATH},                             \
+    {                                                                                              \
+        "sysroot", required_argument, NULL, ST_FLAG_SYSROOT                                        \
+    }
 #define ST_COMMON_LONG_FLAGS                                                                       \
     {"help", no_argument, NULL, 'h'}, {"output", required_argument, NULL, 'o'},                    \
         {"format", required_argument, NULL, ST_FLAG_FORMAT},                                       \
-        {"jobs", required_argument, NULL, ST_FLAG_JOBS},                                           \
+        {"jobs", required_argument, NULL, ST_FLAG_JOBS}, ST_PLACE_LONG_FLAGS,                      \
     {                                                                                              \
         "no-demangle", no_argument, NULL, ST_FLAG_NO_DEMANGLE                                      \
     }
 
+#define ST_PLACE_HELP                                                                              \
+    "      --debug-dir DIR look for debug files in DIR, laid out like /usr/lib/debug\n"            \
+    "      --symbol-path DIRS\n"                                                                   \
+    "                      look for programs and debug files anywhere under DIRS (a,b or a:b)\n"   \
+    "      --sysroot DIR   DIR is a copy of the root folder of the machine that ran the code\n"
 #define ST_COMMON_HELP                                                                             \
+    ST_PLACE_HELP                                                                                  \
     "  -o, --output FILE   write to FILE, which appears only when it is whole\n"                   \
     "      --jobs N        use at most N threads (default: one per processor)\n"                   \
     "      --no-demangle   leave C++ and Rust names mangled\n"                                     \
@@ -81,6 +107,9 @@ int st_cli_choose_format(const struct st_command_line *line, const char *const *
 
 /* Whether -o leaves the file at `input` alone. False after a message. */
 bool st_cli_output_spares(const struct st_command_line *line, const char *input);
+
+/* Adds a value, which must outlive the flags. False after a message. */
+bool st_cli_add_folders(const char *command, struct st_folder_flags *flags, const char *value);
 
 /* Parses a decimal flag value. False after a message. */
 bool st_cli_number(const char *command, const char *flag, const char *text, uint64_t lowest,

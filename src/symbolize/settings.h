@@ -6,17 +6,46 @@
 
 typedef ST_VEC(char *) st_paths;
 
+/* Frees the list and each path in it. */
+void st_paths_free(st_paths *paths);
+
+/* The kinds of file that are searched for. */
+enum st_sought {
+    ST_SOUGHT_PROGRAM,
+    ST_SOUGHT_DEBUG_FILE,
+    ST_SOUGHT_SUPPLEMENT,
+    ST_SOUGHT_PACKAGE,
+    ST_SOUGHT_SPLIT_FILE,
+    ST_SOUGHT_KINDS,
+};
+
+enum st_verdict {
+    ST_ABSENT,
+    ST_REFUSED,
+    ST_PASSABLE, /* it will do, unless a better one turns up */
+    ST_FOUND,
+};
+
+/* Hears of each place that a search tries, on any thread. `why` explains a refusal, or is NULL. */
+struct st_search_observer {
+    void (*tried)(void *context, enum st_sought sought, const char *place, enum st_verdict verdict,
+                  const char *why);
+    void *context;
+};
+
 struct st_settings {
     unsigned jobs;
     bool map_files;
     bool short_names; /* a function's name in the source, even where it has a linkage name */
     struct st_demangling demangling;
     struct st_warner warner;
+    struct st_search_observer observer; /* optional */
 
     /* Owned. See symtrail_options. */
     st_paths debug_dirs;
     st_paths symbol_paths;
     char *sysroot;
+    struct st_catalog *catalog; /* of the symbol paths; NULL if there are none */
 };
 
 /* Copies the places to look for debug data. False when memory is out. */

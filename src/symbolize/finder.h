@@ -1,0 +1,44 @@
+/*
+ * Finding a program or a library that a log, a core or a normalized stream speaks of.
+ *
+ * With a build id, these are tried, and only a file that has the id is taken: the path under the
+ * sysroot and as it stands, the symbol paths, the build-id trees, and debuginfod. A separate debug
+ * file is taken if there is no program.
+ *
+ * Without one, nothing can be checked, so what the user has pointed at goes first: the sysroot,
+ * the symbol paths by name, and then, unless there is a sysroot, the path as it stands.
+ */
+#pragma once
+
+#include "elf/elf.h"
+#include "symbolize/settings.h"
+
+/* The path or the build id must be there. */
+struct st_wanted_file {
+    const char *path; /* as recorded, or just a base name; or NULL */
+    struct st_build_id id;
+
+    /* Optional: the caller's own check of each candidate. It fills `why`, naming the file. */
+    bool (*fits)(void *context, const struct st_file *file, struct st_error *why);
+    void *context;
+};
+
+enum st_find_status {
+    ST_FILE_FOUND,
+    ST_FILE_NOT_FOUND,
+    ST_FILE_MISMATCHED, /* there is a file of that name, but of another build */
+    ST_FILE_AMBIGUOUS,  /* several different files have the name, and there is no build id */
+    ST_FILE_FAILED,     /* a file is there but is unreadable or not ELF; or memory is out */
+};
+
+struct st_found_file {
+    struct st_file *file; /* the caller's, for st_module_open */
+
+    /* It has no code or unwind tables, and its segments do not tell the program's file offsets. */
+    bool is_debug_only;
+};
+
+/* Any thread may call it. Unless the file is found, err says why, and nothing is warned of. */
+enum st_find_status st_find_file(const struct st_settings *settings,
+                                 const struct st_wanted_file *wanted, struct st_found_file *found,
+                                 struct st_error *err);

@@ -1,0 +1,15 @@
+/* What a search needs to know of a file, from its headers alone. */
+#pragma once
+
+#include "elf/elf.h"
+
+struct st_identity {
+    struct st_build_id id; /* of a supplement without a build id, its checksum */
+    bool has_dwarf;
+    bool has_symbols;   /* a full table, and not just the exports */
+    bool has_content;   /* the code itself, which a separate debug file lacks */
+    bool is_supplement; /* by its own .debug_sup */
+};
+
+/* It fails, naming the file, unless that is a sound ELF file other than a core. */
+bool st_identify(const struct st_file *file, struct st_identity *identity, struct st_error *err);
