@@ -33,7 +33,7 @@ set_target_properties(symtrail_shared PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${exports})
 
 # Layers 5 and 6: what the commands are made of.
-symtrail_sources(tool_sources unwind report crash)
+symtrail_sources(tool_sources unwind report crash profile)
 add_library(symtrail_tools STATIC ${tool_sources})
 target_link_libraries(symtrail_tools PUBLIC symtrail_flags symtrail_static)
 

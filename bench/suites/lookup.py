@@ -161,8 +161,9 @@ def run() -> str:
             warm_table("warm-raw"),
             "### Agreement",
             "Of 100,000 addresses, every frame's name, file, line and column is compared with "
-            'llvm-symbolizer\'s. "Outer name only" is [a choice](symbolize.md#names): LLVM puts the '
-            "symbol in the outermost frame, and we put the function there and the symbol beside it.",
+            "llvm-symbolizer's. *Outer name only* is [a choice](symbolize.md#names): LLVM puts "
+            "the symbol in the outermost frame, and we put the function there and the symbol "
+            "beside it.",
             answers,
         ]
     )
