@@ -11,6 +11,7 @@
 #define LANE_RUN (16 * ST_KIB)
 #define LARGEST_IN_LANE (LANE_RUN / 8)
 #define ALIGNMENT 8
+#define PAGES_ASKED_AT_ONCE 4096
 
 struct st_arena_block {
     struct st_arena_block *older;
@@ -148,4 +149,28 @@ void *st_arena_copy(struct st_arena *arena, const void *bytes, size_t size)
         memcpy(copy, bytes, size);
     }
     return copy;
+}
+
+static size_t resident_size(const struct st_arena_block *block)
+{
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    unsigned char states[PAGES_ASKED_AT_ONCE];
+    size_t total = 0;
+    for (size_t at = 0; at < block->size; at += sizeof states * page) {
+        size_t size = st_min(block->size - at, sizeof states * page);
+        bool is_known = mincore(block->bytes + at, size, states) == 0;
+        for (size_t i = 0; i * page < size; i++) {
+            total += !is_known || (states[i] & 1) ? page : 0;
+        }
+    }
+    return total;
+}
+
+size_t st_arena_resident(const struct st_arena *arena)
+{
+    size_t total = 0;
+    for (const struct st_arena_block *block = arena->blocks; block; block = block->older) {
+        total += resident_size(block);
+    }
+    return total;
 }

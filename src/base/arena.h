@@ -41,4 +41,7 @@ void *st_arena_reserve(struct st_arena *arena, size_t size);
 
 void *st_arena_copy(struct st_arena *arena, const void *bytes, size_t size);
 
+/* How many of its bytes are in memory. No other thread may allocate meanwhile. */
+size_t st_arena_resident(const struct st_arena *arena);
+
 #define st_arena_new(arena, type, count) ((type *)st_arena_alloc(arena, sizeof(type) * (count)))

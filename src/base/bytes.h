@@ -30,7 +30,7 @@ ST_INLINE uint64_t st_load64(const void *from, bool big_endian)
 /* Loads an integer of 1 to 8 bytes. Eight bytes must be readable: see ST_SLACK. */
 ST_INLINE uint64_t st_load_sized(const void *from, unsigned size, bool big_endian)
 {
-    unsigned unused_bits = 64 - 8 * size;
+    unsigned unused_bits = (64 - 8 * size) % 64;
     if (ST_UNLIKELY(big_endian)) {
         return st_load64(from, true) >> unused_bits;
     }

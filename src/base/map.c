@@ -7,7 +7,7 @@
 bool st_map_reset(struct st_map *map, size_t expected)
 {
     size_t size = (size_t)1 << st_bit_width(st_max(2 * expected, FEWEST_ENTRIES) - 1);
-    if (size > map->allocated) {
+    if (!map->entries || size > map->allocated) {
         struct st_map_entry *entries = calloc(size, sizeof *entries);
         if (!entries) {
             return false;

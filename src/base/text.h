@@ -33,5 +33,5 @@ ST_INLINE struct st_text_header st_text_header(const char *text)
 
 ST_INLINE struct st_slice st_text_slice(const char *text)
 {
-    return (struct st_slice){text, text ? st_text_header(text).length : 0};
+    return (struct st_slice){text, text ? (size_t)st_text_header(text).length : 0};
 }

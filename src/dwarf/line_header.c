@@ -158,6 +158,7 @@ bool st_line_header_read(struct st_line_header *header, const struct st_unit *un
     header->program = st_cursor_over(unit->bytes.at, 0, false);
     header->directories.count = header->files.count = 0;
     header->unknown_file = 0;
+    header->size = 0;
     if (!unit->line_offset.form) {
         return true;
     }
@@ -182,6 +183,7 @@ bool st_line_header_read(struct st_line_header *header, const struct st_unit *un
     if (in.failed || !st_fits(start, length, section->size)) {
         return st_blob_fail(section, "line table", offset, err);
     }
+    header->size = length;
     return st_window_view(&header->window, section, start, length, 0, &in, err) &&
            (read_fields(header, in, offset_size, err) ||
             st_fail_in(err, "%s+0x%" PRIx64, section->name, offset));

@@ -14,6 +14,7 @@ struct st_line_header {
     const struct st_unit *unit;
     struct st_draft *draft;
     uint64_t offset;
+    uint64_t size;
     uint16_t version; /* its own, which may differ from its unit's */
     uint8_t instruction_size;
     uint8_t ops_per_instruction;

@@ -11,6 +11,7 @@ struct resolver {
     struct st_draft *draft;
     bool short_names;
     struct st_error *err;
+    struct st_die die;
 };
 
 /* The first of each attribute along a chain of references. */
@@ -74,21 +75,21 @@ static bool follow_chain(struct resolver *resolver, st_die_ref ref, struct found
 
         struct st_cursor in = st_unit_cursor(unit, ref - st_die_in_unit(unit, 0));
         const struct st_abbrev *abbrev = st_abbrevs_find(&unit->abbrevs, st_read_uleb(&in));
-        struct st_die die;
+        struct st_die *die = &resolver->die;
         if (!abbrev) {
             return true;
         }
-        st_die_read(&die, &in, abbrev, &unit->abbrevs, &unit->sizes);
+        st_die_read(die, &in, abbrev, &unit->abbrevs, &unit->sizes);
         if (in.failed) {
             return true;
         }
 
-        take_attributes(resolver, unit, &die, found);
+        take_attributes(resolver, unit, die, found);
         bool is_complete = found->linkage_name && found->line && found->has_file;
         if (is_complete || !(abbrev->slots & ST_HAS(ST_SLOT_ORIGIN))) {
             return true;
         }
-        ref = st_die_referenced(unit, &die.values[ST_SLOT_ORIGIN]);
+        ref = st_die_referenced(unit, &die->values[ST_SLOT_ORIGIN]);
     }
     return true;
 }

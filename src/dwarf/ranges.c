@@ -25,6 +25,7 @@ static bool read_pairs(struct list list, struct st_error *err)
     struct st_cursor in = st_blob_cursor(list.section, list.offset, LONGEST_ENTRY);
     for (;;) {
         st_blob_refill(list.section, &in, LONGEST_ENTRY);
+        list.out->entries_read++;
         uint64_t start = st_read_sized(&in, size);
         uint64_t end = st_read_sized(&in, size);
         if (in.failed || (start | end) == 0) {
@@ -81,6 +82,7 @@ static bool read_entries(struct list list, const struct st_layout *code, struct 
     struct st_cursor in = st_blob_cursor(list.section, list.offset, LONGEST_ENTRY);
     for (;;) {
         st_blob_refill(list.section, &in, LONGEST_ENTRY);
+        list.out->entries_read++;
         uint8_t kind = st_read_u8(&in);
         struct st_address_range range = {0};
         if (kind == DW_RLE_offset_pair) {
@@ -155,4 +157,15 @@ bool st_ranges_read(const struct st_unit *unit, struct st_pc_attributes attribut
         end = start + attributes.high_pc->number; /* since DWARF 4, it may be a length */
     }
     return add(out, start, end) || st_fail_memory(err);
+}
+
+uint64_t st_ranges_size(const struct st_unit *unit)
+{
+    struct st_blob *const *sections = unit->dwarf->sections;
+    uint64_t size = sections[ST_DEBUG_RANGES]->size + sections[ST_DEBUG_RNGLISTS]->size;
+    if (unit->skeleton) {
+        sections = unit->skeleton->dwarf->sections;
+        size += sections[ST_DEBUG_RANGES]->size + sections[ST_DEBUG_RNGLISTS]->size;
+    }
+    return size;
 }

@@ -9,7 +9,22 @@ struct st_address_range {
     uint64_t end;
 };
 
-typedef ST_VEC(struct st_address_range) st_address_ranges;
+/* A vector of base/vec.h, which also counts the work that went into it. */
+typedef struct {
+    struct st_address_range *items;
+    size_t count;
+    size_t capacity;
+    uint64_t entries_read; /* only its owner resets this */
+} st_address_ranges;
+
+/*
+ * Entries may share a list, so a small file could ask for endless work. A reader gives up after
+ * this many times the work that reading each of its bytes once would take.
+ */
+#define ST_MAX_REREADING 16
+
+/* The size of the sections that the unit's range lists may be in. */
+uint64_t st_ranges_size(const struct st_unit *unit);
 
 /* An entry's attributes. A form of 0 means that one is absent. */
 struct st_pc_attributes {

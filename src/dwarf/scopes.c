@@ -14,6 +14,7 @@ struct walk {
     struct st_draft *draft;
     struct st_scope_search *search;
     struct st_span span;
+    uint64_t most_range_entries;
     struct st_error *err;
 };
 
@@ -32,6 +33,10 @@ static bool read_ranges(struct walk *walk, const struct st_die *die)
         slots & ST_HAS(ST_SLOT_HIGH_PC) ? &die->values[ST_SLOT_HIGH_PC] : &absent,
         slots & ST_HAS(ST_SLOT_RANGES) ? &die->values[ST_SLOT_RANGES] : &absent,
     };
+    if (ST_UNLIKELY(walk->search->ranges.entries_read > walk->most_range_entries)) {
+        return st_fail(walk->err, "%s+0x%" PRIx64 ": its entries reuse range lists without end",
+                       walk->unit->dwarf->sections[ST_DEBUG_INFO]->name, walk->unit->offset);
+    }
     return st_ranges_read(walk->unit, attributes, &walk->code->layout, &walk->search->ranges,
                           walk->err);
 }
@@ -190,7 +195,7 @@ ST_INLINE bool walk_entries(struct walk *walk, bool big_endian)
     struct st_cursor in = st_unit_cursor(unit, unit->children_at);
     struct st_open_scope top = *st_vec_last(&walk->search->open);
     const uint8_t *entry = in.at;
-    struct st_die die;
+    struct st_die die = {0};
     in.big_endian = big_endian;
 
     for (size_t depth = 1; in.at < in.end;) {
@@ -248,6 +253,7 @@ bool st_scopes_search(struct st_scope_search *search, const struct st_scope_job 
         .draft = job->job->draft,
         .search = search,
         .span = st_layout_span(&job->job->layout, 0),
+        .most_range_entries = ST_MAX_REREADING * job->unit->size + st_ranges_size(job->unit),
         .err = err,
     };
     struct st_open_scope root = {.depth = 1, .context = ST_IN_THOROUGH};
@@ -256,6 +262,7 @@ bool st_scopes_search(struct st_scope_search *search, const struct st_scope_job 
     }
 
     search->open.count = 0;
+    search->ranges.entries_read = 0;
     if (walk.draft->out_of_memory || !st_vec_push(&search->open, root)) {
         return st_fail_memory(err);
     }

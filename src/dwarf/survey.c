@@ -11,6 +11,7 @@ struct survey {
     struct st_dwarf_scratch scratch;
     struct st_draft draft;
     struct st_listing *out;
+    uint64_t work; /* abbreviations and bytes of line programs that were read */
 };
 
 /* Reads as little of the unit and of its abbreviations as the root entry needs. */
@@ -40,8 +41,10 @@ static bool claim_by_lines(struct survey *survey, const struct st_unit *unit, st
     struct st_draft *draft = &survey->draft;
     struct st_job job = {.layout = code->layout, .zero_end = code->zero_size, .draft = draft};
     st_draft_begin(draft, code->layout.size);
-    if (!st_line_header_read(&survey->scratch.lines, unit, draft, err) ||
-        !st_line_run(&survey->scratch.lines, &job, code, err)) {
+    struct st_line_header *lines = &survey->scratch.lines;
+    bool ok = st_line_header_read(lines, unit, draft, err) && st_line_run(lines, &job, code, err);
+    survey->work += lines->size;
+    if (!ok) {
         return false;
     }
 
@@ -82,6 +85,26 @@ static bool survey_unit(struct survey *survey, uint64_t offset, struct st_error 
     return true;
 }
 
+static bool has_read_too_much(struct survey *survey)
+{
+    const struct st_dwarf *dwarf = survey->reader->dwarf;
+    uint64_t size = 0;
+    for (size_t i = 0; i < ST_DWARF_SECTIONS; i++) {
+        size += dwarf->sections[i]->size;
+    }
+
+    survey->work += survey->scratch.abbrevs.entries.count;
+    survey->scratch.abbrevs.entries.count = 0;
+    survey->scratch.compiled_for.dwarf = NULL;
+    if (survey->work + survey->scratch.scopes.ranges.entries_read <= ST_MAX_REREADING * size) {
+        return false;
+    }
+    st_warn(survey->reader->base.warner,
+            "%s: its units reuse tables without end; the rest are skipped", dwarf->path);
+    survey->out->has_lost_units = true;
+    return true;
+}
+
 static bool is_listed(const struct st_dwarf *dwarf, uint64_t offset)
 {
     size_t count = st_count_at_most(dwarf->listed.items, dwarf->listed.count, offset);
@@ -96,7 +119,7 @@ static bool survey_units(struct survey *survey)
     pthread_mutex_unlock(&dwarf->directory_lock);
 
     /* The directory is complete now, and no longer changes. */
-    for (size_t i = 0; ok && i < dwarf->starts.count; i++) {
+    for (size_t i = 0; ok && i < dwarf->starts.count && !has_read_too_much(survey); i++) {
         uint64_t offset = dwarf->starts.items[i];
         struct st_error err;
         ok = st_vec_push(&survey->out->keys, offset);

@@ -7,6 +7,7 @@ from support.tools import frames, run, symbolize, symtrail
 
 # Abbreviations: code, tag, children, then (attribute, form) pairs. The codes have gaps on purpose.
 UNIT, FUNCTION, INLINED, STRUCT, INDIRECT, NAMED_BY, BARE_UNIT = 1, 2, 300, 7, 70000, 9, 10
+RANGED, RANGED_UNIT = 11, 12
 ABBREVIATIONS = {
     UNIT: "0x11,1, 0x13,0x0b, 0x10,0x17, 0x11,0x01, 0x12,0x06",
     FUNCTION: "0x2e,1, 0x03,0x08, 0x11,0x01, 0x12,0x06",
@@ -15,6 +16,8 @@ ABBREVIATIONS = {
     INDIRECT: "0x2e,0, 0x03,0x16, 0x11,0x16, 0x12,0x16",
     NAMED_BY: "0x2e,0, 0x31,0x13, 0x11,0x01, 0x12,0x06",
     BARE_UNIT: "0x11,1, 0x10,0x17",
+    RANGED: "0x2e,0, 0x55,0x17",
+    RANGED_UNIT: "0x11,0, 0x55,0x17",
 }
 CXX_UNIT = f".uleb128 {UNIT}; .byte 4; .long 0; .quad code; .long 4"
 
@@ -103,3 +106,23 @@ def test_nesting_past_the_limit_is_refused(tmp_path):
     assert "nest more than 4096 deep" in done.stderr
     assert done.stdout.startswith(f"{code[0]:#x}: code+0x0 ")
     assert done.stdout.endswith(" (its debug data is damaged)\n")
+
+
+LONG_RANGE_LIST = (
+    ".pushsection .debug_ranges; .rept 20000; .quad 5,5; .endr; .quad 0,0; .popsection"
+)
+
+
+def test_entries_that_reuse_one_long_list_are_refused(tmp_path):
+    entries = f"{LONG_RANGE_LIST}\n.rept 20000; .byte {RANGED}; .long 0; .endr"
+    path, code = assemble(tmp_path, entries)
+    assert "reuse range lists" in symtrail("symbolize", "-e", path, hex(code[0])).stderr
+
+
+def test_units_that_reuse_one_long_list_are_refused(tmp_path):
+    units = f".rept 20000; .long 12; .short 4; .long 0; .byte 8, {RANGED_UNIT}; .long 0; .endr"
+    entries = f"{LONG_RANGE_LIST}\n.pushsection .debug_info, 1; {units}; .popsection"
+    path, code = assemble(tmp_path, entries)
+    done = symtrail("symbolize", "-e", path, hex(code[0]))
+    assert "reuse tables" in done.stderr
+    assert "/a.cc:10" in done.stdout
