@@ -1,6 +1,7 @@
 #include "symbolize/elf_module.h"
 
 #include "dwarf/reader.h"
+#include "symbolize/debug_files.h"
 #include "symbolize/elf_symbols.h"
 
 static bool takes_addresses(const struct st_elf_section *section)
@@ -63,26 +64,81 @@ static bool measure_function_at_zero(struct st_module *module)
     return symbols != NULL;
 }
 
-static struct st_dwarf *no_package(void *context)
+/* Opens the DWARF of another file, if there is one. False when memory is out. */
+static bool open_other_dwarf(const struct st_module *module, struct st_elf *elf,
+                             enum st_dwarf_kind kind, struct st_dwarf **out)
 {
-    (void)context;
-    return NULL;
+    struct st_error err;
+    *out = elf ? st_dwarf_open(elf, kind, &err) : NULL;
+    if (elf && !*out) {
+        st_warn(&module->settings->warner, "%s; not used", err.message);
+        return err.code != ENOMEM;
+    }
+    return true;
 }
 
-static bool no_split_file(void *context, struct st_slice directory, struct st_slice name,
-                          bool (*use)(const struct st_file *file, void *argument), void *argument)
+static struct st_dwarf *find_package(void *context)
 {
-    (void)context, (void)directory, (void)name, (void)use, (void)argument;
+    struct st_module *module = context;
+    struct st_elf_module *self = module->format;
+    pthread_mutex_lock(&self->package_lock);
+    if (!self->has_sought_package && st_open_package(module, self->debug_elf, &self->package_elf)) {
+        self->has_sought_package = true;
+        open_other_dwarf(module, self->package_elf, ST_DWARF_SPLIT, &self->package);
+    }
+    struct st_dwarf *package = self->package;
+    pthread_mutex_unlock(&self->package_lock);
+    return package;
+}
+
+/* The reader comes here for the units that are not in the package. */
+static bool each_split_file(void *context, struct st_slice directory, struct st_slice name,
+                            bool (*use)(const struct st_file *file, void *argument), void *argument)
+{
+    struct st_module *module = context;
+    struct st_elf_module *self = module->format;
+    if (st_each_split_file(module, self->debug_elf, directory, name, use, argument)) {
+        return true;
+    }
+
+    const struct st_dwarf *package = find_package(module);
+    if (package && !atomic_exchange(&self->is_package_doubted, true)) {
+        st_warn(&module->settings->warner,
+                "%s: it is incomplete or from another build: it lacks the unit of %.*s",
+                package->path, (int)name.length, name.length ? name.text : "");
+    }
     return false;
+}
+
+/* A file with DWARF of its own costs no search. False when memory is out. */
+static bool find_debug_data(struct st_module *module)
+{
+    struct st_elf_module *self = module->format;
+    if (st_dwarf_is_in(module->elf, ST_DWARF_MAIN)) {
+        self->debug_elf = module->elf;
+        return true;
+    }
+    if (!st_open_debug_file(module, &self->separate)) {
+        return false;
+    }
+
+    if (self->separate) {
+        self->debug_elf = st_dwarf_is_in(self->separate, ST_DWARF_MAIN) ? self->separate : NULL;
+        module->has_all_symbols |= st_elf_section_of_type(self->separate, SHT_SYMTAB) != NULL;
+    }
+    if (!module->has_all_symbols && !st_open_mini_debug_info(module, &self->mini)) {
+        return false;
+    }
+    module->has_all_symbols |= self->mini != NULL;
+    return true;
 }
 
 static bool open_dwarf(struct st_module *module, struct st_error *err)
 {
     struct st_elf_module *self = module->format;
-    if (!st_dwarf_is_in(module->elf, ST_DWARF_MAIN)) {
+    if (!self->debug_elf) {
         return true;
     }
-    self->debug_elf = module->elf;
     self->dwarf = st_dwarf_open(self->debug_elf, ST_DWARF_MAIN, err);
     if (!self->dwarf) {
         module->has_bad_debug_data = true;
@@ -90,8 +146,14 @@ static bool open_dwarf(struct st_module *module, struct st_error *err)
         return err->code != ENOMEM;
     }
 
+    if (!st_open_supplement(module, self->debug_elf, &self->supplement) ||
+        !open_other_dwarf(module, self->supplement, ST_DWARF_SUPPLEMENT,
+                          &self->dwarf->supplement)) {
+        return st_fail_memory(err);
+    }
+
     struct st_dwarf_options options = {
-        .host = {module, no_package, no_split_file},
+        .host = {module, find_package, each_split_file},
         .short_names = module->settings->short_names,
     };
     module->reader =
@@ -102,7 +164,14 @@ static bool open_dwarf(struct st_module *module, struct st_error *err)
 static void close_files(struct st_module *module)
 {
     struct st_elf_module *self = module->format;
+    st_dwarf_close(self->dwarf ? self->dwarf->supplement : NULL);
     st_dwarf_close(self->dwarf);
+    st_dwarf_close(self->package);
+    st_elf_close(self->package_elf);
+    st_elf_close(self->supplement);
+    st_elf_close(self->mini);
+    st_elf_close(self->separate);
+    pthread_mutex_destroy(&self->package_lock);
     st_elf_close(module->elf);
 }
 
@@ -113,10 +182,12 @@ static const struct st_module_ops ops = {
 
 bool st_elf_module_load(struct st_module *module, struct st_error *err)
 {
-    module->format = st_arena_new(&module->arena, struct st_elf_module, 1);
-    if (!module->format) {
+    struct st_elf_module *self = st_arena_new(&module->arena, struct st_elf_module, 1);
+    if (!self) {
         return st_fail_memory(err);
     }
+    pthread_mutex_init(&self->package_lock, NULL);
+    module->format = self;
     module->ops = &ops;
     module->elf = st_elf_open(module->file, &module->arena, err);
     if (!module->elf || !check_is_program(module->elf, err)) {
@@ -125,7 +196,8 @@ bool st_elf_module_load(struct st_module *module, struct st_error *err)
 
     module->has_all_symbols = st_elf_section_of_type(module->elf, SHT_SYMTAB) != NULL;
     if (!st_module_set_build_id(module, &module->elf->build_id) ||
-        !lay_out(module, ST_SPACE_CODE) || !lay_out(module, ST_SPACE_DATA)) {
+        !lay_out(module, ST_SPACE_CODE) || !lay_out(module, ST_SPACE_DATA) ||
+        !find_debug_data(module)) {
         return st_fail_memory(err);
     }
     return open_dwarf(module, err) && (measure_function_at_zero(module) || st_fail_memory(err));

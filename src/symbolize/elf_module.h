@@ -8,6 +8,17 @@
 struct st_elf_module {
     struct st_elf *debug_elf; /* the one with the DWARF; it may be the module's own, or NULL */
     struct st_dwarf *dwarf;
+
+    /* Other files; any may be NULL. See symbolize/debug_files.h. */
+    struct st_elf *separate;
+    struct st_elf *mini;
+    struct st_elf *supplement;
+
+    pthread_mutex_t package_lock; /* guards the rest */
+    bool has_sought_package;
+    struct st_elf *package_elf;
+    struct st_dwarf *package;
+    atomic_bool is_package_doubted;
 };
 
 bool st_elf_module_load(struct st_module *module, struct st_error *err);

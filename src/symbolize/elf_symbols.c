@@ -1,15 +1,18 @@
 #include "symbolize/elf_symbols.h"
 
+#include "elf/plt.h"
 #include "elf/sections.h"
-#include "elf/symbols.h"
 #include "symbolize/elf_module.h"
+
+#define MOST_STUB_NAME_BYTES (256 * ST_MIB)
 
 struct collector {
     struct st_module *module;
     enum st_space space;
     struct st_symbol_table *table;
     st_symbols symbols;
-    uint8_t source; /* the next free place in table->names */
+    uint8_t source;             /* the next free place in table->names */
+    struct st_elf_symbols main; /* the first table that was collected; empty until then */
     struct st_blob *descriptors;
     const struct st_elf_section *descriptor_section;
 };
@@ -115,9 +118,11 @@ static bool collect(struct collector *collector, const struct st_elf_symbols *fr
 }
 
 /* Collects the file's table of this type, if it has one. False when memory is out. */
-static bool collect_table(struct collector *collector, struct st_elf *elf, uint32_t type,
-                          bool *found)
+static bool collect_table(struct collector *collector, struct st_elf *elf, uint32_t type)
 {
+    if (!elf) {
+        return true;
+    }
     const struct st_elf_section *section = st_elf_section_of_type(elf, type);
     if (!section && (type != SHT_DYNSYM || elf->section_count > 0)) {
         return true;
@@ -133,8 +138,65 @@ static bool collect_table(struct collector *collector, struct st_elf *elf, uint3
         }
         return err.code != ENOMEM;
     }
-    *found = true;
+    collector->main = collector->main.elf ? collector->main : symbols;
     return collect(collector, &symbols);
+}
+
+/* One full table if there is any; else the exports, and the rest from MiniDebugInfo. */
+static bool collect_tables(struct collector *collector)
+{
+    const struct st_elf_module *self = collector->module->format;
+    struct st_elf *program = collector->module->elf;
+    const struct st_elf_symbols *taken = &collector->main;
+    return collect_table(collector, self->separate, SHT_SYMTAB) &&
+           (taken->elf || collect_table(collector, program, SHT_SYMTAB)) &&
+           (taken->elf || (collect_table(collector, program, SHT_DYNSYM) &&
+                           collect_table(collector, self->mini, SHT_SYMTAB)));
+}
+
+static bool add_stubs(struct collector *collector, const st_stubs *stubs)
+{
+    static const char suffix[] = "@plt";
+    size_t size = 1;
+    ST_VEC_EACH (stub, stubs) {
+        size += stub->target.length + sizeof suffix;
+    }
+    if (stubs->count == 0 || size > MOST_STUB_NAME_BYTES) {
+        return true;
+    }
+
+    struct st_module *module = collector->module;
+    char *names = st_arena_alloc(&module->arena, size);
+    struct st_blob *blob = st_arena_new(&module->arena, struct st_blob, 1);
+    if (!names || !blob || !st_vec_reserve(&collector->symbols, stubs->count)) {
+        return false;
+    }
+    st_blob_wrap(blob, ".plt", names, size);
+    struct st_symbol symbol = {.source = collector->source++, .name = 1};
+    collector->table->names[symbol.source] = blob;
+
+    ST_VEC_EACH (stub, stubs) {
+        struct st_span span = st_layout_span(&module->code.layout, stub->elf_addr);
+        uint64_t distance = stub->elf_addr - span.elf_addr;
+        if (stub->target.length > 0 && span.mask && st_fits(distance, stub->size, span.last)) {
+            symbol.start = span.offset + (uint32_t)distance;
+            symbol.end = symbol.start + stub->size;
+            collector->symbols.items[collector->symbols.count++] = symbol;
+            memcpy(mempcpy(names + symbol.name, stub->target.text, stub->target.length), suffix,
+                   sizeof suffix);
+            symbol.name += (uint32_t)(stub->target.length + sizeof suffix);
+        }
+    }
+    return true;
+}
+
+static bool collect_stubs(struct collector *collector)
+{
+    st_stubs stubs = {0};
+    bool ok = st_elf_find_stubs(collector->module->elf, &collector->main, &stubs) &&
+              add_stubs(collector, &stubs);
+    st_vec_free(&stubs);
+    return ok;
 }
 
 /* On 64-bit PowerPC, version 1 of the ABI has function symbols point at descriptors. */
@@ -156,9 +218,7 @@ bool st_elf_module_load_symbols(struct st_module *module, enum st_space space,
     struct collector collector = {.module = module, .space = space, .table = table};
     find_descriptors(&collector);
 
-    bool found = false;
-    bool ok = collect_table(&collector, module->elf, SHT_SYMTAB, &found) &&
-              (found || collect_table(&collector, module->elf, SHT_DYNSYM, &found)) &&
+    bool ok = collect_tables(&collector) && (space != ST_SPACE_CODE || collect_stubs(&collector)) &&
               st_symbol_table_build(table, &collector.symbols,
                                     st_module_layout(module, space)->size, &module->arena);
     st_vec_free(&collector.symbols);

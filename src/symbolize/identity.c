@@ -2,6 +2,7 @@
 
 #include "dwarf/dwarf.h"
 #include "elf/links.h"
+#include "elf/sections.h"
 
 static bool has_content(const struct st_elf *elf)
 {
@@ -28,6 +29,7 @@ bool st_identify(const struct st_file *file, struct st_identity *identity, struc
             .has_dwarf = st_dwarf_is_in(elf, ST_DWARF_MAIN),
             .has_symbols = st_elf_section_of_type(elf, SHT_SYMTAB) != NULL,
             .has_content = has_content(elf),
+            .is_package = st_elf_debug_section(elf, "cu_index", "") != NULL,
             .is_supplement = is_supplement,
         };
     }

@@ -6,8 +6,9 @@
 struct st_identity {
     struct st_build_id id; /* of a supplement without a build id, its checksum */
     bool has_dwarf;
-    bool has_symbols;   /* a full table, and not just the exports */
-    bool has_content;   /* the code itself, which a separate debug file lacks */
+    bool has_symbols; /* a full table, and not just the exports */
+    bool has_content; /* the code itself, which a separate debug file lacks */
+    bool is_package;
     bool is_supplement; /* by its own .debug_sup */
 };
 

@@ -9,7 +9,7 @@
 #include "symbolize/catalog.h"
 #include "symbolize/debuginfod.h"
 
-static struct st_slice root_of(const struct st_settings *settings, const char *path)
+struct st_slice st_root_of(const struct st_settings *settings, const char *path)
 {
     struct st_slice rest = st_slice_of(path);
     uint64_t pid;
@@ -27,7 +27,7 @@ void st_place_of(const struct st_settings *settings, const char *path, bool foll
                  struct st_place *place)
 {
     struct st_path other;
-    place->root = root_of(settings, path);
+    place->root = st_root_of(settings, path);
     const char *inner = path + place->root.length;
     if (*inner != '/' && getcwd(other.text, sizeof other.text)) {
         st_path_format(&place->inner, "%s/%s", other.text,

@@ -18,6 +18,9 @@ struct st_place {
     struct st_path inner; /* absolute, unless the file is gone */
 };
 
+/* The part of `path` that is such a root. */
+struct st_slice st_root_of(const struct st_settings *settings, const char *path);
+
 /* Where a file that we have opened by `path` is, with symbolic links followed or not. */
 void st_place_of(const struct st_settings *settings, const char *path, bool follow_links,
                  struct st_place *place);
