@@ -31,6 +31,7 @@ struct st_blob {
     pthread_mutex_t lock;
     struct st_decoder *decoder;
     struct st_stream *stream;
+    atomic_bool must_stay;                  /* streaming has proved too costly */
     _Atomic(const struct st_error *) error; /* the first failure to load */
 };
 

@@ -8,7 +8,9 @@ struct st_stream {
     struct st_decoder *decoder;
     uint64_t position;    /* UINT64_MAX after a failure */
     ST_VEC(void *) marks; /* marks[i] is at i * MARK_INTERVAL */
-    uint64_t damaged_at;  /* no read gets past here */
+    uint64_t wasted;      /* bytes inflated again only to be skipped */
+    uint64_t furthest;
+    uint64_t damaged_at; /* no read gets past here */
     struct st_error damage;
     uint8_t skipped[SKIP_STEP];
 };
@@ -94,10 +96,17 @@ bool st_stream_read(struct st_stream *stream, uint64_t offset, uint8_t *to, size
     }
 
     resume_near(stream, offset);
+    stream->wasted += st_min(offset, stream->furthest) - st_min(stream->position, stream->furthest);
+    stream->furthest = st_max(stream->furthest, offset + size);
     while (stream->position < offset) {
         if (!read_on(stream, stream->skipped, st_min(offset - stream->position, SKIP_STEP), err)) {
             return false;
         }
     }
     return read_on(stream, to, size, err);
+}
+
+bool st_stream_is_wasteful(const struct st_stream *stream)
+{
+    return stream->wasted > stream->blob->size;
 }

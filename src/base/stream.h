@@ -13,6 +13,9 @@ struct st_stream;
 struct st_stream *st_stream_open(const struct st_blob *blob, struct st_error *err);
 void st_stream_close(struct st_stream *stream);
 
+/* Whether going back has cost as much by now as keeping the whole blob would have. */
+bool st_stream_is_wasteful(const struct st_stream *stream);
+
 /* Copies `size` bytes, which the caller has checked to lie in the blob. */
 bool st_stream_read(struct st_stream *stream, uint64_t offset, uint8_t *to, size_t size,
                     struct st_error *err);

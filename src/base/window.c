@@ -8,7 +8,8 @@
 bool st_blob_is_streamed(const struct st_blob *blob)
 {
     /* Once something needs the blob to stay in memory, streaming would inflate it twice. */
-    return blob->codec == ST_CODEC_ZLIB && blob->size >= SMALLEST_STREAMED && !blob->image;
+    return blob->codec == ST_CODEC_ZLIB && blob->size >= SMALLEST_STREAMED && !blob->image &&
+           !blob->must_stay;
 }
 
 static bool read_streamed(struct st_blob *blob, uint64_t offset, uint8_t *to, size_t size,
@@ -19,6 +20,7 @@ static bool read_streamed(struct st_blob *blob, uint64_t offset, uint8_t *to, si
         blob->stream = st_stream_open(blob, err);
     }
     bool ok = blob->stream && st_stream_read(blob->stream, offset, to, size, err);
+    blob->must_stay = ok && st_stream_is_wasteful(blob->stream);
     pthread_mutex_unlock(&blob->lock);
     return ok;
 }
