@@ -76,6 +76,7 @@ enum symtrail_reason {
     SYMTRAIL_MODULE_NOT_FOUND = 16,  /* the file that is mapped there was not found */
     SYMTRAIL_MODULE_MISMATCHED = 17, /* only another build of that file was found */
     SYMTRAIL_MODULE_UNREADABLE = 18, /* that file is damaged, no program, or not ours to read */
+    SYMTRAIL_JIT = 19, /* only a name, from a JIT compiler's perf map */
 };
 
 /* One function in an inline chain. A string is NULL and a number is 0 when it is unknown. */
@@ -89,7 +90,7 @@ struct symtrail_frame {
     uint32_t reserved;
 };
 
-/* What it points at belongs to the source, and lasts until that is closed. */
+/* What it points at belongs to the source, and lasts until a close or a trim. */
 struct symtrail_result {
     struct symtrail_frame frame; /* the innermost; follow `caller` for the others */
     const char *symbol;          /* the symbol that holds the address, or NULL */
@@ -114,6 +115,14 @@ void symtrail_free(struct symtrail *symbolizer);
 struct symtrail_source *symtrail_open_file(struct symtrail *symbolizer, const char *path,
                                            struct symtrail_error *error);
 
+/*
+ * Opens a running process, or with pid 0 the caller's own. Its addresses are runtime addresses.
+ * Each lookup sees the mappings as they are then. Once the process has exited, lookups return
+ * -ESRCH, with results from the mappings that were seen last. NULL on failure.
+ */
+struct symtrail_source *symtrail_open_process(struct symtrail *symbolizer, int pid,
+                                              struct symtrail_error *error);
+
 /* Closes a source that no other thread is using. */
 void symtrail_close(struct symtrail_source *source);
 
@@ -136,6 +145,32 @@ int symtrail_lookup(struct symtrail_source *source, const uint64_t *addresses, s
  */
 int symtrail_find_symbol(struct symtrail_source *source, const char *name, uint64_t *address,
                          uint64_t *size);
+
+/* An address in a form that outlives its process. Its strings last as those of a result do. */
+struct symtrail_normalized {
+    const char *build_id; /* in lower-case hex; NULL if the file has none */
+    const char *module;   /* the file's path, or NULL */
+    uint64_t file_offset;
+    uint64_t elf_address; /* unlike the offset, a separate debug file alone can resolve it */
+    const char *symbol;   /* only for SYMTRAIL_JIT, whose names cannot be had later */
+    uint64_t offset;      /* of the address from that symbol's start */
+    uint32_t reason;      /* SYMTRAIL_COMPLETE, or why there is no file offset */
+    uint32_t reserved;
+};
+
+/*
+ * Fills out[i] for each addresses[i] of a process. It reads files' headers and no debug data.
+ * Returns as symtrail_lookup does, and -ENOTSUP for other sources.
+ */
+int symtrail_normalize(struct symtrail_source *source, const uint64_t *addresses, size_t count,
+                       struct symtrail_normalized *out);
+
+/*
+ * Drops the tables of the least recently used files until the rest take at most `limit` bytes, and
+ * returns what they take. Sources stay usable, and read again what they need. It ends the life of
+ * all earlier results, and no other call on this symbolizer or its sources may overlap it.
+ */
+size_t symtrail_trim(struct symtrail *symbolizer, size_t limit);
 
 /* A reason as a short phrase for people. */
 const char *symtrail_reason_text(uint32_t reason);

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "symbolize/module.h"
+#include "symbolize/reason.h"
 
 /* How many entries that nobody holds are kept for the next user. Each has open descriptors. */
 #define ST_MAX_IDLE_FILES 64
@@ -57,6 +58,17 @@ ST_INLINE struct st_module *st_cached_module(struct st_cached *entry, struct st_
     uint64_t used_in = atomic_load_explicit(&entry->used_in, memory_order_relaxed);
     return ST_LIKELY(module && used_in == entry->cache->period) ? module
                                                                 : st_cached_load(entry, err);
+}
+
+/* The same for a lookup: sets *module and returns 0, or returns why there is none. */
+ST_INLINE enum symtrail_reason st_cached_use(struct st_cached *entry, struct st_module **module)
+{
+    struct st_error err;
+    *module = st_cached_module(entry, &err);
+    if (ST_LIKELY(*module)) {
+        return SYMTRAIL_COMPLETE;
+    }
+    return err.code == ESTALE ? SYMTRAIL_FILE_CHANGED : st_reason_of_error(&err);
 }
 
 /*

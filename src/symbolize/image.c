@@ -1,10 +1,11 @@
 #include "symbolize/image.h"
 
 #include "elf/notes.h"
+#include "symbolize/finder.h"
 
 #define SMALLEST_PAGE 4096
 
-struct st_image *st_image_new(struct st_image_home *home, const struct st_mapping *mapping)
+static struct st_image *new_image(struct st_image_home *home, const struct st_mapping *mapping)
 {
     struct st_image *image = st_arena_new(&home->arena, struct st_image, 1);
     const char *path = st_text_new(&home->arena, mapping->path);
@@ -18,24 +19,87 @@ struct st_image *st_image_new(struct st_image_home *home, const struct st_mappin
     return image;
 }
 
-void st_image_close(struct st_image *image)
+static uint64_t key_of(const struct st_mapping *mapping)
 {
-    st_cache_release(image->cached, true);
-    pthread_mutex_destroy(&image->lock);
+    /* An archive holds many modules, which only the offset tells apart. */
+    struct st_slice path = mapping->path;
+    bool is_archive = path.length > 4 && memcmp(path.text + path.length - 4, ".apk", 4) == 0;
+    uint64_t parts[] = {
+        st_hash(path),
+        st_hash((struct st_slice){(const char *)mapping->build_id.bytes, mapping->build_id.size}),
+        mapping->device,
+        mapping->inode,
+        is_archive ? mapping->file_offset : 0,
+    };
+    return st_hash((struct st_slice){(const char *)parts, sizeof parts});
 }
 
-enum symtrail_reason st_reason_of_error(const struct st_error *err)
+bool st_image_is_outdated(const struct st_image *image)
 {
-    switch (err->code) {
-    case ENOMEM:
-        return SYMTRAIL_OUT_OF_MEMORY;
-    case ENOENT:
-        return SYMTRAIL_MODULE_NOT_FOUND;
-    case ESTALE:
-        return SYMTRAIL_MODULE_MISMATCHED;
-    default:
-        return SYMTRAIL_MODULE_UNREADABLE;
+    const struct st_cached *cached = image->is_settled ? image->cached : NULL;
+    const struct st_module *module = cached ? cached->module : NULL;
+    return cached && ((module && module->freshness == ST_STALE) || st_file_changed(cached->file));
+}
+
+struct st_image *st_image_for(struct st_image_home *home, const struct st_mapping *mapping)
+{
+    uint64_t key = key_of(mapping);
+    struct st_image *image = st_map_get_pointer(&home->by_key, key);
+    if (image && !(home->host.follows_changes && st_image_is_outdated(image))) {
+        return image;
     }
+    image = new_image(home, mapping);
+    bool ok = image && st_vec_push(&home->images, image) &&
+              st_map_put(&home->by_key, key, (uintptr_t)image);
+    return ok ? image : NULL;
+}
+
+/* It can be opened again, and so its memory is used again if its file comes back. */
+static void close_image(struct st_image *image)
+{
+    st_cache_release(image->cached, true);
+    image->cached = NULL;
+    image->reason = SYMTRAIL_COMPLETE;
+    image->is_settled = false;
+}
+
+void st_image_home_sweep(struct st_image_home *home)
+{
+    ST_VEC_EACH (image, &home->images) {
+        if (!(*image)->is_needed) {
+            close_image(*image);
+        }
+        (*image)->is_needed = false;
+    }
+}
+
+struct st_file *st_find_mapped_file(const struct st_settings *settings, const struct st_mapping *mapping, struct st_error *err)
+{
+    struct st_wanted_file wanted = {mapping->path.length ? mapping->path.text : NULL,
+                                    mapping->build_id};
+    struct st_found_file found;
+    enum st_find_status status = st_find_file(settings, &wanted, &found, err);
+    if (status != ST_FILE_FOUND && status != ST_FILE_FAILED) {
+        err->code = status == ST_FILE_MISMATCHED ? ESTALE : ENOENT;
+    }
+    return status == ST_FILE_FOUND ? found.file : NULL;
+}
+
+void st_image_home_init(struct st_image_home *home, struct st_cache *cache, const struct st_image_host *host)
+{
+    *home = (struct st_image_home){.host = host ? *host : (struct st_image_host){0}, .cache = cache};
+    st_arena_init(&home->arena);
+}
+
+void st_image_home_free(struct st_image_home *home)
+{
+    ST_VEC_EACH (image, &home->images) {
+        close_image(*image);
+        pthread_mutex_destroy(&(*image)->lock);
+    }
+    st_vec_free(&home->images);
+    st_map_free(&home->by_key);
+    st_arena_free(&home->arena);
 }
 
 static void add_segments(struct st_image *image, const struct st_elf *elf, uint32_t code_flag)
@@ -44,7 +108,7 @@ static void add_segments(struct st_image *image, const struct st_elf *elf, uint3
         const struct st_elf_segment *from = &elf->segments[i];
         if (from->type == PT_LOAD && (from->flags & PF_X) == code_flag) {
             image->segments[image->segment_count++] =
-                (struct st_image_segment){elf->file->start + from->file_offset, from->file_size,
+                (struct st_image_segment){image->cached->file->start + from->file_offset, from->file_size,
                                           from->memory_size, from->elf_addr};
         }
     }
@@ -64,7 +128,6 @@ static bool take_segments(struct st_image *image, const struct st_elf *elf)
         }
     }
     image->lowest_elf_addr = lowest == UINT64_MAX ? 0 : lowest & ~(uint64_t)(SMALLEST_PAGE - 1);
-    image->segment_count = 0;
     image->segments =
         st_arena_new(&image->home->arena, struct st_image_segment, elf->segment_count);
     if (image->segments && !is_hollow) {
@@ -84,20 +147,26 @@ static bool take_build_id(struct st_image *image, const struct st_build_id *id)
     return id->size == 0 || image->build_id_text;
 }
 
-static bool read_headers(struct st_image *image, const struct st_file *file, struct st_error *err)
+static bool take_headers(struct st_image *image, const struct st_elf *elf, struct st_error *err)
+{
+    return (take_segments(image, elf) && take_build_id(image, &elf->build_id)) || st_fail_memory(err);
+}
+
+static bool read_headers(struct st_image *image, struct st_error *err)
 {
     /* A file that was found by its build id may be a symbol file of any format. */
+    const struct st_file *file = image->cached->file;
     uint8_t magic[SELFMAG] = {0};
     if (image->mapping.build_id.size > 0 && st_file_read(file, 0, magic, sizeof magic, err) &&
         !st_elf_has_magic(magic, sizeof magic)) {
-        return true;
+        const struct st_module *module = st_cached_module(image->cached, err);
+        return module && (!module->elf || take_headers(image, module->elf, err));
     }
 
     struct st_arena scratch;
     st_arena_init(&scratch);
     struct st_elf *elf = st_elf_open(file, &scratch, err);
-    bool ok = elf && ((take_segments(image, elf) && take_build_id(image, &elf->build_id)) ||
-                      st_fail_memory(err));
+    bool ok = elf && take_headers(image, elf, err);
     st_elf_close(elf);
     st_arena_free(&scratch);
     return ok;
@@ -106,23 +175,32 @@ static bool read_headers(struct st_image *image, const struct st_file *file, str
 static bool open_image(struct st_image *image, struct st_error *err)
 {
     struct st_image_home *home = image->home;
+    image->segment_count = 0;
+    image->build_id_text = NULL;
     if (!take_build_id(image, &image->mapping.build_id)) {
         return st_fail_memory(err);
     }
-    struct st_file *file = home->host.open(home->host.context, &image->mapping, err);
-    if (file && !read_headers(image, file, err)) {
-        st_file_close(file);
+    struct st_file *file = home->host.open ? home->host.open(home->host.context, &image->mapping, err)
+                               : st_find_mapped_file(home->cache->settings, &image->mapping, err);
+    image->cached = file ? st_cache_adopt(home->cache, file, err) : NULL;
+    if (!image->cached) {
         return false;
     }
-    image->cached = file ? st_cache_adopt(home->cache, file, err) : NULL;
-    return image->cached != NULL;
+    image->path = st_text_new(&home->arena, st_slice_of(image->cached->file->path));
+    if (image->path ? read_headers(image, err) : st_fail_memory(err)) {
+        return true;
+    }
+    st_cache_release(image->cached, false);
+    image->cached = NULL;
+    return false;
 }
 
 static void note_failure(struct st_image *image, const struct st_error *err)
 {
     image->reason = st_reason_of_error(err);
     image->problem = st_text_new(&image->home->arena, st_slice_of(err->message));
-    if (image->home->host.warns) {
+    bool is_jit_memory = err->code == EINVAL && st_slice_starts(image->mapping.path, "/memfd:");
+    if (image->home->host.warns && !is_jit_memory) {
         st_warn(&image->home->cache->settings->warner, "%s", err->message);
     }
 }

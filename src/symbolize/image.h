@@ -9,10 +9,12 @@ struct st_image_host {
     /*
      * Opens the file behind a mapping, whose path is a C string. Several threads may call it, for
      * different files. Fail with ENOENT if it is nowhere, and ESTALE if only another build is.
+     * If this is NULL, st_find_mapped_file serves.
      */
     struct st_file *(*open)(void *context, const struct st_mapping *mapping, struct st_error *err);
     void *context;
     bool warns; /* of each file that cannot be used, once */
+    bool follows_changes; /* a file that is written to changes in the address space too */
 };
 
 /* What the images of one address space share. */
@@ -20,6 +22,8 @@ struct st_image_home {
     struct st_image_host host;
     struct st_cache *cache;
     struct st_arena arena;
+    struct st_map by_key;
+    ST_VEC(struct st_image *) images;
 };
 
 struct st_image_segment {
@@ -38,21 +42,38 @@ struct st_image {
     struct st_image_segment *segments; /* code first; none if the file has only debug data */
     size_t segment_count;
     uint64_t lowest_elf_addr;
+    const char *path;          /* a text: that of the file that was opened */
     const char *build_id_text; /* or NULL */
     enum symtrail_reason reason;
     const char *problem; /* with a reason: the error's message */
+    bool is_needed; /* see st_image_home_sweep */
     pthread_mutex_t lock;
 };
 
-/* In the home's arena. NULL when memory is out. */
-struct st_image *st_image_new(struct st_image_home *home, const struct st_mapping *mapping);
-void st_image_close(struct st_image *image);
+/* These four are for one thread at a time. The host may be NULL. */
+void st_image_home_init(struct st_image_home *home, struct st_cache *cache, const struct st_image_host *host);
+void st_image_home_free(struct st_image_home *home);
+
+/* The image of a mapping's file. NULL when memory is out. */
+struct st_image *st_image_for(struct st_image_home *home, const struct st_mapping *mapping);
+
+/* Closes the images that are not marked as needed, and clears the marks. */
+void st_image_home_sweep(struct st_image_home *home);
+
+/* Finds a mapping's file by its path and build id, as symbolize/finder.h does. */
+struct st_file *st_find_mapped_file(const struct st_settings *settings, const struct st_mapping *mapping, struct st_error *err);
 
 /* Opens the file and reads its headers, but no debug data. False when memory is out. */
 bool st_image_settle(struct st_image *image);
 
-/* The reason of results for an error in finding or opening a module. */
-enum symtrail_reason st_reason_of_error(const struct st_error *err);
+/* Why the image has no open file, or 0. Any thread may call it. */
+ST_INLINE enum symtrail_reason st_image_open(struct st_image *image)
+{
+    return ST_LIKELY(image->is_settled) || st_image_settle(image) ? image->reason : SYMTRAIL_OUT_OF_MEMORY;
+}
+
+/* Whether its file, or a debug file in use, was written to. */
+bool st_image_is_outdated(const struct st_image *image);
 
 /* The ELF address of an offset in the file, or past its end in .bss. */
 ST_INLINE bool st_image_addr_of_offset(const struct st_image *image, uint64_t file_offset,

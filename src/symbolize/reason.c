@@ -1,9 +1,5 @@
 #include "symbolize/reason.h"
 
-#include <symtrail/symtrail.h>
-
-#include "base/macros.h"
-
 static const struct words {
     const char *key;
     const char *text;
@@ -28,7 +24,32 @@ static const struct words {
     [SYMTRAIL_MODULE_MISMATCHED] = {"module_mismatched",
                                     "only another build of the file was found"},
     [SYMTRAIL_MODULE_UNREADABLE] = {"module_unreadable", "the file cannot be read as a program"},
+    [SYMTRAIL_JIT] = {"jit", "JIT code has only a name"},
 };
+
+enum symtrail_reason st_reason_of_error(const struct st_error *err)
+{
+    switch (err->code) {
+    case ENOMEM:
+        return SYMTRAIL_OUT_OF_MEMORY;
+    case ENOENT:
+        return SYMTRAIL_MODULE_NOT_FOUND;
+    case ESTALE:
+        return SYMTRAIL_MODULE_MISMATCHED;
+    default:
+        return SYMTRAIL_MODULE_UNREADABLE;
+    }
+}
+
+bool st_reason_by_key(struct st_slice key, uint32_t *reason)
+{
+    for (*reason = 0; *reason < ST_COUNT(words); ++*reason) {
+        if (st_slice_equal(key, st_slice_of(words[*reason].key))) {
+            return true;
+        }
+    }
+    return false;
+}
 
 const char *st_reason_key(uint32_t reason)
 {

@@ -90,6 +90,9 @@ static size_t answer_once(struct batch batch, bool is_final, struct unchecked *u
             break;
         }
         *status = outcome == ST_BLOCK_DONE ? *status : -ENOMEM;
+        if (batch.source->ops->complete) {
+            batch.source->ops->complete(batch.source, block.addresses, block.count, block.results);
+        }
 
         for (size_t i = 0; i < block.count; i++) {
             if (ST_UNLIKELY(queries[i].module && queries[i].module->freshness != ST_FRESH)) {
@@ -186,8 +189,64 @@ int symtrail_find_symbol(struct symtrail_source *source, const char *name, uint6
     return source->ops->find_symbol(source, name, address, size ? size : &unused);
 }
 
+int symtrail_normalize(struct symtrail_source *source, const uint64_t *addresses, size_t count,
+                       struct symtrail_normalized *out)
+{
+    if (!source->ops->normalize) {
+        return -ENOTSUP;
+    }
+    int status = source->ops->refresh ? source->ops->refresh(source, addresses, count) : 0;
+    source->ops->normalize(source, addresses, count, out);
+    for (size_t i = 0; i < count; i++) {
+        status = out[i].reason == SYMTRAIL_OUT_OF_MEMORY ? -ENOMEM : status;
+    }
+    return status;
+}
+
+struct symtrail_source *st_export_source(struct symtrail_source *source, const struct st_error *err,
+                                         struct symtrail_error *out)
+{
+    if (!source) {
+        st_export_error(err, out);
+    }
+    return source;
+}
+
+bool st_source_enlist(struct symtrail_source *source)
+{
+    struct symtrail *symbolizer = source->symbolizer;
+    pthread_mutex_lock(&symbolizer->sources_lock);
+    bool ok = st_vec_push(&symbolizer->sources, source);
+    pthread_mutex_unlock(&symbolizer->sources_lock);
+    return ok;
+}
+
+static void delist(const struct symtrail_source *source)
+{
+    struct symtrail *symbolizer = source->symbolizer;
+    pthread_mutex_lock(&symbolizer->sources_lock);
+    ST_VEC_EACH (each, &symbolizer->sources) {
+        if (*each == source) {
+            *each = symbolizer->sources.items[--symbolizer->sources.count];
+            break;
+        }
+    }
+    pthread_mutex_unlock(&symbolizer->sources_lock);
+}
+
+size_t symtrail_trim(struct symtrail *symbolizer, size_t limit)
+{
+    ST_VEC_EACH (source, &symbolizer->sources) {
+        (*source)->ops->trim(*source);
+    }
+    return st_cache_trim(&symbolizer->cache, limit);
+}
+
 void symtrail_close(struct symtrail_source *source)
 {
+    if (source && source->ops->trim) {
+        delist(source);
+    }
     if (source) {
         source->ops->close(source);
     }

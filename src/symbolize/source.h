@@ -11,9 +11,20 @@ struct st_source_ops {
     /* Optional: runs before a batch, so that the source can bring itself up to date for it. */
     int (*refresh)(struct symtrail_source *source, const uint64_t *addresses, size_t count);
 
-    /* Fills up to ST_BLOCK queries. What they point at must last until the source is closed. */
+    /* Fills up to ST_BLOCK queries. What they point at must last until a close or a trim. */
     void (*translate)(struct symtrail_source *source, const uint64_t *addresses, size_t count,
                       uint32_t flags, struct st_query *queries);
+
+    /* Optional: fills in those of up to ST_BLOCK results that only the source itself can name. */
+    void (*complete)(struct symtrail_source *source, const uint64_t *addresses, size_t count,
+                     struct symtrail_result *results);
+
+    /* Optional: symtrail_normalize, after `refresh`. */
+    void (*normalize)(struct symtrail_source *source, const uint64_t *addresses, size_t count,
+                      struct symtrail_normalized *out);
+
+    /* Optional: symtrail_trim calls it first, if the source has enlisted. */
+    void (*trim)(struct symtrail_source *source);
 
     int (*find_symbol)(struct symtrail_source *source, const char *name, uint64_t *address,
                        uint64_t *size);
@@ -25,6 +36,13 @@ struct symtrail_source {
     const struct st_source_ops *ops;
     struct symtrail *symbolizer;
 };
+
+/* Has symtrail_trim call the source, until symtrail_close. False when memory is out. */
+bool st_source_enlist(struct symtrail_source *source);
+
+/* Returns the source, and if that is NULL, copies the error out. */
+struct symtrail_source *st_export_source(struct symtrail_source *source, const struct st_error *err,
+                                         struct symtrail_error *out);
 
 /*
  * symtrail_lookup in two steps, for a caller that answers a large batch piece by piece on threads

@@ -1,15 +1,9 @@
 #include "symbolize/space.h"
 
-#include "base/scan.h"
-#include "elf/notes.h"
+#include "base/interned.h"
+#include "base/sort.h"
 #include "symbolize/find.h"
-
-static const struct st_area *area_at(const struct st_areas *areas, uint64_t runtime_addr)
-{
-    size_t index = st_areas_search(areas, runtime_addr);
-    bool is_mapped = index < areas->count && areas->items[index].start <= runtime_addr;
-    return is_mapped ? &areas->items[index] : NULL;
-}
+#include "table/named_ranges.h"
 
 ST_NOINLINE static struct st_query explain_miss(const struct st_area *area,
                                                 enum symtrail_reason reason)
@@ -21,26 +15,21 @@ ST_NOINLINE static struct st_query explain_miss(const struct st_area *area,
                              .reason = area->has_file ? reason : SYMTRAIL_ANONYMOUS};
 }
 
+/* Why an area has no open file, or 0. */
+ST_INLINE enum symtrail_reason open_area(const struct st_area *area)
+{
+    return ST_LIKELY(area && area->image) ? st_image_open(area->image) : SYMTRAIL_UNMAPPED;
+}
+
 ST_INLINE struct st_query query_in(const struct st_area *area, uint64_t runtime_addr)
 {
-    struct st_image *image = area ? area->image : NULL;
-    if (ST_UNLIKELY(!image || !(image->is_settled || st_image_settle(image)))) {
-        return explain_miss(area, SYMTRAIL_OUT_OF_MEMORY);
+    struct st_query query = {.reason = open_area(area)};
+    if (ST_LIKELY(!query.reason)) {
+        query.reason = st_area_elf_addr(area, runtime_addr, &query.elf_addr)
+                           ? st_cached_use(area->image->cached, &query.module)
+                           : SYMTRAIL_OUTSIDE_FILE;
     }
-    if (ST_UNLIKELY(image->reason)) {
-        return explain_miss(area, image->reason);
-    }
-
-    struct st_error err;
-    struct st_query query = {.module = st_cached_module(image->cached, &err)};
-    if (ST_UNLIKELY(!query.module)) {
-        return explain_miss(area,
-                            err.code == ESTALE ? SYMTRAIL_FILE_CHANGED : st_reason_of_error(&err));
-    }
-    if (ST_UNLIKELY(!st_area_elf_addr(area, runtime_addr, &query.elf_addr))) {
-        return explain_miss(area, SYMTRAIL_OUTSIDE_FILE);
-    }
-    return query;
+    return ST_LIKELY(!query.reason) ? query : explain_miss(area, query.reason);
 }
 
 static void translate(struct symtrail_source *source, const uint64_t *addresses, size_t count,
@@ -49,8 +38,45 @@ static void translate(struct symtrail_source *source, const uint64_t *addresses,
     (void)flags;
     struct st_address_space *space = (struct st_address_space *)source;
     const struct st_areas *areas = st_published_enter(&space->areas);
+    size_t places[ST_BLOCK];
+    st_search_together(areas->ends, areas->count, addresses, count, places);
     for (size_t i = 0; i < count; i++) {
-        queries[i] = query_in(area_at(areas, addresses[i]), addresses[i]);
+        queries[i] = query_in(st_area_at(areas, places[i], addresses[i]), addresses[i]);
+    }
+    st_published_leave(&space->areas);
+}
+
+static const struct st_area *area_at(const struct st_areas *areas, uint64_t runtime_addr)
+{
+    return st_area_at(areas, st_count_at_most(areas->ends, areas->count, runtime_addr), runtime_addr);
+}
+
+static struct symtrail_normalized normalize_in(const struct st_area *area, uint64_t runtime_addr)
+{
+    uint64_t elf_addr = 0;
+    enum symtrail_reason reason = open_area(area);
+    if (!reason && !st_area_elf_addr(area, runtime_addr, &elf_addr)) {
+        reason = SYMTRAIL_OUTSIDE_FILE;
+    }
+    if (reason) {
+        struct st_query miss = explain_miss(area, reason);
+        return (struct symtrail_normalized){.module = miss.path, .reason = miss.reason};
+    }
+    return (struct symtrail_normalized){
+        .build_id = area->image->build_id_text,
+        .module = area->image->path,
+        .file_offset = runtime_addr - area->start + area->file_offset - area->image->cached->file->start,
+        .elf_address = elf_addr,
+    };
+}
+
+static void normalize(struct symtrail_source *source, const uint64_t *addresses, size_t count,
+                      struct symtrail_normalized *out)
+{
+    struct st_address_space *space = (struct st_address_space *)source;
+    const struct st_areas *areas = st_published_enter(&space->areas);
+    for (size_t i = 0; i < count; i++) {
+        out[i] = normalize_in(area_at(areas, addresses[i]), addresses[i]);
     }
     st_published_leave(&space->areas);
 }
@@ -87,11 +113,12 @@ static int find_in_areas(const struct st_areas *areas, const char *name, uint64_
 {
     const struct st_area *end = areas->items + areas->count;
     for (const struct st_area *area = areas->items; area < end; area++) {
-        struct st_error err;
         struct st_found_symbol found;
-        struct st_image *image = area->flags & ST_MAPPING_EXECUTE ? area->image : NULL;
-        bool is_open = image && st_image_settle(image) && !image->reason;
-        struct st_module *module = is_open ? st_cached_module(image->cached, &err) : NULL;
+        struct st_module *module = NULL;
+        const struct st_image *image = area->image;
+        if ((area->flags & ST_MAPPING_EXECUTE) && !open_area(area)) {
+            st_cached_use(image->cached, &module);
+        }
         int status = module ? st_module_find_symbol(module, st_slice_of(name), &found) : -ENOENT;
         if (status == -ENOMEM) {
             return status;
@@ -116,46 +143,6 @@ static int find_symbol(struct symtrail_source *source, const char *name, uint64_
     return status;
 }
 
-static uint64_t key_of(const struct st_mapping *mapping)
-{
-    /* An archive holds many modules, which only the offset tells apart. */
-    struct st_slice path = mapping->path;
-    bool is_archive = path.length > 4 && memcmp(path.text + path.length - 4, ".apk", 4) == 0;
-    uint64_t parts[] = {
-        st_hash(path),
-        st_hash((struct st_slice){(const char *)mapping->build_id.bytes, mapping->build_id.size}),
-        mapping->device,
-        mapping->inode,
-        is_archive ? mapping->file_offset : 0,
-    };
-    return st_hash((struct st_slice){(const char *)parts, sizeof parts});
-}
-
-/* A file that was rewritten in place keeps its inode, but is a new image. */
-static struct st_image *image_for(struct st_address_space *space, const struct st_mapping *mapping)
-{
-    uint64_t key = key_of(mapping);
-    struct st_image *image = st_map_get_pointer(&space->images_by_key, key);
-    if (image && !(image->is_settled && image->cached && st_file_changed(image->cached->file))) {
-        return image;
-    }
-    image = st_image_new(&space->home, mapping);
-    bool ok = image && st_vec_push(&space->images, image) &&
-              st_map_put(&space->images_by_key, key, (uintptr_t)image);
-    return ok ? image : NULL;
-}
-
-static const char *name_for(struct st_address_space *space, struct st_slice path)
-{
-    uint64_t key = st_hash(path);
-    const char *name = st_map_get_pointer(&space->names, key);
-    if (!name) {
-        name = st_text_new(&space->home.arena, path);
-        return name && st_map_put(&space->names, key, (uintptr_t)name) ? name : NULL;
-    }
-    return name;
-}
-
 static bool make_area(struct st_address_space *space, const struct st_mapping *mapping,
                       struct st_area *area)
 {
@@ -163,14 +150,15 @@ static bool make_area(struct st_address_space *space, const struct st_mapping *m
         .start = mapping->start,
         .end = mapping->end,
         .file_offset = mapping->file_offset,
+        .inode = mapping->inode,
         .flags = mapping->flags,
         .has_file = st_mapping_has_file(mapping),
     };
     if (area->has_file) {
-        area->image = image_for(space, mapping);
+        area->image = st_image_for(&space->home, mapping);
         area->name = area->image ? area->image->mapping.path.text : NULL;
     } else if (mapping->path.length > 0) {
-        area->name = name_for(space, mapping->path);
+        area->name = st_text_intern(&space->names, &space->home.arena, mapping->path);
     }
     return area->name || (!area->has_file && mapping->path.length == 0);
 }
@@ -253,7 +241,7 @@ static void overlay(const struct st_areas *old, const struct st_area *added, str
         areas->items[areas->count++] = old->items[i]; /* publishing cuts the last one short */
     }
     areas->items[areas->count++] = *added;
-    for (size_t i = st_areas_search(old, added->end); i < old->count; i++) {
+    for (size_t i = st_count_at_most(old->ends, old->count, added->end); i < old->count; i++) {
         struct st_area area = old->items[i];
         uint64_t covered = added->end - st_min(area.start, added->end);
         area.start += covered;
@@ -279,33 +267,36 @@ bool st_address_space_add(struct st_address_space *space, const struct st_mappin
     return areas != NULL;
 }
 
+/* Lets go of the files that are no longer mapped. */
+static void trim(struct symtrail_source *source)
+{
+    struct st_address_space *space = (struct st_address_space *)source;
+    const struct st_areas *areas = (const struct st_areas *)space->areas.current;
+    for (size_t i = 0; i < areas->count; i++) {
+        if (areas->items[i].image) {
+            areas->items[i].image->is_needed = true;
+        }
+    }
+    st_image_home_sweep(&space->home);
+}
+
 static void close_space(struct symtrail_source *source)
 {
     struct st_address_space *space = (struct st_address_space *)source;
-    ST_VEC_EACH (image, &space->images) {
-        st_image_close(*image);
-    }
-    st_vec_free(&space->images);
-    st_map_free(&space->images_by_key);
     st_map_free(&space->names);
     st_free_versions(space->areas.current);
-    st_arena_free(&space->home.arena);
+    st_image_home_free(&space->home);
     pthread_mutex_destroy(&space->lock);
     free(space);
 }
 
 static const struct st_source_ops ops = {
     .translate = translate,
+    .normalize = normalize,
     .find_symbol = find_symbol,
+    .trim = trim,
     .close = close_space,
 };
-
-static struct st_file *find_file(void *context, const struct st_mapping *mapping,
-                                 struct st_error *err)
-{
-    const struct st_settings *settings = context;
-    return st_file_open(mapping->path.text, settings->map_files, err);
-}
 
 struct st_address_space *st_address_space_new(struct symtrail *symbolizer,
                                               const struct st_image_host *host,
@@ -317,11 +308,9 @@ struct st_address_space *st_address_space_new(struct symtrail *symbolizer,
         return NULL;
     }
     space->source = (struct symtrail_source){&ops, symbolizer};
-    space->home.host = host ? *host : (struct st_image_host){find_file, &symbolizer->settings};
-    space->home.cache = &symbolizer->cache;
-    st_arena_init(&space->home.arena);
+    st_image_home_init(&space->home, &symbolizer->cache, host);
     pthread_mutex_init(&space->lock, NULL);
-    if (!st_address_space_set(space, NULL, 0)) {
+    if (!st_address_space_set(space, NULL, 0) || !st_source_enlist(&space->source)) {
         close_space(&space->source);
         st_fail_memory(err);
         return NULL;

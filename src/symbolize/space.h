@@ -16,6 +16,7 @@ struct st_area {
     uint64_t start;
     uint64_t end;
     uint64_t file_offset;
+    uint64_t inode;
     uint64_t base;          /* where the file's first byte is mapped; 0 if it is not */
     struct st_image *image; /* NULL in anonymous memory, unless that can be the file's .bss */
     const char *name;       /* a text, or NULL */
@@ -38,9 +39,7 @@ struct st_address_space {
     /* The rest is private. */
     pthread_mutex_t lock; /* for changes */
     struct st_image_home home;
-    struct st_map images_by_key;
     struct st_map names;
-    ST_VEC(struct st_image *) images;
 };
 
 /* With no host, files are found by path and build id, as symbolize/finder.h does it. */
@@ -67,14 +66,11 @@ struct st_location {
 bool st_address_space_locate(struct st_address_space *space, uint64_t runtime_addr,
                              struct st_location *out);
 
-/* The index of the first area that ends above the address; `count` if there is none. */
-ST_INLINE size_t st_areas_search(const struct st_areas *areas, uint64_t runtime_addr)
+/* The area at a place that a search of `ends` gave, if it holds the address; or NULL. */
+ST_INLINE const struct st_area *st_area_at(const struct st_areas *areas, size_t place, uint64_t runtime_addr)
 {
-    const uint64_t *at = areas->ends;
-    for (size_t left = areas->count + 1; left > 1; left -= left / 2) {
-        at += at[left / 2 - 1] <= runtime_addr ? left / 2 : 0;
-    }
-    return (size_t)(at - areas->ends);
+    bool holds = place < areas->count && areas->items[place].start <= runtime_addr;
+    return holds ? &areas->items[place] : NULL;
 }
 
 /* The ELF address of an address in an area whose image is settled and open. */

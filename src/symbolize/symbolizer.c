@@ -66,6 +66,7 @@ struct symtrail *symtrail_new(const struct symtrail_options *options, struct sym
     symbolizer->user_warner = (struct st_warner){chosen.warn, chosen.warn_context};
     settings->warner = (struct st_warner){chosen.warn ? warn_in_turn : NULL, symbolizer};
     pthread_mutex_init(&symbolizer->warn_lock, NULL);
+    pthread_mutex_init(&symbolizer->sources_lock, NULL);
     st_cache_init(&symbolizer->cache, settings);
     if (!st_settings_set_places(settings, chosen.debug_dirs, chosen.symbol_paths, chosen.sysroot)) {
         symtrail_free(symbolizer);
@@ -78,6 +79,8 @@ struct symtrail *symtrail_new(const struct symtrail_options *options, struct sym
 void symtrail_free(struct symtrail *symbolizer)
 {
     if (symbolizer) {
+        st_vec_free(&symbolizer->sources);
+        pthread_mutex_destroy(&symbolizer->sources_lock);
         st_cache_free(&symbolizer->cache);
         st_settings_free(&symbolizer->settings);
         pthread_mutex_destroy(&symbolizer->warn_lock);

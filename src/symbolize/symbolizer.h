@@ -10,6 +10,9 @@ struct symtrail {
     struct st_settings settings; /* a command may change these before it opens a source */
     struct st_cache cache;
 
+    ST_VEC(struct symtrail_source *) sources; /* those that have something to do in a trim */
+    pthread_mutex_t sources_lock;
+
     /* The user's callback, which settings.warner calls one thread at a time. */
     struct st_warner user_warner;
     pthread_mutex_t warn_lock;

@@ -1,0 +1,45 @@
+/*
+ * The names that a JIT compiler gives its code in /tmp/perf-PID.map. Each line is START SIZE NAME,
+ * and a later line wins over an earlier one. The file is followed as it grows or is replaced.
+ */
+#pragma once
+
+#include <symtrail/symtrail.h>
+
+#include "base/map.h"
+#include "symbolize/published.h"
+#include "target/procfs.h"
+
+#define ST_JIT_TAIL 256
+
+/* Any thread may use one. All of it is private. */
+struct st_jit {
+    struct st_published names;
+    const struct st_procfs *process;
+    const struct st_warner *warner;
+    const char *path;      /* as the process knows it; a text */
+    _Atomic uint64_t seen; /* a hash of the file's status when it was last read */
+    pthread_mutex_t lock;  /* guards the rest */
+    uint64_t inode;
+    uint64_t consumed;
+    uint64_t tail_hash; /* of the last ST_JIT_TAIL bytes that were consumed */
+    bool has_warned;
+    struct st_map texts;
+    struct st_arena arena;
+};
+
+/* False when memory is out; free it even then. */
+bool st_jit_init(struct st_jit *jit, const struct st_procfs *process,
+                 const struct st_warner *warner);
+void st_jit_free(struct st_jit *jit);
+
+/* Reads what is new in the file. If nothing is, it costs one stat. False when memory is out. */
+bool st_jit_refresh(struct st_jit *jit);
+
+/* Drops the names read so far, for a process that has run exec. */
+void st_jit_forget(struct st_jit *jit);
+
+/* Fills in the result if the address has a name. */
+void st_jit_name(struct st_jit *jit, uint64_t runtime_addr, struct symtrail_result *result);
+
+bool st_jit_find(struct st_jit *jit, const char *name, uint64_t *address, uint64_t *size);
