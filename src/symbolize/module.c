@@ -32,6 +32,9 @@ void st_module_close(struct st_module *module)
     if (!module) {
         return;
     }
+    if (module->overlay_ops && module->overlay_ops->close) {
+        module->overlay_ops->close(module);
+    }
     if (module->reader && module->reader->ops->close) {
         module->reader->ops->close(module->reader);
     }
@@ -126,7 +129,8 @@ static struct st_module_symbols *load_symbols(struct st_module *module, enum st_
 {
     struct st_arena *arena = &module->arena;
     struct st_module_symbols *symbols = st_arena_new(arena, struct st_module_symbols, 1);
-    if (!symbols || !module->ops->load_symbols(module, space, &symbols->table)) {
+    const struct st_module_ops *ops = module->overlay_ops ? module->overlay_ops : module->ops;
+    if (!symbols || !ops->load_symbols(module, space, &symbols->table)) {
         return NULL;
     }
 

@@ -14,7 +14,7 @@
 #include "table/reader.h"
 #include "table/symbols.h"
 
-#define ST_MAX_MODULE_FILES 6
+#define ST_MAX_MODULE_FILES 8
 
 enum st_space {
     ST_SPACE_CODE,
@@ -67,11 +67,15 @@ struct st_module {
     const struct st_module_ops *ops;
     void *format;             /* the format's own state */
     struct st_reader *reader; /* NULL without debug data */
-    struct st_elf *elf;       /* NULL unless the file is ELF */
+    struct st_elf *elf;       /* NULL unless the file is ELF; an index has only its headers */
     struct st_layout data;
     struct st_build_id build_id;
-    bool has_bad_debug_data; /* there is some, but none of it can be read */
-    bool has_all_symbols;    /* and not just the exported ones */
+    atomic_bool has_bad_debug_data; /* there is some, but none of it can be read */
+    bool has_all_symbols;           /* and not just the exported ones */
+
+    /* Tables that stand in front of the format's own, such as an index's; or NULL. */
+    const struct st_module_ops *overlay_ops;
+    void *overlay;
 
     const struct st_settings *settings;
     const struct st_file *file;
@@ -85,9 +89,17 @@ struct st_module {
     struct st_arena arena;
 };
 
-/* Tells the file's format from its content. The file and the settings must outlive the module. */
+/*
+ * Tells the file's format from its content, and uses an index with its build id if there is one.
+ * The file and the settings must outlive the module.
+ */
 struct st_module *st_module_open(const struct st_file *file, const struct st_settings *settings,
                                  struct st_error *err);
+
+/* Like st_module_open, but `reader` and the symbols are those of the file and its debug data. */
+struct st_module *st_module_open_unindexed(const struct st_file *file,
+                                           const struct st_settings *settings,
+                                           struct st_error *err);
 
 /* A module with nothing in it yet, for a caller that has its own format. `file` may be NULL. */
 struct st_module *st_module_new(const char *path, const struct st_file *file,

@@ -54,6 +54,7 @@ struct st_reader {
     struct st_arena *arena;
     const struct st_warner *warner;
     struct st_blob *strings[ST_STRING_SOURCES]; /* what the tables refer to; NULL if unused */
+    bool is_partial; /* it says less than the same program's DWARF would */
 };
 
 /* The string that a table refers to. It is empty if there is none. */

@@ -1,0 +1,27 @@
+/* An index: a module's lookup tables as one file. See docs/index.md. */
+#pragma once
+
+#include "base/buffer.h"
+#include "symbolize/module.h"
+
+#define ST_INDEX_SUFFIX ".stidx"
+
+/* Builds all of the module's tables, and appends their index to an empty buffer. */
+bool st_index_make(struct st_module *module, struct st_buffer *out, struct st_error *err);
+
+/*
+ * Indexes the file at `path`. `output` is a file, a folder, "-", or NULL for the user's cache; in
+ * the last and in a folder, the build id names the index. Appends the index's path to `written`.
+ */
+bool st_index_save(const char *path, const char *output, const struct st_settings *settings,
+                   struct st_buffer *written, struct st_error *err);
+
+/*
+ * A module from a build id alone: the index in the user's cache, a debug folder or a symbol path.
+ * Its `elf` has headers and no content. If there is none, NULL with the code ENOENT.
+ */
+struct st_module *st_index_open_by_id(const struct st_build_id *id,
+                                      const struct st_settings *settings, struct st_error *err);
+
+/* Puts the index with a new module's build id in front of it, unless that says less. */
+void st_index_use_cached(struct st_module *module);
