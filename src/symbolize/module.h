@@ -64,6 +64,7 @@ struct st_module {
     _Atomic uint8_t freshness; /* an enum st_freshness */
 
     /* Set by the file's format when it is opened. */
+    const char *format_name; /* for people: "ELF", "GSYM" and so on */
     const struct st_module_ops *ops;
     void *format;             /* the format's own state */
     struct st_reader *reader; /* NULL without debug data */
@@ -82,6 +83,7 @@ struct st_module {
     struct st_file *other_files[ST_MAX_MODULE_FILES]; /* owned: debug files and the like */
     _Atomic unsigned other_file_count;
     _Atomic(struct st_module_symbols *) symbols[ST_SPACES];
+    _Atomic(struct st_unwind_table *) unwind_table; /* made in the arena by unwind/table.h */
     pthread_mutex_t lock; /* for making `tiers`, and for waiting on a unit */
     pthread_cond_t unit_done;
     pthread_mutex_t symbols_lock;
