@@ -1,0 +1,2 @@
+install(TARGETS symtrail symtrail_static symtrail_shared)
+install(DIRECTORY include/symtrail TYPE INCLUDE)
