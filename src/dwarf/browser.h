@@ -1,0 +1,36 @@
+/* Opening units for dwarf/entry.h, wherever their entries are. A browser belongs to one thread. */
+#pragma once
+
+#include "dwarf/build.h"
+#include "dwarf/entry.h"
+
+/* Zero it, and set the first two members. */
+struct st_browser {
+    const struct st_dwarf_reader *reader;
+    struct st_arena *arena; /* for paths */
+    bool out_of_memory;     /* it sticks */
+
+    /* The rest is private. */
+    struct st_dwarf_scratch scratch;
+    struct st_draft draft;
+    uint64_t line_table; /* the key of the one in the scratch */
+    struct st_map paths;
+};
+
+void st_browser_free(struct st_browser *browser);
+
+/* It hears of a unit's root entry, which lasts until it returns. */
+typedef void st_unit_visitor(const struct st_entry *root, void *context);
+
+/* Visits the unit at `offset`, or its split unit if it has one. A broken unit is passed over. */
+void st_browser_visit(struct st_browser *browser, uint64_t offset, st_unit_visitor *visit,
+                      void *context);
+void st_browser_visit_all(struct st_browser *browser, st_unit_visitor *visit, void *context);
+
+struct st_declaration {
+    const char *file; /* a text of base/text.h, or NULL */
+    uint32_t line;
+};
+
+struct st_declaration st_browser_declaration(struct st_browser *browser,
+                                             const struct st_entry *entry);

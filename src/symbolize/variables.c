@@ -1,0 +1,137 @@
+#include "symbolize/variables.h"
+
+#include "base/sort.h"
+#include "symbolize/elf_module.h"
+#include "symbolize/lookup.h"
+#include "symbolize/site.h"
+
+/* NULL unless the module's tables come from DWARF. */
+static const struct st_dwarf_reader *dwarf_reader(const struct st_module *module)
+{
+    const struct st_elf_module *format = module->elf ? module->format : NULL;
+    bool is_dwarf =
+        format && format->dwarf && module->reader &&
+        module->reader->strings[ST_STRINGS_MAIN] == format->dwarf->sections[ST_DEBUG_STR];
+    return is_dwarf ? (const struct st_dwarf_reader *)module->reader : NULL;
+}
+
+void st_variables_init(struct st_variables *variables, struct st_module *module)
+{
+    *variables = (struct st_variables){
+        .module = module, .browser = {.reader = dwarf_reader(module), .arena = &module->arena}};
+    pthread_mutex_init(&variables->lock, NULL);
+}
+
+void st_variables_free(struct st_variables *variables)
+{
+    st_browser_free(&variables->browser);
+    st_vec_free(&variables->statics);
+    st_vec_free(&variables->by_offset);
+    pthread_mutex_destroy(&variables->lock);
+}
+
+static bool index_statics(struct st_variables *variables)
+{
+    st_collect_static_variables(&variables->browser, &variables->statics);
+    st_module_note_read(variables->module);
+    if (!st_module_check_files(variables->module)) {
+        return true;
+    }
+
+    for (size_t i = 0; i < st_min(variables->statics.count, UINT32_MAX); i++) {
+        uint32_t offset;
+        if (st_layout_find(&variables->module->data, variables->statics.items[i].elf_addr,
+                           &offset) &&
+            !st_vec_push(&variables->by_offset, st_sort_item(offset, (uint32_t)i))) {
+            return false;
+        }
+    }
+    st_sort_unique(&variables->by_offset);
+    return true;
+}
+
+/*
+ * Empty objects, merged constants and, at 0, discarded ones share addresses. Of those, only one
+ * whose name is part of the symbol's will do, and the longest such name fits best.
+ */
+static const struct st_static_variable *find_static(const struct st_variables *variables,
+                                                    uint32_t offset, const char *symbol)
+{
+    const uint64_t *items = variables->by_offset.items;
+    size_t end =
+        st_count_at_most(items, variables->by_offset.count, st_sort_item(offset, UINT32_MAX));
+    const struct st_static_variable *best = NULL;
+    const struct st_static_variable *variable = NULL;
+    size_t at = end;
+    for (; at > 0 && st_sort_key(items[at - 1]) == offset; at--) {
+        variable = &variables->statics.items[st_sort_payload(items[at - 1])];
+        if (strstr(symbol, variable->name) &&
+            (!best || strlen(variable->name) >= strlen(best->name))) {
+            best = variable;
+        }
+    }
+    return !best && end - at == 1 && variable->elf_addr != 0 ? variable : best;
+}
+
+static bool add_declaration(struct st_variables *variables, uint32_t offset, struct st_datum *out)
+{
+    pthread_mutex_lock(&variables->lock);
+    if (!variables->has_statics) {
+        variables->has_statics = true;
+        variables->browser.out_of_memory |= !index_statics(variables);
+    }
+    bool ok = !variables->browser.out_of_memory;
+    pthread_mutex_unlock(&variables->lock);
+
+    const struct st_static_variable *found = ok ? find_static(variables, offset, out->name) : NULL;
+    if (found && found->declared.file && found->declared.line) {
+        out->declared = found->declared;
+    }
+    return ok;
+}
+
+bool st_variables_describe(struct st_variables *variables, uint64_t address,
+                           const struct symtrail_result *result, struct st_datum *out)
+{
+    *out = (struct st_datum){0};
+    enum st_space space = result->reason == SYMTRAIL_NOT_CODE ? ST_SPACE_DATA : ST_SPACE_CODE;
+    uint32_t offset;
+    if (!result->symbol ||
+        !st_layout_find(st_module_layout(variables->module, space), result->elf_address, &offset)) {
+        return true;
+    }
+
+    struct st_resolver resolver = {.module = variables->module};
+    const struct st_symbol *symbol = st_resolve_symbol(&resolver, space, offset, 0).symbol;
+    out->name = result->symbol;
+    out->start = address - result->offset;
+    if (!symbol) {
+        return !resolver.out_of_memory;
+    }
+    out->size = symbol->flags & ST_SYMBOL_UNSIZED ? 0 : symbol->end - symbol->start;
+    out->declared.file = st_resolve_symbol_file(&resolver, space, symbol);
+    return !resolver.out_of_memory && (space == ST_SPACE_CODE || !variables->browser.reader ||
+                                       add_declaration(variables, symbol->start, out));
+}
+
+bool st_variables_visit_locals(struct st_variables *variables, uint64_t elf_addr,
+                               st_local_visitor *visit, void *context)
+{
+    struct st_module *module = variables->module;
+    uint32_t offset;
+    if (!variables->browser.reader || !st_layout_find(&module->code.layout, elf_addr, &offset)) {
+        return true;
+    }
+    struct st_owner owner = st_module_owner(module, offset);
+    st_module_note_read(module);
+    if (!owner.units || !st_module_check_files(module)) {
+        return true;
+    }
+
+    pthread_mutex_lock(&variables->lock);
+    st_visit_locals(&variables->browser, owner.units->cover.keys[owner.unit], elf_addr, visit,
+                    context);
+    bool ok = !variables->browser.out_of_memory;
+    pthread_mutex_unlock(&variables->lock);
+    return ok;
+}
