@@ -9,39 +9,46 @@
 #define MAX_FILES 2000 /* as in GNU's tools; more means that one names itself */
 #define MAX_FILE_SIZE (256 * ST_MIB)
 
-/* Replaces word `index` with the words of the file that it names. */
-static bool splice(struct st_arguments *out, size_t index, struct st_error *err)
+/* Inserts the words of `text` before word `index`. */
+static bool insert(struct st_arguments *out, size_t index, const char *text, struct st_error *err)
 {
-    st_bytes text = {0};
-    if (!st_read_whole(out->words.items[index] + 1, MAX_FILE_SIZE, &text, err)) {
-        st_vec_free(&text);
-        return false;
-    }
-    text.items[text.count] = '\0';
-    const char *start = (char *)text.items;
-    start += strncmp(start, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
-    start += strspn(start, " \t\r\n");
-    char **words = *start ? buildargv(start) : NULL;
-    st_vec_free(&text);
-
+    text += strspn(text, " \t\r\n");
+    char **words = *text ? buildargv(text) : NULL;
     size_t count = (size_t)countargv(words);
     if (!st_vec_reserve(&out->words, count + 1)) {
         freeargv(words);
         return st_fail_memory(err);
     }
+
     char **place = out->words.items + index;
-    free(*place);
-    memmove((void *)(place + count), (void *)(place + 1),
-            (out->words.count - index) * sizeof *place);
+    memmove((void *)(place + count), (void *)place, (out->words.count + 1 - index) * sizeof *place);
     for (size_t i = 0; i < count; i++) {
         place[i] = words[i];
     }
-    out->words.count = out->words.count + count - 1;
+    out->words.count += count;
     free((void *)words);
     return true;
 }
 
-bool st_arguments_expand(struct st_arguments *out, int argc, char **argv, struct st_error *err)
+/* Replaces word `index` with the words of the file that it names. */
+static bool splice(struct st_arguments *out, size_t index, struct st_error *err)
+{
+    char **place = out->words.items + index;
+    st_bytes text = {0};
+    bool ok = st_read_whole(*place + 1, MAX_FILE_SIZE, &text, err);
+    if (ok) {
+        free(*place);
+        memmove((void *)place, (void *)(place + 1), (out->words.count-- - index) * sizeof *place);
+        text.items[text.count] = '\0';
+        const char *start = (char *)text.items;
+        ok = insert(out, index, start + (strncmp(start, "\xef\xbb\xbf", 3) == 0 ? 3 : 0), err);
+    }
+    st_vec_free(&text);
+    return ok;
+}
+
+bool st_arguments_expand(struct st_arguments *out, const char *defaults, int argc, char **argv,
+                         struct st_error *err)
 {
     if (!st_vec_reserve(&out->words, (size_t)argc + 1)) {
         return st_fail_memory(err);
@@ -54,6 +61,9 @@ bool st_arguments_expand(struct st_arguments *out, int argc, char **argv, struct
         out->words.items[out->words.count++] = copy;
     }
     out->words.items[out->words.count] = NULL;
+    if (defaults && !insert(out, 1, defaults, err)) {
+        return false;
+    }
 
     int files = 0;
     for (size_t i = 1; i < out->words.count;) {

@@ -1,38 +1,19 @@
 #include "report/gnu.h"
 
-#include "base/escape.h"
 #include "base/scan.h"
 #include "report/result.h"
-
-/* Callers open the paths that we print, so only what could end a line or drive a terminal changes.
- */
-static void put_bytes(struct st_buffer *out, const char *text, struct st_slice part)
-{
-    if (st_text_header(text).is_plain) {
-        st_put_text_as_is(out, part.text, part.length);
-    } else {
-        st_put_without_controls(out, part);
-    }
-}
+#include "report/verbatim.h"
 
 static void put_frame(struct st_buffer *out, const struct st_gnu_style *style,
                       const struct symtrail_frame *frame, uint32_t discriminator)
 {
     if (style->functions) {
-        if (frame->function) {
-            put_bytes(out, frame->function, st_text_slice(frame->function));
-        } else {
-            st_put(out, "??");
-        }
+        st_put_verbatim(out, frame->function, st_text_slice(frame->function));
         st_put_bytes(out, style->pretty ? " at " : "\n", style->pretty ? 4 : 1);
     }
 
-    if (frame->file) {
-        struct st_slice path = st_text_slice(frame->file);
-        put_bytes(out, frame->file, style->base_names ? st_base_name(path) : path);
-    } else {
-        st_put(out, "??");
-    }
+    struct st_slice path = st_text_slice(frame->file);
+    st_put_verbatim(out, frame->file, style->base_names && path.text ? st_base_name(path) : path);
     if (frame->line == 0) {
         st_put(out, ":?\n"); /* never "??:0", which perf takes for the end of the chain */
         return;

@@ -4,11 +4,13 @@
 #include "base/scan.h"
 #include "cli/cli.h"
 #include "cli/command.h"
+#include "cli/llvm.h"
 #include "cli/requests.h"
 #include "cli/response_files.h"
 #include "report/batch.h"
 #include "report/gnu.h"
 #include "symbolize/file_source.h"
+#include "symbolize/variables.h"
 
 static const char help[] =
     "usage: symtrail addr2line [FLAGS] [ADDRESS | SYMBOL[+OFFSET]]...\n"
@@ -31,7 +33,7 @@ static const char help[] =
     "  @FILE                    take more arguments from FILE\n"
     "  -h, --help               show this text\n"
     "  -v, --version            show the version\n"
-    "\n"
+    "\n" ST_PLACE_HELP "\n"
     "Example:\n"
     "  symtrail addr2line -e ./app -Cfip 0x1262 main+0x10\n";
 
@@ -52,6 +54,7 @@ static const struct option long_flags[] = {
     {"section", required_argument, NULL, 'j'},
     {"target", required_argument, NULL, 'b'},
     {"version", no_argument, NULL, 'v'},
+    ST_PLACE_LONG_FLAGS,
     {0},
 };
 
@@ -61,6 +64,7 @@ struct session {
     struct st_demangling demangling;
     struct st_gnu_style style;
     struct symtrail_source *source;
+    struct st_variables *variables;
     st_u64s addresses;
     ST_VEC(bool) is_address; /* false for a line such as perf's ",", even where 0 is code */
 };
@@ -124,8 +128,18 @@ static void put(struct st_buffer *out, const void *style, size_t index, uint64_t
 {
     static const struct symtrail_result nothing;
     const struct session *session = style;
-    st_put_result_gnu(out, &session->style, address,
-                      session->is_address.items[index] ? result : &nothing);
+    struct symtrail_result declared;
+    if (!session->is_address.items[index]) {
+        result = &nothing;
+    } else if (result->reason == SYMTRAIL_NOT_CODE) {
+        struct st_datum datum;
+        out->failed |= !st_variables_describe(session->variables, address, result, &datum);
+        declared = (struct symtrail_result){.frame = {.function = datum.name,
+                                                      .file = datum.declared.file,
+                                                      .line = datum.declared.line}};
+        result = &declared;
+    }
+    st_put_result_gnu(out, &session->style, address, result);
 }
 
 static bool answer(void *context, struct st_error *err)
@@ -184,11 +198,20 @@ static int serve(const struct st_command_line *line, struct session *session,
         return st_cli_fail(&err);
     }
 
-    const struct st_module *module = st_file_source_module(session->source);
+    struct st_module *module = st_file_source_module(session->source);
+    if (!module) {
+        st_fail_memory(&err);
+        return st_cli_fail(&err);
+    }
+    struct st_variables variables;
+    st_variables_init(&variables, module);
+    session->variables = &variables;
     session->style.address_digits = module->elf && !module->elf->is_64 ? 8 : 16;
     struct st_request_handler handler = {session, take, answer};
     bool ok =
         st_serve_requests(&handler, line->argc - optind, line->argv + optind) == ST_REQUESTS_DONE;
+    st_variables_free(&variables);
+    session->variables = NULL;
     return ok ? ST_EXIT_DONE : ST_EXIT_FAILED;
 }
 
@@ -220,9 +243,13 @@ static int run(int argc, char **argv)
 
 static int run_command(int argc, char **argv)
 {
+    if (strstr(st_base_name(st_slice_of(argv[0])).text, "llvm-addr2line")) {
+        return st_cli_run_llvm(ST_LLVM_ADDR2LINE, argc, argv);
+    }
+
     struct st_arguments arguments = {0};
     struct st_error err;
-    int exit_code = st_arguments_expand(&arguments, argc, argv, &err)
+    int exit_code = st_arguments_expand(&arguments, NULL, argc, argv, &err)
                         ? run((int)arguments.words.count, arguments.words.items)
                         : st_cli_fail(&err);
     st_arguments_free(&arguments);

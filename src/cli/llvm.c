@@ -1,0 +1,76 @@
+#include "cli/llvm.h"
+
+#include <sys/resource.h>
+
+#include "cli/llvm_flags.h"
+#include "cli/requests.h"
+#include "cli/response_files.h"
+
+static enum st_request_status take(void *context, struct st_slice line, struct st_error *err)
+{
+    if (ST_LIKELY(st_llvm_server_take(context, line, err))) {
+        return ST_REQUEST_TAKEN;
+    }
+    return err->code == ENOMEM ? ST_REQUEST_FAILED : ST_REQUEST_REFUSED;
+}
+
+static bool answer(void *context, struct st_error *err)
+{
+    return st_llvm_server_answer(context, err);
+}
+
+/* Each module that a request names stays open. */
+static void allow_many_files(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+static int serve(const struct st_llvm_flags *flags, char **requests)
+{
+    if (flags->no_debuginfod) {
+        unsetenv("DEBUGINFOD_URLS");
+    }
+    allow_many_files();
+    struct symtrail *symbolizer = st_cli_symbolizer(&flags->common);
+    if (!symbolizer) {
+        return ST_EXIT_FAILED;
+    }
+    symbolizer->settings.short_names = flags->options.style.names == ST_LLVM_NAMES_SHORT;
+
+    struct st_error err;
+    struct st_llvm_server server;
+    struct st_request_handler handler = {&server, take, answer};
+    int exit_code = ST_EXIT_DONE; /* as LLVM's, also after a malformed request */
+    if (!st_llvm_server_init(&server, symbolizer, &flags->options, &err)) {
+        exit_code = st_cli_fail(&err);
+    } else if (st_serve_requests(&handler, flags->request_count, requests) == ST_REQUESTS_FAILED) {
+        exit_code = ST_EXIT_FAILED;
+    }
+    st_llvm_server_free(&server);
+    symtrail_free(symbolizer);
+    return exit_code;
+}
+
+int st_cli_run_llvm(enum st_llvm_tool tool, int argc, char **argv)
+{
+    const char *defaults =
+        getenv(tool == ST_LLVM_ADDR2LINE ? "LLVM_ADDR2LINE_OPTS" : "LLVM_SYMBOLIZER_OPTS");
+    struct st_arguments arguments = {0};
+    struct st_llvm_flags flags;
+    struct st_error err;
+    int exit_code;
+    if (!st_arguments_expand(&arguments, defaults, argc, argv, &err)) {
+        exit_code = st_cli_fail(&err);
+    } else if (st_llvm_flags_parse(&flags, tool, (int)arguments.words.count,
+                                   arguments.words.items)) {
+        exit_code = serve(&flags, arguments.words.items + 1);
+    } else {
+        exit_code = flags.exit_code;
+    }
+    st_arguments_free(&arguments);
+    return exit_code;
+}

@@ -1,0 +1,19 @@
+/* The command line of llvm-symbolizer and llvm-addr2line, whose grammar getopt does not have. */
+#pragma once
+
+#include "cli/cli.h"
+#include "cli/llvm.h"
+#include "report/llvm_server.h"
+
+struct st_llvm_flags {
+    const char *command;
+    struct st_llvm_options options;
+    struct st_common_flags common;
+    bool no_debuginfod;
+    int request_count; /* the other arguments have moved to argv[1] and on */
+    int exit_code;
+};
+
+/* False if the command is over, with exit_code set. The words must outlive the flags. */
+bool st_llvm_flags_parse(struct st_llvm_flags *flags, enum st_llvm_tool tool, int argc,
+                         char **argv);

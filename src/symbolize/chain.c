@@ -1,0 +1,85 @@
+#include "symbolize/chain.h"
+
+#include "base/scan.h"
+#include "symbolize/lookup.h"
+
+static uint64_t cell(const struct st_packed *table, uint64_t number, unsigned column)
+{
+    return number < table->count
+               ? st_packed_get(table, st_packed_record(table, (uint32_t)number), column)
+               : 0;
+}
+
+struct st_chain st_chain_at(struct st_module *module, uint64_t elf_addr)
+{
+    struct st_chain chain = {.resolver.module = module};
+    uint32_t offset;
+    if (!module || !module->reader || !st_layout_find(&module->code.layout, elf_addr, &offset)) {
+        return chain;
+    }
+
+    struct st_owner owner = st_module_owner(module, offset);
+    const struct st_built *built = owner.units ? owner.units->built[owner.unit] : NULL;
+    if (built && built->sites) {
+        uint32_t row = st_steps_find(&built->table.steps, owner.offset);
+        chain.resolver.built = built;
+        chain.scope = (uint32_t)cell(&built->table.rows, row, ST_ROW_SCOPE);
+        chain.file = (uint32_t)cell(&built->table.rows, row, ST_ROW_FILE);
+    }
+    return chain;
+}
+
+static struct st_slice path_part(const struct st_chain *chain, uint32_t file, unsigned column)
+{
+    const struct st_table *table = &chain->resolver.built->table;
+    return st_reader_string(chain->resolver.module->reader, table,
+                            cell(&table->files, file, column));
+}
+
+static struct st_slice path_of(struct st_chain *chain, uint32_t file, bool relative)
+{
+    struct st_slice path = st_text_slice(st_resolve_path(&chain->resolver, file));
+    if (!relative || !path.text || st_slice_starts(path_part(chain, file, ST_FILE_NAME), "/")) {
+        return path;
+    }
+
+    /* A file without a root is in the compilation's own folder. */
+    struct st_slice root = path_part(chain, file, ST_FILE_ROOT);
+    struct st_slice directory = path_part(chain, file, ST_FILE_DIRECTORY);
+    if (root.length == 0) {
+        root = directory;
+    } else if (st_slice_starts(directory, "/")) {
+        return path;
+    }
+    if (root.length > 0 && root.length < path.length &&
+        memcmp(path.text, root.text, root.length) == 0) {
+        st_scan_drop(&path, root.length);
+        st_scan_literal(&path, "/");
+    }
+    return path;
+}
+
+struct st_chain_link st_chain_next(struct st_chain *chain, bool relative)
+{
+    if (!chain->resolver.built) {
+        return (struct st_chain_link){0};
+    }
+
+    const struct st_table *table = &chain->resolver.built->table;
+    const struct st_layout *code = &chain->resolver.module->code.layout;
+    uint64_t function = cell(&table->scopes, chain->scope, ST_SCOPE_FUNCTION);
+    uint64_t entry = cell(&table->scopes, chain->scope, ST_SCOPE_ENTRY);
+    uint32_t start_file = (uint32_t)cell(&table->functions, function, ST_FUNCTION_FILE);
+    struct st_chain_link link = {
+        .file = path_of(chain, chain->file, relative),
+        .start_path = st_resolve_path(&chain->resolver, start_file),
+        .start_file = path_of(chain, start_file, relative),
+        .start_line = (uint32_t)cell(&table->functions, function, ST_FUNCTION_LINE),
+        .has_entry = (entry & 1) && entry >> 1 < code->size,
+    };
+    link.entry_elf_addr = link.has_entry ? st_layout_address(code, (uint32_t)(entry >> 1)) : 0;
+
+    chain->file = (uint32_t)cell(&table->scopes, chain->scope, ST_SCOPE_CALL_FILE);
+    chain->scope = (uint32_t)cell(&table->scopes, chain->scope, ST_SCOPE_PARENT);
+    return link;
+}

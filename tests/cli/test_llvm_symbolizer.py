@@ -1,0 +1,260 @@
+"""symtrail llvm-symbolizer and llvm-addr2line, against LLVM 19's."""
+
+import json
+import os
+import random
+import re
+import shutil
+
+import pytest
+
+from support import elf
+from support.dialogue import LINKS, dialogue
+from support.tools import PROGRAMS, hex_lines, llvm, need, run, symtrail
+
+OURS = LINKS / "llvm-symbolizer"
+STYLES = [f"--output-style={style}" for style in ("LLVM", "GNU", "JSON")]
+
+
+def same(*arguments, tool="symbolizer", **options):
+    """The output of both, which must agree byte for byte and in their exit status."""
+    if not llvm(tool).endswith("19"):
+        pytest.skip("LLVM 19 is not installed; older ones answer odd requests differently")
+    theirs = run(llvm(tool), *arguments, status=None, **options)
+    ours = run(LINKS / f"llvm-{tool}", *arguments, status=theirs.returncode, **options)
+
+    # Of two symbols for one function, LLVM takes the last and we take the one that DWARF names.
+    assert ours.stdout == theirs.stdout.replace("digest", "checksum")
+    return ours.stdout
+
+
+def code_of(path):
+    return hex_lines(elf.bytes_of(elf.functions(path)))
+
+
+@pytest.fixture
+def app(zoo):
+    """Built by clang: for some of gcc's functions, LLVM has no StartFileName."""
+    return zoo / "clang-dwarf5/bin"
+
+
+@pytest.mark.parametrize("style", STYLES)
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "",
+        "-apsC",
+        "--no-inlines",
+        "--verbose --relativenames",
+        "--functions=none -p",
+        "--print-source-context-lines=3",
+        "--print-address --no-demangle",
+    ],
+)
+def test_code_in_each_style(app, style, flags):
+    assert "main.c" in same("-e", app, style, *flags.split(), input=code_of(app) + "0\n")
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_adjusted_addresses(app, style):
+    main = elf.symbol(app, "main").address
+    assert "main.c" in same("-ae", app, style, "--adjust-vma=0x100000", main + 0x100000)
+
+
+@pytest.mark.parametrize("case", "hot-cold gcc-dwarf4 dwarf64 shared aarch64 big-endian".split())
+def test_other_builds_and_machines(zoo, case):
+    path = zoo / case / "bin"
+    assert "main\n" in same("--obj", path, input=code_of(path))
+    assert "main\n" in same("--exe", path, "--relativenames", STYLES[1], input=code_of(path))
+
+
+@pytest.mark.parametrize("flags", ["", "-afi", "-fp", "-Cfie"])
+def test_as_llvm_addr2line(zoo, flags):
+    path = zoo / "hot-cold/bin"
+    arguments = [flags, path] if flags.endswith("e") else [*flags.split(), f"-e={path}"]
+    requests = code_of(path).replace("0x", "") + ",\n\nmain\nadd\n0X1080\n+0x1080\n12z\n"
+    expected = same(*arguments, tool="addr2line", input=requests)
+    assert symtrail("llvm-addr2line", *arguments, input=requests).stdout == expected
+
+
+def test_names_of_cxx(zoo):
+    path = zoo / "cxx/bin"
+    named = [s for s in elf.functions(path) if s.name != "_start"]
+    requests = hex_lines(elf.bytes_of(named))
+    assert "_Z" in same("-e", path, "-demangle=false", input=requests)
+    assert "_Z" not in same("-e", path, "--functions=short", input=requests)
+    assert "_Z" not in run(OURS, "-e", path, input=requests).stdout
+
+
+def test_the_start_file_that_llvm_lacks(zoo):
+    answer = json.loads(run(OURS, "-se", zoo / "hot-cold/bin", STYLES[2], input="twin_a").stdout)
+    assert [(f["StartFileName"], f["StartLine"]) for f in answer["Loc"]] == [("main.c", 14)]
+
+
+@pytest.mark.parametrize("style", STYLES)
+@pytest.mark.parametrize("flags", ["-a", "-p"])
+def test_forms_of_a_request(app, tmp_path, style, flags):
+    shutil.copy(app, tmp_path / "app")
+    shutil.copy(app, tmp_path / "my app")
+    main, table = (elf.symbol(app, name).address for name in ("main", "table"))
+    requests = [f"app {main:{form}}" for form in ("d", "#x", "#X", "#b", "#o")]
+    requests += [f"app 0{main:o}", f"CODE app  {main} more", f"FILE:app:x86_64 {main}"]
+    requests += [f'"my app" {main}', f"CODE 'my app' {main}", f"DATA app {table + 1}"]
+    requests += ["app main", "app main+0x20", "app main+4", "app main+x", "app nosuch"]
+    requests += ["app", ",", "'app 1", "DATA app", "app 12z", "BUILDID:zz 1", "BUILDID:abcd 1"]
+    requests += ["absent 16", "DATA absent 16", "FRAME absent 16", "FRAME app 0", "DATA app 0"]
+    requests += [f"DATA app {main}", f"FRAME app {main}", f"app {2**64}", "BUILDID:abcd 2"]
+    assert "main" in same(style, flags, input="\n".join([*requests, "", ""]), cwd=tmp_path)
+    assert "main" in same(style, flags, *requests, cwd=tmp_path)
+
+
+def test_a_malformed_request_is_told_with_its_line(app):
+    done = run(OURS, "-e", app, input="main\n12z\n\nFILE:other 1\n")
+    assert done.stdout.count("\n\n") == 4
+    assert re.findall(r"line (\d)", done.stderr) == ["2", "4"]
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_a_name_that_several_functions_have(tmp_path, style):
+    for name in "ab":
+        source = f"static int twin(void) {{ return 1; }}\nint {name}(void) {{ return twin(); }}\n"
+        (tmp_path / f"{name}.c").write_text(source)
+    run(need("clang"), "-g", "-shared", "a.c", "b.c", "-o", "lib", cwd=tmp_path)
+    for flags in ([], ["-p"]):
+        assert "b.c" in same("-e", tmp_path / "lib", style, *flags, "twin", "a", "twin+1")
+
+
+def test_what_llvm_does_not_resolve(app, tmp_path):
+    table = elf.symbol(app, "table").address
+    assert run(OURS, "-e", app, "DATA table+4").stdout == same("-e", app, f"DATA {table}")
+    assert run(OURS, "-e", app, "main+0x100000").stdout == "??\n??:0:0\n\n"
+    shutil.copy(app, tmp_path / "my app")
+    assert run(OURS, f"CODE {tmp_path}/my app main").stdout == same("-e", app, "main")
+
+
+def test_build_ids(zoo):
+    path = zoo / "build-id/full"
+    flags = [f"--debug-file-directory={zoo}/build-id/debug", "--no-debuginfod"]
+    main = elf.symbol(path, "main").address
+    assert "main.c" in same(*flags, f"BUILDID:ab0123456789cdef {main}")
+    assert "main.c" in same(*flags, "--build-id=AB0123456789cdef", main)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    ["-e absent 1", "-e absent --output-style=JSON 1", "--no-such", "-e", "--adjust-vma=x"],
+)
+def test_failures(arguments):
+    assert len(run(OURS, *arguments.split(), status=1).stderr.splitlines()) == 1
+    same(*arguments.split())
+
+
+def test_flags_of_older_callers_files_and_the_environment(app, tmp_path):
+    expected = same("-e", app, "-a", "--no-inlines", input=code_of(app))
+    (tmp_path / "flags").write_text(f"-obj={app} -inlining=false\n")
+    old = [f"@{tmp_path}/flags", "-use-symbol-table=true", "-default-arch", "x86_64", "-demangle"]
+    environment = {**os.environ, "LLVM_SYMBOLIZER_OPTS": "-print-address --inlines"}
+    assert run(OURS, *old, input=code_of(app), env=environment).stdout == expected
+
+
+def test_each_of_llvms_flags_is_known(app):
+    text = run(llvm("symbolizer"), "--help").stdout
+    for flag in set(re.findall(r"^  (--?[\w-]+)", text, re.M)):
+        assert "unknown flag" not in run(OURS, flag, status=None).stderr
+
+
+BUILDS = [
+    "gcc -O0 -gdwarf-4",
+    "gcc -O2 -gdwarf-2",
+    "gcc -O2 -gdwarf-4",
+    "clang -O0 -gdwarf-4",
+    "clang -O2",
+    "clang -O1 --target=aarch64-linux-gnu -fsanitize=hwaddress -mllvm -hwasan-globals=0 -c",
+]
+
+
+def build_variables(folder, command):
+    compiler, *flags = command.split()
+    run(need(compiler), "-g", *flags, PROGRAMS / "variables.c", "-o", "app", cwd=folder)
+    return folder / "app"
+
+
+def frame_requests(path):
+    return "".join(f"FRAME {a}\n" for a in elf.bytes_of([elf.symbol(path, "locals")]))
+
+
+def data_requests(path):
+    pattern = r"counter|buffer|origin|grid|.*calls.*"
+    variables = [s for s in elf.symbols(path) if re.fullmatch(pattern, s.name)]
+    assert len(variables) == 5
+    return "".join(f"DATA {s.address + s.size - 1}\n" for s in sorted(variables))
+
+
+@pytest.mark.parametrize("command", BUILDS)
+def test_data_and_frames(tmp_path, command):
+    path = build_variables(tmp_path, command)
+    requests = frame_requests(path) + ("" if "-c" in command else data_requests(path))
+    for style in (STYLES[0], STYLES[2]):
+        assert "corners" in same("-e", path, style, input=requests)
+
+
+@pytest.mark.parametrize(
+    "command", ["gcc -O2 -gsplit-dwarf -gdwarf-4", "clang -O2 -gsplit-dwarf", "gcc -O2 -gz"]
+)
+def test_data_and_frames_equal_those_of_a_plain_twin(tmp_path, command):
+    answers = []
+    for name, flags in (("plain", re.sub("-gsplit-dwarf|-gz", "", command)), ("twin", command)):
+        (tmp_path / name).mkdir()
+        path = build_variables(tmp_path / name, flags)
+        answers.append(run(OURS, "-e", path, input=frame_requests(path) + data_requests(path)))
+    assert answers[0].stdout == answers[1].stdout
+    assert "variables.c:10\n" in answers[1].stdout
+
+
+@pytest.mark.parametrize("command", ["gcc -O2", "gcc -O2 -flto"])
+def test_declarations_that_llvm_lacks(tmp_path, command):
+    path = build_variables(tmp_path, command)
+    places = re.findall(
+        r"variables.c:(\d+)", run(OURS, "-e", path, input=data_requests(path)).stdout
+    )
+    assert sorted(map(int, places)) == [7, 8, 9, 10, 26]
+
+
+def test_an_array_of_variable_length_has_no_size(tmp_path):
+    path = build_variables(tmp_path, "gcc -O0")
+    answer = json.loads(run(OURS, "-e", path, STYLES[2], input="FRAME stretchy").stdout)
+    assert {v["Name"]: v["Size"] for v in answer["Frame"]} == {"count": "0x4", "items": ""}
+
+
+def test_damaged_entries_cost_only_variables(tmp_path):
+    path = build_variables(tmp_path, "gcc -O2")
+    requests = frame_requests(path) + data_requests(path)
+    sections, sound, chance = elf.sections(path), path.read_bytes(), random.Random(1)
+    for name in [".debug_info", ".debug_info", ".debug_abbrev", ".debug_loclists"] * 10:
+        damaged = bytearray(sound)
+        for _ in range(6):
+            damaged[sections[name].offset + chance.randrange(sections[name].size)] ^= 0xFF
+        path.write_bytes(damaged)
+        lines = run(OURS, "-e", path, STYLES[2], input=requests).stdout.splitlines()
+        assert [json.loads(line) for line in lines][-1]["Data"]["Name"] == "origin"
+        assert len(lines) == requests.count("\n")
+
+
+@pytest.mark.threaded
+def test_a_large_batch_of_mixed_modules_and_commands(zoo):
+    requests = []
+    for case in ("hot-cold", "clang-dwarf5", "aarch64"):
+        path = zoo / case / "bin"
+        requests += [f"{path} {line}" for line in code_of(path).split()]
+        requests += [f"{kind} {path} {elf.symbol(path, 'sink').address}" for kind in ["DATA"] * 50]
+        requests += [f"FRAME {path} {elf.symbol(path, 'main').address}"] * 50
+    requests = random.Random(1).choices(requests, k=8000)
+    assert same(input="\n".join(requests) + "\n").count("\n\n") == len(requests)
+
+
+def test_a_caller_that_waits_gets_each_answer(app):
+    with dialogue(OURS, "--demangle", "--inlines", "--default-arch=x86_64") as ask:
+        for kind, name in (("CODE", "main"), ("DATA", "table"), ("FRAME", "main")):
+            request = f'{kind} "{app}" {elf.symbol(app, name).address:#x}\n'
+            assert ask(request, "\n\n") == same(input=request)
+        assert ask("nonsense\n", "\n\n") == "??\n??:0:0\n\n"
