@@ -1,0 +1,18 @@
+# Builds the scripts and style sheets of src/ into the tools. For src/report/flame.js, a C file says
+#
+#   static const unsigned char script[] = {
+#   #include "report/flame.js.inc"
+#   };
+#
+# and has the file's bytes, with a NUL after them.
+
+set(embedded ${PROJECT_BINARY_DIR}/generated)
+file(GLOB pages CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/src
+  ${PROJECT_SOURCE_DIR}/src/*/*.js ${PROJECT_SOURCE_DIR}/src/*/*.css)
+foreach(page ${pages})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${page})
+  file(READ ${PROJECT_SOURCE_DIR}/src/${page} bytes HEX)
+  string(REGEX REPLACE "(..)" "0x\\1," bytes "${bytes}")
+  file(GENERATE OUTPUT ${embedded}/${page}.inc CONTENT "${bytes}0\n")
+endforeach()
+target_include_directories(symtrail_tools PRIVATE ${embedded})
