@@ -1,0 +1,34 @@
+#include "report/writing.h"
+
+#define NS_PER_SECOND 1e9
+
+void st_put_count(struct st_buffer *out, uint64_t count)
+{
+    uint64_t scale = 1;
+    while (count / scale >= 1000) {
+        scale *= 1000;
+    }
+    st_put_decimal(out, count / scale);
+    while ((scale /= 1000)) {
+        st_put_format(out, ",%03u", (unsigned)(count / scale % 1000));
+    }
+}
+
+void st_put_profile_totals(struct st_buffer *out, const struct st_profile *profile)
+{
+    st_put_count(out, profile->total);
+    st_put_char(out, ' ');
+    st_put(out, profile->unit);
+    if (profile->duration_ns) {
+        st_put_format(out, " in %.2f s", (double)profile->duration_ns / NS_PER_SECOND);
+    }
+    if (profile->period_ns) {
+        double busy_ns = (double)profile->total * (double)profile->period_ns;
+        st_put_format(out, ", %.2f s of processor time", busy_ns / NS_PER_SECOND);
+    }
+    if (profile->lost) {
+        st_put(out, ", ");
+        st_put_count(out, profile->lost);
+        st_put(out, " lost");
+    }
+}

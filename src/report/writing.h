@@ -1,0 +1,21 @@
+/* What the writers of a profile share. */
+#pragma once
+
+#include "report/profile.h"
+
+/* Writes the buffer out if it has grown large, so that memory does not follow the output's size. */
+ST_INLINE bool st_spill(struct st_buffer *out, int fd, struct st_error *err)
+{
+    return out->bytes.count < 256 * ST_KIB || st_buffer_flush(out, fd, err);
+}
+
+/* With commas between thousands. */
+void st_put_count(struct st_buffer *out, uint64_t count);
+
+ST_INLINE double st_percent(uint64_t count, const struct st_profile *profile)
+{
+    return profile->total ? 100.0 * (double)count / (double)profile->total : 0;
+}
+
+/* "1,980 samples in 10.00 s, 20.00 s of processor time, 3 lost" */
+void st_put_profile_totals(struct st_buffer *out, const struct st_profile *profile);
