@@ -203,6 +203,11 @@ bool st_elf_module_load(struct st_module *module, struct st_error *err)
     return open_dwarf(module, err) && (measure_function_at_zero(module) || st_fail_memory(err));
 }
 
+const struct st_elf_module *st_elf_module_of(const struct st_module *module)
+{
+    return module->ops == &ops ? module->format : NULL;
+}
+
 bool st_elf_module_place_offset(const struct st_module *module, uint64_t offset, uint64_t *elf_addr)
 {
     for (enum st_space space = 0; space < ST_SPACES; space++) {

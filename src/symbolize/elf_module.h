@@ -23,6 +23,9 @@ struct st_elf_module {
 
 bool st_elf_module_load(struct st_module *module, struct st_error *err);
 
+/* NULL if the module is of another format. */
+const struct st_elf_module *st_elf_module_of(const struct st_module *module);
+
 /* In an object file, the ELF address of an offset in the first section that is long enough. */
 bool st_elf_module_place_offset(const struct st_module *module, uint64_t offset,
                                 uint64_t *elf_addr);

@@ -96,7 +96,7 @@ static bool collect(struct collector *collector, const struct st_elf_symbols *fr
     uint8_t source = collector->source++;
     collector->table->names[source] = from->names;
 
-    /* Local symbols follow their STT_FILE. So do global ones, if there is just one file. */
+    /* Local symbols follow their STT_FILE. So do the global ones of an object with one source. */
     uint32_t file = 0;
     bool has_one_file = true;
     struct st_span recent = {0};
@@ -105,7 +105,7 @@ static bool collect(struct collector *collector, const struct st_elf_symbols *fr
         struct st_symbol *out = &symbols->items[symbols->count];
         if (symbol.type == STT_FILE) {
             file = symbol.name;
-            has_one_file = i == 1;
+            has_one_file = i == 1 && from->elf->type == ET_REL;
         } else if (place_symbol(collector, from, &symbol, &recent, out)) {
             out->name = symbol.name;
             out->file = symbol.binding == STB_LOCAL || has_one_file ? file : 0;
