@@ -20,7 +20,8 @@ static bool lists_file(const char *list, const char *path)
     struct st_error ignored;
     struct st_path lines[2];
     bool found = false;
-    if (st_path_format(&lines[0], "\n%s\n", path) && st_path_format(&lines[1], "\n/usr%s\n", path) &&
+    if (st_path_format(&lines[0], "\n%s\n", path) &&
+        st_path_format(&lines[1], "\n/usr%s\n", path) &&
         st_read_whole(list, LARGEST_LIST, &text, &ignored)) {
         for (size_t i = 0; i < ST_COUNT(lines); i++) {
             found |= memmem(text.items, text.count, lines[i].text, strlen(lines[i].text)) != NULL;

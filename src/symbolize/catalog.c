@@ -198,12 +198,31 @@ static bool append_chain(struct st_catalog *catalog, struct chains *chains, uint
     return ok;
 }
 
-static int compare_tails(const void *left, const void *right, void *context)
+uint64_t st_catalog_rank(const struct st_catalog *catalog, struct st_slice wanted, const char *file)
 {
-    const struct st_slice *wanted = context;
-    unsigned a = st_path_shared_tail(*wanted, st_slice_of(*(const char *const *)left));
-    unsigned b = st_path_shared_tail(*wanted, st_slice_of(*(const char *const *)right));
-    return (a < b) - (a > b);
+    const st_paths *tops = &catalog->settings->symbol_paths;
+    size_t top = 0;
+    for (; top < tops->count; top++) {
+        struct st_slice rest = st_slice_of(file);
+        if (st_scan_literal(&rest, tops->items[top]) && (rest.length == 0 || *rest.text == '/')) {
+            break;
+        }
+    }
+    return (uint64_t)top << 32 | (UINT32_MAX - st_path_shared_tail(wanted, st_slice_of(file)));
+}
+
+struct ranking {
+    const struct st_catalog *catalog;
+    struct st_slice wanted;
+};
+
+static int compare_ranks(const void *left, const void *right, void *context)
+{
+    const struct ranking *by = context;
+    const char *files[] = {*(const char *const *)left, *(const char *const *)right};
+    uint64_t a = st_catalog_rank(by->catalog, by->wanted, files[0]);
+    uint64_t b = st_catalog_rank(by->catalog, by->wanted, files[1]);
+    return a == b ? strcmp(files[0], files[1]) : (a > b) - (a < b);
 }
 
 bool st_catalog_named(struct st_catalog *catalog, struct st_slice path, st_path_list *out)
@@ -213,8 +232,8 @@ bool st_catalog_named(struct st_catalog *catalog, struct st_slice path, st_path_
         return false;
     }
     if (out->count > first + 1) {
-        qsort_r((void *)(out->items + first), out->count - first, sizeof *out->items, compare_tails,
-                &path);
+        qsort_r((void *)(out->items + first), out->count - first, sizeof *out->items, compare_ranks,
+                &(struct ranking){catalog, path});
     }
     return true;
 }

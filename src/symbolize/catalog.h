@@ -19,9 +19,16 @@ typedef ST_VEC(const char *) st_path_list;
 struct st_catalog *st_catalog_new(const struct st_settings *settings);
 void st_catalog_free(struct st_catalog *catalog);
 
+/*
+ * Which of its namesakes a file comes before; lower is better. An earlier symbol path wins, and
+ * under one of them, the file that shares more folders with the wanted path.
+ */
+uint64_t st_catalog_rank(const struct st_catalog *catalog, struct st_slice wanted,
+                         const char *file);
+
 /* These append to `out`, and return false when memory is out. A NULL catalog is empty. */
 
-/* The files with the base name of `path`; those that share more of its folders come first. */
+/* The files with the base name of `path`, by rank. */
 bool st_catalog_named(struct st_catalog *catalog, struct st_slice path, st_path_list *out);
 bool st_catalog_with_id(struct st_catalog *catalog, const struct st_build_id *id,
                         st_path_list *out);

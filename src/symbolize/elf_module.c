@@ -156,7 +156,7 @@ static bool open_dwarf(struct st_module *module, struct st_error *err)
         .host = {module, find_package, each_split_file},
         .short_names = module->settings->short_names,
     };
-    module->reader =
+    module->reader = self->dwarf_reader =
         st_dwarf_reader_open(self->dwarf, &module->code, &options, &module->settings->warner);
     return module->reader || st_fail_memory(err);
 }

@@ -8,6 +8,7 @@
 struct st_elf_module {
     struct st_elf *debug_elf; /* the one with the DWARF; it may be the module's own, or NULL */
     struct st_dwarf *dwarf;
+    struct st_reader *dwarf_reader; /* also when an index has replaced it in the module */
 
     /* Other files; any may be NULL. See symbolize/debug_files.h. */
     struct st_elf *separate;

@@ -2,13 +2,14 @@
 
 #include "elf/links.h"
 #include "elf/notes.h"
+#include "symbolize/catalog.h"
 #include "symbolize/search.h"
 
 struct finder {
     const struct st_wanted_file *wanted;
 
-    /* Of the first sound file of that name in the symbol paths, which has the closest folders. */
-    unsigned closeness;
+    /* Of the first sound file of that name in the symbol paths, which has the best rank. */
+    uint64_t rank;
     struct st_identity identity;
     struct st_error ambiguity;
 };
@@ -66,16 +67,16 @@ static enum st_verdict judge_namesake(struct st_search *search, const struct st_
         return ST_REFUSED;
     }
 
-    unsigned closeness = st_path_shared_tail(st_slice_of(path), st_slice_of(file->path));
+    uint64_t rank = st_catalog_rank(search->settings->catalog, st_slice_of(path), file->path);
     if (!search->best) {
-        finder->closeness = closeness;
+        finder->rank = rank;
         finder->identity = identity;
     } else if (identity.has_content && !finder->identity.has_content &&
                st_build_id_equal(&identity.id, &finder->identity.id)) {
         /* The program takes the place of its own debug file. */
         finder->identity = identity;
         search->verdict = ST_ABSENT;
-    } else if (closeness == finder->closeness &&
+    } else if (rank == finder->rank &&
                !(identity.id.size ? st_build_id_equal(&identity.id, &finder->identity.id)
                                   : have_same_bytes(file, search->best))) {
         st_fail_as(&finder->ambiguity, EEXIST,

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from support.elf import functions, sections
+from support.elf import sections, symbols
 from support.tools import PROGRAMS, need, run, symbolize
 
 CALLED = ["first", "second", "third", "also_pointed_at", "indirect"]
@@ -40,11 +40,11 @@ def test_each_call_leads_to_its_stub(tmp_path, objdump, command):
     path = tmp_path / "stubs.so"
     run(need(compiler), *flags, "-shared", "-fPIC", "-nostdlib", PROGRAMS / "stubs.c", "-o", path)
     listing = run(need(objdump), "--disassemble=calls", path).stdout
-    calls = re.findall(r"\t(?:call|bl|jalr)\s.*?\b([0-9a-f]+) <", listing)
+    calls = re.findall(r"\t(?:call|bl|adr|jalr)\s.*?\b([0-9a-f]+) <", listing)
     targets = [int(target, 16) for target in calls][-len(CALLED) :]
 
     # A linker may give the stub of an indirect function that function's own symbol.
-    own = {f.address: f.name for f in functions(path)}
+    own = {f.address: f.name for f in symbols(path) if f.kind == "FUNC"}
     expected = [own.get(at, f"{name}@plt") for at, name in zip(targets, CALLED, strict=True)]
     for offset in (0, 7):
         assert names_at(path, [at + offset for at in targets]) == [(e, offset) for e in expected]

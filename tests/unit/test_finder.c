@@ -50,6 +50,8 @@ static int make_files(void **state)
     write_program("root/host/app", 2, 0);
     write_program("syms/arm/lib/libx.so", 3, 0);
     write_program("syms/x86/lib64/libx.so", 4, 0);
+    write_program("first/deep/liby.so", 7, 0);
+    write_program("syms/lib/liby.so", 8, 0);
     write_program("syms/renamed", 5, 0);
     write_program("syms/a/copy", 0, 1);
     write_program("syms/b/copy", 0, 1);
@@ -100,6 +102,7 @@ static void each_wish_gets_its_file_or_its_reason(void **state)
         {NULL, "libx.so", 0, false, ST_FILE_AMBIGUOUS, "several different files"},
         {NULL, "libx.so", 0, true, ST_FILE_FOUND, "syms/x86/lib64/libx.so"},
         {NULL, "/no/lib64/libx.so", 0, false, ST_FILE_FOUND, "syms/x86/lib64/libx.so"},
+        {NULL, "/no/lib/liby.so", 0, false, ST_FILE_FOUND, "first/deep/liby.so"},
         {NULL, "copy", 0, false, ST_FILE_FOUND, "syms/a/copy"},
         {NULL, "copy", 0, true, ST_FILE_MISMATCHED, "another machine"},
         {NULL, "copy", 9, false, ST_FILE_MISMATCHED, "it has none"},
@@ -111,7 +114,8 @@ static void each_wish_gets_its_file_or_its_reason(void **state)
     for (size_t i = 0; i < ST_COUNT(cases); i++) {
         struct st_settings settings = {0};
         assert_true(st_settings_set_places(&settings, (const char *[]){"debug", NULL},
-                                           (const char *[]){"syms", NULL}, cases[i].sysroot));
+                                           (const char *[]){"first", "syms", NULL},
+                                           cases[i].sysroot));
         uint8_t id = cases[i].id;
         struct st_wanted_file wanted = {
             .path = cases[i].path,
