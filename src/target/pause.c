@@ -1,0 +1,305 @@
+#include "target/pause.h"
+
+#include <dirent.h>
+#include <elf.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/ptrace.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+#include <time.h>
+
+#include "base/file.h"
+#include "base/parallel.h"
+#include "base/path.h"
+#include "base/scan.h"
+
+#if defined(__x86_64__)
+#define NATIVE_MACHINE EM_X86_64
+#define NATIVE_SP 7
+#elif defined(__aarch64__)
+#define NATIVE_MACHINE EM_AARCH64
+#define NATIVE_SP 31
+#elif defined(__riscv) && __riscv_xlen == 64
+#define NATIVE_MACHINE EM_RISCV
+#define NATIVE_SP 2
+#else
+#define NATIVE_MACHINE EM_NONE
+#define NATIVE_SP 0
+#endif
+
+#define TRACER_STACK (8 * ST_MIB)
+#define SPIN_MICROSECONDS 200
+#define BLOCKED_MICROSECONDS 200000    /* for a thread that sleeps where it cannot be woken */
+#define PATIENCE_MICROSECONDS 10000000 /* for one that gets no processor */
+
+struct tracer {
+    pid_t pid;
+    st_threads *threads;
+    st_u32s waiting; /* indexes of the threads that we hold */
+    st_pause_visitor *visit;
+    void *context;
+    st_bytes text;
+    struct st_error *err;
+    bool ok;
+};
+
+uint16_t st_native_machine(void)
+{
+    return NATIVE_MACHINE;
+}
+
+/* The content of /proc/PID/task/TID/NAME, which lasts until the next use of `text`; or nothing. */
+static struct st_slice read_task_file(pid_t pid, uint64_t tid, const char *name, st_bytes *text)
+{
+    struct st_path path;
+    struct st_error ignored;
+    st_path_format(&path, "/proc/%d/task/%u/%s", pid, (unsigned)tid, name);
+    text->count = 0;
+    return st_read_whole(path.text, ST_MIB, text, &ignored)
+               ? (struct st_slice){(const char *)text->items, text->count}
+               : st_slice_of("");
+}
+
+bool st_list_threads(pid_t pid, st_threads *threads, struct st_error *err)
+{
+    struct st_path path;
+    st_path_format(&path, "/proc/%d/task", pid);
+    DIR *folder = opendir(path.text);
+    if (!folder) {
+        return errno == ENOENT ? st_fail_as(err, ESRCH, "process %d: no such process", pid)
+                               : st_fail_errno(err, "%s", path.text);
+    }
+
+    bool ok = true;
+    st_bytes text = {0};
+    for (const struct dirent *entry; ok && (entry = readdir(folder));) {
+        struct st_thread thread = {0};
+        struct st_slice number = st_slice_of(entry->d_name);
+        if (st_scan_decimal(&number, &thread.tid)) {
+            struct st_slice name = read_task_file(pid, thread.tid, "comm", &text);
+            memcpy(thread.name, name.text,
+                   st_min(name.length - (name.length > 0), sizeof thread.name - 1));
+            ok = st_vec_push(threads, thread) || st_fail_memory(err);
+        }
+    }
+    st_vec_free(&text);
+    closedir(folder);
+    return ok;
+}
+
+static struct st_slice status_field(struct st_slice status, const char *key)
+{
+    while (status.length > 0) {
+        struct st_slice line = st_scan_until(&status, '\n');
+        if (st_scan_literal(&line, key)) {
+            return st_scan_word(&line);
+        }
+    }
+    return status;
+}
+
+/* After a refused PTRACE_SEIZE. True if the thread is only dead. */
+static bool explain_refusal(struct tracer *self, uint64_t tid)
+{
+    int code = errno;
+    struct st_slice status = read_task_file(self->pid, tid, "status", &self->text);
+    struct st_slice state = status_field(status, "State:");
+    if (code == ESRCH || state.length == 0 || state.text[0] == 'Z' || state.text[0] == 'X') {
+        return true;
+    }
+
+    struct st_slice other = status_field(status, "TracerPid:");
+    if (other.length > 0 && other.text[0] != '0') {
+        return st_fail_as(self->err, EBUSY, "process %.*s is already tracing it", (int)other.length,
+                          other.text);
+    }
+    return st_fail_as(self->err, code,
+                      "not allowed to trace it; that takes root, or its own user and "
+                      "kernel.yama.ptrace_scope = 0");
+}
+
+static bool read_registers(struct st_thread *thread)
+{
+    uint8_t bytes[ST_MAX_SLOTS * sizeof(uint64_t) + ST_SLACK];
+    struct iovec part = {bytes, sizeof bytes - ST_SLACK};
+    if (ptrace(PTRACE_GETREGSET, (pid_t)thread->tid, (void *)NT_PRSTATUS, &part) != 0) {
+        return false;
+    }
+    struct st_cursor in = st_cursor_over(bytes, part.iov_len, false);
+    if (!st_registers_read(&thread->registers, st_status_layout(NATIVE_MACHINE), &in)) {
+        errno = ENOTSUP;
+        return false;
+    }
+
+#ifdef __aarch64__
+    uint64_t masks[2]; /* for data and for code */
+    part = (struct iovec){masks, sizeof masks};
+    if (ptrace(PTRACE_GETREGSET, (pid_t)thread->tid, (void *)NT_ARM_PAC_MASK, &part) == 0) {
+        thread->signature_mask = masks[1];
+    }
+#endif
+    return true;
+}
+
+/* Whether the thread is done with: it has been visited and let go, or it is dead. */
+static bool visit_if_stopped(struct tracer *self, struct st_thread *thread)
+{
+    /* With WNOWAIT the kernel still has the thread's signal, should we die before we pass it on. */
+    siginfo_t event = {0};
+    int flags = WSTOPPED | WEXITED | WNOHANG | WNOWAIT | __WALL;
+    if (waitid(P_PID, (id_t)thread->tid, &event, flags) != 0) {
+        return true;
+    }
+    if (event.si_pid == 0 || event.si_code != CLD_TRAPPED) {
+        return event.si_pid != 0;
+    }
+
+    if (read_registers(thread)) {
+        self->visit(self->context, thread, ST_PAUSED);
+    } else if (errno == ENOTSUP) {
+        self->ok = st_fail_as(self->err, ENOTSUP, "only 64-bit processes can be unwound");
+    }
+    bool is_our_trap = event.si_status >> 8 != 0;
+    uintptr_t signal = is_our_trap ? 0 : (uintptr_t)event.si_status;
+    ptrace(PTRACE_DETACH, (pid_t)thread->tid, NULL, (void *)signal);
+    return true;
+}
+
+/* The kernel tells where a sleeping thread left user space: that file ends in its sp and pc. */
+static bool visit_if_blocked(struct tracer *self, struct st_thread *thread)
+{
+    struct st_slice line = read_task_file(self->pid, thread->tid, "syscall", &self->text);
+    struct st_slice words[2] = {0};
+    for (line = st_scan_until(&line, '\n'); line.length > 0;) {
+        words[0] = words[1];
+        words[1] = st_scan_word(&line);
+    }
+
+    uint64_t sp;
+    struct st_registers registers = {0};
+    if (!words[0].text || !st_scan_hex(&words[0], &sp) || !st_scan_hex(&words[1], &registers.pc)) {
+        return false;
+    }
+    if (!visit_if_stopped(self, thread)) {
+        st_register_set(&registers, NATIVE_SP, sp);
+        thread->registers = registers;
+        self->visit(self->context, thread, ST_PAUSE_BLOCKED);
+    }
+    return true;
+}
+
+static bool settle(struct tracer *self, struct st_thread *thread, uint64_t waited)
+{
+    if (visit_if_stopped(self, thread) ||
+        (waited > BLOCKED_MICROSECONDS && visit_if_blocked(self, thread))) {
+        return true;
+    }
+    if (waited > PATIENCE_MICROSECONDS) {
+        self->visit(self->context, thread, ST_PAUSE_NO_ANSWER);
+    }
+    return waited > PATIENCE_MICROSECONDS;
+}
+
+static uint64_t microseconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
+}
+
+/* It polls, because a wait has no time limit and SIGCHLD is not ours to take. */
+static void await_all(struct tracer *self)
+{
+    st_u32s *waiting = &self->waiting;
+    for (uint64_t start = microseconds(); waiting->count > 0;) {
+        uint64_t waited = microseconds() - start;
+        size_t left = 0;
+        ST_VEC_EACH (index, waiting) {
+            if (!settle(self, &self->threads->items[*index], waited)) {
+                waiting->items[left++] = *index;
+            }
+        }
+        if (left == waiting->count && waited > SPIN_MICROSECONDS) {
+            nanosleep(&(struct timespec){.tv_nsec = (long)st_min(waited * 50, 1000000)}, NULL);
+        } else {
+            sched_yield();
+        }
+        waiting->count = left;
+    }
+}
+
+static void trace(void *context)
+{
+    struct tracer *self = context;
+    for (uint32_t i = 0; self->ok && i < self->threads->count; i++) {
+        uint64_t tid = self->threads->items[i].tid;
+        if (ptrace(PTRACE_SEIZE, (pid_t)tid, NULL, NULL) == 0) {
+            self->waiting.items[self->waiting.count++] = i;
+        } else {
+            self->ok = explain_refusal(self, tid);
+        }
+    }
+    if (self->ok) {
+        ST_VEC_EACH (index, &self->waiting) {
+            ptrace(PTRACE_INTERRUPT, (pid_t)self->threads->items[*index].tid, NULL, NULL);
+        }
+        await_all(self);
+    }
+}
+
+bool st_pause_threads(pid_t pid, st_threads *threads, st_pause_visitor *visit, void *context,
+                      struct st_error *err)
+{
+    struct tracer self = {pid, threads, .visit = visit, .context = context, .err = err, .ok = true};
+    if (!st_status_layout(NATIVE_MACHINE)) {
+        return st_fail_as(err, ENOTSUP, "only x86-64, AArch64 and RV64 can be unwound");
+    }
+
+    /* Being suspended now would hold the process for as long. */
+    sigset_t suspend;
+    sigset_t before;
+    sigemptyset(&suspend);
+    sigaddset(&suspend, SIGTSTP);
+    pthread_sigmask(SIG_BLOCK, &suspend, &before);
+    if (!st_vec_reserve(&self.waiting, threads->count) ||
+        !st_run_on_stack(TRACER_STACK, trace, &self)) {
+        self.ok = st_fail_memory(err);
+    }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+
+    st_vec_free(&self.waiting);
+    st_vec_free(&self.text);
+    return self.ok || st_fail_in(err, "process %d", pid);
+}
+
+size_t st_copy_from_thread(uint64_t tid, uint64_t runtime_addr, void *to, size_t size)
+{
+    struct iovec ours = {to, size};
+    struct iovec theirs = {(void *)(uintptr_t)runtime_addr, size};
+    ssize_t copied = process_vm_readv((pid_t)tid, &ours, 1, &theirs, 1, 0);
+    return copied > 0 ? (size_t)copied : 0;
+}
+
+enum st_memory_status st_paused_memory_read(void *context, uint64_t runtime_addr, void *to,
+                                            size_t size)
+{
+    struct st_paused_memory *memory = context;
+    const size_t page_size = sizeof memory->page;
+    uint64_t offset = runtime_addr % page_size;
+    if (!st_fits(offset, size, page_size)) {
+        bool is_whole = st_copy_from_thread(memory->tid, runtime_addr, to, size) == size;
+        return is_whole ? ST_MEMORY_READ : ST_MEMORY_UNMAPPED;
+    }
+
+    if (!memory->has_page || memory->page_addr != runtime_addr - offset) {
+        memory->page_addr = runtime_addr - offset;
+        memory->has_page =
+            st_copy_from_thread(memory->tid, memory->page_addr, memory->page, page_size) > 0;
+    }
+    if (!memory->has_page) {
+        return ST_MEMORY_UNMAPPED;
+    }
+    memcpy(to, memory->page + offset, size);
+    return ST_MEMORY_READ;
+}

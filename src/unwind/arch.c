@@ -1,0 +1,13 @@
+#include "unwind/arch.h"
+
+const struct st_arch *st_arch_of(uint16_t machine)
+{
+    static const struct st_arch *const known[] = {&st_arch_x86_64, &st_arch_aarch64,
+                                                  &st_arch_riscv64};
+    for (size_t i = 0; i < ST_COUNT(known); i++) {
+        if (known[i]->machine == machine) {
+            return known[i];
+        }
+    }
+    return NULL;
+}

@@ -1,0 +1,28 @@
+/* The DWARF expressions that call frame information may hold: DWARF 5, sections 2.5 and 6.4.2. */
+#pragma once
+
+#include "unwind/unwind.h"
+
+struct st_expression_input {
+    const struct st_registers *registers;
+    const struct st_memory *memory;
+    uint8_t pc_number;   /* the DWARF number that reads the pc, if the machine has one; else 0 */
+    uint64_t bias;       /* added to DW_OP_addr */
+    const uint64_t *cfa; /* what the stack holds at first, or NULL */
+};
+
+/* Sets *result and returns ST_STOP_NOT_YET; or says why not, with any unreadable address there. */
+enum st_stop_reason st_evaluate(struct st_cursor code, const struct st_expression_input *input,
+                                uint64_t *result);
+
+/* The reason that a read gives to stop, if any. */
+ST_INLINE enum st_stop_reason st_stop_for(enum st_memory_status status)
+{
+    static const enum st_stop_reason reasons[] = {
+        [ST_MEMORY_READ] = ST_STOP_NOT_YET,
+        [ST_MEMORY_UNMAPPED] = ST_STOP_UNMAPPED,
+        [ST_MEMORY_NOT_SAVED] = ST_STOP_NOT_SAVED,
+        [ST_MEMORY_CUT_OFF] = ST_STOP_CUT_OFF,
+    };
+    return reasons[status];
+}

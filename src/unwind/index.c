@@ -1,0 +1,189 @@
+#include "unwind/index.h"
+
+#include "base/sort.h"
+#include "elf/sections.h"
+#include "symbolize/elf_module.h"
+
+#define HEADER_VERSION 1
+#define PAIR_SIZE 8
+
+static struct st_blob *blob_of(struct st_module *module, struct st_elf *elf,
+                               const struct st_elf_section *section)
+{
+    struct st_error err;
+    struct st_blob *blob = section ? st_elf_section_blob(elf, section, &err) : NULL;
+    if (section && !blob) {
+        st_warn(&module->settings->warner, "%s: %s", elf->file->path, err.message);
+    }
+    return blob && blob->size > 0 && blob->size <= ST_MAX_CFI_SIZE ? blob : NULL;
+}
+
+/* For a file without section headers: the bytes from an address to the end of their segment. */
+static struct st_blob *blob_from(struct st_elf *elf, uint64_t elf_addr)
+{
+    for (size_t i = 0; i < elf->segment_count; i++) {
+        const struct st_elf_segment *segment = &elf->segments[i];
+        uint64_t skipped = elf_addr - segment->elf_addr;
+        if (segment->type != PT_LOAD || skipped >= segment->file_size) {
+            continue;
+        }
+        uint64_t size = st_min(segment->file_size - skipped, ST_MAX_CFI_SIZE);
+        struct st_blob_origin origin = {elf->file, segment->file_offset + skipped, size, size};
+        struct st_blob *blob = st_arena_new(elf->arena, struct st_blob, 1);
+        if (blob) {
+            st_blob_init(blob, "a segment", &origin, elf->arena);
+        }
+        return blob;
+    }
+    return NULL;
+}
+
+static struct st_cfi_section section_named(struct st_module *module, const char *name)
+{
+    const struct st_elf_section *section = st_elf_section_named(module->elf, name);
+    return (struct st_cfi_section){blob_of(module, module->elf, section),
+                                   section ? section->elf_addr : 0};
+}
+
+static struct st_cfi_section find_header(struct st_module *module)
+{
+    struct st_elf *elf = module->elf;
+    for (size_t i = 0; elf->section_count == 0 && i < elf->segment_count; i++) {
+        uint64_t elf_addr = elf->segments[i].elf_addr;
+        if (elf->segments[i].type == PT_GNU_EH_FRAME) {
+            return (struct st_cfi_section){blob_from(elf, elf_addr), elf_addr};
+        }
+    }
+    return section_named(module, ".eh_frame_hdr");
+}
+
+/* Every linker writes its table in one encoding; with any other we make our own. */
+static void open_eh_frame(struct st_module *module, struct st_cfi_index *index)
+{
+    index->section = section_named(module, ".eh_frame");
+    struct st_cfi_section header = find_header(module);
+    if (!header.blob) {
+        return;
+    }
+
+    struct st_cursor in = st_blob_block(header.blob, 0, header.blob->size);
+    uint8_t version = st_read_u8(&in);
+    uint8_t address_encoding = st_read_u8(&in);
+    uint8_t count_encoding = st_read_u8(&in);
+    uint8_t table_encoding = st_read_u8(&in);
+    uint64_t elf_addr = st_cfi_read_address(&header, &in, address_encoding);
+    if (in.failed || version != HEADER_VERSION) {
+        return;
+    }
+    if (module->elf->section_count == 0) {
+        index->section = (struct st_cfi_section){blob_from(module->elf, elf_addr), elf_addr};
+    }
+
+    uint64_t count = st_cfi_read_address(&header, &in, count_encoding);
+    if (index->section.blob && table_encoding == (ST_PE_DATA_RELATIVE | ST_PE_S32) && count > 0 &&
+        count <= st_cursor_left(&in) / PAIR_SIZE) {
+        index->table = in.at;
+        index->table_base = header.elf_addr;
+        index->count = (uint32_t)count;
+    }
+}
+
+static void open_debug_frame(struct st_module *module, struct st_cfi_index *index)
+{
+    const struct st_elf_module *format = module->format;
+    struct st_elf *files[] = {module->elf, format->separate};
+    index->section.is_debug_frame = true;
+    for (size_t i = 0; i < ST_COUNT(files) && files[i] && !index->section.blob; i++) {
+        const struct st_elf_section *section = st_elf_debug_section(files[i], "frame", "");
+        index->section.blob = blob_of(module, files[i], section);
+    }
+}
+
+/* The FDEs of functions that the linker dropped start outside the code, and are left out. */
+static bool scan(struct st_module *module, struct st_cfi_index *index)
+{
+    st_u64s items = {0};
+    st_u64s spare = {0};
+    struct st_fde fde = {0};
+    bool ok = true;
+    enum st_entry_kind kind = ST_ENTRY_OTHER;
+    for (uint64_t next = 0; ok && kind != ST_ENTRY_END;) {
+        uint32_t offset = (uint32_t)next;
+        uint32_t start;
+        kind = st_cfi_read_entry(&index->section, &next, &fde);
+        if (kind == ST_ENTRY_FDE && fde.size > 0 &&
+            st_layout_find(index->layout, fde.elf_addr, &start)) {
+            ok = st_vec_push(&items, st_sort_item(start, offset));
+        }
+    }
+
+    if (ok && items.count > 0) {
+        ok = st_sort_items(&items, &spare);
+        index->items = st_arena_copy(&module->arena, items.items, items.count * sizeof(uint64_t));
+        index->count = (uint32_t)items.count;
+        ok = ok && index->items;
+    }
+    st_vec_free(&items);
+    st_vec_free(&spare);
+    return ok;
+}
+
+const struct st_cfi_index *st_cfi_index_make(struct st_module *module, enum st_cfi_kind kind)
+{
+    struct st_cfi_index *index = st_arena_new(&module->arena, struct st_cfi_index, 1);
+    if (!index) {
+        return NULL;
+    }
+    index->layout = &module->code.layout;
+    if (kind == ST_EH_FRAME) {
+        open_eh_frame(module, index);
+    } else {
+        open_debug_frame(module, index);
+    }
+    if (index->section.blob && !index->table && !scan(module, index)) {
+        return NULL;
+    }
+
+    index->rows = st_arena_reserve(&module->arena, (index->count + 1) * sizeof *index->rows);
+    return index->rows ? index : NULL;
+}
+
+static uint64_t table_address(const struct st_cfi_index *index, size_t number, size_t half)
+{
+    const uint8_t *at = index->table + number * PAIR_SIZE + half * (PAIR_SIZE / 2);
+    return index->table_base + (uint64_t)(int32_t)st_load32(at, false);
+}
+
+static size_t count_in_table(const struct st_cfi_index *index, uint64_t elf_addr)
+{
+    size_t low = 0;
+    for (size_t high = index->count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (table_address(index, middle, 0) <= elf_addr) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    return low;
+}
+
+bool st_cfi_index_find(const struct st_cfi_index *index, uint64_t elf_addr, uint32_t *number,
+                       uint64_t *offset)
+{
+    size_t count = 0;
+    uint32_t code_offset;
+    if (index->table) {
+        count = count_in_table(index, elf_addr);
+    } else if (index->count > 0 && st_layout_find(index->layout, elf_addr, &code_offset)) {
+        count = st_count_at_most(index->items, index->count, st_sort_item(code_offset, UINT32_MAX));
+    }
+    if (count == 0) {
+        return false;
+    }
+
+    *number = (uint32_t)count - 1;
+    *offset = index->table ? table_address(index, *number, 1) - index->section.elf_addr
+                           : st_sort_payload(index->items[*number]);
+    return true;
+}

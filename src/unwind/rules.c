@@ -1,0 +1,136 @@
+/* Finding a caller by a row of call frame information. */
+#include "unwind/expression.h"
+#include "unwind/row.h"
+#include "unwind/walk.h"
+
+#define LONGEST_LEB 10
+
+static ST_NOINLINE enum st_stop_reason evaluate(const struct st_walk *walk,
+                                                const struct st_rule *rule, uint64_t *value)
+{
+    struct st_blob *blob = walk->row->expressions;
+    struct st_cursor in = st_blob_cursor(blob, (uint64_t)rule->operand, LONGEST_LEB);
+    uint64_t size = st_read_uleb(&in);
+    st_blob_refill(blob, &in, size);
+
+    struct st_expression_input input = {
+        .registers = &walk->frame.registers,
+        .memory = &walk->target->memory,
+        .pc_number = walk->target->arch->pc,
+        .bias = walk->row_bias,
+        .cfa = rule == &walk->row->cfa ? NULL : &walk->frame.cfa,
+    };
+    return st_evaluate(st_read_block(&in, size), &input, value);
+}
+
+ST_INLINE enum st_stop_reason load(const struct st_walk *walk, uint64_t address, uint64_t *value)
+{
+    enum st_memory_status status = st_memory_word(&walk->target->memory, address, value);
+    if (ST_LIKELY(status == ST_MEMORY_READ)) {
+        return ST_STOP_NOT_YET;
+    }
+    *value = address;
+    return st_stop_for(status);
+}
+
+/* Like st_evaluate, for any rule. */
+ST_INLINE enum st_stop_reason apply(const struct st_walk *walk, const struct st_rule *rule,
+                                    uint64_t *value)
+{
+    const struct st_frame *frame = &walk->frame;
+    if (ST_LIKELY(rule->kind == ST_RULE_AT_OFFSET)) {
+        return load(walk, frame->cfa + (uint64_t)rule->operand, value);
+    }
+    if (rule->kind == ST_RULE_IS_REGISTER &&
+        st_register_is_known(&frame->registers, rule->source)) {
+        *value = frame->registers.values[rule->source] + (uint64_t)rule->operand;
+        return ST_STOP_NOT_YET;
+    }
+    if (rule->kind == ST_RULE_IS_OFFSET) {
+        *value = frame->cfa + (uint64_t)rule->operand;
+        return ST_STOP_NOT_YET;
+    }
+    if (rule->kind == ST_RULE_AT_EXPRESSION || rule->kind == ST_RULE_IS_EXPRESSION) {
+        enum st_stop_reason failure = evaluate(walk, rule, value);
+        return failure || rule->kind == ST_RULE_IS_EXPRESSION ? failure : load(walk, *value, value);
+    }
+    *value = 0;
+    return ST_STOP_LOST_REGISTER;
+}
+
+/*
+ * AArch64's frame record may be anywhere in its frame, so a step by frame pointer loses the stack
+ * pointer. The first row that places a frame record brings it back.
+ */
+static bool find_cfa_by_record(struct st_walk *walk)
+{
+    const struct st_arch *arch = walk->target->arch;
+    const struct st_row *row = walk->row;
+    struct st_frame *frame = &walk->frame;
+    for (const struct st_rule *rule = row->rules; rule < row->rules + row->rule_count; rule++) {
+        if (rule->number == arch->fp && rule->kind == ST_RULE_AT_OFFSET &&
+            row->return_address.kind == ST_RULE_AT_OFFSET &&
+            row->return_address.operand == (int64_t)rule->operand + (int64_t)ST_WORD &&
+            !arch->record_ends_frame && st_register_is_known(&frame->registers, arch->fp)) {
+            frame->cfa = frame->registers.values[arch->fp] - (uint64_t)rule->operand;
+            return true;
+        }
+    }
+    return false;
+}
+
+bool st_walk_find_cfa(struct st_walk *walk)
+{
+    uint64_t cfa;
+    enum st_stop_reason failure = apply(walk, &walk->row->cfa, &cfa);
+    if (ST_LIKELY(!failure)) {
+        walk->frame.cfa = cfa;
+    }
+    if (ST_UNLIKELY(walk->row->return_address.kind == ST_RULE_UNDEFINED)) {
+        return st_walk_stop(walk, ST_STOP_OUTERMOST, 0);
+    }
+    return !failure || (failure == ST_STOP_LOST_REGISTER && find_cfa_by_record(walk)) ||
+           st_walk_stop(walk, failure, cfa);
+}
+
+/* Rules still place a register that an epilogue has popped. A copied stack ends above that slot. */
+static bool is_popped(const struct st_walk *walk, enum st_stop_reason failure, uint64_t slot)
+{
+    return failure == ST_STOP_NOT_SAVED && walk->frame.is_interrupted &&
+           slot < walk->frame.registers.values[walk->target->arch->sp];
+}
+
+bool st_step_by_rules(struct st_walk *walk)
+{
+    const struct st_arch *arch = walk->target->arch;
+    const struct st_row *row = walk->row;
+    struct st_registers *registers = &walk->frame.registers;
+    uint64_t return_addr;
+    enum st_stop_reason failure = apply(walk, &row->return_address, &return_addr);
+    if (ST_UNLIKELY(failure)) {
+        return st_walk_stop(walk, failure, return_addr);
+    }
+
+    /* Every rule reads the callee's registers, so none is stored until all are known. */
+    uint64_t values[ST_REGISTER_COUNT];
+    uint32_t recovered = 0;
+    uint32_t kept = registers->known & arch->preserved;
+    for (const struct st_rule *rule = row->rules; rule < row->rules + row->rule_count; rule++) {
+        failure = apply(walk, rule, &values[rule->number]);
+        if (ST_LIKELY(!failure)) {
+            recovered |= 1U << rule->number;
+        } else if (!is_popped(walk, failure, values[rule->number])) {
+            kept &= ~(1U << rule->number);
+        }
+    }
+
+    registers->known = kept | recovered;
+    st_register_set(registers, arch->sp, walk->frame.cfa);
+    for (; recovered; recovered &= recovered - 1) {
+        int number = __builtin_ctz(recovered);
+        registers->values[number] = values[number];
+    }
+    registers->pc = st_walk_strip(walk, return_addr);
+    walk->frame.found_by = row->is_signal_frame ? ST_BY_SIGNAL : ST_BY_RULES;
+    return st_walk_climb(walk, registers->values[arch->sp]);
+}

@@ -1,0 +1,53 @@
+/*
+ * A module's unwind rules, compiled on first use and kept in its arena.
+ *
+ * Rows are compiled one at a time, so memory follows the code that was seen. A small cache keyed by
+ * address stands before the search. Rows never change and know their own range, so an entry of the
+ * cache is one pointer, and threads share it without a lock. Any thread may call these functions.
+ */
+#pragma once
+
+#include "unwind/index.h"
+#include "unwind/row.h"
+
+#define ST_ROW_CACHE_BITS 12
+
+struct st_unwind_table {
+    _Atomic(const struct st_cfi_index *) indexes[ST_CFI_KINDS];
+    bool has_code; /* a file that holds only debug data has none */
+    _Atomic(const struct st_row *) cache[1 << ST_ROW_CACHE_BITS];
+};
+
+enum st_row_status {
+    ST_ROW_FOUND,
+    ST_ROW_NONE,
+    ST_ROW_DAMAGED,
+    ST_ROW_OUT_OF_MEMORY,
+};
+
+ST_INLINE _Atomic(const struct st_row *) *st_row_cache_entry(struct st_unwind_table *table,
+                                                             uint64_t elf_addr)
+{
+    return &table->cache[(uint32_t)elf_addr * 0x9e3779b1U >> (32 - ST_ROW_CACHE_BITS)];
+}
+
+enum st_row_status st_module_search_row(struct st_module *module, uint64_t elf_addr,
+                                        const struct st_row **row);
+
+/* Sets *row to the rules at an address, from .eh_frame or else .debug_frame; or to NULL. */
+ST_INLINE enum st_row_status st_module_row(struct st_module *module, uint64_t elf_addr,
+                                           const struct st_row **row)
+{
+    struct st_unwind_table *table =
+        atomic_load_explicit(&module->unwind_table, memory_order_acquire);
+    if (ST_LIKELY(table)) {
+        *row = atomic_load_explicit(st_row_cache_entry(table, elf_addr), memory_order_acquire);
+        if (ST_LIKELY(*row && st_row_covers(*row, elf_addr))) {
+            return ST_ROW_FOUND;
+        }
+    }
+    return st_module_search_row(module, elf_addr, row);
+}
+
+/* Copies bytes that the module's file gives the program: its code, or its constant data. */
+bool st_module_read_image(struct st_module *module, uint64_t elf_addr, void *to, size_t size);

@@ -1,0 +1,134 @@
+/*
+ * From one thread's registers and memory to its frames.
+ *
+ *     struct st_walk walk;
+ *     st_walk_start(&walk, &target, &registers);
+ *     while (st_walk_next(&walk)) {
+ *         use(&walk.frame);
+ *     }
+ *     explain(&walk.stop);
+ *
+ * A walk needs no cleanup, and belongs to one thread. Any number may run at once over the same
+ * modules: they share the compiled rules of unwind/table.h, and in code that was seen before they
+ * take no lock and allocate nothing.
+ */
+#pragma once
+
+#include "base/buffer.h"
+#include "symbolize/module.h"
+#include "target/memory.h"
+#include "unwind/arch.h"
+
+/* 64 MiB of the smallest frames. */
+#define ST_MAX_FRAMES (4 * ST_MIB)
+
+/* How often one walk may go down to another stack, as it does from a signal stack. */
+#define ST_MAX_STACK_SWITCHES 16
+
+/* A run of addresses that holds code. */
+struct st_code_range {
+    uint64_t start;
+    uint64_t size;
+    struct st_module *module; /* NULL for generated code, and where the file is missing */
+    uint64_t bias;            /* a runtime address less its ELF address */
+};
+
+/* The program that a thread belongs to. It must outlive the walk. */
+struct st_unwind_target {
+    const struct st_arch *arch;
+    struct st_memory memory; /* code is read from the modules' files, if it can be */
+
+    /* Fills *range with the code at this address. False if that is known to be no code. */
+    bool (*find_code)(void *context, uint64_t runtime_addr, struct st_code_range *range);
+    void *context;
+
+    uint64_t signature_mask; /* see st_thread; 0 for the machine's usual one */
+
+    /*
+     * Whether each return address must follow a call instruction, which exposes a stack that was
+     * overwritten in part. Without it, only those that no call frame information vouches for must.
+     */
+    bool checks_all_calls;
+};
+
+/* How a frame was found. */
+enum st_unwind_method {
+    ST_BY_REGISTERS,     /* the innermost */
+    ST_BY_RULES,         /* by its callee's call frame information */
+    ST_BY_SIGNAL,        /* in the context that the kernel saved */
+    ST_BY_ENTRY,         /* its callee had not yet stored or moved the return address */
+    ST_BY_FRAME_POINTER, /* frames that keep no frame pointer may be missing before it */
+};
+
+struct st_frame {
+    struct st_registers registers; /* those that can be recovered; a caller's pc follows its call */
+    uint64_t cfa;                  /* the caller's stack pointer, or 0 if no rule gives it */
+    enum st_unwind_method found_by;
+    bool is_interrupted;   /* its pc is the next instruction to run, and no return address */
+    bool is_signal_return; /* it is the trampoline that a signal handler returns to */
+};
+
+/* The address that names the frame: for a caller, one inside its call. */
+ST_INLINE uint64_t st_frame_site(const struct st_frame *frame)
+{
+    return frame->registers.pc - !(frame->is_interrupted || frame->is_signal_return);
+}
+
+enum st_stop_reason {
+    ST_STOP_NOT_YET,
+    ST_STOP_OUTERMOST, /* the stack is whole */
+
+    /* These come with the address that could not be read. */
+    ST_STOP_UNMAPPED,
+    ST_STOP_NOT_SAVED,
+    ST_STOP_CUT_OFF,
+
+    /* These come with the return address that was refused. */
+    ST_STOP_NOT_CODE,
+    ST_STOP_NO_CALL,
+
+    /* These come with the last frame's pc. */
+    ST_STOP_NO_RULES,
+    ST_STOP_BAD_RULES,
+    ST_STOP_LOST_REGISTER,
+    ST_STOP_LOOP,
+    ST_STOP_TOO_DEEP,
+    ST_STOP_OUT_OF_MEMORY,
+};
+
+struct st_stop {
+    enum st_stop_reason reason;
+    uint64_t address;
+};
+
+struct st_walk {
+    struct st_frame frame; /* valid after st_walk_next has returned true */
+    size_t frame_count;    /* so far */
+    struct st_stop stop;   /* valid after it has returned false */
+
+    /* The rest is private to unwind/. */
+    const struct st_unwind_target *target;
+    struct st_code_range recent[2]; /* the latest first */
+    const struct st_row *row;       /* the frame's rules, or NULL */
+    uint64_t row_bias;
+    uint64_t signal_context; /* where the frame's saved registers are, or 0 */
+    uint64_t last_pc;
+    bool checks_calls;
+    bool is_planted; /* the frame's pc was put on the stack by hand */
+    bool has_damaged_rules;
+    unsigned switch_count;
+    struct st_stack_part {
+        uint64_t low;
+        uint64_t high;
+    } part, earlier_parts[ST_MAX_STACK_SWITCHES]; /* what the walk has passed */
+};
+
+/* The stack pointer must be among the known registers. */
+void st_walk_start(struct st_walk *walk, const struct st_unwind_target *target,
+                   const struct st_registers *registers);
+
+/* Moves to the next frame, innermost first. There is always one. */
+bool st_walk_next(struct st_walk *walk);
+
+/* Appends why a walk ended, as a phrase for people. */
+void st_put_stop(struct st_buffer *out, const struct st_stop *stop);

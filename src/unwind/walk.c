@@ -1,0 +1,222 @@
+#include "unwind/walk.h"
+
+#include "unwind/expression.h"
+#include "unwind/table.h"
+
+/* makecontext and Go make a function return to the start of another, or to just past it. */
+#define MAX_PLANTED_OFFSET 4
+
+bool st_walk_stop(struct st_walk *walk, enum st_stop_reason reason, uint64_t address)
+{
+    bool is_about_frame = reason >= ST_STOP_NO_RULES;
+    walk->stop = (struct st_stop){reason, is_about_frame ? walk->last_pc : address};
+    return false;
+}
+
+const struct st_code_range *st_walk_find_code(struct st_walk *walk, uint64_t runtime_addr)
+{
+    struct st_code_range *recent = walk->recent;
+    if (ST_LIKELY(runtime_addr - recent[0].start < recent[0].size)) {
+        return recent;
+    }
+
+    struct st_code_range found = recent[1];
+    if (runtime_addr - found.start >= found.size &&
+        !walk->target->find_code(walk->target->context, runtime_addr, &found)) {
+        return NULL;
+    }
+    recent[1] = recent[0];
+    recent[0] = found;
+    return recent;
+}
+
+/* The file goes first: a core seldom has the code, and a debugger may have put traps in it. */
+static bool read_code(struct st_walk *walk, uint64_t runtime_addr, void *to, size_t size)
+{
+    const struct st_code_range *code = st_walk_find_code(walk, runtime_addr);
+    if (code && code->module &&
+        st_module_read_image(code->module, runtime_addr - code->bias, to, size)) {
+        return true;
+    }
+    return code && st_memory_read(&walk->target->memory, runtime_addr, to, size) == ST_MEMORY_READ;
+}
+
+bool st_walk_call_before(struct st_walk *walk, uint64_t return_addr, struct st_call *call)
+{
+    uint8_t code[ST_CALL_BYTES];
+    if (!read_code(walk, return_addr - sizeof code, code, sizeof code)) {
+        return false;
+    }
+    *call = walk->target->arch->call_before(code);
+    return true;
+}
+
+bool st_walk_is_trampoline(struct st_walk *walk, uint64_t runtime_addr)
+{
+    const struct st_arch *arch = walk->target->arch;
+    uint8_t code[ST_MAX_TRAMPOLINE];
+    return read_code(walk, runtime_addr, code, arch->trampoline_size) &&
+           memcmp(code, arch->trampoline, arch->trampoline_size) == 0;
+}
+
+bool st_walk_climb(struct st_walk *walk, uint64_t stack_addr)
+{
+    struct st_stack_part *part = &walk->part;
+    if (ST_LIKELY(stack_addr > part->high)) {
+        part->high = stack_addr;
+    } else if (stack_addr == part->high && walk->frame.is_interrupted &&
+               !walk->frame.is_signal_return) {
+        return true; /* a function that has called none may have no frame */
+    } else if (walk->switch_count < ST_MAX_STACK_SWITCHES) {
+        walk->earlier_parts[walk->switch_count++] = *part;
+        *part = (struct st_stack_part){stack_addr, stack_addr};
+    } else {
+        return st_walk_stop(walk, ST_STOP_LOOP, 0);
+    }
+
+    for (unsigned i = 0; i < walk->switch_count; i++) {
+        if (stack_addr >= walk->earlier_parts[i].low && stack_addr <= walk->earlier_parts[i].high) {
+            return st_walk_stop(walk, ST_STOP_LOOP, 0);
+        }
+    }
+    return true;
+}
+
+/*
+ * A trampoline is known by its code, because its rules are missing in musl and QEMU, and have been
+ * wrong or empty in the vDSO. The code is looked at only where the rules leave room for one.
+ */
+static void recognize_signal_return(struct st_walk *walk)
+{
+    const struct st_arch *arch = walk->target->arch;
+    struct st_frame *frame = &walk->frame;
+    const struct st_row *row = walk->row;
+    uint64_t pc = frame->registers.pc;
+    frame->is_signal_return = row && row->is_signal_frame;
+    walk->signal_context = 0;
+    if (ST_LIKELY(row && !row->is_signal_frame &&
+                  !(row->ends_function && !st_row_covers(row, pc - walk->row_bias)))) {
+        return;
+    }
+
+    if (st_register_is_known(&frame->registers, arch->sp) &&
+        (st_walk_is_trampoline(walk, pc) ||
+         (frame->is_interrupted &&
+          st_walk_is_trampoline(walk, pc - arch->trampoline_first_size)))) {
+        frame->is_signal_return = true;
+        walk->signal_context = frame->registers.values[arch->sp] + arch->context_offset;
+        walk->row = NULL;
+    }
+}
+
+static bool step_by_signal_context(struct st_walk *walk)
+{
+    const struct st_arch *arch = walk->target->arch;
+    const struct st_register_layout *layout =
+        arch->context_layout ? arch->context_layout : st_status_layout(arch->machine);
+    uint8_t bytes[ST_MAX_SLOTS * ST_WORD + ST_SLACK];
+    size_t size = layout->count * ST_WORD;
+    enum st_memory_status status =
+        st_memory_read(&walk->target->memory, walk->signal_context, bytes, size);
+    if (status != ST_MEMORY_READ) {
+        return st_walk_stop(walk, st_stop_for(status), walk->signal_context);
+    }
+
+    struct st_cursor in = st_cursor_over(bytes, size, false);
+    st_registers_read(&walk->frame.registers, layout, &in);
+    walk->frame.found_by = ST_BY_SIGNAL;
+    return st_walk_climb(walk, walk->frame.registers.values[arch->sp]);
+}
+
+static bool is_planted(struct st_walk *walk, uint64_t return_addr)
+{
+    const struct st_code_range *code = st_walk_find_code(walk, return_addr);
+    const struct st_row *row;
+    if (!code || !code->module) {
+        return false;
+    }
+    uint64_t elf_addr = return_addr - code->bias;
+    return st_module_row(code->module, elf_addr, &row) == ST_ROW_FOUND && row->starts_function &&
+           elf_addr - row->elf_addr <= MAX_PLANTED_OFFSET;
+}
+
+/* Whether the frame's pc can be a return address. */
+static bool check_caller(struct st_walk *walk, bool is_code)
+{
+    uint64_t pc = walk->frame.registers.pc;
+    struct st_call call;
+    if (ST_UNLIKELY(!is_code)) {
+        return st_walk_stop(walk, ST_STOP_NOT_CODE, pc);
+    }
+    if (walk->checks_calls && st_walk_call_before(walk, pc, &call) && !call.is_call) {
+        walk->is_planted = is_planted(walk, pc);
+        return walk->is_planted || st_walk_stop(walk, ST_STOP_NO_CALL, pc);
+    }
+    return true;
+}
+
+/* Finds out what kind of frame the registers are in. False if they are in none. */
+static bool enter_frame(struct st_walk *walk)
+{
+    struct st_frame *frame = &walk->frame;
+    frame->is_interrupted = frame->found_by == ST_BY_REGISTERS || frame->found_by == ST_BY_SIGNAL;
+    frame->cfa = 0;
+
+    uint64_t site = frame->registers.pc - !frame->is_interrupted;
+    const struct st_code_range *code = st_walk_find_code(walk, site);
+    enum st_row_status status = ST_ROW_NONE;
+    walk->row = NULL;
+    if (ST_LIKELY(code && code->module)) {
+        walk->row_bias = code->bias;
+        status = st_module_row(code->module, site - code->bias, &walk->row);
+    }
+    recognize_signal_return(walk);
+    if (!frame->is_interrupted && !frame->is_signal_return && !check_caller(walk, code != NULL)) {
+        return false;
+    }
+
+    /* The frame stands. What goes wrong from here on ends the walk after it. */
+    walk->last_pc = frame->registers.pc;
+    walk->has_damaged_rules = status == ST_ROW_DAMAGED;
+    if (ST_UNLIKELY(walk->is_planted)) {
+        frame->is_interrupted = true;
+        st_walk_stop(walk, ST_STOP_OUTERMOST, 0);
+    } else if (ST_UNLIKELY(status == ST_ROW_OUT_OF_MEMORY)) {
+        st_walk_stop(walk, ST_STOP_OUT_OF_MEMORY, 0);
+    } else if (walk->row) {
+        st_walk_find_cfa(walk);
+    }
+    return true;
+}
+
+static bool step(struct st_walk *walk)
+{
+    if (ST_UNLIKELY(walk->frame_count == ST_MAX_FRAMES)) {
+        return st_walk_stop(walk, ST_STOP_TOO_DEEP, 0);
+    }
+    if (ST_LIKELY(walk->row)) {
+        return st_step_by_rules(walk);
+    }
+    return walk->signal_context ? step_by_signal_context(walk) : st_step_without_rules(walk);
+}
+
+void st_walk_start(struct st_walk *walk, const struct st_unwind_target *target,
+                   const struct st_registers *registers)
+{
+    uint64_t sp = registers->values[target->arch->sp];
+    *walk = (struct st_walk){
+        .frame = {.registers = *registers, .found_by = ST_BY_REGISTERS},
+        .target = target,
+        .checks_calls = target->checks_all_calls,
+        .part = {sp, sp},
+    };
+}
+
+bool st_walk_next(struct st_walk *walk)
+{
+    if (walk->stop.reason || (walk->frame_count > 0 && !step(walk)) || !enter_frame(walk)) {
+        return false;
+    }
+    walk->frame_count++;
+    return true;
+}

@@ -1,0 +1,37 @@
+/* Private to unwind/: what the ways of finding a caller share. */
+#pragma once
+
+#include "unwind/unwind.h"
+
+#define ST_WORD sizeof(uint64_t)
+
+/* Ends the walk, and returns false. */
+bool st_walk_stop(struct st_walk *walk, enum st_stop_reason reason, uint64_t address) ST_COLD;
+
+/* The code at an address, or NULL. It lasts until the next call. */
+const struct st_code_range *st_walk_find_code(struct st_walk *walk, uint64_t runtime_addr);
+
+/* Decodes what precedes a return address. False if that code cannot be read. */
+bool st_walk_call_before(struct st_walk *walk, uint64_t return_addr, struct st_call *call);
+
+bool st_walk_is_trampoline(struct st_walk *walk, uint64_t runtime_addr);
+
+/* A return address without its signature. */
+ST_INLINE uint64_t st_walk_strip(const struct st_walk *walk, uint64_t return_addr)
+{
+    const struct st_unwind_target *target = walk->target;
+    uint64_t mask = target->signature_mask ? target->signature_mask : target->arch->signature_mask;
+    return return_addr & ~mask;
+}
+
+/* Each of these is false if it ends the walk. A step turns the frame into its caller. */
+
+/* rules.c, for a frame with a row */
+bool st_walk_find_cfa(struct st_walk *walk);
+bool st_step_by_rules(struct st_walk *walk);
+
+/* fallback.c, for any other */
+bool st_step_without_rules(struct st_walk *walk);
+
+/* Notes that the caller's frame lies at this address or above. It refuses to go in circles. */
+bool st_walk_climb(struct st_walk *walk, uint64_t stack_addr);

@@ -1,0 +1,99 @@
+"""Real cores of tests/programs/dies.c, and what we and GDB make of them."""
+
+import json
+import resource
+import tempfile
+from pathlib import Path
+
+from support.tools import PROGRAMS, ROOT, need, run, symtrail
+
+GDB_FLAGS = ["-nx", "-batch", "-iex", "set auto-load off", "-iex", "set debug-file-directory /none"]
+
+TO_MAIN = ["inner", "outer", "middle", "main"]
+
+# For each way to die, the program's own functions on the crashed thread's stack.
+CHAINS = {
+    "fault": ["fault", *TO_MAIN],
+    "abort": ["aborts", *TO_MAIN],
+    "null": ["calls_null", *TO_MAIN],
+    "realign": ["fault", "realigns_by", "realigns", *TO_MAIN],
+    "handler": ["aborts", "handler", "fault", *TO_MAIN],
+    "altstack": ["aborts", "handler", "fault", *TO_MAIN],
+    "null-handler": ["aborts", "handler", "calls_null", *TO_MAIN],
+    "threads": ["fault", "inner", "outer", "middle", "faulter"],
+}
+
+
+def build(folder, *flags, compiler="gcc", source="dies.c", name="dies"):
+    flags = ["-g", "-O2", "-fomit-frame-pointer", "-w", "-pthread", *flags]
+    run(need(compiler), *flags, PROGRAMS / source, "-o", folder / name)
+    return folder / name
+
+
+def kernel_writes_cores():
+    pattern = Path("/proc/sys/kernel/core_pattern").read_text()
+    return not set(pattern) & set("|@/") and resource.getrlimit(resource.RLIMIT_CORE)[1] != 0
+
+
+def allow_cores():
+    """For preexec_fn. The stack is small, so that an overflow is quick."""
+    resource.setrlimit(resource.RLIMIT_CORE, (resource.getrlimit(resource.RLIMIT_CORE)[1],) * 2)
+    resource.setrlimit(resource.RLIMIT_STACK, (1 << 20, 1 << 20))
+
+
+def gdb_core(program, *arguments):
+    """A core that GDB takes at the signal which would end the program."""
+    core = Path(tempfile.mkdtemp(dir=program.parent)) / "core"
+    is_handled = any(word in argument for argument in arguments for word in ("handler", "altstack"))
+    commands = ["run", *["continue"] * is_handled, f"gcore {core}", "kill"]
+    flags = [word for command in commands for word in ("-ex", command)]
+    run(need("gdb"), *GDB_FLAGS, *flags, "--args", program, *arguments, preexec_fn=allow_cores)
+    return core
+
+
+def make_core(program, *arguments):
+    """The kernel's core where that lands in the working folder, else GDB's."""
+    if not kernel_writes_cores():
+        return gdb_core(program, *arguments)
+    folder = Path(tempfile.mkdtemp(dir=program.parent))
+    assert run(program, *arguments, cwd=folder, preexec_fn=allow_cores, status=None).returncode < 0
+    (core,) = folder.iterdir()
+    return core
+
+
+def report(core, *flags):
+    """The JSON object of one core, and what was said on standard error."""
+    done = symtrail("crash", "--format", "json", *flags, core)
+    return json.loads(done.stdout), done.stderr
+
+
+def crashed_thread(crash):
+    (thread,) = (thread for thread in crash["threads"] if thread["crashed"])
+    return thread
+
+
+def addresses(thread):
+    return [int(frame["address"], 16) for frame in thread["stack"]]
+
+
+def own_functions(thread, source="dies.c"):
+    levels = (level for frame in thread["stack"] for level in frame["frames"])
+    return [level["function"] for level in levels if (level["file"] or "").endswith(source)]
+
+
+def gdb_stacks(program, core, *settings, debugger="gdb"):
+    early = [word for setting in settings for word in ("-iex", setting)]
+    script = ROOT / "tests/support/gdb_frames.py"
+    output = run(need(debugger), *GDB_FLAGS, *early, "-x", script, program, core).stdout
+    return {int(tid): stack for tid, stack in json.loads(output.splitlines()[-1]).items()}
+
+
+def assert_same_as_gdb(crash, stacks):
+    """All threads have the same frames, and those in dies.c the same functions and lines."""
+    assert {thread["tid"] for thread in crash["threads"]} == set(stacks)
+    for thread in crash["threads"]:
+        theirs = stacks[thread["tid"]]
+        assert addresses(thread) == [pc for pc, _ in theirs]
+        for frame, (_, levels) in zip(thread["stack"], theirs, strict=True):
+            if own_functions({"stack": [frame]}):
+                assert [[level["function"], level["line"]] for level in frame["frames"]] == levels
