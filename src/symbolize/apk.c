@@ -100,7 +100,7 @@ struct st_file *st_apk_open_path(const char *path, bool map, struct st_error *er
     return file ? enter(file, path, mark + 1, err) : NULL;
 }
 
-static bool narrow_to(struct st_file *file, const struct st_zip_member *member, uint64_t offset,
+bool st_apk_narrow_to(struct st_file *file, const struct st_zip_member *member, uint64_t offset,
                       struct st_error *err)
 {
     uint64_t start = 0;
@@ -125,7 +125,7 @@ bool st_apk_narrow(struct st_file *file, uint64_t offset, struct st_error *err)
 {
     struct st_zip zip = {0};
     bool ok = st_zip_read(&zip, file, err) &&
-              narrow_to(file, st_zip_member_before(&zip, offset), offset, err);
+              st_apk_narrow_to(file, st_zip_member_before(&zip, offset), offset, err);
     st_zip_free(&zip);
     return ok || st_fail_in(err, "%s", file->path);
 }

@@ -17,3 +17,7 @@ bool st_apk_is_archive(const struct st_file *file);
  * On failure the file is as it was.
  */
 bool st_apk_narrow(struct st_file *file, uint64_t offset, struct st_error *err);
+
+/* The same, for a caller that has read the directory and knows the member, which may be NULL. */
+bool st_apk_narrow_to(struct st_file *file, const struct st_zip_member *member, uint64_t offset,
+                      struct st_error *err);

@@ -147,6 +147,7 @@ struct st_module *st_index_open_by_id(const struct st_build_id *id,
     struct search search = find_index(module, id);
     if (search.best) {
         st_module_own_file(module, search.best_file);
+        module->format_name = "index";
         module->file = search.best_file;
         module->path = st_text_new(&module->arena, st_slice_of(module->file->path));
     }

@@ -7,8 +7,9 @@ from functools import cache
 
 import pytest
 
+from support.damage import damage_copies
 from support.elf import bytes_of, functions, sections, symbol
-from support.tools import BUILD, ROOT, frames, hex_lines, run, symbolize, symtrail
+from support.tools import ROOT, frames, hex_lines, run, symbolize, symtrail
 
 SOURCES = [ROOT / "tests/zoo/src" / name for name in ("main.c", "util.c")]
 BUILD_ID = "00112233445566778899"
@@ -111,6 +112,14 @@ def test_cache_is_under_home_by_default(app, tmp_path):
     environment = {**os.environ, "XDG_CACHE_HOME": "", "HOME": str(tmp_path)}
     symtrail("index", app, env=environment)
     assert (tmp_path / f".cache/symtrail/index/{BUILD_ID}.stidx").exists()
+
+
+@pytest.mark.parametrize("flag", ["--debug-dir", "--symbol-path"])
+@pytest.mark.parametrize("name", [f"{BUILD_ID}.stidx", f".build-id/00/{BUILD_ID[2:]}.stidx"])
+def test_folder_of_indexes(app, stripped, tmp_path, flag, name):
+    (tmp_path / "store/.build-id/00").mkdir(parents=True)
+    indexed(app, tmp_path / "store" / name)
+    assert answers(stripped, spread(app), flag, tmp_path / "store") == answers(app, spread(app))
 
 
 def test_poorer_index_shadows_neither_file_nor_index(app, stripped, cached):
@@ -265,8 +274,6 @@ def test_malformed_parts_with_right_checksums(app, tmp_path):
 def test_random_damage_is_refused(app, tmp_path):
     """A copy opens only where the damage wrote the bytes that were there."""
     index = indexed(app, tmp_path / "index")
-    driver = BUILD / "tests/drivers/damage"
-    done = run(driver, index, 300, 0, index.stat().st_size - 9, input=hex_lines(spread(app)))
-    opened, warnings = map(int, done.stdout.split())
+    opened, warnings = damage_copies(index, spread(app))
     assert opened < 15
     assert warnings == 0
