@@ -164,12 +164,15 @@ function zoom(call) {
   window.scrollTo(0, bottom - window.innerHeight);
 }
 
-// C++ names are full of ( * [, so the text is tried as it is, and as a pattern if it is one.
+// Names are full of ( * [ and ., so a query is a pattern only if no name holds it as it is.
 function matcher(query) {
   const literal = (name) => name.toLowerCase().includes(query.toLowerCase());
+  if (labels.some((label) => literal(label.name))) {
+    return literal;
+  }
   try {
     const pattern = new RegExp(query, "i");
-    return (name) => literal(name) || pattern.test(name);
+    return (name) => pattern.test(name);
   } catch (notAPattern) {
     return literal;
   }

@@ -1,0 +1,121 @@
+/*
+ * write_profile FORMAT: writes the profile that standard input describes. Each field of the input
+ * ends in a NUL, so that a name may hold any other byte. tests/support/profiles.py is the other end.
+ */
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "report/profile.h"
+
+static struct st_profile profile;
+
+static void check(bool ok)
+{
+    if (!ok) {
+        abort();
+    }
+}
+
+/* NULL for an empty field, and at the end. */
+static const char *read_text(void)
+{
+    static char *field;
+    static size_t capacity;
+    if (getdelim(&field, &capacity, '\0', stdin) <= 1) {
+        return NULL;
+    }
+    return st_text_new(&profile.arena, st_slice_of(field));
+}
+
+static uint64_t read_number(void)
+{
+    const char *text = read_text();
+    return text ? strtoull(text, NULL, 10) : 0;
+}
+
+static void read_mapping(void)
+{
+    struct st_profile_mapping mapping;
+    mapping.start = read_number();
+    mapping.end = read_number();
+    mapping.file_offset = read_number();
+    mapping.path = read_text();
+    mapping.build_id = read_text();
+    check(st_profile_add_mapping(&profile, &mapping) != ST_PROFILE_NONE);
+}
+
+static void read_location(void)
+{
+    uint32_t mapping = (uint32_t)read_number();
+    uint64_t address = read_number();
+    uint32_t index = st_profile_add_location(&profile, mapping, address, read_number());
+    check(index != ST_PROFILE_NONE);
+
+    struct symtrail_frame *frame = &profile.locations.items[index].result.frame;
+    for (uint64_t left = read_number(); left > 0; left--) {
+        frame->function = read_text();
+        frame->file = read_text();
+        frame->line = (uint32_t)read_number();
+        struct symtrail_frame *caller = st_arena_new(&profile.arena, struct symtrail_frame, 1);
+        frame->caller = left > 1 ? caller : NULL;
+        frame = caller;
+    }
+}
+
+static void read_stack(void)
+{
+    struct st_profile_stack stack;
+    stack.count = read_number();
+    stack.pid = (uint32_t)read_number();
+    stack.command = read_text();
+    stack.depth = (uint32_t)read_number();
+    uint32_t *locations = st_arena_new(&profile.arena, uint32_t, stack.depth + 1);
+    for (uint32_t i = 0; i < stack.depth; i++) {
+        locations[i] = (uint32_t)read_number();
+    }
+    stack.locations = locations;
+    check(st_profile_add_stack(&profile, &stack));
+}
+
+static void read_all(void (*read_one)(void))
+{
+    for (uint64_t left = read_number(); left > 0; left--) {
+        read_one();
+    }
+}
+
+int main(int argc, char **argv)
+{
+    static const struct {
+        const char *name;
+        bool (*write)(const struct st_profile *profile, int fd, struct st_error *err);
+    } formats[] = {
+        {"text", st_profile_write_summary},  {"json", st_profile_write_json},
+        {"folded", st_profile_write_folded}, {"svg", st_profile_write_svg},
+        {"pprof", st_profile_write_pprof},
+    };
+
+    st_profile_init(&profile);
+    profile.title = read_text();
+    profile.unit = read_text();
+    profile.period_ns = read_number();
+    profile.duration_ns = read_number();
+    profile.lost = read_number();
+    read_all(read_mapping);
+    read_all(read_location);
+    read_all(read_stack);
+
+    struct st_error err = {.message = "no such format"};
+    bool ok = false;
+    for (size_t i = 0; argc == 2 && i < ST_COUNT(formats); i++) {
+        if (strcmp(argv[1], formats[i].name) == 0) {
+            ok = formats[i].write(&profile, STDOUT_FILENO, &err);
+        }
+    }
+    st_profile_free(&profile);
+    if (!ok) {
+        (void)fprintf(stderr, "%s\n", err.message);
+    }
+    return !ok;
+}
