@@ -1,6 +1,7 @@
 /*
  * write_profile FORMAT: writes the profile that standard input describes. Each field of the input
- * ends in a NUL, so that a name may hold any other byte. tests/support/profiles.py is the other end.
+ * ends in a NUL, so that a name may hold any other byte. tests/support/profiles.py is the other
+ * end.
  */
 #include <stdio.h>
 #include <unistd.h>

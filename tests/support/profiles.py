@@ -46,7 +46,7 @@ class Profile:
 
 
 def example():
-    """10,000 samples, with an inline, recursion, the kernel, no name and a frame too thin to see."""
+    """10,000 samples, with inlines, recursion, the kernel, no name and a very thin frame."""
     profile = Profile("./app --fast", duration_ns=50 * 10**9, lost=3)
     app = profile.mapping("/opt/app", build_id="ab12")
     library = profile.mapping("/lib/libz.so.1", start=2**41, end=2**42, offset=0x3000)
