@@ -7,17 +7,18 @@ import pytest
 from support.chains import llvm_chains, our_chains
 from support.damage import damage_copies
 from support.elf import bytes_of, functions, sections, symbol
-from support.tools import PROGRAMS, ROOT, llvm, need, run, symbolize, symtrail
+from support.tools import PROGRAMS, ROOT, need, run, symbolize, symtrail
 
 
-def built(folder, *flags, **variables):
+def built(folder, *flags, link="", **variables):
     """The program with its DWARF, and stripped."""
-    settings = {"GOCACHE": str(ROOT / "build/go-cache"), "CGO_ENABLED": "0", "GOFLAGS": ""}
+    settings = {"GOCACHE": str(ROOT / "build/go-cache"), "CGO_ENABLED": "0", "GOENV": "off"}
+    command = [need("go"), "build", *flags]
     source = PROGRAMS / "go_app/main.go"
     environment = {**os.environ, **settings, **variables}
-    run(need("go"), "build", *flags, "-o", folder / "full", source, env=environment)
-    run(llvm("strip"), "--strip-all-gnu", folder / "full", "-o", folder / "stripped")
-    (folder / "stripped").chmod(0o755)
+    for name, strip in (("full", "-compressdwarf=false"), ("stripped", "-s -w")):
+        run(*command, f"-ldflags={link} {strip}", "-o", folder / name, source, env=environment)
+    assert ".symtab" not in sections(folder / "stripped")
     return folder / "full", folder / "stripped"
 
 
@@ -63,7 +64,7 @@ def test_agrees_with_dwarf_and_runtime(program):
 )
 def test_position_independent(tmp_path, flags):
     need("ld.lld")
-    full, stripped = built(tmp_path, "-buildmode=pie", f"-ldflags={flags}", CGO_ENABLED="1")
+    full, stripped = built(tmp_path, "-buildmode=pie", link=flags, CGO_ENABLED="1")
     check_against_dwarf(full, stripped)
     check_against_runtime(full, stripped)
 
