@@ -111,11 +111,14 @@ static void describe_elf(struct st_inspection *self, const struct st_elf_module 
     struct st_elf *elf = self->module->elf;
     const struct st_elf *table = parts->separate;
     table = table && st_elf_section_of_type(table, SHT_SYMTAB) ? table : elf;
-    self->symbols_from = path_of(table);
-    if (parts->mini) {
+    const struct st_reader *index = self->module->overlay ? self->module->reader : NULL;
+    self->symbols_from = index ? index->path : path_of(table);
+    if (parts->mini && !index) {
         self->symbols = "mini";
     } else if (self->module->has_all_symbols) {
         self->symbols = "full";
+    } else if (self->module->overlay_ops && !index) {
+        self->symbols = "go";
     } else {
         self->symbols = self->function_count ? "exports" : "none";
     }

@@ -28,7 +28,7 @@ struct st_inspection {
     struct st_module *module;
 
     /* Of an ELF file. The strings are NULL where there is no such thing. */
-    const char *symbols; /* "full", "mini", "exports" or "none" */
+    const char *symbols; /* "full", "mini", "go", "exports" or "none" */
     const char *symbols_from;
     const char *debug_link;
     const char *supplement_link;

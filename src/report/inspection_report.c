@@ -22,10 +22,8 @@ static const struct words {
 };
 
 static const char *const verdicts[] = {
-    [ST_ABSENT] = "absent",
-    [ST_REFUSED] = "refused",
-    [ST_PASSABLE] = "partial",
-    [ST_FOUND] = "found",
+    [ST_ABSENT] = "absent",    [ST_REFUSED] = "refused", [ST_LAST_RESORT] = "partial",
+    [ST_PASSABLE] = "partial", [ST_FOUND] = "found",
 };
 
 static const char *machine_of(const struct st_elf *elf)
@@ -54,11 +52,6 @@ static const char *machine_of(const struct st_elf *elf)
     }
 }
 
-static const char *format_of(const struct st_module *module)
-{
-    return module->elf ? "ELF" : "symbol file";
-}
-
 static void put_label(struct st_buffer *out, const char *label)
 {
     st_put_format(out, "%-*s", LABEL_WIDTH, label);
@@ -80,6 +73,7 @@ static void put_files_text(struct st_buffer *out, const struct st_inspection *se
     static const struct words tables[] = {
         {"full", "all, from "},
         {"mini", "the exports and MiniDebugInfo, from "},
+        {"go", "the functions in Go's line table, from "},
         {"exports", "only the exports, from "},
         {"none", "none in "},
     };
@@ -87,7 +81,7 @@ static void put_files_text(struct st_buffer *out, const struct st_inspection *se
     const char *debug_file = self->files[ST_SOUGHT_DEBUG_FILE];
     const char *supplement = self->files[ST_SOUGHT_SUPPLEMENT];
     put_row(out, "file", "", module->path);
-    put_row(out, "format", "", format_of(module));
+    put_row(out, "format", "", module->format_name);
     put_row(out, "machine", "", module->elf ? machine_of(module->elf) : NULL);
     put_row(out, "build id", "", module->build_id_text ? module->build_id_text : "none");
     put_row(out, "debug link", "", self->debug_link);
@@ -180,7 +174,7 @@ void st_put_inspection_json(struct st_buffer *out, const struct st_inspection *i
 {
     const struct st_module *module = inspection->module;
     put_member(out, "{\"module\":", module->path);
-    put_member(out, ",\"format\":", format_of(module));
+    put_member(out, ",\"format\":", module->format_name);
     put_member(out, ",\"machine\":", module->elf ? machine_of(module->elf) : NULL);
     put_member(out, ",\"build_id\":", module->build_id_text);
     put_member(out, ",\"debug_link\":", inspection->debug_link);

@@ -35,6 +35,9 @@ static enum st_verdict judge_program(struct st_search *search, const struct st_f
     if (!may_be_it(search, file, &identity, why)) {
         return ST_REFUSED;
     }
+    if (identity.is_symbol_file) {
+        return ST_LAST_RESORT;
+    }
     return identity.has_content ? ST_FOUND : ST_PASSABLE;
 }
 
@@ -141,7 +144,7 @@ enum st_find_status st_find_file(const struct st_settings *settings,
         search_by_name(&search, path);
     }
 
-    *found = (struct st_found_file){st_search_end(&search), search.verdict == ST_PASSABLE};
+    *found = (struct st_found_file){st_search_end(&search), search.verdict != ST_FOUND};
     if (finder.ambiguity.code || search.refusal.code == ENOMEM) {
         st_file_close(found->file);
         found->file = NULL;

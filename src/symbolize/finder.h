@@ -3,7 +3,7 @@
  *
  * With a build id, these are tried, and only a file that has the id is taken: the path under the
  * sysroot and as it stands, the symbol paths, the build-id trees, and debuginfod. A separate debug
- * file is taken if there is no program.
+ * file is taken if there is no program, and failing that, an index, GSYM or Breakpad file.
  *
  * Without one, nothing can be checked, so what the user has pointed at goes first: the sysroot,
  * the symbol paths by name, and then, unless there is a sysroot, the path as it stands.
@@ -34,7 +34,7 @@ enum st_find_status {
 struct st_found_file {
     struct st_file *file; /* the caller's, for st_module_open */
 
-    /* It has no code or unwind tables, and its segments do not tell the program's file offsets. */
+    /* It has no code or unwind tables, may not tell the program's offsets, and may not be ELF. */
     bool is_debug_only;
 };
 

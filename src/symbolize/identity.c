@@ -3,6 +3,7 @@
 #include "dwarf/dwarf.h"
 #include "elf/links.h"
 #include "elf/sections.h"
+#include "symbolize/formats.h"
 
 static bool has_content(const struct st_elf *elf)
 {
@@ -35,5 +36,10 @@ bool st_identify(const struct st_file *file, struct st_identity *identity, struc
     }
     st_elf_close(elf);
     st_arena_free(&arena);
+
+    if (!elf && err->code == ENOEXEC) {
+        *identity = (struct st_identity){.is_symbol_file = true};
+        return st_format_build_id(file, &identity->id);
+    }
     return ok;
 }

@@ -9,8 +9,9 @@ struct st_identity {
     bool has_symbols; /* a full table, and not just the exports */
     bool has_content; /* the code itself, which a separate debug file lacks */
     bool is_package;
-    bool is_supplement; /* by its own .debug_sup */
+    bool is_symbol_file; /* an index, GSYM or Breakpad; then only the id is known */
+    bool is_supplement;  /* by its own .debug_sup */
 };
 
-/* It fails, naming the file, unless that is a sound ELF file other than a core. */
+/* It fails, naming the file, for a core, and for what is neither ELF nor a symbol file. */
 bool st_identify(const struct st_file *file, struct st_identity *identity, struct st_error *err);

@@ -90,7 +90,7 @@ static bool try_file(struct st_search *search, const char *path)
 
     if (is_new(search, st_inode_key(&file->opened_as))) {
         enum st_verdict verdict = search->judge(search, file, &why);
-        if (verdict >= ST_PASSABLE && verdict > search->verdict) {
+        if (verdict > ST_REFUSED && verdict > search->verdict) {
             struct st_file *worse = search->best;
             search->best = file;
             file = worse;

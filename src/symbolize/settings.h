@@ -22,7 +22,8 @@ enum st_sought {
 enum st_verdict {
     ST_ABSENT,
     ST_REFUSED,
-    ST_PASSABLE, /* it will do, unless a better one turns up */
+    ST_LAST_RESORT, /* these two will do, unless a better one turns up */
+    ST_PASSABLE,
     ST_FOUND,
 };
 

@@ -212,9 +212,7 @@ def test_split_dwarf(tmp_path, compiler, version):
     assert "no_split_file" in {row[2] for row in lacking}
     assert [row[3][0][1:] for row in lacking] == [row[3][0][1:] for row in answers(twin, twin)]
 
-    # GNU's tool knows only version 4, and LLVM's loops on what gcc makes of version 5.
-    packers = [need("dwp")] if version == "-gdwarf-4" else []
-    packers += [llvm("dwp")] if (compiler, version) != ("gcc", "-gdwarf-5") else []
+    packers = [llvm("dwp"), need("dwp")] if version == "-gdwarf-4" else [llvm("dwp")]
     for packer in packers:
         run(packer, "main.dwo", "util.dwo", "-o", f"{alone}.dwp", cwd=moved)
         assert_like_twin(alone, twin)
@@ -232,6 +230,14 @@ def test_split_dwarf_with_type_units(tmp_path, compiler):
         flags = ["-g", "-O2", "-fdebug-types-section", flag]
         run(need(compiler), *flags, source, "-o", name, cwd=tmp_path)
     assert_like_twin(tmp_path / "app", tmp_path / "twin")
+
+
+@pytest.mark.parametrize("kind", ["packed", "unpacked"])
+def test_split_dwarf_of_rust(tmp_path, kind):
+    flags = ["-g", "-O", "-Cpanic=abort", "--crate-type=cdylib", f"-Csplit-debuginfo={kind}"]
+    run(need("rustc"), *flags, SOURCES[0].with_name("walk.rs"), cwd=tmp_path)
+    path = tmp_path / "libwalk.so"
+    assert oracles.differences_from_llvm(path, bytes_of(functions(path))) == []
 
 
 def test_package_of_a_stripped_program_in_a_symbol_path(zoo, tmp_path):

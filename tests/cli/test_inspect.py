@@ -5,7 +5,7 @@ import pytest
 
 from support.debug_data import build_id, by_build_id, put
 from support.elf import functions, symbol
-from support.tools import symtrail
+from support.tools import llvm, need, run, symtrail
 
 
 def inspect(*arguments):
@@ -97,6 +97,32 @@ def test_demangled_names_and_stubs(zoo):
     text = symtrail("inspect", path, "(anonymous namespace)::measure", "__cxa_finalize@plt").stdout
     assert f"measure: {measure.address:#x}, {measure.size} bytes of code in .text, at /" in text
     assert "bytes of code in .plt" in text
+
+
+@pytest.mark.parametrize("kind", ["index", "GSYM"])
+def test_symbol_files_are_described_and_found_by_build_id(zoo, tmp_path, kind):
+    program, path = zoo / "hot-cold/bin", tmp_path / "symbols"
+    if kind == "index":
+        symtrail("index", program, "-o", path)
+    else:
+        run(llvm("gsymutil"), "--convert", program, "-o", path)
+    [report] = inspect(path)
+    assert (report["format"], report["build_id"]) == (kind, build_id(program))
+    assert (report["debug_file"], report["advice"]) == (str(path), [])
+    assert report["functions"]["complete"] > 5
+
+    address = hex(symbol(program, "main").address)
+    assert inspect(path, "main")[0]["address"] == address
+    request = f"BUILDID:{build_id(program)} {address}\n"
+    assert "main.c" in symtrail("llvm-symbolizer", "--symbol-path", tmp_path, input=request).stdout
+
+
+@pytest.mark.slow
+def test_stripped_go_program(tmp_path):
+    (tmp_path / "app.go").write_text("package main\nfunc main() { println(1) }\n")
+    run(need("go"), "build", "-ldflags=-s -w", "app.go", cwd=tmp_path)
+    [report] = inspect(tmp_path / "app")
+    assert (report["symbols"], report["advice"]) == ("go", [])
 
 
 def test_hostile_name_stays_text(zoo, tmp_path):
