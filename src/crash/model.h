@@ -21,6 +21,9 @@ struct st_crash_frame {
 
     /* It returns from a signal handler, so the frames before it only handle the crash. */
     bool is_signal_return;
+
+    /* The kernel found it on the stack but not in the call chain, and marked it "?". */
+    bool is_guess;
 };
 
 struct st_crash_thread {
@@ -39,6 +42,7 @@ struct st_crash_module {
     const char *path;     /* equal to the `module` of its frames' results */
     const char *build_id; /* in lower-case hex */
     const char *problem;  /* why no file is used for it, in words that do not repeat the path */
+    bool is_doubtful;     /* the file is used all the same, and `problem` is why it may be wrong */
 };
 
 struct st_crash {

@@ -1,0 +1,115 @@
+/*
+ * What a text says about a crash, before any library is opened: which files were loaded, where,
+ * and for each frame a clue to its place in one of them. crash/resolve.h turns clues into results.
+ *
+ * Running out of memory sets crash.failed, after which the functions here do nothing.
+ */
+#pragma once
+
+#include "base/map.h"
+#include "crash/model.h"
+
+/* A file as the crash names it. */
+struct st_image {
+    const char *path;
+    const char *alias;       /* another name that the crash has for it, or NULL */
+    const char *build_id;    /* in lower-case hex, or NULL */
+    uint64_t archive_offset; /* of the ELF file in an APK; else 0 */
+
+    /* Set by st_resolve. Ranges and clues are numbered from 1 here. */
+    uint32_t last_range; /* the highest */
+    uint32_t last_clue;
+    bool is_settled;
+    bool has_problem;            /* the crash lists one for it */
+    enum symtrail_reason reason; /* why there is no module */
+    struct st_module *module;
+    bool may_hold_trampoline;
+};
+
+/* Images are numbered from 1. */
+#define ST_NO_IMAGE 0
+
+struct st_mapped_range {
+    uint64_t start;
+    uint64_t end;
+    uint64_t file_offset;
+    bool has_file_offset;
+    uint32_t image;
+
+    /* Set by st_resolve. */
+    uint32_t below; /* the numbers of its neighbours among the image's ranges, or 0 */
+    uint32_t above;
+    bool has_bias;
+    uint64_t bias; /* a runtime address less its ELF address */
+};
+
+/* What `offset` counts from. */
+enum st_clue_kind {
+    ST_CLUE_NONE,          /* there is nothing to look up: the frame's result is final */
+    ST_CLUE_RUNTIME,       /* nothing: the frame's address lies in one of the ranges */
+    ST_CLUE_ELF,           /* the ELF address 0 */
+    ST_CLUE_IMAGE,         /* the image's lowest mapped address */
+    ST_CLUE_CODE_RANGE,    /* the start of the image's executable mapping, which has `size` bytes */
+    ST_CLUE_SYMBOL,        /* the start of `symbol` */
+    ST_CLUE_KERNEL_SYMBOL, /* the start of `symbol`, which is `size` bytes before the next one */
+};
+
+struct st_clue {
+    enum st_clue_kind kind;
+    uint32_t image;
+    uint64_t offset;
+    uint64_t size;
+    uint64_t file_offset; /* of the place, which a code range may come with */
+    bool has_file_offset;
+    bool is_return; /* it is the place after a call, and not yet moved into the call */
+
+    /* The function that the text names, or NULL. It stands in if no library is found. */
+    const char *symbol;
+    uint64_t symbol_offset;
+    bool has_symbol_offset;
+    bool is_symbol_loose; /* it may be just the nearest one, so it proves nothing */
+
+    /* Set by st_resolve. */
+    uint32_t range;    /* the number of the one that holds the frame, or 0 */
+    uint32_t previous; /* the number of the image's clue before this one, or 0 */
+};
+
+struct st_evidence {
+    struct st_crash crash;
+    ST_VEC(struct st_clue) clues; /* one for each frame of the crash */
+    ST_VEC(struct st_image) images;
+    ST_VEC(struct st_mapped_range) ranges;
+
+    size_t resolved; /* this many frames have their results */
+    size_t sorted;   /* the number of ranges when they were last sorted */
+    struct st_map images_by_name;
+};
+
+void st_evidence_init(struct st_evidence *evidence, const char *input, const char *format);
+void st_evidence_free(struct st_evidence *evidence);
+
+/* Drops the threads and frames, and keeps what is known of the process. */
+void st_evidence_drop_stacks(struct st_evidence *evidence);
+
+/* The number of the image with this path, id and offset, which is added if it is new. */
+uint32_t st_evidence_image(struct st_evidence *evidence, struct st_slice path,
+                           struct st_slice build_id, uint64_t archive_offset);
+
+ST_INLINE uint32_t st_evidence_image_at(struct st_evidence *evidence, struct st_slice path)
+{
+    return st_evidence_image(evidence, path, (struct st_slice){0}, 0);
+}
+
+/* Adds a frame to the last thread, or to a first one. NULL when memory is out. */
+struct st_crash_frame *st_evidence_add_frame(struct st_evidence *evidence, uint64_t address,
+                                             const struct st_clue *clue);
+
+/* One row of a memory map. */
+struct st_map_row {
+    struct st_mapped_range range;
+    struct st_slice path; /* empty for anonymous memory; without "(deleted)" */
+};
+
+/* Reads "START-END PATH", a row of /proc/PID/maps or a row of GDB's, after any prefix. */
+bool st_parse_map_row(struct st_slice line, struct st_map_row *row);
+void st_evidence_add_range(struct st_evidence *evidence, const struct st_map_row *row);

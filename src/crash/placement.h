@@ -1,0 +1,34 @@
+/* Where a file was loaded, from a memory map that may lack offsets, permissions and whole rows. */
+#pragma once
+
+#include "crash/evidence.h"
+#include "elf/elf.h"
+
+/* What the evidence says of a candidate for an image. */
+enum st_fit {
+    ST_FIT_REFUTED,
+    ST_FIT_POSSIBLE,
+    ST_FIT_CONFIRMED,
+};
+
+/* Sorts the ranges and links each image's. It does nothing unless ranges were added. */
+void st_order_ranges(struct st_evidence *evidence);
+
+/* The number of the range that holds the address, or 0. The ranges must be in order. */
+uint32_t st_range_at(const struct st_evidence *evidence, uint64_t runtime_addr);
+
+/* The lowest address of the run of its file's ranges that this one is in. */
+uint64_t st_range_run_start(const struct st_evidence *evidence, uint32_t range);
+
+/* Finds the bias under which the range and its neighbours best match the file's segments. */
+enum st_fit st_place_range(const struct st_evidence *evidence, uint32_t range,
+                           const struct st_elf *elf, uint64_t *bias);
+
+/* The ELF address of the first loaded page. */
+uint64_t st_lowest_elf_addr(const struct st_elf *elf);
+
+/* Whether an executable segment maps to exactly `size` bytes, and the ELF address of the first. */
+bool st_find_code_range(const struct st_elf *elf, uint64_t size, uint64_t *elf_addr);
+
+/* A separate debug file has the addresses of the program's segments but not their bytes. */
+bool st_elf_has_code(const struct st_elf *elf);
