@@ -9,7 +9,7 @@ endif()
 
 set(staged_links ${PROJECT_BINARY_DIR}/generated/links)
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/links ${staged_links})
-foreach(name addr2line llvm-addr2line llvm-symbolizer)
+foreach(name addr2line asys llvm-addr2line llvm-symbolizer)
   file(CREATE_LINK ../symtrail ${PROJECT_BINARY_DIR}/links/${name} SYMBOLIC)
   file(CREATE_LINK ${installed_program} ${staged_links}/${name} SYMBOLIC)
 endforeach()

@@ -20,9 +20,10 @@ static void add_link(struct st_llvm_frames *frames, struct st_llvm_frame *out)
     const struct st_llvm_answer *answer = frames->answer;
     struct st_chain_link link =
         st_chain_next(&frames->chain, frames->style->paths == ST_LLVM_PATHS_RELATIVE);
-    out->file = link.file.text ? link.file : out->file;
+    out->file = link.relative_file.text ? link.relative_file : out->file;
     out->start_path = link.start_path;
-    out->start_file = link.start_file;
+    out->start_file =
+        link.relative_start_file.text ? link.relative_start_file : st_text_slice(link.start_path);
     out->start_line = link.start_line;
     out->has_start_address = link.has_entry;
     out->start_address = link.entry_elf_addr + (answer->looked_up - answer->result->elf_address);
@@ -55,8 +56,8 @@ bool st_llvm_frames_next(struct st_llvm_frames *frames, struct st_llvm_frame *ou
     frames->next = style->inlines && !is_by_name ? place->caller : NULL;
     bool takes_symbol =
         style->layout == ST_LLVM_LAYOUT_GNU && !is_by_name ? !place->caller : !frames->next;
-    if (takes_symbol && style->names == ST_LLVM_NAMES_LINKAGE && answer->result->symbol) {
-        out->function = answer->result->symbol;
+    if (takes_symbol && style->names == ST_LLVM_NAMES_LINKAGE && answer->outer_name) {
+        out->function = answer->outer_name;
         out->has_start_address = true;
         out->start_address = answer->looked_up - answer->result->offset;
     }
@@ -68,6 +69,7 @@ struct st_datum st_llvm_datum(struct st_buffer *out, const struct st_llvm_answer
     struct st_datum datum = {0};
     out->failed |= answer->variables && !st_variables_describe(answer->variables, answer->looked_up,
                                                                answer->result, &datum);
+    datum.name = datum.name ? answer->outer_name : NULL;
     return datum;
 }
 

@@ -52,6 +52,7 @@ struct st_llvm_answer {
     struct st_variables *variables; /* of the module; NULL if nothing was looked up */
     uint64_t looked_up;             /* the address in the file */
     const struct symtrail_result *result;
+    const char *outer_name; /* the symbol as LLVM names it, or NULL */
 };
 
 /* What is unknown is NULL, empty or 0. */

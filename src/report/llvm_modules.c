@@ -18,6 +18,7 @@ void st_llvm_modules_free(struct st_llvm_modules *modules)
     ST_VEC_EACH (module, &modules->all) {
         if ((*module)->source) {
             st_variables_free(&(*module)->variables);
+            st_aliases_free(&(*module)->aliases);
             symtrail_close((*module)->source);
         }
     }
@@ -118,6 +119,7 @@ bool st_llvm_module_open(struct st_llvm_modules *modules, struct st_llvm_module 
     if (opened) {
         module->source = source;
         st_variables_init(&module->variables, opened);
+        st_aliases_init(&module->aliases, opened);
         return true;
     }
     if (source) {

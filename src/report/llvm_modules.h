@@ -1,6 +1,7 @@
 /* The modules that requests of llvm-symbolizer's protocol name, each opened once. */
 #pragma once
 
+#include "symbolize/aliases.h"
 #include "symbolize/source.h"
 #include "symbolize/variables.h"
 
@@ -8,8 +9,9 @@ struct st_llvm_module {
     const char *name; /* a text of base/text.h */
     bool is_build_id;
     struct symtrail_source *source; /* NULL until it is opened */
-    struct st_variables variables;  /* likewise */
-    const char *error;              /* once opening has failed: the cause, without the name */
+    struct st_variables variables;  /* these two are set with it */
+    struct st_aliases aliases;
+    const char *error; /* once opening has failed: the cause, without the name */
 };
 
 struct st_llvm_modules {

@@ -36,10 +36,10 @@ static struct st_slice path_part(const struct st_chain *chain, uint32_t file, un
                             cell(&table->files, file, column));
 }
 
-static struct st_slice path_of(struct st_chain *chain, uint32_t file, bool relative)
+static struct st_slice relative_path(struct st_chain *chain, uint32_t file)
 {
     struct st_slice path = st_text_slice(st_resolve_path(&chain->resolver, file));
-    if (!relative || !path.text || st_slice_starts(path_part(chain, file, ST_FILE_NAME), "/")) {
+    if (!path.text || st_slice_starts(path_part(chain, file, ST_FILE_NAME), "/")) {
         return path;
     }
 
@@ -71,12 +71,14 @@ struct st_chain_link st_chain_next(struct st_chain *chain, bool relative)
     uint64_t entry = cell(&table->scopes, chain->scope, ST_SCOPE_ENTRY);
     uint32_t start_file = (uint32_t)cell(&table->functions, function, ST_FUNCTION_FILE);
     struct st_chain_link link = {
-        .file = path_of(chain, chain->file, relative),
         .start_path = st_resolve_path(&chain->resolver, start_file),
-        .start_file = path_of(chain, start_file, relative),
         .start_line = (uint32_t)cell(&table->functions, function, ST_FUNCTION_LINE),
         .has_entry = (entry & 1) && entry >> 1 < code->size,
     };
+    if (relative) {
+        link.relative_file = relative_path(chain, chain->file);
+        link.relative_start_file = relative_path(chain, start_file);
+    }
     link.entry_elf_addr = link.has_entry ? st_layout_address(code, (uint32_t)(entry >> 1)) : 0;
 
     chain->file = (uint32_t)cell(&table->scopes, chain->scope, ST_SCOPE_CALL_FILE);

@@ -9,18 +9,20 @@ struct st_chain {
     uint32_t file;
 };
 
-/* The paths are parts of texts of base/text.h. What is unknown is empty or 0. */
+/* What is unknown is NULL, empty or 0. */
 struct st_chain_link {
-    struct st_slice file;
-    const char *start_path;     /* where the function is declared */
-    struct st_slice start_file; /* a part of that */
+    const char *start_path; /* where the function is declared; a text of base/text.h */
     uint32_t start_line;
     bool has_entry; /* its code is in one piece, which starts at entry_elf_addr */
     uint64_t entry_elf_addr;
+
+    /* On request: the frame's path and the one above, without the compilation's folder. */
+    struct st_slice relative_file;
+    struct st_slice relative_start_file;
 };
 
 /* Begins at the innermost frame of an address that has been looked up. `module` may be NULL. */
 struct st_chain st_chain_at(struct st_module *module, uint64_t elf_addr);
 
-/* Describes a frame, and moves on to its caller. `relative` leaves the compilation's folder out. */
+/* Describes a frame, and moves on to its caller. */
 struct st_chain_link st_chain_next(struct st_chain *chain, bool relative);

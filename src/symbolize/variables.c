@@ -5,20 +5,18 @@
 #include "symbolize/lookup.h"
 #include "symbolize/site.h"
 
-/* NULL unless the module's tables come from DWARF. */
-static const struct st_dwarf_reader *dwarf_reader(const struct st_module *module)
+static struct st_reader *dwarf_reader(const struct st_module *module)
 {
-    const struct st_elf_module *format = module->elf ? module->format : NULL;
-    bool is_dwarf =
-        format && format->dwarf && module->reader &&
-        module->reader->strings[ST_STRINGS_MAIN] == format->dwarf->sections[ST_DEBUG_STR];
-    return is_dwarf ? (const struct st_dwarf_reader *)module->reader : NULL;
+    return module->elf ? ((const struct st_elf_module *)module->format)->dwarf_reader : NULL;
 }
 
 void st_variables_init(struct st_variables *variables, struct st_module *module)
 {
     *variables = (struct st_variables){
-        .module = module, .browser = {.reader = dwarf_reader(module), .arena = &module->arena}};
+        .module = module,
+        .browser = {.reader = (struct st_dwarf_reader *)dwarf_reader(module),
+                    .arena = &module->arena},
+    };
     pthread_mutex_init(&variables->lock, NULL);
 }
 
@@ -114,23 +112,58 @@ bool st_variables_describe(struct st_variables *variables, uint64_t address,
                                        add_declaration(variables, symbol->start, out));
 }
 
+/* Where an index answers lookups, its units are not those of the DWARF. */
+static bool list_dwarf_units(struct st_variables *variables, struct st_reader *reader)
+{
+    struct st_module *module = variables->module;
+    struct st_listing listing = {0};
+    struct st_cover *cover = st_arena_new(&module->arena, struct st_cover, 1);
+    bool ok = cover && reader->ops->list(reader, ST_TIER_INDEXED, &listing) &&
+              reader->ops->list(reader, ST_TIER_SEARCHED, &listing) &&
+              st_cover_build(cover, &listing, &module->code, &module->arena);
+    st_listing_free(&listing);
+    variables->units = ok ? cover : NULL;
+    return ok;
+}
+
+/* The offset in .debug_info of the unit that owns some code. False if none does. */
+static bool find_unit(struct st_variables *variables, uint32_t code_offset, uint64_t *unit_offset)
+{
+    struct st_reader *reader = dwarf_reader(variables->module);
+    const struct st_cover *cover = NULL;
+    if (reader == variables->module->reader) {
+        const struct st_units *units = st_module_owner(variables->module, code_offset).units;
+        cover = units ? &units->cover : NULL;
+    } else {
+        variables->browser.out_of_memory |=
+            !variables->units && !list_dwarf_units(variables, reader);
+        cover = variables->units;
+    }
+    if (!cover) {
+        return false;
+    }
+
+    uint32_t unit = cover->pieces[st_steps_find(&cover->steps, code_offset)].unit;
+    *unit_offset = cover->keys[unit];
+    return unit < cover->unit_count;
+}
+
 bool st_variables_visit_locals(struct st_variables *variables, uint64_t elf_addr,
                                st_local_visitor *visit, void *context)
 {
     struct st_module *module = variables->module;
-    uint32_t offset;
-    if (!variables->browser.reader || !st_layout_find(&module->code.layout, elf_addr, &offset)) {
-        return true;
-    }
-    struct st_owner owner = st_module_owner(module, offset);
+    uint32_t code_offset;
     st_module_note_read(module);
-    if (!owner.units || !st_module_check_files(module)) {
+    if (!variables->browser.reader || !st_module_check_files(module) ||
+        !st_layout_find(&module->code.layout, elf_addr, &code_offset)) {
         return true;
     }
 
+    uint64_t unit_offset;
     pthread_mutex_lock(&variables->lock);
-    st_visit_locals(&variables->browser, owner.units->cover.keys[owner.unit], elf_addr, visit,
-                    context);
+    if (find_unit(variables, code_offset, &unit_offset)) {
+        st_visit_locals(&variables->browser, unit_offset, elf_addr, visit, context);
+    }
     bool ok = !variables->browser.out_of_memory;
     pthread_mutex_unlock(&variables->lock);
     return ok;

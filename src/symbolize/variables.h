@@ -10,6 +10,7 @@ struct st_variables {
     /* The rest is private. */
     pthread_mutex_t lock;
     struct st_browser browser;
+    const struct st_cover *units; /* of the DWARF, if the module has its tables from elsewhere */
     bool has_statics;
     st_static_variables statics;
     st_u64s by_offset; /* st_sort_item(offset in the data's layout, index in statics) */

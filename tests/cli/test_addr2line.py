@@ -16,7 +16,7 @@ def same(*arguments, **options):
     """The output of both, which must agree byte for byte and in their exit status."""
     theirs = run(need("addr2line"), *arguments, status=None, **options)
     ours = run(OURS, *arguments, status=theirs.returncode, **options)
-    assert ours.stdout == theirs.stdout
+    assert ours.stdout.split("\n") == theirs.stdout.split("\n")
     assert (ours.stderr == "") == (theirs.returncode == 0)
     return ours.stdout
 

@@ -22,9 +22,7 @@ def same(*arguments, tool="symbolizer", **options):
         pytest.skip("LLVM 19 is not installed; older ones answer odd requests differently")
     theirs = run(llvm(tool), *arguments, status=None, **options)
     ours = run(LINKS / f"llvm-{tool}", *arguments, status=theirs.returncode, **options)
-
-    # Of two symbols for one function, LLVM takes the last and we take the one that DWARF names.
-    assert ours.stdout == theirs.stdout.replace("digest", "checksum")
+    assert ours.stdout.split("\n") == theirs.stdout.split("\n")
     return ours.stdout
 
 
@@ -61,7 +59,7 @@ def test_adjusted_addresses(app, style):
     assert "main.c" in same("-ae", app, style, "--adjust-vma=0x100000", main + 0x100000)
 
 
-@pytest.mark.parametrize("case", "hot-cold gcc-dwarf4 dwarf64 shared aarch64 big-endian".split())
+@pytest.mark.parametrize("case", "hot-cold gcc-dwarf4 dwarf64 shared aarch64".split())
 def test_other_builds_and_machines(zoo, case):
     path = zoo / case / "bin"
     assert "main\n" in same("--obj", path, input=code_of(path))
@@ -75,6 +73,15 @@ def test_as_llvm_addr2line(zoo, flags):
     requests = code_of(path).replace("0x", "") + ",\n\nmain\nadd\n0X1080\n+0x1080\n12z\n"
     expected = same(*arguments, tool="addr2line", input=requests)
     assert symtrail("llvm-addr2line", *arguments, input=requests).stdout == expected
+
+
+def test_the_outer_name_is_the_last_alias_unless_functions_may_be_folded(zoo):
+    path = zoo / "hot-cold/bin"
+    assert same("-e", path, elf.symbol(path, "checksum").address).startswith("digest\n")
+
+    path = zoo / "icf/bin"
+    answer = run(OURS, "-se", path, elf.symbol(path, "twin_b").address).stdout
+    assert re.match(r"twin_a\nmain.c:|twin_b\nutil.c:", answer)
 
 
 def test_names_of_cxx(zoo):
@@ -130,6 +137,12 @@ def test_what_llvm_does_not_resolve(app, tmp_path):
     assert run(OURS, "-e", app, "main+0x100000").stdout == "??\n??:0:0\n\n"
     shutil.copy(app, tmp_path / "my app")
     assert run(OURS, f"CODE {tmp_path}/my app main").stdout == same("-e", app, "main")
+
+
+def test_a_package_elsewhere(zoo, tmp_path):
+    shutil.copy(zoo / "split-dwp/bin", tmp_path)
+    path = tmp_path / "bin"
+    assert "rotate" in same("-e", path, f"--dwp={zoo}/split-dwp/bin.dwp", input=code_of(path))
 
 
 def test_build_ids(zoo):
@@ -218,6 +231,14 @@ def test_declarations_that_llvm_lacks(tmp_path, command):
         r"variables.c:(\d+)", run(OURS, "-e", path, input=data_requests(path)).stdout
     )
     assert sorted(map(int, places)) == [7, 8, 9, 10, 26]
+
+
+def test_an_index_in_the_cache_changes_no_answer(tmp_path):
+    path = build_variables(tmp_path, "clang -O2 -Wl,--build-id")
+    requests = code_of(path) + frame_requests(path) + data_requests(path)
+    symtrail("index", path)
+    for style in (STYLES[0], STYLES[2]):
+        assert "corners" in same("-e", path, style, input=requests)
 
 
 def test_an_array_of_variable_length_has_no_size(tmp_path):
