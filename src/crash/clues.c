@@ -219,7 +219,7 @@ static bool judge_clue(const struct st_evidence *evidence, size_t index, struct 
            st_fail(why, "%s does not have %s where the log has it", module->path, clue->symbol);
 }
 
-enum st_fit st_judge_module(const struct st_evidence *evidence, const struct st_image *image,
+enum st_fit st_judge_module(const struct st_evidence *evidence, const struct st_crash_image *image,
                             struct st_module *module, struct st_error *why)
 {
     uint64_t bias;

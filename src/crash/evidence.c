@@ -49,7 +49,7 @@ uint32_t st_evidence_image(struct st_evidence *evidence, struct st_slice path,
     }
 
     struct st_crash *crash = &evidence->crash;
-    struct st_image image = {
+    struct st_crash_image image = {
         .path = st_crash_text(crash, path),
         .build_id = build_id.length ? lower_case_text(crash, build_id) : NULL,
         .archive_offset = archive_offset,

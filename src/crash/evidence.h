@@ -10,7 +10,7 @@
 #include "crash/model.h"
 
 /* A file as the crash names it. */
-struct st_image {
+struct st_crash_image {
     const char *path;
     const char *alias;       /* another name that the crash has for it, or NULL */
     const char *build_id;    /* in lower-case hex, or NULL */
@@ -77,7 +77,7 @@ struct st_clue {
 struct st_evidence {
     struct st_crash crash;
     ST_VEC(struct st_clue) clues; /* one for each frame of the crash */
-    ST_VEC(struct st_image) images;
+    ST_VEC(struct st_crash_image) images;
     ST_VEC(struct st_mapped_range) ranges;
 
     size_t resolved; /* this many frames have their results */

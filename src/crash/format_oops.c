@@ -98,7 +98,7 @@ static uint32_t image_of(struct st_reading *reading, const struct frame_line *fr
     uint32_t number = st_evidence_image(&reading->evidence, st_slice_of(name), frame->build_id, 0);
 
     /* The kernel shows the dashes in a module's name as underscores. */
-    struct st_image *image = number ? &reading->evidence.images.items[number - 1] : NULL;
+    struct st_crash_image *image = number ? &reading->evidence.images.items[number - 1] : NULL;
     if (image && !image->alias && strchr(name, '_')) {
         for (char *at = name; (at = strchr(at, '_'));) {
             *at = '-';

@@ -261,7 +261,7 @@ static bool is_program_name(struct st_slice name)
     return true;
 }
 
-static bool may_be_program(const struct request *request, const struct st_image *image)
+static bool may_be_program(const struct request *request, const struct st_crash_image *image)
 {
     const struct st_module *program = request->libraries->program;
     if (!program) {
@@ -273,7 +273,8 @@ static bool may_be_program(const struct request *request, const struct st_image 
            (request->wanted.id.size && st_build_id_equal(&request->wanted.id, &program->build_id));
 }
 
-struct st_module *st_libraries_find(struct st_libraries *libraries, const struct st_image *image,
+struct st_module *st_libraries_find(struct st_libraries *libraries,
+                                    const struct st_crash_image *image,
                                     const struct st_image_judge *judge,
                                     enum symtrail_reason *reason, struct st_error *why)
 {

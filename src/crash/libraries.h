@@ -30,6 +30,7 @@ struct st_image_judge {
 };
 
 /* The module for an image; or NULL, with the reason and an account of it. */
-struct st_module *st_libraries_find(struct st_libraries *libraries, const struct st_image *image,
+struct st_module *st_libraries_find(struct st_libraries *libraries,
+                                    const struct st_crash_image *image,
                                     const struct st_image_judge *judge,
                                     enum symtrail_reason *reason, struct st_error *why);

@@ -5,6 +5,9 @@
 
 #include "base/error.h"
 
+#define LONGEST_PERIOD 32
+#define SHORTEST_FOLD 500
+
 void st_crash_init(struct st_crash *crash, const char *input, const char *format)
 {
     *crash = (struct st_crash){.input = input, .format = format};
@@ -80,4 +83,24 @@ const struct st_crash_thread *st_crash_thread_at(const struct st_crash *crash,
     }
     const struct st_crash_thread *thread = &crash->threads.items[place];
     return thread <= lead ? thread - 1 : thread;
+}
+
+struct st_repeat st_crash_repeat_at(const struct st_crash *crash,
+                                    const struct st_crash_thread *thread, size_t index)
+{
+    const struct st_crash_frame *frames = st_crash_frames(crash, thread) + index;
+    size_t left = thread->frame_count - index;
+    for (size_t period = 1; left >= SHORTEST_FOLD && period <= st_min(index, LONGEST_PERIOD);
+         period++) {
+        const struct st_crash_frame *earlier = frames - period;
+        size_t length = 0;
+        while (length < left && frames[length].address == earlier[length].address &&
+               frames[length].address != 0) {
+            length++;
+        }
+        if (length >= SHORTEST_FOLD) {
+            return (struct st_repeat){length - length % period, period};
+        }
+    }
+    return (struct st_repeat){0};
 }

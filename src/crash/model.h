@@ -90,3 +90,13 @@ const struct st_crash_thread *st_crash_lead_thread(const struct st_crash *crash)
 /* The threads in the order of a report: the lead thread, then the others as they were added. */
 const struct st_crash_thread *st_crash_thread_at(const struct st_crash *crash,
                                                  const struct st_crash_thread *lead, size_t place);
+
+/* A deep recursion: `length` frames that go on repeating the `period` frames before them. */
+struct st_repeat {
+    size_t length; /* 0 if there are too few to be worth folding */
+    size_t period;
+};
+
+/* The repeat that begins at frame `index` of the thread. */
+struct st_repeat st_crash_repeat_at(const struct st_crash *crash,
+                                    const struct st_crash_thread *thread, size_t index);

@@ -159,3 +159,9 @@ struct st_slice st_last_word(struct st_slice text)
     }
     return start ? st_slice_from(text, text.text + start) : text;
 }
+
+const char *st_without_name(const char *message, const char *name)
+{
+    struct st_slice rest = st_slice_of(message);
+    return st_scan_literal(&rest, name) && st_scan_literal(&rest, ": ") ? rest.text : message;
+}

@@ -57,3 +57,6 @@ ST_INLINE struct st_slice st_slice_from(struct st_slice slice, const char *place
 
 /* The word that the text ends in, without the blanks after it. */
 struct st_slice st_last_word(struct st_slice text);
+
+/* A message without the "NAME: " that it may begin with. */
+const char *st_without_name(const char *message, const char *name);

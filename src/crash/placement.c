@@ -44,7 +44,7 @@ void st_order_ranges(struct st_evidence *evidence)
     }
     for (uint32_t number = 1; number <= evidence->sorted; number++) {
         struct st_mapped_range *range = &ranges[number - 1];
-        struct st_image *image = &evidence->images.items[range->image - 1];
+        struct st_crash_image *image = &evidence->images.items[range->image - 1];
         range->below = image->last_range;
         range->above = 0;
         if (range->below) {

@@ -23,7 +23,8 @@ static void translate(struct symtrail_source *source, const uint64_t *indexes, s
     }
 }
 
-static struct st_image *image_of(const struct st_evidence *evidence, const struct st_clue *clue)
+static struct st_crash_image *image_of(const struct st_evidence *evidence,
+                                       const struct st_clue *clue)
 {
     return clue->image ? &evidence->images.items[clue->image - 1] : NULL;
 }
@@ -36,14 +37,14 @@ static void attach_clue(struct st_evidence *evidence, size_t index)
     bool may_be_mapped = clue->kind == ST_CLUE_RUNTIME || clue->kind == ST_CLUE_IMAGE;
     uint32_t number = may_be_mapped ? st_range_at(evidence, address) : 0;
     if (number) {
-        const struct st_image *named = image_of(evidence, clue);
+        const struct st_crash_image *named = image_of(evidence, clue);
         clue->range = number;
         clue->image = evidence->ranges.items[number - 1].image;
-        struct st_image *mapped = image_of(evidence, clue);
+        struct st_crash_image *mapped = image_of(evidence, clue);
         mapped->alias = named && named != mapped ? named->path : mapped->alias;
     }
 
-    struct st_image *image = image_of(evidence, clue);
+    struct st_crash_image *image = image_of(evidence, clue);
     if (image) {
         clue->previous = image->last_clue;
         image->last_clue = (uint32_t)index + 1;
@@ -52,11 +53,12 @@ static void attach_clue(struct st_evidence *evidence, size_t index)
 
 struct judging {
     const struct st_evidence *evidence;
-    const struct st_image *image;
+    const struct st_crash_image *image;
 };
 
 /* Another loaded file of the same name, which the module could be just as well. */
-static const struct st_image *find_rival(const struct judging *judging, struct st_module *module)
+static const struct st_crash_image *find_rival(const struct judging *judging,
+                                               struct st_module *module)
 {
     struct st_slice path = st_text_slice(judging->image->path);
     struct st_slice found = st_text_slice(module->path);
@@ -81,7 +83,7 @@ static enum st_fit judge(void *context, struct st_module *module, struct st_erro
 {
     const struct judging *judging = context;
     enum st_fit fit = st_judge_module(judging->evidence, judging->image, module, why);
-    const struct st_image *rival = fit == ST_FIT_REFUTED ? NULL : find_rival(judging, module);
+    const struct st_crash_image *rival = fit == ST_FIT_REFUTED ? NULL : find_rival(judging, module);
     if (rival) {
         st_fail(why, "%s could as well be %s; put each in a folder named like its own",
                 module->path, rival->path);
@@ -89,23 +91,19 @@ static enum st_fit judge(void *context, struct st_module *module, struct st_erro
     return rival ? ST_FIT_REFUTED : fit;
 }
 
-static void list_problem(struct st_crash *crash, struct st_image *image, const char *path,
+static void list_problem(struct st_crash *crash, struct st_crash_image *image, const char *path,
                          const char *problem)
 {
     struct st_crash_module *listed = image->has_problem ? NULL : st_crash_add_module(crash);
     if (listed) {
-        struct st_slice text = st_slice_of(problem);
-        if (st_slice_starts(text, path) &&
-            st_slice_starts(st_slice_of(problem + strlen(path)), ": ")) {
-            st_scan_drop(&text, strlen(path) + 2);
-        }
+        struct st_slice text = st_slice_of(st_without_name(problem, path));
         *listed = (struct st_crash_module){path, image->build_id, st_crash_text(crash, text)};
         image->has_problem = true;
     }
 }
 
 /* A rebuild seldom changes a file's size in pages, but it moves the calls. */
-static void check_calls(struct st_evidence *evidence, struct st_image *image)
+static void check_calls(struct st_evidence *evidence, struct st_crash_image *image)
 {
     unsigned sampled = 0;
     unsigned astray = 0;
@@ -131,12 +129,12 @@ static void check_calls(struct st_evidence *evidence, struct st_image *image)
     }
 }
 
-static bool is_vdso(const struct st_image *image)
+static bool is_vdso(const struct st_crash_image *image)
 {
     return strcmp(image->path, "[vdso]") == 0 || strncmp(image->path, "linux-vdso", 10) == 0;
 }
 
-static void settle(struct st_evidence *evidence, struct st_image *image,
+static void settle(struct st_evidence *evidence, struct st_crash_image *image,
                    struct st_libraries *libraries)
 {
     image->is_settled = true;
@@ -157,7 +155,7 @@ static void settle(struct st_evidence *evidence, struct st_image *image,
 }
 
 /* Only the C library has the trampoline, and reading code is too slow to do for every frame. */
-static bool may_hold_trampoline(const struct st_image *image)
+static bool may_hold_trampoline(const struct st_crash_image *image)
 {
     struct st_slice name = st_base_name(st_text_slice(image->path));
     return st_slice_starts(name, "libc.") || st_slice_starts(name, "libc-") ||
@@ -184,7 +182,7 @@ static struct st_query make_query(struct st_evidence *evidence, size_t index,
 {
     struct st_crash_frame *frame = &evidence->crash.frames.items[index];
     const struct st_clue *clue = &evidence->clues.items[index];
-    struct st_image *image = image_of(evidence, clue);
+    struct st_crash_image *image = image_of(evidence, clue);
     if (!image) {
         return (struct st_query){.reason = SYMTRAIL_UNMAPPED};
     }

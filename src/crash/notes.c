@@ -1,0 +1,156 @@
+#include "crash/notes.h"
+
+#include "base/buffer.h"
+
+#define ADD_DEBUG_FILE "give its unstripped copy or debug file with --symbol-path or --debug-dir"
+
+struct advice {
+    const char *cause;
+    const char *fix;
+};
+
+static struct advice advice_for(uint32_t reason)
+{
+    switch (reason) {
+    case SYMTRAIL_MODULE_NOT_FOUND:
+        return (struct advice){"not found",
+                               "give its folder with --symbol-path, or the program with --exe"};
+    case SYMTRAIL_MODULE_MISMATCHED:
+        return (struct advice){"mismatched", "give the build that crashed with --symbol-path"};
+    case SYMTRAIL_MODULE_UNREADABLE:
+        return (struct advice){"unreadable", "give a sound copy with --symbol-path"};
+    case SYMTRAIL_STRIPPED:
+        return (struct advice){"stripped, so names are missing", ADD_DEBUG_FILE};
+    case SYMTRAIL_NO_DEBUG_DATA:
+        return (struct advice){"no debug data, so lines are missing",
+                               "build it with -g, or " ADD_DEBUG_FILE};
+    case SYMTRAIL_NOT_IN_DEBUG_DATA:
+        return (struct advice){"some of its code has no lines", "build all of it with -g"};
+    case SYMTRAIL_NO_SPLIT_FILE:
+    case SYMTRAIL_NO_SUPPLEMENT:
+        return (struct advice){symtrail_reason_text(reason), "give its folder with --symbol-path"};
+    case SYMTRAIL_NO_SYMBOL:
+    case SYMTRAIL_OUTSIDE_FILE:
+        return (struct advice){"a frame is in none of its functions",
+                               "the stack is damaged, or this is another build"};
+    case SYMTRAIL_UNMAPPED:
+        return (struct advice){
+            "a frame is in no file that the crash lists",
+            "it is generated code, a call through a bad pointer or a damaged stack"};
+    case SYMTRAIL_ANONYMOUS:
+        return (struct advice){"a frame is in memory that has no file",
+                               "the code came from the kernel or a JIT compiler"};
+    case SYMTRAIL_BAD_DEBUG_DATA:
+    case SYMTRAIL_FILE_CHANGED:
+        return (struct advice){symtrail_reason_text(reason),
+                               "give a sound copy with --symbol-path"};
+    default:
+        return (struct advice){0};
+    }
+}
+
+void st_notes_init(struct st_notes *notes, const struct st_warner *warner)
+{
+    *notes = (struct st_notes){.warner = *warner};
+    pthread_mutex_init(&notes->lock, NULL);
+}
+
+void st_notes_free(struct st_notes *notes)
+{
+    ST_VEC_EACH (message, &notes->messages) {
+        free(*message);
+    }
+    st_vec_free(&notes->messages);
+    st_map_free(&notes->said);
+    pthread_mutex_destroy(&notes->lock);
+}
+
+static bool say(struct st_notes *notes, const char *path, struct advice advice, const char *detail)
+{
+    struct st_buffer text = {0};
+    if (path) {
+        st_put_format(&text, "%s: ", *path ? path : "the program");
+    }
+    st_put(&text, advice.cause);
+    if (detail && strcmp(detail, advice.cause) != 0) {
+        st_put_format(&text, " (%s)", detail);
+    }
+    st_put_format(&text, "; %s", advice.fix);
+
+    if (!st_buffer_string(&text) || !st_vec_push(&notes->messages, text.bytes.items)) {
+        st_buffer_free(&text);
+        return false;
+    }
+    st_warn(&notes->warner, "%s", text.bytes.items);
+    return true;
+}
+
+static bool say_once(struct st_notes *notes, uint64_t key, const char *path, struct advice advice,
+                     const char *detail)
+{
+    key += st_hash(st_slice_of(path ? path : ""));
+    pthread_mutex_lock(&notes->lock);
+    bool ok = st_map_get(&notes->said, key) ||
+              (st_map_put(&notes->said, key, 1) && say(notes, path, advice, detail));
+    pthread_mutex_unlock(&notes->lock);
+    return ok;
+}
+
+static bool is_about_file(uint32_t reason)
+{
+    return reason == SYMTRAIL_MODULE_NOT_FOUND || reason == SYMTRAIL_MODULE_MISMATCHED ||
+           reason == SYMTRAIL_MODULE_UNREADABLE;
+}
+
+static bool explain(struct st_notes *notes, const struct st_crash *crash,
+                    const struct symtrail_result *result)
+{
+    const char *detail = NULL;
+    uint64_t key = result->module ? 0 : result->reason;
+    if (is_about_file(result->reason)) {
+        key = result->reason + (result->build_id ? st_hash(st_text_slice(result->build_id)) : 0);
+        ST_VEC_EACH (module, &crash->modules) {
+            if (st_slice_equal(st_text_slice(module->path), st_text_slice(result->module))) {
+                detail = module->problem;
+                break;
+            }
+        }
+    }
+    return say_once(notes, key, result->module, advice_for(result->reason), detail);
+}
+
+/* Start-up code and trampolines are assembly, which no flag gives lines. */
+static bool needs_note(const struct st_crash_frame *frame)
+{
+    const struct symtrail_result *result = &frame->result;
+    const char *function = result->frame.function;
+    return result->reason != SYMTRAIL_COMPLETE && !frame->is_signal_return &&
+           advice_for(result->reason).cause &&
+           !(result->reason == SYMTRAIL_NOT_IN_DEBUG_DATA && function && function[0] == '_' &&
+             function[1] != 'Z');
+}
+
+bool st_notes_add(struct st_notes *notes, const struct st_crash *crash, size_t first_frame)
+{
+    static const struct advice doubt = {"probably another build, so its names may be wrong",
+                                        "give the build that crashed with --symbol-path"};
+    bool ok = true;
+    ST_VEC_EACH (module, &crash->modules) {
+        ok &= !module->is_doubtful || say_once(notes, 1, module->path, doubt, module->problem);
+    }
+
+    /* A library gets one note, so frames without a name go before those without a line. */
+    struct st_map seen = {0};
+    for (int has_name = 0; has_name <= 1; has_name++) {
+        for (size_t i = first_frame; ok && i < crash->frames.count; i++) {
+            const struct st_crash_frame *frame = &crash->frames.items[i];
+            uint64_t key = (uintptr_t)frame->result.module + frame->result.reason;
+            if (needs_note(frame) && (frame->result.frame.function != NULL) == has_name &&
+                !st_map_get(&seen, key)) {
+                ok = st_map_put(&seen, key, 1) && explain(notes, crash, &frame->result);
+            }
+        }
+    }
+    st_map_free(&seen);
+    return ok;
+}

@@ -1,0 +1,22 @@
+/* What makes two crashes the same one: the top functions of the thread that crashed. */
+#pragma once
+
+#include "base/buffer.h"
+#include "crash/model.h"
+
+#define ST_SIGNATURE_DEPTH 3
+
+/* It points into the crash. An inlined function counts as one, so optimization changes nothing. */
+struct st_signature {
+    size_t count;
+    struct st_signature_part {
+        const struct st_crash_frame *frame;
+        const struct symtrail_frame *function; /* in that frame's inline chain */
+    } parts[ST_SIGNATURE_DEPTH];
+};
+
+/* It looks past abort, signal handlers and the runtime libraries, unless that leaves nothing. */
+struct st_signature st_signature_of(const struct st_crash *crash);
+
+/* The function's name or, without one, "libx.so+0x1234". It is not escaped. */
+void st_put_signature_name(struct st_buffer *out, const struct st_signature_part *part);
