@@ -17,11 +17,10 @@ bool st_index_save(const char *path, const char *output, const struct st_setting
                    struct st_buffer *written, struct st_error *err);
 
 /*
- * A module from a build id alone: the index in the user's cache, a debug folder or a symbol path.
- * Its `elf` has headers and no content. If there is none, NULL with the code ENOENT.
+ * The index with a build id in a debug folder, a symbol path or the user's cache; or NULL.
+ * The file is the caller's, for st_module_open.
  */
-struct st_module *st_index_open_by_id(const struct st_build_id *id,
-                                      const struct st_settings *settings, struct st_error *err);
+struct st_file *st_index_find(const struct st_build_id *id, const struct st_settings *settings);
 
 /* Puts the index with a new module's build id in front of it, unless that says less. */
 void st_index_use_cached(struct st_module *module);

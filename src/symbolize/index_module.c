@@ -225,8 +225,12 @@ void st_index_overlay(struct st_module *module, struct st_index *index)
     }
 }
 
-bool st_index_module_adopt(struct st_module *module, struct st_index *index, struct st_error *err)
+bool st_index_module_load(struct st_module *module, struct st_error *err)
 {
+    struct st_index *index = st_index_open(module->file, &module->arena, err);
+    if (!index) {
+        return false;
+    }
     st_index_overlay(module, index);
 
     /* To all who look, this is an ELF module with no debug file. */
@@ -234,10 +238,4 @@ bool st_index_module_adopt(struct st_module *module, struct st_index *index, str
     module->format = st_arena_new(&module->arena, struct st_elf_module, 1);
     return (module->format && st_module_set_build_id(module, &index->build_id)) ||
            st_fail_memory(err);
-}
-
-bool st_index_module_load(struct st_module *module, struct st_error *err)
-{
-    struct st_index *index = st_index_open(module->file, &module->arena, err);
-    return index && st_index_module_adopt(module, index, err);
 }

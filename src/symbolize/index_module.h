@@ -5,8 +5,5 @@
 
 bool st_index_module_load(struct st_module *module, struct st_error *err);
 
-/* Fills a new module from an index that lives in its arena. */
-bool st_index_module_adopt(struct st_module *module, struct st_index *index, struct st_error *err);
-
 /* Makes a module that no lookup has used answer from an index that lives in its arena. */
 void st_index_overlay(struct st_module *module, struct st_index *index);

@@ -24,7 +24,8 @@ static bool put_cache_folder(struct st_buffer *path)
 
 /* The search for the index that says most. Of equals, the first is kept. */
 struct search {
-    struct st_module *module; /* lends its arena and its settings */
+    const struct st_settings *settings;
+    struct st_arena *arena;
     struct st_build_id id;
     char id_text[ST_BUILD_ID_TEXT_SIZE];
     struct st_buffer path;
@@ -44,7 +45,7 @@ static bool says_more(const struct st_index *a, const struct st_index *b)
 
 static void try_path(struct search *search)
 {
-    const struct st_settings *settings = search->module->settings;
+    const struct st_settings *settings = search->settings;
     const char *path = st_buffer_string(&search->path);
     st_buffer_clear(&search->path);
     if (!path || access(path, F_OK) != 0) {
@@ -53,7 +54,7 @@ static void try_path(struct search *search)
 
     struct st_error err;
     struct st_file *file = st_file_open(path, settings->map_files, &err);
-    struct st_index *index = file ? st_index_open(file, &search->module->arena, &err) : NULL;
+    struct st_index *index = file ? st_index_open(file, search->arena, &err) : NULL;
     if (!index) {
         st_warn(&settings->warner, "%s; it is not used", err.message);
     } else if (!st_build_id_equal(&index->build_id, &search->id)) {
@@ -79,16 +80,17 @@ static void try_folders(struct search *search, const st_paths *folders)
 }
 
 /* The caller closes the result's best_file. */
-static struct search find_index(struct st_module *module, const struct st_build_id *id)
+static struct search find_index(const struct st_build_id *id, const struct st_settings *settings,
+                                struct st_arena *arena)
 {
-    struct search search = {.module = module, .id = *id};
+    struct search search = {.settings = settings, .arena = arena, .id = *id};
     if (id->size == 0) {
         return search;
     }
 
     st_build_id_format(id, search.id_text);
-    try_folders(&search, &module->settings->debug_dirs);
-    try_folders(&search, &module->settings->symbol_paths);
+    try_folders(&search, &settings->debug_dirs);
+    try_folders(&search, &settings->symbol_paths);
     if (put_cache_folder(&search.path)) {
         st_put_format(&search.path, "/%s" ST_INDEX_SUFFIX, search.id_text);
         try_path(&search);
@@ -127,7 +129,7 @@ void st_index_use_cached(struct st_module *module)
         return;
     }
 
-    struct search search = find_index(module, &module->build_id);
+    struct search search = find_index(&module->build_id, module->settings, &module->arena);
     if (search.best && fits(search.best, module) && is_worth_using(search.best, module)) {
         st_module_own_file(module, search.best_file);
         st_index_overlay(module, search.best);
@@ -136,28 +138,13 @@ void st_index_use_cached(struct st_module *module)
     }
 }
 
-struct st_module *st_index_open_by_id(const struct st_build_id *id,
-                                      const struct st_settings *settings, struct st_error *err)
+struct st_file *st_index_find(const struct st_build_id *id, const struct st_settings *settings)
 {
-    struct st_module *module = st_module_new("", NULL, settings, err);
-    if (!module) {
-        return NULL;
-    }
-
-    struct search search = find_index(module, id);
-    if (search.best) {
-        st_module_own_file(module, search.best_file);
-        module->format_name = "index";
-        module->file = search.best_file;
-        module->path = st_text_new(&module->arena, st_slice_of(module->file->path));
-    }
-    if (search.best ? (module->path || st_fail_memory(err)) &&
-                          st_index_module_adopt(module, search.best, err)
-                    : st_fail_as(err, ENOENT, "no index has the build id %s", search.id_text)) {
-        return module;
-    }
-    st_module_close(module);
-    return NULL;
+    struct st_arena arena;
+    st_arena_init(&arena);
+    struct st_file *file = find_index(id, settings, &arena).best_file;
+    st_arena_free(&arena);
+    return file;
 }
 
 static bool make_folders(struct st_buffer *folder, struct st_error *err)

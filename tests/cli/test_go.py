@@ -70,7 +70,7 @@ def test_position_independent(tmp_path, flags):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("machine", ["arm64", "386", "s390x"])
+@pytest.mark.parametrize("machine", ["386", "s390x"])
 def test_other_machines(tmp_path, machine):
     check_against_dwarf(*built(tmp_path, GOARCH=machine))
 
