@@ -1,0 +1,235 @@
+#include "crash/analyze.h"
+
+#include <inttypes.h>
+#include <time.h>
+
+#include "base/lines.h"
+#include "base/parallel.h"
+#include "base/scan.h"
+#include "crash/analyze_core.h"
+#include "crash/analyze_folder.h"
+#include "crash/analyze_layouts.h"
+
+#define MAX_TEXT_SIZE (256 * ST_MIB)
+#define RESULT_MODE 0640
+#define CORE_RESULT_MODE 0600 /* it can hold registers */
+
+const char *const st_analyze_mode_names[ST_ANALYZE_MODES] = {"coretrace", "stackcore", "coredump"};
+
+struct run {
+    const struct st_analyze_request *request;
+    struct st_libraries libraries;
+    struct st_path folder;
+    st_asys_inputs inputs;
+    atomic_size_t taken;
+    atomic_size_t failed;
+
+    pthread_mutex_t lock; /* guards `explained` */
+    struct st_map explained;
+};
+
+/* One thread's working memory. */
+struct worker {
+    struct run *run;
+    struct st_buffer content;
+    ST_VEC(struct st_asys_line) lines;
+    struct st_buffer result;
+};
+
+/* Appends a line without its colour codes, and a newline. */
+static void keep_line(struct st_buffer *content, struct st_slice line)
+{
+    while (line.length > 0) {
+        const char *escape = memchr(line.text + 1, '\x1b', line.length - 1);
+        if (!st_scan_colour(&line)) {
+            size_t length = escape ? (size_t)(escape - line.text) : line.length;
+            st_put_bytes(content, line.text, length);
+            st_scan_drop(&line, length);
+        }
+    }
+    st_put_char(content, '\n');
+}
+
+static bool read_content(int fd, struct st_buffer *content, struct st_error *err)
+{
+    struct st_lines lines;
+    struct st_slice line;
+    enum st_line_status status;
+    st_lines_init(&lines, fd);
+    while ((status = st_lines_next(&lines, true, &line, err)) == ST_LINE) {
+        keep_line(content, line);
+    }
+    st_lines_free(&lines);
+
+    if (status == ST_LINE_TOO_LONG) {
+        return st_fail(err, "line %" PRIu64 ": longer than the limit of %zu MiB", lines.number,
+                       ST_MAX_LINE / ST_MIB);
+    }
+    return status == ST_LINE_END && (!content->failed || st_fail_memory(err));
+}
+
+static bool read_lines(struct worker *worker, const struct st_file *file, struct st_error *err)
+{
+    st_buffer_clear(&worker->content);
+    worker->lines.count = 0;
+    if (file->size == 0) {
+        return st_fail(err, "the file is empty");
+    }
+    if (!read_content(file->fd, &worker->content, err)) {
+        return false;
+    }
+
+    for (struct st_slice rest = st_buffer_slice(&worker->content); rest.length > 0;) {
+        if (!st_vec_push(&worker->lines, (struct st_asys_line){st_scan_until(&rest, '\n'), 0})) {
+            return st_fail_memory(err);
+        }
+    }
+    return true;
+}
+
+static void explain_once(struct run *run, const char *path, const char *problem)
+{
+    uint64_t key = st_hash(st_slice_of(path)) + 3 * st_hash(st_slice_of(problem));
+    pthread_mutex_lock(&run->lock);
+    if (!st_map_get(&run->explained, key) && st_map_put(&run->explained, key, 1)) {
+        st_warn(&run->request->complaints, "warning: %s: %s", path, problem);
+    }
+    pthread_mutex_unlock(&run->lock);
+}
+
+static void explain(struct run *run, const struct st_crash *crash)
+{
+    ST_VEC_EACH (module, &crash->modules) {
+        explain_once(run, module->path, module->problem);
+    }
+    ST_VEC_EACH (frame, &crash->frames) {
+        uint32_t reason = frame->result.reason;
+        if (reason == SYMTRAIL_STRIPPED || reason == SYMTRAIL_NO_DEBUG_DATA) {
+            explain_once(run, frame->result.module, symtrail_reason_text(reason));
+        }
+    }
+}
+
+static bool rewrite(struct worker *worker, const char *path, struct st_error *err)
+{
+    struct run *run = worker->run;
+    const char *mode = st_analyze_mode_names[run->request->mode];
+    const struct st_asys_layout *layout =
+        run->request->mode == ST_ANALYZE_CORETRACE ? &st_asys_coretrace : &st_asys_stackcore;
+    struct st_asys_text text = {.request = run->request,
+                                .settings = &run->libraries.symbolizer->settings};
+    st_evidence_init(&text.evidence, path, mode);
+
+    layout->read(&text, worker->lines.items, worker->lines.count);
+    bool ok = st_resolve(&text.evidence, &run->libraries) || st_fail_memory(err);
+    if (ok && text.evidence.crash.frames.count == 0) {
+        ok = st_fail(err, "it has no frames in the %s format", mode);
+    }
+    if (ok) {
+        st_buffer_clear(&worker->result);
+        layout->write(&text, worker->lines.items, worker->lines.count, &worker->result);
+        explain(run, &text.evidence.crash);
+        ok = !worker->result.failed || st_fail_memory(err);
+    }
+    st_evidence_free(&text.evidence);
+    return ok;
+}
+
+/* As with asys, a file that fails is in the results all the same, unchanged. */
+static void copy_raw(const struct run *run, const struct st_asys_input *input)
+{
+    st_bytes raw = {0};
+    struct st_error ignored;
+    if (st_read_whole(input->path, MAX_TEXT_SIZE, &raw, &ignored)) {
+        st_asys_write(run->folder.text, input->path + input->name_at,
+                      (struct st_slice){(char *)raw.items, raw.count}, RESULT_MODE, &ignored);
+    }
+    st_vec_free(&raw);
+}
+
+static bool analyze_text(struct worker *worker, const struct st_asys_input *input,
+                         struct st_error *err)
+{
+    struct st_file *file = st_file_open(input->path, false, err);
+    if (!file) {
+        return false;
+    }
+    bool fits = file->size <= MAX_TEXT_SIZE ||
+                st_fail_as(err, EFBIG, "larger than the limit of %zu MiB", MAX_TEXT_SIZE / ST_MIB);
+    bool ok = fits && read_lines(worker, file, err) && rewrite(worker, input->path, err);
+    st_file_close(file);
+    if (!ok && fits) {
+        copy_raw(worker->run, input);
+    }
+    return ok ? st_asys_write(worker->run->folder.text, input->path + input->name_at,
+                              st_buffer_slice(&worker->result), RESULT_MODE, err)
+              : st_fail_in(err, "%s", input->path);
+}
+
+static void work(void *context)
+{
+    struct run *run = context;
+    struct worker worker = {.run = run};
+    for (size_t index; (index = run->taken++) < run->inputs.count;) {
+        struct st_error err;
+        if (!analyze_text(&worker, &run->inputs.items[index], &err)) {
+            st_warn(&run->request->complaints, "%s", err.message);
+            run->failed++;
+        }
+    }
+    st_buffer_free(&worker.content);
+    st_vec_free(&worker.lines);
+    st_buffer_free(&worker.result);
+}
+
+static bool analyze_texts(struct symtrail *symbolizer, struct run *run,
+                          struct st_analyze_outcome *outcome, struct st_error *err)
+{
+    bool ok = st_libraries_init(&run->libraries, symbolizer, NULL, err) &&
+              st_asys_list_inputs(run->request, &run->inputs, &outcome->failed, err) &&
+              st_asys_make_folder(run->request, &run->folder, err);
+    if (ok) {
+        st_run_parallel((unsigned)st_min(symbolizer->settings.jobs, run->inputs.count), work, run);
+        outcome->done = run->inputs.count - run->failed;
+        outcome->failed += run->failed;
+    }
+    st_asys_inputs_free(&run->inputs);
+    st_libraries_free(&run->libraries);
+    st_map_free(&run->explained);
+    return ok;
+}
+
+static bool analyze_core(struct symtrail *symbolizer, struct run *run,
+                         struct st_analyze_outcome *outcome, struct st_error *err)
+{
+    struct st_buffer result = {0};
+    uint64_t pid = 0;
+    bool ok = st_asys_write_core(symbolizer, run->request, &result, &pid, err) &&
+              st_asys_make_folder(run->request, &run->folder, err);
+    if (ok) {
+        struct st_path name;
+        struct timespec now;
+        clock_gettime(CLOCK_REALTIME, &now);
+        st_path_format(&name, "stackcore_%s_%" PRIu64 "_%lld%03ld.txt",
+                       st_base_name(st_slice_of(run->request->exe)).text, pid,
+                       (long long)now.tv_sec, now.tv_nsec / 1000000);
+        ok = st_asys_write(run->folder.text, name.text, st_buffer_slice(&result), CORE_RESULT_MODE,
+                           err);
+        outcome->done = ok;
+    }
+    st_buffer_free(&result);
+    return ok;
+}
+
+bool st_analyze(struct symtrail *symbolizer, const struct st_analyze_request *request,
+                struct st_analyze_outcome *outcome, struct st_error *err)
+{
+    struct run run = {.request = request, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *outcome = (struct st_analyze_outcome){0};
+    if (request->mode == ST_ANALYZE_COREDUMP ? !analyze_core(symbolizer, &run, outcome, err)
+                                             : !analyze_texts(symbolizer, &run, outcome, err)) {
+        return false;
+    }
+    outcome->folder = strdup(run.folder.text);
+    return outcome->folder || st_fail_memory(err);
+}

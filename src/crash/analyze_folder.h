@@ -1,0 +1,25 @@
+/* Private to crash/analyze*.c: which files go in, and where their results go. */
+#pragma once
+
+#include "base/path.h"
+#include "crash/analyze.h"
+
+struct st_asys_input {
+    char *path;
+    size_t name_at; /* from here on, the path is also that of the result in its folder */
+};
+
+typedef ST_VEC(struct st_asys_input) st_asys_inputs;
+
+/* Lists the request's file, or those in its folder whose names begin with the mode's. */
+bool st_asys_list_inputs(const struct st_analyze_request *request, st_asys_inputs *inputs,
+                         size_t *unreadable, struct st_error *err);
+void st_asys_inputs_free(st_asys_inputs *inputs);
+
+/* Makes OUTPUT/asys_output_TIMESTAMP, which no earlier run has. */
+bool st_asys_make_folder(const struct st_analyze_request *request, struct st_path *folder,
+                         struct st_error *err);
+
+/* Writes FOLDER/NAME whole or not at all, and makes the folders in NAME. */
+bool st_asys_write(const char *folder, const char *name, struct st_slice content, mode_t mode,
+                   struct st_error *err);
