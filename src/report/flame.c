@@ -28,6 +28,7 @@ static const unsigned char style[] = {
 
 #define LEAST_COLUMNS 4
 #define TITLE_COLUMNS 96
+#define LEGEND_TOP 33
 #define LEGEND_STEP 112
 #define SHADES 4
 
@@ -171,7 +172,8 @@ static void put_header(struct writer *writer)
     st_put_format(out, "</text>\n<g id=\"legend\" transform=\"translate(%d)\">\n", WIDTH - MARGIN);
     for (size_t i = 0; i < ST_COUNT(legend); i++) {
         st_put_format(out, "<g class=\"%s s0\">", legend[i]);
-        put_box(out, st_slice_of(legend[i]), -(double)(ST_COUNT(legend) - i) * LEGEND_STEP, 33,
+        size_t from_right = (ST_COUNT(legend) - i) * LEGEND_STEP;
+        put_box(out, st_slice_of(legend[i]), -(double)from_right, LEGEND_TOP,
                 LEGEND_STEP - PADDING);
         st_put(out, "</g>\n");
     }

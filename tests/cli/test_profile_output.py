@@ -10,6 +10,7 @@ import xml.etree.ElementTree as ET
 import pytest
 
 from support.profiles import WRITER, Profile, example
+from support.tools import run
 
 FORMATS = ["text", "json", "folded", "svg", "pprof"]
 SVG = "{http://www.w3.org/2000/svg}"
@@ -218,3 +219,9 @@ def test_a_full_disk_is_an_error(format):
         )
     assert done.returncode == 1
     assert b"No space left" in done.stderr
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_any_allocation_may_fail(format):
+    *starved, last = run(WRITER, format, "starve", input=example().encode()).stdout.splitlines()
+    assert (set(starved), last) == ({b"out of memory"}, b"written")

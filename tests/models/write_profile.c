@@ -1,15 +1,34 @@
 /*
- * write_profile FORMAT: writes the profile that standard input describes. Each field of the input
- * ends in a NUL, so that a name may hold any other byte. tests/support/profiles.py is the other
- * end.
+ * write_profile FORMAT [starve]: writes the profile that standard input describes. Each field of
+ * the input ends in a NUL, so that a name may hold any other byte. tests/support/profiles.py is the
+ * other end.
  */
+#include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #include "base/text.h"
 #include "report/profile.h"
 
+typedef bool writer(const struct st_profile *profile, int fd, struct st_error *err);
+
 static struct st_profile profile;
+static long until_failure; /* the allocation that takes this to 0 fails */
+
+/* NOLINTBEGIN: the linker's --wrap chooses these names. */
+void *__real_calloc(size_t count, size_t size), *__wrap_calloc(size_t count, size_t size);
+void *__real_realloc(void *old, size_t size), *__wrap_realloc(void *old, size_t size);
+
+void *__wrap_calloc(size_t count, size_t size)
+{
+    return --until_failure ? __real_calloc(count, size) : NULL;
+}
+
+void *__wrap_realloc(void *old, size_t size)
+{
+    return --until_failure ? __real_realloc(old, size) : NULL;
+}
+/* NOLINTEND */
 
 static void check(bool ok)
 {
@@ -86,11 +105,23 @@ static void read_all(void (*read_one)(void))
     }
 }
 
+/* Fails each allocation in turn, and prints what the writer says to it. */
+static void starve(writer *write)
+{
+    int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    for (long turn = 1; until_failure <= 0; turn++) {
+        struct st_error err;
+        until_failure = turn;
+        puts(write(&profile, nowhere, &err) ? "written" : err.message);
+    }
+    close(nowhere);
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
         const char *name;
-        bool (*write)(const struct st_profile *profile, int fd, struct st_error *err);
+        writer *write;
     } formats[] = {
         {"text", st_profile_write_summary},  {"json", st_profile_write_json},
         {"folded", st_profile_write_folded}, {"svg", st_profile_write_svg},
@@ -107,12 +138,18 @@ int main(int argc, char **argv)
     read_all(read_location);
     read_all(read_stack);
 
-    struct st_error err = {.message = "no such format"};
-    bool ok = false;
-    for (size_t i = 0; argc == 2 && i < ST_COUNT(formats); i++) {
-        if (strcmp(argv[1], formats[i].name) == 0) {
-            ok = formats[i].write(&profile, STDOUT_FILENO, &err);
-        }
+    writer *write = NULL;
+    for (size_t i = 0; argc > 1 && i < ST_COUNT(formats); i++) {
+        write = strcmp(argv[1], formats[i].name) == 0 ? formats[i].write : write;
+    }
+    check(write);
+
+    struct st_error err;
+    bool ok = true;
+    if (argc > 2) {
+        starve(write);
+    } else {
+        ok = write(&profile, STDOUT_FILENO, &err);
     }
     st_profile_free(&profile);
     if (!ok) {
