@@ -27,6 +27,12 @@ struct st_slice st_dir_name(struct st_slice path)
     return length ? (struct st_slice){path.text, length - 1} : st_slice_of(".");
 }
 
+bool st_path_is_under(const char *path, const char *folder)
+{
+    size_t length = strlen(folder);
+    return strncmp(path, folder, length) == 0 && (path[length] == '\0' || path[length] == '/');
+}
+
 unsigned st_path_shared_tail(struct st_slice a, struct st_slice b)
 {
     unsigned count = 0;

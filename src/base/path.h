@@ -16,6 +16,9 @@ bool st_path_format(struct st_path *path, const char *format, ...) ST_PRINTF(2);
 /* What precedes the last slash; "." if there is none. */
 struct st_slice st_dir_name(struct st_slice path);
 
+/* Whether the path is the folder or lies in it, going by their text. */
+bool st_path_is_under(const char *path, const char *folder);
+
 /* How many whole components two paths share at their ends. */
 unsigned st_path_shared_tail(struct st_slice a, struct st_slice b);
 

@@ -202,11 +202,8 @@ uint64_t st_catalog_rank(const struct st_catalog *catalog, struct st_slice wante
 {
     const st_paths *tops = &catalog->settings->symbol_paths;
     size_t top = 0;
-    for (; top < tops->count; top++) {
-        struct st_slice rest = st_slice_of(file);
-        if (st_scan_literal(&rest, tops->items[top]) && (rest.length == 0 || *rest.text == '/')) {
-            break;
-        }
+    while (top < tops->count && !st_path_is_under(file, tops->items[top])) {
+        top++;
     }
     return (uint64_t)top << 32 | (UINT32_MAX - st_path_shared_tail(wanted, st_slice_of(file)));
 }

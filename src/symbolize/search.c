@@ -13,14 +13,12 @@ struct st_slice st_root_of(const struct st_settings *settings, const char *path)
 {
     struct st_slice rest = st_slice_of(path);
     uint64_t pid;
-    bool has_root = st_scan_literal(&rest, "/proc/") && st_scan_decimal(&rest, &pid) &&
-                    st_scan_literal(&rest, "/root");
-    if (!has_root) {
-        rest = st_slice_of(path);
-        has_root = settings->sysroot && st_scan_literal(&rest, settings->sysroot);
+    if (st_scan_literal(&rest, "/proc/") && st_scan_decimal(&rest, &pid) &&
+        st_slice_starts(rest, "/root/")) {
+        return (struct st_slice){path, (size_t)(rest.text - path) + strlen("/root")};
     }
-    return has_root && *rest.text == '/' ? (struct st_slice){path, (size_t)(rest.text - path)}
-                                         : ST_NO_ROOT;
+    const char *sysroot = settings->sysroot;
+    return sysroot && st_path_is_under(path, sysroot) ? st_slice_of(sysroot) : ST_NO_ROOT;
 }
 
 void st_place_of(const struct st_settings *settings, const char *path, bool follow_links,
