@@ -75,7 +75,7 @@ static bool read_pair(struct list *list, uint64_t *length)
     unsigned size = list->unit->encoding.address_size;
     uint64_t start = st_read_sized(&list->in, size);
     uint64_t end = st_read_sized(&list->in, size);
-    bool is_base = start == UINT64_MAX >> (64 - 8 * size);
+    bool is_base = start == UINT64_MAX >> ((64 - 8 * size) & 63);
     *length = is_base ? 0 : st_read_u16(&list->in);
     return (start | end) != 0;
 }

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from support import elf
-from support.dialogue import LINKS, dialogue
+from support.drop_in import LINKS, code_of, dialogue
 from support.tools import hex_lines, need, run, symtrail
 
 OURS = LINKS / "addr2line"
@@ -19,10 +19,6 @@ def same(*arguments, **options):
     assert ours.stdout.split("\n") == theirs.stdout.split("\n")
     assert (ours.stderr == "") == (theirs.returncode == 0)
     return ours.stdout
-
-
-def code_of(path):
-    return hex_lines(elf.bytes_of(elf.functions(path)))
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from support import elf
-from support.dialogue import LINKS
+from support.drop_in import LINKS
 from support.tools import BUILD, PROGRAMS, need, run
 
 SOURCE = PROGRAMS / "faults.c"

@@ -9,8 +9,8 @@ import shutil
 import pytest
 
 from support import elf
-from support.dialogue import LINKS, dialogue
-from support.tools import PROGRAMS, hex_lines, llvm, need, run, symtrail
+from support.drop_in import LINKS, code_of, dialogue
+from support.tools import PROGRAMS, hex_lines, need, run, symtrail
 
 OURS = LINKS / "llvm-symbolizer"
 STYLES = [f"--output-style={style}" for style in ("LLVM", "GNU", "JSON")]
@@ -18,16 +18,10 @@ STYLES = [f"--output-style={style}" for style in ("LLVM", "GNU", "JSON")]
 
 def same(*arguments, tool="symbolizer", **options):
     """The output of both, which must agree byte for byte and in their exit status."""
-    if not llvm(tool).endswith("19"):
-        pytest.skip("LLVM 19 is not installed; older ones answer odd requests differently")
-    theirs = run(llvm(tool), *arguments, status=None, **options)
+    theirs = run(need(f"llvm-{tool}-19"), *arguments, status=None, **options)
     ours = run(LINKS / f"llvm-{tool}", *arguments, status=theirs.returncode, **options)
     assert ours.stdout.split("\n") == theirs.stdout.split("\n")
     return ours.stdout
-
-
-def code_of(path):
-    return hex_lines(elf.bytes_of(elf.functions(path)))
 
 
 @pytest.fixture
@@ -171,7 +165,7 @@ def test_flags_of_older_callers_files_and_the_environment(app, tmp_path):
 
 
 def test_each_of_llvms_flags_is_known(app):
-    text = run(llvm("symbolizer"), "--help").stdout
+    text = run(need("llvm-symbolizer-19"), "--help").stdout
     for flag in set(re.findall(r"^  (--?[\w-]+)", text, re.M)):
         assert "unknown flag" not in run(OURS, flag, status=None).stderr
 

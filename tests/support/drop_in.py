@@ -1,18 +1,24 @@
-"""A caller that writes one request and waits for its answer, as perf and the sanitizers do."""
+"""What the tests of the drop-in commands share."""
 
 import os
 import select
 import subprocess
 from contextlib import contextmanager
 
-from support.tools import BUILD, TIMEOUT
+from support import elf
+from support.tools import BUILD, TIMEOUT, hex_lines
 
 LINKS = BUILD / "links"
 
 
+def code_of(path):
+    """A request for each byte of each function."""
+    return hex_lines(elf.bytes_of(elf.functions(path)))
+
+
 @contextmanager
 def dialogue(*command):
-    """Gives ask(request, end), which returns the output up to and including `end`."""
+    """A caller that waits, as perf does. Gives ask(request, end): the output up to `end`."""
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
     ) as peer:
