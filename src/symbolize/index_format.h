@@ -6,6 +6,10 @@
 #define ST_INDEX_MAGIC "SYMTRAIL"
 #define ST_INDEX_VERSION 1
 
+_Static_assert(ST_ROW_COLUMNS == 5 && ST_SCOPE_COLUMNS == 7 && ST_FUNCTION_COLUMNS == 4 &&
+                   ST_FUNCTION_NAME == 0 && ST_FILE_COLUMNS == 3,
+               "an index stores these columns, so a change needs a new version");
+
 /* All numbers are little-endian. */
 struct st_index_header {
     char magic[8];
