@@ -1,4 +1,4 @@
-"""Inline chains as lists of (function, file, line), innermost first, with None and 0 for unknown."""
+"""Inline chains as lists of (function, file, line), innermost first."""
 
 import json
 
