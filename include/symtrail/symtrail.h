@@ -77,6 +77,7 @@ enum symtrail_reason {
     SYMTRAIL_MODULE_MISMATCHED = 17, /* only another build of that file was found */
     SYMTRAIL_MODULE_UNREADABLE = 18, /* that file is damaged, no program, or not ours to read */
     SYMTRAIL_JIT = 19, /* only a name, from a JIT compiler's perf map */
+    SYMTRAIL_KALLSYMS_ONLY = 20, /* only a symbol: no vmlinux or .ko file for it was found */
 };
 
 /* One function in an inline chain. A string is NULL and a number is 0 when it is unknown. */
@@ -122,6 +123,27 @@ struct symtrail_source *symtrail_open_file(struct symtrail *symbolizer, const ch
  */
 struct symtrail_source *symtrail_open_process(struct symtrail *symbolizer, int pid,
                                               struct symtrail_error *error);
+
+/* Zero all of it, then set `size` and what you need. */
+struct symtrail_kernel_options {
+    size_t size;          /* sizeof(struct symtrail_kernel_options) */
+    const char *kallsyms; /* a saved /proc/kallsyms or a System.map; NULL for the running kernel */
+    const char *vmlinux;  /* for lines and inlines; the running kernel's is looked for */
+    const char *modules;  /* a folder with .ko files at any depth; likewise */
+};
+
+/* Opens a kernel with its modules and BPF programs. `options` may be NULL. NULL on failure. */
+struct symtrail_source *symtrail_open_kernel(struct symtrail *symbolizer,
+                                             const struct symtrail_kernel_options *options,
+                                             struct symtrail_error *error);
+
+/*
+ * Opens the file with a build id, given in hex: an index, the program or its debug file, from the
+ * options' folders or from debuginfod. `path`, where it once was, may be NULL. Its addresses are
+ * as in symtrail_open_file. NULL on failure.
+ */
+struct symtrail_source *symtrail_open_build_id(struct symtrail *symbolizer, const char *build_id,
+                                               const char *path, struct symtrail_error *error);
 
 /* Closes a source that no other thread is using. */
 void symtrail_close(struct symtrail_source *source);

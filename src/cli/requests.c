@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/lines.h"
-#include "cli/cli.h"
+#include "report/address_list.h"
 
 #define PIPE_SIZE (1 << 20) /* the most that Linux grants by default */
 
@@ -92,4 +92,29 @@ enum st_requests_outcome st_serve_requests(const struct st_request_handler *hand
         return ST_REQUESTS_FAILED;
     }
     return server.refused_any ? ST_REQUESTS_SOME_REFUSED : ST_REQUESTS_DONE;
+}
+
+int st_serve_command(const struct st_command_line *line, const struct st_request_handler *handler,
+                     struct st_output *output)
+{
+    struct st_error err;
+    if (!st_output_open(output, line->common.output, &err)) {
+        return st_cli_fail(&err);
+    }
+    enum st_requests_outcome outcome =
+        st_serve_requests(handler, line->argc - optind, line->argv + optind);
+    if (outcome == ST_REQUESTS_FAILED) {
+        st_output_discard(output);
+    } else if (!st_output_finish(output, &err)) {
+        return st_cli_fail(&err);
+    }
+    return outcome == ST_REQUESTS_DONE ? ST_EXIT_DONE : ST_EXIT_FAILED;
+}
+
+enum st_request_status st_take_addresses(struct st_slice line, st_u64s *addresses, struct st_error *err)
+{
+    if (st_parse_address_line(line, addresses, err)) {
+        return ST_REQUEST_TAKEN;
+    }
+    return err->code == ENOMEM ? ST_REQUEST_FAILED : ST_REQUEST_REFUSED;
 }

@@ -1,8 +1,8 @@
 /* The loop of a command that answers lines: take all that are ready, answer them, and flush. */
 #pragma once
 
-#include "base/cursor.h"
-#include "base/error.h"
+#include "base/output.h"
+#include "cli/cli.h"
 
 /* The most lines that are answered as one batch. */
 #define ST_MAX_BATCH (256 * ST_KIB)
@@ -31,3 +31,10 @@ enum st_requests_outcome {
  */
 enum st_requests_outcome st_serve_requests(const struct st_request_handler *handler, int argc,
                                            char **argv);
+
+/* Opens `output` as -o says, serves the command's operands, and returns an exit code. */
+int st_serve_command(const struct st_command_line *line, const struct st_request_handler *handler,
+                     struct st_output *output);
+
+/* A handler's `take` for lines of addresses. */
+enum st_request_status st_take_addresses(struct st_slice line, st_u64s *addresses, struct st_error *err);

@@ -29,7 +29,7 @@ void st_cache_free(struct st_cache *cache)
 
 static bool is_same_file(const struct st_file *a, const struct st_file *b)
 {
-    if (a->size != b->size || (a->fd < 0) != (b->fd < 0) || strcmp(a->path, b->path) != 0) {
+    if (a->size != b->size || (a->fd < 0) != (b->fd < 0)) {
         return false;
     }
     if (a->fd < 0) {
@@ -53,12 +53,11 @@ static bool is_sound(const struct st_cached *entry)
     return !module || module->freshness != ST_STALE;
 }
 
-static struct st_cached *hold_known(struct st_cache *cache, const struct st_file *file,
-                                    uint64_t key)
+static struct st_cached *hold_known(struct st_cache *cache, const struct st_file *file, struct st_slice name)
 {
     ST_VEC_EACH (each, &cache->entries) {
         struct st_cached *entry = *each;
-        if (entry->key == key && is_same_file(entry->file, file) && is_sound(entry)) {
+        if (st_slice_equal(st_text_slice(entry->name), name) && is_same_file(entry->file, file) && is_sound(entry)) {
             cache->idle_count -= entry->holders++ == 0;
             return entry;
         }
@@ -66,24 +65,25 @@ static struct st_cached *hold_known(struct st_cache *cache, const struct st_file
     return NULL;
 }
 
-static struct st_cached *hold_new(struct st_cache *cache, struct st_file *file, uint64_t key)
+static struct st_cached *hold_new(struct st_cache *cache, struct st_file *file, struct st_slice name)
 {
-    struct st_cached *entry = calloc(1, sizeof *entry);
+    struct st_cached *entry = calloc(1, sizeof *entry + name.length + 1 + ST_SLACK);
     if (!entry || !st_vec_push(&cache->entries, entry)) {
         free(entry);
         return NULL;
     }
-    *entry = (struct st_cached){.file = file, .cache = cache, .key = key, .holders = 1};
+    *entry = (struct st_cached){.file = file, .cache = cache, .holders = 1};
+    entry->name_header.length = name.length & ST_TEXT_MAX_LENGTH;
+    entry->name = memcpy(entry->name_bytes, name.text, name.length);
     pthread_mutex_init(&entry->lock, NULL);
     return entry;
 }
 
-struct st_cached *st_cache_adopt(struct st_cache *cache, struct st_file *file, struct st_error *err)
+struct st_cached *st_cache_adopt_as(struct st_cache *cache, struct st_file *file, const char *name, struct st_error *err)
 {
-    uint64_t key = st_hash(st_slice_of(file->path));
     pthread_mutex_lock(&cache->lock);
-    struct st_cached *known = hold_known(cache, file, key);
-    struct st_cached *entry = known ? known : hold_new(cache, file, key);
+    struct st_cached *known = hold_known(cache, file, st_slice_of(name));
+    struct st_cached *entry = known ? known : hold_new(cache, file, st_slice_of(name));
     pthread_mutex_unlock(&cache->lock);
 
     if (known || !entry) {
@@ -93,6 +93,11 @@ struct st_cached *st_cache_adopt(struct st_cache *cache, struct st_file *file, s
         st_fail_memory(err);
     }
     return entry;
+}
+
+struct st_cached *st_cache_adopt(struct st_cache *cache, struct st_file *file, struct st_error *err)
+{
+    return st_cache_adopt_as(cache, file, file->path, err);
 }
 
 struct st_cached *st_cache_open(struct st_cache *cache, const char *path, struct st_error *err)
@@ -154,6 +159,10 @@ static struct st_module *open_module(const struct st_cached *entry, struct st_er
         st_fail_as(err, ESTALE, "%s: changed while in use", entry->file->path);
         return NULL;
     }
+    if (module && strcmp(entry->name, entry->file->path) != 0) {
+        const char *name = st_text_new(&module->arena, st_text_slice(entry->name));
+        module->path = name ? name : entry->name;
+    }
     return module;
 }
 
@@ -171,7 +180,7 @@ struct st_module *st_cached_load(struct st_cached *entry, struct st_error *err)
 /* A mapped file's pages belong to the kernel's page cache, which bounds itself. */
 static size_t memory_of(const struct st_module *module)
 {
-    size_t size = sizeof *module + module->arena.size;
+    size_t size = sizeof *module + st_arena_resident(&module->arena);
     for (size_t i = 0; i < ST_NAME_SHARDS; i++) {
         size += module->names.shards[i].by_hash.allocated * sizeof(struct st_map_entry);
     }

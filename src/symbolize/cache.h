@@ -2,7 +2,7 @@
  * The files that a symbolizer's sources share, so that each is read once.
  *
  * An entry holds a file open, and makes its module on first use. Two files are the same if their
- * path, inode, size and time of change are; files in memory, if their path and bytes are.
+ * name, inode, size and time of change are; files in memory, if their name and bytes are.
  * Any thread may call these, except as st_cache_trim says.
  */
 #pragma once
@@ -24,16 +24,18 @@ struct st_cache {
 
 struct st_cached {
     struct st_file *file;
+    const char *name; /* a text: the path that results show */
 
     /* The rest is private. */
     _Atomic(struct st_module *) module;
     _Atomic uint64_t used_in; /* the last period in which the module was asked for */
     struct st_cache *cache;
-    uint64_t key;
     size_t holders;
     uint64_t released_at;
     size_t memory;        /* as the last trim measured it */
     pthread_mutex_t lock; /* for making the module */
+    struct st_text_header name_header;
+    char name_bytes[];
 };
 
 void st_cache_init(struct st_cache *cache, const struct st_settings *settings);
@@ -42,6 +44,9 @@ void st_cache_free(struct st_cache *cache);
 /* Holds the entry for a file. It takes the file over, also on failure, and may close it at once. */
 struct st_cached *st_cache_adopt(struct st_cache *cache, struct st_file *file,
                                  struct st_error *err);
+
+/* The same, for a file that results call by another name than its path. */
+struct st_cached *st_cache_adopt_as(struct st_cache *cache, struct st_file *file, const char *name, struct st_error *err);
 
 /* Holds the entry for the file at a path, and makes its module. */
 struct st_cached *st_cache_open(struct st_cache *cache, const char *path, struct st_error *err);

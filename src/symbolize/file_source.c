@@ -1,12 +1,14 @@
 #include "symbolize/file_source.h"
 
+#include "elf/notes.h"
+#include "symbolize/apk.h"
 #include "symbolize/elf_module.h"
 #include "symbolize/find.h"
+#include "symbolize/image.h"
 
 struct file_source {
     struct symtrail_source base;
-    struct st_file *file;
-    struct st_module *module;
+    struct st_cached *cached;
     bool is_object;
     bool has_section;
     uint64_t section_addr;
@@ -44,11 +46,12 @@ static void translate(struct symtrail_source *source, const uint64_t *addresses,
                       uint32_t flags, struct st_query *queries)
 {
     const struct file_source *self = (struct file_source *)source;
-    struct st_module *module = self->module;
+    struct st_module *module;
+    enum symtrail_reason reason = st_cached_use(self->cached, &module);
     for (size_t i = 0; i < count; i++) {
-        queries[i] = (struct st_query){.module = module, .elf_addr = addresses[i]};
+        queries[i] = (struct st_query){module, addresses[i], self->cached->name, reason};
     }
-    for (size_t i = 0; (flags || self->has_section || self->is_object) && i < count; i++) {
+    for (size_t i = 0; module && (flags || self->has_section || self->is_object) && i < count; i++) {
         if (!to_elf_addr(self, module, addresses[i], flags, &queries[i].elf_addr)) {
             queries[i].reason = SYMTRAIL_OUTSIDE_FILE;
         }
@@ -60,7 +63,12 @@ static int find_symbol(struct symtrail_source *source, const char *name, uint64_
 {
     const struct file_source *self = (struct file_source *)source;
     struct st_found_symbol found;
-    int status = st_module_find_symbol(self->module, st_slice_of(name), &found);
+    struct st_error err;
+    struct st_module *module = st_cached_module(self->cached, &err);
+    if (!module) {
+        return -err.code;
+    }
+    int status = st_module_find_symbol(module, st_slice_of(name), &found);
     if (status) {
         return status;
     }
@@ -68,7 +76,7 @@ static int find_symbol(struct symtrail_source *source, const char *name, uint64_
     *size = found.size;
     *address = found.elf_addr - self->section_addr;
     if (self->is_object && !self->has_section) {
-        const struct st_layout *layout = st_module_layout(self->module, found.space);
+        const struct st_layout *layout = st_module_layout(module, found.space);
         *address -= st_layout_span(layout, found.elf_addr).elf_addr;
     }
     return 0;
@@ -77,8 +85,7 @@ static int find_symbol(struct symtrail_source *source, const char *name, uint64_
 static void close_source(struct symtrail_source *source)
 {
     struct file_source *self = (struct file_source *)source;
-    st_module_close(self->module);
-    st_file_close(self->file);
+    st_cache_release(self->cached, false);
     free(self);
 }
 
@@ -89,45 +96,64 @@ static const struct st_source_ops ops = {
     .close = close_source,
 };
 
+/* Takes the file over; a NULL one has failed already. */
+static struct symtrail_source *open_source(struct symtrail *symbolizer, struct st_file *file, struct st_error *err)
+{
+    struct st_cached *cached = file ? st_cache_adopt(&symbolizer->cache, file, err) : NULL;
+    const struct st_module *module = cached ? st_cached_module(cached, err) : NULL;
+    struct file_source *self = module ? calloc(1, sizeof *self) : NULL;
+    if (!self) {
+        if (module) {
+            st_fail_memory(err);
+        }
+        st_cache_release(cached, false);
+        return NULL;
+    }
+    self->base = (struct symtrail_source){&ops, symbolizer};
+    self->cached = cached;
+    self->is_object = module->elf && module->elf->type == ET_REL;
+    return &self->base;
+}
+
 struct symtrail_source *st_file_source_open(struct symtrail *symbolizer, const char *path,
                                             struct st_error *err)
 {
-    struct file_source *self = calloc(1, sizeof *self);
-    if (!self) {
-        st_fail_memory(err);
-        return NULL;
-    }
-
-    self->base = (struct symtrail_source){&ops, symbolizer};
-    self->file = st_file_open(path, symbolizer->settings.map_files, err);
-    self->module = self->file ? st_module_open(self->file, &symbolizer->settings, err) : NULL;
-    if (!self->module) {
-        close_source(&self->base);
-        return NULL;
-    }
-    self->is_object = self->module->elf && self->module->elf->type == ET_REL;
-    return &self->base;
+    return open_source(symbolizer, st_apk_open_path(path, symbolizer->settings.map_files, err), err);
 }
 
 struct symtrail_source *symtrail_open_file(struct symtrail *symbolizer, const char *path,
                                            struct symtrail_error *error)
 {
     struct st_error err;
-    struct symtrail_source *source = st_file_source_open(symbolizer, path, &err);
-    if (!source) {
-        st_export_error(&err, error);
+    return st_export_source(st_file_source_open(symbolizer, path, &err), &err, error);
+}
+
+struct symtrail_source *symtrail_open_build_id(struct symtrail *symbolizer, const char *build_id,
+                                               const char *path, struct symtrail_error *error)
+{
+    struct st_error err;
+    struct st_mapping wanted = {.path = st_slice_of(path)};
+    struct st_file *file = NULL;
+    if (st_build_id_parse(&wanted.build_id, st_slice_of(build_id))) {
+        file = st_find_symbols_file(&symbolizer->settings, &wanted, &err);
+    } else {
+        st_fail(&err, "'%s' is not a build id", build_id ? build_id : "");
     }
-    return source;
+    return st_export_source(open_source(symbolizer, file, &err), &err, error);
 }
 
 bool st_file_source_use_section(struct symtrail_source *source, const char *name,
                                 struct st_error *err)
 {
     struct file_source *self = (struct file_source *)source;
-    const struct st_elf *elf = self->module->elf;
+    const struct st_module *module = st_cached_module(self->cached, err);
+    if (!module) {
+        return false;
+    }
+    const struct st_elf *elf = module->elf;
     const struct st_elf_section *section = elf ? st_elf_section_named(elf, name) : NULL;
     if (!section) {
-        return st_fail_as(err, ENOENT, "%s: cannot find section %s", self->module->path, name);
+        return st_fail_as(err, ENOENT, "%s: cannot find section %s", module->path, name);
     }
     self->has_section = true;
     self->section_addr = section->elf_addr;
@@ -137,5 +163,6 @@ bool st_file_source_use_section(struct symtrail_source *source, const char *name
 
 struct st_module *st_file_source_module(struct symtrail_source *source)
 {
-    return ((struct file_source *)source)->module;
+    struct st_error ignored;
+    return st_cached_module(((struct file_source *)source)->cached, &ignored);
 }

@@ -11,5 +11,5 @@ struct symtrail_source *st_file_source_open(struct symtrail *symbolizer, const c
 bool st_file_source_use_section(struct symtrail_source *source, const char *name,
                                 struct st_error *err);
 
-/* The module behind a source that this header opened. NULL when memory is out. */
+/* The module behind a source that this header opened. NULL if a trim has closed it and it cannot be made again. */
 struct st_module *st_file_source_module(struct symtrail_source *source);

@@ -1,5 +1,6 @@
 #include "symbolize/image.h"
 
+#include "base/scan.h"
 #include "elf/notes.h"
 #include "symbolize/finder.h"
 
@@ -83,6 +84,11 @@ struct st_file *st_find_mapped_file(const struct st_settings *settings, const st
         err->code = status == ST_FILE_MISMATCHED ? ESTALE : ENOENT;
     }
     return status == ST_FILE_FOUND ? found.file : NULL;
+}
+
+struct st_file *st_find_symbols_file(const struct st_settings *settings, const struct st_mapping *mapping, struct st_error *err)
+{
+    return st_find_mapped_file(settings, mapping, err);
 }
 
 void st_image_home_init(struct st_image_home *home, struct st_cache *cache, const struct st_image_host *host)
@@ -172,6 +178,15 @@ static bool read_headers(struct st_image *image, struct st_error *err)
     return ok;
 }
 
+/* A container's file is opened as /proc/PID/root/PATH, so that its debug data is sought in there. */
+static const char *name_of(const struct st_file *file)
+{
+    uint64_t pid;
+    struct st_slice rest = st_slice_of(file->path);
+    bool has_root = st_scan_literal(&rest, "/proc/") && st_scan_decimal(&rest, &pid) && st_scan_literal(&rest, "/root/");
+    return has_root ? rest.text - 1 : file->path;
+}
+
 static bool open_image(struct st_image *image, struct st_error *err)
 {
     struct st_image_home *home = image->home;
@@ -182,11 +197,11 @@ static bool open_image(struct st_image *image, struct st_error *err)
     }
     struct st_file *file = home->host.open ? home->host.open(home->host.context, &image->mapping, err)
                                : st_find_mapped_file(home->cache->settings, &image->mapping, err);
-    image->cached = file ? st_cache_adopt(home->cache, file, err) : NULL;
+    image->cached = file ? st_cache_adopt_as(home->cache, file, name_of(file), err) : NULL;
     if (!image->cached) {
         return false;
     }
-    image->path = st_text_new(&home->arena, st_slice_of(image->cached->file->path));
+    image->path = st_text_new(&home->arena, st_text_slice(image->cached->name));
     if (image->path ? read_headers(image, err) : st_fail_memory(err)) {
         return true;
     }

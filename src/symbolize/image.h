@@ -63,6 +63,9 @@ void st_image_home_sweep(struct st_image_home *home);
 /* Finds a mapping's file by its path and build id, as symbolize/finder.h does. */
 struct st_file *st_find_mapped_file(const struct st_settings *settings, const struct st_mapping *mapping, struct st_error *err);
 
+/* The same for lookups alone, for which an index is best. */
+struct st_file *st_find_symbols_file(const struct st_settings *settings, const struct st_mapping *mapping, struct st_error *err);
+
 /* Opens the file and reads its headers, but no debug data. False when memory is out. */
 bool st_image_settle(struct st_image *image);
 

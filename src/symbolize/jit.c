@@ -76,6 +76,9 @@ static bool parse_line(struct st_jit *jit, struct st_slice line, st_named_ranges
         warn_once(jit, "lines that are not START SIZE NAME are skipped");
         return true;
     }
+    if (size == 0) {
+        return true;
+    }
     const char *name = st_text_intern(&jit->texts, &jit->arena, line);
     return name && st_vec_push(out, (struct st_named_range){start, start + size, name});
 }

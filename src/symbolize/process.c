@@ -262,3 +262,12 @@ struct st_address_space *st_process_source_space(struct symtrail_source *source)
 {
     return ((struct process *)source)->space;
 }
+
+bool st_process_source_explain(struct symtrail_source *source, struct st_error *err)
+{
+    struct st_error why;
+    if ((err->code == ESRCH || err->code == EACCES) && !reload((struct process *)source, false, &why)) {
+        *err = why;
+    }
+    return false;
+}

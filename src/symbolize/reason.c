@@ -25,6 +25,7 @@ static const struct words {
                                     "only another build of the file was found"},
     [SYMTRAIL_MODULE_UNREADABLE] = {"module_unreadable", "the file cannot be read as a program"},
     [SYMTRAIL_JIT] = {"jit", "JIT code has only a name"},
+    [SYMTRAIL_KALLSYMS_ONLY] = {"kallsyms_only", "kallsyms has no lines"},
 };
 
 enum symtrail_reason st_reason_of_error(const struct st_error *err)

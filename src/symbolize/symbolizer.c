@@ -22,24 +22,32 @@ static void warn_in_turn(void *context, const char *message)
     pthread_mutex_unlock(&symbolizer->warn_lock);
 }
 
-/* Takes options of an older or a newer size. A newer field must be zero, as we cannot honour it. */
-static bool read_options(const struct symtrail_options *given, struct symtrail_options *options,
-                         struct st_error *err)
+bool st_copy_options(const char *type, const void *given, void *options, size_t size, struct st_error *err)
 {
-    *options = (struct symtrail_options){0};
+    memset(options, 0, size);
+    size_t given_size = given ? *(const size_t *)given : 0;
     if (!given) {
         return true;
     }
-    if (given->size < sizeof given->size) {
-        return st_fail(err, "symtrail_options.size is not set");
+    if (given_size < sizeof given_size) {
+        return st_fail(err, "%s.size is not set", type);
     }
 
-    memcpy(options, given, st_min(given->size, sizeof *options));
-    bool is_known = (options->flags & ~(uint32_t)KNOWN_FLAGS) == 0;
-    for (size_t i = sizeof *options; i < given->size; i++) {
-        is_known &= ((const uint8_t *)given)[i] == 0;
+    memcpy(options, given, st_min(given_size, size));
+    for (size_t i = size; i < given_size; i++) {
+        if (((const uint8_t *)given)[i] != 0) {
+            return st_fail(err, "%s asks for more than this library has", type);
+        }
     }
-    return is_known || st_fail(err, "symtrail_options asks for more than this library has");
+    return true;
+}
+
+static bool read_options(const struct symtrail_options *given, struct symtrail_options *options,
+                         struct st_error *err)
+{
+    return st_copy_options("symtrail_options", given, options, sizeof *options, err) &&
+           ((options->flags & ~(uint32_t)KNOWN_FLAGS) == 0 ||
+            st_fail(err, "symtrail_options asks for more than this library has"));
 }
 
 struct symtrail *symtrail_new(const struct symtrail_options *options, struct symtrail_error *error)

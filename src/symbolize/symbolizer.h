@@ -20,3 +20,9 @@ struct symtrail {
 
 /* Copies an error out to a caller who may have passed NULL. */
 void st_export_error(const struct st_error *err, struct symtrail_error *out);
+
+/*
+ * Copies a caller's options, which may be NULL, or of an older or a newer size. A newer field must
+ * be zero, as we cannot honour it.
+ */
+bool st_copy_options(const char *type, const void *given, void *options, size_t size, struct st_error *err);

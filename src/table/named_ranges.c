@@ -30,6 +30,9 @@ bool st_range_index_find(const struct st_range_index *index, struct st_slice nam
 
 static bool add_part(st_named_ranges *out, struct st_named_range range, uint64_t from, uint64_t to)
 {
+    if (range.start == range.end) {
+        return range.start < from || st_vec_push(out, range);
+    }
     from = st_max(from, range.start);
     range.skipped += (uint32_t)(from - range.start);
     range.start = from;

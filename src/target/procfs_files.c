@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/buffer.h"
+#include "base/path.h"
 #include "base/scan.h"
 #include "target/procfs.h"
 
@@ -15,6 +16,7 @@
 struct search {
     const struct st_mapping *mapping;
     bool map;
+    struct st_path shown; /* what the file is called */
     struct st_buffer path; /* the candidate */
     struct st_file *file;
     struct st_error *err;
@@ -65,7 +67,7 @@ static bool try_path(struct search *search, bool is_telling)
     } else if (stat(path, &status) == 0 && !S_ISREG(status.st_mode)) {
         st_fail(&err, "%s: not a regular file", shown); /* opening a device may set it off */
     } else {
-        search->file = st_file_open_as(path, shown, search->map, &err);
+        search->file = st_file_open_as(path, search->shown.text, search->map, &err);
     }
     st_buffer_clear(&search->path);
 
@@ -177,6 +179,15 @@ static struct st_file *copy_vdso(const struct st_procfs *process, const struct s
     return st_file_adopt(mapping->path.text, &bytes, err);
 }
 
+static bool has_other_mounts(const struct st_procfs *process)
+{
+    struct stat ours;
+    struct stat theirs;
+    char path[ST_PROCFS_PATH_SIZE];
+    return stat("/proc/self/ns/mnt", &ours) == 0 && stat(st_procfs_path(process, "ns/mnt", path), &theirs) == 0 &&
+           ours.st_ino != theirs.st_ino;
+}
+
 struct st_file *st_procfs_open_mapped(struct st_procfs *process, const struct st_mapping *mapping,
                                       bool map, struct st_error *err)
 {
@@ -185,6 +196,8 @@ struct st_file *st_procfs_open_mapped(struct st_procfs *process, const struct st
     }
 
     struct search search = {.mapping = mapping, .map = map, .err = err};
+    char root[ST_PROCFS_PATH_SIZE];
+    st_path_format(&search.shown, "%s%s", has_other_mounts(process) ? st_procfs_path(process, "root", root) : "", mapping->path.text);
     err->code = 0;
     if (!search_everywhere(&search, process) && (err->code == ENOENT || err->code == ESTALE)) {
         st_fail_as(err, err->code,

@@ -1,15 +1,18 @@
 /* symtrail symbolize */
-#include "base/output.h"
-#include "cli/cli.h"
+#include <limits.h>
+#include <sys/resource.h>
+
 #include "cli/command.h"
 #include "cli/requests.h"
-#include "report/address_list.h"
 #include "report/batch.h"
+#include "report/normalized.h"
 #include "report/result.h"
 #include "symbolize/file_source.h"
+#include "symbolize/kernel.h"
+#include "symbolize/process.h"
 
 static const char help[] =
-    "usage: symtrail symbolize -e FILE [FLAGS] [ADDRESS...]\n"
+    "usage: symtrail symbolize (-e FILE | --pid PID | --kernel | --normalized) [FLAGS] [ADDRESS...]\n"
     "\n"
     "Gives the function, file, line and inline chain of each hexadecimal address. With no\n"
     "addresses, or with -, it reads them from standard input and answers as they come.\n"
@@ -17,19 +20,40 @@ static const char help[] =
     "  -e, --exe FILE      an executable, a shared object or an object file\n"
     "      --offsets       the numbers are offsets in FILE, not addresses\n"
     "      --section NAME  the numbers are offsets in this section of FILE\n"
+    "  -p, --pid PID       a running process\n"
+    "      --kernel        the running kernel, with its modules and BPF programs\n"
+    "      --kallsyms FILE another kernel, by a saved /proc/kallsyms or a System.map\n"
+    "      --vmlinux FILE  the kernel's image with debug data, for lines and inlines\n"
+    "      --modules DIR   the folder that has its .ko files\n"
+    "      --normalized    the input is what `symtrail normalize` wrote\n"
+    "      --cache-mib N   between batches, keep at most N MiB of tables\n"
     "      --format NAME   text (default), or json: one object a line\n" ST_COMMON_HELP "\n"
-    "Example:\n"
-    "  symtrail symbolize -e ./app 0x1262 0x12a0\n";
+    "Examples:\n"
+    "  symtrail symbolize -e ./app 0x1262 0x12a0\n"
+    "  symtrail symbolize --pid 4242 0x55d0c0de1262\n";
 
 enum {
     FLAG_OFFSETS = ST_FLAG_FIRST_FREE,
-    FLAG_SECTION
+    FLAG_SECTION,
+    FLAG_KERNEL,
+    FLAG_KALLSYMS,
+    FLAG_VMLINUX,
+    FLAG_MODULES,
+    FLAG_NORMALIZED,
+    FLAG_CACHE_MIB,
 };
 
 static const struct option long_flags[] = {
     {"exe", required_argument, NULL, 'e'},
     {"offsets", no_argument, NULL, FLAG_OFFSETS},
     {"section", required_argument, NULL, FLAG_SECTION},
+    {"pid", required_argument, NULL, 'p'},
+    {"kernel", no_argument, NULL, FLAG_KERNEL},
+    {"kallsyms", required_argument, NULL, FLAG_KALLSYMS},
+    {"vmlinux", required_argument, NULL, FLAG_VMLINUX},
+    {"modules", required_argument, NULL, FLAG_MODULES},
+    {"normalized", no_argument, NULL, FLAG_NORMALIZED},
+    {"cache-mib", required_argument, NULL, FLAG_CACHE_MIB},
     ST_COMMON_LONG_FLAGS,
     {0},
 };
@@ -40,37 +64,59 @@ enum {
 };
 static const char *const formats[] = {"text", "json", NULL};
 
+#define NO_BOUND UINT32_MAX
+
 struct request {
     const char *file;
     const char *section;
     uint32_t lookup_flags;
+    uint64_t pid;
+    bool is_kernel;
+    struct symtrail_kernel_options kernel;
+    bool is_normalized;
+    uint64_t cache_mib;
     int format;
 };
 
 struct session {
-    struct st_batch_printer printer;
-    st_u64s addresses;
+    const struct request *request;
+    struct symtrail_source *source;
+    struct st_output output;
+    st_u64s addresses; /* with --normalized, the numbers of records */
+    struct st_buffer room;
 };
 
-static void put_text(struct st_buffer *out, const void *style, size_t index, uint64_t address,
-                     const struct symtrail_result *result)
+static void put(struct st_buffer *out, const void *style, size_t index, uint64_t address,
+                const struct symtrail_result *result)
 {
-    (void)style, (void)index;
-    st_put_result_text(out, address, result, false);
-}
-
-static void put_json(struct st_buffer *out, const void *style, size_t index, uint64_t address,
-                     const struct symtrail_result *result)
-{
-    (void)style, (void)index;
-    st_put_result_json(out, address, result);
-    st_put_char(out, '\n');
+    const struct session *session = style;
+    if (session->request->is_normalized) {
+        address = st_normalized_source_address(session->source, index);
+    }
+    if (session->request->format == FORMAT_JSON) {
+        st_put_result_json(out, address, result);
+        st_put_char(out, '\n');
+    } else {
+        st_put_result_text(out, address, result, !session->request->file);
+    }
 }
 
 static enum st_request_status take(void *context, struct st_slice line, struct st_error *err)
 {
     struct session *session = context;
-    if (st_parse_address_line(line, &session->addresses, err)) {
+    if (!session->request->is_normalized) {
+        return st_take_addresses(line, &session->addresses, err);
+    }
+    if (st_is_normalized_filler(line)) {
+        return ST_REQUEST_TAKEN;
+    }
+
+    struct st_normalized_record record;
+    uint64_t number = session->addresses.count;
+    if (st_parse_normalized(line, &session->room, &record, err) &&
+        ((st_normalized_source_add(session->source, &record) &&
+          st_vec_push(&session->addresses, number)) ||
+         st_fail_memory(err))) {
         return ST_REQUEST_TAKEN;
     }
     return err->code == ENOMEM ? ST_REQUEST_FAILED : ST_REQUEST_REFUSED;
@@ -79,38 +125,75 @@ static enum st_request_status take(void *context, struct st_slice line, struct s
 static bool answer(void *context, struct st_error *err)
 {
     struct session *session = context;
-    size_t count = session->addresses.count;
+    const struct request *request = session->request;
+    struct st_batch_printer printer = {
+        .source = session->source,
+        .flags = request->lookup_flags,
+        .put = put,
+        .style = session,
+        .fd = session->output.fd,
+        .output_name = session->output.name,
+    };
+    if (!st_print_batch(&printer, session->addresses.items, session->addresses.count, err)) {
+        return request->pid && st_process_source_explain(session->source, err);
+    }
+
     session->addresses.count = 0;
-    return st_print_batch(&session->printer, session->addresses.items, count, err);
+    if (request->is_normalized) {
+        st_normalized_source_clear(session->source);
+    }
+    if (request->cache_mib != NO_BOUND) {
+        symtrail_trim(session->source->symbolizer, st_min(request->cache_mib * ST_MIB, SIZE_MAX));
+    }
+    return true;
 }
 
-static int serve(const struct st_command_line *line, const struct request *request,
-                 struct symtrail_source *source)
+static bool take_flag(const char *command, int flag, struct request *request)
 {
-    struct st_error err;
-    struct st_output output;
-    if (!st_output_open(&output, line->common.output, &err)) {
-        return st_cli_fail(&err);
+    switch (flag) {
+    case 'e':
+        request->file = optarg;
+        break;
+    case 'p':
+        return st_cli_number(command, "--pid", optarg, 1, INT_MAX, &request->pid);
+    case FLAG_OFFSETS:
+        request->lookup_flags |= SYMTRAIL_FILE_OFFSETS;
+        break;
+    case FLAG_SECTION:
+        request->section = optarg;
+        break;
+    case FLAG_KALLSYMS:
+        request->kernel.kallsyms = optarg;
+        break;
+    case FLAG_VMLINUX:
+        request->kernel.vmlinux = optarg;
+        break;
+    case FLAG_MODULES:
+        request->kernel.modules = optarg;
+        break;
+    case FLAG_NORMALIZED:
+        request->is_normalized = true;
+        break;
+    case FLAG_CACHE_MIB:
+        return st_cli_number(command, "--cache-mib", optarg, 0, NO_BOUND - 1, &request->cache_mib);
+    default:
+        break;
     }
+    request->is_kernel |= flag >= FLAG_KERNEL && flag <= FLAG_MODULES;
+    return true;
+}
 
-    struct session session = {.printer = {
-                                  .source = source,
-                                  .flags = request->lookup_flags,
-                                  .put = request->format == FORMAT_JSON ? put_json : put_text,
-                                  .fd = output.fd,
-                                  .output_name = output.name,
-                              }};
-    struct st_request_handler handler = {&session, take, answer};
-    enum st_requests_outcome outcome =
-        st_serve_requests(&handler, line->argc - optind, line->argv + optind);
-    st_vec_free(&session.addresses);
-
-    if (outcome == ST_REQUESTS_FAILED) {
-        st_output_discard(&output);
-    } else if (!st_output_finish(&output, &err)) {
-        return st_cli_fail(&err);
+static const char *find_conflict(const struct request *request)
+{
+    if ((request->file != NULL) + (request->pid != 0) + request->is_kernel + request->is_normalized != 1) {
+        return "name a file with -e, or else give one of --pid, --kernel and --normalized";
     }
-    return outcome == ST_REQUESTS_DONE ? ST_EXIT_DONE : ST_EXIT_FAILED;
+    if (request->section && request->lookup_flags) {
+        return "--offsets and --section exclude each other";
+    }
+    return (request->section || request->lookup_flags) && !request->file
+               ? "--offsets and --section need -e"
+               : NULL;
 }
 
 /* False if the command is over, with line->exit_code set. */
@@ -120,26 +203,50 @@ static bool parse(struct st_command_line *line, struct request *request)
         if (flag == ST_FLAGS_EXIT) {
             return false;
         }
-        if (flag == 'e') {
-            request->file = optarg;
-        } else if (flag == FLAG_OFFSETS) {
-            request->lookup_flags |= SYMTRAIL_FILE_OFFSETS;
-        } else if (flag == FLAG_SECTION) {
-            request->section = optarg;
+        if (!take_flag(line->command, flag, request)) {
+            line->exit_code = ST_EXIT_USAGE;
+            return false;
         }
     }
 
     line->exit_code = ST_EXIT_USAGE;
-    if (!request->file) {
-        st_cli_usage(line->command, "name a file with -e");
+    const char *conflict = find_conflict(request);
+    if (conflict) {
+        st_cli_usage(line->command, "%s", conflict);
         return false;
     }
-    if (request->section && request->lookup_flags) {
-        st_cli_usage(line->command, "--offsets and --section exclude each other");
-        return false;
+    const char *inputs[] = {request->file, request->kernel.kallsyms, request->kernel.vmlinux};
+    for (size_t i = 0; i < ST_COUNT(inputs); i++) {
+        if (inputs[i] && !st_cli_output_spares(line, inputs[i])) {
+            return false;
+        }
     }
     request->format = st_cli_choose_format(line, formats);
-    return request->format >= 0 && st_cli_output_spares(line, request->file);
+    return request->format >= 0;
+}
+
+/* One batch may need a descriptor for each of thousands of files. */
+static void allow_many_files(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+static struct symtrail_source *open_source(struct symtrail *symbolizer,
+                                           const struct request *request, struct st_error *err)
+{
+    if (request->file) {
+        return st_file_source_open(symbolizer, request->file, err);
+    }
+    allow_many_files();
+    if (request->pid) {
+        return st_process_source_open(symbolizer, (pid_t)request->pid, err);
+    }
+    return request->is_kernel ? st_kernel_source_open(symbolizer, &request->kernel, err)
+                              : st_normalized_source_open(symbolizer, err);
 }
 
 static int run_command(int argc, char **argv)
@@ -147,12 +254,12 @@ static int run_command(int argc, char **argv)
     struct st_command_line line = {
         .command = "symbolize",
         .help = help,
-        .short_flags = ":e:" ST_COMMON_SHORT_FLAGS,
+        .short_flags = ":e:p:" ST_COMMON_SHORT_FLAGS,
         .long_flags = long_flags,
         .argc = argc,
         .argv = argv,
     };
-    struct request request = {0};
+    struct request request = {.cache_mib = NO_BOUND};
     if (!parse(&line, &request)) {
         return line.exit_code;
     }
@@ -162,11 +269,14 @@ static int run_command(int argc, char **argv)
     }
 
     struct st_error err;
-    struct symtrail_source *source = st_file_source_open(symbolizer, request.file, &err);
-    bool ok =
-        source && (!request.section || st_file_source_use_section(source, request.section, &err));
-    int exit_code = ok ? serve(&line, &request, source) : st_cli_fail(&err);
-    symtrail_close(source);
+    struct session session = {&request, open_source(symbolizer, &request, &err)};
+    struct st_request_handler handler = {&session, take, answer};
+    bool ok = session.source &&
+              (!request.section || st_file_source_use_section(session.source, request.section, &err));
+    int exit_code = ok ? st_serve_command(&line, &handler, &session.output) : st_cli_fail(&err);
+    st_vec_free(&session.addresses);
+    st_buffer_free(&session.room);
+    symtrail_close(session.source);
     symtrail_free(symbolizer);
     return exit_code;
 }

@@ -1,0 +1,167 @@
+#include "symbolize/normalized.h"
+
+#include "symbolize/image.h"
+
+/* Past this many, the files that a batch did not use are closed. */
+#define MOST_OPEN_FILES 256
+
+struct record {
+    uint64_t address;
+    uint64_t number; /* the ELF address, the file offset, or the offset in `symbol` */
+    struct st_image *image;
+    const char *module; /* without an image, these two are the answer, with `reason` */
+    const char *symbol;
+    uint32_t reason;
+    bool is_elf_addr;
+};
+
+struct normalized {
+    struct symtrail_source base;
+    ST_VEC(struct record) records;
+    struct st_arena texts; /* of the records */
+    struct st_image_home home;
+};
+
+static struct st_query query_of(const struct record *record)
+{
+    struct st_image *image = record->image;
+    struct st_query query = {.elf_addr = record->number};
+    query.reason = image ? st_image_open(image) : record->reason;
+    if (!image || query.reason) {
+        query.path = image && image->mapping.path.length ? image->mapping.path.text : record->module;
+        return query;
+    }
+
+    if (!record->is_elf_addr &&
+        !st_image_addr_of_offset(image, image->cached->file->start + record->number, &query.elf_addr)) {
+        query.reason = image->segment_count ? SYMTRAIL_OUTSIDE_FILE : SYMTRAIL_MODULE_NOT_FOUND;
+    } else {
+        query.reason = st_cached_use(image->cached, &query.module);
+    }
+    query.path = image->path;
+    return query;
+}
+
+static void translate(struct symtrail_source *source, const uint64_t *numbers, size_t count,
+                      uint32_t flags, struct st_query *queries)
+{
+    (void)flags;
+    for (size_t i = 0; i < count; i++) {
+        queries[i] = query_of(&((struct normalized *)source)->records.items[numbers[i]]);
+    }
+}
+
+/* Results show the path that the process had, wherever the file was found. */
+static void complete(struct symtrail_source *source, const uint64_t *numbers, size_t count,
+                     struct symtrail_result *results)
+{
+    for (size_t i = 0; i < count; i++) {
+        const struct record *record = &((struct normalized *)source)->records.items[numbers[i]];
+        const struct st_image *image = record->image;
+        if (image && image->is_settled) {
+            results[i].build_id = image->build_id_text;
+            results[i].module = image->mapping.path.length ? image->mapping.path.text : results[i].module;
+        } else if (record->symbol) {
+            results[i].frame.function = results[i].symbol = record->symbol;
+            results[i].offset = record->number;
+        }
+    }
+}
+
+static int find_symbol(struct symtrail_source *source, const char *name, uint64_t *address,
+                       uint64_t *size)
+{
+    (void)source, (void)name;
+    *address = *size = 0;
+    return -ENOTSUP;
+}
+
+static void close_source(struct symtrail_source *source)
+{
+    struct normalized *self = (struct normalized *)source;
+    st_vec_free(&self->records);
+    st_arena_free(&self->texts);
+    st_image_home_free(&self->home);
+    free(self);
+}
+
+static const struct st_source_ops ops = {
+    .translate = translate,
+    .complete = complete,
+    .find_symbol = find_symbol,
+    .close = close_source,
+};
+
+static struct st_file *open_file(void *context, const struct st_mapping *mapping,
+                                 struct st_error *err)
+{
+    const struct st_settings *settings = context;
+    struct st_file *file = st_find_symbols_file(settings, mapping, err);
+    if (file && mapping->build_id.size == 0) {
+        st_warn(&settings->warner, "%s: it has no build id, so nothing shows that it is the build that ran",
+                file->path);
+    }
+    return file;
+}
+
+struct symtrail_source *st_normalized_source_open(struct symtrail *symbolizer, struct st_error *err)
+{
+    struct normalized *self = calloc(1, sizeof *self);
+    if (!self) {
+        st_fail_memory(err);
+        return NULL;
+    }
+    self->base = (struct symtrail_source){&ops, symbolizer};
+    st_arena_init(&self->texts);
+    st_image_home_init(&self->home, &symbolizer->cache,
+                       &(struct st_image_host){open_file, &symbolizer->settings, .warns = true});
+    return &self->base;
+}
+
+static bool copy_text(struct st_arena *arena, struct st_slice content, const char **text)
+{
+    *text = content.text ? st_text_new(arena, content) : NULL;
+    return *text || !content.text;
+}
+
+bool st_normalized_source_add(struct symtrail_source *source, const struct st_normalized_record *from)
+{
+    struct normalized *self = (struct normalized *)source;
+    struct record record = {.address = from->address, .reason = from->reason};
+    if (from->reason) {
+        record.number = from->offset;
+        return copy_text(&self->texts, from->module, &record.module) &&
+               copy_text(&self->texts, from->symbol, &record.symbol) &&
+               st_vec_push(&self->records, record);
+    }
+
+    record.is_elf_addr = from->has_elf_addr;
+    record.number = from->has_elf_addr ? from->elf_addr : from->file_offset;
+    record.image = st_image_for(&self->home, &(struct st_mapping){.path = from->module, .build_id = from->id});
+    return record.image && st_vec_push(&self->records, record);
+}
+
+void st_normalized_source_clear(struct symtrail_source *source)
+{
+    struct normalized *self = (struct normalized *)source;
+    size_t open_count = 0;
+    ST_VEC_EACH (image, &self->home.images) {
+        open_count += (*image)->cached != NULL;
+    }
+    if (open_count > MOST_OPEN_FILES) {
+        ST_VEC_EACH (record, &self->records) {
+            if (record->image) {
+                record->image->is_needed = true;
+            }
+        }
+        st_image_home_sweep(&self->home);
+    }
+    self->records.count = 0;
+    st_arena_free(&self->texts);
+    st_arena_init(&self->texts);
+}
+
+uint64_t st_normalized_source_address(const struct symtrail_source *source, size_t number)
+{
+    return ((const struct normalized *)source)->records.items[number].address;
+}
