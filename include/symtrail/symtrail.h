@@ -76,8 +76,8 @@ enum symtrail_reason {
     SYMTRAIL_MODULE_NOT_FOUND = 16,  /* the file that is mapped there was not found */
     SYMTRAIL_MODULE_MISMATCHED = 17, /* only another build of that file was found */
     SYMTRAIL_MODULE_UNREADABLE = 18, /* that file is damaged, no program, or not ours to read */
-    SYMTRAIL_JIT = 19, /* only a name, from a JIT compiler's perf map */
-    SYMTRAIL_KALLSYMS_ONLY = 20, /* only a symbol: no vmlinux or .ko file for it was found */
+    SYMTRAIL_JIT = 19,               /* only a name, from a JIT compiler's perf map */
+    SYMTRAIL_KALLSYMS_ONLY = 20,     /* only a symbol: no vmlinux or .ko file for it was found */
 };
 
 /* One function in an inline chain. A string is NULL and a number is 0 when it is unknown. */

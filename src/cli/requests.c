@@ -111,7 +111,8 @@ int st_serve_command(const struct st_command_line *line, const struct st_request
     return outcome == ST_REQUESTS_DONE ? ST_EXIT_DONE : ST_EXIT_FAILED;
 }
 
-enum st_request_status st_take_addresses(struct st_slice line, st_u64s *addresses, struct st_error *err)
+enum st_request_status st_take_addresses(struct st_slice line, st_u64s *addresses,
+                                         struct st_error *err)
 {
     if (st_parse_address_line(line, addresses, err)) {
         return ST_REQUEST_TAKEN;

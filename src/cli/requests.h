@@ -37,4 +37,5 @@ int st_serve_command(const struct st_command_line *line, const struct st_request
                      struct st_output *output);
 
 /* A handler's `take` for lines of addresses. */
-enum st_request_status st_take_addresses(struct st_slice line, st_u64s *addresses, struct st_error *err);
+enum st_request_status st_take_addresses(struct st_slice line, st_u64s *addresses,
+                                         struct st_error *err);

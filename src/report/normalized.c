@@ -135,10 +135,13 @@ static bool take_value(struct parser *parser, struct st_slice *value)
         }
         st_scan_drop(in, value->length);
         bool has_word = value->length > 0;
-        if (st_slice_equal(*value, st_slice_of("-")) || st_slice_equal(*value, st_slice_of("null"))) {
+        if (st_slice_equal(*value, st_slice_of("-")) ||
+            st_slice_equal(*value, st_slice_of("null"))) {
             *value = (struct st_slice){0};
         }
-        return has_word || st_fail(parser->err, "a value is missing; a line is BUILD_ID FILE_OFFSET [KEY=VALUE...]");
+        return has_word ||
+               st_fail(parser->err,
+                       "a value is missing; a line is BUILD_ID FILE_OFFSET [KEY=VALUE...]");
     }
 
     value->text = parser->room;
@@ -186,8 +189,9 @@ static bool set_field(struct parser *parser, struct st_slice key, struct st_slic
     } else if (is_key(key, "symbol")) {
         record->symbol = value;
     }
-    return ok || st_fail(parser->err, "'%.*s' is not a valid %.*s",
-                         (int)st_min(value.length, LONGEST_QUOTE), value.text, (int)key.length, key.text);
+    return ok ||
+           st_fail(parser->err, "'%.*s' is not a valid %.*s",
+                   (int)st_min(value.length, LONGEST_QUOTE), value.text, (int)key.length, key.text);
 }
 
 static bool take_field(struct parser *parser, struct st_slice key)

@@ -53,11 +53,13 @@ static bool is_sound(const struct st_cached *entry)
     return !module || module->freshness != ST_STALE;
 }
 
-static struct st_cached *hold_known(struct st_cache *cache, const struct st_file *file, struct st_slice name)
+static struct st_cached *hold_known(struct st_cache *cache, const struct st_file *file,
+                                    struct st_slice name)
 {
     ST_VEC_EACH (each, &cache->entries) {
         struct st_cached *entry = *each;
-        if (st_slice_equal(st_text_slice(entry->name), name) && is_same_file(entry->file, file) && is_sound(entry)) {
+        if (st_slice_equal(st_text_slice(entry->name), name) && is_same_file(entry->file, file) &&
+            is_sound(entry)) {
             cache->idle_count -= entry->holders++ == 0;
             return entry;
         }
@@ -65,7 +67,8 @@ static struct st_cached *hold_known(struct st_cache *cache, const struct st_file
     return NULL;
 }
 
-static struct st_cached *hold_new(struct st_cache *cache, struct st_file *file, struct st_slice name)
+static struct st_cached *hold_new(struct st_cache *cache, struct st_file *file,
+                                  struct st_slice name)
 {
     struct st_cached *entry = calloc(1, sizeof *entry + name.length + 1 + ST_SLACK);
     if (!entry || !st_vec_push(&cache->entries, entry)) {
@@ -79,7 +82,8 @@ static struct st_cached *hold_new(struct st_cache *cache, struct st_file *file, 
     return entry;
 }
 
-struct st_cached *st_cache_adopt_as(struct st_cache *cache, struct st_file *file, const char *name, struct st_error *err)
+struct st_cached *st_cache_adopt_as(struct st_cache *cache, struct st_file *file, const char *name,
+                                    struct st_error *err)
 {
     pthread_mutex_lock(&cache->lock);
     struct st_cached *known = hold_known(cache, file, st_slice_of(name));

@@ -46,7 +46,8 @@ struct st_cached *st_cache_adopt(struct st_cache *cache, struct st_file *file,
                                  struct st_error *err);
 
 /* The same, for a file that results call by another name than its path. */
-struct st_cached *st_cache_adopt_as(struct st_cache *cache, struct st_file *file, const char *name, struct st_error *err);
+struct st_cached *st_cache_adopt_as(struct st_cache *cache, struct st_file *file, const char *name,
+                                    struct st_error *err);
 
 /* Holds the entry for the file at a path, and makes its module. */
 struct st_cached *st_cache_open(struct st_cache *cache, const char *path, struct st_error *err);

@@ -2,6 +2,7 @@
 
 #include "elf/notes.h"
 #include "symbolize/apk.h"
+#include "symbolize/apk_source.h"
 #include "symbolize/elf_module.h"
 #include "symbolize/find.h"
 #include "symbolize/image.h"
@@ -51,7 +52,8 @@ static void translate(struct symtrail_source *source, const uint64_t *addresses,
     for (size_t i = 0; i < count; i++) {
         queries[i] = (struct st_query){module, addresses[i], self->cached->name, reason};
     }
-    for (size_t i = 0; module && (flags || self->has_section || self->is_object) && i < count; i++) {
+    for (size_t i = 0; module && (flags || self->has_section || self->is_object) && i < count;
+         i++) {
         if (!to_elf_addr(self, module, addresses[i], flags, &queries[i].elf_addr)) {
             queries[i].reason = SYMTRAIL_OUTSIDE_FILE;
         }
@@ -97,7 +99,8 @@ static const struct st_source_ops ops = {
 };
 
 /* Takes the file over; a NULL one has failed already. */
-static struct symtrail_source *open_source(struct symtrail *symbolizer, struct st_file *file, struct st_error *err)
+static struct symtrail_source *open_source(struct symtrail *symbolizer, struct st_file *file,
+                                           struct st_error *err)
 {
     struct st_cached *cached = file ? st_cache_adopt(&symbolizer->cache, file, err) : NULL;
     const struct st_module *module = cached ? st_cached_module(cached, err) : NULL;
@@ -118,14 +121,22 @@ static struct symtrail_source *open_source(struct symtrail *symbolizer, struct s
 struct symtrail_source *st_file_source_open(struct symtrail *symbolizer, const char *path,
                                             struct st_error *err)
 {
-    return open_source(symbolizer, st_apk_open_path(path, symbolizer->settings.map_files, err), err);
+    return open_source(symbolizer, st_apk_open_path(path, symbolizer->settings.map_files, err),
+                       err);
+}
+
+struct symtrail_source *st_file_or_archive_open(struct symtrail *symbolizer, const char *path,
+                                                struct st_error *err)
+{
+    struct symtrail_source *source = st_apk_source_open(symbolizer, path, err);
+    return source || err->code != ENOEXEC ? source : st_file_source_open(symbolizer, path, err);
 }
 
 struct symtrail_source *symtrail_open_file(struct symtrail *symbolizer, const char *path,
                                            struct symtrail_error *error)
 {
     struct st_error err;
-    return st_export_source(st_file_source_open(symbolizer, path, &err), &err, error);
+    return st_export_source(st_file_or_archive_open(symbolizer, path, &err), &err, error);
 }
 
 struct symtrail_source *symtrail_open_build_id(struct symtrail *symbolizer, const char *build_id,

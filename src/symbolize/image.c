@@ -74,7 +74,8 @@ void st_image_home_sweep(struct st_image_home *home)
     }
 }
 
-struct st_file *st_find_mapped_file(const struct st_settings *settings, const struct st_mapping *mapping, struct st_error *err)
+struct st_file *st_find_mapped_file(const struct st_settings *settings,
+                                    const struct st_mapping *mapping, struct st_error *err)
 {
     struct st_wanted_file wanted = {mapping->path.length ? mapping->path.text : NULL,
                                     mapping->build_id};
@@ -86,14 +87,17 @@ struct st_file *st_find_mapped_file(const struct st_settings *settings, const st
     return status == ST_FILE_FOUND ? found.file : NULL;
 }
 
-struct st_file *st_find_symbols_file(const struct st_settings *settings, const struct st_mapping *mapping, struct st_error *err)
+struct st_file *st_find_symbols_file(const struct st_settings *settings,
+                                     const struct st_mapping *mapping, struct st_error *err)
 {
     return st_find_mapped_file(settings, mapping, err);
 }
 
-void st_image_home_init(struct st_image_home *home, struct st_cache *cache, const struct st_image_host *host)
+void st_image_home_init(struct st_image_home *home, struct st_cache *cache,
+                        const struct st_image_host *host)
 {
-    *home = (struct st_image_home){.host = host ? *host : (struct st_image_host){0}, .cache = cache};
+    *home =
+        (struct st_image_home){.host = host ? *host : (struct st_image_host){0}, .cache = cache};
     st_arena_init(&home->arena);
 }
 
@@ -114,8 +118,8 @@ static void add_segments(struct st_image *image, const struct st_elf *elf, uint3
         const struct st_elf_segment *from = &elf->segments[i];
         if (from->type == PT_LOAD && (from->flags & PF_X) == code_flag) {
             image->segments[image->segment_count++] =
-                (struct st_image_segment){image->cached->file->start + from->file_offset, from->file_size,
-                                          from->memory_size, from->elf_addr};
+                (struct st_image_segment){image->cached->file->start + from->file_offset,
+                                          from->file_size, from->memory_size, from->elf_addr};
         }
     }
 }
@@ -155,7 +159,8 @@ static bool take_build_id(struct st_image *image, const struct st_build_id *id)
 
 static bool take_headers(struct st_image *image, const struct st_elf *elf, struct st_error *err)
 {
-    return (take_segments(image, elf) && take_build_id(image, &elf->build_id)) || st_fail_memory(err);
+    return (take_segments(image, elf) && take_build_id(image, &elf->build_id)) ||
+           st_fail_memory(err);
 }
 
 static bool read_headers(struct st_image *image, struct st_error *err)
@@ -178,12 +183,14 @@ static bool read_headers(struct st_image *image, struct st_error *err)
     return ok;
 }
 
-/* A container's file is opened as /proc/PID/root/PATH, so that its debug data is sought in there. */
+/* A container's file is opened as /proc/PID/root/PATH, so that its debug data is sought in there.
+ */
 static const char *name_of(const struct st_file *file)
 {
     uint64_t pid;
     struct st_slice rest = st_slice_of(file->path);
-    bool has_root = st_scan_literal(&rest, "/proc/") && st_scan_decimal(&rest, &pid) && st_scan_literal(&rest, "/root/");
+    bool has_root = st_scan_literal(&rest, "/proc/") && st_scan_decimal(&rest, &pid) &&
+                    st_scan_literal(&rest, "/root/");
     return has_root ? rest.text - 1 : file->path;
 }
 
@@ -195,7 +202,8 @@ static bool open_image(struct st_image *image, struct st_error *err)
     if (!take_build_id(image, &image->mapping.build_id)) {
         return st_fail_memory(err);
     }
-    struct st_file *file = home->host.open ? home->host.open(home->host.context, &image->mapping, err)
+    struct st_file *file = home->host.open
+                               ? home->host.open(home->host.context, &image->mapping, err)
                                : st_find_mapped_file(home->cache->settings, &image->mapping, err);
     image->cached = file ? st_cache_adopt_as(home->cache, file, name_of(file), err) : NULL;
     if (!image->cached) {

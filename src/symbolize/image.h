@@ -13,7 +13,7 @@ struct st_image_host {
      */
     struct st_file *(*open)(void *context, const struct st_mapping *mapping, struct st_error *err);
     void *context;
-    bool warns; /* of each file that cannot be used, once */
+    bool warns;           /* of each file that cannot be used, once */
     bool follows_changes; /* a file that is written to changes in the address space too */
 };
 
@@ -46,12 +46,13 @@ struct st_image {
     const char *build_id_text; /* or NULL */
     enum symtrail_reason reason;
     const char *problem; /* with a reason: the error's message */
-    bool is_needed; /* see st_image_home_sweep */
+    bool is_needed;      /* see st_image_home_sweep */
     pthread_mutex_t lock;
 };
 
 /* These four are for one thread at a time. The host may be NULL. */
-void st_image_home_init(struct st_image_home *home, struct st_cache *cache, const struct st_image_host *host);
+void st_image_home_init(struct st_image_home *home, struct st_cache *cache,
+                        const struct st_image_host *host);
 void st_image_home_free(struct st_image_home *home);
 
 /* The image of a mapping's file. NULL when memory is out. */
@@ -61,10 +62,12 @@ struct st_image *st_image_for(struct st_image_home *home, const struct st_mappin
 void st_image_home_sweep(struct st_image_home *home);
 
 /* Finds a mapping's file by its path and build id, as symbolize/finder.h does. */
-struct st_file *st_find_mapped_file(const struct st_settings *settings, const struct st_mapping *mapping, struct st_error *err);
+struct st_file *st_find_mapped_file(const struct st_settings *settings,
+                                    const struct st_mapping *mapping, struct st_error *err);
 
 /* The same for lookups alone, for which an index is best. */
-struct st_file *st_find_symbols_file(const struct st_settings *settings, const struct st_mapping *mapping, struct st_error *err);
+struct st_file *st_find_symbols_file(const struct st_settings *settings,
+                                     const struct st_mapping *mapping, struct st_error *err);
 
 /* Opens the file and reads its headers, but no debug data. False when memory is out. */
 bool st_image_settle(struct st_image *image);
@@ -72,7 +75,8 @@ bool st_image_settle(struct st_image *image);
 /* Why the image has no open file, or 0. Any thread may call it. */
 ST_INLINE enum symtrail_reason st_image_open(struct st_image *image)
 {
-    return ST_LIKELY(image->is_settled) || st_image_settle(image) ? image->reason : SYMTRAIL_OUT_OF_MEMORY;
+    return ST_LIKELY(image->is_settled) || st_image_settle(image) ? image->reason
+                                                                  : SYMTRAIL_OUT_OF_MEMORY;
 }
 
 /* Whether its file, or a debug file in use, was written to. */

@@ -19,7 +19,8 @@ struct names {
 static bool publish(struct st_jit *jit, const st_named_ranges *ranges)
 {
     size_t count = ranges->count;
-    struct names *names = malloc(sizeof *names + count * (sizeof *names->ranges + sizeof(uint64_t)));
+    struct names *names =
+        malloc(sizeof *names + count * (sizeof *names->ranges + sizeof(uint64_t)));
     if (names && count > 0) {
         memcpy(names->ranges, ranges->items, count * sizeof *names->ranges);
     }
@@ -161,7 +162,8 @@ bool st_jit_refresh(struct st_jit *jit)
     char path[ST_PROCFS_PATH_SIZE + 32];
     char root[ST_PROCFS_PATH_SIZE];
     struct stat status;
-    (void)snprintf(path, sizeof path, "%s%.31s", st_procfs_path(jit->process, "root", root), jit->path);
+    (void)snprintf(path, sizeof path, "%s%.31s", st_procfs_path(jit->process, "root", root),
+                   jit->path);
     if (lstat(path, &status) != 0) {
         return true; /* some runtimes delete the file while their code stays */
     }

@@ -44,7 +44,8 @@ static bool parse_line(struct st_slice text, struct line *line)
     }
     struct st_slice type = st_scan_word(&text);
     text = st_slice_trim(text);
-    if (type.length != 1 || text.length == 0 || !(isalpha((uint8_t)*type.text) || *type.text == '?')) {
+    if (type.length != 1 || text.length == 0 ||
+        !(isalpha((uint8_t)*type.text) || *type.text == '?')) {
         return false;
     }
     line->type = type.text[0];
@@ -167,7 +168,8 @@ static bool ends_with(struct st_slice name, const char *suffix)
 /* How well a symbol names the bytes after it. 0 for the linker script's marks of an end. */
 static int worth_of(const struct st_named_range *symbol)
 {
-    static const char *const ends[] = {"_etext", "_einittext", "_edata", "_end", "__bss_stop", "__init_end", "__per_cpu_end"};
+    static const char *const ends[] = {"_etext",     "_einittext", "_edata",       "_end",
+                                       "__bss_stop", "__init_end", "__per_cpu_end"};
     struct st_slice name = st_text_slice(symbol->name);
     if (ST_LIKELY(name.text[0] != '_') || st_slice_starts(name, "__pfx_")) {
         return 2;
@@ -195,7 +197,8 @@ static uint64_t end_of(const struct st_named_range *symbol, const struct st_name
     return next ? st_min(page_end, next->start) : page_end;
 }
 
-/* Of the symbols at one address the first good one gets the bytes, as in the kernel's own traces. */
+/* Of the symbols at one address the first good one gets the bytes, as in the kernel's own traces.
+ */
 static void set_ends(st_named_ranges *symbols, uint64_t largest, bool names_data)
 {
     sort_symbols(symbols);
@@ -206,7 +209,8 @@ static void set_ends(st_named_ranges *symbols, uint64_t largest, bool names_data
         for (; next < symbols->count && items[next].start == items[first].start; next++) {
             items[next].end = items[next].start;
             items[next].skipped = 0;
-            int worth = names_data || !(items[next].note & ST_KALLSYMS_DATA) ? worth_of(&items[next]) : 0;
+            int worth =
+                names_data || !(items[next].note & ST_KALLSYMS_DATA) ? worth_of(&items[next]) : 0;
             best = worth > best_worth ? next : best;
             best_worth = worth > best_worth ? worth : best_worth;
         }

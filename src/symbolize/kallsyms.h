@@ -1,4 +1,5 @@
-/* Reading /proc/kallsyms, a saved copy of it, or a System.map: lines of ADDRESS TYPE NAME [OWNER]. */
+/* Reading /proc/kallsyms, a saved copy of it, or a System.map: lines of ADDRESS TYPE NAME [OWNER].
+ */
 #pragma once
 
 #include "base/map.h"

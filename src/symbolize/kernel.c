@@ -69,10 +69,12 @@ ST_NOINLINE static void settle(struct kernel *self, struct st_kernel_part *part,
     pthread_mutex_lock(&self->lock);
     if (!part->is_settled) {
         struct st_file *file =
-            loaded ? st_open_kernel_module(&self->files, st_kernel_part_name(part->name), &part->id, &err)
+            loaded ? st_open_kernel_module(&self->files, st_kernel_part_name(part->name), &part->id,
+                                           &err)
                    : st_open_vmlinux(&self->files, NULL, &part->id, &err);
         if (!attach(self, part, file, loaded, &err) && err.code != ENOENT) {
-            st_warn(&self->base.symbolizer->settings.warner, "%s; only kallsyms is used", err.message);
+            st_warn(&self->base.symbolizer->settings.warner, "%s; only kallsyms is used",
+                    err.message);
         }
     }
     pthread_mutex_unlock(&self->lock);
@@ -111,7 +113,8 @@ static void translate(struct symtrail_source *source, const uint64_t *addresses,
     const struct st_kernel_loaded *loaded = st_published_enter(&self->loaded);
     for (size_t i = 0; i < count; i++) {
         uint64_t address = addresses[i];
-        struct st_kernel_part *module = is_in_core(self, address) ? NULL : module_near(loaded, address);
+        struct st_kernel_part *module =
+            is_in_core(self, address) ? NULL : module_near(loaded, address);
         queries[i] = (struct st_query){.reason = SYMTRAIL_UNMAPPED};
         if (!module || !query_part(self, module, loaded, address, &queries[i])) {
             query_part(self, self->core_notes[0].part, NULL, address, &queries[i]);
@@ -164,7 +167,8 @@ static void complete(struct symtrail_source *source, const uint64_t *addresses, 
     for (size_t side = 0; side < 2; side++) {
         size_t places[ST_BLOCK];
         const struct st_range_index *index = side ? &loaded->index : &self->core;
-        st_search_together(index->ends, counts[side] ? index->count : 0, keys[side], counts[side], places);
+        st_search_together(index->ends, counts[side] ? index->count : 0, keys[side], counts[side],
+                           places);
         for (size_t i = 0; i < counts[side]; i++) {
             name_by_range(st_range_at(index, places[i], keys[side][i]),
                           side ? loaded->notes : self->core_notes, keys[side][i], waiting[side][i]);
@@ -334,7 +338,8 @@ struct symtrail_source *st_kernel_source_open(struct symtrail *symbolizer,
     st_arena_init(&self->store.arena);
     pthread_mutex_init(&self->lock, NULL);
 
-    if (!read_symbols(self, path, err) || !index_core(self, err) || !choose_files(self, options, err)) {
+    if (!read_symbols(self, path, err) || !index_core(self, err) ||
+        !choose_files(self, options, err)) {
         close_source(&self->base);
         return NULL;
     }
@@ -348,5 +353,6 @@ struct symtrail_source *symtrail_open_kernel(struct symtrail *symbolizer,
     struct st_error err;
     struct symtrail_kernel_options chosen;
     bool ok = st_copy_options("symtrail_kernel_options", options, &chosen, sizeof chosen, &err);
-    return st_export_source(ok ? st_kernel_source_open(symbolizer, &chosen, &err) : NULL, &err, error);
+    return st_export_source(ok ? st_kernel_source_open(symbolizer, &chosen, &err) : NULL, &err,
+                            error);
 }

@@ -26,7 +26,8 @@ static struct st_file *open_decoded(const char *path, bool map, struct st_error 
     }
 
     st_bytes bytes = {0};
-    bool ok = st_decode_whole(codec, file, 0, file->size, &bytes, err) || st_fail_in(err, "%s", path);
+    bool ok =
+        st_decode_whole(codec, file, 0, file->size, &bytes, err) || st_fail_in(err, "%s", path);
     st_file_close(file);
     if (!ok) {
         st_vec_free(&bytes);
@@ -133,7 +134,8 @@ static int compare_entries(const FTSENT **left, const FTSENT **right)
 static bool list_folder(struct st_kernel_files *files, const char *folder)
 {
     char *roots[] = {(char *)folder, NULL};
-    FTS *walk = fts_open(roots, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR | FTS_NOSTAT, compare_entries);
+    FTS *walk =
+        fts_open(roots, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR | FTS_NOSTAT, compare_entries);
     bool ok = walk || errno != ENOMEM;
     for (const FTSENT *entry; walk && ok && (entry = fts_read(walk));) {
         ok = entry->fts_info == FTS_D || entry->fts_info == FTS_DP || note_file(files, entry);
@@ -151,7 +153,8 @@ static bool list_modules(struct st_kernel_files *files)
         return !files->modules || list_folder(files, files->modules);
     }
     st_path_format(&path, "/usr/lib/debug/lib/modules/%s", files->release);
-    return list_folder(files, path.text) && list_folder(files, path.text + strlen("/usr/lib/debug"));
+    return list_folder(files, path.text) &&
+           list_folder(files, path.text + strlen("/usr/lib/debug"));
 }
 
 struct st_file *st_open_kernel_module(struct st_kernel_files *files, struct st_slice name,

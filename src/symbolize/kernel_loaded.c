@@ -9,7 +9,7 @@
 struct making {
     struct st_kernel_store *store;
     st_named_ranges *symbols;
-    st_u64s starts;          /* of the symbols */
+    st_u64s starts;         /* of the symbols */
     st_named_ranges pieces; /* of BPF programs, to lay over them */
     ST_VEC(struct st_kernel_note) notes;
     uint32_t program_id;
@@ -59,7 +59,8 @@ static bool note_owners(struct making *making, const struct st_kallsyms *symbols
         const char *owner = symbols->owners.items[i];
         bool is_module =
             strcmp(owner, "[bpf]") != 0 && !st_slice_starts(st_text_slice(owner), "[__builtin__");
-        struct st_kernel_note note = {owner, is_module ? part_for(making->store, owner, hashes[i]) : NULL};
+        struct st_kernel_note note = {owner,
+                                      is_module ? part_for(making->store, owner, hashes[i]) : NULL};
         ok = (note.part || !is_module) && st_vec_push(&making->notes, note);
         note.is_data = true;
         ok = ok && st_vec_push(&making->notes, note);

@@ -37,10 +37,12 @@ static struct st_placement placement_of(const struct st_module *module, uint64_t
         span.elf_addr = code->regions[0].elf_addr;
         span.last = st_max(end_of_layout(code), end_of_layout(&module->data)) - span.elf_addr;
     }
-    return (struct st_placement){runtime_addr - (elf_addr - span.elf_addr), span.last, span.elf_addr};
+    return (struct st_placement){runtime_addr - (elf_addr - span.elf_addr), span.last,
+                                 span.elf_addr};
 }
 
-static const struct st_placement *known_placement(const st_placements *placements, uint64_t elf_addr)
+static const struct st_placement *known_placement(const st_placements *placements,
+                                                  uint64_t elf_addr)
 {
     ST_VEC_EACH (placement, placements) {
         if (placement->elf_addr == elf_addr) {

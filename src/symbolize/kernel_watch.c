@@ -14,7 +14,8 @@ uint64_t st_kernel_watch_now(void)
 
 struct st_kernel_mark st_kernel_watch_mark(const struct st_kernel_watch *watch)
 {
-    struct st_kernel_mark mark = {.time = st_kernel_watch_now(), .events = st_sysfs_count_events(watch->events_fd)};
+    struct st_kernel_mark mark = {.time = st_kernel_watch_now(),
+                                  .events = st_sysfs_count_events(watch->events_fd)};
     mark.modules = st_sysfs_hash_modules();
     for (uint32_t id; st_bpf_next_program(mark.newest_program, &id) == 0;) {
         mark.newest_program = id;
@@ -56,7 +57,8 @@ void st_kernel_check(struct st_kernel_check *check, const struct st_kernel_note 
     uint32_t id;
     if (note && note->program_id) {
         /* Ids are not used again, and a program's code stays put while it has one. */
-        uint32_t *known = &check->known_programs[note->program_id % ST_COUNT(check->known_programs)];
+        uint32_t *known =
+            &check->known_programs[note->program_id % ST_COUNT(check->known_programs)];
         if (*known != note->program_id) {
             *known = note->program_id;
             check->is_outdated |= st_bpf_next_program(*known - 1, &id) != 0 || id != *known;

@@ -28,12 +28,14 @@ static struct st_query query_of(const struct record *record)
     struct st_query query = {.elf_addr = record->number};
     query.reason = image ? st_image_open(image) : record->reason;
     if (!image || query.reason) {
-        query.path = image && image->mapping.path.length ? image->mapping.path.text : record->module;
+        query.path =
+            image && image->mapping.path.length ? image->mapping.path.text : record->module;
         return query;
     }
 
     if (!record->is_elf_addr &&
-        !st_image_addr_of_offset(image, image->cached->file->start + record->number, &query.elf_addr)) {
+        !st_image_addr_of_offset(image, image->cached->file->start + record->number,
+                                 &query.elf_addr)) {
         query.reason = image->segment_count ? SYMTRAIL_OUTSIDE_FILE : SYMTRAIL_MODULE_NOT_FOUND;
     } else {
         query.reason = st_cached_use(image->cached, &query.module);
@@ -60,7 +62,8 @@ static void complete(struct symtrail_source *source, const uint64_t *numbers, si
         const struct st_image *image = record->image;
         if (image && image->is_settled) {
             results[i].build_id = image->build_id_text;
-            results[i].module = image->mapping.path.length ? image->mapping.path.text : results[i].module;
+            results[i].module =
+                image->mapping.path.length ? image->mapping.path.text : results[i].module;
         } else if (record->symbol) {
             results[i].frame.function = results[i].symbol = record->symbol;
             results[i].offset = record->number;
@@ -98,7 +101,8 @@ static struct st_file *open_file(void *context, const struct st_mapping *mapping
     const struct st_settings *settings = context;
     struct st_file *file = st_find_symbols_file(settings, mapping, err);
     if (file && mapping->build_id.size == 0) {
-        st_warn(&settings->warner, "%s: it has no build id, so nothing shows that it is the build that ran",
+        st_warn(&settings->warner,
+                "%s: it has no build id, so nothing shows that it is the build that ran",
                 file->path);
     }
     return file;
@@ -124,7 +128,8 @@ static bool copy_text(struct st_arena *arena, struct st_slice content, const cha
     return *text || !content.text;
 }
 
-bool st_normalized_source_add(struct symtrail_source *source, const struct st_normalized_record *from)
+bool st_normalized_source_add(struct symtrail_source *source,
+                              const struct st_normalized_record *from)
 {
     struct normalized *self = (struct normalized *)source;
     struct record record = {.address = from->address, .reason = from->reason};
@@ -137,7 +142,8 @@ bool st_normalized_source_add(struct symtrail_source *source, const struct st_no
 
     record.is_elf_addr = from->has_elf_addr;
     record.number = from->has_elf_addr ? from->elf_addr : from->file_offset;
-    record.image = st_image_for(&self->home, &(struct st_mapping){.path = from->module, .build_id = from->id});
+    record.image =
+        st_image_for(&self->home, &(struct st_mapping){.path = from->module, .build_id = from->id});
     return record.image && st_vec_push(&self->records, record);
 }
 

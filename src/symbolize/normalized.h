@@ -17,7 +17,8 @@ struct st_normalized_record {
     bool has_elf_addr;
 };
 
-struct symtrail_source *st_normalized_source_open(struct symtrail *symbolizer, struct st_error *err);
+struct symtrail_source *st_normalized_source_open(struct symtrail *symbolizer,
+                                                  struct st_error *err);
 
 /* These two must not overlap a lookup. */
 

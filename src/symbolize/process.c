@@ -43,8 +43,8 @@ static bool apply_maps(struct process *self, const st_bytes *text, struct st_err
     bool ok = st_parse_mappings((struct st_slice){(const char *)text->items, text->count},
                                 &mappings, err) ||
               st_fail_in(err, "/proc/%d/maps", self->procfs.pid);
-    ok = ok && (st_address_space_set(self->space, mappings.items, mappings.count) ||
-                st_fail_memory(err));
+    ok = ok &&
+         (st_address_space_set(self->space, mappings.items, mappings.count) || st_fail_memory(err));
     st_vec_free(&mappings);
     return ok;
 }
@@ -266,7 +266,8 @@ struct st_address_space *st_process_source_space(struct symtrail_source *source)
 bool st_process_source_explain(struct symtrail_source *source, struct st_error *err)
 {
     struct st_error why;
-    if ((err->code == ESRCH || err->code == EACCES) && !reload((struct process *)source, false, &why)) {
+    if ((err->code == ESRCH || err->code == EACCES) &&
+        !reload((struct process *)source, false, &why)) {
         *err = why;
     }
     return false;

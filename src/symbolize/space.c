@@ -48,7 +48,8 @@ static void translate(struct symtrail_source *source, const uint64_t *addresses,
 
 static const struct st_area *area_at(const struct st_areas *areas, uint64_t runtime_addr)
 {
-    return st_area_at(areas, st_count_at_most(areas->ends, areas->count, runtime_addr), runtime_addr);
+    return st_area_at(areas, st_count_at_most(areas->ends, areas->count, runtime_addr),
+                      runtime_addr);
 }
 
 static struct symtrail_normalized normalize_in(const struct st_area *area, uint64_t runtime_addr)
@@ -65,7 +66,8 @@ static struct symtrail_normalized normalize_in(const struct st_area *area, uint6
     return (struct symtrail_normalized){
         .build_id = area->image->build_id_text,
         .module = area->image->path,
-        .file_offset = runtime_addr - area->start + area->file_offset - area->image->cached->file->start,
+        .file_offset =
+            runtime_addr - area->start + area->file_offset - area->image->cached->file->start,
         .elf_address = elf_addr,
     };
 }
@@ -81,13 +83,19 @@ static void normalize(struct symtrail_source *source, const uint64_t *addresses,
     st_published_leave(&space->areas);
 }
 
+struct st_area st_address_space_area(struct st_address_space *space, uint64_t runtime_addr)
+{
+    const struct st_area *area = area_at(st_published_enter(&space->areas), runtime_addr);
+    struct st_area copy = area ? *area : (struct st_area){0};
+    st_published_leave(&space->areas);
+    return copy;
+}
+
 bool st_address_space_locate(struct st_address_space *space, uint64_t runtime_addr,
                              struct st_location *out)
 {
-    const struct st_area *area = area_at(st_published_enter(&space->areas), runtime_addr);
-    out->area = area ? *area : (struct st_area){0};
-    st_published_leave(&space->areas);
-    out->query = query_in(area ? &out->area : NULL, runtime_addr);
+    out->area = st_address_space_area(space, runtime_addr);
+    out->query = query_in(out->area.end ? &out->area : NULL, runtime_addr);
     return !out->query.reason;
 }
 

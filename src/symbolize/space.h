@@ -56,6 +56,9 @@ bool st_address_space_set(struct st_address_space *space, const struct st_mappin
 /* Adds one mapping over whatever was there, as mmap does. */
 bool st_address_space_add(struct st_address_space *space, const struct st_mapping *mapping);
 
+/* The area at an address, or a zero one. It opens no file. */
+struct st_area st_address_space_area(struct st_address_space *space, uint64_t runtime_addr);
+
 /* What is at a runtime address. Its pointers last until the space is closed or trimmed. */
 struct st_location {
     struct st_query query; /* the module and ELF address, or the reason why there are none */
@@ -67,7 +70,8 @@ bool st_address_space_locate(struct st_address_space *space, uint64_t runtime_ad
                              struct st_location *out);
 
 /* The area at a place that a search of `ends` gave, if it holds the address; or NULL. */
-ST_INLINE const struct st_area *st_area_at(const struct st_areas *areas, size_t place, uint64_t runtime_addr)
+ST_INLINE const struct st_area *st_area_at(const struct st_areas *areas, size_t place,
+                                           uint64_t runtime_addr)
 {
     bool holds = place < areas->count && areas->items[place].start <= runtime_addr;
     return holds ? &areas->items[place] : NULL;

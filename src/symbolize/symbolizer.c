@@ -22,7 +22,8 @@ static void warn_in_turn(void *context, const char *message)
     pthread_mutex_unlock(&symbolizer->warn_lock);
 }
 
-bool st_copy_options(const char *type, const void *given, void *options, size_t size, struct st_error *err)
+bool st_copy_options(const char *type, const void *given, void *options, size_t size,
+                     struct st_error *err)
 {
     memset(options, 0, size);
     size_t given_size = given ? *(const size_t *)given : 0;

@@ -25,4 +25,5 @@ void st_export_error(const struct st_error *err, struct symtrail_error *out);
  * Copies a caller's options, which may be NULL, or of an older or a newer size. A newer field must
  * be zero, as we cannot honour it.
  */
-bool st_copy_options(const char *type, const void *given, void *options, size_t size, struct st_error *err);
+bool st_copy_options(const char *type, const void *given, void *options, size_t size,
+                     struct st_error *err);

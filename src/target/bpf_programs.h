@@ -13,7 +13,8 @@ struct st_bpf_piece {
     uint32_t column;
 };
 
-/* Finds the program with the next higher id. Returns 0, -ENOENT, or another negative errno value. */
+/* Finds the program with the next higher id. Returns 0, -ENOENT, or another negative errno value.
+ */
 int st_bpf_next_program(uint32_t after, uint32_t *id);
 
 /*

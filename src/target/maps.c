@@ -24,6 +24,16 @@ static bool take_hex(struct st_slice *in, uint64_t *value)
     return st_scan_hex(in, value);
 }
 
+void st_mapping_set_path(struct st_mapping *mapping, struct st_slice path)
+{
+    size_t suffix = strlen(DELETED);
+    if (path.length > suffix && memcmp(path.text + path.length - suffix, DELETED, suffix) == 0) {
+        path.length -= suffix;
+        mapping->flags |= ST_MAPPING_DELETED;
+    }
+    mapping->path = path;
+}
+
 bool st_parse_mapping(struct st_slice line, struct st_mapping *out)
 {
     uint64_t major;
@@ -41,12 +51,7 @@ bool st_parse_mapping(struct st_slice line, struct st_mapping *out)
     }
     st_scan_blanks(&line);
 
-    size_t suffix = strlen(DELETED);
-    if (line.length > suffix && memcmp(line.text + line.length - suffix, DELETED, suffix) == 0) {
-        line.length -= suffix;
-        out->flags |= ST_MAPPING_DELETED;
-    }
-    out->path = line;
+    st_mapping_set_path(out, line);
     out->device = makedev((unsigned)major, (unsigned)minor);
     return out->start < out->end;
 }

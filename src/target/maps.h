@@ -27,7 +27,10 @@ struct st_mapping {
 
 typedef ST_VEC(struct st_mapping) st_mappings;
 
-/* Parses one line. The path points into it, and lacks the kernel's " (deleted)". */
+/* Sets the path, turning the kernel's " (deleted)" into the flag. */
+void st_mapping_set_path(struct st_mapping *mapping, struct st_slice path);
+
+/* Parses one line. The path points into it. */
 bool st_parse_mapping(struct st_slice line, struct st_mapping *out);
 
 /* Appends the mappings of a whole file's text. */

@@ -45,7 +45,8 @@ enum {
     STAT_START_TIME = 22,
 };
 
-const char *st_procfs_path(const struct st_procfs *process, const char *name, char path[ST_PROCFS_PATH_SIZE])
+const char *st_procfs_path(const struct st_procfs *process, const char *name,
+                           char path[ST_PROCFS_PATH_SIZE])
 {
     (void)snprintf(path, ST_PROCFS_PATH_SIZE, "/proc/%d/%s", process->task, name);
     return path;

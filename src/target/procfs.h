@@ -45,10 +45,12 @@ bool st_procfs_build_id(struct st_procfs *process, const struct st_mapping *mapp
 
 /*
  * Opens the very file that is mapped, or a copy of the vDSO. The mapping's path is a C string.
- * A file of another mount namespace is called /proc/PID/root/PATH. It fails with ESTALE if another file has taken the path.
+ * A file of another mount namespace is called /proc/PID/root/PATH. It fails with ESTALE if another
+ * file has taken the path.
  */
 struct st_file *st_procfs_open_mapped(struct st_procfs *process, const struct st_mapping *mapping,
                                       bool map, struct st_error *err);
 
 /* The path of an entry in the folder of one of the process's living threads. Returns `path`. */
-const char *st_procfs_path(const struct st_procfs *process, const char *name, char path[ST_PROCFS_PATH_SIZE]);
+const char *st_procfs_path(const struct st_procfs *process, const char *name,
+                           char path[ST_PROCFS_PATH_SIZE]);

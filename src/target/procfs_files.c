@@ -16,7 +16,7 @@
 struct search {
     const struct st_mapping *mapping;
     bool map;
-    struct st_path shown; /* what the file is called */
+    struct st_path shown;  /* what the file is called */
     struct st_buffer path; /* the candidate */
     struct st_file *file;
     struct st_error *err;
@@ -184,7 +184,8 @@ static bool has_other_mounts(const struct st_procfs *process)
     struct stat ours;
     struct stat theirs;
     char path[ST_PROCFS_PATH_SIZE];
-    return stat("/proc/self/ns/mnt", &ours) == 0 && stat(st_procfs_path(process, "ns/mnt", path), &theirs) == 0 &&
+    return stat("/proc/self/ns/mnt", &ours) == 0 &&
+           stat(st_procfs_path(process, "ns/mnt", path), &theirs) == 0 &&
            ours.st_ino != theirs.st_ino;
 }
 
@@ -197,7 +198,9 @@ struct st_file *st_procfs_open_mapped(struct st_procfs *process, const struct st
 
     struct search search = {.mapping = mapping, .map = map, .err = err};
     char root[ST_PROCFS_PATH_SIZE];
-    st_path_format(&search.shown, "%s%s", has_other_mounts(process) ? st_procfs_path(process, "root", root) : "", mapping->path.text);
+    st_path_format(&search.shown, "%s%s",
+                   has_other_mounts(process) ? st_procfs_path(process, "root", root) : "",
+                   mapping->path.text);
     err->code = 0;
     if (!search_everywhere(&search, process) && (err->code == ENOENT || err->code == ESTALE)) {
         st_fail_as(err, err->code,

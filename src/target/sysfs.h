@@ -3,7 +3,8 @@
 
 #include "elf/elf.h"
 
-/* The build id of a loaded module, or with no name the kernel's. Its size is 0 if it is not told. */
+/* The build id of a loaded module, or with no name the kernel's. Its size is 0 if it is not told.
+ */
 void st_sysfs_build_id(struct st_slice module, struct st_build_id *id);
 
 /* Opens the counter of the kernel's events, among which are loading and unloading a module. */

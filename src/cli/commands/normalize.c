@@ -21,7 +21,8 @@ static const char help[] =
     "  -h, --help          show this text\n"
     "\n"
     "Example:\n"
-    "  symtrail normalize --pid 4242 0x55d0c0de1262 | ssh builder symtrail symbolize --normalized\n";
+    "  symtrail normalize --pid 4242 0x55d0c0de1262 | ssh builder symtrail symbolize "
+    "--normalized\n";
 
 static const struct option long_flags[] = {
     {"pid", required_argument, NULL, 'p'},
@@ -106,7 +107,8 @@ static int run_command(int argc, char **argv)
     session.is_json = format == 1;
     session.source = st_process_source_open(symbolizer, (pid_t)pid, &err);
     struct st_request_handler handler = {&session, take, answer};
-    int exit_code = session.source ? st_serve_command(&line, &handler, &session.output) : st_cli_fail(&err);
+    int exit_code =
+        session.source ? st_serve_command(&line, &handler, &session.output) : st_cli_fail(&err);
     st_vec_free(&session.addresses);
     st_buffer_free(&session.text);
     symtrail_close(session.source);

@@ -12,7 +12,8 @@
 #include "symbolize/process.h"
 
 static const char help[] =
-    "usage: symtrail symbolize (-e FILE | --pid PID | --kernel | --normalized) [FLAGS] [ADDRESS...]\n"
+    "usage: symtrail symbolize (-e FILE | --pid PID | --kernel | --normalized) [FLAGS] "
+    "[ADDRESS...]\n"
     "\n"
     "Gives the function, file, line and inline chain of each hexadecimal address. With no\n"
     "addresses, or with -, it reads them from standard input and answers as they come.\n"
@@ -185,7 +186,9 @@ static bool take_flag(const char *command, int flag, struct request *request)
 
 static const char *find_conflict(const struct request *request)
 {
-    if ((request->file != NULL) + (request->pid != 0) + request->is_kernel + request->is_normalized != 1) {
+    if ((request->file != NULL) + (request->pid != 0) + request->is_kernel +
+            request->is_normalized !=
+        1) {
         return "name a file with -e, or else give one of --pid, --kernel and --normalized";
     }
     if (request->section && request->lookup_flags) {
@@ -239,7 +242,8 @@ static struct symtrail_source *open_source(struct symtrail *symbolizer,
                                            const struct request *request, struct st_error *err)
 {
     if (request->file) {
-        return st_file_source_open(symbolizer, request->file, err);
+        return (request->lookup_flags ? st_file_or_archive_open
+                                      : st_file_source_open)(symbolizer, request->file, err);
     }
     allow_many_files();
     if (request->pid) {
@@ -271,8 +275,8 @@ static int run_command(int argc, char **argv)
     struct st_error err;
     struct session session = {&request, open_source(symbolizer, &request, &err)};
     struct st_request_handler handler = {&session, take, answer};
-    bool ok = session.source &&
-              (!request.section || st_file_source_use_section(session.source, request.section, &err));
+    bool ok = session.source && (!request.section ||
+                                 st_file_source_use_section(session.source, request.section, &err));
     int exit_code = ok ? st_serve_command(&line, &handler, &session.output) : st_cli_fail(&err);
     st_vec_free(&session.addresses);
     st_buffer_free(&session.room);
