@@ -30,6 +30,12 @@ COUNTS = (1, 1_000, 100_000)
 OURS, ONE_JOB = "symtrail", "--jobs 1"
 CRATES = {"gimli": "peer-gimli", "blazesym": "peer-blazesym"}
 PEERS = (*CRATES, "llvm-symbolizer", "GNU addr2line")
+KINDS = {
+    "Equal to LLVM": agreement.SAME,
+    "Outer symbol": agreement.OUTER_SYMBOL,
+    "Outer label": agreement.OUTER_LABEL,
+    "Other": agreement.DIFFERENT,
+}
 LEAST_CRATE_AGREEMENT = 0.99
 
 METHOD = """\
@@ -66,7 +72,7 @@ def check_answers(name: str) -> list[str]:
     if unexplained:
         raise Disagreement(f"{name}: {len(unexplained)} differ from LLVM, first {unexplained[0]}")
 
-    row = [name, f"{kinds[agreement.SAME]:,}", f"{kinds[agreement.OUTER_SYMBOL]:,}", "0"]
+    row = [name, *(f"{kinds[kind]:,}" for kind in KINDS.values())]
     our_lines = [line_numbers(agreement.our_frames(result)) for result in ours]
     for crate in CRATES:
         theirs = map(line_numbers, agreement.parse_llvm(output(run_with[crate], given)))
@@ -132,7 +138,7 @@ def draw(cells: Cells) -> None:
 
 def run() -> str:
     answers = table(
-        ["File", "Equal to LLVM", "Outer name only", "Other", *(f"Lines as {c}" for c in CRATES)],
+        ["File", *KINDS, *(f"Lines as {c}" for c in CRATES)],
         [check_answers(name) for name in CORPUS_NAMES],
     )
     cells = {
@@ -161,9 +167,10 @@ def run() -> str:
             warm_table("warm-raw"),
             "### Agreement",
             "Of 100,000 addresses, every frame's name, file, line and column is compared with "
-            "llvm-symbolizer's. *Outer name only* is [a choice](symbolize.md#names): LLVM puts "
-            "the symbol in the outermost frame, and we put the function there and the symbol "
-            "beside it.",
+            "llvm-symbolizer's. Two kinds differ in the outermost name alone. *Outer symbol* is "
+            "[a choice](symbolize.md#names): LLVM puts the symbol there, and we put the function "
+            "there and the symbol beside it. *Outer label* is LLVM's fault: it puts a label inside "
+            "the function there. `tests/cli/test_zoo.py` shows both.",
             answers,
         ]
     )

@@ -7,7 +7,7 @@ import pytest
 
 from support import oracles
 from support.elf import bytes_of, functions, sections, symbol, symbols
-from support.tools import frames, run, symbolize
+from support.tools import frames, llvm, run, symbolize
 
 LLVM_IS_RIGHT = """
     gcc-dwarf2 gcc-dwarf3 gcc-dwarf4 gcc-O0-nopie hot-cold clang-dwarf5 dwarf64 gcc-lto no-aranges
@@ -109,6 +109,14 @@ def test_symbols_of_assembly(zoo, case):
     assert [frames(result)[-1][0] for result in results[-4:]] == ["outer"] * 4
 
 
+def test_llvm_is_wrong_to_name_a_function_after_a_label_in_it(zoo):
+    path = zoo / "asm-size0/bin"
+    label = symbol(path, "inner_label").address
+    assert run(llvm("symbolizer"), "-e", path, hex(label)).stdout.startswith("inner_label\n")
+    assert oracles.elfutils(path, [label])[0][0][0] == "outer"
+    assert oracles.ours(path, [label])[0][0][0] == "outer"
+
+
 def test_start_has_only_its_symbol(zoo):
     path = zoo / "hot-cold/bin"
     for result in symbolize(path, bytes_of([symbol(path, "_start")])):
@@ -117,7 +125,7 @@ def test_start_has_only_its_symbol(zoo):
 
 
 def test_outer_frame_is_the_function_and_the_symbol_stands_beside_it(zoo):
-    """This is the one kind of difference from LLVM, which puts the symbol in the frame."""
+    """LLVM puts the symbol in the frame."""
     path = zoo / "hot-cold/bin"
     for name, function, shown in [
         ("checksum.cold", "checksum", "checksum.cold"),
