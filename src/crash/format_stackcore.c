@@ -89,7 +89,7 @@ static void add_frame(struct st_reading *reading, const struct frame_line *frame
     struct st_crash_frame *added =
         st_reading_add_frame(reading, frame->prefix, frame->number, frame->pc, &clue);
     if (added && !frame->path.length) {
-        added->result.reason = SYMTRAIL_UNMAPPED;
+        added->result.reason = SYMTRAIL_NO_SYMBOL;
     }
 }
 

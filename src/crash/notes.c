@@ -125,7 +125,7 @@ static bool needs_note(const struct st_crash_frame *frame)
     const struct symtrail_result *result = &frame->result;
     const char *function = result->frame.function;
     return result->reason != SYMTRAIL_COMPLETE && !frame->is_signal_return &&
-           advice_for(result->reason).cause &&
+           advice_for(result->reason).cause && (result->module || result->reason != SYMTRAIL_NO_SYMBOL) &&
            !(result->reason == SYMTRAIL_NOT_IN_DEBUG_DATA && function && function[0] == '_' &&
              function[1] != 'Z');
 }

@@ -49,14 +49,14 @@ function fold(className, heading, isOpen, fill) {
   return details;
 }
 
-function appendInPages(parent, items, draw, first = 0) {
+function appendInPages(parent, items, drawItem, first = 0) {
   const end = first + PAGE_SIZE;
-  parent.append(...items.slice(first, end).map((item, index) => draw(item, first + index)));
+  parent.append(...items.slice(first, end).map((item, index) => drawItem(item, first + index)));
   if (end < items.length) {
     const more = element("button", "", `Show more (${items.length - end} left)`);
     more.addEventListener("click", () => {
       more.remove();
-      appendInPages(parent, items, draw, end);
+      appendInPages(parent, items, drawItem, end);
     });
     parent.append(more);
   }
