@@ -58,7 +58,8 @@ static bool has_kernel_size(const struct naming *naming, const struct st_found_s
         return next.start == symbol->elf_addr + size && is_adjacent;
     }
     struct st_span section = st_layout_span(&naming->module->code.layout, symbol->elf_addr);
-    return symbol->size < size && (symbol->size == 0 || end - section.elf_addr >= section.last);
+    bool is_last = end - section.elf_addr >= section.last;
+    return symbol->size == 0 || (is_last && size - symbol->size <= PAGE_MASK);
 }
 
 static bool visit_namesake(const struct st_found_symbol *symbol, void *context)

@@ -95,7 +95,7 @@ def test_segfault_with_a_file_offset(app, crash):
 def test_asan(tmp_path, compiler, symbolize):
     flags = ["-fsanitize=address"]
     app = logs.build_program(tmp_path, *flags, library_flags=flags, compiler=compiler)
-    environment = {**os.environ, "ASAN_OPTIONS": f"symbolize={symbolize}:color=always"}
+    environment = {"PATH": os.environ["PATH"], "ASAN_OPTIONS": f"symbolize={symbolize}:color=always"}
     text = run(app, "freed", status=1, env=environment).stderr
     (found,), _ = crashes(text)
     assert (found["format"], found["cause"]) == ("asan", "heap-use-after-free")
@@ -112,7 +112,7 @@ def test_asan(tmp_path, compiler, symbolize):
 def test_tsan(tmp_path, compiler):
     flags = ["-fsanitize=thread"]
     app = logs.build_program(tmp_path, *flags, library_flags=flags, compiler=compiler)
-    environment = {**os.environ, "TSAN_OPTIONS": "symbolize=0"}
+    environment = {"PATH": os.environ["PATH"], "TSAN_OPTIONS": "symbolize=0"}
     text = run("setarch", "-R", app, "race", status=66, env=environment).stderr
     (found,), _ = crashes(text, "--symbol-path", tmp_path)
     assert (found["format"], found["cause"]) == ("tsan", "data race")
@@ -420,8 +420,8 @@ def test_page_in_a_browser(tmp_path, folder, app, crash):
     with chromium() as driver:
 
         def shown(selector):
-            found = driver.find_elements("css selector", selector)
-            return [element for element in found if element.is_displayed()]
+            script = "return [...document.querySelectorAll(arguments[0])]"
+            return driver.execute_script(f"{script}.filter((e) => e.checkVisibility())", selector)
 
         driver.get(page.as_uri())
         assert shown("h1")[0].text == "16 crashes in 3 groups"
