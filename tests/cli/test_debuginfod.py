@@ -69,6 +69,8 @@ def test_server_that_never_answers(served, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         monkeypatch.setenv("DEBUGINFOD_URLS", f"http://127.0.0.1:{silent.getsockname()[1]}")
         monkeypatch.setenv("DEBUGINFOD_MAXTIME", "1")
+        # Version 0.188 of the client library leaks a buffer when this limit is reached.
+        monkeypatch.setenv("ASAN_OPTIONS", "exitcode=99:detect_leaks=0")
         done = ask(served)
     assert "stripped)" in done.stdout
     assert "Connection timed out; going on without it" in done.stderr
