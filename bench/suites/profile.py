@@ -1,0 +1,150 @@
+"""What sampling costs its subject, how soon the names come, and how memory grows; beside perf."""
+
+import subprocess
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+from statistics import median
+
+from bench.harness import (
+    BUILD,
+    SYMTRAIL,
+    Command,
+    Disagreement,
+    corpus,
+    environment,
+    figure,
+    measure_once,
+    output,
+    table,
+    times,
+    tool,
+)
+
+TITLE = "Profiling"
+PLACE = 50
+
+STEADY = BUILD / "bench/steady"
+FREQUENCIES = (99, 999)
+ROUNDS = 7
+SLICES = 4
+
+# Two seconds of varied work. It leaves the time of its end, which is the end of sampling.
+SCRIPT = """
+import ast, inspect, json, os, re, sys, time
+source = inspect.getsource(ast)
+while time.process_time() < 2:
+    tree = ast.parse(source)
+    compile(tree, "ast", "exec")
+    json.loads(json.dumps(sorted(re.findall(r"\\w+", ast.dump(tree)))))
+with open(sys.argv[1], "w") as end:
+    end.write(str(time.monotonic()))
+os._exit(0)
+"""
+
+
+def ours(result: Path, frequency: int, *flags: str) -> Command:
+    return [SYMTRAIL, "profile", "--format=folded", "-o", result, f"-F{frequency}", *flags, "--"]
+
+
+def perf(result: Path, frequency: int, *flags: str) -> Command:
+    quickly = ["-q", "--no-buildid-cache", "--no-bpf-event"]
+    return [tool("perf"), "record", *quickly, "-o", result, f"-F{frequency}", *flags, "--"]
+
+
+def slowdown(folder: Path) -> str:
+    result = folder / "result"
+    profilers = {
+        "symtrail": (ours, ["--backend=bpf"]),
+        "symtrail `--no-symbolize`": (ours, ["--backend=bpf", "--no-symbolize"]),
+        "symtrail `--unwind fp`": (ours, ["--backend=bpf", "--unwind=fp"]),
+        "symtrail `--backend perf`": (ours, ["--backend=perf"]),
+        "`perf record -g`": (perf, ["-g"]),
+    }
+
+    def slice_ms(prefix: Command) -> float:
+        return median(map(float, output([*prefix, STEADY, str(SLICES)]).split()))
+
+    ratios: dict[tuple[str, int], list[float]] = {}
+    for _ in range(ROUNDS):
+        for name, (command, flags) in profilers.items():
+            alone = slice_ms([])
+            for frequency in FREQUENCIES:
+                ratio = slice_ms(command(result, frequency, *flags)) / alone
+                ratios.setdefault((name, frequency), []).append(ratio)
+    rows = [
+        [name, *(f"{100 * (median(ratios[name, each]) - 1):.1f}%" for each in FREQUENCIES)]
+        for name in profilers
+    ]
+    return table(["Slowdown", *(f"{each} Hz" for each in FREQUENCIES)], rows)
+
+
+def ms_after_subject(prefix: Command, folder: Path) -> float:
+    output([*prefix, corpus("python"), "-c", SCRIPT, folder / "end"])
+    return 1000 * (time.monotonic() - float((folder / "end").read_text()))
+
+
+def check_agreement(folded: str, script: str) -> None:
+    """The function in which we find the most samples must be among perf's first three."""
+    our_counts: Counter[str] = Counter()
+    for line in folded.splitlines():
+        stack, count = line.rsplit(" ", 1)
+        whole = [name for name in stack.split(";") if not name.endswith("_[i]")]
+        our_counts[whole[-1]] += int(count)
+    their_counts: Counter[str] = Counter()
+    for sample in script.split("\n\n"):
+        frames = [line for line in sample.splitlines()[1:] if not line.endswith("(inlined)")]
+        their_counts.update(line.split()[1].split("+")[0] for line in frames[:1])
+    hottest = our_counts.most_common(1)[0][0]
+    if hottest not in dict(their_counts.most_common(3)):
+        raise Disagreement(f"we find {hottest} hottest, and perf {their_counts.most_common(3)}")
+
+
+def wait_for_names(folder: Path) -> str:
+    result, data = folder / "folded", folder / "perf.data"
+    rows = []
+    for name, our_flag, perf_flag in (
+        ("Unwound", "--unwind=auto", "--call-graph=dwarf,16384"),
+        ("Frame pointers", "--unwind=fp", "-g"),
+    ):
+        bare_ms = ms_after_subject(ours(result, 999, our_flag, "--no-symbolize"), folder)
+        our_ms = median(ms_after_subject(ours(result, 999, our_flag), folder) for _ in range(3))
+        ms_after_subject(perf(data, 999, perf_flag), folder)
+        start = time.monotonic()
+        script = output([tool("perf"), "script", "--inline", "-i", data])
+        perf_ms = 1000 * (time.monotonic() - start)
+        check_agreement(result.read_text(), script)
+        rows.append([name, *map(figure, (bare_ms, our_ms, perf_ms)), times(perf_ms / our_ms)])
+    header = ["Stacks", "`--no-symbolize` ms", "symtrail ms", "`perf script --inline` ms", "Faster"]
+    return table(header, rows)
+
+
+def memory(folder: Path) -> str:
+    rows = []
+    for seconds in (1, 6):
+        flags = [f"-d{seconds}", "--unwind=fp"]
+        cost = measure_once([*ours(folder / "folded", 9999, *flags), STEADY, "1000000"])
+        lines = (folder / "folded").read_text().splitlines()
+        samples = sum(int(line.rsplit(" ", 1)[1]) for line in lines)
+        rows.append([f"{seconds} s", figure(samples), figure(cost.peak_mib)])
+    return table(["At 9,999 Hz", "Samples", "Peak MiB"], rows)
+
+
+def run() -> str:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        trial = [*ours(folder / "folded", 99, "--backend=bpf"), "true"]
+        if subprocess.run(trial, env=environment(), capture_output=True).returncode != 0:
+            return "Not measured: this suite needs the capabilities CAP_BPF and CAP_PERFMON."
+        return (
+            "How much longer `bench/steady.c` takes for the same work while it is sampled, twenty "
+            f"calls deep. Each figure is the median of {ROUNDS} comparisons with a run alone.\n\n"
+            f"{slowdown(folder)}\n\n"
+            "The wait after two seconds of the debug build of Python at 999 Hz. Ours runs from the "
+            "subject's exit to symtrail's, with folded stacks and inlines written. For perf it is "
+            "`perf script` alone, without the end of `perf record` or a script to fold stacks.\n\n"
+            f"{wait_for_names(folder)}\n\n"
+            "Memory follows the distinct stacks, and not the samples.\n\n"
+            f"{memory(folder)}\n"
+        )

@@ -1,0 +1,88 @@
+/* What a back end is asked for, and what it reports. */
+#pragma once
+
+#include <time.h>
+
+#include "target/maps.h"
+#include "target/thread.h"
+
+#define ST_NS_PER_SECOND ((uint64_t)1000000000)
+#define ST_NS_PER_MS ((uint64_t)1000000)
+
+#if defined(__x86_64__)
+#define ST_HOST_MACHINE EM_X86_64
+#elif defined(__aarch64__)
+#define ST_HOST_MACHINE EM_AARCH64
+#elif defined(__riscv) && __riscv_xlen == 64
+#define ST_HOST_MACHINE EM_RISCV
+#else
+#define ST_HOST_MACHINE EM_NONE
+#endif
+
+struct st_sampling {
+    uint32_t frequency;   /* per second of one processor's time */
+    uint32_t stack_bytes; /* the most to copy of each user stack; 0 for none */
+};
+
+/* Its pointers last for one call. Times are of CLOCK_MONOTONIC, and ids of our PID namespace. */
+struct st_sample {
+    uint64_t time_ns;
+    uint32_t pid;
+    uint32_t tid;
+    uint32_t cpu;
+
+    /* What the kernel found, innermost first. For the user's it follows frame pointers. */
+    const uint64_t *kernel;
+    size_t kernel_depth;
+    const uint64_t *user;
+    size_t user_depth;
+
+    const struct st_registers *registers; /* the user's; NULL unless the stack was copied */
+    const uint8_t *stack;                 /* from the stack pointer up */
+    size_t stack_size;
+};
+
+enum st_change_kind {
+    ST_CHANGE_MAP,
+    ST_CHANGE_FORK, /* of a process or a thread */
+    ST_CHANGE_EXEC,
+    ST_CHANGE_NAME,
+    ST_CHANGE_LOST, /* any others may have been missed */
+};
+
+struct st_change {
+    enum st_change_kind kind;
+    uint64_t time_ns;
+    uint32_t pid;
+    uint32_t tid;
+    uint32_t parent_pid; /* of a fork */
+    uint32_t parent_tid;
+    struct st_slice name;      /* after an exec or a renaming */
+    struct st_mapping mapping; /* always of code */
+};
+
+/* Hears of events in the order in which they happened. These return false when memory is out. */
+struct st_listener {
+    bool (*sample)(void *context, const struct st_sample *sample);
+    bool (*change)(void *context, const struct st_change *change);
+    void *context;
+};
+
+ST_INLINE uint64_t st_nanoseconds(struct timespec time)
+{
+    return (uint64_t)time.tv_sec * ST_NS_PER_SECOND + (uint64_t)time.tv_nsec;
+}
+
+ST_INLINE uint64_t st_clock_ns(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return st_nanoseconds(now);
+}
+
+/* A power of two that holds a quarter to half a second of a busy processor's largest samples. */
+ST_INLINE size_t st_ring_size_for(const struct st_sampling *sampling)
+{
+    uint64_t per_second = sampling->frequency * (sampling->stack_bytes + 2 * ST_KIB);
+    return (size_t)1 << st_bit_width(st_min(st_max(per_second, ST_MIB), 16 * ST_MIB) / 4);
+}

@@ -1,0 +1,79 @@
+#include "profile/host.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/path.h"
+#include "base/scan.h"
+
+#define INITIAL_PID_NAMESPACE 0xeffffffc /* the kernel's PROC_PID_INIT_INO */
+
+bool st_proc_is_ours(void)
+{
+    char link[16] = {0};
+    return readlink("/proc/self", link, sizeof link - 1) > 0 && strtol(link, NULL, 10) == getpid();
+}
+
+uint32_t st_pid_namespace(void)
+{
+    struct stat status;
+    return stat("/proc/self/ns/pid", &status) == 0 ? (uint32_t)status.st_ino : 0;
+}
+
+bool st_sees_whole_machine(void)
+{
+    return st_pid_namespace() == INITIAL_PID_NAMESPACE;
+}
+
+bool st_list_tasks(uint32_t pid, st_u32s *ids, struct st_error *err)
+{
+    struct st_path path;
+    st_path_format(&path, pid ? "/proc/%u/task" : "/proc", pid);
+    DIR *folder = opendir(path.text);
+    if (!folder) {
+        return st_fail_errno(err, "%s", path.text);
+    }
+
+    bool ok = true;
+    for (const struct dirent *entry; ok && (entry = readdir(folder));) {
+        struct st_slice name = st_slice_of(entry->d_name);
+        uint64_t id;
+        ok = !st_scan_decimal(&name, &id) || st_vec_push(ids, (uint32_t)id);
+    }
+    closedir(folder);
+    return ok || st_fail_memory(err);
+}
+
+long st_kernel_setting(const char *name, long fallback)
+{
+    struct st_path path;
+    struct st_error err;
+    st_bytes text = {0};
+    st_path_format(&path, "/proc/sys/kernel/%s", name);
+    bool ok = st_read_whole(path.text, ST_KIB, &text, &err) && st_vec_push(&text, 0);
+    long value = ok ? strtol((const char *)text.items, NULL, 10) : fallback;
+    st_vec_free(&text);
+    return value;
+}
+
+/* The kernel formats the list as it is read, which is slow. This symbol is among the first. */
+uint64_t st_kernel_start(void)
+{
+    char text[4 * ST_KIB + ST_SLACK] = {0};
+    int fd = open("/proc/kallsyms", O_RDONLY | O_CLOEXEC);
+    ssize_t size = fd < 0 ? 0 : read(fd, text, sizeof text - ST_SLACK);
+    if (fd >= 0) {
+        close(fd);
+    }
+
+    for (struct st_slice rest = {text, size > 0 ? (size_t)size : 0}; rest.length > 0;) {
+        struct st_slice line = st_scan_until(&rest, '\n');
+        uint64_t address;
+        if (st_scan_hex(&line, &address) && st_slice_equal(line, st_slice_of(" T _stext"))) {
+            return address;
+        }
+    }
+    return 0;
+}

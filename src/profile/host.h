@@ -1,0 +1,23 @@
+/* The machine that the profiler runs on, as /proc shows it. */
+#pragma once
+
+#include "base/error.h"
+#include "base/vec.h"
+
+/* Whether /proc numbers processes as we do, which it does not after a bare `unshare --pid`. */
+bool st_proc_is_ours(void);
+
+/* The inode of our PID namespace; 0 if it cannot be told. */
+uint32_t st_pid_namespace(void);
+
+/* Whether every process of the machine is in our PID namespace. */
+bool st_sees_whole_machine(void);
+
+/* Appends the ids of a process's threads, or with 0 those of all processes. */
+bool st_list_tasks(uint32_t pid, st_u32s *ids, struct st_error *err);
+
+/* The number in a file of /proc/sys/kernel, or `fallback`. */
+long st_kernel_setting(const char *name, long fallback);
+
+/* The address of the kernel's symbol _stext; 0 if that is hidden from us. */
+uint64_t st_kernel_start(void);

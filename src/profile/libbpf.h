@@ -1,0 +1,43 @@
+/* libbpf and our compiled program. The library is loaded on demand, so no other command pays. */
+#pragma once
+
+#include "base/error.h"
+
+struct bpf_link;
+struct bpf_map;
+struct bpf_object;
+struct bpf_object_open_opts;
+struct bpf_program;
+struct ring_buffer;
+struct ring_buffer_opts;
+
+/* Spelled out so that the back end compiles without libbpf. With it, libbpf.c checks the types. */
+#define ST_LIBBPF_FUNCTIONS(F)                                                                     \
+    F(struct bpf_object *, bpf_object__open_mem, const void *, size_t,                             \
+      const struct bpf_object_open_opts *)                                                         \
+    F(int, bpf_object__load, struct bpf_object *)                                                  \
+    F(void, bpf_object__close, struct bpf_object *)                                                \
+    F(struct bpf_map *, bpf_object__find_map_by_name, const struct bpf_object *, const char *)     \
+    F(struct bpf_program *, bpf_object__find_program_by_name, const struct bpf_object *,           \
+      const char *)                                                                                \
+    F(int, bpf_map__set_max_entries, struct bpf_map *, uint32_t)                                   \
+    F(int, bpf_map__fd, const struct bpf_map *)                                                    \
+    F(int, bpf_program__fd, const struct bpf_program *)                                            \
+    F(struct bpf_link *, bpf_program__attach, const struct bpf_program *)                          \
+    F(int, bpf_link__destroy, struct bpf_link *)                                                   \
+    F(struct ring_buffer *, ring_buffer__new, int, int (*)(void *, void *, size_t), void *,        \
+      const struct ring_buffer_opts *)                                                             \
+    F(int, ring_buffer__consume, struct ring_buffer *)                                             \
+    F(void, ring_buffer__free, struct ring_buffer *)
+
+struct st_libbpf {
+    const void *program; /* the object file of bpf/sampler.c */
+    size_t program_size;
+
+#define ST_DECLARE(result, name, ...) result (*name)(__VA_ARGS__);
+    ST_LIBBPF_FUNCTIONS(ST_DECLARE)
+#undef ST_DECLARE
+};
+
+/* It fails if the build has no BPF back end, or the machine no libbpf. The library stays loaded. */
+bool st_libbpf_load(struct st_libbpf *lib, struct st_error *err);

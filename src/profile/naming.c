@@ -1,0 +1,124 @@
+#include "profile/naming.h"
+
+#include "base/parallel.h"
+
+enum side {
+    SIDE_KERNEL,
+    SIDE_USER,
+    SIDES,
+};
+
+struct work {
+    struct st_namer *namer;
+    atomic_int next_side;
+    atomic_bool failed;
+};
+
+static const struct st_segment *segment_of(const struct st_namer *namer,
+                                           const struct st_profile_location *location)
+{
+    return st_map_get_pointer(&namer->segments->by_mapping, location->mapping);
+}
+
+static void translate(struct symtrail_source *source, const uint64_t *addresses, size_t count,
+                      uint32_t flags, struct st_query *queries)
+{
+    (void)flags;
+    const struct st_namer *namer = (const struct st_namer *)source;
+    for (size_t i = 0; i < count; i++) {
+        const struct st_profile_location *location = &namer->profile->locations.items[addresses[i]];
+        const struct st_segment *segment = segment_of(namer, location);
+        queries[i] = segment ? st_segment_query(segment, location->runtime_addr)
+                             : (struct st_query){.reason = SYMTRAIL_UNMAPPED};
+    }
+}
+
+void st_namer_init(struct st_namer *namer, struct symtrail *symbolizer, struct st_profile *profile,
+                   const struct st_segments *segments)
+{
+    static const struct st_source_ops ops = {.translate = translate};
+    *namer = (struct st_namer){{&ops, symbolizer}, profile, segments};
+}
+
+void st_namer_free(struct st_namer *namer)
+{
+    symtrail_close(namer->kernel);
+}
+
+static struct symtrail_source *kernel_source(struct st_namer *namer)
+{
+    if (!namer->has_tried_kernel) {
+        struct symtrail *symbolizer = namer->source.symbolizer;
+        struct symtrail_error error;
+        namer->has_tried_kernel = true;
+        namer->kernel = symtrail_open_kernel(symbolizer, NULL, &error);
+        if (!namer->kernel) {
+            st_warn(&symbolizer->settings.warner, "kernel frames have no names: %s", error.message);
+        }
+    }
+    return namer->kernel;
+}
+
+static void store_results(struct st_namer *namer, enum side side,
+                          const struct symtrail_result *results)
+{
+    for (size_t i = namer->named; i < namer->profile->locations.count; i++) {
+        struct st_profile_location *location = &namer->profile->locations.items[i];
+        if (location->is_kernel == (side == SIDE_KERNEL)) {
+            const struct st_segment *segment = segment_of(namer, location);
+            location->result = *results++;
+            if (segment && segment->generator) {
+                st_jit_name(&segment->generator->jit, location->runtime_addr, &location->result);
+            }
+        }
+    }
+}
+
+static bool name_side(struct st_namer *namer, enum side side)
+{
+    const struct st_profile *profile = namer->profile;
+    st_u64s addresses = {0};
+    ST_VEC(struct symtrail_result) results = {0};
+    bool ok = st_vec_reserve(&addresses, profile->locations.count - namer->named);
+    for (size_t i = namer->named; ok && i < profile->locations.count; i++) {
+        const struct st_profile_location *location = &profile->locations.items[i];
+        if (location->is_kernel == (side == SIDE_KERNEL)) {
+            addresses.items[addresses.count++] = location->is_kernel ? location->runtime_addr : i;
+        }
+    }
+
+    struct symtrail_source *source = NULL;
+    if (addresses.count > 0) {
+        source = side == SIDE_KERNEL ? kernel_source(namer) : &namer->source;
+    }
+    if (source) {
+        ok = st_vec_resize(&results, addresses.count) &&
+             symtrail_lookup(source, addresses.items, addresses.count, 0, results.items) != -ENOMEM;
+    }
+    if (source && ok) {
+        store_results(namer, side, results.items);
+    }
+    st_vec_free(&results);
+    st_vec_free(&addresses);
+    return ok;
+}
+
+static void name_sides(void *context)
+{
+    struct work *work = context;
+    for (int side; (side = atomic_fetch_add(&work->next_side, 1)) < SIDES;) {
+        if (!name_side(work->namer, (enum side)side)) {
+            work->failed = true;
+        }
+    }
+}
+
+bool st_name_locations(struct st_namer *namer)
+{
+    /* The kernel is slow to list its symbols, so the programs are read meanwhile. */
+    struct work work = {namer};
+    unsigned jobs = namer->source.symbolizer->settings.jobs;
+    st_run_parallel(namer->named > 0 ? 1 : (unsigned)st_min(jobs, SIDES), name_sides, &work);
+    namer->named = namer->profile->locations.count;
+    return !work.failed;
+}

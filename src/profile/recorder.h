@@ -1,0 +1,28 @@
+/* The listener that turns events into a profile. It keeps addresses, and names nothing. */
+#pragma once
+
+#include "profile/frames.h"
+#include "profile/stream.h"
+
+struct st_recorder {
+    struct st_segments segments;
+    struct st_tasks tasks;
+    uint64_t cut_short; /* how many samples lack callers */
+
+    /* The rest is private. */
+    struct st_profile *profile;
+    struct st_sample_stream *stream;
+    uint32_t stack_bytes;
+    uint32_t kernel_mapping;
+    struct st_user_frames user;
+    st_u32s locations;
+    st_u64s sites;
+};
+
+/* With a stream, samples go there, and the profile gets only their locations. */
+void st_recorder_init(struct st_recorder *recorder, struct symtrail *symbolizer,
+                      struct st_profile *profile, struct st_sample_stream *stream,
+                      uint32_t stack_bytes);
+void st_recorder_free(struct st_recorder *recorder);
+
+struct st_listener st_recorder_listener(struct st_recorder *recorder);

@@ -1,0 +1,135 @@
+#include "profile/sampler.h"
+
+#include <limits.h>
+#include <sys/resource.h>
+
+#include "profile/host.h"
+
+/* A record gets its time just before it is written, so an older one may yet turn up this late. */
+#define LATEST_NS (2 * ST_NS_PER_MS)
+
+/* Each thread takes a descriptor per processor, and each mapped file one. */
+static void allow_many_descriptors(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+static bool is_gone(const struct st_error *err)
+{
+    return err->code == ESRCH || err->code == ENOENT;
+}
+
+/* /proc is read last, so that a change is in it, or reported, or both. */
+static bool watch_process(struct st_sampler *sampler, uint32_t pid, struct st_tasks *tasks,
+                          struct st_error *err)
+{
+    st_u32s threads = {0};
+    bool ok = st_list_tasks(pid, &threads, err) || is_gone(err);
+    ST_VEC_EACH (tid, &threads) {
+        ok = ok && (st_perf_watch(&sampler->perf, (int)*tid, false, err) || is_gone(err));
+    }
+    ST_VEC_EACH (tid, &threads) {
+        ok = ok && (st_tasks_get(tasks, pid, *tid) || st_fail_memory(err));
+    }
+    st_vec_free(&threads);
+    return ok;
+}
+
+/* An event on a whole processor would also report what happens outside our PID namespace. */
+static bool watch_all(struct st_sampler *sampler, struct st_tasks *tasks, struct st_error *err)
+{
+    if (st_sees_whole_machine()) {
+        return st_perf_watch(&sampler->perf, ST_ANY_TASK, false, err);
+    }
+    st_u32s processes = {0};
+    bool ok = st_list_tasks(0, &processes, err);
+    ST_VEC_EACH (pid, &processes) {
+        ok = ok && watch_process(sampler, *pid, tasks, err);
+    }
+    st_vec_free(&processes);
+    return ok;
+}
+
+static bool watch(struct st_sampler *sampler, const struct st_subject *subject,
+                  struct st_tasks *tasks, struct st_error *err)
+{
+    if (subject->program) {
+        return st_perf_watch(&sampler->perf, (int)subject->pid, true, err) &&
+               (st_tasks_await_exec(tasks, subject->pid) || st_fail_memory(err));
+    }
+    return subject->pid ? watch_process(sampler, subject->pid, tasks, err)
+                        : watch_all(sampler, tasks, err);
+}
+
+bool st_sampler_start(struct st_sampler *sampler, enum st_backend backend,
+                      const struct st_sampling *sampling, const struct st_subject *subject,
+                      struct st_tasks *tasks, const struct st_warner *warner, struct st_error *err)
+{
+    long fastest = st_kernel_setting("perf_event_max_sample_rate", LONG_MAX);
+    if (sampling->frequency > fastest) {
+        return st_fail(err, "%u Hz is more than kernel.perf_event_max_sample_rate, which is %ld",
+                       sampling->frequency, fastest);
+    }
+    allow_many_descriptors();
+
+    if (backend != ST_BACKEND_PERF) {
+        sampler->bpf = st_bpf_start(sampling, subject->pid, err);
+        if (!sampler->bpf && backend == ST_BACKEND_BPF) {
+            return false;
+        }
+        if (!sampler->bpf) {
+            st_warn(warner, "%s; using perf_event_open", err->message);
+        }
+    }
+    if (!st_perf_init(&sampler->perf, sampler->bpf ? NULL : sampling, err) ||
+        !watch(sampler, subject, tasks, err)) {
+        return false;
+    }
+    if (sampler->perf.omits_kernel) {
+        st_warn(warner, "time in the kernel is not sampled: that needs CAP_PERFMON, or "
+                        "kernel.perf_event_paranoid at 1 or less");
+    }
+    return true;
+}
+
+void st_sampler_close(struct st_sampler *sampler)
+{
+    st_bpf_close(sampler->bpf);
+    st_perf_close(&sampler->perf);
+}
+
+/* Whatever a sample depends on was reported before it was taken. */
+static bool deliver_in_turn(void *context, const struct st_sample *sample)
+{
+    struct st_sampler *sampler = context;
+    const struct st_listener *listener = sampler->listener;
+    return st_perf_read(&sampler->perf, sample->time_ns, listener) &&
+           listener->sample(listener->context, sample);
+}
+
+static bool read_until(struct st_sampler *sampler, uint64_t until_ns,
+                       const struct st_listener *listener)
+{
+    sampler->listener = listener;
+    struct st_listener merger = {.sample = deliver_in_turn, .context = sampler};
+    return (!sampler->bpf || st_bpf_read(sampler->bpf, &merger)) &&
+           st_perf_read(&sampler->perf, until_ns, listener);
+}
+
+bool st_sampler_read(struct st_sampler *sampler, const struct st_listener *listener)
+{
+    return read_until(sampler, st_clock_ns(CLOCK_MONOTONIC) - LATEST_NS, listener);
+}
+
+bool st_sampler_finish(struct st_sampler *sampler, const struct st_listener *listener)
+{
+    sampler->lost = sampler->bpf ? st_bpf_stop(sampler->bpf) : 0;
+    st_perf_stop(&sampler->perf);
+    bool ok = read_until(sampler, UINT64_MAX, listener);
+    sampler->lost += st_perf_lost(&sampler->perf);
+    return ok;
+}

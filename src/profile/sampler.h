@@ -1,0 +1,35 @@
+/* The choice of a back end, and one ordered flow of events from whichever it is. */
+#pragma once
+
+#include "profile/bpf.h"
+#include "profile/perf.h"
+#include "profile/subject.h"
+#include "profile/tasks.h"
+
+enum st_backend {
+    ST_BACKEND_AUTO,
+    ST_BACKEND_BPF,
+    ST_BACKEND_PERF,
+};
+
+/* A zeroed one may be closed. */
+struct st_sampler {
+    struct st_bpf *bpf; /* NULL if `perf` takes the samples too */
+    struct st_perf perf;
+    uint64_t lost; /* known after st_sampler_finish */
+    const struct st_listener *listener;
+};
+
+/* Starts to sample the subject, and tells `tasks` of what is there already. */
+bool st_sampler_start(struct st_sampler *sampler, enum st_backend backend,
+                      const struct st_sampling *sampling, const struct st_subject *subject,
+                      struct st_tasks *tasks, const struct st_warner *warner, struct st_error *err);
+void st_sampler_close(struct st_sampler *sampler);
+
+/* These two return false when memory is out. */
+
+/* Delivers what has arrived, but for the very latest. */
+bool st_sampler_read(struct st_sampler *sampler, const struct st_listener *listener);
+
+/* Ends the sampling, and delivers the rest. */
+bool st_sampler_finish(struct st_sampler *sampler, const struct st_listener *listener);

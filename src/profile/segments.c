@@ -1,0 +1,221 @@
+#include "profile/segments.h"
+
+#include "base/path.h"
+#include "profile/events.h"
+
+#define ATTEMPT ((uint64_t)1 << 48) /* above any device number */
+
+static struct st_file *take_opened(struct st_segments *segments)
+{
+    struct st_file *file = segments->opened;
+    segments->opened = NULL;
+    return file;
+}
+
+static struct st_file *hand_over(void *context, const struct st_mapping *mapping,
+                                 struct st_error *err)
+{
+    (void)mapping;
+    struct st_segments *segments = context;
+    *err = segments->problem;
+    return take_opened(segments);
+}
+
+void st_segments_init(struct st_segments *segments, struct symtrail *symbolizer,
+                      struct st_profile *profile)
+{
+    *segments = (struct st_segments){.profile = profile};
+    struct st_image_host host = {.open = hand_over, .context = segments, .follows_changes = true};
+    st_image_home_init(&segments->home, &symbolizer->cache, &host);
+}
+
+void st_segments_free(struct st_segments *segments)
+{
+    ST_VEC_EACH (generator, &segments->generators) {
+        st_jit_free(&(*generator)->jit);
+        st_procfs_close(&(*generator)->process);
+    }
+    st_vec_free(&segments->generators);
+    st_map_free(&segments->by_mapping);
+    st_map_free(&segments->segments_by_key);
+    st_map_free(&segments->generators_by_pid);
+    st_image_home_free(&segments->home);
+}
+
+/* A program can set either time of a file without changing it, but a write moves both. */
+static bool was_written_after(const struct st_file *file, uint64_t time_ns)
+{
+    uint64_t age = st_clock_ns(CLOCK_MONOTONIC) - time_ns;
+    uint64_t then = st_clock_ns(CLOCK_REALTIME) - age;
+    return file->fd >= 0 && st_nanoseconds(file->opened_as.st_mtim) > then &&
+           st_nanoseconds(file->opened_as.st_ctim) > then;
+}
+
+static struct st_file *open_mapped(struct st_segments *segments, uint32_t pid,
+                                   struct st_mapping mapping, uint64_t time_ns)
+{
+    struct st_error *err = &segments->problem;
+    struct st_path path;
+    st_path_format(&path, "%.*s", (int)mapping.path.length, mapping.path.text);
+    mapping.path = st_slice_of(path.text);
+
+    struct st_procfs process;
+    st_procfs_open(&process, (pid_t)pid, err); /* if it has exited, the path is still tried */
+    struct st_file *file =
+        st_procfs_open_mapped(&process, &mapping, segments->home.cache->settings->map_files, err);
+    st_procfs_close(&process);
+
+    if (file && was_written_after(file, time_ns)) {
+        st_file_close(file);
+        st_fail_as(err, ESTALE, "%s: written to since process %u mapped it", path.text, pid);
+        return NULL;
+    }
+    return file;
+}
+
+static struct st_image *image_for(struct st_segments *segments, uint32_t pid,
+                                  const struct st_mapping *mapping, uint64_t time_ns)
+{
+    /* The vDSO of a 32-bit process is another than ours. */
+    struct st_mapping key = *mapping;
+    key.inode += st_mapping_is_vdso(mapping) && mapping->start <= UINT32_MAX;
+
+    /* Where we came too late for an earlier process, a later one gets an image of its own. */
+    for (;; key.device += ATTEMPT) {
+        struct st_image *image = st_image_for(&segments->home, &key);
+        bool is_missed = image && (image->reason == SYMTRAIL_MODULE_NOT_FOUND ||
+                                   image->reason == SYMTRAIL_MODULE_MISMATCHED);
+        if (!image || (image->is_settled && !is_missed)) {
+            st_file_close(take_opened(segments));
+            return image;
+        }
+        if (!segments->opened) {
+            segments->opened = open_mapped(segments, pid, *mapping, time_ns);
+        }
+        if (!is_missed || !segments->opened) {
+            return st_image_settle(image) ? image : NULL;
+        }
+    }
+}
+
+struct st_segment *st_segments_add(struct st_segments *segments, uint32_t pid,
+                                   const struct st_mapping *mapping, uint64_t time_ns)
+{
+    bool has_file = st_mapping_has_file(mapping);
+    struct st_image *image = has_file ? image_for(segments, pid, mapping, time_ns) : NULL;
+    if (has_file && !image) {
+        return NULL;
+    }
+
+    uint64_t parts[] = {image ? (uintptr_t)image : pid,
+                        image ? mapping->file_offset : mapping->start,
+                        mapping->end - mapping->start};
+    uint64_t key = st_hash(st_key_of(parts));
+    struct st_segment *segment = st_map_get_pointer(&segments->segments_by_key, key);
+    if (segment) {
+        return segment;
+    }
+
+    segment = st_arena_new(&segments->home.arena, struct st_segment, 1);
+    if (!segment || !st_map_put(&segments->segments_by_key, key, (uintptr_t)segment)) {
+        return NULL;
+    }
+    *segment = (struct st_segment){
+        .start = mapping->start,
+        .end = mapping->end,
+        .file_offset = image ? mapping->file_offset : 0,
+        .image = image,
+        .pid = pid,
+        .mapping = ST_PROFILE_NONE,
+    };
+
+    /* pprof takes the first mapping for the program, which is what an exec maps first. */
+    return segments->segments_by_key.count > 1 || st_segment_use(segments, segment) ? segment
+                                                                                    : NULL;
+}
+
+static struct st_generator *generator_for(struct st_segments *segments, uint32_t pid)
+{
+    struct st_generator *generator = st_map_get_pointer(&segments->generators_by_pid, pid);
+    if (generator) {
+        return generator;
+    }
+    generator = st_arena_new(&segments->home.arena, struct st_generator, 1);
+    if (!generator || !st_vec_push(&segments->generators, generator)) {
+        return NULL;
+    }
+
+    struct st_error ignored; /* a process that has exited gives no names */
+    st_procfs_open(&generator->process, (pid_t)pid, &ignored);
+    bool ok = st_jit_init(&generator->jit, &generator->process,
+                          &segments->home.cache->settings->warner) &&
+              st_map_put(&segments->generators_by_pid, pid, (uintptr_t)generator);
+    return ok ? generator : NULL;
+}
+
+static bool add_to_profile(struct st_segments *segments, struct st_segment *segment)
+{
+    const struct st_image *image = segment->image;
+    struct st_profile_mapping mapping = {segment->start, segment->end, segment->file_offset,
+                                         image ? image->mapping.path.text : "[generated]",
+                                         image ? image->build_id_text : NULL};
+
+    /*
+     * The profile merges mappings that look equal, as those of two JIT compilers may, or of two
+     * builds with no build id. Neither may lend the other its names, so we make the ends differ.
+     */
+    size_t count = segments->profile->mappings.count;
+    uint32_t index;
+    while ((index = st_profile_add_mapping(segments->profile, &mapping)) < count) {
+        mapping.end++;
+    }
+    if (index == ST_PROFILE_NONE || !st_map_put(&segments->by_mapping, index, (uintptr_t)segment)) {
+        return false;
+    }
+
+    segment->mapping = index;
+    if (image && image->problem) {
+        st_warn(&segments->home.cache->settings->warner, "%s", image->problem);
+    }
+    segment->generator = image ? NULL : generator_for(segments, segment->pid);
+    return image || segment->generator;
+}
+
+bool st_segment_use(struct st_segments *segments, struct st_segment *segment)
+{
+    if (segment->mapping == ST_PROFILE_NONE && !add_to_profile(segments, segment)) {
+        return false;
+    }
+    if (segment->generator) {
+        segment->generator->has_run = true;
+    }
+    return true;
+}
+
+bool st_segments_refresh(struct st_segments *segments)
+{
+    ST_VEC_EACH (each, &segments->generators) {
+        struct st_generator *generator = *each;
+        if (generator->has_run && !st_jit_refresh(&generator->jit)) {
+            return false;
+        }
+        generator->has_run = false;
+    }
+    return true;
+}
+
+struct st_query st_segment_query(const struct st_segment *segment, uint64_t segment_addr)
+{
+    const struct st_image *image = segment->image;
+    if (!image) {
+        return (struct st_query){.reason = SYMTRAIL_ANONYMOUS};
+    }
+
+    struct st_query query = {.path = image->mapping.path.text, .reason = image->reason};
+    query.reason = query.reason ? query.reason : st_cached_use(image->cached, &query.module);
+    uint64_t file_offset = segment_addr - segment->start + segment->file_offset;
+    if (query.module && !st_image_addr_of_offset(image, file_offset, &query.elf_addr)) {
+        return (struct st_query){.path = query.path, .reason = SYMTRAIL_OUTSIDE_FILE};
+    }
+    return query;
+}

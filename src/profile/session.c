@@ -1,0 +1,191 @@
+#include "profile/session.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#define ROUND_MS ((uint64_t)50) /* also how long a new file must last for us to open it */
+#define SWEEP_NS ST_NS_PER_SECOND
+#define NOTABLE_PERCENT 5
+
+enum {
+    WAIT_SIGNAL,
+    WAIT_END,
+};
+
+enum outcome {
+    GOES_ON,
+    ENDS,
+    ENDS_WITH_SUBJECT, /* which has exited, or has had the terminal's Ctrl-C as we have */
+};
+
+static uint32_t stack_bytes_for(enum st_unwinding unwinding)
+{
+    static const uint32_t sizes[] = {
+        [ST_UNWIND_AUTO] = 16 * ST_KIB, [ST_UNWIND_FP] = 0, [ST_UNWIND_DWARF] = 64 * ST_KIB};
+    return ST_HOST_MACHINE == EM_NONE ? 0 : sizes[unwinding];
+}
+
+static bool catch_signals(struct st_session *session, struct st_error *err)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &signals, NULL);
+    session->signal_fd = signalfd(-1, &signals, SFD_CLOEXEC);
+    return session->signal_fd >= 0 || st_fail_errno(err, "signalfd");
+}
+
+static bool wait_for(struct st_session *session, int fd)
+{
+    return st_vec_push(&session->waits, (struct pollfd){fd, POLLIN});
+}
+
+static bool list_waits(struct st_session *session)
+{
+    const struct st_sampler *sampler = &session->sampler;
+    bool ok = wait_for(session, session->signal_fd) && wait_for(session, session->subject.end_fd) &&
+              (!sampler->bpf || wait_for(session, st_bpf_fd(sampler->bpf)));
+    ST_VEC_EACH (ring, &sampler->perf.rings) {
+        ok = ok && wait_for(session, ring->fd);
+    }
+    return ok;
+}
+
+/* The command is forked first, so that it inherits none of what we set up for ourselves. */
+static bool start(struct st_session *session, struct st_error *err)
+{
+    const struct st_session_options *options = session->options;
+    struct st_subject *subject = &session->subject;
+    bool ok = options->command
+                  ? st_subject_fork(subject, options->command, options->diverts_output, err)
+                  : st_subject_find(subject, options->pid, err);
+    return ok && catch_signals(session, err) &&
+           st_sampler_start(&session->sampler, options->backend, &session->sampling, subject,
+                            &session->recorder.tasks, session->warner, err) &&
+           (list_waits(session) || st_fail_memory(err)) &&
+           (!options->command || st_subject_release(subject, err));
+}
+
+static enum outcome wait_a_round(struct st_session *session, uint64_t deadline_ns)
+{
+    uint64_t now = st_clock_ns(CLOCK_MONOTONIC);
+    if (now >= deadline_ns) {
+        return ENDS;
+    }
+    struct pollfd *waits = session->waits.items;
+    poll(waits, session->waits.count,
+         (int)st_min((deadline_ns - now) / ST_NS_PER_MS + 1, ROUND_MS));
+
+    struct signalfd_siginfo signal;
+    if (waits[WAIT_SIGNAL].revents && read(session->signal_fd, &signal, sizeof signal) > 0) {
+        return signal.ssi_code == SI_KERNEL ? ENDS_WITH_SUBJECT : ENDS;
+    }
+    return waits[WAIT_END].revents ? ENDS_WITH_SUBJECT : GOES_ON;
+}
+
+/* Names wait for the end, unless the samples are printed as they come. */
+static bool digest(struct st_session *session, bool is_last, struct st_error *err)
+{
+    const struct st_session_options *options = session->options;
+    struct st_listener listener = st_recorder_listener(&session->recorder);
+    bool ok = (is_last ? st_sampler_finish : st_sampler_read)(&session->sampler, &listener);
+    if (options->symbolizes) {
+        ok = ok && st_segments_refresh(&session->recorder.segments) &&
+             (!(is_last || options->stream) || st_name_locations(&session->namer));
+    }
+    return (ok || st_fail_memory(err)) &&
+           (!options->stream || st_sample_stream_flush(options->stream, &session->profile, err));
+}
+
+static bool sample(struct st_session *session, struct st_error *err)
+{
+    uint64_t duration_ns = session->options->duration_ns;
+    uint64_t started = st_clock_ns(CLOCK_MONOTONIC);
+    uint64_t swept = started;
+    session->profile.start_ns = st_clock_ns(CLOCK_REALTIME);
+
+    bool ok = true;
+    enum outcome outcome = GOES_ON;
+    while (ok && outcome == GOES_ON) {
+        outcome = wait_a_round(session, duration_ns ? started + duration_ns : UINT64_MAX);
+        uint64_t now = st_clock_ns(CLOCK_MONOTONIC);
+        session->profile.duration_ns = now - started;
+        ok = digest(session, outcome != GOES_ON, err);
+        if (ok && outcome == GOES_ON && now - swept >= SWEEP_NS) {
+            ok = st_tasks_sweep(&session->recorder.tasks) || st_fail_memory(err);
+            swept = st_clock_ns(CLOCK_MONOTONIC);
+        }
+    }
+    if (outcome != ENDS_WITH_SUBJECT) {
+        st_subject_terminate(&session->subject);
+    }
+    session->profile.lost = session->sampler.lost;
+    return ok;
+}
+
+static void warn_of_gaps(const struct st_session *session)
+{
+    static const char *const advice[] = {
+        [ST_UNWIND_AUTO] = "are deeper than the copy of 16 KiB; pass --unwind dwarf",
+        [ST_UNWIND_FP] = "break off in code without frame pointers; pass --unwind dwarf",
+        [ST_UNWIND_DWARF] = "are deeper than the copy of 64 KiB; build with "
+                            "-fno-omit-frame-pointer to see their outer frames",
+    };
+    const struct st_session_options *options = session->options;
+    uint64_t total = options->stream ? options->stream->count : session->profile.total;
+    uint64_t percent = total ? 100 * session->recorder.cut_short / total : 0;
+    if (percent >= NOTABLE_PERCENT) {
+        st_warn(session->warner, "%" PRIu64 "%% of the stacks %s", percent,
+                advice[options->unwinding]);
+    }
+    if (session->profile.lost > 0) {
+        st_warn(session->warner,
+                "%" PRIu64 " samples were lost to a full buffer, and %" PRIu64
+                " kept; lower -F, or pass --unwind fp",
+                session->profile.lost, total);
+    } else if (total == 0) {
+        st_warn(session->warner,
+                "no samples: only time on a processor is sampled, %u times a "
+                "second (-F)",
+                options->frequency);
+    }
+}
+
+bool st_session_run(struct st_session *session, struct symtrail *symbolizer,
+                    const struct st_session_options *options, struct st_error *err)
+{
+    *session = (struct st_session){
+        .options = options,
+        .warner = &symbolizer->settings.warner,
+        .sampling = {options->frequency, stack_bytes_for(options->unwinding)},
+        .signal_fd = -1,
+    };
+    st_profile_init(&session->profile);
+    session->profile.period_ns = ST_NS_PER_SECOND / options->frequency;
+    st_recorder_init(&session->recorder, symbolizer, &session->profile, options->stream,
+                     session->sampling.stack_bytes);
+    st_namer_init(&session->namer, symbolizer, &session->profile, &session->recorder.segments);
+
+    bool ok = start(session, err) && sample(session, err);
+    if (ok) {
+        warn_of_gaps(session);
+    }
+    return ok;
+}
+
+int st_session_close(struct st_session *session)
+{
+    st_sampler_close(&session->sampler);
+    st_namer_free(&session->namer);
+    st_recorder_free(&session->recorder);
+    st_profile_free(&session->profile);
+    st_vec_free(&session->waits);
+    if (session->signal_fd >= 0) {
+        close(session->signal_fd);
+    }
+    return st_subject_close(&session->subject);
+}

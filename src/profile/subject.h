@@ -1,0 +1,31 @@
+/* What is profiled: a command that we start, a running process, or all that we can see. */
+#pragma once
+
+#include "base/error.h"
+
+struct st_subject {
+    uint32_t pid; /* 0 for all */
+    int end_fd;   /* it becomes readable when the process ends; -1 for all */
+
+    /* The rest is private. */
+    const char *program; /* NULL unless we started it */
+    int gate;            /* the child waits at it, and reports a failed exec through it; or -1 */
+};
+
+/* Call st_subject_close after either of these, also if it fails. */
+
+/* Takes a running process, by the id of any of its threads; or with 0 all of them. */
+bool st_subject_find(struct st_subject *subject, uint32_t pid, struct st_error *err);
+
+/* Forks a child that waits for st_subject_release. Its standard output may go to standard error. */
+bool st_subject_fork(struct st_subject *subject, char *const *command, bool diverts_output,
+                     struct st_error *err);
+
+/* Lets the child run its command, and fails if that cannot be run. */
+bool st_subject_release(struct st_subject *subject, struct st_error *err);
+
+/* Sends SIGTERM to a command of ours that is still running. */
+void st_subject_terminate(const struct st_subject *subject);
+
+/* Waits a moment for a command of ours. Returns its status as waitpid has it, or -1 without one. */
+int st_subject_close(struct st_subject *subject);

@@ -1,0 +1,48 @@
+/* The threads and processes of a profile, with their names and their code as it is right now. */
+#pragma once
+
+#include "profile/events.h"
+#include "profile/segments.h"
+
+#define ST_TASK_NAME_SIZE 16
+
+/* Where one process has a segment, or a part of it. */
+struct st_code_mapping {
+    uint64_t start;
+    uint64_t end;
+    uint64_t shift; /* added to a runtime address, it gives the segment's own */
+    struct st_segment *segment;
+};
+
+/* A thread. The one whose tid is the pid stands for the process too. */
+struct st_task {
+    uint32_t tid;
+    char name[ST_TASK_NAME_SIZE];
+    bool awaits_exec; /* it is still a copy of the profiler */
+    bool is_stale;    /* /proc knows better */
+    bool is_gone;
+    ST_VEC(struct st_code_mapping) code; /* sorted */
+};
+
+/* Set `segments`, and zero the rest. Each function that returns false or NULL is out of memory. */
+struct st_tasks {
+    struct st_segments *segments;
+    ST_VEC(struct st_task *) all;
+    struct st_map by_tid;
+};
+
+void st_tasks_free(struct st_tasks *tasks);
+
+/* Notes a child of ours that is about to run the command. */
+bool st_tasks_await_exec(struct st_tasks *tasks, uint32_t pid);
+
+/* The task. One that no change has told of is read from /proc. It lasts until the next sweep. */
+struct st_task *st_tasks_get(struct st_tasks *tasks, uint32_t pid, uint32_t tid);
+
+bool st_tasks_apply(struct st_tasks *tasks, const struct st_change *change);
+
+/* Forgets the tasks that had ended by the sweep before, whose last samples have since been read. */
+bool st_tasks_sweep(struct st_tasks *tasks);
+
+/* The code at an address of a process, or NULL. */
+const struct st_code_mapping *st_task_code_at(const struct st_task *process, uint64_t runtime_addr);
