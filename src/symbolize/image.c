@@ -3,6 +3,7 @@
 #include "base/scan.h"
 #include "elf/notes.h"
 #include "symbolize/finder.h"
+#include "symbolize/index.h"
 
 #define SMALLEST_PAGE 4096
 
@@ -90,7 +91,8 @@ struct st_file *st_find_mapped_file(const struct st_settings *settings,
 struct st_file *st_find_symbols_file(const struct st_settings *settings,
                                      const struct st_mapping *mapping, struct st_error *err)
 {
-    return st_find_mapped_file(settings, mapping, err);
+    struct st_file *file = st_index_find(&mapping->build_id, settings);
+    return file ? file : st_find_mapped_file(settings, mapping, err);
 }
 
 void st_image_home_init(struct st_image_home *home, struct st_cache *cache,
