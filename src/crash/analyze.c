@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "base/lines.h"
 #include "base/parallel.h"
@@ -9,6 +10,7 @@
 #include "crash/analyze_core.h"
 #include "crash/analyze_folder.h"
 #include "crash/analyze_layouts.h"
+#include "crash/notes.h"
 
 #define MAX_TEXT_SIZE (256 * ST_MIB)
 #define RESULT_MODE 0640
@@ -20,12 +22,11 @@ struct run {
     const struct st_analyze_request *request;
     struct st_libraries libraries;
     struct st_path folder;
-    st_asys_inputs inputs;
+    struct st_inputs inputs;
+    size_t name_at;
+    struct st_notes notes;
     atomic_size_t taken;
     atomic_size_t failed;
-
-    pthread_mutex_t lock; /* guards `explained` */
-    struct st_map explained;
 };
 
 /* One thread's working memory. */
@@ -56,11 +57,15 @@ static bool read_content(int fd, struct st_buffer *content, struct st_error *err
     struct st_slice line;
     enum st_line_status status;
     st_lines_init(&lines, fd);
-    while ((status = st_lines_next(&lines, true, &line, err)) == ST_LINE) {
+    while ((status = st_lines_next(&lines, true, &line, err)) == ST_LINE &&
+           content->bytes.count <= MAX_TEXT_SIZE) {
         keep_line(content, line);
     }
     st_lines_free(&lines);
 
+    if (status == ST_LINE) {
+        return st_fail_as(err, EFBIG, "larger than the limit of %zu MiB", MAX_TEXT_SIZE / ST_MIB);
+    }
     if (status == ST_LINE_TOO_LONG) {
         return st_fail(err, "line %" PRIu64 ": longer than the limit of %zu MiB", lines.number,
                        ST_MAX_LINE / ST_MIB);
@@ -68,15 +73,15 @@ static bool read_content(int fd, struct st_buffer *content, struct st_error *err
     return status == ST_LINE_END && (!content->failed || st_fail_memory(err));
 }
 
-static bool read_lines(struct worker *worker, const struct st_file *file, struct st_error *err)
+static bool read_lines(struct worker *worker, int fd, struct st_error *err)
 {
     st_buffer_clear(&worker->content);
     worker->lines.count = 0;
-    if (file->size == 0) {
-        return st_fail(err, "the file is empty");
-    }
-    if (!read_content(file->fd, &worker->content, err)) {
+    if (!read_content(fd, &worker->content, err)) {
         return false;
+    }
+    if (worker->content.bytes.count == 0) {
+        return st_fail(err, "the file is empty");
     }
 
     for (struct st_slice rest = st_buffer_slice(&worker->content); rest.length > 0;) {
@@ -85,29 +90,6 @@ static bool read_lines(struct worker *worker, const struct st_file *file, struct
         }
     }
     return true;
-}
-
-static void explain_once(struct run *run, const char *path, const char *problem)
-{
-    uint64_t key = st_hash(st_slice_of(path)) + 3 * st_hash(st_slice_of(problem));
-    pthread_mutex_lock(&run->lock);
-    if (!st_map_get(&run->explained, key) && st_map_put(&run->explained, key, 1)) {
-        st_warn(&run->request->complaints, "warning: %s: %s", path, problem);
-    }
-    pthread_mutex_unlock(&run->lock);
-}
-
-static void explain(struct run *run, const struct st_crash *crash)
-{
-    ST_VEC_EACH (module, &crash->modules) {
-        explain_once(run, module->path, module->problem);
-    }
-    ST_VEC_EACH (frame, &crash->frames) {
-        uint32_t reason = frame->result.reason;
-        if (reason == SYMTRAIL_STRIPPED || reason == SYMTRAIL_NO_DEBUG_DATA) {
-            explain_once(run, frame->result.module, symtrail_reason_text(reason));
-        }
-    }
 }
 
 static bool rewrite(struct worker *worker, const char *path, struct st_error *err)
@@ -128,51 +110,53 @@ static bool rewrite(struct worker *worker, const char *path, struct st_error *er
     if (ok) {
         st_buffer_clear(&worker->result);
         layout->write(&text, worker->lines.items, worker->lines.count, &worker->result);
-        explain(run, &text.evidence.crash);
-        ok = !worker->result.failed || st_fail_memory(err);
+        ok = (st_notes_add(&run->notes, &text.evidence.crash, 0) && !worker->result.failed) ||
+             st_fail_memory(err);
     }
     st_evidence_free(&text.evidence);
     return ok;
 }
 
 /* As with asys, a file that fails is in the results all the same, unchanged. */
-static void copy_raw(const struct run *run, const struct st_asys_input *input)
+static void copy_raw(const struct run *run, const struct st_input *input)
 {
     st_bytes raw = {0};
     struct st_error ignored;
     if (st_read_whole(input->path, MAX_TEXT_SIZE, &raw, &ignored)) {
-        st_asys_write(run->folder.text, input->path + input->name_at,
+        st_asys_write(run->folder.text, input->path + run->name_at,
                       (struct st_slice){(char *)raw.items, raw.count}, RESULT_MODE, &ignored);
     }
     st_vec_free(&raw);
 }
 
-static bool analyze_text(struct worker *worker, const struct st_asys_input *input,
-                         struct st_error *err)
+static bool analyze_text(struct worker *worker, const struct st_input *input, struct st_error *err)
 {
-    struct st_file *file = st_file_open(input->path, false, err);
-    if (!file) {
-        return false;
+    const struct run *run = worker->run;
+    int fd = st_input_open(input, err);
+    if (fd < 0) {
+        return st_fail_in(err, "%s", input->path);
     }
-    bool fits = file->size <= MAX_TEXT_SIZE ||
-                st_fail_as(err, EFBIG, "larger than the limit of %zu MiB", MAX_TEXT_SIZE / ST_MIB);
-    bool ok = fits && read_lines(worker, file, err) && rewrite(worker, input->path, err);
-    st_file_close(file);
-    if (!ok && fits) {
-        copy_raw(worker->run, input);
+    bool ok = read_lines(worker, fd, err) && rewrite(worker, input->path, err);
+    bool can_be_copied = lseek(fd, 0, SEEK_SET) == 0;
+    close(fd);
+    if (ok) {
+        return st_asys_write(run->folder.text, input->path + run->name_at,
+                             st_buffer_slice(&worker->result), RESULT_MODE, err);
     }
-    return ok ? st_asys_write(worker->run->folder.text, input->path + input->name_at,
-                              st_buffer_slice(&worker->result), RESULT_MODE, err)
-              : st_fail_in(err, "%s", input->path);
+
+    if (can_be_copied) {
+        copy_raw(run, input);
+    }
+    return st_fail_in(err, "%s", input->path);
 }
 
 static void work(void *context)
 {
     struct run *run = context;
     struct worker worker = {.run = run};
-    for (size_t index; (index = run->taken++) < run->inputs.count;) {
+    for (size_t index; (index = run->taken++) < run->inputs.list.count;) {
         struct st_error err;
-        if (!analyze_text(&worker, &run->inputs.items[index], &err)) {
+        if (!analyze_text(&worker, &run->inputs.list.items[index], &err)) {
             st_warn(&run->request->complaints, "%s", err.message);
             run->failed++;
         }
@@ -185,17 +169,20 @@ static void work(void *context)
 static bool analyze_texts(struct symtrail *symbolizer, struct run *run,
                           struct st_analyze_outcome *outcome, struct st_error *err)
 {
+    st_inputs_init(&run->inputs);
+    st_notes_init(&run->notes, &symbolizer->settings.warner);
     bool ok = st_libraries_init(&run->libraries, symbolizer, NULL, err) &&
-              st_asys_list_inputs(run->request, &run->inputs, &outcome->failed, err) &&
+              st_asys_list_inputs(run->request, &run->inputs, &run->name_at, err) &&
               st_asys_make_folder(run->request, &run->folder, err);
     if (ok) {
-        st_run_parallel((unsigned)st_min(symbolizer->settings.jobs, run->inputs.count), work, run);
-        outcome->done = run->inputs.count - run->failed;
-        outcome->failed += run->failed;
+        st_run_parallel((unsigned)st_min(symbolizer->settings.jobs, run->inputs.list.count), work,
+                        run);
+        outcome->done = run->inputs.list.count - run->failed;
+        outcome->failed = run->failed;
     }
-    st_asys_inputs_free(&run->inputs);
+    st_inputs_free(&run->inputs);
     st_libraries_free(&run->libraries);
-    st_map_free(&run->explained);
+    st_notes_free(&run->notes);
     return ok;
 }
 
@@ -224,7 +211,7 @@ static bool analyze_core(struct symtrail *symbolizer, struct run *run,
 bool st_analyze(struct symtrail *symbolizer, const struct st_analyze_request *request,
                 struct st_analyze_outcome *outcome, struct st_error *err)
 {
-    struct run run = {.request = request, .lock = PTHREAD_MUTEX_INITIALIZER};
+    struct run run = {.request = request};
     *outcome = (struct st_analyze_outcome){0};
     if (request->mode == ST_ANALYZE_COREDUMP ? !analyze_core(symbolizer, &run, outcome, err)
                                              : !analyze_texts(symbolizer, &run, outcome, err)) {

@@ -34,7 +34,7 @@ struct st_analyze_request {
     bool symbolizes;
     enum st_analyze_registers registers;
 
-    /* Hears of each input that fails, and of each library that gives no names. */
+    /* Hears of each input that fails. */
     struct st_warner complaints;
 };
 

@@ -1,6 +1,5 @@
 #include "crash/analyze_folder.h"
 
-#include <fts.h>
 #include <time.h>
 
 #include "base/buffer.h"
@@ -10,115 +9,73 @@
 #define FOLDER_MODE 0750
 #define NAME_ATTEMPTS 1000
 
-static bool add_input(st_asys_inputs *inputs, const char *path, size_t name_at,
-                      struct st_error *err)
-{
-    struct st_asys_input input = {strdup(path), name_at};
-    if (!input.path || !st_vec_push(inputs, input)) {
-        free(input.path);
-        return st_fail_memory(err);
-    }
-    return true;
-}
-
-static int by_name(const FTSENT **a, const FTSENT **b)
-{
-    return strcmp((*a)->fts_name, (*b)->fts_name);
-}
-
-static bool list_tree(const struct st_analyze_request *request, char *root, st_asys_inputs *inputs,
-                      size_t *unreadable, struct st_error *err)
-{
-    FTS *tree = fts_open((char *[]){root, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, by_name);
-    if (!tree) {
-        return st_fail_errno(err, "%s", request->folder);
-    }
-
-    bool ok = true;
-    size_t name_at = (size_t)(st_base_name(st_slice_of(root)).text - root);
-    for (FTSENT *entry; ok && (entry = fts_read(tree));) {
-        if (entry->fts_errno) {
-            st_error_set_errno(err, entry->fts_errno, "%s", entry->fts_path);
-            st_warn(&request->complaints, "%s", err->message);
-            ++*unreadable;
-        } else if (!S_ISDIR(entry->fts_statp->st_mode) &&
-                   st_slice_starts(st_slice_of(entry->fts_name),
-                                   st_analyze_mode_names[request->mode])) {
-            ok = add_input(inputs, entry->fts_path, name_at, err);
-        }
-    }
-    fts_close(tree);
-    return ok;
-}
-
 /* Whether `path`, which need not exist yet, is the folder `root` or lies in it. */
 static bool lies_in(const char *path, const char *root)
 {
     struct st_path existing;
     struct st_path real;
-    st_path_format(&existing, "%s", path);
+    st_path_format(&existing, "%s%s", path[0] == '/' ? "/." : "./", path);
     while (!realpath(existing.text, real.text)) {
-        struct st_path parent;
-        struct st_slice above = st_dir_name(st_slice_of(existing.text));
-        if (above.length >= strlen(existing.text) && strcmp(existing.text, ".") == 0) {
+        char *slash = strrchr(existing.text, '/');
+        if (!slash) {
             return false;
         }
-        st_path_format(&parent, "%.*s", (int)above.length, above.text);
-        existing = parent;
-        if (!existing.text[0]) {
-            strcpy(existing.text, "/");
-        }
+        *slash = '\0';
     }
 
-    struct st_slice rest = st_slice_of(real.text);
-    return st_scan_literal(&rest, root) && (rest.length == 0 || rest.text[0] == '/');
+    return st_path_is_under(real.text, root);
 }
 
-static bool list_folder(const struct st_analyze_request *request, st_asys_inputs *inputs,
-                        size_t *unreadable, struct st_error *err)
+static bool has_mode_name(const struct st_analyze_request *request, const char *path)
 {
-    struct st_path root;
-    struct stat status;
-    if (!realpath(request->folder, root.text) || stat(root.text, &status) != 0) {
-        return st_fail_errno(err, "%s", request->folder);
-    }
-    if (!S_ISDIR(status.st_mode)) {
-        return st_fail(err, "%s: not a folder; --file takes one file", request->folder);
-    }
-    if (lies_in(request->output, root.text)) {
+    return st_slice_starts(st_base_name(st_slice_of(path)), st_analyze_mode_names[request->mode]);
+}
+
+static bool list_folder(const struct st_analyze_request *request, const char *root,
+                        struct st_inputs *inputs, struct st_error *err)
+{
+    if (lies_in(request->output, root)) {
         return st_fail(err, "the output folder %s must not be in %s; set --output", request->output,
                        request->folder);
     }
-    return list_tree(request, root.text, inputs, unreadable, err) &&
-           (inputs->count > 0 || st_fail(err, "%s: no file's name begins with '%s'",
-                                         request->folder, st_analyze_mode_names[request->mode]));
-}
-
-bool st_asys_list_inputs(const struct st_analyze_request *request, st_asys_inputs *inputs,
-                         size_t *unreadable, struct st_error *err)
-{
-    if (request->folder) {
-        return list_folder(request, inputs, unreadable, err);
+    if (!st_inputs_add(inputs, root)) {
+        return st_fail_memory(err);
     }
 
+    size_t kept = 0;
+    ST_VEC_EACH (input, &inputs->list) {
+        if (input->error ? !input->is_named : has_mode_name(request, input->path)) {
+            inputs->list.items[kept++] = *input;
+        }
+    }
+    inputs->list.count = kept;
+    return kept > 0 || st_fail(err, "%s: no file's name begins with '%s'", request->folder,
+                               st_analyze_mode_names[request->mode]);
+}
+
+bool st_asys_list_inputs(const struct st_analyze_request *request, struct st_inputs *inputs,
+                         size_t *name_at, struct st_error *err)
+{
+    const char *given = request->folder ? request->folder : request->file;
+    struct st_path real;
     struct stat status;
-    struct st_slice name = st_base_name(st_slice_of(request->file));
-    const char *mode = st_analyze_mode_names[request->mode];
-    if (stat(request->file, &status) != 0) {
-        return st_fail_errno(err, "%s", request->file);
+    if (!realpath(given, real.text) || stat(real.text, &status) != 0) {
+        return st_fail_errno(err, "%s", given);
     }
-    if (!st_slice_starts(name, mode)) {
-        return st_fail(err, "%s: its name must begin with '%s'", request->file, mode);
+    if (!request->folder != !S_ISDIR(status.st_mode)) {
+        return st_fail(err, "%s: --file takes a file, and --path a folder", given);
     }
-    return add_input(inputs, request->file, (size_t)(name.text - request->file), err);
-}
 
-void st_asys_inputs_free(st_asys_inputs *inputs)
-{
-    ST_VEC_EACH (input, inputs) {
-        free(input->path);
+    const char *path = request->folder ? real.text : given;
+    *name_at = (size_t)(st_base_name(st_slice_of(path)).text - path);
+    if (request->folder) {
+        return list_folder(request, path, inputs, err);
     }
-    st_vec_free(inputs);
+    if (!has_mode_name(request, path)) {
+        return st_fail(err, "%s: its name must begin with '%s'", path,
+                       st_analyze_mode_names[request->mode]);
+    }
+    return st_inputs_add(inputs, path) || st_fail_memory(err);
 }
 
 /* Makes the folders that the path leads through, from `first` bytes in. */

@@ -3,18 +3,14 @@
 
 #include "base/path.h"
 #include "crash/analyze.h"
+#include "crash/inputs.h"
 
-struct st_asys_input {
-    char *path;
-    size_t name_at; /* from here on, the path is also that of the result in its folder */
-};
-
-typedef ST_VEC(struct st_asys_input) st_asys_inputs;
-
-/* Lists the request's file, or those in its folder whose names begin with the mode's. */
-bool st_asys_list_inputs(const struct st_analyze_request *request, st_asys_inputs *inputs,
-                         size_t *unreadable, struct st_error *err);
-void st_asys_inputs_free(st_asys_inputs *inputs);
+/*
+ * Lists the request's file, or those in its folder whose names begin with the mode's. From
+ * *name_at on, an input's path is also that of its result in the output folder.
+ */
+bool st_asys_list_inputs(const struct st_analyze_request *request, struct st_inputs *inputs,
+                         size_t *name_at, struct st_error *err);
 
 /* Makes OUTPUT/asys_output_TIMESTAMP, which no earlier run has. */
 bool st_asys_make_folder(const struct st_analyze_request *request, struct st_path *folder,

@@ -1,5 +1,6 @@
 /* What asys makes of a stackcore file: each frame of a [stack] section gets its names. */
 #include "base/escape.h"
+#include "base/path.h"
 #include "crash/analyze_layouts.h"
 #include "crash/pattern.h"
 #include "report/gnu.h"
@@ -69,10 +70,10 @@ static bool is_resolved(const struct st_asys_text *text, size_t frame)
     if (!st_asys_has_file(text, frame)) {
         return false;
     }
-    struct st_slice found = st_text_slice(text->evidence.crash.frames.items[frame].result.module);
+    const char *found = text->evidence.crash.frames.items[frame].result.module;
     bool is_given = text->settings->symbol_paths.count == 0 || text->settings->sysroot;
     ST_VEC_EACH (folder, &text->settings->symbol_paths) {
-        is_given |= st_slice_starts(found, *folder);
+        is_given |= st_path_is_under(found, *folder);
     }
     return is_given;
 }

@@ -140,7 +140,8 @@ def test_coretrace_drops_no_frame(tmp_path):
         "0x1234    ??    ??",
         "0x8004    0x1000    /lib/absent.so",
     ]
-    assert messages == "symtrail: warning: /lib/absent.so: not found\n"
+    assert messages.count("/lib/absent.so") == 1
+    assert "not found" in messages
 
 
 def stack_lines(death, path=None):

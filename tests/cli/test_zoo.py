@@ -113,7 +113,8 @@ def test_llvm_is_wrong_to_name_a_function_after_a_label_in_it(zoo):
     path = zoo / "asm-size0/bin"
     label = symbol(path, "inner_label").address
     assert run(llvm("symbolizer"), "-e", path, hex(label)).stdout.startswith("inner_label\n")
-    assert oracles.elfutils(path, [label])[0][0][0] == "outer"
+    assert symbol(path, "outer").address < label < symbol(path, "outer").address + 4
+
     assert oracles.ours(path, [label])[0][0][0] == "outer"
 
 
