@@ -7,7 +7,6 @@
 
 #define PAGE_MASK 0xfff
 #define MOST_CLUES_JUDGED 32
-#define KERNEL_FUNCTION_ALIGNMENT 16
 
 /* The code symbol that names an address. */
 struct holder {
@@ -42,24 +41,36 @@ struct naming {
     uint64_t start;
 };
 
-/* The kernel knows no sizes, so it prints the distance to the next symbol or the section's end. */
+/* The distance to the next symbol or label of the same section, or 0 if there is none. */
+static uint64_t distance_to_next(struct st_module *module, uint64_t elf_addr)
+{
+    uint32_t offset;
+    const struct st_module_symbols *symbols = st_module_symbols(module, ST_SPACE_CODE);
+    if (!symbols || !st_layout_find(&module->code.layout, elf_addr, &offset)) {
+        return 0;
+    }
+
+    const struct st_symbol_table *table = &symbols->table;
+    size_t low = 0;
+    for (size_t high = table->count; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (table->symbols[middle].start <= offset) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    struct st_span section = st_layout_span(&module->code.layout, elf_addr);
+    uint64_t distance = low < table->count ? table->symbols[low].start - offset : 0;
+    return elf_addr - section.elf_addr + distance < section.last ? distance : 0;
+}
+
+/* The kernel knows no sizes: it prints the distance to the next symbol, or to the page's end. */
 static bool has_kernel_size(const struct naming *naming, const struct st_found_symbol *symbol)
 {
     uint64_t size = naming->clue->size;
-    uint64_t end = symbol->elf_addr + symbol->size;
-    struct holder next;
-    if (symbol->size == size || st_align_up(symbol->size, KERNEL_FUNCTION_ALIGNMENT) == size) {
-        return true;
-    }
-    if (find_holder(naming->module, symbol->elf_addr + size, &next)) {
-        struct holder before;
-        bool is_adjacent = !find_holder(naming->module, next.start - 1, &before) ||
-                           before.start == symbol->elf_addr;
-        return next.start == symbol->elf_addr + size && is_adjacent;
-    }
-    struct st_span section = st_layout_span(&naming->module->code.layout, symbol->elf_addr);
-    bool is_last = end - section.elf_addr >= section.last;
-    return symbol->size == 0 || (is_last && size - symbol->size <= PAGE_MASK);
+    uint64_t distance = distance_to_next(naming->module, symbol->elf_addr);
+    return size == symbol->size || (distance ? size == distance : size - symbol->size <= PAGE_MASK);
 }
 
 static bool visit_namesake(const struct st_found_symbol *symbol, void *context)

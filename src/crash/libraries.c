@@ -6,6 +6,7 @@
 #include "symbolize/apk.h"
 #include "symbolize/catalog.h"
 #include "symbolize/finder.h"
+#include "symbolize/index.h"
 
 struct outcome {
     struct st_module *module;
@@ -138,7 +139,11 @@ static void search(const struct request *request, struct outcome *out)
 
     struct st_found_file found;
     out->reason = reasons[st_find_file(&symbolizer->settings, &wanted, &found, &out->why)];
-    struct st_file *file = found.file ? found.file : open_in_archive(request);
+    struct st_file *file = found.file;
+    if (!file && wanted.id.size) {
+        file = st_index_find(&wanted.id, &symbolizer->settings);
+    }
+    file = file ? file : open_in_archive(request);
     struct st_cached *entry = file ? st_cache_adopt(&symbolizer->cache, file, &out->why) : NULL;
     out->module = keep(request->libraries, entry, &out->why);
     if (out->module && !has_wanted_id(request, out->module, &out->why)) {

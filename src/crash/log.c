@@ -21,6 +21,7 @@ struct log {
     struct st_report_part *part;
     struct st_lines lines;
     struct st_buffer cleaned;
+    struct st_buffer respaced;
 
     const struct st_log_format *format; /* of the crash that is open, or NULL */
     struct st_reading reading;
@@ -98,11 +99,32 @@ static void parse_line(struct log *log, struct st_slice line)
     offer(log, line);
 }
 
+/* Text that was copied from a web page has no-break spaces. */
+static struct st_slice with_plain_spaces(struct log *log, struct st_slice line)
+{
+    static const char no_break[] = "\xc2\xa0";
+    if (!memchr(line.text, no_break[0], line.length)) {
+        return line;
+    }
+
+    st_buffer_clear(&log->respaced);
+    for (const char *at; (at = st_find(line, no_break));) {
+        st_put_bytes(&log->respaced, line.text, (size_t)(at - line.text));
+        st_put_char(&log->respaced, ' ');
+        line = st_slice_from(line, at + strlen(no_break));
+    }
+    st_put_bytes(&log->respaced, line.text, line.length);
+    log->part->out.failed |= log->respaced.failed;
+    return st_buffer_slice(&log->respaced);
+}
+
 static void take_line(struct log *log, struct st_slice line)
 {
-    parse_line(log, line);
+    struct st_slice parsed = with_plain_spaces(log, line);
+    parse_line(log, parsed);
 
     enum st_line_look look = log->reading.use.look;
+    line = look == ST_LOOK_FRAME ? parsed : line;
     if (is_text(log) && look != ST_LOOK_HIDDEN) {
         if (look == ST_LOOK_TEXT && log->excerpt.lines.count == 0) {
             st_put_log_text(&log->part->out, line);
@@ -237,6 +259,7 @@ bool st_read_log(int fd, struct st_libraries *libraries, struct st_report_part *
     close_crash(&log);
     st_lines_free(&log.lines);
     st_buffer_free(&log.cleaned);
+    st_buffer_free(&log.respaced);
     st_excerpt_free(&log.excerpt);
     return ok;
 }

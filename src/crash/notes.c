@@ -85,10 +85,15 @@ static bool say(struct st_notes *notes, const char *path, struct advice advice, 
     return true;
 }
 
+static uint64_t key_of_path(const char *path)
+{
+    return st_hash(st_slice_of(path ? path : ""));
+}
+
 static bool say_once(struct st_notes *notes, uint64_t key, const char *path, struct advice advice,
                      const char *detail)
 {
-    key += st_hash(st_slice_of(path ? path : ""));
+    key += key_of_path(path);
     pthread_mutex_lock(&notes->lock);
     bool ok = st_map_get(&notes->said, key) ||
               (st_map_put(&notes->said, key, 1) && say(notes, path, advice, detail));
@@ -102,32 +107,33 @@ static bool is_about_file(uint32_t reason)
            reason == SYMTRAIL_MODULE_UNREADABLE;
 }
 
-static bool explain(struct st_notes *notes, const struct st_crash *crash,
+static bool explain(struct st_notes *notes, const struct st_map *problems,
                     const struct symtrail_result *result)
 {
     const char *detail = NULL;
     uint64_t key = result->module ? 0 : result->reason;
     if (is_about_file(result->reason)) {
         key = result->reason + (result->build_id ? st_hash(st_text_slice(result->build_id)) : 0);
-        ST_VEC_EACH (module, &crash->modules) {
-            if (st_slice_equal(st_text_slice(module->path), st_text_slice(result->module))) {
-                detail = module->problem;
-                break;
-            }
-        }
+        detail = st_map_get_pointer(problems, key_of_path(result->module));
     }
     return say_once(notes, key, result->module, advice_for(result->reason), detail);
 }
 
-/* Start-up code and trampolines are assembly, which no flag gives lines. */
 static bool needs_note(const struct st_crash_frame *frame)
 {
     const struct symtrail_result *result = &frame->result;
     const char *function = result->frame.function;
-    return result->reason != SYMTRAIL_COMPLETE && !frame->is_signal_return &&
-           advice_for(result->reason).cause && (result->module || result->reason != SYMTRAIL_NO_SYMBOL) &&
-           !(result->reason == SYMTRAIL_NOT_IN_DEBUG_DATA && function && function[0] == '_' &&
-             function[1] != 'Z');
+    switch (result->reason) {
+    case SYMTRAIL_COMPLETE:
+        return false;
+    case SYMTRAIL_NO_SYMBOL:
+        return result->module && !function;
+    case SYMTRAIL_NOT_IN_DEBUG_DATA:
+        /* Start-up code and trampolines are assembly, which no flag gives lines. */
+        return !function || function[0] != '_' || function[1] == 'Z';
+    default:
+        return !frame->is_signal_return && advice_for(result->reason).cause;
+    }
 }
 
 bool st_notes_add(struct st_notes *notes, const struct st_crash *crash, size_t first_frame)
@@ -135,8 +141,13 @@ bool st_notes_add(struct st_notes *notes, const struct st_crash *crash, size_t f
     static const struct advice doubt = {"probably another build, so its names may be wrong",
                                         "give the build that crashed with --symbol-path"};
     bool ok = true;
+    struct st_map problems = {0};
     ST_VEC_EACH (module, &crash->modules) {
-        ok &= !module->is_doubtful || say_once(notes, 1, module->path, doubt, module->problem);
+        if (module->is_doubtful) {
+            ok &= say_once(notes, 1, module->path, doubt, module->problem);
+        } else if (module->problem) {
+            ok &= st_map_put(&problems, key_of_path(module->path), (uintptr_t)module->problem);
+        }
     }
 
     /* A library gets one note, so frames without a name go before those without a line. */
@@ -147,10 +158,11 @@ bool st_notes_add(struct st_notes *notes, const struct st_crash *crash, size_t f
             uint64_t key = (uintptr_t)frame->result.module + frame->result.reason;
             if (needs_note(frame) && (frame->result.frame.function != NULL) == has_name &&
                 !st_map_get(&seen, key)) {
-                ok = st_map_put(&seen, key, 1) && explain(notes, crash, &frame->result);
+                ok = st_map_put(&seen, key, 1) && explain(notes, &problems, &frame->result);
             }
         }
     }
     st_map_free(&seen);
+    st_map_free(&problems);
     return ok;
 }

@@ -1,7 +1,8 @@
 // Draws the crashes that the page holds as JSON. Text from them only ever becomes a text node.
 "use strict";
 
-const PAGE_SIZE = 100; // groups, or crashes of a group, before a "more" button
+const PAGE_SIZE = 100; // items of a list before a "more" button
+const FIRST_CRASHES = 5; // of a group, so that the next groups stay in sight
 const EAGER_FRAMES = 5000; // up to this many, folded parts are drawn too, for the browser to find
 
 const main = document.getElementById("groups");
@@ -49,14 +50,14 @@ function fold(className, heading, isOpen, fill) {
   return details;
 }
 
-function appendInPages(parent, items, drawItem, first = 0) {
-  const end = first + PAGE_SIZE;
+function appendInPages(parent, items, drawItem, size = PAGE_SIZE, first = 0) {
+  const end = first + size;
   parent.append(...items.slice(first, end).map((item, index) => drawItem(item, first + index)));
   if (end < items.length) {
     const more = element("button", "", `Show more (${items.length - end} left)`);
     more.addEventListener("click", () => {
       more.remove();
-      appendInPages(parent, items, drawItem, end);
+      appendInPages(parent, items, drawItem, PAGE_SIZE, end);
     });
     parent.append(more);
   }
@@ -129,7 +130,9 @@ function drawGroup(members, index) {
     span("faint", callers.map((name) => `\u2190 ${name}`).join(" ")),
     span("cause", causeOf(members[0])),
   ];
-  return fold("group", heading, index === 0, (into) => appendInPages(into, members, drawCrash));
+  return fold("group", heading, index === 0, (into) =>
+    appendInPages(into, members, drawCrash, FIRST_CRASHES)
+  );
 }
 
 function draw() {

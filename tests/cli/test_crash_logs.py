@@ -95,7 +95,10 @@ def test_segfault_with_a_file_offset(app, crash):
 def test_asan(tmp_path, compiler, symbolize):
     flags = ["-fsanitize=address"]
     app = logs.build_program(tmp_path, *flags, library_flags=flags, compiler=compiler)
-    environment = {"PATH": os.environ["PATH"], "ASAN_OPTIONS": f"symbolize={symbolize}:color=always"}
+    environment = {
+        "PATH": os.environ["PATH"],
+        "ASAN_OPTIONS": f"symbolize={symbolize}:color=always",
+    }
     text = run(app, "freed", status=1, env=environment).stderr
     (found,), _ = crashes(text)
     assert (found["format"], found["cause"]) == ("asan", "heap-use-after-free")
@@ -166,6 +169,12 @@ def test_kernel_oops(tmp_path, machine, module):
     assert found["group"] == ["store", "victim_enter"]
 
 
+def test_an_index_stands_in_for_its_library(tmp_path, app, crash):
+    symtrail("index", app.parent / "libvictim.so", "-o", tmp_path)
+    (found,), _ = crashes(elsewhere(logs.tombstone(crash), app), "--symbol-path", tmp_path)
+    assert chain(found["threads"][0]) == IN_LIBRARY
+
+
 def test_library_inside_an_apk(tmp_path, app, crash):
     with zipfile.ZipFile(tmp_path / "base.apk", "w") as archive:
         archive.write(app.parent / "libvictim.so", "lib/x86_64/libvictim.so")
@@ -215,6 +224,7 @@ SAVED = {
     "colour": lambda text: re.sub(r"(?m)^(.+)$", "\x1b[1;31m\\1\x1b[0m", text),
     "windows": lambda text: "\ufeff" + text.replace("\n", " \r\n"),
     "blank lines": lambda text: text.replace("\n", "\n\n"),
+    "web page": lambda text: re.sub("(?<!with) ", "\xa0", text),
     "NULs": lambda text: text.replace("\n", "\0\n"),
 }
 
@@ -373,6 +383,13 @@ def test_output_never_replaces_an_input(folder):
     assert victim.read_bytes() == before
 
 
+def test_a_line_over_the_limit_is_named_and_the_rest_is_read(crash):
+    text = "x" * (17 << 20) + "\n" + logs.coretrace(crash)
+    (found, failure), message = crashes(text, status=1)
+    assert chain(found["threads"][0]) == CHAIN
+    assert "line 1 is over 16 MiB" in failure["error"] and failure["error"] in message
+
+
 def test_damaged_logs_end_well(tmp_path, app, every_format):
     extra = "RIP: 0010:f+0x1/0x2 [m 12]\n==1==ERROR: AddressSanitizer: x\n #0 0x1 in f a:1:2\n"
     extra += " #1 <null> <null> (a+0x1) (BuildId: 12)\nSUMMARY: AddressSanitizer: x (a+0x1)\n"
@@ -434,6 +451,8 @@ def test_page_in_a_browser(tmp_path, folder, app, crash):
         assert f"victim.c:{line_of('poke')}" in shown(".frame")[0].text
         shown(".thread > summary")[0].click()
         assert shown(".frame") == []
+        shown("button")[0].click()
+        assert len(shown(".crash > summary")) == 12
 
         shown("#search")[0].send_keys("<SCRIPT>doc")
         assert shown("h1")[0].text == "1 of 16 crashes in 1 group"
