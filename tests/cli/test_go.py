@@ -27,9 +27,16 @@ def program(tmp_path_factory):
     return built(tmp_path_factory.mktemp("go"))
 
 
+def stripped_chains(full, stripped, addresses):
+    """Where data precedes the code, the twins' code lies at different addresses."""
+    shift = sections(stripped)[".text"].address - sections(full)[".text"].address
+    return our_chains(stripped, [address + shift for address in addresses])
+
+
 def check_against_dwarf(full, stripped):
     addresses = bytes_of(f for f in functions(full) if f.name in ("main.outer", "strconv.ParseInt"))
-    pairs = zip(our_chains(stripped, addresses), llvm_chains(full, addresses), strict=True)
+    chains = stripped_chains(full, stripped, addresses)
+    pairs = zip(chains, llvm_chains(full, addresses), strict=True)
     pairs = [(ours, theirs) for ours, theirs in pairs if theirs[0][2]]  # not the padding
     assert [f[0] for f in max(pairs, key=lambda p: p[1][0][0] == "main.leaf")[1]] == [
         "main.leaf",
@@ -48,7 +55,8 @@ def check_against_runtime(full, stripped):
     assert len(expected) > 5000
 
     # The runtime shortens the names of generic functions.
-    for chain, (name, *position) in zip(our_chains(stripped, addresses), expected, strict=True):
+    chains = stripped_chains(full, stripped, addresses)
+    for chain, (name, *position) in zip(chains, expected, strict=True):
         assert chain[0][0].split("[")[0] == name.split("[")[0]
         assert [*chain[0][1:]] == position or position[1] <= 0
 
