@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from support.profiles import Profile, example
-from support.tools import need, run
+from support.profiling import need_backend
+from support.tools import PROGRAMS, need, run, symtrail
 
 pytestmark = pytest.mark.slow  # newer releases of Go build the tool on first use
 
@@ -114,3 +115,18 @@ def test_names_come_later_by_build_id(full_pprof, unnamed):
     path, program = unnamed
     rows = top(full_pprof, path, PPROF_BINARY_PATH=str(program.parents[1]))[1]
     assert rows == {"inner (inline)": (5, 5), "main": (0, 5)}
+
+
+@pytest.mark.parametrize("flags", [[], ["--no-symbolize"]])
+def test_a_real_profile(pprof, full_pprof, tmp_path, flags):
+    need_backend("perf")
+    program, path = tmp_path / "app", tmp_path / "cpu.pb.gz"
+    run(need("gcc"), "-g", "-O2", "-pthread", PROGRAMS / "profiled.c", "-o", program, "-ldl")
+    symtrail("profile", *flags, "-F", 4999, "-o", path, "--", program, "shares", 500)
+
+    for reader in (pprof, full_pprof):
+        report, rows = top(reader, path)
+        total = int(re.search(r"of (\d+) total", report)[1])
+        shares = [100 * rows[name][1] / total for name in ("sixty", "thirty", "ten")]
+        assert shares == pytest.approx([60, 30, 10], abs=3)
+    assert rows["sixty_inlined (inline)"][1] == pytest.approx(rows["sixty"][1], rel=0.01)
