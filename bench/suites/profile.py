@@ -5,7 +5,7 @@ import tempfile
 import time
 from collections import Counter
 from pathlib import Path
-from statistics import median
+from statistics import median, quantiles
 
 from bench.harness import (
     BUILD,
@@ -27,7 +27,7 @@ PLACE = 50
 
 STEADY = BUILD / "bench/steady"
 FREQUENCIES = (99, 999)
-ROUNDS = 7
+ROUNDS = 5
 SLICES = 4
 
 # Two seconds of varied work. It leaves the time of its end, which is the end of sampling.
@@ -63,18 +63,17 @@ def slowdown(folder: Path) -> str:
         "`perf record -g`": (perf, ["-g"]),
     }
 
-    def slice_ms(prefix: Command) -> float:
-        return median(map(float, output([*prefix, STEADY, str(SLICES)]).split()))
-
-    ratios: dict[tuple[str, int], list[float]] = {}
+    prefixes: dict[tuple[str, int], Command] = {("alone", 0): []}
+    for name, (command, flags) in profilers.items():
+        prefixes |= {(name, each): command(result, each, *flags) for each in FREQUENCIES}
+    slices: dict[tuple[str, int], list[float]] = {key: [] for key in prefixes}
     for _ in range(ROUNDS):
-        for name, (command, flags) in profilers.items():
-            alone = slice_ms([])
-            for frequency in FREQUENCIES:
-                ratio = slice_ms(command(result, frequency, *flags)) / alone
-                ratios.setdefault((name, frequency), []).append(ratio)
+        for key, prefix in prefixes.items():
+            slices[key] += map(float, output([*prefix, STEADY, str(SLICES)]).split())
+
+    ms = {key: quantiles(values)[0] for key, values in slices.items()}
     rows = [
-        [name, *(f"{100 * (median(ratios[name, each]) - 1):.1f}%" for each in FREQUENCIES)]
+        [name, *(f"{ms[name, each] / ms['alone', 0] - 1:.1%}" for each in FREQUENCIES)]
         for name in profilers
     ]
     return table(["Slowdown", *(f"{each} Hz" for each in FREQUENCIES)], rows)
@@ -105,7 +104,7 @@ def wait_for_names(folder: Path) -> str:
     result, data = folder / "folded", folder / "perf.data"
     rows = []
     for name, our_flag, perf_flag in (
-        ("Unwound", "--unwind=auto", "--call-graph=dwarf,16384"),
+        ("Unwound", "--unwind=auto", "--call-graph=dwarf,32768"),
         ("Frame pointers", "--unwind=fp", "-g"),
     ):
         bare_ms = ms_after_subject(ours(result, 999, our_flag, "--no-symbolize"), folder)
@@ -139,7 +138,8 @@ def run() -> str:
             return "Not measured: this suite needs the capabilities CAP_BPF and CAP_PERFMON."
         return (
             "How much longer `bench/steady.c` takes for the same work while it is sampled, twenty "
-            f"calls deep. Each figure is the median of {ROUNDS} comparisons with a run alone.\n\n"
+            "calls deep. The profilers take turns. Each figure compares the lower quartile of "
+            f"{ROUNDS * SLICES} slices of work with that of runs alone.\n\n"
             f"{slowdown(folder)}\n\n"
             "The wait after two seconds of the debug build of Python at 999 Hz. Ours runs from the "
             "subject's exit to symtrail's, with folded stacks and inlines written. For perf it is "

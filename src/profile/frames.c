@@ -19,11 +19,8 @@ static bool find_code(void *context, uint64_t runtime_addr, struct st_code_range
 static bool take_chain(const struct st_sample *sample, size_t first, const struct st_task *process,
                        struct st_user_frames *out)
 {
-    for (size_t i = first; i < sample->user_depth; i++) {
-        if (!st_task_code_at(process, sample->user[i] - 1)) {
-            out->is_cut_short = sample->user[i] != 0;
-            break;
-        }
+    for (size_t i = first; i < sample->user_depth && st_task_code_at(process, sample->user[i] - 1);
+         i++) {
         if (!st_vec_push(&out->sites, sample->user[i] - 1)) {
             return false;
         }
@@ -97,6 +94,9 @@ bool st_find_user_frames(const struct st_sample *sample, const struct st_task *p
         sample->registers->values[st_arch_of(ST_HOST_MACHINE)->sp] > UINT32_MAX) {
         return unwind(sample, process, stack_bytes, out);
     }
-    out->is_cut_short = sample->user_depth == 1;
-    return st_vec_push(&out->sites, sample->user[0]) && take_chain(sample, 1, process, out);
+
+    /* A sound chain too may end in garbage, in the C library; but not before its first caller. */
+    bool ok = st_vec_push(&out->sites, sample->user[0]) && take_chain(sample, 1, process, out);
+    out->is_cut_short = out->sites.count == 1;
+    return ok;
 }

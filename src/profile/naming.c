@@ -1,17 +1,8 @@
 #include "profile/naming.h"
 
-#include "base/parallel.h"
-
 enum side {
-    SIDE_KERNEL,
     SIDE_USER,
-    SIDES,
-};
-
-struct work {
-    struct st_namer *namer;
-    atomic_int next_side;
-    atomic_bool failed;
+    SIDE_KERNEL,
 };
 
 static const struct st_segment *segment_of(const struct st_namer *namer,
@@ -40,23 +31,42 @@ void st_namer_init(struct st_namer *namer, struct symtrail *symbolizer, struct s
     *namer = (struct st_namer){{&ops, symbolizer}, profile, segments};
 }
 
-void st_namer_free(struct st_namer *namer)
+static void *open_kernel(void *context)
 {
-    symtrail_close(namer->kernel);
+    struct st_namer *namer = context;
+    struct symtrail *symbolizer = namer->source.symbolizer;
+    struct symtrail_error error;
+    namer->kernel = symtrail_open_kernel(symbolizer, NULL, &error);
+    if (!namer->kernel) {
+        st_warn(&symbolizer->settings.warner, "kernel frames have no names: %s", error.message);
+    }
+    return NULL;
+}
+
+void st_namer_expect_kernel(struct st_namer *namer)
+{
+    if (namer->kernel_state == ST_KERNEL_UNTRIED && namer->source.symbolizer->settings.jobs > 1 &&
+        pthread_create(&namer->opener, NULL, open_kernel, namer) == 0) {
+        namer->kernel_state = ST_KERNEL_OPENING;
+    }
 }
 
 static struct symtrail_source *kernel_source(struct st_namer *namer)
 {
-    if (!namer->has_tried_kernel) {
-        struct symtrail *symbolizer = namer->source.symbolizer;
-        struct symtrail_error error;
-        namer->has_tried_kernel = true;
-        namer->kernel = symtrail_open_kernel(symbolizer, NULL, &error);
-        if (!namer->kernel) {
-            st_warn(&symbolizer->settings.warner, "kernel frames have no names: %s", error.message);
-        }
+    if (namer->kernel_state == ST_KERNEL_OPENING) {
+        pthread_join(namer->opener, NULL);
+    } else if (namer->kernel_state == ST_KERNEL_UNTRIED) {
+        open_kernel(namer);
     }
+    namer->kernel_state = ST_KERNEL_TRIED;
     return namer->kernel;
+}
+
+void st_namer_free(struct st_namer *namer)
+{
+    if (namer->kernel_state != ST_KERNEL_UNTRIED) {
+        symtrail_close(kernel_source(namer));
+    }
 }
 
 static void store_results(struct st_namer *namer, enum side side,
@@ -103,22 +113,9 @@ static bool name_side(struct st_namer *namer, enum side side)
     return ok;
 }
 
-static void name_sides(void *context)
-{
-    struct work *work = context;
-    for (int side; (side = atomic_fetch_add(&work->next_side, 1)) < SIDES;) {
-        if (!name_side(work->namer, (enum side)side)) {
-            work->failed = true;
-        }
-    }
-}
-
 bool st_name_locations(struct st_namer *namer)
 {
-    /* The kernel is slow to list its symbols, so the programs are read meanwhile. */
-    struct work work = {namer};
-    unsigned jobs = namer->source.symbolizer->settings.jobs;
-    st_run_parallel(namer->named > 0 ? 1 : (unsigned)st_min(jobs, SIDES), name_sides, &work);
+    bool ok = name_side(namer, SIDE_USER) && name_side(namer, SIDE_KERNEL);
     namer->named = namer->profile->locations.count;
-    return !work.failed;
+    return ok;
 }

@@ -7,13 +7,13 @@
 struct st_recorder {
     struct st_segments segments;
     struct st_tasks tasks;
-    uint64_t cut_short; /* how many samples lack callers */
+    uint64_t cut_short;      /* how many samples lack callers */
+    uint32_t kernel_mapping; /* ST_PROFILE_NONE until a sample has a kernel frame */
 
     /* The rest is private. */
     struct st_profile *profile;
     struct st_sample_stream *stream;
     uint32_t stack_bytes;
-    uint32_t kernel_mapping;
     struct st_user_frames user;
     st_u32s locations;
     st_u64s sites;

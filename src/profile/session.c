@@ -23,7 +23,7 @@ enum outcome {
 static uint32_t stack_bytes_for(enum st_unwinding unwinding)
 {
     static const uint32_t sizes[] = {
-        [ST_UNWIND_AUTO] = 16 * ST_KIB, [ST_UNWIND_FP] = 0, [ST_UNWIND_DWARF] = 64 * ST_KIB};
+        [ST_UNWIND_AUTO] = 32 * ST_KIB, [ST_UNWIND_FP] = 0, [ST_UNWIND_DWARF] = 64 * ST_KIB};
     return ST_HOST_MACHINE == EM_NONE ? 0 : sizes[unwinding];
 }
 
@@ -93,6 +93,9 @@ static bool digest(struct st_session *session, bool is_last, struct st_error *er
     const struct st_session_options *options = session->options;
     struct st_listener listener = st_recorder_listener(&session->recorder);
     bool ok = (is_last ? st_sampler_finish : st_sampler_read)(&session->sampler, &listener);
+    if (options->symbolizes && session->recorder.kernel_mapping != ST_PROFILE_NONE) {
+        st_namer_expect_kernel(&session->namer);
+    }
     if (options->symbolizes) {
         ok = ok && st_segments_refresh(&session->recorder.segments) &&
              (!(is_last || options->stream) || st_name_locations(&session->namer));
@@ -130,7 +133,7 @@ static bool sample(struct st_session *session, struct st_error *err)
 static void warn_of_gaps(const struct st_session *session)
 {
     static const char *const advice[] = {
-        [ST_UNWIND_AUTO] = "are deeper than the copy of 16 KiB; pass --unwind dwarf",
+        [ST_UNWIND_AUTO] = "are deeper than the copy of 32 KiB; pass --unwind dwarf",
         [ST_UNWIND_FP] = "break off in code without frame pointers; pass --unwind dwarf",
         [ST_UNWIND_DWARF] = "are deeper than the copy of 64 KiB; build with "
                             "-fno-omit-frame-pointer to see their outer frames",

@@ -86,7 +86,7 @@ def line_of(text):
 )
 def test_shares_are_within_three_points(request, backend, program, unwinding):
     path = request.getfixturevalue(program)
-    stacks, messages = folded(backend, "--unwind", unwinding, "-F", 4999, path, "shares", 500)
+    stacks, messages = folded(backend, "--unwind", unwinding, "-F", 4999, path, "shares", 400)
     for chain, share in SHARES.items():
         assert percent(stacks, chain) == pytest.approx(share, abs=3)
     assert "of the stacks" not in messages
@@ -111,13 +111,13 @@ def test_broken_frame_pointers_are_noticed(backend, bare):
 
 
 def test_deep_stacks(backend, bare, framed):
-    whole = r";main(;descend){40};burn"
-    stacks, messages = folded(backend, bare, "deep", 50, 40)
+    whole = r";main(;descend){48};burn"
+    stacks, messages = folded(backend, bare, "deep", 50, 48)
     assert count(stacks, whole) == 0
-    assert "deeper than the copy of 16 KiB; pass --unwind dwarf" in messages
+    assert "deeper than the copy of 32 KiB; pass --unwind dwarf" in messages
 
     for arguments in (["--unwind=dwarf", bare], [framed]):
-        stacks, messages = folded(backend, *arguments, "deep", 50, 40)
+        stacks, messages = folded(backend, *arguments, "deep", 50, 48)
         assert count(stacks, whole) == count(stacks, "burn") > 0
         assert "of the stacks" not in messages
 

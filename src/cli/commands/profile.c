@@ -25,7 +25,7 @@ static const char help[] =
     "      --format NAME   text (a summary), json, folded, svg or pprof. By default, what the\n"
     "                      name after -o ends in: .json, .folded, .svg, .pprof or .pb.gz\n"
     "      --stream        print each sample as it comes, as text or json\n"
-    "      --unwind HOW    auto: unwind 16 KiB of each stack, then follow frame pointers\n"
+    "      --unwind HOW    auto: unwind 32 KiB of each stack, then follow frame pointers\n"
     "                      dwarf: the same with 64 KiB; fp: only follow frame pointers\n"
     "      --backend NAME  bpf or perf (default: bpf where it is permitted)\n"
     "      --no-symbolize  keep addresses and build ids, and look up no names\n" ST_COMMON_HELP "\n"
