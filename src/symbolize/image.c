@@ -43,11 +43,21 @@ bool st_image_is_outdated(const struct st_image *image)
     return cached && ((module && module->freshness == ST_STALE) || st_file_changed(cached->file));
 }
 
+/* A deleted file can only be opened by where it is mapped now. */
+static void follow(struct st_image *image, const struct st_mapping *mapping)
+{
+    pthread_mutex_lock(&image->lock);
+    image->mapping.start = mapping->start;
+    image->mapping.end = mapping->end;
+    pthread_mutex_unlock(&image->lock);
+}
+
 struct st_image *st_image_for(struct st_image_home *home, const struct st_mapping *mapping)
 {
     uint64_t key = key_of(mapping);
     struct st_image *image = st_map_get_pointer(&home->by_key, key);
     if (image && !(home->host.follows_changes && st_image_is_outdated(image))) {
+        follow(image, mapping);
         return image;
     }
     image = new_image(home, mapping);

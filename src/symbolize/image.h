@@ -36,7 +36,7 @@ struct st_image_segment {
 struct st_image {
     _Atomic bool is_settled; /* opening was tried; what follows `mapping` is then fixed */
     struct st_image_home *home;
-    struct st_mapping mapping; /* its first one; the path is a text of base/text.h */
+    struct st_mapping mapping; /* one of its own; the path is a text of base/text.h */
 
     struct st_cached *cached;          /* NULL if it could not be opened */
     struct st_image_segment *segments; /* code first; none if the file has only debug data */

@@ -27,7 +27,6 @@ struct kernel {
     struct st_kernel_files files;
     struct utsname system;
     st_named_ranges core_ranges;
-    st_u64s core_ends;
 };
 
 ST_INLINE bool is_in_core(const struct kernel *self, uint64_t address)
@@ -259,7 +258,6 @@ static void close_source(struct symtrail_source *source)
     st_kernel_files_free(&self->files);
     st_kernel_store_free(&self->store);
     st_vec_free(&self->core_ranges);
-    st_vec_free(&self->core_ends);
     pthread_mutex_destroy(&self->lock);
     free(self);
 }
@@ -281,10 +279,11 @@ static bool index_core(struct kernel *self, struct st_error *err)
     }
     const char *name = st_text_new(&self->store.arena, st_slice_of("[kernel]"));
     struct st_kernel_part *part = st_kernel_part_new(&self->store, name, &id);
-    if (!part || !st_vec_resize(&self->core_ends, ranges->count)) {
+    uint64_t *ends = st_arena_new(&self->store.arena, uint64_t, ranges->count);
+    if (!part || !ends) {
         return st_fail_memory(err);
     }
-    self->core = st_range_index_make(ranges->items, ranges->count, self->core_ends.items);
+    self->core = st_range_index_make(ranges->items, ranges->count, ends);
     self->core_notes[0] = (struct st_kernel_note){name, part};
     self->core_notes[ST_KALLSYMS_DATA] = (struct st_kernel_note){name, part, .is_data = true};
 
