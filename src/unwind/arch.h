@@ -13,6 +13,17 @@ struct st_call {
     int64_t distance; /* of a direct call's target from its return address */
 };
 
+/* A place in code that has no unwind rules. All addresses are runtime addresses. */
+struct st_code_query {
+    uint64_t pc;
+    uint64_t site;     /* see st_frame_site */
+    uint64_t function; /* where it starts, or 0 if no symbol tells */
+    bool (*read)(void *context, uint64_t runtime_addr, void *to, size_t size);
+    void *context;
+};
+
+struct st_row;
+
 struct st_arch {
     uint16_t machine; /* an EM_ number */
 
@@ -39,6 +50,9 @@ struct st_arch {
 
     /* What the code that ends at a return address can be. */
     struct st_call (*call_before)(const uint8_t code[ST_CALL_BYTES]);
+
+    /* Optional: works the rules out from the instructions. */
+    bool (*derive_row)(const struct st_code_query *query, struct st_row *row);
 };
 
 extern const struct st_arch st_arch_x86_64;

@@ -1,62 +1,44 @@
 /* The RISC-V ELF psABI, for RV64. */
 #include <elf.h>
 
-#include "unwind/arch.h"
+#include "unwind/riscv_decode.h"
+#include "unwind/riscv_flow.h"
 
 enum {
-    RA = 1,
-    SP = 2,
-    GP = 3,
-    TP = 4,
-    T0 = 5, /* the link register of the routines that -msave-restore calls */
-    S0 = 8,
-    S1 = 9,
+    GP_AND_TP = 3 << 3,
+    S0_AND_S1 = 3 << 8,
     S2_TO_S11 = 0x3ff << 18,
 };
 
-enum {
-    AUIPC = 0x17,
-    JALR = 0x67,
-    JAL = 0x6f,
-};
-
-static uint32_t field(uint32_t bits, unsigned low, unsigned width)
+/* The routines that -msave-restore calls link by t0. */
+static bool is_call(const struct st_rv_instruction *op)
 {
-    return bits >> low & ((1U << width) - 1);
-}
-
-static int64_t jal_offset(uint32_t bits)
-{
-    return st_sign_extend(field(bits, 31, 1) << 20 | field(bits, 12, 8) << 12 |
-                              field(bits, 20, 1) << 11 | field(bits, 21, 10) << 1,
-                          21);
+    return (op->action == ST_RV_JUMP || op->action == ST_RV_JUMP_REGISTER) &&
+           (op->rd == ST_RV_RA || op->rd == ST_RV_T0);
 }
 
 static struct st_call call_before(const uint8_t code[ST_CALL_BYTES])
 {
-    uint32_t before = st_load32(code, false);
     uint32_t bits = st_load32(code + 4, false);
-    bool links = field(bits, 7, 5) == RA || field(bits, 7, 5) == T0;
-    if (links && field(bits, 0, 7) == JAL) {
-        return (struct st_call){true, true, jal_offset(bits) - 4};
+    struct st_rv_instruction op = st_rv_decode(bits);
+    if (st_rv_size(bits) != 4 || !is_call(&op)) {
+        op = st_rv_decode(bits >> 16);
+        return (struct st_call){.is_call = st_rv_size(bits >> 16) == 2 && is_call(&op)};
     }
-    if (links && field(bits, 0, 7) == JALR) {
-        bool is_pair = field(before, 0, 7) == AUIPC && field(before, 7, 5) == field(bits, 15, 5);
-        int64_t offset = st_sign_extend(before & 0xfffff000, 32) + st_sign_extend(bits >> 20, 12);
-        return (struct st_call){true, is_pair, offset - 8};
+    if (op.action == ST_RV_JUMP) {
+        return (struct st_call){true, true, op.immediate - 4};
     }
-
-    uint32_t last = bits >> 16;
-    bool is_compressed_jalr = (last & 0xf07f) == 0x9002 && field(last, 7, 5) != 0;
-    return (struct st_call){.is_call = is_compressed_jalr};
+    struct st_rv_instruction before = st_rv_decode(st_load32(code, false));
+    bool is_pair = before.action == ST_RV_ADD_PC && before.rd == op.rs1;
+    return (struct st_call){true, is_pair, before.immediate + op.immediate - 8};
 }
 
 const struct st_arch st_arch_riscv64 = {
     .machine = EM_RISCV,
-    .sp = SP,
-    .fp = S0,
-    .link = RA,
-    .preserved = 1 << GP | 1 << TP | 1 << S0 | 1 << S1 | S2_TO_S11,
+    .sp = ST_RV_SP,
+    .fp = ST_RV_S0,
+    .link = ST_RV_RA,
+    .preserved = GP_AND_TP | S0_AND_S1 | S2_TO_S11,
     .record_offset = -16,
     .record_ends_frame = true,
     .trampoline = {0x93, 0x08, 0xb0, 0x08, 0x73, 0x00, 0x00, 0x00}, /* li a7, 139; ecall */
@@ -64,4 +46,5 @@ const struct st_arch st_arch_riscv64 = {
     .trampoline_first_size = 4,
     .context_offset = 128 + 176, /* siginfo, uc_mcontext */
     .call_before = call_before,
+    .derive_row = st_riscv_derive_row,
 };

@@ -35,6 +35,25 @@ static uint64_t function_start(const struct st_code_range *code, uint64_t runtim
     return symbol ? runtime_addr - (offset - symbol->start) : 0;
 }
 
+bool st_walk_derive_row(struct st_walk *walk)
+{
+    const struct st_arch *arch = walk->target->arch;
+    uint64_t site = st_frame_site(&walk->frame);
+    const struct st_code_range *code = arch->derive_row ? st_walk_find_code(walk, site) : NULL;
+    if (code && walk->derived_site != site) {
+        struct st_code_query query = {walk->frame.registers.pc, site,
+                                      code->module ? function_start(code, site) : 0,
+                                      st_walk_read_code, walk};
+        walk->derived_site = arch->derive_row(&query, &walk->derived_row) ? site : 0;
+    }
+    if (!code || walk->derived_site != site) {
+        return false;
+    }
+    walk->row = &walk->derived_row;
+    walk->checks_calls = true;
+    return true;
+}
+
 /* Where a call has just left the return address. */
 static bool read_link(const struct st_walk *walk, uint64_t *return_addr)
 {

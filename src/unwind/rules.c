@@ -131,6 +131,7 @@ bool st_step_by_rules(struct st_walk *walk)
         registers->values[number] = values[number];
     }
     registers->pc = st_walk_strip(walk, return_addr);
-    walk->frame.found_by = row->is_signal_frame ? ST_BY_SIGNAL : ST_BY_RULES;
+    enum st_unwind_method method = row == &walk->derived_row ? ST_BY_CODE : ST_BY_RULES;
+    walk->frame.found_by = row->is_signal_frame ? ST_BY_SIGNAL : method;
     return st_walk_climb(walk, registers->values[arch->sp]);
 }

@@ -18,6 +18,7 @@
 #include "symbolize/module.h"
 #include "target/memory.h"
 #include "unwind/arch.h"
+#include "unwind/row.h"
 
 /* 64 MiB of the smallest frames. */
 #define ST_MAX_FRAMES (4 * ST_MIB)
@@ -55,6 +56,7 @@ struct st_unwind_target {
 enum st_unwind_method {
     ST_BY_REGISTERS,     /* the innermost */
     ST_BY_RULES,         /* by its callee's call frame information */
+    ST_BY_CODE,          /* by reading its callee's instructions */
     ST_BY_SIGNAL,        /* in the context that the kernel saved */
     ST_BY_ENTRY,         /* its callee had not yet stored or moved the return address */
     ST_BY_FRAME_POINTER, /* frames that keep no frame pointer may be missing before it */
@@ -113,6 +115,7 @@ struct st_walk {
     uint64_t row_bias;
     uint64_t signal_context; /* where the frame's saved registers are, or 0 */
     uint64_t last_pc;
+    uint64_t derived_site; /* what derived_row is for, or 0 */
     bool checks_calls;
     bool is_planted; /* the frame's pc was put on the stack by hand */
     bool has_damaged_rules;
@@ -121,6 +124,7 @@ struct st_walk {
         uint64_t low;
         uint64_t high;
     } part, earlier_parts[ST_MAX_STACK_SWITCHES]; /* what the walk has passed */
+    struct st_row derived_row;
 };
 
 /* The stack pointer must be among the known registers. */

@@ -31,8 +31,9 @@ const struct st_code_range *st_walk_find_code(struct st_walk *walk, uint64_t run
 }
 
 /* The file goes first: a core seldom has the code, and a debugger may have put traps in it. */
-static bool read_code(struct st_walk *walk, uint64_t runtime_addr, void *to, size_t size)
+bool st_walk_read_code(void *context, uint64_t runtime_addr, void *to, size_t size)
 {
+    struct st_walk *walk = context;
     const struct st_code_range *code = st_walk_find_code(walk, runtime_addr);
     if (code && code->module &&
         st_module_read_image(code->module, runtime_addr - code->bias, to, size)) {
@@ -44,7 +45,7 @@ static bool read_code(struct st_walk *walk, uint64_t runtime_addr, void *to, siz
 bool st_walk_call_before(struct st_walk *walk, uint64_t return_addr, struct st_call *call)
 {
     uint8_t code[ST_CALL_BYTES];
-    if (!read_code(walk, return_addr - sizeof code, code, sizeof code)) {
+    if (!st_walk_read_code(walk, return_addr - sizeof code, code, sizeof code)) {
         return false;
     }
     *call = walk->target->arch->call_before(code);
@@ -55,7 +56,7 @@ bool st_walk_is_trampoline(struct st_walk *walk, uint64_t runtime_addr)
 {
     const struct st_arch *arch = walk->target->arch;
     uint8_t code[ST_MAX_TRAMPOLINE];
-    return read_code(walk, runtime_addr, code, arch->trampoline_size) &&
+    return st_walk_read_code(walk, runtime_addr, code, arch->trampoline_size) &&
            memcmp(code, arch->trampoline, arch->trampoline_size) == 0;
 }
 
@@ -183,7 +184,7 @@ static bool enter_frame(struct st_walk *walk)
         st_walk_stop(walk, ST_STOP_OUTERMOST, 0);
     } else if (ST_UNLIKELY(status == ST_ROW_OUT_OF_MEMORY)) {
         st_walk_stop(walk, ST_STOP_OUT_OF_MEMORY, 0);
-    } else if (walk->row) {
+    } else if (walk->row || (!walk->signal_context && st_walk_derive_row(walk))) {
         st_walk_find_cfa(walk);
     }
     return true;

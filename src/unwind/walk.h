@@ -11,6 +11,12 @@ bool st_walk_stop(struct st_walk *walk, enum st_stop_reason reason, uint64_t add
 /* The code at an address, or NULL. It lasts until the next call. */
 const struct st_code_range *st_walk_find_code(struct st_walk *walk, uint64_t runtime_addr);
 
+/* For st_code_query.read, with the walk as its context. */
+bool st_walk_read_code(void *context, uint64_t runtime_addr, void *to, size_t size);
+
+/* Gives the frame a row that is worked out from its code, if the machine allows. */
+bool st_walk_derive_row(struct st_walk *walk);
+
 /* Decodes what precedes a return address. False if that code cannot be read. */
 bool st_walk_call_before(struct st_walk *walk, uint64_t return_addr, struct st_call *call);
 

@@ -66,8 +66,9 @@ KEPT int recurses(int left, void (*last)(void))
 }
 
 /* Changes the copy of its caller's return address on the stack. */
-KEPT void overwrite(volatile unsigned long *from, unsigned long old, unsigned long new)
+KEPT void overwrite(unsigned long old, unsigned long new)
 {
+    volatile unsigned long *from = __builtin_dwarf_cfa();
     while (*from != old)
         from++;
     *from = new;
@@ -76,9 +77,8 @@ static unsigned long planted;
 static int returns;
 KEPT void smashed(void)
 {
-    volatile unsigned long start = 0;
     unsigned long old = (unsigned long)__builtin_return_address(0);
-    overwrite(&start, old, planted ? planted : (unsigned long)recurses + 8);
+    overwrite(old, planted ? planted : (unsigned long)recurses + 8);
     if (!returns)
         fault();
     STAY();

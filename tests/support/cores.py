@@ -41,12 +41,19 @@ def allow_cores():
     resource.setrlimit(resource.RLIMIT_STACK, (1 << 20, 1 << 20))
 
 
+def gdb_commands(*commands):
+    return [word for command in commands for word in ("-ex", command)]
+
+
+def past_handler(arguments):
+    """The GDB commands that let a mode's signal handler run."""
+    return ["continue" for word in arguments if word.endswith(("handler", "altstack"))]
+
+
 def gdb_core(program, *arguments):
     """A core that GDB takes at the signal which would end the program."""
     core = Path(tempfile.mkdtemp(dir=program.parent)) / "core"
-    is_handled = any(word in argument for argument in arguments for word in ("handler", "altstack"))
-    commands = ["run", *["continue"] * is_handled, f"gcore {core}", "kill"]
-    flags = [word for command in commands for word in ("-ex", command)]
+    flags = gdb_commands("run", *past_handler(arguments), f"gcore {core}", "kill")
     run(need("gdb"), *GDB_FLAGS, *flags, "--args", program, *arguments, preexec_fn=allow_cores)
     return core
 
