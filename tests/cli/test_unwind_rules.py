@@ -1,0 +1,101 @@
+"""The unwinder's compiled rules, against readelf's reading of real libraries."""
+
+import bisect
+import random
+import re
+
+import pytest
+
+from support import cores, elf
+from support.tools import BUILD, hex_lines, need, run
+
+ROWS = BUILD / "tests/internal/unwind_rows"
+
+# The general registers of each machine, by DWARF number.
+REGISTERS = {
+    "x86_64": "rax rdx rcx rbx rsi rdi rbp rsp r8 r9 r10 r11 r12 r13 r14 r15".split(),
+    "aarch64": [*(f"x{number}" for number in range(31)), "sp"],
+    "riscv64": "zero ra sp gp tp t0 t1 t2 s0 s1 a0 a1 a2 a3 a4 a5 a6 a7".split()
+    + "s2 s3 s4 s5 s6 s7 s8 s9 s10 s11 t3 t4 t5 t6".split(),
+}
+
+
+def library(machine, name):
+    return run(need(f"{machine}-linux-gnu-gcc"), f"-print-file-name={name}").stdout.strip()
+
+
+def in_memory(rules):
+    """The rules that readelf's table tells apart: it has one mark for unchanged and undefined."""
+    return {name: rule.lstrip("v") for name, rule in rules if re.match("v?exp|c[-+]", rule)}
+
+
+def readelf_rows(machine, path):
+    """(address, CFA, saved registers) for each row of each FDE."""
+    numbers = {name: str(number) for number, name in enumerate(REGISTERS[machine])} | {"ra": "ra"}
+    text = run("readelf", "--debug-dump=frames-interp,no-follow-links", path).stdout
+    pattern = r"FDE cie=\w+ pc=\w+\.\.(\w+)\n +LOC +CFA(.*)\n((?:\w+ .*\n)+)"
+    for end, header, table in re.findall(pattern, text):
+        rows = [re.sub(r" \(\w+\)", "", line).split() for line in table.splitlines()]
+        for address, (cfa, *rules) in {int(row[0], 16): row[1:] for row in rows}.items():
+            named = zip(header.split(), rules, strict=True)
+            saved = in_memory((numbers[name], rule) for name, rule in named if name in numbers)
+            if address < int(end, 16):
+                yield address, re.sub(r"^\w+(?=[-+])", lambda m: "r" + numbers[m[0]], cfa), saved
+
+
+def our_rows(path, lines, *flags):
+    """(CFA, saved registers) for each line, or None."""
+    rows = []
+    for line in run(ROWS, path, *flags, input=lines).stdout.splitlines():
+        words = [word.split("=") for word in line.split()]
+        rows.append((words[0][1], in_memory(words[1:])) if words else None)
+    return rows
+
+
+@pytest.mark.parametrize(
+    "machine", ["x86_64", *(pytest.param(m, marks=pytest.mark.slow) for m in list(REGISTERS)[1:])]
+)
+def test_every_row_of_the_c_library(machine):
+    path = library(machine, "libc.so.6")
+    expected = list(readelf_rows(machine, path))
+    assert len(expected) > 5000
+    ours = our_rows(path, hex_lines(address for address, *_ in expected))
+    assert ours == [(cfa, saved) for _, cfa, saved in expected]
+
+
+@pytest.mark.slow
+def test_rules_from_riscv_code_are_the_compilers():
+    """At each call in a library that does have rules, we find those or none."""
+    path = library("riscv64", "libstdc++.so.6")
+    rows = sorted(readelf_rows("riscv64", path), key=lambda row: row[0])
+    starts = [row[0] for row in rows]
+    functions = sorted({(s.address, s.address + s.size) for s in elf.functions(path)})
+    code = run("riscv64-linux-gnu-objdump", "-d", "-j", ".text", path).stdout
+    lines, expected = "", []
+    for address, bits in re.findall(r"^ *(\w+):\t(\w+) +\tjalr?\t", code, re.M):
+        pc = int(address, 16) + len(bits) // 2
+        start, end = functions[bisect.bisect(functions, (pc,)) - 1]
+        row = rows[bisect.bisect(starts, pc - 1) - 1]
+        if start <= row[0] < pc <= end:
+            lines += f"{pc:x} {pc - 1:x} {start:x}\n{pc:x} {pc - 1:x} 0\n"
+            expected += [(pc, *row[1:])] * 2  # with a symbol, and without
+
+    pairs = zip(expected, our_rows(path, lines, "--derive"), strict=True)
+    found = [(theirs, ours) for theirs, ours in pairs if ours]
+    assert len(found) > 0.75 * len(expected) > 5000
+    for (pc, cfa, saved), (our_cfa, our_saved) in found:
+        assert our_saved["ra"] == saved["ra"], hex(pc)
+        assert our_cfa == cfa or cfa[:2] != our_cfa[:2], hex(pc)  # either of sp and s0 will do
+
+
+def test_damaged_rules_give_an_answer_for_each_address(tmp_path):
+    program = cores.build(tmp_path)
+    data, sections = program.read_bytes(), elf.sections(program)
+    addresses = elf.bytes_of(elf.functions(program))
+    chance = random.Random(1)
+    for section in [sections[".eh_frame"]] * 30 + [sections[".eh_frame_hdr"]] * 10:
+        damaged = bytearray(data)
+        for _ in range(chance.choice([1, 4, 40])):
+            damaged[section.offset + chance.randrange(section.size)] = chance.randrange(256)
+        (tmp_path / "damaged").write_bytes(damaged)
+        assert len(our_rows(tmp_path / "damaged", hex_lines(addresses))) == len(addresses)
