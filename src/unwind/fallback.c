@@ -107,11 +107,16 @@ static enum entry_evidence weigh_link(struct st_walk *walk, uint64_t return_addr
     if (start == pc || is_in_plt(code, pc)) {
         return IS_JUST_CALLED;
     }
-    if (!call.is_direct || return_addr + (uint64_t)call.distance != start ||
-        function_start(code, return_addr - 1) == start) {
+    if (start == 0 || function_start(code, return_addr - 1) == start) {
         return NO_EVIDENCE;
     }
-    return walk->target->arch->call_pushes ? IS_JUST_CALLED : IS_CALLER;
+
+    /* Only the function's own calls change a link register, but a stack slot can hold anything. */
+    if (!walk->target->arch->call_pushes) {
+        return IS_CALLER;
+    }
+    return call.is_direct && return_addr + (uint64_t)call.distance == start ? IS_JUST_CALLED
+                                                                            : NO_EVIDENCE;
 }
 
 static bool step_by_entry(struct st_walk *walk, uint64_t return_addr, enum entry_evidence evidence)

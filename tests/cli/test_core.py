@@ -112,10 +112,13 @@ def test_program_without_section_headers(program, tmp_path):
 def test_frame_pointers_stand_in_for_rules(tmp_path):
     program = build(tmp_path, *NO_EH_FRAME, "-fno-omit-frame-pointer")
     run("objcopy", "--remove-section=.debug_frame", program)
-    thread = thread_of(make_core(program, "handler"))
-    assert own_functions(thread) == CHAINS["handler"]
+    thread = thread_of(make_core(program, "abort"))
+    assert own_functions(thread) == CHAINS["abort"]
     assert thread["stack"][-1]["symbol"] == "_start"
     assert "frame pointers were followed" in thread["note"]
+
+    # `fault` makes no frame record, but it is called directly here.
+    assert own_functions(thread_of(make_core(program, "realign"))) == CHAINS["realign"]
 
 
 def test_no_rules_and_no_frame_pointers_invents_nothing(tmp_path):

@@ -127,7 +127,7 @@ def test_process_that_is_gone(program):
     with subprocess.Popen([program, "nothing"]) as process:
         await_states(process.pid, "Z")
         assert str(process.pid) in symtrail("stack", process.pid, status=1).stderr
-    assert "no such process" in symtrail("stack", process.pid, status=1).stderr.lower()
+    assert f"{process.pid} has exited" in symtrail("stack", process.pid, status=1).stderr
 
 
 @pytest.mark.parametrize("arguments", [[], ["1x"], ["0"], ["5", "6"], ["--format", "xml", "5"]])

@@ -9,7 +9,7 @@ def frames():
     """Per physical frame, its pc and the function and line of each inline level."""
     result, levels = [], []
     frame = gdb.newest_frame()
-    while frame:
+    while frame and len(result) < 100:  # GDB can go in circles
         if frame.type() != gdb.TAILCALL_FRAME:  # these are inferred, and not on the stack
             levels.append((frame.name(), frame.find_sal().line))
             if frame.type() != gdb.INLINE_FRAME:
