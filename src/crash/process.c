@@ -28,19 +28,12 @@ struct snapshot {
     uint64_t tid; /* of the thread that is being unwound */
 };
 
-static struct st_area area_at(const struct snapshot *self, uint64_t runtime_addr)
-{
-    struct st_location place;
-    st_address_space_locate(self->space, runtime_addr, &place);
-    return place.area;
-}
-
 static void copy_stack(void *context, struct st_thread *thread, enum st_pause_outcome outcome)
 {
     struct snapshot *self = context;
     struct stack_copy *copy = &self->copies[thread - self->threads.items];
     uint64_t sp = thread->registers.values[st_arch_of(st_native_machine())->sp];
-    struct st_area stack = area_at(self, sp);
+    struct st_area stack = st_address_space_area(self->space, sp);
     copy->is_taken = true;
     copy->outcome = outcome;
     copy->start = st_max(sp - RED_ZONE, stack.start);
@@ -55,7 +48,7 @@ static void copy_stack(void *context, struct st_thread *thread, enum st_pause_ou
 static enum st_memory_status read_code(void *context, uint64_t runtime_addr, void *to, size_t size)
 {
     const struct snapshot *self = context;
-    return (area_at(self, runtime_addr).flags & ST_MAPPING_EXECUTE) &&
+    return (st_address_space_area(self->space, runtime_addr).flags & ST_MAPPING_EXECUTE) &&
                    st_copy_from_thread(self->tid, runtime_addr, to, size) == size
                ? ST_MEMORY_READ
                : ST_MEMORY_NOT_SAVED;

@@ -88,17 +88,6 @@ static void read_auxiliary_vector(struct st_core_start *start, struct st_cursor 
     }
 }
 
-static void set_path(struct st_mapping *mapping, struct st_slice path)
-{
-    struct st_slice suffix = st_slice_of(" (deleted)");
-    size_t rest = path.length - st_min(path.length, suffix.length);
-    if (st_slice_equal((struct st_slice){path.text + rest, path.length - rest}, suffix)) {
-        mapping->flags |= ST_MAPPING_DELETED;
-        path.length = rest;
-    }
-    mapping->path = path;
-}
-
 static bool read_files(struct st_core *core, struct st_cursor in, struct st_error *err)
 {
     uint64_t count = st_read_u64(&in);
@@ -108,7 +97,7 @@ static bool read_files(struct st_core *core, struct st_cursor in, struct st_erro
         struct st_mapping mapping = {.start = st_read_u64(&entries)};
         mapping.end = st_read_u64(&entries);
         mapping.file_offset = st_read_u64(&entries) * page_size;
-        set_path(&mapping, st_read_string(&in));
+        st_mapping_set_path(&mapping, st_read_string(&in));
         if (in.failed) {
             return st_fail(err, "its list of mapped files is cut short");
         }

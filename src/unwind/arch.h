@@ -44,8 +44,9 @@ struct st_arch {
     /* The code that calls rt_sigreturn, and the registers on its stack. */
     uint8_t trampoline[ST_MAX_TRAMPOLINE];
     uint8_t trampoline_size;
-    uint8_t trampoline_first_size;                   /* of the first of its two instructions */
-    uint16_t context_offset;                         /* from the stack pointer */
+    uint8_t trampoline_first_size; /* of the first of its two instructions */
+    uint16_t context_offset;       /* from the stack pointer */
+    uint16_t context_size;         /* up to the frame record above it, if there is one */
     const struct st_register_layout *context_layout; /* NULL for that of NT_PRSTATUS */
 
     /* What the code that ends at a return address can be. */

@@ -31,5 +31,6 @@ const struct st_arch st_arch_aarch64 = {
     .trampoline_size = 8,
     .trampoline_first_size = 4,
     .context_offset = 128 + 176 + 8, /* siginfo, uc_mcontext, fault_address */
+    .context_size = 280 + 4096,      /* the registers, and the room for their extensions */
     .call_before = call_before,
 };

@@ -113,7 +113,6 @@ struct st_walk {
     struct st_code_range recent[2]; /* the latest first */
     const struct st_row *row;       /* the frame's rules, or NULL */
     uint64_t row_bias;
-    uint64_t signal_context; /* where the frame's saved registers are, or 0 */
     uint64_t last_pc;
     uint64_t derived_site; /* what derived_row is for, or 0 */
     bool checks_calls;

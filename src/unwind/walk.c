@@ -94,20 +94,41 @@ static void recognize_signal_return(struct st_walk *walk)
     const struct st_row *row = walk->row;
     uint64_t pc = frame->registers.pc;
     frame->is_signal_return = row && row->is_signal_frame;
-    walk->signal_context = 0;
     if (ST_LIKELY(row && !row->is_signal_frame &&
                   !(row->ends_function && !st_row_covers(row, pc - walk->row_bias)))) {
         return;
     }
 
-    if (st_register_is_known(&frame->registers, arch->sp) &&
-        (st_walk_is_trampoline(walk, pc) ||
-         (frame->is_interrupted &&
-          st_walk_is_trampoline(walk, pc - arch->trampoline_first_size)))) {
+    if (st_walk_is_trampoline(walk, pc) ||
+        (frame->is_interrupted && st_walk_is_trampoline(walk, pc - arch->trampoline_first_size))) {
         frame->is_signal_return = true;
-        walk->signal_context = frame->registers.values[arch->sp] + arch->context_offset;
         walk->row = NULL;
     }
+}
+
+/*
+ * Where frame pointers have lost the stack pointer, they point at a record that the kernel puts
+ * above the context. Its usual distance counts only if the two agree.
+ */
+static bool find_signal_context(const struct st_walk *walk, uint64_t *context)
+{
+    const struct st_arch *arch = walk->target->arch;
+    const struct st_registers *registers = &walk->frame.registers;
+    if (st_register_is_known(registers, arch->sp)) {
+        *context = registers->values[arch->sp] + arch->context_offset;
+        return true;
+    }
+
+    const struct st_memory *memory = &walk->target->memory;
+    uint64_t record[2];
+    uint64_t saved[2];
+    uint64_t fp = registers->values[arch->fp];
+    *context = fp - arch->context_size;
+    return arch->context_size && st_register_is_known(registers, arch->fp) &&
+           st_memory_read(memory, fp, record, sizeof record) == ST_MEMORY_READ &&
+           st_memory_read(memory, *context + arch->fp * ST_WORD, saved, sizeof saved) ==
+               ST_MEMORY_READ &&
+           memcmp(record, saved, sizeof saved) == 0;
 }
 
 static bool step_by_signal_context(struct st_walk *walk)
@@ -115,12 +136,16 @@ static bool step_by_signal_context(struct st_walk *walk)
     const struct st_arch *arch = walk->target->arch;
     const struct st_register_layout *layout =
         arch->context_layout ? arch->context_layout : st_status_layout(arch->machine);
+    uint64_t context;
+    if (!find_signal_context(walk, &context)) {
+        return st_walk_stop(walk, ST_STOP_LOST_REGISTER, 0);
+    }
+
     uint8_t bytes[ST_MAX_SLOTS * ST_WORD + ST_SLACK];
     size_t size = layout->count * ST_WORD;
-    enum st_memory_status status =
-        st_memory_read(&walk->target->memory, walk->signal_context, bytes, size);
+    enum st_memory_status status = st_memory_read(&walk->target->memory, context, bytes, size);
     if (status != ST_MEMORY_READ) {
-        return st_walk_stop(walk, st_stop_for(status), walk->signal_context);
+        return st_walk_stop(walk, st_stop_for(status), context);
     }
 
     struct st_cursor in = st_cursor_over(bytes, size, false);
@@ -184,7 +209,7 @@ static bool enter_frame(struct st_walk *walk)
         st_walk_stop(walk, ST_STOP_OUTERMOST, 0);
     } else if (ST_UNLIKELY(status == ST_ROW_OUT_OF_MEMORY)) {
         st_walk_stop(walk, ST_STOP_OUT_OF_MEMORY, 0);
-    } else if (walk->row || (!walk->signal_context && st_walk_derive_row(walk))) {
+    } else if (walk->row || (!frame->is_signal_return && st_walk_derive_row(walk))) {
         st_walk_find_cfa(walk);
     }
     return true;
@@ -198,7 +223,8 @@ static bool step(struct st_walk *walk)
     if (ST_LIKELY(walk->row)) {
         return st_step_by_rules(walk);
     }
-    return walk->signal_context ? step_by_signal_context(walk) : st_step_without_rules(walk);
+    return walk->frame.is_signal_return ? step_by_signal_context(walk)
+                                        : st_step_without_rules(walk);
 }
 
 void st_walk_start(struct st_walk *walk, const struct st_unwind_target *target,

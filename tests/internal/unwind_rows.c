@@ -2,7 +2,8 @@
  * usage: unwind_rows FILE [--derive] < ADDRESSES
  *
  * Prints the rules at each address, in the notation of `readelf --debug-dump=frames-interp`. With
- * --derive they come from the code; a line then has the pc, the site, and the function's start or 0.
+ * --derive they come from the code; a line then has the pc, the site, and the function's start or
+ * 0.
  */
 #include <inttypes.h>
 #include <stdio.h>

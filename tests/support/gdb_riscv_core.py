@@ -35,12 +35,14 @@ def auxiliary_vector():
 
 def memory():
     """(flags, start, size, bytes). The host sees all guest code as read-only data."""
+    files = set()
     for line in Path(f"/proc/{os.environ['QEMU_PID']}/maps").read_text().splitlines():
         span, permissions, _, _, inode, *_ = line.split()
         start, end = (int(number, 16) for number in span.split("-"))
         if end <= GUEST_END and permissions[0] == "r":
             content = bytes(gdb.selected_inferior().read_memory(start, end - start))
-            is_code = permissions[1] != "w" and (inode == "0" or content.startswith(b"\x7fELF"))
+            is_code = permissions[1] != "w" and (inode == "0" or inode not in files)
+            files.add(inode)
             flags = 5 if is_code else 6 if permissions[1] == "w" else 4
             yield flags, start, end - start, b"" if is_code and inode != "0" else content
 
