@@ -135,8 +135,7 @@ static void warn_of_gaps(const struct st_session *session)
     static const char *const advice[] = {
         [ST_UNWIND_AUTO] = "are deeper than the copy of 32 KiB; pass --unwind dwarf",
         [ST_UNWIND_FP] = "break off in code without frame pointers; pass --unwind dwarf",
-        [ST_UNWIND_DWARF] = "are deeper than the copy of 64 KiB; build with "
-                            "-fno-omit-frame-pointer to see their outer frames",
+        [ST_UNWIND_DWARF] = "are deeper than the copy of 64 KiB; build with frame pointers",
     };
     const struct st_session_options *options = session->options;
     uint64_t total = options->stream ? options->stream->count : session->profile.total;

@@ -186,19 +186,21 @@ def test_a_running_process_and_no_other(backend, bare, framed):
     assert count(stacks, "^framed") == 0
 
 
-@pytest.mark.unsanitized  # LeakSanitizer cannot stop the threads of a namespace's first process
 def test_all_means_our_pid_namespace(backend, bare, framed):
     need_capabilities(CAP_SYS_ADMIN)
-    script = f'{bare} execed {FOREVER} & {" ".join(UNSHARE)} {bare} deep {FOREVER} 1 & exec "$@"'
-    inside = [*UNSHARE, "--mount-proc", "sh", "-c", script, "sh"]
+    worker = f"{bare} announced {FOREVER}"
+    script = f'({worker} & {" ".join(UNSHARE)} {worker} &) | (read one; read two; exec "$@")'
+    inside = [*UNSHARE, "--mount-proc", "sh", "-c", script, "sh", SYMTRAIL, "profile", backend]
     with started(framed, "shares", FOREVER):
-        stacks, _ = folded(backend, "--all", "-d", 0.4, under=inside)
-    assert count(stacks, "^bare;.*;main;after_exec;burn") > 0
-    assert count(stacks, "^bare;.*;main;descend;burn") > 0
-    assert {stack.split(";")[0] for stack in stacks} <= {"bare", "sh", "unshare", "symtrail"}
+        done = run(*inside, "--all", "-d", 0.4, "--stream", "--format=json")
+    samples = [json.loads(line) for line in done.stdout.splitlines()]
+    working = {each["pid"] for each in samples for at in each["user"] if at["symbol"] == "burn"}
+    assert len(working) == 2  # one is in a namespace within ours
+    assert max(each["tid"] for each in samples) < 100
+    assert {each["command"] for each in samples} <= {"worker", "bare", "sh", "unshare", "symtrail"}
 
 
-@pytest.mark.unsanitized
+@pytest.mark.unsanitized  # LeakSanitizer needs /proc
 def test_a_pid_namespace_without_its_own_proc(backend, bare):
     need_capabilities(CAP_SYS_ADMIN)
     stacks, _ = folded(backend, bare, "execed", 50, under=UNSHARE)

@@ -139,7 +139,7 @@ int main(int argc, char **argv)
         dprintf(1, "%d\n", getpid());
         pthread_join(thread, NULL);
         dprintf(1, "%d\n", getpid());
-        pause();
+        sleep(120);
     }
     return 0;
 }
