@@ -85,9 +85,10 @@ static struct st_cached *hold_new(struct st_cache *cache, struct st_file *file,
 struct st_cached *st_cache_adopt_as(struct st_cache *cache, struct st_file *file, const char *name,
                                     struct st_error *err)
 {
+    struct st_slice text = {name, strlen(name)};
     pthread_mutex_lock(&cache->lock);
-    struct st_cached *known = hold_known(cache, file, st_slice_of(name));
-    struct st_cached *entry = known ? known : hold_new(cache, file, st_slice_of(name));
+    struct st_cached *known = hold_known(cache, file, text);
+    struct st_cached *entry = known ? known : hold_new(cache, file, text);
     pthread_mutex_unlock(&cache->lock);
 
     if (known || !entry) {
