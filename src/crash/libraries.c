@@ -303,7 +303,7 @@ struct st_module *st_libraries_find(struct st_libraries *libraries,
 
     /* Of several misses, the first that is more than an absence says the most. */
     const char *names[] = {image->path, image->alias};
-    for (size_t i = 0; i < ST_COUNT(names) && names[i]; i++) {
+    for (size_t i = 0; i < (image->alias ? 2U : 1U); i++) {
         struct outcome outcome;
         find_named(&request, names[i], &outcome);
         if (outcome.module) {
