@@ -29,6 +29,7 @@ STEADY = BUILD / "bench/steady"
 FREQUENCIES = (99, 999)
 ROUNDS = 5
 SLICES = 4
+LEAST_OVERLAP = 0.6
 
 # Two seconds of varied work. It leaves the time of its end, which is the end of sampling.
 SCRIPT = """
@@ -85,19 +86,22 @@ def ms_after_subject(prefix: Command, folder: Path) -> float:
 
 
 def check_agreement(folded: str, script: str) -> None:
-    """The function in which we find the most samples must be among perf's first three."""
+    """These are two runs of 2,000 samples, so the functions' shares can only be much alike."""
     our_counts: Counter[str] = Counter()
     for line in folded.splitlines():
         stack, count = line.rsplit(" ", 1)
         whole = [name for name in stack.split(";") if not name.endswith("_[i]")]
-        our_counts[whole[-1]] += int(count)
+        our_counts[whole[-1].removesuffix("_[k]")] += int(count)
     their_counts: Counter[str] = Counter()
     for sample in script.split("\n\n"):
         frames = [line for line in sample.splitlines()[1:] if not line.endswith("(inlined)")]
         their_counts.update(line.split()[1].split("+")[0] for line in frames[:1])
-    hottest = our_counts.most_common(1)[0][0]
-    if hottest not in dict(their_counts.most_common(3)):
-        raise Disagreement(f"we find {hottest} hottest, and perf {their_counts.most_common(3)}")
+    overlap = sum(
+        min(count / our_counts.total(), their_counts[name] / their_counts.total())
+        for name, count in our_counts.items()
+    )
+    if overlap < LEAST_OVERLAP:
+        raise Disagreement(f"only {overlap:.0%} of the time is in the same functions as for perf")
 
 
 def wait_for_names(folder: Path) -> str:

@@ -15,7 +15,9 @@
 char licence[] SEC("license") = "Dual MIT/GPL";
 
 /* The fields that we read. libbpf finds where the running kernel has them. */
+#ifdef __bpf__ /* the linter reads this file as the host's */
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+#endif
 struct ns_common {
     unsigned int inum;
 };
@@ -38,7 +40,9 @@ struct task_struct {
     struct task_struct *group_leader;
     struct pid *thread_pid;
 };
+#ifdef __bpf__
 #pragma clang attribute pop
+#endif
 
 #define READ(field)                                                                                \
     ({                                                                                             \
@@ -70,6 +74,10 @@ struct {
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
 } samples SEC(".maps");
+
+/* The entry points, which the loader finds by name. */
+int follow(struct bpf_raw_tracepoint_args *context);
+int sample(void *context);
 
 /* The task's number as the profiler sees it; 0 if that is not at all. */
 static __always_inline __u32 number_of(struct task_struct *task, __u32 pid_namespace)
