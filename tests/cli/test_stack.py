@@ -98,12 +98,13 @@ def test_no_signal_is_lost(program):
         for _ in range(8):
             command = [SYMTRAIL, "stack", "--no-demangle", str(process.pid)]
             with subprocess.Popen(command, stdout=subprocess.DEVNULL) as tracer:
-                while tracer.poll() is None:
+                enough = sent + 2000  # the kernel drops what overflows its queue
+                while tracer.poll() is None and sent < enough:
                     process.send_signal(signal.SIGRTMIN)
                     sent += 1
                     time.sleep(0 if sent % 64 else 0.001)
             assert tracer.returncode == 0
-        await_states(process.pid, "S")
+            await_states(process.pid, "S")
         process.send_signal(signal.SIGRTMIN + 1)
         assert int(process.stdout.readline()) == sent
 
