@@ -34,7 +34,8 @@ static const char help[] =
     "  -v, --version       show the version\n"
     "\n"
     "Example:\n"
-    "  symtrail llvm-symbolizer -e ./app 0x1262 'DATA 0x4020'\n";
+    "  symtrail llvm-symbolizer -e ./app 0x1262 'DATA 0x4020'\n"
+    "  symtrail llvm-addr2line -e ./app -Cfi 1262\n";
 
 enum action {
     IGNORE, /* it has no bearing on an ELF file, or on us */
