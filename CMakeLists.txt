@@ -5,6 +5,7 @@ include(GNUInstallDirs)
 include(cmake/Flags.cmake)
 include(cmake/Dependencies.cmake)
 
+option(SYMTRAIL_STATIC_CODECS "Link zstd and xz into the program, which starts it sooner" ON)
 option(SYMTRAIL_TESTS "Build the tests, the examples and the benchmark's drivers" OFF)
 
 # The C files of the named folders of src/.
@@ -46,6 +47,11 @@ file(GENERATE OUTPUT generated/commands.inc CONTENT "${commands}\n")
 add_executable(symtrail ${cli_sources} ${command_sources})
 target_include_directories(symtrail PRIVATE ${PROJECT_BINARY_DIR}/generated)
 target_link_libraries(symtrail PRIVATE symtrail_tools)
+if(SYMTRAIL_STATIC_CODECS AND SYMTRAIL_ARCHIVE_zstd AND SYMTRAIL_ARCHIVE_lzma)
+  target_link_libraries(symtrail PRIVATE
+    symtrail_static ${SYMTRAIL_ARCHIVE_zstd} ${SYMTRAIL_ARCHIVE_lzma})
+  target_link_options(symtrail PRIVATE LINKER:--as-needed)
+endif()
 
 # What single features add: links, embedded files, install rules.
 file(GLOB features CONFIGURE_DEPENDS cmake/features/*.cmake)

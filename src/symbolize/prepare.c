@@ -7,7 +7,7 @@
 /* Sizes are in the reader's keys, which are bytes of debug data. */
 #define RUN_SIZE (128 * ST_KIB)
 #define SEQUENTIAL_RUN_SIZE (512 * ST_KIB) /* each hand-over of the stream costs a wake-up */
-#define WORK_PER_THREAD (128 * ST_KIB)
+#define WORK_PER_THREAD (768 * ST_KIB)     /* for less, a new thread's fresh pages cost more */
 #define SYMBOLS_AS_WORK (128 * ST_KIB)
 
 struct st_plan {
