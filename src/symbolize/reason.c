@@ -10,7 +10,7 @@ static const struct words {
     [SYMTRAIL_STRIPPED] = {"stripped", "the file is stripped"},
     [SYMTRAIL_NOT_CODE] = {"not_code", "data, not code"},
     [SYMTRAIL_NO_DEBUG_DATA] = {"no_debug_data", "the file has no debug data"},
-    [SYMTRAIL_NOT_IN_DEBUG_DATA] = {"not_in_debug_data", "this code was built without -g"},
+    [SYMTRAIL_NOT_IN_DEBUG_DATA] = {"not_in_debug_data", "no debug data covers this code"},
     [SYMTRAIL_BAD_DEBUG_DATA] = {"bad_debug_data", "its debug data is damaged"},
     [SYMTRAIL_NO_LINE] = {"no_line", "the line table omits this address"},
     [SYMTRAIL_NO_INLINES] = {"no_inlines", "the debug data has lines but no function here"},
