@@ -41,7 +41,9 @@ static void attach_clue(struct st_evidence *evidence, size_t index)
         clue->range = number;
         clue->image = evidence->ranges.items[number - 1].image;
         struct st_crash_image *mapped = image_of(evidence, clue);
-        mapped->alias = named && named != mapped ? named->path : mapped->alias;
+        if (named && mapped && named != mapped) {
+            mapped->alias = named->path;
+        }
     }
 
     struct st_crash_image *image = image_of(evidence, clue);

@@ -43,7 +43,7 @@ void st_put_result_text(struct st_buffer *out, uint64_t address,
 {
     st_put_address(out, address);
     st_put(out, ": ");
-    for (const struct symtrail_frame *frame = &result->frame; frame; frame = frame->caller) {
+    for (const struct symtrail_frame *frame = &result->frame;; frame = frame->caller) {
         if (frame->function) {
             st_put_text(out, frame->function);
         } else {
@@ -55,9 +55,10 @@ void st_put_result_text(struct st_buffer *out, uint64_t address,
         if (frame->file) {
             put_location(out, frame);
         }
-        if (frame->caller) {
-            st_put(out, "\n  inlined in ");
+        if (!frame->caller) {
+            break;
         }
+        st_put(out, "\n  inlined in ");
     }
 
     if (with_module && result->module) {

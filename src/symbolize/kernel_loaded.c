@@ -109,6 +109,8 @@ static struct st_kernel_loaded *pack(const struct making *making, const st_named
     loaded->notes = (const struct st_kernel_note *)&ends[count];
     if (count > 0) {
         memcpy(loaded->ranges, ranges->items, count * sizeof *loaded->ranges);
+    }
+    if (making->notes.items) {
         memcpy(&ends[count], making->notes.items, notes_size);
     }
     loaded->index = st_range_index_make(loaded->ranges, count, ends);

@@ -84,7 +84,7 @@ static bool is_still_mapped(struct process *self, const struct st_area *area)
     return area->start >= KERNEL_HALF ||
            (st_procfs_query(&self->procfs, area->start, &now) && now.start == area->start &&
             now.end == area->end && now.inode == area->inode &&
-            (!area->has_file ||
+            (!area->has_file || !area->image ||
              (now.file_offset == area->file_offset && now.device == area->image->mapping.device)));
 }
 
