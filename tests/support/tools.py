@@ -35,7 +35,8 @@ def shared(relative):
     """A file of the sample folder beside the checkout, which not every checkout has."""
     path = SHARED / relative
     if not path.exists():
-        pytest.skip(f"../shared/{relative} is not here")
+        test = os.environ.get("PYTEST_CURRENT_TEST", "").removesuffix(" (call)")
+        pytest.skip(f"{test}: ../shared/{relative} is not here")
     return path
 
 
