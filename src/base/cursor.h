@@ -140,6 +140,13 @@ ST_INLINE bool st_slice_starts(struct st_slice slice, const char *prefix)
     return slice.length >= length && memcmp(slice.text, prefix, length) == 0;
 }
 
+ST_INLINE bool st_slice_ends(struct st_slice slice, const char *suffix)
+{
+    size_t length = strlen(suffix);
+    return slice.length >= length &&
+           memcmp(slice.text + slice.length - length, suffix, length) == 0;
+}
+
 /* Reads a NUL-terminated string. The result is empty on failure. */
 ST_INLINE struct st_slice st_read_string(struct st_cursor *in)
 {

@@ -37,13 +37,6 @@ bool st_match_last(struct st_slice *in, const char *literal, const char *pattern
  */
 bool st_search_frame_number(struct st_slice *in, struct st_slice *before, uint64_t *number);
 
-ST_INLINE bool st_slice_ends(struct st_slice slice, const char *suffix)
-{
-    size_t length = strlen(suffix);
-    return slice.length >= length &&
-           memcmp(slice.text + slice.length - length, suffix, length) == 0;
-}
-
 ST_INLINE struct st_slice st_slice_before(struct st_slice slice, const char *place)
 {
     return (struct st_slice){slice.text, (size_t)(place - slice.text)};

@@ -159,12 +159,6 @@ static void sort_symbols(st_named_ranges *symbols)
     }
 }
 
-static bool ends_with(struct st_slice name, const char *suffix)
-{
-    size_t length = strlen(suffix);
-    return name.length >= length && memcmp(name.text + name.length - length, suffix, length) == 0;
-}
-
 /* How well a symbol names the bytes after it. 0 for the linker script's marks of an end. */
 static int worth_of(const struct st_named_range *symbol)
 {
@@ -174,12 +168,13 @@ static int worth_of(const struct st_named_range *symbol)
     if (ST_LIKELY(name.text[0] != '_') || st_slice_starts(name, "__pfx_")) {
         return 2;
     }
-    bool is_end = ends_with(name, "text_end") || st_slice_starts(name, "__stop_") ||
+    bool is_end = st_slice_ends(name, "text_end") || st_slice_starts(name, "__stop_") ||
                   ((symbol->note & ST_KALLSYMS_DATA) && st_slice_starts(name, "__end_"));
     for (size_t i = 0; i < ST_COUNT(ends); i++) {
         is_end |= st_slice_equal(name, st_slice_of(ends[i]));
     }
-    bool is_start = ends_with(name, "text_start") || st_slice_equal(name, st_slice_of("_stext")) ||
+    bool is_start = st_slice_ends(name, "text_start") ||
+                    st_slice_equal(name, st_slice_of("_stext")) ||
                     st_slice_equal(name, st_slice_of("_text")) ||
                     st_slice_equal(name, st_slice_of("_sinittext"));
     return is_end ? 0 : is_start ? 1 : 2;
