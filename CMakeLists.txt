@@ -34,17 +34,24 @@ set_target_properties(symtrail_shared PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${exports})
 
 # Layers 5 and 6: what the commands are made of.
-symtrail_sources(tool_sources unwind report crash profile)
+symtrail_sources(tool_sources riscv unwind report crash profile trace trace/* async async/*)
 add_library(symtrail_tools STATIC ${tool_sources})
 target_link_libraries(symtrail_tools PUBLIC symtrail_flags symtrail_static)
 
-# Layer 7.
+# Layer 7. Each file of a folder is a command, and goes into that folder's list.
+function(symtrail_commands folder list)
+  symtrail_sources(sources ${folder})
+  list(TRANSFORM sources REPLACE ".*/(.+)\\.c" "COMMAND(\\1)" OUTPUT_VARIABLE commands)
+  list(JOIN commands "\n" commands)
+  file(GENERATE OUTPUT generated/${list} CONTENT "${commands}\n")
+  target_sources(symtrail PRIVATE ${sources})
+endfunction()
+
 symtrail_sources(cli_sources cli)
-symtrail_sources(command_sources cli/commands)
-list(TRANSFORM command_sources REPLACE ".*/(.+)\\.c" "COMMAND(\\1)" OUTPUT_VARIABLE commands)
-list(JOIN commands "\n" commands)
-file(GENERATE OUTPUT generated/commands.inc CONTENT "${commands}\n")
-add_executable(symtrail ${cli_sources} ${command_sources})
+add_executable(symtrail ${cli_sources})
+symtrail_commands(cli/commands commands.inc)
+symtrail_commands(cli/trace trace_commands.inc)
+symtrail_commands(cli/async async_commands.inc)
 target_include_directories(symtrail PRIVATE ${PROJECT_BINARY_DIR}/generated)
 target_link_libraries(symtrail PRIVATE symtrail_tools)
 if(SYMTRAIL_STATIC_CODECS AND SYMTRAIL_ARCHIVE_zstd AND SYMTRAIL_ARCHIVE_lzma)

@@ -1,7 +1,7 @@
 /* Private to unwind/: RV64GC instructions, as far as they bear on a function's frame. */
 #pragma once
 
-#include "base/macros.h"
+#include "riscv/size.h"
 
 enum {
     ST_RV_ZERO,
@@ -32,10 +32,5 @@ struct st_rv_instruction {
     uint32_t rs2;
     int64_t immediate;
 };
-
-ST_INLINE unsigned st_rv_size(uint32_t bits)
-{
-    return (bits & 3) == 3 ? 4 : 2;
-}
 
 struct st_rv_instruction st_rv_decode(uint32_t bits);

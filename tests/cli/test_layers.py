@@ -8,7 +8,7 @@ from support.tools import ROOT
 
 LAYERS = [
     "base",
-    "elf table",
+    "elf table riscv",
     "dwarf gsym breakpad golang target",
     "symbolize",
     "unwind report",

@@ -1,0 +1,84 @@
+/*
+ * A snapshot of the logical call tree, as the engine leaves it and the views take it.
+ *
+ * Nodes are in one array, each before its children, so a subtree is a run and nothing recurses.
+ * All strings are texts of base/text.h, or NULL if unknown. They must outlive the tree, or be in
+ * its arena. Not thread-safe.
+ */
+#pragma once
+
+#include "base/text.h"
+#include "base/vec.h"
+
+#define ST_POLLS_UNKNOWN UINT64_MAX
+
+enum st_async_kind {
+    ST_NODE_ASYNC, /* a future: an async function or block, or one with a poll of its own */
+    ST_NODE_SYNC,  /* a frame of a plain function */
+};
+
+/* How a node hangs under its parent. */
+enum st_async_edge {
+    ST_EDGE_NONE, /* a root */
+    ST_EDGE_AWAIT,
+    ST_EDGE_CALL,
+};
+
+enum st_async_state {
+    ST_STATE_PENDING, /* a future with a poll of its own, which has no state that we can read */
+    ST_STATE_UNRESUMED,
+    ST_STATE_SUSPENDED,
+    ST_STATE_RUNNING, /* it is on a thread's stack, as every sync node is */
+    ST_STATE_RETURNED,
+    ST_STATE_PANICKED,
+    ST_STATE_DROPPED, /* tracing saw it dropped before it returned */
+    ST_STATE_CORRUPT, /* its memory is unreadable or makes no sense; `note` says how */
+};
+
+struct st_async_local {
+    const char *name;
+    const char *type;
+    const char *value; /* as people read it */
+};
+
+struct st_async_node {
+    const char *name; /* "app::serve", "tokio::time::sleep::Sleep" */
+    const char *type; /* in full, with its generic arguments */
+    const char *file; /* of its .await, or of the call that it is in */
+    uint32_t line;
+    uint32_t depth; /* 0 for a root; at most one more than that of the node before it */
+
+    uint8_t kind;    /* an enum st_async_kind */
+    uint8_t edge;    /* an enum st_async_edge */
+    uint8_t state;   /* an enum st_async_state */
+    bool is_library; /* it is not the user's code; views dim it */
+
+    uint32_t local_count;
+    const struct st_async_local *locals;
+
+    uint64_t runtime_addr; /* of a future's state, or 0 */
+    const char *place;     /* where that begins: "thread 12 (worker)", "hart 0", "user: reader" */
+    const char *note;      /* one more fact for people, such as what a lock waits for */
+
+    /* Tracing fills these. */
+    uint64_t cid;     /* 0 if it has none */
+    uint64_t polls;   /* or ST_POLLS_UNKNOWN */
+    uint64_t poll_ns; /* in all its polls; 0 if not measured */
+    uint64_t longest_poll_ns;
+    uint64_t blocking_polls; /* those that held the executor for too long */
+};
+
+struct st_async_tree {
+    const char *target;  /* "process 12 (app)" */
+    const char *reason;  /* why it was taken: "exit", "interrupt", "interval", a function's name */
+    uint64_t elapsed_ns; /* since tracing began, or 0 */
+    ST_VEC(struct st_async_node) nodes;
+    ST_VEC(const char *) findings; /* sentences on the whole, such as a deadlock's explanation */
+    struct st_arena arena;
+};
+
+void st_async_tree_init(struct st_async_tree *tree);
+void st_async_tree_free(struct st_async_tree *tree);
+
+/* The index after the last of the node's descendants. */
+size_t st_async_subtree_end(const struct st_async_tree *tree, size_t node);

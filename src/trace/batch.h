@@ -1,0 +1,65 @@
+/* What every source of a trace yields and every tool takes: a stretch of one hart's execution. */
+#pragma once
+
+#include "trace/code.h"
+
+#define ST_MAX_HARTS 1024
+
+enum st_access_op {
+    ST_LOAD,
+    ST_STORE, /* an atomic operation is a load and then a store */
+};
+
+struct st_access {
+    uint64_t address;
+    uint64_t value;
+    uint32_t position; /* of its instruction among the batch's, from 0 */
+    uint32_t step;     /* of that instruction, in the code */
+    uint8_t size;
+    uint8_t op; /* an enum st_access_op */
+    bool has_value;
+    bool is_device;
+};
+
+/* Registers: x0 to x31 have their own numbers. */
+enum {
+    ST_FIRST_FLOAT = 32,
+    ST_FIRST_CSR = 64, /* plus the CSR's number */
+};
+
+struct st_write {
+    uint64_t value;
+    uint32_t position;
+    uint32_t reg;
+};
+
+struct st_trap {
+    uint64_t epc; /* where it would resume; for an interrupt, the instruction that has yet to run */
+    uint64_t cause; /* without the interrupt bit */
+    uint64_t tval;
+    bool is_interrupt;
+    bool has_cause;
+};
+
+/* It lasts until its source yields the next. A trap, or a turn of another hart, ends it. */
+struct st_batch {
+    const struct st_code *code;
+    uint64_t first_index; /* instructions before it, on all harts */
+    uint32_t count;       /* instructions in it; with a trap, it may be 0 */
+    uint32_t hart;        /* below ST_MAX_HARTS */
+
+    const uint32_t *blocks; /* in the order that they ran, each one whole */
+    size_t block_count;
+
+    /* These are in order, and empty unless the trace has them and they were asked for. */
+    const struct st_access *accesses;
+    size_t access_count;
+    const struct st_write *writes;
+    size_t write_count;
+
+    /*
+     * What happened after the last instruction, or NULL. An instruction that raised an exception
+     * is in the batch, as its last, if the source tells of it. Not all sources tell of traps.
+     */
+    const struct st_trap *trap;
+};

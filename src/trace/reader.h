@@ -1,0 +1,57 @@
+/* Reading a trace of any format, told by its content, in constant memory. One thread at a time. */
+#pragma once
+
+#include "base/error.h"
+#include "trace/batch.h"
+
+struct st_trace_program; /* trace/program.h */
+struct st_trace_reader;
+
+struct st_trace_options {
+    bool wants_accesses; /* each of these costs time */
+    bool wants_writes;
+    unsigned xlen; /* 32 or 64; 0 to take it from the trace or the program */
+    unsigned jobs; /* 0 for one per processor */
+
+    /* Optional. It gives the bits that a log lacks, and each new block is checked against it. */
+    struct st_trace_program *program;
+    const struct st_warner *warner;
+};
+
+/* What is known so far. The first three members are valid once the reader is open. */
+struct st_trace_facts {
+    const char *name;   /* of the input, for messages */
+    const char *format; /* "symtrail", "nemu", "spike", "qemu", "ibex" or "riscv-dv" */
+    unsigned xlen;
+
+    bool lacks_bits;
+    bool has_accesses;
+    bool has_writes;
+    bool has_traps; /* it tells of each trap */
+    bool has_gaps;  /* it leaves instructions out, so a jump in pc proves nothing */
+
+    uint64_t count;        /* instructions read */
+    uint64_t stated_count; /* what the log itself says, or 0 */
+    const char *verdict;   /* how the log says that the run ended, or NULL */
+    bool has_failed;       /* that verdict is a failure */
+};
+
+/* `path` may be "-", a pipe, or compressed. It and the options' pointers must outlive the reader.
+ */
+struct st_trace_reader *st_trace_open(const char *path, const struct st_trace_options *options,
+                                      struct st_error *err);
+void st_trace_close(struct st_trace_reader *reader);
+
+enum st_trace_status {
+    ST_TRACE_BATCH,
+    ST_TRACE_END, /* warnings on the trace as a whole have been given */
+    ST_TRACE_FAILED,
+};
+
+enum st_trace_status st_trace_next(struct st_trace_reader *reader, struct st_batch *batch,
+                                   struct st_error *err);
+
+const struct st_trace_facts *st_trace_facts(const struct st_trace_reader *reader);
+
+/* It lasts until the reader is closed. */
+const struct st_code *st_trace_code(const struct st_trace_reader *reader);
