@@ -10,8 +10,15 @@ struct st_trace_reader;
 struct st_trace_options {
     bool wants_accesses; /* each of these costs time */
     bool wants_writes;
-    unsigned xlen; /* 32 or 64; 0 to take it from the trace or the program */
-    unsigned jobs; /* 0 for one per processor */
+    unsigned xlen;      /* 32 or 64; 0 to take it from the trace or the program */
+    unsigned jobs;      /* 0 for one per processor */
+    const char *format; /* NULL to tell it from the content */
+
+    /* These leave instructions out; the rest keep their indices. */
+    bool has_hart;
+    uint32_t hart;
+    uint64_t first_index;
+    uint64_t end_index; /* the first that is not wanted, where reading stops; 0 for none */
 
     /* Optional. It gives the bits that a log lacks, and each new block is checked against it. */
     struct st_trace_program *program;
@@ -36,8 +43,10 @@ struct st_trace_facts {
     bool has_failed;       /* that verdict is a failure */
 };
 
-/* `path` may be "-", a pipe, or compressed. It and the options' pointers must outlive the reader.
- */
+/* The name of each format in turn, then NULL. */
+const char *st_trace_format_name(size_t number);
+
+/* `path` may be "-", a pipe, or compressed. It and the options' pointers outlive the reader. */
 struct st_trace_reader *st_trace_open(const char *path, const struct st_trace_options *options,
                                       struct st_error *err);
 void st_trace_close(struct st_trace_reader *reader);

@@ -1,0 +1,36 @@
+/* The last instructions of a trace and the call stack after them, kept and printed for people. */
+#pragma once
+
+#include "base/buffer.h"
+#include "trace/batch.h"
+
+#define ST_MAX_RING 10000000
+
+struct st_trace_program; /* trace/program.h */
+
+struct st_ring_entry {
+    uint64_t index;
+    uint64_t pc;
+    uint32_t bits;
+    uint32_t hart;
+};
+
+/* A line for each entry: index, pc, bits, disassembly, function and line. `-->` marks the last. */
+void st_put_ring_entries(struct st_buffer *out, struct st_trace_program *program, unsigned xlen,
+                         const struct st_ring_entry *entries, size_t count, bool marks_last);
+
+/* It follows calls too, so give it every batch. One thread at a time. */
+struct st_ring;
+
+/* Keeps `size` instructions, 1 to ST_MAX_RING. The program outlives it. NULL if memory is out. */
+struct st_ring *st_ring_new(size_t size, struct st_trace_program *program, unsigned xlen);
+void st_ring_free(struct st_ring *ring);
+
+/* All batches share one code, which outlives the ring. False when memory is out. */
+bool st_ring_add(struct st_ring *ring, const struct st_batch *batch);
+
+/* Adds only the first `count` instructions of a batch. Nothing may be added after that. */
+bool st_ring_add_part(struct st_ring *ring, const struct st_batch *batch, uint32_t count);
+
+/* The instructions, then the call stack as it was when the last one ran. */
+void st_put_ring(struct st_buffer *out, struct st_ring *ring, bool marks_last);
