@@ -20,6 +20,7 @@ struct st_trace_symbol {
     const char *name;
     bool is_code;
     bool is_sized;
+    bool is_label; /* local, with no type or size: it may be a place within assembly code */
 };
 
 /* The symbolizer must outlive the program. NULL when memory is out. */

@@ -1,0 +1,381 @@
+#include "trace/program.h"
+
+#include <unistd.h>
+
+#include "base/sort.h"
+#include "riscv/size.h"
+#include "symbolize/elf_module.h"
+#include "symbolize/file_source.h"
+#include "table/named_ranges.h"
+#include "trace/program/draft.h"
+
+#define LOOKUP_SHARE 4096
+#define PAGE_SIZE 4096
+
+struct image {
+    struct symtrail_source *source;
+    const struct st_elf *elf;
+    const char *path;
+    uint64_t bias; /* a trace's address less the ELF address */
+};
+
+struct entry {
+    struct st_trace_symbol symbol;
+    const char *linkage_name;
+};
+
+/* Who owns each address. A range's note is the number of its entry. */
+struct owners {
+    st_named_ranges ranges;
+    st_u64s ends;
+};
+
+struct st_trace_program {
+    struct symtrail *symbolizer;
+    ST_VEC(struct image) images;
+    ST_VEC(struct entry) entries;
+    struct owners code;
+    struct owners data;
+    unsigned xlen;
+    struct st_arena arena;
+};
+
+struct st_trace_program *st_trace_program_new(struct symtrail *symbolizer)
+{
+    struct st_trace_program *program = calloc(1, sizeof *program);
+    if (program) {
+        program->symbolizer = symbolizer;
+        st_arena_init(&program->arena);
+    }
+    return program;
+}
+
+static void free_owners(struct owners *owners)
+{
+    st_vec_free(&owners->ranges);
+    st_vec_free(&owners->ends);
+}
+
+void st_trace_program_free(struct st_trace_program *program)
+{
+    if (!program) {
+        return;
+    }
+    ST_VEC_EACH (image, &program->images) {
+        symtrail_close(image->source);
+    }
+    st_vec_free(&program->images);
+    st_vec_free(&program->entries);
+    free_owners(&program->code);
+    free_owners(&program->data);
+    st_arena_free(&program->arena);
+    free(program);
+}
+
+/* Of two symbols that share an address, the one that sorts later names it. */
+static int compare_claims(const void *left, const void *right)
+{
+    const struct st_draft_symbol *a = left;
+    const struct st_draft_symbol *b = right;
+    if ((a->size == 0) != (b->size == 0)) {
+        return a->size == 0 ? -1 : 1;
+    }
+    if (a->start != b->start) {
+        return a->start < b->start ? -1 : 1;
+    }
+    if (a->size != b->size) {
+        return a->size > b->size ? -1 : 1;
+    }
+    if (a->rank != b->rank) {
+        return a->rank - b->rank;
+    }
+    size_t a_lead = strspn(a->name, "_");
+    size_t b_lead = strspn(b->name, "_");
+    return a_lead != b_lead ? (a_lead > b_lead ? -1 : 1) : strcmp(b->name, a->name);
+}
+
+static uint64_t end_of(const struct st_draft_symbol *draft, const st_u64s *starts)
+{
+    if (draft->kind != ST_DRAFT_CODE && draft->kind != ST_DRAFT_DATA) {
+        return draft->start;
+    }
+    if (draft->size) {
+        return draft->start + st_min(draft->size, UINT64_MAX - draft->start);
+    }
+    size_t next = st_count_at_most(starts->items, starts->count, draft->start);
+    return next < starts->count ? st_min(starts->items[next], draft->limit) : draft->limit;
+}
+
+static const char *shown_name(struct st_trace_program *program, const char *name,
+                              struct st_buffer *room)
+{
+    const struct st_demangling *how = &program->symbolizer->settings.demangling;
+    st_buffer_clear(room);
+    if (!st_may_be_mangled(how, st_text_slice(name)) ||
+        !st_demangle(how, st_text_slice(name), room)) {
+        return name;
+    }
+    return room->failed ? NULL : st_text_new(&program->arena, st_buffer_slice(room));
+}
+
+static bool add_entries(struct st_trace_program *program, st_draft_symbols *drafts, uint64_t bias)
+{
+    st_u64s starts = {0};
+    struct st_buffer room = {0};
+    bool ok = program->entries.count + drafts->count < UINT32_MAX;
+    ST_VEC_EACH (draft, drafts) {
+        ok = ok && (draft->kind == ST_DRAFT_CONSTANT || st_vec_push(&starts, draft->start));
+    }
+    st_sort_unique(&starts);
+    if (drafts->count > 0) {
+        qsort(drafts->items, drafts->count, sizeof *drafts->items, compare_claims);
+    }
+
+    ST_VEC_EACH (draft, drafts) {
+        struct st_trace_symbol symbol = {
+            .start = draft->start + bias,
+            .end = end_of(draft, &starts) + bias,
+            .name = shown_name(program, draft->name, &room),
+            .is_code = draft->kind == ST_DRAFT_CODE,
+            .is_sized = draft->size > 0,
+            .is_label = draft->is_label,
+        };
+        ok = ok && symbol.name &&
+             st_vec_push(&program->entries, (struct entry){symbol, draft->name});
+    }
+    st_vec_free(&starts);
+    st_buffer_free(&room);
+    return ok;
+}
+
+/* Lays the entries from `first` on under those of the earlier files. */
+static bool add_owners(const struct st_trace_program *program, size_t first, bool is_code,
+                       struct owners *owners)
+{
+    st_named_ranges layers = {0};
+    bool ok = true;
+    for (size_t i = first; ok && i < program->entries.count; i++) {
+        const struct st_trace_symbol *symbol = &program->entries.items[i].symbol;
+        struct st_named_range range = {symbol->start, symbol->end, symbol->name, 0, (uint32_t)i};
+        ok = symbol->is_code != is_code || range.start >= range.end || st_vec_push(&layers, range);
+    }
+    ST_VEC_EACH (range, &owners->ranges) {
+        ok = ok && st_vec_push(&layers, *range);
+    }
+
+    struct owners merged = {0};
+    ok = ok &&
+         st_ranges_overlay(&(struct st_range_index){0}, layers.items, layers.count, &merged.ranges);
+    ST_VEC_EACH (range, &merged.ranges) {
+        ok = ok && st_vec_push(&merged.ends, range->end);
+    }
+    st_vec_free(&layers);
+    free_owners(ok ? owners : &merged);
+    *owners = ok ? merged : *owners;
+    return ok;
+}
+
+static bool add_drafts(struct st_trace_program *program, st_draft_symbols *drafts, uint64_t bias,
+                       struct st_error *err)
+{
+    size_t first = program->entries.count;
+    return (add_entries(program, drafts, bias) &&
+            add_owners(program, first, true, &program->code) &&
+            add_owners(program, first, false, &program->data)) ||
+           st_fail_memory(err);
+}
+
+/* The length of the path in "FILE@ADDR". A file whose own name ends that way is taken whole. */
+static size_t split_argument(const char *argument, uint64_t *load_addr)
+{
+    const char *at = strrchr(argument, '@');
+    struct st_slice rest = st_slice_of(at ? at + 1 : NULL);
+    bool is_split = at && st_scan_hex(&rest, load_addr) && rest.length == 0;
+    return is_split && access(argument, F_OK) != 0 ? (size_t)(at - argument) : strlen(argument);
+}
+
+/* A loader maps whole pages, so the address may be the segment's or that of its page. */
+static uint64_t bias_of(const struct st_elf *elf, uint64_t load_addr)
+{
+    for (size_t i = 0; i < elf->segment_count; i++) {
+        uint64_t first = elf->segments[i].elf_addr;
+        if (elf->segments[i].type == PT_LOAD) {
+            return load_addr - (load_addr % PAGE_SIZE ? first : first - first % PAGE_SIZE);
+        }
+    }
+    return load_addr;
+}
+
+bool st_trace_program_add_elf(struct st_trace_program *program, const char *argument,
+                              struct st_error *err)
+{
+    uint64_t load_addr = 0;
+    size_t length = split_argument(argument, &load_addr);
+    struct image image = {.path =
+                              st_text_new(&program->arena, (struct st_slice){argument, length})};
+    if (!image.path || !st_vec_reserve(&program->images, 1)) {
+        return st_fail_memory(err);
+    }
+    image.source = st_file_source_open(program->symbolizer, image.path, err);
+    if (!image.source) {
+        return false;
+    }
+
+    struct st_module *module = st_file_source_module(image.source);
+    const struct st_elf_module *files = module ? st_elf_module_of(module) : NULL;
+    if (!files || module->elf->machine != EM_RISCV) {
+        symtrail_close(image.source);
+        return st_fail(err, "%s: this is not a RISC-V ELF file", image.path);
+    }
+    image.elf = module->elf;
+    image.bias = argument[length] ? bias_of(image.elf, load_addr) : 0;
+    if (program->images.count == 0) {
+        program->xlen = image.elf->is_64 ? 64 : 32;
+    }
+    program->images.items[program->images.count++] = image;
+
+    st_draft_symbols drafts = {0};
+    bool ok = st_draft_from_elf(module->elf, files->separate, &program->arena, &drafts, err) &&
+              add_drafts(program, &drafts, image.bias, err);
+    st_vec_free(&drafts);
+    return ok;
+}
+
+bool st_trace_program_add_symbols(struct st_trace_program *program, const char *path,
+                                  struct st_error *err)
+{
+    st_draft_symbols drafts = {0};
+    unsigned xlen = 0;
+    bool ok = st_draft_from_list(path, &program->symbolizer->settings.warner, &program->arena,
+                                 &drafts, &xlen, err) &&
+              add_drafts(program, &drafts, 0, err);
+    program->xlen = program->xlen ? program->xlen : xlen;
+    st_vec_free(&drafts);
+    return ok;
+}
+
+unsigned st_trace_program_xlen(const struct st_trace_program *program)
+{
+    return program ? program->xlen : 0;
+}
+
+bool st_trace_program_entry(const struct st_trace_program *program, uint64_t *pc)
+{
+    if (!program || program->images.count == 0) {
+        return false;
+    }
+    *pc = program->images.items->elf->entry + program->images.items->bias;
+    return true;
+}
+
+static const struct st_trace_symbol *owner_of(const struct st_trace_program *program,
+                                              const struct owners *owners, uint64_t address)
+{
+    struct st_range_index index = {owners->ranges.items, owners->ends.items, owners->ends.count};
+    const struct st_named_range *range =
+        st_range_at(&index, st_count_at_most(index.ends, index.count, address), address);
+    return range ? &program->entries.items[range->note].symbol : NULL;
+}
+
+const struct st_trace_symbol *st_trace_function_at(const struct st_trace_program *program,
+                                                   uint64_t pc)
+{
+    return program ? owner_of(program, &program->code, pc) : NULL;
+}
+
+const struct st_trace_symbol *st_trace_data_at(const struct st_trace_program *program,
+                                               uint64_t address)
+{
+    return program ? owner_of(program, &program->data, address) : NULL;
+}
+
+const struct st_trace_symbol *st_trace_symbol_named(const struct st_trace_program *program,
+                                                    const char *name)
+{
+    for (size_t i = 0; program && i < program->entries.count; i++) {
+        const struct entry *entry = &program->entries.items[i];
+        if (strcmp(entry->symbol.name, name) == 0 || strcmp(entry->linkage_name, name) == 0) {
+            return &entry->symbol;
+        }
+    }
+    return NULL;
+}
+
+/* The first image that has code at `pc`, and the segment with it. */
+static const struct image *image_at(const struct st_trace_program *program, uint64_t pc,
+                                    const struct st_elf_segment **found)
+{
+    for (size_t i = 0; program && i < program->images.count; i++) {
+        const struct image *image = &program->images.items[i];
+        for (size_t j = 0; j < image->elf->segment_count; j++) {
+            const struct st_elf_segment *segment = &image->elf->segments[j];
+            if (segment->type == PT_LOAD && (segment->flags & PF_X) &&
+                pc - image->bias - segment->elf_addr < segment->file_size) {
+                *found = segment;
+                return image;
+            }
+        }
+    }
+    return NULL;
+}
+
+const char *st_trace_bits_at(const struct st_trace_program *program, uint64_t pc, uint32_t *bits)
+{
+    const struct st_elf_segment *segment;
+    const struct image *image = image_at(program, pc, &segment);
+    if (!image) {
+        return NULL;
+    }
+
+    uint64_t distance = pc - image->bias - segment->elf_addr;
+    uint64_t size = st_min(4, segment->file_size - distance);
+    uint8_t bytes[4] = {0};
+    struct st_error ignored;
+    if (!st_fits(segment->file_offset + distance, size, image->elf->file->size) ||
+        !st_file_read(image->elf->file, segment->file_offset + distance, bytes, size, &ignored)) {
+        return NULL;
+    }
+    *bits = st_load32(bytes, false);
+    *bits = st_rv_size(*bits) == 4 ? *bits : *bits & 0xffff;
+    return st_rv_size(*bits) <= size ? image->path : NULL;
+}
+
+/* Looks up the leading pcs that lie in one image, or in none, and returns how many those are. */
+static size_t look_up_run(const struct st_trace_program *program, const uint64_t *pcs, size_t count,
+                          struct symtrail_result *results)
+{
+    const struct st_elf_segment *segment;
+    const struct image *image = image_at(program, pcs[0], &segment);
+    uint64_t elf_addrs[LOOKUP_SHARE];
+    size_t run = 0;
+    for (; run < st_min(count, LOOKUP_SHARE) && image_at(program, pcs[run], &segment) == image;
+         run++) {
+        elf_addrs[run] = pcs[run] - (image ? image->bias : 0);
+        results[run] = (struct symtrail_result){.reason = SYMTRAIL_OUTSIDE_FILE};
+    }
+    if (image) {
+        symtrail_lookup(image->source, elf_addrs, run, 0, results);
+    }
+    return run;
+}
+
+void st_trace_lookup(struct st_trace_program *program, const uint64_t *pcs, size_t count,
+                     struct symtrail_result *results)
+{
+    for (size_t done = 0; done < count;) {
+        done += look_up_run(program, pcs + done, count - done, results + done);
+    }
+    for (size_t i = 0; i < count; i++) {
+        struct symtrail_result *result = &results[i];
+        const struct st_trace_symbol *symbol = st_trace_function_at(program, pcs[i]);
+        bool is_from_symbol = !result->frame.function || result->frame.function == result->symbol;
+        result->symbol = symbol ? symbol->name : NULL;
+        result->offset = symbol ? pcs[i] - symbol->start : 0;
+        if (is_from_symbol && !result->frame.caller) {
+            result->frame.function = result->symbol;
+        }
+        if (symbol && result->reason == SYMTRAIL_OUTSIDE_FILE) {
+            result->reason = SYMTRAIL_NO_DEBUG_DATA;
+        }
+    }
+}
