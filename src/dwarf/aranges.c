@@ -12,7 +12,7 @@ enum outcome {
 
 /* `in` holds the set from after its length on. */
 static enum outcome read_set(struct st_cursor in, unsigned offset_size, uint64_t info_size,
-                             const struct st_code *code, struct st_listing *out)
+                             const struct st_module_code *code, struct st_listing *out)
 {
     uint16_t version = st_read_u16(&in);
     uint64_t unit = st_read_sized(&in, offset_size);
@@ -38,7 +38,7 @@ static enum outcome read_set(struct st_cursor in, unsigned offset_size, uint64_t
     return st_vec_push(&out->keys, unit) ? SOUND : OUT_OF_MEMORY;
 }
 
-bool st_aranges_read(struct st_dwarf *dwarf, const struct st_code *code,
+bool st_aranges_read(struct st_dwarf *dwarf, const struct st_module_code *code,
                      const struct st_warner *warner, struct st_listing *out)
 {
     struct st_blob *section = dwarf->sections[ST_DEBUG_ARANGES];

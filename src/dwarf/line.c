@@ -28,7 +28,7 @@ struct machine {
 struct program {
     struct st_line_header *header;
     const struct st_job *job;
-    const struct st_code *code;
+    const struct st_module_code *code;
     struct st_draft *draft;
     struct advance advances[256]; /* zero for the standard opcodes */
 };
@@ -205,7 +205,7 @@ static void tabulate_advances(struct program *program)
 }
 
 bool st_line_run(struct st_line_header *header, const struct st_job *job,
-                 const struct st_code *code, struct st_error *err)
+                 const struct st_module_code *code, struct st_error *err)
 {
     struct st_cursor in = header->program;
     struct st_draft *draft = job->draft;

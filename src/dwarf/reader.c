@@ -97,7 +97,7 @@ static const struct st_reader_ops ops = {
     .warm_up = warm_up,
 };
 
-struct st_reader *st_dwarf_reader_open(struct st_dwarf *dwarf, const struct st_code *code,
+struct st_reader *st_dwarf_reader_open(struct st_dwarf *dwarf, const struct st_module_code *code,
                                        const struct st_dwarf_options *options,
                                        const struct st_warner *warner)
 {

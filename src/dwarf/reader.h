@@ -23,6 +23,6 @@ struct st_dwarf_options {
 };
 
 /* The DWARF, the code and the warner must outlive the reader. NULL when memory is out. */
-struct st_reader *st_dwarf_reader_open(struct st_dwarf *dwarf, const struct st_code *code,
+struct st_reader *st_dwarf_reader_open(struct st_dwarf *dwarf, const struct st_module_code *code,
                                        const struct st_dwarf_options *options,
                                        const struct st_warner *warner);

@@ -9,7 +9,7 @@
 struct walk {
     const struct st_unit *unit;
     const struct st_job *job;
-    const struct st_code *code;
+    const struct st_module_code *code;
     struct st_line_header *files;
     struct st_draft *draft;
     struct st_scope_search *search;

@@ -25,7 +25,7 @@ struct st_scope_search {
 struct st_scope_job {
     const struct st_unit *unit;
     const struct st_job *job;
-    const struct st_code *code;
+    const struct st_module_code *code;
     struct st_line_header *files;
 
     /*

@@ -37,7 +37,7 @@ static bool read_root(struct survey *survey, uint64_t offset, struct st_unit *un
 /* For a root with no addresses, as some assemblers write, the line table tells what is covered. */
 static bool claim_by_lines(struct survey *survey, const struct st_unit *unit, struct st_error *err)
 {
-    const struct st_code *code = survey->reader->base.code;
+    const struct st_module_code *code = survey->reader->base.code;
     struct st_draft *draft = &survey->draft;
     struct st_job job = {.layout = code->layout, .zero_end = code->zero_size, .draft = draft};
     st_draft_begin(draft, code->layout.size);
@@ -71,7 +71,7 @@ static bool survey_unit(struct survey *survey, uint64_t offset, struct st_error 
         return claim_by_lines(survey, &unit, err);
     }
 
-    const struct st_code *code = survey->reader->base.code;
+    const struct st_module_code *code = survey->reader->base.code;
     struct st_pc_attributes attributes = {&unit.low_pc, &unit.high_pc, &unit.ranges};
     st_address_ranges *ranges = &survey->scratch.scopes.ranges;
     if (!st_ranges_read(&unit, attributes, &code->layout, ranges, err)) {

@@ -49,7 +49,7 @@ struct search {
     ST_VEC(struct named_scope) open;
 };
 
-static bool is_live(const struct st_code *code, const struct st_address_range *range,
+static bool is_live(const struct st_module_code *code, const struct st_address_range *range,
                     bool is_function)
 {
     uint32_t unused;
@@ -62,7 +62,7 @@ static bool covers(struct search *search, const struct st_entry *entry)
     if (!(entry->abbrev->slots & (ST_HAS(ST_SLOT_LOW_PC) | ST_HAS(ST_SLOT_RANGES)))) {
         return false;
     }
-    const struct st_code *code = search->browser->reader->base.code;
+    const struct st_module_code *code = search->browser->reader->base.code;
     struct st_value low_pc = st_entry_value(entry, DW_AT_low_pc);
     struct st_value high_pc = st_entry_value(entry, DW_AT_high_pc);
     struct st_value ranges = st_entry_value(entry, DW_AT_ranges);

@@ -216,7 +216,7 @@ void st_index_overlay(struct st_module *module, struct st_index *index)
     module->overlay = index;
     module->overlay_ops = &ops;
     module->reader = index->grade == ST_GRADE_NONE ? NULL : &index->reader;
-    module->code = (struct st_code){.layout = index->layouts[ST_SPACE_CODE]};
+    module->code = (struct st_module_code){.layout = index->layouts[ST_SPACE_CODE]};
     module->data = index->layouts[ST_SPACE_DATA];
     module->has_all_symbols = index->flags & ST_INDEX_HAS_ALL_SYMBOLS;
     module->has_bad_debug_data = index->flags & ST_INDEX_HAS_BAD_DEBUG_DATA;

@@ -57,7 +57,7 @@ struct st_module_symbols {
 
 struct st_module {
     /* What a warm lookup reads comes first. */
-    struct st_code code;
+    struct st_module_code code;
     _Atomic(const struct st_units *) tiers[ST_TIERS];
     const char *path; /* these two are texts of base/text.h */
     const char *build_id_text;

@@ -3,7 +3,7 @@
 #include "base/sort.h"
 #include "table/flatten.h"
 
-bool st_listing_claim(struct st_listing *listing, const struct st_code *code, uint64_t key,
+bool st_listing_claim(struct st_listing *listing, const struct st_module_code *code, uint64_t key,
                       uint64_t elf_addr, uint64_t elf_end)
 {
     struct st_claim claim = {.key = key};
@@ -24,7 +24,7 @@ void st_listing_free(struct st_listing *listing)
  * Of the claims on address 0, at most one is real. It is the one with the size of the function
  * there, or else the longest that leaves all other claims alone.
  */
-static uint32_t settle_address_zero(struct st_listing *listing, const struct st_code *code)
+static uint32_t settle_address_zero(struct st_listing *listing, const struct st_module_code *code)
 {
     if (code->layout.count == 0 || code->layout.regions[0].elf_addr != 0) {
         return 0;
@@ -110,8 +110,8 @@ static bool assign_pieces(struct st_cover *cover, const struct st_flat *flat, ui
     return true;
 }
 
-bool st_cover_build(struct st_cover *cover, struct st_listing *listing, const struct st_code *code,
-                    struct st_arena *arena)
+bool st_cover_build(struct st_cover *cover, struct st_listing *listing,
+                    const struct st_module_code *code, struct st_arena *arena)
 {
     st_u64s *keys = &listing->keys;
     st_sort_unique(keys);
@@ -139,8 +139,9 @@ bool st_cover_build(struct st_cover *cover, struct st_listing *listing, const st
     return ok && cover->keys;
 }
 
-bool st_cover_unit_layout(const struct st_cover *cover, uint32_t unit, const struct st_code *code,
-                          st_regions *regions, struct st_layout *layout)
+bool st_cover_unit_layout(const struct st_cover *cover, uint32_t unit,
+                          const struct st_module_code *code, st_regions *regions,
+                          struct st_layout *layout)
 {
     regions->count = 0;
     for (uint32_t i = cover->first_extent[unit]; i < cover->first_extent[unit + 1]; i++) {

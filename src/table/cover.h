@@ -6,7 +6,7 @@
 #include "table/steps.h"
 
 /* A module's executable bytes. */
-struct st_code {
+struct st_module_code {
     struct st_layout layout;
 
     /*
@@ -32,7 +32,7 @@ struct st_listing {
 };
 
 /* Adds a claim, unless it starts outside the code. False when memory is out. */
-bool st_listing_claim(struct st_listing *listing, const struct st_code *code, uint64_t key,
+bool st_listing_claim(struct st_listing *listing, const struct st_module_code *code, uint64_t key,
                       uint64_t elf_addr, uint64_t elf_end);
 void st_listing_free(struct st_listing *listing);
 
@@ -58,9 +58,10 @@ struct st_cover {
 };
 
 /* Where claims overlap, the lowest key wins: that is the copy of inline code that linkers keep. */
-bool st_cover_build(struct st_cover *cover, struct st_listing *listing, const struct st_code *code,
-                    struct st_arena *arena);
+bool st_cover_build(struct st_cover *cover, struct st_listing *listing,
+                    const struct st_module_code *code, struct st_arena *arena);
 
 /* Makes the layout of what a unit owns. It points into `regions`. False when memory is out. */
-bool st_cover_unit_layout(const struct st_cover *cover, uint32_t unit, const struct st_code *code,
-                          st_regions *regions, struct st_layout *layout);
+bool st_cover_unit_layout(const struct st_cover *cover, uint32_t unit,
+                          const struct st_module_code *code, st_regions *regions,
+                          struct st_layout *layout);

@@ -186,8 +186,9 @@ static const struct st_reader_ops ops = {
     .close = close_outline,
 };
 
-void st_outline_init(struct st_outline *outline, const char *path, const struct st_code *code,
-                     struct st_arena *arena, const struct st_warner *warner)
+void st_outline_init(struct st_outline *outline, const char *path,
+                     const struct st_module_code *code, struct st_arena *arena,
+                     const struct st_warner *warner)
 {
     outline->reader = (struct st_reader){.ops = &ops,
                                          .path = path,

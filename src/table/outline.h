@@ -48,8 +48,9 @@ struct st_outline {
 };
 
 /* Makes a zeroed outline a reader, which must be closed from then on. */
-void st_outline_init(struct st_outline *outline, const char *path, const struct st_code *code,
-                     struct st_arena *arena, const struct st_warner *warner);
+void st_outline_init(struct st_outline *outline, const char *path,
+                     const struct st_module_code *code, struct st_arena *arena,
+                     const struct st_warner *warner);
 
 /* Sorts the functions. Of two that overlap the later wins, and at one address the first listed. */
 void st_outline_finish(struct st_outline *outline);

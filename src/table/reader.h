@@ -50,7 +50,7 @@ struct st_reader_ops {
 struct st_reader {
     const struct st_reader_ops *ops;
     const char *path; /* for messages */
-    const struct st_code *code;
+    const struct st_module_code *code;
     struct st_arena *arena;
     const struct st_warner *warner;
     struct st_blob *strings[ST_STRING_SOURCES]; /* what the tables refer to; NULL if unused */
