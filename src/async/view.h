@@ -17,7 +17,8 @@ extern const char *const st_async_styles[];
 struct st_async_view {
     enum st_async_style style;
     bool has_colour;
-    bool lists_each; /* no grouping */
+    bool lists_each;  /* no grouping */
+    bool groups_json; /* JSON as the page has it, for another host of view.js */
 
     size_t snapshot_count; /* private */
 };

@@ -116,3 +116,10 @@ void st_output_discard(struct st_output *output)
     free(output->path);
     *output = (struct st_output){.fd = -1, .name = output->name};
 }
+
+bool st_wants_colour(int fd)
+{
+    const char *terminal = getenv("TERM");
+    const char *refusal = getenv("NO_COLOR");
+    return isatty(fd) && !(terminal && strcmp(terminal, "dumb") == 0) && !(refusal && *refusal);
+}

@@ -24,3 +24,6 @@ bool st_output_finish(struct st_output *output, struct st_error *err);
 
 /* Closes the output and leaves the path as it was. It does nothing after st_output_finish. */
 void st_output_discard(struct st_output *output);
+
+/* Whether the descriptor is a terminal whose user has not asked for plain text. */
+bool st_wants_colour(int fd);

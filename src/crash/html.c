@@ -1,7 +1,6 @@
 #include "crash/html.h"
 
 #include "base/markup.h"
-#include "base/scan.h"
 #include "crash/signals.h"
 
 static const unsigned char style[] = {
@@ -14,13 +13,8 @@ static const unsigned char script[] = {
 
 void st_put_page_start(struct st_buffer *out)
 {
-    st_put(out, "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n"
-                "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
-                "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
-                "style-src 'unsafe-inline'; script-src 'unsafe-inline'\">\n"
-                "<title>Crashes</title>\n<style>\n");
-    st_put(out, (const char *)style);
-    st_put(out, "</style>\n<header><h1 id=\"title\">Crashes</h1>\n"
+    st_put_page_head(out, "Crashes", (const char *)style);
+    st_put(out, "<header><h1 id=\"title\">Crashes</h1>\n"
                 "<input id=\"search\" type=\"search\" aria-label=\"Search\" "
                 "placeholder=\"Search functions, files, libraries and inputs\"></header>\n"
                 "<noscript>This page needs JavaScript.</noscript>\n"
@@ -29,17 +23,6 @@ void st_put_page_start(struct st_buffer *out)
         st_put_format(out, " SIG%s", st_signal_name(number));
     }
     st_put(out, "\"></main>\n");
-}
-
-/* Only "<" can end a script element, and JSON has it only inside strings. */
-void st_put_page_record(struct st_buffer *out, struct st_slice json)
-{
-    st_put(out, "<script type=\"application/json\">");
-    while (json.length > 0) {
-        struct st_slice part = st_scan_until(&json, '<');
-        st_put_bytes(out, part.text, part.length);
-        st_put(out, json.length > 0 ? "\\u003c" : "</script>\n");
-    }
 }
 
 static int compare_messages(const void *left, const void *right)

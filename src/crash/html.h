@@ -8,5 +8,4 @@
 #include "crash/notes.h"
 
 void st_put_page_start(struct st_buffer *out);
-void st_put_page_record(struct st_buffer *out, struct st_slice json);
 void st_put_page_end(struct st_buffer *out, struct st_notes *notes);

@@ -1,5 +1,6 @@
 #include "crash/report.h"
 
+#include "base/markup.h"
 #include "crash/html.h"
 #include "crash/json.h"
 #include "crash/text.h"

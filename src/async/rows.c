@@ -1,0 +1,205 @@
+#include "async/rows.h"
+
+#include "base/map.h"
+
+#define NO_ROW UINT32_MAX
+
+struct subtree {
+    uint64_t shape; /* a hash of what must be equal, whatever the order of the children */
+    uint32_t row;
+    bool has_details;
+};
+
+struct grouping {
+    const struct st_async_tree *tree;
+    ST_VEC(struct subtree) subtrees; /* by node */
+    st_u32s parents;                 /* by node */
+    struct st_map text_hashes;       /* by address; most nodes share their texts */
+    struct st_map rows;              /* by the parent's row and the shape */
+    bool out_of_memory;
+};
+
+static uint64_t mix(uint64_t hash, uint64_t value)
+{
+    hash = (hash ^ hash >> 31 ^ value) * 0x9e3779b97f4a7c15ULL;
+    return (hash ^ hash >> 29) * 0xbf58476d1ce4e5b9ULL;
+}
+
+static uint64_t hash_text(struct grouping *grouping, const char *text)
+{
+    uint64_t hash = text ? st_map_get(&grouping->text_hashes, (uintptr_t)text) : 1;
+    if (hash == 0) {
+        hash = st_hash(st_text_slice(text)) | 1;
+        grouping->out_of_memory |= !st_map_put(&grouping->text_hashes, (uintptr_t)text, hash);
+    }
+    return hash;
+}
+
+static uint64_t hash_node(struct grouping *grouping, const struct st_async_node *node)
+{
+    uint64_t hash = (uint64_t)node->line << 32 | (uint64_t)node->kind << 24 |
+                    (uint64_t)node->edge << 16 | (uint64_t)node->state << 8 |
+                    (uint64_t)(node->note != NULL) << 1 | (node->blocking_polls != 0);
+    hash = mix(hash, hash_text(grouping, node->name));
+    hash = mix(hash, hash_text(grouping, node->type));
+    hash = mix(hash, hash_text(grouping, node->file));
+    return mix(hash, hash_text(grouping, node->place));
+}
+
+static void find_shapes(struct grouping *grouping)
+{
+    const struct st_async_node *nodes = grouping->tree->nodes.items;
+    struct subtree *subtrees = grouping->subtrees.items;
+    uint32_t *parents = grouping->parents.items;
+    for (uint32_t i = 0; i < grouping->subtrees.count; i++) {
+        parents[i] = i - 1;
+        while (parents[i] != NO_ROW && nodes[parents[i]].depth >= nodes[i].depth) {
+            parents[i] = parents[parents[i]];
+        }
+        subtrees[i] = (struct subtree){0};
+    }
+
+    for (size_t i = grouping->subtrees.count; i-- > 0;) {
+        subtrees[i].shape = mix(hash_node(grouping, &nodes[i]), subtrees[i].shape);
+        subtrees[i].has_details |= nodes[i].cid || nodes[i].note || nodes[i].local_count;
+        if (parents[i] != NO_ROW) {
+            subtrees[parents[i]].shape += subtrees[i].shape;
+            subtrees[parents[i]].has_details |= subtrees[i].has_details;
+        }
+    }
+}
+
+static struct st_async_row row_of(const struct st_async_node *node)
+{
+    return (struct st_async_row){
+        .node = node,
+        .members = 1,
+        .count = 1,
+        .lowest_cid = node->cid,
+        .highest_cid = node->cid,
+        .fewest_polls = node->polls,
+        .most_polls = node->polls,
+        .poll_ns = node->poll_ns,
+        .longest_poll_ns = node->longest_poll_ns,
+        .blocking_polls = node->blocking_polls,
+    };
+}
+
+static bool same_text(const char *left, const char *right)
+{
+    return left == right || (left && right && strcmp(left, right) == 0);
+}
+
+static bool same_details(const struct st_async_node *left, const struct st_async_node *right)
+{
+    bool same = same_text(left->note, right->note) && left->local_count == right->local_count;
+    for (size_t i = 0; same && i < left->local_count; i++) {
+        same = same_text(left->locals[i].value, right->locals[i].value);
+    }
+    return same;
+}
+
+static void add_member(struct st_async_row *row, const struct st_async_node *node)
+{
+    row->members++;
+    if (node->cid) {
+        row->lowest_cid = row->lowest_cid ? st_min(row->lowest_cid, node->cid) : node->cid;
+        row->highest_cid = st_max(row->highest_cid, node->cid);
+    }
+    row->most_polls = st_max(row->most_polls, node->polls);
+    row->fewest_polls = row->most_polls == ST_POLLS_UNKNOWN
+                            ? ST_POLLS_UNKNOWN
+                            : st_min(row->fewest_polls, node->polls);
+    row->poll_ns += node->poll_ns;
+    row->longest_poll_ns = st_max(row->longest_poll_ns, node->longest_poll_ns);
+    row->blocking_polls += node->blocking_polls;
+    row->details_differ = row->details_differ || !same_details(row->node, node);
+}
+
+/* Equal subtrees have equal children, so a row's first member makes all the rows below it. */
+static bool gather(struct grouping *grouping, struct st_async_rows *rows)
+{
+    struct subtree *subtrees = grouping->subtrees.items;
+    rows->groups.count = 0;
+    if (!st_map_reset(&grouping->rows, 0)) {
+        return false;
+    }
+
+    for (size_t i = 0; i < grouping->subtrees.count; i++) {
+        const struct st_async_node *node = &grouping->tree->nodes.items[i];
+        uint32_t parent = grouping->parents.items[i];
+        uint64_t key = mix(subtrees[i].shape, parent == NO_ROW ? NO_ROW : subtrees[parent].row);
+        uint64_t found = st_map_get(&grouping->rows, key);
+        if (found) {
+            add_member(&rows->groups.items[found - 1], node);
+        } else if (!st_vec_push(&rows->groups, row_of(node)) ||
+                   !st_map_put(&grouping->rows, key, rows->groups.count)) {
+            return false;
+        }
+        subtrees[i].row = (uint32_t)(found ? found : rows->groups.count) - 1;
+    }
+    return true;
+}
+
+/* Gives each subtree of a small group a shape of its own. False if there was none. */
+static bool set_apart(struct grouping *grouping, const struct st_async_rows *rows)
+{
+    bool any = false;
+    for (size_t i = 0; i < grouping->subtrees.count; i++) {
+        struct subtree *subtree = &grouping->subtrees.items[i];
+        uint64_t members = rows->groups.items[subtree->row].members;
+        if (subtree->has_details && members > 1 && members <= ST_MOST_KEPT_APART) {
+            subtree->shape = mix(subtree->shape, i);
+            any = true;
+        }
+    }
+    return any;
+}
+
+static void count_per_parent(const struct grouping *grouping, struct st_async_rows *rows)
+{
+    ST_VEC_EACH (row, &rows->groups) {
+        uint32_t parent = grouping->parents.items[row->node - grouping->tree->nodes.items];
+        row->count = row->members;
+        if (parent != NO_ROW) {
+            row->count /= rows->groups.items[grouping->subtrees.items[parent].row].members;
+        }
+    }
+}
+
+bool st_async_rows_make(struct st_async_rows *rows, const struct st_async_tree *tree, bool groups)
+{
+    *rows = (struct st_async_rows){.tree = tree, .count = tree->nodes.count};
+    if (!groups) {
+        return true;
+    }
+
+    struct grouping grouping = {.tree = tree};
+    bool ok = tree->nodes.count < NO_ROW && st_vec_resize(&grouping.subtrees, tree->nodes.count) &&
+              st_vec_resize(&grouping.parents, tree->nodes.count);
+    if (ok) {
+        find_shapes(&grouping);
+        ok = !grouping.out_of_memory && gather(&grouping, rows) &&
+             (!set_apart(&grouping, rows) || gather(&grouping, rows));
+    }
+    if (ok) {
+        count_per_parent(&grouping, rows);
+    }
+    rows->count = rows->groups.count;
+
+    st_vec_free(&grouping.subtrees);
+    st_vec_free(&grouping.parents);
+    st_map_free(&grouping.text_hashes);
+    st_map_free(&grouping.rows);
+    return ok;
+}
+
+void st_async_rows_free(struct st_async_rows *rows)
+{
+    st_vec_free(&rows->groups);
+}
+
+struct st_async_row st_async_row_at(const struct st_async_rows *rows, size_t index)
+{
+    return rows->groups.count ? rows->groups.items[index] : row_of(&rows->tree->nodes.items[index]);
+}
