@@ -158,7 +158,7 @@ const symtrailAsyncView = (function () {
     drawLegend(header);
     view.filter = add(header, "input", "");
     view.filter.type = "search";
-    view.filter.placeholder = "Filter by name, state or file";
+    view.filter.placeholder = "Filter: name, state, file";
     view.filter.setAttribute("aria-label", "Filter");
     view.filter.addEventListener("input", () => drawRoots(view));
     view.findings = add(container, "div", "findings");
