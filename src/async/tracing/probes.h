@@ -1,0 +1,39 @@
+/* The instructions at which a function's polls can be counted exactly, and what to read there. */
+#pragma once
+
+#include "async/tracing/functions.h"
+
+enum st_probe_role {
+    ST_PROBE_ENTER,
+    ST_PROBE_LEAVE, /* on a return instruction, so that no return address is ever changed */
+    ST_PROBE_DROP,
+};
+
+/* A probe reads before its instruction runs. Several may share an address; their order matters. */
+struct st_probe {
+    uint64_t elf_addr;
+    const struct st_function *function;
+    uint8_t role; /* an enum st_probe_role */
+    bool is_inlined;
+
+    /* On entering or dropping a future: its address. */
+    struct st_place future;
+
+    /* For a written Future::poll: the register with the tag, or on entering the result's address. */
+    bool has_result;
+    bool is_result_in_memory;
+    uint8_t result_register;
+};
+
+typedef ST_VEC(struct st_probe) st_probes;
+
+/* What the probes of a function can tell. */
+struct st_coverage {
+    bool counts; /* every poll; if not, the function has no probes */
+    bool leaves; /* the end of every poll that does not panic */
+    bool drops;  /* every drop */
+};
+
+/* Appends the function's probes. `probes` may be NULL. False when memory is out. */
+bool st_probes_find(const struct st_functions *functions, const struct st_function *function,
+                    st_probes *probes, struct st_coverage *coverage);
