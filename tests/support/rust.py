@@ -1,0 +1,100 @@
+"""Building the Rust programs of tests/programs/async. It needs no pytest, so benchmarks use it too.
+
+A program is built once for each content of its sources, and kept under ~/.cache/symtrail. All
+checkouts share one Cargo folder there, so that the crates are compiled once.
+"""
+
+import fcntl
+import hashlib
+import os
+import re
+import shutil
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+PROJECT = ROOT / "tests" / "programs" / "async"
+CACHE = Path.home() / ".cache" / "symtrail" / "rust"
+PROFILES = ["debug", "release"]
+
+
+def source_of(name):
+    """The source of a program: in src/bin, or else an example of the README."""
+    own = PROJECT / "src" / "bin" / f"{name}.rs"
+    return own if own.exists() else ROOT / "examples" / f"{name}.rs"
+
+
+def marked_lines(name):
+    """The line of each comment `// @MARK` in a program's source."""
+    lines = source_of(name).read_text().splitlines()
+    return {m: n for n, line in enumerate(lines, 1) for m in re.findall(r"// @(\w+)", line)}
+
+
+@contextmanager
+def _locked(name):
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with open(CACHE / f"{name}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def _run(*command, cwd):
+    done = subprocess.run(list(map(str, command)), cwd=cwd, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def _sources(name):
+    """A program's files, by their place in the project. It may use modules from src/*.rs."""
+    own = source_of(name).read_text()
+    modules = re.findall(r'#\[path = "\.\./(\w+\.rs)"\]', own)
+    return {f"src/bin/{name}.rs": own} | {
+        f"src/{module}": (PROJECT / "src" / module).read_text() for module in modules
+    }
+
+
+def _home(files, *settings):
+    version = _run("rustc", "--version", cwd=PROJECT)
+    return (
+        CACHE / "built" / hashlib.sha256(repr((files, settings, version)).encode()).hexdigest()[:16]
+    )
+
+
+def _write(folder, files):
+    for place, text in files.items():
+        path = folder / place
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if not path.exists() or path.read_text() != text:
+            path.write_text(text)
+
+
+def cargo_program(name, profile="debug"):
+    """The path of a program that uses crates. The profile "release" has LTO and debug data."""
+    files = _sources(name) | {"Cargo.toml": (PROJECT / "Cargo.toml").read_text()}
+    program = _home(files, profile) / name
+    if not program.exists():
+        with _locked("cargo"):
+            if not program.exists():
+                project = CACHE / "project"
+                _write(project, files)
+                flags = ["--release"] if profile == "release" else []
+                _run("cargo", "build", "--target-dir=target", "--bin", name, *flags, cwd=project)
+                program.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(project / "target" / profile / name, program.with_suffix(".new"))
+                os.replace(program.with_suffix(".new"), program)
+    return program
+
+
+def rustc_program(name, profile="debug", *flags):
+    """The path of a program that needs only std. Later flags override the profile's."""
+    files = _sources(name)
+    settings = ["-Cdebuginfo=2", *(["-Copt-level=3", "-Clto"] if profile == "release" else [])]
+    home = _home(files, settings, flags)
+    with _locked(f"rustc-{name}"):
+        if not (home / name).exists():
+            _write(home, files)
+            source = f"src/bin/{name}.rs"
+            _run("rustc", "--edition=2021", *settings, *flags, source, "-o", "new", cwd=home)
+            os.replace(home / "new", home / name)
+    return home / name
