@@ -1,13 +1,9 @@
 /* What a back end is asked for, and what it reports. */
 #pragma once
 
-#include <time.h>
-
+#include "base/clock.h"
 #include "target/maps.h"
 #include "target/thread.h"
-
-#define ST_NS_PER_SECOND ((uint64_t)1000000000)
-#define ST_NS_PER_MS ((uint64_t)1000000)
 
 #if defined(__x86_64__)
 #define ST_HOST_MACHINE EM_X86_64
@@ -67,18 +63,6 @@ struct st_listener {
     bool (*change)(void *context, const struct st_change *change);
     void *context;
 };
-
-ST_INLINE uint64_t st_nanoseconds(struct timespec time)
-{
-    return (uint64_t)time.tv_sec * ST_NS_PER_SECOND + (uint64_t)time.tv_nsec;
-}
-
-ST_INLINE uint64_t st_clock_ns(clockid_t clock)
-{
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return st_nanoseconds(now);
-}
 
 /* A power of two that holds a quarter to half a second of a busy processor's largest samples. */
 ST_INLINE size_t st_ring_size_for(const struct st_sampling *sampling)
