@@ -134,6 +134,11 @@ ST_INLINE bool st_slice_equal(struct st_slice a, struct st_slice b)
     return a.length == b.length && (a.length == 0 || memcmp(a.text, b.text, a.length) == 0);
 }
 
+ST_INLINE bool st_slice_is(struct st_slice slice, const char *text)
+{
+    return st_slice_equal(slice, st_slice_of(text));
+}
+
 ST_INLINE bool st_slice_starts(struct st_slice slice, const char *prefix)
 {
     size_t length = strlen(prefix);

@@ -1,5 +1,5 @@
 /*
- * Decoding RV32 and RV64 instructions: G, C, Zba, Zbb, Zbs, Zicond, Zcb and the privileged ones.
+ * Decoding RV32 and RV64 instructions: G, C, Zba, Zbb, Zbc, Zbs, Zicond, Zcb, and privileged ones.
  * Safe from any thread. It takes some tens of nanoseconds, so decode a step once and keep that.
  */
 #pragma once

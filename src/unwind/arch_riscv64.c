@@ -11,25 +11,25 @@ enum {
 };
 
 /* The routines that -msave-restore calls link by t0. */
-static bool is_call(const struct st_rv_instruction *op)
+static bool is_call(const struct st_rv_effect *op)
 {
-    return (op->action == ST_RV_JUMP || op->action == ST_RV_JUMP_REGISTER) &&
+    return (op->action == ST_DO_JUMP || op->action == ST_DO_JUMP_REGISTER) &&
            (op->rd == ST_RV_RA || op->rd == ST_RV_T0);
 }
 
 static struct st_call call_before(const uint8_t code[ST_CALL_BYTES])
 {
     uint32_t bits = st_load32(code + 4, false);
-    struct st_rv_instruction op = st_rv_decode(bits);
+    struct st_rv_effect op = st_rv_effect_of(bits);
     if (st_rv_size(bits) != 4 || !is_call(&op)) {
-        op = st_rv_decode(bits >> 16);
+        op = st_rv_effect_of(bits >> 16);
         return (struct st_call){.is_call = st_rv_size(bits >> 16) == 2 && is_call(&op)};
     }
-    if (op.action == ST_RV_JUMP) {
+    if (op.action == ST_DO_JUMP) {
         return (struct st_call){true, true, op.immediate - 4};
     }
-    struct st_rv_instruction before = st_rv_decode(st_load32(code, false));
-    bool is_pair = before.action == ST_RV_ADD_PC && before.rd == op.rs1;
+    struct st_rv_effect before = st_rv_effect_of(st_load32(code, false));
+    bool is_pair = before.action == ST_DO_ADD_PC && before.rd == op.rs1;
     return (struct st_call){true, is_pair, before.immediate + op.immediate - 8};
 }
 

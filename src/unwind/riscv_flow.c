@@ -58,11 +58,11 @@ static bool is_preserved(uint32_t number)
     return st_arch_riscv64.preserved >> number & 1;
 }
 
-static struct value add(const struct path *path, const struct st_rv_instruction *op, uint32_t rs2)
+static struct value add(const struct path *path, const struct st_rv_effect *op, uint32_t rs2)
 {
     struct value a = path->registers[op->rs1];
     struct value b = path->registers[rs2];
-    bool subtracts = op->action == ST_RV_SUBTRACT;
+    bool subtracts = op->action == ST_DO_SUBTRACT;
     if (a.kind != SUM || b.kind != SUM || (b.base && (a.base || subtracts))) {
         return (struct value){UNKNOWN};
     }
@@ -82,7 +82,7 @@ static struct value load(const struct path *path, struct value address)
     return address;
 }
 
-static void store(struct path *path, const struct st_rv_instruction *op)
+static void store(struct path *path, const struct st_rv_effect *op)
 {
     struct value address = add(path, op, ST_RV_ZERO);
     if (op->rs1 == ST_RV_SP && (op->rs2 == ST_RV_RA || is_preserved(op->rs2)) &&
@@ -127,32 +127,32 @@ static void pass_call(struct search *search)
 }
 
 /* The path's pc is already past the instruction at `at`. False if the path ends here. */
-static bool execute(struct search *search, const struct st_rv_instruction *op, uint64_t at)
+static bool execute(struct search *search, const struct st_rv_effect *op, uint64_t at)
 {
     struct path *path = &search->path;
     struct value result = {UNKNOWN};
     switch (op->action) {
-    case ST_RV_ADD:
-    case ST_RV_SUBTRACT:
+    case ST_DO_ADD:
+    case ST_DO_SUBTRACT:
         result = add(path, op, op->rs2);
         break;
-    case ST_RV_LOAD:
+    case ST_DO_LOAD:
         result = load(path, add(path, op, ST_RV_ZERO));
         break;
-    case ST_RV_STORE:
+    case ST_DO_STORE:
         store(path, op);
         break;
-    case ST_RV_BRANCH:
+    case ST_DO_BRANCH:
         put_off(search, at + (uint64_t)op->immediate, false);
         break;
-    case ST_RV_JUMP:
-    case ST_RV_JUMP_REGISTER:
+    case ST_DO_JUMP:
+    case ST_DO_JUMP_REGISTER:
         if (op->rd == ST_RV_RA) {
             pass_call(search);
         }
         path->pc = at + (uint64_t)op->immediate;
-        return op->action == ST_RV_JUMP && op->rd == ST_RV_ZERO;
-    case ST_RV_TRAP:
+        return op->action == ST_DO_JUMP && op->rd == ST_RV_ZERO;
+    case ST_DO_TRAP:
         return false;
     default:
         break;
@@ -238,10 +238,10 @@ static bool make_row(const struct search *search, struct st_row *row)
 static bool follow(struct search *search, struct st_row *row)
 {
     for (uint32_t bits; fetch(search, &bits);) {
-        struct st_rv_instruction op = st_rv_decode(bits);
+        struct st_rv_effect op = st_rv_effect_of(bits);
         uint64_t at = search->path.pc;
         search->path.pc += st_rv_size(bits);
-        bool returns = op.action == ST_RV_JUMP_REGISTER && op.rd == 0 && op.rs1 == ST_RV_RA;
+        bool returns = op.action == ST_DO_JUMP_REGISTER && op.rd == 0 && op.rs1 == ST_RV_RA;
         if (search->goal ? search->goal - at < st_rv_size(bits) : returns) {
             return make_row(search, row);
         }
