@@ -3,19 +3,31 @@
 
 enum {
     DW_TAG_array_type = 0x01,
+    DW_TAG_enumeration_type = 0x04,
+    DW_TAG_member = 0x0d,
     DW_TAG_pointer_type = 0x0f,
     DW_TAG_reference_type = 0x10,
     DW_TAG_subroutine_type = 0x15,
+    DW_TAG_variant = 0x19,
     DW_TAG_ptr_to_member_type = 0x1f,
     DW_TAG_subrange_type = 0x21,
+    DW_TAG_base_type = 0x24,
+    DW_TAG_template_type_parameter = 0x2f,
+    DW_TAG_variant_part = 0x33,
     DW_TAG_rvalue_reference_type = 0x42,
 };
 
 enum {
     DW_AT_byte_size = 0x0b,
+    DW_AT_discr = 0x15,
+    DW_AT_discr_value = 0x16,
+    DW_AT_containing_type = 0x1d,
     DW_AT_lower_bound = 0x22,
     DW_AT_upper_bound = 0x2f,
+    DW_AT_calling_convention = 0x36,
     DW_AT_count = 0x37,
+    DW_AT_data_member_location = 0x38,
+    DW_AT_encoding = 0x3e,
     DW_AT_frame_base = 0x40,
     DW_AT_type = 0x49,
     DW_AT_loclists_base = 0x8c,
@@ -23,9 +35,15 @@ enum {
 };
 
 enum {
+    DW_ATE_float = 0x04,
+    DW_CC_nocall = 0x03,
+};
+
+enum {
     DW_LANG_Fortran77 = 0x07,
     DW_LANG_Fortran90 = 0x08,
     DW_LANG_Fortran95 = 0x0e,
+    DW_LANG_Rust = 0x1c,
     DW_LANG_Fortran03 = 0x22,
     DW_LANG_Fortran08 = 0x23,
 };
@@ -37,7 +55,9 @@ enum {
     DW_OP_reg0 = 0x50,
     DW_OP_reg31 = 0x6f,
     DW_OP_breg0 = 0x70,
+    DW_OP_breg31 = 0x8f,
     DW_OP_fbreg = 0x91,
+    DW_OP_stack_value = 0x9f,
     DW_OP_addrx = 0xa1,
     DW_OP_GNU_addr_index = 0xfb,
 };

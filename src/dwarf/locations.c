@@ -1,6 +1,7 @@
 #include "dwarf/locations.h"
 
 #define LONGEST_HEAD 32 /* of an entry in a list, up to its expression */
+#define MOST_SPOTS 1024 /* entries may share a list, so a small file could ask for endless work */
 
 bool st_location_address(const struct st_entry *variable, uint64_t *elf_addr)
 {
@@ -29,11 +30,14 @@ bool st_location_address(const struct st_entry *variable, uint64_t *elf_addr)
     return !in.failed && st_cursor_left(&in) == 0;
 }
 
-/* The expressions of a location list, without the addresses at which each holds. */
+/* The expressions of a location list. */
 struct list {
     const struct st_unit *unit;
     struct st_blob *section;
     struct st_cursor in;
+    uint64_t base;
+    uint64_t start; /* the ELF addresses at which the last expression holds */
+    uint64_t end;
 };
 
 static uint64_t list_offset(const struct list *list, const struct st_value *value)
@@ -62,6 +66,7 @@ static bool open_list(struct list *list, const struct st_unit *unit, const struc
         return false;
     }
     list->unit = unit;
+    list->base = (unit->skeleton ? unit->skeleton : unit)->base_address;
     list->section =
         unit->dwarf->sections[unit->encoding.version < 5 ? ST_DEBUG_LOC : ST_DEBUG_LOCLISTS];
     list->in = st_blob_cursor(list->section, list_offset(list, value), LONGEST_HEAD);
@@ -76,8 +81,18 @@ static bool read_pair(struct list *list, uint64_t *length)
     uint64_t start = st_read_sized(&list->in, size);
     uint64_t end = st_read_sized(&list->in, size);
     bool is_base = start == UINT64_MAX >> ((64 - 8 * size) & 63);
+    list->base = is_base ? end : list->base;
+    list->start = list->base + start;
+    list->end = list->base + end;
     *length = is_base ? 0 : st_read_u16(&list->in);
     return (start | end) != 0;
+}
+
+static uint64_t read_indexed(struct list *list)
+{
+    uint64_t address = 0;
+    st_unit_indexed_address(list->unit, st_read_uleb(&list->in), &address);
+    return address;
 }
 
 static bool read_kind(struct list *list, uint64_t *length)
@@ -89,24 +104,30 @@ static bool read_kind(struct list *list, uint64_t *length)
     *length = 0;
     switch (kind) {
     case DW_LLE_base_addressx:
-        st_read_uleb(in);
-        return true;
     case DW_LLE_base_address:
-        return st_skip(in, size);
+        list->base = kind == DW_LLE_base_address ? st_read_sized(in, size) : read_indexed(list);
+        return !in->failed;
     case DW_LLE_startx_endx:
+        list->start = read_indexed(list);
+        list->end = read_indexed(list);
+        break;
     case DW_LLE_startx_length:
+        list->start = read_indexed(list);
+        list->end = list->start + (is_gnu ? st_read_u32(in) : st_read_uleb(in));
+        break;
     case DW_LLE_offset_pair:
-        st_read_uleb(in);
-        (void)(is_gnu && kind == DW_LLE_startx_length ? st_read_u32(in) : st_read_uleb(in));
+        list->start = list->base + st_read_uleb(in);
+        list->end = list->base + st_read_uleb(in);
         break;
     case DW_LLE_start_end:
-        st_skip(in, 2ULL * size);
-        break;
     case DW_LLE_start_length:
-        st_skip(in, size);
-        st_read_uleb(in);
+        list->start = st_read_sized(in, size);
+        list->end =
+            kind == DW_LLE_start_end ? st_read_sized(in, size) : list->start + st_read_uleb(in);
         break;
     case DW_LLE_default_location:
+        list->start = 0;
+        list->end = UINT64_MAX;
         break;
     default:
         return false;
@@ -166,4 +187,44 @@ bool st_location_frame_offset(const struct st_entry *variable, const struct st_e
         }
     }
     return false;
+}
+
+static bool read_place(struct st_cursor in, uint8_t base_op, struct st_place *place)
+{
+    uint8_t op = st_read_u8(&in);
+    if (op >= DW_OP_reg0 && op <= DW_OP_reg31) {
+        *place = (struct st_place){.base = (uint8_t)(op - DW_OP_reg0)};
+        return st_cursor_left(&in) == 0;
+    }
+
+    op = op == DW_OP_fbreg ? base_op : op;
+    int64_t offset = st_read_sleb(&in);
+    bool is_in_memory = st_cursor_left(&in) == 0;
+    *place = (struct st_place){(uint8_t)(op - DW_OP_breg0), is_in_memory, (int32_t)offset};
+    return op >= DW_OP_breg0 && op <= DW_OP_breg31 && offset == place->offset &&
+           (is_in_memory || st_read_u8(&in) == DW_OP_stack_value) && !in.failed &&
+           st_cursor_left(&in) == 0;
+}
+
+bool st_location_spots(const struct st_entry *variable, const struct st_entry *function,
+                       st_spots *out)
+{
+    struct st_value value = st_entry_value(variable, DW_AT_location);
+    uint8_t base_op = base_operation(function);
+    struct st_cursor expression;
+    struct st_place place;
+    if (st_value_block(variable->unit, &value, &expression)) {
+        return !read_place(expression, base_op, &place) ||
+               st_vec_push(out, (struct st_spot){0, UINT64_MAX, place});
+    }
+
+    struct list list;
+    bool is_open = open_list(&list, variable->unit, &value);
+    for (int i = 0; is_open && i < MOST_SPOTS && next_expression(&list, &expression); i++) {
+        if (read_place(expression, base_op, &place) &&
+            !st_vec_push(out, (struct st_spot){list.start, list.end, place})) {
+            return false;
+        }
+    }
+    return true;
 }
