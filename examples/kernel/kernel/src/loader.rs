@@ -1,0 +1,59 @@
+//! Makes processes from ELF files, which QEMU has put in memory one after the other.
+
+use crate::machine::RAM;
+use crate::paging::{AddressSpace, EXECUTE, PAGE, READ, WRITE};
+use crate::process::Process;
+
+const FIRST_IMAGE: usize = 0x8400_0000;
+const IMAGE_SIZE: usize = 0x0080_0000;
+const STACK: core::ops::Range<usize> = 0x7fff_c000..0x8000_0000;
+
+const WORD: usize = size_of::<usize>();
+const PT_LOAD: u8 = 1;
+const PF_X: u8 = 1;
+const PF_W: u8 = 2;
+
+pub fn images() -> impl Iterator<Item = &'static [u8]> {
+    (FIRST_IMAGE..RAM.end)
+        .step_by(IMAGE_SIZE)
+        .map(|start| unsafe { core::slice::from_raw_parts(start as *const u8, IMAGE_SIZE) })
+        .take_while(|image| image.starts_with(b"\x7fELF"))
+}
+
+fn word(bytes: &[u8], index: usize) -> usize {
+    usize::from_le_bytes(bytes[index * WORD..][..WORD].try_into().unwrap())
+}
+
+/// A segment must begin on a page of its own.
+fn load_segment(space: &mut AddressSpace, image: &[u8], header: &[u8]) {
+    let [offset, address, file_size, size] = [1, 2, 4, 5].map(|index| word(header, index));
+    let flags = header[if WORD == 8 { 4 } else { 24 }];
+    let execute = if flags & PF_X != 0 { EXECUTE } else { 0 };
+    let write = if flags & PF_W != 0 { WRITE } else { 0 };
+
+    let mut contents = image[offset..][..file_size].chunks(PAGE);
+    for start in (address..address + size).step_by(PAGE) {
+        let content = contents.next().unwrap_or_default();
+        space.add_user_page(start, READ | write | execute)[..content.len()]
+            .copy_from_slice(content);
+    }
+}
+
+pub fn load(image: &[u8]) -> Process {
+    let (entry, headers) = (word(&image[24..], 0), word(&image[24..], 1));
+    let (header_size, header_count) = (image[30 + 3 * WORD], image[32 + 3 * WORD]);
+
+    let mut space = AddressSpace::new();
+    for header in image[headers..]
+        .chunks(header_size.into())
+        .take(header_count.into())
+    {
+        if header[..4] == [PT_LOAD, 0, 0, 0] {
+            load_segment(&mut space, image, header);
+        }
+    }
+    for page in STACK.step_by(PAGE) {
+        space.add_user_page(page, READ | WRITE);
+    }
+    Process::new(space, entry, STACK.end)
+}

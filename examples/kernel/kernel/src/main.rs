@@ -1,0 +1,58 @@
+//! A small kernel for QEMU's `virt` machine, in which each user process is driven by a future.
+#![no_std]
+#![no_main]
+
+extern crate alloc;
+
+mod executor;
+mod heap;
+mod loader;
+mod lock;
+mod machine;
+mod paging;
+mod pipe;
+mod process;
+
+use core::sync::atomic::{AtomicBool, Ordering};
+
+core::arch::global_asm!(include_str!("start.s"), WORD = const size_of::<usize>(), start = sym start);
+
+/// How many turns each program gets before the next one is loaded.
+const HEAD_START: usize = 20;
+
+async fn init() {
+    for image in loader::images() {
+        executor::spawn(process::run_process(loader::load(image)));
+        for _ in 0..HEAD_START {
+            executor::yield_now().await;
+        }
+    }
+}
+
+extern "C" fn start(hart: usize) -> ! {
+    static IS_SET_UP: AtomicBool = AtomicBool::new(false);
+    if hart == 0 {
+        executor::spawn(init());
+        IS_SET_UP.store(true, Ordering::Release);
+    }
+    while !IS_SET_UP.load(Ordering::Acquire) {
+        machine::sleep_one_tick();
+    }
+    machine::set_satp(paging::AddressSpace::new().satp());
+    executor::run()
+}
+
+/// Runs once no task can go on.
+#[inline(never)]
+fn report_idle() {
+    for (number, polls) in executor::poll_counts().enumerate() {
+        println!("kernel: task {number} was polled {polls} times");
+    }
+    println!("kernel: idle after {} switches", process::switch_count());
+}
+
+#[panic_handler]
+fn panic(info: &core::panic::PanicInfo) -> ! {
+    println!("kernel: {info}");
+    machine::fail()
+}

@@ -1,0 +1,129 @@
+"""The example kernel and embassy for bare-metal RISC-V, and QEMU with its GDB stub to run them.
+
+It needs no pytest, so benchmarks use it too. What it needs is in scripts/packages/slow-kernel.txt.
+"""
+
+import fcntl
+import os
+import re
+import select
+import shutil
+import socket
+import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+KERNEL = ROOT / "examples" / "kernel"
+EMBASSY = ROOT / "tests" / "programs" / "embassy_riscv"
+TOOLS = ["/usr/bin/rustc", "/usr/bin/cargo", "qemu-system-riscv64"]  # for need()
+FIRST_IMAGE, IMAGE_SIZE = 0x84000000, 0x800000  # as in the kernel's loader.rs
+TIMEOUT = 120
+
+
+@dataclass(frozen=True)
+class System:
+    xlen: int
+    kernel: Path
+    programs: tuple[Path, ...] = ()  # the kernel starts them one after the other
+
+    @property
+    def exe_flags(self) -> list[str]:
+        return [f"--exe={path}" for path in dict.fromkeys([self.kernel, *self.programs])]
+
+
+def _cargo(project: Path, xlen: int, profile: str, *flags: str) -> Path:
+    """The folder with the project's programs."""
+    target = f"riscv{xlen}imac-unknown-none-elf"
+    folder = ROOT / "build" / "riscv" / "".join([project.name, *flags])
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    release = ["--release"] if profile == "release" else []
+    command = [str(ROOT / "scripts/riscv-cargo"), target, "build", f"--target-dir={folder}"]
+    with open(folder.parent / f"{project.name}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        done = subprocess.run(
+            [*command, *release, *flags], cwd=project, capture_output=True, text=True
+        )
+    assert done.returncode == 0, done.stderr
+    return folder / target / profile
+
+
+@cache
+def example(xlen: int = 64, profile: str = "debug", sv48: bool = False) -> System:
+    """The kernel with `numbers` and `words`. Each ends with its reader waiting for ever."""
+    folder = _cargo(KERNEL, xlen, profile, *(["--features=sv48"] if sv48 else []))
+    return System(xlen, folder / "kernel", (folder / "numbers", folder / "words"))
+
+
+@cache
+def embassy(profile: str = "debug") -> System:
+    return System(32, _cargo(EMBASSY, 32, profile) / "ticks")
+
+
+def line_of(path: Path, text: str) -> int:
+    """The number of the only line that holds the text."""
+    (number,) = (n for n, line in enumerate(path.read_text().splitlines(), 1) if text in line)
+    return number
+
+
+class Machine:
+    """A running QEMU. `address` is the Unix socket of its stub."""
+
+    def __init__(self, process: "subprocess.Popen[bytes]", address: str) -> None:
+        self.process = process
+        self.address = address
+        self.console = ""
+
+    def wait_for(self, pattern: str) -> "re.Match[str]":
+        """Reads the console until it matches."""
+        assert self.process.stdout
+        while not (found := re.search(pattern, self.console)):
+            ready = select.select([self.process.stdout], [], [], TIMEOUT)[0]
+            more = os.read(self.process.stdout.fileno(), 65536) if ready else b""
+            assert more, f"no {pattern!r} in: {self.console}"
+            self.console += more.decode(errors="replace")
+        return found
+
+    def wait_until_idle(self) -> int:
+        """Waits for the example to hang, and returns how many privilege switches it has made."""
+        return int(self.wait_for(r"idle after (\d+) switches\n")[1])
+
+    def polls(self, name: str) -> int:
+        """The target's own last count: for "task 1", or for "numbers::reader"."""
+        return int(re.findall(rf"{name} was polled (\d+) times", self.console)[-1])
+
+
+@contextmanager
+def boot(
+    system: System, harts: int = 1, halted: bool = True, flags: Sequence[str] = ()
+) -> Iterator[Machine]:
+    """Starts QEMU, and ends it afterwards. If `halted`, it waits at reset for a debugger."""
+    qemu = f"qemu-system-riscv{system.xlen}"
+    command = [shutil.which(qemu) or qemu, "-M", "virt", "-bios", "none", "-smp", str(harts)]
+    command += ["-display", "none", "-monitor", "none", "-serial", "stdio", *flags]
+    command += ["-kernel", str(system.kernel), *(["-S"] if halted else [])]
+    for index, program in enumerate(system.programs):
+        address = FIRST_IMAGE + index * IMAGE_SIZE
+        command += ["-device", f"loader,file={program},addr={address:#x},force-raw=on"]
+
+    # We listen before QEMU starts, so that a debugger may connect at once.
+    with tempfile.TemporaryDirectory() as folder:
+        with socket.socket(socket.AF_UNIX) as listener:
+            listener.bind(f"{folder}/stub")
+            listener.listen()
+            command += ["-chardev", f"socket,id=stub,fd={listener.fileno()},server=on,wait=off"]
+            process = subprocess.Popen(
+                [*command, "-gdb", "chardev:stub"],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                pass_fds=[listener.fileno()],
+            )
+        with process:
+            try:
+                yield Machine(process, f"{folder}/stub")
+            finally:
+                process.kill()
