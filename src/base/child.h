@@ -1,0 +1,19 @@
+/* Starting a program that cannot outlive us. No shell sees its arguments. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+
+#define ST_CHILD_MAX_FDS 8
+
+/*
+ * Starts `command`, a list that ends with NULL, in a process group of its own. fds[i] becomes its
+ * descriptor i, and -1 stands for /dev/null. It is killed when the calling thread ends.
+ * Returns its id, or -1; err->code is ENOENT if there is no such program.
+ */
+pid_t st_child_start(const char *const *command, const int *fds, int fd_count,
+                     struct st_error *err);
+
+/* Kills all that is left of its process group, and returns its status as waitpid has it, or -1. */
+int st_child_finish(pid_t child);
