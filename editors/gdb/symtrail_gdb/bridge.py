@@ -1,0 +1,137 @@
+"""Keeps the engine told of what GDB is debugging, from run to run."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import gdb
+
+from .debuggee import Debuggee, run, thread_id
+from .engine import Engine, uninterrupted
+from .symbols import UserSymbols
+
+
+class Target(NamedTuple):
+    inferior: int
+    kind: str  # "none", or the type of its connection
+    pid: int
+    program: str
+
+
+class Bridge:
+    def __init__(self) -> None:
+        self.engine: Engine | None = None
+        self.debuggee = Debuggee(self.on_hit)
+        self.symbols = UserSymbols(self.program_here)
+        self.target: Target | None = None
+        self.is_tracing = False
+        gdb.events.cont.connect(self.on_resume)
+        gdb.events.stop.connect(self.on_stop)
+        gdb.events.exited.connect(self.on_exit)
+        gdb.events.free_objfile.connect(self.on_unload)
+        gdb.events.before_prompt.connect(self.follow)
+
+    def request(self, *words: str) -> tuple[list[str], str]:
+        with uninterrupted():
+            self.engine = self.engine or Engine(self.debuggee.answer)
+            try:
+                return self.engine.request(*words)
+            finally:
+                self.debuggee.restore()
+                if not self.engine.is_alive:
+                    self.engine, self.target, self.is_tracing = None, None, False
+                    for trap in self.debuggee.traps.values():
+                        trap.enabled = False
+
+    def update_target(self) -> None:
+        inferior = gdb.selected_inferior()
+        if inferior.num in self.symbols.by_inferior:
+            raise gdb.GdbError("symtrail: this inferior only holds symbols; select the target's")
+        kind = inferior.connection.type if inferior.connection and inferior.pid else "none"
+        program = inferior.progspace.filename or ""
+        target = Target(inferior.num, kind, inferior.pid, program)
+        if target != self.target:
+            self.debuggee.sweep(everything=True)
+            self.target = target
+            files = run("info files")
+            entry = re.search(r"Entry point: (\w+)", files)
+            core = re.search(r"core dump file:\s+`(.*)',\s+file type", files)
+            name = core[1] if core else inferior.connection and inferior.connection.details
+            try:
+                self.request(
+                    "target",
+                    kind,
+                    name or "",
+                    f"{inferior.pid:x}",
+                    program,
+                    entry[1] if entry else "",
+                )
+            except gdb.GdbError:
+                self.target = None
+                raise
+
+    def command(self, words: Sequence[str], has_colour: bool) -> str:
+        if any(thread.is_running() for thread in gdb.selected_inferior().threads()):
+            raise gdb.GdbError("symtrail: the program is running; interrupt it first")
+        self.update_target()
+        reply, printed = self.request("command", os.getcwd(), f"{has_colour:d}", *words)
+        self.is_tracing = reply[0] == "1"
+        for path in reply[1:]:
+            self.symbols.add(path)
+        self.follow()
+        return printed
+
+    def program_here(self) -> str | None:
+        reply, _ = self.request("program", f"{thread_id(gdb.selected_thread()):x}")
+        return reply[0] if reply else None
+
+    def on_hit(self) -> bool:
+        if self.target and gdb.selected_inferior().num == self.target.inferior:
+            self.request("hit", f"{thread_id(gdb.selected_thread()):x}")
+        return False
+
+    @contextlib.contextmanager
+    def reporting(self) -> Iterator[None]:
+        """GDB would show an event handler's error as a fault of the script."""
+        try:
+            yield
+        except (gdb.GdbError, gdb.error) as error:
+            gdb.write(f"{error}\n", gdb.STDERR)
+
+    def follow(self, *_: object) -> None:
+        thread = gdb.selected_thread()
+        if thread and thread.is_stopped() and self.target:
+            with self.reporting():
+                if thread.inferior.num == self.target.inferior:
+                    self.symbols.follow()
+
+    def on_resume(self, _: object) -> None:
+        """This comes once `run` has loaded the program, and before any of it has run."""
+        with self.reporting():
+            if self.is_tracing or self.symbols.by_inferior:
+                if not self.target or self.target.kind == "none":
+                    self.update_target()
+                self.debuggee.sweep()
+                self.symbols.arm()
+
+    def on_stop(self, _: object) -> None:
+        if self.target:
+            with self.reporting():
+                self.symbols.on_stop()
+
+    def end_target(self) -> None:
+        self.target = None
+        self.debuggee.sweep(everything=True)
+        with self.reporting():
+            self.request("ended")
+
+    def on_exit(self, event: gdb.ExitedEvent) -> None:
+        if self.target and event.inferior.num == self.target.inferior:
+            self.end_target()
+
+    def on_unload(self, event: gdb.FreeObjFileEvent) -> None:
+        """After an exec or a rebuild, our addresses would be those of other code."""
+        if self.target and event.objfile.filename == self.target.program:
+            self.end_target()

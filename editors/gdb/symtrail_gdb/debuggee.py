@@ -1,0 +1,126 @@
+"""GDB's target, lent to the engine: threads, registers, memory and breakpoints."""
+
+import contextlib
+from collections.abc import Callable
+
+import gdb
+
+from .engine import Words
+
+PACKET_BYTES = 1024
+
+
+def run(command: str) -> str:
+    return gdb.execute(command, to_string=True) or ""
+
+
+def thread_id(thread: gdb.InferiorThread) -> int:
+    pid, lwp, tid = thread.ptid
+    return lwp or tid or pid
+
+
+class Trap(gdb.Breakpoint):
+    """A breakpoint that the user does not see. It stops only if `on_hit` says so."""
+
+    def __init__(self, address: int, on_hit: Callable[[], bool]) -> None:
+        super().__init__(f"*{address:#x}", internal=True)
+        self.silent = True
+        self.on_hit = on_hit
+
+    def stop(self) -> bool:
+        try:
+            return self.on_hit()
+        except KeyboardInterrupt:
+            return True
+        except gdb.GdbError as error:
+            gdb.write(f"{error}\n", gdb.STDERR)
+            return True
+
+
+class Debuggee:
+    """Answers the engine's questions about GDB's target."""
+
+    def __init__(self, on_hit: Callable[[], bool]) -> None:
+        self.on_hit = on_hit
+        self.traps: dict[int, Trap] = {}
+        self.selection: tuple[gdb.InferiorThread, int] | None = None
+        self.is_physical = False
+
+    def answer(self, question: str, text: str, thread: int, address: int, size: int) -> Words:
+        try:
+            if question == "read-physical":
+                return [self.read_physical(address, size)]
+            self.set_physical(False)
+            if question == "threads":
+                threads = sorted(gdb.selected_inferior().threads(), key=lambda it: it.num)
+                return [f"{thread_id(it):x}" for it in threads]
+            if question in ("break", "clear"):
+                self.set_trap(address, question == "break")
+                return ["ok"]
+            self.select(thread)
+            if question == "read":
+                return [bytes(gdb.selected_inferior().read_memory(address, size))]
+            frame = gdb.newest_frame()
+            name = gdb.selected_thread().name or ""
+            return [name, *(self.register(frame, it) for it in text.split())]
+        except (gdb.error, ValueError, OverflowError):
+            return []
+
+    @staticmethod
+    def register(frame: gdb.Frame, name: str) -> str:
+        try:
+            value = frame.read_register(name)
+            return f"{int(value) % (1 << 8 * value.type.sizeof):x}"
+        except (gdb.error, ValueError):
+            return ""
+
+    def select(self, wanted: int) -> None:
+        current = gdb.selected_thread()
+        if thread_id(current) != wanted:
+            [thread] = [it for it in current.inferior.threads() if thread_id(it) == wanted]
+            self.selection = self.selection or (current, gdb.selected_frame().level())
+            thread.switch()
+
+    def packet(self, text: str) -> bytes:
+        connection = gdb.selected_inferior().connection
+        if not isinstance(connection, gdb.RemoteTargetConnection):
+            raise ValueError("no stub")
+        return connection.send_packet(text) or b""
+
+    def set_physical(self, is_on: bool) -> None:
+        if is_on != self.is_physical:
+            if self.packet(f"Qqemu.PhyMemMode:{is_on:d}") != b"OK":
+                raise ValueError("the stub is not QEMU's")
+            self.is_physical = is_on
+
+    def read_physical(self, address: int, size: int) -> bytes:
+        self.set_physical(True)
+        starts = range(address, address + size, PACKET_BYTES)
+        packets = (f"m{at:x},{min(PACKET_BYTES, address + size - at):x}" for at in starts)
+        return b"".join(bytes.fromhex(self.packet(it).decode()) for it in packets)
+
+    def set_trap(self, address: int, is_on: bool) -> None:
+        """GDB cannot bear the deletion of a breakpoint that is being hit, so `sweep` does that."""
+        if address in self.traps:
+            self.traps[address].enabled = is_on
+        elif is_on:
+            self.traps[address] = Trap(address, self.on_hit)
+
+    def sweep(self, everything: bool = False) -> None:
+        for address, trap in list(self.traps.items()):
+            if everything or not trap.enabled:
+                self.traps.pop(address).delete()
+
+    def restore(self) -> None:
+        """Leaves GDB as the engine found it."""
+        selection, self.selection = self.selection, None
+        with contextlib.suppress(gdb.error, ValueError):
+            self.set_physical(False)
+            if selection:
+                selection[0].switch()
+                frame: gdb.Frame | None = gdb.newest_frame()
+                while frame and frame.level() < selection[1]:
+                    frame = frame.older()
+                if frame:
+                    frame.select()
+        self.is_physical = False

@@ -1,0 +1,113 @@
+"""GDB's own view of a kernel's user programs."""
+
+import contextlib
+import re
+from collections.abc import Callable
+
+import gdb
+
+from .debuggee import Trap, run
+
+GUARD = "$_symtrail_here()"
+
+
+def quoted(path: str) -> str:
+    return '"' + re.sub(r'(["\\])', r"\\\1", path) + '"'
+
+
+class UserSymbols:
+    """Makes GDB's own symbols and breakpoints follow a kernel's switches between programs.
+
+    Programs may share their addresses, so the target has the symbols of one at a time. Each also
+    has an inferior that never runs, where the user's breakpoints always find their places. Traps
+    stand in for those of the programs that are not loaded, and a condition guards the others.
+    """
+
+    def __init__(self, program_here: Callable[[], str | None]) -> None:
+        self.program_here = program_here
+        self.by_inferior: dict[int, str] = {}
+        self.loaded: str | None = None
+        self.traps: dict[int, Trap] = {}
+        self.places: dict[tuple[str, int], list[gdb.Breakpoint]] = {}
+        self.reached: list[gdb.Breakpoint] = []
+
+    def add(self, path: str) -> None:
+        if path not in self.by_inferior.values():
+            run(f"add-inferior -no-connection -exec {quoted(path)}")
+            self.by_inferior[max(it.num for it in gdb.inferiors())] = path
+
+    def load(self, path: str | None) -> None:
+        if path and path != self.loaded and path in self.by_inferior.values():
+            if self.loaded:
+                run(f"remove-symbol-file {quoted(self.loaded)}")
+            run(f"add-symbol-file {quoted(path)}")
+            self.loaded = path
+
+    def follow(self) -> None:
+        if self.by_inferior:
+            self.load(self.program_here())
+
+    def is_here(self) -> bool:
+        """Whether the code that the thread is in is the code that GDB takes it for."""
+        program = self.program_here()
+        return program is not None and (
+            program == self.loaded or program not in self.by_inferior.values()
+        )
+
+    def arm(self) -> None:
+        self.places = {}
+        for point in gdb.breakpoints() if self.by_inferior else ():
+            for place in point.locations if point.visible and point.enabled else ():
+                for program in filter(None, map(self.by_inferior.get, place.thread_groups)):
+                    if place.enabled and not (point.location or "").startswith("*"):
+                        self.places.setdefault((program, place.address), []).append(point)
+
+        for point in {point for points in self.places.values() for point in points}:
+            if not (point.condition or "").startswith(GUARD):
+                point.condition = GUARD + (f" && ({point.condition})" if point.condition else "")
+        addresses = {address for _, address in self.places}
+        for address in self.traps.keys() - addresses:
+            self.traps.pop(address).delete()
+        for address in addresses - self.traps.keys():
+            self.traps[address] = Trap(address, self.on_hit)
+
+    @staticmethod
+    def wants_stop(point: gdb.Breakpoint) -> bool:
+        if point.thread not in (None, gdb.selected_thread().global_num):
+            return False
+        with contextlib.suppress(gdb.error):  # GDB too stops for a condition that fails
+            if point.condition and not gdb.parse_and_eval(point.condition):
+                return False
+        if point.ignore_count:
+            point.ignore_count -= 1
+            return False
+        return True
+
+    def on_hit(self) -> bool:
+        program, address = self.program_here(), gdb.newest_frame().pc()
+        if program is None or program == self.loaded or (program, address) not in self.places:
+            return False
+        self.load(program)
+        self.reached = list(filter(self.wants_stop, self.places[program, address]))
+        self.traps[address].commands = "".join(point.commands or "" for point in self.reached)
+        return bool(self.reached)
+
+    def on_stop(self) -> None:
+        self.follow()
+        reached, self.reached = self.reached, []
+        if reached:
+            gdb.write(f"\nBreakpoint {reached[0].number}, {run('frame').removeprefix('#0  ')}")
+        for point in reached:
+            if point.temporary:
+                point.delete()
+
+
+class Guard(gdb.Function):
+    """Whether the thread is in a program whose symbols are loaded. symtrail uses it."""
+
+    def __init__(self, symbols: UserSymbols) -> None:
+        super().__init__(GUARD.strip("$()"))
+        self.symbols = symbols
+
+    def invoke(self, *_: gdb.Value) -> bool:
+        return self.symbols.is_here()
