@@ -40,6 +40,7 @@ static uint64_t hash_node(struct grouping *grouping, const struct st_async_node 
     uint64_t hash = (uint64_t)node->line << 32 | (uint64_t)node->kind << 24 |
                     (uint64_t)node->edge << 16 | (uint64_t)node->state << 8 |
                     (uint64_t)(node->note != NULL) << 1 | (node->blocking_polls != 0);
+    hash = mix(hash, node->instances);
     hash = mix(hash, hash_text(grouping, node->name));
     hash = mix(hash, hash_text(grouping, node->type));
     hash = mix(hash, hash_text(grouping, node->file));

@@ -61,9 +61,10 @@ struct st_async_node {
     const char *note;      /* one more fact for people, such as what a lock waits for */
 
     /* Tracing fills these. */
-    uint64_t cid;     /* 0 if it has none */
-    uint64_t polls;   /* or ST_POLLS_UNKNOWN */
-    uint64_t poll_ns; /* in all its polls; 0 if not measured */
+    uint64_t cid;       /* 0 if it has none */
+    uint64_t polls;     /* or ST_POLLS_UNKNOWN; for a sync node, its calls */
+    uint64_t instances; /* if above 1, it sums up that many finished ones, and has no CID */
+    uint64_t poll_ns;   /* in all its polls; 0 if not measured */
     uint64_t longest_poll_ns;
     uint64_t blocking_polls; /* those that held the executor for too long */
 };

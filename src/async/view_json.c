@@ -60,6 +60,12 @@ static void put_optional_keys(struct st_buffer *out, const struct st_async_node 
     if (node->note) {
         put_text(out, ",\"note\":", node->note);
     }
+    if (node->instances > 1) {
+        put_number(out, ",\"instances\":", node->instances, true);
+    }
+    if (node->kind == ST_NODE_SYNC && node->polls != ST_POLLS_UNKNOWN && node->polls > 0) {
+        put_number(out, ",\"calls\":", node->polls, true);
+    }
     if (node->poll_ns) {
         put_number(out, ",\"poll_ns\":", node->poll_ns, true);
         put_number(out, ",\"longest_poll_ns\":", node->longest_poll_ns, true);

@@ -108,15 +108,20 @@ void st_async_put_figures(struct st_buffer *out, const struct st_async_row *row)
         }
     }
 
-    const char *comma = out->bytes.count > start ? ", " : "";
-    if (row->most_polls != ST_POLLS_UNKNOWN && row->node->kind == ST_NODE_ASYNC) {
-        st_put(out, comma);
+    if (row->node->instances > 1) {
+        st_put(out, out->bytes.count > start ? ", " : "");
+        put_counted(out, row->node->instances, "instance");
+    }
+
+    bool is_async = row->node->kind == ST_NODE_ASYNC;
+    if (row->most_polls != ST_POLLS_UNKNOWN && (is_async || row->most_polls > 0)) {
+        st_put(out, out->bytes.count > start ? ", " : "");
         if (row->fewest_polls != row->most_polls) {
             st_put_count(out, row->fewest_polls);
             st_put(out, " to ");
         }
-        put_counted(out, row->most_polls, "poll");
-        st_put(out, row->members > 1 ? " each" : "");
+        put_counted(out, row->most_polls, is_async ? "poll" : "call");
+        st_put(out, row->members > 1 ? " each" : row->node->instances > 1 ? " in all" : "");
     } else if (row->highest_cid) {
         st_put(out, ", polls unknown");
     }
