@@ -29,7 +29,7 @@ static bool place_fds(const int *fds, int count)
 }
 
 static _Noreturn void become(const char *const *command, const int *fds, int fd_count, pid_t parent,
-                             int report)
+                             int report, bool in_front)
 {
     report = fcntl(report, F_DUPFD_CLOEXEC, fd_count);
     for (int number = 1; number < NSIG; number++) {
@@ -39,8 +39,8 @@ static _Noreturn void become(const char *const *command, const int *fds, int fd_
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
 
-    if (setpgid(0, 0) == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent &&
-        place_fds(fds, fd_count)) {
+    if ((in_front || setpgid(0, 0) == 0) && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 &&
+        getppid() == parent && place_fds(fds, fd_count)) {
         execvp(command[0], (char *const *)command);
     }
     int cause = errno;
@@ -48,7 +48,8 @@ static _Noreturn void become(const char *const *command, const int *fds, int fd_
     _exit(NOT_RUN);
 }
 
-pid_t st_child_start(const char *const *command, const int *fds, int fd_count, struct st_error *err)
+static pid_t start(const char *const *command, const int *fds, int fd_count, bool in_front,
+                   struct st_error *err)
 {
     int report[2];
     if (pipe2(report, O_CLOEXEC) != 0) {
@@ -58,7 +59,7 @@ pid_t st_child_start(const char *const *command, const int *fds, int fd_count, s
     pid_t parent = getpid();
     pid_t child = fork();
     if (child == 0) {
-        become(command, fds, fd_count, parent, report[1]);
+        become(command, fds, fd_count, parent, report[1], in_front);
     }
 
     int cause = errno;
@@ -72,6 +73,17 @@ pid_t st_child_start(const char *const *command, const int *fds, int fd_count, s
         st_error_set_errno(err, cause, "cannot run %s", command[0]);
     }
     return child;
+}
+
+pid_t st_child_start(const char *const *command, const int *fds, int fd_count, struct st_error *err)
+{
+    return start(command, fds, fd_count, false, err);
+}
+
+pid_t st_child_start_in_front(const char *const *command, const int *fds, int fd_count,
+                              struct st_error *err)
+{
+    return start(command, fds, fd_count, true, err);
 }
 
 int st_child_finish(pid_t child)

@@ -15,5 +15,9 @@
 pid_t st_child_start(const char *const *command, const int *fds, int fd_count,
                      struct st_error *err);
 
+/* Likewise, but it stays in our process group, so that it may use the terminal. */
+pid_t st_child_start_in_front(const char *const *command, const int *fds, int fd_count,
+                              struct st_error *err);
+
 /* Kills all that is left of its process group, and returns its status as waitpid has it, or -1. */
 int st_child_finish(pid_t child);

@@ -1,0 +1,177 @@
+/* The plugin's start, and what it does while the program runs. */
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "trace/record/plugin/plugin.h"
+
+/* A piece begins only below this, which leaves room for the longest vector access. */
+#define FULL_WORDS (ST_BUFFER_WORDS - 8192)
+
+/* Harts that run at once are put in order by the buffer, so theirs are short. */
+#define FULL_WORDS_AMONG_HARTS 2048
+
+int qemu_plugin_version = 1;
+struct st_plugin st_plugin = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static _Atomic uint32_t full_words = FULL_WORDS;
+
+__attribute__((constructor)) static void choose_version(void)
+{
+    qemu_plugin_version = qemu_plugin_n_max_vcpus ? 1 : 2;
+}
+
+void st_plugin_give_up(enum st_plugin_state why)
+{
+    st_plugin.shared->state = why;
+    sem_post(&st_plugin.shared->news);
+    for (;;) {
+        pause();
+    }
+}
+
+static ST_NOINLINE void hand_over(unsigned vcpu)
+{
+    struct st_shared *shared = st_plugin.shared;
+    struct st_lane *lane = &shared->lanes[vcpu];
+    if (st_plugin.is_forked || lane->words == 0) {
+        lane->words = 0;
+        return;
+    }
+
+    pthread_mutex_lock(&st_plugin.lock);
+    shared->queue[shared->handed_over % ST_QUEUE_SIZE] =
+        (struct st_handover){vcpu, lane->words, lane->thread};
+    shared->handed_over++;
+    pthread_mutex_unlock(&st_plugin.lock);
+
+    /* In this order, a kill at any point leaves no buffer to be read twice. */
+    lane->words = 0;
+    atomic_signal_fence(memory_order_seq_cst);
+    lane->sequence++;
+    sem_post(&shared->news);
+    while (sem_wait(&lane->spare) != 0) {
+    }
+}
+
+ST_INLINE uint64_t *buffer_of(unsigned vcpu)
+{
+    struct st_shared *shared = st_plugin.shared;
+    return shared->buffers[vcpu][shared->lanes[vcpu].sequence % ST_LANE_BUFFERS];
+}
+
+void st_plugin_on_piece(unsigned vcpu, void *data)
+{
+    struct st_lane *lane = &st_plugin.shared->lanes[vcpu];
+    if (ST_UNLIKELY(lane->words >= atomic_load_explicit(&full_words, memory_order_relaxed))) {
+        hand_over(vcpu);
+    }
+    uint32_t words = lane->words;
+    buffer_of(vcpu)[words] = (uintptr_t)data;
+    atomic_signal_fence(memory_order_release);
+    lane->words = words + 1;
+}
+
+void st_plugin_on_access(unsigned vcpu, uint32_t access, uint64_t address, void *data)
+{
+    uint64_t event = (uintptr_t)data;
+    event |= (uint8_t)(1 << qemu_plugin_mem_size_shift(access)) << ST_EVENT_SIZE_SHIFT;
+    event |= qemu_plugin_mem_is_store(access) ? ST_EVENT_STORE : 0;
+    if (st_plugin.is_system) {
+        const struct qemu_plugin_hwaddr *place = qemu_plugin_get_hwaddr(access, address);
+        event |= place && qemu_plugin_hwaddr_is_io(place) ? ST_EVENT_DEVICE : 0;
+    }
+
+    struct st_lane *lane = &st_plugin.shared->lanes[vcpu];
+    uint32_t words = lane->words;
+    if (ST_UNLIKELY(words + 2 > ST_BUFFER_WORDS)) {
+        st_plugin.shared->lost_accesses++;
+        return;
+    }
+    uint64_t *to = buffer_of(vcpu) + words;
+    to[0] = event;
+    to[1] = address;
+    atomic_signal_fence(memory_order_release);
+    lane->words = words + 2;
+}
+
+/* A hart that waits hands over what it has, so that it comes before what others do meanwhile. */
+static void on_wait(uint64_t id, unsigned vcpu)
+{
+    (void)id;
+    if (st_plugin.shared->lane_count > 1) {
+        hand_over(vcpu);
+    }
+}
+
+static void on_syscall(uint64_t id, unsigned vcpu, int64_t number, uint64_t a0, uint64_t a1,
+                       uint64_t a2, uint64_t a3, uint64_t a4, uint64_t a5, uint64_t a6, uint64_t a7)
+{
+    enum {
+        CLONE = 220,
+        CLONE3 = 435
+    };
+    (void)a0, (void)a1, (void)a2, (void)a3, (void)a4, (void)a5, (void)a6, (void)a7;
+    if (number == CLONE || number == CLONE3) {
+        hand_over(vcpu);
+    }
+    on_wait(id, vcpu);
+}
+
+/* In user mode each thread is a virtual processor, and their numbers are used again. */
+static void on_start(uint64_t id, unsigned vcpu)
+{
+    (void)id;
+    struct st_shared *shared = st_plugin.shared;
+    if (vcpu >= ST_MAX_HARTS) {
+        st_plugin_give_up(ST_PLUGIN_TOO_MANY_HARTS);
+    }
+
+    pthread_mutex_lock(&st_plugin.lock);
+    for (; shared->lane_count <= vcpu; shared->lane_count++) {
+        sem_init(&shared->lanes[shared->lane_count].spare, true, ST_LANE_BUFFERS - 1);
+    }
+    shared->lanes[vcpu].thread = st_plugin.is_system ? vcpu : st_plugin.threads++;
+    full_words = shared->lane_count > 1 ? FULL_WORDS_AMONG_HARTS : FULL_WORDS;
+    pthread_mutex_unlock(&st_plugin.lock);
+}
+
+/* The child's code is already instrumented, so it gets memory of its own to write to. */
+static void leave_recording(void)
+{
+    st_plugin.is_forked = true;
+    st_plugin.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    if (mmap(st_plugin.shared, sizeof *st_plugin.shared, PROT_READ | PROT_WRITE,
+             MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0) == MAP_FAILED) {
+        _exit(EXIT_FAILURE);
+    }
+}
+
+/* The arguments are "memory=FD" and "self=FD". The program must find neither open. */
+int qemu_plugin_install(uint64_t id, const struct qemu_info *info, int argc, char **argv)
+{
+    int fds[2];
+    for (int i = 0; i < 2; i++) {
+        const char *equals = argc == 2 ? strchr(argv[i], '=') : NULL;
+        if (!equals) {
+            return -1;
+        }
+        fds[i] = (int)strtol(equals + 1, NULL, 10);
+    }
+    st_plugin.shared = mmap(NULL, sizeof *st_plugin.shared, PROT_READ | PROT_WRITE,
+                            MAP_SHARED | MAP_NORESERVE, fds[0], 0);
+    close(fds[0]);
+    close(fds[1]);
+    if (st_plugin.shared == MAP_FAILED || pthread_atfork(NULL, NULL, leave_recording) != 0) {
+        return -1;
+    }
+    madvise(st_plugin.shared, sizeof *st_plugin.shared, MADV_DONTDUMP);
+
+    st_plugin.version = info->version;
+    st_plugin.is_system = info->is_system;
+    qemu_plugin_register_vcpu_init_cb(id, on_start);
+    qemu_plugin_register_vcpu_idle_cb(id, on_wait);
+    qemu_plugin_register_vcpu_syscall_cb(id, on_syscall);
+    qemu_plugin_register_vcpu_tb_trans_cb(id, st_plugin_on_translation);
+    st_plugin.shared->state = ST_PLUGIN_RUNNING;
+    return 0;
+}
