@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "base/error.h"
+#include "base/buffer.h"
 #include "target/memory.h"
 #include "target/thread.h"
 
@@ -51,4 +51,9 @@ struct st_debuggee {
 
     /* False, with the cause, once the way to the target has failed. */
     bool (*check)(void *context, struct st_error *err);
+
+    /* Optional: appends the output of a command of QEMU's monitor, which tells RAM from devices. */
+    bool (*monitor)(void *context, const char *command, struct st_buffer *out);
+
+    unsigned word_size; /* 4 or 8; 0 to go by the programs */
 };

@@ -309,6 +309,25 @@ uint64_t st_gdb_packet_count(const struct st_gdb *gdb)
     return gdb->link.packet_count;
 }
 
+bool st_gdb_monitor(struct st_gdb *gdb, const char *command, struct st_buffer *out)
+{
+    struct st_slice reply;
+    size_t limit = out->bytes.count + ST_GDB_MAX_REPLY;
+    st_buffer_clear(&gdb->request);
+    st_put(&gdb->request, "qRcmd,");
+    bool ok = st_gdb_ask(gdb, with_hex(gdb, command, strlen(command)), &reply);
+    while (ok && !is_ok(reply) && st_scan_literal(&reply, "O")) {
+        size_t size = reply.length / 2;
+        char *room = st_buffer_room(out, size);
+        if (!room || size == 0 || out->bytes.count > limit || !decode_hex(reply, room, size)) {
+            return st_gdb_link_refuse(&gdb->link, "qRcmd", reply);
+        }
+        st_buffer_keep(out, room + size);
+        ok = receive(gdb, "qRcmd", &reply);
+    }
+    return ok;
+}
+
 const char *st_gdb_architecture(const struct st_gdb *gdb)
 {
     return gdb->description.architecture ? gdb->description.architecture : "";

@@ -10,8 +10,8 @@
  */
 #pragma once
 
+#include "base/buffer.h"
 #include "base/cursor.h"
-#include "base/error.h"
 #include "base/vec.h"
 #include "target/memory.h"
 
@@ -63,6 +63,9 @@ uint64_t st_gdb_packet_count(const struct st_gdb *gdb);
 
 /* Any request. The answer lasts until the next call, and is empty if the stub has no such one. */
 bool st_gdb_ask(struct st_gdb *gdb, const char *request, struct st_slice *reply);
+
+/* Appends the output of a command of the stub's own, if it knows that command. */
+bool st_gdb_monitor(struct st_gdb *gdb, const char *command, struct st_buffer *out);
 
 /* From the description: "riscv:rv64" or "", and a register or NULL. */
 const char *st_gdb_architecture(const struct st_gdb *gdb);

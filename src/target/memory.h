@@ -42,3 +42,13 @@ ST_INLINE enum st_memory_status st_memory_word(const struct st_memory *memory,
     *value = status == ST_MEMORY_READ ? st_load64(bytes, false) : 0;
     return status;
 }
+
+/* The same for one of 32 bits. */
+ST_INLINE enum st_memory_status st_memory_word32(const struct st_memory *memory,
+                                                 uint64_t runtime_addr, uint64_t *value)
+{
+    uint8_t bytes[sizeof(uint32_t)];
+    enum st_memory_status status = st_memory_read(memory, runtime_addr, bytes, sizeof bytes);
+    *value = status == ST_MEMORY_READ ? st_load32(bytes, false) : 0;
+    return status;
+}

@@ -1,5 +1,7 @@
 #include "unwind/arch.h"
 
+#include "elf/elf.h"
+
 const struct st_arch *st_arch_of(uint16_t machine)
 {
     static const struct st_arch *const known[] = {&st_arch_x86_64, &st_arch_aarch64,
@@ -10,4 +12,15 @@ const struct st_arch *st_arch_of(uint16_t machine)
         }
     }
     return NULL;
+}
+
+const struct st_arch *st_arch_of_elf(const struct st_elf *elf)
+{
+    if (elf->big_endian) {
+        return NULL;
+    }
+    if (elf->is_64) {
+        return st_arch_of(elf->machine);
+    }
+    return elf->machine == EM_RISCV ? &st_arch_riscv32 : NULL;
 }

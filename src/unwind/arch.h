@@ -1,4 +1,4 @@
-/* What the unwinder knows of a machine. Each has a file of its own, arch_NAME.c. */
+/* What the unwinder knows of a machine. Each family has a file, arch_NAME.c. */
 #pragma once
 
 #include "target/thread.h"
@@ -22,10 +22,12 @@ struct st_code_query {
     void *context;
 };
 
+struct st_elf;
 struct st_row;
 
 struct st_arch {
     uint16_t machine; /* an EM_ number */
+    bool is_32;       /* addresses and registers have four bytes */
 
     /* DWARF numbers. */
     uint8_t sp;
@@ -58,10 +60,19 @@ struct st_arch {
 
 extern const struct st_arch st_arch_x86_64;
 extern const struct st_arch st_arch_aarch64;
+extern const struct st_arch st_arch_riscv32;
 extern const struct st_arch st_arch_riscv64;
 
 /* The 64-bit, little-endian machine with this EM_ number, or NULL. */
 const struct st_arch *st_arch_of(uint16_t machine);
+
+/* The machine that a file is for, or NULL. */
+const struct st_arch *st_arch_of_elf(const struct st_elf *elf);
+
+ST_INLINE unsigned st_arch_word_size(const struct st_arch *arch)
+{
+    return arch->is_32 ? 4 : 8;
+}
 
 /* The low `width` bits as a signed number. */
 ST_INLINE int64_t st_sign_extend(uint64_t bits, unsigned width)

@@ -13,7 +13,8 @@ struct entry {
     uint64_t cie_offset;
 };
 
-static uint64_t read_number(struct st_cursor *in, uint8_t encoding)
+static uint64_t read_number(const struct st_cfi_section *section, struct st_cursor *in,
+                            uint8_t encoding)
 {
     switch (encoding & ST_PE_FORMAT) {
     case ST_PE_ULEB:
@@ -29,6 +30,7 @@ static uint64_t read_number(struct st_cursor *in, uint8_t encoding)
     case ST_PE_S32:
         return (uint64_t)(int32_t)st_read_u32(in);
     case ST_PE_ABSOLUTE:
+        return st_read_sized(in, section->is_32 ? 4 : 8);
     case ST_PE_U64:
     case ST_PE_S64:
         return st_read_u64(in);
@@ -47,7 +49,8 @@ uint64_t st_cfi_read_address(const struct st_cfi_section *section, struct st_cur
     } else if (encoding & ~ST_PE_FORMAT) {
         st_cursor_fail(in);
     }
-    return base + read_number(in, encoding);
+    uint64_t address = base + read_number(section, in, encoding);
+    return section->is_32 ? (uint32_t)address : address;
 }
 
 /* False if not even the entry's end can be told. */
@@ -76,7 +79,8 @@ static bool read_entry(const struct st_cfi_section *section, uint64_t offset, st
     return true;
 }
 
-static bool read_augmentation(struct st_cursor *in, struct st_slice letters, struct st_cie *cie)
+static bool read_augmentation(const struct st_cfi_section *section, struct st_cursor *in,
+                              struct st_slice letters, struct st_cie *cie)
 {
     struct st_cursor data = {0};
     cie->has_augmentation_data = st_slice_starts(letters, "z");
@@ -97,7 +101,7 @@ static bool read_augmentation(struct st_cursor *in, struct st_slice letters, str
         } else if (letter == 'L') {
             st_skip(&data, 1);
         } else {
-            read_number(&data, st_read_u8(&data)); /* the personality routine */
+            read_number(section, &data, st_read_u8(&data)); /* the personality routine */
         }
     }
     return !data.failed;
@@ -118,7 +122,7 @@ static bool read_cie(const struct st_cfi_section *section, uint64_t offset, stru
     if (version == 4) {
         uint8_t address_size = st_read_u8(in);
         uint8_t segment_size = st_read_u8(in);
-        if (address_size != 8 || segment_size != 0) {
+        if (address_size != (section->is_32 ? 4 : 8) || segment_size != 0) {
             return false;
         }
     } else if (version != 1 && version != 3) {
@@ -128,7 +132,7 @@ static bool read_cie(const struct st_cfi_section *section, uint64_t offset, stru
     cie->code_factor = st_read_uleb(in);
     cie->data_factor = (uint64_t)st_read_sleb(in);
     cie->return_column = version == 1 ? st_read_u8(in) : st_read_uleb(in);
-    if (!read_augmentation(in, augmentation, cie) || in->failed) {
+    if (!read_augmentation(section, in, augmentation, cie) || in->failed) {
         return false;
     }
     cie->program = *in;
@@ -158,7 +162,7 @@ enum st_entry_kind st_cfi_read_entry(const struct st_cfi_section *section, uint6
 
     struct st_cursor *in = &entry.body;
     fde->elf_addr = st_cfi_read_address(section, in, fde->cie.address_encoding);
-    fde->size = read_number(in, fde->cie.address_encoding);
+    fde->size = read_number(section, in, fde->cie.address_encoding);
     if (fde->cie.has_augmentation_data) {
         st_skip(in, st_read_uleb(in));
     }

@@ -28,6 +28,7 @@ enum {
 struct st_cfi_section {
     struct st_blob *blob;
     uint64_t elf_addr;
+    bool is_32; /* the file's class */
     bool is_debug_frame;
 };
 

@@ -138,20 +138,21 @@ static enum st_stop_reason read_record(struct st_walk *walk, struct record *reco
 {
     const struct st_arch *arch = walk->target->arch;
     const struct st_registers *registers = &walk->frame.registers;
+    unsigned word = st_arch_word_size(arch);
     record->address = registers->values[arch->fp] + (uint64_t)arch->record_offset;
-    if (!st_register_is_known(registers, arch->fp) || record->address % ST_WORD != 0 ||
+    if (!st_register_is_known(registers, arch->fp) || record->address % word != 0 ||
         record->address < walk->part.high) {
         return ST_STOP_NO_RULES;
     }
 
-    uint8_t bytes[2 * ST_WORD];
+    uint8_t bytes[2 * ST_WORD] = {0};
     enum st_memory_status status =
-        st_memory_read(&walk->target->memory, record->address, bytes, sizeof bytes);
+        st_memory_read(&walk->target->memory, record->address, bytes, (size_t)2 * word);
     if (status != ST_MEMORY_READ) {
         return status == ST_MEMORY_UNMAPPED ? ST_STOP_NO_RULES : st_stop_for(status);
     }
-    record->caller_fp = st_load64(bytes, false);
-    record->return_addr = st_walk_strip(walk, st_load64(bytes + ST_WORD, false));
+    record->caller_fp = st_load_sized(bytes, word, false);
+    record->return_addr = st_walk_strip(walk, st_load_sized(bytes + word, word, false));
     return ST_STOP_NOT_YET;
 }
 
@@ -166,14 +167,15 @@ static bool is_believable(struct st_walk *walk, const struct record *record)
     }
     /* Without the code, the record must at least lead on to another. */
     return st_walk_find_code(walk, record->return_addr - 1) &&
-           record->caller_fp > record->address && record->caller_fp % ST_WORD == 0;
+           record->caller_fp > record->address &&
+           record->caller_fp % st_arch_word_size(walk->target->arch) == 0;
 }
 
 static bool step_by_record(struct st_walk *walk, const struct record *record)
 {
     const struct st_arch *arch = walk->target->arch;
     struct st_registers *registers = &walk->frame.registers;
-    uint64_t end = record->address + 2 * ST_WORD;
+    uint64_t end = record->address + (size_t)2 * st_arch_word_size(arch);
     registers->pc = record->return_addr;
     registers->known = 0;
     st_register_set(registers, arch->fp, record->caller_fp);

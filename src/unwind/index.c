@@ -42,7 +42,7 @@ static struct st_cfi_section section_named(struct st_module *module, const char 
 {
     const struct st_elf_section *section = st_elf_section_named(module->elf, name);
     return (struct st_cfi_section){blob_of(module, module->elf, section),
-                                   section ? section->elf_addr : 0};
+                                   section ? section->elf_addr : 0, !module->elf->is_64};
 }
 
 static struct st_cfi_section find_header(struct st_module *module)
@@ -51,7 +51,7 @@ static struct st_cfi_section find_header(struct st_module *module)
     for (size_t i = 0; elf->section_count == 0 && i < elf->segment_count; i++) {
         uint64_t elf_addr = elf->segments[i].elf_addr;
         if (elf->segments[i].type == PT_GNU_EH_FRAME) {
-            return (struct st_cfi_section){blob_from(elf, elf_addr), elf_addr};
+            return (struct st_cfi_section){blob_from(elf, elf_addr), elf_addr, !elf->is_64};
         }
     }
     return section_named(module, ".eh_frame_hdr");
@@ -76,7 +76,8 @@ static void open_eh_frame(struct st_module *module, struct st_cfi_index *index)
         return;
     }
     if (module->elf->section_count == 0) {
-        index->section = (struct st_cfi_section){blob_from(module->elf, elf_addr), elf_addr};
+        index->section =
+            (struct st_cfi_section){blob_from(module->elf, elf_addr), elf_addr, header.is_32};
     }
 
     uint64_t count = st_cfi_read_address(&header, &in, count_encoding);
@@ -92,6 +93,7 @@ static void open_debug_frame(struct st_module *module, struct st_cfi_index *inde
 {
     const struct st_elf_module *format = module->format;
     struct st_elf *files[] = {module->elf, format->separate};
+    index->section.is_32 = !module->elf->is_64;
     index->section.is_debug_frame = true;
     for (size_t i = 0; i < ST_COUNT(files) && files[i] && !index->section.blob; i++) {
         const struct st_elf_section *section = st_elf_debug_section(files[i], "frame", "");

@@ -17,8 +17,8 @@ static const struct {
     const char *name;
     enum st_rv_action action;
 } followed[] = {
-    {"addi", ST_DO_ADD}, {"addiw", ST_DO_ADD},    {"add", ST_DO_ADD},      {"lui", ST_DO_ADD},
-    {"ld", ST_DO_LOAD},  {"sub", ST_DO_SUBTRACT}, {"auipc", ST_DO_ADD_PC}, {"sd", ST_DO_STORE},
+    {"addi", ST_DO_ADD}, {"addiw", ST_DO_ADD},    {"add", ST_DO_ADD},
+    {"lui", ST_DO_ADD},  {"sub", ST_DO_SUBTRACT}, {"auipc", ST_DO_ADD_PC},
 };
 
 /* For an extension that the decoder lacks, such as vectors or half precision. */
@@ -39,7 +39,7 @@ static bool may_write_integer(uint32_t bits)
     }
 }
 
-static enum st_rv_action action_of(const struct st_rv_instruction *op)
+static enum st_rv_action action_of(const struct st_rv_instruction *op, unsigned xlen)
 {
     switch (op->flow) {
     case ST_RV_BRANCH:
@@ -54,6 +54,12 @@ static enum st_rv_action action_of(const struct st_rv_instruction *op)
     default:
         break;
     }
+    if (strcmp(op->name, xlen == 32 ? "lw" : "ld") == 0) {
+        return ST_DO_LOAD;
+    }
+    if (strcmp(op->name, xlen == 32 ? "sw" : "sd") == 0) {
+        return ST_DO_STORE;
+    }
     for (size_t i = 0; i < ST_COUNT(followed); i++) {
         if (strcmp(op->name, followed[i].name) == 0) {
             return followed[i].action;
@@ -67,15 +73,15 @@ static uint32_t integer(uint32_t reg)
     return reg < ST_RV_FIRST_FLOAT ? reg : ST_RV_ZERO;
 }
 
-struct st_rv_effect st_rv_effect_of(uint32_t bits)
+struct st_rv_effect st_rv_effect_of(uint32_t bits, unsigned xlen)
 {
-    struct st_rv_instruction op = st_rv_decode(bits, 64);
+    struct st_rv_instruction op = st_rv_decode(bits, xlen);
     if (!op.name) {
         return (struct st_rv_effect){ST_DO_WRITE, may_write_integer(bits) ? bits >> 7 & 31 : 0};
     }
     if (strcmp(op.name, "ecall") == 0) {
         return (struct st_rv_effect){ST_DO_WRITE, ST_RV_A0};
     }
-    return (struct st_rv_effect){action_of(&op), integer(op.rd), integer(op.rs1), integer(op.rs2),
-                                 op.immediate};
+    return (struct st_rv_effect){action_of(&op, xlen), integer(op.rd), integer(op.rs1),
+                                 integer(op.rs2), op.immediate};
 }

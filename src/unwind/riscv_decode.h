@@ -1,4 +1,4 @@
-/* Private to unwind/: RV64 instructions, as far as they bear on a function's frame. */
+/* Private to unwind/: RISC-V instructions, as far as they bear on a function's frame. */
 #pragma once
 
 #include "riscv/decode.h"
@@ -25,4 +25,4 @@ struct st_rv_effect {
     int64_t immediate;
 };
 
-struct st_rv_effect st_rv_effect_of(uint32_t bits);
+struct st_rv_effect st_rv_effect_of(uint32_t bits, unsigned xlen);

@@ -33,6 +33,7 @@ struct path {
 
 struct search {
     const struct st_code_query *query;
+    unsigned xlen;
     uint64_t goal; /* an address in the instruction to reach; 0 to reach a return */
     uint64_t lowest;
     unsigned steps;
@@ -238,7 +239,7 @@ static bool make_row(const struct search *search, struct st_row *row)
 static bool follow(struct search *search, struct st_row *row)
 {
     for (uint32_t bits; fetch(search, &bits);) {
-        struct st_rv_effect op = st_rv_effect_of(bits);
+        struct st_rv_effect op = st_rv_effect_of(bits, search->xlen);
         uint64_t at = search->path.pc;
         search->path.pc += st_rv_size(bits);
         bool returns = op.action == ST_DO_JUMP_REGISTER && op.rd == 0 && op.rs1 == ST_RV_RA;
@@ -252,10 +253,10 @@ static bool follow(struct search *search, struct st_row *row)
     return false;
 }
 
-static bool explore(const struct st_code_query *query, uint64_t start, uint64_t goal,
+static bool explore(const struct st_code_query *query, unsigned xlen, uint64_t start, uint64_t goal,
                     struct st_row *row)
 {
-    struct search search = {query, goal, .lowest = start - REACH, .path.pc = start};
+    struct search search = {query, xlen, goal, .lowest = start - REACH, .path.pc = start};
     for (uint32_t number = 0; number < ST_REGISTER_COUNT; number++) {
         search.path.registers[number] = sum(number, 0);
     }
@@ -273,10 +274,10 @@ static bool explore(const struct st_code_query *query, uint64_t start, uint64_t 
     return false;
 }
 
-bool st_riscv_derive_row(const struct st_code_query *query, struct st_row *row)
+bool st_riscv_derive_row(const struct st_code_query *query, unsigned xlen, struct st_row *row)
 {
     /* The way from the start is the surer one: after a call that never returns, anything follows.
      */
-    return (query->function && explore(query, query->function, query->site, row)) ||
-           explore(query, query->pc, 0, row);
+    return (query->function && explore(query, xlen, query->function, query->site, row)) ||
+           explore(query, xlen, query->pc, 0, row);
 }

@@ -10,4 +10,4 @@
 
 #include "unwind/arch.h"
 
-bool st_riscv_derive_row(const struct st_code_query *query, struct st_row *row);
+bool st_riscv_derive_row(const struct st_code_query *query, unsigned xlen, struct st_row *row);

@@ -25,7 +25,10 @@ static ST_NOINLINE enum st_stop_reason evaluate(const struct st_walk *walk,
 
 ST_INLINE enum st_stop_reason load(const struct st_walk *walk, uint64_t address, uint64_t *value)
 {
-    enum st_memory_status status = st_memory_word(&walk->target->memory, address, value);
+    const struct st_memory *memory = &walk->target->memory;
+    enum st_memory_status status = ST_UNLIKELY(walk->target->arch->is_32)
+                                       ? st_memory_word32(memory, address, value)
+                                       : st_memory_word(memory, address, value);
     if (ST_LIKELY(status == ST_MEMORY_READ)) {
         return ST_STOP_NOT_YET;
     }

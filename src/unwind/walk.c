@@ -56,7 +56,8 @@ bool st_walk_is_trampoline(struct st_walk *walk, uint64_t runtime_addr)
 {
     const struct st_arch *arch = walk->target->arch;
     uint8_t code[ST_MAX_TRAMPOLINE];
-    return st_walk_read_code(walk, runtime_addr, code, arch->trampoline_size) &&
+    return arch->trampoline_size &&
+           st_walk_read_code(walk, runtime_addr, code, arch->trampoline_size) &&
            memcmp(code, arch->trampoline, arch->trampoline_size) == 0;
 }
 

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from support import cores, elf
+from support import cores, elf, riscv
 from support.tools import BUILD, hex_lines, need, run
 
 ROWS = BUILD / "tests/internal/unwind_rows"
@@ -63,10 +63,30 @@ def test_every_row_of_the_c_library(machine):
     assert ours == [(cfa, saved) for _, cfa, saved in expected]
 
 
+def rv32_program(folder, *flags):
+    """A chain of calls, with frames from a few bytes to more than one instruction can make."""
+    text = "__attribute__((noipa)) int f0(int *p, int n) { return p[n]; }\n"
+    for n in range(1, 50):
+        body = f"int a[{n * n}]; a[n] = f{n - 1}(p, n); return f{n - 1}(a, n) + *p + n;"
+        text += f"__attribute__((noipa)) int f{n}(int *p, int n) {{ {body} }}\n"
+    (folder / "main.c").write_text(text + "int main(void) { int n = 0; return f49(&n, 0) + n; }\n")
+    return riscv.build(folder / "rv32", folder / "main.c", flags=["-O2", *flags]).elf
+
+
+@pytest.mark.parametrize("flags", [[], ["-fasynchronous-unwind-tables"]])
+def test_every_row_of_an_rv32_program(tmp_path, flags):
+    path = rv32_program(tmp_path, *flags)
+    expected = list(readelf_rows("riscv64", path))
+    assert len(expected) > 100
+    ours = our_rows(path, hex_lines(address for address, *_ in expected))
+    assert ours == [(cfa, saved) for _, cfa, saved in expected]
+
+
 @pytest.mark.slow
-def test_rules_from_riscv_code_are_the_compilers():
+@pytest.mark.parametrize("xlen", [32, 64])
+def test_rules_from_riscv_code_are_the_compilers(tmp_path, xlen):
     """At each call in a library that does have rules, we find those or none."""
-    path = library("riscv64", "libstdc++.so.6")
+    path = library("riscv64", "libstdc++.so.6") if xlen == 64 else rv32_program(tmp_path)
     rows = sorted(readelf_rows("riscv64", path), key=lambda row: row[0])
     starts = [row[0] for row in rows]
     functions = sorted({(s.address, s.address + s.size) for s in elf.functions(path)})
@@ -82,7 +102,7 @@ def test_rules_from_riscv_code_are_the_compilers():
 
     pairs = zip(expected, our_rows(path, lines, "--derive"), strict=True)
     found = [(theirs, ours) for theirs, ours in pairs if ours]
-    assert len(found) > 0.75 * len(expected) > 5000
+    assert len(found) > 0.75 * len(expected) > (5000 if xlen == 64 else 100)
     for (pc, cfa, saved), (our_cfa, our_saved) in found:
         assert our_saved["ra"] == saved["ra"], hex(pc)
         assert our_cfa == cfa or cfa[:2] != our_cfa[:2], hex(pc)  # either of sp and s0 will do

@@ -57,7 +57,7 @@ int main(int argc, char **argv)
 
         struct st_row derived;
         const struct st_row *row;
-        if (argc > 2 && st_arch_of(module->elf->machine)->derive_row(&query, &derived)) {
+        if (argc > 2 && st_arch_of_elf(module->elf)->derive_row(&query, &derived)) {
             print_row(&derived);
         } else if (argc == 2 && st_module_row(module, query.pc, &row) == ST_ROW_FOUND) {
             print_row(row);

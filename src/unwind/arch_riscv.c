@@ -1,4 +1,4 @@
-/* The RISC-V ELF psABI, for RV64. */
+/* The RISC-V ELF psABI. */
 #include <elf.h>
 
 #include "unwind/riscv_decode.h"
@@ -17,20 +17,40 @@ static bool is_call(const struct st_rv_effect *op)
            (op->rd == ST_RV_RA || op->rd == ST_RV_T0);
 }
 
-static struct st_call call_before(const uint8_t code[ST_CALL_BYTES])
+static struct st_call call_before(const uint8_t code[ST_CALL_BYTES], unsigned xlen)
 {
     uint32_t bits = st_load32(code + 4, false);
-    struct st_rv_effect op = st_rv_effect_of(bits);
+    struct st_rv_effect op = st_rv_effect_of(bits, xlen);
     if (st_rv_size(bits) != 4 || !is_call(&op)) {
-        op = st_rv_effect_of(bits >> 16);
+        op = st_rv_effect_of(bits >> 16, xlen);
         return (struct st_call){.is_call = st_rv_size(bits >> 16) == 2 && is_call(&op)};
     }
     if (op.action == ST_DO_JUMP) {
         return (struct st_call){true, true, op.immediate - 4};
     }
-    struct st_rv_effect before = st_rv_effect_of(st_load32(code, false));
+    struct st_rv_effect before = st_rv_effect_of(st_load32(code, false), xlen);
     bool is_pair = before.action == ST_DO_ADD_PC && before.rd == op.rs1;
     return (struct st_call){true, is_pair, before.immediate + op.immediate - 8};
+}
+
+static struct st_call call_before_32(const uint8_t code[ST_CALL_BYTES])
+{
+    return call_before(code, 32);
+}
+
+static bool derive_row_32(const struct st_code_query *query, struct st_row *row)
+{
+    return st_riscv_derive_row(query, 32, row);
+}
+
+static struct st_call call_before_64(const uint8_t code[ST_CALL_BYTES])
+{
+    return call_before(code, 64);
+}
+
+static bool derive_row_64(const struct st_code_query *query, struct st_row *row)
+{
+    return st_riscv_derive_row(query, 64, row);
 }
 
 const struct st_arch st_arch_riscv64 = {
@@ -45,6 +65,20 @@ const struct st_arch st_arch_riscv64 = {
     .trampoline_size = 8,
     .trampoline_first_size = 4,
     .context_offset = 128 + 176, /* siginfo, uc_mcontext */
-    .call_before = call_before,
-    .derive_row = st_riscv_derive_row,
+    .call_before = call_before_64,
+    .derive_row = derive_row_64,
+};
+
+/* For bare metal: we know no signal frames of RV32. */
+const struct st_arch st_arch_riscv32 = {
+    .machine = EM_RISCV,
+    .is_32 = true,
+    .sp = ST_RV_SP,
+    .fp = ST_RV_S0,
+    .link = ST_RV_RA,
+    .preserved = GP_AND_TP | S0_AND_S1 | S2_TO_S11,
+    .record_offset = -8,
+    .record_ends_frame = true,
+    .call_before = call_before_32,
+    .derive_row = derive_row_32,
 };

@@ -1,0 +1,28 @@
+/* A RISC-V machine behind a GDB stub, as a debuggee that we run ourselves. Not thread-safe. */
+#pragma once
+
+#include "target/debuggee.h"
+#include "target/gdb_remote.h"
+
+struct st_riscv_stub;
+
+/* The machine is stopped after this. `address` must outlive the result. */
+struct st_riscv_stub *st_riscv_stub_open(const char *address, unsigned timeout_ms,
+                                         struct st_error *err);
+
+/* Closes the connection, after a detach unless the stub has failed or the machine is gone. */
+void st_riscv_stub_close(struct st_riscv_stub *stub);
+
+/* These last as long as the stub. */
+const struct st_debuggee *st_riscv_stub_debuggee(struct st_riscv_stub *stub);
+struct st_gdb *st_riscv_stub_client(struct st_riscv_stub *stub);
+
+/* Notes what a stop from the client says. After an exit, the debuggee counts as failed. */
+void st_riscv_stub_note(struct st_riscv_stub *stub, const struct st_gdb_stop *stop);
+
+/*
+ * Takes a hart past the instruction at its breakpoint, while the others stay where they are. The
+ * simple instructions that functions begin and end with are carried out by writing registers,
+ * which is several times cheaper than a step.
+ */
+bool st_riscv_stub_pass(struct st_riscv_stub *stub, const struct st_hart *hart);
