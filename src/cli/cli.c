@@ -145,23 +145,28 @@ int st_cli_next_flag(struct st_command_line *line)
     }
 }
 
-int st_cli_choose_format(const struct st_command_line *line, const char *const *formats)
+int st_cli_choose(const char *command, const char *flag, const char *value,
+                  const char *const *choices)
 {
     struct st_buffer known = {0};
-    for (int i = 0; formats[i]; i++) {
-        if (!line->common.format || strcmp(line->common.format, formats[i]) == 0) {
+    for (int i = 0; choices[i]; i++) {
+        if (!value || strcmp(value, choices[i]) == 0) {
             st_buffer_free(&known);
             return i;
         }
         const char *last_joint = i > 0 ? " or " : "";
-        st_put_format(&known, "%s%s", i > 0 && formats[i + 1] ? ", " : last_joint, formats[i]);
+        st_put_format(&known, "%s%s", i > 0 && choices[i + 1] ? ", " : last_joint, choices[i]);
     }
 
     const char *list = st_buffer_string(&known);
-    st_cli_usage(line->command, "--format takes %s, not '%s'", list ? list : "other values",
-                 line->common.format);
+    st_cli_usage(command, "%s takes %s, not '%s'", flag, list ? list : "other values", value);
     st_buffer_free(&known);
     return -1;
+}
+
+int st_cli_choose_format(const struct st_command_line *line, const char *const *formats)
+{
+    return st_cli_choose(line->command, "--format", line->common.format, formats);
 }
 
 bool st_cli_output_spares(const struct st_command_line *line, const char *input)

@@ -101,8 +101,9 @@ enum {
 /* getopt_long, but it handles the common flags, --help and wrong flags itself. */
 int st_cli_next_flag(struct st_command_line *line);
 
-/* The index of --format in `formats`, a list that ends in NULL; 0 by default. -1 after a message.
- */
+/* The index of `value` in a list that ends in NULL; 0 if `value` is NULL. -1 after a message. */
+int st_cli_choose(const char *command, const char *flag, const char *value,
+                  const char *const *choices);
 int st_cli_choose_format(const struct st_command_line *line, const char *const *formats);
 
 /* Whether -o leaves the file at `input` alone. False after a message. */
