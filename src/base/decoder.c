@@ -18,6 +18,10 @@ struct st_decoder {
     size_t input_end;
     bool finished;
 
+    struct st_supply supply; /* in place of the file; file_end is unknown until it ends */
+    bool is_between_frames;
+    bool was_cut;
+
     ZSTD_DStream *zstd;
     lzma_stream xz;
     struct inflate_state *deflate;
@@ -73,6 +77,21 @@ struct st_decoder *st_decoder_open(enum st_codec codec, const struct st_file *fi
     return decoder;
 }
 
+struct st_decoder *st_decoder_open_supplied(enum st_codec codec, struct st_supply supply,
+                                            struct st_error *err)
+{
+    struct st_decoder *decoder = st_decoder_open(codec, NULL, 0, UINT64_MAX, err);
+    if (decoder) {
+        decoder->supply = supply;
+    }
+    return decoder;
+}
+
+bool st_decoder_was_cut(const struct st_decoder *decoder)
+{
+    return decoder->was_cut;
+}
+
 void st_decoder_close(struct st_decoder *decoder)
 {
     if (decoder) {
@@ -97,6 +116,10 @@ static void advance(struct output *out, size_t produced)
 static bool step_deflate(struct st_decoder *decoder, struct output *out, struct st_error *err)
 {
     struct inflate_state *state = decoder->deflate;
+    if (decoder->is_between_frames) {
+        isal_inflate_reset(state);
+        state->crc_flag = ISAL_GZIP;
+    }
     state->next_in = decoder->input + decoder->input_at;
     state->avail_in = (uint32_t)(decoder->input_end - decoder->input_at);
     state->next_out = out->at;
@@ -111,7 +134,9 @@ static bool step_deflate(struct st_decoder *decoder, struct output *out, struct 
     }
     decoder->input_at = decoder->input_end - state->avail_in;
     advance(out, (size_t)(state->next_out - out->at));
-    decoder->finished = state->block_state == ISAL_BLOCK_FINISH;
+    bool has_ended = state->block_state == ISAL_BLOCK_FINISH;
+    decoder->is_between_frames = has_ended && decoder->supply.read;
+    decoder->finished = has_ended && !decoder->supply.read;
     return true;
 }
 
@@ -125,6 +150,7 @@ static bool step_zstd(struct st_decoder *decoder, struct output *out, struct st_
     }
     decoder->input_at = from.pos;
     advance(out, to.pos);
+    decoder->is_between_frames = status == 0;
     decoder->finished = status == 0 && input_is_used_up(decoder); /* lld writes many frames */
     return true;
 }
@@ -153,8 +179,15 @@ static bool step_xz(struct st_decoder *decoder, struct output *out, struct st_er
 static bool refill(struct st_decoder *decoder, struct st_error *err)
 {
     size_t size = st_min(INPUT_STEP, decoder->file_end - decoder->file_offset);
-    if (!st_file_read(decoder->file, decoder->file_offset, decoder->input, size, err)) {
-        return false;
+    if (!decoder->supply.read) {
+        if (!st_file_read(decoder->file, decoder->file_offset, decoder->input, size, err)) {
+            return false;
+        }
+    } else if (size > 0) {
+        if (!decoder->supply.read(decoder->supply.context, decoder->input, size, &size, err)) {
+            return false;
+        }
+        decoder->file_end = size > 0 ? UINT64_MAX : decoder->file_offset;
     }
     decoder->file_offset += size;
     decoder->input_at = 0;
@@ -183,13 +216,21 @@ bool st_decoder_read(struct st_decoder *decoder, void *to, size_t size, size_t *
             return false;
         }
 
+        if (decoder->is_between_frames && input_is_used_up(decoder)) {
+            decoder->finished = true;
+            break;
+        }
+
         size_t left_before = out.left;
         size_t input_before = decoder->input_at;
         if (!step(decoder, &out, err)) {
             return false;
         }
         if (out.left == left_before && decoder->input_at == input_before && !decoder->finished) {
-            return st_fail(err, "the compressed data is cut short");
+            if (!decoder->supply.read) {
+                return st_fail(err, "the compressed data is cut short");
+            }
+            decoder->was_cut = decoder->finished = true;
         }
     }
     *produced = size - out.left;

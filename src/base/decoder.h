@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/file.h"
+#include "base/supply.h"
 
 enum st_codec {
     ST_CODEC_NONE,
@@ -25,6 +26,15 @@ struct st_decoder;
 /* Decodes the `size` bytes at `offset`. The file must outlive the decoder. */
 struct st_decoder *st_decoder_open(enum st_codec codec, const struct st_file *file, uint64_t offset,
                                    uint64_t size, struct st_error *err);
+
+/*
+ * Decodes all that a supply gives, gzip members in a row included. Data that is cut short is no
+ * error here: it just ends, and st_decoder_was_cut tells. Such a decoder takes no marks.
+ */
+struct st_decoder *st_decoder_open_supplied(enum st_codec codec, struct st_supply supply,
+                                            struct st_error *err);
+bool st_decoder_was_cut(const struct st_decoder *decoder);
+
 void st_decoder_close(struct st_decoder *decoder);
 
 /* Produces the next `size` bytes and sets *produced, which falls short only at the end. */

@@ -1,7 +1,6 @@
 #include "base/lines.h"
 
 #include <poll.h>
-#include <unistd.h>
 
 #include "base/scan.h"
 
@@ -11,6 +10,11 @@
 void st_lines_init(struct st_lines *lines, int fd)
 {
     *lines = (struct st_lines){.fd = fd};
+}
+
+void st_lines_init_supplied(struct st_lines *lines, struct st_supply supply)
+{
+    *lines = (struct st_lines){.fd = -1, .supply = supply};
 }
 
 void st_lines_free(struct st_lines *lines)
@@ -98,9 +102,9 @@ static bool convert(struct st_lines *lines)
     return true;
 }
 
-static bool is_ready(int fd, int timeout)
+static bool is_ready(int fd)
 {
-    return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, timeout) > 0;
+    return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 0) > 0;
 }
 
 static bool read_more(struct st_lines *lines, struct st_error *err)
@@ -116,15 +120,13 @@ static bool read_more(struct st_lines *lines, struct st_error *err)
 
     /* The first read only has to show the byte order mark. */
     size_t size = lines->encoding == ST_LINES_UNSEEN ? ST_KIB : READ_STEP;
-    ssize_t got = read(lines->fd, to->items + to->count, size);
-    if (got < 0) {
-        if (errno == EAGAIN) {
-            is_ready(lines->fd, -1);
-            return true;
-        }
-        return errno == EINTR || st_fail_errno(err, "cannot read");
+    size_t got = 0;
+    uint8_t *room = to->items + to->count;
+    if (lines->supply.read ? !lines->supply.read(lines->supply.context, room, size, &got, err)
+                           : !st_read_some(lines->fd, room, size, &got, err)) {
+        return false;
     }
-    to->count += (size_t)got;
+    to->count += got;
     lines->ended = got == 0;
     return to == &lines->text || convert(lines) || st_fail_memory(err);
 }
@@ -144,15 +146,20 @@ static size_t find_line_end(const st_bytes *text, size_t from)
     return text->count;
 }
 
+static void finish_line_end(struct st_lines *lines)
+{
+    if (ST_UNLIKELY(lines->after_cr) && lines->at < lines->text.count) {
+        lines->after_cr = false;
+        lines->at += lines->text.items[lines->at] == '\n';
+        lines->searched = lines->at;
+    }
+}
+
 /* Takes the next line if the text holds all of it. */
 static bool take_line(struct st_lines *lines, struct st_slice *line)
 {
     const st_bytes *text = &lines->text;
-    if (ST_UNLIKELY(lines->after_cr) && lines->at < text->count) {
-        lines->after_cr = false;
-        lines->at += text->items[lines->at] == '\n';
-        lines->searched = lines->at;
-    }
+    finish_line_end(lines);
 
     size_t end = find_line_end(text, lines->searched);
     bool has_end = end < text->count;
@@ -162,6 +169,7 @@ static bool take_line(struct st_lines *lines, struct st_slice *line)
     }
 
     *line = (struct st_slice){(const char *)text->items + lines->at, end - lines->at};
+    lines->lacks_end = !has_end;
     lines->after_cr = has_end && text->items[end] == '\r';
     lines->at = lines->searched = end + has_end;
     return true;
@@ -191,11 +199,28 @@ enum st_line_status st_lines_next(struct st_lines *lines, bool wait, struct st_s
         if (lines->ended) {
             return ST_LINE_END;
         }
-        if (!wait && !is_ready(lines->fd, 0)) {
+        if (!wait && !lines->supply.read && !is_ready(lines->fd)) {
             return ST_LINE_NOT_READY;
         }
         if (!read_more(lines, err)) {
             return ST_LINE_FAILED;
         }
     }
+}
+
+struct st_slice st_lines_peek(struct st_lines *lines)
+{
+    finish_line_end(lines);
+    if (lines->skipping || !lines->text.items) {
+        return st_slice_of("");
+    }
+    return (struct st_slice){(const char *)lines->text.items + lines->at,
+                             lines->text.count - lines->at};
+}
+
+void st_lines_skip(struct st_lines *lines, size_t size, uint64_t count)
+{
+    lines->at += size;
+    lines->searched = st_max(lines->searched, lines->at);
+    lines->number += count;
 }

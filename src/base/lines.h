@@ -8,7 +8,7 @@
 #pragma once
 
 #include "base/cursor.h"
-#include "base/error.h"
+#include "base/supply.h"
 #include "base/vec.h"
 
 #define ST_MAX_LINE (16 * ST_MIB)
@@ -30,9 +30,11 @@ enum st_lines_encoding {
 
 struct st_lines {
     uint64_t number; /* of the line returned last, from 1 */
+    bool lacks_end;  /* that line stops at the end of the input */
 
     /* The rest is private. */
     int fd;
+    struct st_supply supply; /* in place of fd, if it is set */
     st_bytes text;
     size_t at;       /* where the next line starts */
     size_t searched; /* no line ends between `at` and here */
@@ -44,8 +46,15 @@ struct st_lines {
 };
 
 void st_lines_init(struct st_lines *lines, int fd);
+void st_lines_init_supplied(struct st_lines *lines, struct st_supply supply); /* it always waits */
 void st_lines_free(struct st_lines *lines);
 
 /* Sets *line to the next line, without its end. It lasts until the next call; slack follows it. */
 enum st_line_status st_lines_next(struct st_lines *lines, bool wait, struct st_slice *line,
                                   struct st_error *err);
+
+/* For a reader that splits lines itself: the text that has come, from the next line's start. */
+struct st_slice st_lines_peek(struct st_lines *lines);
+
+/* Moves past the first `size` bytes of that, which are `count` whole lines that end in LF. */
+void st_lines_skip(struct st_lines *lines, size_t size, uint64_t count);

@@ -68,3 +68,12 @@ ST_INLINE bool st_rv_is_link(unsigned reg)
 {
     return reg == ST_RV_RA || reg == ST_RV_T0;
 }
+
+/* A quick test: true for all that is not ST_RV_NEXT, for CSR instructions, and for little else. */
+ST_INLINE bool st_rv_may_leave(uint32_t bits, unsigned xlen)
+{
+    /* For each function and quadrant of the compressed forms: c.j, c.beqz and c.bnez; c.jal. */
+    uint32_t jumps = 1U << 21 | 1U << 25 | 1U << 29 | (xlen == 32 ? 1U << 5 : 0);
+    return ((bits & 0x63) == 0x63) | (jumps >> ((bits >> 11 & 28) | (bits & 3)) & 1) |
+           ((bits & 0xe07f) == 0x8002) | (bits == 0);
+}

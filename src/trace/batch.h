@@ -62,4 +62,7 @@ struct st_batch {
      * is in the batch, as its last, if the source tells of it. Not all sources tell of traps.
      */
     const struct st_trap *trap;
+
+    /* The trace ends here, before it tells what the last instruction wrote or accessed. */
+    bool is_unfinished;
 };

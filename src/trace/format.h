@@ -6,12 +6,12 @@
  */
 #pragma once
 
-#include "trace/input.h"
+#include "trace/feed.h"
 #include "trace/reader.h"
 
 /* The reader's own, lent to the format from open to close. */
 struct st_trace_source {
-    struct st_input *input; /* at its first byte */
+    struct st_feed *input; /* at its first byte */
     struct st_trace_options options;
     struct st_code code; /* the format adds to it */
 
@@ -32,4 +32,7 @@ struct st_trace_format {
     enum st_trace_status (*next)(void *state, struct st_batch *batch, struct st_error *err);
 
     void (*close)(void *state);
+
+    /* Optional: warns of what it has read so far. Called once, at the end or before `close`. */
+    void (*warn)(void *state);
 };

@@ -31,11 +31,13 @@ struct st_trace_facts {
     const char *format; /* "symtrail", "nemu", "spike", "qemu", "ibex" or "riscv-dv" */
     unsigned xlen;
 
-    bool lacks_bits;
+    bool lacks_bits;       /* neither the trace nor the program has any */
+    bool has_unknown_bits; /* bits of 0 stand for unknown ones, and not for `unimp` */
     bool has_accesses;
     bool has_writes;
     bool has_traps; /* it tells of each trap */
     bool has_gaps;  /* it leaves instructions out, so a jump in pc proves nothing */
+    bool has_other_code; /* it is not what the program has, and a warning has said so */
 
     uint64_t count;        /* instructions read */
     uint64_t stated_count; /* what the log itself says, or 0 */

@@ -113,7 +113,7 @@ def with_offset(text, fields):
 
 @pytest.mark.parametrize("xlen", [32, 64])
 def test_readable_text_assembles_to_the_same_instruction(xlen):
-    words = random_words(4000) + [0x13, 0x8067, 0xFFF5C513, 0x0015B513, 0x0FF0000F, 0x22B59553]
+    words = [*random_words(4000), 0x13, 0x8067, 0xFFF5C513, 0x0015B513, 0x0FF0000F, 0x22B59553]
     known = [
         (word, with_offset(text, fields))
         for word, (_, text, fields) in zip(words, ours(words, xlen), strict=True)
@@ -139,7 +139,7 @@ FIELDS = [
     (0xFE550FA3, 32, "sb t0, -1(a0)", NEXT, "zero a0 t0 zero", -1, 1, 0, 1),
     (0x60A2, 64, "ld ra, 8(sp)", NEXT, "ra sp zero zero", 8, 8, 1, 0),
     (0x60A2, 32, "flw ft1, 8(sp)", NEXT, "ft1 sp zero zero", 8, 4, 1, 0),
-    (0x62273E2F, 64, "amoand.d t3, sp, (a4)", NEXT, "t3 a4 sp zero", 0, 8, 1, 1),
+    (0x62273E2F, 64, "amoand.d.rl t3, sp, (a4)", NEXT, "t3 a4 sp zero", 0, 8, 1, 1),
     (0x2505, 32, "jal 0x10000620", JUMP, "ra zero zero zero", 0x620, 0, 0, 0),
     (0x2505, 64, "addiw a0, a0, 1", NEXT, "a0 a0 zero zero", 1, 0, 0, 0),
     (0x8082, 64, "ret", JUMP_REGISTER, "zero ra zero zero", 0, 0, 0, 0),

@@ -1,0 +1,24 @@
+/* The bytes of a trace, front to back: from a file, a pipe or "-"; plain, gzip, zstd or xz. */
+#pragma once
+
+#include "base/cursor.h"
+#include "base/error.h"
+
+struct st_feed;
+
+/* `path` must outlive the feed. Only this function's errors name it. */
+struct st_feed *st_feed_open(const char *path, struct st_error *err);
+void st_feed_close(struct st_feed *feed);
+
+/* What messages call the input at `path`. */
+const char *st_feed_name(const char *path);
+
+/* The first bytes, up to 256 KiB, whatever has been read since. */
+struct st_slice st_feed_head(const struct st_feed *feed);
+
+/* Copies the next `size` bytes and sets *produced, which falls short only at the end. */
+bool st_feed_read(struct st_feed *feed, void *to, size_t size, size_t *produced,
+                   struct st_error *err);
+
+/* Whether compressed data has ended before it should. All before that is still read. */
+bool st_feed_was_cut(const struct st_feed *feed);

@@ -1,0 +1,198 @@
+/* Which instructions a `Trace` line stands for. */
+#include "riscv/decode.h"
+#include "trace/logs/qemu.h"
+#include "trace/program.h"
+
+#define HAS_YET_TO_RUN (1ULL << 32)
+#define PAGE_SIZE 4096
+
+static void end_listing(struct st_log *log, struct st_qemu_code *code)
+{
+    if (code->count == 0) {
+        return;
+    }
+    uint32_t block = st_code_block(&code->listed, code->pc, code->bits, code->count);
+    uint32_t before = (uint32_t)st_map_get(&code->by_pc, code->pc);
+    if (before && before != block + 1) {
+        st_repeats_forget(&log->repeats); /* a known line may now stand for other code */
+    }
+    log->events.failed |=
+        block == ST_NO_BLOCK || !st_map_put(&code->by_pc, code->pc, HAS_YET_TO_RUN + block + 1);
+    code->count = 0;
+}
+
+bool st_qemu_read_listing(struct st_log *log, struct st_qemu_code *code, struct st_slice line)
+{
+    if (st_slice_starts(line, "IN:") || st_slice_starts(line, "----------------")) {
+        end_listing(log, code);
+        return true;
+    }
+
+    uint64_t pc;
+    uint64_t bits;
+    if (!st_slice_starts(line, "0x") || !st_log_hex(&line, &pc) || !st_scan_literal(&line, ":")) {
+        return st_slice_starts(line, "Priv: ");
+    }
+    size_t digits = st_log_hex(&line, &bits);
+    if ((digits != 4 && digits != 8) || line.length == 0) {
+        return false;
+    }
+
+    if (code->count == ST_QEMU_LONGEST_BLOCK || pc != code->next_pc) {
+        end_listing(log, code);
+    }
+    code->pc = code->count == 0 ? pc : code->pc;
+    code->bits[code->count++] = (uint32_t)bits;
+    code->next_pc = pc + st_rv_size((uint32_t)bits);
+    return true;
+}
+
+/* Several translations can have one pc, in different address spaces. */
+static uint32_t find_listed(struct st_log *log, struct st_qemu_code *code,
+                            const struct st_qemu_block *block)
+{
+    uint64_t latest = st_map_get(&code->by_pc, block->pc);
+    if (latest & HAS_YET_TO_RUN) {
+        log->events.failed |= !st_map_put(&code->by_pc, block->pc, (uint32_t)latest) ||
+                              !st_map_put(&code->by_host, block->host, (uint32_t)latest);
+    } else if (latest) {
+        uint32_t own = (uint32_t)st_map_get(&code->by_host, block->host);
+        latest = own && st_block_first(&code->listed, own - 1)->pc == block->pc ? own : latest;
+    }
+    return (uint32_t)latest - 1;
+}
+
+/* The program's instructions from `pc` up to the first that no block can go on from. */
+static uint32_t walk(struct st_log *log, struct st_qemu_code *code, uint64_t start)
+{
+    uint32_t block = (uint32_t)st_map_get(&code->walks, start) - 1;
+    if (block != ST_NO_BLOCK) {
+        return block;
+    }
+
+    uint32_t count = 0;
+    uint64_t pc = start;
+    for (bool goes_on = true; goes_on && count < ST_QEMU_LONGEST_BLOCK; count++) {
+        if (!st_trace_bits_at(log->options->program, pc, &code->bits[count])) {
+            break;
+        }
+        struct st_rv_instruction op = st_rv_decode(code->bits[count], log->facts->xlen);
+        goes_on = op.flow == ST_RV_NEXT && !(op.name && strcmp(op.name, "wfi") == 0);
+        pc += op.size;
+    }
+    if (count > 0) {
+        block = st_code_block(&code->walked, start, code->bits, count);
+        log->events.failed |= block == ST_NO_BLOCK || !st_map_put(&code->walks, start, block + 1ULL);
+    }
+    return block;
+}
+
+static void run_steps(struct st_log *log, const struct st_qemu_block *block,
+                      const struct st_code *code, uint32_t number, uint8_t flags)
+{
+    const struct st_step *steps = st_block_first(code, number);
+    uint32_t count = (uint32_t)st_min(code->blocks.items[number].count, block->most);
+    for (uint32_t i = 0; i < count; i++) {
+        st_log_ran(log, block->hart, steps[i].pc, steps[i].bits,
+                   i > 0 ? flags | ST_LOG_CONTINUES : flags);
+    }
+}
+
+void st_qemu_run_block(struct st_log *log, struct st_qemu_code *code,
+                       const struct st_qemu_block *block)
+{
+    end_listing(log, code);
+    uint32_t number = find_listed(log, code, block);
+    if (number != ST_NO_BLOCK) {
+        log->facts->lacks_bits = false;
+        run_steps(log, block, &code->listed, number, 0);
+        return;
+    }
+
+    log->facts->has_unknown_bits = true;
+    uint32_t bits = 0;
+    if (block->most == 1) {
+        st_trace_bits_at(log->options->program, block->pc, &bits);
+    } else if ((number = walk(log, code, block->pc)) != ST_NO_BLOCK) {
+        run_steps(log, block, &code->walked, number, ST_LOG_MAY_END_SOONER);
+        return;
+    } else if (code->unknown_count++ == 0) {
+        code->first_unknown = block->pc;
+    }
+    st_log_ran(log, block->hart, block->pc, bits, 0);
+}
+
+/* The instruction at `pc` in the block that ends with `last`, or NULL. */
+static struct st_log_event *find_in_block(struct st_log *log, struct st_log_event *last, uint64_t pc)
+{
+    const struct st_log_event *oldest = log->events.list.items + log->events.at;
+    struct st_log_event *event = last;
+    while (event->value > pc && (event->flags & ST_LOG_CONTINUES) && event > oldest) {
+        event--;
+    }
+    return event->value == pc && event->kind == ST_LOG_RAN ? event : NULL;
+}
+
+static void cancel(struct st_log_event *first, const struct st_log_event *last)
+{
+    for (; first <= last; first++) {
+        first->kind = ST_LOG_CANCELLED;
+    }
+}
+
+bool st_qemu_starts_at(struct st_log *log, uint32_t hart, uint64_t pc)
+{
+    struct st_log_event *last = st_log_newest(log, hart);
+    const struct st_log_event *found = last ? find_in_block(log, last, pc) : NULL;
+    return found && !(found->flags & ST_LOG_CONTINUES);
+}
+
+bool st_qemu_cut_block(struct st_log *log, uint32_t hart, uint64_t pc, bool keeps_pc)
+{
+    struct st_log_event *last = st_log_newest(log, hart);
+    struct st_log_event *found = last ? find_in_block(log, last, pc) : NULL;
+    if (found) {
+        cancel(found + keeps_pc, last);
+        last->flags &= (uint8_t)~ST_LOG_MAY_END_SOONER;
+    }
+    return found;
+}
+
+/* QEMU ends a block after what may change its flags, and before what may reach the next page. */
+static bool is_usual_end(const struct st_log_event *before, uint64_t pc)
+{
+    uint32_t opcode = before->number & 0x707f;
+    bool is_system = (opcode & 0x7f) == 0x73 || (opcode & 0x7f) == 0x0f;
+    bool is_vsetvl = opcode == 0x7057;
+    return is_system || is_vsetvl || (pc + 2) % PAGE_SIZE <= 4;
+}
+
+void st_qemu_settle_block(struct st_log *log, uint32_t hart, uint64_t pc)
+{
+    struct st_log_event *last = st_log_newest(log, hart);
+    if (!last || last->kind != ST_LOG_RAN || !(last->flags & ST_LOG_MAY_END_SOONER)) {
+        return;
+    }
+    last->flags &= (uint8_t)~ST_LOG_MAY_END_SOONER;
+    struct st_log_event *found = pc <= last->value ? find_in_block(log, last, pc) : NULL;
+    if (!found || !(found->flags & ST_LOG_CONTINUES)) {
+        return;
+    }
+
+    /* Either the block ended before `pc`, or it ran whole and its last instruction went back. */
+    struct st_rv_instruction op = st_rv_decode(last->number, log->facts->xlen);
+    bool goes_back = (op.flow == ST_RV_BRANCH || op.flow == ST_RV_JUMP) &&
+                     st_rv_target(&op, last->value, log->facts->xlen) == pc;
+    if (!goes_back || (found > log->events.list.items && is_usual_end(found - 1, pc))) {
+        cancel(found, last);
+    }
+}
+
+void st_qemu_code_free(struct st_qemu_code *code)
+{
+    st_code_free(&code->listed);
+    st_code_free(&code->walked);
+    st_map_free(&code->by_pc);
+    st_map_free(&code->by_host);
+    st_map_free(&code->walks);
+}

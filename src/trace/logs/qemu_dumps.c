@@ -1,0 +1,116 @@
+/* `-d cpu`: the registers before each instruction show what the one before it wrote. */
+#include "riscv/decode.h"
+#include "trace/logs/qemu.h"
+
+/* The dump follows the `Trace` line of the instruction that is about to run. */
+static void start_dump(struct st_log *log, struct st_qemu_dumps *dumps)
+{
+    struct st_log_events *events = &log->events;
+    dumps->behind = 0;
+    if (events->list.count == events->at) {
+        return;
+    }
+    dumps->hart = st_vec_last(&events->list)->hart;
+    st_vec_last(&events->list)->flags |= ST_LOG_IS_OPEN;
+
+    size_t end = events->list.count - 1;
+    struct st_log_event *writer = st_log_before(events, end, dumps->hart);
+    if (writer && writer->kind == ST_LOG_RAN) {
+        bool has_trapped = writer[1].kind == ST_LOG_TRAP && writer[1].value == writer->value &&
+                           !(writer[1].flags & ST_LOG_IS_INTERRUPT);
+        writer->flags &= (uint8_t)~ST_LOG_IS_OPEN;
+        dumps->rd = has_trapped ? 0 : st_rv_decode(writer->number, log->facts->xlen).rd;
+        dumps->behind = end - (size_t)(writer - events->list.items);
+    }
+}
+
+static void note_register(struct st_log *log, struct st_qemu_dumps *dumps, uint32_t reg,
+                          uint64_t value)
+{
+    struct st_log_events *events = &log->events;
+    while (dumps->harts.count <= dumps->hart) {
+        if (!st_vec_push(&dumps->harts, (struct st_qemu_registers){0})) {
+            events->failed = true;
+            return;
+        }
+    }
+    struct st_qemu_registers *registers = &dumps->harts.items[dumps->hart];
+    bool has_changed = (registers->known >> reg & 1) && registers->values[reg] != value;
+    registers->values[reg] = value;
+    registers->known |= 1ULL << reg;
+
+    size_t count = events->list.count;
+    if ((has_changed || reg == dumps->rd) && dumps->behind > 0 &&
+        dumps->behind < count - events->at) {
+        st_log_write(log, reg, value);
+        if (events->list.count > count) {
+            struct st_log_event write = events->list.items[count];
+            struct st_log_event *place = &events->list.items[count - dumps->behind];
+            memmove(place + 1, place, dumps->behind * sizeof *place);
+            *place = write;
+        }
+    }
+}
+
+/* Takes `x5/t0  0000002a` or `f5/ft5 ...`. */
+static bool take_register(struct st_slice *line, uint32_t *reg, uint64_t *value)
+{
+    uint64_t number;
+    bool is_float = st_log_word(line, "f");
+    if ((!is_float && !st_scan_literal(line, "x")) || !st_scan_decimal(line, &number) ||
+        number >= 32 || !st_scan_literal(line, "/")) {
+        return false;
+    }
+    *reg = (uint32_t)number + (is_float ? ST_FIRST_FLOAT : 0);
+    st_scan_word(line);
+    size_t digits = st_log_hex(line, value);
+    return digits == 8 || digits == 16;
+}
+
+/* ` mstatus  00000000`, ` V      =   0` or a vector register. */
+static bool is_other_state(struct st_slice line)
+{
+    if (st_scan_word(&line).length == 0) {
+        return false;
+    }
+    uint64_t value;
+    if (st_log_word(&line, "=")) {
+        return st_log_hex(&line, &value) == 1;
+    }
+    size_t digits = 0;
+    while (digits < line.length && st_is_hex_digit(line.text[digits])) {
+        digits++;
+    }
+    return digits > 0 && digits % 8 == 0 && st_slice_trim(line).length == digits;
+}
+
+bool st_qemu_read_dump(struct st_log *log, struct st_qemu_dumps *dumps, struct st_slice line,
+                       bool has_writes)
+{
+    struct st_slice rest = line;
+    uint32_t reg;
+    uint64_t value;
+    if (st_log_word(&rest, "pc ")) {
+        size_t digits = st_log_hex(&rest, &value);
+        if (digits != 8 && digits != 16) {
+            return false;
+        }
+        st_log_tell_xlen(log, (unsigned)digits * 4, !log->lines.lacks_end);
+        log->facts->has_writes |= has_writes;
+        if (has_writes && log->options->wants_writes) {
+            start_dump(log, dumps);
+        }
+        return true;
+    }
+
+    if (!take_register(&rest, &reg, &value)) {
+        return is_other_state(line);
+    }
+    /* An RV64 value that is cut in half looks like a whole one of RV32. */
+    if (has_writes && log->options->wants_writes && !log->lines.lacks_end) {
+        do {
+            note_register(log, dumps, reg, value);
+        } while (take_register(&rest, &reg, &value));
+    }
+    return true;
+}
