@@ -18,7 +18,7 @@ struct st_slice st_feed_head(const struct st_feed *feed);
 
 /* Copies the next `size` bytes and sets *produced, which falls short only at the end. */
 bool st_feed_read(struct st_feed *feed, void *to, size_t size, size_t *produced,
-                   struct st_error *err);
+                  struct st_error *err);
 
 /* Whether compressed data has ended before it should. All before that is still read. */
 bool st_feed_was_cut(const struct st_feed *feed);

@@ -7,13 +7,13 @@
 #include "trace/program.h"
 #include "trace/slice.h"
 
-extern const struct st_trace_format st_trace_format_qemu, st_trace_format_spike,
-    st_trace_format_nemu, st_trace_format_ibex, st_trace_format_riscv_dv;
+extern const struct st_trace_format st_trace_format_symtrail, st_trace_format_qemu,
+    st_trace_format_spike, st_trace_format_nemu, st_trace_format_ibex, st_trace_format_riscv_dv;
 
 /* The first that recognizes a trace reads it. */
 static const struct st_trace_format *const formats[] = {
-    &st_trace_format_qemu, &st_trace_format_spike,    &st_trace_format_nemu,
-    &st_trace_format_ibex, &st_trace_format_riscv_dv,
+    &st_trace_format_symtrail, &st_trace_format_qemu, &st_trace_format_spike,
+    &st_trace_format_nemu,     &st_trace_format_ibex, &st_trace_format_riscv_dv,
 };
 
 struct st_trace_reader {
@@ -52,8 +52,9 @@ static bool choose_format(struct st_trace_reader *reader, struct st_error *err)
         return st_fail(err, "it is an ELF file, not a trace; give it with --elf, or run it with "
                             "'symtrail trace record'");
     }
-    return st_fail(err, "its start is not that of a symtrail trace, or of a NEMU, Spike, QEMU, Ibex "
-                        "or riscv-dv log; --log-format names the format");
+    return st_fail(err,
+                   "its start is not that of a symtrail trace, or of a NEMU, Spike, QEMU, Ibex "
+                   "or riscv-dv log; --log-format names the format");
 }
 
 static bool start(struct st_trace_reader *reader, struct st_error *err)
@@ -167,7 +168,8 @@ static enum st_trace_status finish(struct st_trace_reader *reader)
                 source->facts.name, entry);
     }
     if (!reader->has_yielded && source->facts.count > 0) {
-        st_warn(options->warner, "%s: none of its %" PRIu64 " instructions is among those asked for",
+        st_warn(options->warner,
+                "%s: none of its %" PRIu64 " instructions is among those asked for",
                 source->facts.name, source->facts.count);
     }
     return ST_TRACE_END;

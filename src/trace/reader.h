@@ -35,8 +35,8 @@ struct st_trace_facts {
     bool has_unknown_bits; /* bits of 0 stand for unknown ones, and not for `unimp` */
     bool has_accesses;
     bool has_writes;
-    bool has_traps; /* it tells of each trap */
-    bool has_gaps;  /* it leaves instructions out, so a jump in pc proves nothing */
+    bool has_traps;      /* it tells of each trap */
+    bool has_gaps;       /* it leaves instructions out, so a jump in pc proves nothing */
     bool has_other_code; /* it is not what the program has, and a warning has said so */
 
     uint64_t count;        /* instructions read */

@@ -4,8 +4,8 @@
 #include <zstd.h>
 
 #include "base/buffer.h"
-#include "trace/file/layout.h"
 #include "trace/feed.h"
+#include "trace/file/layout.h"
 
 void st_put_file_header(struct st_buffer *out, unsigned xlen);
 

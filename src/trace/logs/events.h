@@ -23,7 +23,7 @@ enum {
     ST_LOG_IS_OPEN = 1 << 1,   /* of an instruction: a later line tells what it did */
     ST_LOG_IS_DEVICE = 1 << 2,
     ST_LOG_IS_INTERRUPT = 1 << 3,
-    ST_LOG_IS_KNOWN = 1 << 4, /* of a detail */
+    ST_LOG_IS_KNOWN = 1 << 4,       /* of a detail */
     ST_LOG_MAY_END_SOONER = 1 << 5, /* of an instruction: its line may stand for fewer */
 };
 

@@ -133,8 +133,8 @@ static void add_instruction(struct st_log *log, const struct row *row, struct st
 {
     struct ibex *ibex = log->state;
     uint64_t bits = row->bits;
-    bool is_part = st_slice_ends(st_slice_trim(rest), ")") && st_log_find(&rest, "expand_insn: (") &&
-                   st_log_hex(&rest, &bits);
+    bool is_part = st_slice_ends(st_slice_trim(rest), ")") &&
+                   st_log_find(&rest, "expand_insn: (") && st_log_hex(&rest, &bits);
     if (!is_part || ibex->expanded_pc != row->pc + 1) {
         st_log_ran(log, 0, row->pc, (uint32_t)bits, 0);
     }

@@ -18,7 +18,8 @@ static void close_block(struct st_joiner *joiner)
         joiner->failed = true;
     } else {
         for (; joiner->first_access < store->accesses.count; joiner->first_access++) {
-            store->accesses.items[joiner->first_access].step += code->blocks.items[block].first_step;
+            store->accesses.items[joiner->first_access].step +=
+                code->blocks.items[block].first_step;
         }
     }
     joiner->count += joiner->length;

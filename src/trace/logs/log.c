@@ -269,8 +269,8 @@ enum st_trace_status st_log_next(void *state, struct st_batch *batch, struct st_
     }
     if (log->has_ended && events->at == events->list.count && events->at > 0) {
         const struct st_log_event *last = st_vec_last(&events->list);
-        batch->is_unfinished = log->facts->has_writes && last->kind == ST_LOG_RAN &&
-                               (last->flags & ST_LOG_IS_OPEN);
+        batch->is_unfinished =
+            log->facts->has_writes && last->kind == ST_LOG_RAN && (last->flags & ST_LOG_IS_OPEN);
     }
     return batch->count > 0 || batch->trap ? ST_TRACE_BATCH : ST_TRACE_END;
 }

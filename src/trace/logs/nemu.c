@@ -124,8 +124,9 @@ static void warn(struct st_log *log)
     const struct st_trace_facts *facts = log->facts;
     bool is_all_read = log->has_ended && log->events.at == log->events.list.count;
     if (is_all_read && facts->stated_count && facts->stated_count != facts->count) {
-        st_warn(log->options->warner, "%s: NEMU ran %" PRIu64 " instructions and logged %" PRIu64 "%s",
-                facts->name, facts->stated_count, facts->count,
+        st_warn(log->options->warner,
+                "%s: NEMU ran %" PRIu64 " instructions and logged %" PRIu64 "%s", facts->name,
+                facts->stated_count, facts->count,
                 facts->count < facts->stated_count ? "; raise TRACE_END in its menuconfig" : "");
     }
 }

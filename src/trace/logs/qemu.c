@@ -20,7 +20,8 @@
 #define DOUBT_LINES 100000
 #define MOST_SYMBOL_CHECKS 16
 
-/* A `Stopped` line names no hart. If several were at its pc, the one that is there again stopped. */
+/* A `Stopped` line names no hart. If several were at its pc, the one that is there again stopped.
+ */
 struct doubt {
     uint64_t pc;
     uint64_t line;
@@ -162,7 +163,8 @@ static bool read_trace(struct st_log *log, struct trace *trace)
         check_symbol(log, trace);
     }
 
-    qemu->has_long_blocks |= trace->has_flags ? block->most > 1 : log->events.list.count > count + 1;
+    qemu->has_long_blocks |=
+        trace->has_flags ? block->most > 1 : log->events.list.count > count + 1;
     qemu->is_chained |= block->most > 1 && !(trace->flags & NO_CHAINING);
     log->facts->has_gaps |= qemu->is_chained || (qemu->has_long_blocks && log->facts->lacks_bits);
     log->is_repeatable =

@@ -82,7 +82,8 @@ static uint32_t walk(struct st_log *log, struct st_qemu_code *code, uint64_t sta
     }
     if (count > 0) {
         block = st_code_block(&code->walked, start, code->bits, count);
-        log->events.failed |= block == ST_NO_BLOCK || !st_map_put(&code->walks, start, block + 1ULL);
+        log->events.failed |=
+            block == ST_NO_BLOCK || !st_map_put(&code->walks, start, block + 1ULL);
     }
     return block;
 }
@@ -123,7 +124,8 @@ void st_qemu_run_block(struct st_log *log, struct st_qemu_code *code,
 }
 
 /* The instruction at `pc` in the block that ends with `last`, or NULL. */
-static struct st_log_event *find_in_block(struct st_log *log, struct st_log_event *last, uint64_t pc)
+static struct st_log_event *find_in_block(struct st_log *log, struct st_log_event *last,
+                                          uint64_t pc)
 {
     const struct st_log_event *oldest = log->events.list.items + log->events.at;
     struct st_log_event *event = last;

@@ -13,7 +13,7 @@
 
 struct st_known_line {
     uint32_t text_at;
-    uint32_t length; /* with its end */
+    uint32_t length;  /* with its end */
     uint32_t next[2]; /* the latest first; 0 for none */
     struct st_log_event event;
 };

@@ -14,7 +14,7 @@
 #define BOOT_LOAD_WORD 0x0182a283 /* lw t0, 24(t0); RV64 has ld there */
 
 struct spike {
-    uint32_t hart;    /* of the line before: old commit lines name none */
+    uint32_t hart; /* of the line before: old commit lines name none */
     bool has_commits;
     bool is_version1; /* 1.0, which counts executions in hexadecimal */
     char verdict[64];
@@ -61,8 +61,8 @@ ST_INLINE bool take_instruction(struct st_slice *line, struct instruction *out)
 {
     struct st_slice rest = *line;
     st_scan_blanks(&rest);
-    out->is_commit = rest.length > 1 && rest.text[0] >= '0' && rest.text[0] <= '3' &&
-                     st_is_blank(rest.text[1]);
+    out->is_commit =
+        rest.length > 1 && rest.text[0] >= '0' && rest.text[0] <= '3' && st_is_blank(rest.text[1]);
     st_scan_drop(&rest, out->is_commit);
     out->pc_digits = st_log_hex(&rest, &out->pc);
     if (out->pc_digits < 8 || !st_log_word(&rest, "(") || !st_log_hex(&rest, &out->bits) ||
@@ -171,7 +171,8 @@ static bool read_commit(struct st_log *log, const struct instruction *in, struct
 
     /* The two lines of one instruction are next to each other. */
     size_t count = log->events.list.count;
-    const struct st_log_event *last = count > log->events.at ? st_vec_last(&log->events.list) : NULL;
+    const struct st_log_event *last =
+        count > log->events.at ? st_vec_last(&log->events.list) : NULL;
     bool is_pair = last && last->kind == ST_LOG_RAN && (last->flags & ST_LOG_IS_OPEN) &&
                    last->hart == spike->hart && (uint32_t)last->value == (uint32_t)in->pc;
     if (!is_pair) {
@@ -300,6 +301,7 @@ static bool read_line(struct st_log *log, struct st_slice line)
     }
 
     if (take_instruction(&line, &instruction)) {
+        log->facts->has_accesses |= instruction.is_commit; /* some older versions lack `mem` */
         return instruction.is_commit ? read_commit(log, &instruction, line)
                                      : read_announcement(log, &instruction);
     }
