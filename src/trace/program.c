@@ -10,18 +10,28 @@
 #include "trace/program/draft.h"
 
 #define LOOKUP_SHARE 4096
+#define MOST_IMAGES 1024 /* a trace may name no more */
 #define PAGE_SIZE 4096
 
 struct image {
     struct symtrail_source *source;
-    const struct st_elf *elf;
+    struct st_elf *elf;
+    struct st_elf *separate; /* its debug file, or NULL */
     const char *path;
     uint64_t bias; /* a trace's address less the ELF address */
+    bool may_move;
+    size_t part;
 };
 
 struct entry {
     struct st_trace_symbol symbol;
     const char *linkage_name;
+};
+
+/* The entries of one file. */
+struct part {
+    size_t first;
+    size_t end;
 };
 
 /* Who owns each address. A range's note is the number of its entry. */
@@ -33,7 +43,8 @@ struct owners {
 struct st_trace_program {
     struct symtrail *symbolizer;
     ST_VEC(struct image) images;
-    ST_VEC(struct entry) entries;
+    ST_VEC(struct entry *) entries;
+    ST_VEC(struct part) parts;
     struct owners code;
     struct owners data;
     unsigned xlen;
@@ -66,6 +77,7 @@ void st_trace_program_free(struct st_trace_program *program)
     }
     st_vec_free(&program->images);
     st_vec_free(&program->entries);
+    st_vec_free(&program->parts);
     free_owners(&program->code);
     free_owners(&program->data);
     st_arena_free(&program->arena);
@@ -122,7 +134,8 @@ static bool add_entries(struct st_trace_program *program, st_draft_symbols *draf
 {
     st_u64s starts = {0};
     struct st_buffer room = {0};
-    bool ok = program->entries.count + drafts->count < UINT32_MAX;
+    struct entry *entries = st_arena_new(&program->arena, struct entry, drafts->count + 1);
+    bool ok = entries && program->entries.count + drafts->count < UINT32_MAX;
     ST_VEC_EACH (draft, drafts) {
         ok = ok && (draft->kind == ST_DRAFT_CONSTANT || st_vec_push(&starts, draft->start));
     }
@@ -131,8 +144,10 @@ static bool add_entries(struct st_trace_program *program, st_draft_symbols *draf
         qsort(drafts->items, drafts->count, sizeof *drafts->items, compare_claims);
     }
 
-    ST_VEC_EACH (draft, drafts) {
-        struct st_trace_symbol symbol = {
+    for (size_t i = 0; ok && i < drafts->count; i++) {
+        const struct st_draft_symbol *draft = &drafts->items[i];
+        entries[i].linkage_name = draft->name;
+        entries[i].symbol = (struct st_trace_symbol){
             .start = draft->start + bias,
             .end = end_of(draft, &starts) + bias,
             .name = shown_name(program, draft->name, &room),
@@ -140,49 +155,53 @@ static bool add_entries(struct st_trace_program *program, st_draft_symbols *draf
             .is_sized = draft->size > 0,
             .is_label = draft->is_label,
         };
-        ok = ok && symbol.name &&
-             st_vec_push(&program->entries, (struct entry){symbol, draft->name});
+        ok = entries[i].symbol.name && st_vec_push(&program->entries, &entries[i]);
     }
     st_vec_free(&starts);
     st_buffer_free(&room);
     return ok;
 }
 
-/* Lays the entries from `first` on under those of the earlier files. */
-static bool add_owners(const struct st_trace_program *program, size_t first, bool is_code,
-                       struct owners *owners)
+/* Lays each file's entries over those of the later files. */
+static bool find_owners(const struct st_trace_program *program, bool is_code, struct owners *owners)
 {
     st_named_ranges layers = {0};
     bool ok = true;
-    for (size_t i = first; ok && i < program->entries.count; i++) {
-        const struct st_trace_symbol *symbol = &program->entries.items[i].symbol;
-        struct st_named_range range = {symbol->start, symbol->end, symbol->name, 0, (uint32_t)i};
-        ok = symbol->is_code != is_code || range.start >= range.end || st_vec_push(&layers, range);
-    }
-    ST_VEC_EACH (range, &owners->ranges) {
-        ok = ok && st_vec_push(&layers, *range);
+    for (size_t part = program->parts.count; part-- > 0;) {
+        size_t end = program->parts.items[part].end;
+        for (size_t i = program->parts.items[part].first; ok && i < end; i++) {
+            const struct st_trace_symbol *own = &program->entries.items[i]->symbol;
+            struct st_named_range range = {own->start, own->end, own->name, 0, (uint32_t)i};
+            ok = own->is_code != is_code || own->start >= own->end || st_vec_push(&layers, range);
+        }
     }
 
-    struct owners merged = {0};
-    ok = ok &&
-         st_ranges_overlay(&(struct st_range_index){0}, layers.items, layers.count, &merged.ranges);
-    ST_VEC_EACH (range, &merged.ranges) {
-        ok = ok && st_vec_push(&merged.ends, range->end);
+    owners->ranges.count = owners->ends.count = 0;
+    ok = ok && st_ranges_overlay(&(struct st_range_index){0}, layers.items, layers.count,
+                                 &owners->ranges);
+    ST_VEC_EACH (range, &owners->ranges) {
+        ok = ok && st_vec_push(&owners->ends, range->end);
     }
     st_vec_free(&layers);
-    free_owners(ok ? owners : &merged);
-    *owners = ok ? merged : *owners;
     return ok;
+}
+
+static bool find_all_owners(struct st_trace_program *program, struct st_error *err)
+{
+    return (find_owners(program, true, &program->code) &&
+            find_owners(program, false, &program->data)) ||
+           st_fail_memory(err);
 }
 
 static bool add_drafts(struct st_trace_program *program, st_draft_symbols *drafts, uint64_t bias,
                        struct st_error *err)
 {
     size_t first = program->entries.count;
-    return (add_entries(program, drafts, bias) &&
-            add_owners(program, first, true, &program->code) &&
-            add_owners(program, first, false, &program->data)) ||
-           st_fail_memory(err);
+    if (!add_entries(program, drafts, bias) ||
+        !st_vec_push(&program->parts, (struct part){first, program->entries.count})) {
+        return st_fail_memory(err);
+    }
+    return find_all_owners(program, err);
 }
 
 /* The length of the path in "FILE@ADDR". A file whose own name ends that way is taken whole. */
@@ -206,39 +225,128 @@ static uint64_t bias_of(const struct st_elf *elf, uint64_t load_addr)
     return load_addr;
 }
 
+static bool open_image(struct st_trace_program *program, struct st_slice path, struct image *image,
+                       struct st_error *err)
+{
+    *image = (struct image){.path = st_text_new(&program->arena, path)};
+    if (!image->path) {
+        return st_fail_memory(err);
+    }
+    image->source = st_file_source_open(program->symbolizer, image->path, err);
+    if (!image->source) {
+        return false;
+    }
+
+    struct st_module *module = st_file_source_module(image->source);
+    const struct st_elf_module *files = module ? st_elf_module_of(module) : NULL;
+    if (!files || module->elf->machine != EM_RISCV) {
+        symtrail_close(image->source);
+        return st_fail(err, "%s: this is not a RISC-V ELF file", image->path);
+    }
+    image->elf = module->elf;
+    image->separate = files->separate;
+    return true;
+}
+
+/* Takes the image over. */
+static bool add_image(struct st_trace_program *program, struct image image, struct st_error *err)
+{
+    st_draft_symbols drafts = {0};
+    image.part = program->parts.count;
+    bool ok = st_draft_from_elf(image.elf, image.separate, &program->arena, &drafts, err) &&
+              add_drafts(program, &drafts, image.bias, err) &&
+              (st_vec_push(&program->images, image) || st_fail_memory(err));
+    st_vec_free(&drafts);
+    if (!ok) {
+        symtrail_close(image.source);
+    } else if (program->images.count == 1) {
+        program->xlen = image.elf->is_64 ? 64 : 32;
+    }
+    return ok;
+}
+
 bool st_trace_program_add_elf(struct st_trace_program *program, const char *argument,
                               struct st_error *err)
 {
     uint64_t load_addr = 0;
     size_t length = split_argument(argument, &load_addr);
-    struct image image = {.path =
-                              st_text_new(&program->arena, (struct st_slice){argument, length})};
-    if (!image.path || !st_vec_reserve(&program->images, 1)) {
-        return st_fail_memory(err);
-    }
-    image.source = st_file_source_open(program->symbolizer, image.path, err);
-    if (!image.source) {
+    struct image image;
+    if (!open_image(program, (struct st_slice){argument, length}, &image, err)) {
         return false;
     }
-
-    struct st_module *module = st_file_source_module(image.source);
-    const struct st_elf_module *files = module ? st_elf_module_of(module) : NULL;
-    if (!files || module->elf->machine != EM_RISCV) {
-        symtrail_close(image.source);
-        return st_fail(err, "%s: this is not a RISC-V ELF file", image.path);
-    }
-    image.elf = module->elf;
     image.bias = argument[length] ? bias_of(image.elf, load_addr) : 0;
-    if (program->images.count == 0) {
-        program->xlen = image.elf->is_64 ? 64 : 32;
-    }
-    program->images.items[program->images.count++] = image;
+    image.may_move = !argument[length] && image.elf->type == ET_DYN;
+    return add_image(program, image, err);
+}
 
-    st_draft_symbols drafts = {0};
-    bool ok = st_draft_from_elf(module->elf, files->separate, &program->arena, &drafts, err) &&
-              add_drafts(program, &drafts, image.bias, err);
-    st_vec_free(&drafts);
-    return ok;
+static bool holds(const struct image *image, uint64_t address)
+{
+    for (size_t i = 0; i < image->elf->segment_count; i++) {
+        const struct st_elf_segment *segment = &image->elf->segments[i];
+        uint64_t lead = segment->elf_addr % PAGE_SIZE;
+        if (segment->type == PT_LOAD &&
+            address - image->bias - segment->elf_addr + lead < segment->memory_size + lead) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool is_same_file(const struct image *given, const char *path, const struct st_elf *loaded)
+{
+    const struct st_build_id *id = &given->elf->build_id;
+    return (loaded && id->size && loaded->build_id.size == id->size &&
+            memcmp(loaded->build_id.bytes, id->bytes, id->size) == 0) ||
+           st_slice_equal(st_base_name(st_slice_of(given->path)), st_base_name(st_slice_of(path)));
+}
+
+static bool move_image(struct st_trace_program *program, struct image *image, uint64_t load_addr,
+                       struct st_error *err)
+{
+    image->bias = bias_of(image->elf, load_addr);
+    image->may_move = false;
+    const struct part *part = &program->parts.items[image->part];
+    for (size_t i = part->first; i < part->end; i++) {
+        program->entries.items[i]->symbol.start += image->bias;
+        program->entries.items[i]->symbol.end += image->bias;
+    }
+    return find_all_owners(program, err);
+}
+
+void st_trace_program_note_load(struct st_trace_program *program, const char *path,
+                                uint64_t load_addr, const struct st_warner *warner)
+{
+    struct st_error err;
+    struct image loaded;
+    if (!program || program->images.count >= MOST_IMAGES) {
+        return;
+    }
+    bool is_open = open_image(program, st_slice_of(path), &loaded, &err);
+
+    struct image *given = NULL;
+    ST_VEC_EACH (image, &program->images) {
+        if (!given && (image->may_move ? is_same_file(image, path, is_open ? loaded.elf : NULL)
+                                       : holds(image, load_addr))) {
+            given = image;
+        }
+    }
+
+    bool ok = true;
+    if (given) {
+        symtrail_close(is_open ? loaded.source : NULL);
+        ok = !given->may_move || move_image(program, given, load_addr, &err);
+    } else if (is_open) {
+        loaded.bias = loaded.elf->type == ET_DYN ? bias_of(loaded.elf, load_addr) : 0;
+        ok = add_image(program, loaded, &err);
+    }
+    if (!ok) {
+        st_warn(warner, "%s", err.message);
+    }
+}
+
+bool st_trace_program_has_names(const struct st_trace_program *program)
+{
+    return program && program->code.ends.count > 0;
 }
 
 bool st_trace_program_add_symbols(struct st_trace_program *program, const char *path,
@@ -274,7 +382,7 @@ static const struct st_trace_symbol *owner_of(const struct st_trace_program *pro
     struct st_range_index index = {owners->ranges.items, owners->ends.items, owners->ends.count};
     const struct st_named_range *range =
         st_range_at(&index, st_count_at_most(index.ends, index.count, address), address);
-    return range ? &program->entries.items[range->note].symbol : NULL;
+    return range ? &program->entries.items[range->note]->symbol : NULL;
 }
 
 const struct st_trace_symbol *st_trace_function_at(const struct st_trace_program *program,
@@ -293,7 +401,7 @@ const struct st_trace_symbol *st_trace_symbol_named(const struct st_trace_progra
                                                     const char *name)
 {
     for (size_t i = 0; program && i < program->entries.count; i++) {
-        const struct entry *entry = &program->entries.items[i];
+        const struct entry *entry = program->entries.items[i];
         if (strcmp(entry->symbol.name, name) == 0 || strcmp(entry->linkage_name, name) == 0) {
             return &entry->symbol;
         }

@@ -34,7 +34,18 @@ void st_trace_program_free(struct st_trace_program *program);
 bool st_trace_program_add_elf(struct st_trace_program *program, const char *argument,
                               struct st_error *err);
 
-/* Adds a list from nm, nm -S or readelf -s, or of "ADDRESS SIZE TYPE BINDING NAME" lines. */
+/*
+ * Takes a trace's word that the ELF file at `path` was loaded at `load_addr`, before any question
+ * on that range. A position-independent file that was added with no address moves there, if it has
+ * the same build id or name. Otherwise the file is added, unless another holds that address.
+ */
+void st_trace_program_note_load(struct st_trace_program *program, const char *path,
+                                uint64_t load_addr, const struct st_warner *warner);
+
+/* Whether any function has a name. */
+bool st_trace_program_has_names(const struct st_trace_program *program);
+
+/* Adds a list from nm, nm -S, readelf -s or objdump -t, or of "ADDRESS SIZE TYPE BINDING NAME" lines. */
 bool st_trace_program_add_symbols(struct st_trace_program *program, const char *path,
                                   struct st_error *err);
 

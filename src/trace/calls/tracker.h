@@ -12,6 +12,9 @@
 
 struct st_calls;
 
+#define ST_MAX_CALL_DEPTH (1 << 20) /* a call from this deep replaces its caller */
+#define ST_MAX_WAITING 1024         /* stacks that do not run; the oldest is forgotten */
+
 /* A function that has run. Code without a name is told apart by the address that was called. */
 struct st_call_function {
     uint64_t start;
@@ -26,16 +29,40 @@ enum st_call_kind {
     ST_CALL_RESUME, /* the function goes on: after a trap, or on another stack */
 };
 
+enum st_call_flag {
+    ST_CALL_IS_SILENT = 1 << 0,   /* it keeps a listener's stacks right, and is not worth showing */
+    ST_CALL_IS_ROOT = 1 << 1,     /* a resume that opens the first frame of a stack */
+    ST_CALL_IS_SWITCH = 1 << 2,   /* a resume on another stack */
+    ST_CALL_IS_UNWOUND = 1 << 3,  /* a return that never ran, as after longjmp */
+    ST_CALL_IS_GUESSED = 1 << 4,  /* the trace allows another reading */
+    ST_CALL_IS_INTERRUPT = 1 << 5,
+    ST_CALL_HAS_CAUSE = 1 << 6,
+};
+
+/*
+ * A call, a trap and a root each open a frame. A return closes the innermost, and every frame gets
+ * one in the end. A tail call does both.
+ */
 struct st_call_event {
-    uint64_t index; /* of the instruction that did it; for an interrupt, the handler's first */
-    uint64_t from;  /* that instruction's pc; for a trap, the epc */
+    uint64_t index; /* of the hart's last instruction before it; at the start, of its first */
+    uint64_t ran;   /* instructions on this stack until then */
+    uint64_t from;  /* that instruction's pc */
     uint64_t to;
     uint32_t function; /* for st_calls_function */
     uint32_t depth;    /* of that function's frame; a stack's first has 0 */
     uint32_t context;  /* which stack, numbered from 0 as they appear */
+    uint32_t cause;
+    uint16_t slot; /* a small number for the stack, which another gets once it is empty */
     uint16_t hart;
     uint8_t kind; /* an enum st_call_kind */
     uint8_t flags;
+};
+
+/* Hears of events in order, some hundreds at a time. */
+struct st_call_listener {
+    void (*hear)(void *context, const struct st_calls *calls, const struct st_call_event *events,
+                 size_t count);
+    void *context;
 };
 
 struct st_calls_options {
@@ -43,6 +70,7 @@ struct st_calls_options {
     unsigned xlen;
     bool has_traps; /* as in st_trace_facts */
     bool has_gaps;
+    struct st_call_listener listener; /* optional */
 };
 
 /* NULL when memory is out. */
@@ -53,13 +81,32 @@ void st_calls_free(struct st_calls *calls);
 bool st_calls_feed(struct st_calls *calls, const struct st_batch *batch);
 
 /*
+ * Follows batches[0]. The others come next, and settle what would be a guess without them: which of
+ * two stacks goes on, or whether a jump was interrupted. ST_CALLS_LOOKAHEAD blocks are enough.
+ */
+#define ST_CALLS_LOOKAHEAD 8192
+bool st_calls_feed_ahead(struct st_calls *calls, const struct st_batch *batches, size_t count);
+
+/* For a log that shows only later what it has. */
+void st_calls_revise(struct st_calls *calls, bool has_traps, bool has_gaps);
+
+/* Closes all frames with silent returns, and hands the listener the last events. */
+void st_calls_finish(struct st_calls *calls);
+
+/* Whether a stack has reached ST_MAX_CALL_DEPTH. */
+bool st_calls_overflowed(const struct st_calls *calls);
+
+/* Functions are numbered from 0, as their code is first seen. */
+struct st_call_function st_calls_function(const struct st_calls *calls, uint32_t function);
+
+/*
  * Follows a batch up to and including its instruction at `position`, for the stack just there.
  * The rest of that batch is dropped, so this is the last call that feeds the tracker.
  */
 bool st_calls_feed_until(struct st_calls *calls, const struct st_batch *batch, uint32_t position);
 
 /*
- * For a simulator that makes no batches, in place of the two above. Call st_calls_jump for the
+ * For a simulator that makes no batches, in place of those above. Call st_calls_jump for the
  * first instruction, and then for each one that st_calls_cares about; others may be left out. It
  * takes effect at once. Both are false when memory is out.
  */
@@ -74,7 +121,7 @@ ST_INLINE bool st_calls_cares(uint32_t bits)
     if ((bits & 3) == 3) {
         return (bits & 0x77) == 0x67 || (bits & 0x0fffffff) == 0x00200073;
     }
-    return (bits & 0x6003) == 0x2001 || (bits & 0xe07f) == 0x8002 || (bits & 0xf803) == 0xb802;
+    return (bits & 0x6003) == 0x2001 || (bits & 0xe07f) == 0x8002 || (bits & 0xe003) == 0xa002;
 }
 
 struct st_call_frame {

@@ -1,0 +1,173 @@
+/* Facts on addresses and blocks, found once each. */
+#include "base/text.h"
+#include "riscv/decode.h"
+#include "trace/calls/state.h"
+
+#define OPCODE_MASK 0x7f
+#define OPCODE_SYSTEM 0x73
+
+/* Trap CSRs, less the two bits that tell the privilege level. */
+#define CSR_LEVEL 0x300
+#define CSR_SCRATCH 0x040
+#define CSR_EPC 0x041
+#define CSR_CAUSE 0x042
+
+static uint32_t add_function(struct st_calls *calls, struct st_call_function function)
+{
+    calls->has_failed |= !st_vec_push(&calls->functions, function);
+    return calls->has_failed ? 0 : (uint32_t)calls->functions.count - 1;
+}
+
+uint32_t st_calls_name_place(struct st_calls *calls, struct st_place *place)
+{
+    place->function = add_function(calls, (struct st_call_function){place->pc, NULL});
+    return place->function;
+}
+
+static void describe(struct st_calls *calls, struct st_place *place)
+{
+    const struct st_trace_symbol *symbol = place->symbol;
+    struct st_slice name = st_text_slice(symbol->name);
+    place->is_entry = symbol->start == place->pc;
+    place->is_millicode =
+        st_slice_starts(name, "__riscv_save_") || st_slice_starts(name, "__riscv_restore_");
+    place->is_borrowed = place->is_millicode || symbol->is_label || st_slice_ends(name, ".cold") ||
+                         st_slice_ends(name, ".cold]");
+
+    uint64_t known = st_map_get(&calls->function_numbers, (uintptr_t)symbol);
+    if (known) {
+        place->function = (uint32_t)known - 1;
+        return;
+    }
+    place->function = add_function(calls, (struct st_call_function){symbol->start, symbol});
+    calls->has_failed |=
+        !st_map_put(&calls->function_numbers, (uintptr_t)symbol, place->function + 1ULL);
+}
+
+uint32_t st_calls_place(struct st_calls *calls, uint64_t pc)
+{
+    uint64_t known = st_map_get(&calls->place_numbers, pc);
+    if (ST_LIKELY(known)) {
+        return (uint32_t)known - 1;
+    }
+
+    struct st_place place = {
+        .pc = pc,
+        .symbol = st_trace_function_at(calls->options.program, pc),
+        .function = ST_CALLS_NONE,
+        .caller = ST_CALLS_NONE,
+    };
+    if (place.symbol) {
+        describe(calls, &place);
+    }
+    if (!st_vec_push(&calls->places, place) ||
+        !st_map_put(&calls->place_numbers, pc, calls->places.count)) {
+        calls->has_failed = true;
+        return 0;
+    }
+    return (uint32_t)calls->places.count - 1;
+}
+
+/* The hints for return-address prediction, in the unprivileged specification's section on jalr. */
+static enum st_site_exit exit_of_jalr(const struct st_rv_instruction *jalr)
+{
+    if (st_rv_is_link(jalr->rd)) {
+        bool swaps = st_rv_is_link(jalr->rs1) && jalr->rs1 != jalr->rd;
+        return swaps ? ST_LEAVES_SWAP : ST_LEAVES_INDIRECT_CALL;
+    }
+    return jalr->rs1 == ST_RV_RA   ? ST_LEAVES_RETURN
+           : jalr->rs1 == ST_RV_T0 ? ST_LEAVES_BY_T0
+                                   : ST_LEAVES_INDIRECT_JUMP;
+}
+
+static enum st_site_exit exit_of(const struct st_rv_instruction *instruction)
+{
+    switch (instruction->flow) {
+    case ST_RV_BRANCH:
+        return ST_LEAVES_BRANCH;
+    case ST_RV_JUMP:
+        return st_rv_is_link(instruction->rd) ? ST_LEAVES_CALL : ST_LEAVES_JUMP;
+    case ST_RV_JUMP_REGISTER:
+        return exit_of_jalr(instruction);
+    case ST_RV_TRAP:
+        return ST_LEAVES_ECALL;
+    case ST_RV_TRAP_RETURN:
+        return ST_LEAVES_TRAP_RETURN;
+    default:
+        return ST_LEAVES_NEXT;
+    }
+}
+
+static void find_csr_uses(struct st_call_site *site, const struct st_step *steps, unsigned xlen)
+{
+    for (uint32_t i = 0; i < site->count; i++) {
+        if ((steps[i].bits & OPCODE_MASK) != OPCODE_SYSTEM) {
+            continue;
+        }
+        struct st_rv_instruction instruction = st_rv_decode(steps[i].bits, xlen);
+        unsigned csr = instruction.has_csr ? instruction.csr & ~(unsigned)CSR_LEVEL : 0;
+        site->reads_trap_csr |= instruction.rd && csr >= CSR_SCRATCH && csr <= CSR_CAUSE;
+        site->writes_epc |= csr == CSR_EPC && instruction.rs1;
+    }
+}
+
+static void find_crossing(struct st_calls *calls, struct st_call_site *site,
+                          const struct st_step *steps)
+{
+    const struct st_place *last = &calls->places.items[site->last];
+    if (last->symbol == calls->places.items[site->first].symbol || last->is_borrowed) {
+        return;
+    }
+    const struct st_trace_symbol *symbol = last->symbol;
+    uint32_t at = site->count - 1;
+    while (at > 1 && st_trace_function_at(calls->options.program, steps[at - 1].pc) == symbol) {
+        at--;
+    }
+    site->crossing = st_calls_place(calls, steps[at].pc);
+    site->crossed_count = site->count - at;
+}
+
+static bool add_site(struct st_calls *calls, const struct st_code *code, uint32_t block)
+{
+    unsigned xlen = calls->options.xlen;
+    const struct st_step *steps = st_block_first(code, block);
+    const struct st_step *last = st_block_last(code, block);
+    struct st_rv_instruction instruction = st_rv_decode(last->bits, xlen);
+    struct st_call_site site = {
+        .quiet = {ST_NO_BLOCK, ST_NO_BLOCK},
+        .count = code->blocks.items[block].count,
+        .exit = (uint8_t)exit_of(&instruction),
+        .links_t0 = instruction.rd == ST_RV_T0,
+        .first = st_calls_place(calls, steps->pc),
+        .last = st_calls_place(calls, last->pc),
+        .call_function = ST_CALLS_NONE,
+        .last_pc = last->pc,
+        .next_pc = st_rv_wrap(last->pc + st_rv_size(last->bits), xlen),
+        .bits = last->bits,
+    };
+    site.target = site.next = st_calls_place(calls, site.next_pc);
+    if (instruction.flow == ST_RV_BRANCH || instruction.flow == ST_RV_JUMP) {
+        site.target = st_calls_place(calls, st_rv_target(&instruction, last->pc, xlen));
+    }
+    if (calls->has_failed) {
+        return false;
+    }
+
+    if (last->bits == 0) {
+        site.exit = ST_LEAVES_UNKNOWN;
+    }
+    find_csr_uses(&site, steps, xlen);
+    find_crossing(calls, &site, steps);
+    if (site.exit == ST_LEAVES_CALL || site.exit == ST_LEAVES_INDIRECT_CALL) {
+        calls->places.items[site.next].caller = block;
+    }
+    return st_vec_push(&calls->sites, site);
+}
+
+bool st_calls_learn(struct st_calls *calls, const struct st_code *code)
+{
+    while (!calls->has_failed && calls->sites.count < code->blocks.count) {
+        calls->has_failed |= !add_site(calls, code, (uint32_t)calls->sites.count);
+    }
+    return !calls->has_failed;
+}

@@ -1,0 +1,22 @@
+/* Following the calls of a whole trace, for the commands that report on them. */
+#pragma once
+
+#include "base/buffer.h"
+#include "trace/calls/tracker.h"
+#include "trace/reader.h"
+
+struct st_call_walk {
+    struct st_trace_reader *reader; /* opened with wants_writes, so that sp is known if it can be */
+    struct st_trace_program *program;
+    const struct st_warner *warner;
+};
+
+/*
+ * Reads to the end, and warns of what makes the events less than sure. The listener stops it by
+ * setting err->code, with a message. After a failure to read, it has heard of all that came before.
+ */
+bool st_walk_calls(const struct st_call_walk *walk, struct st_call_listener listener,
+                   struct st_error *err);
+
+/* A function's name as it is, or for want of one, its address. */
+void st_put_function_name(struct st_buffer *out, struct st_call_function function);
