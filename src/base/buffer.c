@@ -7,6 +7,7 @@
 
 #define MAX_DECIMAL_DIGITS 20
 #define MAX_HEX_DIGITS 16
+#define EIGHT_DIGITS 100000000ULL
 #define EACH_BYTE 0x0101010101010101ULL
 
 void st_put_repeated(struct st_buffer *out, char character, size_t count)
@@ -28,22 +29,32 @@ static uint64_t decimal_digits(uint32_t value)
     return tens | (twos - 10 * tens) << 8;
 }
 
+/* No branch depends on the length, which changes from line to line. */
+static char *store_decimal(char *at, uint32_t value)
+{
+    uint64_t digits = decimal_digits(value);
+    unsigned zeros = (unsigned)__builtin_ctzll(digits | 1ULL << 56) / 8;
+    st_store64_le(at, (digits + '0' * EACH_BYTE) >> (8 * zeros));
+    return at + 8 - zeros;
+}
+
 void st_put_decimal(struct st_buffer *out, uint64_t value)
 {
     char *at = st_buffer_room(out, MAX_DECIMAL_DIGITS);
     if (ST_UNLIKELY(!at)) {
         return;
     }
-    if (ST_UNLIKELY(value >= 100000000)) {
+    if (ST_UNLIKELY(value >= EIGHT_DIGITS * EIGHT_DIGITS)) {
         st_buffer_keep(out, at + snprintf(at, MAX_DECIMAL_DIGITS + 1, "%ju", (uintmax_t)value));
         return;
     }
-
-    /* No branch depends on the length, which changes from line to line. */
-    uint64_t digits = decimal_digits((uint32_t)value);
-    unsigned zeros = (unsigned)__builtin_ctzll(digits | 1ULL << 56) / 8;
-    st_store64_le(at, (digits + '0' * EACH_BYTE) >> (8 * zeros));
-    st_buffer_keep(out, at + 8 - zeros);
+    if (value < EIGHT_DIGITS) {
+        st_buffer_keep(out, store_decimal(at, (uint32_t)value));
+        return;
+    }
+    at = store_decimal(at, (uint32_t)(value / EIGHT_DIGITS));
+    st_store64_le(at, decimal_digits((uint32_t)(value % EIGHT_DIGITS)) + '0' * EACH_BYTE);
+    st_buffer_keep(out, at + 8);
 }
 
 /* The eight hexadecimal digits of a value as characters, the first in the lowest byte. */

@@ -45,7 +45,8 @@ void st_trace_program_note_load(struct st_trace_program *program, const char *pa
 /* Whether any function has a name. */
 bool st_trace_program_has_names(const struct st_trace_program *program);
 
-/* Adds a list from nm, nm -S, readelf -s or objdump -t, or of "ADDRESS SIZE TYPE BINDING NAME" lines. */
+/* Adds a list from nm, nm -S, readelf -s or objdump -t, or of "ADDRESS SIZE TYPE BINDING NAME"
+ * lines. */
 bool st_trace_program_add_symbols(struct st_trace_program *program, const char *path,
                                   struct st_error *err);
 

@@ -206,7 +206,8 @@ static struct choice choose(struct landing *landing)
     struct choice best = {.at = NOT_FOUND};
     for (size_t at = 0; at <= calls->waiting.count; at++) {
         bool is_own = at == calls->waiting.count;
-        const struct st_context *context = is_own ? landing->hart->context : calls->waiting.items[at];
+        const struct st_context *context =
+            is_own ? landing->hart->context : calls->waiting.items[at];
         enum fit fit = fit_of(landing, context);
         if (fit == FIT_NONE) {
             continue;
@@ -353,7 +354,7 @@ bool st_calls_land(struct st_calls *calls, struct st_hart_state *hart, struct st
 
     struct choice choice = choose(&landing);
     unsigned flags = choice.is_tied ? ST_CALL_IS_GUESSED : 0;
-    if (choice.at == NOT_FOUND && left->is_pending && !to->is_entry &&
+    if (choice.at == NOT_FOUND && is_trap_return && left->is_pending && !to->is_entry &&
         calls->sites.items[left->site].exit >= ST_LEAVES_RETURN) {
         choice.at = calls->waiting.count; /* the return that the trap hid is the surprise */
     }

@@ -86,7 +86,8 @@ static void guess_after_gap(struct st_calls *calls, struct st_hart_state *hart, 
     }
 }
 
-/* A jump that an interrupt hid takes effect where its thread goes on. NOLINTBEGIN(misc-no-recursion) */
+/* A jump that an interrupt hid takes effect where its thread goes on.
+ * NOLINTBEGIN(misc-no-recursion) */
 static void land(struct st_calls *calls, struct st_hart_state *hart, struct st_frame left,
                  struct st_place *to, struct st_place *by, bool is_trap_return)
 {
@@ -173,7 +174,8 @@ static void follow_stray(struct st_calls *calls, struct st_hart_state *hart, uin
         guess_after_gap(calls, hart, number, to);
     } else if (IS_POP_RETURN(site->bits) && top->return_addr == to->pc) {
         st_close_frame(calls, hart, hart->context, 0);
-    } else if (IS_TABLE_JUMP(site->bits) && may_jump && TABLE_INDEX(site->bits) >= FIRST_TABLE_CALL) {
+    } else if (IS_TABLE_JUMP(site->bits) && may_jump &&
+               TABLE_INDEX(site->bits) >= FIRST_TABLE_CALL) {
         st_call(calls, hart, number, to);
     } else if (is_sure || (IS_TABLE_JUMP(site->bits) && may_jump)) {
         st_settle(calls, hart, to, 0);

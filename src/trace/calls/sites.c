@@ -46,6 +46,7 @@ static void describe(struct st_calls *calls, struct st_place *place)
 
 uint32_t st_calls_place(struct st_calls *calls, uint64_t pc)
 {
+    pc &= ~(uint64_t)1; /* no instruction is at an odd address, which frames use as a mark */
     uint64_t known = st_map_get(&calls->place_numbers, pc);
     if (ST_LIKELY(known)) {
         return (uint32_t)known - 1;

@@ -179,8 +179,8 @@ void st_calls_enter_trap(struct st_calls *calls, struct st_hart_state *hart, str
 void st_calls_start(struct st_calls *calls, struct st_hart_state *hart, struct st_place *at);
 
 /*
- * Finds the stack that goes on at `to`, now that the hart's own has left the frame `left`, and makes
- * it the hart's. True if that stack has a pending jump, whose site is then in left->site.
+ * Finds the stack that goes on at `to`, now that the hart's own has left the frame `left`, and
+ * makes it the hart's. True if that stack has a pending jump, whose site is then in left->site.
  */
 bool st_calls_land(struct st_calls *calls, struct st_hart_state *hart, struct st_frame *left,
                    struct st_place *to, struct st_place *by, bool is_trap_return);

@@ -18,7 +18,8 @@ void st_calls_revise(struct st_calls *calls, bool has_traps, bool has_gaps)
 }
 
 /* A block that runs on into another function makes a tail call on the way. */
-static void cross(struct st_calls *calls, struct st_hart_state *hart, const struct st_call_site *site)
+static void cross(struct st_calls *calls, struct st_hart_state *hart,
+                  const struct st_call_site *site)
 {
     struct st_place *to = &calls->places.items[site->crossing];
     hart->index -= site->crossed_count;
@@ -74,7 +75,8 @@ void st_calls_free(struct st_calls *calls)
 static bool start_hart(struct st_calls *calls, uint32_t number, uint64_t index, uint64_t pc)
 {
     struct st_hart_state *hart = &calls->harts[number];
-    *hart = (struct st_hart_state){.site = ST_CALLS_NONE, .number = (uint16_t)number, .index = index};
+    *hart =
+        (struct st_hart_state){.site = ST_CALLS_NONE, .number = (uint16_t)number, .index = index};
     uint32_t place = st_calls_place(calls, pc);
     if (!calls->has_failed) {
         st_calls_start(calls, hart, &calls->places.items[place]);
@@ -168,7 +170,8 @@ static void run_blocks(struct st_calls *calls, const struct st_batch *batch, siz
 }
 
 /* The epc shows where the last instruction went, unless that is the one that trapped. */
-static void take_trap(struct st_calls *calls, struct st_hart_state *hart, const struct st_trap *trap)
+static void take_trap(struct st_calls *calls, struct st_hart_state *hart,
+                      const struct st_trap *trap)
 {
     uint32_t place = st_calls_place(calls, trap->epc);
     if (calls->has_failed || hart->has_trap) {
@@ -264,8 +267,8 @@ bool st_calls_jump(struct st_calls *calls, uint32_t number, uint64_t pc, uint32_
     }
 
     const struct st_frame *top = st_top(hart->context);
-    uint32_t place = calls->sites.items[top->return_addr == next_pc ? top->site : from].next;
-    place = top->return_addr == next_pc ? place : calls->sites.items[from].target;
+    bool returns = top->return_addr == next_pc && !(next_pc & 1);
+    uint32_t place = returns ? calls->sites.items[top->site].next : calls->sites.items[from].target;
     if (calls->places.items[place].pc != next_pc) {
         place = st_calls_place(calls, next_pc);
     }

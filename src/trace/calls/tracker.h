@@ -30,11 +30,11 @@ enum st_call_kind {
 };
 
 enum st_call_flag {
-    ST_CALL_IS_SILENT = 1 << 0,   /* it keeps a listener's stacks right, and is not worth showing */
-    ST_CALL_IS_ROOT = 1 << 1,     /* a resume that opens the first frame of a stack */
-    ST_CALL_IS_SWITCH = 1 << 2,   /* a resume on another stack */
-    ST_CALL_IS_UNWOUND = 1 << 3,  /* a return that never ran, as after longjmp */
-    ST_CALL_IS_GUESSED = 1 << 4,  /* the trace allows another reading */
+    ST_CALL_IS_SILENT = 1 << 0,  /* it keeps a listener's stacks right, and is not worth showing */
+    ST_CALL_IS_ROOT = 1 << 1,    /* a resume that opens the first frame of a stack */
+    ST_CALL_IS_SWITCH = 1 << 2,  /* a resume on another stack */
+    ST_CALL_IS_UNWOUND = 1 << 3, /* a return that never ran, as after longjmp */
+    ST_CALL_IS_GUESSED = 1 << 4, /* the trace allows another reading */
     ST_CALL_IS_INTERRUPT = 1 << 5,
     ST_CALL_HAS_CAUSE = 1 << 6,
 };

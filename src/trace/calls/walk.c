@@ -121,10 +121,11 @@ static void warn_of_doubts(const struct st_call_walk *walk, const struct st_call
 {
     const struct st_trace_facts *facts = st_trace_facts(walk->reader);
     if (facts->lacks_bits) {
-        st_warn(walk->warner,
-                "%s: the log has no instruction bits, so calls are guessed from names and recursion "
-                "is not seen; give the program with --elf",
-                facts->name);
+        st_warn(
+            walk->warner,
+            "%s: the log has no instruction bits, so calls are guessed from names and recursion "
+            "is not seen; give the program with --elf",
+            facts->name);
     } else if (facts->has_gaps) {
         st_warn(walk->warner, "%s: the log leaves instructions out, so some events are guessed",
                 facts->name);
