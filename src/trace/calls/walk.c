@@ -1,5 +1,7 @@
 #include "trace/calls/walk.h"
 
+#include "base/escape.h"
+#include "report/writing.h"
 #include "riscv/decode.h"
 
 /* A batch counts for this many blocks more, so that empty ones cannot pile up. */
@@ -168,8 +170,20 @@ bool st_walk_calls(const struct st_call_walk *walk, struct st_call_listener list
 void st_put_function_name(struct st_buffer *out, struct st_call_function function)
 {
     if (function.symbol) {
-        st_put(out, function.symbol->name);
+        st_put_text(out, function.symbol->name);
     } else {
         st_put_address(out, function.start);
     }
+}
+
+bool st_spill_to(struct st_buffer *out, const struct st_output *output, bool is_last,
+                 struct st_error *err)
+{
+    if (err->code) {
+        st_buffer_clear(out);
+        return false;
+    }
+    return (is_last || out->failed ? st_buffer_flush(out, output->fd, err)
+                                   : st_spill(out, output->fd, err)) ||
+           st_fail_in(err, "%s", output->name);
 }

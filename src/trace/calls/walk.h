@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "base/output.h"
 #include "trace/calls/tracker.h"
 #include "trace/reader.h"
 
@@ -18,5 +19,12 @@ struct st_call_walk {
 bool st_walk_calls(const struct st_call_walk *walk, struct st_call_listener listener,
                    struct st_error *err);
 
-/* A function's name as it is, or for want of one, its address. */
+/* A function's name for people, or for want of one, its address. */
 void st_put_function_name(struct st_buffer *out, struct st_call_function function);
+
+/*
+ * Writes the buffer out once it is large, or if `is_last`. It does nothing once err->code is set,
+ * and is then false, so a listener may call it whatever has gone before.
+ */
+bool st_spill_to(struct st_buffer *out, const struct st_output *output, bool is_last,
+                 struct st_error *err);
