@@ -169,6 +169,27 @@ int st_cli_choose_format(const struct st_command_line *line, const char *const *
     return st_cli_choose(line->command, "--format", line->common.format, formats);
 }
 
+int st_cli_infer_format(const struct st_command_line *line, const char *const *formats)
+{
+    static const char *const other_endings[][2] = {
+        {"gz", "pprof"}, {"din", "dinero"}, {"champsimtrace", "champsim"}};
+    const char *dot = line->common.output ? strrchr(line->common.output, '.') : NULL;
+    if (line->common.format || !dot) {
+        return st_cli_choose_format(line, formats);
+    }
+
+    const char *name = dot + 1;
+    for (size_t i = 0; i < ST_COUNT(other_endings); i++) {
+        name = strcasecmp(name, other_endings[i][0]) == 0 ? other_endings[i][1] : name;
+    }
+    for (int format = 0; formats[format]; format++) {
+        if (strcasecmp(name, formats[format]) == 0) {
+            return format;
+        }
+    }
+    return 0;
+}
+
 bool st_cli_output_spares(const struct st_command_line *line, const char *input)
 {
     struct stat written;

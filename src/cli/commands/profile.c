@@ -132,17 +132,6 @@ static bool take_flag(int flag, struct request *request)
     return choice >= 0;
 }
 
-static int format_of_path(const char *path)
-{
-    const char *dot = path ? strrchr(path, '.') : NULL;
-    for (int format = 0; dot && formats[format]; format++) {
-        if (strcasecmp(dot + 1, formats[format]) == 0) {
-            return format;
-        }
-    }
-    return dot && strcasecmp(dot, ".gz") == 0 ? FORMAT_PPROF : FORMAT_TEXT;
-}
-
 /* False if the command is over, with line->exit_code set. */
 static bool parse(struct st_command_line *line, struct request *request)
 {
@@ -163,8 +152,7 @@ static bool parse(struct st_command_line *line, struct request *request)
         st_cli_usage(line->command, "give one of --pid PID, --all and -- COMMAND");
         return false;
     }
-    request->format = line->common.format ? st_cli_choose_format(line, formats)
-                                          : format_of_path(line->common.output);
+    request->format = st_cli_infer_format(line, formats);
     if (request->wants_stream && request->format > FORMAT_JSON) {
         st_cli_usage(line->command, "--stream writes text or json");
         return false;

@@ -249,8 +249,8 @@ static bool add_stacks(struct st_profile *profile, const struct table *table)
     bool ok = st_vec_resize(&locations, tally->nodes.count);
     for (uint32_t node = 1; ok && node < tally->nodes.count; node++) {
         const struct st_tallied_node *nodes = tally->nodes.items;
-        locations.items[node] =
-            location_of(profile, table->program, tally->functions.items[nodes[node].function].function);
+        locations.items[node] = location_of(profile, table->program,
+                                            tally->functions.items[nodes[node].function].function);
 
         uint32_t path[ST_MAX_TALLIED_DEPTH];
         struct st_profile_stack stack = {.locations = path, .count = nodes[node].self};

@@ -51,7 +51,8 @@ static ST_COLD uint64_t add_edge(struct counter *counter, uint32_t caller, uint3
     return ok ? tally->edges.count : 0;
 }
 
-static uint32_t node_under(struct counter *counter, uint32_t parent, uint32_t function, size_t depth)
+static uint32_t node_under(struct counter *counter, uint32_t parent, uint32_t function,
+                           size_t depth)
 {
     struct st_tally *tally = counter->tally;
     uint64_t known = st_map_get(&counter->node_numbers, key_of(parent, function));
@@ -68,8 +69,8 @@ static uint32_t node_under(struct counter *counter, uint32_t parent, uint32_t fu
     return node;
 }
 
-ST_INLINE bool open_frame(struct counter *counter, const struct st_calls *calls, struct stack *stack,
-                          const struct st_call_event *event, uint32_t caller)
+ST_INLINE bool open_frame(struct counter *counter, const struct st_calls *calls,
+                          struct stack *stack, const struct st_call_event *event, uint32_t caller)
 {
     struct st_tally *tally = counter->tally;
     uint32_t function = event->function;
@@ -86,7 +87,8 @@ ST_INLINE bool open_frame(struct counter *counter, const struct st_calls *calls,
     struct open_frame frame = {event->ran, function, (uint32_t)edge - 1};
     if (counter->wants_stacks) {
         size_t depth = stack->frames.count;
-        frame.node = node_under(counter, depth ? st_vec_last(&stack->frames)->node : 0, function, depth);
+        frame.node =
+            node_under(counter, depth ? st_vec_last(&stack->frames)->node : 0, function, depth);
     }
     tally->edges.items[frame.edge].calls += !(event->flags & (ST_CALL_IS_SILENT | ST_CALL_IS_ROOT));
     stack->open_counts.items[function]++;

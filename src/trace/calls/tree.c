@@ -195,7 +195,7 @@ ST_INLINE void put_line(struct tree *tree, const struct st_call_event *event, co
                         uint32_t indent)
 {
     static const struct word kinds[] = {
-        [ST_CALL] = WORD("call "),     [ST_CALL_TAIL] = WORD("tail "),
+        [ST_CALL] = WORD("call "),          [ST_CALL_TAIL] = WORD("tail "),
         [ST_CALL_RETURN] = WORD("return "), [ST_CALL_TRAP] = WORD("trap "),
         [ST_CALL_RESUME] = WORD("resume "),
     };
@@ -222,8 +222,8 @@ ST_INLINE void put_line(struct tree *tree, const struct st_call_event *event, co
         st_put(out, "] ");
     }
 
-    put_word(out, event->flags & ST_CALL_IS_SILENT ? &(struct word)WORD("start ")
-                                                   : &kinds[event->kind]);
+    put_word(out,
+             event->flags & ST_CALL_IS_SILENT ? &(struct word)WORD("start ") : &kinds[event->kind]);
     st_put_text_as_is(out, name, st_text_header(name).length);
     if (ST_UNLIKELY(event->flags)) {
         put_text_notes(out, event);

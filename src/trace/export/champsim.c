@@ -1,7 +1,8 @@
 /*
  * ChampSim's trace: 64 bytes an instruction, with no header.
  *
- * ChampSim tells the kinds of branch apart by three x86 registers, so RISC-V's are moved above them.
+ * ChampSim tells the kinds of branch apart by three x86 registers, so RISC-V's are moved above
+ * them.
  */
 #include "riscv/decode.h"
 #include "trace/export/export.h"
@@ -139,7 +140,8 @@ static bool put_batch(struct writer *writer, const struct st_batch *batch,
             return false;
         }
 
-        struct record *records = (void *)st_buffer_room(&writer->out, block.count * sizeof *records);
+        struct record *records =
+            (void *)st_buffer_room(&writer->out, block.count * sizeof *records);
         if (!records) {
             return st_fail_memory(err);
         }

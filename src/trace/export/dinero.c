@@ -56,7 +56,8 @@ static bool put_batch(struct writer *writer, const struct st_batch *batch,
             memcpy(at, &writer->fetches.items[step], sizeof(struct fetch));
             st_buffer_keep(out, at + writer->fetches.items[step].length);
 
-            for (; next < batch->access_count && batch->accesses[next].position == position; next++) {
+            for (; next < batch->access_count && batch->accesses[next].position == position;
+                 next++) {
                 const struct st_access *access = &batch->accesses[next];
                 if (!access->is_device) {
                     put_line(out, access->op == ST_LOAD ? 'r' : 'w', access->address, access->size);

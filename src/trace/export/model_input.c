@@ -24,7 +24,8 @@ enum st_trace_status st_next_for_model(struct st_model_input *input, struct st_b
     }
 
     if (facts->lacks_bits) {
-        st_fail(err, "%s: the log has no instruction bits; give the program with --elf", facts->name);
+        st_fail(err, "%s: the log has no instruction bits; give the program with --elf",
+                facts->name);
         return ST_TRACE_FAILED;
     }
     if (input->has_started && batch->hart != input->hart) {

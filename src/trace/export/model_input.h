@@ -9,6 +9,7 @@ struct st_model_input {
     bool has_started;
 };
 
-/* st_trace_next, but it refuses a second hart and missing bits, and warns of what else is missing. */
+/* st_trace_next, but it refuses a second hart and missing bits, and warns of what else is missing.
+ */
 enum st_trace_status st_next_for_model(struct st_model_input *input, struct st_batch *batch,
                                        struct st_error *err);

@@ -94,7 +94,8 @@ static void intern(struct writer *writer, const struct st_calls *calls, uint32_t
     }
 }
 
-/* The event's name, if it has one, is in `inner`. Harts take turns, so a track keeps its own time. */
+/* The event's name, if it has one, is in `inner`. Harts take turns, so a track keeps its own time.
+ */
 static void put_edge(struct writer *writer, struct track *track, uint64_t time, unsigned type)
 {
     track->time = st_max(track->time, time);
