@@ -59,7 +59,8 @@ static ST_COLD bool prepare_name(struct tree *tree, const struct st_calls *calls
     struct name *name = &tree->names.items[number];
     for (size_t i = 0; i < tree->options->function_count; i++) {
         if (is_meant(tree, tree->options->functions[i], function)) {
-            name->is_chosen = tree->has_run.items[i] = true;
+            name->is_chosen = true;
+            tree->has_run.items[i] = true;
         }
     }
 
