@@ -1,0 +1,233 @@
+#include "trace/diff/print.h"
+
+#include <inttypes.h>
+
+#include "base/escape.h"
+#include "report/writing.h"
+#include "riscv/registers.h"
+#include "trace/program.h"
+
+static const char *const side_keys[] = {"dut", "ref"};
+static const char *const side_names[] = {"DUT", "reference"};
+
+/* In the order of ST_COMPARED_... */
+static const char *const field_names[] = {"bits",     "registers",     "CSRs",
+                                          "accesses", "stored values", "trap causes"};
+
+static void put_field(struct st_buffer *out, const struct st_difference *difference)
+{
+    static const char *const names[] = {
+        [ST_DIFFERENT_PC] = "pc",           [ST_DIFFERENT_BITS] = "bits",
+        [ST_DIFFERENT_ADDRESS] = "address", [ST_DIFFERENT_SIZE] = "size",
+        [ST_DIFFERENT_VALUE] = "value",     [ST_DIFFERENT_CAUSE] = "trap cause",
+        [ST_DIFFERENT_END] = "end",
+    };
+    enum st_difference_kind kind = difference->kind;
+    if (kind == ST_DIFFERENT_REGISTER && difference->which >= ST_FIRST_CSR) {
+        st_rv_put_csr(out, difference->which - ST_FIRST_CSR);
+        return;
+    }
+    if (kind == ST_DIFFERENT_ADDRESS || kind == ST_DIFFERENT_SIZE || kind == ST_DIFFERENT_VALUE) {
+        st_put(out, difference->which == ST_STORE ? "store " : "load ");
+    }
+    st_put(out,
+           kind == ST_DIFFERENT_REGISTER ? st_rv_register_name(difference->which) : names[kind]);
+}
+
+static struct symtrail_result look_up(struct st_trace_program *program, uint64_t pc)
+{
+    struct symtrail_result found;
+    st_trace_lookup(program, &pc, 1, &found);
+    return found;
+}
+
+/* " in smooth at average.c:31", or as much of it as is known. */
+static void put_place(struct st_buffer *out, struct st_trace_program *program, uint64_t pc)
+{
+    struct symtrail_result found = look_up(program, pc);
+    if (found.frame.function) {
+        st_put(out, " in ");
+        st_put_text(out, found.frame.function);
+    }
+    if (found.frame.file) {
+        st_put(out, " at ");
+        st_put_text(out, found.frame.file);
+        st_put_format(out, ":%u", found.frame.line);
+    }
+}
+
+static void put_instructions(struct st_buffer *out, uint64_t count)
+{
+    st_put_count(out, count);
+    st_put(out, count == 1 ? " instruction" : " instructions");
+}
+
+static void put_values(struct st_buffer *out, const struct st_diff_result *result,
+                       struct st_trace_program *program)
+{
+    const struct st_difference *difference = &result->difference;
+    for (unsigned side = 0; side < 2; side++) {
+        uint64_t value = difference->values[side];
+        st_put_format(out, "  %-10s ", side_names[side]);
+        if (difference->is_absent[side]) {
+            st_put(out, "none");
+        } else if (difference->kind == ST_DIFFERENT_SIZE) {
+            st_put_decimal(out, value);
+        } else {
+            st_put(out, "0x");
+            st_put_hex(out, value, difference->kind == ST_DIFFERENT_BITS ? 8 : result->xlen / 4);
+        }
+        if (difference->kind == ST_DIFFERENT_PC) {
+            put_place(out, program, value);
+        }
+
+        const struct st_trap *trap = &result->sides[side].trap;
+        if (result->sides[side].has_trap) {
+            const char *name =
+                trap->has_cause ? st_rv_cause_name(trap->cause, trap->is_interrupt) : NULL;
+            st_put(out, trap->is_interrupt ? ", after an interrupt" : ", after an exception");
+            st_put_format(out, name ? " (%s)" : "%s", name ? name : "");
+        }
+        st_put_char(out, '\n');
+    }
+}
+
+static void put_difference(struct st_buffer *out, const struct st_diff_result *result,
+                           struct st_trace_program *program)
+{
+    enum st_difference_kind kind = result->difference.kind;
+    uint64_t index = result->sides[ST_DUT].index;
+    if (kind == ST_DIFFERENT_END) {
+        st_put_format(out, "The DUT's log ends early. The reference goes on to 0x%" PRIx64,
+                      result->pc);
+        put_place(out, program, result->pc);
+        st_put(out, ".\nIf the log is only cut short, --allow-short accepts that.\n");
+        return;
+    }
+
+    st_put_format(out, "Instruction %" PRIu64, index);
+    if (result->sides[ST_REF].index != index) {
+        st_put_format(out, " (the reference's %" PRIu64 ")", result->sides[ST_REF].index);
+    }
+    st_put(out, " differs in ");
+    put_field(out, &result->difference);
+    if (kind != ST_DIFFERENT_PC) {
+        st_put_format(out, ", at 0x%" PRIx64, result->pc);
+        put_place(out, program, result->pc);
+    } else if (result->compared) {
+        st_put_format(out, ". The ways part after 0x%" PRIx64, result->previous_pc);
+        put_place(out, program, result->previous_pc);
+    } else {
+        st_put(out, ". The logs have no common start; --start names one");
+    }
+    st_put(out, ":\n");
+    put_values(out, result, program);
+    if (kind == ST_DIFFERENT_PC && result->follows_outside) {
+        st_put(out, "That choice depends on a device or a counter, so both may be right.\n");
+    }
+}
+
+static void put_side(struct st_buffer *out, const struct st_diff_result *result, unsigned side)
+{
+    const struct st_diff_side_result *own = &result->sides[side];
+    st_put_format(out, "  %-10s ", side_names[side]);
+    st_put_printable(out, st_slice_of(own->facts->name));
+    st_put_format(out, " (%s)", own->facts->format);
+    if (own->before_start) {
+        st_put(out, ", ");
+        st_put_count(out, own->before_start);
+        st_put(out, " passed over before the common start");
+    }
+    if (own->only_here) {
+        st_put(out, ", ");
+        st_put_count(out, own->only_here);
+        st_put(out, " passed over that the other format leaves out");
+    }
+    st_put_char(out, '\n');
+}
+
+void st_put_diff_text(struct st_buffer *out, const struct st_diff_result *result,
+                      struct st_trace_program *program)
+{
+    if (result->difference.kind != ST_SAME) {
+        put_difference(out, result, program);
+        st_put(out, result->ring.bytes.count ? "\n" : "");
+        st_put_bytes(out, result->ring.bytes.items, result->ring.bytes.count);
+        st_put(out, "\nBefore that, ");
+    } else if (result->sides[ST_DUT].goes_on || result->sides[ST_REF].goes_on) {
+        st_put_format(out, "The %s's log ends early. Up to there, ",
+                      side_names[result->sides[ST_DUT].goes_on ? ST_REF : ST_DUT]);
+    } else {
+        st_put(out, "The logs are the same: ");
+    }
+
+    put_instructions(out, result->compared);
+    st_put(out, result->compared == 1 ? " agrees in pc" : " agree in pc");
+    for (unsigned i = 0; i < ST_COUNT(field_names); i++) {
+        if (result->fields >> i & 1) {
+            st_put_format(out, "%s%s", result->fields >> i > 1 ? ", " : " and ", field_names[i]);
+        }
+    }
+    st_put(out, ".\n");
+    put_side(out, result, ST_DUT);
+    put_side(out, result, ST_REF);
+    if (result->excused) {
+        st_put(out, "Values from a device or a counter differ in ");
+        put_instructions(out, result->excused);
+        st_put(out, ".\n");
+    }
+}
+
+static void put_json_difference(struct st_buffer *out, const struct st_diff_result *result,
+                                struct st_trace_program *program)
+{
+    const struct st_difference *difference = &result->difference;
+    st_put_format(out, ",\"index\":%" PRIu64 ",\"pc\":\"0x%" PRIx64 "\",\"field\":\"",
+                  result->sides[ST_DUT].index, result->pc);
+    put_field(out, difference);
+    st_put_char(out, '"');
+    for (unsigned side = 0; side < 2; side++) {
+        st_put_format(out,
+                      difference->is_absent[side] ? ",\"%s\":null" : ",\"%s\":\"0x%" PRIx64 "\"",
+                      side_keys[side], difference->values[side]);
+    }
+    st_put_format(out, ",\"ref_index\":%" PRIu64, result->sides[ST_REF].index);
+    if (result->compared) {
+        st_put_format(out, ",\"previous_pc\":\"0x%" PRIx64 "\"", result->previous_pc);
+    }
+
+    struct symtrail_result found = look_up(program, result->pc);
+    st_put(out, ",\"function\":");
+    st_put_json_text(out, found.frame.function);
+    st_put(out, ",\"file\":");
+    st_put_json_text(out, found.frame.file);
+    st_put_format(out, ",\"line\":%u", found.frame.line);
+}
+
+void st_put_diff_json(struct st_buffer *out, const struct st_diff_result *result,
+                      struct st_trace_program *program)
+{
+    const struct st_diff_side_result *dut = &result->sides[ST_DUT];
+    const struct st_diff_side_result *ref = &result->sides[ST_REF];
+    bool is_same = result->difference.kind == ST_SAME;
+    st_put_format(out, "{\"same\":%s,\"compared\":%" PRIu64, is_same ? "true" : "false",
+                  result->compared);
+    if (!is_same) {
+        put_json_difference(out, result, program);
+    }
+
+    st_put(out, ",\"fields\":[\"pc\"");
+    for (unsigned i = 0; i < ST_COUNT(field_names); i++) {
+        if (result->fields >> i & 1) {
+            st_put_format(out, ",\"%s\"", field_names[i]);
+        }
+    }
+    st_put_format(out,
+                  "],\"ended_early\":%s,\"excused\":%" PRIu64 ",\"skipped\":{\"dut\":%" PRIu64
+                  ",\"ref\":%" PRIu64 "}}\n",
+                  dut->goes_on   ? "\"ref\""
+                  : ref->goes_on ? "\"dut\""
+                                 : "null",
+                  result->excused, dut->before_start + dut->only_here,
+                  ref->before_start + ref->only_here);
+}
