@@ -61,8 +61,8 @@ static const struct {
 /* Not -ffreestanding, under which a main without `return` gives no 0. */
 #define GUEST_FLAGS                                                                                \
     FLAGS                                                                                          \
-        "-O2 -static -nostdlib -fno-pic -mcmodel=medany -mstrict-align -ffunction-sections "       \
-        "-fdata-sections -U__STDC_HOSTED__ -D__STDC_HOSTED__=0 -Wl,--gc-sections,--build-id=none"
+    "-O2 -static -nostdlib -fno-pic -mcmodel=medany -mstrict-align -ffunction-sections "           \
+    "-fdata-sections -U__STDC_HOSTED__ -D__STDC_HOSTED__=0 -Wl,--gc-sections,--build-id=none"
 
 static const struct {
     const char *product;
