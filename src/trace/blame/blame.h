@@ -62,7 +62,7 @@ struct st_outcome {
     struct st_buffer remarks; /* standard error, or what an emulator printed after the test */
 };
 
-enum st_verdict {
+enum st_blame_verdict {
     ST_NO_FAULT,
     ST_UNDEFINED_TEST,
     ST_FAILING_TEST,
@@ -74,7 +74,7 @@ enum st_verdict {
 };
 
 struct st_blame {
-    enum st_verdict verdict;
+    enum st_blame_verdict verdict;
     struct st_outcome runs[ST_RUN_COUNT];
     bool words_differ; /* the host's long is not the guest's */
 };
