@@ -238,12 +238,13 @@ def test_a_log_that_ends_early(log):
 
 
 def test_a_branch_on_a_device_is_pointed_out(log):
-    def polling(target):
-        return [*story()[:3], step(BASE + 12, 0x00058463), step(target, 0x13)]  # beqz a1, +8
+    def polling(time, target):
+        return [*story(time)[:3], step(BASE + 12, 0x00058463), step(target, 0x13)]  # beqz a1, +8
 
-    logs = log(ibex, polling(BASE + 16)), log(spike, polling(BASE + 20))
+    logs = log(ibex, polling(1, BASE + 16)), log(spike, polling(0, BASE + 20))
     assert "both may be right" in symtrail("trace", "diff", *TIMER, *logs, status=3).stdout
-    assert "both may be right" not in symtrail("trace", "diff", *logs, status=3).stdout
+    logs = logs[0], log(spike, polling(1, BASE + 20))
+    assert "both may be right" not in symtrail("trace", "diff", *TIMER, *logs, status=3).stdout
 
 
 def test_a_difference_far_into_long_logs(log, tmp_path):

@@ -161,9 +161,31 @@ static const struct st_write *find_write(const struct st_diff_step *step, uint32
     return NULL;
 }
 
+/*
+ * If neither log has the stores, memory cannot be followed. A load is then excused if it brings
+ * back the very two values that were excused in a register before.
+ */
+static void recall_excuse(struct st_effects *effects, struct pair *pair, uint64_t dut, uint64_t ref)
+{
+    const struct st_diff_side_result *sides = effects->result->sides;
+    uint64_t *slot =
+        effects
+            ->excused_values[((dut + 31 * ref) * 0x9e3779b97f4a7c15ULL >> 40) % ST_EXCUSED_SLOTS];
+    if (pair->is_result_outside) {
+        slot[ST_DUT] = dut;
+        slot[ST_REF] = ref;
+    } else if (pair->decoded->loads && sides[ST_DUT].facts->has_gaps &&
+               sides[ST_REF].facts->has_gaps) {
+        pair->is_result_outside = slot[ST_DUT] == dut && slot[ST_REF] == ref;
+    }
+}
+
 static bool both_write_alike(struct st_effects *effects, struct pair *pair, uint32_t reg,
                              uint64_t dut, uint64_t ref)
 {
+    if (dut != ref) {
+        recall_excuse(effects, pair, dut, ref);
+    }
     bool has_excuse = pair->is_result_outside;
     if (reg >= ST_FIRST_CSR) {
         has_excuse |= has_outside_operand(effects, pair->decoded) ||

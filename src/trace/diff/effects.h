@@ -11,6 +11,7 @@
 #include "trace/diff/side.h"
 
 #define ST_DECODED_SLOTS 1024
+#define ST_EXCUSED_SLOTS 4096
 
 struct st_decoded_slot {
     uint32_t bits;
@@ -29,6 +30,7 @@ struct st_effects {
     bool has_shown[2][2];      /* whether a log has had a load, and a store, in RAM */
     bool is_outside[ST_FIRST_CSR + ST_CSR_COUNT];
     struct st_map outside_bytes; /* a mask of bytes for each aligned eight */
+    uint64_t excused_values[ST_EXCUSED_SLOTS][2];
     struct st_decoded_slot decoded[ST_DECODED_SLOTS];
 };
 
