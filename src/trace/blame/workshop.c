@@ -51,19 +51,27 @@ static const struct {
     {"include/string.h", standard_h},
 };
 
-/* A char has no sign on RISC-V. Without built-ins and inlines, each call reaches a library. */
-#define FLAGS "-g -w -funsigned-char -fno-builtin -fno-stack-protector -U_FORTIFY_SOURCE "
+/*
+ * A char has no sign on RISC-V. Without built-ins and inlines, each call reaches a library. A
+ * function that the test does not use may call what is not there.
+ */
+#define FLAGS                                                                                      \
+    "-g -w -funsigned-char -fno-builtin -fno-stack-protector -U_FORTIFY_SOURCE "                   \
+    "-ffunction-sections -fdata-sections -Wl,--gc-sections "
 #define NATIVE_FLAGS FLAGS "-O0 -Wl,--wrap=main "
 #define SANITIZER_FLAGS "-fno-sanitize-recover=all -fsanitize=undefined"
 
-/* Hidden, so that the library does not take the place of libc's functions inside libc. */
-#define LIBRARY_FLAGS NATIVE_FLAGS "-fvisibility=hidden -DBLAME_OWN_LIBRARY -D__NO_CTYPE "
+/*
+ * Hidden, so that the library does not take the place of libc's functions inside libc. Like klib,
+ * it may define what the host's start-up files have, such as __dso_handle.
+ */
+#define LIBRARY_FLAGS                                                                              \
+    NATIVE_FLAGS "-fvisibility=hidden -Wl,-z,muldefs -DBLAME_OWN_LIBRARY -D__NO_CTYPE "
 
 /* Not -ffreestanding, under which a main without `return` gives no 0. */
 #define GUEST_FLAGS                                                                                \
-    FLAGS                                                                                          \
-    "-O2 -static -nostdlib -fno-pic -mcmodel=medany -mstrict-align -ffunction-sections "           \
-    "-fdata-sections -U__STDC_HOSTED__ -D__STDC_HOSTED__=0 -Wl,--gc-sections,--build-id=none"
+    FLAGS "-O2 -static -nostdlib -fno-pic -mcmodel=medany -mstrict-align -U__STDC_HOSTED__ "       \
+          "-D__STDC_HOSTED__=0 -Wl,--build-id=none"
 
 static const struct {
     const char *product;

@@ -59,3 +59,14 @@ int printf(const char *format, ...)
     va_end(arguments);
     return 0;
 }
+
+/* AbstractMachine's klib has the first, and users add the like of the second. */
+void __dso_handle(void)
+{
+}
+
+void ioe_init(void);
+void start_devices(void)
+{
+    ioe_init();
+}
