@@ -69,6 +69,7 @@ static struct st_context *new_context(struct st_calls *calls)
         return NULL;
     }
     context->number = calls->context_count++;
+    context->successor = ST_CALLS_NONE;
     context->slot = calls->free_slots.count ? calls->free_slots.items[--calls->free_slots.count]
                                             : calls->slot_count++;
     return context;
@@ -77,7 +78,7 @@ static struct st_context *new_context(struct st_calls *calls)
 static void open_root(struct st_calls *calls, struct st_hart_state *hart, struct st_place *at,
                       unsigned flags)
 {
-    struct st_frame root = st_frame_at(calls, hart, at, ST_ROOT_RETURN, ST_CALLS_NONE);
+    struct st_frame root = st_frame_at(calls, hart, at, ST_NO_RETURN, ST_CALLS_NONE);
     st_open_frame(calls, hart, hart->context, root, ST_CALL_RESUME, ST_CALL_IS_ROOT | flags);
 }
 
@@ -90,11 +91,13 @@ void st_calls_start(struct st_calls *calls, struct st_hart_state *hart, struct s
     }
 }
 
-static void switch_to(const struct landing *landing, struct st_context *context)
+static void switch_to(const struct landing *landing, struct st_context *context, unsigned flags)
 {
     struct st_context *old = landing->hart->context;
     landing->hart->context = context;
+    old->successor = flags & ST_CALL_IS_GUESSED ? old->successor : context->number;
     landing->calls->traps_switch |= old->left.is_trap;
+    landing->calls->last_trap_switched |= old->left.is_trap && !(landing->by && landing->by->switches);
     if (landing->by) {
         landing->by->switches = true;
     }
@@ -105,7 +108,7 @@ static void switch_to_waiting(const struct landing *landing, size_t at, unsigned
 {
     struct st_context *context = landing->calls->waiting.items[at];
     stop_waiting(landing->calls, at);
-    switch_to(landing, context);
+    switch_to(landing, context, flags);
     st_tell(landing->calls, landing->hart, context, ST_CALL_RESUME, ST_CALL_IS_SWITCH | flags);
 }
 
@@ -157,7 +160,9 @@ static enum fit fit_of(const struct landing *landing, const struct st_context *c
         return fit_of_pending(landing, context);
     }
     uint64_t past = pc - (left->return_addr - 1);
-    return past == 0 ? FIT_EXACT : past <= 4 && !landing->to->is_entry ? FIT_NEAR : FIT_NONE;
+    const struct st_call_site *site = left->site == ST_CALLS_NONE ? NULL : &landing->calls->sites.items[left->site];
+    bool follows_ecall = site && site->exit == ST_LEAVES_ECALL && pc == site->next_pc;
+    return past == 0 || follows_ecall ? FIT_EXACT : past <= 4 && !landing->to->is_entry ? FIT_NEAR : FIT_NONE;
 }
 
 /* How many of the coming returns the stack foretells; ST_MOST_SCOUTED more if it misses none. */
@@ -197,9 +202,18 @@ struct choice {
 };
 
 /*
- * Among equals, the stack that has waited longest wins, as under a round-robin scheduler; but at a
- * place that has never switched stacks, the hart's own does.
+ * Among equals, a scheduler is taken to repeat itself, and else to pick the stack that has waited
+ * longest. But the hart keeps its stack where nothing suggests a switch.
  */
+static bool wins_tie(const struct landing *landing, const struct st_context *context)
+{
+    const struct st_context *own = landing->hart->context;
+    if (context != own) {
+        return context->number == own->successor;
+    }
+    return !(landing->by && landing->by->switches) && !landing->calls->last_trap_switched;
+}
+
 static struct choice choose(struct landing *landing)
 {
     const struct st_calls *calls = landing->calls;
@@ -221,8 +235,7 @@ static struct choice choose(struct landing *landing)
         if (score > best.score && (foreseen > 0 || fit != FIT_POSSIBLE)) {
             best = (struct choice){.at = at, .score = score};
         } else if (score == best.score) {
-            bool stays = is_own && landing->by && !landing->by->switches;
-            best = (struct choice){stays ? at : best.at, score, !stays};
+            best = (struct choice){wins_tie(landing, context) ? at : best.at, score, true};
         }
     }
     return best;
@@ -288,7 +301,7 @@ static bool mend_guess(const struct landing *landing)
         size_t count = other->frames.count;
         for (size_t i = count - 1; i > 0 && count - i <= SEARCHED_FRAMES; i--) {
             const struct st_frame *frame = &other->frames.items[i];
-            if (frame->return_addr == landing->to->pc && frame->function == own->left.function) {
+            if (frame->return_addr == landing->to->pc) {
                 struct landing plain = *landing;
                 plain.by = NULL; /* the return itself switches nothing */
                 trade_frames(landing, other, i);
@@ -339,8 +352,8 @@ static void land_unexpected(const struct landing *landing)
     } else {
         struct st_context *context = new_context(calls);
         if (context) {
-            switch_to(landing, context);
-            open_root(calls, hart, landing->to, ST_CALL_IS_SWITCH);
+            switch_to(landing, context, 0);
+ open_root(calls, hart, landing->to, ST_CALL_IS_SWITCH);
         }
     }
 }
@@ -366,7 +379,8 @@ bool st_calls_land(struct st_calls *calls, struct st_hart_state *hart, struct st
     if (choice.at < calls->waiting.count) {
         switch_to_waiting(&landing, choice.at, flags);
     } else if (left->is_trap) {
-        st_tell(calls, hart, own, ST_CALL_RESUME, flags);
+ calls->last_trap_switched = false;
+ st_tell(calls, hart, own, ST_CALL_RESUME, flags);
     }
     *left = hart->context->left;
     return left->is_pending;

@@ -15,14 +15,42 @@ static uint32_t number_of(const struct st_calls *calls, const struct st_place *p
     return (uint32_t)(place - calls->places.items);
 }
 
+/* Closes the innermost trap's frame, and returns it. */
+static struct st_frame close_trap(struct st_calls *calls, struct st_hart_state *hart)
+{
+    while (!st_top(hart->context)->is_trap) {
+        st_close_frame(calls, hart, hart->context, ST_CALL_IS_UNWOUND);
+    }
+    return *st_close_frame(calls, hart, hart->context, ST_CALL_IS_SILENT);
+}
+
+/* One trap ends and the next comes at once. No other code has run, so no stack need be chosen. */
+static void chain_trap(struct st_calls *calls, struct st_hart_state *hart, struct st_place *to,
+                       unsigned flags)
+{
+    struct st_frame frame = close_trap(calls, hart);
+    st_tell(calls, hart, hart->context, ST_CALL_RESUME, 0);
+    frame.symbol = to->symbol;
+    frame.function = st_function_of(calls, to);
+    frame.is_tail = false;
+    st_open_frame(calls, hart, hart->context, frame, ST_CALL_TRAP, flags);
+}
+
 void st_calls_enter_trap(struct st_calls *calls, struct st_hart_state *hart, struct st_place *to)
 {
-    struct st_frame frame = st_frame_at(calls, hart, to, hart->trap.epc | 1, hart->site);
-    frame.is_trap = to->is_vector = true;
+    unsigned flags = (hart->trap.is_interrupt ? ST_CALL_IS_INTERRUPT : 0) |
+                     (hart->trap.has_cause ? ST_CALL_HAS_CAUSE : 0);
+    to->is_vector = true;
     calls->to = to->pc;
-    st_open_frame(calls, hart, hart->context, frame, ST_CALL_TRAP,
-                  (hart->trap.is_interrupt ? ST_CALL_IS_INTERRUPT : 0) |
-                      (hart->trap.has_cause ? ST_CALL_HAS_CAUSE : 0));
+    if (hart->is_put_off && calls->sites.items[hart->site].exit == ST_LEAVES_TRAP_RETURN) {
+        chain_trap(calls, hart, to, flags);
+        return;
+    }
+
+    struct st_frame frame = st_frame_at(calls, hart, to, hart->trap.epc | 1, hart->site);
+    frame.is_trap = true;
+    frame.is_pending = hart->is_put_off;
+    st_open_frame(calls, hart, hart->context, frame, ST_CALL_TRAP, flags);
 }
 
 /* The trace went from the site to a handler and did not say so. */
@@ -57,32 +85,50 @@ static bool is_handler(const struct st_calls *calls, struct st_place *to, bool m
     return to->is_vector;
 }
 
-/* After a gap, all that is known is where the hart is now. */
+/* How many frames are left if the hart has come back to one of them; else 0. */
+static size_t frames_after_gap(const struct st_context *context, const struct st_call_site *site,
+                               const struct st_place *to)
+{
+    const struct st_frame *frames = context->frames.items;
+    size_t count = context->frames.count;
+    for (size_t i = count - 1; i > 0 && count - i <= GAP_FRAMES && !to->is_entry; i--) {
+        if (to->symbol ? frames[i - 1].symbol == to->symbol
+                       : to->pc + 1 - frames[i].return_addr < GAP_BYTES &&
+                             to->pc - site->next_pc >= GAP_BYTES) {
+            return i;
+        }
+    }
+    return 0;
+}
+
+/* After a gap, or code whose bits are unknown, all that is sure is where the hart is now. */
 static void guess_after_gap(struct st_calls *calls, struct st_hart_state *hart, uint32_t number,
                             struct st_place *to)
 {
     const struct st_call_site *site = &calls->sites.items[number];
     struct st_context *context = hart->context;
-    const struct st_frame *frames = context->frames.items;
-    size_t count = context->frames.count;
-    bool lacks_bits = site->exit == ST_LEAVES_UNKNOWN;
-    if (to->symbol && (to->is_borrowed || to->symbol == frames[count - 1].symbol)) {
+    const struct st_frame *top = st_top(context);
+    if (to->symbol && (to->is_borrowed || to->symbol == top->symbol)) {
         return;
     }
 
-    for (size_t i = count - 1; i > 0 && count - i <= GAP_FRAMES && !to->is_entry; i--) {
-        if (to->symbol ? frames[i - 1].symbol == to->symbol
-                       : to->pc - frames[i].return_addr < GAP_BYTES &&
-                             to->pc - site->next_pc >= GAP_BYTES) {
-            st_unwind(calls, hart, context, i, ST_CALL_IS_GUESSED);
-            return;
+    size_t count = frames_after_gap(context, site, to);
+    bool is_booting = context->frames.count == 1 && !top->symbol;
+    if (top->return_addr == to->pc) {
+        st_close_frame(calls, hart, context, 0);
+    } else if (count > 0) {
+        st_unwind(calls, hart, context, count + 1, ST_CALL_IS_GUESSED);
+        if (st_top(context)->is_trap) {
+            st_close_frame(calls, hart, context, ST_CALL_IS_SILENT);
+            st_tell(calls, hart, context, ST_CALL_RESUME, ST_CALL_IS_GUESSED);
+        } else {
+            st_close_frame(calls, hart, context, ST_CALL_IS_GUESSED);
         }
-    }
-    if (lacks_bits && to->is_entry) {
-        st_open_frame(calls, hart, context, st_frame_at(calls, hart, to, site->next_pc, number),
+    } else if (site->exit == ST_LEAVES_UNKNOWN && to->is_entry && !is_booting) {
+        st_open_frame(calls, hart, context, st_frame_at(calls, hart, to, ST_NO_RETURN, number),
                       ST_CALL, ST_CALL_IS_GUESSED);
     } else {
-        st_settle(calls, hart, to, ST_CALL_IS_GUESSED);
+        st_settle(calls, hart, to, is_booting ? 0 : ST_CALL_IS_GUESSED);
     }
 }
 
@@ -102,20 +148,11 @@ static void land(struct st_calls *calls, struct st_hart_state *hart, struct st_f
 static void end_trap(struct st_calls *calls, struct st_hart_state *hart, struct st_place *to,
                      bool is_sure)
 {
-    struct st_context *context = hart->context;
-    while (!st_top(context)->is_trap) {
-        st_close_frame(calls, hart, context, ST_CALL_IS_UNWOUND);
-    }
-    struct st_frame left = *st_close_frame(calls, hart, context, ST_CALL_IS_SILENT);
     if (!is_sure && is_handler(calls, to, true)) {
-        /* The next trap came at once, and must end where this one would have. */
-        st_tell(calls, hart, context, ST_CALL_RESUME, 0);
-        left.symbol = to->symbol;
-        left.function = st_function_of(calls, to);
-        left.is_tail = false;
-        st_open_frame(calls, hart, context, left, ST_CALL_TRAP, 0);
+        chain_trap(calls, hart, to, 0);
         return;
     }
+    struct st_frame left = close_trap(calls, hart);
     bool has_site = left.site != ST_CALLS_NONE;
     land(calls, hart, left, to,
          has_site ? &calls->places.items[calls->sites.items[left.site].last] : NULL, true);
@@ -146,6 +183,12 @@ static void follow_return(struct st_calls *calls, struct st_hart_state *hart, ui
 {
     const struct st_frame *top = st_top(hart->context);
     struct st_place *by = &calls->places.items[calls->sites.items[number].last];
+    bool is_guessed = top->return_addr == ST_NO_RETURN && top->site != ST_CALLS_NONE;
+    if (is_guessed && !top->is_trap && !to->is_vector) {
+        st_close_frame(calls, hart, hart->context, 0);
+        st_settle(calls, hart, to, ST_CALL_IS_GUESSED);
+        return;
+    }
     if (top->return_addr != to->pc) {
         if (!is_sure && is_handler(calls, to, to->caller == ST_CALLS_NONE)) {
             infer_trap(calls, hart, number, to);

@@ -79,7 +79,7 @@ struct st_frame {
     bool is_pending; /* the trap hid where the site went, which its end will show */
 };
 
-#define ST_ROOT_RETURN 1
+#define ST_NO_RETURN 1 /* of a root, and of a call that was guessed */
 
 /* A stack: a thread, a coroutine, or all that a hart ever runs. */
 struct st_context {
@@ -87,6 +87,7 @@ struct st_context {
     struct st_frame left; /* while it waits: the frame that it left, which tells how it goes on */
     uint64_t ran;
     uint32_t number;
+    uint32_t successor; /* the stack that last ran after it for sure, or ST_CALLS_NONE */
     uint32_t trap_count;
     uint16_t slot;
 };
@@ -96,6 +97,7 @@ struct st_hart_state {
     uint32_t site;              /* what ran last and has yet to take effect, or ST_CALLS_NONE */
     uint16_t number;
     bool has_trap; /* the trace told of one, and the handler comes next */
+    bool is_put_off; /* the site takes effect when that trap ends, as the scout can then see on */
     struct st_trap trap;
     uint64_t index; /* these two are of the last instruction */
     uint64_t from;
@@ -117,6 +119,7 @@ struct st_calls {
     size_t waiting_frames;
     bool has_trap_returns;
     bool traps_switch; /* some trap has ended on another stack */
+    bool last_trap_switched;
     bool has_overflowed;
     bool has_failed;
 

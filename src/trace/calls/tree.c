@@ -24,7 +24,6 @@ struct tree {
     ST_VEC(struct name) names; /* by function */
     st_u32s chosen_depths;     /* by slot: of the outermost chosen frame */
     st_bytes has_run;          /* by chosen name */
-    uint32_t hart;             /* of the last line */
     struct st_arena arena;
     struct st_buffer out;
 };
@@ -201,12 +200,6 @@ ST_INLINE void put_line(struct tree *tree, const struct st_call_event *event, co
         [ST_CALL_RESUME] = WORD("resume "),
     };
     struct st_buffer *out = &tree->out;
-    if (ST_UNLIKELY(event->hart != tree->hart)) {
-        st_put(out, "hart ");
-        st_put_decimal(out, tree->hart = event->hart);
-        st_put(out, ":\n");
-    }
-
     size_t padding = INDEX_WIDTH - 1;
     for (uint64_t limit = 10; padding > 0 && event->index >= limit; limit *= 10) {
         padding--;
@@ -216,6 +209,11 @@ ST_INLINE void put_line(struct tree *tree, const struct st_call_event *event, co
     st_put(out, "  ");
     st_put_hex(out, event->from, PC_DIGITS);
     st_put(out, "  ");
+    if (ST_UNLIKELY(event->hart)) {
+        st_put(out, "hart ");
+        st_put_decimal(out, event->hart);
+        st_put(out, ": ");
+    }
     put_spaces(out, 2 * st_min(indent, MOST_INDENTED));
     if (ST_UNLIKELY(indent > MOST_INDENTED)) {
         st_put_char(out, '[');

@@ -16,9 +16,8 @@ struct diary {
     short depths[4096];
 };
 
-#define NOTE(diary, depth)                                                                         \
-    (((volatile struct diary *)(diary))->names[(diary)->count] = __func__,                         \
-     (diary)->depths[(diary)->count++] = (depth))
+#define NOTE(book, depth)                                                                         \
+    ((book)->names[(book)->count] = __func__, (book)->depths[(book)->count++] = (depth))
 
 RT_INLINE void print_diary(char title, const struct diary *diary)
 {
