@@ -1,7 +1,4 @@
 # The example emulator. It sees the trace library as any user does.
-if(NOT EXISTS ${CMAKE_CURRENT_LIST_DIR}/trace.cmake)
-  return()
-endif()
 file(GLOB emulator_sources CONFIGURE_DEPENDS examples/emulator/*.c)
 add_executable(emulator ${emulator_sources})
 target_link_libraries(emulator PRIVATE symtrail_flags symtrail_trace_shared)

@@ -15,7 +15,6 @@ static const char usage[] =
     "usage: emulator [FLAGS] ELF\n"
     "\n"
     "  --ring N        show the last N instructions on a failure (default 16); 0 for no ring\n"
-    "  --mtrace        show memory accesses and register writes in the ring\n"
     "  --record FILE   write a trace for `symtrail trace`\n"
     "  --diff REF.so   check each instruction against a reference\n"
     "  --limit N       stop after N instructions\n"
@@ -36,7 +35,6 @@ struct flags {
     const char *reference;
     uint64_t ring_size;
     uint64_t limit;
-    bool mtrace;
     enum bug bug;
 };
 
@@ -61,18 +59,12 @@ static bool parse_bug(const char *name, enum bug *bug)
 static bool parse_flags(int argc, char **argv, struct flags *flags)
 {
     static const struct option known[] = {
-        {"ring", required_argument, NULL, 'n'},
-        {"mtrace", no_argument, NULL, 'm'},
-        {"record", required_argument, NULL, 'r'},
-        {"diff", required_argument, NULL, 'd'},
-        {"limit", required_argument, NULL, 'l'},
-        {"bug", required_argument, NULL, 'b'},
-        {0},
+        {"ring", required_argument, NULL, 'n'}, {"record", required_argument, NULL, 'r'},
+        {"diff", required_argument, NULL, 'd'}, {"limit", required_argument, NULL, 'l'},
+        {"bug", required_argument, NULL, 'b'},  {0},
     };
     for (int flag; (flag = getopt_long(argc, argv, "", known, NULL)) != -1;) {
-        if (flag == 'm') {
-            flags->mtrace = true;
-        } else if (flag == 'r') {
+        if (flag == 'r') {
             flags->record = optarg;
         } else if (flag == 'd') {
             flags->reference = optarg;
@@ -94,7 +86,6 @@ static bool start_trace(struct machine *m, const struct flags *flags, struct sym
     struct symtrail_trace_options options = {
         .size = sizeof options,
         .xlen = 32,
-        .flags = flags->mtrace ? SYMTRAIL_TRACE_DETAILS : 0,
         .elf_paths = (const char *[]){flags->program, NULL},
         .output_path = flags->record,
         .ring_size = flags->ring_size,

@@ -21,11 +21,8 @@ extern "C" {
 
 /* Flags for symtrail_trace_options. */
 enum {
-    /* Show memory accesses and register writes in the ring even when no file is recorded. */
-    SYMTRAIL_TRACE_DETAILS = 1 << 0,
-
     /* Leave out the values that were loaded and stored, which are most of a file's size. */
-    SYMTRAIL_TRACE_NO_VALUES = 1 << 1,
+    SYMTRAIL_TRACE_NO_VALUES = 1 << 0,
 };
 
 /* Zero all of it, then set `size`, `xlen` and what you need. */
@@ -57,17 +54,23 @@ enum {
 
 #define SYMTRAIL_TRACE_SLOTS 1024
 
+/* A trace's address has this bit if it records a file. So the ring alone pays for no access. */
+#define SYMTRAIL_TRACE_FILE_BIT 64
+#define SYMTRAIL_TRACE_RECORDS(trace)                                                              \
+    __builtin_expect(((uintptr_t)(trace)&SYMTRAIL_TRACE_FILE_BIT) != 0, 0)
+
 /* The start of a trace, for the inline functions below alone. */
 struct symtrail_trace {
-    size_t next;
-    size_t keeps_details;
     uint64_t pcs[SYMTRAIL_TRACE_SLOTS];
     uint32_t bits[SYMTRAIL_TRACE_SLOTS];
+    size_t next;
 };
 
 /* Also for the inline functions alone. */
 void symtrail_trace_drain(struct symtrail_trace *trace);
 void symtrail_trace_add_memory(struct symtrail_trace *trace, enum symtrail_access access,
+                               uint64_t address, unsigned size, uint64_t value);
+void symtrail_trace_add_device(struct symtrail_trace *trace, enum symtrail_access access,
                                uint64_t address, unsigned size, uint64_t value);
 void symtrail_trace_add_register(struct symtrail_trace *trace, unsigned number, uint64_t value);
 
@@ -100,18 +103,16 @@ static inline void symtrail_trace_instruction(struct symtrail_trace *trace, uint
 static inline void symtrail_trace_memory(struct symtrail_trace *trace, enum symtrail_access access,
                                          uint64_t address, unsigned size, uint64_t value)
 {
-    if (trace && trace->keeps_details) {
+    if (SYMTRAIL_TRACE_RECORDS(trace)) {
         symtrail_trace_add_memory(trace, access, address, size, value);
     }
 }
 
 /* Likewise for a device. An access that is told of as both memory and device counts once. */
-void symtrail_trace_add_device(struct symtrail_trace *trace, enum symtrail_access access,
-                               uint64_t address, unsigned size, uint64_t value);
 static inline void symtrail_trace_device(struct symtrail_trace *trace, enum symtrail_access access,
                                          uint64_t address, unsigned size, uint64_t value)
 {
-    if (trace) {
+    if (SYMTRAIL_TRACE_RECORDS(trace)) {
         symtrail_trace_add_device(trace, access, address, size, value);
     }
 }
@@ -120,7 +121,7 @@ static inline void symtrail_trace_device(struct symtrail_trace *trace, enum symt
 static inline void symtrail_trace_register(struct symtrail_trace *trace, unsigned number,
                                            uint64_t value)
 {
-    if (trace && trace->keeps_details) {
+    if (SYMTRAIL_TRACE_RECORDS(trace)) {
         symtrail_trace_add_register(trace, number, value);
     }
 }
@@ -145,8 +146,6 @@ void symtrail_trace_report(struct symtrail_trace *trace, FILE *stream, const cha
 }
 #endif
 
-#if __has_include("difftest.h")
 #include "difftest.h"
-#endif
 
 #endif

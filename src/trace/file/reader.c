@@ -56,8 +56,7 @@ static bool read_note(struct file_reader *reader, struct st_cursor *in)
         source->facts.has_writes = number & ST_FILE_HAS_WRITES;
         source->facts.has_traps = number & ST_FILE_HAS_TRAPS;
     } else if (kind == ST_NOTE_LOAD && source->options.program) {
-        // LOAD st_trace_program_note_load(source->options.program, text, number,
-        // source->options.warner);
+        st_trace_program_note_load(source->options.program, text, number, source->options.warner);
     } else if (kind == ST_NOTE_VERDICT) {
         free(reader->verdict);
         source->facts.verdict = reader->verdict = text;
