@@ -296,7 +296,7 @@ static bool add_user_files(struct st_workshop *shop, st_words *command, bool has
            (!has_library || add_library(shop, command, format(shop, "%s/klib/src", home), err));
 }
 
-static void add_guest_flags(struct st_workshop *shop, st_words *command)
+static void add_guest_flags(struct st_workshop *shop, st_words *command, bool is_for_linux)
 {
     const struct st_blame_options *options = shop->options;
     bool is_embedded = st_slice_starts(st_slice_of(options->march), "rv32e");
@@ -309,7 +309,8 @@ static void add_guest_flags(struct st_workshop *shop, st_words *command)
         format(shop, "-Wl,--defsym=blame_base=%#" PRIx64 ",--defsym=blame_uart=%#" PRIx64,
                options->base, options->uart));
     add(shop, command, format(shop, "-T%s", inside(shop, "guest.ld")));
-    add(shop, command, format(shop, "-idirafter%s", inside(shop, "include")));
+    add(shop, command,
+        format(shop, is_for_linux ? "-isystem%s" : "-idirafter%s", inside(shop, "include")));
     add(shop, command, inside(shop, "guest.c"));
 }
 
@@ -320,10 +321,12 @@ static bool compile(struct st_workshop *shop, enum st_blame_way way, const char 
     st_words command = {0};
     struct st_slice user_flags = st_slice_of(compiler);
     struct st_slice program = st_scan_word(&user_flags);
+    /* Such a cross compiler's libgcc and glibc headers are of one ABI, which is not ours. */
+    bool is_for_linux = way == ST_RUN_EMULATOR && st_find_text(st_base_name(program), "linux");
     add(shop, &command, keep_text(shop, program));
     add_words(shop, &command, st_slice_of(builds[way].flags));
     if (way == ST_RUN_EMULATOR) {
-        add_guest_flags(shop, &command);
+        add_guest_flags(shop, &command, is_for_linux);
     } else {
         add(shop, &command, inside(shop, "native.c"));
     }
@@ -331,8 +334,7 @@ static bool compile(struct st_workshop *shop, enum st_blame_way way, const char 
     add(shop, &command, format(shop, "-o%s", inside(shop, builds[way].product)));
     bool ok = add_user_files(shop, &command, builds[way].has_library, err);
     add_words(shop, &command, user_flags);
-    /* The libgcc of a compiler for Linux is of one ABI, which is not ours. */
-    if (way != ST_RUN_EMULATOR || !st_find_text(program, "linux")) {
+    if (!is_for_linux) {
         add(shop, &command, way == ST_RUN_EMULATOR ? "-lgcc" : "-lm");
     }
     add(shop, &command, NULL);

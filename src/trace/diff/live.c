@@ -356,11 +356,7 @@ struct symtrail_difftest *symtrail_difftest_open(const struct symtrail_difftest_
                                                  struct symtrail_error *error)
 {
     struct st_error err;
-    struct symtrail_difftest *test =
-        aligned_alloc(_Alignof(struct symtrail_difftest), sizeof *test);
-    if (test) {
-        memset(test, 0, sizeof *test);
-    }
+    struct symtrail_difftest *test = calloc(1, sizeof *test);
     if (test ? start(test, options, &err) : st_fail_memory(&err)) {
         return test;
     }

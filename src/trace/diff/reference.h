@@ -25,7 +25,7 @@ struct st_reference {
     char trouble[ST_ERROR_SIZE];
 
     size_t pc_offset;
-    _Alignas(ST_CACHE_LINE) uint8_t block[ST_REFERENCE_BLOCK_ROOM]; /* it starts with x0, x1... */
+    _Alignas(max_align_t) uint8_t block[ST_REFERENCE_BLOCK_ROOM]; /* it starts with x0, x1... */
 
     void *library;
 };

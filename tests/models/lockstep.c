@@ -65,7 +65,7 @@ static void tell_of_store(struct symtrail_difftest *test, uint64_t step)
 static bool run(struct symtrail_difftest *test, uint64_t step)
 {
     if (step == number_of("interrupt", NEVER) || step == number_of("untold_interrupt", NEVER)) {
-        uint64_t cause = 1ULL << (options.xlen - 1) | 7;
+        uint64_t cause = 1ULL << (options.xlen == 32 ? 31 : 63) | 7;
         raise_interrupt(cause);
         if (step == number_of("interrupt", NEVER) &&
             !symtrail_difftest_interrupt(test, cause, dut_pc())) {
