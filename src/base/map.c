@@ -51,6 +51,23 @@ bool st_map_put(struct st_map *map, uint64_t key, uint64_t value)
     return true;
 }
 
+/* Later entries of the run move back, so that no search stops at the hole before its key. */
+void st_map_remove(struct st_map *map, uint64_t key)
+{
+    if (!st_map_get(map, key)) {
+        return;
+    }
+    size_t hole = (size_t)(st_map_slot(map, key) - map->entries);
+    for (size_t at = (hole + 1) & map->mask; map->entries[at].value; at = (at + 1) & map->mask) {
+        if (((at - st_map_home(map->entries[at].key)) & map->mask) >= ((at - hole) & map->mask)) {
+            map->entries[hole] = map->entries[at];
+            hole = at;
+        }
+    }
+    map->entries[hole] = (struct st_map_entry){0};
+    map->count--;
+}
+
 void st_map_free(struct st_map *map)
 {
     free(map->entries);

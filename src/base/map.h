@@ -15,11 +15,16 @@ struct st_map {
     size_t allocated; /* may be more, after st_map_reset */
 };
 
+/* Where the search for a key begins, before the mask. */
+ST_INLINE size_t st_map_home(uint64_t key)
+{
+    return (size_t)((key ^ key >> 32) * 0x9e3779b97f4a7c15ULL >> 32);
+}
+
 /* The entry that has the key, or the vacant one where it would go. The map must have entries. */
 ST_INLINE struct st_map_entry *st_map_slot(const struct st_map *map, uint64_t key)
 {
-    size_t at = (size_t)((key ^ key >> 32) * 0x9e3779b97f4a7c15ULL >> 32);
-    for (;; at++) {
+    for (size_t at = st_map_home(key);; at++) {
         struct st_map_entry *entry = &map->entries[at & map->mask];
         if (entry->value == 0 || entry->key == key) {
             return entry;
@@ -40,6 +45,8 @@ ST_INLINE void *st_map_get_pointer(const struct st_map *map, uint64_t key)
 
 /* Adds or replaces. False when memory is out. */
 bool st_map_put(struct st_map *map, uint64_t key, uint64_t value);
+
+void st_map_remove(struct st_map *map, uint64_t key);
 
 /* Empties the map and sizes it for `expected` keys, in time that follows that number. */
 bool st_map_reset(struct st_map *map, size_t expected);

@@ -1,7 +1,6 @@
 /* The functions of a Rust program that can be traced, and where their code is. Not thread-safe. */
 #pragma once
 
-#include "base/intern.h"
 #include "dwarf/locations.h"
 #include "dwarf/ranges.h"
 #include "symbolize/module.h"
@@ -23,17 +22,25 @@ struct st_body {
     bool is_inlined;
     bool has_own_convention;      /* the optimizer has changed how it is called */
     struct st_address_range host; /* the whole machine function */
-    uint32_t first_range;         /* these two are only for an inlined copy */
+    uint32_t first_range;         /* these two are only for an inlined async function */
     uint32_t range_count;
     uint32_t first_spot; /* where its first argument is */
     uint32_t spot_count;
 };
 
-/* How a Poll<T> says that it is pending. */
+enum st_passing {
+    ST_PASSED_SOMEHOW,
+    ST_PASSED_IN_REGISTERS,
+    ST_PASSED_IN_MEMORY, /* at an address that the caller gives */
+};
+
+/* How a Poll<T> is returned, and how it says that it is pending. */
 struct st_poll_layout {
-    uint32_t size;
-    uint32_t tag_offset;
-    uint8_t tag_size; /* 0 if it is unknown */
+    uint8_t passing; /* an enum st_passing */
+    uint8_t tag_size; /* 0 if the rest is unknown */
+    uint8_t tag_register; /* the first or the second that holds a result */
+    uint32_t tag_offset;  /* in bytes, in that register or in memory */
+    uint64_t tag_mask;
     uint64_t pending;
 };
 
@@ -51,13 +58,13 @@ struct st_function {
     uint32_t first_drop; /* the same for the future's drop glue */
 
     /* The rest is for futures. */
-    uint64_t size;
     struct st_poll_layout result;
 
     /* The rest is for ST_FUNCTION_ASYNC. */
     bool has_state;
     bool is_only_awaited; /* nothing spawns it, boxes it or wraps it */
     bool awaits_others;   /* futures that are no async functions, and so may poll anything */
+    uint64_t size;
     uint32_t state_offset;
     uint32_t first_await; /* one for each suspended state, in their order */
     uint32_t await_count;
@@ -66,7 +73,8 @@ struct st_function {
 #define ST_NO_FUNCTION UINT32_MAX
 
 struct st_await {
-    uint32_t function; /* the async function that is awaited, or ST_NO_FUNCTION */
+    uint32_t function; /* the future that is awaited, or ST_NO_FUNCTION */
+    uint32_t offset;   /* of that in the state */
     uint32_t line;
 };
 
@@ -85,6 +93,7 @@ struct st_functions {
     ST_VEC(struct st_await) awaits;
     st_address_ranges ranges;
     st_spots spots;
+    struct st_machine_code *code;
     struct st_arena arena;
 };
 

@@ -52,6 +52,12 @@ bool st_instances_feed(struct st_instances *instances, const struct st_plan *pla
 /* Events were lost, or the target ran without its probes. The counts so far become unknown. */
 void st_instances_note_gap(struct st_instances *instances);
 
+/* Says that the probes were there before the program began, so no future can be older. */
+void st_instances_note_start(struct st_instances *instances);
+
+/* We have held the threads for this long, which is no fault of the polls that they are in. */
+void st_instances_note_pause(struct st_instances *instances, uint64_t pause_ns);
+
 /* The address space is gone, with all that lived in it. False when memory is out. */
 bool st_instances_end_space(struct st_instances *instances, uint64_t space);
 

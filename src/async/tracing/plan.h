@@ -23,6 +23,7 @@ struct st_plan {
     struct st_planned *planned; /* per function */
     bool wants_leaves;
     bool is_open;
+    bool has_helpers;
     struct st_map by_type;
     struct st_map first_at; /* ELF address to probe + 1 */
     st_u32s next_at;        /* per probe */

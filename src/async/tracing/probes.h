@@ -19,9 +19,10 @@ struct st_probe {
     /* On entering or dropping a future: its address. */
     struct st_place future;
 
-    /* For a written Future::poll: the register with the tag, or on entering the result's address. */
-    bool has_result;
-    bool is_result_in_memory;
+    /*
+     * For a written Future::poll. On entering, the register with the result's address, if that is
+     * passed in memory; on leaving, the one with its tag.
+     */
     uint8_t result_register;
 };
 
@@ -37,3 +38,6 @@ struct st_coverage {
 /* Appends the function's probes. `probes` may be NULL. False when memory is out. */
 bool st_probes_find(const struct st_functions *functions, const struct st_function *function,
                     st_probes *probes, struct st_coverage *coverage);
+
+/* The DWARF number of the program's stack pointer. */
+unsigned st_probes_sp(const struct st_functions *functions);

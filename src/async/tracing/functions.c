@@ -1,0 +1,564 @@
+#include "async/tracing/functions.h"
+
+
+#include "async/tracing/layouts.h"
+#include "async/tracing/machine_code.h"
+#include "async/tracing/names.h"
+#include "base/intern.h"
+#include "base/interned.h"
+#include "base/scan.h"
+#include "dwarf/browser.h"
+#include "symbolize/elf_module.h"
+
+#define DEEPEST 1024 /* entries that are nested deeper are left out */
+#define IS_DROP (1ULL << 32)
+
+const char *const st_function_kinds[] = {"async", "future", "sync", NULL};
+
+struct scope {
+    size_t path_length;
+    struct st_address_range host;
+};
+
+/*
+ * Units repeat and refer to each other in any order. So functions are numbered by a key, the
+ * future's type or a sync function's symbol, and references wait until all units are read.
+ */
+struct reading {
+    struct st_functions *out;
+    struct st_browser browser;
+    struct st_interner keys;
+    struct st_map texts;
+    struct st_map numbers;   /* the entry of a function or a state type: its number + 1 */
+    struct st_map inlined;   /* the entries of those that have an inlined body without ranges */
+    struct st_map other_types; /* the entry of any other type: the hash of its name, made odd */
+    st_u64s body_origins;    /* per body */
+    st_u64s awaited_types;   /* per await */
+    st_u64s escaping_types;
+    st_address_ranges ranges;
+    struct st_buffer path;
+    struct st_buffer scratch;
+    struct scope scopes[DEEPEST];
+    bool has_members;
+};
+
+static void need(struct reading *reading, bool is_allocated)
+{
+    reading->browser.out_of_memory |= !is_allocated;
+}
+
+static const char *keep(struct reading *reading, struct st_slice content)
+{
+    const char *text = st_text_intern(&reading->texts, &reading->out->arena, content);
+    need(reading, text);
+    return text;
+}
+
+static st_die_ref ref_of(const struct st_entry *entry)
+{
+    return st_die_in_unit(entry->unit, entry->attributes_at);
+}
+
+/* NULL when memory is out. It lasts until the next call. */
+static struct st_function *function_at(struct reading *reading, const struct st_entry *entry,
+                                       struct st_slice key, uint64_t flags)
+{
+    struct st_functions *out = reading->out;
+    struct st_function fresh = {.first_body = ST_NO_BODY, .first_drop = ST_NO_BODY};
+    uint32_t number = st_intern(&reading->keys, &out->arena, key);
+    bool ok = number != ST_NOT_INTERNED &&
+              (number < out->all.count || st_vec_push(&out->all, fresh)) &&
+              st_map_put(&reading->numbers, ref_of(entry), (number + 1) | flags);
+    need(reading, ok);
+    return ok ? &out->all.items[number] : NULL;
+}
+
+static struct st_slice crate_of(struct st_slice path)
+{
+    return st_scan_until(&path, ':');
+}
+
+static bool is_state_type(struct st_slice name)
+{
+    return st_slice_starts(name, "{async_");
+}
+
+/* `shown` is a path in DWARF's terms, of which `symbol` may tell more. */
+static void describe(struct reading *reading, struct st_function *function,
+                     const struct st_entry *entry, struct st_slice shown, struct st_slice symbol)
+{
+    st_buffer_clear(&reading->scratch);
+    st_put_rust_name(&reading->scratch, shown, symbol);
+    struct st_declaration declared = st_browser_declaration(&reading->browser, entry);
+    function->name = keep(reading, st_buffer_slice(&reading->scratch));
+    function->crate = keep(reading, crate_of(st_buffer_slice(&reading->path)));
+    function->file = declared.file;
+    function->line = declared.line;
+    function->is_library = st_is_library_file(declared.file);
+}
+
+static void add_await(struct reading *reading, struct st_function *function,
+                      const struct st_entry *variant)
+{
+    struct st_entry member;
+    struct st_entry type;
+    struct st_entry_walk walk;
+    st_die_ref awaited = ST_NO_DIE;
+    struct st_await await = {0};
+    if (st_first_child(variant, DW_TAG_member, &member) &&
+        st_entry_follow(&member, DW_AT_type, &type)) {
+        await.line = (uint32_t)st_number_of(&member, DW_AT_decl_line);
+        st_entry_walk_begin(&walk, &type);
+        while (st_next_child(&walk, DW_TAG_member)) {
+            if (st_slice_equal(st_entry_name(&walk.entry), st_slice_of("__awaitee")) &&
+                st_entry_follow(&walk.entry, DW_AT_type, &type)) {
+                awaited = ref_of(&type);
+                await.offset = (uint32_t)st_number_of(&walk.entry, DW_AT_data_member_location);
+            }
+        }
+    }
+    bool ok = st_vec_reserve(&reading->awaited_types, 1) &&
+              st_vec_push(&reading->out->awaits, await) &&
+              st_vec_push(&reading->awaited_types, awaited);
+    function->await_count += ok;
+    need(reading, ok);
+}
+
+static void read_state_type(struct reading *reading, const struct st_entry *type)
+{
+    struct st_slice path = st_buffer_slice(&reading->path);
+    struct st_function *function = function_at(reading, type, path, 0);
+    struct st_entry variants;
+    struct st_entry state;
+    if (!function || function->has_state || !st_first_child(type, DW_TAG_variant_part, &variants) ||
+        !st_entry_follow(&variants, DW_AT_discr, &state)) {
+        return;
+    }
+    if (!function->name) {
+        function->type = keep(reading, path);
+        describe(reading, function, type, path, (struct st_slice){0});
+    }
+    function->size = st_number_of(type, DW_AT_byte_size);
+    function->state_offset = (uint32_t)st_number_of(&state, DW_AT_data_member_location);
+    function->first_await = (uint32_t)reading->out->awaits.count;
+    function->has_state = true;
+
+    struct st_entry_walk walk;
+    st_entry_walk_begin(&walk, &variants);
+    while (st_next_child(&walk, DW_TAG_variant)) {
+        if (st_number_of(&walk.entry, DW_AT_discr_value) >= ST_COROUTINE_SUSPENDED) {
+            add_await(reading, function, &walk.entry);
+        }
+    }
+}
+
+/* Takes the T out of "PREFIXT>". */
+static bool unwrap(struct st_slice *name, const char *prefix)
+{
+    bool found = st_slice_ends(*name, ">") && st_scan_literal(name, prefix);
+    name->length -= found;
+    return found;
+}
+
+static bool is_poll_name(struct st_slice name)
+{
+    return st_scan_literal(&name, "poll") && (name.length == 0 || name.text[0] == '<');
+}
+
+static bool contains(struct st_slice text, const char *part)
+{
+    return text.length > 0 && memmem(text.text, text.length, part, strlen(part));
+}
+
+static bool read_poll(struct reading *reading, const struct st_entry *entry, struct st_slice name,
+                      struct st_slice symbol)
+{
+    bool is_async = is_state_type(name);
+    struct st_entry self;
+    struct st_entry result;
+    if (!(is_async || (is_poll_name(name) && contains(symbol, "Future"))) ||
+        !st_first_child(entry, DW_TAG_formal_parameter, &self) ||
+        !st_entry_follow(&self, DW_AT_type, &self) ||
+        !st_entry_follow(entry, DW_AT_type, &result) ||
+        !st_slice_starts(st_entry_name(&result), "Poll<") ||
+        (!is_async && entry->abbrev->tag == DW_TAG_subprogram &&
+         st_entry_value(entry, DW_AT_declaration).form)) { /* a method of no trait */
+        return false;
+    }
+    struct st_slice type = st_entry_name(&self);
+    if (!unwrap(&type, "Pin<&mut ")) {
+        return false;
+    }
+
+    struct st_function *function = function_at(reading, entry, type, 0);
+    if (function && !function->line) {
+        function->kind = is_async ? ST_FUNCTION_ASYNC : ST_FUNCTION_FUTURE;
+        function->type = keep(reading, type);
+        function->result = st_poll_layout_of(&result);
+        describe(reading, function, entry, type, is_async ? symbol : (struct st_slice){0});
+    }
+    return true;
+}
+
+/* An entry that has a function's name, and perhaps none of its code. */
+static void read_function(struct reading *reading, const struct st_entry *entry,
+                          struct st_slice name)
+{
+    struct st_value linkage = st_entry_value(entry, DW_AT_linkage_name);
+    struct st_slice symbol = st_unit_string(entry->unit, &linkage);
+    struct st_slice path = st_buffer_slice(&reading->path);
+    struct st_entry result;
+    if (st_slice_starts(path, "core::ptr::") &&
+        (unwrap(&name, "drop_in_place<") || unwrap(&name, "drop_glue<"))) {
+        function_at(reading, entry, name, IS_DROP);
+        return;
+    }
+    if (read_poll(reading, entry, name, symbol) || is_state_type(name)) {
+        return;
+    }
+
+    /* What makes an async function's state has that function's name, and does nothing else. */
+    if (st_entry_follow(entry, DW_AT_type, &result) &&
+        st_slice_starts(st_entry_name(&result), "{async_fn_env")) {
+        return;
+    }
+    struct st_function *function = function_at(reading, entry, symbol.length ? symbol : path, 0);
+    if (function && !function->name) {
+        function->kind = ST_FUNCTION_SYNC;
+        describe(reading, function, entry, path, symbol);
+        function->type = function->name;
+    }
+}
+
+static bool read_ranges(struct reading *reading, const struct st_entry_walk *walk)
+{
+    static const struct st_value absent;
+    const struct st_value *values = walk->die.values;
+    unsigned slots = walk->entry.abbrev->slots;
+    struct st_pc_attributes attributes = {
+        slots & ST_HAS(ST_SLOT_LOW_PC) ? &values[ST_SLOT_LOW_PC] : &absent,
+        slots & ST_HAS(ST_SLOT_HIGH_PC) ? &values[ST_SLOT_HIGH_PC] : &absent,
+        slots & ST_HAS(ST_SLOT_RANGES) ? &values[ST_SLOT_RANGES] : &absent,
+    };
+    struct st_error err = {0};
+    const struct st_layout *code = &reading->out->module->code.layout;
+    uint32_t unused;
+    bool ok = st_ranges_read(walk->entry.unit, attributes, code, &reading->ranges, &err);
+    need(reading, err.code != ENOMEM);
+    return ok && reading->ranges.count > 0 && reading->ranges.items[0].start > 0 &&
+           st_layout_find(code, reading->ranges.items[0].start, &unused);
+}
+
+static void add_details(struct reading *reading, const struct st_entry_walk *walk,
+                        const struct st_entry *host, struct st_body *body)
+{
+    struct st_functions *out = reading->out;
+    if (body->is_inlined && read_ranges(reading, walk)) {
+        body->first_range = (uint32_t)out->ranges.count;
+        ST_VEC_EACH (range, &reading->ranges) {
+            need(reading, st_vec_push(&out->ranges, *range));
+        }
+        body->range_count = (uint32_t)out->ranges.count - body->first_range;
+    }
+
+    /* The first argument may be missing, and the second is no Pin. */
+    struct st_entry self;
+    struct st_entry type;
+    body->first_spot = (uint32_t)out->spots.count;
+    if (st_first_child(&walk->entry, DW_TAG_formal_parameter, &self) &&
+        st_entry_follow(&self, DW_AT_type, &type) &&
+        !st_slice_starts(st_entry_name(&type), "&mut core::task")) {
+        need(reading, st_location_spots(&self, host, &out->spots));
+    }
+    body->spot_count = (uint32_t)out->spots.count - body->first_spot;
+}
+
+static void read_body(struct reading *reading, const struct st_entry_walk *walk,
+                      const struct st_entry *host, struct st_address_range extent)
+{
+    struct st_entry origin;
+    struct st_value value = st_entry_inherited(&walk->entry, DW_AT_name, &origin);
+    struct st_slice name = st_unit_string(origin.unit, &value);
+    struct st_body body = {
+        .is_inlined = walk->entry.abbrev->tag == DW_TAG_inlined_subroutine,
+        .has_own_convention = st_number_of(host, DW_AT_calling_convention) == DW_CC_nocall,
+        .host = extent,
+    };
+    if (is_state_type(name) ||
+        (!body.is_inlined && (is_poll_name(name) || st_slice_starts(name, "drop_")))) {
+        add_details(reading, walk, host, &body);
+    } else if (body.is_inlined) {
+        /* It cannot be counted, which one copy says as well as a million. */
+        if (st_map_get(&reading->inlined, ref_of(&origin))) {
+            return;
+        }
+        need(reading, st_map_put(&reading->inlined, ref_of(&origin), 1));
+    }
+    need(reading, st_vec_reserve(&reading->body_origins, 1) &&
+                      st_vec_push(&reading->out->bodies, body) &&
+                      st_vec_push(&reading->body_origins, ref_of(&origin)));
+}
+
+/* Generic code outside `core` may poll a future that it is given, and so may a vtable's user. */
+static void note_escape(struct reading *reading, const struct st_entry *entry, uint64_t attribute)
+{
+    struct st_entry type;
+    if (st_entry_follow(entry, attribute, &type) && is_state_type(st_entry_name(&type))) {
+        need(reading, st_vec_push(&reading->escaping_types, ref_of(&type)));
+    }
+}
+
+/* Any type may turn out to be a future that something awaits. */
+static void note_type(struct reading *reading, const struct st_entry *type)
+{
+    uint64_t hash = st_hash(st_buffer_slice(&reading->path));
+    need(reading, st_map_put(&reading->other_types, ref_of(type), hash | 1));
+}
+
+static struct st_slice extend_path(struct reading *reading, const struct st_entry_walk *walk)
+{
+    if (!(walk->entry.abbrev->slots & ST_HAS(ST_SLOT_NAME))) {
+        return (struct st_slice){0};
+    }
+    struct st_slice name = st_unit_string(walk->entry.unit, &walk->die.values[ST_SLOT_NAME]);
+    st_put(&reading->path, reading->path.bytes.count ? "::" : "");
+    st_put_bytes(&reading->path, name.text, name.length);
+    return name;
+}
+
+static void read_entry(struct reading *reading, const struct st_entry_walk *walk,
+                       struct scope *scope, struct st_entry *host)
+{
+    const struct st_entry *entry = &walk->entry;
+    struct st_slice name;
+    switch (entry->abbrev->tag) {
+    case DW_TAG_namespace:
+    case DW_TAG_union_type:
+    case DW_TAG_enumeration_type:
+        extend_path(reading, walk);
+        break;
+    case DW_TAG_structure_type:
+        name = extend_path(reading, walk);
+        if (is_state_type(name)) {
+            read_state_type(reading, entry);
+        } else if (st_slice_ends(name, "{vtable_type}")) {
+            note_escape(reading, entry, DW_AT_containing_type);
+        } else {
+            note_type(reading, entry);
+        }
+        break;
+    case DW_TAG_subprogram:
+        name = extend_path(reading, walk);
+        if (name.length > 0) {
+            read_function(reading, entry, name);
+        }
+        scope->host = (struct st_address_range){0};
+        if (read_ranges(reading, walk)) {
+            *host = *entry;
+            scope->host = reading->ranges.items[0];
+            read_body(reading, walk, host, scope->host);
+        }
+        break;
+    case DW_TAG_inlined_subroutine:
+        if (scope->host.end) {
+            read_body(reading, walk, host, scope->host);
+        }
+        break;
+    case DW_TAG_template_type_parameter:
+        if (!st_slice_starts(st_buffer_slice(&reading->path), "core::")) {
+            note_escape(reading, entry, DW_AT_type);
+        }
+        break;
+    default:
+        reading->has_members |= entry->abbrev->tag == DW_TAG_member;
+    }
+}
+
+static void read_unit(const struct st_entry *root, void *context)
+{
+    struct reading *reading = context;
+    struct st_entry host = *root;
+    struct st_entry_walk walk;
+    st_entry_walk_begin(&walk, root);
+    while (root->unit->language == DW_LANG_Rust && st_entry_walk_next(&walk)) {
+        if (walk.depth < DEEPEST) {
+            struct scope *scope = &reading->scopes[walk.depth];
+            *scope = scope[-1];
+            reading->path.bytes.count = scope->path_length;
+            read_entry(reading, &walk, scope, &host);
+            scope->path_length = reading->path.bytes.count;
+        }
+    }
+}
+
+static struct st_function *function_of(const struct reading *reading, st_die_ref ref)
+{
+    uint32_t number = (uint32_t)st_map_get(&reading->numbers, ref);
+    return number ? &reading->out->all.items[number - 1] : NULL;
+}
+
+static void link_bodies(const struct reading *reading)
+{
+    for (size_t i = 0; i < reading->body_origins.count; i++) {
+        st_die_ref origin = reading->body_origins.items[i];
+        struct st_function *function = function_of(reading, origin);
+        if (function) {
+            bool is_drop = st_map_get(&reading->numbers, origin) & IS_DROP;
+            uint32_t *first = is_drop ? &function->first_drop : &function->first_body;
+            reading->out->bodies.items[i].next = *first;
+            *first = (uint32_t)i;
+        }
+    }
+}
+
+static struct st_function *awaited_at(const struct reading *reading, const struct st_map *futures,
+                                      st_die_ref type)
+{
+    struct st_function *function = function_of(reading, type);
+    return function ? function
+                    : st_map_get_pointer(futures, st_map_get(&reading->other_types, type));
+}
+
+static bool link_awaits(const struct reading *reading)
+{
+    struct st_functions *out = reading->out;
+    struct st_map futures = {0};
+    bool ok = true;
+    ST_VEC_EACH (function, &out->all) {
+        if (function->kind == ST_FUNCTION_FUTURE && function->first_body != ST_NO_BODY) {
+            uint64_t hash = st_hash(st_text_slice(function->type));
+            ok = ok && st_map_put(&futures, hash | 1, (uintptr_t)function);
+        }
+    }
+    ST_VEC_EACH (function, &out->all) {
+        for (uint32_t i = function->first_await; i - function->first_await < function->await_count;
+             i++) {
+            struct st_function *awaited = awaited_at(reading, &futures, reading->awaited_types.items[i]);
+            bool is_async = awaited && awaited->has_state;
+            out->awaits.items[i].function =
+                awaited && (is_async || awaited->kind == ST_FUNCTION_FUTURE) ? (uint32_t)(awaited - out->all.items) : ST_NO_FUNCTION;
+            function->awaits_others |= !is_async;
+            if (is_async) {
+                awaited->is_only_awaited = true;
+            }
+        }
+    }
+    ST_VEC_EACH (type, &reading->escaping_types) {
+        struct st_function *function = function_of(reading, *type);
+        if (function) {
+            function->is_only_awaited = false;
+        }
+    }
+    st_map_free(&futures);
+    return ok;
+}
+
+/* Leaves out the types that only have drop glue, and the functions that are only declared. */
+static bool compact(struct st_functions *out)
+{
+    st_u32s moved = {0};
+    if (!st_vec_resize(&moved, out->all.count)) {
+        return false;
+    }
+    size_t count = 0;
+    for (size_t i = 0; i < out->all.count; i++) {
+        const struct st_function *function = &out->all.items[i];
+        moved.items[i] = (uint32_t)count;
+        if (function->name && (function->has_state || function->first_body != ST_NO_BODY)) {
+            out->all.items[count++] = *function;
+        }
+    }
+    out->all.count = count;
+    ST_VEC_EACH (await, &out->awaits) {
+        if (await->function != ST_NO_FUNCTION) {
+            await->function = moved.items[await->function];
+        }
+    }
+    st_vec_free(&moved);
+    return true;
+}
+
+static void free_reading(struct reading *reading)
+{
+    st_browser_free(&reading->browser);
+    st_interner_free(&reading->keys);
+    st_map_free(&reading->texts);
+    st_map_free(&reading->numbers);
+    st_map_free(&reading->inlined);
+    st_map_free(&reading->other_types);
+    st_vec_free(&reading->body_origins);
+    st_vec_free(&reading->awaited_types);
+    st_vec_free(&reading->escaping_types);
+    st_vec_free(&reading->ranges);
+    st_buffer_free(&reading->path);
+    st_buffer_free(&reading->scratch);
+}
+
+static bool read_all(struct st_functions *out, struct st_error *err)
+{
+    const struct st_elf_module *format = st_elf_module_of(out->module);
+    if (!format) {
+        return st_fail(err, "%s: not an ELF file", out->module->path);
+    }
+    struct reading reading = {
+        .out = out,
+        .browser = {.reader = (struct st_dwarf_reader *)format->dwarf_reader, .arena = &out->arena},
+    };
+    if (format->dwarf_reader) {
+        st_browser_visit_all(&reading.browser, read_unit, &reading);
+    }
+    bool ok = !reading.browser.out_of_memory && !reading.path.failed && !reading.scratch.failed;
+    if (ok) {
+        link_bodies(&reading);
+        ok = link_awaits(&reading);
+    }
+    free_reading(&reading);
+    if (!ok || !compact(out) || !(out->code = st_machine_code_open(out->module))) {
+        return st_fail_memory(err);
+    }
+    st_module_note_read(out->module);
+    if (!st_module_check_files(out->module)) {
+        return st_fail(err, "%s: it changed while it was read", out->module->path);
+    }
+    return reading.has_members || st_fail_without_types(out->module->path, err);
+}
+
+struct st_functions *st_functions_read(struct st_module *module, struct st_error *err)
+{
+    struct st_functions *functions = calloc(1, sizeof *functions);
+    if (!functions) {
+        st_error_set(err, ENOMEM, "out of memory");
+        return NULL;
+    }
+    functions->module = module;
+    st_arena_init(&functions->arena);
+    if (!read_all(functions, err)) {
+        st_functions_close(functions);
+        return NULL;
+    }
+    return functions;
+}
+
+void st_functions_close(struct st_functions *functions)
+{
+    if (functions) {
+        st_machine_code_close(functions->code);
+        st_vec_free(&functions->all);
+        st_vec_free(&functions->bodies);
+        st_vec_free(&functions->awaits);
+        st_vec_free(&functions->ranges);
+        st_vec_free(&functions->spots);
+        st_arena_free(&functions->arena);
+        free(functions);
+    }
+}
+
+bool st_function_is_called(const struct st_function *function, const char *given)
+{
+    struct st_slice name = st_text_slice(function->name);
+    if (st_slice_ends(name, given)) {
+        name.length -= strlen(given);
+        return name.length == 0 || st_slice_ends(name, "::");
+    }
+    return strcmp(function->type, given) == 0;
+}

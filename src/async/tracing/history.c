@@ -1,0 +1,244 @@
+/* Putting what instances.h knows into a snapshot. */
+#include <inttypes.h>
+
+#include "async/tracing/ledger.h"
+#include "base/clock.h"
+
+/* A poll that is under way counts too: it may be why the program hangs. */
+static void put_tally(const struct st_instances *instances, const struct st_instance *instance,
+                      uint64_t now_ns, struct st_async_node *node)
+{
+    uint64_t ns = 0;
+    if (instance->stack && instance->coverage.leaves) {
+        ST_VEC_EACH (activation, &instances->stacks.items[instance->stack - 1]) {
+            ns = activation->instance == instance ? now_ns - st_min(activation->entered_ns, now_ns)
+                                                  : ns;
+        }
+    }
+    bool is_one = instance->count == 1 && instance->function->kind != ST_FUNCTION_SYNC;
+    node->cid = is_one ? instance->cid : 0;
+    node->instances = instance->function->kind == ST_FUNCTION_SYNC ? 0 : instance->count;
+    node->polls = instance->tally.polls;
+    node->poll_ns = instance->tally.poll_ns + ns;
+    node->longest_poll_ns = st_max(instance->tally.longest_ns, ns);
+    node->blocking_polls =
+        instance->tally.blocking + (instances->blocking_ns && ns >= instances->blocking_ns);
+}
+
+struct decoration {
+    struct st_instances *instances;
+    const struct st_plan *plan;
+    uint64_t space;
+    st_instance_list above; /* per depth: the nearest instance at or above it, or NULL */
+    bool out_of_memory;
+};
+
+/* An async function that tracing has not yet seen polled gets its CID now. */
+static struct st_instance *instance_of(struct decoration *job, const struct st_async_node *node,
+                                       struct st_instance *parent)
+{
+    struct st_instances *instances = job->instances;
+    bool is_live = node->kind == ST_NODE_ASYNC && node->type && node->state <= ST_STATE_RUNNING;
+    const struct st_function *function = is_live ? st_plan_function_of(job->plan, node->type) : NULL;
+    if (!function || !node->runtime_addr) {
+        return NULL;
+    }
+    struct st_instance *instance =
+        st_ledger_find(instances, job->space, function, node->runtime_addr);
+    bool is_fresh = node->state == ST_STATE_UNRESUMED;
+    if (instance && is_fresh && instance->state != ST_STATE_UNRESUMED && !instance->stack) {
+        return NULL; /* the one that we know is gone, and its next poll will say so */
+    }
+    if (instance || function->kind != ST_FUNCTION_ASYNC ||
+        !(parent || st_plan_is_root(job->plan, function))) {
+        return instance;
+    }
+
+    instance = st_ledger_add(instances, job->plan, function, parent ? parent : &instances->top,
+                             job->space, node->runtime_addr);
+    job->out_of_memory |= !instance;
+    if (instance) {
+        bool has_missed = !is_fresh && (instances->has_seen_start || instances->has_gap);
+        instance->state = is_fresh ? ST_STATE_UNRESUMED : ST_STATE_SUSPENDED;
+        instance->line = node->line;
+        instance->tally.polls = has_missed ? ST_POLLS_UNKNOWN : 0;
+    }
+    return instance;
+}
+
+bool st_instances_decorate(struct st_instances *instances, const struct st_plan *plan,
+                           const struct st_moment *now, struct st_async_tree *tree, size_t first,
+                           size_t end)
+{
+    struct decoration job = {instances, plan, now->space};
+    for (size_t i = first; i < end && !job.out_of_memory; i++) {
+        struct st_async_node *node = &tree->nodes.items[i];
+        job.above.count = st_min(job.above.count, node->depth);
+        struct st_instance *parent = job.above.count ? *st_vec_last(&job.above) : NULL;
+        struct st_instance *instance = instance_of(&job, node, parent);
+        if (instance) {
+            instance->shown_in = instances->snapshot;
+            put_tally(instances, instance, now->time_ns, node);
+            job.out_of_memory |= !st_map_put(&instances->shown, instance->cid, (uintptr_t)instance);
+        }
+        while (job.above.count <= node->depth && !job.out_of_memory) {
+            job.out_of_memory |= !st_vec_push(&job.above, instance ? instance : parent);
+        }
+    }
+    st_vec_free(&job.above);
+    return !job.out_of_memory;
+}
+
+struct pending {
+    const struct st_instance *instance;
+    uint32_t depth;
+    bool is_live;
+};
+
+struct report {
+    struct st_instances *instances;
+    enum st_history history;
+    struct st_async_tree *tree;
+    ST_VEC(struct st_async_node) nodes;
+    ST_VEC(struct pending) pending; /* a stack */
+    const char *last_seen;
+    const char *end_unseen;
+    bool out_of_memory;
+};
+
+static int latest_first(const void *left, const void *right)
+{
+    const struct st_instance *a = ((const struct pending *)left)->instance;
+    const struct st_instance *b = ((const struct pending *)right)->instance;
+    if (a->cid != b->cid) {
+        return a->cid < b->cid ? 1 : -1;
+    }
+    return strcmp(b->function->name, a->function->name);
+}
+
+static void queue_children(struct report *report, const struct st_instance *parent, uint32_t depth)
+{
+    size_t first = report->pending.count;
+    for (const struct st_instance *at = parent->finished; at; at = at->next) {
+        report->out_of_memory |= !st_vec_push(&report->pending, (struct pending){at, depth});
+    }
+
+    /* One that memory did not show has most likely been dropped unseen, or is a call. */
+    for (const struct st_instance *at = parent->live; at; at = at->next) {
+        if (at->shown_in != report->instances->snapshot &&
+            (report->history == ST_HISTORY_ALL || (at->finished && !at->stack))) {
+            report->out_of_memory |= !st_vec_push(&report->pending, (struct pending){at, depth, true});
+        }
+    }
+    if (report->pending.count > first) {
+        qsort(report->pending.items + first, report->pending.count - first, sizeof(struct pending),
+              latest_first);
+    }
+}
+
+static struct st_async_node node_of(const struct report *report, struct pending item)
+{
+    const struct st_instance *instance = item.instance;
+    const struct st_function *function = instance->function;
+    bool is_call = function->kind == ST_FUNCTION_SYNC;
+    bool is_called = item.depth > 0 && (is_call || instance->parent->function->kind == ST_FUNCTION_SYNC);
+    bool is_written = function->kind == ST_FUNCTION_FUTURE;
+    struct st_async_node node = {
+        .name = function->name,
+        .type = is_call ? NULL : function->type,
+        .file = instance->line && !is_written ? function->file : NULL,
+        .line = instance->line,
+        .depth = item.depth,
+        .kind = is_call ? ST_NODE_SYNC : ST_NODE_ASYNC,
+        .edge = item.depth == 0 ? ST_EDGE_NONE
+                : is_called     ? ST_EDGE_CALL
+                                : ST_EDGE_AWAIT,
+        .state = instance->state,
+        .is_library = function->is_library,
+        .runtime_addr = instance->count == 1 ? instance->runtime_addr : 0,
+    };
+    if (item.is_live && !instance->coverage.leaves && instance->state == ST_STATE_RUNNING) {
+        node.state = ST_STATE_SUSPENDED;
+    }
+    if (item.is_live && (!instance->coverage.leaves || (!instance->coverage.drops && !instance->stack))) {
+        node.note = report->last_seen;
+    } else if (instance->is_end_unseen && instance->state == ST_STATE_DROPPED) {
+        node.note = report->end_unseen;
+    }
+    put_tally(report->instances, instance, 0, &node);
+    return node;
+}
+
+static void put_below(struct report *report, const struct st_instance *parent, uint32_t depth)
+{
+    queue_children(report, parent, depth);
+    while (report->pending.count > 0 && !report->out_of_memory) {
+        struct pending item = report->pending.items[--report->pending.count];
+        report->out_of_memory |= !st_vec_push(&report->nodes, node_of(report, item));
+        queue_children(report, item.instance, item.depth + 1);
+    }
+}
+
+static const char *new_text(struct report *report, const char *content)
+{
+    const char *text = content ? st_text_new(&report->tree->arena, st_slice_of(content)) : NULL;
+    report->out_of_memory |= !text;
+    return text;
+}
+
+/* Each node's history follows its children. */
+static void add_history(struct report *report)
+{
+    struct st_async_tree *tree = report->tree;
+    st_instance_list open = {0}; /* per depth */
+    report->last_seen = new_text(report, "as last seen; it may have ended since");
+    report->end_unseen = new_text(report, "or returned: its end was not seen");
+    for (size_t i = 0; i <= tree->nodes.count && !report->out_of_memory; i++) {
+        const struct st_async_node *node = i < tree->nodes.count ? &tree->nodes.items[i] : NULL;
+        for (; open.count > (node ? node->depth : 0); open.count--) {
+            if (*st_vec_last(&open)) {
+                put_below(report, *st_vec_last(&open), (uint32_t)open.count);
+            }
+        }
+        report->out_of_memory |=
+            node && !(st_vec_push(&report->nodes, *node) &&
+                      st_vec_push(&open, st_map_get_pointer(&report->instances->shown, node->cid)));
+    }
+    put_below(report, &report->instances->top, 0);
+    st_vec_free(&open);
+
+    st_vec_free(&tree->nodes);
+    tree->nodes.items = report->nodes.items;
+    tree->nodes.count = report->nodes.count;
+    tree->nodes.capacity = report->nodes.capacity;
+}
+
+static void add_findings(struct report *report)
+{
+    struct st_buffer words = {0};
+    ST_VEC_EACH (blocker, &report->instances->blockers) {
+        bool is_call = blocker->function->kind == ST_FUNCTION_SYNC;
+        st_buffer_clear(&words);
+        st_put_format(&words, "%s blocked the executor in %" PRIu64 " %s%s, for %s%.1f ms.",
+                      blocker->function->name, blocker->count, is_call ? "call" : "poll",
+                      blocker->count == 1 ? "" : "s", blocker->count == 1 ? "" : "up to ",
+                      (double)blocker->longest_ns / ST_NS_PER_MS);
+        const char *finding = new_text(report, st_buffer_string(&words));
+        report->out_of_memory |= !finding || !st_vec_push(&report->tree->findings, finding);
+    }
+    st_buffer_free(&words);
+}
+
+bool st_instances_report(struct st_instances *instances, enum st_history history,
+                         struct st_async_tree *tree)
+{
+    struct report report = {instances, history, tree};
+    if (history != ST_HISTORY_NONE) {
+        add_history(&report);
+    }
+    add_findings(&report);
+    st_vec_free(&report.pending);
+    st_map_free(&instances->shown);
+    instances->snapshot++;
+    return !report.out_of_memory;
+}
