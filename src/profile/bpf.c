@@ -3,13 +3,15 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 
+#include "live/host.h"
+#include "live/libbpf.h"
 #include "profile/bpf/protocol.h"
-#include "profile/host.h"
-#include "profile/libbpf.h"
 #include "profile/perf_event.h"
 #include "unwind/arch.h"
 
 #define LARGEST_RING (128 * ST_MIB)
+
+ST_BPF_PROGRAM(sampler_object)
 
 struct st_bpf {
     struct st_libbpf lib;
@@ -35,7 +37,7 @@ static struct bpf_program *program_named(const struct st_bpf *bpf, const char *n
 static bool load(struct st_bpf *bpf, const st_u32s *cpus, size_t ring_size, struct st_error *err)
 {
     const struct st_libbpf *lib = &bpf->lib;
-    bpf->object = lib->bpf_object__open_mem(lib->program, lib->program_size, NULL);
+    bpf->object = lib->bpf_object__open_mem(sampler_object().text, sampler_object().length, NULL);
     if (bpf->object &&
         lib->bpf_map__set_max_entries(map_named(bpf, "drafts"), *st_vec_last(cpus) + 1) == 0 &&
         lib->bpf_map__set_max_entries(map_named(bpf, "samples"), (uint32_t)ring_size) == 0 &&

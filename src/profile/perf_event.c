@@ -5,7 +5,7 @@
 
 #include "base/file.h"
 #include "base/scan.h"
-#include "profile/host.h"
+#include "live/host.h"
 
 #define ONLINE_LIST "/sys/devices/system/cpu/online"
 

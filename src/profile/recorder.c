@@ -1,7 +1,7 @@
 #include "profile/recorder.h"
 
 #include "elf/notes.h"
-#include "profile/host.h"
+#include "live/host.h"
 #include "target/sysfs.h"
 
 void st_recorder_init(struct st_recorder *recorder, struct symtrail *symbolizer,

@@ -3,7 +3,7 @@
 #include <limits.h>
 #include <sys/resource.h>
 
-#include "profile/host.h"
+#include "live/host.h"
 
 /* A record gets its time just before it is written, so an older one may yet turn up this late. */
 #define LATEST_NS (2 * ST_NS_PER_MS)

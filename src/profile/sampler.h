@@ -1,9 +1,9 @@
 /* The choice of a back end, and one ordered flow of events from whichever it is. */
 #pragma once
 
+#include "live/subject.h"
 #include "profile/bpf.h"
 #include "profile/perf.h"
-#include "profile/subject.h"
 #include "profile/tasks.h"
 
 enum st_backend {

@@ -61,7 +61,8 @@ static bool start(struct st_session *session, struct st_error *err)
     const struct st_session_options *options = session->options;
     struct st_subject *subject = &session->subject;
     bool ok = options->command
-                  ? st_subject_fork(subject, options->command, options->diverts_output, err)
+                  ? st_subject_fork(subject, options->command,
+                                    options->diverts_output ? ST_SUBJECT_DIVERTED : 0, err)
                   : st_subject_find(subject, options->pid, err);
     return ok && catch_signals(session, err) &&
            st_sampler_start(&session->sampler, options->backend, &session->sampling, subject,

@@ -3,7 +3,7 @@
 #include <signal.h>
 
 #include "base/path.h"
-#include "profile/host.h"
+#include "live/host.h"
 
 static void free_task(struct st_task *task)
 {

@@ -11,7 +11,7 @@ LAYERS = [
     "elf table riscv",
     "dwarf gsym breakpad golang target",
     "symbolize",
-    "unwind report",
+    "unwind report live",
     "crash profile trace async",
     "cli",
 ]

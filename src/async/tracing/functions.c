@@ -1,6 +1,5 @@
 #include "async/tracing/functions.h"
 
-
 #include "async/tracing/layouts.h"
 #include "async/tracing/machine_code.h"
 #include "async/tracing/names.h"
@@ -29,11 +28,11 @@ struct reading {
     struct st_browser browser;
     struct st_interner keys;
     struct st_map texts;
-    struct st_map numbers;   /* the entry of a function or a state type: its number + 1 */
-    struct st_map inlined;   /* the entries of those that have an inlined body without ranges */
+    struct st_map numbers;     /* the entry of a function or a state type: its number + 1 */
+    struct st_map inlined;     /* the entries of those that have an inlined body without ranges */
     struct st_map other_types; /* the entry of any other type: the hash of its name, made odd */
-    st_u64s body_origins;    /* per body */
-    st_u64s awaited_types;   /* per await */
+    st_u64s body_origins;      /* per body */
+    st_u64s awaited_types;     /* per await */
     st_u64s escaping_types;
     st_address_ranges ranges;
     struct st_buffer path;
@@ -317,11 +316,9 @@ static void note_type(struct reading *reading, const struct st_entry *type)
 
 static struct st_slice extend_path(struct reading *reading, const struct st_entry_walk *walk)
 {
-    if (!(walk->entry.abbrev->slots & ST_HAS(ST_SLOT_NAME))) {
-        return (struct st_slice){0};
-    }
-    struct st_slice name = st_unit_string(walk->entry.unit, &walk->die.values[ST_SLOT_NAME]);
-    st_put(&reading->path, reading->path.bytes.count ? "::" : "");
+    struct st_value value = st_entry_value(&walk->entry, DW_AT_name);
+    struct st_slice name = st_unit_string(walk->entry.unit, &value);
+    st_put(&reading->path, reading->path.bytes.count && name.length ? "::" : "");
     st_put_bytes(&reading->path, name.text, name.length);
     return name;
 }
@@ -433,10 +430,13 @@ static bool link_awaits(const struct reading *reading)
     ST_VEC_EACH (function, &out->all) {
         for (uint32_t i = function->first_await; i - function->first_await < function->await_count;
              i++) {
-            struct st_function *awaited = awaited_at(reading, &futures, reading->awaited_types.items[i]);
+            struct st_function *awaited =
+                awaited_at(reading, &futures, reading->awaited_types.items[i]);
             bool is_async = awaited && awaited->has_state;
             out->awaits.items[i].function =
-                awaited && (is_async || awaited->kind == ST_FUNCTION_FUTURE) ? (uint32_t)(awaited - out->all.items) : ST_NO_FUNCTION;
+                awaited && (is_async || awaited->kind == ST_FUNCTION_FUTURE)
+                    ? (uint32_t)(awaited - out->all.items)
+                    : ST_NO_FUNCTION;
             function->awaits_others |= !is_async;
             if (is_async) {
                 awaited->is_only_awaited = true;

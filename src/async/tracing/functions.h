@@ -36,8 +36,8 @@ enum st_passing {
 
 /* How a Poll<T> is returned, and how it says that it is pending. */
 struct st_poll_layout {
-    uint8_t passing; /* an enum st_passing */
-    uint8_t tag_size; /* 0 if the rest is unknown */
+    uint8_t passing;      /* an enum st_passing */
+    uint8_t tag_size;     /* 0 if the rest is unknown */
     uint8_t tag_register; /* the first or the second that holds a result */
     uint32_t tag_offset;  /* in bytes, in that register or in memory */
     uint64_t tag_mask;

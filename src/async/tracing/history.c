@@ -25,6 +25,21 @@ static void put_tally(const struct st_instances *instances, const struct st_inst
         instance->tally.blocking + (instances->blocking_ns && ns >= instances->blocking_ns);
 }
 
+bool st_instances_name_space(struct st_instances *instances, uint64_t space, const char *place)
+{
+    return !place || st_map_put(&instances->places, space, (uintptr_t)place);
+}
+
+bool st_instances_roots(const struct st_instances *instances, uint64_t space, st_async_roots *roots)
+{
+    bool ok = true;
+    for (const struct st_instance *at = instances->top.live; ok && at; at = at->next) {
+        ok = at->space != space || at->function->kind == ST_FUNCTION_SYNC ||
+             st_vec_push(roots, (struct st_async_root){at->function->type, at->runtime_addr});
+    }
+    return ok;
+}
+
 struct decoration {
     struct st_instances *instances;
     const struct st_plan *plan;
@@ -39,7 +54,8 @@ static struct st_instance *instance_of(struct decoration *job, const struct st_a
 {
     struct st_instances *instances = job->instances;
     bool is_live = node->kind == ST_NODE_ASYNC && node->type && node->state <= ST_STATE_RUNNING;
-    const struct st_function *function = is_live ? st_plan_function_of(job->plan, node->type) : NULL;
+    const struct st_function *function =
+        is_live ? st_plan_function_of(job->plan, node->type) : NULL;
     if (!function || !node->runtime_addr) {
         return NULL;
     }
@@ -127,7 +143,8 @@ static void queue_children(struct report *report, const struct st_instance *pare
     for (const struct st_instance *at = parent->live; at; at = at->next) {
         if (at->shown_in != report->instances->snapshot &&
             (report->history == ST_HISTORY_ALL || (at->finished && !at->stack))) {
-            report->out_of_memory |= !st_vec_push(&report->pending, (struct pending){at, depth, true});
+            report->out_of_memory |=
+                !st_vec_push(&report->pending, (struct pending){at, depth, true});
         }
     }
     if (report->pending.count > first) {
@@ -141,7 +158,8 @@ static struct st_async_node node_of(const struct report *report, struct pending 
     const struct st_instance *instance = item.instance;
     const struct st_function *function = instance->function;
     bool is_call = function->kind == ST_FUNCTION_SYNC;
-    bool is_called = item.depth > 0 && (is_call || instance->parent->function->kind == ST_FUNCTION_SYNC);
+    bool is_called =
+        item.depth > 0 && (is_call || instance->parent->function->kind == ST_FUNCTION_SYNC);
     bool is_written = function->kind == ST_FUNCTION_FUTURE;
     struct st_async_node node = {
         .name = function->name,
@@ -157,10 +175,15 @@ static struct st_async_node node_of(const struct report *report, struct pending 
         .is_library = function->is_library,
         .runtime_addr = instance->count == 1 ? instance->runtime_addr : 0,
     };
+    if (item.depth == 0) {
+        node.place = item.is_live ? st_map_get_pointer(&report->instances->places, instance->space)
+                                  : instance->place;
+    }
     if (item.is_live && !instance->coverage.leaves && instance->state == ST_STATE_RUNNING) {
         node.state = ST_STATE_SUSPENDED;
     }
-    if (item.is_live && (!instance->coverage.leaves || (!instance->coverage.drops && !instance->stack))) {
+    if (item.is_live &&
+        (!instance->coverage.leaves || (!instance->coverage.drops && !instance->stack))) {
         node.note = report->last_seen;
     } else if (instance->is_end_unseen && instance->state == ST_STATE_DROPPED) {
         node.note = report->end_unseen;

@@ -10,10 +10,10 @@
 
 enum mark {
     INSIDE = 1 << 0,
-    BEFORE = 1 << 1,  /* control gets here without having been inside */
-    AFTER = 1 << 2,   /* it gets here from the load */
+    BEFORE = 1 << 1,   /* control gets here without having been inside */
+    AFTER = 1 << 2,    /* it gets here from the load */
     LEADS_IN = 1 << 3, /* from here it may get inside, or is there */
-    RETURNS = 1 << 4, /* from here it may leave the host without a panic */
+    RETURNS = 1 << 4,  /* from here it may leave the host without a panic */
 };
 
 struct graph {
@@ -83,9 +83,9 @@ static bool build(struct graph *graph, const struct st_functions *functions,
     uint32_t range = 0;
     for (size_t i = 0; ok && i < count; i++) {
         const struct st_instruction *at = &graph->code->items[i];
-        bool goes_out = at->flow == ST_FLOW_RETURN || at->flow == ST_FLOW_ONWARDS ||
-                        (at->flow == ST_FLOW_JUMP &&
-                         st_instruction_at(graph->code, at->target) == SIZE_MAX);
+        bool goes_out =
+            at->flow == ST_FLOW_RETURN || at->flow == ST_FLOW_ONWARDS ||
+            (at->flow == ST_FLOW_JUMP && st_instruction_at(graph->code, at->target) == SIZE_MAX);
         graph->marks.items[i] =
             (uint8_t)((is_in_body(functions, body, at->elf_addr, &range) ? INSIDE | LEADS_IN : 0) |
                       (goes_out ? RETURNS : 0));

@@ -23,6 +23,7 @@ void st_instances_free(struct st_instances *instances)
         st_vec_free(&instances->blockers);
         st_interner_free(&instances->threads);
         st_map_free(&instances->by_address);
+        st_map_free(&instances->places);
         st_map_free(&instances->shown);
         st_arena_free(&instances->arena);
         free(instances);
@@ -159,15 +160,17 @@ static bool enter(struct st_instances *instances, const struct st_plan *plan, st
     }
 
     struct st_instance *parent = parent_of(instances, stack, event);
-    instance = instance ? instance
-                        : st_ledger_add(instances, plan, function, parent, space, event->runtime_addr);
-    if (!instance || !st_vec_push(stack, (struct st_activation){instance, event->sp,
-                                                                event->moment.time_ns,
-                                                                .is_inlined = event->probe->is_inlined})) {
+    instance = instance
+                   ? instance
+                   : st_ledger_add(instances, plan, function, parent, space, event->runtime_addr);
+    if (!instance ||
+        !st_vec_push(stack, (struct st_activation){instance, event->sp, event->moment.time_ns,
+                                                   .is_inlined = event->probe->is_inlined})) {
         return false;
     }
     st_ledger_move(instance, parent);
-    bool is_known = instance->tally.polls != ST_POLLS_UNKNOWN && follows_on(instances, instance, event);
+    bool is_known =
+        instance->tally.polls != ST_POLLS_UNKNOWN && follows_on(instances, instance, event);
     instance->tally.polls = is_known ? instance->tally.polls + 1 : ST_POLLS_UNKNOWN;
     instance->coverage = st_plan_coverage(plan, function);
     instance->stack = (uint32_t)(stack - instances->stacks.items) + 1;
@@ -345,7 +348,8 @@ bool st_instances_hit(struct st_instances *instances, struct st_plan *plan, uint
     for (; event.probe; event.probe = st_plan_next_probe(plan, event.probe)) {
         size_t index = (size_t)(event.probe - plan->probes.items);
         if (!hit_one(instances, plan, &view, &event) ||
-            (event.probe->role == ST_PROBE_ENTER && !st_plan_discover(plan, event.probe->function))) {
+            (event.probe->role == ST_PROBE_ENTER &&
+             !st_plan_discover(plan, event.probe->function))) {
             return false;
         }
         event.probe = &plan->probes.items[index];
@@ -363,6 +367,23 @@ void st_instances_note_gap(struct st_instances *instances)
     ST_VEC_EACH (stack, &instances->stacks) {
         st_ledger_unwind(instances, stack, 0); /* it ends only calls, which takes no memory */
     }
+}
+
+bool st_instances_note_plan(struct st_instances *instances, struct st_plan *plan)
+{
+    bool ok = true;
+    for (struct st_instance *at = &instances->top; (at = st_ledger_next(at));) {
+        if (at->program != plan->functions) {
+            continue;
+        }
+        if (st_plan_coverage(plan, at->function).counts) {
+            ok = ok && st_plan_discover(plan, at->function);
+        } else {
+            at->tally.polls = ST_POLLS_UNKNOWN;
+            at->coverage = (struct st_coverage){.counts = true};
+        }
+    }
+    return ok;
 }
 
 void st_instances_note_start(struct st_instances *instances)
@@ -403,5 +424,6 @@ bool st_instances_end_space(struct st_instances *instances, uint64_t space)
             }
         }
     }
+    st_map_remove(&instances->places, space);
     return ok;
 }

@@ -6,8 +6,8 @@
  */
 #pragma once
 
+#include "async/snapshot.h"
 #include "async/tracing/plan.h"
-#include "async/tree.h"
 #include "target/memory.h"
 #include "target/thread.h"
 
@@ -57,6 +57,19 @@ void st_instances_note_start(struct st_instances *instances);
 
 /* We have held the threads for this long, which is no fault of the polls that they are in. */
 void st_instances_note_pause(struct st_instances *instances, uint64_t pause_ns);
+
+/* This plan replaces another of its program. It discovers what the live instances await, and
+ * what it does not count becomes unknown. False when memory is out. */
+bool st_instances_note_plan(struct st_instances *instances, struct st_plan *plan);
+
+/* The space's roots in the history get this text as their place. False when memory is out. */
+bool st_instances_name_space(struct st_instances *instances, uint64_t space, const char *place);
+
+typedef ST_VEC(struct st_async_root) st_async_roots;
+
+/* Appends the space's outermost futures that were not seen to end. False when memory is out. */
+bool st_instances_roots(const struct st_instances *instances, uint64_t space,
+                        st_async_roots *roots);
 
 /* The address space is gone, with all that lived in it. False when memory is out. */
 bool st_instances_end_space(struct st_instances *instances, uint64_t space);

@@ -121,7 +121,8 @@ static struct st_instance *find_sum(const struct st_instance *instance, size_t *
 {
     struct st_instance *parent = instance->parent;
     for (struct st_instance **link = &parent->finished, *at; (at = *link); link = &at->next) {
-        if (at->function != instance->function || at->state != instance->state) {
+        if (at->function != instance->function || at->state != instance->state ||
+            at->place != instance->place) {
             continue;
         }
         if (at->is_sum) {
@@ -139,6 +140,7 @@ static struct st_instance *find_sum(const struct st_instance *instance, size_t *
 static void file(struct st_instances *ledger, struct st_instance *instance)
 {
     ledger->finished_count++;
+    instance->place = st_map_get_pointer(&ledger->places, instance->space);
     instance->next = NULL;
     for (struct st_instance *queue = instance; (instance = queue);) {
         queue = instance->next;

@@ -15,16 +15,17 @@ struct st_instance {
     const struct st_functions *program;
     const struct st_function *function;
     uint64_t space;
+    const char *place; /* of that, once it has finished */
     uint64_t runtime_addr;
     uint64_t cid;   /* for a sum, that of its first member, which orders it */
     uint64_t count; /* above 1 for a sum */
     struct st_tally tally;
-    uint32_t line;       /* of the .await that it was last seen at, or 0 */
-    uint32_t stack;      /* while it runs, the index of its thread's stack plus one */
-    uint64_t shown_in;   /* the number of the last snapshot that had it from memory */
-    uint8_t state;       /* an enum st_async_state */
+    uint32_t line;     /* of the .await that it was last seen at, or 0 */
+    uint32_t stack;    /* while it runs, the index of its thread's stack plus one */
+    uint64_t shown_in; /* the number of the last snapshot that had it from memory */
+    uint8_t state;     /* an enum st_async_state */
     bool is_sum;
-    bool is_end_unseen;  /* it may as well have returned as been dropped */
+    bool is_end_unseen; /* it may as well have returned as been dropped */
     struct st_coverage coverage;
 
     struct st_instance *parent;
@@ -63,7 +64,8 @@ struct st_instances {
 
     struct st_instance top; /* the parent of the roots */
     struct st_map by_address;
-    struct st_map shown; /* by CID, in the snapshot that is being taken */
+    struct st_map places; /* by space */
+    struct st_map shown;  /* by CID, in the snapshot that is being taken */
     size_t finished_count;
     struct st_instance *spare;
 

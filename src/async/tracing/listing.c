@@ -79,8 +79,8 @@ size_t st_crate_end(const st_listeds *all, size_t first, bool *is_listed)
 {
     const char *crate = all->items[first].function->crate;
     size_t end = first;
-    for (*is_listed = false; end < all->count && strcmp(all->items[end].function->crate, crate) == 0;
-         end++) {
+    for (*is_listed = false;
+         end < all->count && strcmp(all->items[end].function->crate, crate) == 0; end++) {
         *is_listed |= all->items[end].is_listed;
     }
     return end;

@@ -5,8 +5,8 @@
 
 /*
  * JSON has a line for each crate: `crate`, `library`, `listed` and `functions`, each of which has
- * `name`, `kind`, `file`, `line`, `listed` and `counted`. Text has the functions of the listed crates,
- * and a line for each other. Failure shows in `out`.
+ * `name`, `kind`, `file`, `line`, `listed` and `counted`. Text has the functions of the listed
+ * crates, and a line for each other. Failure shows in `out`.
  */
 void st_listing_put(struct st_functions *functions, const struct st_whitelist *whitelist,
                     bool as_json, struct st_buffer *out);

@@ -150,8 +150,9 @@ bool st_machine_code_decode(struct st_machine_code *code, struct st_address_rang
     while (is_whole && st_cursor_left(&in) > 0) {
         struct st_instruction next = {.elf_addr = function.end - st_cursor_left(&in)};
         is_whole = elf->machine == EM_RISCV ? decode_riscv(&in, elf->is_64 ? 64 : 32, uppers, &next)
-                   : elf->machine == EM_AARCH64 ? decode_aarch64(&in, &next)
-                                                : elf->machine == EM_X86_64 && st_decode_x86(&in, &next);
+                   : elf->machine == EM_AARCH64
+                       ? decode_aarch64(&in, &next)
+                       : elf->machine == EM_X86_64 && st_decode_x86(&in, &next);
         if (next.flow == ST_FLOW_ONWARDS && !next.is_through_slot && is_switch(out, elf->machine)) {
             next.flow = ST_FLOW_SWITCH;
         }

@@ -23,11 +23,11 @@ struct st_instruction {
     /* Where it goes; or for ST_FLOW_NEXT and ST_FLOW_SWITCH an address that it uses. Or 0. */
     uint64_t target;
     uint8_t size;
-    uint8_t flow;          /* an enum st_flow */
-    bool is_through_slot;  /* `target` holds the address that it goes to */
-    bool is_sum;           /* it adds two registers, as the jump through a table of offsets does */
-    bool loads_byte;       /* from a register plus `offset` */
-    uint8_t base;          /* that register's DWARF number */
+    uint8_t flow;         /* an enum st_flow */
+    bool is_through_slot; /* `target` holds the address that it goes to */
+    bool is_sum;          /* it adds two registers, as the jump through a table of offsets does */
+    bool loads_byte;      /* from a register plus `offset` */
+    uint8_t base;         /* that register's DWARF number */
     int32_t offset;
 };
 

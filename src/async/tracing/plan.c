@@ -41,12 +41,13 @@ static bool add_probes(struct st_plan *plan, const struct st_function *function)
     bool ok = st_probes_find(plan->functions, function, &found, coverage);
     coverage->leaves &= plan->wants_leaves || function->kind == ST_FUNCTION_FUTURE;
     ST_VEC_EACH (probe, &found) {
-        ok = ok && ((probe->role == ST_PROBE_LEAVE && !coverage->leaves) || index_probe(plan, probe));
+        ok = ok &&
+             ((probe->role == ST_PROBE_LEAVE && !coverage->leaves) || index_probe(plan, probe));
     }
     st_vec_free(&found);
-    return ok && (!coverage->counts ||
-                  st_map_put(&plan->by_type, st_hash(st_text_slice(function->type)),
-                             (uintptr_t)function));
+    return ok &&
+           (!coverage->counts || st_map_put(&plan->by_type, st_hash(st_text_slice(function->type)),
+                                            (uintptr_t)function));
 }
 
 /* Queues the function, unless it has been reached before. */
@@ -63,7 +64,8 @@ static bool reach_open(struct st_plan *plan, st_u32s *work)
     bool ok = true;
     for (size_t i = 0; ok && !plan->is_open && i < plan->functions->all.count; i++) {
         const struct st_function *function = &plan->functions->all.items[i];
-        ok = function->kind == ST_FUNCTION_SYNC || function->is_only_awaited || reach(plan, work, i);
+        ok =
+            function->kind == ST_FUNCTION_SYNC || function->is_only_awaited || reach(plan, work, i);
     }
     plan->is_open = true;
     return ok;
@@ -204,5 +206,6 @@ struct st_coverage st_plan_coverage(const struct st_plan *plan, const struct st_
 
 bool st_plan_is_root(const struct st_plan *plan, const struct st_function *function)
 {
-    return plan->has_root ? planned_of(plan, function)->is_root : function->kind != ST_FUNCTION_SYNC;
+    return plan->has_root ? planned_of(plan, function)->is_root
+                          : function->kind != ST_FUNCTION_SYNC;
 }

@@ -106,7 +106,8 @@ static void add_own(struct search *search, const struct st_body *body)
     if (function->kind == ST_FUNCTION_FUTURE &&
         convention->result_address == convention->arguments[0]) {
         bool is_displaced = probe.future.base == convention->arguments[1];
-        search->coverage.counts &= is_displaced == (function->result.passing == ST_PASSED_IN_MEMORY);
+        search->coverage.counts &=
+            is_displaced == (function->result.passing == ST_PASSED_IN_MEMORY);
     }
     add(search, ST_PROBE_ENTER, body->host.start, probe);
     add_returns(search, body);
@@ -179,8 +180,8 @@ bool st_probes_find(const struct st_functions *functions, const struct st_functi
     if (search.coverage.counts) {
         add_drops(&search);
     } else {
-        search = (struct search){.code = search.code, .found = search.found,
-                                 .out_of_memory = search.out_of_memory};
+        search = (struct search){
+            .code = search.code, .found = search.found, .out_of_memory = search.out_of_memory};
         search.found.count = 0;
     }
     ST_VEC_EACH (probe, &search.found) {
@@ -192,4 +193,42 @@ bool st_probes_find(const struct st_functions *functions, const struct st_functi
     st_vec_free(&search.code);
     st_vec_free(&search.found);
     return !search.out_of_memory;
+}
+
+static bool add_entries(const struct st_functions *functions, const struct st_function *function,
+                        st_u64s *elf_addrs, bool *is_complete)
+{
+    struct search search = {functions, function, convention_of(functions)};
+    for (uint32_t at = function->first_body; at != ST_NO_BODY;) {
+        const struct st_body *body = &functions->bodies.items[at];
+        search.coverage.counts = true;
+        if (body->is_inlined) {
+            search.out_of_memory |=
+                !st_machine_code_decode(functions->code, body->host, &search.code);
+            add_inlined(&search, body);
+        } else {
+            add(&search, ST_PROBE_ENTER, body->host.start, (struct st_probe){0});
+        }
+        *is_complete &= search.coverage.counts;
+        at = body->next;
+    }
+    ST_VEC_EACH (probe, &search.found) {
+        search.out_of_memory |=
+            probe->role == ST_PROBE_ENTER && !st_vec_push(elf_addrs, probe->elf_addr);
+    }
+    *is_complete &= function->first_body != ST_NO_BODY;
+    st_vec_free(&search.code);
+    st_vec_free(&search.found);
+    return !search.out_of_memory;
+}
+
+bool st_probes_entries(const struct st_functions *functions, const char *name, st_u64s *elf_addrs,
+                       bool *is_complete)
+{
+    bool ok = true;
+    ST_VEC_EACH (function, &functions->all) {
+        ok = ok && (!st_function_is_called(function, name) ||
+                    add_entries(functions, function, elf_addrs, is_complete));
+    }
+    return ok;
 }

@@ -41,3 +41,10 @@ bool st_probes_find(const struct st_functions *functions, const struct st_functi
 
 /* The DWARF number of the program's stack pointer. */
 unsigned st_probes_sp(const struct st_functions *functions);
+
+/*
+ * Appends the ELF addresses at which the functions with this name begin, as far as they can be
+ * told; `is_complete` becomes false if not. False when memory is out.
+ */
+bool st_probes_entries(const struct st_functions *functions, const char *name, st_u64s *elf_addrs,
+                       bool *is_complete);

@@ -13,7 +13,7 @@
 #define MOST_RULES (1 << 22)
 #define MOST_WARNINGS 10
 
-struct st_rule {
+struct st_whitelist_rule {
     char *name;
     uint8_t kind;
     uint32_t next; /* another with the same hash, plus one */
@@ -29,11 +29,11 @@ void st_whitelist_free(struct st_whitelist *whitelist)
     whitelist->is_explicit = false;
 }
 
-static const struct st_rule *find(const struct st_whitelist *whitelist, enum st_rule_kind kind,
-                                  const char *name)
+static const struct st_whitelist_rule *find(const struct st_whitelist *whitelist,
+                                            enum st_whitelist_kind kind, const char *name)
 {
     for (uint64_t number = st_map_get(&whitelist->by_name, st_hash(st_slice_of(name))); number;) {
-        const struct st_rule *rule = &whitelist->rules.items[number - 1];
+        const struct st_whitelist_rule *rule = &whitelist->rules.items[number - 1];
         if (rule->kind == kind && strcmp(rule->name, name) == 0) {
             return rule;
         }
@@ -42,7 +42,7 @@ static const struct st_rule *find(const struct st_whitelist *whitelist, enum st_
     return NULL;
 }
 
-static bool add(struct st_whitelist *whitelist, enum st_rule_kind kind, struct st_slice name)
+static bool add(struct st_whitelist *whitelist, enum st_whitelist_kind kind, struct st_slice name)
 {
     char *copy = strndup(name.text, name.length);
     if (!copy) {
@@ -53,7 +53,8 @@ static bool add(struct st_whitelist *whitelist, enum st_rule_kind kind, struct s
     }
     whitelist->is_explicit |= kind != ST_RULE_HELPERS;
     uint64_t hash = st_hash(st_slice_of(copy));
-    struct st_rule rule = {copy, (uint8_t)kind, (uint32_t)st_map_get(&whitelist->by_name, hash)};
+    struct st_whitelist_rule rule = {copy, (uint8_t)kind,
+                                     (uint32_t)st_map_get(&whitelist->by_name, hash)};
     bool is_there = find(whitelist, kind, copy);
     if (is_there || !st_vec_push(&whitelist->rules, rule)) {
         free(copy);
@@ -62,13 +63,13 @@ static bool add(struct st_whitelist *whitelist, enum st_rule_kind kind, struct s
     return st_map_put(&whitelist->by_name, hash, whitelist->rules.count);
 }
 
-bool st_whitelist_add(struct st_whitelist *whitelist, enum st_rule_kind kind, const char *name)
+bool st_whitelist_add(struct st_whitelist *whitelist, enum st_whitelist_kind kind, const char *name)
 {
     return add(whitelist, kind, st_slice_of(name));
 }
 
-static const struct st_rule *crate_rule(const struct st_whitelist *whitelist,
-                                        const struct st_function *function)
+static const struct st_whitelist_rule *crate_rule(const struct st_whitelist *whitelist,
+                                                  const struct st_function *function)
 {
     bool is_sync = function->kind == ST_FUNCTION_SYNC;
     return find(whitelist, is_sync ? ST_RULE_HELPERS : ST_RULE_CRATE, function->crate);
@@ -125,9 +126,9 @@ static bool take_line(struct st_whitelist *whitelist, struct st_slice line, stru
     if (whitelist->rules.count >= MOST_RULES) {
         return st_fail(err, "more than %d rules", MOST_RULES);
     }
-    enum st_rule_kind kind = is_function              ? ST_RULE_FUNCTION
-                             : is_word(word, "crate") ? ST_RULE_CRATE
-                                                      : ST_RULE_HELPERS;
+    enum st_whitelist_kind kind = is_function              ? ST_RULE_FUNCTION
+                                  : is_word(word, "crate") ? ST_RULE_CRATE
+                                                           : ST_RULE_HELPERS;
     return add(whitelist, kind, name) || st_fail_memory(err);
 }
 
@@ -167,7 +168,8 @@ static void put_crate(const struct st_listed *first, const struct st_listed *end
     st_put_text(out, first->function->crate);
     st_put_char(out, '\n');
     for (const struct st_listed *at = first; at < end; at++) {
-        st_put_format(out, "%s%s ", at->is_listed ? "" : "# ", st_function_kinds[at->function->kind]);
+        st_put_format(out, "%s%s ", at->is_listed ? "" : "# ",
+                      st_function_kinds[at->function->kind]);
         st_put_text(out, at->function->name);
         st_put_char(out, '\n');
     }
@@ -195,8 +197,8 @@ void st_whitelist_put(const struct st_whitelist *whitelist, struct st_functions 
 static void mark_used(const struct st_whitelist *whitelist, const struct st_function *function,
                       bool *is_used)
 {
-    const struct st_rule *rules[] = {crate_rule(whitelist, function),
-                                     find(whitelist, ST_RULE_FUNCTION, function->name)};
+    const struct st_whitelist_rule *rules[] = {crate_rule(whitelist, function),
+                                               find(whitelist, ST_RULE_FUNCTION, function->name)};
     for (size_t i = 0; i < ST_COUNT(rules); i++) {
         if (rules[i]) {
             is_used[rules[i] - whitelist->rules.items] = true;

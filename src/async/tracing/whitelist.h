@@ -7,7 +7,7 @@
 #include "async/tracing/functions.h"
 #include "base/buffer.h"
 
-enum st_rule_kind {
+enum st_whitelist_kind {
     ST_RULE_CRATE,    /* its futures */
     ST_RULE_HELPERS,  /* a crate's sync functions */
     ST_RULE_FUNCTION, /* all instantiations of one function */
@@ -17,14 +17,15 @@ struct st_whitelist {
     bool is_explicit; /* only what the rules say is on it, even if they say nothing */
 
     /* The rest is private. */
-    ST_VEC(struct st_rule) rules;
+    ST_VEC(struct st_whitelist_rule) rules;
     struct st_map by_name;
 };
 
 void st_whitelist_free(struct st_whitelist *whitelist);
 
 /* The name is copied. A crate's may have hyphens, as in Cargo.toml. False when memory is out. */
-bool st_whitelist_add(struct st_whitelist *whitelist, enum st_rule_kind kind, const char *name);
+bool st_whitelist_add(struct st_whitelist *whitelist, enum st_whitelist_kind kind,
+                      const char *name);
 
 bool st_whitelist_has(const struct st_whitelist *whitelist, const struct st_function *function);
 

@@ -1,15 +1,14 @@
 /* symtrail profile */
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/output.h"
 #include "cli/cli.h"
 #include "cli/command.h"
+#include "cli/subject_flags.h"
 #include "profile/session.h"
 
 #define DEFAULT_FREQUENCY 999 /* not 1000, which could fall in step with the subject's timers */
 #define HIGHEST_FREQUENCY 100000
-#define LONGEST_SECONDS 1e9
 
 static const char help[] =
     "usage: symtrail profile [FLAGS] (--pid PID | --all | -- COMMAND...)\n"
@@ -85,18 +84,6 @@ static int choose(const char *flag, const char *first, const char *second, const
     return -1;
 }
 
-static bool take_duration(uint64_t *duration_ns)
-{
-    char *end;
-    double seconds = strtod(optarg, &end);
-    if (*end || !(seconds >= 0.001 && seconds <= LONGEST_SECONDS)) {
-        st_cli_usage("profile", "-d takes seconds, such as 10 or 0.5, not '%s'", optarg);
-        return false;
-    }
-    *duration_ns = (uint64_t)(seconds * ST_NS_PER_SECOND);
-    return true;
-}
-
 static bool take_number(const char *flag, uint32_t highest, uint32_t *value)
 {
     uint64_t number = 0;
@@ -115,7 +102,7 @@ static bool take_flag(int flag, struct request *request)
     case 'F':
         return take_number("-F", HIGHEST_FREQUENCY, &options->frequency);
     case 'd':
-        return take_duration(&options->duration_ns);
+        return st_cli_seconds("profile", "-d", optarg, &options->duration_ns);
     case FLAG_UNWIND:
         choice = choose("--unwind", "auto", "fp", "dwarf");
         options->unwinding = (enum st_unwinding)choice;
@@ -173,18 +160,6 @@ static const char *make_title(const struct request *request, struct st_buffer *t
     return st_buffer_string(title);
 }
 
-static void say_status(const char *program, int status)
-{
-    if (status < 0) {
-        st_cli_say("%s is still running", program);
-    } else if (WIFSIGNALED(status)) {
-        st_cli_say("%s was ended by signal %d (%s)", program, WTERMSIG(status),
-                   strsignal(WTERMSIG(status)));
-    } else if (WEXITSTATUS(status) != 0) {
-        st_cli_say("%s exited with status %d", program, WEXITSTATUS(status));
-    }
-}
-
 static int profile(struct symtrail *symbolizer, const struct request *request,
                    struct st_output *output)
 {
@@ -206,7 +181,7 @@ static int profile(struct symtrail *symbolizer, const struct request *request,
 
     int status = st_session_close(&session);
     if (ok && options.command) {
-        say_status(options.command[0], status);
+        st_cli_say_status(options.command[0], status);
     }
     st_buffer_free(&title);
     st_sample_stream_free(&stream);

@@ -1,18 +1,11 @@
-#include "profile/libbpf.h"
+#include "live/libbpf.h"
 
-#ifdef ST_BPF_OBJECT
+#ifdef ST_HAS_LIBBPF
 
 #include <bpf/libbpf.h>
 #include <dlfcn.h>
 
 #define LIBRARY "libbpf.so.1"
-
-extern const char st_bpf_program[], st_bpf_program_end[];
-__asm__(".pushsection .rodata\n"
-        ".balign 8\n"
-        "st_bpf_program: .incbin \"" ST_BPF_OBJECT "\"\n"
-        "st_bpf_program_end:\n"
-        ".popsection");
 
 bool st_libbpf_load(struct st_libbpf *lib, struct st_error *err)
 {
@@ -28,8 +21,6 @@ bool st_libbpf_load(struct st_libbpf *lib, struct st_error *err)
         return st_fail_as(err, ENOENT, "BPF needs libbpf 1.0 or later: %s", dlerror());
     }
     set_print(NULL);
-    lib->program = st_bpf_program;
-    lib->program_size = (uintptr_t)st_bpf_program_end - (uintptr_t)st_bpf_program;
     return true;
 }
 

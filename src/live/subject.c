@@ -1,4 +1,4 @@
-#include "profile/subject.h"
+#include "live/subject.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -9,7 +9,7 @@
 
 #include "base/file.h"
 #include "base/path.h"
-#include "profile/host.h"
+#include "live/host.h"
 
 #define GRACE_MS 2000
 #define NOT_RUN 127
@@ -45,11 +45,14 @@ bool st_subject_find(struct st_subject *subject, uint32_t pid, struct st_error *
     return pid == 0 || watch_end(subject, err);
 }
 
-static _Noreturn void run_child(int gate, char *const *command, bool diverts_output)
+static _Noreturn void run_child(int gate, char *const *command, unsigned flags)
 {
     char go;
+    if (flags & ST_SUBJECT_APART) {
+        setsid();
+    }
     if (read(gate, &go, 1) == 1) {
-        if (diverts_output) {
+        if (flags & ST_SUBJECT_DIVERTED) {
             dup2(STDERR_FILENO, STDOUT_FILENO);
         }
         execvp(command[0], command);
@@ -59,7 +62,7 @@ static _Noreturn void run_child(int gate, char *const *command, bool diverts_out
     _exit(NOT_RUN);
 }
 
-bool st_subject_fork(struct st_subject *subject, char *const *command, bool diverts_output,
+bool st_subject_fork(struct st_subject *subject, char *const *command, unsigned flags,
                      struct st_error *err)
 {
     *subject = (struct st_subject){.end_fd = -1, .gate = -1};
@@ -70,7 +73,7 @@ bool st_subject_fork(struct st_subject *subject, char *const *command, bool dive
     pid_t pid = fork();
     if (pid == 0) {
         close(ends[0]);
-        run_child(ends[1], command, diverts_output);
+        run_child(ends[1], command, flags);
     }
     bool ok = pid > 0 || st_fail_errno(err, "starting %s", command[0]);
     close(ends[1]);
@@ -97,6 +100,11 @@ void st_subject_terminate(const struct st_subject *subject)
     if (subject->program) {
         kill((pid_t)subject->pid, SIGTERM); /* the number is ours until we wait for it */
     }
+}
+
+void st_subject_leave(struct st_subject *subject)
+{
+    subject->program = NULL;
 }
 
 int st_subject_close(struct st_subject *subject)

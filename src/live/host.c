@@ -1,4 +1,4 @@
-#include "profile/host.h"
+#include "live/host.h"
 
 #include <dirent.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-/* What is profiled: a command that we start, a running process, or all that we can see. */
+/* What is watched: a command that we start, a running process, or all that we can see. */
 #pragma once
 
 #include "base/error.h"
@@ -17,8 +17,13 @@ struct st_subject {
 /* Takes a running process, by the id of any of its threads; or with 0 all of them. */
 bool st_subject_find(struct st_subject *subject, uint32_t pid, struct st_error *err);
 
-/* Forks a child that waits for st_subject_release. Its standard output may go to standard error. */
-bool st_subject_fork(struct st_subject *subject, char *const *command, bool diverts_output,
+enum st_subject_flags {
+    ST_SUBJECT_DIVERTED = 1 << 0, /* its standard output goes to standard error */
+    ST_SUBJECT_APART = 1 << 1,    /* in a session of its own, where no terminal signals it */
+};
+
+/* Forks a child that waits for st_subject_release. */
+bool st_subject_fork(struct st_subject *subject, char *const *command, unsigned flags,
                      struct st_error *err);
 
 /* Lets the child run its command, and fails if that cannot be run. */
@@ -26,6 +31,9 @@ bool st_subject_release(struct st_subject *subject, struct st_error *err);
 
 /* Sends SIGTERM to a command of ours that is still running. */
 void st_subject_terminate(const struct st_subject *subject);
+
+/* Lets a command of ours run on, so that closing does not wait for it. */
+void st_subject_leave(struct st_subject *subject);
 
 /* Waits a moment for a command of ours. Returns its status as waitpid has it, or -1 without one. */
 int st_subject_close(struct st_subject *subject);

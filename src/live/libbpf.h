@@ -1,6 +1,9 @@
-/* libbpf and our compiled program. The library is loaded on demand, so no other command pays. */
+/* libbpf, and our compiled programs. The library is loaded on demand, so no other command pays. */
 #pragma once
 
+#include <linux/bpf.h>
+
+#include "base/cursor.h"
 #include "base/error.h"
 
 struct bpf_link;
@@ -22,6 +25,7 @@ struct ring_buffer_opts;
       const char *)                                                                                \
     F(int, bpf_map__set_max_entries, struct bpf_map *, uint32_t)                                   \
     F(int, bpf_map__fd, const struct bpf_map *)                                                    \
+    F(int, bpf_program__set_expected_attach_type, struct bpf_program *, enum bpf_attach_type)      \
     F(int, bpf_program__fd, const struct bpf_program *)                                            \
     F(struct bpf_link *, bpf_program__attach, const struct bpf_program *)                          \
     F(int, bpf_link__destroy, struct bpf_link *)                                                   \
@@ -31,13 +35,31 @@ struct ring_buffer_opts;
     F(void, ring_buffer__free, struct ring_buffer *)
 
 struct st_libbpf {
-    const void *program; /* the object file of bpf/sampler.c */
-    size_t program_size;
-
 #define ST_DECLARE(result, name, ...) result (*name)(__VA_ARGS__);
     ST_LIBBPF_FUNCTIONS(ST_DECLARE)
 #undef ST_DECLARE
 };
+
+/* Defines `static struct st_slice name(void)`: the object that the build has made for this file. */
+#ifdef ST_BPF_OBJECT
+#define ST_BPF_PROGRAM(name)                                                                       \
+    extern const char st_##name[], st_##name##_end[];                                              \
+    __asm__(".pushsection .rodata\n"                                                               \
+            ".balign 8\n"                                                                          \
+            "st_" #name ": .incbin \"" ST_BPF_OBJECT "\"\n"                                        \
+            "st_" #name "_end:\n"                                                                  \
+            ".popsection");                                                                        \
+    static struct st_slice name(void)                                                              \
+    {                                                                                              \
+        return (struct st_slice){st_##name, (uintptr_t)st_##name##_end - (uintptr_t)st_##name};    \
+    }
+#else
+#define ST_BPF_PROGRAM(name)                                                                       \
+    static struct st_slice name(void)                                                              \
+    {                                                                                              \
+        return (struct st_slice){0};                                                               \
+    }
+#endif
 
 /* It fails if the build has no BPF back end, or the machine no libbpf. The library stays loaded. */
 bool st_libbpf_load(struct st_libbpf *lib, struct st_error *err);

@@ -1,4 +1,4 @@
-/* The machine that the profiler runs on, as /proc shows it. */
+/* The machine that we run on, as /proc shows it. */
 #pragma once
 
 #include "base/error.h"
