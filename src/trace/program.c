@@ -344,6 +344,17 @@ void st_trace_program_note_load(struct st_trace_program *program, const char *pa
     }
 }
 
+const char *st_trace_program_file(const struct st_trace_program *program, size_t number,
+                                  uint64_t *load_addr)
+{
+    if (!program || number >= program->images.count) {
+        return NULL;
+    }
+    const struct image *image = &program->images.items[number];
+    *load_addr = image->bias - bias_of(image->elf, 0);
+    return image->path;
+}
+
 bool st_trace_program_has_names(const struct st_trace_program *program)
 {
     return program && program->code.ends.count > 0;

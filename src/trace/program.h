@@ -42,6 +42,10 @@ bool st_trace_program_add_elf(struct st_trace_program *program, const char *argu
 void st_trace_program_note_load(struct st_trace_program *program, const char *path,
                                 uint64_t load_addr, const struct st_warner *warner);
 
+/* The path of the ELF file that was added as `number`, from 0, and its address; or NULL. */
+const char *st_trace_program_file(const struct st_trace_program *program, size_t number,
+                                  uint64_t *load_addr);
+
 /* Whether any function has a name. */
 bool st_trace_program_has_names(const struct st_trace_program *program);
 

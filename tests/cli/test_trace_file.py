@@ -14,11 +14,10 @@ LOAD, STORE, NOP = 0x00052283, 0x00553023, 0x00000013
 
 @pytest.fixture(scope="module")
 def sample():
-    """The parts of a file, and what each of its chunks holds."""
+    """The parts of a file, and its instructions, of which each chunk has 450."""
     generator, writer = random.Random(1), spec.Writer()
     parts, held = [spec.header()], []
     for number in range(3):
-        held.append([])
         for turn in range(150):
             block = generator.choice([0, 0, 0, 1, 1, 2, 3, 4, 5, 6])
             pc, frame = 0x1000 + 64 * block, generator.choice([0x7000, 2**64 - 64])
@@ -29,7 +28,7 @@ def sample():
             for index, bits in enumerate((LOAD, NOP, STORE)):
                 own = [(kind, address) for at, kind, address in accesses if at == index]
                 mem = [("store" if kind & 256 else "load", at, kind & 255) for kind, at in own]
-                held[-1].append((pc + 4 * index, bits, mem))
+                held.append((pc + 4 * index, bits, mem))
         parts.append(writer.end_chunk(is_last=number == 2))
     return parts, held
 
@@ -47,13 +46,13 @@ def show(tmp_path, data, status=0):
 @pytest.mark.parametrize("wrap", [bytes, gzip.compress])
 def test_reads_what_the_specification_says(sample, tmp_path, wrap):
     parts, held = sample
-    assert show(tmp_path, wrap(b"".join(parts))) == (sum(held, []), "")
+    assert show(tmp_path, wrap(b"".join(parts))) == (held, "")
 
 
 def test_skips_streams_and_notes_of_the_future(sample, tmp_path):
     parts, held = sample
     future = spec.chunk({spec.NOTES: spec.note(99, 1, b"text"), 200: b"bytes"})
-    assert show(tmp_path, b"".join([*parts[:2], future, *parts[2:]])) == (sum(held, []), "")
+    assert show(tmp_path, b"".join([*parts[:2], future, *parts[2:]])) == (held, "")
 
 
 @pytest.mark.parametrize("zeros", [0, 9000])
@@ -61,7 +60,7 @@ def test_skips_streams_and_notes_of_the_future(sample, tmp_path):
 def test_a_cut_file_gives_its_whole_chunks(sample, tmp_path, kept, zeros):
     parts, held = sample
     rows, message = show(tmp_path, b"".join(parts[:3]) + parts[3][:kept] + bytes(zeros))
-    assert rows == held[0] + held[1]
+    assert rows == held[:900]
     assert "log: the trace was not finished" in message
     assert "the first 900 are whole" in message
 
@@ -78,7 +77,7 @@ def test_a_second_trace_after_the_end_is_told_of(sample, tmp_path):
     parts, held = sample
     whole = b"".join(parts)
     rows, message = show(tmp_path, whole + whole)
-    assert rows == sum(held, [])
+    assert rows == held
     assert f"from byte {len(whole)}, is left out" in message
 
 

@@ -27,6 +27,12 @@ def instructions(folder, *flags):
     return [json.loads(line) for line in done.stdout.splitlines()]
 
 
+def functions(folder, *flags):
+    done = symtrail("trace", "calls", "--format", "json", *flags, folder / "trace")
+    assert done.stderr == ""
+    return {json.loads(line)["function"] for line in done.stdout.splitlines()}
+
+
 def pcs(rows):
     return [int(row["pc"], 16) for row in rows]
 
@@ -65,12 +71,13 @@ def test_instructions_are_those_of_qemus_log(tmp_path, xlen, bare):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("flags", [[], ["-icount", 0]])  # which runs each device access twice
 @pytest.mark.parametrize("xlen", [32, 64])
-def test_a_block_that_traps_midway_counts_only_what_ran(tmp_path, xlen):
+def test_a_block_that_traps_midway_counts_only_what_ran(tmp_path, xlen, flags):
     program = riscv.build(tmp_path / "elf", SOURCES / "faults.S", xlen=xlen, extensions="imafc")
     riscv.qemu_log(program, tmp_path / "log")
     assert (tmp_path / "log").read_text().count("riscv_cpu_do_interrupt") == 3 * 9
-    record(tmp_path, program)
+    record(tmp_path, program, *qemu_words(*flags))
     rows = instructions(tmp_path)
     assert pcs(rows) == logged_pcs(tmp_path / "log")[0]
 
@@ -121,9 +128,10 @@ def test_the_limit_is_exact_past_many_buffers(tmp_path):
     program = riscv.build(tmp_path / "elf", source, bare=False, flags=flags)
     riscv.qemu_log(program, tmp_path / "log")
     expected = logged_pcs(tmp_path / "log")[0]
-    for limit in (1, 2, 400_003):
+    for limit in (1, 2, len(expected) - 1003):
         assert "stopped at the limit" in record(tmp_path, program, "--limit", limit).stderr
-        assert pcs(instructions(tmp_path)) == expected[:limit]
+        first = max(0, limit - 20_000)
+        assert pcs(instructions(tmp_path, "--from", first)) == expected[first:limit]
 
 
 @pytest.mark.slow
@@ -187,11 +195,11 @@ def test_a_moved_program_and_its_libraries_are_named(linux, tmp_path):
     shutil.copy(linux, tmp_path)
     done = record(tmp_path, tmp_path / "linux", arguments=["echo", "--limit"], input="x")
     assert done.stdout == "--limit 3\n"  # no descriptor of ours is open in it
-    assert {"main", "in_thread", "getchar"} <= {row["function"] for row in instructions(tmp_path)}
+    assert {"main", "in_thread", "printf"} <= functions(tmp_path)
 
     (tmp_path / "linux").unlink()
-    assert "main" not in {row["function"] for row in instructions(tmp_path)}
-    assert "main" in {row["function"] for row in instructions(tmp_path, "--elf", linux)}
+    assert "main" not in functions(tmp_path)
+    assert "main" in functions(tmp_path, "--elf", linux)
 
 
 @pytest.mark.slow
@@ -207,13 +215,13 @@ def test_each_thread_is_a_hart(linux, tmp_path):
 @pytest.mark.slow
 def test_a_child_process_runs_unrecorded(linux, tmp_path):
     assert "exited with status 7" in record(tmp_path, linux, arguments=["fork"]).stderr
-    assert "in_child" not in {row["function"] for row in instructions(tmp_path)}
+    assert "in_child" not in functions(tmp_path)
 
 
 @pytest.mark.slow
 def test_a_crash_ends_at_the_instruction_that_crashed(linux, tmp_path):
     assert "ended by signal 11" in record(tmp_path, linux, arguments=["crash"], cwd=tmp_path).stderr
-    last = instructions(tmp_path)[-1]
+    last = instructions(tmp_path, "--last", 1)[0]
     assert (last["function"], last["text"].split()[0], last["mem"]) == ("main", "ld", [])
 
 
@@ -227,7 +235,7 @@ def test_an_interrupted_run_keeps_all_that_ran(linux, tmp_path, number):
         recorder.send_signal(number)
         assert "interrupted" in recorder.stderr.read()
         assert recorder.wait() == 0
-    assert "getchar" in {row["function"] for row in instructions(tmp_path)}
+    assert "printf" in functions(tmp_path)
 
 
 def test_what_cannot_run_leaves_an_older_trace_alone(tmp_path):

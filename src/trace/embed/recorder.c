@@ -1,13 +1,6 @@
 #include "trace/embed/recorder.h"
 
-#include "trace/calls/tracker.h"
-
-/* A jump, a branch, or an instruction whose purpose is to trap. */
-static bool ends_block(uint32_t bits)
-{
-    bool is_branch = (bits & 0x7f) == 0x63 || (bits & 0xc003) == 0xc001;
-    return is_branch || (bits & 0x707f) == 0x73 || st_calls_cares(bits);
-}
+#include "riscv/decode.h"
 
 /* Whether the slots from `first` on hold the whole of a block that ends in a jump. */
 static bool repeats(const struct st_code *code, uint32_t block, const struct st_slots *slots,
@@ -41,7 +34,7 @@ static uint32_t find_block(struct st_recorder *recorder, const struct st_slots *
     while (!has_ended && first + count < slots->count &&
            st_slot_pc(slots, first + count) == next_pc) {
         bits[count] = st_slot_bits(slots, first + count);
-        has_ended = ends_block(bits[count]);
+        has_ended = st_rv_may_leave(bits[count], recorder->xlen);
         next_pc += st_rv_size(bits[count++]);
     }
     uint32_t block = st_code_block(&recorder->code, pc, bits, count);

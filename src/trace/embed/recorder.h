@@ -6,9 +6,10 @@
 #include "trace/embed/slots.h"
 #include "trace/file/writer.h"
 
-/* Set `writer` and zero the rest. */
+/* Set the first two members and zero the rest. */
 struct st_recorder {
     struct st_trace_writer *writer;
+    unsigned xlen;
     bool has_failed; /* memory ran out */
 
     /* Those of the instructions that are still in their slots. A position is a slot's number. */

@@ -93,6 +93,21 @@ static bool check_options(const struct symtrail_trace_options *options, struct s
            st_fail(err, "ring_size may be at most %d", ST_MAX_RING);
 }
 
+static bool start_recording(struct tracer *tracer, const char *path, struct st_error *err)
+{
+    struct st_trace_writer *writer = st_trace_writer_open(path, tracer->xlen, 0, err);
+    uint64_t load_addr;
+    const char *elf;
+    for (size_t i = 0; writer && (elf = st_trace_program_file(tracer->program, i, &load_addr));
+         i++) {
+        st_trace_writer_note_load(writer, elf, load_addr);
+    }
+    tracer->recorder.writer = writer;
+    tracer->recorder.xlen = tracer->xlen;
+    tracer->is_recording = writer != NULL;
+    return tracer->is_recording;
+}
+
 static bool start(struct tracer *tracer, const struct symtrail_trace_options *options,
                   struct st_error *err)
 {
@@ -114,12 +129,7 @@ static bool start(struct tracer *tracer, const struct symtrail_trace_options *op
     if (!tracer->ring || !tracer->jumps.calls) {
         return st_fail_memory(err);
     }
-
-    if (options->output_path) {
-        tracer->recorder.writer = st_trace_writer_open(options->output_path, tracer->xlen, 0, err);
-        tracer->is_recording = tracer->recorder.writer != NULL;
-    }
-    return !options->output_path || tracer->recorder.writer;
+    return !options->output_path || start_recording(tracer, options->output_path, err);
 }
 
 /* Its address tells the inline functions whether it records. */
@@ -243,54 +253,57 @@ static bool has_room(struct tracer *tracer, const size_t *count)
 }
 
 /* A simulator's hooks for memory and for devices may both see an access, in either order. */
-static bool merges(struct tracer *tracer, const struct st_access *access)
+static void merge_last_two(struct st_recorder *recorder)
 {
-    struct st_recorder *recorder = &tracer->recorder;
-    struct st_access *last = recorder->accesses.count ? st_vec_last(&recorder->accesses) : NULL;
-    if (!last || last->is_device == access->is_device || last->position != access->position ||
-        last->op != access->op || last->size != access->size) {
-        return false;
+    struct st_access *last = st_vec_last(&recorder->accesses);
+    struct st_access *before = recorder->accesses.count > 1 ? last - 1 : NULL;
+    if (before && before->is_device != last->is_device && before->position == last->position &&
+        before->op == last->op && before->size == last->size) {
+        *before = last->is_device ? *last : *before;
+        recorder->accesses.count--;
     }
-    *last = last->is_device ? *last : *access;
-    return true;
 }
 
-ST_INLINE void add_access(struct tracer *tracer, struct st_access access, unsigned size)
+ST_INLINE void add_access(struct tracer *tracer, enum symtrail_access op, uint64_t address,
+                          unsigned size, uint64_t value, bool is_device)
 {
+    struct st_recorder *recorder = &tracer->recorder;
     if (size == 0 || size > UINT8_MAX) {
         warn_of_use(tracer, "an access is left out, since its size is not 1 to 255 bytes");
         return;
     }
-    if (!has_room(tracer, &tracer->recorder.accesses.count)) {
+    if (!has_room(tracer, &recorder->accesses.count)) {
         return;
     }
 
-    access.address &= tracer->mask;
-    access.value &= size < 8 ? (1ULL << 8 * size) - 1 : UINT64_MAX;
-    access.position = (uint32_t)tracer->slots.next - 1;
-    access.size = (uint8_t)size;
-    access.has_value = tracer->keeps_values;
-    bool may_merge = tracer->device_count == count_of(tracer);
-    if (!(may_merge && merges(tracer, &access)) &&
-        !st_vec_push(&tracer->recorder.accesses, access)) {
-        tracer->recorder.has_failed = true;
+    struct st_access access = {
+        .address = address & tracer->mask,
+        .value = size < 8 ? value & ((1ULL << 8 * size) - 1) : value,
+        .position = (uint32_t)tracer->slots.next - 1,
+        .size = (uint8_t)size,
+        .op = op == SYMTRAIL_LOAD ? ST_LOAD : ST_STORE,
+        .has_value = tracer->keeps_values,
+        .is_device = is_device,
+    };
+    if (!st_vec_push(&recorder->accesses, access)) {
+        recorder->has_failed = true;
+    } else if (tracer->device_count == count_of(tracer)) {
+        merge_last_two(recorder);
     }
 }
 
 void symtrail_trace_add_memory(struct symtrail_trace *trace, enum symtrail_access access,
                                uint64_t address, unsigned size, uint64_t value)
 {
-    uint8_t op = access == SYMTRAIL_LOAD ? ST_LOAD : ST_STORE;
-    add_access(tracer_of(trace), (struct st_access){address, value, .op = op}, size);
+    add_access(tracer_of(trace), access, address, size, value, false);
 }
 
 void symtrail_trace_add_device(struct symtrail_trace *trace, enum symtrail_access access,
                                uint64_t address, unsigned size, uint64_t value)
 {
     struct tracer *tracer = tracer_of(trace);
-    uint8_t op = access == SYMTRAIL_LOAD ? ST_LOAD : ST_STORE;
     tracer->device_count = count_of(tracer);
-    add_access(tracer, (struct st_access){address, value, .op = op, .is_device = true}, size);
+    add_access(tracer, access, address, size, value, true);
 }
 
 void symtrail_trace_add_register(struct symtrail_trace *trace, unsigned number, uint64_t value)
@@ -302,7 +315,9 @@ void symtrail_trace_add_register(struct symtrail_trace *trace, unsigned number, 
         bool is_float = number >= ST_FIRST_FLOAT && number < ST_FIRST_CSR;
         struct st_write write = {is_float ? value : value & tracer->mask, (uint32_t)trace->next - 1,
                                  number};
-        tracer->recorder.has_failed |= !st_vec_push(&tracer->recorder.writes, write);
+        if (!st_vec_push(&tracer->recorder.writes, write)) {
+            tracer->recorder.has_failed = true;
+        }
     }
 }
 

@@ -15,6 +15,7 @@ struct file_reader {
     struct st_chunk_reader chunks;
     enum st_chunk_status status; /* of the chunk last read */
     bool has_ended;              /* the note that says so was read */
+    bool has_just_failed; /* the last whole chunk tells of a failure, so an abort loses nothing */
     uint64_t count;
     char *verdict;
 
@@ -60,7 +61,7 @@ static bool read_note(struct file_reader *reader, struct st_cursor *in)
     } else if (kind == ST_NOTE_VERDICT) {
         free(reader->verdict);
         source->facts.verdict = reader->verdict = text;
-        source->facts.has_failed = number;
+        source->facts.has_failed = reader->has_just_failed = number;
         return true;
     } else if (kind == ST_NOTE_END) {
         reader->has_ended = true;
@@ -120,6 +121,7 @@ static bool load_chunk(struct file_reader *reader, struct st_error *err)
 
     struct st_cursor *streams = reader->chunks.streams;
     bool ok = true;
+    reader->has_just_failed = false;
     while (ok && st_cursor_left(&streams[ST_STREAM_NOTES])) {
         ok = read_note(reader, &streams[ST_STREAM_NOTES]);
     }
@@ -280,12 +282,15 @@ static bool read_batch(struct file_reader *reader, struct st_batch *batch, struc
 static void warn_of_ending(const struct file_reader *reader)
 {
     const struct st_trace_source *source = reader->source;
+    if (reader->status == ST_CHUNK_NONE && (reader->has_ended || reader->has_just_failed)) {
+        return;
+    }
     if (!reader->has_ended) {
         st_warn(source->options.warner,
                 "%s: the trace was not finished, so its last instructions may be missing; the "
                 "first %" PRIu64 " are whole",
                 source->facts.name, reader->count);
-    } else if (reader->status != ST_CHUNK_NONE) {
+    } else {
         st_warn(source->options.warner,
                 "%s: what follows the end of the trace, from byte %" PRIu64 ", is left out",
                 source->facts.name, reader->chunks.file_offset);

@@ -229,7 +229,9 @@ bool st_trace_writer_add(struct st_trace_writer *writer, const struct st_batch *
 
 void st_trace_writer_note_load(struct st_trace_writer *writer, const char *path, uint64_t address)
 {
-    put_note(writer, ST_NOTE_LOAD, address, st_slice_of(path));
+    char *whole = realpath(path, NULL); /* the file may be read from another folder */
+    put_note(writer, ST_NOTE_LOAD, address, st_slice_of(whole ?: path));
+    free(whole);
 }
 
 void st_trace_writer_note_verdict(struct st_trace_writer *writer, const char *words, bool failed)

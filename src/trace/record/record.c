@@ -134,10 +134,8 @@ static bool start_collecting(struct session *session, struct st_error *err)
         return false;
     }
 
-    char *path = session->guest.is_bare ? realpath(options->command[0], NULL) : NULL;
-    if (path) {
-        st_trace_writer_note_load(session->writer, path, session->guest.load_addr);
-        free(path);
+    if (session->guest.is_bare) { /* otherwise the plugin finds the files */
+        st_trace_writer_note_load(session->writer, options->command[0], session->guest.load_addr);
     }
     session->collector = st_collector_new(session->shared, session->writer, xlen,
                                           options->limit ? options->limit : UINT64_MAX);
@@ -207,7 +205,7 @@ static bool run_qemu(struct session *session, int *status, struct st_error *err)
 static bool check_plugin(const struct session *session, struct st_error *err)
 {
     const char *qemu = session->command.words.items[0];
-    switch (session->shared->state) {
+    switch (atomic_load(&session->shared->state)) {
     case ST_PLUGIN_TOO_MANY_HARTS:
         return st_fail(err, "the trace stops early: more than %d threads ran at once",
                        ST_MAX_HARTS);

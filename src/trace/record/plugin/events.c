@@ -74,7 +74,7 @@ void st_plugin_on_piece(unsigned vcpu, void *data)
 void st_plugin_on_access(unsigned vcpu, uint32_t access, uint64_t address, void *data)
 {
     uint64_t event = (uintptr_t)data;
-    event |= (uint8_t)(1 << qemu_plugin_mem_size_shift(access)) << ST_EVENT_SIZE_SHIFT;
+    event |= (1ULL << qemu_plugin_mem_size_shift(access) & UINT8_MAX) << ST_EVENT_SIZE_SHIFT;
     event |= qemu_plugin_mem_is_store(access) ? ST_EVENT_STORE : 0;
     if (st_plugin.is_system) {
         const struct qemu_plugin_hwaddr *place = qemu_plugin_get_hwaddr(access, address);
