@@ -2,7 +2,7 @@
  * What one ELF file's DWARF says of Rust types, statics and vtables.
  *
  * Opening makes one pass over the units. Types are read when they are first asked for: see
- * async/types.h. A catalog belongs to one thread at a time.
+ * async/rust/types.h. A catalog belongs to one thread at a time.
  */
 #pragma once
 

@@ -49,8 +49,20 @@ struct st_async_target {
     const struct st_async_range *ranges;
     size_t range_count;
 
+    /* Optional: the static data of glibc, whose malloc then tells what has been freed. */
+    struct st_async_range libc_data;
+
+    /* Optional: what st_async_search has found in the ranges, which are then not read again. */
+    const st_u64s *sightings;
+
     bool wants_locals;
 };
+
+/*
+ * Appends the addresses in the target's ranges that hold a vtable or a task's poll function. The
+ * target may run meanwhile, since a snapshot checks each again. False when memory is out.
+ */
+bool st_async_search(const struct st_async_target *target, st_u64s *sightings);
 
 /*
  * Appends the target's roots to the tree, and its findings. The catalogs must outlive the tree.

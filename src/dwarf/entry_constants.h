@@ -12,6 +12,7 @@ enum {
     DW_TAG_ptr_to_member_type = 0x1f,
     DW_TAG_subrange_type = 0x21,
     DW_TAG_base_type = 0x24,
+    DW_TAG_enumerator = 0x28,
     DW_TAG_template_type_parameter = 0x2f,
     DW_TAG_variant_part = 0x33,
     DW_TAG_rvalue_reference_type = 0x42,
@@ -21,6 +22,7 @@ enum {
     DW_AT_byte_size = 0x0b,
     DW_AT_discr = 0x15,
     DW_AT_discr_value = 0x16,
+    DW_AT_const_value = 0x1c,
     DW_AT_containing_type = 0x1d,
     DW_AT_lower_bound = 0x22,
     DW_AT_upper_bound = 0x2f,
@@ -35,7 +37,10 @@ enum {
 };
 
 enum {
+    DW_ATE_boolean = 0x02,
     DW_ATE_float = 0x04,
+    DW_ATE_signed = 0x05,
+    DW_ATE_UTF = 0x10,
     DW_CC_nocall = 0x03,
 };
 

@@ -149,6 +149,24 @@ static bool next_expression(struct list *list, struct st_cursor *expression)
     return !expression->failed;
 }
 
+bool st_location_at(const struct st_entry *variable, uint64_t elf_addr,
+                    struct st_cursor *expression)
+{
+    struct st_value value = st_entry_value(variable, DW_AT_location);
+    if (st_value_block(variable->unit, &value, expression)) {
+        return true;
+    }
+
+    struct list list;
+    bool is_open = open_list(&list, variable->unit, &value);
+    for (int i = 0; is_open && i < MOST_SPOTS && next_expression(&list, expression); i++) {
+        if (elf_addr >= list.start && elf_addr < list.end && st_cursor_left(expression) > 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* The operation that adds to the frame base: that of its register, if it is one. */
 static uint8_t base_operation(const struct st_entry *function)
 {

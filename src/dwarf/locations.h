@@ -10,6 +10,10 @@ bool st_location_address(const struct st_entry *variable, uint64_t *elf_addr);
 bool st_location_frame_offset(const struct st_entry *variable, const struct st_entry *function,
                               int64_t *offset);
 
+/* The expression that holds at an address. False if the variable is nowhere then. */
+bool st_location_at(const struct st_entry *variable, uint64_t elf_addr,
+                    struct st_cursor *expression);
+
 /* A value: a register plus an offset, or the word in memory there. */
 struct st_place {
     uint8_t base; /* a DWARF number */

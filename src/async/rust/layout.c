@@ -1,0 +1,205 @@
+/* The insides of types: members, variants (DWARF 5, 5.7.10) and elements. */
+#include "async/rust/types.h"
+
+#define MOST_DIMENSIONS 32
+
+typedef ST_VEC(struct st_rust_member) member_list;
+typedef ST_VEC(struct st_rust_variant) variant_list;
+
+static struct st_rust_member read_member(struct st_async_catalog *catalog,
+                                         const struct st_entry *entry)
+{
+    return (struct st_rust_member){
+        .name = st_entry_name(entry),
+        .type = st_rust_type_of(catalog, entry, DW_AT_type),
+        .offset = st_rust_number(entry, DW_AT_data_member_location),
+    };
+}
+
+/* It returns them as its own, for the caller to mark. */
+static struct st_rust_member *read_members(struct st_async_catalog *catalog,
+                                           const struct st_entry *entry, size_t *count)
+{
+    member_list members = {0};
+    struct st_entry_walk walk;
+    st_entry_walk_begin(&walk, entry);
+    while (st_entry_walk_next(&walk) && walk.entry.abbrev->tag != DW_TAG_subprogram) {
+        if (walk.entry.abbrev->tag == DW_TAG_member) {
+            struct st_rust_member member = read_member(catalog, &walk.entry);
+            catalog->out_of_memory |= !st_vec_push(&members, member);
+        }
+        st_entry_walk_skip_children(&walk);
+    }
+    struct st_rust_member *kept =
+        st_rust_keep(catalog, members.items, members.count * sizeof *members.items);
+    *count = kept ? members.count : 0;
+    st_vec_free(&members);
+    return kept;
+}
+
+static bool stays_valid(const struct st_rust_type *type)
+{
+    return (type->kind >= ST_RUST_UNSIGNED && type->kind <= ST_RUST_CHAR) ||
+           type->access == ST_RUST_SHARED;
+}
+
+/*
+ * Every state of an async function lists its arguments last, though its body has moved them into
+ * locals. A copy is worth keeping only if it cannot dangle, and that local is gone.
+ */
+static void mark_arguments(struct st_rust_member *members, size_t count, size_t argument_count)
+{
+    size_t first = count - st_min(argument_count, count);
+    for (size_t i = first; i < count; i++) {
+        members[i].is_moved = !stays_valid(members[i].type);
+        for (size_t k = 0; k < first; k++) {
+            members[i].is_moved |= st_slice_equal(members[k].name, members[i].name);
+        }
+    }
+}
+
+/* `member` is the variant's only one, and its type is a struct with the variant's fields. */
+static void read_fields(struct st_rust_type *type, const struct st_entry *member,
+                        variant_list *variants)
+{
+    struct st_rust_variant *variant = st_vec_last(variants);
+    struct st_entry fields;
+    if (!st_entry_follow(member, DW_AT_type, &fields)) {
+        return;
+    }
+    size_t count;
+    struct st_rust_member *members = read_members(type->catalog, &fields, &count);
+    variant->name = st_entry_name(&fields);
+    variant->members = (struct st_rust_members){members, count};
+    if (type->kind != ST_RUST_COROUTINE) {
+        return;
+    }
+
+    variant->place = st_browser_declaration(&type->catalog->browser, member);
+    for (size_t i = 0; i < count; i++) {
+        if (st_slice_equal(members[i].name, st_slice_of("__awaitee"))) {
+            variant->awaitee = &members[i];
+        }
+    }
+    if (variants->count > 1 && st_slice_starts(type->name, "{async_fn_env")) {
+        mark_arguments(members, count, variants->items[ST_VARIANT_UNRESUMED].members.count);
+    }
+}
+
+static bool add_variant(struct st_rust_type *type, const struct st_entry *entry, uint64_t attribute,
+                        variant_list *variants)
+{
+    struct st_value value = st_entry_value(entry, attribute);
+    struct st_rust_variant variant = {.name = st_entry_name(entry), .is_default = !value.form};
+    struct st_cursor wide;
+    if (st_value_block(entry->unit, &value, &wide)) {
+        variant.tag = st_read_u64(&wide); /* of a tag with 128 bits, the low half tells */
+    } else {
+        st_value_constant(&value, &variant.tag);
+    }
+
+    bool ok = st_vec_push(variants, variant);
+    type->catalog->out_of_memory |= !ok;
+    return ok;
+}
+
+/* A negative tag may be written in fewer bytes than it has. */
+static uint64_t sign_extend(uint64_t tag, const struct st_entry *variant)
+{
+    switch (st_entry_value(variant, DW_AT_discr_value).form) {
+    case DW_FORM_data1:
+        return (uint64_t)(int8_t)tag;
+    case DW_FORM_data2:
+        return (uint64_t)(int16_t)tag;
+    case DW_FORM_data4:
+        return (uint64_t)(int32_t)tag;
+    default:
+        return tag;
+    }
+}
+
+static void read_variants(struct st_rust_type *type, const struct st_entry *entry)
+{
+    variant_list variants = {0};
+    bool is_signed = false;
+    struct st_entry_walk walk;
+    type->tag_size = entry->abbrev->tag == DW_TAG_enumeration_type ? st_min(type->size, 8) : 0;
+    st_entry_walk_begin(&walk, entry);
+    while (st_entry_walk_next(&walk)) {
+        uint16_t tag = walk.entry.abbrev->tag;
+        if (tag == DW_TAG_enumerator) {
+            add_variant(type, &walk.entry, DW_AT_const_value, &variants);
+        } else if (walk.depth == 1 && tag != DW_TAG_variant_part) {
+            break;
+        } else if (tag == DW_TAG_variant) {
+            if (add_variant(type, &walk.entry, DW_AT_discr_value, &variants) && is_signed) {
+                st_vec_last(&variants)->tag = sign_extend(st_vec_last(&variants)->tag, &walk.entry);
+            }
+        } else if (tag == DW_TAG_member && walk.depth == 2) {
+            struct st_rust_member member = read_member(type->catalog, &walk.entry);
+            type->tag_offset = member.offset;
+            type->tag_size = (uint8_t)st_min(member.type->size, 8);
+            is_signed = member.type->kind == ST_RUST_SIGNED;
+        } else if (tag == DW_TAG_member && variants.count > 0) {
+            read_fields(type, &walk.entry, &variants);
+        }
+    }
+
+    ST_VEC_EACH (variant, &variants) {
+        variant->tag &= type->tag_size ? UINT64_MAX >> (64 - 8 * type->tag_size) : 0;
+    }
+    type->variants =
+        st_rust_keep(type->catalog, variants.items, variants.count * sizeof *variants.items);
+    type->variant_count = type->variants ? variants.count : 0;
+    st_vec_free(&variants);
+}
+
+static void read_array(struct st_rust_type *type, const struct st_entry *entry)
+{
+    static _Thread_local unsigned depth; /* an array is loaded with its elements, for its size */
+    struct st_entry_walk walk;
+    st_entry_walk_begin(&walk, entry);
+    if (depth < MOST_DIMENSIONS && st_entry_walk_next(&walk)) {
+        depth++;
+        type->target = st_rust_type_of(type->catalog, entry, DW_AT_type);
+        depth--;
+        type->count = st_rust_number(&walk.entry, DW_AT_count);
+        type->size = type->count * type->target->size;
+    }
+}
+
+static void read_struct(struct st_rust_type *type, const struct st_entry *entry)
+{
+    size_t count;
+    const struct st_rust_member *members = read_members(type->catalog, entry, &count);
+    type->members = (struct st_rust_members){members, count};
+    if (type->kind == ST_RUST_SLICE || type->kind == ST_RUST_DYN) {
+        bool is_sound = count == 2 && members[0].type->kind == ST_RUST_POINTER;
+        type->target = is_sound ? st_rust_load(members[0].type)->target : NULL;
+    } else if (type->role >= ST_RUST_VEC || type->role == ST_RUST_ONCE) {
+        type->target = st_rust_argument(type->catalog, entry, type->role == ST_RUST_BTREE);
+    }
+}
+
+struct st_rust_type *st_rust_load(struct st_rust_type *type)
+{
+    struct st_entry entry;
+    if (type->is_loaded) {
+        return type;
+    }
+    type->is_loaded = true;
+    if (type->kind < ST_RUST_POINTER || !st_rust_entry(type->catalog, type->entry, &entry)) {
+        return type;
+    }
+
+    if (type->kind == ST_RUST_POINTER) {
+        type->target = st_rust_type_of(type->catalog, &entry, DW_AT_type);
+    } else if (type->kind == ST_RUST_ARRAY) {
+        read_array(type, &entry);
+    } else if (type->kind >= ST_RUST_ENUM) {
+        read_variants(type, &entry);
+    } else {
+        read_struct(type, &entry);
+    }
+    return type;
+}

@@ -1,0 +1,125 @@
+/* What each type may lead to. Types form cycles, so it spreads along the edges until it settles. */
+#include "async/rust/names.h"
+#include "async/rust/types.h"
+
+#define IN_PLACE (ST_REACHES_AWAITED | ST_REACHES_ROOT | ST_REACHES_LOCK | ST_REACHES_GUARD)
+
+struct edge {
+    struct st_rust_type *whole;
+    struct st_rust_type *part;
+    uint8_t passes;
+};
+
+struct graph {
+    ST_VEC(struct st_rust_type *) waiting;
+    ST_VEC(struct edge) edges;
+    bool ok;
+};
+
+static bool mentions(struct st_slice name, const char *word)
+{
+    return name.length > 0 && memmem(name.text, name.length, word, strlen(word));
+}
+
+/* The traits of the standard library, such as Error and Fn, are everywhere and lead nowhere. */
+static uint8_t reach_of_trait(struct st_slice name)
+{
+    name = st_rust_base_name(name);
+    if (!mentions(name, "dyn ")) {
+        return 0;
+    }
+    if (mentions(name, "Future") || mentions(name, "Stream")) {
+        return ST_REACHES_AWAITED | ST_REACHES_ROOT;
+    }
+    return mentions(name, "dyn core::") || mentions(name, "dyn std::") ? 0 : ST_REACHES_ROOT;
+}
+
+static uint8_t own_reach(const struct st_rust_type *type)
+{
+    uint8_t reach = ST_REACHES_ALL;
+    reach |= type->is_future ? ST_REACHES_AWAITED | ST_REACHES_ROOT : 0;
+    reach |= type->role == ST_RUST_WAKER ? ST_REACHES_ROOT : 0;
+    reach |= st_rust_is_guard(type) ? ST_REACHES_GUARD : 0;
+    reach |= type->size == 0 && type->path == 0 ? reach_of_trait(type->name) : 0;
+    if (type->target && (type->kind == ST_RUST_POINTER || type->role == ST_RUST_COUNTED)) {
+        reach |= st_rust_is_lock(type->target) ? ST_REACHES_LOCK : 0;
+        reach |= type->target->role == ST_RUST_TASK_HEADER ? ST_REACHES_ROOT : 0;
+    }
+    return reach;
+}
+
+/* What a type gets from its target. */
+static uint8_t passed_by_target(const struct st_rust_type *type)
+{
+    if (type->kind == ST_RUST_ARRAY) {
+        return IN_PLACE;
+    }
+    if (type->kind != ST_RUST_STRUCT) {
+        static const uint8_t by_access[] = {
+            [ST_RUST_SHARED] = ST_REACHES_ROOT,
+            [ST_RUST_UNIQUE] = ST_REACHES_ROOT | ST_REACHES_AWAITED,
+            [ST_RUST_BOXED] = ST_REACHES_ROOT | ST_REACHES_AWAITED,
+        };
+        return by_access[type->access];
+    }
+    bool is_shared = type->role == ST_RUST_COUNTED || type->role == ST_RUST_ONCE;
+    return is_shared ? ST_REACHES_ROOT : ST_REACHES_ROOT | ST_REACHES_AWAITED;
+}
+
+static void meet(struct graph *graph, struct st_rust_type *type)
+{
+    if (!type->reach) {
+        type->reach = own_reach(st_rust_load(type));
+        graph->ok &= st_vec_push(&graph->waiting, type);
+    }
+}
+
+static void add_edge(struct graph *graph, struct st_rust_type *whole, struct st_rust_type *part,
+                     uint8_t passes)
+{
+    meet(graph, part);
+    graph->ok &= st_vec_push(&graph->edges, (struct edge){whole, part, passes});
+}
+
+static void add_members(struct graph *graph, struct st_rust_type *type,
+                        const struct st_rust_members *members)
+{
+    for (size_t i = 0; i < members->count; i++) {
+        add_edge(graph, type, members->items[i].type, IN_PLACE);
+    }
+}
+
+struct st_rust_type *st_rust_classify(struct st_rust_type *type)
+{
+    if (type->reach) {
+        return type;
+    }
+
+    struct graph graph = {.ok = true};
+    meet(&graph, type);
+    for (size_t next = 0; graph.ok && next < graph.waiting.count; next++) {
+        struct st_rust_type *whole = graph.waiting.items[next];
+        add_members(&graph, whole, &whole->members);
+        for (size_t i = 0; i < whole->variant_count; i++) {
+            add_members(&graph, whole, &whole->variants[i].members);
+        }
+        if (whole->target && passed_by_target(whole)) {
+            add_edge(&graph, whole, whole->target, passed_by_target(whole));
+        }
+    }
+
+    /* Parts come after their wholes, so going backwards settles all but cycles in one round. */
+    for (bool has_changed = true; has_changed;) {
+        has_changed = false;
+        for (size_t i = graph.edges.count; i-- > 0;) {
+            const struct edge *edge = &graph.edges.items[i];
+            uint8_t added = edge->part->reach & edge->passes & ~edge->whole->reach;
+            edge->whole->reach |= added;
+            has_changed |= added != 0;
+        }
+    }
+    type->catalog->out_of_memory |= !graph.ok;
+    st_vec_free(&graph.waiting);
+    st_vec_free(&graph.edges);
+    return type;
+}

@@ -1,0 +1,183 @@
+#include "async/rust/sites.h"
+
+#include "async/rust/names.h"
+#include "dwarf/locations.h"
+
+#define MOST_INLINED 512
+
+struct builder {
+    struct st_async_catalog *catalog;
+    uint64_t elf_addr;
+    ST_VEC(struct st_rust_call) calls;
+    ST_VEC(struct st_rust_variable) variables; /* of the call that is being read */
+};
+
+bool st_rust_function_at(struct st_async_catalog *catalog, uint64_t elf_addr, struct st_entry *out)
+{
+    const struct st_rust_note *function = st_rust_function_before(catalog, elf_addr);
+    return function && function->key == elf_addr && st_rust_entry(catalog, function->entry, out);
+}
+
+/* The T of a Pin<&mut T>, or NULL. */
+static struct st_rust_type *pinned_by(struct st_rust_type *type)
+{
+    bool is_pin = type->role == ST_RUST_PIN && st_rust_load(type)->members.count == 1;
+    struct st_rust_type *pointer = is_pin ? st_rust_load(type->members.items[0].type) : NULL;
+    return pointer && pointer->kind == ST_RUST_POINTER ? pointer->target : NULL;
+}
+
+static struct st_rust_type *pinned_parameter(struct st_async_catalog *catalog,
+                                             const struct st_entry *function)
+{
+    struct st_entry_walk walk;
+    st_entry_walk_begin(&walk, function);
+    while (st_entry_walk_next(&walk)) {
+        if (walk.entry.abbrev->tag == DW_TAG_formal_parameter) {
+            return pinned_by(st_rust_type_of(catalog, &walk.entry, DW_AT_type));
+        }
+        st_entry_walk_skip_children(&walk);
+    }
+    return NULL;
+}
+
+/* The state of "{async_fn#0}<T>" is its neighbour "{async_fn_env#0}<T>". */
+static struct st_rust_type *state_by_name(struct st_async_catalog *catalog, uint64_t path,
+                                          struct st_slice name)
+{
+    const char *number = memchr(name.text, '#', name.length);
+    size_t head = number ? (size_t)(number - name.text) : name.length;
+    struct st_buffer wanted = {0};
+    st_put_bytes(&wanted, name.text, head);
+    st_put(&wanted, "_env");
+    st_put_bytes(&wanted, name.text + head, name.length - head);
+    st_die_ref entry = st_rust_named(catalog, path, st_buffer_slice(&wanted));
+    st_buffer_free(&wanted);
+    return entry ? st_rust_type_at(catalog, entry) : NULL;
+}
+
+struct st_rust_type *st_rust_polled_by(struct st_async_catalog *catalog,
+                                       const struct st_entry *function)
+{
+    struct st_entry declared;
+    uint64_t path;
+    if (!st_rust_declaration(catalog, function, &declared, &path)) {
+        return NULL;
+    }
+    struct st_slice name = st_entry_name(&declared);
+    bool is_body = st_slice_starts(name, "{async_");
+    if (!is_body && (!st_slice_equal(st_rust_base_name(name), st_slice_of("poll")) ||
+                     !st_rust_polled_name(catalog, &declared))) {
+        return NULL;
+    }
+
+    struct st_rust_type *future = pinned_parameter(catalog, &declared);
+    if (!future && is_body) {
+        future = state_by_name(catalog, path, name);
+    }
+    return future && future->is_future ? st_rust_classify(future) : NULL;
+}
+
+static bool covers(struct builder *self, const struct st_entry_walk *walk)
+{
+    static const struct st_value absent;
+    struct st_async_catalog *catalog = self->catalog;
+    const struct st_value *values = walk->die.values;
+    uint16_t slots = walk->entry.abbrev->slots;
+    struct st_pc_attributes attributes = {
+        slots & ST_HAS(ST_SLOT_LOW_PC) ? &values[ST_SLOT_LOW_PC] : &absent,
+        slots & ST_HAS(ST_SLOT_HIGH_PC) ? &values[ST_SLOT_HIGH_PC] : &absent,
+        slots & ST_HAS(ST_SLOT_RANGES) ? &values[ST_SLOT_RANGES] : &absent,
+    };
+    struct st_error err;
+    if (!st_ranges_read(walk->entry.unit, attributes, &catalog->module->code.layout,
+                        &catalog->ranges, &err)) {
+        return false;
+    }
+    ST_VEC_EACH (range, &catalog->ranges) {
+        if (self->elf_addr >= range->start && self->elf_addr < range->end) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void add_variable(struct builder *self, const struct st_entry *entry,
+                         struct st_rust_type *future)
+{
+    struct st_rust_variable variable = {.name = st_entry_name(entry)};
+    if (!st_location_at(entry, self->elf_addr, &variable.location)) {
+        return;
+    }
+    variable.type = st_rust_classify(st_rust_type_of(self->catalog, entry, DW_AT_type));
+    if (future && entry->abbrev->tag == DW_TAG_formal_parameter) {
+        struct st_rust_type *pinned = pinned_by(variable.type);
+        variable.is_state = pinned && st_rust_identity(pinned) == st_rust_identity(future);
+    }
+    self->catalog->out_of_memory |= !st_vec_push(&self->variables, variable);
+}
+
+/* Adds the call at *scope. Moves that to the call that is inlined into it here, if one is. */
+static bool add_call(struct builder *self, struct st_entry *scope)
+{
+    struct st_rust_call call = {.future = st_rust_polled_by(self->catalog, scope)};
+    bool has_inner = false;
+    struct st_entry_walk walk;
+    self->variables.count = 0;
+    st_entry_walk_begin(&walk, scope);
+    while (st_entry_walk_next(&walk)) {
+        uint16_t tag = walk.entry.abbrev->tag;
+        if (tag == DW_TAG_variable || tag == DW_TAG_formal_parameter) {
+            add_variable(self, &walk.entry, call.future);
+        } else if (tag == DW_TAG_inlined_subroutine && !has_inner && covers(self, &walk)) {
+            has_inner = true;
+            *scope = walk.entry;
+        }
+        if (tag != DW_TAG_lexical_block || !covers(self, &walk)) {
+            st_entry_walk_skip_children(&walk);
+        }
+    }
+
+    call.variables = st_rust_keep(self->catalog, self->variables.items,
+                                  self->variables.count * sizeof *call.variables);
+    call.variable_count = call.variables ? self->variables.count : 0;
+    self->catalog->out_of_memory |= !st_vec_push(&self->calls, call);
+    return has_inner && self->calls.count < MOST_INLINED;
+}
+
+static struct st_rust_site read_site(struct st_async_catalog *catalog, uint64_t elf_addr)
+{
+    struct st_rust_site site = {0};
+    struct builder self = {catalog, elf_addr};
+    struct st_entry_walk function;
+    struct st_entry scope;
+    const struct st_rust_note *before = st_rust_function_before(catalog, elf_addr);
+    if (!before || !st_rust_entry(catalog, before->entry, &scope)) {
+        return site;
+    }
+    st_entry_walk_begin(&function, &scope);
+    if (!covers(&self, &function)) {
+        return site;
+    }
+
+    struct st_value base = st_entry_value(&scope, DW_AT_frame_base);
+    st_value_block(scope.unit, &base, &site.frame_base);
+    while (add_call(&self, &scope)) {
+    }
+    site.calls = st_rust_keep(catalog, self.calls.items, self.calls.count * sizeof *site.calls);
+    site.call_count = site.calls ? self.calls.count : 0;
+    st_vec_free(&self.calls);
+    st_vec_free(&self.variables);
+    return site;
+}
+
+struct st_rust_site st_rust_site_at(struct st_async_catalog *catalog, uint64_t elf_addr)
+{
+    const struct st_rust_site *kept = st_map_get_pointer(&catalog->sites, elf_addr);
+    if (kept) {
+        return *kept;
+    }
+    struct st_rust_site site = read_site(catalog, elf_addr);
+    kept = st_rust_keep(catalog, &site, sizeof site);
+    catalog->out_of_memory |= kept && !st_map_put(&catalog->sites, elf_addr, (uintptr_t)kept);
+    return site;
+}

@@ -1,0 +1,33 @@
+/* The functions that are active at a code address, inlined ones too, with their variables. */
+#pragma once
+
+#include "async/rust/types.h"
+
+struct st_rust_variable {
+    struct st_slice name;
+    struct st_rust_type *type;
+    struct st_cursor location; /* a DWARF expression, good at this address */
+    bool is_state;             /* it is the pointer to the future that its function polls */
+};
+
+struct st_rust_call {
+    struct st_rust_type *future; /* the one that it polls, or NULL */
+    const struct st_rust_variable *variables;
+    size_t variable_count;
+};
+
+struct st_rust_site {
+    struct st_cursor frame_base;
+    const struct st_rust_call *calls; /* outermost first */
+    size_t call_count;
+};
+
+/* It is kept in the catalog. It has no calls if no Rust function is there. */
+struct st_rust_site st_rust_site_at(struct st_async_catalog *catalog, uint64_t elf_addr);
+
+/* The function that starts at an address. */
+bool st_rust_function_at(struct st_async_catalog *catalog, uint64_t elf_addr, struct st_entry *out);
+
+/* The future that a function polls: the state of an async body, or a poll's Self. Or NULL. */
+struct st_rust_type *st_rust_polled_by(struct st_async_catalog *catalog,
+                                       const struct st_entry *function);
