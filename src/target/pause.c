@@ -33,12 +33,21 @@
 #define BLOCKED_MICROSECONDS 200000    /* for a thread that sleeps where it cannot be woken */
 #define PATIENCE_MICROSECONDS 10000000 /* for one that gets no processor */
 
+#define MOST_LISTINGS 64
+
+struct held_thread {
+    pid_t tid;
+    uintptr_t signal; /* which it was about to take, or 0 */
+};
+
 struct tracer {
     pid_t pid;
     st_threads *threads;
     st_u32s waiting; /* indexes of the threads that we hold */
     st_pause_visitor *visit;
+    void (*work)(void *context); /* with this, no thread goes on before it has run */
     void *context;
+    ST_VEC(struct held_thread) held;
     st_bytes text;
     struct st_error *err;
     bool ok;
@@ -142,7 +151,7 @@ static bool read_registers(struct st_thread *thread)
     return true;
 }
 
-/* Whether the thread is done with: it has been visited and let go, or it is dead. */
+/* Whether the thread is done with: it has been visited, or it is dead. */
 static bool visit_if_stopped(struct tracer *self, struct st_thread *thread)
 {
     /* With WNOWAIT the kernel still has the thread's signal, should we die before we pass it on. */
@@ -162,7 +171,11 @@ static bool visit_if_stopped(struct tracer *self, struct st_thread *thread)
     }
     bool is_our_trap = event.si_status >> 8 != 0;
     uintptr_t signal = is_our_trap ? 0 : (uintptr_t)event.si_status;
-    ptrace(PTRACE_DETACH, (pid_t)thread->tid, NULL, (void *)signal);
+    if (self->work) {
+        self->held.items[self->held.count++] = (struct held_thread){(pid_t)thread->tid, signal};
+    } else {
+        ptrace(PTRACE_DETACH, (pid_t)thread->tid, NULL, (void *)signal);
+    }
     return true;
 }
 
@@ -229,10 +242,13 @@ static void await_all(struct tracer *self)
     }
 }
 
-static void trace(void *context)
+static void stop_threads(struct tracer *self, size_t first)
 {
-    struct tracer *self = context;
-    for (uint32_t i = 0; self->ok && i < self->threads->count; i++) {
+    size_t count = self->threads->count - first;
+    if (!st_vec_reserve(&self->waiting, count) || !st_vec_reserve(&self->held, count)) {
+        self->ok = st_fail_memory(self->err);
+    }
+    for (uint32_t i = (uint32_t)first; self->ok && i < self->threads->count; i++) {
         uint64_t tid = self->threads->items[i].tid;
         if (ptrace(PTRACE_SEIZE, (pid_t)tid, NULL, NULL) == 0) {
             self->waiting.items[self->waiting.count++] = i;
@@ -248,10 +264,50 @@ static void trace(void *context)
     }
 }
 
-bool st_pause_threads(pid_t pid, st_threads *threads, st_pause_visitor *visit, void *context,
-                      struct st_error *err)
+static void visit_each(void *context)
 {
-    struct tracer self = {pid, threads, .visit = visit, .context = context, .err = err, .ok = true};
+    stop_threads(context, 0);
+}
+
+static void add_new_threads(struct tracer *self, struct st_map *known)
+{
+    st_threads listed = {0};
+    self->ok = st_list_threads(self->pid, &listed, self->err);
+    ST_VEC_EACH (thread, &listed) {
+        if (self->ok && !st_map_get(known, thread->tid)) {
+            self->ok = (st_map_put(known, thread->tid, 1) && st_vec_push(self->threads, *thread)) ||
+                       st_fail_memory(self->err);
+        }
+    }
+    st_vec_free(&listed);
+}
+
+/* A thread may start another before it stops. */
+static void hold_all(void *context)
+{
+    struct tracer *self = context;
+    struct st_map known = {0};
+    for (int i = 0; self->ok && i < MOST_LISTINGS; i++) {
+        size_t first = self->threads->count;
+        add_new_threads(self, &known);
+        if (self->threads->count == first) {
+            break;
+        }
+        stop_threads(self, first);
+    }
+    if (self->ok) {
+        self->work(self->context);
+    }
+    ST_VEC_EACH (thread, &self->held) {
+        ptrace(PTRACE_DETACH, thread->tid, NULL, (void *)thread->signal);
+    }
+    st_map_free(&known);
+}
+
+static bool run_tracer(struct tracer self, void (*trace)(void *context))
+{
+    struct st_error *err = self.err;
+    self.ok = true;
     if (!st_status_layout(NATIVE_MACHINE)) {
         return st_fail_as(err, ENOTSUP, "only x86-64, AArch64 and RV64 can be unwound");
     }
@@ -262,15 +318,36 @@ bool st_pause_threads(pid_t pid, st_threads *threads, st_pause_visitor *visit, v
     sigemptyset(&suspend);
     sigaddset(&suspend, SIGTSTP);
     pthread_sigmask(SIG_BLOCK, &suspend, &before);
-    if (!st_vec_reserve(&self.waiting, threads->count) ||
-        !st_run_on_stack(TRACER_STACK, trace, &self)) {
+    if (!st_run_on_stack(TRACER_STACK, trace, &self)) {
         self.ok = st_fail_memory(err);
     }
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 
     st_vec_free(&self.waiting);
+    st_vec_free(&self.held);
     st_vec_free(&self.text);
-    return self.ok || st_fail_in(err, "process %d", pid);
+    return self.ok || (err->code != ESRCH && st_fail_in(err, "process %d", self.pid));
+}
+
+bool st_pause_threads(pid_t pid, st_threads *threads, st_pause_visitor *visit, void *context,
+                      struct st_error *err)
+{
+    return run_tracer((struct tracer){pid, threads, .visit = visit, .context = context, .err = err},
+                      visit_each);
+}
+
+static void ignore_thread(void *context, struct st_thread *thread, enum st_pause_outcome outcome)
+{
+    (void)context;
+    (void)thread;
+    (void)outcome;
+}
+
+bool st_pause_process(pid_t pid, st_threads *threads, void (*work)(void *context), void *context,
+                      struct st_error *err)
+{
+    struct tracer self = {pid, threads, .visit = ignore_thread, work, context, .err = err};
+    return run_tracer(self, hold_all);
 }
 
 size_t st_copy_from_thread(uint64_t tid, uint64_t runtime_addr, void *to, size_t size)

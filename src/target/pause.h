@@ -33,6 +33,13 @@ typedef void st_pause_visitor(void *context, struct st_thread *thread,
 bool st_pause_threads(pid_t pid, st_threads *threads, st_pause_visitor *visit, void *context,
                       struct st_error *err);
 
+/*
+ * Calls work(context), on the tracer's thread, while all threads stand still. It fills the empty
+ * list first; a thread that is dead or did not stop in time has no known register.
+ */
+bool st_pause_process(pid_t pid, st_threads *threads, void (*work)(void *context), void *context,
+                      struct st_error *err);
+
 /* Copies up to `size` bytes from the process of a thread, and returns how many were there. */
 size_t st_copy_from_thread(uint64_t tid, uint64_t runtime_addr, void *to, size_t size);
 

@@ -41,11 +41,19 @@ enum {
     OP_SKIP,
     OP_LIT0,
     OP_LIT31 = 0x4f,
+    OP_REG0,
+    OP_REG31 = 0x6f,
     OP_BREG0 = 0x70,
     OP_BREG31 = 0x8f,
+    OP_REGX,
+    OP_FBREG,
     OP_BREGX = 0x92,
+    OP_PIECE,
     OP_DEREF_SIZE = 0x94,
     OP_NOP = 0x96,
+    OP_STACK_VALUE = 0x9f,
+    OP_ENTRY_VALUE = 0xa3,
+    OP_GNU_ENTRY_VALUE = 0xf3,
 };
 
 struct evaluator {
@@ -53,6 +61,7 @@ struct evaluator {
     struct st_cursor whole;
     struct st_cursor in;
     enum st_stop_reason failure; /* the first one */
+    bool is_unreadable; /* so that even its end is unknown */
     uint64_t failed_addr;
     unsigned depth;
     uint64_t stack[MAX_DEPTH];
@@ -61,6 +70,7 @@ struct evaluator {
 static uint64_t fail(struct evaluator *self, enum st_stop_reason reason)
 {
     self->failure = self->failure ? self->failure : reason;
+    self->is_unreadable |= reason == ST_STOP_BAD_RULES;
     return 0;
 }
 
@@ -101,7 +111,7 @@ static uint64_t load(struct evaluator *self, uint64_t runtime_addr, unsigned siz
 {
     uint8_t bytes[sizeof(uint64_t)] = {0};
     if (self->failure || size == 0 || size > sizeof bytes) {
-        return fail(self, ST_STOP_BAD_RULES);
+        return self->failure ? 0 : fail(self, ST_STOP_BAD_RULES);
     }
     self->failed_addr = runtime_addr;
     self->failure = st_stop_for(st_memory_read(self->input->memory, runtime_addr, bytes, size));
@@ -204,7 +214,7 @@ static uint64_t compute(struct evaluator *self, uint8_t opcode)
     case OP_CONSTS:
         return st_read_leb(in, opcode == OP_CONSTS);
     case OP_ADDR:
-        return st_read_u64(in) + self->input->bias;
+        return st_read_sized(in, self->input->is_32 ? 4 : 8) + self->input->bias;
     case OP_BREG0 ... OP_BREG31:
         return register_plus_offset(self, opcode - OP_BREG0);
     case OP_BREGX:
@@ -215,7 +225,7 @@ static uint64_t compute(struct evaluator *self, uint8_t opcode)
     case OP_PICK:
         return peek(self, st_read_u8(in));
     case OP_DEREF:
-        return load(self, pop(self), sizeof(uint64_t));
+        return load(self, pop(self), self->input->is_32 ? 4 : 8);
     case OP_DEREF_SIZE:
         return load(self, pop(self), st_read_u8(in));
     case OP_ABS:
@@ -261,4 +271,60 @@ enum st_stop_reason st_evaluate(struct st_cursor code, const struct st_expressio
     uint64_t top = pop(&self);
     *result = self.failure ? self.failed_addr : top;
     return self.failure;
+}
+
+/* The operations that only variables have. It tells whether the top of the stack is the value. */
+static bool execute_for_variable(struct evaluator *self, uint8_t opcode)
+{
+    const struct st_expression_input *input = self->input;
+    uint64_t number;
+    switch (opcode) {
+    case OP_REG0 ... OP_REG31:
+    case OP_REGX:
+        number = opcode == OP_REGX ? st_read_uleb(&self->in) : (uint64_t)(opcode - OP_REG0);
+        push(self, st_register_is_known(input->registers, number)
+                       ? input->registers->values[number]
+                       : fail(self, ST_STOP_LOST_REGISTER));
+        return true;
+    case OP_FBREG:
+        number = (uint64_t)st_read_sleb(&self->in);
+        push(self, input->frame_base ? *input->frame_base + number
+                                     : fail(self, ST_STOP_LOST_REGISTER));
+        return false;
+    case OP_ENTRY_VALUE:
+    case OP_GNU_ENTRY_VALUE:
+        st_skip(&self->in, st_read_uleb(&self->in));
+        push(self, fail(self, ST_STOP_LOST_REGISTER));
+        return false;
+    case OP_STACK_VALUE:
+        return true;
+    default:
+        execute(self, opcode);
+        return false;
+    }
+}
+
+bool st_evaluate_piece(struct st_cursor *code, const struct st_expression_input *input,
+                       struct st_variable_piece *piece)
+{
+    struct evaluator self = {.input = input, .whole = *code, .in = *code};
+    bool is_value = false;
+    unsigned step = 0;
+    *piece = (struct st_variable_piece){ST_PIECE_LOST};
+    for (; step < MAX_STEPS && !self.is_unreadable && st_cursor_left(&self.in) > 0; step++) {
+        uint8_t opcode = st_read_u8(&self.in);
+        if (opcode == OP_PIECE) {
+            piece->size = st_read_uleb(&self.in);
+            break;
+        }
+        is_value = execute_for_variable(&self, opcode);
+    }
+
+    if (!self.failure && self.depth > 0) {
+        piece->kind = is_value ? ST_PIECE_VALUE : ST_PIECE_IN_MEMORY;
+        piece->value = pop(&self);
+    }
+    bool has_advanced = self.in.at > code->at;
+    *code = self.in;
+    return has_advanced && step < MAX_STEPS && !self.is_unreadable && !self.in.failed;
 }

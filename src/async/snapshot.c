@@ -1,0 +1,196 @@
+#include "async/snapshot.h"
+
+#include "async/snapshot/walker.h"
+#include "base/text.h"
+
+#define MOST_STEPS (1ULL << 29)
+
+const char *st_walker_text(struct st_walker *self)
+{
+    const char *text = st_text_new(&self->tree->arena, st_buffer_slice(&self->text));
+    self->out_of_memory |= !text || self->text.failed;
+    st_buffer_clear(&self->text);
+    return text;
+}
+
+static void begin(struct st_walker *self, const struct st_async_target *target,
+                  struct st_async_tree *tree)
+{
+    *self = (struct st_walker){target, tree, .steps_left = MOST_STEPS};
+    st_value_reader_init(&self->reader, target);
+}
+
+/* False if memory ran out at any time. */
+static bool end(struct st_walker *self)
+{
+    bool ok = !self->out_of_memory && !self->reader.memory.out_of_memory;
+    for (size_t i = 0; i < self->target->module_count; i++) {
+        const struct st_async_catalog *catalog = self->target->modules[i].catalog;
+        ok = ok && !catalog->out_of_memory && !catalog->browser.out_of_memory;
+    }
+
+    struct st_map *maps[] = {&self->running, &self->seen, &self->shapes, &self->tasks, &self->claims};
+    for (size_t i = 0; i < ST_COUNT(maps); i++) {
+        st_map_free(maps[i]);
+    }
+    st_value_reader_free(&self->reader);
+    free(self->stacks);
+    st_vec_free(&self->machine_frames);
+    st_vec_free(&self->frames);
+    st_vec_free(&self->variables);
+    st_vec_free(&self->leads);
+    st_vec_free(&self->candidates);
+    st_vec_free(&self->nodes);
+    st_vec_free(&self->roots);
+    st_vec_free(&self->links);
+    st_vec_free(&self->children);
+    st_vec_free(&self->parts);
+    st_buffer_free(&self->text);
+    return ok;
+}
+
+bool st_async_search(const struct st_async_target *target, st_u64s *sightings)
+{
+    struct st_async_tree unused;
+    struct st_walker self;
+    st_async_tree_init(&unused);
+    begin(&self, target, &unused);
+    st_sift(&self, sightings);
+    bool ok = end(&self);
+    st_async_tree_free(&unused);
+    return ok;
+}
+
+static void propose_known_roots(struct st_walker *self)
+{
+    const struct st_async_target *target = self->target;
+    for (size_t i = 0; i < target->root_count; i++) {
+        const struct st_async_root *root = &target->roots[i];
+        struct st_rust_type *type = NULL;
+        for (size_t k = 0; k < target->module_count && !type; k++) {
+            type = st_rust_type_named(target->modules[k].catalog, st_slice_of(root->type));
+        }
+        if (type) {
+            struct st_candidate candidate = {
+                {st_rust_classify(type), root->runtime_addr, ST_VIA_AWAIT},
+                .order = root->runtime_addr, .thread = ST_NONE, .holder = ST_NONE};
+            st_walker_push(self, candidates, candidate);
+        }
+    }
+}
+
+/* A running future whose address is unknown must not come again as a stale one in memory. */
+static bool may_be_running(struct st_walker *self, const struct st_candidate *candidate)
+{
+    ST_VEC_EACH (frame, &self->frames) {
+        if (frame->node != ST_NONE && !self->nodes.items[frame->node].value.addr &&
+            st_same_type(frame->future, candidate->value.type)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Plants the candidates, the surest first, and those that their trees lead to. */
+static void plant_all(struct st_walker *self, bool takes_late)
+{
+    for (size_t first = 0; st_walker_step(self);) {
+        st_follow_leads(self);
+        size_t end = self->candidates.count;
+        if (first == end) {
+            break;
+        }
+
+        st_bind_candidates(self, first, end);
+        for (unsigned rank = 0; rank <= ST_PROOF_STARTED + 1; rank++) {
+            for (size_t i = first; i < end; i++) {
+                const struct st_candidate *candidate = &self->candidates.items[i];
+                if ((candidate->task ? 0U : candidate->proof + 1U) == rank &&
+                    (!candidate->is_late || (takes_late && !may_be_running(self, candidate)))) {
+                    st_plant(self, candidate, ST_NONE);
+                }
+            }
+        }
+
+        size_t kept = first;
+        for (size_t i = first; !takes_late && i < end; i++) {
+            if (self->candidates.items[i].is_late) {
+                self->candidates.items[kept++] = self->candidates.items[i];
+            }
+        }
+        first = self->candidates.count = kept;
+    }
+}
+
+/* What no candidate has led to is running all the same. */
+static void plant_running(struct st_walker *self)
+{
+    for (uint32_t i = 0; i < self->frames.count; i++) {
+        const struct st_async_frame *frame = &self->frames.items[i];
+        if (frame->is_anchor && frame->node == ST_NONE) {
+            struct st_candidate candidate = {{frame->future, frame->addr},
+                                             .thread = frame->thread, .holder = ST_NONE};
+            st_plant(self, &candidate, i);
+        }
+    }
+}
+
+static bool has_polled(const struct st_walker *self)
+{
+    ST_VEC_EACH (node, &self->nodes) {
+        if (node->state != ST_STATE_UNRESUMED) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void walk(struct st_walker *self, const st_u64s *sightings)
+{
+    st_unwind_threads(self);
+    st_propose_sighted_tasks(self, sightings);
+    propose_known_roots(self);
+    st_lead_from_variables(self);
+    plant_all(self, false);
+
+    /* With a runtime that we know, a box that its tasks do not lead to is most likely stale. */
+    if (self->tasks.count == 0) {
+        st_propose_sighted_boxes(self, sightings);
+        plant_all(self, false);
+    }
+    plant_running(self);
+    plant_all(self, true);
+
+    st_note_task_handles(self);
+    st_explain_locks(self);
+    bool shows_stacks = !has_polled(self);
+    for (uint32_t i = 0; shows_stacks && i < self->target->thread_count; i++) {
+        st_add_physical_stack(self, i);
+    }
+    if (self->steps_left == 0) {
+        st_put(&self->text, "The tree is not whole: the program's data is too large to follow.");
+        const char *finding = st_walker_text(self);
+        self->out_of_memory |= !st_vec_push(&self->tree->findings, finding);
+    }
+}
+
+bool st_async_snapshot(const struct st_async_target *target, struct st_async_tree *tree,
+                       struct st_error *err)
+{
+    struct st_walker self;
+    st_u64s sightings = {0};
+    begin(&self, target, tree);
+    self.stacks = calloc(target->thread_count + 1, sizeof *self.stacks);
+    self.out_of_memory = !self.stacks;
+    if (self.stacks) {
+        if (!target->sightings) {
+            st_sift(&self, &sightings);
+        }
+        walk(&self, target->sightings ? target->sightings : &sightings);
+    }
+    if (!self.out_of_memory) {
+        st_flatten(&self);
+    }
+    st_vec_free(&sightings);
+    return end(&self) || st_fail_memory(err);
+}

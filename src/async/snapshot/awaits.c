@@ -1,0 +1,326 @@
+/* From a future to those that it awaits, down to the leaves. No future gets two nodes. */
+#include "async/snapshot/walker.h"
+#include "base/sort.h"
+
+#define STEPS_BEFORE_DOUBT 256 /* after so many, the pointers in one value may be going in circles */
+
+uint32_t st_node_of(const struct st_walker *self, struct st_rust_value value)
+{
+    /* A claim outlasts a tree that is not believed. */
+    uint64_t index = st_map_get(&self->claims, st_value_key(value)) - 1;
+    const struct st_walk_node *node = index < self->nodes.count ? &self->nodes.items[index] : NULL;
+    return node && node->value.addr == value.addr && st_same_type(node->value.type, value.type)
+               ? (uint32_t)index
+               : ST_NONE;
+}
+
+uint32_t st_add_node(struct st_walker *self, struct st_walk_node node)
+{
+    uint32_t index = (uint32_t)self->nodes.count;
+    if (index == ST_NONE - 1 || !st_walker_push(self, nodes, node)) {
+        self->out_of_memory = true;
+        return ST_NONE;
+    }
+    if (node.parent != ST_NONE) {
+        st_walker_push(self, links, st_sort_item(node.parent, index));
+    }
+    if (node.frame != ST_NONE) {
+        self->frames.items[node.frame].node = index;
+    }
+    return index;
+}
+
+static bool is_pointer(const struct st_rust_type *type)
+{
+    return type->kind == ST_RUST_POINTER || type->kind == ST_RUST_DYN;
+}
+
+static bool is_future(struct st_rust_value value)
+{
+    const struct st_rust_type *type = value.type;
+    bool is_awaited = value.how & (ST_VIA_AWAIT | ST_PART_DYN_FUTURE);
+    return !(value.how & ST_VIA_OPEN) &&
+           (type->is_future || (is_awaited && !is_pointer(type) && type->role != ST_RUST_PIN &&
+                                type->role != ST_RUST_WRAPPER));
+}
+
+/* The output of a future that has finished may be a future too, but nothing polls it. */
+static bool is_done(struct st_walker *self, struct st_rust_value value)
+{
+    const struct st_rust_variant *variant;
+    return value.type->role == ST_RUST_WRAPPER && value.type->kind == ST_RUST_ENUM &&
+           !st_value_variant(&self->reader, value, &variant) &&
+           st_slice_equal(variant->name, st_slice_of("Done"));
+}
+
+static bool is_new(struct st_walker *self, struct st_map *seen, struct st_rust_value value)
+{
+    bool was_seen = st_map_get(seen, st_value_key(value));
+    self->out_of_memory |= !st_map_put(seen, st_value_key(value), 1);
+    return !was_seen;
+}
+
+/* Puts a value's parts on top of self->parts, the first one last. */
+static enum st_fault open_value(struct st_walker *self, struct st_rust_value value)
+{
+    bool passes_on = (value.how & (ST_VIA_AWAIT | ST_PART_DYN_FUTURE)) &&
+                     (is_pointer(value.type) || value.type->role == ST_RUST_PIN);
+    size_t first = self->parts.count;
+    enum st_fault fault =
+        st_walker_parts(self, value, passes_on ? ST_REACHES_ALL : ST_REACHES_AWAITED);
+    struct st_rust_value *parts = self->parts.items;
+    for (size_t low = first, high = self->parts.count; low < high; low++) {
+        struct st_rust_value moved = parts[low];
+        parts[low] = parts[--high];
+        parts[high] = moved;
+        parts[low].how |= passes_on ? ST_VIA_AWAIT : 0;
+        parts[high].how |= passes_on ? ST_VIA_AWAIT : 0;
+    }
+    return fault;
+}
+
+/* Appends to self->children the futures that the value is or wraps, and the faults on the way. */
+void st_list_futures(struct st_walker *self, struct st_rust_value value, uint32_t parent)
+{
+    struct st_map seen = {0};
+    struct st_child child = {.parent = parent, .frame = ST_NONE, .above = ST_NONE,
+                             .edge = ST_EDGE_AWAIT};
+    self->parts.count = 0;
+    st_walker_push(self, parts, value);
+    for (size_t step = 0; self->parts.count > 0 && st_walker_step(self); step++) {
+        child.value = self->parts.items[--self->parts.count];
+        child.fault = ST_FAULT_NONE;
+        if (is_future(child.value)) {
+            st_walker_push(self, children, child);
+        } else if (!is_done(self, child.value) &&
+                   (step < STEPS_BEFORE_DOUBT || is_new(self, &seen, child.value)) &&
+                   (child.fault = open_value(self, child.value))) {
+            st_walker_push(self, children, child);
+        }
+    }
+    st_map_free(&seen);
+}
+
+static void read_state(struct st_walker *self, struct st_walk_node *node)
+{
+    static const uint8_t states[] = {ST_STATE_UNRESUMED, ST_STATE_RETURNED, ST_STATE_PANICKED,
+                                     ST_STATE_SUSPENDED};
+    if (!node->fault && node->frame != ST_NONE) {
+        node->state = ST_STATE_RUNNING;
+    } else if (!node->fault && node->value.type->kind == ST_RUST_COROUTINE) {
+        node->fault = st_value_variant(&self->reader, node->value, &node->variant);
+        node->state = node->fault ? 0 : states[st_min(node->variant->tag, ST_VARIANT_SUSPENDED)];
+    }
+    if (node->fault && node->fault != ST_FAULT_UNKNOWN_TYPE) {
+        node->state = ST_STATE_CORRUPT;
+    }
+}
+
+static void list_children(struct st_walker *self, uint32_t index, uint32_t above)
+{
+    struct st_walk_node node = self->nodes.items[index];
+    size_t first = self->children.count;
+    if (node.fault || !node.value.addr) {
+        return;
+    }
+    if (node.value.type->kind != ST_RUST_COROUTINE) {
+        node.value.how = ST_VIA_OPEN;
+        st_list_futures(self, node.value, index);
+        st_match_children(self, first, node.frame != ST_NONE ? node.frame : above);
+    } else if (node.frame != ST_NONE) {
+        st_list_running_children(self, index);
+    } else if (node.variant->awaitee) {
+        const struct st_rust_member *awaitee = node.variant->awaitee;
+        st_list_futures(
+            self,
+            (struct st_rust_value){awaitee->type, node.value.addr + awaitee->offset, ST_VIA_AWAIT},
+            index);
+    }
+
+    /* They are taken from the end. */
+    for (size_t low = first, high = self->children.count; low + 1 < high; low++) {
+        struct st_child moved = self->children.items[low];
+        self->children.items[low] = self->children.items[--high];
+        self->children.items[high] = moved;
+    }
+}
+
+static bool is_ancestor(struct st_walker *self, uint32_t ancestor, uint32_t node)
+{
+    while (node != ST_NONE && node != ancestor && st_walker_step(self)) {
+        node = self->nodes.items[node].parent;
+    }
+    return node == ancestor;
+}
+
+/* `first` is where the nodes of the growing tree begin. */
+static void place(struct st_walker *self, struct st_child child, size_t first)
+{
+    bool has_place = child.value.addr && !child.fault;
+    uint32_t known = has_place ? st_node_of(self, child.value) : ST_NONE;
+    if (known != ST_NONE && known >= first && is_ancestor(self, known, child.parent)) {
+        child.fault = ST_FAULT_CYCLE;
+    } else if (known != ST_NONE) {
+        const struct st_walk_node *node = &self->nodes.items[known];
+        if (known < first && node->parent == ST_NONE && !node->is_task && child.parent != ST_NONE) {
+            st_walker_push(self, links, st_sort_item(child.parent, known));
+        }
+        return;
+    }
+
+    struct st_walk_node node = {child.value, .parent = child.parent, .frame = child.frame,
+                                .edge = child.edge, .fault = child.fault};
+    uint64_t key = st_value_key(child.value);
+    uint64_t frame = has_place && node.frame == ST_NONE ? st_map_get(&self->running, key) : 0;
+    if (frame && self->frames.items[frame - 1].node == ST_NONE) {
+        node.frame = (uint32_t)frame - 1;
+    }
+    read_state(self, &node);
+    uint32_t index = st_add_node(self, node);
+    if (index != ST_NONE) {
+        if (has_place && child.fault != ST_FAULT_CYCLE) {
+            self->out_of_memory |= !st_map_put(&self->claims, key, index + 1ULL);
+        }
+        list_children(self, index, child.above);
+    }
+}
+
+static void grow(struct st_walker *self, size_t first)
+{
+    for (size_t checked = first; st_walker_step(self);) {
+        if (self->children.count > 0) {
+            place(self, self->children.items[--self->children.count], first);
+        } else if (checked == self->nodes.count) {
+            break;
+        } else if (self->nodes.items[checked++].state == ST_STATE_RUNNING) {
+            st_continue_running(self, (uint32_t)checked - 1);
+        }
+    }
+}
+
+/* A coroutine suspends only after it has polled what it awaits, and that was not done. */
+static bool is_sound(const struct st_walker *self, const struct st_walk_node *node)
+{
+    const struct st_walk_node *parent =
+        node->parent == ST_NONE ? NULL : &self->nodes.items[node->parent];
+    bool is_awaited = parent && parent->state == ST_STATE_SUSPENDED;
+    return node->state != ST_STATE_CORRUPT &&
+           (!is_awaited || node->state == ST_STATE_SUSPENDED || node->state == ST_STATE_PENDING ||
+            node->state == ST_STATE_RUNNING);
+}
+
+static bool is_believed(const struct st_walker *self, const struct st_candidate *candidate,
+                        size_t first, size_t first_link)
+{
+    if (first == self->nodes.count) {
+        return false;
+    }
+    bool has_started = false;
+    bool is_whole = true;
+    for (size_t i = first; i < self->nodes.count; i++) {
+        const struct st_walk_node *node = &self->nodes.items[i];
+        has_started |= node->state == ST_STATE_SUSPENDED || node->state == ST_STATE_RUNNING;
+        is_whole &= is_sound(self, node);
+    }
+    for (size_t i = first_link; i < self->links.count; i++) {
+        has_started |= st_sort_payload(self->links.items[i]) < first;
+    }
+
+    uint8_t state = self->nodes.items[first].state;
+    if (state == ST_STATE_RETURNED || state == ST_STATE_PANICKED) {
+        return false;
+    }
+    return candidate->proof == ST_PROOF_NONE ||
+           (is_whole && (has_started || candidate->proof == ST_PROOF_SOUND));
+}
+
+static void uproot(struct st_walker *self, const struct st_candidate *candidate, size_t first)
+{
+    for (; self->nodes.count > first; self->nodes.count--) {
+        if (st_vec_last(&self->nodes)->frame != ST_NONE) {
+            self->frames.items[st_vec_last(&self->nodes)->frame].node = ST_NONE;
+        }
+    }
+
+    /* A future that is no root, such as a task's handle, may still lead to one. */
+    if (candidate->value.type->kind != ST_RUST_COROUTINE && !candidate->is_guess) {
+        struct st_rust_value value = {candidate->value.type, candidate->value.addr,
+                                      ST_VIA_FUTURE | ST_VIA_OPEN};
+        st_add_lead(self, (struct st_lead){value, ST_NONE, candidate->holder});
+    }
+}
+
+/* Hangs the earlier roots that the new tree awaits under it, each only once. */
+static void commit_links(struct st_walker *self, size_t first, size_t first_link)
+{
+    size_t kept = first_link;
+    for (size_t i = first_link; i < self->links.count; i++) {
+        uint64_t link = self->links.items[i];
+        struct st_walk_node *child = &self->nodes.items[st_sort_payload(link)];
+        if (st_sort_payload(link) < first) {
+            if (child->parent != ST_NONE) {
+                continue;
+            }
+            child->parent = st_sort_key(link);
+            child->edge = ST_EDGE_AWAIT;
+            child->note = NULL;
+        }
+        self->nodes.items[st_sort_key(link)].child_count++;
+        self->links.items[kept++] = link;
+    }
+    self->links.count = kept;
+}
+
+static void describe_root(struct st_walker *self, const struct st_candidate *candidate,
+                          uint32_t index)
+{
+    struct st_walk_root root = {index, candidate->thread, candidate->order};
+    for (size_t i = self->nodes.count; i-- > index;) {
+        const struct st_walk_node *node = &self->nodes.items[i];
+        root.thread = node->frame == ST_NONE ? root.thread : self->frames.items[node->frame].thread;
+        if (node->state == ST_STATE_RUNNING && node->parent != ST_NONE &&
+            self->nodes.items[node->parent].state == ST_STATE_PENDING) {
+            self->nodes.items[node->parent].state = ST_STATE_RUNNING;
+        }
+    }
+    st_walker_push(self, roots, root);
+
+    struct st_walk_node *node = &self->nodes.items[index];
+    node->is_task = candidate->task != ST_NOT_A_TASK;
+    if (node->is_task) {
+        self->out_of_memory |= !st_map_put(&self->tasks, candidate->header, index + 1ULL);
+    } else if (candidate->holder != ST_NONE) {
+        struct st_rust_type *holder = self->nodes.items[candidate->holder].value.type;
+        st_put_format(&self->text, "kept by %s, which does not await it now",
+                      st_rust_type_label(holder) ?: "");
+        node->note = st_walker_text(self);
+    }
+}
+
+/* Grows the candidate's tree, and keeps it if it is believed. `frame` is its own, or ST_NONE. */
+void st_plant(struct st_walker *self, const struct st_candidate *candidate, uint32_t frame)
+{
+    size_t first = self->nodes.count;
+    size_t first_link = self->links.count;
+    self->children.count = 0;
+    st_list_futures(self, candidate->value, ST_NONE);
+    if (self->children.count != 1) {
+        return;
+    }
+    self->children.items[0].frame = frame;
+    self->children.items[0].edge = ST_EDGE_NONE;
+    grow(self, first);
+
+    if (!is_believed(self, candidate, first, first_link)) {
+        self->links.count = first_link;
+        if (self->nodes.count > first) {
+            uproot(self, candidate, first);
+        }
+        return;
+    }
+    commit_links(self, first, first_link);
+    describe_root(self, candidate, (uint32_t)first);
+    for (size_t i = first; i < self->nodes.count; i++) {
+        st_lead_from_node(self, (uint32_t)i);
+    }
+}
