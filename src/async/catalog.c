@@ -67,9 +67,8 @@ static bool gather(struct st_async_catalog *catalog, const struct st_rust_unit *
     }
     ST_VEC_EACH (poll, &unit->polls) {
         struct st_entry entry;
-        uint64_t key = st_rust_entry(catalog, poll->entry, &entry)
-                           ? st_rust_polled_name(catalog, &entry)
-                           : 0;
+        uint64_t key =
+            st_rust_entry(catalog, poll->entry, &entry) ? st_rust_polled_name(catalog, &entry) : 0;
         ok = ok && (!key || st_map_put(&catalog->polls, key, poll->entry));
     }
     return ok;
@@ -83,8 +82,9 @@ static bool read_units(struct st_async_catalog *catalog)
     struct pass pass = {catalog};
     unsigned jobs = catalog->module->settings->jobs;
     uint64_t size = catalog->dwarf->sections[ST_DEBUG_INFO]->size;
-    st_run_parallel((unsigned)st_min(jobs ? jobs : st_processor_count(), size / BYTES_PER_THREAD + 1),
-                    survey_units, &pass);
+    st_run_parallel(
+        (unsigned)st_min(jobs ? jobs : st_processor_count(), size / BYTES_PER_THREAD + 1),
+        survey_units, &pass);
 
     bool ok = !pass.failed;
     for (size_t i = 0; ok && i < catalog->unit_starts.count; i++) {

@@ -46,8 +46,9 @@ static bool take(struct job *job, const st_threads *threads)
     bool ok = (listed && places) || st_fail_memory(job->err);
     for (size_t i = 0; ok && i < threads->count; i++) {
         const struct st_thread *thread = &threads->items[i];
-        snprintf(places[i], PLACE_SIZE, thread->name[0] ? "thread %" PRIu64 " (%s)" : "thread %" PRIu64,
-                 thread->tid, thread->name);
+        snprintf(places[i], PLACE_SIZE,
+                 thread->name[0] ? "thread %" PRIu64 " (%s)" : "thread %" PRIu64, thread->tid,
+                 thread->name);
         if (thread->registers.known) {
             listed[target.thread_count++] =
                 (struct st_async_thread){places[i], thread->registers, thread->signature_mask};
@@ -93,8 +94,9 @@ static bool refresh(struct st_async_local_target *local, struct st_error *err)
     st_bytes text = {0};
     st_mappings mappings = {0};
     bool ran_exec;
-    bool ok = st_procfs_read_maps(&local->procfs, &text, &ran_exec, err) &&
-              st_parse_mappings((struct st_slice){(const char *)text.items, text.count}, &mappings, err);
+    bool ok =
+        st_procfs_read_maps(&local->procfs, &text, &ran_exec, err) &&
+        st_parse_mappings((struct st_slice){(const char *)text.items, text.count}, &mappings, err);
     struct st_address_space *space = st_process_source_space(local->source);
     ST_VEC_EACH (mapping, &mappings) {
         struct symtrail_normalized unused;
@@ -147,8 +149,9 @@ static void while_paused(void *context)
     if (job->request->on_pause) {
         job->request->on_pause(job->request);
     }
-    job->ok = is_alive ? take(job, &job->threads)
-                       : st_fail_as(job->err, ESRCH, "process %d: it has ended", job->local->procfs.pid);
+    job->ok = is_alive
+                  ? take(job, &job->threads)
+                  : st_fail_as(job->err, ESRCH, "process %d: it has ended", job->local->procfs.pid);
 }
 
 static bool read_process(struct job *job)

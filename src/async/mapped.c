@@ -4,7 +4,6 @@
 #include "base/scan.h"
 #include "elf/sections.h"
 
-#define LONGEST_COMMENT (64 * ST_KIB)
 #define LARGEST_LIBC_DATA (256 * ST_KIB)
 
 /* Only the file's own comment is read, so that no debug data of other libraries is ever fetched. */
@@ -13,13 +12,9 @@ static bool is_by_rustc(struct st_image *image)
     struct st_error ignored;
     struct st_arena arena;
     st_arena_init(&arena);
-    struct st_elf *elf = st_image_open(image) ? NULL : st_elf_open(image->cached->file, &arena, &ignored);
-    const struct st_elf_section *comment = elf ? st_elf_section_named(elf, ".comment") : NULL;
-    struct st_blob *blob = comment ? st_elf_section_blob(elf, comment, &ignored) : NULL;
-    struct st_cursor in = {0};
-    if (blob) {
-        in = st_blob_block(blob, 0, st_min(blob->size, LONGEST_COMMENT));
-    }
+    struct st_elf *elf =
+        st_image_open(image) ? NULL : st_elf_open(image->cached->file, &arena, &ignored);
+    struct st_cursor in = elf ? st_elf_section_content(elf, ".comment") : (struct st_cursor){0};
     bool found = in.at && memmem(in.at, st_cursor_left(&in), "rustc ", 6);
     st_elf_close(elf);
     st_arena_free(&arena);

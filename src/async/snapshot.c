@@ -29,7 +29,8 @@ static bool end(struct st_walker *self)
         ok = ok && !catalog->out_of_memory && !catalog->browser.out_of_memory;
     }
 
-    struct st_map *maps[] = {&self->running, &self->seen, &self->shapes, &self->tasks, &self->claims};
+    struct st_map *maps[] = {&self->running, &self->seen, &self->shapes, &self->tasks,
+                             &self->claims};
     for (size_t i = 0; i < ST_COUNT(maps); i++) {
         st_map_free(maps[i]);
     }
@@ -73,7 +74,9 @@ static void propose_known_roots(struct st_walker *self)
         if (type) {
             struct st_candidate candidate = {
                 {st_rust_classify(type), root->runtime_addr, ST_VIA_AWAIT},
-                .order = root->runtime_addr, .thread = ST_NONE, .holder = ST_NONE};
+                .order = root->runtime_addr,
+                .thread = ST_NONE,
+                .holder = ST_NONE};
             st_walker_push(self, candidates, candidate);
         }
     }
@@ -128,8 +131,8 @@ static void plant_running(struct st_walker *self)
     for (uint32_t i = 0; i < self->frames.count; i++) {
         const struct st_async_frame *frame = &self->frames.items[i];
         if (frame->is_anchor && frame->node == ST_NONE) {
-            struct st_candidate candidate = {{frame->future, frame->addr},
-                                             .thread = frame->thread, .holder = ST_NONE};
+            struct st_candidate candidate = {
+                {frame->future, frame->addr}, .thread = frame->thread, .holder = ST_NONE};
             st_plant(self, &candidate, i);
         }
     }
@@ -189,7 +192,7 @@ bool st_async_snapshot(const struct st_async_target *target, struct st_async_tre
         walk(&self, target->sightings ? target->sightings : &sightings);
     }
     if (!self.out_of_memory) {
-        st_flatten(&self);
+        st_write_tree(&self);
     }
     st_vec_free(&sightings);
     return end(&self) || st_fail_memory(err);

@@ -10,6 +10,7 @@
 #include <time.h>
 
 #include "base/file.h"
+#include "base/map.h"
 #include "base/parallel.h"
 #include "base/path.h"
 #include "base/scan.h"

@@ -61,7 +61,7 @@ struct evaluator {
     struct st_cursor whole;
     struct st_cursor in;
     enum st_stop_reason failure; /* the first one */
-    bool is_unreadable; /* so that even its end is unknown */
+    bool is_unreadable;          /* so that even its end is unknown */
     uint64_t failed_addr;
     unsigned depth;
     uint64_t stack[MAX_DEPTH];
@@ -288,8 +288,8 @@ static bool execute_for_variable(struct evaluator *self, uint8_t opcode)
         return true;
     case OP_FBREG:
         number = (uint64_t)st_read_sleb(&self->in);
-        push(self, input->frame_base ? *input->frame_base + number
-                                     : fail(self, ST_STOP_LOST_REGISTER));
+        push(self,
+             input->frame_base ? *input->frame_base + number : fail(self, ST_STOP_LOST_REGISTER));
         return false;
     case OP_ENTRY_VALUE:
     case OP_GNU_ENTRY_VALUE:

@@ -10,7 +10,7 @@ struct st_expression_input {
     uint64_t bias;       /* added to DW_OP_addr */
     const uint64_t *cfa; /* what the stack holds at first, or NULL */
     const uint64_t *frame_base; /* for variables; or NULL */
-    bool is_32; /* addresses have four bytes */
+    bool is_32;                 /* addresses have four bytes */
 };
 
 /* Sets *result and returns ST_STOP_NOT_YET; or says why not, with any unreadable address there. */

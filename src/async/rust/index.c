@@ -3,7 +3,10 @@
 #include "base/sort.h"
 #include "base/text.h"
 
-enum { EMPTY = 1, LISTED };
+enum {
+    EMPTY = 1,
+    LISTED
+};
 
 uint64_t st_rust_path_of(struct st_slice name)
 {

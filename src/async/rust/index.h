@@ -1,4 +1,5 @@
-/* Private to async/: the inside of a catalog. It notes where entries are, and reads none of them. */
+/* Private to async/: the inside of a catalog. It notes where entries are, and reads none of them.
+ */
 #pragma once
 
 #include "async/catalog.h"

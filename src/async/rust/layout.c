@@ -123,7 +123,8 @@ static void read_variants(struct st_rust_type *type, const struct st_entry *entr
     variant_list variants = {0};
     bool is_signed = false;
     struct st_entry_walk walk;
-    type->tag_size = entry->abbrev->tag == DW_TAG_enumeration_type ? st_min(type->size, 8) : 0;
+    type->tag_size =
+        entry->abbrev->tag == DW_TAG_enumeration_type ? (uint8_t)st_min(type->size, 8) : 0;
     st_entry_walk_begin(&walk, entry);
     while (st_entry_walk_next(&walk)) {
         uint16_t tag = walk.entry.abbrev->tag;

@@ -80,7 +80,8 @@ uint64_t st_rust_polled_name(struct st_async_catalog *catalog, const struct st_e
         start += strlen("<impl " FUTURE " for ");
         end = strstr(start, ">::poll");
     }
-    return end && end > start ? st_rust_path_of((struct st_slice){start, (size_t)(end - start)}) : 0;
+    return end && end > start ? st_rust_path_of((struct st_slice){start, (size_t)(end - start)})
+                              : 0;
 }
 
 /* It recurses as deep as a survey lets namespaces nest. */
@@ -116,7 +117,8 @@ static bool put_impl(struct st_async_catalog *catalog, uint64_t path, struct st_
     const struct st_rust_namespace *space = st_rust_namespace_of(catalog, ref, &all);
     for (;; space = &all[space->parent]) {
         const char *colon = memrchr(out->bytes.items, ':', out->bytes.count);
-        out->bytes.count = colon && colon > out->bytes.items ? colon - 1 - out->bytes.items : 0;
+        out->bytes.count =
+            colon && colon > out->bytes.items ? (size_t)(colon - 1 - out->bytes.items) : 0;
         if (!space || space->path == path || space->parent == ST_NO_NAMESPACE) {
             break;
         }
@@ -190,7 +192,9 @@ const char *st_rust_label(struct st_async_catalog *catalog, st_die_ref ref, stru
 bool st_rust_is_library(const char *file)
 {
     static const char *const folders[] = {"/registry/src/", "/git/checkouts/", "/lib/rustlib/"};
-    if (!file || strncmp(file, "/rustc/", 7) == 0 || strncmp(file, "/rust/deps/", 11) == 0) {
+    struct st_slice path = st_slice_of(file);
+    if (!file || !st_slice_ends(path, ".rs") || st_slice_starts(path, "/rustc/") ||
+        st_slice_starts(path, "/rust/deps/")) {
         return true;
     }
     for (size_t i = 0; i < ST_COUNT(folders); i++) {

@@ -77,20 +77,16 @@ struct st_rust_type *st_rust_polled_by(struct st_async_catalog *catalog,
     return future && future->is_future ? st_rust_classify(future) : NULL;
 }
 
-static bool covers(struct builder *self, const struct st_entry_walk *walk)
+static bool covers(struct builder *self, const struct st_entry *entry)
 {
-    static const struct st_value absent;
     struct st_async_catalog *catalog = self->catalog;
-    const struct st_value *values = walk->die.values;
-    uint16_t slots = walk->entry.abbrev->slots;
-    struct st_pc_attributes attributes = {
-        slots & ST_HAS(ST_SLOT_LOW_PC) ? &values[ST_SLOT_LOW_PC] : &absent,
-        slots & ST_HAS(ST_SLOT_HIGH_PC) ? &values[ST_SLOT_HIGH_PC] : &absent,
-        slots & ST_HAS(ST_SLOT_RANGES) ? &values[ST_SLOT_RANGES] : &absent,
-    };
+    struct st_value low_pc = st_entry_value(entry, DW_AT_low_pc);
+    struct st_value high_pc = st_entry_value(entry, DW_AT_high_pc);
+    struct st_value ranges = st_entry_value(entry, DW_AT_ranges);
+    struct st_pc_attributes attributes = {&low_pc, &high_pc, &ranges};
     struct st_error err;
-    if (!st_ranges_read(walk->entry.unit, attributes, &catalog->module->code.layout,
-                        &catalog->ranges, &err)) {
+    if (!st_ranges_read(entry->unit, attributes, &catalog->module->code.layout, &catalog->ranges,
+                        &err)) {
         return false;
     }
     ST_VEC_EACH (range, &catalog->ranges) {
@@ -128,11 +124,11 @@ static bool add_call(struct builder *self, struct st_entry *scope)
         uint16_t tag = walk.entry.abbrev->tag;
         if (tag == DW_TAG_variable || tag == DW_TAG_formal_parameter) {
             add_variable(self, &walk.entry, call.future);
-        } else if (tag == DW_TAG_inlined_subroutine && !has_inner && covers(self, &walk)) {
+        } else if (tag == DW_TAG_inlined_subroutine && !has_inner && covers(self, &walk.entry)) {
             has_inner = true;
             *scope = walk.entry;
         }
-        if (tag != DW_TAG_lexical_block || !covers(self, &walk)) {
+        if (tag != DW_TAG_lexical_block || !covers(self, &walk.entry)) {
             st_entry_walk_skip_children(&walk);
         }
     }
@@ -148,14 +144,9 @@ static struct st_rust_site read_site(struct st_async_catalog *catalog, uint64_t 
 {
     struct st_rust_site site = {0};
     struct builder self = {catalog, elf_addr};
-    struct st_entry_walk function;
     struct st_entry scope;
     const struct st_rust_note *before = st_rust_function_before(catalog, elf_addr);
-    if (!before || !st_rust_entry(catalog, before->entry, &scope)) {
-        return site;
-    }
-    st_entry_walk_begin(&function, &scope);
-    if (!covers(&self, &function)) {
+    if (!before || !st_rust_entry(catalog, before->entry, &scope) || !covers(&self, &scope)) {
         return site;
     }
 

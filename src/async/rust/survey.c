@@ -6,8 +6,8 @@
 
 struct open_namespace {
     uint32_t index;
-    uint64_t impl;  /* the path of the innermost impl around it, or 0 */
-    bool is_noted;  /* that impl has its function */
+    uint64_t impl; /* the path of the innermost impl around it, or 0 */
+    bool is_noted; /* that impl has its function */
 };
 
 struct survey {
@@ -27,9 +27,8 @@ static bool has(const struct survey *self, enum st_slot slot)
 
 static struct st_slice name_of(const struct survey *self)
 {
-    return has(self, ST_SLOT_NAME)
-               ? st_unit_string(self->walk.entry.unit, &self->walk.die.values[ST_SLOT_NAME])
-               : (struct st_slice){0};
+    struct st_value name = st_entry_value(&self->walk.entry, DW_AT_name);
+    return st_unit_string(self->walk.entry.unit, &name);
 }
 
 static uint64_t current_path(const struct survey *self)

@@ -122,7 +122,7 @@ static void describe(struct st_rust_type *type, const struct st_entry *entry)
     type->access = access_of(type->name);
     switch (entry->abbrev->tag) {
     case DW_TAG_base_type:
-        type->kind = type->size ? scalar_kind(entry) : ST_RUST_STRUCT;
+        type->kind = (uint8_t)(type->size ? scalar_kind(entry) : ST_RUST_STRUCT);
         break;
     case DW_TAG_pointer_type:
         type->kind = ST_RUST_POINTER;
@@ -275,7 +275,7 @@ static struct st_rust_field find_at(struct st_rust_type *type, const char *name,
                                     unsigned *steps_left)
 {
     const struct st_rust_members *members = &st_rust_load(type)->members;
-    for (size_t i = 0; i < members->count && *steps_left > 0; i++) {
+    for (size_t i = 0; i<members->count && * steps_left> 0; i++) {
         const struct st_rust_member *member = &members->items[i];
         struct st_rust_field field = {0};
         --*steps_left;

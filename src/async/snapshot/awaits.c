@@ -2,7 +2,8 @@
 #include "async/snapshot/walker.h"
 #include "base/sort.h"
 
-#define STEPS_BEFORE_DOUBT 256 /* after so many, the pointers in one value may be going in circles */
+#define STEPS_BEFORE_DOUBT                                                                         \
+    256 /* after so many, the pointers in one value may be going in circles */
 
 uint32_t st_node_of(const struct st_walker *self, struct st_rust_value value)
 {
@@ -83,8 +84,8 @@ static enum st_fault open_value(struct st_walker *self, struct st_rust_value val
 void st_list_futures(struct st_walker *self, struct st_rust_value value, uint32_t parent)
 {
     struct st_map seen = {0};
-    struct st_child child = {.parent = parent, .frame = ST_NONE, .above = ST_NONE,
-                             .edge = ST_EDGE_AWAIT};
+    struct st_child child = {
+        .parent = parent, .frame = ST_NONE, .above = ST_NONE, .edge = ST_EDGE_AWAIT};
     self->parts.count = 0;
     st_walker_push(self, parts, value);
     for (size_t step = 0; self->parts.count > 0 && st_walker_step(self); step++) {
@@ -209,6 +210,17 @@ static bool is_sound(const struct st_walker *self, const struct st_walk_node *no
             node->state == ST_STATE_RUNNING);
 }
 
+/* An executor may itself run inside a future, as tokio's workers do. */
+static bool is_executor(const struct st_walker *self, struct st_rust_type *type)
+{
+    ST_VEC_EACH (frame, &self->frames) {
+        if (!frame->is_anchor && st_same_type(frame->future, type)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static bool is_believed(const struct st_walker *self, const struct st_candidate *candidate,
                         size_t first, size_t first_link)
 {
@@ -230,8 +242,10 @@ static bool is_believed(const struct st_walker *self, const struct st_candidate 
     if (state == ST_STATE_RETURNED || state == ST_STATE_PANICKED) {
         return false;
     }
-    return candidate->proof == ST_PROOF_NONE ||
-           (is_whole && (has_started || candidate->proof == ST_PROOF_SOUND));
+    if (candidate->proof == ST_PROOF_SOUND && !has_started) {
+        return is_whole && !is_executor(self, self->nodes.items[first].value.type);
+    }
+    return candidate->proof == ST_PROOF_NONE || (is_whole && has_started);
 }
 
 static void uproot(struct st_walker *self, const struct st_candidate *candidate, size_t first)

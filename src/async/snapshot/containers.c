@@ -92,7 +92,8 @@ static void find_fields(struct fields *fields, struct st_rust_type *type)
         break;
     case ST_RUST_COUNTED:
         found.type = follow(fields, (struct st_rust_field){type}, "ptr");
-        fields->content = offset_of(fields, found.type, type->name.text[0] == 'A' ? "data" : "value");
+        fields->content =
+            offset_of(fields, found.type, type->name.text[0] == 'A' ? "data" : "value");
         break;
     case ST_RUST_BTREE:
         find_btree(fields, type);
@@ -276,8 +277,12 @@ static enum st_fault add_counted(const struct job *job)
 enum st_fault st_container_parts(struct st_value_reader *reader, struct st_rust_value value,
                                  const struct st_parts_request *request)
 {
-    struct job job = {reader, request, fields_of(value.type), value.type->catalog->word_size,
-                      value.addr, .first = request->out->count};
+    struct job job = {reader,
+                      request,
+                      fields_of(value.type),
+                      value.type->catalog->word_size,
+                      value.addr,
+                      .first = request->out->count};
     if (!job.fields->is_known || !(job.fields->item->reach & request->reach)) {
         return job.fields->is_known ? ST_FAULT_NONE : ST_FAULT_UNKNOWN_TYPE;
     }

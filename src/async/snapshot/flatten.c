@@ -36,7 +36,8 @@ static void add_locals(struct st_walker *self, const struct st_walk_node *node,
     const struct st_async_frame *frame =
         node->frame == ST_NONE ? NULL : &self->frames.items[node->frame];
     for (size_t i = 0; frame && i < frame->variable_count; i++) {
-        const struct st_frame_variable *variable = &self->variables.items[frame->first_variable + i];
+        const struct st_frame_variable *variable =
+            &self->variables.items[frame->first_variable + i];
         if (variable->is_whole) {
             add_local(self, &locals, variable->name, variable->value);
         }
@@ -65,7 +66,8 @@ static void describe_call(struct st_walker *self, const struct st_async_frame *f
     if (frame->name) {
         st_rust_put_plain(&self->text, st_text_slice(frame->name));
     } else {
-        st_put_address(&self->text, self->machine_frames.items[frame->machine_frame].frame.registers.pc);
+        st_put_address(&self->text,
+                       self->machine_frames.items[frame->machine_frame].frame.registers.pc);
     }
     out->kind = ST_NODE_SYNC;
     out->name = st_walker_text(self);
@@ -129,7 +131,8 @@ static void add_tree(struct st_walker *self, const struct family *families,
     for (uint32_t at = root->node;;) {
         struct st_async_node *out = &tree->nodes.items[tree->nodes.count++];
         *out = (struct st_async_node){.depth = depth};
-        out->place = depth == 0 && root->thread != ST_NONE ? self->stacks[root->thread].place : NULL;
+        out->place =
+            depth == 0 && root->thread != ST_NONE ? self->stacks[root->thread].place : NULL;
         describe(self, &self->nodes.items[at], out);
         if (families[at].first_child) {
             at = families[at].first_child - 1;
@@ -146,7 +149,7 @@ static void add_tree(struct st_walker *self, const struct family *families,
     }
 }
 
-void st_flatten(struct st_walker *self)
+void st_write_tree(struct st_walker *self)
 {
     struct family *families = calloc(self->nodes.count + 1, sizeof *families);
     if (!families || !st_vec_reserve(&self->tree->nodes, self->nodes.count)) {

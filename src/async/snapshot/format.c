@@ -7,8 +7,8 @@
 #include "base/text.h"
 
 #define DEEPEST 3
-#define MOST_SHOWN 8  /* items or fields */
-#define LONGEST 160   /* bytes; what has begun by then is still ended */
+#define MOST_SHOWN 8 /* items or fields */
+#define LONGEST 160  /* bytes; what has begun by then is still ended */
 #define LONGEST_TEXT 80
 #define MOST_STEPS 256
 
@@ -92,7 +92,8 @@ static void put_scalar(struct printer *self, struct st_rust_value value)
     uint8_t bytes[16] = {0};
     uint64_t size = value.type->size;
     enum st_rust_kind kind = value.type->kind;
-    if (size > sizeof bytes || st_async_memory_read(&self->reader->memory, value.addr, bytes, size)) {
+    if (size > sizeof bytes ||
+        st_async_memory_read(&self->reader->memory, value.addr, bytes, size)) {
         put_fault(self, ST_FAULT_UNREADABLE);
         return;
     }
@@ -217,8 +218,8 @@ static void put_variant(struct printer *self, struct st_rust_value value, unsign
 /* For these, the one field says it all. */
 static bool only_wraps(const struct st_rust_type *type)
 {
-    static const char *const prefixes[] = {"Pin<", "Cell<", "UnsafeCell<", "NonNull<", "Atomic",
-                                           "ManuallyDrop<", "Nanoseconds", "Align"};
+    static const char *const prefixes[] = {"Pin<",   "Cell<",         "UnsafeCell<", "NonNull<",
+                                           "Atomic", "ManuallyDrop<", "Nanoseconds", "Align"};
     for (size_t i = 0; type->members.count == 1 && i < ST_COUNT(prefixes); i++) {
         if (st_slice_starts(type->name, prefixes[i])) {
             return true;

@@ -9,9 +9,9 @@
 #include "async/snapshot/walker.h"
 
 #define MOST_LOCK_LAYERS 8
-#define MOST_STEPS 256     /* in one value */
-#define MOST_DEADLOCKS 16  /* that are explained */
-#define LONGEST_CYCLE 16   /* that is spelled out */
+#define MOST_STEPS 256    /* in one value */
+#define MOST_DEADLOCKS 16 /* that are explained */
+#define LONGEST_CYCLE 16  /* that is spelled out */
 
 struct lock {
     struct st_rust_value value; /* as its guard has it */
@@ -19,7 +19,7 @@ struct lock {
     uint32_t holder_count;
     uint32_t waiter_count;
     struct st_slice guard;
-    uint32_t blocked_at;     /* the lock that the holder cannot go on without, or ST_NONE */
+    uint32_t blocked_at; /* the lock that the holder cannot go on without, or ST_NONE */
     uint32_t visit;
 };
 
@@ -47,7 +47,8 @@ static uint64_t innermost_addr(struct st_rust_value lock)
     return lock.addr;
 }
 
-/* The first part of a value that has this reach and passes the test. Its type is NULL if none does. */
+/* The first part of a value that has this reach and passes the test. Its type is NULL if none does.
+ */
 static struct st_rust_value find_part(struct st_walker *self, struct st_rust_value value,
                                       uint8_t reach, bool (*is_wanted)(const struct st_rust_type *))
 {
@@ -102,7 +103,8 @@ static void claim(struct study *study, uint32_t node, struct st_slice name,
         return;
     }
 
-    /* The guard of tokio's RwLock points at a bare semaphore, so it is the guard that has a name. */
+    /* The guard of tokio's RwLock points at a bare semaphore, so it is the guard that has a name.
+     */
     lock.type = memchr(lock.type->name.text, '<', lock.type->name.length) ? lock.type : guard.type;
     struct lock added = {lock, node, 1, .guard = name, .blocked_at = ST_NONE};
     self->out_of_memory |= !st_vec_push(&study->locks, added) ||
@@ -116,7 +118,8 @@ static void find_guards(struct study *study, uint32_t index)
     if (node->frame != ST_NONE) {
         const struct st_async_frame *frame = &self->frames.items[node->frame];
         for (uint32_t i = 0; i < frame->variable_count; i++) {
-            const struct st_frame_variable *local = &self->variables.items[frame->first_variable + i];
+            const struct st_frame_variable *local =
+                &self->variables.items[frame->first_variable + i];
             if (!st_slice_starts(local->name, "__")) {
                 claim(study, index, local->name, local->value);
             }
@@ -211,7 +214,8 @@ static void explain_cycle(struct study *study, const struct lock *first)
         st_rust_put_short(&self->text, lock->value.type->name);
         put_guard(&self->text, lock);
         st_put(&self->text, " and waits for ");
-        st_rust_put_short(&self->text, next == lock ? st_slice_of("it again") : next->value.type->name);
+        st_rust_put_short(&self->text,
+                          next == lock ? st_slice_of("it again") : next->value.type->name);
         if (next == first || count == LONGEST_CYCLE) {
             st_put(&self->text, next == first ? "." : "; and so on.");
             break;

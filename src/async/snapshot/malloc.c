@@ -94,7 +94,8 @@ static bool holds(const struct st_malloc_heap *heap, uint64_t runtime_addr)
     return runtime_addr >= heap->start && runtime_addr < heap->end;
 }
 
-/* Any heap but the main one is aligned, and begins with its arena, the heap before, and its size. */
+/* Any heap but the main one is aligned, and begins with its arena, the heap before, and its size.
+ */
 static struct st_malloc_heap heap_of(struct st_malloc *self, uint64_t runtime_addr)
 {
     if (!self->has_looked) {
@@ -144,7 +145,8 @@ static bool is_listed(struct st_malloc *self, uint64_t chunk, uint64_t size)
         return false;
     }
     uint64_t key = word_at(self, chunk + HEADER + 8);
-    return (st_map_get(&self->libc_words, key) && (!next || size_of(self, next - HEADER) == size)) ||
+    return (st_map_get(&self->libc_words, key) &&
+            (!next || size_of(self, next - HEADER) == size)) ||
            (size <= LARGEST_FAST && is_in_fast_bin(self, chunk));
 }
 

@@ -130,7 +130,8 @@ static struct st_lead heir_of(struct st_lead lead)
 static void follow(struct st_walker *self, struct st_lead lead)
 {
     const struct st_rust_type *type = lead.value.type;
-    bool is_future = type->is_future || ((lead.value.how & ST_PART_DYN_FUTURE) && !is_pointer(type));
+    bool is_future =
+        type->is_future || ((lead.value.how & ST_PART_DYN_FUTURE) && !is_pointer(type));
     if (is_future && !(lead.value.how & ST_VIA_OPEN) && !st_is_scratch(lead.value.addr)) {
         propose(self, lead);
         return;
@@ -141,8 +142,9 @@ static void follow(struct st_walker *self, struct st_lead lead)
     }
     if (type->kind == ST_RUST_POINTER && type->target &&
         type->target->role == ST_RUST_TASK_HEADER) {
-        st_propose_task(
-            self, st_async_peek(&self->reader.memory, lead.value.addr, (unsigned)type->size), false);
+        st_propose_task(self,
+                        st_async_peek(&self->reader.memory, lead.value.addr, (unsigned)type->size),
+                        false);
         return;
     }
 

@@ -11,7 +11,13 @@
 #define MOST_TOPS 64
 
 /* How sure it is that a frame polls a certain future of its type. */
-enum evidence { UNLIKELY, POSSIBLE, IN_SLOT, IN_REGISTER, DECLARED };
+enum evidence {
+    UNLIKELY,
+    POSSIBLE,
+    IN_SLOT,
+    IN_REGISTER,
+    DECLARED
+};
 
 static enum evidence weigh(struct st_walker *self, const struct st_async_frame *frame,
                            struct st_rust_value future, uint64_t header)
@@ -185,7 +191,8 @@ void st_match_children(struct st_walker *self, size_t first, uint32_t above)
     }
 }
 
-/* What a running coroutine awaits is there only while it polls that, from the line of its .await. */
+/* What a running coroutine awaits is there only while it polls that, from the line of its .await.
+ */
 void st_list_running_children(struct st_walker *self, uint32_t index)
 {
     const struct st_walk_node node = self->nodes.items[index];
@@ -197,7 +204,8 @@ void st_list_running_children(struct st_walker *self, uint32_t index)
         if (!awaitee || (line != 0 && type->variants[i].place.line != line)) {
             continue;
         }
-        struct st_rust_value value = {awaitee->type, node.value.addr + awaitee->offset, ST_VIA_AWAIT};
+        struct st_rust_value value = {awaitee->type, node.value.addr + awaitee->offset,
+                                      ST_VIA_AWAIT};
         st_list_futures(self, value, index);
         st_match_children(self, first, node.frame);
         for (size_t k = first; k < self->children.count; k++) {
@@ -223,7 +231,9 @@ static uint32_t add_calls(struct st_walker *self, uint32_t parent, uint32_t firs
     for (uint32_t i = first; i < end && !self->out_of_memory; i++) {
         const struct st_async_frame *frame = &self->frames.items[i];
         if (shows_all || !st_rust_is_library(frame->file) || (is_innermost && i == library)) {
-            struct st_walk_node node = {.parent = parent, .frame = i, .state = ST_STATE_RUNNING,
+            struct st_walk_node node = {.parent = parent,
+                                        .frame = i,
+                                        .state = ST_STATE_RUNNING,
                                         .edge = parent == ST_NONE ? ST_EDGE_NONE : ST_EDGE_CALL};
             parent = st_add_node(self, node);
         }
@@ -251,7 +261,10 @@ void st_continue_running(struct st_walker *self, uint32_t index)
     uint32_t parent = add_calls(self, index, node.frame + 1, next);
     if (next < end && parent != ST_NONE) {
         const struct st_async_frame *frame = &self->frames.items[next];
-        struct st_child child = {{frame->future, frame->addr}, parent, next, ST_NONE,
+        struct st_child child = {{frame->future, frame->addr},
+                                 parent,
+                                 next,
+                                 ST_NONE,
                                  parent == index ? ST_EDGE_AWAIT : ST_EDGE_CALL};
         st_walker_push(self, children, child);
     }

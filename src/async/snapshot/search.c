@@ -8,7 +8,10 @@
 #define CHUNK (256 * ST_KIB)
 #define PAGE 4096
 
-enum { DULL = 1, TELLING };
+enum {
+    DULL = 1,
+    TELLING
+};
 
 struct sieve {
     struct st_walker *walker;
@@ -26,8 +29,8 @@ static bool is_future_vtable(struct st_walker *self, uint64_t word)
         return false;
     }
     struct st_entry entry;
-    return st_rust_entry(module->catalog, st_map_get(&module->catalog->vtables, word - module->bias),
-                         &entry) &&
+    return st_rust_entry(module->catalog,
+                         st_map_get(&module->catalog->vtables, word - module->bias), &entry) &&
            st_slice_ends(st_entry_name(&entry), " as core::future::future::Future>::{vtable}");
 }
 
@@ -99,7 +102,8 @@ void st_sift(struct st_walker *self, st_u64s *sightings)
     }
     for (size_t i = 0; i < target->module_count; i++) {
         const struct st_async_module *module = &target->modules[i];
-        sieve.modules.start = st_min(sieve.modules.start, module->catalog->extent.start + module->bias);
+        sieve.modules.start =
+            st_min(sieve.modules.start, module->catalog->extent.start + module->bias);
         sieve.modules.end = st_max(sieve.modules.end, module->catalog->extent.end + module->bias);
         sieve.word_size = module->catalog->word_size;
     }
@@ -165,12 +169,17 @@ static bool read_box(struct st_walker *self, uint64_t sighting, struct st_rust_v
 /* Where a stale box points at memory that another future has by now, neither is believed. */
 void st_propose_sighted_boxes(struct st_walker *self, const st_u64s *sightings)
 {
-    enum { DISPUTED = 2 }; /* no identity is even */
+    enum {
+        DISPUTED = 2
+    }; /* no identity is even */
     struct st_map owners = {0};
     size_t first = self->candidates.count;
     ST_VEC_EACH (sighting, sightings) {
-        struct st_candidate box = {.value.how = ST_VIA_AWAIT, .thread = ST_NONE, .holder = ST_NONE,
-                                   .proof = ST_PROOF_STARTED, .is_guess = true};
+        struct st_candidate box = {.value.how = ST_VIA_AWAIT,
+                                   .thread = ST_NONE,
+                                   .holder = ST_NONE,
+                                   .proof = ST_PROOF_STARTED,
+                                   .is_guess = true};
         if (read_box(self, *sighting, &box.value)) {
             uint64_t known = st_map_get(&owners, box.value.addr);
             uint64_t identity = st_rust_identity(box.value.type);

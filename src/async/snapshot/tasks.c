@@ -77,7 +77,11 @@ static void lay_out_tokio(struct st_walker *self, struct st_rust_type *type, uin
 static enum st_task_state judge_tokio(struct st_walker *self, const struct shape *shape,
                                       bool is_sighted, struct st_candidate *task)
 {
-    enum { RUNNING = 1 << 0, COMPLETE = 1 << 1, FIRST_REFERENCE_BIT = 6 };
+    enum {
+        RUNNING = 1 << 0,
+        COMPLETE = 1 << 1,
+        FIRST_REFERENCE_BIT = 6
+    };
     (void)is_sighted;
     uint64_t state = read_field(self, task->header, shape->state);
     const struct st_rust_variant *stage;
@@ -113,7 +117,14 @@ static void lay_out_async_task(struct st_walker *self, struct st_rust_type *type
 static enum st_task_state judge_async_task(struct st_walker *self, const struct shape *shape,
                                            bool is_sighted, struct st_candidate *task)
 {
-    enum { SCHEDULED = 1, RUNNING = 2, COMPLETED = 4, CLOSED = 8, HANDLE = 16, REFERENCE = 256 };
+    enum {
+        SCHEDULED = 1,
+        RUNNING = 2,
+        COMPLETED = 4,
+        CLOSED = 8,
+        HANDLE = 16,
+        REFERENCE = 256
+    };
     uint64_t state = read_field(self, task->header, shape->state);
     bool is_as_built = state == (SCHEDULED | HANDLE | REFERENCE); /* on the stack */
     bool has_future = !(state & COMPLETED) && (!(state & CLOSED) || (state & RUNNING));
@@ -142,7 +153,9 @@ static void lay_out_embassy(struct st_walker *self, struct st_rust_type *type, u
 static enum st_task_state judge_embassy(struct st_walker *self, const struct shape *shape,
                                         bool is_sighted, struct st_candidate *task)
 {
-    enum { SPAWNED = 1 };
+    enum {
+        SPAWNED = 1
+    };
     bool is_live = (read_field(self, task->header, shape->state) & SPAWNED) &&
                    (!is_sighted || st_module_holding(self->target, task->header));
     return is_live ? ST_TASK_MAY_RUN : ST_NOT_A_TASK;
@@ -190,9 +203,9 @@ static bool try_shape(struct st_walker *self, const struct st_async_module *modu
                       uint64_t slot, struct shape *shape)
 {
     const struct runtime *runtime = shape->runtime;
-    uint64_t code = runtime->has_vtable
-                        ? st_async_peek(&self->reader.memory, mark + slot, module->catalog->word_size)
-                        : mark;
+    uint64_t code = runtime->has_vtable ? st_async_peek(&self->reader.memory, mark + slot,
+                                                        module->catalog->word_size)
+                                        : mark;
     struct st_entry function;
     if (!find_function(module, code, runtime->space, runtime->function, &function)) {
         return false;
@@ -255,7 +268,7 @@ static const struct shape *shape_at(struct st_walker *self, uint64_t header)
     uint64_t word = self->target->modules[0].catalog->word_size;
     for (uint64_t offset = 0; header % word == 0 && offset < HEADER_WORDS * word; offset += word) {
         const struct shape *shape =
-            shape_of(self, st_async_peek(&self->reader.memory, header + offset, word));
+            shape_of(self, st_async_peek(&self->reader.memory, header + offset, (unsigned)word));
         if (shape && shape->mark.offset == offset) {
             return shape;
         }
@@ -274,7 +287,8 @@ bool st_propose_task(struct st_walker *self, uint64_t header, bool is_sighted)
     }
 
     struct st_candidate task = {
-        .value = {st_rust_classify(shape->future.type), header + shape->future.offset, ST_VIA_AWAIT},
+        .value = {st_rust_classify(shape->future.type), header + shape->future.offset,
+                  ST_VIA_AWAIT},
         .header = header,
         .order = shape->id.type ? read_field(self, header, shape->id) : header,
         .thread = ST_NONE,
@@ -301,9 +315,9 @@ static struct st_rust_type *woken_by(struct st_walker *self, uint64_t wake)
 {
     const struct st_async_module *module = st_module_holding(self->target, wake);
     struct st_entry function;
-    bool is_found = module &&
-                    (find_function(module, wake, "alloc::task::raw_waker", "wake", &function) ||
-                     find_function(module, wake, "futures_task::waker", "wake_arc_raw", &function));
+    bool is_found =
+        module && (find_function(module, wake, "alloc::task::raw_waker", "wake", &function) ||
+                   find_function(module, wake, "futures_task::waker", "wake_arc_raw", &function));
     return is_found ? st_rust_argument(module->catalog, &function, 0) : NULL;
 }
 
@@ -311,7 +325,8 @@ void st_follow_waker(struct st_walker *self, struct st_lead waker)
 {
     struct st_rust_type *type = waker.value.type;
     if (!type->fields) {
-        struct st_rust_field fields[] = {st_rust_find(type, "data"), st_rust_find(type, "vtable"), {0}};
+        struct st_rust_field fields[] = {
+            st_rust_find(type, "data"), st_rust_find(type, "vtable"), {0}};
         fields[2] = field_in(target_of(fields[1]), "wake");
         type->fields = st_rust_keep(type->catalog, fields, sizeof fields);
     }

@@ -4,7 +4,12 @@
 #include "async/rust/sites.h"
 
 /* The words of a vtable. */
-enum { VTABLE_DROP, VTABLE_SIZE, VTABLE_ALIGNMENT, VTABLE_FIRST_METHOD };
+enum {
+    VTABLE_DROP,
+    VTABLE_SIZE,
+    VTABLE_ALIGNMENT,
+    VTABLE_FIRST_METHOD
+};
 
 #define NO_TYPE 1
 
@@ -63,9 +68,11 @@ static struct st_rust_type *find_vtable_type(struct st_value_reader *reader, uin
         return st_rust_classify(st_rust_type_of(catalog, &entry, DW_AT_containing_type));
     }
 
-    uint64_t word = catalog->word_size;
-    uint64_t size = st_async_peek(&reader->memory, runtime_addr + VTABLE_SIZE * word, word);
-    uint64_t poll = st_async_peek(&reader->memory, runtime_addr + VTABLE_FIRST_METHOD * word, word);
+    unsigned word = catalog->word_size;
+    uint64_t size =
+        st_async_peek(&reader->memory, runtime_addr + VTABLE_SIZE * (uint64_t)word, word);
+    uint64_t poll =
+        st_async_peek(&reader->memory, runtime_addr + VTABLE_FIRST_METHOD * (uint64_t)word, word);
     struct st_rust_type *type = st_rust_function_at(catalog, poll - module->bias, &entry)
                                     ? st_rust_polled_by(catalog, &entry)
                                     : NULL;

@@ -24,7 +24,8 @@ struct st_frame_variable {
     bool is_whole; /* or else the pieces that are lost read as zero */
 };
 
-/* A function that is active, perhaps inlined. Those of a thread are side by side, outermost first. */
+/* A function that is active, perhaps inlined. Those of a thread are side by side, outermost first.
+ */
 struct st_async_frame {
     struct st_rust_type *future; /* the one that it polls, or NULL */
     uint64_t addr;               /* of that future, or 0 */
@@ -34,7 +35,8 @@ struct st_async_frame {
     uint32_t first_variable;
     uint32_t variable_count;
 
-    /* An anchor polls a coroutine, or a future of the user's. Those of libraries may be executors. */
+    /* An anchor polls a coroutine, or a future of the user's. Those of libraries may be executors.
+     */
     bool is_anchor;
     bool is_task;         /* its future is the outermost of a task */
     uint32_t next_anchor; /* or the end of the thread's frames */
@@ -156,7 +158,8 @@ struct st_walker {
 /* A child can have its parent's address, so it takes the type to tell futures apart. */
 ST_INLINE uint64_t st_value_key(struct st_rust_value value)
 {
-    return value.addr ^ (value.type->identity ? value.type->identity : st_rust_identity(value.type));
+    return value.addr ^
+           (value.type->identity ? value.type->identity : st_rust_identity(value.type));
 }
 
 ST_INLINE bool st_same_type(struct st_rust_type *a, struct st_rust_type *b)
@@ -225,4 +228,4 @@ void st_plant(struct st_walker *self, const struct st_candidate *candidate, uint
 void st_explain_locks(struct st_walker *self);
 
 /* flatten.c */
-void st_flatten(struct st_walker *self);
+void st_write_tree(struct st_walker *self);

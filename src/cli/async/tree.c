@@ -24,7 +24,13 @@ static const char help[] =
     "Example:\n"
     "  symtrail async tree --pid $(pidof app)\n";
 
-enum { FLAG_PID = ST_FLAG_FIRST_FREE, FLAG_CORE, FLAG_EXE, FLAG_LOCALS, FLAG_EACH };
+enum {
+    FLAG_PID = ST_FLAG_FIRST_FREE,
+    FLAG_CORE,
+    FLAG_EXE,
+    FLAG_LOCALS,
+    FLAG_EACH
+};
 
 static const struct option long_flags[] = {
     {"pid", required_argument, NULL, FLAG_PID},
