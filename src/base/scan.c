@@ -6,24 +6,6 @@ const uint8_t st_hex_digits[256] = {
     ['A'] = 11, ['B'] = 12, ['C'] = 13, ['D'] = 14, ['E'] = 15, ['F'] = 16,
 };
 
-void st_scan_blanks(struct st_slice *in)
-{
-    while (in->length > 0 && st_is_blank(in->text[0])) {
-        st_scan_drop(in, 1);
-    }
-}
-
-struct st_slice st_scan_word(struct st_slice *in)
-{
-    st_scan_blanks(in);
-    struct st_slice word = {in->text, 0};
-    while (word.length < in->length && !st_is_blank(in->text[word.length])) {
-        word.length++;
-    }
-    st_scan_drop(in, word.length);
-    return word;
-}
-
 struct st_slice st_scan_until(struct st_slice *in, char separator)
 {
     const char *found = in->length ? memchr(in->text, separator, in->length) : NULL;
@@ -49,24 +31,6 @@ bool st_scan_hex(struct st_slice *in, uint64_t *value)
         number = number << 4 | (st_hex_digits[(uint8_t)text[at]] - 1U);
     }
     if (at == first || lost) {
-        return false;
-    }
-    *value = number;
-    st_scan_drop(in, at);
-    return true;
-}
-
-bool st_scan_decimal(struct st_slice *in, uint64_t *value)
-{
-    uint64_t number = 0;
-    size_t at = 0;
-    for (; at < in->length && in->text[at] >= '0' && in->text[at] <= '9'; at++) {
-        if (__builtin_mul_overflow(number, 10, &number) ||
-            __builtin_add_overflow(number, (unsigned)(in->text[at] - '0'), &number)) {
-            return false;
-        }
-    }
-    if (at == 0) {
         return false;
     }
     *value = number;

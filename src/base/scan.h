@@ -30,17 +30,47 @@ ST_INLINE bool st_scan_literal(struct st_slice *in, const char *literal)
     return found;
 }
 
-void st_scan_blanks(struct st_slice *in);
+ST_INLINE void st_scan_blanks(struct st_slice *in)
+{
+    while (in->length > 0 && st_is_blank(in->text[0])) {
+        st_scan_drop(in, 1);
+    }
+}
 
 /* Takes the blanks before a word, and the word. It is empty at the end. */
-struct st_slice st_scan_word(struct st_slice *in);
+ST_INLINE struct st_slice st_scan_word(struct st_slice *in)
+{
+    st_scan_blanks(in);
+    struct st_slice word = {in->text, 0};
+    while (word.length < in->length && !st_is_blank(in->text[word.length])) {
+        word.length++;
+    }
+    st_scan_drop(in, word.length);
+    return word;
+}
 
 /* Takes the text up to `separator` or the end, and the separator. */
 struct st_slice st_scan_until(struct st_slice *in, char separator);
 
 /* These take nothing and return false if there is no number, or it needs more than 64 bits. */
 bool st_scan_hex(struct st_slice *in, uint64_t *value); /* with or without 0x, in either case */
-bool st_scan_decimal(struct st_slice *in, uint64_t *value);
+ST_INLINE bool st_scan_decimal(struct st_slice *in, uint64_t *value)
+{
+    uint64_t number = 0;
+    size_t at = 0;
+    for (; at < in->length && in->text[at] >= '0' && in->text[at] <= '9'; at++) {
+        if (__builtin_mul_overflow(number, 10, &number) ||
+            __builtin_add_overflow(number, (unsigned)(in->text[at] - '0'), &number)) {
+            return false;
+        }
+    }
+    if (at == 0) {
+        return false;
+    }
+    *value = number;
+    st_scan_drop(in, at);
+    return true;
+}
 
 /* Takes one ANSI control sequence, such as a colour code, if the text begins with it. */
 bool st_scan_colour(struct st_slice *in);

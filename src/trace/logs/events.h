@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "base/vec.h"
+#include "trace/batch.h"
 
 enum st_log_kind {
     ST_LOG_RAN,       /* value is the pc, and number the bits */
@@ -39,6 +39,11 @@ struct st_log_events {
     ST_VEC(struct st_log_event) list;
     size_t at; /* the first that is not yet in a block */
     bool failed;
+
+    /* Private. These count the dropped events too, and are brought up to date on demand. */
+    uint64_t dropped;
+    uint64_t indexed;
+    uint64_t after_newest[ST_MAX_HARTS];
 };
 
 ST_INLINE void st_log_add(struct st_log_events *events, struct st_log_event event)
@@ -51,15 +56,11 @@ ST_INLINE bool st_log_is_instruction(const struct st_log_event *event)
     return event->kind <= ST_LOG_CANCELLED;
 }
 
-/* The hart's newest instruction before `end`, cancelled or not, if it is still held; or NULL. */
-ST_INLINE struct st_log_event *st_log_before(struct st_log_events *events, size_t end,
-                                             uint32_t hart)
-{
-    for (; end > events->at; end--) {
-        struct st_log_event *event = &events->list.items[end - 1];
-        if (event->hart == hart && st_log_is_instruction(event)) {
-            return event;
-        }
-    }
-    return NULL;
-}
+/* The hart's newest instruction, cancelled or not, if it is still held; or NULL. */
+struct st_log_event *st_log_newest(struct st_log_events *events, uint32_t hart);
+
+/* Moves the last event to before the `count` that it follows. */
+void st_log_move_back(struct st_log_events *events, size_t count);
+
+/* Forgets the events before `at`. */
+void st_log_drop_taken(struct st_log_events *events);

@@ -129,11 +129,12 @@ static void read_line(struct st_log *log, struct st_slice line)
     }
 }
 
-static void learn_line(struct st_log *log, struct st_slice line)
+static void learn_line(struct st_log *log, struct st_slice line, size_t first_event)
 {
     line.length = (size_t)(st_lines_peek(&log->lines).text - line.text);
     if (line.text[line.length - 1] == '\n' && !log->events.failed) {
-        st_repeats_add(&log->repeats, line, *st_vec_last(&log->events.list));
+        st_repeats_add(&log->repeats, line, log->events.list.items + first_event,
+                       log->events.list.count - first_event);
     }
 }
 
@@ -148,12 +149,7 @@ static size_t held_back(const struct st_log *log)
 static bool read_events(struct st_log *log, struct st_error *err)
 {
     struct st_log_events *events = &log->events;
-    if (events->at > 0) {
-        events->list.count -= events->at;
-        memmove(events->list.items, events->list.items + events->at,
-                events->list.count * sizeof *events->list.items);
-        events->at = 0;
-    }
+    st_log_drop_taken(events);
 
     size_t goal = events->list.count + st_max(EVENTS_AT_ONCE, held_back(log));
     while (events->list.count < goal && !log->has_ended && !events->failed) {
@@ -169,9 +165,10 @@ static bool read_events(struct st_log *log, struct st_error *err)
         struct st_slice line;
         enum st_line_status status = st_lines_next(&log->lines, true, &line, err);
         if (ST_LIKELY(status == ST_LINE)) {
+            size_t first_event = events->list.count;
             read_line(log, line);
             if (log->is_repeatable) {
-                learn_line(log, line);
+                learn_line(log, line, first_event);
             }
         } else if (status == ST_LINE_TOO_LONG) {
             note_unknown(log, st_slice_of("(over 16 MiB)"));

@@ -6,9 +6,9 @@
  */
 #pragma once
 
-#include "base/scan.h"
 #include "trace/logs/joiner.h"
 #include "trace/logs/repeats.h"
+#include "trace/logs/words.h"
 
 struct st_log;
 
@@ -37,7 +37,7 @@ struct st_log {
     bool has_several_harts;
     bool has_ended;
 
-    /* A dialect sets this if the line does nothing but add one event, and always will. */
+    /* A dialect sets this if the line does nothing but add events, and always will add these. */
     bool is_repeatable;
     bool is_replay_paused; /* and this while it has to see even such lines */
 
@@ -99,50 +99,8 @@ ST_INLINE void st_log_ran(struct st_log *log, uint32_t hart, uint64_t pc, uint32
     st_log_add(&log->events, (struct st_log_event){pc, bits, (uint16_t)hart, ST_LOG_RAN, flags});
 }
 
-ST_INLINE struct st_log_event *st_log_newest(struct st_log *log, uint32_t hart)
-{
-    return st_log_before(&log->events, log->events.list.count, hart);
-}
-
 /* These two add to the instruction before them. A size of 0 is taken from its bits. */
 void st_log_write(struct st_log *log, uint32_t reg, uint64_t value);
 void st_log_access(struct st_log *log, const struct st_access *access);
 
 void st_log_trap(struct st_log *log, uint32_t hart, const struct st_trap *trap);
-
-/* Takes blanks and a hexadecimal number. Returns how many digits it has; 0 if there is none. */
-ST_INLINE size_t st_log_hex(struct st_slice *in, uint64_t *value)
-{
-    st_scan_blanks(in);
-    struct st_slice start = *in;
-    if (!st_scan_hex(in, value)) {
-        return 0;
-    }
-    size_t length = start.length - in->length;
-    return length > 2 && (start.text[1] | 0x20) == 'x' ? length - 2 : length;
-}
-
-/* Takes blanks and the number of a hart. */
-ST_INLINE bool st_log_hart(struct st_slice *in, uint32_t *hart)
-{
-    uint64_t number = 0;
-    st_scan_blanks(in);
-    bool ok = st_scan_decimal(in, &number) && number < ST_MAX_HARTS;
-    *hart = (uint32_t)number;
-    return ok;
-}
-
-/* Takes blanks, and `literal` if it follows. */
-ST_INLINE bool st_log_word(struct st_slice *in, const char *literal)
-{
-    st_scan_blanks(in);
-    return st_scan_literal(in, literal);
-}
-
-/* Takes the text up to and including `literal`, if it is there. */
-ST_INLINE bool st_log_find(struct st_slice *in, const char *literal)
-{
-    const char *found = memmem(in->text, in->length, literal, strlen(literal));
-    st_scan_drop(in, found ? (size_t)(found - in->text) + strlen(literal) : 0);
-    return found;
-}

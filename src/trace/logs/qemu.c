@@ -34,6 +34,8 @@ struct qemu {
     bool has_long_blocks;
     bool has_dumps;
     bool is_chained;
+    bool is_unsettled[ST_MAX_HARTS]; /* the hart's last block may end sooner */
+    uint32_t unsettled_count;
     uint32_t hart_count;
     struct doubt doubts[MOST_DOUBTS];
     size_t doubt_count;
@@ -107,6 +109,13 @@ static void check_symbol(struct st_log *log, const struct trace *trace)
     }
 }
 
+static void pause_if_needed(struct st_log *log)
+{
+    const struct qemu *qemu = log->state;
+    log->is_replay_paused =
+        qemu->doubt_count > 0 || qemu->unsettled_count > 0 || qemu->code.count > 0;
+}
+
 static void settle_doubts(struct st_log *log, uint32_t hart, uint64_t pc)
 {
     struct qemu *qemu = log->state;
@@ -121,7 +130,7 @@ static void settle_doubts(struct st_log *log, uint32_t hart, uint64_t pc)
         }
     }
     qemu->doubt_count = kept;
-    log->is_replay_paused = kept > 0;
+    pause_if_needed(log);
 }
 
 static void note_first_trace(struct st_log *log, const struct trace *trace)
@@ -147,7 +156,8 @@ static bool read_trace(struct st_log *log, struct trace *trace)
     if (qemu->doubt_count > 0) {
         settle_doubts(log, block->hart, block->pc);
     }
-    if (qemu->has_long_blocks) {
+    if (qemu->is_unsettled[block->hart]) {
+        qemu->unsettled_count--;
         st_qemu_settle_block(log, block->hart, block->pc);
     }
 
@@ -158,7 +168,10 @@ static bool read_trace(struct st_log *log, struct trace *trace)
         block->most = trace->has_flags || is_listed ? ST_QEMU_LONGEST_BLOCK : 1;
     }
     size_t count = log->events.list.count;
-    st_qemu_run_block(log, &qemu->code, block);
+    bool is_certain = st_qemu_run_block(log, &qemu->code, block);
+    qemu->is_unsettled[block->hart] = !is_certain;
+    qemu->unsettled_count += !is_certain;
+    pause_if_needed(log);
     if (log->facts->has_unknown_bits) {
         check_symbol(log, trace);
     }
@@ -167,8 +180,7 @@ static bool read_trace(struct st_log *log, struct trace *trace)
         trace->has_flags ? block->most > 1 : log->events.list.count > count + 1;
     qemu->is_chained |= block->most > 1 && !(trace->flags & NO_CHAINING);
     log->facts->has_gaps |= qemu->is_chained || (qemu->has_long_blocks && log->facts->lacks_bits);
-    log->is_repeatable =
-        log->events.list.count == count + 1 && !qemu->has_long_blocks && !qemu->has_dumps;
+    log->is_repeatable = is_certain && !qemu->has_dumps;
     return true;
 }
 
@@ -271,6 +283,7 @@ static bool read_line(struct st_log *log, struct st_slice line)
     }
     if (st_qemu_read_listing(log, &qemu->code, line) || st_slice_starts(line, "Linking TBs ") ||
         st_qemu_read_execlog(log, line)) {
+        pause_if_needed(log);
         return true;
     }
 
@@ -292,12 +305,11 @@ static void warn(struct st_log *log)
         st_warn(warner, "%s: QEMU logs only some of what it runs; add nochain to its -d",
                 log->facts->name);
     }
-    if (qemu->code.unknown_count > 0) {
+    if (qemu->code.has_unknown) {
         st_warn(warner,
-                "%s: %" PRIu64 " lines stand for blocks of unknown length, and count as one "
-                "instruction each (the first is at %#" PRIx64 "); give their code with --elf, or "
-                "run QEMU with in_asm or -singlestep",
-                log->facts->name, qemu->code.unknown_count, qemu->code.first_unknown);
+                "%s: blocks whose code is unknown count as one instruction each, and the first is "
+                "at %#" PRIx64 "; give the code with --elf, or run QEMU with in_asm or -singlestep",
+                log->facts->name, qemu->code.first_unknown);
     }
 }
 

@@ -20,7 +20,7 @@ struct st_qemu_code {
     struct st_map by_pc;   /* a listed block plus one, and whether it has yet to run */
     struct st_map by_host; /* a listed block plus one */
     struct st_code walked;
-    struct st_map walks; /* by pc: a walked block plus one */
+    struct st_map walks; /* by pc: a walked block plus one, and whether it may end sooner */
 
     /* The listing that is being read. */
     uint64_t pc;
@@ -28,15 +28,18 @@ struct st_qemu_code {
     uint32_t count;
     uint32_t bits[ST_QEMU_LONGEST_BLOCK];
 
-    uint64_t unknown_count; /* blocks that ran and are in neither */
+    bool has_unknown; /* a block ran that is in neither */
     uint64_t first_unknown;
 };
 
 /* Reads a line of `in_asm`, if it is one. */
 bool st_qemu_read_listing(struct st_log *log, struct st_qemu_code *code, struct st_slice line);
 
-/* Adds a block's instructions. Without a listing, that is as many as it can have. */
-void st_qemu_run_block(struct st_log *log, struct st_qemu_code *code,
+/*
+ * Adds a block's instructions. Without a listing, that is as many as it can have. Returns whether
+ * they are certain: if not, the hart's next line has to settle the block.
+ */
+bool st_qemu_run_block(struct st_log *log, struct st_qemu_code *code,
                        const struct st_qemu_block *block);
 
 /* Cuts the hart's last block where it has to end, given that the next one starts at `pc`. */

@@ -4,7 +4,10 @@
 #include "trace/program.h"
 
 #define HAS_YET_TO_RUN (1ULL << 32)
+#define MAY_END_SOONER (1ULL << 32)
 #define PAGE_SIZE 4096
+#define LONG_BLOCK 64 /* from here on, a translation may fill QEMU's buffer */
+#define WFI 0x10500073
 
 static void end_listing(struct st_log *log, struct st_qemu_code *code)
 {
@@ -30,7 +33,7 @@ bool st_qemu_read_listing(struct st_log *log, struct st_qemu_code *code, struct 
 
     uint64_t pc;
     uint64_t bits;
-    if (!st_slice_starts(line, "0x") || !st_log_hex(&line, &pc) || !st_scan_literal(&line, ":")) {
+    if (!st_slice_starts(line, "0") || !st_log_hex(&line, &pc) || !st_scan_literal(&line, ":")) {
         return st_slice_starts(line, "Priv: ");
     }
     size_t digits = st_log_hex(&line, &bits);
@@ -52,40 +55,52 @@ static uint32_t find_listed(struct st_log *log, struct st_qemu_code *code,
                             const struct st_qemu_block *block)
 {
     uint64_t latest = st_map_get(&code->by_pc, block->pc);
+    uint32_t own = (uint32_t)st_map_get(&code->by_host, block->host);
     if (latest & HAS_YET_TO_RUN) {
+        if (own && own != (uint32_t)latest) {
+            st_repeats_forget(&log->repeats);
+        }
         log->events.failed |= !st_map_put(&code->by_pc, block->pc, (uint32_t)latest) ||
                               !st_map_put(&code->by_host, block->host, (uint32_t)latest);
     } else if (latest) {
-        uint32_t own = (uint32_t)st_map_get(&code->by_host, block->host);
         latest = own && st_block_first(&code->listed, own - 1)->pc == block->pc ? own : latest;
     }
     return (uint32_t)latest - 1;
 }
 
-/* The program's instructions from `pc` up to the first that no block can go on from. */
-static uint32_t walk(struct st_log *log, struct st_qemu_code *code, uint64_t start)
+/* QEMU ends a block after what may change its flags, and before what may reach the next page. */
+static bool is_usual_end(uint32_t bits, uint64_t next_pc)
 {
-    uint32_t block = (uint32_t)st_map_get(&code->walks, start) - 1;
-    if (block != ST_NO_BLOCK) {
-        return block;
-    }
+    bool is_system = (bits & 0x7f) == 0x73 || (bits & 0x7f) == 0x0f;
+    bool is_vector = (bits & 0x7f) == 0x57 || (bits & 0x7f) == 0x07;
+    return is_system || is_vector || (next_pc + 2) % PAGE_SIZE <= 4;
+}
 
+/* The program's instructions from `pc` up to the first that no block goes on from; as in `walks`.
+ */
+static uint64_t walk(struct st_log *log, struct st_qemu_code *code, uint64_t start)
+{
+    uint64_t found = st_map_get(&code->walks, start);
     uint32_t count = 0;
+    bool may_end_sooner = false;
     uint64_t pc = start;
-    for (bool goes_on = true; goes_on && count < ST_QEMU_LONGEST_BLOCK; count++) {
+    for (bool goes_on = !found; goes_on && count < ST_QEMU_LONGEST_BLOCK; count++) {
         if (!st_trace_bits_at(log->options->program, pc, &code->bits[count])) {
             break;
         }
         struct st_rv_instruction op = st_rv_decode(code->bits[count], log->facts->xlen);
-        goes_on = op.flow == ST_RV_NEXT && !(op.name && strcmp(op.name, "wfi") == 0);
+        goes_on = op.flow == ST_RV_NEXT && op.full != WFI;
         pc += op.size;
+        may_end_sooner |= goes_on && (!op.name || count >= LONG_BLOCK || is_usual_end(op.full, pc));
     }
-    if (count > 0) {
-        block = st_code_block(&code->walked, start, code->bits, count);
-        log->events.failed |=
-            block == ST_NO_BLOCK || !st_map_put(&code->walks, start, block + 1ULL);
+    if (count == 0) {
+        return found;
     }
-    return block;
+
+    uint32_t block = st_code_block(&code->walked, start, code->bits, count);
+    found = block == ST_NO_BLOCK ? 0 : block + 1ULL + (may_end_sooner ? MAY_END_SOONER : 0);
+    log->events.failed |= !found || !st_map_put(&code->walks, start, found);
+    return found;
 }
 
 static void run_steps(struct st_log *log, const struct st_qemu_block *block,
@@ -99,7 +114,7 @@ static void run_steps(struct st_log *log, const struct st_qemu_block *block,
     }
 }
 
-void st_qemu_run_block(struct st_log *log, struct st_qemu_code *code,
+bool st_qemu_run_block(struct st_log *log, struct st_qemu_code *code,
                        const struct st_qemu_block *block)
 {
     end_listing(log, code);
@@ -107,20 +122,27 @@ void st_qemu_run_block(struct st_log *log, struct st_qemu_code *code,
     if (number != ST_NO_BLOCK) {
         log->facts->lacks_bits = false;
         run_steps(log, block, &code->listed, number, 0);
-        return;
+        return true;
     }
 
     log->facts->has_unknown_bits = true;
     uint32_t bits = 0;
     if (block->most == 1) {
         st_trace_bits_at(log->options->program, block->pc, &bits);
-    } else if ((number = walk(log, code, block->pc)) != ST_NO_BLOCK) {
-        run_steps(log, block, &code->walked, number, ST_LOG_MAY_END_SOONER);
-        return;
-    } else if (code->unknown_count++ == 0) {
-        code->first_unknown = block->pc;
+        st_log_ran(log, block->hart, block->pc, bits, 0);
+        return true;
     }
-    st_log_ran(log, block->hart, block->pc, bits, 0);
+
+    uint64_t found = walk(log, code, block->pc);
+    if (found) {
+        uint8_t flags = found & MAY_END_SOONER ? ST_LOG_MAY_END_SOONER : 0;
+        run_steps(log, block, &code->walked, (uint32_t)found - 1, flags);
+        return !flags;
+    }
+    code->first_unknown = code->has_unknown ? code->first_unknown : block->pc;
+    code->has_unknown = true;
+    st_log_ran(log, block->hart, block->pc, 0, 0);
+    return true;
 }
 
 /* The instruction at `pc` in the block that ends with `last`, or NULL. */
@@ -144,14 +166,14 @@ static void cancel(struct st_log_event *first, const struct st_log_event *last)
 
 bool st_qemu_starts_at(struct st_log *log, uint32_t hart, uint64_t pc)
 {
-    struct st_log_event *last = st_log_newest(log, hart);
+    struct st_log_event *last = st_log_newest(&log->events, hart);
     const struct st_log_event *found = last ? find_in_block(log, last, pc) : NULL;
     return found && !(found->flags & ST_LOG_CONTINUES);
 }
 
 bool st_qemu_cut_block(struct st_log *log, uint32_t hart, uint64_t pc, bool keeps_pc)
 {
-    struct st_log_event *last = st_log_newest(log, hart);
+    struct st_log_event *last = st_log_newest(&log->events, hart);
     struct st_log_event *found = last ? find_in_block(log, last, pc) : NULL;
     if (found) {
         cancel(found + keeps_pc, last);
@@ -160,18 +182,9 @@ bool st_qemu_cut_block(struct st_log *log, uint32_t hart, uint64_t pc, bool keep
     return found;
 }
 
-/* QEMU ends a block after what may change its flags, and before what may reach the next page. */
-static bool is_usual_end(const struct st_log_event *before, uint64_t pc)
-{
-    uint32_t opcode = before->number & 0x707f;
-    bool is_system = (opcode & 0x7f) == 0x73 || (opcode & 0x7f) == 0x0f;
-    bool is_vsetvl = opcode == 0x7057;
-    return is_system || is_vsetvl || (pc + 2) % PAGE_SIZE <= 4;
-}
-
 void st_qemu_settle_block(struct st_log *log, uint32_t hart, uint64_t pc)
 {
-    struct st_log_event *last = st_log_newest(log, hart);
+    struct st_log_event *last = st_log_newest(&log->events, hart);
     if (!last || last->kind != ST_LOG_RAN || !(last->flags & ST_LOG_MAY_END_SOONER)) {
         return;
     }
@@ -185,7 +198,7 @@ void st_qemu_settle_block(struct st_log *log, uint32_t hart, uint64_t pc)
     struct st_rv_instruction op = st_rv_decode(last->number, log->facts->xlen);
     bool goes_back = (op.flow == ST_RV_BRANCH || op.flow == ST_RV_JUMP) &&
                      st_rv_target(&op, last->value, log->facts->xlen) == pc;
-    if (!goes_back || (found > log->events.list.items && is_usual_end(found - 1, pc))) {
+    if (!goes_back || (found > log->events.list.items && is_usual_end(found[-1].number, pc))) {
         cancel(found, last);
     }
 }

@@ -2,19 +2,30 @@
 #include "riscv/decode.h"
 #include "trace/logs/qemu.h"
 
+static struct st_log_event *find_before(struct st_log_events *events, size_t end, uint32_t hart)
+{
+    for (; end > events->at; end--) {
+        struct st_log_event *event = &events->list.items[end - 1];
+        if (event->hart == hart && st_log_is_instruction(event)) {
+            return event;
+        }
+    }
+    return NULL;
+}
+
 /* The dump follows the `Trace` line of the instruction that is about to run. */
 static void start_dump(struct st_log *log, struct st_qemu_dumps *dumps)
 {
     struct st_log_events *events = &log->events;
     dumps->behind = 0;
-    if (events->list.count == events->at) {
+    if (events->list.count == events->at || st_vec_last(&events->list)->kind != ST_LOG_RAN) {
         return;
     }
     dumps->hart = st_vec_last(&events->list)->hart;
     st_vec_last(&events->list)->flags |= ST_LOG_IS_OPEN;
 
     size_t end = events->list.count - 1;
-    struct st_log_event *writer = st_log_before(events, end, dumps->hart);
+    struct st_log_event *writer = find_before(events, end, dumps->hart);
     if (writer && writer->kind == ST_LOG_RAN) {
         bool has_trapped = writer[1].kind == ST_LOG_TRAP && writer[1].value == writer->value &&
                            !(writer[1].flags & ST_LOG_IS_INTERRUPT);
@@ -44,10 +55,7 @@ static void note_register(struct st_log *log, struct st_qemu_dumps *dumps, uint3
         dumps->behind < count - events->at) {
         st_log_write(log, reg, value);
         if (events->list.count > count) {
-            struct st_log_event write = events->list.items[count];
-            struct st_log_event *place = &events->list.items[count - dumps->behind];
-            memmove(place + 1, place, dumps->behind * sizeof *place);
-            *place = write;
+            st_log_move_back(events, dumps->behind);
         }
     }
 }

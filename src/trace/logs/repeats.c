@@ -1,6 +1,7 @@
 #include "trace/logs/repeats.h"
 
-#define MOST_TEXT (32 * ST_MIB)
+#define MOST_BYTES (32 * ST_MIB)
+#define MOST_LINE_EVENTS 512
 #define LONGEST_LINE 1024
 
 ST_INLINE bool starts_with(const struct st_repeats *repeats, struct st_slice text, uint32_t number)
@@ -39,7 +40,7 @@ static ST_NOINLINE uint32_t find(struct st_repeats *repeats, struct st_known_lin
 void st_repeats_replay(struct st_repeats *repeats, struct st_lines *input,
                        struct st_log_events *events, size_t most)
 {
-    if (repeats->lines.count == 0 || !st_vec_reserve(&events->list, most)) {
+    if (repeats->lines.count == 0 || !st_vec_reserve(&events->list, most + MOST_LINE_EVENTS)) {
         return;
     }
 
@@ -48,28 +49,35 @@ void st_repeats_replay(struct st_repeats *repeats, struct st_lines *input,
     struct st_known_line *lines = repeats->lines.items;
     struct st_known_line *line = &lines[repeats->last];
     struct st_log_event *out = events->list.items + events->list.count;
+    const struct st_log_event *end = out + most;
     size_t count = 0;
-    for (; count < most; count++) {
+    for (; out < end; count++) {
         uint32_t number = line->next[0];
         if (!starts_with(repeats, text, number) && !(number = find(repeats, line, text))) {
             break;
         }
         line = &lines[number];
-        out[count] = line->event;
+        const struct st_log_event *from = repeats->events.items + line->first_event;
+        uint32_t left = line->event_count;
+        do {
+            *out++ = *from++;
+        } while (--left > 0);
         text.text += line->length;
         text.length -= line->length;
     }
     repeats->last = (uint32_t)(line - lines);
-    events->list.count += count;
+    events->list.count = (size_t)(out - events->list.items);
     st_lines_skip(input, all.length - text.length, count);
 }
 
-void st_repeats_add(struct st_repeats *repeats, struct st_slice line, struct st_log_event event)
+void st_repeats_add(struct st_repeats *repeats, struct st_slice line,
+                    const struct st_log_event *events, size_t count)
 {
-    if (repeats->text.count > MOST_TEXT) {
+    if (repeats->text.count + repeats->events.count * sizeof *events > MOST_BYTES) {
         st_repeats_forget(repeats);
     }
-    if (line.length > LONGEST_LINE || !st_vec_reserve(&repeats->lines, 2) ||
+    if (line.length > LONGEST_LINE || count == 0 || count > MOST_LINE_EVENTS ||
+        !st_vec_reserve(&repeats->events, count) || !st_vec_reserve(&repeats->lines, 2) ||
         !st_vec_reserve(&repeats->text, line.length)) {
         return;
     }
@@ -86,7 +94,10 @@ void st_repeats_add(struct st_repeats *repeats, struct st_slice line, struct st_
             return;
         }
         repeats->lines.items[repeats->lines.count++] = (struct st_known_line){
-            (uint32_t)repeats->text.count, (uint32_t)line.length, .event = event};
+            (uint32_t)repeats->text.count, (uint32_t)line.length,
+            .first_event = (uint32_t)repeats->events.count, .event_count = (uint32_t)count};
+        memcpy(repeats->events.items + repeats->events.count, events, count * sizeof *events);
+        repeats->events.count += count;
         memcpy(repeats->text.items + repeats->text.count, line.text, line.length);
         repeats->text.count += line.length;
     }
@@ -96,13 +107,14 @@ void st_repeats_add(struct st_repeats *repeats, struct st_slice line, struct st_
 
 void st_repeats_forget(struct st_repeats *repeats)
 {
-    repeats->lines.count = repeats->text.count = repeats->last = 0;
+    repeats->lines.count = repeats->text.count = repeats->events.count = repeats->last = 0;
     st_map_free(&repeats->by_hash);
 }
 
 void st_repeats_free(struct st_repeats *repeats)
 {
     st_vec_free(&repeats->lines);
+    st_vec_free(&repeats->events);
     st_vec_free(&repeats->text);
     st_map_free(&repeats->by_hash);
 }

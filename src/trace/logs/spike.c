@@ -261,7 +261,7 @@ static bool read_executions(struct st_log *log, struct st_slice line)
         return false;
     }
 
-    const struct st_log_event *newest = st_log_newest(log, spike->hart);
+    const struct st_log_event *newest = st_log_newest(&log->events, spike->hart);
     log->copied = newest ? *newest : spike->announced[spike->hart];
     log->copies = spike->has_commits || !log->copied.number ? 0 : count - 1;
     return true;
@@ -294,7 +294,7 @@ static bool read_line(struct st_log *log, struct st_slice line)
         return false;
     }
     if (hart != spike->hart) {
-        const struct st_log_event *newest = st_log_newest(log, spike->hart);
+        const struct st_log_event *newest = st_log_newest(&log->events, spike->hart);
         spike->announced[spike->hart] = newest ? *newest : spike->announced[spike->hart];
         spike->hart = hart;
         st_repeats_forget(&log->repeats);
