@@ -2,6 +2,7 @@
 
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
+SECONDS := 600
 PYTHON := /usr/bin/python3
 PYTEST := $(PYTHON) -m pytest -q -rs -n $(JOBS) --dist loadfile
 CHECKED := -DSYMTRAIL_TESTS=ON -DSYMTRAIL_WERROR=ON
@@ -10,7 +11,8 @@ CHECKED := -DSYMTRAIL_TESTS=ON -DSYMTRAIL_WERROR=ON
 build = cmake -S . -B $(1) -G Ninja --log-level=WARNING $(2) $(CMAKE_FLAGS) >/dev/null && \
 	cmake --build $(1) -j $(JOBS)
 
-.PHONY: all demo test test-slow lint bench install clean help build-tests build-asan build-tsan
+.PHONY: all demo test test-slow lint fuzz bench vsix install clean help
+.PHONY: build-tests build-asan build-tsan build-fuzz
 
 all: ## build build/symtrail and libsymtrail
 	@scripts/install-packages build
@@ -31,6 +33,10 @@ build-tsan:
 	@$(call build,build/tsan,$(CHECKED) -DCMAKE_C_COMPILER=gcc -DCMAKE_BUILD_TYPE=Debug \
 		-DCMAKE_C_FLAGS=-O1 -DSYMTRAIL_SANITIZE=thread)
 
+build-fuzz:
+	@$(call build,build/fuzz,-DCMAKE_C_COMPILER=clang -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS=-O1 \
+		-DSYMTRAIL_SANITIZE='address$(comma)undefined$(comma)fuzzer-no-link') --target fuzzer
+
 test: ## run the tests: optimized, under ASan and UBSan, and the threaded ones under TSan
 	@scripts/install-packages build test
 	@$(MAKE) --no-print-directory build-tests build-asan build-tsan
@@ -49,6 +55,15 @@ lint: ## run the formatters, linters and type checker
 	@scripts/install-packages build test lint
 	@$(MAKE) --no-print-directory build-tests
 	scripts/lint
+
+fuzz: ## fuzz each parser for SECONDS; TARGETS picks some
+	@scripts/install-packages build test
+	@test -d build/seeds || SYMTRAIL_SEEDS=1 $(MAKE) --no-print-directory test test-slow
+	@$(MAKE) --no-print-directory build-fuzz
+	JOBS=$(JOBS) $(PYTHON) -m fuzz.run $(SECONDS) $(TARGETS)
+
+vsix: ## package the VS Code extension as build/symtrail.vsix
+	@scripts/vscode-extension package
 
 bench: ## measure against the peers and rewrite docs/performance.md; SUITES picks some
 	@scripts/install-packages build test bench

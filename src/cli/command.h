@@ -21,3 +21,6 @@ struct st_command_group {
 
 /* Runs the command that argv[1] names, or prints the group's help. */
 int st_run_group(const struct st_command_group *group, int argc, char **argv);
+
+/* Runs the command that the program's name or its first argument chooses. */
+int st_run_program(int argc, char **argv);

@@ -1,5 +1,6 @@
 """Running the build under test, and the other tools that tests need."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -14,6 +15,9 @@ SYMTRAIL = BUILD / "symtrail"
 PROGRAMS = ROOT / "tests" / "programs"
 SHARED = ROOT.parent / "shared"
 TIMEOUT = 120  # seconds; it only turns a hang into a failure
+MOST_SEED_BYTES = 4 << 20
+
+_has_seen_samples = set()  # the tests whose inputs are not all our own
 
 
 def need(*names):
@@ -31,17 +35,44 @@ def llvm(tool):
     return need(f"llvm-{tool}-19", f"llvm-{tool}-18")
 
 
+def _current_test():
+    return os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" (")[0]
+
+
+def _keep_seeds(command, input, folder):
+    """Keeps what a test gives symtrail, for fuzz/seeds.py."""
+    program, *words = map(str, command)
+    if Path(program).resolve() != SYMTRAIL or _current_test() in _has_seen_samples:
+        return
+    words = words if Path(program).name == "symtrail" else [Path(program).name, *words]
+    name = "-".join(words[: 2 if words[:1] in (["trace"], ["async"]) else 1])
+    inputs = [input.encode(errors="surrogateescape") if isinstance(input, str) else input]
+    for word in words[1:]:
+        path = os.path.join(folder or "", word.partition("!")[0])
+        if os.path.isfile(path) and 0 < os.path.getsize(path) <= MOST_SEED_BYTES:
+            inputs += (
+                [] if path.startswith(("/usr", "/lib", str(SHARED))) else [Path(path).read_bytes()]
+            )
+    for data in inputs:
+        if data and len(data) <= MOST_SEED_BYTES and name.replace("-", "").isalnum():
+            kept = ROOT / "build/seeds" / name / hashlib.sha1(data).hexdigest()
+            kept.parent.mkdir(parents=True, exist_ok=True)
+            kept.write_bytes(data)
+
+
 def shared(relative):
     """A file of the sample folder beside the checkout, which not every checkout has."""
     path = SHARED / relative
+    _has_seen_samples.add(_current_test())
     if not path.exists():
-        test = os.environ.get("PYTEST_CURRENT_TEST", "").removesuffix(" (call)")
-        pytest.skip(f"{test}: ../shared/{relative} is not here")
+        pytest.skip(f"{_current_test()}: ../shared/{relative} is not here")
     return path
 
 
 def run(*command, input=None, status=0, **options):
     """Runs a command and checks its exit status, unless that is None. Bytes in give bytes out."""
+    if os.environ.get("SYMTRAIL_SEEDS"):
+        _keep_seeds(command, input, options.get("cwd"))
     text = {} if isinstance(input, bytes) else {"encoding": "utf-8", "errors": "surrogateescape"}
     done = subprocess.run(
         [str(word) for word in command],

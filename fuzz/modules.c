@@ -1,0 +1,160 @@
+/* Targets whose input is a program or a file of symbols. */
+#include "report/result.h"
+#include "symbolize/file_source.h"
+#include "symbolize/index.h"
+#include "symbolize/variables.h"
+#include "target.h"
+#include "unwind/unwind.h"
+
+#define SAMPLES 192
+#define MOST_FRAMES 16
+#define STACK 0x7ff000000000
+
+struct opened {
+    struct symtrail *symbolizer;
+    struct symtrail_source *source;
+    struct st_module *module;
+    uint64_t addresses[SAMPLES]; /* evenly spread: two in three over the code, and one over data */
+    struct symtrail_result results[SAMPLES];
+};
+
+static void ignore_warning(void *context, const char *message)
+{
+    (void)context, (void)message;
+}
+
+static uint64_t address_at(const struct st_layout *layout, size_t share)
+{
+    uint32_t offset = (uint32_t)(layout->size * share / SAMPLES);
+    const struct st_region *region =
+        layout->size ? st_layout_region_of_offset(layout, offset) : NULL;
+    return region ? region->elf_addr + offset - region->offset : share;
+}
+
+static void look_up(struct opened *opened, uint32_t flags)
+{
+    /* Memory can only be out if a size that the file claims was believed. */
+    if (symtrail_lookup(opened->source, opened->addresses, SAMPLES, flags, opened->results) ==
+        -ENOMEM) {
+        abort();
+    }
+    struct st_buffer out = {0};
+    for (size_t i = 0; i < SAMPLES; i++) {
+        st_buffer_clear(&out);
+        st_put_result_json(&out, opened->addresses[i], &opened->results[i]);
+    }
+    st_buffer_free(&out);
+}
+
+static void with_module(const struct fuzz_input *input, void (*use)(struct opened *opened))
+{
+    /* Files that are read and not mapped lie on the heap, where ASan sees their ends. */
+    struct symtrail_options options = {.size = sizeof options, .jobs = 1, .warn = ignore_warning};
+    struct opened opened = {symtrail_new(&options, NULL)};
+    opened.source = symtrail_open_file(opened.symbolizer, input->path, NULL);
+    opened.module = opened.source ? st_file_source_module(opened.source) : NULL;
+    for (size_t i = 0; opened.source && i < SAMPLES; i++) {
+        enum st_space space = i % 3 ? ST_SPACE_CODE : ST_SPACE_DATA;
+        opened.addresses[i] = opened.module ? address_at(st_module_layout(opened.module, space), i)
+                                            : input->bytes.length * i / SAMPLES;
+    }
+    if (opened.source) {
+        use(&opened);
+    }
+    symtrail_close(opened.source);
+    symtrail_free(opened.symbolizer);
+}
+
+static void use_tables(struct opened *opened)
+{
+    uint64_t address;
+    look_up(opened, 0);
+    symtrail_find_symbol(opened->source, "main", &address, NULL);
+    symtrail_lookup(opened->source, opened->addresses, 4, SYMTRAIL_FILE_OFFSETS, opened->results);
+}
+
+void fuzz_module(const struct fuzz_input *input)
+{
+    with_module(input, use_tables);
+}
+
+static void ignore_local(const struct st_local *local, void *context)
+{
+    (void)local, (void)context;
+}
+
+static void use_dwarf(struct opened *opened)
+{
+    if (!opened->module) {
+        return;
+    }
+    look_up(opened, 0);
+    struct st_variables variables;
+    st_variables_init(&variables, opened->module);
+    for (size_t i = 0; i < SAMPLES; i += 16) {
+        struct st_datum datum;
+        st_variables_describe(&variables, opened->addresses[i], &opened->results[i], &datum);
+        st_variables_visit_locals(&variables, opened->addresses[i], ignore_local, NULL);
+    }
+    st_variables_free(&variables);
+
+    struct st_buffer index = {0};
+    struct st_error err;
+    st_index_make(opened->module, &index, &err);
+    st_buffer_free(&index);
+}
+
+void fuzz_dwarf(const struct fuzz_input *input)
+{
+    with_module(input, use_dwarf);
+}
+
+static bool find_code(void *module, uint64_t runtime_addr, struct st_code_range *range)
+{
+    *range = (struct st_code_range){0, STACK, module, 0};
+    return runtime_addr < STACK;
+}
+
+/* A stack whose words are by turns addresses in the code and in itself. */
+static void walk_from_everywhere(struct opened *opened)
+{
+    const struct st_elf *elf = opened->module ? opened->module->elf : NULL;
+    uint64_t stack[SAMPLES];
+    struct st_unwind_target target = {
+        .arch = elf ? st_arch_of_elf(elf) : NULL,
+        .memory = {STACK, sizeof stack, (const uint8_t *)stack},
+        .find_code = find_code,
+        .context = opened->module,
+    };
+    for (size_t i = 0; i < SAMPLES; i++) {
+        stack[i] = i % 3 ? opened->addresses[i] : STACK + 8 * (i + 6);
+    }
+    for (size_t i = 1; target.arch && i < SAMPLES; i += 3) {
+        struct st_registers registers = {.pc = opened->addresses[i]};
+        for (unsigned number = 0; number < ST_REGISTER_COUNT; number++) {
+            st_register_set(&registers, number, stack[number]);
+        }
+        st_register_set(&registers, target.arch->sp, STACK + i / 4 * 8);
+
+        struct st_walk walk;
+        st_walk_start(&walk, &target, &registers);
+        while (walk.frame_count < MOST_FRAMES && st_walk_next(&walk)) {
+        }
+    }
+}
+
+void fuzz_frames(const struct fuzz_input *input)
+{
+    with_module(input, walk_from_everywhere);
+}
+
+static void use_offsets(struct opened *opened)
+{
+    look_up(opened, SYMTRAIL_FILE_OFFSETS);
+}
+
+void fuzz_archive(const struct fuzz_input *input)
+{
+    with_module(input, use_offsets);
+    with_module(&(struct fuzz_input){input->bytes, "/proc/self/fd/0!libapp.so"}, use_tables);
+}

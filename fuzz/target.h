@@ -1,0 +1,38 @@
+/* A fuzz target. fuzz/main.c lists them, and fuzz/seeds.py says where their seeds come from. */
+#pragma once
+
+#include "base/cursor.h"
+
+struct fuzz_input {
+    struct st_slice bytes; /* slack follows them */
+    const char *path;      /* a file with the same bytes, which is standard input too */
+};
+
+struct fuzz_target {
+    const char *name;
+    void (*run)(const struct fuzz_input *input);
+
+    /*
+     * For files whose parts point at each other, so that bytes must not move: what the names of
+     * the ELF sections to change begin with, between blanks; or "" for any part of the file.
+     */
+    const char *sections;
+};
+
+/* Runs symtrail in this process, with the words up to NULL. Returns its exit code. */
+int fuzz_command(const char *word, ...) __attribute__((sentinel));
+
+void fuzz_module(const struct fuzz_input *input);
+void fuzz_dwarf(const struct fuzz_input *input);
+void fuzz_frames(const struct fuzz_input *input);
+void fuzz_archive(const struct fuzz_input *input);
+
+void fuzz_crash(const struct fuzz_input *input);
+void fuzz_requests(const struct fuzz_input *input);
+void fuzz_kernel_lists(const struct fuzz_input *input);
+void fuzz_names(const struct fuzz_input *input);
+
+size_t fuzz_mutate_in_place(uint8_t *data, size_t size, const char *sections, unsigned seed);
+
+/* libFuzzer's. */
+size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t most);
