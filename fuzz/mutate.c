@@ -1,5 +1,6 @@
 /* Changing a file within one small window, so that all else stays where offsets expect it. */
 #include <elf.h>
+#include <stdlib.h>
 
 #include "base/scan.h"
 #include "target.h"
