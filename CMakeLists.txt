@@ -16,7 +16,7 @@ function(symtrail_sources result)
 endfunction()
 
 # Layers 1 to 4: the library.
-symtrail_sources(core_sources base elf table dwarf gsym breakpad golang target symbolize)
+symtrail_sources(core_sources base elf table riscv dwarf gsym breakpad golang target symbolize)
 add_library(symtrail_objects OBJECT ${core_sources})
 target_link_libraries(symtrail_objects PUBLIC symtrail_flags ${SYMTRAIL_LIBRARIES})
 
@@ -34,7 +34,7 @@ set_target_properties(symtrail_shared PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${exports})
 
 # Layers 5 and 6: what the commands are made of.
-symtrail_sources(tool_sources riscv unwind report crash profile trace trace/* async async/*)
+symtrail_sources(tool_sources unwind report live crash profile trace trace/* async async/*)
 add_library(symtrail_tools STATIC ${tool_sources})
 target_link_libraries(symtrail_tools PUBLIC symtrail_flags symtrail_static)
 

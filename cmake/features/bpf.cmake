@@ -1,9 +1,6 @@
 # The BPF programs of `profile` and `async trace`: clang compiles each, and its loader embeds it.
 # Only libbpf's headers are used here; the library is loaded when a program is.
 
-symtrail_sources(live_sources live)
-target_sources(symtrail_tools PRIVATE ${live_sources})
-
 option(SYMTRAIL_BPF "Build the BPF programs" ON)
 find_program(SYMTRAIL_BPF_CLANG NAMES clang clang-19 clang-18)
 find_path(SYMTRAIL_INCLUDE_bpf bpf/libbpf_version.h)
