@@ -128,6 +128,7 @@ static int conclude(struct machine *m)
     if (m->state == HALTED) {
         snprintf(m->failure, sizeof m->failure, "the program ended with code %u", m->exit_code);
     }
+    fputc('\n', stderr); /* the guest may have left a line open */
     if (m->trace) {
         symtrail_trace_report(m->trace, stderr, m->failure);
     } else {

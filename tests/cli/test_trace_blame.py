@@ -107,11 +107,8 @@ def test_other_faults_of_the_library():
     assert result["verdict"] == "library"
     assert result["runs"][-1] == {"name": "library", "ending": "signal", "code": signal.SIGSEGV}
 
-    buggy = [EMULATOR, "--bug", "sra"]
-    result = verdict("-DNEGATION_OVERFLOWS", emulator=buggy)
+    result = verdict("-DNEGATION_OVERFLOWS", emulator=[EMULATOR, "--bug", "sra"])
     assert result["verdict"] == "library" and "tiny.c" in result["sanitizer"]
-    trusted = ["--reference", " ".join(qemu(32))]
-    assert verdict("-DNEGATION_OVERFLOWS", *trusted, emulator=buggy)["verdict"] == "emulator"
 
 
 @pytest.mark.slow
@@ -123,7 +120,9 @@ def test_what_the_library_lacks_does_not_come_from_libc():
 @pytest.mark.slow
 def test_code_that_is_not_portable_is_told_from_the_emulator():
     assert "--reference rules it out" in blame("-DPRINTS_WIDTH", status=3).stdout
-    assert verdict("-DPRINTS_WIDTH", "--reference", " ".join(qemu(32)))["verdict"] == "unportable"
+    trusted = ["--reference", " ".join(qemu(32))]
+    assert verdict("-DPRINTS_WIDTH", *trusted)["verdict"] == "unportable"
+    assert verdict(*trusted, emulator=[EMULATOR, "--bug", "sra"])["verdict"] == "emulator"
 
 
 @pytest.mark.slow

@@ -224,6 +224,17 @@ def test_starts_are_aligned(log):
     assert "never reaches 0x4" in symtrail("trace", "diff", "--start", 4, *logs, status=1).stderr
 
 
+def test_what_a_boot_rom_leaves_may_differ(log):
+    def saving(a1, a3):
+        saves = [(0x00B12023, a1), (0x00D12023, a3)]  # sw a1, 0(sp); sw a3, 0(sp)
+        return [
+            step(BASE + 4 * n, bits, store=(BASE, value)) for n, (bits, value) in enumerate(saves)
+        ]
+
+    assert compare(log(ibex, saving(0, 0)), log(spike, saving(0x1020, 0)))["excused"] == 1
+    assert not compare(log(ibex, saving(0, 0)), log(spike, saving(0x1020, 0x1020)))["same"]
+
+
 def test_a_log_that_ends_early(log):
     short, whole = log(ibex, story()[:5]), log(spike, story())
     result = compare(short, whole)

@@ -46,12 +46,8 @@ static size_t boot_rom_length(struct st_side *side)
  */
 static bool align_starts(struct comparison *run, struct st_error *err)
 {
-    bool has_gaps = false;
-    for (unsigned side = 0; side < 2; side++) {
-        pass_start(run, side, boot_rom_length(&run->sides[side]));
-        has_gaps |= run->result->sides[side].facts->has_gaps;
-    }
-
+    const struct st_diff_side_result *sides = run->result->sides;
+    bool has_gaps = sides[ST_DUT].facts->has_gaps || sides[ST_REF].facts->has_gaps;
     struct st_map seen[2] = {0}; /* each pc's first distance, plus 1 */
     size_t best[2] = {0, 0};
     size_t cost = SIZE_MAX;
@@ -82,6 +78,13 @@ static bool align_starts(struct comparison *run, struct st_error *err)
 static bool find_start(struct comparison *run, struct st_error *err)
 {
     const struct st_diff_options *options = run->options;
+    bool starts_in_rom =
+        options->has_start && options->start_pc - BOOT_ROM < 4ULL * BOOT_ROM_INSTRUCTIONS;
+    for (unsigned side = 0; side < 2 && !starts_in_rom; side++) {
+        pass_start(run, side, boot_rom_length(&run->sides[side]));
+    }
+    st_effects_excuse_registers(&run->effects);
+
     for (unsigned side = 0; side < 2; side++) {
         const struct st_diff_step *step;
         while ((step = st_side_peek(&run->sides[side], 0)) && options->has_start &&

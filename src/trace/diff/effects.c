@@ -381,6 +381,14 @@ bool st_effects_compare(struct st_effects *effects, const struct st_diff_step *c
     return true;
 }
 
+void st_effects_excuse_registers(struct st_effects *effects)
+{
+    for (unsigned reg = 1; reg < ST_FIRST_FLOAT; reg++) {
+        effects->is_outside[reg] =
+            effects->registers[ST_DUT][reg] != effects->registers[ST_REF][reg];
+    }
+}
+
 void st_effects_free(struct st_effects *effects)
 {
     st_map_free(&effects->outside_bytes);

@@ -47,6 +47,9 @@ bool st_effects_compare(struct st_effects *effects, const struct st_diff_step *c
 /* Follows an instruction that only one log has. */
 void st_effects_follow(struct st_effects *effects, unsigned side, const struct st_diff_step *step);
 
+/* Excuses each register that the two logs have set differently so far, as boot ROMs do. */
+void st_effects_excuse_registers(struct st_effects *effects);
+
 void st_effects_free(struct st_effects *effects);
 
 ST_INLINE bool st_step_has_trapped(const struct st_diff_step *step)

@@ -172,7 +172,7 @@ void st_put_diff_text(struct st_buffer *out, const struct st_diff_result *result
     put_side(out, result, ST_DUT);
     put_side(out, result, ST_REF);
     if (result->excused) {
-        st_put(out, "Values from a device or a counter differ in ");
+        st_put(out, "Values from a device, a counter or a boot ROM differ in ");
         put_instructions(out, result->excused);
         st_put(out, ".\n");
     }
