@@ -50,6 +50,7 @@ def script(path, text):
     return path
 
 
+@pytest.mark.slow
 def test_sound_layers_pass_whatever_their_files_are_called(tmp_path):
     shutil.copy(SOURCES / "check.c", tmp_path / "@a b;$(touch x).c")
     shutil.copytree(SOURCES / "library", tmp_path / "-my lib")

@@ -200,6 +200,7 @@ def test_other_csrs_are_skipped_on_request(log):
     [
         (8, {"bits": 0x00800593}, ("bits", "0x800593", "0x700593")),
         (8, {"write": None}, ("a1", None, "0x7")),
+        (11, {"write": None}, ("a5", None, "0x1")),
         (9, {"store": (0x80001000, 6)}, ("store value", "0x6", "0x7")),
         (9, {"store": (0x80001004, 7)}, ("store address", "0x80001004", "0x80001000")),
         (9, {"store": None}, ("store address", None, "0x80001000")),
@@ -246,6 +247,14 @@ def test_a_log_that_ends_early(log):
     assert symtrail("trace", "diff", whole, short).stdout.startswith(
         "The reference's log ends early"
     )
+
+
+@pytest.mark.parametrize("kept", [0, 20, -4])
+def test_a_cut_last_line_is_no_difference(log, kept):
+    ref = log(spike, story())
+    *lines, last = ref.read_text().splitlines(keepends=True)
+    ref.write_text("".join(lines) + last[:kept])
+    assert compare(log(ibex, story()), ref)["same"]
 
 
 def test_a_branch_on_a_device_is_pointed_out(log):

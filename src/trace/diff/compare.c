@@ -188,13 +188,12 @@ static bool advance(struct comparison *run)
 {
     struct st_side *dut = &run->sides[ST_DUT];
     struct st_side *ref = &run->sides[ST_REF];
-    bool is_last[2] = {!st_side_peek(dut, 1), !st_side_peek(ref, 1)};
     const struct st_diff_step *steps[2] = {st_side_peek(dut, 0), st_side_peek(ref, 0)};
     if (!steps[ST_DUT] || !steps[ST_REF] || steps[ST_DUT]->pc != steps[ST_REF]->pc) {
         return bridge(run);
     }
 
-    bool agrees = st_effects_compare(&run->effects, steps, is_last);
+    bool agrees = st_effects_compare(&run->effects, steps);
     if (agrees) {
         run->result->compared++;
         run->result->previous_pc = steps[ST_DUT]->pc;
@@ -248,7 +247,7 @@ bool st_diff_logs(struct st_trace_reader *const readers[2], const struct st_diff
     run->sides[ST_DUT].reader = readers[ST_DUT];
     run->sides[ST_REF].reader = readers[ST_REF];
     struct st_ring *ring =
-        options->ring_size ? st_ring_new(options->ring_size, options->program, dut->xlen) : NULL;
+        options->ring_size ? st_ring_new_for(options->ring_size, options->program, dut) : NULL;
     run->sides[ST_DUT].ring = ring;
 
     bool ok = ring || !options->ring_size ? compare(run, err) : st_fail_memory(err);

@@ -15,7 +15,6 @@ struct summary {
 /* One instruction, as it is being compared. */
 struct pair {
     const struct st_diff_step *const *steps;
-    const bool *is_last;
     const struct st_rv_instruction *decoded;
     struct summary accesses[2][2]; /* by op, then by side */
 
@@ -211,7 +210,7 @@ static bool one_writes_alike(struct st_effects *effects, struct pair *pair, unsi
 {
     unsigned other = !side;
     if (write->reg >= ST_FIRST_FLOAT || !effects->result->sides[other].facts->has_writes ||
-        pair->is_last[other]) {
+        pair->steps[other]->is_unfinished) {
         return true;
     }
     uint64_t value = wrap(effects, write->value);
@@ -261,7 +260,7 @@ static bool accesses_agree(struct st_effects *effects, struct pair *pair, unsign
     if (!dut->count || !ref->count) {
         unsigned silent = dut->count ? ST_REF : ST_DUT;
         bool is_plain = pair->decoded->access_size && (pair->decoded->full & 0x7f) != OPCODE_ATOMIC;
-        return !is_plain || !effects->has_shown[silent][op] || pair->is_last[silent] ||
+        return !is_plain || !effects->has_shown[silent][op] || pair->steps[silent]->is_unfinished ||
                !differ(effects, pair, has_excuse, ST_DIFFERENT_ADDRESS, op,
                        dut->count ? &addresses[ST_DUT] : NULL,
                        ref->count ? &addresses[ST_REF] : NULL);
@@ -345,13 +344,11 @@ void st_effects_follow(struct st_effects *effects, unsigned side, const struct s
     }
 }
 
-bool st_effects_compare(struct st_effects *effects, const struct st_diff_step *const steps[2],
-                        const bool is_last[2])
+bool st_effects_compare(struct st_effects *effects, const struct st_diff_step *const steps[2])
 {
     uint64_t bits[2] = {steps[ST_DUT]->bits, steps[ST_REF]->bits};
     struct pair pair = {
         .steps = steps,
-        .is_last = is_last,
         .decoded =
             st_effects_decode(effects, (uint32_t)(bits[ST_DUT] ? bits[ST_DUT] : bits[ST_REF])),
     };

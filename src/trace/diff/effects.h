@@ -37,12 +37,8 @@ struct st_effects {
 /* It lasts until the next call of any function here. */
 const struct st_rv_instruction *st_effects_decode(struct st_effects *effects, uint32_t bits);
 
-/*
- * False, with result->difference set, if they differ. The last instruction of a log, which may be
- * cut short, need not have all of its effects.
- */
-bool st_effects_compare(struct st_effects *effects, const struct st_diff_step *const steps[2],
-                        const bool is_last[2]);
+/* False, with result->difference set, if they differ. */
+bool st_effects_compare(struct st_effects *effects, const struct st_diff_step *const steps[2]);
 
 /* Follows an instruction that only one log has. */
 void st_effects_follow(struct st_effects *effects, unsigned side, const struct st_diff_step *step);

@@ -69,6 +69,9 @@ static void unfold(struct st_side *side, const struct st_held_batch *held)
             }
         }
     }
+    if (batch->count) {
+        st_vec_last(&side->ahead)->is_unfinished = batch->is_unfinished;
+    }
     if (side->ahead.count && !st_vec_last(&side->ahead)->trap) {
         st_vec_last(&side->ahead)->trap = batch->trap;
     }

@@ -13,6 +13,7 @@ struct st_diff_step {
     uint32_t bits; /* 0 if the log lacks them */
     uint32_t write_count;
     uint32_t access_count;
+    bool is_unfinished; /* the log ends before it has told all that this one did */
     const struct st_write *writes;
     const struct st_access *accesses;
     const struct st_trap *trap; /* what came right after it, or NULL; see st_side_peek */
