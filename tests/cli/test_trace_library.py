@@ -59,7 +59,10 @@ def ring(report):
 
 
 def stack(report):
-    return re.findall(r"^ +#\d+ +\w+ +(\w+)", report, re.M)
+    names = []
+    for name, more in re.findall(r"^ +(?:#\d+ +\w+ +(\w+)|the same, (\d+) more)", report, re.M):
+        names += [name] if name else names[-1:] * int(more)
+    return names
 
 
 @pytest.mark.parametrize("size", [1, 16, 3000])

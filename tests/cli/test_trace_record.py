@@ -1,10 +1,12 @@
 """`trace record`, against QEMU's own log of the same run."""
 
 import json
+import os
 import re
 import shutil
 import signal
 import subprocess
+import termios
 from collections import Counter, defaultdict
 
 import pytest
@@ -146,6 +148,13 @@ def test_programs_that_start_past_the_start_of_memory(tmp_path, base):
 
 
 @pytest.mark.slow
+def test_the_limit_stops_a_machine_that_sleeps_for_good(tmp_path):
+    (tmp_path / "sleep.c").write_text('int main(void) { for (;;) __asm__("wfi"); }')
+    program = riscv.build(tmp_path / "elf", tmp_path / "sleep.c")
+    assert "at the limit; 10 instructions" in record(tmp_path, program, "--limit", 10).stderr
+
+
+@pytest.mark.slow
 def test_tohost_ends_a_test_suite_program(tmp_path):
     (tmp_path / "test.S").write_text("""
         .globl _start, tohost, fromhost
@@ -257,3 +266,22 @@ def test_what_cannot_run_leaves_an_older_trace_alone(tmp_path):
     )
     for arguments in ([program], ["-o", program, program], ["-o", "x", "--harts", 0, program]):
         symtrail("trace", "record", *arguments, status=2)
+
+
+@pytest.mark.slow
+def test_ctrl_c_leaves_the_terminal_as_it_was(tmp_path):
+    source = '#include "rt.h"\nint main(void) { rt_print("up"); for (;;) __asm__("wfi"); }'
+    (tmp_path / "up.c").write_text(source)
+    program = riscv.build(tmp_path / "elf", tmp_path / "up.c")
+    keyboard, terminal = os.openpty()
+    before = termios.tcgetattr(terminal)
+    command = ["setsid", "-wc", SYMTRAIL, "trace", "record", "-o", tmp_path / "trace", program]
+    with subprocess.Popen(command, stdin=terminal, stdout=subprocess.PIPE) as recorder:
+        assert recorder.stdout.read(2) == b"up"
+        assert termios.tcgetattr(terminal) != before
+        os.write(keyboard, b"\x03")
+        assert recorder.wait() == 0
+    assert (termios.tcgetattr(terminal), os.get_blocking(terminal)) == (before, True)
+    assert instructions(tmp_path, "--last", 1)[0]["function"] == "main"
+    os.close(keyboard)
+    os.close(terminal)

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "riscv/size.h"
+#include "trace/embed/jumps.h"
 #include "trace/reader.h"
 #include "unit.h"
 
@@ -276,6 +277,28 @@ static void a_full_disk_is_an_error(void **state)
     assert_string_equal(error.message, "/dev/full: cannot write: No space left on device");
 }
 
+static void the_fast_search_misses_no_jump(void **state)
+{
+    (void)state;
+    static const uint32_t uppers[] = {0, 0x1020, 0x3020, 0x7b20, 0xffff};
+    uint32_t bits[SYMTRAIL_TRACE_SLOTS] = {0};
+    uint16_t list[SYMTRAIL_TRACE_SLOTS];
+    for (uint32_t next = 0; next >> 16 < ST_COUNT(uppers) - 1;) {
+        size_t count = random_below(SYMTRAIL_TRACE_SLOTS);
+        for (size_t i = 0; i < count; i++, next++) {
+            bits[i] = uppers[next >> 16] << 16 | (next & 0xffff);
+        }
+        size_t listed = st_list_jumps(bits, count, list);
+        size_t met = 0;
+        for (size_t i = 0; i < count; i++) {
+            bool is_listed = met < listed && list[met] == i;
+            assert_true(is_listed || !st_calls_cares(bits[i]));
+            met += is_listed;
+        }
+        assert_int_equal(met, listed);
+    }
+}
+
 static int make_file(void **state)
 {
     (void)state;
@@ -296,6 +319,7 @@ int main(void)
         cmocka_unit_test(misuse_is_told_of_once),
         cmocka_unit_test(a_killed_simulator_leaves_whole_chunks),
         cmocka_unit_test(a_full_disk_is_an_error),
+        cmocka_unit_test(the_fast_search_misses_no_jump),
     };
     return cmocka_run_group_tests(tests, make_file, remove_file);
 }

@@ -1,7 +1,5 @@
 #include "trace/embed/jumps.h"
 
-#include <symtrail/trace.h>
-
 #ifdef __x86_64__
 #include <immintrin.h>
 #endif
@@ -64,7 +62,7 @@ ST_INLINE AVX2 __m256i match_jumps(const uint32_t *bits)
                                          _mm256_loadu_si256((const void *)(bits + 8)) & lower);
     return matches(halves, 0x0077, 0x0067) | matches(halves, 0xffff, 0x0073) |
            matches(halves, 0x6003, 0x2001) | matches(halves, 0xe07f, 0x8002) |
-           matches(halves, 0xf803, 0xb802);
+           matches(halves, 0xe003, 0xa002);
 }
 
 ST_INLINE AVX2 uint64_t find_among_32(const uint32_t *bits)
@@ -82,8 +80,7 @@ static AVX2 void find_jumps_avx2(const uint32_t *bits, size_t groups, uint64_t *
 }
 #endif
 
-/* Lists the jumps among the first `count` instructions, and returns how many there are. */
-static size_t list_jumps(const uint32_t *bits, size_t count, uint16_t *list)
+size_t st_list_jumps(const uint32_t *bits, size_t count, uint16_t list[SYMTRAIL_TRACE_SLOTS])
 {
     void (*find)(const uint32_t *, size_t, uint64_t *) = find_jumps;
 #ifdef __x86_64__
@@ -116,7 +113,7 @@ void st_jumps_add(struct st_jumps *jumps, const struct st_slots *slots)
     st_jumps_arrive(jumps, slots->hart, st_slot_pc(slots, 0));
     size_t last = slots->count - 1;
     uint16_t list[SYMTRAIL_TRACE_SLOTS];
-    for (size_t at = 0, count = list_jumps(slots->bits, last, list); at < count; at++) {
+    for (size_t at = 0, count = st_list_jumps(slots->bits, last, list); at < count; at++) {
         size_t i = list[at];
         jumps->has_failed |= !st_calls_jump(jumps->calls, slots->hart, st_slot_pc(slots, i),
                                             st_slot_bits(slots, i), st_slot_pc(slots, i + 1));

@@ -1,6 +1,8 @@
 /* Keeping a simulator's call stacks up to date, by finding the few jumps among its instructions. */
 #pragma once
 
+#include <symtrail/trace.h>
+
 #include "trace/calls/tracker.h"
 #include "trace/embed/slots.h"
 
@@ -20,6 +22,12 @@ struct st_jumps {
     bool has_failed; /* memory ran out, so the stacks are not to be trusted */
     struct st_hart_jumps harts[ST_MAX_HARTS];
 };
+
+/*
+ * Lists all that st_calls_cares about, and a little more, among the first `count` of a trace's
+ * slots, which is not all of them. Returns how many it listed.
+ */
+size_t st_list_jumps(const uint32_t *bits, size_t count, uint16_t list[SYMTRAIL_TRACE_SLOTS]);
 
 void st_jumps_add(struct st_jumps *jumps, const struct st_slots *slots);
 void st_jumps_trap(struct st_jumps *jumps, uint32_t hart, const struct st_trap *trap);

@@ -111,9 +111,20 @@ static bool check_streams(const struct file_reader *reader, struct st_error *err
     return true;
 }
 
+/* A tool may stop wanting details midway. It cannot start, since each is coded against the last. */
+static unsigned wanted_streams(const struct st_trace_options *options)
+{
+    const unsigned access_streams =
+        1 << ST_STREAM_ACCESS_SHAPES | 1 << ST_STREAM_ADDRESSES | 1 << ST_STREAM_ACCESS_VALUES;
+    const unsigned write_streams = 1 << ST_STREAM_WRITE_SHAPES | 1 << ST_STREAM_WRITE_VALUES;
+    return ~((options->wants_accesses ? 0 : access_streams) |
+             (options->wants_writes ? 0 : write_streams));
+}
+
 /* Reads the next chunk, if there is one, and all of it but the turns. */
 static bool load_chunk(struct file_reader *reader, struct st_error *err)
 {
+    reader->chunks.wanted = wanted_streams(&reader->source->options);
     reader->status = st_read_chunk(&reader->chunks, err);
     if (reader->status != ST_CHUNK_READ) {
         return reader->status != ST_CHUNK_FAILED;
@@ -158,13 +169,8 @@ static void *open_file(struct st_trace_source *source, struct st_error *err)
         return NULL;
     }
 
-    const unsigned access_streams =
-        1 << ST_STREAM_ACCESS_SHAPES | 1 << ST_STREAM_ADDRESSES | 1 << ST_STREAM_ACCESS_VALUES;
-    const unsigned write_streams = 1 << ST_STREAM_WRITE_SHAPES | 1 << ST_STREAM_WRITE_VALUES;
     reader->source = source;
     reader->chunks.input = source->input;
-    reader->chunks.wanted = ~((source->options.wants_accesses ? 0 : access_streams) |
-                              (source->options.wants_writes ? 0 : write_streams));
     if (!st_read_file_header(&reader->chunks, &source->facts.xlen, err) ||
         !load_chunk(reader, err)) {
         close_file(reader);

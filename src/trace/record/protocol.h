@@ -61,7 +61,8 @@ struct st_handover {
 };
 
 struct st_shared {
-    sem_t news; /* wakes the recorder */
+    sem_t news;     /* wakes the recorder */
+    bool has_limit; /* so no event may be held back while the program waits */
     _Atomic uint32_t state;
     _Atomic uint32_t lane_count;
     _Atomic uint64_t handed_over;

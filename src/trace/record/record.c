@@ -87,6 +87,7 @@ static bool make_memory(struct session *session, struct st_error *err)
 
     madvise(shared, sizeof *session->shared, MADV_DONTDUMP);
     session->shared = shared;
+    session->shared->has_limit = session->options->limit != 0;
     sem_init(&session->shared->news, true, 0);
     return st_write_all(plugin, st_qemu_plugin, (size_t)(st_qemu_plugin_end - st_qemu_plugin), err);
 }

@@ -98,7 +98,7 @@ void st_plugin_on_access(unsigned vcpu, uint32_t access, uint64_t address, void 
 static void on_wait(uint64_t id, unsigned vcpu)
 {
     (void)id;
-    if (st_plugin.shared->lane_count > 1) {
+    if (st_plugin.shared->lane_count > 1 || st_plugin.shared->has_limit) {
         hand_over(vcpu);
     }
 }
