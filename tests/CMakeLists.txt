@@ -20,6 +20,9 @@ foreach(test ${unit_tests})
   add_test(NAME ${test} COMMAND ${test})
 endforeach()
 
+# These show internals to the tests that compare them with other tools.
+symtrail_programs(tests/internals internals symtrail_tools)
+
 # These see the library as its users do: through the shared one's exports.
 symtrail_programs(tests/drivers drivers symtrail_shared Threads::Threads)
 symtrail_programs(examples examples symtrail_shared)

@@ -40,6 +40,7 @@ static void merge_instantiations(st_listeds *all)
     ST_VEC_EACH (at, all) {
         if (count > 0 && compare(&all->items[count - 1], at) == 0) {
             all->items[count - 1].is_counted &= at->is_counted;
+            all->items[count - 1].is_partly_counted |= at->is_counted;
         } else {
             all->items[count++] = *at;
         }
@@ -59,6 +60,7 @@ static bool list(struct st_functions *const *programs, size_t count,
                                       .function = function,
                                       .is_listed = st_whitelist_has(whitelist, function),
                                       .is_counted = coverage.counts,
+                                      .is_partly_counted = coverage.counts,
                                   });
         }
     }
@@ -141,7 +143,9 @@ static void put_text(const struct st_listed *first, const struct st_listed *end,
             st_put(out, "  at ");
             put_location(at->function, out);
         }
-        st_put(out, at->is_counted ? "\n" : "  (not counted)\n");
+        st_put(out, at->is_counted          ? "\n"
+                    : at->is_partly_counted ? "  (counted for some types)\n"
+                                            : "  (not counted)\n");
     }
     st_put(out, is_listed ? "\n" : "");
 }

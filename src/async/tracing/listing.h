@@ -16,7 +16,8 @@ struct st_listed {
     const struct st_function *function;
     bool is_listed;
     bool is_library; /* all of its crate is */
-    bool is_counted; /* all are; only st_listing_put finds that out */
+    bool is_counted; /* all are; only st_listing_put finds these two out */
+    bool is_partly_counted;
 };
 
 typedef ST_VEC(struct st_listed) st_listeds;

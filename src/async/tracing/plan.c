@@ -2,14 +2,6 @@
 
 #include "base/text.h"
 
-struct st_planned {
-    struct st_coverage coverage; /* all false until it has probes */
-    bool is_listed;
-    bool is_root;
-    bool is_reached;    /* its probes have been sought */
-    bool is_discovered; /* so have those of what it awaits */
-};
-
 static struct st_planned *planned_of(const struct st_plan *plan, const struct st_function *function)
 {
     return &plan->planned[function - plan->functions->all.items];

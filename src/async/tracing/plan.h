@@ -12,6 +12,15 @@ struct st_plan_options {
     bool wants_leaves;
 };
 
+/* Private: what the plan knows of one function. */
+struct st_planned {
+    struct st_coverage coverage; /* all false until it has probes */
+    bool is_listed;
+    bool is_root;
+    bool is_reached;    /* its probes have been sought */
+    bool is_discovered; /* so have those of what it awaits */
+};
+
 struct st_plan {
     const struct st_functions *functions;
 

@@ -225,6 +225,38 @@ fn churn() {
     println!("unharmed");
 }
 
+struct Server<T>(T);
+
+impl<T> Server<T> {
+    async fn accept(&self) {
+        async { Yield(1).await }.await;
+    }
+}
+
+#[inline(never)]
+fn deep(level: u64) -> Task {
+    Box::pin(descend(level))
+}
+
+async fn descend(level: u64) {
+    Yield(1).await;
+    if level > 0 {
+        deep(level - 1).await;
+    }
+}
+
+/// The loser of each race is made anew at the same address, and has no drop glue to tell.
+async fn races() {
+    for _ in 0..black_box(3) {
+        let (mut winner, mut loser) = (Yield(1), Yield(100));
+        std::future::poll_fn(|cx| {
+            let _ = Pin::new(&mut loser).poll(cx);
+            Pin::new(&mut winner).poll(cx)
+        })
+        .await;
+    }
+}
+
 fn main() {
     let arguments: Vec<String> = std::env::args().collect();
     let number = || arguments[2].parse::<u64>().unwrap();
@@ -234,6 +266,9 @@ fn main() {
             Box::pin(counted("job", job(10))),
             Box::pin(bystander()),
         ]),
+        "accepts" => run(async { Server(1u8).accept().await }),
+        "descends" => run_all(vec![deep(number())]),
+        "races" => run(races()),
         "results" => results(),
         "many" => (0..number()).for_each(|_| run(short(2))),
         "rough" => rough(),
