@@ -35,4 +35,7 @@ struct st_trace_format {
 
     /* Optional: warns of what it has read so far. Called once, at the end or before `close`. */
     void (*warn)(void *state);
+
+    /* Optional: a looser `recognize`, asked only if no format passes that. */
+    bool (*resembles)(struct st_slice head);
 };

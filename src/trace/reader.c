@@ -52,6 +52,12 @@ static bool choose_format(struct st_trace_reader *reader, struct st_error *err)
         return st_fail(err, "it is an ELF file, not a trace; give it with --elf, or run it with "
                             "'symtrail trace record'");
     }
+    for (size_t i = 0; i < ST_COUNT(formats); i++) {
+        if (formats[i]->resembles && formats[i]->resembles(head)) {
+            reader->format = formats[i];
+            return true;
+        }
+    }
     return st_fail(err,
                    "its start is not that of a symtrail trace, or of a NEMU, Spike, QEMU, Ibex "
                    "or riscv-dv log; --log-format names the format");
@@ -231,6 +237,11 @@ enum st_trace_status st_trace_next(struct st_trace_reader *reader, struct st_bat
     reader->has_yielded = true;
     check_new_steps(reader);
     return status;
+}
+
+void st_trace_drop_accesses(struct st_trace_reader *reader)
+{
+    reader->source.options.wants_accesses = false;
 }
 
 const struct st_trace_facts *st_trace_facts(const struct st_trace_reader *reader)

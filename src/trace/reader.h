@@ -62,6 +62,9 @@ enum st_trace_status {
 enum st_trace_status st_trace_next(struct st_trace_reader *reader, struct st_batch *batch,
                                    struct st_error *err);
 
+/* Takes wants_accesses back, for good. Some later batches may still have accesses. */
+void st_trace_drop_accesses(struct st_trace_reader *reader);
+
 const struct st_trace_facts *st_trace_facts(const struct st_trace_reader *reader);
 
 /* It lasts until the reader is closed. */

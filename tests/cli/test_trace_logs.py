@@ -277,6 +277,15 @@ def test_ibex_old_and_new_spellings():
     assert (accesses(rows[5]), writes(rows[5])) == ([("store", 0xFFC, 4)], {"sp": 0xFF0})
 
 
+def test_ibex_a_time_stamp_does_not_shift_the_columns():
+    assert pcs(read("1700000000.5 20\t12345678\t00000100\t00000013\tnop\t\n")) == [0x100]
+
+
+def test_a_mention_of_another_format_does_not_mislead():
+    text = "[src/a.c:1 f] Log is written to IN: x\n" + log_text(logs.nemu, STEPS)
+    assert len(read(text)) == len(STEPS)
+
+
 def test_ibex_bubbles_are_not_a_jump_to_null():
     bubble = "20\t0\t00000000\t0000\tc.unimp\t\n"
     jump = "10\t0\t00000100\t00098067\tjalr\tx0,x19,0\t x19:0x{:08x}\n"

@@ -20,6 +20,9 @@ int main(int argc, char **argv)
     for (uint8_t word[4]; fread(word, sizeof word, 1, stdin) == 1;) {
         uint32_t bits = st_load32(word, false);
         struct st_rv_instruction op = st_rv_decode(bits, xlen);
+        if (op.flow != ST_RV_NEXT && !st_rv_may_leave(bits, xlen)) {
+            st_put(&out, "the quick test misses ");
+        }
         st_rv_disassemble(&out, bits, PC, xlen, ST_RV_EXACT);
         st_put_char(&out, '|');
         st_rv_disassemble(&out, bits, PC, xlen, ST_RV_READABLE);

@@ -53,7 +53,15 @@ ST_INLINE bool take_row(struct st_slice *line, struct row *row)
     }
     row->pc_digits = st_log_hex(line, &row->pc);
     size_t digits = row->pc_digits == 8 || row->pc_digits == 16 ? st_log_hex(line, &row->bits) : 0;
-    return (digits == 8 || digits == 4) && line->length > 0 && st_is_blank(line->text[0]);
+    if ((digits != 8 && digits != 4) || line->length == 0 || !st_is_blank(line->text[0])) {
+        return false;
+    }
+
+    /* If bits follow still, a logger's own time came first, and we took the cycle for the pc. */
+    struct st_slice rest = *line;
+    uint64_t ignored;
+    digits = st_log_hex(&rest, &ignored);
+    return (digits != 8 && digits != 4) || (rest.length > 0 && !st_is_blank(rest.text[0]));
 }
 
 static bool is_header(struct st_slice line)

@@ -56,9 +56,10 @@ static bool read_slice(void *context, void *to, size_t size, size_t *produced, s
     return true;
 }
 
-static bool has_own_line(struct st_slice head, const struct st_log_dialect *dialect,
-                         unsigned most_prefixes)
+bool st_log_recognize(struct st_slice head, const struct st_log_dialect *dialect,
+                      bool past_prefixes)
 {
+    unsigned most_prefixes = past_prefixes ? ST_MOST_PREFIXES : 0;
     struct st_lines lines;
     st_lines_init_supplied(&lines, (struct st_supply){read_slice, &head});
     st_bytes scratch = {0};
@@ -75,11 +76,6 @@ static bool has_own_line(struct st_slice head, const struct st_log_dialect *dial
     st_vec_free(&scratch);
     st_lines_free(&lines);
     return found;
-}
-
-bool st_log_recognize(struct st_slice head, const struct st_log_dialect *dialect)
-{
-    return has_own_line(head, dialect, ST_MOST_PREFIXES);
 }
 
 static bool try_line(struct st_log *log, struct st_slice line)
@@ -228,7 +224,7 @@ void *st_log_open(struct st_trace_source *source, const struct st_log_dialect *d
     log->options = &source->options;
     log->dialect = dialect;
     log->joiner.source = source;
-    log->has_prefixes = !has_own_line(st_feed_head(source->input), dialect, 0);
+    log->has_prefixes = !st_log_recognize(st_feed_head(source->input), dialect, false);
     st_lines_init_supplied(&log->lines, (struct st_supply){read_feed, source->input});
     st_log_tell_xlen(log, source->options.xlen, source->options.xlen != 0);
     st_log_tell_xlen(log, st_trace_program_xlen(source->options.program), false);

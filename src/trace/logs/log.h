@@ -60,7 +60,8 @@ struct st_log {
 };
 
 /* The parts of a struct st_trace_format. */
-bool st_log_recognize(struct st_slice head, const struct st_log_dialect *dialect);
+bool st_log_recognize(struct st_slice head, const struct st_log_dialect *dialect,
+                      bool past_prefixes);
 void *st_log_open(struct st_trace_source *source, const struct st_log_dialect *dialect,
                   struct st_error *err);
 enum st_trace_status st_log_next(void *state, struct st_batch *batch, struct st_error *err);
@@ -70,14 +71,18 @@ void st_log_close(void *state);
 #define ST_LOG_FORMAT(symbol, format_name, dialect)                                                \
     static bool recognize(struct st_slice head)                                                    \
     {                                                                                              \
-        return st_log_recognize(head, &(dialect));                                                 \
+        return st_log_recognize(head, &(dialect), false);                                          \
+    }                                                                                              \
+    static bool resembles(struct st_slice head)                                                    \
+    {                                                                                              \
+        return st_log_recognize(head, &(dialect), true);                                           \
     }                                                                                              \
     static void *open_log(struct st_trace_source *source, struct st_error *err)                    \
     {                                                                                              \
         return st_log_open(source, &(dialect), err);                                               \
     }                                                                                              \
-    const struct st_trace_format symbol = {format_name, recognize,    open_log,                    \
-                                           st_log_next, st_log_close, st_log_warn}
+    const struct st_trace_format symbol = {format_name,  recognize,   open_log, st_log_next,       \
+                                           st_log_close, st_log_warn, resembles}
 
 /* The first sure word on the XLEN counts. A guess counts only if there is nothing else. */
 ST_INLINE void st_log_tell_xlen(struct st_log *log, unsigned xlen, bool is_sure)

@@ -262,10 +262,26 @@ static bool read_verdict(struct st_log *log, struct st_slice line)
     return true;
 }
 
+static bool read_dump(struct st_log *log, struct st_slice line)
+{
+    struct qemu *qemu = log->state;
+    if (!st_qemu_read_dump(log, &qemu->dumps, line, qemu->has_traces && !qemu->has_long_blocks)) {
+        return false;
+    }
+    if (!qemu->has_dumps && log->facts->has_writes) {
+        qemu->has_dumps = true;
+        st_repeats_forget(&log->repeats);
+    }
+    return true;
+}
+
 static bool read_line(struct st_log *log, struct st_slice line)
 {
     struct qemu *qemu = log->state;
     struct trace trace;
+    if (line.text[0] == ' ' && read_dump(log, line)) {
+        return true;
+    }
     if (parse_trace(line, &trace)) {
         return read_trace(log, &trace);
     }
@@ -287,14 +303,7 @@ static bool read_line(struct st_log *log, struct st_slice line)
         return true;
     }
 
-    if (!st_qemu_read_dump(log, &qemu->dumps, line, qemu->has_traces && !qemu->has_long_blocks)) {
-        return false;
-    }
-    if (!qemu->has_dumps && log->facts->has_writes) {
-        qemu->has_dumps = true;
-        st_repeats_forget(&log->repeats);
-    }
-    return true;
+    return read_dump(log, line);
 }
 
 static void warn(struct st_log *log)
