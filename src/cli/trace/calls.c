@@ -39,7 +39,7 @@ static int run_command(int argc, char **argv)
         .argc = argc,
         .argv = argv,
     };
-    struct st_trace_input input = {.options.wants_writes = true};
+    struct st_trace_input input = {.options = {.wants_accesses = true, .wants_writes = true}};
     const char *functions[MOST_FUNCTIONS];
     struct st_tree_options options = {.functions = functions};
     uint64_t depth = UINT32_MAX;

@@ -53,7 +53,7 @@ static int run_command(int argc, char **argv)
         return ST_EXIT_USAGE;
     }
     input.options.wants_writes = format == FORMAT_PERFETTO;
-    input.options.wants_accesses = format != FORMAT_PERFETTO;
+    input.options.wants_accesses = true;
     return st_cli_run_walk(&input, &line, format != FORMAT_DINERO, write_export, &format);
 }
 

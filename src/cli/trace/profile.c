@@ -50,7 +50,7 @@ static int run_command(int argc, char **argv)
         .argc = argc,
         .argv = argv,
     };
-    struct st_trace_input input = {.options.wants_writes = true};
+    struct st_trace_input input = {.options = {.wants_accesses = true, .wants_writes = true}};
     uint64_t rows = 0;
     bool has_top = false;
     for (int flag; (flag = st_trace_input_next_flag(&input, &line)) != ST_FLAGS_END;) {

@@ -312,6 +312,18 @@ size_t st_calls_stack(const struct st_calls *calls, uint32_t hart, uint64_t pc,
     return count;
 }
 
+void st_calls_forget_sp(struct st_calls *calls)
+{
+    for (size_t i = 0; i < ST_MAX_HARTS; i++) {
+        calls->harts[i].sp = 0;
+    }
+}
+
+bool st_calls_have_switched(const struct st_calls *calls)
+{
+    return calls->waiting.count > 0;
+}
+
 bool st_calls_overflowed(const struct st_calls *calls)
 {
     return calls->has_overflowed;

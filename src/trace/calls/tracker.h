@@ -93,6 +93,12 @@ void st_calls_revise(struct st_calls *calls, bool has_traps, bool has_gaps);
 /* Closes all frames with silent returns, and hands the listener the last events. */
 void st_calls_finish(struct st_calls *calls);
 
+/* For a trace that stops telling of sp. */
+void st_calls_forget_sp(struct st_calls *calls);
+
+/* Whether any hart has gone from one stack to another. */
+bool st_calls_have_switched(const struct st_calls *calls);
+
 /* Whether a stack has reached ST_MAX_CALL_DEPTH. */
 bool st_calls_overflowed(const struct st_calls *calls);
 

@@ -2,117 +2,60 @@
 
 #include "base/escape.h"
 #include "report/writing.h"
-#include "riscv/decode.h"
+#include "trace/calls/window.h"
 
-/* A batch counts for this many blocks more, so that empty ones cannot pile up. */
-#define BATCH_WEIGHT 1
+/* Addresses tell threads apart, and cost as much as all the rest. They get this long to be of use. */
+#define TRIAL_INSTRUCTIONS 8000000
 
-struct held_trap {
-    struct st_trap trap;
-    bool is_there;
+struct walker {
+    struct st_trace_reader *reader;
+    const struct st_trace_facts *facts;
+    struct st_calls *calls;
+    struct st_call_window window;
+    struct st_sp_finder *finder; /* NULL unless sp is being taken from addresses */
 };
 
-/* Copies of the batches that the tracker has yet to follow. Their pointers are set before use. */
-struct window {
-    ST_VEC(struct st_batch) batches;
-    ST_VEC(struct held_trap) traps;
-    ST_VEC(struct st_write) writes; /* only those to sp */
-    st_u32s blocks;
-};
-
-#define DROP_FRONT(vec, dropped)                                                                   \
-    ((vec)->count -= (dropped),                                                                    \
-     memmove((vec)->items, (vec)->items + (dropped), (vec)->count * sizeof *(vec)->items))
-
-static bool hold(struct window *window, const struct st_batch *batch)
+static void stop_finding_sp(struct walker *walker)
 {
-    struct st_batch copy = *batch;
-    struct held_trap trap = {batch->trap ? *batch->trap : (struct st_trap){0}, batch->trap != NULL};
-    if (!st_vec_reserve(&window->blocks, batch->block_count) ||
-        !st_vec_reserve(&window->writes, batch->write_count)) {
-        return false;
-    }
-    if (batch->block_count > 0) {
-        memcpy(window->blocks.items + window->blocks.count, batch->blocks,
-               batch->block_count * sizeof *batch->blocks);
-        window->blocks.count += batch->block_count;
-    }
-
-    copy.access_count = copy.write_count = 0;
-    for (size_t i = 0; i < batch->write_count; i++) {
-        if (batch->writes[i].reg == ST_RV_SP) {
-            window->writes.items[window->writes.count++] = batch->writes[i];
-            copy.write_count++;
-        }
-    }
-    return st_vec_push(&window->batches, copy) && st_vec_push(&window->traps, trap);
+    st_sp_finder_free(walker->finder);
+    walker->finder = NULL;
+    st_trace_drop_accesses(walker->reader);
 }
 
-static size_t weight_of(const struct window *window)
+static bool release(struct walker *walker, size_t kept)
 {
-    return window->blocks.count + BATCH_WEIGHT * window->batches.count;
+    const struct st_trace_facts *facts = walker->facts;
+    if (walker->finder && facts->count > TRIAL_INSTRUCTIONS && !st_calls_have_switched(walker->calls)) {
+        stop_finding_sp(walker);
+        bool ok = st_call_window_release(&walker->window, walker->calls, 0);
+        st_calls_forget_sp(walker->calls);
+        return ok;
+    }
+    st_calls_revise(walker->calls, facts->has_traps, facts->has_gaps);
+    return st_call_window_release(&walker->window, walker->calls, kept);
 }
 
-/* Feeds batches for as long as `kept` blocks stay in sight behind them. */
-static bool release(struct window *window, struct st_calls *calls, size_t kept)
+static bool follow(struct walker *walker, struct st_error *err)
 {
-    size_t blocks = 0;
-    size_t writes = 0;
-    for (size_t i = 0; i < window->batches.count; i++) {
-        struct st_batch *batch = &window->batches.items[i];
-        batch->blocks = window->blocks.items + blocks;
-        batch->writes = window->writes.items + writes;
-        batch->trap = window->traps.items[i].is_there ? &window->traps.items[i].trap : NULL;
-        blocks += batch->block_count;
-        writes += batch->write_count;
-    }
-
-    size_t fed = blocks = writes = 0;
-    for (size_t left = weight_of(window); fed < window->batches.count; fed++) {
-        const struct st_batch *batch = &window->batches.items[fed];
-        left -= batch->block_count + BATCH_WEIGHT;
-        if (left < kept) {
-            break;
-        }
-        if (!st_calls_feed_ahead(calls, batch, window->batches.count - fed)) {
-            return false;
-        }
-        blocks += batch->block_count;
-        writes += batch->write_count;
-    }
-    if (fed > 0) {
-        DROP_FRONT(&window->batches, fed);
-        DROP_FRONT(&window->traps, fed);
-        DROP_FRONT(&window->blocks, blocks);
-        DROP_FRONT(&window->writes, writes);
-    }
-    return true;
-}
-
-static bool follow(const struct st_call_walk *walk, struct st_calls *calls, struct window *window,
-                   struct st_error *err)
-{
-    const struct st_trace_facts *facts = st_trace_facts(walk->reader);
     struct st_error read_err;
     size_t release_at = 0;
     enum st_trace_status status;
     do {
         struct st_batch batch;
-        status = st_trace_next(walk->reader, &batch, &read_err);
+        status = st_trace_next(walker->reader, &batch, &read_err);
         bool has_more = status == ST_TRACE_BATCH;
-        if (has_more && !hold(window, &batch)) {
+        if (has_more && !st_call_window_hold(&walker->window, &batch, walker->finder)) {
             return st_fail_memory(err);
         }
-        if (!has_more || weight_of(window) >= release_at) {
-            st_calls_revise(calls, facts->has_traps, facts->has_gaps);
-            if (!release(window, calls, has_more ? 2 * ST_CALLS_LOOKAHEAD : 0)) {
+        if (!has_more || st_call_window_weight(&walker->window) >= release_at) {
+            if (!release(walker, has_more ? 2 * ST_CALLS_LOOKAHEAD : 0)) {
                 return st_fail_memory(err);
             }
-            release_at = weight_of(window) + (size_t)4 * ST_CALLS_LOOKAHEAD;
+            release_at = st_call_window_weight(&walker->window) + (size_t)4 * ST_CALLS_LOOKAHEAD;
         }
     } while (status == ST_TRACE_BATCH && !err->code);
 
-    st_calls_finish(calls);
+    st_calls_finish(walker->calls);
     if (status == ST_TRACE_FAILED) {
         *err = read_err;
     }
@@ -146,24 +89,29 @@ static void warn_of_doubts(const struct st_call_walk *walk, const struct st_call
 bool st_walk_calls(const struct st_call_walk *walk, struct st_call_listener listener,
                    struct st_error *err)
 {
-    struct st_calls_options options = {
-        .program = walk->program,
-        .xlen = st_trace_facts(walk->reader)->xlen,
-        .listener = listener,
+    const struct st_trace_facts *facts = st_trace_facts(walk->reader);
+    struct st_calls_options options = {.program = walk->program, .xlen = facts->xlen, .listener = listener};
+    struct walker walker = {
+        .reader = walk->reader,
+        .facts = facts,
+        .calls = st_calls_new(&options),
+        .finder = st_sp_finder_new(facts->xlen),
     };
-    struct st_calls *calls = st_calls_new(&options);
-    struct window window = {0};
     err->code = 0;
-    bool ok = calls ? follow(walk, calls, &window, err) : st_fail_memory(err);
+    bool ok = (walker.calls && walker.finder) || st_fail_memory(err);
+
+    /* Logs that have addresses also have registers, or else physical addresses. */
+    if (facts->has_writes || strcmp(facts->format, "symtrail") != 0) {
+        stop_finding_sp(&walker);
+    }
+    ok = ok && follow(&walker, err);
     if (ok) {
-        warn_of_doubts(walk, calls);
+        warn_of_doubts(walk, walker.calls);
     }
 
-    st_vec_free(&window.batches);
-    st_vec_free(&window.traps);
-    st_vec_free(&window.writes);
-    st_vec_free(&window.blocks);
-    st_calls_free(calls);
+    st_sp_finder_free(walker.finder);
+    st_call_window_free(&walker.window);
+    st_calls_free(walker.calls);
     return ok;
 }
 

@@ -7,7 +7,7 @@
 #include "trace/reader.h"
 
 struct st_call_walk {
-    struct st_trace_reader *reader; /* opened with wants_writes, so that sp is known if it can be */
+    struct st_trace_reader *reader; /* opened with wants_writes and wants_accesses, which give sp */
     struct st_trace_program *program;
     const struct st_warner *warner;
 };

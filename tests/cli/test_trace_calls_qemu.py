@@ -1,0 +1,96 @@
+"""Call trees of real programs under QEMU, against the trees that the programs themselves print."""
+
+import re
+from collections import Counter
+
+import pytest
+
+from support import riscv
+from support.calls import LEVELS, Replay, build, diaries, json_lines
+from support.tools import symtrail
+
+pytestmark = pytest.mark.slow
+
+BUILDS = [(xlen, level) for xlen in (32, 64) for level in LEVELS]
+STEADY = ("-icount", "shift=1,sleep=off")  # time follows instructions, so each run is the same
+
+
+def without_traps(log):
+    """A copy of the log that does not tell of its traps."""
+    copy = log.with_suffix(".bare")
+    copy.write_text(re.sub(r"(?m)^riscv_cpu_do_interrupt.*\n", "", log.read_text()))
+    return copy
+
+
+def assert_known(events, printed):
+    replay = Replay(events)
+    known = diaries(printed)
+    assert replay.diaries.pop("T", None) == known.pop("T", None)
+    assert sorted(replay.diaries.values()) == sorted(known.values())
+
+    ends = [(e["event"], e["depth"]) for e in events if e["function"] == "main" and e["depth"] == 1]
+    assert (ends[0], ends[-1]) == (("call", 1), ("return", 1))
+    assert not any(e["function"].startswith("__riscv_") for e in events)
+    return replay
+
+
+@pytest.mark.parametrize("bare", [False, True], ids=["user", "bare"])
+@pytest.mark.parametrize(("xlen", "level"), BUILDS)
+def test_one_thread(tmp_path, xlen, level, bare):
+    program = build(tmp_path, "calls_plain.c", level, xlen=xlen, bare=bare)
+    printed = riscv.qemu_log(program, tmp_path / "log")
+    events = json_lines("calls", "--elf", program, tmp_path / "log")
+    assert_known(events, printed)
+
+    kinds = Counter(event["event"] for event in events)
+    assert kinds["trap"] == kinds["resume"] == 0
+    assert level == "O0" or kinds["tail"] > 10
+    assert ("__riscv_save_0" in riscv.symbols(program)) == (level == "save-restore")
+    assert not any("guessed" in event for event in events)
+
+
+@pytest.mark.parametrize(("xlen", "level"), BUILDS)
+def test_two_harts(tmp_path, xlen, level):
+    program = build(tmp_path, "calls_plain.c", level, "HARTS=2", xlen=xlen)
+    printed = riscv.qemu_log(program, tmp_path / "log", harts=2)
+    events = json_lines("calls", "--elf", program, tmp_path / "log")
+    assert len(assert_known(events, printed).diaries) == 2
+    assert {event["hart"] for event in events} == {0, 1}
+
+
+def record(program, log, *flags):
+    return symtrail("trace", "record", "-o", log, *flags, program).stdout
+
+
+@pytest.mark.parametrize(("xlen", "level"), BUILDS)
+def test_interrupts_whether_the_log_tells_of_them_or_not(tmp_path, xlen, level):
+    program = build(tmp_path, "calls_threads.c", level, "ALONE", xlen=xlen)
+    log = tmp_path / "log"
+    printed = re.sub(r"(?m)^[BC]", "A", riscv.qemu_log(program, log, *STEADY))
+    traps = log.read_text().count("riscv_cpu_do_interrupt")
+    assert traps > 15
+
+    for each in (log, without_traps(log)):
+        events = json_lines("calls", "--elf", program, each)
+        assert len(assert_known(events, printed).stacks) == 1
+        assert sum(event["event"] == "trap" for event in events) == traps
+
+
+@pytest.mark.parametrize("kind", ["COOPERATIVE", "PREEMPTIVE"])
+@pytest.mark.parametrize(("xlen", "level"), BUILDS)
+def test_threads_in_the_same_code_by_recorded_addresses(tmp_path, xlen, level, kind):
+    program = build(tmp_path, "calls_threads.c", level, kind, xlen=xlen)
+    printed = record(program, tmp_path / "log", *(f"-Q{word}" for word in STEADY))
+    events = json_lines("calls", "--elf", program, tmp_path / "log")
+    assert len(assert_known(events, printed).stacks) == 4
+    assert sum("switched" in event for event in events) > 50
+    assert not any("guessed" in event for event in events)
+
+
+@pytest.mark.parametrize(("xlen", "kind"), [(32, "PREEMPTIVE"), (64, "COOPERATIVE")])
+def test_threads_in_the_same_code_by_registers(tmp_path, xlen, kind):
+    program = build(tmp_path, "calls_threads.c", "save-restore", kind, xlen=xlen)
+    printed = riscv.qemu_log(program, tmp_path / "log", *STEADY, items="exec,nochain,int,cpu")
+    events = json_lines("calls", "--elf", program, tmp_path / "log")
+    assert len(assert_known(events, printed).stacks) == 4
+    assert not any("guessed" in event for event in events)
