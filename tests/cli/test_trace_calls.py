@@ -107,7 +107,7 @@ def test_a_handler_that_leaves_from_a_callee(tmp_path):
 def test_a_signal_in_a_trace_of_user_code(tmp_path):
     story = Story(tmp_path, "main handler stub").run(NOP, "handler").ret("stub")
     story.run(ECALL, "main+4")
-    assert story.told() == "trap handler 1, tail stub 1, resume main 0"
+    assert story.told() == "trap handler 1, resume main 0"
 
 
 def test_a_trace_that_starts_deep_down(tmp_path):
@@ -124,18 +124,20 @@ def test_the_returns_that_follow_tell_which_thread_goes_on(tmp_path):
 
 
 def test_threads_that_look_alike_are_marked_as_guessed(tmp_path):
-    story = Story(tmp_path, "main f vector").run(ECALL, "vector").run(MRET, "f")
-    for to in ("f", "f+4"):
-        story.run(ECALL, "vector").run(MRET, to)
-    assert story.told().endswith("resume f 0 @2, trap vector 1, resume f 0 @1?")
+    story = Story(tmp_path, "main f pause vector").run(ECALL, "vector")
+    for _ in range(2):
+        story.run(MRET, "f").jal("pause").run(ECALL, "vector")
+    story.run(MRET, "pause+4")
+    assert story.told().endswith("call pause 1, trap vector 2, resume pause 1 @1?")
 
 
 def test_a_wrong_guess_is_mended_at_the_return_that_shows_it(tmp_path):
     story = Story(tmp_path, "a b loop swap").jal("loop").jal("swap").ret("b").jal("loop")
-    for _ in range(2):
-        story.jal("swap").ret("loop+4").jal("loop", 0)
-    story.ret("a+4").jal("swap")
-    assert brief(story.events()[-2:]) == "resume a 0 @0?, call swap 1"
+    story.jal("swap").ret("loop+4")
+    for _ in range(9000):  # further than the tracker looks ahead
+        story.jal("loop+4", 0)
+    story.ret("b+4").jal("swap")
+    assert story.told().endswith("resume loop 1 @0?, return loop 1, resume b 0 @1?, call swap 1")
 
 
 def test_a_log_with_gaps(tmp_path):

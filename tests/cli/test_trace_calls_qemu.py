@@ -7,7 +7,7 @@ import pytest
 
 from support import riscv
 from support.calls import LEVELS, Replay, build, diaries, json_lines
-from support.tools import symtrail
+from support.tools import need, run, symtrail
 
 pytestmark = pytest.mark.slow
 
@@ -94,3 +94,21 @@ def test_threads_in_the_same_code_by_registers(tmp_path, xlen, kind):
     events = json_lines("calls", "--elf", program, tmp_path / "log")
     assert len(assert_known(events, printed).stacks) == 4
     assert not any("guessed" in event for event in events)
+
+
+@pytest.mark.parametrize("linking", ["-static", "-pie"])
+def test_a_linux_program(tmp_path, monkeypatch, linking):
+    monkeypatch.setenv("QEMU_LD_PREFIX", "/usr/riscv64-linux-gnu")
+    source = riscv.RUNTIME / "calls_linux.cc"
+    run(need("riscv64-linux-gnu-g++"), "-O2", linking, source, "-o", tmp_path / "app")
+    record(tmp_path / "app", tmp_path / "log")
+
+    done = symtrail("trace", "profile", "--format", "folded", tmp_path / "log")
+    own = {"main", "catcher", "thrower", "on_signal", "in_thread", "coroutine", "mark", "compare"}
+    stacks = [line.rpartition(" ")[0].split(";") for line in done.stdout.splitlines()]
+    assert {" ".join(name for name in stack if name in own) for stack in stacks} == {
+        "", "main", "main mark", "main catcher", "main catcher mark", "main compare",
+        *("main catcher" + " thrower" * depth for depth in (1, 2, 3, 4)),
+        "main on_signal", "main on_signal mark", "in_thread", "in_thread mark",
+        "coroutine", "coroutine mark",
+    }  # fmt: skip

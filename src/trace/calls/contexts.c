@@ -358,6 +358,14 @@ static void land_unexpected(const struct landing *landing)
     }
 }
 
+/* A trap just after a switch of stacks ends where that switch went, unless traps switch too. */
+static bool hides_switch(const struct landing *landing, const struct st_frame *left)
+{
+    const struct st_calls *calls = landing->calls;
+    return landing->is_trap_return && left->is_pending && !calls->traps_switch &&
+           calls->sites.items[left->site].exit == ST_LEAVES_RETURN && landing->by->switches;
+}
+
 bool st_calls_land(struct st_calls *calls, struct st_hart_state *hart, struct st_frame *left,
                    struct st_place *to, struct st_place *by, bool is_trap_return)
 {
@@ -365,7 +373,7 @@ bool st_calls_land(struct st_calls *calls, struct st_hart_state *hart, struct st
     struct st_context *own = hart->context;
     own->left = *left;
 
-    struct choice choice = choose(&landing);
+    struct choice choice = hides_switch(&landing, left) ? (struct choice){calls->waiting.count} : choose(&landing);
     unsigned flags = choice.is_tied ? ST_CALL_IS_GUESSED : 0;
     if (choice.at == NOT_FOUND && is_trap_return && left->is_pending && !to->is_entry &&
         calls->sites.items[left->site].exit >= ST_LEAVES_RETURN) {

@@ -242,7 +242,14 @@ static void follow_indirect(struct st_calls *calls, struct st_hart_state *hart, 
     } else if (!is_sure && is_handler(calls, to, context->trap_count == 0)) {
         infer_trap(calls, hart, number, to);
     } else if (exit == ST_LEAVES_INDIRECT_JUMP || exit == ST_LEAVES_BY_T0) {
-        st_settle(calls, hart, to, 0);
+        /* No tail call goes to where another function has made a call. */
+        bool goes_back = to->caller != ST_CALLS_NONE && to->symbol && !to->is_entry &&
+                         !to->is_borrowed && to->symbol != st_top(context)->symbol;
+        if (goes_back) {
+            follow_return(calls, hart, number, to, true);
+        } else {
+            st_settle(calls, hart, to, 0);
+        }
     } else {
         if (exit == ST_LEAVES_SWAP && is_expected) {
             st_close_frame(calls, hart, context, 0);

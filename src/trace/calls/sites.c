@@ -112,6 +112,18 @@ static void find_csr_uses(struct st_call_site *site, const struct st_step *steps
     }
 }
 
+/* swapcontext and __builtin_longjmp return by a plain jump, just after they have loaded sp. */
+static bool loads_sp(const struct st_step *steps, uint32_t count, unsigned xlen)
+{
+    for (uint32_t i = 0; i < count; i++) {
+        struct st_rv_instruction instruction = st_rv_decode(steps[i].bits, xlen);
+        if (instruction.loads && instruction.rd == ST_RV_SP) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void find_crossing(struct st_calls *calls, struct st_call_site *site,
                           const struct st_step *steps)
 {
@@ -156,6 +168,8 @@ static bool add_site(struct st_calls *calls, const struct st_code *code, uint32_
 
     if (last->bits == 0) {
         site.exit = ST_LEAVES_UNKNOWN;
+    } else if (site.exit == ST_LEAVES_INDIRECT_JUMP && loads_sp(steps, site.count, xlen)) {
+        site.exit = ST_LEAVES_RETURN;
     }
     find_csr_uses(&site, steps, xlen);
     find_crossing(calls, &site, steps);
