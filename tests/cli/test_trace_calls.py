@@ -59,7 +59,11 @@ def test_only_the_target_tells_a_jump_table_from_a_tail_call(tmp_path):
 
 def test_running_on_into_the_next_function_is_a_tail_call(tmp_path):
     story = Story(tmp_path, "main f g").jal("f+248").run(NOP).run(NOP).run(NOP).ret("main+4")
-    assert [(e["index"], e["event"]) for e in story.events()] == [(0, "call"), (2, "tail"), (4, "return")]
+    assert [(e["index"], e["event"]) for e in story.events()] == [
+        (0, "call"),
+        (2, "tail"),
+        (4, "return"),
+    ]
 
 
 def test_libgcc_may_return_through_t0(tmp_path):
@@ -90,7 +94,9 @@ def test_a_first_interrupt_just_after_jalr(tmp_path, rd, rs1, target, then):
 
 
 def test_an_interrupt_just_after_jal_and_another_just_after_mret(tmp_path):
-    story = Story(tmp_path, "main f vector").jal("f", then="vector").run(MRET, "vector").run(MRET, "f")
+    story = (
+        Story(tmp_path, "main f vector").jal("f", then="vector").run(MRET, "vector").run(MRET, "f")
+    )
     assert story.told() == "call f 1, trap vector 2, resume f 1, trap vector 2, resume f 1"
 
 
@@ -100,7 +106,9 @@ def test_a_pointer_to_a_function_that_reads_mcause_is_no_trap(tmp_path):
 
 
 def test_a_handler_that_leaves_from_a_callee(tmp_path):
-    story = Story(tmp_path, "main vector leave").run(ECALL, "vector").jal("leave").run(MRET, "main+4")
+    story = (
+        Story(tmp_path, "main vector leave").run(ECALL, "vector").jal("leave").run(MRET, "main+4")
+    )
     assert story.told() == "trap vector 1, call leave 2, return leave 2!, resume main 0"
 
 
@@ -149,7 +157,9 @@ def test_a_log_with_gaps(tmp_path):
         + "".join(f"{story.address(at):x},,ra:00000001,,{bits:08x},3,,,\n" for at, bits in rows)
     )
     arguments = [*story.arguments()[:2], log]
-    assert brief(json_lines("calls", *arguments, warnings=True)) == "call f 1, tail g 1?, return g 1?"
+    assert (
+        brief(json_lines("calls", *arguments, warnings=True)) == "call f 1, tail g 1?, return g 1?"
+    )
     assert "leaves instructions out" in symtrail("trace", "calls", *arguments).stderr
 
 

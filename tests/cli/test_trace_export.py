@@ -97,8 +97,12 @@ def branch_type(written, read):
 
 
 def test_champsim():
-    records = list(struct.iter_unpack("<Q2B2s4s6Q", export("champsim", "-", input=SPIKE_LOG.encode())))
-    assert [hex(record[0]) for record in records] == [line.split()[3] for line in SPIKE_LOG.splitlines()]
+    records = list(
+        struct.iter_unpack("<Q2B2s4s6Q", export("champsim", "-", input=SPIKE_LOG.encode()))
+    )
+    assert [hex(record[0]) for record in records] == [
+        line.split()[3] for line in SPIKE_LOG.splitlines()
+    ]
     assert [(branch_type(*record[3:5]), *record[1:3]) for record in records] == [
         (None, 0, 0), (None, 0, 0), ("conditional", 1, 0), ("conditional", 1, 1), ("call", 1, 1),
         ("indirect call", 1, 1), ("return", 1, 1), ("indirect", 1, 1), ("jump", 1, 1), (None, 0, 0),

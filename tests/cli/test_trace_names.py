@@ -50,7 +50,9 @@ def listing(program, tool):
 def test_an_elf_file_at_its_own_address_or_another(program, tmp_path):
     assert brief(json_lines("calls", "--elf", program, log_of(program, tmp_path))) == TOLD
     moved = log_of(program, tmp_path, 0x200000)
-    assert brief(json_lines("calls", "--elf", program, "--elf", f"{program}@80200000", moved)) == TOLD
+    assert (
+        brief(json_lines("calls", "--elf", program, "--elf", f"{program}@80200000", moved)) == TOLD
+    )
 
 
 def test_a_stripped_file_with_its_debug_file(program, tmp_path):

@@ -54,7 +54,9 @@ def test_stacks(story, tmp_path):
 
     for name in ("out.svg", "out.pb.gz"):
         symtrail("trace", "profile", "-o", tmp_path / name, *story.arguments())
-    assert "10 instructions" in "".join(ElementTree.parse(tmp_path / "out.svg").getroot().itertext())
+    assert "10 instructions" in "".join(
+        ElementTree.parse(tmp_path / "out.svg").getroot().itertext()
+    )
     assert b"instructions" in gzip.decompress((tmp_path / "out.pb.gz").read_bytes())
 
 

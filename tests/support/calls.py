@@ -67,7 +67,9 @@ class Replay:
         elif kind in ("call", "tail") and name in NOTED:
             chain = [name for frame in stack for name in frame][::-1]
             is_trap = "trap" in chain
-            depth = sum(name in NOTED for name in chain[1 : chain.index("trap") if is_trap else None])
+            depth = sum(
+                name in NOTED for name in chain[1 : chain.index("trap") if is_trap else None]
+            )
             if name != "give_way" or depth > 0:
                 self.diaries["T" if is_trap else event["context"]].append((name, depth))
 

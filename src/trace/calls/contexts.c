@@ -97,7 +97,8 @@ static void switch_to(const struct landing *landing, struct st_context *context,
     landing->hart->context = context;
     old->successor = flags & ST_CALL_IS_GUESSED ? old->successor : context->number;
     landing->calls->traps_switch |= old->left.is_trap;
-    landing->calls->last_trap_switched |= old->left.is_trap && !(landing->by && landing->by->switches);
+    landing->calls->last_trap_switched |=
+        old->left.is_trap && !(landing->by && landing->by->switches);
     if (landing->by) {
         landing->by->switches = true;
     }
@@ -160,9 +161,12 @@ static enum fit fit_of(const struct landing *landing, const struct st_context *c
         return fit_of_pending(landing, context);
     }
     uint64_t past = pc - (left->return_addr - 1);
-    const struct st_call_site *site = left->site == ST_CALLS_NONE ? NULL : &landing->calls->sites.items[left->site];
+    const struct st_call_site *site =
+        left->site == ST_CALLS_NONE ? NULL : &landing->calls->sites.items[left->site];
     bool follows_ecall = site && site->exit == ST_LEAVES_ECALL && pc == site->next_pc;
-    return past == 0 || follows_ecall ? FIT_EXACT : past <= 4 && !landing->to->is_entry ? FIT_NEAR : FIT_NONE;
+    return past == 0 || follows_ecall            ? FIT_EXACT
+           : past <= 4 && !landing->to->is_entry ? FIT_NEAR
+                                                 : FIT_NONE;
 }
 
 /* How many of the coming returns the stack foretells; ST_MOST_SCOUTED more if it misses none. */
@@ -353,7 +357,7 @@ static void land_unexpected(const struct landing *landing)
         struct st_context *context = new_context(calls);
         if (context) {
             switch_to(landing, context, 0);
- open_root(calls, hart, landing->to, ST_CALL_IS_SWITCH);
+            open_root(calls, hart, landing->to, ST_CALL_IS_SWITCH);
         }
     }
 }
@@ -373,7 +377,8 @@ bool st_calls_land(struct st_calls *calls, struct st_hart_state *hart, struct st
     struct st_context *own = hart->context;
     own->left = *left;
 
-    struct choice choice = hides_switch(&landing, left) ? (struct choice){calls->waiting.count} : choose(&landing);
+    struct choice choice =
+        hides_switch(&landing, left) ? (struct choice){calls->waiting.count} : choose(&landing);
     unsigned flags = choice.is_tied ? ST_CALL_IS_GUESSED : 0;
     if (choice.at == NOT_FOUND && is_trap_return && left->is_pending && !to->is_entry &&
         calls->sites.items[left->site].exit >= ST_LEAVES_RETURN) {
@@ -387,8 +392,8 @@ bool st_calls_land(struct st_calls *calls, struct st_hart_state *hart, struct st
     if (choice.at < calls->waiting.count) {
         switch_to_waiting(&landing, choice.at, flags);
     } else if (left->is_trap) {
- calls->last_trap_switched = false;
- st_tell(calls, hart, own, ST_CALL_RESUME, flags);
+        calls->last_trap_switched = false;
+        st_tell(calls, hart, own, ST_CALL_RESUME, flags);
     }
     *left = hart->context->left;
     return left->is_pending;

@@ -1,7 +1,8 @@
 /*
  * The stack pointer of a trace that has addresses and no registers.
  *
- * An access relative to sp gives its value, and `addi sp, sp, N` carries that on, forwards and back.
+ * An access relative to sp gives its value, and `addi sp, sp, N` carries that on, forwards and
+ * back.
  */
 #pragma once
 
@@ -20,7 +21,8 @@ struct st_sp_finder *st_sp_finder_new(unsigned xlen);
 void st_sp_finder_free(struct st_sp_finder *finder);
 
 /*
- * Appends a write for each block that changes sp, and fills in earlier ones that were unknown. False
- * when memory is out.
+ * Appends a write for each block that changes sp, and fills in earlier ones that were unknown.
+ * False when memory is out.
  */
-bool st_sp_find(struct st_sp_finder *finder, const struct st_batch *batch, struct st_sp_writes *out);
+bool st_sp_find(struct st_sp_finder *finder, const struct st_batch *batch,
+                struct st_sp_writes *out);

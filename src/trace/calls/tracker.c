@@ -184,9 +184,10 @@ static void take_trap(struct st_calls *calls, struct st_hart_state *hart,
         }
         calls->block_at = SIZE_MAX;
         hart->from = site->last_pc;
-        bool may_switch = site->exit == ST_LEAVES_TRAP_RETURN
-                              ? hart->context->trap_count > 0
-                              : site->exit == ST_LEAVES_RETURN && calls->places.items[site->last].switches;
+        bool may_switch =
+            site->exit == ST_LEAVES_TRAP_RETURN
+                ? hart->context->trap_count > 0
+                : site->exit == ST_LEAVES_RETURN && calls->places.items[site->last].switches;
         hart->is_put_off = trap->is_interrupt && may_switch && calls->waiting.count > 0;
         if (!hart->is_put_off && (trap->is_interrupt || trap->epc != site->last_pc)) {
             st_follow(calls, hart, hart->site, place, true);

@@ -4,7 +4,8 @@
 #include "report/writing.h"
 #include "trace/calls/window.h"
 
-/* Addresses tell threads apart, and cost as much as all the rest. They get this long to be of use. */
+/* Addresses tell threads apart, and cost as much as all the rest. They get this long to be of use.
+ */
 #define TRIAL_INSTRUCTIONS 8000000
 
 struct walker {
@@ -25,7 +26,8 @@ static void stop_finding_sp(struct walker *walker)
 static bool release(struct walker *walker, size_t kept)
 {
     const struct st_trace_facts *facts = walker->facts;
-    if (walker->finder && facts->count > TRIAL_INSTRUCTIONS && !st_calls_have_switched(walker->calls)) {
+    if (walker->finder && facts->count > TRIAL_INSTRUCTIONS &&
+        !st_calls_have_switched(walker->calls)) {
         stop_finding_sp(walker);
         bool ok = st_call_window_release(&walker->window, walker->calls, 0);
         st_calls_forget_sp(walker->calls);
@@ -90,7 +92,8 @@ bool st_walk_calls(const struct st_call_walk *walk, struct st_call_listener list
                    struct st_error *err)
 {
     const struct st_trace_facts *facts = st_trace_facts(walk->reader);
-    struct st_calls_options options = {.program = walk->program, .xlen = facts->xlen, .listener = listener};
+    struct st_calls_options options = {
+        .program = walk->program, .xlen = facts->xlen, .listener = listener};
     struct walker walker = {
         .reader = walk->reader,
         .facts = facts,

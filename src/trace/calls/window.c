@@ -6,10 +6,12 @@
     ((vec)->count -= (dropped),                                                                    \
      memmove((vec)->items, (vec)->items + (dropped), (vec)->count * sizeof *(vec)->items))
 
-bool st_call_window_hold(struct st_call_window *window, const struct st_batch *batch, struct st_sp_finder *finder)
+bool st_call_window_hold(struct st_call_window *window, const struct st_batch *batch,
+                         struct st_sp_finder *finder)
 {
     struct st_batch copy = *batch;
-    struct st_held_trap trap = {batch->trap ? *batch->trap : (struct st_trap){0}, batch->trap != NULL};
+    struct st_held_trap trap = {batch->trap ? *batch->trap : (struct st_trap){0},
+                                batch->trap != NULL};
     if (!st_vec_reserve(&window->blocks, batch->block_count) ||
         !st_vec_reserve(&window->writes.list, batch->write_count)) {
         return false;
@@ -65,7 +67,7 @@ bool st_call_window_release(struct st_call_window *window, struct st_calls *call
         DROP_FRONT(&window->traps, fed);
         DROP_FRONT(&window->blocks, blocks);
         DROP_FRONT(&window->writes.list, writes);
- window->writes.dropped += writes;
+        window->writes.dropped += writes;
     }
     return true;
 }

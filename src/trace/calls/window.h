@@ -1,4 +1,5 @@
-/* The batches that have been read and that the tracker has yet to follow, for it to look ahead in. */
+/* The batches that have been read and that the tracker has yet to follow, for it to look ahead in.
+ */
 #pragma once
 
 #include "trace/calls/sp_finder.h"

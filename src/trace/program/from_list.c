@@ -62,7 +62,7 @@ static bool parse_nm(struct st_slice in, struct row *row)
     row->symbol.rank = st_draft_rank(false, lower == *letter.text, lower == 'w' || lower == 'v');
     row->is_from_nm = true;
     st_scan_blanks(&in);
- row->name = st_slice_trim(st_scan_until(&in, '\t')); /* nm -l and kallsyms add a column */
+    row->name = st_slice_trim(st_scan_until(&in, '\t')); /* nm -l and kallsyms add a column */
     return true;
 }
 
