@@ -155,6 +155,7 @@ static void walk(struct st_walker *self, const st_u64s *sightings)
     propose_known_roots(self);
     st_lead_from_variables(self);
     plant_all(self, false);
+    st_plant_parked(self);
 
     /* With a runtime that we know, a box that its tasks do not lead to is most likely stale. */
     if (self->tasks.count == 0) {

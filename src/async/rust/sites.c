@@ -77,6 +77,50 @@ struct st_rust_type *st_rust_polled_by(struct st_async_catalog *catalog,
     return future && future->is_future ? st_rust_classify(future) : NULL;
 }
 
+static void find_taken(struct st_async_catalog *catalog, struct st_rust_call *call)
+{
+    struct st_entry function = call->entry;
+    struct st_entry_walk walk;
+    if (!st_entry_follow(&call->entry, DW_AT_abstract_origin, &function)) {
+        function = call->entry;
+    }
+    st_entry_walk_begin(&walk, &function);
+    while (!call->taken && st_entry_walk_next(&walk) &&
+           walk.entry.abbrev->tag != DW_TAG_lexical_block &&
+           walk.entry.abbrev->tag != DW_TAG_inlined_subroutine) {
+        if (walk.entry.abbrev->tag == DW_TAG_formal_parameter) {
+            struct st_rust_type *type = st_rust_type_of(catalog, &walk.entry, DW_AT_type);
+            struct st_rust_type *pinned = pinned_by(type);
+            call->takes_box = pinned && type->members.items->type->access == ST_RUST_BOXED;
+            type = call->takes_box ? pinned : type;
+            call->taken = type->is_future ? st_rust_classify(type) : NULL;
+        }
+    }
+}
+
+void st_rust_inlined_polls(struct st_async_catalog *catalog, const struct st_rust_site *site,
+                           const struct st_rust_call *call, st_spots *out)
+{
+    struct st_entry_walk walk;
+    size_t poll_depth = 0;
+    st_entry_walk_begin(&walk, &call->entry);
+    while (st_entry_walk_next(&walk)) {
+        uint16_t tag = walk.entry.abbrev->tag;
+        if (poll_depth > 0 && walk.depth > poll_depth) {
+            if (tag == DW_TAG_formal_parameter &&
+                pinned_by(st_rust_type_of(catalog, &walk.entry, DW_AT_type))) {
+                catalog->out_of_memory |= !st_location_spots(&walk.entry, &site->calls->entry, out);
+            }
+            st_entry_walk_skip_children(&walk);
+            continue;
+        }
+        struct st_rust_type *polled =
+            tag == DW_TAG_inlined_subroutine ? st_rust_polled_by(catalog, &walk.entry) : NULL;
+        bool is_taken = polled && st_rust_identity(polled) == st_rust_identity(call->taken);
+        poll_depth = is_taken ? walk.depth : 0;
+    }
+}
+
 static bool covers(struct builder *self, const struct st_entry *entry)
 {
     struct st_async_catalog *catalog = self->catalog;
@@ -115,7 +159,8 @@ static void add_variable(struct builder *self, const struct st_entry *entry,
 /* Adds the call at *scope. Moves that to the call that is inlined into it here, if one is. */
 static bool add_call(struct builder *self, struct st_entry *scope)
 {
-    struct st_rust_call call = {.future = st_rust_polled_by(self->catalog, scope)};
+    struct st_rust_call call = {*scope, st_rust_polled_by(self->catalog, scope)};
+    find_taken(self->catalog, &call);
     bool has_inner = false;
     struct st_entry_walk walk;
     self->variables.count = 0;
@@ -150,6 +195,7 @@ static struct st_rust_site read_site(struct st_async_catalog *catalog, uint64_t 
         return site;
     }
 
+    site.code = catalog->ranges.items[0];
     struct st_value base = st_entry_value(&scope, DW_AT_frame_base);
     st_value_block(scope.unit, &base, &site.frame_base);
     while (add_call(&self, &scope)) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "async/rust/types.h"
+#include "dwarf/locations.h"
 
 struct st_rust_variable {
     struct st_slice name;
@@ -11,12 +12,16 @@ struct st_rust_variable {
 };
 
 struct st_rust_call {
+    struct st_entry entry;
     struct st_rust_type *future; /* the one that it polls, or NULL */
+    struct st_rust_type *taken;  /* one that it takes by value or in a Pin<Box>, or NULL */
+    bool takes_box;
     const struct st_rust_variable *variables;
     size_t variable_count;
 };
 
 struct st_rust_site {
+    struct st_address_range code; /* of the machine function */
     struct st_cursor frame_base;
     const struct st_rust_call *calls; /* outermost first */
     size_t call_count;
@@ -24,6 +29,10 @@ struct st_rust_site {
 
 /* It is kept in the catalog. It has no calls if no Rust function is there. */
 struct st_rust_site st_rust_site_at(struct st_async_catalog *catalog, uint64_t elf_addr);
+
+/* Appends where the future that a call takes is, while a poll that is inlined there runs. */
+void st_rust_inlined_polls(struct st_async_catalog *catalog, const struct st_rust_site *site,
+                           const struct st_rust_call *call, st_spots *out);
 
 /* The function that starts at an address. */
 bool st_rust_function_at(struct st_async_catalog *catalog, uint64_t elf_addr, struct st_entry *out);

@@ -243,25 +243,20 @@ static bool is_believed(const struct st_walker *self, const struct st_candidate 
         return false;
     }
     if (candidate->proof == ST_PROOF_SOUND && !has_started) {
-        return is_whole && !is_executor(self, self->nodes.items[first].value.type);
+        return is_whole && state != ST_STATE_UNRESUMED &&
+               !is_executor(self, self->nodes.items[first].value.type);
     }
     return candidate->proof == ST_PROOF_NONE || (is_whole && has_started);
 }
 
-static void uproot(struct st_walker *self, const struct st_candidate *candidate, size_t first)
+static void uproot(struct st_walker *self, size_t first, size_t first_link)
 {
     for (; self->nodes.count > first; self->nodes.count--) {
         if (st_vec_last(&self->nodes)->frame != ST_NONE) {
             self->frames.items[st_vec_last(&self->nodes)->frame].node = ST_NONE;
         }
     }
-
-    /* A future that is no root, such as a task's handle, may still lead to one. */
-    if (candidate->value.type->kind != ST_RUST_COROUTINE && !candidate->is_guess) {
-        struct st_rust_value value = {candidate->value.type, candidate->value.addr,
-                                      ST_VIA_FUTURE | ST_VIA_OPEN};
-        st_add_lead(self, (struct st_lead){value, ST_NONE, candidate->holder});
-    }
+    self->links.count = first_link;
 }
 
 /* Hangs the earlier roots that the new tree awaits under it, each only once. */
@@ -311,25 +306,50 @@ static void describe_root(struct st_walker *self, const struct st_candidate *can
     }
 }
 
-/* Grows the candidate's tree, and keeps it if it is believed. `frame` is its own, or ST_NONE. */
-void st_plant(struct st_walker *self, const struct st_candidate *candidate, uint32_t frame)
+/* Leaves the candidate's tree as the last nodes and links, and tells whether it is believed. */
+static bool sprout(struct st_walker *self, const struct st_candidate *candidate, uint32_t frame)
 {
     size_t first = self->nodes.count;
     size_t first_link = self->links.count;
     self->children.count = 0;
     st_list_futures(self, candidate->value, ST_NONE);
     if (self->children.count != 1) {
-        return;
+        return false;
     }
     self->children.items[0].frame = frame;
     self->children.items[0].edge = ST_EDGE_NONE;
     grow(self, first);
+    return is_believed(self, candidate, first, first_link);
+}
 
-    if (!is_believed(self, candidate, first, first_link)) {
-        self->links.count = first_link;
-        if (self->nodes.count > first) {
-            uproot(self, candidate, first);
+/* Keeps nothing. It gives 0 for a tree that is not believed, and more for one that has more proof.
+ */
+size_t st_try_planting(struct st_walker *self, const struct st_candidate *candidate)
+{
+    size_t first = self->nodes.count;
+    size_t first_link = self->links.count;
+    size_t score = sprout(self, candidate, ST_NONE);
+    for (size_t i = first; score > 0 && i < self->nodes.count; i++) {
+        score += self->nodes.items[i].state == ST_STATE_SUSPENDED;
+    }
+    uproot(self, first, first_link);
+    return score;
+}
+
+/* Grows the candidate's tree, and keeps it if it is believed. `frame` is its own, or ST_NONE. */
+void st_plant(struct st_walker *self, const struct st_candidate *candidate, uint32_t frame)
+{
+    size_t first = self->nodes.count;
+    size_t first_link = self->links.count;
+    if (!sprout(self, candidate, frame)) {
+        /* A future that is no root, such as a task's handle, may still lead to one. */
+        struct st_rust_value value = {candidate->value.type, candidate->value.addr,
+                                      ST_VIA_FUTURE | ST_VIA_OPEN};
+        if (self->nodes.count > first && value.type->kind != ST_RUST_COROUTINE &&
+            !candidate->is_guess) {
+            st_add_lead(self, (struct st_lead){value, ST_NONE, candidate->holder});
         }
+        uproot(self, first, first_link);
         return;
     }
     commit_links(self, first, first_link);

@@ -75,6 +75,18 @@ static void describe_call(struct st_walker *self, const struct st_async_frame *f
     out->is_library = st_rust_is_library(frame->file);
 }
 
+/* For an .await that a library's macro has written, the compiler gives only the macro's line. */
+static void note_macro(struct st_walker *self, const struct st_rust_type *type,
+                       struct st_async_node *out)
+{
+    if (type->variant_count > ST_VARIANT_RETURNED) {
+        const struct st_declaration *head = &type->variants[ST_VARIANT_UNRESUMED].place;
+        st_put_format(&self->text, "in a macro, within %s:%u-%u", head->file, head->line,
+                      type->variants[ST_VARIANT_RETURNED].place.line);
+        out->note = st_walker_text(self);
+    }
+}
+
 static void describe(struct st_walker *self, const struct st_walk_node *node,
                      struct st_async_node *out)
 {
@@ -99,6 +111,10 @@ static void describe(struct st_walker *self, const struct st_walk_node *node,
     } else if (node->variant) {
         out->file = node->variant->place.file;
         out->line = node->variant->place.line;
+    }
+    if (!out->note && !out->is_library && !frame && node->variant &&
+        st_rust_is_library(out->file)) {
+        note_macro(self, node->value.type, out);
     }
     if (node->fault) {
         st_put(&self->text, st_fault_text(node->fault));

@@ -9,7 +9,7 @@
 #include "async/snapshot/walker.h"
 #include "base/text.h"
 
-#define HEADER_WORDS 6 /* a mark is among the first so many */
+#define HEADER_WORDS 32 /* a mark is among the first so many */
 #define VTABLE_WORDS 8
 #define MOST_REFERENCES (1U << 20) /* more is a pointer that the allocator has left there */
 #define NO_SHAPE 1

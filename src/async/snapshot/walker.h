@@ -3,6 +3,7 @@
  *
  * frames.c unwinds the threads. roots.c follows variables by their types, and search.c sifts
  * memory; both propose candidates, tasks.c among them those of the runtimes that it knows.
+ * parked.c finds what optimized code hides in frames.
  * running.c tells which candidates the threads are polling, and awaits.c grows a tree from each.
  * locks.c adds notes, and flatten.c writes the result.
  */
@@ -223,6 +224,10 @@ uint32_t st_node_of(const struct st_walker *self, struct st_rust_value value);
 uint32_t st_add_node(struct st_walker *self, struct st_walk_node node);
 void st_list_futures(struct st_walker *self, struct st_rust_value value, uint32_t parent);
 void st_plant(struct st_walker *self, const struct st_candidate *candidate, uint32_t frame);
+size_t st_try_planting(struct st_walker *self, const struct st_candidate *candidate);
+
+/* parked.c */
+void st_plant_parked(struct st_walker *self);
 
 /* locks.c */
 void st_explain_locks(struct st_walker *self);
