@@ -30,9 +30,7 @@ def table(command, steps, name, *flags):
 
 def check_cache(row, stream):
     twin = models.Cache(row, stream)
-    # Which of the lines that are never used again goes is optimal replacement's free choice.
-    counts = COUNTS[:2] if row["replacement"] == "optimal" else COUNTS
-    assert [row[key] or 0 for key in counts] == [twin.counts[key] for key in counts], row
+    assert [row[key] or 0 for key in COUNTS] == [twin.counts[key] for key in COUNTS], row
     return twin
 
 
@@ -40,7 +38,9 @@ def check_cache(row, stream):
 @pytest.mark.parametrize(
     ("flag", "setting", "count"),
     [
-        ("--icache", "64,384:1,2,full:4,32:lru,random,optimal:none,next", 72),
+        ("--icache", "64,384:1,2,full:16,32:lru,random:none,next", 48),
+        ("--icache", "64,384:2,full:32:optimal", 4),
+        ("--icache", "64:2,full:4,32:optimal:next", 4),
         ("--dcache", "768:1,3,full:16:lru,fifo,random,optimal:none,next,stride:back,through", 72),
         ("--l2", "512:2:8,64:lru,optimal", 4),
     ],

@@ -143,7 +143,7 @@ class Cache:
             way = (self.random >> 32) % self.ways
             old, ways[way] = ways[way], new
         else:
-            furthest = max(ways, key=lambda way: (self.uses[way[0]] or [1e9])[-1])
+            furthest = max(ways, key=lambda way: ((self.uses[way[0]] or [1e9])[-1], way[0]))
             old = furthest if self.policy == "optimal" else ways[0]
             ways.remove(old)
             ways.append(new)

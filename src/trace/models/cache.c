@@ -163,12 +163,12 @@ ST_INLINE uint32_t take_next_use(struct run *run, uint64_t line)
 }
 
 /* The fetches after the first of a line change nothing, unless a prefetch came between. */
-static void fetch_again(const struct run *run, struct st_reference reference, uint32_t next_use)
+static void fetch_again(const struct run *run, struct st_reference reference)
 {
     for (bool goes_on = true; goes_on && --reference.count > 0;) {
         reference.step++;
         reference.order += 2;
-        goes_on = access_line(run, &reference, reference.address >> run->shift, next_use);
+        goes_on = access_line(run, &reference, reference.address >> run->shift, 0);
     }
 }
 
@@ -190,7 +190,7 @@ void st_cache_model_run(struct st_cache_model *cache, const struct st_code *code
             uint32_t next_use = take_next_use(&run, line);
             accesses += reference->count;
             if (access_line(&run, reference, line, next_use)) {
-                fetch_again(&run, *reference, next_use);
+                fetch_again(&run, *reference);
             }
         }
         if (cache->shape.writes_through && reference->kind == ST_REFERENCE_WRITE) {

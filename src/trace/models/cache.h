@@ -66,6 +66,6 @@ struct st_cache_model {
 bool st_cache_model_init(struct st_cache_model *cache, const struct st_cache_shape *shape);
 void st_cache_model_free(struct st_cache_model *cache);
 
-/* With ST_OPTIMAL, one run must have all the references. */
+/* With ST_OPTIMAL, one run must have all the references, and with a prefetch too, each singly. */
 void st_cache_model_run(struct st_cache_model *cache, const struct st_code *code,
                         const st_references *references);

@@ -255,11 +255,22 @@ static bool take_batch(void *context, const struct st_batch *batch, struct st_er
     return pass->holds_all || pass->instructions < CHUNK_INSTRUCTIONS || run_chunk(pass, err);
 }
 
+/* Fetches stay single where data, or the choice of a prefetch's victim, could come between them. */
+static uint64_t fetch_grain(const struct st_hierarchies *all)
+{
+    uint64_t grain = all->shapes[ST_ICACHE].count ? UINT32_MAX : 1;
+    ST_VEC_EACH (shape, &all->shapes[ST_ICACHE]) {
+        bool stay_single = shape->replacement == ST_OPTIMAL && shape->prefetch != ST_PREFETCH_NONE;
+        grain = st_min(grain, stay_single ? 1 : shape->line);
+    }
+    return grain;
+}
+
 bool st_hierarchies_run(struct st_hierarchies *all, struct st_study *study, struct st_error *err)
 {
     bool is_usual =
         !all->shapes[ST_ICACHE].count && !all->shapes[ST_DCACHE].count && !all->shapes[ST_L2].count;
-    struct pass pass = {.all = all, .study = study, .grain = 1};
+    struct pass pass = {.all = all, .study = study};
     if ((is_usual && !add_usual(all, study, err)) || !make_caches(&pass, err)) {
         return false;
     }
@@ -268,11 +279,9 @@ bool st_hierarchies_run(struct st_hierarchies *all, struct st_study *study, stru
                 all->impossible_count);
     }
 
+    pass.grain = fetch_grain(all);
     pass.wants[ST_ICACHE] = all->shapes[ST_ICACHE].count || all->shapes[ST_L2].count;
     pass.wants[ST_DCACHE] = st_hierarchies_want_data(all);
-    ST_VEC_EACH (shape, &all->shapes[ST_ICACHE]) {
-        pass.grain = pass.grain == 1 ? shape->line : st_min(pass.grain, shape->line);
-    }
     bool ok = st_study_require(study, pass.wants[ST_ICACHE], pass.wants[ST_DCACHE], err) &&
               st_study_read(study, take_batch, &pass, err) && run_chunk(&pass, err);
     st_vec_free(&pass.references[ST_ICACHE]);

@@ -47,34 +47,32 @@ void st_sets_free(struct st_sets *sets)
     free(sets->order);
 }
 
+/* Of the keys that are never used again, the highest goes first. */
+static bool goes_sooner(const struct st_slot *a, const struct st_slot *b)
+{
+    return a->next_use != b->next_use ? a->next_use > b->next_use : a->key > b->key;
+}
+
 void st_sets_set_next_use(struct st_sets *sets, uint32_t slot, uint32_t next_use)
 {
     struct st_slot *slots = sets->slots;
-    uint32_t *heap = &sets->order[slots[slot].set * sets->ways];
-    uint32_t at = slots[slot].heap_at;
+    struct st_slot *moved = &slots[slot];
+    uint32_t *heap = &sets->order[moved->set * sets->ways];
+    moved->next_use = next_use;
     for (;;) {
-        uint32_t child = 2 * at + 1;
-        if (child + 1 < sets->ways &&
-            slots[heap[child + 1]].next_use > slots[heap[child]].next_use) {
-            child++;
-        }
-
-        uint32_t to;
-        if (at > 0 && slots[heap[(at - 1) / 2]].next_use < next_use) {
+        uint32_t at = moved->heap_at;
+        uint32_t to = 2 * at + 1;
+        to += to + 1 < sets->ways && goes_sooner(&slots[heap[to + 1]], &slots[heap[to]]);
+        if (at > 0 && goes_sooner(moved, &slots[heap[(at - 1) / 2]])) {
             to = (at - 1) / 2;
-        } else if (child < sets->ways && slots[heap[child]].next_use > next_use) {
-            to = child;
-        } else {
-            break;
+        } else if (to >= sets->ways || !goes_sooner(&slots[heap[to]], moved)) {
+            return;
         }
         heap[at] = heap[to];
         slots[heap[at]].heap_at = at;
         heap[to] = slot;
-        slots[slot].next_use = next_use;
-        at = to;
+        moved->heap_at = to;
     }
-    slots[slot].heap_at = at;
-    slots[slot].next_use = next_use;
 }
 
 static uint32_t choose_victim(struct st_sets *sets, uint32_t set)
