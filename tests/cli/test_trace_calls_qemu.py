@@ -6,13 +6,17 @@ from collections import Counter
 import pytest
 
 from support import riscv
-from support.calls import LEVELS, Replay, build, diaries, json_lines
+from support.calls import LEVELS, Replay, brief, build, diaries, json_lines
 from support.tools import need, run, symtrail
 
 pytestmark = pytest.mark.slow
 
 BUILDS = [(xlen, level) for xlen in (32, 64) for level in LEVELS]
 STEADY = ("-icount", "shift=1,sleep=off")  # time follows instructions, so each run is the same
+
+
+def record(program, log, *flags):
+    return symtrail("trace", "record", "-o", log, *flags, program).stdout
 
 
 def without_traps(log):
@@ -57,9 +61,8 @@ def test_two_harts(tmp_path, xlen, level):
     assert len(assert_known(events, printed).diaries) == 2
     assert {event["hart"] for event in events} == {0, 1}
 
-
-def record(program, log, *flags):
-    return symtrail("trace", "record", "-o", log, *flags, program).stdout
+    printed = record(program, tmp_path / "log", "--harts", "2")
+    assert len(assert_known(json_lines("calls", tmp_path / "log"), printed).diaries) == 2
 
 
 @pytest.mark.parametrize(("xlen", "level"), BUILDS)
@@ -112,3 +115,20 @@ def test_a_linux_program(tmp_path, monkeypatch, linking):
         "main on_signal", "main on_signal mark", "in_thread", "in_thread mark",
         "coroutine", "coroutine mark",
     }  # fmt: skip
+
+
+@pytest.mark.parametrize("kind", ["COOPERATIVE", "PREEMPTIVE"])
+@pytest.mark.parametrize(("xlen", "level"), BUILDS)
+def test_threads_in_the_same_code_by_pcs_alone(tmp_path, xlen, level, kind):
+    program = build(tmp_path, "calls_threads.c", level, kind, xlen=xlen)
+    printed = riscv.qemu_log(program, tmp_path / "log", *STEADY)
+    events = json_lines("calls", "--elf", program, without_traps(tmp_path / "log"))
+    if kind == "COOPERATIVE":
+        assert_known(events, printed)
+
+    # A thread that is preempted where another waits may be taken for it, until a return tells.
+    called = Counter(e["function"] for e in events if e["event"] in ("call", "tail"))
+    known = Counter(name for diary in diaries(printed).values() for name, _ in diary)
+    assert all(called[name] == known[name] for name in known if name != "give_way")
+    assert {event["context"] for event in events} == {0, 1, 2, 3}
+    assert brief(events[-2:]) == "return main 1, call rt_exit 1"

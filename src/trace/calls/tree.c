@@ -15,6 +15,13 @@ struct name {
     bool is_chosen;
 };
 
+/* A function that was asked for. */
+struct choice {
+    const char *name;
+    const struct st_trace_symbol *symbol; /* it may be an alias of the one that names the code */
+    bool has_run;
+};
+
 struct tree {
     const struct st_tree_options *options;
     const struct st_call_walk *walk;
@@ -23,15 +30,16 @@ struct tree {
 
     ST_VEC(struct name) names; /* by function */
     st_u32s chosen_depths;     /* by slot: of the outermost chosen frame */
-    st_bytes has_run;          /* by chosen name */
+    ST_VEC(struct choice) choices;
+    size_t prepared_count;
     struct st_arena arena;
     struct st_buffer out;
 };
 
-/* A C++ function may be given without its parameters. */
-static bool is_meant(const struct tree *tree, const char *wanted, struct st_call_function function)
+/* A C++ function may be given without its parameters, and a clone without its suffix. */
+static bool is_meant(const struct choice *choice, struct st_call_function function)
 {
-    struct st_slice rest = st_slice_of(wanted);
+    struct st_slice rest = st_slice_of(choice->name);
     uint64_t address;
     if (st_slice_starts(rest, "0x") && st_scan_hex(&rest, &address) && rest.length == 0) {
         return address == function.start;
@@ -40,11 +48,27 @@ static bool is_meant(const struct tree *tree, const char *wanted, struct st_call
         return false;
     }
     rest = st_text_slice(function.symbol->name);
-    if (st_scan_literal(&rest, wanted) && (rest.length == 0 || strchr("(.", *rest.text))) {
-        return true;
+    return (st_scan_literal(&rest, choice->name) &&
+            (rest.length == 0 || strchr("(.", *rest.text))) ||
+           (choice->symbol && choice->symbol->start == function.start);
+}
+
+static bool is_chosen(struct tree *tree, struct st_call_function function)
+{
+    /* A search reads all names, and a trace may load more. So it is repeated, ever more rarely. */
+    bool searches = (tree->prepared_count & (tree->prepared_count + 1)) == 0;
+    tree->prepared_count++;
+
+    bool is_any = false;
+    ST_VEC_EACH (choice, &tree->choices) {
+        if (searches && !choice->symbol) {
+            choice->symbol = st_trace_symbol_named(tree->walk->program, choice->name);
+        }
+        if (is_meant(choice, function)) {
+            is_any = choice->has_run = true;
+        }
     }
-    const struct st_trace_symbol *alias = st_trace_symbol_named(tree->walk->program, wanted);
-    return alias && alias->is_code && alias->start == function.start;
+    return is_any;
 }
 
 static ST_COLD bool prepare_name(struct tree *tree, const struct st_calls *calls, uint32_t number)
@@ -56,12 +80,7 @@ static ST_COLD bool prepare_name(struct tree *tree, const struct st_calls *calls
     }
     struct st_call_function function = st_calls_function(calls, number);
     struct name *name = &tree->names.items[number];
-    for (size_t i = 0; i < tree->options->function_count; i++) {
-        if (is_meant(tree, tree->options->functions[i], function)) {
-            name->is_chosen = true;
-            tree->has_run.items[i] = true;
-        }
-    }
+    name->is_chosen = is_chosen(tree, function);
 
     struct st_buffer text = {0};
     if (tree->options->is_json) {
@@ -263,9 +282,12 @@ bool st_write_call_tree(const struct st_call_walk *walk, const struct st_tree_op
 {
     struct tree tree = {.options = options, .walk = walk, .output = output, .err = err};
     st_arena_init(&tree.arena);
-    bool ok = st_vec_resize(&tree.has_run, options->function_count) || st_fail_memory(err);
+    bool ok = true;
+    for (size_t i = 0; ok && i < options->function_count; i++) {
+        ok = st_vec_push(&tree.choices, (struct choice){options->functions[i]}) ||
+             st_fail_memory(err);
+    }
     if (ok) {
-        memset(tree.has_run.items, 0, tree.has_run.count);
         ok = st_walk_calls(walk, (struct st_call_listener){hear, &tree}, err);
 
         struct st_error write_err = {0};
@@ -275,14 +297,14 @@ bool st_write_call_tree(const struct st_call_walk *walk, const struct st_tree_op
         }
     }
     for (size_t i = 0; ok && i < options->function_count; i++) {
-        if (!tree.has_run.items[i]) {
+        if (!tree.choices.items[i].has_run) {
             st_warn(walk->warner, "no function called '%s' has run", options->functions[i]);
         }
     }
 
     st_vec_free(&tree.names);
     st_vec_free(&tree.chosen_depths);
-    st_vec_free(&tree.has_run);
+    st_vec_free(&tree.choices);
     st_arena_free(&tree.arena);
     st_buffer_free(&tree.out);
     return ok;
