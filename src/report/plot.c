@@ -104,9 +104,10 @@ static void put_series(struct st_buffer *out, const struct st_chart *chart, cons
                        const struct st_plot_point *first, const struct st_plot_point *end)
 {
     const char *colour = colours[first->series % ST_COUNT(colours)];
+    unsigned radius = 2 + first->series % 4 * 3 / 2; /* so that equal series show as rings */
     unsigned legend_y = TOP + 6 + first->series * LEGEND_STEP;
-    st_put_format(out, "<g fill=\"%s\"><path class=\"line\" stroke=\"%s\" stroke-dasharray=\"%s\" ",
-                  colour, colour, dashes[first->series / ST_COUNT(colours) % ST_COUNT(dashes)]);
+    st_put_format(out, "<g stroke=\"%s\"><path class=\"line\" stroke-dasharray=\"%s\" ", colour,
+                  dashes[first->series / ST_COUNT(colours) % ST_COUNT(dashes)]);
     st_put_format(out, "d=\"M%d %uh28", LEFT + WIDTH + 16, legend_y);
     for (const struct st_plot_point *point = first; point < end; point++) {
         if (point->x) {
@@ -120,7 +121,7 @@ static void put_series(struct st_buffer *out, const struct st_chart *chart, cons
 
     for (const struct st_plot_point *point = first; point < end; point++) {
         if (point->x) {
-            st_put_format(out, "<circle r=\"3.5\" cx=\"%.1f\" cy=\"%.1f\"><title>",
+            st_put_format(out, "<circle r=\"%u\" cx=\"%.1f\" cy=\"%.1f\"><title>", radius,
                           x_at(axes, point->x), y_at(axes, point->y));
             chart->put_x(out, point->x);
             st_put_format(out, ": %.3g%%</title></circle>\n", point->y);
@@ -173,7 +174,8 @@ void st_plot_finish(struct st_chart *charts, size_t count, struct st_buffer *out
     }
     st_put_format(out,
                   "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%zu\" height=\"%zu\">\n"
-                  "<style>text{font:12px sans-serif;fill:#222}.title{font-size:15px;"
+                  "<style>text{font:12px sans-serif;fill:#222;stroke:none}circle{fill:#fff0}"
+                  ".title{font-size:15px;"
                   "font-weight:bold}.middle{text-anchor:middle}.end{text-anchor:end}"
                   ".grid{stroke:#ddd}.line{fill:none;stroke-width:2}</style>\n"
                   "<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n",
