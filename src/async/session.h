@@ -48,6 +48,9 @@ void st_session_close(struct st_session *session);
 bool st_session_trace(struct st_session *session, const struct st_whitelist *whitelist,
                       const char *root, struct st_error *err);
 
+/* Says that the target has not begun to run, so that no future can be older than the trace. */
+void st_session_note_start(struct st_session *session);
+
 /* Clears all breakpoints. Later snapshots still show the CIDs and counts. */
 bool st_session_stop_tracing(struct st_session *session, struct st_error *err);
 
@@ -77,6 +80,15 @@ size_t st_session_program_of(struct st_session *session, const struct st_hart *h
  */
 bool st_session_snapshot(struct st_session *session, bool wants_locals, struct st_async_tree *tree,
                          struct st_error *err);
+
+/*
+ * Warns once of each program that differs from the target's memory where no other explains that.
+ * With `is_final` it also warns of those that were never seen, and fails if that holds for all.
+ */
+bool st_session_check_programs(struct st_session *session, bool is_final, struct st_error *err);
+
+/* Compares what is above user mode now, so that a wrong build is reported before a long trace. */
+bool st_session_seek_kernel(struct st_session *session, struct st_error *err);
 
 /* Adds CIDs and counts to a snapshot that was taken another way, as that of a Linux process is. */
 bool st_session_annotate(struct st_session *session, struct st_async_tree *tree,

@@ -27,7 +27,7 @@ static uint32_t stack_bytes_for(enum st_unwinding unwinding)
     return ST_HOST_MACHINE == EM_NONE ? 0 : sizes[unwinding];
 }
 
-static bool catch_signals(struct st_session *session, struct st_error *err)
+static bool catch_signals(struct st_profile_session *session, struct st_error *err)
 {
     sigset_t signals;
     sigemptyset(&signals);
@@ -39,12 +39,12 @@ static bool catch_signals(struct st_session *session, struct st_error *err)
     return session->signal_fd >= 0 || st_fail_errno(err, "signalfd");
 }
 
-static bool wait_for(struct st_session *session, int fd)
+static bool wait_for(struct st_profile_session *session, int fd)
 {
     return st_vec_push(&session->waits, (struct pollfd){fd, POLLIN});
 }
 
-static bool list_waits(struct st_session *session)
+static bool list_waits(struct st_profile_session *session)
 {
     const struct st_sampler *sampler = &session->sampler;
     bool ok = wait_for(session, session->signal_fd) && wait_for(session, session->subject.end_fd) &&
@@ -56,9 +56,9 @@ static bool list_waits(struct st_session *session)
 }
 
 /* The command is forked first, so that it inherits none of what we set up for ourselves. */
-static bool start(struct st_session *session, struct st_error *err)
+static bool start(struct st_profile_session *session, struct st_error *err)
 {
-    const struct st_session_options *options = session->options;
+    const struct st_profile_session_options *options = session->options;
     struct st_subject *subject = &session->subject;
     bool ok = options->command
                   ? st_subject_fork(subject, options->command,
@@ -71,7 +71,7 @@ static bool start(struct st_session *session, struct st_error *err)
            (!options->command || st_subject_release(subject, err));
 }
 
-static enum outcome wait_a_round(struct st_session *session, uint64_t deadline_ns)
+static enum outcome wait_a_round(struct st_profile_session *session, uint64_t deadline_ns)
 {
     uint64_t now = st_clock_ns(CLOCK_MONOTONIC);
     if (now >= deadline_ns) {
@@ -89,9 +89,9 @@ static enum outcome wait_a_round(struct st_session *session, uint64_t deadline_n
 }
 
 /* Names wait for the end, unless the samples are printed as they come. */
-static bool digest(struct st_session *session, bool is_last, struct st_error *err)
+static bool digest(struct st_profile_session *session, bool is_last, struct st_error *err)
 {
-    const struct st_session_options *options = session->options;
+    const struct st_profile_session_options *options = session->options;
     struct st_listener listener = st_recorder_listener(&session->recorder);
     bool ok = (is_last ? st_sampler_finish : st_sampler_read)(&session->sampler, &listener);
     if (options->symbolizes && session->recorder.kernel_mapping != ST_PROFILE_NONE) {
@@ -105,7 +105,7 @@ static bool digest(struct st_session *session, bool is_last, struct st_error *er
            (!options->stream || st_sample_stream_flush(options->stream, &session->profile, err));
 }
 
-static bool sample(struct st_session *session, struct st_error *err)
+static bool sample(struct st_profile_session *session, struct st_error *err)
 {
     uint64_t duration_ns = session->options->duration_ns;
     uint64_t started = st_clock_ns(CLOCK_MONOTONIC);
@@ -131,14 +131,14 @@ static bool sample(struct st_session *session, struct st_error *err)
     return ok;
 }
 
-static void warn_of_gaps(const struct st_session *session)
+static void warn_of_gaps(const struct st_profile_session *session)
 {
     static const char *const advice[] = {
         [ST_UNWIND_AUTO] = "are deeper than the copy of 32 KiB; pass --unwind dwarf",
         [ST_UNWIND_FP] = "break off in code without frame pointers; pass --unwind dwarf",
         [ST_UNWIND_DWARF] = "are deeper than the copy of 64 KiB; build with frame pointers",
     };
-    const struct st_session_options *options = session->options;
+    const struct st_profile_session_options *options = session->options;
     uint64_t total = options->stream ? options->stream->count : session->profile.total;
     uint64_t percent = total ? 100 * session->recorder.cut_short / total : 0;
     if (percent >= NOTABLE_PERCENT) {
@@ -158,10 +158,10 @@ static void warn_of_gaps(const struct st_session *session)
     }
 }
 
-bool st_session_run(struct st_session *session, struct symtrail *symbolizer,
-                    const struct st_session_options *options, struct st_error *err)
+bool st_profile_session_run(struct st_profile_session *session, struct symtrail *symbolizer,
+                            const struct st_profile_session_options *options, struct st_error *err)
 {
-    *session = (struct st_session){
+    *session = (struct st_profile_session){
         .options = options,
         .warner = &symbolizer->settings.warner,
         .sampling = {options->frequency, stack_bytes_for(options->unwinding)},
@@ -180,7 +180,7 @@ bool st_session_run(struct st_session *session, struct symtrail *symbolizer,
     return ok;
 }
 
-int st_session_close(struct st_session *session)
+int st_profile_session_close(struct st_profile_session *session)
 {
     st_sampler_close(&session->sampler);
     st_namer_free(&session->namer);

@@ -13,7 +13,7 @@ enum st_unwinding {
     ST_UNWIND_DWARF, /* the largest copy that the kernel gives */
 };
 
-struct st_session_options {
+struct st_profile_session_options {
     char *const *command; /* it ends with NULL. Without one, `pid`; without that, all */
     uint32_t pid;
     bool diverts_output; /* the command's, to standard error */
@@ -25,11 +25,11 @@ struct st_session_options {
     struct st_sample_stream *stream; /* optional: it gets the samples, and the profile does not */
 };
 
-struct st_session {
+struct st_profile_session {
     struct st_profile profile;
 
     /* The rest is private. */
-    const struct st_session_options *options;
+    const struct st_profile_session_options *options;
     const struct st_warner *warner;
     struct st_sampling sampling;
     struct st_subject subject;
@@ -45,8 +45,8 @@ struct st_session {
  * SIGPIPE stay blocked from then on, so that the caller gets to write the result.
  * Close the session even if it fails.
  */
-bool st_session_run(struct st_session *session, struct symtrail *symbolizer,
-                    const struct st_session_options *options, struct st_error *err);
+bool st_profile_session_run(struct st_profile_session *session, struct symtrail *symbolizer,
+                            const struct st_profile_session_options *options, struct st_error *err);
 
 /* Returns what st_subject_close does. */
-int st_session_close(struct st_session *session);
+int st_profile_session_close(struct st_profile_session *session);

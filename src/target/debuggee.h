@@ -55,5 +55,7 @@ struct st_debuggee {
     /* Optional: appends the output of a command of QEMU's monitor, which tells RAM from devices. */
     bool (*monitor)(void *context, const char *command, struct st_buffer *out);
 
-    unsigned word_size; /* 4 or 8; 0 to go by the programs */
+    /* 0 to go by the programs. */
+    unsigned word_size;
+    uint16_t machine; /* an EM_ number */
 };

@@ -1,6 +1,6 @@
 #include "target/riscv_stub.h"
 
-#include <stdio.h>
+#include <elf.h>
 
 #include "base/buffer.h"
 #include "base/scan.h"
@@ -165,10 +165,11 @@ struct st_riscv_stub *st_riscv_stub_open(const char *address, unsigned timeout_m
         .set_breakpoint = set_breakpoint,
         .clear_breakpoint = clear_breakpoint,
         .check = check,
+        .machine = EM_RISCV,
     };
     stub->gdb = st_gdb_connect(address, timeout_ms, err);
     if (!stub->gdb || !find_registers(stub, err)) {
-        st_riscv_stub_close(stub);
+        st_riscv_stub_close(stub, true);
         return NULL;
     }
     if (st_gdb_has_physical(stub->gdb)) {
@@ -179,12 +180,16 @@ struct st_riscv_stub *st_riscv_stub_open(const char *address, unsigned timeout_m
     return stub;
 }
 
-void st_riscv_stub_close(struct st_riscv_stub *stub)
+void st_riscv_stub_close(struct st_riscv_stub *stub, bool lets_it_run)
 {
     if (!stub) {
         return;
     }
-    if (stub->gdb && !stub->has_exited) {
+    if (stub->is_qemu && !lets_it_run) {
+        struct st_slice reply;
+        st_gdb_use_physical(stub->gdb, false);
+        st_gdb_ask(stub->gdb, "qC", &reply); /* which sends what is queued */
+    } else if (stub->gdb && !stub->has_exited) {
         st_gdb_detach(stub->gdb);
     }
     st_gdb_close(stub->gdb);

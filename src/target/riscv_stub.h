@@ -10,8 +10,8 @@ struct st_riscv_stub;
 struct st_riscv_stub *st_riscv_stub_open(const char *address, unsigned timeout_ms,
                                          struct st_error *err);
 
-/* Closes the connection, after a detach unless the stub has failed or the machine is gone. */
-void st_riscv_stub_close(struct st_riscv_stub *stub);
+/* Only QEMU can be left stopped. */
+void st_riscv_stub_close(struct st_riscv_stub *stub, bool lets_it_run);
 
 /* These last as long as the stub. */
 const struct st_debuggee *st_riscv_stub_debuggee(struct st_riscv_stub *stub);

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/output.h"
 #include "cli/async_flags.h"
+#include "cli/async_remote.h"
 #include "cli/command.h"
 #include "cli/subject_flags.h"
 
@@ -14,14 +15,14 @@
 #define LARGEST_BUFFER_MIB 1024
 
 static const char help[] =
-    "usage: symtrail async trace [FLAGS] (--pid PID | -- COMMAND...)\n"
+    "usage: symtrail async trace [FLAGS] (--pid PID | --remote ADDRESS | -- COMMAND...)\n"
     "\n"
     "Counts and times the polls of each future on the whitelist, and prints the async tree when\n"
     "the program exits or you press Ctrl-C.\n"
     "\n"
     "  -p, --pid PID       a running process\n"
     "      --exe ELF       trace this file: a library, or the program that a script "
-    "starts\n" ST_WHITELIST_HELP
+    "starts\n" ST_REMOTE_HELP ST_WHITELIST_HELP
     "      --root NAME     count only what runs under this function (default: every outermost\n"
     "                      async function is a root)\n"
     "      --at NAME       take a snapshot whenever this function is entered\n"
@@ -42,6 +43,8 @@ static const char help[] =
 
 enum {
     FLAG_EXE = ST_FLAG_FIRST_WHITELIST_FREE,
+    FLAG_REMOTE,
+    FLAG_STUB_TIMEOUT,
     FLAG_ROOT,
     FLAG_AT,
     FLAG_INTERVAL,
@@ -55,6 +58,8 @@ enum {
 static const struct option long_flags[] = {
     {"pid", required_argument, NULL, 'p'},
     {"exe", required_argument, NULL, FLAG_EXE},
+    {"remote", required_argument, NULL, FLAG_REMOTE},
+    {"stub-timeout", required_argument, NULL, FLAG_STUB_TIMEOUT},
     {"root", required_argument, NULL, FLAG_ROOT},
     {"at", required_argument, NULL, FLAG_AT},
     {"interval", required_argument, NULL, FLAG_INTERVAL},
@@ -72,6 +77,7 @@ static const struct option long_flags[] = {
 struct job {
     struct st_trace_request request;
     struct st_traced_process process;
+    struct st_remote remote;
     struct st_async_view view;
     struct st_output output;
     struct st_buffer out;
@@ -94,6 +100,11 @@ static bool take_flag(const char *command, int flag, struct job *job)
         }
         request->files[request->file_count++] = optarg;
         return true;
+    case FLAG_REMOTE:
+        job->remote.address = optarg;
+        return true;
+    case FLAG_STUB_TIMEOUT:
+        return st_cli_seconds(command, "--stub-timeout", optarg, &job->remote.timeout_ns);
     case FLAG_ROOT:
     case FLAG_AT:
         *(flag == FLAG_ROOT ? &request->root : &request->at_function) = optarg;
@@ -135,8 +146,12 @@ static bool parse(struct st_command_line *line, struct job *job)
     line->exit_code = ST_EXIT_USAGE;
     struct st_traced_process *process = &job->process;
     process->command = optind < line->argc ? line->argv + optind : NULL;
-    if ((process->command != NULL) + (process->pid != 0) != 1) {
-        st_cli_usage(line->command, "give one of --pid PID and -- COMMAND");
+    if ((process->command != NULL) + (process->pid != 0) + (job->remote.address != NULL) != 1) {
+        st_cli_usage(line->command, "give one of --pid PID, --remote ADDRESS and -- COMMAND");
+        return false;
+    }
+    if (job->remote.address &&
+        !st_remote_take_programs(line, job->request.files, job->request.file_count, &job->remote)) {
         return false;
     }
     for (size_t i = 0; i < job->request.file_count; i++) {
@@ -173,10 +188,13 @@ static int trace(const struct st_command_line *line, struct job *job)
         job->output.fd == STDOUT_FILENO && job->view.style != ST_ASYNC_TEXT;
 
     struct symtrail *symbolizer = st_cli_symbolizer(&line->common);
-    bool ok = symbolizer && st_trace_process(symbolizer, &job->request, &job->process, &err);
-    if (ok) {
+    bool ok =
+        symbolizer &&
+        (job->remote.address ? st_remote_trace(symbolizer, &job->request, &job->remote, &err)
+                             : st_trace_process(symbolizer, &job->request, &job->process, &err));
+    if (ok || job->remote.has_result) {
         st_async_view_end(&job->view, &job->out);
-        ok = flush(job, &err) && st_output_finish(&job->output, &err);
+        ok = flush(job, &err) && st_output_finish(&job->output, &err) && ok;
     }
     if (ok && job->process.command) {
         st_cli_say_status(job->process.command[0], job->process.status);

@@ -4,20 +4,22 @@
 #include "async/local.h"
 #include "async/view.h"
 #include "base/output.h"
+#include "cli/async_remote.h"
 #include "cli/cli.h"
 #include "cli/command.h"
+#include "cli/subject_flags.h"
 
 #define MOST_EXES 256
 
 static const char help[] =
-    "usage: symtrail async tree [FLAGS] (--pid PID | --core FILE)\n"
+    "usage: symtrail async tree [FLAGS] (--pid PID | --core FILE | --remote ADDRESS)\n"
     "\n"
     "Shows every task of a Rust program as a tree: what each future awaits, and on which line.\n"
     "The program needs full debug data (`debug = true`), and no other set-up.\n"
     "\n"
     "      --pid PID       a running process; it stands still while its futures are read\n"
     "      --core FILE     a core file\n"
-    "      --exe FILE      the core's program, if it is no longer where it ran\n"
+    "      --exe FILE      the core's program, if it is no longer where it ran\n" ST_REMOTE_HELP
     "      --locals        show the live locals of each function\n"
     "      --each          list equal tasks one by one\n"
     "      --format NAME   text (default), json or html\n" ST_COMMON_HELP "\n"
@@ -27,6 +29,8 @@ static const char help[] =
 enum {
     FLAG_PID = ST_FLAG_FIRST_FREE,
     FLAG_CORE,
+    FLAG_REMOTE,
+    FLAG_STUB_TIMEOUT,
     FLAG_EXE,
     FLAG_LOCALS,
     FLAG_EACH
@@ -35,6 +39,8 @@ enum {
 static const struct option long_flags[] = {
     {"pid", required_argument, NULL, FLAG_PID},
     {"core", required_argument, NULL, FLAG_CORE},
+    {"remote", required_argument, NULL, FLAG_REMOTE},
+    {"stub-timeout", required_argument, NULL, FLAG_STUB_TIMEOUT},
     {"exe", required_argument, NULL, FLAG_EXE},
     {"locals", no_argument, NULL, FLAG_LOCALS},
     {"each", no_argument, NULL, FLAG_EACH},
@@ -45,6 +51,7 @@ static const struct option long_flags[] = {
 struct options {
     uint64_t pid;
     const char *core;
+    struct st_remote remote;
     unsigned target_count;
     const char *exes[MOST_EXES];
     size_t exe_count;
@@ -71,6 +78,28 @@ static bool show_local(struct symtrail *symbolizer, struct options *options, str
     return ok;
 }
 
+struct showing {
+    struct st_async_view *view;
+    struct st_buffer *out;
+};
+
+static bool take_tree(void *context, const struct st_async_tree *tree, struct st_error *err)
+{
+    struct showing *showing = context;
+    st_async_view_put(showing->view, tree, showing->out);
+    st_async_view_end(showing->view, showing->out);
+    return !showing->out->failed || st_fail_memory(err);
+}
+
+static bool show_remote(struct symtrail *symbolizer, struct options *options, struct st_buffer *out,
+                        struct st_error *err)
+{
+    struct showing showing = {&options->view, out};
+    struct st_trace_request request = {
+        .wants_locals = options->wants_locals, .take = take_tree, .context = &showing};
+    return st_remote_snapshot(symbolizer, &request, &options->remote, err);
+}
+
 static int serve(const struct st_command_line *line, struct options *options)
 {
     struct symtrail *symbolizer = st_cli_symbolizer(&line->common);
@@ -84,8 +113,9 @@ static int serve(const struct st_command_line *line, struct options *options)
     bool ok = st_output_open(&output, line->common.output, &err);
     if (ok) {
         options->view.has_colour = st_wants_colour(output.fd);
-        ok = show_local(symbolizer, options, &out, &err) &&
-             st_buffer_flush(&out, output.fd, &err) && st_output_finish(&output, &err);
+        ok =
+            (options->remote.address ? show_remote : show_local)(symbolizer, options, &out, &err) &&
+            st_buffer_flush(&out, output.fd, &err) && st_output_finish(&output, &err);
         st_output_discard(&output);
     }
     st_buffer_free(&out);
@@ -103,6 +133,12 @@ static bool take_flag(const struct st_command_line *line, int flag, struct optio
         options->target_count++;
         options->core = optarg;
         return true;
+    case FLAG_REMOTE:
+        options->target_count++;
+        options->remote.address = optarg;
+        return true;
+    case FLAG_STUB_TIMEOUT:
+        return st_cli_seconds(line->command, "--stub-timeout", optarg, &options->remote.timeout_ns);
     case FLAG_EXE:
         if (options->exe_count == MOST_EXES) {
             st_cli_usage(line->command, "give at most %d programs", MOST_EXES);
@@ -149,11 +185,15 @@ static int run_command(int argc, char **argv)
         }
     }
     if (options.target_count != 1 || optind < argc) {
-        return st_cli_usage(line.command, "name one target, with --pid or --core");
+        return st_cli_usage(line.command, "name one target, with --pid, --core or --remote");
     }
     if ((options.core && options.exe_count > 1) || (options.pid && options.exe_count > 0)) {
         return st_cli_usage(line.command, "a core takes one --exe, and a process none; "
                                           "--symbol-path finds other files");
+    }
+    if (options.remote.address &&
+        !st_remote_take_programs(&line, options.exes, options.exe_count, &options.remote)) {
+        return ST_EXIT_USAGE;
     }
 
     int style = st_cli_choose_format(&line, st_async_styles);
@@ -166,6 +206,6 @@ static int run_command(int argc, char **argv)
 
 const struct st_command st_command_async_tree = {
     .name = "tree",
-    .summary = "what each future of a process or a core is waiting for",
+    .summary = "what each future of a process, a core or a machine is waiting for",
     .run = run_command,
 };

@@ -65,7 +65,7 @@ static bool (*const writers[])(const struct st_profile *, int, struct st_error *
 };
 
 struct request {
-    struct st_session_options options;
+    struct st_profile_session_options options;
     bool wants_all;
     bool wants_stream;
     int format;
@@ -94,7 +94,7 @@ static bool take_number(const char *flag, uint32_t highest, uint32_t *value)
 
 static bool take_flag(int flag, struct request *request)
 {
-    struct st_session_options *options = &request->options;
+    struct st_profile_session_options *options = &request->options;
     int choice = 0;
     switch (flag) {
     case 'p':
@@ -133,7 +133,7 @@ static bool parse(struct st_command_line *line, struct request *request)
     }
 
     line->exit_code = ST_EXIT_USAGE;
-    struct st_session_options *options = &request->options;
+    struct st_profile_session_options *options = &request->options;
     options->command = optind < line->argc ? line->argv + optind : NULL;
     if ((options->command != NULL) + (options->pid != 0) + request->wants_all != 1) {
         st_cli_usage(line->command, "give one of --pid PID, --all and -- COMMAND");
@@ -150,7 +150,7 @@ static bool parse(struct st_command_line *line, struct request *request)
 
 static const char *make_title(const struct request *request, struct st_buffer *title)
 {
-    const struct st_session_options *options = &request->options;
+    const struct st_profile_session_options *options = &request->options;
     for (char *const *word = options->command; word && *word; word++) {
         st_put_format(title, word == options->command ? "%s" : " %s", *word);
     }
@@ -164,14 +164,14 @@ static int profile(struct symtrail *symbolizer, const struct request *request,
                    struct st_output *output)
 {
     struct st_sample_stream stream = {output->fd, output->name, request->format == FORMAT_JSON};
-    struct st_session_options options = request->options;
+    struct st_profile_session_options options = request->options;
     options.stream = request->wants_stream ? &stream : NULL;
     options.diverts_output = output->fd == STDOUT_FILENO;
 
     struct st_error err;
-    struct st_session session;
+    struct st_profile_session session;
     struct st_buffer title = {0};
-    bool ok = st_session_run(&session, symbolizer, &options, &err);
+    bool ok = st_profile_session_run(&session, symbolizer, &options, &err);
     if (ok && !options.stream) {
         session.profile.title = make_title(request, &title);
         ok = writers[request->format](&session.profile, output->fd, &err) ||
@@ -179,7 +179,7 @@ static int profile(struct symtrail *symbolizer, const struct request *request,
     }
     ok = ok && st_output_finish(output, &err);
 
-    int status = st_session_close(&session);
+    int status = st_profile_session_close(&session);
     if (ok && options.command) {
         st_cli_say_status(options.command[0], status);
     }

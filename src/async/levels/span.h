@@ -1,0 +1,11 @@
+/* Private to the session: one snapshot of the kernel and of every user address space. */
+#pragma once
+
+#include "async/levels/spaces.h"
+
+/*
+ * Fills an empty tree. If the debuggee fails, the tree has what the instances remember. False when
+ * memory is out.
+ */
+bool st_span_levels(struct st_async_spaces *spaces, bool wants_locals, struct st_async_tree *tree,
+                    struct st_error *err);
