@@ -26,6 +26,7 @@ struct ring_buffer_opts;
     F(int, bpf_map__set_max_entries, struct bpf_map *, uint32_t)                                   \
     F(int, bpf_map__fd, const struct bpf_map *)                                                    \
     F(int, bpf_program__set_expected_attach_type, struct bpf_program *, enum bpf_attach_type)      \
+    F(int, bpf_program__set_autoload, struct bpf_program *, bool)                                  \
     F(int, bpf_program__fd, const struct bpf_program *)                                            \
     F(struct bpf_link *, bpf_program__attach, const struct bpf_program *)                          \
     F(int, bpf_link__destroy, struct bpf_link *)                                                   \

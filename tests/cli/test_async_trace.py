@@ -127,9 +127,9 @@ def test_counts_are_exact_on_four_tokio_workers(profile):
 @any_profile
 def test_embassy_gives_main_run_and_timer(profile):
     need_uprobes()
+    flags = ["--crate=traced-tick,embassy-time", "--format=json"]
     with subprocess.Popen(
-        [SYMTRAIL, "async", "trace", "--crate=traced-tick,embassy-time", "--format=json"]
-        + ["--", with_crates("traced_tick", profile)],
+        [SYMTRAIL, "async", "trace", *flags, with_crates("traced_tick", profile)],
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
@@ -171,7 +171,7 @@ def test_helpers_hang_on_call_edges():
     (snapshot,), _ = trace("--helpers=traced", traced(), "jobs")
     for leaf in named(snapshot, "leaf"):
         (helper,) = [child for child in leaf["children"] if child["kind"] == "sync"]
-        assert (helper["name"], helper["edge"], helper["polls"]) == ("traced::checksum", "call", 1)
+        assert (helper["name"], helper["edge"], helper["calls"]) == ("traced::checksum", "call", 1)
     assert named(snapshot, "poll_once") == []
 
 

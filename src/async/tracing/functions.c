@@ -1,13 +1,13 @@
 #include "async/tracing/functions.h"
 
+#include "async/rust/names.h"
+#include "async/rust/types.h"
 #include "async/tracing/layouts.h"
 #include "async/tracing/machine_code.h"
-#include "async/tracing/names.h"
 #include "base/intern.h"
 #include "base/interned.h"
 #include "base/scan.h"
 #include "dwarf/browser.h"
-#include "symbolize/elf_module.h"
 
 #define DEEPEST 1024 /* entries that are nested deeper are left out */
 #define IS_DROP (1ULL << 32)
@@ -25,6 +25,7 @@ struct scope {
  */
 struct reading {
     struct st_functions *out;
+    struct st_async_catalog *catalog;
     struct st_browser browser;
     struct st_interner keys;
     struct st_map texts;
@@ -38,7 +39,6 @@ struct reading {
     struct st_buffer path;
     struct st_buffer scratch;
     struct scope scopes[DEEPEST];
-    bool has_members;
 };
 
 static void need(struct reading *reading, bool is_allocated)
@@ -53,11 +53,6 @@ static const char *keep(struct reading *reading, struct st_slice content)
     return text;
 }
 
-static st_die_ref ref_of(const struct st_entry *entry)
-{
-    return st_die_in_unit(entry->unit, entry->attributes_at);
-}
-
 /* NULL when memory is out. It lasts until the next call. */
 static struct st_function *function_at(struct reading *reading, const struct st_entry *entry,
                                        struct st_slice key, uint64_t flags)
@@ -67,7 +62,7 @@ static struct st_function *function_at(struct reading *reading, const struct st_
     uint32_t number = st_intern(&reading->keys, &out->arena, key);
     bool ok = number != ST_NOT_INTERNED &&
               (number < out->all.count || st_vec_push(&out->all, fresh)) &&
-              st_map_put(&reading->numbers, ref_of(entry), (number + 1) | flags);
+              st_map_put(&reading->numbers, st_rust_ref(entry), (number + 1) | flags);
     need(reading, ok);
     return ok ? &out->all.items[number] : NULL;
 }
@@ -82,18 +77,14 @@ static bool is_state_type(struct st_slice name)
     return st_slice_starts(name, "{async_");
 }
 
-/* `shown` is a path in DWARF's terms, of which `symbol` may tell more. */
 static void describe(struct reading *reading, struct st_function *function,
-                     const struct st_entry *entry, struct st_slice shown, struct st_slice symbol)
+                     const struct st_entry *entry)
 {
-    st_buffer_clear(&reading->scratch);
-    st_put_rust_name(&reading->scratch, shown, symbol);
     struct st_declaration declared = st_browser_declaration(&reading->browser, entry);
-    function->name = keep(reading, st_buffer_slice(&reading->scratch));
     function->crate = keep(reading, crate_of(st_buffer_slice(&reading->path)));
     function->file = declared.file;
     function->line = declared.line;
-    function->is_library = st_is_library_file(declared.file);
+    function->is_library = st_rust_is_library(declared.file);
 }
 
 static void add_await(struct reading *reading, struct st_function *function,
@@ -106,13 +97,13 @@ static void add_await(struct reading *reading, struct st_function *function,
     struct st_await await = {0};
     if (st_first_child(variant, DW_TAG_member, &member) &&
         st_entry_follow(&member, DW_AT_type, &type)) {
-        await.line = (uint32_t)st_number_of(&member, DW_AT_decl_line);
+        await.line = (uint32_t)st_rust_number(&member, DW_AT_decl_line);
         st_entry_walk_begin(&walk, &type);
         while (st_next_child(&walk, DW_TAG_member)) {
             if (st_slice_equal(st_entry_name(&walk.entry), st_slice_of("__awaitee")) &&
                 st_entry_follow(&walk.entry, DW_AT_type, &type)) {
-                awaited = ref_of(&type);
-                await.offset = (uint32_t)st_number_of(&walk.entry, DW_AT_data_member_location);
+                awaited = st_rust_ref(&type);
+                await.offset = (uint32_t)st_rust_number(&walk.entry, DW_AT_data_member_location);
             }
         }
     }
@@ -133,19 +124,18 @@ static void read_state_type(struct reading *reading, const struct st_entry *type
         !st_entry_follow(&variants, DW_AT_discr, &state)) {
         return;
     }
-    if (!function->name) {
-        function->type = keep(reading, path);
-        describe(reading, function, type, path, (struct st_slice){0});
+    if (!function->crate) {
+        describe(reading, function, type);
     }
-    function->size = st_number_of(type, DW_AT_byte_size);
-    function->state_offset = (uint32_t)st_number_of(&state, DW_AT_data_member_location);
+    function->size = st_rust_number(type, DW_AT_byte_size);
+    function->state_offset = (uint32_t)st_rust_number(&state, DW_AT_data_member_location);
     function->first_await = (uint32_t)reading->out->awaits.count;
     function->has_state = true;
 
     struct st_entry_walk walk;
     st_entry_walk_begin(&walk, &variants);
     while (st_next_child(&walk, DW_TAG_variant)) {
-        if (st_number_of(&walk.entry, DW_AT_discr_value) >= ST_COROUTINE_SUSPENDED) {
+        if (st_rust_number(&walk.entry, DW_AT_discr_value) >= ST_COROUTINE_SUSPENDED) {
             add_await(reading, function, &walk.entry);
         }
     }
@@ -192,9 +182,8 @@ static bool read_poll(struct reading *reading, const struct st_entry *entry, str
     struct st_function *function = function_at(reading, entry, type, 0);
     if (function && !function->line) {
         function->kind = is_async ? ST_FUNCTION_ASYNC : ST_FUNCTION_FUTURE;
-        function->type = keep(reading, type);
         function->result = st_poll_layout_of(&result);
-        describe(reading, function, entry, type, is_async ? symbol : (struct st_slice){0});
+        describe(reading, function, entry);
     }
     return true;
 }
@@ -222,10 +211,9 @@ static void read_function(struct reading *reading, const struct st_entry *entry,
         return;
     }
     struct st_function *function = function_at(reading, entry, symbol.length ? symbol : path, 0);
-    if (function && !function->name) {
+    if (function && !function->crate) {
         function->kind = ST_FUNCTION_SYNC;
-        describe(reading, function, entry, path, symbol);
-        function->type = function->name;
+        describe(reading, function, entry);
     }
 }
 
@@ -280,7 +268,7 @@ static void read_body(struct reading *reading, const struct st_entry_walk *walk,
     struct st_slice name = st_unit_string(origin.unit, &value);
     struct st_body body = {
         .is_inlined = walk->entry.abbrev->tag == DW_TAG_inlined_subroutine,
-        .has_own_convention = st_number_of(host, DW_AT_calling_convention) == DW_CC_nocall,
+        .has_own_convention = st_rust_number(host, DW_AT_calling_convention) == DW_CC_nocall,
         .host = extent,
     };
     if (is_state_type(name) ||
@@ -288,14 +276,14 @@ static void read_body(struct reading *reading, const struct st_entry_walk *walk,
         add_details(reading, walk, host, &body);
     } else if (body.is_inlined) {
         /* It cannot be counted, which one copy says as well as a million. */
-        if (st_map_get(&reading->inlined, ref_of(&origin))) {
+        if (st_map_get(&reading->inlined, st_rust_ref(&origin))) {
             return;
         }
-        need(reading, st_map_put(&reading->inlined, ref_of(&origin), 1));
+        need(reading, st_map_put(&reading->inlined, st_rust_ref(&origin), 1));
     }
     need(reading, st_vec_reserve(&reading->body_origins, 1) &&
                       st_vec_push(&reading->out->bodies, body) &&
-                      st_vec_push(&reading->body_origins, ref_of(&origin)));
+                      st_vec_push(&reading->body_origins, st_rust_ref(&origin)));
 }
 
 /* Generic code outside `core` may poll a future that it is given, and so may a vtable's user. */
@@ -303,7 +291,7 @@ static void note_escape(struct reading *reading, const struct st_entry *entry, u
 {
     struct st_entry type;
     if (st_entry_follow(entry, attribute, &type) && is_state_type(st_entry_name(&type))) {
-        need(reading, st_vec_push(&reading->escaping_types, ref_of(&type)));
+        need(reading, st_vec_push(&reading->escaping_types, st_rust_ref(&type)));
     }
 }
 
@@ -311,7 +299,7 @@ static void note_escape(struct reading *reading, const struct st_entry *entry, u
 static void note_type(struct reading *reading, const struct st_entry *type)
 {
     uint64_t hash = st_hash(st_buffer_slice(&reading->path));
-    need(reading, st_map_put(&reading->other_types, ref_of(type), hash | 1));
+    need(reading, st_map_put(&reading->other_types, st_rust_ref(type), hash | 1));
 }
 
 static struct st_slice extend_path(struct reading *reading, const struct st_entry_walk *walk)
@@ -367,7 +355,7 @@ static void read_entry(struct reading *reading, const struct st_entry_walk *walk
         }
         break;
     default:
-        reading->has_members |= entry->abbrev->tag == DW_TAG_member;
+        break;
     }
 }
 
@@ -423,7 +411,7 @@ static bool link_awaits(const struct reading *reading)
     bool ok = true;
     ST_VEC_EACH (function, &out->all) {
         if (function->kind == ST_FUNCTION_FUTURE && function->first_body != ST_NO_BODY) {
-            uint64_t hash = st_hash(st_text_slice(function->type));
+            uint64_t hash = st_hash(reading->keys.keys.items[function - out->all.items]);
             ok = ok && st_map_put(&futures, hash | 1, (uintptr_t)function);
         }
     }
@@ -453,18 +441,36 @@ static bool link_awaits(const struct reading *reading)
     return ok;
 }
 
-/* Leaves out the types that only have drop glue, and the functions that are only declared. */
-static bool compact(struct st_functions *out)
+/* As a snapshot would call it. */
+static void give_name(struct reading *reading, struct st_function *function, struct st_slice key)
 {
+    struct st_demangling how = st_demangling_default();
+    struct st_buffer *scratch = &reading->scratch;
+    bool is_sync = function->kind == ST_FUNCTION_SYNC;
+    struct st_rust_type *type = is_sync ? NULL : st_rust_type_named(reading->catalog, key);
+    const char *label = type ? st_rust_type_label(type) : NULL;
+    st_buffer_clear(scratch);
+    st_buffer_clear(&reading->path);
+    bool is_mangled = is_sync && st_demangle(&how, key, &reading->path);
+    st_rust_put_plain(scratch, is_mangled ? st_buffer_slice(&reading->path) : key);
+    function->name = keep(reading, label ? st_text_slice(label) : st_buffer_slice(scratch));
+    function->type = is_sync ? function->name : keep(reading, key);
+}
+
+/* Leaves out the types that only have drop glue, and the functions that are only declared. */
+static bool compact(struct reading *reading)
+{
+    struct st_functions *out = reading->out;
     st_u32s moved = {0};
     if (!st_vec_resize(&moved, out->all.count)) {
         return false;
     }
     size_t count = 0;
     for (size_t i = 0; i < out->all.count; i++) {
-        const struct st_function *function = &out->all.items[i];
+        struct st_function *function = &out->all.items[i];
         moved.items[i] = (uint32_t)count;
-        if (function->name && (function->has_state || function->first_body != ST_NO_BODY)) {
+        if (function->crate && (function->has_state || function->first_body != ST_NO_BODY)) {
+            give_name(reading, function, reading->keys.keys.items[i]);
             out->all.items[count++] = *function;
         }
     }
@@ -480,6 +486,7 @@ static bool compact(struct st_functions *out)
 
 static void free_reading(struct reading *reading)
 {
+    st_async_catalog_close(reading->catalog);
     st_browser_free(&reading->browser);
     st_interner_free(&reading->keys);
     st_map_free(&reading->texts);
@@ -494,33 +501,31 @@ static void free_reading(struct reading *reading)
     st_buffer_free(&reading->scratch);
 }
 
+static bool has_memory(const struct reading *reading)
+{
+    return !reading->browser.out_of_memory && !reading->catalog->out_of_memory &&
+           !reading->path.failed && !reading->scratch.failed;
+}
+
 static bool read_all(struct st_functions *out, struct st_error *err)
 {
-    const struct st_elf_module *format = st_elf_module_of(out->module);
-    if (!format) {
-        return st_fail(err, "%s: not an ELF file", out->module->path);
+    struct reading reading = {.out = out, .catalog = st_async_catalog_open(out->module, err)};
+    if (!reading.catalog) {
+        return false;
     }
-    struct reading reading = {
-        .out = out,
-        .browser = {.reader = (struct st_dwarf_reader *)format->dwarf_reader, .arena = &out->arena},
-    };
-    if (format->dwarf_reader) {
-        st_browser_visit_all(&reading.browser, read_unit, &reading);
-    }
-    bool ok = !reading.browser.out_of_memory && !reading.path.failed && !reading.scratch.failed;
-    if (ok) {
+    reading.browser.reader = reading.catalog->browser.reader;
+    reading.browser.arena = &out->arena;
+    st_browser_visit_all(&reading.browser, read_unit, &reading);
+    if (has_memory(&reading)) {
         link_bodies(&reading);
-        ok = link_awaits(&reading);
+        need(&reading, link_awaits(&reading) && compact(&reading));
     }
+    bool ok = has_memory(&reading) && (out->code = st_machine_code_open(out->module));
     free_reading(&reading);
-    if (!ok || !compact(out) || !(out->code = st_machine_code_open(out->module))) {
-        return st_fail_memory(err);
-    }
     st_module_note_read(out->module);
-    if (!st_module_check_files(out->module)) {
-        return st_fail(err, "%s: it changed while it was read", out->module->path);
-    }
-    return reading.has_members || st_fail_without_types(out->module->path, err);
+    return ok ? st_module_check_files(out->module) ||
+                    st_fail(err, "%s: it changed while it was read", out->module->path)
+              : st_fail_memory(err);
 }
 
 struct st_functions *st_functions_read(struct st_module *module, struct st_error *err)

@@ -30,14 +30,27 @@ bool st_instances_name_space(struct st_instances *instances, uint64_t space, con
     return !place || st_map_put(&instances->places, space, (uintptr_t)place);
 }
 
-bool st_instances_roots(const struct st_instances *instances, uint64_t space, st_async_roots *roots)
+static bool list_roots(const struct st_instances *instances, uint64_t space, bool only_sure,
+                       st_async_roots *roots)
 {
     bool ok = true;
     for (const struct st_instance *at = instances->top.live; ok && at; at = at->next) {
         ok = at->space != space || at->function->kind == ST_FUNCTION_SYNC ||
+             (only_sure && !at->coverage.drops) ||
              st_vec_push(roots, (struct st_async_root){at->function->type, at->runtime_addr});
     }
     return ok;
+}
+
+bool st_instances_roots(const struct st_instances *instances, uint64_t space, st_async_roots *roots)
+{
+    return list_roots(instances, space, false, roots);
+}
+
+bool st_instances_sure_roots(const struct st_instances *instances, uint64_t space,
+                             st_async_roots *roots)
+{
+    return list_roots(instances, space, true, roots);
 }
 
 struct decoration {
@@ -135,12 +148,15 @@ static int latest_first(const void *left, const void *right)
 static void queue_children(struct report *report, const struct st_instance *parent, uint32_t depth)
 {
     size_t first = report->pending.count;
+    bool is_brief =
+        report->history == ST_HISTORY_BRIEF && parent->shown_in == report->instances->snapshot;
     for (const struct st_instance *at = parent->finished; at; at = at->next) {
-        report->out_of_memory |= !st_vec_push(&report->pending, (struct pending){at, depth});
+        report->out_of_memory |= (!is_brief || at->function->kind == ST_FUNCTION_SYNC) &&
+                                 !st_vec_push(&report->pending, (struct pending){at, depth});
     }
 
     /* One that memory did not show has most likely been dropped unseen, or is a call. */
-    for (const struct st_instance *at = parent->live; at; at = at->next) {
+    for (const struct st_instance *at = parent->live; at && !is_brief; at = at->next) {
         if (at->shown_in != report->instances->snapshot &&
             (report->history == ST_HISTORY_ALL || (at->finished && !at->stack))) {
             report->out_of_memory |=

@@ -71,6 +71,10 @@ typedef ST_VEC(struct st_async_root) st_async_roots;
 bool st_instances_roots(const struct st_instances *instances, uint64_t space,
                         st_async_roots *roots);
 
+/* The same, but only those whose end would have been seen. */
+bool st_instances_sure_roots(const struct st_instances *instances, uint64_t space,
+                             st_async_roots *roots);
+
 /* The address space is gone, with all that lived in it. False when memory is out. */
 bool st_instances_end_space(struct st_instances *instances, uint64_t space);
 
@@ -84,6 +88,7 @@ bool st_instances_decorate(struct st_instances *instances, const struct st_plan 
 
 enum st_history {
     ST_HISTORY_NONE,
+    ST_HISTORY_BRIEF,    /* the roots that have finished, and the calls that the nodes have made */
     ST_HISTORY_FINISHED, /* what has finished, under the decorated nodes and after them */
     ST_HISTORY_ALL,      /* also the live ones as last seen, for when memory cannot be read */
 };

@@ -1,5 +1,7 @@
 #include "async/tracing/layouts.h"
 
+#include "async/rust/index.h"
+
 #define MOST_PARTS 64 /* of a type of two words */
 
 bool st_next_child(struct st_entry_walk *walk, uint16_t tag)
@@ -26,14 +28,6 @@ bool st_first_child(const struct st_entry *parent, uint16_t tag, struct st_entry
     return found;
 }
 
-uint64_t st_number_of(const struct st_entry *entry, uint64_t attribute)
-{
-    struct st_value value = st_entry_value(entry, attribute);
-    uint64_t number = 0;
-    st_value_constant(&value, &number);
-    return number;
-}
-
 struct part {
     struct st_entry type;
     uint64_t offset;
@@ -53,7 +47,7 @@ struct scalars {
 static uint64_t size_of(const struct st_entry *type)
 {
     return type->abbrev->tag == DW_TAG_pointer_type ? type->unit->encoding.address_size
-                                                    : st_number_of(type, DW_AT_byte_size);
+                                                    : st_rust_number(type, DW_AT_byte_size);
 }
 
 static void add_scalar(struct scalars *scalars, const struct part *part)
@@ -70,7 +64,7 @@ static void add_scalar(struct scalars *scalars, const struct part *part)
     scalars->offsets[at] = part->offset;
     scalars->sizes[at] = size;
     scalars->count += at == scalars->count;
-    scalars->has_float |= st_number_of(&part->type, DW_AT_encoding) == DW_ATE_float;
+    scalars->has_float |= st_rust_number(&part->type, DW_AT_encoding) == DW_ATE_float;
 }
 
 static bool add_members(struct scalars *scalars, const struct part *whole)
@@ -84,7 +78,7 @@ static bool add_members(struct scalars *scalars, const struct part *whole)
                 return false;
             }
             struct part *part = &scalars->parts[scalars->part_count++];
-            part->offset = whole->offset + st_number_of(&walk.entry, DW_AT_data_member_location);
+            part->offset = whole->offset + st_rust_number(&walk.entry, DW_AT_data_member_location);
             if (!st_entry_follow(&walk.entry, DW_AT_type, &part->type)) {
                 return false;
             }
@@ -104,7 +98,7 @@ static bool find_scalars(const struct st_entry *type, struct scalars *scalars)
         if (tag == DW_TAG_array_type) {
             struct st_entry range;
             scalars->is_aggregate = !st_first_child(&part->type, DW_TAG_subrange_type, &range) ||
-                                    st_number_of(&range, DW_AT_count) > 0;
+                                    st_rust_number(&range, DW_AT_count) > 0;
         } else if (size_of(&part->type) == 0) {
             continue;
         } else if (tag == DW_TAG_union_type) {
@@ -137,7 +131,7 @@ static void find_tag(const struct st_entry *poll, struct st_poll_layout *layout)
             st_slice_equal(st_entry_name(&member), st_slice_of("Pending")) &&
             st_value_constant(&value, &layout->pending)) {
             layout->tag_size = (uint8_t)size_of(&type);
-            layout->tag_offset = (uint32_t)st_number_of(&tag, DW_AT_data_member_location);
+            layout->tag_offset = (uint32_t)st_rust_number(&tag, DW_AT_data_member_location);
 
             /* A tag of two values is returned as one bit, and the others may be anything. */
             bool is_bit = layout->tag_size == 1 && layout->pending == 1;

@@ -7,8 +7,5 @@
 bool st_next_child(struct st_entry_walk *walk, uint16_t tag);
 bool st_first_child(const struct st_entry *parent, uint16_t tag, struct st_entry *child);
 
-/* An own attribute of class constant, or 0. */
-uint64_t st_number_of(const struct st_entry *entry, uint64_t attribute);
-
 /* `poll` is the type Poll<T>. */
 struct st_poll_layout st_poll_layout_of(const struct st_entry *poll);

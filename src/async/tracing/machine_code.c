@@ -6,8 +6,14 @@
 #include "riscv/decode.h"
 #include "unwind/arch.h"
 
-#define MOST_CASES 4096
+#define MOST_CASES 65536
 #define TABLE_REACH 8 /* instructions from the one that has a table's address to its jump */
+
+enum table_form {
+    OFFSETS, /* from the table */
+    SHORT_ADDRESSES,
+    LONG_ADDRESSES,
+};
 
 enum verdict {
     RETURNS = 1,
@@ -239,9 +245,8 @@ bool st_machine_code_diverges(struct st_machine_code *code, const struct st_inst
     return verdict == DIVERGES;
 }
 
-/* A table holds offsets from itself, or addresses of four bytes or of eight. */
-static bool add_cases(struct st_elf *elf, const st_instructions *instructions, uint64_t table,
-                      st_u32s *cases)
+/* Where the next thing that the function refers to begins. */
+static uint64_t table_end(const st_instructions *instructions, uint64_t table)
 {
     uint64_t end = UINT64_MAX;
     ST_VEC_EACH (other, instructions) {
@@ -250,19 +255,31 @@ static bool add_cases(struct st_elf *elf, const st_instructions *instructions, u
             end = st_min(end, other->target);
         }
     }
-    for (int form = 0; form < 3; form++) {
-        struct st_cursor in = bytes_at(elf, table, st_min(end - table, MOST_CASES * 8ULL));
-        for (;;) {
-            uint64_t entry = form == 2 ? st_read_u64(&in) : (uint64_t)(int32_t)st_read_u32(&in);
-            uint64_t target = st_rv_wrap(form == 0 ? table + entry : entry, elf->is_64 ? 64 : 32);
-            size_t index = in.failed ? SIZE_MAX : st_instruction_at(instructions, target);
-            if (index == SIZE_MAX && (in.failed || target != st_vec_last(instructions)->elf_addr +
-                                                                 st_vec_last(instructions)->size)) {
-                break; /* a case that cannot happen may be at the function's end */
+    return end;
+}
+
+static bool add_cases(struct st_elf *elf, const st_instructions *instructions, uint64_t table,
+                      st_u32s *cases)
+{
+    const struct st_instruction *last = st_vec_last(instructions);
+    uint64_t end = 0;
+    for (enum table_form form = OFFSETS; form <= LONG_ADDRESSES; form++) {
+        unsigned size = form == LONG_ADDRESSES ? sizeof(uint64_t) : sizeof(uint32_t);
+        struct st_cursor in = bytes_at(elf, table, (uint64_t)MOST_CASES * size);
+        for (uint64_t at = table; at == table || at < end; at += size) {
+            uint64_t entry = (uint64_t)st_sign_extend(st_read_sized(&in, size), 8 * size);
+            uint64_t target =
+                st_rv_wrap(entry + (form == OFFSETS ? table : 0), elf->is_64 ? 64 : 32);
+            size_t index = st_instruction_at(instructions, target);
+
+            /* A case that cannot happen may be at the function's end. */
+            if (in.failed || (index == SIZE_MAX && target != last->elf_addr + last->size)) {
+                break;
             }
             if (index != SIZE_MAX && !st_vec_push(cases, (uint32_t)index)) {
                 return false;
             }
+            end = end ? end : table_end(instructions, table);
         }
     }
     return true;

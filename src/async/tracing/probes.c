@@ -140,7 +140,8 @@ static void add_drops(struct search *search)
     for (uint32_t at = search->function->first_drop; at != ST_NO_BODY; at = bodies[at].next) {
         struct st_probe probe = {0};
         if (!bodies[at].is_inlined &&
-            find_self(search, &bodies[at], ST_PASSED_IN_REGISTERS, false, &probe.future)) {
+            find_self(search, &bodies[at], ST_PASSED_IN_REGISTERS,
+                      search->function->kind == ST_FUNCTION_ASYNC, &probe.future)) {
             add(search, ST_PROBE_DROP, bodies[at].host.start, probe);
         } else {
             search->coverage.drops = false;

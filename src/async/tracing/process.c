@@ -31,6 +31,7 @@ struct tracer {
     struct st_uprobe_news news;
     struct st_instances *instances;
     struct st_async_local_target *memory; /* opened for the first snapshot */
+    st_async_roots roots;
     struct st_buffer title;
     uint64_t started_ns;
     uint64_t paused_ns;
@@ -55,6 +56,10 @@ static void on_pause(struct st_async_request *request)
 {
     struct tracer *tracer = request->context;
     read_events(tracer);
+    tracer->roots.count = 0;
+    tracer->out_of_memory |= !st_instances_sure_roots(tracer->instances, 0, &tracer->roots);
+    request->roots = tracer->roots.items;
+    request->root_count = tracer->roots.count;
     tracer->paused_ns = tracer->news.held_since_ns ? tracer->news.held_since_ns : now_ns();
     tracer->news.held_since_ns = 0;
 }
@@ -115,7 +120,7 @@ static enum st_history look(struct tracer *tracer, bool is_last, struct st_async
 {
     struct st_error err;
     if (!tracer->has_exited && read_memory(tracer, tree, &err)) {
-        return is_last ? ST_HISTORY_FINISHED : ST_HISTORY_NONE;
+        return is_last ? ST_HISTORY_BRIEF : ST_HISTORY_NONE;
     }
     tracer->has_exited = tracer->has_exited || has_ended(tracer, ROUND_MS) || err.code == ESRCH;
     if (!tracer->has_exited && !tracer->has_warned) {
@@ -300,6 +305,7 @@ bool st_trace_process(struct symtrail *symbolizer, const struct st_trace_request
     st_instances_free(tracer.instances);
     st_traced_programs_close(&tracer.programs);
     st_buffer_free(&tracer.title);
+    st_vec_free(&tracer.roots);
     if (tracer.signal_fd >= 0) {
         close(tracer.signal_fd);
     }

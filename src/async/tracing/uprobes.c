@@ -16,7 +16,7 @@
 #include "live/libbpf.h"
 #include "target/pause.h"
 
-#define LONGEST_HOLD_NS (2 * ST_NS_PER_SECOND)
+#define LONGEST_HOLD_NS (5 * ST_NS_PER_SECOND)
 #define ENOUGH (-EAGAIN)
 #define ATTACH_UPROBE_MULTI 48 /* it is newer than the headers that we may be built with */
 #define UPROBE_TYPE_FILE "/sys/bus/event_source/devices/uprobe/type"
@@ -37,6 +37,7 @@ struct st_uprobes {
     size_t ring_size;
     struct st_poller_state *state;
     bool has_multi;
+    bool holds;
     ST_VEC(struct entry) entries;
     ST_VEC(int) links;
     uint32_t lost; /* as far as the instances have been told */
@@ -143,9 +144,10 @@ static struct bpf_map *map_named(const struct st_uprobes *uprobes, const char *n
     return uprobes->lib.bpf_object__find_map_by_name(uprobes->object, name);
 }
 
-static struct bpf_program *program_of(const struct st_uprobes *uprobes)
+static struct bpf_program *program_of(const struct st_uprobes *uprobes, bool holds)
 {
-    return uprobes->lib.bpf_object__find_program_by_name(uprobes->object, "hit");
+    return uprobes->lib.bpf_object__find_program_by_name(uprobes->object,
+                                                         holds ? "hit_and_hold" : "hit");
 }
 
 static bool fail_to(const char *what, struct st_error *err)
@@ -156,8 +158,9 @@ static bool fail_to(const char *what, struct st_error *err)
             "tracing is not permitted: it needs root, or CAP_BPF and CAP_PERFMON "
             "(before Linux 6.10, CAP_SYS_ADMIN). `symtrail async tree` needs neither");
     }
-    return st_fail_errno(err, "tracing needs Linux 5.17 with BTF and uprobes, and could not %s",
-                         what);
+    return st_fail_errno(
+        err, "tracing needs Linux 5.17 (6.0 for --at) with BTF and uprobes, and could not %s",
+        what);
 }
 
 static bool load(struct st_uprobes *uprobes, struct st_error *err)
@@ -169,8 +172,10 @@ static bool load(struct st_uprobes *uprobes, struct st_error *err)
               lib->bpf_map__set_max_entries(map_named(uprobes, "probes"), count) == 0 &&
               lib->bpf_map__set_max_entries(map_named(uprobes, "events"),
                                             (uint32_t)uprobes->ring_size) == 0 &&
-              (!uprobes->has_multi || lib->bpf_program__set_expected_attach_type(
-                                          program_of(uprobes), ATTACH_UPROBE_MULTI) == 0) &&
+              lib->bpf_program__set_autoload(program_of(uprobes, !uprobes->holds), false) == 0 &&
+              (!uprobes->has_multi ||
+               lib->bpf_program__set_expected_attach_type(program_of(uprobes, uprobes->holds),
+                                                          ATTACH_UPROBE_MULTI) == 0) &&
               lib->bpf_object__load(uprobes->object) == 0;
     return ok || fail_to("load its BPF program", err);
 }
@@ -264,7 +269,8 @@ struct link_request {
 
 static bool add_link(struct st_uprobes *uprobes, struct link_request *request)
 {
-    request->program_fd = (uint32_t)uprobes->lib.bpf_program__fd(program_of(uprobes));
+    request->program_fd =
+        (uint32_t)uprobes->lib.bpf_program__fd(program_of(uprobes, uprobes->holds));
     int fd = st_vec_reserve(&uprobes->links, 1)
                  ? (int)syscall(SYS_bpf, BPF_LINK_CREATE, request, sizeof *request)
                  : -1;
@@ -350,6 +356,7 @@ static bool start(struct st_uprobes *uprobes, uint32_t pid, const struct st_prob
         if (module->elf->machine != st_native_machine() || !module->elf->is_64) {
             return st_fail(err, "%s is for another machine; trace it with --remote", module->path);
         }
+        uprobes->holds |= files[i].holds.count > 0;
         if (!list_entries(uprobes, &files[i])) {
             return st_fail_memory(err);
         }

@@ -65,8 +65,9 @@ struct {
     __uint(value_size, sizeof(struct activation));
 } activations SEC(".maps");
 
-/* The entry point, which the loader finds by name. */
+/* The entry points, of which the loader takes one by name. */
 int hit(void *registers);
+int hit_and_hold(void *registers);
 
 static __always_inline __u64 register_at(const void *registers, __u32 slot)
 {
@@ -127,6 +128,7 @@ struct hold {
     struct st_poller_state *shared;
     __u64 releases;
     __u64 deadline_ns;
+    const void *stack;
     int is_over;
     int is_late;
 };
@@ -134,9 +136,11 @@ struct hold {
 static long wait_a_turn(__u32 turn, void *context)
 {
     struct hold *hold = context;
-    struct task_struct *task = (struct task_struct *)bpf_get_current_task();
+    struct task_struct *task = bpf_get_current_task_btf();
     unsigned long jobctl = 0;
-    (void)turn;
+
+    /* No helper sleeps, but this one gives up the processor if another task is due. */
+    bpf_copy_from_user_task(&turn, sizeof turn, hold->stack, task, 0);
     bpf_probe_read_kernel(&jobctl, sizeof jobctl, &task->jobctl);
     hold->is_late = !(jobctl & JOBCTL_TRAP_STOP) &&
                     *(volatile __u64 *)&hold->shared->releases == hold->releases;
@@ -171,13 +175,13 @@ static __always_inline int send(struct st_poller_state *shared, struct st_poller
     return 1;
 }
 
-SEC("uprobe")
-int hit(void *registers)
+/* Sends the events of one address, and fills `hold` if the thread is to wait. */
+static __always_inline void report(void *registers, struct hold *hold)
 {
     __u32 first = 0;
     struct st_poller_state *shared = bpf_map_lookup_elem(&state, &first);
     if (!shared || !shared->is_on) {
-        return 0;
+        return;
     }
     struct st_poller_event event = {
         .time_ns = bpf_ktime_get_ns(),
@@ -185,7 +189,8 @@ int hit(void *registers)
         .tid = (__u32)bpf_get_current_pid_tgid(),
         .probe = (__u32)bpf_get_attach_cookie(registers),
     };
-    struct hold hold = {shared, shared->releases, event.time_ns + shared->hold_ns, 1, 0};
+    *hold = (struct hold){
+        shared, shared->releases, event.time_ns + shared->hold_ns, (const void *)event.sp, 1, 0};
 
     for (int i = 0; i < ST_POLLER_MOST_AT_ONE_ADDRESS; i++, event.probe++) {
         const struct st_poller_probe *probe = bpf_map_lookup_elem(&probes, &event.probe);
@@ -194,12 +199,30 @@ int hit(void *registers)
             int holds = probe->action == ST_POLLER_HOLD;
             event.runtime_addr = activation.runtime_addr;
             event.reading = take_reading(registers, probe, &activation);
-            hold.is_over = !(send(shared, &event, holds) && holds); /* a hold is the last */
+            hold->is_over = !(send(shared, &event, holds) && holds); /* a hold is the last */
         }
         if (!probe || !probe->is_followed) {
             break;
         }
     }
-    wait_for_snapshot(&hold);
+}
+
+SEC("uprobe")
+int hit(void *registers)
+{
+    struct hold unused;
+    report(registers, &unused);
+    return 0;
+}
+
+/* It needs Linux 6.0. */
+SEC("uprobe.s")
+int hit_and_hold(void *registers)
+{
+    struct hold hold = {0};
+    report(registers, &hold);
+    if (hold.shared) {
+        wait_for_snapshot(&hold);
+    }
     return 0;
 }
