@@ -141,7 +141,7 @@ static void plant_running(struct st_walker *self)
 static bool has_polled(const struct st_walker *self)
 {
     ST_VEC_EACH (node, &self->nodes) {
-        if (node->state != ST_STATE_UNRESUMED) {
+        if (node->state != ST_STATE_UNRESUMED && (node->value.addr || node->frame != ST_NONE)) {
             return true;
         }
     }
@@ -167,9 +167,8 @@ static void walk(struct st_walker *self, const st_u64s *sightings)
 
     st_note_task_handles(self);
     st_explain_locks(self);
-    bool shows_stacks = !has_polled(self);
-    for (uint32_t i = 0; shows_stacks && i < self->target->thread_count; i++) {
-        st_add_physical_stack(self, i);
+    if (!has_polled(self)) {
+        st_add_physical_stacks(self);
     }
     if (self->steps_left == 0) {
         st_put(&self->text, "The tree is not whole: the program's data is too large to follow.");

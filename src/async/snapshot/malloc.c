@@ -122,6 +122,11 @@ static struct st_malloc_heap heap_of(struct st_malloc *self, uint64_t runtime_ad
     return holds(&self->recent, runtime_addr) ? self->recent : (struct st_malloc_heap){0};
 }
 
+bool st_malloc_has(struct st_malloc *self, uint64_t runtime_addr)
+{
+    return heap_of(self, runtime_addr).end != 0;
+}
+
 static bool is_in_fast_bin(struct st_malloc *self, uint64_t chunk)
 {
     for (size_t bin = 0; !self->has_fast_chunks && bin < self->arenas.count * FAST_BINS; bin++) {

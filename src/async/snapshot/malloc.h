@@ -36,6 +36,8 @@ struct st_malloc {
 
 void st_malloc_free(struct st_malloc *self);
 
+bool st_malloc_has(struct st_malloc *self, uint64_t runtime_addr);
+
 /* For a pointer that malloc has returned. If `size` is not 0, a chunk of another size is unknown.
  */
 enum st_chunk_state st_malloc_state(struct st_malloc *self, uint64_t runtime_addr, uint64_t size);

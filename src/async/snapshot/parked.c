@@ -149,7 +149,7 @@ static bool is_shown(struct hunt *hunt)
     return false;
 }
 
-/* That it is there is worth saying, unless the program has not yet polled anything. */
+/* A small future may be all in registers. That it is there is still worth saying. */
 static void add_unread(struct hunt *hunt)
 {
     struct st_walker *self = hunt->walker;
@@ -181,8 +181,7 @@ static void hunt_in(struct hunt *hunt, const struct st_rust_call *call)
 
     /* Any other function may only be passing the future on. */
     bool blocks = st_slice_starts(st_entry_name(&call->entry), "block_on");
-    if (blocks && !plant_best(hunt, ST_PROOF_STARTED) && hunt->walker->nodes.count > 0 &&
-        !st_rust_is_library_future(hunt->future)) {
+    if (blocks && !plant_best(hunt, ST_PROOF_STARTED) && !st_rust_is_library_future(hunt->future)) {
         add_unread(hunt);
     }
     hunt->addrs.count = 0;

@@ -270,12 +270,27 @@ void st_continue_running(struct st_walker *self, uint32_t index)
     }
 }
 
-void st_add_physical_stack(struct st_walker *self, uint32_t thread)
+static bool runs_user_code(const struct st_walker *self, uint32_t first, uint32_t end)
 {
-    const struct st_async_stack *stack = &self->stacks[thread];
-    struct st_walk_root root = {(uint32_t)self->nodes.count, thread};
-    st_name_frames(self, stack->first, stack->end);
-    if (add_calls(self, ST_NONE, stack->first, stack->end) != ST_NONE) {
-        st_walker_push(self, roots, root);
+    for (uint32_t i = first; i < end; i++) {
+        if (!st_rust_is_library(self->frames.items[i].file)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Threads with none of the user's code, such as idle workers, show only if there are no others. */
+void st_add_physical_stacks(struct st_walker *self)
+{
+    st_name_frames(self, 0, (uint32_t)self->frames.count);
+    bool shows_all = !runs_user_code(self, 0, (uint32_t)self->frames.count);
+    for (uint32_t thread = 0; thread < self->target->thread_count; thread++) {
+        const struct st_async_stack *stack = &self->stacks[thread];
+        struct st_walk_root root = {(uint32_t)self->nodes.count, thread};
+        if ((shows_all || runs_user_code(self, stack->first, stack->end)) &&
+            add_calls(self, ST_NONE, stack->first, stack->end) != ST_NONE) {
+            st_walker_push(self, roots, root);
+        }
     }
 }

@@ -57,6 +57,13 @@ static uint64_t read_field(struct st_walker *self, uint64_t addr, struct st_rust
     return size ? st_async_peek(&self->reader.memory, addr + field.offset, size) : 0;
 }
 
+static bool points_somewhere(struct st_walker *self, const struct st_candidate *task,
+                             struct st_rust_field pointer)
+{
+    uint64_t unused;
+    return st_async_read(&self->reader.memory, read_field(self, task->header, pointer), 1, &unused);
+}
+
 static void lay_out_tokio(struct st_walker *self, struct st_rust_type *type, uint64_t mark,
                           struct shape *shape)
 {
@@ -71,6 +78,7 @@ static void lay_out_tokio(struct st_walker *self, struct st_rust_type *type, uin
     shape->future = st_rust_unwrap(field_in(cell, "stage"));
     shape->links[0] = field_in(cell, "scheduler");
     shape->links[1] = field_in(cell, "owned");
+    shape->size = type->size;
 }
 
 /* A task gets its owner once it is on the heap. One that only runs a closure never gets any. */
@@ -82,11 +90,11 @@ static enum st_task_state judge_tokio(struct st_walker *self, const struct shape
         COMPLETE = 1 << 1,
         FIRST_REFERENCE_BIT = 6
     };
-    (void)is_sighted;
     uint64_t state = read_field(self, task->header, shape->state);
     const struct st_rust_variant *stage;
+    uint64_t owner = shape->owner.type ? read_field(self, task->header, shape->owner) : 1;
     if ((state & COMPLETE) || (state >> FIRST_REFERENCE_BIT) - 1 >= MOST_REFERENCES ||
-        (shape->owner.type && read_field(self, task->header, shape->owner) == 0) ||
+        owner - 1 >= UINT32_MAX || (is_sighted && !points_somewhere(self, task, shape->links[0])) ||
         st_value_variant(&self->reader, task->value, &stage) ||
         !st_slice_equal(stage->name, st_slice_of("Running")) || stage->members.count != 1) {
         return ST_NOT_A_TASK;
@@ -145,20 +153,45 @@ static void lay_out_embassy(struct st_walker *self, struct st_rust_type *type, u
     shape->mark = field_in(storage, "poll_fn");
     shape->state = field_in(storage, "state");
     shape->future = field_in(storage, "future");
+    shape->size = type->size;
     bool is_read = shape->future.type && st_rust_entry(type->catalog, type->entry, &entry);
     shape->future.type = is_read ? st_rust_argument(type->catalog, &entry, 0) : NULL;
 }
 
-/* Its tasks are all in statics. */
+/* The padding of a future can hold a copy of the mark, but a pool has its tasks side by side. */
+static bool fits_its_pool(const struct st_async_module *module, uint64_t header, uint64_t size)
+{
+    const struct st_rust_note *nearest = NULL;
+    uint64_t elf_addr = header - module->bias;
+    ST_VEC_EACH (variable, &module->catalog->statics) {
+        if (variable->key <= elf_addr && (!nearest || variable->key > nearest->key)) {
+            nearest = variable;
+        }
+    }
+    struct st_entry entry;
+    if (!nearest || !st_rust_entry(module->catalog, nearest->entry, &entry)) {
+        return false;
+    }
+    const struct st_rust_type *pool = st_rust_type_of(module->catalog, &entry, DW_AT_type);
+    uint64_t offset = elf_addr - nearest->key;
+    return offset < pool->size &&
+           (!st_slice_starts(pool->name, "TaskPool") || offset % st_max(size, 1) == 0);
+}
+
 static enum st_task_state judge_embassy(struct st_walker *self, const struct shape *shape,
                                         bool is_sighted, struct st_candidate *task)
 {
     enum {
-        SPAWNED = 1
+        SPAWNED = 1,
+        ALL_FLAGS = 7
     };
-    bool is_live = (read_field(self, task->header, shape->state) & SPAWNED) &&
-                   (!is_sighted || st_module_holding(self->target, task->header));
-    return is_live ? ST_TASK_MAY_RUN : ST_NOT_A_TASK;
+    uint64_t state = read_field(self, task->header, shape->state);
+    const struct st_async_module *module = st_module_holding(self->target, task->header);
+    if (!(state & SPAWNED) || (state & UINT8_MAX) > ALL_FLAGS ||
+        (is_sighted && !(module && fits_its_pool(module, task->header, shape->size)))) {
+        return ST_NOT_A_TASK;
+    }
+    return ST_TASK_MAY_RUN;
 }
 
 static const struct runtime runtimes[] = {
@@ -276,6 +309,7 @@ static const struct shape *shape_at(struct st_walker *self, uint64_t header)
     return NULL;
 }
 
+/* Whether a header is there, of a live task or not. */
 bool st_propose_task(struct st_walker *self, uint64_t header, bool is_sighted)
 {
     if (header == 0 || st_map_get(&self->tasks, header)) {
@@ -295,8 +329,10 @@ bool st_propose_task(struct st_walker *self, uint64_t header, bool is_sighted)
         .holder = ST_NONE,
     };
     task.task = shape->runtime->judge(self, shape, is_sighted, &task);
+    struct st_malloc *heap = &self->reader.malloc;
     if (task.task == ST_NOT_A_TASK ||
-        (shape->size && st_malloc_state(&self->reader.malloc, header, 0) == ST_CHUNK_FREE)) {
+        (is_sighted && st_malloc_has(heap, header) &&
+         st_malloc_state(heap, header, shape->size) != ST_CHUNK_IN_USE)) {
         return true;
     }
     self->out_of_memory |= !st_map_put(&self->tasks, header, ST_NONE);

@@ -217,7 +217,7 @@ void st_bind_candidates(struct st_walker *self, size_t first, size_t end);
 void st_match_children(struct st_walker *self, size_t first, uint32_t above);
 void st_list_running_children(struct st_walker *self, uint32_t node);
 void st_continue_running(struct st_walker *self, uint32_t node);
-void st_add_physical_stack(struct st_walker *self, uint32_t thread);
+void st_add_physical_stacks(struct st_walker *self);
 
 /* awaits.c */
 uint32_t st_node_of(const struct st_walker *self, struct st_rust_value value);

@@ -43,7 +43,7 @@ fn poll(future: Pin<&mut dyn Future<Output = ()>>) -> bool {
     black_box(future).poll(&mut Context::from_waker(Waker::noop())).is_ready()
 }
 
-async fn leaf() {
+async fn leaf() { // @leaf_head
     Never.await; // @leaf
 }
 

@@ -1,24 +1,18 @@
 //! tokio's block_on, where no variable has the future. It says "ready" once it hangs.
 
-use std::future::pending;
 use std::hint::black_box;
 
 async fn inner() {
     println!("ready");
-    pending::<()>().await; // @inner
+    tokio::sync::Notify::new().notified().await; // @inner
 }
 
 async fn inlined() {
     inner().await; // @inlined
 }
 
-/// It is polled from several places, so its poll stays a function.
-async fn called(count: usize) {
-    for turn in 0..count {
-        println!("{:?} {:?}", (turn, count), std::env::args());
-        println!("{:?} {:?}", std::env::current_dir(), std::env::vars());
-        tokio::task::yield_now().await;
-    }
+#[inline(never)]
+async fn called() {
     inner().await; // @called
 }
 
@@ -29,12 +23,18 @@ async fn boxed() {
     black_box(&buffer);
 }
 
+/// With optimization, its state is in no memory at all.
+async fn tiny() {
+    println!("ready");
+    std::future::pending::<()>().await; // @tiny
+}
+
 fn main() {
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).build().unwrap();
     match std::env::args().nth(1).unwrap().as_str() {
         "inlined" => runtime.block_on(inlined()),
-        "called" => runtime.block_on(called(black_box(0))),
+        "called" => runtime.block_on(called()),
         "boxed" => runtime.block_on(boxed()),
-        _ => drop(runtime.block_on(runtime.spawn(called(1)))),
+        _ => runtime.block_on(tiny()),
     }
 }

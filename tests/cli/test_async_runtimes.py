@@ -1,0 +1,211 @@
+"""`async tree` on the published runtimes. The known trees come from the programs' sources."""
+
+from collections import Counter
+
+import pytest
+
+from support.futures import all_nodes, core_of, hung, known, outlines, snapshot
+from support.rust import PROFILES, cargo_program, marked_lines
+from support.tools import need
+
+pytestmark = [pytest.mark.slow, pytest.mark.parametrize("profile", PROFILES)]
+
+TOKIO = known(
+    """
+    top suspended @top
+      Pending pending
+    $plain
+    $boxed
+    $boxed
+    erased suspended @erased
+      $plain
+    joined suspended
+      PollFn pending
+        $nap
+        $plain
+    selected suspended
+      PollFn pending
+        $nap
+        $plain
+    timed suspended @timed
+      Timeout pending
+        $nap
+        Sleep pending
+    unordered suspended @unordered
+      Next pending
+        FuturesUnordered pending
+          $maybe
+          $maybe
+    all suspended @all
+      JoinAll pending
+        $maybe
+    large suspended @large
+      $nap
+    neglectful suspended @neglectful
+      $nap
+    forgetful suspended @forgetful
+      $nap
+    supervisor suspended @supervisor
+      JoinHandle pending
+    serve suspended @serve
+      $nap
+    """,
+    nap="nap suspended @nap\n  Sleep pending",
+    plain="plain suspended @plain\n  $nap",
+    boxed="boxed suspended @boxed\n  $nap",
+    maybe="maybe suspended @maybe\n  $nap",
+)
+
+
+def both_ways(name, profile, folder, *arguments):
+    """The snapshots of a hung program: live, and from its core."""
+    need("cargo")
+    with hung(cargo_program(name, profile), *arguments, folder=folder) as child:
+        return snapshot("--pid", child.pid), snapshot("--core", core_of(child, folder))
+
+
+def by_name(roots, name):
+    return [node for node in all_nodes(roots) if node["name"] == name]
+
+
+@pytest.mark.parametrize("scheduler", ["multi", "current"])
+def test_tokio(profile, scheduler, tmp_path):
+    for tree in both_ways("tree_tokio", profile, tmp_path, scheduler):
+        roots = tree["roots"]
+        assert outlines(roots, "tree_tokio") == TOKIO
+        assert tree["findings"] == []
+
+        (served,) = by_name(roots, "tree_tokio::Server::serve")
+        (handle,) = by_name(roots, "tokio::runtime::task::join::JoinHandle")
+        assert served["type"] == "tree_tokio::{impl#0}::serve::{async_fn_env#0}<u8>"
+        assert handle["note"].endswith(f"tree_tokio::Server::serve at {served['address']}")
+        notes = [root.get("note", "") for root in roots if root["name"] == "tree_tokio::boxed"]
+        assert sorted("tree_tokio::neglectful" in note for note in notes) == [False, True]
+
+        (joined,) = by_name(roots, "tree_tokio::joined")
+        line = marked_lines("tree_tokio")["joined"]
+        assert joined["file"].endswith("macros/join.rs")
+        assert joined["note"].endswith(f"tree_tokio.rs:{line - 1}-{line + 1}")
+
+
+def test_running_tasks_come_from_the_stack(profile, tmp_path):
+    expected = known(
+        """
+        $waiting
+        $waiting
+        worker running @worker
+          $blocking
+        pair running @pair
+          PollFn running
+            idle suspended @idle
+              Pending pending
+            $blocking
+        """,
+        waiting="worker suspended @worker\n  step suspended @step_waits\n    Pending pending",
+        blocking="""
+            step running @step_blocks
+              call crunch @crunch
+                call inlined @inlined
+                  call sleep
+        """,
+    )
+    for tree in both_ways("tree_busy", profile, tmp_path):
+        assert outlines(tree["roots"], "tree_busy") == expected
+        assert all(("place" in root) == (root["state"] == "running") for root in tree["roots"])
+
+
+@pytest.mark.parametrize("kind", ["inlined", "called", "boxed"])
+def test_the_future_of_a_parked_block_on(profile, kind, tmp_path):
+    expected = [f"{kind} suspended @{kind}\n  inner suspended @inner\n    Notified pending"]
+    for tree in both_ways("tree_parked", profile, tmp_path, kind):
+        assert outlines(tree["roots"], "tree_parked") == expected
+
+
+def test_a_future_with_no_state_in_memory_is_still_named(profile, tmp_path):
+    for tree in both_ways("tree_parked", profile, tmp_path, "tiny"):
+        (tiny,) = by_name(tree["roots"], "tree_parked::tiny")
+        is_read = tiny["line"] == marked_lines("tree_parked")["tiny"]
+        assert is_read or (profile == "release" and "optimized" in tiny["note"])
+
+
+def test_embassy(profile, tmp_path):
+    expected = known(
+        "main suspended @main\n  run suspended @run\n    Timer pending\n$blink\n$blink",
+        blink="blink suspended @blink\n  Timer pending",
+    )
+    for tree in both_ways("tree_embassy", profile, tmp_path):
+        assert outlines(tree["roots"], "tree_embassy") == expected
+
+
+def own_tops(nodes):
+    """The outermost of the user's nodes. smol's executors are futures too."""
+    for node in nodes:
+        yield from own_tops(node["children"]) if node.get("library") else [node | {"edge": None}]
+
+
+def test_smol(profile, tmp_path):
+    expected = known(
+        """
+        top suspended @top
+          Pending pending
+        local suspended @local
+          $nap
+        $spawned
+        zipped suspended @zipped
+          Zip pending
+            $nap
+            $spawned
+        """,
+        nap="nap suspended @nap\n  Timer pending",
+        spawned="global suspended @global\n  $nap",
+    )
+    for tree in both_ways("tree_smol", profile, tmp_path):
+        assert outlines(own_tops(tree["roots"]), "tree_smol") == expected
+
+
+def test_a_deadlock_is_explained(profile, tmp_path):
+    for tree in both_ways("deadlock", profile, tmp_path):
+        (finding,) = tree["findings"]
+        transfer = "transfer holds Mutex<Accounts> as `accounts` and waits for Mutex<Ledger>"
+        assert transfer in finding
+        assert "audit holds Mutex<Ledger> as `ledger` and waits for Mutex<Accounts>" in finding
+
+        (task,) = by_name(tree["roots"], "deadlock::transfer")
+        (leaf,) = by_name([task], "tokio::sync::batch_semaphore::Acquire")
+        assert task["note"].startswith("holds Mutex<Accounts> at 0x")
+        assert leaf["note"].endswith("held by deadlock::audit")
+
+
+@pytest.mark.parametrize(
+    ("scene", "words"),
+    [
+        ("twice", ["twice holds Mutex<u8> as `_first` and waits for it again"]),
+        ("mixed", ["writer holds RwLockWriteGuard<u16>", "reader holds Mutex<u8> as `_locked`"]),
+        ("dropped", []),
+    ],
+)
+def test_other_waits_for_locks(profile, scene, words, tmp_path):
+    for tree in both_ways("tree_locks", profile, tmp_path, scene):
+        assert len(tree["findings"]) == bool(words)
+        assert all(part in tree["findings"][0] for part in words)
+
+
+def test_a_busy_program_never_shows_remains(profile):
+    need("cargo")
+    with hung(cargo_program("tree_churn", profile), rests=False) as child:
+        for _ in range(40):
+            roots = snapshot("--pid", child.pid)["roots"]
+            counts = Counter(root["name"].removeprefix("tree_churn::") for root in roots)
+            assert counts.pop("stuck", 0) <= 1
+            assert counts == {"racer": 5, "spawner": 1}
+            nodes = list(all_nodes(roots))
+            futures = [(node["type"], node["address"]) for node in nodes if "address" in node]
+            assert len(futures) == len(set(futures))
+            assert "corrupt" not in {node["state"] for node in nodes}
+
+
+def test_each_of_many_tasks_is_listed(profile):
+    need("cargo")
+    with hung(cargo_program("tree_many", profile), "3000") as child:
+        roots = snapshot("--pid", child.pid, "--locals")["roots"]
+    assert [int(root["locals"][0]["value"]) for root in roots] == list(range(3000))
