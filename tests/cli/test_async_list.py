@@ -53,7 +53,7 @@ def test_text_shows_the_listed_crates_in_full(program):
     assert re.match(r"traced: \d+ poll functions, \d+ sync helpers\n", text)
     assert re.search(r"^  \[x\] async  traced::leaf  at \S*traced.rs:\d+$", text, re.M)
     assert "  [ ] sync   traced::checksum" in text
-    assert "\ncore: " in text and "core::" not in text
+    assert "\ncore: " in text and "core::pin::Pin" not in text
     assert "[x] future core::pin::Pin" in symtrail("async", "list", "--crate=core", program).stdout
 
 

@@ -124,7 +124,7 @@ async fn doomed() {
 }
 
 async fn cancelled() {
-    let _owned = black_box(String::from("needs a drop"));
+    let _owned = black_box(vec![String::from("its drop glue is like no other")]);
     Yield(100).await;
 }
 
