@@ -8,6 +8,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#ifndef ROUNDS
+#define ROUNDS 1
+#endif
+
 #define TEXT_SIZE 3000
 #define WORDS 200
 #define BUCKETS 64
@@ -71,8 +75,8 @@ static int compare_words(const struct word *a, const struct word *b)
     return compare_bytes(a->text, b->text, a->length < b->length ? a->length : b->length);
 }
 
-static __attribute__((noipa)) void sort(struct word **words, int count,
-                                        int (*compare)(const struct word *, const struct word *))
+static __attribute__((noinline, used)) void
+sort(struct word **words, int count, int (*compare)(const struct word *, const struct word *))
 {
     if (count < 2) {
         return;

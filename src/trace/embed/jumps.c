@@ -86,7 +86,7 @@ size_t st_list_jumps(const uint32_t *bits, size_t count, uint16_t list[SYMTRAIL_
 #ifdef __x86_64__
     find = __builtin_cpu_supports("avx2") ? find_jumps_avx2 : find;
 #endif
-    uint64_t found[SYMTRAIL_TRACE_SLOTS / GROUP];
+    uint64_t found[SYMTRAIL_TRACE_SLOTS / GROUP] = {0};
     size_t groups = count / GROUP + 1;
     find(bits, groups, found);
     found[groups - 1] &= (1ULL << count % GROUP) - 1;
