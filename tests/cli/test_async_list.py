@@ -64,7 +64,9 @@ def test_a_whitelist_is_saved_edited_and_given_back(program, tmp_path):
     assert listed("--whitelist", saved, program) == original
 
     text = saved.read_text().replace("async traced::leaf\n", "")
-    text = text.replace("# sync traced::checksum", "  SYNC\ttraced::checksum  # slow?")
+    text = text.replace(
+        "# sync traced::checksum", "  \x1b[1mSYNC\x1b[0m\ttraced::checksum  # slow?"
+    )
     saved.write_bytes(text.replace("\n", "\r\n").encode("utf-16"))
     assert listed("--whitelist", saved, program) == original ^ {"traced::leaf", "traced::checksum"}
 

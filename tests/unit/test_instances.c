@@ -156,12 +156,41 @@ static void a_gap_spoils_only_what_it_may_have_touched(void **state)
     st_instances_free(scene.instances);
 }
 
+static void without_leaves_memory_tells_what_has_returned(void **state)
+{
+    (void)state;
+    struct scene scene;
+    struct st_moment moment = {0};
+    set_up(&scene);
+    scene.planned[PARENT].coverage = scene.planned[CHILD].coverage = (struct st_coverage){true};
+    scene.all[PARENT].state_offset = 8;
+    for (int round = 0; round < 3; round++) {
+        feed(&scene, PARENT, ST_PROBE_ENTER, moment, 0x100, round ? ST_COROUTINE_SUSPENDED : 0);
+        feed(&scene, CHILD, ST_PROBE_ENTER, moment, 0x100, ST_COROUTINE_UNRESUMED);
+    }
+    uint8_t bytes[16] = {0xff, [8] = ST_COROUTINE_RETURNED};
+    struct st_memory memory = {0x100, sizeof bytes, bytes};
+    assert_true(st_instances_settle(scene.instances, 0, &memory));
+
+    struct st_async_tree tree;
+    st_async_tree_init(&tree);
+    assert_true(st_instances_report(scene.instances, ST_HISTORY_ALL, &tree));
+    assert_int_equal(tree.nodes.count, 4);
+    ST_VEC_EACH (node, &tree.nodes) {
+        assert_int_equal(node->state, ST_STATE_RETURNED);
+        assert_int_equal(node->polls, node->depth ? 1 : 3);
+    }
+    st_async_tree_free(&tree);
+    st_instances_free(scene.instances);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(maps_forget_keys),
         cmocka_unit_test(instances_follow_a_model),
         cmocka_unit_test(a_gap_spoils_only_what_it_may_have_touched),
+        cmocka_unit_test(without_leaves_memory_tells_what_has_returned),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,7 +1,5 @@
 #include "async/tracing/ledger.h"
 
-#define MOST_NESTING 256 /* of futures in each other's state */
-
 struct st_instances *st_instances_new(uint64_t blocking_ns)
 {
     struct st_instances *instances = calloc(1, sizeof *instances);
@@ -37,36 +35,6 @@ static st_activations *stack_of(struct st_instances *instances, const struct st_
     bool ok = number != ST_NOT_INTERNED && (number < instances->stacks.count ||
                                             st_vec_push(&instances->stacks, (st_activations){0}));
     return ok ? &instances->stacks.items[number] : NULL;
-}
-
-/* Whether a chain of .awaits leads from the parent to such a future at this address. */
-static bool is_awaited_by(const struct st_instance *parent, const struct st_function *function,
-                          uint64_t runtime_addr)
-{
-    struct step {
-        const struct st_function *function;
-        uint64_t offset;
-    } steps[MOST_NESTING] = {{parent->function, runtime_addr - parent->runtime_addr}};
-    size_t count = parent->function != NULL;
-    for (size_t next = 0; next < count; next++) {
-        const struct step *step = &steps[next];
-        for (uint32_t i = 0; i < step->function->await_count; i++) {
-            const struct st_await *await =
-                &parent->program->awaits.items[step->function->first_await + i];
-            if (await->function == ST_NO_FUNCTION) {
-                continue;
-            }
-            struct step below = {&parent->program->all.items[await->function],
-                                 step->offset - await->offset};
-            if (below.function == function && below.offset == 0) {
-                return true;
-            }
-            if (below.offset < below.function->size && count < MOST_NESTING) {
-                steps[count++] = below;
-            }
-        }
-    }
-    return false;
 }
 
 /* How many of the thread's activations can still be there when this one begins. */
@@ -134,7 +102,7 @@ static bool follows_on(const struct st_instances *instances, const struct st_ins
     if (instance->tally.polls == 0) {
         return !instances->has_gap || (parent->function && parent->tally.polls != ST_POLLS_UNKNOWN);
     }
-    return instance->coverage.drops || is_awaited_by(parent, function, instance->runtime_addr);
+    return instance->coverage.drops || st_ledger_is_awaited(instance);
 }
 
 static bool enter(struct st_instances *instances, const struct st_plan *plan, st_activations *stack,
@@ -151,8 +119,14 @@ static bool enter(struct st_instances *instances, const struct st_plan *plan, st
     bool is_fresh = function->kind == ST_FUNCTION_ASYNC && event->reading == ST_COROUTINE_UNRESUMED;
     if (instance && ((is_fresh && instance->state != ST_STATE_UNRESUMED) ||
                      instance->state == ST_STATE_PANICKED)) {
+        /* What is awaited cannot be cancelled while its parent lives on. */
+        bool has_returned = instance->state != ST_STATE_PANICKED &&
+                            instance->parent->tally.polls != ST_POLLS_UNKNOWN &&
+                            st_ledger_is_awaited(instance);
         instance->is_end_unseen = !instance->coverage.leaves;
-        ok = st_ledger_finish(instances, instance, ST_STATE_DROPPED) && ok;
+        ok = st_ledger_finish(instances, instance,
+                              has_returned ? ST_STATE_RETURNED : ST_STATE_DROPPED) &&
+             ok;
         instance = NULL;
     }
     if (!ok || (!instance && stack->count == 0 && !st_plan_is_root(plan, function))) {
@@ -355,6 +329,31 @@ bool st_instances_hit(struct st_instances *instances, struct st_plan *plan, uint
         event.probe = &plan->probes.items[index];
     }
     return true;
+}
+
+bool st_instances_settle(struct st_instances *instances, uint64_t space,
+                         const struct st_memory *memory)
+{
+    st_instance_list returned = {0};
+    bool ok = true;
+    for (struct st_instance *at = &instances->top; ok && (at = st_ledger_next(at));) {
+        uint8_t state;
+        if (at->space == space && at->function->kind == ST_FUNCTION_ASYNC && !at->coverage.leaves &&
+            st_memory_read(memory, at->runtime_addr + at->function->state_offset, &state,
+                           sizeof state) == ST_MEMORY_READ) {
+            take_state(at, state);
+            at->state = state == ST_COROUTINE_UNRESUMED && at->tally.polls == 0 ? ST_STATE_UNRESUMED
+                                                                                : at->state;
+            ok = state != ST_COROUTINE_RETURNED || st_vec_push(&returned, at);
+        }
+    }
+
+    /* Children first, as a parent takes its own along. */
+    for (size_t i = returned.count; ok && i > 0; i--) {
+        ok = st_ledger_finish(instances, returned.items[i - 1], ST_STATE_RETURNED);
+    }
+    st_vec_free(&returned);
+    return ok;
 }
 
 void st_instances_note_gap(struct st_instances *instances)

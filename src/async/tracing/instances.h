@@ -65,6 +65,10 @@ bool st_instances_note_plan(struct st_instances *instances, struct st_plan *plan
 /* The space's roots in the history get this text as their place. False when memory is out. */
 bool st_instances_name_space(struct st_instances *instances, uint64_t space, const char *place);
 
+/* Where no leave has told, reads from memory how async functions stand. False if memory is out. */
+bool st_instances_settle(struct st_instances *instances, uint64_t space,
+                         const struct st_memory *memory);
+
 typedef ST_VEC(struct st_async_root) st_async_roots;
 
 /* Appends the space's outermost futures that were not seen to end. False when memory is out. */

@@ -1,5 +1,6 @@
 #include "async/tracing/ledger.h"
 
+#define MOST_NESTING 256      /* of futures in each other's state */
 #define KEPT_APART 32         /* finished instances of one function under one parent */
 #define MOST_KEPT_APART 20000 /* in all */
 
@@ -165,6 +166,35 @@ static void file(struct st_instances *ledger, struct st_instance *instance)
     }
 }
 
+bool st_ledger_is_awaited(const struct st_instance *instance)
+{
+    const struct st_instance *parent = instance->parent;
+    struct step {
+        const struct st_function *function;
+        uint64_t offset;
+    } steps[MOST_NESTING] = {{parent->function, instance->runtime_addr - parent->runtime_addr}};
+    size_t count = parent->function != NULL;
+    for (size_t next = 0; next < count; next++) {
+        const struct step *step = &steps[next];
+        for (uint32_t i = 0; i < step->function->await_count; i++) {
+            const struct st_await *await =
+                &parent->program->awaits.items[step->function->first_await + i];
+            if (await->function == ST_NO_FUNCTION) {
+                continue;
+            }
+            struct step below = {&parent->program->all.items[await->function],
+                                 step->offset - await->offset};
+            if (below.function == instance->function && below.offset == 0) {
+                return true;
+            }
+            if (below.offset < below.function->size && count < MOST_NESTING) {
+                steps[count++] = below;
+            }
+        }
+    }
+    return false;
+}
+
 static bool lies_in(const struct st_instance *child, const struct st_instance *parent)
 {
     return child->function->kind != ST_FUNCTION_SYNC && !child->stack &&
@@ -178,8 +208,12 @@ static bool retire(struct st_instances *ledger, struct st_instance *outermost)
     for (struct st_instance *at = outermost; at;) {
         struct st_instance *child = at->live;
         if (child && lies_in(child, at)) {
+            bool has_returned = at->state == ST_STATE_RETURNED && st_ledger_is_awaited(child);
             child->is_end_unseen = !child->coverage.leaves;
-            child->state = child->state == ST_STATE_PANICKED ? child->state : ST_STATE_DROPPED;
+            child->state = child->state == ST_STATE_PANICKED ? child->state
+                           : has_returned                    ? ST_STATE_RETURNED
+                                                             : ST_STATE_DROPPED;
+            child->line = has_returned ? 0 : child->line;
             at = child;
         } else if (child) {
             st_ledger_move(child, at->parent);

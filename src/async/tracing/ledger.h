@@ -85,6 +85,9 @@ struct st_instance *st_ledger_add(struct st_instances *ledger, const struct st_p
 
 void st_ledger_move(struct st_instance *instance, struct st_instance *parent);
 
+/* Whether a chain of .awaits leads from its parent to its type and address. */
+bool st_ledger_is_awaited(const struct st_instance *instance);
+
 /* Takes the thread's activations off, until `depth` are left, as a panic does. */
 bool st_ledger_unwind(struct st_instances *ledger, st_activations *stack, size_t depth);
 

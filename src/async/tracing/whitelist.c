@@ -98,6 +98,18 @@ static struct st_slice without_comment(struct st_slice line)
     return st_slice_trim(line);
 }
 
+static struct st_slice without_colours(struct st_slice line, struct st_buffer *plain)
+{
+    st_buffer_clear(plain);
+    while (line.length > 0) {
+        if (!st_scan_colour(&line)) {
+            st_put_char(plain, line.text[0]);
+            st_scan_drop(&line, 1);
+        }
+    }
+    return st_buffer_slice(plain);
+}
+
 static bool take_line(struct st_whitelist *whitelist, struct st_slice line, struct st_error *err)
 {
     line = without_comment(line);
@@ -144,16 +156,19 @@ bool st_whitelist_load(struct st_whitelist *whitelist, const char *path, struct 
     whitelist->is_explicit = true;
 
     bool ok = true;
+    struct st_buffer plain = {0};
     struct st_slice line;
     for (enum st_line_status status;
          ok && (status = st_lines_next(&lines, true, &line, err)) != ST_LINE_END;) {
         if (status == ST_LINE_FAILED) {
             ok = st_fail_in(err, "%s", path);
-        } else if (!(status == ST_LINE ? take_line(whitelist, line, err)
+        } else if (!(status == ST_LINE ? take_line(whitelist, without_colours(line, &plain), err)
                                        : st_fail(err, "the line is too long"))) {
             ok = st_fail_in(err, "%s:%" PRIu64, path, lines.number);
         }
     }
+    ok = ok && (!plain.failed || st_fail_memory(err));
+    st_buffer_free(&plain);
     st_lines_free(&lines);
     if (!is_stdin) {
         close(fd);
