@@ -30,7 +30,7 @@ static bool end(struct st_walker *self)
     }
 
     struct st_map *maps[] = {&self->running, &self->seen, &self->shapes, &self->tasks,
-                             &self->claims};
+                             &self->zones};
     for (size_t i = 0; i < ST_COUNT(maps); i++) {
         st_map_free(maps[i]);
     }
@@ -94,6 +94,16 @@ static bool may_be_running(struct st_walker *self, const struct st_candidate *ca
     return false;
 }
 
+/* Its leads are followed at once, while its memory is in the processor's cache. */
+static void plant(struct st_walker *self, struct st_candidate candidate)
+{
+    st_plant(self, &candidate, ST_NONE);
+    if (candidate.shape) {
+        st_lead_from_task(self, &candidate);
+    }
+    st_follow_leads(self);
+}
+
 /* Plants the candidates, the surest first, and those that their trees lead to. */
 static void plant_all(struct st_walker *self, bool takes_late)
 {
@@ -110,7 +120,7 @@ static void plant_all(struct st_walker *self, bool takes_late)
                 const struct st_candidate *candidate = &self->candidates.items[i];
                 if ((candidate->task ? 0U : candidate->proof + 1U) == rank &&
                     (!candidate->is_late || (takes_late && !may_be_running(self, candidate)))) {
-                    st_plant(self, candidate, ST_NONE);
+                    plant(self, *candidate);
                 }
             }
         }
@@ -121,7 +131,11 @@ static void plant_all(struct st_walker *self, bool takes_late)
                 self->candidates.items[kept++] = self->candidates.items[i];
             }
         }
-        first = self->candidates.count = kept;
+        size_t added = self->candidates.count - end;
+        memmove(self->candidates.items + kept, self->candidates.items + end,
+                added * sizeof *self->candidates.items);
+        self->candidates.count = kept + added;
+        first = kept;
     }
 }
 
@@ -150,6 +164,9 @@ static bool has_polled(const struct st_walker *self)
 
 static void walk(struct st_walker *self, const st_u64s *sightings)
 {
+    /* Most sightings are tasks. */
+    self->out_of_memory |= !st_map_reset(&self->tasks, sightings->count) ||
+                           !st_map_reset(&self->zones, sightings->count);
     st_unwind_threads(self);
     st_propose_sighted_tasks(self, sightings);
     propose_known_roots(self);

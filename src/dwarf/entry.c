@@ -170,6 +170,18 @@ void st_entry_walk_skip_children(struct st_entry_walk *walk)
             walk->next_depth = floor;
         }
     }
-    while (advance(walk, floor)) {
+    /* Most entries have a fixed size, and need not be read. */
+    while (walk->next_depth > floor && st_cursor_left(&walk->in) > 0) {
+        struct st_cursor in = walk->in;
+        uint64_t code = st_read_uleb(&in);
+        const struct st_abbrev *abbrev = code ? st_abbrevs_find(&unit->abbrevs, code) : NULL;
+        if (code == 0 || (abbrev && abbrev->is_fixed)) {
+            st_skip(&in, abbrev ? abbrev->fixed_size : 0);
+            walk->next_depth =
+                abbrev ? walk->next_depth + (abbrev->has_children != 0) : walk->next_depth - 1;
+            walk->in = in;
+        } else if (!advance(walk, floor)) {
+            break;
+        }
     }
 }

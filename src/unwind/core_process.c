@@ -15,7 +15,9 @@ static enum st_memory_status read_memory(void *context, uint64_t runtime_addr, v
     /* What could be written to may differ from the file. */
     struct st_location place;
     const struct st_mapping *mapping = st_core_mapping_at(process->core, runtime_addr);
-    bool is_in_file = !(mapping && (mapping->flags & ST_MAPPING_WRITE)) &&
+    bool is_constant =
+        !mapping || (!(mapping->flags & ST_MAPPING_WRITE) && size <= mapping->end - runtime_addr);
+    bool is_in_file = is_constant &&
                       st_address_space_locate(process->space, runtime_addr, &place) &&
                       st_module_read_image(place.query.module, place.query.elf_addr, to, size);
     return is_in_file ? ST_MEMORY_READ : status;

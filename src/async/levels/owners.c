@@ -150,7 +150,7 @@ static void visit(struct search *search, struct st_rust_value value)
 
     search->parts.count = 0;
     st_value_parts(&search->reader, value,
-                   (struct st_parts_request){ST_REACHES_ALL, MOST_ITEMS, &search->parts});
+                   &(struct st_parts_request){ST_REACHES_ALL, MOST_ITEMS, &search->parts});
     ST_VEC_EACH (part, &search->parts) {
         queue(search, *part);
     }

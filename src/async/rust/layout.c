@@ -1,4 +1,5 @@
 /* The insides of types: members, variants (DWARF 5, 5.7.10) and elements. */
+#include "async/rust/names.h"
 #include "async/rust/types.h"
 
 #define MOST_DIMENSIONS 32
@@ -76,6 +77,7 @@ static void read_fields(struct st_rust_type *type, const struct st_entry *member
     }
 
     variant->place = st_browser_declaration(&type->catalog->browser, member);
+    variant->is_in_library = st_rust_is_library(variant->place.file);
     for (size_t i = 0; i < count; i++) {
         if (st_slice_equal(members[i].name, st_slice_of("__awaitee"))) {
             variant->awaitee = &members[i];

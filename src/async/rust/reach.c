@@ -123,3 +123,46 @@ struct st_rust_type *st_rust_classify(struct st_rust_type *type)
     st_vec_free(&graph.edges);
     return type;
 }
+
+typedef ST_VEC(struct st_rust_member) member_list;
+
+/* False if the members are too many, as in a damaged type that contains itself. */
+static bool gather(const struct st_rust_members *members, uint64_t offset, uint8_t reach,
+                   unsigned *steps_left, member_list *out)
+{
+    for (size_t i = 0; i < members->count; i++) {
+        struct st_rust_member member = members->items[i];
+        const struct st_rust_type *type = member.type;
+        if (member.is_moved || !(type->reach & reach)) {
+            continue;
+        }
+        member.offset += offset;
+        bool is_plain = type->kind == ST_RUST_STRUCT && !type->role && !type->is_future;
+        if (--*steps_left == 0 ||
+            !(is_plain ? gather(&type->members, member.offset, reach, steps_left, out)
+                       : st_vec_push(out, member))) {
+            return false;
+        }
+    }
+    return true;
+}
+
+const struct st_rust_members *st_rust_shortcut(struct st_async_catalog *catalog,
+                                               const struct st_rust_members *members, uint8_t reach)
+{
+    const struct st_rust_members **kept =
+        &((struct st_rust_members *)members)->shortcuts[reach == ST_REACHES_ROOT];
+    if (!*kept) {
+        member_list list = {0};
+        unsigned steps_left = 1024;
+        if (gather(members, 0, reach, &steps_left, &list)) {
+            struct st_rust_members found = {
+                st_rust_keep(catalog, list.items, list.count * sizeof *list.items)};
+            found.count = found.items ? list.count : 0;
+            *kept = st_rust_keep(catalog, &found, sizeof found);
+        }
+        *kept = *kept ? *kept : members;
+        st_vec_free(&list);
+    }
+    return *kept;
+}

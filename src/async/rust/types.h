@@ -79,6 +79,7 @@ struct st_rust_member {
 struct st_rust_members {
     const struct st_rust_member *items;
     size_t count;
+    const struct st_rust_members *shortcuts[2]; /* private */
 };
 
 struct st_rust_variant {
@@ -86,8 +87,9 @@ struct st_rust_variant {
     uint64_t tag;
     bool is_default; /* it is live when no other has the tag */
     struct st_rust_members members;
-    const struct st_rust_member *awaitee; /* these two are for coroutines */
+    const struct st_rust_member *awaitee; /* the rest is for coroutines */
     struct st_declaration place;
+    bool is_in_library;
 };
 
 struct st_rust_type {
@@ -138,6 +140,14 @@ struct st_rust_type *st_rust_argument(struct st_async_catalog *catalog,
 /* These two return their argument. The second loads all that the type leads to. */
 struct st_rust_type *st_rust_load(struct st_rust_type *type);
 struct st_rust_type *st_rust_classify(struct st_rust_type *type);
+
+/*
+ * The members of a classified type or variant that have ST_REACHES_AWAITED, or ST_REACHES_ROOT,
+ * with plain structs replaced by their own. Most of a walk would be spent going through those.
+ */
+const struct st_rust_members *st_rust_shortcut(struct st_async_catalog *catalog,
+                                               const struct st_rust_members *members,
+                                               uint8_t reach);
 
 /* Texts of base/text.h: "app::{impl#0}::run::{async_fn_env#0}<u8>" and "app::Server::run". */
 const char *st_rust_full_name(struct st_rust_type *type);

@@ -5,14 +5,33 @@
 #define STEPS_BEFORE_DOUBT                                                                         \
     256 /* after so many, the pointers in one value may be going in circles */
 
+/*
+ * The futures of a task lie close together, so those in one zone of memory form a chain. A task
+ * then costs one miss in the cache, and not one for each future.
+ */
+#define ZONE 512
+
+static uint32_t last_in_zone(const struct st_walker *self, uint64_t addr)
+{
+    uint64_t link = st_map_get(&self->zones, addr / ZONE);
+    return link ? (uint32_t)(link - 1) : ST_NONE;
+}
+
+static void set_last_in_zone(struct st_walker *self, uint64_t addr, uint32_t node)
+{
+    self->out_of_memory |= !st_map_put(&self->zones, addr / ZONE, node + 1ULL);
+}
+
 uint32_t st_node_of(const struct st_walker *self, struct st_rust_value value)
 {
-    /* A claim outlasts a tree that is not believed. */
-    uint64_t index = st_map_get(&self->claims, st_value_key(value)) - 1;
-    const struct st_walk_node *node = index < self->nodes.count ? &self->nodes.items[index] : NULL;
-    return node && node->value.addr == value.addr && st_same_type(node->value.type, value.type)
-               ? (uint32_t)index
-               : ST_NONE;
+    uint32_t index = last_in_zone(self, value.addr);
+    for (; index != ST_NONE; index = self->nodes.items[index].before_in_zone) {
+        const struct st_walk_node *node = &self->nodes.items[index];
+        if (node->value.addr == value.addr && st_same_type(node->value.type, value.type)) {
+            break;
+        }
+    }
+    return index;
 }
 
 uint32_t st_add_node(struct st_walker *self, struct st_walk_node node)
@@ -176,11 +195,13 @@ static void place(struct st_walker *self, struct st_child child, size_t first)
     if (frame && self->frames.items[frame - 1].node == ST_NONE) {
         node.frame = (uint32_t)frame - 1;
     }
+    node.is_in_zone = has_place && child.fault != ST_FAULT_CYCLE;
+    node.before_in_zone = last_in_zone(self, child.value.addr);
     read_state(self, &node);
     uint32_t index = st_add_node(self, node);
     if (index != ST_NONE) {
-        if (has_place && child.fault != ST_FAULT_CYCLE) {
-            self->out_of_memory |= !st_map_put(&self->claims, key, index + 1ULL);
+        if (node.is_in_zone) {
+            set_last_in_zone(self, child.value.addr, index);
         }
         list_children(self, index, child.above);
     }
@@ -252,8 +273,12 @@ static bool is_believed(const struct st_walker *self, const struct st_candidate 
 static void uproot(struct st_walker *self, size_t first, size_t first_link)
 {
     for (; self->nodes.count > first; self->nodes.count--) {
-        if (st_vec_last(&self->nodes)->frame != ST_NONE) {
-            self->frames.items[st_vec_last(&self->nodes)->frame].node = ST_NONE;
+        const struct st_walk_node *node = st_vec_last(&self->nodes);
+        if (node->frame != ST_NONE) {
+            self->frames.items[node->frame].node = ST_NONE;
+        }
+        if (node->is_in_zone) {
+            set_last_in_zone(self, node->value.addr, node->before_in_zone);
         }
     }
     self->links.count = first_link;

@@ -112,8 +112,7 @@ static void describe(struct st_walker *self, const struct st_walk_node *node,
         out->file = node->variant->place.file;
         out->line = node->variant->place.line;
     }
-    if (!out->note && !out->is_library && !frame && node->variant &&
-        st_rust_is_library(out->file)) {
+    if (!out->note && !out->is_library && !frame && node->variant && node->variant->is_in_library) {
         note_macro(self, node->value.type, out);
     }
     if (node->fault) {

@@ -118,7 +118,7 @@ static bool take_parts(struct printer *self, struct st_rust_value value, size_t 
 {
     size_t first = self->parts.count;
     struct st_parts_request request = {ST_REACHES_ALL, most, &self->parts};
-    enum st_fault fault = st_value_parts(self->reader, value, request);
+    enum st_fault fault = st_value_parts(self->reader, value, &request);
     if (fault) {
         self->parts.count = first;
         put_fault(self, fault);

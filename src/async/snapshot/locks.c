@@ -63,7 +63,7 @@ static struct st_rust_value find_part(struct st_walker *self, struct st_rust_val
         }
         if (!value.type->target || value.type->kind == ST_RUST_ARRAY) {
             st_value_parts(&self->reader, value,
-                           (struct st_parts_request){reach, MOST_STEPS, &self->parts});
+                           &(struct st_parts_request){reach, MOST_STEPS, &self->parts});
         }
     }
     return (struct st_rust_value){0};

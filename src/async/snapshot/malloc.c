@@ -64,7 +64,7 @@ static bool list_arenas(struct st_malloc *self, uint64_t first)
     uint64_t top = word_at(self, first + ARENA_TOP);
     uint64_t end = top + size_of(self, top);
     uint64_t size = word_at(self, first + ARENA_SYSTEM_MEMORY);
-    if (arena != first || size == 0 || end - top > size) {
+    if (arena != first || top == 0 || size == 0 || end - top > size) {
         self->arenas.count = 0;
         return false;
     }
@@ -122,11 +122,6 @@ static struct st_malloc_heap heap_of(struct st_malloc *self, uint64_t runtime_ad
     return holds(&self->recent, runtime_addr) ? self->recent : (struct st_malloc_heap){0};
 }
 
-bool st_malloc_has(struct st_malloc *self, uint64_t runtime_addr)
-{
-    return heap_of(self, runtime_addr).end != 0;
-}
-
 static bool is_in_fast_bin(struct st_malloc *self, uint64_t chunk)
 {
     for (size_t bin = 0; !self->has_fast_chunks && bin < self->arenas.count * FAST_BINS; bin++) {
@@ -175,6 +170,19 @@ static bool is_merged(const struct st_malloc *self, const struct st_malloc_heap 
     return false;
 }
 
+/* A rest that is too small to be a chunk is not split off. */
+static bool suits(uint64_t chunk_size, uint64_t size)
+{
+    return chunk_size - st_max(st_align_up(size + 8, HEADER), SMALLEST) <= SMALLEST;
+}
+
+bool st_malloc_refutes(struct st_malloc *self, uint64_t runtime_addr, uint64_t size)
+{
+    uint64_t chunk = runtime_addr - HEADER;
+    struct st_malloc_heap heap = heap_of(self, chunk);
+    return heap.end && (chunk >= heap.top || !suits(size_of(self, chunk), size));
+}
+
 enum st_chunk_state st_malloc_state(struct st_malloc *self, uint64_t runtime_addr, uint64_t size)
 {
     uint64_t chunk = runtime_addr - HEADER;
@@ -190,13 +198,13 @@ enum st_chunk_state st_malloc_state(struct st_malloc *self, uint64_t runtime_add
     if (!is_chunk_size(&heap, chunk, chunk_size)) {
         return ST_CHUNK_UNKNOWN;
     }
-    if (is_listed(self, chunk, chunk_size) || is_merged(self, &heap, chunk)) {
+    uint64_t *recent = &self->in_use[chunk / HEADER % ST_COUNT(self->in_use)];
+    if (*recent != chunk && (is_listed(self, chunk, chunk_size) || is_merged(self, &heap, chunk))) {
         return ST_CHUNK_FREE;
     }
 
-    /* A rest that is too small to be a chunk is not split off. */
-    uint64_t needed = st_max(st_align_up(size + 8, HEADER), SMALLEST);
-    return size == 0 || chunk_size - needed <= SMALLEST ? ST_CHUNK_IN_USE : ST_CHUNK_UNKNOWN;
+    *recent = chunk;
+    return size == 0 || suits(chunk_size, size) ? ST_CHUNK_IN_USE : ST_CHUNK_UNKNOWN;
 }
 
 enum st_chunk_state st_malloc_around(struct st_malloc *self, uint64_t runtime_addr)

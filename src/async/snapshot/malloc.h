@@ -31,12 +31,14 @@ struct st_malloc {
     struct st_malloc_heap recent;
     struct st_map libc_words; /* those that may be the key of the thread caches */
     struct st_map fast_chunks;
-    uint64_t walked; /* the chunk that st_malloc_around found last */
+    uint64_t in_use[64]; /* recent ones; many values share a few */
+    uint64_t walked;     /* the chunk that st_malloc_around found last */
 };
 
 void st_malloc_free(struct st_malloc *self);
 
-bool st_malloc_has(struct st_malloc *self, uint64_t runtime_addr);
+/* A quick test: whether the address is in a heap, and no chunk for this size begins there. */
+bool st_malloc_refutes(struct st_malloc *self, uint64_t runtime_addr, uint64_t size);
 
 /* For a pointer that malloc has returned. If `size` is not 0, a chunk of another size is unknown.
  */

@@ -1,6 +1,6 @@
 #include "async/snapshot/memory.h"
 
-#define PAGE 4096
+#define PAGE ST_ASYNC_PAGE
 #define LARGEST_BLOCK (64 * (size_t)PAGE)
 
 struct block {
@@ -76,10 +76,9 @@ enum st_memory_status st_async_memory_read(void *context, uint64_t runtime_addr,
         if (block->missing >> offset / PAGE & 1) {
             return ST_MEMORY_UNMAPPED;
         }
-        if (!block->missing) {
-            memory->recent = block->bytes;
-            memory->recent_addr = runtime_addr - offset;
-            memory->recent_size = memory->block_size;
+        if (memory->block_size >= PAGE) {
+            memory->recent[runtime_addr / PAGE % ST_RECENT_PAGES] = (struct st_recent_page){
+                runtime_addr | (PAGE - 1), block->bytes + offset - offset % PAGE};
         }
         memcpy(next, block->bytes + offset, piece);
         next += piece;

@@ -9,6 +9,9 @@
 /* Values that a frame keeps in registers get addresses from here on, which no machine maps. */
 #define ST_SCRATCH_ADDR (1ULL << 63)
 
+#define ST_ASYNC_PAGE 4096
+#define ST_RECENT_PAGES 256
+
 struct st_async_memory {
     struct st_memory source;
     size_t block_size;
@@ -16,9 +19,10 @@ struct st_async_memory {
     bool out_of_memory; /* it sticks */
 
     /* The rest is private. */
-    uint64_t recent_addr;
-    size_t recent_size;
-    const uint8_t *recent; /* a block that could be read whole */
+    struct st_recent_page {
+        uint64_t last; /* address; 0 if the entry is vacant */
+        const uint8_t *bytes;
+    } recent[ST_RECENT_PAGES];
     void *spare;
     struct st_map blocks;
     struct st_arena arena;
@@ -36,9 +40,12 @@ enum st_memory_status st_async_memory_read(void *context, uint64_t runtime_addr,
 ST_INLINE bool st_async_read(struct st_async_memory *memory, uint64_t runtime_addr, unsigned size,
                              uint64_t *value)
 {
-    uint64_t offset = runtime_addr - memory->recent_addr;
-    if (ST_LIKELY(st_fits(offset, size, memory->recent_size))) {
-        *value = st_load_sized(memory->recent + offset, size, false);
+    const struct st_recent_page *page =
+        &memory->recent[runtime_addr / ST_ASYNC_PAGE % ST_RECENT_PAGES];
+    uint64_t offset = runtime_addr % ST_ASYNC_PAGE;
+    if (ST_LIKELY(page->last == (runtime_addr | (ST_ASYNC_PAGE - 1)) &&
+                  offset + size <= ST_ASYNC_PAGE)) {
+        *value = st_load_sized(page->bytes + offset, size, false);
         return true;
     }
     uint8_t bytes[sizeof *value] = {0};

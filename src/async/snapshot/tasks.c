@@ -14,7 +14,7 @@
 #define MOST_REFERENCES (1U << 20) /* more is a pointer that the allocator has left there */
 #define NO_SHAPE 1
 
-struct shape {
+struct st_task_shape {
     const struct runtime *runtime;
     struct st_rust_field mark; /* these are all from the header's start */
     struct st_rust_field state;
@@ -32,11 +32,11 @@ struct runtime {
     bool has_vtable;
 
     void (*lay_out)(struct st_walker *self, struct st_rust_type *type, uint64_t mark,
-                    struct shape *shape);
+                    struct st_task_shape *shape);
 
     /* It may correct the candidate. A sighted header may be a stale copy. */
-    enum st_task_state (*judge)(struct st_walker *self, const struct shape *shape, bool is_sighted,
-                                struct st_candidate *task);
+    enum st_task_state (*judge)(struct st_walker *self, const struct st_task_shape *shape,
+                                bool is_sighted, struct st_candidate *task);
 };
 
 static struct st_rust_field field_in(struct st_rust_field whole, const char *name)
@@ -65,7 +65,7 @@ static bool points_somewhere(struct st_walker *self, const struct st_candidate *
 }
 
 static void lay_out_tokio(struct st_walker *self, struct st_rust_type *type, uint64_t mark,
-                          struct shape *shape)
+                          struct st_task_shape *shape)
 {
     (void)self;
     (void)mark;
@@ -82,7 +82,7 @@ static void lay_out_tokio(struct st_walker *self, struct st_rust_type *type, uin
 }
 
 /* A task gets its owner once it is on the heap. One that only runs a closure never gets any. */
-static enum st_task_state judge_tokio(struct st_walker *self, const struct shape *shape,
+static enum st_task_state judge_tokio(struct st_walker *self, const struct st_task_shape *shape,
                                       bool is_sighted, struct st_candidate *task)
 {
     enum {
@@ -106,7 +106,7 @@ static enum st_task_state judge_tokio(struct st_walker *self, const struct shape
 
 /* Its layout is computed, and kept behind the vtable. */
 static void lay_out_async_task(struct st_walker *self, struct st_rust_type *type, uint64_t mark,
-                               struct shape *shape)
+                               struct st_task_shape *shape)
 {
     struct st_rust_field raw = {type};
     struct st_rust_field header = target_of(field_in(raw, "header"));
@@ -122,8 +122,9 @@ static void lay_out_async_task(struct st_walker *self, struct st_rust_type *type
     shape->links[0].offset = read_field(self, layout, field_in(target_of(pointer), "offset_s"));
 }
 
-static enum st_task_state judge_async_task(struct st_walker *self, const struct shape *shape,
-                                           bool is_sighted, struct st_candidate *task)
+static enum st_task_state judge_async_task(struct st_walker *self,
+                                           const struct st_task_shape *shape, bool is_sighted,
+                                           struct st_candidate *task)
 {
     enum {
         SCHEDULED = 1,
@@ -144,7 +145,7 @@ static enum st_task_state judge_async_task(struct st_walker *self, const struct 
 }
 
 static void lay_out_embassy(struct st_walker *self, struct st_rust_type *type, uint64_t mark,
-                            struct shape *shape)
+                            struct st_task_shape *shape)
 {
     (void)self;
     (void)mark;
@@ -178,7 +179,7 @@ static bool fits_its_pool(const struct st_async_module *module, uint64_t header,
            (!st_slice_starts(pool->name, "TaskPool") || offset % st_max(size, 1) == 0);
 }
 
-static enum st_task_state judge_embassy(struct st_walker *self, const struct shape *shape,
+static enum st_task_state judge_embassy(struct st_walker *self, const struct st_task_shape *shape,
                                         bool is_sighted, struct st_candidate *task)
 {
     enum {
@@ -233,7 +234,7 @@ static bool find_function(const struct st_async_module *module, uint64_t runtime
 
 /* Tries the word `slot` bytes into the vtable at `mark`. */
 static bool try_shape(struct st_walker *self, const struct st_async_module *module, uint64_t mark,
-                      uint64_t slot, struct shape *shape)
+                      uint64_t slot, struct st_task_shape *shape)
 {
     const struct runtime *runtime = shape->runtime;
     uint64_t code = runtime->has_vtable ? st_async_peek(&self->reader.memory, mark + slot,
@@ -259,17 +260,18 @@ static bool try_shape(struct st_walker *self, const struct st_async_module *modu
            (!runtime->has_vtable || (expected.type && expected.offset == slot));
 }
 
-static const struct shape *find_shape(struct st_walker *self, const struct st_async_module *module,
-                                      uint64_t mark)
+static const struct st_task_shape *find_shape(struct st_walker *self,
+                                              const struct st_async_module *module, uint64_t mark)
 {
     uint64_t word = module->catalog->word_size;
     for (const struct runtime *runtime = runtimes; runtime < runtimes + ST_COUNT(runtimes);
          runtime++) {
         size_t count = runtime->has_vtable ? (mark % word == 0 ? VTABLE_WORDS : 0) : 1;
         for (size_t i = 0; i < count && is_in(module->catalog, runtime); i++) {
-            struct shape shape = {runtime};
+            struct st_task_shape shape = {runtime};
             if (try_shape(self, module, mark, i * word, &shape)) {
-                const struct shape *kept = st_arena_copy(&self->tree->arena, &shape, sizeof shape);
+                const struct st_task_shape *kept =
+                    st_arena_copy(&self->tree->arena, &shape, sizeof shape);
                 self->out_of_memory |= !kept;
                 return kept;
             }
@@ -278,7 +280,7 @@ static const struct shape *find_shape(struct st_walker *self, const struct st_as
     return NULL;
 }
 
-static const struct shape *shape_of(struct st_walker *self, uint64_t mark)
+static const struct st_task_shape *shape_of(struct st_walker *self, uint64_t mark)
 {
     const struct st_async_module *module = st_module_holding(self->target, mark);
     uint64_t known = module ? st_map_get(&self->shapes, mark) : NO_SHAPE;
@@ -286,21 +288,21 @@ static const struct shape *shape_of(struct st_walker *self, uint64_t mark)
         known = (uintptr_t)find_shape(self, module, mark) ?: NO_SHAPE;
         self->out_of_memory |= !st_map_put(&self->shapes, mark, known);
     }
-    return known == NO_SHAPE ? NULL : (const struct shape *)(uintptr_t)known;
+    return known == NO_SHAPE ? NULL : (const struct st_task_shape *)(uintptr_t)known;
 }
 
 bool st_marks_task(struct st_walker *self, uint64_t word, uint64_t *offset)
 {
-    const struct shape *shape = shape_of(self, word);
+    const struct st_task_shape *shape = shape_of(self, word);
     *offset = shape ? shape->mark.offset : 0;
     return shape != NULL;
 }
 
-static const struct shape *shape_at(struct st_walker *self, uint64_t header)
+static const struct st_task_shape *shape_at(struct st_walker *self, uint64_t header)
 {
     uint64_t word = self->target->modules[0].catalog->word_size;
     for (uint64_t offset = 0; header % word == 0 && offset < HEADER_WORDS * word; offset += word) {
-        const struct shape *shape =
+        const struct st_task_shape *shape =
             shape_of(self, st_async_peek(&self->reader.memory, header + offset, (unsigned)word));
         if (shape && shape->mark.offset == offset) {
             return shape;
@@ -315,7 +317,7 @@ bool st_propose_task(struct st_walker *self, uint64_t header, bool is_sighted)
     if (header == 0 || st_map_get(&self->tasks, header)) {
         return header != 0;
     }
-    const struct shape *shape = shape_at(self, header);
+    const struct st_task_shape *shape = shape_at(self, header);
     if (!shape) {
         return false;
     }
@@ -323,27 +325,31 @@ bool st_propose_task(struct st_walker *self, uint64_t header, bool is_sighted)
     struct st_candidate task = {
         .value = {st_rust_classify(shape->future.type), header + shape->future.offset,
                   ST_VIA_AWAIT},
+        .shape = shape,
         .header = header,
         .order = shape->id.type ? read_field(self, header, shape->id) : header,
         .thread = ST_NONE,
         .holder = ST_NONE,
     };
     task.task = shape->runtime->judge(self, shape, is_sighted, &task);
-    struct st_malloc *heap = &self->reader.malloc;
-    if (task.task == ST_NOT_A_TASK ||
-        (is_sighted && st_malloc_has(heap, header) &&
-         st_malloc_state(heap, header, shape->size) != ST_CHUNK_IN_USE)) {
-        return true;
+    if (task.task != ST_NOT_A_TASK &&
+        !(is_sighted && st_malloc_refutes(&self->reader.malloc, header, shape->size))) {
+        self->out_of_memory |= !st_map_put(&self->tasks, header, ST_NONE);
+        st_walker_push(self, candidates, task);
     }
-    self->out_of_memory |= !st_map_put(&self->tasks, header, ST_NONE);
-    st_walker_push(self, candidates, task);
-    for (const struct st_rust_field *link = shape->links; link < shape->links + 2; link++) {
+    return true;
+}
+
+void st_lead_from_task(struct st_walker *self, const struct st_candidate *task)
+{
+    for (size_t i = 0; i < ST_COUNT(task->shape->links); i++) {
+        const struct st_rust_field *link = &task->shape->links[i];
         if (link->type) {
-            struct st_rust_value value = {st_rust_classify(link->type), header + link->offset};
+            struct st_rust_value value = {st_rust_classify(link->type),
+                                          task->header + link->offset};
             st_add_lead(self, (struct st_lead){value, ST_NONE, ST_NONE});
         }
     }
-    return true;
 }
 
 /* The W of a waker that was made from an Arc<W>, or NULL. */

@@ -134,8 +134,12 @@ enum st_fault st_add_items(struct st_value_reader *reader, const struct st_parts
 }
 
 static void add_members(struct st_value_reader *reader, const struct st_parts_request *request,
-                        const struct st_rust_members *members, uint64_t addr)
+                        const struct st_rust_members *members, const struct st_rust_value *whole)
 {
+    uint64_t addr = whole->addr;
+    if (request->reach == ST_REACHES_ROOT || request->reach == ST_REACHES_AWAITED) {
+        members = st_rust_shortcut(whole->type->catalog, members, request->reach);
+    }
     for (size_t i = 0; i < members->count; i++) {
         const struct st_rust_member *member = &members->items[i];
         if (!member->is_moved) {
@@ -199,7 +203,7 @@ static enum st_fault add_pointee(struct st_value_reader *reader,
 }
 
 enum st_fault st_value_parts(struct st_value_reader *reader, struct st_rust_value value,
-                             struct st_parts_request request)
+                             const struct st_parts_request *request)
 {
     const struct st_rust_type *type = value.type;
     const struct st_rust_variant *variant;
@@ -208,22 +212,22 @@ enum st_fault st_value_parts(struct st_value_reader *reader, struct st_rust_valu
     case ST_RUST_POINTER:
     case ST_RUST_SLICE:
     case ST_RUST_DYN:
-        return add_pointee(reader, &request, value);
+        return add_pointee(reader, request, value);
     case ST_RUST_ARRAY:
         value = (struct st_rust_value){type->target, value.addr};
-        return value.type ? st_add_items(reader, &request, value, type->count) : fault;
+        return value.type ? st_add_items(reader, request, value, type->count) : fault;
     case ST_RUST_ENUM:
     case ST_RUST_COROUTINE:
         fault = st_value_variant(reader, value, &variant);
         if (!fault) {
-            add_members(reader, &request, &variant->members, value.addr);
+            add_members(reader, request, &variant->members, &value);
         }
         return fault;
     case ST_RUST_STRUCT:
         if (type->target && (type->role != ST_RUST_ONCE || st_is_lazy_static(reader, value))) {
-            return st_container_parts(reader, value, &request);
+            return st_container_parts(reader, value, request);
         }
-        add_members(reader, &request, &type->members, value.addr);
+        add_members(reader, request, &type->members, &value);
         return fault;
     default:
         return fault;

@@ -62,7 +62,7 @@ struct st_parts_request {
 
 /* Appends members, the fields of the live variant, items, or what a safe pointer points at. */
 enum st_fault st_value_parts(struct st_value_reader *reader, struct st_rust_value value,
-                             struct st_parts_request request);
+                             const struct st_parts_request *request);
 
 /* The rest is for async/snapshot/containers.c. */
 

@@ -74,7 +74,8 @@ enum st_task_state {
 
 struct st_candidate {
     struct st_rust_value value;
-    uint64_t header; /* of a task */
+    const struct st_task_shape *shape; /* these two are for a task */
+    uint64_t header;
     uint64_t order;  /* among the roots */
     uint32_t thread; /* whose variable it is, or ST_NONE */
     uint32_t holder; /* the node that keeps it in a local, or ST_NONE */
@@ -91,10 +92,12 @@ struct st_walk_node {
     uint32_t parent; /* these two may be ST_NONE */
     uint32_t frame;
     uint32_t child_count;
+    uint32_t before_in_zone; /* see awaits.c */
     uint8_t state;
     uint8_t edge;
     uint8_t fault;
     bool is_task;
+    bool is_in_zone;
 };
 
 struct st_walk_root {
@@ -149,8 +152,8 @@ struct st_walker {
 
     ST_VEC(struct st_walk_node) nodes;
     ST_VEC(struct st_walk_root) roots;
-    st_u64s links;        /* st_sort_item(parent, child), in the children's order */
-    struct st_map claims; /* a future's key to its node, plus one */
+    st_u64s links;       /* st_sort_item(parent, child), in the children's order */
+    struct st_map zones; /* see awaits.c */
     ST_VEC(struct st_child) children;
     st_rust_values parts; /* working room */
     struct st_buffer text;
@@ -184,7 +187,7 @@ ST_INLINE enum st_fault st_walker_parts(struct st_walker *self, struct st_rust_v
                                         uint8_t reach)
 {
     return st_value_parts(&self->reader, value,
-                          (struct st_parts_request){reach, SIZE_MAX, &self->parts});
+                          &(struct st_parts_request){reach, SIZE_MAX, &self->parts});
 }
 
 /* Moves self->text into the tree's arena. */
@@ -204,6 +207,7 @@ void st_follow_leads(struct st_walker *self);
 bool st_marks_task(struct st_walker *self, uint64_t word, uint64_t *offset);
 bool st_may_have_tasks(const struct st_async_target *target);
 bool st_propose_task(struct st_walker *self, uint64_t header, bool is_sighted);
+void st_lead_from_task(struct st_walker *self, const struct st_candidate *task);
 void st_follow_waker(struct st_walker *self, struct st_lead waker);
 void st_note_task_handles(struct st_walker *self);
 
