@@ -71,11 +71,9 @@ def run() -> str:
             costs = compare(commands | {"GDB Python": gdb})
 
         text_ms[count] = costs["symtrail, text"].ms
-        rows += [
-            [name, f"{count:,}", figure(cost.ms), figure(cost.peak_mib)]
-            + [times(cost.ms / text_ms[count])]
-            for name, cost in costs.items()
-        ]
+        for name, cost in costs.items():
+            ratio = times(cost.ms / text_ms[count])
+            rows.append([name, f"{count:,}", figure(cost.ms), figure(cost.peak_mib), ratio])
     return (
         "`async tree --pid` on a release build with LTO, whose tokio tasks are each four futures "
         "deep, from start to exit. The GDB script, `bench/peers/gdb_async_tree.py`, follows "

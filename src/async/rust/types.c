@@ -103,8 +103,8 @@ static st_die_ref poll_of(const struct st_rust_type *type)
 static void describe_struct(struct st_rust_type *type, const struct st_entry *entry)
 {
     struct st_slice base = st_rust_base_name(type->name);
-    type->kind = struct_kind(type, entry);
-    type->role = role_of(base, type->path);
+    type->kind = (uint8_t)struct_kind(type, entry);
+    type->role = (uint8_t)role_of(base, type->path);
 
     /* The poll of a future that does nothing leaves no trace in optimized code. */
     bool is_future = type->kind == ST_RUST_COROUTINE || type->role == ST_RUST_UNORDERED ||
@@ -119,7 +119,7 @@ static void describe(struct st_rust_type *type, const struct st_entry *entry)
     type->name = st_entry_name(entry);
     type->path = space ? space->path : 0;
     type->size = st_rust_number(entry, DW_AT_byte_size);
-    type->access = access_of(type->name);
+    type->access = (uint8_t)access_of(type->name);
     switch (entry->abbrev->tag) {
     case DW_TAG_base_type:
         type->kind = (uint8_t)(type->size ? scalar_kind(entry) : ST_RUST_STRUCT);

@@ -114,7 +114,7 @@ void st_list_futures(struct st_walker *self, struct st_rust_value value, uint32_
             st_walker_push(self, children, child);
         } else if (!is_done(self, child.value) &&
                    (step < STEPS_BEFORE_DOUBT || is_new(self, &seen, child.value)) &&
-                   (child.fault = open_value(self, child.value))) {
+                   (child.fault = (uint8_t)open_value(self, child.value))) {
             st_walker_push(self, children, child);
         }
     }
@@ -128,7 +128,7 @@ static void read_state(struct st_walker *self, struct st_walk_node *node)
     if (!node->fault && node->frame != ST_NONE) {
         node->state = ST_STATE_RUNNING;
     } else if (!node->fault && node->value.type->kind == ST_RUST_COROUTINE) {
-        node->fault = st_value_variant(&self->reader, node->value, &node->variant);
+        node->fault = (uint8_t)st_value_variant(&self->reader, node->value, &node->variant);
         node->state = node->fault ? 0 : states[st_min(node->variant->tag, ST_VARIANT_SUSPENDED)];
     }
     if (node->fault && node->fault != ST_FAULT_UNKNOWN_TYPE) {

@@ -97,7 +97,7 @@ static void propose(struct st_walker *self, struct st_lead lead)
             .order = lead.value.addr,
             .thread = lead.value.how & ST_VIA_FRAME ? lead.thread : ST_NONE,
             .holder = lead.holder,
-            .proof = proof_for(lead.value.how),
+            .proof = (uint8_t)proof_for(lead.value.how),
             .is_late = lead.value.how & ST_VIA_FUTURE,
         };
         st_walker_push(self, candidates, candidate);

@@ -331,7 +331,7 @@ bool st_propose_task(struct st_walker *self, uint64_t header, bool is_sighted)
         .thread = ST_NONE,
         .holder = ST_NONE,
     };
-    task.task = shape->runtime->judge(self, shape, is_sighted, &task);
+    task.task = (uint8_t)shape->runtime->judge(self, shape, is_sighted, &task);
     if (task.task != ST_NOT_A_TASK &&
         !(is_sighted && st_malloc_refutes(&self->reader.malloc, header, shape->size))) {
         self->out_of_memory |= !st_map_put(&self->tasks, header, ST_NONE);
