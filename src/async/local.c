@@ -154,6 +154,45 @@ static void while_paused(void *context)
                   : st_fail_as(job->err, ESRCH, "process %d: it has ended", job->local->procfs.pid);
 }
 
+static enum st_memory_status read_held(void *context, uint64_t runtime_addr, void *to, size_t size)
+{
+    const struct job *job = context;
+    const struct st_debuggee *debuggee = job->request->debuggee;
+    return debuggee->read(debuggee->context, job->threads.items[0].tid, runtime_addr, to, size);
+}
+
+static bool take_held(struct job *job)
+{
+    const struct st_debuggee *debuggee = job->request->debuggee;
+    st_u64s ids = {0};
+    st_u64s sightings = {0};
+    bool ok = debuggee->list_threads(debuggee->context, &ids);
+    ST_VEC_EACH (id, &ids) {
+        struct st_hart hart;
+        ok = ok && (!debuggee->read_hart(debuggee->context, *id, &hart) ||
+                    st_vec_push(&job->threads, hart.thread));
+    }
+    ok = (ok && job->threads.count > 0) ||
+         st_fail(job->err, "%s: its threads cannot be read", debuggee->name);
+
+    job->target.unwind.memory = (struct st_memory){.read = read_held, .context = job};
+    job->target.block_size = BLOCK_SIZE;
+    job->target.sightings = job->local ? &sightings : NULL;
+    job->tree->target = st_text_new(&job->tree->arena, st_slice_of(debuggee->name));
+    ok = ok && (!job->local || search_live(job, &sightings)) && take(job, &job->threads);
+    st_vec_free(&job->threads);
+    st_vec_free(&sightings);
+    st_vec_free(&ids);
+    return ok;
+}
+
+bool st_async_snapshot_held(const struct st_async_target *target, struct st_async_request *request,
+                            struct st_async_tree *tree, struct st_error *err)
+{
+    struct job job = {.request = request, .target = *target, .tree = tree, .err = err};
+    return take_held(&job);
+}
+
 static bool read_process(struct job *job)
 {
     struct st_async_local_target *local = job->local;
@@ -170,6 +209,9 @@ static bool read_process(struct job *job)
         .sightings = &sightings,
     };
     st_async_mapped_describe(&local->mapped, &job->target);
+    if (job->request->debuggee) {
+        return take_held(job);
+    }
     bool ok = search_live(job, &sightings) &&
               st_pause_process(local->procfs.pid, &job->threads, while_paused, job, job->err) &&
               job->ok &&

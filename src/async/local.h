@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include "async/snapshot.h"
+#include "target/debuggee.h"
 
 struct st_async_local_target;
 
@@ -22,6 +23,9 @@ struct st_async_request {
     /* Optional: runs while a process stands still, before it is read. It may change the above. */
     void (*on_pause)(struct st_async_request *request);
     void *context;
+
+    /* Optional: a debugger holds the process, so its threads and memory come from here. */
+    const struct st_debuggee *debuggee;
 };
 
 /*
@@ -30,3 +34,7 @@ struct st_async_request {
  */
 bool st_async_local_snapshot(struct st_async_local_target *local, struct st_async_request *request,
                              struct st_async_tree *tree, struct st_error *err);
+
+/* The same for any process that request->debuggee holds. The target lacks memory and threads. */
+bool st_async_snapshot_held(const struct st_async_target *target, struct st_async_request *request,
+                            struct st_async_tree *tree, struct st_error *err);

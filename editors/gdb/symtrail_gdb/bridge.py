@@ -20,6 +20,13 @@ class Target(NamedTuple):
     program: str
 
 
+def is_running() -> bool:
+    try:
+        return any(thread.is_running() for thread in gdb.selected_inferior().threads())
+    except gdb.error:  # a stub cannot even list its threads then
+        return True
+
+
 class Bridge:
     def __init__(self) -> None:
         self.engine: Engine | None = None
@@ -52,28 +59,22 @@ class Bridge:
         kind = inferior.connection.type if inferior.connection and inferior.pid else "none"
         program = inferior.progspace.filename or ""
         target = Target(inferior.num, kind, inferior.pid, program)
-        if target != self.target:
-            self.debuggee.sweep(everything=True)
-            self.target = target
-            files = run("info files")
-            entry = re.search(r"Entry point: (\w+)", files)
-            core = re.search(r"core dump file:\s+`(.*)',\s+file type", files)
-            name = core[1] if core else inferior.connection and inferior.connection.details
-            try:
-                self.request(
-                    "target",
-                    kind,
-                    name or "",
-                    f"{inferior.pid:x}",
-                    program,
-                    entry[1] if entry else "",
-                )
-            except gdb.GdbError:
-                self.target = None
-                raise
+        if target == self.target:
+            return
+        self.target = None
+        self.debuggee.sweep(everything=True)
+
+        files = run("info files")
+        entry = re.search(r"Entry point: (\w+)", files)
+        core = re.search(r"core dump file:\s+`(.*)',\s+file type", files)
+        name = core[1] if core else inferior.connection and inferior.connection.details
+        is_launched = kind == "native" and not inferior.was_attached
+        words = [name or "", f"{inferior.pid:x}", program, entry[1] if entry else ""]
+        self.request("target", kind, *words, f"{is_launched:d}")
+        self.target = target
 
     def command(self, words: Sequence[str], has_colour: bool) -> str:
-        if any(thread.is_running() for thread in gdb.selected_inferior().threads()):
+        if is_running():
             raise gdb.GdbError("symtrail: the program is running; interrupt it first")
         self.update_target()
         reply, printed = self.request("command", os.getcwd(), f"{has_colour:d}", *words)

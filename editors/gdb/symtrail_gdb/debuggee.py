@@ -1,6 +1,8 @@
 """GDB's target, lent to the engine: threads, registers, memory and breakpoints."""
 
 import contextlib
+import re
+import tempfile
 from collections.abc import Callable
 
 import gdb
@@ -12,6 +14,10 @@ PACKET_BYTES = 1024
 
 def run(command: str) -> str:
     return gdb.execute(command, to_string=True) or ""
+
+
+def quoted(path: str) -> str:
+    return '"' + re.sub(r'(["\\])', r"\\\1", path) + '"'
 
 
 def thread_id(thread: gdb.InferiorThread) -> int:
@@ -50,10 +56,17 @@ class Debuggee:
         try:
             if question == "read-physical":
                 return [self.read_physical(address, size)]
+            if question == "is-qemu":
+                self.set_physical(True)
+                return ["yes"]
             self.set_physical(False)
             if question == "threads":
                 threads = sorted(gdb.selected_inferior().threads(), key=lambda it: it.num)
                 return [f"{thread_id(it):x}" for it in threads]
+            if question == "monitor":
+                return [run(f"monitor {text}")]
+            if question == "maps":
+                return [self.remote_maps()]
             if question in ("break", "clear"):
                 self.set_trap(address, question == "break")
                 return ["ok"]
@@ -73,6 +86,12 @@ class Debuggee:
             return f"{int(value) % (1 << 8 * value.type.sizeof):x}"
         except (gdb.error, ValueError):
             return ""
+
+    @staticmethod
+    def remote_maps() -> bytes:
+        with tempfile.NamedTemporaryFile() as copy:
+            run(f"remote get /proc/{gdb.selected_inferior().pid}/maps {quoted(copy.name)}")
+            return copy.read()
 
     def select(self, wanted: int) -> None:
         current = gdb.selected_thread()

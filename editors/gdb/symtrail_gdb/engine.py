@@ -28,7 +28,7 @@ def find_program() -> str:
             return str(place)
     if found := shutil.which("symtrail"):
         return found
-    raise gdb.GdbError("symtrail: the program is not on PATH; set SYMTRAIL to its path")
+    raise gdb.GdbError("symtrail is not on PATH; set SYMTRAIL, or symtrail.path in VS Code")
 
 
 def readable(data: bytes) -> str:

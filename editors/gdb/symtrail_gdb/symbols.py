@@ -1,18 +1,13 @@
 """GDB's own view of a kernel's user programs."""
 
 import contextlib
-import re
 from collections.abc import Callable
 
 import gdb
 
-from .debuggee import Trap, run
+from .debuggee import Trap, quoted, run
 
 GUARD = "$_symtrail_here()"
-
-
-def quoted(path: str) -> str:
-    return '"' + re.sub(r'(["\\])', r"\\\1", path) + '"'
 
 
 class UserSymbols:

@@ -1,4 +1,5 @@
 /** The debug adapter: cdt-gdb-adapter's, with cores, stubs and GDB's `async` commands added. */
+import { existsSync } from "node:fs";
 import * as path from "node:path";
 import { InitializedEvent, Event, OutputEvent, TerminatedEvent } from "@vscode/debugadapter";
 import { DebugProtocol } from "@vscode/debugprotocol";
@@ -23,6 +24,13 @@ function miWord(text: string): string {
 
 function shellWord(text: string): string {
   return `'${text.replaceAll("'", "'\\''")}'`;
+}
+
+/** rust-gdb prints strings and collections, and gdb-multiarch knows other machines. */
+function defaultGdb({ remote }: Configuration): string {
+  const better = remote === undefined ? "rust-gdb" : "gdb-multiarch";
+  const folders = process.env.PATH?.split(path.delimiter) ?? [];
+  return folders.some((folder) => existsSync(path.join(folder, better))) ? better : "gdb";
 }
 
 function check(request: "launch" | "attach", settings: Configuration): void {
@@ -65,15 +73,18 @@ class Session extends GDBDebugSession {
         this.sendResponse({ ...response, body });
       },
       (error: unknown) => {
-        // Braces in an error's format are placeholders, and Rust's names are full of them.
-        this.sendErrorResponse(response, 1, "{_text}", { _text: messageOf(error) });
+        // Braces in a format are placeholders, and Rust's names are full of them.
+        const variables = { _text: messageOf(error) };
+        const showUser = response.command !== ASYNC_REQUEST; // the panel shows those itself
+        const body = { error: { id: 1, format: "{_text}", variables, showUser } };
+        this.sendResponse({ ...response, success: false, message: variables._text, body });
       },
     );
   }
 
   private async startGdb(common: RequestArguments): Promise<void> {
-    const { gdb = "gdb", symtrail } = this.settings;
-    const args = { ...common, environment: symtrail ? { SYMTRAIL: symtrail } : undefined };
+    const { gdb = defaultGdb(this.settings), symtrail } = this.settings;
+    const args = { ...common, gdb, environment: symtrail ? { SYMTRAIL: symtrail } : undefined };
     await this.setupCommonLoggerAndBackends(args);
     await this.spawn(args).catch((error: unknown) => {
       throw new Error(`Cannot start ${gdb}: ${messageOf(error)}`);

@@ -1,0 +1,239 @@
+"""The GDB script in real GDB. Poll counts are compared with those that the programs keep."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from support import kernel, rust
+from support.editors import SCRIPT, TREE, gdb, live, named, trees, walk
+from support.tools import BUILD, need, run, symtrail
+
+LINES = rust.marked_lines("rounds")
+AT_REPORT = "break rounds::report"
+ALL_POLLS = 11  # two for each of five rounds, and the last
+
+
+@pytest.fixture
+def rounds():
+    need("rustc")
+    return rust.rustc_program("rounds")
+
+
+def polls_at_stops(output):
+    return [int(it) for it in re.findall(r"rounds::report \(round=\d+, polls=(\d+)\)", output)]
+
+
+def chain(node):
+    return [(it["name"], it["edge"], it["line"]) for it in walk([node])]
+
+
+REPORTING = [
+    ("rounds::step", "await", LINES["step_reports"]),
+    ("rounds::report", "call", LINES["report"]),
+]
+
+
+def test_tracing_lasts_across_stops_and_runs(rounds):
+    commands = ["async trace", AT_REPORT, "run", TREE, "continue", TREE, "run", TREE]
+    output = gdb(rounds, *commands, "info breakpoints", "delete", "continue", TREE).stdout
+    *stops, last = trees(output)
+
+    assert [live(it, "rounds::run")["polls"] for it in stops] == polls_at_stops(output) == [3, 5, 3]
+    assert all(chain(live(it, "rounds::step")) == REPORTING for it in stops)
+    first, second = (
+        {n: live(it, f"rounds::{n}")["cid"] for n in ("run", "step")} for it in stops[:2]
+    )
+    assert first["run"] == second["run"] and first["step"] != second["step"]
+    assert re.findall(r"^(-?\d+) +breakpoint", output, re.M) == ["1"]
+    assert (last["reason"], named(last, "rounds::run")[0]["polls"]) == ("exit", ALL_POLLS)
+
+
+@pytest.mark.slow
+def test_stepping_is_unchanged(rounds):
+    steps = [f"tbreak rounds.rs:{LINES['poll']}", "run", *["next"] * 12, *["step"] * 25]
+    steps += ["tbreak rounds::report", "continue", "finish", "finish", "up", "next"]
+    end = ["tbreak rounds::report", "continue", "up 2"]
+
+    def places(output):
+        return re.findall(r"^\d+\t.*|^#\d.*", output, re.M)
+
+    plain = gdb(rounds, *steps, *end, "frame").stdout
+    traced = gdb(rounds, "async trace", *steps, *end, TREE, "frame").stdout
+    assert places(traced) == places(plain)
+    assert live(trees(traced)[0], "rounds::run")["polls"] == polls_at_stops(traced)[-1]
+
+
+@pytest.mark.slow
+def test_whitelist_and_root(rounds, tmp_path):
+    saved = tmp_path / "a whitelist"
+    output = gdb(rounds, f"async whitelist -o '{saved}'", "async root", "async list").stdout
+    assert "Root: inferred as rounds::run\n" in output
+    assert saved.read_text() == symtrail("async", "list", rounds, "--format=whitelist").stdout
+
+    saved.write_text(saved.read_text().replace("async rounds::step", "#"))
+    commands = [f"cd {tmp_path}", "async whitelist --whitelist 'a whitelist'", "async trace"]
+    commands += [AT_REPORT, "run", TREE, "async whitelist --generate", "continue", TREE]
+    commands += ["async root step", "async status --format json", "run", TREE]
+    output = gdb(rounds, *commands, "async untrace", "run", TREE).stdout
+    counts = [[live(it, f"rounds::{n}")["polls"] for n in ("run", "step")] for it in trees(output)]
+    assert counts == [[3, None], [5, 3], [None, 3], [None, None]]
+
+    status = json.loads(re.search(r'^{"tracing".*', output, re.M)[0])
+    assert (status["tracing"], status["root"]) == (True, "step")
+    assert [it["name"] for it in status["crates"] if it["listed"]] == ["rounds"]
+
+
+@pytest.mark.slow
+def test_core_gives_the_live_tree_in_each_format(rounds, tmp_path):
+    core, page = tmp_path / "core", tmp_path / "tree.html"
+    (before,) = trees(gdb(rounds, AT_REPORT, "run", TREE, f"gcore {core}").stdout)
+    commands = [f"core-file {core}", TREE, "async tree", f"async tree --format html -o {page}"]
+    output = gdb(rounds, *commands).stdout
+    assert chain(live(trees(output)[0], "rounds::run")) == chain(live(before, "rounds::run"))
+    for style, text in ("text", output), ("html", page.read_text()):
+        flags = ["--core", core, "--exe", rounds, "--format", style]
+        assert symtrail("async", "tree", *flags).stdout in text
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("profile", rust.PROFILES)
+@pytest.mark.parametrize("way", ["attach", "gdbserver"])
+def test_deadlock_of_tokio_tasks(way, profile):
+    need("cargo")
+    program = rust.cargo_program("deadlock", profile)
+    with subprocess.Popen([program], stdout=subprocess.PIPE) as process:
+        try:
+            process.stdout.readline()
+            flags = ["--pid", process.pid, "--format", "json"]
+            expected = json.loads(symtrail("async", "tree", *flags).stdout)
+            connect = f"attach {process.pid}"
+            if way == "gdbserver":
+                connect = f"target remote | {need('gdbserver')} --attach - {process.pid}"
+            output = gdb(program, "set sysroot /", connect, "thread 2", TREE, "thread").stdout
+        finally:
+            process.kill()
+
+    (tree,) = trees(output)
+    for name in "deadlock::transfer", "deadlock::audit":
+        assert chain(live(tree, name)) == chain(live(expected, name))
+    assert tree["findings"] == expected["findings"] != []
+    assert "Current thread is 2 " in output
+
+
+@pytest.mark.slow
+def test_tracing_through_gdbserver(rounds):
+    connect = f"target remote | {need('gdbserver')} - {rounds}"
+    commands = ["set sysroot /", connect, "async trace", AT_REPORT, "continue", "continue", TREE]
+    output = gdb(rounds, *commands).stdout
+    assert live(trees(output)[0], "rounds::run")["polls"] == polls_at_stops(output)[-1]
+
+
+@pytest.mark.slow
+def test_another_program_gets_none_of_our_breakpoints(rounds, tmp_path):
+    assert "replaced\n" in gdb(rounds, "async trace", "run exec").stdout
+
+    program = shutil.copy(rounds, tmp_path)
+    other = rust.rustc_program("rounds", "debug", "-Copt-level=1", "-Cinline-threshold=0")
+    rebuild = f"shell rm {program} && cp {other} {program} && touch -d '1 hour' {program}"
+    done = gdb(program, "async trace", AT_REPORT, "run", "delete", rebuild, "run")
+    assert f"round 5 after {ALL_POLLS} polls" in done.stdout
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("commands", "message"),
+    [
+        (["async tree"], "the program is not running"),
+        (["async tree --format xml"], "not 'xml'; see 'async tree --help'"),
+        (["async tree now"], "unexpected argument 'now'"),
+        (["async fly"], "unknown command 'fly'"),
+        (["async root nothing"], "no async function is called nothing"),
+        (["async trace --crate nothing"], "no future is in a crate named 'nothing'"),
+        (["async whitelist --whitelist /missing"], "/missing: No such file"),
+        (["async exe /missing"], "/missing: No such file"),
+        (["file", "async list"], "GDB has no program"),
+        (["file /bin/true", "async trace"], "debug = true"),
+    ],
+)
+def test_mistakes_are_explained(rounds, commands, message):
+    done = gdb(rounds, *commands, f"file {rounds}", "async status", errors=True)
+    assert message in done.stderr
+    assert "Tracing: off" in done.stdout
+
+
+@pytest.mark.slow
+def test_gdb_outlives_the_engine(rounds):
+    """The engine is the only child of GDB that is not the program."""
+    kill = (
+        "python import os; me = os.getpid(); [os.kill(int(it), 9) for it in "
+        "open(f'/proc/{me}/task/{me}/children').read().split() "
+        "if int(it) != gdb.selected_inferior().pid]"
+    )
+    commands = ["async trace", AT_REPORT, "run", kill, "continue", "continue", TREE]
+    done = gdb(rounds, *commands, errors=True)
+    assert "the engine has died" in done.stderr
+    assert chain(live(trees(done.stdout)[0], "rounds::step")) == REPORTING
+
+
+@pytest.mark.slow
+def test_installed_script_finds_the_program(rounds, tmp_path):
+    run("cmake", "--install", BUILD, "--prefix", tmp_path)
+    script = tmp_path / "share/symtrail" / SCRIPT.name
+    env = {name: value for name, value in os.environ.items() if name != "SYMTRAIL"}
+    flags = ["-nx", "-batch", "-x", script, "-x", script, "-ex", "async root"]
+    assert "rounds::run" in run(need("gdb"), *flags, rounds, env=env).stdout
+
+
+def debug_kernel(system, machine, *commands):
+    connect = [
+        f"target remote {machine.address}",
+        f"async exe {' '.join(map(str, system.programs))}",
+    ]
+    return gdb(system.kernel, *connect, *commands, name="gdb-multiarch").stdout
+
+
+@pytest.fixture
+def tools_for_kernel():
+    for tool in kernel.TOOLS:
+        need(tool)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("tools_for_kernel")
+@pytest.mark.parametrize(("xlen", "harts"), [(64, 2), (32, 1)])
+def test_one_tree_across_privilege_levels(xlen, harts):
+    system = kernel.example(xlen)
+    with kernel.boot(system, harts) as machine:
+        commands = ["async trace", "break kernel::report_idle", "continue", TREE, "detach"]
+        (tree,) = trees(debug_kernel(system, machine, *commands))
+        assert machine.wait_until_idle() >= 50
+
+    for task, program in enumerate(["numbers", "words"], 1):
+        reader = f"{program}::reader"
+        (root,) = (it for it in tree["roots"] if named({"roots": [it]}, reader))
+        assert root["name"] == "kernel::process::run_process"
+        assert root["polls"] == machine.polls(f"task {task}")
+        assert live(tree, reader)["polls"] == machine.polls(reader)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("tools_for_kernel")
+@pytest.mark.parametrize("harts", [1, 2])
+def test_own_breakpoints_follow_the_address_space(harts):
+    """Both programs are linked at one address, and take turns."""
+    system = kernel.example()
+    line = kernel.line_of(kernel.KERNEL / "user/src/bin/numbers.rs", "pipe.write(")
+    commands = ["tbreak words::_start", "continue", "next", "backtrace 1"]
+    commands += [f"break numbers.rs:{line} if number >= 37", "break kernel::report_idle"]
+    commands += ["continue", "info locals"] * 3 + ["continue"]
+    with kernel.boot(system, harts) as machine:
+        output = debug_kernel(system, machine, *commands)
+
+    stops = re.findall(r"[Bb]reakpoint \d+, (\w+::\w+)", output)
+    assert stops == ["words::_start", *["numbers::writer"] * 3, "kernel::report_idle"]
+    assert re.search(r"#0 +words::_start", output)
+    assert re.findall(r"^number = (\d+)", output, re.M) == ["37", "38", "39"]
