@@ -134,3 +134,4 @@ def test_installed_links_work_from_a_staging_folder(tmp_path):
         assert ("LLVM" if "llvm" in name else "GNU") in run(link, "--version").stdout
     installed = {path.name for path in tmp_path.rglob("*")}
     assert {"libsymtrail.a", "libsymtrail.so", "symtrail.h"} <= installed
+    assert {"libsymtrail-trace.a", "libsymtrail-trace.so", "trace.h", "difftest.h"} <= installed
