@@ -73,6 +73,7 @@ def test_lists_of_symbols(program, tmp_path, tool):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_list_as_people_save_it(program, tmp_path, encoding):
     lines = [f"\033[32m{line}\033[0m  " for line in listing(program, "nm -S").splitlines()]
+    lines = [line.replace(" T ", "\xa0T\xa0") for line in lines]
     (tmp_path / "list").write_bytes("\r\n\r\n".join(["My symbols", *lines]).encode(encoding))
     told = brief(json_lines("calls", "--symbols", tmp_path / "list", log_of(program, tmp_path)))
     assert told == TOLD

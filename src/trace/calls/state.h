@@ -94,9 +94,9 @@ struct st_context {
 
 struct st_hart_state {
     struct st_context *context; /* NULL before the first instruction; it always has a frame */
-    uint32_t site;              /* what ran last and has yet to take effect, or ST_CALLS_NONE */
+    uint32_t site;              /* what has yet to take effect, or ST_CALLS_NONE */
     uint16_t number;
-    bool has_trap; /* the trace told of one, and the handler comes next */
+    bool has_trap;   /* the trace told of one, and the handler comes next */
     bool is_put_off; /* the site takes effect when that trap ends, as the scout can then see on */
     struct st_trap trap;
     uint64_t index; /* these two are of the last instruction */
@@ -169,8 +169,8 @@ size_t st_scout_returns(const struct st_calls *calls, uint64_t returns[ST_MOST_S
 
 /* rules.c */
 
-/* Lets the site's last instruction take effect. If `is_sure`, no trap came between. */
-void st_calls_transfer(struct st_calls *calls, struct st_hart_state *hart, uint32_t site,
+/* Lets a site's last instruction take effect. If `is_sure`, no trap came between. */
+void st_calls_transfer(struct st_calls *calls, struct st_hart_state *hart, uint32_t number,
                        struct st_place *to, bool is_sure);
 
 /* Opens the frame of a trap that the trace told of. */

@@ -47,9 +47,10 @@ static bool is_meant(const struct choice *choice, struct st_call_function functi
     if (!function.symbol) {
         return false;
     }
-    rest = st_text_slice(function.symbol->name);
-    return (st_scan_literal(&rest, choice->name) &&
-            (rest.length == 0 || strchr("(.", *rest.text))) ||
+    const char *name = function.symbol->name;
+    size_t length = strlen(choice->name);
+    return (strncmp(name, choice->name, length) == 0 &&
+            (!name[length] || strchr("(.", name[length]))) ||
            (choice->symbol && choice->symbol->start == function.start);
 }
 

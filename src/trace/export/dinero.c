@@ -40,9 +40,14 @@ static bool prepare(struct writer *writer, const struct st_code *code)
     return ok;
 }
 
-static bool put_batch(struct writer *writer, const struct st_batch *batch,
-                      const struct st_output *output, struct st_error *err)
+static bool put_batch(void *context, const struct st_batch *batch, const struct st_output *output,
+                      struct st_error *err)
 {
+    struct writer *writer = context;
+    if (!prepare(writer, batch->code)) {
+        return st_fail_memory(err);
+    }
+
     struct st_buffer *out = &writer->out;
     size_t next = 0;
     uint32_t position = 0;
@@ -76,16 +81,7 @@ bool st_export_dinero(const struct st_call_walk *walk, const struct st_output *o
                       struct st_error *err)
 {
     struct writer writer = {0};
-    struct st_model_input input = {.walk = walk};
-    struct st_batch batch;
-    enum st_trace_status status = ST_TRACE_BATCH;
-    bool ok = true;
-    err->code = 0;
-    while (ok && (status = st_next_for_model(&input, &batch, err)) == ST_TRACE_BATCH) {
-        ok = (prepare(&writer, batch.code) || st_fail_memory(err)) &&
-             put_batch(&writer, &batch, output, err);
-    }
-    ok = ok && status == ST_TRACE_END && st_spill_to(&writer.out, output, true, err);
+    bool ok = st_write_for_model(walk, put_batch, &writer, &writer.out, output, err);
     st_vec_free(&writer.fetches);
     st_buffer_free(&writer.out);
     return ok;

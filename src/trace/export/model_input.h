@@ -3,13 +3,14 @@
 
 #include "trace/calls/walk.h"
 
-struct st_model_input {
-    const struct st_call_walk *walk;
-    uint32_t hart;
-    bool has_started;
-};
+/* Adds a batch to the buffer, which it may spill. */
+typedef bool st_batch_writer(void *writer, const struct st_batch *batch,
+                             const struct st_output *output, struct st_error *err);
 
-/* st_trace_next, but it refuses a second hart and missing bits, and warns of what else is missing.
+/*
+ * Writes each batch, and at the end the rest of `out`. It refuses a second hart and missing bits,
+ * and warns of what else is missing.
  */
-enum st_trace_status st_next_for_model(struct st_model_input *input, struct st_batch *batch,
-                                       struct st_error *err);
+bool st_write_for_model(const struct st_call_walk *walk, st_batch_writer *write, void *writer,
+                        struct st_buffer *out, const struct st_output *output,
+                        struct st_error *err);

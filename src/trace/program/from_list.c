@@ -187,15 +187,16 @@ static bool add_line(struct list *list, struct st_slice line, uint64_t number)
     return row.symbol.name && st_vec_push(list->symbols, row.symbol);
 }
 
-static struct st_slice without_colours(struct st_slice line, struct st_buffer *room)
+/* Drops colour codes and NULs, and turns the no-break spaces of a pasted list into plain ones. */
+static struct st_slice cleaned(struct st_slice line, struct st_buffer *room)
 {
-    if (!memchr(line.text, '\033', line.length)) {
-        return line;
-    }
     st_buffer_clear(room);
+    st_buffer_room(room, line.length);
     while (line.length > 0) {
-        if (!st_scan_colour(&line)) {
-            st_put_char(room, *line.text);
+        if (st_scan_literal(&line, "\xc2\xa0")) {
+            st_put_char(room, ' ');
+        } else if (!st_scan_colour(&line)) {
+            st_put_bytes(room, line.text, *line.text != '\0');
             st_scan_drop(&line, 1);
         }
     }
@@ -214,7 +215,7 @@ static bool read_lines(int fd, struct list *list, struct st_error *err)
          ok && (status = st_lines_next(&lines, true, &line, err)) != ST_LINE_END;) {
         ok = status != ST_LINE_FAILED;
         if (status == ST_LINE) {
-            ok = (add_line(list, without_colours(line, &room), lines.number) && !room.failed) ||
+            ok = (add_line(list, cleaned(line, &room), lines.number) && !room.failed) ||
                  st_fail_memory(err);
         }
     }
