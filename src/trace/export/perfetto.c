@@ -167,6 +167,9 @@ bool st_export_perfetto(const struct st_call_walk *walk, const struct st_output 
                         struct st_error *err)
 {
     struct writer writer = {.output = output, .err = err};
+    if (!st_buffer_room(&writer.packet, 1)) {
+        return st_fail_memory(err);
+    }
     finish_packet(&writer, STATE_CLEARED);
     bool ok = st_walk_calls(walk, (struct st_call_listener){hear, &writer}, err);
     for (size_t hart = 0; hart < ST_MAX_HARTS; hart++) {
