@@ -50,6 +50,7 @@ struct writer {
     ST_VEC(struct track) stacks; /* by slot */
     struct track harts[ST_MAX_HARTS];
     uint64_t end_time;
+    bool has_started;
 };
 
 /* Small numbers take one byte, and most traces have one hart and few stacks. */
@@ -73,7 +74,8 @@ static void describe(struct writer *writer, struct track *track, uint32_t number
     st_put_number_field(&writer->inner, TRACK_UUID, track->uuid);
     st_put_nested_field(&writer->inner, TRACK_NAME, &writer->text);
     st_put_nested_field(&writer->packet, PACKET_TRACK_DESCRIPTOR, &writer->inner);
-    finish_packet(writer, 0);
+    finish_packet(writer, writer->has_started ? 0 : STATE_CLEARED);
+    writer->has_started = true;
 }
 
 static void intern(struct writer *writer, const struct st_calls *calls, uint32_t function)
@@ -167,10 +169,6 @@ bool st_export_perfetto(const struct st_call_walk *walk, const struct st_output 
                         struct st_error *err)
 {
     struct writer writer = {.output = output, .err = err};
-    if (!st_buffer_room(&writer.packet, 1)) {
-        return st_fail_memory(err);
-    }
-    finish_packet(&writer, STATE_CLEARED);
     bool ok = st_walk_calls(walk, (struct st_call_listener){hear, &writer}, err);
     for (size_t hart = 0; hart < ST_MAX_HARTS; hart++) {
         if (writer.harts[hart].uuid) {
