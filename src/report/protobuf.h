@@ -35,7 +35,9 @@ ST_INLINE void st_put_bytes_field(struct st_buffer *out, unsigned field, struct 
 {
     st_put_varint(out, field << 3 | ST_WIRE_BYTES);
     st_put_varint(out, bytes.length);
-    st_put_bytes(out, bytes.text, bytes.length);
+    if (bytes.text) {
+        st_put_bytes(out, bytes.text, bytes.length);
+    }
 }
 
 /* Moves a message or a packed list from `inner`, which is then empty. A failure moves with it. */
