@@ -313,6 +313,11 @@ static bool read_own_csr(const struct machine *m, unsigned number, uint32_t *val
 
 static bool run_csr(struct machine *m, uint32_t bits, unsigned funct3, uint32_t a)
 {
+    bool writes = (funct3 & 3) == 1 || field(bits, 19, 15) != 0;
+    if (writes && field(bits, 31, 30) == 3) { /* a read-only CSR: `unimp` is such a write */
+        return false;
+    }
+
     uint32_t mask;
     uint32_t old;
     uint32_t *csr = find_csr(m, bits >> 20, &mask);

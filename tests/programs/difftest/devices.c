@@ -29,7 +29,7 @@ int main(void)
     RT_WRITE_CSR(mtvec, handle);
     stamps[0] = *(volatile unsigned *)0x200bff8;
     stamps[1] = RT_READ_CSR(mcycle) - stamps[0];
-    __asm__ volatile("ecall; .word 0xffffffff");
+    __asm__ volatile("ecall; .word 0xffffffff; unimp");
     print("traps\n");
 
 #ifndef NO_INTERRUPTS
@@ -42,5 +42,5 @@ int main(void)
     print("ticks\n");
     __asm__ volatile("csrci mstatus, 8");
 #endif
-    return exceptions == 11 + 2 ? 0 : 1;
+    return exceptions == 11 + 2 + 2 ? 0 : 1;
 }

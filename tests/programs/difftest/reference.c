@@ -110,6 +110,7 @@ static void step(void)
     R(0x02005033) *d = !b ? ~(word)0 : a / b;
     R(0x02006033) *d = !b ? a : sb == -1 ? 0 : (word)(sa % sb);
     R(0x02007033) *d = !b ? a : a % b;
+    IS(0xc000307f, 0xc0001073) next = enter(2, i);
     I(0x1073) *c = a, *d = old;
     I(0x2073) *c |= a, *d = old;
     I(0x3073) *c &= ~a, *d = old;
