@@ -307,7 +307,7 @@ ST_INLINE void put_json_line(struct st_lister *lister, struct effects *effects, 
                              uint32_t position)
 {
     struct st_buffer *out = lister->out;
-    close_object(lister, (struct st_slice){0});
+    close_object(lister, st_slice_of(""));
     lister->is_open = true;
     st_put(out, "{\"index\":");
     st_put_decimal(out, effects->batch->first_index + position);
