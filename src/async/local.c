@@ -25,6 +25,7 @@ struct st_async_local_target {
     struct symtrail_source *source;
     struct st_procfs procfs;
     uint64_t reader; /* a living thread */
+    bool has_rehearsed;
     struct st_async_mapped mapped;
 };
 
@@ -35,6 +36,7 @@ struct job {
     st_threads threads;
     struct st_async_tree *tree;
     struct st_error *err;
+    bool is_rehearsal;
     bool ok;
 };
 
@@ -58,7 +60,11 @@ static bool take(struct job *job, const st_threads *threads)
     target.roots = job->request->roots;
     target.root_count = job->request->root_count;
     target.wants_locals = job->request->wants_locals;
-    ok = ok && st_async_snapshot(&target, job->tree, job->err);
+    if (ok && job->is_rehearsal) {
+        st_async_rehearse(&target);
+    } else if (ok) {
+        ok = st_async_snapshot(&target, job->tree, job->err);
+    }
     free(listed);
     free(places);
     return ok;
@@ -193,6 +199,25 @@ bool st_async_snapshot_held(const struct st_async_target *target, struct st_asyn
     return take_held(&job);
 }
 
+static void do_nothing(void *context)
+{
+    (void)context;
+}
+
+/* Unwinding opens files, and may fetch them. With the registers in hand, the process can go on. */
+static bool rehearse(struct job job)
+{
+    if (job.local->has_rehearsed) {
+        return true;
+    }
+    job.local->has_rehearsed = true;
+    job.is_rehearsal = true;
+    bool ok = st_pause_process(job.local->procfs.pid, &job.threads, do_nothing, NULL, job.err) &&
+              take(&job, &job.threads);
+    st_vec_free(&job.threads);
+    return ok;
+}
+
 static bool read_process(struct job *job)
 {
     struct st_async_local_target *local = job->local;
@@ -212,7 +237,7 @@ static bool read_process(struct job *job)
     if (job->request->debuggee) {
         return take_held(job);
     }
-    bool ok = search_live(job, &sightings) &&
+    bool ok = rehearse(*job) && search_live(job, &sightings) &&
               st_pause_process(local->procfs.pid, &job->threads, while_paused, job, job->err) &&
               job->ok &&
               name_target(job, "process", (uint64_t)local->procfs.pid, job->threads.items[0].name);

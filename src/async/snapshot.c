@@ -17,6 +17,8 @@ static void begin(struct st_walker *self, const struct st_async_target *target,
                   struct st_async_tree *tree)
 {
     *self = (struct st_walker){target, tree, .steps_left = MOST_STEPS};
+    self->stacks = calloc(target->thread_count + 1, sizeof *self->stacks);
+    self->out_of_memory = !self->stacks;
     st_value_reader_init(&self->reader, target);
 }
 
@@ -60,6 +62,20 @@ bool st_async_search(const struct st_async_target *target, st_u64s *sightings)
     bool ok = end(&self);
     st_async_tree_free(&unused);
     return ok;
+}
+
+void st_async_rehearse(const struct st_async_target *target)
+{
+    struct st_async_tree unused;
+    struct st_walker self;
+    st_async_tree_init(&unused);
+    begin(&self, target, &unused);
+    if (self.stacks) {
+        st_unwind_threads(&self);
+        st_lead_from_variables(&self);
+    }
+    end(&self);
+    st_async_tree_free(&unused);
 }
 
 static void propose_known_roots(struct st_walker *self)
@@ -200,8 +216,6 @@ bool st_async_snapshot(const struct st_async_target *target, struct st_async_tre
     struct st_walker self;
     st_u64s sightings = {0};
     begin(&self, target, tree);
-    self.stacks = calloc(target->thread_count + 1, sizeof *self.stacks);
-    self.out_of_memory = !self.stacks;
     if (self.stacks) {
         if (!target->sightings) {
             st_sift(&self, &sightings);

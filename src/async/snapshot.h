@@ -64,6 +64,9 @@ struct st_async_target {
  */
 bool st_async_search(const struct st_async_target *target, st_u64s *sightings);
 
+/* Reads the debug data for the threads' stacks and the statics, so that a snapshot is quicker. */
+void st_async_rehearse(const struct st_async_target *target);
+
 /*
  * Appends the target's roots to the tree, and its findings. The catalogs must outlive the tree.
  * Memory that is unreadable or makes no sense gives marked nodes; it fails only when ours is out.

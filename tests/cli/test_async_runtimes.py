@@ -114,6 +114,61 @@ def test_running_tasks_come_from_the_stack(profile, tmp_path):
         assert all(("place" in root) == (root["state"] == "running") for root in tree["roots"])
 
 
+def test_locals_of_a_running_future_are_not_those_of_an_earlier_poll(profile):
+    need("cargo")
+    with hung(cargo_program("tree_busy", profile)) as child:
+        nodes = list(all_nodes(snapshot("--pid", child.pid, "--locals")["roots"]))
+    values = Counter(
+        (node["state"], local["value"])
+        for node in nodes
+        for local in node.get("locals", [])
+        if local["name"] == "blocks"
+    )
+    assert set(values) == {("running", "true"), ("suspended", "false")}
+
+
+def test_local_sets_trait_objects_closures_and_channels(profile, tmp_path):
+    expected = known(
+        """
+        {async_block#0} suspended @main
+          run_until suspended
+            RunUntil pending
+              top suspended @top
+                $never
+        bridged suspended @bridged
+          Notified pending
+        client suspended @client
+          {async_block#0} suspended @call
+            $never
+        consumer suspended @consumer
+          recv suspended
+            PollFn pending
+        ticker suspended @ticker
+          tick suspended
+            PollFn pending
+              Sleep pending
+        leader suspended @leader
+          join_next suspended
+            PollFn pending
+        member suspended @member
+          $never
+        recurse suspended @recurse
+          recurse suspended @recurse
+            recurse suspended @bottom
+              $never
+        apply suspended @apply
+          {async_closure#0} suspended @closure
+            $never
+        """,
+        never="Pending pending",
+    )
+    for tree in both_ways("tree_mixed", profile, tmp_path):
+        assert outlines(tree["roots"], "tree_mixed") == expected
+        assert by_name(
+            tree["roots"], "<tree_mixed::Echo as tree_mixed::Service>::call::{async_block#0}"
+        )
+
+
 @pytest.mark.parametrize("kind", ["inlined", "called", "boxed"])
 def test_the_future_of_a_parked_block_on(profile, kind, tmp_path):
     expected = [f"{kind} suspended @{kind}\n  inner suspended @inner\n    Notified pending"]

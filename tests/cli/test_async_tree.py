@@ -39,6 +39,7 @@ SCENES = {
     "hidden": QUEUE,
     "maps": "$leaf\n" * 30 + "$middle\n" * 20,
     "stack": "$middle",
+    "wakers": "$middle\nleaf unresumed @leaf_head",
     "running": """
         $middle
         outer running @outer
@@ -124,6 +125,13 @@ def test_damage_gives_marked_nodes(profile):
         "its state is none that its type has",
         "its vtable pointer leads to no vtable",
     ]
+
+
+def test_a_deep_chain_is_followed_to_its_end():
+    with hung(program(), "deep") as child:
+        text = symtrail("async", "tree", "--pid", child.pid).stdout
+    assert text.count("async tree_handmade::holder") == 5000
+    assert "tree_handmade::Never" in text.splitlines()[-1]
 
 
 def test_a_scrambled_core_gives_a_tree_with_no_future_twice(tmp_path):

@@ -149,6 +149,8 @@ static void add_variable(struct builder *self, const struct st_entry *entry,
         return;
     }
     variable.type = st_rust_classify(st_rust_type_of(self->catalog, entry, DW_AT_type));
+    struct st_entry owner;
+    variable.line = (uint32_t)st_entry_inherited(entry, DW_AT_decl_line, &owner).number;
     if (future && entry->abbrev->tag == DW_TAG_formal_parameter) {
         struct st_rust_type *pinned = pinned_by(variable.type);
         variable.is_state = pinned && st_rust_identity(pinned) == st_rust_identity(future);

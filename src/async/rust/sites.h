@@ -8,7 +8,8 @@ struct st_rust_variable {
     struct st_slice name;
     struct st_rust_type *type;
     struct st_cursor location; /* a DWARF expression, good at this address */
-    bool is_state;             /* it is the pointer to the future that its function polls */
+    uint32_t line;
+    bool is_state; /* it is the pointer to the future that its function polls */
 };
 
 struct st_rust_call {

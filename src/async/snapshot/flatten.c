@@ -2,6 +2,7 @@
 #include "async/rust/names.h"
 #include "async/snapshot/format.h"
 #include "async/snapshot/walker.h"
+#include "base/scan.h"
 #include "base/sort.h"
 #include "base/text.h"
 
@@ -20,6 +21,7 @@ static void add_local(struct st_walker *self, local_list *locals, struct st_slic
     if (is_internal) {
         return;
     }
+    st_scan_literal(&name, "_ref__"); /* a capture by reference */
     struct st_async_local local = {
         .name = st_text_new(&self->tree->arena, name),
         .type = st_rust_full_name(value.type),
@@ -29,16 +31,26 @@ static void add_local(struct st_walker *self, local_list *locals, struct st_slic
     self->out_of_memory |= !local.name || !st_vec_push(locals, local);
 }
 
+static bool is_shadowed(const struct st_frame_variable *variable, size_t count)
+{
+    for (size_t i = 1; i < count; i++) {
+        if (st_slice_equal(variable[i].name, variable->name)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void add_locals(struct st_walker *self, const struct st_walk_node *node,
                        struct st_async_node *out)
 {
     local_list locals = {0};
     const struct st_async_frame *frame =
-        node->frame == ST_NONE ? NULL : &self->frames.items[node->frame];
+        node->frame == ST_NONE || node->variant ? NULL : &self->frames.items[node->frame];
     for (size_t i = 0; frame && i < frame->variable_count; i++) {
         const struct st_frame_variable *variable =
             &self->variables.items[frame->first_variable + i];
-        if (variable->is_whole) {
+        if (variable->is_whole && !is_shadowed(variable, frame->variable_count - i)) {
             add_local(self, &locals, variable->name, variable->value);
         }
     }

@@ -96,7 +96,7 @@ static void add_variables(struct st_walker *self, const struct st_expression_inp
 {
     for (size_t i = 0; i < call->variable_count; i++) {
         const struct st_rust_variable *described = &call->variables[i];
-        struct st_frame_variable variable = {described->name, {described->type}};
+        struct st_frame_variable variable = {described->name, {described->type}, described->line};
         bool matters = self->target->wants_locals ||
                        (described->type->reach & (ST_REACHES_ROOT | ST_REACHES_GUARD));
         if (!matters || !locate(self, input, described->location, &variable)) {
@@ -181,6 +181,36 @@ static void link_anchors(struct st_walker *self, struct st_async_stack *stack)
     }
 }
 
+/* Whether a coroutine may have suspended between these lines. */
+static bool awaits_between(const struct st_rust_type *type, uint32_t first, uint32_t last)
+{
+    for (size_t i = ST_VARIANT_SUSPENDED; i < type->variant_count; i++) {
+        const struct st_rust_variant *variant = &type->variants[i];
+        if (variant->is_in_library != type->variants->is_in_library ||
+            (variant->place.line >= first && variant->place.line <= last)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* A local that no .await needs is on the stack. It stays in scope, but is gone in the next poll. */
+static void drop_stale_variables(struct st_walker *self, struct st_async_frame *frame)
+{
+    const struct st_async_stack *stack = &self->stacks[frame->thread];
+    struct st_frame_variable *variables = self->variables.items + frame->first_variable;
+    uint32_t kept = 0;
+    for (uint32_t i = 0; i < frame->variable_count; i++) {
+        uint64_t addr = variables[i].value.addr;
+        bool is_on_stack = addr >= stack->live.start && addr < stack->live.end &&
+                           addr - frame->addr >= frame->future->size;
+        if (!is_on_stack || !awaits_between(frame->future, variables[i].line, frame->line)) {
+            variables[kept++] = variables[i];
+        }
+    }
+    frame->variable_count = kept;
+}
+
 void st_unwind_threads(struct st_walker *self)
 {
     for (uint32_t thread = 0; thread < self->target->thread_count; thread++) {
@@ -198,6 +228,11 @@ void st_unwind_threads(struct st_walker *self)
         stack->end = (uint32_t)self->frames.count;
         link_anchors(self, stack);
         st_name_frames(self, stack->first_anchor, stack->end);
+        for (uint32_t i = stack->first_anchor; i < stack->end; i++) {
+            if (self->frames.items[i].future && self->frames.items[i].variable_count > 0) {
+                drop_stale_variables(self, &self->frames.items[i]);
+            }
+        }
     }
 }
 

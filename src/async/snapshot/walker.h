@@ -22,6 +22,7 @@ struct st_machine_frame {
 struct st_frame_variable {
     struct st_slice name;
     struct st_rust_value value;
+    uint32_t line; /* of its declaration */
     bool is_whole; /* or else the pieces that are lost read as zero */
 };
 

@@ -139,6 +139,25 @@ fn damaged(damage: impl FnOnce(&mut [usize; 2], [usize; 2])) -> Task {
     task
 }
 
+/// A task that only its waker keeps alive, as in the executors of textbooks.
+struct Woken(std::sync::Mutex<Pin<Box<dyn Future<Output = ()> + Send>>>);
+
+impl std::task::Wake for Woken {
+    fn wake(self: std::sync::Arc<Self>) {
+        let waker = Waker::from(self.clone());
+        let _ = self.0.lock().unwrap().as_mut().poll(&mut Context::from_waker(&waker));
+    }
+}
+
+fn recurse(depth: usize) -> Task {
+    let mut task: Task = Box::pin(leaf());
+    for _ in 0..depth {
+        task = Box::pin(holder(task));
+    }
+    task
+}
+
+static REACTOR: std::sync::OnceLock<Vec<Waker>> = std::sync::OnceLock::new();
 thread_local!(static HIDDEN: RefCell<VecDeque<Task>> = RefCell::default());
 static mut MAP: BTreeMap<u32, Task> = BTreeMap::new();
 
@@ -175,6 +194,11 @@ fn main() {
             queue.extend([started(middle()), Box::pin(outer())]);
             poll(queue[1].as_mut());
         }
+        "wakers" => {
+            let waker = |future| Waker::from(std::sync::Arc::new(Woken(std::sync::Mutex::new(future))));
+            REACTOR.get_or_init(|| vec![waker(Box::pin(middle())), waker(Box::pin(quick())), waker(Box::pin(leaf()))])[..2].iter().for_each(Waker::wake_by_ref);
+        }
+        "deep" => queue.push_back(started(recurse(5000))),
         "values" => queue.push_back(started(values())),
         "damaged" => queue.extend([
             damaged(|child, _| child[0] = 0x10_000),
