@@ -6,7 +6,7 @@
 #include "trace/models/sweep.h"
 
 #define MOST_TABLES 8
-#define SHORTEST_HISTORY 4
+#define SHORTEST_HISTORY 4U
 #define HISTORY_ROOM 1024
 #define TAG_BITS 10
 #define BASE_FACTOR 4         /* the bimodal table has this many times the entries */
