@@ -478,5 +478,5 @@ bool st_session_annotate(struct st_session *session, struct st_async_tree *tree,
         ok = ok && (!program->plan || st_instances_decorate(instances, program->plan, &now, tree, 0,
                                                             tree->nodes.count));
     }
-    return (ok && st_instances_report(instances, ST_HISTORY_FINISHED, tree)) || st_fail_memory(err);
+    return (ok && st_instances_report(instances, ST_HISTORY_BRIEF, tree)) || st_fail_memory(err);
 }

@@ -4,6 +4,7 @@
 
 #define PIECE 1024
 #define MOST_COMPARED ST_MIB
+#define MOST_SAMPLES 64
 
 static bool read_parts(struct st_program *program, struct st_error *err)
 {
@@ -124,7 +125,7 @@ static bool mark_against(struct st_program *program, const struct st_program *ri
     return true;
 }
 
-/* The entry point has run in every process, so it is mapped even if pages come on demand. */
+/* If pages come on demand, that of the entry point is the likeliest to be there. */
 static uint64_t first_mark(const struct st_program *program)
 {
     uint64_t entry = program->module->elf->entry + program->given.bias;
@@ -144,14 +145,20 @@ bool st_programs_mark(struct st_program *programs, size_t count)
     return ok;
 }
 
+/* As memory is before it is loaded, and a bus where nothing answers. */
+static bool is_blank(const char *bytes, size_t size)
+{
+    return size == 0 ||
+           ((bytes[0] == 0 || bytes[0] == '\xff') && memcmp(bytes, bytes + 1, size - 1) == 0);
+}
+
 static enum st_likeness compare_piece(const struct st_program *program, const struct st_view *view,
                                       uint64_t runtime_addr, size_t most, uint64_t *difference)
 {
-    static const char blank[PIECE];
     char seen[PIECE];
     struct st_slice expected = st_program_bytes(program, runtime_addr, most);
     if (st_view_read(view, runtime_addr, seen, expected.length) != ST_MEMORY_READ ||
-        memcmp(seen, blank, expected.length) == 0) {
+        is_blank(seen, expected.length)) {
         return ST_CODE_ABSENT;
     }
     for (size_t i = 0; i < expected.length; i++) {
@@ -206,4 +213,17 @@ enum st_likeness st_program_glance(const struct st_program *program, const struc
         result = piece == ST_CODE_SAME ? piece : result;
     }
     return result;
+}
+
+bool st_program_is_mapped(const struct st_program *program, const struct st_view *view)
+{
+    struct st_rv_mapping mapping;
+    bool is_mapped = st_view_translate(view, program->marks.items[0], &mapping);
+    ST_VEC_EACH (part, &program->parts) {
+        uint64_t stride = st_max(part->size / MOST_SAMPLES, ST_RV_PAGE);
+        for (uint64_t at = 0; part->is_code && at < part->size && !is_mapped; at += stride) {
+            is_mapped = st_view_translate(view, part->start + at, &mapping);
+        }
+    }
+    return is_mapped;
 }

@@ -63,3 +63,6 @@ enum st_likeness st_program_compare(const struct st_program *program, const stru
 
 /* Compares only its marks. */
 enum st_likeness st_program_glance(const struct st_program *program, const struct st_view *view);
+
+/* Whether the view has a page at its entry, or at one of a few places in its code. */
+bool st_program_is_mapped(const struct st_program *program, const struct st_view *view);

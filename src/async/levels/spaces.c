@@ -211,9 +211,7 @@ struct st_async_space *st_spaces_user(const struct st_async_spaces *spaces,
 bool st_spaces_may_hold(const struct st_async_spaces *spaces, const struct st_view *view)
 {
     for (size_t i = 0; i < spaces->program_count; i++) {
-        struct st_rv_mapping mapping;
-        if (!spaces->kernel.holds[i] &&
-            st_view_translate(view, spaces->programs[i].marks.items[0], &mapping)) {
+        if (!spaces->kernel.holds[i] && st_program_is_mapped(&spaces->programs[i], view)) {
             return true;
         }
     }
@@ -226,7 +224,10 @@ static bool is_in_sight(const struct st_program *program, const struct st_view *
     if (program->given.has_satp) {
         return st_view_read(view, program->marks.items[0], &byte, 1) == ST_MEMORY_READ;
     }
-    return st_program_glance(program, view) == ST_CODE_SAME;
+    uint64_t difference;
+    enum st_likeness likeness = st_program_glance(program, view);
+    return (likeness == ST_CODE_ABSENT ? st_program_compare(program, view, &difference)
+                                       : likeness) == ST_CODE_SAME;
 }
 
 bool st_spaces_are_readable(const struct st_async_spaces *spaces)
@@ -255,14 +256,15 @@ struct st_async_space *st_spaces_survey(struct st_async_spaces *spaces, const st
     return space;
 }
 
-static bool try_kernel_view(struct st_async_spaces *spaces, struct st_view view)
+/* If we cannot tell RAM from devices, we seek only the program that the hart is in. */
+static bool try_kernel_view(struct st_async_spaces *spaces, struct st_view view, uint64_t pc)
 {
     view = st_view_in_bulk(view);
     if (view.asks_hart && view.is_user) {
         return false;
     }
     view.is_user = false;
-    admit_all(spaces, &view, NULL);
+    admit_all(spaces, &view, view.asks_hart ? &pc : NULL);
     for (size_t i = 0; i < spaces->program_count; i++) {
         if (spaces->kernel.holds[i] && is_in_sight(&spaces->programs[i], &view)) {
             spaces->kernel.view = view;
@@ -281,16 +283,17 @@ struct st_async_space *st_spaces_survey_kernel(struct st_async_spaces *spaces,
     bool is_found = false;
     for (size_t i = 0; i < count && !is_found; i++) {
         is_found = harts[i].privilege == ST_PRIVILEGE_SUPERVISOR &&
-                   try_kernel_view(spaces, st_view_of_hart(machine, &harts[i]));
+                   try_kernel_view(spaces, st_view_of_hart(machine, &harts[i]),
+                                   harts[i].thread.registers.pc);
     }
-    is_found = is_found || (can_walk && earlier.machine && try_kernel_view(spaces, earlier));
+    is_found = is_found || (can_walk && earlier.machine && try_kernel_view(spaces, earlier, 0));
 
     /* Most kernels are mapped in each user's tables, and firmware leaves the kernel's in satp. */
     for (size_t i = 0; i < count && !is_found; i++) {
         struct st_view view = st_view_of_hart(machine, &harts[i]);
         st_rv_tables_of(harts[i].satp, machine->xlen, &view.tables);
-        is_found = try_kernel_view(spaces, view);
+        is_found = try_kernel_view(spaces, view, harts[i].thread.registers.pc);
     }
-    is_found = is_found || (can_walk && try_kernel_view(spaces, (struct st_view){machine}));
+    is_found = is_found || (can_walk && try_kernel_view(spaces, (struct st_view){machine}, 0));
     return is_found ? &spaces->kernel : NULL;
 }

@@ -58,7 +58,7 @@ struct st_async_space *st_spaces_user(const struct st_async_spaces *spaces,
 size_t st_spaces_holder(const struct st_async_spaces *spaces, const struct st_async_space *space,
                         uint64_t runtime_addr);
 
-/* Whether a view has code where some program begins. It is far cheaper than a survey. */
+/* Whether a view has pages where some program has code. It is far cheaper than a survey. */
 bool st_spaces_may_hold(const struct st_async_spaces *spaces, const struct st_view *view);
 
 /* The program whose code a hart is in, and its space; or NULL. It mostly costs one small read. */

@@ -4,6 +4,7 @@
 
 #include "async/levels/owners.h"
 #include "async/levels/regroup.h"
+#include "async/rust/sites.h"
 
 #define HART_BLOCK 256
 
@@ -49,6 +50,21 @@ static void add_thread(struct span *span, const char *place, const struct st_reg
         !st_vec_push(&span->threads, (struct st_async_thread){place, *registers});
 }
 
+/* A trap leaves satp alone, and assembly code saves the registers. */
+static bool may_be_saving(const struct span *span, const struct st_hart *hart, uint64_t root)
+{
+    const struct st_async_spaces *spaces = span->spaces;
+    struct st_view view = view_of(span, hart);
+    uint64_t pc = hart->thread.registers.pc;
+    if (view.is_user || !view.tables.levels || view.tables.root != root) {
+        return false;
+    }
+    size_t index = st_spaces_holder(spaces, &spaces->kernel, pc);
+    const struct st_program *kernel = index == ST_NO_PROGRAM ? NULL : &spaces->programs[index];
+    return !kernel || !kernel->catalog ||
+           st_rust_site_at(kernel->catalog, pc - kernel->given.bias).call_count == 0;
+}
+
 /* A thread that is on a hart has left its trap frame behind. */
 static void list_threads(struct span *span, const struct st_async_space *space)
 {
@@ -62,6 +78,9 @@ static void list_threads(struct span *span, const struct st_async_space *space)
         }
     }
     bool is_on_hart = span->threads.count > 0;
+    ST_VEC_EACH (hart, &span->harts) {
+        is_on_hart |= may_be_saving(span, hart, view->tables.root);
+    }
     ST_VEC_EACH (claim, &span->claims) {
         if (claim->space == space && claim->has_registers && !is_on_hart) {
             add_thread(span, space->name, &claim->registers);
@@ -81,9 +100,11 @@ static struct st_async_target target_of(struct span *span, struct st_async_space
             space->holds[i] && program->catalog && !st_vec_push(&span->modules, module);
     }
     list_threads(span, space);
-    span->out_of_memory |= !st_instances_roots(spaces->instances, space->number, &span->roots);
+    struct st_memory memory = st_view_memory(&space->view);
+    span->out_of_memory |= !st_instances_settle(spaces->instances, space->number, &memory) ||
+                           !st_instances_roots(spaces->instances, space->number, &span->roots);
     return (struct st_async_target){
-        .unwind = {st_arch_of_elf(spaces->programs[0].module->elf), st_view_memory(&space->view)},
+        .unwind = {st_arch_of_elf(spaces->programs[0].module->elf), memory},
         .block_size = space->view.asks_hart ? HART_BLOCK : 0,
         .modules = span->modules.items,
         .module_count = span->modules.count,
@@ -250,7 +271,7 @@ bool st_span_levels(struct st_async_spaces *spaces, bool wants_locals, struct st
                     struct st_error *err)
 {
     struct span span = {spaces, tree, wants_locals};
-    enum st_history history = ST_HISTORY_FINISHED;
+    enum st_history history = ST_HISTORY_BRIEF;
     span.out_of_memory =
         !st_machine_read_harts(&spaces->machine, &span.harts) && st_spaces_are_readable(spaces);
     ST_VEC_EACH (space, &spaces->users) {

@@ -83,6 +83,10 @@ static struct st_instance *instance_of(struct decoration *job, const struct st_a
         return instance;
     }
 
+    if (node->state == ST_STATE_RUNNING && instances->has_seen_start && !instances->has_gap) {
+        return NULL; /* its thread has not quite reached the probe */
+    }
+
     instance = st_ledger_add(instances, job->plan, function, parent ? parent : &instances->top,
                              job->space, node->runtime_addr);
     job->out_of_memory |= !instance;

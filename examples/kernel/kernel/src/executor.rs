@@ -57,7 +57,7 @@ pub fn spawn(future: impl Future<Output = ()> + Send + 'static) {
 pub fn run() -> ! {
     loop {
         let Some(task) = READY.with(VecDeque::pop_front) else {
-            machine::sleep_one_tick();
+            machine::nap();
             continue;
         };
         task.poll();

@@ -9,7 +9,7 @@ pub const POWER: usize = 0x0010_0000;
 pub const UART: usize = 0x1000_0000;
 pub const RAM: core::ops::Range<usize> = 0x8000_0000..0x8800_0000;
 
-const TICK: usize = 20_000; // 2 ms
+const TICKS_PER_MS: usize = 10_000;
 const TIMER_INTERRUPT: usize = 1 << 5;
 
 struct Uart;
@@ -40,17 +40,18 @@ pub fn fail() -> ! {
 }
 
 /// The timer interrupts user code and ends a `wfi`. It never interrupts the kernel.
-pub fn start_timer() {
+pub fn start_timer(milliseconds: usize) {
+    let ticks = milliseconds * TICKS_PER_MS;
     unsafe {
         #[cfg(target_pointer_width = "32")]
         asm!("rdtimeh {0}", "csrw stimecmph, {0}", out(reg) _);
-        asm!("rdtime {0}", "add {0}, {0}, {1}", "csrw stimecmp, {0}", out(reg) _, in(reg) TICK);
+        asm!("rdtime {0}", "add {0}, {0}, {1}", "csrw stimecmp, {0}", out(reg) _, in(reg) ticks);
         asm!("csrs sie, {}", in(reg) TIMER_INTERRUPT);
     }
 }
 
-pub fn sleep_one_tick() {
-    start_timer();
+pub fn nap() {
+    start_timer(5);
     unsafe { asm!("wfi") };
 }
 

@@ -36,7 +36,7 @@ extern "C" fn start(hart: usize) -> ! {
         IS_SET_UP.store(true, Ordering::Release);
     }
     while !IS_SET_UP.load(Ordering::Acquire) {
-        machine::sleep_one_tick();
+        machine::nap();
     }
     machine::set_satp(paging::AddressSpace::new().satp());
     executor::run()

@@ -19,6 +19,7 @@ const SP: usize = 2;
 const A0: usize = 10;
 const A7: usize = 17;
 const USER_CALL: isize = 8;
+const TIME_SLICE_MS: usize = 50;
 
 static SWITCHES: AtomicUsize = AtomicUsize::new(0);
 
@@ -54,7 +55,7 @@ impl Process {
 
     /// Runs the user's code, and returns the cause of its next trap.
     fn enter(&mut self) -> isize {
-        machine::start_timer();
+        machine::start_timer(TIME_SLICE_MS);
         let kernel = machine::set_satp(self.space.satp());
         unsafe { switch_to_user(&mut self.frame) };
         machine::set_satp(kernel);
