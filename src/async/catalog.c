@@ -170,6 +170,7 @@ static void free_unit(struct st_rust_unit *unit)
 {
     st_vec_free(&unit->namespaces);
     st_vec_free(&unit->types);
+    st_vec_free(&unit->named_functions);
     st_vec_free(&unit->impls);
     st_vec_free(&unit->polls);
     st_vec_free(&unit->functions);

@@ -19,11 +19,11 @@ TOKIO = known(
     $boxed
     erased suspended @erased
       $plain
-    joined suspended
+    joined suspended @joined
       PollFn pending
         $nap
         $plain
-    selected suspended
+    selected suspended @selected
       PollFn pending
         $nap
         $plain
@@ -81,11 +81,6 @@ def test_tokio(profile, scheduler, tmp_path):
         assert handle["note"].endswith(f"tree_tokio::Server::serve at {served['address']}")
         notes = [root.get("note", "") for root in roots if root["name"] == "tree_tokio::boxed"]
         assert sorted("tree_tokio::neglectful" in note for note in notes) == [False, True]
-
-        (joined,) = by_name(roots, "tree_tokio::joined")
-        line = marked_lines("tree_tokio")["joined"]
-        assert joined["file"].endswith("macros/join.rs")
-        assert joined["note"].endswith(f"tree_tokio.rs:{line - 1}-{line + 1}")
 
 
 def test_running_tasks_come_from_the_stack(profile, tmp_path):

@@ -18,10 +18,11 @@ from support.futures import (
     snapshot,
     wait_until_asleep,
 )
-from support.rust import PROFILES, rustc_program
+from support.rust import rustc_program
 from support.tools import need, run, symtrail
 
 NAME = "tree_handmade"
+PROFILES = ["debug", pytest.param("release", marks=pytest.mark.slow)]
 PARTS = {
     "leaf": "leaf suspended @leaf\n  Never pending",
     "middle": "middle suspended @middle\n  $leaf",
@@ -187,7 +188,7 @@ def test_text_groups_equal_tasks():
 @pytest.mark.parametrize(
     ("flag", "advice"),
     [
-        ("-Cdebuginfo=0", "debug = true"),
+        pytest.param("-Cdebuginfo=0", "debug = true", marks=pytest.mark.slow),
         ("-Cdebuginfo=1", "debug = true"),
         pytest.param("-Cdebuginfo=line-tables-only", "debug = true", marks=pytest.mark.slow),
         pytest.param("-Cstrip=symbols", "strip = false", marks=pytest.mark.slow),

@@ -36,6 +36,7 @@ typedef ST_VEC(struct st_rust_note) st_rust_notes;
 struct st_rust_unit {
     ST_VEC(struct st_rust_namespace) namespaces; /* by their starts */
     st_rust_notes types;                         /* by the path of their namespace */
+    st_rust_notes named_functions;               /* likewise */
     st_rust_notes impls;                         /* one function below each impl, by its path */
     st_rust_notes polls;                         /* the trait methods called "poll" */
     st_rust_notes functions;                     /* these three are by ELF address */

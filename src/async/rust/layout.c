@@ -120,6 +120,77 @@ static uint64_t sign_extend(uint64_t tag, const struct st_entry *variant)
     }
 }
 
+/* Whether a function's name is "{async_fn#0}<T>" for the state "{async_fn_env#0}<T>". */
+static bool is_body_of(struct st_slice function, struct st_slice state)
+{
+    const char *env = state.length ? memmem(state.text, state.length, "_env#", 5) : NULL;
+    size_t head = env ? (size_t)(env - state.text) : 0;
+    return env && function.length + 4 == state.length &&
+           memcmp(function.text, state.text, head) == 0 &&
+           memcmp(function.text + head, env + 4, function.length - head) == 0;
+}
+
+/* The one place at which a function declares an `__awaitee` of this type. */
+static struct st_declaration awaitee_in(const struct st_entry *function, struct st_rust_type *type)
+{
+    struct st_declaration found = {0};
+    struct st_entry_walk walk;
+    st_entry_walk_begin(&walk, function);
+    while (st_entry_walk_next(&walk)) {
+        uint16_t tag = walk.entry.abbrev->tag;
+        if (tag == DW_TAG_variable &&
+            st_slice_equal(st_entry_name(&walk.entry), st_slice_of("__awaitee")) &&
+            st_rust_identity(st_rust_type_of(type->catalog, &walk.entry, DW_AT_type)) ==
+                st_rust_identity(type)) {
+            struct st_declaration place =
+                st_browser_declaration(&type->catalog->browser, &walk.entry);
+            if (found.line && found.line != place.line) {
+                return (struct st_declaration){0};
+            }
+            found = place;
+        } else if (tag == DW_TAG_inlined_subroutine) {
+            st_entry_walk_skip_children(&walk);
+        }
+    }
+    return found;
+}
+
+static bool find_body(const struct st_rust_type *type, struct st_entry *out)
+{
+    struct st_async_catalog *catalog = type->catalog;
+    for (size_t i = 0; i < catalog->unit_starts.count; i++) {
+        ST_VEC_EACH (function, &catalog->units[i].named_functions) {
+            if (function->key == type->path && st_rust_entry(catalog, function->entry, out) &&
+                is_body_of(st_entry_name(out), type->name)) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+/*
+ * For an .await that a library's macro has written, a variant has the macro's line. The body's own
+ * variable for it has the line that the macro was called from.
+ */
+static void leave_macros(const struct st_rust_type *type, variant_list *variants)
+{
+    struct st_entry body = {0};
+    ST_VEC_EACH (variant, variants) {
+        if (!variant->awaitee || !variant->is_in_library || variants->items->is_in_library) {
+            continue;
+        }
+        if (!body.unit && !find_body(type, &body)) {
+            return;
+        }
+        struct st_declaration place = awaitee_in(&body, variant->awaitee->type);
+        if (!st_rust_is_library(place.file)) {
+            variant->place = place;
+            variant->is_in_library = false;
+        }
+    }
+}
+
 static void read_variants(struct st_rust_type *type, const struct st_entry *entry)
 {
     variant_list variants = {0};
@@ -151,6 +222,7 @@ static void read_variants(struct st_rust_type *type, const struct st_entry *entr
     ST_VEC_EACH (variant, &variants) {
         variant->tag &= type->tag_size ? UINT64_MAX >> (64 - 8 * type->tag_size) : 0;
     }
+    leave_macros(type, &variants);
     type->variants =
         st_rust_keep(type->catalog, variants.items, variants.count * sizeof *variants.items);
     type->variant_count = type->variants ? variants.count : 0;

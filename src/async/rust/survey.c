@@ -76,6 +76,10 @@ static void note_function(struct survey *self)
         note(self, &self->out->functions, elf_addr);
     }
 
+    if (has(self, ST_SLOT_NAME)) {
+        note(self, &self->out->named_functions, current_path(self));
+    }
+
     struct open_namespace *open = self->open_count ? &self->open[self->open_count - 1] : NULL;
     if (!open || !open->impl || !has(self, ST_SLOT_LINKAGE_NAME)) {
         return;

@@ -201,7 +201,9 @@ void st_list_running_children(struct st_walker *self, uint32_t index)
     size_t first = self->children.count;
     for (size_t i = ST_VARIANT_SUSPENDED; i < type->variant_count; i++) {
         const struct st_rust_member *awaitee = type->variants[i].awaitee;
-        if (!awaitee || (line != 0 && type->variants[i].place.line != line)) {
+        bool has_line =
+            line != 0 && type->variants[i].is_in_library == type->variants->is_in_library;
+        if (!awaitee || (has_line && type->variants[i].place.line != line)) {
             continue;
         }
         struct st_rust_value value = {awaitee->type, node.value.addr + awaitee->offset,
