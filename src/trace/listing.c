@@ -6,10 +6,11 @@
 #include "riscv/disassemble.h"
 #include "riscv/registers.h"
 
-#define MARK "-->"
 #define INDEX_END 12  /* the column where an index ends */
 #define TEXT_WIDTH 32 /* of the disassembly */
 #define PLACE_WIDTH 32
+
+static const char mark[] = {'-', '-', '>', ' '};
 
 struct st_listed_step {
     uint64_t at; /* in `texts` */
@@ -248,13 +249,13 @@ ST_INLINE void put_index(struct st_lister *lister, uint64_t index)
 
     char *line = out->bytes.items + start;
     size_t digits = (size_t)(end - line);
-    size_t gap = st_max(INDEX_END, digits + strlen(MARK " ")) - digits;
+    size_t gap = st_max(INDEX_END, digits + sizeof mark) - digits;
     char text[32];
     memcpy(text, line, sizeof text);
     memset(line, ' ', INDEX_END);
     memcpy(line + gap, text, sizeof text);
     if (lister->has_mark && index == lister->marked_index) {
-        memcpy(line, MARK, strlen(MARK));
+        memcpy(line, mark, sizeof mark);
     }
     st_buffer_keep(out, end + gap);
 }
