@@ -21,8 +21,8 @@ def pointee(pointer: gdb.Value) -> gdb.Value:
 
 def owned_lists() -> gdb.Value:
     frame = gdb.newest_frame()
-    while frame.name() != "tree_many::main":
-        frame = frame.older()
+    while frame.name() != "tree_many::main" and (older := frame.older()):
+        frame = older
     handle = inside(frame.read_var("runtime")["handle"]["inner"])["__0"]
     return pointee(handle["ptr"])["data"]["shared"]["owned"]["list"]["lists"]
 
@@ -30,9 +30,11 @@ def owned_lists() -> gdb.Value:
 @cache
 def cell_type(poll: int) -> gdb.Type:
     block = gdb.block_for_pc(poll)
-    while block.superblock.superblock.superblock:
+    name = ""
+    while block:
+        name = block.function.name if block.function else name
         block = block.superblock
-    arguments = block.function.name.removeprefix("tokio::runtime::task::raw::poll")
+    arguments = name.removeprefix("tokio::runtime::task::raw::poll")
     return gdb.lookup_type(f"tokio::runtime::task::core::Cell{arguments}").pointer()
 
 
@@ -53,7 +55,7 @@ def tasks() -> Iterator[gdb.Value]:
 
 def awaits(future: gdb.Value) -> Iterator[str]:
     while True:
-        name = future.type.name
+        name = future.type.name or ""
         yield name
         if "{async_" not in name:
             return
@@ -62,7 +64,7 @@ def awaits(future: gdb.Value) -> Iterator[str]:
 
 def main() -> None:
     gdb.execute("thread 1", to_string=True)
-    lines = [f"task {int(task.address):#x} {' '.join(awaits(task))}\n" for task in tasks()]
+    lines = [f"task {int(task.address or 0):#x} {' '.join(awaits(task))}\n" for task in tasks()]
     gdb.write("".join(lines))
 
 

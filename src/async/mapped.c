@@ -54,6 +54,19 @@ static bool add_module(struct st_async_mapped *self, struct st_address_space *sp
     return module.catalog && (st_vec_push(&self->modules, module) || st_fail_memory(err));
 }
 
+/* Whether code of the same file follows. A core from GDB does not have all permissions. */
+static bool has_code(const struct st_mapping *first, const st_mappings *mappings)
+{
+    for (const struct st_mapping *next = first;
+         next < mappings->items + mappings->count && st_slice_equal(next->path, first->path);
+         next++) {
+        if ((next->flags & ST_MAPPING_EXECUTE) || !(next->flags & ST_MAPPING_READ)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* The lowest file is the program. Its error counts if no file is known to be Rust. */
 static bool list_modules(struct st_async_mapped *self, struct st_address_space *space,
                          const st_mappings *mappings, struct st_error *err)
@@ -65,7 +78,8 @@ static bool list_modules(struct st_async_mapped *self, struct st_address_space *
     ST_VEC_EACH (mapping, mappings) {
         struct st_area area = st_address_space_area(space, mapping->start);
         struct st_error why;
-        if (!area.has_file || !area.image || area.image == previous || mapping->file_offset != 0) {
+        if (!area.has_file || !area.image || area.image == previous || mapping->file_offset != 0 ||
+            !has_code(mapping, mappings)) {
             continue;
         }
         previous = area.image;

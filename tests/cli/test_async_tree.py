@@ -76,7 +76,7 @@ def test_tree_is_the_known_one_live_and_from_a_core(scene, profile, tmp_path):
 @pytest.mark.parametrize(
     "flags",
     [
-        ["-Copt-level=s"],
+        ["-Copt-level=s", "-Clto=off"],
         ["-Copt-level=1", "-Cforce-frame-pointers", "-Cpanic=abort"],
         ["-Cdwarf-version=5", "-Csymbol-mangling-version=v0"],
         ["-Clink-arg=-Wl,--compress-debug-sections=zlib", "-Crelocation-model=static"],

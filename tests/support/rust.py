@@ -89,7 +89,8 @@ def cargo_program(name, profile="debug"):
 def rustc_program(name, profile="debug", *flags):
     """The path of a program that needs only std. Later flags override the profile's."""
     files = _sources(name)
-    settings = ["-Cdebuginfo=2", *(["-Copt-level=3", "-Clto"] if profile == "release" else [])]
+    lto = [] if "-Clto=off" in flags else ["-Clto"]
+    settings = ["-Cdebuginfo=2", *(["-Copt-level=3", *lto] if profile == "release" else [])]
     home = _home(files, settings, flags)
     with _locked(f"rustc-{name}"):
         if not (home / name).exists():
