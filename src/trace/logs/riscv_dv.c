@@ -115,7 +115,8 @@ static bool read_writes(struct st_log *log, struct st_slice field, bool are_csrs
 
 static bool read_row(struct st_log *log, const struct layout *layout, struct st_slice line)
 {
-    struct st_slice fields[COLUMNS] = {0};
+    struct st_slice empty = {line.text, 0};
+    struct st_slice fields[COLUMNS] = {empty, empty, empty, empty};
     for (uint8_t place = 1; place <= layout->last_place; place++) {
         struct st_slice field = take_field(&line, layout->separator);
         for (size_t i = 0; i < COLUMNS; i++) {
