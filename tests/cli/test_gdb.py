@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from support import kernel, rust
-from support.editors import SCRIPT, TREE, gdb, live, named, trees, walk
+from support.editors import ROOTS_AND_READERS, SCRIPT, TREE, gdb, live, named, trees, walk
 from support.tools import BUILD, need, run, symtrail
 
 LINES = rust.marked_lines("rounds")
@@ -28,7 +28,9 @@ def polls_at_stops(output):
 
 
 def chain(node):
-    return [(it["name"], it["edge"], it["line"]) for it in walk([node])]
+    return [
+        (it["name"], it["edge"], it["line"]) for it in walk([node]) if it["state"] != "returned"
+    ]
 
 
 REPORTING = [
@@ -205,10 +207,12 @@ def tools_for_kernel():
 @pytest.mark.slow
 @pytest.mark.usefixtures("tools_for_kernel")
 @pytest.mark.parametrize(("xlen", "harts"), [(64, 2), (32, 1)])
-def test_one_tree_across_privilege_levels(xlen, harts):
-    system = kernel.example(xlen)
+def test_one_tree_across_privilege_levels(xlen, harts, tmp_path):
+    system, whitelist = kernel.example(xlen), tmp_path / "whitelist"
+    whitelist.write_text(ROOTS_AND_READERS)
     with kernel.boot(system, harts) as machine:
-        commands = ["async trace", "break kernel::report_idle", "continue", TREE, "detach"]
+        commands = [f"async trace --whitelist {whitelist}", "break kernel::report_idle"]
+        commands += ["continue", TREE, "detach"]
         (tree,) = trees(debug_kernel(system, machine, *commands))
         assert machine.wait_until_idle() >= 50
 
@@ -226,14 +230,17 @@ def test_one_tree_across_privilege_levels(xlen, harts):
 def test_own_breakpoints_follow_the_address_space(harts):
     """Both programs are linked at one address, and take turns."""
     system = kernel.example()
-    line = kernel.line_of(kernel.KERNEL / "user/src/bin/numbers.rs", "pipe.write(")
+    line = kernel.line_of(kernel.KERNEL / "user/src/bin/numbers.rs", "sum += ")
     commands = ["tbreak words::_start", "continue", "next", "backtrace 1"]
-    commands += [f"break numbers.rs:{line} if number >= 37", "break kernel::report_idle"]
+    commands += [
+        f"break numbers.rs:{line} -force-condition if sum > 650",
+        "break kernel::report_idle",
+    ]
     commands += ["continue", "info locals"] * 3 + ["continue"]
     with kernel.boot(system, harts) as machine:
         output = debug_kernel(system, machine, *commands)
 
-    stops = re.findall(r"[Bb]reakpoint \d+, (\w+::\w+)", output)
-    assert stops == ["words::_start", *["numbers::writer"] * 3, "kernel::report_idle"]
+    stops = re.findall(r"[Bb]reakpoint [\d.]+, (\w+::\w+)", output)
+    assert stops == ["words::_start", *["numbers::reader"] * 3, "kernel::report_idle"]
     assert re.search(r"#0 +words::_start", output)
-    assert re.findall(r"^number = (\d+)", output, re.M) == ["37", "38", "39"]
+    assert re.findall(r"^sum = (\d+)", output, re.M) == [str(sum(range(n))) for n in (37, 38, 39)]

@@ -15,6 +15,12 @@ from support.tools import BUILD, ROOT, SYMTRAIL, TIMEOUT, need, run
 SCRIPT = ROOT / "editors/gdb/symtrail.py"
 TREE = "async tree --format json"
 
+# A whitelist for the example kernel. It is short, as each poll costs GDB some twenty packets.
+ROOTS_AND_READERS = """async kernel::process::run_process
+async numbers::reader
+async words::reader
+"""
+
 
 def gdb(program, *commands, name="gdb", errors=False):
     """What a batch of commands prints. Unless `errors` are expected, any of ours fails the test."""

@@ -27,6 +27,14 @@ def is_running() -> bool:
         return True
 
 
+def step_as_hardware() -> None:
+    """GDB steps RISC-V as under Linux: it runs to the next instruction. On a bare machine an
+    interrupt may come first, and a breakpoint that was being passed would then count twice."""
+    has_levels = Debuggee.register(gdb.newest_frame(), "priv")
+    if has_levels and gdb.parameter("osabi") == "auto":
+        run("set osabi none")
+
+
 class Bridge:
     def __init__(self) -> None:
         self.engine: Engine | None = None
@@ -64,6 +72,8 @@ class Bridge:
         self.target = None
         self.debuggee.sweep(everything=True)
 
+        if "remote" in kind:
+            step_as_hardware()
         files = run("info files")
         entry = re.search(r"Entry point: (\w+)", files)
         core = re.search(r"core dump file:\s+`(.*)',\s+file type", files)

@@ -1,13 +1,12 @@
 """GDB's own view of a kernel's user programs."""
 
-import contextlib
 from collections.abc import Callable
 
 import gdb
 
 from .debuggee import Trap, quoted, run
 
-GUARD = "$_symtrail_here()"
+GUARD = "_symtrail_condition"
 
 
 class UserSymbols:
@@ -24,6 +23,7 @@ class UserSymbols:
         self.loaded: str | None = None
         self.traps: dict[int, Trap] = {}
         self.places: dict[tuple[str, int], list[gdb.Breakpoint]] = {}
+        self.conditions: dict[int, str | None] = {}
         self.reached: list[gdb.Breakpoint] = []
 
     def add(self, path: str) -> None:
@@ -58,21 +58,30 @@ class UserSymbols:
                         self.places.setdefault((program, place.address), []).append(point)
 
         for point in {point for points in self.places.values() for point in points}:
-            if not (point.condition or "").startswith(GUARD):
-                point.condition = GUARD + (f" && ({point.condition})" if point.condition else "")
+            # GDB would evaluate both sides of an &&, and fail on the other program's memory.
+            if point.condition != (guard := f"${GUARD}({point.number})"):
+                self.conditions[point.number] = point.condition
+                point.condition = guard
         addresses = {address for _, address in self.places}
         for address in self.traps.keys() - addresses:
             self.traps.pop(address).delete()
         for address in addresses - self.traps.keys():
             self.traps[address] = Trap(address, self.on_hit)
 
-    @staticmethod
-    def wants_stop(point: gdb.Breakpoint) -> bool:
+    def holds(self, number: int) -> bool:
+        """Whether the condition that the user gave that breakpoint does."""
+        condition = self.conditions.get(number)
+        try:
+            return not condition or bool(gdb.parse_and_eval(condition))
+        except gdb.error as error:
+            gdb.write(f"Error in the condition of breakpoint {number}: {error}\n", gdb.STDERR)
+            return True
+
+    def wants_stop(self, point: gdb.Breakpoint) -> bool:
         if point.thread not in (None, gdb.selected_thread().global_num):
             return False
-        with contextlib.suppress(gdb.error):  # GDB too stops for a condition that fails
-            if point.condition and not gdb.parse_and_eval(point.condition):
-                return False
+        if not self.holds(point.number):
+            return False
         if point.ignore_count:
             point.ignore_count -= 1
             return False
@@ -98,11 +107,11 @@ class UserSymbols:
 
 
 class Guard(gdb.Function):
-    """Whether the thread is in a program whose symbols are loaded. symtrail uses it."""
+    """Whether the thread is in breakpoint N's program, and the condition that N had holds."""
 
     def __init__(self, symbols: UserSymbols) -> None:
-        super().__init__(GUARD.strip("$()"))
+        super().__init__(GUARD)
         self.symbols = symbols
 
-    def invoke(self, *_: gdb.Value) -> bool:
-        return self.symbols.is_here()
+    def invoke(self, *numbers: gdb.Value) -> bool:
+        return self.symbols.is_here() and all(self.symbols.holds(int(it)) for it in numbers)

@@ -16,6 +16,7 @@ import {
 } from "./protocol";
 
 const OLDEST_GDB = "13";
+const INTERRUPT_MS = 250;
 
 /** One word of a GDB/MI command. */
 function miWord(text: string): string {
@@ -122,11 +123,38 @@ class Session extends GDBDebugSession {
       await this.openCore(this.fullPath(core));
     } else if (remote !== undefined) {
       this.isRemote = true;
+      this.repeatInterrupts();
       await this.cli(`target remote ${remote}`);
     }
     if (userPrograms.length) {
       await this.async(["exe", ...userPrograms.map((file) => this.fullPath(file))]);
+      this.forceConditions();
     }
+  }
+
+  /** GDB checks a condition in the symbols that are loaded, which may be another program's. */
+  private forceConditions(): void {
+    const send = this.gdb.sendCommand.bind(this.gdb);
+    this.gdb.sendCommand = (command) =>
+      send(command.replace(/^-break-insert (?=(.* )?-c )/, "$&--force-condition "));
+  }
+
+  /** A stub ignores an interrupt that comes while it stands at a breakpoint of tracing. */
+  private repeatInterrupts(): void {
+    const pause = this.gdb.pause.bind(this.gdb);
+    let timer: NodeJS.Timeout | undefined;
+    this.gdb.pause = () => {
+      clearInterval(timer);
+      if (this.isRunning) {
+        timer = setInterval(() => void this.mi("-exec-interrupt").catch(() => 0), INTERRUPT_MS);
+        return pause();
+      }
+    };
+    this.gdb.on("execAsync", (kind) => {
+      if (kind === "stopped") {
+        clearInterval(timer);
+      }
+    });
   }
 
   /** GDB 16 began to take quotes around this file's name, and to need them for a blank. */
@@ -245,7 +273,15 @@ class Session extends GDBDebugSession {
   }
 
   protected override handleGDBStopped(result: { reason?: string }): void {
-    if (!result.reason?.startsWith("exited")) {
+    if (result.reason?.startsWith("exited")) {
+      return;
+    }
+    if (!("thread-id" in result)) {
+      // A silent breakpoint of the script's, which stands in for one of the user's.
+      void this.gdb.queryCurrentThreadId().then((thread) => {
+        this.sendStoppedEvent("breakpoint", thread, true);
+      });
+    } else {
       super.handleGDBStopped(result);
     }
   }

@@ -1,0 +1,145 @@
+"""The extension's debug adapter, by messages of the Debug Adapter Protocol."""
+
+import json
+import shutil
+import subprocess
+
+import pytest
+
+from support import editors, kernel, rust
+from support.editors import live, named
+from support.tools import SYMTRAIL, need
+
+pytestmark = pytest.mark.slow
+
+LINES = rust.marked_lines("rounds")
+
+
+@pytest.fixture
+def client(tmp_path):
+    need("gdb")
+    with editors.adapter(tmp_path / "an extension") as client:
+        yield client
+
+
+@pytest.fixture
+def rounds():
+    need("rustc")
+    return rust.rustc_program("rounds")
+
+
+def source(program):
+    return program.parent / "src/bin/rounds.rs"
+
+
+def test_launch_break_step_and_trace(client, rounds):
+    client.start(
+        "launch", [(source(rounds), LINES["report"])], program=str(rounds), stopAtEntry=True
+    )
+    assert client.stopped()[0]["name"] == "rounds::main"
+    client.run("async trace")
+
+    for number in 1, 2:
+        frames = client.resume()
+        assert [frame["line"] for frame in frames[:3]] == [
+            LINES[mark] for mark in ("report", "step_reports", "run")
+        ]
+        variables = client.variables(frames[0])
+        assert variables["round"] == str(number)
+        assert live(client.tree(), "rounds::run")["polls"] == int(variables["polls"])
+
+    client.request("setBreakpoints", source={"path": str(source(rounds))}, breakpoints=[])
+    assert client.resume("stepOut")[0]["name"].startswith("rounds::step")
+    assert client.resume("next")[0]["name"].startswith("rounds::step")
+
+    client.request("continue", threadId=client.thread)
+    last = json.loads(client.event("symtrail/lastTree")["output"])
+    assert [node["polls"] for node in named(last, "rounds::run")] == [11]
+    client.event("terminated")
+
+
+def test_arguments_and_paths_stay_text(client, rounds, tmp_path):
+    program = shutil.copy(rounds, tmp_path / 'é "a" b')
+    args = ["a b", "$(echo c)", "it's", "*"]
+    client.start(
+        "launch", program=program.name, cwd=str(tmp_path), args=args, env={"NOTE": "x=y z"}
+    )
+    client.event("terminated")
+    client.wait_for_output(f'arguments {json.dumps(args)} Ok("x=y z")')
+
+
+def test_commands_while_it_runs(client, rounds):
+    client.start("launch", program=str(rounds), args=["hang"])
+    client.wait_for_output("hanging")
+    assert live(client.tree(), "rounds::step")["line"] == LINES["step_yields"]
+    assert "Tracing: on" in client.run("async trace")
+
+    client.request("pause", threadId=1)
+    assert "rounds::main" in [frame["name"] for frame in client.stopped()]
+
+
+def test_attach_leaves_the_process_running(client, rounds):
+    with subprocess.Popen([rounds, "hang"], stdout=subprocess.PIPE, text=True) as process:
+        try:
+            assert "hanging\n" in process.stdout
+            client.start("attach", pid=process.pid)
+            assert "rounds::main" in [frame["name"] for frame in client.stopped()]
+            assert live(client.tree(), "rounds::step")["line"] == LINES["step_yields"]
+            client.disconnect()
+            assert process.poll() is None
+        finally:
+            process.kill()
+            client.disconnect()  # until GDB lets go, the process cannot be waited for
+
+
+def test_core(client, rounds, tmp_path):
+    editors.gdb(rounds, "break rounds::report", "run", f"gcore {tmp_path}/core")
+    core = (tmp_path / "core").rename(tmp_path / "a core")
+    client.start("attach", program=str(rounds), core=str(core))
+    assert client.variables(client.stopped()[0])["round"] == "1"
+    assert live(client.tree(), "rounds::step")["line"] == LINES["step_reports"]
+    assert "cannot be traced" in client.response("symtrail/async", words=["trace"])["message"]
+
+
+def test_kernel_and_user_programs(client):
+    for tool in (*kernel.TOOLS, "gdb-multiarch"):
+        need(tool)
+    system = kernel.example()
+    files = [kernel.KERNEL / f"user/src/bin/{name}.rs" for name in ("numbers", "words")]
+    places = [(file, kernel.line_of(file, "let pipe = Pipe::open")) for file in files]
+    programs = list(map(str, system.programs))
+
+    with kernel.boot(system, harts=2) as machine:
+        options = {"remote": machine.address, "userPrograms": programs}
+        client.start("attach", places, program=str(system.kernel), **options)
+        client.stopped()
+        client.run("async trace --crate numbers,words")
+        for file, line in places:
+            frame = client.resume()[0]
+            assert (frame["source"]["path"], frame["line"]) == (str(file), line)
+            assert f"user: {file.stem}" in client.run("async tree")
+
+        # The stub ignores an interrupt that comes while it stands at one of our breakpoints.
+        for _ in range(3):
+            client.request("continue", threadId=client.thread)
+            client.resume("pause")
+        machine.process.kill()
+        client.response("continue", threadId=client.thread)
+        client.event("terminated")
+
+
+@pytest.mark.parametrize(
+    ("request_name", "configuration", "message"),
+    [
+        ("launch", {}, '"program" must name'),
+        ("launch", {"program": "/missing"}, "/missing: No such file"),
+        ("launch", {"program": str(SYMTRAIL), "gdb": "/missing"}, "Cannot start /missing"),
+        ("attach", {"program": str(SYMTRAIL)}, "give one of"),
+        ("attach", {"pid": "mine"}, "must be a process id"),
+        ("attach", {"program": str(SYMTRAIL), "core": "/missing"}, "/missing: No such file"),
+    ],
+)
+def test_wrong_configuration(client, request_name, configuration, message):
+    response = client.response(request_name, **configuration)
+    assert not response["success"]
+    assert message in response["message"]
