@@ -77,7 +77,9 @@ def compare(profile: str) -> list[str]:
         (trace(system, [f"--whitelist={whitelist}"]), trace(system, []), *step(system))
         for _ in range(ROUNDS)
     ]
-    tasks, futures, stepped, steps = map(statistics.median, zip(*rounds, strict=True))
+    tasks, futures, stepped, steps = (
+        float(statistics.median(c)) for c in zip(*rounds, strict=True)
+    )
     ours = [f"{ms:.2f} ({times(stepped / ms)})" for ms in (tasks, futures)]
     return [profile, figure(steps), figure(stepped), *ours]
 

@@ -54,10 +54,9 @@ static bool check_machine(struct st_session *session, const struct st_program *p
     const struct st_debuggee *debuggee = session->debuggee;
     if ((debuggee->machine && debuggee->machine != elf->machine) ||
         (debuggee->word_size && debuggee->word_size != xlen / 8)) {
-        return st_fail(
-            err,
-            "%s: does not match the target: it is for another machine than the %u-bit one at %s",
-            program->given.path, debuggee->word_size * 8, debuggee->name);
+        return st_fail(err, "%s: is for another machine than the %u-bit %starget at %s",
+                       program->given.path, debuggee->word_size * 8,
+                       debuggee->machine == EM_RISCV ? "RISC-V " : "", debuggee->name);
     }
     session->spaces.machine.xlen = xlen;
     return true;

@@ -47,7 +47,7 @@ def error_with(program, answer, **options):
 
 @pytest.mark.parametrize("tcp", [False, True])
 def test_a_program_for_another_machine(program, tcp):
-    assert "another machine than the 64-bit one" in error_with(program, sound, tcp=tcp)
+    assert "another machine than the 64-bit RISC-V" in error_with(program, sound, tcp=tcp)
 
 
 @pytest.mark.parametrize(
