@@ -71,6 +71,7 @@ static bool receive(struct st_gdb *gdb, const char *request, struct st_slice *re
 
 bool st_gdb_ask(struct st_gdb *gdb, const char *request, struct st_slice *reply)
 {
+    *reply = st_slice_of("");
     if (!request) {
         return st_gdb_link_fail(&gdb->link, ENOMEM, "out of memory");
     }
