@@ -121,7 +121,7 @@ static void read_operand(struct st_cursor *in, struct fields *fields)
         fields->has_index = (sib >> 3 & 7) != 4 || (fields->rex & REX_X);
     }
     bool has_base = mode != 0 || base != 5;
-    fields->base = has_base ? (uint8_t)(base | (fields->rex & REX_B) << 3) : NO_BASE;
+    fields->base = has_base ? (uint8_t)(base + (fields->rex & REX_B ? 8U : 0)) : NO_BASE;
     fields->displacement = (int32_t)read_signed(in, mode == 1 ? 1 : mode == 2 || !has_base ? 4 : 0);
 }
 
