@@ -347,7 +347,7 @@ def test_without_the_privilege_it_says_what_is_needed_and_runs_nothing():
         ("debug", "--root=nowhere", "no function is named 'nowhere'"),
         ("debug", "--at=nowhere", "no function is named 'nowhere'"),
         ("debug", "--crate=nowhere", "nothing is on the whitelist"),
-        ("release", "--root=leaf", "no place to count the root traced::leaf"),
+        ("release", "--root=leaf", "no place to count the root leaf"),
         ("release", "--at=leaf", "leaf is only inlined"),
     ],
 )

@@ -72,6 +72,11 @@ static struct st_slice crate_of(struct st_slice path)
     return st_scan_until(&path, ':');
 }
 
+static bool is_in(const struct reading *reading, const char *prefix)
+{
+    return reading->path.bytes.items && st_slice_starts(st_buffer_slice(&reading->path), prefix);
+}
+
 static bool is_state_type(struct st_slice name)
 {
     return st_slice_starts(name, "{async_");
@@ -196,7 +201,7 @@ static void read_function(struct reading *reading, const struct st_entry *entry,
     struct st_slice symbol = st_unit_string(entry->unit, &linkage);
     struct st_slice path = st_buffer_slice(&reading->path);
     struct st_entry result;
-    if (st_slice_starts(path, "core::ptr::") &&
+    if (is_in(reading, "core::ptr::") &&
         (unwrap(&name, "drop_in_place<") || unwrap(&name, "drop_glue<"))) {
         function_at(reading, entry, name, IS_DROP);
         return;
@@ -350,7 +355,7 @@ static void read_entry(struct reading *reading, const struct st_entry_walk *walk
         }
         break;
     case DW_TAG_template_type_parameter:
-        if (!st_slice_starts(st_buffer_slice(&reading->path), "core::")) {
+        if (!is_in(reading, "core::")) {
             note_escape(reading, entry, DW_AT_type);
         }
         break;

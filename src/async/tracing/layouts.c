@@ -89,23 +89,31 @@ static bool add_members(struct scalars *scalars, const struct part *whole)
     return true;
 }
 
+static bool take_apart(struct scalars *scalars, const struct part *part)
+{
+    uint16_t tag = part->type.abbrev->tag;
+    if (tag == DW_TAG_array_type) {
+        struct st_entry range;
+        scalars->is_aggregate = !st_first_child(&part->type, DW_TAG_subrange_type, &range) ||
+                                st_rust_number(&range, DW_AT_count) > 0;
+        return true;
+    }
+    if (size_of(&part->type) == 0) {
+        return true;
+    }
+    if (tag == DW_TAG_structure_type) {
+        return add_members(scalars, part);
+    }
+    add_scalar(scalars, part);
+    return tag != DW_TAG_union_type; /* some are passed as their one member is */
+}
+
 static bool find_scalars(const struct st_entry *type, struct scalars *scalars)
 {
     *scalars = (struct scalars){.parts = {{*type, 0}}, .part_count = 1};
     for (size_t next = 0; next < scalars->part_count && !scalars->is_aggregate; next++) {
         const struct part *part = &scalars->parts[next];
-        uint16_t tag = part->type.abbrev->tag;
-        if (tag == DW_TAG_array_type) {
-            struct st_entry range;
-            scalars->is_aggregate = !st_first_child(&part->type, DW_TAG_subrange_type, &range) ||
-                                    st_rust_number(&range, DW_AT_count) > 0;
-        } else if (size_of(&part->type) == 0) {
-            continue;
-        } else if (tag == DW_TAG_union_type) {
-            return false; /* some are passed as their one member is */
-        } else if (tag != DW_TAG_structure_type) {
-            add_scalar(scalars, part);
-        } else if (!add_members(scalars, part)) {
+        if (!part->type.abbrev || !take_apart(scalars, part)) {
             return false;
         }
     }

@@ -24,7 +24,7 @@ static bool forget_address(struct st_instances *ledger, const struct st_instance
     uint64_t key = key_of(instance->space, instance->runtime_addr);
     struct st_instance *first = st_map_get_pointer(&ledger->by_address, key);
     struct st_instance **link = &first;
-    while (*link != instance) {
+    while (*link && *link != instance) {
         link = &(*link)->alike;
     }
     *link = instance->alike;

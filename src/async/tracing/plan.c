@@ -117,7 +117,6 @@ bool st_plan_discover_all(struct st_plan *plan)
 static bool start(struct st_plan *plan, const struct st_plan_options *options, struct st_error *err)
 {
     const struct st_functions *functions = plan->functions;
-    const struct st_function *root = NULL;
     st_u32s work = {0};
     bool ok = true;
     for (size_t i = 0; ok && i < functions->all.count; i++) {
@@ -125,15 +124,14 @@ static bool start(struct st_plan *plan, const struct st_plan_options *options, s
         struct st_planned *planned = &plan->planned[i];
         planned->is_root = options->root && st_function_is_called(function, options->root);
         planned->is_listed = planned->is_root || st_whitelist_has(options->whitelist, function);
-        root = planned->is_root ? function : root;
+        plan->has_root |= planned->is_root;
         ok = !planned->is_root || reach(plan, &work, i);
     }
-    plan->has_root = root != NULL;
-    if (!work_off(plan, &work, ok && (root || reach_open(plan, &work)))) {
+    if (!work_off(plan, &work, ok && (plan->has_root || reach_open(plan, &work)))) {
         return st_fail_memory(err);
     }
 
-    bool is_counted = !root;
+    bool is_counted = !plan->has_root;
     for (size_t i = 0; i < functions->all.count; i++) {
         is_counted |= plan->planned[i].is_root && plan->planned[i].coverage.counts;
     }
@@ -141,7 +139,7 @@ static bool start(struct st_plan *plan, const struct st_plan_options *options, s
            st_fail(err,
                    "%s: the optimizer has left no place to count the root %s at; use a debug "
                    "build, or a root that `async list` shows as counted",
-                   functions->module->path, root->name);
+                   functions->module->path, options->root);
 }
 
 struct st_plan *st_plan_open(const struct st_functions *functions,

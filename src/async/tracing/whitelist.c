@@ -112,7 +112,7 @@ static struct st_slice without_colours(struct st_slice line, struct st_buffer *p
 
 static bool take_line(struct st_whitelist *whitelist, struct st_slice line, struct st_error *err)
 {
-    line = without_comment(line);
+    line = line.text ? without_comment(line) : (struct st_slice){0};
     if (line.length == 0) {
         return true;
     }

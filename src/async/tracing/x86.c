@@ -74,7 +74,7 @@ static int64_t read_signed(struct st_cursor *in, unsigned size)
 static char shape_in_map(unsigned map, uint8_t opcode)
 {
     if (map == 1) {
-        return two_byte[opcode] == 'B' || opcode == 0x77 ? two_byte[opcode] : 'm';
+        return (char)(two_byte[opcode] == 'B' || opcode == 0x77 ? two_byte[opcode] : 'm');
     }
     return map == 3 ? 'B' : 'm';
 }

@@ -116,7 +116,8 @@ static __always_inline int find_activation(const void *registers,
         bpf_map_delete_elem(&activations, &key);
         return 1;
     }
-    activation->runtime_addr = register_at(registers, probe->future_slot) + probe->future_offset;
+    activation->runtime_addr =
+        register_at(registers, probe->future_slot) + (__u64)probe->future_offset;
     activation->result_addr = register_at(registers, probe->result_slot);
     if (probe->action == ST_POLLER_ENTER && probe->is_left) {
         bpf_map_update_elem(&activations, &key, activation, BPF_ANY);
