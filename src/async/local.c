@@ -207,7 +207,7 @@ static void do_nothing(void *context)
 /* Unwinding opens files, and may fetch them. With the registers in hand, the process can go on. */
 static bool rehearse(struct job job)
 {
-    if (job.local->has_rehearsed) {
+    if (job.local->has_rehearsed || job.request->pauses_once) {
         return true;
     }
     job.local->has_rehearsed = true;

@@ -67,7 +67,11 @@ static void on_pause(struct st_async_request *request)
 static bool read_memory(struct tracer *tracer, struct st_async_tree *tree, struct st_error *err)
 {
     struct st_async_request request = {
-        .wants_locals = tracer->request->wants_locals, .on_pause = on_pause, .context = tracer};
+        .wants_locals = tracer->request->wants_locals,
+        .pauses_once = tracer->request->at_function != NULL,
+        .on_pause = on_pause,
+        .context = tracer,
+    };
     if (!tracer->memory) {
         tracer->memory = st_async_open_process(tracer->symbolizer, (pid_t)tracer->subject.pid, err);
     }
