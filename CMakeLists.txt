@@ -60,11 +60,13 @@ if(SYMTRAIL_STATIC_CODECS AND SYMTRAIL_ARCHIVE_zstd AND SYMTRAIL_ARCHIVE_lzma)
   target_link_options(symtrail PRIVATE LINKER:--as-needed)
 endif()
 
-# What single features add: links, embedded files, install rules.
+# What single features add: links, embedded files, more programs.
 file(GLOB features CONFIGURE_DEPENDS cmake/features/*.cmake)
 foreach(feature ${features})
   include(${feature})
 endforeach()
+
+include(packaging/Install.cmake)
 
 if(SYMTRAIL_TESTS)
   enable_testing()

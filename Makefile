@@ -11,7 +11,7 @@ CHECKED := -DSYMTRAIL_TESTS=ON -DSYMTRAIL_WERROR=ON
 build = cmake -S . -B $(1) -G Ninja --log-level=WARNING $(2) $(CMAKE_FLAGS) >/dev/null && \
 	cmake --build $(1) -j $(JOBS)
 
-.PHONY: all demo test test-slow lint fuzz bench vsix install clean help
+.PHONY: all demo test test-slow lint fuzz bench vsix install deb clean help
 .PHONY: build-tests build-asan build-tsan build-fuzz
 
 all: ## build build/symtrail and libsymtrail
@@ -72,6 +72,10 @@ bench: ## measure against the peers and rewrite docs/performance.md; SUITES pick
 
 install: all ## install under /usr/local, or DESTDIR
 	cmake --install build
+
+deb: all ## package what `make install` installs as build/symtrail_VERSION_ARCH.deb
+	@scripts/install-packages deb
+	cd build && cpack
 
 clean: ## remove all that was built
 	rm -rf build

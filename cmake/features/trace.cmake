@@ -14,7 +14,6 @@ foreach(library symtrail_trace_static symtrail_trace_shared)
   target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
   target_link_libraries(${library} PRIVATE ${SYMTRAIL_LIBRARIES})
   set_target_properties(${library} PROPERTIES OUTPUT_NAME symtrail-trace LINKER_LANGUAGE C)
-  install(TARGETS ${library})
 endforeach()
 
 set(trace_exports ${PROJECT_SOURCE_DIR}/src/trace/embed/exports.map)

@@ -1,2 +1,0 @@
-install(TARGETS symtrail symtrail_static symtrail_shared)
-install(DIRECTORY include/symtrail TYPE INCLUDE)
