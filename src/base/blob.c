@@ -164,7 +164,7 @@ static bool fetch(struct st_blob *blob, uint64_t offset, uint64_t end)
         blob->error = kept ? kept : &out_of_memory;
     }
     pthread_mutex_unlock(&blob->lock);
-    return ok;
+    return ok || (blob->error->code == ENOMEM && st_note_memory_failure());
 }
 
 struct st_cursor st_blob_load(struct st_blob *blob, uint64_t offset, uint64_t length)
@@ -226,8 +226,7 @@ void st_blob_explain(const struct st_blob *blob, const char *what, uint64_t offs
 {
     const struct st_error *cause = blob->error;
     if (cause) {
-        *err = *cause;
-        st_error_prefix(err, "%s", blob->name);
+        st_error_set(err, cause->code, "%s: %s", blob->name, cause->message);
     } else if (blob->size == 0) {
         st_error_set(err, EINVAL, "%s is missing or empty", blob->name);
     } else {

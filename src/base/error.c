@@ -4,6 +4,19 @@
 #include <stdio.h>
 #include <string.h>
 
+static _Thread_local unsigned memory_failures;
+
+unsigned st_memory_failures(void)
+{
+    return memory_failures;
+}
+
+bool st_note_memory_failure(void)
+{
+    memory_failures++;
+    return false;
+}
+
 /* Sets the message to "HEAD: tail". A long head is cut, so that the cause always shows. */
 static void join(struct st_error *err, const char *head_format, va_list args, const char *tail)
 {
@@ -24,6 +37,7 @@ void st_error_set(struct st_error *err, int code, const char *format, ...)
     va_list args;
     va_start(args, format);
     err->code = code;
+    memory_failures += code == ENOMEM;
     (void)vsnprintf(err->message, sizeof err->message, format, args);
     va_end(args);
 }
@@ -34,6 +48,7 @@ void st_error_set_errno(struct st_error *err, int code, const char *format, ...)
     va_list args;
     va_start(args, format);
     err->code = code;
+    memory_failures += code == ENOMEM;
     join(err, format, args, strerror_r(code, buffer, sizeof buffer));
     va_end(args);
 }

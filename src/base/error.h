@@ -34,6 +34,15 @@ ST_INLINE bool st_failed(void)
 /* Puts "PLACE: " before the message that err already holds. */
 #define st_fail_in(err, ...) (st_error_prefix(err, __VA_ARGS__), st_failed())
 
+/*
+ * How often memory has been out on this thread. Deep in a reader that can look like damage, or like
+ * a file that is not there. So whoever keeps what was read compares the count before and after.
+ */
+unsigned st_memory_failures(void);
+
+/* Counts one, as every error with ENOMEM does. Returns false. */
+bool st_note_memory_failure(void) ST_COLD;
+
 /* Where warnings go. Any thread may report one; `report` must allow for that. */
 struct st_warner {
     void (*report)(void *context, const char *message);

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/error.h"
+
 #define FEWEST_ENTRIES 16
 
 bool st_map_reset(struct st_map *map, size_t expected)
@@ -10,7 +12,7 @@ bool st_map_reset(struct st_map *map, size_t expected)
     if (!map->entries || size > map->allocated) {
         struct st_map_entry *entries = calloc(size, sizeof *entries);
         if (!entries) {
-            return false;
+            return st_note_memory_failure();
         }
         free(map->entries);
         map->entries = entries;

@@ -36,13 +36,14 @@ bool st_directory_extend(struct st_dwarf *dwarf, uint64_t end, struct st_window 
     const st_u64s *listed = &dwarf->listed;
     while (dwarf->frontier < st_min(end, info->size)) {
         uint64_t start = dwarf->frontier;
-        if (!st_vec_push(&dwarf->starts, start)) {
+        unsigned failures = st_memory_failures();
+        uint64_t size = measure_unit(info, start, end, window);
+        if (st_memory_failures() != failures || !st_vec_push(&dwarf->starts, start)) {
             return false;
         }
 
         size_t next = st_count_at_most(listed->items, listed->count, start);
         uint64_t next_listed = next < listed->count ? listed->items[next] : info->size;
-        uint64_t size = measure_unit(info, start, end, window);
         dwarf->frontier = size ? st_min(start + size, next_listed) : next_listed;
     }
     return true;

@@ -82,9 +82,11 @@ static struct st_dwarf *find_package(void *context)
     struct st_module *module = context;
     struct st_elf_module *self = module->format;
     pthread_mutex_lock(&self->package_lock);
-    if (!self->has_sought_package && st_open_package(module, self->debug_elf, &self->package_elf)) {
-        self->has_sought_package = true;
+    unsigned failures = st_memory_failures();
+    if (!self->has_sought_package &&
+        (self->package_elf || st_open_package(module, self->debug_elf, &self->package_elf))) {
         open_other_dwarf(module, self->package_elf, ST_DWARF_SPLIT, &self->package);
+        self->has_sought_package = self->package || st_memory_failures() == failures;
     }
     struct st_dwarf *package = self->package;
     pthread_mutex_unlock(&self->package_lock);

@@ -56,7 +56,8 @@ struct st_module *st_module_open_unindexed(const struct st_file *file,
         return NULL;
     }
     module->format_name = format->name;
-    if (!format->load(module, err)) {
+    unsigned failures = st_memory_failures();
+    if (!format->load(module, err) || (st_memory_failures() != failures && !st_fail_memory(err))) {
         st_module_close(module);
         return NULL;
     }

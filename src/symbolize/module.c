@@ -95,11 +95,12 @@ static const struct st_units *list_units(struct st_module *module, enum st_tier 
     struct st_arena *arena = &module->arena;
     struct st_reader *reader = module->reader;
     struct st_listing listing = {0};
+    unsigned failures = st_memory_failures();
     struct st_units *units = st_arena_new(arena, struct st_units, 1);
     bool ok = units && (!reader || reader->ops->list(reader, tier, &listing)) &&
               st_cover_build(&units->cover, &listing, &module->code, arena);
     st_listing_free(&listing);
-    if (!ok) {
+    if (!ok || st_memory_failures() != failures) {
         return NULL;
     }
 
@@ -130,7 +131,9 @@ static struct st_module_symbols *load_symbols(struct st_module *module, enum st_
     struct st_arena *arena = &module->arena;
     struct st_module_symbols *symbols = st_arena_new(arena, struct st_module_symbols, 1);
     const struct st_module_ops *ops = module->overlay_ops ? module->overlay_ops : module->ops;
-    if (!symbols || !ops->load_symbols(module, space, &symbols->table)) {
+    unsigned failures = st_memory_failures();
+    if (!symbols || !ops->load_symbols(module, space, &symbols->table) ||
+        st_memory_failures() != failures) {
         return NULL;
     }
 

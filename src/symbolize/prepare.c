@@ -191,10 +191,14 @@ static const struct st_built *build_unit(struct worker *worker, const struct st_
 
     struct st_table table = {0};
     struct st_error err;
+    unsigned failures = st_memory_failures();
     bool ok = module->reader->ops->build(module->reader, &job, &table, &err);
     st_module_note_read(module);
-    if (ok || err.code == ENOMEM) {
-        return ok ? add_caches(module, &table) : NULL;
+    if (st_memory_failures() != failures) {
+        return NULL;
+    }
+    if (ok) {
+        return add_caches(module, &table);
     }
     if (st_module_check_files(module)) {
         st_warn(&module->settings->warner, "%s: %s; its unit is skipped", module->reader->path,

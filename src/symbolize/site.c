@@ -45,6 +45,18 @@ static const char *publish_name(struct st_resolver *resolver, _Atomic(const char
     return publish(resolver, place, text, raw.length == 0);
 }
 
+static struct st_slice symbol_string(struct st_resolver *resolver,
+                                     const struct st_symbol_table *table,
+                                     const struct st_symbol *symbol, uint32_t offset)
+{
+    unsigned failures = st_memory_failures();
+    struct st_slice string = st_blob_string(table->names[symbol->source], offset);
+    if (st_memory_failures() != failures) {
+        resolver->saw_damage = resolver->out_of_memory = true;
+    }
+    return string;
+}
+
 static struct st_slice table_string(struct st_resolver *resolver, st_string_ref ref)
 {
     const struct st_reader *reader = resolver->module->reader;
@@ -188,7 +200,8 @@ struct st_named_symbol st_resolve_symbol(struct st_resolver *resolver, enum st_s
     _Atomic(const char *) *place = &symbols->names[symbol - symbols->table.symbols];
     const char *name = cached(place, &is_known);
     if (!is_known) {
-        name = publish_name(resolver, place, st_symbol_name(&symbols->table, symbol));
+        name = publish_name(resolver, place,
+                            symbol_string(resolver, &symbols->table, symbol, symbol->name));
     }
     return (struct st_named_symbol){name ? symbol : NULL, name};
 }
@@ -207,7 +220,7 @@ const char *st_resolve_symbol_file(struct st_resolver *resolver, enum st_space s
     if (is_known) {
         return file;
     }
-    struct st_slice raw = st_blob_string(symbols->table.names[symbol->source], symbol->file);
+    struct st_slice raw = symbol_string(resolver, &symbols->table, symbol, symbol->file);
     file = raw.length ? st_text_new(&resolver->module->arena, raw) : NULL;
     return publish(resolver, place, file, raw.length == 0);
 }

@@ -5,6 +5,7 @@
  * with all that follow. Each run must give the usual results or say that memory is out, and leave
  * no mapping or descriptor behind. ASan finds what is left on the heap. Prints how many there were.
  */
+#include <execinfo.h>
 #include <fcntl.h>
 #include <symtrail/symtrail.h>
 #include <sys/mman.h>
@@ -21,12 +22,17 @@ static long first_failure = -1;
 static bool keeps_failing;
 static bool is_watching;
 static size_t mapped;
+static void *failed_stack[10];
+static int failed_depth;
 
 static bool fails(void)
 {
     long number = is_watching ? allocations++ : -1;
     if (first_failure < 0 || number < first_failure || (number > first_failure && !keeps_failing)) {
         return false;
+    }
+    if (number == first_failure) {
+        failed_depth = backtrace(failed_stack, ST_COUNT(failed_stack));
     }
     errno = ENOMEM;
     return true;
@@ -97,6 +103,9 @@ static bool use_library(char **argv, size_t count, struct st_buffer *out)
     struct symtrail *symbolizer = symtrail_new(&options, &error);
     struct symtrail_source *source = symbolizer ? open_source(symbolizer, argv, &error) : NULL;
     int status = source ? symtrail_lookup(source, addresses, count, 0, results) : -error.code;
+    if (source && status == -ENOMEM && !keeps_failing) { /* nothing half made may have been kept */
+        status = symtrail_lookup(source, addresses, count, 0, results);
+    }
     int found_status = status ? 0 : symtrail_find_symbol(source, "main", &found, NULL);
 
     is_watching = false;
@@ -138,6 +147,7 @@ int main(int argc, char **argv)
         if (differs || mapped != 0 || open_descriptors() != descriptors) {
             (void)fprintf(stderr, "allocation %ld%s: %s\n", first_failure, run % 2 ? " and on" : "",
                           differs ? "other results, and no error" : "a leak");
+            backtrace_symbols_fd(failed_stack, failed_depth, STDERR_FILENO);
             mapped = 0;
             descriptors = open_descriptors();
             faults++;
