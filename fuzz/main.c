@@ -28,6 +28,11 @@ static const struct fuzz_target targets[] = {
     {"requests", fuzz_requests},
     {"kernel-lists", fuzz_kernel_lists},
     {"names", fuzz_names},
+    {"trace-log", fuzz_trace},
+    {"trace-file", fuzz_trace, ""},
+    {"name-lists", fuzz_name_lists},
+    {"rust", fuzz_rust, ".debug_info .debug_abbrev .debug_ranges .debug_loc"},
+    {"stub", fuzz_stub},
 };
 
 static const struct fuzz_target *target;

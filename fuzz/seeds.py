@@ -32,7 +32,7 @@ def matching(pattern: bytes, most: int, commands: str = ".*") -> Seeds:
 
 def texts(commands: str) -> Seeds:
     """The first lines of each input that is not binary."""
-    is_binary = re.compile(rb"\x7fELF|SYMTRAIL|MYSG|GSYM|PK|MODULE ").match
+    is_binary = re.compile(rb"\x7fELF|SYMTRAIL|MYSG|GSYM|PK|MODULE |\x89symtrc").match
     return lambda: (data[: 4 * KIB] for data in recorded(commands) if not is_binary(data))
 
 
@@ -59,6 +59,34 @@ def names() -> Iterator[bytes]:
         yield from re.findall(rb"\0(_[ZR][\w$.]{8,400})\0", program)[:200]
 
 
+def trace_files() -> Iterator[bytes]:
+    """With the checksums that the fuzzer's CRC gives."""
+    for recording in matching(rb"\x89symtrc\n.{8}", 8 * KIB)():
+        data, at = bytearray(recording), 16
+        data[12:16] = b"\xff" * 4
+        while at + 8 <= len(data):
+            data[at + 4 : at + 8] = b"\xff" * 4
+            at += 8 + int.from_bytes(data[at : at + 4], "little")
+        yield bytes(data)
+
+
+def name_lists() -> Iterator[bytes]:
+    yield from matching(rb"[0-9a-fA-F]{8,16} ", 8 * KIB, "trace-.*")()
+    yield from texts("async-.*")()
+
+
+def stub_answers() -> Iterator[bytes]:
+    """Lines for the requests of fuzz/traces.c; which of them come first depends on the stub."""
+    description = b'l<target><architecture>riscv:rv64</architecture><xi:include href="a.xml"/>'
+    registers = b'l<feature><reg name="x0" bitsize="64"/><reg name="pc" bitsize="64" regnum="32"/>'
+    stop = b"T05thread:01;"
+    rest = [b"m1,2", b"l", b'0*"12', b"O6869", b"OK", b"OK", stop, b"00" * 264, b"00" * 8, b"W00"]
+    for start in [stop], [b"OK", stop], [stop, b"vCont;c;s"], [b"vCont;c;s", stop], [b"", stop]:
+        features = b"PacketSize=1000;qXfer:features:read+;vContSupported+"
+        yield b"\n".join([features, *start, description, registers, *rest])
+        yield b"\n".join([features, description, registers, *start, *rest])
+
+
 SEEDS: dict[str, Seeds] = {
     "elf": matching(PROGRAM, 32 * KIB),
     "dwarf": matching(PROGRAM + rb".*debug_info\0", 48 * KIB),
@@ -73,4 +101,9 @@ SEEDS: dict[str, Seeds] = {
     "requests": texts("symbolize|normalize|.*addr2line|llvm-symbolizer"),
     "kernel-lists": kernel_lists,
     "names": names,
+    "trace-log": texts("trace-.*"),
+    "trace-file": trace_files,
+    "name-lists": name_lists,
+    "rust": matching(PROGRAM, 1024 * KIB, "async-.*"),
+    "stub": stub_answers,
 }

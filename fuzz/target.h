@@ -32,6 +32,11 @@ void fuzz_requests(const struct fuzz_input *input);
 void fuzz_kernel_lists(const struct fuzz_input *input);
 void fuzz_names(const struct fuzz_input *input);
 
+void fuzz_trace(const struct fuzz_input *input);
+void fuzz_name_lists(const struct fuzz_input *input);
+void fuzz_rust(const struct fuzz_input *input);
+void fuzz_stub(const struct fuzz_input *input);
+
 size_t fuzz_mutate_in_place(uint8_t *data, size_t size, const char *sections, unsigned seed);
 
 /* libFuzzer's. */
