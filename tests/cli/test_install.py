@@ -30,11 +30,11 @@ def package(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def prefix(package):
-    """dpkg installs it into a root of its own, whose database lacks what it depends on."""
+    """dpkg unpacks it into a root of its own. Configuring would only run ldconfig."""
     root = package.parent / "root"
     (root / "var/lib/dpkg").mkdir(parents=True)
     flags = [f"--root={root}", f"--log={root}/log", "--force-depends,not-root,bad-path"]
-    run(need("dpkg"), *flags, "--install", package)
+    run(need("dpkg"), *flags, "--unpack", package)
     return root / "usr"
 
 
