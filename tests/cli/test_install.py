@@ -7,7 +7,7 @@ import select
 
 import pytest
 
-from support.tools import BUILD, ROOT, TIMEOUT, need, run
+from support.tools import BUILD, BUILD_TIMEOUT, ROOT, TIMEOUT, need, run
 
 pytestmark = pytest.mark.slow
 
@@ -70,7 +70,7 @@ def test_pkg_config(prefix, check_client, tmp_path, is_static):
 def build_client(folder, find, library, *flags):
     (folder / "CMakeLists.txt").write_text(CLIENT.format(find=find, library=library, root=ROOT))
     log = run("cmake", "-S", folder, "-B", folder / "build", "-G", "Ninja", *flags).stderr
-    run("cmake", "--build", folder / "build", "--target", "client")
+    run("cmake", "--build", folder / "build", "--target", "client", timeout=BUILD_TIMEOUT)
     return folder / "build/client", log
 
 
@@ -89,7 +89,7 @@ def test_fetch_content_without_libbpf(check_client, tmp_path):
     check_client(client)
     assert "left out" in " ".join(log.split())
 
-    run("cmake", "--build", tmp_path / "build", "--target", "symtrail")
+    run("cmake", "--build", tmp_path / "build", "--target", "symtrail", timeout=BUILD_TIMEOUT)
     check_client(tmp_path / "build/_deps/symtrail-build/symtrail", "symbolize", "-e")
 
 

@@ -8,7 +8,17 @@ import sys
 import pytest
 
 from support.elf import bytes_of, functions
-from support.tools import PROGRAMS, ROOT, frames, hex_lines, need, run, symbolize, symtrail
+from support.tools import (
+    BUILD_TIMEOUT,
+    PROGRAMS,
+    ROOT,
+    frames,
+    hex_lines,
+    need,
+    run,
+    symbolize,
+    symtrail,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -26,7 +36,7 @@ def python(tmp_path_factory):
     """An environment with a wheel that pip built from the checkout's git URL."""
     folder = tmp_path_factory.mktemp("python")
     run(sys.executable, "-m", "venv", folder)
-    run(folder / "bin/pip", "wheel", "-w", folder, f"git+file://{ROOT}")
+    run(folder / "bin/pip", "wheel", "-w", folder, f"git+file://{ROOT}", timeout=BUILD_TIMEOUT)
     [wheel] = folder.glob("symtrail-*-abi3-*.whl")
     run(folder / "bin/pip", "install", "--no-compile", wheel)
     return folder / "bin/python"
@@ -48,7 +58,16 @@ def test_the_example_is_well_typed_and_runs_on_ray(python, tmp_path):
     need("ip")
     if run(need("unshare"), *ON_LOOPBACK, "true", status=None).returncode != 0:
         pytest.skip("the Ray example needs the privilege to make a network namespace")
-    run(python, "-m", "pip", "install", "--no-compile", "ray==2.*", "mypy==1.18.*")
+    run(
+        python,
+        "-m",
+        "pip",
+        "install",
+        "--no-compile",
+        "ray==2.*",
+        "mypy==1.18.*",
+        timeout=BUILD_TIMEOUT,
+    )
     example = ROOT / "examples/python/resolve_on_ray.py"
     run(python, "-m", "mypy", "--strict", "--follow-imports=silent", example, cwd=tmp_path)
 

@@ -15,6 +15,7 @@ SYMTRAIL = BUILD / "symtrail"
 PROGRAMS = ROOT / "tests" / "programs"
 SHARED = ROOT.parent / "shared"
 TIMEOUT = 120  # seconds; it only turns a hang into a failure
+BUILD_TIMEOUT = 900
 MOST_SEED_BYTES = 4 << 20
 
 _has_seen_samples = set()  # the tests whose inputs are not all our own
@@ -69,7 +70,7 @@ def shared(relative):
     return path
 
 
-def run(*command, input=None, status=0, **options):
+def run(*command, input=None, status=0, timeout=TIMEOUT, **options):
     """Runs a command and checks its exit status, unless that is None. Bytes in give bytes out."""
     if os.environ.get("SYMTRAIL_SEEDS"):
         _keep_seeds(command, input, options.get("cwd"))
@@ -78,7 +79,7 @@ def run(*command, input=None, status=0, **options):
         [str(word) for word in command],
         input="" if input is None else input,
         capture_output=True,
-        timeout=TIMEOUT,
+        timeout=timeout,
         **text,
         **options,
     )
