@@ -187,6 +187,7 @@ static bool take_held(struct job *job)
     job->tree->target = st_text_new(&job->tree->arena, st_slice_of(debuggee->name));
     ok = ok && (!job->local || search_live(job, &sightings)) && take(job, &job->threads);
     st_vec_free(&job->threads);
+    job->target.sightings = NULL;
     st_vec_free(&sightings);
     st_vec_free(&ids);
     return ok;

@@ -110,11 +110,12 @@ void st_list_futures(struct st_walker *self, struct st_rust_value value, uint32_
     for (size_t step = 0; self->parts.count > 0 && st_walker_step(self); step++) {
         child.value = self->parts.items[--self->parts.count];
         child.fault = ST_FAULT_NONE;
-        if (is_future(child.value)) {
-            st_walker_push(self, children, child);
-        } else if (!is_done(self, child.value) &&
-                   (step < STEPS_BEFORE_DOUBT || is_new(self, &seen, child.value)) &&
-                   (child.fault = (uint8_t)open_value(self, child.value))) {
+        bool is_child = is_future(child.value);
+        if (!is_child && !is_done(self, child.value) &&
+            (step < STEPS_BEFORE_DOUBT || is_new(self, &seen, child.value))) {
+            child.fault = (uint8_t)open_value(self, child.value);
+        }
+        if (is_child || child.fault) {
             st_walker_push(self, children, child);
         }
     }

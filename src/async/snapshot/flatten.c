@@ -91,7 +91,7 @@ static void describe_call(struct st_walker *self, const struct st_async_frame *f
 static void note_macro(struct st_walker *self, const struct st_rust_type *type,
                        struct st_async_node *out)
 {
-    if (type->variant_count > ST_VARIANT_RETURNED) {
+    if (type && type->variant_count > ST_VARIANT_RETURNED) {
         const struct st_declaration *head = &type->variants[ST_VARIANT_UNRESUMED].place;
         st_put_format(&self->text, "in a macro, within %s:%u-%u", head->file, head->line,
                       type->variants[ST_VARIANT_RETURNED].place.line);

@@ -42,7 +42,7 @@ static void put_quoted(struct printer *self, const uint8_t *bytes, size_t size, 
     st_put_char(self->out, quote);
     for (size_t i = 0; i < size; i++) {
         const char *special = memchr(plain, bytes[i], sizeof plain - 1);
-        if (special || bytes[i] == quote) {
+        if (special || bytes[i] == (uint8_t)quote) {
             st_put_format(self->out, "\\%c", special ? "nrt\\"[special - plain] : quote);
         } else if (bytes[i] < ' ' || bytes[i] == 0x7f) {
             st_put_format(self->out, "\\u{%x}", bytes[i]);

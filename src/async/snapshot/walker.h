@@ -200,7 +200,7 @@ void st_name_frames(struct st_walker *self, uint32_t first, uint32_t end);
 
 /* roots.c */
 void st_lead_from_variables(struct st_walker *self);
-void st_lead_from_node(struct st_walker *self, uint32_t node);
+void st_lead_from_node(struct st_walker *self, uint32_t index);
 void st_add_lead(struct st_walker *self, struct st_lead lead);
 void st_follow_leads(struct st_walker *self);
 
@@ -220,8 +220,8 @@ void st_propose_sighted_boxes(struct st_walker *self, const st_u64s *sightings);
 /* running.c */
 void st_bind_candidates(struct st_walker *self, size_t first, size_t end);
 void st_match_children(struct st_walker *self, size_t first, uint32_t above);
-void st_list_running_children(struct st_walker *self, uint32_t node);
-void st_continue_running(struct st_walker *self, uint32_t node);
+void st_list_running_children(struct st_walker *self, uint32_t index);
+void st_continue_running(struct st_walker *self, uint32_t index);
 void st_add_physical_stacks(struct st_walker *self);
 
 /* awaits.c */
