@@ -186,6 +186,7 @@ static bool take_held(struct job *job)
     job->target.sightings = job->local ? &sightings : NULL;
     job->tree->target = st_text_new(&job->tree->arena, st_slice_of(debuggee->name));
     ok = ok && (!job->local || search_live(job, &sightings)) && take(job, &job->threads);
+    job->target.sightings = NULL;
     st_vec_free(&job->threads);
     job->target.sightings = NULL;
     st_vec_free(&sightings);

@@ -121,7 +121,8 @@ def test_kernel(tmp_path):
                 code.click("#continue:enabled")
                 polls = wait_for_row(code, "words::reader", r"CID \d+, (\d+) polls")[1]
                 code.click("#tree .root .children .name", "words::reader")
+            code.find(".statusbar-item", f"Ln {kernel.line_of(source, 'while skip_word')},")
+            with code.inspector():
                 press(code, "stop", "Not running")
-            code.find(".statusbar-item", f"Ln {kernel.line_of(source, 'pipe.read(')},")
         machine.wait_until_idle()
         assert int(polls) == machine.polls("words::reader")

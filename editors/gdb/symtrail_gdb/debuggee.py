@@ -1,6 +1,7 @@
 """GDB's target, lent to the engine: threads, registers, memory and breakpoints."""
 
 import contextlib
+import os
 import re
 import tempfile
 from collections.abc import Callable
@@ -13,7 +14,11 @@ PACKET_BYTES = 1024
 
 
 def run(command: str) -> str:
-    return gdb.execute(command, to_string=True) or ""
+    text = gdb.execute(command, to_string=True) or ""
+    if records := re.findall(r'^[~@&]"(.*)"$', text, re.M):  # as GDB 18 gives it under an editor
+        escaped = os.fsencode("".join(records))
+        return os.fsdecode(escaped.decode("unicode_escape").encode("latin-1"))
+    return text
 
 
 def quoted(path: str) -> str:

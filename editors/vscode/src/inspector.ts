@@ -33,7 +33,7 @@ export class Inspector implements vscode.WebviewPanelSerializer {
       vscode.window.createWebviewPanel(
         Inspector.VIEW_TYPE,
         "Async Inspector",
-        // With the focus on its group, the source of the next stop would open on top of it.
+        // package.json locks its group, or the source of each stop would open on top of it.
         { viewColumn: vscode.ViewColumn.Beside, preserveFocus: true },
         { retainContextWhenHidden: true, enableFindWidget: true },
       ),
