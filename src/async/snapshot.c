@@ -98,12 +98,25 @@ static void propose_known_roots(struct st_walker *self)
     }
 }
 
-/* A running future whose address is unknown must not come again as a stale one in memory. */
-static bool may_be_running(struct st_walker *self, const struct st_candidate *candidate)
+/*
+ * What a running future has in hand, it may be building or dropping just now. Only a future that
+ * its callees keep on the stack, as a nested block_on does, is a root of its own.
+ */
+static bool is_in_flux(struct st_walker *self, const struct st_candidate *candidate)
 {
+    uint64_t addr = candidate->value.addr;
+    const struct st_async_stack *stack =
+        candidate->thread == ST_NONE ? NULL : &self->stacks[candidate->thread];
+    if (stack && (addr < stack->live.start || addr >= stack->live.end)) {
+        return true;
+    }
     ST_VEC_EACH (frame, &self->frames) {
-        if (frame->node != ST_NONE && !self->nodes.items[frame->node].value.addr &&
-            st_same_type(frame->future, candidate->value.type)) {
+        if (frame->node == ST_NONE || !frame->future) {
+            continue;
+        }
+        uint64_t state = self->nodes.items[frame->node].value.addr;
+        if (state ? stack && addr - state < frame->future->size
+                  : st_same_type(frame->future, candidate->value.type)) {
             return true;
         }
     }
@@ -135,7 +148,7 @@ static void plant_all(struct st_walker *self, bool takes_late)
             for (size_t i = first; i < end; i++) {
                 const struct st_candidate *candidate = &self->candidates.items[i];
                 if ((candidate->task ? 0U : candidate->proof + 1U) == rank &&
-                    (!candidate->is_late || (takes_late && !may_be_running(self, candidate)))) {
+                    (!candidate->is_late || (takes_late && !is_in_flux(self, candidate)))) {
                     plant(self, *candidate);
                 }
             }
