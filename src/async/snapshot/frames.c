@@ -6,6 +6,7 @@
 
 #define MOST_FRAMES 65536      /* of a thread */
 #define LARGEST_ASSEMBLED 1024 /* variable that is put together from pieces */
+#define LONGEST_PROLOGUE 48    /* bytes, until the first argument is stored */
 #define LARGEST_STACK (8 * ST_MIB)
 
 static bool find_in_modules(void *context, uint64_t runtime_addr, struct st_code_range *range)
@@ -92,7 +93,8 @@ static bool locate(struct st_walker *self, const struct st_expression_input *inp
 }
 
 static void add_variables(struct st_walker *self, const struct st_expression_input *input,
-                          const struct st_rust_call *call, struct st_async_frame *frame)
+                          const struct st_rust_call *call, bool is_in_prologue,
+                          struct st_async_frame *frame)
 {
     for (size_t i = 0; i < call->variable_count; i++) {
         const struct st_rust_variable *described = &call->variables[i];
@@ -100,6 +102,10 @@ static void add_variables(struct st_walker *self, const struct st_expression_inp
         bool matters = self->target->wants_locals ||
                        (described->type->reach & (ST_REACHES_ROOT | ST_REACHES_GUARD));
         if (!matters || !locate(self, input, described->location, &variable)) {
+            continue;
+        }
+        /* In the prologue, a slot still holds what an earlier call has left there. */
+        if (described->is_state && is_in_prologue && !st_is_scratch(variable.value.addr)) {
             continue;
         }
         if (described->is_state) {
@@ -132,6 +138,8 @@ static void add_calls(struct st_walker *self, uint32_t thread, uint32_t index)
     if (st_evaluate_piece(&site.frame_base, &input, &base) && base.kind != ST_PIECE_LOST) {
         input.frame_base = &base.value;
     }
+    bool is_in_prologue = machine->is_interrupted &&
+                          machine->registers.pc - module->bias - site.code.start < LONGEST_PROLOGUE;
     for (; frame.level < site.call_count; frame.level++) {
         struct st_rust_type *future = site.calls[frame.level].future;
         frame.future = future;
@@ -140,7 +148,7 @@ static void add_calls(struct st_walker *self, uint32_t thread, uint32_t index)
         frame.addr = 0;
         frame.first_variable = (uint32_t)self->variables.count;
         frame.variable_count = 0;
-        add_variables(self, &input, &site.calls[frame.level], &frame);
+        add_variables(self, &input, &site.calls[frame.level], is_in_prologue, &frame);
         st_walker_push(self, frames, frame);
     }
 }
