@@ -20,8 +20,13 @@ foreach(test ${unit_tests})
   add_test(NAME ${test} COMMAND ${test})
 endforeach()
 
-# These show internals to the tests that compare them with other tools.
-symtrail_programs(tests/internals internals symtrail_tools)
+# These show internals to the tests, or hand them what no real program would.
+symtrail_programs(tests/internal internals symtrail_tools)
+target_link_options(tests_internal_write_profile PRIVATE LINKER:--wrap=calloc,--wrap=realloc)
+foreach(name malloc calloc realloc strdup strndup mmap64 munmap
+    st_arena_alloc st_arena_reserve st_arena_copy)
+  target_link_options(tests_internal_failing_allocations PRIVATE LINKER:--wrap=${name})
+endforeach()
 
 # These see the library as its users do: through the shared one's exports.
 symtrail_programs(tests/drivers drivers symtrail_shared Threads::Threads)

@@ -17,11 +17,3 @@ endfunction()
 symtrail_qemu_reference(rv32 32 32)
 symtrail_qemu_reference(rv32e 32 16)
 symtrail_qemu_reference(rv64 64 32)
-
-# Lets the tests run a DUT of any width.
-if(SYMTRAIL_TESTS)
-  add_executable(lockstep tests/models/lockstep.c)
-  target_link_libraries(lockstep PRIVATE symtrail_flags symtrail_trace_shared
-    Threads::Threads ${CMAKE_DL_LIBS})
-  set_target_properties(lockstep PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests/models)
-endif()

@@ -131,7 +131,7 @@ def test_instructions_are_decoded_as_objdump_does(machine):
     listing = run(need(f"{machine}-linux-gnu-objdump"), "-dz", "--no-show-raw-insn", library).stdout
     theirs = dict(re.findall(r"^ +(\w+):\t(.*)", listing, re.M))
     ours = [
-        line.split() for line in run(BUILD / "tests/internals/flow", library).stdout.splitlines()
+        line.split() for line in run(BUILD / "tests/internal/flow", library).stdout.splitlines()
     ]
     assert len(ours) > 100_000
 

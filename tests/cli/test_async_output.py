@@ -47,7 +47,7 @@ def describe(roots, findings=(), target="process 7 (app)"):
 
 
 def write(description, *arguments):
-    return run(BUILD / "tests/models/write_async", *arguments, input=description).stdout
+    return run(BUILD / "tests/internal/write_async", *arguments, input=description).stdout
 
 
 def server(clients=10_000):

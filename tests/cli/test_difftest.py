@@ -15,7 +15,7 @@ from support import riscv
 from support.difftest import BUGS, EMULATOR, SOURCES, emulate, guest, label_of, line_of
 from support.tools import BUILD, ROOT, TIMEOUT, need, run
 
-LOCKSTEP = BUILD / "tests/models/lockstep"
+LOCKSTEP = BUILD / "tests/internal/lockstep"
 KINDS = ["own", pytest.param("qemu", marks=pytest.mark.slow)]
 SHAPES = {"rv32": (32, 32), "rv32e": (32, 16), "rv64": (64, 32)}
 

@@ -1,11 +1,11 @@
-"""Profiles that are made by hand, and written by tests/models/write_profile.c."""
+"""Profiles that are made by hand, and written by tests/internal/write_profile.c."""
 
 import os
 
 from support.tools import BUILD, run
 
 NO_MAPPING = 2**32 - 1
-WRITER = BUILD / "tests/models/write_profile"
+WRITER = BUILD / "tests/internal/write_profile"
 
 
 class Profile:
