@@ -121,7 +121,7 @@ def test_a_long_log_of_repeated_lines_in_any_order(writer):
         (b"\x7fELF\x02\x01\x01", "it is an ELF file"),
         (log_text(logs.nemu, []).encode(), "turn ITRACE on"),
         (b"IN: main\n0x80000000:  1141   addi sp,sp,-16\n", "-d exec"),
-        (gzip.compress(b"x" * 99)[:-8] + bytes(8), "fails its checksum"),
+        (gzip.compress(b"x" * 99, mtime=0)[:-8] + bytes(8), "fails its checksum"),
     ],
 )
 def test_what_is_no_log_is_refused_with_the_cause(tmp_path, content, message):
