@@ -28,7 +28,8 @@ BEGIN {
 
 /^$/ { after_blank = 1; next }
 /^usage: / { is_group = /^usage: symtrail ([a-z]+ )?COMMAND /; begin("SYNOPSIS", 1); sub(/^usage: /, "") }
-/^(Examples?|Each command .*):$/ { begin("EXAMPLES", 1); next }
+/^Each command has/ { next }
+/^Examples?:$/ { begin("EXAMPLES", 1); next }
 
 section == "EXAMPLES" || (section == "SYNOPSIS" && !after_blank) {
     print escape(trim($0))

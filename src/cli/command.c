@@ -12,7 +12,7 @@ static int print_help(const struct st_command_group *group)
             st_put_format(&text, "  %-16s %s\n", (*command)->name, (*command)->summary);
         }
     }
-    st_put_format(&text, "\nEach command has --help. For example:\n\n  %s\n", group->example);
+    st_put_format(&text, "\nEach command has --help.\n\nExample:\n  %s\n", group->example);
 
     const char *string = st_buffer_string(&text);
     int exit_code = string ? st_cli_print(string) : ST_EXIT_FAILED;

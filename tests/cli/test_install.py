@@ -7,7 +7,7 @@ import select
 
 import pytest
 
-from support.tools import BUILD, BUILD_TIMEOUT, ROOT, TIMEOUT, need, run
+from support.tools import BUILD, BUILD_TIMEOUT, ROOT, TIMEOUT, commands, need, run
 
 pytestmark = pytest.mark.slow
 
@@ -91,15 +91,6 @@ def test_fetch_content_without_libbpf(check_client, tmp_path):
 
     run("cmake", "--build", tmp_path / "build", "--target", "symtrail", timeout=BUILD_TIMEOUT)
     check_client(tmp_path / "build/_deps/symtrail-build/symtrail", "symbolize", "-e")
-
-
-def commands(program, *words):
-    """Each command, as its words, with its help."""
-    text = run(program, *words, "--help").stdout
-    yield words, text
-    if " COMMAND [FLAGS]" in text.splitlines()[0]:
-        for name in re.findall(r"^  ([\w-]+) ", text.split("\n\n")[1], re.M):
-            yield from commands(program, *words, name)
 
 
 def test_man_pages_have_all_of_the_help(prefix):

@@ -10,7 +10,16 @@ import subprocess
 import pytest
 
 from support.elf import bytes_of, functions, sections, symbol
-from support.tools import SYMTRAIL, TIMEOUT, frames, hex_lines, run, symbolize, symtrail
+from support.tools import (
+    SYMTRAIL,
+    TIMEOUT,
+    commands,
+    frames,
+    hex_lines,
+    run,
+    symbolize,
+    symtrail,
+)
 
 
 @pytest.fixture
@@ -183,10 +192,10 @@ def test_wrong_usage(arguments):
 
 
 def test_every_command_has_help_with_an_example():
-    commands = re.findall(r"^  (\S+)  +\S", symtrail("--help").stdout, re.M)
-    assert {"symbolize", "addr2line"} <= set(commands)
-    for command in commands:
-        assert re.search(rf"Example.*symtrail {command}", symtrail(command, "--help").stdout, re.S)
+    found = dict(commands(SYMTRAIL))
+    assert {("symbolize",), ("trace", "calls")} <= set(found)
+    for words, text in found.items():
+        assert re.search(rf"Example.*symtrail {' '.join(words)}", text, re.S), words
 
 
 @pytest.mark.parametrize("command", ["symbolize", "addr2line"])

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -89,6 +90,15 @@ def run(*command, input=None, status=0, timeout=TIMEOUT, **options):
 
 def symtrail(*arguments, **options):
     return run(SYMTRAIL, *arguments, **options)
+
+
+def commands(program, *words):
+    """Each command, as its words, with its help."""
+    text = run(program, *words, "--help").stdout
+    yield words, text
+    if " COMMAND [FLAGS]" in text.splitlines()[0]:
+        for name in re.findall(r"^  ([\w-]+) ", text.split("\n\n")[1], re.M):
+            yield from commands(program, *words, name)
 
 
 def hex_lines(addresses):
