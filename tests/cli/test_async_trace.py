@@ -114,14 +114,16 @@ def test_recursion_keeps_each_level_apart(profile):
     assert len(snapshot["roots"]) == 1
 
 
-@any_profile
+@pytest.mark.slow
+@pytest.mark.parametrize("profile", ["debug", "release", "abort"])
 def test_counts_are_exact_on_four_tokio_workers(profile):
     (snapshot,), said = trace(with_crates("traced_tokio", profile))
     own = own_counts(said)
     assert len(own["worker"]) == 8
     assert sorted(polls(snapshot, "worker")) == own["worker"]
     assert sorted(polls(snapshot, "plain")) == [101, 103, 105, 107]
-    assert sorted(polls(snapshot, "step")) in ([own["step"]] + [[]] * (profile == "release"))
+    assert sorted(polls(snapshot, "step")) in ([own["step"]] + [[]] * (profile != "debug"))
+    assert polls(snapshot, "endless") == [8]
 
 
 @any_profile

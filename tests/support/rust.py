@@ -17,6 +17,15 @@ ROOT = Path(__file__).resolve().parents[2]
 PROJECT = ROOT / "tests" / "programs" / "async"
 CACHE = Path.home() / ".cache" / "symtrail" / "rust"
 PROFILES = ["debug", "release"]
+CARGO_FLAGS = {
+    "debug": [],
+    "release": ["--release"],
+    "abort": [
+        "--profile=abort",
+        '--config=profile.abort.inherits="release"',
+        '--config=profile.abort.panic="abort"',
+    ],
+}
 
 
 def source_of(name):
@@ -78,7 +87,7 @@ def cargo_program(name, profile="debug"):
             if not program.exists():
                 project = CACHE / "project"
                 _write(project, files)
-                flags = ["--release"] if profile == "release" else []
+                flags = CARGO_FLAGS[profile]
                 _run("cargo", "build", "--target-dir=target", "--bin", name, *flags, cwd=project)
                 program.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy(project / "target" / profile / name, program.with_suffix(".new"))

@@ -1,8 +1,9 @@
 /*
  * A poll begins by loading `__state` and branching on it. Where the optimizer knows the state, as
  * it does for a future that has just been made, it skips that load, and it may copy the body for
- * each turn of a loop. So a copy is counted only if every way into it leads through one such load,
- * and no way leads back to that load, or into the body from a call outside it.
+ * each turn of a loop. So a copy is counted only if every way into it leads through such a load,
+ * and no way leads on to another, or into the body from a call outside it. There may be several,
+ * since the optimizer copies a short start into each block that leads to it.
  */
 #include "async/tracing/inlined.h"
 
@@ -121,35 +122,39 @@ static void spread(struct graph *graph, const st_u64s *edges, enum mark mark, un
     }
 }
 
-/* The index of the byte load that the body's one entry leads straight to, or SIZE_MAX. */
-static size_t find_load(struct graph *graph, size_t *branch)
+/* The index of the byte load that an entry leads straight to, before it branches; or SIZE_MAX. */
+static size_t find_load(const struct graph *graph, size_t entry, size_t *branch)
 {
     const uint8_t *marks = graph->marks.items;
     const struct st_instruction *code = graph->code->items;
-    size_t entries = 0;
-    size_t at = 0;
-    graph->marks.items[0] |= BEFORE;
-    spread(graph, &graph->forward, BEFORE, INSIDE);
-    for (size_t i = 0; i < graph->marks.count; i++) {
-        if ((marks[i] & BEFORE) && (marks[i] & INSIDE)) {
-            entries++;
-            at = i;
-        }
-    }
-
     size_t load = SIZE_MAX;
+    size_t at = entry;
     for (; at + 1 < graph->marks.count && code[at].flow == ST_FLOW_NEXT; at++) {
         load = load == SIZE_MAX && code[at].loads_byte && (marks[at] & INSIDE) ? at : load;
     }
     *branch = at;
     bool dispatches = code[at].flow == ST_FLOW_BRANCH || code[at].flow == ST_FLOW_SWITCH;
-    return entries == 1 && dispatches && (marks[at] & INSIDE) ? load : SIZE_MAX;
+    return dispatches && (marks[at] & INSIDE) ? load : SIZE_MAX;
 }
 
-/* Where the debug data has lost the future's address, the shape of the branch is the evidence. */
-static bool loads_state(const struct st_functions *functions, const struct st_function *function,
-                        const struct st_body *body, const struct st_instruction *load,
-                        const struct st_instruction *branch)
+static bool is_stored_to(const struct graph *graph, int32_t offset)
+{
+    for (size_t i = 0; i < graph->marks.count; i++) {
+        const struct st_instruction *at = &graph->code->items[i];
+        if (at->stores_byte && at->offset == offset && (graph->marks.items[i] & INSIDE)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/*
+ * Where the debug data has lost the future's address, the evidence is a jump through a table. With
+ * too few states for one, as under panic=abort, it is that the body writes the byte too.
+ */
+static bool loads_state(const struct graph *graph, const struct st_functions *functions,
+                        const struct st_function *function, const struct st_body *body,
+                        const struct st_instruction *load, const struct st_instruction *branch)
 {
     for (uint32_t i = 0; i < body->spot_count; i++) {
         const struct st_spot *spot = &functions->spots.items[body->first_spot + i];
@@ -158,13 +163,45 @@ static bool loads_state(const struct st_functions *functions, const struct st_fu
             return (int64_t)spot->place.offset + function->state_offset == load->offset;
         }
     }
-    return branch->flow == ST_FLOW_SWITCH && (int64_t)load->offset >= function->state_offset;
+    return (int64_t)load->offset >= function->state_offset &&
+           (branch->flow == ST_FLOW_SWITCH ||
+            (!function->is_only_awaited && is_stored_to(graph, load->offset)));
 }
 
-static bool is_entered_once(struct graph *graph, size_t load)
+/* Lists the load of each entry, or none if one of them has no such load. */
+static bool find_loads(struct graph *graph, const struct st_functions *functions,
+                       const struct st_function *function, const struct st_body *body,
+                       st_u32s *loads)
 {
-    const uint8_t *marks = graph->marks.items;
-    graph->marks.items[load + 1] |= AFTER;
+    const struct st_instruction *code = graph->code->items;
+    graph->marks.items[0] |= BEFORE;
+    spread(graph, &graph->forward, BEFORE, INSIDE);
+    for (size_t i = 0; i < graph->marks.count; i++) {
+        if ((graph->marks.items[i] & (BEFORE | INSIDE)) != (BEFORE | INSIDE)) {
+            continue;
+        }
+        size_t branch;
+        size_t load = find_load(graph, i, &branch);
+        if (load == SIZE_MAX ||
+            (loads->count > 0 && code[load].offset != code[loads->items[0]].offset) ||
+            !loads_state(graph, functions, function, body, &code[load], &code[branch])) {
+            loads->count = 0;
+            return true;
+        }
+        if ((loads->count == 0 || *st_vec_last(loads) != load) &&
+            !st_vec_push(loads, (uint32_t)load)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool is_entered_once(struct graph *graph, const st_u32s *loads)
+{
+    uint8_t *marks = graph->marks.items;
+    ST_VEC_EACH (load, loads) {
+        marks[*load + 1] |= AFTER;
+    }
     spread(graph, &graph->forward, AFTER, 0);
     spread(graph, &graph->backward, LEADS_IN, 0);
     spread(graph, &graph->backward, RETURNS, 0);
@@ -174,7 +211,12 @@ static bool is_entered_once(struct graph *graph, size_t load)
             return false;
         }
     }
-    return !(marks[load] & AFTER);
+    ST_VEC_EACH (load, loads) {
+        if (marks[*load] & AFTER) {
+            return false;
+        }
+    }
+    return true;
 }
 
 static bool list_exits(const struct graph *graph, st_u64s *exits)
@@ -203,14 +245,12 @@ bool st_inlined_poll_find(const struct st_functions *functions, const struct st_
         return true;
     }
     struct graph graph = {.code = host};
-    bool ok = build(&graph, functions, body);
-    size_t branch;
-    size_t load = ok && graph.is_whole ? find_load(&graph, &branch) : SIZE_MAX;
-    if (load != SIZE_MAX &&
-        loads_state(functions, function, body, &host->items[load], &host->items[branch]) &&
-        is_entered_once(&graph, load)) {
-        out->dispatch = &host->items[load];
+    bool ok = build(&graph, functions, body) &&
+              (!graph.is_whole || find_loads(&graph, functions, function, body, &out->loads));
+    if (ok && out->loads.count > 0 && is_entered_once(&graph, &out->loads)) {
         ok = list_exits(&graph, &out->exits);
+    } else {
+        out->loads.count = 0;
     }
     st_vec_free(&graph.forward);
     st_vec_free(&graph.backward);

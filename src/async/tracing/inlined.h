@@ -4,9 +4,10 @@
 #include "async/tracing/functions.h"
 #include "async/tracing/machine_code.h"
 
+/* The caller frees both lists. */
 struct st_inlined_poll {
-    const struct st_instruction *dispatch; /* it loads `__state`, once a poll; or NULL */
-    st_u64s exits;                         /* ELF addresses; the caller frees them */
+    st_u32s loads; /* indexes in the host: one of these loads `__state`, once a poll; or none */
+    st_u64s exits; /* ELF addresses */
 };
 
 /* `host` has the instructions around the body. False when memory is out. */

@@ -85,6 +85,7 @@ static bool decode_aarch64(struct st_cursor *in, struct st_instruction *out)
     }
     out->target = distance ? out->elf_addr + (uint64_t)distance * 4 : 0;
     out->loads_byte = bits >> 22 == 0xe5;
+    out->stores_byte = bits >> 22 == 0xe4;
     out->base = bits >> 5 & 31;
     out->offset = (int32_t)(bits >> 10 & 0xfff);
     return !in->failed;
@@ -119,6 +120,7 @@ static bool decode_riscv(struct st_cursor *in, unsigned xlen, uint64_t uppers[ST
     }
     out->is_sum = strcmp(name, "add") == 0 || strstr(name, "add.uw") || strcmp(name, "sh2add") == 0;
     out->loads_byte = decoded.loads && decoded.access_size == 1;
+    out->stores_byte = decoded.stores && decoded.access_size == 1;
     out->base = decoded.rs1;
     out->offset = (int32_t)decoded.immediate;
 

@@ -27,6 +27,7 @@ struct st_instruction {
     bool is_through_slot; /* `target` holds the address that it goes to */
     bool is_sum;          /* it adds two registers, as the jump through a table of offsets does */
     bool loads_byte;      /* from a register plus `offset` */
+    bool stores_byte;     /* likewise */
     uint8_t base;         /* that register's DWARF number */
     int32_t offset;
 };

@@ -118,18 +118,18 @@ static void add_inlined(struct search *search, const struct st_body *body)
     struct st_inlined_poll poll;
     search->out_of_memory |=
         !st_inlined_poll_find(search->functions, search->function, body, &search->code, &poll);
-    search->coverage.counts &= poll.dispatch != NULL;
-    if (poll.dispatch) {
-        int64_t offset = (int64_t)poll.dispatch->offset - search->function->state_offset;
-        struct st_probe probe = {
-            .is_inlined = true,
-            .future = {.base = poll.dispatch->base, .offset = (int32_t)offset},
-        };
-        add(search, ST_PROBE_ENTER, poll.dispatch->elf_addr, probe);
-        ST_VEC_EACH (exit, &poll.exits) {
-            add(search, ST_PROBE_LEAVE, *exit, probe);
-        }
+    search->coverage.counts &= poll.loads.count > 0;
+    struct st_probe probe = {.is_inlined = true};
+    ST_VEC_EACH (index, &poll.loads) {
+        const struct st_instruction *load = &search->code.items[*index];
+        int64_t offset = (int64_t)load->offset - search->function->state_offset;
+        probe.future = (struct st_place){.base = load->base, .offset = (int32_t)offset};
+        add(search, ST_PROBE_ENTER, load->elf_addr, probe);
     }
+    ST_VEC_EACH (exit, &poll.exits) {
+        add(search, ST_PROBE_LEAVE, *exit, probe);
+    }
+    st_vec_free(&poll.loads);
     st_vec_free(&poll.exits);
 }
 

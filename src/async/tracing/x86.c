@@ -195,10 +195,10 @@ static void describe(const struct fields *fields, struct st_instruction *out)
     }
 
     out->is_sum = opcode == 0x01 && !fields->is_memory;
-    if ((opcode == (TWO_BYTE | 0xb6) || opcode == 0x8a ||
-         (opcode == 0x80 && fields->extension == 7)) &&
-        fields->is_memory && !fields->has_index && fields->base != NO_BASE) {
-        out->loads_byte = true;
+    if (fields->is_memory && !fields->has_index && fields->base != NO_BASE) {
+        out->loads_byte = opcode == (TWO_BYTE | 0xb6) || opcode == 0x8a ||
+                          (opcode == 0x80 && fields->extension == 7);
+        out->stores_byte = opcode == 0x88 || (opcode == 0xc6 && fields->extension == 0);
         out->base = dwarf_numbers[fields->base];
         out->offset = fields->displacement;
     }

@@ -29,10 +29,22 @@ async fn nested(number: u64) {
     Yield(number).await;
 }
 
+// It never returns, so under panic=abort it has only two states.
+async fn endless(done: tokio::sync::mpsc::UnboundedSender<()>) {
+    loop {
+        Yield(7).await;
+        done.send(()).unwrap();
+        std::future::pending::<()>().await;
+    }
+}
+
 #[tokio::main(flavor = "multi_thread", worker_threads = 4)]
 async fn main() {
     let workers: Vec<_> = (0..8).map(|n| tokio::spawn(counted("worker", worker(50 * n)))).collect();
     let plains: Vec<_> = (0..4).map(|n| tokio::spawn(plain(n))).collect();
+    let (done, mut is_done) = tokio::sync::mpsc::unbounded_channel();
+    tokio::spawn(endless(done));
+    is_done.recv().await;
     for task in workers {
         task.await.unwrap();
     }
