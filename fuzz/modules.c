@@ -51,8 +51,12 @@ static void with_module(const struct fuzz_input *input, void (*use)(struct opene
     /* Files that are read and not mapped lie on the heap, where ASan sees their ends. */
     struct symtrail_options options = {.size = sizeof options, .jobs = 1, .warn = ignore_warning};
     struct opened opened = {symtrail_new(&options, NULL)};
-    opened.source = symtrail_open_file(opened.symbolizer, input->path, NULL);
+    struct st_error err;
+    opened.source = st_file_source_open(opened.symbolizer, input->path, &err);
     opened.module = opened.source ? st_file_source_module(opened.source) : NULL;
+    if (!opened.source) { /* a whole archive has no one module */
+        opened.source = symtrail_open_file(opened.symbolizer, input->path, NULL);
+    }
     for (size_t i = 0; opened.source && i < SAMPLES; i++) {
         enum st_space space = i % 3 ? ST_SPACE_CODE : ST_SPACE_DATA;
         opened.addresses[i] = opened.module ? address_at(st_module_layout(opened.module, space), i)

@@ -81,7 +81,10 @@ static int as_strings(PyObject *tuple, void *result)
 static PyObject *make_owner(struct symtrail_options *options)
 {
     struct owner *owner = calloc(1, sizeof *owner);
-    PyObject *capsule = owner ? PyCapsule_New(owner, SYMBOLIZER, free_owner) : PyErr_NoMemory();
+    if (!owner) {
+        return PyErr_NoMemory();
+    }
+    PyObject *capsule = PyCapsule_New(owner, SYMBOLIZER, free_owner);
     if (!capsule) {
         free(owner);
         return NULL;

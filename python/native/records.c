@@ -1,6 +1,7 @@
 #include "records.h"
 
 #include "base/map.h"
+#include "elf/notes.h"
 #include "report/normalized.h"
 #include "symbolize/reason.h"
 
