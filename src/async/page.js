@@ -11,7 +11,7 @@
     symtrailAsyncView(document.getElementById("tree"), snapshot, {});
   };
 
-  snapshots.forEach((snapshot, index) => choice.add(new Option(`${index + 1}: ${snapshot.heading}`)));
+  snapshots.forEach((each, index) => choice.add(new Option(`${index + 1}: ${each.heading}`)));
   choice.selectedIndex = snapshots.length - 1;
   choice.hidden = snapshots.length < 2;
   choice.addEventListener("change", draw);

@@ -145,7 +145,7 @@ static struct layout lay_out(const struct st_sheet *sheet, size_t column)
 static void put_text(const struct st_sheet *sheet, const struct layout *layouts,
                      struct st_buffer *out)
 {
-    for (size_t row = 0; row <= sheet->cells.count / sheet->column_count; row++) {
+    for (size_t row = 0; row * sheet->column_count <= sheet->cells.count; row++) {
         size_t blanks = 0;
         for (size_t column = 0; column < sheet->column_count; column++) {
             if (layouts[column].width == 0) {
@@ -202,7 +202,7 @@ static void put_json(const struct st_sheet *sheet, struct st_buffer *out)
 
 static void put_csv(const struct st_sheet *sheet, struct st_buffer *out)
 {
-    for (size_t row = 0; row <= sheet->cells.count / sheet->column_count; row++) {
+    for (size_t row = 0; row * sheet->column_count <= sheet->cells.count; row++) {
         const char *comma = "";
         for (size_t column = 0; column < sheet->column_count; column++) {
             if (sheet->columns[column].key) {

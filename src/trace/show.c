@@ -92,7 +92,7 @@ static bool finish(struct show *show, struct st_error *err)
     struct st_slice ending = st_buffer_slice(&show->ending);
     if (show->options->style == ST_LISTING_JSON) {
         st_lister_finish(&show->lister, ending);
-    } else {
+    } else if (ending.text) {
         st_put_bytes(&show->out, ending.text, ending.length);
     }
     show->out.failed |= show->ending.failed;

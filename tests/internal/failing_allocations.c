@@ -143,7 +143,7 @@ int main(int argc, char **argv)
         first_failure = run / 2;
         keeps_failing = run % 2;
         bool differs = use_library(argv, count, &out) &&
-                       !st_slice_equal(st_buffer_slice(&out), st_buffer_slice(&usual));
+                       strcmp(st_buffer_string(&out), st_buffer_string(&usual)) != 0;
         if (differs || mapped != 0 || open_descriptors() != descriptors) {
             (void)fprintf(stderr, "allocation %ld%s: %s\n", first_failure, run % 2 ? " and on" : "",
                           differs ? "other results, and no error" : "a leak");
