@@ -16,7 +16,7 @@ EMULATOR = BUILD / "examples/emulator"
 RUNTIME = ROOT / "tests/programs/riscv"
 LENGTH = 100_000_000
 PREFIX = 4_000_000  # QEMU's log of the whole would take minutes, and 7 GB
-RING_TURNS = 7
+RING_TURNS = 21
 
 
 @dataclass(frozen=True)

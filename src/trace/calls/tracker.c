@@ -281,6 +281,11 @@ bool st_calls_jump(struct st_calls *calls, uint32_t number, uint64_t pc, uint32_
     return !calls->has_failed;
 }
 
+bool st_calls_runs_alone(const struct st_calls *calls)
+{
+    return calls->waiting.count == 0;
+}
+
 bool st_calls_trap(struct st_calls *calls, uint32_t number, const struct st_trap *trap,
                    uint64_t handler_pc)
 {

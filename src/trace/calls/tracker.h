@@ -121,6 +121,9 @@ bool st_calls_jump(struct st_calls *calls, uint32_t hart, uint64_t pc, uint32_t 
 bool st_calls_trap(struct st_calls *calls, uint32_t hart, const struct st_trap *trap,
                    uint64_t handler_pc);
 
+/* Whether no stack is waiting to run again, so that a return cannot be a switch to one. */
+bool st_calls_runs_alone(const struct st_calls *calls);
+
 /* True for jal, jalr, their compressed forms, mret and sret, and for little else. */
 ST_INLINE bool st_calls_cares(uint32_t bits)
 {

@@ -1,5 +1,7 @@
 #include "trace/embed/jumps.h"
 
+#include "riscv/decode.h"
+
 #ifdef __x86_64__
 #include <immintrin.h>
 #endif
@@ -108,15 +110,86 @@ size_t st_list_jumps(const uint32_t *bits, size_t count, uint16_t list[SYMTRAIL_
     return listed;
 }
 
+/* The pc and bits are as the simulator gave them. */
+ST_INLINE const struct st_known_jump *find_known(const struct st_jumps *jumps,
+                                                 const struct st_slots *slots, size_t i)
+{
+    const struct st_known_jump *known = &jumps->known[slots->pcs[i] / 2 % ST_KNOWN_JUMPS];
+    return ST_LIKELY(known->pc == slots->pcs[i] && known->bits == slots->bits[i]) ? known : NULL;
+}
+
+static ST_COLD void learn(struct st_jumps *jumps, const struct st_slots *slots, size_t i)
+{
+    unsigned xlen = st_bit_width(slots->pc_mask);
+    struct st_rv_instruction jump = st_rv_decode(slots->bits[i], xlen);
+    bool is_jump = jump.flow == ST_RV_JUMP || jump.flow == ST_RV_JUMP_REGISTER;
+    bool is_call = is_jump && jump.rd == ST_RV_RA && jump.rs1 != ST_RV_T0;
+    bool links_nothing = is_jump && jump.rd == ST_RV_ZERO;
+    jumps->known[slots->pcs[i] / 2 % ST_KNOWN_JUMPS] = (struct st_known_jump){
+        .pc = slots->pcs[i],
+        .opens = is_call ? (slots->pcs[i] + jump.size) << 16 : 0,
+        .keeps = -(int64_t)(links_nothing && !st_rv_is_link(jump.rs1)),
+        .bits = slots->bits[i],
+        .returns = links_nothing && jump.rs1 == ST_RV_RA,
+    };
+}
+
+/*
+ * Lists the positions in `list` that remain without the calls that have returned, which leave a
+ * stack as it was. The tracker still gets each jump once, to learn from. Which kind of jump comes
+ * next cannot be foreseen, so nothing here branches on that.
+ */
+static size_t drop_finished_calls(const struct st_jumps *jumps, const struct st_slots *slots,
+                                  const uint16_t *list, size_t count, uint16_t *kept)
+{
+    /* For each length of `kept`: the open call's `opens`, and in the lowest bits its position. */
+    uint64_t calls[SYMTRAIL_TRACE_SLOTS + 1];
+    size_t length = 0;
+    calls[0] = 0;
+    for (size_t at = 0; at < count; at++) {
+        const struct st_known_jump *jump = find_known(jumps, slots, list[at]);
+        kept[length] = (uint16_t)at;
+        if (!jump) {
+            calls[++length] = 0;
+            continue;
+        }
+        uint64_t open = calls[length];
+        uint64_t keeps = (uint64_t)jump->keeps;
+        uint64_t start = open ^ slots->pcs[list[at] + 1] << 16;
+        bool finishes = jump->returns & (start <= UINT16_MAX) & (open > UINT16_MAX);
+        calls[length + 1] = (open & keeps) | ((jump->opens | length) & ~keeps);
+        length += 1 + ((start - length - 1) & -(uint64_t)finishes);
+    }
+    return length;
+}
+
+static void follow(struct st_jumps *jumps, const struct st_slots *slots, size_t i)
+{
+    jumps->has_failed |= !st_calls_jump(jumps->calls, slots->hart, st_slot_pc(slots, i),
+                                        st_slot_bits(slots, i), st_slot_pc(slots, i + 1));
+    if (!find_known(jumps, slots, i)) {
+        learn(jumps, slots, i);
+    }
+}
+
 void st_jumps_add(struct st_jumps *jumps, const struct st_slots *slots)
 {
     st_jumps_arrive(jumps, slots->hart, st_slot_pc(slots, 0));
     size_t last = slots->count - 1;
     uint16_t list[SYMTRAIL_TRACE_SLOTS];
-    for (size_t at = 0, count = st_list_jumps(slots->bits, last, list); at < count; at++) {
-        size_t i = list[at];
-        jumps->has_failed |= !st_calls_jump(jumps->calls, slots->hart, st_slot_pc(slots, i),
-                                            st_slot_bits(slots, i), st_slot_pc(slots, i + 1));
+    uint16_t kept[SYMTRAIL_TRACE_SLOTS];
+    size_t count = st_list_jumps(slots->bits, last, list);
+    size_t kept_count = drop_finished_calls(jumps, slots, list, count, kept);
+
+    size_t at = 0;
+    for (size_t i = 0; i < kept_count && st_calls_runs_alone(jumps->calls); i++) {
+        follow(jumps, slots, list[kept[i]]);
+        at = kept[i] + 1U;
+    }
+    if (!st_calls_runs_alone(jumps->calls)) {
+        for (; at < count; at++) {
+            follow(jumps, slots, list[at]);
+        }
     }
 
     struct st_hart_jumps *waiting = &jumps->harts[slots->hart];

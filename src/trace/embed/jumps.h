@@ -16,10 +16,22 @@ struct st_hart_jumps {
     struct st_trap trap;
 };
 
+#define ST_KNOWN_JUMPS 4096
+
+/* A jump that the tracker has been given, and what it does to the call that is open. */
+struct st_known_jump {
+    uint64_t pc;
+    uint64_t opens; /* a call's return address, shifted up by 16 bits; else 0 */
+    int64_t keeps;  /* all ones if it stays within that call */
+    uint32_t bits;
+    bool returns;
+};
+
 /* Set `calls` and zero the rest. */
 struct st_jumps {
     struct st_calls *calls;
     bool has_failed; /* memory ran out, so the stacks are not to be trusted */
+    struct st_known_jump known[ST_KNOWN_JUMPS];
     struct st_hart_jumps harts[ST_MAX_HARTS];
 };
 
