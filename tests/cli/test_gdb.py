@@ -231,7 +231,8 @@ def test_own_breakpoints_follow_the_address_space(harts):
     """Both programs are linked at one address, and take turns."""
     system = kernel.example()
     line = kernel.line_of(kernel.KERNEL / "user/src/bin/numbers.rs", "sum += ")
-    commands = ["tbreak words::_start", "continue", "next", "backtrace 1"]
+    step = ["next"] if harts == 1 else []  # the process may move to the other hart during a step
+    commands = ["tbreak words::_start", "continue", *step, "backtrace 1"]
     commands += [
         f"break numbers.rs:{line} -force-condition if sum > 650",
         "break kernel::report_idle",

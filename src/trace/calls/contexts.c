@@ -42,6 +42,7 @@ void st_calls_end_context(struct st_calls *calls, const struct st_hart_state *ha
     st_unwind(calls, hart, context, 0, ST_CALL_IS_SILENT);
     calls->has_failed |= !st_vec_push(&calls->free_slots, context->slot);
     st_vec_free(&context->frames);
+    st_map_free(&context->callers);
     free(context);
 }
 
@@ -259,9 +260,13 @@ static size_t find_frame(const struct landing *landing, const struct st_context 
 
     const struct st_call_site *call =
         to->caller == ST_CALLS_NONE ? NULL : &landing->calls->sites.items[to->caller];
-    if (!sp && call && call->call_depth < count &&
-        frames[call->call_depth].function == call->call_function) {
-        return call->call_depth;
+    if (!sp && call) {
+        uint64_t own = st_map_get(&context->callers, to->caller);
+        size_t depth = own ? (own >> 32) - 1 : call->call_depth;
+        if (depth < count &&
+            frames[depth].function == (own ? (uint32_t)own : call->call_function)) {
+            return depth;
+        }
     }
     for (size_t i = count; i-- > 0 && count - i <= limit;) {
         const struct st_frame *callee = i + 1 < count ? &frames[i + 1] : &context->left;

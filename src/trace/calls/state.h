@@ -85,6 +85,8 @@ struct st_frame {
 struct st_context {
     ST_VEC(struct st_frame) frames;
     struct st_frame left; /* while it waits: the frame that it left, which tells how it goes on */
+    struct st_map
+        callers; /* once there are other stacks: by site, its own call_depth and call_function */
     uint64_t ran;
     uint32_t number;
     uint32_t successor; /* the stack that last ran after it for sure, or ST_CALLS_NONE */
