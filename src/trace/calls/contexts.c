@@ -258,15 +258,11 @@ static size_t find_frame(const struct landing *landing, const struct st_context 
         return NOT_FOUND;
     }
 
-    const struct st_call_site *call =
-        to->caller == ST_CALLS_NONE ? NULL : &landing->calls->sites.items[to->caller];
-    if (!sp && call) {
-        uint64_t own = st_map_get(&context->callers, to->caller);
-        size_t depth = own ? (own >> 32) - 1 : call->call_depth;
-        if (depth < count &&
-            frames[depth].function == (own ? (uint32_t)own : call->call_function)) {
-            return depth;
-        }
+    uint64_t caller = st_map_get(&context->callers, (uint64_t)(to - landing->calls->places.items));
+    caller = caller ? caller : to->called_from;
+    size_t depth = (size_t)(caller >> 32) - 1;
+    if (!sp && depth < count && st_calling_frame(context, depth) == caller) {
+        return depth;
     }
     for (size_t i = count; i-- > 0 && count - i <= limit;) {
         const struct st_frame *callee = i + 1 < count ? &frames[i + 1] : &context->left;

@@ -102,11 +102,10 @@ ST_INLINE void st_call(struct st_calls *calls, struct st_hart_state *hart, uint3
     struct st_context *context = hart->context;
     struct st_call_site *site = &calls->sites.items[number];
     if (ST_LIKELY(st_site_calls(site, to))) {
-        site->call_depth = (uint32_t)context->frames.count - 1;
-        site->call_function = st_top(context)->function;
+        uint64_t caller = st_calling_frame(context, context->frames.count - 1);
+        calls->places.items[site->next].called_from = caller;
         if (ST_UNLIKELY(calls->context_count > 1)) {
-            uint64_t caller = (uint64_t)context->frames.count << 32 | site->call_function;
-            calls->has_failed |= !st_map_put(&context->callers, number, caller);
+            calls->has_failed |= !st_map_put(&context->callers, site->next, caller);
         }
         st_open_frame(calls, hart, context, st_frame_at(calls, hart, to, site->next_pc, number),
                       ST_CALL, 0);

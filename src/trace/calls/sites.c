@@ -153,7 +153,6 @@ static bool add_site(struct st_calls *calls, const struct st_code *code, uint32_
         .links_t0 = instruction.rd == ST_RV_T0,
         .first = st_calls_place(calls, steps->pc),
         .last = st_calls_place(calls, last->pc),
-        .call_function = ST_CALLS_NONE,
         .last_pc = last->pc,
         .next_pc = st_rv_wrap(last->pc + st_rv_size(last->bits), xlen),
         .bits = last->bits,

@@ -18,7 +18,8 @@ struct st_place {
     bool is_borrowed;  /* it belongs to whoever jumps to it: millicode, a label, a cold part */
 
     /* These are learned as the trace goes. */
-    bool is_vector; /* traps come here */
+    uint64_t called_from; /* see st_calling_frame: the last whose call returns here, or 0 */
+    bool is_vector;       /* traps come here */
     bool is_scouted;
     bool switches; /* this return, or a trap at this instruction, has led to another stack */
 };
@@ -59,10 +60,6 @@ struct st_call_site {
     uint32_t crossing;
     uint32_t crossed_count;
 
-    /* The frame that called from here last, which a longjmp to `next` goes back to. */
-    uint32_t call_depth;
-    uint32_t call_function;
-
     uint64_t last_pc;
     uint64_t next_pc;
     uint32_t bits;
@@ -84,15 +81,20 @@ struct st_frame {
 /* A stack: a thread, a coroutine, or all that a hart ever runs. */
 struct st_context {
     ST_VEC(struct st_frame) frames;
-    struct st_frame left; /* while it waits: the frame that it left, which tells how it goes on */
-    struct st_map
-        callers; /* once there are other stacks: by site, its own call_depth and call_function */
+    struct st_frame left;  /* while it waits: the frame that it left, which tells how it goes on */
+    struct st_map callers; /* once there are other stacks: its own called_from, by place */
     uint64_t ran;
     uint32_t number;
     uint32_t successor; /* the stack that last ran after it for sure, or ST_CALLS_NONE */
     uint32_t trap_count;
     uint16_t slot;
 };
+
+/* A frame that a longjmp may go back to: one more than its depth, and then its function. */
+ST_INLINE uint64_t st_calling_frame(const struct st_context *context, size_t depth)
+{
+    return (uint64_t)(depth + 1) << 32 | context->frames.items[depth].function;
+}
 
 struct st_hart_state {
     struct st_context *context; /* NULL before the first instruction; it always has a frame */
