@@ -2,6 +2,7 @@
 
 import json
 import re
+import select
 import signal
 import subprocess
 import textwrap
@@ -39,6 +40,7 @@ def hung(program, *arguments, folder=None, rests=True):
         [*command, "sh", program, *arguments], stdout=subprocess.PIPE, cwd=folder
     ) as child:
         try:
+            assert select.select([child.stdout], [], [], TIMEOUT)[0], "it never got ready"
             assert child.stdout.readline()
             if rests:
                 wait_until_asleep(child.pid)

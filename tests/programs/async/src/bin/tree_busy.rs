@@ -52,9 +52,13 @@ async fn pair() {
 
 fn main() {
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(4).build().unwrap();
-    runtime.spawn(worker(false));
-    runtime.spawn(worker(true));
-    runtime.spawn(worker(false));
+    // One at a time: a task that waits in the queue of a worker that blocks might never run.
+    for (before, blocks) in [false, false, true].into_iter().enumerate() {
+        runtime.spawn(worker(blocks));
+        while SETTLED.load(SeqCst) == before {
+            std::thread::yield_now();
+        }
+    }
     runtime.spawn(pair());
     loop {
         std::thread::park();
