@@ -64,7 +64,7 @@ def vsix():
 @functools.cache
 def code_server():
     """The folder with code-server and the Node that it runs on."""
-    listed = (ROOT / "scripts/packages/slow-editors.txt").read_text()
+    listed = (ROOT / "scripts/packages/slow.txt").read_text()
     package = re.search(r"^conda:(code-server.*)", listed, re.M)[1]
     need("micromamba")
     return run(ROOT / "scripts/install-packages", "--conda", package).stdout.strip()

@@ -1,6 +1,6 @@
 """The example kernel and embassy for bare-metal RISC-V, and QEMU with its GDB stub to run them.
 
-It needs no pytest, so benchmarks use it too. What it needs is in scripts/packages/slow-kernel.txt.
+It needs no pytest, so benchmarks use it too.
 """
 
 import fcntl
