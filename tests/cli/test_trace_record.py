@@ -247,6 +247,21 @@ def test_an_interrupted_run_keeps_all_that_ran(linux, tmp_path, number):
     assert "printf" in functions(tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("release", "oldest", "current"),
+    [("8.2.2", 0, 1), ("9.0.4", 2, 2), ("11.0.3", 2, 6), ("11.0.90", 7, 7), ("11.1.0", 7, 7)],
+)
+def test_each_version_of_the_plugin_interface(tmp_path, release, oldest, current):
+    program = riscv.build(tmp_path / "elf", SOURCES / "nest.c", bare=False)
+    versions = [f'-DRELEASE="{release}"', f"-DOLDEST={oldest}", f"-DCURRENT={current}"]
+    run(need("gcc"), "-rdynamic", *versions, SOURCES / "qemu_model.c", "-o", tmp_path / "qemu")
+    record(tmp_path, program, "--qemu", tmp_path / "qemu")
+    rows = instructions(tmp_path)
+    assert [(row["hart"], int(row["pc"], 16), int(row["bits"], 16)) for row in rows] == [
+        (hart, pc, bits) for hart in (1, 0) for pc, bits in [(0x10000, 0x07C00893), (0x10004, 0x73)]
+    ]
+
+
 def test_what_cannot_run_leaves_an_older_trace_alone(tmp_path):
     program = riscv.build(tmp_path / "elf", SOURCES / "nest.c", bare=False)
     (tmp_path / "trace").write_text("older")

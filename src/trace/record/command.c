@@ -1,11 +1,16 @@
 #include "trace/record/command.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #include "base/buffer.h"
+#include "base/child.h"
+#include "base/scan.h"
+#include "base/supply.h"
+#include "trace/record/protocol.h"
 
 #define CROSS_LIBRARIES "/usr/riscv64-linux-gnu" /* where Debian's cross compiler has them */
 
@@ -79,8 +84,7 @@ bool st_qemu_command_make(struct st_qemu_command *command, const struct st_recor
         add(command, "qemu-%sriscv%u", guest->is_bare ? "system-" : "", guest->xlen);
     }
     add(command, "-plugin");
-    add(command, "/proc/self/fd/%d,memory=%d,self=%d", ST_QEMU_PLUGIN_FD, ST_QEMU_MEMORY_FD,
-        ST_QEMU_PLUGIN_FD);
+    add(command, "/proc/self/fd/%d", ST_QEMU_PLUGIN_FD);
 
     if (guest->is_bare) {
         add_machine(command, options, guest);
@@ -102,4 +106,41 @@ void st_qemu_command_free(struct st_qemu_command *command)
         free(*word);
     }
     st_vec_free(&command->words);
+}
+
+/* The interface changed on the way to 11.1, and builds from that time call themselves 11.0.50. */
+static bool is_past_11_0(const char *banner)
+{
+    const char *found = strstr(banner, " version ");
+    struct st_slice in = st_slice_of(found ? found + strlen(" version ") : "");
+    uint64_t parts[3] = {0};
+    for (size_t i = 0; i < ST_COUNT(parts) && st_scan_decimal(&in, &parts[i]); i++) {
+        st_scan_literal(&in, ".");
+    }
+    return parts[0] > 11 || (parts[0] == 11 && (parts[1] > 0 || parts[2] >= 50));
+}
+
+/* A QEMU that does not answer is taken for an older one. If it is not, it refuses the plugin. */
+bool st_qemu_passes_data(const struct st_qemu_command *command)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0) {
+        return false;
+    }
+    struct st_error ignored;
+    const char *words[] = {command->words.items[0], "--version", NULL};
+    pid_t qemu = st_child_start(words, (int[]){-1, ends[1], -1}, 3, &ignored);
+    close(ends[1]);
+
+    char banner[256] = {0};
+    for (size_t size = 0, got = 1; got > 0 && !strchr(banner, '\n'); size += got) {
+        if (!st_read_some(ends[0], banner + size, sizeof banner - 1 - size, &got, &ignored)) {
+            break;
+        }
+    }
+    close(ends[0]);
+    if (qemu > 0) {
+        st_child_finish(qemu);
+    }
+    return is_past_11_0(banner);
 }

@@ -5,13 +5,6 @@
 #include "trace/record/guest.h"
 #include "trace/record/record.h"
 
-/* The descriptors that QEMU must be given. */
-enum {
-    ST_QEMU_MEMORY_FD = 3,
-    ST_QEMU_PLUGIN_FD,
-    ST_QEMU_FD_COUNT,
-};
-
 /* Its words are its own, and end with NULL. A zeroed one is empty. */
 struct st_qemu_command {
     ST_VEC(char *) words;
@@ -22,3 +15,6 @@ struct st_qemu_command {
 bool st_qemu_command_make(struct st_qemu_command *command, const struct st_record_options *options,
                           const struct st_guest *guest);
 void st_qemu_command_free(struct st_qemu_command *command);
+
+/* Asks the command's QEMU for its version, and tells whether its plugin interface is 7 or later. */
+bool st_qemu_passes_data(const struct st_qemu_command *command);

@@ -12,6 +12,13 @@
 
 #include "trace/batch.h"
 
+/* The descriptors that QEMU must be given. */
+enum {
+    ST_QEMU_MEMORY_FD = 3,
+    ST_QEMU_PLUGIN_FD,
+    ST_QEMU_FD_COUNT,
+};
+
 #define ST_LANE_BUFFERS 8
 #define ST_BUFFER_WORDS 32768
 #define ST_QUEUE_SIZE ((size_t)ST_MAX_HARTS * ST_LANE_BUFFERS)
@@ -61,8 +68,9 @@ struct st_handover {
 };
 
 struct st_shared {
-    sem_t news;     /* wakes the recorder */
-    bool has_limit; /* so no event may be held back while the program waits */
+    sem_t news;            /* wakes the recorder */
+    bool has_limit;        /* so no event may be held back while the program waits */
+    bool qemu_passes_data; /* its plugin interface is 7 or later, which a plugin cannot see */
     _Atomic uint32_t state;
     _Atomic uint32_t lane_count;
     _Atomic uint64_t handed_over;

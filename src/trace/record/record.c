@@ -88,6 +88,7 @@ static bool make_memory(struct session *session, struct st_error *err)
     madvise(shared, sizeof *session->shared, MADV_DONTDUMP);
     session->shared = shared;
     session->shared->has_limit = session->options->limit != 0;
+    session->shared->qemu_passes_data = st_qemu_passes_data(&session->command);
     sem_init(&session->shared->news, true, 0);
     return st_write_all(plugin, st_qemu_plugin, (size_t)(st_qemu_plugin_end - st_qemu_plugin), err);
 }
@@ -217,7 +218,7 @@ static bool check_plugin(const struct session *session, struct st_error *err)
                st_fail(err, "%s ended before it ran %s", qemu, session->options->command[0]);
     default:
         return st_fail(err,
-                       "%s ended before it loaded the plugin, which needs QEMU 7.2 to 11.0, built "
+                       "%s ended before it loaded the plugin, which needs QEMU 7.2 to 11.1, built "
                        "with plugins and not static",
                        qemu);
     }

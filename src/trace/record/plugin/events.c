@@ -1,5 +1,4 @@
-/* The plugin's start, and what it does while the program runs. */
-#include <sys/mman.h>
+/* What the plugin does while the program runs. */
 #include <unistd.h>
 
 #include "trace/record/plugin/plugin.h"
@@ -10,15 +9,9 @@
 /* Harts that run at once are put in order by the buffer, so theirs are short. */
 #define FULL_WORDS_AMONG_HARTS 2048
 
-int qemu_plugin_version = 1;
 struct st_plugin st_plugin = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static _Atomic uint32_t full_words = FULL_WORDS;
-
-__attribute__((constructor)) static void choose_version(void)
-{
-    qemu_plugin_version = qemu_plugin_n_max_vcpus ? 1 : 2;
-}
 
 void st_plugin_give_up(enum st_plugin_state why)
 {
@@ -95,32 +88,28 @@ void st_plugin_on_access(unsigned vcpu, uint32_t access, uint64_t address, void 
 }
 
 /* A hart that waits hands over what it has, so that it comes before what others do meanwhile. */
-static void on_wait(uint64_t id, unsigned vcpu)
+void st_plugin_on_wait(unsigned vcpu)
 {
-    (void)id;
     if (st_plugin.shared->lane_count > 1 || st_plugin.shared->has_limit) {
         hand_over(vcpu);
     }
 }
 
-static void on_syscall(uint64_t id, unsigned vcpu, int64_t number, uint64_t a0, uint64_t a1,
-                       uint64_t a2, uint64_t a3, uint64_t a4, uint64_t a5, uint64_t a6, uint64_t a7)
+void st_plugin_on_syscall(unsigned vcpu, int64_t number)
 {
     enum {
         CLONE = 220,
         CLONE3 = 435
     };
-    (void)a0, (void)a1, (void)a2, (void)a3, (void)a4, (void)a5, (void)a6, (void)a7;
     if (number == CLONE || number == CLONE3) {
         hand_over(vcpu);
     }
-    on_wait(id, vcpu);
+    st_plugin_on_wait(vcpu);
 }
 
 /* In user mode each thread is a virtual processor, and their numbers are used again. */
-static void on_start(uint64_t id, unsigned vcpu)
+void st_plugin_on_start(unsigned vcpu)
 {
-    (void)id;
     struct st_shared *shared = st_plugin.shared;
     if (vcpu >= ST_MAX_HARTS) {
         st_plugin_give_up(ST_PLUGIN_TOO_MANY_HARTS);
@@ -133,45 +122,4 @@ static void on_start(uint64_t id, unsigned vcpu)
     shared->lanes[vcpu].thread = st_plugin.is_system ? vcpu : st_plugin.threads++;
     full_words = shared->lane_count > 1 ? FULL_WORDS_AMONG_HARTS : FULL_WORDS;
     pthread_mutex_unlock(&st_plugin.lock);
-}
-
-/* The child's code is already instrumented, so it gets memory of its own to write to. */
-static void leave_recording(void)
-{
-    st_plugin.is_forked = true;
-    st_plugin.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    if (mmap(st_plugin.shared, sizeof *st_plugin.shared, PROT_READ | PROT_WRITE,
-             MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0) == MAP_FAILED) {
-        _exit(EXIT_FAILURE);
-    }
-}
-
-/* The arguments are "memory=FD" and "self=FD". The program must find neither open. */
-int qemu_plugin_install(uint64_t id, const struct qemu_info *info, int argc, char **argv)
-{
-    int fds[2];
-    for (int i = 0; i < 2; i++) {
-        const char *equals = argc == 2 ? strchr(argv[i], '=') : NULL;
-        if (!equals) {
-            return -1;
-        }
-        fds[i] = (int)strtol(equals + 1, NULL, 10);
-    }
-    st_plugin.shared = mmap(NULL, sizeof *st_plugin.shared, PROT_READ | PROT_WRITE,
-                            MAP_SHARED | MAP_NORESERVE, fds[0], 0);
-    close(fds[0]);
-    close(fds[1]);
-    if (st_plugin.shared == MAP_FAILED || pthread_atfork(NULL, NULL, leave_recording) != 0) {
-        return -1;
-    }
-    madvise(st_plugin.shared, sizeof *st_plugin.shared, MADV_DONTDUMP);
-
-    st_plugin.version = info->version;
-    st_plugin.is_system = info->is_system;
-    qemu_plugin_register_vcpu_init_cb(id, on_start);
-    qemu_plugin_register_vcpu_idle_cb(id, on_wait);
-    qemu_plugin_register_vcpu_syscall_cb(id, on_syscall);
-    qemu_plugin_register_vcpu_tb_trans_cb(id, st_plugin_on_translation);
-    st_plugin.shared->state = ST_PLUGIN_RUNNING;
-    return 0;
 }

@@ -24,4 +24,7 @@ _Noreturn void st_plugin_give_up(enum st_plugin_state why);
 qemu_execution_callback st_plugin_on_piece;
 qemu_access_callback st_plugin_on_access;
 
-qemu_translation_callback st_plugin_on_translation;
+void st_plugin_on_start(unsigned vcpu);
+void st_plugin_on_wait(unsigned vcpu);
+void st_plugin_on_syscall(unsigned vcpu, int64_t number);
+void st_plugin_on_translation(struct qemu_plugin_tb *tb);

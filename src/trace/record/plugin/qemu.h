@@ -1,6 +1,6 @@
 /*
- * The part of QEMU's plugin interface that we use, as its versions 1 to 6 have it. Distributions
- * ship no header for it. Version 7 changes the callbacks' parameters, and refuses older plugins.
+ * The part of QEMU's plugin interface that we use, as its versions 1 to 7 have it. Distributions
+ * ship no header for it.
  */
 #pragma once
 
@@ -28,17 +28,19 @@ struct qemu_info {
 extern int qemu_plugin_version;
 int qemu_plugin_install(uint64_t id, const struct qemu_info *info, int argc, char **argv);
 
-typedef void qemu_vcpu_callback(uint64_t id, unsigned vcpu);
-typedef void qemu_translation_callback(uint64_t id, struct qemu_plugin_tb *tb);
+/*
+ * Before version 7, these callbacks get the plugin's id first, and QEMU ignores `data`. From then
+ * on they get `data` last, and older plugins are refused.
+ */
+#define QEMU_DATA_VERSION 7
+typedef void (*qemu_callback)(void);
+void qemu_plugin_register_vcpu_init_cb(uint64_t id, qemu_callback callback, void *data);
+void qemu_plugin_register_vcpu_idle_cb(uint64_t id, qemu_callback callback, void *data);
+void qemu_plugin_register_vcpu_syscall_cb(uint64_t id, qemu_callback callback, void *data);
+void qemu_plugin_register_vcpu_tb_trans_cb(uint64_t id, qemu_callback callback, void *data);
+
 typedef void qemu_execution_callback(unsigned vcpu, void *data);
 typedef void qemu_access_callback(unsigned vcpu, uint32_t access, uint64_t address, void *data);
-typedef void qemu_syscall_callback(uint64_t id, unsigned vcpu, int64_t number, uint64_t, uint64_t,
-                                   uint64_t, uint64_t, uint64_t, uint64_t, uint64_t, uint64_t);
-
-void qemu_plugin_register_vcpu_init_cb(uint64_t id, qemu_vcpu_callback *callback);
-void qemu_plugin_register_vcpu_idle_cb(uint64_t id, qemu_vcpu_callback *callback);
-void qemu_plugin_register_vcpu_syscall_cb(uint64_t id, qemu_syscall_callback *callback);
-void qemu_plugin_register_vcpu_tb_trans_cb(uint64_t id, qemu_translation_callback *callback);
 void qemu_plugin_register_vcpu_insn_exec_cb(struct qemu_plugin_insn *instruction,
                                             qemu_execution_callback *callback, int registers,
                                             void *data);

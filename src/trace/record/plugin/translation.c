@@ -133,9 +133,8 @@ static void instrument_piece(struct qemu_plugin_tb *tb, size_t first, const uint
     }
 }
 
-void st_plugin_on_translation(uint64_t id, struct qemu_plugin_tb *tb)
+void st_plugin_on_translation(struct qemu_plugin_tb *tb)
 {
-    (void)id;
     size_t total = qemu_plugin_tb_n_insns(tb);
     if (st_plugin.is_forked || total == 0) {
         return;
