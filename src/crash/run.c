@@ -3,62 +3,29 @@
 #include <unistd.h>
 
 #include "base/escape.h"
-#include "base/parallel.h"
 #include "crash/core.h"
 #include "crash/log.h"
 #include "crash/pattern.h"
+#include "report/turns.h"
 
 #define PARTS_AHEAD 8 /* per thread */
 #define HEAD_SIZE (1 * ST_KIB)
-
-/* An input's finished part of the report, which waits for its turn. */
-struct slot {
-    struct st_buffer text;
-    bool is_ready;
-};
 
 struct running {
     const struct st_crash_run *run;
     struct st_report report;
     atomic_size_t failure_count;
-
-    pthread_mutex_t lock; /* guards the rest */
-    pthread_cond_t turn_passed;
-    struct slot *slots; /* input i uses slot i modulo slot_count */
-    size_t slot_count;
-    size_t taken;
-    size_t written;
-    bool failed;
-    struct st_error *err;
 };
 
-/* The lock is held, or there is no other thread. */
-static bool write_out(struct running *running, struct st_buffer *text)
+static bool write_out(const struct st_crash_run *run, struct st_buffer *text, struct st_error *err)
 {
-    const struct st_crash_run *run = running->run;
-    if (running->failed || (text->bytes.count == 0 && !text->failed)) {
-        return !running->failed;
+    if (text->bytes.count == 0 && !text->failed) {
+        return true;
     }
     if (run->before_output) {
         run->before_output(run->context);
     }
-    if (!st_buffer_flush(text, run->fd, running->err)) {
-        running->failed = !st_fail_in(running->err, "%s", run->output_name);
-        pthread_cond_broadcast(&running->turn_passed);
-    }
-    return !running->failed;
-}
-
-static bool drain(struct st_report_part *part)
-{
-    struct running *running = part->context;
-    pthread_mutex_lock(&running->lock);
-    while (running->written != part->place && !running->failed) {
-        pthread_cond_wait(&running->turn_passed, &running->lock);
-    }
-    bool ok = write_out(running, &part->out);
-    pthread_mutex_unlock(&running->lock);
-    return ok;
+    return st_buffer_flush(text, run->fd, err) || st_fail_in(err, "%s", run->output_name);
 }
 
 static void put_heading(const struct running *running, struct st_report_part *part)
@@ -137,92 +104,72 @@ static void report_input(struct running *running, struct st_report_part *part)
     }
 }
 
-static void write_ready(struct running *running)
+static bool drain(struct st_report_part *part)
 {
-    const struct st_crash_run *run = running->run;
-    for (struct slot *slot;
-         (slot = &running->slots[running->written % running->slot_count])->is_ready;) {
-        write_out(running, &slot->text);
-        slot->is_ready = false;
-        running->written++;
-    }
-    if (run->progress) {
-        run->progress(run->context, running->written, run->inputs->list.count);
-    }
-    pthread_cond_broadcast(&running->turn_passed);
+    return st_turn_write_early(part->context, &part->out);
 }
 
-static void work(void *context)
+/* An input that fails is reported, and the run goes on. */
+static bool make_part(void *context, struct st_turn *turn, struct st_error *err)
 {
+    (void)err;
     struct running *running = context;
-    const struct st_inputs *inputs = running->run->inputs;
-    pthread_mutex_lock(&running->lock);
-    while (running->taken < inputs->list.count && !running->failed) {
-        if (running->taken - running->written == running->slot_count) {
-            pthread_cond_wait(&running->turn_passed, &running->lock);
-            continue;
-        }
-
-        size_t place = running->taken++;
-        struct slot *slot = &running->slots[place % running->slot_count];
-        struct st_report_part part = {
-            .report = &running->report,
-            .input = inputs->list.items[place].path,
-            .place = place,
-            .out = slot->text,
-            .drain = drain,
-            .context = running,
-        };
-        pthread_mutex_unlock(&running->lock);
-        report_input(running, &part);
-        pthread_mutex_lock(&running->lock);
-
-        *slot = (struct slot){part.out, true};
-        write_ready(running);
-    }
-    pthread_mutex_unlock(&running->lock);
+    struct st_report_part part = {
+        .report = &running->report,
+        .input = running->run->inputs->list.items[turn->index].path,
+        .place = turn->index,
+        .out = turn->text,
+        .drain = drain,
+        .context = turn,
+    };
+    report_input(running, &part);
+    turn->text = part.out;
+    return true;
 }
 
-static void write_report(struct running *running, unsigned jobs)
+static bool write_part(void *context, struct st_buffer *text, size_t done, struct st_error *err)
+{
+    const struct st_crash_run *run = ((const struct running *)context)->run;
+    bool ok = write_out(run, text, err);
+    if (ok && run->progress) {
+        run->progress(run->context, done, run->inputs->list.count);
+    }
+    return ok;
+}
+
+static bool write_report(struct running *running, unsigned jobs, struct st_error *err)
 {
     const struct st_inputs *inputs = running->run->inputs;
+    struct st_parts parts = {
+        .count = inputs->list.count,
+        .jobs = jobs,
+        .most_held = (size_t)jobs * PARTS_AHEAD,
+        .make = make_part,
+        .write = write_part,
+        .context = running,
+    };
     struct st_buffer text = {0};
     st_put_report_start(&text, &running->report);
-    if (write_out(running, &text)) {
-        st_run_parallel(jobs, work, running);
-
+    bool ok = write_out(running->run, &text, err) && st_write_parts(&parts, err);
+    if (ok) {
         /* A filter adds nothing to its log. */
         bool is_filter = inputs->list.count == 1 && strcmp(inputs->list.items[0].path, "-") == 0;
         bool has_many = running->report.groups.crash_count > 1 || !inputs->list.items[0].is_named;
         st_put_report_end(&text, &running->report, has_many && !is_filter);
-        write_out(running, &text);
+        ok = write_out(running->run, &text, err);
     }
     st_buffer_free(&text);
+    return ok;
 }
 
 bool st_run_crashes(const struct st_crash_run *run, size_t *failure_count, struct st_error *err)
 {
     const struct st_settings *settings = &run->libraries->symbolizer->settings;
-    unsigned jobs = (unsigned)st_min(settings->jobs, run->inputs->list.count);
-    struct running running = {
-        .run = run,
-        .lock = PTHREAD_MUTEX_INITIALIZER,
-        .turn_passed = PTHREAD_COND_INITIALIZER,
-        .slot_count = (size_t)jobs * PARTS_AHEAD,
-        .err = err,
-    };
-    running.slots = calloc(running.slot_count, sizeof *running.slots);
-    if (!running.slots) {
-        return st_fail_memory(err);
-    }
-
+    struct running running = {.run = run};
     st_report_init(&running.report, run->style, &settings->warner);
-    write_report(&running, jobs);
+    bool ok =
+        write_report(&running, (unsigned)st_min(settings->jobs, run->inputs->list.count), err);
     st_report_free(&running.report);
-    for (size_t i = 0; i < running.slot_count; i++) {
-        st_buffer_free(&running.slots[i].text);
-    }
-    free(running.slots);
     *failure_count = running.failure_count;
-    return !running.failed;
+    return ok;
 }
