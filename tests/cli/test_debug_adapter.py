@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -29,7 +30,7 @@ def rounds():
 
 
 def source(program):
-    return program.parent / "src/bin/rounds.rs"
+    return program.parent / f"src/bin/{program.name}.rs"
 
 
 def test_launch_break_step_and_trace(client, rounds):
@@ -78,6 +79,47 @@ def test_commands_while_it_runs(client, rounds):
     assert "rounds::main" in [frame["name"] for frame in client.stopped()]
 
 
+def pause_in_every_way(client):
+    """Each must give one stop, however soon it follows the continue."""
+    client.request("continue", threadId=client.thread)
+    client.resume("pause")
+
+    for unanswered in ["continue"], ["continue", "symtrail/async"]:
+        for command in unanswered:
+            client.send(command, threadId=client.thread, words=["status"])
+        client.resume("pause")
+
+    client.request("continue", threadId=client.thread)
+    assert "Tracing: on" in client.run("async status")
+    client.resume("pause")
+    assert not [it for it in client.unread if it.get("event") == "stopped"]
+    assert all(it["success"] for it in client.unread if it["type"] == "response")
+
+
+@pytest.mark.parametrize("way", ["launch", "gdbserver"])
+def test_a_pause_is_never_lost_and_never_repeated(client, way):
+    for tool in "rustc", "gdb-multiarch":
+        need(tool)
+    spins = rust.rustc_program("spins")
+    options = {"program": str(spins), "gdb": str(editors.LAGGING_GDB)}
+    if way == "launch":
+        client.start("launch", stopAtEntry=True, **options)
+    else:
+        client.start("attach", remote=f"| {need('gdbserver')} - {spins}", **options)
+    client.stopped()
+    client.run("async trace")
+    pause_in_every_way(client)
+
+    client.request("setFunctionBreakpoints", breakpoints=[{"name": "spins::report"}])
+    frame = client.resume()[0]
+    assert frame["name"] == "spins::report"
+    assert live(client.tree(), "spins::run")["polls"] == int(client.variables(frame)["polls"])
+
+    client.request("setFunctionBreakpoints", breakpoints=[])
+    client.send("continue", threadId=client.thread)
+    client.disconnect()
+
+
 def test_attach_leaves_the_process_running(client, rounds):
     with subprocess.Popen([rounds, "hang"], stdout=subprocess.PIPE, text=True) as process:
         try:
@@ -111,18 +153,19 @@ def test_kernel_and_user_programs(client):
 
     with kernel.boot(system, harts=2) as machine:
         options = {"remote": machine.address, "userPrograms": programs}
+        options["gdb"] = str(editors.LAGGING_GDB)
         client.start("attach", places, program=str(system.kernel), **options)
         client.stopped()
         client.run("async trace --crate numbers,words")
-        for file, line in places:
+        reached = []
+        for _ in places:  # in any order, as each hart may start a program
             frame = client.resume()[0]
-            assert (frame["source"]["path"], frame["line"]) == (str(file), line)
-            assert f"user: {file.stem}" in client.run("async tree")
+            reached.append((Path(frame["source"]["path"]), frame["line"]))
+            assert f"user: {reached[-1][0].stem}" in client.run("async tree")
+        assert sorted(reached) == places
 
         # The stub ignores an interrupt that comes while it stands at one of our breakpoints.
-        for _ in range(3):
-            client.request("continue", threadId=client.thread)
-            client.resume("pause")
+        pause_in_every_way(client)
         machine.process.kill()
         client.response("continue", threadId=client.thread)
         client.event("terminated")

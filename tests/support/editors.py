@@ -13,6 +13,7 @@ import zipfile
 from support.tools import BUILD, ROOT, SYMTRAIL, TIMEOUT, need, run
 
 SCRIPT = ROOT / "editors/gdb/symtrail.py"
+LAGGING_GDB = ROOT / "tests/programs/lagging_gdb.py"
 TREE = "async tree --format json"
 
 # A whitelist for the example kernel. It is short, as each poll costs GDB some twenty packets.
@@ -108,12 +109,16 @@ class Adapter:
     def event(self, name):
         return self._next(event=name).get("body")
 
-    def response(self, command, **arguments):
+    def send(self, command, **arguments):
+        """Does not wait for the response."""
         self.sent += 1
         request = {"seq": self.sent, "type": "request", "command": command, "arguments": arguments}
         text = json.dumps(request).encode()
         self.process.stdin.write(b"Content-Length: %d\r\n\r\n%s" % (len(text), text))
         self.process.stdin.flush()
+
+    def response(self, command, **arguments):
+        self.send(command, **arguments)
         return self._next(request_seq=self.sent)
 
     def request(self, command, **arguments):

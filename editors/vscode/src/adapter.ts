@@ -3,8 +3,8 @@ import { existsSync } from "node:fs";
 import * as path from "node:path";
 import { InitializedEvent, Event, OutputEvent, TerminatedEvent } from "@vscode/debugadapter";
 import { DebugProtocol } from "@vscode/debugprotocol";
-import { GDBDebugSession } from "cdt-gdb-adapter/dist/desktop/GDBDebugSession";
 import type { RequestArguments, VariableReference } from "cdt-gdb-adapter/dist/types/session";
+import { PausingSession } from "./pausing";
 import {
   ASYNC_REQUEST,
   AsyncArguments,
@@ -16,7 +16,6 @@ import {
 } from "./protocol";
 
 const OLDEST_GDB = "13";
-const INTERRUPT_MS = 250;
 
 /** One word of a GDB/MI command. */
 function miWord(text: string): string {
@@ -47,7 +46,7 @@ function check(request: "launch" | "attach", settings: Configuration): void {
   }
 }
 
-class Session extends GDBDebugSession {
+class Session extends PausingSession {
   private settings: Configuration = {};
   private hasEnded = false;
 
@@ -85,7 +84,8 @@ class Session extends GDBDebugSession {
 
   private async startGdb(common: RequestArguments): Promise<void> {
     const { gdb = defaultGdb(this.settings), symtrail } = this.settings;
-    const args = { ...common, gdb, environment: symtrail ? { SYMTRAIL: symtrail } : undefined };
+    const environment = symtrail ? { SYMTRAIL: symtrail } : undefined;
+    const args = { ...common, gdb, environment, gdbAsync: true, gdbNonStop: false };
     await this.setupCommonLoggerAndBackends(args);
     await this.spawn(args).catch((error: unknown) => {
       throw new Error(`Cannot start ${gdb}: ${messageOf(error)}`);
@@ -100,6 +100,7 @@ class Session extends GDBDebugSession {
       this.sendEvent(new OutputEvent(text, stream === "stderr" ? "stdout" : "console"));
     });
     this.gdb.on("exit", () => void this.end());
+    this.watchTarget();
 
     await this.cli(`source ${path.join(__dirname, "gdb/symtrail.py")}`);
     await this.gdb.sendEnablePrettyPrint();
@@ -123,8 +124,9 @@ class Session extends GDBDebugSession {
       await this.openCore(this.fullPath(core));
     } else if (remote !== undefined) {
       this.isRemote = true;
-      this.repeatInterrupts();
       await this.cli(`target remote ${remote}`);
+      // A stub under an operating system sends a signal. A second one would stop the next continue.
+      await this.mi("-info-os cpus").catch(() => (this.losesInterrupts = true));
     }
     if (userPrograms.length) {
       await this.async(["exe", ...userPrograms.map((file) => this.fullPath(file))]);
@@ -137,24 +139,6 @@ class Session extends GDBDebugSession {
     const send = this.gdb.sendCommand.bind(this.gdb);
     this.gdb.sendCommand = (command) =>
       send(command.replace(/^-break-insert (?=(.* )?-c )/, "$&--force-condition "));
-  }
-
-  /** A stub ignores an interrupt that comes while it stands at a breakpoint of tracing. */
-  private repeatInterrupts(): void {
-    const pause = this.gdb.pause.bind(this.gdb);
-    let timer: NodeJS.Timeout | undefined;
-    this.gdb.pause = () => {
-      clearInterval(timer);
-      if (this.isRunning) {
-        timer = setInterval(() => void this.mi("-exec-interrupt").catch(() => 0), INTERRUPT_MS);
-        return pause();
-      }
-    };
-    this.gdb.on("execAsync", (kind) => {
-      if (kind === "stopped") {
-        clearInterval(timer);
-      }
-    });
   }
 
   /** GDB 16 began to take quotes around this file's name, and to need them for a blank. */
@@ -299,7 +283,7 @@ class Session extends GDBDebugSession {
   private async quit(): Promise<void> {
     this.hasEnded = true;
     if ((this.gdb as typeof this.gdb | undefined)?.isActive()) {
-      await this.pauseIfNeeded(); // a stub takes no request while its target runs
+      await this.pauseForGood(); // a stub takes no request while its target runs
       await this.gdb.sendGDBExit();
     }
   }
