@@ -11,7 +11,7 @@ CHECKED := -DSYMTRAIL_TESTS=ON -DSYMTRAIL_WERROR=ON
 build = cmake -S . -B $(1) -G Ninja --log-level=WARNING $(2) $(CMAKE_FLAGS) >/dev/null && \
 	cmake --build $(1) -j $(JOBS)
 
-.PHONY: all demo test test-slow lint fuzz bench vsix install deb clean help
+.PHONY: all demo test test-slow promises lint fuzz bench vsix install deb clean help
 .PHONY: build-tests build-asan build-tsan build-fuzz
 
 all: ## build build/symtrail and libsymtrail
@@ -50,6 +50,11 @@ test-slow: ## run the tests that need QEMU, a browser or other large tools
 	@scripts/install-packages build test slow
 	@$(MAKE) --no-print-directory build-tests
 	SYMTRAIL_BUILD=build $(PYTEST) -m slow
+
+promises: ## add new functions, flags, JSON keys and format versions to tests/promises
+	@scripts/install-packages build test
+	@$(MAKE) --no-print-directory build-tests
+	SYMTRAIL_RECORD=1 $(PYTHON) -m pytest -q tests/cli/test_promised_*.py
 
 lint: ## run the formatters, linters and type checker
 	@scripts/install-packages build test lint

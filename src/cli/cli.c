@@ -96,12 +96,30 @@ static int reject_flag(const struct st_command_line *line, bool lacks_value)
                         is_letter ? letter : word);
 }
 
+/* getopt takes a prefix of a long flag, but a later release could not add a flag that shares it. */
+static bool is_spelled_out(const struct st_command_line *line, const struct option *flag)
+{
+    bool has_own_word = flag->has_arg == required_argument && optarg == line->argv[optind - 1];
+    const char *word = line->argv[optind - 1 - has_own_word];
+    int length = (int)strcspn(word, "=");
+    if (line->takes_prefixes || (size_t)length == strlen("--") + strlen(flag->name)) {
+        return true;
+    }
+    st_cli_usage(line->command, "unknown flag %.*s (is it --%s?)", length, word, flag->name);
+    return false;
+}
+
 int st_cli_next_flag(struct st_command_line *line)
 {
     struct st_common_flags *common = &line->common;
     uint64_t number;
     for (;;) {
-        int flag = getopt_long(line->argc, line->argv, line->short_flags, line->long_flags, NULL);
+        int row = -1;
+        int flag = getopt_long(line->argc, line->argv, line->short_flags, line->long_flags, &row);
+        if (row >= 0 && !is_spelled_out(line, &line->long_flags[row])) {
+            line->exit_code = ST_EXIT_USAGE;
+            return ST_FLAGS_EXIT;
+        }
         switch (flag) {
         case 'h':
             line->exit_code = st_cli_print(line->help);

@@ -89,6 +89,7 @@ struct st_command_line {
     const struct option *long_flags;
     int argc;
     char **argv;
+    bool takes_prefixes; /* of long flags, as the tool that the command stands in for does */
     struct st_common_flags common;
     int exit_code; /* set when st_cli_next_flag returns ST_FLAGS_EXIT */
 };

@@ -5,6 +5,7 @@
 #include "elf/notes.h"
 #include "symbolize/reason.h"
 
+#define VERSION "1" /* on each line, because streams are split and joined */
 #define LONGEST_QUOTE 40
 
 void st_put_normalized_text(struct st_buffer *out, uint64_t address,
@@ -17,7 +18,7 @@ void st_put_normalized_text(struct st_buffer *out, uint64_t address,
         st_put_char(out, ' ');
         st_put_address(out, normalized->file_offset);
     }
-    st_put(out, " address=");
+    st_put(out, " version=" VERSION " address=");
     st_put_address(out, address);
     if (normalized->reason) {
         st_put(out, " reason=");
@@ -42,7 +43,7 @@ void st_put_normalized_text(struct st_buffer *out, uint64_t address,
 void st_put_normalized_json(struct st_buffer *out, uint64_t address,
                             const struct symtrail_normalized *normalized)
 {
-    st_put(out, "{\"address\":\"");
+    st_put(out, "{\"version\":" VERSION ",\"address\":\"");
     st_put_address(out, address);
     st_put(out, "\",\"module\":");
     st_put_json_text(out, normalized->module);
@@ -171,6 +172,11 @@ static bool set_field(struct parser *parser, struct st_slice key, struct st_slic
     bool ok = true;
     if (!value.text) {
         return true;
+    }
+    if (is_key(key, "version")) {
+        return st_slice_equal(value, st_slice_of(VERSION)) ||
+               st_fail(parser->err, "a line of version %.*s; this symtrail reads version " VERSION,
+                       (int)st_min(value.length, LONGEST_QUOTE), value.text);
     }
     if (is_key(key, "build_id")) {
         ok = st_build_id_parse(&record->id, value);

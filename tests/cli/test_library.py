@@ -8,8 +8,6 @@ from bench.agreement import our_frames, parse_llvm
 from support.elf import functions
 from support.tools import BUILD, ROOT, hex_lines, need, run, symbolize
 
-HEADER = ROOT / "include/symtrail/symtrail.h"
-
 
 @pytest.mark.threaded
 @pytest.mark.parametrize("compression", ["none", "zlib", "zlib without aranges"])
@@ -20,14 +18,6 @@ def test_threads_share_one_symbolizer(large_program, tmp_path, compression):
     code = [f.address + at for f in functions(large_program) for at in range(0, f.size, 97)]
     done = run(BUILD / "tests/drivers/threads", tmp_path / "bin", input=hex_lines(code))
     assert parse_llvm(done.stdout) == [*map(our_frames, symbolize(large_program, code))]
-
-
-@pytest.mark.unsanitized
-def test_shared_library_exports_what_the_header_declares():
-    table = run("nm", "-D", "--defined-only", BUILD / "libsymtrail.so").stdout
-    exported = set(re.findall(r" [TDBR] (\w+)", table))
-    code = re.sub(r"/\*.*?\*/", "", HEADER.read_text(), flags=re.S)
-    assert exported == set(re.findall(r"(symtrail_\w+)\(", code))
 
 
 @pytest.mark.unsanitized

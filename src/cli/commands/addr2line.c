@@ -222,6 +222,7 @@ static int run(int argc, char **argv)
         .help = help,
         .short_flags = ":ab:Ce:fHhij:pRrsVv",
         .long_flags = long_flags,
+        .takes_prefixes = true,
         .argc = argc,
         .argv = argv,
     };

@@ -223,6 +223,7 @@ static int run_command(int argc, char **argv)
         .help = help,
         .short_flags = ":d:hr:",
         .long_flags = long_flags,
+        .takes_prefixes = true,
         .argc = argc,
         .argv = argv,
     };

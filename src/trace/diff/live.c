@@ -330,10 +330,12 @@ static bool start(struct symtrail_difftest *test, const struct symtrail_difftest
                   struct st_error *err)
 {
     struct symtrail_difftest_options *options = &test->options;
-    if (!given || given->size < offsetof(struct symtrail_difftest_options, register_count)) {
-        return st_fail(err, "the DiffTest options lack their size");
+    if (!st_copy_options("symtrail_difftest_options", given, options, sizeof *options, err)) {
+        return false;
     }
-    memcpy(options, given, st_min(given->size, sizeof *options));
+    if (options->flags & ~(uint32_t)(SYMTRAIL_DIFFTEST_STORES | SYMTRAIL_DIFFTEST_READ_MEMORY)) {
+        return st_fail(err, "symtrail_difftest_options asks for more than this library has");
+    }
     options->register_count = options->register_count ? options->register_count : 32;
     if (!options->reference || !options->registers) {
         return st_fail(err, "DiffTest needs a reference and the DUT's registers");

@@ -1,0 +1,187 @@
+"""Each JSON output keeps its keys, and the types of their values. Any value may also be null."""
+
+import os
+
+import pytest
+
+from support import calls, cores, crash_logs, difftest, profiles, profiling, riscv, rust
+from support.futures import hung
+from support.promises import FOLDER, hold, objects
+from support.tools import BUILD, PROGRAMS, TIMEOUT, need, run, symtrail
+
+pytestmark = pytest.mark.unsanitized
+
+TYPES = {dict: "object", list: "list", str: "string", int: "number", float: "number", bool: "bool"}
+NAMING_KEYS = {"type", "table"}  # they tell the lines of one output apart
+STORED_TRACE = FOLDER / "stored/trace-1.symtrace"
+
+
+def facts(value, path):
+    if value is not None:
+        yield f"{path} is {TYPES[type(value)]}"
+    if isinstance(value, dict):
+        for key, member in value.items():
+            yield from facts(member, f"{path}.{key}".replace(".children[].", "."))
+    elif isinstance(value, list):
+        for item in value:
+            yield from facts(item, f"{path}[]")
+
+
+def hold_keys(output, lines):
+    found = set()
+    for line in lines:
+        kind = "".join(line[key] for key in NAMING_KEYS & line.keys())
+        found |= {fact for key, value in line.items() for fact in facts(value, f"{kind}.{key}")}
+    hold("json.txt", output, found)
+
+
+def lines_of(command, *arguments, **options):
+    return objects(symtrail(*command.split(), "--format=json", *arguments, **options).stdout)
+
+
+def hold_command(command, *arguments, **options):
+    hold_keys(command, lines_of(command, *arguments, **options))
+
+
+def test_symbolize():
+    index = FOLDER / "stored/index-1.stidx"
+    hold_command("symbolize", "-e", index, "0x107d", "0xffffff")
+
+
+def test_inspect(zoo):
+    program = zoo / "debuglink/bin"
+    files = [zoo / case / "bin" for case in ("debuglink", "dwz-alt", "split-dwp", "build-id")]
+    lines = [line for file in files for line in lines_of("inspect", file)]
+    hold_keys("inspect", lines + lines_of("inspect", program, "main", "absent", status=None))
+
+
+def test_normalize():
+    with open("/proc/self/maps") as maps:
+        code = next(line for line in maps if " r-xp " in line and "/" in line)
+    hold_command("normalize", "--pid", os.getpid(), code.split("-")[0], "0")
+
+
+def test_crash(tmp_path):
+    app = crash_logs.build_program(tmp_path)
+    library = tmp_path / "libvictim.so"
+    log = crash_logs.tombstone(crash_logs.crash_of(app))
+    log += f"""
+==7==ERROR: AddressSanitizer: heap-use-after-free on address 0x10 at pc 0x1 bp 0x2 sp 0x3
+READ of size 4 at 0x10 thread T0
+    #0 0x7f0000000001  ({library}+0x1)
+
+freed by thread T0 here:
+    #0 0x7f0000000002  ({library}+0x2)
+
+SUMMARY: AddressSanitizer: heap-use-after-free
+BUG: kernel NULL pointer dereference, address: 0000000000000000
+RIP: 0010:store+0x1/0x10
+Call Trace:
+ ? relay+0x1/0x10
+"""
+    (tmp_path / "empty").touch()
+    hold_command("crash", "-", tmp_path / "empty", input=log, status=1)
+
+
+def test_stack(tmp_path):
+    with hung(cores.build(tmp_path), "wait") as process:
+        [line] = lines_of("stack", process.pid)
+    for thread in line["threads"]:  # the frames are a crash's, but depend on the C library
+        thread["stack"] = []
+        thread.pop("note", None)
+    hold_keys("stack", [line])
+
+
+def test_profile():
+    hold_keys("profile", objects(profiles.example().text("json")))
+
+
+def test_profile_stream(tmp_path):
+    profiling.need_backend("perf")
+    program = tmp_path / "profiled"
+    run("gcc", "-pthread", PROGRAMS / "profiled.c", "-o", program, "-ldl")
+    samples = lines_of("profile", "--stream", program, "shares", 100)
+    hold_keys("profile --stream", [sample | {"kernel": [], "user": []} for sample in samples])
+
+
+@pytest.fixture(scope="module")
+def recorded(tmp_path_factory):
+    """The arguments for a run of a program with names."""
+    folder = tmp_path_factory.mktemp("recorded")
+    program = riscv.build(folder / "matrix", "matrix.c", extensions="im")
+    difftest.emulate(program, "--record", folder / "trace", "--limit", 2000, status=None)
+    return ["--elf", program, folder / "trace"]
+
+
+def test_trace_show(recorded):
+    hold_keys(
+        "trace show",
+        lines_of("trace show", *recorded)
+        + lines_of("trace show", "--last=1", *recorded)
+        + lines_of("trace show", STORED_TRACE),
+    )
+
+
+def test_trace_calls(recorded, tmp_path):
+    lines = lines_of("trace calls", *recorded) + lines_of("trace calls", STORED_TRACE)
+    hold_keys("trace calls", lines + calls.random_story(tmp_path, 1).events())
+
+
+def test_trace_profile(recorded):
+    hold_command("trace profile", *recorded)
+
+
+TABLES = {
+    "cache": "caches misses",
+    "branch": "predictors branches",
+    "mem": "totals variables lines strides reuse",
+}
+
+
+@pytest.mark.parametrize("command", TABLES)
+def test_trace_models(recorded, command):
+    choices = [[], *(["--table", name] for name in TABLES[command].split())]
+    command = f"trace {command}"
+    hold_keys(command, [row for flags in choices for row in lines_of(command, *flags, *recorded)])
+
+
+def test_trace_diff(tmp_path):
+    program = difftest.guest(tmp_path, "probes.S")
+    runs = {"good": [], "short": ["--limit", 50], "lb": ["--bug", "lb"], "bge": ["--bug", "bge"]}
+    lines = []
+    for name, flags in runs.items():
+        difftest.emulate(program, "--record", tmp_path / name, "--limit", 5000, *flags, status=None)
+        logs = [tmp_path / name, tmp_path / "good"]
+        lines += lines_of("trace diff", "--elf", program, *logs, status=None)
+    hold_keys("trace diff", lines)
+
+
+@pytest.mark.slow
+def test_trace_blame():
+    need("riscv64-unknown-elf-gcc")
+    test = ["--timeout", TIMEOUT, PROGRAMS / "blame/check.c", "-l", PROGRAMS / "blame/library"]
+    lines = []
+    for fault in ("-DSTRCMP_IS_BOOLEAN", "-DOVERFLOWS"):
+        lines += lines_of("trace blame", *test, fault, "--", difftest.EMULATOR, status=3)
+    hold_keys("trace blame", lines)
+
+
+@pytest.mark.slow
+def test_async_list():
+    need("rustc")
+    hold_command("async list", rust.rustc_program("traced"))
+
+
+@pytest.mark.slow
+def test_async_tree():
+    need("rustc")
+    with hung(rust.rustc_program("tree_handmade"), "queue") as process:
+        hold_command("async tree", "--locals", "--pid", process.pid)
+
+
+def test_async_trace():
+    """Tracing needs privileges, so the snapshot is made up."""
+    future = "0\t0\t0\t2\t1\t1\t1\t1\t1\tname\tfile\tplace\tnote\tlocal\n"
+    call = "1\t1\t2\t3\t1\t0\t1\t0\t0\tname\t/registry/file\n"
+    done = run(BUILD / "tests/internal/write_async", "json", input=f"{future}{call}!text\n.app\n")
+    hold_keys("async trace", objects(done.stdout))
