@@ -7,7 +7,7 @@ import random
 import pytest
 
 from support import trace_file as spec
-from support.tools import symtrail
+from support.tools import SYMTRAIL, need, run, symtrail
 
 LOAD, STORE, NOP = 0x00052283, 0x00553023, 0x00000013
 
@@ -111,6 +111,38 @@ def test_nonsense_with_a_right_checksum(tmp_path, stream, content, cause):
         tmp_path, spec.header() + spec.chunk({**ONE_BLOCK, stream: content}), status=1
     )
     assert f"the chunk at byte 16 is damaged: its {cause} " in message
+
+
+def many_shapes():
+    """Each of 300 blocks runs once, with the most accesses that a run may have."""
+    return {
+        spec.NOTES: spec.note(0, 1),
+        spec.CODE: ONE_BLOCK[spec.CODE] * 300,
+        spec.TURNS: spec.numbers(0, 300, 0),
+        spec.PATH: b"\4" * 300,
+        spec.SURPRISES: spec.numbers(*range(300)),
+        spec.ACCESS_SHAPES: (spec.numbers(0, 65536) + b"\0\4" * 65536) * 300,
+        spec.ADDRESSES: bytes(65536 * 300),
+    }
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize(
+    ("streams", "cause"),
+    [
+        (lambda: dict.fromkeys([spec.PATH, spec.SURPRISES], bytes(33 << 20)), "size when unpacked"),
+        (lambda: {spec.CODE: ONE_BLOCK[spec.CODE] * (10 << 20)}, "code and shapes"),
+        (many_shapes, "code and shapes"),
+    ],
+    ids=["streams", "code", "shapes"],
+)
+def test_a_bomb_is_refused_in_little_memory(tmp_path, streams, cause):
+    bomb = spec.chunk(streams(), lambda data: run(need("zstd"), "-c", input=data).stdout)
+    (tmp_path / "log").write_bytes(spec.header() + bomb)
+    command = [SYMTRAIL, "trace", "mem", "--jobs=1", "--only=stores", tmp_path / "log"]
+    message = run(need("prlimit"), f"--as={768 << 20}", *command, status=1).stderr
+    assert f"the chunk at byte 16 is damaged: its {cause} " in message
+    assert "past the limit" in message
 
 
 @pytest.mark.parametrize(

@@ -36,11 +36,11 @@ def header(xlen=64, version=1):
     return checked + struct.pack("<I", crc32c(checked))
 
 
-def chunk(streams):
-    parts = (
-        struct.pack("<BII", id, len(data), len(data)) + data for id, data in sorted(streams.items())
-    )
-    body = b"".join(parts)
+def chunk(streams, pack=bytes):
+    body = b""
+    for id, data in sorted(streams.items()):
+        stored = min(data, pack(data), key=len)
+        body += struct.pack("<BII", id, len(data), len(stored)) + stored
     return struct.pack("<II", len(body), crc32c(body)) + body
 
 

@@ -12,7 +12,7 @@
 #define ST_FILE_CHECKED_SIZE 12
 #define ST_CHUNK_HEADER_SIZE 8 /* u32 size and u32 checksum of what follows */
 
-#define ST_MAX_CHUNK (64 * ST_MIB) /* as stored, and each of its streams when unpacked */
+#define ST_MAX_CHUNK (64 * ST_MIB) /* as stored, and when unpacked */
 #define ST_MAX_FILE_BLOCK 4096     /* instructions in a block */
 #define ST_MAX_FILE_DETAILS 65536  /* accesses, or writes, of one run of a block */
 

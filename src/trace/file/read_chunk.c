@@ -2,6 +2,8 @@
 
 #include "trace/file/chunk.h"
 
+#define LARGEST_REUSED (4 * ST_MIB) /* of the room for one stream */
+
 bool st_read_file_header(struct st_chunk_reader *reader, unsigned *xlen, struct st_error *err)
 {
     uint8_t header[ST_FILE_HEADER_SIZE];
@@ -58,16 +60,24 @@ static bool unpack_streams(struct st_chunk_reader *reader, struct st_error *err)
 {
     for (unsigned id = 0; id < ST_STREAM_COUNT; id++) {
         reader->streams[id] = st_cursor_over(reader->stored.items, 0, false);
+        if (reader->unpacked[id].count > LARGEST_REUSED) {
+            st_vec_free(&reader->unpacked[id]);
+        }
     }
 
+    size_t room = ST_MAX_CHUNK;
     struct st_cursor in = st_cursor_over(reader->stored.items, reader->stored.count, false);
     for (unsigned lowest_id = 0; st_cursor_left(&in);) {
         unsigned id = st_read_u8(&in);
         uint32_t size = st_read_u32(&in);
         struct st_cursor stored = st_read_block(&in, st_read_u32(&in));
-        if (in.failed || id < lowest_id || size > ST_MAX_CHUNK) {
+        if (in.failed || id < lowest_id) {
             return st_chunk_damaged(reader, "a stream has a wrong header", err);
         }
+        if (size > room) {
+            return st_chunk_damaged(reader, "its size when unpacked is past the limit", err);
+        }
+        room -= size;
         lowest_id = id + 1;
         if (id < ST_STREAM_COUNT && reader->wanted >> id & 1 &&
             !unpack_stream(reader, id, size, stored, err)) {

@@ -10,6 +10,11 @@
 #define BATCH_BLOCKS 2048
 #define BATCH_DETAILS 4096 /* a batch ends once it has as many */
 
+/* Code and shapes are remembered to the end, and a few packed bytes can define any number. */
+#define ALWAYS_REMEMBERED (128 * ST_MIB)
+#define MOST_REMEMBERED_PER_BYTE 1000
+#define BYTES_PER_BLOCK 96 /* in all tables, roughly */
+
 struct file_reader {
     struct st_trace_source *source;
     struct st_chunk_reader chunks;
@@ -94,7 +99,16 @@ static bool read_block(struct file_reader *reader, struct st_cursor *in)
     return block != ST_NO_BLOCK && st_vec_push(&reader->blocks, block);
 }
 
-/* Whether no stream of the chunk has been found wrong, or too short. */
+static bool remembers_too_much(const struct file_reader *reader)
+{
+    uint64_t slots = reader->accesses.model.slots.count + reader->writes.model.slots.count;
+    uint64_t size = reader->source->code.steps.count * sizeof(struct st_step) +
+                    reader->blocks.count * BYTES_PER_BLOCK + slots * sizeof(struct st_slot);
+    return size > ALWAYS_REMEMBERED &&
+           size / MOST_REMEMBERED_PER_BYTE > reader->chunks.next_file_offset;
+}
+
+/* Whether no stream of the chunk has been found wrong, too short, or too much. */
 static bool check_streams(const struct file_reader *reader, struct st_error *err)
 {
     static const char *const causes[ST_STREAM_COUNT] = {
@@ -108,7 +122,8 @@ static bool check_streams(const struct file_reader *reader, struct st_error *err
             return st_chunk_damaged(&reader->chunks, causes[id], err);
         }
     }
-    return true;
+    return !remembers_too_much(reader) ||
+           st_chunk_damaged(&reader->chunks, "its code and shapes are past the limit", err);
 }
 
 /* A tool may stop wanting details midway. It cannot start, since each is coded against the last. */
@@ -136,7 +151,7 @@ static bool load_chunk(struct file_reader *reader, struct st_error *err)
     while (ok && st_cursor_left(&streams[ST_STREAM_NOTES])) {
         ok = read_note(reader, &streams[ST_STREAM_NOTES]);
     }
-    while (ok && st_cursor_left(&streams[ST_STREAM_CODE])) {
+    while (ok && st_cursor_left(&streams[ST_STREAM_CODE]) && !remembers_too_much(reader)) {
         ok = read_block(reader, &streams[ST_STREAM_CODE]);
     }
     if (!ok || !st_path_model_grow(&reader->path, reader->blocks.count) ||
