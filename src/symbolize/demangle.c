@@ -5,16 +5,20 @@
 
 #include "base/parallel.h"
 #include "base/scan.h"
+#include "symbolize/demangle_cost.h"
 
 #define GNU_LIMIT (DEMANGLE_RECURSION_LIMIT / 2) /* libiberty reserves two components a byte */
 
 /* libiberty keeps its components on the stack, and recurses over them. */
 #define STACK_BASE ST_MIB
 #define STACK_PER_BYTE 512
+#define STACK_AT_HAND (64 * ST_KIB)
 
 struct job {
-    const char *name;
+    struct st_slice original;
+    char *name; /* a copy, as a C string */
     int options;
+    struct st_demangle_cost cost;
     struct st_buffer *out;
     size_t start; /* of this name in the buffer */
     bool done;
@@ -100,13 +104,29 @@ static bool demangle_rust(struct job *job)
 {
     /* Rust's own limit is on depth and not on length, so it can always stay on. */
     bool is_legacy = job->name[1] == 'Z';
-    bool done =
-        (!is_legacy || strstr(job->name, "17h")) &&
-        rust_demangle_callback(job->name, job->options & ~DMGL_NO_RECURSE_LIMIT, collect, job);
+    int options = job->options & ~DMGL_NO_RECURSE_LIMIT;
+    if (job->name[1] == 'R' && st_hide_long_binders(job->name)) {
+        if (!rust_demangle_callback(job->name, options, collect, job)) {
+            return false;
+        }
+        memcpy(job->name, job->original.text, job->original.length);
+        job->out->bytes.count = job->start;
+    }
+
+    bool done = (!is_legacy || strstr(job->name, "17h")) &&
+                rust_demangle_callback(job->name, options, collect, job);
     if (done && is_legacy && !job->out->failed) {
         finish_rust_escapes(job->out, job->start);
     }
     return done;
+}
+
+static bool demangle_cxx(struct job *job)
+{
+    job->out->bytes.count = job->start;
+    return !job->cost.is_endless &&
+           !(job->cost.has_large_packs && st_packs_are_too_large(job->name, job->options)) &&
+           cplus_demangle_v3_callback(job->name, job->options, collect, job);
 }
 
 static bool demangle_other(struct job *job)
@@ -133,8 +153,7 @@ static void run(void *context)
     /* A legacy Rust name is a C++ name too, so Rust goes first. */
     job->done = (job->options & (DMGL_AUTO | DMGL_RUST)) && demangle_rust(job);
     if (!job->done && (job->options & (DMGL_AUTO | DMGL_GNU_V3))) {
-        job->out->bytes.count = job->start;
-        job->done = cplus_demangle_v3_callback(job->name, job->options, collect, job);
+        job->done = demangle_cxx(job);
     }
 }
 
@@ -145,7 +164,7 @@ static void run_long(struct job *job, struct st_slice name, bool gnu_limit)
     job->out->failed |= !copy;
     job->options |= gnu_limit ? 0 : DMGL_NO_RECURSE_LIMIT;
 
-    size_t stack = STACK_BASE + STACK_PER_BYTE * name.length;
+    size_t stack = STACK_BASE + STACK_PER_BYTE * name.length + job->cost.stack_size;
     if (copy && st_stack_left() >= stack) {
         run(job);
     } else if (copy) {
@@ -166,10 +185,12 @@ bool st_demangle(const struct st_demangling *how, struct st_slice name, struct s
 
     struct job job;
     job.options = DMGL_PARAMS | DMGL_ANSI | how->style;
+    job.original = bare;
+    job.cost = st_cxx_demangle_cost(bare);
     job.out = out;
     job.start = out->bytes.count;
     job.done = false;
-    if (bare.length <= GNU_LIMIT) {
+    if (bare.length <= GNU_LIMIT && job.cost.stack_size <= STACK_AT_HAND) {
         char copy[GNU_LIMIT + 2];
         memset(mempcpy(copy, bare.text, bare.length), 0, 2);
         job.name = copy;
