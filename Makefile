@@ -61,10 +61,10 @@ lint: ## run the formatters, linters and type checker
 	@$(MAKE) --no-print-directory build-tests
 	scripts/lint
 
-fuzz: ## fuzz each parser for SECONDS; TARGETS picks some
+fuzz: ## fuzz each parser for SECONDS, which may be "brief"; TARGETS picks some
 	@scripts/install-packages build test
 	@test -d build/seeds || SYMTRAIL_SEEDS=1 $(MAKE) --no-print-directory test test-slow
-	@$(MAKE) --no-print-directory build-fuzz
+	@$(MAKE) --no-print-directory build-tests build-fuzz
 	JOBS=$(JOBS) $(PYTHON) -m fuzz.run $(SECONDS) $(TARGETS)
 
 vsix: ## package the VS Code extension as build/symtrail.vsix

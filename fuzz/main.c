@@ -1,41 +1,56 @@
 /*
  * All fuzz targets as one program: FUZZ_TARGET=NAME fuzzer [libFuzzer's flags].
- * Without that variable it is symtrail itself, for making seeds that lack checksums.
+ * With FUZZ_EVERY_CHOICE set, an input goes to each of its target's commands, and not only to one.
+ * Without FUZZ_TARGET it is symtrail itself, for making seeds that lack checksums.
  */
 #include <isa-l/crc.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/time.h>
 #include <unistd.h>
 
 #include "base/buffer.h"
+#include "base/map.h"
 #include "cli/command.h"
 #include "target.h"
 
 #define MOST_WORDS 16
+#define MOST_SECONDS 10 /* of processor time for one input; libFuzzer goes by the clock */
 
 static const struct fuzz_target targets[] = {
     {"elf", fuzz_module, ""},
     {"dwarf", fuzz_dwarf, ".debug_ .zdebug_"},
+    {"split", fuzz_split, ".debug_"},
     {"frames", fuzz_frames, ".eh_frame .debug_frame .text"},
     {"go", fuzz_module, ".gopclntab .go.module"},
     {"gsym", fuzz_module, ""},
     {"breakpad", fuzz_module},
     {"index", fuzz_module, ""},
     {"zip", fuzz_archive, ""},
-    {"core", fuzz_crash, ""},
-    {"crash-log", fuzz_crash},
+    {"core", fuzz_core, ""},
+    {"crash-log", fuzz_crash_log},
+    {"analyze", fuzz_analyze},
     {"requests", fuzz_requests},
+    {"answers", fuzz_answers},
     {"kernel-lists", fuzz_kernel_lists},
     {"names", fuzz_names},
     {"trace-log", fuzz_trace},
     {"trace-file", fuzz_trace, ""},
+    {"settings", fuzz_settings},
     {"name-lists", fuzz_name_lists},
     {"rust", fuzz_rust, ".debug_info .debug_abbrev .debug_ranges .debug_loc"},
+    {"instructions", fuzz_instructions},
+    {"snapshot", fuzz_snapshot},
     {"stub", fuzz_stub},
+    {"script", fuzz_script},
+    {"perf-record", fuzz_perf_record},
 };
 
 static const struct fuzz_target *target;
+static bool takes_every_choice;
+static FILE *messages; /* libFuzzer closes standard error */
 
 int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -46,6 +61,18 @@ unsigned int crc32_iscsi(unsigned char *buffer, int len, unsigned int init_crc)
 {
     (void)buffer, (void)len, (void)init_crc;
     return 0;
+}
+
+void fuzz_ignore(void *context, const char *message)
+{
+    (void)context, (void)message;
+}
+
+void fuzz_give_up(const char *message)
+{
+    (void)fprintf(messages, "%s\n", message);
+    (void)fflush(messages);
+    _exit(2);
 }
 
 int fuzz_command(const char *word, ...)
@@ -64,6 +91,12 @@ int fuzz_command(const char *word, ...)
     return st_run_program(count, words);
 }
 
+static void end_slow_input(int number)
+{
+    (void)number;
+    abort();
+}
+
 int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
     const char *name = getenv("FUZZ_TARGET");
@@ -73,10 +106,12 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
     for (size_t i = 0; i < ST_COUNT(targets); i++) {
         target = strcmp(targets[i].name, name) == 0 ? &targets[i] : target;
     }
+    messages = fdopen(dup(STDERR_FILENO), "w");
     if (!target || dup2(memfd_create("input", 0), STDIN_FILENO) < 0) {
-        (void)fprintf(stderr, "there is no target %s\n", name);
-        exit(2);
+        fuzz_give_up("there is no such target");
     }
+    takes_every_choice = getenv("FUZZ_EVERY_CHOICE");
+    (void)signal(SIGPROF, end_slow_input);
     unsetenv("DEBUGINFOD_URLS");
     return 0;
 }
@@ -89,7 +124,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         abort();
     }
     memcpy(copy, data, size);
-    target->run(&(struct fuzz_input){{copy, size}, "/proc/self/fd/0"});
+
+    struct fuzz_input input = {{copy, size}, "/proc/self/fd/0"};
+    uint64_t hash = st_hash(input.bytes);
+    for (unsigned i = 0; i < (takes_every_choice ? FUZZ_CHOICES : 1); i++) {
+        input.choice = (unsigned)(hash % FUZZ_CHOICES + i) % FUZZ_CHOICES;
+        setitimer(ITIMER_PROF, &(struct itimerval){.it_value.tv_sec = MOST_SECONDS}, NULL);
+        target->run(&input);
+    }
+    setitimer(ITIMER_PROF, &(struct itimerval){0}, NULL);
     free(copy);
     return 0;
 }

@@ -1,5 +1,8 @@
 /* Targets whose input is a program or a file of symbols. */
+#include "async/tracing/machine_code.h"
 #include "report/result.h"
+#include "riscv/decode.h"
+#include "riscv/disassemble.h"
 #include "symbolize/file_source.h"
 #include "symbolize/index.h"
 #include "symbolize/variables.h"
@@ -17,11 +20,6 @@ struct opened {
     uint64_t addresses[SAMPLES]; /* evenly spread: two in three over the code, and one over data */
     struct symtrail_result results[SAMPLES];
 };
-
-static void ignore_warning(void *context, const char *message)
-{
-    (void)context, (void)message;
-}
 
 static uint64_t address_at(const struct st_layout *layout, size_t share)
 {
@@ -49,7 +47,7 @@ static void look_up(struct opened *opened, uint32_t flags)
 static void with_module(const struct fuzz_input *input, void (*use)(struct opened *opened))
 {
     /* Files that are read and not mapped lie on the heap, where ASan sees their ends. */
-    struct symtrail_options options = {.size = sizeof options, .jobs = 1, .warn = ignore_warning};
+    struct symtrail_options options = {.size = sizeof options, .jobs = 1, .warn = fuzz_ignore};
     struct opened opened = {symtrail_new(&options, NULL)};
     struct st_error err;
     opened.source = st_file_source_open(opened.symbolizer, input->path, &err);
@@ -113,6 +111,14 @@ void fuzz_dwarf(const struct fuzz_input *input)
     with_module(input, use_dwarf);
 }
 
+/* The input is a second file of these programs: a link to it lies where each one looks. */
+void fuzz_split(const struct fuzz_input *input)
+{
+    static const char *const programs[] = {"dwo/bin", "dwp/bin", "dwz/bin"};
+    with_module(&(struct fuzz_input){input->bytes, programs[input->choice % ST_COUNT(programs)]},
+                use_dwarf);
+}
+
 static bool find_code(void *module, uint64_t runtime_addr, struct st_code_range *range)
 {
     *range = (struct st_code_range){0, STACK, module, 0};
@@ -161,4 +167,20 @@ void fuzz_archive(const struct fuzz_input *input)
 {
     with_module(input, use_offsets);
     with_module(&(struct fuzz_input){input->bytes, "/proc/self/fd/0!libapp.so"}, use_tables);
+}
+
+void fuzz_instructions(const struct fuzz_input *input)
+{
+    const struct st_cursor all = st_cursor_over(input->bytes.text, input->bytes.length, false);
+    for (struct st_cursor in = all; st_decode_x86(&in, &(struct st_instruction){0});) {
+    }
+
+    struct st_buffer out = {0};
+    unsigned xlen = input->choice % 2 ? 32 : 64;
+    for (struct st_cursor in = all; st_cursor_left(&in);) {
+        uint32_t bits = st_read_u32(&in);
+        st_rv_decode(bits, xlen);
+        st_rv_disassemble(&out, bits, 0, xlen, input->choice / 2 % 2);
+    }
+    st_buffer_free(&out);
 }

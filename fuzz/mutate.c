@@ -6,6 +6,7 @@
 #include "target.h"
 
 #define TRIES 32
+#define HEADER_FIELDS 24
 
 struct part {
     size_t start;
@@ -54,6 +55,18 @@ static struct part choose_part(const uint8_t *data, size_t size, const char *sec
     return chosen;
 }
 
+/* What matters most is near either end, or near an offset that the header holds. */
+static size_t choose_place(const uint8_t *bytes, size_t size, unsigned *seed)
+{
+    size_t distance = (size_t)rand_r(seed) % st_min(size, (size_t)256 << rand_r(seed) % 16);
+    size_t field = (size_t)rand_r(seed) % HEADER_FIELDS * sizeof(uint32_t);
+    uint32_t offset = st_fits(field, sizeof offset, size) ? st_load32(bytes + field, false) : 0;
+    if (rand_r(seed) % 4 == 0) {
+        return size - 1 - distance;
+    }
+    return offset + distance < size ? offset + distance : distance;
+}
+
 static bool is_blank(const uint8_t *bytes, size_t size)
 {
     return bytes[0] == 0 && memcmp(bytes, bytes + 1, size - 1) == 0;
@@ -67,10 +80,7 @@ size_t fuzz_mutate_in_place(uint8_t *data, size_t size, const char *sections, un
     struct part part = choose_part(data, size, sections, &seed);
     struct part window = part;
     for (int i = 0; i < TRIES && (i == 0 || is_blank(data + window.start, window.size)); i++) {
-        /* Headers and tables of contents are at either end, so those get more than their share. */
-        size_t reach = st_min(part.size, (size_t)256 << rand_r(&seed) % 16);
-        size_t at = (size_t)rand_r(&seed) % reach;
-        at = rand_r(&seed) % 4 ? at : part.size - 1 - at;
+        size_t at = choose_place(data + part.start, part.size, &seed);
         window = (struct part){part.start + at, st_min(part.size - at, 8U << rand_r(&seed) % 5)};
     }
     LLVMFuzzerMutate(data + window.start, window.size, window.size);

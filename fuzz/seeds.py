@@ -1,27 +1,38 @@
 """Seeds for each target, from the inputs that our own tests gave symtrail.
 
-With SYMTRAIL_SEEDS set, tests/support/tools.py keeps those as build/seeds/COMMAND/HASH.
+With SYMTRAIL_SEEDS set, tests/support/seeds.py keeps those in build/seeds.
 """
 
 import re
+import struct
 import subprocess
 from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
+from typing import TypeVar
 
 ROOT = Path(__file__).resolve().parents[1]
 FUZZER = ROOT / "build/fuzz/fuzzer"
 RECORDED = ROOT / "build/seeds"
+ZOO = ROOT / "build/zoo"
 KIB = 1024
+MOST_BYTES = 4096 * KIB
 
 Seeds = Callable[[], Iterator[bytes]]
+Item = TypeVar("Item")
+
+
+def spread(items: list[Item], most: int) -> list[Item]:
+    """Up to so many of them, evenly."""
+    return items if len(items) <= most else [items[i * len(items) // most] for i in range(most)]
 
 
 @cache
 def recorded(commands: str) -> list[bytes]:
     """The inputs of the commands that match a pattern, smallest first."""
     paths = (path for path in RECORDED.glob("*/*") if re.fullmatch(commands, path.parent.name))
-    return sorted({path.read_bytes() for path in paths}, key=lambda data: (len(data), data))
+    files = (path for path in paths if path.is_file() and path.stat().st_size <= MOST_BYTES)
+    return sorted({path.read_bytes() for path in files}, key=lambda data: (len(data), data))
 
 
 def matching(pattern: bytes, most: int, commands: str = ".*") -> Seeds:
@@ -30,10 +41,10 @@ def matching(pattern: bytes, most: int, commands: str = ".*") -> Seeds:
     return lambda: (data for data in recorded(commands) if len(data) <= most and test(data))
 
 
-def texts(commands: str) -> Seeds:
+def texts(commands: str, most: int = 4 * KIB) -> Seeds:
     """The first lines of each input that is not binary."""
     is_binary = re.compile(rb"\x7fELF|SYMTRAIL|MYSG|GSYM|PK|MODULE |\x89symtrc").match
-    return lambda: (data[: 4 * KIB] for data in recorded(commands) if not is_binary(data))
+    return lambda: (data[:most] for data in recorded(commands) if not is_binary(data))
 
 
 PROGRAM = rb"\x7fELF.{12}[^\x04]"
@@ -41,21 +52,39 @@ PROGRAM = rb"\x7fELF.{12}[^\x04]"
 
 def indexes() -> Iterator[bytes]:
     """Made anew, since the fuzzer has other checksums."""
-    for program in sorted(ROOT.glob("build/zoo/*/bin")):
+    for program in sorted(ZOO.glob("*/bin")):
         command = [str(FUZZER), "index", str(program), "-o", "-"]
         index = subprocess.run(command, capture_output=True, check=False).stdout
         if 0 < len(index) <= 64 * KIB:
             yield index
 
 
+def go_programs() -> Iterator[bytes]:
+    """With only the first 100 of their functions."""
+    count = rb"(?<=[\xf0\xf1\xfa]\xff{3}\0\0[\1\2\4][\4\x08])..(?=\0\0)"
+    for program in matching(PROGRAM + rb".*\.gopclntab\0", 2048 * KIB)():
+        yield re.sub(count, struct.pack("<H", 100), program, flags=re.DOTALL)
+
+
+def second_files() -> Iterator[bytes]:
+    for name in "split-dwo/bin-main.dwo", "split-dwp/bin.dwp", "dwz-alt/common.debug":
+        yield (ZOO / name).read_bytes()
+
+
+def code() -> Iterator[bytes]:
+    for case in "hot-cold", "cxx", "riscv32-relax":
+        program = (ZOO / case / "bin").read_bytes()
+        yield from (program[at : at + 64] for at in range(4 * KIB, 6 * KIB, 64))
+
+
 def kernel_lists() -> Iterator[bytes]:
     yield from matching(rb"[0-9a-fA-F]{8,16} \w ", 16 * KIB)()
-    yield Path("/proc/self/maps").read_bytes()[: 2 * KIB]
+    yield b"55550000-55551000 r-xp 00001000 fe:01 42   /a b/app (deleted)\n"
     yield b"7f0000001000 40 JS:*first a.js:1\n0x7f0000001020 0x80 second\n"
 
 
 def names() -> Iterator[bytes]:
-    for program in matching(PROGRAM, 4096 * KIB)():
+    for program in matching(PROGRAM, MOST_BYTES)():
         yield from re.findall(rb"\0(_[ZR][\w$.]{8,400})\0", program)[:200]
 
 
@@ -75,6 +104,15 @@ def name_lists() -> Iterator[bytes]:
     yield from texts("async-.*")()
 
 
+def futures() -> Iterator[bytes]:
+    code, library = FUZZER.with_name("futures.o"), FUZZER.with_name("futures.so")
+    for level in "01":
+        flags = ["--edition=2021", "--crate-type=lib", "--emit=obj", "-g", f"-Copt-level={level}"]
+        subprocess.run(["rustc", *flags, "futures.rs", "-o", code], cwd=ROOT / "fuzz", check=True)
+        subprocess.run(["gcc", "-shared", "-nostdlib", code, "-o", library], check=True)
+        yield library.read_bytes()
+
+
 def stub_answers() -> Iterator[bytes]:
     """Lines for the requests of fuzz/traces.c; which of them come first depends on the stub."""
     description = b'l<target><architecture>riscv:rv64</architecture><xi:include href="a.xml"/>'
@@ -87,23 +125,50 @@ def stub_answers() -> Iterator[bytes]:
         yield b"\n".join([features, description, registers, *start, *rest])
 
 
+def script_answers() -> Iterator[bytes]:
+    """A hart with paging on, a word of its memory, QEMU's map, and page tables."""
+    start = [b"1", b"1", b"hart 0\t80001000\t1\t8000000000080002\t0\t80001234", b"8 bytes."]
+    ram = b" 0000000080000000-0000000087ffffff (prio 0, ram): ram"
+    for flags in 0x01, 0xCF:
+        yield b"\n".join([*start, ram, *[struct.pack("<Q", 0x20000000 | flags) * 128] * 3])
+
+
+def perf_records() -> Iterator[bytes]:
+    """Each type, and a sample with both chains, registers and a stack."""
+    sample = [1, 2, 3, 4, 2**64 - 128, 5, 2**64 - 512, 6, 2, *range(17), 16, 7, 8, 16]
+    for kind in 2, 3, 7, 9, 10:
+        yield struct.pack(f"<{len(sample) + 1}Q", kind, *sample)
+
+
+def given(*seeds: bytes) -> Seeds:
+    return lambda: iter(seeds)
+
+
 SEEDS: dict[str, Seeds] = {
     "elf": matching(PROGRAM, 32 * KIB),
     "dwarf": matching(PROGRAM + rb".*debug_info\0", 48 * KIB),
+    "split": second_files,
     "frames": matching(PROGRAM + rb".*(eh|debug)_frame\0", 96 * KIB),
-    "go": matching(PROGRAM + rb".*\.gopclntab\0", 2048 * KIB),
+    "go": go_programs,
     "gsym": matching(rb"MYSG|GSYM", 32 * KIB),
     "breakpad": matching(rb".{0,8}MODULE ", 16 * KIB),
     "index": indexes,
     "zip": matching(rb"PK", 256 * KIB),
     "core": matching(rb"\x7fELF.{12}\x04", 768 * KIB),
     "crash-log": texts("crash|analyze"),
+    "analyze": matching(rb".*(Signal \d+ pid|\[stack\])", 8 * KIB, "crash|analyze"),
     "requests": texts("symbolize|normalize|.*addr2line|llvm-symbolizer"),
+    "answers": texts("symbolize|normalize|.*addr2line|llvm-symbolizer", 256),
     "kernel-lists": kernel_lists,
     "names": names,
     "trace-log": texts("trace-.*"),
     "trace-file": trace_files,
+    "settings": given(b"4k..32k:1,4,full:64:lru", b"gshare:1k,4k:8", b"0x1000+0x20"),
     "name-lists": name_lists,
-    "rust": matching(PROGRAM, 1024 * KIB, "async-.*"),
+    "rust": futures,
+    "instructions": code,
+    "snapshot": given(*(bytes([core, *[0] * 10]) for core in range(32))),
     "stub": stub_answers,
+    "script": script_answers,
+    "perf-record": perf_records,
 }

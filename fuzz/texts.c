@@ -1,4 +1,4 @@
-/* Targets whose input is a crash, or lines of text. */
+/* Targets whose input is lines of text. */
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -13,13 +13,6 @@
 #include "target/maps.h"
 
 #define SAMPLES 32
-
-void fuzz_crash(const struct fuzz_input *input)
-{
-    static const char *const formats[] = {"--format=text", "--format=json", "--format=html"};
-    const char *format = formats[input->bytes.length % ST_COUNT(formats)];
-    fuzz_command("crash", "--jobs=1", format, input->path, NULL);
-}
 
 /* What `symbolize` and the drop-in commands read from standard input and from @FILE. */
 void fuzz_requests(const struct fuzz_input *input)
@@ -49,6 +42,21 @@ void fuzz_requests(const struct fuzz_input *input)
     char *words[] = {"addr2line", "@/proc/self/fd/0", NULL};
     st_arguments_expand(&arguments, input->bytes.text, 2, words, &err);
     st_arguments_free(&arguments);
+}
+
+/* The same, and then answered. */
+void fuzz_answers(const struct fuzz_input *input)
+{
+    static const char *const commands[][3] = {
+        {"symbolize", "--exe=program", "--format=json"},
+        {"symbolize", "--normalized", "--sysroot=empty"},
+        {"addr2line", "--exe=program", "-afipC"},
+        {"llvm-symbolizer", "--obj=program", "--verbose"},
+        {"llvm-symbolizer", "--obj=program", "--output-style=JSON"},
+        {"llvm-addr2line", "--obj=program", "-afip"},
+    };
+    const char *const *words = commands[input->choice % ST_COUNT(commands)];
+    fuzz_command(words[0], words[1], words[2], NULL);
 }
 
 static void look_up_near(struct symtrail_source *source, const struct fuzz_input *input)

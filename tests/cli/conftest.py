@@ -22,6 +22,13 @@ def _no_outside_sources(monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
 
 
+@pytest.fixture(autouse=True)
+def _no_heavy_seeds(monkeypatch, request):
+    """What is too much for the sanitizers is too much for the fuzzer."""
+    if request.node.get_closest_marker("unsanitized"):
+        monkeypatch.delenv("SYMTRAIL_SEEDS", raising=False)
+
+
 @pytest.fixture(scope="session")
 def zoo():
     """The folder of tests/zoo's cases, built once for all runs. Tests must not change it."""

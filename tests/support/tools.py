@@ -1,6 +1,5 @@
 """Running the build under test, and the other tools that tests need."""
 
-import hashlib
 import json
 import os
 import re
@@ -10,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from support import seeds
+
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = (ROOT / os.environ.get("SYMTRAIL_BUILD", "build")).resolve()
 SYMTRAIL = BUILD / "symtrail"
@@ -17,7 +18,6 @@ PROGRAMS = ROOT / "tests" / "programs"
 SHARED = ROOT.parent / "shared"
 TIMEOUT = 120  # seconds; it only turns a hang into a failure
 BUILD_TIMEOUT = 900
-MOST_SEED_BYTES = 4 << 20
 
 _has_seen_samples = set()  # the tests whose inputs are not all our own
 
@@ -41,27 +41,6 @@ def _current_test():
     return os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" (")[0]
 
 
-def _keep_seeds(command, input, folder):
-    """Keeps what a test gives symtrail, for fuzz/seeds.py."""
-    program, *words = map(str, command)
-    if Path(program).resolve() != SYMTRAIL or _current_test() in _has_seen_samples:
-        return
-    words = words if Path(program).name == "symtrail" else [Path(program).name, *words]
-    name = "-".join(words[: 2 if words[:1] in (["trace"], ["async"]) else 1])
-    inputs = [input.encode(errors="surrogateescape") if isinstance(input, str) else input]
-    for word in words[1:]:
-        path = os.path.join(folder or "", word.partition("!")[0])
-        if os.path.isfile(path) and 0 < os.path.getsize(path) <= MOST_SEED_BYTES:
-            inputs += (
-                [] if path.startswith(("/usr", "/lib", str(SHARED))) else [Path(path).read_bytes()]
-            )
-    for data in inputs:
-        if data and len(data) <= MOST_SEED_BYTES and name.replace("-", "").isalnum():
-            kept = ROOT / "build/seeds" / name / hashlib.sha1(data).hexdigest()
-            kept.parent.mkdir(parents=True, exist_ok=True)
-            kept.write_bytes(data)
-
-
 def shared(relative):
     """A file of the sample folder beside the checkout, which not every checkout has."""
     path = SHARED / relative
@@ -73,8 +52,6 @@ def shared(relative):
 
 def run(*command, input=None, status=0, timeout=TIMEOUT, **options):
     """Runs a command and checks its exit status, unless that is None. Bytes in give bytes out."""
-    if os.environ.get("SYMTRAIL_SEEDS"):
-        _keep_seeds(command, input, options.get("cwd"))
     text = {} if isinstance(input, bytes) else {"encoding": "utf-8", "errors": "surrogateescape"}
     done = subprocess.run(
         [str(word) for word in command],
@@ -85,6 +62,9 @@ def run(*command, input=None, status=0, timeout=TIMEOUT, **options):
         **options,
     )
     assert status is None or done.returncode == status, (command, done.returncode, done.stderr)
+    if os.environ.get("SYMTRAIL_SEEDS") and _current_test() not in _has_seen_samples:
+        keep = seeds.keep_inputs if Path(command[0]).resolve() == SYMTRAIL else seeds.keep_built
+        keep(_current_test(), done.args, input, Path(options.get("cwd") or ""))
     return done
 
 

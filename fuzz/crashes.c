@@ -1,0 +1,90 @@
+/* Targets whose input is a crash: a log or a core. */
+#include <unistd.h>
+
+#include "base/scan.h"
+#include "crash/analyze_core.h"
+#include "crash/analyze_layouts.h"
+#include "crash/run.h"
+#include "target.h"
+
+/* It finds the programs that the tests crashed, and none of this machine's libraries. */
+static struct symtrail *symbolizer(void)
+{
+    static struct symtrail *kept;
+    struct symtrail_options options = {
+        .size = sizeof options,
+        .jobs = 1,
+        .symbol_paths = (const char *[]){"crashed", NULL},
+        .sysroot = "empty",
+    };
+    return kept = kept ? kept : symtrail_new(&options, NULL);
+}
+
+static void report(const struct fuzz_input *input, enum st_crash_style style)
+{
+    struct st_error err;
+    struct st_inputs inputs;
+    struct st_libraries libraries;
+    size_t failure_count;
+    struct st_crash_run run = {&inputs,       &libraries, .style = style,
+                               STDOUT_FILENO, "output",   .failure = fuzz_ignore};
+    st_inputs_init(&inputs);
+    if (st_libraries_init(&libraries, symbolizer(), NULL, &err) &&
+        st_inputs_add(&inputs, input->path)) {
+        st_run_crashes(&run, &failure_count, &err);
+    }
+    st_libraries_free(&libraries);
+    st_inputs_free(&inputs);
+}
+
+void fuzz_crash_log(const struct fuzz_input *input)
+{
+    report(input, input->choice % (ST_CRASH_HTML + 1));
+}
+
+void fuzz_core(const struct fuzz_input *input)
+{
+    unsigned choice = input->choice % (ST_CRASH_HTML + 2);
+    if (choice <= ST_CRASH_HTML) {
+        report(input, choice);
+        return;
+    }
+
+    uint64_t pid;
+    struct st_error err;
+    struct st_buffer out = {0};
+    struct st_analyze_request request = {
+        .core = input->path, .symbolizes = true, .registers = ST_REGISTERS_PER_FRAME};
+    st_asys_write_core(symbolizer(), &request, &out, &pid, &err);
+    st_buffer_free(&out);
+}
+
+/* The layouts of `analyze`, without its folders and its refusal of empty files. */
+void fuzz_analyze(const struct fuzz_input *input)
+{
+    if (input->bytes.length == 0) {
+        return;
+    }
+    ST_VEC(struct st_asys_line) lines = {0};
+    for (struct st_slice rest = input->bytes; rest.length > 0;) {
+        (void)st_vec_push(&lines, (struct st_asys_line){st_scan_until(&rest, '\n')});
+    }
+
+    struct st_error err;
+    struct st_libraries libraries;
+    struct st_buffer out = {0};
+    struct st_analyze_request request = {.mode = input->choice % 2};
+    struct st_asys_text text = {&request, &symbolizer()->settings};
+    const struct st_asys_layout *layout =
+        request.mode == ST_ANALYZE_CORETRACE ? &st_asys_coretrace : &st_asys_stackcore;
+    st_evidence_init(&text.evidence, input->path, st_analyze_mode_names[request.mode]);
+    layout->read(&text, lines.items, lines.count);
+    if (st_libraries_init(&libraries, symbolizer(), NULL, &err) &&
+        st_resolve(&text.evidence, &libraries) && text.evidence.crash.frames.count > 0) {
+        layout->write(&text, lines.items, lines.count, &out);
+    }
+    st_evidence_free(&text.evidence);
+    st_libraries_free(&libraries);
+    st_buffer_free(&out);
+    st_vec_free(&lines);
+}

@@ -1,0 +1,161 @@
+/* Targets whose input is all that a peer says: a GDB stub, the GDB script, or the kernel. */
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "async/gdb/link.h"
+#include "async/levels/machine.h"
+#include "base/scan.h"
+#include "profile/records.h"
+#include "target.h"
+#include "target/gdb_remote.h"
+
+#define MOST_BYTES (32 * ST_KIB) /* they all wait in the socket */
+
+/* `talk` gets our end of a socket, and closes it. */
+static void with_peer(const struct fuzz_input *input,
+                      void (*put_line)(struct st_buffer *out, struct st_slice line),
+                      void (*talk)(int fd))
+{
+    struct st_buffer said = {0};
+    for (struct st_slice rest = input->bytes; rest.length > 0;) {
+        struct st_slice line = st_scan_until(&rest, '\n');
+        if (st_scan_literal(&line, "!")) { /* it goes as it is */
+            st_put_bytes(&said, line.text, line.length);
+        } else {
+            put_line(&said, line);
+        }
+    }
+
+    int ends[2];
+    struct st_error err;
+    said.bytes.count = st_min(said.bytes.count, MOST_BYTES);
+    if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) != 0 || !st_buffer_flush(&said, ends[1], &err) ||
+        shutdown(ends[1], SHUT_WR) != 0) {
+        abort();
+    }
+    talk(ends[0]);
+    close(ends[1]);
+    st_buffer_free(&said);
+}
+
+static void put_packet(struct st_buffer *out, struct st_slice line)
+{
+    uint8_t sum = 0;
+    for (size_t i = 0; i < line.length; i++) {
+        sum = (uint8_t)(sum + line.text[i]);
+    }
+    st_put(out, "+$");
+    st_put_bytes(out, line.text, line.length);
+    st_put_format(out, "#%02x", sum);
+}
+
+static void talk_to_stub(int fd)
+{
+    struct st_error err;
+    struct st_gdb *gdb = st_gdb_adopt(fd, "stub", 1, &err);
+    if (!gdb) {
+        return;
+    }
+
+    uint8_t bytes[33 * 8];
+    uint64_t value;
+    st_u64s threads = {0};
+    struct st_buffer text = {0};
+    struct st_gdb_stop stop;
+    const struct st_gdb_register *pc = st_gdb_register_named(gdb, "pc");
+    st_gdb_threads(gdb, &threads);
+    st_gdb_read(gdb, 0x1000, bytes, 4);
+    st_gdb_monitor(gdb, "info", &text);
+    st_gdb_set_breakpoint(gdb, 0x1000, 4);
+    if (st_gdb_continue(gdb)) {
+        st_gdb_wait(gdb, 1, &stop);
+    }
+    st_gdb_read_registers(gdb, bytes, sizeof bytes, NULL, NULL, 0);
+    if (pc) {
+        st_gdb_read_register(gdb, pc, &value);
+    }
+    st_gdb_step(gdb, 1, &stop);
+    st_gdb_detach(gdb);
+    st_gdb_close(gdb);
+    st_vec_free(&threads);
+    st_buffer_free(&text);
+}
+
+void fuzz_stub(const struct fuzz_input *input)
+{
+    with_peer(input, put_packet, talk_to_stub);
+}
+
+static void put_size(struct st_buffer *out, size_t size)
+{
+    st_put_bytes(out, &(uint32_t){htole32((uint32_t)size)}, sizeof(uint32_t));
+}
+
+/* Tabs part its words. */
+static void put_message(struct st_buffer *out, struct st_slice line)
+{
+    size_t count = 0;
+    for (struct st_slice rest = line; rest.length > 0; count++) {
+        st_scan_until(&rest, '\t');
+    }
+    put_size(out, count);
+    while (line.length > 0) {
+        struct st_slice word = st_scan_until(&line, '\t');
+        put_size(out, word.length);
+        st_put_bytes(out, word.text, word.length);
+    }
+}
+
+/* Only the answers: a request may name any process to stop, and any file to write. */
+static void talk_to_script(int fd)
+{
+    struct st_gdb_link link = {fd, EM_RISCV, .has_target = true};
+    struct st_debuggee debuggee = st_gdb_debuggee(&link);
+    struct st_machine machine = {&debuggee, 64};
+    st_harts harts = {0};
+    st_machine_read_harts(&machine, &harts);
+    for (size_t i = 0; i < st_min(harts.count, 2); i++) {
+        uint64_t word;
+        struct st_view view = st_view_of_hart(&machine, &harts.items[i]);
+        st_view_read(&view, harts.items[i].thread.registers.pc, &word, sizeof word);
+        view = st_view_in_bulk(view);
+        st_view_read(&view, harts.items[i].thread.registers.pc, &word, sizeof word);
+    }
+    st_vec_free(&harts);
+    st_machine_free(&machine);
+    st_gdb_link_free(&link);
+    close(fd);
+}
+
+void fuzz_script(const struct fuzz_input *input)
+{
+    with_peer(input, put_message, talk_to_script);
+}
+
+static bool copy_sample(void *out, const struct st_sample *sample)
+{
+    st_put_bytes(out, sample->kernel, sample->kernel_depth * sizeof *sample->kernel);
+    st_put_bytes(out, sample->user, sample->user_depth * sizeof *sample->user);
+    st_put_bytes(out, sample->stack, sample->stack_size);
+    return true;
+}
+
+static bool copy_change(void *out, const struct st_change *change)
+{
+    st_put_bytes(out, change->name.text, change->name.length);
+    st_put_bytes(out, change->mapping.path.text, change->mapping.path.length);
+    return true;
+}
+
+/* One record of a perf ring, whose size is as the kernel gives it. */
+void fuzz_perf_record(const struct fuzz_input *input)
+{
+    struct perf_event_header *header = (void *)input->bytes.text;
+    if (input->bytes.length >= sizeof *header && input->bytes.length < ST_MAX_RECORD) {
+        uint64_t lost = 0;
+        struct st_buffer out = {0};
+        header->size = (uint16_t)(input->bytes.length & -sizeof(uint64_t));
+        st_record_deliver(header, 0, &(struct st_listener){copy_sample, copy_change, &out}, &lost);
+        st_buffer_free(&out);
+    }
+}
