@@ -11,6 +11,7 @@
 
 #define A64_BTI_C 0xd503245fU
 #define A64_NOP 0xd503201fU
+#define A64_ADD_X16 0x91000210U
 #define A64_BR_X17 0xd61f0220U
 #define A64_AUTHENTICATE 0xd503219fU /* autia1716 */
 #define A64_SAVE_X16_X30 0xa9bf7bf0U /* only the table's header does this */
@@ -32,15 +33,15 @@ static bool take_bytes(struct st_cursor *in, const char *bytes)
     return st_cursor_left(in) >= size && memcmp(in->at, bytes, size) == 0 && st_skip(in, size);
 }
 
-/* Position-independent i386 code holds this address in %ebx. */
-static uint64_t i386_table_base(const struct st_elf *elf)
+/* Position-independent i386 code holds this address in %ebx. For mold, it is that of .got. */
+static uint64_t i386_table_base(const struct st_elf *elf, bool is_mold)
 {
-    const struct st_elf_section *table = st_elf_section_named(elf, ".got.plt");
+    const struct st_elf_section *table = is_mold ? NULL : st_elf_section_named(elf, ".got.plt");
     table = table ? table : st_elf_section_named(elf, ".got");
     return table ? table->elf_addr : 0;
 }
 
-/* [endbr] [mov $index, %r11d] [bnd] jmp *slot */
+/* [endbr] [mov $index, %r11d or %ecx] [bnd] jmp *slot */
 static bool decode_x86(const struct st_elf *elf, struct st_cursor in, struct st_stub *stub)
 {
     const uint8_t *start = in.at;
@@ -48,7 +49,7 @@ static bool decode_x86(const struct st_elf *elf, struct st_cursor in, struct st_
     if (take_bytes(&in, "\xf3\x0f\x1e")) {
         st_skip(&in, 1);
     }
-    if (take_bytes(&in, "\x41\xbb")) {
+    if (take_bytes(&in, elf->machine == EM_386 ? "\xb9" : "\x41\xbb")) {
         st_skip(&in, 4);
     }
     take_bytes(&in, "\xf2");
@@ -58,13 +59,16 @@ static bool decode_x86(const struct st_elf *elf, struct st_cursor in, struct st_
         return false;
     }
     uint64_t operand = (uint64_t)(int32_t)st_read_u32(&in);
+    uint64_t next_addr = stub->elf_addr + (uint64_t)(in.at - start);
+    bool is_mold = take_bytes(&in, "\xcc"); /* the other linkers pad with no-ops */
     if (elf->machine == EM_X86_64) {
-        stub->slot = stub->elf_addr + (uint64_t)(in.at - start) + operand;
+        stub->slot = next_addr + operand;
     } else {
-        stub->slot = (uint32_t)(operand + (is_based ? i386_table_base(elf) : 0));
+        stub->slot = (uint32_t)(operand + (is_based ? i386_table_base(elf, is_mold) : 0));
     }
 
-    bool is_padded = take_bytes(&in, "\x66\x90") || take_bytes(&in, "\x90");
+    bool is_padded =
+        is_mold ? take_bytes(&in, "\xcc") : take_bytes(&in, "\x66\x90") || take_bytes(&in, "\x90");
     if (is_padded && in.at - start == X86_SHORT_STUB_SIZE) {
         stub->size = X86_SHORT_STUB_SIZE;
     }
@@ -83,7 +87,7 @@ static uint64_t sign_extend(uint64_t value, unsigned width)
     return (value ^ sign) - sign;
 }
 
-/* [bti c] adrp x16, slot; ldr x17, [x16, slot]; add x16, x16, slot; [autia1716] br x17; [nop] */
+/* [bti c] adrp x16, slot; ldr x17, [x16, slot]; [add x16, x16, slot] [autia1716] br x17; [nop] */
 static bool decode_aarch64(const struct st_elf *elf, struct st_cursor in, struct st_stub *stub)
 {
     (void)elf;
@@ -93,7 +97,8 @@ static bool decode_aarch64(const struct st_elf *elf, struct st_cursor in, struct
     uint64_t page = (stub->elf_addr + (uint64_t)(in.at - start)) & ~(uint64_t)0xfff;
     uint32_t adrp = st_read_u32(&in);
     uint32_t load = st_read_u32(&in);
-    st_skip(&in, 4);
+    uint32_t low_bits = (load >> 10 & 0xfff) * 8;
+    take_instruction(&in, A64_ADD_X16 | low_bits << 10);
     take_instruction(&in, A64_AUTHENTICATE);
     stub->size = 4;
     if ((adrp & 0x9f00001f) != 0x90000010 || (load & 0xffc003ff) != 0xf9400211 ||
@@ -104,7 +109,7 @@ static bool decode_aarch64(const struct st_elf *elf, struct st_cursor in, struct
     }
 
     uint64_t pages = sign_extend((adrp >> 3 & 0x1ffffc) | (adrp >> 29 & 3), 21);
-    stub->slot = page + (pages << 12) + (uint64_t)(load >> 10 & 0xfff) * 8;
+    stub->slot = page + (pages << 12) + low_bits;
     stub->size = (uint32_t)(in.at - start);
     return !is_header;
 }

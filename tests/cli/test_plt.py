@@ -51,6 +51,27 @@ def test_each_call_leads_to_its_stub(tmp_path, objdump, command):
     assert names_at(path, [sections(path)[".plt"].address + 8]) == [(None, None)]
 
 
+@pytest.mark.parametrize("target", ["x86_64", "i386", "aarch64"])
+def test_stubs_of_mold_are_where_its_own_symbols_say(tmp_path, target):
+    flags = [f"--target={target}-linux-gnu", "-fPIC", "-c", PROGRAMS / "stubs.c"]
+    run(need("clang"), *flags, cwd=tmp_path)
+    run(need("mold"), "-shared", "stubs.o", "-o", "full", cwd=tmp_path)
+    run(need("llvm-strip"), "full", "-o", "stripped", cwd=tmp_path)
+    stubs = {s.name.split("$")[0]: s.address for s in symbols(tmp_path / "full") if "$p" in s.name}
+    found = names_at(tmp_path / "stripped", [stubs[name] for name in CALLED[:-1]])
+    assert found == [(f"{name}@plt", 0) for name in CALLED[:-1]]
+
+
+def test_short_stubs_that_end_in_traps(tmp_path):
+    """These are the stubs of mold 2 for functions whose address is also taken."""
+    stubs = "".join(f"jmp *{name}@GOTPCREL(%rip); int3; int3\n" for name in CALLED)
+    (tmp_path / "a.s").write_text(f'.section .plt.got,"ax"\n{stubs}')
+    run(need("clang"), "-fuse-ld=lld", "-shared", "-nostdlib", "a.s", cwd=tmp_path)
+    table = sections(tmp_path / "a.out")[".plt.got"]
+    found = names_at(tmp_path / "a.out", range(table.address, table.address + table.size, 8))
+    assert found == [(f"{name}@plt", 0) for name in CALLED]
+
+
 @pytest.mark.parametrize("library", ["libc.so.6", "libstdc++.so.6"])
 def test_installed_libraries_equal_objdump(library):
     path = run("gcc", f"-print-file-name={library}").stdout.strip()
