@@ -131,6 +131,58 @@ bool st_elf_next_relocation(const struct st_elf *elf, const struct st_elf_sectio
     return !in->failed;
 }
 
+/* A walk over a section of relocations in any of the three forms. */
+struct entries {
+    const struct st_elf *elf;
+    const struct st_elf_section *section;
+    struct st_cursor in;
+    bool has_addends;
+    struct st_relocation current;
+
+    /* For ST_SHT_CREL, whose entries are differences from the one before. */
+    uint64_t left;
+    unsigned offset_shift;
+};
+
+static struct entries open_entries(const struct st_elf *elf, const struct st_elf_section *section,
+                                   struct st_cursor in)
+{
+    struct entries entries = {elf, section, in, .has_addends = section->type == SHT_RELA};
+    if (section->type == ST_SHT_CREL) {
+        uint64_t header = st_read_uleb(&entries.in);
+        entries.left = header >> 3;
+        entries.has_addends = header & 4;
+        entries.offset_shift = header & 3;
+    }
+    return entries;
+}
+
+/* A step of the offset, whose low bits tell which other fields change; then their steps. */
+static bool next_compact(struct entries *entries)
+{
+    struct st_cursor *in = &entries->in;
+    struct st_relocation *current = &entries->current;
+    unsigned flag_count = entries->has_addends ? 3 : 2;
+    uint8_t first = st_read_u8(in);
+    uint64_t step = (first & 0x7fU) >> flag_count;
+    step |= first & 0x80 ? st_read_uleb(in) << (7 - flag_count) : 0;
+
+    current->offset += step << entries->offset_shift;
+    current->offset &= entries->elf->is_64 ? UINT64_MAX : UINT32_MAX;
+    current->symbol += first & 1 ? (uint32_t)st_read_sleb(in) : 0;
+    current->type += first & 2 ? (uint32_t)st_read_sleb(in) : 0;
+    current->addend += entries->has_addends && (first & 4) ? (uint64_t)st_read_sleb(in) : 0;
+    return !in->failed;
+}
+
+static bool next_entry(struct entries *entries)
+{
+    if (entries->section->type == ST_SHT_CREL) {
+        return entries->left-- > 0 && next_compact(entries);
+    }
+    return st_elf_next_relocation(entries->elf, entries->section, &entries->in, &entries->current);
+}
+
 static uint64_t combine(enum operation operation, uint64_t old, uint64_t value)
 {
     if (operation == SET) {
@@ -172,25 +224,25 @@ static bool apply_all(struct st_elf *elf, const struct st_elf_section *section,
     }
 
     struct st_elf_symbols symbols;
-    struct st_blob *entries = st_elf_section_blob(elf, section, err);
-    uint8_t *bytes = entries ? st_blob_writable(target, err) : NULL;
+    struct st_blob *table = st_elf_section_blob(elf, section, err);
+    uint8_t *bytes = table ? st_blob_writable(target, err) : NULL;
     if (!bytes || !st_elf_symbols_open(elf, section->link, &symbols, err)) {
         return false;
     }
 
-    struct st_cursor in = st_blob_block(entries, 0, entries->size);
+    struct st_cursor in = st_blob_block(table, 0, table->size);
     if (in.failed) {
-        return st_blob_fail(entries, "table", 0, err);
+        return st_blob_fail(table, "table", 0, err);
     }
-    struct st_relocation entry;
-    while (st_elf_next_relocation(elf, section, &in, &entry)) {
+    for (struct entries entries = open_entries(elf, section, in); next_entry(&entries);) {
+        struct st_relocation entry = entries.current;
         const struct rule *found = find_rule(machine_rules, entry.type);
         if (!found) {
             continue;
         }
 
         struct rule rule = *found;
-        rule.operation = section->type == SHT_REL && rule.operation == SET ? ADD : rule.operation;
+        rule.operation = !entries.has_addends && rule.operation == SET ? ADD : rule.operation;
         if (entry.symbol >= symbols.count || entry.offset >= target->size ||
             !patch(bytes + entry.offset, target->size - entry.offset, elf->big_endian, rule,
                    st_elf_symbol_at(&symbols, entry.symbol).value + entry.addend)) {
@@ -205,7 +257,7 @@ bool st_elf_relocate(struct st_elf *elf, size_t index, struct st_blob *blob, str
 {
     for (size_t i = 0; i < elf->section_count; i++) {
         const struct st_elf_section *section = &elf->sections[i];
-        if ((section->type == SHT_RELA || section->type == SHT_REL) && section->info == index) {
+        if (st_elf_has_relocations(section) && section->info == index) {
             return apply_all(elf, section, blob, err);
         }
     }

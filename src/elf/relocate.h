@@ -3,6 +3,13 @@
 
 #include "elf/elf.h"
 
+#define ST_SHT_CREL 0x40000014 /* LLVM's compact form of SHT_REL and SHT_RELA */
+
+ST_INLINE bool st_elf_has_relocations(const struct st_elf_section *section)
+{
+    return section->type == SHT_REL || section->type == SHT_RELA || section->type == ST_SHT_CREL;
+}
+
 /* Patches `blob`, the content of section `index`, which no other thread may use yet. */
 bool st_elf_relocate(struct st_elf *elf, size_t index, struct st_blob *blob, struct st_error *err);
 
@@ -10,7 +17,7 @@ bool st_elf_relocate(struct st_elf *elf, size_t index, struct st_blob *blob, str
 ST_INLINE bool st_elf_is_relocation_input(const struct st_elf_section *section)
 {
     uint32_t type = section->type;
-    return type == SHT_REL || type == SHT_RELA || type == SHT_SYMTAB || type == SHT_DYNSYM ||
+    return st_elf_has_relocations(section) || type == SHT_SYMTAB || type == SHT_DYNSYM ||
            type == SHT_STRTAB || type == SHT_SYMTAB_SHNDX;
 }
 

@@ -3,6 +3,7 @@
 import pytest
 
 from support import oracles
+from support.debug_data import assert_like_twin
 from support.elf import bytes_of, functions, sections, symbol
 from support.tools import PROGRAMS, ROOT, frames, need, run, symbolize
 
@@ -54,6 +55,17 @@ def test_object_files_are_relocated(tmp_path, target):
     flags = ["-g", "-O2", "-fintegrated-as", f"--target={target}", "-Dcold=noinline"]
     run(need("clang"), *flags, "-c", SOURCES / "util.c", "-o", tmp_path / "util.o")
     check_object(tmp_path / "util.o")
+
+
+@pytest.mark.parametrize("target", ["x86_64", "i386", "aarch64"])
+def test_compact_relocations(tmp_path, target):
+    flags = ["-gdwarf-4", "-O2", f"--target={target}", "-Dcold=noinline", "-fno-addrsig"]
+    run(need("clang"), *flags, "-S", SOURCES / "util.c", cwd=tmp_path)
+    assemble = [need("llvm-mc-19"), f"--triple={target}", "--filetype=obj", "util.s"]
+    run(*assemble, "-o", "twin.o", cwd=tmp_path)
+    run(*assemble, "--crel", "-o", "util.o", cwd=tmp_path)
+    assert b".crel.debug_info" in (tmp_path / "util.o").read_bytes()
+    assert_like_twin(tmp_path / "util.o", tmp_path / "twin.o")
 
 
 @pytest.mark.parametrize("compiler", ["riscv64-unknown-elf-gcc", "clang --target=riscv64"])
