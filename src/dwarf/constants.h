@@ -161,6 +161,7 @@ enum {
 enum {
     DW_SECT_INFO = 1,
     DW_SECT_ABBREV = 3,
+    DW_SECT_LOCLISTS = 5, /* in version 2, .debug_loc */
     DW_SECT_STR_OFFSETS = 6,
     DW_SECT_RNGLISTS = 8, /* in version 5; version 2 has macros there */
 };

@@ -46,10 +46,10 @@ static uint64_t list_offset(const struct list *list, const struct st_value *valu
     unsigned size = unit->encoding.offset_size;
     struct st_entry root;
     if (value->form != DW_FORM_loclistx || !st_entry_at(unit, unit->root_at, &root)) {
-        return value->number;
+        return unit->locations_start + value->number;
     }
 
-    uint64_t base = unit->skeleton ? st_initial_length_size(size) + 8
+    uint64_t base = unit->skeleton ? unit->locations_start + st_initial_length_size(size) + 8
                                    : st_entry_value(&root, DW_AT_loclists_base).number;
     struct st_cursor in =
         st_blob_cursor(list->section, base + st_min(value->number, UINT32_MAX) * size, size);
@@ -61,8 +61,7 @@ static bool open_list(struct list *list, const struct st_unit *unit, const struc
 {
     bool is_list = value->form == DW_FORM_sec_offset || value->form == DW_FORM_loclistx ||
                    value->form == DW_FORM_data4 || value->form == DW_FORM_data8;
-    bool is_packaged = unit->dwarf->sections[ST_DEBUG_CU_INDEX]->size > 0;
-    if (!is_list || is_packaged) { /* dwarf/split.h does not tell where a package has its lists */
+    if (!is_list) {
         return false;
     }
     list->unit = unit;

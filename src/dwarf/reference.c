@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "dwarf/directory.h"
+#include "dwarf/split.h"
 
 /* dwz makes thousands of units share a few tables, so each is compiled and kept once. */
 static bool attach_abbrevs(struct st_unit *unit, struct st_error *err)
@@ -36,6 +37,7 @@ static const struct st_unit *keep_unit(struct st_dwarf *dwarf, uint64_t start, s
         return NULL;
     }
 
+    unit.str_offsets_base = dwarf->kind == ST_DWARF_SPLIT ? st_split_strings_at(&unit) : 0;
     unit.bytes = st_blob_block(info, start, unit.size);
     if (unit.bytes.failed) {
         st_blob_explain(info, "unit", start, err);
@@ -59,6 +61,11 @@ const struct st_unit *st_unit_holding(struct st_dwarf *dwarf, st_die_ref ref, st
     dwarf = ref & ST_IN_SUPPLEMENT ? dwarf->supplement : dwarf;
     if (!dwarf) {
         st_fail_as(err, ENOENT, "the supplementary file is missing");
+        return NULL;
+    }
+
+    if (dwarf->sections[ST_DEBUG_CU_INDEX]->size > 0) {
+        st_fail(err, "a reference between units does not survive packing");
         return NULL;
     }
 

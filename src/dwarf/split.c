@@ -10,6 +10,7 @@ struct contribution {
     uint64_t abbrev;
     uint64_t str_offsets;
     uint64_t rnglists;
+    uint64_t locations;
 };
 
 static uint64_t read_at(struct st_blob *index, uint64_t offset, unsigned size)
@@ -49,6 +50,8 @@ static bool find_contribution(struct st_blob *index, uint64_t id, struct contrib
             out->info = offset;
         } else if (section == DW_SECT_ABBREV) {
             out->abbrev = offset;
+        } else if (section == DW_SECT_LOCLISTS) {
+            out->locations = offset;
         } else if (section == DW_SECT_STR_OFFSETS) {
             out->str_offsets = offset;
         } else if (section == DW_SECT_RNGLISTS && is_version_5) {
@@ -58,15 +61,20 @@ static bool find_contribution(struct st_blob *index, uint64_t id, struct contrib
     return row != 0;
 }
 
+/* In version 5, each table has a header: a length, and then 4 bytes, or 8 for lists. */
+uint64_t st_split_strings_at(const struct st_unit *unit)
+{
+    return unit->encoding.version >= 5 ? st_initial_length_size(unit->encoding.offset_size) + 4 : 0;
+}
+
 static void set_bases(struct st_unit *unit, const struct st_unit *skeleton,
                       const struct contribution *part)
 {
-    /* In version 5, each table has a header: a length, and then 4 or 8 bytes. */
     unsigned length_size = st_initial_length_size(unit->encoding.offset_size);
     unit->skeleton = skeleton;
     unit->abbrev_offset += part->abbrev;
-    unit->str_offsets_base =
-        part->str_offsets + (unit->encoding.version >= 5 ? length_size + 4 : 0);
+    unit->str_offsets_base = part->str_offsets + st_split_strings_at(unit);
+    unit->locations_start = part->locations;
     unit->rnglists_start = part->rnglists;
     unit->rnglists_base = part->rnglists + length_size + 8;
 }

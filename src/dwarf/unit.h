@@ -39,9 +39,10 @@ struct st_unit {
     uint64_t rnglists_base;
     uint64_t split_ranges_base; /* DW_AT_GNU_ranges_base, which only the split unit uses */
 
-    /* For a split unit: its skeleton, and where its own range lists start. */
+    /* For a split unit: its skeleton, and where its own lists start. */
     const struct st_unit *skeleton;
     uint64_t rnglists_start;
+    uint64_t locations_start;
 };
 
 /* Fills the unit from the header at `offset`, whose bytes `in` holds. */

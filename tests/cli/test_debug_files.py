@@ -232,6 +232,18 @@ def test_split_dwarf_with_type_units(tmp_path, compiler):
     assert_like_twin(tmp_path / "app", tmp_path / "twin")
 
 
+@pytest.mark.parametrize("version", ["-gdwarf-4", "-gdwarf-5"])
+def test_split_units_that_refer_to_each_other(tmp_path, version):
+    (tmp_path / "a.c").write_text("int leaf(int); int main(int n, char **v) { return leaf(n); }")
+    (tmp_path / "b.c").write_text("volatile int sink; int leaf(int n) { return sink += n; }")
+    flags = [version, "-O2", "-flto", "-fuse-ld=lld", "-Wl,-mllvm,-split-dwarf-cross-cu-references"]
+    for name, flag in [("twin", "-g"), ("app", "-gsplit-dwarf")]:
+        run(need("clang"), *flags, flag, "a.c", "b.c", "-o", name, cwd=tmp_path)
+    forms = run(llvm("dwarfdump"), "--debug-abbrev", tmp_path / "app_dwo/0.dwo").stdout
+    assert "DW_AT_abstract_origin\tDW_FORM_ref_addr" in forms
+    assert_like_twin(tmp_path / "app", tmp_path / "twin")
+
+
 @pytest.mark.parametrize("kind", ["packed", "unpacked"])
 def test_split_dwarf_of_rust(tmp_path, kind):
     flags = ["-g", "-O", "-Cpanic=abort", "--crate-type=cdylib", f"-Csplit-debuginfo={kind}"]

@@ -10,7 +10,7 @@ import pytest
 
 from support import elf
 from support.drop_in import LINKS, code_of, dialogue
-from support.tools import PROGRAMS, hex_lines, need, run, symtrail
+from support.tools import PROGRAMS, hex_lines, llvm, need, run, symtrail
 
 OURS = LINKS / "llvm-symbolizer"
 STYLES = [f"--output-style={style}" for style in ("LLVM", "GNU", "JSON")]
@@ -216,6 +216,21 @@ def test_data_and_frames_equal_those_of_a_plain_twin(tmp_path, command):
         answers.append(run(OURS, "-e", path, input=frame_requests(path) + data_requests(path)))
     assert answers[0].stdout == answers[1].stdout
     assert "variables.c:10\n" in answers[1].stdout
+
+
+@pytest.mark.parametrize("version", ["-gdwarf-4", "-gdwarf-5"])
+def test_frames_from_a_package_equal_those_from_its_files(tmp_path, version):
+    """Another unit comes first, so that the lists of locations do not start their section."""
+    (tmp_path / "first.c").write_text("int rand(void); int first(int n) { return rand() * n; }")
+    flags = ["-O2", version, "-gsplit-dwarf"]
+    run(need("clang"), *flags, "-c", "first.c", PROGRAMS / "variables.c", cwd=tmp_path)
+    run("clang", "first.o", "variables.o", "-o", "app", cwd=tmp_path)
+    path = tmp_path / "app"
+    expected = set(run(OURS, "-e", path, input=frame_requests(path)).stdout.splitlines())
+
+    run(llvm("dwp"), "first.dwo", "variables.dwo", "-o", "app.dwp", cwd=tmp_path)
+    (tmp_path / "variables.dwo").unlink()
+    assert set(run(OURS, "-e", path, input=frame_requests(path)).stdout.splitlines()) == expected
 
 
 @pytest.mark.parametrize("command", ["gcc -O2", "gcc -O2 -flto"])
