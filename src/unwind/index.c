@@ -101,7 +101,13 @@ static void open_debug_frame(struct st_module *module, struct st_cfi_index *inde
     }
 }
 
-/* The FDEs of functions that the linker dropped start outside the code, and are left out. */
+/* The FDEs of functions that the linker dropped start at 0 or outside the code. */
+static bool is_live(const struct st_module_code *code, const struct st_fde *fde, uint32_t *start)
+{
+    return fde->size > 0 && st_layout_find(&code->layout, fde->elf_addr, start) &&
+           (fde->elf_addr != 0 || code->zero_size == 0 || fde->size == code->zero_size);
+}
+
 static bool scan(struct st_module *module, struct st_cfi_index *index)
 {
     st_u64s items = {0};
@@ -113,8 +119,7 @@ static bool scan(struct st_module *module, struct st_cfi_index *index)
         uint32_t offset = (uint32_t)next;
         uint32_t start;
         kind = st_cfi_read_entry(&index->section, &next, &fde);
-        if (kind == ST_ENTRY_FDE && fde.size > 0 &&
-            st_layout_find(index->layout, fde.elf_addr, &start)) {
+        if (kind == ST_ENTRY_FDE && is_live(&module->code, &fde, &start)) {
             ok = st_vec_push(&items, st_sort_item(start, offset));
         }
     }

@@ -3,6 +3,13 @@
 
 #define MAX_REMEMBERED 32
 
+/* The columns that follow those of the general registers. */
+enum {
+    UNTRACKED = ST_REGISTER_COUNT, /* it stands for all that we do not track */
+    HIGH_RETURN_COLUMN,            /* such as AArch64's pc, or RISC-V's alternate column */
+    COLUMNS,
+};
+
 enum {
     CFA_NOP,
     CFA_SET_LOC,
@@ -27,6 +34,7 @@ enum {
     CFA_VAL_OFFSET,
     CFA_VAL_OFFSET_SF,
     CFA_VAL_EXPRESSION,
+    CFA_AARCH64_SET_RA_STATE = 0x2b,
     CFA_AARCH64_NEGATE_RA_STATE_WITH_PC = 0x2c,
     CFA_AARCH64_NEGATE_RA_STATE = 0x2d,
     CFA_GNU_ARGS_SIZE = 0x2e,
@@ -42,7 +50,7 @@ enum {
 struct state {
     struct st_rule cfa;
     int32_t cfa_offset; /* it outlasts an expression: hand-written code counts on that */
-    struct st_rule rules[ST_REGISTER_COUNT + 1]; /* the last stands for all that we do not track */
+    struct st_rule rules[COLUMNS];
 };
 
 struct machine {
@@ -59,14 +67,17 @@ struct machine {
     struct state *remembered;
 };
 
-static uint8_t tracked(uint64_t number)
+static uint8_t column_of(const struct machine *machine, uint64_t number)
 {
-    return (uint8_t)st_min(number, ST_REGISTER_COUNT);
+    if (number < ST_REGISTER_COUNT) {
+        return (uint8_t)number;
+    }
+    return number == machine->cie->return_column ? HIGH_RETURN_COLUMN : UNTRACKED;
 }
 
 static uint8_t read_register(struct machine *machine)
 {
-    return tracked(st_read_uleb(&machine->in));
+    return column_of(machine, st_read_uleb(&machine->in));
 }
 
 static int32_t narrow(struct machine *machine, uint64_t offset)
@@ -189,10 +200,10 @@ static void execute(struct machine *machine, uint8_t opcode)
         move_to(machine, st_cfi_read_address(machine->section, in, machine->cie->address_encoding));
         break;
     case CFA_OFFSET:
-        set_rule(machine, CFA_OFFSET_EXTENDED, tracked(opcode & CFA_OPERAND));
+        set_rule(machine, CFA_OFFSET_EXTENDED, column_of(machine, opcode & CFA_OPERAND));
         break;
     case CFA_RESTORE:
-        set_rule(machine, CFA_RESTORE_EXTENDED, tracked(opcode & CFA_OPERAND));
+        set_rule(machine, CFA_RESTORE_EXTENDED, column_of(machine, opcode & CFA_OPERAND));
         break;
     case CFA_DEF_CFA:
     case CFA_DEF_CFA_SF:
@@ -210,6 +221,10 @@ static void execute(struct machine *machine, uint8_t opcode)
         break;
     case CFA_GNU_ARGS_SIZE:
         st_read_uleb(in);
+        break;
+    case CFA_AARCH64_SET_RA_STATE:
+        st_read_uleb(in);
+        st_read_sleb(in);
         break;
     case CFA_NOP:
     case CFA_AARCH64_NEGATE_RA_STATE: /* stripping an address that is not signed does no harm */
@@ -238,7 +253,7 @@ static void keep_rules(const struct state *state, uint8_t return_column, struct 
 
     row->return_address = state->rules[return_column];
     if (row->return_address.kind == ST_RULE_UNCHANGED) {
-        row->return_address = (struct st_rule){ST_RULE_IS_REGISTER, .source = return_column};
+        row->return_address = (struct st_rule){ST_RULE_IS_REGISTER, return_column, return_column};
     }
 
     for (uint8_t number = 0; number < ST_REGISTER_COUNT; number++) {
@@ -261,7 +276,7 @@ bool st_row_compile(const struct st_cfi_section *section, const struct st_fde *f
         .row_end = fde->elf_addr + fde->size,
         .remembered = remembered,
     };
-    if (fde->cie.return_column >= ST_REGISTER_COUNT || !run(&machine, fde->cie.program)) {
+    if (!run(&machine, fde->cie.program)) {
         return false;
     }
     machine.initial = machine.now;
@@ -277,6 +292,6 @@ bool st_row_compile(const struct st_cfi_section *section, const struct st_fde *f
         .ends_function = machine.row_end == fde->elf_addr + fde->size,
         .expressions = section->blob,
     };
-    keep_rules(&machine.now, (uint8_t)fde->cie.return_column, row);
+    keep_rules(&machine.now, column_of(&machine, fde->cie.return_column), row);
     return true;
 }

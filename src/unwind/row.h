@@ -17,7 +17,7 @@ enum st_rule_kind {
 struct st_rule {
     uint8_t kind;   /* an enum st_rule_kind */
     uint8_t number; /* of the register that it recovers */
-    uint8_t source; /* ST_REGISTER_COUNT for any that we do not track */
+    uint8_t source; /* ST_REGISTER_COUNT or more for any that we do not track */
     int32_t operand;
 };
 

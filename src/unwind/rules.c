@@ -17,6 +17,7 @@ static ST_NOINLINE enum st_stop_reason evaluate(const struct st_walk *walk,
         .registers = &walk->frame.registers,
         .memory = &walk->target->memory,
         .pc_number = walk->target->arch->pc,
+        .is_32 = walk->target->arch->is_32,
         .bias = walk->row_bias,
         .cfa = rule == &walk->row->cfa ? NULL : &walk->frame.cfa,
     };
@@ -103,6 +104,26 @@ static bool is_popped(const struct st_walk *walk, enum st_stop_reason failure, u
            slot < walk->frame.registers.values[walk->target->arch->sp];
 }
 
+/* A routine that was called by another register, as RISC-V's that save them are, keeps the link. */
+static uint32_t preserved_by(const struct st_arch *arch, const struct st_rule *return_address)
+{
+    bool keeps_link = return_address->kind == ST_RULE_IS_REGISTER && !arch->call_pushes &&
+                      return_address->source == return_address->number &&
+                      return_address->source != arch->link;
+    return arch->preserved | (uint32_t)keeps_link << arch->link;
+}
+
+/* Its caller may have no frame yet. That cannot repeat, since the step has used the link up. */
+static bool was_frameless(const struct st_walk *walk)
+{
+    const struct st_arch *arch = walk->target->arch;
+    const struct st_rule *return_address = &walk->row->return_address;
+    return return_address->kind == ST_RULE_IS_REGISTER && !arch->call_pushes &&
+           return_address->source == arch->link &&
+           !st_register_is_known(&walk->frame.registers, arch->link) &&
+           walk->frame.registers.values[arch->sp] == walk->part.high;
+}
+
 bool st_step_by_rules(struct st_walk *walk)
 {
     const struct st_arch *arch = walk->target->arch;
@@ -117,7 +138,7 @@ bool st_step_by_rules(struct st_walk *walk)
     /* Every rule reads the callee's registers, so none is stored until all are known. */
     uint64_t values[ST_REGISTER_COUNT];
     uint32_t recovered = 0;
-    uint32_t kept = registers->known & arch->preserved;
+    uint32_t kept = registers->known & preserved_by(arch, &row->return_address);
     for (const struct st_rule *rule = row->rules; rule < row->rules + row->rule_count; rule++) {
         failure = apply(walk, rule, &values[rule->number]);
         if (ST_LIKELY(!failure)) {
@@ -136,5 +157,5 @@ bool st_step_by_rules(struct st_walk *walk)
     registers->pc = st_walk_strip(walk, return_addr);
     enum st_unwind_method method = row == &walk->derived_row ? ST_BY_CODE : ST_BY_RULES;
     walk->frame.found_by = row->is_signal_frame ? ST_BY_SIGNAL : method;
-    return st_walk_climb(walk, registers->values[arch->sp]);
+    return was_frameless(walk) || st_walk_climb(walk, registers->values[arch->sp]);
 }

@@ -148,6 +148,21 @@ def test_overflow(machine, program):
     assert len(deep) > 8000
 
 
+def test_overflow_in_a_routine_that_saves_registers(tmp_path):
+    """It is called by t0, before its caller has a frame or has saved ra."""
+    (tmp_path / "a.c").write_text(
+        "volatile int sink;\n"
+        "__attribute__((noipa)) void recurses(void) { recurses(); sink++; }\n"
+        "int main(void) { recurses(); return sink; }\n"
+    )
+    flags = ["-g", "-O2", "-msave-restore", "-no-pie", TABLES]
+    run(need("riscv64-linux-gnu-gcc"), *flags, "a.c", cwd=tmp_path)
+    thread = crashed_thread(crash_of("riscv64", tmp_path / "a.out")[0])
+    assert thread["stack"][0]["symbol"].startswith("__riscv_save_")
+    *deep, last = own_functions(thread, "a.c")
+    assert (set(deep), last) == ({"recurses"}, "main")
+
+
 @pytest.mark.parametrize(("mode", "count"), [("smash", 2), ("smash-return", 1), ("smash-code", 2)])
 def test_smashed_stack(machine, program, mode, count):
     thread = crashed_thread(crash_of(machine, program, mode)[0])

@@ -108,6 +108,35 @@ def test_rules_from_riscv_code_are_the_compilers(tmp_path, xlen):
         assert our_cfa == cfa or cfa[:2] != our_cfa[:2], hex(pc)  # either of sp and s0 will do
 
 
+def written_rows(folder, target, text, *flags):
+    """Our rules at each instruction of `f`, which is written by hand."""
+    (folder / "a.s").write_text(f".globl f; .type f,@function; f:\n{text}\n")
+    link = ["-fuse-ld=lld", "-nostdlib", "-static", "-Wl,-e,f", *flags]
+    run(need("clang"), f"--target={target}-linux-gnu", *link, "a.s", cwd=folder)
+    addresses = elf.bytes_of([elf.symbol(folder / "a.out", "f")])[::4]
+    return run(ROWS, folder / "a.out", input=hex_lines(addresses)).stdout.splitlines()
+
+
+def test_state_of_signing_that_is_set_with_operands(tmp_path):
+    """DW_CFA_AARCH64_set_ra_state has two, which here would read as DW_CFA_def_cfa_offset 3."""
+    text = ".cfi_startproc; nop; .cfi_escape 0x2b, 0x0e, 0x03; nop; .cfi_endproc; .size f,8"
+    assert written_rows(tmp_path, "aarch64", text) == ["cfa=r31+0 ra=r30+0"] * 2
+
+
+def test_pc_as_the_return_column(tmp_path):
+    """Frames that interrupt code need both the pc and the link register."""
+    rules = ".cfi_return_column 32; .cfi_offset 32,-8; .cfi_offset 30,-16; .cfi_offset 72,-24"
+    text = f".cfi_startproc; {rules}; nop; .cfi_endproc; .size f,4"
+    assert written_rows(tmp_path, "aarch64", text) == ["cfa=r31+0 ra=c-8 30=c-16"]
+
+
+def test_rules_of_discarded_code_where_address_zero_is_live(tmp_path):
+    text = """.cfi_sections .debug_frame; .cfi_startproc; nop; .cfi_endproc; .size f,4
+        .section .text.dead,"ax"; .cfi_startproc; .cfi_def_cfa_offset 64; nop; nop; .cfi_endproc"""
+    flags = "-Wl,--gc-sections,-Ttext=0"
+    assert written_rows(tmp_path, "aarch64", text, flags) == ["cfa=r31+0 ra=r30+0"]
+
+
 def test_damaged_rules_give_an_answer_for_each_address(tmp_path):
     program = cores.build(tmp_path)
     data, sections = program.read_bytes(), elf.sections(program)

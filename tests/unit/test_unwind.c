@@ -2,6 +2,7 @@
 #include "unit.h"
 
 #include "unwind/expression.h"
+#include "unwind/walk.h"
 
 #define STACK 0x7000
 #define CODE 0x1000
@@ -73,6 +74,22 @@ static void bad_expressions_say_why(void **state)
     check_failure(ST_STOP_BAD_RULES, BYTES(0x0c, 1));                /* cut short */
     check_failure(ST_STOP_LOST_REGISTER, BYTES(0x73, 0));
     check_failure(ST_STOP_NOT_SAVED, BYTES(0x30, 0x06));
+}
+
+static void rules_of_rv32_load_four_bytes(void **state)
+{
+    (void)state;
+    static const uint8_t expression[4 + ST_SLACK] = {3, 0x72, 0, 0x06}; /* breg2, deref */
+    static const struct st_unwind_target target = {&st_arch_riscv32,
+                                                   {STACK, sizeof stack, (const uint8_t *)stack}};
+    stack[0] = htole64(0x1122334455667788);
+    struct st_blob blob;
+    st_blob_wrap(&blob, ".eh_frame", expression, 4);
+    struct st_row row = {.cfa = {ST_RULE_IS_EXPRESSION}, .expressions = &blob};
+    struct st_walk walk = {.target = &target, .row = &row};
+    st_register_set(&walk.frame.registers, target.arch->sp, STACK);
+    assert_true(st_walk_find_cfa(&walk));
+    assert_int_equal(walk.frame.cfa, 0x55667788);
 }
 
 static bool ends_in_call(const uint8_t *bytes, size_t size)
@@ -172,6 +189,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(expressions_give_their_values),
         cmocka_unit_test(bad_expressions_say_why),
+        cmocka_unit_test(rules_of_rv32_load_four_bytes),
         cmocka_unit_test(all_forms_of_x86_call_are_known),
         cmocka_unit_test(frame_pointers_are_followed_only_while_they_make_sense),
         cmocka_unit_test(a_signal_context_that_leads_to_itself_ends_the_walk),
