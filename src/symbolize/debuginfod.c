@@ -1,6 +1,7 @@
 #include "symbolize/debuginfod.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -107,23 +108,43 @@ static int download(const char *id, const char *kind, const struct st_warner *wa
     return 0;
 }
 
+static const char *setting(const char *name)
+{
+    const char *value = secure_getenv(name);
+    return value && *value ? value : NULL;
+}
+
+/* The same folder as the library chooses. That of its early versions is used where it exists. */
+static bool find_cache(struct st_path *folder)
+{
+    const char *own = setting("DEBUGINFOD_CACHE_PATH");
+    const char *caches = setting("XDG_CACHE_HOME");
+    const char *home = setting("HOME") ? setting("HOME") : "";
+    if (own) {
+        return st_path_format(folder, "%s", own);
+    }
+    if (st_path_format(folder, "%s/.debuginfod_client_cache", home) &&
+        access(folder->text, F_OK) == 0) {
+        return true;
+    }
+    return caches ? st_path_format(folder, "%s/debuginfod_client", caches)
+                  : st_path_format(folder, "%s/.cache/debuginfod_client", home);
+}
+
 /* The library cannot be told to use its cache alone. An empty file there records a miss. */
 static bool find_cached(const char *id, const char *kind, struct st_path *path)
 {
-    static const char *const caches[][2] = {
-        {"DEBUGINFOD_CACHE_PATH", ""},
-        {"XDG_CACHE_HOME", "/debuginfod_client"},
-        {"HOME", "/.cache/debuginfod_client"},
-    };
-    for (size_t i = 0; i < ST_COUNT(caches); i++) {
-        const char *base = secure_getenv(caches[i][0]);
-        struct stat status;
-        if (base) {
-            return st_path_format(path, "%s%s/%s/%s", base, caches[i][1], id, kind) &&
-                   stat(path->text, &status) == 0 && status.st_size > 0;
-        }
+    struct st_path folder;
+    struct stat status;
+    if (!find_cache(&folder) || !st_path_format(path, "%s/%s/%s", folder.text, id, kind) ||
+        stat(path->text, &status) != 0 || status.st_size == 0) {
+        return false;
     }
-    return false;
+
+    /* Its clients delete files by their time of access, which reading may not set. */
+    const struct timespec times[] = {{.tv_nsec = UTIME_NOW}, {.tv_nsec = UTIME_OMIT}};
+    utimensat(AT_FDCWD, path->text, times, 0);
+    return true;
 }
 
 static bool fetch(const char *id, const char *kind, const struct st_warner *warner,

@@ -1,5 +1,6 @@
 """Debug data from elfutils' real server, and from servers that fail."""
 
+import os
 import shutil
 import socket
 from types import SimpleNamespace
@@ -39,6 +40,25 @@ def test_debug_file_and_supplement_are_fetched_and_kept(served, monkeypatch):
     assert_like_twin(served.stripped, served.full)
     monkeypatch.setenv("DEBUGINFOD_URLS", f"http://127.0.0.1:{free_port()}")
     assert_like_twin(served.stripped, served.full)
+
+
+@pytest.mark.parametrize("has_old_cache", [False, True])
+def test_cache_is_where_the_library_put_it(served, monkeypatch, tmp_path, has_old_cache):
+    monkeypatch.setenv("DEBUGINFOD_URLS", served.url)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("DEBUGINFOD_CACHE_PATH", "")
+    monkeypatch.setenv("XDG_CACHE_HOME", "")
+    if has_old_cache:
+        (tmp_path / ".debuginfod_client_cache").mkdir()
+    ask(served)
+
+    # Reading leaves such a time of access alone, unless the file system is told otherwise.
+    cached = next(tmp_path.rglob("debuginfo"))
+    os.utime(cached, (2**31 - 1, 0))
+    monkeypatch.setenv("LD_DEBUG", "files")
+    done = ask(served)
+    assert "main.c" in done.stdout and "libdebuginfod" not in done.stderr
+    assert cached.stat().st_atime != 2**31 - 1
 
 
 def test_second_server_stands_in(served, monkeypatch):
