@@ -38,6 +38,7 @@ static const struct fuzz_target targets[] = {
     {"names", fuzz_names},
     {"trace-log", fuzz_trace},
     {"trace-file", fuzz_trace, ""},
+    {"diff", fuzz_diff, ""},
     {"settings", fuzz_settings},
     {"name-lists", fuzz_name_lists},
     {"rust", fuzz_rust, ".debug_info .debug_abbrev .debug_ranges .debug_loc"},

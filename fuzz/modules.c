@@ -4,6 +4,7 @@
 #include "riscv/decode.h"
 #include "riscv/disassemble.h"
 #include "symbolize/file_source.h"
+#include "symbolize/identity.h"
 #include "symbolize/index.h"
 #include "symbolize/variables.h"
 #include "target.h"
@@ -77,6 +78,17 @@ static void use_tables(struct opened *opened)
 
 void fuzz_module(const struct fuzz_input *input)
 {
+    if (input->choice == 0) {
+        fuzz_command("inspect", "--jobs=1", input->path, NULL);
+        return;
+    }
+
+    struct st_error err;
+    struct st_file *file = st_file_open(input->path, false, &err);
+    if (file) {
+        st_identify(file, &(struct st_identity){0}, &err);
+    }
+    st_file_close(file);
     with_module(input, use_tables);
 }
 

@@ -48,6 +48,7 @@ def texts(commands: str, most: int = 4 * KIB) -> Seeds:
 
 
 PROGRAM = rb"\x7fELF.{12}[^\x04]"
+ASKING = "symbolize|normalize|.*addr2line|llvm-symbolizer"
 
 
 def indexes() -> Iterator[bytes]:
@@ -75,6 +76,15 @@ def code() -> Iterator[bytes]:
     for case in "hot-cold", "cxx", "riscv32-relax":
         program = (ZOO / case / "bin").read_bytes()
         yield from (program[at : at + 64] for at in range(4 * KIB, 6 * KIB, 64))
+
+
+def questions() -> Iterator[bytes]:
+    yield b"CODE 0x1090\nDATA 0x4010\nFRAME 0x1090\nmain\nmain+4\n"
+    yield from texts(ASKING, 256)()
+
+
+def pairs_of_logs() -> Iterator[bytes]:
+    return (log * 2 for log in texts("trace-.*", 2 * KIB)())
 
 
 def kernel_lists() -> Iterator[bytes]:
@@ -145,7 +155,7 @@ def given(*seeds: bytes) -> Seeds:
 
 
 SEEDS: dict[str, Seeds] = {
-    "elf": matching(PROGRAM, 32 * KIB),
+    "elf": matching(PROGRAM, 80 * KIB),
     "dwarf": matching(PROGRAM + rb".*debug_info\0", 48 * KIB),
     "split": second_files,
     "frames": matching(PROGRAM + rb".*(eh|debug)_frame\0", 96 * KIB),
@@ -157,12 +167,13 @@ SEEDS: dict[str, Seeds] = {
     "core": matching(rb"\x7fELF.{12}\x04", 768 * KIB),
     "crash-log": texts("crash|analyze"),
     "analyze": matching(rb".*(Signal \d+ pid|\[stack\])", 8 * KIB, "crash|analyze"),
-    "requests": texts("symbolize|normalize|.*addr2line|llvm-symbolizer"),
-    "answers": texts("symbolize|normalize|.*addr2line|llvm-symbolizer", 256),
+    "requests": texts(ASKING),
+    "answers": questions,
     "kernel-lists": kernel_lists,
     "names": names,
     "trace-log": texts("trace-.*"),
     "trace-file": trace_files,
+    "diff": pairs_of_logs,
     "settings": given(b"4k..32k:1,4,full:64:lru", b"gshare:1k,4k:8", b"0x1000+0x20"),
     "name-lists": name_lists,
     "rust": futures,

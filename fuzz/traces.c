@@ -1,21 +1,44 @@
 /* Targets for what `trace` and `async` read. */
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include "async/tracing/whitelist.h"
+#include "base/path.h"
 #include "target.h"
 #include "trace/program.h"
 
 /* A few bytes of a trace file may stand for any number of instructions. */
 void fuzz_trace(const struct fuzz_input *input)
 {
-    const char *const commands[FUZZ_CHOICES][2] = {
+    static const char *const commands[FUZZ_CHOICES][2] = {
         {"show", "--format=json"},       {"show", "--last=4"},
         {"calls", "--format=text"},      {"calls", "--elf=riscv"},
         {"profile", "--format=text"},    {"mem", "--summary"},
         {"mem", "--elf=riscv"},          {"cache", "--dcache=1k"},
         {"branch", "--predictor=ras"},   {"export", "--format=perfetto"},
-        {"export", "--format=champsim"}, {"diff", input->path},
+        {"export", "--format=champsim"}, {"export", "--format=dinero"},
     };
     const char *const *words = commands[input->choice];
     fuzz_command("trace", words[0], "--jobs=1", "--to=2000", words[1], input->path, NULL);
+}
+
+/* Two logs, the first half against the second. A trace file may be endless, so it stays out. */
+void fuzz_diff(const struct fuzz_input *input)
+{
+    struct st_error err;
+    struct st_path paths[2];
+    int files[2];
+    size_t half = input->bytes.length / 2;
+    for (size_t i = 0; i < ST_COUNT(files); i++) {
+        struct st_slice log = {input->bytes.text + i * half, half};
+        files[i] = memfd_create("log", 0);
+        st_path_format(&paths[i], "/proc/self/fd/%d", files[i]);
+        st_write_all(files[i], log.text, st_slice_starts(log, "\x89") ? 0 : half, &err);
+    }
+    const char *format = input->choice % 2 ? "--format=json" : "--format=text";
+    fuzz_command("trace", "diff", "--jobs=1", format, paths[0].text, paths[1].text, NULL);
+    close(files[0]);
+    close(files[1]);
 }
 
 /* A list of symbols, and a whitelist. */

@@ -90,11 +90,13 @@ def test_other_settings_give_the_same_trees(flags):
 
 
 @pytest.mark.parametrize("profile", PROFILES)
-def test_locals_read_as_in_the_source(profile):
-    with hung(program(profile), "values") as child:
+def test_locals_read_as_in_the_source(profile, tmp_path):
+    with hung(program(profile), "values", folder=tmp_path) as child:
         (plain,) = snapshot("--pid", child.pid)["roots"]
         (root,) = snapshot("--pid", child.pid, "--locals")["roots"]
+        (dead,) = snapshot("--core", core_of(child, tmp_path), "--locals")["roots"]
     assert "locals" not in plain
+    assert dead["locals"] == root["locals"]
     assert {local["name"]: local["value"] for local in root["locals"]} == {
         "count": "-42",
         "flag": "true",
