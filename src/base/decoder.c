@@ -278,9 +278,10 @@ enum st_codec st_codec_by_magic(const uint8_t *bytes, size_t size)
     return ST_CODEC_NONE;
 }
 
-static bool decode_to_end(struct st_decoder *decoder, uint64_t limit, st_bytes *out,
-                          struct st_error *err)
+/* The limit follows the input that is used so far, so a bomb shows before it has filled memory. */
+static bool decode_to_end(struct st_decoder *decoder, st_bytes *out, struct st_error *err)
 {
+    uint64_t start = decoder->file_offset;
     while (!decoder->finished) {
         size_t produced = 0;
         if (!st_vec_reserve(out, ST_MIB)) {
@@ -290,7 +291,7 @@ static bool decode_to_end(struct st_decoder *decoder, uint64_t limit, st_bytes *
             return false;
         }
         out->count += produced;
-        if (out->count > limit) {
+        if (out->count > st_decoded_size_limit(decoder->file_offset - start)) {
             return st_fail_as(err, EFBIG, "expands more than %d times", ST_BOMB_RATIO);
         }
     }
@@ -301,7 +302,7 @@ bool st_decode_whole(enum st_codec codec, const struct st_file *file, uint64_t o
                      uint64_t size, st_bytes *out, struct st_error *err)
 {
     struct st_decoder *decoder = st_decoder_open(codec, file, offset, size, err);
-    bool ok = decoder && decode_to_end(decoder, st_decoded_size_limit(size), out, err);
+    bool ok = decoder && decode_to_end(decoder, out, err);
     st_decoder_close(decoder);
     return ok;
 }

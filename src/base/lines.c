@@ -1,5 +1,6 @@
 #include "base/lines.h"
 
+#include <inttypes.h>
 #include <poll.h>
 
 #include "base/scan.h"
@@ -175,25 +176,41 @@ static bool take_line(struct st_lines *lines, struct st_slice *line)
     return true;
 }
 
+static enum st_line_status too_long(struct st_error *err)
+{
+    st_fail_as(err, EFBIG, "longer than the limit of %zu MiB", ST_MAX_LINE / ST_MIB);
+    return ST_LINE_TOO_LONG;
+}
+
+static bool skip_text(struct st_lines *lines, struct st_error *err)
+{
+    lines->skipped += lines->text.count - lines->at;
+    lines->at = lines->text.count;
+    return lines->skipped <= ST_MAX_SKIPPED_LINE ||
+           st_fail_as(err, EFBIG, "line %" PRIu64 " has no end within %zu MiB", lines->number,
+                      ST_MAX_SKIPPED_LINE / ST_MIB);
+}
+
 enum st_line_status st_lines_next(struct st_lines *lines, bool wait, struct st_slice *line,
                                   struct st_error *err)
 {
     for (;;) {
         if (take_line(lines, line)) {
-            if (ST_UNLIKELY(lines->skipping)) {
-                lines->skipping = false;
+            if (ST_UNLIKELY(lines->skipped)) {
+                lines->skipped = 0;
                 continue;
             }
             lines->number++;
-            return line->length <= ST_MAX_LINE ? ST_LINE : ST_LINE_TOO_LONG;
+            return ST_LIKELY(line->length <= ST_MAX_LINE) ? ST_LINE : too_long(err);
         }
 
-        if (lines->skipping) {
-            lines->at = lines->text.count;
+        if (lines->skipped) {
+            if (!skip_text(lines, err)) {
+                return ST_LINE_FAILED;
+            }
         } else if (lines->text.count - lines->at > ST_MAX_LINE) {
-            lines->skipping = true;
             lines->number++;
-            return ST_LINE_TOO_LONG;
+            return skip_text(lines, err) ? too_long(err) : ST_LINE_FAILED;
         }
 
         if (lines->ended) {
@@ -211,7 +228,7 @@ enum st_line_status st_lines_next(struct st_lines *lines, bool wait, struct st_s
 struct st_slice st_lines_peek(struct st_lines *lines)
 {
     finish_line_end(lines);
-    if (lines->skipping || !lines->text.items) {
+    if (lines->skipped || !lines->text.items) {
         return st_slice_of("");
     }
     return (struct st_slice){(const char *)lines->text.items + lines->at,

@@ -12,10 +12,11 @@
 #include "base/vec.h"
 
 #define ST_MAX_LINE (16 * ST_MIB)
+#define ST_MAX_SKIPPED_LINE (128 * ST_MIB) /* reading fails there: such input may never end */
 
 enum st_line_status {
     ST_LINE,
-    ST_LINE_TOO_LONG, /* it is skipped; reading may go on */
+    ST_LINE_TOO_LONG, /* the error says so, but not where; it is skipped, and reading may go on */
     ST_LINE_NOT_READY,
     ST_LINE_END,
     ST_LINE_FAILED,
@@ -38,10 +39,10 @@ struct st_lines {
     st_bytes text;
     size_t at;       /* where the next line starts */
     size_t searched; /* no line ends between `at` and here */
+    size_t skipped;  /* bytes so far of a line that is too long, or 0 */
     st_bytes raw;    /* bytes that are not yet UTF-8 */
     enum st_lines_encoding encoding;
     bool after_cr;
-    bool skipping;
     bool ended;
 };
 

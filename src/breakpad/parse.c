@@ -16,6 +16,7 @@ struct parser {
     bool has_module;
     bool has_function; /* the last FUNC, which line and INLINE records belong to */
     uint64_t function_addr;
+    bool is_too_deep;
     bool out_of_memory;
 };
 
@@ -208,8 +209,11 @@ static bool parse_inline(struct parser *parser, struct st_slice in)
 {
     struct st_breakpad_call call;
     if (!parser->has_function || !take_number(&in, &call.depth) ||
-        call.depth >= ST_OUTLINE_MAX_DEPTH || !take_position(&in, &call.range) ||
-        !take_number(&in, &call.origin)) {
+        !take_position(&in, &call.range) || !take_number(&in, &call.origin)) {
+        return false;
+    }
+    if (call.depth >= ST_OUTLINE_MAX_DEPTH) {
+        parser->is_too_deep = true;
         return false;
     }
     do {
@@ -257,7 +261,9 @@ static bool parse_record(struct parser *parser, struct st_slice line, struct st_
     for (size_t i = 0; i < ST_COUNT(records); i++) {
         if (is_word(keyword, records[i].keyword)) {
             return records[i].parse(parser, rest) ||
-                   st_fail(err, "a malformed %s record", records[i].keyword);
+                   (parser->is_too_deep
+                        ? st_fail(err, "inlined calls nest more than %d deep", ST_OUTLINE_MAX_DEPTH)
+                        : st_fail(err, "a malformed %s record", records[i].keyword));
         }
     }
     return !is_module_record(line) || st_fail(err, "a second MODULE; a file holds one");
@@ -271,8 +277,7 @@ static bool parse_records(struct parser *parser, struct st_lines *lines, struct 
         if (status == ST_LINE_END || status == ST_LINE_FAILED) {
             return status == ST_LINE_END;
         }
-        bool ok = status == ST_LINE ? parse_record(parser, st_slice_trim(line), err)
-                                    : st_fail(err, "longer than %zu MiB", ST_MAX_LINE / ST_MIB);
+        bool ok = status == ST_LINE && parse_record(parser, st_slice_trim(line), err);
         if (!ok || parser->out_of_memory) {
             return ok ? st_fail_memory(err) : st_fail_in(err, "line %" PRIu64, lines->number);
         }

@@ -53,7 +53,6 @@ static bool serve_lines(struct server *server, struct st_lines *lines)
             }
             break;
         case ST_LINE_TOO_LONG:
-            st_fail(&server->err, "longer than the limit of %zu MiB", ST_MAX_LINE / ST_MIB);
             refuse(server, lines->number);
             break;
         case ST_LINE_NOT_READY:

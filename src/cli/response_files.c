@@ -6,78 +6,100 @@
 
 #include "base/file.h"
 
-#define MAX_FILES 2000 /* as in GNU's tools; more means that one names itself */
-#define MAX_FILE_SIZE (256 * ST_MIB)
+#define MAX_FILES 2000 /* as in GNU's tools */
+#define MAX_TEXT_SIZE (64 * ST_MIB)
 
-/* Inserts the words of `text` before word `index`. */
-static bool insert(struct st_arguments *out, size_t index, const char *text, struct st_error *err)
+struct expansion {
+    struct st_arguments *out;
+    unsigned file_count;
+    size_t text_size; /* of all files */
+};
+
+/* A file that is being expanded. */
+struct open_file {
+    struct stat status;
+    const struct open_file *named_by;
+};
+
+static bool add_word(struct expansion *self, const char *word, const struct open_file *within,
+                     struct st_error *err);
+
+static bool add_text(struct expansion *self, const char *text, const struct open_file *within,
+                     struct st_error *err)
 {
     text += strspn(text, " \t\r\n");
     char **words = *text ? buildargv(text) : NULL;
-    size_t count = (size_t)countargv(words);
-    if (!st_vec_reserve(&out->words, count + 1)) {
-        freeargv(words);
-        return st_fail_memory(err);
+    bool ok = true;
+    for (char **word = words; ok && word && *word; word++) {
+        ok = add_word(self, *word, within, err);
     }
-
-    char **place = out->words.items + index;
-    memmove((void *)(place + count), (void *)place, (out->words.count + 1 - index) * sizeof *place);
-    for (size_t i = 0; i < count; i++) {
-        place[i] = words[i];
-    }
-    out->words.count += count;
-    free((void *)words);
-    return true;
+    freeargv(words);
+    return ok;
 }
 
-/* Replaces word `index` with the words of the file that it names. */
-static bool splice(struct st_arguments *out, size_t index, struct st_error *err)
+static bool is_open_already(const struct open_file *file)
 {
-    char **place = out->words.items + index;
+    for (const struct open_file *outer = file->named_by; outer; outer = outer->named_by) {
+        if (outer->status.st_dev == file->status.st_dev &&
+            outer->status.st_ino == file->status.st_ino) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool add_file(struct expansion *self, const char *path, const struct open_file *file,
+                     struct st_error *err)
+{
+    if (is_open_already(file)) {
+        return st_fail(err, "%s: this @file names itself", path);
+    }
+
     st_bytes text = {0};
-    bool ok = st_read_whole(*place + 1, MAX_FILE_SIZE, &text, err);
+    bool ok = st_read_whole(path, MAX_TEXT_SIZE, &text, err);
+    self->text_size += text.count;
+    if (ok && (++self->file_count > MAX_FILES || self->text_size > MAX_TEXT_SIZE)) {
+        ok = st_fail(err, "%s: more than %d @files, or %zu MiB of them", path, MAX_FILES,
+                     MAX_TEXT_SIZE / ST_MIB);
+    }
     if (ok) {
-        free(*place);
-        memmove((void *)place, (void *)(place + 1), (out->words.count-- - index) * sizeof *place);
         text.items[text.count] = '\0';
         const char *start = (char *)text.items;
-        ok = insert(out, index, start + (strncmp(start, "\xef\xbb\xbf", 3) == 0 ? 3 : 0), err);
+        ok = add_text(self, start + (strncmp(start, "\xef\xbb\xbf", 3) == 0 ? 3 : 0), file, err);
     }
     st_vec_free(&text);
     return ok;
 }
 
+static bool add_copy(struct st_arguments *out, const char *word, struct st_error *err)
+{
+    char *copy = st_vec_reserve(&out->words, 2) ? strdup(word) : NULL;
+    if (!copy) {
+        return st_fail_memory(err);
+    }
+    out->words.items[out->words.count++] = copy;
+    out->words.items[out->words.count] = NULL;
+    return true;
+}
+
+static bool add_word(struct expansion *self, const char *word, const struct open_file *within,
+                     struct st_error *err)
+{
+    struct open_file file = {.named_by = within};
+    bool is_file =
+        word[0] == '@' && access(word + 1, R_OK) == 0 && stat(word + 1, &file.status) == 0;
+    return is_file ? add_file(self, word + 1, &file, err) : add_copy(self->out, word, err);
+}
+
 bool st_arguments_expand(struct st_arguments *out, const char *defaults, int argc, char **argv,
                          struct st_error *err)
 {
-    if (!st_vec_reserve(&out->words, (size_t)argc + 1)) {
-        return st_fail_memory(err);
+    struct expansion self = {.out = out};
+    bool ok = add_copy(out, argv[0], err) && (!defaults || add_text(&self, defaults, NULL, err));
+    for (int i = 1; ok && i < argc; i++) {
+        ok = add_word(&self, argv[i], NULL, err);
     }
-    for (int i = 0; i < argc; i++) {
-        char *copy = strdup(argv[i]);
-        if (!copy) {
-            return st_fail_memory(err);
-        }
-        out->words.items[out->words.count++] = copy;
-    }
-    out->words.items[out->words.count] = NULL;
-    if (defaults && !insert(out, 1, defaults, err)) {
-        return false;
-    }
-
-    int files = 0;
-    for (size_t i = 1; i < out->words.count;) {
-        const char *word = out->words.items[i];
-        if (word[0] != '@' || access(word + 1, R_OK) != 0) {
-            i++;
-        } else if (++files > MAX_FILES) {
-            return st_fail(err, "%s: more than %d @files; does one name itself?", word + 1,
-                           MAX_FILES);
-        } else if (!splice(out, i, err)) {
-            return false;
-        }
-    }
-    return true;
+    return ok;
 }
 
 void st_arguments_free(struct st_arguments *arguments)

@@ -12,7 +12,7 @@
 #include "crash/analyze_layouts.h"
 #include "crash/notes.h"
 
-#define MAX_TEXT_SIZE (256 * ST_MIB)
+#define MAX_TEXT_SIZE (64 * ST_MIB)
 #define RESULT_MODE 0640
 #define CORE_RESULT_MODE 0600 /* it can hold registers */
 
@@ -67,8 +67,7 @@ static bool read_content(int fd, struct st_buffer *content, struct st_error *err
         return st_fail_as(err, EFBIG, "larger than the limit of %zu MiB", MAX_TEXT_SIZE / ST_MIB);
     }
     if (status == ST_LINE_TOO_LONG) {
-        return st_fail(err, "line %" PRIu64 ": longer than the limit of %zu MiB", lines.number,
-                       ST_MAX_LINE / ST_MIB);
+        return st_fail_in(err, "line %" PRIu64, lines.number);
     }
     return status == ST_LINE_END && (!content->failed || st_fail_memory(err));
 }

@@ -4,7 +4,7 @@
 #include "crash/libraries.h"
 #include "crash/report.h"
 
-#define ST_MOST_FRAMES 1000000 /* of one crash in a log; those beyond begin another */
+#define ST_MOST_FRAMES 100000 /* of one crash in a log; it ends there */
 
 /*
  * Reads to the end and adds all to the report. On a pipe, it answers what has come without waiting

@@ -86,8 +86,11 @@ static void read_lines(const struct st_gsym *gsym, struct st_cursor *in, uint64_
     }
 }
 
-/* A tree in prefix order. Its root is the function itself, and no ranges end a list of children. */
-static void read_inlines(const struct st_gsym *gsym, struct st_cursor *in, uint64_t elf_addr,
+/*
+ * A tree in prefix order. Its root is the function itself, and no ranges end a list of children.
+ * False if it is too deep.
+ */
+static bool read_inlines(const struct st_gsym *gsym, struct st_cursor *in, uint64_t elf_addr,
                          struct st_sketch *sketch)
 {
     struct level {
@@ -113,8 +116,7 @@ static void read_inlines(const struct st_gsym *gsym, struct st_cursor *in, uint6
         uint32_t file = file_numbered(gsym, sketch, st_read_uleb(in), in);
         uint32_t line = (uint32_t)st_read_uleb(in);
         if (in->failed || depth > ST_OUTLINE_MAX_DEPTH) {
-            st_cursor_fail(in);
-            return;
+            return depth <= ST_OUTLINE_MAX_DEPTH;
         }
 
         struct level *own = &levels[depth + 1];
@@ -127,6 +129,7 @@ static void read_inlines(const struct st_gsym *gsym, struct st_cursor *in, uint6
         }
         depth += has_children;
     } while (depth > 0);
+    return true;
 }
 
 static bool describe(const struct st_outline *outline, const struct st_outlined *function,
@@ -147,8 +150,9 @@ static bool describe(const struct st_outline *outline, const struct st_outlined 
         }
         if (type == INFO_LINES) {
             read_lines(gsym, &in, function->elf_addr, sketch);
-        } else if (type == INFO_INLINES) {
-            read_inlines(gsym, &in, function->elf_addr, sketch);
+        } else if (type == INFO_INLINES && !read_inlines(gsym, &in, function->elf_addr, sketch)) {
+            return st_fail(err, "at %#" PRIx64 ", inlined calls nest more than %d deep", at,
+                           ST_OUTLINE_MAX_DEPTH);
         }
         if (in.failed) {
             return st_fail(err, "the %s at %#" PRIx64 " are malformed",

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/interned.h"
+#include "base/lines.h"
 #include "base/scan.h"
 #include "base/sort.h"
 #include "table/named_ranges.h"
@@ -93,36 +94,54 @@ static uint64_t hash_tail(const struct st_file *file, uint64_t end)
     return ok ? st_hash((struct st_slice){tail, size}) : 0;
 }
 
-/* A line without its end may be half written, so it waits. False when memory is out. */
+/* Parses the whole lines from *at on, and moves it past them. False when memory is out. */
+static bool parse_lines(struct st_jit *jit, const struct st_file *file, uint64_t *at,
+                        st_named_ranges *out)
+{
+    struct st_error ignored;
+    st_bytes bytes = {0};
+    bool ok = true;
+    while (ok && *at < file->size) {
+        ok = st_vec_resize(&bytes, st_min(file->size - *at, ST_MAX_LINE + 1));
+        bool has_text = ok && st_file_read(file, *at, bytes.items, bytes.count, &ignored);
+        const uint8_t *last = has_text ? memrchr(bytes.items, '\n', bytes.count) : NULL;
+        if (!last) {
+            if (has_text && bytes.count > ST_MAX_LINE) {
+                warn_once(jit, "a line is over 16 MiB long; it and the rest are not used");
+            }
+            break; /* a line without its end may be half written, so it waits */
+        }
+
+        struct st_slice text = {(const char *)bytes.items, (size_t)(last + 1 - bytes.items)};
+        *at += text.length;
+        while (ok && text.length > 0) {
+            ok = parse_line(jit, st_scan_until(&text, '\n'), out);
+        }
+    }
+    st_vec_free(&bytes);
+    return ok;
+}
+
+/* False when memory is out. */
 static bool read_lines(struct st_jit *jit, const struct st_file *file)
 {
     bool has_grown = file->opened_as.st_ino == jit->inode && file->size > jit->consumed &&
                      hash_tail(file, jit->consumed) == jit->tail_hash;
-    uint64_t from = has_grown ? jit->consumed : 0;
-
-    struct st_error ignored;
-    st_bytes bytes = {0};
-    bool ok = st_vec_resize(&bytes, file->size - from);
-    bool has_text = ok && st_file_read(file, from, bytes.items, bytes.count, &ignored);
-    const uint8_t *last = has_text ? memrchr(bytes.items, '\n', bytes.count) : NULL;
-    size_t length = last ? (size_t)(last + 1 - bytes.items) : 0;
+    uint64_t consumed = has_grown ? jit->consumed : 0;
 
     st_named_ranges added = {0};
     st_named_ranges all = {0};
-    for (struct st_slice text = {(const char *)bytes.items, length}; ok && text.length > 0;) {
-        ok = parse_line(jit, st_scan_until(&text, '\n'), &added);
-    }
+    bool ok = parse_lines(jit, file, &consumed, &added);
     struct st_range_index old = ((const struct names *)jit->names.current)->index;
     old.count = has_grown ? old.count : 0;
     ok = ok && st_ranges_overlay(&old, added.items, added.count, &all) && publish(jit, &all);
     if (ok) {
         jit->inode = file->opened_as.st_ino;
-        jit->consumed = from + length;
+        jit->consumed = consumed;
         jit->tail_hash = hash_tail(file, jit->consumed);
     }
     st_vec_free(&all);
     st_vec_free(&added);
-    st_vec_free(&bytes);
     return ok;
 }
 

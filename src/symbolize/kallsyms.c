@@ -129,9 +129,11 @@ static bool read_lines(struct reading *reading, struct st_lines *lines, struct s
         if (status == ST_LINE_END || status == ST_LINE_FAILED) {
             return status == ST_LINE_END;
         }
-        if (status != ST_LINE || lines->number > ST_KALLSYMS_MOST_LINES) {
-            return st_fail(err, "line %" PRIu64 ": too long for a list of kernel symbols",
-                           lines->number);
+        if (status == ST_LINE_TOO_LONG) {
+            return st_fail_in(err, "line %" PRIu64, lines->number);
+        }
+        if (lines->number > ST_KALLSYMS_MOST_LINES) {
+            return st_fail_as(err, EFBIG, "more than %d lines", ST_KALLSYMS_MOST_LINES);
         }
         if (!take_line(reading, text, lines->number)) {
             return st_fail_memory(err);

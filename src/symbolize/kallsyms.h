@@ -6,7 +6,7 @@
 #include "symbolize/settings.h"
 #include "table/named_ranges.h"
 
-#define ST_KALLSYMS_MOST_LINES 16000000
+#define ST_KALLSYMS_MOST_LINES 2000000
 
 /* A zeroed one is empty. Both lists ascend. A symbol reaches the next one of its owner. */
 struct st_kallsyms {

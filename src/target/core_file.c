@@ -15,6 +15,9 @@ struct expansion {
     struct st_decoder *decoder;
     int fd;
     uint64_t size;
+    Elf64_Ehdr header;
+    unsigned segments_seen;
+    uint64_t claimed; /* the size, by the headers that have come so far */
     uint8_t bytes[STEP];
 };
 
@@ -58,8 +61,29 @@ static bool store(struct expansion *self, size_t size, struct st_error *err)
         }
     }
     self->size += size;
-    return self->size >> 30 < ST_MAX_EXPANDED_CORE_GIB ||
-           st_fail_as(err, EFBIG, "expands past the limit of %d GiB", ST_MAX_EXPANDED_CORE_GIB);
+    return true;
+}
+
+static uint64_t end_of(uint64_t offset, uint64_t size)
+{
+    return offset + st_min(size, UINT64_MAX - offset);
+}
+
+/* Raises `claimed` by the segments, once their table has been stored. Bytes past it are no core's.
+ */
+static void claim_segments(struct expansion *self)
+{
+    const Elf64_Ehdr *header = &self->header;
+    uint64_t table_end = end_of(header->e_phoff, header->e_phnum * sizeof(Elf64_Phdr));
+    self->claimed = st_max(self->claimed, table_end);
+    for (; self->size >= table_end && self->segments_seen < header->e_phnum;
+         self->segments_seen++) {
+        Elf64_Phdr segment = {0};
+        off_t at = (off_t)(header->e_phoff + self->segments_seen * sizeof segment);
+        if (pread(self->fd, &segment, sizeof segment, at) > 0) {
+            self->claimed = st_max(self->claimed, end_of(segment.p_offset, segment.p_filesz));
+        }
+    }
 }
 
 static bool expand(struct expansion *self, const char *path, const struct st_warner *warner,
@@ -72,13 +96,28 @@ static bool expand(struct expansion *self, const char *path, const struct st_war
     if (!st_has_core_header(self->bytes, size)) {
         return st_fail_as(err, ENOEXEC, "compressed, but not a core; decompress it first");
     }
+    if (self->bytes[EI_CLASS] != ELFCLASS64 || self->bytes[EI_DATA] != ELFDATA2LSB) {
+        return st_fail(err, "only cores of 64-bit little-endian programs can be read");
+    }
     if (!open_scratch(self, err)) {
         return false;
     }
 
+    /* With 65,535 segments or more, the header lacks their count, but a section comes last. */
+    memcpy(&self->header, self->bytes, sizeof self->header);
+    self->claimed = end_of(self->header.e_shoff, self->header.e_shnum * sizeof(Elf64_Shdr));
     while (size > 0) {
         if (!store(self, size, err)) {
             return false;
+        }
+        claim_segments(self);
+        if (self->claimed >> 30 >= ST_MAX_EXPANDED_CORE_GIB) {
+            return st_fail_as(err, EFBIG, "expands past the limit of %d GiB",
+                              ST_MAX_EXPANDED_CORE_GIB);
+        }
+        if (self->size > self->claimed + STEP) {
+            st_warn(warner, "%s: more follows the end of the core, and is left out", path);
+            break;
         }
         if (!st_decoder_read(self->decoder, self->bytes, STEP, &size, err)) {
             st_warn(warner, "%s: %s; what came before is used", path, err->message);

@@ -17,7 +17,7 @@ void st_put_stop(struct st_buffer *out, const struct st_stop *stop)
         [ST_STOP_BAD_RULES] = {"the unwind rules for ", " are damaged"},
         [ST_STOP_LOST_REGISTER] = {"the unwind rules for ", " need a register that is not known"},
         [ST_STOP_LOOP] = {"the caller of ", " leads back to an earlier frame"},
-        [ST_STOP_TOO_DEEP] = {"the stack is deeper than the limit of 4,194,304 frames"},
+        [ST_STOP_TOO_DEEP] = {"the stack is deeper than the limit of 1,048,576 frames"},
         [ST_STOP_OUT_OF_MEMORY] = {"out of memory"},
     };
     const char *const *phrase = phrases[stop->reason];

@@ -21,7 +21,7 @@
 #include "unwind/row.h"
 
 /* 64 MiB of the smallest frames. */
-#define ST_MAX_FRAMES (4 * ST_MIB)
+#define ST_MAX_FRAMES ST_MIB
 
 /* How often one walk may go down to another stack, as it does from a signal stack. */
 #define ST_MAX_STACK_SWITCHES 16

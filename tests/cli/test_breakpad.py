@@ -143,7 +143,7 @@ def test_one_call_under_two_parents(tmp_path):
         ("10 4 1 0", "line 2: a line record that follows no FUNC"),
         ("FUNC 10 4 0 f\n10 4 1", "line 3: a malformed line record"),
         ("FUNC 10 4 0 f\nINLINE 0 1 0 0 10", "line 3: a malformed INLINE record"),
-        ("FUNC 10 4 0 f\nINLINE 1024 1 0 0 10 4", "line 3: a malformed INLINE record"),
+        ("FUNC 10 4 0 f\nINLINE 1024 1 0 0 10 4", "line 3: inlined calls nest more than 1024 deep"),
         (MODULE, "line 2: a second MODULE"),
     ],
 )

@@ -5,6 +5,7 @@ import socket
 import pytest
 
 from support import riscv
+from support.limits import capped
 from support.stubs import CLOSE, STALL, mock, packet, serve
 from support.tools import symtrail
 
@@ -40,7 +41,7 @@ def error_of(program, address):
 def error_with(program, answer, **options):
     """Only a stall may be slow, so the others get time."""
     with serve(mock(answer), **options) as address:
-        done = symtrail("async", "tree", "--remote", address, "--exe", program, status=1)
+        done = capped("async", "tree", "--remote", address, "--exe", program, status=1)
     assert done.stdout == "" and address in done.stderr
     return done.stderr
 

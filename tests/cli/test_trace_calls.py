@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from support.calls import A5, ECALL, MRET, NOP, RA, T0, T1, Replay, Story, brief, json_lines
+from support.limits import capped
 from support.tools import SYMTRAIL, shared, symtrail
 
 READ_MCAUSE = 0x342022F3
@@ -204,5 +205,5 @@ def test_memory_does_not_grow_with_tail_calls_or_abandoned_threads(tmp_path, com
 def test_calls_that_never_return_meet_the_limit(tmp_path):
     story = Story(tmp_path, "main").jal("main")
     story.lines *= 2**20 + 10
-    done = symtrail("trace", "calls", "-d", "1", *story.arguments())
+    done = capped("trace", "calls", "-d", "1", *story.arguments())
     assert len(done.stdout.splitlines()) == 2 and "calls nest over 1048576 deep" in done.stderr

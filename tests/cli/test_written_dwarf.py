@@ -3,7 +3,8 @@
 import pytest
 
 from support.elf import symbol
-from support.tools import frames, run, symbolize, symtrail
+from support.limits import capped
+from support.tools import frames, run, symbolize
 
 # Abbreviations: code, tag, children, then (attribute, form) pairs. The codes have gaps on purpose.
 UNIT, FUNCTION, INLINED, STRUCT, INDIRECT, NAMED_BY, BARE_UNIT = 1, 2, 300, 7, 70000, 9, 10
@@ -75,7 +76,8 @@ def test_lines_without_a_function_get_the_symbol(tmp_path):
 
 def test_reference_cycle_falls_back_to_the_symbol(tmp_path):
     entries = f"self: .uleb128 {NAMED_BY}; .long self-unit; .quad code; .long 4"
-    assert frames(symbolize(*assemble(tmp_path, entries))[0]) == [("code", "/a.cc", 10, 0)]
+    path, code = assemble(tmp_path, entries)
+    assert ": code+0x0 at /a.cc:10\n" in capped("symbolize", "-e", path, hex(code[0])).stdout
 
 
 def test_rows_wider_than_a_word(tmp_path):
@@ -102,10 +104,16 @@ def test_deep_inlining_keeps_every_frame(tmp_path):
 
 def test_nesting_past_the_limit_is_refused(tmp_path):
     path, code = assemble(tmp_path, nested(5000))
-    done = symtrail("symbolize", "-e", path, hex(code[0]))
+    done = capped("symbolize", "-e", path, hex(code[0]))
     assert "nest more than 4096 deep" in done.stderr
     assert done.stdout.startswith(f"{code[0]:#x}: code+0x0 ")
     assert done.stdout.endswith(" (its debug data is damaged)\n")
+
+
+def test_an_entry_with_endless_attributes_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setitem(ABBREVIATIONS, 99, "0x2e,0; .fill 1000000, 2, 0x193f; .byte 3,8")
+    path, code = assemble(tmp_path, '.byte 99; .asciz "f"')
+    assert "abbreviation 99 is too large" in capped("symbolize", "-e", path, hex(code[0])).stderr
 
 
 LONG_RANGE_LIST = (
@@ -116,13 +124,13 @@ LONG_RANGE_LIST = (
 def test_entries_that_reuse_one_long_list_are_refused(tmp_path):
     entries = f"{LONG_RANGE_LIST}\n.rept 20000; .byte {RANGED}; .long 0; .endr"
     path, code = assemble(tmp_path, entries)
-    assert "reuse range lists" in symtrail("symbolize", "-e", path, hex(code[0])).stderr
+    assert "reuse range lists" in capped("symbolize", "-e", path, hex(code[0])).stderr
 
 
 def test_units_that_reuse_one_long_list_are_refused(tmp_path):
     units = f".rept 20000; .long 12; .short 4; .long 0; .byte 8, {RANGED_UNIT}; .long 0; .endr"
     entries = f"{LONG_RANGE_LIST}\n.pushsection .debug_info, 1; {units}; .popsection"
     path, code = assemble(tmp_path, entries)
-    done = symtrail("symbolize", "-e", path, hex(code[0]))
+    done = capped("symbolize", "-e", path, hex(code[0]))
     assert "reuse tables" in done.stderr
     assert "/a.cc:10" in done.stdout

@@ -55,7 +55,7 @@ def run(*command, input=None, status=0, timeout=TIMEOUT, **options):
     text = {} if isinstance(input, bytes) else {"encoding": "utf-8", "errors": "surrogateescape"}
     done = subprocess.run(
         [str(word) for word in command],
-        input="" if input is None else input,
+        input="" if input is None and "stdin" not in options else input,
         capture_output=True,
         timeout=timeout,
         **text,

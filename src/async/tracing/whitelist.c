@@ -10,7 +10,7 @@
 #include "base/scan.h"
 
 #define VERSION 1
-#define MOST_RULES (1 << 22)
+#define MOST_RULES 500000
 #define MOST_WARNINGS 10
 
 struct st_whitelist_rule {
@@ -162,8 +162,7 @@ bool st_whitelist_load(struct st_whitelist *whitelist, const char *path, struct 
          ok && (status = st_lines_next(&lines, true, &line, err)) != ST_LINE_END;) {
         if (status == ST_LINE_FAILED) {
             ok = st_fail_in(err, "%s", path);
-        } else if (!(status == ST_LINE ? take_line(whitelist, without_colours(line, &plain), err)
-                                       : st_fail(err, "the line is too long"))) {
+        } else if (status != ST_LINE || !take_line(whitelist, without_colours(line, &plain), err)) {
             ok = st_fail_in(err, "%s:%" PRIu64, path, lines.number);
         }
     }

@@ -3,6 +3,7 @@
 #include "trace/file/chunk.h"
 
 #define LARGEST_REUSED (4 * ST_MIB) /* of the room for one stream */
+#define MOST_ZEROS (128 * ST_MIB)
 
 bool st_read_file_header(struct st_chunk_reader *reader, unsigned *xlen, struct st_error *err)
 {
@@ -93,7 +94,9 @@ static bool only_zeros_follow(struct st_feed *input)
     static const uint8_t zeros[4 * ST_KIB];
     uint8_t piece[sizeof zeros];
     struct st_error ignored;
-    for (size_t size; st_feed_read(input, piece, sizeof piece, &size, &ignored);) {
+    for (size_t size, seen = 0;
+         seen <= MOST_ZEROS && st_feed_read(input, piece, sizeof piece, &size, &ignored);
+         seen += size) {
         if (size == 0 || memcmp(piece, zeros, size) != 0) {
             return size == 0;
         }

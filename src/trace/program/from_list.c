@@ -214,7 +214,9 @@ static bool read_lines(int fd, struct list *list, struct st_error *err)
     for (enum st_line_status status;
          ok && (status = st_lines_next(&lines, true, &line, err)) != ST_LINE_END;) {
         ok = status != ST_LINE_FAILED;
-        if (status == ST_LINE) {
+        if (status == ST_LINE_TOO_LONG) {
+            ok = st_fail_in(err, "line %llu", (unsigned long long)lines.number);
+        } else if (status == ST_LINE) {
             ok = (add_line(list, cleaned(line, &room), lines.number) && !room.failed) ||
                  st_fail_memory(err);
         }
