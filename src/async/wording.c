@@ -30,12 +30,6 @@ static void put_duration(struct st_buffer *out, uint64_t ns)
     st_put_format(out, "%.*f %s", unit > 0 && value < 9.95, value, units[unit]);
 }
 
-static void put_counted(struct st_buffer *out, uint64_t count, const char *noun)
-{
-    st_put_count(out, count);
-    st_put_format(out, " %s%s", noun, count == 1 ? "" : "s");
-}
-
 void st_async_put_heading(struct st_buffer *out, const struct st_async_tree *tree)
 {
     uint64_t roots = 0;
@@ -54,9 +48,9 @@ void st_async_put_heading(struct st_buffer *out, const struct st_async_tree *tre
         put_duration(out, tree->elapsed_ns);
     }
     st_put(out, ": ");
-    put_counted(out, roots, "root");
+    st_put_counted(out, roots, "root");
     st_put(out, ", ");
-    put_counted(out, futures, "future");
+    st_put_counted(out, futures, "future");
 }
 
 /* Cargo's and rustc's own folders end in one more part, a hash, before the crate's name. */
@@ -110,7 +104,7 @@ void st_async_put_figures(struct st_buffer *out, const struct st_async_row *row)
 
     if (row->node->instances > 1) {
         st_put(out, out->bytes.count > start ? ", " : "");
-        put_counted(out, row->node->instances, "instance");
+        st_put_counted(out, row->node->instances, "instance");
     }
 
     bool is_async = row->node->kind == ST_NODE_ASYNC;
@@ -120,7 +114,7 @@ void st_async_put_figures(struct st_buffer *out, const struct st_async_row *row)
             st_put_count(out, row->fewest_polls);
             st_put(out, " to ");
         }
-        put_counted(out, row->most_polls, is_async ? "poll" : "call");
+        st_put_counted(out, row->most_polls, is_async ? "poll" : "call");
         st_put(out, row->members > 1 ? " each" : row->node->instances > 1 ? " in all" : "");
     } else if (row->highest_cid) {
         st_put(out, ", polls unknown");
@@ -137,7 +131,7 @@ void st_async_put_blocking(struct st_buffer *out, const struct st_async_row *row
 {
     if (row->blocking_polls) {
         st_put(out, "blocked the executor in ");
-        put_counted(out, row->blocking_polls, "poll");
+        st_put_counted(out, row->blocking_polls, "poll");
         st_put(out, row->blocking_polls > 1 ? ", for up to " : ", for ");
         put_duration(out, row->longest_poll_ns);
     }

@@ -62,6 +62,12 @@ ST_INLINE void st_put_address(struct st_buffer *out, uint64_t value)
     st_put_hex(out, value, 1);
 }
 
+/* The ending of a noun that follows this count. */
+ST_INLINE const char *st_plural(uint64_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
 /* For output that is not on a hot path. */
 void st_put_format(struct st_buffer *out, const char *format, ...) ST_PRINTF(2);
 

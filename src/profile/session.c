@@ -147,9 +147,10 @@ static void warn_of_gaps(const struct st_profile_session *session)
     }
     if (session->profile.lost > 0) {
         st_warn(session->warner,
-                "%" PRIu64 " samples were lost to a full buffer, and %" PRIu64
+                "%" PRIu64 " %s lost to a full buffer, and %" PRIu64
                 " kept; lower -F, or pass --unwind fp",
-                session->profile.lost, total);
+                session->profile.lost, session->profile.lost == 1 ? "sample was" : "samples were",
+                total);
     } else if (total == 0) {
         st_warn(session->warner,
                 "no samples: only time on a processor is sampled, %u times a "

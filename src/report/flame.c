@@ -157,9 +157,38 @@ static void put_opening(struct writer *writer)
     st_put(out, "<rect class=\"paper\" width=\"100%\" height=\"100%\"/>\n");
 }
 
+static bool has_kernel_frames(const struct st_profile *profile)
+{
+    ST_VEC_EACH (location, &profile->locations) {
+        if (location->is_kernel) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Without a kernel, as in a trace, "user" would mean nothing. */
+static void put_legend(struct writer *writer)
+{
+    static const char *const classes[] = {"user", "user inlined", "kernel", "kernel inlined"};
+    static const char *const plain_names[] = {"called", "inlined"};
+    bool has_kernel = has_kernel_frames(writer->profile);
+    const char *const *names = has_kernel ? classes : plain_names;
+    size_t count = has_kernel ? ST_COUNT(classes) : ST_COUNT(plain_names);
+
+    struct st_buffer *out = &writer->out;
+    st_put_format(out, "<g id=\"legend\" transform=\"translate(%d)\">\n", WIDTH - MARGIN);
+    for (size_t i = 0; i < count; i++) {
+        st_put_format(out, "<g class=\"%s s0\">", classes[i]);
+        size_t from_right = (count - i) * LEGEND_STEP;
+        put_box(out, st_slice_of(names[i]), -(double)from_right, LEGEND_TOP, LEGEND_STEP - PADDING);
+        st_put(out, "</g>\n");
+    }
+    st_put(out, "</g>");
+}
+
 static void put_header(struct writer *writer)
 {
-    static const char *const legend[] = {"user", "user inlined", "kernel", "kernel inlined"};
     struct st_buffer *out = &writer->out;
     st_put_format(out,
                   "<g id=\"header\"><rect class=\"paper\" width=\"100%%\" height=\"%d\"/>\n"
@@ -168,16 +197,9 @@ static void put_header(struct writer *writer)
     put_fitted(out, title_of(writer->profile), TITLE_COLUMNS);
     st_put_format(out, "</text>\n<text id=\"totals\" x=\"%d\" y=\"46\">", MARGIN);
     st_put_profile_totals(out, writer->profile);
-
-    st_put_format(out, "</text>\n<g id=\"legend\" transform=\"translate(%d)\">\n", WIDTH - MARGIN);
-    for (size_t i = 0; i < ST_COUNT(legend); i++) {
-        st_put_format(out, "<g class=\"%s s0\">", legend[i]);
-        size_t from_right = (ST_COUNT(legend) - i) * LEGEND_STEP;
-        put_box(out, st_slice_of(legend[i]), -(double)from_right, LEGEND_TOP,
-                LEGEND_STEP - PADDING);
-        st_put(out, "</g>\n");
-    }
-    st_put(out, "</g></g>\n");
+    st_put(out, "</text>\n");
+    put_legend(writer);
+    st_put(out, "</g>\n");
 }
 
 static bool write_picture(struct writer *writer, int fd, struct st_error *err)

@@ -87,7 +87,8 @@ function fit(text, columns) {
 
 function share(count) {
   const percent = (100 * count) / (calls[0].total || 1);
-  return `${count.toLocaleString("en-US")} ${page.dataset.unit} (${percent.toFixed(2)}%)`;
+  const unit = count === 1 ? page.dataset.unit.slice(0, -1) : page.dataset.unit;
+  return `${count.toLocaleString("en-US")} ${unit} (${percent.toFixed(2)}%)`;
 }
 
 // What follows a call's name.

@@ -128,8 +128,8 @@ static void put_attempts_text(struct st_buffer *out, const struct st_inspection 
         st_put_char(out, '\n');
     }
     if (count > MOST_ATTEMPTS_SHOWN) {
-        st_put_format(out, "  and in %zu more places, which --format json lists\n",
-                      count - MOST_ATTEMPTS_SHOWN);
+        st_put_format(out, "  and in %zu more place%s, which --format json lists\n",
+                      count - MOST_ATTEMPTS_SHOWN, st_plural(count - MOST_ATTEMPTS_SHOWN));
     }
 }
 
@@ -254,8 +254,8 @@ static bool put_symbol(const struct st_found_symbol *symbol, void *context)
     }
 
     st_put_printable(out, st_slice_of(listing->name));
-    st_put_format(out, ": 0x%" PRIx64 ", %" PRIu64 " bytes of %s%s", address, symbol->size, kind,
-                  section ? " in " : "");
+    st_put_format(out, ": 0x%" PRIx64 ", %" PRIu64 " byte%s of %s%s", address, symbol->size,
+                  st_plural(symbol->size), kind, section ? " in " : "");
     st_put_printable(out, st_slice_of(section ? section->name : ""));
     if (frame->file && frame->line) {
         st_put(out, ", at ");

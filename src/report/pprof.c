@@ -119,8 +119,8 @@ static void put_head(struct writer *writer)
 
     st_put_number_field(out, PROFILE_COMMENT, string(writer, profile->title));
     if (profile->lost) {
-        st_put_count(&writer->inner, profile->lost);
-        st_put_format(&writer->inner, " %s lost", profile->unit);
+        st_put_profile_count(&writer->inner, profile, profile->lost);
+        st_put(&writer->inner, " lost");
         st_put_number_field(out, PROFILE_COMMENT, string(writer, st_buffer_string(&writer->inner)));
         out->failed |= writer->inner.failed;
         st_buffer_clear(&writer->inner);

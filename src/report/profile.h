@@ -44,7 +44,7 @@ struct st_profile_stack {
 struct st_profile {
     /* Set these as you learn them. The strings must outlive the profile. */
     const char *title;    /* what was profiled, such as a command line; may be NULL */
-    const char *unit;     /* what is counted, in the plural: "samples" unless you change it */
+    const char *unit;     /* what is counted, as a plural in -s: "samples" unless you change it */
     uint64_t period_ns;   /* the processor time that one count stands for; 0 if it is no time */
     uint64_t start_ns;    /* since 1970; 0 if unknown */
     uint64_t duration_ns; /* 0 if unknown */

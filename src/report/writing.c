@@ -14,11 +14,22 @@ void st_put_count(struct st_buffer *out, uint64_t count)
     }
 }
 
+void st_put_counted(struct st_buffer *out, uint64_t count, const char *noun)
+{
+    st_put_count(out, count);
+    st_put_format(out, " %s%s", noun, st_plural(count));
+}
+
+void st_put_profile_count(struct st_buffer *out, const struct st_profile *profile, uint64_t count)
+{
+    st_put_count(out, count);
+    st_put_char(out, ' ');
+    st_put_bytes(out, profile->unit, strlen(profile->unit) - (count == 1));
+}
+
 void st_put_profile_totals(struct st_buffer *out, const struct st_profile *profile)
 {
-    st_put_count(out, profile->total);
-    st_put_char(out, ' ');
-    st_put(out, profile->unit);
+    st_put_profile_count(out, profile, profile->total);
     if (profile->duration_ns) {
         st_put_format(out, " in %.2f s", (double)profile->duration_ns / NS_PER_SECOND);
     }

@@ -12,6 +12,12 @@ ST_INLINE bool st_spill(struct st_buffer *out, int fd, struct st_error *err)
 /* With commas between thousands. */
 void st_put_count(struct st_buffer *out, uint64_t count);
 
+/* Likewise with a noun, which is given in the singular: "1 root", "1,024 roots". */
+void st_put_counted(struct st_buffer *out, uint64_t count, const char *noun);
+
+/* Likewise with the profile's unit. */
+void st_put_profile_count(struct st_buffer *out, const struct st_profile *profile, uint64_t count);
+
 ST_INLINE double st_percent(uint64_t count, const struct st_profile *profile)
 {
     return profile->total ? 100.0 * (double)count / (double)profile->total : 0;

@@ -81,7 +81,8 @@ static void put_verdict(struct show *show)
     if (facts->stated_count > facts->count) {
         st_put(out, ", after ");
         st_put_count(out, facts->stated_count - facts->count);
-        st_put(out, " more instructions that the log lacks");
+        st_put_format(out, " more instruction%s that the log lacks",
+                      st_plural(facts->stated_count - facts->count));
     }
     st_put_char(out, '\n');
 }

@@ -289,7 +289,7 @@ def test_a_mention_of_another_format_does_not_mislead():
 def test_ibex_bubbles_are_not_a_jump_to_null():
     bubble = "20\t0\t00000000\t0000\tc.unimp\t\n"
     jump = "10\t0\t00000100\t00098067\tjalr\tx0,x19,0\t x19:0x{:08x}\n"
-    assert pcs(read(jump.format(0x200) + bubble, warning="pipeline bubbles")) == [0x100]
+    assert pcs(read(jump.format(0x200) + bubble, warning="pipeline bubble")) == [0x100]
     assert pcs(read(jump.format(0) + bubble)) == [0x100, 0]
 
 

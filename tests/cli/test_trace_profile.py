@@ -37,6 +37,16 @@ def test_recursion_counts_once(story):
     assert rows["h"]["callers"][0]["function"] == "f"
 
 
+def test_a_flame_graph_of_one_instruction_speaks_of_no_kernel(tmp_path):
+    story = Story(tmp_path, "main").run(NOP)
+    arguments = [*story.arguments(), "--to", 0]
+    picture = symtrail("trace", "profile", "--format", "svg", *arguments).stdout
+    parts = {each.get("id"): each for each in ElementTree.fromstring(picture).iter()}
+    assert "".join(parts["legend"].itertext()).split() == ["called", "inlined"]
+    assert parts["totals"].text == "1 instruction"
+    assert "1 instruction in 1 function\n" in symtrail("trace", "profile", *arguments).stdout
+
+
 def test_text(story):
     assert symtrail("trace", "profile", "--top", "2", *story.arguments()).stdout == (
         "10 instructions in 4 functions\n\n"

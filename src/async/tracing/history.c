@@ -264,7 +264,7 @@ static void add_findings(struct report *report)
         st_buffer_clear(&words);
         st_put_format(&words, "%s blocked the executor in %" PRIu64 " %s%s, for %s%.1f ms.",
                       blocker->function->name, blocker->count, is_call ? "call" : "poll",
-                      blocker->count == 1 ? "" : "s", blocker->count == 1 ? "" : "up to ",
+                      st_plural(blocker->count), blocker->count == 1 ? "" : "up to ",
                       (double)blocker->longest_ns / ST_NS_PER_MS);
         const char *finding = new_text(report, st_buffer_string(&words));
         report->out_of_memory |= !finding || !st_vec_push(&report->tree->findings, finding);

@@ -133,8 +133,8 @@ static void put_text(const struct st_listed *first, const struct st_listed *end,
     }
     size_t polls = (size_t)(end - first) - helpers;
     st_put_text(out, first->function->crate);
-    st_put_format(out, ": %zu poll function%s, %zu sync helper%s\n", polls, polls == 1 ? "" : "s",
-                  helpers, helpers == 1 ? "" : "s");
+    st_put_format(out, ": %zu poll function%s, %zu sync helper%s\n", polls, st_plural(polls),
+                  helpers, st_plural(helpers));
     for (const struct st_listed *at = first; is_listed && at < end; at++) {
         st_put_format(out, "  [%c] %-6s ", at->is_listed ? 'x' : ' ',
                       st_function_kinds[at->function->kind]);

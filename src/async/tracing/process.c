@@ -105,9 +105,9 @@ static void tell_gaps(struct tracer *tracer, struct st_async_tree *tree)
     struct st_buffer words = {0};
     if (tracer->news.lost > 0) {
         st_put_format(&words,
-                      "%" PRIu64 " events were lost to a full buffer, so some counts are unknown "
+                      "%" PRIu64 " %s lost to a full buffer, so some counts are unknown "
                       "and some instances missing. Raise --buffer, or trace less.",
-                      tracer->news.lost);
+                      tracer->news.lost, tracer->news.lost == 1 ? "event was" : "events were");
         add_finding(tracer, tree, &words);
     }
     if (tracer->news.late > tracer->late_count) {
@@ -292,8 +292,8 @@ bool st_trace_process(struct symtrail *symbolizer, const struct st_trace_request
     bool is_started = start(&tracer, err);
     bool ok = is_started && run(&tracer, err);
     if (tracer.news.lost > 0) {
-        st_warn(&symbolizer->settings.warner, "%" PRIu64 " events were lost to a full buffer",
-                tracer.news.lost);
+        st_warn(&symbolizer->settings.warner, "%" PRIu64 " %s lost to a full buffer",
+                tracer.news.lost, tracer.news.lost == 1 ? "event was" : "events were");
     }
     st_uprobes_close(tracer.uprobes);
     if (tracer.ending_signal && !tracer.has_exited) {

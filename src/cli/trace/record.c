@@ -111,9 +111,10 @@ static int record(const struct st_record_options *options)
     }
 
     struct st_buffer count = {0};
-    st_put_count(&count, recording.count);
-    st_cli_say("%s: %s; %s instructions are in %s", options->command[0], recording.verdict,
-               st_buffer_string(&count) ?: "its", options->output_path);
+    st_put_counted(&count, recording.count, "instruction");
+    st_cli_say("%s: %s; %s %s in %s", options->command[0], recording.verdict,
+               st_buffer_string(&count) ?: "its instructions", recording.count == 1 ? "is" : "are",
+               options->output_path);
     st_buffer_free(&count);
     return ST_EXIT_DONE;
 }

@@ -197,7 +197,8 @@ void st_put_blame_text(struct st_buffer *out, const struct st_blame *blame)
         if (run->ending != ST_NOT_RUN) {
             st_put_format(out, "  %-24s", ways[way].label);
             put_ending(out, run);
-            st_put_format(out, ", %zu bytes of output\n", run->output.bytes.count);
+            st_put_format(out, ", %zu byte%s of output\n", run->output.bytes.count,
+                          st_plural(run->output.bytes.count));
         }
     }
     if (blame->verdict != ST_NO_FAULT) {

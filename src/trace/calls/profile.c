@@ -132,9 +132,9 @@ static void put_text(struct st_buffer *out, const struct table *table, size_t ro
     int width = (int)st_max(room.bytes.count, strlen("Total"));
     double scale = tally->instructions ? 100.0 / (double)tally->instructions : 0;
 
-    st_put_count(out, tally->instructions);
-    st_put_format(out, " instructions in %zu function%s\n\n%*s%7s  %*s%7s  %*s  %-*s  Callers\n",
-                  table->order.count, table->order.count == 1 ? "" : "s", width, "Self", "", width,
+    st_put_counted(out, tally->instructions, "instruction");
+    st_put_format(out, " in %zu function%s\n\n%*s%7s  %*s%7s  %*s  %-*s  Callers\n",
+                  table->order.count, st_plural(table->order.count), width, "Self", "", width,
                   "Total", "", width, "Calls", (int)names, "Function");
     for (size_t i = 0; i < rows; i++) {
         const struct st_tallied_function *row = &tally->functions.items[table->order.items[i]];

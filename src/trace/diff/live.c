@@ -111,7 +111,7 @@ static void put_store(struct st_buffer *out, const struct store *store)
         return;
     }
     st_put_format(out, "0x%0*" PRIx64 " (%u byte%s) at 0x%" PRIx64, 2 * (int)store->size,
-                  store->value, store->size, store->size == 1 ? "" : "s", store->address);
+                  store->value, store->size, st_plural(store->size), store->address);
 }
 
 static ST_COLD bool store_differs(struct symtrail_difftest *test, const struct store *dut,

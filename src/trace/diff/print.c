@@ -56,12 +56,6 @@ static void put_place(struct st_buffer *out, struct st_trace_program *program, u
     }
 }
 
-static void put_instructions(struct st_buffer *out, uint64_t count)
-{
-    st_put_count(out, count);
-    st_put(out, count == 1 ? " instruction" : " instructions");
-}
-
 static void put_values(struct st_buffer *out, const struct st_diff_result *result,
                        struct st_trace_program *program)
 {
@@ -161,7 +155,7 @@ void st_put_diff_text(struct st_buffer *out, const struct st_diff_result *result
         st_put(out, "The logs are the same: ");
     }
 
-    put_instructions(out, result->compared);
+    st_put_counted(out, result->compared, "instruction");
     st_put(out, result->compared == 1 ? " agrees in pc" : " agree in pc");
     for (unsigned i = 0; i < ST_COUNT(field_names); i++) {
         if (result->fields >> i & 1) {
@@ -173,7 +167,7 @@ void st_put_diff_text(struct st_buffer *out, const struct st_diff_result *result
     put_side(out, result, ST_REF);
     if (result->excused) {
         st_put(out, "Values from a device, a counter or a boot ROM differ in ");
-        put_instructions(out, result->excused);
+        st_put_counted(out, result->excused, "instruction");
         st_put(out, ".\n");
     }
 }

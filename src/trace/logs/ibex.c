@@ -186,7 +186,7 @@ static void warn(struct st_log *log)
     const struct ibex *ibex = log->state;
     if (ibex->bubbles > 0) {
         st_warn(log->options->warner,
-                "%s: took the %" PRIu64 " lines with pc 0 and bits 0 for pipeline bubbles",
+                "%s: took each line with pc 0 and bits 0 for a pipeline bubble: %" PRIu64 " in all",
                 log->facts->name, ibex->bubbles);
     }
 }

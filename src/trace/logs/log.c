@@ -275,7 +275,7 @@ void st_log_warn(void *state)
     if (log->unknown_count > 0) {
         st_warn(log->options->warner,
                 "%s: skipped %" PRIu64 " unknown line%s; the first is line %" PRIu64 ": %s", name,
-                log->unknown_count, log->unknown_count == 1 ? "" : "s", log->first_unknown_number,
+                log->unknown_count, st_plural(log->unknown_count), log->first_unknown_number,
                 log->first_unknown);
     }
     if (log->cut_line) {

@@ -68,8 +68,8 @@ void st_study_put_heading(const struct st_study *study, struct st_buffer *out)
     if (study->format == ST_STUDY_TEXT) {
         st_put_printable(out, st_slice_of(st_trace_facts(study->reader)->name));
         st_put(out, ": ");
-        st_put_count(out, study->instructions);
-        st_put(out, study->instructions == 1 ? " instruction\n" : " instructions\n");
+        st_put_counted(out, study->instructions, "instruction");
+        st_put_char(out, '\n');
     }
 }
 
