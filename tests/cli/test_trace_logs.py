@@ -311,7 +311,7 @@ SAMPLES = {
     "spike-rv32-arith.log": (r"core   0: 0x(\w+)", None),
     "spike-rv64-trap.log": (r"core   0: 0x(\w+)", "the first is line 40: terminate called"),
     "ibex-simple-system.log": (r"^ *\d+\t *\d+\t(\w+)", None),
-    "ibexfmt-rv32-arith.log": (r"^ *\d+\t *\d+\t(8\w+)", "bubbles"),
+    "ibexfmt-rv32-arith.log": (r"^ *\d+\t *\d+\t(8\w+)", "bubble"),
     "dv-arith-core.csv": (r"^(8\w+),", None),
     "dv-arith-spike.csv": (r"^(8\w+),", None),
 }
@@ -328,3 +328,14 @@ def test_samples(name):
     if stated := re.search(r"total guest instructions = ([\d,]+)", text):
         assert len(rows) == int(stated[1].replace(",", ""))
         assert rows[-1]["failed"] is False
+
+
+@pytest.mark.parametrize("state", ["priv   =   M\n V      =   0", "priv   VS\n V   1\n elp   0"])
+def test_register_dumps_of_qemu_11(state):
+    """RV64, with a pc of 8 digits. In RV32 these bits are c.jal."""
+    log = "IN: \n0x80000000:  2505  addiw a0,a0,1\n\nIN: \n0x80000002:  0001  nop\n\n"
+    for pc, a0 in [(0x80000000, 0), (0x80000002, 1)]:
+        log += f"Trace 0: 0x7f00{pc:x} [001411ad/{pc:016x}/02c24003/ff022201] \n {state}\n"
+        log += f" pc            {pc:x}\n x0/zero  {0:016x} x10/a0   {a0:016x}\n"
+    first = read(log)[0]
+    assert (first["text"].split()[0], writes(first)) == ("addiw", {"a0": 1})

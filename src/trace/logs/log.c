@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/buffer.h"
 #include "riscv/decode.h"
 #include "trace/logs/dress.h"
 #include "trace/program.h"

@@ -60,29 +60,34 @@ static void note_register(struct st_log *log, struct st_qemu_dumps *dumps, uint3
     }
 }
 
-/* Takes `x5/t0  0000002a` or `f5/ft5 ...`. */
-static bool take_register(struct st_slice *line, uint32_t *reg, uint64_t *value)
+/* Takes `x5/t0  0000002a` or `f5/ft5 ...`, and returns how many digits the value has, or 0. */
+static size_t take_register(struct st_slice *line, uint32_t *reg, uint64_t *value)
 {
     uint64_t number;
     bool is_float = st_log_word(line, "f");
     if ((!is_float && !st_scan_literal(line, "x")) || !st_scan_decimal(line, &number) ||
         number >= 32 || !st_scan_literal(line, "/")) {
-        return false;
+        return 0;
     }
     *reg = (uint32_t)number + (is_float ? ST_FIRST_FLOAT : 0);
     st_scan_word(line);
     size_t digits = st_log_hex(line, value);
-    return digits == 8 || digits == 16;
+    return digits == 8 || digits == 16 ? digits : 0;
 }
 
-/* ` mstatus  00000000`, ` V      =   0` or a vector register. */
+/* ` mstatus  00000000`, ` V      =   0`, a vector register, or QEMU 11's ` priv  M` and ` V  0`. */
 static bool is_other_state(struct st_slice line)
 {
-    if (st_scan_word(&line).length == 0) {
+    struct st_slice name = st_scan_word(&line);
+    if (name.length == 0) {
         return false;
     }
     uint64_t value;
-    if (st_log_word(&line, "=")) {
+    bool has_equals = st_log_word(&line, "=");
+    if (st_slice_is(name, "priv")) {
+        return st_slice_trim(line).length <= strlen("VS");
+    }
+    if (has_equals || st_slice_is(name, "V") || st_slice_is(name, "elp")) {
         return st_log_hex(&line, &value) == 1;
     }
     size_t digits = 0;
@@ -99,11 +104,9 @@ bool st_qemu_read_dump(struct st_log *log, struct st_qemu_dumps *dumps, struct s
     uint32_t reg;
     uint64_t value;
     if (st_log_word(&rest, "pc ")) {
-        size_t digits = st_log_hex(&rest, &value);
-        if (digits != 8 && digits != 16) {
+        if (!st_log_hex(&rest, &value) || st_slice_trim(rest).length > 0) {
             return false;
         }
-        st_log_tell_xlen(log, (unsigned)digits * 4, !log->lines.lacks_end);
         log->facts->has_writes |= has_writes;
         if (has_writes && log->options->wants_writes) {
             start_dump(log, dumps);
@@ -111,9 +114,14 @@ bool st_qemu_read_dump(struct st_log *log, struct st_qemu_dumps *dumps, struct s
         return true;
     }
 
-    if (!take_register(&rest, &reg, &value)) {
+    size_t digits = take_register(&rest, &reg, &value);
+    if (digits == 0) {
         return is_other_state(line);
     }
+    if (reg == 0) { /* and not the pc, which some builds of QEMU 11 do not pad */
+        st_log_tell_xlen(log, (unsigned)digits * 4, !log->lines.lacks_end);
+    }
+
     /* An RV64 value that is cut in half looks like a whole one of RV32. */
     if (has_writes && log->options->wants_writes && !log->lines.lacks_end) {
         do {
