@@ -155,8 +155,8 @@ bool st_crash_read_process(struct symtrail *symbolizer, pid_t pid, struct st_cra
     if (!ok) {
         return false;
     }
-    if (crash->threads.count == 0) {
-        return st_fail_as(err, ESRCH, "process %d: it has ended", pid);
+    if (crash->threads.count == 0 || st_process_source_is_outdated(source)) {
+        return st_fail_as(err, ESRCH, "process %d: it has ended, or run another program", pid);
     }
 
     qsort_r(crash->threads.items, crash->threads.count, sizeof *crash->threads.items,

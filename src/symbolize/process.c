@@ -263,6 +263,11 @@ struct st_address_space *st_process_source_space(struct symtrail_source *source)
     return ((struct process *)source)->space;
 }
 
+bool st_process_source_is_outdated(struct symtrail_source *source)
+{
+    return st_procfs_is_outdated(&((struct process *)source)->procfs);
+}
+
 bool st_process_source_explain(struct symtrail_source *source, struct st_error *err)
 {
     struct st_error why;

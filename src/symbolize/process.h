@@ -12,5 +12,8 @@ struct symtrail_source *st_process_source_open(struct symtrail *symbolizer, pid_
 /* The source's mappings, as of its opening or the last lookup that found them changed. */
 struct st_address_space *st_process_source_space(struct symtrail_source *source);
 
+/* Whether those are of a program that is gone, by an exec or an exit. */
+bool st_process_source_is_outdated(struct symtrail_source *source);
+
 /* After a failed lookup: if the process has exited or is closed to us, says that in err. False. */
 bool st_process_source_explain(struct symtrail_source *source, struct st_error *err);

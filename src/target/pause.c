@@ -2,13 +2,16 @@
 
 #include <dirent.h>
 #include <elf.h>
+#include <pthread.h>
 #include <sched.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
 #include <time.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/map.h"
 #include "base/parallel.h"
@@ -35,6 +38,7 @@
 #define PATIENCE_MICROSECONDS 10000000 /* for one that gets no processor */
 
 #define MOST_LISTINGS 64
+#define REAPING_NS (20 * ST_NS_PER_MS)
 
 struct held_thread {
     pid_t tid;
@@ -217,9 +221,7 @@ static bool settle(struct tracer *self, struct st_thread *thread, uint64_t waite
 
 static uint64_t microseconds(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
+    return st_clock_ns(CLOCK_MONOTONIC) / 1000;
 }
 
 /* It polls, because a wait has no time limit and SIGCHLD is not ours to take. */
@@ -243,12 +245,43 @@ static void await_all(struct tracer *self)
     }
 }
 
-static void stop_threads(struct tracer *self, size_t first)
+struct reaper {
+    const struct tracer *tracer;
+    sem_t is_done;
+};
+
+/*
+ * An exec kills the other threads, and waits until their tracer has reaped them. Meanwhile it holds
+ * a lock that PTRACE_SEIZE waits for. So another thread of ours reaps while the tracer seizes.
+ */
+static void *reap(void *context)
 {
-    size_t count = self->threads->count - first;
-    if (!st_vec_reserve(&self->waiting, count) || !st_vec_reserve(&self->held, count)) {
-        self->ok = st_fail_memory(self->err);
+    struct reaper *reaper = context;
+    for (;;) {
+        uint64_t due = st_clock_ns(CLOCK_REALTIME) + REAPING_NS;
+        struct timespec deadline = {(time_t)(due / ST_NS_PER_SECOND),
+                                    (long)(due % ST_NS_PER_SECOND)};
+        if (sem_timedwait(&reaper->is_done, &deadline) == 0) {
+            return NULL;
+        }
+        ST_VEC_EACH (thread, reaper->tracer->threads) {
+            siginfo_t event = {0};
+            int flags = WEXITED | WNOHANG | __WALL;
+            if (thread->tid != (uint64_t)reaper->tracer->pid &&
+                waitid(P_PID, (id_t)thread->tid, &event, flags | WNOWAIT) == 0 && event.si_pid &&
+                event.si_code != CLD_TRAPPED) {
+                waitid(P_PID, (id_t)thread->tid, &event, flags);
+            }
+        }
     }
+}
+
+static void seize_threads(struct tracer *self, size_t first)
+{
+    pthread_t thread;
+    struct reaper reaper = {self};
+    sem_init(&reaper.is_done, false, 0);
+    bool is_reaping = self->threads->count > 1 && pthread_create(&thread, NULL, reap, &reaper) == 0;
     for (uint32_t i = (uint32_t)first; self->ok && i < self->threads->count; i++) {
         uint64_t tid = self->threads->items[i].tid;
         if (ptrace(PTRACE_SEIZE, (pid_t)tid, NULL, NULL) == 0) {
@@ -257,6 +290,20 @@ static void stop_threads(struct tracer *self, size_t first)
             self->ok = explain_refusal(self, tid);
         }
     }
+    if (is_reaping) {
+        sem_post(&reaper.is_done);
+        pthread_join(thread, NULL);
+    }
+    sem_destroy(&reaper.is_done);
+}
+
+static void stop_threads(struct tracer *self, size_t first)
+{
+    size_t count = self->threads->count - first;
+    if (!st_vec_reserve(&self->waiting, count) || !st_vec_reserve(&self->held, count)) {
+        self->ok = st_fail_memory(self->err);
+    }
+    seize_threads(self, first);
     if (self->ok) {
         ST_VEC_EACH (index, &self->waiting) {
             ptrace(PTRACE_INTERRUPT, (pid_t)self->threads->items[*index].tid, NULL, NULL);

@@ -205,6 +205,13 @@ static int read_living_maps(struct st_procfs *process, st_bytes *text)
     return fd;
 }
 
+bool st_procfs_is_outdated(const struct st_procfs *process)
+{
+    char byte;
+    ssize_t got = process->maps < 0 ? 1 : pread(process->maps, &byte, 1, 0);
+    return got == 0 || (got < 0 && process->task == process->pid); /* other threads may just end */
+}
+
 bool st_procfs_read_maps(struct st_procfs *process, st_bytes *text, bool *ran_exec,
                          struct st_error *err)
 {

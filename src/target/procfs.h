@@ -33,6 +33,9 @@ bool st_procfs_read_maps(struct st_procfs *process, st_bytes *text, bool *ran_ex
 
 /* Any thread may call those below. */
 
+/* Whether the program whose maps were read last is gone, by an exec or an exit. */
+bool st_procfs_is_outdated(const struct st_procfs *process);
+
 /*
  * The first mapping that ends above the address, without its path, by one system call. With none,
  * its start is UINT64_MAX. False if only reading the maps can tell, as before Linux 6.11.

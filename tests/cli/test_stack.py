@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from support.cores import TO_MAIN, build, own_functions
-from support.tools import SYMTRAIL, TIMEOUT, symtrail
+from support.tools import PROGRAMS, SYMTRAIL, TIMEOUT, need, run, symtrail
 
 WORKERS = [["meets", *["recurses"] * depth, "worker"] for depth in (1, 2, 3)]
 
@@ -122,6 +122,18 @@ def test_thread_that_cannot_stop_is_shown_and_let_go(program):
 def test_process_whose_main_thread_has_ended(program):
     with running(program, "wait-leaderless") as process:
         assert list(map(own_functions, threads_of(process))) == WORKERS
+
+
+@pytest.mark.unsanitized  # a sanitizer's runtime must be the first library
+def test_exec_while_the_threads_are_seized_holds_nobody_up(tmp_path):
+    source = PROGRAMS / "exec_when_seized.c"
+    run(need("gcc"), "-pthread", source, "-o", tmp_path / "program")
+    run(need("gcc"), "-DSHIM", "-shared", "-fPIC", source, "-o", tmp_path / "shim.so", "-ldl")
+    with running(tmp_path / "program") as process:
+        shimmed = {**os.environ, "LD_PRELOAD": str(tmp_path / "shim.so")}
+        done = symtrail("stack", process.pid, env=shimmed, status=1)
+        assert "it has ended, or run another program" in done.stderr
+        assert process.stdout.readline() == "execed\n"
 
 
 def test_process_that_is_gone(program):
