@@ -2,8 +2,10 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "base/scan.h"
@@ -56,6 +58,31 @@ long st_kernel_setting(const char *name, long fallback)
     long value = ok ? strtol((const char *)text.items, NULL, 10) : fallback;
     st_vec_free(&text);
     return value;
+}
+
+static uint64_t monotonic_offset_ns; /* modulo 2^64: it may be negative */
+
+/* The line reads "monotonic SECONDS NANOSECONDS". */
+static void read_monotonic_offset(void)
+{
+    static const char label[] = "monotonic";
+    struct st_error ignored;
+    st_bytes text = {0};
+    bool ok = st_read_whole("/proc/self/timens_offsets", ST_KIB, &text, &ignored) &&
+              st_vec_push(&text, 0);
+    char *at = ok ? strstr((char *)text.items, label) : NULL;
+    if (at) {
+        monotonic_offset_ns = (uint64_t)strtoll(at + strlen(label), &at, 10) * ST_NS_PER_SECOND;
+        monotonic_offset_ns += strtoull(at, NULL, 10);
+    }
+    st_vec_free(&text);
+}
+
+uint64_t st_event_clock_ns(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, read_monotonic_offset);
+    return st_clock_ns(CLOCK_MONOTONIC) - monotonic_offset_ns;
 }
 
 /* The kernel formats the list as it is read, which is slow. This symbol is among the first. */

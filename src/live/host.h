@@ -19,5 +19,8 @@ bool st_list_tasks(uint32_t pid, st_u32s *ids, struct st_error *err);
 /* The number in a file of /proc/sys/kernel, or `fallback`. */
 long st_kernel_setting(const char *name, long fallback);
 
+/* The clock of perf events and BPF: CLOCK_MONOTONIC, without the offset of a time namespace. */
+uint64_t st_event_clock_ns(void);
+
 /* The address of the kernel's symbol _stext; 0 if that is hidden from us. */
 uint64_t st_kernel_start(void);

@@ -10,6 +10,7 @@
 #include "unwind/arch.h"
 
 #define LARGEST_RING (128 * ST_MIB)
+#define ENOUGH (-EAGAIN)
 
 ST_BPF_PROGRAM(sampler_object)
 
@@ -21,7 +22,10 @@ struct st_bpf {
     int ring_fd;
     struct st_bpf_state *state;
     st_fds events;
-    const struct st_listener *listener; /* during a read */
+
+    /* During a read. */
+    const struct st_listener *listener;
+    uint64_t began_ns;
 };
 
 static struct bpf_map *map_named(const struct st_bpf *bpf, const char *name)
@@ -77,7 +81,7 @@ static bool share_state(struct st_bpf *bpf, const struct st_sampling *sampling, 
 
 static int deliver(void *context, void *bytes, size_t size)
 {
-    const struct st_listener *listener = ((struct st_bpf *)context)->listener;
+    const struct st_bpf *bpf = context;
     const struct st_bpf_sample *head = bytes;
     struct st_sample sample = {
         .time_ns = head->time_ns,
@@ -99,7 +103,10 @@ static int deliver(void *context, void *bytes, size_t size)
         st_registers_read(&registers, st_status_layout(ST_HOST_MACHINE), &words)) {
         sample.registers = &registers;
     }
-    return listener->sample(listener->context, &sample) ? 0 : -ENOMEM;
+    if (!bpf->listener->sample(bpf->listener->context, &sample)) {
+        return -ENOMEM;
+    }
+    return sample.time_ns > bpf->began_ns ? ENOUGH : 0;
 }
 
 static bool open_ring(struct st_bpf *bpf, size_t ring_size, struct st_error *err)
@@ -173,10 +180,13 @@ int st_bpf_fd(const struct st_bpf *bpf)
     return bpf->ring_fd;
 }
 
+/* libbpf would go on for as long as samples come, which is for ever if we are the slower. */
 bool st_bpf_read(struct st_bpf *bpf, const struct st_listener *listener)
 {
     bpf->listener = listener;
-    return bpf->lib.ring_buffer__consume(bpf->ring) >= 0;
+    bpf->began_ns = st_event_clock_ns();
+    int result = bpf->lib.ring_buffer__consume(bpf->ring);
+    return result >= 0 || result == ENOUGH;
 }
 
 uint64_t st_bpf_stop(struct st_bpf *bpf)

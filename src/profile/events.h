@@ -20,7 +20,7 @@ struct st_sampling {
     uint32_t stack_bytes; /* the most to copy of each user stack; 0 for none */
 };
 
-/* Its pointers last for one call. Times are of CLOCK_MONOTONIC, and ids of our PID namespace. */
+/* Its pointers last for one call. Times are of st_event_clock_ns, and ids of our PID namespace. */
 struct st_sample {
     uint64_t time_ns;
     uint32_t pid;
@@ -43,6 +43,7 @@ enum st_change_kind {
     ST_CHANGE_FORK, /* of a process or a thread */
     ST_CHANGE_EXEC,
     ST_CHANGE_NAME,
+    ST_CHANGE_EXIT, /* or only the end of its reports: see st_tasks.unwatched */
     ST_CHANGE_LOST, /* any others may have been missed */
 };
 

@@ -49,15 +49,22 @@ static bool add_kernel_mapping(struct st_recorder *recorder)
     return recorder->kernel_mapping != ST_PROFILE_NONE;
 }
 
+/* On AArch64 and RISC-V, modules and BPF programs lie below the kernel, and outside its mapping. */
+static uint32_t kernel_location(struct st_recorder *recorder, uint64_t site)
+{
+    uint32_t mapping = recorder->kernel_mapping;
+    bool is_inside = site >= recorder->profile->mappings.items[mapping].start;
+    return st_profile_add_location(recorder->profile, is_inside ? mapping : ST_PROFILE_NONE, site,
+                                   true);
+}
+
 static bool add_kernel_frames(struct st_recorder *recorder, const struct st_sample *sample)
 {
     bool ok = sample->kernel_depth == 0 || recorder->kernel_mapping != ST_PROFILE_NONE ||
               add_kernel_mapping(recorder);
     for (size_t i = 0; ok && i < sample->kernel_depth; i++) {
         uint64_t site = sample->kernel[i] - (i > 0);
-        ok = add_frame(
-            recorder, site,
-            st_profile_add_location(recorder->profile, recorder->kernel_mapping, site, true));
+        ok = add_frame(recorder, site, kernel_location(recorder, site));
     }
     return ok;
 }

@@ -88,7 +88,7 @@ static void read_mapping(struct st_cursor *in, struct st_mapping *mapping)
     mapping->inode = st_read_u64(in);
     st_skip(in, 2 * sizeof(uint64_t)); /* the inode's generation; protection and flags */
     mapping->flags = ST_MAPPING_EXECUTE;
-    mapping->path = st_read_string(in);
+    st_mapping_set_path(mapping, st_read_string(in));
 }
 
 bool st_record_deliver(const struct perf_event_header *header, uint64_t time_ns,
@@ -113,7 +113,8 @@ bool st_record_deliver(const struct perf_event_header *header, uint64_t time_ns,
         change.name = st_read_string(&in);
         break;
     case PERF_RECORD_FORK:
-        change.kind = ST_CHANGE_FORK;
+    case PERF_RECORD_EXIT:
+        change.kind = header->type == PERF_RECORD_FORK ? ST_CHANGE_FORK : ST_CHANGE_EXIT;
         change.pid = st_read_u32(&in);
         change.parent_pid = st_read_u32(&in);
         change.tid = st_read_u32(&in);

@@ -43,6 +43,7 @@ static bool watch_process(struct st_sampler *sampler, uint32_t pid, struct st_ta
 static bool watch_all(struct st_sampler *sampler, struct st_tasks *tasks, struct st_error *err)
 {
     if (st_sees_whole_machine()) {
+        sampler->watches_processors = true;
         return st_perf_watch(&sampler->perf, ST_ANY_TASK, false, err);
     }
     st_u32s processes = {0};
@@ -96,6 +97,20 @@ bool st_sampler_start(struct st_sampler *sampler, enum st_backend backend,
     return true;
 }
 
+void st_sampler_watch_again(struct st_sampler *sampler, struct st_tasks *tasks,
+                            const struct st_warner *warner)
+{
+    ST_VEC_EACH (pid, &tasks->unwatched) {
+        struct st_error err;
+        st_tasks_doubt(tasks, *pid);
+        if (!sampler->watches_processors && !watch_process(sampler, *pid, tasks, &err)) {
+            st_warn(warner, "process %u changed its privileges at an exec, and is not followed: %s",
+                    *pid, err.message);
+        }
+    }
+    tasks->unwatched.count = 0;
+}
+
 void st_sampler_close(struct st_sampler *sampler)
 {
     st_bpf_close(sampler->bpf);
@@ -122,7 +137,7 @@ static bool read_until(struct st_sampler *sampler, uint64_t until_ns,
 
 bool st_sampler_read(struct st_sampler *sampler, const struct st_listener *listener)
 {
-    return read_until(sampler, st_clock_ns(CLOCK_MONOTONIC) - LATEST_NS, listener);
+    return read_until(sampler, st_event_clock_ns() - LATEST_NS, listener);
 }
 
 bool st_sampler_finish(struct st_sampler *sampler, const struct st_listener *listener)

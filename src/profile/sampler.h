@@ -16,7 +16,8 @@ enum st_backend {
 struct st_sampler {
     struct st_bpf *bpf; /* NULL if `perf` takes the samples too */
     struct st_perf perf;
-    uint64_t lost; /* known after st_sampler_finish */
+    bool watches_processors; /* and not tasks */
+    uint64_t lost;           /* known after st_sampler_finish */
     const struct st_listener *listener;
 };
 
@@ -25,6 +26,10 @@ bool st_sampler_start(struct st_sampler *sampler, enum st_backend backend,
                       const struct st_sampling *sampling, const struct st_subject *subject,
                       struct st_tasks *tasks, const struct st_warner *warner, struct st_error *err);
 void st_sampler_close(struct st_sampler *sampler);
+
+/* Takes up the tasks' `unwatched` processes, or warns that it may not. */
+void st_sampler_watch_again(struct st_sampler *sampler, struct st_tasks *tasks,
+                            const struct st_warner *warner);
 
 /* These two return false when memory is out. */
 

@@ -1,6 +1,7 @@
 #include "profile/segments.h"
 
 #include "base/path.h"
+#include "live/host.h"
 #include "profile/events.h"
 
 #define ATTEMPT ((uint64_t)1 << 48) /* above any device number */
@@ -45,7 +46,7 @@ void st_segments_free(struct st_segments *segments)
 /* A program can set either time of a file without changing it, but a write moves both. */
 static bool was_written_after(const struct st_file *file, uint64_t time_ns)
 {
-    uint64_t age = st_clock_ns(CLOCK_MONOTONIC) - time_ns;
+    uint64_t age = st_event_clock_ns() - time_ns;
     uint64_t then = st_clock_ns(CLOCK_REALTIME) - age;
     return file->fd >= 0 && st_nanoseconds(file->opened_as.st_mtim) > then &&
            st_nanoseconds(file->opened_as.st_ctim) > then;

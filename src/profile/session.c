@@ -94,6 +94,7 @@ static bool digest(struct st_profile_session *session, bool is_last, struct st_e
     const struct st_profile_session_options *options = session->options;
     struct st_listener listener = st_recorder_listener(&session->recorder);
     bool ok = (is_last ? st_sampler_finish : st_sampler_read)(&session->sampler, &listener);
+    st_sampler_watch_again(&session->sampler, &session->recorder.tasks, session->warner);
     if (options->symbolizes && session->recorder.kernel_mapping != ST_PROFILE_NONE) {
         st_namer_expect_kernel(&session->namer);
     }

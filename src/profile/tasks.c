@@ -17,6 +17,7 @@ void st_tasks_free(struct st_tasks *tasks)
         free_task(*task);
     }
     st_vec_free(&tasks->all);
+    st_vec_free(&tasks->unwatched);
     st_map_free(&tasks->by_tid);
 }
 
@@ -40,7 +41,7 @@ static struct st_task *fresh_task(struct st_tasks *tasks, uint32_t tid)
 {
     struct st_task *task = find_or_add(tasks, tid);
     if (task) {
-        task->awaits_exec = task->is_stale = task->is_gone = false;
+        task->awaits_exec = task->is_in_exec = task->is_stale = task->is_gone = false;
         task->code.count = 0;
     }
     return task;
@@ -85,6 +86,7 @@ static bool map_code(struct st_tasks *tasks, struct st_task *process,
     if (!segment || !st_vec_reserve(&process->code, 2)) {
         return false;
     }
+    process->is_in_exec = false;
 
     /* It replaces those from `first` up to `last`, but for what they have below and above it. */
     struct st_code_mapping *code = process->code.items;
@@ -135,7 +137,7 @@ static bool read_code(struct st_tasks *tasks, struct st_task *task, st_bytes *te
     bool ok = err.code != ENOMEM;
     ST_VEC_EACH (mapping, &mappings) {
         if (ok && mapping->flags & ST_MAPPING_EXECUTE) {
-            ok = map_code(tasks, task, mapping, st_clock_ns(CLOCK_MONOTONIC));
+            ok = map_code(tasks, task, mapping, st_event_clock_ns());
         }
     }
     st_vec_free(&mappings);
@@ -185,6 +187,25 @@ static bool apply_fork(struct st_tasks *tasks, const struct st_change *change)
     return child->code.count == count;
 }
 
+void st_tasks_doubt(struct st_tasks *tasks, uint32_t pid)
+{
+    struct st_task *process = st_map_get_pointer(&tasks->by_tid, pid);
+    if (process) {
+        process->is_stale = true;
+    }
+}
+
+static bool apply_exit(struct st_tasks *tasks, uint32_t tid)
+{
+    struct st_task *task = st_map_get_pointer(&tasks->by_tid, tid);
+    if (!task || !task->is_in_exec) {
+        return true;
+    }
+    task->is_in_exec = false;
+    task->is_stale = true;
+    return st_vec_push(&tasks->unwatched, tid);
+}
+
 bool st_tasks_apply(struct st_tasks *tasks, const struct st_change *change)
 {
     struct st_task *task = NULL;
@@ -194,6 +215,8 @@ bool st_tasks_apply(struct st_tasks *tasks, const struct st_change *change)
         return task && map_code(tasks, task, &change->mapping, change->time_ns);
     case ST_CHANGE_FORK:
         return apply_fork(tasks, change);
+    case ST_CHANGE_EXIT:
+        return apply_exit(tasks, change->tid);
     case ST_CHANGE_EXEC:
         task = fresh_task(tasks, change->pid);
         break;
@@ -208,6 +231,7 @@ bool st_tasks_apply(struct st_tasks *tasks, const struct st_change *change)
         return true;
     }
     if (task) {
+        task->is_in_exec = change->kind == ST_CHANGE_EXEC;
         set_name(task, change->name);
     }
     return task != NULL;

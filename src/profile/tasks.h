@@ -19,6 +19,7 @@ struct st_task {
     uint32_t tid;
     char name[ST_TASK_NAME_SIZE];
     bool awaits_exec; /* it is still a copy of the profiler */
+    bool is_in_exec;  /* and has mapped nothing yet */
     bool is_stale;    /* /proc knows better */
     bool is_gone;
     ST_VEC(struct st_code_mapping) code; /* sorted */
@@ -29,12 +30,19 @@ struct st_tasks {
     struct st_segments *segments;
     ST_VEC(struct st_task *) all;
     struct st_map by_tid;
+
+    /* The kernel takes the events from a process whose exec changes its user, group or
+     * capabilities. */
+    st_u32s unwatched;
 };
 
 void st_tasks_free(struct st_tasks *tasks);
 
 /* Notes a child of ours that is about to run the command. */
 bool st_tasks_await_exec(struct st_tasks *tasks, uint32_t pid);
+
+/* Has a process read from /proc again when it is next needed. */
+void st_tasks_doubt(struct st_tasks *tasks, uint32_t pid);
 
 /* The task. One that no change has told of is read from /proc. It lasts until the next sweep. */
 struct st_task *st_tasks_get(struct st_tasks *tasks, uint32_t pid, uint32_t tid);

@@ -178,6 +178,43 @@ def test_generated_code_is_named_from_its_map(bare):
     assert percent(stacks, ";generated loop") > 80
 
 
+def first_frame_in(function, *arguments):
+    """Streams samples of a command until one is in the function."""
+    flags = ["--stream", "--format=json", "-d", TIMEOUT / 2]
+    with started(SYMTRAIL, "profile", *flags, *arguments) as profiler:
+        frames = (frame for line in profiler.stdout for frame in json.loads(line)["user"])
+        found = next((frame for frame in frames if frame["symbol"] == function), None)
+        profiler.terminate()
+        profiler.communicate()
+    assert found
+    return found
+
+
+@any_backend
+def test_a_program_that_was_deleted_before_it_ran(bare, tmp_path):
+    copy = shutil.copy(bare, tmp_path)
+    script = f"exec 3<{copy}; rm {copy}; exec /proc/self/fd/3 execed {FOREVER}"
+    assert first_frame_in("after_exec", "sh", "-c", script)["module"] == copy
+
+
+def test_an_exec_that_changes_the_group_is_followed(backend, bare, tmp_path):
+    need_capabilities(CAP_SYS_ADMIN)
+    copy = shutil.copy(bare, tmp_path)
+    os.chown(copy, -1, 65534)
+    os.chmod(copy, 0o2750)
+    assert first_frame_in("after_exec", backend, copy, "execed", FOREVER)["module"] == copy
+
+
+def test_a_time_namespace_changes_no_name(backend, bare):
+    need_capabilities(CAP_SYS_ADMIN)
+    if not os.path.exists("/proc/self/ns/time"):
+        pytest.skip("needs a kernel with time namespaces")
+    ahead = ["unshare", "--time", "--fork", "--kill-child", "--monotonic=1000000"]
+    stacks, messages = folded(backend, bare, "execed", 50, under=ahead)
+    assert count(stacks, ";main;after_exec;burn") > 0
+    assert "written to" not in messages
+
+
 def test_a_running_process_and_no_other(backend, bare, framed):
     with started(bare, "announced", FOREVER) as subject, started(framed, "execed", FOREVER):
         stacks, _ = folded(backend, "--pid", subject.stdout.readline().strip(), "-d", 0.3)

@@ -12,6 +12,7 @@
 #include "base/clock.h"
 #include "base/path.h"
 #include "base/scan.h"
+#include "live/host.h"
 #include "live/subject.h"
 
 #define ROUND_MS 20
@@ -41,11 +42,6 @@ struct tracer {
     bool out_of_memory;
 };
 
-static uint64_t now_ns(void)
-{
-    return st_clock_ns(CLOCK_MONOTONIC);
-}
-
 static void read_events(struct tracer *tracer)
 {
     tracer->out_of_memory |= !st_uprobes_read(tracer->uprobes, tracer->instances, &tracer->news);
@@ -60,7 +56,8 @@ static void on_pause(struct st_async_request *request)
     tracer->out_of_memory |= !st_instances_sure_roots(tracer->instances, 0, &tracer->roots);
     request->roots = tracer->roots.items;
     request->root_count = tracer->roots.count;
-    tracer->paused_ns = tracer->news.held_since_ns ? tracer->news.held_since_ns : now_ns();
+    tracer->paused_ns =
+        tracer->news.held_since_ns ? tracer->news.held_since_ns : st_event_clock_ns();
     tracer->news.held_since_ns = 0;
 }
 
@@ -78,7 +75,7 @@ static bool read_memory(struct tracer *tracer, struct st_async_tree *tree, struc
     if (!tracer->memory || !st_async_local_snapshot(tracer->memory, &request, tree, err)) {
         return false;
     }
-    uint64_t pause_ns = now_ns() - tracer->paused_ns;
+    uint64_t pause_ns = st_event_clock_ns() - tracer->paused_ns;
     struct st_moment moment = {.time_ns = tracer->paused_ns};
     for (size_t i = 0; i < tracer->programs.count; i++) {
         tracer->out_of_memory |= !st_instances_decorate(
@@ -146,7 +143,7 @@ static bool take_snapshot(struct tracer *tracer, const char *reason, bool is_las
     struct st_async_tree tree;
     st_async_tree_init(&tree);
     enum st_history history = look(tracer, is_last, &tree);
-    tree.elapsed_ns = now_ns() - tracer->started_ns;
+    tree.elapsed_ns = st_event_clock_ns() - tracer->started_ns;
     tree.reason = st_text_new(&tree.arena, st_slice_of(tracer->has_exited ? "exit" : reason));
     tree.target = st_text_new(&tree.arena, st_buffer_slice(&tracer->title));
     tracer->out_of_memory |= !st_instances_report(tracer->instances, history, &tree);
@@ -197,14 +194,14 @@ static bool run(struct tracer *tracer, struct st_error *err)
                              {tracer->subject.end_fd, POLLIN},
                              {st_uprobes_fd(tracer->uprobes), POLLIN}};
     for (bool is_last = false; !is_last;) {
-        uint64_t now = now_ns();
+        uint64_t now = st_event_clock_ns();
         uint64_t left_ns = st_max(st_min(end_ns, next_ns), now) - now;
         poll(waits, ST_COUNT(waits), (int)st_min(left_ns / ST_NS_PER_MS + 1, ROUND_MS));
         bool is_interrupted = waits[0].revents && take_signal(tracer);
         tracer->has_exited = waits[1].revents != 0;
         read_events(tracer);
 
-        now = now_ns();
+        now = st_event_clock_ns();
         is_last = tracer->has_exited || is_interrupted || now >= end_ns || tracer->out_of_memory;
         if (!is_last && !tracer->news.held_since_ns && now < next_ns) {
             continue;
@@ -218,7 +215,7 @@ static bool run(struct tracer *tracer, struct st_error *err)
             return false;
         }
         is_last |= tracer->has_exited;
-        next_ns = now < next_ns ? next_ns : after(now_ns(), request->interval_ns);
+        next_ns = now < next_ns ? next_ns : after(st_event_clock_ns(), request->interval_ns);
     }
     return true;
 }
@@ -281,7 +278,7 @@ static bool start(struct tracer *tracer, struct st_error *err)
     }
     tracer->uprobes = st_uprobes_start(subject->pid, tracer->programs.files, tracer->programs.count,
                                        process->ring_size, err);
-    tracer->started_ns = now_ns();
+    tracer->started_ns = st_event_clock_ns();
     return tracer->uprobes && (!command || st_subject_release(subject, err));
 }
 
