@@ -131,12 +131,19 @@ bool st_dwarf_draft(const struct st_dwarf_reader *reader, const struct st_job *j
 {
     struct st_dwarf_scratch *scratch = job->scratch;
     struct st_unit unit;
-    if (!st_dwarf_open_unit(reader->dwarf, job->key, scratch, &unit, err) ||
-        !st_line_header_read(&scratch->lines, &unit, job->draft, err) ||
-        !st_line_run(&scratch->lines, job, reader->base.code, err)) {
+    if (!st_dwarf_open_unit(reader->dwarf, job->key, scratch, &unit, err)) {
         return false;
     }
 
-    struct build build = {reader, job, scratch, &unit, err, false};
+    struct st_job own = *job;
+    if (reader->base.code->zero_is_handmade && unit.language != DW_LANG_Mips_Assembler) {
+        own.zero_end = 0;
+    }
+    if (!st_line_header_read(&scratch->lines, &unit, job->draft, err) ||
+        !st_line_run(&scratch->lines, &own, reader->base.code, err)) {
+        return false;
+    }
+
+    struct build build = {reader, &own, scratch, &unit, err, false};
     return unit.split_name.form ? add_scopes_of_skeleton(&build) : add_scopes(&build, &unit);
 }

@@ -66,6 +66,7 @@ ST_INLINE void close_sequence(struct machine *machine, const struct program *pro
     draft->rows.count = (size_t)(machine->next - draft->rows.items);
     if (machine->starts_at_zero && machine->address != program->job->zero_end) {
         draft->rows.count = machine->first_row;
+        program->header->discarded_end = st_max(program->header->discarded_end, machine->address);
     }
     st_draft_end_sequence(draft, machine->first_row, machine->opening_file, machine->opening_line);
     machine->next = draft->rows.items + draft->rows.count;

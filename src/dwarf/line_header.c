@@ -158,7 +158,7 @@ bool st_line_header_read(struct st_line_header *header, const struct st_unit *un
     header->program = st_cursor_over(unit->bytes.at, 0, false);
     header->directories.count = header->files.count = 0;
     header->unknown_file = 0;
-    header->size = 0;
+    header->size = header->discarded_end = 0;
     if (!unit->line_offset.form) {
         return true;
     }

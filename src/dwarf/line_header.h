@@ -23,6 +23,7 @@ struct st_line_header {
     uint8_t opcode_base;
     const uint8_t *operand_counts; /* of the standard opcodes, from opcode 1 */
     struct st_cursor program;
+    uint64_t discarded_end; /* how far discarded code reaches from 0, once the program has run */
 
     ST_VEC(struct st_value) directories;
     ST_VEC(struct st_line_file) files; /* by the index that the program and the entries use */

@@ -41,11 +41,14 @@ static bool read_ranges(struct walk *walk, const struct st_die *die)
                           walk->err);
 }
 
-/* Whether a function that starts at address 0 is really there, and not discarded. */
-static bool is_live_at_zero(const struct walk *walk, uint64_t end)
+/* Whether a function that starts where discarded ones may is really there. */
+static bool is_live(const struct walk *walk, const struct st_address_range *range, uint32_t offset)
 {
-    uint32_t symbol_size = walk->code->zero_size;
-    return end <= walk->job->zero_end && (symbol_size == 0 || end == symbol_size);
+    const struct st_module_code *code = walk->code;
+    if (range->start != 0) {
+        return !code->has_function || code->has_function(code, offset, range->end - range->start);
+    }
+    return range->end <= walk->job->zero_end && (!code->zero_size || range->end == code->zero_size);
 }
 
 /* Gives the scope the ranges that were read, as far as the unit owns them. Returns its entry. */
@@ -55,7 +58,8 @@ static uint64_t add_ranges(struct walk *walk, uint32_t number, bool is_function)
     ST_VEC_EACH (range, &walk->search->ranges) {
         uint32_t code_offset;
         if (!st_layout_find(&walk->code->layout, range->start, &code_offset) ||
-            (is_function && range->start == 0 && !is_live_at_zero(walk, range->end))) {
+            (is_function && range->start <= walk->files->discarded_end &&
+             !is_live(walk, range, code_offset))) {
             continue;
         }
         entry = entry == UINT64_MAX ? code_offset : entry;

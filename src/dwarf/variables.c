@@ -53,8 +53,9 @@ static bool is_live(const struct st_module_code *code, const struct st_address_r
                     bool is_function)
 {
     uint32_t unused;
+    bool fits_zero = !code->zero_is_handmade && (!code->zero_size || range->end == code->zero_size);
     return st_layout_find(&code->layout, range->start, &unused) &&
-           (range->start != 0 || !is_function || !code->zero_size || range->end == code->zero_size);
+           (range->start != 0 || !is_function || fits_zero);
 }
 
 static bool covers(struct search *search, const struct st_entry *entry)

@@ -48,9 +48,21 @@ static bool check_is_program(const struct st_elf *elf, struct st_error *err)
     return true;
 }
 
-/* See st_code.zero_size. */
-static bool measure_function_at_zero(struct st_module *module)
+static bool has_function(const struct st_module_code *code, uint32_t start, uint64_t size)
 {
+    struct st_module *module = (void *)((char *)code - offsetof(struct st_module, code));
+    const struct st_module_symbols *symbols = st_module_symbols(module, ST_SPACE_CODE);
+    const struct st_symbol *symbol = symbols ? st_symbol_table_find(&symbols->table, start) : NULL;
+    return symbol && symbol->start == start && symbol->end - start == size;
+}
+
+/* Notes what tells discarded code from real code: see st_module_code. */
+static bool prepare_for_discarded_code(struct st_module *module)
+{
+    if (module->has_all_symbols && st_elf_section_named(module->elf, ".note.gnu.gold-version")) {
+        module->code.has_function = has_function;
+    }
+
     uint32_t offset;
     if (!st_layout_find(&module->code.layout, 0, &offset)) {
         return true;
@@ -61,6 +73,8 @@ static bool measure_function_at_zero(struct st_module *module)
     if (symbol && !(symbol->flags & ST_SYMBOL_UNSIZED)) {
         module->code.zero_size = symbol->end;
     }
+    module->code.zero_is_handmade =
+        symbol && (symbol->flags & (ST_SYMBOL_UNSIZED | ST_SYMBOL_DATA));
     return symbols != NULL;
 }
 
@@ -202,7 +216,7 @@ bool st_elf_module_load(struct st_module *module, struct st_error *err)
         !find_debug_data(module)) {
         return st_fail_memory(err);
     }
-    return open_dwarf(module, err) && (measure_function_at_zero(module) || st_fail_memory(err));
+    return open_dwarf(module, err) && (prepare_for_discarded_code(module) || st_fail_memory(err));
 }
 
 const struct st_elf_module *st_elf_module_of(const struct st_module *module)

@@ -83,6 +83,7 @@ ST_INLINE bool place_symbol(const struct collector *collector, const struct st_e
     out->start = recent->offset + (uint32_t)distance;
     out->end = out->start + (uint32_t)(symbol->size ? st_min(symbol->size, room) : room);
     out->flags = symbol->size ? 0 : ST_SYMBOL_UNSIZED;
+    out->flags |= symbol->type == STT_OBJECT ? ST_SYMBOL_DATA : 0;
     return symbol->type != STT_NOTYPE || !is_marker(from->names, symbol->name);
 }
 

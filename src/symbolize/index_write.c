@@ -117,7 +117,7 @@ static void write_symbols(struct writer *self, enum st_space space)
             [ST_SYMBOL_COLUMN_NAME] = name,
             [ST_SYMBOL_COLUMN_FILE] = file,
             [ST_SYMBOL_COLUMN_RANK] = symbol->rank,
-            [ST_SYMBOL_COLUMN_FLAGS] = symbol->flags,
+            [ST_SYMBOL_COLUMN_FLAGS] = symbol->flags & (ST_SYMBOL_UNSIZED | ST_SYMBOL_WHOLE),
         };
         add_values(self, values, ST_SYMBOL_COLUMNS);
     }

@@ -14,6 +14,13 @@ struct st_module_code {
      * function symbol at 0, if it has one, tells the two apart.
      */
     uint32_t zero_size;
+    bool zero_is_handmade; /* the symbol at 0 is a label or data, so no compiler's function is */
+
+    /*
+     * gold moves a discarded section there whole, so that its later functions can land on real
+     * ones. For its files, this tells whether a symbol has just these offsets. For others, NULL.
+     */
+    bool (*has_function)(const struct st_module_code *code, uint32_t start, uint64_t size);
 };
 
 /* A unit's word that it describes some code. */

@@ -9,6 +9,7 @@
 enum st_symbol_flags {
     ST_SYMBOL_UNSIZED = 1 << 0, /* `end` is only the end of its section */
     ST_SYMBOL_WHOLE = 1 << 1,   /* no other symbol takes any of its bytes; set by the table */
+    ST_SYMBOL_DATA = 1 << 2,    /* its type says so, whatever its section is */
 };
 
 struct st_symbol {

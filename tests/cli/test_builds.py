@@ -111,6 +111,38 @@ def test_discarded_code_where_address_zero_is_live(tmp_path, order):
     assert oracles.ours(tmp_path / "bin", code) == oracles.gnu(tmp_path / "twin", code)
 
 
+@pytest.mark.parametrize("start", ["label", "label with lines", "table"])
+def test_discarded_code_where_handmade_code_is_at_address_zero(tmp_path, start):
+    table = ".type first,@object; .size first,4" * (start == "table")
+    (tmp_path / "a.s").write_text(f".globl first; {table}\nfirst: .rept 20\nnop\n.endr\nb main\n")
+    live = "volatile int sink; int main(void) { return sink; }\n"
+    flags = ["-g", "-O2", "-nostdlib", "-static", "-ffunction-sections"]
+    flags += ["-Wl,--gc-sections,-Ttext=0,-e,first,--build-id=none", "-fno-reorder-functions"]
+    compiler = need("aarch64-linux-gnu-gcc")
+    run(compiler, "-g" if "lines" in start else "-g0", "-c", "a.s", cwd=tmp_path)
+    for name, dead in [("twin", ""), ("bin", "void dead(void) { sink = 1; sink = 2; }")]:
+        (tmp_path / "b.c").write_text(live + dead)
+        run(compiler, *flags, "a.o", "b.c", "-o", name, cwd=tmp_path)
+
+    assert symbol(tmp_path / "bin", "first").address == 0
+    found = oracles.ours(tmp_path / "bin", range(96))
+    assert found == oracles.ours(tmp_path / "twin", range(96))
+    assert found[0][0][1].endswith("a.s") == ("lines" in start)
+
+
+def test_section_that_gold_discarded_whole(tmp_path):
+    """The offsets of its functions reach past the address of main, which is in another section."""
+    live = "volatile int sink; static void step(void) { sink--; }\nint main(void) {\n"
+    live += "step();\n" * 20 + "}\n"
+    dead = "".join(f"void dead{n}(void) {{ sink = {n}; }}\n" for n in range(200))
+    for name, source in [("twin", ""), ("bin", dead)]:
+        (tmp_path / "a.c").write_text(f"extern volatile int sink;\n{source}#line 1\n{live}")
+        flags = ["-g", "-O2", "-fPIE", "-pie", "-fuse-ld=gold", "-Wl,--gc-sections"]
+        run("gcc", *flags, "a.c", "-o", name, cwd=tmp_path)
+    assert symbol(tmp_path / "bin", "main").address < 200 * 16
+    assert_like_twin(tmp_path / "bin", tmp_path / "twin")
+
+
 @pytest.mark.parametrize("linker", ["lld", "gold"])
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 def test_functions_folded_within_one_unit(tmp_path, compiler, linker):
