@@ -76,7 +76,8 @@ static void describe_scope(struct walk *walk, const struct st_die *die, const ui
 {
     const struct st_unit *unit = walk->unit;
     unsigned slots = die->abbrev->slots;
-    unsigned own = ST_HAS(ST_SLOT_NAME) | ST_HAS(ST_SLOT_LINKAGE_NAME) | ST_HAS(ST_SLOT_DECL_LINE);
+    unsigned own = ST_HAS(ST_SLOT_NAME) | ST_HAS(ST_SLOT_LINKAGE_NAME) | ST_HAS(ST_SLOT_DECL_FILE) |
+                   ST_HAS(ST_SLOT_DECL_LINE);
     scope[ST_SCOPE_FUNCTION] = (slots & own) || !(slots & ST_HAS(ST_SLOT_ORIGIN))
                                    ? st_die_in_unit(unit, (uint64_t)(entry - unit->bytes.at))
                                    : st_die_referenced(unit, &die->values[ST_SLOT_ORIGIN]);

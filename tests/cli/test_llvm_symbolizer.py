@@ -233,6 +233,16 @@ def test_frames_from_a_package_equal_those_from_its_files(tmp_path, version):
     assert set(run(OURS, "-e", path, input=frame_requests(path)).stdout.splitlines()) == expected
 
 
+def test_definition_with_the_line_number_of_its_declaration(tmp_path):
+    """Its entry has only the file, and inherits the line."""
+    (tmp_path / "a.h").write_text("struct S { int f(); };\n")
+    (tmp_path / "a.cc").write_text("int S::f() { return 0; }\nint main() {}\n")
+    run(need("g++"), "-g", "-gdwarf-4", "-include", "a.h", "a.cc", cwd=tmp_path)
+    address = elf.symbol(tmp_path / "a.out", "_ZN1S1fEv").address
+    answer = same("-e", tmp_path / "a.out", STYLES[2], input=f"{address}\n")
+    assert json.loads(answer)["Symbol"][0]["StartFileName"].endswith("a.cc")
+
+
 @pytest.mark.parametrize("command", ["gcc -O2", "gcc -O2 -flto"])
 def test_declarations_that_llvm_lacks(tmp_path, command):
     path = build_variables(tmp_path, command)
