@@ -15,7 +15,7 @@ ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build"
 SYMTRAIL = BUILD / "symtrail"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "symtrail"
-CORPUS_NAMES = ("libstdc++", "python", "libc", "ceph", "vmlinux")
+CORPUS_NAMES = ("libstdc++", "python", "libc", "ceph", "vmlinux", "rust", "clang++")
 
 MOST_RUNS = 21
 SECONDS_PER_COMMAND = 2.0  # repeat a command until it has had this long; a slower one runs once

@@ -41,9 +41,23 @@ static bool answer(struct server *server)
     return is_idle || server->handler->answer(server->handler->context, &server->err);
 }
 
+/* It leaves room in the batch for one more line, which then ends it. */
+static void take_plain_addresses(struct server *server, struct st_lines *lines)
+{
+    struct st_slice text = st_lines_peek(lines);
+    size_t size = text.length;
+    size_t count = st_take_plain_addresses(&text, ST_MAX_BATCH - 1 - server->pending,
+                                           server->handler->addresses);
+    st_lines_skip(lines, size - text.length, count);
+    server->pending += count;
+}
+
 static bool serve_lines(struct server *server, struct st_lines *lines)
 {
     for (;;) {
+        if (server->handler->addresses) {
+            take_plain_addresses(server, lines);
+        }
         struct st_slice line;
         switch (st_lines_next(lines, server->pending == 0, &line, &server->err)) {
         case ST_LINE:

@@ -17,6 +17,7 @@ struct st_request_handler {
     void *context;
     enum st_request_status (*take)(void *context, struct st_slice line, struct st_error *err);
     bool (*answer)(void *context, struct st_error *err); /* all that was taken since last time */
+    st_u64s *addresses; /* optional: where lines of just one address may go, without `take` */
 };
 
 enum st_requests_outcome {

@@ -3,6 +3,7 @@
 #include "dwarf/line.h"
 #include "dwarf/names.h"
 #include "dwarf/split.h"
+#include "table/spots.h"
 
 /* One unit's way from DWARF to a draft. */
 struct build {
@@ -68,8 +69,18 @@ static bool search_scopes(const struct build *build, const struct st_unit *entri
 
 static bool add_scopes(const struct build *build, const struct st_unit *entries)
 {
+    struct st_draft *draft = build->job->draft;
+    if (build->job->spot_count > 0) {
+        st_spots_set(draft, build->job->spots, build->job->spot_count);
+        if (!search_scopes(build, entries, false)) {
+            return false;
+        }
+        if (st_spots_narrow(draft)) {
+            return st_draft_flatten(draft, build->err);
+        }
+    }
     return search_scopes(build, entries, false) &&
-           (!st_draft_has_orphan_rows(build->job->draft) || search_scopes(build, entries, true));
+           (!st_draft_has_orphan_rows(draft) || search_scopes(build, entries, true));
 }
 
 /* Returns whether the file has the unit. */

@@ -77,7 +77,7 @@ static bool build_tier(struct st_module *module, enum st_tier tier)
         return false;
     }
 
-    struct st_plans plans = {.may_search = true};
+    struct st_plans plans = {.may_search = true, .wants_whole = true};
     for (enum st_tier each = 0; each <= tier && module->code.layout.size > 0; each++) {
         plan_owners(module, tier, &module->tiers[each]->cover, is_planned, &plans);
     }

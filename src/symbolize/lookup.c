@@ -152,10 +152,15 @@ static void answer_by_row(struct st_resolver *resolver, const struct probe *prob
     }
 }
 
-/* Everything but a complete answer that has been given before. False when memory is out. */
-ST_NOINLINE static bool answer_slowly(const struct st_query *query, const struct probe *probe,
-                                      struct symtrail_result *result)
+/* Everything but a complete answer that has been given before. */
+ST_NOINLINE static enum st_block_status answer_slowly(const struct st_query *query,
+                                                      const struct probe *probe,
+                                                      struct symtrail_result *result)
 {
+    if (probe->built && probe->built->is_for_spots && probe->scope == 0) {
+        return ST_BLOCK_COLD;
+    }
+
     struct st_resolver resolver = {.module = query->module, .built = probe->built};
     *result = (struct symtrail_result){.reason = probe->reason};
     begin_result(query, result);
@@ -168,11 +173,11 @@ ST_NOINLINE static bool answer_slowly(const struct st_query *query, const struct
     if (resolver.out_of_memory) {
         result->reason = SYMTRAIL_OUT_OF_MEMORY;
     }
-    return !resolver.out_of_memory;
+    return resolver.out_of_memory ? ST_BLOCK_OUT_OF_MEMORY : ST_BLOCK_DONE;
 }
 
-ST_INLINE bool answer(const struct st_query *query, const struct probe *probe,
-                      const struct st_site *site, struct symtrail_result *result)
+ST_INLINE enum st_block_status answer(const struct st_query *query, const struct probe *probe,
+                                      const struct st_site *site, struct symtrail_result *result)
 {
     if (ST_LIKELY(site)) {
         const struct st_built *built = probe->built;
@@ -182,7 +187,7 @@ ST_INLINE bool answer(const struct st_query *query, const struct probe *probe,
             set_frame(probe, site, path, &result->frame);
             begin_result(query, result);
             result->reason = built->reason;
-            return true;
+            return ST_BLOCK_DONE;
         }
     }
     return answer_slowly(query, probe, result);
@@ -215,6 +220,14 @@ ST_INLINE void find_sites(struct probe *probes, size_t count, const struct st_si
     }
 }
 
+static enum st_block_status leave_cold(struct symtrail_result *results, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        results[i] = (struct symtrail_result){.reason = SYMTRAIL_OUT_OF_MEMORY};
+    }
+    return ST_BLOCK_COLD;
+}
+
 enum st_block_status st_lookup_block(const struct st_query *queries, size_t count,
                                      struct symtrail_result *results)
 {
@@ -226,16 +239,17 @@ enum st_block_status st_lookup_block(const struct st_query *queries, size_t coun
         is_cold |= probes[i].reason == SYMTRAIL_OUT_OF_MEMORY;
     }
     if (ST_UNLIKELY(is_cold)) {
-        for (size_t i = 0; i < count; i++) {
-            results[i] = (struct symtrail_result){.reason = SYMTRAIL_OUT_OF_MEMORY};
-        }
-        return ST_BLOCK_COLD;
+        return leave_cold(results, count);
     }
 
     find_sites(probes, count, sites);
-    bool ok = true;
+    enum st_block_status status = ST_BLOCK_DONE;
     for (size_t i = 0; i < count; i++) {
-        ok &= answer(&queries[i], &probes[i], sites[i], &results[i]);
+        enum st_block_status outcome = answer(&queries[i], &probes[i], sites[i], &results[i]);
+        if (ST_UNLIKELY(outcome == ST_BLOCK_COLD)) {
+            return leave_cold(results, count);
+        }
+        status = outcome == ST_BLOCK_DONE ? status : outcome;
     }
-    return ok ? ST_BLOCK_DONE : ST_BLOCK_OUT_OF_MEMORY;
+    return status;
 }

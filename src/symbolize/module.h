@@ -39,13 +39,14 @@ struct st_built {
     struct st_table table;
     _Atomic(const char *) *names; /* per function */
     enum symtrail_reason reason;  /* for its addresses that have a scope and a line */
+    bool is_for_spots;            /* a row with no scope says nothing; see table/spots.h */
 };
 
 /* The units of one tier. */
 struct st_units {
     struct st_cover cover;
     _Atomic(const struct st_built *) *built; /* per unit and one more; NULL until it is made */
-    atomic_bool *is_claimed;                 /* per unit: a thread is making it, or has */
+    atomic_bool *is_claimed;                 /* per unit: a thread is making it whole, or has */
 };
 
 struct st_module_symbols {
@@ -86,6 +87,7 @@ struct st_module {
     _Atomic(struct st_unwind_table *) unwind_table; /* made in the arena by unwind/table.h */
     pthread_mutex_t lock; /* for making `tiers`, and for waiting on a unit */
     pthread_cond_t unit_done;
+    atomic_bool has_had_batch[ST_TIERS];
     pthread_mutex_t symbols_lock;
     struct st_names names;
     struct st_arena arena;

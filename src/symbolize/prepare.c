@@ -9,17 +9,24 @@
 #define SEQUENTIAL_RUN_SIZE (512 * ST_KIB) /* each hand-over of the stream costs a wake-up */
 #define WORK_PER_THREAD (768 * ST_KIB)     /* for less, a new thread's fresh pages cost more */
 #define SYMBOLS_AS_WORK (128 * ST_KIB)
+#define CODE_PER_SPOT 256 /* with less, a whole table costs little more */
 
 struct st_plan {
     struct st_module *module;
     const struct st_units *units; /* NULL if only symbols are wanted */
     bool is_sequential;
+
+    /*
+     * Many a module gets only one batch, so a sparse first batch builds tables for its own
+     * addresses alone. A later one that needs more of a unit builds it whole.
+     */
+    bool is_for_spots;
     bool *is_wanted; /* per unit */
     st_u32s wanted;  /* the same units, ascending */
 
     /*
-     * st_sort_item(unit, offset) of each query, when the reader is sequential. Names are then
-     * resolved along with the tables, by threads that would otherwise wait for the stream.
+     * st_sort_item(unit, offset) of each query, if either of those holds. Names are then resolved
+     * along with the tables, by threads that might otherwise wait for the stream.
      */
     st_u64s queries;
 
@@ -64,6 +71,8 @@ static struct st_plan *new_plan(struct st_plans *plans, struct st_module *module
     if (plan->units) {
         const struct st_reader *reader = module->reader;
         plan->is_sequential = reader->ops->is_sequential && reader->ops->is_sequential(reader);
+        plan->is_for_spots =
+            !atomic_exchange(&module->has_had_batch[owner->tier], true) && !plans->wants_whole;
         plan->is_wanted = calloc(plan->units->cover.unit_count, sizeof *plan->is_wanted);
     }
 
@@ -89,6 +98,35 @@ static struct st_plan *plan_for(struct st_plans *plans, struct st_module *module
     return plans->recent = new_plan(plans, module, owner);
 }
 
+static uint32_t scope_at(const struct st_table *table, uint32_t offset)
+{
+    const uint8_t *row = st_packed_record(&table->rows, st_steps_find(&table->steps, offset));
+    return (uint32_t)st_packed_get(&table->rows, row, ST_ROW_SCOPE);
+}
+
+static bool is_whole(const struct st_built *built)
+{
+    return built && !built->is_for_spots;
+}
+
+static bool is_built(const struct st_plans *plans, const struct st_owner *owner)
+{
+    const struct st_built *built = owner->units->built[owner->unit];
+    return is_whole(built) ||
+           (built && !plans->wants_whole && scope_at(&built->table, owner->offset) != 0);
+}
+
+static bool keep_query(struct st_plan *plan, const struct st_owner *owner)
+{
+    if (plan->is_for_spots &&
+        plan->queries.count > plan->module->code.layout.size / CODE_PER_SPOT) {
+        plan->is_for_spots = false;
+        plan->queries.count = plan->is_sequential ? plan->queries.count : 0;
+    }
+    return !(plan->is_sequential || plan->is_for_spots) ||
+           st_vec_push(&plan->queries, st_sort_item(owner->unit, owner->offset));
+}
+
 /* False when memory is out. */
 static bool add_query(struct st_plans *plans, struct st_module *module, uint32_t code_offset)
 {
@@ -105,8 +143,7 @@ static bool add_query(struct st_plans *plans, struct st_module *module, uint32_t
         }
         owner = st_module_owner(module, code_offset);
     }
-    if (owner.units ? owner.units->built[owner.unit] != NULL
-                    : module->symbols[ST_SPACE_CODE] != NULL) {
+    if (owner.units ? is_built(plans, &owner) : module->symbols[ST_SPACE_CODE] != NULL) {
         return true;
     }
 
@@ -115,8 +152,7 @@ static bool add_query(struct st_plans *plans, struct st_module *module, uint32_t
         return plan != NULL;
     }
     plan->is_wanted[owner.unit] = true;
-    return !plan->is_sequential ||
-           st_vec_push(&plan->queries, st_sort_item(owner.unit, owner.offset));
+    return keep_query(plan, &owner);
 }
 
 void st_plans_add(struct st_plans *plans, const struct st_query *queries, size_t count)
@@ -159,18 +195,30 @@ static enum symtrail_reason reason_for(enum st_table_lack lack)
     return lack == ST_LACKS_SPLIT_UNIT ? SYMTRAIL_NO_SPLIT_FILE : SYMTRAIL_NO_SUPPLEMENT;
 }
 
-static const struct st_built *add_caches(struct st_module *module, const struct st_table *table)
+static const struct st_built *add_caches(struct st_module *module, const struct st_table *table,
+                                         bool is_for_spots)
 {
     size_t count = (size_t)table->scopes.count + table->files.count + table->functions.count;
     struct st_built *built = st_arena_alloc(&module->arena, sizeof *built + count * sizeof(void *));
     if (built) {
         built->table = *table;
         built->reason = reason_for(table->lack);
+        built->is_for_spots = is_for_spots;
         built->paths = (void *)(built + 1);
         built->names = built->paths + table->files.count;
         built->sites = (void *)(built->names + table->functions.count);
     }
     return built;
+}
+
+/* The unit's part of the plan's queries. */
+static const uint64_t *queries_in(const struct st_plan *plan, uint32_t unit, size_t *count)
+{
+    const st_u64s *queries = &plan->queries;
+    size_t end = st_count_at_most(queries->items, queries->count, st_sort_item(unit, UINT32_MAX));
+    size_t first = unit ? st_count_at_most(queries->items, end, st_sort_item(unit, 0) - 1) : 0;
+    *count = end - first;
+    return *count ? queries->items + first : NULL;
 }
 
 /* NULL when memory is out. */
@@ -187,6 +235,9 @@ static const struct st_built *build_unit(struct worker *worker, const struct st_
         return NULL;
     }
     job.zero_end = job.layout.regions[0].elf_addr == 0 ? cover->zero_end : 0;
+    if (plan->is_for_spots) {
+        job.spots = queries_in(plan, unit, &job.spot_count);
+    }
     st_draft_begin(job.draft, job.layout.size);
 
     struct st_table table = {0};
@@ -198,7 +249,7 @@ static const struct st_built *build_unit(struct worker *worker, const struct st_
         return NULL;
     }
     if (ok) {
-        return add_caches(module, &table);
+        return add_caches(module, &table, job.draft->spots.count > 0);
     }
     if (st_module_check_files(module)) {
         st_warn(&module->settings->warner, "%s: %s; its unit is skipped", module->reader->path,
@@ -210,13 +261,10 @@ static const struct st_built *build_unit(struct worker *worker, const struct st_
 static void resolve_names(const struct st_plan *plan, uint32_t unit, const struct st_built *built)
 {
     struct st_resolver resolver = {.module = plan->module, .built = built};
-    const struct st_table *table = &built->table;
-    const st_u64s *queries = &plan->queries;
-    size_t end = st_count_at_most(queries->items, queries->count, st_sort_item(unit, UINT32_MAX));
-    for (size_t i = end; i-- > 0 && st_sort_key(queries->items[i]) == unit;) {
-        uint32_t row = st_steps_find(&table->steps, st_sort_payload(queries->items[i]));
-        const uint8_t *record = st_packed_record(&table->rows, row);
-        st_resolve_site(&resolver, (uint32_t)st_packed_get(&table->rows, record, ST_ROW_SCOPE));
+    size_t count;
+    const uint64_t *queries = queries_in(plan, unit, &count);
+    for (size_t i = 0; i < count; i++) {
+        st_resolve_site(&resolver, scope_at(&built->table, st_sort_payload(queries[i])));
     }
 }
 
@@ -267,21 +315,32 @@ static struct run take_run(const struct worker *worker, struct st_plan *plan)
     return run;
 }
 
+/* A table for spots claims nothing, and never replaces another. */
+static void publish(const struct st_plan *plan, uint32_t unit, const struct st_built *built)
+{
+    const struct st_built *none = NULL;
+    if (plan->is_for_spots) {
+        atomic_compare_exchange_strong(&plan->units->built[unit], &none, built);
+    } else if (built) {
+        atomic_store_explicit(&plan->units->built[unit], built, memory_order_release);
+    } else {
+        plan->units->is_claimed[unit] = false;
+    }
+}
+
 static void build_run(struct worker *worker, const struct st_plan *plan, struct run run)
 {
-    const struct st_units *units = plan->units;
     for (size_t i = run.first; i < run.end; i++) {
         uint32_t unit = plan->wanted.items[i];
-        if (atomic_exchange(&units->is_claimed[unit], true)) {
+        if (!plan->is_for_spots && atomic_exchange(&plan->units->is_claimed[unit], true)) {
             continue; /* another batch has it */
         }
 
         const struct st_built *built = build_unit(worker, plan, unit);
-        atomic_store_explicit(&units->built[unit], built, memory_order_release);
+        publish(plan, unit, built);
         if (!built) {
-            units->is_claimed[unit] = false;
             worker->team->out_of_memory = true;
-        } else if (built->sites && plan->queries.count > 0) {
+        } else if (built->sites) {
             resolve_names(plan, unit, built);
         }
     }
@@ -345,11 +404,11 @@ static void wait_for_other_batches(const struct st_plan *plan)
 {
     struct st_module *module = plan->module;
     ST_VEC_EACH (unit, &plan->wanted) {
-        if (plan->units->built[*unit]) {
+        if (plan->is_for_spots || is_whole(plan->units->built[*unit])) {
             continue;
         }
         pthread_mutex_lock(&module->lock);
-        while (!plan->units->built[*unit] && plan->units->is_claimed[*unit]) {
+        while (!is_whole(plan->units->built[*unit]) && plan->units->is_claimed[*unit]) {
             pthread_cond_wait(&module->unit_done, &module->lock);
         }
         pthread_mutex_unlock(&module->lock);

@@ -12,6 +12,7 @@ struct st_plans {
     struct st_plan *recent;
     bool needs_search; /* an address waits for a tier that only a second round may list */
     bool may_search;   /* this is that round */
+    bool wants_whole;  /* tables for just the queried bytes will not do */
     bool out_of_memory;
 };
 

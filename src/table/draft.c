@@ -4,6 +4,8 @@ void st_draft_begin(struct st_draft *draft, uint32_t size)
 {
     draft->rows.count = draft->sequences.count = draft->ranges.count = 0;
     draft->scopes.count = draft->functions.count = draft->files.count = draft->strings.count = 0;
+    draft->spots.count = 0;
+    draft->has_twins = false;
     draft->lack = ST_LACKS_NOTHING;
     draft->size = size;
 
@@ -23,6 +25,7 @@ void st_draft_free(struct st_draft *draft)
     st_vec_free(&draft->functions);
     st_vec_free(&draft->files);
     st_vec_free(&draft->strings);
+    st_vec_free(&draft->spots);
     st_flat_free(&draft->scope_steps);
     st_flat_free(&draft->line_steps);
     st_vec_free(&draft->sequence_ranges);
@@ -113,7 +116,9 @@ static void pair_folded_functions(struct st_draft *draft)
         }
         const struct st_range *twin =
             &draft->sequence_ranges.items[draft->sequences.count - *winner];
-        if (twin->start == range->start && twin->end == range->end &&
+        bool is_twin = twin->start == range->start && twin->end == range->end;
+        draft->has_twins |= is_twin;
+        if (is_twin &&
             distance_from_function(draft, range->value) < distance_from_function(draft, *winner)) {
             *winner = range->value;
         }
@@ -153,6 +158,12 @@ static const struct st_draft_row *row_at(const struct st_draft *draft,
         row += row[left / 2].start <= offset ? left / 2 : 0;
     }
     return row;
+}
+
+const struct st_draft_row *st_draft_row_at(const struct st_draft *draft, uint32_t offset)
+{
+    uint32_t value = draft->line_steps.values.items[st_flat_find(&draft->line_steps, offset)];
+    return value ? row_at(draft, sequence_numbered(draft, value), offset) : NULL;
 }
 
 static bool gap_has_rows(const struct st_draft *draft, uint32_t start, uint32_t end)

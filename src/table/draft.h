@@ -47,11 +47,13 @@ struct st_draft {
     ST_VEC(struct st_draft_function) functions;
     ST_VEC(struct st_draft_file) files;
     ST_VEC(char) strings;
+    st_u32s spots; /* see table/spots.h; none for a whole table */
     enum st_table_lack lack;
     bool out_of_memory; /* sticks until st_draft_finish reports it */
 
     /* Private to table/. */
     uint32_t size;
+    bool has_twins; /* two sequences have the same bytes, as folded functions do */
     struct st_flat scope_steps;
     struct st_flat line_steps;
     st_ranges sequence_ranges;
@@ -71,11 +73,24 @@ uint32_t st_draft_add_file(struct st_draft *draft, st_string_ref root, st_string
                            st_string_ref name);
 uint32_t st_draft_add_function(struct st_draft *draft, const struct st_draft_function *function);
 
-/* Adds bytes to a scope. An empty range is ignored. */
+ST_INLINE bool st_draft_wants(const struct st_draft *draft, uint32_t start, uint32_t end)
+{
+    if (draft->spots.count == 0) {
+        return start < end;
+    }
+    const uint32_t *spot = draft->spots.items;
+    for (size_t left = draft->spots.count; left > 1; left -= left / 2) {
+        spot += spot[left / 2] < end ? left / 2 : 0;
+    }
+    return (*spot >= start) & (*spot < end);
+}
+
+/* Adds bytes to a scope, if any of them are wanted. */
 ST_INLINE void st_draft_add_range(struct st_draft *draft, uint32_t start, uint32_t end,
                                   uint32_t scope)
 {
-    if (start < end && !st_vec_push(&draft->ranges, (struct st_range){start, end, scope})) {
+    if (st_draft_wants(draft, start, end) &&
+        !st_vec_push(&draft->ranges, (struct st_range){start, end, scope})) {
         draft->out_of_memory = true;
     }
 }
@@ -84,8 +99,11 @@ ST_INLINE void st_draft_add_range(struct st_draft *draft, uint32_t start, uint32
 void st_draft_end_sequence(struct st_draft *draft, size_t first_row, uint32_t opening_file,
                            uint32_t opening_line);
 
-/* Works out which scope and which sequence holds each byte. Call it before the two below. */
+/* Works out which scope and which sequence holds each byte. Call it before those below. */
 bool st_draft_flatten(struct st_draft *draft, struct st_error *err);
+
+/* The row that holds the byte, or NULL. */
+const struct st_draft_row *st_draft_row_at(const struct st_draft *draft, uint32_t offset);
 
 /* Whether the line table has code that no scope covers, other than padding. */
 bool st_draft_has_orphan_rows(const struct st_draft *draft);

@@ -19,6 +19,10 @@ struct st_job {
     uint32_t zero_end;       /* see st_cover; 0 unless this unit owns address 0 */
     struct st_draft *draft;  /* begun for this unit */
     void *scratch;           /* the reader's working memory for this thread */
+
+    /* If there are any, the reader may make a table for these alone. See table/spots.h. */
+    const uint64_t *spots;
+    size_t spot_count;
 };
 
 struct st_reader;

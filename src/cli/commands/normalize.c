@@ -106,7 +106,7 @@ static int run_command(int argc, char **argv)
     static struct session session;
     session.is_json = format == 1;
     session.source = st_process_source_open(symbolizer, (pid_t)pid, &err);
-    struct st_request_handler handler = {&session, take, answer};
+    struct st_request_handler handler = {&session, take, answer, &session.addresses};
     int exit_code =
         session.source ? st_serve_command(&line, &handler, &session.output) : st_cli_fail(&err);
     st_vec_free(&session.addresses);

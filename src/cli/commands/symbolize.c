@@ -274,7 +274,8 @@ static int run_command(int argc, char **argv)
 
     struct st_error err;
     struct session session = {&request, open_source(symbolizer, &request, &err)};
-    struct st_request_handler handler = {&session, take, answer};
+    struct st_request_handler handler = {&session, take, answer,
+                                         request.is_normalized ? NULL : &session.addresses};
     bool ok = session.source && (!request.section ||
                                  st_file_source_use_section(session.source, request.section, &err));
     int exit_code = ok ? st_serve_command(&line, &handler, &session.output) : st_cli_fail(&err);
