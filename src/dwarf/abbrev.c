@@ -32,7 +32,7 @@ ST_INLINE enum st_slot slot_of(uint64_t name)
 /* The contexts in which the children of such an entry hold no code. */
 static uint8_t codeless_in(const struct st_abbrev *abbrev, bool is_declaration)
 {
-    bool has_code = abbrev->slots & (ST_HAS(ST_SLOT_LOW_PC) | ST_HAS(ST_SLOT_RANGES));
+    bool has_code = st_abbrev_has_code(abbrev);
     switch (abbrev->tag) {
     case DW_TAG_subprogram:
         if (has_code) {
@@ -44,10 +44,11 @@ static uint8_t codeless_in(const struct st_abbrev *abbrev, bool is_declaration)
     case DW_TAG_union_type:
     case DW_TAG_interface_type:
         return ST_IN_C | ST_IN_OUTSIDE;
+    case DW_TAG_inlined_subroutine:
+        return ST_IN_DEAD;
     case DW_TAG_compile_unit:
     case DW_TAG_namespace:
     case DW_TAG_module:
-    case DW_TAG_inlined_subroutine:
     case DW_TAG_lexical_block:
     case DW_TAG_try_block:
     case DW_TAG_catch_block:
@@ -58,22 +59,45 @@ static uint8_t codeless_in(const struct st_abbrev *abbrev, bool is_declaration)
     }
 }
 
-static void assign_role(struct st_abbrev *abbrev, bool is_declaration, bool has_plain_sibling)
+/* Whether the entry's size follows from one of its bytes at most. If so, it says which. */
+static bool find_length(struct st_abbrev *abbrev, const struct st_op *ops)
 {
-    bool has_code = abbrev->slots & (ST_HAS(ST_SLOT_LOW_PC) | ST_HAS(ST_SLOT_RANGES));
-    abbrev->role = abbrev->is_fixed ? ST_ROLE_FIXED : ST_ROLE_VARIABLE;
+    size_t at = 0;
+    for (const struct st_op *op = ops; !abbrev->is_fixed && op < ops + abbrev->op_count; op++) {
+        at += op->skip;
+        if (op->size != ST_FORM_VARIABLE) {
+            at += op->size;
+            continue;
+        }
+        bool is_block = op->form == DW_FORM_exprloc || op->form == DW_FORM_block1;
+        if (abbrev->length_mask || at > UINT8_MAX || !(is_block || st_form_is_uleb(op->form))) {
+            return false;
+        }
+        abbrev->length_at = (uint8_t)at;
+        abbrev->length_mask = is_block ? ST_LENGTH_OF_BLOCK : ST_LENGTH_OF_NUMBER;
+    }
+    return true;
+}
+
+static void assign_role(struct st_abbrev *abbrev, const struct st_op *ops, bool is_declaration,
+                        bool has_plain_sibling)
+{
+    bool has_code = st_abbrev_has_code(abbrev);
     if (abbrev->tag == DW_TAG_inlined_subroutine) {
         abbrev->role = ST_ROLE_INLINED;
+        abbrev->passed_in = ST_IN_DEAD;
     } else if (abbrev->tag == DW_TAG_subprogram &&
                (has_code || (abbrev->has_children && !is_declaration))) {
         abbrev->role = ST_ROLE_FUNCTION;
+    } else {
+        abbrev->passed_in = UINT8_MAX;
     }
 
     if (abbrev->has_children && (abbrev->slots & ST_HAS(ST_SLOT_SIBLING))) {
         abbrev->jumps_in = codeless_in(abbrev, is_declaration);
-        if (abbrev->role == ST_ROLE_FIXED && !has_plain_sibling) {
-            abbrev->role = ST_ROLE_VARIABLE;
-        }
+    }
+    if (abbrev->jumps_in ? !(abbrev->is_fixed && has_plain_sibling) : !find_length(abbrev, ops)) {
+        abbrev->passed_in = 0;
     }
 }
 
@@ -95,12 +119,12 @@ ST_INLINE bool compile_attributes(struct st_cursor *in, const struct st_form_siz
         uint64_t name = st_read_uleb(in);
         uint64_t form = st_read_uleb(in);
         if ((name | form) == 0) {
-            abbrev->op_count = (uint16_t)op_count;
+            abbrev->op_count = (uint8_t)op_count;
             abbrev->tail_size = (uint16_t)skip;
             abbrev->fixed_size = (uint16_t)total;
             abbrev->slots = (uint16_t)slots;
             abbrev->is_fixed = is_fixed;
-            assign_role(abbrev, is_declaration, has_plain_sibling);
+            assign_role(abbrev, ops, is_declaration, has_plain_sibling);
             return true;
         }
 
@@ -120,7 +144,7 @@ ST_INLINE bool compile_attributes(struct st_cursor *in, const struct st_form_siz
         bool needs_op = is_wanted | is_variable;
         op_count += needs_op;
         skip = needs_op ? 0 : skip + size;
-        total += size;
+        total += is_variable ? 1 : size;
         slots |= (unsigned)is_wanted << slot;
         is_fixed &= !is_variable;
         is_declaration |= name == DW_AT_declaration;
@@ -132,7 +156,7 @@ static bool add_entry(struct st_abbrev_store *store, uint64_t code, const struct
 {
     size_t index = store->entries.count;
     store->ops.count += abbrev->op_count;
-    bool is_dense = store->by_code.count == 0 && code == index + 1;
+    bool is_dense = store->by_code.count == 0 && code == index;
     return st_vec_push(&store->entries, *abbrev) &&
            (is_dense ||
             st_vec_push(&store->by_code, st_sort_item((uint32_t)code, (uint32_t)index)));
@@ -145,7 +169,7 @@ static bool compile_entries(struct st_abbrev_store *store, struct st_blob *secti
     struct st_cursor in = st_blob_cursor(section, offset, LONGEST_ABBREV);
     for (;;) {
         st_blob_refill(section, &in, LONGEST_ABBREV);
-        if (!in.failed && st_cursor_left(&in) == 0 && store->entries.count > 0) {
+        if (!in.failed && st_cursor_left(&in) == 0 && store->entries.count > 1) {
             return true; /* some producers leave out the section's last zero */
         }
         uint64_t code = st_read_uleb(&in);
@@ -161,11 +185,11 @@ static bool compile_entries(struct st_abbrev_store *store, struct st_blob *secti
         abbrev.has_children = st_read_u8(&in) != 0;
         abbrev.spec = in.at;
         if (!compile_attributes(&in, sizes, &abbrev, store->ops.items + store->ops.count) ||
-            code > UINT32_MAX || store->ops.count > INT32_MAX) {
+            in.at - abbrev.spec > UINT16_MAX || code > UINT32_MAX || store->ops.count > INT32_MAX) {
             return st_fail(err, "%s+0x%" PRIx64 ": abbreviation %" PRIu64 " is too large",
                            section->name, offset, code);
         }
-        abbrev.spec_size = (uint32_t)(in.at - abbrev.spec);
+        abbrev.spec_size = (uint16_t)(in.at - abbrev.spec);
 
         if (!add_entry(store, code, &abbrev)) {
             return st_fail_memory(err);
@@ -176,11 +200,24 @@ static bool compile_entries(struct st_abbrev_store *store, struct st_blob *secti
     }
 }
 
+/* An abstract function only decides what may be jumped, which is nothing without siblings. */
+static void pass_abstract_functions(struct st_abbrev_store *store)
+{
+    ST_VEC_EACH (abbrev, &store->entries) {
+        if (abbrev->role == ST_ROLE_FUNCTION && !st_abbrev_has_code(abbrev) && abbrev->is_fixed) {
+            abbrev->passed_in = ST_IN_DEAD;
+        }
+    }
+}
+
 bool st_abbrevs_compile(struct st_abbrevs *table, struct st_abbrev_store *store,
                         struct st_blob *section, uint64_t offset, const struct st_form_sizes *sizes,
                         uint64_t last_code, struct st_error *err)
 {
     store->entries.count = store->ops.count = store->by_code.count = 0;
+    if (!st_vec_push(&store->entries, (struct st_abbrev){.passed_in = UINT8_MAX})) {
+        return st_fail_memory(err);
+    }
     if (!compile_entries(store, section, offset, sizes, last_code, err)) {
         return false;
     }
@@ -189,10 +226,16 @@ bool st_abbrevs_compile(struct st_abbrevs *table, struct st_abbrev_store *store,
     *table = (struct st_abbrevs){
         .entries = store->entries.items,
         .ops = store->ops.items,
-        .dense_count = store->entries.count - store->by_code.count,
+        .dense_count = store->entries.count - 1 - store->by_code.count,
         .by_code = store->by_code.items,
         .sparse_count = store->by_code.count,
     };
+    ST_VEC_EACH (abbrev, &store->entries) {
+        table->has_siblings |= abbrev->jumps_in != 0;
+    }
+    if (!table->has_siblings) {
+        pass_abstract_functions(store);
+    }
     return true;
 }
 

@@ -39,8 +39,7 @@ struct st_op {
 
 /* What the search for code does with an entry. */
 enum st_role {
-    ST_ROLE_FIXED,    /* it holds no code itself, and all its attributes have a fixed size */
-    ST_ROLE_VARIABLE, /* likewise, but its program must run to find its end */
+    ST_ROLE_OTHER,    /* it holds no code itself */
     ST_ROLE_FUNCTION, /* a definition: with code, or abstract */
     ST_ROLE_INLINED,
 };
@@ -51,31 +50,45 @@ enum st_context {
     ST_IN_OUTSIDE = 1 << 1,  /* in any other unit, outside all functions */
     ST_IN_FUNCTION = 1 << 2, /* there, in a function, where local classes hold their methods */
     ST_IN_THOROUGH = 1 << 3, /* in a second search, after the first one missed code */
+    ST_IN_DEAD = 1 << 4,     /* beside one of those: in no function, or one with no wanted code */
 };
+
+/* Values of length_mask, for an entry with one attribute of variable size. */
+#define ST_LENGTH_OF_BLOCK 0x7f
+#define ST_LENGTH_OF_NUMBER 0x80
 
 struct st_abbrev {
     uint16_t tail_size;  /* fixed bytes after the last op */
-    uint16_t fixed_size; /* of all attributes, if none is variable */
-    uint16_t sibling_at; /* the offset of a four-byte DW_AT_sibling, if jumps_in is not 0 */
+    uint16_t fixed_size; /* of all attributes, counting one byte for each of variable size */
+    uint16_t sibling_at; /* the offset of a four-byte DW_AT_sibling, if that is usable */
     uint8_t jumps_in;    /* the contexts in which the children hold no code and can be jumped */
+    uint8_t passed_in;   /* those in which the entry can be passed without running its program */
+    uint8_t length_at;   /* the offset of the attribute of variable size */
+    uint8_t length_mask; /* the bits of its first byte that add to the size; 0 if there is none */
     uint8_t role;
     uint8_t has_children;
     uint8_t is_fixed;
+    uint8_t op_count;
     uint16_t tag;
     uint16_t slots; /* ST_HAS of each slot that the program fills */
-    uint16_t op_count;
+    uint16_t spec_size;
     uint32_t first_op;
-    uint32_t spec_size;
     const uint8_t *spec; /* the attribute specifications, in .debug_abbrev */
 };
 
+ST_INLINE bool st_abbrev_has_code(const struct st_abbrev *abbrev)
+{
+    return abbrev->slots & (ST_HAS(ST_SLOT_LOW_PC) | ST_HAS(ST_SLOT_RANGES));
+}
+
 /* A compiled table. It points at the vectors that it was compiled into, or at a copy of them. */
 struct st_abbrevs {
-    const struct st_abbrev *entries;
+    const struct st_abbrev *entries; /* the first stands for the zero that ends a list */
     const struct st_op *ops;
-    size_t dense_count;      /* entries[i] has code i + 1 below here, as compilers emit them */
+    size_t dense_count;      /* entries[i] has code i up to here, as compilers emit them */
     const uint64_t *by_code; /* st_sort_item(code, index) for the other entries, sorted */
     size_t sparse_count;
+    bool has_siblings; /* LLVM writes none */
 };
 
 /* Working memory for compiling; a zeroed one is empty. */
@@ -101,7 +114,7 @@ const struct st_abbrev *st_abbrevs_find_sparse(const struct st_abbrevs *table, u
 /* The abbreviation with this code, or NULL. */
 ST_INLINE const struct st_abbrev *st_abbrevs_find(const struct st_abbrevs *table, uint64_t code)
 {
-    return ST_LIKELY(code - 1 < table->dense_count) ? &table->entries[code - 1]
+    return ST_LIKELY(code - 1 < table->dense_count) ? &table->entries[code]
                                                     : st_abbrevs_find_sparse(table, code);
 }
 
@@ -128,6 +141,11 @@ ST_INLINE void st_die_read(struct st_die *die, struct st_cursor *in, const struc
     for (const struct st_op *end = op + abbrev->op_count; op < end; op++) {
         struct st_value *value = &die->values[op->slot];
         st_skip(in, op->skip);
+        if (op->size == ST_FORM_VARIABLE && st_form_is_uleb(op->form)) {
+            value->number = st_read_uleb(in);
+            value->form = op->form;
+            continue;
+        }
         if (op->size == ST_FORM_VARIABLE) {
             struct st_cursor escaping = *in; /* lets the caller's cursor stay in registers */
             *value = st_form_read(&escaping, sizes, op->form);

@@ -40,6 +40,15 @@ ST_INLINE unsigned st_form_size(const struct st_form_sizes *sizes, uint64_t form
     return is_offset ? sizes->offset_size : ST_FORM_VARIABLE;
 }
 
+/* Whether it is one of the standard forms that are one unsigned LEB128 number. */
+ST_INLINE bool st_form_is_uleb(uint64_t form)
+{
+    const uint64_t forms = 1ULL << DW_FORM_udata | 1ULL << DW_FORM_ref_udata |
+                           1ULL << DW_FORM_strx | 1ULL << DW_FORM_addrx | 1ULL << DW_FORM_loclistx |
+                           1ULL << DW_FORM_rnglistx;
+    return form < ST_STANDARD_FORMS && (forms >> form & 1);
+}
+
 /* Reads a value of any form but DW_FORM_implicit_const. An unknown form fails the cursor. */
 struct st_value st_form_read(struct st_cursor *in, const struct st_form_sizes *sizes,
                              uint64_t form);

@@ -137,15 +137,15 @@ static bool visit_scope(struct walk *walk, struct st_cursor *in, const struct st
 {
     const struct st_abbrev *abbrev = die->abbrev;
     struct st_open_scope around = *st_vec_last(&walk->search->open);
-    struct st_open_scope scope = {.context = around.context};
+    struct st_open_scope scope = {0};
     bool is_inlined = abbrev->role == ST_ROLE_INLINED;
-    bool has_code = abbrev->slots & (ST_HAS(ST_SLOT_LOW_PC) | ST_HAS(ST_SLOT_RANGES));
+    bool has_code = st_abbrev_has_code(abbrev);
     bool may_be_live = is_inlined ? around.number != 0 : has_code;
     if (may_be_live && !add_scope(walk, die, entry, is_inlined ? around.number : 0, &scope)) {
         return false;
     }
 
-    bool is_codeless = (abbrev->jumps_in & around.context) || (is_inlined && !may_be_live);
+    bool is_codeless = abbrev->jumps_in & around.context;
     if (!abbrev->has_children || (is_codeless && jump_to_sibling(walk->unit, in, die))) {
         return true;
     }
@@ -156,7 +156,9 @@ static bool visit_scope(struct walk *walk, struct st_cursor *in, const struct st
     }
 
     scope.depth = ++*depth;
-    scope.context = scope.context == ST_IN_OUTSIDE ? ST_IN_FUNCTION : scope.context;
+    unsigned context = around.context & ST_IN_OUTSIDE ? ST_IN_FUNCTION : around.context;
+    scope.context =
+        (uint8_t)(scope.number ? context & ~(unsigned)ST_IN_DEAD : context | ST_IN_DEAD);
     return st_vec_push(&walk->search->open, scope) || st_fail_memory(walk->err);
 }
 
@@ -169,75 +171,119 @@ static void close_scope(struct walk *walk)
     }
 }
 
-/* Passes an entry of ST_ROLE_FIXED, or its whole subtree, without a branch on which. */
-ST_INLINE void pass_fixed(struct st_cursor *in, const uint8_t *unit_start,
-                          const struct st_abbrev *abbrev, unsigned context, bool big_endian,
+/* What the attribute of variable size has beyond one byte, or SIZE_MAX if it is long. */
+ST_INLINE size_t extra_size(const struct st_abbrev *abbrev, const uint8_t *attributes)
+{
+    const uint8_t *length = attributes + abbrev->length_at;
+    unsigned mask = abbrev->length_mask;
+    bool is_long = length[0] & (mask << 1 | (length[1] & mask)) & 0x80;
+    return ST_UNLIKELY(is_long) ? SIZE_MAX : (length[0] & mask & 0x7f) + ((length[0] & mask) >> 7);
+}
+
+/* Passes an entry, or its whole subtree, without a branch on which. False if its program must run.
+ */
+ST_INLINE bool pass_entry(struct st_cursor *in, const uint8_t *unit_start,
+                          const struct st_abbrev *abbrev, unsigned context, bool has_siblings,
                           size_t *depth)
 {
     const uint8_t *attributes = in->at;
-    if (ST_UNLIKELY(!st_skip(in, abbrev->fixed_size))) {
-        return;
+    size_t left = st_cursor_left(in) - abbrev->fixed_size;
+    if (ST_UNLIKELY(!(abbrev->passed_in & context) || abbrev->fixed_size > st_cursor_left(in))) {
+        return false;
     }
 
-    /* A sibling that leads backwards or out of the unit is ignored. */
-    size_t next = (size_t)(in->at - unit_start);
-    size_t sibling = st_load32(attributes + abbrev->sibling_at, big_endian);
-    size_t jumps = (abbrev->jumps_in & context) != 0;
-    size_t distance = (sibling - next) & (0 - jumps);
-    if (ST_UNLIKELY(distance > st_cursor_left(in))) {
-        ++*depth;
-        return;
+    size_t distance = 0;
+    size_t jumps = 0;
+    if (ST_UNLIKELY(abbrev->length_mask)) {
+        distance = extra_size(abbrev, attributes);
+    } else if (has_siblings) {
+        size_t next = (size_t)(attributes - unit_start) + abbrev->fixed_size;
+        size_t sibling = st_load32(attributes + abbrev->sibling_at, in->big_endian);
+        jumps = (abbrev->jumps_in & context) != 0;
+        distance = (sibling - next) & (0 - jumps);
     }
-    in->at += distance;
+    if (ST_UNLIKELY(distance > left)) {
+        return false;
+    }
+    in->at += abbrev->fixed_size + distance;
     *depth += abbrev->has_children & ~jumps;
+    return true;
 }
 
-ST_INLINE bool walk_entries(struct walk *walk, bool big_endian)
+/*
+ * Passes all entries that need no more than that, up to the end of the innermost scope. With no
+ * siblings to jump to, lists of children end too often and too irregularly for a branch.
+ */
+ST_INLINE void pass_entries(struct st_cursor *cursor, const struct st_unit *unit,
+                            struct st_open_scope top, bool has_siblings, size_t *depth_out)
+{
+    const struct st_abbrev *entries = unit->abbrevs.entries;
+    size_t code_count = unit->abbrevs.dense_count;
+    const uint8_t *unit_start = unit->bytes.at;
+    struct st_cursor in = *cursor;
+    size_t depth = *depth_out;
+    in.big_endian = false;
+    while (st_cursor_left(&in) >= 2) {
+        __builtin_prefetch(in.at + PREFETCH_DISTANCE);
+        struct st_cursor rest = in;
+        size_t code = *rest.at++;
+        if (ST_UNLIKELY(code >= 0x80)) {
+            code += ((size_t)*rest.at++ - 1) << 7;
+        }
+        size_t new_depth = depth - (code == 0);
+        if (ST_UNLIKELY(code > st_min(code_count, 0x3fff) || new_depth < top.depth) ||
+            !pass_entry(&rest, unit_start, &entries[code], top.context, has_siblings, &new_depth)) {
+            break;
+        }
+        in.at = rest.at;
+        depth = new_depth;
+    }
+    cursor->at = in.at;
+    *depth_out = depth;
+}
+
+ST_INLINE bool walk_entries(struct walk *walk, bool has_siblings)
 {
     const struct st_unit *unit = walk->unit;
-    const struct st_abbrevs abbrevs = unit->abbrevs;
-    const uint8_t *unit_start = unit->bytes.at;
     struct st_cursor in = st_unit_cursor(unit, unit->children_at);
-    struct st_open_scope top = *st_vec_last(&walk->search->open);
     const uint8_t *entry = in.at;
     struct st_die die = {0};
-    in.big_endian = big_endian;
 
-    for (size_t depth = 1; in.at < in.end;) {
+    for (size_t depth = 1; depth > 0;) {
+        struct st_open_scope top = *st_vec_last(&walk->search->open);
+        if (!in.big_endian) {
+            pass_entries(&in, unit, top, has_siblings, &depth);
+        }
+        if (in.at >= in.end) {
+            break;
+        }
+
         entry = in.at;
-        __builtin_prefetch(entry + PREFETCH_DISTANCE);
         uint64_t code = st_read_uleb(&in);
         if (code == 0) {
             if (depth-- == top.depth) {
                 close_scope(walk);
-                if (depth == 0) {
-                    break;
-                }
-                top = *st_vec_last(&walk->search->open);
             }
             continue;
         }
-
-        const struct st_abbrev *abbrev = st_abbrevs_find(&abbrevs, code);
+        const struct st_abbrev *abbrev = st_abbrevs_find(&unit->abbrevs, code);
         if (ST_UNLIKELY(!abbrev)) {
             st_cursor_fail(&in);
-        } else if (ST_LIKELY(abbrev->role == ST_ROLE_FIXED)) {
-            pass_fixed(&in, unit_start, abbrev, top.context, big_endian, &depth);
-        } else {
-            st_die_read(&die, &in, abbrev, &abbrevs, &unit->sizes);
-            if (abbrev->role == ST_ROLE_VARIABLE) {
-                bool jumped = (abbrev->jumps_in & top.context) && jump_to_sibling(unit, &in, &die);
-                depth += abbrev->has_children && !jumped;
-            } else if (!in.failed) {
-                struct st_cursor moved = in; /* copies let the originals stay in registers */
-                size_t new_depth = depth;
-                if (!visit_scope(walk, &moved, &die, entry, &new_depth)) {
-                    return false;
-                }
-                in.at = moved.at;
-                depth = new_depth;
-                top = *st_vec_last(&walk->search->open);
+            break;
+        }
+
+        st_die_read(&die, &in, abbrev, &unit->abbrevs, &unit->sizes);
+        if (abbrev->role == ST_ROLE_OTHER) {
+            bool jumped = (abbrev->jumps_in & top.context) && jump_to_sibling(unit, &in, &die);
+            depth += abbrev->has_children && !jumped;
+        } else if (!in.failed) {
+            struct st_cursor moved = in; /* copies let the originals stay in registers */
+            size_t new_depth = depth;
+            if (!visit_scope(walk, &moved, &die, entry, &new_depth)) {
+                return false;
             }
+            in.at = moved.at;
+            depth = new_depth;
         }
     }
 
@@ -265,6 +311,7 @@ bool st_scopes_search(struct st_scope_search *search, const struct st_scope_job 
     if (!job->thorough) {
         root.context = is_c(job->unit->language) ? ST_IN_C : ST_IN_OUTSIDE;
     }
+    root.context |= ST_IN_DEAD;
 
     search->open.count = 0;
     search->ranges.entries_read = 0;
@@ -276,7 +323,7 @@ bool st_scopes_search(struct st_scope_search *search, const struct st_scope_job 
     if (!job->unit->has_children) {
         return true;
     }
-    return job->unit->bytes.big_endian ? walk_entries(&walk, true) : walk_entries(&walk, false);
+    return job->unit->abbrevs.has_siblings ? walk_entries(&walk, true) : walk_entries(&walk, false);
 }
 
 void st_scope_search_free(struct st_scope_search *search)

@@ -34,8 +34,8 @@ st_die_ref st_rust_ref(const struct st_entry *entry)
 {
     const struct st_abbrevs *table = &entry->unit->abbrevs;
     size_t index = (size_t)(entry->abbrev - table->entries);
-    uint64_t code = index + 1;
-    for (size_t i = 0; index >= table->dense_count && i < table->sparse_count; i++) {
+    uint64_t code = index;
+    for (size_t i = 0; index > table->dense_count && i < table->sparse_count; i++) {
         code = st_sort_payload(table->by_code[i]) == index ? st_sort_key(table->by_code[i]) : code;
     }
     return st_die_in_unit(entry->unit, entry->attributes_at - (st_bit_width(code) + 6) / 7);
