@@ -21,12 +21,11 @@ struct st_plan {
      * addresses alone. A later one that needs more of a unit builds it whole.
      */
     bool is_for_spots;
-    bool *is_wanted; /* per unit */
-    st_u32s wanted;  /* the same units, ascending */
+    st_u32s wanted; /* units, ascending */
 
     /*
-     * st_sort_item(unit, offset) of each query, if either of those holds. Names are then resolved
-     * along with the tables, by threads that might otherwise wait for the stream.
+     * st_sort_item(unit, offset) of each query. A unit's names are resolved as soon as it has its
+     * table, which is then in the processor's cache.
      */
     st_u64s queries;
 
@@ -52,7 +51,6 @@ struct worker {
 static void free_plan(struct st_plan *plan)
 {
     pthread_mutex_destroy(&plan->lock);
-    free(plan->is_wanted);
     st_vec_free(&plan->wanted);
     st_vec_free(&plan->queries);
     free(plan);
@@ -73,10 +71,9 @@ static struct st_plan *new_plan(struct st_plans *plans, struct st_module *module
         plan->is_sequential = reader->ops->is_sequential && reader->ops->is_sequential(reader);
         plan->is_for_spots =
             !atomic_exchange(&module->has_had_batch[owner->tier], true) && !plans->wants_whole;
-        plan->is_wanted = calloc(plan->units->cover.unit_count, sizeof *plan->is_wanted);
     }
 
-    if ((plan->units && !plan->is_wanted) || !st_vec_push(&plans->plans, plan)) {
+    if (!st_vec_push(&plans->plans, plan)) {
         free_plan(plan);
         return NULL;
     }
@@ -116,17 +113,6 @@ static bool is_built(const struct st_plans *plans, const struct st_owner *owner)
            (built && !plans->wants_whole && scope_at(&built->table, owner->offset) != 0);
 }
 
-static bool keep_query(struct st_plan *plan, const struct st_owner *owner)
-{
-    if (plan->is_for_spots &&
-        plan->queries.count > plan->module->code.layout.size / CODE_PER_SPOT) {
-        plan->is_for_spots = false;
-        plan->queries.count = plan->is_sequential ? plan->queries.count : 0;
-    }
-    return !(plan->is_sequential || plan->is_for_spots) ||
-           st_vec_push(&plan->queries, st_sort_item(owner->unit, owner->offset));
-}
-
 /* False when memory is out. */
 static bool add_query(struct st_plans *plans, struct st_module *module, uint32_t code_offset)
 {
@@ -135,8 +121,7 @@ static bool add_query(struct st_plans *plans, struct st_module *module, uint32_t
     while (ST_UNLIKELY(owner.is_unlisted)) {
         /* Building the indexed units first makes the search for the others cheaper. */
         if (owner.tier == ST_TIER_SEARCHED && !plans->may_search) {
-            plans->needs_search = true;
-            return true;
+            return st_vec_push(&plans->deferred, (struct st_deferred){module, code_offset});
         }
         if (!st_module_units(module, owner.tier)) {
             return false;
@@ -151,8 +136,7 @@ static bool add_query(struct st_plans *plans, struct st_module *module, uint32_t
     if (!plan || !owner.units) {
         return plan != NULL;
     }
-    plan->is_wanted[owner.unit] = true;
-    return keep_query(plan, &owner);
+    return st_vec_push(&plan->queries, st_sort_item(owner.unit, owner.offset));
 }
 
 void st_plans_add(struct st_plans *plans, const struct st_query *queries, size_t count)
@@ -170,20 +154,19 @@ void st_plans_add(struct st_plans *plans, const struct st_query *queries, size_t
 static bool finish_plan(struct st_plan *plan, uint64_t *work)
 {
     *work += plan->module->symbols[ST_SPACE_CODE] ? 0 : SYMBOLS_AS_WORK;
-    const struct st_cover *cover = plan->units ? &plan->units->cover : NULL;
-    for (uint32_t unit = 0; cover && unit < cover->unit_count; unit++) {
-        if (!plan->is_wanted[unit]) {
-            continue;
-        }
-        if (!st_vec_push(&plan->wanted, unit)) {
-            return false;
-        }
-        *work += cover->keys[unit + 1] - (plan->is_sequential ? 0 : cover->keys[unit]);
-    }
+    plan->is_for_spots &= plan->queries.count <= plan->module->code.layout.size / CODE_PER_SPOT;
 
     st_u64s spare = {0};
     bool ok = st_sort_items(&plan->queries, &spare);
     st_vec_free(&spare);
+    for (size_t i = 0; ok && i < plan->queries.count; i++) {
+        uint32_t unit = st_sort_key(plan->queries.items[i]);
+        if (i == 0 || unit != *st_vec_last(&plan->wanted)) {
+            const uint64_t *keys = plan->units->cover.keys;
+            *work += keys[unit + 1] - (plan->is_sequential ? 0 : keys[unit]);
+            ok = st_vec_push(&plan->wanted, unit);
+        }
+    }
     return ok;
 }
 
@@ -340,7 +323,7 @@ static void build_run(struct worker *worker, const struct st_plan *plan, struct 
         publish(plan, unit, built);
         if (!built) {
             worker->team->out_of_memory = true;
-        } else if (built->sites) {
+        } else if (built->sites && plan->module->symbols[ST_SPACE_CODE]) { /* or it would wait */
             resolve_names(plan, unit, built);
         }
     }
@@ -415,7 +398,7 @@ static void wait_for_other_batches(const struct st_plan *plan)
     }
 }
 
-bool st_plans_run(struct st_plans *plans, unsigned jobs)
+static bool run_round(struct st_plans *plans, unsigned jobs)
 {
     struct team team = {.plans = plans, .out_of_memory = plans->out_of_memory};
     uint64_t size = 0;
@@ -433,4 +416,18 @@ bool st_plans_run(struct st_plans *plans, unsigned jobs)
     st_vec_free(&plans->plans);
     plans->recent = NULL;
     return !team.out_of_memory;
+}
+
+bool st_plans_run(struct st_plans *plans, unsigned jobs)
+{
+    bool ok = run_round(plans, jobs);
+    if (ok && plans->deferred.count > 0) {
+        plans->may_search = true;
+        ST_VEC_EACH (query, &plans->deferred) {
+            plans->out_of_memory |= !add_query(plans, query->module, query->code_offset);
+        }
+        ok = run_round(plans, jobs);
+    }
+    st_vec_free(&plans->deferred);
+    return ok;
 }

@@ -6,13 +6,19 @@
 /* The work that one module has to do. Private to symbolize/prepare.c. */
 struct st_plan;
 
+struct st_deferred {
+    struct st_module *module;
+    uint32_t code_offset;
+};
+
 /* A zeroed one is empty. */
 struct st_plans {
     ST_VEC(struct st_plan *) plans;
     struct st_plan *recent;
-    bool needs_search; /* an address waits for a tier that only a second round may list */
-    bool may_search;   /* this is that round */
-    bool wants_whole;  /* tables for just the queried bytes will not do */
+    ST_VEC(struct st_deferred)
+    deferred;         /* they wait for a tier that only a second round may list */
+    bool may_search;  /* this is that round */
+    bool wants_whole; /* tables for just the queried bytes will not do */
     bool out_of_memory;
 };
 

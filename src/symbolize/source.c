@@ -27,21 +27,13 @@ static int build_tables(struct symtrail_source *source, const uint64_t *addresse
                         uint32_t flags)
 {
     struct st_plans plans = {0};
-    for (;;) {
-        for (size_t first = 0; first < count; first += ST_BLOCK) {
-            struct st_query queries[ST_BLOCK];
-            size_t size = st_min(count - first, ST_BLOCK);
-            source->ops->translate(source, addresses + first, size, flags, queries);
-            st_plans_add(&plans, queries, size);
-        }
-        if (!st_plans_run(&plans, source->symbolizer->settings.jobs)) {
-            return -ENOMEM;
-        }
-        if (!plans.needs_search || plans.may_search) {
-            return 0;
-        }
-        plans.may_search = true;
+    for (size_t first = 0; first < count; first += ST_BLOCK) {
+        struct st_query queries[ST_BLOCK];
+        size_t size = st_min(count - first, ST_BLOCK);
+        source->ops->translate(source, addresses + first, size, flags, queries);
+        st_plans_add(&plans, queries, size);
     }
+    return st_plans_run(&plans, source->symbolizer->settings.jobs) ? 0 : -ENOMEM;
 }
 
 /* The modules whose files must be checked before the results are handed out. */
