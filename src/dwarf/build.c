@@ -26,12 +26,6 @@ void st_dwarf_scratch_free(struct st_dwarf_scratch *scratch)
     st_abbrev_store_free(&scratch->split_abbrevs);
 }
 
-static bool shares_abbrevs(const struct st_unit *a, const struct st_unit *b)
-{
-    return a->dwarf == b->dwarf && a->abbrev_offset == b->abbrev_offset &&
-           memcmp(&a->encoding, &b->encoding, sizeof a->encoding) == 0;
-}
-
 bool st_dwarf_open_unit(struct st_dwarf *dwarf, uint64_t offset, struct st_dwarf_scratch *scratch,
                         struct st_unit *unit, struct st_error *err)
 {
@@ -39,7 +33,7 @@ bool st_dwarf_open_unit(struct st_dwarf *dwarf, uint64_t offset, struct st_dwarf
         return false;
     }
 
-    if (shares_abbrevs(unit, &scratch->compiled_for)) {
+    if (st_units_share_abbrevs(unit, &scratch->compiled_for)) {
         unit->abbrevs = scratch->compiled_for.abbrevs;
     } else {
         scratch->compiled_for.dwarf = NULL;

@@ -145,7 +145,9 @@ static bool visit_scope(struct walk *walk, struct st_cursor *in, const struct st
         return false;
     }
 
-    bool is_codeless = abbrev->jumps_in & around.context;
+    /* A spot in a nested function, which C rarely has, gets no scope, and then a whole table. */
+    bool is_unwanted = !scope.number && walk->draft->spots.count > 0 && (around.context & ST_IN_C);
+    bool is_codeless = is_unwanted || (abbrev->jumps_in & around.context);
     if (!abbrev->has_children || (is_codeless && jump_to_sibling(walk->unit, in, die))) {
         return true;
     }

@@ -11,8 +11,23 @@ struct survey {
     struct st_dwarf_scratch scratch;
     struct st_draft draft;
     struct st_listing *out;
-    uint64_t work; /* abbreviations and bytes of line programs that were read */
+    struct st_unit previous; /* the last unit whose first abbreviations were compiled */
+    uint64_t work;           /* abbreviations and bytes of line programs that were read */
 };
+
+/* After link-time optimization, hundreds of units share one long table. */
+static bool compile_up_to(struct survey *survey, struct st_unit *unit, uint64_t code,
+                          struct st_error *err)
+{
+    if (st_units_share_abbrevs(unit, &survey->previous) &&
+        st_abbrevs_find(&survey->previous.abbrevs, code)) {
+        unit->abbrevs = survey->previous.abbrevs;
+        return true;
+    }
+    bool ok = st_unit_compile_abbrevs(unit, &survey->scratch.abbrevs, code, err);
+    survey->previous = *unit;
+    return ok;
+}
 
 /* Reads as little of the unit and of its abbreviations as the root entry needs. */
 static bool read_root(struct survey *survey, uint64_t offset, struct st_unit *unit,
@@ -28,10 +43,11 @@ static bool read_root(struct survey *survey, uint64_t offset, struct st_unit *un
     if (code == 0 || (unit->type != DW_UT_compile && unit->type != DW_UT_skeleton)) {
         return true;
     }
-    scratch->compiled_for.dwarf = NULL;
-    return (st_unit_compile_abbrevs(unit, &scratch->abbrevs, code, err) &&
-            st_unit_read_root(unit, err)) ||
-           st_dwarf_open_unit(dwarf, offset, scratch, unit, err);
+    if (compile_up_to(survey, unit, code, err) && st_unit_read_root(unit, err)) {
+        return true;
+    }
+    survey->previous.dwarf = scratch->compiled_for.dwarf = NULL;
+    return st_dwarf_open_unit(dwarf, offset, scratch, unit, err);
 }
 
 /* For a root with no addresses, as some assemblers write, the line table tells what is covered. */
@@ -95,7 +111,6 @@ static bool has_read_too_much(struct survey *survey)
 
     survey->work += survey->scratch.abbrevs.entries.count;
     survey->scratch.abbrevs.entries.count = 0;
-    survey->scratch.compiled_for.dwarf = NULL;
     if (survey->work + survey->scratch.scopes.ranges.entries_read <= ST_MAX_REREADING * size) {
         return false;
     }

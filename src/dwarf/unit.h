@@ -86,3 +86,9 @@ struct st_slice st_unit_string(const struct st_unit *unit, const struct st_value
 /* The same as a reference, without touching the string where a table can refer to it. */
 st_string_ref st_unit_string_ref(const struct st_unit *unit, const struct st_value *value,
                                  struct st_draft *draft);
+
+ST_INLINE bool st_units_share_abbrevs(const struct st_unit *a, const struct st_unit *b)
+{
+    return a->dwarf == b->dwarf && a->abbrev_offset == b->abbrev_offset &&
+           memcmp(&a->encoding, &b->encoding, sizeof a->encoding) == 0;
+}
