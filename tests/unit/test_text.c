@@ -6,6 +6,7 @@
 
 #include "base/escape.h"
 #include "base/scan.h"
+#include "report/address_list.h"
 #include "symbolize/demangle.h"
 
 static void numbers_are_written_as_printf_writes_them(void **state)
@@ -33,6 +34,36 @@ static void numbers_are_written_as_printf_writes_them(void **state)
         assert_true(decimal == value && hex == value && in.length == 0);
     }
     st_buffer_free(&out);
+}
+
+static void plain_lines_are_read_as_any_line_is(void **state)
+{
+    (void)state;
+    st_u64s fast = {0};
+    st_u64s slow = {0};
+    for (int round = 0; round < 100000; round++) {
+        char line[64] = {0};
+        int length =
+            snprintf(line, sizeof line, round % 2 ? "%s%0*" PRIx64 "\n" : "%s%0*" PRIX64 "\n",
+                     random_below(2) ? "0x" : "", (int)random_below(17), random_magnitude());
+        bool is_changed = random_below(2);
+        if (is_changed) {
+            line[random_below((uint32_t)length)] = (char)random_below(256);
+        }
+
+        struct st_slice text = {line, sizeof line};
+        struct st_error err;
+        fast.count = slow.count = 0;
+        if (st_take_plain_addresses(&text, 1, &fast) == 0) {
+            assert_true(is_changed && text.text == line);
+            continue;
+        }
+        struct st_slice taken = {line, (size_t)(text.text - line) - 1};
+        assert_true(text.text[-1] == '\n' && st_parse_address_line(taken, &slow, &err));
+        assert_true(slow.count == 1 && slow.items[0] == fast.items[0]);
+    }
+    st_vec_free(&fast);
+    st_vec_free(&slow);
 }
 
 /* The examples of DWARF 5, tables 7.7 and 7.8. */
@@ -128,6 +159,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(numbers_are_written_as_printf_writes_them),
+        cmocka_unit_test(plain_lines_are_read_as_any_line_is),
         cmocka_unit_test(leb128_examples),
         cmocka_unit_test(a_special_byte_is_noticed_at_any_place),
         cmocka_unit_test(names_keep_versions_and_decode_letters),
