@@ -1,14 +1,17 @@
 """The GDB script in real GDB. Poll counts are compared with those that the programs keep."""
 
+import functools
+import itertools
 import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 
 import pytest
 
-from support import kernel, rust
+from support import kernel, rust, stubs
 from support.editors import ROOTS_AND_READERS, SCRIPT, TREE, gdb, live, named, trees, walk
 from support.tools import BUILD, need, run, symtrail
 
@@ -67,6 +70,35 @@ def test_stepping_is_unchanged(rounds):
     traced = gdb(rounds, "async trace", *steps, *end, TREE, "frame").stdout
     assert places(traced) == places(plain)
     assert live(trees(traced)[0], "rounds::run")["polls"] == polls_at_stops(traced)[-1]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["SIGALRM", "SIGINT"])
+def test_a_signal_at_a_traced_poll_changes_no_count(name):
+    """GDB passes the first on to its handler, and stops for the second."""
+    need("rustc")
+    entry = "int(gdb.newest_frame().function().value().address)"
+    commands = ["async trace", f"tbreak spins.rs:{rust.marked_lines('spins')['run']}", "run"]
+    commands += [f"python gdb.execute(f'tbreak *{{{entry}}}')", "continue"]
+    commands += [f"python import os; os.kill(gdb.selected_inferior().pid, {signal.Signals[name]})"]
+    commands += ["break spins::report", "continue", "continue", TREE]
+    output = gdb(rust.rustc_program("spins"), *commands).stdout
+    own = int(re.findall(r"spins::report \(polls=(\d+)\)", output)[-1])
+    assert live(trees(output)[0], "spins::run")["polls"] == own == (3 if name == "SIGALRM" else 2)
+
+
+@pytest.mark.slow
+def test_ctrl_c_during_a_traced_poll_stops_there_and_changes_no_count(rounds):
+    press = (
+        "python import os, signal, sys; engine = sys.modules['symtrail_gdb.engine'].Engine; "
+        "drain = engine.drain; engine.drain = staticmethod(lambda file: ("
+        "setattr(engine, 'drain', staticmethod(drain)), os.kill(os.getpid(), signal.SIGINT), "
+        "drain(file))[2])"
+    )
+    commands = ["async trace", AT_REPORT, "run", press, "continue", "continue", TREE]
+    output = gdb(rounds, *commands).stdout
+    assert re.search(r"^Interrupted, .*rounds::", output, re.M)
+    assert live(trees(output)[0], "rounds::run")["polls"] == polls_at_stops(output)[-1] == 5
 
 
 @pytest.mark.slow
@@ -190,11 +222,8 @@ def test_installed_script_finds_the_program(rounds, tmp_path):
     assert "rounds::run" in run(need("gdb"), *flags, rounds, env=env).stdout
 
 
-def debug_kernel(system, machine, *commands):
-    connect = [
-        f"target remote {machine.address}",
-        f"async exe {' '.join(map(str, system.programs))}",
-    ]
+def debug_kernel(system, address, *commands):
+    connect = [f"target remote {address}", f"async exe {' '.join(map(str, system.programs))}"]
     return gdb(system.kernel, *connect, *commands, name="gdb-multiarch").stdout
 
 
@@ -204,18 +233,7 @@ def tools_for_kernel():
         need(tool)
 
 
-@pytest.mark.slow
-@pytest.mark.usefixtures("tools_for_kernel")
-@pytest.mark.parametrize(("xlen", "harts"), [(64, 2), (32, 1)])
-def test_one_tree_across_privilege_levels(xlen, harts, tmp_path):
-    system, whitelist = kernel.example(xlen), tmp_path / "whitelist"
-    whitelist.write_text(ROOTS_AND_READERS)
-    with kernel.boot(system, harts) as machine:
-        commands = [f"async trace --whitelist {whitelist}", "break kernel::report_idle"]
-        commands += ["continue", TREE, "detach"]
-        (tree,) = trees(debug_kernel(system, machine, *commands))
-        assert machine.wait_until_idle() >= 50
-
+def check_counts(tree, machine):
     for task, program in enumerate(["numbers", "words"], 1):
         reader = f"{program}::reader"
         (root,) = (it for it in tree["roots"] if named({"roots": [it]}, reader))
@@ -224,24 +242,85 @@ def test_one_tree_across_privilege_levels(xlen, harts, tmp_path):
         assert live(tree, reader)["polls"] == machine.polls(reader)
 
 
+def trace_until_idle(system, address, folder, resume="continue"):
+    (folder / "whitelist").write_text(ROOTS_AND_READERS)
+    commands = [f"async trace --whitelist {folder}/whitelist", "break kernel::report_idle"]
+    (tree,) = trees(debug_kernel(system, address, *commands, resume, TREE, "detach"))
+    return tree
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("tools_for_kernel")
+@pytest.mark.parametrize(("xlen", "harts"), [(64, 2), (32, 1)])
+def test_one_tree_across_privilege_levels(xlen, harts, tmp_path):
+    system = kernel.example(xlen)
+    with kernel.boot(system, harts) as machine:
+        tree = trace_until_idle(system, machine.address, tmp_path)
+        assert machine.wait_until_idle() >= 50
+    check_counts(tree, machine)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("tools_for_kernel")
+def test_interrupts_on_a_machine_change_no_count(tmp_path):
+    """What QEMU does at times: it reports an interrupt for a hit, or stops before a step."""
+    steps, stops = itertools.count(1), itertools.count(1)
+
+    def skip_steps(request):
+        if (step := re.fullmatch(rb"vCont;s:([\w.]+)", request)) and (
+            number := next(steps)
+        ) % 9 < 2:
+            return b"+" + stubs.packet(b"T0%dthread:%s;" % (2 if number % 9 else 5, step[1]))
+
+    def interrupt(stop):
+        return stubs.packet(b"T02" + stop[1]) if next(stops) % 11 == 0 else stop[0]
+
+    resume = (
+        "python while 'report_idle' not in str(gdb.newest_frame().name()): "
+        "gdb.execute('thread 1'); gdb.execute('continue')"
+    )
+    system = kernel.example()
+    with kernel.boot(system, harts=2) as machine:
+        stop = re.compile(rb"\$T05([^#]*)#..")
+        talk = stubs.between(machine.address, skip_steps, functools.partial(stop.sub, interrupt))
+        with stubs.serve(talk) as address:
+            tree = trace_until_idle(system, address, tmp_path, resume)
+        machine.wait_until_idle()
+    check_counts(tree, machine)
+
+
 @pytest.mark.slow
 @pytest.mark.usefixtures("tools_for_kernel")
 @pytest.mark.parametrize("harts", [1, 2])
 def test_own_breakpoints_follow_the_address_space(harts):
-    """Both programs are linked at one address, and take turns."""
+    """Both programs are linked at one address, and take turns in an order that may vary."""
     system = kernel.example()
     line = kernel.line_of(kernel.KERNEL / "user/src/bin/numbers.rs", "sum += ")
-    step = ["next"] if harts == 1 else []  # the process may move to the other hart during a step
-    commands = ["tbreak words::_start", "continue", *step, "backtrace 1"]
-    commands += [
-        f"break numbers.rs:{line} -force-condition if sum > 650",
-        "break kernel::report_idle",
-    ]
-    commands += ["continue", "info locals"] * 3 + ["continue"]
+    commands = ["tbreak words::_start", f"break numbers.rs:{line} -force-condition if sum > 650"]
+    commands += ["break kernel::report_idle", *["continue", "backtrace 1", "info locals"] * 5]
     with kernel.boot(system, harts) as machine:
-        output = debug_kernel(system, machine, *commands)
+        output = debug_kernel(system, machine.address, *commands)
 
     stops = re.findall(r"[Bb]reakpoint [\d.]+, (\w+::\w+)", output)
-    assert stops == ["words::_start", *["numbers::reader"] * 3, "kernel::report_idle"]
-    assert re.search(r"#0 +words::_start", output)
+    assert sorted(stops) == ["kernel::report_idle", *["numbers::reader"] * 3, "words::_start"]
+    assert re.findall(r"^#0 +(\w+::\w+)", output, re.M) == stops
     assert re.findall(r"^sum = (\d+)", output, re.M) == [str(sum(range(n))) for n in (37, 38, 39)]
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("tools_for_kernel")
+@pytest.mark.parametrize("harts", [1, 2])
+def test_next_passes_a_system_call(harts):
+    """The task goes through the queue, where another hart would take it over."""
+    system = kernel.example()
+    line = kernel.line_of(kernel.KERNEL / "user/src/bin/words.rs", "Pipe::open")
+    commands = ["tbreak words::_start", "continue"]
+    if harts == 2:  # the other hart waits during the step, and must hold no lock meanwhile
+        unlocked = kernel.line_of(kernel.KERNEL / "kernel/src/executor.rs", "pop_front")
+        other_hart = 'eval "thread %d", 3 - $_thread'
+        commands += [other_hart, f"tbreak executor.rs:{unlocked}"]
+        commands += ["with scheduler-locking on -- continue", other_hart]
+    commands += ["next", "backtrace 1"]
+    with kernel.boot(system, harts) as machine:
+        output = debug_kernel(system, machine.address, *commands)
+    assert re.search(rf"#0 +words::_start .*:{line + 1}$", output, re.M)

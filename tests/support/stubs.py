@@ -62,7 +62,7 @@ def mock(answer):
     return talk
 
 
-def between(address, edit):
+def between(address, edit, edit_output=lambda data: data):
     """Passes each request on if edit(request) gives None. Else it does as `mock` does."""
 
     def talk(client):
@@ -75,7 +75,7 @@ def between(address, edit):
                 if not (more := source.recv(65536)):
                     return
                 if source is stub:
-                    client.sendall(more)
+                    client.sendall(edit_output(more))
                     continue
                 taken, pending = _take(pending + more)
                 for match in taken:

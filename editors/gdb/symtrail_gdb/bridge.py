@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import gdb
 
-from .debuggee import Debuggee, run, thread_id
+from .arrivals import Arrivals
+from .debuggee import Debuggee, Trap, print_stop, run, thread_id
 from .engine import Engine, uninterrupted
 from .symbols import UserSymbols
 
@@ -28,17 +29,21 @@ def is_running() -> bool:
 
 
 def step_as_hardware() -> None:
-    """GDB steps RISC-V as under Linux: it runs to the next instruction. On a bare machine an
-    interrupt may come first, and a breakpoint that was being passed would then count twice."""
-    has_levels = Debuggee.register(gdb.newest_frame(), "priv")
-    if has_levels and gdb.parameter("osabi") == "auto":
+    """Changes the defaults that suit a process, and not a bare machine."""
+    # GDB would step by running to the next instruction. An interrupt may come first, and a
+    # breakpoint that was being passed would then count twice.
+    if gdb.parameter("osabi") == "auto":
         run("set osabi none")
+    # GDB ends a step only on the hart that began it, so no other may take the task over.
+    if gdb.parameter("scheduler-locking") == "replay":
+        run("set scheduler-locking step")
 
 
 class Bridge:
     def __init__(self) -> None:
         self.engine: Engine | None = None
         self.debuggee = Debuggee(self.on_hit)
+        self.arrivals = Arrivals(self.count)
         self.symbols = UserSymbols(self.program_here)
         self.target: Target | None = None
         self.is_tracing = False
@@ -60,6 +65,12 @@ class Bridge:
                     for trap in self.debuggee.traps.values():
                         trap.enabled = False
 
+    def forget_target(self) -> None:
+        self.target = None
+        self.debuggee.sweep(everything=True)
+        self.arrivals.close()
+        self.arrivals = Arrivals(self.count)
+
     def update_target(self) -> None:
         inferior = gdb.selected_inferior()
         if inferior.num in self.symbols.by_inferior:
@@ -69,10 +80,10 @@ class Bridge:
         target = Target(inferior.num, kind, inferior.pid, program)
         if target == self.target:
             return
-        self.target = None
-        self.debuggee.sweep(everything=True)
+        self.forget_target()
 
-        if "remote" in kind:
+        if "remote" in kind and Debuggee.register(gdb.newest_frame(), "priv"):
+            self.arrivals.is_machine = True
             step_as_hardware()
         files = run("info files")
         entry = re.search(r"Entry point: (\w+)", files)
@@ -98,9 +109,15 @@ class Bridge:
         reply, _ = self.request("program", f"{thread_id(gdb.selected_thread()):x}")
         return reply[0] if reply else None
 
+    def count(self, thread: int) -> None:
+        self.request("hit", f"{thread:x}")
+
+    def is_selected(self) -> bool:
+        return self.target is not None and gdb.selected_inferior().num == self.target.inferior
+
     def on_hit(self) -> bool:
-        if self.target and gdb.selected_inferior().num == self.target.inferior:
-            self.request("hit", f"{thread_id(gdb.selected_thread()):x}")
+        if self.is_selected():
+            self.arrivals.on_hit()
         return False
 
     @contextlib.contextmanager
@@ -113,10 +130,9 @@ class Bridge:
 
     def follow(self, *_: object) -> None:
         thread = gdb.selected_thread()
-        if thread and thread.is_stopped() and self.target:
+        if thread and thread.is_stopped() and self.is_selected():
             with self.reporting():
-                if thread.inferior.num == self.target.inferior:
-                    self.symbols.follow()
+                self.symbols.follow()
 
     def on_resume(self, _: object) -> None:
         """This comes once `run` has loaded the program, and before any of it has run."""
@@ -126,15 +142,21 @@ class Bridge:
                     self.update_target()
                 self.debuggee.sweep()
                 self.symbols.arm()
+                self.arrivals.on_resume()
 
-    def on_stop(self, _: object) -> None:
+    def on_stop(self, event: gdb.StopEvent) -> None:
         if self.target:
             with self.reporting():
+                if self.is_tracing and self.is_selected():
+                    is_by_signal = isinstance(event, gdb.SignalEvent)
+                    self.arrivals.on_stop(self.debuggee.is_at_trap(), is_by_signal)
                 self.symbols.on_stop()
+                points = event.breakpoints if isinstance(event, gdb.BreakpointEvent) else ()
+                if any(isinstance(it, Trap) and it.was_interrupted for it in points):
+                    print_stop("Interrupted")
 
     def end_target(self) -> None:
-        self.target = None
-        self.debuggee.sweep(everything=True)
+        self.forget_target()
         with self.reporting():
             self.request("ended")
 

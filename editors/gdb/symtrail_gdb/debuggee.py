@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import gdb
 
-from .engine import Words
+from .engine import Words, uninterrupted
 
 PACKET_BYTES = 1024
 
@@ -30,6 +30,10 @@ def thread_id(thread: gdb.InferiorThread) -> int:
     return lwp or tid or pid
 
 
+def print_stop(cause: str) -> None:
+    gdb.write(f"\n{cause}, {run('frame').removeprefix('#0  ')}")
+
+
 class Trap(gdb.Breakpoint):
     """A breakpoint that the user does not see. It stops only if `on_hit` says so."""
 
@@ -37,11 +41,15 @@ class Trap(gdb.Breakpoint):
         super().__init__(f"*{address:#x}", internal=True)
         self.silent = True
         self.on_hit = on_hit
+        self.was_interrupted = False
 
     def stop(self) -> bool:
         try:
-            return self.on_hit()
+            with uninterrupted():
+                self.was_interrupted = False
+                return self.on_hit()
         except KeyboardInterrupt:
+            self.was_interrupted = True
             return True
         except gdb.GdbError as error:
             gdb.write(f"{error}\n", gdb.STDERR)
@@ -129,6 +137,10 @@ class Debuggee:
             self.traps[address].enabled = is_on
         elif is_on:
             self.traps[address] = Trap(address, self.on_hit)
+
+    def is_at_trap(self) -> bool:
+        trap = self.traps.get(gdb.newest_frame().pc())
+        return trap is not None and trap.enabled
 
     def sweep(self, everything: bool = False) -> None:
         for address, trap in list(self.traps.items()):

@@ -1,10 +1,11 @@
 """GDB's own view of a kernel's user programs."""
 
+import os
 from collections.abc import Callable
 
 import gdb
 
-from .debuggee import Trap, quoted, run
+from .debuggee import Trap, print_stop, quoted, run
 
 GUARD = "_symtrail_condition"
 
@@ -97,10 +98,13 @@ class UserSymbols:
         return bool(self.reached)
 
     def on_stop(self) -> None:
+        before = self.loaded
         self.follow()
         reached, self.reached = self.reached, []
         if reached:
-            gdb.write(f"\nBreakpoint {reached[0].number}, {run('frame').removeprefix('#0  ')}")
+            print_stop(f"Breakpoint {reached[0].number}")
+        elif self.loaded and self.loaded != before:  # GDB has named the place by other symbols
+            print_stop(f"Now in {os.path.basename(self.loaded)}")
         for point in reached:
             if point.temporary:
                 point.delete()

@@ -19,7 +19,7 @@ fn report(polls: u64) {
 }
 
 async fn run() {
-    poll_fn(|_| Poll::<()>::Pending).await;
+    poll_fn(|_| Poll::<()>::Pending).await; // @run
 }
 
 fn main() {
