@@ -1,9 +1,9 @@
-"""Addresses in the five corpus files, from a fresh process and warm, beside four peers."""
+"""Addresses in the corpus files, from a fresh process and warm, beside four peers."""
 
 from pathlib import Path
 from statistics import geometric_mean
 
-from bench import agreement, chart
+from bench import agreement, chart, floors
 from bench.harness import (
     BUILD,
     CORPUS_NAMES,
@@ -27,6 +27,7 @@ TITLE = "Lookups in a file"
 PLACE = 0
 
 COUNTS = (1, 1_000, 100_000)
+TARGETS = dict(zip(COUNTS, (2, 5, 8), strict=True))
 OURS, ONE_JOB = "symtrail", "--jobs 1"
 CRATES = {"gimli": "peer-gimli", "blazesym": "peer-blazesym"}
 PEERS = (*CRATES, "llvm-symbolizer", "GNU addr2line")
@@ -39,12 +40,21 @@ KINDS = {
 LEAST_CRATE_AGREEMENT = 0.99
 
 METHOD = """\
-Five debug builds from Debian 12 (`bench/corpus.sh`): `libstdc++` (C++), `python` (C), `libc` (C and
-assembly, zlib), `ceph` (C++, zlib, 146 MiB of `.debug_info`) and `vmlinux` (C, 157 MiB). Addresses
-are drawn evenly from the bytes of their functions. Each tool reads them from a file and prints
-function, file, line and inlines, demangled, with no cache on disk. The peers are the `addr2line`
-(gimli) and `blazesym` crates, through the drivers in `bench/peers` (release builds with LTO,
-zlib-rs and buffered output), llvm-symbolizer 19 and GNU addr2line. They use one thread each."""
+`bench/corpus.sh` gets seven files. Five are debug builds from Debian 12: `libstdc++` (C++),
+`python` (C), `libc` (C and assembly, zlib), `ceph` (C++, zlib, 146 MiB of `.debug_info`) and
+`vmlinux` (C, 157 MiB). `rust` is the library in Sentry's `symbolic` wheel (LTO, 22 MiB). `clang++`
+is built from `bench/containers.cc`, and has no `.debug_aranges`. Addresses are drawn evenly from
+the bytes of their functions. Each tool reads them from a file and prints function, file, line and
+inlines, demangled, with no cache on disk. The peers are the `addr2line` (gimli) and `blazesym`
+crates, through the drivers in `bench/peers` (release builds with LTO, zlib-rs and buffered output),
+llvm-symbolizer 19 and GNU addr2line. They use one thread each."""
+
+FLOORS = """\
+The targets for the means are 2x, 5x and 8x; these cells are below theirs. The floor is the time of
+a process that only inflates `.debug_info`, which one thread must do from end to end, or for a file
+that is not compressed, of one that only starts. The shares are of processor time. *Kernel* is
+mostly copying from the page cache, and making and removing pages. In *line tables* and *entries*,
+each record's place is known only once the one before it is read."""
 
 Cells = dict[tuple[str, int], dict[str, Cost]]
 
@@ -115,11 +125,54 @@ def memory_table(cells: Cells) -> str:
     return table(["Addresses", *CORPUS_NAMES], rows)
 
 
+def floor_table(cells: Cells) -> str:
+    rows = []
+    for (name, count), costs in cells.items():
+        if lead(costs, OURS) < TARGETS[count]:
+            ours, given = commands(corpus(name))[OURS], addresses(name, count)
+            again = compare({OURS: ours, "floor": floors.floor(corpus(name))}, given)
+            rows.append(
+                [
+                    f"{name}, {count:,}",
+                    times(lead(costs, OURS)),
+                    f"{again['floor'].ms / again[OURS].ms:.0%}",
+                    floors.profile(ours, given, costs[OURS].cpu_ms),
+                ]
+            )
+    return table(["File, addresses", "Lead", "Floor, of our time", "Largest shares"], rows)
+
+
+def warm_ns(name: str, mode: str, threads: int) -> float:
+    command: Command = [BUILD / "bench/warm", corpus(name), mode, str(threads)]
+    return float(output(command, addresses(name, COUNTS[-1])))
+
+
+def scaling_table() -> str:
+    def growth(name: str) -> float:
+        ours = {OURS: commands(corpus(name))[OURS]}
+        few, many = (compare(ours, addresses(name, n))[OURS].ms for n in (100_000, 1_000_000))
+        return many / few
+
+    def speed_up(name: str) -> float:
+        one, two = zip(*([warm_ns(name, "warm", n) for n in (1, 2)] for _ in range(3)), strict=True)
+        return min(one) / min(two)
+
+    ratios = {
+        "Time for 1,000,000 addresses, to 100,000": [*map(growth, CORPUS_NAMES)],
+        "Warm lookups a second from two threads, to one": [*map(speed_up, CORPUS_NAMES)],
+    }
+    rows = [
+        [label, *(f"{ratio:.2f}x" for ratio in (*row, geometric_mean(row)))]
+        for label, row in ratios.items()
+    ]
+    return table(["Ratio", *CORPUS_NAMES, "Geometric mean"], rows)
+
+
 def warm_table(mode: str) -> str:
     rows, leads = [], []
     for name in CORPUS_NAMES:
         path, given = corpus(name), addresses(name, COUNTS[-1])
-        ours = float(output([BUILD / "bench/warm", path, mode, "1"], given))
+        ours = warm_ns(name, mode, 1)
         theirs = [float(output([peer(driver), mode, path], given)) for driver in CRATES.values()]
         leads.append(min(theirs) / ours)
         rows.append([name, *map(figure, [ours, *theirs]), times(leads[-1])])
@@ -154,6 +207,8 @@ def run() -> str:
             "![Time for 100,000 addresses](lookup.svg)",
             "### Lead over the fastest peer in each cell",
             lead_table(cells),
+            FLOORS,
+            floor_table(cells),
             "### Peak memory, as a share of the leanest peer's",
             memory_table(cells),
             "### Milliseconds / CPU milliseconds / peak MiB",
@@ -165,6 +220,8 @@ def run() -> str:
             warm_table("warm"),
             "With mangled names:",
             warm_table("warm-raw"),
+            "### Scaling",
+            scaling_table(),
             "### Agreement",
             "Of 100,000 addresses, every frame's name, file, line and column is compared with "
             "llvm-symbolizer's. Two kinds differ in the outermost name alone. *Outer symbol* is "
