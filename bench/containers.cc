@@ -12,9 +12,11 @@
 #include <unordered_map>
 #include <variant>
 
-namespace UNIT {
+namespace UNIT
+{
 
-struct Traits : std::regex_traits<char> {};
+struct Traits : std::regex_traits<char> {
+};
 
 template <int Kind> struct Record {
     std::string name;

@@ -40,7 +40,9 @@ def profile(command: Command, stdin: Path, cpu_ms: float) -> str:
     loop = f'for _ in $(seq {1 + int(PROFILED_MS / cpu_ms)}); do "$@" <"$0" >/dev/null; done'
     with TemporaryDirectory() as folder:
         stacks = Path(folder, "stacks.folded")
-        output([SYMTRAIL, "profile", "-F9999", "-o", stacks, "--", "sh", "-c", loop, stdin, *command])
+        output(
+            [SYMTRAIL, "profile", "-F9999", "-o", stacks, "--", "sh", "-c", loop, stdin, *command]
+        )
         lines = [line for line in stacks.read_text().splitlines() if line.startswith("symtrail;")]
 
     samples: Counter[str] = Counter()

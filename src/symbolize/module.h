@@ -42,6 +42,11 @@ struct st_built {
     bool is_for_spots;            /* a row with no scope says nothing; see table/spots.h */
 };
 
+ST_INLINE bool st_is_whole(const struct st_built *built)
+{
+    return built && !built->is_for_spots;
+}
+
 /* The units of one tier. */
 struct st_units {
     struct st_cover cover;

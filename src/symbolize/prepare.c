@@ -8,32 +8,6 @@
 #define RUN_SIZE (128 * ST_KIB)
 #define SEQUENTIAL_RUN_SIZE (512 * ST_KIB) /* each hand-over of the stream costs a wake-up */
 #define WORK_PER_THREAD (768 * ST_KIB)     /* for less, a new thread's fresh pages cost more */
-#define SYMBOLS_AS_WORK (128 * ST_KIB)
-#define CODE_PER_SPOT 256 /* with less, a whole table costs little more */
-
-struct st_plan {
-    struct st_module *module;
-    const struct st_units *units; /* NULL if only symbols are wanted */
-    bool is_sequential;
-
-    /*
-     * Many a module gets only one batch, so a sparse first batch builds tables for its own
-     * addresses alone. A later one that needs more of a unit builds it whole.
-     */
-    bool is_for_spots;
-    st_u32s wanted; /* units, ascending */
-
-    /*
-     * st_sort_item(unit, offset) of each query. A unit's names are resolved as soon as it has its
-     * table, which is then in the processor's cache.
-     */
-    st_u64s queries;
-
-    pthread_mutex_t lock; /* guards `next`, and keeps sequential fetches in order */
-    size_t next;
-    atomic_flag symbols_taken;
-    atomic_flag warm_up_taken;
-};
 
 struct team {
     struct st_plans *plans;
@@ -47,128 +21,6 @@ struct worker {
     st_regions regions;
     void *scratch;
 };
-
-static void free_plan(struct st_plan *plan)
-{
-    pthread_mutex_destroy(&plan->lock);
-    st_vec_free(&plan->wanted);
-    st_vec_free(&plan->queries);
-    free(plan);
-}
-
-static struct st_plan *new_plan(struct st_plans *plans, struct st_module *module,
-                                const struct st_owner *owner)
-{
-    struct st_plan *plan = calloc(1, sizeof *plan);
-    if (!plan) {
-        return NULL;
-    }
-    plan->module = module;
-    plan->units = owner->units;
-    pthread_mutex_init(&plan->lock, NULL);
-    if (plan->units) {
-        const struct st_reader *reader = module->reader;
-        plan->is_sequential = reader->ops->is_sequential && reader->ops->is_sequential(reader);
-        plan->is_for_spots =
-            !atomic_exchange(&module->has_had_batch[owner->tier], true) && !plans->wants_whole;
-    }
-
-    if (!st_vec_push(&plans->plans, plan)) {
-        free_plan(plan);
-        return NULL;
-    }
-    return plan;
-}
-
-static struct st_plan *plan_for(struct st_plans *plans, struct st_module *module,
-                                const struct st_owner *owner)
-{
-    struct st_plan *plan = plans->recent;
-    if (ST_LIKELY(plan && plan->module == module && plan->units == owner->units)) {
-        return plan;
-    }
-    ST_VEC_EACH (each, &plans->plans) {
-        if ((*each)->module == module && (*each)->units == owner->units) {
-            return plans->recent = *each;
-        }
-    }
-    return plans->recent = new_plan(plans, module, owner);
-}
-
-static uint32_t scope_at(const struct st_table *table, uint32_t offset)
-{
-    const uint8_t *row = st_packed_record(&table->rows, st_steps_find(&table->steps, offset));
-    return (uint32_t)st_packed_get(&table->rows, row, ST_ROW_SCOPE);
-}
-
-static bool is_whole(const struct st_built *built)
-{
-    return built && !built->is_for_spots;
-}
-
-static bool is_built(const struct st_plans *plans, const struct st_owner *owner)
-{
-    const struct st_built *built = owner->units->built[owner->unit];
-    return is_whole(built) ||
-           (built && !plans->wants_whole && scope_at(&built->table, owner->offset) != 0);
-}
-
-/* False when memory is out. */
-static bool add_query(struct st_plans *plans, struct st_module *module, uint32_t code_offset)
-{
-    struct st_owner owner =
-        module->reader ? st_module_owner(module, code_offset) : (struct st_owner){0};
-    while (ST_UNLIKELY(owner.is_unlisted)) {
-        /* Building the indexed units first makes the search for the others cheaper. */
-        if (owner.tier == ST_TIER_SEARCHED && !plans->may_search) {
-            return st_vec_push(&plans->deferred, (struct st_deferred){module, code_offset});
-        }
-        if (!st_module_units(module, owner.tier)) {
-            return false;
-        }
-        owner = st_module_owner(module, code_offset);
-    }
-    if (owner.units ? is_built(plans, &owner) : module->symbols[ST_SPACE_CODE] != NULL) {
-        return true;
-    }
-
-    struct st_plan *plan = plan_for(plans, module, &owner);
-    if (!plan || !owner.units) {
-        return plan != NULL;
-    }
-    return st_vec_push(&plan->queries, st_sort_item(owner.unit, owner.offset));
-}
-
-void st_plans_add(struct st_plans *plans, const struct st_query *queries, size_t count)
-{
-    for (const struct st_query *query = queries; query < queries + count; query++) {
-        uint32_t code_offset;
-        if (!query->reason && query->module->freshness != ST_STALE &&
-            st_layout_find(&query->module->code.layout, query->elf_addr, &code_offset)) {
-            plans->out_of_memory |= !add_query(plans, query->module, code_offset);
-        }
-    }
-}
-
-/* Puts the plan in order, and adds its size to *work. False when memory is out. */
-static bool finish_plan(struct st_plan *plan, uint64_t *work)
-{
-    *work += plan->module->symbols[ST_SPACE_CODE] ? 0 : SYMBOLS_AS_WORK;
-    plan->is_for_spots &= plan->queries.count <= plan->module->code.layout.size / CODE_PER_SPOT;
-
-    st_u64s spare = {0};
-    bool ok = st_sort_items(&plan->queries, &spare);
-    st_vec_free(&spare);
-    for (size_t i = 0; ok && i < plan->queries.count; i++) {
-        uint32_t unit = st_sort_key(plan->queries.items[i]);
-        if (i == 0 || unit != *st_vec_last(&plan->wanted)) {
-            const uint64_t *keys = plan->units->cover.keys;
-            *work += keys[unit + 1] - (plan->is_sequential ? 0 : keys[unit]);
-            ok = st_vec_push(&plan->wanted, unit);
-        }
-    }
-    return ok;
-}
 
 static enum symtrail_reason reason_for(enum st_table_lack lack)
 {
@@ -194,16 +46,6 @@ static const struct st_built *add_caches(struct st_module *module, const struct 
     return built;
 }
 
-/* The unit's part of the plan's queries. */
-static const uint64_t *queries_in(const struct st_plan *plan, uint32_t unit, size_t *count)
-{
-    const st_u64s *queries = &plan->queries;
-    size_t end = st_count_at_most(queries->items, queries->count, st_sort_item(unit, UINT32_MAX));
-    size_t first = unit ? st_count_at_most(queries->items, end, st_sort_item(unit, 0) - 1) : 0;
-    *count = end - first;
-    return *count ? queries->items + first : NULL;
-}
-
 /* NULL when memory is out. */
 static const struct st_built *build_unit(struct worker *worker, const struct st_plan *plan,
                                          uint32_t unit)
@@ -219,7 +61,7 @@ static const struct st_built *build_unit(struct worker *worker, const struct st_
     }
     job.zero_end = job.layout.regions[0].elf_addr == 0 ? cover->zero_end : 0;
     if (plan->is_for_spots) {
-        job.spots = queries_in(plan, unit, &job.spot_count);
+        job.spots = st_plan_queries(plan, unit, &job.spot_count);
     }
     st_draft_begin(job.draft, job.layout.size);
 
@@ -245,9 +87,9 @@ static void resolve_names(const struct st_plan *plan, uint32_t unit, const struc
 {
     struct st_resolver resolver = {.module = plan->module, .built = built};
     size_t count;
-    const uint64_t *queries = queries_in(plan, unit, &count);
+    const uint64_t *queries = st_plan_queries(plan, unit, &count);
     for (size_t i = 0; i < count; i++) {
-        st_resolve_site(&resolver, scope_at(&built->table, st_sort_payload(queries[i])));
+        st_resolve_site(&resolver, st_table_scope_at(&built->table, st_sort_payload(queries[i])));
     }
 }
 
@@ -387,11 +229,11 @@ static void wait_for_other_batches(const struct st_plan *plan)
 {
     struct st_module *module = plan->module;
     ST_VEC_EACH (unit, &plan->wanted) {
-        if (plan->is_for_spots || is_whole(plan->units->built[*unit])) {
+        if (plan->is_for_spots || st_is_whole(plan->units->built[*unit])) {
             continue;
         }
         pthread_mutex_lock(&module->lock);
-        while (!is_whole(plan->units->built[*unit]) && plan->units->is_claimed[*unit]) {
+        while (!st_is_whole(plan->units->built[*unit]) && plan->units->is_claimed[*unit]) {
             pthread_cond_wait(&module->unit_done, &module->lock);
         }
         pthread_mutex_unlock(&module->lock);
@@ -403,7 +245,7 @@ static bool run_round(struct st_plans *plans, unsigned jobs)
     struct team team = {.plans = plans, .out_of_memory = plans->out_of_memory};
     uint64_t size = 0;
     ST_VEC_EACH (plan, &plans->plans) {
-        if (!finish_plan(*plan, &size)) {
+        if (!st_plan_finish(*plan, &size)) {
             team.out_of_memory = true;
         }
     }
@@ -411,7 +253,7 @@ static bool run_round(struct st_plans *plans, unsigned jobs)
     st_run_parallel((unsigned)st_min(jobs, 1 + size / (WORK_PER_THREAD + 1)), work, &team);
     ST_VEC_EACH (plan, &plans->plans) {
         wait_for_other_batches(*plan);
-        free_plan(*plan);
+        st_plan_free(*plan);
     }
     st_vec_free(&plans->plans);
     plans->recent = NULL;
@@ -422,10 +264,7 @@ bool st_plans_run(struct st_plans *plans, unsigned jobs)
 {
     bool ok = run_round(plans, jobs);
     if (ok && plans->deferred.count > 0) {
-        plans->may_search = true;
-        ST_VEC_EACH (query, &plans->deferred) {
-            plans->out_of_memory |= !add_query(plans, query->module, query->code_offset);
-        }
+        st_plans_add_deferred(plans);
         ok = run_round(plans, jobs);
     }
     st_vec_free(&plans->deferred);

@@ -90,3 +90,9 @@ struct st_table {
     uint32_t strings_size;
     enum st_table_lack lack;
 };
+
+ST_INLINE uint32_t st_table_scope_at(const struct st_table *table, uint32_t offset)
+{
+    const uint8_t *row = st_packed_record(&table->rows, st_steps_find(&table->steps, offset));
+    return (uint32_t)st_packed_get(&table->rows, row, ST_ROW_SCOPE);
+}
