@@ -6,7 +6,7 @@
 
 #include "table/draft.h"
 
-/* The offsets are the payloads of base/sort.h items. The draft will ignore ranges that hold none. */
+/* The offsets are the payloads of base/sort.h items. The draft ignores ranges that hold none. */
 void st_spots_set(struct st_draft *draft, const uint64_t *items, size_t count);
 
 /*
