@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <poll.h>
 
+#include "base/plain.h"
 #include "base/scan.h"
 
 #define READ_STEP (64 * ST_KIB)
@@ -18,10 +19,26 @@ void st_lines_init_supplied(struct st_lines *lines, struct st_supply supply)
     *lines = (struct st_lines){.fd = -1, .supply = supply};
 }
 
+static bool read_text(void *context, void *to, size_t size, size_t *produced, struct st_error *err)
+{
+    (void)err;
+    struct st_slice *rest = context;
+    *produced = st_min(size, rest->length);
+    memcpy(to, rest->text, *produced);
+    st_scan_drop(rest, *produced);
+    return true;
+}
+
+void st_lines_init_text(struct st_lines *lines, struct st_slice *text)
+{
+    st_lines_init_supplied(lines, (struct st_supply){read_text, text});
+}
+
 void st_lines_free(struct st_lines *lines)
 {
     st_vec_free(&lines->text);
     st_vec_free(&lines->raw);
+    st_buffer_free(&lines->plain);
 }
 
 static void drop_front(st_bytes *bytes, size_t count)
@@ -30,6 +47,16 @@ static void drop_front(st_bytes *bytes, size_t count)
         bytes->count -= count;
         memmove(bytes->items, bytes->items + count, bytes->count);
     }
+}
+
+/* No text in UTF-8 has a NUL for every second byte, and every format of ours begins in ASCII. */
+static enum st_lines_encoding unmarked_encoding(const st_bytes *start)
+{
+    const uint8_t *at = start->items;
+    if (start->count < 4 || !at[0] == !at[1] || !at[0] != !at[2] || !at[1] != !at[3]) {
+        return ST_LINES_UTF8;
+    }
+    return at[0] ? ST_LINES_UTF16LE : ST_LINES_UTF16BE;
 }
 
 /* Tells the encoding from the byte order mark, unless too little has come to tell. */
@@ -58,7 +85,7 @@ static void detect_encoding(struct st_lines *lines)
             return;
         }
     }
-    lines->encoding = ST_LINES_UTF8;
+    lines->encoding = unmarked_encoding(&lines->raw);
 }
 
 /* Returns the number of raw bytes converted. */
@@ -223,6 +250,16 @@ enum st_line_status st_lines_next(struct st_lines *lines, bool wait, struct st_s
             return ST_LINE_FAILED;
         }
     }
+}
+
+enum st_line_status st_lines_next_plain(struct st_lines *lines, struct st_slice *line,
+                                        struct st_error *err)
+{
+    enum st_line_status status = st_lines_next(lines, true, line, err);
+    if (status == ST_LINE) {
+        *line = st_plain_text(*line, &lines->plain);
+    }
+    return lines->plain.failed && !st_fail_memory(err) ? ST_LINE_FAILED : status;
 }
 
 struct st_slice st_lines_peek(struct st_lines *lines)

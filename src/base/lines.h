@@ -7,9 +7,8 @@
  */
 #pragma once
 
-#include "base/cursor.h"
+#include "base/buffer.h"
 #include "base/supply.h"
-#include "base/vec.h"
 
 #define ST_MAX_LINE (16 * ST_MIB)
 #define ST_MAX_SKIPPED_LINE (128 * ST_MIB) /* reading fails there: such input may never end */
@@ -41,6 +40,7 @@ struct st_lines {
     size_t searched; /* no line ends between `at` and here */
     size_t skipped;  /* bytes so far of a line that is too long, or 0 */
     st_bytes raw;    /* bytes that are not yet UTF-8 */
+    struct st_buffer plain;
     enum st_lines_encoding encoding;
     bool after_cr;
     bool ended;
@@ -48,11 +48,16 @@ struct st_lines {
 
 void st_lines_init(struct st_lines *lines, int fd);
 void st_lines_init_supplied(struct st_lines *lines, struct st_supply supply); /* it always waits */
+void st_lines_init_text(struct st_lines *lines, struct st_slice *text); /* it uses `text` up */
 void st_lines_free(struct st_lines *lines);
 
 /* Sets *line to the next line, without its end. It lasts until the next call; slack follows it. */
 enum st_line_status st_lines_next(struct st_lines *lines, bool wait, struct st_slice *line,
                                   struct st_error *err);
+
+/* Likewise, but it always waits, and the line is as st_plain_text leaves it. */
+enum st_line_status st_lines_next_plain(struct st_lines *lines, struct st_slice *line,
+                                        struct st_error *err);
 
 /* For a reader that splits lines itself: the text that has come, from the next line's start. */
 struct st_slice st_lines_peek(struct st_lines *lines);

@@ -40,8 +40,9 @@ bool st_scan_hex(struct st_slice *in, uint64_t *value)
 
 bool st_scan_colour(struct st_slice *in)
 {
+    /* `tput sgr0` begins by choosing ASCII (ECMA-35, 14.3). */
     if (!st_slice_starts(*in, "\x1b[")) {
-        return false;
+        return st_scan_literal(in, "\x1b(B");
     }
 
     /* ECMA-48, 5.4: parameter and intermediate bytes, then one final byte. */

@@ -10,6 +10,7 @@
 
 #define MIN_MODULE_ID 32
 #define HEAD_LINE_SIZE 256
+#define NO_BREAK_SPACE 0xa0 /* its last byte in UTF-8 */
 
 struct parser {
     struct st_breakpad *self;
@@ -50,15 +51,20 @@ static bool read_head(const uint8_t *bytes, size_t size, struct st_build_id *id)
     struct st_slice line = {text, 0};
     bool has_module = false;
     *id = (struct st_build_id){0};
-    for (size_t i = 0; i < size; i++) {
-        if (bytes[i] == '\n' || bytes[i] == '\r') {
+    for (struct st_slice in = {(const char *)bytes, size}; in.length > 0;) {
+        if (st_scan_colour(&in)) {
+            continue;
+        }
+        uint8_t byte = (uint8_t)in.text[0] == NO_BREAK_SPACE ? ' ' : (uint8_t)in.text[0];
+        st_scan_drop(&in, 1);
+        if (byte == '\n' || byte == '\r') {
             has_module |= is_module_record(line);
             if (has_module && is_word(st_scan_word(&line), "INFO")) {
                 take_code_id(line, id);
             }
             line = (struct st_slice){text, 0};
-        } else if (bytes[i] > 0 && bytes[i] < 0x80 && line.length < HEAD_LINE_SIZE) {
-            text[line.length++] = (char)bytes[i];
+        } else if (byte > 0 && byte < 0x80 && line.length < HEAD_LINE_SIZE) {
+            text[line.length++] = (char)byte;
         }
     }
     return has_module;
@@ -273,7 +279,7 @@ static bool parse_records(struct parser *parser, struct st_lines *lines, struct 
 {
     for (;;) {
         struct st_slice line;
-        enum st_line_status status = st_lines_next(lines, true, &line, err);
+        enum st_line_status status = st_lines_next_plain(lines, &line, err);
         if (status == ST_LINE_END || status == ST_LINE_FAILED) {
             return status == ST_LINE_END;
         }

@@ -28,6 +28,9 @@ static bool take(struct server *server, struct st_slice line, uint64_t number)
     const struct st_request_handler *handler = server->handler;
     enum st_request_status status = handler->take(handler->context, line, &server->err);
     if (status == ST_REQUEST_REFUSED) {
+        if (memchr(line.text, '\0', line.length)) {
+            st_fail(&server->err, "it has NUL bytes; is the input text, in UTF-8 or UTF-16?");
+        }
         refuse(server, number);
     }
     server->pending++;

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/lines.h"
 
 #define MAX_FILES 2000 /* as in GNU's tools */
 #define MAX_TEXT_SIZE (64 * ST_MIB)
@@ -48,6 +49,28 @@ static bool is_open_already(const struct open_file *file)
     return false;
 }
 
+/* PowerShell writes UTF-16. */
+static bool add_saved_text(struct expansion *self, struct st_slice saved, const char *path,
+                           const struct open_file *file, struct st_error *err)
+{
+    struct st_lines lines;
+    struct st_slice line;
+    struct st_buffer text = {0};
+    enum st_line_status status;
+    st_lines_init_text(&lines, &saved);
+    while ((status = st_lines_next_plain(&lines, &line, err)) == ST_LINE) {
+        st_put_bytes(&text, line.text, line.length);
+        st_put_char(&text, '\n');
+    }
+    st_lines_free(&lines);
+
+    const char *string = st_buffer_string(&text);
+    bool ok = (status == ST_LINE_END || st_fail_in(err, "%s", path)) &&
+              (string ? add_text(self, string, file, err) : st_fail_memory(err));
+    st_buffer_free(&text);
+    return ok;
+}
+
 static bool add_file(struct expansion *self, const char *path, const struct open_file *file,
                      struct st_error *err)
 {
@@ -62,11 +85,8 @@ static bool add_file(struct expansion *self, const char *path, const struct open
         ok = st_fail(err, "%s: more than %d @files, or %zu MiB of them", path, MAX_FILES,
                      MAX_TEXT_SIZE / ST_MIB);
     }
-    if (ok) {
-        text.items[text.count] = '\0';
-        const char *start = (char *)text.items;
-        ok = add_text(self, start + (strncmp(start, "\xef\xbb\xbf", 3) == 0 ? 3 : 0), file, err);
-    }
+    ok = ok &&
+         add_saved_text(self, (struct st_slice){(char *)text.items, text.count}, path, file, err);
     st_vec_free(&text);
     return ok;
 }

@@ -37,29 +37,16 @@ struct worker {
     struct st_buffer result;
 };
 
-/* Appends a line without its colour codes, and a newline. */
-static void keep_line(struct st_buffer *content, struct st_slice line)
-{
-    while (line.length > 0) {
-        const char *escape = memchr(line.text + 1, '\x1b', line.length - 1);
-        if (!st_scan_colour(&line)) {
-            size_t length = escape ? (size_t)(escape - line.text) : line.length;
-            st_put_bytes(content, line.text, length);
-            st_scan_drop(&line, length);
-        }
-    }
-    st_put_char(content, '\n');
-}
-
 static bool read_content(int fd, struct st_buffer *content, struct st_error *err)
 {
     struct st_lines lines;
     struct st_slice line;
     enum st_line_status status;
     st_lines_init(&lines, fd);
-    while ((status = st_lines_next(&lines, true, &line, err)) == ST_LINE &&
+    while ((status = st_lines_next_plain(&lines, &line, err)) == ST_LINE &&
            content->bytes.count <= MAX_TEXT_SIZE) {
-        keep_line(content, line);
+        st_put_bytes(content, line.text, line.length);
+        st_put_char(content, '\n');
     }
     st_lines_free(&lines);
 

@@ -5,6 +5,7 @@
 #include <time.h>
 
 #include "base/lines.h"
+#include "base/plain.h"
 #include "crash/excerpt.h"
 #include "crash/resolve.h"
 #include "crash/text.h"
@@ -99,28 +100,10 @@ static void parse_line(struct log *log, struct st_slice line)
     offer(log, line);
 }
 
-/* Text that was copied from a web page has no-break spaces. */
-static struct st_slice with_plain_spaces(struct log *log, struct st_slice line)
-{
-    static const char no_break[] = "\xc2\xa0";
-    if (!memchr(line.text, no_break[0], line.length)) {
-        return line;
-    }
-
-    st_buffer_clear(&log->respaced);
-    for (const char *at; (at = st_find(line, no_break));) {
-        st_put_bytes(&log->respaced, line.text, (size_t)(at - line.text));
-        st_put_char(&log->respaced, ' ');
-        line = st_slice_from(line, at + strlen(no_break));
-    }
-    st_put_bytes(&log->respaced, line.text, line.length);
-    log->part->out.failed |= log->respaced.failed;
-    return st_buffer_slice(&log->respaced);
-}
-
 static void take_line(struct log *log, struct st_slice line)
 {
-    struct st_slice parsed = with_plain_spaces(log, line);
+    struct st_slice parsed = st_plain_text(line, &log->respaced);
+    log->part->out.failed |= log->cleaned.failed || log->respaced.failed;
     parse_line(log, parsed);
 
     enum st_line_look look = log->reading.use.look;
@@ -140,24 +123,6 @@ static void take_line(struct log *log, struct st_slice line)
                MOST_HELD) {
         show_held(log);
     }
-}
-
-/* Without colour codes, and the NULs that some writers pad with. */
-static struct st_slice clean(struct log *log, struct st_slice line)
-{
-    if (!memchr(line.text, '\x1b', line.length) && !memchr(line.text, 0, line.length)) {
-        return line;
-    }
-
-    st_buffer_clear(&log->cleaned);
-    while (line.length > 0) {
-        if (!st_scan_colour(&line)) {
-            st_put_bytes(&log->cleaned, line.text, line.text[0] != 0);
-            st_scan_drop(&line, 1);
-        }
-    }
-    log->part->out.failed |= log->cleaned.failed;
-    return log->cleaned.bytes.count ? st_buffer_slice(&log->cleaned) : line;
 }
 
 /* rsyslog writes a message of many lines as one, with "#012" for each line feed. */
@@ -231,7 +196,7 @@ static bool read_lines(struct log *log, int fd, struct st_error *err)
             if (is_binary_start(log, line)) {
                 return st_fail(err, "binary data; a core must be given as a file");
             }
-            take_message(log, clean(log, line));
+            take_message(log, st_visible_text(line, &log->cleaned));
             goes_on = part->out.bytes.count < MOST_UNWRITTEN || part->drain(part);
             break;
         case ST_LINE_TOO_LONG:

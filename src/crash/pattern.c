@@ -14,11 +14,26 @@ const char *st_find(struct st_slice text, const char *literal)
     return find(text, literal, strlen(literal));
 }
 
+/* Whether a character is the one at `at` in a literal. "0x" also stands for "0X". */
+static bool fits(char character, const char *literal, const char *at)
+{
+    return character == *at || (character == 'X' && *at == 'x' && at > literal && at[-1] == '0');
+}
+
+static bool starts_with(struct st_slice text, const char *literal)
+{
+    size_t i = 0;
+    while (literal[i] && i < text.length && fits(text.text[i], literal, literal + i)) {
+        i++;
+    }
+    return !literal[i];
+}
+
 const char *st_find_last(struct st_slice text, const char *literal)
 {
     struct st_slice left = text;
     for (const char *at; left.length && (at = memrchr(left.text, literal[0], left.length));) {
-        if (st_slice_starts(st_slice_from(text, at), literal)) {
+        if (starts_with(st_slice_from(text, at), literal)) {
             return at;
         }
         left = st_slice_before(left, at);
@@ -66,14 +81,14 @@ static bool take_field(struct st_slice *in, const char *field, va_list *values)
 static bool match(struct st_slice *in, const char *pattern, va_list *values)
 {
     struct st_slice left = *in;
-    for (; *pattern; pattern++) {
+    for (const char *start = pattern; *pattern; pattern++) {
         if (*pattern == '%') {
             if (!take_field(&left, ++pattern, values)) {
                 return false;
             }
         } else if (left.length > 0 && *pattern == ' ' && st_is_blank(left.text[0])) {
             st_scan_blanks(&left);
-        } else if (left.length > 0 && left.text[0] == *pattern) {
+        } else if (left.length > 0 && fits(left.text[0], start, pattern)) {
             st_scan_drop(&left, 1);
         } else {
             return false;

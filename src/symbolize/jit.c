@@ -4,6 +4,7 @@
 
 #include "base/interned.h"
 #include "base/lines.h"
+#include "base/plain.h"
 #include "base/scan.h"
 #include "base/sort.h"
 #include "table/named_ranges.h"
@@ -65,7 +66,6 @@ static bool parse_line(struct st_jit *jit, struct st_slice line, st_named_ranges
 {
     uint64_t start;
     uint64_t size;
-    st_scan_literal(&line, "\xef\xbb\xbf");
     line = st_slice_trim(line);
     if (line.length == 0) {
         return true;
@@ -100,6 +100,7 @@ static bool parse_lines(struct st_jit *jit, const struct st_file *file, uint64_t
 {
     struct st_error ignored;
     st_bytes bytes = {0};
+    struct st_buffer room = {0};
     bool ok = true;
     while (ok && *at < file->size) {
         ok = st_vec_resize(&bytes, st_min(file->size - *at, ST_MAX_LINE + 1));
@@ -115,9 +116,11 @@ static bool parse_lines(struct st_jit *jit, const struct st_file *file, uint64_t
         struct st_slice text = {(const char *)bytes.items, (size_t)(last + 1 - bytes.items)};
         *at += text.length;
         while (ok && text.length > 0) {
-            ok = parse_line(jit, st_scan_until(&text, '\n'), out);
+            ok = parse_line(jit, st_plain_text(st_scan_until(&text, '\n'), &room), out) &&
+                 !room.failed;
         }
     }
+    st_buffer_free(&room);
     st_vec_free(&bytes);
     return ok;
 }

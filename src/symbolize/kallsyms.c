@@ -125,7 +125,7 @@ static bool read_lines(struct reading *reading, struct st_lines *lines, struct s
     }
     for (;;) {
         struct st_slice text;
-        enum st_line_status status = st_lines_next(lines, true, &text, err);
+        enum st_line_status status = st_lines_next_plain(lines, &text, err);
         if (status == ST_LINE_END || status == ST_LINE_FAILED) {
             return status == ST_LINE_END;
         }

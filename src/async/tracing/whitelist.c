@@ -98,21 +98,9 @@ static struct st_slice without_comment(struct st_slice line)
     return st_slice_trim(line);
 }
 
-static struct st_slice without_colours(struct st_slice line, struct st_buffer *plain)
-{
-    st_buffer_clear(plain);
-    while (line.length > 0) {
-        if (!st_scan_colour(&line)) {
-            st_put_char(plain, line.text[0]);
-            st_scan_drop(&line, 1);
-        }
-    }
-    return st_buffer_slice(plain);
-}
-
 static bool take_line(struct st_whitelist *whitelist, struct st_slice line, struct st_error *err)
 {
-    line = line.text ? without_comment(line) : (struct st_slice){0};
+    line = without_comment(line);
     if (line.length == 0) {
         return true;
     }
@@ -132,7 +120,7 @@ static bool take_line(struct st_whitelist *whitelist, struct st_slice line, stru
         return st_fail(err, "a line begins with async, future, sync, crate or helpers, not '%.*s'",
                        (int)st_min(word.length, 40), word.text);
     }
-    if (name.length == 0 || memchr(name.text, 0, name.length)) {
+    if (name.length == 0) {
         return st_fail(err, "'%.*s' needs a name after it", (int)word.length, word.text);
     }
     if (whitelist->rules.count >= MOST_RULES) {
@@ -156,18 +144,15 @@ bool st_whitelist_load(struct st_whitelist *whitelist, const char *path, struct 
     whitelist->is_explicit = true;
 
     bool ok = true;
-    struct st_buffer plain = {0};
     struct st_slice line;
     for (enum st_line_status status;
-         ok && (status = st_lines_next(&lines, true, &line, err)) != ST_LINE_END;) {
+         ok && (status = st_lines_next_plain(&lines, &line, err)) != ST_LINE_END;) {
         if (status == ST_LINE_FAILED) {
             ok = st_fail_in(err, "%s", path);
-        } else if (status != ST_LINE || !take_line(whitelist, without_colours(line, &plain), err)) {
+        } else if (status != ST_LINE || !take_line(whitelist, line, err)) {
             ok = st_fail_in(err, "%s:%" PRIu64, path, lines.number);
         }
     }
-    ok = ok && (!plain.failed || st_fail_memory(err));
-    st_buffer_free(&plain);
     st_lines_free(&lines);
     if (!is_stdin) {
         close(fd);

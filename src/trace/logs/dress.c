@@ -1,27 +1,13 @@
 #include "trace/logs/dress.h"
 
+#include "base/plain.h"
 #include "base/scan.h"
 
-static struct st_slice drop_colours(struct st_slice line, st_bytes *scratch)
+struct st_slice st_log_undress(struct st_slice line, struct st_buffer *scratch)
 {
-    if (!memchr(line.text, '\x1b', line.length) || !st_vec_resize(scratch, line.length)) {
-        return line;
-    }
-    size_t length = 0;
-    while (line.length > 0) {
-        if (!st_scan_colour(&line)) {
-            scratch->items[length++] = (uint8_t)line.text[0];
-            st_scan_drop(&line, 1);
-        }
-    }
-    return (struct st_slice){(const char *)scratch->items, length};
-}
-
-struct st_slice st_log_undress(struct st_slice line, st_bytes *scratch)
-{
-    line = drop_colours(line, scratch);
+    line = st_plain_text(line, scratch);
     while (st_scan_literal(&line, "(spike) ") || st_scan_literal(&line, "(nemu) ") ||
-           st_scan_literal(&line, "(qemu) ") || st_scan_literal(&line, "\xef\xbb\xbf")) {
+           st_scan_literal(&line, "(qemu) ")) {
     }
     return line;
 }

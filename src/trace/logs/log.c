@@ -47,23 +47,13 @@ void st_log_trap(struct st_log *log, uint32_t hart, const struct st_trap *trap)
     add_detail(log, trap->tval, true);
 }
 
-static bool read_slice(void *context, void *to, size_t size, size_t *produced, struct st_error *err)
-{
-    (void)err;
-    struct st_slice *rest = context;
-    *produced = st_min(size, rest->length);
-    memcpy(to, rest->text, *produced);
-    st_scan_drop(rest, *produced);
-    return true;
-}
-
 bool st_log_recognize(struct st_slice head, const struct st_log_dialect *dialect,
                       bool past_prefixes)
 {
     unsigned most_prefixes = past_prefixes ? ST_MOST_PREFIXES : 0;
     struct st_lines lines;
-    st_lines_init_supplied(&lines, (struct st_supply){read_slice, &head});
-    st_bytes scratch = {0};
+    st_lines_init_text(&lines, &head);
+    struct st_buffer scratch = {0};
     struct st_error ignored;
     struct st_slice line;
     bool found = false;
@@ -74,7 +64,7 @@ bool st_log_recognize(struct st_slice head, const struct st_log_dialect *dialect
             found = dialect->is_own(line);
         }
     }
-    st_vec_free(&scratch);
+    st_buffer_free(&scratch);
     st_lines_free(&lines);
     return found;
 }
@@ -174,7 +164,7 @@ static bool read_events(struct st_log *log, struct st_error *err)
         }
         log->has_ended = status == ST_LINE_END;
     }
-    return !events->failed || st_fail_memory(err);
+    return (!events->failed && !log->plain.failed) || st_fail_memory(err);
 }
 
 /* RV64 code soon has an instruction that RV32 lacks, or goes straight on from RV32's c.jal. */
@@ -295,7 +285,7 @@ void st_log_close(void *state)
         log->dialect->free(log);
     }
     st_vec_free(&log->events.list);
-    st_vec_free(&log->plain);
+    st_buffer_free(&log->plain);
     st_repeats_free(&log->repeats);
     st_lines_free(&log->lines);
     st_batch_store_free(&log->joiner.store);

@@ -48,7 +48,7 @@ struct st_log {
     /* The rest is private. */
     const struct st_log_dialect *dialect;
     struct st_joiner joiner;
-    st_bytes plain; /* a line without its colour codes */
+    struct st_buffer plain; /* for st_log_undress */
     bool has_prefixes;
     bool is_xlen_sure;
     bool has_instructions;

@@ -187,42 +187,23 @@ static bool add_line(struct list *list, struct st_slice line, uint64_t number)
     return row.symbol.name && st_vec_push(list->symbols, row.symbol);
 }
 
-/* Drops colour codes and NULs, and turns the no-break spaces of a pasted list into plain ones. */
-static struct st_slice cleaned(struct st_slice line, struct st_buffer *room)
-{
-    st_buffer_clear(room);
-    st_buffer_room(room, line.length);
-    while (line.length > 0) {
-        if (st_scan_literal(&line, "\xc2\xa0")) {
-            st_put_char(room, ' ');
-        } else if (!st_scan_colour(&line)) {
-            st_put_bytes(room, line.text, *line.text != '\0');
-            st_scan_drop(&line, 1);
-        }
-    }
-    return st_buffer_slice(room);
-}
-
 static bool read_lines(int fd, struct list *list, struct st_error *err)
 {
     struct st_lines lines;
-    struct st_buffer room = {0};
     st_lines_init(&lines, fd);
 
     bool ok = true;
     struct st_slice line;
     for (enum st_line_status status;
-         ok && (status = st_lines_next(&lines, true, &line, err)) != ST_LINE_END;) {
+         ok && (status = st_lines_next_plain(&lines, &line, err)) != ST_LINE_END;) {
         ok = status != ST_LINE_FAILED;
         if (status == ST_LINE_TOO_LONG) {
             ok = st_fail_in(err, "line %llu", (unsigned long long)lines.number);
         } else if (status == ST_LINE) {
-            ok = (add_line(list, cleaned(line, &room), lines.number) && !room.failed) ||
-                 st_fail_memory(err);
+            ok = add_line(list, line, lines.number) || st_fail_memory(err);
         }
     }
     st_lines_free(&lines);
-    st_buffer_free(&room);
     return ok;
 }
 
