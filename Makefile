@@ -11,7 +11,7 @@ CHECKED := -DSYMTRAIL_TESTS=ON -DSYMTRAIL_WERROR=ON
 build = cmake -S . -B $(1) -G Ninja --log-level=WARNING $(2) $(CMAKE_FLAGS) >/dev/null && \
 	cmake --build $(1) -j $(JOBS)
 
-.PHONY: all demo test test-slow promises lint fuzz bench vsix install deb clean help
+.PHONY: all demo test test-slow test-aarch64 promises lint fuzz bench vsix install deb clean help
 .PHONY: build-tests build-asan build-tsan build-fuzz
 
 all: ## build build/symtrail and libsymtrail
@@ -51,6 +51,13 @@ test-slow: ## run the tests that need QEMU, a browser or other large tools
 	@$(MAKE) --no-print-directory build-tests
 	SYMTRAIL_BUILD=build $(PYTEST) -m slow
 
+test-aarch64: ## run the tests of the core on an AArch64 build, under qemu-user
+	@scripts/install-packages build test slow
+	@$(call build,build/aarch64,$(CHECKED) --toolchain cmake/AArch64.cmake -DSYMTRAIL_BPF=OFF \
+		-DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS=-O2)
+	cd build/aarch64 && ctest -j $(JOBS) --output-on-failure
+	scripts/test-aarch64 $(PYTEST) -m 'not slow and not unsanitized'
+
 promises: ## add new functions, flags, JSON keys and format versions to tests/promises
 	@scripts/install-packages build test
 	@$(MAKE) --no-print-directory build-tests
@@ -86,6 +93,6 @@ clean: ## remove all that was built
 	rm -rf build
 
 help: ## show this list
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' Makefile
 
 comma := ,
