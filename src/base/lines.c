@@ -139,6 +139,7 @@ static bool read_more(struct st_lines *lines, struct st_error *err)
 {
     drop_front(&lines->text, lines->at);
     lines->searched -= lines->at;
+    lines->surely_plain = 0;
     lines->at = 0;
 
     st_bytes *to = lines->encoding == ST_LINES_UTF8 ? &lines->text : &lines->raw;
@@ -256,9 +257,17 @@ enum st_line_status st_lines_next_plain(struct st_lines *lines, struct st_slice 
                                         struct st_error *err)
 {
     enum st_line_status status = st_lines_next(lines, true, line, err);
-    if (status == ST_LINE) {
-        *line = st_plain_text(*line, &lines->plain);
+    if (status != ST_LINE || ST_LIKELY(lines->at <= lines->surely_plain)) {
+        return status;
     }
+
+    /* One look at all that has come costs less than one at each line. */
+    const char *end = (const char *)lines->text.items + lines->text.count;
+    lines->is_dressed =
+        lines->is_dressed ||
+        !st_is_surely_plain((struct st_slice){line->text, (size_t)(end - line->text)});
+    lines->surely_plain = lines->is_dressed ? 0 : lines->text.count;
+    *line = st_plain_text(*line, &lines->plain);
     return lines->plain.failed && !st_fail_memory(err) ? ST_LINE_FAILED : status;
 }
 

@@ -41,6 +41,8 @@ struct st_lines {
     size_t skipped;  /* bytes so far of a line that is too long, or 0 */
     st_bytes raw;    /* bytes that are not yet UTF-8 */
     struct st_buffer plain;
+    size_t surely_plain; /* the text up to here needs no cleaning */
+    bool is_dressed;     /* some has needed it, so each line is looked at */
     enum st_lines_encoding encoding;
     bool after_cr;
     bool ended;

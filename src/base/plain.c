@@ -4,27 +4,30 @@
 
 typedef int8_t byte_vector __attribute__((vector_size(16)));
 
-/* Whether any byte is a control other than a tab, or is not ASCII: as signed, those are the least.
- */
-static bool may_need_work(struct st_slice line)
+/* As signed bytes, controls and all that is not ASCII are below the space. */
+static byte_vector odd_bytes(byte_vector bytes)
 {
-    byte_vector found = {0};
-    if (line.length < sizeof found) {
-        for (size_t i = 0; i < line.length; i++) {
-            found[0] = (int8_t)(found[0] | ((int8_t)line.text[i] < ' ' && line.text[i] != '\t'));
-        }
-        return found[0];
+    return (bytes < ' ') & (bytes != '\t') & (bytes != '\n') & (bytes != '\r');
+}
+
+bool st_is_surely_plain(struct st_slice text)
+{
+    byte_vector bytes;
+    memset(&bytes, ' ', sizeof bytes);
+    if (text.length >= sizeof bytes) {
+        memcpy(&bytes, text.text + text.length - sizeof bytes, sizeof bytes);
+    } else if (text.length > 0) {
+        memcpy(&bytes, text.text, text.length);
     }
 
-    size_t last = line.length - sizeof found;
-    for (size_t at = 0; at < line.length; at += sizeof found) {
-        byte_vector bytes;
-        memcpy(&bytes, line.text + st_min(at, last), sizeof bytes);
-        found |= (bytes < ' ') & (bytes != '\t');
+    byte_vector found = odd_bytes(bytes);
+    for (size_t at = 0; at + sizeof bytes < text.length; at += sizeof bytes) {
+        memcpy(&bytes, text.text + at, sizeof bytes);
+        found |= odd_bytes(bytes);
     }
     uint64_t halves[2];
     memcpy(halves, &found, sizeof halves);
-    return halves[0] | halves[1];
+    return (halves[0] | halves[1]) == 0;
 }
 
 static struct st_slice copy_plain(struct st_slice line, struct st_buffer *room, bool mends_spaces)
@@ -49,10 +52,10 @@ static struct st_slice copy_plain(struct st_slice line, struct st_buffer *room, 
 
 struct st_slice st_visible_text(struct st_slice line, struct st_buffer *room)
 {
-    return ST_UNLIKELY(may_need_work(line)) ? copy_plain(line, room, false) : line;
+    return ST_LIKELY(st_is_surely_plain(line)) ? line : copy_plain(line, room, false);
 }
 
 struct st_slice st_plain_text(struct st_slice line, struct st_buffer *room)
 {
-    return ST_UNLIKELY(may_need_work(line)) ? copy_plain(line, room, true) : line;
+    return ST_LIKELY(st_is_surely_plain(line)) ? line : copy_plain(line, room, true);
 }

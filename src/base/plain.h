@@ -12,3 +12,6 @@ struct st_slice st_visible_text(struct st_slice line, struct st_buffer *room);
 
 /* Likewise, and no-break spaces become plain ones. */
 struct st_slice st_plain_text(struct st_slice line, struct st_buffer *room);
+
+/* A quick test of any number of lines. If it is true, neither function would change one. */
+bool st_is_surely_plain(struct st_slice text);

@@ -91,6 +91,14 @@ def test_saved_text_gives_the_clean_result(readers, reader):
         assert read(path, command, save(text)) == clean, name
 
 
+def test_colour_far_into_a_clean_file(tmp_path):
+    lines = [f"{0xFFFFFFFF81000000 + 16 * i:x} T f{i}" for i in range(20000)]
+    lines[15000] += "\x1b[0m"
+    (tmp_path / "kallsyms").write_text("\n".join(lines))
+    done = symtrail("symbolize", "--kallsyms", tmp_path / "kallsyms", lines[15000].split()[0])
+    assert " f15000+0x0 " in done.stdout
+
+
 @pytest.mark.parametrize("reader", [*TRACES, *CRASHES])
 def test_a_log_may_have_a_title_and_prefixes(readers, reader):
     path, (text, command, _) = readers[0], readers[1][reader]
