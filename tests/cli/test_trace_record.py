@@ -247,15 +247,26 @@ def test_an_interrupted_run_keeps_all_that_ran(linux, tmp_path, number):
     assert "printf" in functions(tmp_path)
 
 
+def model_of_qemu(folder, release, oldest, current):
+    versions = [f'-DRELEASE="{release}"', f"-DOLDEST={oldest}", f"-DCURRENT={current}"]
+    run(need("gcc"), "-rdynamic", *versions, SOURCES / "qemu_model.c", "-o", folder / "qemu")
+    return f"--qemu={folder / 'qemu'}"
+
+
+@pytest.mark.parametrize(("release", "status"), [("9.2.4", 0), ("10.0.2", 1)])
+def test_harts_on_one_thread_are_refused_where_qemu_mixes_them_up(tmp_path, release, status):
+    program = riscv.build(tmp_path / "elf", SOURCES / "nest.c")
+    done = record(tmp_path, program, model_of_qemu(tmp_path, release, 2, 4), status=status)
+    assert ("leave out -icount and thread=single" in done.stderr) == bool(status)
+
+
 @pytest.mark.parametrize(
     ("release", "oldest", "current"),
     [("8.2.2", 0, 1), ("9.0.4", 2, 2), ("11.0.3", 2, 6), ("11.0.90", 7, 7), ("11.1.0", 7, 7)],
 )
 def test_each_version_of_the_plugin_interface(tmp_path, release, oldest, current):
     program = riscv.build(tmp_path / "elf", SOURCES / "nest.c", bare=False)
-    versions = [f'-DRELEASE="{release}"', f"-DOLDEST={oldest}", f"-DCURRENT={current}"]
-    run(need("gcc"), "-rdynamic", *versions, SOURCES / "qemu_model.c", "-o", tmp_path / "qemu")
-    record(tmp_path, program, "--qemu", tmp_path / "qemu")
+    record(tmp_path, program, model_of_qemu(tmp_path, release, oldest, current))
     rows = instructions(tmp_path)
     assert [(row["hart"], int(row["pc"], 16), int(row["bits"], 16)) for row in rows] == [
         (hart, pc, bits) for hart in (1, 0) for pc, bits in [(0x10000, 0x07C00893), (0x10004, 0x73)]

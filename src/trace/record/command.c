@@ -108,8 +108,7 @@ void st_qemu_command_free(struct st_qemu_command *command)
     st_vec_free(&command->words);
 }
 
-/* The interface changed on the way to 11.1, and builds from that time call themselves 11.0.50. */
-static bool is_past_11_0(const char *banner)
+static uint32_t parse_release(const char *banner)
 {
     const char *found = strstr(banner, " version ");
     struct st_slice in = st_slice_of(found ? found + strlen(" version ") : "");
@@ -117,15 +116,14 @@ static bool is_past_11_0(const char *banner)
     for (size_t i = 0; i < ST_COUNT(parts) && st_scan_decimal(&in, &parts[i]); i++) {
         st_scan_literal(&in, ".");
     }
-    return parts[0] > 11 || (parts[0] == 11 && (parts[1] > 0 || parts[2] >= 50));
+    return (uint32_t)ST_QEMU_RELEASE(parts[0], parts[1], parts[2]);
 }
 
-/* A QEMU that does not answer is taken for an older one. If it is not, it refuses the plugin. */
-bool st_qemu_passes_data(const struct st_qemu_command *command)
+uint32_t st_qemu_release(const struct st_qemu_command *command)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0) {
-        return false;
+        return 0;
     }
     struct st_error ignored;
     const char *words[] = {command->words.items[0], "--version", NULL};
@@ -142,5 +140,5 @@ bool st_qemu_passes_data(const struct st_qemu_command *command)
     if (qemu > 0) {
         st_child_finish(qemu);
     }
-    return is_past_11_0(banner);
+    return parse_release(banner);
 }

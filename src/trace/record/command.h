@@ -16,5 +16,5 @@ bool st_qemu_command_make(struct st_qemu_command *command, const struct st_recor
                           const struct st_guest *guest);
 void st_qemu_command_free(struct st_qemu_command *command);
 
-/* Asks the command's QEMU for its version, and tells whether its plugin interface is 7 or later. */
-bool st_qemu_passes_data(const struct st_qemu_command *command);
+/* Asks the command's QEMU for its ST_QEMU_RELEASE; 0 if it does not tell. */
+uint32_t st_qemu_release(const struct st_qemu_command *command);

@@ -19,6 +19,9 @@ enum {
     ST_QEMU_FD_COUNT,
 };
 
+/* Builds on the way to the release after X.Y call themselves X.Y.50 and up. */
+#define ST_QEMU_RELEASE(major, minor, patch) (((major)*100 + (minor)) * 100 + (patch))
+
 #define ST_LANE_BUFFERS 8
 #define ST_BUFFER_WORDS 32768
 #define ST_QUEUE_SIZE ((size_t)ST_MAX_HARTS * ST_LANE_BUFFERS)
@@ -51,6 +54,7 @@ enum st_plugin_state {
     ST_PLUGIN_RUNNING,
     ST_PLUGIN_TOO_MANY_HARTS,
     ST_PLUGIN_TOO_MUCH_CODE,
+    ST_PLUGIN_HARTS_ARE_MIXED,
 };
 
 /* One virtual processor's buffers are used in turn. Each holds whole pieces. */
@@ -70,7 +74,7 @@ struct st_handover {
 struct st_shared {
     sem_t news;            /* wakes the recorder */
     bool has_limit;        /* so no event may be held back while the program waits */
-    bool qemu_passes_data; /* its plugin interface is 7 or later, which a plugin cannot see */
+    uint32_t qemu_release; /* which a plugin cannot ask for; 0 if unknown */
     _Atomic uint32_t state;
     _Atomic uint32_t lane_count;
     _Atomic uint64_t handed_over;

@@ -88,7 +88,7 @@ static bool make_memory(struct session *session, struct st_error *err)
     madvise(shared, sizeof *session->shared, MADV_DONTDUMP);
     session->shared = shared;
     session->shared->has_limit = session->options->limit != 0;
-    session->shared->qemu_passes_data = st_qemu_passes_data(&session->command);
+    session->shared->qemu_release = st_qemu_release(&session->command);
     sem_init(&session->shared->news, true, 0);
     return st_write_all(plugin, st_qemu_plugin, (size_t)(st_qemu_plugin_end - st_qemu_plugin), err);
 }
@@ -213,6 +213,10 @@ static bool check_plugin(const struct session *session, struct st_error *err)
                        ST_MAX_HARTS);
     case ST_PLUGIN_TOO_MUCH_CODE:
         return st_fail(err, "the trace stops early: the program ran too much distinct code");
+    case ST_PLUGIN_HARTS_ARE_MIXED:
+        return st_fail(err,
+                       "from 10.0, QEMU does not tell a plugin which hart runs when they share a "
+                       "thread; leave out -icount and thread=single, or use one hart");
     case ST_PLUGIN_RUNNING:
         return session->collector ||
                st_fail(err, "%s ended before it ran %s", qemu, session->options->command[0]);

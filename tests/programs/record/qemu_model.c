@@ -2,7 +2,7 @@
  * A model of how QEMU loads and calls a plugin. Build it with -rdynamic, and with -DRELEASE,
  * -DOLDEST and -DCURRENT for a release and the versions of the interface that it takes.
  *
- * Two threads run two instructions each. The second ends first, in a system call.
+ * Two harts run two instructions each. The second ends first, in a system call.
  */
 #include <dlfcn.h>
 #include <stdbool.h>
@@ -73,7 +73,7 @@ int main(int argc, char **argv)
         int oldest;
         int current;
         bool is_system;
-    } info = {"riscv32", OLDEST, CURRENT, false};
+    } info = {"riscv32", OLDEST, CURRENT, strcmp(argv[3], "-M") == 0};
     void *plugin = dlopen(argv[2], RTLD_NOW);
     int *version = dlsym(plugin, "qemu_plugin_version");
     int (*install)(uint64_t, void *, int, char **) = dlsym(plugin, "qemu_plugin_install");

@@ -107,12 +107,28 @@ void st_plugin_on_syscall(unsigned vcpu, int64_t number)
     st_plugin_on_wait(vcpu);
 }
 
+/*
+ * Where harts take turns on one thread, QEMU 10.0 and later build the number of the hart that
+ * translates a block into its code, and then let all harts run it.
+ */
+static bool mixes_harts(void)
+{
+    static _Thread_local bool has_hart;
+    bool is_shared = has_hart;
+    has_hart = true;
+    return is_shared && st_plugin.is_system &&
+           st_plugin.shared->qemu_release >= ST_QEMU_RELEASE(9, 2, 50);
+}
+
 /* In user mode each thread is a virtual processor, and their numbers are used again. */
 void st_plugin_on_start(unsigned vcpu)
 {
     struct st_shared *shared = st_plugin.shared;
     if (vcpu >= ST_MAX_HARTS) {
         st_plugin_give_up(ST_PLUGIN_TOO_MANY_HARTS);
+    }
+    if (mixes_harts()) {
+        st_plugin_give_up(ST_PLUGIN_HARTS_ARE_MIXED);
     }
 
     pthread_mutex_lock(&st_plugin.lock);

@@ -11,7 +11,8 @@ __attribute__((constructor)) static void choose_version(void)
 {
     st_plugin.shared = mmap(NULL, sizeof *st_plugin.shared, PROT_READ | PROT_WRITE,
                             MAP_SHARED | MAP_NORESERVE, ST_QEMU_MEMORY_FD, 0);
-    if (st_plugin.shared != MAP_FAILED && st_plugin.shared->qemu_passes_data) {
+    if (st_plugin.shared != MAP_FAILED &&
+        st_plugin.shared->qemu_release >= ST_QEMU_RELEASE(11, 0, 50)) {
         qemu_plugin_version = QEMU_DATA_VERSION;
     } else {
         qemu_plugin_version = qemu_plugin_n_max_vcpus ? 1 : 2;
