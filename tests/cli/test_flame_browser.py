@@ -81,7 +81,7 @@ def test_zoom(graph):
         ("^mix$|_read", {"mix", "vfs_read", "shmem_read"}, "6,900 samples (69.00%)"),
         ("[libz", {"[libz.so.1]"}, "2,900 samples (29.00%)"),  # not a valid pattern
         ("[libz.so.1]", {"[libz.so.1]"}, "2,900 samples (29.00%)"),  # one that matches too much
-        ("tiny", set(), "1 samples (0.01%)"),  # too thin to be drawn
+        ("tiny", set(), "1 sample (0.01%)"),  # too thin to be drawn
     ],
 )
 def test_search(graph, query, names, matched):
