@@ -167,6 +167,7 @@ def test_kernel_and_user_programs(client):
         # The stub ignores an interrupt that comes while it stands at one of our breakpoints.
         pause_in_every_way(client)
         machine.process.kill()
+        machine.process.wait()
         client.response("continue", threadId=client.thread)
         client.event("terminated")
 

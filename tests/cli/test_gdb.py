@@ -222,9 +222,9 @@ def test_installed_script_finds_the_program(rounds, tmp_path):
     assert "rounds::run" in run(need("gdb"), *flags, rounds, env=env).stdout
 
 
-def debug_kernel(system, address, *commands):
+def debug_kernel(system, address, *commands, **options):
     connect = [f"target remote {address}", f"async exe {' '.join(map(str, system.programs))}"]
-    return gdb(system.kernel, *connect, *commands, name="gdb-multiarch").stdout
+    return gdb(system.kernel, *connect, *commands, name="gdb-multiarch", **options).stdout
 
 
 @pytest.fixture
@@ -287,6 +287,20 @@ def test_interrupts_on_a_machine_change_no_count(tmp_path):
             tree = trace_until_idle(system, address, tmp_path, resume)
         machine.wait_until_idle()
     check_counts(tree, machine)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("tools_for_kernel")
+def test_what_was_traced_is_shown_when_the_stub_closes_during_a_hit():
+    reads = itertools.count()
+
+    def close(request):
+        return stubs.CLOSE if request == b"p1c2" and next(reads) > 20 else None  # QEMU's satp
+
+    system = kernel.example()
+    with kernel.boot(system) as machine, stubs.serve(stubs.between(machine.address, close)) as stub:
+        output = debug_kernel(system, stub, "async trace", "continue", TREE, errors=True)
+    assert live(trees(output)[0], "kernel::init")["polls"] > 0
 
 
 @pytest.mark.slow

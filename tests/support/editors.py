@@ -30,7 +30,9 @@ def gdb(program, *commands, name="gdb", errors=False):
     env = os.environ | {"SYMTRAIL": str(SYMTRAIL)}
     debugger = os.environ.get("SYMTRAIL_TEST_GDB") or need(name)
     done = run(debugger, *flags, *([program] if program else []), env=env, status=None)
-    assert not re.search(r"Python Exception|Traceback|internal-error|Sanitizer", done.stderr), done
+    assert not re.search(
+        r"Python Exception|Traceback|internal-error|Fatal signal|Sanitizer", done.stderr
+    ), done
     assert errors or (done.returncode == 0 and "symtrail:" not in done.stderr), done
     return done
 

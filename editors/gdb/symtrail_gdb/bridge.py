@@ -47,6 +47,8 @@ class Bridge:
         self.symbols = UserSymbols(self.program_here)
         self.target: Target | None = None
         self.is_tracing = False
+        self.is_asking = False
+        self.is_end_untold = False
         gdb.events.cont.connect(self.on_resume)
         gdb.events.stop.connect(self.on_stop)
         gdb.events.exited.connect(self.on_exit)
@@ -57,8 +59,10 @@ class Bridge:
         with uninterrupted():
             self.engine = self.engine or Engine(self.debuggee.answer)
             try:
+                self.is_asking = True
                 return self.engine.request(*words)
             finally:
+                self.is_asking = False
                 self.debuggee.restore()
                 if not self.engine.is_alive:
                     self.engine, self.target, self.is_tracing = None, None, False
@@ -72,6 +76,8 @@ class Bridge:
         self.arrivals = Arrivals(self.count)
 
     def update_target(self) -> None:
+        if self.is_end_untold:
+            self.end_target()
         inferior = gdb.selected_inferior()
         if inferior.num in self.symbols.by_inferior:
             raise gdb.GdbError("symtrail: this inferior only holds symbols; select the target's")
@@ -156,13 +162,18 @@ class Bridge:
                     print_stop("Interrupted")
 
     def end_target(self) -> None:
+        self.is_end_untold = False
         self.forget_target()
         with self.reporting():
             self.request("ended")
 
     def on_exit(self, event: gdb.ExitedEvent) -> None:
         if self.target and event.inferior.num == self.target.inferior:
-            self.end_target()
+            # A stub may hang up while we read from it. No trap can go then, and no request begin.
+            if self.is_asking or Trap.is_any_hit:
+                self.target, self.is_end_untold = None, True
+            else:
+                self.end_target()
 
     def on_unload(self, event: gdb.FreeObjFileEvent) -> None:
         """After an exec or a rebuild, our addresses would be those of other code."""

@@ -25,7 +25,9 @@ def quoted(path: str) -> str:
     return '"' + re.sub(r'(["\\])', r"\\\1", path) + '"'
 
 
-def thread_id(thread: gdb.InferiorThread) -> int:
+def thread_id(thread: gdb.InferiorThread | None) -> int:
+    if thread is None:
+        raise gdb.error("symtrail: the target has gone")
     pid, lwp, tid = thread.ptid
     return lwp or tid or pid
 
@@ -37,6 +39,8 @@ def print_stop(cause: str) -> None:
 class Trap(gdb.Breakpoint):
     """A breakpoint that the user does not see. It stops only if `on_hit` says so."""
 
+    is_any_hit = False
+
     def __init__(self, address: int, on_hit: Callable[[], bool]) -> None:
         super().__init__(f"*{address:#x}", internal=True)
         self.silent = True
@@ -45,15 +49,18 @@ class Trap(gdb.Breakpoint):
 
     def stop(self) -> bool:
         try:
+            Trap.is_any_hit = True
             with uninterrupted():
                 self.was_interrupted = False
                 return self.on_hit()
         except KeyboardInterrupt:
             self.was_interrupted = True
             return True
-        except gdb.GdbError as error:
+        except (gdb.GdbError, gdb.error) as error:
             gdb.write(f"{error}\n", gdb.STDERR)
             return True
+        finally:
+            Trap.is_any_hit = False
 
 
 class Debuggee:
