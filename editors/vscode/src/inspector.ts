@@ -118,11 +118,19 @@ export class Inspector implements vscode.WebviewPanelSerializer {
     this.status = JSON.parse(await this.debuggee.run("status", "--format", "json")) as Status;
   }
 
+  private async change(...words: string[]): Promise<void> {
+    await this.debuggee.run(...words);
+    await this.fetchStatus();
+  }
+
   private command(...words: string[]): void {
-    this.enqueue(async () => {
-      await this.debuggee.run(...words);
-      await this.fetchStatus();
-    });
+    this.enqueue(() => this.change(...words));
+  }
+
+  /** The other crates come from the status, as the page may not yet show the last tick. */
+  private async tick(name: string, isOn: boolean): Promise<void> {
+    const listed = this.status?.crates.filter((it) => (it.name === name ? isOn : it.listed)) ?? [];
+    await this.change("whitelist", "--clear", ...listed.map((it) => `--crate=${it.name}`));
   }
 
   private onMessage(message: FromPanel): void {
@@ -144,8 +152,8 @@ export class Inspector implements vscode.WebviewPanelSerializer {
       case "generate":
         this.command("whitelist", "--generate");
         break;
-      case "crates":
-        this.command("whitelist", "--clear", ...message.names.map((name) => `--crate=${name}`));
+      case "crate":
+        this.enqueue(() => this.tick(message.name, message.isOn));
         break;
       case "root":
         this.command("root", ...(message.name ? [message.name] : ["--infer"]));

@@ -64,7 +64,7 @@ export type Button = "start" | "continue" | "pause" | "stop" | "generate" | "tra
 
 export type FromPanel =
   | { action: "ready" | Button }
-  | { action: "crates"; names: string[] }
+  | { action: "crate"; name: string; isOn: boolean }
   | { action: "locals"; isOn: boolean }
   | { action: "root"; name: string }
   | { action: "source"; file: string; line: number };

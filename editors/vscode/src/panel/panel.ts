@@ -126,9 +126,9 @@ window.addEventListener("message", ({ data }: MessageEvent<ToPanel>) => {
     showSnapshot(data.snapshot);
   }
 });
-crates.addEventListener("change", () => {
-  const names = boxes().flatMap((box) => (box.checked ? [box.name] : []));
-  host.postMessage({ action: "crates", names });
+crates.addEventListener("change", ({ target }) => {
+  const { name, checked } = target as HTMLInputElement;
+  host.postMessage({ action: "crate", name, isOn: checked });
 });
 root.addEventListener("change", () => {
   host.postMessage({ action: "root", name: root.value });
