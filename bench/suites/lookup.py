@@ -154,8 +154,8 @@ def scaling_table() -> str:
         return many / few
 
     def speed_up(name: str) -> float:
-        one, two = zip(*([warm_ns(name, "warm", n) for n in (1, 2)] for _ in range(3)), strict=True)
-        return min(one) / min(two)
+        turns = [(warm_ns(name, "warm", 1), warm_ns(name, "warm", 2)) for _ in range(3)]
+        return min(one for one, _ in turns) / min(two for _, two in turns)
 
     ratios = {
         "Time for 1,000,000 addresses, to 100,000": [*map(growth, CORPUS_NAMES)],

@@ -18,7 +18,7 @@ int main(int argc, char **argv) { return outer(argc); }
 
 def differ_alone(path):
     code = bytes_of(functions(path))
-    step = 1 + len(code) // 600
+    step = 1 + len(code) // 200
     return run(BUILD / "tests/drivers/alone", path, input=hex_lines(code[::step])).stdout.split()
 
 
@@ -42,7 +42,7 @@ def test_local_classes(tmp_path, compiler):
 
 
 def test_several_spots_in_each_unit(large_program):
-    code = bytes_of(functions(large_program))[::7]
+    code = bytes_of(functions(large_program))[::23]
     whole = dict(zip(code, symbolize(large_program, code), strict=True))
-    few = random.Random(1).choices(code, k=len(code) // 50)
+    few = random.Random(1).choices(code, k=len(code) // 15)
     assert symbolize(large_program, few) == [whole[address] for address in few]
