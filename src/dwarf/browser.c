@@ -1,7 +1,7 @@
 #include "dwarf/browser.h"
 
-#include "base/text.h"
-#include "dwarf/split.h"
+#include "dwarf/split_search.h"
+#include "table/source_path.h"
 
 #define FILE_INDEX_BITS 22
 
@@ -13,67 +13,43 @@ void st_browser_free(struct st_browser *browser)
 }
 
 struct visit {
-    struct st_browser *browser;
-    const struct st_unit *linked;
-    st_unit_visitor *visit;
+    st_unit_visitor *visitor;
     void *context;
-    struct st_error err;
 };
 
-static void visit_root(const struct visit *visit, const struct st_unit *unit)
+static bool visit_root(const struct st_unit *unit, void *argument)
 {
+    const struct visit *visit = argument;
     struct st_entry root;
     if (st_entry_at(unit, unit->root_at, &root)) {
-        visit->visit(&root, visit->context);
+        visit->visitor(&root, visit->context);
     }
-}
-
-static bool visit_split(struct visit *visit, struct st_dwarf *split)
-{
-    struct st_dwarf_scratch *scratch = &visit->browser->scratch;
-    struct st_unit unit;
-    bool found = split && st_split_find(split, visit->linked, &unit, &scratch->split_info,
-                                        &scratch->split_abbrevs, &visit->err);
-    if (found) {
-        visit_root(visit, &unit);
-    }
-    st_window_forget(&scratch->split_info);
-    return found;
-}
-
-static bool visit_split_file(const struct st_file *file, void *argument)
-{
-    struct visit *visit = argument;
-    struct st_arena arena;
-    st_arena_init(&arena);
-    struct st_elf *elf = st_elf_open(file, &arena, &visit->err);
-    struct st_dwarf *split = elf ? st_dwarf_open(elf, ST_DWARF_SPLIT, &visit->err) : NULL;
-    bool found = visit_split(visit, split);
-    st_dwarf_close(split);
-    st_elf_close(elf);
-    st_arena_free(&arena);
-    return found;
+    return true;
 }
 
 /* Returns the unit's size, or 0 if not even that can be read. */
 static uint64_t visit_unit(struct st_browser *browser, uint64_t offset, st_unit_visitor *visitor,
                            void *context)
 {
-    const struct st_dwarf_host *host = &browser->reader->options.host;
     struct st_dwarf *dwarf = browser->reader->dwarf;
     struct st_unit unit = {0};
-    struct visit visit = {
-        .browser = browser, .linked = &unit, .visit = visitor, .context = context};
-    if (st_dwarf_open_unit(dwarf, offset, &browser->scratch, &unit, &visit.err)) {
-        if (!unit.split_name.form) {
-            visit_root(&visit, &unit);
-        } else if (!visit_split(&visit, host->package(host->context))) {
-            host->each_split_file(host->context, st_unit_string(&unit, &unit.directory),
-                                  st_unit_string(&unit, &unit.split_name), visit_split_file,
-                                  &visit);
-        }
+    struct st_error err = {0};
+    struct visit visit = {visitor, context};
+    bool is_open = st_dwarf_open_unit(dwarf, offset, &browser->scratch, &unit, &err);
+    if (is_open && unit.split_name.form) {
+        st_split_search_run(&(struct st_split_search){
+            .host = &browser->reader->options.host,
+            .skeleton = &unit,
+            .scratch = &browser->scratch,
+            .warner = &(struct st_warner){0},
+            .err = &err,
+            .use = visit_root,
+            .context = &visit,
+        });
+    } else if (is_open) {
+        visit_root(&unit, &visit);
     }
-    browser->out_of_memory |= visit.err.code == ENOMEM;
+    browser->out_of_memory |= err.code == ENOMEM;
     return st_fits(offset, unit.size, dwarf->sections[ST_DEBUG_INFO]->size) ? unit.size : 0;
 }
 
@@ -91,7 +67,6 @@ void st_browser_visit_all(struct st_browser *browser, st_unit_visitor *visit, vo
     }
 }
 
-/* As for the line table's own rows, the parts are joined from the last one that is absolute. */
 static const char *join_path(struct st_browser *browser, const struct st_unit *unit, uint64_t index)
 {
     const struct st_line_header *header = &browser->scratch.lines;
@@ -99,26 +74,22 @@ static const char *join_path(struct st_browser *browser, const struct st_unit *u
         return NULL;
     }
     const struct st_line_file *file = &header->files.items[index];
-    struct st_slice folders[2] = {{0}, st_unit_string(unit, &unit->directory)};
+    struct st_slice folder = {0};
     if (file->directory < header->directories.count) {
-        folders[0] = st_unit_string(unit, &header->directories.items[file->directory]);
+        folder = st_unit_string(unit, &header->directories.items[file->directory]);
     }
-    bool is_own_root = header->version >= 5 && file->directory == 0 && folders[0].length > 0;
+    bool is_own_root = header->version >= 5 && file->directory == 0 && folder.length > 0;
 
-    struct st_slice parts[5];
-    struct st_slice *end = parts + ST_COUNT(parts);
-    struct st_slice *first = end - 1;
-    *first = st_unit_string(unit, &file->name);
-    if (first->length == 0) {
+    struct st_source_path parts = {0};
+    st_source_path_prepend(&parts, st_unit_string(unit, &file->name));
+    if (parts.count == 0) {
         return NULL;
     }
-    for (size_t i = 0; i < (is_own_root ? 1 : 2) && first->text[0] != '/'; i++) {
-        if (folders[i].length > 0) {
-            *--first = (struct st_slice){"/", folders[i].text[folders[i].length - 1] != '/'};
-            *--first = folders[i];
-        }
+    st_source_path_prepend(&parts, folder);
+    if (!is_own_root) {
+        st_source_path_prepend(&parts, st_unit_string(unit, &unit->directory));
     }
-    const char *path = st_text_join(browser->arena, first, (size_t)(end - first));
+    const char *path = st_source_path_join(&parts, browser->arena);
     browser->out_of_memory |= !path;
     return path;
 }

@@ -2,7 +2,7 @@
 
 #include "dwarf/line.h"
 #include "dwarf/names.h"
-#include "dwarf/split.h"
+#include "dwarf/split_search.h"
 #include "table/spots.h"
 
 /* One unit's way from DWARF to a draft. */
@@ -12,7 +12,6 @@ struct build {
     struct st_dwarf_scratch *scratch;
     const struct st_unit *unit; /* the linked one, which has the line table */
     struct st_error *err;
-    bool failed; /* the split unit was found, but is broken */
 };
 
 void st_dwarf_scratch_free(struct st_dwarf_scratch *scratch)
@@ -77,58 +76,29 @@ static bool add_scopes(const struct build *build, const struct st_unit *entries)
            (!st_draft_has_orphan_rows(draft) || search_scopes(build, entries, true));
 }
 
-/* Returns whether the file has the unit. */
-static bool add_split_scopes(struct build *build, struct st_dwarf *split)
+static bool add_split_scopes(const struct st_unit *split, void *build)
 {
-    struct st_dwarf_scratch *scratch = build->scratch;
-    struct st_unit unit;
-    bool found = st_split_find(split, build->unit, &unit, &scratch->split_info,
-                               &scratch->split_abbrevs, build->err);
-    if (found) {
-        build->failed = !add_scopes(build, &unit);
-    }
-    if (!found || build->failed) {
-        st_error_prefix(build->err, "%s", split->path);
-    }
-    st_window_forget(&scratch->split_info);
-    return found;
-}
-
-/* A program may have thousands of .dwo files, so each is open only while its table is made. */
-static bool use_split_file(const struct st_file *file, void *argument)
-{
-    struct build *build = argument;
-    struct st_arena arena;
-    st_arena_init(&arena);
-    struct st_elf *elf = st_elf_open(file, &arena, build->err);
-    struct st_dwarf *split = elf ? st_dwarf_open(elf, ST_DWARF_SPLIT, build->err) : NULL;
-
-    bool found = split && add_split_scopes(build, split);
-    if (!found) {
-        st_warn(build->reader->base.warner, "%s; not used", build->err->message);
-    }
-
-    st_dwarf_close(split);
-    st_elf_close(elf);
-    st_arena_free(&arena);
-    return found;
+    return add_scopes(build, split);
 }
 
 static bool add_scopes_of_skeleton(struct build *build)
 {
-    const struct st_dwarf_host *host = &build->reader->options.host;
-    const struct st_unit *skeleton = build->unit;
-    struct st_dwarf *package = host->package(host->context);
-    if ((package && add_split_scopes(build, package)) ||
-        host->each_split_file(host->context, st_unit_string(skeleton, &skeleton->directory),
-                              st_unit_string(skeleton, &skeleton->split_name), use_split_file,
-                              build)) {
-        return !build->failed;
+    struct st_split_search search = {
+        .host = &build->reader->options.host,
+        .skeleton = build->unit,
+        .scratch = build->scratch,
+        .warner = build->reader->base.warner,
+        .err = build->err,
+        .use = add_split_scopes,
+        .context = build,
+    };
+    if (st_split_search_run(&search)) {
+        return !search.use_failed;
     }
 
     /* With -fsplit-dwarf-inlining, the skeleton itself has the inlined calls. */
     build->job->draft->lack = ST_LACKS_SPLIT_UNIT;
-    return add_scopes(build, skeleton);
+    return add_scopes(build, build->unit);
 }
 
 bool st_dwarf_draft(const struct st_dwarf_reader *reader, const struct st_job *job,
@@ -149,6 +119,6 @@ bool st_dwarf_draft(const struct st_dwarf_reader *reader, const struct st_job *j
         return false;
     }
 
-    struct build build = {reader, &own, scratch, &unit, err, false};
+    struct build build = {reader, &own, scratch, &unit, err};
     return unit.split_name.form ? add_scopes_of_skeleton(&build) : add_scopes(&build, &unit);
 }

@@ -1,6 +1,6 @@
 #include "symbolize/site.h"
 
-#include <ctype.h>
+#include "table/source_path.h"
 
 #define MAX_ALIASES_COMPARED 1024
 #define UNRESOLVED_AT_ONCE 32
@@ -77,13 +77,6 @@ static struct st_slice table_string(struct st_resolver *resolver, st_string_ref 
     return string;
 }
 
-static bool is_absolute(struct st_slice path)
-{
-    bool has_drive = path.length >= 3 && isalpha((uint8_t)path.text[0]) && path.text[1] == ':' &&
-                     (path.text[2] == '\\' || path.text[2] == '/');
-    return st_slice_starts(path, "/") || st_slice_starts(path, "\\\\") || has_drive;
-}
-
 const char *st_resolve_path(struct st_resolver *resolver, uint32_t file)
 {
     const struct st_table *table = &resolver->built->table;
@@ -96,24 +89,15 @@ const char *st_resolve_path(struct st_resolver *resolver, uint32_t file)
         return path;
     }
 
-    /* Collected from the name backwards. `.` and `..` stay: only the file system knows better. */
-    struct st_slice parts[2 * ST_FILE_COLUMNS];
-    struct st_slice *end = parts + ST_COUNT(parts);
-    struct st_slice *first = end;
-    for (unsigned column = ST_FILE_COLUMNS;
-         column-- > 0 && (first == end || !is_absolute(*first));) {
+    struct st_source_path parts = {0};
+    for (unsigned column = ST_FILE_COLUMNS; column-- > 0 && !parts.is_absolute;) {
         struct st_slice part = table_string(resolver, field(&table->files, file, column));
-        if ((part.length == 0 && first == end) || (!part.text && resolver->saw_damage)) {
+        st_source_path_prepend(&parts, part);
+        if (parts.count == 0 || (!part.text && resolver->saw_damage)) {
             return publish(resolver, &resolver->built->paths[file], NULL, true);
         }
-        if (part.length > 0 && first != end && part.text[part.length - 1] != '/') {
-            *--first = st_slice_of("/");
-        }
-        if (part.length > 0) {
-            *--first = part;
-        }
     }
-    path = st_text_join(&resolver->module->arena, first, (size_t)(end - first));
+    path = st_source_path_join(&parts, &resolver->module->arena);
     return publish(resolver, &resolver->built->paths[file], path, false);
 }
 

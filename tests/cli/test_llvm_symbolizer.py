@@ -233,6 +233,16 @@ def test_frames_from_a_package_equal_those_from_its_files(tmp_path, version):
     assert set(run(OURS, "-e", path, input=frame_requests(path)).stdout.splitlines()) == expected
 
 
+@pytest.mark.parametrize("version", ["-gdwarf-4", "-gdwarf-5"])
+@pytest.mark.parametrize("folder", ["C:\\src", "d:/src", "\\\\server\\src"])
+def test_windows_folder_is_absolute(tmp_path, folder, version):
+    path = build_variables(tmp_path, f"gcc {version} -fdebug-prefix-map={PROGRAMS}={folder}")
+    code = f"CODE {elf.symbol(path, 'locals').address}\n"
+    for requests in (code, data_requests(path), frame_requests(path)):
+        answers = run(OURS, "-e", path, input=requests).stdout
+        assert set(re.findall(r"(.*)/variables\.c:", answers)) == {folder}
+
+
 def test_definition_with_the_line_number_of_its_declaration(tmp_path):
     """Its entry has only the file, and inherits the line."""
     (tmp_path / "a.h").write_text("struct S { int f(); };\n")
