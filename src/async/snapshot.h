@@ -73,10 +73,3 @@ void st_async_rehearse(const struct st_async_target *target);
  */
 bool st_async_snapshot(const struct st_async_target *target, struct st_async_tree *tree,
                        struct st_error *err);
-
-/*
- * Puts the roots of `other` under the node at `parent`, after its children, on call edges; or with
- * SIZE_MAX, after the roots. What `other` has in its arena is copied. False when memory is out.
- */
-bool st_async_tree_graft(struct st_async_tree *tree, size_t parent,
-                         const struct st_async_tree *other);

@@ -16,6 +16,9 @@ void st_put_json_content(struct st_buffer *out, struct st_slice string);
 /* A quoted JSON string, or null if the slice has no text. */
 void st_put_json_string(struct st_buffer *out, struct st_slice string);
 
+/* A comma, a key that needs no escapes, and a colon. */
+void st_put_json_key(struct st_buffer *out, const char *key);
+
 /* Copies a text of base/text.h in whole vectors; both sides have the slack for it. */
 ST_INLINE void st_put_text_as_is(struct st_buffer *out, const char *text, size_t length)
 {

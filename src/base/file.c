@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/guard.h"
@@ -194,4 +195,13 @@ bool st_read_whole(const char *path, size_t limit, st_bytes *out, struct st_erro
     bool ok = read_to_end(fd, limit, out, err) || st_fail_in(err, "%s", path);
     close(fd);
     return ok;
+}
+
+void st_allow_many_files(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
 }

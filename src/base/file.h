@@ -47,3 +47,6 @@ bool st_file_changed(const struct st_file *file);
 
 /* Appends all that `path` holds, up to `limit` bytes. It also reads pipes and /proc files. */
 bool st_read_whole(const char *path, size_t limit, st_bytes *out, struct st_error *err);
+
+/* Raises the process's limit on descriptors as far as it may. Only a command should. */
+void st_allow_many_files(void);

@@ -95,3 +95,8 @@ bool st_path_resolve(struct st_path *path, struct st_slice root, const char *inn
     path->text[length] = '\0';
     return true;
 }
+
+int st_is_folder_member(const struct dirent *entry)
+{
+    return strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
+}

@@ -1,6 +1,7 @@
 /* Paths, also those of another machine or mount namespace, whose root is some folder of ours. */
 #pragma once
 
+#include <dirent.h>
 #include <limits.h>
 #include <sys/stat.h>
 
@@ -27,6 +28,9 @@ unsigned st_path_shared_tail(struct st_slice a, struct st_slice b);
  * nor ".." leads out of it. The result begins with `root`. False if there is no such file.
  */
 bool st_path_resolve(struct st_path *path, struct st_slice root, const char *inner);
+
+/* A filter for scandir, which leaves out "." and "..". */
+int st_is_folder_member(const struct dirent *entry);
 
 /* A number that is the same for all paths of one file, and in practice for no other file's. */
 ST_INLINE uint64_t st_inode_key(const struct stat *status)

@@ -67,6 +67,11 @@ struct st_slice st_slice_trim(struct st_slice slice)
     return slice;
 }
 
+bool st_is_word(struct st_slice slice, const char *word)
+{
+    return slice.length == strlen(word) && strncasecmp(slice.text, word, slice.length) == 0;
+}
+
 struct st_slice st_base_name(struct st_slice path)
 {
     const char *slash = path.length ? memrchr(path.text, '/', path.length) : NULL;

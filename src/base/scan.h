@@ -77,6 +77,9 @@ bool st_scan_colour(struct st_slice *in);
 
 struct st_slice st_slice_trim(struct st_slice slice);
 
+/* Whether the slice is that word, in any case. */
+bool st_is_word(struct st_slice slice, const char *word);
+
 /* What follows the last slash. */
 struct st_slice st_base_name(struct st_slice path);
 

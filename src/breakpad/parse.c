@@ -1,6 +1,5 @@
 /* Reading the records of a symbol file. */
 #include <inttypes.h>
-#include <strings.h>
 #include <unistd.h>
 
 #include "base/lines.h"
@@ -21,14 +20,9 @@ struct parser {
     bool out_of_memory;
 };
 
-static bool is_word(struct st_slice word, const char *keyword)
-{
-    return word.length == strlen(keyword) && strncasecmp(word.text, keyword, word.length) == 0;
-}
-
 static bool is_module_record(struct st_slice line)
 {
-    if (!is_word(st_scan_word(&line), "MODULE")) {
+    if (!st_is_word(st_scan_word(&line), "MODULE")) {
         return false;
     }
     st_scan_word(&line);
@@ -40,7 +34,8 @@ static bool is_module_record(struct st_slice line)
 static void take_code_id(struct st_slice in, struct st_build_id *id)
 {
     struct st_build_id found;
-    bool ok = is_word(st_scan_word(&in), "CODE_ID") && st_build_id_parse(&found, st_scan_word(&in));
+    bool ok =
+        st_is_word(st_scan_word(&in), "CODE_ID") && st_build_id_parse(&found, st_scan_word(&in));
     *id = ok ? found : *id;
 }
 
@@ -59,7 +54,7 @@ static bool read_head(const uint8_t *bytes, size_t size, struct st_build_id *id)
         st_scan_drop(&in, 1);
         if (byte == '\n' || byte == '\r') {
             has_module |= is_module_record(line);
-            if (has_module && is_word(st_scan_word(&line), "INFO")) {
+            if (has_module && st_is_word(st_scan_word(&line), "INFO")) {
                 take_code_id(line, id);
             }
             line = (struct st_slice){text, 0};
@@ -168,7 +163,7 @@ static void start_body(struct parser *parser)
 static bool parse_symbol(struct parser *parser, struct st_slice in, bool is_function)
 {
     struct st_slice rest = in;
-    in = is_word(st_scan_word(&rest), "m") ? rest : in;
+    in = st_is_word(st_scan_word(&rest), "m") ? rest : in;
     struct st_outlined function = {0};
     uint64_t size = 0;
     uint64_t parameter_size;
@@ -265,7 +260,7 @@ static bool parse_record(struct parser *parser, struct st_slice line, struct st_
     rest = line;
     struct st_slice keyword = st_scan_word(&rest);
     for (size_t i = 0; i < ST_COUNT(records); i++) {
-        if (is_word(keyword, records[i].keyword)) {
+        if (st_is_word(keyword, records[i].keyword)) {
             return records[i].parse(parser, rest) ||
                    (parser->is_too_deep
                         ? st_fail(err, "inlined calls nest more than %d deep", ST_OUTLINE_MAX_DEPTH)

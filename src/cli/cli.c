@@ -221,7 +221,7 @@ bool st_cli_output_spares(const struct st_command_line *line, const char *input)
     return true;
 }
 
-static void say_warning(void *context, const char *message)
+void st_cli_say_warning(void *context, const char *message)
 {
     (void)context;
     st_cli_say("warning: %s", message);
@@ -232,7 +232,7 @@ static void warn_if_missing(const char *flag, const char *folder)
     struct st_error err;
     if (folder && *folder && access(folder, F_OK) != 0) {
         st_fail_errno(&err, "%s %s", flag, folder);
-        say_warning(NULL, err.message);
+        st_cli_say_warning(NULL, err.message);
     }
 }
 
@@ -268,7 +268,7 @@ struct symtrail *st_cli_symbolizer(const struct st_common_flags *flags)
             .size = sizeof options,
             .flags = SYMTRAIL_MAP_FILES | (flags->no_demangle ? SYMTRAIL_NO_DEMANGLE : 0),
             .jobs = flags->jobs,
-            .warn = say_warning,
+            .warn = st_cli_say_warning,
             .debug_dirs = (const char *const *)debug_dirs.items,
             .symbol_paths = (const char *const *)symbol_paths.items,
             .sysroot = flags->sysroot,

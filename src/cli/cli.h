@@ -120,5 +120,8 @@ bool st_cli_add_folders(const char *command, struct st_folder_flags *flags, cons
 bool st_cli_number(const char *command, const char *flag, const char *text, uint64_t lowest,
                    uint64_t highest, uint64_t *value);
 
+/* For an st_warner; it needs no context. */
+void st_cli_say_warning(void *context, const char *message);
+
 /* A symbolizer as the flags ask, which says its warnings. NULL after a message. */
 struct symtrail *st_cli_symbolizer(const struct st_common_flags *flags);

@@ -1,7 +1,5 @@
 #include "cli/llvm.h"
 
-#include <sys/resource.h>
-
 #include "cli/llvm_flags.h"
 #include "cli/requests.h"
 #include "cli/response_files.h"
@@ -19,22 +17,12 @@ static bool answer(void *context, struct st_error *err)
     return st_llvm_server_answer(context, err);
 }
 
-/* Each module that a request names stays open. */
-static void allow_many_files(void)
-{
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &limit);
-    }
-}
-
 static int serve(const struct st_llvm_flags *flags, char **requests)
 {
     if (flags->no_debuginfod) {
         unsetenv("DEBUGINFOD_URLS");
     }
-    allow_many_files();
+    st_allow_many_files(); /* each module that a request names stays open */
     struct symtrail *symbolizer = st_cli_symbolizer(&flags->common);
     if (!symbolizer) {
         return ST_EXIT_FAILED;

@@ -28,11 +28,6 @@ static bool add(struct st_inputs *inputs, const char *path, bool is_named, int e
     return input.path && st_vec_push(&inputs->list, input);
 }
 
-static int is_entry(const struct dirent *entry)
-{
-    return strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
-}
-
 static bool add_folder(struct st_inputs *inputs, const char *folder, unsigned depth);
 
 static bool add_entry(struct st_inputs *inputs, const char *folder, const struct dirent *entry,
@@ -62,7 +57,7 @@ static bool add_folder(struct st_inputs *inputs, const char *folder, unsigned de
         return add(inputs, folder, false, ELOOP);
     }
     struct dirent **entries = NULL;
-    int count = scandir(folder, &entries, is_entry, versionsort);
+    int count = scandir(folder, &entries, st_is_folder_member, versionsort);
     if (count < 0) {
         return errno != ENOMEM && add(inputs, folder, depth == 0, errno);
     }

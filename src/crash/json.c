@@ -4,13 +4,6 @@
 #include "crash/signature.h"
 #include "report/result.h"
 
-static void put_key(struct st_buffer *out, const char *key)
-{
-    st_put(out, ",\"");
-    st_put(out, key);
-    st_put(out, "\":");
-}
-
 static void put_number_or_null(struct st_buffer *out, uint64_t value, bool is_known)
 {
     if (is_known) {
@@ -23,7 +16,7 @@ static void put_number_or_null(struct st_buffer *out, uint64_t value, bool is_kn
 static void put_if_known(struct st_buffer *out, const char *key, const char *text)
 {
     if (text) {
-        put_key(out, key);
+        st_put_json_key(out, key);
         st_put_json_text(out, text);
     }
 }
@@ -33,9 +26,9 @@ static void put_thread(struct st_buffer *out, const struct st_crash *crash,
 {
     st_put(out, "{\"tid\":");
     put_number_or_null(out, thread->tid, thread->has_tid);
-    put_key(out, "name");
+    st_put_json_key(out, "name");
     st_put_json_text(out, thread->name);
-    put_key(out, "crashed");
+    st_put_json_key(out, "crashed");
     st_put(out, thread->crashed ? "true" : "false");
     put_if_known(out, "role", thread->role);
     put_if_known(out, "note", thread->note);
@@ -82,9 +75,9 @@ static void put_opening(struct st_buffer *out, const char *input, const char *fo
 {
     st_put(out, "{\"input\":");
     st_put_json_string(out, st_slice_of(input));
-    put_key(out, "format");
+    st_put_json_key(out, "format");
     st_put_json_string(out, st_slice_of(format));
-    put_key(out, "signal");
+    st_put_json_key(out, "signal");
     put_number_or_null(out, signal, signal != 0);
 }
 
@@ -92,11 +85,11 @@ void st_put_crash_json(struct st_buffer *out, const struct st_crash *crash, bool
 {
     put_opening(out, crash->input, crash->format, crash->signal);
     if (crash->line) {
-        put_key(out, "line");
+        st_put_json_key(out, "line");
         st_put_decimal(out, crash->line);
     }
     if (crash->pid) {
-        put_key(out, "pid");
+        st_put_json_key(out, "pid");
         st_put_decimal(out, crash->pid);
     }
     put_if_known(out, "program", crash->program);

@@ -137,9 +137,8 @@ static void search(const struct request *request, struct outcome *out)
     const char *member = strrchr(wanted.path, '!');
     wanted.path = member ? member + 1 : wanted.path; /* the unstripped twin goes before the APK */
 
-    struct st_found_file found;
-    out->reason = reasons[st_find_file(&symbolizer->settings, &wanted, &found, &out->why)];
-    struct st_file *file = found.file;
+    struct st_file *file;
+    out->reason = reasons[st_find_file(&symbolizer->settings, &wanted, &file, &out->why)];
     if (!file && wanted.id.size) {
         file = st_index_find(&wanted.id, &symbolizer->settings);
     }

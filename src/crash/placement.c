@@ -120,12 +120,6 @@ uint64_t st_lowest_elf_addr(const struct st_elf *elf)
     return first ? first_page(first, SMALLEST_PAGE) : 0;
 }
 
-bool st_elf_has_code(const struct st_elf *elf)
-{
-    const struct st_elf_section *text = st_elf_section_named(elf, ".text");
-    return !text || text->type != SHT_NOBITS;
-}
-
 bool st_find_code_range(const struct st_elf *elf, uint64_t size, uint64_t *elf_addr)
 {
     for (uint64_t page = SMALLEST_PAGE; page <= LARGEST_PAGE; page *= PAGE_STEP) {

@@ -29,6 +29,3 @@ uint64_t st_lowest_elf_addr(const struct st_elf *elf);
 
 /* Whether an executable segment maps to exactly `size` bytes, and the ELF address of the first. */
 bool st_find_code_range(const struct st_elf *elf, uint64_t size, uint64_t *elf_addr);
-
-/* A separate debug file has the addresses of the program's segments but not their bytes. */
-bool st_elf_has_code(const struct st_elf *elf);

@@ -4,7 +4,6 @@
 #include "base/cursor.h"
 
 enum {
-    ST_SIGABRT = 6,
     ST_SIGSEGV = 11,
     ST_LAST_SIGNAL = 64,
 };

@@ -327,6 +327,12 @@ const struct st_elf_section *st_elf_section_of_type(const struct st_elf *elf, ui
     return NULL;
 }
 
+bool st_elf_has_code(const struct st_elf *elf)
+{
+    const struct st_elf_section *text = st_elf_section_named(elf, ".text");
+    return !text || text->type != SHT_NOBITS;
+}
+
 bool st_elf_addr_of_offset(const struct st_elf *elf, uint64_t file_offset, uint64_t *elf_addr)
 {
     for (size_t i = 0; i < elf->segment_count; i++) {

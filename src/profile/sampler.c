@@ -1,22 +1,11 @@
 #include "profile/sampler.h"
 
 #include <limits.h>
-#include <sys/resource.h>
 
 #include "live/host.h"
 
 /* A record gets its time just before it is written, so an older one may yet turn up this late. */
 #define LATEST_NS (2 * ST_NS_PER_MS)
-
-/* Each thread takes a descriptor per processor, and each mapped file one. */
-static void allow_many_descriptors(void)
-{
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &limit);
-    }
-}
 
 static bool is_gone(const struct st_error *err)
 {
@@ -75,7 +64,7 @@ bool st_sampler_start(struct st_sampler *sampler, enum st_backend backend,
         return st_fail(err, "%u Hz is more than kernel.perf_event_max_sample_rate, which is %ld",
                        sampling->frequency, fastest);
     }
-    allow_many_descriptors();
+    st_allow_many_files(); /* one per thread and processor, and one per mapped file */
 
     if (backend != ST_BACKEND_PERF) {
         sampler->bpf = st_bpf_start(sampling, subject->pid, err);

@@ -94,9 +94,9 @@ static struct symtrail_source *open_build_id(struct st_llvm_modules *modules, co
                                              struct st_error *err)
 {
     struct st_wanted_file wanted = {0};
-    struct st_found_file found;
+    struct st_file *file;
     st_build_id_parse(&wanted.id, st_slice_of(name));
-    enum st_find_status status = st_find_file(&modules->symbolizer->settings, &wanted, &found, err);
+    enum st_find_status status = st_find_file(&modules->symbolizer->settings, &wanted, &file, err);
     if (status == ST_FILE_NOT_FOUND) {
         st_fail(err, "%s: could not find build ID", name);
     }
@@ -104,9 +104,8 @@ static struct symtrail_source *open_build_id(struct st_llvm_modules *modules, co
         return NULL;
     }
 
-    struct symtrail_source *source =
-        st_file_source_open(modules->symbolizer, found.file->path, err);
-    st_file_close(found.file);
+    struct symtrail_source *source = st_file_source_open(modules->symbolizer, file->path, err);
+    st_file_close(file);
     return source;
 }
 

@@ -3,16 +3,9 @@
 #include "report/result.h"
 #include "report/writing.h"
 
-static void put_key(struct st_buffer *out, const char *key)
-{
-    st_put(out, ",\"");
-    st_put(out, key);
-    st_put(out, "\":");
-}
-
 static void put_number(struct st_buffer *out, const char *key, uint64_t value)
 {
-    put_key(out, key);
+    st_put_json_key(out, key);
     st_put_decimal(out, value);
 }
 
@@ -20,7 +13,7 @@ static void put_number_or_null(struct st_buffer *out, const char *key, uint64_t 
                                uint64_t none)
 {
     if (value == none) {
-        put_key(out, key);
+        st_put_json_key(out, key);
         st_put(out, "null");
     } else {
         put_number(out, key, value);
@@ -29,13 +22,13 @@ static void put_number_or_null(struct st_buffer *out, const char *key, uint64_t 
 
 static void put_string(struct st_buffer *out, const char *key, const char *value)
 {
-    put_key(out, key);
+    st_put_json_key(out, key);
     st_put_json_string(out, st_slice_of(value));
 }
 
 static void put_address(struct st_buffer *out, const char *key, uint64_t value)
 {
-    put_key(out, key);
+    st_put_json_key(out, key);
     st_put_char(out, '"');
     st_put_address(out, value);
     st_put_char(out, '"');
@@ -79,7 +72,7 @@ static void put_location(struct st_buffer *out, const struct st_profile *profile
     st_put(out, "{\"type\":\"location\"");
     put_number(out, "id", id);
     put_number_or_null(out, "mapping", location->mapping, ST_PROFILE_NONE);
-    put_key(out, "kernel");
+    st_put_json_key(out, "kernel");
     st_put(out, location->is_kernel ? "true" : "false");
     size_t brace = out->bytes.count;
     st_put_result_json(out, location->runtime_addr, &result);
@@ -95,7 +88,7 @@ static void put_stack(struct st_buffer *out, const struct st_profile_stack *stac
     put_number(out, "count", stack->count);
     put_string(out, "command", stack->command);
     put_number_or_null(out, "pid", stack->pid, 0);
-    put_key(out, "locations");
+    st_put_json_key(out, "locations");
     st_put_char(out, '[');
     for (uint32_t i = 0; i < stack->depth; i++) {
         st_put_bytes(out, ",", i > 0);

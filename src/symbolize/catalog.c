@@ -85,11 +85,6 @@ static bool add_entry(struct walk *walk, const char *path, unsigned type, unsign
                                    : st_vec_push(&walk->folders, (struct folder){kept, depth}));
 }
 
-static int is_entry(const struct dirent *entry)
-{
-    return strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
-}
-
 static bool list_folder(struct walk *walk, struct folder folder)
 {
     struct stat status;
@@ -103,7 +98,7 @@ static bool list_folder(struct walk *walk, struct folder folder)
 
     /* In order of name, so that the same folders always give the same answer. */
     struct dirent **entries = NULL;
-    int count = scandir(folder.path, &entries, is_entry, alphasort);
+    int count = scandir(folder.path, &entries, st_is_folder_member, alphasort);
     if (count < 0) {
         struct st_error err;
         st_fail_errno(&err, "%s", folder.path);

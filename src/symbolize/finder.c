@@ -126,7 +126,7 @@ static enum st_find_status explain_miss(const struct st_search *search, const ch
 }
 
 enum st_find_status st_find_file(const struct st_settings *settings,
-                                 const struct st_wanted_file *wanted, struct st_found_file *found,
+                                 const struct st_wanted_file *wanted, struct st_file **found,
                                  struct st_error *err)
 {
     const char *path = wanted->path && *wanted->path ? wanted->path : NULL;
@@ -144,14 +144,14 @@ enum st_find_status st_find_file(const struct st_settings *settings,
         search_by_name(&search, path);
     }
 
-    *found = (struct st_found_file){st_search_end(&search), search.verdict != ST_FOUND};
+    *found = st_search_end(&search);
     if (finder.ambiguity.code || search.refusal.code == ENOMEM) {
-        st_file_close(found->file);
-        found->file = NULL;
+        st_file_close(*found);
+        *found = NULL;
     }
     if (finder.ambiguity.code) {
         *err = finder.ambiguity;
         return ST_FILE_AMBIGUOUS;
     }
-    return found->file ? ST_FILE_FOUND : explain_miss(&search, path, err);
+    return *found ? ST_FILE_FOUND : explain_miss(&search, path, err);
 }

@@ -31,14 +31,10 @@ enum st_find_status {
     ST_FILE_FAILED,     /* a file is there but is unreadable or not ELF; or memory is out */
 };
 
-struct st_found_file {
-    struct st_file *file; /* the caller's, for st_module_open */
-
-    /* It has no code or unwind tables, may not tell the program's offsets, and may not be ELF. */
-    bool is_debug_only;
-};
-
-/* Any thread may call it. Unless the file is found, err says why, and nothing is warned of. */
+/*
+ * The file is the caller's, and may be one of debug data or symbols alone. Unless it is found, it
+ * is NULL, err says why, and nothing is warned of. Any thread may call this.
+ */
 enum st_find_status st_find_file(const struct st_settings *settings,
-                                 const struct st_wanted_file *wanted, struct st_found_file *found,
+                                 const struct st_wanted_file *wanted, struct st_file **found,
                                  struct st_error *err);

@@ -90,12 +90,12 @@ struct st_file *st_find_mapped_file(const struct st_settings *settings,
 {
     struct st_wanted_file wanted = {mapping->path.length ? mapping->path.text : NULL,
                                     mapping->build_id};
-    struct st_found_file found;
-    enum st_find_status status = st_find_file(settings, &wanted, &found, err);
+    struct st_file *file;
+    enum st_find_status status = st_find_file(settings, &wanted, &file, err);
     if (status != ST_FILE_FOUND && status != ST_FILE_FAILED) {
         err->code = status == ST_FILE_MISMATCHED ? ESTALE : ENOENT;
     }
-    return status == ST_FILE_FOUND ? found.file : NULL;
+    return file;
 }
 
 struct st_file *st_find_symbols_file(const struct st_settings *settings,

@@ -305,11 +305,6 @@ bool st_gdb_check(const struct st_gdb *gdb, struct st_error *err)
     return !gdb->link.has_failed;
 }
 
-uint64_t st_gdb_packet_count(const struct st_gdb *gdb)
-{
-    return gdb->link.packet_count;
-}
-
 bool st_gdb_monitor(struct st_gdb *gdb, const char *command, struct st_buffer *out)
 {
     struct st_slice reply;

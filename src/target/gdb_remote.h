@@ -59,8 +59,6 @@ void st_gdb_close(struct st_gdb *gdb);
 /* False, with the cause, if the client has failed. Its code is ECONNRESET if the stub closed. */
 bool st_gdb_check(const struct st_gdb *gdb, struct st_error *err);
 
-uint64_t st_gdb_packet_count(const struct st_gdb *gdb);
-
 /* Any request. The answer lasts until the next call, and is empty if the stub has no such one. */
 bool st_gdb_ask(struct st_gdb *gdb, const char *request, struct st_slice *reply);
 

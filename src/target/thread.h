@@ -35,11 +35,6 @@ ST_INLINE void st_register_set(struct st_registers *registers, unsigned number, 
     registers->known |= (uint32_t)1 << number;
 }
 
-ST_INLINE void st_register_forget(struct st_registers *registers, unsigned number)
-{
-    registers->known &= ~((uint32_t)1 << number);
-}
-
 /* How the kernel lays registers out: for each 64-bit word, a DWARF number or one of these. */
 enum {
     ST_SLOT_PC = ST_REGISTER_COUNT,

@@ -24,7 +24,6 @@ struct st_ring {
     size_t size;
     struct st_trace_program *program;
     const struct st_trace_facts *facts;
-    struct st_trace_facts own_facts;
     struct st_calls *calls;
 
     ST_VEC(struct kept) batches;
@@ -38,14 +37,14 @@ struct st_ring {
     uint64_t unlisted; /* instructions that are still to be skipped */
 };
 
-struct st_ring *st_ring_new_for(size_t size, struct st_trace_program *program,
-                                const struct st_trace_facts *facts)
+struct st_ring *st_ring_new(size_t size, struct st_trace_program *program,
+                            const struct st_trace_facts *facts)
 {
     struct st_ring *ring = calloc(1, sizeof *ring);
     if (!ring) {
         return NULL;
     }
-    *ring = (struct st_ring){size, program, facts, *facts};
+    *ring = (struct st_ring){size, program, facts};
     ring->calls = st_calls_new(&(struct st_calls_options){
         .program = program,
         .xlen = facts->xlen,
@@ -55,15 +54,6 @@ struct st_ring *st_ring_new_for(size_t size, struct st_trace_program *program,
     if (!ring->calls) {
         free(ring);
         return NULL;
-    }
-    return ring;
-}
-
-struct st_ring *st_ring_new(size_t size, struct st_trace_program *program, unsigned xlen)
-{
-    struct st_ring *ring = st_ring_new_for(size, program, &(struct st_trace_facts){.xlen = xlen});
-    if (ring) {
-        ring->facts = &ring->own_facts;
     }
     return ring;
 }

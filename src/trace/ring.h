@@ -25,12 +25,9 @@ void st_put_call_stack(struct st_buffer *out, struct st_trace_program *program, 
 /* It follows calls too, so give it every batch. One thread at a time. */
 struct st_ring;
 
-/* Keeps `size` instructions, 1 to ST_MAX_RING. The program outlives it. NULL if memory is out. */
-struct st_ring *st_ring_new(size_t size, struct st_trace_program *program, unsigned xlen);
-
-/* The same for a reader's batches, whose facts make it more exact. They outlive it too. */
-struct st_ring *st_ring_new_for(size_t size, struct st_trace_program *program,
-                                const struct st_trace_facts *facts);
+/* Keeps `size` instructions, 1 to ST_MAX_RING. The others outlive it. NULL if memory is out. */
+struct st_ring *st_ring_new(size_t size, struct st_trace_program *program,
+                            const struct st_trace_facts *facts);
 void st_ring_free(struct st_ring *ring);
 
 /* All batches share one code, which outlives the ring. False when memory is out. */

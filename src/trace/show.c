@@ -110,7 +110,7 @@ bool st_trace_show(struct st_trace_reader *reader, const struct st_show_options 
 
     bool ok;
     if (options->last > 0) {
-        struct st_ring *ring = st_ring_new_for(options->last, options->program, facts);
+        struct st_ring *ring = st_ring_new(options->last, options->program, facts);
         ok = ring ? list_last(&show, ring, err) : st_fail_memory(err);
         st_ring_free(ring);
     } else {

@@ -152,9 +152,9 @@ static struct st_file *find(struct candidate_check *check, const char *path, str
     if (check->mapping && check->mapping->build_id.size > 0) {
         wanted = (struct st_wanted_file){path, check->mapping->build_id};
     }
-    struct st_found_file found;
-    st_find_file(check->process->settings, &wanted, &found, err);
-    return found.file;
+    struct st_file *file;
+    st_find_file(check->process->settings, &wanted, &file, err);
+    return file;
 }
 
 static struct st_file *open_program(struct st_core_process *process,

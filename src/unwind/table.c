@@ -1,12 +1,5 @@
 #include "unwind/table.h"
 
-/* The segments of a separate debug file may still be those of its program. */
-static bool has_code(const struct st_elf *elf)
-{
-    const struct st_elf_section *text = st_elf_section_named(elf, ".text");
-    return !text || text->type != SHT_NOBITS;
-}
-
 /* Here and below, threads that race make equal things, and the first one's is kept. */
 static struct st_unwind_table *table_of(struct st_module *module)
 {
@@ -18,7 +11,7 @@ static struct st_unwind_table *table_of(struct st_module *module)
     if (!made) {
         return NULL;
     }
-    made->has_code = has_code(module->elf);
+    made->has_code = st_elf_has_code(module->elf);
     return atomic_compare_exchange_strong(&module->unwind_table, &kept, made) ? made : kept;
 }
 

@@ -122,15 +122,15 @@ static void each_wish_gets_its_file_or_its_reason(void **state)
             .id = {id ? 4 : 0, {id, id, id, id}},
             .fits = cases[i].is_picky ? is_for_x86 : NULL,
         };
-        struct st_found_file found;
+        struct st_file *file;
         struct st_error err;
-        assert_int_equal(st_find_file(&settings, &wanted, &found, &err), cases[i].status);
-        if (found.file) {
-            assert_string_equal(found.file->path, cases[i].text);
+        assert_int_equal(st_find_file(&settings, &wanted, &file, &err), cases[i].status);
+        if (file) {
+            assert_string_equal(file->path, cases[i].text);
         } else {
             assert_non_null(strstr(err.message, cases[i].text));
         }
-        st_file_close(found.file);
+        st_file_close(file);
         st_settings_free(&settings);
     }
 }

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <linux/perf_event.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -289,10 +288,7 @@ static bool link_singly(struct st_uprobes *uprobes, uint32_t pid, const char *pa
         .uprobe_path = (uintptr_t)path,
     };
     st_vec_free(&text);
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
-    }
+    st_allow_many_files();
 
     for (size_t i = 0; ok && i < offsets->count; i++) {
         attr.probe_offset = offsets->items[i];

@@ -82,11 +82,6 @@ bool st_whitelist_has(const struct st_whitelist *whitelist, const struct st_func
            crate_rule(whitelist, function) || find(whitelist, ST_RULE_FUNCTION, function->name);
 }
 
-static bool is_word(struct st_slice word, const char *expected)
-{
-    return word.length == strlen(expected) && strncasecmp(word.text, expected, word.length) == 0;
-}
-
 /* A name may have a '#' in it, but never after a blank. */
 static struct st_slice without_comment(struct st_slice line)
 {
@@ -107,16 +102,16 @@ static bool take_line(struct st_whitelist *whitelist, struct st_slice line, stru
     struct st_slice word = st_scan_word(&line);
     struct st_slice name = st_slice_trim(line);
     uint64_t version;
-    if (is_word(word, "version")) {
+    if (st_is_word(word, "version")) {
         return (st_scan_decimal(&name, &version) && version == VERSION && name.length == 0) ||
                st_fail(err, "this release reads whitelists of version %d only", VERSION);
     }
 
     bool is_function = false;
     for (const char *const *kind = st_function_kinds; *kind; kind++) {
-        is_function |= is_word(word, *kind);
+        is_function |= st_is_word(word, *kind);
     }
-    if (!is_function && !is_word(word, "crate") && !is_word(word, "helpers")) {
+    if (!is_function && !st_is_word(word, "crate") && !st_is_word(word, "helpers")) {
         return st_fail(err, "a line begins with async, future, sync, crate or helpers, not '%.*s'",
                        (int)st_min(word.length, 40), word.text);
     }
@@ -126,9 +121,9 @@ static bool take_line(struct st_whitelist *whitelist, struct st_slice line, stru
     if (whitelist->rules.count >= MOST_RULES) {
         return st_fail(err, "more than %d rules", MOST_RULES);
     }
-    enum st_whitelist_kind kind = is_function              ? ST_RULE_FUNCTION
-                                  : is_word(word, "crate") ? ST_RULE_CRATE
-                                                           : ST_RULE_HELPERS;
+    enum st_whitelist_kind kind = is_function                 ? ST_RULE_FUNCTION
+                                  : st_is_word(word, "crate") ? ST_RULE_CRATE
+                                                              : ST_RULE_HELPERS;
     return add(whitelist, kind, name) || st_fail_memory(err);
 }
 

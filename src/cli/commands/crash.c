@@ -1,5 +1,4 @@
 /* symtrail crash */
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/output.h"
@@ -77,11 +76,7 @@ static int report(const struct st_command_line *line, struct st_crash_run run)
         return ST_EXIT_FAILED;
     }
 
-    /* Every library stays open. */
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
-    }
+    st_allow_many_files(); /* every library stays open */
 
     struct st_progress progress;
     st_progress_init(&progress);

@@ -1,6 +1,5 @@
 /* symtrail symbolize */
 #include <limits.h>
-#include <sys/resource.h>
 
 #include "cli/command.h"
 #include "cli/requests.h"
@@ -228,16 +227,6 @@ static bool parse(struct st_command_line *line, struct request *request)
     return request->format >= 0;
 }
 
-/* One batch may need a descriptor for each of thousands of files. */
-static void allow_many_files(void)
-{
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &limit);
-    }
-}
-
 static struct symtrail_source *open_source(struct symtrail *symbolizer,
                                            const struct request *request, struct st_error *err)
 {
@@ -245,7 +234,7 @@ static struct symtrail_source *open_source(struct symtrail *symbolizer,
         return (request->lookup_flags ? st_file_or_archive_open
                                       : st_file_source_open)(symbolizer, request->file, err);
     }
-    allow_many_files();
+    st_allow_many_files(); /* one batch may touch thousands */
     if (request->pid) {
         return st_process_source_open(symbolizer, (pid_t)request->pid, err);
     }

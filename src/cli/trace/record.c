@@ -96,12 +96,6 @@ static bool parse(struct st_command_line *line, struct st_record_options *option
     return st_cli_output_spares(line, options->command[0]);
 }
 
-static void say_warning(void *context, const char *message)
-{
-    (void)context;
-    st_cli_say("warning: %s", message);
-}
-
 static int record(const struct st_record_options *options)
 {
     struct st_error err;
@@ -137,7 +131,7 @@ static int run_command(int argc, char **argv)
 
     struct st_record_options options = {
         .qemu_arguments = qemu_arguments,
-        .warner = &(struct st_warner){say_warning, NULL},
+        .warner = &(struct st_warner){st_cli_say_warning, NULL},
     };
     int exit_code = parse(&line, &options, qemu_arguments) ? record(&options) : line.exit_code;
     free((void *)qemu_arguments);

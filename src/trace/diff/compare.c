@@ -247,7 +247,7 @@ bool st_diff_logs(struct st_trace_reader *const readers[2], const struct st_diff
     run->sides[ST_DUT].reader = readers[ST_DUT];
     run->sides[ST_REF].reader = readers[ST_REF];
     struct st_ring *ring =
-        options->ring_size ? st_ring_new_for(options->ring_size, options->program, dut) : NULL;
+        options->ring_size ? st_ring_new(options->ring_size, options->program, dut) : NULL;
     run->sides[ST_DUT].ring = ring;
 
     bool ok = ring || !options->ring_size ? compare(run, err) : st_fail_memory(err);

@@ -1,14 +1,7 @@
 #include "trace/models/sweep.h"
 
-#include <strings.h>
-
 #include "base/buffer.h"
 #include "base/scan.h"
-
-static bool is_word(struct st_slice text, const char *word)
-{
-    return text.length == strlen(word) && strncasecmp(text.text, word, text.length) == 0;
-}
 
 static bool parse_number(struct st_slice text, uint64_t *number)
 {
@@ -17,7 +10,7 @@ static bool parse_number(struct st_slice text, uint64_t *number)
         return false;
     }
     for (size_t i = 0; i < ST_COUNT(units) * ST_COUNT(units[0]); i++) {
-        if (is_word(text, units[i / 3][i % 3])) {
+        if (st_is_word(text, units[i / 3][i % 3])) {
             *number <<= 10 * (i / 3);
             return true;
         }
@@ -49,7 +42,7 @@ static bool add_values(const struct st_sweep_field *field, struct st_slice text,
                        struct st_error *err)
 {
     for (size_t i = 0; field->words && field->words[i]; i++) {
-        if (is_word(text, field->words[i])) {
+        if (st_is_word(text, field->words[i])) {
             return st_vec_push(values, i) || st_fail_memory(err);
         }
     }

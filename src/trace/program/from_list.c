@@ -1,7 +1,6 @@
 /* The symbols of a text file, as nm, readelf or objdump prints them. */
 #include <ctype.h>
 #include <fcntl.h>
-#include <strings.h>
 #include <unistd.h>
 
 #include "base/buffer.h"
@@ -30,11 +29,6 @@ struct list {
     uint64_t strange_count;
     uint64_t first_strange;
 };
-
-static bool is_word(struct st_slice word, const char *text)
-{
-    return word.length == strlen(text) && strncasecmp(word.text, text, word.length) == 0;
-}
 
 static bool take_hex(struct st_slice *in, uint64_t *value)
 {
@@ -74,16 +68,16 @@ static bool parse_typed(struct st_slice in, struct row *row)
                                                 : st_scan_decimal(&size, &row->symbol.size);
     struct st_slice type = st_scan_word(&in);
     struct st_slice binding = st_scan_word(&in);
-    bool is_local = is_word(binding, "LOCAL");
-    bool is_weak = is_word(binding, "WEAK");
+    bool is_local = st_is_word(binding, "LOCAL");
+    bool is_weak = st_is_word(binding, "WEAK");
     if (!has_size || size.length ||
-        !(is_local || is_weak || is_word(binding, "GLOBAL") || is_word(binding, "UNIQUE"))) {
+        !(is_local || is_weak || st_is_word(binding, "GLOBAL") || st_is_word(binding, "UNIQUE"))) {
         return false;
     }
 
-    bool is_typed = !is_word(type, "NOTYPE");
-    bool is_code = is_word(type, "FUNC") || is_word(type, "IFUNC");
-    row->is_ignored = is_typed && !is_code && !is_word(type, "OBJECT");
+    bool is_typed = !st_is_word(type, "NOTYPE");
+    bool is_code = st_is_word(type, "FUNC") || st_is_word(type, "IFUNC");
+    row->is_ignored = is_typed && !is_code && !st_is_word(type, "OBJECT");
     row->symbol.kind = !is_typed ? ST_DRAFT_UNTOLD : is_code ? ST_DRAFT_CODE : ST_DRAFT_DATA;
     row->symbol.rank = st_draft_rank(is_typed, is_local, is_weak);
     row->symbol.is_label = !is_typed && is_local && row->symbol.size == 0;
@@ -91,11 +85,12 @@ static bool parse_typed(struct st_slice in, struct row *row)
     struct st_slice rest = in;
     struct st_slice visibility = st_scan_word(&rest);
     struct st_slice section = st_scan_word(&rest);
-    if (section.length && (is_word(visibility, "DEFAULT") || is_word(visibility, "HIDDEN") ||
-                           is_word(visibility, "PROTECTED") || is_word(visibility, "INTERNAL"))) {
+    if (section.length &&
+        (st_is_word(visibility, "DEFAULT") || st_is_word(visibility, "HIDDEN") ||
+         st_is_word(visibility, "PROTECTED") || st_is_word(visibility, "INTERNAL"))) {
         section = st_slice_starts(section, "[") ? st_scan_word(&rest) : section; /* [VARIANT_CC] */
-        row->is_ignored |= is_word(section, "UND");
-        row->symbol.kind = is_word(section, "ABS") ? ST_DRAFT_CONSTANT : row->symbol.kind;
+        row->is_ignored |= st_is_word(section, "UND");
+        row->symbol.kind = st_is_word(section, "ABS") ? ST_DRAFT_CONSTANT : row->symbol.kind;
         in = rest;
     }
     row->name = st_slice_trim(in);
@@ -115,11 +110,11 @@ static bool parse_objdump(struct st_slice in, struct row *row)
     struct st_slice section = {head.text + 9, head.length - 9};
     bool is_typed = head.text[7] != ' ';
     bool is_local = head.text[1] == 'l';
-    row->is_ignored = head.text[6] == 'd' || is_word(section, "*UND*");
-    row->symbol.kind = is_word(section, "*ABS*") ? ST_DRAFT_CONSTANT
-                       : !is_typed               ? ST_DRAFT_UNTOLD
-                       : head.text[7] == 'F'     ? ST_DRAFT_CODE
-                                                 : ST_DRAFT_DATA;
+    row->is_ignored = head.text[6] == 'd' || st_is_word(section, "*UND*");
+    row->symbol.kind = st_is_word(section, "*ABS*") ? ST_DRAFT_CONSTANT
+                       : !is_typed                  ? ST_DRAFT_UNTOLD
+                       : head.text[7] == 'F'        ? ST_DRAFT_CODE
+                                                    : ST_DRAFT_DATA;
     row->symbol.rank = st_draft_rank(is_typed, is_local, head.text[2] == 'w');
     row->symbol.is_label = !is_typed && is_local && row->symbol.size == 0;
     st_scan_blanks(&in);
@@ -134,7 +129,7 @@ static bool take_address(struct st_slice *in, struct row *row)
     struct st_slice word = st_scan_word(in);
     struct st_slice number = word;
     uint64_t ignored;
-    if (st_scan_decimal(&number, &ignored) && is_word(number, ":")) {
+    if (st_scan_decimal(&number, &ignored) && st_is_word(number, ":")) {
         word = st_scan_word(in);
     }
     row->digits = word.length;
