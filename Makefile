@@ -18,7 +18,7 @@ all: ## build build/symtrail and libsymtrail
 	@scripts/install-packages build
 	@$(call build,build)
 
-demo: all ## build, then symbolize a real program
+demo: all ## build, then run the commands on real programs
 	@scripts/demo
 
 build-tests:
