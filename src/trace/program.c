@@ -2,12 +2,10 @@
 
 #include <unistd.h>
 
-#include "base/sort.h"
 #include "riscv/size.h"
 #include "symbolize/elf_module.h"
 #include "symbolize/file_source.h"
-#include "table/named_ranges.h"
-#include "trace/program/draft.h"
+#include "trace/program/names.h"
 
 #define LOOKUP_SHARE 4096
 #define MOST_IMAGES 1024 /* a trace may name no more */
@@ -23,30 +21,10 @@ struct image {
     size_t part;
 };
 
-struct entry {
-    struct st_trace_symbol symbol;
-    const char *linkage_name;
-};
-
-/* The entries of one file. */
-struct part {
-    size_t first;
-    size_t end;
-};
-
-/* Who owns each address. A range's note is the number of its entry. */
-struct owners {
-    st_named_ranges ranges;
-    st_u64s ends;
-};
-
 struct st_trace_program {
     struct symtrail *symbolizer;
     ST_VEC(struct image) images;
-    ST_VEC(struct entry *) entries;
-    ST_VEC(struct part) parts;
-    struct owners code;
-    struct owners data;
+    struct st_trace_names names;
     unsigned xlen;
     struct st_arena arena;
 };
@@ -56,15 +34,11 @@ struct st_trace_program *st_trace_program_new(struct symtrail *symbolizer)
     struct st_trace_program *program = calloc(1, sizeof *program);
     if (program) {
         program->symbolizer = symbolizer;
+        program->names.demangling = &symbolizer->settings.demangling;
+        program->names.arena = &program->arena;
         st_arena_init(&program->arena);
     }
     return program;
-}
-
-static void free_owners(struct owners *owners)
-{
-    st_vec_free(&owners->ranges);
-    st_vec_free(&owners->ends);
 }
 
 void st_trace_program_free(struct st_trace_program *program)
@@ -76,132 +50,9 @@ void st_trace_program_free(struct st_trace_program *program)
         symtrail_close(image->source);
     }
     st_vec_free(&program->images);
-    st_vec_free(&program->entries);
-    st_vec_free(&program->parts);
-    free_owners(&program->code);
-    free_owners(&program->data);
+    st_trace_names_free(&program->names);
     st_arena_free(&program->arena);
     free(program);
-}
-
-/* Of two symbols that share an address, the one that sorts later names it. */
-static int compare_claims(const void *left, const void *right)
-{
-    const struct st_draft_symbol *a = left;
-    const struct st_draft_symbol *b = right;
-    if ((a->size == 0) != (b->size == 0)) {
-        return a->size == 0 ? -1 : 1;
-    }
-    if (a->start != b->start) {
-        return a->start < b->start ? -1 : 1;
-    }
-    if (a->size != b->size) {
-        return a->size > b->size ? -1 : 1;
-    }
-    if (a->rank != b->rank) {
-        return a->rank - b->rank;
-    }
-    size_t a_lead = strspn(a->name, "_");
-    size_t b_lead = strspn(b->name, "_");
-    return a_lead != b_lead ? (a_lead > b_lead ? -1 : 1) : strcmp(b->name, a->name);
-}
-
-static uint64_t end_of(const struct st_draft_symbol *draft, const st_u64s *starts)
-{
-    if (draft->kind != ST_DRAFT_CODE && draft->kind != ST_DRAFT_DATA) {
-        return draft->start;
-    }
-    if (draft->size) {
-        return draft->start + st_min(draft->size, UINT64_MAX - draft->start);
-    }
-    size_t next = st_count_at_most(starts->items, starts->count, draft->start);
-    return next < starts->count ? st_min(starts->items[next], draft->limit) : draft->limit;
-}
-
-static const char *shown_name(struct st_trace_program *program, const char *name,
-                              struct st_buffer *room)
-{
-    const struct st_demangling *how = &program->symbolizer->settings.demangling;
-    st_buffer_clear(room);
-    if (!st_may_be_mangled(how, st_text_slice(name)) ||
-        !st_demangle(how, st_text_slice(name), room)) {
-        return name;
-    }
-    return room->failed ? NULL : st_text_new(&program->arena, st_buffer_slice(room));
-}
-
-static bool add_entries(struct st_trace_program *program, st_draft_symbols *drafts, uint64_t bias)
-{
-    st_u64s starts = {0};
-    struct st_buffer room = {0};
-    struct entry *entries = st_arena_new(&program->arena, struct entry, drafts->count + 1);
-    bool ok = entries && program->entries.count + drafts->count < UINT32_MAX;
-    ST_VEC_EACH (draft, drafts) {
-        ok = ok && (draft->kind == ST_DRAFT_CONSTANT || st_vec_push(&starts, draft->start));
-    }
-    st_sort_unique(&starts);
-    if (drafts->count > 0) {
-        qsort(drafts->items, drafts->count, sizeof *drafts->items, compare_claims);
-    }
-
-    for (size_t i = 0; ok && i < drafts->count; i++) {
-        const struct st_draft_symbol *draft = &drafts->items[i];
-        entries[i].linkage_name = draft->name;
-        entries[i].symbol = (struct st_trace_symbol){
-            .start = draft->start + bias,
-            .end = end_of(draft, &starts) + bias,
-            .name = shown_name(program, draft->name, &room),
-            .is_code = draft->kind == ST_DRAFT_CODE,
-            .is_sized = draft->size > 0,
-            .is_label = draft->is_label,
-        };
-        ok = entries[i].symbol.name && st_vec_push(&program->entries, &entries[i]);
-    }
-    st_vec_free(&starts);
-    st_buffer_free(&room);
-    return ok;
-}
-
-/* Lays each file's entries over those of the later files. */
-static bool find_owners(const struct st_trace_program *program, bool is_code, struct owners *owners)
-{
-    st_named_ranges layers = {0};
-    bool ok = true;
-    for (size_t part = program->parts.count; part-- > 0;) {
-        size_t end = program->parts.items[part].end;
-        for (size_t i = program->parts.items[part].first; ok && i < end; i++) {
-            const struct st_trace_symbol *own = &program->entries.items[i]->symbol;
-            struct st_named_range range = {own->start, own->end, own->name, 0, (uint32_t)i};
-            ok = own->is_code != is_code || own->start >= own->end || st_vec_push(&layers, range);
-        }
-    }
-
-    owners->ranges.count = owners->ends.count = 0;
-    ok = ok && st_ranges_overlay(&(struct st_range_index){0}, layers.items, layers.count,
-                                 &owners->ranges);
-    ST_VEC_EACH (range, &owners->ranges) {
-        ok = ok && st_vec_push(&owners->ends, range->end);
-    }
-    st_vec_free(&layers);
-    return ok;
-}
-
-static bool find_all_owners(struct st_trace_program *program, struct st_error *err)
-{
-    return (find_owners(program, true, &program->code) &&
-            find_owners(program, false, &program->data)) ||
-           st_fail_memory(err);
-}
-
-static bool add_drafts(struct st_trace_program *program, st_draft_symbols *drafts, uint64_t bias,
-                       struct st_error *err)
-{
-    size_t first = program->entries.count;
-    if (!add_entries(program, drafts, bias) ||
-        !st_vec_push(&program->parts, (struct part){first, program->entries.count})) {
-        return st_fail_memory(err);
-    }
-    return find_all_owners(program, err);
 }
 
 /* The length of the path in "FILE@ADDR". A file whose own name ends that way is taken whole. */
@@ -252,9 +103,9 @@ static bool open_image(struct st_trace_program *program, struct st_slice path, s
 static bool add_image(struct st_trace_program *program, struct image image, struct st_error *err)
 {
     st_draft_symbols drafts = {0};
-    image.part = program->parts.count;
+    image.part = program->names.parts.count;
     bool ok = st_draft_from_elf(image.elf, image.separate, &program->arena, &drafts, err) &&
-              add_drafts(program, &drafts, image.bias, err) &&
+              st_trace_names_add(&program->names, &drafts, image.bias, err) &&
               (st_vec_push(&program->images, image) || st_fail_memory(err));
     st_vec_free(&drafts);
     if (!ok) {
@@ -305,12 +156,7 @@ static bool move_image(struct st_trace_program *program, struct image *image, ui
 {
     image->bias = bias_of(image->elf, load_addr);
     image->may_move = false;
-    const struct part *part = &program->parts.items[image->part];
-    for (size_t i = part->first; i < part->end; i++) {
-        program->entries.items[i]->symbol.start += image->bias;
-        program->entries.items[i]->symbol.end += image->bias;
-    }
-    return find_all_owners(program, err);
+    return st_trace_names_move(&program->names, image->part, image->bias, err);
 }
 
 void st_trace_program_note_load(struct st_trace_program *program, const char *path,
@@ -357,7 +203,7 @@ const char *st_trace_program_file(const struct st_trace_program *program, size_t
 
 bool st_trace_program_has_names(const struct st_trace_program *program)
 {
-    return program && program->code.ends.count > 0;
+    return program && program->names.code.ends.count > 0;
 }
 
 bool st_trace_program_add_symbols(struct st_trace_program *program, const char *path,
@@ -367,7 +213,7 @@ bool st_trace_program_add_symbols(struct st_trace_program *program, const char *
     unsigned xlen = 0;
     bool ok = st_draft_from_list(path, &program->symbolizer->settings.warner, &program->arena,
                                  &drafts, &xlen, err) &&
-              add_drafts(program, &drafts, 0, err);
+              st_trace_names_add(&program->names, &drafts, 0, err);
     program->xlen = program->xlen ? program->xlen : xlen;
     st_vec_free(&drafts);
     return ok;
@@ -387,37 +233,22 @@ bool st_trace_program_entry(const struct st_trace_program *program, uint64_t *pc
     return true;
 }
 
-static const struct st_trace_symbol *owner_of(const struct st_trace_program *program,
-                                              const struct owners *owners, uint64_t address)
-{
-    struct st_range_index index = {owners->ranges.items, owners->ends.items, owners->ends.count};
-    const struct st_named_range *range =
-        st_range_at(&index, st_count_at_most(index.ends, index.count, address), address);
-    return range ? &program->entries.items[range->note]->symbol : NULL;
-}
-
 const struct st_trace_symbol *st_trace_function_at(const struct st_trace_program *program,
                                                    uint64_t pc)
 {
-    return program ? owner_of(program, &program->code, pc) : NULL;
+    return program ? st_trace_names_at(&program->names, true, pc) : NULL;
 }
 
 const struct st_trace_symbol *st_trace_data_at(const struct st_trace_program *program,
                                                uint64_t address)
 {
-    return program ? owner_of(program, &program->data, address) : NULL;
+    return program ? st_trace_names_at(&program->names, false, address) : NULL;
 }
 
 const struct st_trace_symbol *st_trace_symbol_named(const struct st_trace_program *program,
                                                     const char *name)
 {
-    for (size_t i = 0; program && i < program->entries.count; i++) {
-        const struct entry *entry = program->entries.items[i];
-        if (strcmp(entry->symbol.name, name) == 0 || strcmp(entry->linkage_name, name) == 0) {
-            return &entry->symbol;
-        }
-    }
-    return NULL;
+    return program ? st_trace_names_find(&program->names, name) : NULL;
 }
 
 /* The first image that has code at `pc`, and the segment with it. */
