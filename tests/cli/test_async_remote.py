@@ -14,6 +14,7 @@ import pytest
 from support import elf, kernel
 from support.stubs import CLOSE, STALL, between, packet, serve
 from support.tools import SYMTRAIL, TIMEOUT, need, symtrail
+from support.tracing import walk
 
 pytestmark = pytest.mark.slow
 
@@ -38,12 +39,6 @@ def snapshots(command, address, system, *flags, warnings=False, **options):
 
 def tree(command, machine, system, *flags):
     return snapshots(command, machine.address, system, *flags)[0][-1]
-
-
-def walk(nodes):
-    for node in nodes:
-        yield node
-        yield from walk(node["children"])
 
 
 def named(nodes, name, live=True):

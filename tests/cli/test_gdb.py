@@ -12,8 +12,9 @@ import subprocess
 import pytest
 
 from support import kernel, rust, stubs
-from support.editors import ROOTS_AND_READERS, SCRIPT, TREE, gdb, live, named, trees, walk
+from support.editors import ROOTS_AND_READERS, SCRIPT, TREE, gdb, live, named, trees
 from support.tools import BUILD, need, run, symtrail
+from support.tracing import walk
 
 LINES = rust.marked_lines("rounds")
 AT_REPORT = "break rounds::report"

@@ -6,6 +6,7 @@ import re
 import pytest
 
 from support import crash_logs, trace_logs
+from support.debug_data import build_id
 from support.tools import symtrail
 
 
@@ -53,7 +54,7 @@ def readers(tmp_path_factory):
     crash = crash_logs.crash_of(crash_logs.build_program(folder))
     library = folder / "libvictim.so"
     pc = hex(crash_logs.places(library, "objdump")[0])
-    normalized = f'{crash_logs.build_id(library)} 0x0 elf_address={pc} module="{library}"\n'
+    normalized = f'{build_id(library)} 0x0 elf_address={pc} module="{library}"\n'
     (folder / "log").write_text(trace_logs.log_text(trace_logs.spike_l, STEPS))
     show = ["trace", "show", "--format=json"]
     found = {

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from support import elf
+from support.debug_data import build_id
 from support.tools import PROGRAMS, need, run, symtrail
 
 VICTIM = PROGRAMS / "victim.c"
@@ -102,10 +103,6 @@ def loads(path):
     """(file offset, address, size in the file) of each PT_LOAD."""
     rows = re.findall(r"LOAD +(\w+) (\w+) \w+ (\w+)", run("readelf", "-lW", path).stdout)
     return [tuple(int(number, 16) for number in row) for row in rows]
-
-
-def build_id(path):
-    return re.search(r"Build ID: (\w+)", run("readelf", "-n", path).stdout)[1]
 
 
 def coretrace(crash, rows=None):

@@ -11,6 +11,7 @@ import threading
 import zipfile
 
 from support.tools import BUILD, ROOT, SYMTRAIL, TIMEOUT, need, run
+from support.tracing import walk
 
 SCRIPT = ROOT / "editors/gdb/symtrail.py"
 LAGGING_GDB = ROOT / "tests/programs/lagging_gdb.py"
@@ -39,12 +40,6 @@ def gdb(program, *commands, name="gdb", errors=False):
 
 def trees(output):
     return [json.loads(line) for line in output.splitlines() if line.startswith('{"version"')]
-
-
-def walk(nodes):
-    for node in nodes:
-        yield node
-        yield from walk(node["children"])
 
 
 def named(tree, name):
