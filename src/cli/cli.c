@@ -184,16 +184,11 @@ int st_cli_choose(const char *command, const char *flag, const char *value,
 
 int st_cli_choose_format(const struct st_command_line *line, const char *const *formats)
 {
-    return st_cli_choose(line->command, "--format", line->common.format, formats);
-}
-
-int st_cli_infer_format(const struct st_command_line *line, const char *const *formats)
-{
     static const char *const other_endings[][2] = {
         {"gz", "pprof"}, {"din", "dinero"}, {"champsimtrace", "champsim"}};
     const char *dot = line->common.output ? strrchr(line->common.output, '.') : NULL;
     if (line->common.format || !dot) {
-        return st_cli_choose_format(line, formats);
+        return st_cli_choose(line->command, "--format", line->common.format, formats);
     }
 
     const char *name = dot + 1;

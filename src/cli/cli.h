@@ -105,10 +105,9 @@ int st_cli_next_flag(struct st_command_line *line);
 /* The index of `value` in a list that ends in NULL; 0 if `value` is NULL. -1 after a message. */
 int st_cli_choose(const char *command, const char *flag, const char *value,
                   const char *const *choices);
-int st_cli_choose_format(const struct st_command_line *line, const char *const *formats);
 
-/* The same, but by default the format is the one that the name after -o ends in. */
-int st_cli_infer_format(const struct st_command_line *line, const char *const *formats);
+/* The same for --format. By default it is the format that the name after -o ends in. */
+int st_cli_choose_format(const struct st_command_line *line, const char *const *formats);
 
 /* Whether -o leaves the file at `input` alone. False after a message. */
 bool st_cli_output_spares(const struct st_command_line *line, const char *input);

@@ -38,7 +38,7 @@ static bool open_rings(struct st_perf *perf, const st_u32s *cpus, struct st_erro
     }
 
     ST_VEC_EACH (cpu, cpus) {
-        struct st_ring ring = {.fd = st_perf_open(&attr, 0, (int)*cpu), .cpu = (int)*cpu};
+        struct st_perf_ring ring = {.fd = st_perf_open(&attr, 0, (int)*cpu), .cpu = (int)*cpu};
         if (ring.fd < 0) {
             return st_perf_fail(err, 0);
         }
@@ -122,14 +122,14 @@ bool st_perf_watch(struct st_perf *perf, int tid, bool from_exec, struct st_erro
 }
 
 /* Records are whole words, so no word wraps around. */
-static const void *ring_at(const struct st_ring *ring, uint64_t position)
+static const void *ring_at(const struct st_perf_ring *ring, uint64_t position)
 {
     const struct perf_event_mmap_page *page = ring->page;
     return (const uint8_t *)page + page->data_offset + (position & (page->data_size - 1));
 }
 
 /* The time of the ring's oldest record; UINT64_MAX if it has none. */
-static uint64_t oldest_time(const struct st_ring *ring)
+static uint64_t oldest_time(const struct st_perf_ring *ring)
 {
     uint64_t tail = ring->page->data_tail;
     if (tail == __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE)) {
@@ -138,7 +138,7 @@ static uint64_t oldest_time(const struct st_ring *ring)
     return *(const uint64_t *)ring_at(ring, tail + st_record_time_offset(ring_at(ring, tail)));
 }
 
-static bool deliver_oldest(struct st_perf *perf, const struct st_ring *ring, uint64_t time_ns,
+static bool deliver_oldest(struct st_perf *perf, const struct st_perf_ring *ring, uint64_t time_ns,
                            const struct st_listener *listener)
 {
     uint64_t tail = ring->page->data_tail;
@@ -160,7 +160,7 @@ static bool deliver_oldest(struct st_perf *perf, const struct st_ring *ring, uin
 bool st_perf_read(struct st_perf *perf, uint64_t until_ns, const struct st_listener *listener)
 {
     for (;;) {
-        const struct st_ring *oldest = NULL;
+        const struct st_perf_ring *oldest = NULL;
         uint64_t time_ns = until_ns;
         ST_VEC_EACH (ring, &perf->rings) {
             uint64_t its_time = oldest_time(ring);

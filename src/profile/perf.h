@@ -6,7 +6,7 @@
 
 #include "profile/perf_event.h"
 
-struct st_ring {
+struct st_perf_ring {
     int fd;
     int cpu;
     struct perf_event_mmap_page *page; /* the records follow it */
@@ -14,7 +14,7 @@ struct st_ring {
 
 /* A zeroed one may be closed. */
 struct st_perf {
-    ST_VEC(struct st_ring) rings;
+    ST_VEC(struct st_perf_ring) rings;
     bool omits_kernel; /* samples were asked for, and those in the kernel are not permitted */
 
     /* The rest is private. */

@@ -32,7 +32,7 @@ static bool lists_file(const char *list, const char *path)
 }
 
 /* The Debian package that installed a file. */
-static bool find_package(const struct st_place *place, struct st_path *package)
+static bool find_package(const struct st_search_place *place, struct st_path *package)
 {
     struct st_path folder;
     st_path_format(&folder, "%.*s" DPKG_LISTS, (int)place->root.length, place->root.text);
@@ -58,7 +58,7 @@ static bool find_package(const struct st_place *place, struct st_path *package)
     return entry != NULL;
 }
 
-static bool is_installed(const struct st_place *place)
+static bool is_installed(const struct st_search_place *place)
 {
     static const char *const folders[] = {"/usr/", "/lib", "/bin/", "/sbin/", "/boot/"};
     struct st_slice path = st_slice_of(place->inner.text);
@@ -73,7 +73,7 @@ static bool is_installed(const struct st_place *place)
 static void advise_on_debug_file(struct st_buffer *out, const struct st_inspection *self)
 {
     const struct st_module *module = self->module;
-    struct st_place place;
+    struct st_search_place place;
     struct st_path package;
     st_place_of(module->settings, module->path, true, &place);
     if (is_installed(&place) && find_package(&place, &package)) {
@@ -103,7 +103,7 @@ static void advise_on_debug_file(struct st_buffer *out, const struct st_inspecti
 
 static void advise_on_gaps(struct st_buffer *out, const struct st_inspection *self)
 {
-    const struct st_tally *tallies = self->tallies;
+    const struct st_inspection_tally *tallies = self->tallies;
     if (self->supplement_link && !self->files[ST_SOUGHT_SUPPLEMENT]) {
         advise(out, "Install the debug package that has %s, or name its folder with --symbol-path.",
                self->supplement_link);

@@ -101,13 +101,13 @@ static bool link_children(struct builder *builder, const struct st_labels *label
 }
 
 /* A call's own counts lie to the right of its callees'. */
-static void flatten(const struct node *nodes, struct st_call *calls)
+static void flatten(const struct node *nodes, struct st_tree_call *calls)
 {
     uint64_t start = 0;
     uint32_t depth = 0;
     for (uint32_t node = nodes[0].child; node;) {
-        *calls++ =
-            (struct st_call){nodes[node].total, nodes[node].self, start, nodes[node].label, depth};
+        *calls++ = (struct st_tree_call){nodes[node].total, nodes[node].self, start,
+                                         nodes[node].label, depth};
         if (nodes[node].child) {
             node = nodes[node].child;
             depth++;

@@ -3,7 +3,7 @@
 
 #include "report/labels.h"
 
-struct st_call {
+struct st_tree_call {
     uint64_t total; /* with all that it called */
     uint64_t self;
     uint64_t start; /* the counts to its left in a flame graph */
@@ -15,7 +15,7 @@ struct st_call_tree {
     struct st_labels labels;
 
     /* Each call comes before its callees, and those are in the order of their labels' bytes. */
-    ST_VEC(struct st_call) calls;
+    ST_VEC(struct st_tree_call) calls;
 };
 
 /* Needs no recursion. False when memory is out. Free the tree either way. */

@@ -118,7 +118,7 @@ static void put_frame(struct writer *writer, struct look look, uint64_t start, u
     st_put(out, "</g>\n");
 }
 
-static bool is_visible(const struct writer *writer, const struct st_call *call)
+static bool is_visible(const struct writer *writer, const struct st_tree_call *call)
 {
     return (double)call->total * writer->pixels_per_count >= LEAST_FRAME_WIDTH;
 }
@@ -236,7 +236,7 @@ static bool write_data(struct writer *writer, int fd, struct st_error *err)
 
     st_put(out, "</metadata>\n<metadata id=\"calls\">\n");
     for (size_t i = 0; i < writer->tree.calls.count; i++) {
-        const struct st_call *call = &writer->tree.calls.items[i];
+        const struct st_tree_call *call = &writer->tree.calls.items[i];
         st_put(out, i % CALLS_PER_LINE ? " " : "<desc>");
         st_put_decimal(out, call->depth);
         st_put_char(out, ' ');

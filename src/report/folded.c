@@ -24,7 +24,7 @@ static bool write_lines(const struct st_call_tree *tree, int fd, struct st_error
     bool ok = st_vec_push(&starts, 0) || st_fail_memory(err);
 
     for (size_t i = 0; ok && i < tree->calls.count; i++) {
-        const struct st_call *call = &tree->calls.items[i];
+        const struct st_tree_call *call = &tree->calls.items[i];
         struct st_slice label = st_label_text(&tree->labels, call->label);
         starts.count = call->depth + 1;
         path.bytes.count = *st_vec_last(&starts);

@@ -91,7 +91,7 @@ static bool tally_functions(struct st_inspection *self)
               st_inspection_look_up(self, addresses.items, addresses.count, results.items);
     for (size_t i = 0; ok && i < results.count; i++) {
         const struct symtrail_result *result = &results.items[i];
-        struct st_tally *tally = &self->tallies[result->reason % ST_INSPECTED_REASONS];
+        struct st_inspection_tally *tally = &self->tallies[result->reason % ST_INSPECTED_REASONS];
         tally->count++;
         tally->example = tally->example ? tally->example : result->symbol;
     }

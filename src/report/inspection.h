@@ -17,7 +17,7 @@ struct st_attempt {
 };
 
 /* The functions whose first address has one reason. */
-struct st_tally {
+struct st_inspection_tally {
     uint64_t count;
     const char *example; /* a text of base/text.h, or NULL */
 };
@@ -35,7 +35,7 @@ struct st_inspection {
     const char *files[ST_SOUGHT_SPLIT_FILE]; /* those in use, by kind */
 
     uint64_t function_count;
-    struct st_tally tallies[ST_INSPECTED_REASONS];
+    struct st_inspection_tally tallies[ST_INSPECTED_REASONS];
     ST_VEC(struct st_attempt) attempts; /* by kind, and then in order */
 
     pthread_mutex_t lock; /* for the attempts */

@@ -102,7 +102,7 @@ static void put_tallies_text(struct st_buffer *out, const struct st_inspection *
     st_put_format(out, "%" PRIu64 ", of which %" PRIu64 " have files, lines and inlines\n",
                   self->function_count, self->tallies[SYMTRAIL_COMPLETE].count);
     for (uint32_t reason = SYMTRAIL_COMPLETE + 1; reason < ST_INSPECTED_REASONS; reason++) {
-        const struct st_tally *tally = &self->tallies[reason];
+        const struct st_inspection_tally *tally = &self->tallies[reason];
         if (tally->count > 0) {
             put_label(out, "");
             st_put_format(out, "%" PRIu64 ", such as ", tally->count);

@@ -8,7 +8,7 @@
 
 /* A file's path as it was given, and with its symbolic links followed. Both can lead somewhere. */
 struct home {
-    struct st_place places[PLACES];
+    struct st_search_place places[PLACES];
 };
 
 static struct st_search begin_search(const struct st_module *module, enum st_sought sought,
@@ -26,7 +26,8 @@ static struct st_search begin_search(const struct st_module *module, enum st_sou
 static bool search_beside(struct st_search *search, const struct home *home, const char *folder,
                           const char *name)
 {
-    for (const struct st_place *place = home->places; place < home->places + PLACES; place++) {
+    for (const struct st_search_place *place = home->places; place < home->places + PLACES;
+         place++) {
         struct st_slice own = st_dir_name(st_slice_of(place->inner.text));
         if (st_search_at(search, place->root, "%.*s/%s%s", (int)own.length, own.text, folder,
                          name)) {
@@ -110,7 +111,8 @@ static bool search_by_link(struct st_search *search, const struct home *home, co
     if (search_beside(search, home, "", name) || search_beside(search, home, ".debug/", name)) {
         return true;
     }
-    for (const struct st_place *place = home->places; place < home->places + PLACES; place++) {
+    for (const struct st_search_place *place = home->places; place < home->places + PLACES;
+         place++) {
         struct st_slice folder = st_dir_name(st_slice_of(place->inner.text));
         if (st_search_debug_dirs(search, "%.*s/%s", (int)folder.length, folder.text, name)) {
             return true;
@@ -122,7 +124,8 @@ static bool search_by_link(struct st_search *search, const struct home *home, co
 /* Kernels and their modules have no debug link: their debug files mirror their paths. */
 static bool search_by_path(struct st_search *search, const struct home *home)
 {
-    for (const struct st_place *place = home->places; place < home->places + PLACES; place++) {
+    for (const struct st_search_place *place = home->places; place < home->places + PLACES;
+         place++) {
         const char *path = place->inner.text;
         const char *packed = strstr(st_base_name(st_slice_of(path)).text, ".ko.");
         int length = (int)(packed ? (size_t)(packed - path) + strlen(".ko") : strlen(path));
@@ -250,7 +253,8 @@ static enum st_verdict judge_package(struct st_search *search, const struct st_f
 /* For NAME and for NAME.debug, the package is NAME.dwp; for the second, also NAME.debug.dwp. */
 static bool search_package_of(struct st_search *search, const struct home *home, bool is_nearby)
 {
-    for (const struct st_place *place = home->places; place < home->places + PLACES; place++) {
+    for (const struct st_search_place *place = home->places; place < home->places + PLACES;
+         place++) {
         const char *path = place->inner.text;
         const char *suffix = strrchr(path, '.');
         bool has_suffix = suffix && strcmp(suffix, ".debug") == 0;

@@ -5,7 +5,7 @@
 #define SYMBOLS_AS_WORK (128 * ST_KIB)
 #define CODE_PER_SPOT 256 /* with less, a whole table costs little more */
 
-void st_plan_free(struct st_plan *plan)
+void st_plan_free(struct st_module_plan *plan)
 {
     pthread_mutex_destroy(&plan->lock);
     st_vec_free(&plan->wanted);
@@ -13,10 +13,10 @@ void st_plan_free(struct st_plan *plan)
     free(plan);
 }
 
-static struct st_plan *new_plan(struct st_plans *plans, struct st_module *module,
-                                const struct st_owner *owner)
+static struct st_module_plan *new_plan(struct st_plans *plans, struct st_module *module,
+                                       const struct st_owner *owner)
 {
-    struct st_plan *plan = calloc(1, sizeof *plan);
+    struct st_module_plan *plan = calloc(1, sizeof *plan);
     if (!plan) {
         return NULL;
     }
@@ -37,10 +37,10 @@ static struct st_plan *new_plan(struct st_plans *plans, struct st_module *module
     return plan;
 }
 
-static struct st_plan *plan_for(struct st_plans *plans, struct st_module *module,
-                                const struct st_owner *owner)
+static struct st_module_plan *plan_for(struct st_plans *plans, struct st_module *module,
+                                       const struct st_owner *owner)
 {
-    struct st_plan *plan = plans->recent;
+    struct st_module_plan *plan = plans->recent;
     if (ST_LIKELY(plan && plan->module == module && plan->units == owner->units)) {
         return plan;
     }
@@ -78,7 +78,7 @@ static bool add_query(struct st_plans *plans, struct st_module *module, uint32_t
         return true;
     }
 
-    struct st_plan *plan = plan_for(plans, module, &owner);
+    struct st_module_plan *plan = plan_for(plans, module, &owner);
     if (!plan || !owner.units) {
         return plan != NULL;
     }
@@ -104,7 +104,7 @@ void st_plans_add_deferred(struct st_plans *plans)
     }
 }
 
-bool st_plan_finish(struct st_plan *plan, uint64_t *work)
+bool st_plan_finish(struct st_module_plan *plan, uint64_t *work)
 {
     *work += plan->module->symbols[ST_SPACE_CODE] ? 0 : SYMBOLS_AS_WORK;
     plan->is_for_spots &= plan->queries.count <= plan->module->code.layout.size / CODE_PER_SPOT;
@@ -123,7 +123,7 @@ bool st_plan_finish(struct st_plan *plan, uint64_t *work)
     return ok;
 }
 
-const uint64_t *st_plan_queries(const struct st_plan *plan, uint32_t unit, size_t *count)
+const uint64_t *st_plan_queries(const struct st_module_plan *plan, uint32_t unit, size_t *count)
 {
     const st_u64s *queries = &plan->queries;
     size_t end = st_count_at_most(queries->items, queries->count, st_sort_item(unit, UINT32_MAX));

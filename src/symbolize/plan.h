@@ -4,7 +4,7 @@
 #include "symbolize/lookup.h"
 
 /* The work for one tier of one module. */
-struct st_plan {
+struct st_module_plan {
     struct st_module *module;
     const struct st_units *units; /* NULL if only symbols are wanted */
     bool is_sequential;
@@ -35,8 +35,8 @@ struct st_deferred {
 
 /* A zeroed one is empty. */
 struct st_plans {
-    ST_VEC(struct st_plan *) plans;
-    struct st_plan *recent;
+    ST_VEC(struct st_module_plan *) plans;
+    struct st_module_plan *recent;
     ST_VEC(struct st_deferred)
     deferred;         /* they wait for a tier that only a second round may list */
     bool may_search;  /* this is that round */
@@ -51,9 +51,9 @@ void st_plans_add(struct st_plans *plans, const struct st_query *queries, size_t
 void st_plans_add_deferred(struct st_plans *plans);
 
 /* Puts the plan in order, and adds its size to *work. False when memory is out. */
-bool st_plan_finish(struct st_plan *plan, uint64_t *work);
+bool st_plan_finish(struct st_module_plan *plan, uint64_t *work);
 
 /* A unit's part of a finished plan's queries. */
-const uint64_t *st_plan_queries(const struct st_plan *plan, uint32_t unit, size_t *count);
+const uint64_t *st_plan_queries(const struct st_module_plan *plan, uint32_t unit, size_t *count);
 
-void st_plan_free(struct st_plan *plan);
+void st_plan_free(struct st_module_plan *plan);

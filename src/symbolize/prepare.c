@@ -47,7 +47,7 @@ static const struct st_built *add_caches(struct st_module *module, const struct 
 }
 
 /* NULL when memory is out. */
-static const struct st_built *build_unit(struct worker *worker, const struct st_plan *plan,
+static const struct st_built *build_unit(struct worker *worker, const struct st_module_plan *plan,
                                          uint32_t unit)
 {
     static const struct st_built broken = {.reason = SYMTRAIL_BAD_DEBUG_DATA};
@@ -83,7 +83,8 @@ static const struct st_built *build_unit(struct worker *worker, const struct st_
     return &broken;
 }
 
-static void resolve_names(const struct st_plan *plan, uint32_t unit, const struct st_built *built)
+static void resolve_names(const struct st_module_plan *plan, uint32_t unit,
+                          const struct st_built *built)
 {
     struct st_resolver resolver = {.module = plan->module, .built = built};
     size_t count;
@@ -99,7 +100,7 @@ struct run {
     size_t end;
 };
 
-static struct run next_run(struct st_plan *plan)
+static struct run next_run(struct st_module_plan *plan)
 {
     const uint64_t *keys = plan->units->cover.keys;
     const uint32_t *wanted = plan->wanted.items;
@@ -115,7 +116,8 @@ static struct run next_run(struct st_plan *plan)
     return run;
 }
 
-static void fetch_run(const struct worker *worker, const struct st_plan *plan, struct run run)
+static void fetch_run(const struct worker *worker, const struct st_module_plan *plan,
+                      struct run run)
 {
     struct st_reader *reader = plan->module->reader;
     const uint64_t *keys = plan->units->cover.keys;
@@ -125,7 +127,7 @@ static void fetch_run(const struct worker *worker, const struct st_plan *plan, s
     }
 }
 
-static struct run take_run(const struct worker *worker, struct st_plan *plan)
+static struct run take_run(const struct worker *worker, struct st_module_plan *plan)
 {
     pthread_mutex_lock(&plan->lock);
     struct run run = next_run(plan);
@@ -141,7 +143,7 @@ static struct run take_run(const struct worker *worker, struct st_plan *plan)
 }
 
 /* A table for spots claims nothing, and never replaces another. */
-static void publish(const struct st_plan *plan, uint32_t unit, const struct st_built *built)
+static void publish(const struct st_module_plan *plan, uint32_t unit, const struct st_built *built)
 {
     const struct st_built *none = NULL;
     if (plan->is_for_spots) {
@@ -153,7 +155,7 @@ static void publish(const struct st_plan *plan, uint32_t unit, const struct st_b
     }
 }
 
-static void build_run(struct worker *worker, const struct st_plan *plan, struct run run)
+static void build_run(struct worker *worker, const struct st_module_plan *plan, struct run run)
 {
     for (size_t i = run.first; i < run.end; i++) {
         uint32_t unit = plan->wanted.items[i];
@@ -175,7 +177,7 @@ static void build_run(struct worker *worker, const struct st_plan *plan, struct 
     pthread_mutex_unlock(&plan->module->lock);
 }
 
-static void build_units(struct worker *worker, struct st_plan *plan)
+static void build_units(struct worker *worker, struct st_module_plan *plan)
 {
     const struct st_reader_ops *ops = plan->module->reader->ops;
     worker->scratch = calloc(1, st_max(ops->scratch_size, 1));
@@ -189,14 +191,14 @@ static void build_units(struct worker *worker, struct st_plan *plan)
     free(worker->scratch);
 }
 
-static void load_symbols_once(struct st_plan *plan)
+static void load_symbols_once(struct st_module_plan *plan)
 {
     if (!atomic_flag_test_and_set(&plan->symbols_taken)) {
         st_module_symbols(plan->module, ST_SPACE_CODE); /* a lookup reports a failure */
     }
 }
 
-static void warm_up_once(struct st_plan *plan)
+static void warm_up_once(struct st_module_plan *plan)
 {
     struct st_reader *reader = plan->module->reader;
     if (plan->wanted.count > 0 && reader->ops->warm_up &&
@@ -211,7 +213,7 @@ static void work(void *context)
     struct worker worker = {.team = context};
     bool is_first = worker.team->joined++ == 0;
     ST_VEC_EACH (each, &worker.team->plans->plans) {
-        struct st_plan *plan = *each;
+        struct st_module_plan *plan = *each;
         if (!is_first) {
             load_symbols_once(plan);
             warm_up_once(plan);
@@ -225,7 +227,7 @@ static void work(void *context)
     st_vec_free(&worker.regions);
 }
 
-static void wait_for_other_batches(const struct st_plan *plan)
+static void wait_for_other_batches(const struct st_module_plan *plan)
 {
     struct st_module *module = plan->module;
     ST_VEC_EACH (unit, &plan->wanted) {

@@ -22,7 +22,7 @@ struct st_slice st_root_of(const struct st_settings *settings, const char *path)
 }
 
 void st_place_of(const struct st_settings *settings, const char *path, bool follow_links,
-                 struct st_place *place)
+                 struct st_search_place *place)
 {
     struct st_path other;
     place->root = st_root_of(settings, path);

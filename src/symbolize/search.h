@@ -13,7 +13,7 @@
 #define ST_NO_ROOT ((struct st_slice){"", 0})
 
 /* A path as the machine that ran the code saw it, and the folder of ours that is its "/". */
-struct st_place {
+struct st_search_place {
     struct st_slice root; /* empty for our own; else the sysroot, or /proc/PID/root */
     struct st_path inner; /* absolute, unless the file is gone */
 };
@@ -23,7 +23,7 @@ struct st_slice st_root_of(const struct st_settings *settings, const char *path)
 
 /* Where a file that we have opened by `path` is, with symbolic links followed or not. */
 void st_place_of(const struct st_settings *settings, const char *path, bool follow_links,
-                 struct st_place *place);
+                 struct st_search_place *place);
 
 /* Set the first group, and zero the rest. */
 struct st_search {

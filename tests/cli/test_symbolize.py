@@ -164,6 +164,14 @@ def test_output_file_appears_whole_or_not_at_all(program, tmp_path):
     assert (list(target.parent.iterdir()), target.read_text()) == ([target], written)
 
 
+def test_output_name_chooses_the_format(program, tmp_path):
+    command = ["symbolize", "-e", program, "0x1230"]
+    symtrail(*command, "-o", tmp_path / "out.JSON")
+    assert (tmp_path / "out.JSON").read_text() == symtrail(*command, "--format=json").stdout
+    symtrail(*command, "-o", tmp_path / "out.json", "--format=text")
+    assert (tmp_path / "out.json").read_text() == symtrail(*command).stdout
+
+
 def test_output_never_replaces_the_input(program, tmp_path):
     copy = shutil.copy(program, tmp_path)
     assert "would replace" in symtrail("symbolize", "-e", copy, "-o", copy, "1", status=2).stderr

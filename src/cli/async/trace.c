@@ -159,7 +159,7 @@ static bool parse(struct st_command_line *line, struct job *job)
             return false;
         }
     }
-    int style = st_cli_infer_format(line, st_async_styles);
+    int style = st_cli_choose_format(line, st_async_styles);
     job->view.style = (enum st_async_style)style;
     return style >= 0 && (!process->command || st_cli_output_spares(line, process->command[0]));
 }

@@ -139,7 +139,7 @@ static bool parse(struct st_command_line *line, struct request *request)
         st_cli_usage(line->command, "give one of --pid PID, --all and -- COMMAND");
         return false;
     }
-    request->format = st_cli_infer_format(line, formats);
+    request->format = st_cli_choose_format(line, formats);
     if (request->wants_stream && request->format > FORMAT_JSON) {
         st_cli_usage(line->command, "--stream writes text or json");
         return false;

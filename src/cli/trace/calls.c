@@ -58,7 +58,7 @@ static int run_command(int argc, char **argv)
         }
     }
 
-    int format = st_cli_infer_format(&line, (const char *const[]){"text", "json", NULL});
+    int format = st_cli_choose_format(&line, (const char *const[]){"text", "json", NULL});
     options.is_json = format == 1;
     options.most_depth = (uint32_t)depth;
     return format < 0 ? ST_EXIT_USAGE : st_cli_run_walk(&input, &line, false, write_tree, &options);

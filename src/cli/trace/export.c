@@ -48,7 +48,7 @@ static int run_command(int argc, char **argv)
     if (st_trace_input_next_flag(&input, &line) == ST_FLAGS_EXIT) {
         return line.exit_code;
     }
-    int format = st_cli_infer_format(&line, formats);
+    int format = st_cli_choose_format(&line, formats);
     if (format < 0) {
         return ST_EXIT_USAGE;
     }

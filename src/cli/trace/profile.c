@@ -63,7 +63,7 @@ static int run_command(int argc, char **argv)
         has_top = true;
     }
 
-    int format = st_cli_infer_format(&line, formats);
+    int format = st_cli_choose_format(&line, formats);
     if (format < 0) {
         return ST_EXIT_USAGE;
     }

@@ -5,7 +5,7 @@
 
 void st_calls_flush(struct st_calls *calls);
 
-ST_INLINE struct st_frame *st_top(const struct st_context *context)
+ST_INLINE struct st_call_frame *st_top(const struct st_context *context)
 {
     return st_vec_last(&context->frames);
 }
@@ -37,11 +37,11 @@ ST_INLINE void st_tell(struct st_calls *calls, const struct st_hart_state *hart,
 }
 
 /* The frame stays readable until the next is opened. */
-ST_INLINE const struct st_frame *st_close_frame(struct st_calls *calls,
-                                                const struct st_hart_state *hart,
-                                                struct st_context *context, unsigned flags)
+ST_INLINE const struct st_call_frame *st_close_frame(struct st_calls *calls,
+                                                     const struct st_hart_state *hart,
+                                                     struct st_context *context, unsigned flags)
 {
-    const struct st_frame *frame = st_top(context);
+    const struct st_call_frame *frame = st_top(context);
     st_tell(calls, hart, context, ST_CALL_RETURN, flags);
     context->trap_count -= frame->is_trap;
     context->frames.count--;
@@ -53,7 +53,7 @@ void st_make_frame_room(struct st_calls *calls, const struct st_hart_state *hart
                         struct st_context *context) ST_COLD;
 
 ST_INLINE void st_open_frame(struct st_calls *calls, const struct st_hart_state *hart,
-                             struct st_context *context, struct st_frame frame,
+                             struct st_context *context, struct st_call_frame frame,
                              enum st_call_kind kind, unsigned flags)
 {
     if (ST_UNLIKELY(context->frames.count >= st_min(context->frames.capacity, ST_MAX_CALL_DEPTH))) {
@@ -64,17 +64,18 @@ ST_INLINE void st_open_frame(struct st_calls *calls, const struct st_hart_state 
     st_tell(calls, hart, context, kind, flags);
 }
 
-ST_INLINE uint32_t st_function_of(struct st_calls *calls, struct st_place *place)
+ST_INLINE uint32_t st_function_of(struct st_calls *calls, struct st_call_place *place)
 {
     return ST_LIKELY(place->function != ST_CALLS_NONE) ? place->function
                                                        : st_calls_name_place(calls, place);
 }
 
 /* A frame that starts at `to`. */
-ST_INLINE struct st_frame st_frame_at(struct st_calls *calls, const struct st_hart_state *hart,
-                                      struct st_place *to, uint64_t return_addr, uint32_t site)
+ST_INLINE struct st_call_frame st_frame_at(struct st_calls *calls, const struct st_hart_state *hart,
+                                           struct st_call_place *to, uint64_t return_addr,
+                                           uint32_t site)
 {
-    return (struct st_frame){
+    return (struct st_call_frame){
         .return_addr = return_addr,
         .sp = hart->sp,
         .symbol = to->symbol,
@@ -84,10 +85,10 @@ ST_INLINE struct st_frame st_frame_at(struct st_calls *calls, const struct st_ha
 }
 
 /* The innermost frame goes on at `to`. If that is in another function, it is a tail call. */
-ST_INLINE void st_settle(struct st_calls *calls, struct st_hart_state *hart, struct st_place *to,
-                         unsigned flags)
+ST_INLINE void st_settle(struct st_calls *calls, struct st_hart_state *hart,
+                         struct st_call_place *to, unsigned flags)
 {
-    struct st_frame *frame = st_top(hart->context);
+    struct st_call_frame *frame = st_top(hart->context);
     if (to->symbol != frame->symbol && !to->is_borrowed) {
         frame->symbol = to->symbol;
         frame->function = st_function_of(calls, to);
@@ -97,7 +98,7 @@ ST_INLINE void st_settle(struct st_calls *calls, struct st_hart_state *hart, str
 }
 
 ST_INLINE void st_call(struct st_calls *calls, struct st_hart_state *hart, uint32_t number,
-                       struct st_place *to)
+                       struct st_call_place *to)
 {
     struct st_context *context = hart->context;
     struct st_call_site *site = &calls->sites.items[number];
@@ -126,7 +127,7 @@ ST_INLINE void st_follow(struct st_calls *calls, struct st_hart_state *hart, uin
                          uint32_t place, bool is_sure)
 {
     const struct st_call_site *site = &calls->sites.items[number];
-    struct st_place *to = &calls->places.items[place];
+    struct st_call_place *to = &calls->places.items[place];
     hart->from = site->last_pc;
     calls->to = to->pc;
     if (site->exit == ST_LEAVES_RETURN && st_top(hart->context)->return_addr == to->pc &&

@@ -10,7 +10,7 @@
 
 /* The functions that ran, busiest first, and each one's edges. */
 struct table {
-    struct st_tally *tally;
+    struct st_call_tally *tally;
     struct st_trace_program *program;
     st_u32s order;
     st_u32s first_edges; /* by function, and one more */
@@ -23,14 +23,14 @@ static int descending(uint64_t a, uint64_t b)
 
 static int compare_functions(const void *left, const void *right, void *context)
 {
-    const struct st_tally *tally = context;
+    const struct st_call_tally *tally = context;
     const struct st_tallied_function *a = &tally->functions.items[*(const uint32_t *)left];
     const struct st_tallied_function *b = &tally->functions.items[*(const uint32_t *)right];
     return a->self != b->self ? descending(a->self, b->self)
                               : descending(b->function.start, a->function.start);
 }
 
-static uint64_t caller_start(const struct st_tally *tally, const struct st_tallied_edge *edge)
+static uint64_t caller_start(const struct st_call_tally *tally, const struct st_tallied_edge *edge)
 {
     return edge->caller == ST_NO_CALLER ? 0 : tally->functions.items[edge->caller].function.start;
 }
@@ -48,7 +48,7 @@ static int compare_edges(const void *left, const void *right, void *tally)
 
 static bool make_table(struct table *table)
 {
-    struct st_tally *tally = table->tally;
+    struct st_call_tally *tally = table->tally;
     if (tally->edges.count > 0) {
         qsort_r(tally->edges.items, tally->edges.count, sizeof *tally->edges.items, compare_edges,
                 tally);
@@ -93,7 +93,7 @@ static void put_column(struct st_buffer *out, uint64_t count, int width, struct 
 
 static void put_callers(struct st_buffer *out, const struct table *table, uint32_t function)
 {
-    const struct st_tally *tally = table->tally;
+    const struct st_call_tally *tally = table->tally;
     size_t count = 0;
     for (uint32_t i = table->first_edges.items[function];
          i < table->first_edges.items[function + 1]; i++) {
@@ -124,7 +124,7 @@ static size_t name_width(const struct table *table, size_t rows, struct st_buffe
 
 static void put_text(struct st_buffer *out, const struct table *table, size_t rows)
 {
-    const struct st_tally *tally = table->tally;
+    const struct st_call_tally *tally = table->tally;
     struct st_buffer room = {0};
     size_t names = name_width(table, rows, &room);
     st_buffer_clear(&room);
@@ -175,7 +175,7 @@ static void put_json_head(struct st_buffer *out, struct st_call_function functio
 
 static void put_json(struct st_buffer *out, const struct table *table, uint32_t function)
 {
-    const struct st_tally *tally = table->tally;
+    const struct st_call_tally *tally = table->tally;
     const struct st_tallied_function *row = &tally->functions.items[function];
     struct symtrail_frame frame = describe(table->program, row->function).frame;
     put_json_head(out, row->function, row->calls, row->total);
@@ -244,7 +244,7 @@ static uint32_t location_of(struct st_profile *profile, struct st_trace_program 
 
 static bool add_stacks(struct st_profile *profile, const struct table *table)
 {
-    const struct st_tally *tally = table->tally;
+    const struct st_call_tally *tally = table->tally;
     st_u32s locations = {0}; /* by node */
     bool ok = st_vec_resize(&locations, tally->nodes.count);
     for (uint32_t node = 1; ok && node < tally->nodes.count; node++) {
@@ -288,7 +288,7 @@ bool st_write_call_profile(const struct st_call_walk *walk,
                            const struct st_call_profile_options *options,
                            const struct st_output *output, struct st_error *err)
 {
-    struct st_tally tally = {0};
+    struct st_call_tally tally = {0};
     struct table table = {.tally = &tally, .program = walk->program};
     bool wants_stacks = options->format >= ST_CALL_PROFILE_FOLDED;
     const char *title = st_base_name(st_slice_of(st_trace_facts(walk->reader)->name)).text;

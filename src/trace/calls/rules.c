@@ -10,13 +10,13 @@
 #define GAP_FRAMES 64 /* how far down a stack we look after a gap */
 #define GAP_BYTES 32  /* how far past a return address the first instruction shown may lie */
 
-static uint32_t number_of(const struct st_calls *calls, const struct st_place *place)
+static uint32_t number_of(const struct st_calls *calls, const struct st_call_place *place)
 {
     return (uint32_t)(place - calls->places.items);
 }
 
 /* Closes the innermost trap's frame, and returns it. */
-static struct st_frame close_trap(struct st_calls *calls, struct st_hart_state *hart)
+static struct st_call_frame close_trap(struct st_calls *calls, struct st_hart_state *hart)
 {
     while (!st_top(hart->context)->is_trap) {
         st_close_frame(calls, hart, hart->context, ST_CALL_IS_UNWOUND);
@@ -25,10 +25,10 @@ static struct st_frame close_trap(struct st_calls *calls, struct st_hart_state *
 }
 
 /* One trap ends and the next comes at once. No other code has run, so no stack need be chosen. */
-static void chain_trap(struct st_calls *calls, struct st_hart_state *hart, struct st_place *to,
+static void chain_trap(struct st_calls *calls, struct st_hart_state *hart, struct st_call_place *to,
                        unsigned flags)
 {
-    struct st_frame frame = close_trap(calls, hart);
+    struct st_call_frame frame = close_trap(calls, hart);
     st_tell(calls, hart, hart->context, ST_CALL_RESUME, 0);
     frame.symbol = to->symbol;
     frame.function = st_function_of(calls, to);
@@ -36,7 +36,8 @@ static void chain_trap(struct st_calls *calls, struct st_hart_state *hart, struc
     st_open_frame(calls, hart, hart->context, frame, ST_CALL_TRAP, flags);
 }
 
-void st_calls_enter_trap(struct st_calls *calls, struct st_hart_state *hart, struct st_place *to)
+void st_calls_enter_trap(struct st_calls *calls, struct st_hart_state *hart,
+                         struct st_call_place *to)
 {
     unsigned flags = (hart->trap.is_interrupt ? ST_CALL_IS_INTERRUPT : 0) |
                      (hart->trap.has_cause ? ST_CALL_HAS_CAUSE : 0);
@@ -47,7 +48,7 @@ void st_calls_enter_trap(struct st_calls *calls, struct st_hart_state *hart, str
         return;
     }
 
-    struct st_frame frame = st_frame_at(calls, hart, to, hart->trap.epc | 1, hart->site);
+    struct st_call_frame frame = st_frame_at(calls, hart, to, hart->trap.epc | 1, hart->site);
     frame.is_trap = true;
     frame.is_pending = hart->is_put_off;
     st_open_frame(calls, hart, hart->context, frame, ST_CALL_TRAP, flags);
@@ -55,10 +56,10 @@ void st_calls_enter_trap(struct st_calls *calls, struct st_hart_state *hart, str
 
 /* The trace went from the site to a handler and did not say so. */
 static void infer_trap(struct st_calls *calls, struct st_hart_state *hart, uint32_t number,
-                       struct st_place *to)
+                       struct st_call_place *to)
 {
     const struct st_call_site *site = &calls->sites.items[number];
-    struct st_place *target = &calls->places.items[site->target];
+    struct st_call_place *target = &calls->places.items[site->target];
     calls->to = target->pc;
     if (site->exit == ST_LEAVES_CALL) {
         st_call(calls, hart, number, target);
@@ -68,7 +69,7 @@ static void infer_trap(struct st_calls *calls, struct st_hart_state *hart, uint3
 
     bool has_jumped = site->exit == ST_LEAVES_CALL || site->exit == ST_LEAVES_JUMP;
     uint64_t epc = has_jumped ? target->pc : site->last_pc;
-    struct st_frame frame = st_frame_at(calls, hart, to, epc | 1, number);
+    struct st_call_frame frame = st_frame_at(calls, hart, to, epc | 1, number);
     frame.is_trap = to->is_vector = true;
     frame.is_pending = !has_jumped;
     calls->to = to->pc;
@@ -76,7 +77,7 @@ static void infer_trap(struct st_calls *calls, struct st_hart_state *hart, uint3
 }
 
 /* Whether a jump that could go anywhere was in fact interrupted. */
-static bool is_handler(const struct st_calls *calls, struct st_place *to, bool may_scout)
+static bool is_handler(const struct st_calls *calls, struct st_call_place *to, bool may_scout)
 {
     if (!to->is_vector && !to->is_scouted && may_scout && !calls->options.has_traps) {
         to->is_scouted = true;
@@ -87,9 +88,9 @@ static bool is_handler(const struct st_calls *calls, struct st_place *to, bool m
 
 /* How many frames are left if the hart has come back to one of them; else 0. */
 static size_t frames_after_gap(const struct st_context *context, const struct st_call_site *site,
-                               const struct st_place *to)
+                               const struct st_call_place *to)
 {
-    const struct st_frame *frames = context->frames.items;
+    const struct st_call_frame *frames = context->frames.items;
     size_t count = context->frames.count;
     for (size_t i = count - 1; i > 0 && count - i <= GAP_FRAMES && !to->is_entry; i--) {
         if (to->symbol ? frames[i - 1].symbol == to->symbol
@@ -103,11 +104,11 @@ static size_t frames_after_gap(const struct st_context *context, const struct st
 
 /* After a gap, or code whose bits are unknown, all that is sure is where the hart is now. */
 static void guess_after_gap(struct st_calls *calls, struct st_hart_state *hart, uint32_t number,
-                            struct st_place *to)
+                            struct st_call_place *to)
 {
     const struct st_call_site *site = &calls->sites.items[number];
     struct st_context *context = hart->context;
-    const struct st_frame *top = st_top(context);
+    const struct st_call_frame *top = st_top(context);
     if (to->symbol && (to->is_borrowed || to->symbol == top->symbol)) {
         return;
     }
@@ -134,8 +135,8 @@ static void guess_after_gap(struct st_calls *calls, struct st_hart_state *hart, 
 
 /* A jump that an interrupt hid takes effect where its thread goes on.
  * NOLINTBEGIN(misc-no-recursion) */
-static void land(struct st_calls *calls, struct st_hart_state *hart, struct st_frame left,
-                 struct st_place *to, struct st_place *by, bool is_trap_return)
+static void land(struct st_calls *calls, struct st_hart_state *hart, struct st_call_frame left,
+                 struct st_call_place *to, struct st_call_place *by, bool is_trap_return)
 {
     if (st_calls_land(calls, hart, &left, to, by, is_trap_return)) {
         hart->from = calls->sites.items[left.site].last_pc;
@@ -145,24 +146,24 @@ static void land(struct st_calls *calls, struct st_hart_state *hart, struct st_f
     }
 }
 
-static void end_trap(struct st_calls *calls, struct st_hart_state *hart, struct st_place *to,
+static void end_trap(struct st_calls *calls, struct st_hart_state *hart, struct st_call_place *to,
                      bool is_sure)
 {
     if (!is_sure && is_handler(calls, to, true)) {
         chain_trap(calls, hart, to, 0);
         return;
     }
-    struct st_frame left = close_trap(calls, hart);
+    struct st_call_frame left = close_trap(calls, hart);
     bool has_site = left.site != ST_CALLS_NONE;
     land(calls, hart, left, to,
          has_site ? &calls->places.items[calls->sites.items[left.site].last] : NULL, true);
 }
 
 static void return_from_trap(struct st_calls *calls, struct st_hart_state *hart, uint32_t number,
-                             struct st_place *to, bool is_sure)
+                             struct st_call_place *to, bool is_sure)
 {
     const struct st_call_site *site = &calls->sites.items[number];
-    const struct st_frame *top = st_top(hart->context);
+    const struct st_call_frame *top = st_top(hart->context);
     bool returns = top->return_addr == to->pc; /* a kernel may switch threads by a call and mret */
     bool is_inside = to->is_borrowed || (to->symbol == top->symbol && to->symbol && !to->is_entry);
     if (hart->context->trap_count > 0 && !returns) {
@@ -179,10 +180,10 @@ static void return_from_trap(struct st_calls *calls, struct st_hart_state *hart,
 }
 
 static void follow_return(struct st_calls *calls, struct st_hart_state *hart, uint32_t number,
-                          struct st_place *to, bool is_sure)
+                          struct st_call_place *to, bool is_sure)
 {
-    const struct st_frame *top = st_top(hart->context);
-    struct st_place *by = &calls->places.items[calls->sites.items[number].last];
+    const struct st_call_frame *top = st_top(hart->context);
+    struct st_call_place *by = &calls->places.items[calls->sites.items[number].last];
     bool is_guessed = top->return_addr == ST_NO_RETURN && top->site != ST_CALLS_NONE;
     if (is_guessed && !top->is_trap && !to->is_vector) {
         st_close_frame(calls, hart, hart->context, 0);
@@ -205,10 +206,10 @@ static void follow_return(struct st_calls *calls, struct st_hart_state *hart, ui
 
 /* The site cannot go there. */
 static void follow_stray(struct st_calls *calls, struct st_hart_state *hart, uint32_t number,
-                         struct st_place *to, bool is_sure)
+                         struct st_call_place *to, bool is_sure)
 {
     const struct st_call_site *site = &calls->sites.items[number];
-    const struct st_frame *top = st_top(hart->context);
+    const struct st_call_frame *top = st_top(hart->context);
     bool may_jump = is_sure || !to->is_vector;
     if (calls->options.has_gaps) {
         if (site->exit == ST_LEAVES_CALL) {
@@ -231,7 +232,7 @@ static void follow_stray(struct st_calls *calls, struct st_hart_state *hart, uin
 }
 
 static void follow_indirect(struct st_calls *calls, struct st_hart_state *hart, uint32_t number,
-                            struct st_place *to, bool is_sure)
+                            struct st_call_place *to, bool is_sure)
 {
     enum st_site_exit exit = calls->sites.items[number].exit;
     struct st_context *context = hart->context;
@@ -259,7 +260,7 @@ static void follow_indirect(struct st_calls *calls, struct st_hart_state *hart, 
 }
 
 void st_calls_transfer(struct st_calls *calls, struct st_hart_state *hart, uint32_t number,
-                       struct st_place *to, bool is_sure)
+                       struct st_call_place *to, bool is_sure)
 {
     const struct st_call_site *site = &calls->sites.items[number];
     bool has_gaps = calls->options.has_gaps;

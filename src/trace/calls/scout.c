@@ -46,7 +46,7 @@ static bool start(struct scout *scout, const struct st_calls *calls)
     return true;
 }
 
-static const struct st_place *place_of(const struct scout *scout)
+static const struct st_call_place *place_of(const struct scout *scout)
 {
     return &scout->calls->places.items[scout->site->first];
 }
@@ -89,7 +89,7 @@ static enum step take_step(struct scout *scout)
     if (from->exit >= ST_LEAVES_TRAP_RETURN || !advance_in_thread(scout)) {
         return STEP_LOST;
     }
-    const struct st_place *to = place_of(scout);
+    const struct st_call_place *to = place_of(scout);
     bool is_expected = scout->depth > 0 && scout->returns[scout->depth - 1] == to->pc;
 
     switch (from->exit) {

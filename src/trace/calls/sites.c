@@ -18,13 +18,13 @@ static uint32_t add_function(struct st_calls *calls, struct st_call_function fun
     return calls->has_failed ? 0 : (uint32_t)calls->functions.count - 1;
 }
 
-uint32_t st_calls_name_place(struct st_calls *calls, struct st_place *place)
+uint32_t st_calls_name_place(struct st_calls *calls, struct st_call_place *place)
 {
     place->function = add_function(calls, (struct st_call_function){place->pc, NULL});
     return place->function;
 }
 
-static void describe(struct st_calls *calls, struct st_place *place)
+static void describe(struct st_calls *calls, struct st_call_place *place)
 {
     const struct st_trace_symbol *symbol = place->symbol;
     struct st_slice name = st_text_slice(symbol->name);
@@ -52,7 +52,7 @@ uint32_t st_calls_place(struct st_calls *calls, uint64_t pc)
         return (uint32_t)known - 1;
     }
 
-    struct st_place place = {
+    struct st_call_place place = {
         .pc = pc,
         .symbol = st_trace_function_at(calls->options.program, pc),
         .function = ST_CALLS_NONE,
@@ -127,7 +127,7 @@ static bool loads_sp(const struct st_step *steps, uint32_t count, unsigned xlen)
 static void find_crossing(struct st_calls *calls, struct st_call_site *site,
                           const struct st_step *steps)
 {
-    const struct st_place *last = &calls->places.items[site->last];
+    const struct st_call_place *last = &calls->places.items[site->last];
     if (last->symbol == calls->places.items[site->first].symbol || last->is_borrowed) {
         return;
     }

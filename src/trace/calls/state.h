@@ -8,7 +8,7 @@
 #define ST_JUMP_CACHE 4096
 
 /* What is known of one address. */
-struct st_place {
+struct st_call_place {
     uint64_t pc;
     const struct st_trace_symbol *symbol;
     uint32_t function; /* without a symbol, ST_CALLS_NONE until a frame starts here */
@@ -65,7 +65,7 @@ struct st_call_site {
     uint32_t bits;
 };
 
-struct st_frame {
+struct st_call_frame {
     uint64_t return_addr; /* odd if no call made the frame; for a trap, one more than the epc */
     uint64_t sp;          /* when it began; 0 if unknown */
     const struct st_trace_symbol *symbol;
@@ -80,8 +80,9 @@ struct st_frame {
 
 /* A stack: a thread, a coroutine, or all that a hart ever runs. */
 struct st_context {
-    ST_VEC(struct st_frame) frames;
-    struct st_frame left;  /* while it waits: the frame that it left, which tells how it goes on */
+    ST_VEC(struct st_call_frame) frames;
+    struct st_call_frame
+        left;              /* while it waits: the frame that it left, which tells how it goes on */
     struct st_map callers; /* once there are other stacks: its own called_from, by place */
     uint64_t ran;
     uint32_t number;
@@ -111,7 +112,7 @@ struct st_hart_state {
 struct st_calls {
     struct st_calls_options options;
     ST_VEC(struct st_call_site) sites; /* by block */
-    ST_VEC(struct st_place) places;
+    ST_VEC(struct st_call_place) places;
     ST_VEC(struct st_call_function) functions;
     struct st_map place_numbers;
     struct st_map function_numbers;
@@ -145,7 +146,7 @@ struct st_calls {
 /* sites.c. The first two may move the places, and set has_failed when memory is out. */
 uint32_t st_calls_place(struct st_calls *calls, uint64_t pc);
 bool st_calls_learn(struct st_calls *calls, const struct st_code *code);
-uint32_t st_calls_name_place(struct st_calls *calls, struct st_place *place);
+uint32_t st_calls_name_place(struct st_calls *calls, struct st_call_place *place);
 
 /* Whether a site that names its target can go there. */
 ST_INLINE bool st_site_reaches(const struct st_call_site *site, uint32_t place)
@@ -155,7 +156,7 @@ ST_INLINE bool st_site_reaches(const struct st_call_site *site, uint32_t place)
 }
 
 /* Whether a call from this site is one that makes a frame. */
-ST_INLINE bool st_site_calls(const struct st_call_site *site, const struct st_place *to)
+ST_INLINE bool st_site_calls(const struct st_call_site *site, const struct st_call_place *to)
 {
     bool is_millicode = site->links_t0 && (to->is_millicode || !to->symbol);
     bool reads_pc = to->pc == site->next_pc && to->symbol && !to->is_entry;
@@ -175,22 +176,23 @@ size_t st_scout_returns(const struct st_calls *calls, uint64_t returns[ST_MOST_S
 
 /* Lets a site's last instruction take effect. If `is_sure`, no trap came between. */
 void st_calls_transfer(struct st_calls *calls, struct st_hart_state *hart, uint32_t number,
-                       struct st_place *to, bool is_sure);
+                       struct st_call_place *to, bool is_sure);
 
 /* Opens the frame of a trap that the trace told of. */
-void st_calls_enter_trap(struct st_calls *calls, struct st_hart_state *hart, struct st_place *to);
+void st_calls_enter_trap(struct st_calls *calls, struct st_hart_state *hart,
+                         struct st_call_place *to);
 
 /* contexts.c */
 
 /* Gives a hart its first stack. */
-void st_calls_start(struct st_calls *calls, struct st_hart_state *hart, struct st_place *at);
+void st_calls_start(struct st_calls *calls, struct st_hart_state *hart, struct st_call_place *at);
 
 /*
  * Finds the stack that goes on at `to`, now that the hart's own has left the frame `left`, and
  * makes it the hart's. True if that stack has a pending jump, whose site is then in left->site.
  */
-bool st_calls_land(struct st_calls *calls, struct st_hart_state *hart, struct st_frame *left,
-                   struct st_place *to, struct st_place *by, bool is_trap_return);
+bool st_calls_land(struct st_calls *calls, struct st_hart_state *hart, struct st_call_frame *left,
+                   struct st_call_place *to, struct st_call_place *by, bool is_trap_return);
 
 /* Closes the frames of a stack that will not run again, and frees it. */
 void st_calls_end_context(struct st_calls *calls, const struct st_hart_state *hart,

@@ -14,7 +14,7 @@ struct stack {
 };
 
 struct counter {
-    struct st_tally *tally;
+    struct st_call_tally *tally;
     struct st_error *err;
     bool wants_stacks;
     bool is_cut;
@@ -31,7 +31,7 @@ ST_INLINE uint64_t key_of(uint32_t outer, uint32_t function)
 static ST_COLD bool meet_function(struct counter *counter, const struct st_calls *calls,
                                   struct stack *stack, uint32_t function)
 {
-    struct st_tally *tally = counter->tally;
+    struct st_call_tally *tally = counter->tally;
     bool ok = true;
     while (ok && tally->functions.count <= function) {
         struct st_call_function next = st_calls_function(calls, (uint32_t)tally->functions.count);
@@ -45,7 +45,7 @@ static ST_COLD bool meet_function(struct counter *counter, const struct st_calls
 
 static ST_COLD uint64_t add_edge(struct counter *counter, uint32_t caller, uint32_t callee)
 {
-    struct st_tally *tally = counter->tally;
+    struct st_call_tally *tally = counter->tally;
     bool ok = st_vec_push(&tally->edges, (struct st_tallied_edge){caller, callee}) &&
               st_map_put(&counter->edge_numbers, key_of(caller, callee), tally->edges.count);
     return ok ? tally->edges.count : 0;
@@ -54,7 +54,7 @@ static ST_COLD uint64_t add_edge(struct counter *counter, uint32_t caller, uint3
 static uint32_t node_under(struct counter *counter, uint32_t parent, uint32_t function,
                            size_t depth)
 {
-    struct st_tally *tally = counter->tally;
+    struct st_call_tally *tally = counter->tally;
     uint64_t known = st_map_get(&counter->node_numbers, key_of(parent, function));
     if (ST_LIKELY(known && depth < ST_MAX_TALLIED_DEPTH)) {
         return (uint32_t)known;
@@ -72,7 +72,7 @@ static uint32_t node_under(struct counter *counter, uint32_t parent, uint32_t fu
 ST_INLINE bool open_frame(struct counter *counter, const struct st_calls *calls,
                           struct stack *stack, const struct st_call_event *event, uint32_t caller)
 {
-    struct st_tally *tally = counter->tally;
+    struct st_call_tally *tally = counter->tally;
     uint32_t function = event->function;
     if (ST_UNLIKELY(function >= stack->open_counts.count) &&
         !meet_function(counter, calls, stack, function)) {
@@ -96,7 +96,7 @@ ST_INLINE bool open_frame(struct counter *counter, const struct st_calls *calls,
 }
 
 /* Only a function's outermost frame adds to its total. */
-ST_INLINE void close_frame(struct st_tally *tally, struct stack *stack, uint64_t ran)
+ST_INLINE void close_frame(struct st_call_tally *tally, struct stack *stack, uint64_t ran)
 {
     const struct open_frame *frame = &stack->frames.items[--stack->frames.count];
     bool is_outermost = --stack->open_counts.items[frame->function] == 0;
@@ -106,7 +106,7 @@ ST_INLINE void close_frame(struct st_tally *tally, struct stack *stack, uint64_t
 ST_INLINE bool count_event(struct counter *counter, const struct st_calls *calls,
                            const struct st_call_event *event)
 {
-    struct st_tally *tally = counter->tally;
+    struct st_call_tally *tally = counter->tally;
     while (ST_UNLIKELY(counter->stacks.count <= event->slot)) {
         if (!st_vec_push(&counter->stacks, (struct stack){0})) {
             return false;
@@ -141,7 +141,7 @@ static void hear(void *context, const struct st_calls *calls, const struct st_ca
     }
 }
 
-bool st_tally_calls(struct st_tally *tally, const struct st_call_walk *walk, bool wants_stacks,
+bool st_tally_calls(struct st_call_tally *tally, const struct st_call_walk *walk, bool wants_stacks,
                     struct st_error *err)
 {
     struct counter counter = {.tally = tally, .err = err, .wants_stacks = wants_stacks};
@@ -170,7 +170,7 @@ bool st_tally_calls(struct st_tally *tally, const struct st_call_walk *walk, boo
     return ok;
 }
 
-void st_tally_free(struct st_tally *tally)
+void st_tally_free(struct st_call_tally *tally)
 {
     st_vec_free(&tally->functions);
     st_vec_free(&tally->edges);

@@ -31,13 +31,13 @@ struct st_tallied_node {
 };
 
 /* A zeroed one is empty. */
-struct st_tally {
+struct st_call_tally {
     ST_VEC(struct st_tallied_function) functions; /* some may never have run */
     ST_VEC(struct st_tallied_edge) edges;
     ST_VEC(struct st_tallied_node) nodes; /* only if they were asked for */
     uint64_t instructions;
 };
 
-bool st_tally_calls(struct st_tally *tally, const struct st_call_walk *walk, bool wants_stacks,
+bool st_tally_calls(struct st_call_tally *tally, const struct st_call_walk *walk, bool wants_stacks,
                     struct st_error *err);
-void st_tally_free(struct st_tally *tally);
+void st_tally_free(struct st_call_tally *tally);

@@ -21,7 +21,7 @@ void st_calls_revise(struct st_calls *calls, bool has_traps, bool has_gaps)
 static void cross(struct st_calls *calls, struct st_hart_state *hart,
                   const struct st_call_site *site)
 {
-    struct st_place *to = &calls->places.items[site->crossing];
+    struct st_call_place *to = &calls->places.items[site->crossing];
     hart->index -= site->crossed_count;
     hart->context->ran -= site->crossed_count;
     hart->from = calls->to = to->pc;
@@ -88,8 +88,8 @@ static bool start_hart(struct st_calls *calls, uint32_t number, uint64_t index, 
 static void note_quiet(const struct st_calls *calls, struct st_call_site *site, uint32_t block)
 {
     uint32_t place = calls->sites.items[block].first;
-    const struct st_place *from = &calls->places.items[site->last];
-    const struct st_place *to = &calls->places.items[place];
+    const struct st_call_place *from = &calls->places.items[site->last];
+    const struct st_call_place *to = &calls->places.items[place];
     if (st_site_reaches(site, place) && !site->crossed_count &&
         (to->is_borrowed || to->symbol == from->symbol)) {
         site->quiet[place == site->next] = block;
@@ -271,7 +271,7 @@ bool st_calls_jump(struct st_calls *calls, uint32_t number, uint64_t pc, uint32_
         from = *cached_jump(calls, pc) - 1;
     }
 
-    const struct st_frame *top = st_top(hart->context);
+    const struct st_call_frame *top = st_top(hart->context);
     bool returns = top->return_addr == next_pc && !(next_pc & 1);
     uint32_t place = returns ? calls->sites.items[top->site].next : calls->sites.items[from].target;
     if (calls->places.items[place].pc != next_pc) {
@@ -305,7 +305,7 @@ size_t st_calls_stack(const struct st_calls *calls, uint32_t hart, uint64_t pc,
     const struct st_context *context = calls->harts[hart].context;
     size_t count = context ? context->frames.count : 0;
     for (size_t i = 0; i < st_min(count, room); i++) {
-        const struct st_frame *frame = &context->frames.items[count - 1 - i];
+        const struct st_call_frame *frame = &context->frames.items[count - 1 - i];
         frames[i] = (struct st_call_frame){
             .pc = pc,
             .symbol = st_trace_function_at(calls->options.program, pc),

@@ -19,7 +19,8 @@ static bool repeats(const struct st_code *code, uint32_t block, const struct st_
 }
 
 /* The block that begins at slot `first`. ST_NO_BLOCK when memory is out. */
-static uint32_t find_block(struct st_recorder *recorder, const struct st_slots *slots, size_t first)
+static uint32_t find_block(struct st_trace_recorder *recorder, const struct st_slots *slots,
+                           size_t first)
 {
     uint64_t pc = st_slot_pc(slots, first);
     uint32_t *recent = &recorder->recent[pc / 2 % ST_COUNT(recorder->recent)];
@@ -42,7 +43,7 @@ static uint32_t find_block(struct st_recorder *recorder, const struct st_slots *
     return block;
 }
 
-static void keep_later_details(struct st_recorder *recorder, const struct st_batch *written)
+static void keep_later_details(struct st_trace_recorder *recorder, const struct st_batch *written)
 {
     recorder->accesses.count -= written->access_count;
     for (size_t i = 0; i < recorder->accesses.count; i++) {
@@ -56,7 +57,7 @@ static void keep_later_details(struct st_recorder *recorder, const struct st_bat
     }
 }
 
-bool st_recorder_add(struct st_recorder *recorder, const struct st_slots *slots,
+bool st_recorder_add(struct st_trace_recorder *recorder, const struct st_slots *slots,
                      const struct st_trap *trap)
 {
     uint32_t blocks[SYMTRAIL_TRACE_SLOTS];
@@ -88,7 +89,7 @@ bool st_recorder_add(struct st_recorder *recorder, const struct st_slots *slots,
     return ok;
 }
 
-bool st_recorder_close(struct st_recorder *recorder, struct st_error *err)
+bool st_recorder_close(struct st_trace_recorder *recorder, struct st_error *err)
 {
     bool ok = !recorder->writer || st_trace_writer_close(recorder->writer, err);
     st_vec_free(&recorder->accesses);

@@ -7,7 +7,7 @@
 #include "trace/file/writer.h"
 
 /* Set the first two members and zero the rest. */
-struct st_recorder {
+struct st_trace_recorder {
     struct st_trace_writer *writer;
     unsigned xlen;
     bool has_failed; /* memory ran out */
@@ -24,8 +24,8 @@ struct st_recorder {
  * Writes the first slots and their details, and then the trap, if it is not NULL. The details of
  * later slots stay, and move down as those slots must. False once anything has failed.
  */
-bool st_recorder_add(struct st_recorder *recorder, const struct st_slots *slots,
+bool st_recorder_add(struct st_trace_recorder *recorder, const struct st_slots *slots,
                      const struct st_trap *trap);
 
 /* Ends the file, and frees all that the recorder holds. */
-bool st_recorder_close(struct st_recorder *recorder, struct st_error *err);
+bool st_recorder_close(struct st_trace_recorder *recorder, struct st_error *err);

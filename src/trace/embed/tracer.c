@@ -35,7 +35,7 @@ struct tracer {
     struct symtrail *symbolizer;
     struct st_trace_program *program;
     struct st_jumps jumps;
-    struct st_recorder recorder;
+    struct st_trace_recorder recorder;
 };
 
 static struct tracer *tracer_of(struct symtrail_trace *trace)
@@ -253,7 +253,7 @@ static bool has_room(struct tracer *tracer, const size_t *count)
 }
 
 /* A simulator's hooks for memory and for devices may both see an access, in either order. */
-static void merge_last_two(struct st_recorder *recorder)
+static void merge_last_two(struct st_trace_recorder *recorder)
 {
     struct st_access *last = st_vec_last(&recorder->accesses);
     struct st_access *before = recorder->accesses.count > 1 ? last - 1 : NULL;
@@ -267,7 +267,7 @@ static void merge_last_two(struct st_recorder *recorder)
 ST_INLINE void add_access(struct tracer *tracer, enum symtrail_access op, uint64_t address,
                           unsigned size, uint64_t value, bool is_device)
 {
-    struct st_recorder *recorder = &tracer->recorder;
+    struct st_trace_recorder *recorder = &tracer->recorder;
     if (size == 0 || size > UINT8_MAX) {
         warn_of_use(tracer, "an access is left out, since its size is not 1 to 255 bytes");
         return;

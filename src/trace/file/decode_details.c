@@ -32,7 +32,7 @@ static bool read_shape(struct st_detail_decoder *decoder, const struct st_block_
         return false;
     }
 
-    struct st_slot *slots = model->slots.items + model->shapes.items[run->number].first_slot;
+    struct st_model_slot *slots = model->slots.items + model->shapes.items[run->number].first_slot;
     for (uint64_t i = 0, lowest = 0; i < count; i++) {
         uint64_t offset = st_read_uleb(in);
         uint64_t kind = st_read_uleb(in);
@@ -70,9 +70,9 @@ bool st_decode_accesses(struct st_detail_decoder *decoder, const struct st_block
     }
 
     struct st_access *access = decoder->accesses.items + decoder->accesses.count;
-    struct st_slot *slot = model->slots.items + shape->first_slot;
+    struct st_model_slot *slot = model->slots.items + shape->first_slot;
     decoder->accesses.count += shape->count;
-    for (const struct st_slot *end = slot + shape->count; slot < end; slot++, access++) {
+    for (const struct st_model_slot *end = slot + shape->count; slot < end; slot++, access++) {
         unsigned kind = slot->kind;
         *access = (struct st_access){
             .position = run->position + slot->offset,
@@ -102,8 +102,8 @@ bool st_decode_writes(struct st_detail_decoder *decoder, const struct st_block_r
         return false;
     }
 
-    struct st_slot *slot = model->slots.items + shape->first_slot;
-    for (const struct st_slot *end = slot + shape->count; slot < end; slot++) {
+    struct st_model_slot *slot = model->slots.items + shape->first_slot;
+    for (const struct st_model_slot *end = slot + shape->count; slot < end; slot++) {
         uint64_t value =
             read_guessed(&streams[ST_STREAM_WRITE_VALUES], &slot->value, &model->previous_value);
         decoder->writes.items[decoder->writes.count++] =

@@ -46,7 +46,7 @@ ST_INLINE uint32_t kind_of(const struct details *details, size_t i)
 
 /* Whether the details from `first` on, at the positions from `start` to `end`, fit the shape. */
 ST_INLINE bool has_shape(const struct details *details, size_t first, uint32_t start, uint32_t end,
-                         const struct st_slot *slots, size_t count)
+                         const struct st_model_slot *slots, size_t count)
 {
     size_t after = first + count;
     if (after > details->count || (after < details->count && position_of(details, after) < end)) {
@@ -75,7 +75,7 @@ static bool put_shape(struct st_buffer *out, struct st_detail_model *model, uint
     st_put_varint(out, model->unchanged);
     st_put_varint(out, count);
     model->unchanged = 0;
-    struct st_slot *slots = model->slots.items + model->shapes.items[block].first_slot;
+    struct st_model_slot *slots = model->slots.items + model->shapes.items[block].first_slot;
     for (uint32_t i = 0; i < count; i++) {
         slots[i].offset = (uint16_t)(position_of(&details, first + i) - start);
         slots[i].kind = (uint16_t)kind_of(&details, first + i);
@@ -116,7 +116,7 @@ ST_INLINE bool encode(struct st_detail_model *model, struct details details,
             return false;
         }
 
-        struct st_slot *slot = model->slots.items + shape->first_slot;
+        struct st_model_slot *slot = model->slots.items + shape->first_slot;
         for (size_t after = next + shape->count; next < after; next++, slot++) {
             if (are_accesses) {
                 to_address = put_guessed(to_address, &slot->address, &previous_address,

@@ -36,7 +36,7 @@ bool st_detail_model_reshape(struct st_detail_model *model, uint32_t block, uint
         model->slots.count += capacity;
     }
     shape->count = count;
-    memset(model->slots.items + shape->first_slot, 0, count * sizeof(struct st_slot));
+    memset(model->slots.items + shape->first_slot, 0, count * sizeof(struct st_model_slot));
     return true;
 }
 

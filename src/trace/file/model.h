@@ -72,7 +72,7 @@ ST_INLINE void st_guess_missed(struct st_guess *guess, uint64_t previous, uint64
 }
 
 /* One access or register write of a block. */
-struct st_slot {
+struct st_model_slot {
     uint16_t offset; /* of its instruction in the block */
     uint16_t kind;
     struct st_guess address;
@@ -89,7 +89,7 @@ struct st_shape {
 /* There is one for accesses and one for writes. A zeroed one is empty. */
 struct st_detail_model {
     ST_VEC(struct st_shape) shapes; /* by block */
-    ST_VEC(struct st_slot) slots;
+    ST_VEC(struct st_model_slot) slots;
     uint64_t previous_address;
     uint64_t previous_value;
     uint64_t unchanged; /* runs of blocks since a shape changed, or until one does */

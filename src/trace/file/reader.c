@@ -103,7 +103,7 @@ static bool remembers_too_much(const struct file_reader *reader)
 {
     uint64_t slots = reader->accesses.model.slots.count + reader->writes.model.slots.count;
     uint64_t size = reader->source->code.steps.count * sizeof(struct st_step) +
-                    reader->blocks.count * BYTES_PER_BLOCK + slots * sizeof(struct st_slot);
+                    reader->blocks.count * BYTES_PER_BLOCK + slots * sizeof(struct st_model_slot);
     return size > ALWAYS_REMEMBERED &&
            size / MOST_REMEMBERED_PER_BYTE > reader->chunks.next_file_offset;
 }

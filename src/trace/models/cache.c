@@ -32,7 +32,7 @@ void st_cache_model_free(struct st_cache_model *cache)
     st_map_free(&cache->upcoming);
 }
 
-ST_INLINE uint64_t line_count(const struct run *run, const struct st_reference *reference)
+ST_INLINE uint64_t line_count(const struct run *run, const struct st_cache_reference *reference)
 {
     uint64_t offset = reference->address & (run->cache->shape.line - 1);
     return ((offset + reference->size - 1) >> run->shift) + 1;
@@ -56,7 +56,7 @@ static bool look_ahead(const struct run *run, const st_references *references)
     }
 
     for (size_t i = references->count; i-- > 0;) {
-        const struct st_reference *reference = &references->items[i];
+        const struct st_cache_reference *reference = &references->items[i];
         for (uint64_t part = line_count(run, reference); part-- > 0;) {
             uint64_t line = (reference->address >> run->shift) + part;
             cache->next_uses.items[--at] = upcoming_use(cache, line);
@@ -68,18 +68,18 @@ static bool look_ahead(const struct run *run, const st_references *references)
     return true;
 }
 
-static void pass_on(struct st_cache_model *cache, const struct st_reference *cause,
+static void pass_on(struct st_cache_model *cache, const struct st_cache_reference *cause,
                     uint64_t address, uint32_t size, enum st_reference_kind kind)
 {
-    struct st_reference passed = {address, cause->step, cause->order, size, 1, (uint8_t)kind};
+    struct st_cache_reference passed = {address, cause->step, cause->order, size, 1, (uint8_t)kind};
     cache->out_of_memory |= cache->feeds_another && !st_vec_push(&cache->passed, passed);
 }
 
-static uint32_t fill(const struct run *run, const struct st_reference *cause, uint64_t line,
+static uint32_t fill(const struct run *run, const struct st_cache_reference *cause, uint64_t line,
                      uint32_t next_use)
 {
     struct st_cache_model *cache = run->cache;
-    struct st_slot evicted;
+    struct st_set_slot evicted;
     uint32_t slot = st_sets_insert(&cache->sets, line, next_use, &evicted);
     pass_on(cache, cause, line << run->shift, cache->shape.line, ST_REFERENCE_READ);
     if (evicted.is_dirty) {
@@ -89,7 +89,7 @@ static uint32_t fill(const struct run *run, const struct st_reference *cause, ui
     return slot;
 }
 
-static void prefetch(const struct run *run, const struct st_reference *cause, uint64_t line)
+static void prefetch(const struct run *run, const struct st_cache_reference *cause, uint64_t line)
 {
     struct st_cache_model *cache = run->cache;
     if (st_sets_find(&cache->sets, line) == ST_NO_SLOT) {
@@ -100,7 +100,7 @@ static void prefetch(const struct run *run, const struct st_reference *cause, ui
 }
 
 /* A stride below the line's size asks for the adjacent line, in its direction. */
-static void follow_stride(const struct run *run, const struct st_reference *reference)
+static void follow_stride(const struct run *run, const struct st_cache_reference *reference)
 {
     uint64_t pc = run->code->steps.items[reference->step].pc;
     struct st_stride *entry = &run->cache->strides[(pc >> 1) % ST_STRIDE_ENTRIES];
@@ -114,7 +114,7 @@ static void follow_stride(const struct run *run, const struct st_reference *refe
 }
 
 /* Returns whether a prefetch followed, which may have evicted the line. */
-ST_INLINE bool access_line(const struct run *run, const struct st_reference *reference,
+ST_INLINE bool access_line(const struct run *run, const struct st_cache_reference *reference,
                            uint64_t line, uint32_t next_use)
 {
     struct st_cache_model *cache = run->cache;
@@ -135,7 +135,7 @@ ST_INLINE bool access_line(const struct run *run, const struct st_reference *ref
         slot = fill(run, reference, line, next_use);
     }
 
-    struct st_slot *held = &cache->sets.slots[slot];
+    struct st_set_slot *held = &cache->sets.slots[slot];
     held->is_dirty |= is_write && !goes_through;
     if (ST_UNLIKELY(held->is_prefetched)) {
         held->is_prefetched = false;
@@ -163,7 +163,7 @@ ST_INLINE uint32_t take_next_use(struct run *run, uint64_t line)
 }
 
 /* The fetches after the first of a line change nothing, unless a prefetch came between. */
-static void fetch_again(const struct run *run, struct st_reference reference)
+static void fetch_again(const struct run *run, struct st_cache_reference reference)
 {
     for (bool goes_on = true; goes_on && --reference.count > 0;) {
         reference.step++;

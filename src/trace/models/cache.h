@@ -9,7 +9,7 @@ enum st_reference_kind {
     ST_REFERENCE_WRITE,
 };
 
-struct st_reference {
+struct st_cache_reference {
     uint64_t address;
     uint32_t step;  /* of the instruction behind it */
     uint32_t order; /* twice that instruction's position, plus one unless it is its fetch */
@@ -18,7 +18,7 @@ struct st_reference {
     uint8_t kind;   /* an enum st_reference_kind */
 };
 
-typedef ST_VEC(struct st_reference) st_references;
+typedef ST_VEC(struct st_cache_reference) st_references;
 
 enum st_prefetch {
     ST_PREFETCH_NONE,

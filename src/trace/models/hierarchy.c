@@ -151,7 +151,7 @@ static bool merge(const st_references *left, const st_references *right, st_refe
         return false;
     }
     for (size_t l = 0, r = 0; l + r < out->count;) {
-        struct st_reference *to = &out->items[l + r];
+        struct st_cache_reference *to = &out->items[l + r];
         bool takes_left =
             r == right->count || (l < left->count && left->items[l].order < right->items[r].order);
         *to = takes_left ? left->items[l++] : right->items[r++];
@@ -195,7 +195,7 @@ static bool run_chunk(struct pass *pass, struct st_error *err)
 static void add_fetches(struct pass *pass, const struct st_batch *batch)
 {
     st_references *fetches = &pass->references[ST_ICACHE];
-    struct st_reference *next = fetches->items + fetches->count;
+    struct st_cache_reference *next = fetches->items + fetches->count;
     uint32_t order = 2 * pass->instructions;
     for (size_t i = 0; i < batch->block_count; i++) {
         struct st_block block = batch->code->blocks.items[batch->blocks[i]];
@@ -206,7 +206,7 @@ static void add_fetches(struct pass *pass, const struct st_batch *batch)
             if (pc + size <= run_end && pc < run_end) {
                 next[-1].count++;
             } else {
-                *next++ = (struct st_reference){pc, step, order, size, 1, ST_REFERENCE_READ};
+                *next++ = (struct st_cache_reference){pc, step, order, size, 1, ST_REFERENCE_READ};
                 run_end = (pc | (pass->grain - 1)) + 1;
             }
             order += 2;
@@ -220,7 +220,7 @@ static void add_data(struct pass *pass, const struct st_batch *batch)
     st_references *data = &pass->references[ST_DCACHE];
     for (size_t i = 0; i < batch->access_count; i++) {
         const struct st_access *access = &batch->accesses[i];
-        data->items[data->count] = (struct st_reference){
+        data->items[data->count] = (struct st_cache_reference){
             .address = access->address,
             .step = access->step,
             .order = 2 * (pass->instructions + access->position) + 1,

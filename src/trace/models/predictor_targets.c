@@ -37,7 +37,7 @@ static enum st_guess guess_target(void *state, const struct st_transfer *transfe
     uint32_t slot = st_sets_find(&buffer->sets, key);
     bool is_right = slot != ST_NO_SLOT && buffer->targets[slot] == transfer->target;
     if (slot == ST_NO_SLOT) {
-        struct st_slot evicted;
+        struct st_set_slot evicted;
         slot = st_sets_insert(&buffer->sets, key, 0, &evicted);
     }
     st_sets_touch(&buffer->sets, slot, 0);

@@ -24,7 +24,7 @@ bool st_sets_init(struct st_sets *sets, uint32_t set_count, uint32_t ways,
 
     memset(sets->buckets, 0xff, sizeof *sets->buckets << bucket_bits);
     for (uint32_t i = 0; i < count; i++) {
-        struct st_slot *slot = &sets->slots[i];
+        struct st_set_slot *slot = &sets->slots[i];
         uint32_t first = i - i % ways;
         slot->set = i / ways;
         if (replacement == ST_OPTIMAL) {
@@ -48,15 +48,15 @@ void st_sets_free(struct st_sets *sets)
 }
 
 /* Of the keys that are never used again, the highest goes first. */
-static bool goes_sooner(const struct st_slot *a, const struct st_slot *b)
+static bool goes_sooner(const struct st_set_slot *a, const struct st_set_slot *b)
 {
     return a->next_use != b->next_use ? a->next_use > b->next_use : a->key > b->key;
 }
 
 void st_sets_set_next_use(struct st_sets *sets, uint32_t slot, uint32_t next_use)
 {
-    struct st_slot *slots = sets->slots;
-    struct st_slot *moved = &slots[slot];
+    struct st_set_slot *slots = sets->slots;
+    struct st_set_slot *moved = &slots[slot];
     uint32_t *heap = &sets->order[moved->set * sets->ways];
     moved->next_use = next_use;
     for (;;) {
@@ -91,10 +91,10 @@ static uint32_t choose_victim(struct st_sets *sets, uint32_t set)
 }
 
 uint32_t st_sets_insert(struct st_sets *sets, uint64_t key, uint32_t next_use,
-                        struct st_slot *evicted)
+                        struct st_set_slot *evicted)
 {
     uint32_t victim = choose_victim(sets, (uint32_t)(key % sets->set_count));
-    struct st_slot *slot = &sets->slots[victim];
+    struct st_set_slot *slot = &sets->slots[victim];
     *evicted = *slot;
     if (slot->is_used) {
         uint32_t *link = st_sets_bucket(sets, slot->key);

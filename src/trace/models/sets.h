@@ -16,7 +16,7 @@ enum st_replacement {
     ST_OPTIMAL, /* Belady's: the one whose next use is furthest away goes */
 };
 
-struct st_slot {
+struct st_set_slot {
     uint64_t key;
     uint32_t chain; /* the next slot in the key's bucket */
     uint32_t set;
@@ -36,7 +36,7 @@ struct st_slot {
 };
 
 struct st_sets {
-    struct st_slot *slots; /* set by set */
+    struct st_set_slot *slots; /* set by set */
     uint32_t *buckets;
     uint32_t *order; /* each set's newest slot; for ST_OPTIMAL, each set's heap of slots */
     uint32_t set_count;
@@ -70,7 +70,7 @@ void st_sets_set_next_use(struct st_sets *sets, uint32_t slot, uint32_t next_use
 /* Notes a hit. Only ST_OPTIMAL looks at `next_use`. */
 ST_INLINE void st_sets_touch(struct st_sets *sets, uint32_t slot, uint32_t next_use)
 {
-    struct st_slot *slots = sets->slots;
+    struct st_set_slot *slots = sets->slots;
     if (sets->replacement == ST_OPTIMAL) {
         st_sets_set_next_use(sets, slot, next_use);
     } else if (sets->replacement == ST_LRU && sets->order[slots[slot].set] != slot) {
@@ -87,4 +87,4 @@ ST_INLINE void st_sets_touch(struct st_sets *sets, uint32_t slot, uint32_t next_
 
 /* Puts an absent key into set `key % set_count`. Returns its slot; *evicted is what was there. */
 uint32_t st_sets_insert(struct st_sets *sets, uint64_t key, uint32_t next_use,
-                        struct st_slot *evicted);
+                        struct st_set_slot *evicted);
