@@ -10,9 +10,7 @@ struct st_slice st_scan_until(struct st_slice *in, char separator)
 {
     const char *found = in->length ? memchr(in->text, separator, in->length) : NULL;
     struct st_slice before = {in->text, found ? (size_t)(found - in->text) : in->length};
-    if (in->length > 0) {
-        st_scan_drop(in, before.length + (found != NULL));
-    }
+    st_scan_drop(in, before.length + (found != NULL));
     return before;
 }
 

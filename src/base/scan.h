@@ -18,7 +18,7 @@ ST_INLINE bool st_is_blank(char character)
 
 ST_INLINE void st_scan_drop(struct st_slice *in, size_t count)
 {
-    in->text += count;
+    in->text = count ? in->text + count : in->text; /* an empty slice's may be NULL */
     in->length -= count;
 }
 
