@@ -72,7 +72,7 @@ fuzz: ## fuzz each parser for SECONDS, which may be "brief"; TARGETS picks some
 	@scripts/install-packages build test
 	@test -d build/seeds || SYMTRAIL_SEEDS=1 $(MAKE) --no-print-directory test test-slow
 	@$(MAKE) --no-print-directory build-tests build-fuzz
-	JOBS=$(JOBS) $(PYTHON) -m fuzz.run $(SECONDS) $(TARGETS)
+	JOBS=$(JOBS) $(PYTHON) -u -m fuzz.run $(SECONDS) $(TARGETS)
 
 vsix: ## package the VS Code extension as build/symtrail.vsix
 	@scripts/vscode-extension package

@@ -1,7 +1,9 @@
 /*
  * All fuzz targets as one program: FUZZ_TARGET=NAME fuzzer [libFuzzer's flags].
+ * Without that variable it is symtrail itself, for making seeds that lack checksums.
+ *
  * With FUZZ_EVERY_CHOICE set, an input goes to each of its target's commands, and not only to one.
- * Without FUZZ_TARGET it is symtrail itself, for making seeds that lack checksums.
+ * With FUZZ_BLIND, the inputs follow from the seeds and from -seed alone.
  */
 #include <isa-l/crc.h>
 #include <signal.h>
@@ -12,7 +14,6 @@
 #include <unistd.h>
 
 #include "base/buffer.h"
-#include "base/map.h"
 #include "cli/command.h"
 #include "target.h"
 
@@ -51,6 +52,7 @@ static const struct fuzz_target targets[] = {
 
 static const struct fuzz_target *target;
 static bool takes_every_choice;
+static bool is_blind;
 static FILE *messages; /* libFuzzer closes standard error */
 
 int LLVMFuzzerInitialize(int *argc, char ***argv);
@@ -111,10 +113,21 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
     if (!target || dup2(memfd_create("input", 0), STDIN_FILENO) < 0) {
         fuzz_give_up("there is no such target");
     }
+    is_blind = getenv("FUZZ_BLIND");
     takes_every_choice = getenv("FUZZ_EVERY_CHOICE");
     (void)signal(SIGPROF, end_slow_input);
     unsetenv("DEBUGINFOD_URLS");
     return 0;
+}
+
+/* What an input covers depends on addresses and on random hashes, and steers all later inputs. */
+static void hide_coverage(void)
+{
+    extern uint8_t first_counter[] __asm__("__start___sancov_cntrs");
+    extern uint8_t end_of_counters[] __asm__("__stop___sancov_cntrs");
+    extern _Thread_local uintptr_t lowest_stack __asm__("__sancov_lowest_stack");
+    memset(first_counter, 0, (uintptr_t)end_of_counters - (uintptr_t)first_counter);
+    lowest_stack = (uintptr_t)__builtin_frame_address(0);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -127,14 +140,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     memcpy(copy, data, size);
 
     struct fuzz_input input = {{copy, size}, "/proc/self/fd/0"};
-    uint64_t hash = st_hash(input.bytes);
+    uint32_t hash = crc32_gzip_refl(0, data, size);
     for (unsigned i = 0; i < (takes_every_choice ? FUZZ_CHOICES : 1); i++) {
-        input.choice = (unsigned)(hash % FUZZ_CHOICES + i) % FUZZ_CHOICES;
+        input.choice = (hash % FUZZ_CHOICES + i) % FUZZ_CHOICES;
         setitimer(ITIMER_PROF, &(struct itimerval){.it_value.tv_sec = MOST_SECONDS}, NULL);
         target->run(&input);
     }
     setitimer(ITIMER_PROF, &(struct itimerval){0}, NULL);
     free(copy);
+    if (is_blind) {
+        hide_coverage();
+    }
     return 0;
 }
 

@@ -1,26 +1,26 @@
 """make fuzz: python3 -m fuzz.run SECONDS|brief [TARGET...]
 
-Runs each target on the inputs that once broke it, and then fuzzes it: for that much processor time,
-going on from the last run; or briefly, for a fixed number of inputs from fresh seeds.
+Runs each target on its files in fuzz/inputs, and then fuzzes it: for that much processor time,
+going on from the last run; or briefly, with the same inputs each time.
 """
 
 import hashlib
 import os
 import re
-import shutil
 import signal
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from itertools import repeat
 from pathlib import Path
 
 from fuzz import fixtures
-from fuzz.seeds import FUZZER, ROOT, SEEDS, spread
+from fuzz.seeds import FUZZER, ROOT, SEEDS, WRITTEN, spread
 
-MOST_SEEDS, MOST_BRIEF_SEEDS = 400, 40
-BRIEF = ["-seed=1", "-runs=500", "-use_cmp=0"]  # what is compared includes addresses
+MOST_SEEDS, MOST_BRIEF_SEEDS = 400, 16
+BRIEF = ["-seed=1", "-runs=2000", "-use_cmp=0", "-keep_seed=1", "-detect_leaks=0"]  # but at exit
 FLAGS = ["-rss_limit_mb=3072", "-malloc_limit_mb=1024", "-close_fd_mask=3", "-reload=0"]
 FLAGS += ["-entropic=0"]  # with so many edges, its bookkeeping takes a third of the time
 
@@ -36,64 +36,86 @@ def folder_of(target: str) -> Path:
     return folder
 
 
-def passes(target: str, words: Sequence[str], seconds: int = 0, **variables: str) -> bool:
+def passes(target: str, words: list[str], seconds: int, home: Path, **variables: str) -> bool:
     """Runs libFuzzer, until it ends or has had that much processor time."""
     folder = folder_of(target)
     command = [str(FUZZER), *FLAGS, "-print_final_stats=1", f"-artifact_prefix={folder}/", *words]
     variables |= {"FUZZ_TARGET": target, "XDG_CACHE_HOME": str(folder / "cache")}
+    variables |= {"UBSAN_OPTIONS": "print_stacktrace=1"}
     with (folder / "log").open("w") as log:
         environment = {**os.environ, **variables}
-        process = subprocess.Popen(command, stderr=log, env=environment, cwd=fixtures.FOLDER)
+        process = subprocess.Popen(command, stderr=log, env=environment, cwd=home)
     while seconds and process.poll() is None and processor_seconds(process.pid) < seconds:
         time.sleep(0.5)
     if seconds:
         process.send_signal(signal.SIGUSR1)
     if process.wait() != 0:
         text = (folder / "log").read_text(errors="replace")
-        print(f"{target}: FAILED; see {folder}/log\n{text[-6000:]}", flush=True)
+        print(f"{target}: FAILED; see {folder}/log\n{text[-6000:]}")
     return process.returncode == 0
 
 
-def replay(target: str) -> bool:
-    inputs = sorted(map(str, ROOT.glob(f"fuzz/regressions/{target}/*")))
-    return not inputs or passes(target, inputs, FUZZ_EVERY_CHOICE="1")
+def kept_inputs(target: str) -> list[str]:
+    return sorted(map(str, ROOT.glob(f"fuzz/inputs/{target}/*")))
 
 
-def sow(target: str, corpus: Path, most: int) -> int:
-    """Adds seeds to the corpus, and gives the size of the longest, or 0."""
-    seeds = spread(list(dict.fromkeys(SEEDS[target]())), most)
+def sow(seeds: Iterable[bytes], corpus: Path, most: int) -> list[str]:
     corpus.mkdir(exist_ok=True)
-    for seed in seeds:
-        (corpus / hashlib.sha1(seed).hexdigest()).write_bytes(seed)
-    return max(map(len, seeds), default=0)
+    paths = []
+    for seed in spread(list(dict.fromkeys(seeds)), most):
+        paths.append(corpus / hashlib.sha1(seed).hexdigest())
+        paths[-1].write_bytes(seed)
+    return list(map(str, paths))
+
+
+def replay(target: str, inputs: list[str]) -> bool:
+    return not inputs or passes(target, inputs, 0, fixtures.FOLDER, FUZZ_EVERY_CHOICE="1")
+
+
+def seed_flags(inputs: list[str]) -> list[str]:
+    longest = max([4096, *map(os.path.getsize, inputs)])
+    return [f"-max_len={longest}", f"-seed_inputs={','.join(inputs)}"]
 
 
 def fuzz(target: str, seconds: int) -> bool:
-    """With no seconds, briefly."""
-    folder = folder_of(target)
-    shutil.rmtree(folder / "brief", ignore_errors=True)
-    corpus = folder / ("corpus" if seconds else "brief")
-    longest = sow(target, corpus, MOST_SEEDS if seconds else MOST_BRIEF_SEEDS)
-    if not longest:
-        print(f"{target}: the tests gave no seeds", flush=True)
-        return False
-
-    words = [f"-max_len={max(longest, 4096)}", *([] if seconds else BRIEF), str(corpus)]
-    if not (replay(target) and passes(target, words, seconds)):
+    folder, kept = folder_of(target), kept_inputs(target)
+    (folder / "corpus").mkdir(exist_ok=True)
+    seeds = kept + sow(SEEDS[target](), folder / "seeds", MOST_SEEDS)
+    words = [*seed_flags(seeds), str(folder / "corpus")]
+    if not (replay(target, kept) and passes(target, words, seconds, fixtures.FOLDER)):
         return False
     log = (folder / "log").read_text(errors="replace")
     runs, edges = re.findall(r"executed_units: (\d+)", log), re.findall(r" cov: (\d+)", log)
-    print(f"{target}: {int(runs[-1]):,} inputs, {edges[-1]} edges, no fault", flush=True)
+    print(f"{target}: {int(runs[-1]):,} inputs, {max(map(int, edges), default=0)} edges, no fault")
+    return True
+
+
+def fuzz_briefly(target: str) -> bool:
+    """Recorded seeds and fixtures differ from run to run, so no changed input depends on them."""
+    kept = kept_inputs(target)
+    seeds = sow(SEEDS[target](), folder_of(target) / "seeds", MOST_BRIEF_SEEDS)
+    if not seeds:
+        print(f"{target}: the tests gave no seeds")
+        return False
+    fixed, empty = kept + (seeds if target in WRITTEN else []), fixtures.FOLDER / "empty"
+    if not replay(target, kept + seeds) or (
+        fixed and not passes(target, [*BRIEF, *seed_flags(fixed)], 0, empty, FUZZ_BLIND="1")
+    ):
+        return False
+    print(f"{target}: no fault")
     return True
 
 
 def main() -> None:
-    seconds, targets = 0 if sys.argv[1] == "brief" else int(sys.argv[1]), sys.argv[2:] or [*SEEDS]
+    seconds, targets = sys.argv[1], sys.argv[2:] or list(SEEDS)
     if unknown := set(targets) - set(SEEDS):
         sys.exit(f"no such target: {', '.join(unknown)}; there are {', '.join(SEEDS)}")
     fixtures.lay_out()
     with ThreadPoolExecutor(int(os.environ.get("JOBS", "1"))) as pool:
-        results = list(pool.map(lambda target: fuzz(target, seconds), targets))
+        if seconds == "brief":
+            results = list(pool.map(fuzz_briefly, targets))
+        else:
+            results = list(pool.map(fuzz, targets, repeat(int(seconds))))
     sys.exit(not all(results))
 
 

@@ -154,6 +154,12 @@ def given(*seeds: bytes) -> Seeds:
     return lambda: iter(seeds)
 
 
+WRITTEN: dict[str, Seeds] = {
+    "settings": given(b"4k..32k:1,4,full:64:lru", b"gshare:1k,4k:8", b"0x1000+0x20"),
+    "stub": stub_answers,
+    "script": script_answers,
+    "perf-record": perf_records,
+}
 SEEDS: dict[str, Seeds] = {
     "elf": matching(PROGRAM, 80 * KIB),
     "dwarf": matching(PROGRAM + rb".*debug_info\0", 48 * KIB),
@@ -174,12 +180,9 @@ SEEDS: dict[str, Seeds] = {
     "trace-log": texts("trace-.*"),
     "trace-file": trace_files,
     "diff": pairs_of_logs,
-    "settings": given(b"4k..32k:1,4,full:64:lru", b"gshare:1k,4k:8", b"0x1000+0x20"),
     "name-lists": name_lists,
     "rust": futures,
     "instructions": code,
     "snapshot": given(*(bytes([core, *[0] * 10]) for core in range(32))),
-    "stub": stub_answers,
-    "script": script_answers,
-    "perf-record": perf_records,
+    **WRITTEN,
 }
