@@ -326,7 +326,8 @@ def test_own_breakpoints_follow_the_address_space(harts):
 @pytest.mark.usefixtures("tools_for_kernel")
 @pytest.mark.parametrize("harts", [1, 2])
 def test_next_passes_a_system_call(harts):
-    """The task goes through the queue, where another hart would take it over."""
+    """The task goes through the queue, where another hart would take it over. Meanwhile the other
+    program passes a breakpoint, for whose condition GDB needs other symbols."""
     system = kernel.example()
     line = kernel.line_of(kernel.KERNEL / "user/src/bin/words.rs", "Pipe::open")
     commands = ["tbreak words::_start", "continue"]
@@ -335,7 +336,8 @@ def test_next_passes_a_system_call(harts):
         other_hart = 'eval "thread %d", 3 - $_thread'
         commands += [other_hart, f"tbreak executor.rs:{unlocked}"]
         commands += ["with scheduler-locking on -- continue", other_hart]
-    commands += ["next", "backtrace 1"]
+    passed = kernel.line_of(kernel.KERNEL / "user/src/bin/numbers.rs", "pipe.read")
+    commands += [f"break numbers.rs:{passed} if false", "next", "backtrace 1"]
     with kernel.boot(system, harts) as machine:
         output = debug_kernel(system, machine.address, *commands)
     assert re.search(rf"#0 +words::_start .*:{line + 1}$", output, re.M)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import gdb
 
-from .debuggee import Trap, run, thread_id
+from .debuggee import Trap, step_breakpoints, thread_id
 
 RISCV_JUMP = re.compile(r"(c\.)?(j|b|[sm]?ret|ecall|ebreak)")
 
@@ -16,8 +16,7 @@ def whereabouts() -> tuple[int, int]:
 
 def is_back_from_handler(address: int) -> bool:
     """When a signal comes as GDB steps off a breakpoint, it runs the handler and returns there."""
-    found = re.findall(r"high-priority step resume .*?(0x\w+)", run("maint info breakpoints 0"))
-    return address in (int(it, 16) for it in found)
+    return address in step_breakpoints("high-priority step resume")
 
 
 class Arrivals:

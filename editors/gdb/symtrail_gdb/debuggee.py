@@ -32,6 +32,12 @@ def thread_id(thread: gdb.InferiorThread | None) -> int:
     return lwp or tid or pid
 
 
+def step_breakpoints(kinds: str) -> list[int]:
+    """The addresses of those that GDB has set for the step under way. `kinds` is a pattern."""
+    found = re.findall(rf"^0 +(?:{kinds}) .*?(0x\w+)", run("maint info breakpoints 0"), re.M)
+    return [int(it, 16) for it in found]
+
+
 def print_stop(cause: str) -> None:
     gdb.write(f"\n{cause}, {run('frame').removeprefix('#0  ')}")
 

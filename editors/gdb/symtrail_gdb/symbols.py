@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import gdb
 
-from .debuggee import Trap, print_stop, quoted, run
+from .debuggee import Trap, print_stop, quoted, run, step_breakpoints
 
 GUARD = "_symtrail_condition"
 
@@ -92,8 +92,11 @@ class UserSymbols:
         program, address = self.program_here(), gdb.newest_frame().pc()
         if program is None or program == self.loaded or (program, address) not in self.places:
             return False
+        before = self.loaded
         self.load(program)
         self.reached = list(filter(self.wants_stop, self.places[program, address]))
+        if not self.reached and step_breakpoints("step resume|finish|until"):
+            self.load(before)  # the step needs its program's symbols to know its frame again
         self.traps[address].commands = "".join(point.commands or "" for point in self.reached)
         return bool(self.reached)
 
