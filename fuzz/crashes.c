@@ -1,4 +1,5 @@
 /* Targets whose input is a crash: a log or a core. */
+#include <glob.h>
 #include <unistd.h>
 
 #include "base/scan.h"
@@ -6,6 +7,18 @@
 #include "crash/analyze_layouts.h"
 #include "crash/run.h"
 #include "target.h"
+
+/* So that each is read once, and not for each input. */
+static void hold_programs(struct symtrail *symbolizer)
+{
+    glob_t paths = {0};
+    struct st_error err;
+    glob("crashed/*/*", 0, NULL, &paths);
+    for (size_t i = 0; i < paths.gl_pathc; i++) {
+        st_cache_open(&symbolizer->cache, paths.gl_pathv[i], &err);
+    }
+    globfree(&paths);
+}
 
 /* It finds the programs that the tests crashed, and none of this machine's libraries. */
 static struct symtrail *symbolizer(void)
@@ -17,7 +30,11 @@ static struct symtrail *symbolizer(void)
         .symbol_paths = (const char *[]){"crashed", NULL},
         .sysroot = "empty",
     };
-    return kept = kept ? kept : symtrail_new(&options, NULL);
+    if (!kept) {
+        kept = symtrail_new(&options, NULL);
+        hold_programs(kept);
+    }
+    return kept;
 }
 
 static void report(const struct fuzz_input *input, enum st_crash_style style)
