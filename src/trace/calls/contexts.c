@@ -79,7 +79,7 @@ static struct st_context *new_context(struct st_calls *calls)
 static void open_root(struct st_calls *calls, struct st_hart_state *hart, struct st_call_place *at,
                       unsigned flags)
 {
-    struct st_call_frame root = st_frame_at(calls, hart, at, ST_NO_RETURN, ST_CALLS_NONE);
+    struct st_open_call root = st_frame_at(calls, hart, at, ST_NO_RETURN, ST_CALLS_NONE);
     st_open_frame(calls, hart, hart->context, root, ST_CALL_RESUME, ST_CALL_IS_ROOT | flags);
 }
 
@@ -118,7 +118,7 @@ static enum fit fit_of_pending(const struct landing *landing, const struct st_co
 {
     const struct st_call_place *to = landing->to;
     const struct st_call_site *site = &landing->calls->sites.items[context->left.site];
-    const struct st_call_frame *top = st_top(context);
+    const struct st_open_call *top = st_top(context);
     bool may_start = to->is_entry || !to->symbol;
     switch (site->exit) {
     case ST_LEAVES_RETURN:
@@ -146,7 +146,7 @@ static enum fit fit_of_pending(const struct landing *landing, const struct st_co
 
 static enum fit fit_of(const struct landing *landing, const struct st_context *context)
 {
-    const struct st_call_frame *left = &context->left;
+    const struct st_open_call *left = &context->left;
     uint64_t pc = landing->to->pc;
     uint64_t sp = landing->hart->sp;
     if (context->frames.count == 0 || (sp && left->sp && sp != left->sp)) {
@@ -251,7 +251,7 @@ static size_t find_frame(const struct landing *landing, const struct st_context 
                          size_t limit)
 {
     const struct st_call_place *to = landing->to;
-    const struct st_call_frame *frames = context->frames.items;
+    const struct st_open_call *frames = context->frames.items;
     size_t count = context->frames.count;
     uint64_t sp = landing->hart->sp;
     if (to->is_entry && to->caller == ST_CALLS_NONE) {
@@ -265,7 +265,7 @@ static size_t find_frame(const struct landing *landing, const struct st_context 
         return depth;
     }
     for (size_t i = count; i-- > 0 && count - i <= limit;) {
-        const struct st_call_frame *callee = i + 1 < count ? &frames[i + 1] : &context->left;
+        const struct st_open_call *callee = i + 1 < count ? &frames[i + 1] : &context->left;
         bool is_alive = !sp || !frames[i].sp || sp < frames[i].sp || i == 0;
         bool matches = to->symbol ? frames[i].symbol == to->symbol : sp && callee->sp == sp;
         if (is_alive && (matches || callee->return_addr == to->pc)) {
@@ -284,7 +284,7 @@ static void trade_frames(const struct landing *landing, struct st_context *other
     struct st_calls *calls = landing->calls;
     struct st_context *own = landing->hart->context;
     for (size_t i = first; i < other->frames.count; i++) {
-        struct st_call_frame frame = other->frames.items[i];
+        struct st_open_call frame = other->frames.items[i];
         if (i == first) {
             frame.return_addr = own->left.return_addr;
             frame.site = own->left.site;
@@ -305,7 +305,7 @@ static bool mend_guess(const struct landing *landing)
         struct st_context *other = calls->waiting.items[at];
         size_t count = other->frames.count;
         for (size_t i = count - 1; i > 0 && count - i <= SEARCHED_FRAMES; i--) {
-            const struct st_call_frame *frame = &other->frames.items[i];
+            const struct st_open_call *frame = &other->frames.items[i];
             if (frame->return_addr == landing->to->pc) {
                 struct landing plain = *landing;
                 plain.by = NULL; /* the return itself switches nothing */
@@ -364,14 +364,14 @@ static void land_unexpected(const struct landing *landing)
 }
 
 /* A trap just after a switch of stacks ends where that switch went, unless traps switch too. */
-static bool hides_switch(const struct landing *landing, const struct st_call_frame *left)
+static bool hides_switch(const struct landing *landing, const struct st_open_call *left)
 {
     const struct st_calls *calls = landing->calls;
     return landing->is_trap_return && left->is_pending && !calls->traps_switch &&
            calls->sites.items[left->site].exit == ST_LEAVES_RETURN && landing->by->switches;
 }
 
-bool st_calls_land(struct st_calls *calls, struct st_hart_state *hart, struct st_call_frame *left,
+bool st_calls_land(struct st_calls *calls, struct st_hart_state *hart, struct st_open_call *left,
                    struct st_call_place *to, struct st_call_place *by, bool is_trap_return)
 {
     struct landing landing = {calls, hart, to, by, is_trap_return};

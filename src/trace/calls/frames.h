@@ -5,7 +5,7 @@
 
 void st_calls_flush(struct st_calls *calls);
 
-ST_INLINE struct st_call_frame *st_top(const struct st_context *context)
+ST_INLINE struct st_open_call *st_top(const struct st_context *context)
 {
     return st_vec_last(&context->frames);
 }
@@ -37,11 +37,11 @@ ST_INLINE void st_tell(struct st_calls *calls, const struct st_hart_state *hart,
 }
 
 /* The frame stays readable until the next is opened. */
-ST_INLINE const struct st_call_frame *st_close_frame(struct st_calls *calls,
-                                                     const struct st_hart_state *hart,
-                                                     struct st_context *context, unsigned flags)
+ST_INLINE const struct st_open_call *st_close_frame(struct st_calls *calls,
+                                                    const struct st_hart_state *hart,
+                                                    struct st_context *context, unsigned flags)
 {
-    const struct st_call_frame *frame = st_top(context);
+    const struct st_open_call *frame = st_top(context);
     st_tell(calls, hart, context, ST_CALL_RETURN, flags);
     context->trap_count -= frame->is_trap;
     context->frames.count--;
@@ -53,7 +53,7 @@ void st_make_frame_room(struct st_calls *calls, const struct st_hart_state *hart
                         struct st_context *context) ST_COLD;
 
 ST_INLINE void st_open_frame(struct st_calls *calls, const struct st_hart_state *hart,
-                             struct st_context *context, struct st_call_frame frame,
+                             struct st_context *context, struct st_open_call frame,
                              enum st_call_kind kind, unsigned flags)
 {
     if (ST_UNLIKELY(context->frames.count >= st_min(context->frames.capacity, ST_MAX_CALL_DEPTH))) {
@@ -71,11 +71,11 @@ ST_INLINE uint32_t st_function_of(struct st_calls *calls, struct st_call_place *
 }
 
 /* A frame that starts at `to`. */
-ST_INLINE struct st_call_frame st_frame_at(struct st_calls *calls, const struct st_hart_state *hart,
-                                           struct st_call_place *to, uint64_t return_addr,
-                                           uint32_t site)
+ST_INLINE struct st_open_call st_frame_at(struct st_calls *calls, const struct st_hart_state *hart,
+                                          struct st_call_place *to, uint64_t return_addr,
+                                          uint32_t site)
 {
-    return (struct st_call_frame){
+    return (struct st_open_call){
         .return_addr = return_addr,
         .sp = hart->sp,
         .symbol = to->symbol,
@@ -88,7 +88,7 @@ ST_INLINE struct st_call_frame st_frame_at(struct st_calls *calls, const struct 
 ST_INLINE void st_settle(struct st_calls *calls, struct st_hart_state *hart,
                          struct st_call_place *to, unsigned flags)
 {
-    struct st_call_frame *frame = st_top(hart->context);
+    struct st_open_call *frame = st_top(hart->context);
     if (to->symbol != frame->symbol && !to->is_borrowed) {
         frame->symbol = to->symbol;
         frame->function = st_function_of(calls, to);

@@ -16,7 +16,7 @@ static uint32_t number_of(const struct st_calls *calls, const struct st_call_pla
 }
 
 /* Closes the innermost trap's frame, and returns it. */
-static struct st_call_frame close_trap(struct st_calls *calls, struct st_hart_state *hart)
+static struct st_open_call close_trap(struct st_calls *calls, struct st_hart_state *hart)
 {
     while (!st_top(hart->context)->is_trap) {
         st_close_frame(calls, hart, hart->context, ST_CALL_IS_UNWOUND);
@@ -28,7 +28,7 @@ static struct st_call_frame close_trap(struct st_calls *calls, struct st_hart_st
 static void chain_trap(struct st_calls *calls, struct st_hart_state *hart, struct st_call_place *to,
                        unsigned flags)
 {
-    struct st_call_frame frame = close_trap(calls, hart);
+    struct st_open_call frame = close_trap(calls, hart);
     st_tell(calls, hart, hart->context, ST_CALL_RESUME, 0);
     frame.symbol = to->symbol;
     frame.function = st_function_of(calls, to);
@@ -48,7 +48,7 @@ void st_calls_enter_trap(struct st_calls *calls, struct st_hart_state *hart,
         return;
     }
 
-    struct st_call_frame frame = st_frame_at(calls, hart, to, hart->trap.epc | 1, hart->site);
+    struct st_open_call frame = st_frame_at(calls, hart, to, hart->trap.epc | 1, hart->site);
     frame.is_trap = true;
     frame.is_pending = hart->is_put_off;
     st_open_frame(calls, hart, hart->context, frame, ST_CALL_TRAP, flags);
@@ -69,7 +69,7 @@ static void infer_trap(struct st_calls *calls, struct st_hart_state *hart, uint3
 
     bool has_jumped = site->exit == ST_LEAVES_CALL || site->exit == ST_LEAVES_JUMP;
     uint64_t epc = has_jumped ? target->pc : site->last_pc;
-    struct st_call_frame frame = st_frame_at(calls, hart, to, epc | 1, number);
+    struct st_open_call frame = st_frame_at(calls, hart, to, epc | 1, number);
     frame.is_trap = to->is_vector = true;
     frame.is_pending = !has_jumped;
     calls->to = to->pc;
@@ -90,7 +90,7 @@ static bool is_handler(const struct st_calls *calls, struct st_call_place *to, b
 static size_t frames_after_gap(const struct st_context *context, const struct st_call_site *site,
                                const struct st_call_place *to)
 {
-    const struct st_call_frame *frames = context->frames.items;
+    const struct st_open_call *frames = context->frames.items;
     size_t count = context->frames.count;
     for (size_t i = count - 1; i > 0 && count - i <= GAP_FRAMES && !to->is_entry; i--) {
         if (to->symbol ? frames[i - 1].symbol == to->symbol
@@ -108,7 +108,7 @@ static void guess_after_gap(struct st_calls *calls, struct st_hart_state *hart, 
 {
     const struct st_call_site *site = &calls->sites.items[number];
     struct st_context *context = hart->context;
-    const struct st_call_frame *top = st_top(context);
+    const struct st_open_call *top = st_top(context);
     if (to->symbol && (to->is_borrowed || to->symbol == top->symbol)) {
         return;
     }
@@ -135,7 +135,7 @@ static void guess_after_gap(struct st_calls *calls, struct st_hart_state *hart, 
 
 /* A jump that an interrupt hid takes effect where its thread goes on.
  * NOLINTBEGIN(misc-no-recursion) */
-static void land(struct st_calls *calls, struct st_hart_state *hart, struct st_call_frame left,
+static void land(struct st_calls *calls, struct st_hart_state *hart, struct st_open_call left,
                  struct st_call_place *to, struct st_call_place *by, bool is_trap_return)
 {
     if (st_calls_land(calls, hart, &left, to, by, is_trap_return)) {
@@ -153,7 +153,7 @@ static void end_trap(struct st_calls *calls, struct st_hart_state *hart, struct 
         chain_trap(calls, hart, to, 0);
         return;
     }
-    struct st_call_frame left = close_trap(calls, hart);
+    struct st_open_call left = close_trap(calls, hart);
     bool has_site = left.site != ST_CALLS_NONE;
     land(calls, hart, left, to,
          has_site ? &calls->places.items[calls->sites.items[left.site].last] : NULL, true);
@@ -163,7 +163,7 @@ static void return_from_trap(struct st_calls *calls, struct st_hart_state *hart,
                              struct st_call_place *to, bool is_sure)
 {
     const struct st_call_site *site = &calls->sites.items[number];
-    const struct st_call_frame *top = st_top(hart->context);
+    const struct st_open_call *top = st_top(hart->context);
     bool returns = top->return_addr == to->pc; /* a kernel may switch threads by a call and mret */
     bool is_inside = to->is_borrowed || (to->symbol == top->symbol && to->symbol && !to->is_entry);
     if (hart->context->trap_count > 0 && !returns) {
@@ -182,7 +182,7 @@ static void return_from_trap(struct st_calls *calls, struct st_hart_state *hart,
 static void follow_return(struct st_calls *calls, struct st_hart_state *hart, uint32_t number,
                           struct st_call_place *to, bool is_sure)
 {
-    const struct st_call_frame *top = st_top(hart->context);
+    const struct st_open_call *top = st_top(hart->context);
     struct st_call_place *by = &calls->places.items[calls->sites.items[number].last];
     bool is_guessed = top->return_addr == ST_NO_RETURN && top->site != ST_CALLS_NONE;
     if (is_guessed && !top->is_trap && !to->is_vector) {
@@ -209,7 +209,7 @@ static void follow_stray(struct st_calls *calls, struct st_hart_state *hart, uin
                          struct st_call_place *to, bool is_sure)
 {
     const struct st_call_site *site = &calls->sites.items[number];
-    const struct st_call_frame *top = st_top(hart->context);
+    const struct st_open_call *top = st_top(hart->context);
     bool may_jump = is_sure || !to->is_vector;
     if (calls->options.has_gaps) {
         if (site->exit == ST_LEAVES_CALL) {

@@ -65,7 +65,7 @@ struct st_call_site {
     uint32_t bits;
 };
 
-struct st_call_frame {
+struct st_open_call {
     uint64_t return_addr; /* odd if no call made the frame; for a trap, one more than the epc */
     uint64_t sp;          /* when it began; 0 if unknown */
     const struct st_trace_symbol *symbol;
@@ -80,8 +80,8 @@ struct st_call_frame {
 
 /* A stack: a thread, a coroutine, or all that a hart ever runs. */
 struct st_context {
-    ST_VEC(struct st_call_frame) frames;
-    struct st_call_frame
+    ST_VEC(struct st_open_call) frames;
+    struct st_open_call
         left;              /* while it waits: the frame that it left, which tells how it goes on */
     struct st_map callers; /* once there are other stacks: its own called_from, by place */
     uint64_t ran;
@@ -191,7 +191,7 @@ void st_calls_start(struct st_calls *calls, struct st_hart_state *hart, struct s
  * Finds the stack that goes on at `to`, now that the hart's own has left the frame `left`, and
  * makes it the hart's. True if that stack has a pending jump, whose site is then in left->site.
  */
-bool st_calls_land(struct st_calls *calls, struct st_hart_state *hart, struct st_call_frame *left,
+bool st_calls_land(struct st_calls *calls, struct st_hart_state *hart, struct st_open_call *left,
                    struct st_call_place *to, struct st_call_place *by, bool is_trap_return);
 
 /* Closes the frames of a stack that will not run again, and frees it. */

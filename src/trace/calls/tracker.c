@@ -271,7 +271,7 @@ bool st_calls_jump(struct st_calls *calls, uint32_t number, uint64_t pc, uint32_
         from = *cached_jump(calls, pc) - 1;
     }
 
-    const struct st_call_frame *top = st_top(hart->context);
+    const struct st_open_call *top = st_top(hart->context);
     bool returns = top->return_addr == next_pc && !(next_pc & 1);
     uint32_t place = returns ? calls->sites.items[top->site].next : calls->sites.items[from].target;
     if (calls->places.items[place].pc != next_pc) {
@@ -305,7 +305,7 @@ size_t st_calls_stack(const struct st_calls *calls, uint32_t hart, uint64_t pc,
     const struct st_context *context = calls->harts[hart].context;
     size_t count = context ? context->frames.count : 0;
     for (size_t i = 0; i < st_min(count, room); i++) {
-        const struct st_call_frame *frame = &context->frames.items[count - 1 - i];
+        const struct st_open_call *frame = &context->frames.items[count - 1 - i];
         frames[i] = (struct st_call_frame){
             .pc = pc,
             .symbol = st_trace_function_at(calls->options.program, pc),
