@@ -182,8 +182,7 @@ ST_INLINE size_t extra_size(const struct st_abbrev *abbrev, const uint8_t *attri
     return ST_UNLIKELY(is_long) ? SIZE_MAX : (length[0] & mask & 0x7f) + ((length[0] & mask) >> 7);
 }
 
-/* Passes an entry, or its whole subtree, without a branch on which. False if its program must run.
- */
+/* Passes an entry or its whole subtree, with no branch on which. False if its program must run. */
 ST_INLINE bool pass_entry(struct st_cursor *in, const uint8_t *unit_start,
                           const struct st_abbrev *abbrev, unsigned context, bool has_siblings,
                           size_t *depth)
@@ -213,8 +212,8 @@ ST_INLINE bool pass_entry(struct st_cursor *in, const uint8_t *unit_start,
 }
 
 /*
- * Passes all entries that need no more than that, up to the end of the innermost scope. With no
- * siblings to jump to, lists of children end too often and too irregularly for a branch.
+ * Passes entries until one needs its program or the innermost scope ends. The zero after a list of
+ * children is passed as an entry too, since no branch could guess where lists end.
  */
 ST_INLINE void pass_entries(struct st_cursor *cursor, const struct st_unit *unit,
                             struct st_open_scope top, bool has_siblings, size_t *depth_out)
