@@ -20,7 +20,8 @@ from fuzz import fixtures
 from fuzz.seeds import FUZZER, ROOT, SEEDS, WRITTEN, spread
 
 MOST_SEEDS, MOST_BRIEF_SEEDS = 400, 16
-BRIEF = ["-seed=1", "-runs=2000", "-use_cmp=0", "-keep_seed=1", "-detect_leaks=0"]  # but at exit
+# A search for leaks would run an input again. There is still one at the end.
+BRIEF = ["-seed=1", "-runs=2000", "-use_cmp=0", "-keep_seed=1", "-detect_leaks=0"]
 FLAGS = ["-rss_limit_mb=3072", "-malloc_limit_mb=1024", "-close_fd_mask=3", "-reload=0"]
 FLAGS += ["-entropic=0"]  # with so many edges, its bookkeeping takes a third of the time
 
@@ -72,16 +73,15 @@ def replay(target: str, inputs: list[str]) -> bool:
     return not inputs or passes(target, inputs, 0, fixtures.FOLDER, FUZZ_EVERY_CHOICE="1")
 
 
-def seed_flags(inputs: list[str]) -> list[str]:
-    longest = max([4096, *map(os.path.getsize, inputs)])
-    return [f"-max_len={longest}", f"-seed_inputs={','.join(inputs)}"]
+def length_flag(inputs: list[str]) -> str:
+    return f"-max_len={max([4096, *map(os.path.getsize, inputs)])}"
 
 
 def fuzz(target: str, seconds: int) -> bool:
     folder, kept = folder_of(target), kept_inputs(target)
-    (folder / "corpus").mkdir(exist_ok=True)
-    seeds = kept + sow(SEEDS[target](), folder / "seeds", MOST_SEEDS)
-    words = [*seed_flags(seeds), str(folder / "corpus")]
+    seeds = sow(SEEDS[target](), folder / "corpus", MOST_SEEDS)
+    words = [length_flag(kept + seeds), str(folder / "corpus")]
+    words += map(str, ROOT.glob(f"fuzz/inputs/{target}"))
     if not (replay(target, kept) and passes(target, words, seconds, fixtures.FOLDER)):
         return False
     log = (folder / "log").read_text(errors="replace")
@@ -98,9 +98,10 @@ def fuzz_briefly(target: str) -> bool:
         print(f"{target}: the tests gave no seeds")
         return False
     fixed, empty = kept + (seeds if target in WRITTEN else []), fixtures.FOLDER / "empty"
-    if not replay(target, kept + seeds) or (
-        fixed and not passes(target, [*BRIEF, *seed_flags(fixed)], 0, empty, FUZZ_BLIND="1")
-    ):
+    words = [*BRIEF, length_flag(fixed), f"-seed_inputs={','.join(fixed)}"]
+    if not replay(target, kept + seeds):
+        return False
+    if fixed and not passes(target, words, 0, empty, FUZZ_BLIND="1"):
         return False
     print(f"{target}: no fault")
     return True
