@@ -2,6 +2,7 @@ import fcntl
 import hashlib
 import os
 import shutil
+import signal
 
 import pytest
 
@@ -13,6 +14,11 @@ ZOO_TOOLS += " riscv64-unknown-elf-gcc"
 # A sanitizer's report must not pass for one of our own exit codes.
 for variable in ("ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS"):
     os.environ.setdefault(variable, "exitcode=99")
+
+# Under `&` or nohup these are ignored, and would be in every program that a test signals.
+for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, signal.SIG_DFL)
 
 
 @pytest.fixture(autouse=True)
