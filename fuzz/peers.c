@@ -7,7 +7,7 @@
 #include "base/scan.h"
 #include "profile/records.h"
 #include "target.h"
-#include "target/gdb_remote.h"
+#include "target/riscv_stub.h"
 
 #define MOST_BYTES (32 * ST_KIB) /* they all wait in the socket */
 
@@ -81,9 +81,33 @@ static void talk_to_stub(int fd)
     st_buffer_free(&text);
 }
 
+/* What `async trace --remote` does at a breakpoint. */
+static void talk_to_machine(int fd)
+{
+    struct st_error err;
+    struct st_gdb *gdb = st_gdb_adopt(fd, "stub", 1, &err);
+    struct st_riscv_stub *stub = gdb ? st_riscv_stub_open(gdb, "stub", &err) : NULL;
+    if (!stub) {
+        return;
+    }
+
+    struct st_hart hart;
+    const struct st_debuggee *debuggee = st_riscv_stub_debuggee(stub);
+    if (debuggee->read_hart(stub, 1, &hart)) {
+        uint8_t bits[4];
+        uint64_t pc = hart.thread.registers.pc;
+        debuggee->read(stub, 1, pc, bits, sizeof bits);
+        debuggee->set_breakpoint(stub, pc, sizeof bits);
+        st_riscv_stub_pass(stub, &hart);
+        debuggee->clear_breakpoint(stub, pc, sizeof bits);
+    }
+    st_riscv_stub_close(stub, false);
+}
+
 void fuzz_stub(const struct fuzz_input *input)
 {
     with_peer(input, put_packet, talk_to_stub);
+    with_peer(input, put_packet, talk_to_machine);
 }
 
 static void put_size(struct st_buffer *out, size_t size)

@@ -124,7 +124,7 @@ def futures() -> Iterator[bytes]:
 
 
 def stub_answers() -> Iterator[bytes]:
-    """Lines for the requests of fuzz/traces.c; which of them come first depends on the stub."""
+    """Lines for the requests of fuzz/peers.c; which of them come first depends on the stub."""
     description = b'l<target><architecture>riscv:rv64</architecture><xi:include href="a.xml"/>'
     registers = b'l<feature><reg name="x0" bitsize="64"/><reg name="pc" bitsize="64" regnum="32"/>'
     stop = b"T05thread:01;"
@@ -133,6 +133,13 @@ def stub_answers() -> Iterator[bytes]:
         features = b"PacketSize=1000;qXfer:features:read+;vContSupported+"
         yield b"\n".join([features, *start, description, registers, *rest])
         yield b"\n".join([features, description, registers, *start, *rest])
+
+    # A RISC-V machine, at `addi sp, sp, -16` or at a store: any stub, and then QEMU's.
+    machine = [description, registers + b'<reg name="priv" bitsize="64"/>', b"vCont;c;s", stop]
+    for start in [b""], [b"PhyMemMode", b"OK"]:
+        for bits in b"130101ff", b"23301100":
+            hart = [b"OK", b"00" * 264, b"01" + b"00" * 7, bits]
+            yield b"\n".join([features, *start, *machine, *hart, b"OK", b"OK", stop, b"04" * 8])
 
 
 def script_answers() -> Iterator[bytes]:
@@ -150,12 +157,19 @@ def perf_records() -> Iterator[bytes]:
         yield struct.pack(f"<{len(sample) + 1}Q", kind, *sample)
 
 
+def blamed_runs() -> Iterator[bytes]:
+    framed = b"boot\n[blame: begin]\none\n\x1b[1;31mtwo\x1b[0m\n[blame: end 01]\n"
+    reports = b"a.c:1:2: runtime error: overflow\n", b"==7==ERROR: AddressSanitizer: overflow\n"
+    yield b"\f".join([b"one\n", reports[0], b"one\nthree\n", reports[1], framed, b"", b"", framed])
+
+
 def given(*seeds: bytes) -> Seeds:
     return lambda: iter(seeds)
 
 
 WRITTEN: dict[str, Seeds] = {
     "settings": given(b"4k..32k:1,4,full:64:lru", b"gshare:1k,4k:8", b"0x1000+0x20"),
+    "blame": blamed_runs,
     "stub": stub_answers,
     "script": script_answers,
     "perf-record": perf_records,

@@ -4,7 +4,9 @@
 
 #include "async/tracing/whitelist.h"
 #include "base/path.h"
+#include "base/scan.h"
 #include "target.h"
+#include "trace/blame/capture.h"
 #include "trace/program.h"
 
 /* A few bytes of a trace file may stand for any number of instructions. */
@@ -65,4 +67,28 @@ void fuzz_name_lists(const struct fuzz_input *input)
 void fuzz_rust(const struct fuzz_input *input)
 {
     fuzz_command("async", "list", "--jobs=1", input->path, NULL);
+}
+
+/* What the runs of `trace blame` print: each one's output and remarks, between form feeds. */
+void fuzz_blame(const struct fuzz_input *input)
+{
+    struct st_blame blame = {0};
+    struct st_slice rest = input->bytes;
+    for (size_t way = 0; way < ST_RUN_COUNT; way++) {
+        struct st_outcome *run = &blame.runs[way];
+        struct st_slice output = st_scan_until(&rest, '\f');
+        struct st_slice remarks = st_scan_until(&rest, '\f');
+        run->ending = (enum st_ending)(ST_EXITED + (input->choice + way) % ST_UNFINISHED);
+        st_put_bytes(&run->output, output.text, output.length);
+        st_put_bytes(&run->remarks, remarks.text, remarks.length);
+        st_unframe(run);
+    }
+
+    struct st_buffer out = {0};
+    for (blame.verdict = ST_NO_FAULT; blame.verdict <= ST_FAULTY_EMULATOR; blame.verdict++) {
+        st_put_blame_text(&out, &blame);
+        st_put_blame_json(&out, &blame);
+    }
+    st_buffer_free(&out);
+    st_blame_free(&blame);
 }

@@ -52,8 +52,10 @@ static bool open_job(struct job *job, struct symtrail *symbolizer, struct st_err
 {
     uint64_t timeout_ms =
         st_min((job->remote->timeout_ns + ST_NS_PER_MS - 1) / ST_NS_PER_MS, INT32_MAX / 2);
-    job->stub = st_riscv_stub_open(job->remote->address,
-                                   timeout_ms ? (unsigned)timeout_ms : ST_GDB_TIMEOUT_MS, err);
+    const char *address = job->remote->address;
+    struct st_gdb *gdb =
+        st_gdb_connect(address, timeout_ms ? (unsigned)timeout_ms : ST_GDB_TIMEOUT_MS, err);
+    job->stub = gdb ? st_riscv_stub_open(gdb, address, err) : NULL;
     if (!job->stub) {
         return false;
     }

@@ -148,17 +148,18 @@ static bool find_registers(struct st_riscv_stub *stub, struct st_error *err)
     return true;
 }
 
-struct st_riscv_stub *st_riscv_stub_open(const char *address, unsigned timeout_ms,
-                                         struct st_error *err)
+struct st_riscv_stub *st_riscv_stub_open(struct st_gdb *gdb, const char *name, struct st_error *err)
 {
     struct st_riscv_stub *stub = calloc(1, sizeof *stub);
     if (!stub) {
+        st_gdb_detach(gdb);
+        st_gdb_close(gdb);
         (void)st_fail_memory(err);
         return NULL;
     }
     stub->debuggee = (struct st_debuggee){
         .context = stub,
-        .name = address,
+        .name = name,
         .list_threads = list_threads,
         .read_hart = read_hart,
         .read = read_virtual,
@@ -167,8 +168,8 @@ struct st_riscv_stub *st_riscv_stub_open(const char *address, unsigned timeout_m
         .check = check,
         .machine = EM_RISCV,
     };
-    stub->gdb = st_gdb_connect(address, timeout_ms, err);
-    if (!stub->gdb || !find_registers(stub, err)) {
+    stub->gdb = gdb;
+    if (!find_registers(stub, err)) {
         st_riscv_stub_close(stub, true);
         return NULL;
     }
@@ -189,7 +190,7 @@ void st_riscv_stub_close(struct st_riscv_stub *stub, bool lets_it_run)
         struct st_slice reply;
         st_gdb_use_physical(stub->gdb, false);
         st_gdb_ask(stub->gdb, "qC", &reply); /* which sends what is queued */
-    } else if (stub->gdb && !stub->has_exited) {
+    } else if (!stub->has_exited) {
         st_gdb_detach(stub->gdb);
     }
     st_gdb_close(stub->gdb);

@@ -6,8 +6,8 @@
 
 struct st_riscv_stub;
 
-/* The machine is stopped after this. `address` must outlive the result. */
-struct st_riscv_stub *st_riscv_stub_open(const char *address, unsigned timeout_ms,
+/* It owns `gdb`, even on failure. `name` must outlive the result. */
+struct st_riscv_stub *st_riscv_stub_open(struct st_gdb *gdb, const char *name,
                                          struct st_error *err);
 
 /* Only QEMU can be left stopped. */

@@ -34,39 +34,6 @@ struct st_slice st_sanitizer_report(const struct st_outcome *outcome)
     return remarks;
 }
 
-/* Leaves as the output only what the guest printed. False if it never began. */
-static bool unframe(struct st_outcome *outcome)
-{
-    if (st_find_text(st_buffer_slice(&outcome->remarks), ST_BEGIN_MARK)) { /* as NEMU has it */
-        struct st_buffer other = outcome->output;
-        outcome->output = outcome->remarks;
-        outcome->remarks = other;
-    }
-    struct st_slice text = st_buffer_slice(&outcome->output);
-    const char *begin = st_find_text(text, ST_BEGIN_MARK);
-    if (!begin) {
-        return false;
-    }
-    st_scan_drop(&text, (size_t)(begin - text.text) + strlen(ST_BEGIN_MARK));
-
-    const char *end = st_find_text(text, ST_END_MARK);
-    struct st_slice digits = {0};
-    if (end && (size_t)(text.text + text.length - end) >= ST_END_MARK_SIZE) {
-        digits = (struct st_slice){end + strlen(ST_END_MARK), 2};
-        text.length = (size_t)(end - text.text);
-    }
-    uint64_t status;
-    if (digits.length && st_scan_hex(&digits, &status) && digits.length == 0) {
-        outcome->ending = ST_EXITED;
-        outcome->code = (int)status;
-    } else if (outcome->ending == ST_EXITED) {
-        outcome->ending = ST_UNFINISHED;
-    }
-    memmove(outcome->output.bytes.items, text.text, text.length);
-    outcome->output.bytes.count = text.length;
-    return true;
-}
-
 static bool run(struct trial *trial, enum st_blame_way way)
 {
     struct st_outcome *outcome = &trial->blame->runs[way];
@@ -83,7 +50,7 @@ static bool run(struct trial *trial, enum st_blame_way way)
         .is_emulator = is_emulator,
     };
     ok = ok && st_capture(&capture, outcome, trial->err);
-    if (ok && is_emulator && !unframe(outcome)) {
+    if (ok && is_emulator && !st_unframe(outcome)) {
         st_put_bytes(trial->details, outcome->output.bytes.items, outcome->output.bytes.count);
         st_put_bytes(trial->details, outcome->remarks.bytes.items, outcome->remarks.bytes.count);
         ok = st_fail(trial->err,

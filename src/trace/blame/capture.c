@@ -9,6 +9,7 @@
 
 #include "base/child.h"
 #include "base/clock.h"
+#include "base/scan.h"
 
 #define CHUNK (64 * ST_KIB)
 
@@ -125,4 +126,36 @@ bool st_capture(const struct st_capture *capture, struct st_outcome *outcome, st
     close(output[0]);
     close(remarks[0]);
     return ok;
+}
+
+bool st_unframe(struct st_outcome *outcome)
+{
+    if (st_find_text(st_buffer_slice(&outcome->remarks), ST_BEGIN_MARK)) { /* as NEMU has it */
+        struct st_buffer other = outcome->output;
+        outcome->output = outcome->remarks;
+        outcome->remarks = other;
+    }
+    struct st_slice text = st_buffer_slice(&outcome->output);
+    const char *begin = st_find_text(text, ST_BEGIN_MARK);
+    if (!begin) {
+        return false;
+    }
+    st_scan_drop(&text, (size_t)(begin - text.text) + strlen(ST_BEGIN_MARK));
+
+    const char *end = st_find_text(text, ST_END_MARK);
+    struct st_slice digits = {0};
+    if (end && (size_t)(text.text + text.length - end) >= ST_END_MARK_SIZE) {
+        digits = (struct st_slice){end + strlen(ST_END_MARK), 2};
+        text.length = (size_t)(end - text.text);
+    }
+    uint64_t status;
+    if (digits.length && st_scan_hex(&digits, &status) && digits.length == 0) {
+        outcome->ending = ST_EXITED;
+        outcome->code = (int)status;
+    } else if (outcome->ending == ST_EXITED) {
+        outcome->ending = ST_UNFINISHED;
+    }
+    memmove(outcome->output.bytes.items, text.text, text.length);
+    outcome->output.bytes.count = text.length;
+    return true;
 }

@@ -23,6 +23,9 @@ struct st_capture {
 /* `outcome` is zeroed. False if the program cannot be run. Nothing that it started lives on. */
 bool st_capture(const struct st_capture *capture, struct st_outcome *outcome, struct st_error *err);
 
+/* Leaves as an emulator's output only what the guest printed. False if the guest never began. */
+bool st_unframe(struct st_outcome *outcome);
+
 /* Where `text` first is in `within`, or NULL. */
 ST_INLINE const char *st_find_text(struct st_slice within, const char *text)
 {
