@@ -108,6 +108,7 @@ static void admit_all(struct st_async_spaces *spaces, const struct st_view *view
     uint64_t differences[ST_SESSION_MAX_PROGRAMS];
     bool differs[ST_SESSION_MAX_PROGRAMS] = {0};
     struct st_view bulk = st_view_in_bulk(*view);
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it thinks that &spaces->kernel is NULL
     for (size_t i = 0; i < spaces->program_count; i++) {
         const struct st_program *program = &spaces->programs[i];
         const struct st_async_space *space = known_space(spaces, view);
