@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/arena.h"
-#include "base/map.h"
+#include "base/dict.h"
 #include "base/vec.h"
 
 #define ST_NOT_INTERNED UINT32_MAX
@@ -16,6 +16,3 @@ struct st_interner {
 /* The key's number; a new key is copied to the arena. ST_NOT_INTERNED when memory is out. */
 uint32_t st_intern(struct st_interner *interner, struct st_arena *arena, struct st_slice key);
 void st_interner_free(struct st_interner *interner);
-
-/* The bytes of an object that has no padding, as a key. */
-#define st_key_of(object) ((struct st_slice){(const char *)&(object), sizeof(object)})

@@ -76,10 +76,11 @@ void st_map_free(struct st_map *map)
     *map = (struct st_map){0};
 }
 
+/* With only the product's low half, a flipped top bit could be undone by the next word. */
 static uint64_t mix(uint64_t hash, uint64_t word)
 {
-    hash = (hash ^ word) * 0xff51afd7ed558ccdULL;
-    return hash ^ hash >> 29;
+    unsigned __int128 product = (unsigned __int128)(hash ^ word) * 0xff51afd7ed558ccdULL;
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
 
 uint64_t st_hash(struct st_slice text)

@@ -1,4 +1,7 @@
-/* A hash map from 64-bit keys to nonzero 64-bit values. A zeroed one is empty. Not thread-safe. */
+/*
+ * A hash map from 64-bit keys to nonzero 64-bit values. A zeroed one is empty. Not thread-safe.
+ * A hash is no key, unless the caller compares what it finds: base/dict.h takes longer keys.
+ */
 #pragma once
 
 #include "base/cursor.h"

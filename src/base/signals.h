@@ -1,0 +1,20 @@
+/*
+ * The one signal policy of the commands. SIGINT, SIGTERM, SIGQUIT and SIGHUP are the ending
+ * signals: a command that collects something stops on each of them alike, and keeps its result.
+ * Under nohup, SIGHUP is none. The library never calls this.
+ */
+#pragma once
+
+#include <signal.h>
+
+#include "base/error.h"
+
+/* Makes `signals` the set of ending signals. */
+void st_ending_signals(sigset_t *signals);
+
+/*
+ * Blocks the signals, and returns a signalfd for them that never waits, or -1. Call it before any
+ * thread starts. A signal that is not read takes its course when st_release_signals unblocks it.
+ */
+int st_catch_signals(const sigset_t *signals, struct st_error *err);
+void st_release_signals(const sigset_t *signals, int signal_fd);
