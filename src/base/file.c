@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/guard.h"
+#include "base/overwrite.h"
 
 #define READ_STEP (64 * ST_KIB)
 
@@ -69,14 +70,29 @@ static bool open_regular(struct st_file *file, const char *path, struct st_error
     return true;
 }
 
-struct st_file *st_file_open_as(const char *path, const char *shown_as, bool map,
-                                struct st_error *err)
+static struct st_file *open_file(const char *path, const char *shown_as, struct st_error *err)
 {
     struct st_file *file = new_file(shown_as, err);
     if (!file || !open_regular(file, path, err)) {
         st_file_close(file);
         return NULL;
     }
+    return file;
+}
+
+struct st_file *st_file_peek(const char *path, struct st_error *err)
+{
+    return open_file(path, path, err);
+}
+
+struct st_file *st_file_open_as(const char *path, const char *shown_as, bool map,
+                                struct st_error *err)
+{
+    struct st_file *file = open_file(path, shown_as, err);
+    if (!file) {
+        return NULL;
+    }
+    st_note_input(&file->opened_as);
     if (map) {
         map_file(file);
     }
@@ -188,7 +204,7 @@ static bool read_to_end(int fd, size_t limit, st_bytes *out, struct st_error *er
 
 bool st_read_whole(const char *path, size_t limit, st_bytes *out, struct st_error *err)
 {
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    int fd = st_open_input(path);
     if (fd < 0) {
         return st_fail_errno(err, "%s", path);
     }

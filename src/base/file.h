@@ -30,6 +30,9 @@ struct st_file *st_file_open(const char *path, bool map, struct st_error *err);
 struct st_file *st_file_open_as(const char *path, const char *shown_as, bool map,
                                 struct st_error *err);
 
+/* Opens a file only to see what it is, which does not make it an input (base/overwrite.h). */
+struct st_file *st_file_peek(const char *path, struct st_error *err);
+
 /* Takes over `bytes`, also on failure. */
 struct st_file *st_file_adopt(const char *shown_as, st_bytes *bytes, struct st_error *err);
 

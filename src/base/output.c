@@ -9,6 +9,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/overwrite.h"
+#include "base/scan.h"
+
 #define NEW_FILE_MODE 0666
 #define NAME_ATTEMPTS 100
 
@@ -57,6 +60,36 @@ static bool create(struct st_output *output)
     return output->fd >= 0 || claim_temporary_name(output);
 }
 
+int st_output_descriptor(const char *path)
+{
+    struct stat named;
+    struct stat held;
+    if (stat(path, &named) != 0) {
+        return -1;
+    }
+
+    /* A file that the shell has opened for us is one, under whatever name. */
+    uint64_t numbers[] = {STDOUT_FILENO, STDERR_FILENO, STDOUT_FILENO};
+    struct st_slice rest = st_slice_of(path);
+    if (st_scan_literal(&rest, "/dev/fd/") || st_scan_literal(&rest, "/proc/self/fd/")) {
+        (void)st_scan_decimal(&rest, &numbers[2]);
+    }
+    for (size_t i = 0; i < ST_COUNT(numbers); i++) {
+        int fd = (int)numbers[i];
+        if (fstat(fd, &held) == 0 && S_ISREG(held.st_mode) && st_is_same_file(&named, &held)) {
+            return fd;
+        }
+    }
+    return -1;
+}
+
+static bool spares_inputs(const struct st_output *output, struct st_error *err)
+{
+    struct stat existing;
+    return stat(output->name, &existing) != 0 || !st_was_input(&existing) ||
+           st_fail_as(err, EEXIST, "-o would replace the input %s", output->name);
+}
+
 bool st_output_open(struct st_output *output, const char *path, struct st_error *err)
 {
     if (!path || strcmp(path, "-") == 0) {
@@ -65,10 +98,16 @@ bool st_output_open(struct st_output *output, const char *path, struct st_error 
     }
 
     *output = (struct st_output){.fd = -1, .name = path};
+    if (!spares_inputs(output, err)) {
+        return false;
+    }
+
     struct stat existing;
     bool exists = stat(path, &existing) == 0;
-    if (exists && !S_ISREG(existing.st_mode)) {
-        output->fd = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
+    int held = st_output_descriptor(path);
+    if (held >= 0 || (exists && !S_ISREG(existing.st_mode))) {
+        output->fd = held >= 0 ? fcntl(held, F_DUPFD_CLOEXEC, STDERR_FILENO + 1)
+                               : open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
         return output->fd >= 0 || st_fail_errno(err, "%s", path);
     }
 
@@ -86,6 +125,11 @@ bool st_output_open(struct st_output *output, const char *path, struct st_error 
 
 bool st_output_finish(struct st_output *output, struct st_error *err)
 {
+    if (output->path && !spares_inputs(output, err)) {
+        st_output_discard(output);
+        return false;
+    }
+
     bool ok = true;
     if (output->path) {
         ok = output->temporary || claim_temporary_name(output);

@@ -13,11 +13,15 @@ struct st_output {
 };
 
 /*
- * Opens `path`, which must outlive the output; NULL and "-" mean standard output. A device or a
- * pipe is written in place. A file has no name until it is finished, where the file system allows,
- * so even a killed process leaves nothing behind.
+ * Opens `path`, which must outlive the output; NULL and "-" mean standard output. A device, a
+ * pipe and an open descriptor are written in place. A file has no name until it is finished, where
+ * the file system allows, so even a killed process leaves nothing behind. Opening and finishing
+ * both refuse a file that has turned out to be an input (base/overwrite.h).
  */
 bool st_output_open(struct st_output *output, const char *path, struct st_error *err);
+
+/* The open descriptor of a regular file that `path` stands for, as /dev/stdout may; else -1. */
+int st_output_descriptor(const char *path);
 
 /* Closes the output and puts the file in its place. */
 bool st_output_finish(struct st_output *output, struct st_error *err);

@@ -7,6 +7,8 @@
 #include <unistd.h>
 
 #include "base/escape.h"
+#include "base/output.h"
+#include "base/overwrite.h"
 #include "base/parallel.h"
 #include "base/scan.h"
 
@@ -109,6 +111,29 @@ static bool is_spelled_out(const struct st_command_line *line, const struct opti
     return false;
 }
 
+/* Root may write to any file, but means a read-only one to stay as much as others do. */
+static bool take_output(struct st_command_line *line)
+{
+    struct stat existing;
+    line->common.output = optarg;
+    if (strcmp(optarg, "-") == 0 || stat(optarg, &existing) != 0 || !S_ISREG(existing.st_mode)) {
+        return true;
+    }
+
+    bool is_writable = (existing.st_mode & (S_IWUSR | S_IWGRP | S_IWOTH)) && !access(optarg, W_OK);
+    if (!is_writable && st_output_descriptor(optarg) < 0) {
+        st_cli_usage(line->command, "-o would replace %s, which is read-only", optarg);
+        return false;
+    }
+    struct stat input;
+    if (fstat(STDIN_FILENO, &input) == 0 && st_is_same_file(&input, &existing)) {
+        st_cli_usage(line->command, "-o would replace %s, which is standard input", optarg);
+        return false;
+    }
+    st_watch_for_overwrite(&existing);
+    return true;
+}
+
 int st_cli_next_flag(struct st_command_line *line)
 {
     struct st_common_flags *common = &line->common;
@@ -129,7 +154,10 @@ int st_cli_next_flag(struct st_command_line *line)
             line->exit_code = reject_flag(line, flag == ':');
             return ST_FLAGS_EXIT;
         case 'o':
-            common->output = optarg;
+            if (!take_output(line)) {
+                line->exit_code = ST_EXIT_USAGE;
+                return ST_FLAGS_EXIT;
+            }
             break;
         case ST_FLAG_FORMAT:
             common->format = optarg;
@@ -182,25 +210,60 @@ int st_cli_choose(const char *command, const char *flag, const char *value,
     return -1;
 }
 
+/* The endings that promise a format, also some that no command writes. */
+static const struct {
+    const char *ending;
+    const char *format;
+} promising_endings[] = {
+    {"json", "json"},
+
+    {"jsonl", "json"},
+    {"ndjson", "json"},
+    {"html", "html"},
+    {"htm", "html"},
+    {"svg", "svg"},
+    {"csv", "csv"},
+    {"pprof", "pprof"},
+    {"gz", "pprof"},
+    {"folded", "folded"},
+    {"din", "dinero"},
+    {"champsimtrace", "champsim"},
+    {"png", ""},
+    {"pdf", ""},
+    {"xml", ""},
+};
+
+static int index_of(const char *const *names, const char *name)
+{
+    for (int i = 0; names[i]; i++) {
+        if (strcasecmp(names[i], name) == 0) {
+            return i;
+        }
+    }
+    return -1;
+}
+
 int st_cli_choose_format(const struct st_command_line *line, const char *const *formats)
 {
-    static const char *const other_endings[][2] = {
-        {"gz", "pprof"}, {"din", "dinero"}, {"champsimtrace", "champsim"}};
     const char *dot = line->common.output ? strrchr(line->common.output, '.') : NULL;
     if (line->common.format || !dot) {
         return st_cli_choose(line->command, "--format", line->common.format, formats);
     }
 
-    const char *name = dot + 1;
-    for (size_t i = 0; i < ST_COUNT(other_endings); i++) {
-        name = strcasecmp(name, other_endings[i][0]) == 0 ? other_endings[i][1] : name;
-    }
-    for (int format = 0; formats[format]; format++) {
-        if (strcasecmp(name, formats[format]) == 0) {
-            return format;
+    int format = index_of(formats, dot + 1);
+    bool is_promised = false;
+    for (size_t i = 0; format < 0 && i < ST_COUNT(promising_endings); i++) {
+        if (strcasecmp(dot + 1, promising_endings[i].ending) == 0) {
+            format = index_of(formats, promising_endings[i].format);
+            is_promised = true;
         }
     }
-    return 0;
+    if (format < 0 && is_promised) {
+        st_cli_usage(line->command, "%s writes no %s files; use another name, or give --format",
+                     line->command, dot);
+        return -1;
+    }
+    return format < 0 ? 0 : format;
 }
 
 bool st_cli_output_spares(const struct st_command_line *line, const char *input)
@@ -208,8 +271,7 @@ bool st_cli_output_spares(const struct st_command_line *line, const char *input)
     struct stat written;
     struct stat kept;
     if (line->common.output && stat(line->common.output, &written) == 0 &&
-        stat(input, &kept) == 0 && S_ISREG(kept.st_mode) && written.st_dev == kept.st_dev &&
-        written.st_ino == kept.st_ino) {
+        stat(input, &kept) == 0 && S_ISREG(kept.st_mode) && st_is_same_file(&written, &kept)) {
         st_cli_usage(line->command, "-o would replace the input %s", input);
         return false;
     }

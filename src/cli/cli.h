@@ -106,7 +106,10 @@ int st_cli_next_flag(struct st_command_line *line);
 int st_cli_choose(const char *command, const char *flag, const char *value,
                   const char *const *choices);
 
-/* The same for --format. By default it is the format that the name after -o ends in. */
+/*
+ * The same for --format. By default it is the format that the name after -o ends in, and a name
+ * that promises a format which is not in the list is refused.
+ */
 int st_cli_choose_format(const struct st_command_line *line, const char *const *formats);
 
 /* Whether -o leaves the file at `input` alone. False after a message. */

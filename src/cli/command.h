@@ -10,7 +10,7 @@ struct st_command {
     const char *name;
     const char *summary;               /* NULL hides a command that only our own scripts use */
     int (*run)(int argc, char **argv); /* argv[0] is its name; it returns an enum st_exit */
-    const char *link_name;             /* a program whose name contains this is this command */
+    const char *link_name;             /* a link of this name to the program is this command */
 };
 
 struct st_command_group {
