@@ -2,6 +2,7 @@
 
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
+export NO_INSTALL ?= 0
 SECONDS := 600
 PYTHON := /usr/bin/python3
 PYTEST := $(PYTHON) -m pytest -q -rs -n $(JOBS) --dist loadfile
@@ -14,11 +15,13 @@ build = cmake -S . -B $(1) -G Ninja --log-level=WARNING $(2) $(CMAKE_FLAGS) >/de
 .PHONY: all demo test test-slow test-aarch64 promises lint fuzz bench vsix install deb clean help
 .PHONY: build-tests build-asan build-tsan build-fuzz
 
-all: ## build build/symtrail and libsymtrail
-	@scripts/install-packages build
+all: ## build build/symtrail and libsymtrail; it installs nothing
+	@scripts/install-packages --check build
 	@$(call build,build)
 
-demo: all ## build, then run the commands on real programs
+demo: ## build, then run the commands on real programs
+	@scripts/install-packages build
+	@$(call build,build)
 	@scripts/demo
 
 build-tests:
@@ -85,8 +88,9 @@ bench: ## measure against the peers and rewrite docs/performance.md; SUITES pick
 install: all ## install under /usr/local, or DESTDIR
 	cmake --install build
 
-deb: all ## package what `make install` installs as build/symtrail_VERSION_ARCH.deb
-	@scripts/install-packages deb
+deb: ## package what `make install` installs as build/symtrail_VERSION_ARCH.deb
+	@scripts/install-packages build deb
+	@$(call build,build)
 	cd build && cpack
 
 clean: ## remove all that was built
@@ -94,5 +98,6 @@ clean: ## remove all that was built
 
 help: ## show this list
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' Makefile
+	@echo "  Targets that need more packages say so, and ask on a terminal. NO_INSTALL=1 forbids it."
 
 comma := ,
