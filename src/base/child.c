@@ -7,6 +7,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/file.h"
+
 #define NOT_RUN 127
 #define CLOSE_ON_EXEC 4U /* CLOSE_RANGE_CLOEXEC, which older headers lack */
 
@@ -41,6 +43,7 @@ static _Noreturn void become(const char *const *command, const int *fds, int fd_
 
     if ((in_front || setpgid(0, 0) == 0) && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 &&
         getppid() == parent && place_fds(fds, fd_count)) {
+        st_restore_file_limit();
         execvp(command[0], (char *const *)command);
     }
     int cause = errno;

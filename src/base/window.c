@@ -67,7 +67,7 @@ static bool is_viewed_in_place(const struct st_blob *blob)
     if (st_blob_is_compressed(blob)) {
         return !st_blob_is_streamed(blob);
     }
-    return !blob->file || blob->file->fd < 0;
+    return !blob->file || st_file_is_in_memory(blob->file);
 }
 
 bool st_window_view(struct st_window *window, struct st_blob *blob, uint64_t offset,

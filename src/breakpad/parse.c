@@ -1,6 +1,5 @@
 /* Reading the records of a symbol file. */
 #include <inttypes.h>
-#include <unistd.h>
 
 #include "base/lines.h"
 #include "base/scan.h"
@@ -327,19 +326,29 @@ static void free_records(struct st_outline *outline)
     st_blob_free(&self->names);
 }
 
+struct reading {
+    const struct st_file *file;
+    uint64_t offset;
+};
+
+static bool read_on(void *context, void *to, size_t size, size_t *produced, struct st_error *err)
+{
+    struct reading *self = context;
+    *produced = st_min(size, self->file->size - self->offset);
+    self->offset += *produced;
+    return st_file_read(self->file, self->offset - *produced, to, *produced, err);
+}
+
 bool st_breakpad_read(struct st_breakpad *breakpad, const struct st_file *file,
                       struct st_error *err)
 {
     breakpad->outline.names = &breakpad->names;
     breakpad->outline.describe = st_breakpad_describe;
     breakpad->outline.close = free_records;
-    if (file->start > 0 || lseek(file->fd, 0, SEEK_SET) != 0) {
-        return st_fail(err, "a symbol file must be extracted from its archive");
-    }
 
     struct parser parser = {.self = breakpad};
     struct st_lines lines;
-    st_lines_init(&lines, file->fd);
+    st_lines_init_supplied(&lines, (struct st_supply){read_on, &(struct reading){file, 0}});
     st_put_char(&breakpad->strings, '\0');
     bool ok = parse_records(&parser, &lines, err);
     st_lines_free(&lines);

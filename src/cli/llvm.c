@@ -22,7 +22,6 @@ static int serve(const struct st_llvm_flags *flags, char **requests)
     if (flags->no_debuginfod) {
         unsetenv("DEBUGINFOD_URLS");
     }
-    st_allow_many_files(); /* each module that a request names stays open */
     struct symtrail *symbolizer = st_cli_symbolizer(&flags->common);
     if (!symbolizer) {
         return ST_EXIT_FAILED;

@@ -1,8 +1,10 @@
+#include "base/file.h"
 #include "cli/command.h"
 #include "cli/heap.h"
 
 int main(int argc, char **argv)
 {
     st_heap_prepare();
+    st_allow_many_files(); /* for libraries, perf events and probes */
     return st_run_program(argc, argv);
 }

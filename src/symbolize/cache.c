@@ -29,16 +29,13 @@ void st_cache_free(struct st_cache *cache)
 
 static bool is_same_file(const struct st_file *a, const struct st_file *b)
 {
-    if (a->size != b->size || (a->fd < 0) != (b->fd < 0)) {
+    if (a->size != b->size || st_file_is_in_memory(a) != st_file_is_in_memory(b)) {
         return false;
     }
-    if (a->fd < 0) {
+    if (st_file_is_in_memory(a)) {
         return a->size == 0 || memcmp(a->bytes, b->bytes, a->size) == 0;
     }
-    const struct stat *x = &a->opened_as;
-    const struct stat *y = &b->opened_as;
-    return a->start == b->start && x->st_dev == y->st_dev && x->st_ino == y->st_ino &&
-           x->st_mtim.tv_sec == y->st_mtim.tv_sec && x->st_mtim.tv_nsec == y->st_mtim.tv_nsec;
+    return a->start == b->start && st_is_same_version(&a->opened_as, &b->opened_as);
 }
 
 /* The file may be the same while its separate debug file has changed. */

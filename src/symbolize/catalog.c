@@ -155,7 +155,7 @@ static bool read_id_key(const char *path, uint64_t *key)
 {
     struct st_error err;
     struct st_identity identity;
-    struct st_file *file = st_file_open(path, false, &err);
+    struct st_file *file = st_file_peek(path, &err);
     bool is_known = file && st_identify(file, &identity, &err);
     st_file_close(file);
     *key = is_known && identity.id.size ? key_of_id(&identity.id) : 0;

@@ -46,7 +46,13 @@ static bool is_mapped_file(const struct st_file *file, const struct st_mapping *
         return true;
     }
     struct st_mapping own;
-    void *page = mmap(NULL, 1, PROT_READ, MAP_PRIVATE, file->fd, 0);
+    struct st_error ignored;
+    int fd = st_file_dup(file, &ignored);
+    if (fd < 0) {
+        return false;
+    }
+    void *page = mmap(NULL, 1, PROT_READ, MAP_PRIVATE, fd, 0);
+    close(fd);
     if (page == MAP_FAILED) {
         return false;
     }

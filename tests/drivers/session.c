@@ -12,7 +12,7 @@
 #include <string.h>
 #include <symtrail/symtrail.h>
 
-#define MOST_SOURCES 256
+#define MOST_SOURCES 2048
 #define THREADS 3
 #define ROUNDS 1500
 #define MOST_NAMES 8

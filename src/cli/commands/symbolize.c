@@ -234,7 +234,6 @@ static struct symtrail_source *open_source(struct symtrail *symbolizer,
         return (request->lookup_flags ? st_file_or_archive_open
                                       : st_file_source_open)(symbolizer, request->file, err);
     }
-    st_allow_many_files(); /* one batch may touch thousands */
     if (request->pid) {
         return st_process_source_open(symbolizer, (pid_t)request->pid, err);
     }
