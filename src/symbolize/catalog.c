@@ -2,7 +2,7 @@
 
 #include <dirent.h>
 
-#include "base/map.h"
+#include "base/dict.h"
 #include "base/path.h"
 #include "base/scan.h"
 #include "symbolize/identity.h"
@@ -31,7 +31,7 @@ struct folder {
 struct walk {
     struct st_catalog *catalog;
     ST_VEC(struct folder) folders;
-    struct st_map seen; /* folders, as links may lead to one twice */
+    struct st_dict seen; /* folders, as links may lead to one twice */
     bool is_cut_short;
 };
 
@@ -91,8 +91,8 @@ static bool list_folder(struct walk *walk, struct folder folder)
     if (stat(folder.path, &status) != 0) {
         return true;
     }
-    uint64_t key = st_inode_key(&status);
-    if (st_map_get(&walk->seen, key)) {
+    struct st_key key = ST_KEY(st_key_of(status.st_dev), st_key_of(status.st_ino));
+    if (st_dict_get(&walk->seen, key)) {
         return true;
     }
 
@@ -106,7 +106,7 @@ static bool list_folder(struct walk *walk, struct folder folder)
         return err.code != ENOMEM;
     }
 
-    bool ok = st_map_put(&walk->seen, key, 1);
+    bool ok = st_dict_put(&walk->seen, key, 1);
     for (int i = 0; i < count; i++) {
         struct st_path path;
         if (ok && st_path_format(&path, "%s/%s", folder.path, entries[i]->d_name)) {
@@ -136,7 +136,7 @@ static bool list_files(struct st_catalog *catalog)
                 ST_CATALOG_MOST_FILES, ST_CATALOG_DEEPEST);
     }
     st_vec_free(&walk.folders);
-    st_map_free(&walk.seen);
+    st_dict_free(&walk.seen);
     return ok;
 }
 
@@ -223,6 +223,13 @@ bool st_catalog_named(struct st_catalog *catalog, struct st_slice path, st_path_
     if (catalog && !append_chain(catalog, &catalog->by_name, key_of_name(path), out)) {
         return false;
     }
+    size_t kept = first;
+    for (size_t i = first; i < out->count; i++) { /* a chain is of one hash, not of one name */
+        if (st_slice_equal(st_base_name(st_slice_of(out->items[i])), st_base_name(path))) {
+            out->items[kept++] = out->items[i];
+        }
+    }
+    out->count = kept;
     if (out->count > first + 1) {
         qsort_r((void *)(out->items + first), out->count - first, sizeof *out->items, compare_ranks,
                 &(struct ranking){catalog, path});

@@ -91,21 +91,21 @@ struct st_file *st_open_vmlinux(const struct st_kernel_files *files, const char 
 }
 
 /* The kernel writes a module's name with underscores where its file may have dashes. */
-static uint64_t key_of(struct st_slice name)
+static struct st_slice plain_name(struct st_slice name, char plain[LONGEST_NAME + ST_SLACK])
 {
-    char plain[LONGEST_NAME + ST_SLACK] = {0};
     size_t length = st_min(name.length, LONGEST_NAME);
     for (size_t i = 0; i < length; i++) {
         plain[i] = (char)(name.text[i] == '-' ? '_' : name.text[i]);
     }
-    return st_hash((struct st_slice){plain, length});
+    return (struct st_slice){plain, length};
 }
 
 static bool note_file(struct st_kernel_files *files, const FTSENT *entry)
 {
     static const char *const suffixes[] = {"ko", "ko.xz", "ko.zst", "ko.gz", "ko.debug"};
     struct st_slice suffix = st_slice_of(entry->fts_name);
-    uint64_t key = key_of(st_scan_until(&suffix, '.'));
+    char plain[LONGEST_NAME + ST_SLACK] = {0};
+    struct st_slice name = plain_name(st_scan_until(&suffix, '.'), plain);
     bool is_module = false;
     for (size_t i = 0; i < ST_COUNT(suffixes); i++) {
         is_module |= st_slice_equal(suffix, st_slice_of(suffixes[i]));
@@ -114,16 +114,17 @@ static bool note_file(struct st_kernel_files *files, const FTSENT *entry)
         return true;
     }
 
-    /* Files of one name take the keys after it. */
-    while (st_map_get(&files->by_name, key)) {
-        key++;
+    uint64_t number = 0; /* among the files of this name */
+    struct st_key key = ST_KEY(name, st_key_of(number));
+    while (st_dict_get(&files->by_name, key)) {
+        number++;
     }
     char *path = strdup(entry->fts_path);
     if (!path || !st_vec_push(&files->paths, path)) {
         free(path);
         return false;
     }
-    return st_map_put(&files->by_name, key, (uintptr_t)path);
+    return st_dict_put(&files->by_name, key, (uintptr_t)path);
 }
 
 static int compare_entries(const FTSENT **left, const FTSENT **right)
@@ -167,8 +168,10 @@ struct st_file *st_open_kernel_module(struct st_kernel_files *files, struct st_s
     files->is_listed = true;
 
     st_fail_as(err, ENOENT, "no file was found for the module %.*s", (int)name.length, name.text);
-    const char *path;
-    for (uint64_t key = key_of(name); (path = st_map_get_pointer(&files->by_name, key)); key++) {
+    char plain[LONGEST_NAME + ST_SLACK] = {0};
+    uint64_t number = 0;
+    struct st_key key = ST_KEY(plain_name(name, plain), st_key_of(number));
+    for (const char *path; (path = st_dict_get_pointer(&files->by_name, key)); number++) {
         struct st_file *file = open_checked(files, path, id, err);
         if (file) {
             return file;
@@ -183,5 +186,5 @@ void st_kernel_files_free(struct st_kernel_files *files)
         free(*path);
     }
     st_vec_free(&files->paths);
-    st_map_free(&files->by_name);
+    st_dict_free(&files->by_name);
 }

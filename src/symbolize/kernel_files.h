@@ -1,7 +1,7 @@
 /* Finding vmlinux and the .ko files of modules, and checking that they are the right build. */
 #pragma once
 
-#include "base/map.h"
+#include "base/dict.h"
 #include "elf/elf.h"
 #include "symbolize/settings.h"
 
@@ -12,7 +12,7 @@ struct st_kernel_files {
     const char *modules; /* the folder that the user named, or NULL */
 
     bool is_listed;
-    struct st_map by_name;
+    struct st_dict by_name;
     ST_VEC(char *) paths;
 };
 

@@ -30,42 +30,47 @@ struct st_kernel_part *st_kernel_part_new(struct st_kernel_store *store, const c
 
 /* A module that is loaded again, elsewhere or as another build, is another part. */
 static struct st_kernel_part *part_for(struct st_kernel_store *store, const char *name,
-                                       uint64_t hash_of_places)
+                                       const st_u64s *places)
 {
     struct st_build_id id = {0};
     if (store->is_running) {
         st_sysfs_build_id(st_kernel_part_name(name), &id);
     }
-    uint64_t key = hash_of_places + st_hash(st_text_slice(name)) +
-                   st_hash((struct st_slice){(const char *)id.bytes, id.size});
-    struct st_kernel_part *part = st_map_get_pointer(&store->parts_by_key, key);
+    struct st_slice symbols = {(const char *)places->items, places->count * sizeof *places->items};
+    struct st_key key =
+        ST_KEY(st_text_slice(name), (struct st_slice){(const char *)id.bytes, id.size}, symbols);
+    struct st_kernel_part *part = st_dict_get_pointer(&store->parts_by_key, key);
     if (!part) {
         part = st_kernel_part_new(store, name, &id);
     }
-    return part && st_map_put(&store->parts_by_key, key, (uintptr_t)part) ? part : NULL;
+    return part && st_dict_put(&store->parts_by_key, key, (uintptr_t)part) ? part : NULL;
 }
 
 /* Makes two notes for each owner, which is how the symbols already number them. */
 static bool note_owners(struct making *making, const struct st_kallsyms *symbols)
 {
-    uint64_t *hashes = calloc(symbols->owners.count + 1, sizeof *hashes);
-    bool ok = hashes != NULL;
+    st_u64s *places = calloc(symbols->owners.count + 1, sizeof *places);
+    bool ok = places != NULL;
     for (size_t i = 0; ok && i < symbols->loaded.count; i++) {
         const struct st_named_range *symbol = &symbols->loaded.items[i];
-        hashes[st_kallsyms_owner(symbol)] += symbol->start * ((uintptr_t)symbol->name | 1);
-        ok = st_vec_push(&making->starts, symbol->start);
+        st_u64s *own = &places[st_kallsyms_owner(symbol)];
+        ok = st_vec_push(own, symbol->start) && st_vec_push(own, (uintptr_t)symbol->name) &&
+             st_vec_push(&making->starts, symbol->start);
     }
     for (size_t i = 0; ok && i < symbols->owners.count; i++) {
         const char *owner = symbols->owners.items[i];
         bool is_module =
             strcmp(owner, "[bpf]") != 0 && !st_slice_starts(st_text_slice(owner), "[__builtin__");
-        struct st_kernel_note note = {owner,
-                                      is_module ? part_for(making->store, owner, hashes[i]) : NULL};
+        struct st_kernel_note note = {owner, is_module ? part_for(making->store, owner, &places[i])
+                                                       : NULL};
         ok = (note.part || !is_module) && st_vec_push(&making->notes, note);
         note.is_data = true;
         ok = ok && st_vec_push(&making->notes, note);
     }
-    free(hashes);
+    for (size_t i = 0; places && i < symbols->owners.count; i++) {
+        st_vec_free(&places[i]);
+    }
+    free(places);
     return ok;
 }
 
@@ -152,7 +157,7 @@ void st_kernel_store_free(struct st_kernel_store *store)
         st_kernel_part_close(*part);
     }
     st_vec_free(&store->parts);
-    st_map_free(&store->parts_by_key);
+    st_dict_free(&store->parts_by_key);
     st_map_free(&store->texts);
     st_arena_free(&store->arena);
 }

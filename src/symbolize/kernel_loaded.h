@@ -1,6 +1,7 @@
 /* What comes and goes in a kernel: modules, BPF programs and trampolines, at one moment. */
 #pragma once
 
+#include "base/dict.h"
 #include "symbolize/cache.h"
 #include "symbolize/kallsyms.h"
 #include "symbolize/kernel_place.h"
@@ -40,7 +41,7 @@ struct st_kernel_store {
     bool is_running; /* it is this machine's kernel, so /sys and the bpf system call apply */
     struct st_arena arena;
     struct st_map texts;
-    struct st_map parts_by_key;
+    struct st_dict parts_by_key;
     ST_VEC(struct st_kernel_part *) parts;
 };
 

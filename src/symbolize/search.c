@@ -65,12 +65,12 @@ static bool record(struct st_search *search, const char *place, enum st_verdict 
 }
 
 /* Many rules lead to the same path or file, and each is judged once. */
-static bool is_new(struct st_search *search, uint64_t key)
+static bool is_new(struct st_search *search, struct st_key key)
 {
-    if (st_map_get(&search->seen, key)) {
+    if (st_dict_get(&search->seen, key)) {
         return false;
     }
-    if (!st_map_put(&search->seen, key, 1)) {
+    if (!st_dict_put(&search->seen, key, 1)) {
         run_out_of_memory(search);
     }
     return !is_over(search);
@@ -86,7 +86,8 @@ static bool try_file(struct st_search *search, const char *path)
         return record(search, path, is_absent ? ST_ABSENT : ST_REFUSED, &why);
     }
 
-    if (is_new(search, st_inode_key(&file->opened_as))) {
+    if (is_new(search,
+               ST_KEY(st_key_of(file->opened_as.st_dev), st_key_of(file->opened_as.st_ino)))) {
         enum st_verdict verdict = search->judge(search, file, &why);
         if (verdict > ST_REFUSED && verdict > search->verdict) {
             struct st_file *worse = search->best;
@@ -118,7 +119,7 @@ bool st_search_at(struct st_search *search, struct st_slice root, const char *fo
     if (!fits ||
         !st_path_format(&path, "%.*s%s%s", (int)root.length, root.length ? root.text : "", joint,
                         inner.text) ||
-        !is_new(search, st_hash(st_slice_of(path.text)))) {
+        !is_new(search, ST_KEY(st_slice_of(path.text)))) {
         return is_over(search);
     }
 
@@ -181,7 +182,7 @@ static bool try_listed(struct st_search *search, bool is_whole, st_path_list *li
     ST_VEC_EACH (folder, &search->settings->symbol_paths) {
         struct st_path place;
         if (list->count == 0 && st_path_format(&place, "%s/**/%s", *folder, wanted) &&
-            is_new(search, st_hash(st_slice_of(place.text)))) {
+            is_new(search, ST_KEY(st_slice_of(place.text)))) {
             record(search, place.text, ST_ABSENT, NULL);
         }
     }
@@ -204,6 +205,25 @@ bool st_search_symbol_paths_by_id(struct st_search *search)
                       &list, "* (by build id)");
 }
 
+/* Such as a proxy's error page, a file that was cut short, or the stripped program as debug data.
+ */
+static bool is_bad_reply(const struct st_search *search, const char *kind, const char *path)
+{
+    struct st_error err;
+    struct st_identity identity;
+    struct st_file *file = st_file_peek(path, &err);
+    if (!file) {
+        return false;
+    }
+    bool needs_names = search->sought != ST_SOUGHT_SUPPLEMENT && strcmp(kind, "debuginfo") == 0;
+    bool is_bad = st_identify(file, &identity, &err)
+                      ? !st_build_id_equal(search->id, &identity.id) ||
+                            (needs_names && !identity.has_dwarf && !identity.has_symbols)
+                      : err.code != ENOMEM;
+    st_file_close(file);
+    return is_bad;
+}
+
 bool st_search_debuginfod(struct st_search *search, const char *kind)
 {
     const char *urls = st_debuginfod_urls();
@@ -214,7 +234,11 @@ bool st_search_debuginfod(struct st_search *search, const char *kind)
     struct st_path path;
     struct st_error err;
     if (st_debuginfod_fetch(search->id, kind, &search->settings->warner, &path, &err)) {
-        return st_search_at(search, ST_NO_ROOT, "%s", path.text);
+        bool is_found = st_search_at(search, ST_NO_ROOT, "%s", path.text);
+        if (!is_found && is_bad_reply(search, kind, path.text)) {
+            unlink(path.text); /* or the cache would give it in place of any later reply */
+        }
+        return is_found;
     }
     st_path_format(&path, "debuginfod: %s", urls);
     return record(search, err.code == ENOENT ? path.text : err.message, ST_ABSENT, NULL);
@@ -222,7 +246,7 @@ bool st_search_debuginfod(struct st_search *search, const char *kind)
 
 struct st_file *st_search_end(struct st_search *search)
 {
-    st_map_free(&search->seen);
+    st_dict_free(&search->seen);
     return search->best;
 }
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "base/map.h"
+#include "base/dict.h"
 #include "base/path.h"
 #include "symbolize/identity.h"
 #include "symbolize/settings.h"
@@ -40,7 +40,7 @@ struct st_search {
     struct st_file *best;
     enum st_verdict verdict; /* the best so far */
     struct st_error refusal; /* the first; ENOMEM in it ends the search */
-    struct st_map seen;
+    struct st_dict seen;
 };
 
 /* A path under a root, which may be empty. */

@@ -1,8 +1,11 @@
 """Debug data from elfutils' real server, and from servers that fail."""
 
+import http.server
 import os
 import shutil
 import socket
+import threading
+from contextlib import contextmanager
 from types import SimpleNamespace
 
 import pytest
@@ -115,6 +118,38 @@ def test_wrong_file_from_a_server_is_never_used(served, zoo, tmp_path, monkeypat
     done = ask(served)
     assert "stripped)" in done.stdout
     assert "debuginfo: its build id differs" in done.stderr
+
+
+@contextmanager
+def always_replying(content):
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.send_header("Content-Length", str(len(content)))
+            self.end_headers()
+            self.wfile.write(content)
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+@pytest.mark.parametrize("reply", ["login page", "cut short", "other build", "stripped"])
+def test_bad_reply_does_not_stay_in_the_cache(served, zoo, monkeypatch, reply):
+    content = {
+        "login page": b"<html>Please sign in</html>",
+        "cut short": served.full.read_bytes()[:9000],
+        "other build": (zoo / "cxx/bin").read_bytes(),
+        "stripped": served.stripped.read_bytes(),
+    }[reply]
+    with always_replying(content) as url:
+        monkeypatch.setenv("DEBUGINFOD_URLS", url)
+        assert "stripped)" in ask(served).stdout
+    monkeypatch.setenv("DEBUGINFOD_URLS", served.url)
+    assert_like_twin(served.stripped, served.full)
 
 
 def test_client_library_is_loaded_only_when_a_server_is_asked(served, monkeypatch):
