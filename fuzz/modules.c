@@ -114,7 +114,7 @@ static void use_dwarf(struct opened *opened)
 
     struct st_buffer index = {0};
     struct st_error err;
-    st_index_make(opened->module, &index, &err);
+    st_index_make(opened->module, true, &index, &err);
     st_buffer_free(&index);
 }
 

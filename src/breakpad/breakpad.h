@@ -28,6 +28,7 @@ struct st_breakpad_body {
 struct st_breakpad {
     struct st_outline outline; /* a function's place is the number of its body, from 1 */
     struct st_build_id build_id;
+    uint64_t least_image_base; /* if the program is not position-independent; 0 for a library */
 
     /* The rest is private to breakpad/. */
     ST_VEC(struct st_breakpad_body) bodies;

@@ -30,6 +30,23 @@ static bool is_module_record(struct st_slice line)
     return id.length >= MIN_MODULE_ID && st_is_hex_digit(id.text[0]);
 }
 
+/* `MODULE SYSTEM MACHINE ID NAME`. The bases are the lowest that GNU ld, gold or lld choose. */
+static uint64_t least_image_base(struct st_slice record)
+{
+    st_scan_word(&record);
+    st_scan_word(&record);
+    struct st_slice machine = st_scan_word(&record);
+    st_scan_word(&record);
+
+    const char *suffix = memmem(record.text, record.length, ".so", 3);
+    if (suffix && (suffix + 3 == record.text + record.length || suffix[3] == '.')) {
+        return 0;
+    }
+    bool starts_high =
+        st_is_word(machine, "x86_64") || st_is_word(machine, "x86") || st_is_word(machine, "arm64");
+    return starts_high ? 2 * ST_MIB : 32 * ST_KIB;
+}
+
 static void take_code_id(struct st_slice in, struct st_build_id *id)
 {
     struct st_build_id found;
@@ -245,6 +262,7 @@ static bool parse_record(struct parser *parser, struct st_slice line, struct st_
 {
     if (!parser->has_module) {
         parser->has_module = is_module_record(line);
+        parser->self->least_image_base = parser->has_module ? least_image_base(line) : 0;
         return true;
     }
 

@@ -100,13 +100,7 @@ static struct symtrail_source *open_build_id(struct st_llvm_modules *modules, co
     if (status == ST_FILE_NOT_FOUND) {
         st_fail(err, "%s: could not find build ID", name);
     }
-    if (status != ST_FILE_FOUND) {
-        return NULL;
-    }
-
-    struct symtrail_source *source = st_file_source_open(modules->symbolizer, file->path, err);
-    st_file_close(file);
-    return source;
+    return st_found_file_open(modules->symbolizer, file, err);
 }
 
 bool st_llvm_module_open(struct st_llvm_modules *modules, struct st_llvm_module *module,

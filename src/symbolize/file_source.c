@@ -11,6 +11,7 @@ struct file_source {
     struct symtrail_source base;
     struct st_cached *cached;
     bool is_object;
+    bool is_stand_in; /* for a program whose ELF addresses may not be this file's own */
     bool has_section;
     uint64_t section_addr;
     uint64_t section_size;
@@ -56,6 +57,11 @@ static void translate(struct symtrail_source *source, const uint64_t *addresses,
          i++) {
         if (!to_elf_addr(self, module, addresses[i], flags, &queries[i].elf_addr)) {
             queries[i].reason = SYMTRAIL_OUTSIDE_FILE;
+        }
+    }
+    for (size_t i = 0; module && self->is_stand_in && i < count; i++) {
+        if (!st_module_takes_elf_addr(module, addresses[i])) {
+            queries[i].reason = SYMTRAIL_MODULE_NOT_FOUND;
         }
     }
 }
@@ -125,6 +131,17 @@ struct symtrail_source *st_file_source_open(struct symtrail *symbolizer, const c
                        err);
 }
 
+struct symtrail_source *st_found_file_open(struct symtrail *symbolizer, struct st_file *file,
+                                           struct st_error *err)
+{
+    struct symtrail_source *source = open_source(symbolizer, file, err);
+    const struct st_module *module = source ? st_file_source_module(source) : NULL;
+    if (module) {
+        ((struct file_source *)source)->is_stand_in = module->least_image_base != 0;
+    }
+    return source;
+}
+
 struct symtrail_source *st_file_or_archive_open(struct symtrail *symbolizer, const char *path,
                                                 struct st_error *err)
 {
@@ -150,7 +167,7 @@ struct symtrail_source *symtrail_open_build_id(struct symtrail *symbolizer, cons
     } else {
         st_fail(&err, "'%s' is not a build id", build_id ? build_id : "");
     }
-    return st_export_source(open_source(symbolizer, file, &err), &err, error);
+    return st_export_source(st_found_file_open(symbolizer, file, &err), &err, error);
 }
 
 bool st_file_source_use_section(struct symtrail_source *source, const char *name,

@@ -18,3 +18,7 @@ bool st_file_source_use_section(struct symtrail_source *source, const char *name
 /* The module behind a source that this header opened. NULL if a trim has closed it and it cannot be
  * made again. */
 struct st_module *st_file_source_module(struct symtrail_source *source);
+
+/* A source for the ELF addresses of a program, from a file with its build id. It takes the file. */
+struct symtrail_source *st_found_file_open(struct symtrail *symbolizer, struct st_file *file,
+                                           struct st_error *err);

@@ -46,9 +46,14 @@ static bool search_by_id(struct st_search *search, const char *path)
     return (path &&
             (st_search_recorded(search, path) || st_search_symbol_paths_named(search, path))) ||
            st_search_build_id_trees(search, "") || st_search_symbol_paths_by_id(search) ||
-           st_search_build_id_trees(search, ".debug") ||
-           st_search_debuginfod(search, "executable") || search->best ||
-           st_search_debuginfod(search, "debuginfo");
+           st_search_build_id_trees(search, ".debug");
+}
+
+static void ask_servers(struct st_search *search)
+{
+    if (!st_search_debuginfod(search, "executable") && !search->best) {
+        st_search_debuginfod(search, "debuginfo");
+    }
 }
 
 static bool have_same_bytes(const struct st_file *a, const struct st_file *b)
@@ -139,7 +144,9 @@ enum st_find_status st_find_file(const struct st_settings *settings,
         .context = &finder,
     };
     if (wanted->id.size) {
-        search_by_id(&search, path);
+        if (!search_by_id(&search, path) && !wanted->is_local) {
+            ask_servers(&search);
+        }
     } else if (path) {
         search_by_name(&search, path);
     }

@@ -21,6 +21,8 @@ struct st_wanted_file {
     /* Optional: the caller's own check of each candidate. It fills `why`, naming the file. */
     bool (*fits)(void *context, const struct st_file *file, struct st_error *why);
     void *context;
+
+    bool is_local; /* no server is asked */
 };
 
 enum st_find_status {

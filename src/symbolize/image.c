@@ -21,21 +21,6 @@ static struct st_image *new_image(struct st_image_home *home, const struct st_ma
     return image;
 }
 
-static uint64_t key_of(const struct st_mapping *mapping)
-{
-    /* An archive holds many modules, which only the offset tells apart. */
-    struct st_slice path = mapping->path;
-    bool is_archive = path.length > 4 && memcmp(path.text + path.length - 4, ".apk", 4) == 0;
-    uint64_t parts[] = {
-        st_hash(path),
-        st_hash((struct st_slice){(const char *)mapping->build_id.bytes, mapping->build_id.size}),
-        mapping->device,
-        mapping->inode,
-        is_archive ? mapping->file_offset : 0,
-    };
-    return st_hash((struct st_slice){(const char *)parts, sizeof parts});
-}
-
 bool st_image_is_outdated(const struct st_image *image)
 {
     const struct st_cached *cached = image->is_settled ? image->cached : NULL;
@@ -54,15 +39,21 @@ static void follow(struct st_image *image, const struct st_mapping *mapping)
 
 struct st_image *st_image_for(struct st_image_home *home, const struct st_mapping *mapping)
 {
-    uint64_t key = key_of(mapping);
-    struct st_image *image = st_map_get_pointer(&home->by_key, key);
+    /* An archive holds many modules, which only the offset tells apart. */
+    struct st_slice path = mapping->path;
+    bool is_archive = path.length > 4 && memcmp(path.text + path.length - 4, ".apk", 4) == 0;
+    uint64_t place[] = {mapping->device, mapping->inode, is_archive ? mapping->file_offset : 0};
+    struct st_slice id = {(const char *)mapping->build_id.bytes, mapping->build_id.size};
+    struct st_key key = ST_KEY(path, id, st_key_of(place));
+
+    struct st_image *image = st_dict_get_pointer(&home->by_key, key);
     if (image && !(home->host.follows_changes && st_image_is_outdated(image))) {
         follow(image, mapping);
         return image;
     }
     image = new_image(home, mapping);
     bool ok = image && st_vec_push(&home->images, image) &&
-              st_map_put(&home->by_key, key, (uintptr_t)image);
+              st_dict_put(&home->by_key, key, (uintptr_t)image);
     return ok ? image : NULL;
 }
 
@@ -85,24 +76,30 @@ void st_image_home_sweep(struct st_image_home *home)
     }
 }
 
-struct st_file *st_find_mapped_file(const struct st_settings *settings,
-                                    const struct st_mapping *mapping, struct st_error *err)
+static struct st_file *find(const struct st_settings *settings, const struct st_mapping *mapping,
+                            bool takes_index, struct st_error *err)
 {
-    struct st_wanted_file wanted = {mapping->path.length ? mapping->path.text : NULL,
-                                    mapping->build_id};
+    struct st_wanted_file wanted = {.path = mapping->path.length ? mapping->path.text : NULL,
+                                    .id = mapping->build_id};
     struct st_file *file;
-    enum st_find_status status = st_find_file(settings, &wanted, &file, err);
+    enum st_find_status status = takes_index ? st_find_index_or_file(settings, &wanted, &file, err)
+                                             : st_find_file(settings, &wanted, &file, err);
     if (status != ST_FILE_FOUND && status != ST_FILE_FAILED) {
         err->code = status == ST_FILE_MISMATCHED ? ESTALE : ENOENT;
     }
     return file;
 }
 
+struct st_file *st_find_mapped_file(const struct st_settings *settings,
+                                    const struct st_mapping *mapping, struct st_error *err)
+{
+    return find(settings, mapping, false, err);
+}
+
 struct st_file *st_find_symbols_file(const struct st_settings *settings,
                                      const struct st_mapping *mapping, struct st_error *err)
 {
-    struct st_file *file = st_index_find(&mapping->build_id, settings);
-    return file ? file : st_find_mapped_file(settings, mapping, err);
+    return find(settings, mapping, true, err);
 }
 
 void st_image_home_init(struct st_image_home *home, struct st_cache *cache,
@@ -120,7 +117,7 @@ void st_image_home_free(struct st_image_home *home)
         pthread_mutex_destroy(&(*image)->lock);
     }
     st_vec_free(&home->images);
-    st_map_free(&home->by_key);
+    st_dict_free(&home->by_key);
     st_arena_free(&home->arena);
 }
 

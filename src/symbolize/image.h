@@ -1,6 +1,7 @@
 /* An image: a file as one address space knows it. It is found and opened on first use. */
 #pragma once
 
+#include "base/dict.h"
 #include "symbolize/cache.h"
 #include "target/maps.h"
 
@@ -22,7 +23,7 @@ struct st_image_home {
     struct st_image_host host;
     struct st_cache *cache;
     struct st_arena arena;
-    struct st_map by_key;
+    struct st_dict by_key;
     ST_VEC(struct st_image *) images;
 };
 

@@ -196,6 +196,15 @@ static bool take_elf_headers(struct st_index *index, struct st_cursor *in)
     return take_segments(elf, in) && take_sections(elf, in);
 }
 
+static void take_origin(struct st_index *index, struct st_cursor *in)
+{
+    index->least_image_base = st_read_uleb(in);
+    for (size_t part = 0; part < ST_FINGERPRINT_PARTS; part++) {
+        index->fingerprint.checksums[part] = st_read_uleb(in);
+        index->fingerprint.stamps[part] = st_read_uleb(in);
+    }
+}
+
 static bool take_root(struct st_index *index, struct st_cursor *in, uint64_t root)
 {
     index->flags = st_read_uleb(in);
@@ -210,7 +219,11 @@ static bool take_root(struct st_index *index, struct st_cursor *in, uint64_t roo
     for (enum st_tier tier = 0; ok && tier < ST_TIERS; tier++) {
         take_claims(index, in, &index->claims[tier]);
     }
-    return ok && (!(index->flags & ST_INDEX_IS_ELF) || take_elf_headers(index, in));
+    ok = ok && (!(index->flags & ST_INDEX_IS_ELF) || take_elf_headers(index, in));
+    if (index->flags & ST_INDEX_HAS_ORIGIN) {
+        take_origin(index, in);
+    }
+    return ok;
 }
 
 static bool read_root(struct st_index *index, struct st_error *err)

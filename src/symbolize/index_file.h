@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "symbolize/fingerprint.h"
 #include "symbolize/index_format.h"
 #include "table/pool.h"
 
@@ -20,6 +21,8 @@ struct st_index {
     struct st_build_id build_id;
     struct st_layout layouts[ST_SPACES];
     struct st_elf *elf; /* headers only; NULL if the indexed file was not ELF */
+    uint64_t least_image_base;
+    struct st_fingerprint fingerprint; /* these two are zero without ST_INDEX_HAS_ORIGIN */
 
     uint64_t *parts; /* their offsets, and the last one's end */
     uint32_t part_count;

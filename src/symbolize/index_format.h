@@ -33,6 +33,7 @@ enum st_index_flags {
     ST_INDEX_IS_ELF = 1 << 3,
     ST_INDEX_IS_64 = 1 << 4,
     ST_INDEX_IS_BIG_ENDIAN = 1 << 5,
+    ST_INDEX_HAS_ORIGIN = 1 << 6, /* the root ends with the image base and the fingerprint */
 };
 
 /* One run of code that a unit owns. */

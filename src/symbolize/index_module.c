@@ -235,6 +235,7 @@ bool st_index_module_load(struct st_module *module, struct st_error *err)
 
     /* To all who look, this is an ELF module with no debug file. */
     module->elf = index->elf;
+    module->least_image_base = index->least_image_base;
     module->format = st_arena_new(&module->arena, struct st_elf_module, 1);
     return (module->format && st_module_set_build_id(module, &index->build_id)) ||
            st_fail_memory(err);

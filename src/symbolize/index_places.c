@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "base/output.h"
+#include "dwarf/dwarf.h"
 #include "elf/notes.h"
 #include "symbolize/apk.h"
 #include "symbolize/index.h"
@@ -31,6 +32,7 @@ struct search {
     struct st_buffer path;
     struct st_index *best;
     struct st_file *best_file;
+    bool is_best_cached; /* and not in a folder that the user has named */
 };
 
 static bool has_all_symbols(const struct st_index *index)
@@ -93,19 +95,31 @@ static struct search find_index(const struct st_build_id *id, const struct st_se
     try_folders(&search, &settings->symbol_paths);
     if (put_cache_folder(&search.path)) {
         st_put_format(&search.path, "/%s" ST_INDEX_SUFFIX, search.id_text);
+        const struct st_index *named = search.best;
         try_path(&search);
+        search.is_best_cached = search.best != named;
     }
     st_buffer_free(&search.path);
     return search;
 }
 
-/* A build id can be chosen by hand, so two programs may share one. */
-static bool fits(const struct st_index *index, const struct st_module *module)
+/* A build id can be chosen by hand, so two builds may share one. */
+static bool is_of(const struct st_index *index, struct st_fingerprinted files)
+{
+    bool has_dwarf = st_dwarf_is_in(files.debug, ST_DWARF_MAIN);
+    if (has_dwarf && !index->fingerprint.checksums[ST_FINGERPRINT_DWARF]) {
+        return false; /* nothing shows that it is of this DWARF, which can speak for itself */
+    }
+    return (!index->elf || index->elf->entry == files.program->entry) &&
+           st_fingerprint_matches(&index->fingerprint, files);
+}
+
+static bool has_same_layout(const struct st_index *index, const struct st_module *module)
 {
     const struct st_layout *ours = &module->code.layout;
     const struct st_layout *its = &index->layouts[ST_SPACE_CODE];
     if (module->elf->section_count == 0) {
-        return index->elf && index->elf->entry == module->elf->entry;
+        return index->elf != NULL;
     }
     return ours->count == its->count &&
            memcmp(ours->regions, its->regions, ours->count * sizeof *ours->regions) == 0;
@@ -130,12 +144,19 @@ void st_index_use_cached(struct st_module *module)
     }
 
     struct search search = find_index(&module->build_id, module->settings, &module->arena);
-    if (search.best && fits(search.best, module) && is_worth_using(search.best, module)) {
+    bool is_wanted = search.best && is_worth_using(search.best, module);
+    if (is_wanted && has_same_layout(search.best, module) &&
+        is_of(search.best, st_fingerprinted_files(module))) {
         st_module_own_file(module, search.best_file);
         st_index_overlay(module, search.best);
-    } else {
-        st_file_close(search.best_file);
+        return;
     }
+    if (is_wanted && !module->reader && search.best->elf) {
+        st_warn(&module->settings->warner,
+                "%s: an index of another build with the same build id; not used for %s",
+                search.best_file->path, module->path);
+    }
+    st_file_close(search.best_file);
 }
 
 struct st_file *st_index_find(const struct st_build_id *id, const struct st_settings *settings)
@@ -145,6 +166,50 @@ struct st_file *st_index_find(const struct st_build_id *id, const struct st_sett
     struct st_file *file = find_index(id, settings, &arena).best_file;
     st_arena_free(&arena);
     return file;
+}
+
+static bool has_offsets(const struct st_index *index)
+{
+    return index->elf && st_elf_has_code(index->elf);
+}
+
+/* Whether a file with the index's build id is the better one to open. It may still use the index.
+ */
+static bool outranks(const struct st_file *file, const struct st_index *index,
+                     struct st_arena *arena)
+{
+    struct st_error ignored;
+    struct st_elf *elf = st_elf_open(file, arena, &ignored);
+    bool does = elf && ((index->elf && !has_offsets(index) && st_elf_has_code(elf)) ||
+                        !is_of(index, (struct st_fingerprinted){elf, elf}));
+    st_elf_close(elf);
+    return does;
+}
+
+enum st_find_status st_find_index_or_file(const struct st_settings *settings,
+                                          const struct st_wanted_file *wanted,
+                                          struct st_file **found, struct st_error *err)
+{
+    struct st_arena arena;
+    st_arena_init(&arena);
+    struct search search = find_index(&wanted->id, settings, &arena);
+    enum st_find_status status = ST_FILE_FOUND;
+    *found = NULL;
+    if (!search.best || search.is_best_cached || !has_offsets(search.best)) {
+        struct st_wanted_file file = *wanted;
+        file.is_local = search.best && (has_offsets(search.best) || !search.best->elf);
+        status = st_find_file(settings, &file, found, err);
+    }
+
+    struct st_file *unused = search.best_file;
+    if (search.best && !(*found && outranks(*found, search.best, &arena))) {
+        unused = *found;
+        *found = search.best_file;
+        status = ST_FILE_FOUND;
+    }
+    st_file_close(unused);
+    st_arena_free(&arena);
+    return status;
 }
 
 static bool make_folders(struct st_buffer *folder, struct st_error *err)
@@ -203,14 +268,16 @@ static bool holds_better(const char *path, struct st_module *module, const struc
     struct st_file *file = st_file_open(path, false, &err);
     const struct st_index *old = file ? st_index_open(file, &module->arena, &err) : NULL;
     const struct st_index *new = old ? st_index_open(&ours, &module->arena, &err) : NULL;
+    struct st_fingerprinted files = st_fingerprinted_files(module);
     bool is_better = new && old->build_id.size > 0 &&
                      st_build_id_equal(&old->build_id, &new->build_id) && says_more(old, new) &&
+                     (!files.program || (has_same_layout(old, module) && is_of(old, files))) &&
                      st_index_check_whole(file, &err);
     st_file_close(file);
     return is_better;
 }
 
-static bool write_index(struct st_module *module, const char *path, bool is_named_by_user,
+static bool write_index(struct st_module *module, const char *path, const char *asked_for,
                         struct st_error *err)
 {
     struct st_output output;
@@ -219,7 +286,8 @@ static bool write_index(struct st_module *module, const char *path, bool is_name
     }
 
     struct st_buffer made = {0};
-    bool ok = st_index_make(module, &made, err);
+    bool is_named_by_user = asked_for && strcmp(path, asked_for) == 0;
+    bool ok = st_index_make(module, !asked_for, &made, err);
     if (ok && !is_named_by_user && holds_better(path, module, &made)) {
         st_warn(&module->settings->warner, "%s: kept, as it says more than %s does", path,
                 module->path);
@@ -244,8 +312,7 @@ bool st_index_save(const char *path, const char *output, const struct st_setting
                 path);
     }
 
-    const char *chosen = st_buffer_string(written);
-    ok = ok && write_index(module, chosen, output && strcmp(chosen, output) == 0, err);
+    ok = ok && write_index(module, st_buffer_string(written), output, err);
     st_module_close(module);
     st_file_close(file);
     return ok;

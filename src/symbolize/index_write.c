@@ -1,12 +1,13 @@
 /* Making an index. */
 #include "symbolize/index.h"
-#include "symbolize/index_format.h"
+#include "symbolize/index_file.h"
 #include "symbolize/prepare.h"
 #include "table/pool.h"
 #include "table/store.h"
 
 struct writer {
     struct st_module *module;
+    const struct st_fingerprint *fingerprint;
     struct st_buffer *file;
     struct st_buffer part; /* the one being filled */
     struct st_pool_writer pool;
@@ -258,7 +259,8 @@ static void put_elf_headers(struct writer *self, const struct st_elf *elf)
 static uint64_t flags_of(const struct st_module *module)
 {
     const struct st_elf *elf = module->elf;
-    uint64_t flags = module->has_all_symbols ? ST_INDEX_HAS_ALL_SYMBOLS : 0;
+    uint64_t flags = ST_INDEX_HAS_ORIGIN;
+    flags |= module->has_all_symbols ? ST_INDEX_HAS_ALL_SYMBOLS : 0;
     flags |= module->has_bad_debug_data ? ST_INDEX_HAS_BAD_DEBUG_DATA : 0;
     flags |= module->tiers[ST_TIER_SEARCHED]->cover.has_lost_units ? ST_INDEX_HAS_LOST_UNITS : 0;
     flags |= elf ? ST_INDEX_IS_ELF : 0;
@@ -285,6 +287,11 @@ static void write_root(struct writer *self, const st_u32s *parts)
     }
     if (module->elf) {
         put_elf_headers(self, module->elf);
+    }
+    put_number(self, module->least_image_base);
+    for (size_t part = 0; part < ST_FINGERPRINT_PARTS; part++) {
+        put_number(self, self->fingerprint->checksums[part]);
+        put_number(self, self->fingerprint->stamps[part]);
     }
     end_part(self);
 }
@@ -326,13 +333,24 @@ static void write_file(struct writer *self)
     }
 }
 
-bool st_index_make(struct st_module *module, struct st_buffer *out, struct st_error *err)
+bool st_index_make(struct st_module *module, bool is_for_cache, struct st_buffer *out,
+                   struct st_error *err)
 {
     if (!build_tier(module, ST_TIER_INDEXED) || !build_tier(module, ST_TIER_SEARCHED)) {
         return st_fail_memory(err);
     }
 
-    struct writer self = {.module = module, .file = out, .grade = st_module_grade(module)};
+    const struct st_index *given = module->overlay;
+    struct st_fingerprint fingerprint =
+        given ? given->fingerprint : st_fingerprint_take(st_fingerprinted_files(module));
+    if (!is_for_cache) {
+        memset(fingerprint.stamps, 0, sizeof fingerprint.stamps);
+    }
+
+    struct writer self = {.module = module,
+                          .fingerprint = &fingerprint,
+                          .file = out,
+                          .grade = st_module_grade(module)};
     write_file(&self);
     st_buffer_free(&self.part);
     st_pool_writer_free(&self.pool);

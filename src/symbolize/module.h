@@ -79,6 +79,7 @@ struct st_module {
     struct st_build_id build_id;
     atomic_bool has_bad_debug_data; /* there is some, but none of it can be read */
     bool has_all_symbols;           /* and not just the exported ones */
+    uint64_t least_image_base;      /* see st_module_takes_elf_addr */
 
     /* Tables that stand in front of the format's own, such as an index's; or NULL. */
     const struct st_module_ops *overlay_ops;
@@ -128,6 +129,19 @@ ST_INLINE const struct st_layout *st_module_layout(const struct st_module *modul
                                                    enum st_space space)
 {
     return space == ST_SPACE_CODE ? &module->code.layout : &module->data;
+}
+
+/*
+ * A Breakpad file counts from the program's lowest mapped address, and does not say what that is.
+ * It is 0 in a shared library and a position-independent program, and in any other at least
+ * least_image_base. That field is 0 where the module's own addresses are ELF addresses.
+ *
+ * So this tells whether an ELF address can be looked up as it is, given the most that the program's
+ * lowest address can be. Any ELF address in the program is such a bound.
+ */
+ST_INLINE bool st_module_takes_elf_addr(const struct st_module *module, uint64_t most_base)
+{
+    return module->least_image_base == 0 || most_base < module->least_image_base;
 }
 
 /* These make their result on first use. They return NULL when memory is out. */

@@ -7,7 +7,8 @@
 
 struct record {
     uint64_t address;
-    uint64_t number; /* the ELF address, the file offset, or the offset in `symbol` */
+    uint64_t number;    /* the ELF address, the file offset, or the offset in `symbol` */
+    uint64_t most_base; /* see st_module_takes_elf_addr */
     struct st_image *image;
     const char *module; /* without an image, these two are the answer, with `reason` */
     const char *symbol;
@@ -39,6 +40,9 @@ static struct st_query query_of(const struct record *record)
         query.reason = image->segment_count ? SYMTRAIL_OUTSIDE_FILE : SYMTRAIL_MODULE_NOT_FOUND;
     } else {
         query.reason = st_cached_use(image->cached, &query.module);
+    }
+    if (query.module && !st_module_takes_elf_addr(query.module, record->most_base)) {
+        query = (struct st_query){.reason = SYMTRAIL_MODULE_NOT_FOUND};
     }
     query.path = image->path;
     return query;
@@ -142,6 +146,7 @@ bool st_normalized_source_add(struct symtrail_source *source,
 
     record.is_elf_addr = from->has_elf_addr;
     record.number = from->has_elf_addr ? from->elf_addr : from->file_offset;
+    record.most_base = from->elf_addr - st_min(from->file_offset, from->elf_addr);
     record.image =
         st_image_for(&self->home, &(struct st_mapping){.path = from->module, .build_id = from->id});
     return record.image && st_vec_push(&self->records, record);

@@ -66,9 +66,11 @@ bool st_gsym_module_load(struct st_module *module, struct st_error *err)
 bool st_breakpad_module_load(struct st_module *module, struct st_error *err)
 {
     struct st_breakpad *breakpad = new_reader(module, sizeof *breakpad, err);
-    return breakpad &&
-           (st_breakpad_read(breakpad, module->file, err) || st_fail_in(err, "%s", module->path)) &&
-           finish_module(module, &breakpad->build_id, err);
+    if (!breakpad || !st_breakpad_read(breakpad, module->file, err)) {
+        return breakpad && st_fail_in(err, "%s", module->path);
+    }
+    module->least_image_base = breakpad->least_image_base;
+    return finish_module(module, &breakpad->build_id, err);
 }
 
 /* A full symbol table has Go's functions already, with their exact sizes. */

@@ -1,6 +1,7 @@
 """Breakpad symbol files, written here from what llvm-symbolizer says of real programs."""
 
 import itertools
+import json
 
 import pytest
 
@@ -156,3 +157,41 @@ def test_random_damage(zoo, tmp_path):
     expected = write_symbols(zoo / "hot-cold/bin", tmp_path / "bin.sym")
     opened, _ = damage_copies(tmp_path / "bin.sym", [*expected][::3], rounds=600)
     assert 0 < opened < 600
+
+
+WIDE = """MODULE Linux x86_64 33221100554477668899AABBCCDDEEFF0 {name}
+INFO CODE_ID 0011223344556677
+FUNC 1100 10 0 near_the_start
+FUNC 401100 10 0 four_mib_on
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "offset", "elf_address", "function"),
+    [
+        ("app", 0x1100, 0x1100, "near_the_start"),
+        ("app", 0x400100, 0x401100, "four_mib_on"),  # position-independent, as lld lays it out
+        ("app", 0x1100, 0x401100, None),  # linked at 0x400000, or somewhere below
+        ("libapp.so.1", 0x1100, 0x401100, "four_mib_on"),
+    ],
+)
+@pytest.mark.parametrize("is_indexed", [False, True])
+def test_elf_addresses_of_a_program_at_a_fixed_address_are_not_taken_for_its_own(
+    tmp_path, name, offset, elf_address, function, is_indexed
+):
+    (sym := tmp_path / "app.sym").write_text(WIDE.format(name=name))
+    if is_indexed:
+        symtrail("index", sym)
+        sym.unlink()
+    line = f"0011223344556677 {offset:#x} version=1 address=0x1 elf_address={elf_address:#x}\n"
+    flags = ["--normalized", "--format=json", "--symbol-path", tmp_path]
+    result = json.loads(symtrail("symbolize", *flags, input=line).stdout)
+    assert result["symbol"] == function
+    assert function or result["reason"] == "module_not_found"
+
+
+def test_a_build_id_alone_does_not_tell_where_a_program_was_linked(tmp_path):
+    (sym := tmp_path / "app.sym").write_text(WIDE.format(name="app"))
+    flags = ["--build-id=0011223344556677", "--symbol-path", tmp_path, "0x1100", "0x401100"]
+    assert symtrail("llvm-symbolizer", *flags).stdout.split()[::2] == ["near_the_start", "??"]
+    assert symbolize(sym, [0x401100])[0]["symbol"] == "four_mib_on"

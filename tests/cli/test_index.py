@@ -2,6 +2,7 @@
 
 import os
 import random
+import shutil
 import struct
 from functools import cache
 
@@ -148,6 +149,91 @@ def test_other_program_with_the_same_build_id_is_left_alone(app, tmp_path):
     expected = answers(other, spread(other))
     symtrail("index", app)
     assert answers(other, spread(other)) == expected
+
+
+TWINS = """
+static inline __attribute__((always_inline)) int inner_a(int x) { return x * x + 3; }
+__attribute__((noinline)) int outer_a(int x) { return inner_a(x) * 7; }
+int main(int count, char **words) { return outer_a(count); }
+"""
+
+
+def twin(path, source=TWINS, *flags):
+    """Builds of one size and layout, which share a build id as those of one commit may."""
+    (path.parent / "twin.c").write_text(source)
+    run(
+        "gcc",
+        "-g",
+        "-O2",
+        f"-Wl,--build-id=0x{BUILD_ID}",
+        "twin.c",
+        "-o",
+        path,
+        *flags,
+        cwd=path.parent,
+    )
+    return path
+
+
+def normalized(path, *flags):
+    line = f"{BUILD_ID} {symbol(path, 'main').address:#x}\n"
+    return symtrail("symbolize", "--normalized", "--symbol-path", path, *flags, input=line).stdout
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [("inner_a", "inner_b"), ("\nstatic", "\n\nstatic"), ("+ 3", "+ 4"), ("main(", "\nmain(")],
+)
+def test_index_of_an_earlier_build_yields_to_the_files_own_dwarf(tmp_path, cached, edit):
+    program = twin(tmp_path / "app", TWINS.replace(*edit))
+    expected = answers(program, spread(program)), normalized(program)
+    symtrail("index", twin(program))
+    twin(program, TWINS.replace(*edit))
+    assert (answers(program, spread(program)), normalized(program)) == expected
+
+
+@pytest.mark.parametrize(
+    ("edit", "strip"),
+    [(("+ 3", "+ 4"), "--strip-all"), (("outer_a", "outer_b"), "--strip-debug")],
+)
+def test_index_of_an_earlier_build_names_no_stripped_file(tmp_path, edit, strip):
+    symtrail("index", program := twin(tmp_path / "app"))
+    address = hex(symbol(program, "outer_a").address)
+    run("strip", strip, program)
+    done = symtrail("symbolize", "-e", program, address)
+    assert ("inner_a" in done.stdout, done.stderr) == (True, "")
+
+    run("strip", strip, twin(program, TWINS.replace(*edit)))
+    done = symtrail("symbolize", "-e", program, address)
+    assert "_a" not in done.stdout
+    assert "an index of another build with the same build id" in done.stderr
+
+    assert "kept" not in symtrail("index", program).stderr
+    assert symtrail("symbolize", "-e", program, address).stderr == ""
+
+
+def test_index_serves_a_copy_whose_split_files_are_gone(tmp_path):
+    program = twin(tmp_path / "app", TWINS, "-gsplit-dwarf")
+    expected = answers(program, spread(program))
+    symtrail("index", program)
+    next(tmp_path.glob("*.dwo")).unlink()
+    for path in (program, shutil.copy(program, tmp_path / "copy")):
+        assert answers(path, spread(program)) == expected
+
+
+@pytest.mark.parametrize("place", ["cache", "folder"])
+def test_index_of_a_debug_file_leaves_offsets_to_the_program(app, stripped, tmp_path, place):
+    expected = normalized(app)
+    assert "main.c" in expected
+    run("objcopy", "--only-keep-debug", app, tmp_path / "debug")
+    symtrail("index", tmp_path / "debug", *["-o", tmp_path] * (place == "folder"))
+    (tmp_path / "debug").unlink()
+    assert normalized(app, "--debug-dir", tmp_path) == expected
+
+    line = f"{BUILD_ID} {symbol(app, 'main').address:#x}\n"
+    flags = ["--normalized", "--debug-dir", tmp_path, "--symbol-path", stripped]
+    done = symtrail("symbolize", *flags, input=line)
+    assert done.stdout == expected.replace(str(app), str(stripped))
 
 
 def test_unusable_cached_index_is_reported_and_passed_over(app, zoo, cached):
