@@ -1,5 +1,6 @@
 #include "dwarf/browser.h"
 
+#include "base/text.h"
 #include "dwarf/split_search.h"
 #include "table/source_path.h"
 
@@ -94,34 +95,67 @@ static const char *join_path(struct st_browser *browser, const struct st_unit *u
     return path;
 }
 
-static const char *file_path(struct st_browser *browser, const struct st_unit *unit, uint64_t index)
+/* The unit that has the line table, or NULL; and a key for that table. */
+static const struct st_unit *line_table_of(const struct st_unit *unit, uint64_t *table)
 {
     unit = unit->skeleton ? unit->skeleton : unit;
-    if (!unit->line_offset.form || index >> FILE_INDEX_BITS) {
+    *table = (unit->line_offset.number + 1) << 1 | (unit->dwarf->kind != ST_DWARF_MAIN);
+    return unit->line_offset.form ? unit : NULL;
+}
+
+static bool read_line_header(struct st_browser *browser, const struct st_unit *unit, uint64_t table)
+{
+    if (browser->line_table == table) {
+        return true;
+    }
+    struct st_error err;
+    browser->line_table = 0;
+    st_draft_begin(&browser->draft, 0);
+    if (!st_line_header_read(&browser->scratch.lines, unit, &browser->draft, &err)) {
+        browser->out_of_memory |= err.code == ENOMEM;
+        return false;
+    }
+    browser->line_table = table;
+    return true;
+}
+
+static const char *file_path(struct st_browser *browser, const struct st_unit *unit, uint64_t index)
+{
+    uint64_t table;
+    unit = line_table_of(unit, &table);
+    if (!unit || index >> FILE_INDEX_BITS) {
         return NULL;
     }
-    uint64_t table = (unit->line_offset.number + 1) << 1 | (unit->dwarf->kind != ST_DWARF_MAIN);
     uint64_t key = table << FILE_INDEX_BITS | index;
     const char *path = st_map_get_pointer(&browser->paths, key);
-    if (path) {
+    if (path || !read_line_header(browser, unit, table)) {
         return path;
-    }
-
-    if (browser->line_table != table) {
-        struct st_error err;
-        browser->line_table = 0;
-        st_draft_begin(&browser->draft, 0);
-        if (!st_line_header_read(&browser->scratch.lines, unit, &browser->draft, &err)) {
-            browser->out_of_memory |= err.code == ENOMEM;
-            return NULL;
-        }
-        browser->line_table = table;
     }
     path = join_path(browser, unit, index);
     if (path) {
         st_map_put(&browser->paths, key, (uintptr_t)path); /* it is only a cache */
     }
     return path;
+}
+
+const uint8_t *st_browser_file_md5(struct st_browser *browser, const struct st_unit *unit,
+                                   struct st_slice path)
+{
+    static const uint8_t unknown[16]; /* what gas and LLVM put for a file that has none */
+    uint64_t table;
+    unit = line_table_of(unit, &table);
+    if (!unit || !read_line_header(browser, unit, table)) {
+        return NULL;
+    }
+    for (size_t i = 0; i < browser->scratch.lines.files.count; i++) {
+        const uint8_t *md5 = browser->scratch.lines.files.items[i].md5;
+        bool is_known = md5 && memcmp(md5, unknown, sizeof unknown) != 0;
+        const char *listed = is_known ? file_path(browser, unit, i) : NULL;
+        if (listed && st_slice_equal(st_text_slice(listed), path)) {
+            return md5;
+        }
+    }
+    return NULL;
 }
 
 struct st_declaration st_browser_declaration(struct st_browser *browser,

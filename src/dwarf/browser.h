@@ -34,3 +34,7 @@ struct st_declaration {
 
 struct st_declaration st_browser_declaration(struct st_browser *browser,
                                              const struct st_entry *entry);
+
+/* The checksum of one of the unit's source files, until the browser is used again; or NULL. */
+const uint8_t *st_browser_file_md5(struct st_browser *browser, const struct st_unit *unit,
+                                   struct st_slice path);

@@ -145,6 +145,7 @@ enum {
 enum {
     DW_LNCT_path = 0x1,
     DW_LNCT_directory_index = 0x2,
+    DW_LNCT_MD5 = 0x5,
 };
 
 enum {

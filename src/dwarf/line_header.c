@@ -88,6 +88,8 @@ ST_INLINE struct st_line_file read_entry(struct st_cursor *in, const struct list
             entry.name = value;
         } else if (format->fields[i].content == DW_LNCT_directory_index) {
             entry.directory = (uint32_t)st_min(value.number, UINT32_MAX);
+        } else if (format->fields[i].content == DW_LNCT_MD5 && value.form == DW_FORM_data16) {
+            entry.md5 = value.bytes;
         }
     }
     return entry;

@@ -5,6 +5,7 @@
 
 struct st_line_file {
     struct st_value name;
+    const uint8_t *md5; /* 16 bytes, or NULL */
     uint32_t directory;
     uint32_t number; /* in the draft; 0 until it is first used */
 };

@@ -148,20 +148,23 @@ static bool find_unit(struct st_variables *variables, uint32_t code_offset, uint
     return unit < cover->unit_count;
 }
 
-bool st_variables_visit_locals(struct st_variables *variables, uint64_t elf_addr,
-                               st_local_visitor *visit, void *context)
+bool st_variables_find_unit(struct st_variables *variables, uint64_t elf_addr,
+                            uint64_t *unit_offset)
 {
     struct st_module *module = variables->module;
     uint32_t code_offset;
     st_module_note_read(module);
-    if (!variables->browser.reader || !st_module_check_files(module) ||
-        !st_layout_find(&module->code.layout, elf_addr, &code_offset)) {
-        return true;
-    }
+    return variables->browser.reader && st_module_check_files(module) &&
+           st_layout_find(&module->code.layout, elf_addr, &code_offset) &&
+           find_unit(variables, code_offset, unit_offset);
+}
 
+bool st_variables_visit_locals(struct st_variables *variables, uint64_t elf_addr,
+                               st_local_visitor *visit, void *context)
+{
     uint64_t unit_offset;
     pthread_mutex_lock(&variables->lock);
-    if (find_unit(variables, code_offset, &unit_offset)) {
+    if (st_variables_find_unit(variables, elf_addr, &unit_offset)) {
         st_visit_locals(&variables->browser, unit_offset, elf_addr, visit, context);
     }
     bool ok = !variables->browser.out_of_memory;

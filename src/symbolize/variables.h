@@ -6,10 +6,10 @@
 
 struct st_variables {
     struct st_module *module;
+    struct st_browser browser;
 
     /* The rest is private. */
     pthread_mutex_t lock;
-    struct st_browser browser;
     const struct st_cover *units; /* of the DWARF, if the module has its tables from elsewhere */
     bool has_statics;
     st_static_variables statics;
@@ -35,3 +35,7 @@ bool st_variables_describe(struct st_variables *variables, uint64_t address,
 /* st_visit_locals, at an address that has been looked up. False when memory is out. */
 bool st_variables_visit_locals(struct st_variables *variables, uint64_t elf_addr,
                                st_local_visitor *visit, void *context);
+
+/* The offset of the unit that owns an address, for one thread that goes on to use the browser. */
+bool st_variables_find_unit(struct st_variables *variables, uint64_t elf_addr,
+                            uint64_t *unit_offset);
