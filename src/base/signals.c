@@ -1,8 +1,11 @@
 #include "base/signals.h"
 
 #include <pthread.h>
+#include <stdlib.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
+
+#include "base/supply.h"
 
 void st_ending_signals(sigset_t *signals)
 {
@@ -33,5 +36,23 @@ void st_release_signals(const sigset_t *signals, int signal_fd)
     if (signal_fd >= 0) {
         close(signal_fd);
         pthread_sigmask(SIG_UNBLOCK, signals, NULL);
+    }
+}
+
+static sigset_t stream_signals;
+
+static void release_stream_signals(void)
+{
+    pthread_sigmask(SIG_UNBLOCK, &stream_signals, NULL);
+}
+
+void st_end_streams_on_hangup(void)
+{
+    struct st_error ignored;
+    st_ending_signals(&stream_signals);
+    sigdelset(&stream_signals, SIGINT);
+    sigdelset(&stream_signals, SIGTERM);
+    if (atexit(release_stream_signals) == 0) {
+        st_end_streams_on(st_catch_signals(&stream_signals, &ignored));
     }
 }

@@ -18,3 +18,9 @@ void st_ending_signals(sigset_t *signals);
  */
 int st_catch_signals(const sigset_t *signals, struct st_error *err);
 void st_release_signals(const sigset_t *signals, int signal_fd);
+
+/*
+ * For a command that reads a stream, which cannot be read again: SIGHUP and SIGQUIT end the stream,
+ * and take their course at exit, when the result is written. The other two still cancel it.
+ */
+void st_end_streams_on_hangup(void);

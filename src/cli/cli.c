@@ -111,6 +111,44 @@ static bool is_spelled_out(const struct st_command_line *line, const struct opti
     return false;
 }
 
+static int index_of(const char *const *names, const char *name)
+{
+    for (int i = 0; names[i]; i++) {
+        if (strcasecmp(names[i], name) == 0) {
+            return i;
+        }
+    }
+    return -1;
+}
+
+static bool loses_no_value(struct st_command_line *line, int flag)
+{
+    static const char *const lists[] = {
+        "at",          "crate",    "dcache",    "debug-dir", "device",      "elf",
+        "function",    "helpers",  "icache",    "l2",        "library",     "only",
+        "predictor",   "qemu-arg", "range",     "skip-csr",  "source-path", "symbol",
+        "symbol-path", "symbols",  "whitelist", NULL,
+    };
+    const struct option *row = line->long_flags;
+    while (row->name && row->val != flag) {
+        row++;
+    }
+    if (!row->name || row->has_arg != required_argument || line->takes_prefixes ||
+        index_of(lists, row->name) >= 0 ||
+        (strcmp(row->name, "exe") == 0 && st_slice_starts(st_slice_of(line->command), "async"))) {
+        return true;
+    }
+
+    const char *before = line->values[flag];
+    line->values[flag] = optarg;
+    if (before && strcmp(before, optarg) != 0) {
+        st_cli_usage(line->command, "--%s takes one value, but is given '%s' and '%s'", row->name,
+                     before, optarg);
+        return false;
+    }
+    return true;
+}
+
 /* Root may write to any file, but means a read-only one to stay as much as others do. */
 static bool take_output(struct st_command_line *line)
 {
@@ -141,7 +179,8 @@ int st_cli_next_flag(struct st_command_line *line)
     for (;;) {
         int row = -1;
         int flag = getopt_long(line->argc, line->argv, line->short_flags, line->long_flags, &row);
-        if (row >= 0 && !is_spelled_out(line, &line->long_flags[row])) {
+        if ((row >= 0 && !is_spelled_out(line, &line->long_flags[row])) ||
+            !loses_no_value(line, flag)) {
             line->exit_code = ST_EXIT_USAGE;
             return ST_FLAGS_EXIT;
         }
@@ -232,16 +271,6 @@ static const struct {
     {"pdf", ""},
     {"xml", ""},
 };
-
-static int index_of(const char *const *names, const char *name)
-{
-    for (int i = 0; names[i]; i++) {
-        if (strcasecmp(names[i], name) == 0) {
-            return i;
-        }
-    }
-    return -1;
-}
 
 int st_cli_choose_format(const struct st_command_line *line, const char *const *formats)
 {

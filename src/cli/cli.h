@@ -82,6 +82,8 @@ enum {
     "      --no-demangle   leave C++ and Rust names mangled\n"                                     \
     "  -h, --help          show this text\n"
 
+#define ST_MOST_FLAG_NUMBERS 320
+
 struct st_command_line {
     const char *command;
     const char *help;
@@ -91,7 +93,8 @@ struct st_command_line {
     char **argv;
     bool takes_prefixes; /* of long flags, as the tool that the command stands in for does */
     struct st_common_flags common;
-    int exit_code; /* set when st_cli_next_flag returns ST_FLAGS_EXIT */
+    int exit_code;                            /* set when st_cli_next_flag returns ST_FLAGS_EXIT */
+    const char *values[ST_MOST_FLAG_NUMBERS]; /* the last that each flag was given */
 };
 
 enum {
@@ -99,7 +102,10 @@ enum {
     ST_FLAGS_EXIT = -2
 };
 
-/* getopt_long, but it handles the common flags, --help and wrong flags itself. */
+/*
+ * getopt_long, but it handles the common flags, --help and wrong flags itself. It refuses a second
+ * value for a flag that keeps only one, except in a drop-in.
+ */
 int st_cli_next_flag(struct st_command_line *line);
 
 /* The index of `value` in a list that ends in NULL; 0 if `value` is NULL. -1 after a message. */

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/lines.h"
+#include "base/signals.h"
 #include "report/address_list.h"
 
 #define PIPE_SIZE (1 << 20) /* the most that Linux grants by default */
@@ -114,6 +115,9 @@ int st_serve_command(const struct st_command_line *line, const struct st_request
                      struct st_output *output)
 {
     struct st_error err;
+    if (line->common.output && optind == line->argc) {
+        st_end_streams_on_hangup();
+    }
     if (!st_output_open(output, line->common.output, &err)) {
         return st_cli_fail(&err);
     }

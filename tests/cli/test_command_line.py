@@ -2,11 +2,14 @@
 
 import json
 import os
+import resource
 import shutil
+import signal
 import subprocess
 
 import pytest
 
+from support.models import random_program, spike_log
 from support.tools import PROGRAMS, SYMTRAIL, TIMEOUT, need, run, symtrail
 
 
@@ -112,3 +115,51 @@ def test_the_name_of_a_link(tmp_path, name, command):
     (tmp_path / name).symlink_to(SYMTRAIL)
     words = [command] if command else []
     assert run(tmp_path / name, "--help").stdout == symtrail(*words, "--help").stdout
+
+
+@pytest.mark.parametrize(
+    "words, flag",
+    [
+        ("symbolize -e a -e b", "--exe"),
+        ("symbolize -p 1 --pid=2", "--pid"),
+        ("profile -p 1 -p 2", "--pid"),
+        ("profile -o a.svg -o b.json true", "--output"),
+        ("crash --format json --format html", "--format"),
+        ("trace show --hart 0 --hart 1 log", "--hart"),
+        ("async trace --root a --root b true", "--root"),
+    ],
+)
+def test_a_second_value_is_not_dropped(tmp_path, words, flag):
+    done = symtrail(*words.split(), status=2, cwd=tmp_path)
+    assert f"{flag} takes one value, but is given" in done.stderr
+    assert not [*tmp_path.iterdir()]
+
+
+def test_what_may_be_repeated(app):
+    once = symtrail("symbolize", "-e", app, "0x1100").stdout
+    twice = ["-e", app, "-e", app, "--symbol-path", app.parent, "--symbol-path", PROGRAMS]
+    assert symtrail("symbolize", *twice, "0x1100").stdout == once
+    last_wins = symtrail("addr2line", "-e", "absent", "-e", app, "0x1100").stdout
+    assert last_wins == run("addr2line", "-e", "absent", "-e", app, "0x1100").stdout
+
+
+@pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGQUIT])
+@pytest.mark.parametrize("name", ["symbolize"])
+def test_a_hangup_keeps_what_a_stream_has_given(app, log, name, number):
+    words, text = {
+        "symbolize": (["symbolize", "-e", app], "0x1100\n" * 200_000),
+        "crash": (["crash", "--format=json"], log.read_text() + "quiet\n" * 200_000),
+        "trace": (["trace", "show", "--xlen=32", "-"], spike_log(random_program(1, 1000)) * 20),
+    }[name]
+    output = app.with_name("result")
+    command = [SYMTRAIL, *words, "-o", output]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, preexec_fn=dump_no_core) as process:
+        process.stdin.write(text.encode())  # more than a pipe holds, so the command is under way
+        process.stdin.flush()
+        process.send_signal(number)
+        assert process.wait(TIMEOUT) == -number
+    assert output.read_text() == symtrail(*words, input=text).stdout
+
+
+def dump_no_core():
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
