@@ -107,7 +107,7 @@ static bool follow_code_range(const struct st_elf *elf, const struct st_clue *cl
                               uint64_t *elf_addr)
 {
     uint64_t start;
-    if (!elf || !st_find_code_range(elf, clue->size, &start)) {
+    if (!st_find_code_mapping(elf, clue->size, &start)) {
         return false;
     }
     *elf_addr = start + clue->offset;

@@ -120,21 +120,6 @@ uint64_t st_lowest_elf_addr(const struct st_elf *elf)
     return first ? first_page(first, SMALLEST_PAGE) : 0;
 }
 
-bool st_find_code_range(const struct st_elf *elf, uint64_t size, uint64_t *elf_addr)
-{
-    for (uint64_t page = SMALLEST_PAGE; page <= LARGEST_PAGE; page *= PAGE_STEP) {
-        EACH_LOAD(segment, elf)
-        {
-            *elf_addr = first_page(segment, page);
-            if ((segment->flags & PF_X) &&
-                pages_end(segment, segment->memory_size, page) - *elf_addr == size) {
-                return true;
-            }
-        }
-    }
-    return false;
-}
-
 /* One guess at how the file was loaded, and how well the ranges bear it out. */
 struct trial {
     uint64_t bias;

@@ -2,14 +2,7 @@
 #pragma once
 
 #include "crash/evidence.h"
-#include "elf/elf.h"
-
-/* What the evidence says of a candidate for an image. */
-enum st_fit {
-    ST_FIT_REFUTED,
-    ST_FIT_POSSIBLE,
-    ST_FIT_CONFIRMED,
-};
+#include "symbolize/build_check.h"
 
 /* Sorts the ranges and links each image's. It does nothing unless ranges were added. */
 void st_order_ranges(struct st_evidence *evidence);
@@ -26,6 +19,3 @@ enum st_fit st_place_range(const struct st_evidence *evidence, uint32_t range,
 
 /* The ELF address of the first loaded page. */
 uint64_t st_lowest_elf_addr(const struct st_elf *elf);
-
-/* Whether an executable segment maps to exactly `size` bytes, and the ELF address of the first. */
-bool st_find_code_range(const struct st_elf *elf, uint64_t size, uint64_t *elf_addr);

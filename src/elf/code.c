@@ -1,0 +1,180 @@
+#include "elf/code.h"
+
+#define CALL_BYTES 8 /* x86's longest without prefixes has 7; the others need two instructions */
+#define LONGEST_TRAMPOLINE 9
+
+/* A debug file's segments hold no bytes, or not those of the code, so sections go first. */
+static uint64_t find_code(const struct st_elf *elf, uint64_t elf_addr, uint64_t *file_offset)
+{
+    for (size_t i = 0; i < elf->section_count; i++) {
+        const struct st_elf_section *section = &elf->sections[i];
+        uint64_t offset = elf_addr - section->elf_addr;
+        if ((section->flags & SHF_EXECINSTR) && section->type == SHT_PROGBITS &&
+            offset < section->size) {
+            *file_offset = section->file_offset + offset;
+            return section->size - offset;
+        }
+    }
+    for (size_t i = 0; elf->section_count == 0 && i < elf->segment_count; i++) {
+        const struct st_elf_segment *segment = &elf->segments[i];
+        uint64_t offset = elf_addr - segment->elf_addr;
+        if (segment->type == PT_LOAD && (segment->flags & PF_X) && offset < segment->file_size) {
+            *file_offset = segment->file_offset + offset;
+            return segment->file_size - offset;
+        }
+    }
+    return 0;
+}
+
+size_t st_elf_read_code(const struct st_elf *elf, uint64_t elf_addr, void *to, size_t size)
+{
+    struct st_error ignored;
+    uint64_t file_offset = 0;
+    uint64_t left = elf && elf->type != ET_REL ? find_code(elf, elf_addr, &file_offset) : 0;
+    size = (size_t)st_min((uint64_t)size, left);
+    return size && st_file_read(elf->file, file_offset, to, size, &ignored) ? size : 0;
+}
+
+static uint64_t sign_extend(uint64_t bits, unsigned width)
+{
+    return (uint64_t)((int64_t)(bits << (64 - width)) >> (64 - width));
+}
+
+/* Of an instruction that has one byte of opcode, then ModRM and perhaps SIB. */
+static unsigned x86_size(uint8_t modrm, uint8_t sib)
+{
+    unsigned mod = modrm >> 6;
+    bool has_sib = mod != 3 && (modrm & 7) == 4;
+    bool has_no_base = mod == 0 && ((has_sib ? sib : modrm) & 7) == 5;
+    return 2U + has_sib + (mod == 1 ? 1 : mod == 2 || has_no_base ? 4 : 0);
+}
+
+/* FF /2 in any of its lengths, or E8 with a 32-bit distance. */
+static enum st_call_kind x86_call(const uint8_t *end, uint64_t *distance)
+{
+    for (unsigned size = 2; size < CALL_BYTES; size++) {
+        const uint8_t *at = end - size;
+        if (at[0] == 0xff && (at[1] & 0x38) == 0x10 &&
+            x86_size(at[1], size > 2 ? at[2] : 0) == size) {
+            return ST_CALL_INDIRECT;
+        }
+    }
+    *distance = sign_extend(st_load32(end - 4, false), 32);
+    return end[-5] == 0xe8 ? ST_CALL_DIRECT : ST_CALL_NONE;
+}
+
+/* BL, or BLR with or without pointer authentication. */
+static enum st_call_kind aarch64_call(uint32_t word, uint64_t *distance)
+{
+    *distance = sign_extend(word, 26) * 4 - 4;
+    if (word >> 26 == 0x25) {
+        return ST_CALL_DIRECT;
+    }
+    return (word & 0xfeff0000) == 0xd63f0000 ? ST_CALL_INDIRECT : ST_CALL_NONE;
+}
+
+/* JAL or JALR that links; C.JALR; or RV32's C.JAL. */
+static bool is_riscv_call(uint32_t word, bool is_64)
+{
+    uint32_t half = word >> 16;
+    return ((word & 0x77) == 0x67 && (word & 0xf80)) ||
+           ((half & 0xf07f) == 0x9002 && (half & 0xf80)) || (!is_64 && (half & 0xe003) == 0x2001);
+}
+
+/* Unwinders clear the Thumb bit, so the code may be of either instruction set. */
+static bool is_arm_call(uint32_t before, uint32_t word, uint64_t elf_addr)
+{
+    bool is_thumb = (word & 0xc000f800) == 0xc000f000 || /* BL, BLX */
+                    (word & 0xff870000) == 0x47800000;   /* BLX Rm */
+    bool is_arm = (word & 0x0f000000) == 0x0b000000 ||   /* BL */
+                  (word & 0xfe000000) == 0xfa000000 ||   /* BLX */
+                  (word & 0x0ffffff0) == 0x012fff30 ||   /* BLX Rm */
+                  (before & 0x0fffffff) == 0x01a0e00f;   /* MOV LR, PC, and then any jump */
+    return is_thumb || (is_arm && elf_addr % 4 == 0);
+}
+
+static enum st_call_kind decode_call(const struct st_elf *elf, const uint8_t code[CALL_BYTES],
+                                     uint64_t elf_addr, uint64_t *distance)
+{
+    uint32_t word = st_load32(code + CALL_BYTES - 4, false);
+    switch (elf->machine) {
+    case EM_X86_64:
+    case EM_386:
+        return x86_call(code + CALL_BYTES, distance);
+    case EM_AARCH64:
+        return aarch64_call(word, distance);
+    case EM_RISCV:
+        return is_riscv_call(word, elf->is_64) ? ST_CALL_INDIRECT : ST_CALL_NONE;
+    case EM_ARM:
+        return is_arm_call(st_load32(code, false), word, elf_addr) ? ST_CALL_INDIRECT
+                                                                   : ST_CALL_NONE;
+    default:
+        return ST_CALL_UNKNOWN;
+    }
+}
+
+static uint64_t without_thumb_bit(const struct st_elf *elf, uint64_t elf_addr)
+{
+    return elf && elf->machine == EM_ARM ? elf_addr & ~(uint64_t)1 : elf_addr;
+}
+
+enum st_call_kind st_elf_call_before(const struct st_elf *elf, uint64_t elf_addr, uint64_t *target)
+{
+    uint8_t code[CALL_BYTES];
+    elf_addr = without_thumb_bit(elf, elf_addr);
+    if (st_elf_read_code(elf, elf_addr - sizeof code, code, sizeof code) < sizeof code ||
+        elf->big_endian) {
+        return ST_CALL_UNKNOWN;
+    }
+
+    uint64_t distance = 0;
+    enum st_call_kind kind = decode_call(elf, code, elf_addr, &distance);
+    *target = elf_addr + distance;
+    return kind;
+}
+
+uint64_t st_elf_addr_in_call(const struct st_elf *elf, uint64_t elf_addr)
+{
+    switch (elf ? elf->machine : EM_NONE) {
+    case EM_AARCH64:
+        return elf_addr - 4;
+    case EM_ARM:
+    case EM_RISCV:
+        return without_thumb_bit(elf, elf_addr) - 2; /* the shortest call */
+    default:
+        return elf_addr - 1;
+    }
+}
+
+bool st_elf_is_signal_return(const struct st_elf *elf, uint64_t elf_addr)
+{
+    /* Each loads the number of sigreturn or rt_sigreturn, and makes the system call. */
+    static const struct trampoline {
+        uint16_t machine;
+        uint8_t size;
+        uint8_t code[LONGEST_TRAMPOLINE];
+    } trampolines[] = {
+        {EM_X86_64, 9, {0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05}},
+        {EM_X86_64, 7, {0xb8, 0x0f, 0, 0, 0, 0x0f, 0x05}},
+        {EM_386, 8, {0x58, 0xb8, 0x77, 0, 0, 0, 0xcd, 0x80}},
+        {EM_386, 7, {0xb8, 0xad, 0, 0, 0, 0xcd, 0x80}},
+        {EM_AARCH64, 8, {0x68, 0x11, 0x80, 0xd2, 0x01, 0, 0, 0xd4}},
+        {EM_RISCV, 8, {0x93, 0x08, 0xb0, 0x08, 0x73, 0, 0, 0}},
+        {EM_ARM, 8, {0x77, 0x70, 0xa0, 0xe3, 0, 0, 0, 0xef}},
+        {EM_ARM, 8, {0xad, 0x70, 0xa0, 0xe3, 0, 0, 0, 0xef}},
+        {EM_ARM, 6, {0x4f, 0xf0, 0x77, 0x07, 0, 0xdf}}, /* Thumb */
+        {EM_ARM, 6, {0x4f, 0xf0, 0xad, 0x07, 0, 0xdf}},
+        {EM_ARM, 4, {0x77, 0x27, 0, 0xdf}},
+        {EM_ARM, 4, {0xad, 0x27, 0, 0xdf}},
+    };
+    uint8_t code[LONGEST_TRAMPOLINE];
+    size_t size = st_elf_read_code(elf, without_thumb_bit(elf, elf_addr), code, sizeof code);
+    for (size_t i = 0; size && i < ST_COUNT(trampolines); i++) {
+        const struct trampoline *known = &trampolines[i];
+        if (known->machine == elf->machine && known->size <= size &&
+            memcmp(code, known->code, known->size) == 0) {
+            return true;
+        }
+    }
+    return false;
+}

@@ -1,0 +1,72 @@
+/*
+ * Is this file the build that ran? The one check that all tools use.
+ *
+ * Begin a check, give it whatever the input says of the file, in any order, and ask for the
+ * verdict. A refuted file must give no names: its frames get SYMTRAIL_MODULE_MISMATCHED, and the
+ * user gets the reason. Evidence that cannot be held against a file, such as code against a
+ * separate debug file, counts for nothing. A check owns no memory, and is for one thread.
+ */
+#pragma once
+
+#include <time.h>
+
+#include "symbolize/module.h"
+
+enum st_fit {
+    ST_FIT_REFUTED,
+    ST_FIT_POSSIBLE, /* nothing speaks against the file */
+    ST_FIT_CONFIRMED,
+};
+
+/* Only the first group may be read. */
+struct st_build_check {
+    const char *path;
+    const struct st_elf *elf; /* NULL for a file of symbols alone */
+    bool is_refuted;
+
+    const struct st_build_id *id;
+    bool is_confirmed;
+    bool is_proven; /* by its build id or its code, so that its age says nothing */
+    bool is_newer;
+    unsigned returns; /* that could be checked */
+    unsigned strays;  /* those that follow no call */
+    struct st_error why;
+};
+
+void st_build_check_begin(struct st_build_check *check, const struct st_module *module);
+void st_build_check_begin_elf(struct st_build_check *check, const struct st_elf *elf);
+
+/* The build id of what ran. An empty one says nothing. */
+void st_check_build_id(struct st_build_check *check, const struct st_build_id *id);
+
+/*
+ * Bytes that were in memory at an ELF address. Only those in the file's code are compared, and x86
+ * breakpoints are passed over. Leave out code that may have been patched since it was loaded.
+ */
+void st_check_code(struct st_build_check *check, uint64_t elf_addr, const void *bytes, size_t size);
+
+/* An executable mapping of `size` bytes. Gives the ELF address of its start, unless it refutes. */
+bool st_check_code_mapping(struct st_build_check *check, uint64_t size, uint64_t *elf_addr);
+
+/*
+ * A return address, which must follow a call or be a signal trampoline. Leave out a pc that a
+ * signal may have interrupted. One stray address refutes the file, unless it `is_loose`: it may be
+ * something else, as the last frame of a damaged stack may. Those refute only as a majority.
+ */
+void st_check_return(struct st_build_check *check, uint64_t elf_addr, bool is_loose);
+
+/*
+ * A time by which the program had run. Give it only for a file that was taken from the recorded
+ * path: one that the user has named may be a later copy.
+ */
+void st_check_age(struct st_build_check *check, struct timespec ran_by);
+
+/* For evidence that only the caller can read. The text follows "PATH is another build: ". */
+void st_check_refute(struct st_build_check *check, const char *format, ...) ST_PRINTF(2);
+void st_check_confirm(struct st_build_check *check);
+
+/* For ST_FIT_REFUTED, `why` names the file and the first evidence against it, under ESTALE. */
+enum st_fit st_build_verdict(struct st_build_check *check, struct st_error *why);
+
+/* Whether an executable segment maps to exactly `size` bytes, and the ELF address of the first. */
+bool st_find_code_mapping(const struct st_elf *elf, uint64_t size, uint64_t *elf_addr);
