@@ -1,6 +1,7 @@
 #include "async/catalog.h"
 
 #include "async/rust/names.h"
+#include "async/rust/origin.h"
 #include "base/parallel.h"
 #include "base/sort.h"
 #include "dwarf/directory.h"
@@ -91,7 +92,7 @@ static bool read_units(struct st_async_catalog *catalog)
         ok = gather(catalog, &catalog->units[i]);
     }
     st_u64s spare = {0};
-    ok = ok && st_sort_items(&catalog->by_offset, &spare);
+    ok = ok && st_sort_items(&catalog->by_offset, &spare) && st_rust_find_origins(catalog);
     st_vec_free(&spare);
     return ok && !catalog->out_of_memory;
 }
@@ -193,6 +194,7 @@ void st_async_catalog_close(struct st_async_catalog *catalog)
     }
     free(catalog->units);
     st_vec_free(&catalog->unit_starts);
+    st_vec_free(&catalog->library_folders);
     st_vec_free(&catalog->statics);
     st_vec_free(&catalog->functions);
     st_vec_free(&catalog->by_offset);

@@ -62,9 +62,9 @@ static struct st_slice shorten(struct st_slice path, struct st_slice folder)
         if (store) {
             struct st_slice rest = st_slice_of(store + strlen(stores[i]));
             bool is_checkout = i == 1; /* there the crate's name comes first */
-            if (!is_checkout) {
-                st_scan_until(&rest, '/');
-            }
+            struct st_slice inner = rest;
+            st_scan_until(&inner, '/');
+            rest = is_checkout || st_slice_starts(inner, "src/") ? rest : inner;
             return rest.length ? rest : path;
         }
     }

@@ -63,8 +63,16 @@ def _sources(name):
     }
 
 
-def _home(files, *settings):
-    version = _run("rustc", "--version", cwd=PROJECT)
+def _rustc(toolchain):
+    """The compiler on PATH, or that version from conda-forge."""
+    if toolchain is None:
+        return "rustc"
+    folder = _run(ROOT / "scripts/install-packages", "--conda", f"rust={toolchain}", cwd=ROOT)
+    return Path(folder.strip()) / "rustc"
+
+
+def _home(files, *settings, rustc="rustc"):
+    version = _run(rustc, "--version", cwd=PROJECT)
     return (
         CACHE / "built" / hashlib.sha256(repr((files, settings, version)).encode()).hexdigest()[:16]
     )
@@ -95,16 +103,17 @@ def cargo_program(name, profile="debug"):
     return program
 
 
-def rustc_program(name, profile="debug", *flags):
+def rustc_program(name, profile="debug", *flags, toolchain=None):
     """The path of a program that needs only std. Later flags override the profile's."""
     files = _sources(name)
     lto = [] if "-Clto=off" in flags else ["-Clto"]
     settings = ["-Cdebuginfo=2", *(["-Copt-level=3", *lto] if profile == "release" else [])]
-    home = _home(files, settings, flags)
+    rustc = _rustc(toolchain)
+    home = _home(files, settings, flags, rustc=rustc)
     with _locked(f"rustc-{name}"):
         if not (home / name).exists():
             _write(home, files)
             source = f"src/bin/{name}.rs"
-            _run("rustc", "--edition=2021", *settings, *flags, source, "-o", "new", cwd=home)
+            _run(rustc, "--edition=2021", *settings, *flags, source, "-o", "new", cwd=home)
             os.replace(home / "new", home / name)
     return home / name

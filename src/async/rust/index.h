@@ -34,6 +34,8 @@ struct st_rust_note {
 typedef ST_VEC(struct st_rust_note) st_rust_notes;
 
 struct st_rust_unit {
+    struct st_slice name;
+    struct st_slice directory;
     ST_VEC(struct st_rust_namespace) namespaces; /* by their starts */
     st_rust_notes types;                         /* by the path of their namespace */
     st_rust_notes named_functions;               /* likewise */
@@ -53,6 +55,9 @@ struct st_async_catalog {
     struct st_address_range extent; /* of all that is loaded */
     st_rust_notes statics;
     bool out_of_memory; /* it sticks */
+
+    struct st_slice workspace; /* see async/rust/origin.c */
+    ST_VEC(struct st_slice) library_folders;
 
     st_u64s unit_starts;
     struct st_rust_unit *units;

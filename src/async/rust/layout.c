@@ -1,5 +1,6 @@
 /* The insides of types: members, variants (DWARF 5, 5.7.10) and elements. */
 #include "async/rust/names.h"
+#include "async/rust/origin.h"
 #include "async/rust/types.h"
 
 #define MOST_DIMENSIONS 32
@@ -77,7 +78,6 @@ static void read_fields(struct st_rust_type *type, const struct st_entry *member
     }
 
     variant->place = st_browser_declaration(&type->catalog->browser, member);
-    variant->is_in_library = st_rust_is_library(variant->place.file);
     for (size_t i = 0; i < count; i++) {
         if (st_slice_equal(members[i].name, st_slice_of("__awaitee"))) {
             variant->awaitee = &members[i];
@@ -130,20 +130,41 @@ static bool is_body_of(struct st_slice function, struct st_slice state)
            memcmp(function.text + head, env + 4, function.length - head) == 0;
 }
 
-/* The one place at which a function declares an `__awaitee` of this type. */
-static struct st_declaration awaitee_in(const struct st_entry *function, struct st_rust_type *type)
+static bool is_same_file(const char *a, const char *b)
+{
+    return st_slice_equal(st_slice_of(a), st_slice_of(b));
+}
+
+/* Whether a plain .await, whose variant has the right line, stands there. */
+static bool is_plain_await(const variant_list *variants, struct st_declaration place,
+                           struct st_rust_type *awaited)
+{
+    ST_VEC_EACH (variant, variants) {
+        if (variant->awaitee && !variant->macro_file && variant->place.line == place.line &&
+            st_rust_identity(variant->awaitee->type) == st_rust_identity(awaited)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The one place at which a macro makes a function declare an `__awaitee` of this type. */
+static struct st_declaration awaitee_in(const struct st_entry *function,
+                                        const variant_list *variants, struct st_rust_type *type)
 {
     struct st_declaration found = {0};
     struct st_entry_walk walk;
     st_entry_walk_begin(&walk, function);
     while (st_entry_walk_next(&walk)) {
         uint16_t tag = walk.entry.abbrev->tag;
-        if (tag == DW_TAG_variable &&
-            st_slice_equal(st_entry_name(&walk.entry), st_slice_of("__awaitee")) &&
+        if (tag == DW_TAG_variable && st_slice_is(st_entry_name(&walk.entry), "__awaitee") &&
             st_rust_identity(st_rust_type_of(type->catalog, &walk.entry, DW_AT_type)) ==
                 st_rust_identity(type)) {
             struct st_declaration place =
                 st_browser_declaration(&type->catalog->browser, &walk.entry);
+            if (is_plain_await(variants, place, type)) {
+                continue;
+            }
             if (found.line && found.line != place.line) {
                 return (struct st_declaration){0};
             }
@@ -170,23 +191,32 @@ static bool find_body(const struct st_rust_type *type, struct st_entry *out)
 }
 
 /*
- * For an .await that a library's macro has written, a variant has the macro's line. The body's own
- * variable for it has the line that the macro was called from.
+ * For an .await that a macro has written, a variant has the macro's line. If the macro is another
+ * crate's, the body's own variable for it has the line that the macro was called from.
  */
 static void leave_macros(const struct st_rust_type *type, variant_list *variants)
 {
+    ST_VEC_EACH (variant, variants) {
+        /* A library's macro may also write the function, around an .await of the user's. */
+        const char *head = variants->items->place.file;
+        variant->is_in_macro = variant->awaitee && !is_same_file(variant->place.file, head) &&
+                               (st_rust_is_library(type->catalog, variant->place.file) ||
+                                !st_rust_is_library(type->catalog, head));
+        variant->macro_file = variant->is_in_macro ? variant->place.file : NULL;
+    }
+
     struct st_entry body = {0};
     ST_VEC_EACH (variant, variants) {
-        if (!variant->awaitee || !variant->is_in_library || variants->items->is_in_library) {
+        if (!variant->is_in_macro) {
             continue;
         }
         if (!body.unit && !find_body(type, &body)) {
             return;
         }
-        struct st_declaration place = awaitee_in(&body, variant->awaitee->type);
-        if (!st_rust_is_library(place.file)) {
+        struct st_declaration place = awaitee_in(&body, variants, variant->awaitee->type);
+        if (place.line && !is_same_file(place.file, variant->macro_file)) {
             variant->place = place;
-            variant->is_in_library = false;
+            variant->is_in_macro = false;
         }
     }
 }

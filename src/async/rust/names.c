@@ -188,19 +188,3 @@ const char *st_rust_label(struct st_async_catalog *catalog, st_die_ref ref, stru
     }
     return st_rust_text(catalog, st_buffer_slice(out));
 }
-
-bool st_rust_is_library(const char *file)
-{
-    static const char *const folders[] = {"/registry/src/", "/git/checkouts/", "/lib/rustlib/"};
-    struct st_slice path = st_slice_of(file);
-    if (!file || !st_slice_ends(path, ".rs") || st_slice_starts(path, "/rustc/") ||
-        st_slice_starts(path, "/rust/deps/")) {
-        return true;
-    }
-    for (size_t i = 0; i < ST_COUNT(folders); i++) {
-        if (strstr(file, folders[i])) {
-            return true;
-        }
-    }
-    return false;
-}

@@ -21,6 +21,3 @@ void st_rust_put_short(struct st_buffer *out, struct st_slice name);
 
 /* If the function is a Future::poll, the path of its type without generic arguments; else 0. */
 uint64_t st_rust_polled_name(struct st_async_catalog *catalog, const struct st_entry *function);
-
-/* Whether a source file is no Rust, or of the standard library or a crate that Cargo fetched. */
-bool st_rust_is_library(const char *file);

@@ -143,7 +143,9 @@ bool st_rust_survey(const struct st_async_catalog *catalog, uint64_t offset,
     }
 
     struct survey self = {.catalog = catalog, .out = out, .ok = true};
-    self.seeks_variables = !st_slice_starts(st_unit_string(unit, &unit->directory), "/rustc/");
+    out->name = st_entry_name(&root);
+    out->directory = st_unit_string(unit, &unit->directory);
+    self.seeks_variables = !st_slice_starts(out->directory, "/rustc/");
     st_entry_walk_begin(&self.walk, &root);
     while (self.ok && st_entry_walk_next(&self.walk)) {
         uint16_t tag = self.walk.entry.abbrev->tag;

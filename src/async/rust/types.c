@@ -1,6 +1,7 @@
 #include "async/rust/types.h"
 
 #include "async/rust/names.h"
+#include "async/rust/origin.h"
 #include "base/scan.h"
 #include "base/text.h"
 
@@ -236,7 +237,7 @@ const char *st_rust_type_label(struct st_rust_type *type)
     } else if (poll_of(type) && st_rust_entry(type->catalog, poll_of(type), &poll)) {
         file = st_browser_declaration(&type->catalog->browser, &poll).file;
     }
-    type->is_library = st_rust_is_library(file);
+    type->is_library = st_rust_is_library(type->catalog, file);
     type->label = st_rust_label(type->catalog, type->entry, type->name);
     return type->label;
 }

@@ -89,7 +89,8 @@ struct st_rust_variant {
     struct st_rust_members members;
     const struct st_rust_member *awaitee; /* the rest is for coroutines */
     struct st_declaration place;
-    bool is_in_library;
+    const char *macro_file; /* if a macro of another file has written its .await */
+    bool is_in_macro;       /* and `place` is there, since the macro's call is not known */
 };
 
 struct st_rust_type {

@@ -84,10 +84,10 @@ static void describe_call(struct st_walker *self, const struct st_async_frame *f
     out->kind = ST_NODE_SYNC;
     out->name = st_walker_text(self);
     out->type = frame->name;
-    out->is_library = st_rust_is_library(frame->file);
+    out->is_library = !frame->is_users;
 }
 
-/* For an .await that a library's macro has written, the compiler gives only the macro's line. */
+/* For an .await that a macro has written, the compiler may give only the macro's line. */
 static void note_macro(struct st_walker *self, const struct st_rust_type *type,
                        struct st_async_node *out)
 {
@@ -124,7 +124,7 @@ static void describe(struct st_walker *self, const struct st_walk_node *node,
         out->file = node->variant->place.file;
         out->line = node->variant->place.line;
     }
-    if (!out->note && !out->is_library && !frame && node->variant && node->variant->is_in_library) {
+    if (!out->note && !frame && node->variant && node->variant->is_in_macro) {
         note_macro(self, node->value.type, out);
     }
     if (node->fault) {

@@ -1,4 +1,5 @@
 /* The physical stacks: each active function, the future that it polls, and its variables. */
+#include "async/rust/origin.h"
 #include "async/rust/sites.h"
 #include "async/snapshot/walker.h"
 #include "symbolize/prepare.h"
@@ -194,8 +195,7 @@ static bool awaits_between(const struct st_rust_type *type, uint32_t first, uint
 {
     for (size_t i = ST_VARIANT_SUSPENDED; i < type->variant_count; i++) {
         const struct st_rust_variant *variant = &type->variants[i];
-        if (variant->is_in_library != type->variants->is_in_library ||
-            (variant->place.line >= first && variant->place.line <= last)) {
+        if (variant->is_in_macro || (variant->place.line >= first && variant->place.line <= last)) {
             return true;
         }
     }
@@ -284,7 +284,10 @@ void st_name_frames(struct st_walker *self, uint32_t first, uint32_t end)
                                  st_frame_site(&machine->frame) - machine->code.bias};
         struct symtrail_result result;
         if (query.module && look_up(&query, &result)) {
+            const struct st_async_module *module =
+                st_module_holding(self->target, st_frame_site(&machine->frame));
             name_frame(frame, &result);
+            frame->is_users = !st_rust_is_library(module ? module->catalog : NULL, frame->file);
         }
     }
 }

@@ -4,7 +4,6 @@
  * A coroutine writes its state only when it suspends, so the stack tells where a running one is.
  * Optimized code often does not tell which instance a frame polls; then types and registers do.
  */
-#include "async/rust/names.h"
 #include "async/snapshot/walker.h"
 
 #define LARGEST_FRAME (64 * ST_KIB) /* that is searched for a pointer */
@@ -201,8 +200,7 @@ void st_list_running_children(struct st_walker *self, uint32_t index)
     size_t first = self->children.count;
     for (size_t i = ST_VARIANT_SUSPENDED; i < type->variant_count; i++) {
         const struct st_rust_member *awaitee = type->variants[i].awaitee;
-        bool has_line =
-            line != 0 && type->variants[i].is_in_library == type->variants->is_in_library;
+        bool has_line = line != 0 && !type->variants[i].is_in_macro;
         if (!awaitee || (has_line && type->variants[i].place.line != line)) {
             continue;
         }
@@ -225,14 +223,14 @@ static uint32_t add_calls(struct st_walker *self, uint32_t parent, uint32_t firs
 {
     uint32_t library = first;
     for (uint32_t i = first; i < end; i++) {
-        library = st_rust_is_library(self->frames.items[i].file) ? library : i + 1;
+        library = self->frames.items[i].is_users ? i + 1 : library;
     }
     bool is_innermost = first < end && end == self->stacks[self->frames.items[first].thread].end;
     bool shows_all = parent == ST_NONE && library == first;
 
     for (uint32_t i = first; i < end && !self->out_of_memory; i++) {
         const struct st_async_frame *frame = &self->frames.items[i];
-        if (shows_all || !st_rust_is_library(frame->file) || (is_innermost && i == library)) {
+        if (shows_all || frame->is_users || (is_innermost && i == library)) {
             struct st_walk_node node = {.parent = parent,
                                         .frame = i,
                                         .state = ST_STATE_RUNNING,
@@ -275,7 +273,7 @@ void st_continue_running(struct st_walker *self, uint32_t index)
 static bool runs_user_code(const struct st_walker *self, uint32_t first, uint32_t end)
 {
     for (uint32_t i = first; i < end; i++) {
-        if (!st_rust_is_library(self->frames.items[i].file)) {
+        if (self->frames.items[i].is_users) {
             return true;
         }
     }

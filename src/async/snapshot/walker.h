@@ -48,6 +48,7 @@ struct st_async_frame {
     const char *name;
     const char *file;
     uint32_t line;
+    bool is_users; /* its code is no library's */
 };
 
 struct st_async_stack {

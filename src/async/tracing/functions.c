@@ -1,6 +1,7 @@
 #include "async/tracing/functions.h"
 
 #include "async/rust/names.h"
+#include "async/rust/origin.h"
 #include "async/rust/types.h"
 #include "async/tracing/layouts.h"
 #include "async/tracing/machine_code.h"
@@ -89,7 +90,7 @@ static void describe(struct reading *reading, struct st_function *function,
     function->crate = keep(reading, crate_of(st_buffer_slice(&reading->path)));
     function->file = declared.file;
     function->line = declared.line;
-    function->is_library = st_rust_is_library(declared.file);
+    function->is_library = st_rust_is_library(reading->catalog, declared.file);
 }
 
 static void add_await(struct reading *reading, struct st_function *function,
