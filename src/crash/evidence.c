@@ -1,10 +1,12 @@
 #include "crash/evidence.h"
 
 #include <ctype.h>
+#include <sys/stat.h>
 
 #include "crash/pattern.h"
 
 #define SMALLEST_PAGE 0x1000
+#define YEAR_1981 347155200
 
 void st_evidence_init(struct st_evidence *evidence, const char *input, const char *format)
 {
@@ -18,7 +20,20 @@ void st_evidence_free(struct st_evidence *evidence)
     st_vec_free(&evidence->clues);
     st_vec_free(&evidence->images);
     st_vec_free(&evidence->ranges);
-    st_map_free(&evidence->images_by_name);
+    st_dict_free(&evidence->images_by_name);
+}
+
+/* Reproducible archives and package stores date their files 1970 or 1980, which says nothing. */
+struct timespec st_log_written(int fd)
+{
+    struct timespec written = {0};
+    struct stat status;
+    if (fstat(fd, &status) != 0 || !S_ISREG(status.st_mode)) {
+        clock_gettime(CLOCK_REALTIME, &written);
+    } else if (status.st_mtim.tv_sec >= YEAR_1981) {
+        written = status.st_mtim;
+    }
+    return written;
 }
 
 void st_evidence_drop_stacks(struct st_evidence *evidence)
@@ -42,9 +57,9 @@ static const char *lower_case_text(struct st_crash *crash, struct st_slice strin
 uint32_t st_evidence_image(struct st_evidence *evidence, struct st_slice path,
                            struct st_slice build_id, uint64_t archive_offset)
 {
-    uint64_t key = st_hash(path) + (build_id.length ? 3 * st_hash(build_id) : 0) + archive_offset;
-    uint64_t number = st_map_get(&evidence->images_by_name, key);
-    if (number && st_slice_equal(path, st_text_slice(evidence->images.items[number - 1].path))) {
+    struct st_key key = ST_KEY(path, build_id, st_key_of(archive_offset));
+    uint64_t number = st_dict_get(&evidence->images_by_name, key);
+    if (number) {
         return (uint32_t)number;
     }
 
@@ -55,7 +70,7 @@ uint32_t st_evidence_image(struct st_evidence *evidence, struct st_slice path,
         .archive_offset = archive_offset,
     };
     crash->failed = crash->failed || !st_vec_push(&evidence->images, image) ||
-                    !st_map_put(&evidence->images_by_name, key, evidence->images.count);
+                    !st_dict_put(&evidence->images_by_name, key, evidence->images.count);
     return crash->failed ? ST_NO_IMAGE : (uint32_t)evidence->images.count;
 }
 

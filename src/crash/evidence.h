@@ -6,7 +6,9 @@
  */
 #pragma once
 
-#include "base/map.h"
+#include <time.h>
+
+#include "base/dict.h"
 #include "crash/model.h"
 
 /* A file as the crash names it. */
@@ -79,14 +81,18 @@ struct st_evidence {
     ST_VEC(struct st_clue) clues; /* one for each frame of the crash */
     ST_VEC(struct st_crash_image) images;
     ST_VEC(struct st_mapped_range) ranges;
+    struct timespec ran_by; /* the crash is no later than this; 0 if that is not known */
 
     size_t resolved; /* this many frames have their results */
     size_t sorted;   /* the number of ranges when they were last sorted */
-    struct st_map images_by_name;
+    struct st_dict images_by_name;
 };
 
 void st_evidence_init(struct st_evidence *evidence, const char *input, const char *format);
 void st_evidence_free(struct st_evidence *evidence);
+
+/* The value of `ran_by` for a crash that has just been read from this file or pipe. */
+struct timespec st_log_written(int fd);
 
 /* Drops the threads and frames, and keeps what is known of the process. */
 void st_evidence_drop_stacks(struct st_evidence *evidence);

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "base/overwrite.h"
 #include "base/path.h"
 #include "crash/pattern.h"
 
@@ -100,7 +101,7 @@ static bool open_input(const struct st_input *input, int *fd, struct st_error *e
         return st_fail(err, "not a regular file");
     }
     *fd = strcmp(input->path, "-") == 0 ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
-                                        : open(input->path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+                                        : st_open_input(input->path);
     return *fd >= 0 || st_fail_errno(err, "cannot open");
 }
 

@@ -140,7 +140,7 @@ static bool is_later(struct timespec a, struct timespec b)
  */
 void st_check_age(struct st_build_check *check, struct timespec ran_by)
 {
-    if (check->elf && check->elf->file->fd >= 0) {
+    if (check->elf && !st_file_is_in_memory(check->elf->file)) {
         struct timespec written = check->elf->file->opened_as.st_mtim;
         check->is_newer |= is_later(written, ran_by) && written.tv_sec <= time(NULL) + 1;
     }

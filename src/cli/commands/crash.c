@@ -76,8 +76,6 @@ static int report(const struct st_command_line *line, struct st_crash_run run)
         return ST_EXIT_FAILED;
     }
 
-    st_allow_many_files(); /* every library stays open */
-
     struct st_progress progress;
     st_progress_init(&progress);
     symbolizer->user_warner = (struct st_warner){say_warning, &progress};
