@@ -1,8 +1,7 @@
 #include "async/remote.h"
 
-#include <signal.h>
-
 #include "base/clock.h"
+#include "base/signals.h"
 #include "riscv/decode.h"
 #include "target/riscv_stub.h"
 
@@ -85,13 +84,8 @@ static void close_job(struct job *job)
 /* Without it, a signal would leave the machine stopped. */
 static void block_signals(struct job *job)
 {
-    static const int numbers[] = {SIGINT, SIGTERM, SIGQUIT, SIGPIPE, SIGHUP};
-    struct sigaction hangup;
-    bool is_immune = sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler == SIG_IGN;
-    sigemptyset(&job->ending_signals);
-    for (size_t i = 0; i < ST_COUNT(numbers) - is_immune; i++) {
-        sigaddset(&job->ending_signals, numbers[i]);
-    }
+    st_ending_signals(&job->ending_signals);
+    sigaddset(&job->ending_signals, SIGPIPE);
     pthread_sigmask(SIG_BLOCK, &job->ending_signals, NULL);
 }
 
@@ -108,7 +102,9 @@ bool st_remote_snapshot(struct symtrail *symbolizer, const struct st_trace_reque
               st_session_snapshot(job.session, request->wants_locals, &tree, err) &&
               is_working(&job, err) && st_session_check_programs(job.session, true, err);
 
-    /* The machine need not wait for whoever reads our output. */
+    /* The machine need not wait for whoever reads our output. A hangup must not lose that. */
+    sigaddset(&mask, SIGHUP);
+    sigaddset(&mask, SIGQUIT);
     st_riscv_stub_close(job.stub, !job.is_at_reset);
     job.stub = NULL;
     pthread_sigmask(SIG_SETMASK, &mask, NULL);
@@ -196,7 +192,7 @@ static bool take_trap(struct job *job, const struct st_gdb_stop *stop, struct st
         return !is_working(job, &ignored);
     }
     job->foreign_count = hit == ST_HIT_FOREIGN ? job->foreign_count + 1 : 0;
-    if (hit == ST_HIT_WATCHED && !take_snapshot(job, job->request->at_function, err)) {
+    if (hit == ST_HIT_WATCHED && !take_snapshot(job, st_session_watched(job->session), err)) {
         return false;
     }
     st_riscv_stub_pass(job->stub, &hart);
@@ -238,11 +234,13 @@ bool st_remote_trace(struct symtrail *symbolizer, const struct st_trace_request 
     struct job job = {request, remote};
     block_signals(&job);
     bool ok = open_job(&job, symbolizer, err) &&
-              st_session_trace(job.session, &request->whitelist, request->root, err) &&
-              (!request->at_function || st_session_watch(job.session, request->at_function, err)) &&
-              st_session_seek_kernel(job.session, err) && run(&job, err) &&
-              (job.has_exited || is_working(&job, err)) &&
-              st_session_check_programs(job.session, true, err);
+              st_session_trace(job.session, &request->whitelist, request->root, err);
+    for (size_t i = 0; ok && i < request->at_count; i++) {
+        ok = st_session_watch(job.session, request->at_functions[i], err);
+    }
+    ok = ok && st_session_seek_kernel(job.session, err) && run(&job, err) &&
+         (job.has_exited || is_working(&job, err)) &&
+         st_session_check_programs(job.session, true, err);
     close_job(&job);
     return ok;
 }

@@ -20,6 +20,7 @@ struct hart_root {
 struct watch {
     const struct st_program *program;
     uint64_t runtime_addr;
+    const char *function;
 };
 
 struct st_session {
@@ -30,6 +31,7 @@ struct st_session {
     bool was_traced;
     struct st_map breakpoints; /* by runtime address: the size of its instruction, plus one */
     ST_VEC(struct watch) watches;
+    const char *watched;
     ST_VEC(struct hart_root) hart_roots;
     struct st_arena arena;
 };
@@ -302,8 +304,8 @@ static bool watch_in(struct st_session *session, const struct st_program *progra
         ok = st_vec_push(&entries, symbol.elf_addr);
     }
     ST_VEC_EACH (entry, &entries) {
-        ok = ok &&
-             st_vec_push(&session->watches, (struct watch){program, *entry + program->given.bias});
+        ok = ok && st_vec_push(&session->watches,
+                               (struct watch){program, *entry + program->given.bias, name});
     }
     st_vec_free(&entries);
     return ok;
@@ -409,10 +411,16 @@ enum st_hit st_session_hit(struct st_session *session, const struct st_hart *har
     }
     ST_VEC_EACH (watch, &session->watches) {
         if (watch->program == program && watch->runtime_addr == pc) {
+            session->watched = watch->function;
             return ST_HIT_WATCHED;
         }
     }
     return ST_HIT_HANDLED;
+}
+
+const char *st_session_watched(const struct st_session *session)
+{
+    return session->watched;
 }
 
 size_t st_session_program_of(struct st_session *session, const struct st_hart *hart)

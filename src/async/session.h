@@ -54,7 +54,7 @@ void st_session_note_start(struct st_session *session);
 /* Clears all breakpoints. Later snapshots still show the CIDs and counts. */
 bool st_session_stop_tracing(struct st_session *session, struct st_error *err);
 
-/* Makes st_session_hit report this function's entry in any program. */
+/* Makes st_session_hit report this function's entry in any program. The name is not copied. */
 bool st_session_watch(struct st_session *session, const char *function, struct st_error *err);
 
 enum st_hit {
@@ -70,6 +70,9 @@ enum st_hit {
  */
 enum st_hit st_session_hit(struct st_session *session, const struct st_hart *hart,
                            struct st_error *err);
+
+/* The function that the last ST_HIT_WATCHED was at. */
+const char *st_session_watched(const struct st_session *session);
 
 /* The index of the program whose code the hart is in, or ST_NO_PROGRAM. */
 size_t st_session_program_of(struct st_session *session, const struct st_hart *hart);

@@ -1,20 +1,17 @@
 #include "async/levels/regroup.h"
 
-#include "base/map.h"
+#include "base/dict.h"
 #include "base/sort.h"
 
 struct job {
     const struct st_async_tree *tree;
     const st_adoptions *adoptions;
     struct st_map by_place; /* an adoption's index plus one */
-    struct st_map parents;  /* by key_of: a node's index plus one */
+    struct st_dict parents; /* by KEY_OF: a node's index plus one */
     st_u64s moves;          /* st_sort_item(where the parent's subtree ends, a root) */
 };
 
-static uint64_t key_of(const char *type, uint64_t runtime_addr)
-{
-    return st_hash(st_slice_of(type)) + runtime_addr;
-}
+#define KEY_OF(type, runtime_addr) ST_KEY(st_slice_of(type), st_key_of(runtime_addr))
 
 static const struct st_adoption *adoption_of(const struct job *job, size_t root)
 {
@@ -27,7 +24,7 @@ static size_t parent_of(const struct job *job, size_t root)
 {
     const struct st_adoption *adoption = adoption_of(job, root);
     return adoption
-               ? st_map_get(&job->parents, key_of(adoption->parent_type, adoption->parent_addr))
+               ? st_dict_get(&job->parents, KEY_OF(adoption->parent_type, adoption->parent_addr))
                : 0;
 }
 
@@ -44,8 +41,8 @@ static bool index_nodes(struct job *job)
         if (node->depth == 0 && adoption_of(job, i)) {
             i = st_async_subtree_end(tree, i) - 1;
         } else if (node->type && node->runtime_addr) {
-            uint64_t key = key_of(node->type, node->runtime_addr);
-            ok = st_map_get(&job->parents, key) || st_map_put(&job->parents, key, i + 1);
+            struct st_key key = KEY_OF(node->type, node->runtime_addr);
+            ok = st_dict_get(&job->parents, key) || st_dict_put(&job->parents, key, i + 1);
         }
     }
     return ok;
@@ -115,7 +112,7 @@ bool st_regroup(struct st_async_tree *tree, const st_adoptions *adoptions)
         free(nodes);
     }
     st_map_free(&job.by_place);
-    st_map_free(&job.parents);
+    st_dict_free(&job.parents);
     st_vec_free(&job.moves);
     return ok;
 }

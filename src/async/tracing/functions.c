@@ -165,23 +165,52 @@ static bool contains(struct st_slice text, const char *part)
     return text.length > 0 && memmem(text.text, text.length, part, strlen(part));
 }
 
+/* The T of a first parameter Pin<&mut T>; or an empty slice. */
+static struct st_slice pinned_self(const struct st_entry *function)
+{
+    struct st_entry self;
+    struct st_slice type = {0};
+    if (st_first_child(function, DW_TAG_formal_parameter, &self) &&
+        st_entry_follow(&self, DW_AT_type, &self)) {
+        type = st_entry_name(&self);
+    }
+    return unwrap(&type, "Pin<&mut ") ? type : (struct st_slice){0};
+}
+
+/*
+ * Before rustc 1.93 an async body has no parameter for its state. That of "f::{async_fn#0}<T>" is
+ * its neighbour "f::{async_fn_env#0}<T>". It lasts until the scratch is used again.
+ */
+static struct st_slice state_beside(struct reading *reading, struct st_slice name)
+{
+    struct st_slice path = st_buffer_slice(&reading->path);
+    const char *number = memchr(name.text, '#', name.length);
+    if (!number || reading->path.failed) {
+        return (struct st_slice){0};
+    }
+    size_t head = path.length - name.length + (size_t)(number - name.text);
+    st_buffer_clear(&reading->scratch);
+    st_put_bytes(&reading->scratch, path.text, head);
+    st_put(&reading->scratch, "_env");
+    st_put_bytes(&reading->scratch, path.text + head, path.length - head);
+    return st_buffer_slice(&reading->scratch);
+}
+
 static bool read_poll(struct reading *reading, const struct st_entry *entry, struct st_slice name,
                       struct st_slice symbol)
 {
     bool is_async = is_state_type(name);
-    struct st_entry self;
     struct st_entry result;
     if (!(is_async || (is_poll_name(name) && contains(symbol, "Future"))) ||
-        !st_first_child(entry, DW_TAG_formal_parameter, &self) ||
-        !st_entry_follow(&self, DW_AT_type, &self) ||
         !st_entry_follow(entry, DW_AT_type, &result) ||
         !st_slice_starts(st_entry_name(&result), "Poll<") ||
         (!is_async && entry->abbrev->tag == DW_TAG_subprogram &&
          st_entry_value(entry, DW_AT_declaration).form)) { /* a method of no trait */
         return false;
     }
-    struct st_slice type = st_entry_name(&self);
-    if (!unwrap(&type, "Pin<&mut ")) {
+    struct st_slice type = pinned_self(entry);
+    type = type.length == 0 && is_async ? state_beside(reading, name) : type;
+    if (type.length == 0) {
         return false;
     }
 

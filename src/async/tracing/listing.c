@@ -5,6 +5,7 @@
 
 #include "async/tracing/probes.h"
 #include "async/wording.h"
+#include "base/dict.h"
 #include "base/escape.h"
 
 static int compare(const void *left, const void *right)
@@ -20,16 +21,16 @@ static int compare(const void *left, const void *right)
 /* A macro puts functions from a library's files into the user's crate. */
 static bool mark_libraries(st_listeds *all)
 {
-    struct st_map own = {0};
+    struct st_dict own = {0};
     bool ok = true;
     ST_VEC_EACH (at, all) {
         ok = ok && (at->function->is_library ||
-                    st_map_put(&own, st_hash(st_text_slice(at->function->crate)), 1));
+                    st_dict_put(&own, ST_KEY(st_text_slice(at->function->crate)), 1));
     }
     ST_VEC_EACH (at, all) {
-        at->is_library = !st_map_get(&own, st_hash(st_text_slice(at->function->crate)));
+        at->is_library = !st_dict_get(&own, ST_KEY(st_text_slice(at->function->crate)));
     }
-    st_map_free(&own);
+    st_dict_free(&own);
     return ok;
 }
 

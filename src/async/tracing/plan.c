@@ -38,8 +38,8 @@ static bool add_probes(struct st_plan *plan, const struct st_function *function)
     }
     st_vec_free(&found);
     return ok &&
-           (!coverage->counts || st_map_put(&plan->by_type, st_hash(st_text_slice(function->type)),
-                                            (uintptr_t)function));
+           (!coverage->counts || st_dict_put(&plan->by_type, ST_KEY(st_text_slice(function->type)),
+                                             (uintptr_t)function));
 }
 
 /* Queues the function, unless it has been reached before. */
@@ -163,7 +163,7 @@ void st_plan_close(struct st_plan *plan)
     if (plan) {
         st_vec_free(&plan->probes);
         st_vec_free(&plan->next_at);
-        st_map_free(&plan->by_type);
+        st_dict_free(&plan->by_type);
         st_map_free(&plan->first_at);
         free(plan->planned);
         free(plan);
@@ -184,9 +184,7 @@ const struct st_probe *st_plan_next_probe(const struct st_plan *plan, const stru
 
 const struct st_function *st_plan_function_of(const struct st_plan *plan, const char *type)
 {
-    const struct st_function *function =
-        st_map_get_pointer(&plan->by_type, st_hash(st_slice_of(type)));
-    return function && strcmp(function->type, type) == 0 ? function : NULL;
+    return st_dict_get_pointer(&plan->by_type, ST_KEY(st_slice_of(type)));
 }
 
 struct st_coverage st_plan_coverage(const struct st_plan *plan, const struct st_function *function)

@@ -3,6 +3,7 @@
 
 #include "async/tracing/probes.h"
 #include "async/tracing/whitelist.h"
+#include "base/dict.h"
 
 struct st_plan_options {
     const struct st_whitelist *whitelist; /* it is used only while the plan is opened */
@@ -33,7 +34,7 @@ struct st_plan {
     bool wants_leaves;
     bool is_open;
     bool has_helpers;
-    struct st_map by_type;
+    struct st_dict by_type;
     struct st_map first_at; /* ELF address to probe + 1 */
     st_u32s next_at;        /* per probe */
 };

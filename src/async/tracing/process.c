@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
-#include <signal.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
@@ -12,6 +11,7 @@
 #include "base/clock.h"
 #include "base/path.h"
 #include "base/scan.h"
+#include "base/signals.h"
 #include "live/host.h"
 #include "live/subject.h"
 
@@ -34,6 +34,7 @@ struct tracer {
     struct st_async_local_target *memory; /* opened for the first snapshot */
     st_async_roots roots;
     struct st_buffer title;
+    struct st_buffer held_at; /* the functions that threads were last held in */
     uint64_t started_ns;
     uint64_t paused_ns;
     uint64_t snapshot_count;
@@ -65,7 +66,7 @@ static bool read_memory(struct tracer *tracer, struct st_async_tree *tree, struc
 {
     struct st_async_request request = {
         .wants_locals = tracer->request->wants_locals,
-        .pauses_once = tracer->request->at_function != NULL,
+        .pauses_once = tracer->request->at_count > 0,
         .on_pause = on_pause,
         .context = tracer,
     };
@@ -109,7 +110,7 @@ static void tell_gaps(struct tracer *tracer, struct st_async_tree *tree)
     }
     if (tracer->news.late > tracer->late_count) {
         st_put_format(&words, "A thread went on from %s before it could be paused there.",
-                      tracer->request->at_function);
+                      st_buffer_string(&tracer->held_at));
         add_finding(tracer, tree, &words);
     }
     tracer->late_count = tracer->news.late;
@@ -137,12 +138,32 @@ static enum st_history look(struct tracer *tracer, bool is_last, struct st_async
     return ST_HISTORY_ALL;
 }
 
+/* Threads may wait in several functions of --at, and then share one snapshot. */
+static const char *name_holds(struct tracer *tracer)
+{
+    struct st_buffer *names = &tracer->held_at;
+    if (tracer->news.held_at) {
+        st_buffer_clear(names);
+    }
+    for (size_t i = 0; i < tracer->request->at_count; i++) {
+        if (tracer->news.held_at >> i & 1) {
+            st_put_format(names, "%s%s", names->bytes.count ? ", " : "",
+                          tracer->request->at_functions[i]);
+        }
+    }
+    tracer->news.held_at = 0;
+    return st_buffer_string(names);
+}
+
+/* With no `reason`, the snapshot is for the threads that wait for one. */
 static bool take_snapshot(struct tracer *tracer, const char *reason, bool is_last,
                           struct st_error *err)
 {
     struct st_async_tree tree;
     st_async_tree_init(&tree);
     enum st_history history = look(tracer, is_last, &tree);
+    const char *holds = name_holds(tracer);
+    reason = reason ? reason : holds;
     tree.elapsed_ns = st_event_clock_ns() - tracer->started_ns;
     tree.reason = st_text_new(&tree.arena, st_slice_of(tracer->has_exited ? "exit" : reason));
     tree.target = st_text_new(&tree.arena, st_buffer_slice(&tracer->title));
@@ -208,7 +229,7 @@ static bool run(struct tracer *tracer, struct st_error *err)
         }
         const char *reason = is_interrupted               ? "interrupt"
                              : is_last                    ? "the end of the duration"
-                             : tracer->news.held_since_ns ? request->at_function
+                             : tracer->news.held_since_ns ? NULL
                                                           : "interval";
         is_last |= tracer->snapshot_count + 1 == request->most_snapshots;
         if (!take_snapshot(tracer, reason, is_last, err)) {
@@ -232,19 +253,15 @@ static bool is_in_foreground(void)
 
 static bool catch_signals(struct tracer *tracer, struct st_error *err)
 {
-    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE, SIGWINCH, SIGTSTP};
     sigset_t signals;
-    sigemptyset(&signals);
-    for (size_t i = 0; i < ST_COUNT(numbers) - (tracer->is_apart ? 0 : 2); i++) {
-        struct sigaction action;
-        if (numbers[i] != SIGHUP ||
-            (sigaction(SIGHUP, NULL, &action) == 0 && action.sa_handler != SIG_IGN)) {
-            sigaddset(&signals, numbers[i]);
-        }
+    st_ending_signals(&signals);
+    sigaddset(&signals, SIGPIPE);
+    if (tracer->is_apart) {
+        sigaddset(&signals, SIGWINCH);
+        sigaddset(&signals, SIGTSTP);
     }
-    pthread_sigmask(SIG_BLOCK, &signals, NULL);
-    tracer->signal_fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
-    return tracer->signal_fd >= 0 || st_fail_errno(err, "signalfd");
+    tracer->signal_fd = st_catch_signals(&signals, err);
+    return tracer->signal_fd >= 0;
 }
 
 /*
@@ -306,6 +323,7 @@ bool st_trace_process(struct symtrail *symbolizer, const struct st_trace_request
     st_instances_free(tracer.instances);
     st_traced_programs_close(&tracer.programs);
     st_buffer_free(&tracer.title);
+    st_buffer_free(&tracer.held_at);
     st_vec_free(&tracer.roots);
     if (tracer.signal_fd >= 0) {
         close(tracer.signal_fd);

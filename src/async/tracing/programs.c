@@ -68,17 +68,26 @@ static bool add_own(struct st_traced_programs *programs, struct symtrail *symbol
                       cause.message);
 }
 
-static bool find_holds(struct st_traced_programs *programs, const char *name,
+/* The holds of --at number `index` get that bit. */
+static bool find_holds(struct st_traced_programs *programs, const char *name, size_t index,
                        const struct st_warner *warner, struct st_error *err)
 {
+    st_u64s entries = {0};
     bool is_complete = true;
     bool has_any = false;
-    for (size_t i = 0; i < programs->count; i++) {
-        st_u64s *holds = &programs->files[i].holds;
-        if (!st_probes_entries(programs->functions[i], name, holds, &is_complete)) {
-            return st_fail_memory(err);
+    bool ok = true;
+    for (size_t i = 0; ok && i < programs->count; i++) {
+        struct st_map *holds = &programs->files[i].holds;
+        entries.count = 0;
+        ok = st_probes_entries(programs->functions[i], name, &entries, &is_complete);
+        ST_VEC_EACH (entry, &entries) {
+            ok = ok && st_map_put(holds, *entry, st_map_get(holds, *entry) | 1ULL << index);
         }
-        has_any |= holds->count > 0;
+        has_any |= entries.count > 0;
+    }
+    st_vec_free(&entries);
+    if (!ok) {
+        return st_fail_memory(err);
     }
     if (has_any && !is_complete) {
         st_warn(warner, "%s is also inlined, where it gives no snapshot", name);
@@ -121,19 +130,22 @@ bool st_traced_programs_open(struct st_traced_programs *programs, struct symtrai
     for (size_t i = 0; ok && i < request->file_count; i++) {
         ok = add(programs, symbolizer, request->files[i], request->files[i], err);
     }
-    return ok &&
-           (st_whitelist_check(&request->whitelist, programs->functions, programs->count, warner,
-                               err) ||
-            request->root) &&
-           plan(programs, request, warner, err) &&
-           (!request->at_function || find_holds(programs, request->at_function, warner, err));
+    ok = ok &&
+         (st_whitelist_check(&request->whitelist, programs->functions, programs->count, warner,
+                             err) ||
+          request->root) &&
+         plan(programs, request, warner, err);
+    for (size_t i = 0; ok && i < request->at_count; i++) {
+        ok = find_holds(programs, request->at_functions[i], i, warner, err);
+    }
+    return ok;
 }
 
 void st_traced_programs_close(struct st_traced_programs *programs)
 {
     for (size_t i = 0; i < programs->count; i++) {
         st_plan_close(programs->files[i].plan);
-        st_vec_free(&programs->files[i].holds);
+        st_map_free(&programs->files[i].holds);
         st_functions_close(programs->functions[i]);
         st_cache_release(programs->entries[i], false);
     }

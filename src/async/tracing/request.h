@@ -5,6 +5,7 @@
 #include "async/tree.h"
 
 #define ST_MOST_TRACED_FILES 256
+#define ST_MOST_AT_FUNCTIONS 64
 
 struct st_trace_request {
     const char *files[ST_MOST_TRACED_FILES];
@@ -15,7 +16,8 @@ struct st_trace_request {
     bool wants_locals;
 
     /* When to take a snapshot, besides at the end; and when to end. Each may be 0. */
-    const char *at_function;
+    const char *at_functions[ST_MOST_AT_FUNCTIONS];
+    size_t at_count;
     uint64_t interval_ns;
     uint64_t duration_ns;
     uint64_t most_snapshots;

@@ -67,8 +67,9 @@ static bool list_entries(struct st_uprobes *uprobes, const struct st_probed_file
     ST_VEC_EACH (probe, &file->plan->probes) {
         ok = ok && st_vec_push(&places, probe->elf_addr);
     }
-    ST_VEC_EACH (hold, &file->holds) {
-        ok = ok && st_vec_push(&places, *hold);
+    for (size_t i = 0; file->holds.entries && i <= file->holds.mask; i++) {
+        const struct st_map_entry *hold = &file->holds.entries[i];
+        ok = ok && (!hold->value || st_vec_push(&places, hold->key));
     }
     st_sort_unique(&places);
 
@@ -77,11 +78,8 @@ static bool list_entries(struct st_uprobes *uprobes, const struct st_probed_file
              probe = st_plan_next_probe(file->plan, probe)) {
             ok = ok && st_vec_push(&uprobes->entries, (struct entry){file, probe, *place});
         }
-        ST_VEC_EACH (hold, &file->holds) {
-            if (*hold == *place) {
-                ok = ok && st_vec_push(&uprobes->entries, (struct entry){file, NULL, *place});
-                break;
-            }
+        if (st_map_get(&file->holds, *place)) {
+            ok = ok && st_vec_push(&uprobes->entries, (struct entry){file, NULL, *place});
         }
     }
     st_vec_free(&places);
@@ -220,6 +218,7 @@ static int deliver(void *context, void *bytes, size_t size)
     if (!entry->probe) {
         uint64_t *since = &uprobes->news->held_since_ns;
         *since = *since ? *since : raw->time_ns;
+        uprobes->news->held_at |= st_map_get(&entry->file->holds, entry->elf_addr);
         return 0;
     }
     struct st_event event = {
@@ -288,7 +287,6 @@ static bool link_singly(struct st_uprobes *uprobes, uint32_t pid, const char *pa
         .uprobe_path = (uintptr_t)path,
     };
     st_vec_free(&text);
-    st_allow_many_files();
 
     for (size_t i = 0; ok && i < offsets->count; i++) {
         attr.probe_offset = offsets->items[i];
@@ -324,7 +322,9 @@ static bool attach(struct st_uprobes *uprobes, uint32_t pid, const struct st_pro
 
     /* The file that we have read, whatever has its name by now. */
     struct st_path path;
-    st_path_format(&path, "/proc/self/fd/%d", module->file->fd);
+    int fd = ok ? st_file_dup(module->file, err) : -1;
+    ok = fd >= 0;
+    st_path_format(&path, "/proc/self/fd/%d", fd);
     struct link_request request = {
         .attach_type = ATTACH_UPROBE_MULTI,
         .cookie_or_path = (uintptr_t)path.text,
@@ -338,6 +338,9 @@ static bool attach(struct st_uprobes *uprobes, uint32_t pid, const struct st_pro
                                  : link_singly(uprobes, pid, path.text, &offsets, &cookies)) ||
              (errno == ESRCH ? st_fail_errno(err, "process %u", pid)
                              : fail_to("set its probes", err));
+    }
+    if (fd >= 0) {
+        close(fd);
     }
     st_vec_free(&offsets);
     st_vec_free(&cookies);

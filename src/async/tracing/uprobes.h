@@ -11,7 +11,8 @@
 /* One file's probes. All of it must outlive the uprobes. */
 struct st_probed_file {
     struct st_plan *plan;
-    st_u64s holds; /* ELF addresses at which a thread waits to be paused for a snapshot */
+    struct st_map holds; /* the ELF addresses at which a thread waits to be paused for a
+                            snapshot, each with bits of the caller's choice */
 };
 
 struct st_uprobes;
@@ -26,6 +27,7 @@ int st_uprobes_fd(const struct st_uprobes *uprobes);
 
 struct st_uprobe_news {
     uint64_t held_since_ns; /* if a thread waits for a snapshot; only the caller clears it */
+    uint64_t held_at;       /* the bits of the holds that were reached; likewise */
     uint64_t lost;          /* events, in all */
     uint64_t late;          /* threads that have given up waiting, in all */
 };

@@ -1,12 +1,12 @@
 #include "async/tracing/whitelist.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <unistd.h>
 
 #include "async/tracing/listing.h"
 #include "base/escape.h"
 #include "base/lines.h"
+#include "base/overwrite.h"
 #include "base/scan.h"
 
 #define VERSION 1
@@ -130,7 +130,7 @@ static bool take_line(struct st_whitelist *whitelist, struct st_slice line, stru
 bool st_whitelist_load(struct st_whitelist *whitelist, const char *path, struct st_error *err)
 {
     bool is_stdin = strcmp(path, "-") == 0;
-    int fd = is_stdin ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC);
+    int fd = is_stdin ? STDIN_FILENO : st_open_input(path);
     if (fd < 0) {
         return st_fail_errno(err, "%s", path);
     }

@@ -25,7 +25,7 @@ static const char help[] =
     "starts\n" ST_REMOTE_HELP ST_WHITELIST_HELP
     "      --root NAME     count only what runs under this function (default: every outermost\n"
     "                      async function is a root)\n"
-    "      --at NAME       take a snapshot whenever this function is entered\n"
+    "      --at NAME       take a snapshot whenever this function is entered; may be repeated\n"
     "      --interval SECONDS\n"
     "                      take a snapshot this often\n"
     "      --snapshots N   detach after N snapshots\n"
@@ -83,6 +83,21 @@ struct job {
     struct st_buffer out;
 };
 
+static bool add_at_function(const char *command, struct st_trace_request *request, const char *name)
+{
+    for (size_t i = 0; i < request->at_count; i++) {
+        if (strcmp(request->at_functions[i], name) == 0) {
+            return true;
+        }
+    }
+    if (request->at_count == ST_MOST_AT_FUNCTIONS) {
+        st_cli_usage(command, "--at may be given at most %d times", ST_MOST_AT_FUNCTIONS);
+        return false;
+    }
+    request->at_functions[request->at_count++] = name;
+    return true;
+}
+
 static bool take_flag(const char *command, int flag, struct job *job)
 {
     struct st_trace_request *request = &job->request;
@@ -106,9 +121,10 @@ static bool take_flag(const char *command, int flag, struct job *job)
     case FLAG_STUB_TIMEOUT:
         return st_cli_seconds(command, "--stub-timeout", optarg, &job->remote.timeout_ns);
     case FLAG_ROOT:
-    case FLAG_AT:
-        *(flag == FLAG_ROOT ? &request->root : &request->at_function) = optarg;
+        request->root = optarg;
         return true;
+    case FLAG_AT:
+        return add_at_function(command, request, optarg);
     case FLAG_INTERVAL:
         return st_cli_seconds(command, "--interval", optarg, &request->interval_ns);
     case 'd':
