@@ -55,6 +55,7 @@ static _Noreturn void run_child(int gate, char *const *command, unsigned flags)
         if (flags & ST_SUBJECT_DIVERTED) {
             dup2(STDERR_FILENO, STDOUT_FILENO);
         }
+        st_restore_file_limit();
         execvp(command[0], command);
         int cause = errno;
         send(gate, &cause, sizeof cause, MSG_NOSIGNAL);

@@ -64,7 +64,6 @@ bool st_sampler_start(struct st_sampler *sampler, enum st_backend backend,
         return st_fail(err, "%u Hz is more than kernel.perf_event_max_sample_rate, which is %ld",
                        sampling->frequency, fastest);
     }
-    st_allow_many_files(); /* one per thread and processor, and one per mapped file */
 
     if (backend != ST_BACKEND_PERF) {
         sampler->bpf = st_bpf_start(sampling, subject->pid, err);

@@ -48,7 +48,7 @@ static bool was_written_after(const struct st_file *file, uint64_t time_ns)
 {
     uint64_t age = st_event_clock_ns() - time_ns;
     uint64_t then = st_clock_ns(CLOCK_REALTIME) - age;
-    return file->fd >= 0 && st_nanoseconds(file->opened_as.st_mtim) > then &&
+    return !st_file_is_in_memory(file) && st_nanoseconds(file->opened_as.st_mtim) > then &&
            st_nanoseconds(file->opened_as.st_ctim) > then;
 }
 

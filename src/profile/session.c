@@ -1,9 +1,10 @@
 #include "profile/session.h"
 
 #include <inttypes.h>
-#include <signal.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
+
+#include "base/signals.h"
 
 #define ROUND_MS ((uint64_t)50) /* also how long a new file must last for us to open it */
 #define SWEEP_NS ST_NS_PER_SECOND
@@ -30,13 +31,10 @@ static uint32_t stack_bytes_for(enum st_unwinding unwinding)
 static bool catch_signals(struct st_profile_session *session, struct st_error *err)
 {
     sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGINT);
-    sigaddset(&signals, SIGTERM);
+    st_ending_signals(&signals);
     sigaddset(&signals, SIGPIPE);
-    pthread_sigmask(SIG_BLOCK, &signals, NULL);
-    session->signal_fd = signalfd(-1, &signals, SFD_CLOEXEC);
-    return session->signal_fd >= 0 || st_fail_errno(err, "signalfd");
+    session->signal_fd = st_catch_signals(&signals, err);
+    return session->signal_fd >= 0;
 }
 
 static bool wait_for(struct st_profile_session *session, int fd)

@@ -41,7 +41,7 @@ struct st_profile_session {
 };
 
 /*
- * Samples until the subject ends, the time is up, or SIGINT or SIGTERM comes. Those signals and
+ * Samples until the subject ends, the time is up, or an ending signal comes. Those signals and
  * SIGPIPE stay blocked from then on, so that the caller gets to write the result.
  * Close the session even if it fails.
  */

@@ -275,11 +275,12 @@ def test_lost_samples_are_counted(backend, bare):
     assert lost + kept == pytest.approx(1500, rel=0.3)
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT])
 @any_backend
 def test_a_signal_still_writes_the_result(bare, tmp_path, number):
     output = tmp_path / "out.folded"
-    with started(SYMTRAIL, "profile", "-o", output, bare, "announced", 50) as profiler:
+    command = ["env", "--default-signal", SYMTRAIL, "profile", "-o", output]
+    with started(*command, bare, "announced", 50) as profiler:
         assert profiler.stdout.readline() == profiler.stdout.readline()
         profiler.send_signal(number)
         assert profiler.wait(TIMEOUT) == 0
