@@ -187,11 +187,12 @@ void st_async_catalog_close(struct st_async_catalog *catalog)
     for (size_t i = 0; catalog->units && i < catalog->unit_starts.count; i++) {
         free_unit(&catalog->units[i]);
     }
-    struct st_map *maps[] = {&catalog->vtables, &catalog->impls, &catalog->polls, &catalog->listed,
-                             &catalog->named,   &catalog->types, &catalog->sites};
+    struct st_map *maps[] = {&catalog->vtables, &catalog->impls, &catalog->polls,
+                             &catalog->listed,  &catalog->types, &catalog->sites};
     for (size_t i = 0; i < ST_COUNT(maps); i++) {
         st_map_free(maps[i]);
     }
+    st_dict_free(&catalog->named);
     free(catalog->units);
     st_vec_free(&catalog->unit_starts);
     st_vec_free(&catalog->library_folders);

@@ -143,4 +143,5 @@ void st_async_mapped_describe(const struct st_async_mapped *mapped, struct st_as
     target->ranges = mapped->ranges.items;
     target->range_count = mapped->ranges.count;
     target->libc_data = mapped->libc_data;
+    target->is_process = true;
 }

@@ -4,6 +4,7 @@
 #include "base/text.h"
 
 #define MOST_STEPS (1ULL << 29)
+#define LAST_RANK (ST_PROOF_STARTED + 2)
 
 const char *st_walker_text(struct st_walker *self)
 {
@@ -11,6 +12,12 @@ const char *st_walker_text(struct st_walker *self)
     self->out_of_memory |= !text || self->text.failed;
     st_buffer_clear(&self->text);
     return text;
+}
+
+void st_add_finding(struct st_walker *self)
+{
+    const char *finding = st_walker_text(self);
+    self->out_of_memory |= !finding || !st_vec_push(&self->tree->findings, finding);
 }
 
 static void begin(struct st_walker *self, const struct st_async_target *target,
@@ -78,6 +85,16 @@ void st_async_rehearse(const struct st_async_target *target)
     st_async_tree_free(&unused);
 }
 
+static uint32_t thread_with(const struct st_walker *self, uint64_t addr)
+{
+    for (uint32_t i = 0; i < self->target->thread_count; i++) {
+        if (addr >= self->stacks[i].live.start && addr < self->stacks[i].live.end) {
+            return i;
+        }
+    }
+    return ST_NONE;
+}
+
 static void propose_known_roots(struct st_walker *self)
 {
     const struct st_async_target *target = self->target;
@@ -91,7 +108,7 @@ static void propose_known_roots(struct st_walker *self)
             struct st_candidate candidate = {
                 {st_rust_classify(type), root->runtime_addr, ST_VIA_AWAIT},
                 .order = root->runtime_addr,
-                .thread = ST_NONE,
+                .thread = thread_with(self, root->runtime_addr),
                 .holder = ST_NONE};
             st_walker_push(self, candidates, candidate);
         }
@@ -133,6 +150,12 @@ static void plant(struct st_walker *self, struct st_candidate candidate)
     st_follow_leads(self);
 }
 
+/* A future that tasks share belongs under the one that is polling it. */
+static unsigned rank_of(const struct st_candidate *candidate)
+{
+    return candidate->task ? candidate->task != ST_TASK_RUNNING : candidate->proof + 2U;
+}
+
 /* Plants the candidates, the surest first, and those that their trees lead to. */
 static void plant_all(struct st_walker *self, bool takes_late)
 {
@@ -144,10 +167,10 @@ static void plant_all(struct st_walker *self, bool takes_late)
         }
 
         st_bind_candidates(self, first, end);
-        for (unsigned rank = 0; rank <= ST_PROOF_STARTED + 1; rank++) {
+        for (unsigned rank = 0; rank <= LAST_RANK; rank++) {
             for (size_t i = first; i < end; i++) {
                 const struct st_candidate *candidate = &self->candidates.items[i];
-                if ((candidate->task ? 0U : candidate->proof + 1U) == rank &&
+                if (rank_of(candidate) == rank &&
                     (!candidate->is_late || (takes_late && !is_in_flux(self, candidate)))) {
                     plant(self, *candidate);
                 }
@@ -216,10 +239,10 @@ static void walk(struct st_walker *self, const st_u64s *sightings)
     if (!has_polled(self)) {
         st_add_physical_stacks(self);
     }
+    st_note_cut_stacks(self);
     if (self->steps_left == 0) {
         st_put(&self->text, "The tree is not whole: the program's data is too large to follow.");
-        const char *finding = st_walker_text(self);
-        self->out_of_memory |= !st_vec_push(&self->tree->findings, finding);
+        st_add_finding(self);
     }
 }
 

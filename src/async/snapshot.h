@@ -55,6 +55,7 @@ struct st_async_target {
     /* Optional: what st_async_search has found in the ranges, which are then not read again. */
     const st_u64s *sightings;
 
+    bool is_process; /* and no kernel, bare machine or guest behind a stub */
     bool wants_locals;
 };
 

@@ -82,8 +82,8 @@ bool st_rust_has_namespace(struct st_async_catalog *catalog, uint64_t path)
         ST_VEC_EACH (type, &catalog->units[i].types) {
             struct st_entry entry;
             if (type->key == path && st_rust_entry(catalog, type->entry, &entry)) {
-                uint64_t key = st_rust_path(path, st_entry_name(&entry));
-                catalog->out_of_memory |= !st_map_put(&catalog->named, key, type->entry);
+                catalog->out_of_memory |= !st_dict_put(
+                    &catalog->named, ST_KEY(st_key_of(path), st_entry_name(&entry)), type->entry);
                 state = LISTED;
             }
         }
@@ -95,7 +95,7 @@ bool st_rust_has_namespace(struct st_async_catalog *catalog, uint64_t path)
 st_die_ref st_rust_named(struct st_async_catalog *catalog, uint64_t path, struct st_slice name)
 {
     return st_rust_has_namespace(catalog, path)
-               ? st_map_get(&catalog->named, st_rust_path(path, name))
+               ? st_dict_get(&catalog->named, ST_KEY(st_key_of(path), name))
                : ST_NO_DIE;
 }
 

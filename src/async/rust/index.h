@@ -3,6 +3,7 @@
 #pragma once
 
 #include "async/catalog.h"
+#include "base/dict.h"
 #include "dwarf/browser.h"
 #include "dwarf/ranges.h"
 
@@ -69,7 +70,7 @@ struct st_async_catalog {
 
     /* These grow with use. */
     struct st_map listed; /* 1 for a namespace with no types, 2 if they are in `named` */
-    struct st_map named;
+    struct st_dict named;
     struct st_map types;
     struct st_map sites;
     struct st_browser browser;

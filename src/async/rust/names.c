@@ -133,19 +133,23 @@ static bool put_impl(struct st_async_catalog *catalog, uint64_t path, struct st_
     return out->bytes.count > 0;
 }
 
-/* embassy's macros put the body of `NAME` in __NAME_task::__NAME_task_inner_function. */
-static bool unwrap_task(const struct st_rust_namespace **space, const struct st_rust_namespace *all,
-                        struct st_slice *name)
+/*
+ * embassy's macros put the body of `NAME` in __NAME_task::__NAME_task_inner_function, or before
+ * 0.8 in __NAME_task itself.
+ */
+static void unwrap_task(struct st_async_catalog *catalog, const struct st_rust_namespace **space,
+                        const struct st_rust_namespace *all, struct st_slice *name)
 {
-    const char *suffix = "_task_inner_function";
-    if (!st_slice_starts(*name, "__") || !st_slice_ends(*name, suffix) ||
-        name->length <= strlen(suffix) + 2 || (*space)->parent == ST_NO_NAMESPACE) {
-        return false;
+    bool is_inner = st_slice_ends(*name, "_task_inner_function");
+    size_t suffix = strlen(is_inner ? "_task_inner_function" : "_task");
+    if (!st_slice_starts(*name, "__") || !(is_inner || st_slice_ends(*name, "_task")) ||
+        name->length <= suffix + 2 || (*space)->parent == ST_NO_NAMESPACE ||
+        !st_rust_has_namespace(catalog, st_rust_path_of(st_slice_of("embassy_executor::raw")))) {
+        return;
     }
-    *name = (struct st_slice){name->text + 2, name->length - 2 - strlen(suffix)};
+    *name = (struct st_slice){name->text + 2, name->length - 2 - suffix};
     st_scan_literal(name, "__embassy_");
-    *space = &all[(*space)->parent];
-    return true;
+    *space = is_inner ? &all[(*space)->parent] : *space;
 }
 
 static void put_label(struct st_async_catalog *catalog, const struct st_rust_namespace *all,
@@ -156,7 +160,7 @@ static void put_label(struct st_async_catalog *catalog, const struct st_rust_nam
         return;
     }
     st_buffer_clear(out);
-    unwrap_task(&space, all, &name);
+    unwrap_task(catalog, &space, all, &name);
     if (space->parent != ST_NO_NAMESPACE) {
         put_label(catalog, all, &all[space->parent], out);
     }

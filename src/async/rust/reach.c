@@ -21,17 +21,17 @@ static bool mentions(struct st_slice name, const char *word)
     return name.length > 0 && memmem(name.text, name.length, word, strlen(word));
 }
 
-/* The traits of the standard library, such as Error and Fn, are everywhere and lead nowhere. */
+/*
+ * The traits of the standard library, such as Error and Fn, are everywhere and lead nowhere. Any
+ * other may have Future as a supertrait, which the debug data does not tell.
+ */
 static uint8_t reach_of_trait(struct st_slice name)
 {
     name = st_rust_base_name(name);
-    if (!mentions(name, "dyn ")) {
-        return 0;
-    }
-    if (mentions(name, "Future") || mentions(name, "Stream")) {
-        return ST_REACHES_AWAITED | ST_REACHES_ROOT;
-    }
-    return mentions(name, "dyn core::") || mentions(name, "dyn std::") ? 0 : ST_REACHES_ROOT;
+    bool is_standard = mentions(name, "dyn core::") || mentions(name, "dyn std::");
+    return mentions(name, "dyn ") && (!is_standard || mentions(name, "Future"))
+               ? ST_REACHES_AWAITED | ST_REACHES_ROOT
+               : 0;
 }
 
 static uint8_t own_reach(const struct st_rust_type *type)

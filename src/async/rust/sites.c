@@ -2,6 +2,7 @@
 
 #include "async/rust/names.h"
 #include "dwarf/locations.h"
+#include "symbolize/prepare.h"
 
 #define MOST_INLINED 512
 
@@ -16,6 +17,21 @@ bool st_rust_function_at(struct st_async_catalog *catalog, uint64_t elf_addr, st
 {
     const struct st_rust_note *function = st_rust_function_before(catalog, elf_addr);
     return function && function->key == elf_addr && st_rust_entry(catalog, function->entry, out);
+}
+
+bool st_rust_lines_at(struct st_module *module, uint64_t elf_addr, struct symtrail_result *result)
+{
+    struct st_query query = {module, elf_addr};
+    struct st_plans plans = {.may_search = true};
+    enum st_block_status status = st_lookup_block(&query, 1, result);
+    for (int round = 0; status == ST_BLOCK_COLD && round < ST_TIERS + 1; round++) {
+        st_plans_add(&plans, &query, 1);
+        if (!st_plans_run(&plans, module->settings->jobs)) {
+            return false;
+        }
+        status = st_lookup_block(&query, 1, result);
+    }
+    return status == ST_BLOCK_DONE;
 }
 
 /* The T of a Pin<&mut T>, or NULL. */

@@ -35,6 +35,9 @@ struct st_rust_site st_rust_site_at(struct st_async_catalog *catalog, uint64_t e
 void st_rust_inlined_polls(struct st_async_catalog *catalog, const struct st_rust_site *site,
                            const struct st_rust_call *call, st_spots *out);
 
+/* The names and lines at an address. The module need not be Rust. */
+bool st_rust_lines_at(struct st_module *module, uint64_t elf_addr, struct symtrail_result *result);
+
 /* The function that starts at an address. */
 bool st_rust_function_at(struct st_async_catalog *catalog, uint64_t elf_addr, struct st_entry *out);
 

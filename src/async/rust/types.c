@@ -18,6 +18,7 @@ static const struct {
     {"TryMaybeDone", NULL, ST_RUST_WRAPPER},
     {"Fuse", "futures_util::future::future::fuse", ST_RUST_WRAPPER},
     {"OrderWrapper", "futures_util::stream::futures_ordered", ST_RUST_WRAPPER},
+    {"Root", "tokio::runtime::task::trace", ST_RUST_WRAPPER},
     {"AsyncCallOnDrop", "async_executor", ST_RUST_WRAPPER},
     {"String", "alloc::string", ST_RUST_STRING},
     {"OnceLock", NULL, ST_RUST_ONCE},
@@ -28,6 +29,8 @@ static const struct {
     {"Header", "tokio::runtime::task::core", ST_RUST_TASK_HEADER},
     {"JoinHandle", "tokio::runtime::task::join", ST_RUST_TASK_HANDLE},
     {"Task", "async_task::task", ST_RUST_TASK_HANDLE},
+    {"BlockingTask", "tokio::runtime::blocking::task", ST_RUST_JOB},
+    {"Shared", "futures_util::future::future::shared", ST_RUST_SHARED_FUTURE},
     {"Vec", "alloc::vec", ST_RUST_VEC},
     {"VecDeque", "alloc::collections::vec_deque", ST_RUST_DEQUE},
     {"FuturesUnordered", "futures_util::stream::futures_unordered", ST_RUST_UNORDERED},
@@ -110,7 +113,8 @@ static void describe_struct(struct st_rust_type *type, const struct st_entry *en
     /* The poll of a future that does nothing leaves no trace in optimized code. */
     bool is_future = type->kind == ST_RUST_COROUTINE || type->role == ST_RUST_UNORDERED ||
                      is_named(base, "Pending") || poll_of(type);
-    type->is_future = is_future && type->role != ST_RUST_PIN && type->role != ST_RUST_WRAPPER;
+    type->is_future = is_future && type->role != ST_RUST_PIN && type->role != ST_RUST_WRAPPER &&
+                      type->role != ST_RUST_JOB;
 }
 
 static void describe(struct st_rust_type *type, const struct st_entry *entry)

@@ -42,6 +42,8 @@ enum st_rust_role {
     ST_RUST_WAKER,
     ST_RUST_TASK_HEADER,
     ST_RUST_TASK_HANDLE,
+    ST_RUST_JOB,           /* a closure for a thread; its poll only calls it */
+    ST_RUST_SHARED_FUTURE, /* each of its clones polls one future, which is behind an Arc */
 
     /* These hold values of their `target`. */
     ST_RUST_VEC,

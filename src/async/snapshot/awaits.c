@@ -1,4 +1,5 @@
 /* From a future to those that it awaits, down to the leaves. No future gets two nodes. */
+#include "async/rust/names.h"
 #include "async/snapshot/walker.h"
 #include "base/sort.h"
 
@@ -10,6 +11,8 @@
  * then costs one miss in the cache, and not one for each future.
  */
 #define ZONE 512
+
+#define STEPS_TO_SHARED 3 /* through the struct, an Option and an Arc */
 
 static uint32_t last_in_zone(const struct st_walker *self, uint64_t addr)
 {
@@ -99,6 +102,17 @@ static enum st_fault open_value(struct st_walker *self, struct st_rust_value val
     return fault;
 }
 
+/* A trait object that cannot be read is worth a node only if it is known to be polled. */
+static bool may_be_no_future(struct st_rust_value value)
+{
+    const struct st_rust_type *type = value.type;
+    struct st_slice trait = type->kind == ST_RUST_DYN && type->target
+                                ? st_rust_base_name(type->target->name)
+                                : (struct st_slice){0};
+    return trait.length > 0 && !(value.how & ST_VIA_AWAIT) && !st_slice_ends(trait, "Future") &&
+           !st_slice_ends(trait, "Stream");
+}
+
 /* Appends to self->children the futures that the value is or wraps, and the faults on the way. */
 void st_list_futures(struct st_walker *self, struct st_rust_value value, uint32_t parent)
 {
@@ -115,7 +129,7 @@ void st_list_futures(struct st_walker *self, struct st_rust_value value, uint32_
             (step < STEPS_BEFORE_DOUBT || is_new(self, &seen, child.value))) {
             child.fault = (uint8_t)open_value(self, child.value);
         }
-        if (is_child || child.fault) {
+        if (is_child || (child.fault && !may_be_no_future(child.value))) {
             st_walker_push(self, children, child);
         }
     }
@@ -137,6 +151,26 @@ static void read_state(struct st_walker *self, struct st_walk_node *node)
     }
 }
 
+/* Appends the future that a Shared has, once this clone has polled it. */
+static void list_shared(struct st_walker *self, struct st_rust_value shared, uint32_t index)
+{
+    struct st_rust_field key = st_rust_find(shared.type, "waker_key");
+    unsigned word = shared.type->catalog->word_size;
+    uint64_t no_key = UINT64_MAX >> (64 - 8 * word);
+    if (!key.type ||
+        st_async_peek(&self->reader.memory, shared.addr + key.offset, word) == no_key) {
+        return;
+    }
+    for (int step = 0; step < STEPS_TO_SHARED; step++) {
+        self->parts.count = 0;
+        if (st_walker_parts(self, shared, ST_REACHES_ROOT) || self->parts.count != 1) {
+            return;
+        }
+        shared = self->parts.items[0];
+    }
+    st_list_futures(self, shared, index);
+}
+
 static void list_children(struct st_walker *self, uint32_t index, uint32_t above)
 {
     struct st_walk_node node = self->nodes.items[index];
@@ -146,7 +180,11 @@ static void list_children(struct st_walker *self, uint32_t index, uint32_t above
     }
     if (node.value.type->kind != ST_RUST_COROUTINE) {
         node.value.how = ST_VIA_OPEN;
-        st_list_futures(self, node.value, index);
+        if (node.value.type->role == ST_RUST_SHARED_FUTURE) {
+            list_shared(self, node.value, index);
+        } else {
+            st_list_futures(self, node.value, index);
+        }
         st_match_children(self, first, node.frame != ST_NONE ? node.frame : above);
     } else if (node.frame != ST_NONE) {
         st_list_running_children(self, index);
@@ -174,6 +212,15 @@ static bool is_ancestor(struct st_walker *self, uint32_t ancestor, uint32_t node
     return node == ancestor;
 }
 
+/* A future that several await has its subtree once, and under the others only its own line. */
+static void add_reference(struct st_walker *self, uint32_t known, uint32_t parent)
+{
+    const struct st_walk_node *node = &self->nodes.items[known];
+    st_add_node(self, (struct st_walk_node){node->value, node->variant, .parent = parent,
+                                            .frame = ST_NONE, .state = node->state,
+                                            .edge = ST_EDGE_AWAIT, .is_reference = true});
+}
+
 /* `first` is where the nodes of the growing tree begin. */
 static void place(struct st_walker *self, struct st_child child, size_t first)
 {
@@ -185,6 +232,9 @@ static void place(struct st_walker *self, struct st_child child, size_t first)
         const struct st_walk_node *node = &self->nodes.items[known];
         if (known < first && node->parent == ST_NONE && !node->is_task && child.parent != ST_NONE) {
             st_walker_push(self, links, st_sort_item(child.parent, known));
+        } else if (child.parent != ST_NONE && self->nodes.items[child.parent].value.type &&
+                   self->nodes.items[child.parent].value.type->role == ST_RUST_SHARED_FUTURE) {
+            add_reference(self, known, child.parent);
         }
         return;
     }
@@ -232,7 +282,7 @@ static bool is_sound(const struct st_walker *self, const struct st_walk_node *no
             node->state == ST_STATE_RUNNING);
 }
 
-/* An executor may itself run inside a future, as tokio's workers do. */
+/* An executor may itself run inside a future. */
 static bool is_executor(const struct st_walker *self, struct st_rust_type *type)
 {
     ST_VEC_EACH (frame, &self->frames) {
@@ -313,7 +363,7 @@ static void describe_root(struct st_walker *self, const struct st_candidate *can
     for (size_t i = self->nodes.count; i-- > index;) {
         const struct st_walk_node *node = &self->nodes.items[i];
         root.thread = node->frame == ST_NONE ? root.thread : self->frames.items[node->frame].thread;
-        if (node->state == ST_STATE_RUNNING && node->parent != ST_NONE &&
+        if (node->state == ST_STATE_RUNNING && !node->is_reference && node->parent != ST_NONE &&
             self->nodes.items[node->parent].state == ST_STATE_PENDING) {
             self->nodes.items[node->parent].state = ST_STATE_RUNNING;
         }

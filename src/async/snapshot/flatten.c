@@ -127,11 +127,12 @@ static void describe(struct st_walker *self, const struct st_walk_node *node,
     if (!out->note && !frame && node->variant && node->variant->is_in_macro) {
         note_macro(self, node->value.type, out);
     }
-    if (node->fault) {
-        st_put(&self->text, st_fault_text(node->fault));
+    if (node->fault || node->is_reference) {
+        st_put(&self->text, node->fault ? st_fault_text(node->fault)
+                                        : "it is shared, and shown in full under another clone");
         out->note = st_walker_text(self);
     }
-    if (self->target->wants_locals) {
+    if (self->target->wants_locals && !node->is_reference) {
         add_locals(self, node, out);
     }
 }

@@ -2,7 +2,6 @@
 #include "async/rust/origin.h"
 #include "async/rust/sites.h"
 #include "async/snapshot/walker.h"
-#include "symbolize/prepare.h"
 #include "unwind/expression.h"
 
 #define MOST_FRAMES 65536      /* of a thread */
@@ -22,8 +21,8 @@ static bool find_in_modules(void *context, uint64_t runtime_addr, struct st_code
     return span.mask != 0;
 }
 
-/* Appends a thread's frames, innermost first. */
-static void unwind(struct st_walker *self, const struct st_async_thread *thread)
+/* Appends a thread's frames, innermost first, and tells why they end. */
+static struct st_stop unwind(struct st_walker *self, const struct st_async_thread *thread)
 {
     struct st_unwind_target target = self->target->unwind;
     target.memory = (struct st_memory){.read = st_async_memory_read, &self->reader.memory};
@@ -46,6 +45,11 @@ static void unwind(struct st_walker *self, const struct st_async_thread *thread)
         }
         st_walker_push(self, machine_frames, added);
     }
+    if (!can_walk || walk.stop.reason == ST_STOP_NOT_YET) {
+        return (struct st_stop){can_walk ? ST_STOP_TOO_DEEP : ST_STOP_LOST_REGISTER,
+                                added.frame.registers.pc};
+    }
+    return walk.stop;
 }
 
 static bool copy_piece(struct st_walker *self, const struct st_variable_piece *piece, uint8_t *to,
@@ -226,7 +230,7 @@ void st_unwind_threads(struct st_walker *self)
         size_t first = self->machine_frames.count;
         st_put(&self->text, self->target->threads[thread].place ?: "");
         stack->place = self->text.bytes.count ? st_walker_text(self) : NULL;
-        unwind(self, &self->target->threads[thread]);
+        stack->stop = unwind(self, &self->target->threads[thread]);
         measure_stack(self, stack, first);
 
         stack->first = (uint32_t)self->frames.count;
@@ -244,18 +248,18 @@ void st_unwind_threads(struct st_walker *self)
     }
 }
 
-static bool look_up(const struct st_query *query, struct symtrail_result *result)
+void st_note_cut_stacks(struct st_walker *self)
 {
-    struct st_plans plans = {.may_search = true};
-    enum st_block_status status = st_lookup_block(query, 1, result);
-    for (int round = 0; status == ST_BLOCK_COLD && round < ST_TIERS + 1; round++) {
-        st_plans_add(&plans, query, 1);
-        if (!st_plans_run(&plans, query->module->settings->jobs)) {
-            return false;
+    for (size_t i = 0; i < self->target->thread_count; i++) {
+        const struct st_async_stack *stack = &self->stacks[i];
+        if (st_is_cut(self->target, stack)) {
+            st_put_format(&self->text, "Roots may be missing, since the stack of %s is cut: ",
+                          stack->place ?: "a thread");
+            st_put_stop(&self->text, &stack->stop);
+            st_put_char(&self->text, '.');
+            st_add_finding(self);
         }
-        status = st_lookup_block(query, 1, result);
     }
-    return status == ST_BLOCK_DONE;
 }
 
 static void name_frame(struct st_async_frame *frame, const struct symtrail_result *result)
@@ -280,10 +284,9 @@ void st_name_frames(struct st_walker *self, uint32_t first, uint32_t end)
     for (uint32_t i = first; i < end; i++) {
         struct st_async_frame *frame = &self->frames.items[i];
         const struct st_machine_frame *machine = &self->machine_frames.items[frame->machine_frame];
-        struct st_query query = {machine->code.module,
-                                 st_frame_site(&machine->frame) - machine->code.bias};
+        uint64_t elf_addr = st_frame_site(&machine->frame) - machine->code.bias;
         struct symtrail_result result;
-        if (query.module && look_up(&query, &result)) {
+        if (machine->code.module && st_rust_lines_at(machine->code.module, elf_addr, &result)) {
             const struct st_async_module *module =
                 st_module_holding(self->target, st_frame_site(&machine->frame));
             name_frame(frame, &result);

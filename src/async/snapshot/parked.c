@@ -149,6 +149,20 @@ static bool is_shown(struct hunt *hunt)
     return false;
 }
 
+/* A boxed future may have been found in another way, which does not tell its thread. */
+static bool may_be_shown(const struct hunt *hunt)
+{
+    const struct st_walker *self = hunt->walker;
+    ST_VEC_EACH (root, &self->roots) {
+        const struct st_walk_node *node = &self->nodes.items[root->node];
+        if (root->thread == ST_NONE && !node->is_task &&
+            st_same_type(node->value.type, hunt->future)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* A small future may be all in registers. That it is there is still worth saying. */
 static void add_unread(struct hunt *hunt)
 {
@@ -181,7 +195,8 @@ static void hunt_in(struct hunt *hunt, const struct st_rust_call *call)
 
     /* Any other function may only be passing the future on. */
     bool blocks = st_slice_starts(st_entry_name(&call->entry), "block_on");
-    if (blocks && !plant_best(hunt, ST_PROOF_STARTED) && !st_rust_is_library_future(hunt->future)) {
+    if (blocks && !plant_best(hunt, ST_PROOF_STARTED) && !st_rust_is_library_future(hunt->future) &&
+        !may_be_shown(hunt)) {
         add_unread(hunt);
     }
     hunt->addrs.count = 0;

@@ -53,7 +53,7 @@ void st_lead_from_variables(struct st_walker *self)
 void st_lead_from_node(struct st_walker *self, uint32_t index)
 {
     const struct st_walk_node *node = &self->nodes.items[index];
-    if (!node->value.type || !node->value.addr || node->fault) {
+    if (!node->value.type || !node->value.addr || node->fault || node->is_reference) {
         return;
     }
     if (node->value.type->kind != ST_RUST_COROUTINE) {

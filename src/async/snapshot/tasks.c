@@ -159,24 +159,48 @@ static void lay_out_embassy(struct st_walker *self, struct st_rust_type *type, u
     shape->future.type = is_read ? st_rust_argument(type->catalog, &entry, 0) : NULL;
 }
 
+static const struct st_rust_type *type_of_static(const struct st_async_module *module,
+                                                 const struct st_rust_note *variable)
+{
+    struct st_entry entry;
+    return st_rust_entry(module->catalog, variable->entry, &entry)
+               ? st_rust_type_of(module->catalog, &entry, DW_AT_type)
+               : st_rust_type_at(module->catalog, ST_NO_DIE);
+}
+
+/* Before embassy-executor 0.8 the pools lie in one arena, and a static points at each. */
+static uint64_t pool_in_arena(struct st_walker *self, const struct st_async_module *module,
+                              uint64_t header)
+{
+    uint64_t nearest = 0;
+    ST_VEC_EACH (variable, &module->catalog->statics) {
+        if (st_slice_is(type_of_static(module, variable)->name, "TaskPoolRef")) {
+            uint64_t pool = st_async_peek(&self->reader.memory, variable->key + module->bias,
+                                          module->catalog->word_size);
+            nearest = pool <= header ? st_max(nearest, pool) : nearest;
+        }
+    }
+    return nearest;
+}
+
 /* The padding of a future can hold a copy of the mark, but a pool has its tasks side by side. */
-static bool fits_its_pool(const struct st_async_module *module, uint64_t header, uint64_t size)
+static bool fits_its_pool(struct st_walker *self, const struct st_async_module *module,
+                          uint64_t header, uint64_t size)
 {
     const struct st_rust_note *nearest = NULL;
-    uint64_t elf_addr = header - module->bias;
     ST_VEC_EACH (variable, &module->catalog->statics) {
-        if (variable->key <= elf_addr && (!nearest || variable->key > nearest->key)) {
+        if (variable->key + module->bias <= header && (!nearest || variable->key > nearest->key)) {
             nearest = variable;
         }
     }
-    struct st_entry entry;
-    if (!nearest || !st_rust_entry(module->catalog, nearest->entry, &entry)) {
+    const struct st_rust_type *type = nearest ? type_of_static(module, nearest) : NULL;
+    if (!type || header - module->bias - nearest->key >= type->size) {
         return false;
     }
-    const struct st_rust_type *pool = st_rust_type_of(module->catalog, &entry, DW_AT_type);
-    uint64_t offset = elf_addr - nearest->key;
-    return offset < pool->size &&
-           (!st_slice_starts(pool->name, "TaskPool") || offset % st_max(size, 1) == 0);
+    uint64_t pool = st_slice_starts(type->name, "TaskPool") ? nearest->key + module->bias
+                    : st_slice_starts(type->name, "Arena<") ? pool_in_arena(self, module, header)
+                                                            : header;
+    return pool != 0 && (header - pool) % st_max(size, 1) == 0;
 }
 
 static enum st_task_state judge_embassy(struct st_walker *self, const struct st_task_shape *shape,
@@ -189,7 +213,7 @@ static enum st_task_state judge_embassy(struct st_walker *self, const struct st_
     uint64_t state = read_field(self, task->header, shape->state);
     const struct st_async_module *module = st_module_holding(self->target, task->header);
     if (!(state & SPAWNED) || (state & UINT8_MAX) > ALL_FLAGS ||
-        (is_sighted && !(module && fits_its_pool(module, task->header, shape->size)))) {
+        (is_sighted && !(module && fits_its_pool(self, module, task->header, shape->size)))) {
         return ST_NOT_A_TASK;
     }
     return ST_TASK_MAY_RUN;

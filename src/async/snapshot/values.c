@@ -11,6 +11,7 @@ enum {
     VTABLE_FIRST_METHOD
 };
 
+#define MOST_METHODS 16
 #define NO_TYPE 1
 
 void st_value_reader_init(struct st_value_reader *reader, const struct st_async_target *target)
@@ -54,7 +55,26 @@ const struct st_async_module *st_module_holding(const struct st_async_target *ta
     return NULL;
 }
 
-/* Optimization can drop a vtable's entry. That of a future is still known by its one method. */
+/* Optimization can drop a vtable's entry. That of a future is still known by its method `poll`. */
+static struct st_rust_type *find_polled_type(struct st_value_reader *reader,
+                                             const struct st_async_module *module, uint64_t vtable)
+{
+    unsigned word = module->catalog->word_size;
+    uint64_t size = st_async_peek(&reader->memory, vtable + VTABLE_SIZE * (uint64_t)word, word);
+    for (uint64_t slot = VTABLE_FIRST_METHOD; slot < VTABLE_FIRST_METHOD + MOST_METHODS; slot++) {
+        struct st_entry entry;
+        uint64_t method = st_async_peek(&reader->memory, vtable + slot * word, word);
+        if (!st_rust_function_at(module->catalog, method - module->bias, &entry)) {
+            break;
+        }
+        struct st_rust_type *type = st_rust_polled_by(module->catalog, &entry);
+        if (type && type->size == size) {
+            return type;
+        }
+    }
+    return NULL;
+}
+
 static struct st_rust_type *find_vtable_type(struct st_value_reader *reader, uint64_t runtime_addr)
 {
     const struct st_async_module *module = st_module_holding(reader->target, runtime_addr);
@@ -67,16 +87,7 @@ static struct st_rust_type *find_vtable_type(struct st_value_reader *reader, uin
     if (ref && st_rust_entry(catalog, ref, &entry) && st_entry_follow(&entry, DW_AT_type, &entry)) {
         return st_rust_classify(st_rust_type_of(catalog, &entry, DW_AT_containing_type));
     }
-
-    unsigned word = catalog->word_size;
-    uint64_t size =
-        st_async_peek(&reader->memory, runtime_addr + VTABLE_SIZE * (uint64_t)word, word);
-    uint64_t poll =
-        st_async_peek(&reader->memory, runtime_addr + VTABLE_FIRST_METHOD * (uint64_t)word, word);
-    struct st_rust_type *type = st_rust_function_at(catalog, poll - module->bias, &entry)
-                                    ? st_rust_polled_by(catalog, &entry)
-                                    : NULL;
-    return type && type->size == size ? type : NULL;
+    return find_polled_type(reader, module, runtime_addr);
 }
 
 struct st_rust_type *st_vtable_type(struct st_value_reader *reader, uint64_t runtime_addr)

@@ -58,7 +58,14 @@ struct st_async_stack {
     struct st_async_range live;
     uint64_t bottom; /* what lies between this and the live part is dead stack */
     const char *place;
+    struct st_stop stop; /* why its walk ended */
 };
+
+/* A stack in a process has a known root. That of a kernel or a bare machine ends anywhere. */
+ST_INLINE bool st_is_cut(const struct st_async_target *target, const struct st_async_stack *stack)
+{
+    return target->is_process && stack->stop.reason != ST_STOP_OUTERMOST;
+}
 
 /* What a candidate's tree must be like, for us to believe it. */
 enum st_proof {
@@ -100,6 +107,7 @@ struct st_walk_node {
     uint8_t fault;
     bool is_task;
     bool is_in_zone;
+    bool is_reference; /* to a future that has its own node elsewhere */
 };
 
 struct st_walk_root {
@@ -195,8 +203,12 @@ ST_INLINE enum st_fault st_walker_parts(struct st_walker *self, struct st_rust_v
 /* Moves self->text into the tree's arena. */
 const char *st_walker_text(struct st_walker *self);
 
+/* Makes self->text a finding. */
+void st_add_finding(struct st_walker *self);
+
 /* frames.c */
 void st_unwind_threads(struct st_walker *self);
+void st_note_cut_stacks(struct st_walker *self);
 void st_name_frames(struct st_walker *self, uint32_t first, uint32_t end);
 
 /* roots.c */
