@@ -3,7 +3,7 @@
 #include <strings.h>
 
 #include "base/buffer.h"
-
+#include "base/signals.h"
 #include "trace/program.h"
 
 static bool add_file(const char *command, const char *flag, const char **files, size_t *count)
@@ -83,6 +83,7 @@ int st_trace_input_next_flag(struct st_trace_input *input, struct st_command_lin
 
 int st_trace_input_open_program(struct st_trace_input *input, const struct st_command_line *line)
 {
+    st_end_streams_on_hangup();
     input->symbolizer = st_cli_symbolizer(&line->common);
     if (!input->symbolizer) {
         return ST_EXIT_FAILED;

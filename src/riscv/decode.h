@@ -1,5 +1,6 @@
 /*
- * Decoding RV32 and RV64 instructions: G, C, Zba, Zbb, Zbc, Zbs, Zicond, Zcb, and privileged ones.
+ * Decoding RV32 and RV64 instructions: G, C, Zba, Zbb, Zbc, Zbs, Zicond, Zcb, Zicbom, Zicboz, the
+ * loads and stores of Zfh, and privileged ones.
  * Safe from any thread. It takes some tens of nanoseconds, so decode a step once and keep that.
  */
 #pragma once
@@ -41,14 +42,24 @@ struct st_rv_instruction {
     uint8_t rs2;
     uint8_t rs3;
 
-    uint8_t access_size; /* in bytes, at rs1 + immediate; 0 if it touches no memory */
+    /* Vector, quad-precision and the newer atomic instructions have these too, but no name. */
+    uint8_t access_size; /* in bytes, at rs1 + immediate; of one element; 0 if bits do not tell */
     bool loads;          /* an atomic operation does both */
     bool stores;
+    bool is_vector;
     bool has_csr;
 };
 
 /* `xlen` is 32 or 64. The upper half of compressed bits is ignored. */
 struct st_rv_instruction st_rv_decode(uint32_t bits, unsigned xlen);
+
+/* The bytes in each load, or each store, that a log lists for these bits; 0 if they do not tell. */
+unsigned st_rv_access_size(uint32_t bits, unsigned xlen, bool is_store);
+
+ST_INLINE bool st_rv_is_atomic(const struct st_rv_instruction *instruction)
+{
+    return (instruction->full & 0x7f) == 0x2f;
+}
 
 /* Cuts an address to the machine's width. */
 ST_INLINE uint64_t st_rv_wrap(uint64_t value, unsigned xlen)

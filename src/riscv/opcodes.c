@@ -19,6 +19,7 @@
 #define F7(f7, f3) (f7##U) << 25 | (f3) << 12, FUNCT7 | FUNCT3
 #define F12(f12, f3) (f12##U) << 20 | (f3) << 12, FUNCT7 | RS2 | FUNCT3
 #define NO_RD(f7, f3) (f7##U) << 25 | (f3) << 12, FUNCT7 | FUNCT3 | RD
+#define CACHE_BLOCK(f12) (f12##U) << 20 | 2 << 12, FUNCT7 | RS2 | FUNCT3 | RD
 
 #define LOADS(xlen, size) xlen, ST_RV_LOADS, size
 #define STORES(xlen, size) xlen, ST_RV_STORES, size
@@ -43,12 +44,14 @@ static table store = {
 static table load_fp = {
     {"flw", "D, i(s)", F3(2), LOADS(0, 4)},
     {"fld", "D, i(s)", F3(3), LOADS(0, 8)},
+    {"flh", "D, i(s)", F3(1), LOADS(0, 2)},
     {0},
 };
 
 static table store_fp = {
     {"fsw", "T, o(s)", F3(2), STORES(0, 4)},
     {"fsd", "T, o(s)", F3(3), STORES(0, 8)},
+    {"fsh", "T, o(s)", F3(1), STORES(0, 2)},
     {0},
 };
 
@@ -56,6 +59,10 @@ static table misc_mem = {
     {"fence.tso", "", EXACTLY(0x8330000fU)},
     {"fence", "p, q", 0, 0xf0000000U | RS1 | FUNCT3 | RD},
     {"fence.i", "", EXACTLY(0x0000100fU)},
+    {"cbo.inval", "(s)", CACHE_BLOCK(0)},
+    {"cbo.clean", "(s)", CACHE_BLOCK(1)},
+    {"cbo.flush", "(s)", CACHE_BLOCK(2)},
+    {"cbo.zero", "(s)", CACHE_BLOCK(4), STORES(0, 0)}, /* each core has its own size of block */
     {0},
 };
 

@@ -31,7 +31,10 @@ enum {
 /* The major opcodes that code outside the tables tells apart. */
 enum {
     ST_RV_OPCODE_MASK = 0x7f,
+    ST_RV_OPCODE_LOAD_FP = 0x07,
+    ST_RV_OPCODE_STORE_FP = 0x27,
     ST_RV_OPCODE_AMO = 0x2f,
+    ST_RV_OPCODE_VECTOR = 0x57,
 };
 
 ST_INLINE uint32_t st_rv_field(uint32_t bits, unsigned low, unsigned width)

@@ -15,11 +15,17 @@ struct st_access {
     uint64_t value;
     uint32_t position; /* of its instruction among the batch's, from 0 */
     uint32_t step;     /* of that instruction, in the code */
-    uint8_t size;
-    uint8_t op; /* an enum st_access_op */
+    uint8_t size;      /* 0 if neither the trace nor the instruction tells */
+    uint8_t op;        /* an enum st_access_op */
     bool has_value;
     bool is_device;
 };
+
+/* The part of a value that an access of this size moves. */
+ST_INLINE uint64_t st_low_bytes(uint64_t value, unsigned size)
+{
+    return size > 0 && size < 8 ? value & ((1ULL << 8 * size) - 1) : value;
+}
 
 /* Registers: x0 to x31 have their own numbers. */
 enum {

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/decoder.h"
+#include "base/overwrite.h"
 
 #define HEAD_SIZE (256 * ST_KIB)
 #define MAGIC_SIZE 6
@@ -93,8 +94,7 @@ struct st_feed *st_feed_open(const char *path, struct st_error *err)
     }
 
     bool is_standard = strcmp(path, "-") == 0;
-    feed->fd =
-        is_standard ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
+    feed->fd = is_standard ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : st_open_input(path);
     if (feed->fd < 0 ? st_fail_errno(err, "cannot open") : start(feed, err)) {
         return feed;
     }

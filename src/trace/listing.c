@@ -285,7 +285,7 @@ static void put_json_access(struct st_buffer *out, const struct st_access *acces
     st_put(out, ",\"address\":\"");
     st_put_address(out, access->address);
     st_put(out, "\",\"size\":");
-    st_put_decimal(out, access->size);
+    st_put_access_size(out, access, "null");
     if (access->has_value) {
         st_put(out, ",\"value\":\"");
         st_put_address(out, access->value);

@@ -35,5 +35,15 @@ void st_list_batch(struct st_lister *lister, const struct st_batch *batch, uint3
 void st_lister_finish(struct st_lister *lister, struct st_slice more_keys);
 void st_lister_free(struct st_lister *lister);
 
+ST_INLINE void st_put_access_size(struct st_buffer *out, const struct st_access *access,
+                                  const char *if_unknown)
+{
+    if (ST_LIKELY(access->size)) {
+        st_put_decimal(out, access->size);
+    } else {
+        st_put(out, if_unknown);
+    }
+}
+
 /* The keys "function", "inlined", "file" and "line", each after a comma. */
 void st_put_json_place(struct st_buffer *out, const struct symtrail_result *result);

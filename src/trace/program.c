@@ -251,6 +251,18 @@ const struct st_trace_symbol *st_trace_symbol_named(const struct st_trace_progra
     return program ? st_trace_names_find(&program->names, name) : NULL;
 }
 
+/* A linker script may give a segment no flags, and a machine with no loader does not ask. */
+static bool is_code(const struct st_elf *elf, const struct st_elf_segment *segment,
+                    uint64_t elf_addr)
+{
+    bool found = segment->flags & PF_X;
+    for (size_t i = 0; !found && i < elf->section_count; i++) {
+        const struct st_elf_section *section = &elf->sections[i];
+        found = (section->flags & SHF_EXECINSTR) && elf_addr - section->elf_addr < section->size;
+    }
+    return found;
+}
+
 /* The first image that has code at `pc`, and the segment with it. */
 static const struct image *image_at(const struct st_trace_program *program, uint64_t pc,
                                     const struct st_elf_segment **found)
@@ -259,8 +271,9 @@ static const struct image *image_at(const struct st_trace_program *program, uint
         const struct image *image = &program->images.items[i];
         for (size_t j = 0; j < image->elf->segment_count; j++) {
             const struct st_elf_segment *segment = &image->elf->segments[j];
-            if (segment->type == PT_LOAD && (segment->flags & PF_X) &&
-                pc - image->bias - segment->elf_addr < segment->file_size) {
+            if (segment->type == PT_LOAD &&
+                pc - image->bias - segment->elf_addr < segment->file_size &&
+                is_code(image->elf, segment, pc - image->bias)) {
                 *found = segment;
                 return image;
             }

@@ -161,9 +161,10 @@ static void check_new_steps(struct st_trace_reader *reader)
 
 static enum st_trace_status finish(struct st_trace_reader *reader)
 {
-    const struct st_trace_source *source = &reader->source;
+    struct st_trace_source *source = &reader->source;
     const struct st_trace_options *options = &source->options;
     warn_once(reader);
+    source->facts.is_cut |= st_feed_was_cut(source->input);
 
     uint64_t entry;
     if (reader->checked_steps > 0 && !reader->meets_program && !options->end_index &&

@@ -43,6 +43,7 @@ struct st_trace_facts {
     uint64_t stated_count; /* what the log itself says, or 0 */
     const char *verdict;   /* how the log says that the run ended, or NULL */
     bool has_failed;       /* that verdict is a failure */
+    bool is_cut;           /* its end was read, and shows that the run may have gone on */
 };
 
 /* The name of each format in turn, then NULL. */

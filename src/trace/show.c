@@ -66,11 +66,20 @@ static void put_verdict(struct show *show)
     const struct st_trace_facts *facts = st_trace_facts(show->reader);
     uint64_t end_index = show->options->end_index;
     struct st_buffer *out = &show->ending;
-    if (!facts->verdict || (end_index && facts->count >= end_index)) {
+    bool is_json = show->options->style == ST_LISTING_JSON;
+    if (end_index && facts->count >= end_index) {
+        return;
+    }
+    if (facts->is_cut || facts->stated_count > facts->count) {
+        const char *text =
+            facts->verdict ? "" : "The log is cut here, and the run may have gone on.\n";
+        st_put(out, is_json ? ",\"cut\":true" : text);
+    }
+    if (!facts->verdict) {
         return;
     }
 
-    if (show->options->style == ST_LISTING_JSON) {
+    if (is_json) {
         st_put(out, ",\"verdict\":");
         st_put_json_string(out, st_slice_of(facts->verdict));
         st_put(out, facts->has_failed ? ",\"failed\":true" : ",\"failed\":false");

@@ -8,7 +8,7 @@ import pytest
 
 from support.tools import BUILD, llvm, run
 
-EXTENSIONS = "+m,+a,+f,+d,+c,+zba,+zbb,+zbc,+zbs,+zicond,+zcb,+h,+svinval"
+EXTENSIONS = "+m,+a,+f,+d,+c,+zba,+zbb,+zbc,+zbs,+zicond,+zcb,+h,+svinval,+zfhmin,+zicbom,+zicboz"
 PC = 0x10000000
 COMPRESSED = [word for word in range(1 << 16) if word & 3 != 3]
 REGISTERS = (
@@ -63,6 +63,8 @@ def rare_words():
 def corrected(text, xlen):
     """llvm-mc 19 prints two kinds of encoding that the manual reserves, and one odd immediate."""
     if text is None or re.fullmatch(r"c\.lui \w+, 0", text):
+        return None
+    if re.match(r"f(cvt|mv)\.(h\.\w|\w\.h) ", text):  # of Zfh, we name the accesses alone
         return None
     shift = re.fullmatch(r"(c\.)?(s[lr][la]i|rori|b(clr|ext|inv|set)i) .*, (\d+)", text)
     if shift and int(shift[4]) >= xlen:

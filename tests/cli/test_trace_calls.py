@@ -32,7 +32,8 @@ def test_nemu_samples_call_and_return_where_their_text_says(name):
 
 
 def test_nemu_sample_that_switches_threads():
-    assert brief(json_lines("calls", *sample("nemu-rv32-yield-os"))[8:]) == (
+    events = json_lines("calls", *sample("nemu-rv32-yield-os"), warnings=True)  # it is cut
+    assert brief(events[8:]) == (
         "call yield 3, trap __am_asm_trap 4, call __am_irq_handle 5, call schedule 6, "
         "return schedule 6, return __am_irq_handle 5, resume f 0 @1, call putch 1, return putch 1"
     )
@@ -99,6 +100,33 @@ def test_an_interrupt_just_after_jal_and_another_just_after_mret(tmp_path):
         Story(tmp_path, "main f vector").jal("f", then="vector").run(MRET, "vector").run(MRET, "f")
     )
     assert story.told() == "call f 1, trap vector 2, resume f 1, trap vector 2, resume f 1"
+
+
+@pytest.mark.parametrize("way", ["la", "restores"])
+def test_the_way_back_to_user_mode_is_no_trap(tmp_path, way):
+    story = Story(tmp_path, "main leave restore user").jal("leave")
+    if way == "la":
+        story.run(0x00000797).run(0x10078793).jalr("restore")  # auipc a5, 0; addi a5, a5, 256
+    else:
+        story.jalr("restore").run(0x02853083).run(0x14051573)  # ld ra, 40(a0); csrrw a0, sscratch
+    told = story.run(MRET, "user").arguments()
+    assert brief(json_lines("calls", "--xlen", 64, *told)) == (
+        "call leave 1, call restore 2, return restore 2!, resume user 0 @1"
+    )
+
+
+@pytest.mark.parametrize("way", ["trap", "mret", "ret"])
+def test_a_thread_that_starts_just_after_a_call(tmp_path, way):
+    """As in AbstractMachine, the first function ends with a call."""
+    story = Story(tmp_path, "start task kernel switch").jal("start+252", 0).jal("kernel")
+    if way == "trap":
+        story.run(ECALL, "switch").run(MRET, "task")
+    elif way == "mret":
+        story.run(MRET, "task")
+    else:
+        story.jal("switch").ret("task")
+    assert story.told().endswith("resume task 0 @1")
+    assert "tail" not in story.told()
 
 
 def test_a_pointer_to_a_function_that_reads_mcause_is_no_trap(tmp_path):

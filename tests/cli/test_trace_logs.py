@@ -76,7 +76,10 @@ def test_unknown_lines_are_counted_and_the_first_is_shown(writer):
 
 @each_format
 def test_a_cut_last_line_is_never_misread(writer):
-    text = log_text(writer, STEPS[:5])
+    if writer is logs.nemu:  # its count comes last, and here the cut must be in an instruction
+        text = f"{logs.nemu_count(5)}\n" + log_text(logs.cut_nemu, STEPS[:5])
+    else:
+        text = log_text(writer, STEPS[:5])
     whole = read(text)
     start = text.rindex("\n", 0, -1) + 1
     for end in range(start + 1, len(text), 3):
@@ -137,12 +140,24 @@ def test_a_format_can_be_forced():
 
 
 def test_nemu_count_and_verdict():
-    text = log_text(logs.nemu, STEPS) + (
+    text = log_text(logs.cut_nemu, STEPS) + (
         "[src/cpu/cpu-exec.c:9 cpu_exec] nemu: \x1b[1;31mHIT BAD TRAP\x1b[0m at pc = 0x80000008\n"
         "[src/cpu/cpu-exec.c:3 statistic] total guest instructions = 12,345\n"
     )
     last = read(text, warning="NEMU ran 12345 instructions and logged 16; raise TRACE_END")[-1]
     assert (last["verdict"], last["failed"]) == ("HIT BAD TRAP at pc = 0x80000008", True)
+
+
+def test_a_nemu_log_with_neither_verdict_nor_count_is_cut():
+    text = log_text(logs.cut_nemu, STEPS)
+    assert read(text, warning="the log is cut")[-1]["cut"] is True
+    assert "is cut here" in symtrail("trace", "show", "--last", 1, "-", input=text).stdout
+    for command in ("calls", "profile", "branch"):
+        assert "the log is cut" in symtrail("trace", command, "-", input=text).stderr
+
+    verdict = "[src/cpu/cpu-exec.c:9 cpu_exec] nemu: HIT GOOD TRAP at pc = 0x80000008\n"
+    for whole in (text + verdict, log_text(logs.nemu, STEPS)):
+        assert "cut" not in read(whole)[-1]
 
 
 def test_nemu_users_own_ring_is_not_read_again():
@@ -151,9 +166,12 @@ def test_nemu_users_own_ring_is_not_read_again():
 
 
 def test_xlen_decides_what_bits_mean():
-    assert read("0x80000000: 25 05       c.jal\n")[0]["text"] == "jal 0x80000620"
-    assert read("0x0000000080000000: 25 05       c.addiw\n")[0]["text"] == "addiw a0, a0, 1"
-    assert read("0x80000000: 25 05       c\n", "--xlen", 64)[0]["text"] == "addiw a0, a0, 1"
+    def text(line, *flags):
+        return read(f"{line}\n{logs.nemu_count(1)}\n", *flags)[0]["text"]
+
+    assert text("0x80000000: 25 05       c.jal") == "jal 0x80000620"
+    assert text("0x0000000080000000: 25 05       c.addiw") == "addiw a0, a0, 1"
+    assert text("0x80000000: 25 05       c", "--xlen", 64) == "addiw a0, a0, 1"
     assert read('0, 0x100, 0x2505, "a"\n0, 0x102, 0x1, "b"\n')[0]["text"] == "addiw a0, a0, 1"
 
 
@@ -306,7 +324,7 @@ def test_riscv_dv_from_a_spreadsheet():
 SAMPLES = {
     "nemu-rv32-cputest.log": (r"^0x(\w+):", None),
     "nemu-rv32-hello.log": (r"^0x(\w+):", None),
-    "nemu-rv32-yield-os.log": (r"^0x(\w+):", None),
+    "nemu-rv32-yield-os.log": (r"^0x(\w+):", "the log is cut"),
     "nemu-rv64-hello.log": (r"^0x(\w+):", None),
     "spike-rv32-arith.log": (r"core   0: 0x(\w+)", None),
     "spike-rv64-trap.log": (r"core   0: 0x(\w+)", "the first is line 40: terminate called"),

@@ -235,7 +235,7 @@ def test_a_crash_ends_at_the_instruction_that_crashed(linux, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT])
 def test_an_interrupted_run_keeps_all_that_ran(linux, tmp_path, number):
     command = [SYMTRAIL, "trace", "record", "-o", tmp_path / "trace", linux, "wait"]
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)

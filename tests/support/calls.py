@@ -6,6 +6,7 @@ from collections import defaultdict
 
 from support import riscv
 from support.tools import symtrail
+from support.trace_logs import nemu_count
 
 LEVELS = {"O0": ["-O0"], "O2": ["-O2"], "save-restore": ["-Os", "-msave-restore"]}
 NOTED = {"leaf", "divide", "fib", "even", "odd", "forward", "choose", "fall", "guard", "work"}
@@ -113,7 +114,8 @@ class Story:
 
     def arguments(self, named=True):
         log, symbols = self.folder / "story.log", self.folder / "story.syms"
-        log.write_text("".join(self.lines) + f"{self.pc:#010x}: 00 00 00 13 nop\n")
+        last = f"{self.pc:#010x}: 00 00 00 13 nop\n{nemu_count(len(self.lines) + 1)}\n"
+        log.write_text("".join(self.lines) + last)
         rows = [f"{at:08x} {self.SIZE} FUNC GLOBAL {name}\n" for name, at in self.starts.items()]
         symbols.write_text("".join(rows))
         return ["--symbols", symbols, log] if named else [log]

@@ -56,7 +56,17 @@ def run_of(passes):
     yield Step(0x80000008, 0x00700313, "li t1, 7", (6, "t1", 7))
 
 
+def nemu_count(count):
+    return f"[src/cpu/cpu-exec.c:3 statistic] total guest instructions = {count:,}"
+
+
 def nemu(steps):
+    steps = list(steps)
+    yield from cut_nemu(steps)
+    yield nemu_count(len(steps))
+
+
+def cut_nemu(steps):
     yield "\x1b[1;34m[src/utils/log.c:30 init_log] Log is written to nemu-log.txt\x1b[0m"
     for step in steps:
         yield f"0x{step.pc:08x}: {bytes.fromhex(step.digits).hex(' '):11} {step.text}"

@@ -11,7 +11,8 @@ static const char help[] =
     "\n"
     "      --range RANGE   only accesses that touch FIRST-LAST or FIRST+SIZE; may be repeated\n"
     "      --symbol NAME   only those to this variable, or by this function; may be repeated\n"
-    "      --only KIND     only loads, stores or devices\n"
+    "      --only KIND     only loads, stores or devices; may be repeated, as for a device's "
+    "stores\n"
     "      --summary       hot lines and variables, strides and reuse distances\n"
     "      --line-size N   bytes in a line of the summary (default: 64)\n"
     "      --table NAME    write only this table of it: totals, lines, variables, strides or "
@@ -40,6 +41,7 @@ static const struct option long_flags[] = {
 struct request {
     struct st_access_filter filter;
     ST_VEC(const char *) symbols;
+    bool named_ops[2]; /* by --only */
     bool wants_summary;
     uint64_t line_size;
 };
@@ -72,8 +74,12 @@ static int take_flag(struct request *request, const char *command, int flag)
     }
     if (flag == FLAG_ONLY) {
         int kind = st_cli_choose(command, "--only", optarg, kinds);
-        request->filter.omits[ST_STORE] |= kind == 0;
-        request->filter.omits[ST_LOAD] |= kind == 1;
+        request->named_ops[ST_LOAD] |= kind == 0;
+        request->named_ops[ST_STORE] |= kind == 1;
+        request->filter.omits[ST_LOAD] =
+            request->named_ops[ST_STORE] && !request->named_ops[ST_LOAD];
+        request->filter.omits[ST_STORE] =
+            request->named_ops[ST_LOAD] && !request->named_ops[ST_STORE];
         request->filter.only_devices |= kind == 2;
         return kind < 0 ? ST_EXIT_USAGE : ST_EXIT_DONE;
     }

@@ -93,7 +93,11 @@ static bool parse(struct st_command_line *line, struct st_record_options *option
         st_cli_usage(COMMAND, "name the trace file with -o, before the ELF file");
         return false;
     }
-    return st_cli_output_spares(line, options->command[0]);
+    bool is_spared = true;
+    for (const char *const *word = options->command; is_spared && *word; word++) {
+        is_spared = st_cli_output_spares(line, *word);
+    }
+    return is_spared;
 }
 
 static int record(const struct st_record_options *options)

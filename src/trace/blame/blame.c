@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/scan.h"
+#include "base/signals.h"
 #include "trace/blame/capture.h"
 #include "trace/blame/workshop.h"
 
@@ -159,14 +160,7 @@ bool st_blame_run(const struct st_blame_options *options, struct st_blame *blame
     /* A signal waits until the programs and the folder are gone, and then takes its course. */
     sigset_t signals;
     sigset_t before;
-    sigemptyset(&signals);
-    static const int endings[] = {SIGINT, SIGTERM, SIGHUP};
-    for (size_t i = 0; i < ST_COUNT(endings); i++) {
-        struct sigaction action;
-        if (sigaction(endings[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN) {
-            sigaddset(&signals, endings[i]);
-        }
-    }
+    st_ending_signals(&signals);
     (void)signal(SIGCHLD, SIG_DFL); /* if our parent ignores it, we would get no status */
     pthread_sigmask(SIG_BLOCK, &signals, &before);
 

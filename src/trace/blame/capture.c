@@ -9,6 +9,7 @@
 
 #include "base/child.h"
 #include "base/clock.h"
+#include "base/overwrite.h"
 #include "base/scan.h"
 
 #define CHUNK (64 * ST_KIB)
@@ -111,7 +112,7 @@ bool st_capture(const struct st_capture *capture, struct st_outcome *outcome, st
 {
     int output[2] = {-1, -1};
     int remarks[2] = {-1, -1};
-    int input = capture->input ? open(capture->input, O_RDONLY | O_CLOEXEC) : -1;
+    int input = capture->input ? st_open_input(capture->input) : -1;
     bool ok = (input >= 0 || !capture->input) &&
               ((capture->is_emulator && open_terminal(output)) || pipe2(output, O_CLOEXEC) == 0) &&
               pipe2(remarks, O_CLOEXEC) == 0;

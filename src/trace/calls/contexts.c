@@ -153,7 +153,8 @@ static enum fit fit_of(const struct landing *landing, const struct st_context *c
         return FIT_NONE;
     }
     if (!left->is_trap) {
-        return left->return_addr == pc ? FIT_EXACT : FIT_NONE;
+        bool starts_thread = landing->is_trap_return && st_place_starts_function(landing->to);
+        return left->return_addr == pc && !starts_thread ? FIT_EXACT : FIT_NONE;
     }
     if (!landing->is_trap_return) {
         return FIT_NONE;
@@ -254,7 +255,7 @@ static size_t find_frame(const struct landing *landing, const struct st_context 
     const struct st_open_call *frames = context->frames.items;
     size_t count = context->frames.count;
     uint64_t sp = landing->hart->sp;
-    if (to->is_entry && to->caller == ST_CALLS_NONE) {
+    if (st_place_starts_function(to) || (to->is_entry && to->caller == ST_CALLS_NONE)) {
         return NOT_FOUND;
     }
 
@@ -340,7 +341,7 @@ static void land_unexpected(const struct landing *landing)
     struct st_calls *calls = landing->calls;
     struct st_hart_state *hart = landing->hart;
     struct st_context *own = hart->context;
-    if (mend_guess(landing)) {
+    if (!st_place_starts_function(landing->to) && mend_guess(landing)) {
         return;
     }
 

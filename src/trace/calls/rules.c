@@ -164,8 +164,10 @@ static void return_from_trap(struct st_calls *calls, struct st_hart_state *hart,
 {
     const struct st_call_site *site = &calls->sites.items[number];
     const struct st_open_call *top = st_top(hart->context);
-    bool returns = top->return_addr == to->pc; /* a kernel may switch threads by a call and mret */
     bool is_inside = to->is_borrowed || (to->symbol == top->symbol && to->symbol && !to->is_entry);
+
+    /* A kernel may switch threads by a call and mret. */
+    bool returns = top->return_addr == to->pc && !st_place_starts_function(to);
     if (hart->context->trap_count > 0 && !returns) {
         end_trap(calls, hart, to, is_sure);
     } else if (!is_sure && !returns && is_handler(calls, to, true)) {
@@ -280,7 +282,8 @@ void st_calls_transfer(struct st_calls *calls, struct st_hart_state *hart, uint3
         calls->has_trap_returns = true;
         return_from_trap(calls, hart, number, to, is_sure);
     } else {
-        follow_indirect(calls, hart, number, to, is_sure || has_gaps);
+        follow_indirect(calls, hart, number, to,
+                        is_sure || has_gaps || site->constant_target == to->pc);
     }
 }
 /* NOLINTEND(misc-no-recursion) */

@@ -117,7 +117,10 @@ static enum step take_step(struct scout *scout)
     }
 }
 
-/* A handler ends in mret or sret, and has either asked about the trap or left the epc alone. */
+/*
+ * A handler ends in mret or sret, and has asked about the trap, swapped stacks or left the epc
+ * alone. But code that restores registers and quells no interrupt is the way back to user mode.
+ */
 bool st_scout_finds_handler(const struct st_calls *calls)
 {
     struct scout scout;
@@ -125,12 +128,18 @@ bool st_scout_finds_handler(const struct st_calls *calls)
         return false;
     }
     bool asks = false;
+    bool swaps = false;
+    bool quells = false;
+    bool loads = false;
     bool writes_epc = false;
     do {
         asks |= scout.site->reads_trap_csr && scout.depth <= 1 && !writes_epc;
+        swaps |= scout.site->reads_scratch && scout.depth <= 1 && !writes_epc;
+        quells |= scout.site->may_quell;
+        loads |= scout.site->loads;
         writes_epc |= scout.site->writes_epc;
         if (scout.site->exit == ST_LEAVES_TRAP_RETURN) {
-            return asks || !writes_epc;
+            return asks || ((quells || !loads) && (swaps || !writes_epc));
         }
     } while (take_step(&scout) == STEP_INNER);
     return false;

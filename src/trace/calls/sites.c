@@ -8,9 +8,13 @@
 
 /* Trap CSRs, less the two bits that tell the privilege level. */
 #define CSR_LEVEL 0x300
+#define CSR_STATUS 0x000
+#define CSR_IE 0x004
 #define CSR_SCRATCH 0x040
 #define CSR_EPC 0x041
 #define CSR_CAUSE 0x042
+#define CSR_IP 0x044 /* timers and interrupt controllers come after it */
+#define CSR_ATP 0x080
 
 static uint32_t add_function(struct st_calls *calls, struct st_call_function function)
 {
@@ -99,17 +103,52 @@ static enum st_site_exit exit_of(const struct st_rv_instruction *instruction)
     }
 }
 
-static void find_csr_uses(struct st_call_site *site, const struct st_step *steps, unsigned xlen)
+static bool may_quell(const struct st_rv_instruction *instruction, unsigned csr)
+{
+    bool is_interrupt_csr = csr == CSR_STATUS || csr == CSR_IE || csr >= CSR_IP;
+    return instruction->stores || instruction->flow == ST_RV_TRAP ||
+           (instruction->has_csr && is_interrupt_csr && csr != CSR_ATP);
+}
+
+static void find_handler_signs(struct st_call_site *site, const struct st_step *steps,
+                               unsigned xlen)
 {
     for (uint32_t i = 0; i < site->count; i++) {
-        if ((steps[i].bits & OPCODE_MASK) != OPCODE_SYSTEM) {
+        if ((steps[i].bits & OPCODE_MASK) != OPCODE_SYSTEM && site->may_quell) {
             continue;
         }
         struct st_rv_instruction instruction = st_rv_decode(steps[i].bits, xlen);
         unsigned csr = instruction.has_csr ? instruction.csr & ~(unsigned)CSR_LEVEL : 0;
-        site->reads_trap_csr |= instruction.rd && csr >= CSR_SCRATCH && csr <= CSR_CAUSE;
+        site->reads_trap_csr |= instruction.rd && (csr == CSR_EPC || csr == CSR_CAUSE);
+        site->reads_scratch |= instruction.rd && csr == CSR_SCRATCH;
         site->writes_epc |= csr == CSR_EPC && instruction.rs1;
+        site->may_quell |= may_quell(&instruction, csr);
+        site->loads |= instruction.loads;
     }
+}
+
+/* Where the block's last instruction, a jalr, goes if `la` or `call` has just set its register. */
+static uint64_t constant_target(const struct st_step *steps, uint32_t count, unsigned xlen)
+{
+    enum {
+        AUIPC = 0x17,
+        ADDI = 0x13,
+        FUNCT3 = 0x7000,
+    };
+    struct st_rv_instruction user = st_rv_decode(steps[count - 1].bits, xlen);
+    uint64_t target = (uint64_t)user.immediate;
+    for (uint32_t i = count - 1; i-- > 0;) {
+        struct st_rv_instruction setter = st_rv_decode(steps[i].bits, xlen);
+        target += (uint64_t)setter.immediate;
+        if (setter.rd == user.rs1 && (setter.full & OPCODE_MASK) == AUIPC) {
+            return st_rv_wrap(steps[i].pc + target, xlen);
+        }
+        if (setter.rd != user.rs1 || (setter.full & (FUNCT3 | OPCODE_MASK)) != ADDI) {
+            break;
+        }
+        user = setter;
+    }
+    return ST_NO_TARGET;
 }
 
 /* swapcontext and __builtin_longjmp return by a plain jump, just after they have loaded sp. */
@@ -156,6 +195,9 @@ static bool add_site(struct st_calls *calls, const struct st_code *code, uint32_
         .last_pc = last->pc,
         .next_pc = st_rv_wrap(last->pc + st_rv_size(last->bits), xlen),
         .bits = last->bits,
+        .constant_target = instruction.flow == ST_RV_JUMP_REGISTER
+                               ? constant_target(steps, code->blocks.items[block].count, xlen)
+                               : ST_NO_TARGET,
     };
     site.target = site.next = st_calls_place(calls, site.next_pc);
     if (instruction.flow == ST_RV_BRANCH || instruction.flow == ST_RV_JUMP) {
@@ -170,7 +212,7 @@ static bool add_site(struct st_calls *calls, const struct st_code *code, uint32_
     } else if (site.exit == ST_LEAVES_INDIRECT_JUMP && loads_sp(steps, site.count, xlen)) {
         site.exit = ST_LEAVES_RETURN;
     }
-    find_csr_uses(&site, steps, xlen);
+    find_handler_signs(&site, steps, xlen);
     find_crossing(calls, &site, steps);
     if (site.exit == ST_LEAVES_CALL || site.exit == ST_LEAVES_INDIRECT_CALL) {
         calls->places.items[site.next].caller = block;

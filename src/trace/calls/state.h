@@ -47,8 +47,11 @@ struct st_call_site {
     uint32_t count;
     uint8_t exit; /* an enum st_site_exit */
     bool links_t0;
-    bool reads_trap_csr;
+    bool reads_trap_csr; /* the cause or the epc */
+    bool reads_scratch;
     bool writes_epc;
+    bool may_quell; /* it could end an interrupt's request */
+    bool loads;     /* before it does that */
 
     /* Places. */
     uint32_t first;
@@ -62,8 +65,11 @@ struct st_call_site {
 
     uint64_t last_pc;
     uint64_t next_pc;
+    uint64_t constant_target; /* of an indirect jump whose block computes it; or ST_NO_TARGET */
     uint32_t bits;
 };
+
+#define ST_NO_TARGET 1
 
 struct st_open_call {
     uint64_t return_addr; /* odd if no call made the frame; for a trap, one more than the epc */
@@ -153,6 +159,12 @@ ST_INLINE bool st_site_reaches(const struct st_call_site *site, uint32_t place)
 {
     bool may_go_on = site->exit != ST_LEAVES_JUMP && site->exit != ST_LEAVES_CALL;
     return place == site->target || (place == site->next && may_go_on);
+}
+
+/* A call that ends a function does not return, so whoever lands after it begins something new. */
+ST_INLINE bool st_place_starts_function(const struct st_call_place *place)
+{
+    return place->is_entry && !place->is_borrowed;
 }
 
 /* Whether a call from this site is one that makes a frame. */

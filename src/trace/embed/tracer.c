@@ -278,7 +278,7 @@ ST_INLINE void add_access(struct tracer *tracer, enum symtrail_access op, uint64
 
     struct st_access access = {
         .address = address & tracer->mask,
-        .value = size < 8 ? value & ((1ULL << 8 * size) - 1) : value,
+        .value = st_low_bytes(value, size),
         .position = (uint32_t)tracer->slots.next - 1,
         .size = (uint8_t)size,
         .op = op == SYMTRAIL_LOAD ? ST_LOAD : ST_STORE,

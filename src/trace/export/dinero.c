@@ -65,7 +65,8 @@ static bool put_batch(void *context, const struct st_batch *batch, const struct 
                  next++) {
                 const struct st_access *access = &batch->accesses[next];
                 if (!access->is_device) {
-                    put_line(out, access->op == ST_LOAD ? 'r' : 'w', access->address, access->size);
+                    put_line(out, access->op == ST_LOAD ? 'r' : 'w', access->address,
+                             access->size ?: 1);
                 }
             }
             position++;

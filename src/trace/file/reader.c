@@ -302,11 +302,12 @@ static bool read_batch(struct file_reader *reader, struct st_batch *batch, struc
 
 static void warn_of_ending(const struct file_reader *reader)
 {
-    const struct st_trace_source *source = reader->source;
+    struct st_trace_source *source = reader->source;
     if (reader->status == ST_CHUNK_NONE && (reader->has_ended || reader->has_just_failed)) {
         return;
     }
     if (!reader->has_ended) {
+        source->facts.is_cut = true;
         st_warn(source->options.warner,
                 "%s: the trace was not finished, so its last instructions may be missing; the "
                 "first %" PRIu64 " are whole",

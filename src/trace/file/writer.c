@@ -4,6 +4,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/output.h"
 #include "report/protobuf.h"
 #include "riscv/size.h"
 #include "trace/file/chunk.h"
@@ -87,7 +88,9 @@ struct st_trace_writer *st_trace_writer_open(const char *path, unsigned xlen, un
     }
 
     writer->packer = ZSTD_createCCtx();
-    writer->fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, 0666);
+    int given = st_output_descriptor(path);
+    writer->fd = given >= 0 ? fcntl(given, F_DUPFD_CLOEXEC, 0)
+                            : open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, 0666);
     if (writer->fd < 0) {
         writer->has_failed = true;
         st_fail_errno(&writer->error, "cannot write");

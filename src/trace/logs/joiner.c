@@ -104,16 +104,16 @@ static bool prepare_block(struct st_joiner *joiner, const struct st_log_event *e
 static void add_access(struct st_joiner *joiner, const struct st_log_event *event)
 {
     unsigned xlen = joiner->source->facts.xlen;
-    unsigned size = event->number;
-    size = size ? size : st_rv_decode(joiner->bits[joiner->length - 1], xlen).access_size;
-    size = size ? size : xlen / 8;
+    bool is_store = event->kind == ST_LOG_STORE;
+    unsigned size =
+        event->number ?: st_rv_access_size(joiner->bits[joiner->length - 1], xlen, is_store);
     struct st_access access = {
         .address = st_rv_wrap(event->value, xlen),
-        .value = size < 8 ? event[1].value & ((1ULL << 8 * size) - 1) : event[1].value,
+        .value = st_low_bytes(event[1].value, size),
         .position = joiner->count + joiner->length - 1,
         .step = joiner->length - 1,
         .size = (uint8_t)size,
-        .op = event->kind == ST_LOG_STORE ? ST_STORE : ST_LOAD,
+        .op = is_store ? ST_STORE : ST_LOAD,
         .has_value = event[1].flags & ST_LOG_IS_KNOWN,
         .is_device = event->flags & ST_LOG_IS_DEVICE,
     };

@@ -163,6 +163,9 @@ static bool read_events(struct st_log *log, struct st_error *err)
             return st_fail_in(err, "after line %" PRIu64, log->lines.number);
         }
         log->has_ended = status == ST_LINE_END;
+        if (log->has_ended && log->dialect->end) {
+            log->dialect->end(log);
+        }
     }
     return (!events->failed && !log->plain.failed) || st_fail_memory(err);
 }

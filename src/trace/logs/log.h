@@ -23,7 +23,8 @@ struct st_log_dialect {
     /* False if the line is unknown or incomplete; its events are then dropped. Never blank. */
     bool (*read)(struct st_log *log, struct st_slice line);
 
-    void (*warn)(struct st_log *log); /* optional, as is the next */
+    void (*end)(struct st_log *log); /* optional, as are the next: the last line has been read */
+    void (*warn)(struct st_log *log);
     void (*free)(struct st_log *log);
 };
 

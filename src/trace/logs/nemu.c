@@ -6,6 +6,7 @@
 
 struct nemu {
     char verdict[64];
+    bool has_count;
 };
 
 struct instruction {
@@ -81,6 +82,7 @@ static void read_message(struct st_log *log, struct st_slice text)
 {
     struct nemu *nemu = log->state;
     if (st_log_word(&text, "total guest instructions =")) {
+        nemu->has_count = true;
         log->facts->stated_count = log->lines.lacks_end ? 0 : read_grouped(text);
     } else if (st_log_word(&text, "nemu: ") &&
                (st_slice_starts(text, "HIT ") || st_slice_starts(text, "ABORT"))) {
@@ -119,11 +121,24 @@ static bool read_line(struct st_log *log, struct st_slice line)
     return is_greeting(line);
 }
 
+/* Past TRACE_END, NEMU drops every line, even its closing ones. */
+static void end(struct st_log *log)
+{
+    const struct nemu *nemu = log->state;
+    log->facts->is_cut = !log->facts->verdict && !nemu->has_count;
+}
+
 static void warn(struct st_log *log)
 {
     const struct st_trace_facts *facts = log->facts;
     bool is_all_read = log->has_ended && log->events.at == log->events.list.count;
-    if (is_all_read && facts->stated_count && facts->stated_count != facts->count) {
+    if (is_all_read && facts->is_cut) {
+        st_warn(
+            log->options->warner,
+            "%s: the log is cut: it has neither a verdict nor a count, so NEMU may have run on; "
+            "raise TRACE_END in its menuconfig",
+            facts->name);
+    } else if (is_all_read && facts->stated_count && facts->stated_count != facts->count) {
         st_warn(log->options->warner,
                 "%s: NEMU ran %" PRIu64 " instructions and logged %" PRIu64 "%s", facts->name,
                 facts->stated_count, facts->count,
@@ -137,6 +152,7 @@ static const struct st_log_dialect dialect = {
     .state_size = sizeof(struct nemu),
     .is_own = is_own,
     .read = read_line,
+    .end = end,
     .warn = warn,
 };
 

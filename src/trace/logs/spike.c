@@ -85,6 +85,7 @@ static bool is_own(struct st_slice line)
 /* What the fields of a commit line have told so far. */
 struct commit {
     struct st_slice rest;
+    uint32_t bits;
     size_t last_digits; /* of the line's last number */
     uint8_t element_size;
     bool has_write;
@@ -92,24 +93,44 @@ struct commit {
     bool has_store;
 };
 
+/*
+ * The instruction tells the size, and Spike lists a wider access in parts of 8 bytes. It gives a
+ * stored value just its own digits, so other digits show a core's wrong size. But some test benches
+ * print the whole bus.
+ */
+static uint8_t size_of(const struct st_log *log, const struct commit *commit, size_t value_digits)
+{
+    unsigned xlen = log->facts->xlen;
+    size_t shown = (value_digits + 1) / 2;
+    if (shown && shown < xlen / 8) {
+        return (uint8_t)shown;
+    }
+    size_t size = st_rv_access_size(commit->bits, xlen, shown > 0);
+    if (shown) {
+        return (uint8_t)(size ? st_min(size, shown) : shown);
+    }
+    return size ? (uint8_t)st_min(size, 8) : commit->element_size;
+}
+
 static bool read_access(struct st_log *log, struct commit *commit)
 {
-    struct st_access access = {.size = commit->element_size};
+    struct st_access access = {0};
+    size_t digits = 0;
     commit->last_digits = st_log_hex(&commit->rest, &access.address);
     if (!commit->last_digits) {
         return false;
     }
     st_scan_blanks(&commit->rest);
     if (st_slice_starts(commit->rest, "0")) {
-        size_t digits = st_log_hex(&commit->rest, &access.value);
+        digits = st_log_hex(&commit->rest, &access.value);
         if (!digits) {
             return false;
         }
         access.op = ST_STORE;
         access.has_value = true;
-        access.size = (uint8_t)st_min((digits + 1) / 2, 8);
         commit->last_digits = digits;
     }
+    access.size = log->options->wants_accesses ? size_of(log, commit, digits) : 0;
     *(access.has_value ? &commit->has_store : &commit->has_load) = true;
     st_log_access(log, &access);
     return true;
@@ -179,7 +200,7 @@ static bool read_commit(struct st_log *log, const struct instruction *in, struct
         st_log_ran(log, spike->hart, in->pc, (uint32_t)in->bits, 0);
     }
 
-    struct commit commit = {rest};
+    struct commit commit = {.rest = rest, .bits = (uint32_t)in->bits};
     for (st_scan_blanks(&commit.rest); commit.rest.length > 0; st_scan_blanks(&commit.rest)) {
         if (st_scan_literal(&commit.rest, "mem") ? !read_access(log, &commit)
                                                  : !read_field(log, &commit)) {

@@ -1,6 +1,7 @@
 /* The list of `trace mem`. What depends only on the instruction is spelled once. */
 #include "base/escape.h"
 #include "report/writing.h"
+#include "trace/listing.h"
 #include "trace/models/accesses.h"
 #include "trace/models/counters.h"
 
@@ -60,7 +61,7 @@ static void put_text(struct lister *lister, const struct st_batch *batch,
         st_put_decimal(out, batch->hart);
     }
     st_put(out, access->op == ST_STORE ? "  store " : "  load  ");
-    st_put_decimal(out, access->size);
+    st_put_access_size(out, access, "?");
     st_put(out, "  0x");
     st_put_hex(out, access->address, 8);
     if (lister->variable) {
@@ -92,7 +93,7 @@ ST_INLINE void put_record(struct lister *lister, const struct st_batch *batch,
     st_put(out, is_json ? "\",\"address\":\"" : ",");
     st_put_address(out, access->address);
     st_put(out, is_json ? "\",\"size\":" : ",");
-    st_put_decimal(out, access->size);
+    st_put_access_size(out, access, is_json ? "null" : "");
 
     st_put(out, is_json ? (access->has_value ? ",\"value\":\"" : ",\"value\":null") : ",");
     if (access->has_value) {

@@ -1,10 +1,10 @@
 /* The symbols of a text file, as nm, readelf or objdump prints them. */
 #include <ctype.h>
-#include <fcntl.h>
 #include <unistd.h>
 
 #include "base/buffer.h"
 #include "base/lines.h"
+#include "base/overwrite.h"
 #include "base/text.h"
 #include "trace/program/draft.h"
 
@@ -223,7 +223,7 @@ static void settle_labels(const struct list *list)
 bool st_draft_from_list(const char *path, const struct st_warner *warner, struct st_arena *arena,
                         st_draft_symbols *out, unsigned *xlen, struct st_error *err)
 {
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    int fd = st_open_input(path);
     if (fd < 0) {
         return st_fail_errno(err, "%s", path);
     }

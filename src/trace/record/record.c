@@ -12,6 +12,7 @@
 
 #include "base/buffer.h"
 #include "base/child.h"
+#include "base/signals.h"
 #include "trace/record/collector.h"
 #include "trace/record/command.h"
 
@@ -22,7 +23,6 @@ __asm__(".pushsection .rodata\n"
         "st_qemu_plugin_end:\n"
         ".popsection");
 
-static const int handled_signals[] = {SIGCHLD, SIGINT, SIGTERM, SIGHUP};
 static sem_t *signal_news;
 static volatile sig_atomic_t was_interrupted;
 
@@ -34,6 +34,8 @@ struct session {
     struct st_shared *shared;
     struct st_trace_writer *writer;
     struct st_collector *collector;
+    sigset_t caught;
+    struct sigaction actions_before[NSIG];
 };
 
 /* What QEMU changes about the standard descriptors, and cannot put back when it is killed. */
@@ -70,6 +72,30 @@ static void on_signal(int number)
     }
     sem_post(signal_news);
     errno = saved;
+}
+
+/* The wait for the plugin is on a semaphore, which a handler can post and a signalfd cannot. */
+static void catch_signals(struct session *session)
+{
+    signal_news = &session->shared->news;
+    was_interrupted = false;
+    st_ending_signals(&session->caught);
+    sigaddset(&session->caught, SIGCHLD);
+    struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
+    for (int number = 1; number < NSIG; number++) {
+        if (sigismember(&session->caught, number) == 1) {
+            sigaction(number, &action, &session->actions_before[number]);
+        }
+    }
+}
+
+static void release_signals(const struct session *session)
+{
+    for (int number = 1; number < NSIG; number++) {
+        if (sigismember(&session->caught, number) == 1) {
+            sigaction(number, &session->actions_before[number], NULL);
+        }
+    }
 }
 
 static bool make_memory(struct session *session, struct st_error *err)
@@ -175,17 +201,8 @@ static bool follow(struct session *session, pid_t qemu, struct st_error *err)
 static bool run_qemu(struct session *session, int *status, struct st_error *err)
 {
     struct console console;
-    struct sigaction before[ST_COUNT(handled_signals)];
     save_console(&console);
-    signal_news = &session->shared->news;
-    was_interrupted = false;
-    for (size_t i = 0; i < ST_COUNT(handled_signals); i++) {
-        struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
-        sigaction(handled_signals[i], NULL, &before[i]);
-        if (handled_signals[i] != SIGHUP || before[i].sa_handler != SIG_IGN) { /* as by nohup */
-            sigaction(handled_signals[i], &action, NULL);
-        }
-    }
+    catch_signals(session);
 
     const char *const *words = (const char *const *)session->command.words.items;
     pid_t qemu = st_child_start_in_front(words, session->fds, ST_QEMU_FD_COUNT, err);
@@ -196,10 +213,6 @@ static bool run_qemu(struct session *session, int *status, struct st_error *err)
     } else if (err->code == ENOENT && !session->options->qemu) {
         st_fail_as(err, ENOENT, "%s was not found; Debian and Ubuntu have it in %s", words[0],
                    session->guest.is_bare ? "qemu-system-misc" : "qemu-user");
-    }
-
-    for (size_t i = 0; i < ST_COUNT(handled_signals); i++) {
-        sigaction(handled_signals[i], &before[i], NULL);
     }
     return ok;
 }
@@ -286,6 +299,7 @@ bool st_record(const struct st_record_options *options, struct st_recording *rec
         *err = closing;
         ok = false;
     }
+    release_signals(&session);
     st_collector_free(session.collector);
     if (session.shared) {
         munmap(session.shared, sizeof *session.shared);
