@@ -64,6 +64,7 @@ struct st_clue {
     uint64_t file_offset; /* of the place, which a code range may come with */
     bool has_file_offset;
     bool is_return; /* it is the place after a call, and not yet moved into the call */
+    bool is_moved;  /* the writer took it for such a place, and has moved it into the call */
 
     /* The function that the text names, or NULL. It stands in if no library is found. */
     const char *symbol;

@@ -88,6 +88,9 @@ void st_put_crash_json(struct st_buffer *out, const struct st_crash *crash, bool
         st_put_json_key(out, "line");
         st_put_decimal(out, crash->line);
     }
+    if (crash->continues) {
+        st_put(out, ",\"continues\":true");
+    }
     if (crash->pid) {
         st_put_json_key(out, "pid");
         st_put_decimal(out, crash->pid);

@@ -122,13 +122,26 @@ function drawCrash(crash, index) {
   );
 }
 
+// Each cause with its count, the most frequent first; as the text report has it.
+function causesOf(members) {
+  const counts = new Map();
+  members.map(causeOf).forEach((cause) => counts.set(cause, (counts.get(cause) || 0) + 1));
+  const sorted = [...counts].sort((a, b) => b[1] - a[1]);
+  if (sorted.length === 1) {
+    return sorted[0][0];
+  }
+  const shown = sorted.slice(0, 3).map(([cause, n]) => `${cause || "no cause given"} (${n})`);
+  const rest = sum(sorted.slice(3), ([, count]) => count);
+  return [...shown, rest && `other causes (${rest})`].filter(Boolean).join("; ");
+}
+
 function drawGroup(members, index) {
   const [top, ...callers] = members[0].group;
   const heading = [
     span("count", members.length.toLocaleString("en")),
     span("name", top || "no frames"),
     span("faint", callers.map((name) => `\u2190 ${name}`).join(" ")),
-    span("cause", causeOf(members[0])),
+    span("cause", causesOf(members)),
   ];
   return fold("group", heading, index === 0, (into) =>
     appendInPages(into, members, drawCrash, FIRST_CRASHES)
