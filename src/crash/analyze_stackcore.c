@@ -34,9 +34,10 @@ static bool parse_frame(struct st_slice line, struct frame_line *frame)
     return frame->path.length > 0;
 }
 
-static bool is_ignored(struct st_slice line)
+/* A frame that the writer left out. A map's row or a thread's name may end in that word too. */
+static bool parse_ignored(struct st_slice line, uint64_t *number)
 {
-    return st_slice_ends(st_slice_trim(line), "Ignore");
+    return st_match(&line, "%_#%d ", number) && st_slice_is(st_last_word(line), "Ignore");
 }
 
 static void read_lines(struct st_asys_text *text, struct st_asys_line *lines, size_t count)
@@ -50,7 +51,7 @@ static void read_lines(struct st_asys_text *text, struct st_asys_line *lines, si
             section = st_slice_trim(line->text);
         } else if (st_slice_starts(section, "[maps]") && st_parse_map_row(line->text, &row)) {
             st_evidence_add_range(evidence, &row);
-        } else if (st_slice_starts(section, "[stack]") && !is_ignored(line->text) &&
+        } else if (st_slice_starts(section, "[stack]") && !parse_ignored(line->text, NULL) &&
                    parse_frame(line->text, &frame)) {
             struct st_clue clue = {
                 .kind = ST_CLUE_IMAGE,
@@ -126,12 +127,10 @@ static void write_lines(const struct st_asys_text *text, const struct st_asys_li
     struct st_gnu_style style = {
         .functions = true, .inlines = true, .base_names = text->request->base_names};
     struct st_buffer answer = {0};
-    uint64_t next_number = 0;
     for (const struct st_asys_line *line = lines; line < lines + count; line++) {
         struct frame_line frame;
-        struct st_slice start = line->text;
+        uint64_t number;
         if (line->frame && parse_frame(line->text, &frame)) {
-            next_number = frame.number + 1;
             if (!is_resolved(text, line->frame - 1)) {
                 put_unresolved(&frame, out);
                 continue;
@@ -140,13 +139,11 @@ static void write_lines(const struct st_asys_text *text, const struct st_asys_li
             st_put_result_gnu(&answer, &style, 0,
                               &text->evidence.crash.frames.items[line->frame - 1].result);
             put_resolved(&frame, st_buffer_slice(&answer), out);
-        } else if (is_ignored(line->text)) {
-            st_match(&start, "%_#%d", &next_number);
-            put_number(out, next_number++);
+        } else if (parse_ignored(line->text, &number)) {
+            put_number(out, number);
             st_put_repeated(out, ' ', IGNORE_INDENT);
             st_put(out, "Ignore\n");
         } else {
-            next_number = st_slice_starts(line->text, "Thread ") ? 0 : next_number;
             st_put_bytes(out, line->text.text, line->text.length);
             st_put_char(out, '\n');
         }

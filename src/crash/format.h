@@ -73,3 +73,4 @@ extern const struct st_log_format st_format_coretrace, st_format_stackcore, st_f
     st_format_backtrace, st_format_tombstone, st_format_oops, st_format_segfault, st_format_systemd;
 
 #define ST_BACKTRACE_FORMAT "glibc-backtrace"
+#define ST_OOPS_FORMAT "kernel-oops"

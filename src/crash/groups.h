@@ -1,11 +1,11 @@
 /*
  * A run's crashes, counted by signature. A group keeps only its first few crashes' names, so memory
- * follows the number of groups. Any thread may add, and their order makes no difference.
+ * follows the number of groups and causes. Any thread may add, and their order makes no difference.
  */
 #pragma once
 
 #include "base/buffer.h"
-#include "base/map.h"
+#include "base/dict.h"
 #include "crash/model.h"
 
 struct st_groups {
@@ -13,7 +13,8 @@ struct st_groups {
 
     /* The rest is private. */
     pthread_mutex_t lock;
-    struct st_map by_signature;
+    struct st_dict by_signature;
+    struct st_dict causes; /* from a group's index and a cause to its number in that group */
     ST_VEC(struct st_group) list;
 };
 

@@ -4,6 +4,8 @@
 #include "base/cursor.h"
 
 enum {
+    ST_SIGABRT = 6,
+    ST_SIGFPE = 8,
     ST_SIGSEGV = 11,
     ST_LAST_SIGNAL = 64,
 };

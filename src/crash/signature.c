@@ -1,138 +1,185 @@
 #include "crash/signature.h"
 
 #include "crash/format.h"
+#include "crash/machinery.h"
+#include "crash/recursion.h"
+#include "crash/signals.h"
 
 #define DEEPEST_REPORTER 48 /* frames from the top */
 
-/* A name that ends in * is a prefix. Otherwise only parameters or a clone's suffix may follow. */
-static bool is_listed(const char *name, const char *const *list)
+/* The functions of a thread, innermost first and with the inlined ones. */
+struct walk {
+    struct st_signature_part at;
+    const struct st_crash_frame *end;
+    bool is_kernel;
+};
+
+static bool is_done(const struct walk *walk)
 {
-    for (; name && *list; list++) {
-        size_t length = strcspn(*list, "*");
-        if (name[0] == (*list)[0] && strncmp(name, *list, length) == 0 &&
-            ((*list)[length] || strchr("(.@", name[length]))) {
-            return true;
+    return walk->at.frame == walk->end;
+}
+
+static void go_to_frame(struct walk *walk, const struct st_crash_frame *frame)
+{
+    while (frame < walk->end && frame->is_guess) {
+        frame++;
+    }
+    walk->at = (struct st_signature_part){frame, frame < walk->end ? &frame->result.frame : NULL};
+}
+
+static void step(struct walk *walk)
+{
+    walk->at.function = walk->at.function->caller;
+    if (!walk->at.function) {
+        go_to_frame(walk, walk->at.frame + 1);
+    }
+}
+
+static enum st_machinery machinery_at(const struct walk *walk)
+{
+    return walk->is_kernel ? st_kernel_machinery(walk->at.function)
+                           : st_user_machinery(walk->at.frame, walk->at.function);
+}
+
+/* What the frames above have shown, on the way down to where the program failed. */
+struct descent {
+    struct walk failure;
+    bool is_raised;    /* that place chose to die, and was not interrupted */
+    bool is_reporting; /* so the program's own code here may be just a handler */
+    bool may_handle_trap;
+    bool has_own_code;
+    bool has_callee;
+};
+
+/* A static program's "raise" is the C library's if nothing but that library has run since. */
+static bool is_libc_namesake(const struct st_crash *crash, const struct descent *descent)
+{
+    ST_VEC_EACH (frame, &crash->frames) {
+        if (st_is_libc(frame->result.module)) {
+            return false;
         }
     }
-    return false;
+    return !descent->has_own_code && (descent->has_callee || crash->signal == ST_SIGABRT);
 }
 
-/* Functions that end the program for their caller, so that all they call is beside the point. */
-static bool is_reporter(const char *name)
+/* False once the function is the program's own failure, or one of its callers. */
+static bool descend(struct descent *descent, enum st_machinery machinery, struct walk after)
 {
-    static const char *const reporters[] = {
-        "abort",
-        "__GI_abort",
-        "raise",
-        "gsignal",
-        "__GI_raise",
-        "__assert*",
-        "__GI___assert*",
-        "__stack_chk_fail*",
-        "__chk_fail",
-        "__GI___chk_fail",
-        "std::terminate",
-        "__cxa_throw",
-        "__cxa_rethrow",
-        "__cxa_pure_virtual",
-        "std::__throw_*",
-        "std::__glibcxx_assert_fail",
-        "core::panicking::*",
-        "rust_begin_unwind",
-        "core::result::unwrap_failed*",
-        "core::option::unwrap_failed*",
-        "core::option::expect_failed*",
-        "runtime.gopanic",
-        "__asan_report_*",
-        "__ubsan_handle_*",
-        "dump_stack",
-        "dump_stack_lvl",
-        "panic",
-        "kasan_report",
-        NULL,
-    };
-    return is_listed(name, reporters);
-}
-
-static bool is_runtime(const struct st_crash_frame *frame, const char *name)
-{
-    static const char *const libraries[] = {
-        "libc",    "libc-2*", "libpthread*", "ld-musl*", "libstdc++",   "libc++*", "libgcc_s",
-        "libasan", "libtsan", "libubsan",    "liblsan",  "libclang_rt", "[vdso]",  NULL,
-    };
-    static const char *const functions[] = {
-        "__interceptor_*",
-        "___interceptor_*",
-        "__asan*",
-        "__tsan*",
-        "__sanitizer*",
-        "__libc_*",
-        "__GI_*",
-        "malloc",
-        "calloc",
-        "realloc",
-        "free",
-        "operator new*",
-        "operator delete*",
-        "backtrace",
-        "_start",
-        "start_thread",
-        NULL,
-    };
-    const char *library = st_base_name(st_text_slice(frame->result.module)).text;
-    return frame->is_guess || frame->is_signal_return || is_listed(library, libraries) ||
-           is_listed(name, functions);
+    descent->has_callee = true;
+    switch (machinery) {
+    case ST_TRAP:
+        if (descent->has_own_code && !descent->may_handle_trap) {
+            return false;
+        }
+        *descent = (struct descent){.failure = after};
+        return true;
+    case ST_REPORTER:
+    case ST_TRACER:
+    case ST_CHECK:
+        *descent = (struct descent){
+            .failure = after,
+            .is_raised = true,
+            .is_reporting = machinery != ST_CHECK,
+            .may_handle_trap = machinery == ST_REPORTER,
+            .has_callee = true,
+        };
+        return true;
+    case ST_OWN_CODE:
+        descent->has_own_code = true;
+        return descent->is_reporting;
+    default:
+        return true;
+    }
 }
 
 /*
- * A handler above a signal's return is either where the program crashed or just its crash
- * reporter. It is the latter if it printed the stack itself, or raised the signal again.
+ * The program's own code on top is either where it crashed, or a handler of a failure further down.
+ * It can be the latter only if it printed the stack itself, or ended the program on purpose.
  */
-static size_t first_telling_frame(const struct st_crash *crash, const struct st_crash_frame *frames,
-                                  size_t count)
+static struct descent find_failure(const struct st_crash *crash, struct walk walk)
 {
-    bool is_reported = strcmp(crash->format, ST_BACKTRACE_FORMAT) == 0;
-    size_t first = 0;
-    for (size_t i = 0; i < st_min(count, DEEPEST_REPORTER); i++) {
-        const struct st_crash_frame *frame = &frames[i];
-        if (!frame->is_guess &&
-            (is_reporter(frame->result.frame.function) || is_reporter(frame->result.symbol) ||
-             (frame->is_signal_return && is_reported))) {
-            is_reported = true;
-            first = i + 1;
+    const struct st_crash_frame *top = walk.at.frame;
+    bool is_reporting =
+        strcmp(crash->format, ST_BACKTRACE_FORMAT) == 0 ||
+        (crash->signal == ST_SIGABRT && !is_done(&walk) && st_is_libc(top->result.module));
+    struct descent descent = {
+        .failure = walk, .is_reporting = is_reporting, .may_handle_trap = is_reporting};
+
+    for (bool goes_on = true;
+         goes_on && !is_done(&walk) && walk.at.frame - top < DEEPEST_REPORTER;) {
+        enum st_machinery machinery = machinery_at(&walk);
+        if (machinery == ST_LIBC_NAMESAKE) {
+            machinery = is_libc_namesake(crash, &descent) ? ST_REPORTER : ST_OWN_CODE;
         }
+        step(&walk);
+        goes_on = descend(&descent, machinery, walk);
     }
-    return first;
+    return descent;
 }
 
-static void gather(struct st_signature *signature, const struct st_crash_frame *frames,
-                   size_t count, bool skips_runtime)
+static void add_part(struct st_signature *signature, struct st_signature_part part)
 {
-    for (const struct st_crash_frame *frame = frames; frame < frames + count; frame++) {
-        for (const struct symtrail_frame *at = &frame->result.frame; at; at = at->caller) {
-            if (skips_runtime && is_runtime(frame, at->function)) {
-                continue;
-            }
-            signature->parts[signature->count++] = (struct st_signature_part){frame, at};
-            if (signature->count == ST_SIGNATURE_DEPTH ||
-                (at->function && strcmp(at->function, "main") == 0)) {
-                return;
-            }
+    struct st_slice name = st_text_slice(part.function->function);
+    signature->parts[signature->count++] = part;
+    signature->is_complete = signature->count == ST_SIGNATURE_DEPTH || st_slice_is(name, "main");
+}
+
+static bool is_telling(enum st_machinery machinery)
+{
+    return machinery == ST_OWN_CODE || machinery == ST_LIBC_NAMESAKE ||
+           machinery == ST_STANDARD_LIBRARY;
+}
+
+/* When vector::at throws or Option::unwrap panics, it is their caller that has failed. */
+static void gather(struct st_signature *signature, struct walk walk, bool is_raised)
+{
+    for (; !is_done(&walk) && !signature->is_complete; step(&walk)) {
+        enum st_machinery machinery = machinery_at(&walk);
+        if (is_telling(machinery) &&
+            !(machinery == ST_STANDARD_LIBRARY && is_raised && signature->count == 0)) {
+            add_part(signature, walk.at);
         }
     }
+}
+
+static bool gather_recursion(struct st_signature *signature, const struct st_crash *crash,
+                             struct walk walk)
+{
+    struct st_recursion_window window;
+    if (!st_recursion_window_init(&window, crash, walk.at.frame, walk.end)) {
+        return false;
+    }
+    for (; walk.at.frame < window.end && window.count < ST_COUNT(window.calls); step(&walk)) {
+        if (is_telling(machinery_at(&walk))) {
+            window.calls[window.count++] = walk.at;
+        }
+    }
+    return st_recursion_signature(&window, signature);
 }
 
 struct st_signature st_signature_of(const struct st_crash *crash)
 {
     struct st_signature signature = {0};
     const struct st_crash_thread *thread = st_crash_lead_thread(crash);
-    if (thread && thread->frame_count) {
-        const struct st_crash_frame *frames = st_crash_frames(crash, thread);
-        size_t first = first_telling_frame(crash, frames, thread->frame_count);
-        gather(&signature, frames + first, thread->frame_count - first, true);
-        if (signature.count == 0) {
-            gather(&signature, frames, thread->frame_count, false);
+    if (!thread || thread->frame_count == 0) {
+        return signature;
+    }
+
+    const struct st_crash_frame *frames = st_crash_frames(crash, thread);
+    struct walk walk = {
+        .end = frames + thread->frame_count,
+        .is_kernel = strcmp(crash->format, ST_OOPS_FORMAT) == 0,
+    };
+    go_to_frame(&walk, frames);
+    struct descent descent = find_failure(crash, walk);
+    if (descent.is_raised || !gather_recursion(&signature, crash, descent.failure)) {
+        gather(&signature, descent.failure, descent.is_raised);
+    }
+    if (signature.count == 0) {
+        for (; !is_done(&walk) && !signature.is_complete; step(&walk)) {
+            add_part(&signature, walk.at);
         }
+        signature.is_complete = false;
     }
     return signature;
 }
