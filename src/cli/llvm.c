@@ -26,7 +26,16 @@ static int serve(const struct st_llvm_flags *flags, char **requests)
     if (!symbolizer) {
         return ST_EXIT_FAILED;
     }
-    symbolizer->settings.short_names = flags->options.style.names == ST_LLVM_NAMES_SHORT;
+    symbolizer->settings.demangling.takes_d_and_ada = false;
+    symbolizer->settings.llvm = (struct st_llvm_habits){
+        .short_names = flags->options.style.names == ST_LLVM_NAMES_SHORT,
+        .keeps_plain_names = true,
+        .skips_line_zero = flags->options.style.skips_line_zero,
+        .package = flags->package,
+        .finds_gsym = !flags->no_gsym,
+        .gsym_dirs = flags->gsym_dirs.values,
+        .gsym_dir_count = flags->gsym_dirs.count,
+    };
 
     struct st_error err;
     struct st_llvm_server server;

@@ -25,6 +25,12 @@ static const char help[] =
     "      --verbose       add where each function starts\n"
     "      --print-source-context-lines N\n"
     "      --adjust-vma N  take N off each address\n"
+    "      --skip-line-zero\n"
+    "                      for code without a line, the last line before it\n"
+    "      --dwp FILE      the package of split DWARF\n"
+    "      --gsym-file-directory DIR\n"
+    "                      where else to seek FILE.gsym, for a FILE without DWARF\n"
+    "      --disable-gsym  seek none\n"
     "      --no-debuginfod ask no server\n"
     "      --debug-file-directory DIR, --fallback-debug-path DIR\n"
     "                      the same as --debug-dir\n" ST_PLACE_HELP
@@ -48,14 +54,18 @@ enum action {
     DEBUGINFOD,
     DEMANGLE,
     FUNCTIONS,
+    GSYM_DIR,
     HELP,
     INLINES,
     JOBS,
     LAYOUT,
     MARKUP,
+    NO_GSYM,
     OBJECT,
+    PACKAGE,
     PRETTY,
     RELATIVE_NAMES,
+    SKIP_LINE_ZERO,
     SYMBOL_PATH,
     SYSROOT,
     VERBOSE,
@@ -81,12 +91,14 @@ static const struct flag {
     {"default-arch", 0, IGNORE, NULL},
     {"demangle", 'C', DEMANGLE, "true"},
     {"dia", 0, IGNORE, ""},
+    {"disable-gsym", 0, NO_GSYM, "true"},
     {"dsym-hint", 0, IGNORE, NULL},
-    {"dwp", 0, SYMBOL_PATH, NULL},
+    {"dwp", 0, PACKAGE, NULL},
     {"exe", 0, OBJECT, NULL},
     {"fallback-debug-path", 0, DEBUG_DIR, NULL},
     {"filter-markup", 0, MARKUP, ""},
     {"functions", 'f', FUNCTIONS, "linkage"},
+    {"gsym-file-directory", 0, GSYM_DIR, NULL},
     {"help", 'h', HELP, ""},
     {"inlines", 'i', INLINES, "true"},
     {"inlining", 0, INLINES, "true"},
@@ -102,6 +114,7 @@ static const struct flag {
     {"print-source-context-lines", 0, CONTEXT, NULL},
     {"relative-address", 0, IGNORE, ""},
     {"relativenames", 0, RELATIVE_NAMES, "true"},
+    {"skip-line-zero", 0, SKIP_LINE_ZERO, "true"},
     {"symbol-path", 0, SYMBOL_PATH, NULL},
     {"sysroot", 0, SYSROOT, NULL},
     {"untag-addresses", 0, IGNORE, ""},
@@ -229,6 +242,8 @@ static bool apply(struct use use)
         return clear_switch(use, &flags->common.no_demangle);
     case FUNCTIONS:
         return set_names(use);
+    case GSYM_DIR:
+        return st_cli_add_folders(flags->command, &flags->gsym_dirs, use.value);
     case HELP:
         return print_and_end(flags, help);
     case INLINES:
@@ -240,12 +255,19 @@ static bool apply(struct use use)
     case MARKUP:
         st_cli_usage(flags->command, "--filter-markup is not supported");
         return false;
+    case NO_GSYM:
+        return set_switch(use, &flags->no_gsym);
     case OBJECT:
         return set_module(use, false);
+    case PACKAGE:
+        flags->package = *use.value ? use.value : NULL;
+        return true;
     case PRETTY:
         return set_switch(use, &style->pretty);
     case RELATIVE_NAMES:
         return set_paths(use, ST_LLVM_PATHS_RELATIVE);
+    case SKIP_LINE_ZERO:
+        return set_switch(use, &style->skips_line_zero);
     case SYMBOL_PATH:
         return st_cli_add_folders(flags->command, &flags->common.symbol_paths, use.value);
     case SYSROOT:
@@ -255,7 +277,7 @@ static bool apply(struct use use)
         return set_switch(use, &style->verbose);
     case VERSION:
         return print_and_end(flags, "symtrail llvm-symbolizer " ST_VERSION
-                                    " (compatible with LLVM version 19.1.7)\n");
+                                    " (compatible with LLVM version 22.1.8)\n");
     case IGNORE:
         break;
     }

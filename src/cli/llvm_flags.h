@@ -10,6 +10,9 @@ struct st_llvm_flags {
     struct st_llvm_options options;
     struct st_common_flags common;
     bool no_debuginfod;
+    bool no_gsym;
+    struct st_folder_flags gsym_dirs;
+    const char *package;
     int request_count; /* the other arguments have moved to argv[1] and on */
     int exit_code;
 };

@@ -115,7 +115,8 @@ bool st_dwarf_draft(const struct st_dwarf_reader *reader, const struct st_job *j
         own.zero_end = 0;
     }
     if (!st_line_header_read(&scratch->lines, &unit, job->draft, err) ||
-        !st_line_run(&scratch->lines, &own, reader->base.code, err)) {
+        !st_line_run(&scratch->lines, &own, reader->base.code, reader->options.skips_line_zero,
+                     err)) {
         return false;
     }
 

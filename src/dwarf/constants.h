@@ -114,9 +114,13 @@ enum {
 enum {
     DW_LANG_C89 = 0x01,
     DW_LANG_C = 0x02,
+    DW_LANG_Ada83 = 0x03,
     DW_LANG_C99 = 0x0c,
+    DW_LANG_Ada95 = 0x0d,
     DW_LANG_C11 = 0x1d,
     DW_LANG_C17 = 0x2c,
+    DW_LANG_Ada2005 = 0x2e,
+    DW_LANG_Ada2012 = 0x2f,
     DW_LANG_Mips_Assembler = 0x8001,
 };
 

@@ -86,7 +86,8 @@ ST_INLINE void open_sequence(struct machine *machine, const struct program *prog
     machine->last_start = UINT32_MAX;
 }
 
-ST_INLINE void emit_row(struct machine *machine, const struct program *program)
+ST_INLINE void emit_row(struct machine *machine, const struct program *program,
+                        bool skips_line_zero)
 {
     if (ST_UNLIKELY(machine->next == machine->room_end)) {
         make_room(machine, program->draft);
@@ -103,9 +104,15 @@ ST_INLINE void emit_row(struct machine *machine, const struct program *program)
         start = st_layout_clamp(&program->job->layout, &machine->span, machine->address);
     }
 
+    struct st_draft_row row = machine->row;
+    if (skips_line_zero && row.line == 0 && machine->last_start != UINT32_MAX &&
+        machine->next[-1].line != 0) {
+        row = machine->next[-1];
+        row.column |= ST_APPROXIMATE;
+    }
     machine->next -= start == machine->last_start; /* of several rows at one address, the last */
-    machine->row.start = machine->last_start = start;
-    *machine->next++ = machine->row;
+    row.start = machine->last_start = start;
+    *machine->next++ = row;
     machine->row.discriminator = 0;
 }
 
@@ -126,7 +133,7 @@ ST_INLINE void run_extended(struct machine *machine, const struct program *progr
         machine->row.discriminator = (uint32_t)st_read_uleb(&operands);
         break;
     case DW_LNE_end_sequence:
-        emit_row(machine, program);
+        emit_row(machine, program, false);
         close_sequence(machine, program);
         reset_registers(machine, program);
         break;
@@ -205,8 +212,39 @@ static void tabulate_advances(struct program *program)
     }
 }
 
+/* It is compiled for each value of the flag, which so costs other lookups nothing. */
+ST_INLINE void run_opcodes(struct machine *machine, const struct program *program,
+                           struct st_cursor *in, bool skips_line_zero)
+{
+    const struct st_line_header *header = program->header;
+    uint8_t opcode_base = header->opcode_base;
+    bool has_all_opcodes = opcode_base > DW_LNS_negate_stmt;
+    while (in->at < in->end) {
+        /* The usual opcodes are tested in the order in which assemblers write them. */
+        uint8_t opcode = st_read_u8(in);
+        if (opcode == DW_LNS_set_column && has_all_opcodes) {
+            machine->row.column = (uint32_t)st_read_uleb(in);
+            opcode = read_opcode(in);
+        }
+        if (opcode == DW_LNS_negate_stmt && has_all_opcodes) {
+            opcode = read_opcode(in);
+        }
+        if (opcode == DW_LNS_advance_line && has_all_opcodes) {
+            machine->row.line += (uint32_t)st_read_sleb(in);
+            opcode = read_opcode(in);
+        }
+        if ((opcode < opcode_base) & (opcode != DW_LNS_copy)) {
+            run_standard(machine, program, in, opcode);
+        } else {
+            advance_operations(machine, header, program->advances[opcode].operations);
+            machine->row.line += (uint32_t)program->advances[opcode].line;
+            emit_row(machine, program, skips_line_zero);
+        }
+    }
+}
+
 bool st_line_run(struct st_line_header *header, const struct st_job *job,
-                 const struct st_module_code *code, struct st_error *err)
+                 const struct st_module_code *code, bool skips_line_zero, struct st_error *err)
 {
     struct st_cursor in = header->program;
     struct st_draft *draft = job->draft;
@@ -223,29 +261,10 @@ bool st_line_run(struct st_line_header *header, const struct st_job *job,
     tabulate_advances(&program);
     reset_registers(&machine, &program);
 
-    uint8_t opcode_base = header->opcode_base;
-    bool has_all_opcodes = opcode_base > DW_LNS_negate_stmt;
-    while (in.at < in.end) {
-        /* The usual opcodes are tested in the order in which assemblers write them. */
-        uint8_t opcode = st_read_u8(&in);
-        if (opcode == DW_LNS_set_column && has_all_opcodes) {
-            machine.row.column = (uint32_t)st_read_uleb(&in);
-            opcode = read_opcode(&in);
-        }
-        if (opcode == DW_LNS_negate_stmt && has_all_opcodes) {
-            opcode = read_opcode(&in);
-        }
-        if (opcode == DW_LNS_advance_line && has_all_opcodes) {
-            machine.row.line += (uint32_t)st_read_sleb(&in);
-            opcode = read_opcode(&in);
-        }
-        if ((opcode < opcode_base) & (opcode != DW_LNS_copy)) {
-            run_standard(&machine, &program, &in, opcode);
-        } else {
-            advance_operations(&machine, header, program.advances[opcode].operations);
-            machine.row.line += (uint32_t)program.advances[opcode].line;
-            emit_row(&machine, &program);
-        }
+    if (skips_line_zero) {
+        run_opcodes(&machine, &program, &in, true);
+    } else {
+        run_opcodes(&machine, &program, &in, false);
     }
 
     if (machine.is_open) {

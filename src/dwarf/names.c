@@ -94,6 +94,14 @@ static bool follow_chain(struct resolver *resolver, st_die_ref ref, struct found
     return true;
 }
 
+static uint64_t flags_of(const struct found *found)
+{
+    uint16_t language = found->name_unit ? found->name_unit->language : 0;
+    bool is_ada = language == DW_LANG_Ada83 || language == DW_LANG_Ada95 ||
+                  language == DW_LANG_Ada2005 || language == DW_LANG_Ada2012;
+    return (found->linkage_name ? 0U : ST_FUNCTION_IS_PLAIN) | (is_ada ? ST_FUNCTION_IS_ADA : 0U);
+}
+
 /* Returns the new function's number, or 0 with the error set. */
 static uint32_t add_function(struct resolver *resolver, st_die_ref ref)
 {
@@ -104,7 +112,7 @@ static uint32_t add_function(struct resolver *resolver, st_die_ref ref)
 
     struct st_draft_function function = {{
         [ST_FUNCTION_NAME] = found.linkage_name,
-        [ST_FUNCTION_IS_PLAIN] = !found.linkage_name && !resolver->short_names,
+        [ST_FUNCTION_FLAGS] = resolver->short_names ? 0 : flags_of(&found),
         [ST_FUNCTION_FILE] = found.file,
         [ST_FUNCTION_LINE] = found.line,
     }};

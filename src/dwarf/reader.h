@@ -19,7 +19,8 @@ struct st_dwarf_host {
 
 struct st_dwarf_options {
     struct st_dwarf_host host;
-    bool short_names; /* DW_AT_name, even where there is a linkage name */
+    bool short_names;     /* DW_AT_name, even where there is a linkage name */
+    bool skips_line_zero; /* see ST_APPROXIMATE */
 };
 
 /* The DWARF, the code and the warner must outlive the reader. NULL when memory is out. */

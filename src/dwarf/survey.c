@@ -58,7 +58,8 @@ static bool claim_by_lines(struct survey *survey, const struct st_unit *unit, st
     struct st_job job = {.layout = code->layout, .zero_end = code->zero_size, .draft = draft};
     st_draft_begin(draft, code->layout.size);
     struct st_line_header *lines = &survey->scratch.lines;
-    bool ok = st_line_header_read(lines, unit, draft, err) && st_line_run(lines, &job, code, err);
+    bool ok =
+        st_line_header_read(lines, unit, draft, err) && st_line_run(lines, &job, code, false, err);
     survey->work += lines->size;
     if (!ok) {
         return false;

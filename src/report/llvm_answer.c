@@ -38,10 +38,13 @@ bool st_llvm_frames_next(struct st_llvm_frames *frames, struct st_llvm_frame *ou
         return false;
     }
 
+    bool is_approximate = style->skips_line_zero && (place->column & ST_APPROXIMATE);
     *out = (struct st_llvm_frame){
         .function = style->names == ST_LLVM_NAMES_NONE ? NULL : place->function,
         .place = place,
         .file = st_text_slice(place->file),
+        .column = place->column - (is_approximate ? ST_APPROXIMATE : 0),
+        .is_approximate = is_approximate,
     };
     if (frames->chain.resolver.built) {
         add_link(frames, out);
@@ -69,7 +72,7 @@ struct st_datum st_llvm_datum(struct st_buffer *out, const struct st_llvm_answer
     struct st_datum datum = {0};
     out->failed |= answer->variables && !st_variables_describe(answer->variables, answer->looked_up,
                                                                answer->result, &datum);
-    datum.name = datum.name ? answer->outer_name : NULL;
+    datum.name = datum.name && answer->outer_name ? answer->outer_name : datum.name;
     return datum;
 }
 

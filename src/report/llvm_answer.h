@@ -32,6 +32,7 @@ struct st_llvm_style {
     bool inlines;
     bool pretty;
     bool verbose;
+    bool skips_line_zero;
     bool is_list; /* JSON objects are the elements of one array */
     uint64_t context_lines;
 };
@@ -60,6 +61,8 @@ struct st_llvm_frame {
     const char *function;
     const struct symtrail_frame *place;
     struct st_slice file; /* the part of place->file to show */
+    uint32_t column;
+    bool is_approximate; /* the line is that of earlier code */
     const char *start_path;
     struct st_slice start_file; /* likewise */
     uint32_t start_line;

@@ -119,7 +119,10 @@ static void put_frames(struct json *json, const struct st_llvm_answer *answer)
     while (st_llvm_frames_next(&frames, &frame)) {
         next_element(json);
         open_with(json, json->out, '{');
-        st_put_decimal(KEY(json, "Column"), frame.place->column);
+        if (ST_UNLIKELY(frame.is_approximate)) {
+            st_put(KEY(json, "Approximate"), "true");
+        }
+        st_put_decimal(KEY(json, "Column"), frame.column);
         st_put_decimal(KEY(json, "Discriminator"), frame.place->discriminator);
         put_part(KEY(json, "FileName"), frame.place->file, frame.file);
         put_text(KEY(json, "FunctionName"), frame.function);

@@ -13,14 +13,27 @@ void st_llvm_modules_init(struct st_llvm_modules *modules, struct symtrail *symb
     st_arena_init(&modules->arena);
 }
 
+void st_llvm_module_close(struct st_llvm_module *module)
+{
+    if (module->source) {
+        st_variables_free(&module->variables);
+        st_aliases_free(&module->aliases);
+        symtrail_close(module->source);
+    }
+    st_watch_end(&module->watch);
+    module->source = NULL;
+    module->error = NULL;
+}
+
+bool st_llvm_module_is_outdated(const struct st_llvm_module *module)
+{
+    return st_watch_is_outdated(&module->watch, module->source ? module->variables.module : NULL);
+}
+
 void st_llvm_modules_free(struct st_llvm_modules *modules)
 {
     ST_VEC_EACH (module, &modules->all) {
-        if ((*module)->source) {
-            st_variables_free(&(*module)->variables);
-            st_aliases_free(&(*module)->aliases);
-            symtrail_close((*module)->source);
-        }
+        st_llvm_module_close(*module);
     }
     st_vec_free(&modules->all);
     st_map_free(&modules->by_name);
@@ -106,6 +119,9 @@ static struct symtrail_source *open_build_id(struct st_llvm_modules *modules, co
 bool st_llvm_module_open(struct st_llvm_modules *modules, struct st_llvm_module *module,
                          struct st_error *err)
 {
+    if (!module->is_build_id && !st_watch_begin(&module->watch, module->name, err)) {
+        return false;
+    }
     struct symtrail_source *source = module->is_build_id ? open_build_id(modules, module->name, err)
                                                          : open_path(modules, module->name, err);
     struct st_module *opened = source ? st_file_source_module(source) : NULL;

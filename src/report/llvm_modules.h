@@ -1,9 +1,10 @@
-/* The modules that requests of llvm-symbolizer's protocol name, each opened once. */
+/* The modules that requests of llvm-symbolizer's protocol name, each opened once a build. */
 #pragma once
 
 #include "symbolize/aliases.h"
 #include "symbolize/source.h"
 #include "symbolize/variables.h"
+#include "symbolize/watch.h"
 
 struct st_llvm_module {
     const char *name; /* a text of base/text.h */
@@ -12,6 +13,8 @@ struct st_llvm_module {
     struct st_variables variables;  /* these two are set with it */
     struct st_aliases aliases;
     const char *error; /* once opening has failed: the cause, without the name */
+    struct st_watch watch;
+    size_t pending; /* requests for it in the batch under way */
 };
 
 struct st_llvm_modules {
@@ -32,3 +35,9 @@ struct st_llvm_module *st_llvm_module_named(struct st_llvm_modules *modules, str
 /* Opens a module that has neither a source nor an error. */
 bool st_llvm_module_open(struct st_llvm_modules *modules, struct st_llvm_module *module,
                          struct st_error *err);
+
+/* Whether the file at its path is no longer the one that was opened, or that failed to open. */
+bool st_llvm_module_is_outdated(const struct st_llvm_module *module);
+
+/* Leaves it with neither a source nor an error. */
+void st_llvm_module_close(struct st_llvm_module *module);

@@ -85,10 +85,38 @@ static bool add_symbol_parts(struct st_llvm_server *server, const struct st_llvm
     return true;
 }
 
+/* A module's first request in a batch is for the file that is there now. */
+static bool join_batch(struct st_llvm_server *server, struct st_llvm_module *module)
+{
+    if (ST_LIKELY(module->pending++ > 0)) {
+        return true;
+    }
+    if (st_llvm_module_is_outdated(module)) {
+        st_llvm_module_close(module);
+    }
+    return st_vec_push(&server->in_batch, module);
+}
+
+/* Later requests may have been written after a change, and nothing tells which ones. */
+static void close_batch(struct st_llvm_server *server)
+{
+    ST_VEC_EACH (each, &server->in_batch) {
+        struct st_llvm_module *module = *each;
+        if (module->pending > 1 && module->source && st_llvm_module_is_outdated(module)) {
+            st_module_give_up(module->variables.module, module->name);
+        }
+        module->pending = 0;
+    }
+    server->in_batch.count = 0;
+}
+
 /* As in LLVM, a file that cannot be opened is an error once, and a build id each time. */
 static bool add_request(struct st_llvm_server *server, const struct st_llvm_request *request,
                         struct st_llvm_module *module, struct st_error *err)
 {
+    if (!join_batch(server, module)) {
+        return st_fail_memory(err);
+    }
     bool is_news =
         !module->source && !module->error && !st_llvm_module_open(&server->modules, module, err);
     struct st_llvm_part part = {
@@ -176,6 +204,7 @@ static void put(struct st_buffer *out, const void *context, size_t index, uint64
 
 bool st_llvm_server_answer(struct st_llvm_server *server, struct st_error *err)
 {
+    close_batch(server);
     for (uint64_t number = server->numbers.count; number < server->parts.count; number++) {
         if (!st_vec_push(&server->numbers, number)) {
             return st_fail_memory(err);
@@ -232,5 +261,6 @@ void st_llvm_server_free(struct st_llvm_server *server)
     st_vec_free(&server->queries);
     st_vec_free(&server->numbers);
     st_vec_free(&server->matches);
+    st_vec_free(&server->in_batch);
     st_buffer_free(&server->symbols);
 }

@@ -23,6 +23,8 @@ struct st_llvm_server {
     ST_VEC(struct st_query) queries;
     st_u64s numbers; /* 0, 1, 2 and so on: the addresses of symbolize/query_source.h */
 
+    ST_VEC(struct st_llvm_module *) in_batch;
+
     struct st_buffer symbols; /* the names that they ask for */
     st_u64s matches;
 };

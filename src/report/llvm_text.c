@@ -28,9 +28,12 @@ static void put_verbose(struct st_buffer *out, const struct st_llvm_style *style
         st_put_char(out, '\n');
     }
     put_field(out, "  Line: ", frame->place->line);
-    put_field(out, "  Column: ", frame->place->column);
+    put_field(out, "  Column: ", frame->column);
     if (frame->place->discriminator) {
         put_field(out, "  Discriminator: ", frame->place->discriminator);
+    }
+    if (frame->is_approximate) {
+        st_put(out, "  Approximate: true\n");
     }
 }
 
@@ -43,8 +46,12 @@ static void put_place(struct st_buffer *out, const struct st_llvm_style *style,
     st_put_decimal(out, place->line);
     if (style->layout == ST_LLVM_LAYOUT_LLVM) {
         st_put_char(out, ':');
-        st_put_decimal(out, place->column);
-    } else if (place->discriminator) {
+        st_put_decimal(out, frame->column);
+    }
+    if (ST_UNLIKELY(frame->is_approximate)) {
+        st_put(out, " (approximate)");
+    }
+    if (style->layout == ST_LLVM_LAYOUT_GNU && place->discriminator) {
         st_put(out, " (discriminator ");
         st_put_decimal(out, place->discriminator);
         st_put_char(out, ')');

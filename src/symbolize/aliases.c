@@ -1,20 +1,19 @@
 #include "symbolize/aliases.h"
 
 #include "elf/sections.h"
-#include "elf/symbols.h"
 #include "symbolize/elf_module.h"
 
 #define MOST_PROBES 1024 /* after this many, a list costs less than a search for each result */
 
-struct alias {
-    struct st_slice raw;
-    uint64_t size;
-    _Atomic(const char *) name; /* NULL until it is first asked for */
-};
-
 void st_aliases_init(struct st_aliases *aliases, struct st_module *module)
 {
-    *aliases = (struct st_aliases){.module = module, .is_listed = !module->elf};
+    const struct st_elf *elf = module->elf;
+    *aliases = (struct st_aliases){
+        .module = module,
+        .has_only_exports = st_elf_module_of(module) && module->has_all_symbols &&
+                            !st_elf_section_of_type(elf, SHT_SYMTAB),
+        .is_listed = !st_elf_module_of(module),
+    };
     pthread_mutex_init(&aliases->lock, NULL);
 }
 
@@ -46,40 +45,78 @@ static bool may_be_folded(struct st_elf *elf)
            st_elf_section_named(elf, ".note.gnu.gold-version");
 }
 
+/* Whether LLVM's choice may differ from the result's, and is to be taken. */
+static bool is_candidate(const struct st_aliases *aliases, const struct st_elf_symbol *symbol,
+                         bool may_fold)
+{
+    bool is_function = symbol->type == STT_FUNC || symbol->type == STT_GNU_IFUNC;
+    if (symbol->size == 0 || symbol->section == ST_NO_SECTION) {
+        return false;
+    }
+    if (!aliases->has_only_exports) {
+        return is_function && is_shared(aliases->module, symbol->value);
+    }
+    return is_function ? !may_fold || !is_shared(aliases->module, symbol->value)
+                       : symbol->type == STT_OBJECT;
+}
+
+static bool open_symbols(struct st_aliases *aliases)
+{
+    struct st_error ignored;
+    struct st_elf *elf = aliases->module->elf;
+    const struct st_elf_section *section = st_elf_section_of_type(elf, SHT_SYMTAB);
+    section = section ? section : st_elf_section_of_type(elf, SHT_DYNSYM);
+    if (!section ||
+        !st_elf_symbols_open(elf, (size_t)(section - elf->sections), &aliases->symbols, &ignored)) {
+        return false;
+    }
+    aliases->names =
+        st_arena_reserve(&aliases->module->arena, aliases->symbols.count * sizeof *aliases->names);
+    return aliases->names != NULL;
+}
+
 /* Any failure only leaves results with the names that they have. */
 static void list_aliases(struct st_aliases *aliases)
 {
     struct st_module *module = aliases->module;
     const struct st_elf_module *files = module->format;
-    struct st_elf *elf = files->separate ? files->separate : module->elf;
-    const struct st_elf_section *section = st_elf_section_of_type(elf, SHT_SYMTAB);
-    section = section ? section : st_elf_section_of_type(elf, SHT_DYNSYM);
-    struct st_elf_symbols symbols;
-    struct st_error ignored;
-    if (!section || (module->reader && may_be_folded(elf)) ||
-        !st_elf_symbols_open(elf, (size_t)(section - elf->sections), &symbols, &ignored)) {
+    bool may_fold =
+        module->reader && may_be_folded(files->separate ? files->separate : module->elf);
+    if ((may_fold && !aliases->has_only_exports) || !open_symbols(aliases)) {
         return;
     }
 
-    for (size_t i = symbols.count; i-- > 1;) {
-        struct st_elf_symbol symbol = st_elf_symbol_at(&symbols, i);
-        if ((symbol.type != STT_FUNC && symbol.type != STT_GNU_IFUNC) || symbol.size == 0 ||
-            st_map_get(&aliases->by_start, symbol.value) || !is_shared(module, symbol.value)) {
-            continue;
-        }
-        struct alias alias = {st_blob_string(symbols.names, symbol.name), symbol.size, NULL};
-        void *kept = alias.raw.length ? st_arena_copy(&module->arena, &alias, sizeof alias) : NULL;
-        if (kept) {
-            st_map_put(&aliases->by_start, symbol.value, (uintptr_t)kept);
+    uint64_t mask = module->elf->machine == EM_ARM ? ~(uint64_t)1 : UINT64_MAX; /* Thumb's bit */
+    for (size_t i = aliases->symbols.count; i-- > 1;) {
+        struct st_elf_symbol symbol = st_elf_symbol_at(&aliases->symbols, i);
+        symbol.value &= symbol.type == STT_OBJECT ? UINT64_MAX : mask;
+        if (is_candidate(aliases, &symbol, may_fold)) {
+            uint64_t later = st_map_get(&aliases->by_start, symbol.value);
+            if (!later || st_elf_symbol_at(&aliases->symbols, later).size < symbol.size) {
+                st_map_put(&aliases->by_start, symbol.value, i);
+            }
         }
     }
 }
 
-const char *st_aliases_last(struct st_aliases *aliases, const struct symtrail_result *result)
+static const char *name_of(struct st_aliases *aliases, uint64_t index)
 {
     struct st_module *module = aliases->module;
+    if (!aliases->names[index]) {
+        struct st_elf_symbol symbol = st_elf_symbol_at(&aliases->symbols, index);
+        struct st_slice raw = st_blob_string(aliases->symbols.names, symbol.name);
+        const char *name = raw.length ? st_names_get(&module->names, raw) : NULL;
+        st_module_note_read(module);
+        aliases->names[index] = st_module_check_files(module) ? name : NULL;
+    }
+    return aliases->names[index];
+}
+
+const char *st_aliases_last(struct st_aliases *aliases, const struct symtrail_result *result)
+{
     if (!atomic_load_explicit(&aliases->is_listed, memory_order_acquire)) {
-        if (aliases->probes++ < MOST_PROBES && !is_shared(module, result->elf_address)) {
+        if (!aliases->has_only_exports && aliases->probes++ < MOST_PROBES &&
+            !is_shared(aliases->module, result->elf_address)) {
             return result->symbol;
         }
         pthread_mutex_lock(&aliases->lock);
@@ -90,18 +127,8 @@ const char *st_aliases_last(struct st_aliases *aliases, const struct symtrail_re
         pthread_mutex_unlock(&aliases->lock);
     }
 
-    struct alias *alias =
-        st_map_get_pointer(&aliases->by_start, result->elf_address - result->offset);
-    if (!alias || result->offset >= alias->size) {
-        return result->symbol;
-    }
-    if (!alias->name) {
-        const char *name = st_names_get(&module->names, alias->raw);
-        st_module_note_read(module);
-        if (!name || !st_module_check_files(module)) {
-            return result->symbol;
-        }
-        alias->name = name;
-    }
-    return alias->name;
+    uint64_t index = st_map_get(&aliases->by_start, result->elf_address - result->offset);
+    bool covers = index && result->offset < st_elf_symbol_at(&aliases->symbols, index).size;
+    const char *name = covers ? name_of(aliases, index) : NULL;
+    return name || aliases->has_only_exports ? name : result->symbol;
 }

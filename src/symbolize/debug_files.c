@@ -2,6 +2,7 @@
 
 #include "base/scan.h"
 #include "elf/links.h"
+#include "symbolize/formats.h"
 #include "symbolize/search.h"
 
 #define PLACES 2
@@ -278,12 +279,46 @@ bool st_open_package(struct st_module *module, const struct st_elf *debug, struc
     begin_search(module, ST_SOUGHT_PACKAGE, debug, &homes[1]);
     struct st_search search = begin_search(module, ST_SOUGHT_PACKAGE, module->elf, &homes[0]);
     search.judge = judge_package;
-    if (!search_package_of(&search, &homes[0], true) &&
+    const char *named = module->settings->llvm.package;
+    if (!(named && st_search_at(&search, ST_NO_ROOT, "%s", named)) &&
+        !search_package_of(&search, &homes[0], true) &&
         !search_package_of(&search, &homes[1], true) &&
         !search_package_of(&search, &homes[0], false)) {
         search_package_of(&search, &homes[1], false);
     }
     return end_search(module, &search, out);
+}
+
+static enum st_verdict judge_gsym(struct st_search *search, const struct st_file *file,
+                                  struct st_error *why)
+{
+    struct st_identity identity = {0};
+    bool ok = (st_format_build_id(file, &identity.id) && st_search_has_id(search)) ||
+              st_fail(why, "%s: no build id shows what it was made from", file->path);
+    return ok && st_search_check_id(search, file, &identity, why) ? ST_FOUND : ST_REFUSED;
+}
+
+bool st_open_gsym(struct st_module *module, struct st_file **out)
+{
+    const struct st_llvm_habits *habits = &module->settings->llvm;
+    const char *path = module->file->path;
+    struct st_search search = {
+        .settings = module->settings,
+        .sought = ST_SOUGHT_DEBUG_FILE,
+        .id = &module->build_id,
+        .judge = judge_gsym,
+    };
+    bool is_over = st_search_at(&search, ST_NO_ROOT, "%s.gsym", path);
+    for (size_t i = 0; !is_over && i < habits->gsym_dir_count; i++) {
+        is_over = st_search_at(&search, ST_NO_ROOT, "%s/%s.gsym", habits->gsym_dirs[i],
+                               st_base_name(st_slice_of(path)).text);
+    }
+
+    *out = st_search_end(&search);
+    if (*out) {
+        st_module_own_file(module, *out);
+    }
+    return *out || warn_unused(module, &search.refusal);
 }
 
 struct split_file_search {

@@ -17,6 +17,9 @@ bool st_open_supplement(struct st_module *module, struct st_elf *debug, struct s
 /* The .dwp package for the skeleton units in `debug`. */
 bool st_open_package(struct st_module *module, const struct st_elf *debug, struct st_elf **out);
 
+/* The GSYM file that llvm-symbolizer would take. It is no ELF file, and needs no closing. */
+bool st_open_gsym(struct st_module *module, struct st_file **out);
+
 /* The symbols that are compressed into .gnu_debugdata. */
 bool st_open_mini_debug_info(struct st_module *module, struct st_elf **out);
 

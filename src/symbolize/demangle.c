@@ -18,6 +18,7 @@ struct job {
     struct st_slice original;
     char *name; /* a copy, as a C string */
     int options;
+    bool is_guess; /* of the language */
     struct st_demangle_cost cost;
     struct st_buffer *out;
     size_t start; /* of this name in the buffer */
@@ -34,7 +35,19 @@ bool st_demangling_style(const char *name, int *style)
 
 struct st_demangling st_demangling_default(void)
 {
-    return (struct st_demangling){.style = DMGL_AUTO};
+    return (struct st_demangling){.style = DMGL_AUTO, .takes_d_and_ada = true};
+}
+
+/* DMGL_DLANG or DMGL_GNAT for a name that is to be taken as such, unasked; or else 0. */
+static int guess_style(const struct st_demangling *how, struct st_slice name)
+{
+    if (!how->takes_d_and_ada) {
+        return 0;
+    }
+    if (st_slice_starts(name, "_D")) {
+        return DMGL_DLANG;
+    }
+    return how->is_ada ? DMGL_GNAT : 0;
 }
 
 bool st_may_be_mangled(const struct st_demangling *how, struct st_slice name)
@@ -42,7 +55,8 @@ bool st_may_be_mangled(const struct st_demangling *how, struct st_slice name)
     if (how->style & (DMGL_GNAT | DMGL_DLANG)) {
         return name.length > 0;
     }
-    return how->style && (st_has_mangled_prefix(name) || st_slice_starts(name, "_GLOBAL__"));
+    return how->style && (st_has_mangled_prefix(name) || st_slice_starts(name, "_GLOBAL__") ||
+                          guess_style(how, name));
 }
 
 static void collect(const char *text, size_t length, void *context)
@@ -131,19 +145,40 @@ static bool demangle_cxx(struct job *job)
 
 static bool demangle_other(struct job *job)
 {
+    if (((job->options & DMGL_DLANG) && st_d_name_is_too_large(job->name)) ||
+        ((job->options & DMGL_GNAT) && st_ada_name_overflows(job->name))) {
+        return false;
+    }
     char *demangled = cplus_demangle(job->name, job->options);
-    if (demangled) {
+    bool is_refusal = job->is_guess && demangled && *demangled == '<'; /* as in Ada's "<name>" */
+    bool done = demangled && !is_refusal && strlen(demangled) <= ST_MAX_DEMANGLED;
+    if (done) {
         st_put(job->out, demangled);
     }
     free(demangled);
-    return demangled != NULL;
+    return done;
+}
+
+/* libiberty knows gcc's suffixes, such as .cold, only on a C++ name. */
+static bool demangle_other_clone(struct job *job)
+{
+    char *suffix = strchr(job->name, '.');
+    if (!suffix) {
+        return false;
+    }
+    *suffix = '\0';
+    bool done = demangle_other(job);
+    if (done) {
+        st_put_format(job->out, " [clone .%s]", suffix + 1);
+    }
+    return done;
 }
 
 static void run(void *context)
 {
     struct job *job = context;
     if (job->options & (DMGL_JAVA | DMGL_GNAT | DMGL_DLANG)) {
-        job->done = demangle_other(job);
+        job->done = demangle_other(job) || (job->is_guess && demangle_other_clone(job));
         return;
     }
     if (setjmp(job->too_long)) {
@@ -184,7 +219,9 @@ bool st_demangle(const struct st_demangling *how, struct st_slice name, struct s
     struct st_slice bare = {name.text, at_sign ? (size_t)(at_sign - name.text) : name.length};
 
     struct job job;
-    job.options = DMGL_PARAMS | DMGL_ANSI | how->style;
+    int guess = guess_style(how, name);
+    job.options = DMGL_PARAMS | DMGL_ANSI | (guess ? guess : how->style);
+    job.is_guess = guess != 0;
     job.original = bare;
     job.cost = st_cxx_demangle_cost(bare);
     job.out = out;

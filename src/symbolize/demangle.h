@@ -1,4 +1,4 @@
-/* C++ and Rust names, by way of libiberty. */
+/* C++, Rust, D and Ada names, by way of libiberty. */
 #pragma once
 
 #include "base/buffer.h"
@@ -10,12 +10,14 @@
 struct st_demangling {
     int style;      /* 0 for none; otherwise from st_demangling_style */
     bool gnu_limit; /* leave C++ names above 1,024 bytes alone, as GNU's tools do by default */
+    bool takes_d_and_ada; /* with the style "auto", which in GNU's tools does not */
+    bool is_ada;          /* the name is known to be Ada's; see symbolize/ada.h */
 };
 
 /* Sets *style from a name that GNU's --demangle takes, such as "auto". False if it is unknown. */
 bool st_demangling_style(const char *name, int *style);
 
-/* C++ and Rust, told apart by each name. */
+/* C++, Rust and D, told apart by each name; and Ada where that is known. */
 struct st_demangling st_demangling_default(void);
 
 /* A quick test: false for nearly every name that st_demangle would leave alone. */

@@ -5,6 +5,7 @@
 #include "base/scan.h"
 #include "symbolize/demangle.h"
 
+#define MOST_D_BYTES (16 * ST_MIB)
 #define LONGEST_HARMLESS 80
 #define MOST_DOUBLINGS 20
 #define MOST_RETRIES 12 /* each doubles the time of a parse */
@@ -120,4 +121,45 @@ bool st_hide_long_binders(char *name)
         }
     }
     return has_one;
+}
+
+/* `Q` and a distance in base 26, whose last digit is in lower case. 0 if this is no reference. */
+static size_t d_reference_distance(const char *at, size_t most)
+{
+    size_t distance = 0;
+    for (at++; *at >= 'A' && *at <= 'Z' && distance <= most; at++) {
+        distance = 26 * distance + (size_t)(*at - 'A');
+    }
+    distance = *at >= 'a' && *at <= 'z' ? 26 * distance + (size_t)(*at - 'a') : 0;
+    return distance <= most ? distance : 0;
+}
+
+/* A type that is referred to ends before the reference, so all that lies between bounds its size.
+ */
+bool st_d_name_is_too_large(const char *name)
+{
+    size_t length = strlen(name);
+    uint32_t *before = calloc(length + 1, sizeof *before); /* the most that precedes each byte */
+    bool is_too_large = !before;
+    for (size_t i = 0; !is_too_large && i < length; i++) {
+        size_t target = i - (name[i] == 'Q' ? d_reference_distance(name + i, i) : 0);
+        bool is_identifier = target < i && name[target] >= '0' && name[target] <= '9';
+        before[i + 1] = before[i] + 1;
+        before[i + 1] += is_identifier
+                             ? (uint32_t)st_min(i - target, strtoul(name + target, NULL, 10))
+                             : before[i] - before[target];
+        is_too_large = before[i + 1] > MOST_D_BYTES;
+    }
+    free(before);
+    return is_too_large;
+}
+
+bool st_ada_name_overflows(const char *name)
+{
+    unsigned attributes = 0;
+    for (const char *at = name; *at; at++) {
+        attributes +=
+            at[1] && ((*at == 'S' && strchr("RWIO", at[1])) || (*at == 'D' && strchr("FA", at[1])));
+    }
+    return attributes > 1;
 }

@@ -22,3 +22,9 @@ bool st_packs_are_too_large(const char *name, int options);
  * there was any. A hash or an identifier stays valid with that letter, and a true binder does not.
  */
 bool st_hide_long_binders(char *name);
+
+/* Whether a D name's references to earlier types might expand to many megabytes. */
+bool st_d_name_is_too_large(const char *name);
+
+/* Whether an Ada name might outgrow libiberty's buffer, which has room for one attribute. */
+bool st_ada_name_overflows(const char *name);

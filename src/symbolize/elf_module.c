@@ -170,7 +170,8 @@ static bool open_dwarf(struct st_module *module, struct st_error *err)
 
     struct st_dwarf_options options = {
         .host = {module, find_package, each_split_file},
-        .short_names = module->settings->short_names,
+        .short_names = module->settings->llvm.short_names,
+        .skips_line_zero = module->settings->llvm.skips_line_zero,
     };
     module->reader = self->dwarf_reader =
         st_dwarf_reader_open(self->dwarf, &module->code, &options, &module->settings->warner);

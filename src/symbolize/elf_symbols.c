@@ -30,7 +30,7 @@ static bool is_marker(struct st_blob *names, uint32_t offset)
 static uint8_t rank_of(const struct st_elf_symbol *symbol)
 {
     unsigned by_binding = symbol->binding == STB_LOCAL ? 0 : 1U + (symbol->binding != STB_WEAK);
-    return (uint8_t)(3U * (symbol->type != STT_NOTYPE) + by_binding);
+    return (uint8_t)(ST_RANK_OF_LOCAL_FUNCTION * (symbol->type != STT_NOTYPE) + by_binding);
 }
 
 /* The address of a function's first instruction, which on three machines is not its value. */

@@ -13,7 +13,8 @@
 
 static bool load_elf(struct st_module *module, struct st_error *err)
 {
-    return st_elf_module_load(module, err) && st_go_overlay(module, err);
+    return st_elf_module_load(module, err) && st_go_overlay(module, err) &&
+           st_gsym_overlay(module, err);
 }
 
 static bool refuse_archive(struct st_module *module, struct st_error *err)

@@ -139,8 +139,9 @@ static bool is_worth_using(const struct st_index *index, const struct st_module 
 void st_index_use_cached(struct st_module *module)
 {
     bool is_program = module->elf && module->elf->file == module->file;
-    if (!is_program || module->settings->short_names) { /* an index holds linkage names only */
-        return;
+    const struct st_llvm_habits *llvm = &module->settings->llvm;
+    if (!is_program || llvm->short_names || (llvm->skips_line_zero && module->reader)) {
+        return; /* an index has only linkage names, and no sequences of lines */
     }
 
     struct search search = find_index(&module->build_id, module->settings, &module->arena);

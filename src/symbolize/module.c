@@ -169,6 +169,14 @@ static const struct st_file *find_changed_file(const struct st_module *module)
     return module->file && st_file_changed(module->file) ? module->file : NULL;
 }
 
+void st_module_give_up(struct st_module *module, const char *path)
+{
+    if (atomic_exchange(&module->freshness, ST_STALE) != ST_STALE) {
+        st_warn(&module->settings->warner, "%s: changed while in use; it gives no more names",
+                path);
+    }
+}
+
 bool st_module_check_files(struct st_module *module)
 {
     uint8_t seen = ST_UNCHECKED;
@@ -178,9 +186,8 @@ bool st_module_check_files(struct st_module *module)
     }
 
     const struct st_file *changed = find_changed_file(module);
-    if (changed && atomic_exchange(&module->freshness, ST_STALE) != ST_STALE) {
-        st_warn(&module->settings->warner, "%s: changed while in use; it gives no more names",
-                changed->path);
+    if (changed) {
+        st_module_give_up(module, changed->path);
     }
     seen = ST_CHECKING;
     if (is_ours) {

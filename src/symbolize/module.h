@@ -169,3 +169,6 @@ ST_INLINE void st_module_note_read(struct st_module *module)
 
 /* Whether all that has been read so far came from the files as they were opened. */
 bool st_module_check_files(struct st_module *module);
+
+/* Makes it stale, with a warning that the file at this path has changed. */
+void st_module_give_up(struct st_module *module, const char *path);

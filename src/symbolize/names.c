@@ -8,6 +8,7 @@ struct known_name {
 void st_names_init(struct st_names *names, struct st_demangling how, struct st_arena *arena)
 {
     *names = (struct st_names){.arena = arena, .how = how};
+    pthread_mutex_init(&names->ada_lock, NULL);
     for (size_t i = 0; i < ST_NAME_SHARDS; i++) {
         pthread_mutex_init(&names->shards[i].lock, NULL);
     }
@@ -15,16 +16,19 @@ void st_names_init(struct st_names *names, struct st_demangling how, struct st_a
 
 void st_names_free(struct st_names *names)
 {
+    st_dict_free(&names->ada_roots);
+    pthread_mutex_destroy(&names->ada_lock);
     for (size_t i = 0; i < ST_NAME_SHARDS; i++) {
         st_map_free(&names->shards[i].by_hash);
         pthread_mutex_destroy(&names->shards[i].lock);
     }
 }
 
-static const char *demangled_text(struct st_names *names, struct st_slice raw)
+static const char *demangled_text(struct st_names *names, const struct st_demangling *how,
+                                  struct st_slice raw)
 {
     struct st_buffer demangled = {0};
-    bool changed = st_demangle(&names->how, raw, &demangled);
+    bool changed = st_demangle(how, raw, &demangled);
     const char *text = demangled.failed
                            ? NULL
                            : st_text_new(names->arena, changed ? st_buffer_slice(&demangled) : raw);
@@ -47,7 +51,7 @@ const char *st_names_get(struct st_names *names, struct st_slice raw)
         return known->text;
     }
 
-    struct known_name name = {raw, demangled_text(names, raw)};
+    struct known_name name = {raw, demangled_text(names, &names->how, raw)};
     known = name.text ? st_arena_copy(names->arena, &name, sizeof name) : NULL;
     if (known) {
         pthread_mutex_lock(&shard->lock);
@@ -55,4 +59,11 @@ const char *st_names_get(struct st_names *names, struct st_slice raw)
         pthread_mutex_unlock(&shard->lock);
     }
     return name.text;
+}
+
+const char *st_names_get_ada(struct st_names *names, struct st_slice raw)
+{
+    struct st_demangling how = names->how;
+    how.is_ada = true;
+    return demangled_text(names, &how, raw);
 }

@@ -1,7 +1,7 @@
 /* Turning the names in a file into the texts of results, demangling each one once. */
 #pragma once
 
-#include "base/map.h"
+#include "base/dict.h"
 #include "base/text.h"
 #include "symbolize/demangle.h"
 
@@ -15,6 +15,11 @@ struct st_names {
         pthread_mutex_t lock;
         struct st_map by_hash;
     } shards[ST_NAME_SHARDS];
+
+    /* Private to symbolize/ada.c. */
+    pthread_mutex_t ada_lock;
+    bool has_ada_roots;
+    struct st_dict ada_roots;
 };
 
 void st_names_init(struct st_names *names, struct st_demangling how, struct st_arena *arena);
@@ -25,3 +30,6 @@ void st_names_free(struct st_names *names);
  * may call it. NULL when memory is out.
  */
 const char *st_names_get(struct st_names *names, struct st_slice raw);
+
+/* The same for a name that is known to be Ada's. */
+const char *st_names_get_ada(struct st_names *names, struct st_slice raw);

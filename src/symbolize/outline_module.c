@@ -3,6 +3,7 @@
 #include "breakpad/breakpad.h"
 #include "golang/pclntab.h"
 #include "gsym/gsym.h"
+#include "symbolize/debug_files.h"
 
 /* Makes a format's struct, which begins with its outline, the module's reader. */
 static void *new_reader(struct st_module *module, size_t size, struct st_error *err)
@@ -73,15 +74,54 @@ bool st_breakpad_module_load(struct st_module *module, struct st_error *err)
     return finish_module(module, &breakpad->build_id, err);
 }
 
-/* A full symbol table has Go's functions already, with their exact sizes. */
-static bool load_go_symbols(struct st_module *module, enum st_space space,
-                            struct st_symbol_table *table)
+/* A full symbol table has the functions already, with their exact sizes. */
+static bool load_overlaid_symbols(struct st_module *module, enum st_space space,
+                                  struct st_symbol_table *table)
 {
     return module->ops->load_symbols(module, space, table) &&
            (module->has_all_symbols || add_functions(module, space, table));
 }
 
-static const struct st_module_ops go_ops = {.load_symbols = load_go_symbols};
+static const struct st_module_ops overlay_ops = {.load_symbols = load_overlaid_symbols};
+
+static bool finish_overlay(struct st_module *module)
+{
+    st_outline_finish((struct st_outline *)module->reader);
+    module->overlay_ops = &overlay_ops;
+    module->symbols[ST_SPACE_CODE] = NULL; /* opening the file may have loaded its own */
+    return true;
+}
+
+/* False when memory is out. */
+static bool abandon_overlay(struct st_module *module, const struct st_error *err)
+{
+    const char *path = module->reader->path;
+    module->reader->ops->close(module->reader);
+    module->reader = NULL;
+    if (err->code != ENOENT && err->code != ENOMEM) {
+        module->has_bad_debug_data = true;
+        st_warn(&module->settings->warner, "%s: %s; only symbols are used", path, err->message);
+    }
+    return err->code != ENOMEM;
+}
+
+bool st_gsym_overlay(struct st_module *module, struct st_error *err)
+{
+    struct st_file *file = NULL;
+    if (!module->reader && module->settings->llvm.finds_gsym && !st_open_gsym(module, &file)) {
+        return st_fail_memory(err);
+    }
+    if (!file) {
+        return true;
+    }
+
+    struct st_gsym *gsym = new_reader(module, sizeof *gsym, err);
+    if (!gsym) {
+        return false;
+    }
+    module->reader->path = file->path;
+    return st_gsym_read(gsym, file, err) ? finish_overlay(module) : abandon_overlay(module, err);
+}
 
 bool st_go_overlay(struct st_module *module, struct st_error *err)
 {
@@ -93,22 +133,12 @@ bool st_go_overlay(struct st_module *module, struct st_error *err)
         return false;
     }
 
-    const struct st_warner *warner = &module->settings->warner;
     if (!st_pclntab_read(table, module->elf, err)) {
-        module->reader->ops->close(module->reader);
-        module->reader = NULL;
-        if (err->code != ENOENT && err->code != ENOMEM) {
-            module->has_bad_debug_data = true;
-            st_warn(warner, "%s: %s; only symbols are used", module->path, err->message);
-        }
-        return err->code != ENOMEM;
+        return abandon_overlay(module, err);
     }
     if (!table->trees) {
-        st_warn(warner, "%s: Go's tables of inlined calls were not found", module->path);
+        st_warn(&module->settings->warner, "%s: Go's tables of inlined calls were not found",
+                module->path);
     }
-
-    st_outline_finish(&table->outline);
-    module->overlay_ops = &go_ops;
-    module->symbols[ST_SPACE_CODE] = NULL; /* opening the file may have loaded its own */
-    return true;
+    return finish_overlay(module);
 }

@@ -34,10 +34,21 @@ struct st_search_observer {
     void *context;
 };
 
+/* What llvm-symbolizer does in its own way. The strings are not owned. */
+struct st_llvm_habits {
+    bool short_names;       /* a function's name in the source, even where it has a linkage name */
+    bool keeps_plain_names; /* of functions that have no linkage name, where a symbol says more */
+    bool skips_line_zero;   /* see ST_APPROXIMATE */
+    const char *package;    /* a .dwp file to try first, or NULL */
+    bool finds_gsym;        /* PATH.gsym for a program without DWARF, also in these folders */
+    const char *const *gsym_dirs;
+    size_t gsym_dir_count;
+};
+
 struct st_settings {
     unsigned jobs;
     bool map_files;
-    bool short_names; /* a function's name in the source, even where it has a linkage name */
+    struct st_llvm_habits llvm;
     struct st_demangling demangling;
     struct st_warner warner;
     struct st_search_observer observer; /* optional */

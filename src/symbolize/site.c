@@ -1,5 +1,7 @@
 #include "symbolize/site.h"
 
+#include "symbolize/ada.h"
+#include "symbolize/elf_symbols.h"
 #include "table/source_path.h"
 
 #define MAX_ALIASES_COMPARED 1024
@@ -39,9 +41,13 @@ static const char *publish(struct st_resolver *resolver, _Atomic(const char *) *
 }
 
 static const char *publish_name(struct st_resolver *resolver, _Atomic(const char *) *place,
-                                struct st_slice raw)
+                                struct st_slice raw, bool is_ada)
 {
-    const char *text = raw.length ? st_names_get(&resolver->module->names, raw) : NULL;
+    struct st_names *names = &resolver->module->names;
+    const char *text = NULL;
+    if (raw.length) {
+        text = ST_UNLIKELY(is_ada) ? st_names_get_ada(names, raw) : st_names_get(names, raw);
+    }
     return publish(resolver, place, text, raw.length == 0);
 }
 
@@ -107,6 +113,29 @@ static struct st_slice raw_function_name(struct st_resolver *resolver, uint32_t 
     return table_string(resolver, field(&table->functions, function, ST_FUNCTION_NAME));
 }
 
+static bool function_has(const struct st_resolver *resolver, uint32_t function,
+                         enum st_function_flags flag)
+{
+    return field(&resolver->built->table.functions, function, ST_FUNCTION_FLAGS) & flag;
+}
+
+/* Any other linkage name of an Ada function is one that the programmer has chosen. */
+static bool is_encoded_as_ada(const struct st_resolver *resolver, uint32_t function,
+                              struct st_slice name)
+{
+    return function_has(resolver, function, ST_FUNCTION_IS_ADA) &&
+           (function_has(resolver, function, ST_FUNCTION_IS_PLAIN) ||
+            st_slice_starts(name, ST_ADA_SUBPROGRAM_PREFIX));
+}
+
+static uint32_t outermost_function(const struct st_table *table, uint32_t scope)
+{
+    while (parent_of(table, scope)) {
+        scope = parent_of(table, scope);
+    }
+    return (uint32_t)field(&table->scopes, scope, ST_SCOPE_FUNCTION);
+}
+
 static const char *function_name(struct st_resolver *resolver, uint32_t function)
 {
     if (function >= resolver->built->table.functions.count) {
@@ -115,7 +144,11 @@ static const char *function_name(struct st_resolver *resolver, uint32_t function
     bool is_known;
     _Atomic(const char *) *place = &resolver->built->names[function];
     const char *name = cached(place, &is_known);
-    return is_known ? name : publish_name(resolver, place, raw_function_name(resolver, function));
+    if (is_known) {
+        return name;
+    }
+    struct st_slice raw = raw_function_name(resolver, function);
+    return publish_name(resolver, place, raw, is_encoded_as_ada(resolver, function, raw));
 }
 
 enum likeness {
@@ -144,12 +177,8 @@ static const struct st_symbol *closest_alias(struct st_resolver *resolver,
                                              const struct st_symbol_table *symbols,
                                              const struct st_symbol *symbol, uint32_t scope)
 {
-    const struct st_table *table = &resolver->built->table;
-    while (parent_of(table, scope)) {
-        scope = parent_of(table, scope);
-    }
     struct st_slice function =
-        raw_function_name(resolver, (uint32_t)field(&table->scopes, scope, ST_SCOPE_FUNCTION));
+        raw_function_name(resolver, outermost_function(&resolver->built->table, scope));
 
     const struct st_symbol *best = symbol;
     enum likeness best_likeness = function.length ? UNLIKE : IS_EQUAL;
@@ -163,6 +192,32 @@ static const struct st_symbol *closest_alias(struct st_resolver *resolver,
     }
     st_module_note_read(resolver->module);
     return best;
+}
+
+static bool is_ada_symbol(struct st_resolver *resolver, struct st_slice name, uint32_t scope)
+{
+    if (!resolver->module->names.how.takes_d_and_ada) {
+        return false;
+    }
+    if (scope) {
+        return is_encoded_as_ada(resolver, outermost_function(&resolver->built->table, scope),
+                                 name);
+    }
+    return st_looks_like_ada(name) && st_is_in_ada_package(resolver->module, name);
+}
+
+static struct st_named_symbol name_symbol(struct st_resolver *resolver,
+                                          const struct st_module_symbols *symbols,
+                                          const struct st_symbol *symbol, uint32_t scope)
+{
+    bool is_known;
+    _Atomic(const char *) *place = &symbols->names[symbol - symbols->table.symbols];
+    const char *name = cached(place, &is_known);
+    if (!is_known) {
+        struct st_slice raw = symbol_string(resolver, &symbols->table, symbol, symbol->name);
+        name = publish_name(resolver, place, raw, is_ada_symbol(resolver, raw, scope));
+    }
+    return (struct st_named_symbol){name ? symbol : NULL, name};
 }
 
 struct st_named_symbol st_resolve_symbol(struct st_resolver *resolver, enum st_space space,
@@ -179,15 +234,21 @@ struct st_named_symbol st_resolve_symbol(struct st_resolver *resolver, enum st_s
     if (scope && st_symbol_next_alias(&symbols->table, symbol)) {
         symbol = closest_alias(resolver, &symbols->table, symbol, scope);
     }
+    return name_symbol(resolver, symbols, symbol, scope);
+}
 
-    bool is_known;
-    _Atomic(const char *) *place = &symbols->names[symbol - symbols->table.symbols];
-    const char *name = cached(place, &is_known);
-    if (!is_known) {
-        name = publish_name(resolver, place,
-                            symbol_string(resolver, &symbols->table, symbol, symbol->name));
+struct st_named_symbol st_resolve_local_alias(struct st_resolver *resolver,
+                                              const struct st_symbol *symbol)
+{
+    const struct st_module_symbols *symbols = resolver->module->symbols[ST_SPACE_CODE];
+    const struct st_symbol *alias = symbol;
+    for (int i = 0; alias && i < MAX_ALIASES_COMPARED; i++) {
+        if (alias->rank == ST_RANK_OF_LOCAL_FUNCTION) {
+            return name_symbol(resolver, symbols, alias, 0);
+        }
+        alias = st_symbol_next_alias(&symbols->table, alias);
     }
-    return (struct st_named_symbol){name ? symbol : NULL, name};
+    return name_symbol(resolver, symbols, symbol, 0);
 }
 
 const char *st_resolve_symbol_file(struct st_resolver *resolver, enum st_space space,
@@ -218,7 +279,8 @@ static bool is_named_by(struct st_resolver *resolver, uint32_t function,
 
     /* gcc gives no linkage name to a static function or a lambda, and "operator()" says little. */
     bool says_more = symbol->start == entry && st_has_mangled_prefix(name) &&
-                     field(&resolver->built->table.functions, function, ST_FUNCTION_IS_PLAIN);
+                     !resolver->module->settings->llvm.keeps_plain_names &&
+                     function_has(resolver, function, ST_FUNCTION_IS_PLAIN);
     return says_more || st_slice_equal(name, raw_function_name(resolver, function));
 }
 

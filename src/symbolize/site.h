@@ -47,6 +47,11 @@ struct st_named_symbol {
 struct st_named_symbol st_resolve_symbol(struct st_resolver *resolver, enum st_space space,
                                          uint32_t offset, uint32_t scope);
 
+/* The first local alias of a code symbol, or else itself. GNU's tools take the first in the file.
+ */
+struct st_named_symbol st_resolve_local_alias(struct st_resolver *resolver,
+                                              const struct st_symbol *symbol);
+
 /* The source file that the symbol table gives for a symbol. */
 const char *st_resolve_symbol_file(struct st_resolver *resolver, enum st_space space,
                                    const struct st_symbol *symbol);

@@ -38,6 +38,12 @@ enum st_row_column {
     ST_ROW_COLUMNS,
 };
 
+/*
+ * On request, a row of line 0 takes the position of the last row of its sequence that has a line,
+ * with this bit in the column.
+ */
+#define ST_APPROXIMATE (1U << 31)
+
 /* A scope is a function's own code, or one inlined call. */
 enum st_scope_column {
     ST_SCOPE_PARENT, /* a lower number; 0 unless this is an inlined call */
@@ -58,10 +64,15 @@ ST_INLINE uint64_t st_scope_entry(uint32_t code_offset, bool is_contiguous)
 
 enum st_function_column {
     ST_FUNCTION_NAME,
-    ST_FUNCTION_IS_PLAIN, /* the name is not a linkage name, so a symbol may say more */
-    ST_FUNCTION_FILE,     /* where it is declared */
+    ST_FUNCTION_FLAGS,
+    ST_FUNCTION_FILE, /* where it is declared */
     ST_FUNCTION_LINE,
     ST_FUNCTION_COLUMNS,
+};
+
+enum st_function_flags {
+    ST_FUNCTION_IS_PLAIN = 1 << 0, /* the name is not a linkage name, so a symbol may say more */
+    ST_FUNCTION_IS_ADA = 1 << 1,   /* the language of its unit */
 };
 
 /* A path is these three joined, starting from the last one that is absolute. */

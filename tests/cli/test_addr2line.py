@@ -176,3 +176,29 @@ def test_control_characters_cannot_break_the_protocol(tmp_path):
     with_lines = run(OURS, "-fe", tmp_path / "a.o", "0", input=b"").stdout
     assert with_lines == b"f\n/a\\x0ab\\x1b[1m\xe9 c.c:7\n"
     assert run(OURS, "-fe", tmp_path / "b.o", "0").stdout.splitlines()[0] == "one\\x0atwo"
+
+
+NORETURN = """
+#include <stdlib.h>
+__attribute__((noinline)) static void give_up(int code) { exit(code + 1); }
+void alias_of_give_up(int) __attribute__((alias("give_up")));
+__attribute__((noinline)) int returns(int x) { return x * 5 + 1; }
+int main(int count, char **words) { if (count > 3) give_up(count); return returns(count); }
+void last(void) {}
+"""
+
+
+@pytest.mark.parametrize("command", ["gcc -g", "gcc", "gcc -g -ffunction-sections", "clang -g"])
+def test_the_return_address_of_a_call_that_ends_its_function(tmp_path, command):
+    (tmp_path / "app.c").write_text(NORETURN)
+    compiler, *flags = command.split()
+    run(need(compiler), *flags, "-O1", "-falign-functions=64", "app.c", "-o", "app", cwd=tmp_path)
+    app = tmp_path / "app"
+    after_call, after_return = (
+        hex(s.address + s.size) for s in (elf.symbol(app, name) for name in ("give_up", "returns"))
+    )
+    assert same("-fpie", app, after_call).startswith("give_up at ")
+    assert run(OURS, "-fe", app, after_return).stdout.startswith("??\n")
+
+    run("objcopy", "--only-keep-debug", app, tmp_path / "debug")
+    assert same("-fpie", tmp_path / "debug", after_call).startswith("give_up at ")

@@ -308,3 +308,122 @@ def test_a_caller_that_waits_gets_each_answer(app):
             request = f'{kind} "{app}" {elf.symbol(app, name).address:#x}\n'
             assert ask(request, "\n\n") == same(input=request)
         assert ask("nonsense\n", "\n\n") == "??\n??:0:0\n\n"
+
+
+VERSIONED = """
+static __attribute__((noinline)) int helper(int x) { return x * x + 1; }
+extern "C" {
+int table_v2[4] = {1};
+int open_v1(int x) { return helper(x); }
+int open_v2(int x) { return helper(x) + table_v2[0]; }
+__attribute__((visibility("hidden"))) int internal(int x) { return x - 9; }
+int exported(int) __attribute__((alias("internal")));
+}
+__asm__(".symver open_v1, open_it@V1; .symver open_v2, open_it@@V2; .symver table_v2, table@@V2");
+"""
+
+
+@pytest.mark.parametrize("flags", ["", "--no-inlines", "--no-demangle --output-style=GNU"])
+def test_a_stripped_library_is_named_by_its_exports_and_its_dwarf(tmp_path, flags):
+    (tmp_path / "lib.cc").write_text(VERSIONED)
+    (tmp_path / "map").write_text(
+        "V1 { global: open_it; exported; local: *; }; V2 { open_it; table; } V1;"
+    )
+    command = "g++ -g -O2 -shared -fPIC -Wl,--version-script=map lib.cc -o full"
+    run(*command.split(), cwd=tmp_path)
+    run("objcopy", "--only-keep-debug", "full", "lib.debug", cwd=tmp_path)
+    run("objcopy", "-S", "--add-gnu-debuglink=lib.debug", "full", "lib.so", cwd=tmp_path)
+
+    requests = code_of(tmp_path / "full")
+    answers = same("-e", tmp_path / "lib.so", *flags.split(), input=requests)
+    assert {"open_it", "exported", "helper"} == {w for w in answers.split() if "/" not in w}
+    assert "open_it@@V2" in same("-e", tmp_path / "full", *flags.split(), input=requests)
+
+    table = elf.symbol(tmp_path / "full", "table_v2").address
+    assert run(OURS, "-e", tmp_path / "lib.so", f"DATA {table}").stdout.startswith("table\n")
+
+
+# A row an instruction. Each section is a sequence of its own.
+LINE_ZERO = """
+.file 1 "a.c"
+.file 2 "b.h"
+.text
+.type f, @function
+f:
+.loc 1 0 0; nop
+.loc 1 3 7; nop
+.loc 1 0 0; nop
+.loc 2 0 2; nop
+.loc 2 8 1; .loc 1 0 0; nop
+.loc 1 4 1; nop
+.size f, . - f
+.section .text.next, "ax"
+.loc 1 0 0; nop
+.Lend:
+
+.section .debug_abbrev
+.byte 1, 0x11, 0, 0x10, 0x17, 0x11, 0x01, 0x12, 0x06, 0, 0, 0
+.section .debug_info
+.long 24; .short 4; .long 0; .byte 8, 1; .long 0; .quad f; .long 7
+"""
+
+
+@pytest.fixture
+def line_zero(tmp_path):
+    (tmp_path / "a.s").write_text(LINE_ZERO.replace("; ", "\n"))
+    run(need("clang"), "-shared", "-nostdlib", "-Wl,--build-id", "a.s", "-o", "a.so", cwd=tmp_path)
+    return tmp_path / "a.so", elf.symbol(tmp_path / "a.so", "f").address
+
+
+def test_skip_line_zero_takes_the_last_line_of_the_sequence(line_zero):
+    """The answers are those of LLVM 22, which crashes on the first."""
+    path, start = line_zero
+    symtrail("index", path)
+
+    def ask(*flags, at=range(7)):
+        requests = hex_lines(start + i for i in at)
+        return run(OURS, "-se", path, "--functions=none", *flags, input=requests).stdout
+
+    assert ask("--skip-line-zero").split("\n\n")[:-1] == [
+        "a.c:0:0",
+        "a.c:3:7",
+        "a.c:3:7 (approximate)",
+        "a.c:3:7 (approximate)",
+        "b.h:8:1 (approximate)",
+        "a.c:4:1",
+        "a.c:0:0",
+    ]
+    assert ask(at=[2, 3]) == "a.c:0:0\n\nb.h:0:2\n\n"
+    assert ask("--skip-line-zero", STYLES[1], at=[2]) == "a.c:3 (approximate)\n"
+    assert ask("--skip-line-zero", "--verbose", at=[2]).endswith("7\n  Approximate: true\n\n")
+    assert '[{"Approximate":true,"Column":7,' in ask("--skip-line-zero", STYLES[2], at=[2])
+
+
+def test_a_gsym_file_beside_a_stripped_program_or_in_a_folder(app, zoo, tmp_path):
+    full, stripped = zoo / "build-id/full", shutil.copy(zoo / "build-id/bin", tmp_path)
+    (folder := tmp_path / "gsyms").mkdir()
+    run(llvm("gsymutil"), "--convert", full, "-o", folder / "bin.gsym")
+    main = elf.symbol(full, "main").address + 0x20
+    expected = re.sub(r" \(discriminator \d+\)", "", same("-e", full, STYLES[1], main))
+    unknown = "??\n??:0\n"
+
+    def ask(*flags):
+        done = run(OURS, "-e", stripped, STYLES[1], main, *flags)
+        return done.stdout, done.stderr
+
+    assert ask() == (unknown, "")
+    assert ask("--gsym-file-directory=absent", f"--gsym-file-directory={folder}") == (expected, "")
+    shutil.copy(folder / "bin.gsym", tmp_path)
+    assert ask() == (expected, "")
+    assert ask("--disable-gsym") == (unknown, "")
+
+    run(llvm("gsymutil"), "--convert", app, "-o", tmp_path / "bin.gsym")
+    answer, warning = ask()
+    assert answer == unknown
+    assert "bin.gsym: its build id differs" in warning
+
+
+def test_a_package_of_any_name(zoo, tmp_path):
+    path = shutil.copy(zoo / "split-dwp/bin", tmp_path)
+    package = shutil.copy(zoo / "split-dwp/bin.dwp", tmp_path / "other name")
+    assert "rotate" in same("-e", path, f"--dwp={package}", input=code_of(path))

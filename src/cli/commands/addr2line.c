@@ -7,10 +7,13 @@
 #include "cli/llvm.h"
 #include "cli/requests.h"
 #include "cli/response_files.h"
+#include "elf/code.h"
 #include "report/batch.h"
 #include "report/gnu.h"
 #include "symbolize/file_source.h"
+#include "symbolize/site.h"
 #include "symbolize/variables.h"
+#include "symbolize/watch.h"
 
 static const char help[] =
     "usage: symtrail addr2line [FLAGS] [ADDRESS | SYMBOL[+OFFSET]]...\n"
@@ -58,16 +61,53 @@ static const struct option long_flags[] = {
     {0},
 };
 
+static const struct symtrail_result nothing;
+
 struct session {
     const char *file;
     const char *section;
     struct st_demangling demangling;
     struct st_gnu_style style;
-    struct symtrail_source *source;
+    struct symtrail *symbolizer;
+    struct st_watch watch;
+    struct symtrail_source *source; /* NULL while what has replaced the file cannot be opened */
+    struct st_module *module;       /* these two are set with it */
     struct st_variables *variables;
     st_u64s addresses;
     ST_VEC(bool) is_address; /* false for a line such as perf's ",", even where 0 is code */
 };
+
+static void close_file(struct session *session)
+{
+    if (session->module) {
+        st_variables_free(session->variables);
+    }
+    symtrail_close(session->source);
+    session->source = NULL;
+    session->module = NULL;
+}
+
+static bool open_file(struct session *session, struct st_error *err)
+{
+    close_file(session);
+    if (!st_watch_begin(&session->watch, session->file, err)) {
+        return false;
+    }
+    session->source = st_file_source_open(session->symbolizer, session->file, err);
+    bool ok =
+        session->source &&
+        (!session->section || st_file_source_use_section(session->source, session->section, err));
+    session->module = ok ? st_file_source_module(session->source) : NULL;
+    if (!session->module) {
+        close_file(session);
+        return ok && st_fail_memory(err);
+    }
+
+    const struct st_elf *elf = session->module->elf;
+    st_variables_init(session->variables, session->module);
+    session->style.address_digits = elf && !elf->is_64 ? 8 : 16;
+    return true;
+}
 
 /* Reads a number as strtoul does with base 0. */
 static uint64_t scan_offset(struct st_slice in)
@@ -82,7 +122,7 @@ static bool resolve_symbol(const struct session *session, struct st_slice line, 
 {
     struct st_slice before_plus = st_scan_until(&line, '+');
     struct st_slice word = st_scan_word(&before_plus);
-    if (word.length == 0 || st_slice_equal(word, st_slice_of(","))) {
+    if (!session->source || word.length == 0 || st_slice_equal(word, st_slice_of(","))) {
         return false;
     }
 
@@ -112,6 +152,11 @@ static bool parse_line(const struct session *session, struct st_slice line, uint
 static enum st_request_status take(void *context, struct st_slice line, struct st_error *err)
 {
     struct session *session = context;
+    if (ST_UNLIKELY(session->addresses.count == 0) &&
+        st_watch_is_outdated(&session->watch, session->module) && !open_file(session, err)) {
+        st_cli_say_warning(NULL, err->message);
+    }
+
     uint64_t address = 0;
     bool is_address = parse_line(session, line, &address);
     address &= UINT64_MAX >> (64 - 4 * session->style.address_digits);
@@ -123,28 +168,79 @@ static enum st_request_status take(void *context, struct st_slice line, struct s
     return ST_REQUEST_TAKEN;
 }
 
+/*
+ * A call that ends its function, such as one to panic, returns to the padding after it. The
+ * kernel's faddr2line asks about that address as it is, and GNU's answer names the function.
+ */
+static bool name_after_last_call(struct st_module *module, struct symtrail_result *result)
+{
+    uint32_t offset;
+    uint64_t target;
+    if (!st_layout_find(&module->code.layout, result->elf_address - 1, &offset)) {
+        return true;
+    }
+    struct st_resolver resolver = {.module = module};
+    struct st_named_symbol before = st_resolve_symbol(&resolver, ST_SPACE_CODE, offset, 0);
+    if (!before.symbol ||
+        st_elf_call_before(module->elf, result->elf_address, &target) == ST_CALL_NONE) {
+        return !resolver.out_of_memory;
+    }
+
+    before = st_resolve_local_alias(&resolver, before.symbol);
+    struct symtrail_frame frame = result->frame;
+    frame.function = before.name;
+    if (!frame.file && before.symbol) {
+        frame.file = st_resolve_symbol_file(&resolver, ST_SPACE_CODE, before.symbol);
+    }
+    if (st_module_check_files(module)) {
+        result->frame = frame;
+    }
+    return !resolver.out_of_memory;
+}
+
 static void put(struct st_buffer *out, const void *style, size_t index, uint64_t address,
                 const struct symtrail_result *result)
 {
-    static const struct symtrail_result nothing;
     const struct session *session = style;
-    struct symtrail_result declared;
+    struct symtrail_result amended;
     if (!session->is_address.items[index]) {
         result = &nothing;
     } else if (result->reason == SYMTRAIL_NOT_CODE) {
         struct st_datum datum;
         out->failed |= !st_variables_describe(session->variables, address, result, &datum);
-        declared = (struct symtrail_result){.frame = {.function = datum.name,
-                                                      .file = datum.declared.file,
-                                                      .line = datum.declared.line}};
-        result = &declared;
+        amended = (struct symtrail_result){.frame = {.function = datum.name,
+                                                     .file = datum.declared.file,
+                                                     .line = datum.declared.line}};
+        result = &amended;
+    } else if (result->reason == SYMTRAIL_NO_SYMBOL) {
+        amended = *result;
+        out->failed |= !name_after_last_call(session->module, &amended);
+        result = &amended;
     }
     st_put_result_gnu(out, &session->style, address, result);
+}
+
+static bool answer_unknown(const struct session *session, struct st_error *err)
+{
+    struct st_buffer out = {0};
+    ST_VEC_EACH (address, &session->addresses) {
+        st_put_result_gnu(&out, &session->style, *address, &nothing);
+    }
+    bool ok = st_buffer_flush(&out, STDOUT_FILENO, err) || st_fail_in(err, "standard output");
+    st_buffer_free(&out);
+    return ok;
 }
 
 static bool answer(void *context, struct st_error *err)
 {
     struct session *session = context;
+
+    /* Lines after the first may have been written after a change, and nothing tells which ones. */
+    if (session->addresses.count > 1 && session->module &&
+        st_watch_is_outdated(&session->watch, session->module)) {
+        st_module_give_up(session->module, session->file);
+    }
+
     struct st_batch_printer printer = {
         .source = session->source,
         .put = put,
@@ -152,7 +248,9 @@ static bool answer(void *context, struct st_error *err)
         .fd = STDOUT_FILENO,
         .output_name = "standard output",
     };
-    bool ok = st_print_batch(&printer, session->addresses.items, session->addresses.count, err);
+    bool ok = session->source ? st_print_batch(&printer, session->addresses.items,
+                                               session->addresses.count, err)
+                              : answer_unknown(session, err);
     session->addresses.count = session->is_address.count = 0;
     return ok;
 }
@@ -187,32 +285,17 @@ static bool take_flag(struct st_command_line *line, struct session *session, int
     return flag != ST_FLAGS_EXIT;
 }
 
-static int serve(const struct st_command_line *line, struct session *session,
-                 struct symtrail *symbolizer)
+static int serve(const struct st_command_line *line, struct session *session)
 {
     struct st_error err;
-    symbolizer->settings.demangling = session->demangling;
-    session->source = st_file_source_open(symbolizer, session->file, &err);
-    if (!session->source || (session->section && !st_file_source_use_section(
-                                                     session->source, session->section, &err))) {
+    session->symbolizer->settings.demangling = session->demangling;
+    if (!open_file(session, &err)) {
         return st_cli_fail(&err);
     }
-
-    struct st_module *module = st_file_source_module(session->source);
-    if (!module) {
-        st_fail_memory(&err);
-        return st_cli_fail(&err);
-    }
-    struct st_variables variables;
-    st_variables_init(&variables, module);
-    session->variables = &variables;
-    session->style.address_digits = module->elf && !module->elf->is_64 ? 8 : 16;
     struct st_request_handler handler = {session, take, answer};
-    bool ok =
-        st_serve_requests(&handler, line->argc - optind, line->argv + optind) == ST_REQUESTS_DONE;
-    st_variables_free(&variables);
-    session->variables = NULL;
-    return ok ? ST_EXIT_DONE : ST_EXIT_FAILED;
+    return st_serve_requests(&handler, line->argc - optind, line->argv + optind) == ST_REQUESTS_DONE
+               ? ST_EXIT_DONE
+               : ST_EXIT_FAILED;
 }
 
 static int run(int argc, char **argv)
@@ -226,17 +309,20 @@ static int run(int argc, char **argv)
         .argc = argc,
         .argv = argv,
     };
-    struct session session = {.file = "a.out", .demangling.gnu_limit = true};
+    struct st_variables variables;
+    struct session session = {
+        .file = "a.out", .demangling.gnu_limit = true, .variables = &variables};
     for (int flag; (flag = st_cli_next_flag(&line)) != ST_FLAGS_END;) {
         if (!take_flag(&line, &session, flag)) {
             return line.exit_code == ST_EXIT_DONE ? ST_EXIT_DONE : ST_EXIT_FAILED; /* as GNU's */
         }
     }
 
-    struct symtrail *symbolizer = st_cli_symbolizer(&line.common);
-    int exit_code = symbolizer ? serve(&line, &session, symbolizer) : ST_EXIT_FAILED;
-    symtrail_close(session.source);
-    symtrail_free(symbolizer);
+    session.symbolizer = st_cli_symbolizer(&line.common);
+    int exit_code = session.symbolizer ? serve(&line, &session) : ST_EXIT_FAILED;
+    close_file(&session);
+    st_watch_end(&session.watch);
+    symtrail_free(session.symbolizer);
     st_vec_free(&session.addresses);
     st_vec_free(&session.is_address);
     return exit_code;

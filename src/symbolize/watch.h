@@ -1,0 +1,25 @@
+/*
+ * Noticing that a program which is named by its path has been rebuilt or replaced.
+ *
+ * A command that answers requests for a long time takes each to mean the file that is at the path
+ * by then, as a new command would.
+ */
+#pragma once
+
+#include "symbolize/module.h"
+
+struct st_watch {
+    char *path; /* of the file on disk, or where it is awaited; NULL if nothing is watched */
+    struct stat seen;
+};
+
+/* Call it before opening `name`, which may be ARCHIVE!MEMBER or PATH:ARCH. It may be called again.
+ */
+bool st_watch_begin(struct st_watch *watch, const char *name, struct st_error *err);
+void st_watch_end(struct st_watch *watch);
+
+/*
+ * Whether the name must be opened again. `module` is what it gave, or NULL. A deleted file stays in
+ * use, and so does one that our parent still runs: a sanitizer asks about its own addresses.
+ */
+bool st_watch_is_outdated(const struct st_watch *watch, const struct st_module *module);
