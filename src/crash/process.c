@@ -91,7 +91,8 @@ static void unwind_copy(struct snapshot *self, const struct st_thread *thread,
     struct st_memory memory = {copy->start, copy->bytes.count, copy->bytes.items, read_code, self};
     size_t frame_count = crash->frames.count;
     self->tid = thread->tid;
-    if (add_thread(self, thread, copy->outcome, memory) == ST_STOP_NOT_SAVED &&
+    enum st_stop_reason reason = add_thread(self, thread, copy->outcome, memory);
+    if ((reason == ST_STOP_NOT_SAVED || reason == ST_STOP_OTHER_STACK) &&
         st_vec_push(&self->unfinished, *thread)) {
         crash->threads.count--;
         crash->frames.count = frame_count;

@@ -32,15 +32,18 @@ bool st_go_read_function(const struct st_pclntab *table, uint64_t place,
                          struct st_go_function *function)
 {
     bool has_offsets = table->version >= ST_GO_1_18;
-    unsigned field_size = has_offsets ? 4 : table->word_size;
+    unsigned field_size = st_pclntab_field_size(table);
     struct st_cursor in = st_pclntab_at(table, place, field_size);
     function->name = st_read_u32(&in);
-    st_skip(&in, 12); /* args, deferreturn and pcsp */
+    st_skip(&in, 8); /* args and deferreturn */
+    function->sp_table = st_read_u32(&in);
     function->file_table = st_read_u32(&in);
     function->line_table = st_read_u32(&in);
     uint32_t pcdata_count = st_read_u32(&in);
     function->unit = st_read_u32(&in);
-    st_skip(&in, table->version >= ST_GO_1_20 ? 7 : 3); /* startLine, funcID and flags */
+    st_skip(&in, table->version >= ST_GO_1_20 ? 5 : 1); /* startLine and funcID */
+    function->flags = st_read_u8(&in);
+    st_skip(&in, 1);
     uint8_t funcdata_count = st_read_u8(&in);
 
     struct st_cursor pcdata = st_read_block(&in, (uint64_t)pcdata_count * 4);
@@ -93,28 +96,40 @@ bool st_go_trees_are_sound(const struct st_pclntab *table)
     return has_variety;
 }
 
+struct st_go_runs st_go_runs_at(const struct st_pclntab *table, uint32_t place)
+{
+    return (struct st_go_runs){.in = st_pclntab_at(table, table->runs, place),
+                               .quantum = table->quantum,
+                               .value = NO_VALUE};
+}
+
 /* A table is pairs of a zigzag step of the value and a number of instructions. */
+bool st_go_next_run(struct st_go_runs *runs)
+{
+    uint32_t step = (uint32_t)st_read_uleb(&runs->in);
+    if (runs->in.failed || (step == 0 && runs->has_begun)) {
+        return false;
+    }
+    runs->has_begun = true;
+    runs->value += step >> 1 ^ -(step & 1);
+    runs->start = runs->end;
+    runs->end += (uint64_t)(uint32_t)st_read_uleb(&runs->in) * runs->quantum;
+    return true;
+}
+
 static bool decode(const struct body *body, uint32_t place, st_u64s *out, struct st_error *err)
 {
-    struct st_cursor in = st_pclntab_at(body->table, body->table->runs, place);
-    uint32_t value = NO_VALUE;
-    uint64_t offset = 0;
+    struct st_go_runs runs = st_go_runs_at(body->table, place);
     out->count = 0;
-    while (place && offset < body->function->size) {
-        uint32_t step = (uint32_t)st_read_uleb(&in);
-        if (in.failed || (step == 0 && out->count > 0)) {
-            break;
-        }
-        value += step >> 1 ^ -(step & 1);
-        if (!st_vec_push(out, st_sort_item((uint32_t)offset, value))) {
+    while (place && runs.end < body->function->size && st_go_next_run(&runs)) {
+        if (!st_vec_push(out, st_sort_item((uint32_t)runs.start, runs.value))) {
             return st_fail_memory(err);
         }
-        offset += (uint64_t)(uint32_t)st_read_uleb(&in) * body->table->quantum;
     }
 
-    uint32_t end = (uint32_t)st_min(offset, body->function->size);
+    uint32_t end = (uint32_t)st_min(runs.end, body->function->size);
     return (st_vec_push(out, st_sort_item(end, NO_VALUE)) || st_fail_memory(err)) &&
-           (!in.failed || st_fail(err, "a table is cut short"));
+           (!runs.in.failed || st_fail(err, "a table is cut short"));
 }
 
 static uint32_t value_at(const st_u64s *table, uint32_t offset)

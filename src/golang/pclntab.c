@@ -91,7 +91,7 @@ static bool find_header(struct st_pclntab *table, struct st_error *err)
 
 static bool list_functions(struct st_pclntab *table, struct st_error *err)
 {
-    unsigned field_size = table->version >= ST_GO_1_18 ? 4 : table->word_size;
+    unsigned field_size = st_pclntab_field_size(table);
     struct st_cursor in = st_pclntab_at(table, table->functions, 0);
     if (table->function_count > st_cursor_left(&in) / (2 * field_size)) {
         return st_fail(err, "its list of functions is cut short");
@@ -156,7 +156,7 @@ static void find_trees(struct st_pclntab *table, const uint64_t *words)
     }
 }
 
-static bool read_table(struct st_pclntab *table, struct st_error *err)
+static bool read_table(struct st_pclntab *table, uint64_t *words, struct st_error *err)
 {
     struct st_blob *blob = st_elf_section_blob(table->elf, table->section, err);
     if (!blob) {
@@ -172,28 +172,41 @@ static bool read_table(struct st_pclntab *table, struct st_error *err)
     }
 
     /* Since Go 1.26, the header no longer has the address of the code. */
-    uint64_t words[ST_GO_WORDS];
     if (table->version < ST_GO_1_18 || !st_go_find_moduledata(table, words)) {
-        memset(words, 0, sizeof words);
+        memset(words, 0, ST_GO_WORDS * sizeof *words);
     }
     table->text_addr = table->text_addr ? table->text_addr : words[ST_GO_WORD_TEXT];
-    if (table->version >= ST_GO_1_18 && table->text_addr == 0) {
-        return st_fail(err, "the address of its code was not found");
+    return table->version < ST_GO_1_18 || table->text_addr != 0 ||
+           st_fail(err, "the address of its code was not found");
+}
+
+static bool open_table(struct st_pclntab *table, struct st_elf *elf, uint64_t *words,
+                       struct st_error *err)
+{
+    table->elf = elf;
+    table->section = find_section(elf);
+    if (!table->section) {
+        return st_fail_as(err, ENOENT, "it has no Go table");
     }
-    if (!list_functions(table, err)) {
-        return false;
-    }
-    find_trees(table, words);
-    return true;
+    return read_table(table, words, err) || st_fail_in(err, "%s", table->section->name);
+}
+
+bool st_pclntab_open(struct st_pclntab *table, struct st_elf *elf, struct st_error *err)
+{
+    uint64_t words[ST_GO_WORDS];
+    return open_table(table, elf, words, err);
 }
 
 bool st_pclntab_read(struct st_pclntab *table, struct st_elf *elf, struct st_error *err)
 {
-    table->elf = elf;
-    table->section = find_section(elf);
+    uint64_t words[ST_GO_WORDS];
     table->outline.describe = st_go_describe;
-    if (!table->section) {
-        return st_fail_as(err, ENOENT, "it has no Go table");
+    if (!open_table(table, elf, words, err)) {
+        return false;
     }
-    return read_table(table, err) || st_fail_in(err, "%s", table->section->name);
+    if (!list_functions(table, err)) {
+        return st_fail_in(err, "%s", table->section->name);
+    }
+    find_trees(table, words);
+    return true;
 }

@@ -41,10 +41,12 @@ struct st_pclntab {
 /* A function's record. Its tables are offsets from `runs`, and 0 if it has none. */
 struct st_go_function {
     uint32_t name;
+    uint32_t sp_table;
     uint32_t file_table;
     uint32_t line_table;
     uint32_t call_table;
     uint32_t unit;
+    uint8_t flags;
     bool has_tree;
     uint64_t tree;
 };
@@ -58,7 +60,29 @@ bool st_pclntab_may_be_in(const struct st_elf *elf);
  */
 bool st_pclntab_read(struct st_pclntab *table, struct st_elf *elf, struct st_error *err);
 
+/* Finds the table, which is all that golang/frames.h needs. It leaves nothing to free. */
+bool st_pclntab_open(struct st_pclntab *table, struct st_elf *elf, struct st_error *err);
+
 /* The rest is private to golang/. */
+
+/* Of the addresses in the list of functions and in their records. */
+ST_INLINE unsigned st_pclntab_field_size(const struct st_pclntab *table)
+{
+    return table->version >= ST_GO_1_18 ? 4 : table->word_size;
+}
+
+/* A function's table gives a value to each run of its instructions. */
+struct st_go_runs {
+    struct st_cursor in;
+    uint8_t quantum;
+    bool has_begun;
+    uint32_t value;
+    uint64_t start; /* these two are offsets in the function */
+    uint64_t end;
+};
+
+struct st_go_runs st_go_runs_at(const struct st_pclntab *table, uint32_t place);
+bool st_go_next_run(struct st_go_runs *runs);
 
 /* A cursor at `base + offset` in the table's section. */
 struct st_cursor st_pclntab_at(const struct st_pclntab *table, uint64_t base, uint64_t offset);

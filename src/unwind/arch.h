@@ -10,20 +10,12 @@
 struct st_call {
     bool is_call;
     bool is_direct;
-    int64_t distance; /* of a direct call's target from its return address */
+    bool is_through_slot; /* it takes its target from memory at a fixed address */
+    int64_t distance;     /* of a direct call's target from its return address */
 };
 
-/* A place in code that has no unwind rules. All addresses are runtime addresses. */
-struct st_code_query {
-    uint64_t pc;
-    uint64_t site;     /* see st_frame_site */
-    uint64_t function; /* where it starts, or 0 if no symbol tells */
-    bool (*read)(void *context, uint64_t runtime_addr, void *to, size_t size);
-    void *context;
-};
-
+struct st_effects;
 struct st_elf;
-struct st_row;
 
 struct st_arch {
     uint16_t machine; /* an EM_ number */
@@ -32,8 +24,10 @@ struct st_arch {
     /* DWARF numbers. */
     uint8_t sp;
     uint8_t fp;
-    uint8_t pc;   /* 0 if it has none */
-    uint8_t link; /* where a call leaves the return address, unless `call_pushes` */
+    uint8_t pc;        /* 0 if it has none */
+    uint8_t link;      /* where a call leaves the return address; with `call_pushes`, its column */
+    uint8_t result;    /* of a system call */
+    uint8_t goroutine; /* where Go keeps the current one */
     bool call_pushes;
     uint32_t preserved; /* a bit for each register that a callee gives back unchanged */
 
@@ -41,7 +35,7 @@ struct st_arch {
     int8_t record_offset;   /* from the frame pointer */
     bool record_ends_frame; /* the caller's stack pointer is just above it */
 
-    uint64_t signature_mask; /* the usual bits of a return address that are no part of it */
+    bool signs_returns; /* a return address may have a signature in its upper bits */
 
     /* The code that calls rt_sigreturn, and the registers on its stack. */
     uint8_t trampoline[ST_MAX_TRAMPOLINE];
@@ -54,8 +48,11 @@ struct st_arch {
     /* What the code that ends at a return address can be. */
     struct st_call (*call_before)(const uint8_t code[ST_CALL_BYTES]);
 
-    /* Optional: works the rules out from the instructions. */
-    bool (*derive_row)(const struct st_code_query *query, struct st_row *row);
+    /* For working rules out from the instructions; see unwind/effects.h. */
+    bool (*decode)(struct st_cursor *in, uint64_t pc, struct st_effects *out);
+    uint8_t instruction_alignment;
+    uint8_t system_call_register; /* it holds the call's number */
+    uint8_t exit_call;            /* the number of the one that ends a thread */
 };
 
 extern const struct st_arch st_arch_x86_64;

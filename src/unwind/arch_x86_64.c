@@ -2,6 +2,7 @@
 #include <elf.h>
 
 #include "unwind/arch.h"
+#include "unwind/effects.h"
 
 enum {
     RAX,
@@ -12,6 +13,7 @@ enum {
     RDI,
     RBP,
     RSP,
+    R14 = 14,
     RIP = 16,
     R12_TO_R15 = 0xf << 12,
 };
@@ -20,6 +22,7 @@ enum {
 #define CALL_RELATIVE_SIZE 5
 #define GROUP_5 0xff
 #define GROUP_5_CALL 2
+#define CALL_BY_RIP 0x15 /* a ModR/M byte */
 
 /* The size of an instruction of one opcode byte and this ModR/M byte, which `sib` follows. */
 static unsigned instruction_size(uint8_t modrm, uint8_t sib)
@@ -38,13 +41,13 @@ static struct st_call call_before(const uint8_t code[ST_CALL_BYTES])
 {
     const uint8_t *end = code + ST_CALL_BYTES;
     if (end[-CALL_RELATIVE_SIZE] == CALL_RELATIVE) {
-        return (struct st_call){true, true, (int32_t)st_load32(end - 4, false)};
+        return (struct st_call){true, true, .distance = (int32_t)st_load32(end - 4, false)};
     }
     for (unsigned size = 2; size < ST_CALL_BYTES; size++) {
         const uint8_t *at = end - size;
         if (at[0] == GROUP_5 && (at[1] >> 3 & 7) == GROUP_5_CALL &&
             instruction_size(at[1], size > 2 ? at[2] : 0) == size) {
-            return (struct st_call){.is_call = true};
+            return (struct st_call){.is_call = true, .is_through_slot = at[1] == CALL_BY_RIP};
         }
     }
     return (struct st_call){0};
@@ -59,6 +62,9 @@ const struct st_arch st_arch_x86_64 = {
     .sp = RSP,
     .fp = RBP,
     .pc = RIP,
+    .link = RIP,
+    .result = RAX,
+    .goroutine = R14,
     .call_pushes = true,
     .preserved = 1 << RBX | 1 << RBP | R12_TO_R15,
     .record_ends_frame = true,
@@ -69,4 +75,8 @@ const struct st_arch st_arch_x86_64 = {
     .context_offset = 40, /* uc_mcontext */
     .context_layout = &context_layout,
     .call_before = call_before,
+    .decode = st_x86_64_effects,
+    .instruction_alignment = 1,
+    .system_call_register = RAX,
+    .exit_call = 60,
 };

@@ -3,7 +3,15 @@
  * return address: old ones lie all over it. Each way needs evidence, and without any the walk ends.
  */
 #include "unwind/expression.h"
+#include "unwind/table.h"
 #include "unwind/walk.h"
+
+/* Instructions. Such rows are not kept, since generated code changes. */
+#define UNCACHED_BUDGET 4096
+#define WORDS_LOOKED_AT 32
+
+/* The kernel puts at most this much between `argc` and the first argument's text. */
+#define ARGUMENTS_REACH (8 * ST_MIB)
 
 struct record {
     uint64_t address;
@@ -26,36 +34,13 @@ static bool is_in_plt(const struct st_code_range *code, uint64_t runtime_addr)
 /* The runtime address of the symbol that holds an address, or 0. */
 static uint64_t function_start(const struct st_code_range *code, uint64_t runtime_addr)
 {
-    uint32_t offset;
-    if (!st_layout_find(&code->module->code.layout, runtime_addr - code->bias, &offset)) {
-        return 0;
-    }
-    const struct st_module_symbols *symbols = st_module_symbols(code->module, ST_SPACE_CODE);
-    const struct st_symbol *symbol = symbols ? st_symbol_table_find(&symbols->table, offset) : NULL;
-    return symbol ? runtime_addr - (offset - symbol->start) : 0;
-}
-
-bool st_walk_derive_row(struct st_walk *walk)
-{
-    const struct st_arch *arch = walk->target->arch;
-    uint64_t site = st_frame_site(&walk->frame);
-    const struct st_code_range *code = arch->derive_row ? st_walk_find_code(walk, site) : NULL;
-    if (code && walk->derived_site != site) {
-        struct st_code_query query = {walk->frame.registers.pc, site,
-                                      code->module ? function_start(code, site) : 0,
-                                      st_walk_read_code, walk};
-        walk->derived_site = arch->derive_row(&query, &walk->derived_row) ? site : 0;
-    }
-    if (!code || walk->derived_site != site) {
-        return false;
-    }
-    walk->row = &walk->derived_row;
-    walk->checks_calls = true;
-    return true;
+    uint64_t elf_addr = runtime_addr - code->bias;
+    uint64_t function = st_module_code_query(code->module, elf_addr, elf_addr).function;
+    return function ? function + code->bias : 0;
 }
 
 /* Where a call has just left the return address. */
-static bool read_link(const struct st_walk *walk, uint64_t *return_addr)
+static bool read_link(struct st_walk *walk, uint64_t *return_addr)
 {
     const struct st_arch *arch = walk->target->arch;
     const struct st_registers *registers = &walk->frame.registers;
@@ -68,7 +53,7 @@ static bool read_link(const struct st_walk *walk, uint64_t *return_addr)
 }
 
 /* Whether the pc came from the stack by a return, which leaves it just below the stack pointer. */
-static bool was_returned_to(const struct st_walk *walk)
+static bool was_returned_to(struct st_walk *walk)
 {
     const struct st_arch *arch = walk->target->arch;
     const struct st_registers *registers = &walk->frame.registers;
@@ -85,6 +70,15 @@ enum entry_evidence {
     IS_CALLER, /* but the function may have moved the stack pointer */
     IS_JUST_CALLED,
 };
+
+/* Code that cannot be read gets the benefit of the doubt. */
+static bool may_be_return_address(struct st_walk *walk, uint64_t address)
+{
+    struct st_call call;
+    return st_walk_is_trampoline(walk, address) ||
+           (st_walk_find_code(walk, address - 1) &&
+            (!st_walk_call_before(walk, address, &call) || call.is_call));
+}
 
 /* What speaks for the return address still being where the call left it. */
 static enum entry_evidence weigh_link(struct st_walk *walk, uint64_t return_addr)
@@ -184,6 +178,111 @@ static bool step_by_record(struct st_walk *walk, const struct record *record)
     }
     walk->frame.found_by = ST_BY_FRAME_POINTER;
     return st_walk_climb(walk, end);
+}
+
+/*
+ * Whether a generated function may have no record of its own, so that its frame pointer would skip
+ * its caller. Then a return address lies below that record. This only spares us reading the code.
+ */
+static bool may_lack_record(struct st_walk *walk)
+{
+    const struct st_arch *arch = walk->target->arch;
+    struct record record;
+    uint64_t sp = walk->frame.registers.values[arch->sp];
+    if (!arch->call_pushes || read_record(walk, &record) ||
+        record.address - sp > WORDS_LOOKED_AT * ST_WORD) {
+        return true;
+    }
+    for (uint64_t at = sp, word; at < record.address; at += ST_WORD) {
+        st_memory_word(&walk->target->memory, at, &word);
+        if (st_walk_find_code(walk, word - 1)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static const struct st_row *derive_from_memory(struct st_walk *walk, struct st_code_range code)
+{
+    const struct st_frame *frame = &walk->frame;
+    uint64_t site = st_frame_site(frame);
+    if (walk->derived_site == site) {
+        return &walk->derived_row;
+    }
+    if (!code.module && !walk->target->checks_all_calls &&
+        !(frame->is_interrupted && may_lack_record(walk))) {
+        return NULL;
+    }
+
+    struct st_code_query query = {frame->registers.pc, site};
+    if (code.module) {
+        struct st_code_query known =
+            st_module_code_query(code.module, query.pc - code.bias, site - code.bias);
+        query.function = known.function ? known.function + code.bias : 0;
+        query.function_size = known.function_size;
+        query.is_fragment = known.is_fragment;
+    }
+    struct st_code_reader reader = {walk->target->arch, st_walk_read_code, walk, UNCACHED_BUDGET};
+    walk->derived_site = st_derive_row(&reader, &query, &walk->derived_row) ? site : 0;
+    return walk->derived_site ? &walk->derived_row : NULL;
+}
+
+bool st_walk_derive_row(struct st_walk *walk)
+{
+    const struct st_frame *frame = &walk->frame;
+    uint64_t site = st_frame_site(frame);
+    const struct st_code_range *code = st_walk_find_code(walk, site);
+    if (!code) {
+        return false;
+    }
+
+    const struct st_row *row =
+        code->module && st_module_has_code(code->module)
+            ? st_module_derived_row(code->module, frame->registers.pc - code->bias,
+                                    site - code->bias)
+            : derive_from_memory(walk, *code);
+    if (!row || (row->cfa.kind == ST_RULE_IS_REGISTER &&
+                 !st_register_is_known(&frame->registers, row->cfa.source))) {
+        return false;
+    }
+    walk->row = row;
+    walk->checks_calls = true;
+    return true;
+}
+
+/* Whether the kernel's `argc` and `argv` are at this address. */
+static bool is_top_of_first_stack(const struct st_walk *walk, uint64_t address)
+{
+    const struct st_memory *memory = &walk->target->memory;
+    uint64_t count;
+    uint64_t first;
+    uint64_t last;
+    st_memory_word(memory, address, &count);
+    st_memory_word(memory, address + ST_WORD, &first);
+    return count - 1 < ARGUMENTS_REACH / ST_WORD && first - address - 1 < ARGUMENTS_REACH &&
+           st_memory_word(memory, address + (count + 1) * ST_WORD, &last) == ST_MEMORY_READ &&
+           last == 0;
+}
+
+/* Generated code and assembly may be entered in ways that their instructions do not show. */
+bool st_step_by_code(struct st_walk *walk)
+{
+    struct record found = {0};
+    bool is_read = st_walk_peek_return(walk, &found.return_addr);
+
+    /* musl's start code jumps on with a link register of 0. */
+    if (is_read && found.return_addr == 0 && is_top_of_first_stack(walk, walk->frame.cfa)) {
+        return st_walk_stop(walk, ST_STOP_OUTERMOST, 0);
+    }
+    if (!is_read || (!walk->frame.is_interrupted && walk->row != &walk->derived_row) ||
+        may_be_return_address(walk, found.return_addr)) {
+        return st_step_by_rules(walk);
+    }
+    if (walk->row->may_start_thread) {
+        return st_walk_stop(walk, ST_STOP_OUTERMOST, 0);
+    }
+    return !read_record(walk, &found) && is_believable(walk, &found) ? step_by_record(walk, &found)
+                                                                     : st_step_by_rules(walk);
 }
 
 bool st_step_without_rules(struct st_walk *walk)

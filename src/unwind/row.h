@@ -21,18 +21,36 @@ struct st_rule {
     int32_t operand;
 };
 
+enum st_row_kind {
+    ST_ROW_OF_CFI,
+    ST_ROW_OF_CODE,    /* worked out from the instructions */
+    ST_ROW_OF_NOTHING, /* it only records that they gave none */
+    ST_ROW_OF_GO,
+    ST_ROW_INJECTED,    /* Go's; the caller was interrupted, and made no call */
+    ST_ROW_GO_ASSEMBLY, /* the caller may be on another stack */
+
+    /* The stack pointer is no longer the one that the rules are for; see unwind/go_switch.c. */
+    ST_ROW_GO_SYSTEM_STACK,
+    ST_ROW_GO_CGO_CALL,
+    ST_ROW_GO_MORE_STACK,
+    ST_ROW_GO_LOST,
+};
+
 /* A published row never changes. */
 struct st_row {
     uint64_t elf_addr;
     uint64_t size;
     struct st_rule cfa;
     struct st_rule return_address; /* never ST_RULE_UNCHANGED */
+    uint32_t clobbered; /* a bit for each preserved register that is lost unless a rule gives it */
+    uint8_t kind;       /* an enum st_row_kind */
     uint8_t rule_count;
     bool is_signal_frame;
     bool starts_function;
     bool ends_function;
+    bool may_start_thread; /* it follows `clone`, and the new thread has no caller */
     struct st_blob *expressions;
-    const struct st_row *next;               /* of the same function; see unwind/table.c */
+    const struct st_row *next;               /* see unwind/table.c */
     struct st_rule rules[ST_REGISTER_COUNT]; /* for those that change; only rule_count are stored */
 };
 

@@ -101,6 +101,7 @@ bool st_walk_find_cfa(struct st_walk *walk)
 static bool is_popped(const struct st_walk *walk, enum st_stop_reason failure, uint64_t slot)
 {
     return failure == ST_STOP_NOT_SAVED && walk->frame.is_interrupted &&
+           walk->row->kind == ST_ROW_OF_CFI &&
            slot < walk->frame.registers.values[walk->target->arch->sp];
 }
 
@@ -124,6 +125,25 @@ static bool was_frameless(const struct st_walk *walk)
            walk->frame.registers.values[arch->sp] == walk->part.high;
 }
 
+bool st_walk_peek_return(struct st_walk *walk, uint64_t *return_addr)
+{
+    enum st_stop_reason failure = apply(walk, &walk->row->return_address, return_addr);
+    *return_addr = st_walk_strip(walk, *return_addr);
+    return !failure;
+}
+
+static ST_NOINLINE bool finish_special_step(struct st_walk *walk)
+{
+    const struct st_row *row = walk->row;
+    uint64_t sp = walk->frame.registers.values[walk->target->arch->sp];
+    bool may_switch = row->is_signal_frame || row->kind == ST_ROW_GO_ASSEMBLY;
+    walk->frame.found_by = row->is_signal_frame           ? ST_BY_SIGNAL
+                           : row->kind == ST_ROW_INJECTED ? ST_BY_INJECTION
+                           : row->kind == ST_ROW_OF_CODE  ? ST_BY_CODE
+                                                          : ST_BY_RULES;
+    return was_frameless(walk) || (may_switch ? st_walk_switch : st_walk_climb)(walk, sp);
+}
+
 bool st_step_by_rules(struct st_walk *walk)
 {
     const struct st_arch *arch = walk->target->arch;
@@ -138,7 +158,7 @@ bool st_step_by_rules(struct st_walk *walk)
     /* Every rule reads the callee's registers, so none is stored until all are known. */
     uint64_t values[ST_REGISTER_COUNT];
     uint32_t recovered = 0;
-    uint32_t kept = registers->known & preserved_by(arch, &row->return_address);
+    uint32_t kept = registers->known & preserved_by(arch, &row->return_address) & ~row->clobbered;
     for (const struct st_rule *rule = row->rules; rule < row->rules + row->rule_count; rule++) {
         failure = apply(walk, rule, &values[rule->number]);
         if (ST_LIKELY(!failure)) {
@@ -155,7 +175,9 @@ bool st_step_by_rules(struct st_walk *walk)
         registers->values[number] = values[number];
     }
     registers->pc = st_walk_strip(walk, return_addr);
-    enum st_unwind_method method = row == &walk->derived_row ? ST_BY_CODE : ST_BY_RULES;
-    walk->frame.found_by = row->is_signal_frame ? ST_BY_SIGNAL : method;
+    if (ST_UNLIKELY(row->kind != ST_ROW_OF_CFI || row->is_signal_frame)) {
+        return finish_special_step(walk);
+    }
+    walk->frame.found_by = ST_BY_RULES;
     return was_frameless(walk) || st_walk_climb(walk, registers->values[arch->sp]);
 }

@@ -13,9 +13,12 @@ void st_put_stop(struct st_buffer *out, const struct st_stop *stop)
                               " is not in code; the stack may be overwritten"},
         [ST_STOP_NO_CALL] = {"the return address ",
                              " follows no call; the stack may be overwritten"},
-        [ST_STOP_NO_RULES] = {"the code at ", " has no unwind rules and no frame pointer"},
+        [ST_STOP_NO_RULES] = {"the code at ", " has no unwind rules, and neither its instructions "
+                                              "nor a frame pointer show its caller"},
         [ST_STOP_BAD_RULES] = {"the unwind rules for ", " are damaged"},
         [ST_STOP_LOST_REGISTER] = {"the unwind rules for ", " need a register that is not known"},
+        [ST_STOP_OTHER_STACK] = {"the code at ",
+                                 " has switched stacks, and its caller's cannot be reached"},
         [ST_STOP_LOOP] = {"the caller of ", " leads back to an earlier frame"},
         [ST_STOP_TOO_DEEP] = {"the stack is deeper than the limit of 1,048,576 frames"},
         [ST_STOP_OUT_OF_MEMORY] = {"out of memory"},

@@ -1,5 +1,20 @@
 #include "unwind/table.h"
 
+#include "unwind/go_rules.h"
+
+/* Instructions that one row may cost. A row mostly takes a few hundred. */
+#define DECODING_BUDGET 60000
+
+/* The symbolizer warns of a damaged table. */
+static const struct st_pclntab *open_go_table(struct st_module *module)
+{
+    struct st_error ignored;
+    struct st_pclntab *go = st_pclntab_may_be_in(module->elf) && st_arch_of_elf(module->elf)
+                                ? st_arena_new(&module->arena, struct st_pclntab, 1)
+                                : NULL;
+    return go && st_pclntab_open(go, module->elf, &ignored) ? go : NULL;
+}
+
 /* Here and below, threads that race make equal things, and the first one's is kept. */
 static struct st_unwind_table *table_of(struct st_module *module)
 {
@@ -12,6 +27,7 @@ static struct st_unwind_table *table_of(struct st_module *module)
         return NULL;
     }
     made->has_code = st_elf_has_code(module->elf);
+    made->go = open_go_table(module);
     return atomic_compare_exchange_strong(&module->unwind_table, &kept, made) ? made : kept;
 }
 
@@ -67,37 +83,125 @@ static enum st_row_status search(struct st_module *module, const struct st_cfi_i
     return *row ? ST_ROW_FOUND : ST_ROW_OUT_OF_MEMORY;
 }
 
+static bool read_image(void *module, uint64_t elf_addr, void *to, size_t size)
+{
+    return st_module_read_image(module, elf_addr, to, size);
+}
+
+static struct st_code_reader reader_of(struct st_module *module)
+{
+    return (struct st_code_reader){st_arch_of_elf(module->elf), read_image, module,
+                                   DECODING_BUDGET};
+}
+
+static const struct st_row *find_computed(struct st_unwind_table *table, uint64_t elf_addr)
+{
+    const struct st_row *row = table->computed[st_row_hash(elf_addr)];
+    while (row && row->elf_addr != elf_addr) {
+        row = row->next;
+    }
+    return row;
+}
+
+static const struct st_row *keep_computed(struct st_module *module, uint64_t elf_addr,
+                                          struct st_row *row)
+{
+    row->elf_addr = elf_addr;
+    row->size = 1;
+    return publish(module, &table_of(module)->computed[st_row_hash(elf_addr)], row);
+}
+
+static enum st_row_status search_go(struct st_module *module, struct st_unwind_table *table,
+                                    uint64_t elf_addr, const struct st_row **row)
+{
+    const struct st_row *known = find_computed(table, elf_addr);
+    if (known) {
+        *row = known->kind >= ST_ROW_OF_GO ? known : NULL;
+        return *row ? ST_ROW_FOUND : ST_ROW_NONE;
+    }
+
+    struct st_row compiled;
+    struct st_code_reader code = reader_of(module);
+    if (!st_go_compile_row(table->go, &code, elf_addr, &compiled)) {
+        return ST_ROW_NONE;
+    }
+    *row = keep_computed(module, elf_addr, &compiled);
+    return *row ? ST_ROW_FOUND : ST_ROW_OUT_OF_MEMORY;
+}
+
 enum st_row_status st_module_search_row(struct st_module *module, uint64_t elf_addr,
                                         const struct st_row **row)
 {
     *row = NULL;
-    if (!module->elf) {
-        return ST_ROW_NONE;
+    struct st_unwind_table *table = module->elf ? table_of(module) : NULL;
+    if (!table) {
+        return module->elf ? ST_ROW_OUT_OF_MEMORY : ST_ROW_NONE;
     }
 
-    struct st_unwind_table *table = table_of(module);
-    enum st_row_status worst = ST_ROW_NONE;
-    for (enum st_cfi_kind kind = 0; kind < ST_CFI_KINDS; kind++) {
-        const struct st_cfi_index *index = table ? index_of(module, table, kind) : NULL;
-        if (!index) {
-            return ST_ROW_OUT_OF_MEMORY;
-        }
-        enum st_row_status status = search(module, index, elf_addr, row);
-        if (status == ST_ROW_FOUND) {
-            atomic_store_explicit(st_row_cache_entry(table, elf_addr), *row, memory_order_release);
-            return status;
-        }
+    enum st_row_status worst = table->go ? search_go(module, table, elf_addr, row) : ST_ROW_NONE;
+    for (enum st_cfi_kind kind = 0; kind < ST_CFI_KINDS && !*row; kind++) {
+        const struct st_cfi_index *index = index_of(module, table, kind);
+        enum st_row_status status =
+            index ? search(module, index, elf_addr, row) : ST_ROW_OUT_OF_MEMORY;
         worst = status > worst ? status : worst;
     }
-    return worst;
+    if (!*row) {
+        return worst;
+    }
+    atomic_store_explicit(&table->cache[st_row_hash(elf_addr)], *row, memory_order_release);
+    return ST_ROW_FOUND;
+}
+
+bool st_module_has_code(struct st_module *module)
+{
+    const struct st_unwind_table *table = module->elf ? table_of(module) : NULL;
+    return table && table->has_code;
+}
+
+/* GCC and LLVM name the parts that they split off NAME.cold, NAME.cold.N and NAME.__part.N. */
+static bool names_fragment(struct st_slice name)
+{
+    return memmem(name.text, name.length, ".cold", strlen(".cold")) ||
+           memmem(name.text, name.length, ".__part.", strlen(".__part."));
+}
+
+struct st_code_query st_module_code_query(struct st_module *module, uint64_t pc, uint64_t site)
+{
+    struct st_code_query query = {pc, site, .entry_point = module->elf ? module->elf->entry : 0,
+                                  .seeks_entry = true};
+    uint32_t offset;
+    const struct st_module_symbols *symbols = st_layout_find(&module->code.layout, site, &offset)
+                                                  ? st_module_symbols(module, ST_SPACE_CODE)
+                                                  : NULL;
+    const struct st_symbol *symbol = symbols ? st_symbol_table_find(&symbols->table, offset) : NULL;
+    if (symbol) {
+        query.function = site - (offset - symbol->start);
+        query.function_size = symbol->flags & ST_SYMBOL_UNSIZED ? 0 : symbol->end - symbol->start;
+        query.is_fragment = names_fragment(st_symbol_name(&symbols->table, symbol));
+    }
+    return query;
+}
+
+const struct st_row *st_module_derived_row(struct st_module *module, uint64_t pc, uint64_t site)
+{
+    const struct st_row *row = find_computed(table_of(module), site);
+    if (!row) {
+        struct st_row derived;
+        struct st_code_reader code = reader_of(module);
+        struct st_code_query query = st_module_code_query(module, pc, site);
+        if (!code.arch || !st_derive_row(&code, &query, &derived)) {
+            derived = (struct st_row){.kind = ST_ROW_OF_NOTHING};
+        }
+        row = keep_computed(module, site, &derived);
+    }
+    return row && row->kind == ST_ROW_OF_CODE ? row : NULL;
 }
 
 bool st_module_read_image(struct st_module *module, uint64_t elf_addr, void *to, size_t size)
 {
-    const struct st_unwind_table *table = module->elf ? table_of(module) : NULL;
     uint64_t offset;
     uint64_t last;
-    if (!table || !table->has_code || !st_elf_offset_of_addr(module->elf, elf_addr, &offset) ||
+    if (!st_module_has_code(module) || !st_elf_offset_of_addr(module->elf, elf_addr, &offset) ||
         !st_elf_offset_of_addr(module->elf, elf_addr + size - 1, &last) ||
         last - offset != size - 1) {
         return false;

@@ -7,15 +7,19 @@
  */
 #pragma once
 
+#include "unwind/derive.h"
 #include "unwind/index.h"
-#include "unwind/row.h"
 
 #define ST_ROW_CACHE_BITS 12
 
 struct st_unwind_table {
     _Atomic(const struct st_cfi_index *) indexes[ST_CFI_KINDS];
-    bool has_code; /* a file that holds only debug data has none */
+    bool has_code;               /* a file that holds only debug data has none */
+    const struct st_pclntab *go; /* or NULL */
     _Atomic(const struct st_row *) cache[1 << ST_ROW_CACHE_BITS];
+
+    /* Lists of the rows that are for one address: Go's, and those derived from code. */
+    _Atomic(const struct st_row *) computed[1 << ST_ROW_CACHE_BITS];
 };
 
 enum st_row_status {
@@ -25,29 +29,37 @@ enum st_row_status {
     ST_ROW_OUT_OF_MEMORY,
 };
 
-ST_INLINE _Atomic(const struct st_row *) *st_row_cache_entry(struct st_unwind_table *table,
-                                                             uint64_t elf_addr)
+ST_INLINE size_t st_row_hash(uint64_t elf_addr)
 {
-    return &table->cache[(uint32_t)elf_addr * 0x9e3779b1U >> (32 - ST_ROW_CACHE_BITS)];
+    return (uint32_t)elf_addr * 0x9e3779b1U >> (32 - ST_ROW_CACHE_BITS);
 }
 
 enum st_row_status st_module_search_row(struct st_module *module, uint64_t elf_addr,
                                         const struct st_row **row);
 
-/* Sets *row to the rules at an address, from .eh_frame or else .debug_frame; or to NULL. */
+/* Sets *row to the rules at an address, from Go's table, .eh_frame or .debug_frame; or to NULL. */
 ST_INLINE enum st_row_status st_module_row(struct st_module *module, uint64_t elf_addr,
                                            const struct st_row **row)
 {
     struct st_unwind_table *table =
         atomic_load_explicit(&module->unwind_table, memory_order_acquire);
     if (ST_LIKELY(table)) {
-        *row = atomic_load_explicit(st_row_cache_entry(table, elf_addr), memory_order_acquire);
+        *row = atomic_load_explicit(&table->cache[st_row_hash(elf_addr)], memory_order_acquire);
         if (ST_LIKELY(*row && st_row_covers(*row, elf_addr))) {
             return ST_ROW_FOUND;
         }
     }
     return st_module_search_row(module, elf_addr, row);
 }
+
+/* Whether the module's file has its code. */
+bool st_module_has_code(struct st_module *module);
+
+/* What the module knows of a place in its code. The addresses are ELF addresses. */
+struct st_code_query st_module_code_query(struct st_module *module, uint64_t pc, uint64_t site);
+
+/* The rules that the code in the module's file gives for a place that has no others, or NULL. */
+const struct st_row *st_module_derived_row(struct st_module *module, uint64_t pc, uint64_t site);
 
 /* Copies bytes that the module's file gives the program: its code, or its constant data. */
 bool st_module_read_image(struct st_module *module, uint64_t elf_addr, void *to, size_t size);

@@ -23,8 +23,8 @@
 /* 64 MiB of the smallest frames. */
 #define ST_MAX_FRAMES ST_MIB
 
-/* How often one walk may go down to another stack, as it does from a signal stack. */
-#define ST_MAX_STACK_SWITCHES 16
+/* How many of the stacks that it has left a walk remembers, so as not to go in circles. */
+#define ST_REMEMBERED_STACKS 16
 
 /* A run of addresses that holds code. */
 struct st_code_range {
@@ -43,7 +43,7 @@ struct st_unwind_target {
     bool (*find_code)(void *context, uint64_t runtime_addr, struct st_code_range *range);
     void *context;
 
-    uint64_t signature_mask; /* see st_thread; 0 for the machine's usual one */
+    uint64_t signature_mask; /* see st_thread; with 0, the walk finds it from the mappings */
 
     /*
      * Whether each return address must follow a call instruction, which exposes a stack that was
@@ -58,6 +58,7 @@ enum st_unwind_method {
     ST_BY_RULES,         /* by its callee's call frame information */
     ST_BY_CODE,          /* by reading its callee's instructions */
     ST_BY_SIGNAL,        /* in the context that the kernel saved */
+    ST_BY_INJECTION,     /* below a call that a runtime has put between two of its instructions */
     ST_BY_ENTRY,         /* its callee had not yet stored or moved the return address */
     ST_BY_FRAME_POINTER, /* frames that keep no frame pointer may be missing before it */
 };
@@ -93,6 +94,7 @@ enum st_stop_reason {
     ST_STOP_NO_RULES,
     ST_STOP_BAD_RULES,
     ST_STOP_LOST_REGISTER,
+    ST_STOP_OTHER_STACK, /* its caller is on a stack that cannot be reached */
     ST_STOP_LOOP,
     ST_STOP_TOO_DEEP,
     ST_STOP_OUT_OF_MEMORY,
@@ -118,11 +120,12 @@ struct st_walk {
     bool checks_calls;
     bool is_planted; /* the frame's pc was put on the stack by hand */
     bool has_damaged_rules;
+    uint8_t address_width; /* no more bits of a return address count; 0 if that is not known */
     unsigned switch_count;
     struct st_stack_part {
         uint64_t low;
         uint64_t high;
-    } part, earlier_parts[ST_MAX_STACK_SWITCHES]; /* what the walk has passed */
+    } part, earlier_parts[ST_REMEMBERED_STACKS]; /* what the walk has passed */
     struct st_row derived_row;
 };
 
@@ -132,6 +135,16 @@ void st_walk_start(struct st_walk *walk, const struct st_unwind_target *target,
 
 /* Moves to the next frame, innermost first. There is always one. */
 bool st_walk_next(struct st_walk *walk);
+
+/* What a frame means for a chain of return addresses, such as the kernel collects. */
+enum st_frame_role {
+    ST_ROLE_PLAIN,
+    ST_ROLE_ROOT,     /* the stack is whole */
+    ST_ROLE_INJECTED, /* the next address is an interrupted pc */
+    ST_ROLE_DEAD_END, /* the chain does not lead to its caller */
+};
+
+enum st_frame_role st_role_at(const struct st_unwind_target *target, uint64_t site);
 
 /* Appends why a walk ended, as a phrase for people. */
 void st_put_stop(struct st_buffer *out, const struct st_stop *stop);

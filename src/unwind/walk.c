@@ -3,8 +3,11 @@
 #include "unwind/expression.h"
 #include "unwind/table.h"
 
-/* makecontext and Go make a function return to the start of another, or to just past it. */
+/* makecontext makes a function return to the start of another, or to just past it. */
 #define MAX_PLANTED_OFFSET 4
+
+/* On AArch64, Linux maps nothing higher unless it is asked to. */
+#define USUAL_ADDRESS_WIDTH 48
 
 bool st_walk_stop(struct st_walk *walk, enum st_stop_reason reason, uint64_t address)
 {
@@ -61,27 +64,65 @@ bool st_walk_is_trampoline(struct st_walk *walk, uint64_t runtime_addr)
            memcmp(code, arch->trampoline, arch->trampoline_size) == 0;
 }
 
-bool st_walk_climb(struct st_walk *walk, uint64_t stack_addr)
+/*
+ * A signature begins where the kernel's addresses end. Nothing is mapped above that, so the widest
+ * address that is code is the right one.
+ */
+uint64_t st_walk_strip_signature(struct st_walk *walk, uint64_t return_addr)
 {
-    struct st_stack_part *part = &walk->part;
-    if (ST_LIKELY(stack_addr > part->high)) {
-        part->high = stack_addr;
-    } else if (stack_addr == part->high && walk->frame.is_interrupted &&
-               !walk->frame.is_signal_return) {
-        return true; /* a function that has called none may have no frame */
-    } else if (walk->switch_count < ST_MAX_STACK_SWITCHES) {
-        walk->earlier_parts[walk->switch_count++] = *part;
-        *part = (struct st_stack_part){stack_addr, stack_addr};
-    } else {
-        return st_walk_stop(walk, ST_STOP_LOOP, 0);
+    static const uint8_t widths[] = {52, 48, 47, 42, 39, 36};
+    static const uint64_t top_byte = UINT64_MAX << 56;
+    if (walk->target->signature_mask) {
+        return return_addr & ~(walk->target->signature_mask | top_byte);
     }
 
-    for (unsigned i = 0; i < walk->switch_count; i++) {
+    for (size_t i = 0; i < ST_COUNT(widths); i++) {
+        uint64_t stripped = return_addr & ~(UINT64_MAX << widths[i]);
+        if ((!walk->address_width || widths[i] <= walk->address_width) &&
+            (st_walk_find_code(walk, stripped - 1) || st_walk_find_code(walk, stripped))) {
+            walk->address_width = widths[i];
+            return stripped;
+        }
+    }
+    return return_addr & ~(UINT64_MAX << USUAL_ADDRESS_WIDTH);
+}
+
+static bool is_new_ground(struct st_walk *walk, uint64_t stack_addr)
+{
+    for (unsigned i = 0; i < st_min(walk->switch_count, ST_REMEMBERED_STACKS); i++) {
         if (stack_addr >= walk->earlier_parts[i].low && stack_addr <= walk->earlier_parts[i].high) {
             return st_walk_stop(walk, ST_STOP_LOOP, 0);
         }
     }
     return true;
+}
+
+bool st_walk_climb(struct st_walk *walk, uint64_t stack_addr)
+{
+    if (ST_UNLIKELY(stack_addr <= walk->part.high)) {
+        return st_walk_switch(walk, stack_addr);
+    }
+    walk->part.high = stack_addr;
+    return is_new_ground(walk, stack_addr);
+}
+
+bool st_walk_switch(struct st_walk *walk, uint64_t stack_addr)
+{
+    struct st_stack_part *part = &walk->part;
+    if (stack_addr == part->high && walk->frame.is_interrupted && !walk->frame.is_signal_return) {
+        return true; /* a function that has called none may have no frame */
+    }
+    walk->earlier_parts[walk->switch_count++ % ST_REMEMBERED_STACKS] = *part;
+    *part = (struct st_stack_part){stack_addr, stack_addr};
+    return is_new_ground(walk, stack_addr);
+}
+
+/* Whether the pc may be the start of something else than what its site is in. */
+static bool may_begin_function(const struct st_walk *walk)
+{
+    const struct st_row *row = walk->row;
+    return !row ||
+           (row->ends_function && !st_row_covers(row, walk->frame.registers.pc - walk->row_bias));
 }
 
 /*
@@ -95,8 +136,7 @@ static void recognize_signal_return(struct st_walk *walk)
     const struct st_row *row = walk->row;
     uint64_t pc = frame->registers.pc;
     frame->is_signal_return = row && row->is_signal_frame;
-    if (ST_LIKELY(row && !row->is_signal_frame &&
-                  !(row->ends_function && !st_row_covers(row, pc - walk->row_bias)))) {
+    if (ST_LIKELY(!frame->is_signal_return && !may_begin_function(walk))) {
         return;
     }
 
@@ -152,7 +192,7 @@ static bool step_by_signal_context(struct st_walk *walk)
     struct st_cursor in = st_cursor_over(bytes, size, false);
     st_registers_read(&walk->frame.registers, layout, &in);
     walk->frame.found_by = ST_BY_SIGNAL;
-    return st_walk_climb(walk, walk->frame.registers.values[arch->sp]);
+    return st_walk_switch(walk, walk->frame.registers.values[arch->sp]);
 }
 
 static bool is_planted(struct st_walk *walk, uint64_t return_addr)
@@ -168,25 +208,33 @@ static bool is_planted(struct st_walk *walk, uint64_t return_addr)
 }
 
 /* Whether the frame's pc can be a return address. */
-static bool check_caller(struct st_walk *walk, bool is_code)
+static bool check_caller(struct st_walk *walk, bool is_code, bool has_module)
 {
     uint64_t pc = walk->frame.registers.pc;
     struct st_call call;
     if (ST_UNLIKELY(!is_code)) {
         return st_walk_stop(walk, ST_STOP_NOT_CODE, pc);
     }
-    if (walk->checks_calls && st_walk_call_before(walk, pc, &call) && !call.is_call) {
-        walk->is_planted = is_planted(walk, pc);
-        return walk->is_planted || st_walk_stop(walk, ST_STOP_NO_CALL, pc);
+    bool is_checked = walk->checks_calls || (has_module && may_begin_function(walk));
+    if (!is_checked || !st_walk_call_before(walk, pc, &call) || call.is_call) {
+        return true;
     }
-    return true;
+
+    /* Go makes each goroutine's function return into `goexit`. */
+    const struct st_row *row = walk->row;
+    if (row && row->kind == ST_ROW_OF_GO && row->return_address.kind == ST_RULE_UNDEFINED) {
+        return true;
+    }
+    walk->is_planted = is_planted(walk, pc);
+    return walk->is_planted || st_walk_stop(walk, ST_STOP_NO_CALL, pc);
 }
 
 /* Finds out what kind of frame the registers are in. False if they are in none. */
 static bool enter_frame(struct st_walk *walk)
 {
     struct st_frame *frame = &walk->frame;
-    frame->is_interrupted = frame->found_by == ST_BY_REGISTERS || frame->found_by == ST_BY_SIGNAL;
+    frame->is_interrupted = frame->found_by == ST_BY_REGISTERS || frame->found_by == ST_BY_SIGNAL ||
+                            frame->found_by == ST_BY_INJECTION;
     frame->cfa = 0;
 
     uint64_t site = frame->registers.pc - !frame->is_interrupted;
@@ -197,8 +245,11 @@ static bool enter_frame(struct st_walk *walk)
         walk->row_bias = code->bias;
         status = st_module_row(code->module, site - code->bias, &walk->row);
     }
+    bool is_code = code != NULL;
+    bool has_module = code && code->module;
     recognize_signal_return(walk);
-    if (!frame->is_interrupted && !frame->is_signal_return && !check_caller(walk, code != NULL)) {
+    if (!frame->is_interrupted && !frame->is_signal_return &&
+        !check_caller(walk, is_code, has_module)) {
         return false;
     }
 
@@ -210,7 +261,8 @@ static bool enter_frame(struct st_walk *walk)
         st_walk_stop(walk, ST_STOP_OUTERMOST, 0);
     } else if (ST_UNLIKELY(status == ST_ROW_OUT_OF_MEMORY)) {
         st_walk_stop(walk, ST_STOP_OUT_OF_MEMORY, 0);
-    } else if (walk->row || (!frame->is_signal_return && st_walk_derive_row(walk))) {
+    } else if (walk->row ? walk->row->kind < ST_ROW_GO_SYSTEM_STACK
+                         : !frame->is_signal_return && st_walk_derive_row(walk)) {
         st_walk_find_cfa(walk);
     }
     return true;
@@ -221,11 +273,15 @@ static bool step(struct st_walk *walk)
     if (ST_UNLIKELY(walk->frame_count == ST_MAX_FRAMES)) {
         return st_walk_stop(walk, ST_STOP_TOO_DEEP, 0);
     }
-    if (ST_LIKELY(walk->row)) {
-        return st_step_by_rules(walk);
+    if (ST_UNLIKELY(!walk->row)) {
+        return walk->frame.is_signal_return ? step_by_signal_context(walk)
+                                            : st_step_without_rules(walk);
     }
-    return walk->frame.is_signal_return ? step_by_signal_context(walk)
-                                        : st_step_without_rules(walk);
+    if (ST_UNLIKELY(walk->row->kind == ST_ROW_OF_CODE)) {
+        return st_step_by_code(walk);
+    }
+    return ST_LIKELY(walk->row->kind < ST_ROW_GO_SYSTEM_STACK) ? st_step_by_rules(walk)
+                                                               : st_step_to_goroutine(walk);
 }
 
 void st_walk_start(struct st_walk *walk, const struct st_unwind_target *target,
@@ -247,4 +303,21 @@ bool st_walk_next(struct st_walk *walk)
     }
     walk->frame_count++;
     return true;
+}
+
+enum st_frame_role st_role_at(const struct st_unwind_target *target, uint64_t site)
+{
+    struct st_code_range code;
+    const struct st_row *row;
+    if (!target->find_code(target->context, site, &code) || !code.module ||
+        st_module_row(code.module, site - code.bias, &row) != ST_ROW_FOUND) {
+        return ST_ROLE_PLAIN;
+    }
+    if (row->return_address.kind == ST_RULE_UNDEFINED) {
+        return ST_ROLE_ROOT;
+    }
+    if (row->kind >= ST_ROW_GO_SYSTEM_STACK) {
+        return st_go_switch_keeps_fp(target->arch, row) ? ST_ROLE_PLAIN : ST_ROLE_DEAD_END;
+    }
+    return row->kind == ST_ROW_INJECTED ? ST_ROLE_INJECTED : ST_ROLE_PLAIN;
 }

@@ -14,7 +14,7 @@ const struct st_code_range *st_walk_find_code(struct st_walk *walk, uint64_t run
 /* For st_code_query.read, with the walk as its context. */
 bool st_walk_read_code(void *context, uint64_t runtime_addr, void *to, size_t size);
 
-/* Gives the frame a row that is worked out from its code, if the machine allows. */
+/* Gives the frame a row that is worked out from its code, if that tells. */
 bool st_walk_derive_row(struct st_walk *walk);
 
 /* Decodes what precedes a return address. False if that code cannot be read. */
@@ -22,12 +22,13 @@ bool st_walk_call_before(struct st_walk *walk, uint64_t return_addr, struct st_c
 
 bool st_walk_is_trampoline(struct st_walk *walk, uint64_t runtime_addr);
 
+uint64_t st_walk_strip_signature(struct st_walk *walk, uint64_t return_addr);
+
 /* A return address without its signature. */
-ST_INLINE uint64_t st_walk_strip(const struct st_walk *walk, uint64_t return_addr)
+ST_INLINE uint64_t st_walk_strip(struct st_walk *walk, uint64_t return_addr)
 {
-    const struct st_unwind_target *target = walk->target;
-    uint64_t mask = target->signature_mask ? target->signature_mask : target->arch->signature_mask;
-    return return_addr & ~mask;
+    return walk->target->arch->signs_returns ? st_walk_strip_signature(walk, return_addr)
+                                             : return_addr;
 }
 
 /* Each of these is false if it ends the walk. A step turns the frame into its caller. */
@@ -36,8 +37,22 @@ ST_INLINE uint64_t st_walk_strip(const struct st_walk *walk, uint64_t return_add
 bool st_walk_find_cfa(struct st_walk *walk);
 bool st_step_by_rules(struct st_walk *walk);
 
-/* fallback.c, for any other */
+/* What that step would take for the return address. False if it cannot be read; the walk goes on.
+ */
+bool st_walk_peek_return(struct st_walk *walk, uint64_t *return_addr);
+
+/* go_switch.c, for a row whose frame has switched stacks */
+bool st_step_to_goroutine(struct st_walk *walk);
+
+/* Whether the frame pointer of such a frame is still one on the goroutine's stack. */
+bool st_go_switch_keeps_fp(const struct st_arch *arch, const struct st_row *row);
+
+/* fallback.c, for a row that is derived from code, and for a frame with none */
+bool st_step_by_code(struct st_walk *walk);
 bool st_step_without_rules(struct st_walk *walk);
 
 /* Notes that the caller's frame lies at this address or above. It refuses to go in circles. */
 bool st_walk_climb(struct st_walk *walk, uint64_t stack_addr);
+
+/* The same, where that may be on another stack: what lies between the two has not been passed. */
+bool st_walk_switch(struct st_walk *walk, uint64_t stack_addr);

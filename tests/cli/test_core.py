@@ -109,24 +109,14 @@ def test_program_without_section_headers(program, tmp_path):
     assert addresses(thread) == addresses(thread_of(core))
 
 
-def test_frame_pointers_stand_in_for_rules(tmp_path):
-    program = build(tmp_path, *NO_EH_FRAME, "-fno-omit-frame-pointer")
+@pytest.mark.parametrize("mode", ["abort", "realign", "handler", "threads"])
+@pytest.mark.parametrize("flag", ["-fno-omit-frame-pointer", "-fomit-frame-pointer"])
+def test_instructions_stand_in_for_rules(tmp_path, flag, mode):
+    program = build(tmp_path, *NO_EH_FRAME, flag)
     run("objcopy", "--remove-section=.debug_frame", program)
-    thread = thread_of(make_core(program, "abort"))
-    assert own_functions(thread) == CHAINS["abort"]
-    assert thread["stack"][-1]["symbol"] == "_start"
-    assert "frame pointers were followed" in thread["note"]
-
-    # `fault` makes no frame record, but it is called directly here.
-    assert own_functions(thread_of(make_core(program, "realign"))) == CHAINS["realign"]
-
-
-def test_no_rules_and_no_frame_pointers_invents_nothing(tmp_path):
-    program = build(tmp_path, *NO_EH_FRAME)
-    run("objcopy", "--remove-section=.debug_frame", program)
-    thread = thread_of(make_core(program, "abort"))
-    assert own_functions(thread) == ["aborts"]
-    assert f"the code at {addresses(thread)[-1]:#x} has no unwind rules" in thread["note"]
+    thread = thread_of(make_core(program, mode))
+    assert own_functions(thread) == CHAINS[mode]
+    assert mode == "realign" or "note" not in thread
 
 
 def test_uncaught_exception(tmp_path):

@@ -2,8 +2,8 @@
  * usage: unwind_rows FILE [--derive] < ADDRESSES
  *
  * Prints the rules at each address, in the notation of `readelf --debug-dump=frames-interp`. With
- * --derive they come from the code; a line then has the pc, the site, and the function's start or
- * 0.
+ * --derive they come from the code; a line then has the pc and the site, and perhaps the function's
+ * start, its size, and 1 if it is a cold part.
  */
 #include <inttypes.h>
 #include <stdio.h>
@@ -11,6 +11,8 @@
 #include "symbolize/file_source.h"
 #include "unwind/arch.h"
 #include "unwind/table.h"
+
+#define BUDGET 60000
 
 static void print_rule(const struct st_rule *rule)
 {
@@ -52,12 +54,16 @@ int main(int argc, char **argv)
     struct st_module *module = source ? st_file_source_module(source) : NULL;
 
     for (char line[80]; module && fgets(line, sizeof line, stdin); putchar('\n')) {
-        struct st_code_query query = {.read = read_code, .context = module};
-        sscanf(line, "%" SCNx64 " %" SCNx64 " %" SCNx64, &query.pc, &query.site, &query.function);
+        struct st_code_query query = {.seeks_entry = true};
+        struct st_code_reader code = {st_arch_of_elf(module->elf), read_code, module, BUDGET};
+        int is_fragment = 0;
+        sscanf(line, "%" SCNx64 " %" SCNx64 " %" SCNx64 " %" SCNx64 " %d", &query.pc, &query.site,
+               &query.function, &query.function_size, &is_fragment);
+        query.is_fragment = is_fragment;
 
         struct st_row derived;
         const struct st_row *row;
-        if (argc > 2 && st_arch_of_elf(module->elf)->derive_row(&query, &derived)) {
+        if (argc > 2 && st_derive_row(&code, &query, &derived)) {
             print_row(&derived);
         } else if (argc == 2 && st_module_row(module, query.pc, &row) == ST_ROW_FOUND) {
             print_row(row);

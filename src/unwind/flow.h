@@ -1,0 +1,68 @@
+/* Private to unwind/: following the branches of code, with symbolic values. */
+#pragma once
+
+#include "unwind/frame_state.h"
+
+#define ST_CODE_WINDOW 256
+
+/* The code under study. It belongs to one thread. */
+struct st_code_reader {
+    const struct st_arch *arch;
+    bool (*read)(void *context, uint64_t address, void *to, size_t size);
+    void *context;
+    unsigned budget; /* how many more instructions may be decoded */
+
+    /* The rest is private, and begins as zeros. */
+    uint64_t window_start;
+    size_t window_size;
+    uint8_t window[ST_CODE_WINDOW + ST_SLACK];
+};
+
+/* False if there is no instruction, or no budget. */
+bool st_read_effects(struct st_code_reader *code, uint64_t pc, struct st_effects *out);
+
+enum st_flow_goal {
+    ST_TO_SITE,          /* from a function's entry to the instruction at `site` */
+    ST_TO_RETURN,        /* to a return, or a tail call */
+    ST_TO_PROVEN_RETURN, /* to a return alone */
+    ST_TO_FIRST_CALL,    /* to a call or a return, whichever is first */
+};
+
+struct st_flow_request {
+    enum st_flow_goal goal;
+    uint64_t start;
+    uint64_t site;
+    bool follows_call; /* the instruction before `start` was one */
+
+    /* The function's bytes, or none. No path runs off their end. */
+    uint64_t function;
+    uint64_t function_size;
+
+    /* Pass only calls whose callee is seen to return: after any other, anything may follow. */
+    bool proves_calls;
+};
+
+struct st_flow_result {
+    /* Of the path that reached the goal. Paths with fewer calls are tried first. */
+    struct st_frame_state state;
+    bool has_left;           /* the function, and so did not end at a call */
+    bool passed_call;        /* of any kind */
+    bool passed_call_beyond; /* outside the function's bytes */
+
+    /* What was seen on the way, whether or not the goal was reached. */
+    bool has_switch; /* a jump through a register, in the state `at_switch` */
+    struct st_frame_state at_switch;
+    bool moves_sp_in_loop; /* `start` is in such a loop */
+    bool starts_thread;    /* a call through a register came first, with a frame pointer of 0 */
+    bool ends_thread;      /* the system call came before any branch or call */
+};
+
+/* False if no path reaches the goal. */
+bool st_flow_search(struct st_code_reader *code, const struct st_flow_request *request,
+                    struct st_flow_result *result);
+
+/* Whether the stack is as a call leaves it, whenever control reaches this address. */
+bool st_flow_is_entry(struct st_code_reader *code, uint64_t address);
+
+/* Whether the code before a return address is a call of a function that is seen to return. */
+bool st_flow_call_returns(struct st_code_reader *code, uint64_t return_addr);
