@@ -31,7 +31,26 @@ ST_INLINE uint64_t st_low_bytes(uint64_t value, unsigned size)
 enum {
     ST_FIRST_FLOAT = 32,
     ST_FIRST_CSR = 64, /* plus the CSR's number */
+    ST_CSR_COUNT = 4096,
+
+    /* The rest come only from text logs, and only with wants_all_state. */
+    ST_FIRST_VECTOR = ST_FIRST_CSR + ST_CSR_COUNT,
+    ST_USED_VTYPE = ST_FIRST_VECTOR + 32, /* the vsew and vlmul that the instruction ran with */
+    ST_USED_VL,
+    ST_PRIVILEGE,   /* that this instruction and the later ones ran in, plus 1; 0 if untold */
+    ST_HIGHER_BITS, /* the next 64 of the write before it */
+    ST_REGISTER_COUNT,
 };
+
+ST_INLINE bool st_is_float(uint32_t reg)
+{
+    return reg >= ST_FIRST_FLOAT && reg < ST_FIRST_CSR;
+}
+
+ST_INLINE bool st_is_csr(uint32_t reg)
+{
+    return reg >= ST_FIRST_CSR && reg < ST_FIRST_VECTOR;
+}
 
 struct st_write {
     uint64_t value;
@@ -45,6 +64,7 @@ struct st_trap {
     uint64_t tval;
     bool is_interrupt;
     bool has_cause;
+    bool has_tval;
 };
 
 /* It lasts until its source yields the next. A trap, or a turn of another hart, ends it. */

@@ -215,6 +215,9 @@ static enum st_trace_status read_wanted(struct st_trace_reader *reader, struct s
         batch->code = &source->code;
         batch->first_index = source->facts.count;
         source->facts.count += batch->count;
+        if (source->options.has_hart && batch->hart != source->options.hart) {
+            source->facts.unread_fields |= ST_FIELD_OTHER_HARTS;
+        }
     } while (!is_wanted(&source->options, batch));
 
     return cut_to_range(reader, batch) || st_fail_memory(err) ? ST_TRACE_BATCH : ST_TRACE_FAILED;

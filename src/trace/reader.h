@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "trace/batch.h"
+#include "trace/fields.h"
 
 struct st_trace_program; /* trace/program.h */
 struct st_trace_reader;
@@ -10,9 +11,10 @@ struct st_trace_reader;
 struct st_trace_options {
     bool wants_accesses; /* each of these costs time */
     bool wants_writes;
-    unsigned xlen;      /* 32 or 64; 0 to take it from the trace or the program */
-    unsigned jobs;      /* 0 for one per processor */
-    const char *format; /* NULL to tell it from the content */
+    bool wants_all_state; /* among the writes; see batch.h */
+    unsigned xlen;        /* 32 or 64; 0 to take it from the trace or the program */
+    unsigned jobs;        /* 0 for one per processor */
+    const char *format;   /* NULL to tell it from the content */
 
     /* These leave instructions out; the rest keep their indices. */
     bool has_hart;
@@ -35,9 +37,12 @@ struct st_trace_facts {
     bool has_unknown_bits; /* bits of 0 stand for unknown ones, and not for `unimp` */
     bool has_accesses;
     bool has_writes;
-    bool has_traps;      /* it tells of each trap */
-    bool has_gaps;       /* it leaves instructions out, so a jump in pc proves nothing */
-    bool has_other_code; /* it is not what the program has, and a warning has said so */
+    bool has_wide_floats; /* it gives all 64 bits of an f register, a single's NaN box included */
+    bool has_traps;       /* it tells of each trap */
+    bool has_gaps;        /* it leaves instructions out, so a jump in pc proves nothing */
+    bool has_other_code;  /* it is not what the program has, and a warning has said so */
+
+    unsigned unread_fields; /* a set of enum st_trace_field: it has them, and no batch does */
 
     uint64_t count;        /* instructions read */
     uint64_t stated_count; /* what the log itself says, or 0 */

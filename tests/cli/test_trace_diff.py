@@ -12,6 +12,7 @@ import pytest
 from support import riscv
 from support.difftest import BUGS, emulate, guest, label_of, line_of
 from support.tools import shared, symtrail
+from support.trace_logs import nemu_count
 
 
 def compare(dut, ref, *flags):
@@ -138,6 +139,7 @@ def dv(steps):
 def nemu(steps):
     for s in steps:
         yield f"{s['pc']:#010x}: {s['bits'].to_bytes(4, 'big').hex(' ')} insn"
+    yield nemu_count(len(steps))
 
 
 FORMATS = [spike, commits, ibex, dv, nemu]

@@ -14,11 +14,13 @@ static const char help[] =
     "usage: symtrail trace diff [FLAGS] DUT_LOG REF_LOG\n"
     "\n"
     "Finds the first instruction where two logs differ. They may be in any two formats. It aligns\n"
-    "their starts, and compares what both have: pc, bits, register writes, accesses and traps.\n"
+    "their starts, and compares what both have: pc, bits, register and CSR writes, privilege,\n"
+    "accesses and traps. The verdict also names what was not compared.\n"
     "The exit status is 3 if they differ, or if the DUT's log ends first.\n"
     "\n" ST_TRACE_PROGRAM_HELP
     "      --device RANGE  skip accesses to START-END or START+SIZE, in hex; may be repeated\n"
-    "      --skip-csr CSR  skip this CSR as the counters are; a name or a hex number\n"
+    "      --skip-csr CSR  skip this CSR as the counters are; a name or a hex number; may be "
+    "repeated\n"
     "      --start PLACE   begin where each log first reaches this symbol or hex address\n"
     "      --allow-short   the DUT's log may end before the reference's\n"
     "      --last N        show N instructions up to the difference (default: 16)\n"
@@ -156,7 +158,7 @@ static int compare(struct job *job, char *const *paths)
     for (size_t i = 0; i < ST_COUNT(readers) && readers[i]; i++) {
         st_trace_close(readers[i]);
     }
-    st_buffer_free(&result.ring);
+    st_diff_result_free(&result);
     if (!ok) {
         return st_cli_fail(&err);
     }
@@ -167,7 +169,7 @@ static int run_command(int argc, char **argv)
 {
     struct job job = {
         .line = {"trace diff", help, ":" ST_COMMON_SHORT_FLAGS, long_flags, argc, argv},
-        .input.options = {.wants_accesses = true, .wants_writes = true},
+        .input.options = {.wants_accesses = true, .wants_writes = true, .wants_all_state = true},
         .options = {.devices = job.devices, .skips_csr = job.skips_csr, .ring_size = 16},
     };
     for (int flag; (flag = st_trace_input_next_flag(&job.input, &job.line)) != ST_FLAGS_END;) {

@@ -42,7 +42,18 @@ static size_t boot_rom_length(struct st_side *side)
     return 0;
 }
 
-/* Passes over the fewest instructions that give both one pc. Without gaps, only one log loses any.
+static bool writes_integer(struct comparison *run, const struct st_diff_step *step)
+{
+    const struct st_rv_instruction *decoded = st_effects_decode(&run->effects, step->bits);
+    if (decoded->name) {
+        return decoded->rd != ST_RV_ZERO && decoded->rd < ST_RV_FIRST_FLOAT;
+    }
+    return step->write_count > 0 && step->writes->reg < ST_FIRST_FLOAT;
+}
+
+/*
+ * Passes over the fewest instructions that give both one pc. Only one log loses any, but for those
+ * that a log with gaps would leave out.
  */
 static bool align_starts(struct comparison *run, struct st_error *err)
 {
@@ -51,6 +62,7 @@ static bool align_starts(struct comparison *run, struct st_error *err)
     struct st_map seen[2] = {0}; /* each pc's first distance, plus 1 */
     size_t best[2] = {0, 0};
     size_t cost = SIZE_MAX;
+    bool may_start[2] = {true, true};
     bool ok = true;
     for (size_t distance = 0; ok && distance < st_min(cost, ST_DIFF_START_WINDOW); distance++) {
         for (unsigned side = 0; ok && side < 2; side++) {
@@ -64,8 +76,9 @@ static bool align_starts(struct comparison *run, struct st_error *err)
                 best[side] = distance;
                 best[!side] = other - 1;
             }
-            ok = (distance > 0 && !has_gaps) || st_map_put(&seen[side], step->pc, distance + 1) ||
+            ok = !may_start[side] || st_map_put(&seen[side], step->pc, distance + 1) ||
                  st_fail_memory(err);
+            may_start[side] &= has_gaps && !writes_integer(run, step);
         }
     }
     for (unsigned side = 0; side < 2; side++) {
@@ -134,10 +147,7 @@ static bool is_left_out(struct comparison *run, unsigned side)
         /* Spike's commit lines tell neither of a trap nor of its instruction. */
         return has_trapped && !facts->has_traps && strcmp(facts->format, "spike") == 0;
     }
-    const struct st_rv_instruction *decoded = st_effects_decode(&run->effects, step->bits);
-    bool writes = decoded->name ? decoded->rd != ST_RV_ZERO && decoded->rd < ST_RV_FIRST_FLOAT
-                                : step->write_count > 0;
-    return has_trapped || !writes;
+    return has_trapped || !writes_integer(run, step);
 }
 
 static void note_difference(struct comparison *run, enum st_difference_kind kind,
@@ -184,6 +194,34 @@ static bool bridge(struct comparison *run)
     return false;
 }
 
+/* A trap that only one log has mostly shows in the next pc. Here it cannot. */
+static bool hides_trap(struct comparison *run)
+{
+    const struct st_diff_step *next[2];
+    for (unsigned side = 0; side < 2; side++) {
+        next[side] = st_side_peek(&run->sides[side], 0);
+    }
+    if (next[ST_DUT] && next[ST_REF]) {
+        return next[ST_DUT]->pc == next[ST_REF]->pc;
+    }
+
+    /* A log may be cut between an instruction and its trap, unless it has shown it retire. */
+    unsigned silent = run->sides[ST_DUT].last.trap ? ST_REF : ST_DUT;
+    return next[silent] || (run->sides[silent].last.write_count > 0 &&
+                            st_step_has_trapped(&run->sides[!silent].last));
+}
+
+static void note_overdue(struct st_diff_result *result, const struct st_absence *absence)
+{
+    result->difference = absence->difference;
+    result->pc = absence->pc;
+    result->previous_pc = absence->previous_pc;
+    result->compared = absence->compared;
+    for (unsigned side = 0; side < 2; side++) {
+        result->sides[side].index = absence->indexes[side];
+    }
+}
+
 static bool advance(struct comparison *run)
 {
     struct st_side *dut = &run->sides[ST_DUT];
@@ -194,25 +232,84 @@ static bool advance(struct comparison *run)
     }
 
     bool agrees = st_effects_compare(&run->effects, steps);
+    st_side_take(dut);
+    st_side_take(ref);
+    steps[ST_DUT] = &dut->last;
+    steps[ST_REF] = &ref->last;
+    if (ST_UNLIKELY(!dut->last.trap != !ref->last.trap) && agrees && hides_trap(run)) {
+        agrees = st_effects_trap_alike(&run->effects, steps);
+    }
+
     if (agrees) {
         run->result->compared++;
-        run->result->previous_pc = steps[ST_DUT]->pc;
+        run->result->previous_pc = dut->last.pc;
+    } else if (run->effects.overdue) {
+        note_overdue(run->result, run->effects.overdue);
     } else {
         note_difference(run, run->result->difference.kind, steps);
     }
-    st_side_take(dut);
-    st_side_take(ref);
     return agrees;
+}
+
+/* Two runs of the same instructions may still end differently, as by a wrong a0 at NEMU's trap. */
+static void compare_verdicts(struct comparison *run)
+{
+    struct st_diff_result *result = run->result;
+    const struct st_trace_facts *dut = result->sides[ST_DUT].facts;
+    const struct st_trace_facts *ref = result->sides[ST_REF].facts;
+    if (!dut->verdict || !ref->verdict || !run->effects.is_same_format ||
+        result->sides[ST_DUT].goes_on || result->sides[ST_REF].goes_on) {
+        return;
+    }
+    result->fields |= ST_FIELD_VERDICTS;
+    if (dut->has_failed != ref->has_failed) {
+        result->difference.values[ST_DUT] = dut->has_failed;
+        result->difference.values[ST_REF] = ref->has_failed;
+        note_difference(
+            run, ST_DIFFERENT_VERDICT,
+            (const struct st_diff_step *[]){&run->sides[ST_DUT].last, &run->sides[ST_REF].last});
+    }
+}
+
+/* Sorts what the logs have into what was compared, what was not, and what only one has. */
+static void account_for_fields(struct comparison *run)
+{
+    struct st_diff_result *result = run->result;
+    unsigned fields[2];
+    unsigned unread[2];
+    for (unsigned side = 0; side < 2; side++) {
+        const struct st_trace_facts *facts = result->sides[side].facts;
+        unread[side] = facts->unread_fields |
+                       (result->sides[side].before_start ? ST_FIELD_START : 0) |
+                       (result->sides[side].only_here ? ST_FIELD_GAPS : 0);
+        fields[side] = unread[side] | run->effects.states[side].fields |
+                       (facts->verdict ? ST_FIELD_VERDICTS : 0) |
+                       (facts->lacks_bits ? 0 : ST_FIELD_BITS);
+    }
+
+    unsigned common = fields[ST_DUT] & fields[ST_REF];
+    result->unchecked_fields |= (common & ~result->fields) | (unread[ST_DUT] & unread[ST_REF]) |
+                                (result->excused ? ST_FIELD_EXCUSED : 0);
+    for (unsigned side = 0; side < 2; side++) {
+        result->sides[side].own_fields |= fields[side] & ~(common | ST_FIELD_START);
+        result->sides[side].own_fields &= ~result->unchecked_fields;
+    }
 }
 
 static bool compare(struct comparison *run, struct st_error *err)
 {
     struct st_side *dut = &run->sides[ST_DUT];
-    bool ok = find_start(run, err);
+    bool ok = find_start(run, err) &&
+              (st_states_foresee(run->effects.states, run->sides) || st_fail_memory(err));
     while (ok && advance(run)) {
     }
+    if (ok && run->result->difference.kind == ST_SAME) {
+        compare_verdicts(run);
+    }
+    account_for_fields(run);
 
-    bool differs = run->result->difference.kind != ST_SAME;
+    /* The ring has gone past a difference that showed only later. */
+    bool differs = run->result->difference.kind != ST_SAME && !run->effects.overdue;
     if (ok && differs && dut->ring && dut->taken) {
         st_side_finish_ring(dut);
         st_put_ring(&run->result->ring, dut->ring, true);
@@ -244,6 +341,7 @@ bool st_diff_logs(struct st_trace_reader *const readers[2], const struct st_diff
     }
     run->options = run->effects.options = options;
     run->result = run->effects.result = result;
+    run->effects.is_same_format = strcmp(dut->format, ref->format) == 0;
     run->sides[ST_DUT].reader = readers[ST_DUT];
     run->sides[ST_REF].reader = readers[ST_REF];
     struct st_ring *ring =
@@ -259,4 +357,11 @@ bool st_diff_logs(struct st_trace_reader *const readers[2], const struct st_diff
     st_effects_free(&run->effects);
     free(run);
     return ok;
+}
+
+void st_diff_result_free(struct st_diff_result *result)
+{
+    st_buffer_free(&result->ring);
+    st_vec_free(&result->sides[ST_DUT].higher_bits);
+    st_vec_free(&result->sides[ST_REF].higher_bits);
 }

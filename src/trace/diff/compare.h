@@ -4,7 +4,6 @@
 #include "base/buffer.h"
 #include "trace/reader.h"
 
-#define ST_CSR_COUNT 4096
 #define ST_DIFF_START_WINDOW 4096 /* how far into each log a common start is looked for */
 
 enum {
@@ -29,16 +28,6 @@ struct st_diff_options {
     size_t ring_size; /* 0 for no ring */
 };
 
-/* What both logs had, and was compared. */
-enum {
-    ST_COMPARED_BITS = 1 << 0,
-    ST_COMPARED_REGISTERS = 1 << 1,
-    ST_COMPARED_CSRS = 1 << 2,
-    ST_COMPARED_ACCESSES = 1 << 3,
-    ST_COMPARED_STORED_VALUES = 1 << 4,
-    ST_COMPARED_TRAPS = 1 << 5,
-};
-
 enum st_difference_kind {
     ST_SAME,
     ST_DIFFERENT_PC,
@@ -48,7 +37,10 @@ enum st_difference_kind {
     ST_DIFFERENT_SIZE,
     ST_DIFFERENT_VALUE,
     ST_DIFFERENT_CAUSE,
-    ST_DIFFERENT_END, /* the values are the next pc of each */
+    ST_DIFFERENT_EPC,
+    ST_DIFFERENT_TVAL,
+    ST_DIFFERENT_VERDICT, /* the values say whether each run failed */
+    ST_DIFFERENT_END,     /* the values are the next pc of each */
 };
 
 struct st_difference {
@@ -63,6 +55,8 @@ struct st_diff_side_result {
     uint64_t index;        /* of the instruction that differs, or of the next one */
     uint64_t before_start; /* instructions that were passed over to align the starts */
     uint64_t only_here;    /* those that the other format leaves out */
+    unsigned own_fields;   /* what it has and the other lacks, at least in places */
+    st_u64s higher_bits;   /* of a register that differs, after the value's 64 */
     bool goes_on;          /* the other log ended first */
     bool has_trap;         /* one came after the last common instruction */
     struct st_trap trap;
@@ -71,18 +65,21 @@ struct st_diff_side_result {
 struct st_diff_result {
     struct st_difference difference;
     uint64_t pc;
-    uint64_t compared; /* instructions that agree */
-    uint64_t excused;  /* of those, how many differ through a device or a counter */
-    unsigned fields;   /* ST_COMPARED_... */
+    uint64_t compared;         /* instructions that agree */
+    uint64_t excused;          /* of those, how many differ through a device or a counter */
+    unsigned fields;           /* a set of enum st_trace_field: what was compared */
+    unsigned unchecked_fields; /* what both logs have and was not, at least in places */
     unsigned xlen;
     struct st_diff_side_result sides[2];
 
-    uint64_t previous_pc; /* of the last that agreed, if one did */
-    bool follows_outside; /* that one had a device's or a counter's value for an operand */
-    struct st_buffer
-        ring; /* of the DUT, with its call stack, if they differ; the caller frees it */
+    uint64_t previous_pc;  /* of the last that agreed, if one did */
+    bool follows_outside;  /* that one had a device's or a counter's value for an operand */
+    struct st_buffer ring; /* of the DUT, with its call stack, if they differ */
 };
 
 /* Reads both logs up to their first difference. They must yield writes, accesses and one hart. */
 bool st_diff_logs(struct st_trace_reader *const readers[2], const struct st_diff_options *options,
                   struct st_diff_result *result, struct st_error *err);
+
+/* Also after a failure. */
+void st_diff_result_free(struct st_diff_result *result);

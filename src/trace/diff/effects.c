@@ -1,29 +1,7 @@
-#include "trace/diff/effects.h"
+#include "trace/diff/pair.h"
 
-#define CSR_SIP 0x144
-#define CSR_MIP 0x344
-#define OPCODE_ATOMIC 0x2f
-#define IN_USE 0x100 /* in a mask of bytes, since a map holds no 0 */
-
-/* All loads, or all stores, of one instruction. Logs split a misaligned access as they like. */
-struct summary {
-    unsigned count;
-    unsigned size;
-    const struct st_access *lowest;
-};
-
-/* One instruction, as it is being compared. */
-struct pair {
-    const struct st_diff_step *const *steps;
-    const struct st_rv_instruction *decoded;
-    struct summary accesses[2][2]; /* by op, then by side */
-
-    bool has_address;
-    uint64_t address;
-    bool is_device;
-    bool is_result_outside;
-    bool is_excused;
-};
+#define CSR_STVAL 0x143
+#define CSR_MTVAL 0x343
 
 const struct st_rv_instruction *st_effects_decode(struct st_effects *effects, uint32_t bits)
 {
@@ -37,254 +15,101 @@ const struct st_rv_instruction *st_effects_decode(struct st_effects *effects, ui
     return &slot->instruction;
 }
 
-static bool is_skipped_csr(const struct st_effects *effects, unsigned csr)
+bool st_pair_lacks(struct st_effects *effects, struct st_pair *pair, struct st_one_sided what)
 {
-    bool is_counter = (csr >> 8 == 0xb || csr >> 8 == 0xc) && (csr & 0x7f) < 32;
-    return is_counter || csr == CSR_MIP || csr == CSR_SIP ||
-           (effects->options->skips_csr && effects->options->skips_csr[csr]);
-}
+    struct st_diff_result *result = effects->result;
+    unsigned other = !what.side;
+    bool is_expected = !what.is_optional && !pair->steps[other]->is_unfinished;
+    bool is_recorded = effects->states[other].records >> what.record & 1;
+    struct st_difference difference = {.kind = what.kind, .which = what.which};
+    difference.values[what.side] = what.value;
+    difference.is_absent[other] = true;
+    if (is_expected && is_recorded) {
+        pair->is_excused |= what.has_excuse;
+        result->difference = what.has_excuse ? result->difference : difference;
+        return !what.has_excuse;
+    }
 
-static bool is_declared_device(const struct st_diff_options *options, uint64_t address)
-{
-    for (size_t i = 0; i < options->device_count; i++) {
-        if (address >= options->devices[i].first && address <= options->devices[i].last) {
-            return true;
-        }
+    result->sides[what.side].own_fields |= what.field;
+    if (is_expected && !what.has_excuse && !(effects->absent_kinds[other] >> what.record & 1)) {
+        effects->absent_kinds[other] |= 1U << what.record;
+        effects->absences[other][what.record] = (struct st_absence){
+            .difference = difference,
+            .pc = pair->steps[ST_DUT]->pc,
+            .previous_pc = result->previous_pc,
+            .indexes = {pair->steps[ST_DUT]->index, pair->steps[ST_REF]->index},
+            .compared = result->compared,
+        };
     }
     return false;
 }
 
-static bool holds_outside(const struct st_effects *effects, uint64_t address, unsigned size)
+/* Whether either log has now shown that it records something that it lacked before. */
+static bool has_overdue(struct st_effects *effects)
 {
-    for (uint64_t at = address; effects->outside_bytes.count && at != address + size; at++) {
-        if (st_map_get(&effects->outside_bytes, at / 8) >> at % 8 & 1) {
-            return true;
+    for (unsigned side = 0; side < 2; side++) {
+        unsigned kinds = effects->absent_kinds[side] & effects->states[side].records;
+        if (ST_UNLIKELY(kinds)) {
+            effects->overdue = &effects->absences[side][__builtin_ctz(kinds)];
         }
     }
-    return false;
+    return effects->overdue;
 }
 
-static void mark_memory(struct st_effects *effects, uint64_t address, unsigned size,
-                        bool is_outside)
+static bool loads_outside(const struct st_effects *effects, const struct st_pair *pair)
 {
-    if (!is_outside && !holds_outside(effects, address, size)) {
-        return;
+    bool found = pair->has_address &&
+                 st_outside_holds(&effects->outside, pair->address, pair->decoded->access_size);
+    for (unsigned side = 0; side < 2; side++) {
+        for (uint32_t i = 0; !found && i < pair->steps[side]->access_count; i++) {
+            const struct st_access *access = &pair->steps[side]->accesses[i];
+            found = access->op == ST_LOAD &&
+                    st_outside_holds(&effects->outside, access->address, access->size);
+        }
     }
-    for (uint64_t at = address; at != address + size; at++) {
-        uint64_t bit = 1U << at % 8;
-        uint64_t mask = (st_map_get(&effects->outside_bytes, at / 8) & ~bit) | IN_USE;
-        effects->is_out_of_memory |=
-            !st_map_put(&effects->outside_bytes, at / 8, is_outside ? mask | bit : mask);
-    }
+    return found;
 }
 
-static uint64_t wrap(const struct st_effects *effects, uint64_t value)
+static bool takes_outside(const struct st_effects *effects, const struct st_pair *pair)
 {
-    return st_rv_wrap(value, effects->result->xlen);
+    const struct st_rv_instruction *decoded = pair->decoded;
+    if (decoded->has_csr) {
+        return st_is_skipped_csr(effects->options, decoded->csr) ||
+               effects->outside.registers[ST_FIRST_CSR + decoded->csr];
+    }
+    return st_outside_has_operand(&effects->outside, decoded) || pair->is_device ||
+           (effects->outside.bytes.count && decoded->loads && loads_outside(effects, pair));
 }
 
 /* Sums the accesses up, and finds the address: from a log, or else from its registers. */
-static void locate(struct st_effects *effects, struct pair *pair)
+static void locate(struct st_effects *effects, struct st_pair *pair)
 {
     for (unsigned side = 0; side < 2; side++) {
         for (uint32_t i = 0; i < pair->steps[side]->access_count; i++) {
             const struct st_access *access = &pair->steps[side]->accesses[i];
-            struct summary *summary = &pair->accesses[access->op][side];
+            struct st_access_summary *summary = &pair->accesses[access->op][side];
             if (summary->count++ == 0 || access->address < summary->lowest->address) {
                 summary->lowest = access;
             }
-            summary->size += access->size;
             pair->is_device |= access->is_device;
-            effects->has_shown[side][access->op] |= !access->is_device;
             if (!pair->has_address) {
                 pair->has_address = true;
-                pair->address = wrap(effects, access->address);
+                pair->address = st_diff_wrap(effects, access->address);
             }
         }
     }
 
     const struct st_rv_instruction *decoded = pair->decoded;
     for (unsigned side = 0; side < 2 && decoded->access_size && !pair->has_address; side++) {
-        if ((effects->known[side] | 1) >> decoded->rs1 & 1) {
+        const struct st_log_state *state = &effects->states[side];
+        if ((state->known | 1) >> decoded->rs1 & 1) {
             pair->has_address = true;
-            pair->address = wrap(effects, effects->registers[side][decoded->rs1] +
-                                              (uint64_t)decoded->immediate);
+            pair->address =
+                st_diff_wrap(effects, state->values[decoded->rs1] + (uint64_t)decoded->immediate);
         }
     }
-    pair->is_device |= pair->has_address && is_declared_device(effects->options, pair->address);
-}
-
-static bool has_outside_operand(const struct st_effects *effects,
-                                const struct st_rv_instruction *decoded)
-{
-    return effects->is_outside[decoded->rs1] || effects->is_outside[decoded->rs2] ||
-           effects->is_outside[decoded->rs3];
-}
-
-static bool gives_outside(const struct st_effects *effects, const struct pair *pair)
-{
-    const struct st_rv_instruction *decoded = pair->decoded;
-    if (decoded->has_csr) {
-        return is_skipped_csr(effects, decoded->csr) ||
-               effects->is_outside[ST_FIRST_CSR + decoded->csr];
-    }
-    return has_outside_operand(effects, decoded) || pair->is_device ||
-           (decoded->loads && pair->has_address &&
-            holds_outside(effects, pair->address, decoded->access_size));
-}
-
-/* Records a difference unless there is an excuse for it. NULL stands for a value that is absent. */
-static bool differ(struct st_effects *effects, struct pair *pair, bool has_excuse,
-                   enum st_difference_kind kind, unsigned which, const uint64_t *dut,
-                   const uint64_t *ref)
-{
-    if (dut && ref && *dut == *ref) {
-        return false;
-    }
-    if (has_excuse) {
-        pair->is_excused = true;
-        return false;
-    }
-    effects->result->difference =
-        (struct st_difference){kind, which, {dut ? *dut : 0, ref ? *ref : 0}, {!dut, !ref}};
-    return true;
-}
-
-static const struct st_write *find_write(const struct st_diff_step *step, uint32_t reg)
-{
-    for (uint32_t i = step->write_count; i-- > 0;) {
-        if (step->writes[i].reg == reg) {
-            return &step->writes[i];
-        }
-    }
-    return NULL;
-}
-
-/*
- * If neither log has the stores, memory cannot be followed. A load is then excused if it brings
- * back the very two values that were excused in a register before.
- */
-static void recall_excuse(struct st_effects *effects, struct pair *pair, uint64_t dut, uint64_t ref)
-{
-    const struct st_diff_side_result *sides = effects->result->sides;
-    uint64_t *slot =
-        effects
-            ->excused_values[((dut + 31 * ref) * 0x9e3779b97f4a7c15ULL >> 40) % ST_EXCUSED_SLOTS];
-    if (pair->is_result_outside) {
-        slot[ST_DUT] = dut;
-        slot[ST_REF] = ref;
-    } else if (pair->decoded->loads && sides[ST_DUT].facts->has_gaps &&
-               sides[ST_REF].facts->has_gaps) {
-        pair->is_result_outside = slot[ST_DUT] == dut && slot[ST_REF] == ref;
-    }
-}
-
-static bool both_write_alike(struct st_effects *effects, struct pair *pair, uint32_t reg,
-                             uint64_t dut, uint64_t ref)
-{
-    if (dut != ref) {
-        recall_excuse(effects, pair, dut, ref);
-    }
-    bool has_excuse = pair->is_result_outside;
-    if (reg >= ST_FIRST_CSR) {
-        has_excuse |= has_outside_operand(effects, pair->decoded) ||
-                      is_skipped_csr(effects, (reg - ST_FIRST_CSR) % ST_CSR_COUNT);
-    }
-    bool is_float = reg >= ST_FIRST_FLOAT && reg < ST_FIRST_CSR;
-    if (!is_float) {
-        dut = wrap(effects, dut);
-        ref = wrap(effects, ref);
-    } else if ((dut ^ ref) == (uint64_t)UINT32_MAX << 32 && st_min(dut, ref) <= UINT32_MAX) {
-        dut = ref; /* a single, with and without its NaN box */
-    }
-    effects->result->fields |= reg >= ST_FIRST_CSR ? ST_COMPARED_CSRS : ST_COMPARED_REGISTERS;
-    if (dut == ref && reg == pair->decoded->rd) {
-        pair->is_result_outside = false;
-    }
-    return !differ(effects, pair, has_excuse, ST_DIFFERENT_REGISTER, reg, &dut, &ref);
-}
-
-/* Some logs tell only of changes, so the register may hold that value already. */
-static bool one_writes_alike(struct st_effects *effects, struct pair *pair, unsigned side,
-                             const struct st_write *write)
-{
-    unsigned other = !side;
-    if (write->reg >= ST_FIRST_FLOAT || !effects->result->sides[other].facts->has_writes ||
-        pair->steps[other]->is_unfinished) {
-        return true;
-    }
-    uint64_t value = wrap(effects, write->value);
-    const uint64_t *values[2] = {NULL, NULL};
-    values[side] = &value;
-    return value == effects->registers[other][write->reg] ||
-           !differ(effects, pair, pair->is_result_outside, ST_DIFFERENT_REGISTER, write->reg,
-                   values[ST_DUT], values[ST_REF]);
-}
-
-static bool writes_agree(struct st_effects *effects, struct pair *pair)
-{
-    for (unsigned side = 0; side < 2; side++) {
-        const struct st_diff_step *step = pair->steps[side];
-        for (uint32_t i = 0; i < step->write_count; i++) {
-            const struct st_write *write = &step->writes[i];
-            const struct st_write *other = find_write(pair->steps[!side], write->reg);
-            if (write->reg == ST_RV_ZERO || (other && side == ST_REF) ||
-                write != find_write(step, write->reg)) {
-                continue;
-            }
-            if (!(other ? both_write_alike(effects, pair, write->reg, write->value, other->value)
-                        : one_writes_alike(effects, pair, side, write))) {
-                return false;
-            }
-        }
-    }
-    return true;
-}
-
-static uint64_t stored_value(const struct st_access *access)
-{
-    return access->size && access->size < 8 ? access->value & ((1ULL << 8 * access->size) - 1)
-                                            : access->value;
-}
-
-static bool accesses_agree(struct st_effects *effects, struct pair *pair, unsigned op)
-{
-    const struct summary *dut = &pair->accesses[op][ST_DUT];
-    const struct summary *ref = &pair->accesses[op][ST_REF];
-    if (!dut->count && !ref->count) {
-        return true;
-    }
-    uint64_t addresses[2] = {dut->count ? wrap(effects, dut->lowest->address) : 0,
-                             ref->count ? wrap(effects, ref->lowest->address) : 0};
-    bool has_excuse = effects->is_outside[pair->decoded->rs1];
-    if (!dut->count || !ref->count) {
-        unsigned silent = dut->count ? ST_REF : ST_DUT;
-        bool is_plain = pair->decoded->access_size && (pair->decoded->full & 0x7f) != OPCODE_ATOMIC;
-        return !is_plain || !effects->has_shown[silent][op] || pair->steps[silent]->is_unfinished ||
-               !differ(effects, pair, has_excuse, ST_DIFFERENT_ADDRESS, op,
-                       dut->count ? &addresses[ST_DUT] : NULL,
-                       ref->count ? &addresses[ST_REF] : NULL);
-    }
-
-    effects->result->fields |= ST_COMPARED_ACCESSES;
-    if (differ(effects, pair, has_excuse, ST_DIFFERENT_ADDRESS, op, &addresses[ST_DUT],
-               &addresses[ST_REF])) {
-        return false;
-    }
-    if (dut->count != 1 || ref->count != 1) {
-        return true;
-    }
-    if (dut->size && ref->size &&
-        differ(effects, pair, false, ST_DIFFERENT_SIZE, op, &(uint64_t){dut->size},
-               &(uint64_t){ref->size})) {
-        return false;
-    }
-    if (op != ST_STORE || !dut->lowest->has_value || !ref->lowest->has_value) {
-        return true;
-    }
-    effects->result->fields |= ST_COMPARED_STORED_VALUES;
-    return !differ(effects, pair, gives_outside(effects, pair), ST_DIFFERENT_VALUE, op,
-                   &(uint64_t){stored_value(dut->lowest)}, &(uint64_t){stored_value(ref->lowest)});
+    pair->is_device |= pair->has_address && st_is_declared_device(effects->options, pair->address);
+    pair->is_result_outside = pair->takes_outside = takes_outside(effects, pair);
 }
 
 static uint64_t cause_of(const struct st_effects *effects, const struct st_trap *trap)
@@ -292,41 +117,116 @@ static uint64_t cause_of(const struct st_effects *effects, const struct st_trap 
     return trap->cause | (uint64_t)trap->is_interrupt << (effects->result->xlen - 1);
 }
 
-static bool traps_agree(struct st_effects *effects, struct pair *pair)
+/* For these, the privileged specification lets tval be 0, and simulators do differ. */
+static bool may_omit_tval(const struct st_trap *trap)
 {
-    const struct st_trap *dut = pair->steps[ST_DUT]->trap;
-    const struct st_trap *ref = pair->steps[ST_REF]->trap;
+    enum {
+        ILLEGAL_INSTRUCTION = 2,
+        BREAKPOINT = 3,
+        VIRTUAL_INSTRUCTION = 22,
+    };
+    return trap->cause == ILLEGAL_INSTRUCTION || trap->cause == BREAKPOINT ||
+           trap->cause == VIRTUAL_INSTRUCTION;
+}
+
+static bool tvals_agree(struct st_effects *effects, struct st_pair *pair, const struct st_trap *dut,
+                        const struct st_trap *ref)
+{
+    bool has_excuse = st_is_skipped_csr(effects->options, CSR_MTVAL) ||
+                      st_is_skipped_csr(effects->options, CSR_STVAL) ||
+                      effects->outside.registers[pair->decoded->rs1];
+    if (dut->has_tval != ref->has_tval) {
+        uint64_t tval = dut->has_tval ? dut->tval : ref->tval;
+        return (tval == 0 && !effects->is_same_format) ||
+               !st_pair_lacks(effects, pair,
+                              (struct st_one_sided){
+                                  .side = dut->has_tval ? ST_DUT : ST_REF,
+                                  .record = ST_RECORDS_TVAL,
+                                  .field = ST_FIELD_TRAP_VALUES,
+                                  .kind = ST_DIFFERENT_TVAL,
+                                  .value = tval,
+                                  .has_excuse = has_excuse,
+                                  .is_optional = tval == 0 || !effects->is_same_format,
+                              });
+    }
+    if (!dut->has_tval) {
+        return true;
+    }
+    if (!dut->tval != !ref->tval && may_omit_tval(dut) && !effects->is_same_format) {
+        effects->result->unchecked_fields |= ST_FIELD_TRAP_VALUES;
+        return true;
+    }
+    effects->result->fields |= ST_FIELD_TRAP_VALUES;
+    return !st_pair_differs(effects, pair, has_excuse, ST_DIFFERENT_TVAL, 0, dut->tval, ref->tval);
+}
+
+static bool two_traps_agree(struct st_effects *effects, struct st_pair *pair,
+                            const struct st_trap *dut, const struct st_trap *ref)
+{
     if (!dut || !ref || !dut->has_cause || !ref->has_cause) {
         return true;
     }
-    effects->result->fields |= ST_COMPARED_TRAPS;
-    return !differ(effects, pair, false, ST_DIFFERENT_CAUSE, 0, &(uint64_t){cause_of(effects, dut)},
-                   &(uint64_t){cause_of(effects, ref)});
+    effects->result->fields |= ST_FIELD_TRAP_CAUSES;
+    return !st_pair_differs(effects, pair, false, ST_DIFFERENT_CAUSE, 0, cause_of(effects, dut),
+                            cause_of(effects, ref)) &&
+           !st_pair_differs(effects, pair, false, ST_DIFFERENT_EPC, 0, dut->epc, ref->epc) &&
+           tvals_agree(effects, pair, dut, ref);
 }
 
-static void spread(struct st_effects *effects, const struct pair *pair)
+ST_INLINE bool traps_agree(struct st_effects *effects, struct st_pair *pair)
 {
-    const struct st_rv_instruction *decoded = pair->decoded;
-    if (decoded->stores && pair->has_address && !pair->is_device) {
-        mark_memory(effects, pair->address, decoded->access_size, gives_outside(effects, pair));
-    }
-    if (decoded->has_csr) {
-        bool *csr = &effects->is_outside[ST_FIRST_CSR + decoded->csr];
-        bool replaces = (decoded->full >> 12 & 3) == 1; /* csrrw and csrrwi */
-        *csr = effects->is_outside[decoded->rs1] || (*csr && !replaces);
-    }
-    effects->is_outside[decoded->rd] = decoded->rd != ST_RV_ZERO && pair->is_result_outside;
+    const struct st_diff_step *dut = pair->steps[ST_DUT];
+    const struct st_diff_step *ref = pair->steps[ST_REF];
+    return ST_LIKELY(!dut->trap) ||
+           (two_traps_agree(effects, pair, dut->trap, ref->trap) &&
+            two_traps_agree(effects, pair, dut->second_trap, ref->second_trap));
 }
 
-static void keep_writes(struct st_effects *effects, unsigned side, const struct st_diff_step *step)
+bool st_effects_trap_alike(struct st_effects *effects, const struct st_diff_step *const steps[2])
 {
-    for (uint32_t i = 0; i < step->write_count; i++) {
-        const struct st_write *write = &step->writes[i];
-        if (write->reg != ST_RV_ZERO && write->reg < ST_FIRST_FLOAT) {
-            effects->registers[side][write->reg] = wrap(effects, write->value);
-            effects->known[side] |= 1U << write->reg;
+    unsigned side = steps[ST_DUT]->trap ? ST_DUT : ST_REF;
+    const struct st_trap *trap = steps[side]->trap;
+    const struct st_trace_facts *other = effects->result->sides[!side].facts;
+    bool has_retired = st_step_has_trapped(steps[side]) && other->has_writes &&
+                       strcmp(other->format, "spike") == 0;
+    if (!trap->has_cause || steps[!side]->is_unfinished || !(other->has_traps || has_retired)) {
+        return true;
+    }
+    struct st_difference *difference = &effects->result->difference;
+    *difference = (struct st_difference){.kind = ST_DIFFERENT_CAUSE};
+    difference->values[side] = cause_of(effects, trap);
+    difference->is_absent[!side] = true;
+    return false;
+}
+
+static void spread_to_memory(struct st_effects *effects, const struct st_pair *pair)
+{
+    struct st_outside *outside = &effects->outside;
+    bool ok =
+        st_outside_mark(outside, pair->address, pair->decoded->access_size, pair->takes_outside);
+    for (unsigned side = 0; side < 2 && pair->accesses[ST_STORE][side].count != 1; side++) {
+        for (uint32_t i = 0; ok && i < pair->steps[side]->access_count; i++) {
+            const struct st_access *access = &pair->steps[side]->accesses[i];
+            ok = st_outside_mark(outside, access->address, access->size, pair->takes_outside);
         }
     }
+    effects->is_out_of_memory |= !ok;
+}
+
+static void spread(struct st_effects *effects, const struct st_pair *pair)
+{
+    const struct st_rv_instruction *decoded = pair->decoded;
+    bool *registers = effects->outside.registers;
+    if (decoded->stores && pair->has_address && !pair->is_device &&
+        (pair->takes_outside || effects->outside.bytes.count)) {
+        spread_to_memory(effects, pair);
+    }
+    if (decoded->has_csr) {
+        bool *csr = &registers[ST_FIRST_CSR + decoded->csr];
+        bool replaces = (decoded->full >> 12 & 3) == 1; /* csrrw and csrrwi */
+        *csr = registers[decoded->rs1] || (*csr && !replaces);
+    }
+    registers[decoded->rd] = decoded->rd != ST_RV_ZERO && pair->is_result_outside;
 }
 
 void st_effects_follow(struct st_effects *effects, unsigned side, const struct st_diff_step *step)
@@ -334,59 +234,79 @@ void st_effects_follow(struct st_effects *effects, unsigned side, const struct s
     static const struct st_diff_step nothing;
     const struct st_diff_step *steps[2] = {&nothing, &nothing};
     steps[side] = step;
-    struct pair pair = {.steps = steps, .decoded = st_effects_decode(effects, step->bits)};
+    struct st_pair pair = {.steps = steps, .decoded = st_effects_decode(effects, step->bits)};
     locate(effects, &pair);
-    pair.is_result_outside = gives_outside(effects, &pair);
-    effects->result->follows_outside |= has_outside_operand(effects, pair.decoded);
+    effects->result->follows_outside |= st_outside_has_operand(&effects->outside, pair.decoded);
     if (!st_step_has_trapped(step)) {
         spread(effects, &pair);
-        keep_writes(effects, side, step);
     }
+    st_state_apply(&effects->states[side], step, effects->result->xlen);
+}
+
+static bool all_accesses_agree(struct st_effects *effects, struct st_pair *pair)
+{
+    if (pair->is_device) {
+        effects->result->unchecked_fields |= ST_FIELD_DEVICES;
+        return true;
+    }
+    for (enum st_access_op op = ST_LOAD; op <= ST_STORE; op++) {
+        if ((pair->accesses[op][ST_DUT].count || pair->accesses[op][ST_REF].count) &&
+            !st_accesses_agree(effects, pair, op)) {
+            /* A wrong loaded value is better known by its register, if that is wrong too. */
+            if (op == ST_LOAD && effects->result->difference.kind == ST_DIFFERENT_VALUE) {
+                st_writes_agree(effects, pair);
+            }
+            return false;
+        }
+    }
+    return true;
 }
 
 bool st_effects_compare(struct st_effects *effects, const struct st_diff_step *const steps[2])
 {
-    uint64_t bits[2] = {steps[ST_DUT]->bits, steps[ST_REF]->bits};
-    struct pair pair = {
-        .steps = steps,
-        .decoded =
-            st_effects_decode(effects, (uint32_t)(bits[ST_DUT] ? bits[ST_DUT] : bits[ST_REF])),
-    };
-    if (bits[ST_DUT] && bits[ST_REF]) {
-        effects->result->fields |= ST_COMPARED_BITS;
-        if (differ(effects, &pair, false, ST_DIFFERENT_BITS, 0, &bits[ST_DUT], &bits[ST_REF])) {
+    struct st_diff_result *result = effects->result;
+    uint32_t bits[2] = {steps[ST_DUT]->bits, steps[ST_REF]->bits};
+    struct st_pair pair = {.steps = steps,
+                           .decoded = st_effects_decode(effects, bits[ST_DUT] ?: bits[ST_REF])};
+    if ((bits[ST_DUT] || !result->sides[ST_DUT].facts->has_unknown_bits) &&
+        (bits[ST_REF] || !result->sides[ST_REF].facts->has_unknown_bits)) {
+        result->fields |= ST_FIELD_BITS;
+        if (st_pair_differs(effects, &pair, false, ST_DIFFERENT_BITS, 0, bits[ST_DUT],
+                            bits[ST_REF])) {
             return false;
         }
     }
-    effects->result->follows_outside = has_outside_operand(effects, pair.decoded);
+    result->follows_outside = st_outside_has_operand(&effects->outside, pair.decoded);
 
     /* Logs disagree on what is left of an instruction that traps. The next pc shows if both did. */
-    if (st_step_has_trapped(steps[ST_DUT]) || st_step_has_trapped(steps[ST_REF])) {
-        return traps_agree(effects, &pair);
+    if (ST_LIKELY(!st_step_has_trapped(steps[ST_DUT]) && !st_step_has_trapped(steps[ST_REF]))) {
+        locate(effects, &pair);
+        if ((pair.has_address && !all_accesses_agree(effects, &pair)) ||
+            !st_writes_agree(effects, &pair)) {
+            return false;
+        }
+        spread(effects, &pair);
     }
-    locate(effects, &pair);
-    pair.is_result_outside = gives_outside(effects, &pair);
-    if ((!pair.is_device &&
-         !(accesses_agree(effects, &pair, ST_LOAD) && accesses_agree(effects, &pair, ST_STORE))) ||
-        !writes_agree(effects, &pair) || !traps_agree(effects, &pair)) {
+    if (!traps_agree(effects, &pair)) {
         return false;
     }
-    effects->result->excused += pair.is_excused;
-    spread(effects, &pair);
-    keep_writes(effects, ST_DUT, steps[ST_DUT]);
-    keep_writes(effects, ST_REF, steps[ST_REF]);
-    return true;
+    result->excused += pair.is_excused;
+    st_state_apply(&effects->states[ST_DUT], steps[ST_DUT], result->xlen);
+    st_state_apply(&effects->states[ST_REF], steps[ST_REF], result->xlen);
+    return !has_overdue(effects);
 }
 
 void st_effects_excuse_registers(struct st_effects *effects)
 {
     for (unsigned reg = 1; reg < ST_FIRST_FLOAT; reg++) {
-        effects->is_outside[reg] =
-            effects->registers[ST_DUT][reg] != effects->registers[ST_REF][reg];
+        effects->outside.registers[reg] =
+            effects->states[ST_DUT].values[reg] != effects->states[ST_REF].values[reg];
     }
 }
 
 void st_effects_free(struct st_effects *effects)
 {
-    st_map_free(&effects->outside_bytes);
+    st_map_free(&effects->outside.bytes);
+    st_vec_free(&effects->bytes[ST_DUT]);
+    st_vec_free(&effects->bytes[ST_REF]);
 }

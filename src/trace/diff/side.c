@@ -72,8 +72,20 @@ static void unfold(struct st_side *side, const struct st_held_batch *held)
     if (batch->count) {
         st_vec_last(&side->ahead)->is_unfinished = batch->is_unfinished;
     }
-    if (side->ahead.count && !st_vec_last(&side->ahead)->trap) {
-        st_vec_last(&side->ahead)->trap = batch->trap;
+    struct st_diff_step *last = side->ahead.count ? st_vec_last(&side->ahead) : NULL;
+    if (last && !last->second_trap) {
+        *(last->trap ? &last->second_trap : &last->trap) = batch->trap;
+    }
+}
+
+/* A bare program ends by a store, and QEMU quits before it has told its plugin of that. */
+static void end(struct st_side *side)
+{
+    const struct st_trace_facts *facts = st_trace_facts(side->reader);
+    bool is_from_plugin = facts->verdict || strcmp(facts->format, "qemu") == 0;
+    side->has_ended = true;
+    if (side->ahead.count && is_from_plugin && !facts->has_writes) {
+        st_vec_last(&side->ahead)->is_unfinished = true;
     }
 }
 
@@ -95,7 +107,7 @@ static void read_batch(struct st_side *side)
     enum st_trace_status status = st_trace_next(side->reader, &batch, &side->err);
     if (status != ST_TRACE_BATCH) {
         side->has_failed = status == ST_TRACE_FAILED;
-        side->has_ended = true;
+        end(side);
         return;
     }
     if (repeats_a_trap(side, &batch)) {

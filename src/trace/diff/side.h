@@ -16,9 +16,15 @@ struct st_diff_step {
     bool is_unfinished; /* the log ends before it has told all that this one did */
     const struct st_write *writes;
     const struct st_access *accesses;
-    const struct st_trap *trap; /* what came right after it, or NULL; see st_side_peek */
+    const struct st_trap *trap;        /* what came right after it, or NULL; see st_side_peek */
+    const struct st_trap *second_trap; /* one before the handler's first instruction */
     const struct st_held_batch *batch;
 };
+
+ST_INLINE bool st_step_has_trapped(const struct st_diff_step *step)
+{
+    return step->trap && !step->trap->is_interrupt && step->trap->epc == step->pc;
+}
 
 /* Zero it, and set the first two members. */
 struct st_side {

@@ -312,9 +312,8 @@ void symtrail_trace_add_register(struct symtrail_trace *trace, unsigned number, 
     if (number >= ST_WRITE_KINDS) {
         warn_of_use(tracer, "a register write is left out, since no register has its number");
     } else if (number != 0 && has_room(tracer, &tracer->recorder.writes.count)) {
-        bool is_float = number >= ST_FIRST_FLOAT && number < ST_FIRST_CSR;
-        struct st_write write = {is_float ? value : value & tracer->mask, (uint32_t)trace->next - 1,
-                                 number};
+        struct st_write write = {st_is_float(number) ? value : value & tracer->mask,
+                                 (uint32_t)trace->next - 1, number};
         if (!st_vec_push(&tracer->recorder.writes, write)) {
             tracer->recorder.has_failed = true;
         }

@@ -204,7 +204,7 @@ static bool read_turn(struct file_reader *reader, struct st_error *err)
     reader->turn_traps = flags & ST_TURN_TRAPS;
     if (reader->turn_traps) {
         reader->trap.is_interrupt = flags & ST_TURN_IS_INTERRUPT;
-        reader->trap.has_cause = flags & ST_TURN_HAS_CAUSE;
+        reader->trap.has_cause = reader->trap.has_tval = flags & ST_TURN_HAS_CAUSE;
         reader->trap.epc = st_read_uleb(in);
         reader->trap.cause = st_read_uleb(in);
         reader->trap.tval = st_read_uleb(in);

@@ -107,6 +107,7 @@ static void read_effect(struct st_log *log, struct st_slice word, struct effects
             }
         } else if (!effects->has_read && st_scan_literal(&word, ":")) {
             effects->has_read = read_value(word, &effects->first_read, effects);
+            log->facts->unread_fields |= ST_FIELD_REGISTER_READS;
         }
     }
 }
@@ -126,6 +127,9 @@ static bool read_effects(struct st_log *log, struct st_slice rest, uint32_t bits
         if (effects.has_address && (i == ST_LOAD ? op.loads : op.stores)) {
             st_log_access(log, &effects.accesses[i]);
         }
+    }
+    if (effects.has_address && !op.loads && !op.stores) {
+        log->facts->unread_fields |= ST_FIELD_ACCESSES; /* of a custom instruction */
     }
     ibex->jumped_to_zero = op.flow == ST_RV_JUMP_REGISTER && (effects.has_read || !op.rs1) &&
                            (effects.first_read + (uint64_t)op.immediate) >> 1 == 0;
@@ -164,6 +168,7 @@ static bool read_line(struct st_log *log, struct st_slice line)
         return true;
     }
     log->facts->has_accesses = log->facts->has_writes = true;
+    log->facts->unread_fields |= ST_FIELD_CYCLES;
     st_log_tell_xlen(log, (unsigned)row.pc_digits * 4, true);
     add_instruction(log, &row, rest);
     if (has_trapped) {

@@ -123,8 +123,8 @@ static void add_access(struct st_joiner *joiner, const struct st_log_event *even
 static void add_effect(struct st_joiner *joiner, const struct st_log_event *event)
 {
     if (event->kind == ST_LOG_WRITE) {
-        bool is_float = event->number >= ST_FIRST_FLOAT && event->number < ST_FIRST_CSR;
-        uint64_t value = st_rv_wrap(event->value, is_float ? 64 : joiner->source->facts.xlen);
+        bool has_xlen = event->number < ST_FIRST_FLOAT || st_is_csr(event->number);
+        uint64_t value = st_rv_wrap(event->value, has_xlen ? joiner->source->facts.xlen : 64);
         struct st_write write = {value, joiner->count + joiner->length - 1, event->number};
         joiner->failed |= !st_vec_push(&joiner->store.writes, write);
     } else if (event->kind == ST_LOG_LOAD || event->kind == ST_LOG_STORE) {
@@ -148,6 +148,7 @@ static size_t add_trap(struct st_joiner *joiner, const struct st_log_event *even
         .tval = st_rv_wrap(event[2].value, xlen),
         .is_interrupt = event->flags & ST_LOG_IS_INTERRUPT,
         .has_cause = event[1].flags & ST_LOG_IS_KNOWN,
+        .has_tval = event[2].flags & ST_LOG_IS_KNOWN,
     };
     return 3;
 }

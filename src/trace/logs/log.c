@@ -22,6 +22,20 @@ void st_log_write(struct st_log *log, uint32_t reg, uint64_t value)
     }
 }
 
+bool st_log_wide_write(struct st_log *log, uint32_t reg, struct st_slice digits)
+{
+    bool ok = st_scan_literal(&digits, "0x") || st_scan_literal(&digits, "0X");
+    for (; ok && log->options->wants_all_state && digits.length > 0; reg = ST_HIGHER_BITS) {
+        size_t count = st_min(digits.length, 16);
+        digits.length -= count;
+        struct st_slice word = {digits.text + digits.length, count};
+        uint64_t value;
+        ok = st_log_hex(&word, &value) == count;
+        st_log_write(log, reg, value);
+    }
+    return ok;
+}
+
 static void add_detail(struct st_log *log, uint64_t value, bool is_known)
 {
     st_log_add(&log->events, (struct st_log_event){value, .kind = ST_LOG_DETAIL,
@@ -44,7 +58,7 @@ void st_log_trap(struct st_log *log, uint32_t hart, const struct st_trap *trap)
     st_log_add(&log->events, (struct st_log_event){trap->epc, 0, (uint16_t)hart, ST_LOG_TRAP,
                                                    trap->is_interrupt ? ST_LOG_IS_INTERRUPT : 0});
     add_detail(log, trap->cause, trap->has_cause);
-    add_detail(log, trap->tval, true);
+    add_detail(log, trap->tval, trap->has_tval);
 }
 
 bool st_log_recognize(struct st_slice head, const struct st_log_dialect *dialect,
@@ -86,6 +100,7 @@ static ST_COLD void note_unknown(struct st_log *log, struct st_slice line)
     if (log->lines.lacks_end) {
         log->cut_line = log->lines.number;
     } else if (log->unknown_count++ == 0) {
+        log->facts->unread_fields |= ST_FIELD_UNKNOWN_TEXT;
         log->first_unknown_number = log->lines.number;
         bool is_long = line.length >= sizeof log->first_unknown;
         int length = (int)(is_long ? sizeof log->first_unknown - 4 : line.length);

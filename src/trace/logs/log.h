@@ -54,6 +54,7 @@ struct st_log {
     bool is_xlen_sure;
     bool has_instructions;
     uint32_t first_hart;
+    uint8_t privileges[ST_MAX_HARTS]; /* as ST_PRIVILEGE has them */
     uint64_t cut_line;
     uint64_t unknown_count;
     uint64_t first_unknown_number;
@@ -108,5 +109,17 @@ ST_INLINE void st_log_ran(struct st_log *log, uint32_t hart, uint64_t pc, uint32
 /* These two add to the instruction before them. A size of 0 is taken from its bits. */
 void st_log_write(struct st_log *log, uint32_t reg, uint64_t value);
 void st_log_access(struct st_log *log, const struct st_access *access);
+
+/* Likewise, a register of any width from `0x` and its digits. False if those are none. */
+bool st_log_wide_write(struct st_log *log, uint32_t reg, struct st_slice digits);
+
+/* Likewise, the privilege that it ran in, or -1. Call it once the line is sure to be kept. */
+ST_INLINE void st_log_privilege(struct st_log *log, uint32_t hart, int privilege)
+{
+    if (ST_UNLIKELY(log->privileges[hart] != privilege + 1) && log->options->wants_all_state) {
+        log->privileges[hart] = (uint8_t)(privilege + 1);
+        st_log_write(log, ST_PRIVILEGE, log->privileges[hart]);
+    }
+}
 
 void st_log_trap(struct st_log *log, uint32_t hart, const struct st_trap *trap);

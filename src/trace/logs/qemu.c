@@ -216,7 +216,7 @@ static bool take_named(struct st_slice *line, const char *name, uint64_t *value)
 
 static bool read_trap(struct st_log *log, struct st_slice line)
 {
-    struct st_trap trap = {.has_cause = true};
+    struct st_trap trap = {.has_cause = true, .has_tval = true};
     uint32_t hart;
     uint64_t is_interrupt;
     if (!st_log_word(&line, "hart:") || !st_log_hart(&line, &hart) ||

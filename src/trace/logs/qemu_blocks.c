@@ -34,7 +34,9 @@ bool st_qemu_read_listing(struct st_log *log, struct st_qemu_code *code, struct 
     uint64_t pc;
     uint64_t bits;
     if (!st_slice_starts(line, "0") || !st_log_hex(&line, &pc) || !st_scan_literal(&line, ":")) {
-        return st_slice_starts(line, "Priv: ");
+        bool has_privilege = st_slice_starts(line, "Priv: ");
+        log->facts->unread_fields |= has_privilege ? ST_FIELD_PRIVILEGE : 0;
+        return has_privilege;
     }
     size_t digits = st_log_hex(&line, &bits);
     if ((digits != 4 && digits != 8) || line.length == 0) {

@@ -75,26 +75,33 @@ static size_t take_register(struct st_slice *line, uint32_t *reg, uint64_t *valu
     return digits == 8 || digits == 16 ? digits : 0;
 }
 
-/* ` mstatus  00000000`, ` V      =   0`, a vector register, or QEMU 11's ` priv  M` and ` V  0`. */
-static bool is_other_state(struct st_slice line)
+/*
+ * The field of ` mstatus  00000000`, ` V      =   0`, a vector register, or QEMU 11's ` priv  M`
+ * and ` V  0`; or 0 for any other line.
+ */
+static unsigned field_of_state(struct st_slice line)
 {
     struct st_slice name = st_scan_word(&line);
     if (name.length == 0) {
-        return false;
+        return 0;
     }
     uint64_t value;
     bool has_equals = st_log_word(&line, "=");
     if (st_slice_is(name, "priv")) {
-        return st_slice_trim(line).length <= strlen("VS");
+        return st_slice_trim(line).length <= strlen("VS") ? ST_FIELD_PRIVILEGE : 0;
     }
     if (has_equals || st_slice_is(name, "V") || st_slice_is(name, "elp")) {
-        return st_log_hex(&line, &value) == 1;
+        return st_log_hex(&line, &value) == 1 ? ST_FIELD_PRIVILEGE : 0;
     }
     size_t digits = 0;
     while (digits < line.length && st_is_hex_digit(line.text[digits])) {
         digits++;
     }
-    return digits > 0 && digits % 8 == 0 && st_slice_trim(line).length == digits;
+    if (digits == 0 || digits % 8 != 0 || st_slice_trim(line).length != digits) {
+        return 0;
+    }
+    return st_scan_literal(&name, "v") && st_scan_decimal(&name, &value) ? ST_FIELD_VECTORS
+                                                                         : ST_FIELD_CSRS;
 }
 
 bool st_qemu_read_dump(struct st_log *log, struct st_qemu_dumps *dumps, struct st_slice line,
@@ -116,8 +123,12 @@ bool st_qemu_read_dump(struct st_log *log, struct st_qemu_dumps *dumps, struct s
 
     size_t digits = take_register(&rest, &reg, &value);
     if (digits == 0) {
-        return is_other_state(line);
+        unsigned field = field_of_state(line);
+        log->facts->unread_fields |= field;
+        return field != 0;
     }
+    log->facts->has_wide_floats |= reg >= ST_FIRST_FLOAT && digits == 16;
+    log->facts->unread_fields |= has_writes ? 0 : ST_FIELD_REGISTERS;
     if (reg == 0) { /* and not the pc, which some builds of QEMU 11 do not pad */
         st_log_tell_xlen(log, (unsigned)digits * 4, !log->lines.lacks_end);
     }

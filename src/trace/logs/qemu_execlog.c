@@ -54,6 +54,8 @@ bool st_qemu_read_execlog(struct st_log *log, struct st_slice line)
             struct st_slice rest = line;
             access.is_device = names_device(take_field(&rest));
             st_log_access(log, &access);
+        } else if (st_log_find(&field, "->")) {
+            log->facts->unread_fields |= ST_FIELD_REGISTERS;
         }
     }
     return true;

@@ -16,6 +16,7 @@ enum column {
     BINARY,
     GPR,
     CSR,
+    MODE,
     COLUMNS
 };
 
@@ -25,7 +26,7 @@ struct layout {
     uint8_t last_place;
 };
 
-static const struct layout usual_layout = {',', {1, 5, 3, 4}, 5};
+static const struct layout usual_layout = {',', {1, 5, 3, 4, 6}, 6};
 
 /* Takes a field and its separator. A doubled quote stays doubled: no field that we use has one. */
 static struct st_slice take_field(struct st_slice *line, char separator)
@@ -45,7 +46,7 @@ static struct st_slice take_field(struct st_slice *line, char separator)
 
 static bool parse_header(struct st_slice line, struct layout *layout)
 {
-    static const char *const names[COLUMNS] = {"pc", "binary", "gpr", "csr"};
+    static const char *const names[COLUMNS] = {"pc", "binary", "gpr", "csr", "mode"};
     for (const char *separator = ",;\t|"; *separator; separator++) {
         struct layout found = {*separator};
         struct st_slice rest = line;
@@ -106,6 +107,8 @@ static bool read_writes(struct st_log *log, struct st_slice field, bool are_csrs
         if (!are_csrs && reg < ST_FIRST_FLOAT && (digits == 8 || digits == 16)) {
             st_log_tell_xlen(log, (unsigned)digits * 4, true);
         }
+        log->facts->has_wide_floats |= !are_csrs && reg >= ST_FIRST_FLOAT && digits == 16;
+        log->facts->unread_fields |= reg < 0 ? ST_FIELD_UNKNOWN_TEXT : 0;
         if (reg >= 0) {
             st_log_write(log, (uint32_t)reg + (are_csrs ? ST_FIRST_CSR : 0), value);
         }
@@ -116,7 +119,7 @@ static bool read_writes(struct st_log *log, struct st_slice field, bool are_csrs
 static bool read_row(struct st_log *log, const struct layout *layout, struct st_slice line)
 {
     struct st_slice empty = {line.text, 0};
-    struct st_slice fields[COLUMNS] = {empty, empty, empty, empty};
+    struct st_slice fields[COLUMNS] = {empty, empty, empty, empty, empty};
     for (uint8_t place = 1; place <= layout->last_place; place++) {
         struct st_slice field = take_field(&line, layout->separator);
         for (size_t i = 0; i < COLUMNS; i++) {
@@ -133,7 +136,13 @@ static bool read_row(struct st_log *log, const struct layout *layout, struct st_
     }
     log->facts->has_gaps = log->facts->has_writes = true;
     st_log_ran(log, 0, pc, (uint32_t)bits, 0);
-    return read_writes(log, fields[GPR], false) && read_writes(log, fields[CSR], true);
+    if (!read_writes(log, fields[GPR], false) || !read_writes(log, fields[CSR], true)) {
+        return false;
+    }
+
+    uint64_t mode;
+    st_log_privilege(log, 0, read_number(fields[MODE], &mode) && mode <= 3 ? (int)mode : -1);
+    return true;
 }
 
 static bool is_empty_row(struct st_slice line, char separator)

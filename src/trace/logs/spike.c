@@ -26,6 +26,7 @@ struct instruction {
     uint64_t bits;
     size_t pc_digits;
     bool is_commit;
+    int privilege; /* of a commit */
 };
 
 static const char *const exceptions[] = {
@@ -63,6 +64,7 @@ ST_INLINE bool take_instruction(struct st_slice *line, struct instruction *out)
     st_scan_blanks(&rest);
     out->is_commit =
         rest.length > 1 && rest.text[0] >= '0' && rest.text[0] <= '3' && st_is_blank(rest.text[1]);
+    out->privilege = out->is_commit ? rest.text[0] - '0' : -1;
     st_scan_drop(&rest, out->is_commit);
     out->pc_digits = st_log_hex(&rest, &out->pc);
     if (out->pc_digits < 8 || !st_log_word(&rest, "(") || !st_log_hex(&rest, &out->bits) ||
@@ -88,6 +90,7 @@ struct commit {
     uint32_t bits;
     size_t last_digits; /* of the line's last number */
     uint8_t element_size;
+    uint64_t vtype;
     bool has_write;
     bool has_load;
     bool has_store;
@@ -136,7 +139,23 @@ static bool read_access(struct st_log *log, struct commit *commit)
     return true;
 }
 
-/* `x5 0x...`, `x 5 0x...`, `f5`, `v5` or `c773_mtvec`; or a word of `e32 m1 l4`. */
+/* A word of `e32 m1 l4` or `e8 mf2 l1`. vtype has the logarithms of the first two. */
+static void read_vector_setting(struct st_log *log, struct commit *commit, char kind,
+                                bool is_fraction, uint64_t number)
+{
+    uint64_t power = st_bit_width(number) - 1;
+    if (kind == 'e') {
+        commit->element_size = (uint8_t)st_min(number / 8, 8);
+        commit->vtype = (power - 3) << 3;
+    } else if (kind == 'm') {
+        commit->vtype |= (is_fraction ? 0 - power : power) & 7;
+    } else if (log->options->wants_all_state) {
+        st_log_write(log, ST_USED_VTYPE, commit->vtype);
+        st_log_write(log, ST_USED_VL, number);
+    }
+}
+
+/* `x5 0x...`, `x 5 0x...`, `f5`, `v5` or `c773_mtvec`; or a word of the vector setting. */
 static bool read_field(struct st_log *log, struct commit *commit)
 {
     struct st_slice *rest = &commit->rest;
@@ -144,28 +163,32 @@ static bool read_field(struct st_log *log, struct commit *commit)
     uint64_t number;
     uint64_t value;
     st_scan_drop(rest, 1);
-    st_scan_literal(rest, kind == 'm' ? "f" : " ");
+    bool is_fraction = st_scan_literal(rest, kind == 'm' ? "f" : " ");
     if (!st_scan_decimal(rest, &number)) {
         return false;
     }
     if (kind == 'e' || kind == 'm' || kind == 'l') {
-        commit->element_size = kind == 'e' ? (uint8_t)st_min(number / 8, 8) : commit->element_size;
+        read_vector_setting(log, commit, kind, is_fraction, number);
         return true;
     }
     if (kind == 'c' && st_slice_starts(*rest, "_")) {
         st_scan_word(rest);
     }
-
-    commit->last_digits = st_log_hex(rest, &value);
-    if (kind == 'v' || (kind == 'f' && !commit->last_digits)) { /* too wide to keep */
-        return commit->last_digits || st_slice_starts(st_scan_word(rest), "0x");
-    }
-    if (!commit->last_digits || number >= (kind == 'c' ? 4096 : 32)) {
+    if (number >= (kind == 'c' ? ST_CSR_COUNT : 32)) {
         return false;
     }
+
+    uint32_t reg = (uint32_t)number + (kind == 'x'   ? 0
+                                       : kind == 'f' ? ST_FIRST_FLOAT
+                                       : kind == 'v' ? ST_FIRST_VECTOR
+                                                     : ST_FIRST_CSR);
+    commit->last_digits = kind == 'v' ? 0 : st_log_hex(rest, &value);
     commit->has_write |= kind != 'c';
-    number += kind == 'c' ? ST_FIRST_CSR : 0;
-    st_log_write(log, (uint32_t)number + (kind == 'f' ? ST_FIRST_FLOAT : 0), value);
+    log->facts->has_wide_floats |= kind == 'f' && commit->last_digits != 8;
+    if (!commit->last_digits) {
+        return (kind == 'v' || kind == 'f') && st_log_wide_write(log, reg, st_scan_word(rest));
+    }
+    st_log_write(log, reg, value);
     return kind == 'x' || kind == 'f' || kind == 'c';
 }
 
@@ -176,6 +199,9 @@ static bool is_whole(const struct st_log *log, const struct commit *commit, uint
     struct st_rv_instruction op = st_rv_decode(bits, xlen);
     bool lacks_access = log->facts->has_accesses && ((op.loads && !commit->has_load) ||
                                                      (op.stores && !commit->has_store && !op.rd));
+    if (op.is_vector) {
+        return false; /* the bits do not tell how much it does */
+    }
     size_t digits = commit->has_store ? 2U * op.access_size : xlen / 4;
     return (!op.rd || commit->has_write) && !lacks_access &&
            (!commit->last_digits || commit->last_digits >= digits);
@@ -194,8 +220,11 @@ static bool read_commit(struct st_log *log, const struct instruction *in, struct
     size_t count = log->events.list.count;
     const struct st_log_event *last =
         count > log->events.at ? st_vec_last(&log->events.list) : NULL;
-    bool is_pair = last && last->kind == ST_LOG_RAN && (last->flags & ST_LOG_IS_OPEN) &&
-                   last->hart == spike->hart && (uint32_t)last->value == (uint32_t)in->pc;
+    bool is_pair =
+        last && last->kind == ST_LOG_RAN && (last->flags & ST_LOG_IS_OPEN) &&
+        last->hart == spike->hart && st_rv_wrap(last->value ^ in->pc, log->facts->xlen) == 0 &&
+        last->number ==
+            (st_rv_size((uint32_t)in->bits) == 4 ? (uint32_t)in->bits : (uint16_t)in->bits);
     if (!is_pair) {
         st_log_ran(log, spike->hart, in->pc, (uint32_t)in->bits, 0);
     }
@@ -213,6 +242,7 @@ static bool read_commit(struct st_log *log, const struct instruction *in, struct
     if (is_pair) {
         log->events.list.items[count - 1].flags = 0;
     }
+    st_log_privilege(log, spike->hart, in->privilege);
     return true;
 }
 
@@ -249,6 +279,7 @@ static bool read_exception(struct st_log *log, struct st_slice line)
             }
         }
     }
+    log->facts->unread_fields |= trap.has_cause ? 0 : ST_FIELD_UNKNOWN_TEXT;
     st_log_trap(log, spike->hart, &trap);
     return true;
 }
@@ -263,6 +294,7 @@ static bool read_tval(struct st_log *log, struct st_slice line)
     }
     if (events->list.count >= 3 && st_vec_last(&events->list)[-2].kind == ST_LOG_TRAP) {
         st_vec_last(&events->list)->value = tval;
+        st_vec_last(&events->list)->flags |= ST_LOG_IS_KNOWN;
     }
     return true;
 }
