@@ -5,6 +5,7 @@
 #include "async/rust/types.h"
 #include "async/tracing/layouts.h"
 #include "async/tracing/machine_code.h"
+#include "async/tracing/merged.h"
 #include "base/intern.h"
 #include "base/interned.h"
 #include "base/scan.h"
@@ -14,6 +15,21 @@
 #define IS_DROP (1ULL << 32)
 
 const char *const st_function_kinds[] = {"async", "future", "sync", NULL};
+
+/* What the debug data shows of a future, apart from its code. */
+enum hint {
+    HAS_POLL = 1 << 0, /* an entry for its poll function */
+    IS_AWAITED = 1 << 1,
+    HAS_VTABLE = 1 << 2, /* of Future */
+    IS_PINNED = 1 << 3,  /* there is a type Pin<&mut T> */
+    HAS_POLL_X = 1 << 4, /* a method such as poll_read explains that */
+};
+
+/* The word of a future's vtable that points at its poll. */
+struct slot {
+    uint64_t elf_addr;
+    uint32_t function;
+};
 
 struct scope {
     size_t path_length;
@@ -30,11 +46,14 @@ struct reading {
     struct st_browser browser;
     struct st_interner keys;
     struct st_map texts;
-    struct st_map numbers;     /* the entry of a function or a state type: its number + 1 */
-    struct st_map inlined;     /* the entries of those that have an inlined body without ranges */
-    struct st_map other_types; /* the entry of any other type: the hash of its name, made odd */
-    st_u64s body_origins;      /* per body */
-    st_u64s awaited_types;     /* per await */
+    struct st_map numbers;  /* the entry of a function or a state type: its number + 1 */
+    struct st_map inlined;  /* the entries of those that have an inlined body without ranges */
+    struct st_dict symbols; /* a poll function's: its number + 1 */
+    ST_VEC(struct slot) slots;
+    st_bytes hints;        /* per function */
+    st_u32s folded_into;   /* per function: another's number + 1, or 0 */
+    st_u64s body_origins;  /* per body */
+    st_u64s awaited_types; /* per await */
     st_u64s escaping_types;
     st_address_ranges ranges;
     struct st_buffer path;
@@ -55,17 +74,37 @@ static const char *keep(struct reading *reading, struct st_slice content)
 }
 
 /* NULL when memory is out. It lasts until the next call. */
-static struct st_function *function_at(struct reading *reading, const struct st_entry *entry,
-                                       struct st_slice key, uint64_t flags)
+static struct st_function *function_for(struct reading *reading, struct st_slice key,
+                                        enum hint hint)
 {
     struct st_functions *out = reading->out;
     struct st_function fresh = {.first_body = ST_NO_BODY, .first_drop = ST_NO_BODY};
     uint32_t number = st_intern(&reading->keys, &out->arena, key);
     bool ok = number != ST_NOT_INTERNED &&
-              (number < out->all.count || st_vec_push(&out->all, fresh)) &&
-              st_map_put(&reading->numbers, st_rust_ref(entry), (number + 1) | flags);
+              (number < out->all.count ||
+               (st_vec_push(&reading->hints, 0) && st_vec_push(&out->all, fresh))) &&
+              number < out->all.count;
     need(reading, ok);
-    return ok ? &out->all.items[number] : NULL;
+    if (!ok) {
+        return NULL;
+    }
+    reading->hints.items[number] |= (uint8_t)hint;
+    return &out->all.items[number];
+}
+
+static uint32_t number_of(const struct reading *reading, const struct st_function *function)
+{
+    return (uint32_t)(function - reading->out->all.items);
+}
+
+/* The same, and the entry then refers to it. */
+static struct st_function *function_at(struct reading *reading, const struct st_entry *entry,
+                                       struct st_slice key, uint64_t flags)
+{
+    struct st_function *function = function_for(reading, key, 0);
+    need(reading, function && st_map_put(&reading->numbers, st_rust_ref(entry),
+                                         (number_of(reading, function) + 1) | flags));
+    return function;
 }
 
 static struct st_slice crate_of(struct st_slice path)
@@ -103,7 +142,6 @@ static void add_await(struct reading *reading, struct st_function *function,
     struct st_await await = {0};
     if (st_first_child(variant, DW_TAG_member, &member) &&
         st_entry_follow(&member, DW_AT_type, &type)) {
-        await.line = (uint32_t)st_rust_number(&member, DW_AT_decl_line);
         st_entry_walk_begin(&walk, &type);
         while (st_next_child(&walk, DW_TAG_member)) {
             if (st_slice_equal(st_entry_name(&walk.entry), st_slice_of("__awaitee")) &&
@@ -215,6 +253,11 @@ static bool read_poll(struct reading *reading, const struct st_entry *entry, str
     }
 
     struct st_function *function = function_at(reading, entry, type, 0);
+    if (function) {
+        uint32_t number = number_of(reading, function);
+        reading->hints.items[number] |= HAS_POLL;
+        need(reading, st_dict_put(&reading->symbols, ST_KEY(symbol), number + 1));
+    }
     if (function && !function->line) {
         function->kind = is_async ? ST_FUNCTION_ASYNC : ST_FUNCTION_FUTURE;
         function->result = st_poll_layout_of(&result);
@@ -238,6 +281,9 @@ static void read_function(struct reading *reading, const struct st_entry *entry,
     }
     if (read_poll(reading, entry, name, symbol) || is_state_type(name)) {
         return;
+    }
+    if (st_slice_starts(name, "poll_") && pinned_self(entry).length > 0) {
+        function_for(reading, pinned_self(entry), HAS_POLL_X);
     }
 
     /* What makes an async function's state has that function's name, and does nothing else. */
@@ -330,11 +376,22 @@ static void note_escape(struct reading *reading, const struct st_entry *entry, u
     }
 }
 
-/* Any type may turn out to be a future that something awaits. */
-static void note_type(struct reading *reading, const struct st_entry *type)
+/* A vtable has the drop glue, the size and the alignment, and then the methods. */
+static void note_vtable(struct reading *reading, const struct st_entry *variable)
 {
-    uint64_t hash = st_hash(st_buffer_slice(&reading->path));
-    need(reading, st_map_put(&reading->other_types, st_rust_ref(type), hash | 1));
+    static const char end[] = " as core::future::future::Future>::{vtable}";
+    struct st_slice name = st_entry_name(variable);
+    uint64_t elf_addr;
+    if (!st_slice_ends(name, end) || !st_scan_literal(&name, "<")) {
+        return;
+    }
+    name.length -= strlen(end);
+    struct st_function *function = function_for(reading, name, HAS_VTABLE);
+    if (function && st_location_address(variable, &elf_addr) && elf_addr) {
+        struct slot slot = {elf_addr + 3ULL * reading->catalog->word_size,
+                            number_of(reading, function)};
+        need(reading, st_vec_push(&reading->slots, slot));
+    }
 }
 
 static struct st_slice extend_path(struct reading *reading, const struct st_entry_walk *walk)
@@ -363,8 +420,8 @@ static void read_entry(struct reading *reading, const struct st_entry_walk *walk
             read_state_type(reading, entry);
         } else if (st_slice_ends(name, "{vtable_type}")) {
             note_escape(reading, entry, DW_AT_containing_type);
-        } else {
-            note_type(reading, entry);
+        } else if (unwrap(&name, "Pin<&mut ")) {
+            function_for(reading, name, IS_PINNED);
         }
         break;
     case DW_TAG_subprogram:
@@ -382,6 +439,11 @@ static void read_entry(struct reading *reading, const struct st_entry_walk *walk
     case DW_TAG_inlined_subroutine:
         if (scope->host.end) {
             read_body(reading, walk, host, scope->host);
+        }
+        break;
+    case DW_TAG_variable:
+        if (walk->depth == 1) {
+            note_vtable(reading, entry);
         }
         break;
     case DW_TAG_template_type_parameter:
@@ -417,52 +479,116 @@ static struct st_function *function_of(const struct reading *reading, st_die_ref
     return number ? &reading->out->all.items[number - 1] : NULL;
 }
 
-static void link_bodies(const struct reading *reading)
+/* A linker that folds functions may leave them all at one address. The first keeps that. */
+static void link_bodies(struct reading *reading)
 {
+    struct st_map owners = {0}; /* by a body's start: its function's number + 1 */
     for (size_t i = 0; i < reading->body_origins.count; i++) {
         st_die_ref origin = reading->body_origins.items[i];
         struct st_function *function = function_of(reading, origin);
+        struct st_body *body = &reading->out->bodies.items[i];
+        bool is_drop = st_map_get(&reading->numbers, origin) & IS_DROP;
+        if (function && !is_drop && !body->is_inlined && function->kind != ST_FUNCTION_SYNC) {
+            uint32_t number = number_of(reading, function);
+            uint32_t owner = (uint32_t)st_map_get(&owners, body->host.start);
+            if (owner) {
+                reading->folded_into.items[number] = owner == number + 1 ? 0 : owner;
+                continue;
+            }
+            need(reading, st_map_put(&owners, body->host.start, number + 1));
+        }
         if (function) {
-            bool is_drop = st_map_get(&reading->numbers, origin) & IS_DROP;
             uint32_t *first = is_drop ? &function->first_drop : &function->first_body;
-            reading->out->bodies.items[i].next = *first;
+            body->next = *first;
             *first = (uint32_t)i;
         }
     }
-}
-
-static struct st_function *awaited_at(const struct reading *reading, const struct st_map *futures,
-                                      st_die_ref type)
-{
-    struct st_function *function = function_of(reading, type);
-    return function ? function
-                    : st_map_get_pointer(futures, st_map_get(&reading->other_types, type));
-}
-
-static bool link_awaits(const struct reading *reading)
-{
-    struct st_functions *out = reading->out;
-    struct st_map futures = {0};
-    bool ok = true;
-    ST_VEC_EACH (function, &out->all) {
-        if (function->kind == ST_FUNCTION_FUTURE && function->first_body != ST_NO_BODY) {
-            uint64_t hash = st_hash(reading->keys.keys.items[function - out->all.items]);
-            ok = ok && st_map_put(&futures, hash | 1, (uintptr_t)function);
+    ST_VEC_EACH (slot, &reading->slots) {
+        struct st_function *function = &reading->out->all.items[slot->function];
+        if (!st_function_own_body(reading->out, function)) {
+            uint64_t poll = st_machine_code_pointer(reading->out->code, slot->elf_addr);
+            reading->folded_into.items[slot->function] = (uint32_t)st_map_get(&owners, poll);
         }
     }
+    st_map_free(&owners);
+}
+
+static void note_alias(struct reading *reading, struct st_function *function, struct st_slice alias)
+{
+    uint32_t number = number_of(reading, function) + 1;
+    uint32_t other = (uint32_t)st_dict_get(&reading->symbols, ST_KEY(alias));
+    if (other == number) {
+        return;
+    }
+    if (other && reading->out->all.items[other - 1].kind == function->kind) {
+        reading->folded_into.items[other - 1] = number;
+    } else if (function->kind == ST_FUNCTION_ASYNC ||
+               (function->kind == ST_FUNCTION_FUTURE && contains(alias, "Future"))) {
+        function->has_nameless_twin = true;
+    } else {
+        function->is_shared = true;
+    }
+}
+
+/* Functions that were merged may have kept their symbols. */
+static void note_aliases(struct reading *reading, struct st_function *function, uint64_t elf_addr)
+{
+    struct st_module *module = reading->out->module;
+    const struct st_module_symbols *symbols = st_module_symbols(module, ST_SPACE_CODE);
+    uint32_t offset;
+    const struct st_symbol *symbol =
+        symbols && st_layout_find(&module->code.layout, elf_addr, &offset)
+            ? st_symbol_table_find(&symbols->table, offset)
+            : NULL;
+    struct st_slice first = {0};
+    for (; symbol; symbol = st_symbol_next_alias(&symbols->table, symbol)) {
+        struct st_slice name = st_symbol_name(&symbols->table, symbol);
+        const char *suffix = name.length ? memmem(name.text, name.length, ".llvm.", 6) : NULL;
+        name.length = suffix ? (size_t)(suffix - name.text) : name.length;
+        if (!first.text) {
+            first = name;
+        } else if (!st_slice_equal(name, first)) {
+            note_alias(reading, function, first);
+            note_alias(reading, function, name);
+        }
+    }
+}
+
+static void find_aliases(struct reading *reading)
+{
+    const struct st_body *bodies = reading->out->bodies.items;
+    ST_VEC_EACH (function, &reading->out->all) {
+        for (uint32_t at = function->first_body; at != ST_NO_BODY; at = bodies[at].next) {
+            if (!bodies[at].is_inlined) {
+                note_aliases(reading, function, bodies[at].host.start);
+            }
+        }
+    }
+}
+
+/* The number of the function for an awaited type, which may be new; or ST_NO_FUNCTION. */
+static uint32_t awaited_at(struct reading *reading, st_die_ref ref)
+{
+    struct st_function *function = function_of(reading, ref);
+    struct st_rust_type *type = function || !ref ? NULL : st_rust_type_at(reading->catalog, ref);
+    const char *name = type && type->kind >= ST_RUST_STRUCT ? st_rust_full_name(type) : NULL;
+    function = name ? function_for(reading, st_text_slice(name), IS_AWAITED) : function;
+    return function ? number_of(reading, function) : ST_NO_FUNCTION;
+}
+
+static void link_awaits(struct reading *reading)
+{
+    struct st_functions *out = reading->out;
+    for (size_t i = 0; i < out->awaits.count; i++) {
+        out->awaits.items[i].function = awaited_at(reading, reading->awaited_types.items[i]);
+    }
     ST_VEC_EACH (function, &out->all) {
-        for (uint32_t i = function->first_await; i - function->first_await < function->await_count;
-             i++) {
-            struct st_function *awaited =
-                awaited_at(reading, &futures, reading->awaited_types.items[i]);
-            bool is_async = awaited && awaited->has_state;
-            out->awaits.items[i].function =
-                awaited && (is_async || awaited->kind == ST_FUNCTION_FUTURE)
-                    ? (uint32_t)(awaited - out->all.items)
-                    : ST_NO_FUNCTION;
+        for (uint32_t i = 0; i < function->await_count; i++) {
+            uint32_t awaited = out->awaits.items[function->first_await + i].function;
+            bool is_async = awaited != ST_NO_FUNCTION && out->all.items[awaited].has_state;
             function->awaits_others |= !is_async;
             if (is_async) {
-                awaited->is_only_awaited = true;
+                out->all.items[awaited].is_only_awaited = true;
             }
         }
     }
@@ -472,8 +598,31 @@ static bool link_awaits(const struct reading *reading)
             function->is_only_awaited = false;
         }
     }
-    st_map_free(&futures);
-    return ok;
+}
+
+/* The standard library's futures are small enough to be inlined without a trace. */
+static void note_if_erased(struct reading *reading, struct st_function *function,
+                           struct st_slice key)
+{
+    unsigned hints = reading->hints.items[number_of(reading, function)];
+    bool is_polled = function->has_state || (hints & (IS_AWAITED | HAS_VTABLE)) ||
+                     (hints & (IS_PINNED | HAS_POLL_X)) == IS_PINNED;
+    bool has_no_code = !(hints & HAS_POLL) ||
+                       ((hints & HAS_VTABLE) && !st_function_own_body(reading->out, function));
+    struct st_rust_type *type = is_polled && has_no_code && !st_slice_starts(key, "core::")
+                                    ? st_rust_type_named(reading->catalog, key)
+                                    : NULL;
+    function->is_erased = type != NULL;
+    if (!type || (hints & HAS_POLL)) {
+        return;
+    }
+    function->kind = function->has_state ? ST_FUNCTION_ASYNC : ST_FUNCTION_FUTURE;
+    function->crate = keep(reading, crate_of(key));
+    function->is_library = st_rust_is_library_future(type);
+    if (function->has_state && st_rust_load(type)->variant_count > 0) {
+        function->file = type->variants[ST_VARIANT_UNRESUMED].place.file;
+        function->line = type->variants[ST_VARIANT_UNRESUMED].place.line;
+    }
 }
 
 /* As a snapshot would call it. */
@@ -490,6 +639,7 @@ static void give_name(struct reading *reading, struct st_function *function, str
     st_rust_put_plain(scratch, is_mangled ? st_buffer_slice(&reading->path) : key);
     function->name = keep(reading, label ? st_text_slice(label) : st_buffer_slice(scratch));
     function->type = is_sync ? function->name : keep(reading, key);
+    function->layout = type;
 }
 
 /* Leaves out the types that only have drop glue, and the functions that are only declared. */
@@ -503,9 +653,21 @@ static bool compact(struct reading *reading)
     size_t count = 0;
     for (size_t i = 0; i < out->all.count; i++) {
         struct st_function *function = &out->all.items[i];
-        moved.items[i] = (uint32_t)count;
-        if (function->crate && (function->has_state || function->first_body != ST_NO_BODY)) {
-            give_name(reading, function, reading->keys.keys.items[i]);
+        const struct st_slice *keys = reading->keys.keys.items;
+        uint32_t host = i < reading->folded_into.count ? reading->folded_into.items[i] : 0;
+        function->folded_into = host ? keep(reading, keys[host - 1]) : NULL;
+        note_if_erased(reading, function, keys[i]);
+        bool is_kept = function->crate && (function->has_state || function->is_erased || host ||
+                                           function->first_body != ST_NO_BODY);
+        if (is_kept) {
+            give_name(reading, function, keys[i]);
+        }
+
+        /* A runtime's job for a thread of its own is a future only in form, and is meant to block.
+         */
+        is_kept &= !function->layout || function->layout->role != ST_RUST_JOB;
+        moved.items[i] = is_kept ? (uint32_t)count : ST_NO_FUNCTION;
+        if (is_kept) {
             out->all.items[count++] = *function;
         }
     }
@@ -519,15 +681,28 @@ static bool compact(struct reading *reading)
     return true;
 }
 
+static bool index_types(struct st_functions *out)
+{
+    bool ok = true;
+    ST_VEC_EACH (function, &out->all) {
+        ok = ok && (function->kind == ST_FUNCTION_SYNC ||
+                    st_dict_put(&out->by_type, ST_KEY(st_text_slice(function->type)),
+                                (uintptr_t)function));
+    }
+    return ok;
+}
+
 static void free_reading(struct reading *reading)
 {
-    st_async_catalog_close(reading->catalog);
     st_browser_free(&reading->browser);
     st_interner_free(&reading->keys);
     st_map_free(&reading->texts);
     st_map_free(&reading->numbers);
     st_map_free(&reading->inlined);
-    st_map_free(&reading->other_types);
+    st_dict_free(&reading->symbols);
+    st_vec_free(&reading->hints);
+    st_vec_free(&reading->slots);
+    st_vec_free(&reading->folded_into);
     st_vec_free(&reading->body_origins);
     st_vec_free(&reading->awaited_types);
     st_vec_free(&reading->escaping_types);
@@ -548,14 +723,21 @@ static bool read_all(struct st_functions *out, struct st_error *err)
     if (!reading.catalog) {
         return false;
     }
+    out->catalog = reading.catalog;
     reading.browser.reader = reading.catalog->browser.reader;
     reading.browser.arena = &out->arena;
     st_browser_visit_all(&reading.browser, read_unit, &reading);
+    for (size_t i = 0; i < out->all.count; i++) {
+        need(&reading, st_vec_push(&reading.folded_into, 0));
+    }
+    need(&reading, (out->code = st_machine_code_open(out->module)));
     if (has_memory(&reading)) {
         link_bodies(&reading);
-        need(&reading, link_awaits(&reading) && compact(&reading));
+        find_aliases(&reading);
+        link_awaits(&reading);
     }
-    bool ok = has_memory(&reading) && (out->code = st_machine_code_open(out->module));
+    bool ok = has_memory(&reading) && compact(&reading) && has_memory(&reading) &&
+              index_types(out) && (out->merged = st_merged_open(out));
     free_reading(&reading);
     st_module_note_read(out->module);
     return ok ? st_module_check_files(out->module) ||
@@ -582,7 +764,10 @@ struct st_functions *st_functions_read(struct st_module *module, struct st_error
 void st_functions_close(struct st_functions *functions)
 {
     if (functions) {
+        st_merged_close(functions->merged);
         st_machine_code_close(functions->code);
+        st_async_catalog_close(functions->catalog);
+        st_dict_free(&functions->by_type);
         st_vec_free(&functions->all);
         st_vec_free(&functions->bodies);
         st_vec_free(&functions->awaits);
@@ -591,6 +776,22 @@ void st_functions_close(struct st_functions *functions)
         st_arena_free(&functions->arena);
         free(functions);
     }
+}
+
+const struct st_function *st_function_of_type(const struct st_functions *functions,
+                                              const char *type)
+{
+    return st_dict_get_pointer(&functions->by_type, ST_KEY(st_slice_of(type)));
+}
+
+const struct st_body *st_function_own_body(const struct st_functions *functions,
+                                           const struct st_function *function)
+{
+    uint32_t at = function->first_body;
+    while (at != ST_NO_BODY && functions->bodies.items[at].is_inlined) {
+        at = functions->bodies.items[at].next;
+    }
+    return at == ST_NO_BODY ? NULL : &functions->bodies.items[at];
 }
 
 bool st_function_is_called(const struct st_function *function, const char *given)

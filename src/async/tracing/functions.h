@@ -1,6 +1,7 @@
 /* The functions of a Rust program that can be traced, and where their code is. Not thread-safe. */
 #pragma once
 
+#include "base/dict.h"
 #include "dwarf/locations.h"
 #include "dwarf/ranges.h"
 #include "symbolize/module.h"
@@ -54,11 +55,21 @@ struct st_function {
     uint8_t kind; /* an enum st_function_kind */
     bool is_library;
 
+    bool is_shared; /* other code enters at its start too, so its entries cannot be counted */
+
     uint32_t first_body; /* or ST_NO_BODY, if the optimizer has left no trace of it */
     uint32_t first_drop; /* the same for the future's drop glue */
 
     /* The rest is for futures. */
     struct st_poll_layout result;
+    struct st_rust_type *layout; /* or NULL */
+
+    /* These are for merged.h. */
+    bool is_erased;         /* it is polled, but the compiler has left no poll function for it */
+    bool has_nameless_twin; /* its code has another poll's symbol, and nothing more tells of that */
+    bool is_untold;         /* it stands for one of several, and is not in the program's list */
+    const char *folded_into; /* the `type` of the future whose code the linker has given it */
+    const char *note;        /* which those several are */
 
     /* The rest is for ST_FUNCTION_ASYNC. */
     bool has_state;
@@ -75,7 +86,6 @@ struct st_function {
 struct st_await {
     uint32_t function; /* the future that is awaited, or ST_NO_FUNCTION */
     uint32_t offset;   /* of that in the state */
-    uint32_t line;
 };
 
 /* The values of an async function's `__state`. */
@@ -93,7 +103,10 @@ struct st_functions {
     ST_VEC(struct st_await) awaits;
     st_address_ranges ranges;
     st_spots spots;
+    struct st_dict by_type; /* the futures */
+    struct st_async_catalog *catalog;
     struct st_machine_code *code;
+    struct st_merged *merged;
     struct st_arena arena;
 };
 
@@ -103,6 +116,14 @@ struct st_functions {
  */
 struct st_functions *st_functions_read(struct st_module *module, struct st_error *err);
 void st_functions_close(struct st_functions *functions);
+
+/* The future with this full name, or NULL. */
+const struct st_function *st_function_of_type(const struct st_functions *functions,
+                                              const char *type);
+
+/* A copy of its code that is not inlined, or NULL. */
+const struct st_body *st_function_own_body(const struct st_functions *functions,
+                                           const struct st_function *function);
 
 /* Whether `given` is the function's name, its end after a "::", or its type. */
 bool st_function_is_called(const struct st_function *function, const char *given);

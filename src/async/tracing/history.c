@@ -1,6 +1,7 @@
 /* Putting what instances.h knows into a snapshot. */
 #include <inttypes.h>
 
+#include "async/rust/types.h"
 #include "async/tracing/ledger.h"
 #include "base/clock.h"
 
@@ -36,8 +37,8 @@ static bool list_roots(const struct st_instances *instances, uint64_t space, boo
     bool ok = true;
     for (const struct st_instance *at = instances->top.live; ok && at; at = at->next) {
         ok = at->space != space || at->function->kind == ST_FUNCTION_SYNC ||
-             (only_sure && !at->coverage.drops) ||
-             st_vec_push(roots, (struct st_async_root){at->function->type, at->runtime_addr});
+             at->future->is_untold || (only_sure && !at->coverage.drops) ||
+             st_vec_push(roots, (struct st_async_root){at->future->type, at->runtime_addr});
     }
     return ok;
 }
@@ -61,6 +62,24 @@ struct decoration {
     bool out_of_memory;
 };
 
+/* Where an .await is, counted from 1, as a snapshot would show it. */
+static struct st_declaration place_of_await(const struct st_function *function, uint32_t await)
+{
+    size_t variant = ST_VARIANT_SUSPENDED + (size_t)await - 1;
+    bool is_known = await - 1 < function->await_count && function->layout &&
+                    variant < st_rust_load(function->layout)->variant_count;
+    return is_known ? function->layout->variants[variant].place : (struct st_declaration){0};
+}
+
+static uint32_t await_at(const struct st_function *function, uint32_t line)
+{
+    uint32_t await = function->await_count;
+    while (await > 0 && place_of_await(function, await).line != line) {
+        await--;
+    }
+    return await;
+}
+
 /* An async function that tracing has not yet seen polled gets its CID now. */
 static struct st_instance *instance_of(struct decoration *job, const struct st_async_node *node,
                                        struct st_instance *parent)
@@ -68,17 +87,21 @@ static struct st_instance *instance_of(struct decoration *job, const struct st_a
     struct st_instances *instances = job->instances;
     bool is_live = node->kind == ST_NODE_ASYNC && node->type && node->state <= ST_STATE_RUNNING;
     const struct st_function *function =
-        is_live ? st_plan_function_of(job->plan, node->type) : NULL;
+        is_live ? st_function_of_type(job->plan->functions, node->type) : NULL;
     if (!function || !node->runtime_addr) {
         return NULL;
     }
     struct st_instance *instance =
-        st_ledger_find(instances, job->space, function, node->runtime_addr);
+        st_ledger_find_future(instances, job->space, function, node->runtime_addr);
     bool is_fresh = node->state == ST_STATE_UNRESUMED;
     if (instance && is_fresh && instance->state != ST_STATE_UNRESUMED && !instance->stack) {
         return NULL; /* the one that we know is gone, and its next poll will say so */
     }
+    if (instance) {
+        st_ledger_name(instance, function);
+    }
     if (instance || function->kind != ST_FUNCTION_ASYNC ||
+        !st_plan_coverage(job->plan, function).counts ||
         !(parent || st_plan_is_root(job->plan, function))) {
         return instance;
     }
@@ -93,7 +116,7 @@ static struct st_instance *instance_of(struct decoration *job, const struct st_a
     if (instance) {
         bool has_missed = !is_fresh && (instances->has_seen_start || instances->has_gap);
         instance->state = is_fresh ? ST_STATE_UNRESUMED : ST_STATE_SUSPENDED;
-        instance->line = node->line;
+        instance->await = await_at(function, node->line);
         instance->tally.polls = has_missed ? ST_POLLS_UNKNOWN : 0;
     }
     return instance;
@@ -146,7 +169,7 @@ static int latest_first(const void *left, const void *right)
     if (a->cid != b->cid) {
         return a->cid < b->cid ? 1 : -1;
     }
-    return strcmp(b->function->name, a->function->name);
+    return strcmp(b->future->name, a->future->name);
 }
 
 static void queue_children(struct report *report, const struct st_instance *parent, uint32_t depth)
@@ -176,16 +199,16 @@ static void queue_children(struct report *report, const struct st_instance *pare
 static struct st_async_node node_of(const struct report *report, struct pending item)
 {
     const struct st_instance *instance = item.instance;
-    const struct st_function *function = instance->function;
+    const struct st_function *function = instance->future;
     bool is_call = function->kind == ST_FUNCTION_SYNC;
     bool is_called =
         item.depth > 0 && (is_call || instance->parent->function->kind == ST_FUNCTION_SYNC);
-    bool is_written = function->kind == ST_FUNCTION_FUTURE;
+    struct st_declaration place = place_of_await(function, instance->await);
     struct st_async_node node = {
         .name = function->name,
         .type = is_call ? NULL : function->type,
-        .file = instance->line && !is_written ? function->file : NULL,
-        .line = instance->line,
+        .file = place.file,
+        .line = place.line,
         .depth = item.depth,
         .kind = is_call ? ST_NODE_SYNC : ST_NODE_ASYNC,
         .edge = item.depth == 0 ? ST_EDGE_NONE
@@ -202,8 +225,10 @@ static struct st_async_node node_of(const struct report *report, struct pending 
     if (item.is_live && !instance->coverage.leaves && instance->state == ST_STATE_RUNNING) {
         node.state = ST_STATE_SUSPENDED;
     }
-    if (item.is_live &&
-        (!instance->coverage.leaves || (!instance->coverage.drops && !instance->stack))) {
+    if (function->note) {
+        node.note = function->note;
+    } else if (item.is_live &&
+               (!instance->coverage.leaves || (!instance->coverage.drops && !instance->stack))) {
         node.note = report->last_seen;
     } else if (instance->is_end_unseen && instance->state == ST_STATE_DROPPED) {
         node.note = report->end_unseen;

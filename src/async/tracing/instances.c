@@ -1,5 +1,7 @@
 #include "async/tracing/ledger.h"
 
+#include "async/tracing/merged.h"
+
 struct st_instances *st_instances_new(uint64_t blocking_ns)
 {
     struct st_instances *instances = calloc(1, sizeof *instances);
@@ -75,11 +77,59 @@ static void take_state(struct st_instance *instance, int reading)
     const struct st_function *function = instance->function;
     bool is_async = function->kind == ST_FUNCTION_ASYNC;
     instance->state = is_async ? ST_STATE_SUSPENDED : ST_STATE_PENDING;
-    instance->line = 0;
-    if (is_async && is_valid_state(function, reading) && reading >= ST_COROUTINE_SUSPENDED) {
-        uint32_t await = function->first_await + (uint32_t)reading - ST_COROUTINE_SUSPENDED;
-        instance->line = instance->program->awaits.items[await].line;
+    bool awaits =
+        is_async && is_valid_state(function, reading) && reading >= ST_COROUTINE_SUSPENDED;
+    instance->await = awaits ? (uint32_t)reading - ST_COROUTINE_SUSPENDED + 1 : 0;
+}
+
+static struct st_identity identify(const struct st_instance *instance,
+                                   const struct st_instance *parent, int state,
+                                   uint64_t return_addr)
+{
+    struct st_poll_context context = {
+        .parent = parent->program == instance->program ? parent->future : NULL,
+        .offset = instance->runtime_addr - parent->runtime_addr,
+        .state = state >= ST_COROUTINE_SUSPENDED ? state : ST_ANY_STATE,
+        .return_addr = return_addr,
+    };
+    return st_merged_identify(instance->program, instance->function, &context);
+}
+
+/*
+ * A poll has entered code that may be merged. A parent that is resumed first polls what it had left
+ * pending, so its state tells what that is. It tells nothing of a future that is new.
+ */
+static void name_entered(struct st_instance *instance, const st_activations *stack,
+                         const struct st_event *event)
+{
+    bool is_new = instance->tally.polls == 0;
+    if (!is_new && !instance->is_contested) {
+        return;
     }
+    struct st_instance *parent = instance->parent;
+    uint64_t return_addr = event->caller ? event->probe->elf_addr + (uint64_t)event->caller : 0;
+    struct st_identity identity = identify(instance, parent, ST_READING_UNKNOWN, return_addr);
+    const struct st_activation *above = stack->count > 1 ? st_vec_last(stack) - 1 : NULL;
+    if (!is_new && identity.future->is_untold && above && above->instance == parent) {
+        identity.future = identify(instance, parent, above->state, return_addr).future;
+    }
+    st_ledger_name(instance,
+                   is_new || !identity.future->is_untold ? identity.future : instance->future);
+    instance->is_contested = identity.is_contested;
+    parent->has_contested |= identity.is_contested;
+}
+
+/* The state that a parent is suspended in tells which futures it has. */
+static void name_children(struct st_instance *parent, int state)
+{
+    for (struct st_instance *child = parent->live; child; child = child->next) {
+        const struct st_function *future =
+            child->is_contested ? identify(child, parent, state, 0).future : NULL;
+        if (future && !future->is_untold) {
+            st_ledger_name(child, future);
+        }
+    }
+    parent->has_contested = false;
 }
 
 /* Whether this poll is the first, or the next one after those that have been counted. */
@@ -139,18 +189,25 @@ static bool enter(struct st_instances *instances, const struct st_plan *plan, st
                    : st_ledger_add(instances, plan, function, parent, space, event->runtime_addr);
     if (!instance ||
         !st_vec_push(stack, (struct st_activation){instance, event->sp, event->moment.time_ns,
+                                                   .state = function->kind == ST_FUNCTION_ASYNC
+                                                                ? event->reading
+                                                                : ST_READING_UNKNOWN,
                                                    .is_inlined = event->probe->is_inlined})) {
         return false;
     }
     st_ledger_move(instance, parent);
+    if (event->probe->wants_caller) {
+        name_entered(instance, stack, event);
+    }
     bool is_known =
         instance->tally.polls != ST_POLLS_UNKNOWN && follows_on(instances, instance, event);
     instance->tally.polls = is_known ? instance->tally.polls + 1 : ST_POLLS_UNKNOWN;
     instance->coverage = st_plan_coverage(plan, function);
+    instance->coverage.drops &= instance->future == function;
     instance->stack = (uint32_t)(stack - instances->stacks.items) + 1;
     instance->state = ST_STATE_RUNNING;
-    instance->line = 0;
-    return true;
+    instance->await = 0;
+    return !st_merged_is_out_of_memory(plan->functions);
 }
 
 static bool blame(struct st_instances *instances, const struct st_function *function, uint64_t ns)
@@ -179,7 +236,7 @@ static bool take_time(struct st_instances *instances, st_activations *stack, uin
     if (stack->count > 1) {
         stack->items[stack->count - 2].has_blocked_below = true;
     }
-    return activation->has_blocked_below || blame(instances, activation->instance->function, ns);
+    return activation->has_blocked_below || blame(instances, activation->instance->future, ns);
 }
 
 /* The depth of the activation that a leave ends, or 0 if its entry was not seen. */
@@ -210,6 +267,9 @@ static bool leave(struct st_instances *instances, st_activations *stack,
     take_state(instance, event->reading);
 
     uint8_t kind = instance->function->kind;
+    if (instance->has_contested && instance->await) {
+        name_children(instance, event->reading);
+    }
     if (kind == ST_FUNCTION_FUTURE && event->reading == ST_READING_UNKNOWN) {
         instance->tally.polls = ST_POLLS_UNKNOWN;
     }
@@ -274,6 +334,14 @@ static int read_result(const struct view *view, const struct st_probe *probe, ui
     return (tag & layout->tag_mask) == layout->pending;
 }
 
+static int64_t find_caller(const struct view *view, const struct st_plan *plan)
+{
+    struct st_place place = st_probes_return_address(plan->functions);
+    uint64_t return_addr = value_at(view, place);
+    bool is_known = !place.is_in_memory || load(view, return_addr, view->word_size, &return_addr);
+    return is_known ? (int64_t)(return_addr - view->registers->pc) : 0;
+}
+
 static bool hit_one(struct st_instances *instances, const struct st_plan *plan,
                     const struct view *view, struct st_event *event)
 {
@@ -295,6 +363,7 @@ static bool hit_one(struct st_instances *instances, const struct st_plan *plan,
             event->reading = read_result(view, probe, stack->items[depth - 1].result_addr);
         }
     }
+    event->caller = probe->wants_caller ? find_caller(view, plan) : 0;
     uint64_t state;
     if (function->kind == ST_FUNCTION_ASYNC &&
         load(view, event->runtime_addr + function->state_offset, 1, &state)) {

@@ -44,6 +44,8 @@ struct st_event {
 
     /* An async function's `__state`; on leaving a written poll, 1 if it is pending and else 0. */
     int reading;
+
+    int64_t caller; /* the return address less the probe's, if the probe wants it; else 0 */
 };
 
 bool st_instances_feed(struct st_instances *instances, const struct st_plan *plan,

@@ -1,5 +1,7 @@
 #include "async/tracing/ledger.h"
 
+#include "async/tracing/merged.h"
+
 #define MOST_NESTING 256      /* of futures in each other's state */
 #define KEPT_APART 32         /* finished instances of one function under one parent */
 #define MOST_KEPT_APART 20000 /* in all */
@@ -17,6 +19,30 @@ struct st_instance *st_ledger_find(const struct st_instances *ledger, uint64_t s
         at = at->alike;
     }
     return at;
+}
+
+struct st_instance *st_ledger_find_future(const struct st_instances *ledger, uint64_t space,
+                                          const struct st_function *future, uint64_t runtime_addr)
+{
+    struct st_instance *at = st_map_get_pointer(&ledger->by_address, key_of(space, runtime_addr));
+    for (; at; at = at->alike) {
+        bool is_open = at->future->is_untold && st_merged_may_run(at->function, future);
+        if (at->space == space && (at->future == future || is_open)) {
+            break;
+        }
+    }
+    return at;
+}
+
+void st_ledger_name(struct st_instance *instance, const struct st_function *future)
+{
+    instance->future = future;
+    instance->coverage.drops &= future == instance->function;
+
+    /* Its inlined copies have no probes. */
+    if (future != instance->function && !future->is_untold && future->first_body != ST_NO_BODY) {
+        instance->tally.polls = ST_POLLS_UNKNOWN;
+    }
 }
 
 static bool forget_address(struct st_instances *ledger, const struct st_instance *instance)
@@ -75,6 +101,7 @@ struct st_instance *st_ledger_add(struct st_instances *ledger, const struct st_p
     *instance = (struct st_instance){
         .program = plan->functions,
         .function = function,
+        .future = function,
         .space = space,
         .runtime_addr = runtime_addr,
         .cid = is_call ? ledger->last_cid : ++ledger->last_cid,
@@ -113,7 +140,7 @@ static void add_to_sum(struct st_instance *sum, const struct st_instance *member
     tally->longest_ns = st_max(tally->longest_ns, member->tally.longest_ns);
     tally->blocking += member->tally.blocking;
     sum->count += member->count;
-    sum->line = sum->line == member->line ? sum->line : 0;
+    sum->await = sum->await == member->await ? sum->await : 0;
     sum->is_end_unseen |= member->is_end_unseen;
 }
 
@@ -122,7 +149,7 @@ static struct st_instance *find_sum(const struct st_instance *instance, size_t *
 {
     struct st_instance *parent = instance->parent;
     for (struct st_instance **link = &parent->finished, *at; (at = *link); link = &at->next) {
-        if (at->function != instance->function || at->state != instance->state ||
+        if (at->future != instance->future || at->state != instance->state ||
             at->place != instance->place) {
             continue;
         }
@@ -172,7 +199,7 @@ bool st_ledger_is_awaited(const struct st_instance *instance)
     struct step {
         const struct st_function *function;
         uint64_t offset;
-    } steps[MOST_NESTING] = {{parent->function, instance->runtime_addr - parent->runtime_addr}};
+    } steps[MOST_NESTING] = {{parent->future, instance->runtime_addr - parent->runtime_addr}};
     size_t count = parent->function != NULL;
     for (size_t next = 0; next < count; next++) {
         const struct step *step = &steps[next];
@@ -184,7 +211,7 @@ bool st_ledger_is_awaited(const struct st_instance *instance)
             }
             struct step below = {&parent->program->all.items[await->function],
                                  step->offset - await->offset};
-            if (below.function == instance->function && below.offset == 0) {
+            if (below.function == instance->future && below.offset == 0) {
                 return true;
             }
             if (below.offset < below.function->size && count < MOST_NESTING) {
@@ -213,7 +240,7 @@ static bool retire(struct st_instances *ledger, struct st_instance *outermost)
             child->state = child->state == ST_STATE_PANICKED ? child->state
                            : has_returned                    ? ST_STATE_RETURNED
                                                              : ST_STATE_DROPPED;
-            child->line = has_returned ? 0 : child->line;
+            child->await = has_returned ? 0 : child->await;
             at = child;
         } else if (child) {
             st_ledger_move(child, at->parent);
@@ -255,6 +282,6 @@ bool st_ledger_finish(struct st_instances *ledger, struct st_instance *instance,
     if (state != ST_STATE_DROPPED || instance->state != ST_STATE_PANICKED) {
         instance->state = (uint8_t)state;
     }
-    instance->line = state == ST_STATE_RETURNED ? 0 : instance->line;
+    instance->await = state == ST_STATE_RETURNED ? 0 : instance->await;
     return retire(ledger, instance) && ok;
 }

@@ -13,18 +13,21 @@ struct st_tally {
 
 struct st_instance {
     const struct st_functions *program;
-    const struct st_function *function;
+    const struct st_function *function; /* whose probes see it */
+    const struct st_function *future;   /* what it is: the same, unless their code is merged */
     uint64_t space;
     const char *place; /* of that, once it has finished */
     uint64_t runtime_addr;
     uint64_t cid;   /* for a sum, that of its first member, which orders it */
     uint64_t count; /* above 1 for a sum */
     struct st_tally tally;
-    uint32_t line;     /* of the .await that it was last seen at, or 0 */
+    uint32_t await;    /* the one that it was last seen at, counted from 1; or 0 */
     uint32_t stack;    /* while it runs, the index of its thread's stack plus one */
     uint64_t shown_in; /* the number of the last snapshot that had it from memory */
     uint8_t state;     /* an enum st_async_state */
     bool is_sum;
+    bool is_contested;  /* its parent has other futures with this code at its address */
+    bool has_contested; /* such a child was polled, and the end of this one's poll may tell more */
     bool is_end_unseen; /* it may as well have returned as been dropped */
     struct st_coverage coverage;
 
@@ -41,6 +44,7 @@ struct st_activation {
     uint64_t sp;
     uint64_t entered_ns;
     uint64_t result_addr;
+    int state; /* an async function's `__state` on entering */
     bool is_inlined;
     bool has_blocked_below;
 };
@@ -77,6 +81,13 @@ struct st_instances {
 
 struct st_instance *st_ledger_find(const struct st_instances *ledger, uint64_t space,
                                    const struct st_function *function, uint64_t runtime_addr);
+
+/* The same by what it may be, and not by whose probes see it. */
+struct st_instance *st_ledger_find_future(const struct st_instances *ledger, uint64_t space,
+                                          const struct st_function *future, uint64_t runtime_addr);
+
+/* Says what it is. The drop glue that is probed is only that of its code's own future. */
+void st_ledger_name(struct st_instance *instance, const struct st_function *future);
 
 /* A new live one under `parent`, with no polls. NULL when memory is out. */
 struct st_instance *st_ledger_add(struct st_instances *ledger, const struct st_plan *plan,

@@ -55,6 +55,9 @@ static bool list(struct st_functions *const *programs, size_t count,
     bool ok = st_vec_reserve(out, 1);
     for (size_t i = 0; i < count; i++) {
         ST_VEC_EACH (function, &programs[i]->all) {
+            if (function->is_erased && !function->line) {
+                continue; /* only its type is known, which may be no future at all */
+            }
             struct st_coverage coverage = {0};
             ok = ok && (!tells_counted || st_probes_find(programs[i], function, NULL, &coverage)) &&
                  st_vec_push(out, (struct st_listed){

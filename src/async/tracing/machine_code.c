@@ -24,7 +24,7 @@ struct st_machine_code {
     struct st_module *module;
     struct st_map verdicts; /* by the callee's address */
     bool has_slots;
-    struct st_map slots; /* the addresses that the loader puts in the global offset table */
+    struct st_map slots; /* the addresses of code that the loader fills in */
     st_instructions callee;
 };
 
@@ -63,6 +63,12 @@ static struct st_cursor bytes_at(struct st_elf *elf, uint64_t elf_addr, uint64_t
     struct st_cursor none = st_cursor_over("", 0, false);
     st_cursor_fail(&none);
     return none;
+}
+
+uint32_t st_machine_code_constant(struct st_machine_code *code, uint64_t elf_addr)
+{
+    struct st_cursor in = bytes_at(code->module->elf, elf_addr, sizeof(uint32_t));
+    return st_read_u32(&in);
 }
 
 static bool decode_aarch64(struct st_cursor *in, struct st_instruction *out)
@@ -187,28 +193,40 @@ size_t st_instruction_at(const st_instructions *instructions, uint64_t elf_addr)
     return found ? low : SIZE_MAX;
 }
 
-/* The maps here are only caches: without them, a callee is taken to return. */
-static uint64_t slot_content(struct st_machine_code *code, uint64_t slot)
+static bool is_relative(uint16_t machine, uint32_t type)
+{
+    return type == (machine == EM_X86_64    ? R_X86_64_RELATIVE
+                    : machine == EM_AARCH64 ? R_AARCH64_RELATIVE
+                                            : R_RISCV_RELATIVE);
+}
+
+/* The maps here are only caches: without them, a pointer is unknown and a callee taken to return.
+ */
+uint64_t st_machine_code_pointer(struct st_machine_code *code, uint64_t elf_addr)
 {
     struct st_elf *elf = code->module->elf;
-    const struct st_elf_section *table = st_elf_section_named(elf, ".got");
     const struct st_elf_section *section = st_elf_section_named(elf, ".rela.dyn");
-    if (!table || slot - table->elf_addr >= table->size) {
-        return 0;
-    }
     if (!code->has_slots && section) {
         struct st_cursor in = st_elf_section_content(elf, section->name);
+        uint32_t unused;
         for (struct st_relocation next; st_elf_next_relocation(elf, section, &in, &next);) {
-            if (next.type == R_X86_64_RELATIVE && next.addend &&
-                next.offset - table->elf_addr < table->size) {
+            if (is_relative(elf->machine, next.type) && next.addend &&
+                st_layout_find(&code->module->code.layout, next.addend, &unused)) {
                 st_map_put(&code->slots, next.offset, next.addend);
             }
         }
     }
     code->has_slots = true;
-    struct st_cursor in = bytes_at(elf, slot, sizeof(uint64_t));
-    uint64_t relocated = st_map_get(&code->slots, slot);
-    return relocated ? relocated : st_read_u64(&in);
+    unsigned size = elf->is_64 ? sizeof(uint64_t) : sizeof(uint32_t);
+    struct st_cursor in = bytes_at(elf, elf_addr, size);
+    uint64_t relocated = st_map_get(&code->slots, elf_addr);
+    return relocated ? relocated : st_read_sized(&in, size);
+}
+
+static uint64_t slot_content(struct st_machine_code *code, uint64_t slot)
+{
+    const struct st_elf_section *table = st_elf_section_named(code->module->elf, ".got");
+    return table && slot - table->elf_addr < table->size ? st_machine_code_pointer(code, slot) : 0;
 }
 
 static enum verdict judge(struct st_machine_code *code, uint64_t callee)

@@ -47,6 +47,12 @@ void st_machine_code_close(struct st_machine_code *code);
 bool st_machine_code_decode(struct st_machine_code *code, struct st_address_range function,
                             st_instructions *out);
 
+/* The 32-bit number that the file has at an address, or 0. */
+uint32_t st_machine_code_constant(struct st_machine_code *code, uint64_t elf_addr);
+
+/* The address of code that a word of constant data has once it is loaded, or 0. */
+uint64_t st_machine_code_pointer(struct st_machine_code *code, uint64_t elf_addr);
+
 /* The index of the instruction that starts at the address, or SIZE_MAX. */
 size_t st_instruction_at(const st_instructions *instructions, uint64_t elf_addr);
 

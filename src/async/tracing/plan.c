@@ -1,7 +1,5 @@
 #include "async/tracing/plan.h"
 
-#include "base/text.h"
-
 static struct st_planned *planned_of(const struct st_plan *plan, const struct st_function *function)
 {
     return &plan->planned[function - plan->functions->all.items];
@@ -37,9 +35,7 @@ static bool add_probes(struct st_plan *plan, const struct st_function *function)
              ((probe->role == ST_PROBE_LEAVE && !coverage->leaves) || index_probe(plan, probe));
     }
     st_vec_free(&found);
-    return ok &&
-           (!coverage->counts || st_dict_put(&plan->by_type, ST_KEY(st_text_slice(function->type)),
-                                             (uintptr_t)function));
+    return ok;
 }
 
 /* Queues the function, unless it has been reached before. */
@@ -163,7 +159,6 @@ void st_plan_close(struct st_plan *plan)
     if (plan) {
         st_vec_free(&plan->probes);
         st_vec_free(&plan->next_at);
-        st_dict_free(&plan->by_type);
         st_map_free(&plan->first_at);
         free(plan->planned);
         free(plan);
@@ -180,11 +175,6 @@ const struct st_probe *st_plan_next_probe(const struct st_plan *plan, const stru
 {
     uint32_t number = plan->next_at.items[probe - plan->probes.items];
     return number ? &plan->probes.items[number - 1] : NULL;
-}
-
-const struct st_function *st_plan_function_of(const struct st_plan *plan, const char *type)
-{
-    return st_dict_get_pointer(&plan->by_type, ST_KEY(st_slice_of(type)));
 }
 
 struct st_coverage st_plan_coverage(const struct st_plan *plan, const struct st_function *function)

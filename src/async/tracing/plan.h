@@ -3,7 +3,6 @@
 
 #include "async/tracing/probes.h"
 #include "async/tracing/whitelist.h"
-#include "base/dict.h"
 
 struct st_plan_options {
     const struct st_whitelist *whitelist; /* it is used only while the plan is opened */
@@ -34,7 +33,6 @@ struct st_plan {
     bool wants_leaves;
     bool is_open;
     bool has_helpers;
-    struct st_dict by_type;
     struct st_map first_at; /* ELF address to probe + 1 */
     st_u32s next_at;        /* per probe */
 };
@@ -53,9 +51,6 @@ bool st_plan_discover_all(struct st_plan *plan);
 /* The first probe at an address, and the one after it there; or NULL. Discovery moves them. */
 const struct st_probe *st_plan_probe_at(const struct st_plan *plan, uint64_t elf_addr);
 const struct st_probe *st_plan_next_probe(const struct st_plan *plan, const struct st_probe *probe);
-
-/* The function of a future's type (st_async_node.type), if it has probes by now; or NULL. */
-const struct st_function *st_plan_function_of(const struct st_plan *plan, const char *type);
 
 struct st_coverage st_plan_coverage(const struct st_plan *plan, const struct st_function *function);
 

@@ -1,20 +1,22 @@
 #include "async/tracing/probes.h"
 
 #include "async/tracing/inlined.h"
+#include "async/tracing/merged.h"
 
 /* DWARF numbers. */
 struct convention {
     uint16_t machine;
     uint8_t sp;
+    uint8_t link; /* it has the return address on entering; if it is sp, the stack has */
     uint8_t arguments[2];
     uint8_t results[2];
     uint8_t result_address; /* if it is the first argument, it displaces the others */
 };
 
 static const struct convention conventions[] = {
-    {EM_X86_64, 7, {5, 4}, {0, 1}, 5},
-    {EM_AARCH64, 31, {0, 1}, {0, 1}, 8},
-    {EM_RISCV, 2, {10, 11}, {10, 11}, 10},
+    {EM_X86_64, 7, 7, {5, 4}, {0, 1}, 5},
+    {EM_AARCH64, 31, 30, {0, 1}, {0, 1}, 8},
+    {EM_RISCV, 2, 1, {10, 11}, {10, 11}, 10},
 };
 
 static const struct convention *convention_of(const struct st_functions *functions)
@@ -31,6 +33,14 @@ unsigned st_probes_sp(const struct st_functions *functions)
 {
     const struct convention *convention = convention_of(functions);
     return convention ? convention->sp : 0;
+}
+
+struct st_place st_probes_return_address(const struct st_functions *functions)
+{
+    const struct convention *convention = convention_of(functions);
+    return convention ? (struct st_place){.base = convention->link,
+                                          .is_in_memory = convention->link == convention->sp}
+                      : (struct st_place){0};
 }
 
 struct search {
@@ -109,6 +119,7 @@ static void add_own(struct search *search, const struct st_body *body)
         search->coverage.counts &=
             is_displaced == (function->result.passing == ST_PASSED_IN_MEMORY);
     }
+    probe.wants_caller = st_merged_may_share(search->functions, function);
     add(search, ST_PROBE_ENTER, body->host.start, probe);
     add_returns(search, body);
 }
@@ -158,7 +169,8 @@ static bool may_count(const struct search *search)
             return false;
         }
     }
-    return search->convention && function->first_body != ST_NO_BODY &&
+    return search->convention && function->first_body != ST_NO_BODY && !function->is_shared &&
+           !function->is_erased && !function->folded_into &&
            (function->kind != ST_FUNCTION_ASYNC || function->has_state) &&
            (function->kind != ST_FUNCTION_FUTURE ||
             (function->result.tag_size > 0 && function->result.passing != ST_PASSED_SOMEHOW));

@@ -15,6 +15,7 @@ struct st_probe {
     const struct st_function *function;
     uint8_t role; /* an enum st_probe_role */
     bool is_inlined;
+    bool wants_caller; /* on entering code that may be merged */
 
     /* On entering or dropping a future: its address. */
     struct st_place future;
@@ -41,6 +42,9 @@ bool st_probes_find(const struct st_functions *functions, const struct st_functi
 
 /* The DWARF number of the program's stack pointer. */
 unsigned st_probes_sp(const struct st_functions *functions);
+
+/* Where that is, on entering a function. */
+struct st_place st_probes_return_address(const struct st_functions *functions);
 
 /*
  * Appends the ELF addresses at which the functions with this name begin, as far as they can be

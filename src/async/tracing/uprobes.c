@@ -120,6 +120,7 @@ static struct st_poller_probe describe(const struct entry *entry)
         .result_slot = slot_of(probe->result_register),
         .action = actions[probe->role],
         .is_inlined = probe->is_inlined,
+        .wants_caller = probe->wants_caller,
         .is_left = st_plan_coverage(entry->file->plan, function).leaves,
     };
     if (function->kind == ST_FUNCTION_ASYNC) {
@@ -227,6 +228,7 @@ static int deliver(void *context, void *bytes, size_t size)
         .sp = raw->sp,
         .runtime_addr = entry->probe->function->kind == ST_FUNCTION_SYNC ? 0 : raw->runtime_addr,
         .reading = raw->reading,
+        .caller = raw->caller,
     };
     if (!st_instances_feed(uprobes->instances, entry->file->plan, &event)) {
         return -ENOMEM;
@@ -244,6 +246,8 @@ static bool open_ring(struct st_uprobes *uprobes, const struct st_plan *plan, st
         .wake_at = uprobes->ring_size / 4,
         .hold_ns = LONGEST_HOLD_NS,
         .sp_slot = slot_of(st_probes_sp(plan->functions)),
+        .pc_slot = slot_of(ST_SLOT_PC),
+        .link_slot = slot_of(st_probes_return_address(plan->functions).base),
     };
     uprobes->ring = uprobes->lib.ring_buffer__new(st_uprobes_fd(uprobes), deliver, uprobes, NULL);
     return uprobes->ring || fail_to("map its ring buffer", err);

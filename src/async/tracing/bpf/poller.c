@@ -100,6 +100,17 @@ static __always_inline int take_reading(const void *registers, const struct st_p
     }
 }
 
+static __always_inline __s64 find_caller(const void *registers,
+                                         const struct st_poller_state *shared)
+{
+    __u64 return_addr = register_at(registers, shared->link_slot);
+    if (shared->link_slot == shared->sp_slot &&
+        bpf_probe_read_user(&return_addr, sizeof return_addr, (void *)return_addr)) {
+        return 0;
+    }
+    return (__s64)(return_addr - register_at(registers, shared->pc_slot));
+}
+
 /* False if the event is to be left out: a leave whose entry came before the probes. */
 static __always_inline int find_activation(const void *registers,
                                            const struct st_poller_probe *probe,
@@ -200,6 +211,7 @@ static __always_inline void report(void *registers, struct hold *hold)
             int holds = probe->action == ST_POLLER_HOLD;
             event.runtime_addr = activation.runtime_addr;
             event.reading = take_reading(registers, probe, &activation);
+            event.caller = probe->wants_caller ? find_caller(registers, shared) : 0;
             hold->is_over = !(send(shared, &event, holds) && holds); /* a hold is the last */
         }
         if (!probe || !probe->is_followed) {

@@ -14,6 +14,8 @@ struct st_poller_state {
     __u64 late;     /* how many have given up waiting */
     __u32 is_on;
     __u32 sp_slot; /* a slot is an index in struct pt_regs */
+    __u32 pc_slot;
+    __u32 link_slot; /* it has the return address; if it is sp_slot, the stack has */
 };
 
 enum st_poller_action {
@@ -45,7 +47,7 @@ struct st_poller_probe {
     __u8 is_inlined;
     __u8 is_followed; /* by another at its address */
     __u8 is_left;     /* its function has leave probes */
-    __u32 unused;
+    __u32 wants_caller;
 };
 
 struct st_poller_event {
@@ -56,4 +58,5 @@ struct st_poller_event {
     __u32 probe;
     __u32 lost; /* so far */
     __s32 reading;
+    __s64 caller; /* the return address less the pc, or 0 */
 };

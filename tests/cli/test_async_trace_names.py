@@ -1,0 +1,101 @@
+"""`async trace` names each poll rightly, or not at all: older compilers, merged code, runtimes."""
+
+import json
+import signal
+
+import pytest
+
+from support.live import Talker
+from support.rust import PROFILES, cargo_program, marked_lines, rustc_program
+from support.tools import SYMTRAIL, need, symtrail
+from support.tracing import named, need_uprobes, own_counts, polls, trace, walk
+
+pytestmark = pytest.mark.slow
+
+OLD_RUSTC = "1.85.1"
+MERGED = "[merged]"
+
+
+@pytest.fixture(autouse=True)
+def _tools():
+    need("rustc")
+
+
+@pytest.mark.parametrize("profile", PROFILES)
+def test_an_older_compiler_gives_the_programs_own_counts(profile):
+    program = rustc_program("traced", profile, toolchain=OLD_RUSTC)
+    crate = json.loads(symtrail("async", "list", "--format=json", program).stdout.splitlines()[0])
+    (job,) = (each for each in crate["functions"] if each["name"] == "traced::job")
+    assert job["listed"] and job["counted"] and job["file"].endswith("traced.rs")
+
+    (snapshot,), said = trace(program, "jobs")
+    own = own_counts(said)
+    for name in ("job", "boxed") if profile == "release" else own:
+        assert sorted(polls(snapshot, name)) == own[name]
+    for name, counts in own.items():
+        assert set(polls(snapshot, name)) <= {None, *counts}
+
+
+def short_name(node):
+    return node["name"].removeprefix("traced_merged::")
+
+
+def leaves(root):
+    return [node for node in walk(root["children"]) if short_name(node) != "Both"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "is_merged"),
+    [([], False), (["-Copt-level=3"], True), (["-Clink-arg=-Wl,--icf=all"], True)],
+    ids=["apart", "by the compiler", "by the linker"],
+)
+def test_merged_polls_never_get_each_others_name(flags, is_merged):
+    (snapshot,), _ = trace(rustc_program("traced_merged", "debug", *flags))
+    one_line, at_once, side_by_side, *boxed, unique, first, second = snapshot["roots"]
+    counts = [(short_name(node), node["polls"]) for node in leaves(one_line)]
+    assert counts == [("Socket", 3), ("Disk", 7)]
+    assert list(map(short_name, leaves(at_once))) == ["Socket", "Disk", "Padded"]
+    assert list(map(short_name, leaves(side_by_side))) == ["Disk", "Socket", "Socket", "Disk"]
+
+    # Behind a vtable, nothing tells.
+    names = ["Socket", "Disk", "Padded"]
+    assert list(map(short_name, boxed)) == ([MERGED] * 3 if is_merged else names)
+    for node, name in zip(boxed if is_merged else [], names, strict=False):
+        assert "type" not in node and f"traced_merged::{name}" in node["note"]
+
+    assert short_name(unique) == "Unique" and not unique.get("note")
+    for node, argument, count in [(first, "<u8>", 14), (second, "<i8>", 15)]:
+        assert (short_name(node), node["polls"]) == ("generic", count)
+        assert "type" not in node or node["type"].endswith(argument)
+        assert polls({"roots": [node]}, "Unique") == [count]
+
+
+def test_each_of_several_functions_gives_its_snapshots():
+    flags = ["--at=milestone", "--at=marching", "--at=milestone"]
+    snapshots, _ = trace(*flags, rustc_program("traced"), "marches")
+    reasons = [each["reason"] for each in snapshots]
+    assert (reasons.count("milestone"), reasons.count("marching"), len(reasons)) == (3, 31, 35)
+
+
+@pytest.mark.parametrize("ending", [signal.SIGHUP, signal.SIGQUIT])
+def test_an_idle_runtime_has_each_root_once_and_no_finding(ending, tmp_path):
+    """tokio's workers are jobs that never end. They look like one long poll."""
+    need("cargo")
+    need_uprobes()
+    flags = ["--crate=traced_idle,tokio", "--blocking=10", "-o", tmp_path / "out.json"]
+    with Talker(SYMTRAIL, "async", "trace", *flags, cargo_program("traced_idle")) as both:
+        assert both.child.stdout.readline() == "ready\n"
+        assert both.ask("once") == "once"
+        both.child.send_signal(ending)
+        assert both.child.wait() == 0
+    snapshot = json.loads((tmp_path / "out.json").read_text())
+    roots = sorted(root["name"] for root in snapshot["roots"])
+    assert roots == ["traced_idle::event_loop", "traced_idle::main::{async_block#0}"]
+    assert snapshot["findings"] == [] and not named(snapshot, "BlockingTask")
+
+
+def test_the_history_has_the_line_of_a_select():
+    need("cargo")
+    (snapshot,), _ = trace(cargo_program("traced_idle"), input="")
+    lines = {node["line"] for node in named(snapshot, "event_loop") if node["state"] == "dropped"}
+    assert lines <= {marked_lines("traced_idle")["select"]}
