@@ -39,10 +39,8 @@ static bool is_root(struct study *self)
 {
     const struct st_code_query *query = self->query;
     struct st_code_reader *code = self->code;
-    uint8_t bytes[ST_CALL_BYTES];
-    if (self->onwards.ends_thread && query->site != query->pc &&
-        code->read(code->context, query->pc - sizeof bytes, bytes, sizeof bytes)) {
-        return !code->arch->call_before(bytes).is_direct;
+    if (self->onwards.ends_thread && query->site != query->pc) {
+        return !st_flow_call_before(code, query->pc).is_direct;
     }
 
     struct st_flow_result found;
@@ -53,17 +51,31 @@ static bool is_root(struct study *self)
            st_flow_search(code, &request, &found);
 }
 
+static bool contradicts(const struct st_rule *a, const struct st_rule *b)
+{
+    return a->kind == ST_RULE_AT_OFFSET && b->kind == ST_RULE_AT_OFFSET &&
+           (a->number == b->number) != (a->operand == b->operand);
+}
+
 /* Whether the way to a return fits a state that the way from an entry has reached. */
 static bool agrees(const struct study *self, const struct st_frame_state *state)
 {
     const struct st_row *theirs = &self->row_by_return;
     struct st_row ours;
     int32_t distance;
-    return self->has_return && st_state_find_cfa(state, theirs->cfa.source, &distance) &&
-           distance == theirs->cfa.operand && st_row_at_end(state, &ours) &&
-           (ours.return_address.kind != ST_RULE_AT_OFFSET ||
-            theirs->return_address.kind != ST_RULE_AT_OFFSET ||
-            ours.return_address.operand == theirs->return_address.operand);
+    if (!self->has_return || theirs->cfa.kind != ST_RULE_IS_REGISTER ||
+        !st_state_find_cfa(state, theirs->cfa.source, &distance) ||
+        distance != theirs->cfa.operand || !st_row_at_end(state, &ours)) {
+        return false;
+    }
+    for (unsigned i = 0; i < ours.rule_count; i++) {
+        for (unsigned j = 0; j < theirs->rule_count; j++) {
+            if (contradicts(&ours.rules[i], &theirs->rules[j])) {
+                return false;
+            }
+        }
+    }
+    return !contradicts(&ours.return_address, &theirs->return_address);
 }
 
 static bool row_from_entry(const struct study *self, const struct st_flow_result *found,
@@ -105,8 +117,7 @@ static bool prove_to_return(struct study *self, struct st_row *row)
     struct st_flow_result found;
     struct st_flow_request request = request_for(self->query, ST_TO_RETURN, self->query->pc);
     request.proves_calls = true;
-    return (!request.follows_call || st_flow_call_returns(self->code, request.start)) &&
-           st_flow_search(self->code, &request, &found) && st_row_at_start(&found.state, row);
+    return st_flow_search(self->code, &request, &found) && st_row_at_start(&found.state, row);
 }
 
 /* Where control does not arrive from the instruction before, or may not, and a frame is made. */
@@ -140,7 +151,9 @@ static void list_candidates(struct st_code_reader *code, uint64_t site, struct c
     unsigned length = 0;
     struct st_effects effects;
     out->count = 0;
-    for (uint64_t pc = block, next; pc <= site && code->budget > 0; pc = next) {
+    for (uint64_t pc = block, next;
+         (pc <= site || (block <= site && length < PROLOGUE_REACH)) && code->budget > 0;
+         pc = next) {
         bool is_valid = st_read_effects(code, pc, &effects);
         next = pc + (is_valid ? effects.size : alignment);
         if (!is_valid || effects.control >= ST_CONTROL_CALL ||
@@ -199,6 +212,9 @@ static bool derive(struct study *self, struct st_row *row)
     }
 
     /* One way alone is left, or the two disagree. */
+    if (entry && self->has_return && entry != query->function) {
+        return false;
+    }
     if (entry) {
         return prove_from_entry(self, entry, true, row) ||
                (is_bounded && !self->has_return && prove_from_entry(self, entry, false, row));

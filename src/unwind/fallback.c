@@ -3,6 +3,7 @@
  * return address: old ones lie all over it. Each way needs evidence, and without any the walk ends.
  */
 #include "unwind/expression.h"
+#include "unwind/module_code.h"
 #include "unwind/table.h"
 #include "unwind/walk.h"
 
@@ -222,7 +223,8 @@ static const struct st_row *derive_from_memory(struct st_walk *walk, struct st_c
         query.function_size = known.function_size;
         query.is_fragment = known.is_fragment;
     }
-    struct st_code_reader reader = {walk->target->arch, st_walk_read_code, walk, UNCACHED_BUDGET};
+    struct st_code_reader reader = {walk->target->arch, st_walk_read_code, .context = walk,
+                                    .budget = UNCACHED_BUDGET};
     walk->derived_site = st_derive_row(&reader, &query, &walk->derived_row) ? site : 0;
     return walk->derived_site ? &walk->derived_row : NULL;
 }
@@ -241,7 +243,7 @@ bool st_walk_derive_row(struct st_walk *walk)
             ? st_module_derived_row(code->module, frame->registers.pc - code->bias,
                                     site - code->bias)
             : derive_from_memory(walk, *code);
-    if (!row || (row->cfa.kind == ST_RULE_IS_REGISTER &&
+    if (!row || (row->cfa.kind != ST_RULE_UNDEFINED &&
                  !st_register_is_known(&frame->registers, row->cfa.source))) {
         return false;
     }

@@ -109,6 +109,13 @@ static bool returns(struct st_code_reader *code, uint64_t callee)
     return st_flow_search(code, &request, &result);
 }
 
+static bool may_pass(struct search *search, uint64_t callee)
+{
+    struct st_code_reader *code = search->code;
+    return !(code->never_returns && code->never_returns(code->context, callee)) &&
+           (!search->request->proves_calls || returns(code, callee));
+}
+
 static bool take_next_path(struct search *search)
 {
     while (search->pending_count > 0) {
@@ -121,8 +128,7 @@ static bool take_next_path(struct search *search)
         search->order[search->pending_count] = index;
 
         search->path = search->paths[index];
-        if (!search->path.callee || !search->request->proves_calls ||
-            returns(search->code, search->path.callee)) {
+        if (!search->path.callee || may_pass(search, search->path.callee)) {
             return true;
         }
     }
@@ -329,6 +335,15 @@ static enum outcome execute(struct search *search)
     }
 }
 
+static uint64_t callee_before(struct st_code_reader *code, uint64_t return_addr)
+{
+    struct st_call call = st_flow_call_before(code, return_addr);
+    if (call.is_direct) {
+        return st_max(return_addr + (uint64_t)call.distance, IMPORTED_CALLEE);
+    }
+    return call.is_call && !call.is_through_slot ? COMPUTED_CALLEE : IMPORTED_CALLEE;
+}
+
 static void begin(struct search *search)
 {
     const struct st_flow_request *request = search->request;
@@ -346,7 +361,7 @@ static void begin(struct search *search)
     st_state_begin(&search->path.state, search->code->arch, request->start,
                    request->goal == ST_TO_SITE);
     if (request->follows_call) {
-        pass_call(search, COMPUTED_CALLEE); /* its own proof is st_flow_call_returns */
+        pass_call(search, callee_before(search->code, request->start));
     } else {
         put_off(search, request->start, NO_CALLEE);
     }
@@ -397,13 +412,10 @@ bool st_flow_is_entry(struct st_code_reader *code, uint64_t address)
                              : st_state_has_saved(&result.state, arch->link);
 }
 
-bool st_flow_call_returns(struct st_code_reader *code, uint64_t return_addr)
+struct st_call st_flow_call_before(struct st_code_reader *code, uint64_t return_addr)
 {
     uint8_t bytes[ST_CALL_BYTES];
-    if (!code->read(code->context, return_addr - sizeof bytes, bytes, sizeof bytes)) {
-        return false;
-    }
-    struct st_call call = code->arch->call_before(bytes);
-    return call.is_direct ? returns(code, return_addr + (uint64_t)call.distance)
-                          : call.is_call && !call.is_through_slot;
+    return code->read(code->context, return_addr - sizeof bytes, bytes, sizeof bytes)
+               ? code->arch->call_before(bytes)
+               : (struct st_call){0};
 }

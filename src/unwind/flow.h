@@ -9,6 +9,7 @@
 struct st_code_reader {
     const struct st_arch *arch;
     bool (*read)(void *context, uint64_t address, void *to, size_t size);
+    bool (*never_returns)(void *context, uint64_t callee); /* optional */
     void *context;
     unsigned budget; /* how many more instructions may be decoded */
 
@@ -64,5 +65,5 @@ bool st_flow_search(struct st_code_reader *code, const struct st_flow_request *r
 /* Whether the stack is as a call leaves it, whenever control reaches this address. */
 bool st_flow_is_entry(struct st_code_reader *code, uint64_t address);
 
-/* Whether the code before a return address is a call of a function that is seen to return. */
-bool st_flow_call_returns(struct st_code_reader *code, uint64_t return_addr);
+/* What ends at a return address. It is no call if the code cannot be read. */
+struct st_call st_flow_call_before(struct st_code_reader *code, uint64_t return_addr);

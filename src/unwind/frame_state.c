@@ -5,14 +5,14 @@ static const struct st_symbolic unknown = {ST_VALUE_UNKNOWN};
 static struct st_symbolic sum(unsigned base, int64_t offset)
 {
     return offset == (int32_t)offset
-               ? (struct st_symbolic){ST_VALUE_SUM, (uint8_t)base, (int32_t)offset}
+               ? (struct st_symbolic){ST_VALUE_SUM, (uint8_t)base, .offset = (int32_t)offset}
                : unknown;
 }
 
 static bool equal(struct st_symbolic a, struct st_symbolic b)
 {
     return a.kind != ST_VALUE_UNKNOWN && a.kind == b.kind && a.base == b.base &&
-           a.offset == b.offset;
+           a.offset == b.offset && a.addend == b.addend;
 }
 
 static bool is_preserved(const struct st_arch *arch, unsigned number)
@@ -51,7 +51,11 @@ static struct st_symbolic add(struct st_symbolic a, struct st_symbolic b, int64_
     if (is_known) {
         return sum(a.base == ST_ZERO_REGISTER ? b.base : a.base, immediate + a.offset + b.offset);
     }
-    return st_is_constant(b, 0) && immediate == 0 ? a : unknown;
+
+    bool is_small = st_is_constant(b, 0) && immediate == (int8_t)immediate &&
+                    a.addend + immediate == (int8_t)(a.addend + immediate);
+    a.addend = (int8_t)(is_small ? a.addend + immediate : 0);
+    return is_small && a.kind == ST_VALUE_LOADED ? a : unknown;
 }
 
 static struct st_symbolic negate(struct st_symbolic a)
@@ -163,7 +167,7 @@ void st_state_leave(struct st_frame_state *state, uint64_t argument_size)
     struct st_symbolic *sp = &state->registers[arch->sp];
     if (arch->call_pushes) {
         state->registers[arch->link] = load(state, *sp);
-        *sp = add(*sp, sum(ST_ZERO_REGISTER, pushed_size(arch)), (int64_t)argument_size);
+        *sp = add(*sp, sum(ST_ZERO_REGISTER, 0), pushed_size(arch) + (int64_t)argument_size);
     }
 }
 
@@ -186,9 +190,11 @@ bool st_state_has_saved(const struct st_frame_state *state, unsigned number)
 static struct st_rule rule_at(struct st_symbolic address, struct st_symbolic cfa)
 {
     struct st_symbolic distance = sum(0, (int64_t)address.offset - cfa.offset);
-    bool is_known = address.base == cfa.base && distance.kind == ST_VALUE_SUM;
-    return (struct st_rule){is_known ? ST_RULE_AT_OFFSET : ST_RULE_UNDEFINED,
-                            .operand = distance.offset};
+    if (st_is_sum_of(cfa, address.base) && distance.kind == ST_VALUE_SUM) {
+        return (struct st_rule){ST_RULE_AT_OFFSET, .operand = distance.offset};
+    }
+    return (struct st_rule){cfa.kind == ST_VALUE_LOADED ? ST_RULE_AT_REGISTER : ST_RULE_UNDEFINED,
+                            .source = address.base, .operand = address.offset};
 }
 
 /* A slot below the stack pointer counts last: it may have been popped, and a signal may use it. */
@@ -219,7 +225,8 @@ static struct st_rule rule_at_start(const struct st_frame_state *state, unsigned
 
     /* What the path stored by one register and loaded by another was not there at its start. */
     const struct st_saved *saved = where_saved(state, number);
-    bool was_there = now.kind == ST_VALUE_LOADED && (!saved || saved->address.base == now.base);
+    bool was_there = now.kind == ST_VALUE_LOADED && now.addend == 0 && now.base != ST_PATH_START &&
+                     (!saved || saved->address.base == now.base);
     return was_there ? rule_at(now, state->registers[state->arch->sp])
                      : (struct st_rule){ST_RULE_UNDEFINED};
 }
@@ -286,6 +293,15 @@ bool st_row_at_start(const struct st_frame_state *state, struct st_row *row)
 {
     const struct st_arch *arch = state->arch;
     struct st_symbolic cfa = state->registers[arch->sp];
+
+    /* GCC keeps the CFA in the frame of an x86 function that both aligns its stack and grows it. */
+    if (arch->call_pushes && cfa.kind == ST_VALUE_LOADED && cfa.base == arch->fp &&
+        cfa.addend == 0) {
+        make_row(state, cfa.base, cfa.offset, rule_at_start, row);
+        row->cfa.kind = ST_RULE_AT_REGISTER;
+        row->return_address = (struct st_rule){ST_RULE_AT_OFFSET, .operand = -pushed_size(arch)};
+        return true;
+    }
     return (st_is_sum_of(cfa, arch->sp) || st_is_sum_of(cfa, arch->fp)) &&
            make_row(state, cfa.base, cfa.offset, rule_at_start, row);
 }

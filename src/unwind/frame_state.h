@@ -13,12 +13,13 @@
 enum st_value_kind {
     ST_VALUE_UNKNOWN,
     ST_VALUE_SUM,    /* what register `base` held when the path began, plus `offset` */
-    ST_VALUE_LOADED, /* the word that was at that sum */
+    ST_VALUE_LOADED, /* the word that was at that sum, plus `addend` */
 };
 
 struct st_symbolic {
     uint8_t kind; /* an enum st_value_kind */
     uint8_t base; /* ST_ZERO_REGISTER for a constant */
+    int8_t addend;
     int32_t offset;
 };
 

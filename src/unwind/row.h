@@ -10,6 +10,7 @@ enum st_rule_kind {
     ST_RULE_AT_OFFSET,     /* saved at the CFA plus `operand` */
     ST_RULE_IS_OFFSET,     /* equal to that address */
     ST_RULE_IS_REGISTER,   /* equal to register `source` plus `operand` */
+    ST_RULE_AT_REGISTER,   /* saved at that address */
     ST_RULE_AT_EXPRESSION, /* `operand` is the offset of an expression's length in the section */
     ST_RULE_IS_EXPRESSION,
 };

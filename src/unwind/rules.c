@@ -45,10 +45,10 @@ ST_INLINE enum st_stop_reason apply(const struct st_walk *walk, const struct st_
     if (ST_LIKELY(rule->kind == ST_RULE_AT_OFFSET)) {
         return load(walk, frame->cfa + (uint64_t)rule->operand, value);
     }
-    if (rule->kind == ST_RULE_IS_REGISTER &&
+    if ((rule->kind == ST_RULE_IS_REGISTER || rule->kind == ST_RULE_AT_REGISTER) &&
         st_register_is_known(&frame->registers, rule->source)) {
         *value = frame->registers.values[rule->source] + (uint64_t)rule->operand;
-        return ST_STOP_NOT_YET;
+        return rule->kind == ST_RULE_IS_REGISTER ? ST_STOP_NOT_YET : load(walk, *value, value);
     }
     if (rule->kind == ST_RULE_IS_OFFSET) {
         *value = frame->cfa + (uint64_t)rule->operand;

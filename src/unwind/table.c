@@ -1,9 +1,7 @@
 #include "unwind/table.h"
 
 #include "unwind/go_rules.h"
-
-/* Instructions that one row may cost. A row mostly takes a few hundred. */
-#define DECODING_BUDGET 60000
+#include "unwind/module_code.h"
 
 /* The symbolizer warns of a damaged table. */
 static const struct st_pclntab *open_go_table(struct st_module *module)
@@ -83,17 +81,6 @@ static enum st_row_status search(struct st_module *module, const struct st_cfi_i
     return *row ? ST_ROW_FOUND : ST_ROW_OUT_OF_MEMORY;
 }
 
-static bool read_image(void *module, uint64_t elf_addr, void *to, size_t size)
-{
-    return st_module_read_image(module, elf_addr, to, size);
-}
-
-static struct st_code_reader reader_of(struct st_module *module)
-{
-    return (struct st_code_reader){st_arch_of_elf(module->elf), read_image, module,
-                                   DECODING_BUDGET};
-}
-
 static const struct st_row *find_computed(struct st_unwind_table *table, uint64_t elf_addr)
 {
     const struct st_row *row = table->computed[st_row_hash(elf_addr)];
@@ -121,7 +108,7 @@ static enum st_row_status search_go(struct st_module *module, struct st_unwind_t
     }
 
     struct st_row compiled;
-    struct st_code_reader code = reader_of(module);
+    struct st_code_reader code = st_module_code_reader(module);
     if (!st_go_compile_row(table->go, &code, elf_addr, &compiled)) {
         return ST_ROW_NONE;
     }
@@ -158,36 +145,12 @@ bool st_module_has_code(struct st_module *module)
     return table && table->has_code;
 }
 
-/* GCC and LLVM name the parts that they split off NAME.cold, NAME.cold.N and NAME.__part.N. */
-static bool names_fragment(struct st_slice name)
-{
-    return memmem(name.text, name.length, ".cold", strlen(".cold")) ||
-           memmem(name.text, name.length, ".__part.", strlen(".__part."));
-}
-
-struct st_code_query st_module_code_query(struct st_module *module, uint64_t pc, uint64_t site)
-{
-    struct st_code_query query = {pc, site, .entry_point = module->elf ? module->elf->entry : 0,
-                                  .seeks_entry = true};
-    uint32_t offset;
-    const struct st_module_symbols *symbols = st_layout_find(&module->code.layout, site, &offset)
-                                                  ? st_module_symbols(module, ST_SPACE_CODE)
-                                                  : NULL;
-    const struct st_symbol *symbol = symbols ? st_symbol_table_find(&symbols->table, offset) : NULL;
-    if (symbol) {
-        query.function = site - (offset - symbol->start);
-        query.function_size = symbol->flags & ST_SYMBOL_UNSIZED ? 0 : symbol->end - symbol->start;
-        query.is_fragment = names_fragment(st_symbol_name(&symbols->table, symbol));
-    }
-    return query;
-}
-
 const struct st_row *st_module_derived_row(struct st_module *module, uint64_t pc, uint64_t site)
 {
     const struct st_row *row = find_computed(table_of(module), site);
     if (!row) {
         struct st_row derived;
-        struct st_code_reader code = reader_of(module);
+        struct st_code_reader code = st_module_code_reader(module);
         struct st_code_query query = st_module_code_query(module, pc, site);
         if (!code.arch || !st_derive_row(&code, &query, &derived)) {
             derived = (struct st_row){.kind = ST_ROW_OF_NOTHING};

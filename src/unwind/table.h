@@ -7,8 +7,8 @@
  */
 #pragma once
 
-#include "unwind/derive.h"
 #include "unwind/index.h"
+#include "unwind/row.h"
 
 #define ST_ROW_CACHE_BITS 12
 
@@ -54,9 +54,6 @@ ST_INLINE enum st_row_status st_module_row(struct st_module *module, uint64_t el
 
 /* Whether the module's file has its code. */
 bool st_module_has_code(struct st_module *module);
-
-/* What the module knows of a place in its code. The addresses are ELF addresses. */
-struct st_code_query st_module_code_query(struct st_module *module, uint64_t pc, uint64_t site);
 
 /* The rules that the code in the module's file gives for a place that has no others, or NULL. */
 const struct st_row *st_module_derived_row(struct st_module *module, uint64_t pc, uint64_t site);

@@ -9,10 +9,8 @@
 #include <stdio.h>
 
 #include "symbolize/file_source.h"
-#include "unwind/arch.h"
+#include "unwind/module_code.h"
 #include "unwind/table.h"
-
-#define BUDGET 60000
 
 static void print_rule(const struct st_rule *rule)
 {
@@ -41,11 +39,6 @@ static void print_row(const struct st_row *row)
     }
 }
 
-static bool read_code(void *module, uint64_t elf_addr, void *to, size_t size)
-{
-    return st_module_read_image(module, elf_addr, to, size);
-}
-
 int main(int argc, char **argv)
 {
     struct symtrail_options options = {sizeof options, SYMTRAIL_MAP_FILES};
@@ -55,7 +48,7 @@ int main(int argc, char **argv)
 
     for (char line[80]; module && fgets(line, sizeof line, stdin); putchar('\n')) {
         struct st_code_query query = {.seeks_entry = true};
-        struct st_code_reader code = {st_arch_of_elf(module->elf), read_code, module, BUDGET};
+        struct st_code_reader code = st_module_code_reader(module);
         int is_fragment = 0;
         sscanf(line, "%" SCNx64 " %" SCNx64 " %" SCNx64 " %" SCNx64 " %d", &query.pc, &query.site,
                &query.function, &query.function_size, &is_fragment);

@@ -1,0 +1,100 @@
+#include "unwind/module_code.h"
+
+#include "base/scan.h"
+#include "unwind/table.h"
+
+/* Instructions that one row may cost. A row mostly takes a few hundred. */
+#define DECODING_BUDGET 60000
+
+static const struct st_symbol *symbol_at(struct st_module *module, uint64_t elf_addr,
+                                         uint64_t *start, struct st_slice *name)
+{
+    uint32_t offset;
+    const struct st_module_symbols *symbols =
+        st_layout_find(&module->code.layout, elf_addr, &offset)
+            ? st_module_symbols(module, ST_SPACE_CODE)
+            : NULL;
+    const struct st_symbol *symbol = symbols ? st_symbol_table_find(&symbols->table, offset) : NULL;
+    if (symbol) {
+        *start = elf_addr - (offset - symbol->start);
+        *name = st_symbol_name(&symbols->table, symbol);
+    }
+    return symbol;
+}
+
+static bool contains(struct st_slice name, const char *part)
+{
+    return memmem(name.text, name.length, part, strlen(part)) != NULL;
+}
+
+/* The code of an imported function is not at hand, so those of C and C++ are known by name. */
+static bool never_returns(void *module, uint64_t callee)
+{
+    static const char *const names[] = {
+        "abort",
+        "exit",
+        "_exit",
+        "_Exit",
+        "quick_exit",
+        "pthread_exit",
+        "err",
+        "errx",
+        "verr",
+        "verrx",
+        "longjmp",
+        "_longjmp",
+        "siglongjmp",
+        "__longjmp_chk",
+        "__assert_fail",
+        "__stack_chk_fail",
+        "__chk_fail",
+        "_Unwind_Resume",
+        "__cxa_throw",
+        "__cxa_rethrow",
+        "__cxa_call_unexpected",
+        "__cxa_bad_cast",
+        "__cxa_bad_typeid",
+        "__cxa_throw_bad_array_new_length",
+        "_ZSt9terminatev",
+    };
+    uint64_t start;
+    struct st_slice rest;
+    if (!symbol_at(module, callee, &start, &rest) || start != callee) {
+        return false;
+    }
+
+    struct st_slice name = st_scan_until(&rest, '@');
+    for (size_t i = 0; i < ST_COUNT(names); i++) {
+        if (st_slice_equal(name, st_slice_of(names[i]))) {
+            return true;
+        }
+    }
+    return st_scan_literal(&name, "_ZSt") && contains(name, "__throw_");
+}
+
+static bool read_image(void *module, uint64_t elf_addr, void *to, size_t size)
+{
+    return st_module_read_image(module, elf_addr, to, size);
+}
+
+struct st_code_reader st_module_code_reader(struct st_module *module)
+{
+    return (struct st_code_reader){.arch = st_arch_of_elf(module->elf),
+                                   .read = read_image,
+                                   .never_returns = never_returns,
+                                   .context = module,
+                                   .budget = DECODING_BUDGET};
+}
+
+struct st_code_query st_module_code_query(struct st_module *module, uint64_t pc, uint64_t site)
+{
+    struct st_code_query query = {pc, site, .entry_point = module->elf ? module->elf->entry : 0,
+                                  .seeks_entry = true};
+    struct st_slice name;
+    const struct st_symbol *symbol = symbol_at(module, site, &query.function, &name);
+    if (symbol) {
+        query.function_size = symbol->flags & ST_SYMBOL_UNSIZED ? 0 : symbol->end - symbol->start;
+        query.is_fragment = contains(name, ".cold") || contains(name, ".__part.");
+    }
+    return query;
+}
