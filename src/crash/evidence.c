@@ -36,13 +36,19 @@ struct timespec st_log_written(int fd)
     return written;
 }
 
-void st_evidence_drop_stacks(struct st_evidence *evidence)
+void st_evidence_forget_results(struct st_evidence *evidence)
 {
-    evidence->crash.threads.count = evidence->crash.frames.count = 0;
-    evidence->clues.count = evidence->resolved = 0;
+    evidence->resolved = 0;
     ST_VEC_EACH (image, &evidence->images) {
         image->last_clue = 0;
+        image->judged = 0;
     }
+}
+
+void st_evidence_drop_stacks(struct st_evidence *evidence)
+{
+    evidence->crash.threads.count = evidence->crash.frames.count = evidence->clues.count = 0;
+    st_evidence_forget_results(evidence);
 }
 
 static const char *lower_case_text(struct st_crash *crash, struct st_slice string)

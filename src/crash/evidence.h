@@ -21,11 +21,13 @@ struct st_crash_image {
     /* Set by st_resolve. Ranges and clues are numbered from 1 here. */
     uint32_t last_range; /* the highest */
     uint32_t last_clue;
-    bool is_settled;
-    bool has_problem;            /* the crash lists one for it */
+    size_t judged; /* the crash's number of frames when the module was last checked; else 0 */
+    bool is_libc;
+    bool may_be_title;           /* its path is the program's argv[0] */
+    bool may_hold_trampoline;    /* reading code is too slow to do for every frame */
+    uint32_t problem;            /* its number among the crash's modules, or 0 */
     enum symtrail_reason reason; /* why there is no module */
     struct st_module *module;
-    bool may_hold_trampoline;
 };
 
 /* Images are numbered from 1. */
@@ -41,7 +43,8 @@ struct st_mapped_range {
     /* Set by st_resolve. */
     uint32_t below; /* the numbers of its neighbours among the image's ranges, or 0 */
     uint32_t above;
-    bool has_bias;
+    const struct st_module *placed_for; /* the rest holds for this one */
+    bool is_misfit;
     uint64_t bias; /* a runtime address less its ELF address */
 };
 
@@ -54,6 +57,23 @@ enum st_clue_kind {
     ST_CLUE_CODE_RANGE,    /* the start of the image's executable mapping, which has `size` bytes */
     ST_CLUE_SYMBOL,        /* the start of `symbol` */
     ST_CLUE_KERNEL_SYMBOL, /* the start of `symbol`, which is `size` bytes before the next one */
+};
+
+/* The bytes that were in memory around a pc. */
+struct st_code_sample {
+    const struct st_code_sample *other; /* one that may be the frame's instead, or NULL */
+    uint8_t size;
+    uint8_t pc_index;
+    uint8_t bytes[64];
+};
+
+/* Where a clue leads in one module. */
+enum st_clue_outcome {
+    ST_CLUE_PLACED,
+    ST_CLUE_MISFIT,    /* the module's segments or its function of that name contradict it */
+    ST_CLUE_UNNAMED,   /* the module has no function of that name */
+    ST_CLUE_AMBIGUOUS, /* it has several that fit */
+    ST_CLUE_UNBASED,   /* it has symbols alone, and does not tell where the program begins */
 };
 
 struct st_clue {
@@ -72,9 +92,19 @@ struct st_clue {
     bool has_symbol_offset;
     bool is_symbol_loose; /* it may be just the nearest one, so it proves nothing */
 
+    const struct st_code_sample *code; /* in the crash's arena, or NULL */
+
     /* Set by st_resolve. */
     uint32_t range;    /* the number of the one that holds the frame, or 0 */
     uint32_t previous; /* the number of the image's clue before this one, or 0 */
+    bool has_callee;   /* the frames before and after it are of its thread */
+    bool has_caller;
+    bool is_interrupted; /* it follows a signal's return, so it is the exact pc */
+
+    struct st_module *followed_in; /* the rest holds for this one; see crash/clues.h */
+    enum st_clue_outcome outcome;
+    uint64_t elf_addr; /* as the text has it, so perhaps not yet in the call */
+    bool is_stray;     /* the code was read, and has no call before it */
 };
 
 struct st_evidence {
@@ -94,6 +124,9 @@ void st_evidence_free(struct st_evidence *evidence);
 
 /* The value of `ran_by` for a crash that has just been read from this file or pipe. */
 struct timespec st_log_written(int fd);
+
+/* For new evidence about frames that may have been resolved: the next st_resolve does all anew. */
+void st_evidence_forget_results(struct st_evidence *evidence);
 
 /* Drops the threads and frames, and keeps what is known of the process. */
 void st_evidence_drop_stacks(struct st_evidence *evidence);

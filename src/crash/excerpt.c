@@ -45,6 +45,7 @@ static void put_line(const struct printing *printing, const struct st_held_line 
 
     const struct st_crash_frame *frame = &printing->crash->frames.items[held->use.frame];
     const struct st_frame_layout layout = {
+        .crash = printing->crash,
         .prefix = look == ST_LOOK_FRAME ? text : st_slice_of("    "),
         .sources = st_sources_for_frame(printing->crash, printing->lead, held->use.frame,
                                         printing->sources),
@@ -56,6 +57,7 @@ static void put_line(const struct printing *printing, const struct st_held_line 
         st_put(out, " -> ");
         st_put_frame_chain(out, &layout, frame);
     } else {
+        st_put_refusal(out, printing->crash, frame);
         st_put_char(out, '\n');
     }
 }

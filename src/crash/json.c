@@ -21,6 +21,28 @@ static void put_if_known(struct st_buffer *out, const char *key, const char *tex
     }
 }
 
+/* A refused file gives no frames, but the log may have a name of its own. */
+static void put_frame(struct st_buffer *out, const struct st_crash *crash,
+                      const struct st_crash_frame *frame)
+{
+    struct symtrail_result result = frame->result;
+    bool is_refused = result.reason == SYMTRAIL_MODULE_MISMATCHED;
+    if (is_refused) {
+        result.frame = (struct symtrail_frame){0};
+    }
+    st_put_result_json(out, frame->address, &result);
+    if (out->failed || !(is_refused || frame->is_guess)) {
+        return;
+    }
+
+    out->bytes.count--; /* the closing brace */
+    if (is_refused) {
+        put_if_known(out, "problem", st_crash_problem_of(crash, frame));
+        put_if_known(out, "logged_name", frame->result.frame.function);
+    }
+    st_put(out, frame->is_guess ? ",\"guess\":true}" : "}");
+}
+
 static void put_thread(struct st_buffer *out, const struct st_crash *crash,
                        const struct st_crash_thread *thread, bool folds)
 {
@@ -45,11 +67,7 @@ static void put_thread(struct st_buffer *out, const struct st_crash *crash,
             continue;
         }
 
-        st_put_result_json(out, frames[i].address, &frames[i].result);
-        if (frames[i].is_guess && !out->failed) {
-            out->bytes.count--; /* the closing brace */
-            st_put(out, ",\"guess\":true}");
-        }
+        put_frame(out, crash, &frames[i]);
     }
     st_put(out, "]}");
 }

@@ -1,6 +1,7 @@
 #include "crash/libraries.h"
 
 #include "base/path.h"
+#include "crash/file_names.h"
 #include "crash/pattern.h"
 #include "elf/notes.h"
 #include "symbolize/apk.h"
@@ -10,6 +11,7 @@
 
 struct outcome {
     struct st_module *module;
+    struct st_module *replaced;  /* the build before it, which an old process may still run */
     enum symtrail_reason reason; /* why there is none */
     struct st_error why;
 };
@@ -17,8 +19,9 @@ struct outcome {
 /* What the search for one name and build id gave, before any crash had a say. */
 struct st_library {
     pthread_mutex_t lock;
-    bool is_searched;
+    struct timespec searched_at; /* 0 until then */
     struct st_module *module;
+    struct st_module *replaced;
     enum symtrail_reason reason;
     char *why;
 };
@@ -28,7 +31,9 @@ struct request {
     struct st_wanted_file wanted;
     uint64_t archive_offset;
     const struct st_image_judge *judge;
-    enum st_fit least_fit;
+    bool is_named_by_user; /* the path is that of --exe */
+    bool is_renamed;
+    bool needs_proof;
 };
 
 /* Keeps one hold on the entry until the end, and gives its module. */
@@ -75,7 +80,7 @@ void st_libraries_free(struct st_libraries *libraries)
         st_cache_release((struct st_cached *)(uintptr_t)libraries->held.entries[i].value, false);
     }
     st_vec_free(&libraries->all);
-    st_map_free(&libraries->by_name);
+    st_dict_free(&libraries->by_name);
     st_map_free(&libraries->held);
     pthread_mutex_destroy(&libraries->lock);
 }
@@ -116,11 +121,10 @@ static struct st_file *open_in_archive(const struct request *request)
 static bool has_wanted_id(const struct request *request, const struct st_module *module,
                           struct st_error *why)
 {
-    char id[ST_BUILD_ID_TEXT_SIZE];
-    return !request->wanted.id.size || st_build_id_equal(&request->wanted.id, &module->build_id) ||
-           st_fail(why, "%s has build id %s, not %s", module->path,
-                   module->build_id_text ? module->build_id_text : "none",
-                   st_build_id_format(&request->wanted.id, id));
+    struct st_build_check check;
+    st_build_check_begin(&check, module);
+    st_check_build_id(&check, &request->wanted.id);
+    return st_build_verdict(&check, why) != ST_FIT_REFUTED;
 }
 
 static void search(const struct request *request, struct outcome *out)
@@ -155,53 +159,129 @@ static struct st_library *library_for(const struct request *request)
 {
     const struct st_build_id *id = &request->wanted.id;
     struct st_libraries *libraries = request->libraries;
-    uint64_t key = st_hash(st_slice_of(request->wanted.path)) + request->archive_offset +
-                   3 * st_hash((struct st_slice){(const char *)id->bytes, id->size});
+    struct st_slice id_bytes = {(const char *)id->bytes, request->is_named_by_user ? 0 : id->size};
+    struct st_key key =
+        ST_KEY(st_slice_of(request->wanted.path), id_bytes, st_key_of(request->archive_offset),
+               st_key_of(request->is_named_by_user));
 
     pthread_mutex_lock(&libraries->lock);
-    struct st_library *library = st_map_get_pointer(&libraries->by_name, key);
+    struct st_library *library = st_dict_get_pointer(&libraries->by_name, key);
     if (!library && st_vec_reserve(&libraries->all, 1) && (library = calloc(1, sizeof *library))) {
         pthread_mutex_init(&library->lock, NULL);
+        library->module = request->is_named_by_user ? libraries->program : NULL;
         libraries->all.items[libraries->all.count++] = library;
-        library = st_map_put(&libraries->by_name, key, (uintptr_t)library) ? library : NULL;
+        library = st_dict_put(&libraries->by_name, key, (uintptr_t)library) ? library : NULL;
     }
     pthread_mutex_unlock(&libraries->lock);
     return library;
+}
+
+/* A file with the right build id stays right when another takes its path. */
+static bool is_outdated(const struct request *request, const struct st_library *library)
+{
+    const struct st_module *module = library->module;
+    bool goes_by_id = request->wanted.id.size && !request->is_named_by_user;
+    if (!st_is_later(request->judge->ran_by, library->searched_at)) {
+        return library->searched_at.tv_sec == 0;
+    }
+    if (!module) {
+        return !goes_by_id || library->searched_at.tv_sec == 0;
+    }
+    return goes_by_id ? st_file_changed(module->file)
+                      : !st_file_is_at(module->file, module->file->path);
+}
+
+static void update(const struct request *request, struct st_library *library)
+{
+    struct outcome found = {.reason = SYMTRAIL_MODULE_NOT_FOUND};
+    clock_gettime(CLOCK_REALTIME, &library->searched_at);
+    if (request->is_named_by_user) {
+        found.module = open_path(request->libraries, request->wanted.path, &found.why);
+    } else {
+        search(request, &found);
+    }
+
+    if (library->module && library->module != found.module) {
+        library->replaced = library->module;
+    }
+    library->module = found.module;
+    library->reason = found.reason;
+    free(library->why);
+    library->why = found.module ? NULL : strdup(found.why.message);
 }
 
 static void search_once(const struct request *request, struct outcome *out)
 {
     struct st_library *library = library_for(request);
     if (!library) {
-        out->module = NULL;
+        out->module = out->replaced = NULL;
         out->reason = SYMTRAIL_OUT_OF_MEMORY;
         st_fail_memory(&out->why);
         return;
     }
 
     pthread_mutex_lock(&library->lock);
-    if (!library->is_searched) {
-        search(request, out);
-        library->is_searched = true;
-        library->module = out->module;
-        library->reason = out->reason;
-        library->why = out->module ? NULL : strdup(out->why.message);
+    if (is_outdated(request, library)) {
+        update(request, library);
     }
-    pthread_mutex_unlock(&library->lock);
-
     out->module = library->module;
+    out->replaced = library->replaced;
     out->reason = library->reason;
     if (!out->module) {
         st_fail(&out->why, "%s", library->why ? library->why : "out of memory");
     }
+    pthread_mutex_unlock(&library->lock);
+}
+
+static bool is_at_recorded_path(const struct request *request, const struct st_module *module)
+{
+    if (request->is_named_by_user || strcmp(module->path, request->wanted.path) != 0) {
+        return false;
+    }
+
+    st_path_list named = {0};
+    bool is_listed = false;
+    st_catalog_named(request->libraries->symbolizer->settings.catalog, st_text_slice(module->path),
+                     &named);
+    ST_VEC_EACH (path, &named) {
+        is_listed |= strcmp(*path, module->path) == 0;
+    }
+    st_vec_free(&named);
+    return !is_listed;
 }
 
 static bool passes(const struct request *request, struct st_module *module, struct st_error *why)
 {
-    const struct st_image_judge *judge = request->judge;
-    return request->wanted.id.size
-               ? has_wanted_id(request, module, why)
-               : judge->judge(judge->context, module, why) >= request->least_fit;
+    if (request->wanted.id.size) {
+        return has_wanted_id(request, module, why);
+    }
+
+    struct st_candidate candidate = {
+        .module = module,
+        .is_at_recorded_path = is_at_recorded_path(request, module),
+        .is_renamed = request->is_renamed,
+        .needs_proof = request->needs_proof,
+    };
+    enum st_fit least = request->needs_proof ? ST_FIT_CONFIRMED : ST_FIT_POSSIBLE;
+    return request->judge->judge(request->judge->context, &candidate, why) >= least;
+}
+
+/* Leaves the module that passes in `out`, or else the reason. */
+static bool choose_build(const struct request *request, struct outcome *out)
+{
+    if (out->module && passes(request, out->module, &out->why)) {
+        return true;
+    }
+    if (out->module) {
+        out->reason =
+            out->why.code == ENOENT ? SYMTRAIL_MODULE_NOT_FOUND : SYMTRAIL_MODULE_MISMATCHED;
+    }
+
+    struct st_error ignored;
+    bool is_old = out->replaced && !st_file_changed(out->replaced->file) &&
+                  passes(request, out->replaced, &ignored);
+    out->module = is_old ? out->replaced : NULL;
+    return is_old;
 }
 
 static bool file_passes(void *context, const struct st_file *file, struct st_error *why)
@@ -212,28 +292,54 @@ static bool file_passes(void *context, const struct st_file *file, struct st_err
 }
 
 /* Where the first choice is refuted or there is none, this crash chooses among the namesakes. */
-static void find_named(struct request *request, const char *path, struct outcome *out)
+static void find_named(struct request request, const char *path, struct outcome *out)
 {
-    request->wanted.path = path;
-    request->wanted.fits = NULL;
-    search_once(request, out);
-    if (out->module ? passes(request, out->module, &out->why)
-                    : out->reason != SYMTRAIL_MODULE_MISMATCHED || request->wanted.id.size) {
+    request.wanted.path = path;
+    search_once(&request, out);
+    if (choose_build(&request, out) || out->reason != SYMTRAIL_MODULE_MISMATCHED ||
+        request.wanted.id.size) {
         return;
     }
 
-    request->wanted.fits = file_passes;
-    request->wanted.context = request;
-    search(request, out);
-    if (out->module && !passes(request, out->module, &out->why)) {
-        out->module = NULL;
-        out->reason = SYMTRAIL_MODULE_MISMATCHED;
-    }
+    request.wanted.fits = file_passes;
+    request.wanted.context = &request;
+    out->replaced = NULL;
+    search(&request, out);
+    choose_build(&request, out);
 }
 
-/* Some formats give only a base name. Our own library of that name needs proof that it is the one.
- */
-static struct st_module *find_installed(struct request *request, const char *name)
+/* Of several misses, the first that is more than an absence says the most. */
+static bool take_better(struct outcome *best, const struct outcome *next)
+{
+    if (next->module) {
+        best->module = next->module;
+    } else if (best->reason == SYMTRAIL_COMPLETE ||
+               (best->reason == SYMTRAIL_MODULE_NOT_FOUND && next->reason != best->reason)) {
+        best->reason = next->reason;
+        st_error_set(&best->why, next->why.code, "%s", next->why.message);
+    }
+    return next->module;
+}
+
+static bool try_path(const struct request *request, const char *path, struct outcome *best)
+{
+    struct outcome next;
+    find_named(*request, path, &next);
+    return take_better(best, &next);
+}
+
+static bool try_program(struct request request, struct outcome *best)
+{
+    struct outcome next;
+    request.is_named_by_user = true;
+    request.wanted.path = request.libraries->program->path;
+    search_once(&request, &next);
+    choose_build(&request, &next);
+    return take_better(best, &next);
+}
+
+/* Some formats give only a base name. Our own library of that name must prove to be the one. */
+static bool try_installed(struct request request, const char *name, struct outcome *best)
 {
     static const char *const folders[] = {
         "/usr/lib/x86_64-linux-gnu",
@@ -242,39 +348,86 @@ static struct st_module *find_installed(struct request *request, const char *nam
         "/usr/lib64",
         "/usr/lib",
     };
-    struct outcome outcome = {0};
-    request->least_fit = ST_FIT_CONFIRMED;
-    for (size_t i = 0; i < ST_COUNT(folders) && !outcome.module; i++) {
+    request.needs_proof = true;
+    for (size_t i = 0; i < ST_COUNT(folders); i++) {
         struct st_path path;
-        if (st_path_format(&path, "%s/%s", folders[i], name)) {
-            find_named(request, path.text, &outcome);
+        if (st_path_format(&path, "%s/%s", folders[i], name) &&
+            try_path(&request, path.text, best)) {
+            return true;
         }
     }
-    return outcome.module;
+    return false;
 }
 
-static bool is_program_name(struct st_slice name)
+static bool has_title(const struct st_crash_image *image)
 {
-    static const char *const marks[] = {".so", ".ko", ".apk", ".oat", ".odex", ".jar", ".node"};
-    for (size_t i = 0; i < ST_COUNT(marks); i++) {
-        const char *mark = st_find_last(name, marks[i]);
-        if (mark && strchr(".!", mark[strlen(marks[i])])) {
-            return false;
+    return image->may_be_title && !st_is_library_name(st_base_name(st_text_slice(image->path)));
+}
+
+static bool try_own_names(const struct request *request, const struct st_crash_image *image,
+                          struct outcome *best)
+{
+    if (try_path(request, image->path, best) ||
+        (image->alias && try_path(request, image->alias, best))) {
+        return true;
+    }
+
+    for (struct st_slice part = {0};
+         has_title(image) && st_next_title_path(st_text_slice(image->path), &part);) {
+        struct st_path path;
+        if (st_path_format(&path, "%.*s", (int)part.length, part.text) &&
+            try_path(request, path.text, best)) {
+            return true;
         }
     }
-    return true;
+    return !strchr(image->path, '/') && strstr(image->path, ".so") &&
+           try_installed(*request, image->path, best);
 }
 
-static bool may_be_program(const struct request *request, const struct st_crash_image *image)
+/* Whether the crash calls the file as the user does, or has no name for it. */
+static bool is_named_like(const struct st_crash_image *image, struct st_slice given)
 {
-    const struct st_module *program = request->libraries->program;
+    struct st_slice path = st_text_slice(image->path);
+    bool found = path.length == 0 || st_is_variant_name(given, st_base_name(path));
+    for (struct st_slice part = {0};
+         !found && has_title(image) && st_next_title_path(path, &part);) {
+        found = st_is_variant_name(given, st_base_name(part));
+    }
+    return found;
+}
+
+/*
+ * A log may hold the crashes of several programs. So under another name than the crash has, --exe
+ * needs proof, and gives way to a file that has the name and symbols of its own.
+ */
+static void try_all(struct request request, const struct st_crash_image *image,
+                    struct outcome *best)
+{
+    const struct st_module *program = request.libraries->program;
     if (!program) {
-        return false;
+        try_own_names(&request, image, best);
+        return;
     }
-    struct st_slice name = st_base_name(st_text_slice(image->path));
+
     struct st_slice given = st_base_name(st_text_slice(program->path));
-    return st_slice_equal(name, given) || (is_program_name(name) && is_program_name(given)) ||
-           (request->wanted.id.size && st_build_id_equal(&request->wanted.id, &program->build_id));
+    if (is_named_like(image, given) ||
+        (request.wanted.id.size && st_build_id_equal(&request.wanted.id, &program->build_id))) {
+        (void)(try_program(request, best) || try_own_names(&request, image, best));
+        return;
+    }
+
+    const struct st_module *own = try_own_names(&request, image, best) ? best->module : NULL;
+    bool is_twin =
+        own && own->build_id.size && st_build_id_equal(&own->build_id, &program->build_id);
+    bool are_programs =
+        !st_is_library_name(given) && !st_is_library_name(st_base_name(st_text_slice(image->path)));
+    if (is_twin || (are_programs && !(own && own->has_all_symbols))) {
+        request.is_renamed = request.needs_proof = !is_twin;
+        if (best->reason == SYMTRAIL_MODULE_NOT_FOUND) {
+            best->reason = SYMTRAIL_COMPLETE; /* why --exe will not do says more */
+        }
+        try_program(request, best);
+    }
 }
 
 struct st_module *st_libraries_find(struct st_libraries *libraries,
@@ -286,34 +439,16 @@ struct st_module *st_libraries_find(struct st_libraries *libraries,
         .libraries = libraries,
         .archive_offset = image->archive_offset,
         .judge = judge,
-        .least_fit = ST_FIT_POSSIBLE,
     };
     if (image->build_id && !st_build_id_parse(&request.wanted.id, st_text_slice(image->build_id))) {
         request.wanted.id.size = 0;
     }
 
-    *reason = SYMTRAIL_MODULE_NOT_FOUND;
-    if (may_be_program(&request, image)) {
-        if (passes(&request, libraries->program, why)) {
-            return libraries->program;
-        }
-        *reason = SYMTRAIL_MODULE_MISMATCHED;
+    struct outcome best = {.reason = SYMTRAIL_COMPLETE};
+    try_all(request, image, &best);
+    *reason = best.module ? SYMTRAIL_COMPLETE : best.reason;
+    if (!best.module) {
+        *why = best.why;
     }
-
-    /* Of several misses, the first that is more than an absence says the most. */
-    const char *names[] = {image->path, image->alias};
-    for (size_t i = 0; i < (image->alias ? 2U : 1U); i++) {
-        struct outcome outcome;
-        find_named(&request, names[i], &outcome);
-        if (outcome.module) {
-            return outcome.module;
-        }
-        if (*reason == SYMTRAIL_MODULE_NOT_FOUND && (i == 0 || outcome.reason != *reason)) {
-            *reason = outcome.reason;
-            *why = outcome.why;
-        }
-    }
-
-    bool is_bare_library = !strchr(image->path, '/') && strstr(image->path, ".so");
-    return is_bare_library ? find_installed(&request, image->path) : NULL;
+    return best.module;
 }

@@ -1,6 +1,7 @@
 /*
  * The programs and libraries that a run's crashes name. Each name is searched for once and each
- * file is read once; modules stay open until the end. Any thread may ask.
+ * file is read once; modules stay open until the end. A crash that is later than the search, as on
+ * a live log, gets the file that has taken its place since. Any thread may ask.
  */
 #pragma once
 
@@ -9,11 +10,11 @@
 
 struct st_libraries {
     struct symtrail *symbolizer;
-    struct st_module *program; /* the one that the user named, or NULL */
+    struct st_module *program; /* the one that the user named, as it was at first; or NULL */
 
     /* The rest is private. */
     pthread_mutex_t lock;
-    struct st_map by_name;
+    struct st_dict by_name;
     ST_VEC(struct st_library *) all;
     struct st_map held; /* entries of the symbolizer's cache */
 };
@@ -23,10 +24,19 @@ bool st_libraries_init(struct st_libraries *libraries, struct symtrail *symboliz
                        const char *program, struct st_error *err);
 void st_libraries_free(struct st_libraries *libraries);
 
-/* Judges a candidate that has no build id to go by. If it refutes it, it fills `why`. */
+/* A file that may be an image's, and how it was come by. */
+struct st_candidate {
+    struct st_module *module;
+    bool is_at_recorded_path; /* and the user has not pointed at it */
+    bool is_renamed;          /* the crash has another name for it */
+    bool needs_proof;         /* it is only a guess, so that it must be confirmed */
+};
+
+/* Judges a candidate that has no build id to go by. If that will not do, it fills `why`. */
 struct st_image_judge {
-    enum st_fit (*judge)(void *context, struct st_module *module, struct st_error *why);
+    enum st_fit (*judge)(void *context, const struct st_candidate *candidate, struct st_error *why);
     void *context;
+    struct timespec ran_by; /* as in st_evidence */
 };
 
 /* The module for an image; or NULL, with the reason and an account of it. */

@@ -65,6 +65,20 @@ struct st_crash_frame *st_crash_add_frame(struct st_crash *crash)
     return st_vec_last(&crash->frames);
 }
 
+const char *st_crash_problem_of(const struct st_crash *crash, const struct st_crash_frame *frame)
+{
+    const char *problem = NULL;
+    ST_VEC_EACH (module, &crash->modules) {
+        if (module->path == frame->result.module) {
+            return module->problem;
+        }
+        if (frame->result.module && strcmp(module->path, frame->result.module) == 0) {
+            problem = module->problem;
+        }
+    }
+    return problem;
+}
+
 const struct st_crash_thread *st_crash_lead_thread(const struct st_crash *crash)
 {
     ST_VEC_EACH (thread, &crash->threads) {

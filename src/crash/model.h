@@ -42,7 +42,6 @@ struct st_crash_module {
     const char *path;     /* equal to the `module` of its frames' results */
     const char *build_id; /* in lower-case hex */
     const char *problem;  /* why no file is used for it, in words that do not repeat the path */
-    bool is_doubtful;     /* the file is used all the same, and `problem` is why it may be wrong */
 };
 
 struct st_crash {
@@ -84,6 +83,9 @@ ST_INLINE struct st_crash_frame *st_crash_frames(const struct st_crash *crash,
 {
     return thread->frame_count ? crash->frames.items + thread->first_frame : NULL;
 }
+
+/* What the crash lists against the file of a frame, or NULL. */
+const char *st_crash_problem_of(const struct st_crash *crash, const struct st_crash_frame *frame);
 
 /* The first thread that crashed, else the first of all; NULL if there is none. */
 const struct st_crash_thread *st_crash_lead_thread(const struct st_crash *crash);

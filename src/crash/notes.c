@@ -61,7 +61,7 @@ void st_notes_free(struct st_notes *notes)
         free(*message);
     }
     st_vec_free(&notes->messages);
-    st_map_free(&notes->said);
+    st_dict_free(&notes->said);
     pthread_mutex_destroy(&notes->lock);
 }
 
@@ -85,38 +85,29 @@ static bool say(struct st_notes *notes, const char *path, struct advice advice, 
     return true;
 }
 
-static uint64_t key_of_path(const char *path)
-{
-    return st_hash(st_slice_of(path ? path : ""));
-}
-
-static bool say_once(struct st_notes *notes, uint64_t key, const char *path, struct advice advice,
-                     const char *detail)
-{
-    key += key_of_path(path);
-    pthread_mutex_lock(&notes->lock);
-    bool ok = st_map_get(&notes->said, key) ||
-              (st_map_put(&notes->said, key, 1) && say(notes, path, advice, detail));
-    pthread_mutex_unlock(&notes->lock);
-    return ok;
-}
-
 static bool is_about_file(uint32_t reason)
 {
     return reason == SYMTRAIL_MODULE_NOT_FOUND || reason == SYMTRAIL_MODULE_MISMATCHED ||
            reason == SYMTRAIL_MODULE_UNREADABLE;
 }
 
-static bool explain(struct st_notes *notes, const struct st_map *problems,
+/* A file gets one note on its gaps, and one for each build of it that is missing. */
+static bool explain(struct st_notes *notes, const struct st_dict *problems,
                     const struct symtrail_result *result)
 {
-    const char *detail = NULL;
-    uint64_t key = result->module ? 0 : result->reason;
-    if (is_about_file(result->reason)) {
-        key = result->reason + (result->build_id ? st_hash(st_text_slice(result->build_id)) : 0);
-        detail = st_map_get_pointer(problems, key_of_path(result->module));
-    }
-    return say_once(notes, key, result->module, advice_for(result->reason), detail);
+    struct st_slice path = st_text_slice(result->module);
+    bool is_missing = is_about_file(result->reason);
+    uint32_t reason = is_missing || !result->module ? result->reason : 0;
+    struct st_key key =
+        ST_KEY(path, st_key_of(reason), st_text_slice(is_missing ? result->build_id : NULL));
+    const char *detail = is_missing ? st_dict_get_pointer(problems, ST_KEY(path)) : NULL;
+
+    pthread_mutex_lock(&notes->lock);
+    bool ok = st_dict_get(&notes->said, key) ||
+              (st_dict_put(&notes->said, key, 1) &&
+               say(notes, result->module, advice_for(result->reason), detail));
+    pthread_mutex_unlock(&notes->lock);
+    return ok;
 }
 
 static bool needs_note(const struct st_crash_frame *frame)
@@ -138,31 +129,28 @@ static bool needs_note(const struct st_crash_frame *frame)
 
 bool st_notes_add(struct st_notes *notes, const struct st_crash *crash, size_t first_frame)
 {
-    static const struct advice doubt = {"probably another build, so its names may be wrong",
-                                        "give the build that crashed with --symbol-path"};
     bool ok = true;
-    struct st_map problems = {0};
+    struct st_dict problems = {0};
     ST_VEC_EACH (module, &crash->modules) {
-        if (module->is_doubtful) {
-            ok &= say_once(notes, 1, module->path, doubt, module->problem);
-        } else if (module->problem) {
-            ok &= st_map_put(&problems, key_of_path(module->path), (uintptr_t)module->problem);
+        if (module->problem) {
+            ok &= st_dict_put(&problems, ST_KEY(st_text_slice(module->path)),
+                              (uintptr_t)module->problem);
         }
     }
 
     /* A library gets one note, so frames without a name go before those without a line. */
-    struct st_map seen = {0};
     for (int has_name = 0; has_name <= 1; has_name++) {
+        const struct symtrail_result *last = NULL;
         for (size_t i = first_frame; ok && i < crash->frames.count; i++) {
             const struct st_crash_frame *frame = &crash->frames.items[i];
-            uint64_t key = (uintptr_t)frame->result.module + frame->result.reason;
-            if (needs_note(frame) && (frame->result.frame.function != NULL) == has_name &&
-                !st_map_get(&seen, key)) {
-                ok = st_map_put(&seen, key, 1) && explain(notes, &problems, &frame->result);
+            const struct symtrail_result *result = &frame->result;
+            if (needs_note(frame) && (result->frame.function != NULL) == has_name &&
+                !(last && last->module == result->module && last->reason == result->reason)) {
+                ok = explain(notes, &problems, result);
+                last = result;
             }
         }
     }
-    st_map_free(&seen);
-    st_map_free(&problems);
+    st_dict_free(&problems);
     return ok;
 }

@@ -1,8 +1,8 @@
 /* Why names are missing and what to do about it, said once per library. Any thread may add. */
 #pragma once
 
+#include "base/dict.h"
 #include "base/error.h"
-#include "base/map.h"
 #include "crash/model.h"
 
 struct st_notes {
@@ -11,7 +11,7 @@ struct st_notes {
 
     /* The rest is private. */
     pthread_mutex_t lock;
-    struct st_map said;
+    struct st_dict said;
 };
 
 void st_notes_init(struct st_notes *notes, const struct st_warner *warner);

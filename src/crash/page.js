@@ -32,7 +32,8 @@ const causeOf = (crash) =>
 const placeOf = (frame) => frame.file && (frame.line ? `${frame.file}:${frame.line}` : frame.file);
 const frameMatches = (frame) => has(frame.function, placeOf(frame));
 const entryMatches = (entry) =>
-  !entry.repeats && (has(entry.module, entry.address) || entry.frames.some(frameMatches));
+  !entry.repeats &&
+  (has(entry.module, entry.address, entry.logged_name) || entry.frames.some(frameMatches));
 const threadMatches = (thread) => has(thread.name) || thread.stack.some(entryMatches);
 const crashMatches = (crash) =>
   has(crash.input, crash.program, crash.format, causeOf(crash)) ||
@@ -68,7 +69,8 @@ function drawEntry(parent, entry, number) {
   const classes = ["frame", wanted && entryMatches(entry) && "match", entry.guess && "guess"];
   (entry.frames.length ? entry.frames : [{}]).forEach((frame, depth) => {
     const where = placeOf(frame) || (entry.reason && `(${entry.reason.replace(/_/g, " ")})`);
-    const name = [span("faint", depth && "inlined in"), span("name", frame.function || "??")];
+    const shown = frame.function || entry.logged_name;
+    const name = [span("faint", depth && "inlined in"), span("name", shown || "??")];
     const row = element(
       "div",
       classes.filter(Boolean).join(" "),
@@ -76,7 +78,7 @@ function drawEntry(parent, entry, number) {
       element("span", "", ...name, span("faint", where)),
       element("span", "faint", !depth && [library, entry.address].filter(Boolean).join(" "))
     );
-    row.title = entry.module || "";
+    row.title = entry.problem || entry.module || "";
     parent.append(row);
   });
 }
@@ -125,7 +127,9 @@ function drawCrash(crash, index) {
 // Each cause with its count, the most frequent first; as the text report has it.
 function causesOf(members) {
   const counts = new Map();
-  members.map(causeOf).forEach((cause) => counts.set(cause, (counts.get(cause) || 0) + 1));
+  const longAddress = /0x0*[1-9a-f][0-9a-f]{7,}/g; // it differs from run to run
+  const causes = members.map((crash) => causeOf(crash).replace(longAddress, "0x..."));
+  causes.forEach((cause) => counts.set(cause, (counts.get(cause) || 0) + 1));
   const sorted = [...counts].sort((a, b) => b[1] - a[1]);
   if (sorted.length === 1) {
     return sorted[0][0];

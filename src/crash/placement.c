@@ -40,7 +40,11 @@ void st_order_ranges(struct st_evidence *evidence)
         image->last_range = 0;
     }
     ST_VEC_EACH (clue, &evidence->clues) {
-        clue->range = 0;
+        clue->range =
+            clue->range
+                ? st_range_at(evidence,
+                              evidence->crash.frames.items[clue - evidence->clues.items].address)
+                : 0;
     }
     for (uint32_t number = 1; number <= evidence->sorted; number++) {
         struct st_mapped_range *range = &ranges[number - 1];

@@ -2,59 +2,90 @@
 
 #include "base/path.h"
 #include "crash/clues.h"
-#include "crash/machine.h"
+#include "crash/file_names.h"
 #include "crash/pattern.h"
-#include "symbolize/source.h"
+#include "crash/signal_frames.h"
+#include "crash/validate.h"
+#include "elf/code.h"
+#include "symbolize/query_source.h"
 
-#define CALLS_SAMPLED 16
-
-/* A source whose addresses are indexes into a list of ready queries. */
-struct query_source {
-    struct symtrail_source base;
-    const struct st_query *queries;
-};
-
-static void translate(struct symtrail_source *source, const uint64_t *indexes, size_t count,
-                      uint32_t flags, struct st_query *queries)
+static void classify(struct st_crash_image *image, const struct st_clue *clue)
 {
-    (void)flags;
-    for (size_t i = 0; i < count; i++) {
-        queries[i] = ((const struct query_source *)source)->queries[indexes[i]];
+    image->is_libc = st_is_libc_path(image->path);
+    image->may_be_title =
+        clue->is_return && (clue->kind == ST_CLUE_ELF || clue->kind == ST_CLUE_SYMBOL);
+    if (image->path[0] == '[' || image->path[0] == '<' || st_is_vdso_path(image->path)) {
+        image->reason = SYMTRAIL_ANONYMOUS;
     }
 }
 
-static struct st_crash_image *image_of(const struct st_evidence *evidence,
-                                       const struct st_clue *clue)
-{
-    return clue->image ? &evidence->images.items[clue->image - 1] : NULL;
-}
-
 /* The map has a file's real path, where a frame may have a relative one or a link. */
-static void attach_clue(struct st_evidence *evidence, size_t index)
+static void attach_to_range(struct st_evidence *evidence, struct st_clue *clue, uint64_t address)
 {
-    struct st_clue *clue = &evidence->clues.items[index];
-    uint64_t address = evidence->crash.frames.items[index].address;
-    bool may_be_mapped = clue->kind == ST_CLUE_RUNTIME || clue->kind == ST_CLUE_IMAGE;
-    uint32_t number = may_be_mapped ? st_range_at(evidence, address) : 0;
+    uint32_t number = st_range_at(evidence, address);
     if (number) {
-        const struct st_crash_image *named = image_of(evidence, clue);
+        const struct st_crash_image *named = st_image_of(evidence, clue);
         clue->range = number;
         clue->image = evidence->ranges.items[number - 1].image;
-        struct st_crash_image *mapped = image_of(evidence, clue);
+        struct st_crash_image *mapped = st_image_of(evidence, clue);
         if (named && mapped && named != mapped) {
             mapped->alias = named->path;
         }
     }
+}
 
-    struct st_crash_image *image = image_of(evidence, clue);
+/* glibc gives no path in a static program, and none for an address that is in no file. */
+static bool is_in_no_file(const struct st_evidence *evidence, const struct st_clue *clue,
+                          const struct st_module *program)
+{
+    if (clue->kind != ST_CLUE_ELF || !clue->image || st_image_of(evidence, clue)->path[0]) {
+        return false;
+    }
+
+    uint32_t offset;
+    if (program && program->elf && program->elf->type == ET_EXEC &&
+        st_layout_find(&program->code.layout, clue->offset, &offset)) {
+        return false;
+    }
+    ST_VEC_EACH (image, &evidence->images) {
+        if (image->path[0] && !st_is_vdso_path(image->path)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void attach_clue(struct st_evidence *evidence, size_t index, const struct st_module *program)
+{
+    struct st_clue *clue = &evidence->clues.items[index];
+    if (clue->kind == ST_CLUE_RUNTIME || clue->kind == ST_CLUE_IMAGE) {
+        attach_to_range(evidence, clue, evidence->crash.frames.items[index].address);
+    } else if (is_in_no_file(evidence, clue, program)) {
+        clue->image = ST_NO_IMAGE;
+    }
+
+    struct st_crash_image *image = clue->kind == ST_CLUE_NONE ? NULL : st_image_of(evidence, clue);
     if (image) {
+        if (!image->last_clue) {
+            classify(image, clue);
+        }
         clue->previous = image->last_clue;
         image->last_clue = (uint32_t)index + 1;
     }
 }
 
+static void link_neighbours(struct st_evidence *evidence)
+{
+    ST_VEC_EACH (thread, &evidence->crash.threads) {
+        size_t end = thread->first_frame + thread->frame_count;
+        for (size_t i = st_max(thread->first_frame + 1, evidence->resolved); i < end; i++) {
+            evidence->clues.items[i].has_callee = evidence->clues.items[i - 1].has_caller = true;
+        }
+    }
+}
+
 struct judging {
-    const struct st_evidence *evidence;
+    struct st_evidence *evidence;
     const struct st_crash_image *image;
 };
 
@@ -69,107 +100,108 @@ static const struct st_crash_image *find_rival(const struct judging *judging,
         return NULL;
     }
 
+    struct st_candidate candidate = {module};
     ST_VEC_EACH (other, &judging->evidence->images) {
         struct st_error ignored;
         if (other != judging->image && (other->last_clue || other->last_range) &&
             st_slice_equal(st_base_name(st_text_slice(other->path)), st_base_name(path)) &&
             st_path_shared_tail(st_text_slice(other->path), found) >= closeness &&
-            st_judge_module(judging->evidence, other, module, &ignored) != ST_FIT_REFUTED) {
+            st_validate(judging->evidence, other, &candidate, 0, &ignored) != ST_FIT_REFUTED) {
             return other;
         }
     }
     return NULL;
 }
 
-static enum st_fit judge(void *context, struct st_module *module, struct st_error *why)
+static enum st_fit judge(void *context, const struct st_candidate *candidate, struct st_error *why)
 {
     const struct judging *judging = context;
-    enum st_fit fit = st_judge_module(judging->evidence, judging->image, module, why);
-    const struct st_crash_image *rival = fit == ST_FIT_REFUTED ? NULL : find_rival(judging, module);
+    enum st_fit fit = st_validate(judging->evidence, judging->image, candidate, 0, why);
+    const struct st_crash_image *rival =
+        fit == ST_FIT_REFUTED ? NULL : find_rival(judging, candidate->module);
     if (rival) {
         st_fail(why, "%s could as well be %s; put each in a folder named like its own",
-                module->path, rival->path);
+                candidate->module->path, rival->path);
     }
     return rival ? ST_FIT_REFUTED : fit;
 }
 
-static void list_problem(struct st_crash *crash, struct st_crash_image *image, const char *path,
-                         const char *problem)
+/* A later account of the same image takes the place of the earlier one. */
+static void list_problem(struct st_crash *crash, struct st_crash_image *image, const char *problem)
 {
-    struct st_crash_module *listed = image->has_problem ? NULL : st_crash_add_module(crash);
-    if (listed) {
-        struct st_slice text = st_slice_of(st_without_name(problem, path));
-        *listed = (struct st_crash_module){path, image->build_id, st_crash_text(crash, text)};
-        image->has_problem = true;
+    if (!image->problem && st_crash_add_module(crash)) {
+        image->problem = (uint32_t)crash->modules.count;
+    }
+    if (image->problem) {
+        struct st_slice text = st_slice_of(st_without_name(problem, image->path));
+        crash->modules.items[image->problem - 1] =
+            (struct st_crash_module){image->path, image->build_id, st_crash_text(crash, text)};
     }
 }
 
-/* A rebuild seldom changes a file's size in pages, but it moves the calls. */
-static void check_calls(struct st_evidence *evidence, struct st_crash_image *image)
+static void choose_module(struct st_evidence *evidence, struct st_crash_image *image,
+                          struct st_libraries *libraries)
 {
-    unsigned sampled = 0;
-    unsigned astray = 0;
-    for (uint32_t number = image->last_clue; number && sampled < CALLS_SAMPLED;) {
-        const struct st_clue *clue = &evidence->clues.items[number - 1];
-        uint64_t elf_addr;
-        if (clue->is_return && clue->kind != ST_CLUE_KERNEL_SYMBOL &&
-            st_follow_clue(evidence, number - 1, image->module, &elf_addr)) {
-            sampled++;
-            astray += !st_may_follow_call(image->module, elf_addr) &&
-                      !st_is_signal_return(image->module, elf_addr);
-        }
-        number = clue->previous;
-    }
-
-    /* One may be the place that a signal interrupted. */
-    if (astray > 1 && 2 * astray >= sampled) {
-        list_problem(&evidence->crash, image, image->module->path,
-                     "its return addresses do not follow calls");
-        if (!evidence->crash.failed) {
-            st_vec_last(&evidence->crash.modules)->is_doubtful = true;
-        }
-    }
-}
-
-static bool is_vdso(const struct st_crash_image *image)
-{
-    return strcmp(image->path, "[vdso]") == 0 || strncmp(image->path, "linux-vdso", 10) == 0;
-}
-
-static void settle(struct st_evidence *evidence, struct st_crash_image *image,
-                   struct st_libraries *libraries)
-{
-    image->is_settled = true;
-    if (image->path[0] == '[' || image->path[0] == '<' || is_vdso(image)) {
-        image->reason = SYMTRAIL_ANONYMOUS;
-        return;
-    }
-
     struct st_error why;
     struct judging judging = {evidence, image};
-    image->module = st_libraries_find(libraries, image, &(struct st_image_judge){judge, &judging},
-                                      &image->reason, &why);
-    if (!image->module) {
-        list_problem(&evidence->crash, image, image->path, why.message);
-    } else if (!image->build_id) {
-        check_calls(evidence, image);
+    struct st_image_judge image_judge = {judge, &judging, evidence->ran_by};
+    struct st_module *module =
+        st_libraries_find(libraries, image, &image_judge, &image->reason, &why);
+    if (!module) {
+        list_problem(&evidence->crash, image, why.message);
     }
+
+    image->module = module;
+    image->may_hold_trampoline =
+        image->is_libc ||
+        (module && module->elf && !st_elf_section_of_type(module->elf, SHT_DYNAMIC));
 }
 
-/* Only the C library has the trampoline, and reading code is too slow to do for every frame. */
-static bool may_hold_trampoline(const struct st_crash_image *image)
+/* Frames that come later may refute the file, or be the proof that it lacked. */
+static bool needs_new_choice(struct st_evidence *evidence, const struct st_crash_image *image)
 {
-    struct st_slice name = st_base_name(st_text_slice(image->path));
-    return st_slice_starts(name, "libc.") || st_slice_starts(name, "libc-") ||
-           st_slice_starts(name, "libpthread") || st_slice_starts(name, "ld-musl") ||
-           (image->module->elf && !st_elf_section_of_type(image->module->elf, SHT_DYNAMIC));
+    struct st_error ignored;
+    if (image->build_id || !image->module) {
+        return !image->build_id && image->reason == SYMTRAIL_MODULE_NOT_FOUND &&
+               image->judged < ST_SIGNAL_LOOKAHEAD;
+    }
+    struct st_candidate candidate = {image->module};
+    return st_validate(evidence, image, &candidate, evidence->resolved, &ignored) == ST_FIT_REFUTED;
+}
+
+/*
+ * Gives each image of the new frames its module. libc goes first, since its code tells which frames
+ * of the others are no return addresses. Returns whether an earlier choice has changed.
+ */
+static bool choose_modules(struct st_evidence *evidence, struct st_libraries *libraries)
+{
+    bool has_changed = false;
+    size_t count = evidence->clues.count;
+    for (int takes_all = 0; takes_all <= 1; takes_all++) {
+        for (size_t i = evidence->resolved; i < count; i++) {
+            const struct st_clue *clue = &evidence->clues.items[i];
+            struct st_crash_image *image = st_image_of(evidence, clue);
+            if (!image || clue->kind == ST_CLUE_NONE || image->judged == count ||
+                image->reason == SYMTRAIL_ANONYMOUS || !(takes_all || image->is_libc)) {
+                continue;
+            }
+
+            const struct st_module *before = image->module;
+            if (!image->judged || needs_new_choice(evidence, image)) {
+                choose_module(evidence, image, libraries);
+            }
+            has_changed |= image->judged && image->module != before;
+            image->judged = count;
+        }
+    }
+    return has_changed;
 }
 
 static struct st_query query_without_file(const struct st_evidence *evidence, size_t index,
                                           enum symtrail_reason reason)
 {
     const struct st_clue *clue = &evidence->clues.items[index];
-    struct st_query query = {.path = image_of(evidence, clue)->path, .reason = reason};
+    struct st_query query = {.path = st_image_of(evidence, clue)->path, .reason = reason};
     if (clue->kind == ST_CLUE_RUNTIME) {
         query.elf_addr =
             evidence->crash.frames.items[index].address - st_range_run_start(evidence, clue->range);
@@ -179,44 +211,59 @@ static struct st_query query_without_file(const struct st_evidence *evidence, si
     return query;
 }
 
-static struct st_query make_query(struct st_evidence *evidence, size_t index,
-                                  struct st_libraries *libraries)
+/* The file is the image's, but it has no place for this one frame. */
+static enum symtrail_reason explain_unplaced(struct st_evidence *evidence,
+                                             const struct st_clue *clue)
 {
-    struct st_crash_frame *frame = &evidence->crash.frames.items[index];
+    struct st_crash_image *image = st_image_of(evidence, clue);
+    struct st_error why;
+    if (clue->outcome == ST_CLUE_UNBASED) {
+        st_fail(&why, "%s has symbols alone, and does not say where the program is loaded",
+                image->module->path);
+        list_problem(&evidence->crash, image, why.message);
+        return SYMTRAIL_MODULE_NOT_FOUND;
+    }
+    if (clue->outcome == ST_CLUE_MISFIT) {
+        st_fail(&why, "%s has no place that fits %s", image->module->path,
+                clue->symbol ? clue->symbol : "a frame");
+        list_problem(&evidence->crash, image, why.message);
+        return SYMTRAIL_MODULE_MISMATCHED;
+    }
+    return clue->outcome == ST_CLUE_UNNAMED && clue->is_symbol_loose ? SYMTRAIL_MODULE_NOT_FOUND
+                                                                     : SYMTRAIL_NO_SYMBOL;
+}
+
+/* Android knows a signal's frames when it sees them. The sanitizers move those back as well. */
+static uint64_t address_to_look_up(const struct st_evidence *evidence, size_t index)
+{
     const struct st_clue *clue = &evidence->clues.items[index];
-    struct st_crash_image *image = image_of(evidence, clue);
-    if (!image) {
+    if (clue->is_interrupted || evidence->crash.frames.items[index].is_signal_return) {
+        return st_is_from_android(evidence) ? clue->elf_addr : st_clue_unmoved(clue);
+    }
+    return clue->is_return && !clue->is_stray
+               ? st_elf_addr_in_call(clue->followed_in->elf, clue->elf_addr)
+               : clue->elf_addr;
+}
+
+static struct st_query make_query(struct st_evidence *evidence, size_t index)
+{
+    const struct st_clue *clue = &evidence->clues.items[index];
+    struct st_crash_image *image = st_image_of(evidence, clue);
+    if (!image || clue->kind == ST_CLUE_NONE) {
         return (struct st_query){.reason = SYMTRAIL_UNMAPPED};
     }
-    if (!image->is_settled) {
-        settle(evidence, image, libraries);
-        image->may_hold_trampoline = image->module && may_hold_trampoline(image);
-    }
 
-    /* The vDSO calls nothing outside itself: a return into it is one from a signal handler. */
-    bool is_return = clue->is_return && !(index > 0 && frame[-1].is_signal_return);
-    if (!image->module) {
-        frame->is_signal_return = is_return && is_vdso(image);
-        return query_without_file(evidence, index, image->reason);
-    }
-
-    uint64_t elf_addr;
-    if (!st_follow_clue(evidence, index, image->module, &elf_addr)) {
-        struct st_error why;
-        st_fail(&why, "%s has no single place that fits %s", image->module->path,
-                clue->symbol ? clue->symbol : "a frame");
-        list_problem(&evidence->crash, image, image->path, why.message);
-        return query_without_file(evidence, index, SYMTRAIL_MODULE_MISMATCHED);
-    }
+    bool is_placed =
+        image->module && st_follow_clue(evidence, index, image->module) == ST_CLUE_PLACED;
     if (clue->kind == ST_CLUE_KERNEL_SYMBOL) {
-        frame->address = elf_addr;
+        evidence->crash.frames.items[index].address = is_placed ? clue->elf_addr : 0;
     }
-    frame->is_signal_return =
-        is_return && image->may_hold_trampoline && st_is_signal_return(image->module, elf_addr);
-    if (is_return && !frame->is_signal_return) {
-        elf_addr = st_address_in_call(image->module, elf_addr);
+    if (!is_placed) {
+        return query_without_file(evidence, index,
+                                  image->module ? explain_unplaced(evidence, clue) : image->reason);
     }
-    return (struct st_query){.module = image->module, .elf_addr = elf_addr};
+    return (struct st_query){.module = image->module,
+                             .elf_addr = address_to_look_up(evidence, index)};
 }
 
 /* Where our files say nothing, what the text itself says still holds. */
@@ -224,7 +271,7 @@ static void add_from_text(struct st_evidence *evidence, const struct st_clue *cl
                           const struct st_settings *settings, struct symtrail_result *result)
 {
     if (!result->build_id && clue->image) {
-        result->build_id = image_of(evidence, clue)->build_id;
+        result->build_id = st_image_of(evidence, clue)->build_id;
     }
     if (result->frame.function || !clue->symbol) {
         return;
@@ -248,22 +295,21 @@ struct lookups {
     ST_VEC(struct symtrail_result) results;
 };
 
-static bool look_up(struct st_evidence *evidence, struct st_libraries *libraries,
+static bool look_up(struct st_evidence *evidence, struct st_libraries *libraries, size_t first,
                     struct lookups *lookups)
 {
-    static const struct st_source_ops ops = {.translate = translate};
-    size_t first = evidence->resolved;
     size_t count = evidence->crash.frames.count - first;
     if (!st_vec_resize(&lookups->queries, count) || !st_vec_resize(&lookups->indexes, count) ||
         !st_vec_resize(&lookups->results, count)) {
         return false;
     }
     for (size_t i = 0; i < count; i++) {
-        lookups->queries.items[i] = make_query(evidence, first + i, libraries);
+        lookups->queries.items[i] = make_query(evidence, first + i);
         lookups->indexes.items[i] = i;
     }
 
-    struct query_source source = {{&ops, libraries->symbolizer}, lookups->queries.items};
+    struct st_query_source source =
+        st_query_source_over(libraries->symbolizer, lookups->queries.items);
     if (st_source_answer(&source.base, lookups->indexes.items, count, 0, lookups->results.items)) {
         return false;
     }
@@ -287,11 +333,17 @@ bool st_resolve(struct st_evidence *evidence, struct st_libraries *libraries)
 
     st_order_ranges(evidence);
     for (size_t i = evidence->resolved; i < crash->frames.count; i++) {
-        attach_clue(evidence, i);
+        attach_clue(evidence, i, libraries->program);
     }
+    link_neighbours(evidence);
+
+    /* What the new frames show may change the results of earlier ones. */
+    size_t first = evidence->resolved - st_min(evidence->resolved, ST_SIGNAL_LOOKAHEAD);
+    first = choose_modules(evidence, libraries) ? 0 : first;
+    st_mark_signal_frames(evidence, first);
 
     struct lookups lookups = {0};
-    bool ok = look_up(evidence, libraries, &lookups);
+    bool ok = look_up(evidence, libraries, first, &lookups);
     crash->failed |= !ok;
     evidence->resolved = crash->frames.count;
     st_vec_free(&lookups.queries);

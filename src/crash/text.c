@@ -108,6 +108,24 @@ static void put_source(struct st_buffer *out, const struct st_frame_layout *layo
     }
 }
 
+/* The first of a file's frames in a row also says what stands against the file. */
+void st_put_refusal(struct st_buffer *out, const struct st_crash *crash,
+                    const struct st_crash_frame *frame)
+{
+    if (frame->result.reason != SYMTRAIL_MODULE_MISMATCHED) {
+        return;
+    }
+
+    bool is_first = frame == crash->frames.items || frame[-1].result.module != frame->result.module;
+    const char *problem = is_first ? st_crash_problem_of(crash, frame) : NULL;
+    st_put(out, " [mismatched");
+    if (problem) {
+        st_put(out, ": ");
+        st_put_text(out, problem);
+    }
+    st_put_char(out, ']');
+}
+
 void st_put_frame_chain(struct st_buffer *out, const struct st_frame_layout *layout,
                         const struct st_crash_frame *frame)
 {
@@ -120,6 +138,7 @@ void st_put_frame_chain(struct st_buffer *out, const struct st_frame_layout *lay
         st_put_function(out, result, at);
         if (at == &result->frame) {
             st_put_module(out, result);
+            st_put_refusal(out, layout->crash, frame);
         }
         st_put_char(out, '\n');
         if (layout->sources && at->file && at->line) {
@@ -140,6 +159,7 @@ void st_put_frame_text(struct st_buffer *out, const struct st_frame_layout *layo
     if (frame->is_signal_return && !frame->result.frame.function) {
         st_put(out, "<signal return>");
         st_put_module(out, &frame->result);
+        st_put_refusal(out, layout->crash, frame);
         st_put_char(out, '\n');
     } else {
         st_put_frame_chain(out, layout, frame);
@@ -178,6 +198,7 @@ static void put_thread(struct st_buffer *out, const struct st_crash *crash,
 
         size_t index = thread->first_frame + i;
         struct st_frame_layout layout = {
+            .crash = crash,
             .sources = st_sources_for_frame(crash, thread, index, sources),
         };
         st_put_frame_text(out, &layout, i, &crash->frames.items[index]);

@@ -146,6 +146,25 @@ uint64_t st_elf_addr_in_call(const struct st_elf *elf, uint64_t elf_addr)
     }
 }
 
+uint64_t st_elf_addr_after_call(const struct st_elf *elf, uint64_t elf_addr)
+{
+    uint64_t next = (elf_addr | 1) + 1;
+    uint64_t target;
+    switch (elf ? elf->machine : EM_NONE) {
+    case EM_AARCH64:
+        return (elf_addr | 3) + 1;
+    case EM_ARM:
+    case EM_RISCV:
+        /* Some writers go back by 2 bytes, and some by 4. */
+        return st_elf_call_before(elf, next, &target) == ST_CALL_NONE &&
+                       st_elf_call_before(elf, next + 2, &target) != ST_CALL_NONE
+                   ? next + 2
+                   : next;
+    default:
+        return elf_addr + 1;
+    }
+}
+
 bool st_elf_is_signal_return(const struct st_elf *elf, uint64_t elf_addr)
 {
     /* Each loads the number of sigreturn or rt_sigreturn, and makes the system call. */

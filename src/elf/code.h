@@ -24,5 +24,8 @@ enum st_call_kind st_elf_call_before(const struct st_elf *elf, uint64_t elf_addr
 /* An address inside the call that returns to this one. The file may be NULL. */
 uint64_t st_elf_addr_in_call(const struct st_elf *elf, uint64_t elf_addr);
 
+/* The reverse, for an address that the writer of a log has moved back. */
+uint64_t st_elf_addr_after_call(const struct st_elf *elf, uint64_t elf_addr);
+
 /* Whether the code here is the trampoline that a signal handler returns to. */
 bool st_elf_is_signal_return(const struct st_elf *elf, uint64_t elf_addr);

@@ -11,6 +11,7 @@
 #define LARGEST_PAGE (64 * ST_KIB)
 #define PAGE_STEP 4 /* pages have 4, 16 or 64 KiB */
 #define X86_BREAKPOINT 0xcc
+#define FEWEST_CONFIRMING_CALLS 2
 #define FEWEST_PROVING_BYTES 32
 
 static void begin(struct st_build_check *check, const char *path, const struct st_elf *elf,
@@ -104,14 +105,14 @@ bool st_find_code_mapping(const struct st_elf *elf, uint64_t size, uint64_t *elf
     return false;
 }
 
-bool st_check_code_mapping(struct st_build_check *check, uint64_t size, uint64_t *elf_addr)
+bool st_check_code_mapping(struct st_build_check *check, uint64_t size)
 {
-    if (!st_find_code_mapping(check->elf, size, elf_addr)) {
+    uint64_t elf_addr;
+    bool fits = st_find_code_mapping(check->elf, size, &elf_addr);
+    if (!fits && !check->is_proven) {
         st_check_refute(check, "it has no code that maps to 0x%" PRIx64 " bytes", size);
-        return false;
     }
-    check->is_confirmed = true;
-    return true;
+    return fits;
 }
 
 void st_check_return(struct st_build_check *check, uint64_t elf_addr, bool is_loose)
@@ -129,11 +130,6 @@ void st_check_return(struct st_build_check *check, uint64_t elf_addr, bool is_lo
     }
 }
 
-static bool is_later(struct timespec a, struct timespec b)
-{
-    return a.tv_sec != b.tv_sec ? a.tv_sec > b.tv_sec : a.tv_nsec > b.tv_nsec;
-}
-
 /*
  * Only the time of the last write counts. The inode's own times also move when the same bytes are
  * linked, moved or unpacked into a new container. A time in the future shows just a wrong clock.
@@ -142,14 +138,14 @@ void st_check_age(struct st_build_check *check, struct timespec ran_by)
 {
     if (check->elf && !st_file_is_in_memory(check->elf->file)) {
         struct timespec written = check->elf->file->opened_as.st_mtim;
-        check->is_newer |= is_later(written, ran_by) && written.tv_sec <= time(NULL) + 1;
+        check->is_newer |= st_is_later(written, ran_by) && written.tv_sec <= time(NULL) + 1;
     }
 }
 
 enum st_fit st_build_verdict(struct st_build_check *check, struct st_error *why)
 {
-    if (check->strays > 1 && 2 * check->strays > check->returns) {
-        st_check_refute(check, "%u of %u return addresses follow no call in it", check->strays,
+    if (2 * check->strays > check->returns) {
+        st_check_refute(check, "its calls do not fit %u of %u return addresses", check->strays,
                         check->returns);
     }
     if (check->is_newer && !check->is_proven && !check->is_refuted) {
@@ -164,5 +160,7 @@ enum st_fit st_build_verdict(struct st_build_check *check, struct st_error *why)
         *why = check->why;
         return ST_FIT_REFUTED;
     }
-    return check->is_confirmed || check->is_proven ? ST_FIT_CONFIRMED : ST_FIT_POSSIBLE;
+    bool has_calls = check->returns >= FEWEST_CONFIRMING_CALLS && check->strays == 0;
+    return check->is_confirmed || check->is_proven || has_calls ? ST_FIT_CONFIRMED
+                                                                : ST_FIT_POSSIBLE;
 }

@@ -1,7 +1,7 @@
 /*
  * Is this file the build that ran? The one check that all tools use.
  *
- * Begin a check, give it whatever the input says of the file, in any order, and ask for the
+ * Begin a check, give it whatever the input says of the file, and ask for the
  * verdict. A refuted file must give no names: its frames get SYMTRAIL_MODULE_MISMATCHED, and the
  * user gets the reason. Evidence that cannot be held against a file, such as code against a
  * separate debug file, counts for nothing. A check owns no memory, and is for one thread.
@@ -23,13 +23,13 @@ struct st_build_check {
     const char *path;
     const struct st_elf *elf; /* NULL for a file of symbols alone */
     bool is_refuted;
+    unsigned returns; /* that could be checked */
 
     const struct st_build_id *id;
     bool is_confirmed;
     bool is_proven; /* by its build id or its code, so that its age says nothing */
     bool is_newer;
-    unsigned returns; /* that could be checked */
-    unsigned strays;  /* those that follow no call */
+    unsigned strays; /* return addresses that follow no call */
     struct st_error why;
 };
 
@@ -45,8 +45,11 @@ void st_check_build_id(struct st_build_check *check, const struct st_build_id *i
  */
 void st_check_code(struct st_build_check *check, uint64_t elf_addr, const void *bytes, size_t size);
 
-/* An executable mapping of `size` bytes. Gives the ELF address of its start, unless it refutes. */
-bool st_check_code_mapping(struct st_build_check *check, uint64_t size, uint64_t *elf_addr);
+/*
+ * An executable mapping of `size` bytes, and whether the file has one. Give any code first: if that
+ * is the file's, the mapping was only split.
+ */
+bool st_check_code_mapping(struct st_build_check *check, uint64_t size);
 
 /*
  * A return address, which must follow a call or be a signal trampoline. Leave out a pc that a
@@ -67,6 +70,11 @@ void st_check_confirm(struct st_build_check *check);
 
 /* For ST_FIT_REFUTED, `why` names the file and the first evidence against it, under ESTALE. */
 enum st_fit st_build_verdict(struct st_build_check *check, struct st_error *why);
+
+ST_INLINE bool st_is_later(struct timespec a, struct timespec b)
+{
+    return a.tv_sec != b.tv_sec ? a.tv_sec > b.tv_sec : a.tv_nsec > b.tv_nsec;
+}
 
 /* Whether an executable segment maps to exactly `size` bytes, and the ELF address of the first. */
 bool st_find_code_mapping(const struct st_elf *elf, uint64_t size, uint64_t *elf_addr);

@@ -7,6 +7,7 @@ struct search {
     struct st_slice name;
     bool (*visit)(const struct st_found_symbol *symbol, void *context);
     void *context;
+    bool ignores_suffix;
     bool found_any;
     bool stopped;
 };
@@ -16,13 +17,23 @@ static struct st_slice without_version(struct st_slice name)
     return st_scan_until(&name, '@');
 }
 
+/* ThinLTO adds ".llvm.N" to a static function that another unit calls. */
+static struct st_slice stem_of(struct st_slice name)
+{
+    static const char suffix[] = ".llvm.";
+    name = without_version(name);
+    const char *dot = name.length ? memchr(name.text, '.', name.length) : NULL;
+    const char *end = dot ? memmem(name.text, name.length, suffix, strlen(suffix)) : NULL;
+    return end ? (struct st_slice){name.text, (size_t)(end - name.text)} : name;
+}
+
 /*
  * A hash's entry holds the number of the first symbol with it. Each symbol's number leads to the
  * next one's; such keys are too small to be mistaken for a hash.
  */
 static uint64_t key_of(struct st_slice name)
 {
-    return st_hash(without_version(name)) | 1ULL << 63;
+    return st_hash(stem_of(name)) | 1ULL << 63;
 }
 
 static bool index_names(const struct st_symbol_table *table, struct st_map *map)
@@ -76,8 +87,9 @@ static bool search_raw(struct search *search, enum st_space space)
         const struct st_symbol *symbol = &symbols->table.symbols[number - 1];
         struct st_slice name = st_symbol_name(&symbols->table, symbol);
         bool is_stub = name.length > 4 && memcmp(name.text + name.length - 4, "@plt", 4) == 0;
+        struct st_slice plain = search->ignores_suffix ? stem_of(name) : without_version(name);
         if (st_slice_equal(name, search->name) ||
-            (!is_stub && st_slice_equal(without_version(name), search->name))) {
+            (!is_stub && st_slice_equal(plain, search->name))) {
             report(search, space, symbol);
         }
     }
@@ -115,6 +127,16 @@ bool st_module_each_named(struct st_module *module, struct st_slice name,
     }
     return search.found_any ||
            (search_demangled(&search, ST_SPACE_CODE) && search_demangled(&search, ST_SPACE_DATA));
+}
+
+bool st_module_each_function_named(struct st_module *module, struct st_slice name,
+                                   bool (*visit)(const struct st_found_symbol *symbol,
+                                                 void *context),
+                                   void *context)
+{
+    struct search search = {module, name, visit, context, .ignores_suffix = true};
+    return search_raw(&search, ST_SPACE_CODE) &&
+           (search.found_any || search_demangled(&search, ST_SPACE_CODE));
 }
 
 static bool keep_first(const struct st_found_symbol *symbol, void *context)

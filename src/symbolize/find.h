@@ -18,6 +18,12 @@ bool st_module_each_named(struct st_module *module, struct st_slice name,
                           bool (*visit)(const struct st_found_symbol *symbol, void *context),
                           void *context);
 
-/* The first of those. Returns 0, -ENOENT or -ENOMEM. */
+/* The same for code alone, where a name also matches with LLVM's ".llvm.N" after it. */
+bool st_module_each_function_named(struct st_module *module, struct st_slice name,
+                                   bool (*visit)(const struct st_found_symbol *symbol,
+                                                 void *context),
+                                   void *context);
+
+/* The first that st_module_each_named visits. Returns 0, -ENOENT or -ENOMEM. */
 int st_module_find_symbol(struct st_module *module, struct st_slice name,
                           struct st_found_symbol *out);

@@ -294,9 +294,10 @@ def test_another_build_is_refused(tmp_path, app, crash, name):
     assert len(re.findall("libvictim.so: mismatched", warnings)) == 1
 
 
-def test_a_rebuild_of_the_same_size_is_doubted(app, crash):
+def test_a_rebuild_of_the_same_size_is_refused(app, crash):
     moved = dataclasses.replace(crash, pcs=[crash.pcs[0], *(pc + 3 for pc in crash.pcs[1:])])
-    assert "app: probably another build" in crashes(logs.coretrace(moved))[1]
+    (found,), warnings = crashes(logs.coretrace(moved))
+    assert chain(found["threads"][0]) == [] and "app: mismatched" in warnings
 
 
 def test_one_file_does_not_serve_two_of_its_name(tmp_path, app, crash):

@@ -1,0 +1,250 @@
+#include "crash/signal_frames.h"
+
+#include "base/scan.h"
+#include "crash/clues.h"
+#include "crash/file_names.h"
+#include "elf/code.h"
+
+#define PAGE_MASK 0xfff
+#define RESTORER_ALIGNMENT 16 /* of glibc's __restore_rt on x86-64 */
+#define START_UP_FRAMES 2     /* that glibc has below main, and below a thread's function */
+
+/* The trampoline's own names, and the exported ones that a stripped glibc has just before it. */
+static const char *const trampoline_names[] = {
+    "__restore_rt",
+    "__restore",
+    "__default_sa_restorer",
+    "__default_rt_sa_restorer",
+    "__kernel_rt_sigreturn",
+    "killpg",
+    "__sigaction",
+    "sigaction",
+    NULL,
+};
+
+static const char *const signal_senders[] = {
+    "raise", "gsignal", "abort", "kill", "pthread_kill", "tgkill", NULL,
+};
+
+/* Functions of libc that call the program's own, from a frame that has no exported name. */
+static const char *const callback_callers[] = {
+    "qsort",     "qsort_r",    "exit",   "quick_exit", "pthread_exit",   "pthread_once",
+    "call_once", "fork",       "twalk",  "twalk_r",    "tdestroy",       "ftw",
+    "ftw64",     "nftw",       "nftw64", "scandir",    "scandir64",      "glob",
+    "glob64",    "argp_parse", "dlopen", "dlclose",    "__cxa_finalize", NULL,
+};
+
+static bool is_listed(struct st_slice name, const char *const *list)
+{
+    name = st_scan_until(&name, '@');
+    while (*list && !st_slice_equal(name, st_slice_of(*list))) {
+        list++;
+    }
+    return *list;
+}
+
+static struct st_module *module_of(const struct st_evidence *evidence, const struct st_clue *clue)
+{
+    return clue->image ? st_image_of(evidence, clue)->module : NULL;
+}
+
+/* The frame's clue, if it leads to a place in the module; else NULL. */
+static const struct st_clue *placed_clue(struct st_evidence *evidence, size_t index,
+                                         struct st_module *module)
+{
+    return module && st_follow_clue(evidence, index, module) == ST_CLUE_PLACED
+               ? &evidence->clues.items[index]
+               : NULL;
+}
+
+static bool has_code_at(const struct st_clue *clue)
+{
+    uint8_t byte;
+    return clue && st_elf_read_code(clue->followed_in->elf, clue->elf_addr, &byte, 1) == 1;
+}
+
+static bool is_trampoline_code(const struct st_clue *clue)
+{
+    const struct st_elf *elf = clue->followed_in->elf;
+    return st_elf_is_signal_return(elf, clue->elf_addr) ||
+           (clue->is_moved && st_elf_is_signal_return(elf, st_clue_unmoved(clue)));
+}
+
+static bool has_no_file(const struct st_evidence *evidence, const struct st_clue *clue)
+{
+    return !clue->image || st_image_of(evidence, clue)->reason == SYMTRAIL_ANONYMOUS;
+}
+
+/* For a frame whose code is not at hand. */
+static bool may_be_trampoline(const struct st_evidence *evidence, const struct st_clue *clue)
+{
+    bool has_other_name = clue->symbol && !clue->is_symbol_loose &&
+                          !is_listed(st_text_slice(clue->symbol), trampoline_names);
+    return !has_other_name && (has_no_file(evidence, clue) || st_image_of(evidence, clue)->is_libc);
+}
+
+bool st_may_be_interrupted(struct st_evidence *evidence, size_t index, struct st_module *module)
+{
+    const struct st_clue *clue = &evidence->clues.items[index];
+    if (!clue->has_callee) {
+        return true; /* a handler may print from that pc on */
+    }
+
+    const struct st_clue *callee = clue - 1;
+    module = callee->image == clue->image ? module : module_of(evidence, callee);
+    return has_code_at(placed_clue(evidence, index - 1, module))
+               ? is_trampoline_code(callee)
+               : may_be_trampoline(evidence, callee);
+}
+
+/* What the code before a frame's address says. */
+struct call {
+    enum st_call_kind kind;
+    struct st_slice callee; /* the name of a direct call's target, if there is one */
+};
+
+static struct call call_before(struct st_evidence *evidence, size_t index)
+{
+    struct call call = {ST_CALL_UNKNOWN};
+    struct st_module *module = module_of(evidence, &evidence->clues.items[index]);
+    const struct st_clue *clue = placed_clue(evidence, index, module);
+    if (!clue || !st_clue_follows_call(clue)) {
+        return call;
+    }
+
+    uint64_t target;
+    struct st_holder holder;
+    call.kind = st_elf_call_before(module->elf, st_clue_unmoved(clue), &target);
+    if (call.kind == ST_CALL_DIRECT && st_find_holder(module, target, &holder)) {
+        call.callee = holder.name;
+    }
+    return call;
+}
+
+/* The frames in a row that are in one file, and what their names say of them. */
+struct run {
+    size_t length;
+    bool sends_signal;
+    bool calls_back;
+    bool is_start_up; /* nothing but the program's entry point follows */
+};
+
+static struct run run_from(struct st_evidence *evidence, size_t index)
+{
+    const struct st_clue *clues = &evidence->clues.items[index];
+    struct run run = {0};
+    bool goes_on = true;
+    for (; goes_on && run.length < ST_SIGNAL_LOOKAHEAD - 1; run.length++) {
+        const struct st_clue *clue = &clues[run.length];
+        struct st_slice name = st_text_slice(clue->symbol);
+        run.sends_signal |= is_listed(name, signal_senders);
+        run.calls_back |= is_listed(name, callback_callers);
+        run.is_start_up |= !clue->has_caller || st_slice_starts(name, "__libc_start");
+        goes_on = clue->has_caller && clue[1].image && st_image_of(evidence, clue + 1)->is_libc;
+    }
+
+    if (clues[run.length - 1].has_caller) {
+        size_t caller = index + run.length;
+        struct call call = call_before(evidence, caller);
+        run.sends_signal |= is_listed(call.callee, signal_senders);
+        run.calls_back |= is_listed(call.callee, callback_callers);
+        run.is_start_up |= run.length == START_UP_FRAMES && !clues[run.length].has_caller;
+    }
+    return run;
+}
+
+/* Elsewhere libc's trampoline has a name, or the kernel provides one. */
+static bool is_x86_64(const struct st_evidence *evidence, size_t index)
+{
+    const struct st_clue *clue = &evidence->clues.items[index];
+    const struct st_module *handler = clue->has_callee ? module_of(evidence, clue - 1) : NULL;
+    const struct st_module *module = handler ? handler : module_of(evidence, clue + 1);
+    return module && module->elf ? module->elf->machine == EM_X86_64
+                                 : evidence->crash.frames.items[index].address >> 44 == 7;
+}
+
+/*
+ * libc calls the program's code in three ways: to start it, as a callback, and as a handler. The
+ * frames around this one rule out the first two, and the trampoline's alignment most of the rest.
+ */
+static bool is_absent_libc_trampoline(struct st_evidence *evidence, size_t index)
+{
+    const struct st_clue *clue = &evidence->clues.items[index];
+    if (clue->has_callee && clue[-1].image && st_image_of(evidence, clue - 1)->is_libc) {
+        return false;
+    }
+
+    struct run run = run_from(evidence, index);
+    if (run.sends_signal) {
+        return clue->has_callee;
+    }
+    uint64_t address = evidence->crash.frames.items[index].address + clue->is_moved;
+    return address % RESTORER_ALIGNMENT == 0 && is_x86_64(evidence, index) && !run.calls_back &&
+           !(run.is_start_up && run.length <= START_UP_FRAMES);
+}
+
+/* Without the frame's own code, its name and its neighbours must tell. */
+static bool infer_trampoline(struct st_evidence *evidence, size_t index)
+{
+    const struct st_clue *clue = &evidence->clues.items[index];
+    const struct st_crash_image *image = st_image_of(evidence, clue);
+    if (!may_be_trampoline(evidence, clue)) {
+        return false;
+    }
+    if (image && st_is_vdso_path(image->path)) {
+        /* It calls nothing outside itself. */
+        return !clue->has_callee || clue[-1].image != clue->image;
+    }
+    if (clue->symbol && !clue->is_symbol_loose) {
+        return clue->has_callee;
+    }
+    if (!clue->has_caller) {
+        return false;
+    }
+    if (call_before(evidence, index + 1).kind == ST_CALL_NONE) {
+        return true;
+    }
+
+    /* An emulator's trampoline and Arm's begin a page of their own, where no call ends. */
+    uint64_t address = evidence->crash.frames.items[index].address;
+    if (has_no_file(evidence, clue)) {
+        return address &&
+               ((address & PAGE_MASK) == 0 || (image && strstr(image->path, "[sigpage")));
+    }
+    return is_absent_libc_trampoline(evidence, index);
+}
+
+static bool is_trampoline(struct st_evidence *evidence, size_t index)
+{
+    const struct st_clue *clue = &evidence->clues.items[index];
+    const struct st_crash_image *image = st_image_of(evidence, clue);
+    struct st_module *module = module_of(evidence, clue);
+    if (!st_clue_follows_call(clue) || (module && !image->may_hold_trampoline && !clue->is_stray)) {
+        return false;
+    }
+
+    const struct st_clue *placed = placed_clue(evidence, index, module);
+    if (has_code_at(placed)) {
+        return is_trampoline_code(clue);
+    }
+
+    /* A debug file or an index has no code, but it has the trampoline's name. */
+    struct st_holder holder;
+    if (placed && module->has_all_symbols &&
+        st_find_holder(module, st_clue_unmoved(clue), &holder)) {
+        return holder.start == st_clue_unmoved(clue) && is_listed(holder.name, trampoline_names);
+    }
+    return infer_trampoline(evidence, index);
+}
+
+void st_mark_signal_frames(struct st_evidence *evidence, size_t first)
+{
+    struct st_crash_frame *frames = evidence->crash.frames.items;
+    for (size_t i = first; i < evidence->clues.count; i++) {
+        struct st_clue *clue = &evidence->clues.items[i];
+        clue->is_interrupted = clue->has_callee && frames[i - 1].is_signal_return;
+        if (clue->kind != ST_CLUE_NONE) {
+            frames[i].is_signal_return = !clue->is_interrupted && is_trampoline(evidence, i);
+        }
+    }
+}
