@@ -50,6 +50,7 @@ static bool read_frame(struct st_reading *reading, struct st_slice line)
     }
     struct st_clue clue = {.kind = ST_CLUE_RUNTIME, .is_return = number > 0};
     st_reading_add_frame(reading, prefix, number, pc, &clue);
+    reading->ending = reading->evidence.ranges.count ? ST_ENDS_AT_ROOT : ST_ENDS_LATER;
     return true;
 }
 

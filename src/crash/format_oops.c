@@ -1,101 +1,63 @@
 /*
- * The kernel's oopses, warnings and panics. A frame is a symbol and an offset, so KASLR is no
- * matter.
+ * The kernel's oopses, warnings, panics and hung tasks. A frame is a symbol and an offset, so KASLR
+ * is no matter.
  *
+ *     BUG: kernel NULL pointer dereference, address: 0000000000000000
+ *     Oops: 0002 [#1] SMP
+ *     CPU: 0 PID: 70 Comm: app Not tainted 6.1.0 #1
  *     RIP: 0010:drv_read+0x1a/0x40 [drv]
  *     Call Trace:
- *      ? vfs_read+0x9d/0x150
+ *      vfs_read+0x9d/0x150
+ *     ---[ end trace 0000000000000000 ]---
+ *
+ * Other stacks may come before and after that one, each under a heading: "Freed by task 70:".
  */
 #include <limits.h>
 #include <stdio.h>
 
 #include "crash/format.h"
+#include "crash/kernel_lines.h"
+#include "crash/thread_root.h"
 
 #define MOST_LINES_IN_TITLE 24 /* Arm explains the fault between its two titles */
+#define LONGEST_GAP 2000       /* 32-bit Arm dumps the whole stack before its trace */
 
 enum stage {
     BEFORE_TRACE,
     IN_TRACE,
+    AFTER_TRACE,
     AFTER_END,
+    IN_AFTERMATH,
 };
-
-struct frame_line {
-    struct st_slice before;
-    struct st_slice symbol;
-    uint64_t offset;
-    uint64_t size;
-    struct st_slice module;
-    struct st_slice build_id;
-    bool is_exact; /* the place of the fault or the interrupt, and not a return address */
-};
-
-static bool parse_frame(struct st_slice line, struct frame_line *frame)
-{
-    *frame = (struct frame_line){0};
-    const char *plus = st_find_last(line, "+0x");
-    struct st_slice rest = plus ? st_slice_from(line, plus) : line;
-    if (!plus || !st_match(&rest, "+%x/0x%x", &frame->offset, &frame->size)) {
-        return false;
-    }
-
-    struct st_slice module;
-    if (st_match(&rest, " [%s]", &module)) {
-        frame->module = st_scan_word(&module);
-        frame->build_id = st_scan_word(&module);
-    }
-
-    frame->symbol = st_last_word(st_slice_before(line, plus));
-    const char *colon = st_find_last(frame->symbol, ":");
-    frame->symbol = colon ? st_slice_from(frame->symbol, colon + 1) : frame->symbol;
-    frame->before = st_slice_trim(st_slice_before(line, frame->symbol.text));
-    frame->is_exact = st_match(&rest, " (P)") || st_find(frame->before, "IP: ") ||
-                      st_slice_ends(frame->before, "IP:") || st_slice_ends(frame->before, "pc :") ||
-                      st_slice_ends(frame->before, "PC is at");
-    return frame->symbol.length > 0 && rest.length == 0;
-}
-
-/* The link register, which may or may not be a caller. */
-static bool is_register(const struct frame_line *frame)
-{
-    return st_slice_ends(frame->before, "lr :") || st_slice_ends(frame->before, "ra :") ||
-           st_slice_ends(frame->before, "LR is at");
-}
-
-/* The part of a title line that says what went wrong, or NULL. */
-static const char *find_title(struct st_slice line)
-{
-    static const char *const titles[] = {
-        "kernel BUG at ",           "BUG: ",          "Oops: ",
-        "Unable to handle kernel",  "WARNING: CPU: ", "Kernel panic - ",
-        "general protection fault",
-    };
-    for (size_t i = 0; i < ST_COUNT(titles); i++) {
-        const char *title = st_find(line, titles[i]);
-        if (title && (title == line.text || strchr(" ]>", title[-1]))) {
-            return st_find(line, "---[ end ") ? NULL : title;
-        }
-    }
-    return NULL;
-}
 
 static bool is_trace_title(struct st_slice line)
 {
     return st_slice_ends(line, "Call Trace:") || st_slice_ends(line, "Call trace:");
 }
 
-static bool begins(struct st_slice line)
+/* Each task of sysrq-t begins so. */
+static bool is_task_state(struct st_slice line)
 {
-    struct frame_line frame;
-    return find_title(line) || is_trace_title(line) || parse_frame(line, &frame);
+    return st_search(&line, "task:%s state:%spid:", NULL, NULL);
 }
 
-static uint32_t image_of(struct st_reading *reading, const struct frame_line *frame)
+static bool begins(struct st_slice line)
+{
+    struct st_kernel_title title;
+    struct st_kernel_place place;
+    return st_parse_kernel_title(line, &title) || is_trace_title(line) || is_task_state(line) ||
+           (st_find(line, "/0x") && st_parse_kernel_place(line, &place) &&
+            place.kind != ST_KERNEL_REMARK) ||
+           (st_search(&line, "CPU: %d", NULL) && st_find(line, " Comm: "));
+}
+
+static uint32_t image_of(struct st_reading *reading, const struct st_kernel_place *place)
 {
     char name[NAME_MAX] = "vmlinux";
-    if (frame->module.length) {
-        snprintf(name, sizeof name, "%.*s.ko", (int)frame->module.length, frame->module.text);
+    if (place->module.length) {
+        snprintf(name, sizeof name, "%.*s.ko", (int)place->module.length, place->module.text);
     }
-    uint32_t number = st_evidence_image(&reading->evidence, st_slice_of(name), frame->build_id, 0);
+    uint32_t number = st_evidence_image(&reading->evidence, st_slice_of(name), place->build_id, 0);
 
     /* The kernel shows the dashes in a module's name as underscores. */
     struct st_crash_image *image = number ? &reading->evidence.images.items[number - 1] : NULL;
@@ -120,105 +82,233 @@ static void note_release(struct st_reading *reading, struct st_slice release)
     }
 }
 
-/* Arm and RISC-V repeat the faulting place to open the trace, and x86 does after its end. */
-static bool repeats_top(const struct st_reading *reading, const struct frame_line *frame)
+/* The stack that has no heading of its own. */
+static struct st_crash_thread *main_thread(const struct st_crash *crash)
 {
-    const struct st_evidence *evidence = &reading->evidence;
-    const struct st_clue *top = evidence->clues.count ? evidence->clues.items : NULL;
-    return top && !top->is_return && top->offset == frame->offset &&
-           (evidence->clues.count == 1 || reading->stage == AFTER_END) &&
-           st_slice_equal(st_text_slice(top->symbol), frame->symbol);
+    ST_VEC_EACH (thread, &crash->threads) {
+        if (thread->crashed) {
+            return thread->role ? NULL : thread;
+        }
+    }
+    return NULL;
 }
 
-static bool read_frame(struct st_reading *reading, const struct frame_line *frame)
+/* Until the main stack comes, the first one stands for it: KFENCE and KCSAN have no other. */
+static void add_thread(struct st_reading *reading)
 {
-    if (is_register(frame)) {
-        return true;
+    struct st_crash *crash = &reading->evidence.crash;
+    bool crashed = !reading->role || crash->threads.count == 0;
+    if (crashed && crash->threads.count > 0) {
+        crash->threads.items[0].crashed = false;
     }
-    if (repeats_top(reading, frame)) {
-        reading->use = (struct st_line_use){.look = ST_LOOK_ANNOTATED};
-        return true;
-    }
-    if (reading->stage == AFTER_END) {
-        return false;
+    bool is_main = !reading->role;
+    st_reading_add_thread(reading, is_main ? crash->pid : 0,
+                          st_text_slice(is_main ? crash->program : NULL), crashed);
+    reading->use.look = ST_LOOK_TEXT; /* the lines keep their order */
+}
+
+static void add_frame(struct st_reading *reading, const struct st_kernel_place *place)
+{
+    if (!place->symbol.length) {
+        st_reading_add_named_frame(reading, 0, place->offset, place->symbol);
+        return;
     }
 
     struct st_clue clue = {
         .kind = ST_CLUE_KERNEL_SYMBOL,
-        .image = image_of(reading, frame),
-        .offset = frame->offset,
-        .size = frame->size,
-        .is_return = !frame->is_exact && frame->offset > 0,
-        .symbol = st_reading_text(reading, frame->symbol),
-        .symbol_offset = frame->offset,
+        .image = image_of(reading, place),
+        .offset = place->offset,
+        .size = place->size,
+        .is_return = place->kind != ST_KERNEL_EXACT && place->offset > 0,
+        .symbol = st_reading_text(reading, place->symbol),
+        .symbol_offset = place->offset,
         .has_symbol_offset = true,
     };
-    struct st_crash_frame *added = st_reading_add_frame(reading, frame->before, 0, 0, &clue);
+    struct st_crash_frame *added = st_reading_add_frame(reading, (struct st_slice){0}, 0, 0, &clue);
     if (added) {
-        added->is_guess = st_slice_ends(frame->before, "?");
+        added->is_guess = place->kind == ST_KERNEL_GUESS;
         reading->use.look = ST_LOOK_ANNOTATED;
     }
+}
+
+/* Most machines repeat the faulting place to open the trace, and x86 does after it. */
+static bool read_repeated_top(struct st_reading *reading, const struct st_kernel_place *place)
+{
+    const struct st_evidence *evidence = &reading->evidence;
+    const struct st_crash_thread *thread = main_thread(&evidence->crash);
+    if (!thread || thread->frame_count == 0 || reading->role) {
+        return false;
+    }
+    const struct st_clue *top = &evidence->clues.items[thread->first_frame];
+    bool is_same = top->kind == ST_CLUE_NONE
+                       ? evidence->crash.frames.items[thread->first_frame].address == place->offset
+                       : top->offset == place->offset;
+    bool is_opening = thread->frame_count == 1 && reading->stage <= IN_TRACE;
+    if (top->is_return || !is_same || !st_slice_equal(st_text_slice(top->symbol), place->symbol) ||
+        !(is_opening || (place->kind == ST_KERNEL_EXACT && reading->stage != IN_AFTERMATH))) {
+        return false;
+    }
+    reading->use = (struct st_line_use){.look = ST_LOOK_ANNOTATED, .frame = thread->first_frame};
     return true;
 }
 
-/* "CPU: 0 PID: 70 Comm: app Not tainted 6.1.0 #1", with a UID between them since Linux 6.11. */
+static bool read_place(struct st_reading *reading, const struct st_kernel_place *place)
+{
+    const struct st_crash *crash = &reading->evidence.crash;
+    if (place->kind == ST_KERNEL_REMARK || read_repeated_top(reading, place)) {
+        return true;
+    }
+
+    /* After each later oops, x86 prints the registers of the first one again. */
+    if (reading->stage == AFTER_END) {
+        bool is_first_oops = place->kind == ST_KERNEL_EXACT && reading->oops_count > 1;
+        reading->oops_count = 1;
+        return is_first_oops;
+    }
+
+    bool has_main = main_thread(crash);
+    if (place->kind == ST_KERNEL_EXACT && !has_main && reading->stage != IN_AFTERMATH) {
+        reading->role = NULL;
+        add_thread(reading);
+    } else if (reading->role || crash->threads.count == 0) {
+        add_thread(reading);
+    } else if (reading->stage == AFTER_TRACE && st_vec_last(&crash->threads)->crashed) {
+        return false;
+    }
+
+    if (place->callee.length && !crash->failed && st_vec_last(&crash->threads)->frame_count == 0) {
+        st_reading_add_named_frame(reading, 0, 0, place->callee);
+    }
+    add_frame(reading, place);
+    return true;
+}
+
 static bool read_task(struct st_reading *reading, struct st_slice line)
 {
     struct st_crash *crash = &reading->evidence.crash;
     uint64_t pid;
     struct st_slice name;
-    if (crash->threads.count || !st_search(&line, "PID: %d Comm: %w", &pid, &name)) {
+    if (!st_parse_kernel_task(line, &pid, &name)) {
         return false;
     }
-    const char *build = st_find(line, " #");
+    if (main_thread(crash)) {
+        return reading->stage == IN_AFTERMATH;
+    }
+
+    const char *build = st_find(line, " Comm: ") ? st_find(line, " #") : NULL;
     if (build) {
         note_release(reading, st_last_word(st_slice_before(line, build)));
     }
     crash->pid = pid;
     crash->program = st_reading_text(reading, name);
-    st_reading_add_thread(reading, pid, name, true);
     return true;
 }
 
-static bool read_line(struct st_reading *reading, struct st_slice line)
+/* The stack of that panic, or of a mutex's owner, is one more of this crash. */
+static void begin_aftermath(struct st_reading *reading, struct st_slice heading)
+{
+    reading->stage = IN_AFTERMATH;
+    reading->role = st_reading_text(reading, heading);
+}
+
+static bool read_title(struct st_reading *reading, struct st_slice line,
+                       const struct st_kernel_title *title)
 {
     struct st_crash *crash = &reading->evidence.crash;
-    const char *title = find_title(line);
-    if (title) {
-        /* An oops has several titles, and ends in a panic if it was in an interrupt. */
-        bool is_panic = st_slice_starts(st_slice_from(line, title), "Kernel panic - ");
-        if (crash->frames.count > 0 || reading->lines_skipped > MOST_LINES_IN_TITLE) {
-            return is_panic && reading->stage == AFTER_END && st_find(line, "Fatal exception");
-        }
-        if (!crash->cause) {
-            crash->cause = st_reading_text(reading, st_slice_from(line, title));
+    if (reading->lines_taken == 0) {
+        crash->cause = st_reading_text(reading, title->text);
+        reading->oops_count = title->oops_count;
+        read_task(reading, line);
+        return true;
+    }
+    if (title->kind == ST_KERNEL_AFTERMATH && reading->stage != IN_AFTERMATH) {
+        if (crash->frames.count > 0) {
+            begin_aftermath(reading, title->text);
         }
         return true;
     }
 
-    struct frame_line frame;
-    if (parse_frame(line, &frame)) {
-        return read_frame(reading, &frame);
-    }
-    if (is_trace_title(line)) {
-        bool is_first = reading->stage == BEFORE_TRACE;
-        reading->stage = is_first ? IN_TRACE : reading->stage;
-        return is_first;
-    }
-    if (st_find(line, "---[ end ")) {
-        reading->stage = AFTER_END;
-        return true;
-    }
+    /* Old x86 kernels give the faulting place between the two titles. */
+    bool is_second_title = title->kind == ST_KERNEL_OOPS && reading->oops_count == 0 &&
+                           crash->cause && reading->stage == BEFORE_TRACE &&
+                           crash->frames.count <= 1 &&
+                           reading->lines_skipped <= MOST_LINES_IN_TITLE;
+    reading->oops_count = is_second_title ? title->oops_count : reading->oops_count;
+    return is_second_title;
+}
 
-    const char *past = st_find(line, "Allocated by task ");
-    past = past ? past : st_find(line, "Freed by task ");
-    if (past && reading->stage == IN_TRACE) {
-        struct st_slice role = st_slice_from(line, past);
-        reading->role = st_reading_text(reading, st_scan_until(&role, ':'));
-        st_reading_add_thread(reading, 0, (struct st_slice){0}, false);
+static bool read_trace_title(struct st_reading *reading)
+{
+    if (reading->stage == IN_AFTERMATH) {
+        return reading->role;
+    }
+    if (reading->stage != BEFORE_TRACE) {
+        return false;
+    }
+    reading->stage = IN_TRACE;
+    reading->role = NULL;
+    if (!main_thread(&reading->evidence.crash)) {
+        add_thread(reading);
+    }
+    return true;
+}
+
+/* Those of KASAN, KFENCE, KCSAN, KMSAN and lockdep. They count if a frame comes next. */
+static void note_heading(struct st_reading *reading, struct st_slice line)
+{
+    static const char *const headings[] = {
+        " by task ",    "work creation:",      " at:", "-> #", "page last ",
+        "(in kfence-#", "by interrupt on cpu",
+    };
+    reading->role = NULL;
+    for (size_t i = 0; i < ST_COUNT(headings); i++) {
+        if (st_find(line, headings[i]) &&
+            (st_slice_ends(line, ":") || st_find(line, "page last "))) {
+            line.length -= st_slice_ends(line, ":");
+            reading->role = st_reading_text(reading, st_kernel_message(line));
+            return;
+        }
+    }
+}
+
+static bool read_other_line(struct st_reading *reading, struct st_slice line)
+{
+    if (st_find(line, "---[ end ") || st_slice_ends(line, "================================")) {
+        bool ends = reading->evidence.crash.frames.count > 0;
+        reading->stage = ends ? AFTER_END : reading->stage;
+        return ends;
+    }
+    if (reading->stage == IN_TRACE && st_slice_ends(line, "</TASK>")) {
+        reading->stage = AFTER_TRACE;
         return true;
+    }
+    if (reading->stage < AFTER_END && st_find(line, " likely ") && st_find(line, "INFO: task ")) {
+        begin_aftermath(reading, st_slice_from(line, st_find(line, "task ")));
+        return true;
+    }
+    if (reading->stage < AFTER_END) {
+        note_heading(reading, line);
     }
     return read_task(reading, line);
 }
 
-const struct st_log_format st_format_oops = {"kernel-oops", begins, read_line};
+static bool read_line(struct st_reading *reading, struct st_slice line)
+{
+    struct st_kernel_title title;
+    struct st_kernel_place place;
+    bool is_taken = st_parse_kernel_title(line, &title)   ? read_title(reading, line, &title)
+                    : st_parse_kernel_place(line, &place) ? read_place(reading, &place)
+                    : is_trace_title(line)                ? read_trace_title(reading)
+                                                          : read_other_line(reading, line);
+
+    /* KASAN has more stacks after the trace. */
+    const char *cause = reading->evidence.crash.cause;
+    reading->ending = reading->stage == AFTER_END         ? ST_ENDS_HERE
+                      : cause && strstr(cause, "KASAN: ") ? ST_ENDS_LATER
+                      : reading->stage == AFTER_TRACE     ? ST_ENDS_HERE
+                                                          : ST_ENDS_AT_ROOT;
+    reading->is_over = !is_taken && reading->lines_skipped >= LONGEST_GAP;
+    return is_taken;
+}
+
+const struct st_log_format st_format_oops = {ST_OOPS_FORMAT, begins, read_line};

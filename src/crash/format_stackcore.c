@@ -65,7 +65,7 @@ static bool begins(struct st_slice line)
 {
     struct frame_line frame;
     return is_title(line) || is_stack_title(line) ||
-           (parse_frame(line, &frame) && memchr(line.text, 'x', line.length) && frame.path.length);
+           (parse_frame(line, &frame) && st_find(line, " 0x") && frame.path.length);
 }
 
 static void add_frame(struct st_reading *reading, const struct frame_line *frame)
@@ -133,11 +133,13 @@ static bool read_line(struct st_reading *reading, struct st_slice line)
     struct st_map_row row;
     if (reading->stage != IN_MAPS && parse_frame(line, &frame)) {
         reading->stage = IN_STACK;
+        reading->ending = reading->has_title ? ST_ENDS_LATER : ST_ENDS_AT_ROOT;
         add_frame(reading, &frame);
         return true;
     }
     if (reading->stage == IN_MAPS && st_parse_map_row(line, &row)) {
         st_evidence_add_range(&reading->evidence, &row);
+        reading->ending = st_slice_is(row.path, "[stack]") ? ST_ENDS_HERE : reading->ending;
         return true;
     }
 

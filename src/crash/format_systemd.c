@@ -144,6 +144,7 @@ static bool read_line(struct st_reading *reading, struct st_slice line)
             return false;
         }
         reading->stage = IN_STACKS;
+        reading->ending = ST_ENDS_BEFORE_TEXT;
         add_frame(reading, &frame);
         return true;
     }

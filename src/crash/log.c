@@ -2,172 +2,91 @@
 
 #include <inttypes.h>
 #include <poll.h>
-#include <time.h>
 
 #include "base/lines.h"
 #include "base/plain.h"
-#include "crash/excerpt.h"
-#include "crash/resolve.h"
-#include "crash/text.h"
+#include "crash/open_crashes.h"
 
-#define MOST_HELD (8 * ST_MIB) /* of a log's text */
 #define MOST_UNWRITTEN (1 * ST_MIB)
-
-/* Few formats mark their end, so on a pipe a pause stands for it. Text can go on after one. */
-#define TEXT_PATIENCE_MS 100
-#define JSON_PATIENCE_MS 1000
+#define SYSLOG_LINE_FEED "#012"
 
 struct log {
-    struct st_libraries *libraries;
     struct st_report_part *part;
     struct st_lines lines;
     struct st_buffer cleaned;
     struct st_buffer respaced;
-
-    const struct st_log_format *format; /* of the crash that is open, or NULL */
-    struct st_reading reading;
-    struct st_excerpt excerpt;
-    uint64_t waiting_since; /* in ms; 0 if the clock has not been read since it was reset */
+    struct st_open_crashes open;
 };
 
-static bool is_text(const struct log *log)
+/* In JSON, logfmt or CSV, what follows a frame would pass for a part of it. */
+static bool is_quoted(struct st_slice line)
 {
-    return log->part->report->style == ST_CRASH_TEXT;
-}
-
-static void show_held(struct log *log)
-{
-    struct st_evidence *evidence = &log->reading.evidence;
-    struct st_report *report = log->part->report;
-    st_resolve(evidence, log->libraries);
-    st_put_excerpt(&log->part->out, &log->excerpt, &evidence->crash, &report->sources);
-    log->waiting_since = 0;
-}
-
-static void report_stacks(struct log *log)
-{
-    struct st_evidence *evidence = &log->reading.evidence;
-    show_held(log);
-    if (evidence->crash.frames.count > 0 && !evidence->crash.failed) {
-        st_report_crash(log->part, &evidence->crash);
-        st_evidence_drop_stacks(evidence);
+    if (st_slice_ends(line, "}")) {
+        return st_slice_starts(line, "{\"");
     }
+    return st_slice_ends(line, "\"") &&
+           (line.text[0] == '"' || st_find(line, "=\"") || st_find(line, ",\""));
 }
 
-static void close_crash(struct log *log)
+static void take_line(struct log *log, struct st_slice line, struct st_slice message)
 {
-    if (log->format) {
-        report_stacks(log);
-        st_evidence_free(&log->reading.evidence);
-        log->format = NULL;
+    struct st_log_line taken = {
+        .text = line,
+        .plain = st_plain_text(line, &log->respaced),
+        .message = message,
+        .number = log->lines.number,
+    };
+    while (taken.plain.length > 0 && st_is_blank(taken.plain.text[taken.plain.length - 1])) {
+        taken.plain.length--;
     }
+    taken.plain.length = is_quoted(taken.plain) ? 0 : taken.plain.length;
+    log->part->out.failed |= log->cleaned.failed || log->respaced.failed;
+    st_open_crashes_take(&log->open, &taken);
 }
 
-static bool offer(struct log *log, struct st_slice line)
+/* Takes a line off a message in which rsyslog has escaped the line feeds. */
+static struct st_slice next_joined_line(struct st_slice *message)
 {
-    struct st_reading *reading = &log->reading;
-    reading->use = (struct st_line_use){0};
-    if (!log->format->read(reading, line)) {
+    const char *end = st_find(*message, SYSLOG_LINE_FEED);
+    struct st_slice line = end ? st_slice_before(*message, end) : *message;
+    st_scan_drop(message, line.length + (end ? strlen(SYSLOG_LINE_FEED) : 0));
+    line.length -= st_slice_ends(line, "#015") ? strlen("#015") : 0;
+    return line;
+}
+
+/* Other text with "#012" in it stays as it is, and so does a frame with that number. */
+static bool is_joined_crash(struct st_slice message)
+{
+    const char *first = st_find(message, SYSLOG_LINE_FEED);
+    if (!first) {
         return false;
     }
-    reading->lines_taken++;
-    reading->lines_skipped = 0;
-    reading->is_over |= reading->evidence.crash.frames.count == ST_MOST_FRAMES;
-    log->waiting_since = is_text(log) ? log->waiting_since : 0;
-    return true;
-}
-
-static void parse_line(struct log *log, struct st_slice line)
-{
-    while (line.length > 0 && st_is_blank(line.text[line.length - 1])) {
-        line.length--;
-    }
-    log->reading.use = (struct st_line_use){0};
-    if (line.length == 0 || (log->format && offer(log, line))) {
-        return;
-    }
-
-    const struct st_log_format *next = st_format_beginning_with(line);
-    if (!next) {
-        log->reading.lines_skipped++;
-        return;
-    }
-    close_crash(log);
-    log->format = next;
-    log->reading = (struct st_reading){0};
-    st_evidence_init(&log->reading.evidence, log->part->input, next->name);
-    log->reading.evidence.crash.line = log->lines.number;
-    offer(log, line);
-}
-
-static void take_line(struct log *log, struct st_slice line)
-{
-    struct st_slice parsed = st_plain_text(line, &log->respaced);
-    log->part->out.failed |= log->cleaned.failed || log->respaced.failed;
-    parse_line(log, parsed);
-
-    enum st_line_look look = log->reading.use.look;
-    line = look == ST_LOOK_FRAME ? parsed : line;
-    if (is_text(log) && look != ST_LOOK_HIDDEN) {
-        if (look == ST_LOOK_TEXT && log->excerpt.lines.count == 0) {
-            st_put_log_text(&log->part->out, line);
-            st_put_char(&log->part->out, '\n');
-        } else {
-            st_excerpt_add(&log->excerpt, line, &log->reading);
+    struct st_slice rest = st_slice_from(message, first + strlen(SYSLOG_LINE_FEED));
+    bool is_number = (first == message.text || st_is_blank(first[-1])) && rest.length > 0 &&
+                     st_is_blank(rest.text[0]) && !st_find(rest, SYSLOG_LINE_FEED);
+    while (!is_number && message.length > 0) {
+        if (st_format_beginning_with(st_slice_trim(next_joined_line(&message)))) {
+            return true;
         }
     }
-
-    if (log->format && log->reading.is_over) {
-        close_crash(log);
-    } else if (log->excerpt.text.bytes.count + log->excerpt.lines.count * ST_CACHE_LINE >
-               MOST_HELD) {
-        show_held(log);
-    }
+    return false;
 }
 
-/* rsyslog writes a message of many lines as one, with "#012" for each line feed. */
 static void take_message(struct log *log, struct st_slice message)
 {
-    static const char line_feed[] = "#012";
-    bool is_joined = st_find(message, "dumped core.#012");
-    for (const char *end; is_joined && (end = st_find(message, line_feed));) {
-        take_line(log, st_slice_before(message, end));
-        message = st_slice_from(message, end + strlen(line_feed));
+    if (!is_joined_crash(message)) {
+        take_line(log, message, (struct st_slice){0});
+        return;
     }
-    take_line(log, message);
-}
-
-static uint64_t now_ms(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return 1 + (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+    for (struct st_slice left = message; left.length > 0;) {
+        take_line(log, next_joined_line(&left), message);
+    }
 }
 
 /* The input has nothing ready: writes what it can, and waits for more or until it is time to. */
 static bool pause_for_input(struct log *log, int fd)
 {
-    const struct st_evidence *evidence = &log->reading.evidence;
-    bool is_holding = is_text(log) ? log->excerpt.lines.count > 0
-                                   : log->format && evidence->crash.frames.count > 0 &&
-                                         log->part->report->style == ST_CRASH_JSON;
-    int timeout = -1;
-    if (is_holding) {
-        uint64_t now = now_ms();
-        uint64_t patience = is_text(log) ? TEXT_PATIENCE_MS : JSON_PATIENCE_MS;
-        log->waiting_since = log->waiting_since ? log->waiting_since : now;
-        if (now - log->waiting_since < patience) {
-            timeout = (int)(patience - (now - log->waiting_since));
-        } else if (is_text(log)) {
-            size_t first = evidence->resolved;
-            show_held(log);
-            log->part->out.failed |=
-                !st_notes_add(&log->part->report->notes, &evidence->crash, first);
-        } else {
-            report_stacks(log);
-        }
-    }
-
+    int timeout = st_open_crashes_pause(&log->open);
     if (!log->part->drain(log->part)) {
         return false;
     }
@@ -218,13 +137,12 @@ static bool read_lines(struct log *log, int fd, struct st_error *err)
 bool st_read_log(int fd, struct st_libraries *libraries, struct st_report_part *part,
                  struct st_error *err)
 {
-    struct log log = {.libraries = libraries, .part = part};
+    struct log log = {.part = part, .open = {.libraries = libraries, .part = part, .fd = fd}};
     st_lines_init(&log.lines, fd);
     bool ok = read_lines(&log, fd, err);
-    close_crash(&log);
+    st_open_crashes_finish(&log.open);
     st_lines_free(&log.lines);
     st_buffer_free(&log.cleaned);
     st_buffer_free(&log.respaced);
-    st_excerpt_free(&log.excerpt);
     return ok;
 }

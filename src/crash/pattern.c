@@ -165,6 +165,18 @@ bool st_search_frame_number(struct st_slice *in, struct st_slice *before, uint64
     return false;
 }
 
+const char *st_opening_of_last(struct st_slice text)
+{
+    size_t depth = 0;
+    for (size_t i = st_slice_ends(text, ")") ? text.length : 0; i-- > 0;) {
+        depth += text.text[i] == ')';
+        if (text.text[i] == '(' && --depth == 0) {
+            return text.text + i;
+        }
+    }
+    return NULL;
+}
+
 struct st_slice st_last_word(struct st_slice text)
 {
     text = st_slice_trim(text);

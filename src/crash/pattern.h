@@ -48,6 +48,9 @@ ST_INLINE struct st_slice st_slice_from(struct st_slice slice, const char *place
     return slice;
 }
 
+/* The parenthesis that the text's last character closes, or NULL. */
+const char *st_opening_of_last(struct st_slice text);
+
 /* The word that the text ends in, without the blanks after it. */
 struct st_slice st_last_word(struct st_slice text);
 
