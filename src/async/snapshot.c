@@ -50,6 +50,7 @@ static bool end(struct st_walker *self)
     st_vec_free(&self->variables);
     st_vec_free(&self->leads);
     st_vec_free(&self->candidates);
+    st_vec_free(&self->unowned);
     st_vec_free(&self->nodes);
     st_vec_free(&self->roots);
     st_vec_free(&self->links);

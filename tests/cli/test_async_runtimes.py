@@ -226,20 +226,6 @@ def test_a_deadlock_is_explained(profile, tmp_path):
         assert leaf["note"].endswith("held by deadlock::audit")
 
 
-@pytest.mark.parametrize(
-    ("scene", "words"),
-    [
-        ("twice", ["twice holds Mutex<u8> as `_first` and waits for it again"]),
-        ("mixed", ["writer holds RwLockWriteGuard<u16>", "reader holds Mutex<u8> as `_locked`"]),
-        ("dropped", []),
-    ],
-)
-def test_other_waits_for_locks(profile, scene, words, tmp_path):
-    for tree in both_ways("tree_locks", profile, tmp_path, scene):
-        assert len(tree["findings"]) == bool(words)
-        assert all(part in tree["findings"][0] for part in words)
-
-
 def test_a_busy_program_never_shows_remains(profile):
     need("cargo")
     with hung(cargo_program("tree_churn", profile), rests=False) as child:

@@ -25,6 +25,8 @@ CARGO_FLAGS = {
         '--config=profile.abort.inherits="release"',
         '--config=profile.abort.panic="abort"',
     ],
+    # As Cargo's own release profile, which has ThinLTO among a crate's units; but only the program.
+    "thin": ["--", "-Copt-level=3", "-Ccodegen-units=16"],
 }
 
 
@@ -86,19 +88,21 @@ def _write(folder, files):
             path.write_text(text)
 
 
-def cargo_program(name, profile="debug"):
+def cargo_program(name, profile="debug", feature=None):
     """The path of a program that uses crates. The profile "release" has LTO and debug data."""
     files = _sources(name) | {"Cargo.toml": (PROJECT / "Cargo.toml").read_text()}
-    program = _home(files, profile) / name
+    program = _home(files, profile, feature) / name
     if not program.exists():
         with _locked("cargo"):
             if not program.exists():
                 project = CACHE / "project"
                 _write(project, files)
-                flags = CARGO_FLAGS[profile]
-                _run("cargo", "build", "--target-dir=target", "--bin", name, *flags, cwd=project)
+                flags = ["--no-default-features", f"--features={feature}"] if feature else []
+                flags += CARGO_FLAGS[profile]
+                _run("cargo", "rustc", "--target-dir=target", "--bin", name, *flags, cwd=project)
                 program.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy(project / "target" / profile / name, program.with_suffix(".new"))
+                folder = "debug" if profile == "thin" else profile
+                shutil.copy(project / "target" / folder / name, program.with_suffix(".new"))
                 os.replace(program.with_suffix(".new"), program)
     return program
 

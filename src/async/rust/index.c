@@ -69,6 +69,11 @@ const struct st_rust_namespace *st_rust_namespace_of(const struct st_async_catal
     return NULL;
 }
 
+bool st_rust_is_declaration(const struct st_entry *type)
+{
+    return st_entry_value(type, DW_AT_declaration).form != 0;
+}
+
 /* The names of types are long, so those of a namespace are read only once it is asked for. */
 bool st_rust_has_namespace(struct st_async_catalog *catalog, uint64_t path)
 {
@@ -81,7 +86,8 @@ bool st_rust_has_namespace(struct st_async_catalog *catalog, uint64_t path)
     for (size_t i = 0; i < catalog->unit_starts.count; i++) {
         ST_VEC_EACH (type, &catalog->units[i].types) {
             struct st_entry entry;
-            if (type->key == path && st_rust_entry(catalog, type->entry, &entry)) {
+            if (type->key == path && st_rust_entry(catalog, type->entry, &entry) &&
+                !st_rust_is_declaration(&entry)) {
                 catalog->out_of_memory |= !st_dict_put(
                     &catalog->named, ST_KEY(st_key_of(path), st_entry_name(&entry)), type->entry);
                 state = LISTED;

@@ -93,6 +93,9 @@ const struct st_rust_namespace *st_rust_namespace_of(const struct st_async_catal
                                                      st_die_ref ref,
                                                      const struct st_rust_namespace **all);
 
+/* ThinLTO leaves only the names of types in the units that it imports functions from. */
+bool st_rust_is_declaration(const struct st_entry *type);
+
 /* Whether a namespace has types. */
 bool st_rust_has_namespace(struct st_async_catalog *catalog, uint64_t path);
 

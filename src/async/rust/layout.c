@@ -51,12 +51,25 @@ static bool stays_valid(const struct st_rust_type *type)
  */
 static void mark_arguments(struct st_rust_member *members, size_t count, size_t argument_count)
 {
-    size_t first = count - st_min(argument_count, count);
+    size_t first = count - argument_count;
     for (size_t i = first; i < count; i++) {
         members[i].is_moved = !stays_valid(members[i].type);
         for (size_t k = 0; k < first; k++) {
             members[i].is_moved |= st_slice_equal(members[k].name, members[i].name);
         }
+    }
+}
+
+/* LLVM takes a struct's members of one name for the same, and writes the first each time. */
+static void mark_shadowing(struct st_rust_member *members, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        for (size_t k = 0; k < i && !members[i].is_lost; k++) {
+            members[i].is_lost = members[k].offset == members[i].offset &&
+                                 members[k].type == members[i].type &&
+                                 st_slice_equal(members[k].name, members[i].name);
+        }
+        members[i].is_moved |= members[i].is_lost;
     }
 }
 
@@ -83,9 +96,11 @@ static void read_fields(struct st_rust_type *type, const struct st_entry *member
             variant->awaitee = &members[i];
         }
     }
-    if (variants->count > 1 && st_slice_starts(type->name, "{async_fn_env")) {
-        mark_arguments(members, count, variants->items[ST_VARIANT_UNRESUMED].members.count);
-    }
+    size_t argument_count = variants->count > 1 && st_slice_starts(type->name, "{async_fn_env")
+                                ? st_min(variants->items->members.count, count)
+                                : 0;
+    mark_arguments(members, count, argument_count);
+    mark_shadowing(members, count - argument_count);
 }
 
 static bool add_variant(struct st_rust_type *type, const struct st_entry *entry, uint64_t attribute,
@@ -190,6 +205,27 @@ static bool find_body(const struct st_rust_type *type, struct st_entry *out)
     return false;
 }
 
+void st_rust_types_of_locals(const struct st_rust_type *coroutine, struct st_slice name,
+                             st_rust_types *out)
+{
+    struct st_entry body;
+    struct st_entry_walk walk;
+    if (!find_body(coroutine, &body)) {
+        return;
+    }
+    st_entry_walk_begin(&walk, &body);
+    while (st_entry_walk_next(&walk)) {
+        uint16_t tag = walk.entry.abbrev->tag;
+        if (tag == DW_TAG_variable && st_slice_equal(st_entry_name(&walk.entry), name)) {
+            struct st_rust_type *type =
+                st_rust_type_of(coroutine->catalog, &walk.entry, DW_AT_type);
+            coroutine->catalog->out_of_memory |= !st_vec_push(out, st_rust_classify(type));
+        } else if (tag == DW_TAG_inlined_subroutine) {
+            st_entry_walk_skip_children(&walk);
+        }
+    }
+}
+
 /*
  * For an .await that a macro has written, a variant has the macro's line. If the macro is another
  * crate's, the body's own variable for it has the line that the macro was called from.
@@ -286,6 +322,17 @@ static void read_struct(struct st_rust_type *type, const struct st_entry *entry)
     }
 }
 
+static void read_union(struct st_rust_type *type, const struct st_entry *entry)
+{
+    size_t count;
+    const struct st_rust_member *members = read_members(type->catalog, entry, &count);
+    for (size_t i = 0; i < count; i++) {
+        if (!type->target || members[i].type->size > type->target->size) {
+            type->target = members[i].type;
+        }
+    }
+}
+
 struct st_rust_type *st_rust_load(struct st_rust_type *type)
 {
     struct st_entry entry;
@@ -293,11 +340,15 @@ struct st_rust_type *st_rust_load(struct st_rust_type *type)
         return type;
     }
     type->is_loaded = true;
-    if (type->kind < ST_RUST_POINTER || !st_rust_entry(type->catalog, type->entry, &entry)) {
+    bool is_scalar = type->kind > ST_RUST_OPAQUE && type->kind < ST_RUST_POINTER;
+    if (is_scalar || type->entry == ST_NO_DIE ||
+        !st_rust_entry(type->catalog, type->entry, &entry)) {
         return type;
     }
 
-    if (type->kind == ST_RUST_POINTER) {
+    if (type->kind == ST_RUST_OPAQUE) {
+        read_union(type, &entry);
+    } else if (type->kind == ST_RUST_POINTER) {
         type->target = st_rust_type_of(type->catalog, &entry, DW_AT_type);
     } else if (type->kind == ST_RUST_ARRAY) {
         read_array(type, &entry);

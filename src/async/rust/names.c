@@ -18,6 +18,11 @@ struct st_slice st_rust_base_name(struct st_slice name)
     return end ? (struct st_slice){name.text, (size_t)(end - name.text)} : name;
 }
 
+bool st_rust_mentions(struct st_slice name, const char *word)
+{
+    return name.length > 0 && memmem(name.text, name.length, word, strlen(word));
+}
+
 /* A bracket opens generic arguments after a name, and in "f::<T>"; otherwise an impl. */
 void st_rust_put_plain(struct st_buffer *out, struct st_slice name)
 {

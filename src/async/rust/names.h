@@ -6,6 +6,8 @@
 /* What stands before the generic arguments. */
 struct st_slice st_rust_base_name(struct st_slice name);
 
+bool st_rust_mentions(struct st_slice name, const char *word);
+
 /* Appends the namespaces around an entry, each with its "::". */
 void st_rust_put_namespaces(struct st_async_catalog *catalog, st_die_ref ref,
                             struct st_buffer *out);

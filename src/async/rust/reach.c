@@ -11,15 +11,10 @@ struct edge {
 };
 
 struct graph {
-    ST_VEC(struct st_rust_type *) waiting;
+    st_rust_types waiting;
     ST_VEC(struct edge) edges;
     bool ok;
 };
-
-static bool mentions(struct st_slice name, const char *word)
-{
-    return name.length > 0 && memmem(name.text, name.length, word, strlen(word));
-}
 
 /*
  * The traits of the standard library, such as Error and Fn, are everywhere and lead nowhere. Any
@@ -28,8 +23,8 @@ static bool mentions(struct st_slice name, const char *word)
 static uint8_t reach_of_trait(struct st_slice name)
 {
     name = st_rust_base_name(name);
-    bool is_standard = mentions(name, "dyn core::") || mentions(name, "dyn std::");
-    return mentions(name, "dyn ") && (!is_standard || mentions(name, "Future"))
+    bool is_standard = st_rust_mentions(name, "dyn core::") || st_rust_mentions(name, "dyn std::");
+    return st_rust_mentions(name, "dyn ") && (!is_standard || st_rust_mentions(name, "Future"))
                ? ST_REACHES_AWAITED | ST_REACHES_ROOT
                : 0;
 }
@@ -60,10 +55,10 @@ static uint8_t passed_by_target(const struct st_rust_type *type)
             [ST_RUST_UNIQUE] = ST_REACHES_ROOT | ST_REACHES_AWAITED,
             [ST_RUST_BOXED] = ST_REACHES_ROOT | ST_REACHES_AWAITED,
         };
-        return by_access[type->access];
+        return by_access[type->access] | ST_REACHES_GUARD;
     }
     bool is_shared = type->role == ST_RUST_COUNTED || type->role == ST_RUST_ONCE;
-    return is_shared ? ST_REACHES_ROOT : ST_REACHES_ROOT | ST_REACHES_AWAITED;
+    return ST_REACHES_ROOT | ST_REACHES_GUARD | (is_shared ? 0 : ST_REACHES_AWAITED);
 }
 
 static void meet(struct graph *graph, struct st_rust_type *type)
@@ -103,7 +98,7 @@ struct st_rust_type *st_rust_classify(struct st_rust_type *type)
         for (size_t i = 0; i < whole->variant_count; i++) {
             add_members(&graph, whole, &whole->variants[i].members);
         }
-        if (whole->target && passed_by_target(whole)) {
+        if (whole->target) {
             add_edge(&graph, whole, whole->target, passed_by_target(whole));
         }
     }

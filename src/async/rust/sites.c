@@ -137,6 +137,29 @@ void st_rust_inlined_polls(struct st_async_catalog *catalog, const struct st_rus
     }
 }
 
+void st_rust_inlined_drops(struct st_async_catalog *catalog, const struct st_rust_call *call,
+                           st_rust_types *out)
+{
+    struct st_entry_walk walk;
+    st_entry_walk_begin(&walk, &call->entry);
+    while (st_entry_walk_next(&walk)) {
+        struct st_entry declared;
+        uint64_t path;
+        if (walk.entry.abbrev->tag != DW_TAG_inlined_subroutine ||
+            !st_rust_declaration(catalog, &walk.entry, &declared, &path)) {
+            continue;
+        }
+        struct st_slice name = st_entry_name(&declared);
+        bool is_drop =
+            st_slice_starts(name, "drop_in_place<") || st_slice_starts(name, "drop_glue<");
+        struct st_rust_type *dropped = is_drop ? st_rust_argument(catalog, &declared, 0) : NULL;
+        catalog->out_of_memory |= dropped && !st_vec_push(out, dropped);
+        if (is_drop || st_slice_starts(name, "{async_")) {
+            st_entry_walk_skip_children(&walk);
+        }
+    }
+}
+
 static bool covers(struct builder *self, const struct st_entry *entry)
 {
     struct st_async_catalog *catalog = self->catalog;

@@ -35,6 +35,10 @@ struct st_rust_site st_rust_site_at(struct st_async_catalog *catalog, uint64_t e
 void st_rust_inlined_polls(struct st_async_catalog *catalog, const struct st_rust_site *site,
                            const struct st_rust_call *call, st_spots *out);
 
+/* Appends the types whose drop is inlined into a call, but not into a future that it polls. */
+void st_rust_inlined_drops(struct st_async_catalog *catalog, const struct st_rust_call *call,
+                           st_rust_types *out);
+
 /* The names and lines at an address. The module need not be Rust. */
 bool st_rust_lines_at(struct st_module *module, uint64_t elf_addr, struct symtrail_result *result);
 

@@ -123,6 +123,15 @@ static void describe(struct st_rust_type *type, const struct st_entry *entry)
     const struct st_rust_namespace *space = st_rust_namespace_of(type->catalog, type->entry, &all);
     type->name = st_entry_name(entry);
     type->path = space ? space->path : 0;
+    struct st_entry defined;
+    st_die_ref definition = st_rust_is_declaration(entry)
+                                ? st_rust_named(type->catalog, type->path, type->name)
+                                : ST_NO_DIE;
+    if (definition && st_rust_entry(type->catalog, definition, &defined)) {
+        type->entry = definition;
+        entry = &defined;
+    }
+
     type->size = st_rust_number(entry, DW_AT_byte_size);
     type->access = (uint8_t)access_of(type->name);
     switch (entry->abbrev->tag) {
@@ -177,6 +186,14 @@ struct st_rust_type *st_rust_type_of(struct st_async_catalog *catalog, const str
     struct st_entry owner;
     struct st_value value = st_entry_inherited(entry, attribute, &owner);
     return st_rust_type_at(catalog, st_die_referenced(owner.unit, &value));
+}
+
+struct st_rust_type *st_rust_vtable_type(struct st_async_catalog *catalog, st_die_ref vtable)
+{
+    struct st_entry entry;
+    return st_rust_entry(catalog, vtable, &entry) && st_entry_follow(&entry, DW_AT_type, &entry)
+               ? st_rust_classify(st_rust_type_of(catalog, &entry, DW_AT_containing_type))
+               : NULL;
 }
 
 struct st_rust_type *st_rust_type_named(struct st_async_catalog *catalog, struct st_slice name)

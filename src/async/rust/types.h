@@ -61,7 +61,7 @@ enum st_rust_reach {
     ST_REACHES_AWAITED = 1 << 1, /* a future that only this value can poll */
     ST_REACHES_ROOT = 1 << 2,    /* any future or task */
     ST_REACHES_LOCK = 1 << 3,    /* a pointer to a lock, in place */
-    ST_REACHES_GUARD = 1 << 4,   /* a lock's guard, in place */
+    ST_REACHES_GUARD = 1 << 4,   /* a lock's guard, also behind raw pointers and in unions */
 };
 
 enum {
@@ -75,7 +75,8 @@ struct st_rust_member {
     struct st_slice name;
     struct st_rust_type *type;
     uint64_t offset;
-    bool is_moved; /* an async function's argument, which its body has taken */
+    bool is_moved; /* an async function's argument, which its body has taken; or lost */
+    bool is_lost;  /* a local that shadows another, which the compiler describes in its place */
 };
 
 struct st_rust_members {
@@ -114,7 +115,7 @@ struct st_rust_type {
     struct st_rust_members members;
     const struct st_rust_variant *variants;
     size_t variant_count;
-    struct st_rust_type *target; /* what it points at or holds, or NULL */
+    struct st_rust_type *target; /* what it points at or holds, a union's largest member, or NULL */
     uint64_t count;              /* of an array */
 
     uint8_t reach; /* st_rust_classify sets it */
@@ -127,11 +128,16 @@ struct st_rust_type {
     const void *fields; /* see async/rust/containers.c */
 };
 
+typedef ST_VEC(struct st_rust_type *) st_rust_types;
+
 struct st_rust_type *st_rust_type_at(struct st_async_catalog *catalog, st_die_ref entry);
 
 /* The type that an attribute of the entry, such as DW_AT_type, refers to. */
 struct st_rust_type *st_rust_type_of(struct st_async_catalog *catalog, const struct st_entry *entry,
                                      uint64_t attribute);
+
+/* The type that the variable of a vtable is for, classified; or NULL. */
+struct st_rust_type *st_rust_vtable_type(struct st_async_catalog *catalog, st_die_ref vtable);
 
 /* A struct, an enum or a coroutine by its full name, or NULL. */
 struct st_rust_type *st_rust_type_named(struct st_async_catalog *catalog, struct st_slice name);
@@ -151,6 +157,10 @@ struct st_rust_type *st_rust_classify(struct st_rust_type *type);
 const struct st_rust_members *st_rust_shortcut(struct st_async_catalog *catalog,
                                                const struct st_rust_members *members,
                                                uint8_t reach);
+
+/* Appends the classified type of each variable of this name in a coroutine's body. */
+void st_rust_types_of_locals(const struct st_rust_type *coroutine, struct st_slice name,
+                             st_rust_types *out);
 
 /* Texts of base/text.h: "app::{impl#0}::run::{async_fn_env#0}<u8>" and "app::Server::run". */
 const char *st_rust_full_name(struct st_rust_type *type);

@@ -349,6 +349,7 @@ static void commit_links(struct st_walker *self, size_t first, size_t first_link
             child->parent = st_sort_key(link);
             child->edge = ST_EDGE_AWAIT;
             child->note = NULL;
+            child->may_be_dropped = false;
         }
         self->nodes.items[st_sort_key(link)].child_count++;
         self->links.items[kept++] = link;
@@ -372,6 +373,7 @@ static void describe_root(struct st_walker *self, const struct st_candidate *can
 
     struct st_walk_node *node = &self->nodes.items[index];
     node->is_task = candidate->task != ST_NOT_A_TASK;
+    node->may_be_dropped = candidate->is_cancelled || (candidate->is_late && !node->is_task);
     if (node->is_task) {
         self->out_of_memory |= !st_map_put(&self->tasks, candidate->header, index + 1ULL);
     } else if (candidate->holder != ST_NONE) {

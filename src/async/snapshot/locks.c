@@ -1,266 +1,277 @@
-/*
- * Who holds a lock that a future waits for, from types alone.
- *
- * A guard in a coroutine's locals points at the lock that it holds, and a leaf future points at
- * the one that it waits for. A guard that was dropped early may stay among the locals, so a
- * deadlock is declared only where each lock has one claimant.
- */
-#include "async/rust/names.h"
-#include "async/snapshot/walker.h"
+/* The notes on those who hold locks and wait for them, and the sentence on each deadlock. */
+#include "async/snapshot/locks.h"
 
-#define MOST_LOCK_LAYERS 8
-#define MOST_STEPS 256    /* in one value */
+#include "async/rust/names.h"
+
 #define MOST_DEADLOCKS 16 /* that are explained */
 #define LONGEST_CYCLE 16  /* that is spelled out */
+#define LONGEST_NOTE 1024 /* a future may hold any number of locks */
+#define MOST_NAMED 3      /* of those who may hold one lock */
 
-struct lock {
-    struct st_rust_value value; /* as its guard has it */
-    uint32_t holder;            /* the first node that claims it */
-    uint32_t holder_count;
-    uint32_t waiter_count;
-    struct st_slice guard;
-    uint32_t blocked_at; /* the lock that the holder cannot go on without, or ST_NONE */
-    uint32_t visit;
-};
-
-struct study {
-    struct st_walker *walker;
-    ST_VEC(struct lock) locks;
-    struct st_map by_addr; /* the index in `locks`, plus one */
-    struct st_map blocked; /* a node to the lock that alone it waits for, plus one */
-};
-
-/* A lock may be built on another, such as a semaphore, and its waiters then point at that. */
-static uint64_t innermost_addr(struct st_rust_value lock)
+/* The guard of tokio's RwLock points at a bare semaphore, so it is the guard that has a name. */
+static void put_type(struct st_buffer *out, const struct st_lock *lock)
 {
-    for (int layer = 0; layer < MOST_LOCK_LAYERS; layer++) {
-        const struct st_rust_members *members = &st_rust_load(lock.type)->members;
-        const struct st_rust_member *inner = NULL;
-        for (size_t i = 0; i < members->count && !inner; i++) {
-            inner = st_rust_is_lock(members->items[i].type) ? &members->items[i] : NULL;
-        }
-        if (!inner) {
-            break;
-        }
-        lock = (struct st_rust_value){inner->type, lock.addr + inner->offset};
-    }
-    return lock.addr;
+    struct st_slice name = lock->value.type->name;
+    st_rust_put_short(out, st_rust_mentions(name, "<") ? name : lock->guard->name);
 }
 
-/* The first part of a value that has this reach and passes the test. Its type is NULL if none does.
- */
-static struct st_rust_value find_part(struct st_walker *self, struct st_rust_value value,
-                                      uint8_t reach, bool (*is_wanted)(const struct st_rust_type *))
+static void put_lock(struct st_buffer *out, const struct st_lock *lock)
 {
-    self->parts.count = 0;
-    if (value.type->reach & reach) {
-        st_walker_push(self, parts, value);
-    }
-    for (size_t i = 0; i < st_min(self->parts.count, MOST_STEPS); i++) {
-        value = self->parts.items[i];
-        if (is_wanted(value.type)) {
-            return value;
-        }
-        if (!value.type->target || value.type->kind == ST_RUST_ARRAY) {
-            st_value_parts(&self->reader, value,
-                           &(struct st_parts_request){reach, MOST_STEPS, &self->parts});
-        }
-    }
-    return (struct st_rust_value){0};
-}
-
-static bool points_at_lock(const struct st_rust_type *type)
-{
-    return (type->kind == ST_RUST_POINTER || type->role == ST_RUST_COUNTED) && type->target &&
-           st_rust_is_lock(type->target);
-}
-
-static struct st_rust_value lock_of(struct st_walker *self, struct st_rust_value value)
-{
-    struct st_rust_value pointer = find_part(self, value, ST_REACHES_LOCK, points_at_lock);
-    self->parts.count = 0;
-    if (pointer.type) {
-        st_walker_parts(self, pointer, ST_REACHES_ALL);
-    }
-    return self->parts.count == 1 ? self->parts.items[0] : (struct st_rust_value){0};
-}
-
-static void claim(struct study *study, uint32_t node, struct st_slice name,
-                  struct st_rust_value local)
-{
-    struct st_walker *self = study->walker;
-    struct st_rust_value guard = find_part(self, local, ST_REACHES_GUARD, st_rust_is_guard);
-    struct st_rust_value lock = guard.type ? lock_of(self, guard) : guard;
-    if (!lock.type) {
-        return;
-    }
-
-    uint64_t addr = innermost_addr(lock);
-    uint64_t known = st_map_get(&study->by_addr, addr);
-    if (known) {
-        struct lock *claimed = &study->locks.items[known - 1];
-        claimed->holder_count += claimed->holder != node;
-        return;
-    }
-
-    /* The guard of tokio's RwLock points at a bare semaphore, so it is the guard that has a name.
-     */
-    lock.type = memchr(lock.type->name.text, '<', lock.type->name.length) ? lock.type : guard.type;
-    struct lock added = {lock, node, 1, .guard = name, .blocked_at = ST_NONE};
-    self->out_of_memory |= !st_vec_push(&study->locks, added) ||
-                           !st_map_put(&study->by_addr, addr, study->locks.count);
-}
-
-static void find_guards(struct study *study, uint32_t index)
-{
-    struct st_walker *self = study->walker;
-    const struct st_walk_node *node = &self->nodes.items[index];
-    if (node->frame != ST_NONE) {
-        const struct st_async_frame *frame = &self->frames.items[node->frame];
-        for (uint32_t i = 0; i < frame->variable_count; i++) {
-            const struct st_frame_variable *local =
-                &self->variables.items[frame->first_variable + i];
-            if (!st_slice_starts(local->name, "__")) {
-                claim(study, index, local->name, local->value);
-            }
-        }
-        return;
-    }
-
-    const struct st_rust_variant *variant = node->variant;
-    for (size_t i = 0; variant && i < variant->members.count; i++) {
-        const struct st_rust_member *member = &variant->members.items[i];
-        if ((member->type->reach & ST_REACHES_GUARD) && !member->is_moved &&
-            member != variant->awaitee && !member->type->is_future) {
-            claim(study, index, member->name,
-                  (struct st_rust_value){member->type, node->value.addr + member->offset});
-        }
-    }
-}
-
-static void put_lock(struct st_buffer *out, const struct lock *lock)
-{
-    st_rust_put_short(out, lock->value.type->name);
+    put_type(out, lock);
     st_put(out, " at ");
     st_put_address(out, lock->value.addr);
 }
 
-static void put_holder(struct st_walker *self, const struct lock *lock)
+/* A waiter is known by the nearest function of the user's that awaits it. */
+static uint32_t named_node(const struct st_walker *walker, const struct st_lock_claim *claim)
 {
-    const struct st_walk_node *node = &self->nodes.items[lock->holder];
-    const char *name = node->value.type ? st_rust_type_label(node->value.type)
-                                        : self->frames.items[node->frame].name;
-    st_put(&self->text, name ?: "?");
+    const struct st_walk_node *nodes = walker->nodes.items;
+    uint32_t at = claim->node;
+    while (claim->kind == ST_CLAIM_GRANT && nodes[at].parent != ST_NONE && nodes[at].value.type &&
+           st_rust_is_library_future(nodes[at].value.type)) {
+        at = nodes[at].parent;
+    }
+    return at;
 }
 
-static void put_guard(struct st_buffer *out, const struct lock *lock)
+/* Or else the node is only what its thread is parked on. */
+static bool is_of_node(const struct st_walker *walker, const struct st_lock_claim *claim)
 {
-    if (!st_slice_starts(lock->guard, "__")) {
-        st_put_format(out, " as `%.*s`", (int)lock->guard.length, lock->guard.text);
+    return claim->node != ST_NONE &&
+           (claim->thread == ST_NONE ||
+            (claim->frame != ST_NONE && walker->frames.items[claim->frame].node == claim->node));
+}
+
+static bool is_in_future(const struct st_walker *walker, const struct st_lock_claim *claim)
+{
+    return is_of_node(walker, claim) && walker->nodes.items[claim->node].value.type;
+}
+
+static void put_claimant(struct st_walker *walker, const struct st_lock_claim *claim)
+{
+    struct st_buffer *out = &walker->text;
+    if (is_in_future(walker, claim)) {
+        st_put(out, st_rust_type_label(walker->nodes.items[named_node(walker, claim)].value.type)
+                        ?: "?");
+    } else if (claim->thread == ST_NONE) {
+        st_put(out, claim->kind == ST_CLAIM_GUARD ? "a guard in shared data" : "someone else");
+    } else {
+        const char *name = claim->frame == ST_NONE ? NULL : walker->frames.items[claim->frame].name;
+        st_rust_put_plain(out, st_slice_of(name));
+        st_put_format(out, "%s%s", name ? " on " : "",
+                      walker->stacks[claim->thread].place ?: "a thread");
     }
 }
 
-static void note_waiter(struct study *study, uint32_t index)
+static void put_variable(struct st_buffer *out, const struct st_lock_claim *claim)
 {
-    struct st_walker *self = study->walker;
-    struct st_walk_node *node = &self->nodes.items[index];
-    struct st_rust_value wanted = lock_of(self, node->value);
-    uint64_t known = wanted.type ? st_map_get(&study->by_addr, innermost_addr(wanted)) : 0;
-    if (!known) {
-        return;
-    }
-
-    struct lock *lock = &study->locks.items[known - 1];
-    lock->waiter_count++;
-    st_put(&self->text, "waits for ");
-    put_lock(&self->text, lock);
-    st_put(&self->text, ", held by ");
-    put_holder(self, lock);
-    if (lock->holder_count > 1) {
-        st_put_format(&self->text, " or %u more", lock->holder_count - 1);
-    }
-    node->note = st_walker_text(self);
-
-    /* What awaits several futures may go on by another. */
-    for (uint32_t at = node->parent; at != ST_NONE && self->nodes.items[at].child_count == 1;
-         at = self->nodes.items[at].parent) {
-        self->out_of_memory |= !st_map_put(&study->blocked, at, known);
+    if (claim->name.length > 0 && !st_slice_starts(claim->name, "__")) {
+        st_put_format(out, " as `%.*s`", (int)claim->name.length, claim->name.text);
     }
 }
 
-static void note_holder(struct study *study, struct lock *lock)
+/* A writer that has only some of its permits holds nothing yet. */
+static bool is_listed(const struct st_lock *lock, const struct st_lock_claim *claim)
 {
-    struct st_walker *self = study->walker;
-    struct st_walk_node *node = &self->nodes.items[lock->holder];
-    if (lock->waiter_count == 0 || lock->holder_count > 1) {
-        return;
-    }
-    lock->blocked_at = (uint32_t)st_map_get(&study->blocked, lock->holder) - 1;
-    st_put_format(&self->text, "%s%sholds ", node->note ?: "", node->note ? "; " : "");
-    put_lock(&self->text, lock);
-    put_guard(&self->text, lock);
-    node->note = st_walker_text(self);
+    return claim->kind != ST_CLAIM_GRANT || claim->permits == 1 || claim->permits == lock->permits;
 }
 
-static void explain_cycle(struct study *study, const struct lock *first)
+static void put_holders(struct st_locks *self, const struct st_lock *lock)
 {
-    struct st_walker *self = study->walker;
-    const struct lock *lock = first;
-    st_put(&self->text, "Deadlock: ");
-    for (int count = 1;; count++) {
-        const struct lock *next = &study->locks.items[lock->blocked_at];
-        put_holder(self, lock);
-        st_put(&self->text, " holds ");
-        st_rust_put_short(&self->text, lock->value.type->name);
-        put_guard(&self->text, lock);
-        st_put(&self->text, " and waits for ");
-        st_rust_put_short(&self->text,
-                          next == lock ? st_slice_of("it again") : next->value.type->name);
-        if (next == first || count == LONGEST_CYCLE) {
-            st_put(&self->text, next == first ? "." : "; and so on.");
-            break;
+    struct st_buffer *out = &self->walker->text;
+    bool is_sure = lock->has_known_holders;
+    bool has_unnamed = false;
+    size_t count = 0;
+    for (uint32_t i = lock->first_claim; i != ST_NONE; i = self->claims.items[i].next) {
+        const struct st_lock_claim *claim = &self->claims.items[i];
+        bool is_unnamed = claim->kind == ST_CLAIM_DOUBT && claim->thread == ST_NONE;
+        has_unnamed |= is_unnamed;
+        if (!is_unnamed && is_listed(lock, claim) && count++ < MOST_NAMED) {
+            st_put(out, count == 1 ? (is_sure ? ", held by " : ", which ")
+                                   : (is_sure ? " and " : " or "));
+            put_claimant(self->walker, claim);
         }
-        st_put(&self->text, "; ");
-        lock = next;
     }
-    const char *finding = st_walker_text(self);
-    self->out_of_memory |= !finding || !st_vec_push(&self->tree->findings, finding);
+    if (count > MOST_NAMED) {
+        st_put_format(out, " %s %zu more", is_sure ? "and" : "or", count - MOST_NAMED);
+    }
+    if (count > 0 && !is_sure) {
+        st_put(out, has_unnamed ? " or someone else may hold" : " may hold");
+    }
+}
+
+static void note_waiters(struct st_locks *self, const struct st_lock *lock)
+{
+    struct st_walker *walker = self->walker;
+    st_put(&walker->text, "waits for ");
+    put_lock(&walker->text, lock);
+    put_holders(self, lock);
+    const char *waits = st_walker_text(walker);
+    st_put(&walker->text, "has been granted ");
+    put_lock(&walker->text, lock);
+    st_put(&walker->text, ", and was not polled since");
+    const char *is_granted = st_walker_text(walker);
+
+    for (uint32_t i = lock->first_wait; i != ST_NONE; i = self->waits.items[i].next) {
+        const struct st_wait *wait = &self->waits.items[i];
+        walker->nodes.items[wait->node].note = wait->granted == wait->wanted ? is_granted : waits;
+    }
+}
+
+static void note_holders(struct st_locks *self, const struct st_lock *lock)
+{
+    struct st_walker *walker = self->walker;
+    for (uint32_t i = lock->first_claim; i != ST_NONE; i = self->claims.items[i].next) {
+        const struct st_lock_claim *claim = &self->claims.items[i];
+        if (claim->kind == ST_CLAIM_GUARD && is_of_node(walker, claim)) {
+            struct st_walk_node *node = &walker->nodes.items[claim->node];
+            if (node->note && strlen(node->note) > LONGEST_NOTE) {
+                continue;
+            }
+            st_put_format(&walker->text, "%s%sholds ", node->note ?: "", node->note ? "; " : "");
+            put_lock(&walker->text, lock);
+            put_variable(&walker->text, claim);
+            node->note = st_walker_text(walker);
+        }
+    }
+}
+
+static bool is_in_cycle(const struct st_lock_claim *claim)
+{
+    return claim->is_stuck && claim->kind == ST_CLAIM_GUARD;
+}
+
+/* The lock that a holder of this one is stuck at, if possible another; or ST_NONE. */
+static uint32_t next_lock(const struct st_locks *self, uint32_t index)
+{
+    const struct st_lock *lock = &self->locks.items[index];
+    uint32_t next = ST_NONE;
+    for (uint32_t i = lock->first_claim; lock->blocks_writers && i != ST_NONE;
+         i = self->claims.items[i].next) {
+        if (is_in_cycle(&self->claims.items[i]) && (next == ST_NONE || next == index)) {
+            next = self->stuck_at[self->claims.items[i].node];
+        }
+    }
+    return next;
+}
+
+static void put_step(struct st_locks *self, const struct st_lock_claim *claim)
+{
+    struct st_buffer *out = &self->walker->text;
+    const struct st_lock *lock = &self->locks.items[claim->lock];
+    uint32_t next = self->stuck_at[claim->node];
+    put_claimant(self->walker, claim);
+    if (claim->kind == ST_CLAIM_GRANT) {
+        st_put(out, " is first in line to write");
+        return;
+    }
+    st_put(out, lock->has_known_holders ? " holds " : " may hold ");
+    put_type(out, lock);
+    put_variable(out, claim);
+    st_put(out, " and waits for ");
+    if (next == claim->lock) {
+        st_put(out, "it again");
+    } else {
+        put_type(out, &self->locks.items[next]);
+    }
+}
+
+static bool has_waiting_reader(const struct st_locks *self, const struct st_lock *lock)
+{
+    for (uint32_t i = lock->first_wait; i != ST_NONE; i = self->waits.items[i].next) {
+        if (self->waits.items[i].wanted < lock->permits) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void explain_cycle(struct st_locks *self, uint32_t first, const uint32_t *next_locks)
+{
+    struct st_buffer *out = &self->walker->text;
+    bool is_sure = true;
+    size_t count = 0;
+    uint32_t at = first;
+    do {
+        const struct st_lock *lock = &self->locks.items[at];
+        is_sure &= lock->has_known_holders;
+        for (uint32_t i = lock->first_claim; i != ST_NONE; i = self->claims.items[i].next) {
+            const struct st_lock_claim *claim = &self->claims.items[i];
+            bool bars_readers =
+                claim->is_stuck && claim->kind == ST_CLAIM_GRANT && has_waiting_reader(self, lock);
+            if ((is_in_cycle(claim) || bars_readers) && count++ < LONGEST_CYCLE) {
+                st_put(out, count == 1 ? "Deadlock: " : "; ");
+                put_step(self, claim);
+            }
+        }
+        at = next_locks[at];
+    } while (at != first);
+    st_put(out, count > LONGEST_CYCLE ? "; and so on." : ".");
+    st_put(out, is_sure ? "" : " The locks are taken, and all who may hold them are stuck.");
+    st_add_finding(self->walker);
 }
 
 /* Each lock leads to at most one other, so a walk that meets its own trail has found a cycle. */
-static void find_cycles(struct study *study)
+static void find_cycles(struct st_locks *self)
 {
+    uint32_t count = (uint32_t)self->locks.count;
+    uint32_t *next_locks = calloc(count, 2 * sizeof *next_locks);
+    if (!next_locks) {
+        self->walker->out_of_memory = true;
+        return;
+    }
+    uint32_t *visits = next_locks + count;
     size_t found = 0;
-    for (uint32_t start = 0; start < study->locks.count && found < MOST_DEADLOCKS; start++) {
+    for (uint32_t start = count; start-- > 0;) {
         uint32_t at = start;
-        while (at != ST_NONE && !study->locks.items[at].visit) {
-            study->locks.items[at].visit = start + 1;
-            at = study->locks.items[at].blocked_at;
+        for (; at != ST_NONE && !visits[at]; at = next_locks[at]) {
+            visits[at] = start + 1;
+            next_locks[at] = next_lock(self, at);
         }
-        if (at != ST_NONE && study->locks.items[at].visit == start + 1) {
-            explain_cycle(study, &study->locks.items[at]);
-            found++;
+        if (at != ST_NONE && visits[at] == start + 1 && found++ < MOST_DEADLOCKS) {
+            explain_cycle(self, at, next_locks);
         }
+    }
+    if (found > MOST_DEADLOCKS) {
+        st_put_format(&self->walker->text, "Deadlock: %zu more cycles are not spelled out.",
+                      found - MOST_DEADLOCKS);
+        st_add_finding(self->walker);
+    }
+    free(next_locks);
+}
+
+static void explain(struct st_locks *self)
+{
+    st_find_claims(self);
+    if (!st_walker_step(self->walker)) {
+        return; /* claims may be missing */
+    }
+    for (uint32_t i = 0; i < self->locks.count; i++) {
+        const struct st_lock *lock = &self->locks.items[i];
+        st_audit_claims(self, i);
+        if (lock->guard) {
+            note_waiters(self, lock);
+        }
+        if (lock->has_known_holders) {
+            note_holders(self, lock);
+        }
+    }
+    st_find_stuck(self);
+    if (!self->walker->out_of_memory) {
+        find_cycles(self);
     }
 }
 
-void st_explain_locks(struct st_walker *self)
+void st_explain_locks(struct st_walker *walker)
 {
-    struct study study = {self};
-    for (uint32_t i = 0; i < self->nodes.count; i++) {
-        find_guards(&study, i);
+    struct st_locks self = {walker};
+    st_find_waits(&self);
+    if (self.locks.count > 0) {
+        explain(&self);
     }
-    for (uint32_t i = 0; study.locks.count > 0 && i < self->nodes.count; i++) {
-        const struct st_walk_node *node = &self->nodes.items[i];
-        if (node->state == ST_STATE_PENDING && node->child_count == 0 && !node->fault) {
-            note_waiter(&study, i);
-        }
-    }
-    ST_VEC_EACH (lock, &study.locks) {
-        note_holder(&study, lock);
-    }
-    find_cycles(&study);
-    st_vec_free(&study.locks);
-    st_map_free(&study.by_addr);
-    st_map_free(&study.blocked);
+    st_vec_free(&self.locks);
+    st_vec_free(&self.waits);
+    st_vec_free(&self.claims);
+    st_map_free(&self.by_addr);
+    free(self.stuck_at);
 }

@@ -28,6 +28,9 @@ static void lead_from_statics(struct st_walker *self, const struct st_async_modu
                 st_rust_classify(st_rust_type_of(catalog, &entry, DW_AT_type)),
                 variable->key + module->bias, ST_PART_ELSEWHERE};
             st_add_lead(self, (struct st_lead){value, ST_NONE, ST_NONE});
+            if (value.type->reach & ST_REACHES_GUARD) {
+                st_walker_push(self, unowned, value);
+            }
         }
     }
 }

@@ -30,6 +30,7 @@ struct runtime {
     const char *function; /* the member of the vtable has this name too */
     const char *type;     /* it has the function's generic arguments */
     bool has_vtable;
+    bool keeps_results; /* its `future` is an enum, which tells whether it has a job or an output */
 
     void (*lay_out)(struct st_walker *self, struct st_rust_type *type, uint64_t mark,
                     struct st_task_shape *shape);
@@ -88,6 +89,7 @@ static enum st_task_state judge_tokio(struct st_walker *self, const struct st_ta
     enum {
         RUNNING = 1 << 0,
         COMPLETE = 1 << 1,
+        CANCELLED = 1 << 5,
         FIRST_REFERENCE_BIT = 6
     };
     uint64_t state = read_field(self, task->header, shape->state);
@@ -99,6 +101,7 @@ static enum st_task_state judge_tokio(struct st_walker *self, const struct st_ta
         !st_slice_equal(stage->name, st_slice_of("Running")) || stage->members.count != 1) {
         return ST_NOT_A_TASK;
     }
+    task->is_cancelled = state & CANCELLED;
     task->value.type = stage->members.items->type;
     task->value.addr += stage->members.items->offset;
     return state & RUNNING ? ST_TASK_RUNNING : ST_TASK_IDLE;
@@ -220,12 +223,12 @@ static enum st_task_state judge_embassy(struct st_walker *self, const struct st_
 }
 
 static const struct runtime runtimes[] = {
-    {"tokio::runtime::task::raw", "poll", "tokio::runtime::task::core::Cell", true, lay_out_tokio,
-     judge_tokio},
-    {"async_task::raw", "run", "async_task::raw::RawTask", true, lay_out_async_task,
+    {"tokio::runtime::task::raw", "poll", "tokio::runtime::task::core::Cell", true, true,
+     lay_out_tokio, judge_tokio},
+    {"async_task::raw", "run", "async_task::raw::RawTask", true, false, lay_out_async_task,
      judge_async_task},
-    {"embassy_executor::raw", "poll", "embassy_executor::raw::TaskStorage", false, lay_out_embassy,
-     judge_embassy},
+    {"embassy_executor::raw", "poll", "embassy_executor::raw::TaskStorage", false, false,
+     lay_out_embassy, judge_embassy},
 };
 
 static bool is_in(struct st_async_catalog *catalog, const struct runtime *runtime)
@@ -356,8 +359,14 @@ bool st_propose_task(struct st_walker *self, uint64_t header, bool is_sighted)
         .holder = ST_NONE,
     };
     task.task = (uint8_t)shape->runtime->judge(self, shape, is_sighted, &task);
-    if (task.task != ST_NOT_A_TASK &&
-        !(is_sighted && st_malloc_refutes(&self->reader.malloc, header, shape->size))) {
+    bool may_guard = shape->runtime->keeps_results && (task.value.type->reach & ST_REACHES_GUARD);
+    if ((task.task == ST_NOT_A_TASK && !may_guard) ||
+        (is_sighted && st_malloc_refutes(&self->reader.malloc, header, shape->size))) {
+        return true;
+    }
+    if (task.task == ST_NOT_A_TASK) {
+        st_walker_push(self, unowned, (struct st_rust_value){task.value.type, task.value.addr});
+    } else {
         self->out_of_memory |= !st_map_put(&self->tasks, header, ST_NONE);
         st_walker_push(self, candidates, task);
     }

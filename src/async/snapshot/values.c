@@ -81,13 +81,9 @@ static struct st_rust_type *find_vtable_type(struct st_value_reader *reader, uin
     if (!module) {
         return NULL;
     }
-    struct st_async_catalog *catalog = module->catalog;
-    struct st_entry entry;
-    st_die_ref ref = st_map_get(&catalog->vtables, runtime_addr - module->bias);
-    if (ref && st_rust_entry(catalog, ref, &entry) && st_entry_follow(&entry, DW_AT_type, &entry)) {
-        return st_rust_classify(st_rust_type_of(catalog, &entry, DW_AT_containing_type));
-    }
-    return find_polled_type(reader, module, runtime_addr);
+    st_die_ref ref = st_map_get(&module->catalog->vtables, runtime_addr - module->bias);
+    struct st_rust_type *type = ref ? st_rust_vtable_type(module->catalog, ref) : NULL;
+    return type ? type : find_polled_type(reader, module, runtime_addr);
 }
 
 struct st_rust_type *st_vtable_type(struct st_value_reader *reader, uint64_t runtime_addr)

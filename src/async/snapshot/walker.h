@@ -5,7 +5,7 @@
  * memory; both propose candidates, tasks.c among them those of the runtimes that it knows.
  * parked.c finds what optimized code hides in frames.
  * running.c tells which candidates the threads are polling, and awaits.c grows a tree from each.
- * locks.c adds notes, and flatten.c writes the result.
+ * locks.h tells who holds what, and flatten.c writes the result.
  */
 #pragma once
 
@@ -90,7 +90,8 @@ struct st_candidate {
     uint32_t holder; /* the node that keeps it in a local, or ST_NONE */
     uint8_t proof;
     uint8_t task;
-    bool is_late;  /* it waits until the running futures have their nodes */
+    bool is_late; /* it waits until the running futures have their nodes */
+    bool is_cancelled;
     bool is_guess; /* only a search found it */
 };
 
@@ -106,6 +107,7 @@ struct st_walk_node {
     uint8_t edge;
     uint8_t fault;
     bool is_task;
+    bool may_be_dropped; /* by whoever keeps or has aborted it */
     bool is_in_zone;
     bool is_reference; /* to a future that has its own node elsewhere */
 };
@@ -157,8 +159,9 @@ struct st_walker {
     ST_VEC(struct st_lead) leads;
     struct st_map seen;
     ST_VEC(struct st_candidate) candidates;
-    struct st_map shapes; /* see tasks.c */
-    struct st_map tasks;  /* a header's address to its node plus one, or to ST_NONE */
+    st_rust_values unowned; /* statics, jobs and results of tasks, if they may have guards */
+    struct st_map shapes;   /* see tasks.c */
+    struct st_map tasks;    /* a header's address to its node plus one, or to ST_NONE */
 
     ST_VEC(struct st_walk_node) nodes;
     ST_VEC(struct st_walk_root) roots;
