@@ -173,16 +173,17 @@ struct symtrail_normalized {
     const char *build_id; /* in lower-case hex; NULL if the file has none */
     const char *module;   /* the file's path, or NULL */
     uint64_t file_offset;
-    uint64_t elf_address; /* unlike the offset, a separate debug file alone can resolve it */
-    const char *symbol;   /* only for SYMTRAIL_JIT, whose names cannot be had later */
-    uint64_t offset;      /* of the address from that symbol's start */
-    uint32_t reason;      /* SYMTRAIL_COMPLETE, or why there is no file offset */
-    uint32_t reserved;
+    uint64_t elf_address;   /* unlike the offset, a separate debug file alone can resolve it */
+    const char *symbol;     /* only for SYMTRAIL_JIT, whose names cannot be had later */
+    uint64_t offset;        /* of the address from that symbol's start */
+    uint32_t reason;        /* SYMTRAIL_COMPLETE, or why there is no file offset */
+    uint32_t code_checksum; /* of a file without a build id, to tell its builds apart; or 0 */
 };
 
 /*
- * Fills out[i] for each addresses[i] of a process. It reads files' headers and no debug data.
- * Returns as symtrail_lookup does, and -ENOTSUP for other sources.
+ * Fills out[i] for each addresses[i] of a process. It reads files' headers, the code of one
+ * without a build id, and no debug data. Returns as symtrail_lookup does, and -ENOTSUP for other
+ * sources.
  */
 int symtrail_normalize(struct symtrail_source *source, const uint64_t *addresses, size_t count,
                        struct symtrail_normalized *out);

@@ -10,8 +10,8 @@ static PyStructSequence_Field result_fields[] = {
     {"address"}, {"module"}, {"build_id"}, {"symbol"}, {"offset"}, {"frames"}, {"reason"}, {0},
 };
 static PyStructSequence_Field normalized_fields[] = {
-    {"address"},     {"module"},      {"build_id"}, {"symbol"}, {"offset"},
-    {"file_offset"}, {"elf_address"}, {"reason"},   {0},
+    {"address"},     {"module"},      {"build_id"}, {"symbol"},        {"offset"},
+    {"file_offset"}, {"elf_address"}, {"reason"},   {"code_checksum"}, {0},
 };
 
 enum {
@@ -31,7 +31,7 @@ bool st_python_add_records(PyObject *module)
         {"symtrail.Result", "What is known of an address.", result_fields,
          ST_COUNT(result_fields) - 1},
         {"symtrail.Normalized", "An address that outlives its process.", normalized_fields,
-         ST_COUNT(normalized_fields) - 1},
+         ST_COUNT(normalized_fields) - 2}, /* the checksum is only an attribute */
     };
     for (int i = 0; i < TYPES; i++) {
         types[i] = PyStructSequence_NewType(&descriptions[i]);
@@ -181,6 +181,7 @@ PyObject *st_python_normalized(const uint64_t *addresses, const struct symtrail_
             PyLong_FromUnsignedLongLong(records[i].file_offset),
             PyLong_FromUnsignedLongLong(records[i].elf_address),
             reason(&made, records[i].reason),
+            PyLong_FromUnsignedLong(records[i].code_checksum),
         };
         set_item(&list, i, record(NORMALIZED, values, ST_COUNT(values)));
     }
@@ -208,6 +209,15 @@ static int add_record(struct symtrail_source *source, const struct st_normalized
     return -1;
 }
 
+/* A plain tuple has none. */
+static uint32_t code_checksum_of(PyObject *item)
+{
+    PyObject *value = Py_TYPE(item) == types[NORMALIZED]
+                          ? PyStructSequence_GetItem(item, ST_COUNT(normalized_fields) - 2)
+                          : Py_None;
+    return PyLong_Check(value) ? (uint32_t)PyLong_AsUnsignedLongMask(value) : 0;
+}
+
 static int add_tuple(struct symtrail_source *source, PyObject *item)
 {
     unsigned long long numbers[4];
@@ -228,6 +238,7 @@ static int add_tuple(struct symtrail_source *source, PyObject *item)
         .offset = numbers[1],
         .file_offset = numbers[2],
         .elf_addr = numbers[3],
+        .code_checksum = code_checksum_of(item),
         .has_elf_addr = !why,
     };
     int added = -1;

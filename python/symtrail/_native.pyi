@@ -24,6 +24,8 @@ class Normalized(NamedTuple):
     file_offset: int
     elf_address: int
     reason: str | None
+    @property
+    def code_checksum(self) -> int | None: ...
 
 def new_symbolizer(
     demangle: bool,

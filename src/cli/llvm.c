@@ -1,20 +1,70 @@
 #include "cli/llvm.h"
 
+#include <unistd.h>
+
 #include "cli/llvm_flags.h"
 #include "cli/requests.h"
 #include "cli/response_files.h"
+#include "report/llvm_markup.h"
 
-static enum st_request_status take(void *context, struct st_slice line, struct st_error *err)
+static enum st_request_status status_of(bool is_taken, const struct st_error *err)
 {
-    if (ST_LIKELY(st_llvm_server_take(context, line, err))) {
+    if (ST_LIKELY(is_taken)) {
         return ST_REQUEST_TAKEN;
     }
     return err->code == ENOMEM ? ST_REQUEST_FAILED : ST_REQUEST_REFUSED;
 }
 
+static enum st_request_status take(void *context, struct st_slice line, struct st_error *err)
+{
+    return status_of(st_llvm_server_take(context, line, err), err);
+}
+
 static bool answer(void *context, struct st_error *err)
 {
     return st_llvm_server_answer(context, err);
+}
+
+static int serve_requests(struct symtrail *symbolizer, const struct st_llvm_flags *flags,
+                          char **requests)
+{
+    struct st_error err;
+    struct st_llvm_server server;
+    struct st_request_handler handler = {&server, take, answer};
+    int exit_code = ST_EXIT_DONE; /* as LLVM's, also after a malformed request */
+    if (!st_llvm_server_init(&server, symbolizer, &flags->options, &err)) {
+        exit_code = st_cli_fail(&err);
+    } else if (st_serve_requests(&handler, flags->request_count, requests) == ST_REQUESTS_FAILED) {
+        exit_code = ST_EXIT_FAILED;
+    }
+    st_llvm_server_free(&server);
+    return exit_code;
+}
+
+static enum st_request_status take_log(void *context, struct st_slice line, struct st_error *err)
+{
+    return status_of(st_markup_filter(context, line, err), err);
+}
+
+static bool write_log(void *context, struct st_error *err)
+{
+    struct st_markup *markup = context;
+    return st_buffer_flush(&markup->out, STDOUT_FILENO, err) || st_fail_in(err, "standard output");
+}
+
+static int filter_markup(struct symtrail *symbolizer)
+{
+    struct st_error err;
+    struct st_markup markup;
+    struct st_request_handler handler = {&markup, take_log, write_log};
+    st_markup_init(&markup, symbolizer);
+    int exit_code = ST_EXIT_FAILED;
+    if (st_serve_requests(&handler, 0, NULL) != ST_REQUESTS_FAILED) {
+        st_markup_finish(&markup);
+        exit_code = write_log(&markup, &err) ? ST_EXIT_DONE : st_cli_fail(&err);
+    }
+    st_markup_free(&markup);
+    return exit_code;
 }
 
 static int serve(const struct st_llvm_flags *flags, char **requests)
@@ -37,16 +87,8 @@ static int serve(const struct st_llvm_flags *flags, char **requests)
         .gsym_dir_count = flags->gsym_dirs.count,
     };
 
-    struct st_error err;
-    struct st_llvm_server server;
-    struct st_request_handler handler = {&server, take, answer};
-    int exit_code = ST_EXIT_DONE; /* as LLVM's, also after a malformed request */
-    if (!st_llvm_server_init(&server, symbolizer, &flags->options, &err)) {
-        exit_code = st_cli_fail(&err);
-    } else if (st_serve_requests(&handler, flags->request_count, requests) == ST_REQUESTS_FAILED) {
-        exit_code = ST_EXIT_FAILED;
-    }
-    st_llvm_server_free(&server);
+    int exit_code = flags->filters_markup ? filter_markup(symbolizer)
+                                          : serve_requests(symbolizer, flags, requests);
     symtrail_free(symbolizer);
     return exit_code;
 }

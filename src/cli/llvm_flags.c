@@ -9,7 +9,7 @@ static const char help[] =
     "Takes llvm-symbolizer's flags and speaks its protocol. With no requests it reads them from\n"
     "standard input, one a line: [CODE|DATA|FRAME] [FILE] ADDRESS or SYMBOL[+OFFSET]. Numbers are\n"
     "decimal unless they begin with 0x. As llvm-addr2line it reads hexadecimal, prints the GNU\n"
-    "style, and has -f, -i and -C off. A link whose name contains either name runs this command.\n"
+    "style, and has -f, -i and -C off. A link with either name runs this command.\n"
     "\n"
     "  -e, --obj FILE      the file of all requests; also --exe\n"
     "      --build-id HEX  find that file by its build id\n"
@@ -27,9 +27,11 @@ static const char help[] =
     "      --adjust-vma N  take N off each address\n"
     "      --skip-line-zero\n"
     "                      for code without a line, the last line before it\n"
+    "      --filter-markup copy a log from standard input, with names for its {{{markup}}}\n"
     "      --dwp FILE      the package of split DWARF\n"
     "      --gsym-file-directory DIR\n"
-    "                      where else to seek FILE.gsym, for a FILE without DWARF\n"
+    "                      where else to seek FILE.gsym, for a FILE without DWARF; may be "
+    "repeated\n"
     "      --disable-gsym  seek none\n"
     "      --no-debuginfod ask no server\n"
     "      --debug-file-directory DIR, --fallback-debug-path DIR\n"
@@ -96,7 +98,7 @@ static const struct flag {
     {"dwp", 0, PACKAGE, NULL},
     {"exe", 0, OBJECT, NULL},
     {"fallback-debug-path", 0, DEBUG_DIR, NULL},
-    {"filter-markup", 0, MARKUP, ""},
+    {"filter-markup", 0, MARKUP, "true"},
     {"functions", 'f', FUNCTIONS, "linkage"},
     {"gsym-file-directory", 0, GSYM_DIR, NULL},
     {"help", 'h', HELP, ""},
@@ -253,8 +255,7 @@ static bool apply(struct use use)
     case LAYOUT:
         return set_layout(use);
     case MARKUP:
-        st_cli_usage(flags->command, "--filter-markup is not supported");
-        return false;
+        return set_switch(use, &flags->filters_markup);
     case NO_GSYM:
         return set_switch(use, &flags->no_gsym);
     case OBJECT:

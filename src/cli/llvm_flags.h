@@ -10,6 +10,7 @@ struct st_llvm_flags {
     struct st_llvm_options options;
     struct st_common_flags common;
     bool no_debuginfod;
+    bool filters_markup;
     bool no_gsym;
     struct st_folder_flags gsym_dirs;
     const char *package;

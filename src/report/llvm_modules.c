@@ -25,11 +25,6 @@ void st_llvm_module_close(struct st_llvm_module *module)
     module->error = NULL;
 }
 
-bool st_llvm_module_is_outdated(const struct st_llvm_module *module)
-{
-    return st_watch_is_outdated(&module->watch, module->source ? module->variables.module : NULL);
-}
-
 void st_llvm_modules_free(struct st_llvm_modules *modules)
 {
     ST_VEC_EACH (module, &modules->all) {
@@ -103,15 +98,16 @@ static struct symtrail_source *open_path(struct st_llvm_modules *modules, const 
     return st_file_source_open(modules->symbolizer, path, err);
 }
 
-static struct symtrail_source *open_build_id(struct st_llvm_modules *modules, const char *name,
+static struct symtrail_source *open_build_id(struct st_llvm_modules *modules,
+                                             const struct st_llvm_module *module,
                                              struct st_error *err)
 {
-    struct st_wanted_file wanted = {0};
+    struct st_wanted_file wanted = {.path = module->recorded_path};
     struct st_file *file;
-    st_build_id_parse(&wanted.id, st_slice_of(name));
+    st_build_id_parse(&wanted.id, st_slice_of(module->name));
     enum st_find_status status = st_find_file(&modules->symbolizer->settings, &wanted, &file, err);
     if (status == ST_FILE_NOT_FOUND) {
-        st_fail(err, "%s: could not find build ID", name);
+        st_fail(err, "%s: could not find build ID", module->name);
     }
     return st_found_file_open(modules->symbolizer, file, err);
 }
@@ -122,7 +118,7 @@ bool st_llvm_module_open(struct st_llvm_modules *modules, struct st_llvm_module 
     if (!module->is_build_id && !st_watch_begin(&module->watch, module->name, err)) {
         return false;
     }
-    struct symtrail_source *source = module->is_build_id ? open_build_id(modules, module->name, err)
+    struct symtrail_source *source = module->is_build_id ? open_build_id(modules, module, err)
                                                          : open_path(modules, module->name, err);
     struct st_module *opened = source ? st_file_source_module(source) : NULL;
     if (opened) {

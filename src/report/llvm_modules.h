@@ -1,14 +1,15 @@
 /* The modules that requests of llvm-symbolizer's protocol name, each opened once a build. */
 #pragma once
 
+#include "report/watch.h"
 #include "symbolize/aliases.h"
 #include "symbolize/source.h"
 #include "symbolize/variables.h"
-#include "symbolize/watch.h"
 
 struct st_llvm_module {
     const char *name; /* a text of base/text.h */
     bool is_build_id;
+    const char *recorded_path;      /* of such a one, if a log tells it */
     struct symtrail_source *source; /* NULL until it is opened */
     struct st_variables variables;  /* these two are set with it */
     struct st_aliases aliases;
@@ -35,9 +36,6 @@ struct st_llvm_module *st_llvm_module_named(struct st_llvm_modules *modules, str
 /* Opens a module that has neither a source nor an error. */
 bool st_llvm_module_open(struct st_llvm_modules *modules, struct st_llvm_module *module,
                          struct st_error *err);
-
-/* Whether the file at its path is no longer the one that was opened, or that failed to open. */
-bool st_llvm_module_is_outdated(const struct st_llvm_module *module);
 
 /* Leaves it with neither a source nor an error. */
 void st_llvm_module_close(struct st_llvm_module *module);

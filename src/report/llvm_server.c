@@ -91,7 +91,8 @@ static bool join_batch(struct st_llvm_server *server, struct st_llvm_module *mod
     if (ST_LIKELY(module->pending++ > 0)) {
         return true;
     }
-    if (st_llvm_module_is_outdated(module)) {
+    if (st_watch_is_outdated(&module->watch)) {
+        st_watch_warn(&module->watch, &server->modules.symbolizer->settings.warner);
         st_llvm_module_close(module);
     }
     return st_vec_push(&server->in_batch, module);
@@ -102,7 +103,7 @@ static void close_batch(struct st_llvm_server *server)
 {
     ST_VEC_EACH (each, &server->in_batch) {
         struct st_llvm_module *module = *each;
-        if (module->pending > 1 && module->source && st_llvm_module_is_outdated(module)) {
+        if (module->pending > 1 && module->source && st_watch_is_outdated(&module->watch)) {
             st_module_give_up(module->variables.module, module->name);
         }
         module->pending = 0;

@@ -27,6 +27,10 @@ void st_put_normalized_text(struct st_buffer *out, uint64_t address,
         st_put(out, " elf_address=");
         st_put_address(out, normalized->elf_address);
     }
+    if (normalized->code_checksum) {
+        st_put(out, " code_checksum=");
+        st_put_address(out, normalized->code_checksum);
+    }
     if (normalized->symbol) {
         st_put(out, " symbol=");
         st_put_json_text(out, normalized->symbol);
@@ -63,6 +67,10 @@ void st_put_normalized_json(struct st_buffer *out, uint64_t address,
         st_put_address(out, normalized->file_offset);
         st_put(out, "\",\"elf_address\":\"");
         st_put_address(out, normalized->elf_address);
+    }
+    if (normalized->code_checksum) {
+        st_put(out, "\",\"code_checksum\":\"");
+        st_put_address(out, normalized->code_checksum);
     }
     st_put(out, "\"}\n");
 }
@@ -186,6 +194,10 @@ static bool set_field(struct parser *parser, struct st_slice key, struct st_slic
         ok = parser->has_address = st_scan_hex(&rest, &record->address) && !rest.length;
     } else if (is_key(key, "elf_address")) {
         ok = record->has_elf_addr = st_scan_hex(&rest, &record->elf_addr) && !rest.length;
+    } else if (is_key(key, "code_checksum")) {
+        uint64_t checksum = 0;
+        ok = st_scan_hex(&rest, &checksum) && !rest.length && checksum <= UINT32_MAX;
+        record->code_checksum = (uint32_t)checksum;
     } else if (is_key(key, "offset")) {
         ok = st_scan_decimal(&rest, &record->offset) && !rest.length;
     } else if (is_key(key, "reason")) {

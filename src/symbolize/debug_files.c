@@ -86,6 +86,17 @@ static bool check_crc(const struct st_debug_link *link, const struct st_file *fi
                       file->path, crc, link->crc);
 }
 
+/* It differs after prelink has moved the program, and often where a build id was used again. */
+static bool check_text(const struct st_elf *program, const struct st_file *file,
+                       const struct st_identity *identity, struct st_error *why)
+{
+    const struct st_elf_section *text = st_elf_section_named(program, ".text");
+    return !text || program->type == ET_REL || identity->text_size == 0 ||
+           (identity->text_addr == text->elf_addr && identity->text_size == text->size) ||
+           st_fail_as(why, ESTALE, "%s is another build: its .text has another address or size",
+                      file->path);
+}
+
 /* Build ids decide where both files have one: that reads no more, and survives recompression. */
 static enum st_verdict judge_debug_file(struct st_search *search, const struct st_file *file,
                                         struct st_error *why)
@@ -102,6 +113,9 @@ static enum st_verdict judge_debug_file(struct st_search *search, const struct s
     bool by_crc = self->link.name && !(st_search_has_id(search) && identity.id.size);
     if (by_crc ? !check_crc(&self->link, file, why)
                : !st_search_check_id(search, file, &identity, why)) {
+        return ST_REFUSED;
+    }
+    if (!check_text(self->module->elf, file, &identity, why)) {
         return ST_REFUSED;
     }
     return identity.has_dwarf ? ST_FOUND : ST_PASSABLE;

@@ -139,3 +139,15 @@ bool st_fingerprint_matches(const struct st_fingerprint *known, struct st_finger
     }
     return true;
 }
+
+uint32_t st_code_checksum(const struct st_file *file)
+{
+    struct st_arena arena;
+    struct st_error ignored;
+    st_arena_init(&arena);
+    struct st_elf *elf = st_elf_open(file, &arena, &ignored);
+    uint32_t checksum = elf ? (uint32_t)take_part(elf, ST_FINGERPRINT_CODE) : 0;
+    st_elf_close(elf);
+    st_arena_free(&arena);
+    return checksum;
+}

@@ -34,3 +34,6 @@ struct st_fingerprint st_fingerprint_take(struct st_fingerprinted files);
 
 /* Whether the files agree with it in each part that both have. */
 bool st_fingerprint_matches(const struct st_fingerprint *known, struct st_fingerprinted files);
+
+/* The checksum of the code alone, which all copies of a program share. 0 if the file has none. */
+uint32_t st_code_checksum(const struct st_file *file);

@@ -25,8 +25,11 @@ bool st_identify(const struct st_file *file, struct st_identity *identity, struc
     if (ok) {
         struct st_supplement_link link;
         bool is_supplement = st_elf_supplement_link(elf, &link) && link.is_own;
+        const struct st_elf_section *text = st_elf_section_named(elf, ".text");
         *identity = (struct st_identity){
             .id = is_supplement && link.id.size ? link.id : elf->build_id,
+            .text_addr = text ? text->elf_addr : 0,
+            .text_size = text ? text->size : 0,
             .has_dwarf = st_dwarf_is_in(elf, ST_DWARF_MAIN),
             .has_symbols = st_elf_section_of_type(elf, SHT_SYMTAB) != NULL,
             .has_content = has_content(elf),

@@ -5,6 +5,8 @@
 
 struct st_identity {
     struct st_build_id id; /* of a supplement without a build id, its checksum */
+    uint64_t text_addr;    /* of the section .text */
+    uint64_t text_size;
     bool has_dwarf;
     bool has_symbols; /* a full table, and not just the exports */
     bool has_content; /* the code itself, which a separate debug file lacks */

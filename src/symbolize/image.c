@@ -3,6 +3,7 @@
 #include "base/scan.h"
 #include "elf/notes.h"
 #include "symbolize/finder.h"
+#include "symbolize/fingerprint.h"
 #include "symbolize/index.h"
 
 #define SMALLEST_PAGE 4096
@@ -42,7 +43,8 @@ struct st_image *st_image_for(struct st_image_home *home, const struct st_mappin
     /* An archive holds many modules, which only the offset tells apart. */
     struct st_slice path = mapping->path;
     bool is_archive = path.length > 4 && memcmp(path.text + path.length - 4, ".apk", 4) == 0;
-    uint64_t place[] = {mapping->device, mapping->inode, is_archive ? mapping->file_offset : 0};
+    uint64_t place[] = {mapping->device, mapping->inode, mapping->code_checksum,
+                        is_archive ? mapping->file_offset : 0};
     struct st_slice id = {(const char *)mapping->build_id.bytes, mapping->build_id.size};
     struct st_key key = ST_KEY(path, id, st_key_of(place));
 
@@ -76,11 +78,30 @@ void st_image_home_sweep(struct st_image_home *home)
     }
 }
 
+uint32_t st_image_code_checksum(struct st_image *image)
+{
+    if (!image->build_id_text && !image->code_checksum) {
+        image->code_checksum = 1ULL << 32 | st_code_checksum(image->cached->file);
+    }
+    return (uint32_t)image->code_checksum;
+}
+
+/* A separate debug file has no code to compare. */
+static bool has_same_code(void *context, const struct st_file *file, struct st_error *why)
+{
+    const struct st_mapping *mapping = context;
+    uint32_t found = mapping->code_checksum ? st_code_checksum(file) : 0;
+    return !found || found == mapping->code_checksum ||
+           st_fail(why, "%s is another build: its code is not that which ran", file->path);
+}
+
 static struct st_file *find(const struct st_settings *settings, const struct st_mapping *mapping,
                             bool takes_index, struct st_error *err)
 {
     struct st_wanted_file wanted = {.path = mapping->path.length ? mapping->path.text : NULL,
-                                    .id = mapping->build_id};
+                                    .id = mapping->build_id,
+                                    .fits = has_same_code,
+                                    .context = (void *)mapping};
     struct st_file *file;
     enum st_find_status status = takes_index ? st_find_index_or_file(settings, &wanted, &file, err)
                                              : st_find_file(settings, &wanted, &file, err);
@@ -207,6 +228,7 @@ static bool open_image(struct st_image *image, struct st_error *err)
 {
     struct st_image_home *home = image->home;
     image->segment_count = 0;
+    image->code_checksum = 0;
     image->build_id_text = NULL;
     if (!take_build_id(image, &image->mapping.build_id)) {
         return st_fail_memory(err);

@@ -46,8 +46,9 @@ struct st_image {
     const char *path;          /* a text: that of the file that was opened */
     const char *build_id_text; /* or NULL */
     enum symtrail_reason reason;
-    const char *problem; /* with a reason: the error's message */
-    bool is_needed;      /* see st_image_home_sweep */
+    const char *problem;            /* with a reason: the error's message */
+    bool is_needed;                 /* see st_image_home_sweep */
+    _Atomic uint64_t code_checksum; /* with bit 32 set; 0 until it is asked for */
     pthread_mutex_t lock;
 };
 
@@ -79,6 +80,9 @@ ST_INLINE enum symtrail_reason st_image_open(struct st_image *image)
     return ST_LIKELY(image->is_settled) || st_image_settle(image) ? image->reason
                                                                   : SYMTRAIL_OUT_OF_MEMORY;
 }
+
+/* See symtrail_normalized. The image must be open. Any thread may call it. */
+uint32_t st_image_code_checksum(struct st_image *image);
 
 /* Whether its file, or a debug file in use, was written to. */
 bool st_image_is_outdated(const struct st_image *image);

@@ -1,5 +1,6 @@
 #include "symbolize/normalized.h"
 
+#include "symbolize/identity.h"
 #include "symbolize/image.h"
 
 /* Past this many, the files that a batch did not use are closed. */
@@ -99,12 +100,19 @@ static const struct st_source_ops ops = {
     .close = close_source,
 };
 
+static bool has_code(const struct st_file *file)
+{
+    struct st_error ignored;
+    struct st_identity identity;
+    return st_identify(file, &identity, &ignored) && identity.has_content;
+}
+
 static struct st_file *open_file(void *context, const struct st_mapping *mapping,
                                  struct st_error *err)
 {
     const struct st_settings *settings = context;
     struct st_file *file = st_find_symbols_file(settings, mapping, err);
-    if (file && mapping->build_id.size == 0) {
+    if (file && mapping->build_id.size == 0 && !(mapping->code_checksum && has_code(file))) {
         st_warn(&settings->warner,
                 "%s: it has no build id, so nothing shows that it is the build that ran",
                 file->path);
@@ -148,7 +156,9 @@ bool st_normalized_source_add(struct symtrail_source *source,
     record.number = from->has_elf_addr ? from->elf_addr : from->file_offset;
     record.most_base = from->elf_addr - st_min(from->file_offset, from->elf_addr);
     record.image =
-        st_image_for(&self->home, &(struct st_mapping){.path = from->module, .build_id = from->id});
+        st_image_for(&self->home, &(struct st_mapping){.path = from->module,
+                                                       .build_id = from->id,
+                                                       .code_checksum = from->code_checksum});
     return record.image && st_vec_push(&self->records, record);
 }
 

@@ -14,6 +14,7 @@ struct st_normalized_record {
     uint64_t elf_addr;
     uint64_t offset;
     uint32_t reason;
+    uint32_t code_checksum;
     bool has_elf_addr;
 };
 

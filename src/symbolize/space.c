@@ -69,6 +69,7 @@ static struct symtrail_normalized normalize_in(const struct st_area *area, uint6
         .file_offset =
             runtime_addr - area->start + area->file_offset - area->image->cached->file->start,
         .elf_address = elf_addr,
+        .code_checksum = st_image_code_checksum(area->image),
     };
 }
 

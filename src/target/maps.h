@@ -23,6 +23,7 @@ struct st_mapping {
     uint32_t flags;
     struct st_slice path; /* not owned; empty or in brackets where there is no file */
     struct st_build_id build_id;
+    uint32_t code_checksum; /* as in struct symtrail_normalized */
 };
 
 typedef ST_VEC(struct st_mapping) st_mappings;

@@ -323,3 +323,14 @@ def test_threads_share_second_files(zoo, case):
     code = bytes_of(functions(path))
     theirs = run(BUILD / "tests/drivers/threads", path, input=hex_lines(code)).stdout
     assert theirs.split()[::2] == [f[0] for r in symbolize(path, code) for f in frames(r)]
+
+
+def test_debug_file_with_the_build_id_but_other_addresses_is_refused(tmp_path):
+    (tmp_path / "app.c").write_text("int main(void) { return 0; }")
+    for name, text in (("app", 0x500000), ("app.debug", 0x500010)):
+        flags = ["-g", "-no-pie", f"-Wl,--build-id=0x0102030405,-Ttext={text:#x}"]
+        run("gcc", *flags, "app.c", "-o", name, cwd=tmp_path)
+    run("strip", tmp_path / "app")
+    done = symtrail("symbolize", "-e", tmp_path / "app", "0x500020")
+    assert "_start" not in done.stdout
+    assert "app.debug is another build: its .text has another address or size" in done.stderr

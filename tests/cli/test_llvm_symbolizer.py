@@ -427,3 +427,52 @@ def test_a_package_of_any_name(zoo, tmp_path):
     path = shutil.copy(zoo / "split-dwp/bin", tmp_path)
     package = shutil.copy(zoo / "split-dwp/bin.dwp", tmp_path / "other name")
     assert "rotate" in same("-e", path, f"--dwp={package}", input=code_of(path))
+
+
+MARKUP = """\
+dropped {{{reset}}} too
+log: {{{module:0:app:elf:ab0123456789cdef}}} dropped
+{{{mmap:0x14000:0x1000:load:0:RW:0x4000}}}
+{{{mmap:0x10000:0x2000:load:0:rx:0}}}
+{{{module:7:gone:elf:abcd}}}
+{{{mmap:0x20000:0x2000:load:7:r:0x0}}}
+{{{symbol:_ZN1a1bEv}}} and {{{symbol:plain}}}, in \x1b[31mred\x1b[0m
+ {{{bt:0:MAIN:pc}}} after
+{{{bt:1:MAIN}}}
+{{{bt:12:MAIN:ra}}}
+{{{bt:2:0x20010}}} {{{bt:3:0x90010}}} {{{bt:4:0x10010}}}
+{{{pc:MAIN}}} {{{pc:MAIN:ra}}} {{{pc:0x10010}}} {{{data:TABLE}}} {{{hexdict:a:b}}} {{{
+{{{mmap:0x10100:0x100:load:0:r:0x0}}}
+{{{mmap:0x30000:0x100:load:0:r:0x0}}}
+{{{module:0:again:elf:abcd}}}
+{{{reset}}}
+{{{pc:MAIN}}}
+{{{module:0:last:elf:abcd}}}
+"""
+
+
+def test_filter_markup(zoo):
+    path = zoo / "build-id/full"
+    main, table = (0x10000 + elf.symbol(path, name).address for name in ("main", "table"))
+    log = MARKUP.replace("MAIN", hex(main + 0x20)).replace("TABLE", hex(table + 4))
+    flags = ["--filter-markup", f"--debug-file-directory={zoo}/build-id/debug", "--no-debuginfod"]
+    assert "main.c" in same(*flags, input=log)
+
+    done = run(OURS, *flags, input="one\n{{{pc:zz}}} {{{bt}}} {{{mmap:1:2}}}\ntwo {{{data:}}}")
+    assert done.stdout == "one\ntwo [[[data:]]]\n"
+    assert "line 2: a malformed mmap element" in done.stderr
+
+
+def test_filter_markup_takes_the_recorded_path_only_if_it_has_the_build_id(zoo):
+    def filtered(path):
+        main = elf.symbol(zoo / "build-id/full", "main").address
+        elements = [
+            f"module:0:{path}:elf:ab0123456789cdef",
+            "mmap:0:0x9000:load:0:rx:0",
+            f"pc:{main:#x}",
+        ]
+        log = "".join(f"{{{{{{{element}}}}}}}\n" for element in elements)
+        return run(OURS, "--filter-markup", input=log).stdout.splitlines()[-1]
+
+    assert filtered(zoo / "build-id/full").startswith("main[")
+    assert filtered(zoo / "hot-cold/bin").startswith("[[[pc:")

@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from support.elf import bytes_of, functions
+from support.live import build_plugin
 from support.tools import (
     BUILD_TIMEOUT,
     PROGRAMS,
@@ -52,6 +53,22 @@ def test_lookups_equal_the_commands(python, zoo, tmp_path):
         (int(each["address"], 16), each["symbol"], each.get("reason"), frames(each))
         for each in expected
     ]
+
+
+def test_a_record_of_a_file_without_a_build_id_keeps_its_checksum(python, tmp_path):
+    paths = [tmp_path / "lib.so", tmp_path / "other.so"]
+    for path, level in zip(paths, ("-O2", "-O0"), strict=True):
+        build_plugin(path, "plugin", "-Wl,--build-id=none", level)
+    script = """if True:
+        import ctypes, os, pickle, symtrail, sys
+        address = ctypes.cast(ctypes.CDLL(sys.argv[1]).plugin, ctypes.c_void_p).value
+        records = symtrail.Symbolizer().open_process(os.getpid()).normalize([address])
+        records = pickle.loads(pickle.dumps(records))
+        print(len(records[0]), symtrail.Symbolizer().resolve(records)[0].symbol)
+        os.rename(sys.argv[2], sys.argv[1])
+        print(symtrail.Symbolizer().resolve(records)[0].reason)
+    """
+    assert run(python, "-c", script, *paths).stdout.split() == ["8", "plugin", "module_mismatched"]
 
 
 def test_the_example_is_well_typed_and_runs_on_ray(python, tmp_path):

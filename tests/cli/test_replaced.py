@@ -1,7 +1,10 @@
-"""A program that is rebuilt or replaced while a drop-in answers for it."""
+"""A program that is rebuilt or replaced while a command answers for it, or before its turn."""
 
+import json
 import os
+import re
 import shutil
+import subprocess
 import zipfile
 from contextlib import contextmanager
 
@@ -9,10 +12,10 @@ import pytest
 
 from support.drop_in import LINKS, dialogue
 from support.elf import symbol
-from support.live import build_plugin
-from support.tools import need, run
+from support.live import Puppet, build_plugin, build_puppet
+from support.tools import SYMTRAIL, need, run, symtrail
 
-TOOLS = ["addr2line", "llvm-symbolizer -e", "llvm-symbolizer"]
+TOOLS = ["symbolize", "addr2line", "llvm-symbolizer -e", "llvm-symbolizer"]
 
 
 @pytest.fixture(scope="module")
@@ -27,15 +30,17 @@ def asking(tool, path, address):
     """Gives a function that asks for the outermost name at the address."""
     if tool == "addr2line":
         command, request, end = ["-fie", path], f"{address:#x}\n,\n", "??\n??:0\n"
+    elif tool == "symbolize":
+        command, request, end = ["-e", path, "--format=json"], f"{address:#x}\n", "\n"
     elif tool.endswith("-e"):
         command, request, end = ["-e", path], f"{address}\n", "\n\n"
     else:
         command, request, end = [], f"{path} {address}\n", "\n\n"
-    with dialogue(LINKS / tool.split()[0], *command) as ask:
+    with dialogue(SYMTRAIL, tool.split()[0], *command) as ask:
 
         def name():
-            answer = ask(request, end)
-            return next((word for word in answer.split() if word.endswith("_name")), None)
+            names = re.findall(r"\b(?:old|new)_name(?=[\"\n])", ask(request, end))
+            return names[-1] if names else None
 
         yield name
 
@@ -96,3 +101,40 @@ def test_a_sanitizer_keeps_the_names_of_the_build_that_it_runs(tmp_path):
     environment = {**os.environ, "ASAN_SYMBOLIZER_PATH": str(LINKS / "llvm-symbolizer")}
     report = run(tmp_path / "old", tmp_path / "new", env=environment).stderr
     assert report.count(" in old_name ") == 2
+
+
+def test_saved_addresses_stay_with_the_file_that_was_there_first(builds, tmp_path):
+    """More than one batch of them. The command waits on its full pipe while the file is replaced."""
+    old, new = builds
+    shutil.copy(old, path := tmp_path / "lib.so")
+    count = 300_000
+    (tmp_path / "saved").write_text(f"{symbol(old, 'old_name').address:x}\n" * count)
+    command = [LINKS / "addr2line", "-fise", path]
+    with (
+        open(tmp_path / "saved") as saved,
+        subprocess.Popen(command, stdin=saved, stdout=subprocess.PIPE) as child,
+    ):
+        first = child.stdout.readline()
+        rename_over(new, path)
+        assert (first + child.stdout.read()).count(b"old_name") == count
+
+
+@pytest.mark.parametrize("form", ["text", "json"])
+def test_a_file_without_a_build_id_is_known_by_its_code(tmp_path, form):
+    path = build_plugin(tmp_path / "lib.so", "old_name", "-Wl,--build-id=none")
+    (store := tmp_path / "store").mkdir()
+    shutil.copy(path, store)
+    run("strip", path)
+    with Puppet(build_puppet(tmp_path / "puppet")) as puppet:
+        address = hex(puppet.load(path, "old_name"))
+        stream = symtrail("normalize", "--pid", puppet.pid, "--format", form, address).stdout
+
+    def resolved(*flags):
+        done = symtrail("symbolize", "--normalized", "--format=json", *flags, input=stream)
+        result = json.loads(done.stdout)
+        return result["symbol"], result.get("reason"), done.stderr
+
+    assert resolved() == ("old_name", "no_debug_data", "")
+    build_plugin(path, "new_name", "-Wl,--build-id=none", "-O0")
+    assert resolved()[:2] == (None, "module_mismatched")
+    assert resolved("--symbol-path", store) == ("old_name", None, "")

@@ -10,16 +10,16 @@
 #include "elf/code.h"
 #include "report/batch.h"
 #include "report/gnu.h"
+#include "report/watch.h"
 #include "symbolize/file_source.h"
 #include "symbolize/site.h"
 #include "symbolize/variables.h"
-#include "symbolize/watch.h"
 
 static const char help[] =
     "usage: symtrail addr2line [FLAGS] [ADDRESS | SYMBOL[+OFFSET]]...\n"
     "\n"
     "Takes GNU addr2line's flags and prints its layout. With no addresses it reads them from\n"
-    "standard input, one a line. A link whose name contains addr2line runs this command.\n"
+    "standard input, one a line. A link named addr2line runs this command.\n"
     "\n"
     "  -e, --exe=FILE           the file (default: a.out)\n"
     "  -a, --addresses          print each address\n"
@@ -152,9 +152,11 @@ static bool parse_line(const struct session *session, struct st_slice line, uint
 static enum st_request_status take(void *context, struct st_slice line, struct st_error *err)
 {
     struct session *session = context;
-    if (ST_UNLIKELY(session->addresses.count == 0) &&
-        st_watch_is_outdated(&session->watch, session->module) && !open_file(session, err)) {
-        st_cli_say_warning(NULL, err->message);
+    if (ST_UNLIKELY(session->addresses.count == 0) && st_watch_is_outdated(&session->watch)) {
+        st_watch_warn(&session->watch, &session->symbolizer->settings.warner);
+        if (!open_file(session, err)) {
+            st_cli_say_warning(NULL, err->message);
+        }
     }
 
     uint64_t address = 0;
@@ -236,8 +238,7 @@ static bool answer(void *context, struct st_error *err)
     struct session *session = context;
 
     /* Lines after the first may have been written after a change, and nothing tells which ones. */
-    if (session->addresses.count > 1 && session->module &&
-        st_watch_is_outdated(&session->watch, session->module)) {
+    if (session->addresses.count > 1 && session->module && st_watch_is_outdated(&session->watch)) {
         st_module_give_up(session->module, session->file);
     }
 

@@ -6,6 +6,7 @@
 #include "report/batch.h"
 #include "report/normalized.h"
 #include "report/result.h"
+#include "report/watch.h"
 #include "symbolize/file_source.h"
 #include "symbolize/kernel.h"
 #include "symbolize/process.h"
@@ -84,6 +85,8 @@ struct session {
     struct st_output output;
     st_u64s addresses; /* with --normalized, the numbers of records */
     struct st_buffer room;
+    struct st_watch watch; /* of the file of -e */
+    bool is_file_lost;
 };
 
 static void put(struct st_buffer *out, const void *style, size_t index, uint64_t address,
@@ -93,6 +96,8 @@ static void put(struct st_buffer *out, const void *style, size_t index, uint64_t
     if (session->request->is_normalized) {
         address = st_normalized_source_address(session->source, index);
     }
+    static const struct symtrail_result changed = {.reason = SYMTRAIL_FILE_CHANGED};
+    result = session->is_file_lost ? &changed : result;
     if (session->request->format == FORMAT_JSON) {
         st_put_result_json(out, address, result);
         st_put_char(out, '\n');
@@ -122,10 +127,61 @@ static enum st_request_status take(void *context, struct st_slice line, struct s
     return err->code == ENOMEM ? ST_REQUEST_FAILED : ST_REQUEST_REFUSED;
 }
 
+static struct symtrail_source *open_file(struct session *session, struct symtrail *symbolizer,
+                                         struct st_error *err)
+{
+    const struct request *request = session->request;
+    if (!st_watch_begin(&session->watch, request->file, err)) {
+        return NULL;
+    }
+    struct symtrail_source *source =
+        (request->lookup_flags ? st_file_or_archive_open : st_file_source_open)(symbolizer,
+                                                                                request->file, err);
+    if (source && request->section && !st_file_source_use_section(source, request->section, err)) {
+        symtrail_close(source);
+        return NULL;
+    }
+    return source;
+}
+
+static struct symtrail_source *open_source(struct session *session, struct symtrail *symbolizer,
+                                           struct st_error *err)
+{
+    const struct request *request = session->request;
+    if (request->file) {
+        return open_file(session, symbolizer, err);
+    }
+    if (request->pid) {
+        return st_process_source_open(symbolizer, (pid_t)request->pid, err);
+    }
+    return request->is_kernel ? st_kernel_source_open(symbolizer, &request->kernel, err)
+                              : st_normalized_source_open(symbolizer, err);
+}
+
+/* While what has replaced the file cannot be opened, the answers say that the file has changed. */
+static void follow_file(struct session *session)
+{
+    if (!st_watch_is_outdated(&session->watch)) {
+        return;
+    }
+    struct st_error err;
+    struct symtrail *symbolizer = session->source->symbolizer;
+    st_watch_warn(&session->watch, &symbolizer->settings.warner);
+    struct symtrail_source *source = open_file(session, symbolizer, &err);
+    session->is_file_lost = !source;
+    if (source) {
+        symtrail_close(session->source);
+        session->source = source;
+    } else {
+        st_cli_say_warning(NULL, err.message);
+    }
+}
+
 static bool answer(void *context, struct st_error *err)
 {
     struct session *session = context;
     const struct request *request = session->request;
+    follow_file(session);
     struct st_batch_printer printer = {
         .source = session->source,
         .flags = request->lookup_flags,
@@ -227,20 +283,6 @@ static bool parse(struct st_command_line *line, struct request *request)
     return request->format >= 0;
 }
 
-static struct symtrail_source *open_source(struct symtrail *symbolizer,
-                                           const struct request *request, struct st_error *err)
-{
-    if (request->file) {
-        return (request->lookup_flags ? st_file_or_archive_open
-                                      : st_file_source_open)(symbolizer, request->file, err);
-    }
-    if (request->pid) {
-        return st_process_source_open(symbolizer, (pid_t)request->pid, err);
-    }
-    return request->is_kernel ? st_kernel_source_open(symbolizer, &request->kernel, err)
-                              : st_normalized_source_open(symbolizer, err);
-}
-
 static int run_command(int argc, char **argv)
 {
     struct st_command_line line = {
@@ -261,14 +303,15 @@ static int run_command(int argc, char **argv)
     }
 
     struct st_error err;
-    struct session session = {&request, open_source(symbolizer, &request, &err)};
+    struct session session = {.request = &request};
+    session.source = open_source(&session, symbolizer, &err);
     struct st_request_handler handler = {&session, take, answer,
                                          request.is_normalized ? NULL : &session.addresses};
-    bool ok = session.source && (!request.section ||
-                                 st_file_source_use_section(session.source, request.section, &err));
-    int exit_code = ok ? st_serve_command(&line, &handler, &session.output) : st_cli_fail(&err);
+    int exit_code =
+        session.source ? st_serve_command(&line, &handler, &session.output) : st_cli_fail(&err);
     st_vec_free(&session.addresses);
     st_buffer_free(&session.room);
+    st_watch_end(&session.watch);
     symtrail_close(session.source);
     symtrail_free(symbolizer);
     return exit_code;

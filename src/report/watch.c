@@ -1,4 +1,4 @@
-#include "symbolize/watch.h"
+#include "report/watch.h"
 
 #include <unistd.h>
 
@@ -58,14 +58,20 @@ static bool parent_runs_only_old(const struct st_watch *watch, const struct stat
     return runs_old && !runs_new;
 }
 
-bool st_watch_is_outdated(const struct st_watch *watch, const struct st_module *module)
+static bool is_input_saved(void)
+{
+    struct stat input;
+    return fstat(STDIN_FILENO, &input) == 0 && S_ISREG(input.st_mode);
+}
+
+bool st_watch_is_outdated(const struct st_watch *watch)
 {
     struct stat now;
-    if (!watch->path || stat(watch->path, &now) != 0) {
-        return false;
-    }
-    if (st_is_same_version(&now, &watch->seen)) {
-        return module && module->freshness == ST_STALE; /* its debug file was written to */
-    }
-    return !module || !parent_runs_only_old(watch, &now);
+    return watch->path && stat(watch->path, &now) == 0 && !st_is_same_version(&now, &watch->seen) &&
+           !is_input_saved() && !parent_runs_only_old(watch, &now);
+}
+
+void st_watch_warn(const struct st_watch *watch, const struct st_warner *warner)
+{
+    st_warn(warner, "%s has changed; later addresses are taken to be the new file's", watch->path);
 }

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "symbolize/module.h"
+#include "base/file.h"
 
 struct st_watch {
     char *path; /* of the file on disk, or where it is awaited; NULL if nothing is watched */
@@ -19,7 +19,11 @@ bool st_watch_begin(struct st_watch *watch, const char *name, struct st_error *e
 void st_watch_end(struct st_watch *watch);
 
 /*
- * Whether the name must be opened again. `module` is what it gave, or NULL. A deleted file stays in
- * use, and so does one that our parent still runs: a sanitizer asks about its own addresses.
+ * Whether the name must be opened again. The old file stays in
+ * use where the addresses are known to be its own: it was only deleted, they come from a saved
+ * file, or our parent still runs it, as a sanitizer does.
  */
-bool st_watch_is_outdated(const struct st_watch *watch, const struct st_module *module);
+bool st_watch_is_outdated(const struct st_watch *watch);
+
+/* Says that the answers are from the new file from now on. */
+void st_watch_warn(const struct st_watch *watch, const struct st_warner *warner);
