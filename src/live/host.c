@@ -1,8 +1,8 @@
 #include "live/host.h"
 
 #include <dirent.h>
-#include <fcntl.h>
 #include <pthread.h>
+#include <signal.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -85,22 +85,12 @@ uint64_t st_event_clock_ns(void)
     return st_clock_ns(CLOCK_MONOTONIC) - monotonic_offset_ns;
 }
 
-/* The kernel formats the list as it is read, which is slow. This symbol is among the first. */
-uint64_t st_kernel_start(void)
+uint64_t st_real_time_of_event(uint64_t event_ns)
 {
-    char text[4 * ST_KIB + ST_SLACK] = {0};
-    int fd = open("/proc/kallsyms", O_RDONLY | O_CLOEXEC);
-    ssize_t size = fd < 0 ? 0 : read(fd, text, sizeof text - ST_SLACK);
-    if (fd >= 0) {
-        close(fd);
-    }
+    return st_clock_ns(CLOCK_REALTIME) - st_event_clock_ns() + event_ns;
+}
 
-    for (struct st_slice rest = {text, size > 0 ? (size_t)size : 0}; rest.length > 0;) {
-        struct st_slice line = st_scan_until(&rest, '\n');
-        uint64_t address;
-        if (st_scan_hex(&line, &address) && st_slice_equal(line, st_slice_of(" T _stext"))) {
-            return address;
-        }
-    }
-    return 0;
+bool st_task_is_gone(uint32_t id)
+{
+    return kill((pid_t)id, 0) != 0 && errno == ESRCH;
 }

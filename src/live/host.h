@@ -22,5 +22,8 @@ long st_kernel_setting(const char *name, long fallback);
 /* The clock of perf events and BPF: CLOCK_MONOTONIC, without the offset of a time namespace. */
 uint64_t st_event_clock_ns(void);
 
-/* The address of the kernel's symbol _stext; 0 if that is hidden from us. */
-uint64_t st_kernel_start(void);
+/* What CLOCK_REALTIME showed at a time of that clock. */
+uint64_t st_real_time_of_event(uint64_t event_ns);
+
+/* Whether no thread or process has this id, not even one that is yet to be waited for. */
+bool st_task_is_gone(uint32_t id);

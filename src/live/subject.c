@@ -108,6 +108,14 @@ void st_subject_leave(struct st_subject *subject)
     subject->program = NULL;
 }
 
+void st_subject_await(struct st_subject *subject)
+{
+    if (subject->program && !subject->was_awaited) {
+        subject->was_awaited = true;
+        poll(&(struct pollfd){subject->end_fd, POLLIN}, 1, GRACE_MS);
+    }
+}
+
 int st_subject_close(struct st_subject *subject)
 {
     int status = -1;
@@ -115,7 +123,7 @@ int st_subject_close(struct st_subject *subject)
         close(subject->gate); /* a child that still waits at it exits */
     }
     if (subject->program) {
-        poll(&(struct pollfd){subject->end_fd, POLLIN}, 1, GRACE_MS);
+        st_subject_await(subject);
         waitpid((pid_t)subject->pid, &status, WNOHANG);
     }
     if (subject->end_fd >= 0) {

@@ -10,6 +10,7 @@ struct st_subject {
     /* The rest is private. */
     const char *program; /* NULL unless we started it */
     int gate;            /* the child waits at it, and reports a failed exec through it; or -1 */
+    bool was_awaited;
 };
 
 /* Call st_subject_close after either of these, also if it fails. */
@@ -35,5 +36,8 @@ void st_subject_terminate(const struct st_subject *subject);
 /* Lets a command of ours run on, so that closing does not wait for it. */
 void st_subject_leave(struct st_subject *subject);
 
-/* Waits a moment for a command of ours. Returns its status as waitpid has it, or -1 without one. */
+/* Gives a command of ours a moment to end, once. */
+void st_subject_await(struct st_subject *subject);
+
+/* Awaits a command of ours. Returns its status as waitpid has it, or -1 without one. */
 int st_subject_close(struct st_subject *subject);

@@ -6,7 +6,6 @@
 #include "live/host.h"
 #include "live/libbpf.h"
 #include "profile/bpf/protocol.h"
-#include "profile/perf_event.h"
 #include "unwind/arch.h"
 
 #define LARGEST_RING (128 * ST_MIB)
@@ -54,6 +53,45 @@ static bool load(struct st_bpf *bpf, const st_u32s *cpus, size_t ring_size, stru
     return st_fail_errno(err, "the BPF program needs Linux 5.15 with BTF, and did not load");
 }
 
+static uint32_t slot_of(const struct st_register_layout *layout, uint8_t number)
+{
+    uint32_t slot = 0;
+    while (layout->slots[slot] != number) {
+        slot++;
+    }
+    return slot;
+}
+
+/* The kernel's struct pt_regs begins as a core's registers do. */
+static void describe_registers(struct st_bpf_state *state)
+{
+    static const struct mode {
+        uint16_t machine;
+        uint32_t slot;
+        uint64_t mask;
+        uint64_t value;
+    } modes[] = {
+        {EM_X86_64, 17, 0xffff, 0x23},          /* cs is __USER32_CS */
+        {EM_AARCH64, 33, 0x10, 0x10},           /* pstate has PSR_MODE32_BIT */
+        {EM_RISCV, 32, 3ULL << 32, 1ULL << 32}, /* sstatus.UXL */
+    };
+    for (const struct mode *mode = modes; mode < modes + ST_COUNT(modes); mode++) {
+        if (mode->machine == ST_HOST_MACHINE) {
+            const struct st_register_layout *layout = st_status_layout(mode->machine);
+            const struct st_arch *arch = st_arch_of(mode->machine);
+            state->register_count = (uint32_t)st_max(layout->count, mode->slot + 1);
+            state->sp_slot = slot_of(layout, arch->sp);
+            state->mode_slot = mode->slot;
+            state->mode_mask = mode->mask;
+            state->mode_32_bit = mode->value;
+
+            /* Elsewhere the kernel's walk does more than read records: it strips signatures, say.
+             */
+            state->fp_slot = mode->machine == EM_X86_64 ? slot_of(layout, arch->fp) : 0;
+        }
+    }
+}
+
 static bool share_state(struct st_bpf *bpf, const struct st_sampling *sampling, uint32_t pid,
                         struct st_error *err)
 {
@@ -67,15 +105,9 @@ static bool share_state(struct st_bpf *bpf, const struct st_sampling *sampling, 
     state->follows_all = pid == 0;
     state->followed[pid % ST_BPF_MAX_PIDS / 64] = (uint64_t)(pid != 0) << pid % 64;
     state->stack_bytes = sampling->stack_bytes;
-
-    if (sampling->stack_bytes) {
-        /* The kernel's struct pt_regs begins as a core's registers do. */
-        const struct st_register_layout *layout = st_status_layout(ST_HOST_MACHINE);
-        state->register_count = layout->count;
-        while (layout->slots[state->sp_slot] != st_arch_of(ST_HOST_MACHINE)->sp) {
-            state->sp_slot++;
-        }
-    }
+    state->period_ns = st_period_ns(sampling);
+    state->chain_limit = (uint32_t)st_min(sampling->chain_limit, ST_BPF_MAX_DEPTH);
+    describe_registers(state);
     return state->pid_namespace || st_fail_as(err, ENOENT, "BPF needs /proc to be mounted");
 }
 
@@ -92,6 +124,9 @@ static int deliver(void *context, void *bytes, size_t size)
         .kernel_depth = head->kernel_depth,
         .user = (const uint64_t *)(head + 1) + head->kernel_depth,
         .user_depth = head->user_depth,
+        .is_kernel_cut = head->kernel_depth >= bpf->state->chain_limit,
+        .is_user_cut = head->is_user_cut,
+        .is_32_bit = head->is_32_bit,
         .stack = (const uint8_t *)bytes + size - head->stack_size,
         .stack_size = head->stack_size,
     };
@@ -111,7 +146,7 @@ static int deliver(void *context, void *bytes, size_t size)
 
 static bool open_ring(struct st_bpf *bpf, size_t ring_size, struct st_error *err)
 {
-    bpf->state->wake_at = ring_size / 4;
+    bpf->state->ring_size = ring_size;
     bpf->ring_fd = bpf->lib.bpf_map__fd(map_named(bpf, "samples"));
     bpf->ring = bpf->lib.ring_buffer__new(bpf->ring_fd, deliver, bpf, NULL);
     return bpf->ring || st_fail_errno(err, "mapping the BPF ring buffer");
@@ -127,12 +162,12 @@ static bool follow_forks(struct st_bpf *bpf, struct st_error *err)
  * The events are the processors', not the tasks'. They cost a context switch nothing, and a process
  * that lives for less than one period has its fair chance of a sample.
  */
-static bool start_ticks(struct st_bpf *bpf, const st_u32s *cpus, uint32_t frequency,
+static bool start_ticks(struct st_bpf *bpf, const st_u32s *cpus, const struct st_sampling *sampling,
                         struct st_error *err)
 {
     struct perf_event_attr attr = st_perf_silent_event();
     attr.exclude_kernel = 0;
-    st_perf_choose_ticks(&attr, frequency);
+    st_perf_choose_ticks(&attr, sampling);
     int program = bpf->lib.bpf_program__fd(program_named(bpf, "sample"));
     if (!st_vec_reserve(&bpf->events, cpus->count)) {
         return st_fail_memory(err);
@@ -159,7 +194,7 @@ static bool start(struct st_bpf *bpf, const st_u32s *cpus, const struct st_sampl
         st_min(st_ring_size_for(sampling) << st_bit_width(cpus->count / 4), LARGEST_RING);
     return st_libbpf_load(&bpf->lib, err) && load(bpf, cpus, ring_size, err) &&
            share_state(bpf, sampling, pid, err) && open_ring(bpf, ring_size, err) &&
-           (pid == 0 || follow_forks(bpf, err)) && start_ticks(bpf, cpus, sampling->frequency, err);
+           (pid == 0 || follow_forks(bpf, err)) && start_ticks(bpf, cpus, sampling, err);
 }
 
 struct st_bpf *st_bpf_start(const struct st_sampling *sampling, uint32_t pid, struct st_error *err)
@@ -173,6 +208,11 @@ struct st_bpf *st_bpf_start(const struct st_sampling *sampling, uint32_t pid, st
         st_bpf_close(bpf);
     }
     return ok ? bpf : NULL;
+}
+
+uint32_t st_bpf_chain_limit(const struct st_bpf *bpf)
+{
+    return bpf->state->fp_slot ? ST_BPF_MAX_USER_DEPTH : bpf->state->chain_limit;
 }
 
 int st_bpf_fd(const struct st_bpf *bpf)
@@ -189,12 +229,12 @@ bool st_bpf_read(struct st_bpf *bpf, const struct st_listener *listener)
     return result >= 0 || result == ENOUGH;
 }
 
-uint64_t st_bpf_stop(struct st_bpf *bpf)
+struct st_perf_losses st_bpf_stop(struct st_bpf *bpf)
 {
     ST_VEC_EACH (fd, &bpf->events) {
         ioctl(*fd, PERF_EVENT_IOC_DISABLE, 0);
     }
-    return bpf->state->lost;
+    return (struct st_perf_losses){bpf->state->lost, bpf->state->unsampled_ns};
 }
 
 void st_bpf_close(struct st_bpf *bpf)

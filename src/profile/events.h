@@ -18,6 +18,7 @@
 struct st_sampling {
     uint32_t frequency;   /* per second of one processor's time */
     uint32_t stack_bytes; /* the most to copy of each user stack; 0 for none */
+    uint32_t chain_limit; /* how many frames are followed by frame pointers; set by the sampler */
 };
 
 /* Its pointers last for one call. Times are of st_event_clock_ns, and ids of our PID namespace. */
@@ -32,6 +33,9 @@ struct st_sample {
     size_t kernel_depth;
     const uint64_t *user;
     size_t user_depth;
+    bool is_kernel_cut; /* the chain has reached its limit */
+    bool is_user_cut;
+    bool is_32_bit; /* such code has no `registers`. Known only where stacks are copied */
 
     const struct st_registers *registers; /* the user's; NULL unless the stack was copied */
     const uint8_t *stack;                 /* from the stack pointer up */
@@ -70,4 +74,9 @@ ST_INLINE size_t st_ring_size_for(const struct st_sampling *sampling)
 {
     uint64_t per_second = sampling->frequency * (sampling->stack_bytes + 2 * ST_KIB);
     return (size_t)1 << st_bit_width(st_min(st_max(per_second, ST_MIB), 16 * ST_MIB) / 4);
+}
+
+ST_INLINE uint64_t st_period_ns(const struct st_sampling *sampling)
+{
+    return ST_NS_PER_SECOND / sampling->frequency;
 }

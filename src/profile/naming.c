@@ -1,5 +1,8 @@
 #include "profile/naming.h"
 
+#include "elf/notes.h"
+#include "target/sysfs.h"
+
 enum side {
     SIDE_USER,
     SIDE_KERNEL,
@@ -25,10 +28,14 @@ static void translate(struct symtrail_source *source, const uint64_t *addresses,
 }
 
 void st_namer_init(struct st_namer *namer, struct symtrail *symbolizer, struct st_profile *profile,
-                   const struct st_segments *segments)
+                   const struct st_segments *segments, bool symbolizes)
 {
     static const struct st_source_ops ops = {.translate = translate};
-    *namer = (struct st_namer){{&ops, symbolizer}, profile, segments};
+    *namer = (struct st_namer){{&ops, symbolizer},
+                               profile,
+                               segments,
+                               .symbolizes = symbolizes,
+                               .kernel_mapping = ST_PROFILE_NONE};
 }
 
 static void *open_kernel(void *context)
@@ -37,7 +44,7 @@ static void *open_kernel(void *context)
     struct symtrail *symbolizer = namer->source.symbolizer;
     struct symtrail_error error;
     namer->kernel = symtrail_open_kernel(symbolizer, NULL, &error);
-    if (!namer->kernel) {
+    if (!namer->kernel && namer->symbolizes) {
         st_warn(&symbolizer->settings.warner, "kernel frames have no names: %s", error.message);
     }
     return NULL;
@@ -69,17 +76,18 @@ void st_namer_free(struct st_namer *namer)
     }
 }
 
+static bool is_on(const struct st_profile_location *location, enum side side)
+{
+    return !location->is_mark && location->is_kernel == (side == SIDE_KERNEL);
+}
+
 static void store_results(struct st_namer *namer, enum side side,
                           const struct symtrail_result *results)
 {
     for (size_t i = namer->named; i < namer->profile->locations.count; i++) {
         struct st_profile_location *location = &namer->profile->locations.items[i];
-        if (location->is_kernel == (side == SIDE_KERNEL)) {
-            const struct st_segment *segment = segment_of(namer, location);
+        if (is_on(location, side)) {
             location->result = *results++;
-            if (segment && segment->generator) {
-                st_jit_name(&segment->generator->jit, location->runtime_addr, &location->result);
-            }
         }
     }
 }
@@ -92,7 +100,7 @@ static bool name_side(struct st_namer *namer, enum side side)
     bool ok = st_vec_reserve(&addresses, profile->locations.count - namer->named);
     for (size_t i = namer->named; ok && i < profile->locations.count; i++) {
         const struct st_profile_location *location = &profile->locations.items[i];
-        if (location->is_kernel == (side == SIDE_KERNEL)) {
+        if (is_on(location, side)) {
             addresses.items[addresses.count++] = location->is_kernel ? location->runtime_addr : i;
         }
     }
@@ -113,9 +121,54 @@ static bool name_side(struct st_namer *namer, enum side side)
     return ok;
 }
 
+static uint64_t kernel_symbol(struct st_namer *namer, const char *name, uint64_t fallback)
+{
+    uint64_t address;
+    uint64_t size;
+    struct symtrail_source *kernel = kernel_source(namer);
+    return kernel && symtrail_find_symbol(kernel, name, &address, &size) == 0 ? address : fallback;
+}
+
+/* pprof knows the kernel by this name, which says what symbol the mapping starts at. */
+static bool add_kernel_mapping(struct st_namer *namer)
+{
+    struct st_build_id id;
+    char text[ST_BUILD_ID_TEXT_SIZE];
+    st_sysfs_build_id((struct st_slice){0}, &id);
+    struct st_profile_mapping mapping = {
+        .start = kernel_symbol(namer, "_stext", 0),
+        .end = kernel_symbol(namer, "_etext", UINT64_MAX),
+        .path = "[kernel.kallsyms]_stext",
+        .build_id = id.size ? st_build_id_format(&id, text) : NULL,
+    };
+    namer->kernel_mapping = st_profile_add_mapping(namer->profile, &mapping);
+    return namer->kernel_mapping != ST_PROFILE_NONE;
+}
+
+/* Modules and BPF programs lie outside the mapping, or pprof would name them from vmlinux. */
+static bool place_kernel_locations(struct st_namer *namer)
+{
+    struct st_profile *profile = namer->profile;
+    for (size_t i = namer->named; i < profile->locations.count; i++) {
+        struct st_profile_location *location = &profile->locations.items[i];
+        if (!location->is_kernel) {
+            continue;
+        }
+        if (namer->kernel_mapping == ST_PROFILE_NONE && !add_kernel_mapping(namer)) {
+            return false;
+        }
+        const struct st_profile_mapping *text = &profile->mappings.items[namer->kernel_mapping];
+        if (location->runtime_addr >= text->start && location->runtime_addr < text->end) {
+            location->mapping = namer->kernel_mapping;
+        }
+    }
+    return true;
+}
+
 bool st_name_locations(struct st_namer *namer)
 {
-    bool ok = name_side(namer, SIDE_USER) && name_side(namer, SIDE_KERNEL);
+    bool ok = !namer->symbolizes || (name_side(namer, SIDE_USER) && name_side(namer, SIDE_KERNEL));
+    ok = ok && place_kernel_locations(namer);
     namer->named = namer->profile->locations.count;
     return ok;
 }

@@ -17,11 +17,14 @@ struct st_namer {
     struct symtrail_source *kernel;
     enum st_kernel_state kernel_state;
     pthread_t opener;
-    size_t named; /* how many locations are done */
+    bool symbolizes;
+    uint32_t kernel_mapping; /* ST_PROFILE_NONE until a location needs it */
+    size_t named;            /* how many locations are done */
 };
 
+/* Without `symbolizes`, it only gives the kernel's locations their mapping. */
 void st_namer_init(struct st_namer *namer, struct symtrail *symbolizer, struct st_profile *profile,
-                   const struct st_segments *segments);
+                   const struct st_segments *segments, bool symbolizes);
 
 /* The names last until then. */
 void st_namer_free(struct st_namer *namer);

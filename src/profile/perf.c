@@ -4,8 +4,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "profile/records.h"
-
 #define CHANGES_RING (512 * ST_KIB)
 #define SMALLEST_RING (128 * ST_KIB)
 #define ALL_RINGS (256 * ST_MIB)
@@ -76,11 +74,14 @@ bool st_perf_init(struct st_perf *perf, const struct st_sampling *sampling, stru
     *attr = st_perf_silent_event();
     attr->read_format = FORMAT_LOST;
     attr->read_format = st_perf_is_possible(attr) ? FORMAT_LOST : 0;
+    attr->read_format |= PERF_FORMAT_TOTAL_TIME_RUNNING;
     if (sampling) {
         attr->exclude_kernel = 0;
         perf->omits_kernel = !st_perf_is_possible(attr);
         attr->exclude_kernel = attr->exclude_callchain_kernel = perf->omits_kernel;
-        st_perf_choose_ticks(attr, sampling->frequency);
+        st_perf_choose_ticks(attr, sampling);
+        attr->exclude_idle = 1;
+        perf->records.chain_limit = sampling->chain_limit;
         st_records_ask_for_stacks(attr, sampling->stack_bytes);
     }
     attr->mmap = attr->mmap2 = attr->comm = attr->comm_exec = attr->task = 1;
@@ -103,6 +104,7 @@ bool st_perf_watch(struct st_perf *perf, int tid, bool from_exec, struct st_erro
     struct perf_event_attr attr = perf->attr;
     attr.inherit = tid != ST_ANY_TASK;
     attr.enable_on_exec = from_exec;
+    perf->watches_processors = tid == ST_ANY_TASK;
     if (!st_vec_reserve(&perf->events, perf->rings.count)) {
         return st_fail_memory(err);
     }
@@ -138,7 +140,19 @@ static uint64_t oldest_time(const struct st_perf_ring *ring)
     return *(const uint64_t *)ring_at(ring, tail + st_record_time_offset(ring_at(ring, tail)));
 }
 
-static bool deliver_oldest(struct st_perf *perf, const struct st_perf_ring *ring, uint64_t time_ns,
+static void note_throttling(struct st_perf *perf, struct st_perf_ring *ring, uint32_t type,
+                            uint64_t time_ns)
+{
+    if (type == PERF_RECORD_THROTTLE) {
+        perf->was_throttled = true;
+        ring->throttled_ns = time_ns;
+    } else if (type == PERF_RECORD_UNTHROTTLE && ring->throttled_ns) {
+        perf->throttled_ns += time_ns - ring->throttled_ns;
+        ring->throttled_ns = 0;
+    }
+}
+
+static bool deliver_oldest(struct st_perf *perf, struct st_perf_ring *ring, uint64_t time_ns,
                            const struct st_listener *listener)
 {
     uint64_t tail = ring->page->data_tail;
@@ -152,7 +166,8 @@ static bool deliver_oldest(struct st_perf *perf, const struct st_perf_ring *ring
         record = (const struct perf_event_header *)perf->joined.items;
     }
 
-    bool ok = st_record_deliver(record, time_ns, listener, &perf->lost);
+    note_throttling(perf, ring, record->type, time_ns);
+    bool ok = st_record_deliver(record, time_ns, listener, &perf->records);
     __atomic_store_n(&ring->page->data_tail, tail + size, __ATOMIC_RELEASE);
     return ok;
 }
@@ -160,7 +175,7 @@ static bool deliver_oldest(struct st_perf *perf, const struct st_perf_ring *ring
 bool st_perf_read(struct st_perf *perf, uint64_t until_ns, const struct st_listener *listener)
 {
     for (;;) {
-        const struct st_perf_ring *oldest = NULL;
+        struct st_perf_ring *oldest = NULL;
         uint64_t time_ns = until_ns;
         ST_VEC_EACH (ring, &perf->rings) {
             uint64_t its_time = oldest_time(ring);
@@ -183,16 +198,28 @@ void st_perf_stop(struct st_perf *perf)
     }
 }
 
-/* A ring tells of its losses only before its next record, so the last ones are not in `lost`. */
-uint64_t st_perf_lost(const struct st_perf *perf)
+/*
+ * A ring tells of its losses only before its next record, so the events are asked for the last
+ * ones. Those of tasks also know how long these ran; those of processors count idle time too.
+ */
+struct st_perf_losses st_perf_count_losses(const struct st_perf *perf)
 {
     uint64_t lost = 0;
+    uint64_t running_ns = 0;
     ST_VEC_EACH (fd, &perf->events) {
         struct {
             uint64_t value;
+            uint64_t running_ns;
             uint64_t lost;
-        } counts;
-        lost += read(*fd, &counts, sizeof counts) == sizeof counts ? counts.lost : 0;
+        } counts = {0};
+        if (read(*fd, &counts, sizeof counts) > 0) {
+            lost += counts.lost;
+            running_ns += counts.running_ns;
+        }
     }
-    return st_max(lost, perf->lost);
+    lost = st_max(lost, perf->records.lost);
+    uint64_t sampled_ns = (perf->records.samples + lost) * perf->attr.sample_period;
+    uint64_t shortfall_ns = running_ns - st_min(sampled_ns, running_ns);
+    return (struct st_perf_losses){lost,
+                                   perf->watches_processors ? perf->throttled_ns : shortfall_ns};
 }

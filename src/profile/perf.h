@@ -4,25 +4,29 @@
  */
 #pragma once
 
-#include "profile/perf_event.h"
+#include "profile/records.h"
 
 struct st_perf_ring {
     int fd;
     int cpu;
     struct perf_event_mmap_page *page; /* the records follow it */
+    uint64_t throttled_ns;             /* when the kernel stopped the ticks; 0 while they run */
 };
 
 /* A zeroed one may be closed. */
 struct st_perf {
     ST_VEC(struct st_perf_ring) rings;
-    bool omits_kernel; /* samples were asked for, and those in the kernel are not permitted */
+    bool watches_processors; /* and not tasks */
+    bool omits_kernel;       /* samples were asked for, and those in the kernel are not permitted */
+    bool was_throttled;
 
     /* The rest is private. */
     struct perf_event_attr attr;
     st_fds events;
     size_t ring_size;
-    uint64_t lost;
-    st_u64s joined; /* a record that wraps around its ring's end */
+    struct st_record_state records;
+    uint64_t throttled_ns; /* in all */
+    st_u64s joined;        /* a record that wraps around its ring's end */
 };
 
 /* With no `sampling`, only changes are reported. */
@@ -40,5 +44,5 @@ bool st_perf_read(struct st_perf *perf, uint64_t until_ns, const struct st_liste
 
 void st_perf_stop(struct st_perf *perf);
 
-/* How many records found their ring full. Call it after the last read. */
-uint64_t st_perf_lost(const struct st_perf *perf);
+/* Call it after the last read. */
+struct st_perf_losses st_perf_count_losses(const struct st_perf *perf);

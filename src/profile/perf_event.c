@@ -43,22 +43,15 @@ bool st_perf_is_possible(const struct perf_event_attr *attr)
     return fd >= 0 && close(fd) == 0;
 }
 
-/* With two kinds of core, the cycles event counts on only one kind. */
-static bool has_mixed_cores(void)
+/*
+ * The cycle counter would give samples of unequal weight: at a fixed period they follow the clock
+ * rate, and at a fixed frequency the kernel keeps changing the period.
+ */
+void st_perf_choose_ticks(struct perf_event_attr *attr, const struct st_sampling *sampling)
 {
-    return access("/sys/devices/cpu_atom", F_OK) == 0;
-}
-
-void st_perf_choose_ticks(struct perf_event_attr *attr, uint32_t frequency)
-{
-    attr->freq = 1;
-    attr->sample_freq = frequency;
-    attr->type = PERF_TYPE_HARDWARE;
-    attr->config = PERF_COUNT_HW_CPU_CYCLES;
-    if (has_mixed_cores() || !st_perf_is_possible(attr)) {
-        attr->type = PERF_TYPE_SOFTWARE;
-        attr->config = PERF_COUNT_SW_CPU_CLOCK;
-    }
+    attr->type = PERF_TYPE_SOFTWARE;
+    attr->config = PERF_COUNT_SW_CPU_CLOCK;
+    attr->sample_period = st_period_ns(sampling);
 }
 
 bool st_perf_fail(struct st_error *err, int tid)

@@ -9,13 +9,18 @@
 
 typedef ST_VEC(int) st_fds;
 
+struct st_perf_losses {
+    uint64_t records;      /* that found their ring full */
+    uint64_t unsampled_ns; /* processor time in which no sample was even taken */
+};
+
 void st_close_all(st_fds *fds);
 
 /* An event that counts nothing, switched off, with the clock and the layout of our records. */
 struct perf_event_attr st_perf_silent_event(void);
 
-/* Makes it tick by cycles or, on a machine that cannot, by the clock. It tries on our own task. */
-void st_perf_choose_ticks(struct perf_event_attr *attr, uint32_t frequency);
+/* Makes it tick at equal steps of processor time. */
+void st_perf_choose_ticks(struct perf_event_attr *attr, const struct st_sampling *sampling);
 
 /* Whether such an event can be opened on our own task. If not, errno says why. */
 bool st_perf_is_possible(const struct perf_event_attr *attr);

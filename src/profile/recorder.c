@@ -1,19 +1,17 @@
 #include "profile/recorder.h"
 
-#include "elf/notes.h"
-#include "live/host.h"
-#include "target/sysfs.h"
+#include "profile/gaps.h"
 
 void st_recorder_init(struct st_recorder *recorder, struct symtrail *symbolizer,
                       struct st_profile *profile, struct st_sample_stream *stream,
-                      uint32_t stack_bytes)
+                      const struct st_sampling *sampling)
 {
     *recorder = (struct st_recorder){
-        .tasks = {.segments = &recorder->segments},
+        .generators = {profile, &symbolizer->settings.warner},
+        .tasks = {&recorder->segments, &recorder->generators},
         .profile = profile,
         .stream = stream,
-        .stack_bytes = stack_bytes,
-        .kernel_mapping = ST_PROFILE_NONE,
+        .sampling = sampling,
     };
     st_segments_init(&recorder->segments, symbolizer, profile);
 }
@@ -21,6 +19,7 @@ void st_recorder_init(struct st_recorder *recorder, struct symtrail *symbolizer,
 void st_recorder_free(struct st_recorder *recorder)
 {
     st_tasks_free(&recorder->tasks);
+    st_generators_free(&recorder->generators);
     st_segments_free(&recorder->segments);
     st_vec_free(&recorder->user.sites);
     st_vec_free(&recorder->locations);
@@ -33,65 +32,67 @@ static bool add_frame(struct st_recorder *recorder, uint64_t site, uint32_t loca
            st_vec_push(&recorder->sites, site);
 }
 
-/* pprof knows the kernel by this name, which says what symbol the mapping starts at. */
-static bool add_kernel_mapping(struct st_recorder *recorder)
-{
-    struct st_build_id id;
-    char text[ST_BUILD_ID_TEXT_SIZE];
-    st_sysfs_build_id((struct st_slice){0}, &id);
-    struct st_profile_mapping mapping = {
-        .start = st_kernel_start(),
-        .end = UINT64_MAX,
-        .path = "[kernel.kallsyms]_stext",
-        .build_id = id.size ? st_build_id_format(&id, text) : NULL,
-    };
-    recorder->kernel_mapping = st_profile_add_mapping(recorder->profile, &mapping);
-    return recorder->kernel_mapping != ST_PROFILE_NONE;
-}
-
-/* On AArch64 and RISC-V, modules and BPF programs lie below the kernel, and outside its mapping. */
-static uint32_t kernel_location(struct st_recorder *recorder, uint64_t site)
-{
-    uint32_t mapping = recorder->kernel_mapping;
-    bool is_inside = site >= recorder->profile->mappings.items[mapping].start;
-    return st_profile_add_location(recorder->profile, is_inside ? mapping : ST_PROFILE_NONE, site,
-                                   true);
-}
-
+/* They get their mapping with their names. */
 static bool add_kernel_frames(struct st_recorder *recorder, const struct st_sample *sample)
 {
-    bool ok = sample->kernel_depth == 0 || recorder->kernel_mapping != ST_PROFILE_NONE ||
-              add_kernel_mapping(recorder);
+    bool ok = true;
+    recorder->has_kernel_frames |= sample->kernel_depth > 0;
     for (size_t i = 0; ok && i < sample->kernel_depth; i++) {
         uint64_t site = sample->kernel[i] - (i > 0);
-        ok = add_frame(recorder, site, kernel_location(recorder, site));
+        ok = add_frame(recorder, site,
+                       st_profile_add_location(recorder->profile, ST_PROFILE_NONE, site, true));
     }
     return ok;
 }
 
-static uint32_t user_location(struct st_recorder *recorder, const struct st_task *process,
-                              uint64_t site)
+static uint32_t user_location(struct st_recorder *recorder, const struct st_sample *sample,
+                              struct st_task *process, const uint64_t *site)
 {
-    const struct st_code_mapping *code = st_task_code_at(process, site);
+    const struct st_code_mapping *code = st_task_code_at(process, *site);
     if (!code) {
-        return st_profile_add_location(recorder->profile, ST_PROFILE_NONE, site, false);
+        return st_profile_add_location(recorder->profile, ST_PROFILE_NONE, *site, false);
     }
-    if (!st_segment_use(&recorder->segments, code->segment)) {
+    struct st_segment *segment = code->segment;
+    if (!st_segment_use(&recorder->segments, segment)) {
         return ST_PROFILE_NONE;
     }
-    return st_profile_add_location(recorder->profile, code->segment->mapping, site + code->shift,
-                                   false);
+    if (!segment->is_generated) {
+        return st_profile_add_location(recorder->profile, segment->mapping, *site + code->shift,
+                                       false);
+    }
+
+    struct st_generated_frame frame = {
+        .generator = st_tasks_generator(&recorder->tasks, process),
+        .time_ns = sample->time_ns,
+        .runtime_addr = *site,
+        .location = {.runtime_addr = *site + code->shift, .mapping = segment->mapping},
+        .is_innermost = site == recorder->user.sites.items,
+    };
+    return frame.generator ? st_generators_locate(&recorder->generators, &frame) : ST_PROFILE_NONE;
+}
+
+static bool mark_cut(struct st_recorder *recorder, enum st_cut cut)
+{
+    recorder->cuts[cut]++;
+    return cut == ST_CUT_NONE ||
+           add_frame(recorder, 0, st_profile_add_mark(recorder->profile, st_reason_of_cut(cut)));
 }
 
 static bool add_user_frames(struct st_recorder *recorder, const struct st_sample *sample,
-                            const struct st_task *process)
+                            struct st_task *process)
 {
-    bool ok = st_find_user_frames(sample, process, recorder->stack_bytes, &recorder->user);
-    recorder->cut_short += recorder->user.is_cut_short;
-    ST_VEC_EACH (site, &recorder->user.sites) {
-        ok = ok && add_frame(recorder, *site, user_location(recorder, process, *site));
+    if (sample->user_depth > 0 && st_task_code_at(process, sample->user[0])) {
+        process->is_starting = false;
+    } else if (sample->user_depth > 0 && !process->is_starting &&
+               !st_tasks_look_for(&recorder->tasks, process, sample->user[0], sample->time_ns)) {
+        return false;
     }
-    return ok;
+
+    bool ok = st_find_user_frames(sample, process, recorder->sampling, &recorder->user);
+    ST_VEC_EACH (site, &recorder->user.sites) {
+        ok = ok && add_frame(recorder, *site, user_location(recorder, sample, process, site));
+    }
+    return ok && mark_cut(recorder, recorder->user.cut);
 }
 
 static bool take_sample(void *context, const struct st_sample *sample)
@@ -101,14 +102,16 @@ static bool take_sample(void *context, const struct st_sample *sample)
         return true;
     }
     struct st_recorder *recorder = context;
-    const struct st_task *process = st_tasks_get(&recorder->tasks, sample->pid, sample->pid);
+    struct st_task *process = st_tasks_get(&recorder->tasks, sample->pid, sample->pid);
     const struct st_task *thread = st_tasks_get(&recorder->tasks, sample->pid, sample->tid);
     if (!process || !thread || process->awaits_exec) {
         return process && thread;
     }
 
     recorder->locations.count = recorder->sites.count = 0;
-    if (!add_kernel_frames(recorder, sample) || !add_user_frames(recorder, sample, process)) {
+    if (!add_kernel_frames(recorder, sample) ||
+        !(sample->is_kernel_cut ? mark_cut(recorder, ST_CUT_KERNEL)
+                                : add_user_frames(recorder, sample, process))) {
         return false;
     }
     struct st_profile_stack stack = {

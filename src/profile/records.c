@@ -48,7 +48,9 @@ static void read_user_state(struct st_cursor *in, struct st_sample *sample,
                             struct st_registers *registers)
 {
     uint64_t mask;
-    if (st_read_u64(in) != PERF_SAMPLE_REGS_ABI_64 ||
+    uint64_t abi = st_read_u64(in);
+    sample->is_32_bit = abi == PERF_SAMPLE_REGS_ABI_32;
+    if (abi != PERF_SAMPLE_REGS_ABI_64 ||
         !st_registers_read(registers, register_layout(&mask), in)) {
         return;
     }
@@ -58,7 +60,8 @@ static void read_user_state(struct st_cursor *in, struct st_sample *sample,
     sample->stack_size = st_min(st_read_u64(in), st_cursor_left(&room));
 }
 
-static bool deliver_sample(struct st_cursor in, const struct st_listener *listener)
+static bool deliver_sample(struct st_cursor in, const struct st_listener *listener,
+                           uint32_t chain_limit)
 {
     struct st_sample sample = {0};
     sample.pid = st_read_u32(&in);
@@ -72,6 +75,8 @@ static bool deliver_sample(struct st_cursor in, const struct st_listener *listen
     const uint64_t *end = (const uint64_t *)chain.end;
     sample.kernel_depth = take_part(&at, end, PERF_CONTEXT_KERNEL, &sample.kernel);
     sample.user_depth = take_part(&at, end, PERF_CONTEXT_USER, &sample.user);
+    sample.is_kernel_cut = sample.kernel_depth >= chain_limit;
+    sample.is_user_cut = sample.kernel_depth + sample.user_depth >= chain_limit;
 
     struct st_registers registers;
     read_user_state(&in, &sample, &registers);
@@ -92,14 +97,15 @@ static void read_mapping(struct st_cursor *in, struct st_mapping *mapping)
 }
 
 bool st_record_deliver(const struct perf_event_header *header, uint64_t time_ns,
-                       const struct st_listener *listener, uint64_t *lost)
+                       const struct st_listener *listener, struct st_record_state *state)
 {
     struct st_cursor in =
         st_cursor_over(header + 1, header->size - sizeof *header, BYTE_ORDER == BIG_ENDIAN);
     struct st_change change = {.time_ns = time_ns};
     switch (header->type) {
     case PERF_RECORD_SAMPLE:
-        return deliver_sample(in, listener);
+        state->samples++;
+        return deliver_sample(in, listener, state->chain_limit);
     case PERF_RECORD_MMAP2:
         change.kind = ST_CHANGE_MAP;
         change.pid = st_read_u32(&in);
@@ -123,7 +129,7 @@ bool st_record_deliver(const struct perf_event_header *header, uint64_t time_ns,
     case PERF_RECORD_LOST:
         change.kind = ST_CHANGE_LOST;
         st_skip(&in, sizeof(uint64_t)); /* the event's id */
-        *lost += st_read_u64(&in);
+        state->lost += st_read_u64(&in);
         break;
     default:
         return true;

@@ -16,6 +16,13 @@ ST_INLINE size_t st_record_time_offset(const struct perf_event_header *header)
     return header->type == PERF_RECORD_SAMPLE ? 2 * word : header->size - 2 * word;
 }
 
+/* What is carried from record to record. */
+struct st_record_state {
+    uint32_t chain_limit; /* for the kernel's and the user's frames together */
+    uint64_t samples;
+    uint64_t lost;
+};
+
 /* Tells the listener of a record that ST_SLACK follows. False when memory is out. */
 bool st_record_deliver(const struct perf_event_header *header, uint64_t time_ns,
-                       const struct st_listener *listener, uint64_t *lost);
+                       const struct st_listener *listener, struct st_record_state *state);

@@ -1,8 +1,11 @@
 #include "profile/segments.h"
 
+#include <unistd.h>
+
 #include "base/path.h"
 #include "live/host.h"
 #include "profile/events.h"
+#include "target/procfs.h"
 
 #define ATTEMPT ((uint64_t)1 << 48) /* above any device number */
 
@@ -32,51 +35,78 @@ void st_segments_init(struct st_segments *segments, struct symtrail *symbolizer,
 
 void st_segments_free(struct st_segments *segments)
 {
-    ST_VEC_EACH (generator, &segments->generators) {
-        st_jit_free(&(*generator)->jit);
-        st_procfs_close(&(*generator)->process);
-    }
-    st_vec_free(&segments->generators);
     st_map_free(&segments->by_mapping);
-    st_map_free(&segments->segments_by_key);
-    st_map_free(&segments->generators_by_pid);
+    st_dict_free(&segments->by_key);
     st_image_home_free(&segments->home);
 }
 
 /* A program can set either time of a file without changing it, but a write moves both. */
 static bool was_written_after(const struct st_file *file, uint64_t time_ns)
 {
-    uint64_t age = st_event_clock_ns() - time_ns;
-    uint64_t then = st_clock_ns(CLOCK_REALTIME) - age;
+    uint64_t then = st_real_time_of_event(time_ns);
     return !st_file_is_in_memory(file) && st_nanoseconds(file->opened_as.st_mtim) > then &&
            st_nanoseconds(file->opened_as.st_ctim) > then;
 }
 
-static struct st_file *open_mapped(struct st_segments *segments, uint32_t pid,
-                                   struct st_mapping mapping, uint64_t time_ns)
+static struct st_file *open_through(struct st_segments *segments, uint32_t pid,
+                                    const struct st_mapping *mapping, struct st_error *err)
+{
+    struct st_procfs process;
+    st_procfs_open(&process, (pid_t)pid, err); /* if it has exited, the path is still tried */
+    struct st_file *file =
+        st_procfs_open_mapped(&process, mapping, segments->home.cache->settings->map_files, err);
+    st_procfs_close(&process);
+    return file;
+}
+
+/* Whoever shows us the file, it counts only if its device and inode are those that were mapped. */
+static struct st_file *find_mapped(struct st_segments *segments,
+                                   const struct st_mapping_event *event,
+                                   const struct st_mapping *mapping)
 {
     struct st_error *err = &segments->problem;
+    struct st_file *file = open_through(segments, event->pid, mapping, err);
+    if (file || (err->code != ENOENT && err->code != ESTALE)) {
+        return file;
+    }
+
+    bool is_deleted = mapping->flags & ST_MAPPING_DELETED;
+    const st_u32s *neighbours = is_deleted ? NULL : event->list_neighbours(event->context);
+    for (size_t i = 0; neighbours && !file && i < neighbours->count; i++) {
+        file = open_through(segments, neighbours->items[i], mapping, &(struct st_error){0});
+    }
+    if (!file && (geteuid() == 0 || st_task_is_gone(event->pid))) {
+        st_fail_as(err, err->code,
+                   "%s: process %u was done with it before it could be opened, and %s",
+                   mapping->path.text, event->pid,
+                   is_deleted ? "it is deleted" : "no process that is left has it at that path");
+    }
+    return file;
+}
+
+static struct st_file *open_mapped(struct st_segments *segments,
+                                   const struct st_mapping_event *event)
+{
+    struct st_mapping mapping = *event->mapping;
     struct st_path path;
     st_path_format(&path, "%.*s", (int)mapping.path.length, mapping.path.text);
     mapping.path = st_slice_of(path.text);
 
-    struct st_procfs process;
-    st_procfs_open(&process, (pid_t)pid, err); /* if it has exited, the path is still tried */
-    struct st_file *file =
-        st_procfs_open_mapped(&process, &mapping, segments->home.cache->settings->map_files, err);
-    st_procfs_close(&process);
-
-    if (file && was_written_after(file, time_ns)) {
+    struct st_file *file = find_mapped(segments, event, &mapping);
+    if (file && was_written_after(file, event->time_ns)) {
         st_file_close(file);
-        st_fail_as(err, ESTALE, "%s: written to since process %u mapped it", path.text, pid);
+        st_fail_as(&segments->problem, ESTALE, "%s: written to since process %u mapped it",
+                   path.text, event->pid);
         return NULL;
     }
     return file;
 }
 
-static struct st_image *image_for(struct st_segments *segments, uint32_t pid,
-                                  const struct st_mapping *mapping, uint64_t time_ns)
+static struct st_image *image_for(struct st_segments *segments,
+                                  const struct st_mapping_event *event)
 {
+    const struct st_mapping *mapping = event->mapping;
+
     /* The vDSO of a 32-bit process is another than ours. */
     struct st_mapping key = *mapping;
     key.inode += st_mapping_is_vdso(mapping) && mapping->start <= UINT32_MAX;
@@ -91,7 +121,7 @@ static struct st_image *image_for(struct st_segments *segments, uint32_t pid,
             return image;
         }
         if (!segments->opened) {
-            segments->opened = open_mapped(segments, pid, *mapping, time_ns);
+            segments->opened = open_mapped(segments, event);
         }
         if (!is_missed || !segments->opened) {
             return st_image_settle(image) ? image : NULL;
@@ -99,26 +129,34 @@ static struct st_image *image_for(struct st_segments *segments, uint32_t pid,
     }
 }
 
-struct st_segment *st_segments_add(struct st_segments *segments, uint32_t pid,
-                                   const struct st_mapping *mapping, uint64_t time_ns)
+/* Runtimes that never let memory be writable and executable at once map a memfd or a file twice. */
+static bool is_generated(const struct st_image *image)
 {
+    return !image || image->reason == SYMTRAIL_MODULE_UNREADABLE ||
+           (image->reason && (image->mapping.flags & ST_MAPPING_DELETED ||
+                              st_slice_starts(image->mapping.path, "/dev/shm/")));
+}
+
+struct st_segment *st_segments_add(struct st_segments *segments,
+                                   const struct st_mapping_event *event)
+{
+    const struct st_mapping *mapping = event->mapping;
     bool has_file = st_mapping_has_file(mapping);
-    struct st_image *image = has_file ? image_for(segments, pid, mapping, time_ns) : NULL;
+    struct st_image *image = has_file ? image_for(segments, event) : NULL;
     if (has_file && !image) {
         return NULL;
     }
 
-    uint64_t parts[] = {image ? (uintptr_t)image : pid,
-                        image ? mapping->file_offset : mapping->start,
+    uint64_t parts[] = {(uintptr_t)image, image ? mapping->file_offset : mapping->start,
                         mapping->end - mapping->start};
-    uint64_t key = st_hash(st_key_of(parts));
-    struct st_segment *segment = st_map_get_pointer(&segments->segments_by_key, key);
+    struct st_key key = ST_KEY(st_key_of(parts));
+    struct st_segment *segment = st_dict_get_pointer(&segments->by_key, key);
     if (segment) {
         return segment;
     }
 
     segment = st_arena_new(&segments->home.arena, struct st_segment, 1);
-    if (!segment || !st_map_put(&segments->segments_by_key, key, (uintptr_t)segment)) {
+    if (!segment || !st_dict_put(&segments->by_key, key, (uintptr_t)segment)) {
         return NULL;
     }
     *segment = (struct st_segment){
@@ -126,32 +164,12 @@ struct st_segment *st_segments_add(struct st_segments *segments, uint32_t pid,
         .end = mapping->end,
         .file_offset = image ? mapping->file_offset : 0,
         .image = image,
-        .pid = pid,
         .mapping = ST_PROFILE_NONE,
+        .is_generated = is_generated(image),
     };
 
     /* pprof takes the first mapping for the program, which is what an exec maps first. */
-    return segments->segments_by_key.count > 1 || st_segment_use(segments, segment) ? segment
-                                                                                    : NULL;
-}
-
-static struct st_generator *generator_for(struct st_segments *segments, uint32_t pid)
-{
-    struct st_generator *generator = st_map_get_pointer(&segments->generators_by_pid, pid);
-    if (generator) {
-        return generator;
-    }
-    generator = st_arena_new(&segments->home.arena, struct st_generator, 1);
-    if (!generator || !st_vec_push(&segments->generators, generator)) {
-        return NULL;
-    }
-
-    struct st_error ignored; /* a process that has exited gives no names */
-    st_procfs_open(&generator->process, (pid_t)pid, &ignored);
-    bool ok = st_jit_init(&generator->jit, &generator->process,
-                          &segments->home.cache->settings->warner) &&
-              st_map_put(&segments->generators_by_pid, pid, (uintptr_t)generator);
-    return ok ? generator : NULL;
+    return segments->by_key.count > 1 || st_segment_use(segments, segment) ? segment : NULL;
 }
 
 static bool add_to_profile(struct st_segments *segments, struct st_segment *segment)
@@ -162,8 +180,8 @@ static bool add_to_profile(struct st_segments *segments, struct st_segment *segm
                                          image ? image->build_id_text : NULL};
 
     /*
-     * The profile merges mappings that look equal, as those of two JIT compilers may, or of two
-     * builds with no build id. Neither may lend the other its names, so we make the ends differ.
+     * The profile merges mappings that look equal, as those of two builds with no build id may.
+     * Neither may lend the other its names, so we make the ends differ.
      */
     size_t count = segments->profile->mappings.count;
     uint32_t index;
@@ -175,34 +193,12 @@ static bool add_to_profile(struct st_segments *segments, struct st_segment *segm
     }
 
     segment->mapping = index;
-    if (image && image->problem) {
-        st_warn(&segments->home.cache->settings->warner, "%s", image->problem);
-    }
-    segment->generator = image ? NULL : generator_for(segments, segment->pid);
-    return image || segment->generator;
+    return true;
 }
 
 bool st_segment_use(struct st_segments *segments, struct st_segment *segment)
 {
-    if (segment->mapping == ST_PROFILE_NONE && !add_to_profile(segments, segment)) {
-        return false;
-    }
-    if (segment->generator) {
-        segment->generator->has_run = true;
-    }
-    return true;
-}
-
-bool st_segments_refresh(struct st_segments *segments)
-{
-    ST_VEC_EACH (each, &segments->generators) {
-        struct st_generator *generator = *each;
-        if (generator->has_run && !st_jit_refresh(&generator->jit)) {
-            return false;
-        }
-        generator->has_run = false;
-    }
-    return true;
+    return segment->mapping != ST_PROFILE_NONE || add_to_profile(segments, segment);
 }
 
 struct st_query st_segment_query(const struct st_segment *segment, uint64_t segment_addr)

@@ -7,26 +7,18 @@
  */
 #pragma once
 
+#include "base/dict.h"
 #include "report/profile.h"
 #include "symbolize/image.h"
-#include "symbolize/jit.h"
 #include "symbolize/source.h"
-
-/* A process that has run code with no file, and the names that it gives to that. */
-struct st_generator {
-    struct st_procfs process;
-    struct st_jit jit;
-    bool has_run; /* since the names were last read */
-};
 
 struct st_segment {
     uint64_t start;
     uint64_t end;
     uint64_t file_offset;
-    struct st_image *image; /* settled; NULL for generated code */
-    uint32_t pid;           /* of the first process */
+    struct st_image *image; /* settled; NULL without a file */
     uint32_t mapping;       /* in the profile; ST_PROFILE_NONE until st_segment_use */
-    struct st_generator *generator;
+    bool is_generated;      /* only a perf map can name its code */
 };
 
 struct st_segments {
@@ -35,9 +27,7 @@ struct st_segments {
     /* The rest is private. */
     struct st_profile *profile;
     struct st_image_home home;
-    struct st_map segments_by_key;
-    struct st_map generators_by_pid;
-    ST_VEC(struct st_generator *) generators;
+    struct st_dict by_key;
     struct st_file *opened; /* for the image that is being settled; without one, `problem` */
     struct st_error problem;
 };
@@ -46,15 +36,22 @@ void st_segments_init(struct st_segments *segments, struct symtrail *symbolizer,
                       struct st_profile *profile);
 void st_segments_free(struct st_segments *segments);
 
-/* The segment of what a process mapped at this time. NULL when memory is out. */
-struct st_segment *st_segments_add(struct st_segments *segments, uint32_t pid,
-                                   const struct st_mapping *mapping, uint64_t time_ns);
+struct st_mapping_event {
+    const struct st_mapping *mapping;
+    uint32_t pid;
+    uint64_t time_ns;
+
+    /* If the process is gone, others may see its file. This lists them. */
+    const st_u32s *(*list_neighbours)(void *context);
+    void *context;
+};
+
+/* The segment of what a process has mapped. NULL when memory is out. */
+struct st_segment *st_segments_add(struct st_segments *segments,
+                                   const struct st_mapping_event *event);
 
 /* Notes that a sample has a frame in the segment. False when memory is out. */
 bool st_segment_use(struct st_segments *segments, struct st_segment *segment);
-
-/* Reads the names of generated code, which takes a living process. False when memory is out. */
-bool st_segments_refresh(struct st_segments *segments);
 
 /* The module and the ELF address of one of the segment's own addresses, or why there are none. */
 struct st_query st_segment_query(const struct st_segment *segment, uint64_t segment_addr);

@@ -1,14 +1,17 @@
 #include "profile/session.h"
 
-#include <inttypes.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
 #include "base/signals.h"
+#include "live/host.h"
+#include "profile/gaps.h"
 
-#define ROUND_MS ((uint64_t)50) /* also how long a new file must last for us to open it */
+/* A new file must last for a round to be opened, and a perf map's lines are timed by the rounds. */
+#define ROUND_MS ((uint64_t)50)
+#define BRISK_ROUND_MS ((uint64_t)5)
+#define BRISK_NS (250 * ST_NS_PER_MS) /* for how long after an exec or a new line */
 #define SWEEP_NS ST_NS_PER_SECOND
-#define NOTABLE_PERCENT 5
 
 enum {
     WAIT_SIGNAL,
@@ -69,6 +72,12 @@ static bool start(struct st_profile_session *session, struct st_error *err)
            (!options->command || st_subject_release(subject, err));
 }
 
+static uint64_t round_ms(const struct st_recorder *recorder)
+{
+    uint64_t active_ns = st_max(recorder->tasks.exec_ns, recorder->generators.active_ns);
+    return st_event_clock_ns() - active_ns < BRISK_NS ? BRISK_ROUND_MS : ROUND_MS;
+}
+
 static enum outcome wait_a_round(struct st_profile_session *session, uint64_t deadline_ns)
 {
     uint64_t now = st_clock_ns(CLOCK_MONOTONIC);
@@ -77,7 +86,7 @@ static enum outcome wait_a_round(struct st_profile_session *session, uint64_t de
     }
     struct pollfd *waits = session->waits.items;
     poll(waits, session->waits.count,
-         (int)st_min((deadline_ns - now) / ST_NS_PER_MS + 1, ROUND_MS));
+         (int)st_min((deadline_ns - now) / ST_NS_PER_MS + 1, round_ms(&session->recorder)));
 
     struct signalfd_siginfo signal;
     if (waits[WAIT_SIGNAL].revents && read(session->signal_fd, &signal, sizeof signal) > 0) {
@@ -86,22 +95,34 @@ static enum outcome wait_a_round(struct st_profile_session *session, uint64_t de
     return waits[WAIT_END].revents ? ENDS_WITH_SUBJECT : GOES_ON;
 }
 
+static bool take_events(struct st_profile_session *session, bool is_last)
+{
+    struct st_recorder *recorder = &session->recorder;
+    struct st_listener listener = st_recorder_listener(recorder);
+    bool ok = (is_last ? st_sampler_finish : st_sampler_read)(&session->sampler, &listener);
+    if (!is_last) {
+        st_sampler_watch_again(&session->sampler, &recorder->tasks, session->warner);
+    }
+    if (recorder->has_kernel_frames) {
+        st_namer_expect_kernel(&session->namer);
+    }
+    return ok && st_generators_refresh(&recorder->generators);
+}
+
+static bool name_new_locations(struct st_profile_session *session, struct st_error *err)
+{
+    const struct st_profile_session_options *options = session->options;
+    bool ok = st_name_locations(&session->namer) &&
+              (!options->symbolizes || st_generators_name(&session->recorder.generators));
+    return (ok || st_fail_memory(err)) &&
+           (!options->stream || st_sample_stream_flush(options->stream, &session->profile, err));
+}
+
 /* Names wait for the end, unless the samples are printed as they come. */
 static bool digest(struct st_profile_session *session, bool is_last, struct st_error *err)
 {
-    const struct st_profile_session_options *options = session->options;
-    struct st_listener listener = st_recorder_listener(&session->recorder);
-    bool ok = (is_last ? st_sampler_finish : st_sampler_read)(&session->sampler, &listener);
-    st_sampler_watch_again(&session->sampler, &session->recorder.tasks, session->warner);
-    if (options->symbolizes && session->recorder.kernel_mapping != ST_PROFILE_NONE) {
-        st_namer_expect_kernel(&session->namer);
-    }
-    if (options->symbolizes) {
-        ok = ok && st_segments_refresh(&session->recorder.segments) &&
-             (!(is_last || options->stream) || st_name_locations(&session->namer));
-    }
-    return (ok || st_fail_memory(err)) &&
-           (!options->stream || st_sample_stream_flush(options->stream, &session->profile, err));
+    return (take_events(session, is_last) || st_fail_memory(err)) &&
+           (is_last || !session->options->stream || name_new_locations(session, err));
 }
 
 static bool sample(struct st_profile_session *session, struct st_error *err)
@@ -130,32 +151,18 @@ static bool sample(struct st_profile_session *session, struct st_error *err)
     return ok;
 }
 
-static void warn_of_gaps(const struct st_profile_session *session)
+/* A runtime may write its perf map only as it exits, which a command of ours is about to do. */
+static bool finish(struct st_profile_session *session, struct st_error *err)
 {
-    static const char *const advice[] = {
-        [ST_UNWIND_AUTO] = "are deeper than the copy of 32 KiB; pass --unwind dwarf",
-        [ST_UNWIND_FP] = "break off in code without frame pointers; pass --unwind dwarf",
-        [ST_UNWIND_DWARF] = "are deeper than the copy of 64 KiB; build with frame pointers",
-    };
-    const struct st_profile_session_options *options = session->options;
-    uint64_t total = options->stream ? options->stream->count : session->profile.total;
-    uint64_t percent = total ? 100 * session->recorder.cut_short / total : 0;
-    if (percent >= NOTABLE_PERCENT) {
-        st_warn(session->warner, "%" PRIu64 "%% of the stacks %s", percent,
-                advice[options->unwinding]);
+    bool symbolizes = session->options->symbolizes;
+    struct st_generators *generators = &session->recorder.generators;
+    if (symbolizes && st_generators_await_names(generators)) {
+        st_subject_await(&session->subject);
     }
-    if (session->profile.lost > 0) {
-        st_warn(session->warner,
-                "%" PRIu64 " %s lost to a full buffer, and %" PRIu64
-                " kept; lower -F, or pass --unwind fp",
-                session->profile.lost, session->profile.lost == 1 ? "sample was" : "samples were",
-                total);
-    } else if (total == 0) {
-        st_warn(session->warner,
-                "no samples: only time on a processor is sampled, %u times a "
-                "second (-F)",
-                options->frequency);
-    }
+    return (st_generators_refresh(generators) || st_fail_memory(err)) &&
+           name_new_locations(session, err) &&
+           (st_note_gaps(&session->profile, &session->recorder, &session->sampler, symbolizes) ||
+            st_fail_memory(err));
 }
 
 bool st_profile_session_run(struct st_profile_session *session, struct symtrail *symbolizer,
@@ -168,16 +175,13 @@ bool st_profile_session_run(struct st_profile_session *session, struct symtrail 
         .signal_fd = -1,
     };
     st_profile_init(&session->profile);
-    session->profile.period_ns = ST_NS_PER_SECOND / options->frequency;
+    session->profile.period_ns = st_period_ns(&session->sampling);
     st_recorder_init(&session->recorder, symbolizer, &session->profile, options->stream,
-                     session->sampling.stack_bytes);
-    st_namer_init(&session->namer, symbolizer, &session->profile, &session->recorder.segments);
+                     &session->sampling);
+    st_namer_init(&session->namer, symbolizer, &session->profile, &session->recorder.segments,
+                  options->symbolizes);
 
-    bool ok = start(session, err) && sample(session, err);
-    if (ok) {
-        warn_of_gaps(session);
-    }
-    return ok;
+    return start(session, err) && sample(session, err) && finish(session, err);
 }
 
 int st_profile_session_close(struct st_profile_session *session)

@@ -4,6 +4,7 @@
 
 #include "base/escape.h"
 #include "report/result.h"
+#include "report/writing.h"
 
 #define WRITE_AT (256 * ST_KIB)
 
@@ -33,17 +34,19 @@ bool st_sample_stream_add(struct st_sample_stream *stream, const struct st_sampl
     return true;
 }
 
-/* Where nothing was looked up, the mapping still tells the file. */
-static struct symtrail_result result_of(const struct st_profile *profile,
-                                        const struct st_waiting_frame *frame)
+static void put_frame_text(struct st_buffer *out, const struct st_profile *profile,
+                           const struct st_waiting_frame *frame)
 {
     const struct st_profile_location *location = &profile->locations.items[frame->location];
-    struct symtrail_result result = location->result;
-    if (!result.module && location->mapping != ST_PROFILE_NONE) {
-        result.module = profile->mappings.items[location->mapping].path;
-        result.build_id = profile->mappings.items[location->mapping].build_id;
+    struct symtrail_result result = st_location_result(profile, location);
+    if (!location->reason) {
+        st_put_result_text(out, frame->site, &result, true);
+    } else if (location->is_mark) {
+        st_put_format(out, "%s (%s)\n", result.symbol, location->reason->text);
+    } else {
+        st_put_address(out, frame->site);
+        st_put_format(out, ": ?? (%s)\n", location->reason->text);
     }
-    return result;
 }
 
 static void put_text(struct st_buffer *out, const struct st_profile *profile,
@@ -57,8 +60,7 @@ static void put_text(struct st_buffer *out, const struct st_profile *profile,
         if (i == 0 || i == sample->kernel_depth) {
             st_put(out, i < sample->kernel_depth ? "kernel:\n" : "user:\n");
         }
-        struct symtrail_result result = result_of(profile, &frames[i]);
-        st_put_result_text(out, frames[i].site, &result, true);
+        put_frame_text(out, profile, &frames[i]);
     }
     st_put_char(out, '\n');
 }
@@ -67,9 +69,9 @@ static void put_frames_json(struct st_buffer *out, const struct st_profile *prof
                             const struct st_waiting_frame *frames, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        struct symtrail_result result = result_of(profile, &frames[i]);
         st_put_bytes(out, ",", i > 0);
-        st_put_result_json(out, frames[i].site, &result);
+        st_put_location_json(out, profile, &profile->locations.items[frames[i].location],
+                             frames[i].site);
     }
 }
 

@@ -19,7 +19,7 @@ static const unsigned char style[] = {
 /* In pixels. The script reads them from the file. */
 #define WIDTH 1200
 #define MARGIN 10
-#define HEADER_HEIGHT 76
+#define HEADER_HEIGHT 76 /* without notes */
 #define ROW_HEIGHT 18
 #define BASELINE 13
 #define PADDING 3
@@ -28,6 +28,8 @@ static const unsigned char style[] = {
 
 #define LEAST_COLUMNS 4
 #define TITLE_COLUMNS 96
+#define NOTE_COLUMNS 160
+#define TOTALS_BASELINE 46
 #define LEGEND_TOP 33
 #define LEGEND_STEP 112
 #define SHADES 4
@@ -37,6 +39,7 @@ struct writer {
     struct st_call_tree tree;
     struct st_buffer out;
     double pixels_per_count;
+    uint64_t header_height;
     uint64_t height;
 };
 
@@ -45,8 +48,8 @@ static void spell(struct st_buffer *out, const struct st_shown_frame *frame)
 {
     st_put_printable(out, frame->name);
     st_put_char(out, '\t');
-    if (frame->is_command) {
-        st_put(out, "command");
+    if (frame->is_command || frame->is_mark) {
+        st_put(out, frame->is_mark ? "mark" : "command");
         return;
     }
 
@@ -130,7 +133,8 @@ static void measure(struct writer *writer)
     ST_VEC_EACH (call, &writer->tree.calls) {
         rows = is_visible(writer, call) ? st_max(rows, (uint64_t)call->depth + 2) : rows;
     }
-    writer->height = HEADER_HEIGHT + rows * ROW_HEIGHT + MARGIN;
+    writer->header_height = HEADER_HEIGHT + writer->profile->notes.count * ROW_HEIGHT;
+    writer->height = writer->header_height + rows * ROW_HEIGHT + MARGIN;
 }
 
 static struct st_slice title_of(const struct st_profile *profile)
@@ -148,10 +152,10 @@ static void put_opening(struct writer *writer)
                   WIDTH, (uintmax_t)writer->height, WIDTH, (uintmax_t)writer->height,
                   writer->profile->unit);
     st_put_format(out,
-                  " data-layout='{\"margin\":%d,\"header\":%d,\"row\":%d,\"baseline\":%d,"
+                  " data-layout='{\"margin\":%d,\"header\":%ju,\"row\":%d,\"baseline\":%d,"
                   "\"padding\":%d,\"character\":%.2f,\"leastColumns\":%d}'>\n<title>",
-                  MARGIN, HEADER_HEIGHT, ROW_HEIGHT, BASELINE, PADDING, CHARACTER_WIDTH,
-                  LEAST_COLUMNS);
+                  MARGIN, (uintmax_t)writer->header_height, ROW_HEIGHT, BASELINE, PADDING,
+                  CHARACTER_WIDTH, LEAST_COLUMNS);
     st_put_markup(out, title_of(writer->profile));
     st_put_format(out, "</title>\n<style><![CDATA[\n%s]]></style>\n", (const char *)style);
     st_put(out, "<rect class=\"paper\" width=\"100%\" height=\"100%\"/>\n");
@@ -187,17 +191,35 @@ static void put_legend(struct writer *writer)
     st_put(out, "</g>");
 }
 
+static void put_notes(struct writer *writer)
+{
+    struct st_buffer *out = &writer->out;
+    for (size_t i = 0; i < writer->profile->notes.count; i++) {
+        struct st_buffer note = {0};
+        st_put_text(&note, writer->profile->notes.items[i]);
+        st_put_format(out, "<text class=\"note\" x=\"%d\" y=\"%zu\"><title>", MARGIN,
+                      TOTALS_BASELINE + (i + 1) * ROW_HEIGHT);
+        st_put_markup(out, st_buffer_slice(&note));
+        st_put(out, "</title>");
+        put_fitted(out, st_buffer_slice(&note), NOTE_COLUMNS);
+        st_put(out, "</text>\n");
+        out->failed |= note.failed;
+        st_buffer_free(&note);
+    }
+}
+
 static void put_header(struct writer *writer)
 {
     struct st_buffer *out = &writer->out;
     st_put_format(out,
-                  "<g id=\"header\"><rect class=\"paper\" width=\"100%%\" height=\"%d\"/>\n"
+                  "<g id=\"header\"><rect class=\"paper\" width=\"100%%\" height=\"%ju\"/>\n"
                   "<text id=\"title\" x=\"%d\" y=\"24\">",
-                  HEADER_HEIGHT, MARGIN);
+                  (uintmax_t)writer->header_height, MARGIN);
     put_fitted(out, title_of(writer->profile), TITLE_COLUMNS);
-    st_put_format(out, "</text>\n<text id=\"totals\" x=\"%d\" y=\"46\">", MARGIN);
+    st_put_format(out, "</text>\n<text id=\"totals\" x=\"%d\" y=\"%d\">", MARGIN, TOTALS_BASELINE);
     st_put_profile_totals(out, writer->profile);
     st_put(out, "</text>\n");
+    put_notes(writer);
     put_legend(writer);
     st_put(out, "</g>\n");
 }

@@ -58,6 +58,7 @@ static bool add_location(struct builder *builder, const struct st_profile_locati
             .module = module,
             .file = frame->file,
             .line = frame->line,
+            .is_mark = location->is_mark,
             .is_named = name.length > 0,
             .is_inlined = frame->caller != NULL,
             .is_kernel = location->is_kernel,

@@ -15,6 +15,7 @@ struct st_shown_frame {
     const char *file;       /* may be NULL */
     uint32_t line;
     bool is_command;
+    bool is_mark;
     bool is_named;
     bool is_inlined;
     bool is_kernel;

@@ -125,6 +125,9 @@ static void put_head(struct writer *writer)
         out->failed |= writer->inner.failed;
         st_buffer_clear(&writer->inner);
     }
+    ST_VEC_EACH (note, &profile->notes) {
+        st_put_number_field(out, PROFILE_COMMENT, string(writer, *note));
+    }
 }
 
 static void put_label(struct writer *writer, const char *key, unsigned field, uint64_t value)

@@ -1,5 +1,8 @@
 #include "report/profile.h"
 
+#include <stdarg.h>
+#include <stdio.h>
+
 #include "base/text.h"
 
 void st_profile_init(struct st_profile *profile)
@@ -13,6 +16,7 @@ void st_profile_free(struct st_profile *profile)
     st_vec_free(&profile->mappings);
     st_vec_free(&profile->locations);
     st_vec_free(&profile->stacks);
+    st_vec_free(&profile->notes);
     st_interner_free(&profile->mapping_ids);
     st_interner_free(&profile->location_ids);
     st_interner_free(&profile->stack_ids);
@@ -68,20 +72,66 @@ uint32_t st_profile_add_mapping(struct st_profile *profile,
     return has_path && has_build_id ? index : ST_PROFILE_NONE;
 }
 
-uint32_t st_profile_add_location(struct st_profile *profile, uint32_t mapping,
-                                 uint64_t runtime_addr, bool is_kernel)
+static uint32_t add_location_as(struct st_profile *profile, struct st_slice key,
+                                const struct st_profile_location *location)
 {
     if (!st_vec_reserve(&profile->locations, 1)) {
         return ST_PROFILE_NONE;
     }
-
-    uint64_t key[] = {runtime_addr, (uint64_t)mapping << 1 | is_kernel};
-    uint32_t index = st_intern(&profile->location_ids, &profile->arena, st_key_of(key));
+    uint32_t index = st_intern(&profile->location_ids, &profile->arena, key);
     if (index == profile->locations.count) {
-        profile->locations.items[profile->locations.count++] = (struct st_profile_location){
-            .runtime_addr = runtime_addr, .mapping = mapping, .is_kernel = is_kernel};
+        profile->locations.items[profile->locations.count++] = *location;
     }
     return index;
+}
+
+/* The keys of the three kinds of location differ in their size. */
+uint32_t st_profile_add_location(struct st_profile *profile, uint32_t mapping,
+                                 uint64_t runtime_addr, bool is_kernel)
+{
+    uint64_t key[] = {runtime_addr, (uint64_t)mapping << 1 | is_kernel};
+    struct st_profile_location location = {
+        .runtime_addr = runtime_addr, .mapping = mapping, .is_kernel = is_kernel};
+    return add_location_as(profile, st_key_of(key), &location);
+}
+
+uint32_t st_profile_add_distinct_location(struct st_profile *profile,
+                                          const struct st_profile_location *location)
+{
+    uint32_t key = (uint32_t)profile->locations.count;
+    return add_location_as(profile, st_key_of(key), location);
+}
+
+uint32_t st_profile_add_mark(struct st_profile *profile, const struct st_profile_reason *reason)
+{
+    uint64_t key = (uintptr_t)reason;
+    struct st_profile_location mark = {
+        .mapping = ST_PROFILE_NONE, .is_mark = true, .reason = reason};
+    uint32_t index = add_location_as(profile, st_key_of(key), &mark);
+    if (index == ST_PROFILE_NONE) {
+        return index;
+    }
+    struct symtrail_result *result = &profile->locations.items[index].result;
+    if (!result->symbol) {
+        result->frame.function = result->symbol =
+            st_text_new(&profile->arena, st_slice_of("[incomplete]"));
+    }
+    return result->symbol ? index : ST_PROFILE_NONE;
+}
+
+bool st_profile_add_note(struct st_profile *profile, const char *format, ...)
+{
+    char *sentence;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&sentence, format, arguments);
+    va_end(arguments);
+    if (length < 0) {
+        return false;
+    }
+    const char *note = st_text_new(&profile->arena, st_slice_of(sentence));
+    free(sentence);
+    return note && st_vec_push(&profile->notes, note);
 }
 
 bool st_profile_add_stack(struct st_profile *profile, const struct st_profile_stack *stack)

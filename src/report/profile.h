@@ -24,10 +24,18 @@ struct st_profile_mapping {
     const char *build_id; /* in lower-case hex, or NULL */
 };
 
+/* Why a location has no name, where only the profile's maker can know it. */
+struct st_profile_reason {
+    const char *key; /* for JSON */
+    const char *text;
+};
+
 struct st_profile_location {
     uint64_t runtime_addr; /* in a caller, inside its call: the return address less one */
     uint32_t mapping;      /* an index, or ST_PROFILE_NONE */
     bool is_kernel;
+    bool is_mark;                           /* see st_profile_add_mark */
+    const struct st_profile_reason *reason; /* if not NULL, it stands for that of the result */
 
     /* Zero until it is filled by a lookup, whose source must stay open until the output is done. */
     struct symtrail_result result;
@@ -54,6 +62,7 @@ struct st_profile {
     ST_VEC(struct st_profile_mapping) mappings;
     ST_VEC(struct st_profile_location) locations;
     ST_VEC(struct st_profile_stack) stacks;
+    ST_VEC(const char *) notes;
     uint64_t total; /* the sum of the stacks' counts */
 
     /* The rest is private. */
@@ -74,6 +83,16 @@ uint32_t st_profile_add_mapping(struct st_profile *profile,
 /* Returns the location's index. */
 uint32_t st_profile_add_location(struct st_profile *profile, uint32_t mapping,
                                  uint64_t runtime_addr, bool is_kernel);
+
+/* The same for one that equals no other, as where an address has held other code before. */
+uint32_t st_profile_add_distinct_location(struct st_profile *profile,
+                                          const struct st_profile_location *location);
+
+/* The location "[incomplete]", which is the outermost of a stack whose callers are missing. */
+uint32_t st_profile_add_mark(struct st_profile *profile, const struct st_profile_reason *reason);
+
+/* Adds a sentence on what the profile lacks, and why. False when memory is out. */
+bool st_profile_add_note(struct st_profile *profile, const char *format, ...) ST_PRINTF(2);
 
 /* Adds the count to that of the equal stack, or copies the stack. False when memory is out. */
 bool st_profile_add_stack(struct st_profile *profile, const struct st_profile_stack *stack);

@@ -1,6 +1,5 @@
 /* A profile as JSON lines. A line refers only to lines before it. */
 #include "base/escape.h"
-#include "report/result.h"
 #include "report/writing.h"
 
 static void put_number(struct st_buffer *out, const char *key, uint64_t value)
@@ -44,6 +43,11 @@ static void put_head(struct st_buffer *out, const struct st_profile *profile)
     put_number_or_null(out, "period_ns", profile->period_ns, 0);
     put_number_or_null(out, "start_ns", profile->start_ns, 0);
     put_number_or_null(out, "duration_ns", profile->duration_ns, 0);
+    for (size_t i = 0; i < profile->notes.count; i++) {
+        st_put(out, i == 0 ? ",\"notes\":[" : ",");
+        st_put_json_text(out, profile->notes.items[i]);
+    }
+    st_put(out, profile->notes.count > 0 ? "]" : "");
     st_put(out, "}\n");
 }
 
@@ -63,19 +67,13 @@ static void put_mapping(struct st_buffer *out, size_t id, const struct st_profil
 static void put_location(struct st_buffer *out, const struct st_profile *profile, size_t id)
 {
     const struct st_profile_location *location = &profile->locations.items[id];
-    struct symtrail_result result = location->result;
-    if (location->mapping != ST_PROFILE_NONE && !result.module) {
-        result.module = profile->mappings.items[location->mapping].path;
-        result.build_id = profile->mappings.items[location->mapping].build_id;
-    }
-
     st_put(out, "{\"type\":\"location\"");
     put_number(out, "id", id);
     put_number_or_null(out, "mapping", location->mapping, ST_PROFILE_NONE);
     st_put_json_key(out, "kernel");
     st_put(out, location->is_kernel ? "true" : "false");
     size_t brace = out->bytes.count;
-    st_put_result_json(out, location->runtime_addr, &result);
+    st_put_location_json(out, profile, location, location->runtime_addr);
     if (!out->failed) {
         out->bytes.items[brace] = ',';
     }

@@ -151,6 +151,11 @@ bool st_profile_write_summary(const struct st_profile *profile, int fd, struct s
     }
     st_put_profile_totals(&out, profile);
     st_put_char(&out, '\n');
+    ST_VEC_EACH (note, &profile->notes) {
+        st_put(&out, "note: ");
+        st_put_text(&out, *note);
+        st_put_char(&out, '\n');
+    }
 
     struct table functions;
     struct table lines;

@@ -1,5 +1,7 @@
 #include "report/writing.h"
 
+#include "report/result.h"
+
 #define NS_PER_SECOND 1e9
 
 void st_put_count(struct st_buffer *out, uint64_t count)
@@ -41,5 +43,28 @@ void st_put_profile_totals(struct st_buffer *out, const struct st_profile *profi
         st_put(out, ", ");
         st_put_count(out, profile->lost);
         st_put(out, " lost");
+    }
+}
+
+struct symtrail_result st_location_result(const struct st_profile *profile,
+                                          const struct st_profile_location *location)
+{
+    struct symtrail_result result = location->result;
+    if (!result.module && location->mapping != ST_PROFILE_NONE) {
+        result.module = profile->mappings.items[location->mapping].path;
+        result.build_id = profile->mappings.items[location->mapping].build_id;
+    }
+    result.reason = location->reason ? SYMTRAIL_COMPLETE : result.reason;
+    return result;
+}
+
+void st_put_location_json(struct st_buffer *out, const struct st_profile *profile,
+                          const struct st_profile_location *location, uint64_t address)
+{
+    struct symtrail_result result = st_location_result(profile, location);
+    st_put_result_json(out, address, &result);
+    if (location->reason && !out->failed) {
+        out->bytes.count--; /* the closing brace */
+        st_put_format(out, ",\"reason\":\"%s\"}", location->reason->key);
     }
 }

@@ -1,31 +1,21 @@
 /*
- * The names that a JIT compiler gives its code in /tmp/perf-PID.map. Each line is START SIZE NAME,
- * and a later line wins over an earlier one. The file is followed as it grows or is replaced.
+ * The names that a process's generated code has right now, by its perf map, in which a later line
+ * wins over an earlier one. The file is followed as it grows or is replaced.
  */
 #pragma once
 
 #include <symtrail/symtrail.h>
 
-#include "base/map.h"
+#include "symbolize/perf_map.h"
 #include "symbolize/published.h"
-#include "target/procfs.h"
-
-#define ST_JIT_TAIL 256
 
 /* Any thread may use one. All of it is private. */
 struct st_jit {
     struct st_published names;
     const struct st_procfs *process;
-    const struct st_warner *warner;
-    const char *path;      /* as the process knows it; a text */
     _Atomic uint64_t seen; /* a hash of the file's status when it was last read */
-    pthread_mutex_t lock;  /* guards the rest */
-    uint64_t inode;
-    uint64_t consumed;
-    uint64_t tail_hash; /* of the last ST_JIT_TAIL bytes that were consumed */
-    bool has_warned;
-    struct st_map texts;
-    struct st_arena arena;
+    pthread_mutex_t lock;  /* guards the map */
+    struct st_perf_map map;
 };
 
 /* False when memory is out; free it even then. */

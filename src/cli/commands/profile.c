@@ -172,6 +172,11 @@ static int profile(struct symtrail *symbolizer, const struct request *request,
     struct st_profile_session session;
     struct st_buffer title = {0};
     bool ok = st_profile_session_run(&session, symbolizer, &options, &err);
+    if (ok && (options.stream || request->format != FORMAT_TEXT || !isatty(output->fd))) {
+        ST_VEC_EACH (note, &session.profile.notes) {
+            st_cli_say_warning(NULL, *note); /* a summary on the terminal shows them itself */
+        }
+    }
     if (ok && !options.stream) {
         session.profile.title = make_title(request, &title);
         ok = writers[request->format](&session.profile, output->fd, &err) ||
