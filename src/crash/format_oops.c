@@ -19,7 +19,7 @@
 #include "crash/kernel_lines.h"
 #include "crash/thread_root.h"
 
-#define MOST_LINES_IN_TITLE 24 /* Arm explains the fault between its two titles */
+#define MOST_LINES_IN_TITLE 40 /* Arm explains the fault, and lockdep the locks */
 #define LONGEST_GAP 2000       /* 32-bit Arm dumps the whole stack before its trace */
 
 enum stage {
@@ -221,7 +221,7 @@ static bool read_title(struct st_reading *reading, struct st_slice line,
         read_task(reading, line);
         return true;
     }
-    if (title->kind == ST_KERNEL_AFTERMATH && reading->stage != IN_AFTERMATH) {
+    if (title->kind == ST_KERNEL_AFTERMATH) {
         if (crash->frames.count > 0) {
             begin_aftermath(reading, title->text);
         }
@@ -231,8 +231,7 @@ static bool read_title(struct st_reading *reading, struct st_slice line,
     /* Old x86 kernels give the faulting place between the two titles. */
     bool is_second_title = title->kind == ST_KERNEL_OOPS && reading->oops_count == 0 &&
                            crash->cause && reading->stage == BEFORE_TRACE &&
-                           crash->frames.count <= 1 &&
-                           reading->lines_skipped <= MOST_LINES_IN_TITLE;
+                           crash->frames.count <= 1;
     reading->oops_count = is_second_title ? title->oops_count : reading->oops_count;
     return is_second_title;
 }
@@ -242,9 +241,10 @@ static bool read_trace_title(struct st_reading *reading)
     if (reading->stage == IN_AFTERMATH) {
         return reading->role;
     }
-    if (reading->stage != BEFORE_TRACE) {
-        return false;
-    }
+    /* arm64 used to end a warning before its trace. */
+    bool has_trace = reading->stage != BEFORE_TRACE &&
+                     !(reading->stage == AFTER_END && reading->evidence.crash.frames.count == 1);
+    if (has_trace) { return false; }
     reading->stage = IN_TRACE;
     reading->role = NULL;
     if (!main_thread(&reading->evidence.crash)) {
@@ -307,7 +307,10 @@ static bool read_line(struct st_reading *reading, struct st_slice line)
                       : cause && strstr(cause, "KASAN: ") ? ST_ENDS_LATER
                       : reading->stage == AFTER_TRACE     ? ST_ENDS_HERE
                                                           : ST_ENDS_AT_ROOT;
-    reading->is_over = !is_taken && reading->lines_skipped >= LONGEST_GAP;
+    /* Some titles have no stack, and must not take that of a later report. */
+    bool is_title = reading->evidence.crash.frames.count == 0 || reading->stage == IN_AFTERMATH;
+    reading->is_over = !is_taken && (st_find(line, " cut here ") ||
+                       reading->lines_skipped >= (is_title ? MOST_LINES_IN_TITLE : LONGEST_GAP));
     return is_taken;
 }
 

@@ -196,6 +196,8 @@ static const char *find_report(struct st_slice line)
         {"WARNING: ", "suspicious RCU usage"},
         {"UBSAN: ", "%s in "},
         {"Watchdog detected hard LOCKUP", ""},
+{"invoked oom-killer: ", ""},
+{"page allocation failure: ", ""},
         {"INFO: ", "task %s blocked for more than "},
         {"INFO: ", "rcu_%sdetected "},
     };
@@ -223,7 +225,9 @@ static const char *find_oops(struct st_slice line, uint64_t *count)
     }
     const char *start = st_find(line, "Internal error: ");
     start = start ? start : st_find(line, "Oops");
-    return start ? start : st_kernel_message(line).text;
+    left = line;
+    bool has_code = st_search(&left, ": %x [#", NULL) || st_find(line, "BUG [#");
+    return start || !has_code ? start : st_kernel_message(line).text;
 }
 
 bool st_parse_kernel_title(struct st_slice line, struct st_kernel_title *title)
