@@ -4,6 +4,7 @@
 #define MAX_CANDIDATES 512
 #define MAX_ENTRIES_TRIED 6
 #define PROLOGUE_REACH 32 /* instructions before a function moves the stack pointer */
+#define SYNC_DISTANCE 48
 #define START_CODE_SIZE 128
 
 struct study {
@@ -100,7 +101,9 @@ static enum verdict try_entry(struct study *self, uint64_t entry, struct st_row 
         *row = self->row_by_return;
         return found.has_switch && agrees(self, &found.at_switch) ? CONFIRMED : UNREACHED;
     }
-    return agrees(self, &found.state) && row_from_entry(self, &found, row) ? CONFIRMED : DOUBTFUL;
+    bool is_sure = !found.is_doubtful && self->query->function_size > 0;
+    return (is_sure || agrees(self, &found.state)) && row_from_entry(self, &found, row) ? CONFIRMED
+                                                                                        : DOUBTFUL;
 }
 
 static bool prove_from_entry(struct study *self, uint64_t entry, bool proves_calls,
@@ -148,6 +151,7 @@ static void list_candidates(struct st_code_reader *code, uint64_t site, struct c
     }
 
     uint64_t block = (site - reach) / alignment * alignment;
+    uint64_t first_trusted = block + (alignment == 1 ? SYNC_DISTANCE : 1);
     unsigned length = 0;
     struct st_effects effects;
     out->count = 0;
@@ -160,7 +164,8 @@ static void list_candidates(struct st_code_reader *code, uint64_t site, struct c
             (effects.control == ST_CONTROL_PADDING && pc == block)) {
             block = next;
             length = 0;
-        } else if (length++ < PROLOGUE_REACH && lowers_sp(code->arch, &effects)) {
+        } else if (length++ < PROLOGUE_REACH && block >= first_trusted &&
+                   lowers_sp(code->arch, &effects)) {
             out->addresses[out->count++ % MAX_CANDIDATES] = block;
             length = PROLOGUE_REACH;
         }
@@ -201,7 +206,7 @@ static bool derive(struct study *self, struct st_row *row)
     }
 
     *row = self->row_by_return;
-    if ((self->has_return && !self->onwards.passed_call) || prove_to_return(self, row)) {
+    if ((self->has_return && !self->onwards.is_doubtful) || prove_to_return(self, row)) {
         return true;
     }
     if (verdict == UNREACHED) {
@@ -220,7 +225,7 @@ static bool derive(struct study *self, struct st_row *row)
                (is_bounded && !self->has_return && prove_from_entry(self, entry, false, row));
     }
     *row = self->row_by_return;
-    return self->has_return && !query->is_fragment && !self->onwards.passed_call_beyond;
+    return self->has_return && !query->is_fragment && !self->onwards.is_doubtful_beyond;
 }
 
 bool st_derive_row(struct st_code_reader *code, const struct st_code_query *query,

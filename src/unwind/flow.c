@@ -9,8 +9,8 @@ struct path {
     uint64_t pc;
     uint64_t callee; /* of the call that it has just passed, or one of those below */
     bool has_branched;
-    bool passed_call;
-    bool passed_call_beyond;
+    bool is_doubtful;
+    bool is_doubtful_beyond;
     struct st_symbolic sp_at_call; /* at the last one */
     struct st_frame_state state;
 };
@@ -26,6 +26,7 @@ struct search {
     const struct st_flow_request *request;
     struct st_flow_result *result;
     struct path path;
+    struct path *other_way; /* of its last branch, or NULL */
     unsigned pending_count;
     uint8_t order[MAX_PATHS]; /* of `paths`: the pending ones, oldest first, and then the free */
     struct path paths[MAX_PATHS];
@@ -89,14 +90,16 @@ static bool may_go_to(const struct search *search, uint64_t pc)
     return request->goal != ST_TO_SITE || !request->function_size || is_in_function(search, pc);
 }
 
-static void put_off(struct search *search, uint64_t pc, uint64_t callee)
+static struct path *put_off(struct search *search, uint64_t pc, uint64_t callee)
 {
-    if (search->pending_count < MAX_PATHS && may_go_to(search, pc)) {
-        struct path *path = &search->paths[search->order[search->pending_count++]];
-        *path = search->path;
-        path->pc = pc;
-        path->callee = callee;
+    if (search->pending_count == MAX_PATHS || !may_go_to(search, pc)) {
+        return NULL;
     }
+    struct path *path = &search->paths[search->order[search->pending_count++]];
+    *path = search->path;
+    path->pc = pc;
+    path->callee = callee;
+    return path;
 }
 
 static bool returns(struct st_code_reader *code, uint64_t callee)
@@ -128,6 +131,7 @@ static bool take_next_path(struct search *search)
         search->order[search->pending_count] = index;
 
         search->path = search->paths[index];
+        search->other_way = NULL;
         if (!search->path.callee || may_pass(search, search->path.callee)) {
             return true;
         }
@@ -156,8 +160,8 @@ static void pass_call(struct search *search, uint64_t callee)
         return;
     }
 
-    path->passed_call = true;
-    path->passed_call_beyond |= !is_in_function(search, path->pc);
+    path->is_doubtful = true;
+    path->is_doubtful_beyond |= !is_in_function(search, path->pc);
     if (request->goal != ST_TO_SITE) {
         path->sp_at_call = sp;
     }
@@ -221,6 +225,14 @@ static bool jump_through_register(struct search *search, uint64_t target)
     enum st_flow_goal goal = search->request->goal;
     if (goal == ST_TO_RETURN && (target == IMPORTED_CALLEE || has_left_frame(&search->path))) {
         return leave(search, 0);
+    }
+
+    /* If a switch has no default, its check of the range may go anywhere, like a call's return. */
+    struct path *other = search->other_way;
+    if (target == COMPUTED_CALLEE && other) {
+        other->callee = IMPORTED_CALLEE;
+        other->is_doubtful = true;
+        other->is_doubtful_beyond |= !is_in_function(search, other->pc);
     }
 
     /* The deepest is the likeliest to be a switch, and no tail call. */
@@ -287,13 +299,13 @@ static enum outcome pass_control(struct search *search, const struct st_effects 
     switch (effects->control) {
     case ST_CONTROL_BRANCH:
         check_loop(search, target);
-        put_off(search, target, NO_CALLEE);
+        search->other_way = put_off(search, target, NO_CALLEE);
         return GOES_ON;
     case ST_CONTROL_CALL:
         if (search->request->goal == ST_TO_FIRST_CALL) {
             return ARRIVES;
         }
-        search->result->starts_thread |= target == COMPUTED_CALLEE && !path->passed_call &&
+        search->result->starts_thread |= target == COMPUTED_CALLEE && !path->is_doubtful &&
                                          st_is_constant(path->state.registers[arch->fp], 0);
         pass_call(search, target);
         return ENDS;
@@ -383,8 +395,8 @@ bool st_flow_search(struct st_code_reader *code, const struct st_flow_request *r
         }
         if (outcome == ARRIVES) {
             result->state = search.path.state;
-            result->passed_call = search.path.passed_call;
-            result->passed_call_beyond = search.path.passed_call_beyond;
+            result->is_doubtful = search.path.is_doubtful;
+            result->is_doubtful_beyond = search.path.is_doubtful_beyond;
             return true;
         }
     }

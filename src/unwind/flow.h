@@ -47,8 +47,8 @@ struct st_flow_result {
     /* Of the path that reached the goal. Paths with fewer calls are tried first. */
     struct st_frame_state state;
     bool has_left;           /* the function, and so did not end at a call */
-    bool passed_call;        /* of any kind */
-    bool passed_call_beyond; /* outside the function's bytes */
+    bool is_doubtful;        /* it has passed a call, or the default of a switch */
+    bool is_doubtful_beyond; /* and has done so outside the function's bytes */
 
     /* What was seen on the way, whether or not the goal was reached. */
     bool has_switch; /* a jump through a register, in the state `at_switch` */
