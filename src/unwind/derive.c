@@ -65,7 +65,7 @@ static bool agrees(const struct study *self, const struct st_frame_state *state)
     struct st_row ours;
     int32_t distance;
     if (!self->has_return || theirs->cfa.kind != ST_RULE_IS_REGISTER ||
-        !st_state_find_cfa(state, theirs->cfa.source, &distance) ||
+        !st_frame_state_find_cfa(state, theirs->cfa.source, &distance) ||
         distance != theirs->cfa.operand || !st_row_at_end(state, &ours)) {
         return false;
     }

@@ -165,7 +165,7 @@ static void pass_call(struct search *search, uint64_t callee)
     if (request->goal != ST_TO_SITE) {
         path->sp_at_call = sp;
     }
-    st_state_pass_call(&path->state);
+    st_frame_state_pass_call(&path->state);
     put_off(search, path->pc, callee);
 }
 
@@ -203,7 +203,7 @@ static bool leave(struct search *search, uint64_t argument_size)
     }
 
     struct st_row row;
-    st_state_leave(&path->state, argument_size);
+    st_frame_state_leave(&path->state, argument_size);
     search->result->has_left = true;
     return goal == ST_TO_FIRST_CALL ||
            (is_in_line(path->sp_at_call, path->state.registers[arch->sp]) &&
@@ -259,10 +259,10 @@ static void check_loop(struct search *search, uint64_t first)
         return;
     }
 
-    st_state_begin(&body, search->code->arch, first, false);
+    st_frame_state_begin(&body, search->code->arch, first, false);
     for (; effects.control == ST_CONTROL_NEXT && st_read_effects(search->code, pc, &effects);
          pc += effects.size) {
-        st_state_apply(&body, &effects);
+        st_frame_state_apply(&body, &effects);
     }
     if (pc == path->pc && (!st_is_sum_of(body.registers[sp], sp) || body.registers[sp].offset)) {
         path->state.registers[sp].kind = ST_VALUE_UNKNOWN;
@@ -331,7 +331,7 @@ static enum outcome execute(struct search *search)
     }
 
     path->pc += effects.size;
-    st_state_apply(&path->state, &effects);
+    st_frame_state_apply(&path->state, &effects);
     switch (effects.control) {
     case ST_CONTROL_NEXT:
     case ST_CONTROL_PADDING:
@@ -370,8 +370,8 @@ static void begin(struct search *search)
     }
 
     search->path = (struct path){.pc = request->start};
-    st_state_begin(&search->path.state, search->code->arch, request->start,
-                   request->goal == ST_TO_SITE);
+    st_frame_state_begin(&search->path.state, search->code->arch, request->start,
+                         request->goal == ST_TO_SITE);
     if (request->follows_call) {
         pass_call(search, callee_before(search->code, request->start));
     } else {
@@ -421,7 +421,7 @@ bool st_flow_is_entry(struct st_code_reader *code, uint64_t address)
         return false;
     }
     return arch->call_pushes ? sp.offset % STACK_ALIGNMENT == -(int32_t)st_arch_word_size(arch)
-                             : st_state_has_saved(&result.state, arch->link);
+                             : st_frame_state_has_saved(&result.state, arch->link);
 }
 
 struct st_call st_flow_call_before(struct st_code_reader *code, uint64_t return_addr)

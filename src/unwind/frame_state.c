@@ -26,8 +26,8 @@ static int32_t pushed_size(const struct st_arch *arch)
     return arch->call_pushes ? (int32_t)st_arch_word_size(arch) : 0;
 }
 
-void st_state_begin(struct st_frame_state *state, const struct st_arch *arch, uint64_t start,
-                    bool is_entry)
+void st_frame_state_begin(struct st_frame_state *state, const struct st_arch *arch, uint64_t start,
+                          bool is_entry)
 {
     state->arch = arch;
     state->start = start;
@@ -141,7 +141,7 @@ static struct st_symbolic result_of(struct st_frame_state *state, const struct s
     }
 }
 
-void st_state_apply(struct st_frame_state *state, const struct st_effects *effects)
+void st_frame_state_apply(struct st_frame_state *state, const struct st_effects *effects)
 {
     for (const struct st_effect *effect = effects->items; effect < effects->items + effects->count;
          effect++) {
@@ -152,7 +152,7 @@ void st_state_apply(struct st_frame_state *state, const struct st_effects *effec
     }
 }
 
-void st_state_pass_call(struct st_frame_state *state)
+void st_frame_state_pass_call(struct st_frame_state *state)
 {
     for (unsigned number = 0; number < ST_REGISTER_COUNT; number++) {
         if (number != state->arch->sp && !is_preserved(state->arch, number)) {
@@ -161,7 +161,7 @@ void st_state_pass_call(struct st_frame_state *state)
     }
 }
 
-void st_state_leave(struct st_frame_state *state, uint64_t argument_size)
+void st_frame_state_leave(struct st_frame_state *state, uint64_t argument_size)
 {
     const struct st_arch *arch = state->arch;
     struct st_symbolic *sp = &state->registers[arch->sp];
@@ -182,7 +182,7 @@ static const struct st_saved *where_saved(const struct st_frame_state *state, un
     return NULL;
 }
 
-bool st_state_has_saved(const struct st_frame_state *state, unsigned number)
+bool st_frame_state_has_saved(const struct st_frame_state *state, unsigned number)
 {
     return where_saved(state, number) != NULL;
 }
@@ -254,7 +254,7 @@ static bool make_row(const struct st_frame_state *state, unsigned base, int32_t 
     return row->return_address.kind != ST_RULE_UNDEFINED && (base != arch->sp || distance >= 0);
 }
 
-bool st_state_find_cfa(const struct st_frame_state *state, unsigned number, int32_t *distance)
+bool st_frame_state_find_cfa(const struct st_frame_state *state, unsigned number, int32_t *distance)
 {
     struct st_symbolic value = state->registers[number];
     struct st_symbolic difference = sum(0, (int64_t)pushed_size(state->arch) - value.offset);
@@ -279,7 +279,7 @@ bool st_row_at_end(const struct st_frame_state *state, struct st_row *row)
     const struct st_arch *arch = state->arch;
     unsigned base = has_frame_pointer(state) ? arch->fp : arch->sp;
     int32_t distance;
-    for (uint32_t others = arch->preserved; !st_state_find_cfa(state, base, &distance);
+    for (uint32_t others = arch->preserved; !st_frame_state_find_cfa(state, base, &distance);
          others &= others - 1) {
         if (!others) {
             return false;

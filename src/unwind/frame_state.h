@@ -37,13 +37,13 @@ struct st_frame_state {
 
 /* With `is_entry`, a function begins at `start`, so the return address is where a call leaves it.
  */
-void st_state_begin(struct st_frame_state *state, const struct st_arch *arch, uint64_t start,
-                    bool is_entry);
-void st_state_apply(struct st_frame_state *state, const struct st_effects *effects);
-void st_state_pass_call(struct st_frame_state *state);
+void st_frame_state_begin(struct st_frame_state *state, const struct st_arch *arch, uint64_t start,
+                          bool is_entry);
+void st_frame_state_apply(struct st_frame_state *state, const struct st_effects *effects);
+void st_frame_state_pass_call(struct st_frame_state *state);
 
 /* Takes the return address into the link register, as a return or a tail call will. */
-void st_state_leave(struct st_frame_state *state, uint64_t argument_size);
+void st_frame_state_leave(struct st_frame_state *state, uint64_t argument_size);
 
 ST_INLINE bool st_is_sum_of(struct st_symbolic value, unsigned base)
 {
@@ -56,7 +56,7 @@ ST_INLINE bool st_is_constant(struct st_symbolic value, int32_t constant)
 }
 
 /* Whether what a register held at first is on the stack now. */
-bool st_state_has_saved(const struct st_frame_state *state, unsigned number);
+bool st_frame_state_has_saved(const struct st_frame_state *state, unsigned number);
 
 /* These are false if the path does not account for the stack pointer and the return address. */
 
@@ -67,4 +67,5 @@ bool st_row_at_end(const struct st_frame_state *state, struct st_row *row);
 bool st_row_at_start(const struct st_frame_state *state, struct st_row *row);
 
 /* How far the CFA is above a register, at the end of a path from a function's entry. */
-bool st_state_find_cfa(const struct st_frame_state *state, unsigned number, int32_t *distance);
+bool st_frame_state_find_cfa(const struct st_frame_state *state, unsigned number,
+                             int32_t *distance);
