@@ -257,7 +257,7 @@ enum st_clue_outcome st_follow_clue_anew(struct st_evidence *evidence, size_t in
 {
     struct st_clue *clue = &evidence->clues.items[index];
     clue->followed_in = module;
-    clue->is_stray = false;
+    clue->is_stray = clue->is_junk = false;
     clue->outcome = follow(evidence, clue, evidence->crash.frames.items[index].address);
     return clue->outcome;
 }

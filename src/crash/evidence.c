@@ -45,12 +45,6 @@ void st_evidence_forget_results(struct st_evidence *evidence)
     }
 }
 
-void st_evidence_drop_stacks(struct st_evidence *evidence)
-{
-    evidence->crash.threads.count = evidence->crash.frames.count = evidence->clues.count = 0;
-    st_evidence_forget_results(evidence);
-}
-
 static const char *lower_case_text(struct st_crash *crash, struct st_slice string)
 {
     char *text = (char *)st_crash_text(crash, string);

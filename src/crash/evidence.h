@@ -23,9 +23,9 @@ struct st_crash_image {
     uint32_t last_clue;
     size_t judged; /* the crash's number of frames when the module was last checked; else 0 */
     bool is_libc;
-    bool may_be_title;           /* its path is the program's argv[0] */
-    bool may_hold_trampoline;    /* reading code is too slow to do for every frame */
-    uint32_t problem;            /* its number among the crash's modules, or 0 */
+    bool is_from_backtrace;   /* of glibc: no frame is skipped, and a program's path is argv[0] */
+    bool may_hold_trampoline; /* reading code is too slow to do for every frame */
+    uint32_t problem;         /* its number among the crash's modules, or 0 */
     enum symtrail_reason reason; /* why there is no module */
     struct st_module *module;
 };
@@ -105,6 +105,7 @@ struct st_clue {
     enum st_clue_outcome outcome;
     uint64_t elf_addr; /* as the text has it, so perhaps not yet in the call */
     bool is_stray;     /* the code was read, and has no call before it */
+    bool is_junk;      /* and nothing explains that, but it may be the end of a damaged stack */
 };
 
 struct st_evidence {
@@ -127,9 +128,6 @@ struct timespec st_log_written(int fd);
 
 /* For new evidence about frames that may have been resolved: the next st_resolve does all anew. */
 void st_evidence_forget_results(struct st_evidence *evidence);
-
-/* Drops the threads and frames, and keeps what is known of the process. */
-void st_evidence_drop_stacks(struct st_evidence *evidence);
 
 /* The number of the image with this path, id and offset, which is added if it is new. */
 uint32_t st_evidence_image(struct st_evidence *evidence, struct st_slice path,

@@ -361,7 +361,8 @@ static bool try_installed(struct request request, const char *name, struct outco
 
 static bool has_title(const struct st_crash_image *image)
 {
-    return image->may_be_title && !st_is_library_name(st_base_name(st_text_slice(image->path)));
+    return image->is_from_backtrace &&
+           !st_is_library_name(st_base_name(st_text_slice(image->path)));
 }
 
 static bool try_own_names(const struct request *request, const struct st_crash_image *image,

@@ -52,7 +52,7 @@ struct st_crash {
     const char *cause; /* "heap-use-after-free", "address 0x0 is not mapped" */
     uint64_t pid;      /* 0 if unknown */
     unsigned signal;   /* Linux's number; 0 if unknown */
-    bool continues;    /* more stacks of a crash that was reported at a pause on a pipe */
+    bool continues;    /* it was reported at a pause on a pipe, and has grown since */
 
     ST_VEC(struct st_crash_thread) threads; /* in any order; reports put the crashed one first */
     ST_VEC(struct st_crash_frame) frames;   /* thread by thread, innermost first */

@@ -12,7 +12,7 @@
 static void classify(struct st_crash_image *image, const struct st_clue *clue)
 {
     image->is_libc = st_is_libc_path(image->path);
-    image->may_be_title =
+    image->is_from_backtrace =
         clue->is_return && (clue->kind == ST_CLUE_ELF || clue->kind == ST_CLUE_SYMBOL);
     if (image->path[0] == '[' || image->path[0] == '<' || st_is_vdso_path(image->path)) {
         image->reason = SYMTRAIL_ANONYMOUS;
@@ -258,7 +258,7 @@ static struct st_query make_query(struct st_evidence *evidence, size_t index)
     if (clue->kind == ST_CLUE_KERNEL_SYMBOL) {
         evidence->crash.frames.items[index].address = is_placed ? clue->elf_addr : 0;
     }
-    if (!is_placed) {
+    if (!is_placed || (clue->is_junk && !clue->is_interrupted)) {
         return query_without_file(evidence, index,
                                   image->module ? explain_unplaced(evidence, clue) : image->reason);
     }

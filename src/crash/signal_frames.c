@@ -26,12 +26,20 @@ static const char *const signal_senders[] = {
     "raise", "gsignal", "abort", "kill", "pthread_kill", "tgkill", NULL,
 };
 
-/* Functions of libc that call the program's own, from a frame that has no exported name. */
-static const char *const callback_callers[] = {
-    "qsort",     "qsort_r",    "exit",   "quick_exit", "pthread_exit",   "pthread_once",
-    "call_once", "fork",       "twalk",  "twalk_r",    "tdestroy",       "ftw",
-    "ftw64",     "nftw",       "nftw64", "scandir",    "scandir64",      "glob",
-    "glob64",    "argp_parse", "dlopen", "dlclose",    "__cxa_finalize", NULL,
+/* Functions of libc that call the program's own: from their one frame, or from several deep. */
+static const char *const direct_callers[] = {
+    "pthread_once", "call_once", "bsearch",         "lfind",          "lsearch", "tsearch",
+    "tfind",        "tdelete",   "dl_iterate_phdr", "__cxa_finalize", NULL,
+};
+static const char *const deep_callers[] = {
+    "qsort",     "qsort_r",  "exit",   "quick_exit", "pthread_exit", "fork",   "twalk",
+    "twalk_r",   "tdestroy", "ftw",    "ftw64",      "nftw",         "nftw64", "scandir",
+    "scandir64", "glob",     "glob64", "argp_parse", NULL,
+};
+
+/* libc calls these from anywhere, and none is a signal handler. */
+static const char *const called_by_libc[] = {
+    "main", "malloc", "calloc", "realloc", "free", "memalign", NULL,
 };
 
 static bool is_listed(struct st_slice name, const char *const *list)
@@ -83,11 +91,27 @@ static bool may_be_trampoline(const struct st_evidence *evidence, const struct s
     return !has_other_name && (has_no_file(evidence, clue) || st_image_of(evidence, clue)->is_libc);
 }
 
+/* Whether a trampoline shows that the first frame is a handler's, and not a copy of the pc. */
+static bool is_in_handler(struct st_evidence *evidence, size_t index)
+{
+    const struct st_crash_frame *frames = evidence->crash.frames.items;
+    for (size_t i = index + 1;
+         i < index + ST_SIGNAL_LOOKAHEAD && evidence->clues.items[i - 1].has_caller; i++) {
+        const struct st_clue *clue = &evidence->clues.items[i];
+        if (has_code_at(placed_clue(evidence, i, module_of(evidence, clue))) &&
+            is_trampoline_code(clue)) {
+            return !clue->has_caller || frames[i + 1].address != frames[index].address;
+        }
+    }
+    return false;
+}
+
 bool st_may_be_interrupted(struct st_evidence *evidence, size_t index, struct st_module *module)
 {
     const struct st_clue *clue = &evidence->clues.items[index];
     if (!clue->has_callee) {
-        return true; /* a handler may print from that pc on */
+        /* A handler may leave out its own frames. */
+        return clue->is_moved || !is_in_handler(evidence, index);
     }
 
     const struct st_clue *callee = clue - 1;
@@ -138,7 +162,7 @@ static struct run run_from(struct st_evidence *evidence, size_t index)
         const struct st_clue *clue = &clues[run.length];
         struct st_slice name = st_text_slice(clue->symbol);
         run.sends_signal |= is_listed(name, signal_senders);
-        run.calls_back |= is_listed(name, callback_callers);
+        run.calls_back |= is_listed(name, deep_callers);
         run.is_start_up |= !clue->has_caller || st_slice_starts(name, "__libc_start");
         goes_on = clue->has_caller && clue[1].image && st_image_of(evidence, clue + 1)->is_libc;
     }
@@ -147,7 +171,8 @@ static struct run run_from(struct st_evidence *evidence, size_t index)
         size_t caller = index + run.length;
         struct call call = call_before(evidence, caller);
         run.sends_signal |= is_listed(call.callee, signal_senders);
-        run.calls_back |= is_listed(call.callee, callback_callers);
+        run.calls_back |= is_listed(call.callee, deep_callers) ||
+                          (run.length == 1 && is_listed(call.callee, direct_callers));
         run.is_start_up |= run.length == START_UP_FRAMES && !clues[run.length].has_caller;
     }
     return run;
@@ -163,14 +188,27 @@ static bool is_x86_64(const struct st_evidence *evidence, size_t index)
                                  : evidence->crash.frames.items[index].address >> 44 == 7;
 }
 
+static bool may_be_handler(struct st_evidence *evidence, size_t index)
+{
+    const struct st_clue *clue = &evidence->clues.items[index];
+    const struct st_crash_image *image = st_image_of(evidence, clue);
+    struct st_holder holder = {.name = st_text_slice(clue->symbol)};
+    if (!clue->symbol && placed_clue(evidence, index, module_of(evidence, clue))) {
+        st_find_holder(image->module, clue->elf_addr - clue->is_return, &holder);
+    }
+    return !is_listed(holder.name, called_by_libc) &&
+           !(image && (image->is_libc || strstr(image->path, "ld-linux")));
+}
+
 /*
  * libc calls the program's code in three ways: to start it, as a callback, and as a handler. The
  * frames around this one rule out the first two, and the trampoline's alignment most of the rest.
+ * A sanitizer's stacks are full of calls from libc, so there the alignment is not enough.
  */
 static bool is_absent_libc_trampoline(struct st_evidence *evidence, size_t index)
 {
     const struct st_clue *clue = &evidence->clues.items[index];
-    if (clue->has_callee && clue[-1].image && st_image_of(evidence, clue - 1)->is_libc) {
+    if (clue->has_callee && !may_be_handler(evidence, index - 1)) {
         return false;
     }
 
@@ -178,9 +216,9 @@ static bool is_absent_libc_trampoline(struct st_evidence *evidence, size_t index
     if (run.sends_signal) {
         return clue->has_callee;
     }
-    uint64_t address = evidence->crash.frames.items[index].address + clue->is_moved;
-    return address % RESTORER_ALIGNMENT == 0 && is_x86_64(evidence, index) && !run.calls_back &&
-           !(run.is_start_up && run.length <= START_UP_FRAMES);
+    uint64_t address = evidence->crash.frames.items[index].address;
+    return !clue->is_moved && address % RESTORER_ALIGNMENT == 0 && is_x86_64(evidence, index) &&
+           !run.calls_back && !(run.is_start_up && run.length <= START_UP_FRAMES);
 }
 
 /* Without the frame's own code, its name and its neighbours must tell. */

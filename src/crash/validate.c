@@ -4,10 +4,12 @@
 
 #include "base/scan.h"
 #include "crash/clues.h"
+#include "crash/pattern.h"
 #include "crash/signal_frames.h"
 #include "elf/code.h"
 
 #define MOST_NAMES_CHECKED 32 /* one that the file lacks costs a pass over all its symbols */
+#define MOST_CALLEES_SEEN 64
 #define COPY_SLACK_NS 500000000
 #define NS_IN_SECOND 1000000000
 
@@ -118,26 +120,29 @@ static void check_name(struct validation *validation, const struct st_clue *clue
     validation->astray += outcome == ST_CLUE_MISFIT;
 }
 
-/* makecontext and its like put a function's start on a new stack, and Go fakes calls at will. */
+/* makecontext and its like put an address of their own on a new stack, and Go fakes calls at will.
+ */
 static bool is_made_up(struct st_module *module, uint64_t elf_addr)
 {
     struct st_holder holder;
-    return (st_find_holder(module, elf_addr, &holder) && holder.start == elf_addr) ||
+    return (st_find_holder(module, elf_addr, &holder) &&
+            (holder.start == elf_addr || st_find(holder.name, "context"))) ||
            st_elf_section_named(module->elf, ".go.buildinfo") ||
            st_elf_section_named(module->elf, ".gopclntab");
 }
 
-/* A damaged stack ends in junk. A handler may also put the pc in the trampoline's place. */
+/* A damaged stack ends in junk, but not after a frame of libc's start-up code. */
 static bool is_loose(const struct validation *validation, size_t index)
 {
     const struct st_clue *clue = &validation->evidence->clues.items[index];
     if (!clue->has_caller) {
-        return !(validation->image->is_libc && clue[-1].image == clue->image);
+        return !(validation->image->is_libc && clue->has_callee && clue[-1].image == clue->image);
     }
     const struct st_crash_image *caller = st_image_of(validation->evidence, clue + 1);
     return !caller || caller->reason == SYMTRAIL_ANONYMOUS;
 }
 
+/* A handler may put the interrupted pc in the trampoline's place, and so print it twice. */
 static bool is_repeated(const struct st_evidence *evidence, size_t index)
 {
     const struct st_clue *clue = &evidence->clues.items[index];
@@ -146,24 +151,77 @@ static bool is_repeated(const struct st_evidence *evidence, size_t index)
            (clue->has_caller && frame[1].address == frame->address);
 }
 
-static void check_return(struct validation *validation, size_t index)
+static bool has_frame_in(const struct validation *validation, size_t index,
+                         const struct st_holder *function)
 {
-    struct st_clue *clue = &validation->evidence->clues.items[index];
+    const struct st_clue *clue = &validation->evidence->clues.items[index];
+    for (unsigned steps = 0; steps < MOST_CALLEES_SEEN && clue->previous; steps++) {
+        size_t earlier = clue->previous - 1;
+        clue = &validation->evidence->clues.items[earlier];
+        if (st_follow_clue(validation->evidence, earlier, validation->module) == ST_CLUE_PLACED &&
+            clue->elf_addr - function->start <= function->size) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/*
+ * When functions of one shape change places, every return address still follows a call. But the
+ * caller then calls the twin of the function that its callee's frame seems to be in. A tail call
+ * looks like that too, and so do the mixed lines of two threads.
+ */
+static void check_callee(struct validation *validation, size_t index, uint64_t target)
+{
     struct st_module *module = validation->module;
-    uint64_t elf_addr = st_clue_unmoved(clue);
-    uint64_t target;
-    clue->is_stray = st_elf_call_before(module->elf, elf_addr, &target) == ST_CALL_NONE;
-    if (elf_addr == validation->last_return) {
+    const struct st_clue *clue = &validation->evidence->clues.items[index];
+    const struct st_clue *callee = clue - 1;
+    struct st_holder seen;
+    struct st_holder called;
+    if (!clue->has_callee || callee->image != clue->image ||
+        st_follow_clue(validation->evidence, index - 1, module) != ST_CLUE_PLACED ||
+        !st_find_holder(module, callee->elf_addr - 1, &seen) || seen.start == target ||
+        !st_find_holder(module, target, &called) || called.start != target ||
+        called.size != seen.size) {
         return;
     }
 
-    validation->last_return = elf_addr;
-    if (!clue->is_stray) {
-        st_check_return(&validation->check, elf_addr, false);
-    } else if (!st_may_be_interrupted(validation->evidence, index, module) &&
-               !is_repeated(validation->evidence, index) && !is_made_up(module, elf_addr) &&
-               !st_elf_is_signal_return(module->elf, clue->elf_addr)) {
-        st_check_return(&validation->check, elf_addr, is_loose(validation, index));
+    uint64_t ignored;
+    uint64_t twin_return = target + (callee->elf_addr - seen.start);
+    if (st_elf_call_before(module->elf, twin_return, &ignored) > ST_CALL_NONE &&
+        !st_elf_may_reach(module->elf, target, called.size, seen.start) &&
+        !has_frame_in(validation, index, &called)) {
+        st_check_refute(&validation->check,
+                        "its call before 0x%" PRIx64 " cannot lead to the frame at 0x%" PRIx64,
+                        clue->elf_addr, callee->elf_addr);
+    }
+}
+
+static bool is_explained(const struct validation *validation, size_t index, uint64_t elf_addr)
+{
+    struct st_evidence *evidence = validation->evidence;
+    struct st_module *module = validation->module;
+    return st_may_be_interrupted(evidence, index, module) || is_repeated(evidence, index) ||
+           is_made_up(module, elf_addr) || st_elf_is_signal_return(module->elf, elf_addr) ||
+           st_elf_is_signal_return(module->elf, evidence->clues.items[index].elf_addr);
+}
+
+static void check_return(struct validation *validation, size_t index)
+{
+    struct st_clue *clue = &validation->evidence->clues.items[index];
+    uint64_t elf_addr = st_clue_unmoved(clue);
+    uint64_t target;
+    enum st_call_kind call = st_elf_call_before(validation->module->elf, elf_addr, &target);
+    clue->is_stray = call == ST_CALL_NONE;
+    clue->is_junk = clue->is_stray && !is_explained(validation, index, elf_addr);
+    if (clue->is_junk) {
+        st_check_stray(&validation->check, elf_addr, is_loose(validation, index));
+    } else if (call > ST_CALL_NONE && elf_addr != validation->last_return) {
+        validation->last_return = elf_addr;
+        st_check_call(&validation->check);
+    }
+    if (call == ST_CALL_DIRECT && validation->image->is_from_backtrace) {
+        check_callee(validation, index, target);
     }
 }
 

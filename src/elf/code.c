@@ -2,6 +2,7 @@
 
 #define CALL_BYTES 8 /* x86's longest without prefixes has 7; the others need two instructions */
 #define LONGEST_TRAMPOLINE 9
+#define LONGEST_SCANNED 4096
 
 /* A debug file's segments hold no bytes, or not those of the code, so sections go first. */
 static uint64_t find_code(const struct st_elf *elf, uint64_t elf_addr, uint64_t *file_offset)
@@ -163,6 +164,53 @@ uint64_t st_elf_addr_after_call(const struct st_elf *elf, uint64_t elf_addr)
     default:
         return elf_addr + 1;
     }
+}
+
+struct scan {
+    uint8_t code[LONGEST_SCANNED + CALL_BYTES];
+    size_t size;
+    uint64_t callee; /* like a branch's target, from the function's start */
+};
+
+/* Where instructions begin is not known, so each byte is taken for an opcode. */
+static bool x86_may_reach(const struct scan *scan)
+{
+    bool found = false;
+    for (size_t at = 0; at < scan->size; at++) {
+        const uint8_t *op = scan->code + at;
+        uint64_t far = at + 5 + sign_extend(st_load32(op + 1, false), 32);
+        uint64_t near = at + 2 + sign_extend(op[1], 8);
+        bool is_far_jump = op[0] == 0xe9 || (at > 0 && op[-1] == 0x0f && op[0] >> 4 == 8);
+        found |= (op[0] == 0xe8 && far == scan->callee) || (is_far_jump && far >= scan->size) ||
+                 (op[0] == 0xeb && near >= scan->size) || (op[0] == 0xff && (op[1] & 0x38) == 0x20);
+    }
+    return found;
+}
+
+static bool aarch64_may_reach(const struct scan *scan)
+{
+    bool found = false;
+    for (size_t at = 0; at < scan->size; at += 4) {
+        uint32_t word = st_load32(scan->code + at, false);
+        uint64_t target = at + sign_extend(word, 26) * 4;
+        found |= (word >> 26 == 0x25 && target == scan->callee) || /* BL */
+                 (word >> 26 == 0x05 && target >= scan->size) ||   /* B */
+                 (word & 0xfeff0000) == 0xd61f0000;                /* BR */
+    }
+    return found;
+}
+
+bool st_elf_may_reach(const struct st_elf *elf, uint64_t start, uint64_t size, uint64_t callee)
+{
+    struct scan scan = {.size = (size_t)size, .callee = callee - start};
+    if (size == 0 || size > LONGEST_SCANNED ||
+        st_elf_read_code(elf, start, scan.code, scan.size) < size) {
+        return true;
+    }
+    if (elf->machine == EM_X86_64 || elf->machine == EM_386) {
+        return x86_may_reach(&scan);
+    }
+    return elf->machine != EM_AARCH64 || aarch64_may_reach(&scan);
 }
 
 bool st_elf_is_signal_return(const struct st_elf *elf, uint64_t elf_addr)

@@ -27,5 +27,11 @@ uint64_t st_elf_addr_in_call(const struct st_elf *elf, uint64_t elf_addr);
 /* The reverse, for an address that the writer of a log has moved back. */
 uint64_t st_elf_addr_after_call(const struct st_elf *elf, uint64_t elf_addr);
 
+/*
+ * False only if the function at `start` has no call of `callee` and no jump out of itself, so that
+ * `callee` cannot run as its direct callee or in its place.
+ */
+bool st_elf_may_reach(const struct st_elf *elf, uint64_t start, uint64_t size, uint64_t callee);
+
 /* Whether the code here is the trampoline that a signal handler returns to. */
 bool st_elf_is_signal_return(const struct st_elf *elf, uint64_t elf_addr);

@@ -115,15 +115,14 @@ bool st_check_code_mapping(struct st_build_check *check, uint64_t size)
     return fits;
 }
 
-void st_check_return(struct st_build_check *check, uint64_t elf_addr, bool is_loose)
+void st_check_call(struct st_build_check *check)
 {
-    uint64_t target;
-    enum st_call_kind kind = st_elf_call_before(check->elf, elf_addr, &target);
-    check->returns += kind != ST_CALL_UNKNOWN;
-    if (kind != ST_CALL_NONE || st_elf_is_signal_return(check->elf, elf_addr)) {
-        return;
-    }
+    check->returns++;
+}
 
+void st_check_stray(struct st_build_check *check, uint64_t elf_addr, bool is_loose)
+{
+    check->returns++;
     check->strays++;
     if (!is_loose) {
         st_check_refute(check, "the return address 0x%" PRIx64 " follows no call in it", elf_addr);

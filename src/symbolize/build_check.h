@@ -51,12 +51,14 @@ void st_check_code(struct st_build_check *check, uint64_t elf_addr, const void *
  */
 bool st_check_code_mapping(struct st_build_check *check, uint64_t size);
 
+/* A return address that follows a call in the file; see elf/code.h. Two of them confirm it. */
+void st_check_call(struct st_build_check *check);
+
 /*
- * A return address, which must follow a call or be a signal trampoline. Leave out a pc that a
- * signal may have interrupted. One stray address refutes the file, unless it `is_loose`: it may be
- * something else, as the last frame of a damaged stack may. Those refute only as a majority.
+ * One that follows none, and is neither a signal's trampoline nor an interrupted pc. It refutes the
+ * file unless it `is_loose`, as the last frame of a damaged stack is. Those refute as a majority.
  */
-void st_check_return(struct st_build_check *check, uint64_t elf_addr, bool is_loose);
+void st_check_stray(struct st_build_check *check, uint64_t elf_addr, bool is_loose);
 
 /*
  * A time by which the program had run. Give it only for a file that was taken from the recorded
