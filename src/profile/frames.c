@@ -64,7 +64,7 @@ static bool ends_in_start_code(struct search *search)
 {
     const st_u64s *sites = &search->out->sites;
     uint64_t last = *st_vec_last(sites);
-    return is_in_symbol(search, last, "start_thread") ||
+    return is_in_symbol(search, last, "start_thread") || is_in_symbol(search, last, "_start") ||
            is_in_symbol(search, last, "__libc_start_call_main") ||
            (sites->count > 1 && is_in_symbol(search, sites->items[sites->count - 2], "main"));
 }

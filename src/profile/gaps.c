@@ -129,12 +129,12 @@ static bool note_missed_ticks(const struct report *report)
     if (ticks < NOTABLE_TICKS || (report->total && !notable_share(report, ticks))) {
         return true;
     }
-    const char *cause = "the kernel skipped ticks that came too fast; lower -F";
-    if (!sampler->bpf && !sampler->perf.was_throttled) {
-        cause = sampler->perf.omits_kernel
-                    ? "it was spent in the kernel, or by threads that ran for less than a period"
-                    : "this back end misses the last part of a period in each thread, and ticks "
-                      "that come too fast";
+    const char *cause =
+        "without BPF, a thread is sampled only after each whole period that it runs";
+    if (sampler->perf.omits_kernel) {
+        cause = "it was spent in the kernel, or by threads that ran for less than a period";
+    } else if (sampler->is_too_fast) {
+        cause = "the kernel skips ticks that come too fast; lower -F";
     }
     return st_profile_add_note(
         report->profile, "%.2f s more of processor time has no samples, and is in no share: %s",

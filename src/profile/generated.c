@@ -1,5 +1,8 @@
 #include "profile/generated.h"
 
+#include <sys/inotify.h>
+#include <unistd.h>
+
 #include "base/clock.h"
 #include "live/host.h"
 
@@ -8,6 +11,13 @@
 
 static const struct st_profile_reason uncertain = {
     "code_replaced", "other code has had this address, and it is not known which one ran"};
+
+void st_generators_init(struct st_generators *generators, struct st_profile *profile,
+                        const struct st_warner *warner)
+{
+    *generators = (struct st_generators){
+        .watcher = inotify_init1(IN_CLOEXEC | IN_NONBLOCK), .profile = profile, .warner = warner};
+}
 
 void st_generators_free(struct st_generators *generators)
 {
@@ -21,6 +31,9 @@ void st_generators_free(struct st_generators *generators)
     st_vec_free(&generators->open);
     st_vec_free(&generators->versions);
     st_vec_free(&generators->found);
+    if (generators->watcher >= 0) {
+        close(generators->watcher);
+    }
 }
 
 struct st_generator *st_generators_add(struct st_generators *generators, uint32_t pid,
@@ -32,7 +45,8 @@ struct st_generator *st_generators_add(struct st_generators *generators, uint32_
         return NULL;
     }
     *generator = (struct st_generator){.code.pid = pid, .parent = parent, .born_ns = born_ns};
-    bool ok = st_jit_history_init(&generator->history, pid, born_ns, generators->warner) &&
+    bool ok = st_jit_history_init(&generator->history, pid, born_ns, generators->watcher,
+                                  generators->warner) &&
               st_vec_push(&generators->open, generator) &&
               (!parent || st_jit_history_refresh(&parent->history));
     return ok ? generator : NULL;
@@ -197,9 +211,12 @@ static bool sweep(struct st_generators *generators, uint64_t now)
 
 bool st_generators_refresh(struct st_generators *generators)
 {
+    char events[4 * ST_KIB];
+    while (read(generators->watcher, events, sizeof events) == sizeof events) {
+    }
     ST_VEC_EACH (each, &generators->open) {
         struct st_jit_history *history = &(*each)->history;
-        if ((*each)->versions.count > 0 && !st_jit_history_refresh(history)) {
+        if (!st_jit_history_refresh(history)) {
             return false;
         }
         if (history->lines.count > 0) {

@@ -40,16 +40,14 @@ struct st_code_version {
     uint8_t fingerprint[ST_FINGERPRINT_SIZE];
 };
 
-/* Set the first two, and zero the rest. Each function that returns false or NULL is out of memory.
- */
 struct st_generators {
-    struct st_profile *profile;
-    const struct st_warner *warner;
-
+    int watcher; /* it becomes readable when a map is written to: the sooner we look, the better */
     ST_VEC(struct st_code_version) versions;
     uint64_t active_ns; /* when a map was last seen to change */
 
     /* The rest is private. */
+    struct st_profile *profile;
+    const struct st_warner *warner;
     ST_VEC(struct st_generator *) all;
     ST_VEC(struct st_generator *) open;
     st_u32s found;
@@ -57,6 +55,10 @@ struct st_generators {
     uint64_t swept_ns;
 };
 
+/* Each function that returns false or NULL is out of memory. */
+
+void st_generators_init(struct st_generators *generators, struct st_profile *profile,
+                        const struct st_warner *warner);
 void st_generators_free(struct st_generators *generators);
 
 /* `born_ns` is the time of the process's fork or exec, or 0. The parent may be NULL. */

@@ -1,6 +1,7 @@
 #include "profile/jit_history.h"
 
 #include <fcntl.h>
+#include <sys/inotify.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -34,22 +35,35 @@ static int open_folder(struct st_procfs *process, uint32_t pid, uint64_t born_ns
 }
 
 bool st_jit_history_init(struct st_jit_history *history, uint32_t pid, uint64_t born_ns,
-                         const struct st_warner *warner)
+                         int watcher, const struct st_warner *warner)
 {
     struct st_procfs process = {0};
-    *history =
-        (struct st_jit_history){.born_ns = born_ns, .folder = open_folder(&process, pid, born_ns)};
+    *history = (struct st_jit_history){
+        .born_ns = born_ns,
+        .watcher = watcher,
+        .watch = -1,
+        .folder = open_folder(&process, pid, born_ns),
+    };
     return st_perf_map_init(&history->map, &process, warner);
+}
+
+static void close_file(struct st_jit_history *history)
+{
+    if (history->watch >= 0) {
+        inotify_rm_watch(history->watcher, history->watch);
+    }
+    st_file_close(history->file);
+    history->watch = -1;
+    history->file = NULL;
 }
 
 void st_jit_history_close(struct st_jit_history *history)
 {
+    close_file(history);
     if (history->folder >= 0) {
         close(history->folder);
     }
-    st_file_close(history->file);
     history->folder = -1;
-    history->file = NULL;
 }
 
 void st_jit_history_free(struct st_jit_history *history)
@@ -149,12 +163,15 @@ static bool follow_name(struct st_jit_history *history)
 
     struct st_path path;
     st_path_format(&path, "/proc/self/fd/%d/%s", history->folder, name);
-    st_file_close(history->file);
+    close_file(history);
     if (!st_perf_map_open(&history->map, path.text, &status, &history->file)) {
         return false;
     }
     if (history->file && history->file->fd < 0) {
         history->file->fd = st_file_dup(history->file, &(struct st_error){0});
+    }
+    if (history->file) {
+        history->watch = inotify_add_watch(history->watcher, path.text, IN_MODIFY | IN_DONT_FOLLOW);
     }
     return read_new_lines(history);
 }

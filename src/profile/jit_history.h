@@ -29,6 +29,8 @@ struct st_jit_history {
 
     /* The rest is private. */
     uint64_t born_ns;
+    int watcher;
+    int watch;            /* on the file, or -1 */
     int folder;           /* the process's /tmp, which we can read after its exit; or -1 */
     struct st_file *file; /* it stays open, since some runtimes delete it at exit */
     struct st_map cells;  /* from a run of addresses to its newest link */
@@ -38,9 +40,12 @@ struct st_jit_history {
 
 /* Functions that return false are out of memory. */
 
-/* A file that was last written before `born_ns`, if that is not 0, is an earlier program's. */
+/*
+ * A file that was last written before `born_ns`, if that is not 0, is an earlier program's.
+ * `watcher` is an inotify descriptor that is to hear of each write, or -1.
+ */
 bool st_jit_history_init(struct st_jit_history *history, uint32_t pid, uint64_t born_ns,
-                         const struct st_warner *warner);
+                         int watcher, const struct st_warner *warner);
 void st_jit_history_free(struct st_jit_history *history);
 
 /* Reads what is new in the file. */

@@ -223,3 +223,9 @@ struct st_perf_losses st_perf_count_losses(const struct st_perf *perf)
     return (struct st_perf_losses){lost,
                                    perf->watches_processors ? perf->throttled_ns : shortfall_ns};
 }
+
+uint64_t st_perf_most_left_over_ns(const struct st_perf *perf)
+{
+    uint64_t events = perf->events.count + perf->records.forks * perf->rings.count;
+    return perf->watches_processors ? 0 : events * perf->attr.sample_period;
+}

@@ -44,5 +44,8 @@ bool st_perf_read(struct st_perf *perf, uint64_t until_ns, const struct st_liste
 
 void st_perf_stop(struct st_perf *perf);
 
+/* The most time that events of tasks can leave over: a part of a period in each. */
+uint64_t st_perf_most_left_over_ns(const struct st_perf *perf);
+
 /* Call it after the last read. */
 struct st_perf_losses st_perf_count_losses(const struct st_perf *perf);

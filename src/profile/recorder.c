@@ -7,12 +7,12 @@ void st_recorder_init(struct st_recorder *recorder, struct symtrail *symbolizer,
                       const struct st_sampling *sampling)
 {
     *recorder = (struct st_recorder){
-        .generators = {profile, &symbolizer->settings.warner},
         .tasks = {&recorder->segments, &recorder->generators},
         .profile = profile,
         .stream = stream,
         .sampling = sampling,
     };
+    st_generators_init(&recorder->generators, profile, &symbolizer->settings.warner);
     st_segments_init(&recorder->segments, symbolizer, profile);
 }
 
@@ -81,10 +81,10 @@ static bool mark_cut(struct st_recorder *recorder, enum st_cut cut)
 static bool add_user_frames(struct st_recorder *recorder, const struct st_sample *sample,
                             struct st_task *process)
 {
-    if (sample->user_depth > 0 && st_task_code_at(process, sample->user[0])) {
-        process->is_starting = false;
-    } else if (sample->user_depth > 0 && !process->is_starting &&
-               !st_tasks_look_for(&recorder->tasks, process, sample->user[0], sample->time_ns)) {
+    bool is_known = sample->user_depth > 0 && st_task_code_at(process, sample->user[0]);
+    process->is_starting &= !is_known && sample->kernel_depth > 0;
+    if (sample->user_depth > 0 && !is_known && !process->is_starting &&
+        !st_tasks_look_for(&recorder->tasks, process, sample->user[0], sample->time_ns)) {
         return false;
     }
 

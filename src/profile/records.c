@@ -121,6 +121,7 @@ bool st_record_deliver(const struct perf_event_header *header, uint64_t time_ns,
     case PERF_RECORD_FORK:
     case PERF_RECORD_EXIT:
         change.kind = header->type == PERF_RECORD_FORK ? ST_CHANGE_FORK : ST_CHANGE_EXIT;
+        state->forks += change.kind == ST_CHANGE_FORK;
         change.pid = st_read_u32(&in);
         change.parent_pid = st_read_u32(&in);
         change.tid = st_read_u32(&in);

@@ -8,6 +8,7 @@
 #define LATEST_NS (2 * ST_NS_PER_MS)
 
 #define USUAL_CHAIN_LIMIT 127
+#define SAFE_FREQUENCY 10000 /* a tick is surely over before the next is due */
 
 static bool is_gone(const struct st_error *err)
 {
@@ -203,6 +204,19 @@ bool st_sampler_read(struct st_sampler *sampler, const struct st_listener *liste
     return read_until(sampler, sampler->read_ns, listener);
 }
 
+/* Ticks also fail to come while a hypervisor has taken the processor, which is nobody's time. */
+static void explain_unsampled(struct st_sampler *sampler, uint64_t unsampled_ns)
+{
+    const struct st_perf *perf = &sampler->perf;
+    long frequency = sampler->sampling->frequency;
+    sampler->is_too_fast =
+        perf->was_throttled || frequency > SAFE_FREQUENCY ||
+        frequency > st_kernel_setting("perf_event_max_sample_rate", LONG_MAX) / 2;
+    sampler->unsampled_ns = sampler->is_too_fast || perf->omits_kernel
+                                ? unsampled_ns
+                                : st_min(unsampled_ns, st_perf_most_left_over_ns(perf));
+}
+
 bool st_sampler_finish(struct st_sampler *sampler, const struct st_listener *listener)
 {
     struct st_perf_losses samples =
@@ -213,6 +227,6 @@ bool st_sampler_finish(struct st_sampler *sampler, const struct st_listener *lis
     samples = sampler->bpf ? samples : records;
     sampler->lost = samples.records;
     sampler->lost_changes = sampler->bpf ? records.records : 0;
-    sampler->unsampled_ns = samples.unsampled_ns;
+    explain_unsampled(sampler, samples.unsampled_ns);
     return ok;
 }

@@ -30,6 +30,7 @@ struct st_sampler {
     uint64_t lost;
     uint64_t lost_changes; /* only BPF tells them from samples */
     uint64_t unsampled_ns;
+    bool is_too_fast; /* for the kernel to be sure to take every tick */
 
     /* The rest is private. */
     const struct st_listener *listener;

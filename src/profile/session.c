@@ -49,6 +49,7 @@ static bool list_waits(struct st_profile_session *session)
 {
     const struct st_sampler *sampler = &session->sampler;
     bool ok = wait_for(session, session->signal_fd) && wait_for(session, session->subject.end_fd) &&
+              wait_for(session, session->recorder.generators.watcher) &&
               (!sampler->bpf || wait_for(session, st_bpf_fd(sampler->bpf)));
     ST_VEC_EACH (ring, &sampler->perf.rings) {
         ok = ok && wait_for(session, ring->fd);

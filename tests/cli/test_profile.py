@@ -8,8 +8,6 @@ import pty
 import re
 import shutil
 import signal
-import subprocess
-from contextlib import contextmanager
 
 import pytest
 
@@ -23,6 +21,7 @@ from support.profiling import (
     paranoia,
     parse_folded,
     percent,
+    started,
 )
 from support.tools import PROGRAMS, SYMTRAIL, TIMEOUT, need, run, symtrail
 
@@ -65,16 +64,6 @@ def _any_backend():
 
 
 any_backend = pytest.mark.usefixtures("_any_backend")
-
-
-@contextmanager
-def started(*command, **options):
-    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **options}
-    with subprocess.Popen([str(word) for word in command], **options) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
 
 
 def line_of(text):

@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 from collections import Counter
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -44,6 +45,16 @@ def need_backend(backend):
 def need_capabilities(*numbers):
     if not has_capabilities(*numbers):
         pytest.skip(f"needs the capabilities {numbers}")
+
+
+@contextmanager
+def started(*command, **options):
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **options}
+    with subprocess.Popen([str(word) for word in command], **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
 
 
 def parse_folded(text):
