@@ -17,17 +17,29 @@ struct st_crash_thread *st_crash_begin_thread(struct st_crash *crash,
     return added;
 }
 
+/* Where frames may be missing in the middle of a stack: the first callee of each kind, or 0. */
+struct gaps {
+    uint64_t unruled;
+    uint64_t callback;
+};
+
 static const char *describe_walk(struct st_crash *crash, const struct st_stop *stop,
-                                 uint64_t first_unruled)
+                                 struct gaps gaps)
 {
     struct st_buffer note = {0};
-    if (first_unruled) {
+    if (gaps.unruled) {
         st_put(&note, "frame pointers were followed from ");
-        st_put_address(&note, first_unruled);
+        st_put_address(&note, gaps.unruled);
         st_put(&note, ", so callers that keep none may be missing");
     }
+    if (gaps.callback) {
+        st_put(&note,
+               note.bytes.count ? "; the C frames that called " : "the C frames that called ");
+        st_put_address(&note, gaps.callback);
+        st_put(&note, " are missing, as Go reuses their stack in a panic");
+    }
     if (stop->reason != ST_STOP_OUTERMOST) {
-        st_put(&note, first_unruled ? "; then " : "");
+        st_put(&note, note.bytes.count ? "; then " : "");
         st_put_stop(&note, stop);
     }
 
@@ -42,18 +54,20 @@ enum st_stop_reason st_crash_unwind(struct st_crash *crash, const struct st_unwi
 {
     struct st_walk walk;
     uint64_t callee = 0;
-    uint64_t first_unruled = 0;
+    struct gaps gaps = {0};
     st_walk_start(&walk, target, registers);
     for (struct st_crash_frame *frame; st_walk_next(&walk) && (frame = st_crash_add_frame(crash));
          callee = frame->address) {
         frame->address = walk.frame.registers.pc;
         frame->is_signal_return = walk.frame.is_signal_return;
         frame->result.elf_address = st_frame_site(&walk.frame); /* until it is looked up */
-        if (walk.frame.found_by == ST_BY_FRAME_POINTER && !first_unruled) {
-            first_unruled = callee;
+        if (walk.frame.found_by == ST_BY_FRAME_POINTER && !gaps.unruled) {
+            gaps.unruled = callee;
+        } else if (walk.frame.found_by == ST_BY_GOROUTINE && !gaps.callback) {
+            gaps.callback = callee;
         }
     }
-    st_vec_last(&crash->threads)->note = describe_walk(crash, &walk.stop, first_unruled);
+    st_vec_last(&crash->threads)->note = describe_walk(crash, &walk.stop, gaps);
     return walk.stop.reason;
 }
 

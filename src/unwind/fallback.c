@@ -68,17 +68,20 @@ static bool was_returned_to(struct st_walk *walk)
 
 enum entry_evidence {
     NO_EVIDENCE,
-    IS_CALLER, /* but the function may have moved the stack pointer */
+    MAY_BE_CALLER, /* which a frame pointer would skip; a sample has no note to say so */
+    IS_CALLER,     /* but the function may have moved the stack pointer */
     IS_JUST_CALLED,
 };
 
-/* Code that cannot be read gets the benefit of the doubt. */
+/* Code that cannot be read gets the benefit of the doubt, and so does an interpreter's. */
 static bool may_be_return_address(struct st_walk *walk, uint64_t address)
 {
     struct st_call call;
-    return st_walk_is_trampoline(walk, address) ||
-           (st_walk_find_code(walk, address - 1) &&
-            (!st_walk_call_before(walk, address, &call) || call.is_call));
+    if (st_walk_is_trampoline(walk, address)) {
+        return true;
+    }
+    const struct st_code_range *code = st_walk_find_code(walk, address - 1);
+    return code && (!code->module || !st_walk_call_before(walk, address, &call) || call.is_call);
 }
 
 /* What speaks for the return address still being where the call left it. */
@@ -96,7 +99,9 @@ static enum entry_evidence weigh_link(struct st_walk *walk, uint64_t return_addr
         return IS_JUST_CALLED; /* through a null or wild pointer */
     }
     if (!code->module) {
-        return NO_EVIDENCE;
+        const struct st_arch *arch = walk->target->arch;
+        uint64_t sp = walk->frame.registers.values[arch->sp];
+        return arch->call_pushes && sp % (2 * ST_WORD) == ST_WORD ? MAY_BE_CALLER : NO_EVIDENCE;
     }
     uint64_t start = function_start(code, pc);
     if (start == pc || is_in_plt(code, pc)) {
@@ -157,12 +162,13 @@ static bool is_believable(struct st_walk *walk, const struct record *record)
     if (st_walk_is_trampoline(walk, record->return_addr)) {
         return true;
     }
-    if (st_walk_call_before(walk, record->return_addr, &call)) {
+    bool is_read = st_walk_call_before(walk, record->return_addr, &call);
+    const struct st_code_range *code = st_walk_find_code(walk, record->return_addr - 1);
+    if (is_read && (call.is_call || (code && code->module))) {
         return call.is_call;
     }
-    /* Without the code, the record must at least lead on to another. */
-    return st_walk_find_code(walk, record->return_addr - 1) &&
-           record->caller_fp > record->address &&
+    /* Without a call to show, the record must at least lead on to another. */
+    return code && record->caller_fp > record->address &&
            record->caller_fp % st_arch_word_size(walk->target->arch) == 0;
 }
 
@@ -311,6 +317,9 @@ bool st_step_without_rules(struct st_walk *walk)
     enum st_stop_reason failure = read_record(walk, &record);
     if (evidence == IS_CALLER && (failure || record.return_addr != link)) {
         return step_by_entry(walk, link, evidence);
+    }
+    if (evidence == MAY_BE_CALLER && !walk->target->checks_all_calls) {
+        return st_walk_stop(walk, ST_STOP_NO_RULES, 0);
     }
     if (!failure && is_believable(walk, &record)) {
         return step_by_record(walk, &record);

@@ -6,6 +6,7 @@
 enum role {
     PLAIN,
     ROOT,
+    PANIC,
     SCHEDULER,      /* it leaves the goroutine for good, and starts anew on the thread's stack */
     INJECTED,       /* a signal handler makes it look as if it had been called */
     SIGNAL_HANDLER, /* Go's traceback ends here, but the kernel's frame leads on */
@@ -14,6 +15,7 @@ enum role {
     SYSTEM_STACK,
     MORE_STACK,
     CGO_CALL,
+    CALLBACK,
     WRITES_SP,
 };
 
@@ -24,6 +26,7 @@ static const struct {
     {"runtime.goexit", ROOT},
     {"runtime.mstart", ROOT},
     {"runtime.rt0_go", ROOT},
+    {"runtime.gopanic", PANIC},
     {"runtime.mcall", SCHEDULER},
     {"runtime.sigpanic", INJECTED},
     {"runtime.sigpanic0", INJECTED},
@@ -37,7 +40,7 @@ static const struct {
     {"runtime.systemstack", SYSTEM_STACK},
     {"runtime.morestack", MORE_STACK},
     {"runtime.asmcgocall", CGO_CALL},
-    {"runtime.cgocallback", WRITES_SP},
+    {"runtime.cgocallback", CALLBACK},
     {"runtime.nanotime1", WRITES_SP},
     {"runtime.walltime1", WRITES_SP},
 };
@@ -117,6 +120,8 @@ static enum st_row_kind kind_after_switch(enum role role)
         return ST_ROW_GO_MORE_STACK;
     case CGO_CALL:
         return ST_ROW_GO_CGO_CALL;
+    case CALLBACK:
+        return ST_ROW_GO_CALLBACK;
     default:
         return ST_ROW_GO_LOST;
     }
@@ -126,7 +131,8 @@ static void compile_switch(struct st_code_reader *code, const struct st_go_frame
                            uint64_t elf_addr, enum role role, struct st_row *row)
 {
     struct st_row derived;
-    if (read_assembly(code, frame, elf_addr, &derived)) {
+    if (read_assembly(code, frame, elf_addr, &derived) &&
+        (role != CALLBACK || derived.cfa.source == code->arch->sp)) {
         derived.clobbered &= ~(1U << code->arch->goroutine);
         *row = derived;
         row->kind = ST_ROW_GO_ASSEMBLY;
@@ -150,6 +156,8 @@ bool st_go_compile_row(const struct st_pclntab *table, struct st_code_reader *co
     make_plain_row(code->arch, &frame, row);
     if (role == ROOT) {
         row->return_address.kind = ST_RULE_UNDEFINED;
+    } else if (role == PANIC) {
+        row->kind = ST_ROW_GO_PANIC;
     } else if (role == INJECTED) {
         mark_injected(code->arch, row);
     } else if (role == SIGNAL_RETURN) {

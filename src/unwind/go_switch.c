@@ -72,8 +72,9 @@ static enum finding find_current(const struct st_walk *walk, struct goroutine *o
 
 bool st_go_switch_keeps_fp(const struct st_arch *arch, const struct st_row *row)
 {
-    return arch->call_pushes &&
-           (row->kind == ST_ROW_GO_SYSTEM_STACK || row->kind == ST_ROW_GO_CGO_CALL);
+    return row->kind == ST_ROW_GO_CALLBACK ||
+           (arch->call_pushes &&
+            (row->kind == ST_ROW_GO_SYSTEM_STACK || row->kind == ST_ROW_GO_CGO_CALL));
 }
 
 /* A sample lacks that stack, but the kernel's chain of frame pointers may lead on. */
@@ -137,11 +138,44 @@ static bool step_from_cgo_call(struct st_walk *walk)
                : give_up(walk);
 }
 
+/*
+ * `cgocallback` has a frame on both stacks, and its frame pointer is that of C's. But a sample
+ * lacks that stack, and a panic lets the runtime write over it, unless the thread began in C.
+ */
+static bool step_from_callback(struct st_walk *walk)
+{
+    const struct st_unwind_target *target = walk->target;
+    const struct st_arch *arch = target->arch;
+    const struct st_registers *registers = &walk->frame.registers;
+    uint64_t fp = registers->values[arch->fp];
+    uint64_t word;
+    if (!st_walk_find_cfa(walk)) {
+        return false;
+    }
+
+    bool has_c_stack =
+        st_register_is_known(registers, arch->fp) &&
+        (target->checks_all_calls || st_memory_word(&target->memory, fp, &word) == ST_MEMORY_READ);
+    if (has_c_stack && (!walk->is_panicking || (st_walk_peek_return(walk, &word) &&
+                                                st_role_at(target, word - 1) == ST_ROLE_ROOT))) {
+        const struct st_row *row = walk->row;
+        int64_t record = (int64_t)row->cfa.operand + row->return_address.operand - (int64_t)ST_WORD;
+        return step_from(walk, fp - (uint64_t)record);
+    }
+
+    bool ok = st_step_by_rules(walk);
+    walk->frame.found_by = ST_BY_GOROUTINE;
+    return ok;
+}
+
 bool st_step_to_goroutine(struct st_walk *walk)
 {
     enum st_row_kind kind = walk->row->kind;
     if (kind == ST_ROW_GO_CGO_CALL) {
         return step_from_cgo_call(walk);
+    }
+    if (kind == ST_ROW_GO_CALLBACK) {
+        return step_from_callback(walk);
     }
 
     struct goroutine goroutine;

@@ -27,12 +27,14 @@ enum st_row_kind {
     ST_ROW_OF_CODE,    /* worked out from the instructions */
     ST_ROW_OF_NOTHING, /* it only records that they gave none */
     ST_ROW_OF_GO,
+    ST_ROW_GO_PANIC,
     ST_ROW_INJECTED,    /* Go's; the caller was interrupted, and made no call */
     ST_ROW_GO_ASSEMBLY, /* the caller may be on another stack */
 
     /* The stack pointer is no longer the one that the rules are for; see unwind/go_switch.c. */
     ST_ROW_GO_SYSTEM_STACK,
     ST_ROW_GO_CGO_CALL,
+    ST_ROW_GO_CALLBACK,
     ST_ROW_GO_MORE_STACK,
     ST_ROW_GO_LOST,
 };

@@ -137,6 +137,7 @@ static ST_NOINLINE bool finish_special_step(struct st_walk *walk)
     const struct st_row *row = walk->row;
     uint64_t sp = walk->frame.registers.values[walk->target->arch->sp];
     bool may_switch = row->is_signal_frame || row->kind == ST_ROW_GO_ASSEMBLY;
+    walk->is_panicking |= row->kind == ST_ROW_GO_PANIC;
     walk->frame.found_by = row->is_signal_frame           ? ST_BY_SIGNAL
                            : row->kind == ST_ROW_INJECTED ? ST_BY_INJECTION
                            : row->kind == ST_ROW_OF_CODE  ? ST_BY_CODE

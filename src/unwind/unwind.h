@@ -59,6 +59,7 @@ enum st_unwind_method {
     ST_BY_CODE,          /* by reading its callee's instructions */
     ST_BY_SIGNAL,        /* in the context that the kernel saved */
     ST_BY_INJECTION,     /* below a call that a runtime has put between two of its instructions */
+    ST_BY_GOROUTINE,     /* on its stack; the frames of C that called back into Go are missing */
     ST_BY_ENTRY,         /* its callee had not yet stored or moved the return address */
     ST_BY_FRAME_POINTER, /* frames that keep no frame pointer may be missing before it */
 };
@@ -120,6 +121,7 @@ struct st_walk {
     bool checks_calls;
     bool is_planted; /* the frame's pc was put on the stack by hand */
     bool has_damaged_rules;
+    bool is_panicking;     /* a goroutine's panic was passed */
     uint8_t address_width; /* no more bits of a return address count; 0 if that is not known */
     unsigned switch_count;
     struct st_stack_part {

@@ -207,7 +207,8 @@ static bool is_planted(struct st_walk *walk, uint64_t return_addr)
            elf_addr - row->elf_addr <= MAX_PLANTED_OFFSET;
 }
 
-/* Whether the frame's pc can be a return address. */
+/* Whether the frame's pc can be a return address. An interpreter, as Java's, pushes one and jumps.
+ */
 static bool check_caller(struct st_walk *walk, bool is_code, bool has_module)
 {
     uint64_t pc = walk->frame.registers.pc;
@@ -215,7 +216,8 @@ static bool check_caller(struct st_walk *walk, bool is_code, bool has_module)
     if (ST_UNLIKELY(!is_code)) {
         return st_walk_stop(walk, ST_STOP_NOT_CODE, pc);
     }
-    bool is_checked = walk->checks_calls || (has_module && may_begin_function(walk));
+    bool is_checked = has_module && (walk->checks_calls || may_begin_function(walk)) &&
+                      walk->frame.found_by != ST_BY_GOROUTINE;
     if (!is_checked || !st_walk_call_before(walk, pc, &call) || call.is_call) {
         return true;
     }
