@@ -1,6 +1,7 @@
 """A folder of crash files, against symbolizers that are handed the bare addresses."""
 
 import json
+import random
 import re
 import tempfile
 from pathlib import Path
@@ -9,7 +10,6 @@ from bench.harness import (
     SYMTRAIL,
     Command,
     Disagreement,
-    addresses,
     compare,
     corpus,
     figure,
@@ -29,6 +29,13 @@ FILES = 1000
 FRAMES = 500
 THREAD_FRAMES = 50
 SAMPLE = 40
+
+
+def random_calls(library: Path, count: int) -> list[int]:
+    """The last bytes of calls. A stack with other addresses would show the file to be wrong."""
+    code = output([tool("objdump"), "-d", "--no-show-raw-insn", library])
+    returns = re.findall(r"\t(?:call|bl)\s.*\n +([0-9a-f]+):", code)
+    return [int(address, 16) - 1 for address in random.Random(1).choices(returns, k=count)]
 
 
 def coretrace(calls: list[int]) -> str:
@@ -60,12 +67,13 @@ def check(ours: Command, theirs: Command, listed: Path) -> None:
 
 def run() -> str:
     library = corpus(LIBRARY)
-    listed = addresses(LIBRARY, FILES * FRAMES)
-    calls = [int(word, 16) for word in listed.read_text().split()]
+    calls = random_calls(library, FILES * FRAMES)
     llvm: Command = [tool("llvm-symbolizer-19"), "-e", library]
 
     with tempfile.TemporaryDirectory() as name:
         work = Path(name)
+        listed = work / "addresses"
+        listed.write_text("".join(f"{call:#x}\n" for call in calls))
         for part in range(10):
             (work / f"all/{part}").mkdir(parents=True)
         for number in range(FILES):
@@ -104,7 +112,7 @@ def run() -> str:
     peak = max(cost.peak_mib for cost in each)
     rows.append(["addr2line, once per frame", figure(total), times(total / ours.ms), figure(peak)])
     return (
-        f"{FILES:,} coretrace files of {FRAMES} frames, at random places in `{LIBRARY}`. We read "
+        f"{FILES:,} coretrace files of {FRAMES} frames, at random calls in `{LIBRARY}`. We read "
         "the files, find the library, and print the report with its groups; the peers get the bare "
         f"addresses. addr2line's time is scaled from {SAMPLE} frames.\n\n"
         f"{table(['Command', 'ms', 'Time, to ours', 'Peak MiB'], rows)}\n\n"

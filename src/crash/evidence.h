@@ -102,10 +102,10 @@ struct st_clue {
     bool is_interrupted; /* it follows a signal's return, so it is the exact pc */
 
     struct st_module *followed_in; /* the rest holds for this one; see crash/clues.h */
+    uint64_t elf_addr;             /* as the text has it, so perhaps not yet in the call */
     enum st_clue_outcome outcome;
-    uint64_t elf_addr; /* as the text has it, so perhaps not yet in the call */
-    bool is_stray;     /* the code was read, and has no call before it */
-    bool is_junk;      /* and nothing explains that, but it may be the end of a damaged stack */
+    bool is_stray; /* the code was read, and has no call before it */
+    bool is_junk;  /* and nothing explains that, but it may be the end of a damaged stack */
 };
 
 struct st_evidence {

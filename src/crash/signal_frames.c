@@ -173,7 +173,8 @@ static struct run run_from(struct st_evidence *evidence, size_t index)
         run.sends_signal |= is_listed(call.callee, signal_senders);
         run.calls_back |= is_listed(call.callee, deep_callers) ||
                           (run.length == 1 && is_listed(call.callee, direct_callers));
-        run.is_start_up |= run.length == START_UP_FRAMES && !clues[run.length].has_caller;
+        run.is_start_up |=
+            run.length == START_UP_FRAMES && !clues[1].symbol && !clues[2].has_caller;
     }
     return run;
 }

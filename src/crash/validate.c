@@ -18,6 +18,7 @@ struct validation {
     const struct st_crash_image *image;
     struct st_module *module;
     struct st_build_check check;
+    struct st_code_span recent;
 
     unsigned frames;
     unsigned astray; /* frames that one damaged or generated function can explain */
@@ -211,7 +212,8 @@ static void check_return(struct validation *validation, size_t index)
     struct st_clue *clue = &validation->evidence->clues.items[index];
     uint64_t elf_addr = st_clue_unmoved(clue);
     uint64_t target;
-    enum st_call_kind call = st_elf_call_before(validation->module->elf, elf_addr, &target);
+    enum st_call_kind call =
+        st_elf_call_in_span(validation->module->elf, &validation->recent, elf_addr, &target);
     clue->is_stray = call == ST_CALL_NONE;
     clue->is_junk = clue->is_stray && !is_explained(validation, index, elf_addr);
     if (clue->is_junk) {

@@ -5,35 +5,43 @@
 #define LONGEST_SCANNED 4096
 
 /* A debug file's segments hold no bytes, or not those of the code, so sections go first. */
-static uint64_t find_code(const struct st_elf *elf, uint64_t elf_addr, uint64_t *file_offset)
+static struct st_code_span find_code(const struct st_elf *elf, uint64_t elf_addr)
 {
-    for (size_t i = 0; i < elf->section_count; i++) {
+    for (size_t i = 0; elf && elf->type != ET_REL && i < elf->section_count; i++) {
         const struct st_elf_section *section = &elf->sections[i];
-        uint64_t offset = elf_addr - section->elf_addr;
-        if ((section->flags & SHF_EXECINSTR) && section->type == SHT_PROGBITS &&
-            offset < section->size) {
-            *file_offset = section->file_offset + offset;
-            return section->size - offset;
+        if (elf_addr - section->elf_addr < section->size && (section->flags & SHF_EXECINSTR) &&
+            section->type == SHT_PROGBITS) {
+            return (struct st_code_span){section->elf_addr, section->size, section->file_offset};
         }
     }
-    for (size_t i = 0; elf->section_count == 0 && i < elf->segment_count; i++) {
+    for (size_t i = 0; elf && elf->section_count == 0 && i < elf->segment_count; i++) {
         const struct st_elf_segment *segment = &elf->segments[i];
-        uint64_t offset = elf_addr - segment->elf_addr;
-        if (segment->type == PT_LOAD && (segment->flags & PF_X) && offset < segment->file_size) {
-            *file_offset = segment->file_offset + offset;
-            return segment->file_size - offset;
+        if (segment->type == PT_LOAD && (segment->flags & PF_X) &&
+            elf_addr - segment->elf_addr < segment->file_size) {
+            return (struct st_code_span){segment->elf_addr, segment->file_size,
+                                         segment->file_offset};
         }
     }
-    return 0;
+    return (struct st_code_span){0};
+}
+
+ST_INLINE size_t read_in_span(const struct st_elf *elf, struct st_code_span *span,
+                              uint64_t elf_addr, void *to, size_t size)
+{
+    if (elf_addr - span->elf_addr >= span->size) {
+        *span = find_code(elf, elf_addr);
+    }
+
+    struct st_error ignored;
+    uint64_t offset = elf_addr - span->elf_addr;
+    size = span->size ? (size_t)st_min((uint64_t)size, span->size - offset) : 0;
+    return size && st_file_read(elf->file, span->file_offset + offset, to, size, &ignored) ? size
+                                                                                           : 0;
 }
 
 size_t st_elf_read_code(const struct st_elf *elf, uint64_t elf_addr, void *to, size_t size)
 {
-    struct st_error ignored;
-    uint64_t file_offset = 0;
-    uint64_t left = elf && elf->type != ET_REL ? find_code(elf, elf_addr, &file_offset) : 0;
-    size = (size_t)st_min((uint64_t)size, left);
-    return size && st_file_read(elf->file, file_offset, to, size, &ignored) ? size : 0;
+    return read_in_span(elf, &(struct st_code_span){0}, elf_addr, to, size);
 }
 
 static uint64_t sign_extend(uint64_t bits, unsigned width)
@@ -50,9 +58,13 @@ static unsigned x86_size(uint8_t modrm, uint8_t sib)
     return 2U + has_sib + (mod == 1 ? 1 : mod == 2 || has_no_base ? 4 : 0);
 }
 
-/* FF /2 in any of its lengths, or E8 with a 32-bit distance. */
+/* E8 with a 32-bit distance, or FF /2 in any of its lengths. */
 static enum st_call_kind x86_call(const uint8_t *end, uint64_t *distance)
 {
+    if (end[-5] == 0xe8) {
+        *distance = sign_extend(st_load32(end - 4, false), 32);
+        return ST_CALL_DIRECT;
+    }
     for (unsigned size = 2; size < CALL_BYTES; size++) {
         const uint8_t *at = end - size;
         if (at[0] == 0xff && (at[1] & 0x38) == 0x10 &&
@@ -60,8 +72,7 @@ static enum st_call_kind x86_call(const uint8_t *end, uint64_t *distance)
             return ST_CALL_INDIRECT;
         }
     }
-    *distance = sign_extend(st_load32(end - 4, false), 32);
-    return end[-5] == 0xe8 ? ST_CALL_DIRECT : ST_CALL_NONE;
+    return ST_CALL_NONE;
 }
 
 /* BL, or BLR with or without pointer authentication. */
@@ -119,11 +130,12 @@ static uint64_t without_thumb_bit(const struct st_elf *elf, uint64_t elf_addr)
     return elf && elf->machine == EM_ARM ? elf_addr & ~(uint64_t)1 : elf_addr;
 }
 
-enum st_call_kind st_elf_call_before(const struct st_elf *elf, uint64_t elf_addr, uint64_t *target)
+enum st_call_kind st_elf_call_in_span(const struct st_elf *elf, struct st_code_span *recent,
+                                      uint64_t elf_addr, uint64_t *target)
 {
     uint8_t code[CALL_BYTES];
     elf_addr = without_thumb_bit(elf, elf_addr);
-    if (st_elf_read_code(elf, elf_addr - sizeof code, code, sizeof code) < sizeof code ||
+    if (read_in_span(elf, recent, elf_addr - sizeof code, code, sizeof code) < sizeof code ||
         elf->big_endian) {
         return ST_CALL_UNKNOWN;
     }

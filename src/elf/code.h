@@ -18,8 +18,22 @@ enum st_call_kind {
     ST_CALL_DIRECT,
 };
 
+/* One section of code. Zero it at first; it saves the search from one address to the next. */
+struct st_code_span {
+    uint64_t elf_addr;
+    uint64_t size;
+    uint64_t file_offset;
+};
+
 /* The call that returns to this address. `target` is set for a direct one. */
-enum st_call_kind st_elf_call_before(const struct st_elf *elf, uint64_t elf_addr, uint64_t *target);
+enum st_call_kind st_elf_call_in_span(const struct st_elf *elf, struct st_code_span *recent,
+                                      uint64_t elf_addr, uint64_t *target);
+
+ST_INLINE enum st_call_kind st_elf_call_before(const struct st_elf *elf, uint64_t elf_addr,
+                                               uint64_t *target)
+{
+    return st_elf_call_in_span(elf, &(struct st_code_span){0}, elf_addr, target);
+}
 
 /* An address inside the call that returns to this one. The file may be NULL. */
 uint64_t st_elf_addr_in_call(const struct st_elf *elf, uint64_t elf_addr);
