@@ -54,6 +54,7 @@ void fuzz_answers(const struct fuzz_input *input)
         {"llvm-symbolizer", "--obj=program", "--verbose"},
         {"llvm-symbolizer", "--obj=program", "--output-style=JSON"},
         {"llvm-addr2line", "--obj=program", "-afip"},
+        {"llvm-symbolizer", "--filter-markup", "--no-debuginfod"},
     };
     const char *const *words = commands[input->choice % ST_COUNT(commands)];
     fuzz_command(words[0], words[1], words[2], NULL);

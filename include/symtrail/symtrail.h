@@ -28,7 +28,7 @@ struct symtrail_error {
 
 /* Flags for symtrail_options. */
 enum {
-    /* Leave C++ and Rust names as the linker sees them. */
+    /* Leave names as the linker sees them. */
     SYMTRAIL_NO_DEMANGLE = 1 << 0,
 
     /*
