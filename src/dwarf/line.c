@@ -104,15 +104,17 @@ ST_INLINE void emit_row(struct machine *machine, const struct program *program,
         start = st_layout_clamp(&program->job->layout, &machine->span, machine->address);
     }
 
-    struct st_draft_row row = machine->row;
-    if (skips_line_zero && row.line == 0 && machine->last_start != UINT32_MAX &&
-        machine->next[-1].line != 0) {
-        row = machine->next[-1];
-        row.column |= ST_APPROXIMATE;
-    }
+    bool is_first = machine->last_start == UINT32_MAX;
+    const struct st_draft_row *before = is_first ? &machine->row : machine->next - 1;
+    bool is_approximate = skips_line_zero && machine->row.line == 0 && before->line != 0;
     machine->next -= start == machine->last_start; /* of several rows at one address, the last */
-    row.start = machine->last_start = start;
-    *machine->next++ = row;
+    machine->row.start = machine->last_start = start;
+    *machine->next = is_approximate ? *before : machine->row;
+    if (is_approximate) {
+        machine->next->start = start;
+        machine->next->column |= ST_APPROXIMATE;
+    }
+    machine->next++;
     machine->row.discriminator = 0;
 }
 

@@ -1,6 +1,7 @@
 #include "symbolize/fingerprint.h"
 
-#include "base/dict.h"
+#include <isa-l/crc64.h>
+
 #include "elf/symbols.h"
 #include "symbolize/elf_module.h"
 #include "table/pool.h"
@@ -113,7 +114,8 @@ static uint64_t stamp_of(const struct st_file *file)
                         file->size,
                         (uint64_t)status->st_ctim.tv_sec,
                         (uint64_t)status->st_ctim.tv_nsec};
-    return st_file_is_in_memory(file) ? 0 : st_hash(st_key_of(facts));
+    return st_file_is_in_memory(file) ? 0
+                                      : crc64_ecma_refl(0, (const uint8_t *)facts, sizeof facts);
 }
 
 struct st_fingerprint st_fingerprint_take(struct st_fingerprinted files)

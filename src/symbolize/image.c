@@ -253,7 +253,8 @@ static void note_failure(struct st_image *image, const struct st_error *err)
 {
     image->reason = st_reason_of_error(err);
     image->problem = st_text_new(&image->home->arena, st_slice_of(err->message));
-    bool is_jit_memory = err->code == EINVAL && st_slice_starts(image->mapping.path, "/memfd:");
+    bool is_jit_memory = (err->code == ENOEXEC || err->code == ENOENT) &&
+                         st_slice_starts(image->mapping.path, "/memfd:");
     if (image->home->host.warns && !is_jit_memory) {
         st_warn(&image->home->cache->settings->warner, "%s", err->message);
     }

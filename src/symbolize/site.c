@@ -119,6 +119,13 @@ static bool function_has(const struct st_resolver *resolver, uint32_t function,
     return field(&resolver->built->table.functions, function, ST_FUNCTION_FLAGS) & flag;
 }
 
+/* The column of flags is as wide as its values need. */
+ST_INLINE bool has_ada(const struct st_table *table)
+{
+    const uint16_t *bit = table->functions.first_bit;
+    return bit[ST_FUNCTION_FLAGS + 1] - bit[ST_FUNCTION_FLAGS] > __builtin_ctz(ST_FUNCTION_IS_ADA);
+}
+
 /* Any other linkage name of an Ada function is one that the programmer has chosen. */
 static bool is_encoded_as_ada(const struct st_resolver *resolver, uint32_t function,
                               struct st_slice name)
@@ -148,7 +155,8 @@ static const char *function_name(struct st_resolver *resolver, uint32_t function
         return name;
     }
     struct st_slice raw = raw_function_name(resolver, function);
-    return publish_name(resolver, place, raw, is_encoded_as_ada(resolver, function, raw));
+    bool is_ada = has_ada(&resolver->built->table) && is_encoded_as_ada(resolver, function, raw);
+    return publish_name(resolver, place, raw, is_ada);
 }
 
 enum likeness {
@@ -200,15 +208,16 @@ static bool is_ada_symbol(struct st_resolver *resolver, struct st_slice name, ui
         return false;
     }
     if (scope) {
-        return is_encoded_as_ada(resolver, outermost_function(&resolver->built->table, scope),
-                                 name);
+        const struct st_table *table = &resolver->built->table;
+        return has_ada(table) &&
+               is_encoded_as_ada(resolver, outermost_function(table, scope), name);
     }
     return st_looks_like_ada(name) && st_is_in_ada_package(resolver->module, name);
 }
 
-static struct st_named_symbol name_symbol(struct st_resolver *resolver,
-                                          const struct st_module_symbols *symbols,
-                                          const struct st_symbol *symbol, uint32_t scope)
+ST_INLINE struct st_named_symbol name_symbol(struct st_resolver *resolver,
+                                             const struct st_module_symbols *symbols,
+                                             const struct st_symbol *symbol, uint32_t scope)
 {
     bool is_known;
     _Atomic(const char *) *place = &symbols->names[symbol - symbols->table.symbols];

@@ -109,6 +109,16 @@ def test_cache_names_a_stripped_twin(app, stripped, cached):
     assert answers(stripped, spread(app)) == answers(app, spread(app))
 
 
+def test_only_the_cache_remembers_which_file_was_indexed(app, cached, tmp_path):
+    def bytes_for(path):
+        symtrail("index", path)
+        return cached.read_bytes(), indexed(path, tmp_path / "index").read_bytes()
+
+    first, copy = bytes_for(app), bytes_for(shutil.copy(app, tmp_path / "copy"))
+    assert bytes_for(app) == first
+    assert (copy[0] == first[0], copy[1] == first[1]) == (False, True)
+
+
 def test_cache_is_under_home_by_default(app, tmp_path):
     environment = {**os.environ, "XDG_CACHE_HOME": "", "HOME": str(tmp_path)}
     symtrail("index", app, env=environment)

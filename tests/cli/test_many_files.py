@@ -9,6 +9,7 @@ import pytest
 
 from support.elf import symbol
 from support.live import Puppet, Talker, build_plugin, build_puppet
+from support.profiling import need_backend
 from support.tools import BUILD, SYMTRAIL, hex_lines, need, run
 
 COUNT = 2000
@@ -101,3 +102,11 @@ def test_the_library_leaves_its_host_half_and_notices_changes(template, librarie
             assert host.ask(f"file {path}") == "ok"
             change(path)
             assert host.ask(f"lookup {address}") == f"0 - 0 {FILE_CHANGED}"
+
+
+def test_a_child_gets_the_limit_that_the_command_was_given(tmp_path):
+    need_backend("perf")
+    limit = [need("prlimit"), f"--nofile=500:{LIMIT}"]
+    command = ["profile", "-o", tmp_path / "out.json", "--", "sh", "-c", "ulimit -Sn"]
+    done = run(*limit, SYMTRAIL, *command)
+    assert done.stdout == "500\n"
