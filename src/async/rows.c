@@ -1,11 +1,12 @@
 #include "async/rows.h"
 
-#include "base/map.h"
+#include "base/dict.h"
 
 #define NO_ROW UINT32_MAX
 
 struct subtree {
-    uint64_t shape; /* a hash of what must be equal, whatever the order of the children */
+    uint32_t shape; /* a number that equal ones share, whatever the order of their children */
+    uint32_t child_count;
     uint32_t row;
     bool has_details;
 };
@@ -14,37 +15,58 @@ struct grouping {
     const struct st_async_tree *tree;
     ST_VEC(struct subtree) subtrees; /* by node */
     st_u32s parents;                 /* by node */
-    struct st_map text_hashes;       /* by address; most nodes share their texts */
-    struct st_map rows;              /* by the parent's row and the shape */
+    st_u32s shapes;                  /* a stack of those whose parents are still to come */
+    struct st_map text_numbers;      /* by address; most nodes share their texts */
+    struct st_dict numbers;          /* of texts and of shapes, from 1 */
+    uint32_t last_number;
+    struct st_map rows; /* by the parent's row and the shape */
     bool out_of_memory;
 };
 
-static uint64_t mix(uint64_t hash, uint64_t value)
+static uint32_t number_of(struct grouping *grouping, struct st_key key)
 {
-    hash = (hash ^ hash >> 31 ^ value) * 0x9e3779b97f4a7c15ULL;
-    return (hash ^ hash >> 29) * 0xbf58476d1ce4e5b9ULL;
-}
-
-static uint64_t hash_text(struct grouping *grouping, const char *text)
-{
-    uint64_t hash = text ? st_map_get(&grouping->text_hashes, (uintptr_t)text) : 1;
-    if (hash == 0) {
-        hash = st_hash(st_text_slice(text)) | 1;
-        grouping->out_of_memory |= !st_map_put(&grouping->text_hashes, (uintptr_t)text, hash);
+    uint64_t number = st_dict_get(&grouping->numbers, key);
+    if (number == 0) {
+        number = ++grouping->last_number;
+        grouping->out_of_memory |= !st_dict_put(&grouping->numbers, key, number);
     }
-    return hash;
+    return (uint32_t)number;
 }
 
-static uint64_t hash_node(struct grouping *grouping, const struct st_async_node *node)
+static uint64_t number_text(struct grouping *grouping, const char *text)
 {
-    uint64_t hash = (uint64_t)node->line << 32 | (uint64_t)node->kind << 24 |
-                    (uint64_t)node->edge << 16 | (uint64_t)node->state << 8 |
-                    (uint64_t)(node->note != NULL) << 1 | (node->blocking_polls != 0);
-    hash = mix(hash, node->instances);
-    hash = mix(hash, hash_text(grouping, node->name));
-    hash = mix(hash, hash_text(grouping, node->type));
-    hash = mix(hash, hash_text(grouping, node->file));
-    return mix(hash, hash_text(grouping, node->place));
+    uint64_t number = text ? st_map_get(&grouping->text_numbers, (uintptr_t)text) : 0;
+    if (text && number == 0) {
+        number = number_of(grouping, ST_KEY(st_text_slice(text)));
+        grouping->out_of_memory |= !st_map_put(&grouping->text_numbers, (uintptr_t)text, number);
+    }
+    return number;
+}
+
+static int compare_numbers(const void *left, const void *right)
+{
+    uint32_t a = *(const uint32_t *)left;
+    uint32_t b = *(const uint32_t *)right;
+    return (a > b) - (a < b);
+}
+
+/* It sorts the shapes of the node's children. */
+static uint32_t shape_of(struct grouping *grouping, const struct st_async_node *node,
+                         uint32_t *children, size_t child_count)
+{
+    uint64_t own[] = {
+        (uint64_t)node->line << 32 | (uint64_t)node->kind << 24 | (uint64_t)node->edge << 16 |
+            (uint64_t)node->state << 8 | (uint64_t)(node->note != NULL) << 1 |
+            (node->blocking_polls != 0),
+        node->instances,
+        number_text(grouping, node->name) << 32 | number_text(grouping, node->type),
+        number_text(grouping, node->file) << 32 | number_text(grouping, node->place),
+    };
+    if (child_count > 1) {
+        qsort(children, child_count, sizeof *children, compare_numbers);
+    }
+    struct st_slice below = {(const char *)children, child_count * sizeof *children};
+    return number_of(grouping, ST_KEY(st_key_of(own), below));
 }
 
 static void find_shapes(struct grouping *grouping)
@@ -60,11 +82,14 @@ static void find_shapes(struct grouping *grouping)
         subtrees[i] = (struct subtree){0};
     }
 
-    for (size_t i = grouping->subtrees.count; i-- > 0;) {
-        subtrees[i].shape = mix(hash_node(grouping, &nodes[i]), subtrees[i].shape);
+    uint32_t *shapes = grouping->shapes.items;
+    for (size_t i = grouping->subtrees.count, top = 0; i-- > 0;) {
+        top -= subtrees[i].child_count;
+        subtrees[i].shape = shape_of(grouping, &nodes[i], shapes + top, subtrees[i].child_count);
+        shapes[top++] = subtrees[i].shape;
         subtrees[i].has_details |= nodes[i].cid || nodes[i].note || nodes[i].local_count;
         if (parents[i] != NO_ROW) {
-            subtrees[parents[i]].shape += subtrees[i].shape;
+            subtrees[parents[i]].child_count++;
             subtrees[parents[i]].has_details |= subtrees[i].has_details;
         }
     }
@@ -129,7 +154,8 @@ static bool gather(struct grouping *grouping, struct st_async_rows *rows)
     for (size_t i = 0; i < grouping->subtrees.count; i++) {
         const struct st_async_node *node = &grouping->tree->nodes.items[i];
         uint32_t parent = grouping->parents.items[i];
-        uint64_t key = mix(subtrees[i].shape, parent == NO_ROW ? NO_ROW : subtrees[parent].row);
+        uint64_t key =
+            (uint64_t)subtrees[i].shape << 32 | (parent == NO_ROW ? NO_ROW : subtrees[parent].row);
         uint64_t found = st_map_get(&grouping->rows, key);
         if (found) {
             add_member(&rows->groups.items[found - 1], node);
@@ -150,7 +176,7 @@ static bool set_apart(struct grouping *grouping, const struct st_async_rows *row
         struct subtree *subtree = &grouping->subtrees.items[i];
         uint64_t members = rows->groups.items[subtree->row].members;
         if (subtree->has_details && members > 1 && members <= ST_MOST_KEPT_APART) {
-            subtree->shape = mix(subtree->shape, i);
+            subtree->shape = ++grouping->last_number;
             any = true;
         }
     }
@@ -177,7 +203,8 @@ bool st_async_rows_make(struct st_async_rows *rows, const struct st_async_tree *
 
     struct grouping grouping = {.tree = tree};
     bool ok = tree->nodes.count < NO_ROW && st_vec_resize(&grouping.subtrees, tree->nodes.count) &&
-              st_vec_resize(&grouping.parents, tree->nodes.count);
+              st_vec_resize(&grouping.parents, tree->nodes.count) &&
+              st_vec_resize(&grouping.shapes, tree->nodes.count);
     if (ok) {
         find_shapes(&grouping);
         ok = !grouping.out_of_memory && gather(&grouping, rows) &&
@@ -190,7 +217,9 @@ bool st_async_rows_make(struct st_async_rows *rows, const struct st_async_tree *
 
     st_vec_free(&grouping.subtrees);
     st_vec_free(&grouping.parents);
-    st_map_free(&grouping.text_hashes);
+    st_vec_free(&grouping.shapes);
+    st_map_free(&grouping.text_numbers);
+    st_dict_free(&grouping.numbers);
     st_map_free(&grouping.rows);
     return ok;
 }

@@ -77,6 +77,13 @@ def test_threads_that_only_have_or_want_the_lock_do_not_hide_a_deadlock(profile,
         assert finding.replace("may hold", "holds").count(CROSSED) == 2
 
 
+def test_a_cycle_that_an_unknown_future_may_end_is_not_called_a_deadlock(profile, tmp_path):
+    for tree in trees_of("abortable", profile, tmp_path):
+        (finding,) = tree["findings"]
+        assert finding.startswith("Lock cycle: ")
+        assert finding.count(CROSSED) == 2
+
+
 @pytest.mark.parametrize("scene", DOUBTS)
 def test_a_stale_guard_makes_no_holder(scene, profile, tmp_path):
     for tree in trees_of(scene, profile, tmp_path):

@@ -65,3 +65,10 @@ def test_embassy_with_its_pools_in_an_arena():
     need("cargo")
     with hung(cargo_program("tree_arena", feature="embassy-arena")) as child:
         assert outlines(snapshot("--pid", child.pid)["roots"], "tree_arena") == expected
+
+
+def test_a_box_is_not_said_to_be_kept_where_the_allocator_is_unknown():
+    need("rustc")
+    with hung(rustc_program("tree_bump")) as child:
+        _, doomed = snapshot("--pid", child.pid)["roots"]
+    assert doomed["note"].startswith("tree_bump::forgetful either keeps it or has dropped it")

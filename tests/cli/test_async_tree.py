@@ -89,6 +89,15 @@ def test_other_settings_give_the_same_trees(flags):
             assert outlines(snapshot("--pid", child.pid)["roots"], NAME) == known(tree, **PARTS)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("profile", ["debug", "release"])
+def test_an_older_compiler_gives_the_same_trees(profile):
+    need("micromamba")
+    for scene, tree in SCENES.items():
+        with hung(rustc_program(NAME, profile, toolchain="1.85.1"), scene) as child:
+            assert outlines(snapshot("--pid", child.pid)["roots"], NAME) == known(tree, **PARTS)
+
+
 @pytest.mark.parametrize("profile", PROFILES)
 def test_locals_read_as_in_the_source(profile, tmp_path):
     with hung(program(profile), "values", folder=tmp_path) as child:

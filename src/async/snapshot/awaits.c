@@ -377,9 +377,14 @@ static void describe_root(struct st_walker *self, const struct st_candidate *can
     if (node->is_task) {
         self->out_of_memory |= !st_map_put(&self->tasks, candidate->header, index + 1ULL);
     } else if (candidate->holder != ST_NONE) {
-        struct st_rust_type *holder = self->nodes.items[candidate->holder].value.type;
-        st_put_format(&self->text, "kept by %s, which does not await it now",
-                      st_rust_type_label(holder) ?: "");
+        struct st_rust_value holder = self->nodes.items[candidate->holder].value;
+        bool is_alive = node->value.addr - holder.addr < holder.type->size ||
+                        st_malloc_knows(&self->reader.malloc, node->value.addr);
+        st_put_format(&self->text,
+                      is_alive
+                          ? "kept by %s, which does not await it now"
+                          : "%s either keeps it or has dropped it; its allocator does not tell",
+                      st_rust_type_label(holder.type) ?: "");
         node->note = st_walker_text(self);
     }
 }

@@ -68,6 +68,7 @@ struct tally {
 
 struct solver {
     struct st_locks *locks;
+    enum st_rigour rigour;
     const struct st_walk_node *nodes;
     struct member *members; /* by node */
     struct tally *tallies;  /* by lock */
@@ -150,6 +151,20 @@ static void release(struct solver *self, struct st_lock_claim *claim)
     }
 }
 
+/* Whether a future that moves may drop those that it awaits. */
+static bool may_drop_children(const struct solver *self, uint32_t index)
+{
+    const struct st_walk_node *node = &self->nodes[index];
+    enum manner manner = node->child_count > 0 ? manner_of(self, index) : JOINS;
+    if (manner == JOINS || node->child_count == 1) {
+        return manner == UNKNOWN && self->rigour == ST_FOR_GOOD;
+    }
+    struct st_rust_type *caller =
+        node->parent == ST_NONE ? NULL : self->nodes[node->parent].value.type;
+    return self->rigour == ST_FOR_GOOD || manner == UNKNOWN || !caller ||
+           !st_rust_is_library_future(caller);
+}
+
 static void spread(struct solver *self, uint32_t index, uint8_t flag)
 {
     const struct st_walk_node *node = &self->nodes[index];
@@ -160,10 +175,9 @@ static void spread(struct solver *self, uint32_t index, uint8_t flag)
         mark(self, node->parent, MOVES);
     }
 
-    uint32_t child = self->members[index].first_child;
-    enum manner manner = flag == MOVES && child != ST_NONE ? manner_of(self, index) : UNKNOWN;
-    if (manner == UNKNOWN || (manner == RACES && node->child_count > 1)) {
-        for (; child != ST_NONE; child = self->members[child].next_sibling) {
+    if (flag == MAY_DROP || may_drop_children(self, index)) {
+        for (uint32_t child = self->members[index].first_child; child != ST_NONE;
+             child = self->members[child].next_sibling) {
             mark(self, child, MAY_DROP);
         }
     }
@@ -247,16 +261,18 @@ static void solve(struct solver *self)
     name_locks(self);
 }
 
-void st_find_stuck(struct st_locks *locks)
+void st_find_stuck(struct st_locks *locks, enum st_rigour rigour)
 {
     size_t node_count = locks->walker->nodes.count;
     struct solver self = {
         .locks = locks,
+        .rigour = rigour,
         .nodes = locks->walker->nodes.items,
         .members = calloc(node_count, sizeof *self.members),
         .tallies = calloc(locks->locks.count, sizeof *self.tallies),
         .next_claims = calloc(locks->claims.count + 1, sizeof *self.next_claims),
     };
+    free(locks->stuck_at);
     locks->stuck_at = calloc(node_count, sizeof *locks->stuck_at);
     if (self.members && self.tallies && self.next_claims && locks->stuck_at) {
         solve(&self);

@@ -8,6 +8,9 @@
 #define LONGEST_NOTE 1024 /* a future may hold any number of locks */
 #define MOST_NAMED 3      /* of those who may hold one lock */
 
+static const char *const titles[] = {
+    [ST_FOR_GOOD] = "Deadlock: ", [ST_UNTIL_DROPPED] = "Lock cycle: "};
+
 /* The guard of tokio's RwLock points at a bare semaphore, so it is the guard that has a name. */
 static void put_type(struct st_buffer *out, const struct st_lock *lock)
 {
@@ -76,21 +79,39 @@ static bool is_listed(const struct st_lock *lock, const struct st_lock_claim *cl
     return claim->kind != ST_CLAIM_GRANT || claim->permits == 1 || claim->permits == lock->permits;
 }
 
+static bool is_alike(const struct st_walker *walker, const struct st_lock_claim *a,
+                     const struct st_lock_claim *b)
+{
+    return a->kind == b->kind && is_in_future(walker, a) && is_in_future(walker, b) &&
+           st_same_type(walker->nodes.items[named_node(walker, a)].value.type,
+                        walker->nodes.items[named_node(walker, b)].value.type);
+}
+
 static void put_holders(struct st_locks *self, const struct st_lock *lock)
 {
     struct st_buffer *out = &self->walker->text;
+    const struct st_lock_claim *claims = self->claims.items;
     bool is_sure = lock->has_known_holders;
     bool has_unnamed = false;
     size_t count = 0;
-    for (uint32_t i = lock->first_claim; i != ST_NONE; i = self->claims.items[i].next) {
-        const struct st_lock_claim *claim = &self->claims.items[i];
-        bool is_unnamed = claim->kind == ST_CLAIM_DOUBT && claim->thread == ST_NONE;
+    for (uint32_t i = lock->first_claim; i != ST_NONE; i = claims[i].next) {
+        bool is_unnamed = claims[i].kind == ST_CLAIM_DOUBT && claims[i].thread == ST_NONE;
         has_unnamed |= is_unnamed;
-        if (!is_unnamed && is_listed(lock, claim) && count++ < MOST_NAMED) {
-            st_put(out, count == 1 ? (is_sure ? ", held by " : ", which ")
-                                   : (is_sure ? " and " : " or "));
-            put_claimant(self->walker, claim);
+        if (is_unnamed || !is_listed(lock, &claims[i]) || count++ >= MOST_NAMED) {
+            continue;
         }
+        st_put(out,
+               count == 1 ? (is_sure ? ", held by " : ", which ") : (is_sure ? " and " : " or "));
+        size_t alike = 1;
+        for (; claims[i].next != ST_NONE &&
+               is_alike(self->walker, &claims[i], &claims[claims[i].next]);
+             i = claims[i].next) {
+            alike++;
+        }
+        if (alike > 1) {
+            st_put_format(out, "%s%zu × ", is_sure ? "" : "one of ", alike);
+        }
+        put_claimant(self->walker, &claims[i]);
     }
     if (count > MOST_NAMED) {
         st_put_format(out, " %s %zu more", is_sure ? "and" : "or", count - MOST_NAMED);
@@ -186,7 +207,8 @@ static bool has_waiting_reader(const struct st_locks *self, const struct st_lock
     return false;
 }
 
-static void explain_cycle(struct st_locks *self, uint32_t first, const uint32_t *next_locks)
+static void explain_cycle(struct st_locks *self, uint32_t first, const uint32_t *next_locks,
+                          enum st_rigour rigour)
 {
     struct st_buffer *out = &self->walker->text;
     bool is_sure = true;
@@ -200,7 +222,7 @@ static void explain_cycle(struct st_locks *self, uint32_t first, const uint32_t 
             bool bars_readers =
                 claim->is_stuck && claim->kind == ST_CLAIM_GRANT && has_waiting_reader(self, lock);
             if ((is_in_cycle(claim) || bars_readers) && count++ < LONGEST_CYCLE) {
-                st_put(out, count == 1 ? "Deadlock: " : "; ");
+                st_put(out, count == 1 ? titles[rigour] : "; ");
                 put_step(self, claim);
             }
         }
@@ -208,13 +230,20 @@ static void explain_cycle(struct st_locks *self, uint32_t first, const uint32_t 
     } while (at != first);
     st_put(out, count > LONGEST_CYCLE ? "; and so on." : ".");
     st_put(out, is_sure ? "" : " The locks are taken, and all who may hold them are stuck.");
+    st_put(out, rigour == ST_FOR_GOOD
+                    ? ""
+                    : " It lasts until a future above them, such as a connection, drops one.");
     st_add_finding(self->walker);
 }
 
 /* Each lock leads to at most one other, so a walk that meets its own trail has found a cycle. */
-static void find_cycles(struct st_locks *self)
+static void find_cycles(struct st_locks *self, enum st_rigour rigour)
 {
     uint32_t count = (uint32_t)self->locks.count;
+    st_find_stuck(self, rigour);
+    if (self->walker->out_of_memory) {
+        return;
+    }
     uint32_t *next_locks = calloc(count, 2 * sizeof *next_locks);
     if (!next_locks) {
         self->walker->out_of_memory = true;
@@ -228,12 +257,13 @@ static void find_cycles(struct st_locks *self)
             visits[at] = start + 1;
             next_locks[at] = next_lock(self, at);
         }
-        if (at != ST_NONE && visits[at] == start + 1 && found++ < MOST_DEADLOCKS) {
-            explain_cycle(self, at, next_locks);
+        if (at != ST_NONE && visits[at] == start + 1 && !self->locks.items[at].is_deadlocked &&
+            found++ < MOST_DEADLOCKS) {
+            explain_cycle(self, at, next_locks, rigour);
         }
     }
     if (found > MOST_DEADLOCKS) {
-        st_put_format(&self->walker->text, "Deadlock: %zu more cycles are not spelled out.",
+        st_put_format(&self->walker->text, "%s%zu more are not spelled out.", titles[rigour],
                       found - MOST_DEADLOCKS);
         st_add_finding(self->walker);
     }
@@ -256,10 +286,11 @@ static void explain(struct st_locks *self)
             note_holders(self, lock);
         }
     }
-    st_find_stuck(self);
-    if (!self->walker->out_of_memory) {
-        find_cycles(self);
+    find_cycles(self, ST_FOR_GOOD);
+    ST_VEC_EACH (lock, &self->locks) {
+        lock->is_deadlocked = lock->blocks_writers;
     }
+    find_cycles(self, ST_UNTIL_DROPPED);
 }
 
 void st_explain_locks(struct st_walker *walker)

@@ -49,6 +49,8 @@ struct st_lock {
     bool is_taken;        /* no permit is free */
     bool has_known_holders;
 
+    bool is_deadlocked;
+
     /* st_find_stuck sets these. */
     bool blocks_readers;
     bool blocks_writers;
@@ -79,4 +81,9 @@ void st_audit_claims(struct st_locks *self, uint32_t index);
 void st_find_claims(struct st_locks *self);
 
 /* deadlock.c */
-void st_find_stuck(struct st_locks *self);
+enum st_rigour {
+    ST_FOR_GOOD,      /* nothing that awaits them can drop them either */
+    ST_UNTIL_DROPPED, /* a server or the like may, but no timeout and no select of the user's */
+};
+
+void st_find_stuck(struct st_locks *self, enum st_rigour rigour);

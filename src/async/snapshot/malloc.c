@@ -176,6 +176,11 @@ static bool suits(uint64_t chunk_size, uint64_t size)
     return chunk_size - st_max(st_align_up(size + 8, HEADER), SMALLEST) <= SMALLEST;
 }
 
+bool st_malloc_knows(struct st_malloc *self, uint64_t runtime_addr)
+{
+    return heap_of(self, runtime_addr).end != 0;
+}
+
 bool st_malloc_refutes(struct st_malloc *self, uint64_t runtime_addr, uint64_t size)
 {
     uint64_t chunk = runtime_addr - HEADER;

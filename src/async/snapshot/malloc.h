@@ -37,6 +37,9 @@ struct st_malloc {
 
 void st_malloc_free(struct st_malloc *self);
 
+/* Whether the address is in one of its heaps. */
+bool st_malloc_knows(struct st_malloc *self, uint64_t runtime_addr);
+
 /* A quick test: whether the address is in a heap, and no chunk for this size begins there. */
 bool st_malloc_refutes(struct st_malloc *self, uint64_t runtime_addr, uint64_t size);
 

@@ -1,6 +1,6 @@
 //! Tokio tasks that wait for locks. The argument picks a scene. It says "ready" once all hang.
 
-use futures_util::future::join_all;
+use futures_util::future::{abortable, join_all};
 use std::future::{pending, Future};
 use std::hint::black_box;
 use std::sync::{mpsc, Arc};
@@ -240,7 +240,7 @@ async fn healthy(scene: &str) {
             spawn(async move { (pending::<()>().await, black_box(any)) });
         }))),
         "queued" => {
-            (0..2).for_each(|_| start(|started| drop(rest(started))));
+            (0..2).for_each(|_| start(|started| _ = rest(started)));
             spawn(generous::<6>(|guard| drop(spawn_blocking(move || drop(guard)))));
         }
         "output" => drop(spawn(generous::<7>(|guard| {
@@ -258,6 +258,7 @@ async fn healthy(scene: &str) {
             let stop = Notify::new();
             select! { _ = cross(a, b) => {}, _ = stop.notified() => {} }
         })),
+        "abortable" => drop(crossed(|a, b| abortable(cross(a, b)).0)),
         "impatient" => {
             let table = new::<RwLock<u16>>();
             drop((spawn(reread(table.clone())), spawn(timeout(LONG, update(table)))));
