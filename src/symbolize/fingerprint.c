@@ -2,6 +2,7 @@
 
 #include <isa-l/crc64.h>
 
+#include "base/scan.h"
 #include "elf/symbols.h"
 #include "symbolize/elf_module.h"
 #include "table/pool.h"
@@ -23,11 +24,19 @@ static bool is_code(const struct st_elf_section *section)
     return (section->flags & SHF_EXECINSTR) || strcmp(section->name, ".gopclntab") == 0;
 }
 
+/* Those that names and lines come from. */
 static bool is_dwarf(const struct st_elf_section *section)
 {
+    static const char *const kinds[] = {"info",   "abbrev",   "line", "line_str",   "str",
+                                        "ranges", "rnglists", "addr", "str_offsets"};
     struct st_slice name = st_slice_of(section->name);
-    return !(section->flags & SHF_ALLOC) &&
-           (st_slice_starts(name, ".debug_") || st_slice_starts(name, ".zdebug_"));
+    bool is_debug = st_scan_literal(&name, ".debug_") || st_scan_literal(&name, ".zdebug_");
+    for (size_t i = 0; is_debug && i < ST_COUNT(kinds); i++) {
+        if (strcmp(name.text, kinds[i]) == 0) {
+            return true;
+        }
+    }
+    return false;
 }
 
 /* Bytes that cannot be read count as none, and so make a difference. */
