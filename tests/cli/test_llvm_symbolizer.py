@@ -380,7 +380,7 @@ def test_skip_line_zero_takes_the_last_line_of_the_sequence(line_zero):
     path, start = line_zero
     symtrail("index", path)
 
-    def ask(*flags, at=range(7)):
+    def ask(*flags, at=(0, 1, 2, 3, 4, 5, 6)):
         requests = hex_lines(start + i for i in at)
         return run(OURS, "-se", path, "--functions=none", *flags, input=requests).stdout
 

@@ -104,7 +104,7 @@ def test_a_sanitizer_keeps_the_names_of_the_build_that_it_runs(tmp_path):
 
 
 def test_saved_addresses_stay_with_the_file_that_was_there_first(builds, tmp_path):
-    """More than one batch of them. The command waits on its full pipe while the file is replaced."""
+    """They are two batches. The command waits on its full pipe while the file is replaced."""
     old, new = builds
     shutil.copy(old, path := tmp_path / "lib.so")
     count = 300_000
