@@ -118,6 +118,19 @@ def test_frame_pointers_past_the_copy_skip_no_caller(backend, tmp_path):
     assert count(stacks, CUT + "plain;descend;") == count(stacks, "descend;burn") > 0
 
 
+def test_bpf_passes_an_untouched_array(tmp_path):
+    need_backend("bpf")
+    code = """void burn(double);
+        __attribute__((noipa)) void roomy(void) { volatile char room[20000]; burn(40); room[0]; }
+        __attribute__((noipa)) void below_all_use(void) { volatile char r[5000]; roomy(); r[0]; }
+        #undef main
+        int main(void) { below_all_use(); return 0; }"""
+    flags = ["-O2", "-fno-stack-clash-protection", "-Dmain=unused", PROGRAMS / "profiled.c"]
+    run(need("gcc"), *flags, "-pthread", "-xc", "-", "-o", tmp_path / "roomy", input=code)
+    stacks, _ = folded("--backend=bpf", tmp_path / "roomy")
+    assert count(stacks, ";main;below_all_use;roomy;burn") == count(stacks, ";burn") > 0
+
+
 def test_a_low_stack_is_unwound(backend, tmp_path_factory):
     program = build(tmp_path_factory, "low", "low_stack.c", "-no-pie", "-fomit-frame-pointer")
     stacks, messages = folded(backend, program)

@@ -11,6 +11,7 @@
 #define MAX_CHAINS (CHAIN_BYTES + ST_BPF_MAX_USER_DEPTH * WORD)
 #define RECORDS_AT_ONCE 32
 #define MAX_BODY (MAX_CHAINS + ST_BPF_MAX_REGISTERS * WORD + ST_BPF_MAX_STACK)
+#define FIRST_STACK_SIZE (8 << 20) /* the kernel keeps more than this free for it */
 #define MAX_NAMESPACE_LEVEL 32
 
 /* The kernel lends bpf_get_stack only to programs that declare such a licence. */
@@ -57,6 +58,7 @@ struct draft {
     __u64 followed_ns; /* the time of the last tick, if that was in a followed process; or 0 */
     __u64 record;      /* the next frame record, while we follow them; or 0 */
     __u64 depth;       /* its place in the chain */
+    __u64 is_first_stack;
     __u64 registers[ST_BPF_MAX_REGISTERS];
     struct st_bpf_sample head;
     __u8 body[MAX_BODY + PAGE]; /* the verifier allows for a whole page at the last offset */
@@ -155,7 +157,11 @@ static __always_inline __u64 take_chain(void *context, void *to, __u64 flags)
     return size < 0 || size > (long)CHAIN_BYTES ? 0 : (__u64)size;
 }
 
-/* Copies page by page, because a stack ends where a page does. Returns the body's new size. */
+/*
+ * Copies page by page, because a stack ends where a page does. Where it is known to go on, a page
+ * that cannot be read is an untouched part of a large array, and the helper leaves zeros for it.
+ * Returns the body's new size.
+ */
 static __always_inline __u64 take_stack(struct draft *draft, __u64 size, __u64 from, __u64 end)
 {
     for (int page = 0; page <= ST_BPF_MAX_STACK / PAGE && from < end; page++) {
@@ -164,7 +170,8 @@ static __always_inline __u64 take_stack(struct draft *draft, __u64 size, __u64 f
         barrier_var(part);
         barrier_var(size);
         if (part > PAGE || size > MAX_BODY ||
-            bpf_probe_read_user(draft->body + size, (__u32)part, (void *)from) != 0) {
+            (bpf_probe_read_user(draft->body + size, (__u32)part, (void *)from) != 0 &&
+             !draft->is_first_stack)) {
             break;
         }
         draft->head.stack_size += (__u32)part;
@@ -250,6 +257,7 @@ static __always_inline __u64 take_user_state(struct draft *draft, __u64 size,
     struct mm_struct *memory = READ(((struct task_struct *)bpf_get_current_task())->mm);
     __u64 sp = register_at(draft, shared->sp_slot);
     __u64 used = READ(memory->start_stack) - sp;
+    draft->is_first_stack = used < FIRST_STACK_SIZE;
     __u64 wanted = used < shared->stack_bytes ? used : shared->stack_bytes;
     return take_stack(draft, size + count * WORD, sp, sp + wanted);
 }
