@@ -17,6 +17,7 @@
 
 #include "crash/format.h"
 #include "crash/kernel_lines.h"
+#include "crash/machinery.h"
 #include "crash/thread_root.h"
 
 #define MOST_LINES_IN_TITLE 40 /* Arm explains the fault, and lockdep the locks */
@@ -107,6 +108,26 @@ static void add_thread(struct st_reading *reading)
     reading->use.look = ST_LOOK_TEXT; /* the lines keep their order */
 }
 
+/* A function's start is a return address only if the one before it ends in a call. */
+static bool is_return(const struct st_evidence *evidence, const struct st_kernel_place *place)
+{
+    static const char *const never_return[] = {
+        "panic",
+        "do_exit",
+        "make_task_dead",
+        "do_group_exit",
+        "__stack_chk_fail",
+        "*fortify_panic",
+        "usercopy_abort",
+        NULL,
+    };
+    if (place->kind == ST_KERNEL_EXACT || place->offset > 0) {
+        return place->kind != ST_KERNEL_EXACT;
+    }
+    return place->kind == ST_KERNEL_RETURN && evidence->clues.count > 0 &&
+           st_is_listed(st_vec_last(&evidence->clues)->symbol, never_return);
+}
+
 static void add_frame(struct st_reading *reading, const struct st_kernel_place *place)
 {
     if (!place->symbol.length) {
@@ -119,7 +140,7 @@ static void add_frame(struct st_reading *reading, const struct st_kernel_place *
         .image = image_of(reading, place),
         .offset = place->offset,
         .size = place->size,
-        .is_return = place->kind != ST_KERNEL_EXACT && place->offset > 0,
+        .is_return = is_return(&reading->evidence, place),
         .symbol = st_reading_text(reading, place->symbol),
         .symbol_offset = place->offset,
         .has_symbol_offset = true,
@@ -191,7 +212,8 @@ static bool read_task(struct st_reading *reading, struct st_slice line)
     if (!st_parse_kernel_task(line, &pid, &name)) {
         return false;
     }
-    if (main_thread(crash)) {
+    struct st_crash_thread *thread = main_thread(crash);
+    if (thread && (crash->program || reading->stage != BEFORE_TRACE)) {
         return reading->stage == IN_AFTERMATH;
     }
 
@@ -201,6 +223,11 @@ static bool read_task(struct st_reading *reading, struct st_slice line)
     }
     crash->pid = pid;
     crash->program = st_reading_text(reading, name);
+    if (thread) {
+        thread->tid = pid;
+        thread->has_tid = pid != 0;
+        thread->name = crash->program;
+    }
     return true;
 }
 
@@ -244,7 +271,9 @@ static bool read_trace_title(struct st_reading *reading)
     /* arm64 used to end a warning before its trace. */
     bool has_trace = reading->stage != BEFORE_TRACE &&
                      !(reading->stage == AFTER_END && reading->evidence.crash.frames.count == 1);
-    if (has_trace) { return false; }
+    if (has_trace) {
+        return false;
+    }
     reading->stage = IN_TRACE;
     reading->role = NULL;
     if (!main_thread(&reading->evidence.crash)) {
@@ -309,8 +338,9 @@ static bool read_line(struct st_reading *reading, struct st_slice line)
                                                           : ST_ENDS_AT_ROOT;
     /* Some titles have no stack, and must not take that of a later report. */
     bool is_title = reading->evidence.crash.frames.count == 0 || reading->stage == IN_AFTERMATH;
-    reading->is_over = !is_taken && (st_find(line, " cut here ") ||
-                       reading->lines_skipped >= (is_title ? MOST_LINES_IN_TITLE : LONGEST_GAP));
+    reading->is_over =
+        !is_taken && (st_find(line, " cut here ") ||
+                      reading->lines_skipped >= (is_title ? MOST_LINES_IN_TITLE : LONGEST_GAP));
     return is_taken;
 }
 

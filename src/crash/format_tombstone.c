@@ -13,6 +13,7 @@ enum stage {
     IN_MESSAGE, /* an abort message of several lines */
     AFTER_MESSAGE,
     IN_STACK,
+    IN_LOG, /* the last lines that the process logged, which may have the crash once more */
 };
 
 struct frame_line {
@@ -154,8 +155,8 @@ static bool read_cause(struct st_reading *reading, struct st_slice line)
 {
     struct st_crash *crash = &reading->evidence.crash;
     struct st_slice text;
-    if (st_search(&line, "Abort message: %s", &text)) {
-        if (crash->threads.count == 1 && crash->frames.count == 0 && st_slice_starts(text, "'") &&
+    if (crash->frames.count == 0 && st_search(&line, "Abort message: %s", &text)) {
+        if (crash->threads.count == 1 && st_slice_starts(text, "'") &&
             (text.length == 1 || !st_slice_ends(text, "'"))) {
             reading->stage = IN_MESSAGE;
             st_scan_drop(&text, 1);
@@ -199,6 +200,16 @@ static bool read_thread(struct st_reading *reading, uint64_t pid, uint64_t tid,
     return true;
 }
 
+static bool is_of_log(struct st_reading *reading, struct st_slice line)
+{
+    if (st_slice_starts(line, "--------- log ") ||
+        st_slice_starts(line, "--------- tail end of log ")) {
+        reading->stage = IN_LOG;
+        return true;
+    }
+    return reading->stage == IN_LOG && st_match(&line, "%d-%d %d:", NULL, NULL, NULL);
+}
+
 static bool read_line(struct st_reading *reading, struct st_slice line)
 {
     struct st_crash *crash = &reading->evidence.crash;
@@ -207,6 +218,9 @@ static bool read_line(struct st_reading *reading, struct st_slice line)
     struct st_slice name;
     struct st_slice text;
     struct frame_line frame;
+    if (is_of_log(reading, line)) {
+        return true;
+    }
     if (reading->stage != IN_MESSAGE && parse_frame(line, &frame)) {
         return read_frame(reading, &frame);
     }

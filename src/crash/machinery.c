@@ -36,7 +36,7 @@ static const char *const reporters[] = {
     /* CHECK and LOG(FATAL), of glog, abseil and the many that copy them */
     "google::LogMessage::*", "google::RawLog__", "absl::*log_internal::*",
     "absl::*raw_logging_internal::*", "absl::*internal_statusor::*", "absl::*base_internal::Throw*",
-    "*::~LogMessage", "*::~LogMessageFatal", "*::~ErrnoLogMessage", "*::~Win32ErrorLogMessage",
+    "*~LogMessage", "*~LogMessageFatal", "*~ErrnoLogMessage", "*~Win32ErrorLogMessage",
     "logging::CheckError::*", "logging::CheckFailure", "ray::RayLog::~RayLog",
     "arrow::util::ArrowLog::~ArrowLog", "rtc::webrtc_checks_impl::*", "c10::detail::torch*Fail",
     "folly::detail::safe_assert_terminate*", "boost::throw_exception*",
@@ -190,8 +190,8 @@ static enum st_machinery machinery_named(const char *name)
                                                    : ST_OWN_CODE;
 }
 
-enum st_machinery st_user_machinery(const struct st_crash_frame *frame,
-                                    const struct symtrail_frame *function)
+static enum st_machinery user_machinery(const struct st_crash_frame *frame,
+                                        const struct symtrail_frame *function)
 {
     const char *name = function->function;
     const char *module = frame->result.module;
@@ -215,7 +215,7 @@ enum st_machinery st_user_machinery(const struct st_crash_frame *frame,
     return is_standard(function) ? ST_STANDARD_LIBRARY : ST_OWN_CODE;
 }
 
-enum st_machinery st_kernel_machinery(const struct symtrail_frame *function)
+static enum st_machinery kernel_machinery(const struct symtrail_frame *function)
 {
     const char *name = outermost(function)->function;
     return st_is_listed(name, kernel_traps)       ? ST_TRAP
@@ -223,4 +223,10 @@ enum st_machinery st_kernel_machinery(const struct symtrail_frame *function)
            : st_is_listed(name, kernel_tracers)   ? ST_TRACER
            : st_is_listed(name, kernel_runtime)   ? ST_RUNTIME
                                                   : ST_OWN_CODE;
+}
+
+enum st_machinery st_machinery_of(const struct st_crash_frame *frame,
+                                  const struct symtrail_frame *function, bool is_kernel)
+{
+    return is_kernel ? kernel_machinery(function) : user_machinery(frame, function);
 }

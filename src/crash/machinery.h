@@ -15,9 +15,15 @@ enum st_machinery {
 };
 
 /* `function` is in the frame's inline chain. */
-enum st_machinery st_user_machinery(const struct st_crash_frame *frame,
-                                    const struct symtrail_frame *function);
-enum st_machinery st_kernel_machinery(const struct symtrail_frame *function);
+enum st_machinery st_machinery_of(const struct st_crash_frame *frame,
+                                  const struct symtrail_frame *function, bool is_kernel);
+
+/* Whether such a function can tell two crashes apart. */
+ST_INLINE bool st_is_telling(enum st_machinery machinery)
+{
+    return machinery == ST_OWN_CODE || machinery == ST_LIBC_NAMESAKE ||
+           machinery == ST_STANDARD_LIBRARY;
+}
 
 /* Whether this is the path of a shared C library. */
 bool st_is_libc(const char *path);

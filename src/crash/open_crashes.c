@@ -90,6 +90,11 @@ static void report(struct st_open_crashes *open, struct st_open_crash *crash)
     open->part->out.failed |= evidence->crash.failed;
 }
 
+static bool is_known(const struct st_writer *writer)
+{
+    return writer->name_length > 0 || writer->has_number;
+}
+
 static bool is_silent(const struct st_open_crashes *open, const struct st_open_crash *crash)
 {
     return open->line_count - crash->last_offered > LONGEST_SILENCE;
@@ -110,6 +115,7 @@ static void retire(struct st_open_crashes *open)
         }
 
         report(open, first);
+        open->known_writers -= is_known(&first->writer);
         st_evidence_free(&first->reading.evidence);
         free(first);
         memmove((void *)open->list.items, (const void *)(open->list.items + 1),
@@ -194,6 +200,7 @@ static struct st_open_crash *begin_crash(struct st_open_crashes *open,
     if (!line->message.length && !format->begins(rest)) {
         crash->writer = (struct st_writer){0};
     }
+    open->known_writers += is_known(&crash->writer);
     return crash;
 }
 
@@ -210,9 +217,11 @@ static struct st_open_crash *route(struct st_open_crashes *open, const struct st
 {
     struct st_open_crash *crash = NULL;
     if (open->list.count > 0) {
-        struct st_writer writer;
+        struct st_writer writer = {0};
         struct st_slice rest = line->message.length ? line->message : line->plain;
-        st_take_writer(&rest, &writer);
+        if (open->known_writers > 0) {
+            st_take_writer(&rest, &writer);
+        }
         crash = crash_of(open, &writer, true);
         if (crash && is_aside(crash->format)) {
             if (offer(open, crash, line->plain)) {

@@ -1,6 +1,6 @@
 #include "crash/recursion.h"
 
-#include "crash/pattern.h"
+#include "crash/machinery.h"
 #include "crash/signals.h"
 
 #define FEWEST_TURNS 3
@@ -91,24 +91,37 @@ static const struct st_signature_part *first_member(const struct st_recursion_wi
     return first;
 }
 
-/* A frame without a name is known by its address, and that of the fault comes only once. */
-static bool is_all_recursion(const struct st_recursion_window *window)
+static bool is_telling(const struct st_signature_part *call, bool is_kernel)
 {
-    for (size_t i = 0; i < window->count; i++) {
-        const struct st_signature_part *call = &window->calls[i];
-        if ((i > 0 || call->function->function) && !is_member(window, call)) {
+    return st_is_telling(st_machinery_of(call->frame, call->function, is_kernel));
+}
+
+/* The place of the fault comes only once, so its inlined calls and its address say nothing. */
+static bool is_all_recursion(const struct st_recursion_window *window, bool is_kernel)
+{
+    for (const struct st_signature_part *call = window->calls; call < window->calls + window->count;
+         call++) {
+        bool is_chance = call->frame == window->calls[0].frame &&
+                         (call->function->caller || !call->function->function);
+        if (!is_chance && !is_member(window, call) && is_telling(call, is_kernel)) {
             return false;
         }
     }
     return true;
 }
 
-bool st_recursion_signature(const struct st_recursion_window *window,
+bool st_recursion_signature(struct st_recursion_window *window, bool is_kernel,
                             struct st_signature *signature)
 {
-    if (!window->is_overflow && !is_all_recursion(window)) {
+    if (!window->is_overflow && !is_all_recursion(window, is_kernel)) {
         return false;
     }
+    size_t kept = 0;
+    for (size_t i = 0; i < window->count; i++) {
+        window->calls[kept] = window->calls[i];
+        kept += is_telling(&window->calls[i], is_kernel);
+    }
+    window->count = kept;
 
     const struct st_signature_part *call = first_member(window, NULL);
     for (; call && signature->count < ST_SIGNATURE_DEPTH; call = first_member(window, call)) {

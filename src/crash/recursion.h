@@ -6,7 +6,7 @@
 
 #include "crash/signature.h"
 
-/* The top of a stack, without the machinery. */
+/* The top of a stack. */
 struct st_recursion_window {
     const struct st_crash_frame *end;
     bool is_overflow; /* for certain, so that the last calls may be outside the recursion */
@@ -21,5 +21,5 @@ bool st_recursion_window_init(struct st_recursion_window *window, const struct s
                               const struct st_crash_frame *top, const struct st_crash_frame *end);
 
 /* False, with the signature untouched, if the calls are no recursion. */
-bool st_recursion_signature(const struct st_recursion_window *window,
+bool st_recursion_signature(struct st_recursion_window *window, bool is_kernel,
                             struct st_signature *signature);

@@ -37,8 +37,7 @@ static void step(struct walk *walk)
 
 static enum st_machinery machinery_at(const struct walk *walk)
 {
-    return walk->is_kernel ? st_kernel_machinery(walk->at.function)
-                           : st_user_machinery(walk->at.frame, walk->at.function);
+    return st_machinery_of(walk->at.frame, walk->at.function, walk->is_kernel);
 }
 
 /* What the frames above have shown, on the way down to where the program failed. */
@@ -124,18 +123,12 @@ static void add_part(struct st_signature *signature, struct st_signature_part pa
     signature->is_complete = signature->count == ST_SIGNATURE_DEPTH || st_slice_is(name, "main");
 }
 
-static bool is_telling(enum st_machinery machinery)
-{
-    return machinery == ST_OWN_CODE || machinery == ST_LIBC_NAMESAKE ||
-           machinery == ST_STANDARD_LIBRARY;
-}
-
 /* When vector::at throws or Option::unwrap panics, it is their caller that has failed. */
 static void gather(struct st_signature *signature, struct walk walk, bool is_raised)
 {
     for (; !is_done(&walk) && !signature->is_complete; step(&walk)) {
         enum st_machinery machinery = machinery_at(&walk);
-        if (is_telling(machinery) &&
+        if (st_is_telling(machinery) &&
             !(machinery == ST_STANDARD_LIBRARY && is_raised && signature->count == 0)) {
             add_part(signature, walk.at);
         }
@@ -150,11 +143,9 @@ static bool gather_recursion(struct st_signature *signature, const struct st_cra
         return false;
     }
     for (; walk.at.frame < window.end && window.count < ST_COUNT(window.calls); step(&walk)) {
-        if (is_telling(machinery_at(&walk))) {
-            window.calls[window.count++] = walk.at;
-        }
+        window.calls[window.count++] = walk.at;
     }
-    return st_recursion_signature(&window, signature);
+    return st_recursion_signature(&window, walk.is_kernel, signature);
 }
 
 struct st_signature st_signature_of(const struct st_crash *crash)

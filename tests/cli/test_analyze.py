@@ -151,6 +151,13 @@ def stack_lines(death, path=None):
     ]
 
 
+def test_only_a_frame_is_ignored(tmp_path):
+    text = ["[stack]", "Thread 1 Ignore", "#0 0x7001 0x7000 ./absent.so", "#1   Ignore", "[maps]"]
+    text += ["550000000000-550000001000 r--p 00000000 fd:00 12   /opt/Ignore"]
+    lines, _ = analyze(tmp_path, "stackcore", text)
+    assert lines == [*text[:2], "#00 0x7001 0x7000 ./absent.so", f"#01{' ' * 20}Ignore", *text[4:]]
+
+
 @pytest.mark.parametrize("flags", ["-pie", "-no-pie"])
 def test_stackcore_layout(tmp_path, flags):
     death = die(tmp_path, flags)
