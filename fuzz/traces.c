@@ -51,8 +51,7 @@ void fuzz_name_lists(const struct fuzz_input *input)
     struct st_trace_program *program = st_trace_program_new(symbolizer);
     if (st_trace_program_add_symbols(program, input->path, &err)) {
         uint64_t pc = strtoull(input->bytes.text, NULL, 16);
-        struct symtrail_result result;
-        st_trace_lookup(program, &pc, 1, &result);
+        st_trace_lookup(program, (struct st_trace_origin){0}, pc);
         st_trace_data_at(program, pc);
         st_trace_symbol_named(program, "main");
     }

@@ -135,6 +135,13 @@ bool st_feed_read(struct st_feed *feed, void *to, size_t size, size_t *produced,
     return ok;
 }
 
+struct timespec st_feed_written_at(const struct st_feed *feed)
+{
+    struct stat status;
+    bool is_file = fstat(feed->fd, &status) == 0 && S_ISREG(status.st_mode);
+    return is_file ? status.st_mtim : (struct timespec){0};
+}
+
 bool st_feed_was_cut(const struct st_feed *feed)
 {
     return feed->decoder && st_decoder_was_cut(feed->decoder);

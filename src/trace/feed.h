@@ -1,6 +1,8 @@
 /* The bytes of a trace, front to back: from a file, a pipe or "-"; plain, gzip, zstd or xz. */
 #pragma once
 
+#include <time.h>
+
 #include "base/cursor.h"
 #include "base/error.h"
 
@@ -19,6 +21,9 @@ struct st_slice st_feed_head(const struct st_feed *feed);
 /* Copies the next `size` bytes and sets *produced, which falls short only at the end. */
 bool st_feed_read(struct st_feed *feed, void *to, size_t size, size_t *produced,
                   struct st_error *err);
+
+/* When a regular file was last written; else 0. */
+struct timespec st_feed_written_at(const struct st_feed *feed);
 
 /* Whether compressed data has ended before it should. All before that is still read. */
 bool st_feed_was_cut(const struct st_feed *feed);

@@ -29,25 +29,14 @@ static bool has_bits(const struct st_lister *lister, const struct st_step *step)
     return step->bits || !lister->facts->has_unknown_bits;
 }
 
-/* An instruction that the program does not have gets none of its names. */
-static struct symtrail_result look_up(const struct st_lister *lister, const struct st_step *step)
-{
-    struct symtrail_result result = {0};
-    uint32_t bits;
-    if (!has_bits(lister, step) || !st_trace_bits_at(lister->program, step->pc, &bits) ||
-        bits == step->bits) {
-        st_trace_lookup(lister->program, &step->pc, 1, &result);
-    }
-    return result;
-}
-
 /* `<name>` for a jump that leaves its function. */
-static void put_target(struct st_lister *lister, const struct st_step *step)
+static void put_target(struct st_lister *lister, const struct st_step *step,
+                       struct st_trace_origin origin)
 {
     unsigned xlen = lister->facts->xlen;
     struct st_rv_instruction op = st_rv_decode(step->bits, xlen);
     uint64_t target = st_rv_target(&op, step->pc, xlen);
-    const struct st_trace_symbol *function = st_trace_function_at(lister->program, target);
+    const struct st_trace_symbol *function = st_trace_function_in(lister->program, origin, target);
     if (op.flow == ST_RV_JUMP && function && function->start == target) {
         st_put(&lister->texts, " <");
         st_put_text(&lister->texts, function->name);
@@ -60,6 +49,8 @@ static void put_place(struct st_buffer *out, const struct symtrail_result *resul
     const char *outer = result->symbol ? result->symbol : result->frame.function;
     if (outer) {
         st_put_text(out, outer);
+    } else {
+        st_put_mismatch(out, result->module);
     }
     if (result->frame.caller && result->frame.function) {
         st_put(out, " > ");
@@ -74,7 +65,8 @@ static void put_place(struct st_buffer *out, const struct symtrail_result *resul
 }
 
 /* Returns the column that effects start in, counted like the buffer's bytes. */
-static size_t describe_as_text(struct st_lister *lister, const struct st_step *step)
+static size_t describe_as_text(struct st_lister *lister, const struct st_step *step,
+                               struct st_trace_origin origin)
 {
     struct st_buffer *out = &lister->texts;
     unsigned xlen = lister->facts->xlen;
@@ -93,11 +85,11 @@ static size_t describe_as_text(struct st_lister *lister, const struct st_step *s
         start += 10;
     }
 
-    struct symtrail_result result = look_up(lister, step);
-    if (!result.symbol && !result.frame.function) {
+    struct symtrail_result result = st_trace_lookup(lister->program, origin, step->pc);
+    if (!result.symbol && !result.frame.function && result.reason != SYMTRAIL_MODULE_MISMATCHED) {
         return start + TEXT_WIDTH + 2;
     }
-    put_target(lister, step);
+    put_target(lister, step, origin);
     size_t length = out->bytes.count;
     st_put_repeated(out, ' ', 2 + st_max(start + TEXT_WIDTH, length) - length);
     put_place(out, &result);
@@ -122,6 +114,7 @@ void st_put_json_place(struct st_buffer *out, const struct symtrail_result *resu
 {
     st_put(out, ",\"function\":");
     st_put_json_text(out, result->symbol ? result->symbol : result->frame.function);
+    st_put(out, result->reason == SYMTRAIL_MODULE_MISMATCHED ? ST_JSON_MISMATCH : "");
     if (result->frame.caller) {
         st_put(out, ",\"inlined\":");
         st_put_json_text(out, result->frame.function);
@@ -134,7 +127,8 @@ void st_put_json_place(struct st_buffer *out, const struct symtrail_result *resu
     }
 }
 
-static void describe_as_json(struct st_lister *lister, const struct st_step *step)
+static void describe_as_json(struct st_lister *lister, const struct st_step *step,
+                             struct st_trace_origin origin)
 {
     struct st_buffer *out = &lister->texts;
     st_put(out, ",\"pc\":\"");
@@ -149,20 +143,21 @@ static void describe_as_json(struct st_lister *lister, const struct st_step *ste
         st_put(out, "\",\"bits\":null,\"text\":null");
     }
 
-    struct symtrail_result result = look_up(lister, step);
+    struct symtrail_result result = st_trace_lookup(lister->program, origin, step->pc);
     st_put_json_place(out, &result);
     st_put(out, ",\"hart\":");
 }
 
-static ST_NOINLINE void describe(struct st_lister *lister, const struct st_step *step,
-                                 struct st_listed_step *listed)
+static ST_NOINLINE void describe(struct st_lister *lister, const struct st_code *code,
+                                 const struct st_step *step, struct st_listed_step *listed)
 {
+    struct st_trace_origin origin = st_trace_origin_of_step(lister->program, code, step);
     size_t start = lister->texts.bytes.count;
     size_t column = 0;
     if (lister->style == ST_LISTING_JSON) {
-        describe_as_json(lister, step);
+        describe_as_json(lister, step, origin);
     } else {
-        column = describe_as_text(lister, step);
+        column = describe_as_text(lister, step, origin);
     }
     size_t end = lister->texts.bytes.count;
     *listed = (struct st_listed_step){start, (uint32_t)(end - start),
@@ -175,7 +170,7 @@ ST_INLINE const struct st_listed_step *put_step(struct st_lister *lister,
 {
     struct st_listed_step *listed = &lister->steps.items[step];
     if (ST_UNLIKELY(listed->length == 0)) {
-        describe(lister, &code->steps.items[step], listed);
+        describe(lister, code, &code->steps.items[step], listed);
     }
     if (ST_LIKELY(listed->length > 0)) {
         st_put_bytes(lister->out, lister->texts.bytes.items + listed->at, listed->length);
@@ -222,7 +217,7 @@ static void put_text_access(struct st_lister *lister, const struct st_access *ac
     st_put(out, access->op == ST_STORE ? "store " : "load ");
     st_put_address(out, access->address);
     const struct st_trace_symbol *data = st_trace_data_at(lister->program, access->address);
-    if (data && !lister->facts->has_other_code) {
+    if (data) {
         st_put(out, " <");
         st_put_text(out, data->name);
         if (access->address != data->start) {
@@ -376,6 +371,11 @@ static void put_json_trap(struct st_lister *lister, const struct st_batch *batch
 
 static bool prepare(struct st_lister *lister, const struct st_batch *batch)
 {
+    if (lister->refusals != st_trace_program_refusals(lister->program)) {
+        lister->refusals = st_trace_program_refusals(lister->program);
+        lister->steps.count = 0;
+        st_buffer_clear(&lister->texts);
+    }
     size_t more = batch->code->steps.count - lister->steps.count;
     if (!st_vec_reserve(&lister->steps, more)) {
         lister->out->failed = true;

@@ -22,6 +22,7 @@ struct st_lister {
     /* The rest is private. What is the same each time that a step runs is written once. */
     struct st_buffer texts;
     ST_VEC(struct st_listed_step) steps;
+    uint32_t refusals; /* the program's, when those were written */
     uint32_t hart;
     bool is_open;   /* the last JSON object may get more keys */
     bool has_traps; /* and its list of traps more items */
@@ -45,5 +46,5 @@ ST_INLINE void st_put_access_size(struct st_buffer *out, const struct st_access 
     }
 }
 
-/* The keys "function", "inlined", "file" and "line", each after a comma. */
+/* The keys "function", "reason", "inlined", "file" and "line", each after a comma. */
 void st_put_json_place(struct st_buffer *out, const struct symtrail_result *result);

@@ -1,44 +1,36 @@
+/* The files of a program: opening them, and placing those that a trace file names. */
 #include "trace/program.h"
 
 #include <unistd.h>
 
-#include "riscv/size.h"
+#include "elf/notes.h"
 #include "symbolize/elf_module.h"
 #include "symbolize/file_source.h"
-#include "trace/program/names.h"
+#include "trace/program/file.h"
+#include "trace/program/fingerprint.h"
 
-#define LOOKUP_SHARE 4096
-#define MOST_IMAGES 1024 /* a trace may name no more */
+#define MOST_FILES 1024 /* a trace may name no more */
 #define PAGE_SIZE 4096
-
-struct image {
-    struct symtrail_source *source;
-    struct st_elf *elf;
-    struct st_elf *separate; /* its debug file, or NULL */
-    const char *path;
-    uint64_t bias; /* a trace's address less the ELF address */
-    bool may_move;
-    size_t part;
-};
-
-struct st_trace_program {
-    struct symtrail *symbolizer;
-    ST_VEC(struct image) images;
-    struct st_trace_names names;
-    unsigned xlen;
-    struct st_arena arena;
-};
 
 struct st_trace_program *st_trace_program_new(struct symtrail *symbolizer)
 {
     struct st_trace_program *program = calloc(1, sizeof *program);
     if (program) {
         program->symbolizer = symbolizer;
-        program->names.demangling = &symbolizer->settings.demangling;
-        program->names.arena = &program->arena;
         st_arena_init(&program->arena);
     }
     return program;
+}
+
+static void close_file(struct st_trace_file *file)
+{
+    if (file) {
+        symtrail_close(file->source);
+        st_trace_names_free(&file->names);
+        st_map_free(&file->evidence.tallies);
+        st_vec_free(&file->evidence.unjudged);
+        free(file);
+    }
 }
 
 void st_trace_program_free(struct st_trace_program *program)
@@ -46,11 +38,11 @@ void st_trace_program_free(struct st_trace_program *program)
     if (!program) {
         return;
     }
-    ST_VEC_EACH (image, &program->images) {
-        symtrail_close(image->source);
+    ST_VEC_EACH (file, &program->files) {
+        close_file(*file);
     }
-    st_vec_free(&program->images);
-    st_trace_names_free(&program->names);
+    st_vec_free(&program->files);
+    st_map_free(&program->witnessed);
     st_arena_free(&program->arena);
     free(program);
 }
@@ -76,42 +68,65 @@ static uint64_t bias_of(const struct st_elf *elf, uint64_t load_addr)
     return load_addr;
 }
 
-static bool open_image(struct st_trace_program *program, struct st_slice path, struct image *image,
-                       struct st_error *err)
+static struct st_trace_file *new_file(struct st_trace_program *program, struct st_slice path,
+                                      struct st_error *err)
 {
-    *image = (struct image){.path = st_text_new(&program->arena, path)};
-    if (!image->path) {
-        return st_fail_memory(err);
+    struct st_trace_file *file = calloc(1, sizeof *file);
+    if (!file || !(file->path = st_text_new(&program->arena, path))) {
+        free(file);
+        st_fail_memory(err);
+        return NULL;
     }
-    image->source = st_file_source_open(program->symbolizer, image->path, err);
-    if (!image->source) {
-        return false;
-    }
-
-    struct st_module *module = st_file_source_module(image->source);
-    const struct st_elf_module *files = module ? st_elf_module_of(module) : NULL;
-    if (!files || module->elf->machine != EM_RISCV) {
-        symtrail_close(image->source);
-        return st_fail(err, "%s: this is not a RISC-V ELF file", image->path);
-    }
-    image->elf = module->elf;
-    image->separate = files->separate;
-    return true;
+    file->names.demangling = &program->symbolizer->settings.demangling;
+    file->names.arena = &program->arena;
+    file->evidence.check.path = file->path;
+    return file;
 }
 
-/* Takes the image over. */
-static bool add_image(struct st_trace_program *program, struct image image, struct st_error *err)
+static struct st_trace_file *open_elf(struct st_trace_program *program, struct st_slice path,
+                                      struct st_error *err)
+{
+    struct st_trace_file *file = new_file(program, path, err);
+    if (!file || !(file->source = st_file_source_open(program->symbolizer, file->path, err))) {
+        close_file(file);
+        return NULL;
+    }
+
+    struct st_module *module = st_file_source_module(file->source);
+    const struct st_elf_module *files = module ? st_elf_module_of(module) : NULL;
+    if (!files || module->elf->machine != EM_RISCV) {
+        st_fail(err, "%s: this is not a RISC-V ELF file", file->path);
+        close_file(file);
+        return NULL;
+    }
+    file->elf = module->elf;
+    file->separate = files->separate;
+    st_build_check_begin(&file->evidence.check, module);
+    return file;
+}
+
+/* Takes the file and the drafts over, also if they could not be had. */
+static bool add_file(struct st_trace_program *program, struct st_trace_file *file,
+                     st_draft_symbols *drafts, bool has_drafts, struct st_error *err)
+{
+    bool ok = has_drafts && st_trace_names_fill(&file->names, drafts, file->bias, err) &&
+              (st_vec_push(&program->files, file) || st_fail_memory(err));
+    st_vec_free(drafts);
+    if (!ok) {
+        close_file(file);
+    }
+    return ok;
+}
+
+static bool add_elf(struct st_trace_program *program, struct st_trace_file *file,
+                    struct st_error *err)
 {
     st_draft_symbols drafts = {0};
-    image.part = program->names.parts.count;
-    bool ok = st_draft_from_elf(image.elf, image.separate, &program->arena, &drafts, err) &&
-              st_trace_names_add(&program->names, &drafts, image.bias, err) &&
-              (st_vec_push(&program->images, image) || st_fail_memory(err));
-    st_vec_free(&drafts);
-    if (!ok) {
-        symtrail_close(image.source);
-    } else if (program->images.count == 1) {
-        program->xlen = image.elf->is_64 ? 64 : 32;
+    bool ok = st_draft_from_elf(file->elf, file->separate, &program->arena, &drafts, err);
+    ok = add_file(program, file, &drafts, ok, err);
+    if (ok && !program->first_elf) {
+        program->first_elf = file;
+        program->xlen = file->elf->is_64 ? 64 : 32;
     }
     return ok;
 }
@@ -121,69 +136,125 @@ bool st_trace_program_add_elf(struct st_trace_program *program, const char *argu
 {
     uint64_t load_addr = 0;
     size_t length = split_argument(argument, &load_addr);
-    struct image image;
-    if (!open_image(program, (struct st_slice){argument, length}, &image, err)) {
+    struct st_trace_file *file = open_elf(program, (struct st_slice){argument, length}, err);
+    if (!file) {
         return false;
     }
-    image.bias = argument[length] ? bias_of(image.elf, load_addr) : 0;
-    image.may_move = !argument[length] && image.elf->type == ET_DYN;
-    return add_image(program, image, err);
+    file->bias = argument[length] ? bias_of(file->elf, load_addr) : 0;
+    file->may_move = !argument[length] && file->elf->type == ET_DYN;
+    file->is_given = true;
+    return add_elf(program, file, err);
 }
 
-static bool holds(const struct image *image, uint64_t address)
+bool st_trace_program_add_symbols(struct st_trace_program *program, const char *path,
+                                  struct st_error *err)
 {
-    for (size_t i = 0; i < image->elf->segment_count; i++) {
-        const struct st_elf_segment *segment = &image->elf->segments[i];
+    st_draft_symbols drafts = {0};
+    unsigned xlen = 0;
+    struct st_trace_file *file = new_file(program, st_slice_of(path), err);
+    bool ok = file && st_draft_from_list(path, &program->symbolizer->settings.warner,
+                                         &program->arena, &drafts, &xlen, err);
+    program->xlen = program->xlen ?: xlen;
+    return add_file(program, file, &drafts, ok, err);
+}
+
+static bool holds(const struct st_trace_file *file, uint64_t address)
+{
+    for (size_t i = 0; i < file->elf->segment_count; i++) {
+        const struct st_elf_segment *segment = &file->elf->segments[i];
         uint64_t lead = segment->elf_addr % PAGE_SIZE;
         if (segment->type == PT_LOAD &&
-            address - image->bias - segment->elf_addr + lead < segment->memory_size + lead) {
+            address - file->bias - segment->elf_addr + lead < segment->memory_size + lead) {
             return true;
         }
     }
     return false;
 }
 
-static bool is_same_file(const struct image *given, const char *path, const struct st_elf *loaded)
+static enum st_fit fit_of(const struct st_trace_file *file, const struct st_trace_load *load)
 {
-    const struct st_build_id *id = &given->elf->build_id;
-    return (loaded && id->size && loaded->build_id.size == id->size &&
-            memcmp(loaded->build_id.bytes, id->bytes, id->size) == 0) ||
-           st_slice_equal(st_base_name(st_slice_of(given->path)), st_base_name(st_slice_of(path)));
-}
-
-static bool move_image(struct st_trace_program *program, struct image *image, uint64_t load_addr,
-                       struct st_error *err)
-{
-    image->bias = bias_of(image->elf, load_addr);
-    image->may_move = false;
-    return st_trace_names_move(&program->names, image->part, image->bias, err);
-}
-
-void st_trace_program_note_load(struct st_trace_program *program, const char *path,
-                                uint64_t load_addr, const struct st_warner *warner)
-{
-    struct st_error err;
-    struct image loaded;
-    if (!program || program->images.count >= MOST_IMAGES) {
-        return;
+    struct st_build_check check;
+    struct st_error ignored;
+    st_build_check_begin_elf(&check, file->elf);
+    if (load->fingerprint) {
+        st_check_fingerprint(&check, file->elf, load->fingerprint);
     }
-    bool is_open = open_image(program, st_slice_of(path), &loaded, &err);
+    return st_build_verdict(&check, &ignored);
+}
 
-    struct image *given = NULL;
-    ST_VEC_EACH (image, &program->images) {
-        if (!given && (image->may_move ? is_same_file(image, path, is_open ? loaded.elf : NULL)
-                                       : holds(image, load_addr))) {
-            given = image;
+/* Whether a file is meant for the one that the trace names, if perhaps as another build. */
+static bool stands_for(const struct st_trace_file *file, const struct st_trace_load *load,
+                       const struct st_trace_file *named)
+{
+    if (!file->elf) {
+        return false;
+    }
+    if (!file->may_move) {
+        return holds(file, load->load_addr) &&
+               (file->is_given || strcmp(file->path, load->path) == 0);
+    }
+    return st_slice_equal(st_base_name(st_slice_of(file->path)),
+                          st_base_name(st_slice_of(load->path))) ||
+           (load->fingerprint ? fit_of(file, load) == ST_FIT_CONFIRMED
+                              : named && named->elf->build_id.size &&
+                                    st_build_id_equal(&named->elf->build_id, &file->elf->build_id));
+}
+
+/* The best of those. Any others may be programs that run at the same address later. */
+static struct st_trace_file *find_stand_in(const struct st_trace_program *program,
+                                           const struct st_trace_load *load,
+                                           const struct st_trace_file *named)
+{
+    struct st_trace_file *best = NULL;
+    ST_VEC_EACH (file, &program->files) {
+        if (stands_for(*file, load, named) && (!best || fit_of(*file, load) > fit_of(best, load))) {
+            best = *file;
         }
     }
+    return best;
+}
 
+static void hold_against(struct st_trace_program *program, struct st_trace_file *file,
+                         const struct st_trace_load *load)
+{
+    struct st_file_evidence *evidence = &file->evidence;
+    struct st_error ignored;
+    if (load->fingerprint) {
+        st_check_fingerprint(&evidence->check, file->elf, load->fingerprint);
+        evidence->is_proven = st_build_verdict(&evidence->check, &ignored) == ST_FIT_CONFIRMED;
+    } else if (!file->is_given) {
+        evidence->ran_by = load->ran_by;
+    }
+    program->has_news = true;
+}
+
+void st_trace_program_note_load(struct st_trace_program *program, const struct st_trace_load *load,
+                                const struct st_warner *warner)
+{
+    if (!program || program->files.count >= MOST_FILES) {
+        return;
+    }
+    struct st_error err;
+    struct st_trace_file *named = open_elf(program, st_slice_of(load->path), &err);
+    struct st_trace_file *given = find_stand_in(program, load, named);
     bool ok = true;
     if (given) {
-        symtrail_close(is_open ? loaded.source : NULL);
-        ok = !given->may_move || move_image(program, given, load_addr, &err);
-    } else if (is_open) {
-        loaded.bias = loaded.elf->type == ET_DYN ? bias_of(loaded.elf, load_addr) : 0;
-        ok = add_image(program, loaded, &err);
+        hold_against(program, given, load);
+    }
+    if (given && given->may_move) {
+        given->bias = bias_of(given->elf, load->load_addr);
+        given->may_move = false;
+        ok = st_trace_names_move(&given->names, given->bias, &err);
+    }
+
+    bool is_needed = !given || (named && given->evidence.check.is_refuted && given->is_given &&
+                                fit_of(named, load) == ST_FIT_CONFIRMED);
+    if (named && is_needed) {
+        named->bias = named->elf->type == ET_DYN ? bias_of(named->elf, load->load_addr) : 0;
+        hold_against(program, named, load);
+        ok = add_elf(program, named, &err);
+    } else {
+        close_file(named);
     }
     if (!ok) {
         st_warn(warner, "%s", err.message);
@@ -193,30 +264,24 @@ void st_trace_program_note_load(struct st_trace_program *program, const char *pa
 const char *st_trace_program_file(const struct st_trace_program *program, size_t number,
                                   uint64_t *load_addr)
 {
-    if (!program || number >= program->images.count) {
-        return NULL;
+    for (size_t i = 0; program && i < program->files.count; i++) {
+        const struct st_trace_file *file = program->files.items[i];
+        if (file->elf && number-- == 0) {
+            *load_addr = file->bias - bias_of(file->elf, 0);
+            return file->path;
+        }
     }
-    const struct image *image = &program->images.items[number];
-    *load_addr = image->bias - bias_of(image->elf, 0);
-    return image->path;
+    return NULL;
 }
 
 bool st_trace_program_has_names(const struct st_trace_program *program)
 {
-    return program && program->names.code.ends.count > 0;
-}
-
-bool st_trace_program_add_symbols(struct st_trace_program *program, const char *path,
-                                  struct st_error *err)
-{
-    st_draft_symbols drafts = {0};
-    unsigned xlen = 0;
-    bool ok = st_draft_from_list(path, &program->symbolizer->settings.warner, &program->arena,
-                                 &drafts, &xlen, err) &&
-              st_trace_names_add(&program->names, &drafts, 0, err);
-    program->xlen = program->xlen ? program->xlen : xlen;
-    st_vec_free(&drafts);
-    return ok;
+    for (size_t i = 0; program && i < program->files.count; i++) {
+        if (program->files.items[i]->names.code.ends.count > 0) {
+            return true;
+        }
+    }
+    return false;
 }
 
 unsigned st_trace_program_xlen(const struct st_trace_program *program)
@@ -226,119 +291,9 @@ unsigned st_trace_program_xlen(const struct st_trace_program *program)
 
 bool st_trace_program_entry(const struct st_trace_program *program, uint64_t *pc)
 {
-    if (!program || program->images.count == 0) {
+    if (!program || !program->first_elf) {
         return false;
     }
-    *pc = program->images.items->elf->entry + program->images.items->bias;
+    *pc = program->first_elf->elf->entry + program->first_elf->bias;
     return true;
-}
-
-const struct st_trace_symbol *st_trace_function_at(const struct st_trace_program *program,
-                                                   uint64_t pc)
-{
-    return program ? st_trace_names_at(&program->names, true, pc) : NULL;
-}
-
-const struct st_trace_symbol *st_trace_data_at(const struct st_trace_program *program,
-                                               uint64_t address)
-{
-    return program ? st_trace_names_at(&program->names, false, address) : NULL;
-}
-
-const struct st_trace_symbol *st_trace_symbol_named(const struct st_trace_program *program,
-                                                    const char *name)
-{
-    return program ? st_trace_names_find(&program->names, name) : NULL;
-}
-
-/* A linker script may give a segment no flags, and a machine with no loader does not ask. */
-static bool is_code(const struct st_elf *elf, const struct st_elf_segment *segment,
-                    uint64_t elf_addr)
-{
-    bool found = segment->flags & PF_X;
-    for (size_t i = 0; !found && i < elf->section_count; i++) {
-        const struct st_elf_section *section = &elf->sections[i];
-        found = (section->flags & SHF_EXECINSTR) && elf_addr - section->elf_addr < section->size;
-    }
-    return found;
-}
-
-/* The first image that has code at `pc`, and the segment with it. */
-static const struct image *image_at(const struct st_trace_program *program, uint64_t pc,
-                                    const struct st_elf_segment **found)
-{
-    for (size_t i = 0; program && i < program->images.count; i++) {
-        const struct image *image = &program->images.items[i];
-        for (size_t j = 0; j < image->elf->segment_count; j++) {
-            const struct st_elf_segment *segment = &image->elf->segments[j];
-            if (segment->type == PT_LOAD &&
-                pc - image->bias - segment->elf_addr < segment->file_size &&
-                is_code(image->elf, segment, pc - image->bias)) {
-                *found = segment;
-                return image;
-            }
-        }
-    }
-    return NULL;
-}
-
-const char *st_trace_bits_at(const struct st_trace_program *program, uint64_t pc, uint32_t *bits)
-{
-    const struct st_elf_segment *segment;
-    const struct image *image = image_at(program, pc, &segment);
-    if (!image) {
-        return NULL;
-    }
-
-    uint64_t distance = pc - image->bias - segment->elf_addr;
-    uint64_t size = st_min(4, segment->file_size - distance);
-    uint8_t bytes[4] = {0};
-    struct st_error ignored;
-    if (!st_fits(segment->file_offset + distance, size, image->elf->file->size) ||
-        !st_file_read(image->elf->file, segment->file_offset + distance, bytes, size, &ignored)) {
-        return NULL;
-    }
-    *bits = st_load32(bytes, false);
-    *bits = st_rv_size(*bits) == 4 ? *bits : *bits & 0xffff;
-    return st_rv_size(*bits) <= size ? image->path : NULL;
-}
-
-/* Looks up the leading pcs that lie in one image, or in none, and returns how many those are. */
-static size_t look_up_run(const struct st_trace_program *program, const uint64_t *pcs, size_t count,
-                          struct symtrail_result *results)
-{
-    const struct st_elf_segment *segment;
-    const struct image *image = image_at(program, pcs[0], &segment);
-    uint64_t elf_addrs[LOOKUP_SHARE];
-    size_t run = 0;
-    for (; run < st_min(count, LOOKUP_SHARE) && image_at(program, pcs[run], &segment) == image;
-         run++) {
-        elf_addrs[run] = pcs[run] - (image ? image->bias : 0);
-        results[run] = (struct symtrail_result){.reason = SYMTRAIL_OUTSIDE_FILE};
-    }
-    if (image) {
-        symtrail_lookup(image->source, elf_addrs, run, 0, results);
-    }
-    return run;
-}
-
-void st_trace_lookup(struct st_trace_program *program, const uint64_t *pcs, size_t count,
-                     struct symtrail_result *results)
-{
-    for (size_t done = 0; done < count;) {
-        done += look_up_run(program, pcs + done, count - done, results + done);
-    }
-    for (size_t i = 0; i < count; i++) {
-        struct symtrail_result *result = &results[i];
-        const struct st_trace_symbol *symbol = st_trace_function_at(program, pcs[i]);
-        bool is_from_symbol = !result->frame.function || result->frame.function == result->symbol;
-        result->symbol = symbol ? symbol->name : NULL;
-        result->offset = symbol ? pcs[i] - symbol->start : 0;
-        if (is_from_symbol && !result->frame.caller) {
-            result->frame.function = result->symbol;
-        }
-        if (symbol && result->reason == SYMTRAIL_OUTSIDE_FILE) {
-            result->reason = SYMTRAIL_NO_DEBUG_DATA;
-        }
-    }
 }

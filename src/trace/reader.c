@@ -2,10 +2,9 @@
 
 #include <inttypes.h>
 
-#include "riscv/size.h"
 #include "trace/format.h"
-#include "trace/program.h"
 #include "trace/slice.h"
+#include "trace/witness.h"
 
 extern const struct st_trace_format st_trace_format_symtrail, st_trace_format_qemu,
     st_trace_format_spike, st_trace_format_nemu, st_trace_format_ibex, st_trace_format_riscv_dv;
@@ -63,6 +62,25 @@ static bool choose_format(struct st_trace_reader *reader, struct st_error *err)
                    "or riscv-dv log; --log-format names the format");
 }
 
+static bool check_new_steps(struct st_trace_reader *reader, struct st_error *err)
+{
+    struct st_trace_source *source = &reader->source;
+    struct st_trace_program *program = source->options.program;
+    for (; reader->checked_steps < source->code.steps.count; reader->checked_steps++) {
+        const struct st_step *step = &source->code.steps.items[reader->checked_steps];
+        reader->meets_program =
+            reader->meets_program || st_trace_function_at(program, step->pc) ||
+            st_trace_origin_at(program, (struct st_trace_origin){0}, step->pc).file;
+        bool is_known = step->bits || !source->facts.has_unknown_bits;
+        if (is_known &&
+            !st_trace_witness(program, step->pc, step->bits, source->options.may_misfetch)) {
+            return st_fail_memory(err);
+        }
+    }
+    st_trace_judge(program, source->facts.name, source->options.warner);
+    return true;
+}
+
 static bool start(struct st_trace_reader *reader, struct st_error *err)
 {
     struct st_trace_source *source = &reader->source;
@@ -84,7 +102,7 @@ static bool start(struct st_trace_reader *reader, struct st_error *err)
         st_warn(source->options.warner, "%s: the trace is of RV%u, but the program is for RV%u",
                 source->facts.name, source->facts.xlen, program_xlen);
     }
-    return true;
+    return check_new_steps(reader, err);
 }
 
 struct st_trace_reader *st_trace_open(const char *path, const struct st_trace_options *options,
@@ -133,29 +151,6 @@ void st_trace_close(struct st_trace_reader *reader)
         st_code_free(&reader->source.code);
         st_batch_store_free(&reader->store);
         free(reader);
-    }
-}
-
-static void check_new_steps(struct st_trace_reader *reader)
-{
-    struct st_trace_source *source = &reader->source;
-    const struct st_trace_program *program = source->options.program;
-    for (; reader->checked_steps < source->code.steps.count; reader->checked_steps++) {
-        const struct st_step *step = &source->code.steps.items[reader->checked_steps];
-        uint32_t bits = 0;
-        const char *path = st_trace_bits_at(program, step->pc, &bits);
-        reader->meets_program =
-            reader->meets_program || path || st_trace_function_at(program, step->pc);
-
-        bool is_known = step->bits || !source->facts.has_unknown_bits;
-        if (path && is_known && bits != step->bits && !source->facts.has_other_code) {
-            source->facts.has_other_code = true;
-            st_warn(source->options.warner,
-                    "%s: the code differs from %s, so names and lines may be wrong: at %#" PRIx64
-                    " the trace has %0*x and the file %0*x",
-                    source->facts.name, path, step->pc, 2 * (int)st_rv_size(step->bits), step->bits,
-                    2 * (int)st_rv_size(bits), bits);
-        }
     }
 }
 
@@ -239,8 +234,7 @@ enum st_trace_status st_trace_next(struct st_trace_reader *reader, struct st_bat
         return finish(reader);
     }
     reader->has_yielded = true;
-    check_new_steps(reader);
-    return status;
+    return check_new_steps(reader, err) ? status : ST_TRACE_FAILED;
 }
 
 void st_trace_drop_accesses(struct st_trace_reader *reader)

@@ -24,6 +24,7 @@ struct st_trace_options {
 
     /* Optional. It gives the bits that a log lacks, and each new block is checked against it. */
     struct st_trace_program *program;
+    bool may_misfetch; /* it is of a core under test; see trace/witness.h */
     const struct st_warner *warner;
 };
 
@@ -40,7 +41,6 @@ struct st_trace_facts {
     bool has_wide_floats; /* it gives all 64 bits of an f register, a single's NaN box included */
     bool has_traps;       /* it tells of each trap */
     bool has_gaps;        /* it leaves instructions out, so a jump in pc proves nothing */
-    bool has_other_code;  /* it is not what the program has, and a warning has said so */
 
     unsigned unread_fields; /* a set of enum st_trace_field: it has them, and no batch does */
 

@@ -18,6 +18,9 @@ static void put_text_frame(struct st_buffer *out, size_t number, const struct st
         if (name) {
             st_put(out, "  ");
             st_put_text(out, name);
+        } else if (result->reason == SYMTRAIL_MODULE_MISMATCHED) {
+            st_put(out, "  ");
+            st_put_mismatch(out, result->module);
         }
         if (level->file && level->line) {
             st_put(out, " at ");
@@ -42,8 +45,7 @@ static void put_text(struct st_buffer *out, const struct stack *stack, uint32_t 
     st_put_format(out, hart ? " of hart %u:\n" : ":\n", hart);
     for (size_t i = 0; i < stack->count;) {
         const struct st_call_frame *frame = &stack->frames[i];
-        struct symtrail_result result;
-        st_trace_lookup(stack->program, &frame->pc, 1, &result);
+        struct symtrail_result result = st_trace_lookup(stack->program, frame->origin, frame->pc);
         put_text_frame(out, i++, frame, &result);
 
         size_t end = i;
@@ -61,8 +63,8 @@ static void put_json(struct st_buffer *out, const struct stack *stack)
 {
     st_put(out, ",\"stack\":[");
     for (size_t i = 0; i < stack->count; i++) {
-        struct symtrail_result result;
-        st_trace_lookup(stack->program, &stack->frames[i].pc, 1, &result);
+        struct symtrail_result result =
+            st_trace_lookup(stack->program, stack->frames[i].origin, stack->frames[i].pc);
         st_put(out, i > 0 ? ",{\"pc\":\"" : "{\"pc\":\"");
         st_put_address(out, stack->frames[i].pc);
         st_put_char(out, '"');

@@ -119,6 +119,16 @@ def test_another_build_is_reported(client, failing):
     assert report.startswith("No instruction has run.\nwarning: at 0x10000 the code is 00000013")
 
 
+def test_another_build_gives_no_names(client, failing, tmp_path):
+    _, steps = failing
+    other = riscv.build(
+        tmp_path / "other", NEST, bare=False, flags=["-O0", "-fno-inline"], extensions="im"
+    )
+    report = run(client, other, 16, input="".join(steps) + "l 0 0\n").stdout
+    assert f"{other} is another build" in report and "[other does not match]" in report
+    assert "nest.c" not in report
+
+
 def test_a_trace_that_is_off_does_nothing(client):
     done = run(client, "/no/such", 1, input="i 0 13\nt 2 0\nh 1 0\nf 0 0\n")
     assert done.stdout == "/no/such: No such file or directory\n"

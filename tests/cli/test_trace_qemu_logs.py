@@ -1,5 +1,6 @@
 """Logs that QEMU really wrote."""
 
+import re
 import resource
 
 import pytest
@@ -95,4 +96,5 @@ def test_the_elf_of_another_build_is_reported_without_bits(tmp_path, flags):
     other = riscv.build(tmp_path / "other", sources[0], flags=(*flags, sources[1]))
     riscv.qemu_log(ran, tmp_path / "log")
     done = symtrail("trace", "show", "--last", 1, "--elf", other, tmp_path / "log")
-    assert "the code differs" in done.stderr
+    assert f"{other} is another build" in done.stderr
+    assert re.fullmatch(r"--> +\d+ +\w+ +\? +\[other does not match]", done.stdout.splitlines()[0])

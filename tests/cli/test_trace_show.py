@@ -122,10 +122,10 @@ def test_endless_traps_do_not_push_the_instructions_out():
 
 
 def test_an_elf_with_other_code_is_reported_and_does_not_name_it(tmp_path):
-    warning = "so names and lines may be wrong: at 0x80000012 the trace has 15fd and the file 15f9"
+    warning = "is another build: at 0x80000012 the trace has 15fd and the file 15f9"
     text = log_text(logs.nemu, run_of(1))
     rows = show("-", "--elf", assemble(tmp_path, step=-2), input=text, warning=warning)
-    assert rows[3]["function"] is None
+    assert {(row["function"], row["reason"]) for row in rows} == {(None, "module_mismatched")}
 
 
 def test_an_elf_at_another_address_is_reported(tmp_path):

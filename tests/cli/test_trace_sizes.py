@@ -33,7 +33,9 @@ def assemble(lines, xlen=64, extensions=EXTENSIONS):
     flags = [f"-triple=riscv{xlen}", f"-mattr={extensions}", "--show-encoding"]
     printed = run(llvm("mc"), *flags, input="\n".join(lines)).stdout
     found = re.findall(r"encoding: \[(.*)\]", printed)
-    return [int.from_bytes(bytes(int(byte, 16) for byte in each.split(",")), "little") for each in found]
+    return [
+        int.from_bytes(bytes(int(byte, 16) for byte in each.split(",")), "little") for each in found
+    ]
 
 
 def execlog(words, op):
@@ -72,7 +74,9 @@ def test_zcmp_moves_whole_registers():
     assert sizes(execlog([push], "store"), 32) == [None]  # c.fsdsp has the same bits
 
 
-@pytest.mark.parametrize("line", ["vluxei8.v v2, (a1), v1", "cbo.zero (a1)", ".insn i 0xb, 3, a0, a1, 0"])
+@pytest.mark.parametrize(
+    "line", ["vluxei8.v v2, (a1), v1", "cbo.zero (a1)", ".insn i 0xb, 3, a0, a1, 0"]
+)
 def test_an_unknown_size_is_not_made_up(line):
     text = execlog(assemble([line]), "store")
 

@@ -150,14 +150,17 @@ static int compare(struct job *job, char *const *paths)
 
     struct st_error err;
     struct st_diff_result result = {0};
-    struct st_trace_reader *readers[2] = {st_trace_open(paths[ST_DUT], &job->input.options, &err)};
-    readers[ST_REF] =
-        readers[ST_DUT] ? st_trace_open(paths[ST_REF], &job->input.options, &err) : NULL;
-    bool ok = readers[ST_REF] && st_diff_logs(readers, &job->options, &result, &err) &&
+    struct st_trace_options of_dut = job->input.options;
+    of_dut.may_misfetch = true;
+
+    /* The reference comes first, as it is the better witness of which build ran. */
+    struct st_trace_reader *ref = st_trace_open(paths[ST_REF], &job->input.options, &err);
+    struct st_trace_reader *dut = ref ? st_trace_open(paths[ST_DUT], &of_dut, &err) : NULL;
+    bool ok = dut &&
+              st_diff_logs((struct st_trace_reader *[]){dut, ref}, &job->options, &result, &err) &&
               print(job, &result, &err);
-    for (size_t i = 0; i < ST_COUNT(readers) && readers[i]; i++) {
-        st_trace_close(readers[i]);
-    }
+    st_trace_close(dut);
+    st_trace_close(ref);
     st_diff_result_free(&result);
     if (!ok) {
         return st_cli_fail(&err);

@@ -74,8 +74,7 @@ static bool make_table(struct table *table)
 static struct symtrail_result describe(struct st_trace_program *program,
                                        struct st_call_function function)
 {
-    struct symtrail_result result;
-    st_trace_lookup(program, &function.start, 1, &result);
+    struct symtrail_result result = st_trace_lookup(program, function.origin, function.start);
     while (result.frame.caller) {
         result.frame = *result.frame.caller;
     }
@@ -165,6 +164,7 @@ static void put_json_head(struct st_buffer *out, struct st_call_function functio
 {
     st_put(out, "{\"function\":");
     st_put_json_text(out, function.symbol ? function.symbol->name : NULL);
+    st_put(out, st_function_is_mismatched(function) ? ST_JSON_MISMATCH : "");
     st_put(out, ",\"address\":\"");
     st_put_address(out, function.start);
     st_put(out, "\",\"calls\":");
@@ -226,7 +226,14 @@ static uint32_t location_of(struct st_profile *profile, struct st_trace_program 
                             struct st_call_function function)
 {
     size_t known = profile->locations.count;
-    uint32_t location = st_profile_add_location(profile, ST_PROFILE_NONE, function.start, false);
+    uint32_t mapping = ST_PROFILE_NONE;
+    if (st_trace_program_doubts(program) && function.symbol && function.origin.file) {
+        /* Another program's function may start at the same address. */
+        mapping = st_profile_add_mapping(
+            profile, &(struct st_profile_mapping){.end = UINT64_MAX,
+                                                  .path = st_trace_origin_path(function.origin)});
+    }
+    uint32_t location = st_profile_add_location(profile, mapping, function.start, false);
     if (location != known) {
         return location;
     }
@@ -234,7 +241,7 @@ static uint32_t location_of(struct st_profile *profile, struct st_trace_program 
     struct symtrail_result result = describe(program, function);
     if (!function.symbol) {
         struct st_buffer name = {0};
-        st_put_address(&name, function.start);
+        st_put_function_name(&name, function);
         result.frame.function = st_text_new(&profile->arena, st_buffer_slice(&name));
         st_buffer_free(&name);
     }

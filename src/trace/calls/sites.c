@@ -22,30 +22,60 @@ static uint32_t add_function(struct st_calls *calls, struct st_call_function fun
     return calls->has_failed ? 0 : (uint32_t)calls->functions.count - 1;
 }
 
+/* The key is the symbol, or else the address plus 1, which is odd. */
+static uint32_t find_function(struct st_calls *calls, uint64_t key,
+                              struct st_call_function function)
+{
+    uint64_t known = st_map_get(&calls->function_numbers, key);
+    if (known) {
+        return (uint32_t)known - 1;
+    }
+    uint32_t number = add_function(calls, function);
+    calls->has_failed |= !st_map_put(&calls->function_numbers, key, number + 1ULL);
+    return number;
+}
+
 uint32_t st_calls_name_place(struct st_calls *calls, struct st_call_place *place)
 {
-    place->function = add_function(calls, (struct st_call_function){place->pc, NULL});
+    struct st_call_function function = {.start = place->pc, .origin = place->origin};
+    place->function = find_function(calls, place->pc | 1, function);
     return place->function;
 }
 
-static void describe(struct st_calls *calls, struct st_call_place *place)
+static void describe(struct st_calls *calls, struct st_call_place *place,
+                     struct st_trace_origin origin)
 {
-    const struct st_trace_symbol *symbol = place->symbol;
-    struct st_slice name = st_text_slice(symbol->name);
-    place->is_entry = symbol->start == place->pc;
+    const struct st_trace_program *program = calls->options.program;
+    place->origin = calls->doubts ? st_trace_origin_at(program, origin, place->pc) : origin;
+    const struct st_trace_symbol *symbol = st_trace_function_in(program, place->origin, place->pc);
+    struct st_slice name = symbol ? st_text_slice(symbol->name) : st_slice_of("");
+    place->symbol = symbol;
+    place->is_entry = symbol && symbol->start == place->pc;
     place->is_millicode =
         st_slice_starts(name, "__riscv_save_") || st_slice_starts(name, "__riscv_restore_");
-    place->is_borrowed = place->is_millicode || symbol->is_label || st_slice_ends(name, ".cold") ||
-                         st_slice_ends(name, ".cold]");
-
-    uint64_t known = st_map_get(&calls->function_numbers, (uintptr_t)symbol);
-    if (known) {
-        place->function = (uint32_t)known - 1;
-        return;
+    place->is_borrowed = place->is_millicode || (symbol && symbol->is_label) ||
+                         st_slice_ends(name, ".cold") || st_slice_ends(name, ".cold]") ||
+                         place->origin.kind == ST_ORIGIN_UNSURE;
+    place->function = ST_CALLS_NONE;
+    if (symbol) {
+        place->function =
+            find_function(calls, (uintptr_t)symbol,
+                          (struct st_call_function){symbol->start, symbol, place->origin});
     }
-    place->function = add_function(calls, (struct st_call_function){symbol->start, symbol});
-    calls->has_failed |=
-        !st_map_put(&calls->function_numbers, (uintptr_t)symbol, place->function + 1ULL);
+}
+
+void st_calls_review(struct st_calls *calls, uint32_t block)
+{
+    struct st_call_site *site = &calls->sites.items[block];
+    struct st_call_place *place = &calls->places.items[site->first];
+    if (site->doubts != calls->doubts) {
+        site->doubts = calls->doubts;
+        site->origin =
+            st_trace_origin_of(calls->options.program, calls->batches->code, block, place->pc);
+    }
+    if (site->origin.file != place->origin.file || site->origin.kind != place->origin.kind) {
+        describe(calls, place, site->origin);
+    }
 }
 
 uint32_t st_calls_place(struct st_calls *calls, uint64_t pc)
@@ -56,15 +86,8 @@ uint32_t st_calls_place(struct st_calls *calls, uint64_t pc)
         return (uint32_t)known - 1;
     }
 
-    struct st_call_place place = {
-        .pc = pc,
-        .symbol = st_trace_function_at(calls->options.program, pc),
-        .function = ST_CALLS_NONE,
-        .caller = ST_CALLS_NONE,
-    };
-    if (place.symbol) {
-        describe(calls, &place);
-    }
+    struct st_call_place place = {.pc = pc, .caller = ST_CALLS_NONE};
+    describe(calls, &place, (struct st_trace_origin){0});
     if (!st_vec_push(&calls->places, place) ||
         !st_map_put(&calls->place_numbers, pc, calls->places.count)) {
         calls->has_failed = true;
@@ -164,15 +187,20 @@ static bool loads_sp(const struct st_step *steps, uint32_t count, unsigned xlen)
 }
 
 static void find_crossing(struct st_calls *calls, struct st_call_site *site,
-                          const struct st_step *steps)
+                          const struct st_step *steps, struct st_trace_origin origin)
 {
-    const struct st_call_place *last = &calls->places.items[site->last];
+    const struct st_trace_program *program = calls->options.program;
+    struct st_call_place *last = &calls->places.items[site->last];
+    if (calls->doubts) {
+        describe(calls, &calls->places.items[site->first], origin);
+        describe(calls, last, origin);
+    }
     if (last->symbol == calls->places.items[site->first].symbol || last->is_borrowed) {
         return;
     }
     const struct st_trace_symbol *symbol = last->symbol;
     uint32_t at = site->count - 1;
-    while (at > 1 && st_trace_function_at(calls->options.program, steps[at - 1].pc) == symbol) {
+    while (at > 1 && st_trace_function_in(program, origin, steps[at - 1].pc) == symbol) {
         at--;
     }
     site->crossing = st_calls_place(calls, steps[at].pc);
@@ -213,7 +241,8 @@ static bool add_site(struct st_calls *calls, const struct st_code *code, uint32_
         site.exit = ST_LEAVES_RETURN;
     }
     find_handler_signs(&site, steps, xlen);
-    find_crossing(calls, &site, steps);
+    find_crossing(calls, &site, steps,
+                  st_trace_origin_of(calls->options.program, code, block, steps->pc));
     if (site.exit == ST_LEAVES_CALL || site.exit == ST_LEAVES_INDIRECT_CALL) {
         calls->places.items[site.next].caller = block;
     }

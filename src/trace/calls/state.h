@@ -11,11 +11,12 @@
 struct st_call_place {
     uint64_t pc;
     const struct st_trace_symbol *symbol;
-    uint32_t function; /* without a symbol, ST_CALLS_NONE until a frame starts here */
-    uint32_t caller;   /* the site whose call returns here, or ST_CALLS_NONE */
-    bool is_entry;     /* its symbol starts here */
-    bool is_millicode; /* __riscv_save_N and __riscv_restore_N */
-    bool is_borrowed;  /* it belongs to whoever jumps to it: millicode, a label, a cold part */
+    struct st_trace_origin origin; /* of the code that ran here last */
+    uint32_t function;             /* without a symbol, ST_CALLS_NONE until a frame starts here */
+    uint32_t caller;               /* the site whose call returns here, or ST_CALLS_NONE */
+    bool is_entry;                 /* its symbol starts here */
+    bool is_millicode;             /* __riscv_save_N and __riscv_restore_N */
+    bool is_borrowed; /* it belongs to whoever jumps to it: millicode, a label, a cold part */
 
     /* These are learned as the trace goes. */
     uint64_t called_from; /* see st_calling_frame: the last whose call returns here, or 0 */
@@ -67,6 +68,9 @@ struct st_call_site {
     uint64_t next_pc;
     uint64_t constant_target; /* of an indirect jump whose block computes it; or ST_NO_TARGET */
     uint32_t bits;
+
+    struct st_trace_origin origin;
+    uint64_t doubts; /* the program's, when the origin was found */
 };
 
 #define ST_NO_TARGET 1
@@ -128,6 +132,7 @@ struct st_calls {
     uint16_t slot_count;
     uint32_t context_count;
     size_t waiting_frames;
+    uint64_t doubts; /* the program's, as of this batch */
     bool has_trap_returns;
     bool traps_switch; /* some trap has ended on another stack */
     bool last_trap_switched;
@@ -153,6 +158,10 @@ struct st_calls {
 uint32_t st_calls_place(struct st_calls *calls, uint64_t pc);
 bool st_calls_learn(struct st_calls *calls, const struct st_code *code);
 uint32_t st_calls_name_place(struct st_calls *calls, struct st_call_place *place);
+
+/* Names the place where a block starts for that block's own code, which others may share it with.
+ */
+void st_calls_review(struct st_calls *calls, uint32_t block);
 
 /* Whether a site that names its target can go there. */
 ST_INLINE bool st_site_reaches(const struct st_call_site *site, uint32_t place)

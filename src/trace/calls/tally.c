@@ -153,6 +153,13 @@ bool st_tally_calls(struct st_call_tally *tally, const struct st_call_walk *walk
     }
     ST_VEC_EACH (function, &tally->functions) {
         tally->instructions += function->self;
+
+        /* Its file may have turned out to be another build since it first ran. */
+        struct st_call_function *named = &function->function;
+        named->origin = st_trace_origin_at(walk->program, named->origin, named->start);
+        if (named->origin.kind == ST_ORIGIN_MISMATCHED && named->symbol) {
+            named->symbol = st_trace_function_in(walk->program, named->origin, named->start);
+        }
     }
     if (ok && counter.is_cut) {
         st_warn(walk->warner,

@@ -127,6 +127,9 @@ ST_INLINE void enter_block(struct st_calls *calls, struct st_hart_state *hart, u
                            uint32_t block)
 {
     struct st_call_site *site = &calls->sites.items[from];
+    if (ST_UNLIKELY(calls->doubts)) {
+        st_calls_review(calls, block);
+    }
     if (ST_UNLIKELY(site->crossed_count)) {
         cross(calls, hart, site);
     }
@@ -146,6 +149,9 @@ static void run_blocks(struct st_calls *calls, const struct st_batch *batch, siz
     calls->block_at = 0;
     if (hart->has_trap) {
         hart->has_trap = false;
+        if (calls->doubts) {
+            st_calls_review(calls, blocks[0]);
+        }
         st_calls_enter_trap(calls, hart, &calls->places.items[sites[blocks[0]].first]);
     } else if (hart->site != ST_CALLS_NONE) {
         enter_block(calls, hart, hart->site, blocks[0]);
@@ -204,6 +210,7 @@ static bool feed(struct st_calls *calls, const struct st_batch *batches, size_t 
     if (block_count == 0 && (!hart->context || !batches->trap)) {
         return !calls->has_failed;
     }
+    calls->doubts = st_trace_program_doubts(calls->options.program);
     if (!st_calls_learn(calls, batches->code) ||
         (!hart->context && !start_hart(calls, batches->hart, batches->first_index,
                                        st_block_first(batches->code, *batches->blocks)->pc))) {
@@ -281,6 +288,11 @@ bool st_calls_jump(struct st_calls *calls, uint32_t number, uint64_t pc, uint32_
     return !calls->has_failed;
 }
 
+const struct st_code *st_calls_jumps(const struct st_calls *calls)
+{
+    return &calls->jumps;
+}
+
 bool st_calls_runs_alone(const struct st_calls *calls)
 {
     return calls->waiting.count == 0;
@@ -308,7 +320,7 @@ size_t st_calls_stack(const struct st_calls *calls, uint32_t hart, uint64_t pc,
         const struct st_open_call *frame = &context->frames.items[count - 1 - i];
         frames[i] = (struct st_call_frame){
             .pc = pc,
-            .symbol = st_trace_function_at(calls->options.program, pc),
+            .origin = calls->functions.items[frame->function].origin,
             .is_trap = frame->is_trap,
             .is_tail = frame->is_tail,
         };

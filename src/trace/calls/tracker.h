@@ -19,7 +19,13 @@ struct st_calls;
 struct st_call_function {
     uint64_t start;
     const struct st_trace_symbol *symbol; /* or NULL */
+    struct st_trace_origin origin;
 };
+
+ST_INLINE bool st_function_is_mismatched(struct st_call_function function)
+{
+    return !function.symbol && function.origin.kind == ST_ORIGIN_MISMATCHED;
+}
 
 enum st_call_kind {
     ST_CALL,
@@ -121,6 +127,9 @@ bool st_calls_jump(struct st_calls *calls, uint32_t hart, uint64_t pc, uint32_t 
 bool st_calls_trap(struct st_calls *calls, uint32_t hart, const struct st_trap *trap,
                    uint64_t handler_pc);
 
+/* The distinct instructions that st_calls_jump was given. */
+const struct st_code *st_calls_jumps(const struct st_calls *calls);
+
 /* Whether no stack is waiting to run again, so that a return cannot be a switch to one. */
 bool st_calls_runs_alone(const struct st_calls *calls);
 
@@ -135,9 +144,9 @@ ST_INLINE bool st_calls_cares(uint32_t bits)
 
 struct st_call_frame {
     uint64_t pc; /* where the frame is: its call, or for one that a trap stopped, the epc */
-    const struct st_trace_symbol *symbol; /* the function at `pc`, or NULL */
-    bool is_trap;                         /* a trap entered it, and no call */
-    bool is_tail;                         /* tail calls led to it, so frames above it are gone */
+    struct st_trace_origin origin;
+    bool is_trap; /* a trap entered it, and no call */
+    bool is_tail; /* tail calls led to it, so frames above it are gone */
 };
 
 /*

@@ -87,6 +87,7 @@ static ST_COLD bool prepare_name(struct tree *tree, const struct st_calls *calls
     if (tree->options->is_json) {
         st_put(&text, ",\"function\":");
         st_put_json_text(&text, function.symbol ? function.symbol->name : NULL);
+        st_put(&text, st_function_is_mismatched(function) ? ST_JSON_MISMATCH : "");
         st_put(&text, ",\"address\":\"");
         st_put_address(&text, function.start);
         st_put(&text, "\",\"pc\":\"0x");

@@ -125,6 +125,10 @@ void st_put_function_name(struct st_buffer *out, struct st_call_function functio
     } else {
         st_put_address(out, function.start);
     }
+    if (st_function_is_mismatched(function)) {
+        st_put_char(out, ' ');
+        st_put_mismatch(out, st_trace_origin_path(function.origin));
+    }
 }
 
 bool st_spill_to(struct st_buffer *out, const struct st_output *output, bool is_last,

@@ -307,6 +307,11 @@ static bool compare(struct comparison *run, struct st_error *err)
         compare_verdicts(run);
     }
     account_for_fields(run);
+    const struct st_side *ref = &run->sides[ST_REF];
+    if (ref->taken && !run->effects.overdue) {
+        run->result->origin = st_trace_origin_of(run->options->program, st_trace_code(ref->reader),
+                                                 ref->last.block, ref->last.pc);
+    }
 
     /* The ring has gone past a difference that showed only later. */
     bool differs = run->result->difference.kind != ST_SAME && !run->effects.overdue;

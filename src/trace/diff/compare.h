@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "trace/program.h"
 #include "trace/reader.h"
 
 #define ST_DIFF_START_WINDOW 4096 /* how far into each log a common start is looked for */
@@ -65,10 +66,11 @@ struct st_diff_side_result {
 struct st_diff_result {
     struct st_difference difference;
     uint64_t pc;
-    uint64_t compared;         /* instructions that agree */
-    uint64_t excused;          /* of those, how many differ through a device or a counter */
-    unsigned fields;           /* a set of enum st_trace_field: what was compared */
-    unsigned unchecked_fields; /* what both logs have and was not, at least in places */
+    struct st_trace_origin origin; /* of the code that the reference last ran */
+    uint64_t compared;             /* instructions that agree */
+    uint64_t excused;              /* of those, how many differ through a device or a counter */
+    unsigned fields;               /* a set of enum st_trace_field: what was compared */
+    unsigned unchecked_fields;     /* what both logs have and was not, at least in places */
     unsigned xlen;
     struct st_diff_side_result sides[2];
 

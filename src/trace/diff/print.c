@@ -99,20 +99,17 @@ static void put_json_fields(struct st_buffer *out, unsigned fields, const char *
     }
 }
 
-static struct symtrail_result look_up(struct st_trace_program *program, uint64_t pc)
-{
-    struct symtrail_result found;
-    st_trace_lookup(program, &pc, 1, &found);
-    return found;
-}
-
 /* " in smooth at average.c:31", or as much of it as is known. */
-static void put_place(struct st_buffer *out, struct st_trace_program *program, uint64_t pc)
+static void put_place(struct st_buffer *out, const struct st_diff_result *result,
+                      struct st_trace_program *program, uint64_t pc)
 {
-    struct symtrail_result found = look_up(program, pc);
+    struct symtrail_result found = st_trace_lookup(program, result->origin, pc);
     if (found.frame.function) {
         st_put(out, " in ");
         st_put_text(out, found.frame.function);
+    } else if (found.reason == SYMTRAIL_MODULE_MISMATCHED) {
+        st_put_char(out, ' ');
+        st_put_mismatch(out, found.module);
     }
     if (found.frame.file) {
         st_put(out, " at ");
@@ -139,7 +136,7 @@ static void put_values(struct st_buffer *out, const struct st_diff_result *resul
                        difference->kind == ST_DIFFERENT_BITS ? 8 : result->xlen / 4);
         }
         if (difference->kind == ST_DIFFERENT_PC) {
-            put_place(out, program, value);
+            put_place(out, result, program, value);
         }
 
         const struct st_trap *trap = &result->sides[side].trap;
@@ -161,7 +158,7 @@ static void put_difference(struct st_buffer *out, const struct st_diff_result *r
     if (kind == ST_DIFFERENT_END) {
         st_put_format(out, "The DUT's log ends early. The reference goes on to 0x%" PRIx64,
                       result->pc);
-        put_place(out, program, result->pc);
+        put_place(out, result, program, result->pc);
         st_put(out, ".\nIf the log is only cut short, --allow-short accepts that.\n");
         return;
     }
@@ -174,10 +171,10 @@ static void put_difference(struct st_buffer *out, const struct st_diff_result *r
     put_field(out, &result->difference);
     if (kind != ST_DIFFERENT_PC) {
         st_put_format(out, ", at 0x%" PRIx64, result->pc);
-        put_place(out, program, result->pc);
+        put_place(out, result, program, result->pc);
     } else if (result->compared) {
         st_put_format(out, ". The ways part after 0x%" PRIx64, result->previous_pc);
-        put_place(out, program, result->previous_pc);
+        put_place(out, result, program, result->previous_pc);
     } else {
         st_put(out, ". The logs have no common start; --start names one");
     }
@@ -293,9 +290,10 @@ static void put_json_difference(struct st_buffer *out, const struct st_diff_resu
         st_put_format(out, ",\"previous_pc\":\"0x%" PRIx64 "\"", result->previous_pc);
     }
 
-    struct symtrail_result found = look_up(program, result->pc);
+    struct symtrail_result found = st_trace_lookup(program, result->origin, result->pc);
     st_put(out, ",\"function\":");
     st_put_json_text(out, found.frame.function);
+    st_put(out, found.reason == SYMTRAIL_MODULE_MISMATCHED ? ST_JSON_MISMATCH : "");
     st_put(out, ",\"file\":");
     st_put_json_text(out, found.frame.file);
     st_put_format(out, ",\"line\":%u", found.frame.line);

@@ -57,6 +57,7 @@ static void unfold(struct st_side *side, const struct st_held_batch *held)
                 .index = batch->first_index + position,
                 .pc = step->pc,
                 .bits = step->bits,
+                .block = step->block,
                 .writes = write,
                 .accesses = access,
                 .batch = held,

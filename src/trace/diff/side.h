@@ -11,6 +11,7 @@ struct st_diff_step {
     uint64_t index;
     uint64_t pc;
     uint32_t bits; /* 0 if the log lacks them */
+    uint32_t block;
     uint32_t write_count;
     uint32_t access_count;
     bool is_unfinished; /* the log ends before it has told all that this one did */

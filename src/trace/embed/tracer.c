@@ -9,6 +9,7 @@
 #include "trace/embed/jumps.h"
 #include "trace/embed/recorder.h"
 #include "trace/ring.h"
+#include "trace/witness.h"
 
 #define DEFAULT_RING_SIZE 16
 
@@ -364,10 +365,29 @@ static struct st_ring_entry entry_at(const struct tracer *tracer, size_t age)
     return tracer->ring[(tracer->ring_next + tracer->ring_size - 1 - age) % tracer->ring_size];
 }
 
-/* Names from another build would all be wrong, so the report says so before it gives them. */
-static void put_mismatch(struct st_buffer *out, const struct tracer *tracer,
-                         const struct st_ring_entry *entries, size_t count)
+static void put_warning(void *out, const char *message)
 {
+    st_put(out, "warning: ");
+    st_put_printable(out, st_slice_of(message));
+    st_put_char(out, '\n');
+}
+
+/* The code at hand is the jumps that were followed, and the ring. A faulty core may misfetch. */
+static void check_program(struct st_buffer *out, struct tracer *tracer,
+                          const struct st_ring_entry *entries, size_t count)
+{
+    const struct st_code *jumps = st_calls_jumps(tracer->jumps.calls);
+    bool ok = true;
+    ST_VEC_EACH (jump, &jumps->steps) {
+        ok = ok && (!st_calls_cares(jump->bits) ||
+                    st_trace_witness(tracer->program, jump->pc, jump->bits, true));
+    }
+    for (size_t i = 0; ok && i < count; i++) {
+        ok = st_trace_witness(tracer->program, entries[i].pc, entries[i].bits, true);
+    }
+    out->failed |= !ok;
+    st_trace_judge(tracer->program, "this run", &(struct st_warner){put_warning, out});
+
     for (size_t i = 0; i < count; i++) {
         uint32_t bits;
         const char *path = st_trace_bits_at(tracer->program, entries[i].pc, &bits);
@@ -376,7 +396,7 @@ static void put_mismatch(struct st_buffer *out, const struct tracer *tracer,
             st_put_address(out, entries[i].pc);
             st_put_format(out, " the code is %08x, but ", entries[i].bits);
             st_put_printable(out, st_slice_of(path));
-            st_put_format(out, " has %08x; if it is another build, the names are wrong\n", bits);
+            st_put_format(out, " has %08x\n", bits);
             return;
         }
     }
@@ -399,7 +419,7 @@ static void put_ring_and_stack(struct st_buffer *out, struct tracer *tracer, boo
     }
 
     const struct st_ring_entry *last = &entries[count - 1];
-    put_mismatch(out, tracer, entries, count);
+    check_program(out, tracer, entries, count);
     st_put_ring_entries(out, tracer->program, tracer->xlen, entries, count, marks_last);
     if (tracer->jumps.has_failed) {
         st_put(out, "The call stack was lost when memory ran out.\n");

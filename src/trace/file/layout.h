@@ -35,6 +35,7 @@ enum st_note_kind {
     ST_NOTE_LOAD,
     ST_NOTE_VERDICT,
     ST_NOTE_END,
+    ST_NOTE_FINGERPRINT,
 };
 
 enum st_file_fact {

@@ -6,6 +6,7 @@
 #include "trace/file/details.h"
 #include "trace/format.h"
 #include "trace/program.h"
+#include "trace/program/fingerprint.h"
 
 #define BATCH_BLOCKS 2048
 #define BATCH_DETAILS 4096 /* a batch ends once it has as many */
@@ -23,6 +24,8 @@ struct file_reader {
     bool has_just_failed; /* the last whole chunk tells of a failure, so an abort loses nothing */
     uint64_t count;
     char *verdict;
+    bool has_fingerprint; /* for the next load */
+    struct st_fingerprint fingerprint;
 
     /* What is left of the turn. */
     uint32_t hart;
@@ -62,7 +65,16 @@ static bool read_note(struct file_reader *reader, struct st_cursor *in)
         source->facts.has_writes = number & ST_FILE_HAS_WRITES;
         source->facts.has_traps = number & ST_FILE_HAS_TRAPS;
     } else if (kind == ST_NOTE_LOAD && source->options.program) {
-        st_trace_program_note_load(source->options.program, text, number, source->options.warner);
+        struct st_trace_load load = {
+            .path = text,
+            .load_addr = number,
+            .fingerprint = reader->has_fingerprint ? &reader->fingerprint : NULL,
+            .ran_by = st_feed_written_at(source->input),
+        };
+        st_trace_program_note_load(source->options.program, &load, source->options.warner);
+        reader->has_fingerprint = false;
+    } else if (kind == ST_NOTE_FINGERPRINT) {
+        reader->has_fingerprint = st_fingerprint_parse(&reader->fingerprint, st_slice_of(text));
     } else if (kind == ST_NOTE_VERDICT) {
         free(reader->verdict);
         source->facts.verdict = reader->verdict = text;

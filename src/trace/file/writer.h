@@ -23,7 +23,8 @@ struct st_trace_writer *st_trace_writer_open(const char *path, unsigned xlen, un
  */
 bool st_trace_writer_add(struct st_trace_writer *writer, const struct st_batch *batch);
 
-/* Notes that an ELF file has its first segment at `address`, for the batches from here on. */
+/* Notes an ELF file, its fingerprint and the address of its first segment, for the batches from
+ * here on. */
 void st_trace_writer_note_load(struct st_trace_writer *writer, const char *path, uint64_t address);
 
 /* Notes how the run ended. The last note counts. */

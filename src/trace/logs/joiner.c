@@ -1,8 +1,7 @@
 #include "trace/logs/joiner.h"
 
-#include <inttypes.h>
-
 #include "riscv/decode.h"
+#include "trace/logs/other_build.h"
 
 #define BATCH_SIZE 8192
 
@@ -24,34 +23,6 @@ static void close_block(struct st_joiner *joiner)
     }
     joiner->count += joiner->length;
     joiner->length = 0;
-}
-
-/* Whether `bits` cannot go on to `pc`, which is so near that no trap explains it. */
-static bool is_misstep(uint32_t bits, uint64_t from, uint64_t pc, unsigned xlen)
-{
-    if (bits == 0 || pc - from - 1 >= 4 || (pc - from == st_rv_size(bits) && bits % 128 != 0x6f)) {
-        return false;
-    }
-    struct st_rv_instruction op = st_rv_decode(bits, xlen);
-    if (op.flow == ST_RV_JUMP || op.flow == ST_RV_BRANCH) {
-        return pc != st_rv_target(&op, from, xlen);
-    }
-    return op.flow == ST_RV_NEXT && op.name;
-}
-
-/* A log without bits takes them from the program, so only its steps can show a wrong program. */
-static void check_step(struct st_joiner *joiner, uint64_t pc)
-{
-    struct st_trace_facts *facts = &joiner->source->facts;
-    uint32_t bits = joiner->bits[joiner->length - 1];
-    uint64_t from = joiner->next_pc - st_rv_size(bits);
-    if (!facts->has_other_code && is_misstep(bits, from, pc, facts->xlen)) {
-        facts->has_other_code = true;
-        st_warn(joiner->source->options.warner,
-                "%s: the code differs from the ELF file's, so instructions, names and lines may be "
-                "wrong: the file's instruction at %#" PRIx64 " cannot go on to %#" PRIx64,
-                facts->name, from, pc);
-    }
 }
 
 /* Takes the instruction at `event` and those that go on from it. Returns the event after them. */
@@ -88,7 +59,8 @@ static bool prepare_block(struct st_joiner *joiner, const struct st_log_event *e
             return true;
         }
         if (facts->has_unknown_bits && !facts->has_gaps) {
-            check_step(joiner, pc);
+            uint32_t bits = joiner->bits[joiner->length - 1];
+            st_log_check_step(joiner->source, joiner->next_pc - st_rv_size(bits), bits, pc);
         }
     }
 

@@ -6,6 +6,7 @@
 #include "base/buffer.h"
 #include "riscv/decode.h"
 #include "trace/logs/dress.h"
+#include "trace/logs/other_build.h"
 #include "trace/program.h"
 
 #define EVENTS_AT_ONCE 16384
@@ -246,6 +247,11 @@ void *st_log_open(struct st_trace_source *source, const struct st_log_dialect *d
         return NULL;
     }
     st_log_tell_xlen(log, log->facts->xlen ? log->facts->xlen : guess_xlen(&log->events), true);
+    if (!st_log_preview(source, &log->events)) {
+        st_fail_memory(err);
+        st_log_close(log);
+        return NULL;
+    }
     return log;
 }
 
@@ -254,6 +260,12 @@ enum st_trace_status st_log_next(void *state, struct st_batch *batch, struct st_
     struct st_log *log = state;
     struct st_log_events *events = &log->events;
     st_joiner_restart(&log->joiner);
+    if (log->facts->has_unknown_bits &&
+        log->refusals != st_trace_program_refusals(log->options->program)) {
+        log->refusals = st_trace_program_refusals(log->options->program);
+        st_log_drop_refused_bits(log->joiner.source, events);
+        st_repeats_forget(&log->repeats);
+    }
     for (;;) {
         size_t end = events->list.count - st_min(held_back(log), events->list.count);
         if (st_joiner_take(&log->joiner, events, end) || log->has_ended) {

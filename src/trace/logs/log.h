@@ -56,6 +56,7 @@ struct st_log {
     uint32_t first_hart;
     uint8_t privileges[ST_MAX_HARTS]; /* as ST_PRIVILEGE has them */
     uint64_t cut_line;
+    uint32_t refusals; /* the program's, when last looked at */
     uint64_t unknown_count;
     uint64_t first_unknown_number;
     char first_unknown[100];

@@ -10,7 +10,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "trace/program.h"
+#include "trace/witness.h"
 
 /* In a block's last field. */
 #define COUNT_MASK 0x1ff
@@ -84,9 +84,9 @@ static bool is_own(struct st_slice line)
 static void check_symbol(struct st_log *log, const struct trace *trace)
 {
     struct qemu *qemu = log->state;
-    const struct st_trace_program *program = log->options->program;
+    struct st_trace_program *program = log->options->program;
     if (trace->symbol.length == 0 || qemu->symbol_checks == MOST_SYMBOL_CHECKS ||
-        log->facts->has_other_code || log->lines.lacks_end) {
+        log->lines.lacks_end) {
         return;
     }
     const struct st_trace_symbol *function = st_trace_function_at(program, trace->block.pc);
@@ -101,11 +101,10 @@ static void check_symbol(struct st_log *log, const struct trace *trace)
     qemu->symbol_checks++;
     if (named && named->is_sized && trace->block.pc - named->start >= named->end - named->start &&
         strcmp(named->name, function->name) != 0) {
-        log->facts->has_other_code = true;
-        st_warn(log->options->warner,
-                "%s: the code differs from the program's, so instructions, names and lines may be "
-                "wrong: line %" PRIu64 " has %#" PRIx64 " in %s, and the program in %s",
-                log->facts->name, log->lines.number, trace->block.pc, name, function->name);
+        char evidence[sizeof name + 80];
+        (void)snprintf(evidence, sizeof evidence, "line %" PRIu64 " has %#" PRIx64 " in %s",
+                       log->lines.number, trace->block.pc, name);
+        st_trace_witness_against(program, trace->block.pc, evidence);
     }
 }
 

@@ -82,6 +82,11 @@ static bool is_usual_end(uint32_t bits, uint64_t next_pc)
  */
 static uint64_t walk(struct st_log *log, struct st_qemu_code *code, uint64_t start)
 {
+    uint32_t first;
+    if (st_trace_program_refusals(log->options->program) &&
+        !st_trace_bits_at(log->options->program, start, &first)) {
+        return 0; /* an earlier walk may have been in a file that is now refused */
+    }
     uint64_t found = st_map_get(&code->walks, start);
     uint32_t count = 0;
     bool may_end_sooner = false;

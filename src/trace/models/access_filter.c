@@ -26,7 +26,9 @@ bool st_filter_add_symbol(struct st_access_filter *filter, const struct st_trace
 {
     const struct st_trace_symbol *symbol = st_trace_symbol_named(program, name);
     if (!symbol) {
-        return st_fail(err, "no file of --elf or --symbols has a symbol '%s'", name);
+        return st_fail(err, "no file of --elf or --symbols%s has a symbol '%s'",
+                       st_trace_program_refusals(program) ? " that is the build that ran" : "",
+                       name);
     }
     struct st_address_span span = {symbol->start, st_max(symbol->end, symbol->start + 1) - 1};
     return st_vec_push(symbol->is_code ? &filter->code : &filter->data, span) ||

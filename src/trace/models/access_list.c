@@ -12,6 +12,7 @@ struct lister {
     struct st_buffer out;
     struct st_buffer endings;
     st_u64s endings_by_step;                /* its start in the upper half, and its length */
+    uint32_t refusals;                      /* the program's, when those were spelled */
     const struct st_trace_symbol *variable; /* of the access at hand, or NULL */
 };
 
@@ -26,18 +27,33 @@ static void put_name(struct st_buffer *out, enum st_study_format format, const c
     }
 }
 
-static void put_ending(struct st_buffer *out, const struct st_study *study, uint64_t pc)
+static void put_reason(struct st_buffer *out, enum st_study_format format,
+                       const struct symtrail_result *result)
+{
+    bool is_mismatched = result->reason == SYMTRAIL_MODULE_MISMATCHED;
+    if (format == ST_STUDY_CSV) {
+        st_put(out, is_mismatched ? ",module_mismatched" : ",");
+    } else if (format == ST_STUDY_JSON) {
+        st_put(out, is_mismatched ? ST_JSON_MISMATCH : ",\"reason\":null");
+    } else if (is_mismatched) {
+        st_put_char(out, ' ');
+        st_put_mismatch(out, result->module);
+    }
+}
+
+static void put_ending(struct st_buffer *out, const struct st_study *study, uint32_t step)
 {
     static const char *const parts[][5] = {
         [ST_STUDY_JSON] = {",\"pc\":\"", "\",\"function\":", ",\"file\":", ",\"line\":", "}\n"},
         [ST_STUDY_CSV] = {",", ",", ",", ",", "\n"},
     };
-    struct symtrail_frame frame = st_study_frame(study, pc);
+    struct symtrail_result result = st_study_look_up(study, step);
+    struct symtrail_frame frame = result.frame;
     const char *const text[] = {"  by ", frame.function ? " in " : "", frame.file ? " at " : "",
                                 frame.line ? ":" : "", "\n"};
     const char *const *part = study->format == ST_STUDY_TEXT ? text : parts[study->format];
     st_put(out, part[0]);
-    st_put_address(out, pc);
+    st_put_address(out, st_trace_code(study->reader)->steps.items[step].pc);
     st_put(out, part[1]);
     put_name(out, study->format, frame.function);
     st_put(out, part[2]);
@@ -48,6 +64,7 @@ static void put_ending(struct st_buffer *out, const struct st_study *study, uint
     } else if (study->format == ST_STUDY_JSON) {
         st_put(out, "null");
     }
+    put_reason(out, study->format, &result);
     st_put(out, part[4]);
 }
 
@@ -116,7 +133,7 @@ static void put_access(struct lister *lister, const struct st_batch *batch,
     uint64_t *ending = &lister->endings_by_step.items[access->step];
     if (*ending == 0) {
         size_t start = lister->endings.bytes.count;
-        put_ending(&lister->endings, lister->study, batch->code->steps.items[access->step].pc);
+        put_ending(&lister->endings, lister->study, access->step);
         lister->out.failed |= lister->endings.failed || lister->endings.bytes.count > UINT32_MAX;
         *ending = (uint64_t)start << 32 | (lister->endings.bytes.count - start);
     }
@@ -138,6 +155,11 @@ static void put_access(struct lister *lister, const struct st_batch *batch,
 static bool take_batch(void *context, const struct st_batch *batch, struct st_error *err)
 {
     struct lister *lister = context;
+    if (lister->refusals != st_trace_program_refusals(lister->study->program)) {
+        lister->refusals = st_trace_program_refusals(lister->study->program);
+        st_vec_free(&lister->endings_by_step);
+        st_buffer_clear(&lister->endings);
+    }
     if (!st_counters_cover(&lister->endings_by_step, batch->code->steps.count)) {
         return st_fail_memory(err);
     }
@@ -157,8 +179,9 @@ bool st_list_accesses(struct st_study *study, const struct st_access_filter *fil
 {
     struct lister lister = {.study = study, .filter = filter, .fd = fd};
     if (study->format == ST_STUDY_CSV) {
-        st_put(&lister.out,
-               "index,hart,op,address,size,value,device,symbol,offset,pc,function,file,line\n");
+        st_put(
+            &lister.out,
+            "index,hart,op,address,size,value,device,symbol,offset,pc,function,file,line,reason\n");
     }
     bool ok = st_study_require(study, false, true, err) &&
               st_study_read(study, take_batch, &lister, err) &&

@@ -100,7 +100,7 @@ static void put_sites(const struct st_branches *all, struct st_study *study, str
     st_study_rank(study, &ranking);
     ST_VEC_EACH (ranked, &ranking) {
         add_site(&sheet, all, ranked->id);
-        st_study_add_source(study, &sheet, ranked->address);
+        st_study_add_source(study, &sheet, all->sites.items[ranked->id].step);
     }
     st_vec_free(&ranking);
     st_sheet_finish(&sheet, "Misses by branch, in the first setting of each predictor", out);

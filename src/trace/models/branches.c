@@ -2,6 +2,7 @@
 
 #include <strings.h>
 
+#include "base/dict.h"
 #include "trace/models/counters.h"
 
 #define CHUNK (64 * ST_KIB)
@@ -18,7 +19,7 @@ struct pass {
     struct st_study *study;
     unsigned xlen;
     st_u32s sites_by_block;
-    struct st_map sites_by_step; /* by a hash of pc and bits */
+    struct st_dict sites_by_step; /* by pc and bits */
     ST_VEC(struct st_transfer) transfers;
     uint32_t open_sites[ST_MAX_HARTS]; /* each hart's last instruction, until its outcome shows */
 };
@@ -80,8 +81,9 @@ static bool make_predictors(struct st_branches *all, struct st_error *err)
     return true;
 }
 
-static bool find_site(struct pass *pass, const struct st_step *step, uint32_t *site)
+static bool find_site(struct pass *pass, const struct st_code *code, uint32_t block, uint32_t *site)
 {
+    const struct st_step *step = st_block_last(code, block);
     struct st_rv_instruction instruction = st_rv_decode(step->bits, pass->xlen);
     *site = NO_SITE;
     if (instruction.flow != ST_RV_BRANCH && instruction.flow != ST_RV_JUMP &&
@@ -89,19 +91,20 @@ static bool find_site(struct pass *pass, const struct st_step *step, uint32_t *s
         return true;
     }
 
-    uint64_t key = step->pc * 0x9e3779b97f4a7c15ULL + step->bits;
-    uint64_t found = st_map_get(&pass->sites_by_step, key);
+    struct st_transfer_site added = {
+        .pc = step->pc, .step = (uint32_t)(step - code->steps.items), .instruction = instruction};
+    struct st_key key = ST_KEY(st_key_of(step->pc), st_key_of(step->bits));
+    uint64_t found = st_dict_get(&pass->sites_by_step, key);
     *site = (uint32_t)(found ? found - 1 : pass->all->sites.count);
-    return found ||
-           (st_vec_push(&pass->all->sites, (struct st_transfer_site){step->pc, instruction}) &&
-            st_map_put(&pass->sites_by_step, key, *site + 1ULL));
+    return found || (st_vec_push(&pass->all->sites, added) &&
+                     st_dict_put(&pass->sites_by_step, key, *site + 1ULL));
 }
 
 static bool learn_blocks(struct pass *pass, const struct st_code *code)
 {
     while (pass->sites_by_block.count < code->blocks.count) {
         uint32_t site;
-        if (!find_site(pass, st_block_last(code, (uint32_t)pass->sites_by_block.count), &site) ||
+        if (!find_site(pass, code, (uint32_t)pass->sites_by_block.count, &site) ||
             !st_vec_push(&pass->sites_by_block, site)) {
             return false;
         }
@@ -206,7 +209,7 @@ bool st_branches_run(struct st_branches *all, struct st_study *study, struct st_
     bool ok = st_study_require(study, true, false, err) && make_predictors(all, err) &&
               st_study_read(study, take_batch, &pass, err) && run_chunk(&pass, err);
     st_vec_free(&pass.sites_by_block);
-    st_map_free(&pass.sites_by_step);
+    st_dict_free(&pass.sites_by_step);
     st_vec_free(&pass.transfers);
     return ok;
 }

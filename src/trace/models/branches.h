@@ -22,6 +22,7 @@ struct st_predictor {
 /* One branch, jump or return of the program. */
 struct st_transfer_site {
     uint64_t pc;
+    uint32_t step; /* the first of the code that it was seen as */
     struct st_rv_instruction instruction;
     struct st_branch_pattern pattern;
 };

@@ -105,7 +105,7 @@ static bool sum_by_line(const struct st_cache_model *cache, const struct st_stud
             continue;
         }
         uint64_t pc = st_trace_code(study->reader)->steps.items[step].pc;
-        struct symtrail_frame frame = st_study_frame(study, pc);
+        struct symtrail_frame frame = st_study_look_up(study, (uint32_t)step).frame;
         st_buffer_clear(&key);
         if (frame.file && frame.line) {
             st_put_format(&key, "%s:%u", frame.file, frame.line);
@@ -116,10 +116,12 @@ static bool sum_by_line(const struct st_cache_model *cache, const struct st_stud
         uint32_t line =
             key.failed ? ST_NOT_INTERNED : st_intern(&numbers, &arena, st_buffer_slice(&key));
         ok = line != ST_NOT_INTERNED &&
-             (line < lines->count || st_vec_push(lines, (struct st_ranked){.address = pc}));
+             (line < lines->count || st_vec_push(lines, (struct st_ranked){.address = UINT64_MAX}));
         if (ok) {
-            lines->items[line].count += cache->misses_by_step.items[step];
-            lines->items[line].address = st_min(lines->items[line].address, pc);
+            struct st_ranked *sum = &lines->items[line];
+            sum->count += cache->misses_by_step.items[step];
+            sum->id = pc <= sum->address ? (uint32_t)step : sum->id;
+            sum->address = st_min(sum->address, pc);
         }
     }
     st_interner_free(&numbers);
@@ -150,7 +152,7 @@ static void put_misses(const struct st_hierarchies *all, struct st_study *study,
             st_sheet_text(&sheet, level_names[placed->level]);
             st_sheet_count(&sheet, line->count);
             st_sheet_percent(&sheet, line->count, placed->cache.misses);
-            st_study_add_source(study, &sheet, line->address);
+            st_study_add_source(study, &sheet, line->id);
         }
         st_vec_free(&lines);
     }

@@ -11,6 +11,7 @@
 /* One instruction's addresses. Its stride is the one that it kept for longest. */
 struct walker {
     uint64_t pc;
+    uint32_t step; /* the first of the code that it was seen as */
     uint64_t count;
     uint64_t steady; /* accesses whose stride was that of the one before */
     uint64_t address;
@@ -52,7 +53,7 @@ static bool note_stride(struct locality *locality, const struct st_batch *batch,
         *number = st_map_get(&locality->walkers_by_pc, pc);
         if (*number == 0) {
             *number = locality->walkers.count + 1;
-            if (!st_vec_push(&locality->walkers, (struct walker){.pc = pc}) ||
+            if (!st_vec_push(&locality->walkers, (struct walker){.pc = pc, .step = access->step}) ||
                 !st_map_put(&locality->walkers_by_pc, pc, *number)) {
                 return false;
             }
@@ -251,7 +252,7 @@ static void put_strides(const struct locality *locality, st_ranking *ranking, st
             st_sheet_text(&sheet, NULL);
         }
         st_sheet_percent(&sheet, walker->steady, walker->count - st_min(walker->count, 2));
-        st_study_add_source(locality->study, &sheet, walker->pc);
+        st_study_add_source(locality->study, &sheet, walker->step);
     }
     st_sheet_finish(&sheet, "Strides of the busiest instructions", out);
 }

@@ -73,24 +73,33 @@ void st_study_put_heading(const struct st_study *study, struct st_buffer *out)
     }
 }
 
-struct symtrail_frame st_study_frame(const struct st_study *study, uint64_t pc)
+struct symtrail_result st_study_look_up(const struct st_study *study, uint32_t step)
 {
-    struct symtrail_result result;
-    st_trace_lookup(study->program, &pc, 1, &result);
-    return result.frame;
+    const struct st_code *code = st_trace_code(study->reader);
+    const struct st_step *at = &code->steps.items[step];
+    return st_trace_lookup(study->program, st_trace_origin_of_step(study->program, code, at),
+                           at->pc);
 }
 
-void st_study_add_source(const struct st_study *study, struct st_sheet *sheet, uint64_t pc)
+void st_study_add_source(const struct st_study *study, struct st_sheet *sheet, uint32_t step)
 {
-    struct symtrail_frame frame = st_study_frame(study, pc);
-    st_sheet_address(sheet, pc);
+    struct symtrail_result result = st_study_look_up(study, step);
+    struct symtrail_frame frame = result.frame;
+    bool is_mismatched = result.reason == SYMTRAIL_MODULE_MISMATCHED;
+    st_sheet_address(sheet, st_trace_code(study->reader)->steps.items[step].pc);
     st_sheet_text(sheet, frame.function);
     st_sheet_text(sheet, frame.file);
     st_sheet_count_if(sheet, frame.line, frame.line != 0);
 
+    struct st_buffer reason = {0};
+    st_put(&reason, is_mismatched ? "module_mismatched" : "");
+    st_sheet_take_text(sheet, &reason);
+
     struct st_buffer place = {0};
     if (frame.file && frame.line) {
         st_put_format(&place, "%s:%u", frame.file, frame.line);
+    } else if (is_mismatched) {
+        st_put_mismatch(&place, result.module);
     }
     st_sheet_take_text(sheet, &place);
 }

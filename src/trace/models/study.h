@@ -48,16 +48,15 @@ bool st_study_table(struct st_study *study, struct st_sheet *sheet, const char *
 
 /* Where an instruction is in the source. */
 #define ST_SOURCE_COLUMNS                                                                          \
-    {"function", "Function"}, {"file", NULL}, {"line", NULL},                                      \
+    {"function", "Function"}, {"file", NULL}, {"line", NULL}, {"reason", NULL},                    \
     {                                                                                              \
         NULL, "Source"                                                                             \
     }
 
-/* Fills a column for the pc, and then those. */
-void st_study_add_source(const struct st_study *study, struct st_sheet *sheet, uint64_t pc);
+/* Fills a column for the pc of that step of the code, and then those. */
+void st_study_add_source(const struct st_study *study, struct st_sheet *sheet, uint32_t step);
 
-/* The innermost frame at a pc. */
-struct symtrail_frame st_study_frame(const struct st_study *study, uint64_t pc);
+struct symtrail_result st_study_look_up(const struct st_study *study, uint32_t step);
 
 /* In text, the line above the tables. */
 void st_study_put_heading(const struct st_study *study, struct st_buffer *out);

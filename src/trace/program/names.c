@@ -60,7 +60,7 @@ static bool add_entries(struct st_trace_names *names, st_draft_symbols *drafts, 
     struct st_buffer room = {0};
     struct st_trace_name_entry *entries =
         st_arena_new(names->arena, struct st_trace_name_entry, drafts->count + 1);
-    bool ok = entries && names->entries.count + drafts->count < UINT32_MAX;
+    bool ok = entries && drafts->count < UINT32_MAX;
     ST_VEC_EACH (draft, drafts) {
         ok = ok && (draft->kind == ST_DRAFT_CONSTANT || st_vec_push(&starts, draft->start));
     }
@@ -80,26 +80,24 @@ static bool add_entries(struct st_trace_names *names, st_draft_symbols *drafts, 
             .is_sized = draft->size > 0,
             .is_label = draft->is_label,
         };
-        ok = entries[i].symbol.name && st_vec_push(&names->entries, &entries[i]);
+        ok = entries[i].symbol.name;
     }
+    names->entries = entries;
+    names->count = ok ? drafts->count : 0;
     st_vec_free(&starts);
     st_buffer_free(&room);
     return ok;
 }
 
-/* Lays each file's entries over those of the later files. */
 static bool find_owners(const struct st_trace_names *names, bool is_code,
                         struct st_trace_name_owners *owners)
 {
     st_named_ranges layers = {0};
     bool ok = true;
-    for (size_t part = names->parts.count; part-- > 0;) {
-        size_t end = names->parts.items[part].end;
-        for (size_t i = names->parts.items[part].first; ok && i < end; i++) {
-            const struct st_trace_symbol *own = &names->entries.items[i]->symbol;
-            struct st_named_range range = {own->start, own->end, own->name, 0, (uint32_t)i};
-            ok = own->is_code != is_code || own->start >= own->end || st_vec_push(&layers, range);
-        }
+    for (size_t i = 0; ok && i < names->count; i++) {
+        const struct st_trace_symbol *own = &names->entries[i].symbol;
+        struct st_named_range range = {own->start, own->end, own->name, 0, (uint32_t)i};
+        ok = own->is_code != is_code || own->start >= own->end || st_vec_push(&layers, range);
     }
 
     owners->ranges.count = owners->ends.count = 0;
@@ -118,24 +116,17 @@ static bool find_all_owners(struct st_trace_names *names, struct st_error *err)
            st_fail_memory(err);
 }
 
-bool st_trace_names_add(struct st_trace_names *names, st_draft_symbols *drafts, uint64_t bias,
-                        struct st_error *err)
-{
-    size_t first = names->entries.count;
-    if (!add_entries(names, drafts, bias) ||
-        !st_vec_push(&names->parts, (struct st_trace_name_part){first, names->entries.count})) {
-        return st_fail_memory(err);
-    }
-    return find_all_owners(names, err);
-}
-
-bool st_trace_names_move(struct st_trace_names *names, size_t number, uint64_t distance,
+bool st_trace_names_fill(struct st_trace_names *names, st_draft_symbols *drafts, uint64_t bias,
                          struct st_error *err)
 {
-    const struct st_trace_name_part *part = &names->parts.items[number];
-    for (size_t i = part->first; i < part->end; i++) {
-        names->entries.items[i]->symbol.start += distance;
-        names->entries.items[i]->symbol.end += distance;
+    return (add_entries(names, drafts, bias) || st_fail_memory(err)) && find_all_owners(names, err);
+}
+
+bool st_trace_names_move(struct st_trace_names *names, uint64_t distance, struct st_error *err)
+{
+    for (size_t i = 0; i < names->count; i++) {
+        names->entries[i].symbol.start += distance;
+        names->entries[i].symbol.end += distance;
     }
     return find_all_owners(names, err);
 }
@@ -144,17 +135,21 @@ const struct st_trace_symbol *st_trace_names_at(const struct st_trace_names *nam
                                                 uint64_t address)
 {
     const struct st_trace_name_owners *owners = is_code ? &names->code : &names->data;
+    if (owners->ends.count == 0 || address < owners->ranges.items->start ||
+        address >= *st_vec_last(&owners->ends)) {
+        return NULL;
+    }
     struct st_range_index index = {owners->ranges.items, owners->ends.items, owners->ends.count};
     const struct st_named_range *range =
         st_range_at(&index, st_count_at_most(index.ends, index.count, address), address);
-    return range ? &names->entries.items[range->note]->symbol : NULL;
+    return range ? &names->entries[range->note].symbol : NULL;
 }
 
 const struct st_trace_symbol *st_trace_names_find(const struct st_trace_names *names,
                                                   const char *name)
 {
-    for (size_t i = 0; i < names->entries.count; i++) {
-        const struct st_trace_name_entry *entry = names->entries.items[i];
+    for (size_t i = 0; i < names->count; i++) {
+        const struct st_trace_name_entry *entry = &names->entries[i];
         if (strcmp(entry->symbol.name, name) == 0 || strcmp(entry->linkage_name, name) == 0) {
             return &entry->symbol;
         }
@@ -170,8 +165,6 @@ static void free_owners(struct st_trace_name_owners *owners)
 
 void st_trace_names_free(struct st_trace_names *names)
 {
-    st_vec_free(&names->entries);
-    st_vec_free(&names->parts);
     free_owners(&names->code);
     free_owners(&names->data);
 }

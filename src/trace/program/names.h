@@ -1,16 +1,10 @@
-/* The symbols of all of a program's files, and which of them owns each address. */
+/* The symbols of one file, and which of them owns each address. */
 #pragma once
 
 #include "symbolize/demangle.h"
 #include "table/named_ranges.h"
 #include "trace/program.h"
 #include "trace/program/draft.h"
-
-/* The entries of one file. */
-struct st_trace_name_part {
-    size_t first;
-    size_t end;
-};
 
 /* A range's note is the number of its entry. */
 struct st_trace_name_owners {
@@ -23,21 +17,19 @@ struct st_trace_names {
     const struct st_demangling *demangling;
     struct st_arena *arena;
 
-    ST_VEC(struct st_trace_name_entry *) entries;
-    ST_VEC(struct st_trace_name_part) parts;
+    struct st_trace_name_entry *entries;
+    size_t count;
     struct st_trace_name_owners code;
     struct st_trace_name_owners data;
 };
 
 void st_trace_names_free(struct st_trace_names *names);
 
-/* Adds a file's symbols as the next part. Where parts overlap, the earlier one wins. */
-bool st_trace_names_add(struct st_trace_names *names, st_draft_symbols *drafts, uint64_t bias,
-                        struct st_error *err);
-
-/* Adds `distance` to the addresses of the part with that number. */
-bool st_trace_names_move(struct st_trace_names *names, size_t number, uint64_t distance,
+bool st_trace_names_fill(struct st_trace_names *names, st_draft_symbols *drafts, uint64_t bias,
                          struct st_error *err);
+
+/* Adds `distance` to all addresses. */
+bool st_trace_names_move(struct st_trace_names *names, uint64_t distance, struct st_error *err);
 
 /* Both give NULL if there is none. */
 const struct st_trace_symbol *st_trace_names_at(const struct st_trace_names *names, bool is_code,
