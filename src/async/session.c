@@ -9,6 +9,8 @@
 
 #define THREAD_POINTER 4          /* x4 */
 #define STACK_REACH (64 * ST_KIB) /* a stack pointer further down is on another stack */
+#define SECOND_TRY 16             /* the hits in a space at which its owner is sought again */
+#define LAST_TRY 256
 
 /* The outermost future of the kernel that a hart has entered last. */
 struct hart_root {
@@ -181,6 +183,18 @@ static bool arm_new_probes(struct st_session *session, const struct st_map *pres
     return ok;
 }
 
+/* A new process may get the tables of one that has ended, and only its start shows that. Or 0. */
+static uint64_t entry_of(const struct st_session *session, const struct st_program *program)
+{
+    const struct st_elf *elf = program->module->elf;
+    uint64_t entry = elf->entry + program->given.bias;
+    bool may_be_process = elf->machine == EM_RISCV && session->spaces.program_count > 1;
+    return may_be_process && program->plan && program->plan->probes.count > 0 &&
+                   st_program_has_code(program, entry)
+               ? entry
+               : 0;
+}
+
 /* Sets and clears what it takes for the debuggee to have just the breakpoints that are wanted. */
 static bool rearm(struct st_session *session, struct st_error *err)
 {
@@ -191,6 +205,8 @@ static bool rearm(struct st_session *session, struct st_error *err)
     EACH_PROGRAM (program, session) {
         program->armed_count = 0;
         ok = ok && (!session->is_tracing || arm_new_probes(session, &old, program));
+        ok = ok && (!session->is_tracing || !entry_of(session, program) ||
+                    want_breakpoint(session, &old, program, entry_of(session, program)));
     }
     ST_VEC_EACH (watch, &session->watches) {
         ok = ok && want_breakpoint(session, &old, watch->program, watch->runtime_addr);
@@ -375,11 +391,24 @@ static bool note_driver(struct st_session *session, const struct st_program *pro
     return root != NULL;
 }
 
+/* A future may not show its process before it has suspended, so this tries a few times. */
+static bool seek_owner(struct st_session *session, struct st_async_space *space,
+                       const struct st_hart *hart)
+{
+    uint64_t hits = ++space->hit_count;
+    bool is_due = hits == 1 || hits == SECOND_TRY || hits == LAST_TRY;
+    return !is_due || space->owner.type || !space->view.is_user ||
+           !session->debuggee->read_physical || st_span_find_owner(&session->spaces, space, hart);
+}
+
 static bool count_hit(struct st_session *session, struct st_program *program,
                       struct st_async_space *space, const struct st_hart *hart)
 {
     const struct st_registers *registers = &hart->thread.registers;
     uint64_t elf_addr = registers->pc - program->given.bias;
+    if (session->is_tracing && space->view.is_user && registers->pc == entry_of(session, program)) {
+        st_spaces_restart(&session->spaces, space, (size_t)(program - session->spaces.programs));
+    }
     if (!session->is_tracing || !program->plan || !st_plan_probe_at(program->plan, elf_addr)) {
         return true;
     }
@@ -391,7 +420,7 @@ static bool count_hit(struct st_session *session, struct st_program *program,
     return (hart->privilege == ST_PRIVILEGE_NONE || note_driver(session, program, space, hart)) &&
            st_instances_hit(session->spaces.instances, program->plan, elf_addr, &moment, registers,
                             &memory) &&
-           arm_new_probes(session, NULL, program);
+           arm_new_probes(session, NULL, program) && seek_owner(session, space, hart);
 }
 
 enum st_hit st_session_hit(struct st_session *session, const struct st_hart *hart,

@@ -34,6 +34,9 @@ struct st_debuggee {
     /* Fills all of *hart, with the registers named `priv` and `satp` where the target has them. */
     bool (*read_hart)(void *context, uint64_t id, struct st_hart *hart);
 
+    /* Optional: a register by GDB's name for it, such as "sepc". False if there is none. */
+    bool (*read_register)(void *context, uint64_t id, const char *name, uint64_t *value);
+
     /* Memory as that thread sees it now, without the breakpoints in it. */
     enum st_memory_status (*read)(void *context, uint64_t id, uint64_t runtime_addr, void *to,
                                   size_t size);

@@ -63,6 +63,14 @@ static bool read_hart(void *context, uint64_t id, struct st_hart *hart)
     return true;
 }
 
+static bool read_register(void *context, uint64_t id, const char *name, uint64_t *value)
+{
+    struct st_riscv_stub *stub = context;
+    const struct st_gdb_register *which = st_gdb_register_named(stub->gdb, name);
+    return which && !stub->has_exited && st_gdb_select(stub->gdb, id) &&
+           st_gdb_read_register(stub->gdb, which, value);
+}
+
 static enum st_memory_status read_virtual(void *context, uint64_t id, uint64_t runtime_addr,
                                           void *to, size_t size)
 {
@@ -162,6 +170,7 @@ struct st_riscv_stub *st_riscv_stub_open(struct st_gdb *gdb, const char *name, s
         .name = name,
         .list_threads = list_threads,
         .read_hart = read_hart,
+        .read_register = read_register,
         .read = read_virtual,
         .set_breakpoint = set_breakpoint,
         .clear_breakpoint = clear_breakpoint,

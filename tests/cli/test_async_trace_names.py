@@ -45,11 +45,15 @@ def leaves(root):
 
 
 @pytest.mark.parametrize(
-    ("flags", "is_merged"),
-    [([], False), (["-Copt-level=3"], True), (["-Clink-arg=-Wl,--icf=all"], True)],
+    ("flags", "merged"),
+    [
+        ([], []),
+        (["-Copt-level=3"], ["Socket", "Disk"]),
+        (["-Clink-arg=-Wl,--icf=all"], ["Socket", "Disk", "Padded"]),
+    ],
     ids=["apart", "by the compiler", "by the linker"],
 )
-def test_merged_polls_never_get_each_others_name(flags, is_merged):
+def test_merged_polls_never_get_each_others_name(flags, merged):
     (snapshot,), _ = trace(rustc_program("traced_merged", "debug", *flags))
     one_line, at_once, side_by_side, *boxed, unique, first, second = snapshot["roots"]
     counts = [(short_name(node), node["polls"]) for node in leaves(one_line)]
@@ -58,10 +62,12 @@ def test_merged_polls_never_get_each_others_name(flags, is_merged):
     assert list(map(short_name, leaves(side_by_side))) == ["Disk", "Socket", "Socket", "Disk"]
 
     # Behind a vtable, nothing tells.
-    names = ["Socket", "Disk", "Padded"]
-    assert list(map(short_name, boxed)) == ([MERGED] * 3 if is_merged else names)
-    for node, name in zip(boxed if is_merged else [], names, strict=False):
-        assert "type" not in node and f"traced_merged::{name}" in node["note"]
+    for node, name in zip(boxed, ["Socket", "Disk", "Padded"], strict=True):
+        if name in merged:
+            assert node["name"] == MERGED and "type" not in node
+            assert f"traced_merged::{name}" in node["note"]
+        else:
+            assert short_name(node) == name
 
     assert short_name(unique) == "Unique" and not unique.get("note")
     for node, argument, count in [(first, "<u8>", 14), (second, "<i8>", 15)]:

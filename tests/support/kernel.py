@@ -59,6 +59,47 @@ def example(xlen: int = 64, profile: str = "debug", sv48: bool = False) -> Syste
     return System(xlen, folder / "kernel", (folder / "numbers", folder / "words"))
 
 
+DESIGNS = [  # in the order of tests/programs/kernel_designs.rs
+    "shared",
+    "exclusive",
+    "indirect",
+    "task",
+    "killed",
+    "zombie",
+    "killed unseen",
+    "unseen",
+    "restarted",
+    "threads",
+]
+
+
+@cache
+def _designs() -> Path:
+    """The example kernel, in which tests/programs/kernel_designs.rs starts the programs."""
+    project = ROOT / "build" / "riscv" / "source" / "designs"
+    start = "executor::spawn(process::run_process(loader::load(image)))"
+    module = f'#[path = "{ROOT}/tests/programs/kernel_designs.rs"]\npub mod designs;\n'
+    project.mkdir(parents=True, exist_ok=True)
+    with open(project.parent / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        for source in filter(Path.is_file, KERNEL.rglob("*")):
+            if "target" in source.relative_to(KERNEL).parts:
+                continue
+            text = source.read_text().replace(start, "process::designs::start(image)")
+            text += module if source.name == "process.rs" else ""
+            copy = project / source.relative_to(KERNEL)
+            if not copy.exists() or copy.read_text() != text:
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                copy.write_text(text)
+    return _cargo(project, 64, "debug", "--package=kernel") / "kernel"
+
+
+def design(name: str) -> tuple[System, list[str]]:
+    """That kernel with `numbers`, and the flags that make QEMU choose one of DESIGNS."""
+    choice = f"loader,addr={FIRST_IMAGE - 4096:#x},data={DESIGNS.index(name)},data-len=1"
+    return System(64, _designs(), example().programs[:1]), ["-device", choice]
+
+
 @cache
 def embassy(profile: str = "debug") -> System:
     return System(32, _cargo(EMBASSY, 32, profile) / "ticks")

@@ -192,6 +192,16 @@ static bool read_hart(void *context, uint64_t id, struct st_hart *hart)
     return true;
 }
 
+static bool read_register(void *context, uint64_t id, const char *name, uint64_t *value)
+{
+    struct st_gdb_link *link = context;
+    bool is_known = ask(link, "hart", name, (uint64_t[3]){id}) &&
+                    link->answer.words.count > HART_NAME + 1 &&
+                    link->answer.words.items[HART_NAME + 1].length > 0;
+    *value = st_gdb_number(&link->answer, HART_NAME + 1);
+    return is_known;
+}
+
 static enum st_memory_status read_by(struct st_gdb_link *link, const char *question, uint64_t id,
                                      uint64_t address, char *to, size_t size)
 {
@@ -266,6 +276,7 @@ struct st_debuggee st_gdb_debuggee(struct st_gdb_link *link)
         .context = link,
         .list_threads = list_threads,
         .read_hart = read_hart,
+        .read_register = read_register,
         .read = read_virtual,
         .read_physical = is_qemu ? read_physical : NULL,
         .set_breakpoint = set_breakpoint,

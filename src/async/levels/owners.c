@@ -14,11 +14,28 @@ enum {
     IS_ROOT
 };
 
+/* A value, and the way that led to it. An object is what a pointer points at, or the future. */
+struct lead {
+    struct st_rust_value value;
+    uint64_t object; /* the address of the one that it lies in */
+    uint64_t holder; /* that of the one that points at that */
+    bool is_shared;
+};
+
+typedef ST_VEC(struct lead) leads;
+
 /* Memory that may hold a trap frame. */
 struct place {
     uint64_t addr;
     size_t size;
     bool is_physical;
+    uint64_t holder;
+};
+
+/* An object that points at one of the tree's roots. */
+struct holding {
+    uint64_t object;
+    size_t root;
 };
 
 struct search {
@@ -26,18 +43,22 @@ struct search {
     const struct st_hart *harts;
     size_t hart_count;
     struct st_value_reader reader;
-    uint8_t levels;      /* of the tables that the harts use, or 0 if none uses any */
-    struct st_map roots; /* physical page: NO_ROOT, or IS_ROOT plus its levels */
+    uint8_t levels;        /* of the tables that the harts use, or 0 if none uses any */
+    struct st_map roots;   /* physical page: NO_ROOT, or IS_ROOT plus its levels */
+    struct st_map futures; /* the address of a root of the tree: its index plus one */
     bool out_of_memory;
 
     /* For one future. */
-    st_rust_values here; /* at the present distance */
-    st_rust_values further;
+    leads here; /* at the present distance */
+    leads further;
+    struct lead at; /* the one that is being visited */
+    ST_VEC(struct holding) holdings;
     st_rust_values parts;
-    struct st_map seen;
+    struct st_dict seen;
     ST_VEC(struct place) places;
     size_t budget;
     struct st_rv_tables found;
+    bool is_exclusive;
     bool is_ambiguous;
 };
 
@@ -94,9 +115,10 @@ static void try_page(struct search *search, uint64_t physical_addr)
     if (levels) {
         search->is_ambiguous |= search->found.levels && search->found.root != physical_addr;
         search->found = (struct st_rv_tables){physical_addr, levels};
+        search->is_exclusive |= !search->at.is_shared;
     } else {
-        add_place(search,
-                  (struct place){physical_addr, UNTYPED_FRAME_WORDS * machine->xlen / 8, true});
+        add_place(search, (struct place){physical_addr, UNTYPED_FRAME_WORDS * machine->xlen / 8,
+                                         true, search->at.object});
     }
 }
 
@@ -119,22 +141,38 @@ static void try_number(struct search *search, uint64_t number)
     }
 }
 
-static void queue(struct search *search, struct st_rust_value value)
+static void queue(struct search *search, struct st_rust_value value, bool is_shared)
 {
+    struct lead lead = {value, search->at.object, search->at.holder,
+                        search->at.is_shared || is_shared};
     if (!(value.how & ST_PART_ELSEWHERE)) {
-        search->out_of_memory |= !st_vec_push(&search->here, value);
+        search->out_of_memory |= !st_vec_push(&search->here, lead);
         return;
     }
-    uint64_t key = value.addr * 31 + st_rust_identity(value.type);
-    if (!st_map_get(&search->seen, key)) {
+    size_t root = value.type->is_future ? st_map_get(&search->futures, value.addr) : 0;
+    search->out_of_memory |=
+        root && !st_vec_push(&search->holdings, (struct holding){lead.object, root - 1});
+
+    struct st_key key = ST_KEY(st_key_of(value.addr), value.type->name);
+    lead.holder = lead.object;
+    lead.object = value.addr;
+    if (!st_dict_get(&search->seen, key)) {
         search->out_of_memory |=
-            !st_map_put(&search->seen, key, 1) || !st_vec_push(&search->further, value);
+            !st_dict_put(&search->seen, key, 1) || !st_vec_push(&search->further, lead);
     }
 }
 
-/* Unlike a snapshot, this follows raw pointers: whatever they lead to is checked. */
-static void visit(struct search *search, struct st_rust_value value)
+static bool shares_its_parts(const struct st_rust_type *type)
 {
+    bool is_pointer = type->kind >= ST_RUST_POINTER && type->kind <= ST_RUST_DYN;
+    return type->role == ST_RUST_COUNTED || (is_pointer && type->access <= ST_RUST_SHARED);
+}
+
+/* Unlike a snapshot, this follows raw pointers: whatever they lead to is checked. */
+static void visit(struct search *search, struct lead lead)
+{
+    struct st_rust_value value = lead.value;
+    search->at = lead;
     struct st_rust_type *type = value.type;
     uint64_t number;
     bool is_number = type->kind == ST_RUST_UNSIGNED || type->kind == ST_RUST_POINTER;
@@ -143,8 +181,9 @@ static void visit(struct search *search, struct st_rust_value value)
         try_number(search, number);
         if (type->kind == ST_RUST_POINTER && type->access == ST_RUST_RAW && type->target &&
             number) {
-            queue(search, (struct st_rust_value){st_rust_classify(type->target), number,
-                                                 ST_PART_ELSEWHERE});
+            queue(search,
+                  (struct st_rust_value){st_rust_classify(type->target), number, ST_PART_ELSEWHERE},
+                  true);
         }
     }
 
@@ -152,7 +191,7 @@ static void visit(struct search *search, struct st_rust_value value)
     st_value_parts(&search->reader, value,
                    &(struct st_parts_request){ST_REACHES_ALL, MOST_ITEMS, &search->parts});
     ST_VEC_EACH (part, &search->parts) {
-        queue(search, *part);
+        queue(search, *part, shares_its_parts(type));
     }
 }
 
@@ -160,10 +199,12 @@ static void visit(struct search *search, struct st_rust_value value)
 static void advance(struct search *search)
 {
     search->here.count = 0;
-    ST_VEC_EACH (value, &search->further) {
-        search->out_of_memory |= !st_vec_push(&search->here, *value);
+    ST_VEC_EACH (lead, &search->further) {
+        const struct st_rust_value *value = &lead->value;
+        search->out_of_memory |= !st_vec_push(&search->here, *lead);
         if (value->type->size >= (uint64_t)ST_REGISTER_COUNT * search->spaces->machine.xlen / 8) {
-            add_place(search, (struct place){value->addr, value->type->size});
+            add_place(search,
+                      (struct place){value->addr, value->type->size, .holder = lead->holder});
         }
     }
     search->further.count = 0;
@@ -172,18 +213,36 @@ static void advance(struct search *search)
     }
 }
 
-static bool find_registers(struct search *search, struct st_ownership *claim)
+/* The place that they were in; or one at the address 0. */
+static struct place find_registers(struct search *search, struct st_ownership *claim)
 {
     struct st_view physical = {&search->spaces->machine};
-    bool is_found = false;
+    struct place found = {0};
     ST_VEC_EACH (place, &search->places) {
-        is_found = is_found ||
-                   st_find_trap_frame(search->spaces, claim->space,
-                                      place->is_physical ? &physical : &search->spaces->kernel.view,
-                                      place->addr, place->size, &claim->registers);
+        if (!found.addr &&
+            st_find_trap_frame(search->spaces, claim->space,
+                               place->is_physical ? &physical : &search->spaces->kernel.view,
+                               place->addr, place->size, &claim->registers)) {
+            found = *place;
+        }
     }
     search->places.count = 0;
-    return is_found;
+    return found;
+}
+
+/* The only root that the object with the trap frame points at, plus one; or 0. */
+static size_t find_held(const struct search *search, struct place frame)
+{
+    size_t held = 0;
+    ST_VEC_EACH (holding, &search->holdings) {
+        if (holding->object && (holding->object == frame.addr || holding->object == frame.holder)) {
+            if (held && held != holding->root + 1) {
+                return 0;
+            }
+            held = holding->root + 1;
+        }
+    }
+    return held;
 }
 
 static struct st_rust_type *type_of(const struct st_async_target *kernel,
@@ -197,60 +256,59 @@ static struct st_rust_type *type_of(const struct st_async_target *kernel,
     return type && node->runtime_addr ? st_rust_classify(type) : NULL;
 }
 
-static bool find_claim(struct search *search, const struct st_async_node *node,
-                       struct st_ownership *claim)
+static bool find_tables(struct search *search, const struct st_async_node *node)
 {
     struct st_rust_type *type = type_of(search->reader.target, node);
     if (!type) {
         return false;
     }
-    search->further.count = search->places.count = 0;
-    search->out_of_memory |= !st_map_reset(&search->seen, MOST_PLACES);
+    search->further.count = search->places.count = search->holdings.count = 0;
+    st_dict_free(&search->seen);
     search->budget = MOST_VALUES;
+    search->at = (struct lead){0};
     search->found = (struct st_rv_tables){0};
-    search->is_ambiguous = false;
-    queue(search, (struct st_rust_value){type, node->runtime_addr, ST_PART_ELSEWHERE});
+    search->is_exclusive = search->is_ambiguous = false;
+    queue(search, (struct st_rust_value){type, node->runtime_addr, ST_PART_ELSEWHERE}, false);
     for (unsigned hops = 0; hops <= MOST_HOPS && !search->found.levels; hops++) {
-        claim->distance = hops;
         advance(search);
     }
-    if (!search->found.levels || search->is_ambiguous) {
-        return false;
-    }
+    return search->found.levels && !search->is_ambiguous;
+}
 
-    claim->tables = search->found;
-    claim->space = st_spaces_user(search->spaces, claim->tables);
-    claim->has_registers = claim->space && find_registers(search, claim);
-    if (claim->space && !claim->has_registers) {
+/* The node has led to tables. The future that their task holds may have no pointer of its own. */
+static void add_claims(struct search *search, size_t node, size_t root, st_ownerships *claims)
+{
+    struct st_ownership claim = {
+        .node = node,
+        .root = root,
+        .is_exclusive = search->is_exclusive,
+        .tables = search->found,
+        .space = st_spaces_user(search->spaces, search->found),
+    };
+    struct place frame = claim.space ? find_registers(search, &claim) : (struct place){0};
+    if (claim.space && !frame.addr) {
         advance(search); /* but no further, where other processes are */
-        claim->has_registers = find_registers(search, claim);
+        frame = find_registers(search, &claim);
     }
-    return true;
+    size_t held = find_held(search, frame);
+    claim.frame_addr = frame.addr;
+    claim.is_held = held == root + 1;
+    search->out_of_memory |= !st_vec_push(claims, claim);
+    if (held && !claim.is_held) {
+        claim.node = claim.root = held - 1;
+        claim.is_held = true;
+        claim.is_exclusive = false;
+        search->out_of_memory |= !st_vec_push(claims, claim);
+    }
 }
 
-/* One with the user's registers beats any without, such as that of a task that reaps processes. */
-static uint64_t rank_of(const struct st_ownership *claim)
+static bool index_futures(struct search *search, const struct st_async_tree *tree)
 {
-    return 1 + claim->distance + (claim->has_registers ? 0 : MOST_HOPS + 1);
-}
-
-static bool keep_nearest(st_ownerships *claims)
-{
-    struct st_map best = {0};
     bool ok = true;
-    ST_VEC_EACH (claim, claims) {
-        uint64_t known = st_map_get(&best, claim->tables.root);
-        ok = ok && ((known && known <= rank_of(claim)) ||
-                    st_map_put(&best, claim->tables.root, rank_of(claim)));
+    for (size_t i = 0; ok && i < tree->nodes.count; i = st_async_subtree_end(tree, i)) {
+        uint64_t runtime_addr = tree->nodes.items[i].runtime_addr;
+        ok = !runtime_addr || st_map_put(&search->futures, runtime_addr, i + 1);
     }
-    size_t kept = 0;
-    ST_VEC_EACH (claim, claims) {
-        if (st_map_get(&best, claim->tables.root) == rank_of(claim)) {
-            claims->items[kept++] = *claim;
-        }
-    }
-    claims->count = kept;
-    st_map_free(&best);
     return ok;
 }
 
@@ -266,17 +324,22 @@ bool st_find_owners(struct st_async_spaces *spaces, const struct st_async_target
         search.levels = tables.levels ? tables.levels : search.levels;
     }
 
-    for (size_t i = 0; i < tree->nodes.count && !search.out_of_memory;) {
-        struct st_ownership claim = {.node = i};
-        bool claims_one = find_claim(&search, &tree->nodes.items[i], &claim);
-        search.out_of_memory |= claims_one && !st_vec_push(claims, claim);
+    search.out_of_memory |= !index_futures(&search, tree);
+    for (size_t i = 0, root = 0; i < tree->nodes.count && !search.out_of_memory;) {
+        root = tree->nodes.items[i].depth == 0 ? i : root;
+        bool claims_one = find_tables(&search, &tree->nodes.items[i]);
+        if (claims_one) {
+            add_claims(&search, i, root, claims);
+        }
         i = claims_one ? st_async_subtree_end(tree, i) : i + 1;
     }
 
-    bool ok = !search.out_of_memory && !search.reader.memory.out_of_memory && keep_nearest(claims);
+    bool ok = !search.out_of_memory && !search.reader.memory.out_of_memory;
     st_value_reader_free(&search.reader);
     st_map_free(&search.roots);
-    st_map_free(&search.seen);
+    st_map_free(&search.futures);
+    st_dict_free(&search.seen);
+    st_vec_free(&search.holdings);
     st_vec_free(&search.here);
     st_vec_free(&search.further);
     st_vec_free(&search.parts);

@@ -1,5 +1,6 @@
 #include "async/levels/program.h"
 
+#include "async/rust/sites.h"
 #include "elf/sections.h"
 
 #define PIECE 1024
@@ -73,6 +74,17 @@ bool st_program_has_code(const struct st_program *program, uint64_t runtime_addr
 {
     const struct st_constant_part *part = part_at(program, runtime_addr);
     return part && part->is_code;
+}
+
+struct st_address_range st_program_function_at(const struct st_program *program,
+                                               uint64_t runtime_addr)
+{
+    uint64_t bias = program->given.bias;
+    struct st_rust_site site = program->catalog
+                                   ? st_rust_site_at(program->catalog, runtime_addr - bias)
+                                   : (struct st_rust_site){0};
+    return site.call_count ? (struct st_address_range){site.code.start + bias, site.code.end + bias}
+                           : (struct st_address_range){0};
 }
 
 struct st_slice st_program_bytes(const struct st_program *program, uint64_t runtime_addr,

@@ -47,6 +47,10 @@ bool st_programs_mark(struct st_program *programs, size_t count);
 bool st_programs_overlap(const struct st_program *a, const struct st_program *b);
 bool st_program_has_code(const struct st_program *program, uint64_t runtime_addr);
 
+/* The runtime addresses of the Rust function that has this one; all 0 for other code. */
+struct st_address_range st_program_function_at(const struct st_program *program,
+                                               uint64_t runtime_addr);
+
 /* Its constant bytes from an address, up to `most` and within one page; empty if it has none. */
 struct st_slice st_program_bytes(const struct st_program *program, uint64_t runtime_addr,
                                  size_t most);

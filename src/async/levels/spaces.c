@@ -9,6 +9,7 @@ void st_spaces_free(struct st_async_spaces *spaces)
     }
     st_vec_free(&spaces->users);
     st_map_free(&spaces->by_root);
+    st_dict_free(&spaces->entering);
     st_machine_free(&spaces->machine);
 }
 
@@ -46,6 +47,7 @@ static void evict(struct st_async_spaces *spaces, struct st_async_space *space, 
         space->name = NULL;
         space->owner = space->driver = (struct st_driver){0};
         space->has_several_drivers = false;
+        space->hit_count = 0;
     }
 }
 
@@ -77,6 +79,13 @@ static void admit(struct st_async_spaces *spaces, const struct st_view *view, si
     if (view->is_user && !space->name) {
         give_name(spaces, space, &spaces->programs[index]);
     }
+}
+
+void st_spaces_restart(struct st_async_spaces *spaces, struct st_async_space *space, size_t program)
+{
+    struct st_view view = space->view;
+    evict(spaces, space, program);
+    admit(spaces, &view, program);
 }
 
 static bool is_pinned_to(const struct st_program *program, const struct st_view *view)

@@ -15,14 +15,21 @@ struct st_driver {
     uint64_t runtime_addr;
 };
 
+ST_INLINE bool st_is_driver(struct st_driver driver, const struct st_async_node *node)
+{
+    return driver.type && node->type && node->runtime_addr == driver.runtime_addr &&
+           strcmp(node->type, driver.type) == 0;
+}
+
 struct st_async_space {
     uint64_t number;     /* for its instances; it changes when another program replaces one */
     struct st_view view; /* how it was last read */
     bool holds[ST_SESSION_MAX_PROGRAMS];
     const char *name; /* "user: app"; a text that no other space shares, or NULL for the kernel */
 
-    /* The kernel's future that had its tables at the last snapshot. */
+    /* The kernel's future that was found to drive it while it ran. The process ends with that. */
     struct st_driver owner;
+    uint64_t hit_count;
 
     /* The kernel's future that was being polled whenever this space ran into a breakpoint. */
     struct st_driver driver;
@@ -40,6 +47,7 @@ struct st_async_spaces {
     struct st_async_space kernel;
     ST_VEC(struct st_async_space *) users;
     struct st_map by_root;
+    struct st_dict entering; /* by a type: 1 + what st_enters_user_mode has said of it */
     uint64_t last_number;
     bool out_of_memory; /* it sticks */
 };
@@ -64,6 +72,10 @@ bool st_spaces_may_hold(const struct st_async_spaces *spaces, const struct st_vi
 /* The program whose code a hart is in, and its space; or NULL. It mostly costs one small read. */
 struct st_program *st_spaces_place(struct st_async_spaces *spaces, const struct st_hart *hart,
                                    struct st_async_space **space);
+
+/* A new process has begun in it. */
+void st_spaces_restart(struct st_async_spaces *spaces, struct st_async_space *space,
+                       size_t program);
 
 /* Checks which programs a user's view holds now. NULL if none. */
 struct st_async_space *st_spaces_survey(struct st_async_spaces *spaces, const struct st_view *view);

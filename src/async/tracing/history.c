@@ -31,6 +31,11 @@ bool st_instances_name_space(struct st_instances *instances, uint64_t space, con
     return !place || st_map_put(&instances->places, space, (uintptr_t)place);
 }
 
+bool st_instances_presume_ended(struct st_instances *instances, uint64_t space)
+{
+    return st_map_put(&instances->ended, space, 1);
+}
+
 static bool list_roots(const struct st_instances *instances, uint64_t space, bool only_sure,
                        st_async_roots *roots)
 {
@@ -185,7 +190,8 @@ static void queue_children(struct report *report, const struct st_instance *pare
     /* One that memory did not show has most likely been dropped unseen, or is a call. */
     for (const struct st_instance *at = parent->live; at && !is_brief; at = at->next) {
         if (at->shown_in != report->instances->snapshot &&
-            (report->history == ST_HISTORY_ALL || (at->finished && !at->stack))) {
+            (report->history == ST_HISTORY_ALL ||
+             st_map_get(&report->instances->ended, at->space) || (at->finished && !at->stack))) {
             report->out_of_memory |=
                 !st_vec_push(&report->pending, (struct pending){at, depth, true});
         }
@@ -225,14 +231,16 @@ static struct st_async_node node_of(const struct report *report, struct pending 
     if (item.is_live && !instance->coverage.leaves && instance->state == ST_STATE_RUNNING) {
         node.state = ST_STATE_SUSPENDED;
     }
-    if (function->note) {
-        node.note = function->note;
+    if (item.is_live && st_map_get(&report->instances->ended, instance->space)) {
+        node.state = ST_STATE_DROPPED;
+        node.note = report->end_unseen;
     } else if (item.is_live &&
                (!instance->coverage.leaves || (!instance->coverage.drops && !instance->stack))) {
         node.note = report->last_seen;
     } else if (instance->is_end_unseen && instance->state == ST_STATE_DROPPED) {
         node.note = report->end_unseen;
     }
+    node.note = function->note ? function->note : node.note;
     put_tally(report->instances, instance, 0, &node);
     return node;
 }
@@ -306,6 +314,7 @@ bool st_instances_report(struct st_instances *instances, enum st_history history
     }
     add_findings(&report);
     st_vec_free(&report.pending);
+    st_map_free(&instances->ended);
     st_map_free(&instances->shown);
     instances->snapshot++;
     return !report.out_of_memory;

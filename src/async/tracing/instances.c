@@ -24,6 +24,7 @@ void st_instances_free(struct st_instances *instances)
         st_interner_free(&instances->threads);
         st_map_free(&instances->by_address);
         st_map_free(&instances->places);
+        st_map_free(&instances->ended);
         st_map_free(&instances->shown);
         st_arena_free(&instances->arena);
         free(instances);
@@ -80,6 +81,7 @@ static void take_state(struct st_instance *instance, int reading)
     bool awaits =
         is_async && is_valid_state(function, reading) && reading >= ST_COROUTINE_SUSPENDED;
     instance->await = awaits ? (uint32_t)reading - ST_COROUTINE_SUSPENDED + 1 : 0;
+    instance->has_suspended |= awaits;
 }
 
 static struct st_identity identify(const struct st_instance *instance,
@@ -207,6 +209,7 @@ static bool enter(struct st_instances *instances, const struct st_plan *plan, st
     instance->stack = (uint32_t)(stack - instances->stacks.items) + 1;
     instance->state = ST_STATE_RUNNING;
     instance->await = 0;
+    instance->has_suspended |= event->reading >= ST_COROUTINE_SUSPENDED;
     return !st_merged_is_out_of_memory(plan->functions);
 }
 
@@ -400,28 +403,66 @@ bool st_instances_hit(struct st_instances *instances, struct st_plan *plan, uint
     return true;
 }
 
+/* An async function's `__state`, or ST_READING_UNKNOWN. */
+static int read_state(const struct st_instance *instance, const struct st_memory *memory)
+{
+    uint8_t state;
+    return instance->function->kind == ST_FUNCTION_ASYNC &&
+                   st_memory_read(memory, instance->runtime_addr + instance->function->state_offset,
+                                  &state, sizeof state) == ST_MEMORY_READ
+               ? state
+               : ST_READING_UNKNOWN;
+}
+
+static bool is_overwritten(const struct st_instance *instance, int state)
+{
+    return state != ST_READING_UNKNOWN &&
+           (!is_valid_state(instance->function, state) ||
+            (state == ST_COROUTINE_UNRESUMED && instance->has_suspended));
+}
+
+bool st_instances_are_overwritten(const struct st_instances *instances, uint64_t space,
+                                  const struct st_memory *memory)
+{
+    for (const struct st_instance *at = instances->top.live; at; at = at->next) {
+        if (at->space == space && at->coverage.drops && at->function->kind == ST_FUNCTION_ASYNC) {
+            int state = read_state(at, memory);
+            if (state == ST_READING_UNKNOWN || is_overwritten(at, state)) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
 bool st_instances_settle(struct st_instances *instances, uint64_t space,
                          const struct st_memory *memory)
 {
-    st_instance_list returned = {0};
+    st_instance_list ended = {0};
+    const struct st_instance *root = NULL;
     bool ok = true;
     for (struct st_instance *at = &instances->top; ok && (at = st_ledger_next(at));) {
-        uint8_t state;
-        if (at->space == space && at->function->kind == ST_FUNCTION_ASYNC && !at->coverage.leaves &&
-            st_memory_read(memory, at->runtime_addr + at->function->state_offset, &state,
-                           sizeof state) == ST_MEMORY_READ) {
+        root = at->parent == &instances->top ? at : root;
+        int state = at->space == space && !at->coverage.leaves ? read_state(at, memory)
+                                                               : ST_READING_UNKNOWN;
+        if (at == root && is_overwritten(at, state)) {
+            at->is_end_unseen = true;
+            ok = st_vec_push(&ended, at);
+        } else if (state != ST_READING_UNKNOWN && !(root && root->is_end_unseen)) {
             take_state(at, state);
             at->state = state == ST_COROUTINE_UNRESUMED && at->tally.polls == 0 ? ST_STATE_UNRESUMED
                                                                                 : at->state;
-            ok = state != ST_COROUTINE_RETURNED || st_vec_push(&returned, at);
+            ok = state != ST_COROUTINE_RETURNED || st_vec_push(&ended, at);
         }
     }
 
     /* Children first, as a parent takes its own along. */
-    for (size_t i = returned.count; ok && i > 0; i--) {
-        ok = st_ledger_finish(instances, returned.items[i - 1], ST_STATE_RETURNED);
+    for (size_t i = ended.count; ok && i > 0; i--) {
+        struct st_instance *at = ended.items[i - 1];
+        ok = st_ledger_finish(instances, at,
+                              at->is_end_unseen ? ST_STATE_DROPPED : ST_STATE_RETURNED);
     }
-    st_vec_free(&returned);
+    st_vec_free(&ended);
     return ok;
 }
 

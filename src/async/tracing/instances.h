@@ -67,7 +67,8 @@ bool st_instances_note_plan(struct st_instances *instances, struct st_plan *plan
 /* The space's roots in the history get this text as their place. False when memory is out. */
 bool st_instances_name_space(struct st_instances *instances, uint64_t space, const char *place);
 
-/* Where no leave has told, reads from memory how async functions stand. False if memory is out. */
+/* Where no leave has told, reads from memory how async functions stand, and ends the roots that are
+ * overwritten. False if memory is out. */
 bool st_instances_settle(struct st_instances *instances, uint64_t space,
                          const struct st_memory *memory);
 
@@ -80,6 +81,13 @@ bool st_instances_roots(const struct st_instances *instances, uint64_t space,
 /* The same, but only those whose end would have been seen. */
 bool st_instances_sure_roots(const struct st_instances *instances, uint64_t space,
                              st_async_roots *roots);
+
+/* Whether a root whose drop would have been seen is no longer in memory. */
+bool st_instances_are_overwritten(const struct st_instances *instances, uint64_t space,
+                                  const struct st_memory *memory);
+
+/* The next report shows the space's instances as ended. False when memory is out. */
+bool st_instances_presume_ended(struct st_instances *instances, uint64_t space);
 
 /* The address space is gone, with all that lived in it. False when memory is out. */
 bool st_instances_end_space(struct st_instances *instances, uint64_t space);

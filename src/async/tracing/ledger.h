@@ -26,6 +26,7 @@ struct st_instance {
     uint64_t shown_in; /* the number of the last snapshot that had it from memory */
     uint8_t state;     /* an enum st_async_state */
     bool is_sum;
+    bool has_suspended; /* so it cannot be unresumed again */
     bool is_contested;  /* its parent has other futures with this code at its address */
     bool has_contested; /* such a child was polled, and the end of this one's poll may tell more */
     bool is_end_unseen; /* it may as well have returned as been dropped */
@@ -69,6 +70,7 @@ struct st_instances {
     struct st_instance top; /* the parent of the roots */
     struct st_map by_address;
     struct st_map places; /* by space */
+    struct st_map ended;  /* the spaces that the snapshot being taken presumes to have ended */
     struct st_map shown;  /* by CID, in the snapshot that is being taken */
     size_t finished_count;
     struct st_instance *spare;
