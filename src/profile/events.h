@@ -35,7 +35,7 @@ struct st_sample {
     size_t user_depth;
     bool is_kernel_cut; /* the chain has reached its limit */
     bool is_user_cut;
-    bool is_32_bit; /* such code has no `registers`. Known only where stacks are copied */
+    bool is_32_bit; /* such code has no `registers` */
 
     const struct st_registers *registers; /* the user's; NULL unless the stack was copied */
     const uint8_t *stack;                 /* from the stack pointer up */

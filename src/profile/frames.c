@@ -127,6 +127,9 @@ static bool take_chain(struct search *search, size_t first, enum st_cut cut)
         }
     }
     bool is_too_deep = next == sample->user_depth && sample->is_user_cut;
+    if (cut == ST_CUT_FRAME_POINTER && is_generated(search, *st_vec_last(&out->sites))) {
+        cut = ST_CUT_GENERATED;
+    }
     out->cut = ends_in_start_code(search) ? ST_CUT_NONE : is_too_deep ? ST_CUT_DEPTH : cut;
     return true;
 }

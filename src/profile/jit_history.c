@@ -127,11 +127,7 @@ static struct interval time_of_last_write(const struct st_jit_history *history)
 static bool read_new_lines(struct st_jit_history *history)
 {
     struct st_file *file = history->file;
-    if (!file || fstat(file->fd, &file->opened_as) != 0) {
-        return true;
-    }
-    file->size = (uint64_t)file->opened_as.st_size;
-    if (st_perf_map_is_read(&history->map, file)) {
+    if (!file || st_perf_map_is_read(&history->map, file)) {
         return true;
     }
 
@@ -148,6 +144,18 @@ static bool read_new_lines(struct st_jit_history *history)
     }
     st_vec_free(&ranges);
     return ok;
+}
+
+static bool follow_file(struct st_jit_history *history)
+{
+    struct stat status;
+    struct st_file *file = history->file;
+    if (!file || fstat(file->fd, &status) != 0 || st_is_same_version(&status, &file->opened_as)) {
+        return true;
+    }
+    file->opened_as = status;
+    file->size = (uint64_t)status.st_size;
+    return read_new_lines(history);
 }
 
 /* Takes up the file that has the name now, if that is another than the one that we hold. */
@@ -179,7 +187,7 @@ static bool follow_name(struct st_jit_history *history)
 bool st_jit_history_refresh(struct st_jit_history *history)
 {
     uint64_t now = st_event_clock_ns();
-    bool ok = history->folder < 0 || (read_new_lines(history) && follow_name(history));
+    bool ok = history->folder < 0 || (follow_file(history) && follow_name(history));
     history->checked_ns = now;
     return ok;
 }

@@ -22,10 +22,14 @@ static const struct st_register_layout *register_layout(uint64_t *mask)
 void st_records_ask_for_stacks(struct perf_event_attr *attr, uint32_t stack_bytes)
 {
     attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
+    if (ST_HOST_MACHINE != EM_NONE) {
+        attr->sample_type |= PERF_SAMPLE_REGS_USER;
+        attr->sample_regs_user = 1; /* with any register comes the word that tells 32-bit code */
+    }
     if (stack_bytes) {
         uint64_t mask;
         register_layout(&mask);
-        attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+        attr->sample_type |= PERF_SAMPLE_STACK_USER;
         attr->sample_regs_user = mask;
         attr->sample_stack_user = (uint32_t)st_min(stack_bytes, LARGEST_COPY);
     }
@@ -50,7 +54,7 @@ static void read_user_state(struct st_cursor *in, struct st_sample *sample,
     uint64_t mask;
     uint64_t abi = st_read_u64(in);
     sample->is_32_bit = abi == PERF_SAMPLE_REGS_ABI_32;
-    if (abi != PERF_SAMPLE_REGS_ABI_64 ||
+    if (abi != PERF_SAMPLE_REGS_ABI_64 || st_cursor_left(in) <= sizeof(uint64_t) ||
         !st_registers_read(registers, register_layout(&mask), in)) {
         return;
     }

@@ -1,5 +1,6 @@
 #include "report/labels.h"
 
+#include "base/dict.h"
 #include "base/scan.h"
 
 #define UNKNOWN "[unknown]"
@@ -9,6 +10,7 @@ struct builder {
     st_label_speller *spell;
     struct st_buffer spelling;
     struct st_buffer stand_in;
+    struct st_dict namesakes; /* pairs of a module and a function */
 };
 
 static uint32_t label_of(struct builder *builder, const struct st_shown_frame *frame)
@@ -32,6 +34,34 @@ static struct st_slice module_of(const struct st_profile *profile,
         return st_slice_of("[kernel]");
     }
     return st_base_name(st_slice_of(path ? path : ""));
+}
+
+/* Functions are told apart where one symbol's name has two addresses. */
+static bool find_namesakes(struct st_dict *namesakes, const struct st_profile *profile)
+{
+    struct st_dict starts = {0};
+    bool ok = true;
+    ST_VEC_EACH (location, &profile->locations) {
+        const struct symtrail_result *result = &location->result;
+        const struct symtrail_frame *frame = &result->frame;
+        while (frame->caller) {
+            frame = frame->caller;
+        }
+        if (!ok || !result->symbol || !frame->file || result->elf_address <= result->offset) {
+            continue;
+        }
+        struct st_key key = ST_KEY(st_slice_of(result->module), st_slice_of(result->symbol));
+        uint64_t start = result->elf_address - result->offset;
+        uint64_t known = st_dict_get(&starts, key);
+        if (!known) {
+            ok = st_dict_put(&starts, key, start);
+        } else if (known != start) {
+            struct st_slice name = st_slice_of(st_frame_name(result, frame));
+            ok = st_dict_put(namesakes, ST_KEY(module_of(profile, location), name), true);
+        }
+    }
+    st_dict_free(&starts);
+    return ok;
 }
 
 /* What shows in place of a name. The brackets keep a file from passing for a function. */
@@ -60,6 +90,8 @@ static bool add_location(struct builder *builder, const struct st_profile_locati
             .line = frame->line,
             .is_mark = location->is_mark,
             .is_named = name.length > 0,
+            .has_namesake = builder->namesakes.count > 0 &&
+                            st_dict_get(&builder->namesakes, ST_KEY(module, name)),
             .is_inlined = frame->caller != NULL,
             .is_kernel = location->is_kernel,
         };
@@ -86,7 +118,8 @@ bool st_labels_build(struct st_labels *labels, const struct st_profile *profile,
     struct builder builder = {.labels = labels, .spell = spell};
 
     labels->unknown = label_of(&builder, &(struct st_shown_frame){.name = st_slice_of(UNKNOWN)});
-    bool ok = labels->unknown != ST_PROFILE_NONE && st_vec_push(&labels->starts, 0);
+    bool ok = labels->unknown != ST_PROFILE_NONE && st_vec_push(&labels->starts, 0) &&
+              find_namesakes(&builder.namesakes, profile);
     ST_VEC_EACH (location, &profile->locations) {
         ok = ok && add_location(&builder, location, module_of(profile, location));
     }
@@ -96,6 +129,7 @@ bool st_labels_build(struct st_labels *labels, const struct st_profile *profile,
 
     st_buffer_free(&builder.spelling);
     st_buffer_free(&builder.stand_in);
+    st_dict_free(&builder.namesakes);
     return ok;
 }
 

@@ -17,6 +17,7 @@ struct st_shown_frame {
     bool is_command;
     bool is_mark;
     bool is_named;
+    bool has_namesake; /* another function of its module has this name, as static ones may */
     bool is_inlined;
     bool is_kernel;
 };

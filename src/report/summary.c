@@ -27,6 +27,10 @@ static void spell_function(struct st_buffer *out, const struct st_shown_frame *f
         st_put(out, "  in ");
         st_put_printable(out, frame->module);
     }
+    if (frame->has_namesake && frame->file) {
+        st_put(out, ", from ");
+        st_put_text(out, frame->file);
+    }
 }
 
 /* Frames with no line all get the empty label. */

@@ -77,6 +77,10 @@ static bool parse_lines(struct st_perf_map *map, const struct st_file *file, uin
     st_bytes bytes = {0};
     struct st_buffer room = {0};
     bool ok = true;
+    if (file->size > MAX_FILE) {
+        warn_once(map, "it has grown above 1 GiB, and the rest is not used");
+        return true;
+    }
     while (ok && *at < file->size) {
         ok = st_vec_resize(&bytes, st_min(file->size - *at, ST_MAX_LINE + 1));
         bool has_text = ok && st_file_read(file, *at, bytes.items, bytes.count, &ignored);

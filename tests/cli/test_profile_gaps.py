@@ -140,16 +140,30 @@ def test_a_low_stack_is_unwound(backend, tmp_path_factory):
 
 
 @on_x86
-def test_32_bit_code_is_followed_by_its_frame_pointers(backend, tmp_path_factory):
+@pytest.mark.parametrize("unwinding", ["auto", "fp"])
+def test_32_bit_code_is_followed_by_its_frame_pointers(backend, tmp_path_factory, unwinding):
     flags = ["-m32", "-O0", "-nostdlib", "-static", "-fno-pie"]
     program = build(tmp_path_factory, "narrow", "low_stack.c", *flags)
     try:
         run(program)
     except OSError:
         pytest.skip("the kernel runs no 32-bit programs")
-    stacks, messages = folded(backend, program)
+    stacks, messages = folded(backend, "--unwind", unwinding, program)
     assert count(stacks, "^narrow;_start;handle;parse;spin") == count(stacks, ";spin") > 0
     assert "of the stacks" not in messages
+
+
+def test_the_summary_keeps_two_static_functions_apart(tmp_path):
+    need_backend("perf")
+    loop = "{ for (volatile int i = 0; i < 20000000; i++); }"
+    for name in ("one", "two"):
+        code = f"static void work(void) {loop} void {name}(void) {{ work(); }}"
+        (tmp_path / f"{name}.c").write_text(code)
+    (tmp_path / "main.c").write_text("void one(void), two(void); int main() { one(); two(); }")
+    run(need("gcc"), "-g", "one.c", "two.c", "main.c", "-o", "app", cwd=tmp_path)
+    summary = run(SYMTRAIL, "profile", tmp_path / "app").stdout
+    assert set(re.findall(r"%  work  in app, from .*(one|two)\.c", summary)) == {"one", "two"}
+    assert "%  main  in app\n" in summary
 
 
 def test_ticks_are_of_the_clock_at_a_fixed_period(backend, tmp_path):
@@ -167,6 +181,15 @@ def test_time_that_short_processes_hide_from_perf_is_told(bare):
     script = f"for i in $(seq 60); do {bare} execed 5; done"
     _, messages = folded("--backend=perf", "-F", 50, "sh", "-c", script)
     assert float(re.search(r"([\d.]+) s more of processor time has no samples", messages)[1]) > 0.2
+
+
+def test_ticks_that_come_too_fast_are_accounted_for(backend, bare):
+    fastest = int(Path("/proc/sys/kernel/perf_event_max_sample_rate").read_text())
+    flags = [backend, "--unwind=fp", "-F", min(fastest, 100000)]
+    stacks, messages = folded(*flags, bare, "execed", 100)
+    lost = sum(map(int, re.findall(r"(\d+) samples were lost", messages)))
+    skipped = sum(map(float, re.findall(r"([\d.]+) s more of processor time", messages)))
+    assert (stacks.total() + lost) / flags[-1] + skipped > 0.08
 
 
 def test_a_steady_program_hides_no_time(backend, bare):

@@ -169,3 +169,15 @@ def test_node(tmp_path):
     stacks = real_runtime(tmp_path, need("node"), "--perf-basic-prof", "-e", code)
     assert count(stacks, r"^node;_start;.*:\*fib ") > 0.9 * count(stacks, r":\*fib ") > 0
     assert percent(stacks, r"\[generated\]") < 5
+
+
+@pytest.mark.slow
+def test_java(tmp_path):
+    need_backend("perf")
+    (tmp_path / "Work.java").write_text("""class Work {
+        static int fib(int n) { return n < 2 ? n : fib(n - 1) + fib(n - 2); }
+        public static void main(String[] arguments) { fib(39); } }""")
+    run(need("javac"), "Work.java", cwd=tmp_path)
+    flags = ["+PreserveFramePointer", "+UnlockDiagnosticVMOptions", "+DumpPerfMapAtExit"]
+    stacks = real_runtime(tmp_path, need("java"), *(f"-XX:{flag}" for flag in flags), "Work")
+    assert count(stacks, r";JavaMain;.*;int Work.fib\(int\)") > 0.8 * count(stacks, "Work.fib") > 0
