@@ -31,9 +31,3 @@ bool st_path_resolve(struct st_path *path, struct st_slice root, const char *inn
 
 /* A filter for scandir, which leaves out "." and "..". */
 int st_is_folder_member(const struct dirent *entry);
-
-/* A number that is the same for all paths of one file, and in practice for no other file's. */
-ST_INLINE uint64_t st_inode_key(const struct stat *status)
-{
-    return (uint64_t)status->st_dev * 0x9e3779b97f4a7c15ULL + status->st_ino;
-}
