@@ -40,7 +40,7 @@ static const char *find_process_title(struct st_slice text)
 /* The last word; or more, if a word before it begins a path and none ends a logger's prefix. */
 static struct st_slice path_at_end(struct st_slice text)
 {
-    const char *title = find_process_title(text);
+    const char *title = st_find(text, ":") ? find_process_title(text) : NULL;
     if (title) {
         return st_slice_from(text, title);
     }

@@ -196,14 +196,14 @@ static const char *find_report(struct st_slice line)
         {"WARNING: ", "suspicious RCU usage"},
         {"UBSAN: ", "%s in "},
         {"Watchdog detected hard LOCKUP", ""},
-{"invoked oom-killer: ", ""},
-{"page allocation failure: ", ""},
+        {"invoked oom-killer: ", ""},
+        {"page allocation failure: ", ""},
         {"INFO: ", "task %s blocked for more than "},
         {"INFO: ", "rcu_%sdetected "},
     };
     const char *start = NULL;
     for (size_t i = 0; i < ST_COUNT(titles); i++) {
-        if (i == 0 || strcmp(titles[i][0], titles[i - 1][0]) != 0) {
+        if (i == 0 || titles[i][0] != titles[i - 1][0]) {
             start = st_find(line, titles[i][0]);
         }
         if (start && (start == line.text || strchr(" ]>", start[-1]))) {

@@ -81,6 +81,8 @@ static const char *const rust_crates[] = {
     "core::*", "alloc::*", "<core::*", "<alloc::*", "<std::*", NULL,
 };
 
+static const char *const kernel_headers[] = {"*include/linux/*", "*include/asm*", NULL};
+
 static const char *const kernel_watchdogs[] = {
     "watchdog_timer_fn", "watchdog_overflow_callback", "watchdog_hardlockup_check",
     "rcu_sched_clock_irq", "rcu_check_callbacks", "nmi_cpu_backtrace", NULL,
@@ -156,6 +158,18 @@ bool st_is_libc(const char *path)
     return st_is_listed(base_name(path), c_libraries);
 }
 
+static bool is_runtime_library(struct st_classifier *classifier, const char *path)
+{
+    if (path != classifier->runtime_library) {
+        const char *name = base_name(path);
+        if (!st_is_listed(name, c_libraries) && !st_is_listed(name, runtime_libraries)) {
+            return false;
+        }
+        classifier->runtime_library = path;
+    }
+    return path;
+}
+
 /* A C++ program may have a namespace "core", but its names have parameters. */
 static bool is_standard(const struct symtrail_frame *function)
 {
@@ -190,7 +204,8 @@ static enum st_machinery machinery_named(const char *name)
                                                    : ST_OWN_CODE;
 }
 
-static enum st_machinery user_machinery(const struct st_crash_frame *frame,
+static enum st_machinery user_machinery(struct st_classifier *classifier,
+                                        const struct st_crash_frame *frame,
                                         const struct symtrail_frame *function)
 {
     const char *name = function->function;
@@ -208,7 +223,7 @@ static enum st_machinery user_machinery(const struct st_crash_frame *frame,
     if (machinery != ST_OWN_CODE) {
         return machinery;
     }
-    if (st_is_libc(module) || st_is_listed(base_name(module), runtime_libraries) ||
+    if (is_runtime_library(classifier, module) ||
         (function->caller && machinery_named(outermost(function)->function) != ST_OWN_CODE)) {
         return ST_RUNTIME;
     }
@@ -218,15 +233,31 @@ static enum st_machinery user_machinery(const struct st_crash_frame *frame,
 static enum st_machinery kernel_machinery(const struct symtrail_frame *function)
 {
     const char *name = outermost(function)->function;
-    return st_is_listed(name, kernel_traps)       ? ST_TRAP
-           : st_is_listed(name, kernel_watchdogs) ? ST_REPORTER
-           : st_is_listed(name, kernel_tracers)   ? ST_TRACER
-           : st_is_listed(name, kernel_runtime)   ? ST_RUNTIME
-                                                  : ST_OWN_CODE;
+    return st_is_listed(name, kernel_traps)               ? ST_TRAP
+           : st_is_listed(name, kernel_watchdogs)         ? ST_REPORTER
+           : st_is_listed(name, kernel_tracers)           ? ST_TRACER
+           : st_is_listed(name, kernel_runtime)           ? ST_RUNTIME
+           : st_is_listed(function->file, kernel_headers) ? ST_STANDARD_LIBRARY
+                                                          : ST_OWN_CODE;
 }
 
-enum st_machinery st_machinery_of(const struct st_crash_frame *frame,
-                                  const struct symtrail_frame *function, bool is_kernel)
+enum st_machinery st_machinery_of(struct st_classifier *classifier,
+                                  const struct st_crash_frame *frame,
+                                  const struct symtrail_frame *function)
 {
-    return is_kernel ? kernel_machinery(function) : user_machinery(frame, function);
+    return classifier->is_kernel ? kernel_machinery(function)
+                                 : user_machinery(classifier, frame, function);
+}
+
+enum st_machinery st_plain_machinery_of(struct st_classifier *classifier,
+                                        const struct st_crash_frame *frame,
+                                        const struct symtrail_frame *function)
+{
+    if (is_runtime_library(classifier, frame->result.module)) {
+        return ST_RUNTIME;
+    }
+    enum st_machinery machinery = st_machinery_of(classifier, frame, function);
+    return machinery == ST_LIBC_NAMESAKE                                  ? ST_OWN_CODE
+           : machinery == ST_OWN_CODE || machinery == ST_STANDARD_LIBRARY ? machinery
+                                                                          : ST_RUNTIME;
 }

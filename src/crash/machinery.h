@@ -14,16 +14,21 @@ enum st_machinery {
     ST_TRAP,             /* its caller was interrupted, by a signal, a fault or an interrupt */
 };
 
-/* `function` is in the frame's inline chain. */
-enum st_machinery st_machinery_of(const struct st_crash_frame *frame,
-                                  const struct symtrail_frame *function, bool is_kernel);
+/* For the functions of one stack. */
+struct st_classifier {
+    bool is_kernel;
+    const char *runtime_library; /* the last module that was found to be one, or NULL */
+};
 
-/* Whether such a function can tell two crashes apart. */
-ST_INLINE bool st_is_telling(enum st_machinery machinery)
-{
-    return machinery == ST_OWN_CODE || machinery == ST_LIBC_NAMESAKE ||
-           machinery == ST_STANDARD_LIBRARY;
-}
+/* `function` is in the frame's inline chain. */
+enum st_machinery st_machinery_of(struct st_classifier *classifier,
+                                  const struct st_crash_frame *frame,
+                                  const struct symtrail_frame *function);
+
+/* Likewise, but ST_RUNTIME stands for all that cannot tell two crashes apart. It is faster. */
+enum st_machinery st_plain_machinery_of(struct st_classifier *classifier,
+                                        const struct st_crash_frame *frame,
+                                        const struct symtrail_frame *function);
 
 /* Whether this is the path of a shared C library. */
 bool st_is_libc(const char *path);

@@ -4,9 +4,21 @@
 
 #define MOST_TRIES 8 /* per search, so that a line full of near misses stays linear */
 
+/* Lines and literals are short, and memmem spends longer on its table than on the search. */
 static const char *find(struct st_slice text, const char *literal, size_t length)
 {
-    return text.length ? memmem(text.text, text.length, literal, length) : NULL;
+    if (length == 0 || text.length < length) {
+        return length == 0 && text.length ? text.text : NULL;
+    }
+    size_t anchor = length > 1 && (literal[0] == ' ' || literal[0] == ':') ? length / 2 : 0;
+    const char *end = text.text + (text.length - length) + anchor + 1;
+    for (const char *at = text.text + anchor;
+         (at = memchr(at, literal[anchor], (size_t)(end - at))); at++) {
+        if (memcmp(at - anchor, literal, length) == 0) {
+            return at - anchor;
+        }
+    }
+    return NULL;
 }
 
 const char *st_find(struct st_slice text, const char *literal)

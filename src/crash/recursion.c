@@ -1,6 +1,5 @@
 #include "crash/recursion.h"
 
-#include "crash/machinery.h"
 #include "crash/signals.h"
 
 #define FEWEST_TURNS 3
@@ -91,35 +90,36 @@ static const struct st_signature_part *first_member(const struct st_recursion_wi
     return first;
 }
 
-static bool is_telling(const struct st_signature_part *call, bool is_kernel)
+static bool is_telling(const struct st_signature_part *call, struct st_classifier *classifier)
 {
-    return st_is_telling(st_machinery_of(call->frame, call->function, is_kernel));
+    return st_plain_machinery_of(classifier, call->frame, call->function) != ST_RUNTIME;
 }
 
 /* The place of the fault comes only once, so its inlined calls and its address say nothing. */
-static bool is_all_recursion(const struct st_recursion_window *window, bool is_kernel)
+static bool is_all_recursion(const struct st_recursion_window *window,
+                             struct st_classifier *classifier)
 {
     for (const struct st_signature_part *call = window->calls; call < window->calls + window->count;
          call++) {
         bool is_chance = call->frame == window->calls[0].frame &&
                          (call->function->caller || !call->function->function);
-        if (!is_chance && !is_member(window, call) && is_telling(call, is_kernel)) {
+        if (!is_chance && is_telling(call, classifier) && !is_member(window, call)) {
             return false;
         }
     }
     return true;
 }
 
-bool st_recursion_signature(struct st_recursion_window *window, bool is_kernel,
+bool st_recursion_signature(struct st_recursion_window *window, struct st_classifier *classifier,
                             struct st_signature *signature)
 {
-    if (!window->is_overflow && !is_all_recursion(window, is_kernel)) {
+    if (!window->is_overflow && !is_all_recursion(window, classifier)) {
         return false;
     }
     size_t kept = 0;
     for (size_t i = 0; i < window->count; i++) {
         window->calls[kept] = window->calls[i];
-        kept += is_telling(&window->calls[i], is_kernel);
+        kept += is_telling(&window->calls[i], classifier);
     }
     window->count = kept;
 

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "crash/machinery.h"
 #include "crash/signature.h"
 
 /* The top of a stack. */
@@ -21,5 +22,5 @@ bool st_recursion_window_init(struct st_recursion_window *window, const struct s
                               const struct st_crash_frame *top, const struct st_crash_frame *end);
 
 /* False, with the signature untouched, if the calls are no recursion. */
-bool st_recursion_signature(struct st_recursion_window *window, bool is_kernel,
+bool st_recursion_signature(struct st_recursion_window *window, struct st_classifier *classifier,
                             struct st_signature *signature);

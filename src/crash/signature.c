@@ -11,7 +11,7 @@
 struct walk {
     struct st_signature_part at;
     const struct st_crash_frame *end;
-    bool is_kernel;
+    struct st_classifier classifier;
 };
 
 static bool is_done(const struct walk *walk)
@@ -35,9 +35,9 @@ static void step(struct walk *walk)
     }
 }
 
-static enum st_machinery machinery_at(const struct walk *walk)
+static bool is_main(const struct symtrail_frame *function)
 {
-    return st_machinery_of(walk->at.frame, walk->at.function, walk->is_kernel);
+    return st_slice_is(st_text_slice(function->function), "main");
 }
 
 /* What the frames above have shown, on the way down to where the program failed. */
@@ -104,31 +104,34 @@ static struct descent find_failure(const struct st_crash *crash, struct walk wal
     struct descent descent = {
         .failure = walk, .is_reporting = is_reporting, .may_handle_trap = is_reporting};
 
-    for (bool goes_on = true;
-         goes_on && !is_done(&walk) && walk.at.frame - top < DEEPEST_REPORTER;) {
-        enum st_machinery machinery = machinery_at(&walk);
+    while (!is_done(&walk) && walk.at.frame - top < DEEPEST_REPORTER &&
+           !is_main(walk.at.function)) {
+        enum st_machinery machinery =
+            st_machinery_of(&walk.classifier, walk.at.frame, walk.at.function);
         if (machinery == ST_LIBC_NAMESAKE) {
             machinery = is_libc_namesake(crash, &descent) ? ST_REPORTER : ST_OWN_CODE;
         }
         step(&walk);
-        goes_on = descend(&descent, machinery, walk);
+        if (!descend(&descent, machinery, walk)) {
+            break;
+        }
     }
     return descent;
 }
 
 static void add_part(struct st_signature *signature, struct st_signature_part part)
 {
-    struct st_slice name = st_text_slice(part.function->function);
     signature->parts[signature->count++] = part;
-    signature->is_complete = signature->count == ST_SIGNATURE_DEPTH || st_slice_is(name, "main");
+    signature->is_complete = signature->count == ST_SIGNATURE_DEPTH || is_main(part.function);
 }
 
 /* When vector::at throws or Option::unwrap panics, it is their caller that has failed. */
 static void gather(struct st_signature *signature, struct walk walk, bool is_raised)
 {
     for (; !is_done(&walk) && !signature->is_complete; step(&walk)) {
-        enum st_machinery machinery = machinery_at(&walk);
-        if (st_is_telling(machinery) &&
+        enum st_machinery machinery =
+            st_plain_machinery_of(&walk.classifier, walk.at.frame, walk.at.function);
+        if (machinery != ST_RUNTIME &&
             !(machinery == ST_STANDARD_LIBRARY && is_raised && signature->count == 0)) {
             add_part(signature, walk.at);
         }
@@ -145,7 +148,7 @@ static bool gather_recursion(struct st_signature *signature, const struct st_cra
     for (; walk.at.frame < window.end && window.count < ST_COUNT(window.calls); step(&walk)) {
         window.calls[window.count++] = walk.at;
     }
-    return st_recursion_signature(&window, walk.is_kernel, signature);
+    return st_recursion_signature(&window, &walk.classifier, signature);
 }
 
 struct st_signature st_signature_of(const struct st_crash *crash)
@@ -159,7 +162,7 @@ struct st_signature st_signature_of(const struct st_crash *crash)
     const struct st_crash_frame *frames = st_crash_frames(crash, thread);
     struct walk walk = {
         .end = frames + thread->frame_count,
-        .is_kernel = strcmp(crash->format, ST_OOPS_FORMAT) == 0,
+        .classifier.is_kernel = strcmp(crash->format, ST_OOPS_FORMAT) == 0,
     };
     go_to_frame(&walk, frames);
     struct descent descent = find_failure(crash, walk);

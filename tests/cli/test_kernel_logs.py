@@ -3,6 +3,7 @@
 import pytest
 
 from support import crash_logs as logs
+from support import elf
 from support.crash_logs import IN_LIBRARY, chain, crashes
 from support.tools import run, symtrail
 
@@ -138,6 +139,20 @@ def test_a_warning_in_an_interrupt_is_the_handlers_but_a_stall_is_not():
     below = ["tick", "asm_sysvec_apic_timer_interrupt", "spinner"]
     assert group("dump_stack_lvl", "handler", *below) == "handler"
     assert group("dump_stack_lvl", "rcu_sched_clock_irq", *below) == "spinner"
+
+
+def test_a_check_in_a_header_is_its_callers(tmp_path):
+    header = tmp_path / "include/linux/list.h"
+    header.parent.mkdir(parents=True)
+    header.write_text("_Noreturn void panic(void);\nstatic inline void list_del(void) { panic(); }\n")
+    source = f'#include "{header}"\nvoid unlink_job(void) {{ list_del(); }}\nvoid next(void) {{}}\n'
+    flags = ["-g", "-O1", "-fno-toplevel-reorder", "-nostdlib", "-shared", "-fPIC", "-xc", "-"]
+    run("gcc", *flags, "-o", tmp_path / "vmlinux", input=source)
+    size = elf.symbol(tmp_path / "vmlinux", "next").size  # where the call returns to
+    text = f"Call Trace:\n panic+0x8/0x40 [absent]\n next+0x0/{size:#x}\n"
+    (found,), _ = crashes(text, "--exe", tmp_path / "vmlinux")
+    assert found["threads"][0]["stack"][1]["frames"][0]["function"] == "list_del"
+    assert found["group"] == ["unlink_job"]
 
 
 def test_addresses_without_symbols_are_frames():
