@@ -280,6 +280,17 @@ bool st_file_changed(const struct st_file *file)
     return file->fd >= 0 && fstat(file->fd, &now) == 0 && !has_same_content(&now, &file->opened_as);
 }
 
+/* Deleting a file sets its ctime too, and it may then be impossible to open. */
+bool st_file_may_have_changed(const struct st_file *file)
+{
+    struct stat now;
+    if (file->fd < 0 || fstat(file->fd, &now) != 0) {
+        return st_file_changed(file);
+    }
+    return now.st_nlink == file->opened_as.st_nlink ? !st_is_same_version(&now, &file->opened_as)
+                                                    : !has_same_content(&now, &file->opened_as);
+}
+
 static bool read_to_end(int fd, size_t limit, st_bytes *out, struct st_error *err)
 {
     for (;;) {

@@ -62,6 +62,9 @@ bool st_file_read(const struct st_file *file, uint64_t offset, void *to, size_t 
  */
 bool st_file_changed(const struct st_file *file);
 
+/* The same, for a caller that can open it again: also after a write whose time was set back. */
+bool st_file_may_have_changed(const struct st_file *file);
+
 /* Whether these are of one file, which nothing has touched in between. */
 bool st_is_same_version(const struct stat *a, const struct stat *b);
 

@@ -24,7 +24,7 @@ static struct st_slice unit_marked_by(struct st_slice symbol)
            (symbol.text[length] < 'A' || symbol.text[length] > 'Z')) {
         length++;
     }
-    char mark = length > 1 && length + 1 == symbol.length ? symbol.text[length] : '\0';
+    int mark = length > 1 && length + 1 == symbol.length ? symbol.text[length] : '\0';
     if (mark == 'E' && symbol.text[length - 1] == '_') {
         return (struct st_slice){symbol.text, length - 1};
     }

@@ -26,7 +26,8 @@ bool st_image_is_outdated(const struct st_image *image)
 {
     const struct st_cached *cached = image->is_settled ? image->cached : NULL;
     const struct st_module *module = cached ? cached->module : NULL;
-    return cached && ((module && module->freshness == ST_STALE) || st_file_changed(cached->file));
+    return cached &&
+           ((module && module->freshness == ST_STALE) || st_file_may_have_changed(cached->file));
 }
 
 /* A deleted file can only be opened by where it is mapped now. */

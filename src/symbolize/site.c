@@ -251,13 +251,13 @@ struct st_named_symbol st_resolve_local_alias(struct st_resolver *resolver,
 {
     const struct st_module_symbols *symbols = resolver->module->symbols[ST_SPACE_CODE];
     const struct st_symbol *alias = symbol;
-    for (int i = 0; alias && i < MAX_ALIASES_COMPARED; i++) {
-        if (alias->rank == ST_RANK_OF_LOCAL_FUNCTION) {
-            return name_symbol(resolver, symbols, alias, 0);
-        }
+    for (int i = 0; alias->rank != ST_RANK_OF_LOCAL_FUNCTION; i++) {
         alias = st_symbol_next_alias(&symbols->table, alias);
+        if (!alias || i == MAX_ALIASES_COMPARED) {
+            return name_symbol(resolver, symbols, symbol, 0);
+        }
     }
-    return name_symbol(resolver, symbols, symbol, 0);
+    return name_symbol(resolver, symbols, alias, 0);
 }
 
 const char *st_resolve_symbol_file(struct st_resolver *resolver, enum st_space space,

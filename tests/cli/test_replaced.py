@@ -12,7 +12,7 @@ import pytest
 
 from support.drop_in import LINKS, dialogue
 from support.elf import symbol
-from support.live import Puppet, build_plugin, build_puppet
+from support.live import Puppet, Symbolizer, build_plugin, build_puppet
 from support.tools import SYMTRAIL, need, run, symtrail
 
 TOOLS = ["symbolize", "addr2line", "llvm-symbolizer -e", "llvm-symbolizer"]
@@ -138,3 +138,16 @@ def test_a_file_without_a_build_id_is_known_by_its_code(tmp_path, form):
     build_plugin(path, "new_name", "-Wl,--build-id=none", "-O0")
     assert resolved()[:2] == (None, "module_mismatched")
     assert resolved("--symbol-path", store) == ("old_name", None, "")
+
+
+def test_a_process_loads_a_library_that_was_rewritten_with_its_old_time(builds, tmp_path):
+    old, new = builds
+    shutil.copy(old, path := tmp_path / "lib.so")
+    with (
+        Puppet(build_puppet(tmp_path / "puppet")) as puppet,
+        Symbolizer("--pid", puppet.pid) as symbolizer,
+    ):
+        assert symbolizer.look(puppet.load(path, "old_name"))["symbol"] == "old_name"
+        puppet.do("close")
+        rewrite(new, path)
+        assert symbolizer.look(puppet.load(path, "new_name"))["symbol"] == "new_name"
