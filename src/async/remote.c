@@ -61,7 +61,13 @@ static bool open_job(struct job *job, struct symtrail *symbolizer, struct st_err
     job->debuggee = st_riscv_stub_debuggee(job->stub);
     struct st_session_options options = {job->debuggee, job->remote->programs,
                                          job->remote->program_count, &symbolizer->settings};
-    if (!look_at_harts(job, err) || !(job->session = st_session_open(&options, err))) {
+    if (!look_at_harts(job, err)) {
+        return false;
+    }
+    if (!job->is_at_reset) {
+        st_gdb_detach_however_we_end(gdb);
+    }
+    if (!(job->session = st_session_open(&options, err))) {
         return false;
     }
     if (job->is_at_reset) {
@@ -203,6 +209,7 @@ static bool run(struct job *job, struct st_error *err)
 {
     const struct st_trace_request *request = job->request;
     job->is_at_reset = false;
+    st_gdb_detach_however_we_end(st_riscv_stub_client(job->stub));
     job->started_ns = now_ns();
     job->next_snapshot_ns = job->started_ns + request->interval_ns;
     while (!job->ending) {

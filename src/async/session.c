@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "async/levels/span.h"
+#include "async/tracing/merged.h"
 #include "riscv/decode.h"
 #include "symbolize/find.h"
 #include "unwind/arch.h"
@@ -335,6 +336,9 @@ bool st_session_watch(struct st_session *session, const char *function, struct s
         return false;
     }
     EACH_PROGRAM (program, session) {
+        if (program->functions && !st_merged_check_unshared(program->functions, function, err)) {
+            return false;
+        }
         if (!watch_in(session, program, function, &is_complete)) {
             return st_fail_memory(err);
         }

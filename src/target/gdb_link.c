@@ -142,18 +142,23 @@ bool st_gdb_link_refuse(struct st_gdb_link *link, const char *request, struct st
     return fail_quoting(link, lead, reply);
 }
 
-void st_gdb_link_post(struct st_gdb_link *link, struct st_slice body)
+void st_gdb_put_packet(struct st_buffer *packet, struct st_slice body)
 {
     uint8_t sum = 0;
     for (size_t i = 0; i < body.length; i++) {
         sum += (uint8_t)body.text[i];
     }
-    struct st_buffer *packet = &link->last_sent;
-    st_buffer_clear(packet);
     st_put_char(packet, '$');
     st_put_bytes(packet, body.text, body.length);
     st_put_char(packet, '#');
     st_put_hex(packet, sum, 2);
+}
+
+void st_gdb_link_post(struct st_gdb_link *link, struct st_slice body)
+{
+    struct st_buffer *packet = &link->last_sent;
+    st_buffer_clear(packet);
+    st_gdb_put_packet(packet, body);
     st_put_bytes(&link->unsent, packet->bytes.items, packet->bytes.count);
     link->packet_count++;
 }

@@ -40,6 +40,9 @@ bool st_gdb_link_fail(struct st_gdb_link *link, int code, const char *format, ..
 /* The same, for a reply that is not what `request` calls for. */
 bool st_gdb_link_refuse(struct st_gdb_link *link, const char *request, struct st_slice reply);
 
+/* Appends a packet with its frame. */
+void st_gdb_put_packet(struct st_buffer *packet, struct st_slice body);
+
 /* Queues a packet. It leaves with the next flush, or the next wait for a reply. */
 void st_gdb_link_post(struct st_gdb_link *link, struct st_slice body);
 bool st_gdb_link_flush(struct st_gdb_link *link);

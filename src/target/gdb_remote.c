@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/scan.h"
 #include "target/gdb_description.h"
+#include "target/gdb_rescue.h"
 
 #define DEFAULT_PACKET_SIZE 400
 #define MIN_PACKET_SIZE 128
@@ -20,6 +21,7 @@
 struct st_gdb {
     struct st_gdb_link link;
     struct st_gdb_description description;
+    struct st_gdb_rescue rescue;
     struct st_arena arena;
     struct st_buffer request;
     size_t piece_size; /* of memory, in one packet */
@@ -289,6 +291,7 @@ struct st_gdb *st_gdb_connect(const char *address, unsigned timeout_ms, struct s
 void st_gdb_close(struct st_gdb *gdb)
 {
     if (gdb) {
+        st_gdb_rescue_end(&gdb->rescue, gdb->link.has_failed);
         st_gdb_link_close(&gdb->link);
         st_vec_free(&gdb->description.registers);
         st_buffer_free(&gdb->request);
@@ -567,11 +570,29 @@ bool st_gdb_step(struct st_gdb *gdb, uint64_t thread, struct st_gdb_stop *stop)
     return await_stop(gdb, step, stop);
 }
 
+static const char *detach_request(const struct st_gdb *gdb, char request[REQUEST_SIZE])
+{
+    snprintf(request, REQUEST_SIZE, gdb->process ? "D;%" PRIx64 : "D", gdb->process);
+    return request;
+}
+
 bool st_gdb_detach(struct st_gdb *gdb)
 {
-    char request[REQUEST_SIZE] = "D";
-    if (gdb->process) {
-        snprintf(request, sizeof request, "D;%" PRIx64, gdb->process);
+    char request[REQUEST_SIZE];
+    return st_gdb_use_physical(gdb, false) && order(gdb, detach_request(gdb, request)) &&
+           collect_owed(gdb);
+}
+
+/* QEMU stops at any byte that comes while it runs, and drops all breakpoints on a detach. */
+void st_gdb_detach_however_we_end(struct st_gdb *gdb)
+{
+    char request[REQUEST_SIZE];
+    struct st_buffer packets = {0};
+    st_put_char(&packets, INTERRUPT);
+    st_gdb_put_packet(&packets, st_slice_of("Qqemu.PhyMemMode:0"));
+    st_gdb_put_packet(&packets, st_slice_of(detach_request(gdb, request)));
+    if (st_gdb_has_physical(gdb) && !gdb->rescue.pid && !packets.failed) {
+        st_gdb_rescue_start(&gdb->rescue, gdb->link.fd, st_buffer_slice(&packets));
     }
-    return st_gdb_use_physical(gdb, false) && order(gdb, request) && collect_owed(gdb);
+    st_buffer_free(&packets);
 }

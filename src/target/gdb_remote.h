@@ -114,3 +114,6 @@ bool st_gdb_step(struct st_gdb *gdb, uint64_t thread, struct st_gdb_stop *stop);
 
 /* Lets the stopped target run on without us. Clear the breakpoints first. */
 bool st_gdb_detach(struct st_gdb *gdb);
+
+/* Has QEMU's machine detached from also if we are killed, or give up on the link. It forks. */
+void st_gdb_detach_however_we_end(struct st_gdb *gdb);

@@ -9,6 +9,7 @@
 #define REGISTERS 32
 #define MAX_BLOCK ((REGISTERS + 1) * sizeof(uint64_t))
 #define MAX_STEP_TRIES 8
+#define ACKNOWLEDGEMENT_MS 100 /* closing with one unread could reset the connection */
 
 struct st_riscv_stub {
     struct st_debuggee debuggee;
@@ -199,6 +200,10 @@ void st_riscv_stub_close(struct st_riscv_stub *stub, bool lets_it_run)
         struct st_slice reply;
         st_gdb_use_physical(stub->gdb, false);
         st_gdb_ask(stub->gdb, "qC", &reply); /* which sends what is queued */
+    } else if (!stub->has_exited && !stub->is_qemu && st_gdb_register_named(stub->gdb, "mstatus")) {
+        /* A board's debug probe leaves the harts halted on a detach. */
+        struct st_gdb_stop stop;
+        (void)(st_gdb_continue(stub->gdb) && st_gdb_wait(stub->gdb, ACKNOWLEDGEMENT_MS, &stop));
     } else if (!stub->has_exited) {
         st_gdb_detach(stub->gdb);
     }

@@ -1,12 +1,15 @@
 """Kernels of other designs than the example's, and stops between the privilege levels."""
 
 import re
+import signal
+import subprocess
 
 import pytest
 
 from support import kernel
 from support.editors import gdb, trees
-from support.tools import need, run, symtrail
+from support.stubs import between, packet, serve
+from support.tools import SYMTRAIL, TIMEOUT, need, run, symtrail
 from support.tracing import named
 
 pytestmark = pytest.mark.slow
@@ -122,3 +125,38 @@ def test_every_instruction_of_a_traps_entry_and_exit_shows_the_process(xlen):
         states = [[node["state"] for node in named(snapshot, name)] for name in ["reader", "writer"]]
         assert (driver["state"], states) == ("running", [["running"], ["unresumed"]]), index
         assert above_readers(snapshot) == ["run_process"] and snapshot["findings"] == []
+
+
+@pytest.mark.parametrize("ending", [signal.SIGHUP, signal.SIGQUIT, signal.SIGKILL])
+def test_the_machine_runs_on_however_the_tracer_ends(ending, tmp_path):
+    system = kernel.example()
+    requests = []
+
+    def edit(request):
+        requests.append(request)
+        if request == b"g" and requests.count(request) == 40:
+            tracer.send_signal(ending)
+
+    with kernel.boot(system) as machine, serve(between(machine.address, edit)) as address:
+        flags = ["--remote", address, *system.exe_flags, "-o", tmp_path / "out.json"]
+        tracer = subprocess.Popen([SYMTRAIL, "async", "trace", *flags])
+        status = tracer.wait(TIMEOUT)
+        machine.wait_until_idle()
+    if ending != signal.SIGKILL:
+        (snapshot,) = trees((tmp_path / "out.json").read_text())
+        assert (status, snapshot["reason"]) == (0, "interrupt")
+
+
+def test_a_stub_that_does_not_resume_on_a_detach_is_left_running():
+    """A board's debug probe is like that."""
+    system = kernel.example()
+
+    def edit(request):
+        if request.startswith(b"D"):
+            return packet(b"OK")
+        return packet(b"") if request.startswith(b"qqemu") else None
+
+    with kernel.boot(system) as machine, serve(between(machine.address, edit)) as address:
+        flags = ["--crate=numbers", "--at=kernel::loader::load", "--snapshots=1"]
+        symtrail("async", "trace", "--remote", address, *system.exe_flags, *flags)
+        machine.wait_until_idle()

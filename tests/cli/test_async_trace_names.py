@@ -105,3 +105,11 @@ def test_the_history_has_the_line_of_a_select():
     (snapshot,), _ = trace(cargo_program("traced_idle"), input="")
     lines = {node["line"] for node in named(snapshot, "event_loop") if node["state"] == "dropped"}
     assert lines <= {marked_lines("traced_idle")["select"]}
+
+
+def test_snapshots_inside_merged_code_name_no_other_future():
+    program = rustc_program("traced_merged", "debug", "-Copt-level=3")
+    for name in ["Socket", "Disk"]:
+        assert "merged" in symtrail("async", "trace", f"--at={name}", program, status=1).stderr
+    snapshots, _ = trace("--at=Unique", "--snapshots=1", program)
+    assert [node["state"] for node in named(snapshots[0], "Unique")] == ["running"]

@@ -1,17 +1,14 @@
 #include "async/levels/regroup.h"
 
-#include "base/dict.h"
 #include "base/sort.h"
 
 struct job {
     const struct st_async_tree *tree;
     const st_adoptions *adoptions;
     struct st_map by_place; /* an adoption's index plus one */
-    struct st_dict parents; /* by KEY_OF: a node's index plus one */
+    struct st_dict parents; /* by ST_FUTURE_KEY: a node's index plus one */
     st_u64s moves;          /* st_sort_item(where the parent's subtree ends, a root) */
 };
-
-#define KEY_OF(type, runtime_addr) ST_KEY(st_slice_of(type), st_key_of(runtime_addr))
 
 static const struct st_adoption *adoption_of(const struct job *job, size_t root)
 {
@@ -23,9 +20,9 @@ static const struct st_adoption *adoption_of(const struct job *job, size_t root)
 static size_t parent_of(const struct job *job, size_t root)
 {
     const struct st_adoption *adoption = adoption_of(job, root);
-    return adoption
-               ? st_dict_get(&job->parents, KEY_OF(adoption->parent_type, adoption->parent_addr))
-               : 0;
+    return adoption ? st_dict_get(&job->parents,
+                                  ST_FUTURE_KEY(adoption->parent_type, adoption->parent_addr))
+                    : 0;
 }
 
 /* Live nodes come before finished ones that had their address, so the first one counts. */
@@ -41,7 +38,7 @@ static bool index_nodes(struct job *job)
         if (node->depth == 0 && adoption_of(job, i)) {
             i = st_async_subtree_end(tree, i) - 1;
         } else if (node->type && node->runtime_addr) {
-            struct st_key key = KEY_OF(node->type, node->runtime_addr);
+            struct st_key key = ST_FUTURE_KEY(node->type, node->runtime_addr);
             ok = st_dict_get(&job->parents, key) || st_dict_put(&job->parents, key, i + 1);
         }
     }

@@ -2,6 +2,10 @@
 #pragma once
 
 #include "async/tree.h"
+#include "base/dict.h"
+
+/* A child may have its parent's address, so a future is known by its type too. */
+#define ST_FUTURE_KEY(type, runtime_addr) ST_KEY(st_slice_of(type), st_key_of(runtime_addr))
 
 struct st_adoption {
     const char *place; /* the roots that have this very pointer as their place */

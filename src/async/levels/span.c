@@ -410,8 +410,6 @@ static void adopt_threads(struct span *span, struct st_async_space *space)
     }
 }
 
-#define KEY_OF(node) ST_KEY(st_slice_of((node)->type), st_key_of((node)->runtime_addr))
-
 /* Notes for each root the place of the only thread that leads to it, or else the space's. */
 static void find_places(struct span *span, const struct st_async_space *space,
                         struct st_async_target target, struct st_dict *places)
@@ -426,7 +424,8 @@ static void find_places(struct span *span, const struct st_async_space *space,
         target.threads = &span->threads.items[thread];
         span->out_of_memory |= !st_async_snapshot(&target, &alone, &ignored);
         for (size_t i = 0; i < alone.nodes.count; i = st_async_subtree_end(&alone, i)) {
-            struct st_key key = KEY_OF(&alone.nodes.items[i]);
+            struct st_key key =
+                ST_FUTURE_KEY(alone.nodes.items[i].type, alone.nodes.items[i].runtime_addr);
             const char *place = claim && !st_dict_get(places, key) ? claim->place : space->name;
             span->out_of_memory |= !st_dict_put(places, key, (uintptr_t)place);
         }
@@ -447,8 +446,10 @@ static void add_user(struct span *span, struct st_async_space *space)
         find_places(span, space, target, &places);
     }
     for (size_t i = first; i < tree->nodes.count; i = st_async_subtree_end(tree, i)) {
-        const char *place = st_dict_get_pointer(&places, KEY_OF(&tree->nodes.items[i]));
-        tree->nodes.items[i].place = place ? place : space->name;
+        struct st_async_node *root = &tree->nodes.items[i];
+        const char *place =
+            st_dict_get_pointer(&places, ST_FUTURE_KEY(root->type, root->runtime_addr));
+        root->place = place ? place : space->name;
     }
     st_dict_free(&places);
     if (target.module_count > 0 && target.thread_count == 0 && target.root_count == 0 &&

@@ -3,6 +3,7 @@
 #include "async/rust/names.h"
 #include "async/rust/origin.h"
 #include "async/rust/types.h"
+#include "async/tracing/aliases.h"
 #include "async/tracing/layouts.h"
 #include "async/tracing/machine_code.h"
 #include "async/tracing/merged.h"
@@ -513,59 +514,6 @@ static void link_bodies(struct reading *reading)
     st_map_free(&owners);
 }
 
-static void note_alias(struct reading *reading, struct st_function *function, struct st_slice alias)
-{
-    uint32_t number = number_of(reading, function) + 1;
-    uint32_t other = (uint32_t)st_dict_get(&reading->symbols, ST_KEY(alias));
-    if (other == number) {
-        return;
-    }
-    if (other && reading->out->all.items[other - 1].kind == function->kind) {
-        reading->folded_into.items[other - 1] = number;
-    } else if (function->kind == ST_FUNCTION_ASYNC ||
-               (function->kind == ST_FUNCTION_FUTURE && contains(alias, "Future"))) {
-        function->has_nameless_twin = true;
-    } else {
-        function->is_shared = true;
-    }
-}
-
-/* Functions that were merged may have kept their symbols. */
-static void note_aliases(struct reading *reading, struct st_function *function, uint64_t elf_addr)
-{
-    struct st_module *module = reading->out->module;
-    const struct st_module_symbols *symbols = st_module_symbols(module, ST_SPACE_CODE);
-    uint32_t offset;
-    const struct st_symbol *symbol =
-        symbols && st_layout_find(&module->code.layout, elf_addr, &offset)
-            ? st_symbol_table_find(&symbols->table, offset)
-            : NULL;
-    struct st_slice first = {0};
-    for (; symbol; symbol = st_symbol_next_alias(&symbols->table, symbol)) {
-        struct st_slice name = st_symbol_name(&symbols->table, symbol);
-        const char *suffix = name.length ? memmem(name.text, name.length, ".llvm.", 6) : NULL;
-        name.length = suffix ? (size_t)(suffix - name.text) : name.length;
-        if (!first.text) {
-            first = name;
-        } else if (!st_slice_equal(name, first)) {
-            note_alias(reading, function, first);
-            note_alias(reading, function, name);
-        }
-    }
-}
-
-static void find_aliases(struct reading *reading)
-{
-    const struct st_body *bodies = reading->out->bodies.items;
-    ST_VEC_EACH (function, &reading->out->all) {
-        for (uint32_t at = function->first_body; at != ST_NO_BODY; at = bodies[at].next) {
-            if (!bodies[at].is_inlined) {
-                note_aliases(reading, function, bodies[at].host.start);
-            }
-        }
-    }
-}
-
 /* The number of the function for an awaited type, which may be new; or ST_NO_FUNCTION. */
 static uint32_t awaited_at(struct reading *reading, st_die_ref ref)
 {
@@ -733,7 +681,7 @@ static bool read_all(struct st_functions *out, struct st_error *err)
     need(&reading, (out->code = st_machine_code_open(out->module)));
     if (has_memory(&reading)) {
         link_bodies(&reading);
-        find_aliases(&reading);
+        st_find_aliases(out, &reading.symbols, reading.folded_into.items);
         link_awaits(&reading);
     }
     bool ok = has_memory(&reading) && compact(&reading) && has_memory(&reading) &&

@@ -85,8 +85,24 @@ static uint32_t await_at(const struct st_function *function, uint32_t line)
     return await;
 }
 
+static void rename_node(struct st_async_node *node, const struct st_instance *instance)
+{
+    const struct st_function *future = instance->future;
+    if (future == instance->function) {
+        return;
+    }
+    if (future->name != instance->function->name) {
+        node->file = NULL;
+        node->line = node->local_count = 0;
+    }
+    node->name = future->name;
+    node->type = future->type;
+    node->note = future->note;
+    node->is_library = future->is_library;
+}
+
 /* An async function that tracing has not yet seen polled gets its CID now. */
-static struct st_instance *instance_of(struct decoration *job, const struct st_async_node *node,
+static struct st_instance *instance_of(struct decoration *job, struct st_async_node *node,
                                        struct st_instance *parent)
 {
     struct st_instances *instances = job->instances;
@@ -96,8 +112,16 @@ static struct st_instance *instance_of(struct decoration *job, const struct st_a
     if (!function || !node->runtime_addr) {
         return NULL;
     }
+
+    /* A running one may have been named by its code, of which tracing knows more. */
     struct st_instance *instance =
-        st_ledger_find_future(instances, job->space, function, node->runtime_addr);
+        st_ledger_find(instances, job->space, function, node->runtime_addr);
+    if (instance && instance->stack && instance->coverage.leaves &&
+        node->state == ST_STATE_RUNNING) {
+        rename_node(node, instance);
+        return instance;
+    }
+    instance = st_ledger_find_future(instances, job->space, function, node->runtime_addr);
     bool is_fresh = node->state == ST_STATE_UNRESUMED;
     if (instance && is_fresh && instance->state != ST_STATE_UNRESUMED && !instance->stack) {
         return NULL; /* the one that we know is gone, and its next poll will say so */

@@ -237,6 +237,21 @@ bool st_merged_may_share(const struct st_functions *functions, const struct st_f
     return functions->merged && verdict_on(functions->merged, code)->may_share;
 }
 
+bool st_merged_check_unshared(const struct st_functions *functions, const char *name,
+                              struct st_error *err)
+{
+    ST_VEC_EACH (function, &functions->all) {
+        if (st_function_is_called(function, name) &&
+            (function->is_shared || verdict_on(functions->merged, function)->by_default->note)) {
+            return st_fail(err,
+                           "%s: the code of %s may have been merged with an equal function's, so "
+                           "its entries cannot be told; use a debug build, or name its caller",
+                           functions->module->path, name);
+        }
+    }
+    return true;
+}
+
 struct tally {
     const struct st_function *first;
     bool has_several;

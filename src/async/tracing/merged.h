@@ -19,6 +19,10 @@ void st_merged_close(struct st_merged *merged);
 /* Whether the code of a poll function may also serve another future. */
 bool st_merged_may_share(const struct st_functions *functions, const struct st_function *code);
 
+/* Fails if a future of another name may enter the code of the functions with this name. */
+bool st_merged_check_unshared(const struct st_functions *functions, const char *name,
+                              struct st_error *err);
+
 /* Whether a poll that enters `code` may be one of `future`. */
 bool st_merged_may_run(const struct st_function *code, const struct st_function *future);
 

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "async/tracing/merged.h"
 #include "base/path.h"
 #include "base/scan.h"
 
@@ -78,6 +79,10 @@ static bool find_holds(struct st_traced_programs *programs, const char *name, si
     bool ok = true;
     for (size_t i = 0; ok && i < programs->count; i++) {
         struct st_map *holds = &programs->files[i].holds;
+        if (!st_merged_check_unshared(programs->functions[i], name, err)) {
+            st_vec_free(&entries);
+            return false;
+        }
         entries.count = 0;
         ok = st_probes_entries(programs->functions[i], name, &entries, &is_complete);
         ST_VEC_EACH (entry, &entries) {
@@ -93,7 +98,7 @@ static bool find_holds(struct st_traced_programs *programs, const char *name, si
         st_warn(warner, "%s is also inlined, where it gives no snapshot", name);
     }
     if (!has_any && !is_complete) {
-        return st_fail(err, "%s is only inlined, which leaves no place to stop at", name);
+        return st_fail(err, "%s is only inlined or merged, which leaves no place to stop at", name);
     }
     return has_any || st_fail(err, "no function is named '%s'; see `symtrail async list`", name);
 }
