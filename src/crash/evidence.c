@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <sys/stat.h>
 
+#include "crash/file_names.h"
 #include "crash/pattern.h"
 
 #define SMALLEST_PAGE 0x1000
@@ -72,6 +73,15 @@ uint32_t st_evidence_image(struct st_evidence *evidence, struct st_slice path,
     crash->failed = crash->failed || !st_vec_push(&evidence->images, image) ||
                     !st_dict_put(&evidence->images_by_name, key, evidence->images.count);
     return crash->failed ? ST_NO_IMAGE : (uint32_t)evidence->images.count;
+}
+
+void st_evidence_note_title(struct st_evidence *evidence, uint32_t image, struct st_slice before)
+{
+    struct st_crash_image *named = image ? &evidence->images.items[image - 1] : NULL;
+    if (named && !named->before && before.length > 0 && named->path[0] &&
+        !st_is_library_name(st_base_name(st_text_slice(named->path)))) {
+        named->before = st_crash_text(&evidence->crash, before);
+    }
 }
 
 struct st_crash_frame *st_evidence_add_frame(struct st_evidence *evidence, uint64_t address,

@@ -15,6 +15,7 @@
 struct st_crash_image {
     const char *path;
     const char *alias;       /* another name that the crash has for it, or NULL */
+    const char *before;      /* the words before the path, if those may be part of a title */
     const char *build_id;    /* in lower-case hex, or NULL */
     uint64_t archive_offset; /* of the ELF file in an APK; else 0 */
 
@@ -137,6 +138,9 @@ ST_INLINE uint32_t st_evidence_image_at(struct st_evidence *evidence, struct st_
 {
     return st_evidence_image(evidence, path, (struct st_slice){0}, 0);
 }
+
+/* Notes the text before a path of glibc's, since "worker" may be the end of "nginx: worker". */
+void st_evidence_note_title(struct st_evidence *evidence, uint32_t image, struct st_slice before);
 
 /* Adds a frame to the last thread, or to a first one. NULL when memory is out. */
 struct st_crash_frame *st_evidence_add_frame(struct st_evidence *evidence, uint64_t address,

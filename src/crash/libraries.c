@@ -1,5 +1,7 @@
 #include "crash/libraries.h"
 
+#include <ctype.h>
+
 #include "base/path.h"
 #include "crash/file_names.h"
 #include "crash/pattern.h"
@@ -8,6 +10,8 @@
 #include "symbolize/catalog.h"
 #include "symbolize/finder.h"
 #include "symbolize/index.h"
+
+#define MOST_TITLE_WORDS 8
 
 struct outcome {
     struct st_module *module;
@@ -365,6 +369,26 @@ static bool has_title(const struct st_crash_image *image)
            !st_is_library_name(st_base_name(st_text_slice(image->path)));
 }
 
+/* Which of the words before the path begins the title is a guess. */
+static bool try_words_before(struct request request, struct st_slice text, struct outcome *best)
+{
+    request.is_renamed = request.needs_proof = true;
+    for (unsigned count = 0; count < MOST_TITLE_WORDS && text.length > 0; count++) {
+        struct st_slice word = st_last_word(text);
+        text = st_slice_before(text, word.text);
+        word = st_scan_until(&word, ':');
+
+        struct st_path path;
+        struct outcome guess = {.reason = SYMTRAIL_COMPLETE};
+        if (word.length > 0 && isalpha((unsigned char)word.text[0]) && !st_find(word, "[") &&
+            st_path_format(&path, "%.*s", (int)word.length, word.text) &&
+            try_path(&request, path.text, &guess)) {
+            return take_better(best, &guess);
+        }
+    }
+    return false;
+}
+
 static bool try_own_names(const struct request *request, const struct st_crash_image *image,
                           struct outcome *best)
 {
@@ -380,6 +404,9 @@ static bool try_own_names(const struct request *request, const struct st_crash_i
             try_path(request, path.text, best)) {
             return true;
         }
+    }
+    if (image->before) {
+        return try_words_before(*request, st_slice_trim(st_text_slice(image->before)), best);
     }
     return !strchr(image->path, '/') && strstr(image->path, ".so") &&
            try_installed(*request, image->path, best);

@@ -124,6 +124,7 @@ bool st_may_be_interrupted(struct st_evidence *evidence, size_t index, struct st
 /* What the code before a frame's address says. */
 struct call {
     enum st_call_kind kind;
+    bool ends_function;     /* so that it never returns */
     struct st_slice callee; /* the name of a direct call's target, if there is one */
 };
 
@@ -142,6 +143,8 @@ static struct call call_before(struct st_evidence *evidence, size_t index)
     if (call.kind == ST_CALL_DIRECT && st_find_holder(module, target, &holder)) {
         call.callee = holder.name;
     }
+    call.ends_function =
+        st_find_holder(module, clue->elf_addr, &holder) && holder.start == clue->elf_addr;
     return call;
 }
 
@@ -179,14 +182,16 @@ static struct run run_from(struct st_evidence *evidence, size_t index)
     return run;
 }
 
-/* Elsewhere libc's trampoline has a name, or the kernel provides one. */
-static bool is_x86_64(const struct st_evidence *evidence, size_t index)
+/* That of the files beside the frame. Only x86-64 maps its libraries at 0x7f0000000000. */
+static uint16_t machine_at(const struct st_evidence *evidence, size_t index)
 {
     const struct st_clue *clue = &evidence->clues.items[index];
     const struct st_module *handler = clue->has_callee ? module_of(evidence, clue - 1) : NULL;
     const struct st_module *module = handler ? handler : module_of(evidence, clue + 1);
-    return module && module->elf ? module->elf->machine == EM_X86_64
-                                 : evidence->crash.frames.items[index].address >> 44 == 7;
+    if (module && module->elf) {
+        return module->elf->machine;
+    }
+    return evidence->crash.frames.items[index].address >> 44 == 7 ? EM_X86_64 : EM_NONE;
 }
 
 static bool may_be_handler(struct st_evidence *evidence, size_t index)
@@ -217,9 +222,15 @@ static bool is_absent_libc_trampoline(struct st_evidence *evidence, size_t index
     if (run.sends_signal) {
         return clue->has_callee;
     }
+    if (clue->is_moved || run.calls_back || (run.is_start_up && run.length <= START_UP_FRAMES)) {
+        return false;
+    }
+
+    /* The other machines' trampolines are the kernel's. */
+    uint16_t machine = machine_at(evidence, index);
     uint64_t address = evidence->crash.frames.items[index].address;
-    return !clue->is_moved && address % RESTORER_ALIGNMENT == 0 && is_x86_64(evidence, index) &&
-           !run.calls_back && !(run.is_start_up && run.length <= START_UP_FRAMES);
+    return (machine == EM_X86_64 && address % RESTORER_ALIGNMENT == 0) ||
+           (machine == EM_ARM && run.length == 1 && st_image_of(evidence, clue)->is_from_backtrace);
 }
 
 /* Without the frame's own code, its name and its neighbours must tell. */
@@ -240,7 +251,11 @@ static bool infer_trampoline(struct st_evidence *evidence, size_t index)
     if (!clue->has_caller) {
         return false;
     }
-    if (call_before(evidence, index + 1).kind == ST_CALL_NONE) {
+
+    /* What never returns, such as abort or exit, takes more than this one frame to call back. */
+    struct call call = call_before(evidence, index + 1);
+    if (call.kind == ST_CALL_NONE ||
+        (call.ends_function && clue->has_callee && clue[-1].image != clue->image)) {
         return true;
     }
 

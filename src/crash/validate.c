@@ -168,9 +168,28 @@ static bool has_frame_in(const struct validation *validation, size_t index,
 }
 
 /*
- * When functions of one shape change places, every return address still follows a call. But the
- * caller then calls the twin of the function that its callee's frame seems to be in. A tail call
- * looks like that too, and so do the mixed lines of two threads.
+ * Whether the callee's frame has passed without proof. An exact pc fits any code. And when
+ * functions of one shape change places, their return addresses still follow calls.
+ */
+static bool is_unproven(const struct validation *validation, const struct st_clue *callee,
+                        const struct st_holder *seen, const struct st_holder *called)
+{
+    const struct st_elf *elf = validation->module->elf;
+    uint64_t elf_addr = st_clue_unmoved(callee);
+    uint64_t ignored;
+    if (st_elf_call_before(elf, elf_addr, &ignored) == ST_CALL_NONE) {
+        /* libc's assembly falls from one function into the next. */
+        return !validation->image->is_libc && st_elf_section_of_type(elf, SHT_DYNAMIC) &&
+               !st_elf_is_signal_return(elf, elf_addr);
+    }
+    return validation->image->is_from_backtrace && called->size == seen->size &&
+           st_elf_call_before(elf, called->start + (elf_addr - seen->start), &ignored) >
+               ST_CALL_NONE;
+}
+
+/*
+ * A direct call names the function that the frame before it must be in. A tail call breaks that
+ * rule, and so do the mixed lines of two threads.
  */
 static void check_callee(struct validation *validation, size_t index, uint64_t target)
 {
@@ -181,20 +200,18 @@ static void check_callee(struct validation *validation, size_t index, uint64_t t
     struct st_holder called;
     if (!clue->has_callee || callee->image != clue->image ||
         st_follow_clue(validation->evidence, index - 1, module) != ST_CLUE_PLACED ||
-        !st_find_holder(module, callee->elf_addr - 1, &seen) || seen.start == target ||
+        !st_find_holder(module, callee->elf_addr, &seen) || seen.start == target ||
         !st_find_holder(module, target, &called) || called.start != target ||
-        called.size != seen.size) {
+        callee->elf_addr - target <= called.size) {
         return;
     }
 
-    uint64_t ignored;
-    uint64_t twin_return = target + (callee->elf_addr - seen.start);
-    if (st_elf_call_before(module->elf, twin_return, &ignored) > ST_CALL_NONE &&
+    if (is_unproven(validation, callee, &seen, &called) &&
         !st_elf_may_reach(module->elf, target, called.size, seen.start) &&
-        !has_frame_in(validation, index, &called)) {
+        !is_repeated(validation->evidence, index) && !has_frame_in(validation, index, &called)) {
         st_check_refute(&validation->check,
                         "its call before 0x%" PRIx64 " cannot lead to the frame at 0x%" PRIx64,
-                        clue->elf_addr, callee->elf_addr);
+                        st_clue_unmoved(clue), callee->elf_addr);
     }
 }
 
@@ -222,7 +239,9 @@ static void check_return(struct validation *validation, size_t index)
         validation->last_return = elf_addr;
         st_check_call(&validation->check);
     }
-    if (call == ST_CALL_DIRECT && validation->image->is_from_backtrace) {
+
+    /* The other formats may come from frame pointers, which skip frames. */
+    if (call == ST_CALL_DIRECT && (validation->image->is_from_backtrace || clue->is_moved)) {
         check_callee(validation, index, target);
     }
 }
