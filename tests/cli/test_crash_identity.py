@@ -156,7 +156,9 @@ def without_libc(text, alignment=None):
     """As from a machine whose libc is not here; its frames may lie at any alignment."""
     text = re.sub(LIBC, "/lib64/libc-2.28.so", text)
     if alignment:
-        text = re.sub(r"(libc-2\S*\(\+\w+)\w(\)\[\w+)\w\]", rf"\g<1>{alignment}\g<2>{alignment}]", text)
+        text = re.sub(
+            r"(libc-2\S*\(\+\w+)\w(\)\[\w+)\w\]", rf"\g<1>{alignment}\g<2>{alignment}]", text
+        )
     return text
 
 
@@ -399,6 +401,8 @@ def test_more_libraries_than_descriptors(tmp_path):
     text = ""
     for number in range(2000):
         os.link(library, tmp_path / f"lib{number}.so")
-        text += f"{tmp_path}/lib{number}.so(+{back:#x})[{0x7F0000000000 + (number << 20) + back:#x}]\n"
+        text += (
+            f"{tmp_path}/lib{number}.so(+{back:#x})[{0x7F0000000000 + (number << 20) + back:#x}]\n"
+        )
     done = run("prlimit", "--nofile=1024:1024", SYMTRAIL, "crash", input=text)
     assert (done.stdout.count("inlined in victim_enter"), done.stderr) == (2000, "")
