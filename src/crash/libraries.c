@@ -1,24 +1,11 @@
 #include "crash/libraries.h"
 
-#include <ctype.h>
-
 #include "base/path.h"
-#include "crash/file_names.h"
 #include "crash/pattern.h"
 #include "elf/notes.h"
 #include "symbolize/apk.h"
 #include "symbolize/catalog.h"
-#include "symbolize/finder.h"
 #include "symbolize/index.h"
-
-#define MOST_TITLE_WORDS 8
-
-struct outcome {
-    struct st_module *module;
-    struct st_module *replaced;  /* the build before it, which an old process may still run */
-    enum symtrail_reason reason; /* why there is none */
-    struct st_error why;
-};
 
 /* What the search for one name and build id gave, before any crash had a say. */
 struct st_library {
@@ -28,16 +15,6 @@ struct st_library {
     struct st_module *replaced;
     enum symtrail_reason reason;
     char *why;
-};
-
-struct request {
-    struct st_libraries *libraries;
-    struct st_wanted_file wanted;
-    uint64_t archive_offset;
-    const struct st_image_judge *judge;
-    bool is_named_by_user; /* the path is that of --exe */
-    bool is_renamed;
-    bool needs_proof;
 };
 
 /* Keeps one hold on the entry until the end, and gives its module. */
@@ -90,7 +67,7 @@ void st_libraries_free(struct st_libraries *libraries)
 }
 
 /* "base.apk!libx.so", or "base.apk" and an offset, where the archive itself is at hand. */
-static struct st_file *open_in_archive(const struct request *request)
+static struct st_file *open_in_archive(const struct st_library_request *request)
 {
     const struct st_settings *settings = &request->libraries->symbolizer->settings;
     struct st_slice member = st_slice_of(request->wanted.path);
@@ -122,7 +99,7 @@ static struct st_file *open_in_archive(const struct request *request)
     return file;
 }
 
-static bool has_wanted_id(const struct request *request, const struct st_module *module,
+static bool has_wanted_id(const struct st_library_request *request, const struct st_module *module,
                           struct st_error *why)
 {
     struct st_build_check check;
@@ -131,7 +108,7 @@ static bool has_wanted_id(const struct request *request, const struct st_module 
     return st_build_verdict(&check, why) != ST_FIT_REFUTED;
 }
 
-static void search(const struct request *request, struct outcome *out)
+static void search(const struct st_library_request *request, struct st_library_outcome *out)
 {
     static const enum symtrail_reason reasons[] = {
         [ST_FILE_FOUND] = SYMTRAIL_MODULE_UNREADABLE,
@@ -159,7 +136,7 @@ static void search(const struct request *request, struct outcome *out)
     }
 }
 
-static struct st_library *library_for(const struct request *request)
+static struct st_library *library_for(const struct st_library_request *request)
 {
     const struct st_build_id *id = &request->wanted.id;
     struct st_libraries *libraries = request->libraries;
@@ -181,7 +158,7 @@ static struct st_library *library_for(const struct request *request)
 }
 
 /* A file with the right build id stays right when another takes its path. */
-static bool is_outdated(const struct request *request, const struct st_library *library)
+static bool is_outdated(const struct st_library_request *request, const struct st_library *library)
 {
     const struct st_module *module = library->module;
     bool goes_by_id = request->wanted.id.size && !request->is_named_by_user;
@@ -195,9 +172,9 @@ static bool is_outdated(const struct request *request, const struct st_library *
                       : !st_file_is_at(module->file, module->file->path);
 }
 
-static void update(const struct request *request, struct st_library *library)
+static void update(const struct st_library_request *request, struct st_library *library)
 {
-    struct outcome found = {.reason = SYMTRAIL_MODULE_NOT_FOUND};
+    struct st_library_outcome found = {.reason = SYMTRAIL_MODULE_NOT_FOUND};
     clock_gettime(CLOCK_REALTIME, &library->searched_at);
     if (request->is_named_by_user) {
         found.module = open_path(request->libraries, request->wanted.path, &found.why);
@@ -214,7 +191,7 @@ static void update(const struct request *request, struct st_library *library)
     library->why = found.module ? NULL : strdup(found.why.message);
 }
 
-static void search_once(const struct request *request, struct outcome *out)
+static void search_once(const struct st_library_request *request, struct st_library_outcome *out)
 {
     struct st_library *library = library_for(request);
     if (!library) {
@@ -237,7 +214,8 @@ static void search_once(const struct request *request, struct outcome *out)
     pthread_mutex_unlock(&library->lock);
 }
 
-static bool is_at_recorded_path(const struct request *request, const struct st_module *module)
+static bool is_at_recorded_path(const struct st_library_request *request,
+                                const struct st_module *module)
 {
     if (request->is_named_by_user || strcmp(module->path, request->wanted.path) != 0) {
         return false;
@@ -254,7 +232,8 @@ static bool is_at_recorded_path(const struct request *request, const struct st_m
     return !is_listed;
 }
 
-static bool passes(const struct request *request, struct st_module *module, struct st_error *why)
+static bool passes(const struct st_library_request *request, struct st_module *module,
+                   struct st_error *why)
 {
     if (request->wanted.id.size) {
         return has_wanted_id(request, module, why);
@@ -271,7 +250,7 @@ static bool passes(const struct request *request, struct st_module *module, stru
 }
 
 /* Leaves the module that passes in `out`, or else the reason. */
-static bool choose_build(const struct request *request, struct outcome *out)
+static bool choose_build(const struct st_library_request *request, struct st_library_outcome *out)
 {
     if (out->module && passes(request, out->module, &out->why)) {
         return true;
@@ -290,18 +269,19 @@ static bool choose_build(const struct request *request, struct outcome *out)
 
 static bool file_passes(void *context, const struct st_file *file, struct st_error *why)
 {
-    const struct request *request = context;
+    const struct st_library_request *request = context;
     struct st_module *module = open_path(request->libraries, file->path, why);
     return module && passes(request, module, why);
 }
 
 /* Where the first choice is refuted or there is none, this crash chooses among the namesakes. */
-static void find_named(struct request request, const char *path, struct outcome *out)
+void st_libraries_find(struct st_library_request request, const char *path,
+                       struct st_library_outcome *out)
 {
     request.wanted.path = path;
     search_once(&request, out);
     if (choose_build(&request, out) || out->reason != SYMTRAIL_MODULE_MISMATCHED ||
-        request.wanted.id.size) {
+        request.wanted.id.size || request.is_named_by_user) {
         return;
     }
 
@@ -310,173 +290,4 @@ static void find_named(struct request request, const char *path, struct outcome 
     out->replaced = NULL;
     search(&request, out);
     choose_build(&request, out);
-}
-
-/* Of several misses, the first that is more than an absence says the most. */
-static bool take_better(struct outcome *best, const struct outcome *next)
-{
-    if (next->module) {
-        best->module = next->module;
-    } else if (best->reason == SYMTRAIL_COMPLETE ||
-               (best->reason == SYMTRAIL_MODULE_NOT_FOUND && next->reason != best->reason)) {
-        best->reason = next->reason;
-        st_error_set(&best->why, next->why.code, "%s", next->why.message);
-    }
-    return next->module;
-}
-
-static bool try_path(const struct request *request, const char *path, struct outcome *best)
-{
-    struct outcome next;
-    find_named(*request, path, &next);
-    return take_better(best, &next);
-}
-
-static bool try_program(struct request request, struct outcome *best)
-{
-    struct outcome next;
-    request.is_named_by_user = true;
-    request.wanted.path = request.libraries->program->path;
-    search_once(&request, &next);
-    choose_build(&request, &next);
-    return take_better(best, &next);
-}
-
-/* Some formats give only a base name. Our own library of that name must prove to be the one. */
-static bool try_installed(struct request request, const char *name, struct outcome *best)
-{
-    static const char *const folders[] = {
-        "/usr/lib/x86_64-linux-gnu",
-        "/usr/lib/aarch64-linux-gnu",
-        "/usr/lib/riscv64-linux-gnu",
-        "/usr/lib64",
-        "/usr/lib",
-    };
-    request.needs_proof = true;
-    for (size_t i = 0; i < ST_COUNT(folders); i++) {
-        struct st_path path;
-        if (st_path_format(&path, "%s/%s", folders[i], name) &&
-            try_path(&request, path.text, best)) {
-            return true;
-        }
-    }
-    return false;
-}
-
-static bool has_title(const struct st_crash_image *image)
-{
-    return image->is_from_backtrace &&
-           !st_is_library_name(st_base_name(st_text_slice(image->path)));
-}
-
-/* Which of the words before the path begins the title is a guess. */
-static bool try_words_before(struct request request, struct st_slice text, struct outcome *best)
-{
-    request.is_renamed = request.needs_proof = true;
-    for (unsigned count = 0; count < MOST_TITLE_WORDS && text.length > 0; count++) {
-        struct st_slice word = st_last_word(text);
-        text = st_slice_before(text, word.text);
-        word = st_scan_until(&word, ':');
-
-        struct st_path path;
-        struct outcome guess = {.reason = SYMTRAIL_COMPLETE};
-        if (word.length > 0 && isalpha((unsigned char)word.text[0]) && !st_find(word, "[") &&
-            st_path_format(&path, "%.*s", (int)word.length, word.text) &&
-            try_path(&request, path.text, &guess)) {
-            return take_better(best, &guess);
-        }
-    }
-    return false;
-}
-
-static bool try_own_names(const struct request *request, const struct st_crash_image *image,
-                          struct outcome *best)
-{
-    if (try_path(request, image->path, best) ||
-        (image->alias && try_path(request, image->alias, best))) {
-        return true;
-    }
-
-    for (struct st_slice part = {0};
-         has_title(image) && st_next_title_path(st_text_slice(image->path), &part);) {
-        struct st_path path;
-        if (st_path_format(&path, "%.*s", (int)part.length, part.text) &&
-            try_path(request, path.text, best)) {
-            return true;
-        }
-    }
-    if (image->before) {
-        return try_words_before(*request, st_slice_trim(st_text_slice(image->before)), best);
-    }
-    return !strchr(image->path, '/') && strstr(image->path, ".so") &&
-           try_installed(*request, image->path, best);
-}
-
-/* Whether the crash calls the file as the user does, or has no name for it. */
-static bool is_named_like(const struct st_crash_image *image, struct st_slice given)
-{
-    struct st_slice path = st_text_slice(image->path);
-    bool found = path.length == 0 || st_is_variant_name(given, st_base_name(path));
-    for (struct st_slice part = {0};
-         !found && has_title(image) && st_next_title_path(path, &part);) {
-        found = st_is_variant_name(given, st_base_name(part));
-    }
-    return found;
-}
-
-/*
- * A log may hold the crashes of several programs. So under another name than the crash has, --exe
- * needs proof, and gives way to a file that has the name and symbols of its own.
- */
-static void try_all(struct request request, const struct st_crash_image *image,
-                    struct outcome *best)
-{
-    const struct st_module *program = request.libraries->program;
-    if (!program) {
-        try_own_names(&request, image, best);
-        return;
-    }
-
-    struct st_slice given = st_base_name(st_text_slice(program->path));
-    if (is_named_like(image, given) ||
-        (request.wanted.id.size && st_build_id_equal(&request.wanted.id, &program->build_id))) {
-        (void)(try_program(request, best) || try_own_names(&request, image, best));
-        return;
-    }
-
-    const struct st_module *own = try_own_names(&request, image, best) ? best->module : NULL;
-    bool is_twin =
-        own && own->build_id.size && st_build_id_equal(&own->build_id, &program->build_id);
-    bool are_programs =
-        !st_is_library_name(given) && !st_is_library_name(st_base_name(st_text_slice(image->path)));
-    if (is_twin || (are_programs && !(own && own->has_all_symbols))) {
-        request.is_renamed = request.needs_proof = !is_twin;
-        if (best->reason == SYMTRAIL_MODULE_NOT_FOUND) {
-            best->reason = SYMTRAIL_COMPLETE; /* why --exe will not do says more */
-        }
-        try_program(request, best);
-    }
-}
-
-struct st_module *st_libraries_find(struct st_libraries *libraries,
-                                    const struct st_crash_image *image,
-                                    const struct st_image_judge *judge,
-                                    enum symtrail_reason *reason, struct st_error *why)
-{
-    struct request request = {
-        .libraries = libraries,
-        .archive_offset = image->archive_offset,
-        .judge = judge,
-    };
-    if (image->build_id && !st_build_id_parse(&request.wanted.id, st_text_slice(image->build_id))) {
-        request.wanted.id.size = 0;
-    }
-
-    struct outcome best = {.reason = SYMTRAIL_COMPLETE};
-    try_all(request, image, &best);
-    *reason = best.module ? SYMTRAIL_COMPLETE : best.reason;
-    if (!best.module) {
-        *why = best.why;
-    }
-    return best.module;
 }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "crash/placement.h"
+#include "symbolize/finder.h"
 #include "symbolize/symbolizer.h"
 
 struct st_libraries {
@@ -39,8 +40,23 @@ struct st_image_judge {
     struct timespec ran_by; /* as in st_evidence */
 };
 
-/* The module for an image; or NULL, with the reason and an account of it. */
-struct st_module *st_libraries_find(struct st_libraries *libraries,
-                                    const struct st_crash_image *image,
-                                    const struct st_image_judge *judge,
-                                    enum symtrail_reason *reason, struct st_error *why);
+struct st_library_request {
+    struct st_libraries *libraries;
+    struct st_wanted_file wanted; /* the caller sets only its build id */
+    uint64_t archive_offset;
+    const struct st_image_judge *judge;
+    bool is_named_by_user; /* the path is that of --exe, and no other place is searched */
+    bool is_renamed;       /* these two are as in st_candidate */
+    bool needs_proof;
+};
+
+struct st_library_outcome {
+    struct st_module *module;
+    struct st_module *replaced;  /* the build before it, which an old process may still run */
+    enum symtrail_reason reason; /* why there is none */
+    struct st_error why;
+};
+
+/* The file under one name that has the build id, or else that the judge accepts. */
+void st_libraries_find(struct st_library_request request, const char *path,
+                       struct st_library_outcome *out);

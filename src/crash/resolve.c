@@ -1,6 +1,7 @@
 #include "crash/resolve.h"
 
 #include "base/path.h"
+#include "crash/choice.h"
 #include "crash/clues.h"
 #include "crash/file_names.h"
 #include "crash/pattern.h"
@@ -9,11 +10,9 @@
 #include "elf/code.h"
 #include "symbolize/query_source.h"
 
-static void classify(struct st_crash_image *image, const struct st_clue *clue)
+static void classify(struct st_crash_image *image)
 {
     image->is_libc = st_is_libc_path(image->path);
-    image->is_from_backtrace =
-        clue->is_return && (clue->kind == ST_CLUE_ELF || clue->kind == ST_CLUE_SYMBOL);
     if (image->path[0] == '[' || image->path[0] == '<' || st_is_vdso_path(image->path)) {
         image->reason = SYMTRAIL_ANONYMOUS;
     }
@@ -67,8 +66,10 @@ static void attach_clue(struct st_evidence *evidence, size_t index, const struct
     struct st_crash_image *image = clue->kind == ST_CLUE_NONE ? NULL : st_image_of(evidence, clue);
     if (image) {
         if (!image->last_clue) {
-            classify(image, clue);
+            classify(image);
         }
+        image->is_from_backtrace |=
+            clue->is_return && (clue->kind == ST_CLUE_ELF || clue->kind == ST_CLUE_SYMBOL);
         clue->previous = image->last_clue;
         image->last_clue = (uint32_t)index + 1;
     }
@@ -146,7 +147,7 @@ static void choose_module(struct st_evidence *evidence, struct st_crash_image *i
     struct judging judging = {evidence, image};
     struct st_image_judge image_judge = {judge, &judging, evidence->ran_by};
     struct st_module *module =
-        st_libraries_find(libraries, image, &image_judge, &image->reason, &why);
+        st_choose_module(libraries, image, &image_judge, &image->reason, &why);
     if (!module) {
         list_problem(&evidence->crash, image, why.message);
     }

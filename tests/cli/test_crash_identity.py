@@ -9,8 +9,8 @@ import subprocess
 
 import pytest
 
+from support import cores, elf
 from support import crash_logs as logs
-from support import elf
 from support.browser import chromium
 from support.crash_logs import crashes
 from support.debug_data import build_id
@@ -170,6 +170,13 @@ def test_the_interrupted_pc_stays_exact(tmp_path, app, how, libc):
     (found,), _ = crashes(without_libc(log_of(app, how)), *flags)
     assert lines(found["threads"][0]["stack"])[:3] == HEALTHY[how]
     assert found["group"] == [how, "main"]
+
+
+def test_a_log_and_a_core_of_one_crash_are_one_group(tmp_path, app):
+    shutil.copy(cores.gdb_core(app, "at_entry"), tmp_path / "core")
+    (tmp_path / "log").write_text(without_libc(log_of(app, "at_entry")))
+    found, _ = crashes("", tmp_path)
+    assert [each["group"] for each in found] == [["at_entry", "main"]] * 2
 
 
 @pytest.mark.parametrize("skipped", [2, 3])
@@ -335,6 +342,12 @@ def test_a_process_title_in_place_of_a_path(app, title):
     text = log_of(title, "save", executable=app)
     assert names(stack_of(text, "--symbol-path", app.parent)) == SAVED
     assert names(stack_of(text, "--exe", app)) == SAVED
+
+
+def test_a_title_after_the_line_of_the_exact_pc(app):
+    stack = log_of("app *:6379", "at_entry", 2, executable=app)
+    text = f"EIP:\n{stack.splitlines()[1]}\n\nBacktrace:\n{stack}"
+    assert lines(stack_of(text, "--symbol-path", app.parent))[:1] == marks("at_entry")
 
 
 @pytest.fixture(scope="module")
