@@ -13,10 +13,13 @@
  */
 #include "crash/format_backtrace.h"
 
+#include <ctype.h>
+
 #include "crash/thread_root.h"
 
 #define LONGEST_GAP 64     /* lines of other threads between two frames */
 #define FRAMES_COMPARED 32 /* with a new one, for signs of another process */
+#define LOWEST_CODE 0x10000
 #define LARGEST_FILE (1ULL << 32)
 
 static bool ends_prefix(struct st_slice word)
@@ -152,12 +155,22 @@ void st_add_backtrace_frame(struct st_reading *reading, const struct st_backtrac
     st_reading_add_frame(reading, frame->prefix, number, frame->pc, &clue);
 }
 
-/* Text such as "table[0x10]" is a frame only amid others. */
 static bool is_certain(const struct st_backtrace_line *frame)
 {
-    const uint64_t lowest_code = 0x10000;
-    return frame->pc >= lowest_code && (frame->has_place || st_find(frame->path, "/") ||
+    return frame->pc >= LOWEST_CODE && (frame->has_place || st_find(frame->path, "/") ||
                                         st_slice_trim(frame->prefix).length == 0);
+}
+
+/* Amid frames, less will do. But "table[0x10]" or "got buffer [0x7f001000]" is another thread's. */
+static bool is_plausible(const struct st_reading *reading, const struct st_backtrace_line *frame)
+{
+    if (frame->number && !frame->pc) {
+        return frame->number == reading->lines_taken + 1;
+    }
+    struct st_slice word = st_last_word(frame->prefix);
+    bool is_prose =
+        !frame->path.length && word.length && islower((unsigned char)word.text[word.length - 1]);
+    return is_certain(frame) || (frame->pc >= LOWEST_CODE && !is_prose);
 }
 
 static bool begins(struct st_slice line)
@@ -205,8 +218,7 @@ static bool starts_other_stack(const struct st_reading *reading,
     const char *last = st_vec_last(&evidence->clues)->symbol;
     bool is_after_main = st_slice_is(st_text_slice(last), "main") && frame->path.length &&
                          !st_find(frame->path, "libc");
-    return (reading->lines_skipped > 0 && (is_after_main || !is_certain(frame))) ||
-           is_of_other_process(evidence, frame);
+    return (reading->lines_skipped > 0 && is_after_main) || is_of_other_process(evidence, frame);
 }
 
 static bool is_heading(struct st_slice line)
@@ -225,7 +237,7 @@ static bool is_heading(struct st_slice line)
 static bool read_line(struct st_reading *reading, struct st_slice line)
 {
     struct st_backtrace_line frame;
-    if (!st_parse_backtrace_line(line, &frame)) {
+    if (!st_parse_backtrace_line(line, &frame) || !is_plausible(reading, &frame)) {
         reading->is_over = reading->lines_skipped >= LONGEST_GAP || is_heading(line);
         return false;
     }

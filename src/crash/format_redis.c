@@ -59,7 +59,9 @@ static bool read_thread(struct st_reading *reading, struct st_slice line)
     struct st_slice name = st_last_word(line);
     struct st_slice number = st_last_word(st_slice_before(line, name.text));
     uint64_t tid;
-    if (!st_match(&number, "%d%$", &tid)) {
+    struct st_slice prefix = st_last_word(st_slice_before(line, number.text));
+    if (!st_match(&number, "%d%$", &tid) ||
+        (prefix.length && !strchr(":]|", prefix.text[prefix.length - 1]))) {
         return false;
     }
     begin_stack(reading, tid, name, crashed);

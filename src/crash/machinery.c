@@ -13,7 +13,7 @@ static const char *const runtime_libraries[] = {
 
 /* The source files of these in glibc, musl and bionic. */
 static const char *const libc_sources[] = {
-    "*stdlib/abort.c", "*sysdeps/*", "*src/exit/abort.c", "*src/signal/*", "*libc/bionic/*", NULL,
+    "*stdlib/abort.c", "*sysdeps/*", "*src/exit/abort.c", "*src/signal/raise.c", "*libc/bionic/*", NULL,
 };
 
 /* C does not keep a program from having static functions of these names. */
@@ -174,10 +174,11 @@ static bool is_runtime_library(struct st_classifier *classifier, const char *pat
 static bool is_standard(const struct symtrail_frame *function)
 {
     struct st_slice name = st_text_slice(function->function);
-    if (st_slice_starts(name, "std::") || function->file) {
-        return st_slice_starts(name, "std::") || st_is_listed(function->file, standard_sources);
+    if (st_slice_starts(name, "std::") || st_slice_starts(name, "absl::")) {
+        return true;
     }
-    return st_is_listed(name.text, rust_crates) && !strchr(name.text, '(');
+    return function->file ? st_is_listed(function->file, standard_sources)
+                          : st_is_listed(name.text, rust_crates) && !strchr(name.text, '(');
 }
 
 /* The function that the frame's inlined ones are part of. */

@@ -51,8 +51,9 @@ static bool is_among(struct st_slice word, const char *const *words)
 
 static bool is_level(struct st_slice word)
 {
-    static const char *const levels[] = {"trace", "debug", "info", "notice",   "warn",  "warning",
-                                         "err",   "error", "crit", "critical", "fatal", NULL};
+    static const char *const levels[] = {"trace",   "debug", "info",  "notice", "warn",
+                                         "warning", "err",   "error", "crit",   "critical",
+                                         "fatal",   "alert", "emerg", NULL};
     return is_among(word, levels);
 }
 
@@ -192,7 +193,7 @@ static bool take_label(struct prefix *prefix)
     }
 
     bool is_unnamed = prefix->writer->name_length == 0;
-    bool is_piped = is_unnamed && st_slice_is(next, "|") && !is_level(word);
+    bool is_piped = is_unnamed && st_slice_is(next, "|");
     if (!is_process_label(word) && !(is_unnamed && is_label(word))) {
         bool is_syslog = is_unnamed && prefix->has_time && is_label(next);
         if (!is_piped && (st_slice_ends(word, ":") || !(is_process_label(next) || is_syslog))) {
@@ -206,10 +207,13 @@ static bool take_label(struct prefix *prefix)
     return true;
 }
 
+/* Also after a facility, as in "kern.warn". */
 static bool take_level(struct prefix *prefix)
 {
     struct st_slice left = prefix->left;
-    bool found = is_level(st_scan_word(&left));
+    struct st_slice word = st_scan_word(&left);
+    const char *dot = st_find(word, ".");
+    bool found = is_level(dot ? st_slice_from(word, dot + 1) : word);
     prefix->left = found ? left : prefix->left;
     return found;
 }
@@ -225,7 +229,7 @@ void st_take_writer(struct st_slice *line, struct st_writer *writer)
             continue;
         }
         if (prefix.is_labelled || take_ids(&prefix) ||
-            !(take_time(&prefix) || take_label(&prefix) || take_level(&prefix))) {
+            !(take_time(&prefix) || take_level(&prefix) || take_label(&prefix))) {
             break;
         }
     }

@@ -128,6 +128,12 @@ def test_a_prefix_that_changes_is_not_another_writer(load, prefix):
     assert summary(lines * 2) == [(LOAD, len(load))] * 2
 
 
+def test_a_level_is_not_a_writer(load):
+    levels = itertools.cycle(["user.err", "user.info"])
+    lines = [f"Jan  2 06:00:01 {next(levels)} app[70]: {line}" for line in load]
+    assert summary(lines) == [(LOAD, len(load))]
+
+
 def test_interleaved_text_keeps_its_order(load, save):
     lines = []
     for number, (a, b) in enumerate(zip(load, save, strict=True)):
@@ -146,8 +152,9 @@ def test_interleaved_formats(app, load):
     assert summary(lines) == [(["f0", "f1", "f2"], 3), (LOAD, len(load))]
 
 
-def test_another_threads_line_anywhere_in_a_backtrace(load):
-    lines = [each for n in range(1, len(load)) for each in [*load[:n], "served /", *load[n:]]]
+@pytest.mark.parametrize("line", ["served /", "a[0x10]", "got [0x7f0000001000]", "job 40: run()"])
+def test_another_threads_line_anywhere_in_a_backtrace(load, line):
+    lines = [each for n in range(1, len(load)) for each in [*load[:n], line, *load[n:]]]
     assert summary(lines) == [(LOAD, len(load))] * (len(load) - 1)
 
 
