@@ -152,6 +152,7 @@ void st_add_backtrace_frame(struct st_reading *reading, const struct st_backtrac
         .has_symbol_offset = frame->symbol.length > 0,
         .is_symbol_loose = frame->number > 0,
     };
+    st_evidence_note_title(&reading->evidence, clue.image, frame->prefix);
     st_reading_add_frame(reading, frame->prefix, number, frame->pc, &clue);
 }
 

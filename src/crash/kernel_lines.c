@@ -14,6 +14,7 @@
 #include "crash/writer.h"
 
 #define FIRST_PAGE 0x1000
+#define MOST_ADDRESSES 4 /* before a symbol */
 
 struct st_slice st_kernel_message(struct st_slice line)
 {
@@ -38,7 +39,7 @@ static bool ends_in_any(struct st_slice text, const char *const *endings)
 /* Takes off the end what may stand before a symbol: its address, and x86's segment. */
 static struct st_slice without_addresses(struct st_slice text)
 {
-    for (;;) {
+    for (unsigned count = 0; count < MOST_ADDRESSES; count++) {
         text = st_slice_trim(text);
         struct st_slice word = st_last_word(text);
         struct st_slice left = word;
@@ -48,9 +49,10 @@ static struct st_slice without_addresses(struct st_slice text)
         if (is_segment || is_address) {
             text = st_slice_before(text, word.text);
         } else if (!st_match_last(&text, "[<", "%x>]", NULL)) {
-            return text;
+            break;
         }
     }
+    return st_slice_trim(text);
 }
 
 /* "allocated at", "at:", "enabled at (12):"; as against a logger's prefix. */
