@@ -3,6 +3,12 @@
 #include "base/dict.h"
 
 #define NO_ROW UINT32_MAX
+#define RECENT_NODES 256
+
+struct recent {
+    const struct st_async_node *node;
+    uint32_t shape;
+};
 
 struct subtree {
     uint32_t shape; /* a number that equal ones share, whatever the order of their children */
@@ -17,30 +23,35 @@ struct grouping {
     st_u32s parents;                 /* by node */
     st_u32s shapes;                  /* a stack of those whose parents are still to come */
     struct st_map text_numbers;      /* by address; most nodes share their texts */
-    struct st_dict numbers;          /* of texts and of shapes, from 1 */
+    struct st_dict texts;            /* the same by content */
+    struct st_map pairs;
     uint32_t last_number;
+    struct recent recent[RECENT_NODES];
     struct st_map rows; /* by the parent's row and the shape */
     bool out_of_memory;
 };
-
-static uint32_t number_of(struct grouping *grouping, struct st_key key)
-{
-    uint64_t number = st_dict_get(&grouping->numbers, key);
-    if (number == 0) {
-        number = ++grouping->last_number;
-        grouping->out_of_memory |= !st_dict_put(&grouping->numbers, key, number);
-    }
-    return (uint32_t)number;
-}
 
 static uint64_t number_text(struct grouping *grouping, const char *text)
 {
     uint64_t number = text ? st_map_get(&grouping->text_numbers, (uintptr_t)text) : 0;
     if (text && number == 0) {
-        number = number_of(grouping, ST_KEY(st_text_slice(text)));
-        grouping->out_of_memory |= !st_map_put(&grouping->text_numbers, (uintptr_t)text, number);
+        struct st_key content = ST_KEY(st_text_slice(text));
+        number = st_dict_get(&grouping->texts, content) ?: ++grouping->last_number;
+        grouping->out_of_memory |= !st_dict_put(&grouping->texts, content, number) ||
+                                   !st_map_put(&grouping->text_numbers, (uintptr_t)text, number);
     }
     return number;
+}
+
+/* Each pair of 32-bit numbers gets a number of its own. */
+static uint32_t pair(struct grouping *grouping, uint64_t first, uint64_t second)
+{
+    uint64_t number = st_map_get(&grouping->pairs, first << 32 | second);
+    if (number == 0) {
+        number = ++grouping->last_number;
+        grouping->out_of_memory |= !st_map_put(&grouping->pairs, first << 32 | second, number);
+    }
+    return (uint32_t)number;
 }
 
 static int compare_numbers(const void *left, const void *right)
@@ -50,23 +61,45 @@ static int compare_numbers(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
+static uint32_t flags_of(const struct st_async_node *node)
+{
+    return (uint32_t)node->kind << 24 | (uint32_t)node->edge << 16 | (uint32_t)node->state << 8 |
+           (uint32_t)(node->note != NULL) << 1 | (node->blocking_polls != 0);
+}
+
+/* The shape of a node without its children. Most repeat one that has the very same texts. */
+static uint32_t own_shape(struct grouping *grouping, const struct st_async_node *node)
+{
+    struct recent *recent = &grouping->recent[st_map_home((uintptr_t)node->type) % RECENT_NODES];
+    const struct st_async_node *twin = recent->node;
+    if (twin && twin->type == node->type && twin->name == node->name && twin->file == node->file &&
+        twin->place == node->place && twin->line == node->line &&
+        twin->instances == node->instances && flags_of(twin) == flags_of(node)) {
+        return recent->shape;
+    }
+
+    uint32_t shape = pair(grouping, node->line, flags_of(node));
+    shape = pair(grouping, shape, pair(grouping, node->instances >> 32, (uint32_t)node->instances));
+    const char *texts[] = {node->name, node->type, node->file, node->place};
+    for (size_t i = 0; i < ST_COUNT(texts); i++) {
+        shape = pair(grouping, shape, number_text(grouping, texts[i]));
+    }
+    *recent = (struct recent){node, shape};
+    return shape;
+}
+
 /* It sorts the shapes of the node's children. */
 static uint32_t shape_of(struct grouping *grouping, const struct st_async_node *node,
                          uint32_t *children, size_t child_count)
 {
-    uint64_t own[] = {
-        (uint64_t)node->line << 32 | (uint64_t)node->kind << 24 | (uint64_t)node->edge << 16 |
-            (uint64_t)node->state << 8 | (uint64_t)(node->note != NULL) << 1 |
-            (node->blocking_polls != 0),
-        node->instances,
-        number_text(grouping, node->name) << 32 | number_text(grouping, node->type),
-        number_text(grouping, node->file) << 32 | number_text(grouping, node->place),
-    };
+    uint32_t shape = own_shape(grouping, node);
     if (child_count > 1) {
         qsort(children, child_count, sizeof *children, compare_numbers);
     }
-    struct st_slice below = {(const char *)children, child_count * sizeof *children};
-    return number_of(grouping, ST_KEY(st_key_of(own), below));
+    for (size_t i = 0; i < child_count; i++) {
+        shape = pair(grouping, shape, children[i]);
+    }
+    return pair(grouping, shape, child_count);
 }
 
 static void find_shapes(struct grouping *grouping)
@@ -219,7 +252,8 @@ bool st_async_rows_make(struct st_async_rows *rows, const struct st_async_tree *
     st_vec_free(&grouping.parents);
     st_vec_free(&grouping.shapes);
     st_map_free(&grouping.text_numbers);
-    st_dict_free(&grouping.numbers);
+    st_dict_free(&grouping.texts);
+    st_map_free(&grouping.pairs);
     st_map_free(&grouping.rows);
     return ok;
 }

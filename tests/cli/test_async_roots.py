@@ -72,3 +72,14 @@ def test_a_box_is_not_said_to_be_kept_where_the_allocator_is_unknown():
     with hung(rustc_program("tree_bump")) as child:
         _, doomed = snapshot("--pid", child.pid)["roots"]
     assert doomed["note"].startswith("tree_bump::forgetful either keeps it or has dropped it")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["ReadSocket", "WriteDisk"])
+def test_a_running_future_keeps_its_name_when_polls_are_merged(name):
+    need("rustc")
+    with hung(rustc_program("tree_merged", "release"), name) as child:
+        (job,) = snapshot("--pid", child.pid)["roots"]
+    assert [(leaf["name"], leaf["state"]) for leaf in job["children"]] == [
+        (f"tree_merged::{name}", "running")
+    ]

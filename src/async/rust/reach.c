@@ -61,6 +61,14 @@ static uint8_t passed_by_target(const struct st_rust_type *type)
     return ST_REACHES_ROOT | ST_REACHES_GUARD | (is_shared ? 0 : ST_REACHES_AWAITED);
 }
 
+/* Raw pointers matter only for guards, and a type of tokio or std with no arguments has none. */
+static bool is_dead_end(const struct st_rust_type *type)
+{
+    return type->kind == ST_RUST_POINTER && type->access == ST_RUST_RAW &&
+           !st_rust_mentions(type->name, "<") &&
+           (st_rust_mentions(type->name, " tokio::") || st_rust_mentions(type->name, " std::"));
+}
+
 static void meet(struct graph *graph, struct st_rust_type *type)
 {
     if (!type->reach) {
@@ -98,7 +106,7 @@ struct st_rust_type *st_rust_classify(struct st_rust_type *type)
         for (size_t i = 0; i < whole->variant_count; i++) {
             add_members(&graph, whole, &whole->variants[i].members);
         }
-        if (whole->target) {
+        if (whole->target && !is_dead_end(whole)) {
             add_edge(&graph, whole, whole->target, passed_by_target(whole));
         }
     }

@@ -123,16 +123,18 @@ static void describe(struct st_rust_type *type, const struct st_entry *entry)
     const struct st_rust_namespace *space = st_rust_namespace_of(type->catalog, type->entry, &all);
     type->name = st_entry_name(entry);
     type->path = space ? space->path : 0;
+    type->size = st_rust_number(entry, DW_AT_byte_size);
     struct st_entry defined;
-    st_die_ref definition = st_rust_is_declaration(entry)
+    st_die_ref definition = type->size == 0 && entry->abbrev->tag != DW_TAG_pointer_type &&
+                                    st_rust_is_declaration(entry)
                                 ? st_rust_named(type->catalog, type->path, type->name)
                                 : ST_NO_DIE;
     if (definition && st_rust_entry(type->catalog, definition, &defined)) {
         type->entry = definition;
         entry = &defined;
+        type->size = st_rust_number(entry, DW_AT_byte_size);
     }
 
-    type->size = st_rust_number(entry, DW_AT_byte_size);
     type->access = (uint8_t)access_of(type->name);
     switch (entry->abbrev->tag) {
     case DW_TAG_base_type:

@@ -373,7 +373,8 @@ static void describe_root(struct st_walker *self, const struct st_candidate *can
 
     struct st_walk_node *node = &self->nodes.items[index];
     node->is_task = candidate->task != ST_NOT_A_TASK;
-    node->may_be_dropped = candidate->is_cancelled || (candidate->is_late && !node->is_task);
+    node->may_be_dropped = candidate->is_cancelled || candidate->task == ST_TASK_RUNNING ||
+                           (candidate->is_late && !node->is_task);
     if (node->is_task) {
         self->out_of_memory |= !st_map_put(&self->tasks, candidate->header, index + 1ULL);
     } else if (candidate->holder != ST_NONE) {

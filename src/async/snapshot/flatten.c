@@ -117,7 +117,11 @@ static void describe(struct st_walker *self, const struct st_walk_node *node,
         describe_call(self, frame, out);
     }
 
-    if (frame && (frame->line || !node->variant)) {
+    if (frame && frame->future && node->value.type &&
+        !st_same_type(frame->future, node->value.type)) {
+        st_put(&self->text, "the optimizer has merged its poll with an equal one");
+        out->note = st_walker_text(self);
+    } else if (frame && (frame->line || !node->variant)) {
         out->file = frame->file;
         out->line = frame->line;
     } else if (node->variant) {

@@ -6,6 +6,7 @@
  * the lock is a doubt.
  */
 #include "async/rust/names.h"
+#include "async/rust/origin.h"
 #include "async/rust/sites.h"
 #include "async/snapshot/locks.h"
 
@@ -297,19 +298,37 @@ static void suspect_slots(struct search *self, struct st_lock_claim owner)
 }
 
 /* An optimized guard may need no memory at all, but then its drop is inlined. */
-static void suspect_drops(struct search *self, const struct st_async_module *module,
-                          uint64_t elf_addr, struct st_lock_claim owner)
+static void suspect_drops(struct search *self, struct st_async_catalog *catalog,
+                          const struct st_rust_call *call, struct st_lock_claim owner)
 {
-    const struct st_async_frame *frame = &self->walker->frames.items[owner.frame];
-    struct st_rust_site site = st_rust_site_at(module->catalog, elf_addr);
     st_rust_types dropped = {0};
-    if (frame->level < site.call_count) {
-        st_rust_inlined_drops(module->catalog, &site.calls[frame->level], &dropped);
-    }
+    st_rust_inlined_drops(catalog, call, &dropped);
     ST_VEC_EACH (type, &dropped) {
         suspect(self, st_rust_classify(*type), owner);
     }
     st_vec_free(&dropped);
+}
+
+/* The guard is then gone, and the lock is still taken. */
+static bool may_be_unlocking(struct st_slice name, const char *file)
+{
+    return st_slice_starts(name, "drop_") || st_slice_starts(name, "unlock") ||
+           st_slice_ends(st_slice_of(file), "/batch_semaphore.rs");
+}
+
+/* A frame's function, or NULL. Unlike its name, this needs no line table. */
+static const struct st_rust_call *call_of(const struct st_walker *walker,
+                                          const struct st_async_frame *frame,
+                                          struct st_async_catalog **catalog)
+{
+    uint64_t addr = st_frame_site(&walker->machine_frames.items[frame->machine_frame].frame);
+    const struct st_async_module *module = st_module_holding(walker->target, addr);
+    if (!module) {
+        return NULL;
+    }
+    struct st_rust_site site = st_rust_site_at(module->catalog, addr - module->bias);
+    *catalog = module->catalog;
+    return frame->level < site.call_count ? &site.calls[frame->level] : NULL;
 }
 
 /* The frames around an executor are full of what its futures have left there. */
@@ -326,18 +345,23 @@ static void suspect_thread(struct search *self, uint32_t thread)
     }
 
     bool is_polling = stack->first_anchor < stack->end;
-    for (uint32_t i = stack->end; i-- > stack->first;) {
-        const struct st_async_frame *frame = &walker->frames.items[i];
-        uint64_t site = st_frame_site(&walker->machine_frames.items[frame->machine_frame].frame);
-        const struct st_async_module *module = st_module_holding(walker->target, site);
-        if (module) {
-            st_name_frames(walker, i, i + 1);
+    bool is_busy = false;
+    for (uint32_t i = stack->first; i < stack->end; i++) {
+        struct st_async_catalog *catalog;
+        const struct st_rust_call *call = call_of(walker, &walker->frames.items[i], &catalog);
+        if (!call) {
+            continue;
         }
+        const char *file = st_browser_declaration(&catalog->browser, &call->entry).file;
+        bool is_users = !st_rust_is_library(catalog, file);
         owner.frame = i;
-        if (module && frame->is_users) {
-            suspect_drops(self, module, site - module->bias, owner);
+        if (is_users) {
+            suspect_drops(self, catalog, call, owner);
         }
-        if (frame->is_users && (is_polling ? i >= stack->first_anchor : owner.node == ST_NONE)) {
+        is_busy |= i == stack->first_anchor || may_be_unlocking(st_entry_name(&call->entry), file);
+        if (is_busy) {
+            suspect_slots(self, (struct st_lock_claim){ST_NONE, thread, i});
+        } else if (is_users && !is_polling && owner.node == ST_NONE) {
             suspect_slots(self, owner);
         }
     }

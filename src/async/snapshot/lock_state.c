@@ -189,8 +189,10 @@ bool st_claim_by_guard(struct st_locks *self, struct st_rust_value guard,
 {
     struct st_rust_value value = lock_of(self->walker, guard);
     uint64_t known = value.type ? st_map_get(&self->by_addr, innermost_addr(value)) : 0;
-    if (known) {
-        struct st_lock *lock = &self->locks.items[known - 1];
+    struct st_lock *lock = known ? &self->locks.items[known - 1] : NULL;
+
+    /* A lock keeps its waiters behind a blocking mutex, which has guards of its own. */
+    if (lock && is_same_crate(value.type, lock->value.type)) {
         if (!read_number(self->walker, guard, "permits_acquired", &claim.permits) ||
             !is_called(guard.type, "Write")) {
             claim.permits = 1;

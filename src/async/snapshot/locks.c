@@ -59,7 +59,11 @@ static void put_claimant(struct st_walker *walker, const struct st_lock_claim *c
     } else if (claim->thread == ST_NONE) {
         st_put(out, claim->kind == ST_CLAIM_GUARD ? "a guard in shared data" : "someone else");
     } else {
-        const char *name = claim->frame == ST_NONE ? NULL : walker->frames.items[claim->frame].name;
+        const char *name = NULL;
+        if (claim->frame != ST_NONE) {
+            st_name_frames(walker, claim->frame, claim->frame + 1);
+            name = walker->frames.items[claim->frame].name;
+        }
         st_rust_put_plain(out, st_slice_of(name));
         st_put_format(out, "%s%s", name ? " on " : "",
                       walker->stacks[claim->thread].place ?: "a thread");
@@ -128,14 +132,15 @@ static void note_waiters(struct st_locks *self, const struct st_lock *lock)
     put_lock(&walker->text, lock);
     put_holders(self, lock);
     const char *waits = st_walker_text(walker);
-    st_put(&walker->text, "has been granted ");
-    put_lock(&walker->text, lock);
-    st_put(&walker->text, ", and was not polled since");
-    const char *is_granted = st_walker_text(walker);
-
     for (uint32_t i = lock->first_wait; i != ST_NONE; i = self->waits.items[i].next) {
         const struct st_wait *wait = &self->waits.items[i];
-        walker->nodes.items[wait->node].note = wait->granted == wait->wanted ? is_granted : waits;
+        bool is_granted = wait->granted == wait->wanted;
+        if (is_granted) {
+            st_put(&walker->text, "has been granted ");
+            put_lock(&walker->text, lock);
+            st_put(&walker->text, ", and was not polled since");
+        }
+        walker->nodes.items[wait->node].note = is_granted ? st_walker_text(walker) : waits;
     }
 }
 

@@ -147,13 +147,21 @@ static uint32_t end_of_callees(const struct st_walker *self, uint32_t index)
     return (uint32_t)st_min(frame->next_anchor + 1ULL, self->stacks[frame->thread].end);
 }
 
+/* Of polls with equal code the optimizer keeps one, and the others' types then have none. */
+static bool may_be_merged(const struct st_async_frame *frame, const struct st_rust_type *awaited)
+{
+    return frame->level == 0 && frame->future->kind != ST_RUST_COROUTINE && !awaited->is_future &&
+           awaited->size == frame->future->size;
+}
+
 static bool match_frame(struct st_walker *self, size_t first, uint32_t index, bool is_direct)
 {
     const struct st_async_frame *frame = &self->frames.items[index];
     struct contest contest = {0};
     for (size_t i = first; i < self->children.count; i++) {
         const struct st_child *child = &self->children.items[i];
-        if (!child->fault && st_same_type(child->value.type, frame->future)) {
+        if (!child->fault && (st_same_type(child->value.type, frame->future) ||
+                              (is_direct && may_be_merged(frame, child->value.type)))) {
             enter(&contest, weigh(self, frame, child->value, 0), i, child->value.addr);
         }
     }

@@ -107,7 +107,7 @@ struct st_walk_node {
     uint8_t edge;
     uint8_t fault;
     bool is_task;
-    bool may_be_dropped; /* by whoever keeps or has aborted it */
+    bool may_be_dropped; /* by whoever keeps it, polls it or has aborted it */
     bool is_in_zone;
     bool is_reference; /* to a future that has its own node elsewhere */
 };
