@@ -29,6 +29,15 @@ static bool has_bits(const struct st_lister *lister, const struct st_step *step)
     return step->bits || !lister->facts->has_unknown_bits;
 }
 
+static void put_disassembly(struct st_lister *lister, const struct st_step *step)
+{
+    unsigned xlen = lister->facts->xlen;
+    if (!st_trace_program_has_zcm(lister->program) ||
+        !st_rv_disassemble_zcm(&lister->texts, step->bits, xlen)) {
+        st_rv_disassemble(&lister->texts, step->bits, step->pc, xlen, ST_RV_READABLE);
+    }
+}
+
 /* `<name>` for a jump that leaves its function. */
 static void put_target(struct st_lister *lister, const struct st_step *step,
                        struct st_trace_origin origin)
@@ -69,7 +78,6 @@ static size_t describe_as_text(struct st_lister *lister, const struct st_step *s
                                struct st_trace_origin origin)
 {
     struct st_buffer *out = &lister->texts;
-    unsigned xlen = lister->facts->xlen;
     st_put(out, "  ");
     st_put_hex(out, step->pc, 8);
     st_put(out, "  ");
@@ -79,7 +87,7 @@ static size_t describe_as_text(struct st_lister *lister, const struct st_step *s
         st_put_hex(out, step->bits, 2 * st_rv_size(step->bits));
         pad(out, start, 8);
         start = out->bytes.count;
-        st_rv_disassemble(out, step->bits, step->pc, xlen, ST_RV_READABLE);
+        put_disassembly(lister, step);
     } else {
         st_put(out, "?");
         start += 10;
@@ -97,10 +105,11 @@ static size_t describe_as_text(struct st_lister *lister, const struct st_step *s
 }
 
 /* The column of operands is for eyes only. */
-static void put_json_disassembly(struct st_buffer *out, const struct st_step *step, unsigned xlen)
+static void put_json_disassembly(struct st_lister *lister, const struct st_step *step)
 {
+    struct st_buffer *out = &lister->texts;
     size_t kept = out->bytes.count;
-    st_rv_disassemble(out, step->bits, step->pc, xlen, ST_RV_READABLE);
+    put_disassembly(lister, step);
     for (size_t at = kept; at < out->bytes.count; at++) {
         char *bytes = out->bytes.items;
         if (bytes[at] != ' ' || bytes[kept - 1] != ' ') {
@@ -137,7 +146,7 @@ static void describe_as_json(struct st_lister *lister, const struct st_step *ste
         st_put(out, "\",\"bits\":\"0x");
         st_put_hex(out, step->bits, 2 * st_rv_size(step->bits));
         st_put(out, "\",\"text\":\"");
-        put_json_disassembly(out, step, lister->facts->xlen);
+        put_json_disassembly(lister, step);
         st_put(out, "\"");
     } else {
         st_put(out, "\",\"bits\":null,\"text\":null");
@@ -205,9 +214,14 @@ ST_INLINE const struct st_access *take_access(struct effects *effects, uint32_t 
 ST_INLINE const struct st_write *take_write(struct effects *effects, uint32_t position)
 {
     const struct st_batch *batch = effects->batch;
-    bool has =
-        effects->write < batch->write_count && batch->writes[effects->write].position <= position;
-    return has ? &batch->writes[effects->write++] : NULL;
+    while (effects->write < batch->write_count &&
+           batch->writes[effects->write].position <= position) {
+        const struct st_write *write = &batch->writes[effects->write++];
+        if (ST_LIKELY(write->reg < ST_FIRST_VECTOR)) { /* the others are only for comparing */
+            return write;
+        }
+    }
+    return NULL;
 }
 
 static void put_text_access(struct st_lister *lister, const struct st_access *access)

@@ -3,7 +3,9 @@
 
 #include <unistd.h>
 
+#include "base/scan.h"
 #include "elf/notes.h"
+#include "elf/sections.h"
 #include "symbolize/elf_module.h"
 #include "symbolize/file_source.h"
 #include "trace/program/file.h"
@@ -118,12 +120,27 @@ static bool add_file(struct st_trace_program *program, struct st_trace_file *fil
     return ok;
 }
 
+/* Tag_RISCV_arch has the extensions as text, as in "rv32i2p1_zca1p0_zcmp1p0". */
+static bool is_built_for_zcm(struct st_elf *elf)
+{
+    const struct st_elf_section *section = st_elf_section_named(elf, ".riscv.attributes");
+    struct st_error ignored;
+    struct st_blob *blob = section ? st_elf_section_blob(elf, section, &ignored) : NULL;
+    if (!blob) {
+        return false;
+    }
+    struct st_cursor in = st_blob_block(blob, 0, st_min(blob->size, PAGE_SIZE));
+    size_t size = st_cursor_left(&in);
+    return size > 0 && (memmem(in.at, size, "_zcmp", 5) || memmem(in.at, size, "_zcmt", 5));
+}
+
 static bool add_elf(struct st_trace_program *program, struct st_trace_file *file,
                     struct st_error *err)
 {
     st_draft_symbols drafts = {0};
     bool ok = st_draft_from_elf(file->elf, file->separate, &program->arena, &drafts, err);
     ok = add_file(program, file, &drafts, ok, err);
+    program->has_zcm |= ok && is_built_for_zcm(file->elf);
     if (ok && !program->first_elf) {
         program->first_elf = file;
         program->xlen = file->elf->is_64 ? 64 : 32;
@@ -287,6 +304,11 @@ bool st_trace_program_has_names(const struct st_trace_program *program)
 unsigned st_trace_program_xlen(const struct st_trace_program *program)
 {
     return program ? program->xlen : 0;
+}
+
+bool st_trace_program_has_zcm(const struct st_trace_program *program)
+{
+    return program && program->has_zcm;
 }
 
 bool st_trace_program_entry(const struct st_trace_program *program, uint64_t *pc)

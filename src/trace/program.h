@@ -69,6 +69,9 @@ bool st_trace_program_add_symbols(struct st_trace_program *program, const char *
 /* 32 or 64; 0 if no file tells. */
 unsigned st_trace_program_xlen(const struct st_trace_program *program);
 
+/* Whether an ELF file is built for Zcmp or Zcmt, so that the core has no c.fsdsp. */
+bool st_trace_program_has_zcm(const struct st_trace_program *program);
+
 /* The entry point of the first ELF file. False if there is none. */
 bool st_trace_program_entry(const struct st_trace_program *program, uint64_t *pc);
 

@@ -38,9 +38,10 @@ struct st_trace_facts {
     bool has_unknown_bits; /* bits of 0 stand for unknown ones, and not for `unimp` */
     bool has_accesses;
     bool has_writes;
-    bool has_wide_floats; /* it gives all 64 bits of an f register, a single's NaN box included */
-    bool has_traps;       /* it tells of each trap */
-    bool has_gaps;        /* it leaves instructions out, so a jump in pc proves nothing */
+    bool has_wide_floats;  /* it gives all 64 bits of an f register, a single's NaN box included */
+    bool has_traps;        /* it tells of each trap */
+    bool has_whole_blocks; /* it tells where each began, and not how far one got that was left */
+    bool has_gaps;         /* it leaves instructions out, so a jump in pc proves nothing */
 
     unsigned unread_fields; /* a set of enum st_trace_field: it has them, and no batch does */
 

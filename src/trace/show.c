@@ -70,6 +70,12 @@ static void put_verdict(struct show *show)
     if (end_index && facts->count >= end_index) {
         return;
     }
+    if (facts->has_whole_blocks) {
+        st_put(out, is_json
+                        ? ",\"whole_blocks\":true"
+                        : "This log has whole blocks. Of the last, and without -d int of one that "
+                          "traps, the end may not have run.\n");
+    }
     if (facts->is_cut || facts->stated_count > facts->count) {
         const char *text =
             facts->verdict ? "" : "The log is cut here, and the run may have gone on.\n";

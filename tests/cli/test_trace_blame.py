@@ -28,7 +28,8 @@ def scratch(monkeypatch, tmp_path):
 
 
 def blame(*flags, emulator=(EMULATOR,), test=TEST, **options):
-    return symtrail("trace", "blame", *PATIENT, *test, *flags, "--", *emulator, **options)
+    patient = [] if "--timeout" in flags else PATIENT
+    return symtrail("trace", "blame", *patient, *test, *flags, "--", *emulator, **options)
 
 
 def verdict(*flags, **options):
@@ -119,8 +120,19 @@ def test_what_the_library_lacks_does_not_come_from_libc():
 
 
 @pytest.mark.slow
+def test_the_sequence_of_rand_is_no_fault(tmp_path):
+    (tmp_path / "rand.c").write_text("int rand(void) { return 4; }\n")
+    source = "int rand(void), printf(const char *, ...);\n"
+    (tmp_path / "test.c").write_text(source + 'int main(void) { printf("%d\\n", rand()); }\n')
+    assert (
+        verdict("-l", tmp_path / "rand.c", test=[tmp_path / "test.c", *TEST[1:]])["verdict"]
+        == "none"
+    )
+
+
+@pytest.mark.slow
 def test_code_that_is_not_portable_is_told_from_the_emulator():
-    assert "--reference rules it out" in blame("-DPRINTS_WIDTH", status=3).stdout
+    assert "or else the code depends on the size of long" in verdict("-DPRINTS_WIDTH")["reason"]
     trusted = ["--reference", " ".join(qemu(32))]
     assert verdict("-DPRINTS_WIDTH", *trusted)["verdict"] == "unportable"
     assert verdict(*trusted, emulator=[EMULATOR, "--bug", "sra"])["verdict"] == "emulator"

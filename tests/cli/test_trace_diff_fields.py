@@ -72,6 +72,13 @@ def test_each_difference(pattern, new, field, dut, ref):
     assert (result["field"], result["dut"], result["ref"]) == (field, dut, ref)
 
 
+def test_the_report_shows_a_vector_whole():
+    text = edit("v1  0x00000003", "v1  0x00000099")
+    said = symtrail("trace", "diff", "--last", 50, "-", GOOD, input=text, status=3).stdout
+    assert said.splitlines()[2].split() == ["reference", V1]
+    assert not re.search(r"  0x\w+ = ", said)  # no register goes by a number
+
+
 def mutants(text, start, fields, removable):
     """Each field with one digit changed, and each that can be left out without it."""
     choices = random.Random(13)

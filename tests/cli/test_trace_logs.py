@@ -304,6 +304,27 @@ def test_a_mention_of_another_format_does_not_mislead():
     assert len(read(text)) == len(STEPS)
 
 
+def test_compressed_instructions_that_are_logged_expanded():
+    """As by CV32E40P. Both encodings of the second expand alike."""
+    rows = read(
+        "100.000 ns 10 80000004 01500513     c.li x10, 21 x10=00000015\n"
+        "110.000 ns 11 80000006 ff010113     c.addi16sp x2, -16 x2=80001ff0\n"
+        "120.000 ns 12 80000008 ff010113     c.addi x2, -16 x2=80001fe0\n"
+        "130.000 ns 13 8000000a ff010113     addi x2, x2, -16 x2=80001fd0\n"
+    )
+    assert [row["bits"] for row in rows] == ["0x4555", "0x717d", "0x1141", "0xff010113"]
+
+
+def test_a_result_that_comes_late():
+    """As in Rocket's commit log."""
+    rows = read(
+        "3 0x8000001c (0x02b55533) x10 p10 0xXXXXXXXXXXXXXXXX\n"
+        "3 0x80000020 (0x00300593) x11 0x00000003\n"
+        "x10 p10 0x00000007\n"
+    )
+    assert [*map(writes, rows)] == [{"a0": 7}, {"a1": 3}]
+
+
 def test_ibex_bubbles_are_not_a_jump_to_null():
     bubble = "20\t0\t00000000\t0000\tc.unimp\t\n"
     jump = "10\t0\t00000100\t00098067\tjalr\tx0,x19,0\t x19:0x{:08x}\n"

@@ -74,6 +74,18 @@ def test_zcmp_moves_whole_registers():
     assert sizes(execlog([push], "store"), 32) == [None]  # c.fsdsp has the same bits
 
 
+@pytest.mark.parametrize("xlen", [32, 64])
+def test_zcmp_is_named_for_a_program_that_is_built_for_it(tmp_path, xlen):
+    lines = ["cm.push {ra}, -16", "cm.pop {ra, s0}, 32", "cm.popret {ra, s0-s11}, 112"]
+    lines += ["cm.popretz {ra, s0-s4}, 80", "cm.mvsa01 s1, s7", "cm.mva01s s2, s0"]
+    lines += ["cm.jt 3", "cm.jalt 200"]
+    flags = [f"-triple=riscv{xlen}", "-mattr=+zcmp,+zcmt", "-riscv-add-build-attributes"]
+    run(llvm("mc"), *flags, "-filetype=obj", "-o", tmp_path / "a.o", input="nop")
+    log = spike(assemble(lines, xlen, "+zcmp,+zcmt"), "", xlen // 4)
+    done = symtrail("trace", "show", "--format=json", "--elf", tmp_path / "a.o", "-", input=log)
+    assert [json.loads(row)["text"] for row in done.stdout.splitlines()] == lines
+
+
 @pytest.mark.parametrize(
     "line", ["vluxei8.v v2, (a1), v1", "cbo.zero (a1)", ".insn i 0xb, 3, a0, a1, 0"]
 )

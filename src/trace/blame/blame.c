@@ -116,7 +116,6 @@ static bool judge_library(struct trial *trial)
         !run(trial, ST_RUN_LIBRARY)) {
         return false;
     }
-    trial->blame->words_differ = trial->shop.is_guest_64 != trial->shop.is_host_64;
     if (!are_alike(trial->blame, ST_RUN_SYSTEM, ST_RUN_LIBRARY)) {
         trial->blame->verdict = ST_FAULTY_LIBRARY;
     }
@@ -150,7 +149,10 @@ static bool judge_emulator(struct trial *trial)
             blame->verdict = ST_UNPORTABLE;
         }
     }
-    blame->verdict = blame->verdict == ST_NO_FAULT ? ST_FAULTY_EMULATOR : blame->verdict;
+    if (blame->verdict == ST_NO_FAULT) {
+        bool words_differ = trial->shop.is_guest_64 != trial->shop.is_host_64;
+        blame->verdict = words_differ ? ST_EMULATOR_OR_WORD_SIZE : ST_FAULTY_EMULATOR;
+    }
     return true;
 }
 

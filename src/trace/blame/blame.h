@@ -71,12 +71,12 @@ enum st_blame_verdict {
     ST_UNDEFINED_LIBRARY,
     ST_UNPORTABLE,
     ST_FAULTY_EMULATOR,
+    ST_EMULATOR_OR_WORD_SIZE, /* no reference has ruled the second out */
 };
 
 struct st_blame {
     enum st_blame_verdict verdict;
     struct st_outcome runs[ST_RUN_COUNT];
-    bool words_differ; /* the host's long is not the guest's */
 };
 
 /* False if there is no verdict; `details` then has what a tool printed. Free both in any case. */

@@ -41,6 +41,10 @@ static const struct {
     [ST_UNDEFINED_LIBRARY] = {"library", ST_RUN_LIBRARY_SANITIZED, ST_RUN_LIBRARY_SANITIZED,
                               "The library is at fault: it has undefined behaviour, and the test "
                               "goes wrong on the emulator."},
+    [ST_EMULATOR_OR_WORD_SIZE] =
+        {"emulator", ST_RUN_LIBRARY, ST_RUN_EMULATOR,
+         "The emulator is at fault, or else the code depends on the size of long or of a "
+         "pointer, which is not the host's. --reference rules it out."},
     [ST_UNPORTABLE] = {"unportable", ST_RUN_LIBRARY, ST_RUN_REFERENCE,
                        "The test or the library is not portable: it goes wrong on the reference "
                        "emulator too."},
@@ -181,11 +185,6 @@ static void put_evidence(struct st_buffer *out, const struct st_blame *blame)
     }
     if (wrong->ending == ST_TIMED_OUT) {
         st_put(out, "\nIf it is only slow, raise --timeout.\n");
-    }
-    if (blame->verdict == ST_FAULTY_EMULATOR && blame->words_differ &&
-        blame->runs[ST_RUN_REFERENCE].ending == ST_NOT_RUN) {
-        st_put(out, "\nThe guest's long and pointers have another size than the host's, and code "
-                    "that depends\non that would differ too. --reference rules it out.\n");
     }
 }
 

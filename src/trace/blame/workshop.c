@@ -24,6 +24,9 @@ static const unsigned char platform_h[] = {
 static const unsigned char native_c[] = {
 #include "trace/blame/runtime/native.c.inc"
 };
+static const unsigned char random_c[] = {
+#include "trace/blame/runtime/random.c.inc"
+};
 static const unsigned char guest_c[] = {
 #include "trace/blame/runtime/guest.c.inc"
 };
@@ -39,15 +42,11 @@ static const struct {
     const char *name;
     const unsigned char *text;
 } runtime[] = {
-    {"platform.h", platform_h},
-    {"native.c", native_c},
-    {"guest.c", guest_c},
-    {"guest.ld", guest_ld},
-    {"include/libc.h", libc_h},
-    {"include/assert.h", standard_h},
-    {"include/ctype.h", standard_h},
-    {"include/stdio.h", standard_h},
-    {"include/stdlib.h", standard_h},
+    {"platform.h", platform_h},       {"native.c", native_c},
+    {"random.c", random_c},           {"guest.c", guest_c},
+    {"guest.ld", guest_ld},           {"include/libc.h", libc_h},
+    {"include/assert.h", standard_h}, {"include/ctype.h", standard_h},
+    {"include/stdio.h", standard_h},  {"include/stdlib.h", standard_h},
     {"include/string.h", standard_h},
 };
 
@@ -57,7 +56,7 @@ static const struct {
  */
 #define FLAGS                                                                                      \
     "-g -w -funsigned-char -fno-builtin -fno-stack-protector -U_FORTIFY_SOURCE "                   \
-    "-ffunction-sections -fdata-sections -Wl,--gc-sections "
+    "-ffunction-sections -fdata-sections -Wl,--gc-sections,--wrap=rand,--wrap=srand "
 #define NATIVE_FLAGS FLAGS "-O0 -Wl,--wrap=main "
 #define SANITIZER_FLAGS "-fno-sanitize-recover=all -fsanitize=undefined"
 
@@ -331,6 +330,7 @@ static bool compile(struct st_workshop *shop, enum st_blame_way way, const char 
         add(shop, &command, inside(shop, "native.c"));
     }
     add(shop, &command, inside(shop, "data.c"));
+    add(shop, &command, inside(shop, "random.c"));
     add(shop, &command, format(shop, "-o%s", inside(shop, builds[way].product)));
     bool ok = add_user_files(shop, &command, builds[way].has_library, err);
     add_words(shop, &command, user_flags);

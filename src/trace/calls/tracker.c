@@ -124,10 +124,10 @@ ST_INLINE void catch_up(struct progress *progress, uint32_t position)
 }
 
 ST_INLINE void enter_block(struct st_calls *calls, struct st_hart_state *hart, uint32_t from,
-                           uint32_t block)
+                           uint32_t block, bool has_doubts)
 {
     struct st_call_site *site = &calls->sites.items[from];
-    if (ST_UNLIKELY(calls->doubts)) {
+    if (has_doubts) {
         st_calls_review(calls, block);
     }
     if (ST_UNLIKELY(site->crossed_count)) {
@@ -139,7 +139,9 @@ ST_INLINE void enter_block(struct st_calls *calls, struct st_hart_state *hart, u
     st_follow(calls, hart, from, calls->sites.items[block].first, false);
 }
 
-static void run_blocks(struct st_calls *calls, const struct st_batch *batch, size_t count)
+/* It is compiled twice, so that a program that is all as its files have it pays nothing. */
+ST_INLINE void run_blocks(struct st_calls *calls, const struct st_batch *batch, size_t count,
+                          bool has_doubts)
 {
     struct st_hart_state *hart = &calls->harts[batch->hart];
     struct progress progress = {.batch = batch, .hart = hart};
@@ -149,12 +151,12 @@ static void run_blocks(struct st_calls *calls, const struct st_batch *batch, siz
     calls->block_at = 0;
     if (hart->has_trap) {
         hart->has_trap = false;
-        if (calls->doubts) {
+        if (has_doubts) {
             st_calls_review(calls, blocks[0]);
         }
         st_calls_enter_trap(calls, hart, &calls->places.items[sites[blocks[0]].first]);
     } else if (hart->site != ST_CALLS_NONE) {
-        enter_block(calls, hart, hart->site, blocks[0]);
+        enter_block(calls, hart, hart->site, blocks[0], has_doubts);
     }
 
     uint32_t from = blocks[0];
@@ -166,7 +168,7 @@ static void run_blocks(struct st_calls *calls, const struct st_batch *batch, siz
         if ((uint64_t)taken * passed != 0) { /* one test, as either alone is hard to predict */
             calls->block_at = at;
             catch_up(&progress, position);
-            enter_block(calls, hart, from, block);
+            enter_block(calls, hart, from, block, has_doubts);
         }
         position += sites[block].count;
         from = block;
@@ -219,8 +221,10 @@ static bool feed(struct st_calls *calls, const struct st_batch *batches, size_t 
 
     calls->batches = batches;
     calls->batch_count = count;
-    if (block_count > 0) {
-        run_blocks(calls, batches, block_count);
+    if (block_count > 0 && calls->doubts) {
+        run_blocks(calls, batches, block_count, true);
+    } else if (block_count > 0) {
+        run_blocks(calls, batches, block_count, false);
     }
     calls->batch_count = 0;
     return !calls->has_failed;

@@ -5,9 +5,9 @@
 #include "riscv/decode.h"
 #include "riscv/registers.h"
 #include "symbolize/symbolizer.h"
+#include "trace/batch.h"
 #include "trace/diff/reference.h"
 
-#define MOST_STORES 16 /* of one instruction; later ones go unchecked */
 #define MOST_LISTED_REGISTERS 4
 #define CSR_SATP 0x180
 #define OPCODE_STORE 0x23
@@ -28,8 +28,7 @@ struct symtrail_difftest {
     bool skips_ref;
     uint64_t steps_to_catch_up;
     bool may_translate; /* satp was written, so an address in a register may not be physical */
-    struct store stores[MOST_STORES];
-    unsigned store_count;
+    ST_VEC(struct store) stores; /* of the running instruction */
 
     bool has_failed;
     struct st_buffer failure;
@@ -124,26 +123,21 @@ static ST_COLD bool store_differs(struct symtrail_difftest *test, const struct s
     return false;
 }
 
-static uint64_t low_bytes(uint64_t value, unsigned size)
-{
-    return value & UINT64_MAX >> (64 - 8 * size);
-}
-
 /* The DUT may split a store, but its parts must be the whole and no more. */
 static bool check_parts(struct symtrail_difftest *test, const struct store *whole)
 {
     unsigned covered = 0;
-    for (unsigned i = 0; i < test->store_count; i++) {
-        const struct store *part = &test->stores[i];
+    for (size_t i = 0; i < test->stores.count; i++) {
+        const struct store *part = &test->stores.items[i];
         uint64_t offset = part->address - whole->address;
         if (!st_fits(offset, part->size, whole->size) ||
-            part->value != low_bytes(whole->value >> 8 * offset, part->size)) {
+            part->value != st_low_bytes(whole->value >> 8 * offset, part->size)) {
             return store_differs(test, part, whole);
         }
         covered |= ((1U << part->size) - 1) << offset;
     }
     return covered == (1U << whole->size) - 1 ||
-           store_differs(test, test->store_count ? test->stores : NULL, whole);
+           store_differs(test, test->stores.count ? test->stores.items : NULL, whole);
 }
 
 /*
@@ -164,7 +158,7 @@ static bool check_plain_store(struct symtrail_difftest *test, uint64_t pc, uint3
     uint64_t address = ref_register(test, decoded.rs1) + (uint64_t)decoded.immediate;
     struct store whole = {
         .address = st_rv_wrap(address, test->options.xlen),
-        .value = low_bytes(ref_register(test, decoded.rs2), decoded.access_size),
+        .value = st_low_bytes(ref_register(test, decoded.rs2), decoded.access_size),
         .size = decoded.access_size,
     };
     return check_parts(test, &whole);
@@ -172,13 +166,13 @@ static bool check_plain_store(struct symtrail_difftest *test, uint64_t pc, uint3
 
 static bool check_memory(struct symtrail_difftest *test)
 {
-    for (unsigned i = 0; test->reference.can_read_memory && i < test->store_count; i++) {
-        struct store found = test->stores[i];
+    for (size_t i = 0; test->reference.can_read_memory && i < test->stores.count; i++) {
+        struct store found = test->stores.items[i];
         uint8_t bytes[sizeof found.value] = {0};
         test->reference.copy_memory(found.address, bytes, found.size, ST_TO_DUT);
         found.value = st_load64(bytes, false);
-        if (found.value != test->stores[i].value) {
-            return store_differs(test, &test->stores[i], &found);
+        if (found.value != test->stores.items[i].value) {
+            return store_differs(test, &test->stores.items[i], &found);
         }
     }
     return true;
@@ -197,6 +191,18 @@ static bool catch_up(struct symtrail_difftest *test)
     return differs(test, "the next pc", test->pc, ref_pc(test));
 }
 
+/* The ABI tells of no trap, but a next pc that the instruction cannot produce shows one. */
+static ST_COLD bool note_trap(struct symtrail_difftest *test, uint64_t pc, uint32_t bits)
+{
+    struct st_rv_instruction decoded = st_rv_decode(bits, test->options.xlen);
+    bool runs_on = decoded.flow == ST_RV_NEXT || decoded.flow == ST_RV_TRAP;
+    uint64_t next_pc = st_rv_wrap(pc + decoded.size, test->options.xlen);
+    if (runs_on && test->pc == next_pc && ref_pc(test) != next_pc) {
+        st_put(&test->failure, "; the reference took a trap here");
+    }
+    return false;
+}
+
 static bool check_step(struct symtrail_difftest *test, uint64_t pc, uint32_t bits)
 {
     if (test->steps_to_catch_up) {
@@ -208,7 +214,7 @@ static bool check_step(struct symtrail_difftest *test, uint64_t pc, uint32_t bit
     }
     test->reference.execute(1);
     fetch_registers(test);
-    return check_registers(test, test->pc) &&
+    return (check_registers(test, test->pc) || note_trap(test, pc, bits)) &&
            (!(test->options.flags & SYMTRAIL_DIFFTEST_STORES) ||
             check_plain_store(test, pc, bits)) &&
            check_memory(test);
@@ -257,17 +263,19 @@ bool symtrail_difftest_add_step(struct symtrail_difftest *difftest, uint64_t pc,
     }
     difftest->index++;
     difftest->skips_ref = false;
-    difftest->store_count = 0;
+    difftest->stores.count = 0;
     return true;
 }
 
 void symtrail_difftest_add_store(struct symtrail_difftest *difftest, uint64_t address,
                                  unsigned size, uint64_t value)
 {
-    if (size >= 1 && size <= sizeof value && difftest->store_count < MOST_STORES) {
+    if (size >= 1 && size <= sizeof value && !difftest->has_failed) {
         address = difftest->may_translate ? address : st_rv_wrap(address, difftest->options.xlen);
-        difftest->stores[difftest->store_count++] =
-            (struct store){address, low_bytes(value, size), size};
+        struct store store = {address, st_low_bytes(value, size), size};
+        if (!st_vec_push(&difftest->stores, store)) {
+            difftest->has_failed = difftest->failure.failed = true;
+        }
     }
 }
 
@@ -372,6 +380,7 @@ void symtrail_difftest_close(struct symtrail_difftest *difftest)
     if (difftest) {
         st_reference_close(&difftest->reference);
         st_buffer_free(&difftest->failure);
+        st_vec_free(&difftest->stores);
         free(difftest);
     }
 }

@@ -111,7 +111,7 @@ static void put_place(struct st_buffer *out, const struct st_diff_result *result
         st_put_char(out, ' ');
         st_put_mismatch(out, found.module);
     }
-    if (found.frame.file) {
+    if (found.frame.file && found.frame.line) {
         st_put(out, " at ");
         st_put_text(out, found.frame.file);
         st_put_format(out, ":%u", found.frame.line);

@@ -5,6 +5,7 @@
  */
 #include <inttypes.h>
 
+#include "riscv/compress.h"
 #include "riscv/decode.h"
 #include "trace/logs/log.h"
 
@@ -12,6 +13,7 @@ struct ibex {
     uint64_t bubbles;
     bool jumped_to_zero;
     uint64_t expanded_pc; /* of the line before, plus one, if that was part of an instruction */
+    struct st_rv_compressor compressor;
 };
 
 struct row {
@@ -153,6 +155,19 @@ static void add_instruction(struct st_log *log, const struct row *row, struct st
     ibex->expanded_pc = is_part ? row->pc + 1 : 0;
 }
 
+/* CV32E40P logs a compressed instruction as its expansion, and only the mnemonic tells. */
+static void restore_compressed(struct st_log *log, struct row *row, struct st_slice rest)
+{
+    struct ibex *ibex = log->state;
+    st_log_word(&rest, "(C)");
+    st_scan_blanks(&rest);
+    if (ST_UNLIKELY(st_slice_starts(rest, "c.")) && st_rv_size((uint32_t)row->bits) == 4) {
+        row->bits = st_rv_compress(&ibex->compressor, (uint32_t)row->bits, st_scan_word(&rest),
+                                   log->facts->xlen)
+                        ?: row->bits;
+    }
+}
+
 static bool read_line(struct st_log *log, struct st_slice line)
 {
     struct ibex *ibex = log->state;
@@ -170,6 +185,7 @@ static bool read_line(struct st_log *log, struct st_slice line)
     log->facts->has_accesses = log->facts->has_writes = true;
     log->facts->unread_fields |= ST_FIELD_CYCLES;
     st_log_tell_xlen(log, (unsigned)row.pc_digits * 4, true);
+    restore_compressed(log, &row, rest);
     add_instruction(log, &row, rest);
     if (has_trapped) {
         st_log_trap(log, 0, &(struct st_trap){.epc = row.pc});
@@ -196,6 +212,12 @@ static void warn(struct st_log *log)
     }
 }
 
+static void free_state(struct st_log *log)
+{
+    struct ibex *ibex = log->state;
+    st_rv_compressor_free(&ibex->compressor);
+}
+
 static const struct st_log_dialect dialect = {
     .title = "Ibex",
     .hint = "the core retired none",
@@ -203,6 +225,7 @@ static const struct st_log_dialect dialect = {
     .is_own = is_own,
     .read = read_line,
     .warn = warn,
+    .free = free_state,
 };
 
 ST_LOG_FORMAT(st_trace_format_ibex, "ibex", dialect);

@@ -177,6 +177,7 @@ static bool read_trace(struct st_log *log, struct trace *trace)
 
     qemu->has_long_blocks |=
         trace->has_flags ? block->most > 1 : log->events.list.count > count + 1;
+    log->facts->has_whole_blocks = qemu->has_long_blocks;
     qemu->is_chained |= block->most > 1 && !(trace->flags & NO_CHAINING);
     log->facts->has_gaps |= qemu->is_chained || (qemu->has_long_blocks && log->facts->lacks_bits);
     log->is_repeatable = is_certain && !qemu->has_dumps;

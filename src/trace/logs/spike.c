@@ -19,6 +19,7 @@ struct spike {
     bool is_version1; /* 1.0, which counts executions in hexadecimal */
     char verdict[64];
     struct st_log_event announced[ST_MAX_HARTS]; /* kept only when another hart takes over */
+    uint64_t late_writes[ST_FIRST_CSR]; /* by register: the event that awaits a value, plus 1 */
 };
 
 struct instruction {
@@ -155,6 +156,77 @@ static void read_vector_setting(struct st_log *log, struct commit *commit, char 
     }
 }
 
+/*
+ * Rocket's commit log has `x10 p10 0xXXXXXXXX` for a result that comes late, and then a line
+ * `x10 p10 0x00000007`. Until that, the write is an event that says nothing.
+ */
+static bool await_value(struct st_log *log, uint32_t reg, struct st_slice *rest)
+{
+    struct spike *spike = log->state;
+    struct st_log_events *events = &log->events;
+    if (reg >= ST_FIRST_CSR || !st_log_find(rest, "0xX")) {
+        return false;
+    }
+    st_scan_word(rest);
+    if (log->options->wants_writes && reg != ST_RV_ZERO) {
+        st_log_add(events, (struct st_log_event){.number = reg, .kind = ST_LOG_DETAIL});
+        spike->late_writes[reg] = events->dropped + events->list.count;
+    }
+    return true;
+}
+
+static bool read_late_value(struct st_log *log, struct st_slice line)
+{
+    struct spike *spike = log->state;
+    struct st_log_events *events = &log->events;
+    bool is_float = st_scan_literal(&line, "f");
+    uint32_t reg;
+    uint32_t tag;
+    uint64_t value;
+    if ((!is_float && !st_scan_literal(&line, "x")) || !st_log_hart(&line, &reg) || reg >= 32 ||
+        !st_log_word(&line, "p") || !st_log_hart(&line, &tag) || !st_log_hex(&line, &value)) {
+        return false;
+    }
+    reg += is_float ? ST_FIRST_FLOAT : 0;
+    uint64_t place = spike->late_writes[reg] - 1 - events->dropped;
+    if (place >= events->at && place < events->list.count &&
+        events->list.items[place].kind == ST_LOG_DETAIL &&
+        events->list.items[place].number == reg) {
+        events->list.items[place] = (struct st_log_event){value, reg, .kind = ST_LOG_WRITE};
+    }
+    return true;
+}
+
+/* The rest of a field whose letter is any but `x`, or of one whose value comes late. */
+static ST_NOINLINE bool read_other_field(struct st_log *log, struct commit *commit, char kind,
+                                         uint64_t number)
+{
+    struct st_slice *rest = &commit->rest;
+    if (kind == 'c' && st_slice_starts(*rest, "_")) {
+        st_scan_word(rest);
+    }
+    if (!kind || !strchr("xfvc", kind) || number >= (kind == 'c' ? ST_CSR_COUNT : 32)) {
+        return false;
+    }
+
+    uint32_t reg = (uint32_t)number + (kind == 'x'   ? 0
+                                       : kind == 'f' ? ST_FIRST_FLOAT
+                                       : kind == 'v' ? ST_FIRST_VECTOR
+                                                     : ST_FIRST_CSR);
+    uint64_t value;
+    commit->last_digits = kind == 'v' ? 0 : st_log_hex(rest, &value);
+    commit->has_write |= kind != 'c';
+    if (!commit->last_digits && st_slice_starts(*rest, "p")) {
+        return await_value(log, reg, rest);
+    }
+    log->facts->has_wide_floats |= kind == 'f' && commit->last_digits != 8;
+    if (!commit->last_digits) {
+        return (kind == 'v' || kind == 'f') && st_log_wide_write(log, reg, st_scan_word(rest));
+    }
+    st_log_write(log, reg, value);
+    return true;
+}
+
 /* `x5 0x...`, `x 5 0x...`, `f5`, `v5` or `c773_mtvec`; or a word of the vector setting. */
 static bool read_field(struct st_log *log, struct commit *commit)
 {
@@ -167,29 +239,16 @@ static bool read_field(struct st_log *log, struct commit *commit)
     if (!st_scan_decimal(rest, &number)) {
         return false;
     }
+    if (ST_LIKELY(kind == 'x' && number < 32) && (commit->last_digits = st_log_hex(rest, &value))) {
+        commit->has_write = true;
+        st_log_write(log, (uint32_t)number, value);
+        return true;
+    }
     if (kind == 'e' || kind == 'm' || kind == 'l') {
         read_vector_setting(log, commit, kind, is_fraction, number);
         return true;
     }
-    if (kind == 'c' && st_slice_starts(*rest, "_")) {
-        st_scan_word(rest);
-    }
-    if (number >= (kind == 'c' ? ST_CSR_COUNT : 32)) {
-        return false;
-    }
-
-    uint32_t reg = (uint32_t)number + (kind == 'x'   ? 0
-                                       : kind == 'f' ? ST_FIRST_FLOAT
-                                       : kind == 'v' ? ST_FIRST_VECTOR
-                                                     : ST_FIRST_CSR);
-    commit->last_digits = kind == 'v' ? 0 : st_log_hex(rest, &value);
-    commit->has_write |= kind != 'c';
-    log->facts->has_wide_floats |= kind == 'f' && commit->last_digits != 8;
-    if (!commit->last_digits) {
-        return (kind == 'v' || kind == 'f') && st_log_wide_write(log, reg, st_scan_word(rest));
-    }
-    st_log_write(log, reg, value);
-    return kind == 'x' || kind == 'f' || kind == 'c';
+    return read_other_field(log, commit, kind, number);
 }
 
 /* A line that lacks its end is whole if it has all that its instruction must do. */
@@ -339,7 +398,7 @@ static bool read_line(struct st_log *log, struct st_slice line)
     uint32_t hart;
     if (!st_slice_starts(line, "core")) {
         if (!take_instruction(&line, &instruction)) {
-            return read_verdict(log, line);
+            return read_verdict(log, line) || read_late_value(log, line);
         }
         return instruction.is_commit && read_commit(log, &instruction, line);
     }

@@ -1,7 +1,7 @@
 /* The code of one ELF file. */
 #include "trace/program/file.h"
 
-#include "riscv/decode.h"
+#include "riscv/size.h"
 
 /* A linker script may give a segment no flags, and a machine with no loader does not ask. */
 static bool is_code(const struct st_elf *elf, const struct st_elf_segment *segment,
@@ -46,10 +46,4 @@ bool st_file_bits_at(const struct st_trace_file *file, uint64_t pc, uint32_t *bi
     *bits = st_load32(bytes, false);
     *bits = st_rv_size(*bits) == 4 ? *bits : *bits & 0xffff;
     return st_rv_size(*bits) <= size;
-}
-
-bool st_file_bits_match(const struct st_trace_file *file, uint32_t file_bits, uint32_t bits)
-{
-    return file_bits == bits || (st_rv_size(file_bits) < st_rv_size(bits) &&
-                                 st_rv_decode(file_bits, file->elf->is_64 ? 64 : 32).full == bits);
 }

@@ -56,6 +56,7 @@ struct st_trace_program {
     ST_VEC(struct st_trace_file *) files;
     const struct st_trace_file *first_elf;
     unsigned xlen;
+    bool has_zcm;
     struct st_arena arena;
 
     struct st_map witnessed; /* by pc: the bits that ran there last, with a bit above them */
@@ -71,9 +72,6 @@ const struct st_elf_segment *st_file_code_at(const struct st_trace_file *file, u
 
 /* The file's instruction at `pc`, as st_trace_bits_at gives it. False if it has none. */
 bool st_file_bits_at(const struct st_trace_file *file, uint64_t pc, uint32_t *bits);
-
-/* Whether `bits` are the file's instruction. Some cores log a compressed one as its expansion. */
-bool st_file_bits_match(const struct st_trace_file *file, uint32_t file_bits, uint32_t bits);
 
 /* Whether so much of the function at `pc` has differed that it is other code, and not a patch. */
 bool st_file_is_foreign_at(const struct st_trace_file *file, uint64_t pc);

@@ -48,8 +48,7 @@ static bool has_block(const struct st_trace_file *file, const struct st_code *co
     const struct st_step *last = st_block_last(code, block);
     for (const struct st_step *step = st_block_first(code, block); step <= last; step++) {
         uint32_t bits;
-        if (step->bits && st_file_bits_at(file, step->pc, &bits) &&
-            !st_file_bits_match(file, bits, step->bits)) {
+        if (step->bits && st_file_bits_at(file, step->pc, &bits) && bits != step->bits) {
             return false;
         }
     }

@@ -3,11 +3,6 @@
 #include "base/sort.h"
 #include "base/text.h"
 
-struct st_trace_name_entry {
-    struct st_trace_symbol symbol;
-    const char *linkage_name;
-};
-
 /* Of two symbols that share an address, the one that sorts later names it. */
 static int compare_claims(const void *left, const void *right)
 {
@@ -129,20 +124,6 @@ bool st_trace_names_move(struct st_trace_names *names, uint64_t distance, struct
         names->entries[i].symbol.end += distance;
     }
     return find_all_owners(names, err);
-}
-
-const struct st_trace_symbol *st_trace_names_at(const struct st_trace_names *names, bool is_code,
-                                                uint64_t address)
-{
-    const struct st_trace_name_owners *owners = is_code ? &names->code : &names->data;
-    if (owners->ends.count == 0 || address < owners->ranges.items->start ||
-        address >= *st_vec_last(&owners->ends)) {
-        return NULL;
-    }
-    struct st_range_index index = {owners->ranges.items, owners->ends.items, owners->ends.count};
-    const struct st_named_range *range =
-        st_range_at(&index, st_count_at_most(index.ends, index.count, address), address);
-    return range ? &names->entries[range->note].symbol : NULL;
 }
 
 const struct st_trace_symbol *st_trace_names_find(const struct st_trace_names *names,

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "riscv/decode.h"
+#include "riscv/size.h"
 #include "trace/program/file.h"
 
 #define WAS_WITNESSED (1ULL << 32)
@@ -65,7 +65,7 @@ static bool has_instruction(const struct st_trace_program *program, uint64_t pc,
     ST_VEC_EACH (file, &program->files) {
         uint32_t file_bits;
         if (!(*file)->evidence.is_refused && st_file_bits_at(*file, pc, &file_bits) &&
-            st_file_bits_match(*file, file_bits, bits)) {
+            file_bits == bits) {
             return true;
         }
     }
@@ -104,7 +104,7 @@ bool st_trace_witness(struct st_trace_program *program, uint64_t pc, uint32_t bi
         if (file->evidence.is_refused || !st_file_bits_at(file, pc, &found.file_bits)) {
             continue;
         }
-        bool differs = !st_file_bits_match(file, found.file_bits, bits);
+        bool differs = found.file_bits != bits;
         file->evidence.is_rewritten |= before != 0;
         file->evidence.matching_bytes += differs ? 0 : st_rv_size(bits);
         file->evidence.unexplained.matching += !differs;
