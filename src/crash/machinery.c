@@ -1,6 +1,6 @@
 #include "crash/machinery.h"
 
-#include "base/scan.h"
+#include "crash/pattern.h"
 
 /* clang-format off */
 static const char *const c_libraries[] = {"libc", "libc-2*", "libpthread*", "ld-musl*", NULL};
@@ -178,7 +178,7 @@ static bool is_standard(const struct symtrail_frame *function)
         return true;
     }
     return function->file ? st_is_listed(function->file, standard_sources)
-                          : st_is_listed(name.text, rust_crates) && !strchr(name.text, '(');
+                          : st_is_listed(name.text, rust_crates) && !st_find(name, "(");
 }
 
 /* The function that the frame's inlined ones are part of. */

@@ -16,7 +16,7 @@ struct walk {
 
 static bool is_done(const struct walk *walk)
 {
-    return walk->at.frame == walk->end;
+    return !walk->at.function;
 }
 
 static void go_to_frame(struct walk *walk, const struct st_crash_frame *frame)
@@ -145,7 +145,8 @@ static bool gather_recursion(struct st_signature *signature, const struct st_cra
     if (!st_recursion_window_init(&window, crash, walk.at.frame, walk.end)) {
         return false;
     }
-    for (; walk.at.frame < window.end && window.count < ST_COUNT(window.calls); step(&walk)) {
+    for (; !is_done(&walk) && walk.at.frame < window.end && window.count < ST_COUNT(window.calls);
+         step(&walk)) {
         window.calls[window.count++] = walk.at;
     }
     return st_recursion_signature(&window, &walk.classifier, signature);

@@ -217,7 +217,8 @@ def tombstone(middle, after=""):
     return (
         f"{'*** ' * 15}***\npid: 70, tid: 70, name: app  >>> app <<<\nsignal 6 (SIGABRT), code -1\n"
         f"{middle}\n\nbacktrace:\n  #00 pc 1000  /a.so (poke+4)\n  #01 pc 2000  /a.so (relay+4)\n"
-        f"{after}\npid: 70, tid: 71, name: idle  >>> app <<<\nbacktrace:\n  #00 pc 30  /a.so (idle)\n"
+        f"{after}\npid: 70, tid: 71, name: idle  >>> app <<<\n"
+        "backtrace:\n  #00 pc 30  /a.so (idle)\n"
     )
 
 

@@ -32,7 +32,7 @@ REPORTS = {
     ),
     "a segfault in between": "divide error: 0000 [#1] SMP\n"
     + X86.replace("Call Trace:", "Call Trace:\na[9]: segfault at 0 ip 0 sp 7ffc0010 error 14"),
-    "arm64": f"Unable to handle kernel NULL pointer dereference\nInternal error: Oops: 4 [#1]\n{TASK}"
+    "arm64": f"Unable to handle kernel paging request\nInternal error: Oops: 4 [#1]\n{TASK}"
     "\npc : {fault}\nlr : {caller}\nCall trace:\n {fault} (P)\n {caller} (FK)",
     "arm64 before 4.14": f"WARNING: CPU: 1 PID: 70 at a.c:5 {{fault}}\n{TASK}\nPC is at {{fault}}\n"
     f"{END}\nCall trace:\n[<ffff000008001000>] {{fault}}\n[<ffff000008002000>] {{caller}}",
@@ -144,7 +144,9 @@ def test_a_warning_in_an_interrupt_is_the_handlers_but_a_stall_is_not():
 def test_a_check_in_a_header_is_its_callers(tmp_path):
     header = tmp_path / "include/linux/list.h"
     header.parent.mkdir(parents=True)
-    header.write_text("_Noreturn void panic(void);\nstatic inline void list_del(void) { panic(); }\n")
+    header.write_text(
+        "_Noreturn void panic(void);\nstatic inline void list_del(void) { panic(); }\n"
+    )
     source = f'#include "{header}"\nvoid unlink_job(void) {{ list_del(); }}\nvoid next(void) {{}}\n'
     flags = ["-g", "-O1", "-fno-toplevel-reorder", "-nostdlib", "-shared", "-fPIC", "-xc", "-"]
     run("gcc", *flags, "-o", tmp_path / "vmlinux", input=source)
