@@ -122,7 +122,9 @@ def test_every_instruction_of_a_traps_entry_and_exit_shows_the_process(xlen):
     assert len(taken) == 102
     for index, snapshot in enumerate(taken):
         (driver,) = named(snapshot, "run_process")
-        states = [[node["state"] for node in named(snapshot, name)] for name in ["reader", "writer"]]
+        states = [
+            [node["state"] for node in named(snapshot, name)] for name in ["reader", "writer"]
+        ]
         assert (driver["state"], states) == ("running", [["running"], ["unresumed"]]), index
         assert above_readers(snapshot) == ["run_process"] and snapshot["findings"] == []
 

@@ -103,8 +103,8 @@ def test_an_idle_runtime_has_each_root_once_and_no_finding(ending, tmp_path):
 def test_the_history_has_the_line_of_a_select():
     need("cargo")
     (snapshot,), _ = trace(cargo_program("traced_idle"), input="")
-    lines = {node["line"] for node in named(snapshot, "event_loop") if node["state"] == "dropped"}
-    assert lines <= {marked_lines("traced_idle")["select"]}
+    (node,) = named(snapshot, "event_loop")
+    assert (node["state"], node["line"]) == ("dropped", marked_lines("traced_idle")["select"])
 
 
 def test_snapshots_inside_merged_code_name_no_other_future():

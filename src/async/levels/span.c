@@ -16,6 +16,7 @@ struct span {
     st_harts harts;
     st_bytes crossings; /* per hart: an enum st_crossing */
     st_ownerships claims;
+    bool has_kernel;
     size_t kernel_end; /* of its nodes */
     st_adoptions adoptions;
     struct st_buffer words;
@@ -288,7 +289,8 @@ static bool read_kernel(struct span *span)
 
 static void add_kernel(struct span *span)
 {
-    if (read_kernel(span)) {
+    span->has_kernel = read_kernel(span);
+    if (span->has_kernel) {
         place_claims(span);
         decorate(span, &span->spaces->kernel, 0);
     }
@@ -339,7 +341,9 @@ static bool is_alive(const struct span *span, struct st_driver driver)
 {
     for (size_t i = 0; i < span->kernel_end; i++) {
         const struct st_async_node *node = &span->tree->nodes.items[i];
-        if (st_is_driver(driver, node) && node->state <= ST_STATE_RUNNING) {
+        struct st_driver unplaced = {driver.type}; /* optimized code may not tell which it polls */
+        if ((st_is_driver(driver, node) || st_is_driver(unplaced, node)) &&
+            node->state <= ST_STATE_RUNNING) {
             return true;
         }
     }
@@ -352,7 +356,7 @@ static bool has_ended(struct span *span, struct st_async_space *space)
     if (is_current(span, space)) {
         return false;
     }
-    bool has_lost_owner = space->owner.type && !is_alive(span, space->owner);
+    bool has_lost_owner = span->has_kernel && space->owner.type && !is_alive(span, space->owner);
     ST_VEC_EACH (claim, &span->claims) {
         bool is_owner = st_is_driver(space->owner, &span->tree->nodes.items[claim->node]);
         if (claim->space == space && (is_owner || !space->owner.type ||
