@@ -45,8 +45,8 @@ static bool watch_threads(struct st_sampler *sampler, uint32_t pid, const st_u32
                           struct st_tasks *tasks, struct st_error *err)
 {
     bool ok = true;
-    ST_VEC_EACH (tid, threads) {
-        ok = ok && (st_perf_watch(&sampler->perf, (int)*tid, false, err) || is_gone(err));
+    for (size_t i = threads->count; ok && i-- > 0;) { /* the newest are the likeliest to end soon */
+        ok = st_perf_watch(&sampler->perf, (int)threads->items[i], false, err) || is_gone(err);
     }
     ST_VEC_EACH (tid, threads) {
         struct st_task *task = ok ? st_tasks_get(tasks, pid, *tid) : NULL;

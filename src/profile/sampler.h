@@ -25,6 +25,7 @@ struct st_sampler {
     struct st_bpf *bpf; /* NULL if `perf` takes the samples too */
     struct st_perf perf;
     const struct st_sampling *sampling;
+    st_newcomers newcomers; /* they wait for st_sampler_watch_again */
 
     /* These are known after st_sampler_finish. */
     uint64_t lost;
@@ -34,7 +35,6 @@ struct st_sampler {
 
     /* The rest is private. */
     const struct st_listener *listener;
-    st_newcomers newcomers;
     uint64_t listed_ns;
     uint64_t read_ns; /* all events before it have been delivered */
 };

@@ -73,10 +73,13 @@ static bool start(struct st_profile_session *session, struct st_error *err)
            (!options->command || st_subject_release(subject, err));
 }
 
-static uint64_t round_ms(const struct st_recorder *recorder)
+static uint64_t round_ms(const struct st_profile_session *session)
 {
+    const struct st_recorder *recorder = &session->recorder;
     uint64_t active_ns = st_max(recorder->tasks.exec_ns, recorder->generators.active_ns);
-    return st_event_clock_ns() - active_ns < BRISK_NS ? BRISK_ROUND_MS : ROUND_MS;
+    bool is_brisk =
+        st_event_clock_ns() - active_ns < BRISK_NS || session->sampler.newcomers.count > 0;
+    return is_brisk ? BRISK_ROUND_MS : ROUND_MS;
 }
 
 static enum outcome wait_a_round(struct st_profile_session *session, uint64_t deadline_ns)
@@ -87,7 +90,7 @@ static enum outcome wait_a_round(struct st_profile_session *session, uint64_t de
     }
     struct pollfd *waits = session->waits.items;
     poll(waits, session->waits.count,
-         (int)st_min((deadline_ns - now) / ST_NS_PER_MS + 1, round_ms(&session->recorder)));
+         (int)st_min((deadline_ns - now) / ST_NS_PER_MS + 1, round_ms(session)));
 
     struct signalfd_siginfo signal;
     if (waits[WAIT_SIGNAL].revents && read(session->signal_fd, &signal, sizeof signal) > 0) {

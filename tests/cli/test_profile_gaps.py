@@ -19,6 +19,7 @@ from support.profiling import (
     need_backend,
     need_capabilities,
     percent,
+    started,
 )
 from support.tools import PROGRAMS, SYMTRAIL, need, run
 
@@ -243,6 +244,19 @@ def test_2000_libraries_with_1024_descriptors(backend, bare, tmp_path):
     assert percent(stacks, ";main;.*;run;burn") > 30
     assert count(stacks, r"\[\d+\.so\]") < count(stacks, ";run;burn") / 20
     assert "Too many" not in messages
+
+
+@pytest.mark.slow
+def test_threads_that_start_while_we_attach(tmp_path_factory):
+    program = build(tmp_path_factory, "many", "many_threads.c", "-pthread")
+    flags = ["--backend=perf", "--unwind=fp", "-F", 4000, "--stream", "--format=json"]
+    with started(program, stdin=subprocess.PIPE) as subject:
+        subject.stdout.readline()
+        with started(SYMTRAIL, "profile", *flags, "--pid", subject.pid) as profiler:
+            profiler.stdout.readline()
+            subject.stdin.close()
+            threads = {json.loads(line)["tid"] for line in profiler.stdout}
+    assert len(threads - {subject.pid}) == 600
 
 
 def test_the_command_keeps_its_descriptor_limit():
