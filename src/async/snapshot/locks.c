@@ -15,7 +15,7 @@ static const char *const titles[] = {
 static void put_type(struct st_buffer *out, const struct st_lock *lock)
 {
     struct st_slice name = lock->value.type->name;
-    st_rust_put_short(out, st_rust_mentions(name, "<") ? name : lock->guard->name);
+    st_rust_put_short(out, st_rust_mentions(name, "<") || !lock->guard ? name : lock->guard->name);
 }
 
 static void put_lock(struct st_buffer *out, const struct st_lock *lock)
@@ -249,7 +249,7 @@ static void find_cycles(struct st_locks *self, enum st_rigour rigour)
     if (self->walker->out_of_memory) {
         return;
     }
-    uint32_t *next_locks = calloc(count, 2 * sizeof *next_locks);
+    uint32_t *next_locks = calloc(count + 1ULL, 2 * sizeof *next_locks);
     if (!next_locks) {
         self->walker->out_of_memory = true;
         return;

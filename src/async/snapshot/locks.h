@@ -78,7 +78,7 @@ bool st_may_guard(struct st_rust_type *guard, const struct st_lock *lock);
 void st_audit_claims(struct st_locks *self, uint32_t index);
 
 /* guards.c */
-void st_find_claims(struct st_locks *self);
+void st_find_claims(struct st_locks *locks);
 
 /* deadlock.c */
 enum st_rigour {
@@ -86,4 +86,4 @@ enum st_rigour {
     ST_UNTIL_DROPPED, /* a server or the like may, but no timeout and no select of the user's */
 };
 
-void st_find_stuck(struct st_locks *self, enum st_rigour rigour);
+void st_find_stuck(struct st_locks *locks, enum st_rigour rigour);

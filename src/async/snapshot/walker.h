@@ -251,7 +251,7 @@ size_t st_try_planting(struct st_walker *self, const struct st_candidate *candid
 void st_plant_parked(struct st_walker *self);
 
 /* locks.c */
-void st_explain_locks(struct st_walker *self);
+void st_explain_locks(struct st_walker *walker);
 
 /* flatten.c */
 void st_write_tree(struct st_walker *self);
