@@ -223,7 +223,7 @@ bool st_find_user_frames(const struct st_sample *sample, const struct st_task *p
         .find_code = find_code,
         .context = &search,
     };
-    if (sample->registers) {
+    if (sample->registers && search.target.arch) {
         return unwind(&search);
     }
     return st_vec_push(&out->sites, sample->user[0]) &&

@@ -3,6 +3,7 @@
 import json
 import platform
 import re
+import signal
 from pathlib import Path
 
 import pytest
@@ -64,6 +65,7 @@ def test_a_map_that_is_written_when_we_end_the_command(generates, tmp_path):
     with started(SYMTRAIL, "profile", "-o", output, generates, *steps) as profiler:
         profiler.stdout.readline()
         profiler.terminate()
+        profiler.send_signal(signal.SIGHUP)  # a second signal does not cut the ending short
         remove_maps(profiler.communicate(timeout=TIMEOUT)[1])
     assert count(parse_folded(output.read_text()), ";run;late") > 30
 
