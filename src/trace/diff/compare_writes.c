@@ -68,18 +68,20 @@ static void recall_excuse(struct st_effects *effects, struct st_pair *pair,
 }
 
 /* One word of a value. An f register that is narrower than the other's counts as NaN-boxed. */
-static uint64_t word_of(const struct st_effects *effects, unsigned side,
+static uint64_t word_of(const struct st_effects *effects, unsigned side, uint32_t reg,
                         const struct wide_write writes[2], size_t number)
 {
-    uint32_t reg = writes[side].words->reg;
     if (number >= writes[side].count) {
-        return st_is_float(reg) ? UINT64_MAX : ~writes[!side].words[number].value;
+        bool is_wider_there = number < writes[!side].count;
+        return is_wider_there && !st_is_float(reg) ? ~writes[!side].words[number].value
+                                                   : UINT64_MAX;
     }
     uint64_t value = writes[side].words[number].value;
     if (reg < ST_FIRST_FLOAT || st_is_csr(reg)) {
         return st_diff_wrap(effects, value);
     }
-    bool is_boxed_there = value <= UINT32_MAX && writes[!side].words->value == (value | NAN_BOX);
+    bool is_boxed_there = value <= UINT32_MAX && writes[!side].count &&
+                          writes[!side].words->value == (value | NAN_BOX);
     bool is_single = st_is_float(reg) && !effects->result->sides[side].facts->has_wide_floats;
     return is_single && is_boxed_there ? value | NAN_BOX : value;
 }
@@ -99,7 +101,8 @@ static bool both_write_alike(struct st_effects *effects, struct st_pair *pair, u
 {
     bool is_equal = true;
     for (size_t i = 0; is_equal && i < st_max(writes[ST_DUT].count, writes[ST_REF].count); i++) {
-        is_equal = word_of(effects, ST_DUT, writes, i) == word_of(effects, ST_REF, writes, i);
+        is_equal =
+            word_of(effects, ST_DUT, reg, writes, i) == word_of(effects, ST_REF, reg, writes, i);
     }
     effects->result->fields |= field_of(reg);
     if (is_equal) {
@@ -107,7 +110,8 @@ static bool both_write_alike(struct st_effects *effects, struct st_pair *pair, u
         return true;
     }
 
-    uint64_t values[2] = {word_of(effects, ST_DUT, writes, 0), word_of(effects, ST_REF, writes, 0)};
+    uint64_t values[2] = {word_of(effects, ST_DUT, reg, writes, 0),
+                          word_of(effects, ST_REF, reg, writes, 0)};
     recall_excuse(effects, pair, values);
     if (has_excuse(effects, pair, reg)) {
         pair->is_excused = true;

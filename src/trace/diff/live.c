@@ -21,14 +21,13 @@ struct store {
 
 struct symtrail_difftest {
     struct symtrail_difftest_options options;
-    unsigned width; /* of a register, in bytes */
     uint64_t index; /* of the running instruction */
     uint64_t pc;    /* where the DUT said that it would go on */
-
-    bool skips_ref;
     uint64_t steps_to_catch_up;
-    bool may_translate; /* satp was written, so an address in a register may not be physical */
     ST_VEC(struct store) stores; /* of the running instruction */
+    unsigned width;              /* of a register, in bytes */
+    bool skips_ref;
+    bool may_translate; /* satp was written, so an address in a register may not be physical */
 
     bool has_failed;
     struct st_buffer failure;

@@ -166,6 +166,7 @@ bool st_states_foresee(struct st_log_state states[2], struct st_side sides[2])
     const struct st_trace_facts *facts[2];
     for (unsigned side = 0; side < 2; side++) {
         facts[side] = st_trace_facts(sides[side].reader);
+        states[side].fields &= ST_FIELD_PRIVILEGE; /* of those before the start, only this lasts */
         *scratch = states[side];
         take_census(scratch, &sides[side], &censuses[side]);
     }

@@ -30,8 +30,8 @@ bool st_log_wide_write(struct st_log *log, uint32_t reg, struct st_slice digits)
         size_t count = st_min(digits.length, 16);
         digits.length -= count;
         struct st_slice word = {digits.text + digits.length, count};
-        uint64_t value;
-        ok = st_log_hex(&word, &value) == count;
+        uint64_t value = 0;
+        ok = st_scan_hex(&word, &value) && word.length == 0;
         st_log_write(log, reg, value);
     }
     return ok;

@@ -140,8 +140,9 @@ static bool read_row(struct st_log *log, const struct layout *layout, struct st_
         return false;
     }
 
-    uint64_t mode;
-    st_log_privilege(log, 0, read_number(fields[MODE], &mode) && mode <= 3 ? (int)mode : -1);
+    uint64_t mode; /* a spreadsheet may have given it a fraction */
+    bool has_mode = st_scan_decimal(&fields[MODE], &mode) && mode <= 3;
+    st_log_privilege(log, 0, has_mode ? (int)mode : -1);
     return true;
 }
 
