@@ -83,7 +83,7 @@ static const struct st_row *row_at(struct search *search, uint64_t site)
  */
 static bool lacks_record(const struct st_arch *arch, const struct st_row *row)
 {
-    if (row->kind == ST_ROW_OF_GO) {
+    if (row->kind >= ST_ROW_OF_GO) {
         return false; /* its rules go by the stack pointer, but each caller has a record */
     }
     if (arch->record_ends_frame && row->cfa.kind == ST_RULE_IS_REGISTER) {
