@@ -43,8 +43,15 @@ static void report(const struct fuzz_input *input, enum st_crash_style style)
     struct st_inputs inputs;
     struct st_libraries libraries;
     size_t failure_count;
-    struct st_crash_run run = {&inputs,       &libraries, .style = style,
-                               STDOUT_FILENO, "output",   .failure = fuzz_ignore};
+    struct st_crash_run run = {
+        .inputs = &inputs,
+        .libraries = &libraries,
+        .style = style,
+        .sources = &(struct st_source_options){0},
+        .fd = STDOUT_FILENO,
+        .output_name = "output",
+        .failure = fuzz_ignore,
+    };
     st_inputs_init(&inputs);
     if (st_libraries_init(&libraries, symbolizer(), NULL, &err) &&
         st_inputs_add(&inputs, input->path)) {

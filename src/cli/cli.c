@@ -322,20 +322,27 @@ static void warn_if_missing(const char *flag, const char *folder)
     }
 }
 
-/* Makes a list that ends in NULL. A value that names a folder as it stands is not split. */
+bool st_cli_split_folders(const char *flag, const char *value, st_paths *out)
+{
+    const char *separators = access(value, F_OK) == 0 ? "" : ",:";
+    for (const char *rest = value; *(rest += strspn(rest, separators));) {
+        char *folder = strndup(rest, strcspn(rest, separators));
+        if (!folder || !st_vec_push(out, folder)) {
+            free(folder);
+            return false;
+        }
+        warn_if_missing(flag, folder);
+        rest += strlen(folder);
+    }
+    return true;
+}
+
+/* Makes a list that ends in NULL. */
 static bool split_folders(const char *flag, const struct st_folder_flags *flags, st_paths *out)
 {
     for (size_t i = 0; i < flags->count; i++) {
-        const char *rest = flags->values[i];
-        const char *separators = access(rest, F_OK) == 0 ? "" : ",:";
-        while (*(rest += strspn(rest, separators))) {
-            char *folder = strndup(rest, strcspn(rest, separators));
-            if (!folder || !st_vec_push(out, folder)) {
-                free(folder);
-                return false;
-            }
-            warn_if_missing(flag, folder);
-            rest += strlen(folder);
+        if (!st_cli_split_folders(flag, flags->values[i], out)) {
+            return false;
         }
     }
     return st_vec_push(out, NULL);

@@ -79,7 +79,7 @@ enum {
     ST_PLACE_HELP                                                                                  \
     "  -o, --output FILE   write to FILE, which appears only when it is whole\n"                   \
     "      --jobs N        use at most N threads (default: one per processor)\n"                   \
-    "      --no-demangle   leave C++ and Rust names mangled\n"                                     \
+    "      --no-demangle   leave names mangled\n"                                     \
     "  -h, --help          show this text\n"
 
 #define ST_MOST_FLAG_NUMBERS 320
@@ -123,6 +123,9 @@ bool st_cli_output_spares(const struct st_command_line *line, const char *input)
 
 /* Adds a value, which must outlive the flags. False after a message. */
 bool st_cli_add_folders(const char *command, struct st_folder_flags *flags, const char *value);
+
+/* Appends the folders of a flag's value. One that names a folder as it stands is not split. */
+bool st_cli_split_folders(const char *flag, const char *value, st_paths *out);
 
 /* Parses a decimal flag value. False after a message. */
 bool st_cli_number(const char *command, const char *flag, const char *text, uint64_t lowest,

@@ -18,6 +18,7 @@ struct st_crash_frame {
 
     /* The lookup of the call itself. What it points at must last as long as the crash. */
     struct symtrail_result result;
+    struct st_module *module; /* that gave the result, or NULL */
 
     /* It returns from a signal handler, so the frames before it only handle the crash. */
     bool is_signal_return;

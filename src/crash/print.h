@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "crash/model.h"
+#include "crash/source_lines.h"
 
 enum st_crash_style {
     ST_CRASH_TEXT,
@@ -14,5 +14,6 @@ enum st_crash_style {
 extern const char *const st_crash_styles[];
 
 /* Writes the report to `fd`, and tells `warner` once per library why names are missing. */
-bool st_crash_print(const struct st_crash *crash, enum st_crash_style style, int fd,
-                    const struct st_warner *warner, struct st_error *err);
+bool st_crash_print(const struct st_crash *crash, enum st_crash_style style,
+                    const struct st_source_options *sources, int fd, const struct st_warner *warner,
+                    struct st_error *err);

@@ -8,12 +8,12 @@
 const char *const st_crash_styles[] = {"text", "json", "html", NULL};
 
 void st_report_init(struct st_report *report, enum st_crash_style style,
-                    const struct st_warner *warner)
+                    const struct st_source_options *sources, const struct st_warner *warner)
 {
     report->style = style;
     st_notes_init(&report->notes, warner);
     st_groups_init(&report->groups);
-    st_source_lines_init(&report->sources);
+    st_source_lines_init(&report->sources, sources);
 }
 
 void st_report_free(struct st_report *report)
@@ -83,11 +83,12 @@ void st_report_failure(struct st_report_part *part, const char *cause)
     }
 }
 
-bool st_crash_print(const struct st_crash *crash, enum st_crash_style style, int fd,
-                    const struct st_warner *warner, struct st_error *err)
+bool st_crash_print(const struct st_crash *crash, enum st_crash_style style,
+                    const struct st_source_options *sources, int fd, const struct st_warner *warner,
+                    struct st_error *err)
 {
     struct st_report report;
-    st_report_init(&report, style, warner);
+    st_report_init(&report, style, sources, warner);
     struct st_report_part part = {.report = &report, .input = crash->input};
     st_put_report_start(&part.out, &report);
     st_report_crash(&part, crash);

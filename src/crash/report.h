@@ -15,7 +15,7 @@ struct st_report {
 };
 
 void st_report_init(struct st_report *report, enum st_crash_style style,
-                    const struct st_warner *warner);
+                    const struct st_source_options *sources, const struct st_warner *warner);
 void st_report_free(struct st_report *report);
 
 /* What goes before the first input's part, and after the last one's. */

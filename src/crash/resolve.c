@@ -307,6 +307,7 @@ static bool look_up(struct st_evidence *evidence, struct st_libraries *libraries
     for (size_t i = 0; i < count; i++) {
         lookups->queries.items[i] = make_query(evidence, first + i);
         lookups->indexes.items[i] = i;
+        evidence->crash.frames.items[first + i].module = lookups->queries.items[i].module;
     }
 
     struct st_query_source source =

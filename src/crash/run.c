@@ -166,7 +166,7 @@ bool st_run_crashes(const struct st_crash_run *run, size_t *failure_count, struc
 {
     const struct st_settings *settings = &run->libraries->symbolizer->settings;
     struct running running = {.run = run};
-    st_report_init(&running.report, run->style, &settings->warner);
+    st_report_init(&running.report, run->style, run->sources, &settings->warner);
     bool ok =
         write_report(&running, (unsigned)st_min(settings->jobs, run->inputs->list.count), err);
     st_report_free(&running.report);

@@ -10,6 +10,7 @@ struct st_crash_run {
     struct st_libraries *libraries;
     const char *program; /* the path of libraries->program, for cores */
     enum st_crash_style style;
+    const struct st_source_options *sources;
     int fd;
     const char *output_name; /* for messages */
 

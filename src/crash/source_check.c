@@ -25,8 +25,8 @@ struct st_slice st_source_line(const struct st_source_text *text, uint32_t line)
         return (struct st_slice){0};
     }
     uint32_t start = text->starts.items[line - 1];
-    uint32_t end = line < text->starts.count ? text->starts.items[line] - 1
-                                             : (uint32_t)text->bytes.count;
+    uint32_t end =
+        line < text->starts.count ? text->starts.items[line] - 1 : (uint32_t)text->bytes.count;
     struct st_slice content = {(const char *)text->bytes.items + start, end - start};
     content.length -= content.length && content.text[content.length - 1] == '\n';
     (void)(line == 1 && st_scan_literal(&content, "\xef\xbb\xbf")); /* compilers skip it too */
@@ -60,7 +60,8 @@ static struct st_slice spelling_of(const char *name)
     struct st_slice spelled = {name, strcspn(name, "<[")};
     const char *dot = memrchr(spelled.text, '.', spelled.length);
     st_scan_drop(&spelled, dot ? (size_t)(dot + 1 - name) : 0);
-    bool is_go_closure = dot && spelled.length && isdigit((unsigned char)spelled.text[spelled.length - 1]);
+    bool is_go_closure =
+        dot && spelled.length && isdigit((unsigned char)spelled.text[spelled.length - 1]);
 
     struct st_slice rest = spelled;
     bool is_identifier = scan_identifier(&rest).length == spelled.length;
@@ -77,7 +78,8 @@ static bool is_macro_call(struct st_slice word, struct st_slice after)
         has_small |= islower((unsigned char)word.text[i]) != 0;
     }
     st_scan_blanks(&after);
-    return st_slice_starts(after, "!") || (has_capital && !has_small && st_slice_starts(after, "("));
+    return st_slice_starts(after, "!") ||
+           (has_capital && !has_small && st_slice_starts(after, "("));
 }
 
 /* Comments and directives are left out, because many files have the same ones. */
@@ -105,8 +107,8 @@ static enum finding find_name(const struct st_source_text *text,
         if (column >= declared->column && st_slice_equal(word, name)) {
             return FOUND;
         }
-        if (word.length && (is_macro_call(word, rest) || (is_there && declared->column &&
-                                                           st_slice_starts(rest, "(")))) {
+        if (word.length && (is_macro_call(word, rest) ||
+                            (is_there && declared->column && st_slice_starts(rest, "(")))) {
             finding = UNTOLD;
         }
     }
@@ -115,11 +117,12 @@ static enum finding find_name(const struct st_source_text *text,
 
 struct tally {
     size_t counts[UNTOLD + 1];
-    struct st_map lines; /* those where a name was found */
+    struct st_map lines;  /* those where a name was found */
     struct st_dict names; /* those that were found first on their lines */
 };
 
-static bool count(struct tally *tally, const struct st_declared_name *declared, enum finding finding)
+static bool count(struct tally *tally, const struct st_declared_name *declared,
+                  enum finding finding)
 {
     tally->counts[finding]++;
     if (finding != FOUND || st_map_get(&tally->lines, declared->line)) {

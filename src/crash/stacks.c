@@ -87,14 +87,16 @@ static void list_problem(struct st_crash *crash, const struct st_image *image)
     }
 }
 
-static void list_problems(struct st_crash *crash, struct st_address_space *space,
-                          const uint64_t *sites)
+static void note_modules(struct st_crash *crash, struct st_address_space *space,
+                         const uint64_t *sites)
 {
     struct st_map listed = {0};
     for (size_t i = 0; i < crash->frames.count; i++) {
         struct st_location place;
-        if (crash->frames.items[i].result.symbol ||
-            st_address_space_locate(space, sites[i], &place)) {
+        if (st_address_space_locate(space, sites[i], &place)) {
+            crash->frames.items[i].module = place.query.module;
+        }
+        if (crash->frames.items[i].module || crash->frames.items[i].result.symbol) {
             continue;
         }
         const struct st_image *image = place.area.has_file ? place.area.image : NULL;
@@ -131,7 +133,7 @@ bool st_crash_name_frames(struct st_crash *crash, struct symtrail_source *source
     }
     ok = ok && look_up(crash, source, sites.items);
     if (ok) {
-        list_problems(crash, space, sites.items);
+        note_modules(crash, space, sites.items);
     }
     st_vec_free(&sites);
     return (ok && !crash->failed) || st_fail_memory(err);

@@ -96,12 +96,12 @@ struct st_source_lines *st_sources_for_frame(const struct st_crash *crash,
 }
 
 static void put_source(struct st_buffer *out, const struct st_frame_layout *layout,
-                       const struct symtrail_frame *function)
+                       const struct st_crash_frame *frame, const struct symtrail_frame *function)
 {
     size_t start = out->bytes.count;
     st_put_log_text(out, layout->prefix);
     st_put_format(out, "%11u | ", function->line);
-    if (st_put_source_line(out, layout->sources, function->file, function->line)) {
+    if (st_put_source_line(out, layout->sources, frame, function)) {
         st_put_char(out, '\n');
     } else {
         out->bytes.count = start;
@@ -142,7 +142,7 @@ void st_put_frame_chain(struct st_buffer *out, const struct st_frame_layout *lay
         }
         st_put_char(out, '\n');
         if (layout->sources && at->file && at->line) {
-            put_source(out, layout, at);
+            put_source(out, layout, frame, at);
         }
     }
 }

@@ -144,7 +144,7 @@ def test_what_may_be_repeated(app):
 
 
 @pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGQUIT])
-@pytest.mark.parametrize("name", ["symbolize", "trace"])
+@pytest.mark.parametrize("name", ["symbolize", "crash", "trace"])
 def test_a_hangup_keeps_what_a_stream_has_given(app, log, name, number):
     words, text = {
         "symbolize": (["symbolize", "-e", app], "0x1100\n" * 200_000),

@@ -5,6 +5,7 @@
 #include "cli/cli.h"
 #include "cli/command.h"
 #include "cli/progress.h"
+#include "cli/source_flags.h"
 #include "crash/run.h"
 
 static const char help[] =
@@ -17,13 +18,14 @@ static const char help[] =
     "\n"
     "  -e, --exe FILE      the program or the vmlinux that crashed\n"
     "      --format NAME   text (default); json: one object a crash; or html: one "
-    "page\n" ST_COMMON_HELP "\n"
+    "page\n" ST_SOURCE_HELP ST_COMMON_HELP "\n"
     "Examples:\n"
     "  symtrail crash --symbol-path libs/ crashes/ --format html -o crashes.html\n"
     "  journalctl -f | symtrail crash\n";
 
 static const struct option long_flags[] = {
     {"exe", required_argument, NULL, 'e'},
+    ST_SOURCE_LONG_FLAGS,
     ST_COMMON_LONG_FLAGS,
     {0},
 };
@@ -118,7 +120,7 @@ static int list_inputs(const struct st_command_line *line, struct st_inputs *inp
     return ST_EXIT_DONE;
 }
 
-static int run_command(int argc, char **argv)
+static int serve(int argc, char **argv, struct st_source_options *sources)
 {
     struct st_command_line line = {
         .command = "crash",
@@ -129,7 +131,7 @@ static int run_command(int argc, char **argv)
         .argv = argv,
     };
     const char *program = NULL;
-    for (int flag; (flag = st_cli_next_flag(&line)) != ST_FLAGS_END;) {
+    for (int flag; (flag = st_source_next_flag(&line, sources)) != ST_FLAGS_END;) {
         if (flag == ST_FLAGS_EXIT) {
             return line.exit_code;
         }
@@ -147,11 +149,20 @@ static int run_command(int argc, char **argv)
         struct st_crash_run run = {
             .inputs = &inputs,
             .program = program,
+            .sources = sources,
             .style = (enum st_crash_style)style,
         };
         exit_code = report(&line, run);
     }
     st_inputs_free(&inputs);
+    return exit_code;
+}
+
+static int run_command(int argc, char **argv)
+{
+    struct st_source_options sources = {0};
+    int exit_code = serve(argc, argv, &sources);
+    st_paths_free(&sources.folders);
     return exit_code;
 }
 
