@@ -6,6 +6,7 @@
 #include "base/scan.h"
 #include "crash/source_check.h"
 #include "crash/text.h"
+#include "symbolize/build_check.h"
 #include "symbolize/variables.h"
 
 #define MOST_KEPT (64 * ST_MIB)

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "base/output.h"
+#include "base/signals.h"
 #include "cli/cli.h"
 #include "cli/command.h"
 #include "cli/progress.h"
@@ -112,6 +113,9 @@ static int list_inputs(const struct st_command_line *line, struct st_inputs *inp
         return ST_EXIT_FAILED;
     }
 
+    if (inputs->list.count == 1 && strcmp(inputs->list.items[0].path, "-") == 0) {
+        st_end_streams_on_hangup();
+    }
     ST_VEC_EACH (input, &inputs->list) {
         if (!st_cli_output_spares(line, strcmp(input->path, "-") ? input->path : "/dev/stdin")) {
             return ST_EXIT_USAGE;
