@@ -1,7 +1,6 @@
 #include "base/lines.h"
 
 #include <inttypes.h>
-#include <poll.h>
 
 #include "base/plain.h"
 #include "base/scan.h"
@@ -130,11 +129,6 @@ static bool convert(struct st_lines *lines)
     return true;
 }
 
-static bool is_ready(int fd)
-{
-    return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 0) > 0;
-}
-
 static bool read_more(struct st_lines *lines, struct st_error *err)
 {
     drop_front(&lines->text, lines->at);
@@ -244,7 +238,7 @@ enum st_line_status st_lines_next(struct st_lines *lines, bool wait, struct st_s
         if (lines->ended) {
             return ST_LINE_END;
         }
-        if (!wait && !lines->supply.read && !is_ready(lines->fd)) {
+        if (!wait && !lines->supply.read && !st_wait_for_input(lines->fd, 0)) {
             return ST_LINE_NOT_READY;
         }
         if (!read_more(lines, err)) {

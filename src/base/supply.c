@@ -15,6 +15,12 @@ void st_end_streams_on(int fd)
     ending_fd = fd;
 }
 
+bool st_wait_for_input(int fd, int timeout_ms)
+{
+    struct pollfd waits[] = {{.fd = fd, .events = POLLIN}, {.fd = ending_fd, .events = POLLIN}};
+    return poll(waits, ST_COUNT(waits), timeout_ms) > 0;
+}
+
 static bool wait_for_bytes(int fd, bool *is_ending)
 {
     struct pollfd waits[] = {{.fd = fd, .events = POLLIN}, {.fd = ending_fd, .events = POLLIN}};

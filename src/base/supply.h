@@ -12,6 +12,10 @@ struct st_supply {
 /* The same for a descriptor, even one that does not block. */
 bool st_read_some(int fd, void *to, size_t size, size_t *produced, struct st_error *err);
 
+/* Waits until that would not wait, or for the time: -1 is for ever. Returns whether it would not.
+ */
+bool st_wait_for_input(int fd, int timeout_ms);
+
 /*
  * Makes each pipe, socket and terminal end once `fd` is readable, after what it then holds. Only a
  * command calls it, before any thread starts.

@@ -1,7 +1,6 @@
 #include "crash/log.h"
 
 #include <inttypes.h>
-#include <poll.h>
 
 #include "base/lines.h"
 #include "base/plain.h"
@@ -90,7 +89,7 @@ static bool pause_for_input(struct log *log, int fd)
     if (!log->part->drain(log->part)) {
         return false;
     }
-    poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, timeout);
+    st_wait_for_input(fd, timeout);
     return true;
 }
 
