@@ -23,16 +23,19 @@ bool st_scan_hex(struct st_slice *in, uint64_t *value)
 
     uint64_t number = 0;
     uint64_t lost = 0;
-    size_t at = first;
-    for (; at < in->length && st_is_hex_digit(text[at]); at++) {
-        lost |= number >> 60;
-        number = number << 4 | (st_hex_digits[(uint8_t)text[at]] - 1U);
+    struct st_slice rest = *in;
+    st_scan_drop(&rest, first);
+    while (rest.length >= 8 && number >> 32 == 0 && st_scan_hex_digits(&rest, &number) == 8) {
     }
-    if (at == first || lost) {
+    for (; rest.length && st_is_hex_digit(rest.text[0]); st_scan_drop(&rest, 1)) {
+        lost |= number >> 60;
+        number = number << 4 | (st_hex_digits[(uint8_t)rest.text[0]] - 1U);
+    }
+    if (rest.length == in->length - first || lost) {
         return false;
     }
     *value = number;
-    st_scan_drop(in, at);
+    *in = rest;
     return true;
 }
 

@@ -52,6 +52,40 @@ ST_INLINE struct st_slice st_scan_word(struct st_slice *in)
 /* Takes the text up to `separator` or the end, and the separator. */
 struct st_slice st_scan_until(struct st_slice *in, char separator);
 
+#define ST_EACH_BYTE(value) ((value)*0x0101010101010101ULL)
+
+/* The top bit of each byte that is from `low` to `high`. The bytes are below 128. */
+ST_INLINE uint64_t st_bytes_between(uint64_t bytes, uint64_t low, uint64_t high)
+{
+    return (bytes + ST_EACH_BYTE(128 - low)) & ~(bytes + ST_EACH_BYTE(127 - high));
+}
+
+/*
+ * Takes up to eight hexadecimal digits at once, appends them to *value, and returns how many. Eight
+ * bytes must be readable, however short the slice is.
+ */
+ST_INLINE unsigned st_scan_hex_digits(struct st_slice *in, uint64_t *value)
+{
+    uint64_t text = st_load64(in->text, false);
+    uint64_t ascii = text & ST_EACH_BYTE(0x7f);
+    uint64_t letters = st_bytes_between(ascii | ST_EACH_BYTE(0x20), 'a', 'f') & ST_EACH_BYTE(0x80);
+    uint64_t others = (~(st_bytes_between(ascii, '0', '9') | letters) | text) & ST_EACH_BYTE(0x80);
+
+    /* Most numbers have 8 or 16 digits. A branch lets the processor go on before it has counted. */
+    unsigned count = 8;
+    if (ST_UNLIKELY(others || in->length < 8)) {
+        count = (unsigned)st_min(others ? (unsigned)__builtin_ctzll(others) / 8 : 8, in->length);
+    }
+
+    uint64_t number = __builtin_bswap64((text & ST_EACH_BYTE(0x0f)) + (letters >> 7) * 9);
+    number = (number | number >> 4) & 0x00ff00ff00ff00ffULL;
+    number = (number | number >> 8) & 0x0000ffff0000ffffULL;
+    number = (uint32_t)(number | number >> 16);
+    *value = *value << 4 * count | number >> (32 - 4 * count);
+    st_scan_drop(in, count);
+    return count;
+}
+
 /* These take nothing and return false if there is no number, or it needs more than 64 bits. */
 bool st_scan_hex(struct st_slice *in, uint64_t *value); /* with or without 0x, in either case */
 ST_INLINE bool st_scan_decimal(struct st_slice *in, uint64_t *value)

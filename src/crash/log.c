@@ -27,11 +27,11 @@ static bool is_quoted(struct st_slice line)
            (line.text[0] == '"' || st_find(line, "=\"") || st_find(line, ",\""));
 }
 
-static void take_line(struct log *log, struct st_slice line, struct st_slice message)
+static void take_line(struct log *log, struct st_slice line, struct st_slice message, bool is_plain)
 {
     struct st_log_line taken = {
         .text = line,
-        .plain = st_plain_text(line, &log->respaced),
+        .plain = is_plain ? line : st_plain_text(line, &log->respaced),
         .message = message,
         .number = log->lines.number,
     };
@@ -71,14 +71,16 @@ static bool is_joined_crash(struct st_slice message)
     return false;
 }
 
-static void take_message(struct log *log, struct st_slice message)
+static void take_message(struct log *log, struct st_slice line)
 {
+    bool is_plain = st_is_surely_plain(line);
+    struct st_slice message = is_plain ? line : st_visible_text(line, &log->cleaned);
     if (!is_joined_crash(message)) {
-        take_line(log, message, (struct st_slice){0});
+        take_line(log, message, (struct st_slice){0}, is_plain);
         return;
     }
     for (struct st_slice left = message; left.length > 0;) {
-        take_line(log, next_joined_line(&left), message);
+        take_line(log, next_joined_line(&left), message, is_plain);
     }
 }
 
@@ -114,7 +116,7 @@ static bool read_lines(struct log *log, int fd, struct st_error *err)
             if (is_binary_start(log, line)) {
                 return st_fail(err, "binary data; a core must be given as a file");
             }
-            take_message(log, st_visible_text(line, &log->cleaned));
+            take_message(log, line);
             goes_on = part->out.bytes.count < MOST_UNWRITTEN || part->drain(part);
             break;
         case ST_LINE_TOO_LONG:

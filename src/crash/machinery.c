@@ -196,13 +196,13 @@ static bool has_libc_reporter_name(const char *name)
     return st_is_listed(name, libc_reporters) && !strpbrk(name, "(.");
 }
 
-static enum st_machinery machinery_named(const char *name)
+static enum st_machinery machinery_named(const char *name, bool is_in_runtime)
 {
-    return st_is_listed(name, traps)               ? ST_TRAP
-           : st_is_listed(name, checks)            ? ST_CHECK
-           : st_is_listed(name, reporters)         ? ST_REPORTER
-           : st_is_listed(name, runtime_functions) ? ST_RUNTIME
-                                                   : ST_OWN_CODE;
+    return st_is_listed(name, traps)                                ? ST_TRAP
+           : st_is_listed(name, checks)                             ? ST_CHECK
+           : st_is_listed(name, reporters)                          ? ST_REPORTER
+           : is_in_runtime || st_is_listed(name, runtime_functions) ? ST_RUNTIME
+                                                                    : ST_OWN_CODE;
 }
 
 static enum st_machinery user_machinery(struct st_classifier *classifier,
@@ -220,12 +220,11 @@ static enum st_machinery user_machinery(struct st_classifier *classifier,
                                                                                 : ST_LIBC_NAMESAKE;
     }
 
-    enum st_machinery machinery = machinery_named(name);
+    enum st_machinery machinery = machinery_named(name, is_runtime_library(classifier, module));
     if (machinery != ST_OWN_CODE) {
         return machinery;
     }
-    if (is_runtime_library(classifier, module) ||
-        (function->caller && machinery_named(outermost(function)->function) != ST_OWN_CODE)) {
+    if (function->caller && machinery_named(outermost(function)->function, false) != ST_OWN_CODE) {
         return ST_RUNTIME;
     }
     return is_standard(function) ? ST_STANDARD_LIBRARY : ST_OWN_CODE;

@@ -35,8 +35,12 @@ ST_INLINE size_t read_in_span(const struct st_elf *elf, struct st_code_span *spa
     struct st_error ignored;
     uint64_t offset = elf_addr - span->elf_addr;
     size = span->size ? (size_t)st_min((uint64_t)size, span->size - offset) : 0;
-    return size && st_file_read(elf->file, span->file_offset + offset, to, size, &ignored) ? size
-                                                                                           : 0;
+    offset += span->file_offset;
+    if (elf && elf->file->bytes && st_fits(offset, size, elf->file->size)) {
+        memcpy(to, elf->file->bytes + offset, size); /* a system call for each frame would show */
+        return size;
+    }
+    return size && st_file_read(elf->file, offset, to, size, &ignored) ? size : 0;
 }
 
 size_t st_elf_read_code(const struct st_elf *elf, uint64_t elf_addr, void *to, size_t size)
