@@ -3,8 +3,9 @@
 #include <inttypes.h>
 #include <signal.h>
 
+#include "base/map.h"
 #include "crash/stacks.h"
-#include "unwind/core_process.h"
+#include "unwind/core_evidence.h"
 
 #define PUSH_REACH 4096 /* how far below the stack pointer a function may write */
 #define LARGEST_FRAME (16 * ST_MIB)
@@ -53,6 +54,70 @@ static const char *describe_cause(struct st_crash *crash, const struct st_core_p
                 : NULL;
 }
 
+/* A return address that follows no call casts doubt on a file that no build id vouches for. */
+static void note_suspect(struct st_crash *crash, const struct st_core_process *process,
+                         struct st_stop stop, struct st_map *suspects)
+{
+    struct st_location place;
+    if (stop.reason == ST_STOP_NO_CALL &&
+        st_address_space_locate(process->space, stop.address - 1, &place) &&
+        place.area.image->mapping.build_id.size == 0) {
+        crash->failed |= !st_map_put(suspects, (uintptr_t)place.query.module, stop.address - 1);
+    }
+}
+
+static void judge_suspect(struct st_crash *crash, const struct st_core_process *process,
+                          uint64_t site)
+{
+    struct st_location place;
+    struct st_build_check check;
+    struct st_error why;
+    st_address_space_locate(process->space, site, &place);
+    st_build_check_begin(&check, place.query.module);
+    st_check_core_returns(&check, process, place.query.module);
+    if (st_build_verdict(&check, &why) != ST_FIT_REFUTED) {
+        return;
+    }
+
+    const char *path = place.area.image->path;
+    ST_VEC_EACH (frame, &crash->frames) {
+        if (frame->result.module && strcmp(frame->result.module, path) == 0) {
+            frame->result = (struct symtrail_result){.module = frame->result.module,
+                                                     .elf_address = frame->result.elf_address,
+                                                     .reason = SYMTRAIL_MODULE_MISMATCHED};
+        }
+    }
+    struct st_crash_module *module = st_crash_add_module(crash);
+    if (module) {
+        *module =
+            (struct st_crash_module){path, NULL, st_crash_text(crash, st_slice_of(why.message))};
+    }
+}
+
+static bool add_threads(struct st_crash *crash, const struct st_core_process *process,
+                        struct st_error *err)
+{
+    const struct st_core *core = process->core;
+    struct st_map suspects = {0}; /* from a module to an address in it */
+    ST_VEC_EACH (thread, &core->threads) {
+        struct st_crash_thread *added = st_crash_begin_thread(crash, thread);
+        if (added) {
+            added->crashed = thread == core->threads.items && core->signal.number != 0;
+            struct st_stop stop = st_crash_unwind(crash, &process->target, &thread->registers);
+            note_suspect(crash, process, stop, &suspects);
+        }
+    }
+
+    bool ok = st_crash_name_frames(crash, &process->space->source, process->space, err);
+    for (size_t i = 0; ok && suspects.entries && i <= suspects.mask; i++) {
+        if (suspects.entries[i].value) {
+            judge_suspect(crash, process, suspects.entries[i].value);
+        }
+    }
+    st_map_free(&suspects);
+    return ok && (!crash->failed || st_fail_memory(err));
+}
+
 static void release(void *owner)
 {
     st_core_process_close(owner);
@@ -78,13 +143,5 @@ bool st_crash_read_core(struct symtrail *symbolizer, const char *path, const cha
                 "%s: truncated: its last %" PRIu64 " bytes are missing", path, core->missing_size);
     }
 
-    ST_VEC_EACH (thread, &core->threads) {
-        struct st_crash_thread *added = st_crash_begin_thread(crash, thread);
-        if (added) {
-            added->crashed = thread == core->threads.items && core->signal.number != 0;
-            st_crash_unwind(crash, &process->target, &thread->registers);
-        }
-    }
-    return st_crash_name_frames(crash, &process->space->source, process->space, err) ||
-           st_fail_in(err, "%s", path);
+    return add_threads(crash, process, err) || st_fail_in(err, "%s", path);
 }

@@ -75,7 +75,7 @@ static enum st_stop_reason add_thread(struct snapshot *self, const struct st_thr
         .signature_mask = thread->signature_mask,
         .checks_all_calls = true,
     };
-    enum st_stop_reason reason = st_crash_unwind(crash, &target, &thread->registers);
+    enum st_stop_reason reason = st_crash_unwind(crash, &target, &thread->registers).reason;
     if (outcome == ST_PAUSE_BLOCKED && added->note) {
         added->note = st_crash_format_text(
             crash, "%s (the thread is blocked in the kernel, and shows only its pc and sp)",

@@ -49,8 +49,8 @@ static const char *describe_walk(struct st_crash *crash, const struct st_stop *s
     return text;
 }
 
-enum st_stop_reason st_crash_unwind(struct st_crash *crash, const struct st_unwind_target *target,
-                                    const struct st_registers *registers)
+struct st_stop st_crash_unwind(struct st_crash *crash, const struct st_unwind_target *target,
+                               const struct st_registers *registers)
 {
     struct st_walk walk;
     uint64_t callee = 0;
@@ -68,7 +68,7 @@ enum st_stop_reason st_crash_unwind(struct st_crash *crash, const struct st_unwi
         }
     }
     st_vec_last(&crash->threads)->note = describe_walk(crash, &walk.stop, gaps);
-    return walk.stop.reason;
+    return walk.stop;
 }
 
 /* An image's message begins with a path. If that is the module's own, reports have said it. */

@@ -10,8 +10,8 @@ struct st_crash_thread *st_crash_begin_thread(struct st_crash *crash,
 
 /* Unwinds into the last thread that was added, and returns why it stopped. Nothing has names yet.
  */
-enum st_stop_reason st_crash_unwind(struct st_crash *crash, const struct st_unwind_target *target,
-                                    const struct st_registers *registers);
+struct st_stop st_crash_unwind(struct st_crash *crash, const struct st_unwind_target *target,
+                               const struct st_registers *registers);
 
 /* Names all frames as one batch, and lists the files that could not be used. */
 bool st_crash_name_frames(struct st_crash *crash, struct symtrail_source *source,

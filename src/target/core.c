@@ -247,6 +247,10 @@ struct st_core *st_core_open(const char *path, bool map, const struct st_warner 
         st_core_close(core);
         return NULL;
     }
+
+    /* A compressed core's own file is new. */
+    struct stat status;
+    core->written_at = stat(path, &status) == 0 ? status.st_mtim : core->file->opened_as.st_mtim;
     return core;
 }
 

@@ -6,6 +6,8 @@
  */
 #pragma once
 
+#include <time.h>
+
 #include "target/maps.h"
 #include "target/memory.h"
 #include "target/thread.h"
@@ -44,7 +46,8 @@ struct st_core {
      */
     st_mappings mappings;
     bool names_files;
-    uint64_t missing_size; /* of a truncated core */
+    uint64_t missing_size;      /* of a truncated core */
+    struct timespec written_at; /* the time of its file, which a copy may have made later */
 
     /* The rest is private. */
     struct st_file *file;

@@ -2,6 +2,7 @@
 
 #include "elf/notes.h"
 #include "symbolize/finder.h"
+#include "unwind/core_evidence.h"
 
 #define SMALLEST_PAGE 4096
 #define MAX_VDSO_SIZE ST_MIB
@@ -10,6 +11,7 @@ struct candidate_check {
     const struct st_core_process *process;
     const struct st_mapping *mapping; /* NULL for a program that is not yet placed */
     bool is_program;
+    const char *recorded_path; /* NULL for a file that the user has named */
 };
 
 static struct st_load_facts facts_of(const struct st_elf *elf)
@@ -125,6 +127,37 @@ static bool is_the_file(const struct candidate_check *check, struct st_elf *elf)
     return mapping->file_offset != 0 || has_same_segments(core, elf, mapping->start);
 }
 
+/* Go's own build id is in the first page, so the age of a file that has one says nothing more. */
+static bool bears_evidence(const struct candidate_check *candidate, struct st_elf *elf,
+                           struct st_error *why)
+{
+    const struct st_core *core = candidate->process->core;
+    const struct st_mapping *mapping = candidate->mapping;
+    struct st_build_check check;
+    struct st_build_id id = {0};
+    uint64_t lowest = facts_of(elf).lowest;
+    uint64_t bias = candidate->is_program                      ? core->start.entry - elf->entry
+                    : mapping->flags & ST_MAPPING_WHOLE_MODULE ? mapping->start
+                                                               : mapping->start - lowest;
+    st_build_check_begin_elf(&check, elf);
+    if (candidate->is_program || mapping->file_offset == 0) {
+        st_core_mapped_build_id(core, bias + lowest, &id);
+        if (id.size > 0) {
+            return true;
+        }
+        st_check_core_content(&check, core, bias);
+    }
+
+    struct st_elf_segment first;
+    bool has_go_id = st_elf_section_named(elf, ".note.go.buildid") &&
+                     st_core_mapped_segment(core, bias + lowest, 0, &first);
+    if (candidate->recorded_path && strcmp(elf->file->path, candidate->recorded_path) == 0 &&
+        !has_go_id) {
+        st_check_age(&check, core->written_at);
+    }
+    return st_build_verdict(&check, why) != ST_FIT_REFUTED;
+}
+
 /* Without a build id, a file is compared with what the core has of it. */
 static bool fits(void *context, const struct st_file *file, struct st_error *why)
 {
@@ -138,9 +171,10 @@ static bool fits(void *context, const struct st_file *file, struct st_error *why
     struct st_arena arena;
     st_arena_init(&arena);
     struct st_elf *elf = st_elf_open(file, &arena, why);
-    bool ok =
-        elf && (is_the_file(check, elf) ||
-                st_fail_as(why, ESTALE, "%s: not the build that the process ran", file->path));
+    bool ok = elf &&
+              (is_the_file(check, elf) ||
+               st_fail_as(why, ESTALE, "%s: not the build that the process ran", file->path)) &&
+              bears_evidence(check, elf, why);
     st_elf_close(elf);
     st_arena_free(&arena);
     return ok;
@@ -153,6 +187,7 @@ static struct st_file *find(struct candidate_check *check, const char *path, str
         wanted = (struct st_wanted_file){path, check->mapping->build_id};
     }
     struct st_file *file;
+    check->recorded_path = path;
     st_find_file(check->process->settings, &wanted, &file, err);
     return file;
 }

@@ -9,6 +9,7 @@
 
 /* Instructions. Such rows are not kept, since generated code changes. */
 #define UNCACHED_BUDGET 4096
+#define SAMPLE_BUDGET 256 /* a function without a frame record is mostly short */
 #define WORDS_LOOKED_AT 32
 
 /* The kernel puts at most this much between `argc` and the first argument's text. */
@@ -216,8 +217,8 @@ static const struct st_row *derive_from_memory(struct st_walk *walk, struct st_c
     if (walk->derived_site == site) {
         return &walk->derived_row;
     }
-    if (!code.module && !walk->target->checks_all_calls &&
-        !(frame->is_interrupted && may_lack_record(walk))) {
+    bool is_sampled = !code.module && !walk->target->checks_all_calls;
+    if (is_sampled && !(frame->is_interrupted && may_lack_record(walk))) {
         return NULL;
     }
 
@@ -230,7 +231,7 @@ static const struct st_row *derive_from_memory(struct st_walk *walk, struct st_c
         query.is_fragment = known.is_fragment;
     }
     struct st_code_reader reader = {walk->target->arch, st_walk_read_code, .context = walk,
-                                    .budget = UNCACHED_BUDGET};
+                                    .budget = is_sampled ? SAMPLE_BUDGET : UNCACHED_BUDGET};
     walk->derived_site = st_derive_row(&reader, &query, &walk->derived_row) ? site : 0;
     return walk->derived_site ? &walk->derived_row : NULL;
 }

@@ -216,8 +216,7 @@ static bool check_caller(struct st_walk *walk, bool is_code, bool has_module)
     if (ST_UNLIKELY(!is_code)) {
         return st_walk_stop(walk, ST_STOP_NOT_CODE, pc);
     }
-    bool is_checked = has_module && (walk->checks_calls || may_begin_function(walk)) &&
-                      walk->frame.found_by != ST_BY_GOROUTINE;
+    bool is_checked = has_module && (walk->checks_calls || may_begin_function(walk));
     if (!is_checked || !st_walk_call_before(walk, pc, &call) || call.is_call) {
         return true;
     }
@@ -236,7 +235,8 @@ static bool enter_frame(struct st_walk *walk)
 {
     struct st_frame *frame = &walk->frame;
     frame->is_interrupted = frame->found_by == ST_BY_REGISTERS || frame->found_by == ST_BY_SIGNAL ||
-                            frame->found_by == ST_BY_INJECTION;
+                            frame->found_by == ST_BY_INJECTION ||
+                            frame->found_by == ST_BY_GOROUTINE;
     frame->cfa = 0;
 
     uint64_t site = frame->registers.pc - !frame->is_interrupted;

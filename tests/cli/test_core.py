@@ -1,12 +1,13 @@
 """Cores of real programs on this machine, against their known call chains and against GDB."""
 
+import os
 import random
 import shutil
 import struct
 
 import pytest
 
-from support import cores
+from support import cores, elf
 from support.cores import (
     CHAINS,
     TO_MAIN,
@@ -219,6 +220,67 @@ def test_another_build_is_refused(tmp_path, build_id):
         assert crashed_thread(crash)["stack"][-1]["reason"] == "module_mismatched"
         assert str(program) in warnings
     assert own_functions(thread_of(core, "--exe", right)) == CHAINS["abort"]
+
+
+NO_ID = "-Wl,--build-id=none"
+
+
+def patch_code(program, function, offset, new):
+    """Changes the file in place, and keeps its time."""
+    status, text = program.stat(), elf.sections(program)[".text"]
+    place = elf.symbol(program, function).address + offset - text.address + text.offset
+    data = program.read_bytes()
+    program.write_bytes(data[:place] + new + data[place + len(new) :])
+    os.utime(program, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
+def assert_refused(core, why, *flags):
+    crash, warnings = report(core, *flags)
+    assert own_functions(crashed_thread(crash)) == []
+    assert "module_mismatched" in [frame.get("reason") for frame in crashed_thread(crash)["stack"]]
+    assert why in warnings
+
+
+def test_file_without_build_id_that_is_newer_than_the_core(tmp_path):
+    program = build(tmp_path, NO_ID)
+    core = make_core(program, "fault")
+    assert own_functions(thread_of(core)) == CHAINS["fault"]
+    os.utime(core, (program.stat().st_mtime - 10,) * 2)
+    assert_refused(core, "was written after the program ran")
+    assert own_functions(thread_of(core, "--exe", program)) == CHAINS["fault"]
+
+
+def test_file_without_build_id_whose_first_page_differs(tmp_path):
+    program = build(tmp_path, NO_ID)
+    core = make_core(program, "fault")
+    other = tmp_path / "other"
+    other.write_bytes(program.read_bytes().replace(b"\0abort\0", b"\0pause\0", 1))
+    assert_refused(core, "is not the one in the core", "--exe", other)
+
+
+def test_file_without_build_id_against_the_code_in_the_core(tmp_path):
+    program = build(tmp_path, NO_ID)
+    script = f"#!/bin/sh\necho 0x37 >/proc/self/coredump_filter; exec {program} fault"
+    (tmp_path / "filtered").write_text(script)
+    (tmp_path / "filtered").chmod(0o755)
+    if not cores.kernel_writes_cores():
+        pytest.skip("cores do not land in the working folder")
+    core = make_core(tmp_path / "filtered")
+    os.utime(core, (program.stat().st_mtime - 10,) * 2)
+    assert own_functions(thread_of(core)) == CHAINS["fault"]  # its code outweighs its age
+    patch_code(program, "worker", 1, b"\x01\x02")
+    assert_refused(core, "is not the code that ran", "--exe", program)
+
+
+def test_file_without_build_id_whose_calls_do_not_fit(tmp_path):
+    program = build(tmp_path, NO_ID)
+    core = make_core(program, "fault")
+    callers = [frame for frame in thread_of(core)["stack"][1:] if own_functions({"stack": [frame]})]
+    patch_code(program, callers[0]["symbol"], callers[0]["offset"] - 6, bytes(7))
+    assert own_functions(thread_of(core)) == ["fault"]  # one alone may be an overwritten stack
+    for frame in callers:
+        patch_code(program, frame["symbol"], frame["offset"] - 6, bytes(7))
+    assert_refused(core, "its calls do not fit")
 
 
 def test_program_is_found_by_its_build_id(program, tmp_path):

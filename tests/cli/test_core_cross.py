@@ -33,23 +33,17 @@ def qemu(machine):
     return [need(f"qemu-{machine}"), "-s", "262144", "-L", sysroot(machine)]
 
 
-def only_guest_cores():
-    """QEMU dies of its guest's signal, and a core of its own would be of no use."""
-    cores.allow_cores()
-    Path("/proc/self/coredump_filter").write_text("0")
-
-
 def core_by_qemu(machine, folder, program, arguments):
     if resource.getrlimit(resource.RLIMIT_CORE)[1] == 0:
         pytest.skip("the hard limit on the size of cores is 0")
-    run(*qemu(machine), program, *arguments, cwd=folder, preexec_fn=only_guest_cores, status=None)
+    run(*qemu(machine), program, *arguments, cwd=folder, preexec_fn=cores.only_guest_cores, status=None)
     (core,) = folder.glob("qemu_*.core")
     return core
 
 
 def core_by_gdb_stub(machine, folder, program, arguments):
     command = [*qemu(machine), "-g", "socket", program, *arguments]
-    with subprocess.Popen(command, cwd=folder, preexec_fn=only_guest_cores) as guest:
+    with subprocess.Popen(command, cwd=folder, preexec_fn=cores.only_guest_cores) as guest:
         try:
             deadline = time.monotonic() + TIMEOUT
             while not (folder / "socket").exists():

@@ -1,6 +1,7 @@
 """The unwinder's compiled rules, against readelf's reading of real libraries."""
 
 import bisect
+import itertools
 import random
 import re
 
@@ -106,6 +107,34 @@ def test_rules_from_riscv_code_are_the_compilers(tmp_path, xlen):
     for (pc, cfa, saved), (our_cfa, our_saved) in found:
         assert our_saved["ra"] == saved["ra"], hex(pc)
         assert our_cfa == cfa or cfa[:2] != our_cfa[:2], hex(pc)  # either of sp and s0 will do
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("machine", ["x86_64", "aarch64"])
+def test_rules_from_code_are_the_compilers_at_any_instruction(machine):
+    """Without symbols, in a library that is full of cold parts and calls that never return."""
+    path = library(machine, "libstdc++.so.6")
+    rows = sorted(readelf_rows(machine, path), key=lambda row: row[0])
+    starts = [row[0] for row in rows]
+    code = run(f"{machine}-linux-gnu-objdump", "-d", "--no-show-raw-insn", "-j.text", path).stdout
+    listing = re.findall(r"^ *(\w+):\t(\w+)", code, re.M)
+    lines, expected = "", []
+    for (address, name), (after, _) in itertools.pairwise(listing):
+        pc, after = int(address, 16), int(after, 16)
+        row = rows[bisect.bisect(starts, pc) - 1]
+        if name in ("call", "bl", "blr") and "ra" in row[2] and pc - row[0] < 64:
+            lines += f"{after:x} {after - 1:x}\n"
+            expected.append(row)
+        elif pc == row[0] and machine == "x86_64" and name != "nop":
+            lines += f"{pc:x} {pc:x}\n"
+            expected.append(row)
+
+    pairs = zip(expected, our_rows(path, lines, "--derive"), strict=True)
+    found = [(theirs, ours) for theirs, ours in pairs if ours and theirs[1] != "exp"]
+    assert len(found) > 0.7 * len(expected) > 5000
+    for (pc, cfa, saved), (our_cfa, our_saved) in found:
+        assert our_saved["ra"] == saved["ra"], hex(pc)
+        assert our_cfa == cfa or cfa.split("+")[0] != our_cfa.split("+")[0], hex(pc)
 
 
 def written_rows(folder, target, text, *flags):

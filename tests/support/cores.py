@@ -41,6 +41,12 @@ def allow_cores():
     resource.setrlimit(resource.RLIMIT_STACK, (1 << 20, 1 << 20))
 
 
+def only_guest_cores():
+    """QEMU dies of its guest's signal, and a core of its own would be of no use."""
+    allow_cores()
+    Path("/proc/self/coredump_filter").write_text("0")
+
+
 def gdb_commands(*commands):
     return [word for command in commands for word in ("-ex", command)]
 

@@ -184,6 +184,34 @@ static void a_signal_context_that_leads_to_itself_ends_the_walk(void **state)
     assert_int_equal(walk.stop.reason, ST_STOP_LOOP);
 }
 
+#define BL 0x94000000
+
+/* Each width of address has its own bits of signature: those from 54 down to it. */
+static void signatures_are_stripped_for_any_width_of_address(void **state)
+{
+    (void)state;
+    static const struct st_unwind_target target = {
+        &st_arch_aarch64, {STACK, sizeof stack, (const uint8_t *)stack, read_code}, find_code};
+    static const unsigned widths[] = {39, 47, 48, 52};
+    memset(code, 0, CODE_SIZE);
+    code[0x10 - 1] = code[0x20 - 1] = BL >> 24;
+    for (size_t i = 0; i < ST_COUNT(widths); i++) {
+        uint64_t signature = (1ULL << 55) - (1ULL << widths[i]);
+        set_record(2, STACK + 8 * 6, (CODE + 0x10) | signature);
+        set_record(6, 0, (CODE + 0x20) | 1ULL << widths[i]);
+
+        struct st_walk walk;
+        struct st_registers registers = {.pc = CODE + 0x80};
+        st_register_set(&registers, target.arch->sp, STACK);
+        st_register_set(&registers, target.arch->fp, STACK + 8 * 2);
+        st_walk_start(&walk, &target, &registers);
+        assert_true(st_walk_next(&walk) && st_walk_next(&walk));
+        assert_int_equal(walk.frame.registers.pc, CODE + 0x10);
+        assert_true(st_walk_next(&walk));
+        assert_int_equal(walk.frame.registers.pc, CODE + 0x20);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -193,6 +221,7 @@ int main(void)
         cmocka_unit_test(all_forms_of_x86_call_are_known),
         cmocka_unit_test(frame_pointers_are_followed_only_while_they_make_sense),
         cmocka_unit_test(a_signal_context_that_leads_to_itself_ends_the_walk),
+        cmocka_unit_test(signatures_are_stripped_for_any_width_of_address),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
