@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <signal.h>
 
-#include "base/map.h"
 #include "crash/stacks.h"
 #include "unwind/core_evidence.h"
 
@@ -55,31 +54,29 @@ static const char *describe_cause(struct st_crash *crash, const struct st_core_p
 }
 
 /* A return address that follows no call casts doubt on a file that no build id vouches for. */
-static void note_suspect(struct st_crash *crash, const struct st_core_process *process,
-                         struct st_stop stop, struct st_map *suspects)
+static void check_stray(struct st_crash *crash, const struct st_core_process *process,
+                        const struct st_thread *thread, uint64_t return_addr)
 {
     struct st_location place;
-    if (stop.reason == ST_STOP_NO_CALL &&
-        st_address_space_locate(process->space, stop.address - 1, &place) &&
-        place.area.image->mapping.build_id.size == 0) {
-        crash->failed |= !st_map_put(suspects, (uintptr_t)place.query.module, stop.address - 1);
+    if (!st_address_space_locate(process->space, return_addr - 1, &place) ||
+        place.area.image->mapping.build_id.size > 0) {
+        return;
     }
-}
 
-static void judge_suspect(struct st_crash *crash, const struct st_core_process *process,
-                          uint64_t site)
-{
-    struct st_location place;
     struct st_build_check check;
     struct st_error why;
-    st_address_space_locate(process->space, site, &place);
     st_build_check_begin(&check, place.query.module);
-    st_check_core_returns(&check, process, place.query.module);
+    st_check_core_returns(&check, process, thread, place.query.module);
     if (st_build_verdict(&check, &why) != ST_FIT_REFUTED) {
         return;
     }
 
     const char *path = place.area.image->path;
+    ST_VEC_EACH (known, &crash->modules) {
+        if (strcmp(known->path, path) == 0) {
+            return;
+        }
+    }
     ST_VEC_EACH (frame, &crash->frames) {
         if (frame->result.module && strcmp(frame->result.module, path) == 0) {
             frame->result = (struct symtrail_result){.module = frame->result.module,
@@ -94,27 +91,31 @@ static void judge_suspect(struct st_crash *crash, const struct st_core_process *
     }
 }
 
+struct stray {
+    const struct st_thread *thread;
+    uint64_t return_addr;
+};
+
 static bool add_threads(struct st_crash *crash, const struct st_core_process *process,
                         struct st_error *err)
 {
     const struct st_core *core = process->core;
-    struct st_map suspects = {0}; /* from a module to an address in it */
+    ST_VEC(struct stray) strays = {0};
     ST_VEC_EACH (thread, &core->threads) {
         struct st_crash_thread *added = st_crash_begin_thread(crash, thread);
         if (added) {
             added->crashed = thread == core->threads.items && core->signal.number != 0;
             struct st_stop stop = st_crash_unwind(crash, &process->target, &thread->registers);
-            note_suspect(crash, process, stop, &suspects);
+            crash->failed |= stop.reason == ST_STOP_NO_CALL &&
+                             !st_vec_push(&strays, (struct stray){thread, stop.address});
         }
     }
 
     bool ok = st_crash_name_frames(crash, &process->space->source, process->space, err);
-    for (size_t i = 0; ok && suspects.entries && i <= suspects.mask; i++) {
-        if (suspects.entries[i].value) {
-            judge_suspect(crash, process, suspects.entries[i].value);
-        }
+    for (size_t i = 0; ok && i < strays.count; i++) {
+        check_stray(crash, process, strays.items[i].thread, strays.items[i].return_addr);
     }
-    st_map_free(&suspects);
+    st_vec_free(&strays);
     return ok && (!crash->failed || st_fail_memory(err));
 }
 

@@ -58,8 +58,7 @@ void st_check_core_content(struct st_build_check *check, const struct st_core *c
     }
 }
 
-/* The return addresses of one thread. The walk is trusting, so that it gets past the first stray.
- */
+/* The walk is trusting, so that it gets past the first stray. */
 static void check_thread(struct st_build_check *check, const struct st_unwind_target *target,
                          const struct st_thread *thread, const struct st_module *module)
 {
@@ -82,12 +81,12 @@ static void check_thread(struct st_build_check *check, const struct st_unwind_ta
 }
 
 void st_check_core_returns(struct st_build_check *check, const struct st_core_process *process,
-                           const struct st_module *module)
+                           const struct st_thread *thread, const struct st_module *module)
 {
     struct st_unwind_target target = process->target;
     target.checks_all_calls = false;
-    st_check_call(check); /* so that one alone, as an overwritten stack has, is no majority */
-    ST_VEC_EACH (thread, &process->core->threads) {
-        check_thread(check, &target, thread, module);
+    check_thread(check, &target, thread, module);
+    if (check->strays == 1) {
+        st_check_call(check); /* one alone, as an overwritten stack has, is no majority */
     }
 }

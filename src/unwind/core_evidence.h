@@ -10,6 +10,6 @@
  */
 void st_check_core_content(struct st_build_check *check, const struct st_core *core, uint64_t bias);
 
-/* Unwinds all threads, and checks their return addresses in a module. */
+/* Unwinds a thread, and checks its return addresses in a module. */
 void st_check_core_returns(struct st_build_check *check, const struct st_core_process *process,
-                           const struct st_module *module);
+                           const struct st_thread *thread, const struct st_module *module);

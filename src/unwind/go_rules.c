@@ -16,6 +16,7 @@ enum role {
     MORE_STACK,
     CGO_CALL,
     CALLBACK,
+    CLONE, /* the new thread goes on in it, with no caller */
     WRITES_SP,
 };
 
@@ -41,6 +42,7 @@ static const struct {
     {"runtime.morestack", MORE_STACK},
     {"runtime.asmcgocall", CGO_CALL},
     {"runtime.cgocallback", CALLBACK},
+    {"runtime.clone", CLONE},
     {"runtime.nanotime1", WRITES_SP},
     {"runtime.walltime1", WRITES_SP},
 };
@@ -135,8 +137,9 @@ static void compile_switch(struct st_code_reader *code, const struct st_go_frame
         (role != CALLBACK || derived.cfa.source == code->arch->sp)) {
         derived.clobbered &= ~(1U << code->arch->goroutine);
         *row = derived;
-        row->kind = ST_ROW_GO_ASSEMBLY;
-    } else if (role == SCHEDULER) {
+        row->kind = role == CLONE ? ST_ROW_OF_CODE : ST_ROW_GO_ASSEMBLY;
+        row->may_start_thread = role == CLONE;
+    } else if (role == SCHEDULER || role == CLONE) {
         row->return_address.kind = ST_RULE_UNDEFINED;
     } else {
         row->kind = (uint8_t)kind_after_switch(role);

@@ -36,7 +36,14 @@ def qemu(machine):
 def core_by_qemu(machine, folder, program, arguments):
     if resource.getrlimit(resource.RLIMIT_CORE)[1] == 0:
         pytest.skip("the hard limit on the size of cores is 0")
-    run(*qemu(machine), program, *arguments, cwd=folder, preexec_fn=cores.only_guest_cores, status=None)
+    run(
+        *qemu(machine),
+        program,
+        *arguments,
+        cwd=folder,
+        preexec_fn=cores.only_guest_cores,
+        status=None,
+    )
     (core,) = folder.glob("qemu_*.core")
     return core
 

@@ -42,7 +42,10 @@ def crash_of(program, mode, under=()):
     folder = Path(tempfile.mkdtemp(dir=program.parent))
     prepare, flags = cores.allow_cores, ["--exe", program]
     if program.name == "arm64":
-        under, prepare = [need("qemu-aarch64"), "-L", "/usr/aarch64-linux-gnu"], cores.only_guest_cores
+        under, prepare = (
+            [need("qemu-aarch64"), "-L", "/usr/aarch64-linux-gnu"],
+            cores.only_guest_cores,
+        )
         flags += ["--sysroot", "/usr/aarch64-linux-gnu"]
     log = run(*under, program, mode, cwd=folder, env=CRASH, preexec_fn=prepare, status=None).stderr
     threads = cores.report(max(folder.iterdir()), *flags)[0]["threads"]

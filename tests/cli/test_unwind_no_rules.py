@@ -92,5 +92,8 @@ def test_nothing_is_invented_after_a_call_that_never_returns(tmp_path):
     run("gcc", "a.s", cwd=tmp_path)
     thread = crashed_thread(report(make_core(tmp_path / "a.out"))[0])
     start = elf.symbol(tmp_path / "a.out", "dies").address
-    assert [address - addresses(thread)[0] + start for address in addresses(thread)] == [start, start - 3]
+    assert [address - addresses(thread)[0] + start for address in addresses(thread)] == [
+        start,
+        start - 3,
+    ]
     assert f"the code at {addresses(thread)[-1]:#x} has no unwind rules" in thread["note"]

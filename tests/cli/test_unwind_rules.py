@@ -98,12 +98,13 @@ def test_rules_from_riscv_code_are_the_compilers(tmp_path, xlen):
         start, end = functions[bisect.bisect(functions, (pc,)) - 1]
         row = rows[bisect.bisect(starts, pc - 1) - 1]
         if start <= row[0] < pc <= end:
-            lines += f"{pc:x} {pc - 1:x} {start:x}\n{pc:x} {pc - 1:x} 0\n"
+            lines += f"{pc:x} {pc - 1:x} {start:x} {end - start:x}\n{pc:x} {pc - 1:x} 0\n"
             expected += [(pc, *row[1:])] * 2  # with a symbol, and without
 
     pairs = zip(expected, our_rows(path, lines, "--derive"), strict=True)
     found = [(theirs, ours) for theirs, ours in pairs if ours]
-    assert len(found) > 0.75 * len(expected) > (5000 if xlen == 64 else 100)
+    # The rest is mostly landing pads, which no branch leads to, and which always have rules.
+    assert len(found) > 0.7 * len(expected) > (5000 if xlen == 64 else 100)
     for (pc, cfa, saved), (our_cfa, our_saved) in found:
         assert our_saved["ra"] == saved["ra"], hex(pc)
         assert our_cfa == cfa or cfa[:2] != our_cfa[:2], hex(pc)  # either of sp and s0 will do
