@@ -8,15 +8,15 @@ include(cmake/Dependencies.cmake)
 option(SYMTRAIL_STATIC_CODECS "Link zstd and xz into the program, which starts it sooner" ON)
 option(SYMTRAIL_TESTS "Build the tests, the examples and the benchmark's drivers" OFF)
 
-# The C files of the named folders of src/.
+# The C files in and below the named folders of src/.
 function(symtrail_sources result)
   list(TRANSFORM ARGN REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/src/\\1/*.c")
-  file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${ARGN})
   set(${result} ${sources} PARENT_SCOPE)
 endfunction()
 
-# Layers 1 to 4: the library.
-symtrail_sources(core_sources base elf table riscv dwarf gsym breakpad golang target symbolize)
+# The library.
+symtrail_sources(core_sources base io arch table demangle formats procfs locate module symbolize)
 add_library(symtrail_objects OBJECT ${core_sources})
 target_link_libraries(symtrail_objects PUBLIC symtrail_flags ${SYMTRAIL_LIBRARIES})
 
@@ -33,12 +33,13 @@ target_link_options(symtrail_shared PRIVATE LINKER:--version-script=${exports})
 set_target_properties(symtrail_shared PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${exports})
 
-# Layers 5 and 6: what the commands are made of.
-symtrail_sources(tool_sources unwind report live crash profile trace trace/* async async/*)
+# What the commands are made of.
+symtrail_sources(tool_sources print unwind target rust profile_data tools)
+list(FILTER tool_sources EXCLUDE REGEX "/(bpf|runtime|plugin|diff/qemu)/[^/]*$")
 add_library(symtrail_tools STATIC ${tool_sources})
 target_link_libraries(symtrail_tools PUBLIC symtrail_flags symtrail_static)
 
-# Layer 7. Each file of a folder is a command, and goes into that folder's list.
+# Each file of a folder is a command, and goes into that folder's list.
 function(symtrail_commands folder list)
   symtrail_sources(sources ${folder})
   list(TRANSFORM sources REPLACE ".*/(.+)\\.c" "COMMAND(\\1)" OUTPUT_VARIABLE commands)
@@ -47,7 +48,7 @@ function(symtrail_commands folder list)
   target_sources(symtrail PRIVATE ${sources})
 endfunction()
 
-symtrail_sources(cli_sources cli)
+file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(symtrail ${cli_sources})
 symtrail_commands(cli/commands commands.inc)
 symtrail_commands(cli/trace trace_commands.inc)

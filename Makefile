@@ -64,7 +64,7 @@ test-aarch64: ## run the tests of the core on an AArch64 build, under qemu-user
 promises: ## add new functions, flags, JSON keys and format versions to tests/promises
 	@scripts/install-packages build test
 	@$(MAKE) --no-print-directory build-tests
-	SYMTRAIL_RECORD=1 $(PYTHON) -m pytest -q tests/cli/test_promised_*.py
+	SYMTRAIL_RECORD=1 $(PYTHON) -m pytest -q tests/cli/project/test_promised_*.py
 
 lint: ## run the formatters, linters and type checker
 	@scripts/install-packages build test lint

@@ -3,9 +3,9 @@
 #include <unistd.h>
 
 #include "base/scan.h"
-#include "crash/analyze_core.h"
-#include "crash/analyze_layouts.h"
-#include "crash/run.h"
+#include "tools/crash/asys/core.h"
+#include "tools/crash/asys/layouts.h"
+#include "tools/crash/run.h"
 #include "target.h"
 
 /* So that each is read once, and not for each input. */

@@ -2,12 +2,12 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "async/gdb/link.h"
-#include "async/levels/machine.h"
+#include "tools/async/gdb/link.h"
+#include "tools/async/guest/machine.h"
 #include "base/scan.h"
-#include "profile/records.h"
+#include "tools/profile/records.h"
 #include "target.h"
-#include "target/riscv_stub.h"
+#include "target/gdb/riscv_stub.h"
 
 #define MOST_BYTES (32 * ST_KIB) /* they all wait in the socket */
 

@@ -1,8 +1,8 @@
 /* The flags of the trace models that have a syntax of their own. */
 #include "target.h"
-#include "trace/models/accesses.h"
-#include "trace/models/branches.h"
-#include "trace/models/hierarchy.h"
+#include "tools/trace/models/accesses.h"
+#include "tools/trace/models/branches.h"
+#include "tools/trace/models/hierarchy.h"
 
 void fuzz_settings(const struct fuzz_input *input)
 {

@@ -6,11 +6,11 @@
  */
 #include <glob.h>
 
-#include "async/mapped.h"
-#include "async/view.h"
+#include "tools/async/mapped.h"
+#include "tools/async/output/view.h"
 #include "base/map.h"
 #include "target.h"
-#include "unwind/core_process.h"
+#include "target/core/process.h"
 
 #define MOST_CORES 256
 #define MOST_CHANGES 16

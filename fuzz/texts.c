@@ -2,15 +2,15 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "base/lines.h"
+#include "io/lines.h"
 #include "cli/response_files.h"
-#include "report/address_list.h"
-#include "report/llvm_request.h"
-#include "report/normalized.h"
-#include "symbolize/demangle.h"
+#include "io/address_list.h"
+#include "tools/compat/llvm/request.h"
+#include "print/normalized.h"
+#include "demangle/demangle.h"
 #include "symbolize/jit.h"
 #include "target.h"
-#include "target/maps.h"
+#include "procfs/maps.h"
 
 #define SAMPLES 32
 

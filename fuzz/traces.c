@@ -2,12 +2,12 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "async/tracing/whitelist.h"
+#include "tools/async/tracing/whitelist.h"
 #include "base/path.h"
 #include "base/scan.h"
 #include "target.h"
-#include "trace/blame/capture.h"
-#include "trace/program.h"
+#include "tools/trace/blame/capture.h"
+#include "tools/trace/program.h"
 
 /* A few bytes of a trace file may stand for any number of instructions. */
 void fuzz_trace(const struct fuzz_input *input)

@@ -227,7 +227,7 @@ def run() -> str:
             "llvm-symbolizer's. Two kinds differ in the outermost name alone. *Outer symbol* is "
             "[a choice](symbolize.md#names): LLVM puts the symbol there, and we put the function "
             "there and the symbol beside it. *Outer label* is LLVM's fault: it puts a label inside "
-            "the function there. `tests/cli/test_zoo.py` shows both.",
+            "the function there. `tests/cli/lookup/test_zoo.py` shows both.",
             answers,
         ]
     )

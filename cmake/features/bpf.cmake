@@ -30,8 +30,8 @@ function(symtrail_bpf_program folder name loader)
     COMPILE_DEFINITIONS ST_BPF_OBJECT="${object}" OBJECT_DEPENDS ${object})
 endfunction()
 
-symtrail_bpf_program(profile sampler bpf.c)
-symtrail_bpf_program(async/tracing poller uprobes.c)
+symtrail_bpf_program(tools/profile sampler bpf.c)
+symtrail_bpf_program(tools/async/tracing poller uprobes.c)
 target_include_directories(symtrail_tools SYSTEM PRIVATE ${SYMTRAIL_INCLUDE_bpf})
-set_source_files_properties(${PROJECT_SOURCE_DIR}/src/live/libbpf.c PROPERTIES
+set_source_files_properties(${PROJECT_SOURCE_DIR}/src/target/libbpf.c PROPERTIES
   COMPILE_DEFINITIONS ST_HAS_LIBBPF)

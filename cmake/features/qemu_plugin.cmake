@@ -1,8 +1,8 @@
-# The QEMU plugin of `trace record`, which src/trace/record/record.c embeds.
+# The QEMU plugin of `trace record`, which src/tools/trace/record/record.c embeds.
 
-symtrail_sources(plugin_sources trace/record/plugin)
+symtrail_sources(plugin_sources tools/trace/record/plugin)
 add_library(symtrail_qemu_plugin MODULE ${plugin_sources}
-  src/trace/code.c src/base/error.c src/base/map.c src/base/vec.c)
+  src/tools/trace/code.c src/base/error.c src/base/map.c src/base/vec.c)
 target_link_libraries(symtrail_qemu_plugin PRIVATE symtrail_flags Threads::Threads)
 # QEMU has no sanitizer's runtime to give it. Each event calls into QEMU, so that skips the PLT.
 target_compile_options(symtrail_qemu_plugin PRIVATE -fno-sanitize=all -fno-plt)
@@ -12,5 +12,5 @@ set(plugin ${PROJECT_BINARY_DIR}/qemu-plugin.so)
 set_target_properties(symtrail_qemu_plugin PROPERTIES
   PREFIX "" OUTPUT_NAME qemu-plugin LIBRARY_OUTPUT_DIRECTORY $<1:${PROJECT_BINARY_DIR}>)
 add_dependencies(symtrail_tools symtrail_qemu_plugin)
-set_source_files_properties(src/trace/record/record.c PROPERTIES
+set_source_files_properties(src/tools/trace/record/record.c PROPERTIES
   COMPILE_DEFINITIONS ST_QEMU_PLUGIN="${plugin}" OBJECT_DEPENDS ${plugin})

@@ -5,8 +5,8 @@ import path from "node:path";
 
 const COPIES = {
   gdb: "../gdb",
-  "view.js": "../../src/async/view.js",
-  "view.css": "../../src/async/view.css",
+  "view.js": "../../src/tools/async/output/view.js",
+  "view.css": "../../src/tools/async/output/view.css",
   "panel.html": "src/panel/panel.html",
   "panel.css": "src/panel/panel.css",
 };

@@ -1,9 +1,9 @@
 #include "records.h"
 
 #include "base/map.h"
-#include "elf/notes.h"
-#include "report/normalized.h"
-#include "symbolize/reason.h"
+#include "formats/elf/notes.h"
+#include "print/normalized.h"
+#include "module/reason.h"
 
 static PyStructSequence_Field frame_fields[] = {{"function"}, {"file"}, {"line"}, {"column"}, {0}};
 static PyStructSequence_Field result_fields[] = {

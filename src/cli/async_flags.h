@@ -1,7 +1,7 @@
 /* The flags that choose what is traced. */
 #pragma once
 
-#include "async/tracing/whitelist.h"
+#include "tools/async/tracing/whitelist.h"
 #include "cli/cli.h"
 
 /* A command numbers its own flags from ST_FLAG_FIRST_WHITELIST_FREE. */

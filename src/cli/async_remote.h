@@ -1,7 +1,7 @@
 /* The flags that `async tree` and `async trace` share for a machine behind a GDB stub. */
 #pragma once
 
-#include "async/remote.h"
+#include "tools/async/remote.h"
 #include "cli/cli.h"
 
 #define ST_REMOTE_HELP                                                                             \

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/trace_input.h"
-#include "trace/calls/walk.h"
+#include "tools/trace/calls/walk.h"
 
 typedef bool st_walk_writer(const struct st_call_walk *walk, const void *options,
                             const struct st_output *output, struct st_error *err);

@@ -6,9 +6,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/escape.h"
-#include "base/output.h"
-#include "base/overwrite.h"
+#include "io/escape.h"
+#include "io/output.h"
+#include "io/overwrite.h"
 #include "base/parallel.h"
 #include "base/scan.h"
 

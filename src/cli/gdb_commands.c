@@ -1,10 +1,10 @@
 #include "cli/gdb_commands.h"
 
-#include "async/gdb/status.h"
-#include "async/tracing/listing.h"
-#include "async/view.h"
-#include "base/escape.h"
-#include "base/output.h"
+#include "tools/async/gdb/status.h"
+#include "tools/async/tracing/listing.h"
+#include "tools/async/output/view.h"
+#include "io/escape.h"
+#include "io/output.h"
 #include "cli/async_flags.h"
 
 enum {

@@ -1,7 +1,7 @@
 /* The flags of GDB's `async` commands, which `async serve` runs for the script. */
 #pragma once
 
-#include "async/gdb/engine.h"
+#include "tools/async/gdb/engine.h"
 #include "cli/cli.h"
 
 /* argv[0] is the command's name. It prints as any command does, and returns an enum st_exit. */

@@ -5,7 +5,7 @@
 #include "cli/llvm_flags.h"
 #include "cli/requests.h"
 #include "cli/response_files.h"
-#include "report/llvm_markup.h"
+#include "tools/compat/llvm/markup.h"
 
 static enum st_request_status status_of(bool is_taken, const struct st_error *err)
 {

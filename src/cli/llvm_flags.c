@@ -1,7 +1,7 @@
 #include "cli/llvm_flags.h"
 
 #include "base/parallel.h"
-#include "elf/notes.h"
+#include "formats/elf/notes.h"
 
 static const char help[] =
     "usage: symtrail llvm-symbolizer [FLAGS] [REQUEST...]\n"

@@ -3,7 +3,7 @@
 
 #include "cli/cli.h"
 #include "cli/llvm.h"
-#include "report/llvm_server.h"
+#include "tools/compat/llvm/server.h"
 
 struct st_llvm_flags {
     const char *command;

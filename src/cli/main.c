@@ -1,4 +1,4 @@
-#include "base/file.h"
+#include "io/file.h"
 #include "cli/command.h"
 #include "cli/heap.h"
 

@@ -1,7 +1,7 @@
 /* The loop of a command that answers lines: take all that are ready, answer them, and flush. */
 #pragma once
 
-#include "base/output.h"
+#include "io/output.h"
 #include "cli/cli.h"
 
 /* The most lines that are answered as one batch. */

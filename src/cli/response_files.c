@@ -4,8 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/file.h"
-#include "base/lines.h"
+#include "io/file.h"
+#include "io/lines.h"
 
 #define MAX_FILES 2000 /* as in GNU's tools */
 #define MAX_TEXT_SIZE (64 * ST_MIB)

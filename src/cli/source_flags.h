@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/cli.h"
-#include "crash/source_lines.h"
+#include "tools/crash/output/source_lines.h"
 
 /* A command numbers its own flags from ST_FLAG_FIRST_SOURCE_FREE. */
 enum {

@@ -3,8 +3,8 @@
 #include <strings.h>
 
 #include "base/buffer.h"
-#include "base/signals.h"
-#include "trace/program.h"
+#include "target/signals.h"
+#include "tools/trace/program.h"
 
 static bool add_file(const char *command, const char *flag, const char **files, size_t *count)
 {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/cli.h"
-#include "trace/reader.h"
+#include "tools/trace/reader.h"
 
 #define ST_MOST_PROGRAM_FILES 64
 

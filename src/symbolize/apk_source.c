@@ -1,8 +1,8 @@
 #include "symbolize/apk_source.h"
 
 #include "base/sort.h"
-#include "symbolize/apk.h"
-#include "symbolize/cache.h"
+#include "locate/apk.h"
+#include "module/cache.h"
 
 struct apk_source {
     struct symtrail_source base;

@@ -1,7 +1,7 @@
 /* What the tables know of each frame of an inline chain besides that which a result holds. */
 #pragma once
 
-#include "symbolize/site.h"
+#include "module/inline_scope.h"
 
 struct st_chain {
     struct st_resolver resolver;

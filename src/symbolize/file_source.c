@@ -1,11 +1,11 @@
 #include "symbolize/file_source.h"
 
-#include "elf/notes.h"
-#include "symbolize/apk.h"
+#include "formats/elf/notes.h"
+#include "locate/apk.h"
 #include "symbolize/apk_source.h"
-#include "symbolize/elf_module.h"
-#include "symbolize/find.h"
-#include "symbolize/image.h"
+#include "module/elf_module.h"
+#include "module/find.h"
+#include "symbolize/mapped_file.h"
 
 struct file_source {
     struct symtrail_source base;

@@ -1,6 +1,6 @@
 /* Making an index. */
-#include "symbolize/index.h"
-#include "symbolize/index_file.h"
+#include "module/index.h"
+#include "formats/index/reader.h"
 #include "symbolize/prepare.h"
 #include "table/pool.h"
 #include "table/store.h"

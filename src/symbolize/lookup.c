@@ -1,6 +1,6 @@
 #include "symbolize/lookup.h"
 
-#include "symbolize/site.h"
+#include "module/inline_scope.h"
 
 /* One query on its way through the stages. */
 struct probe {

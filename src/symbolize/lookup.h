@@ -1,7 +1,7 @@
 /* The hot path: from addresses in modules to results. */
 #pragma once
 
-#include "symbolize/module.h"
+#include "module/module.h"
 
 /* Queries go through each stage together, so that their cache misses overlap. */
 #define ST_BLOCK 32

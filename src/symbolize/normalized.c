@@ -1,7 +1,7 @@
 #include "symbolize/normalized.h"
 
-#include "symbolize/identity.h"
-#include "symbolize/image.h"
+#include "locate/identity.h"
+#include "symbolize/mapped_file.h"
 
 /* Past this many, the files that a batch did not use are closed. */
 #define MOST_OPEN_FILES 256

@@ -1,7 +1,7 @@
 /* Normalized addresses as a source, whose own addresses are the numbers of records, from 0. */
 #pragma once
 
-#include "elf/elf.h"
+#include "formats/elf/elf.h"
 #include "symbolize/source.h"
 
 /* A struct symtrail_normalized as it is read back. A string that is not there has no text. */

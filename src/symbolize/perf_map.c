@@ -3,8 +3,8 @@
 #include <stdio.h>
 
 #include "base/interned.h"
-#include "base/lines.h"
-#include "base/plain.h"
+#include "io/lines.h"
+#include "io/plain.h"
 #include "base/scan.h"
 
 #define MAX_FILE (1024 * ST_MIB)

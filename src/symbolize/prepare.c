@@ -2,7 +2,7 @@
 
 #include "base/parallel.h"
 #include "base/sort.h"
-#include "symbolize/site.h"
+#include "module/inline_scope.h"
 
 /* Sizes are in the reader's keys, which are bytes of debug data. */
 #define RUN_SIZE (128 * ST_KIB)

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "symbolize/apk.h"
+#include "locate/apk.h"
 #include "symbolize/jit.h"
 #include "table/named_ranges.h"
 

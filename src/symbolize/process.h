@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "symbolize/space.h"
+#include "symbolize/address_space.h"
 
 /* symtrail_open_process with our own kind of error. */
 struct symtrail_source *st_process_source_open(struct symtrail *symbolizer, pid_t pid,

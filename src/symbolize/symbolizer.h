@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <symtrail/symtrail.h>
 
-#include "symbolize/cache.h"
+#include "module/cache.h"
 
 struct symtrail {
     struct st_settings settings; /* a command may change these before it opens a source */

@@ -1,9 +1,9 @@
 #include "symbolize/variables.h"
 
 #include "base/sort.h"
-#include "symbolize/elf_module.h"
+#include "module/elf_module.h"
 #include "symbolize/lookup.h"
-#include "symbolize/site.h"
+#include "module/inline_scope.h"
 
 static struct st_reader *dwarf_reader(const struct st_module *module)
 {

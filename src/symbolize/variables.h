@@ -1,8 +1,8 @@
 /* A module's variables. Nothing is read before the first question, which any thread may ask. */
 #pragma once
 
-#include "dwarf/variables.h"
-#include "symbolize/module.h"
+#include "formats/dwarf/variables.h"
+#include "module/module.h"
 
 struct st_variables {
     struct st_module *module;

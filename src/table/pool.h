@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "base/blob.h"
+#include "io/lazy_section.h"
 #include "base/buffer.h"
 #include "base/map.h"
 

@@ -1,9 +1,9 @@
 /* What a format of debug data provides: a list of units, and a table for each on demand. */
 #pragma once
 
-#include "base/blob.h"
-#include "table/cover.h"
-#include "table/draft.h"
+#include "io/lazy_section.h"
+#include "table/cu_map.h"
+#include "table/builder.h"
 
 /* Units come in two lists, so that a lookup need not pay for the ones that are hard to find. */
 enum st_tier {
@@ -20,7 +20,7 @@ struct st_job {
     struct st_draft *draft;  /* begun for this unit */
     void *scratch;           /* the reader's working memory for this thread */
 
-    /* If there are any, the reader may make a table for these alone. See table/spots.h. */
+    /* If there are any, the reader may make a table for these alone. See table/sparse.h. */
     const uint64_t *spots;
     size_t spot_count;
 };

@@ -9,7 +9,7 @@
 
 #include "base/buffer.h"
 #include "table/packed.h"
-#include "table/steps.h"
+#include "table/address_index.h"
 
 /* As st_read_uleb reads it. */
 void st_store_put_number(struct st_buffer *out, uint64_t value);

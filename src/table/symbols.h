@@ -1,8 +1,8 @@
 /* A table of symbols from any format, and which of them names each byte. */
 #pragma once
 
-#include "base/blob.h"
-#include "table/steps.h"
+#include "io/lazy_section.h"
+#include "table/address_index.h"
 
 #define ST_SYMBOL_NAME_SOURCES 4
 

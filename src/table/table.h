@@ -7,7 +7,7 @@
 #pragma once
 
 #include "table/packed.h"
-#include "table/steps.h"
+#include "table/address_index.h"
 
 /* Where a string is: a source in the low bits, and an offset above them. 0 is no string. */
 typedef uint64_t st_string_ref;

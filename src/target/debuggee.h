@@ -6,8 +6,8 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "target/memory.h"
-#include "target/thread.h"
+#include "arch/memory.h"
+#include "arch/thread.h"
 
 /* The values of RISC-V's `priv`, and one for targets that have no such register. */
 enum st_privilege {

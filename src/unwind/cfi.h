@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "base/blob.h"
+#include "io/lazy_section.h"
 
 /* Offsets in a section are kept in 31 bits. */
 #define ST_MAX_CFI_SIZE ((uint64_t)INT32_MAX)

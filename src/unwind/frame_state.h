@@ -1,8 +1,8 @@
 /* Private to unwind/: what a path through code has done to the registers and the stack. */
 #pragma once
 
-#include "unwind/arch.h"
-#include "unwind/effects.h"
+#include "arch/arch.h"
+#include "arch/effects.h"
 #include "unwind/row.h"
 
 #define ST_MAX_SAVED 32

@@ -1,7 +1,7 @@
 /* Go's runtime/traceback.go, and the assembly of each machine in that folder. */
 #include "unwind/go_rules.h"
 
-#include "golang/frames.h"
+#include "formats/go/frames.h"
 
 enum role {
     PLAIN,

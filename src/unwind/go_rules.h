@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "golang/pclntab.h"
+#include "formats/go/pclntab.h"
 #include "unwind/flow.h"
 
 /* The reader takes ELF addresses. False if the address is in no Go function. */

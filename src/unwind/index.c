@@ -1,8 +1,8 @@
 #include "unwind/index.h"
 
 #include "base/sort.h"
-#include "elf/sections.h"
-#include "symbolize/elf_module.h"
+#include "formats/elf/sections.h"
+#include "module/elf_module.h"
 
 #define HEADER_VERSION 1
 #define PAIR_SIZE 8

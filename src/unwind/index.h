@@ -1,7 +1,7 @@
 /* Finding the FDE of an address: by the linker's table in .eh_frame_hdr, or by one that we make. */
 #pragma once
 
-#include "symbolize/module.h"
+#include "module/module.h"
 #include "unwind/cfi.h"
 
 enum st_cfi_kind {

@@ -1,7 +1,7 @@
 /* Private to unwind/: a module's code and symbols, for working rules out. Addresses are ELF's. */
 #pragma once
 
-#include "symbolize/module.h"
+#include "module/module.h"
 #include "unwind/derive.h"
 
 /* Its `arch` is NULL for a machine that we do not know. */

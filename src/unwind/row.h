@@ -1,7 +1,7 @@
 /* The rules that lead from a frame to its caller, compiled for one run of instructions. */
 #pragma once
 
-#include "target/thread.h"
+#include "arch/thread.h"
 #include "unwind/cfi.h"
 
 enum st_rule_kind {

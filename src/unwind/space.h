@@ -1,7 +1,7 @@
 /* An address space as the code of a walk. */
 #pragma once
 
-#include "symbolize/space.h"
+#include "symbolize/address_space.h"
 #include "unwind/unwind.h"
 
 /*

@@ -15,9 +15,9 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "symbolize/module.h"
-#include "target/memory.h"
-#include "unwind/arch.h"
+#include "module/module.h"
+#include "arch/memory.h"
+#include "arch/arch.h"
 #include "unwind/row.h"
 
 /* 64 MiB of the smallest frames. */

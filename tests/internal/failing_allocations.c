@@ -13,7 +13,7 @@
 
 #include "../drivers/read_addresses.h"
 #include "base/arena.h"
-#include "report/result.h"
+#include "print/result.h"
 
 #define MOST_RESULTS 512
 

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "async/tracing/machine_code.h"
+#include "tools/async/tracing/machine_code.h"
 #include "symbolize/symbolizer.h"
 
 static void print_function(struct st_machine_code *code, struct st_address_range range)

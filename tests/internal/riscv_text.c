@@ -8,8 +8,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "riscv/decode.h"
-#include "riscv/disassemble.h"
+#include "arch/riscv/decode.h"
+#include "arch/riscv/disassemble.h"
 
 #define PC 0x10000000
 

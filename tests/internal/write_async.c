@@ -6,8 +6,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "async/view.h"
-#include "base/lines.h"
+#include "tools/async/output/view.h"
+#include "io/lines.h"
 #include "base/scan.h"
 
 static uint64_t take_number(struct st_slice *line)

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "report/profile.h"
+#include "profile_data/profile.h"
 
 typedef bool writer(const struct st_profile *profile, int fd, struct st_error *err);
 

@@ -1,4 +1,4 @@
-"""Run by tests/cli/test_python.py in the environment that has the package: PROGRAM < ADDRESSES."""
+"""Run by tests/cli/lookup/test_python.py in the environment that has the package: PROGRAM < ADDRESSES."""
 
 import ctypes
 import json

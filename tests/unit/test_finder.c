@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/path.h"
-#include "symbolize/finder.h"
+#include "locate/finder.h"
 
 static char folder[] = "/tmp/symtrail-finder-XXXXXX";
 

@@ -1,5 +1,5 @@
 /* Instances from made-up events, against a plain model. */
-#include "async/tracing/ledger.h"
+#include "tools/async/tracing/instance_table.h"
 #include "unit.h"
 
 enum {

@@ -2,7 +2,7 @@
 #include "unit.h"
 
 #include "base/bytes.h"
-#include "riscv/paging.h"
+#include "arch/riscv/paging.h"
 
 #define BASE 0x80000000U
 #define POINTER 0x01

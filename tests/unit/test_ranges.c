@@ -1,5 +1,5 @@
 /* Laying ranges over each other, against a model that keeps an owner for each byte. */
-#include "symbolize/space.h"
+#include "symbolize/address_space.h"
 #include "table/named_ranges.h"
 #include "unit.h"
 

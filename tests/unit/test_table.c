@@ -5,7 +5,7 @@
 #include "table/flatten.h"
 #include "table/layout.h"
 #include "table/packed.h"
-#include "table/steps.h"
+#include "table/address_index.h"
 
 #define ROUNDS 200
 

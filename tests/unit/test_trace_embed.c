@@ -4,9 +4,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "riscv/size.h"
-#include "trace/embed/jumps.h"
-#include "trace/reader.h"
+#include "arch/riscv/size.h"
+#include "tools/trace/embed/jumps.h"
+#include "tools/trace/reader.h"
 #include "unit.h"
 
 #define CODE_SIZE 600

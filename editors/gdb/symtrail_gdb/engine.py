@@ -1,4 +1,4 @@
-"""The process that does the work. src/async/gdb/link.h describes the messages."""
+"""The process that does the work. src/tools/async/gdb/link.h describes the messages."""
 
 import contextlib
 import os

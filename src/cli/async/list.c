@@ -1,6 +1,6 @@
 /* symtrail async list */
-#include "async/tracing/listing.h"
-#include "base/output.h"
+#include "tools/async/tracing/listing.h"
+#include "io/output.h"
 #include "cli/async_flags.h"
 #include "cli/command.h"
 

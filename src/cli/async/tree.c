@@ -1,13 +1,13 @@
 /* symtrail async tree */
 #include <limits.h>
 
-#include "async/local.h"
-#include "async/view.h"
-#include "base/output.h"
+#include "tools/async/local.h"
+#include "tools/async/output/view.h"
+#include "io/output.h"
 #include "cli/async_remote.h"
 #include "cli/cli.h"
 #include "cli/command.h"
-#include "cli/subject_flags.h"
+#include "cli/inferior_flags.h"
 
 #define MOST_EXES 256
 

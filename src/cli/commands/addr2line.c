@@ -7,12 +7,12 @@
 #include "cli/llvm.h"
 #include "cli/requests.h"
 #include "cli/response_files.h"
-#include "elf/code.h"
-#include "report/batch.h"
-#include "report/gnu.h"
-#include "report/watch.h"
+#include "formats/elf/code.h"
+#include "print/batch.h"
+#include "print/gnu.h"
+#include "locate/watch.h"
 #include "symbolize/file_source.h"
-#include "symbolize/site.h"
+#include "module/inline_scope.h"
 #include "symbolize/variables.h"
 
 static const char help[] =

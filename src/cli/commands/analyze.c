@@ -1,10 +1,10 @@
 /* symtrail analyze: the flags of Ascend's `asys analyze`. */
 #include <dirent.h>
 
-#include "base/escape.h"
+#include "io/escape.h"
 #include "cli/cli.h"
 #include "cli/command.h"
-#include "crash/analyze.h"
+#include "tools/crash/asys/analyze.h"
 
 static const char help[] =
     "usage: symtrail analyze -r=coretrace|stackcore (--file FILE | --path FOLDER) [FLAGS]\n"

@@ -1,13 +1,13 @@
 /* symtrail crash */
 #include <unistd.h>
 
-#include "base/output.h"
-#include "base/signals.h"
+#include "io/output.h"
+#include "target/signals.h"
 #include "cli/cli.h"
 #include "cli/command.h"
 #include "cli/progress.h"
 #include "cli/source_flags.h"
-#include "crash/run.h"
+#include "tools/crash/run.h"
 
 static const char help[] =
     "usage: symtrail crash [FLAGS] [INPUT...]\n"

@@ -1,5 +1,5 @@
 /* symtrail index */
-#include "symbolize/index.h"
+#include "module/index.h"
 
 #include "cli/cli.h"
 #include "cli/command.h"

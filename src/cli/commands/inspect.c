@@ -1,8 +1,8 @@
 /* symtrail inspect */
-#include "base/output.h"
+#include "io/output.h"
 #include "cli/cli.h"
 #include "cli/command.h"
-#include "report/inspection_report.h"
+#include "tools/inspect/print.h"
 
 static const char help[] =
     "usage: symtrail inspect [FLAGS] FILE [NAME...]\n"

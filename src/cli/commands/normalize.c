@@ -3,7 +3,7 @@
 
 #include "cli/command.h"
 #include "cli/requests.h"
-#include "report/normalized.h"
+#include "print/normalized.h"
 #include "symbolize/process.h"
 
 #define SHARE 4096 /* addresses that are normalized and written at a time */

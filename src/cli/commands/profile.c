@@ -1,11 +1,11 @@
 /* symtrail profile */
 #include <unistd.h>
 
-#include "base/output.h"
+#include "io/output.h"
 #include "cli/cli.h"
 #include "cli/command.h"
-#include "cli/subject_flags.h"
-#include "profile/session.h"
+#include "cli/inferior_flags.h"
+#include "tools/profile/session.h"
 
 #define DEFAULT_FREQUENCY 999 /* not 1000, which could fall in step with the subject's timers */
 #define HIGHEST_FREQUENCY 100000

@@ -1,12 +1,12 @@
 /* symtrail stack */
 #include <limits.h>
 
-#include "base/output.h"
+#include "io/output.h"
 #include "cli/cli.h"
 #include "cli/command.h"
 #include "cli/source_flags.h"
-#include "crash/print.h"
-#include "crash/process.h"
+#include "tools/crash/output/print.h"
+#include "tools/crash/process.h"
 
 static const char help[] =
     "usage: symtrail stack [FLAGS] PID\n"

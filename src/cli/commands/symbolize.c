@@ -3,12 +3,12 @@
 
 #include "cli/command.h"
 #include "cli/requests.h"
-#include "report/batch.h"
-#include "report/normalized.h"
-#include "report/result.h"
-#include "report/watch.h"
+#include "print/batch.h"
+#include "print/normalized.h"
+#include "print/result.h"
+#include "locate/watch.h"
 #include "symbolize/file_source.h"
-#include "symbolize/kernel.h"
+#include "symbolize/kernel/kernel.h"
 #include "symbolize/process.h"
 
 static const char help[] =

@@ -1,11 +1,11 @@
 /* symtrail trace blame */
 #include <unistd.h>
 
-#include "base/output.h"
+#include "io/output.h"
 #include "base/scan.h"
 #include "cli/cli.h"
 #include "cli/command.h"
-#include "trace/blame/blame.h"
+#include "tools/trace/blame/blame.h"
 
 #define VIRT_UART 0x10000000
 #define NEMU_UART 0xa00003f8

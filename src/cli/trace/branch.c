@@ -1,7 +1,7 @@
 /* symtrail trace branch */
 #include "cli/command.h"
-#include "cli/trace_study.h"
-#include "trace/models/branches.h"
+#include "cli/trace_analysis.h"
+#include "tools/trace/models/branches.h"
 
 static const char help[] =
     "usage: symtrail trace branch [FLAGS] LOG\n"

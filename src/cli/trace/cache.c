@@ -1,7 +1,7 @@
 /* symtrail trace cache */
 #include "cli/command.h"
-#include "cli/trace_study.h"
-#include "trace/models/hierarchy.h"
+#include "cli/trace_analysis.h"
+#include "tools/trace/models/hierarchy.h"
 
 static const char help[] =
     "usage: symtrail trace cache [FLAGS] LOG\n"

@@ -1,7 +1,7 @@
 /* symtrail trace calls */
 #include "cli/call_walk.h"
 #include "cli/command.h"
-#include "trace/calls/tree.h"
+#include "tools/trace/calls/tree.h"
 
 #define MOST_FUNCTIONS 64
 

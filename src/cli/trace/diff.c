@@ -1,12 +1,12 @@
 /* symtrail trace diff */
-#include "base/output.h"
+#include "io/output.h"
 #include "base/scan.h"
 #include "cli/command.h"
 #include "cli/trace_input.h"
-#include "riscv/registers.h"
-#include "trace/diff/print.h"
-#include "trace/program.h"
-#include "trace/ring.h"
+#include "arch/riscv/registers.h"
+#include "tools/trace/diff/print.h"
+#include "tools/trace/program.h"
+#include "tools/trace/ring.h"
 
 #define MOST_DEVICES 256
 

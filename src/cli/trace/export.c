@@ -1,5 +1,5 @@
 /* symtrail trace export */
-#include "trace/export/export.h"
+#include "tools/trace/export/export.h"
 
 #include "cli/call_walk.h"
 #include "cli/command.h"

@@ -1,7 +1,7 @@
 /* symtrail trace mem */
 #include "cli/command.h"
-#include "cli/trace_study.h"
-#include "trace/models/accesses.h"
+#include "cli/trace_analysis.h"
+#include "tools/trace/models/accesses.h"
 
 static const char help[] =
     "usage: symtrail trace mem [FLAGS] LOG\n"

@@ -1,5 +1,5 @@
 /* symtrail trace profile */
-#include "trace/calls/profile.h"
+#include "tools/trace/calls/profile.h"
 
 #include "cli/call_walk.h"
 #include "cli/command.h"

@@ -1,9 +1,9 @@
 /* symtrail trace record */
-#include "trace/record/record.h"
+#include "tools/trace/record/record.h"
 
 #include "cli/cli.h"
 #include "cli/command.h"
-#include "report/writing.h"
+#include "profile_data/writing.h"
 
 #define COMMAND "trace record"
 #define MOST_HARTS 512 /* on QEMU's virt machine */

@@ -1,10 +1,10 @@
 /* symtrail trace show */
-#include "trace/show.h"
+#include "tools/trace/show.h"
 
-#include "base/output.h"
+#include "io/output.h"
 #include "cli/command.h"
 #include "cli/trace_input.h"
-#include "trace/ring.h"
+#include "tools/trace/ring.h"
 
 static const char help[] =
     "usage: symtrail trace show [FLAGS] LOG\n"

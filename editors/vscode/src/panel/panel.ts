@@ -1,4 +1,4 @@
-/** The Async Inspector's page. The tree itself is drawn by src/async/view.js. */
+/** The Async Inspector's page. The tree itself is drawn by src/tools/async/output/view.js. */
 import type { Button, Crate, FromPanel, PanelState, Status, ToPanel } from "../protocol";
 
 declare function acquireVsCodeApi(): { postMessage(message: FromPanel): void };

@@ -1,0 +1,187 @@
+#include "formats/dwarf/die.h"
+
+#define MAX_ORIGINS 16 /* compilers need three; more is a cycle */
+
+bool st_entry_at(const struct st_unit *unit, uint64_t at, struct st_entry *out)
+{
+    struct st_cursor in = st_unit_cursor(unit, at);
+    const struct st_abbrev *abbrev = st_abbrevs_find(&unit->abbrevs, st_read_uleb(&in));
+    if (!abbrev || in.failed) {
+        return false;
+    }
+    *out = (struct st_entry){unit, abbrev, (size_t)(in.at - unit->bytes.at)};
+    return true;
+}
+
+/* Finds an attribute. Where it is absent, *origin has been set if the entry has one. */
+static struct st_value find_value(const struct st_entry *entry, uint64_t wanted,
+                                  struct st_value *origin)
+{
+    struct st_cursor in = st_unit_cursor(entry->unit, entry->attributes_at);
+    struct st_attributes attributes = st_attributes_of(entry->abbrev, &in, &entry->unit->sizes);
+    uint64_t name;
+    struct st_value value;
+    while (st_attributes_next(&attributes, &name, &value) && !in.failed) {
+        if (name == wanted) {
+            return value;
+        }
+        if (name == DW_AT_abstract_origin || name == DW_AT_specification) {
+            *origin = value;
+        }
+    }
+    return (struct st_value){0};
+}
+
+struct st_value st_entry_value(const struct st_entry *entry, uint64_t name)
+{
+    struct st_value unused;
+    return find_value(entry, name, &unused);
+}
+
+static bool referenced(const struct st_unit *unit, const struct st_value *value,
+                       struct st_entry *out)
+{
+    st_die_ref ref = st_die_referenced(unit, value);
+    if (ref == ST_NO_DIE) {
+        return false;
+    }
+    if (!st_unit_holds(unit, ref)) {
+        /* Another split unit cannot be read without a skeleton of its own. */
+        struct st_error ignored;
+        unit = unit->skeleton ? NULL : st_unit_holding(unit->dwarf, ref, &ignored);
+    }
+    return unit && st_entry_at(unit, ref - st_die_in_unit(unit, 0), out);
+}
+
+struct st_value st_entry_inherited(const struct st_entry *entry, uint64_t name,
+                                   struct st_entry *owner)
+{
+    *owner = *entry;
+    for (int hop = 0; hop < MAX_ORIGINS; hop++) {
+        struct st_value origin = {0};
+        struct st_value value = find_value(owner, name, &origin);
+        if (value.form || !referenced(owner->unit, &origin, owner)) {
+            return value;
+        }
+    }
+    return (struct st_value){0};
+}
+
+bool st_entry_follow(const struct st_entry *entry, uint64_t name, struct st_entry *out)
+{
+    struct st_entry owner;
+    struct st_value value = st_entry_inherited(entry, name, &owner);
+    return referenced(owner.unit, &value, out);
+}
+
+struct st_slice st_entry_name(const struct st_entry *entry)
+{
+    struct st_entry owner;
+    struct st_value value = st_entry_inherited(entry, DW_AT_name, &owner);
+    return st_unit_string(owner.unit, &value);
+}
+
+bool st_value_constant(const struct st_value *value, uint64_t *number)
+{
+    switch (value->form) {
+    case DW_FORM_data1:
+    case DW_FORM_data2:
+    case DW_FORM_data4:
+    case DW_FORM_data8:
+    case DW_FORM_sdata:
+    case DW_FORM_udata:
+    case DW_FORM_implicit_const:
+        *number = value->number;
+        return true;
+    default:
+        return false;
+    }
+}
+
+bool st_value_block(const struct st_unit *unit, const struct st_value *value,
+                    struct st_cursor *bytes)
+{
+    switch (value->form) {
+    case DW_FORM_block:
+    case DW_FORM_block1:
+    case DW_FORM_block2:
+    case DW_FORM_block4:
+    case DW_FORM_exprloc:
+        *bytes = st_cursor_over(value->bytes, value->extra, unit->bytes.big_endian);
+        return true;
+    default:
+        return false;
+    }
+}
+
+static void read_current(struct st_entry_walk *walk)
+{
+    const struct st_unit *unit = walk->entry.unit;
+    st_die_read(&walk->die, &walk->in, walk->entry.abbrev, &unit->abbrevs, &unit->sizes);
+    walk->depth = walk->next_depth;
+    walk->next_depth += walk->entry.abbrev->has_children != 0;
+}
+
+void st_entry_walk_begin(struct st_entry_walk *walk, const struct st_entry *parent)
+{
+    walk->entry = *parent;
+    walk->in = st_unit_cursor(parent->unit, parent->attributes_at);
+    walk->next_depth = 0;
+    read_current(walk);
+}
+
+/* Moves to the next entry, unless the walk first comes back up to `floor`. */
+static bool advance(struct st_entry_walk *walk, size_t floor)
+{
+    const struct st_unit *unit = walk->entry.unit;
+    while (walk->next_depth > floor && st_cursor_left(&walk->in) > 0) {
+        uint64_t code = st_read_uleb(&walk->in);
+        if (code == 0) {
+            walk->next_depth--;
+            continue;
+        }
+
+        const struct st_abbrev *abbrev = st_abbrevs_find(&unit->abbrevs, code);
+        if (!abbrev) {
+            st_cursor_fail(&walk->in);
+            return false;
+        }
+        walk->entry = (struct st_entry){unit, abbrev, (size_t)(walk->in.at - unit->bytes.at)};
+        read_current(walk);
+        return !walk->in.failed;
+    }
+    return false;
+}
+
+bool st_entry_walk_next(struct st_entry_walk *walk)
+{
+    return advance(walk, 0);
+}
+
+void st_entry_walk_skip_children(struct st_entry_walk *walk)
+{
+    const struct st_unit *unit = walk->entry.unit;
+    size_t floor = walk->depth;
+    if (walk->entry.abbrev->slots & ST_HAS(ST_SLOT_SIBLING)) {
+        st_die_ref sibling = st_die_referenced(unit, &walk->die.values[ST_SLOT_SIBLING]);
+        st_die_ref here = st_die_in_unit(unit, 0) + (uint64_t)(walk->in.at - unit->bytes.at);
+        if (sibling > here && st_unit_holds(unit, sibling)) {
+            st_skip(&walk->in, sibling - here);
+            walk->next_depth = floor;
+        }
+    }
+    /* Most entries have a fixed size, and need not be read. */
+    while (walk->next_depth > floor && st_cursor_left(&walk->in) > 0) {
+        struct st_cursor in = walk->in;
+        uint64_t code = st_read_uleb(&in);
+        const struct st_abbrev *abbrev = code ? st_abbrevs_find(&unit->abbrevs, code) : NULL;
+        if (code == 0 || (abbrev && abbrev->is_fixed)) {
+            st_skip(&in, abbrev ? abbrev->fixed_size : 0);
+            walk->next_depth =
+                abbrev ? walk->next_depth + (abbrev->has_children != 0) : walk->next_depth - 1;
+            walk->in = in;
+        } else if (!advance(walk, floor)) {
+            break;
+        }
+    }
+}

@@ -1,0 +1,176 @@
+#include "formats/dwarf/die_reader.h"
+
+#include "base/text.h"
+#include "formats/dwarf/split_search.h"
+#include "table/source_path.h"
+
+#define FILE_INDEX_BITS 22
+
+void st_browser_free(struct st_browser *browser)
+{
+    st_dwarf_scratch_free(&browser->scratch);
+    st_draft_free(&browser->draft);
+    st_map_free(&browser->paths);
+}
+
+struct visit {
+    st_unit_visitor *visitor;
+    void *context;
+};
+
+static bool visit_root(const struct st_unit *unit, void *argument)
+{
+    const struct visit *visit = argument;
+    struct st_entry root;
+    if (st_entry_at(unit, unit->root_at, &root)) {
+        visit->visitor(&root, visit->context);
+    }
+    return true;
+}
+
+/* Returns the unit's size, or 0 if not even that can be read. */
+static uint64_t visit_unit(struct st_browser *browser, uint64_t offset, st_unit_visitor *visitor,
+                           void *context)
+{
+    struct st_dwarf *dwarf = browser->reader->dwarf;
+    struct st_unit unit = {0};
+    struct st_error err = {0};
+    struct visit visit = {visitor, context};
+    bool is_open = st_dwarf_open_unit(dwarf, offset, &browser->scratch, &unit, &err);
+    if (is_open && unit.split_name.form) {
+        st_split_search_run(&(struct st_split_search){
+            .host = &browser->reader->options.host,
+            .skeleton = &unit,
+            .scratch = &browser->scratch,
+            .warner = &(struct st_warner){0},
+            .err = &err,
+            .use = visit_root,
+            .context = &visit,
+        });
+    } else if (is_open) {
+        visit_root(&unit, &visit);
+    }
+    browser->out_of_memory |= err.code == ENOMEM;
+    return st_fits(offset, unit.size, dwarf->sections[ST_DEBUG_INFO]->size) ? unit.size : 0;
+}
+
+void st_browser_visit(struct st_browser *browser, uint64_t offset, st_unit_visitor *visit,
+                      void *context)
+{
+    visit_unit(browser, offset, visit, context);
+}
+
+void st_browser_visit_all(struct st_browser *browser, st_unit_visitor *visit, void *context)
+{
+    uint64_t end = browser->reader->dwarf->sections[ST_DEBUG_INFO]->size;
+    for (uint64_t offset = 0, size = 1; offset < end && size > 0; offset += size) {
+        size = visit_unit(browser, offset, visit, context);
+    }
+}
+
+static const char *join_path(struct st_browser *browser, const struct st_unit *unit, uint64_t index)
+{
+    const struct st_line_header *header = &browser->scratch.lines;
+    if (index >= header->files.count) {
+        return NULL;
+    }
+    const struct st_line_file *file = &header->files.items[index];
+    struct st_slice folder = {0};
+    if (file->directory < header->directories.count) {
+        folder = st_unit_string(unit, &header->directories.items[file->directory]);
+    }
+    bool is_own_root = header->version >= 5 && file->directory == 0 && folder.length > 0;
+
+    struct st_source_path parts = {0};
+    st_source_path_prepend(&parts, st_unit_string(unit, &file->name));
+    if (parts.count == 0) {
+        return NULL;
+    }
+    st_source_path_prepend(&parts, folder);
+    if (!is_own_root) {
+        st_source_path_prepend(&parts, st_unit_string(unit, &unit->directory));
+    }
+    const char *path = st_source_path_join(&parts, browser->arena);
+    browser->out_of_memory |= !path;
+    return path;
+}
+
+/* The unit that has the line table, or NULL; and a key for that table. */
+static const struct st_unit *line_table_of(const struct st_unit *unit, uint64_t *table)
+{
+    unit = unit->skeleton ? unit->skeleton : unit;
+    *table = (unit->line_offset.number + 1) << 1 | (unit->dwarf->kind != ST_DWARF_MAIN);
+    return unit->line_offset.form ? unit : NULL;
+}
+
+static bool read_line_header(struct st_browser *browser, const struct st_unit *unit, uint64_t table)
+{
+    if (browser->line_table == table) {
+        return true;
+    }
+    struct st_error err;
+    browser->line_table = 0;
+    st_draft_begin(&browser->draft, 0);
+    if (!st_line_header_read(&browser->scratch.lines, unit, &browser->draft, &err)) {
+        browser->out_of_memory |= err.code == ENOMEM;
+        return false;
+    }
+    browser->line_table = table;
+    return true;
+}
+
+static const char *file_path(struct st_browser *browser, const struct st_unit *unit, uint64_t index)
+{
+    uint64_t table;
+    unit = line_table_of(unit, &table);
+    if (!unit || index >> FILE_INDEX_BITS) {
+        return NULL;
+    }
+    uint64_t key = table << FILE_INDEX_BITS | index;
+    const char *path = st_map_get_pointer(&browser->paths, key);
+    if (path || !read_line_header(browser, unit, table)) {
+        return path;
+    }
+    path = join_path(browser, unit, index);
+    if (path) {
+        st_map_put(&browser->paths, key, (uintptr_t)path); /* it is only a cache */
+    }
+    return path;
+}
+
+const uint8_t *st_browser_file_md5(struct st_browser *browser, const struct st_unit *unit,
+                                   struct st_slice path)
+{
+    static const uint8_t unknown[16]; /* what gas and LLVM put for a file that has none */
+    uint64_t table;
+    unit = line_table_of(unit, &table);
+    if (!unit || !read_line_header(browser, unit, table)) {
+        return NULL;
+    }
+    for (size_t i = 0; i < browser->scratch.lines.files.count; i++) {
+        const uint8_t *md5 = browser->scratch.lines.files.items[i].md5;
+        bool is_known = md5 && memcmp(md5, unknown, sizeof unknown) != 0;
+        const char *listed = is_known ? file_path(browser, unit, i) : NULL;
+        if (listed && st_slice_equal(st_text_slice(listed), path)) {
+            return md5;
+        }
+    }
+    return NULL;
+}
+
+struct st_declaration st_browser_declaration(struct st_browser *browser,
+                                             const struct st_entry *entry)
+{
+    struct st_declaration found = {0};
+    struct st_entry owner;
+    uint64_t number;
+    struct st_value value = st_entry_inherited(entry, DW_AT_decl_file, &owner);
+    if (st_value_constant(&value, &number)) {
+        found.file = file_path(browser, owner.unit, number);
+    }
+    value = st_entry_inherited(entry, DW_AT_decl_line, &owner);
+    if (st_value_constant(&value, &number)) {
+        found.line = (uint32_t)number;
+    }
+    return found;
+}

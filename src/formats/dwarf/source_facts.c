@@ -1,0 +1,78 @@
+#include "formats/dwarf/source_facts.h"
+
+#include "base/text.h"
+
+struct collection {
+    struct st_browser *browser;
+    struct st_slice path;
+    struct st_source_facts *facts;
+};
+
+void st_source_facts_init(struct st_source_facts *facts)
+{
+    *facts = (struct st_source_facts){0};
+    st_arena_init(&facts->arena);
+}
+
+void st_source_facts_free(struct st_source_facts *facts)
+{
+    st_vec_free(&facts->names);
+    st_arena_free(&facts->arena);
+}
+
+static void add_name(const struct collection *collection, const struct st_entry *entry)
+{
+    struct st_declaration declared = st_browser_declaration(collection->browser, entry);
+    struct st_entry owner;
+    if (!declared.file || !declared.line ||
+        !st_slice_equal(st_text_slice(declared.file), collection->path) ||
+        st_entry_inherited(entry, DW_AT_artificial, &owner).form) {
+        return;
+    }
+
+    uint64_t column = 0;
+    struct st_value value = st_entry_inherited(entry, DW_AT_decl_column, &owner);
+    (void)st_value_constant(&value, &column);
+    struct st_declared_name name = {
+        .name = st_text_new(&collection->facts->arena, st_entry_name(entry)),
+        .line = declared.line,
+        .column = (uint32_t)column,
+    };
+    collection->browser->out_of_memory |=
+        !name.name || !st_vec_push(&collection->facts->names, name);
+}
+
+static void collect_unit(const struct st_entry *root, void *context)
+{
+    const struct collection *collection = context;
+    const uint8_t *md5 = st_browser_file_md5(collection->browser, root->unit, collection->path);
+    if (md5) {
+        collection->facts->has_md5 = true;
+        memcpy(collection->facts->md5, md5, ST_MD5_SIZE);
+        return;
+    }
+
+    /* Rust's loops, awaits and closures have many variables that are not in the text. */
+    bool takes_variables = root->unit->language != DW_LANG_Rust;
+
+    /* After link-time optimization, the unit has only inlined calls of other files' functions. */
+    struct st_entry_walk walk;
+    st_entry_walk_begin(&walk, root);
+    while (st_entry_walk_next(&walk)) {
+        uint16_t tag = walk.entry.abbrev->tag;
+        if (walk.entry.abbrev->jumps_in & ST_IN_FUNCTION) {
+            st_entry_walk_skip_children(&walk);
+        }
+        if (tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine ||
+            (takes_variables && (tag == DW_TAG_variable || tag == DW_TAG_formal_parameter))) {
+            add_name(collection, &walk.entry);
+        }
+    }
+}
+
+void st_collect_source_facts(struct st_browser *browser, uint64_t unit_offset, struct st_slice path,
+                             struct st_source_facts *facts)
+{
+    st_browser_visit(browser, unit_offset, collect_unit,
+                     &(struct collection){browser, path, facts});
+}

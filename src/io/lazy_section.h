@@ -1,0 +1,112 @@
+/*
+ * A part of a file, such as an ELF section, that becomes readable on demand.
+ *
+ * A blob's bytes have one address for its whole life. They are the file's mapping where there is
+ * one. Otherwise they are read in chunks, or decompressed from the start up to the place that is
+ * needed and no further. Any thread may read a blob. For bytes that are read once and need not
+ * stay, see io/read_buffer.h.
+ */
+#pragma once
+
+#include "base/arena.h"
+#include "base/cursor.h"
+#include "io/decoder.h"
+
+struct st_blob {
+    const char *name;
+    uint64_t size;
+    bool big_endian;
+
+    atomic_bool is_reported; /* for a reader that warns of its damage only once */
+
+    /* The rest is private to base/. */
+    _Atomic uint64_t ready; /* this many bytes from the start are in `image` */
+    _Atomic(uint8_t *) image;
+    _Atomic(atomic_bool *) chunks; /* which ones were read, if the blob is not compressed */
+    const struct st_file *file;
+    uint64_t file_offset;
+    uint64_t stored_size;
+    enum st_codec codec;
+    struct st_arena *arena;
+    pthread_mutex_t lock;
+    struct st_decoder *decoder;
+    struct st_stream *stream;
+    atomic_bool must_stay;                  /* streaming has proved too costly */
+    _Atomic(const struct st_error *) error; /* the first failure to load */
+};
+
+/* Where a blob's bytes are. With no file, the blob is empty. */
+struct st_blob_origin {
+    const struct st_file *file;
+    uint64_t offset;
+    uint64_t stored_size;
+    uint64_t size;
+    enum st_codec codec;
+    bool big_endian;
+};
+
+/* The name, the file and the arena must outlive the blob. */
+void st_blob_init(struct st_blob *blob, const char *name, const struct st_blob_origin *origin,
+                  struct st_arena *arena);
+/* A blob over bytes in memory, which outlive it and have ST_SLACK after them. */
+void st_blob_wrap(struct st_blob *blob, const char *name, const void *bytes, size_t size);
+void st_blob_free(struct st_blob *blob);
+
+struct st_cursor st_blob_load(struct st_blob *blob, uint64_t offset, uint64_t length);
+
+/*
+ * A cursor at `offset` that holds at least `length` bytes, or all that the blob has left.
+ * It has failed if the offset is past the end or the bytes cannot be had.
+ */
+ST_INLINE struct st_cursor st_blob_cursor(struct st_blob *blob, uint64_t offset, uint64_t length)
+{
+    uint64_t ready = atomic_load_explicit(&blob->ready, memory_order_acquire);
+    if (ST_LIKELY(offset < ready && (length <= ready - offset || ready == blob->size))) {
+        const uint8_t *image = atomic_load_explicit(&blob->image, memory_order_relaxed);
+        return st_cursor_over(image + offset, ready - offset, blob->big_endian);
+    }
+    return st_blob_load(blob, offset, length);
+}
+
+/* A cursor over exactly `length` bytes. It has failed if they are not all there. */
+ST_INLINE struct st_cursor st_blob_block(struct st_blob *blob, uint64_t offset, uint64_t length)
+{
+    struct st_cursor in = st_blob_cursor(blob, offset, length);
+    return st_read_block(&in, length);
+}
+
+/* The offset of a cursor that came from this blob and has not failed. */
+ST_INLINE uint64_t st_blob_offset(const struct st_blob *blob, const struct st_cursor *in)
+{
+    return (uint64_t)(in->at - atomic_load_explicit(&blob->image, memory_order_relaxed));
+}
+
+/* Extends such a cursor to `length` bytes, if the blob has them. For data of unknown length. */
+ST_INLINE void st_blob_refill(struct st_blob *blob, struct st_cursor *in, uint64_t length)
+{
+    if (ST_UNLIKELY(st_cursor_left(in) < length) && !in->failed) {
+        *in = st_blob_cursor(blob, st_blob_offset(blob, in), length);
+    }
+}
+
+/* The NUL-terminated string at `offset`. Its text is NULL if there is none. */
+struct st_slice st_blob_string(struct st_blob *blob, uint64_t offset);
+
+/* Loads all of the blob as a private copy, for the caller to patch before any other use. */
+uint8_t *st_blob_writable(struct st_blob *blob, struct st_error *err);
+
+ST_INLINE bool st_blob_is_compressed(const struct st_blob *blob)
+{
+    return blob->codec != ST_CODEC_NONE;
+}
+
+/* Fills err with why a cursor of this blob failed while it read `what` at `offset`. */
+void st_blob_explain(const struct st_blob *blob, const char *what, uint64_t offset,
+                     struct st_error *err) ST_COLD;
+
+#define st_blob_fail(blob, what, offset, err)                                                      \
+    (st_blob_explain(blob, what, offset, err), st_failed())
+
+/* Private to base/: reads the next `size` bytes of a compressed blob, `position` bytes in. */
+bool st_blob_decode(const struct st_blob *blob, struct st_decoder *decoder, uint64_t position,
+                    uint8_t *to, size_t size, struct st_error *err);

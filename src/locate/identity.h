@@ -1,0 +1,19 @@
+/* What a search needs to know of a file, from its headers alone. */
+#pragma once
+
+#include "formats/elf/elf.h"
+
+struct st_identity {
+    struct st_build_id id; /* of a supplement without a build id, its checksum */
+    uint64_t text_addr;    /* of the section .text */
+    uint64_t text_size;
+    bool has_dwarf;
+    bool has_symbols; /* a full table, and not just the exports */
+    bool has_content; /* the code itself, which a separate debug file lacks */
+    bool is_package;
+    bool is_symbol_file; /* an index, GSYM or Breakpad; then only the id is known */
+    bool is_supplement;  /* by its own .debug_sup */
+};
+
+/* It fails, naming the file, for a core, and for what is neither ELF nor a symbol file. */
+bool st_identify(const struct st_file *file, struct st_identity *identity, struct st_error *err);

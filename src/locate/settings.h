@@ -1,0 +1,66 @@
+/* How modules are found and read. The public options fill some of it; commands may set the rest. */
+#pragma once
+
+#include "base/error.h"
+#include "demangle/demangle.h"
+
+typedef ST_VEC(char *) st_paths;
+
+/* Frees the list and each path in it. */
+void st_paths_free(st_paths *paths);
+
+/* The kinds of file that are searched for. */
+enum st_sought {
+    ST_SOUGHT_PROGRAM,
+    ST_SOUGHT_DEBUG_FILE,
+    ST_SOUGHT_SUPPLEMENT,
+    ST_SOUGHT_PACKAGE,
+    ST_SOUGHT_SPLIT_FILE,
+    ST_SOUGHT_KINDS,
+};
+
+enum st_verdict {
+    ST_ABSENT,
+    ST_REFUSED,
+    ST_LAST_RESORT, /* these two will do, unless a better one turns up */
+    ST_PASSABLE,
+    ST_FOUND,
+};
+
+/* Hears of each place that a search tries, on any thread. `why` explains a refusal, or is NULL. */
+struct st_search_observer {
+    void (*tried)(void *context, enum st_sought sought, const char *place, enum st_verdict verdict,
+                  const char *why);
+    void *context;
+};
+
+/* What llvm-symbolizer does in its own way. The strings are not owned. */
+struct st_llvm_habits {
+    bool short_names;       /* a function's name in the source, even where it has a linkage name */
+    bool keeps_plain_names; /* of functions that have no linkage name, where a symbol says more */
+    bool skips_line_zero;   /* see ST_APPROXIMATE */
+    const char *package;    /* a .dwp file to try first, or NULL */
+    bool finds_gsym;        /* PATH.gsym for a program without DWARF, also in these folders */
+    const char *const *gsym_dirs;
+    size_t gsym_dir_count;
+};
+
+struct st_settings {
+    unsigned jobs;
+    bool map_files;
+    struct st_llvm_habits llvm;
+    struct st_demangling demangling;
+    struct st_warner warner;
+    struct st_search_observer observer; /* optional */
+
+    /* Owned. See symtrail_options. */
+    st_paths debug_dirs;
+    st_paths symbol_paths;
+    char *sysroot;
+    struct st_catalog *catalog; /* of the symbol paths; NULL if there are none */
+};
+
+/* Copies the places to look for debug data. False when memory is out. */
+bool st_settings_set_places(struct st_settings *settings, const char *const *debug_dirs,
+                            const char *const *symbol_paths, const char *sysroot);
+void st_settings_free(struct st_settings *settings);

@@ -1,0 +1,245 @@
+#include "module/cache.h"
+
+#include <sys/mman.h>
+
+void st_cache_init(struct st_cache *cache, const struct st_settings *settings)
+{
+    *cache = (struct st_cache){.settings = settings};
+    pthread_mutex_init(&cache->lock, NULL);
+}
+
+static void free_entry(struct st_cached *entry)
+{
+    if (entry) {
+        st_module_close(entry->module);
+        st_file_close(entry->file);
+        pthread_mutex_destroy(&entry->lock);
+        free(entry);
+    }
+}
+
+void st_cache_free(struct st_cache *cache)
+{
+    ST_VEC_EACH (entry, &cache->entries) {
+        free_entry(*entry);
+    }
+    st_vec_free(&cache->entries);
+    pthread_mutex_destroy(&cache->lock);
+}
+
+static bool is_same_file(const struct st_file *a, const struct st_file *b)
+{
+    if (a->size != b->size || st_file_is_in_memory(a) != st_file_is_in_memory(b)) {
+        return false;
+    }
+    if (st_file_is_in_memory(a)) {
+        return a->size == 0 || memcmp(a->bytes, b->bytes, a->size) == 0;
+    }
+    return a->start == b->start && st_is_same_version(&a->opened_as, &b->opened_as);
+}
+
+/* The file may be the same while its separate debug file has changed. */
+static bool is_sound(const struct st_cached *entry)
+{
+    const struct st_module *module = entry->module;
+    for (size_t i = 0; module && i < module->other_file_count; i++) {
+        if (st_file_changed(module->other_files[i])) {
+            return false;
+        }
+    }
+    return !module || module->freshness != ST_STALE;
+}
+
+static struct st_cached *hold_known(struct st_cache *cache, const struct st_file *file,
+                                    struct st_slice name)
+{
+    ST_VEC_EACH (each, &cache->entries) {
+        struct st_cached *entry = *each;
+        if (st_slice_equal(st_text_slice(entry->name), name) && is_same_file(entry->file, file) &&
+            is_sound(entry)) {
+            cache->idle_count -= entry->holders++ == 0;
+            return entry;
+        }
+    }
+    return NULL;
+}
+
+static struct st_cached *hold_new(struct st_cache *cache, struct st_file *file,
+                                  struct st_slice name)
+{
+    struct st_cached *entry = calloc(1, sizeof *entry + name.length + 1 + ST_SLACK);
+    if (!entry || !st_vec_push(&cache->entries, entry)) {
+        free(entry);
+        return NULL;
+    }
+    *entry = (struct st_cached){.file = file, .cache = cache, .holders = 1};
+    entry->name_header.length = name.length & ST_TEXT_MAX_LENGTH;
+    entry->name = memcpy(entry->name_bytes, name.text, name.length);
+    pthread_mutex_init(&entry->lock, NULL);
+    return entry;
+}
+
+struct st_cached *st_cache_adopt_as(struct st_cache *cache, struct st_file *file, const char *name,
+                                    struct st_error *err)
+{
+    struct st_slice text = {name, strlen(name)};
+    pthread_mutex_lock(&cache->lock);
+    struct st_cached *known = hold_known(cache, file, text);
+    struct st_cached *entry = known ? known : hold_new(cache, file, text);
+    pthread_mutex_unlock(&cache->lock);
+
+    if (known || !entry) {
+        st_file_close(file);
+    }
+    if (!entry) {
+        st_fail_memory(err);
+    }
+    return entry;
+}
+
+struct st_cached *st_cache_adopt(struct st_cache *cache, struct st_file *file, struct st_error *err)
+{
+    return st_cache_adopt_as(cache, file, file->path, err);
+}
+
+struct st_cached *st_cache_open(struct st_cache *cache, const char *path, struct st_error *err)
+{
+    struct st_file *file = st_file_open(path, cache->settings->map_files, err);
+    struct st_cached *entry = file ? st_cache_adopt(cache, file, err) : NULL;
+    if (entry && !st_cached_module(entry, err)) {
+        st_cache_release(entry, false);
+        return NULL;
+    }
+    return entry;
+}
+
+/* Takes the idle entry that was released first off the list. */
+static struct st_cached *take_oldest_idle(struct st_cache *cache)
+{
+    struct st_cached **oldest = NULL;
+    ST_VEC_EACH (entry, &cache->entries) {
+        if ((*entry)->holders == 0 && (!oldest || (*entry)->released_at < (*oldest)->released_at)) {
+            oldest = entry;
+        }
+    }
+    if (!oldest) {
+        return NULL;
+    }
+    struct st_cached *taken = *oldest;
+    *oldest = cache->entries.items[--cache->entries.count];
+    cache->idle_count--;
+    return taken;
+}
+
+void st_cache_release(struct st_cached *entry, bool keep)
+{
+    if (!entry) {
+        return;
+    }
+    struct st_cache *cache = entry->cache;
+    struct st_cached *dropped = NULL;
+    pthread_mutex_lock(&cache->lock);
+    if (--entry->holders == 0) {
+        keep = keep && entry->module;
+        entry->released_at = keep ? ++cache->releases : 0;
+        if (++cache->idle_count > ST_MAX_IDLE_FILES || !keep) {
+            dropped = take_oldest_idle(cache);
+        }
+    }
+    pthread_mutex_unlock(&cache->lock);
+    free_entry(dropped);
+}
+
+static struct st_module *open_module(const struct st_cached *entry, struct st_error *err)
+{
+    struct st_module *module = NULL;
+    if (!st_file_changed(entry->file)) {
+        module = st_module_open(entry->file, entry->cache->settings, err);
+    }
+    if (st_file_changed(entry->file)) {
+        st_module_close(module);
+        st_fail_as(err, ESTALE, "%s: changed while in use", entry->file->path);
+        return NULL;
+    }
+    if (module && strcmp(entry->name, entry->file->path) != 0) {
+        const char *name = st_text_new(&module->arena, st_text_slice(entry->name));
+        module->path = name ? name : entry->name;
+    }
+    return module;
+}
+
+struct st_module *st_cached_load(struct st_cached *entry, struct st_error *err)
+{
+    pthread_mutex_lock(&entry->lock);
+    entry->used_in = entry->cache->period;
+    if (!entry->module) {
+        entry->module = open_module(entry, err);
+    }
+    pthread_mutex_unlock(&entry->lock);
+    return entry->module;
+}
+
+/* A mapped file's pages belong to the kernel's page cache, which bounds itself. */
+static size_t memory_of(const struct st_module *module)
+{
+    size_t size = sizeof *module + st_arena_resident(&module->arena);
+    for (size_t i = 0; i < ST_NAME_SHARDS; i++) {
+        size += module->names.shards[i].by_hash.allocated * sizeof(struct st_map_entry);
+    }
+    return size;
+}
+
+/* Least recently used first, and of those the largest. */
+static int compare_worth(const void *left, const void *right)
+{
+    const struct st_cached *a = *(struct st_cached *const *)left;
+    const struct st_cached *b = *(struct st_cached *const *)right;
+    if (a->used_in != b->used_in) {
+        return a->used_in < b->used_in ? -1 : 1;
+    }
+    return (a->memory < b->memory) - (a->memory > b->memory);
+}
+
+static void unload(struct st_cached *entry)
+{
+    st_module_close(entry->module);
+    entry->module = NULL;
+    entry->memory = 0;
+    if (entry->file->mapped_size) {
+        madvise(entry->file->storage, entry->file->mapped_size, MADV_DONTNEED);
+    }
+}
+
+size_t st_cache_trim(struct st_cache *cache, size_t limit)
+{
+    size_t total = 0;
+    ST_VEC_EACH (each, &cache->entries) {
+        struct st_cached *entry = *each;
+        if (entry->module && entry->used_in == cache->period) {
+            entry->memory = memory_of(entry->module);
+        }
+        total += entry->memory;
+    }
+    cache->period++;
+    if (total <= limit) {
+        return total;
+    }
+
+    struct st_cached **entries = cache->entries.items;
+    size_t kept = 0;
+    qsort((void *)entries, cache->entries.count, sizeof *entries, compare_worth);
+    for (size_t i = 0; i < cache->entries.count; i++) {
+        if (total > limit) {
+            total -= entries[i]->memory;
+            unload(entries[i]);
+        }
+        if (entries[i]->holders == 0 && !entries[i]->module) {
+            cache->idle_count--;
+            free_entry(entries[i]);
+        } else {
+            entries[kept++] = entries[i];
+        }
+    }
+    cache->entries.count = kept;
+    return total;
+}

@@ -1,0 +1,419 @@
+#include "module/debug_files.h"
+
+#include "base/scan.h"
+#include "formats/elf/links.h"
+#include "module/formats.h"
+#include "locate/search.h"
+
+#define PLACES 2
+
+/* A file's path as it was given, and with its symbolic links followed. Both can lead somewhere. */
+struct home {
+    struct st_search_place places[PLACES];
+};
+
+static struct st_search begin_search(const struct st_module *module, enum st_sought sought,
+                                     const struct st_elf *from, struct home *home)
+{
+    st_place_of(module->settings, from->file->path, false, &home->places[0]);
+    st_place_of(module->settings, from->file->path, true, &home->places[1]);
+    return (struct st_search){
+        .settings = module->settings,
+        .sought = sought,
+        .root = home->places[0].root,
+    };
+}
+
+static bool search_beside(struct st_search *search, const struct home *home, const char *folder,
+                          const char *name)
+{
+    for (const struct st_search_place *place = home->places; place < home->places + PLACES;
+         place++) {
+        struct st_slice own = st_dir_name(st_slice_of(place->inner.text));
+        if (st_search_at(search, place->root, "%.*s/%s%s", (int)own.length, own.text, folder,
+                         name)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool adopt(struct st_module *module, struct st_file *file, struct st_elf **out,
+                  struct st_error *err)
+{
+    *out = st_elf_open(file, &module->arena, err);
+    if (*out) {
+        st_module_own_file(module, file);
+    } else {
+        st_file_close(file);
+    }
+    return *out != NULL;
+}
+
+/* False when memory is out. */
+static bool warn_unused(const struct st_module *module, const struct st_error *err)
+{
+    if (err->code && err->code != ENOMEM) {
+        st_warn(&module->settings->warner, "%s; not used for %s", err->message, module->path);
+    }
+    return err->code != ENOMEM;
+}
+
+static bool end_search(struct st_module *module, struct st_search *search, struct st_elf **out)
+{
+    struct st_file *file = st_search_end(search);
+    *out = NULL;
+    if (file && adopt(module, file, out, &search->refusal) && search->verdict == ST_FOUND) {
+        return true;
+    }
+    return warn_unused(module, &search->refusal);
+}
+
+struct debug_file_search {
+    const struct st_module *module;
+    struct st_debug_link link; /* its name is NULL if there is none */
+};
+
+static bool check_crc(const struct st_debug_link *link, const struct st_file *file,
+                      struct st_error *why)
+{
+    uint32_t crc;
+    if (!st_debug_link_crc(file, &crc, why)) {
+        return st_fail_in(why, "%s", file->path);
+    }
+    return crc == link->crc ||
+           st_fail_as(why, ESTALE, "%s: its CRC differs: it has %08x, not the debug link's %08x",
+                      file->path, crc, link->crc);
+}
+
+/* It differs after prelink has moved the program, and often where a build id was used again. */
+static bool check_text(const struct st_elf *program, const struct st_file *file,
+                       const struct st_identity *identity, struct st_error *why)
+{
+    const struct st_elf_section *text = st_elf_section_named(program, ".text");
+    return !text || program->type == ET_REL || identity->text_size == 0 ||
+           (identity->text_addr == text->elf_addr && identity->text_size == text->size) ||
+           st_fail_as(why, ESTALE, "%s is another build: its .text has another address or size",
+                      file->path);
+}
+
+/* Build ids decide where both files have one: that reads no more, and survives recompression. */
+static enum st_verdict judge_debug_file(struct st_search *search, const struct st_file *file,
+                                        struct st_error *why)
+{
+    const struct debug_file_search *self = search->context;
+    struct st_identity identity;
+    if (!st_identify(file, &identity, why)) {
+        return ST_REFUSED;
+    }
+    if (!identity.has_dwarf && (!identity.has_symbols || self->module->has_all_symbols)) {
+        return ST_ABSENT; /* such as the program itself */
+    }
+
+    bool by_crc = self->link.name && !(st_search_has_id(search) && identity.id.size);
+    if (by_crc ? !check_crc(&self->link, file, why)
+               : !st_search_check_id(search, file, &identity, why)) {
+        return ST_REFUSED;
+    }
+    if (!check_text(self->module->elf, file, &identity, why)) {
+        return ST_REFUSED;
+    }
+    return identity.has_dwarf ? ST_FOUND : ST_PASSABLE;
+}
+
+static bool search_by_link(struct st_search *search, const struct home *home, const char *name)
+{
+    if (search_beside(search, home, "", name) || search_beside(search, home, ".debug/", name)) {
+        return true;
+    }
+    for (const struct st_search_place *place = home->places; place < home->places + PLACES;
+         place++) {
+        struct st_slice folder = st_dir_name(st_slice_of(place->inner.text));
+        if (st_search_debug_dirs(search, "%.*s/%s", (int)folder.length, folder.text, name)) {
+            return true;
+        }
+    }
+    return st_search_debug_dirs(search, "%s", name) || st_search_symbol_paths_named(search, name);
+}
+
+/* Kernels and their modules have no debug link: their debug files mirror their paths. */
+static bool search_by_path(struct st_search *search, const struct home *home)
+{
+    for (const struct st_search_place *place = home->places; place < home->places + PLACES;
+         place++) {
+        const char *path = place->inner.text;
+        const char *packed = strstr(st_base_name(st_slice_of(path)).text, ".ko.");
+        int length = (int)(packed ? (size_t)(packed - path) + strlen(".ko") : strlen(path));
+        if (st_search_at(search, place->root, "%.*s.debug", length, path) ||
+            st_search_debug_dirs(search, "%.*s", length, path) ||
+            st_search_debug_dirs(search, "%.*s.debug", length, path)) {
+            return true;
+        }
+    }
+    return st_search_symbol_paths_named(search, home->places[0].inner.text);
+}
+
+static bool is_same_section(const struct st_elf_section *a, const struct st_elf_section *b)
+{
+    return (a->flags & SHF_ALLOC) && a->size == b->size && strcmp(a->name, b->name) == 0;
+}
+
+/*
+ * An object file's addresses are made up, so its debug file must take the same ones. Stripping
+ * keeps the sections' order, but either file may have a few that the other lacks.
+ */
+static void share_addresses(const struct st_elf *program, struct st_elf *debug)
+{
+    enum {
+        MOST_SKIPPED = 256
+    };
+    size_t next = 0;
+    for (size_t i = 0; program->type == ET_REL && i < debug->section_count; i++) {
+        struct st_elf_section *section = &debug->sections[i];
+        size_t end = section->flags & SHF_ALLOC ? next + MOST_SKIPPED : 0;
+        section->elf_addr = 0;
+        for (size_t at = next; at < st_min(end, program->section_count); at++) {
+            if (is_same_section(&program->sections[at], section)) {
+                section->elf_addr = program->sections[at].elf_addr;
+                next = at + 1;
+                break;
+            }
+        }
+    }
+}
+
+bool st_open_debug_file(struct st_module *module, struct st_elf **out)
+{
+    struct home home;
+    struct debug_file_search self = {.module = module};
+    if (!st_elf_debug_link(module->elf, &self.link)) {
+        self.link.name = NULL;
+    }
+    struct st_search search = begin_search(module, ST_SOUGHT_DEBUG_FILE, module->elf, &home);
+    search.id = &module->elf->build_id;
+    search.judge = judge_debug_file;
+    search.context = &self;
+
+    bool is_over = st_search_build_id_trees(&search, ".debug") ||
+                   (self.link.name && search_by_link(&search, &home, self.link.name));
+    if (!is_over && st_search_has_id(&search) && !search_by_path(&search, &home) &&
+        !st_search_symbol_paths_by_id(&search)) {
+        st_search_debuginfod(&search, "debuginfo");
+    }
+
+    bool ok = end_search(module, &search, out);
+    if (*out) {
+        share_addresses(module->elf, *out);
+    }
+    return ok;
+}
+
+static enum st_verdict judge_supplement(struct st_search *search, const struct st_file *file,
+                                        struct st_error *why)
+{
+    struct st_identity identity;
+    bool ok = st_identify(file, &identity, why) &&
+              st_search_check_id(search, file, &identity, why) &&
+              (st_search_has_id(search) || identity.is_supplement ||
+               st_fail(why, "%s: not a supplementary file", file->path));
+    return ok ? ST_FOUND : ST_REFUSED;
+}
+
+static bool search_supplement_path(struct st_search *search, const struct home *home,
+                                   const char *path)
+{
+    if (*path == '/' ? st_search_recorded(search, path) : search_beside(search, home, "", path)) {
+        return true;
+    }
+
+    /* Packages name it by where they install it, and may have been unpacked elsewhere. */
+    struct st_slice rest = st_slice_of(path);
+    const char *name = st_base_name(rest).text;
+    return (st_scan_literal(&rest, ST_SYSTEM_DEBUG_DIR "/") &&
+            st_search_debug_dirs(search, "%s", rest.text)) ||
+           search_beside(search, home, "", name) || st_search_debug_dirs(search, ".dwz/%s", name) ||
+           st_search_symbol_paths_named(search, path);
+}
+
+bool st_open_supplement(struct st_module *module, struct st_elf *debug, struct st_elf **out)
+{
+    struct st_supplement_link link;
+    *out = NULL;
+    if (!st_elf_supplement_link(debug, &link) || link.is_own) {
+        return true;
+    }
+
+    struct home home;
+    struct st_search search = begin_search(module, ST_SOUGHT_SUPPLEMENT, debug, &home);
+    search.id = &link.id;
+    search.judge = judge_supplement;
+    if (!search_supplement_path(&search, &home, link.path) &&
+        !st_search_build_id_trees(&search, ".debug") && !st_search_symbol_paths_by_id(&search)) {
+        st_search_debuginfod(&search, "debuginfo");
+    }
+    return end_search(module, &search, out);
+}
+
+/* A package has no build id. Each of its units is checked by its own id when it is needed. */
+static enum st_verdict judge_package(struct st_search *search, const struct st_file *file,
+                                     struct st_error *why)
+{
+    (void)search;
+    struct st_identity identity;
+    bool ok = st_identify(file, &identity, why) &&
+              (identity.is_package || st_fail(why, "%s: not a DWARF package", file->path));
+    return ok ? ST_FOUND : ST_REFUSED;
+}
+
+/* For NAME and for NAME.debug, the package is NAME.dwp; for the second, also NAME.debug.dwp. */
+static bool search_package_of(struct st_search *search, const struct home *home, bool is_nearby)
+{
+    for (const struct st_search_place *place = home->places; place < home->places + PLACES;
+         place++) {
+        const char *path = place->inner.text;
+        const char *suffix = strrchr(path, '.');
+        bool has_suffix = suffix && strcmp(suffix, ".debug") == 0;
+        size_t lengths[] = {strlen(path), has_suffix ? (size_t)(suffix - path) : strlen(path)};
+        for (size_t i = 0; i < ST_COUNT(lengths); i++) {
+            struct st_path package;
+            st_path_format(&package, "%.*s.dwp", (int)lengths[i], path);
+            if (is_nearby ? st_search_at(search, place->root, "%s", package.text)
+                          : st_search_debug_dirs(search, "%s", package.text) ||
+                                st_search_symbol_paths_named(search, package.text)) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+bool st_open_package(struct st_module *module, const struct st_elf *debug, struct st_elf **out)
+{
+    struct home homes[2];
+    begin_search(module, ST_SOUGHT_PACKAGE, debug, &homes[1]);
+    struct st_search search = begin_search(module, ST_SOUGHT_PACKAGE, module->elf, &homes[0]);
+    search.judge = judge_package;
+    const char *named = module->settings->llvm.package;
+    if (!(named && st_search_at(&search, ST_NO_ROOT, "%s", named)) &&
+        !search_package_of(&search, &homes[0], true) &&
+        !search_package_of(&search, &homes[1], true) &&
+        !search_package_of(&search, &homes[0], false)) {
+        search_package_of(&search, &homes[1], false);
+    }
+    return end_search(module, &search, out);
+}
+
+static enum st_verdict judge_gsym(struct st_search *search, const struct st_file *file,
+                                  struct st_error *why)
+{
+    struct st_identity identity = {0};
+    bool ok = (st_format_build_id(file, &identity.id) && st_search_has_id(search)) ||
+              st_fail(why, "%s: no build id shows what it was made from", file->path);
+    return ok && st_search_check_id(search, file, &identity, why) ? ST_FOUND : ST_REFUSED;
+}
+
+bool st_open_gsym(struct st_module *module, struct st_file **out)
+{
+    const struct st_llvm_habits *habits = &module->settings->llvm;
+    const char *path = module->file->path;
+    struct st_search search = {
+        .settings = module->settings,
+        .sought = ST_SOUGHT_DEBUG_FILE,
+        .id = &module->build_id,
+        .judge = judge_gsym,
+    };
+    bool is_over = st_search_at(&search, ST_NO_ROOT, "%s.gsym", path);
+    for (size_t i = 0; !is_over && i < habits->gsym_dir_count; i++) {
+        is_over = st_search_at(&search, ST_NO_ROOT, "%s/%s.gsym", habits->gsym_dirs[i],
+                               st_base_name(st_slice_of(path)).text);
+    }
+
+    *out = st_search_end(&search);
+    if (*out) {
+        st_module_own_file(module, *out);
+    }
+    return *out || warn_unused(module, &search.refusal);
+}
+
+struct split_file_search {
+    bool (*use)(const struct st_file *file, void *argument);
+    void *argument;
+};
+
+static enum st_verdict judge_split_file(struct st_search *search, const struct st_file *file,
+                                        struct st_error *why)
+{
+    const struct split_file_search *self = search->context;
+    if (self->use(file, self->argument)) {
+        return ST_FOUND;
+    }
+    st_fail_as(why, ESTALE, "%s: it is from another build, or damaged", file->path);
+    return ST_REFUSED;
+}
+
+static bool search_moved_split_file(struct st_search *search, const struct st_module *module,
+                                    const struct st_elf *from, const char *name)
+{
+    struct home home;
+    begin_search(module, ST_SOUGHT_SPLIT_FILE, from, &home);
+    return (*name != '/' && search_beside(search, &home, "", name)) ||
+           search_beside(search, &home, "", st_base_name(st_slice_of(name)).text);
+}
+
+bool st_each_split_file(const struct st_module *module, const struct st_elf *debug,
+                        struct st_slice directory, struct st_slice name,
+                        bool (*use)(const struct st_file *file, void *argument), void *argument)
+{
+    struct st_path recorded;
+    bool is_whole = directory.length == 0 || st_slice_starts(name, "/");
+    if (name.length == 0 ||
+        !st_path_format(&recorded, "%.*s%s%.*s", is_whole ? 0 : (int)directory.length,
+                        is_whole ? "" : directory.text, is_whole ? "" : "/", (int)name.length,
+                        name.text)) {
+        return false;
+    }
+
+    struct split_file_search self = {use, argument};
+    struct st_search search = {
+        .settings = module->settings,
+        .sought = ST_SOUGHT_SPLIT_FILE,
+        .root = st_root_of(module->settings, module->file->path),
+        .judge = judge_split_file,
+        .context = &self,
+    };
+    const char *own_name = recorded.text + strlen(recorded.text) - name.length;
+    if (!st_search_recorded(&search, recorded.text) &&
+        !search_moved_split_file(&search, module, module->elf, own_name) &&
+        !(debug != module->elf && search_moved_split_file(&search, module, debug, own_name))) {
+        st_search_symbol_paths_named(&search, recorded.text);
+    }
+    st_file_close(st_search_end(&search));
+    return search.verdict == ST_FOUND;
+}
+
+bool st_open_mini_debug_info(struct st_module *module, struct st_elf **out)
+{
+    const struct st_elf_section *section = st_elf_section_named(module->elf, ".gnu_debugdata");
+    *out = NULL;
+    if (!section || section->type == SHT_NOBITS) {
+        return true;
+    }
+
+    struct st_error err;
+    struct st_path name;
+    st_bytes bytes = {0};
+    st_path_format(&name, "%s: .gnu_debugdata", module->path);
+    if (!st_decode_whole(ST_CODEC_XZ, module->file, section->file_offset, section->size, &bytes,
+                         &err)) {
+        st_vec_free(&bytes);
+        st_error_prefix(&err, "%s", name.text);
+        return warn_unused(module, &err);
+    }
+
+    struct st_file *file = st_file_adopt(name.text, &bytes, &err);
+    if (!file || !adopt(module, file, out, &err)) {
+        return warn_unused(module, &err);
+    }
+    share_addresses(module->elf, *out);
+    return true;
+}

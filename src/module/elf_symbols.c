@@ -1,0 +1,227 @@
+#include "module/elf_symbols.h"
+
+#include "formats/elf/plt.h"
+#include "formats/elf/sections.h"
+#include "module/elf_module.h"
+
+#define MOST_STUB_NAME_BYTES (256 * ST_MIB)
+
+struct collector {
+    struct st_module *module;
+    enum st_space space;
+    struct st_symbol_table *table;
+    st_symbols symbols;
+    uint8_t source;             /* the next free place in table->names */
+    struct st_elf_symbols main; /* the first table that was collected; empty until then */
+    struct st_blob *descriptors;
+    const struct st_elf_section *descriptor_section;
+};
+
+/* Mapping symbols ($x, $d, $xrv32i...) and the assembler's local labels name nothing. */
+static bool is_marker(struct st_blob *names, uint32_t offset)
+{
+    struct st_cursor in = st_blob_cursor(names, offset, 2);
+    uint8_t first = st_read_u8(&in);
+    uint8_t second = st_read_u8(&in);
+    return first == '\0' || (first == '$' && second && strchr("adtx", second)) ||
+           (first == '.' && second == 'L');
+}
+
+static uint8_t rank_of(const struct st_elf_symbol *symbol)
+{
+    unsigned by_binding = symbol->binding == STB_LOCAL ? 0 : 1U + (symbol->binding != STB_WEAK);
+    return (uint8_t)(ST_RANK_OF_LOCAL_FUNCTION * (symbol->type != STT_NOTYPE) + by_binding);
+}
+
+/* The address of a function's first instruction, which on three machines is not its value. */
+static uint64_t entry_of(const struct collector *collector, const struct st_elf *elf,
+                         const struct st_elf_symbol *symbol)
+{
+    if (elf->machine == EM_ARM || elf->machine == EM_MIPS) {
+        return symbol->value & ~(uint64_t)1; /* the bit selects Thumb or microMIPS */
+    }
+
+    const struct st_elf_section *section = collector->descriptor_section;
+    if (collector->descriptors && symbol->value - section->elf_addr < section->size) {
+        struct st_cursor in =
+            st_blob_cursor(collector->descriptors, symbol->value - section->elf_addr, 8);
+        return st_read_u64(&in);
+    }
+    return symbol->value;
+}
+
+/* Fills in where the symbol is. False if it names nothing in the collector's space. */
+ST_INLINE bool place_symbol(const struct collector *collector, const struct st_elf_symbols *from,
+                            const struct st_elf_symbol *symbol, struct st_span *recent,
+                            struct st_symbol *out)
+{
+    const struct st_layout *layout = st_module_layout(collector->module, collector->space);
+    bool is_function = symbol->type == STT_FUNC || symbol->type == STT_GNU_IFUNC;
+    if (symbol->section == ST_NO_SECTION || symbol->name == 0 ||
+        !(is_function || symbol->type == STT_OBJECT || symbol->type == STT_NOTYPE)) {
+        return false;
+    }
+
+    uint64_t elf_addr = is_function ? entry_of(collector, from->elf, symbol) : symbol->value;
+    if (elf_addr - recent->elf_addr >= recent->last) {
+        *recent = st_layout_span(layout, elf_addr);
+    }
+    uint64_t distance = elf_addr - recent->elf_addr;
+    if (!recent->mask || distance >= recent->last) {
+        return false;
+    }
+
+    /* A label such as _etext ends one section, and must not name the start of the next. */
+    if (symbol->size == 0 && !is_function && symbol->section < from->elf->section_count) {
+        const struct st_elf_section *own = &from->elf->sections[symbol->section];
+        if (elf_addr - own->elf_addr >= own->size || !(own->flags & SHF_ALLOC)) {
+            return false;
+        }
+    }
+
+    uint64_t room = recent->last - distance;
+    out->start = recent->offset + (uint32_t)distance;
+    out->end = out->start + (uint32_t)(symbol->size ? st_min(symbol->size, room) : room);
+    out->flags = symbol->size ? 0 : ST_SYMBOL_UNSIZED;
+    out->flags |= symbol->type == STT_OBJECT ? ST_SYMBOL_DATA : 0;
+    return symbol->type != STT_NOTYPE || !is_marker(from->names, symbol->name);
+}
+
+/* False when memory is out. */
+static bool collect(struct collector *collector, const struct st_elf_symbols *from)
+{
+    st_symbols *symbols = &collector->symbols;
+    if (!st_vec_reserve(symbols, from->count)) {
+        return false;
+    }
+    uint8_t source = collector->source++;
+    collector->table->names[source] = from->names;
+
+    /* Local symbols follow their STT_FILE. So do the global ones of an object with one source. */
+    uint32_t file = 0;
+    bool has_one_file = true;
+    struct st_span recent = {0};
+    for (size_t i = 1; i < from->count; i++) {
+        struct st_elf_symbol symbol = st_elf_symbol_at(from, i);
+        struct st_symbol *out = &symbols->items[symbols->count];
+        if (symbol.type == STT_FILE) {
+            file = symbol.name;
+            has_one_file = i == 1 && from->elf->type == ET_REL;
+        } else if (place_symbol(collector, from, &symbol, &recent, out)) {
+            out->name = symbol.name;
+            out->file = symbol.binding == STB_LOCAL || has_one_file ? file : 0;
+            out->source = source;
+            out->rank = rank_of(&symbol);
+            symbols->count++;
+        }
+    }
+    return true;
+}
+
+/* Collects the file's table of this type, if it has one. False when memory is out. */
+static bool collect_table(struct collector *collector, struct st_elf *elf, uint32_t type)
+{
+    if (!elf) {
+        return true;
+    }
+    const struct st_elf_section *section = st_elf_section_of_type(elf, type);
+    if (!section && (type != SHT_DYNSYM || elf->section_count > 0)) {
+        return true;
+    }
+
+    struct st_elf_symbols symbols;
+    struct st_error err;
+    if (section ? !st_elf_symbols_open(elf, (size_t)(section - elf->sections), &symbols, &err)
+                : !st_elf_symbols_open_dynamic(elf, &symbols, &err)) {
+        if (collector->space == ST_SPACE_CODE) {
+            st_warn(&collector->module->settings->warner, "%s: %s; these symbols are not used",
+                    elf->file->path, err.message);
+        }
+        return err.code != ENOMEM;
+    }
+    collector->main = collector->main.elf ? collector->main : symbols;
+    return collect(collector, &symbols);
+}
+
+/* One full table if there is any; else the exports, and the rest from MiniDebugInfo. */
+static bool collect_tables(struct collector *collector)
+{
+    const struct st_elf_module *self = collector->module->format;
+    struct st_elf *program = collector->module->elf;
+    const struct st_elf_symbols *taken = &collector->main;
+    return collect_table(collector, self->separate, SHT_SYMTAB) &&
+           (taken->elf || collect_table(collector, program, SHT_SYMTAB)) &&
+           (taken->elf || (collect_table(collector, program, SHT_DYNSYM) &&
+                           collect_table(collector, self->mini, SHT_SYMTAB)));
+}
+
+static bool add_stubs(struct collector *collector, const st_stubs *stubs)
+{
+    static const char suffix[] = "@plt";
+    size_t size = 1;
+    ST_VEC_EACH (stub, stubs) {
+        size += stub->target.length + sizeof suffix;
+    }
+    if (stubs->count == 0 || size > MOST_STUB_NAME_BYTES) {
+        return true;
+    }
+
+    struct st_module *module = collector->module;
+    char *names = st_arena_alloc(&module->arena, size);
+    struct st_blob *blob = st_arena_new(&module->arena, struct st_blob, 1);
+    if (!names || !blob || !st_vec_reserve(&collector->symbols, stubs->count)) {
+        return false;
+    }
+    st_blob_wrap(blob, ".plt", names, size);
+    struct st_symbol symbol = {.source = collector->source++, .name = 1};
+    collector->table->names[symbol.source] = blob;
+
+    ST_VEC_EACH (stub, stubs) {
+        struct st_span span = st_layout_span(&module->code.layout, stub->elf_addr);
+        uint64_t distance = stub->elf_addr - span.elf_addr;
+        if (stub->target.length > 0 && span.mask && st_fits(distance, stub->size, span.last)) {
+            symbol.start = span.offset + (uint32_t)distance;
+            symbol.end = symbol.start + stub->size;
+            collector->symbols.items[collector->symbols.count++] = symbol;
+            memcpy(mempcpy(names + symbol.name, stub->target.text, stub->target.length), suffix,
+                   sizeof suffix);
+            symbol.name += (uint32_t)(stub->target.length + sizeof suffix);
+        }
+    }
+    return true;
+}
+
+static bool collect_stubs(struct collector *collector)
+{
+    st_stubs stubs = {0};
+    bool ok = st_elf_find_stubs(collector->module->elf, &collector->main, &stubs) &&
+              add_stubs(collector, &stubs);
+    st_vec_free(&stubs);
+    return ok;
+}
+
+/* On 64-bit PowerPC, version 1 of the ABI has function symbols point at descriptors. */
+static void find_descriptors(struct collector *collector)
+{
+    struct st_elf *elf = collector->module->elf;
+    struct st_error ignored;
+    if (elf->machine == EM_PPC64 && elf->type != ET_REL) {
+        collector->descriptor_section = st_elf_section_named(elf, ".opd");
+    }
+    if (collector->descriptor_section) {
+        collector->descriptors = st_elf_section_blob(elf, collector->descriptor_section, &ignored);
+    }
+}
+
+bool st_elf_module_load_symbols(struct st_module *module, enum st_space space,
+                                struct st_symbol_table *table)
+{
+    struct collector collector = {.module = module, .space = space, .table = table};
+    find_descriptors(&collector);
+
+    bool ok = collect_tables(&collector) && (space != ST_SPACE_CODE || collect_stubs(&collector)) &&
+              st_symbol_table_build(table, &collector.symbols,
+                                    st_module_layout(module, space)->size, &module->arena);
+    st_vec_free(&collector.symbols);
+    return ok;
+}

@@ -1,0 +1,156 @@
+#include "module/find.h"
+
+#include "base/scan.h"
+
+struct search {
+    struct st_module *module;
+    struct st_slice name;
+    bool (*visit)(const struct st_found_symbol *symbol, void *context);
+    void *context;
+    bool ignores_suffix;
+    bool found_any;
+    bool stopped;
+};
+
+static struct st_slice without_version(struct st_slice name)
+{
+    return st_scan_until(&name, '@');
+}
+
+/* ThinLTO adds ".llvm.N" to a static function that another unit calls. */
+static struct st_slice stem_of(struct st_slice name)
+{
+    static const char suffix[] = ".llvm.";
+    name = without_version(name);
+    const char *dot = name.length ? memchr(name.text, '.', name.length) : NULL;
+    const char *end = dot ? memmem(name.text, name.length, suffix, strlen(suffix)) : NULL;
+    return end ? (struct st_slice){name.text, (size_t)(end - name.text)} : name;
+}
+
+/*
+ * A hash's entry holds the number of the first symbol with it. Each symbol's number leads to the
+ * next one's; such keys are too small to be mistaken for a hash.
+ */
+static uint64_t key_of(struct st_slice name)
+{
+    return st_hash(stem_of(name)) | 1ULL << 63;
+}
+
+static bool index_names(const struct st_symbol_table *table, struct st_map *map)
+{
+    bool ok = st_map_reset(map, table->count);
+    for (uint32_t number = 1; ok && number <= table->count; number++) {
+        uint64_t key = key_of(st_symbol_name(table, &table->symbols[number - 1]));
+        uint64_t next = st_map_get(map, key);
+        ok = st_map_put(map, key, number) && (!next || st_map_put(map, number, next));
+    }
+    return ok;
+}
+
+static const struct st_map *name_index(struct st_module *module, struct st_module_symbols *symbols)
+{
+    pthread_mutex_lock(&module->symbols_lock);
+    if (!symbols->by_name) {
+        struct st_map *map = st_arena_new(&module->arena, struct st_map, 1);
+        if (map && index_names(&symbols->table, map)) {
+            st_module_note_read(module);
+            symbols->by_name = map;
+        } else if (map) {
+            st_map_free(map);
+        }
+    }
+    pthread_mutex_unlock(&module->symbols_lock);
+    return symbols->by_name;
+}
+
+static void report(struct search *search, enum st_space space, const struct st_symbol *symbol)
+{
+    struct st_found_symbol found = {
+        .elf_addr = st_layout_address(st_module_layout(search->module, space), symbol->start),
+        .size = symbol->flags & ST_SYMBOL_UNSIZED ? 0 : symbol->end - symbol->start,
+        .space = space,
+    };
+    search->found_any = true;
+    search->stopped = !search->visit(&found, search->context);
+}
+
+static bool search_raw(struct search *search, enum st_space space)
+{
+    struct st_module_symbols *symbols = st_module_symbols(search->module, space);
+    const struct st_map *map = symbols ? name_index(search->module, symbols) : NULL;
+    if (!map) {
+        return false;
+    }
+
+    uint64_t number = st_map_get(map, key_of(search->name));
+    for (; number && !search->stopped; number = st_map_get(map, number)) {
+        const struct st_symbol *symbol = &symbols->table.symbols[number - 1];
+        struct st_slice name = st_symbol_name(&symbols->table, symbol);
+        bool is_stub = name.length > 4 && memcmp(name.text + name.length - 4, "@plt", 4) == 0;
+        struct st_slice plain = search->ignores_suffix ? stem_of(name) : without_version(name);
+        if (st_slice_equal(name, search->name) ||
+            (!is_stub && st_slice_equal(plain, search->name))) {
+            report(search, space, symbol);
+        }
+    }
+    return true;
+}
+
+static bool search_demangled(struct search *search, enum st_space space)
+{
+    const struct st_symbol_table *table = &search->module->symbols[space]->table;
+    struct st_demangling how = st_demangling_default();
+    struct st_slice wanted = search->name;
+    struct st_buffer name = {0};
+    for (uint32_t i = 0; i < table->count && !search->stopped; i++) {
+        st_buffer_clear(&name);
+        if (st_demangle(&how, st_symbol_name(table, &table->symbols[i]), &name) &&
+            name.bytes.count >= wanted.length && wanted.length > 0 &&
+            memcmp(name.bytes.items, wanted.text, wanted.length) == 0 &&
+            (name.bytes.count == wanted.length || name.bytes.items[wanted.length] == '(')) {
+            report(search, space, &table->symbols[i]);
+        }
+    }
+    bool ok = !name.failed;
+    st_buffer_free(&name);
+    return ok;
+}
+
+bool st_module_each_named(struct st_module *module, struct st_slice name,
+                          bool (*visit)(const struct st_found_symbol *symbol, void *context),
+                          void *context)
+{
+    struct search search = {.module = module, .name = name, .visit = visit, .context = context};
+    if (!search_raw(&search, ST_SPACE_CODE) ||
+        (!search.stopped && !search_raw(&search, ST_SPACE_DATA))) {
+        return false;
+    }
+    return search.found_any ||
+           (search_demangled(&search, ST_SPACE_CODE) && search_demangled(&search, ST_SPACE_DATA));
+}
+
+bool st_module_each_function_named(struct st_module *module, struct st_slice name,
+                                   bool (*visit)(const struct st_found_symbol *symbol,
+                                                 void *context),
+                                   void *context)
+{
+    struct search search = {module, name, visit, context, .ignores_suffix = true};
+    return search_raw(&search, ST_SPACE_CODE) &&
+           (search.found_any || search_demangled(&search, ST_SPACE_CODE));
+}
+
+static bool keep_first(const struct st_found_symbol *symbol, void *context)
+{
+    *(struct st_found_symbol *)context = *symbol;
+    return false;
+}
+
+int st_module_find_symbol(struct st_module *module, struct st_slice name,
+                          struct st_found_symbol *out)
+{
+    out->space = ST_SPACES;
+    if (!st_module_each_named(module, name, keep_first, out)) {
+        return -ENOMEM;
+    }
+    return out->space != ST_SPACES && st_module_check_files(module) ? 0 : -ENOENT;
+}

@@ -1,0 +1,144 @@
+#include "module/function_list_module.h"
+
+#include "formats/breakpad/breakpad.h"
+#include "formats/go/pclntab.h"
+#include "formats/gsym/gsym.h"
+#include "module/debug_files.h"
+
+/* Makes a format's struct, which begins with its outline, the module's reader. */
+static void *new_reader(struct st_module *module, size_t size, struct st_error *err)
+{
+    struct st_outline *outline = st_arena_alloc(&module->arena, size);
+    if (!outline) {
+        st_fail_memory(err);
+        return NULL;
+    }
+    st_outline_init(outline, module->path, &module->code, &module->arena,
+                    &module->settings->warner);
+    module->reader = &outline->reader;
+    return outline;
+}
+
+/* Makes the table again, with the outline's functions added to its symbols. */
+static bool add_functions(struct st_module *module, enum st_space space,
+                          struct st_symbol_table *table)
+{
+    const struct st_outline *outline = (struct st_outline *)module->reader;
+    st_symbols symbols = {0};
+    bool ok = st_vec_resize(&symbols, table->count);
+    for (uint32_t i = 0; ok && i < table->count; i++) {
+        symbols.items[i] = table->symbols[table->count - 1 - i]; /* aliases keep their order */
+        symbols.items[i].flags &= (uint16_t)~ST_SYMBOL_WHOLE;
+    }
+
+    uint8_t source = ST_SYMBOL_NAME_SOURCES - 1;
+    table->names[source] = outline->names;
+    ok = ok && (space != ST_SPACE_CODE || st_outline_add_symbols(outline, source, &symbols)) &&
+         st_symbol_table_build(table, &symbols, st_module_layout(module, space)->size,
+                               &module->arena);
+    st_vec_free(&symbols);
+    return ok;
+}
+
+static const struct st_module_ops outline_ops = {.load_symbols = add_functions};
+
+static bool finish_module(struct st_module *module, const struct st_build_id *id,
+                          struct st_error *err)
+{
+    struct st_outline *outline = (struct st_outline *)module->reader;
+    st_outline_finish(outline);
+    module->ops = &outline_ops;
+    module->has_all_symbols = true;
+
+    st_regions regions = {0};
+    bool ok = st_outline_add_regions(outline, &regions);
+    return (st_module_set_layout(module, ST_SPACE_CODE, &regions) && ok &&
+            st_module_set_build_id(module, id)) ||
+           st_fail_memory(err);
+}
+
+bool st_gsym_module_load(struct st_module *module, struct st_error *err)
+{
+    struct st_gsym *gsym = new_reader(module, sizeof *gsym, err);
+    return gsym && (st_gsym_read(gsym, module->file, err) || st_fail_in(err, "%s", module->path)) &&
+           finish_module(module, &gsym->build_id, err);
+}
+
+bool st_breakpad_module_load(struct st_module *module, struct st_error *err)
+{
+    struct st_breakpad *breakpad = new_reader(module, sizeof *breakpad, err);
+    if (!breakpad || !st_breakpad_read(breakpad, module->file, err)) {
+        return breakpad && st_fail_in(err, "%s", module->path);
+    }
+    module->least_image_base = breakpad->least_image_base;
+    return finish_module(module, &breakpad->build_id, err);
+}
+
+/* A full symbol table has the functions already, with their exact sizes. */
+static bool load_overlaid_symbols(struct st_module *module, enum st_space space,
+                                  struct st_symbol_table *table)
+{
+    return module->ops->load_symbols(module, space, table) &&
+           (module->has_all_symbols || add_functions(module, space, table));
+}
+
+static const struct st_module_ops overlay_ops = {.load_symbols = load_overlaid_symbols};
+
+static bool finish_overlay(struct st_module *module)
+{
+    st_outline_finish((struct st_outline *)module->reader);
+    module->overlay_ops = &overlay_ops;
+    module->symbols[ST_SPACE_CODE] = NULL; /* opening the file may have loaded its own */
+    return true;
+}
+
+/* False when memory is out. */
+static bool abandon_overlay(struct st_module *module, const struct st_error *err)
+{
+    const char *path = module->reader->path;
+    module->reader->ops->close(module->reader);
+    module->reader = NULL;
+    if (err->code != ENOENT && err->code != ENOMEM) {
+        module->has_bad_debug_data = true;
+        st_warn(&module->settings->warner, "%s: %s; only symbols are used", path, err->message);
+    }
+    return err->code != ENOMEM;
+}
+
+bool st_gsym_overlay(struct st_module *module, struct st_error *err)
+{
+    struct st_file *file = NULL;
+    if (!module->reader && module->settings->llvm.finds_gsym && !st_open_gsym(module, &file)) {
+        return st_fail_memory(err);
+    }
+    if (!file) {
+        return true;
+    }
+
+    struct st_gsym *gsym = new_reader(module, sizeof *gsym, err);
+    if (!gsym) {
+        return false;
+    }
+    module->reader->path = file->path;
+    return st_gsym_read(gsym, file, err) ? finish_overlay(module) : abandon_overlay(module, err);
+}
+
+bool st_go_overlay(struct st_module *module, struct st_error *err)
+{
+    if (module->reader || !st_pclntab_may_be_in(module->elf)) {
+        return true;
+    }
+    struct st_pclntab *table = new_reader(module, sizeof *table, err);
+    if (!table) {
+        return false;
+    }
+
+    if (!st_pclntab_read(table, module->elf, err)) {
+        return abandon_overlay(module, err);
+    }
+    if (!table->trees) {
+        st_warn(&module->settings->warner, "%s: Go's tables of inlined calls were not found",
+                module->path);
+    }
+    return finish_overlay(module);
+}

@@ -1,0 +1,398 @@
+#include "module/inline_scope.h"
+
+#include "module/ada.h"
+#include "module/elf_symbols.h"
+#include "table/source_path.h"
+
+#define MAX_ALIASES_COMPARED 1024
+#define UNRESOLVED_AT_ONCE 32
+#define MAX_SYMBOL_SPAN ((1U << 30) - 1)
+
+static uint64_t field(const struct st_packed *table, uint32_t number, unsigned column)
+{
+    return number < table->count ? st_packed_get(table, st_packed_record(table, number), column)
+                                 : 0;
+}
+
+/* The scope that this one was inlined into, or 0. Parents come first, so a chain always ends. */
+static uint32_t parent_of(const struct st_table *table, uint32_t scope)
+{
+    uint64_t parent = field(&table->scopes, scope, ST_SCOPE_PARENT);
+    return parent < scope ? (uint32_t)parent : 0;
+}
+
+static const char *cached(_Atomic(const char *) *place, bool *is_known)
+{
+    const char *text = atomic_load_explicit(place, memory_order_acquire);
+    *is_known = text != NULL;
+    return text == ST_KNOWN_MISSING ? NULL : text;
+}
+
+/* Keeps a text that was just made. `is_missing` tells no string from no memory. */
+static const char *publish(struct st_resolver *resolver, _Atomic(const char *) *place,
+                           const char *text, bool is_missing)
+{
+    st_module_note_read(resolver->module);
+    resolver->out_of_memory |= !text && !is_missing;
+    if (text || (is_missing && !resolver->saw_damage)) { /* damage is met again, and told again */
+        atomic_store_explicit(place, text ? text : ST_KNOWN_MISSING, memory_order_release);
+    }
+    return text;
+}
+
+static const char *publish_name(struct st_resolver *resolver, _Atomic(const char *) *place,
+                                struct st_slice raw, bool is_ada)
+{
+    struct st_names *names = &resolver->module->names;
+    const char *text = NULL;
+    if (raw.length) {
+        text = ST_UNLIKELY(is_ada) ? st_names_get_ada(names, raw) : st_names_get(names, raw);
+    }
+    return publish(resolver, place, text, raw.length == 0);
+}
+
+static struct st_slice symbol_string(struct st_resolver *resolver,
+                                     const struct st_symbol_table *table,
+                                     const struct st_symbol *symbol, uint32_t offset)
+{
+    unsigned failures = st_memory_failures();
+    struct st_slice string = st_blob_string(table->names[symbol->source], offset);
+    if (st_memory_failures() != failures) {
+        resolver->saw_damage = resolver->out_of_memory = true;
+    }
+    return string;
+}
+
+static struct st_slice table_string(struct st_resolver *resolver, st_string_ref ref)
+{
+    const struct st_reader *reader = resolver->module->reader;
+    struct st_slice string = st_reader_string(reader, &resolver->built->table, ref);
+    struct st_blob *source = reader->strings[ref % ST_STRING_SOURCES];
+    if (ST_LIKELY(string.text || !source)) {
+        return string;
+    }
+
+    struct st_error err;
+    st_blob_explain(source, "string", ref >> ST_STRING_SOURCE_BITS, &err);
+    resolver->saw_damage = true;
+    resolver->out_of_memory |= err.code == ENOMEM;
+    st_module_note_read(resolver->module);
+    if (st_module_check_files(resolver->module) && !atomic_exchange(&source->is_reported, true)) {
+        st_warn(reader->warner, "%s: %s; names are missing", reader->path, err.message);
+    }
+    return string;
+}
+
+const char *st_resolve_path(struct st_resolver *resolver, uint32_t file)
+{
+    const struct st_table *table = &resolver->built->table;
+    if (file == 0 || file >= table->files.count) {
+        return NULL;
+    }
+    bool is_known;
+    const char *path = cached(&resolver->built->paths[file], &is_known);
+    if (is_known) {
+        return path;
+    }
+
+    struct st_source_path parts = {0};
+    for (unsigned column = ST_FILE_COLUMNS; column-- > 0 && !parts.is_absolute;) {
+        struct st_slice part = table_string(resolver, field(&table->files, file, column));
+        st_source_path_prepend(&parts, part);
+        if (parts.count == 0 || (!part.text && resolver->saw_damage)) {
+            return publish(resolver, &resolver->built->paths[file], NULL, true);
+        }
+    }
+    path = st_source_path_join(&parts, &resolver->module->arena);
+    return publish(resolver, &resolver->built->paths[file], path, false);
+}
+
+static struct st_slice raw_function_name(struct st_resolver *resolver, uint32_t function)
+{
+    const struct st_table *table = &resolver->built->table;
+    return table_string(resolver, field(&table->functions, function, ST_FUNCTION_NAME));
+}
+
+static bool function_has(const struct st_resolver *resolver, uint32_t function,
+                         enum st_function_flags flag)
+{
+    return field(&resolver->built->table.functions, function, ST_FUNCTION_FLAGS) & flag;
+}
+
+/* The column of flags is as wide as its values need. */
+ST_INLINE bool has_ada(const struct st_table *table)
+{
+    const uint16_t *bit = table->functions.first_bit;
+    return bit[ST_FUNCTION_FLAGS + 1] - bit[ST_FUNCTION_FLAGS] > __builtin_ctz(ST_FUNCTION_IS_ADA);
+}
+
+/* Any other linkage name of an Ada function is one that the programmer has chosen. */
+static bool is_encoded_as_ada(const struct st_resolver *resolver, uint32_t function,
+                              struct st_slice name)
+{
+    return function_has(resolver, function, ST_FUNCTION_IS_ADA) &&
+           (function_has(resolver, function, ST_FUNCTION_IS_PLAIN) ||
+            st_slice_starts(name, ST_ADA_SUBPROGRAM_PREFIX));
+}
+
+static uint32_t outermost_function(const struct st_table *table, uint32_t scope)
+{
+    while (parent_of(table, scope)) {
+        scope = parent_of(table, scope);
+    }
+    return (uint32_t)field(&table->scopes, scope, ST_SCOPE_FUNCTION);
+}
+
+static const char *function_name(struct st_resolver *resolver, uint32_t function)
+{
+    if (function >= resolver->built->table.functions.count) {
+        return NULL;
+    }
+    bool is_known;
+    _Atomic(const char *) *place = &resolver->built->names[function];
+    const char *name = cached(place, &is_known);
+    if (is_known) {
+        return name;
+    }
+    struct st_slice raw = raw_function_name(resolver, function);
+    bool is_ada = has_ada(&resolver->built->table) && is_encoded_as_ada(resolver, function, raw);
+    return publish_name(resolver, place, raw, is_ada);
+}
+
+enum likeness {
+    UNLIKE,
+    CONTAINS,
+    IS_CLONE,
+    IS_EQUAL
+};
+
+static enum likeness likeness(struct st_slice symbol, struct st_slice function)
+{
+    const char *found =
+        symbol.length ? memmem(symbol.text, symbol.length, function.text, function.length) : NULL;
+    if (!found || found != symbol.text) {
+        return found ? CONTAINS : UNLIKE;
+    }
+    if (symbol.length == function.length) {
+        return IS_EQUAL;
+    }
+    char next = symbol.text[function.length];
+    return next == '.' || next == '@' ? IS_CLONE : CONTAINS;
+}
+
+/* Folded functions share their bytes. The symbol must be the twin whose lines we give. */
+static const struct st_symbol *closest_alias(struct st_resolver *resolver,
+                                             const struct st_symbol_table *symbols,
+                                             const struct st_symbol *symbol, uint32_t scope)
+{
+    struct st_slice function =
+        raw_function_name(resolver, outermost_function(&resolver->built->table, scope));
+
+    const struct st_symbol *best = symbol;
+    enum likeness best_likeness = function.length ? UNLIKE : IS_EQUAL;
+    for (int i = 0; symbol && best_likeness != IS_EQUAL && i < MAX_ALIASES_COMPARED; i++) {
+        enum likeness found = likeness(st_symbol_name(symbols, symbol), function);
+        if (found > best_likeness) {
+            best = symbol;
+            best_likeness = found;
+        }
+        symbol = st_symbol_next_alias(symbols, symbol);
+    }
+    st_module_note_read(resolver->module);
+    return best;
+}
+
+static bool is_ada_symbol(struct st_resolver *resolver, struct st_slice name, uint32_t scope)
+{
+    if (!resolver->module->names.how.takes_d_and_ada) {
+        return false;
+    }
+    if (scope) {
+        const struct st_table *table = &resolver->built->table;
+        return has_ada(table) &&
+               is_encoded_as_ada(resolver, outermost_function(table, scope), name);
+    }
+    return st_looks_like_ada(name) && st_is_in_ada_package(resolver->module, name);
+}
+
+ST_INLINE struct st_named_symbol name_symbol(struct st_resolver *resolver,
+                                             const struct st_module_symbols *symbols,
+                                             const struct st_symbol *symbol, uint32_t scope)
+{
+    bool is_known;
+    _Atomic(const char *) *place = &symbols->names[symbol - symbols->table.symbols];
+    const char *name = cached(place, &is_known);
+    if (!is_known) {
+        struct st_slice raw = symbol_string(resolver, &symbols->table, symbol, symbol->name);
+        name = publish_name(resolver, place, raw, is_ada_symbol(resolver, raw, scope));
+    }
+    return (struct st_named_symbol){name ? symbol : NULL, name};
+}
+
+struct st_named_symbol st_resolve_symbol(struct st_resolver *resolver, enum st_space space,
+                                         uint32_t offset, uint32_t scope)
+{
+    const struct st_module_symbols *symbols = st_module_symbols(resolver->module, space);
+    resolver->out_of_memory |= !symbols;
+    bool is_inside = offset < st_module_layout(resolver->module, space)->size;
+    const struct st_symbol *symbol =
+        symbols && is_inside ? st_symbol_table_find(&symbols->table, offset) : NULL;
+    if (!symbol) {
+        return (struct st_named_symbol){0};
+    }
+    if (scope && st_symbol_next_alias(&symbols->table, symbol)) {
+        symbol = closest_alias(resolver, &symbols->table, symbol, scope);
+    }
+    return name_symbol(resolver, symbols, symbol, scope);
+}
+
+struct st_named_symbol st_resolve_local_alias(struct st_resolver *resolver,
+                                              const struct st_symbol *symbol)
+{
+    const struct st_module_symbols *symbols = resolver->module->symbols[ST_SPACE_CODE];
+    const struct st_symbol *alias = symbol;
+    for (int i = 0; alias->rank != ST_RANK_OF_LOCAL_FUNCTION; i++) {
+        alias = st_symbol_next_alias(&symbols->table, alias);
+        if (!alias || i == MAX_ALIASES_COMPARED) {
+            return name_symbol(resolver, symbols, symbol, 0);
+        }
+    }
+    return name_symbol(resolver, symbols, alias, 0);
+}
+
+const char *st_resolve_symbol_file(struct st_resolver *resolver, enum st_space space,
+                                   const struct st_symbol *symbol)
+{
+    if (symbol->file == 0) {
+        return NULL;
+    }
+
+    bool is_known;
+    const struct st_module_symbols *symbols = resolver->module->symbols[space];
+    _Atomic(const char *) *place = &symbols->files[symbol - symbols->table.symbols];
+    const char *file = cached(place, &is_known);
+    if (is_known) {
+        return file;
+    }
+    struct st_slice raw = symbol_string(resolver, &symbols->table, symbol, symbol->file);
+    file = raw.length ? st_text_new(&resolver->module->arena, raw) : NULL;
+    return publish(resolver, place, file, raw.length == 0);
+}
+
+/* Whether the symbol's name serves as the function's too. */
+static bool is_named_by(struct st_resolver *resolver, uint32_t function,
+                        const struct st_symbol *symbol, uint32_t entry)
+{
+    const struct st_symbol_table *symbols = &resolver->module->symbols[ST_SPACE_CODE]->table;
+    struct st_slice name = st_symbol_name(symbols, symbol);
+
+    /* gcc gives no linkage name to a static function or a lambda, and "operator()" says little. */
+    bool says_more = symbol->start == entry && st_has_mangled_prefix(name) &&
+                     !resolver->module->settings->llvm.keeps_plain_names &&
+                     function_has(resolver, function, ST_FUNCTION_IS_PLAIN);
+    return says_more || st_slice_equal(name, raw_function_name(resolver, function));
+}
+
+static void fill_function_site(struct st_resolver *resolver, uint32_t scope, struct st_site *site)
+{
+    const struct st_table *table = &resolver->built->table;
+    uint32_t function = (uint32_t)field(&table->scopes, scope, ST_SCOPE_FUNCTION);
+    uint32_t entry = (uint32_t)(field(&table->scopes, scope, ST_SCOPE_ENTRY) >> 1);
+    struct st_named_symbol found = st_resolve_symbol(resolver, ST_SPACE_CODE, entry, scope);
+    const struct st_symbol *symbol = found.symbol;
+
+    if (!symbol || !is_named_by(resolver, function, symbol, entry)) {
+        site->function = function_name(resolver, function);
+    }
+    st_module_note_read(resolver->module);
+    if (!site->function) {
+        site->function = found.name;
+    }
+    if (symbol && (symbol->flags & ST_SYMBOL_WHOLE)) {
+        site->symbol = found.name;
+        site->symbol_start = symbol->start;
+        site->symbol_span = st_min(symbol->end - symbol->start, MAX_SYMBOL_SPAN) & MAX_SYMBOL_SPAN;
+    }
+}
+
+static void fill_inlined_site(struct st_resolver *resolver, uint32_t scope,
+                              const struct st_site *parent, struct st_site *site)
+{
+    const struct st_packed *scopes = &resolver->built->table.scopes;
+    const uint8_t *record = st_packed_record(scopes, scope);
+    *site = (struct st_site){
+        .function =
+            function_name(resolver, (uint32_t)st_packed_get(scopes, record, ST_SCOPE_FUNCTION)),
+        .symbol = parent->symbol,
+        .symbol_start = parent->symbol_start,
+        .symbol_span = parent->symbol_span,
+        .is_inlined = true,
+        .call =
+            {
+                .function = parent->function,
+                .file = st_resolve_path(
+                    resolver, (uint32_t)st_packed_get(scopes, record, ST_SCOPE_CALL_FILE)),
+                .caller = parent->is_inlined ? &parent->call : NULL,
+                .line = (uint32_t)st_packed_get(scopes, record, ST_SCOPE_CALL_LINE),
+                .column = (uint32_t)st_packed_get(scopes, record, ST_SCOPE_CALL_COLUMN),
+                .discriminator =
+                    (uint32_t)st_packed_get(scopes, record, ST_SCOPE_CALL_DISCRIMINATOR),
+            },
+    };
+}
+
+/* `parent` is NULL for a function's own scope. */
+static const struct st_site *make_site(struct st_resolver *resolver, uint32_t scope,
+                                       const struct st_site *parent)
+{
+    struct st_site made = {0};
+    if (parent) {
+        fill_inlined_site(resolver, scope, parent, &made);
+    } else {
+        fill_function_site(resolver, scope, &made);
+    }
+    if (resolver->saw_damage || (parent && parent->is_damaged)) {
+        made.is_damaged = true;
+        made.symbol_span =
+            0; /* this sends each lookup down the slow path, which gives the reason */
+    }
+
+    struct st_site *site =
+        resolver->out_of_memory ? NULL : st_arena_new(&resolver->module->arena, struct st_site, 1);
+    if (!site) {
+        resolver->out_of_memory = true;
+        return NULL;
+    }
+    *site = made;
+    atomic_store_explicit(&resolver->built->sites[scope], site, memory_order_release);
+    return site;
+}
+
+static const struct st_site *known_site(const struct st_built *built, uint32_t scope)
+{
+    return atomic_load_explicit(&built->sites[scope], memory_order_acquire);
+}
+
+const struct st_site *st_resolve_site(struct st_resolver *resolver, uint32_t scope)
+{
+    const struct st_built *built = resolver->built;
+    if (scope == 0 || scope >= built->table.scopes.count) {
+        return NULL;
+    }
+
+    /* Sites are made from the outside in. A ring keeps the outermost that are missing. */
+    while (!known_site(built, scope) && !resolver->out_of_memory) {
+        uint32_t ring[UNRESOLVED_AT_ONCE];
+        size_t count = 0;
+        const struct st_site *parent = NULL;
+        for (uint32_t at = scope; at && !parent; parent = known_site(built, at)) {
+            ring[count++ % UNRESOLVED_AT_ONCE] = at;
+            at = parent_of(&built->table, at);
+        }
+        for (size_t left = st_min(count, UNRESOLVED_AT_ONCE); left > 0 && !resolver->out_of_memory;
+             left--) {
+            parent = make_site(resolver, ring[--count % UNRESOLVED_AT_ONCE], parent);
+        }
+    }
+    return known_site(built, scope);
+}

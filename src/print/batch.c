@@ -1,0 +1,68 @@
+#include "print/batch.h"
+
+#include "io/ordered_output.h"
+
+#define SHARE 256 /* addresses that a thread formats at a time */
+#define ADDRESSES_PER_THREAD 400
+#define PREFETCH_DISTANCE 6
+#define SHARES_AHEAD 4 /* per thread */
+
+struct printing {
+    const struct st_batch_printer *printer;
+    const uint64_t *addresses;
+    size_t count;
+};
+
+static bool fail_lookup(int status, struct st_error *err)
+{
+    errno = -status;
+    return st_fail_errno(err, "cannot look addresses up");
+}
+
+static bool format_share(void *context, struct st_turn *turn, struct st_error *err)
+{
+    const struct printing *printing = context;
+    const struct st_batch_printer *printer = printing->printer;
+    struct symtrail_result results[SHARE];
+    size_t first = turn->index * SHARE;
+    size_t count = st_min(printing->count - first, SHARE);
+    const uint64_t *addresses = printing->addresses + first;
+
+    int status = st_source_answer(printer->source, addresses, count, printer->flags, results);
+    for (size_t i = 0; i < count; i++) {
+        const struct symtrail_frame *ahead =
+            &results[st_min(i + PREFETCH_DISTANCE, count - 1)].frame;
+        __builtin_prefetch(ahead->function);
+        __builtin_prefetch(ahead->file);
+        printer->put(&turn->text, printer->style, first + i, addresses[i], &results[i]);
+    }
+    return status == 0 || fail_lookup(status, err);
+}
+
+static bool write_share(void *context, struct st_buffer *text, size_t done, struct st_error *err)
+{
+    (void)done;
+    const struct st_batch_printer *printer = ((const struct printing *)context)->printer;
+    return st_buffer_flush(text, printer->fd, err) || st_fail_in(err, "%s", printer->output_name);
+}
+
+bool st_print_batch(const struct st_batch_printer *printer, const uint64_t *addresses, size_t count,
+                    struct st_error *err)
+{
+    int status = st_source_prepare(printer->source, addresses, count, printer->flags);
+    if (status) {
+        return fail_lookup(status, err);
+    }
+
+    size_t jobs =
+        st_min(printer->source->symbolizer->settings.jobs, 1 + count / ADDRESSES_PER_THREAD);
+    struct st_parts shares = {
+        .count = (count + SHARE - 1) / SHARE,
+        .jobs = (unsigned)jobs,
+        .most_held = 1 + (jobs - 1) * SHARES_AHEAD,
+        .make = format_share,
+        .write = write_share,
+        .context = &(struct printing){printer, addresses, count},
+    };
+    return st_write_parts(&shares, err);
+}

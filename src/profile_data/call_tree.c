@@ -1,0 +1,154 @@
+#include "profile_data/call_tree.h"
+
+#include "base/sort.h"
+
+/* Node 0 is above the roots. It is no node's child, so in a link 0 means none. */
+struct node {
+    uint64_t total;
+    uint64_t self;
+    uint32_t label;
+    uint32_t parent;
+    uint32_t child; /* the first: as added, and later as sorted */
+    uint32_t sibling;
+};
+
+struct builder {
+    ST_VEC(struct node) nodes;
+    struct st_map later_children; /* by parent and label; an only child needs no entry */
+    st_u32s path;
+};
+
+static uint64_t child_key(uint32_t parent, uint32_t label)
+{
+    return (uint64_t)label << 32 | (uint32_t)(parent * 0x9e3779b1U);
+}
+
+/* The child that has the label, which is added if need be; 0 when memory is out. */
+static uint32_t descend(struct builder *builder, uint32_t parent, uint32_t label)
+{
+    uint32_t first = builder->nodes.items[parent].child;
+    if (first && builder->nodes.items[first].label == label) {
+        return first;
+    }
+    uint64_t key = child_key(parent, label);
+    uint32_t child = first ? (uint32_t)st_map_get(&builder->later_children, key) : 0;
+    if (child) {
+        return child;
+    }
+
+    child = (uint32_t)builder->nodes.count;
+    if (child == UINT32_MAX ||
+        !st_vec_push(&builder->nodes, (struct node){.label = label, .parent = parent})) {
+        return 0;
+    }
+    if (first) {
+        return st_map_put(&builder->later_children, key, child) ? child : 0;
+    }
+    builder->nodes.items[parent].child = child;
+    return child;
+}
+
+static bool add_stack(struct builder *builder, const struct st_labels *labels,
+                      const struct st_profile_stack *stack, uint32_t command)
+{
+    if (!st_labels_of_stack(labels, stack, &builder->path) ||
+        (command != ST_PROFILE_NONE && !st_vec_push(&builder->path, command))) {
+        return false;
+    }
+
+    uint32_t node = 0;
+    for (size_t i = builder->path.count; i-- > 0;) {
+        node = descend(builder, node, builder->path.items[i]);
+        if (!node) {
+            return false;
+        }
+        builder->nodes.items[node].total += stack->count;
+    }
+    builder->nodes.items[node].self += stack->count;
+    return true;
+}
+
+/* Links each node's children in the order of their labels, with one sort for the whole tree. */
+static bool link_children(struct builder *builder, const struct st_labels *labels)
+{
+    struct node *nodes = builder->nodes.items;
+    st_u32s order = {0};
+    st_u32s ranks = {0};
+    st_u64s items = {0};
+    st_u64s spare = {0};
+    bool ok = st_labels_sort(labels, &order) && st_vec_resize(&ranks, order.count) &&
+              st_vec_resize(&items, builder->nodes.count - 1);
+    for (uint32_t rank = 0; ok && rank < order.count; rank++) {
+        ranks.items[order.items[rank]] = rank;
+    }
+    for (uint32_t node = 1; ok && node < builder->nodes.count; node++) {
+        items.items[node - 1] = st_sort_item(ranks.items[nodes[node].label], node);
+        nodes[nodes[node].parent].child = 0;
+    }
+
+    ok = ok && st_sort_items(&items, &spare);
+    for (size_t i = items.count; ok && i-- > 0;) {
+        uint32_t node = st_sort_payload(items.items[i]);
+        nodes[node].sibling = nodes[nodes[node].parent].child;
+        nodes[nodes[node].parent].child = node;
+    }
+
+    st_vec_free(&order);
+    st_vec_free(&ranks);
+    st_vec_free(&items);
+    st_vec_free(&spare);
+    return ok;
+}
+
+/* A call's own counts lie to the right of its callees'. */
+static void flatten(const struct node *nodes, struct st_tree_call *calls)
+{
+    uint64_t start = 0;
+    uint32_t depth = 0;
+    for (uint32_t node = nodes[0].child; node;) {
+        *calls++ = (struct st_tree_call){nodes[node].total, nodes[node].self, start,
+                                         nodes[node].label, depth};
+        if (nodes[node].child) {
+            node = nodes[node].child;
+            depth++;
+            continue;
+        }
+
+        for (; node && !nodes[node].sibling; node = nodes[node].parent) {
+            start += nodes[node].self;
+            depth--;
+        }
+        start += nodes[node].self;
+        node = nodes[node].sibling;
+    }
+}
+
+bool st_call_tree_build(struct st_call_tree *tree, const struct st_profile *profile,
+                        st_label_speller *spell)
+{
+    *tree = (struct st_call_tree){0};
+    struct builder builder = {0};
+    struct st_labels *labels = &tree->labels;
+    bool ok =
+        st_labels_build(labels, profile, spell) && st_vec_push(&builder.nodes, (struct node){0});
+    for (size_t i = 0; ok && i < profile->stacks.count; i++) {
+        const struct st_profile_stack *stack = &profile->stacks.items[i];
+        ok = stack->count == 0 || add_stack(&builder, labels, stack, labels->commands.items[i]);
+    }
+    st_map_free(&builder.later_children);
+    st_vec_free(&builder.path);
+
+    ok = ok && link_children(&builder, labels) &&
+         st_vec_resize(&tree->calls, builder.nodes.count - 1);
+    if (ok) {
+        flatten(builder.nodes.items, tree->calls.items);
+    }
+    st_vec_free(&builder.nodes);
+    return ok;
+}
+
+void st_call_tree_free(struct st_call_tree *tree)
+{
+    st_labels_free(&tree->labels);
+    st_vec_free(&tree->calls);
+}

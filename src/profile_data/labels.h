@@ -1,0 +1,69 @@
+/*
+ * The frames of a profile as small numbers.
+ *
+ * A writer says how it spells a frame, and frames that are spelled alike get one number. So each
+ * location's names are read once, however many stacks pass through it.
+ */
+#pragma once
+
+#include "profile_data/profile.h"
+
+/* What is known of a frame, or of the command at the root of a stack. */
+struct st_shown_frame {
+    struct st_slice name;   /* never empty: "[libc.so.6]" or "[unknown]" if need be */
+    struct st_slice module; /* without its folder; may be empty */
+    const char *file;       /* may be NULL */
+    uint32_t line;
+    bool is_command;
+    bool is_mark;
+    bool is_named;
+    bool has_namesake; /* another function of its module has this name, as static ones may */
+    bool is_inlined;
+    bool is_kernel;
+};
+
+/* Writes a frame's label, which must hold no NUL. */
+typedef void st_label_speller(struct st_buffer *out, const struct st_shown_frame *frame);
+
+struct st_labels {
+    struct st_interner spellings; /* by label */
+    st_u32s commands;             /* by stack: a label, or ST_PROFILE_NONE */
+    uint32_t unknown;             /* stands in for the frames of an empty stack */
+
+    /* Location i has frames[starts[i]] up to frames[starts[i + 1]]: one or more, innermost first.
+     */
+    st_u32s starts;
+    st_u32s frames;
+
+    struct st_arena arena;
+};
+
+/* False when memory is out. Free the labels either way. */
+bool st_labels_build(struct st_labels *labels, const struct st_profile *profile,
+                     st_label_speller *spell);
+void st_labels_free(struct st_labels *labels);
+
+ST_INLINE size_t st_label_count(const struct st_labels *labels)
+{
+    return labels->spellings.keys.count;
+}
+
+/* It has a NUL after it. */
+ST_INLINE struct st_slice st_label_text(const struct st_labels *labels, uint32_t label)
+{
+    return labels->spellings.keys.items[label];
+}
+
+/* Sets `path` to the labels of a stack's frames, innermost first; there is at least one. */
+bool st_labels_of_stack(const struct st_labels *labels, const struct st_profile_stack *stack,
+                        st_u32s *path);
+
+/* Sets `order` to all labels, in the order of their bytes. */
+bool st_labels_sort(const struct st_labels *labels, st_u32s *order);
+
+/* The function of one frame of a result, or else its symbol, or NULL. */
+ST_INLINE const char *st_frame_name(const struct symtrail_result *result,
+                                    const struct symtrail_frame *frame)
+{
+    return frame->function || frame->caller ? frame->function : result->symbol;
+}

@@ -1,0 +1,161 @@
+#include "profile_data/profile.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/text.h"
+
+void st_profile_init(struct st_profile *profile)
+{
+    *profile = (struct st_profile){.unit = "samples"};
+    st_arena_init(&profile->arena);
+}
+
+void st_profile_free(struct st_profile *profile)
+{
+    st_vec_free(&profile->mappings);
+    st_vec_free(&profile->locations);
+    st_vec_free(&profile->stacks);
+    st_vec_free(&profile->notes);
+    st_interner_free(&profile->mapping_ids);
+    st_interner_free(&profile->location_ids);
+    st_interner_free(&profile->stack_ids);
+    st_buffer_free(&profile->key);
+    st_arena_free(&profile->arena);
+}
+
+static void start_key(struct st_profile *profile, const void *bytes, size_t size)
+{
+    st_buffer_clear(&profile->key);
+    st_put_bytes(&profile->key, bytes, size);
+}
+
+static void add_to_key(struct st_profile *profile, const char *string)
+{
+    st_put(&profile->key, string ? string : "");
+    st_put_char(&profile->key, '\0');
+}
+
+static uint32_t finish_key(struct st_profile *profile, struct st_interner *ids)
+{
+    return profile->key.failed ? ST_PROFILE_NONE
+                               : st_intern(ids, &profile->arena, st_buffer_slice(&profile->key));
+}
+
+/* Replaces a string by a text of the profile's own, and an empty one by NULL. */
+static bool keep_string(struct st_profile *profile, const char **string)
+{
+    struct st_slice content = st_slice_of(*string);
+    *string = content.length ? st_text_new(&profile->arena, content) : NULL;
+    return *string || !content.length;
+}
+
+uint32_t st_profile_add_mapping(struct st_profile *profile,
+                                const struct st_profile_mapping *mapping)
+{
+    uint64_t numbers[] = {mapping->start, mapping->end, mapping->file_offset};
+    start_key(profile, numbers, sizeof numbers);
+    add_to_key(profile, mapping->path);
+    add_to_key(profile, mapping->build_id);
+    if (!st_vec_reserve(&profile->mappings, 1)) {
+        return ST_PROFILE_NONE;
+    }
+
+    uint32_t index = finish_key(profile, &profile->mapping_ids);
+    if (index != profile->mappings.count) {
+        return index;
+    }
+    struct st_profile_mapping copy = *mapping;
+    bool has_path = keep_string(profile, &copy.path);
+    bool has_build_id = keep_string(profile, &copy.build_id);
+    profile->mappings.items[profile->mappings.count++] = copy;
+    return has_path && has_build_id ? index : ST_PROFILE_NONE;
+}
+
+static uint32_t add_location_as(struct st_profile *profile, struct st_slice key,
+                                const struct st_profile_location *location)
+{
+    if (!st_vec_reserve(&profile->locations, 1)) {
+        return ST_PROFILE_NONE;
+    }
+    uint32_t index = st_intern(&profile->location_ids, &profile->arena, key);
+    if (index == profile->locations.count) {
+        profile->locations.items[profile->locations.count++] = *location;
+    }
+    return index;
+}
+
+/* The keys of the three kinds of location differ in their size. */
+uint32_t st_profile_add_location(struct st_profile *profile, uint32_t mapping,
+                                 uint64_t runtime_addr, bool is_kernel)
+{
+    uint64_t key[] = {runtime_addr, (uint64_t)mapping << 1 | is_kernel};
+    struct st_profile_location location = {
+        .runtime_addr = runtime_addr, .mapping = mapping, .is_kernel = is_kernel};
+    return add_location_as(profile, st_key_of(key), &location);
+}
+
+uint32_t st_profile_add_distinct_location(struct st_profile *profile,
+                                          const struct st_profile_location *location)
+{
+    uint32_t key = (uint32_t)profile->locations.count;
+    return add_location_as(profile, st_key_of(key), location);
+}
+
+uint32_t st_profile_add_mark(struct st_profile *profile, const struct st_profile_reason *reason)
+{
+    uint64_t key = (uintptr_t)reason;
+    struct st_profile_location mark = {
+        .mapping = ST_PROFILE_NONE, .is_mark = true, .reason = reason};
+    uint32_t index = add_location_as(profile, st_key_of(key), &mark);
+    if (index == ST_PROFILE_NONE) {
+        return index;
+    }
+    struct symtrail_result *result = &profile->locations.items[index].result;
+    if (!result->symbol) {
+        result->frame.function = result->symbol =
+            st_text_new(&profile->arena, st_slice_of("[incomplete]"));
+    }
+    return result->symbol ? index : ST_PROFILE_NONE;
+}
+
+bool st_profile_add_note(struct st_profile *profile, const char *format, ...)
+{
+    char *sentence;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&sentence, format, arguments);
+    va_end(arguments);
+    if (length < 0) {
+        return false;
+    }
+    const char *note = st_text_new(&profile->arena, st_slice_of(sentence));
+    free(sentence);
+    return note && st_vec_push(&profile->notes, note);
+}
+
+bool st_profile_add_stack(struct st_profile *profile, const struct st_profile_stack *stack)
+{
+    /* The locations lead the key, so that the stored key also serves as the stack's copy. */
+    start_key(profile, stack->locations, stack->depth * sizeof *stack->locations);
+    st_put_bytes(&profile->key, &stack->pid, sizeof stack->pid);
+    add_to_key(profile, stack->command);
+    st_put_bytes(&profile->key, &stack->depth, sizeof stack->depth);
+    if (!st_vec_reserve(&profile->stacks, 1)) {
+        return false;
+    }
+
+    uint32_t index = finish_key(profile, &profile->stack_ids);
+    if (index == ST_PROFILE_NONE) {
+        return false;
+    }
+    profile->total += stack->count;
+    if (index < profile->stacks.count) {
+        profile->stacks.items[index].count += stack->count;
+        return true;
+    }
+    struct st_profile_stack *copy = &profile->stacks.items[profile->stacks.count++];
+    *copy = *stack;
+    copy->locations = (const void *)profile->stack_ids.keys.items[index].text;
+    return keep_string(profile, &copy->command);
+}

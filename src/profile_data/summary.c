@@ -1,0 +1,185 @@
+/* A profile's hottest commands, functions and lines, for people. */
+#include "io/escape.h"
+#include "profile_data/labels.h"
+#include "profile_data/writing.h"
+
+#define FUNCTION_ROWS 15
+#define OTHER_ROWS 10
+
+struct row {
+    uint64_t self;
+    uint64_t total;
+    uint64_t as_command;
+    size_t last_stack; /* its index plus one: a function counts once, however deep it recurses */
+    const char *label;
+};
+
+struct table {
+    struct st_labels labels;
+    ST_VEC(struct row) rows;
+};
+
+/* A function is one row wherever it was inlined, but not across files. */
+static void spell_function(struct st_buffer *out, const struct st_shown_frame *frame)
+{
+    st_put_printable(out, frame->name);
+    if (frame->is_named && frame->module.length) {
+        st_put(out, "  in ");
+        st_put_printable(out, frame->module);
+    }
+    if (frame->has_namesake && frame->file) {
+        st_put(out, ", from ");
+        st_put_text(out, frame->file);
+    }
+}
+
+/* Frames with no line all get the empty label. */
+static void spell_line(struct st_buffer *out, const struct st_shown_frame *frame)
+{
+    if (frame->file && frame->line) {
+        st_put_text(out, frame->file);
+        st_put_char(out, ':');
+        st_put_decimal(out, frame->line);
+        st_put(out, "  in ");
+        st_put_printable(out, frame->name);
+    }
+}
+
+static void count_stack(struct row *rows, const st_u32s *path, size_t index, uint64_t count)
+{
+    rows[path->items[0]].self += count;
+    ST_VEC_EACH (label, path) {
+        if (rows[*label].last_stack != index + 1) {
+            rows[*label].last_stack = index + 1;
+            rows[*label].total += count;
+        }
+    }
+}
+
+static bool table_build(struct table *table, const struct st_profile *profile,
+                        st_label_speller *spell)
+{
+    *table = (struct table){0};
+    const struct st_labels *labels = &table->labels;
+    bool ok = st_labels_build(&table->labels, profile, spell);
+    for (uint32_t label = 0; ok && label < st_label_count(labels); label++) {
+        ok = st_vec_push(&table->rows, (struct row){.label = st_label_text(labels, label).text});
+    }
+
+    st_u32s path = {0};
+    for (size_t i = 0; ok && i < profile->stacks.count; i++) {
+        const struct st_profile_stack *stack = &profile->stacks.items[i];
+        ok = st_labels_of_stack(labels, stack, &path);
+        if (ok) {
+            count_stack(table->rows.items, &path, i, stack->count);
+        }
+        if (labels->commands.items[i] != ST_PROFILE_NONE) {
+            table->rows.items[labels->commands.items[i]].as_command += stack->count;
+        }
+    }
+    st_vec_free(&path);
+    return ok;
+}
+
+static void table_free(struct table *table)
+{
+    st_labels_free(&table->labels);
+    st_vec_free(&table->rows);
+}
+
+enum measure {
+    BY_SELF,
+    BY_TOTAL,
+    BY_COMMAND
+};
+
+static uint64_t measure_of(const struct row *row, enum measure measure)
+{
+    uint64_t counts[] = {
+        [BY_SELF] = row->self, [BY_TOTAL] = row->total, [BY_COMMAND] = row->as_command};
+    return row->label[0] ? counts[measure] : 0;
+}
+
+static int compare_rows(const void *left, const void *right, void *measure)
+{
+    uint64_t a = measure_of(left, *(enum measure *)measure);
+    uint64_t b = measure_of(right, *(enum measure *)measure);
+    if (a != b) {
+        return a > b ? -1 : 1;
+    }
+    return strcmp(((const struct row *)left)->label, ((const struct row *)right)->label);
+}
+
+struct section {
+    const char *heading;
+    enum measure measure;
+    size_t least_rows; /* with fewer, it would say nothing */
+    size_t most_rows;
+};
+
+static void put_section(struct st_buffer *out, const struct st_profile *profile,
+                        struct table *table, struct section section)
+{
+    struct row *rows = table->rows.items;
+    qsort_r(rows, table->rows.count, sizeof *rows, compare_rows, &section.measure);
+    size_t count = 0;
+    while (count < table->rows.count && measure_of(&rows[count], section.measure)) {
+        count++;
+    }
+    if (count < section.least_rows) {
+        return;
+    }
+
+    bool has_self = section.measure != BY_COMMAND;
+    st_put_format(out, "\n%7s %7s  %s\n", has_self ? "Self" : "", "Total", section.heading);
+    for (size_t i = 0; i < st_min(count, section.most_rows); i++) {
+        if (has_self) {
+            st_put_format(out, "%6.1f%%", st_percent(rows[i].self, profile));
+        } else {
+            st_put_repeated(out, ' ', 7);
+        }
+        uint64_t total = has_self ? rows[i].total : rows[i].as_command;
+        st_put_format(out, " %6.1f%%  %s\n", st_percent(total, profile), rows[i].label);
+    }
+    if (count > section.most_rows) {
+        st_put_format(out, "%17sand %zu more\n", "", count - section.most_rows);
+    }
+}
+
+bool st_profile_write_summary(const struct st_profile *profile, int fd, struct st_error *err)
+{
+    struct st_buffer out = {0};
+    if (profile->title) {
+        st_put_printable(&out, st_slice_of(profile->title));
+        st_put(&out, ": ");
+    }
+    st_put_profile_totals(&out, profile);
+    st_put_char(&out, '\n');
+    ST_VEC_EACH (note, &profile->notes) {
+        st_put(&out, "note: ");
+        st_put_text(&out, *note);
+        st_put_char(&out, '\n');
+    }
+
+    struct table functions;
+    struct table lines;
+    bool has_functions = table_build(&functions, profile, spell_function);
+    bool has_lines = table_build(&lines, profile, spell_line);
+    bool ok = (has_functions && has_lines) || st_fail_memory(err);
+    if (ok) {
+        put_section(&out, profile, &functions,
+                    (struct section){"Commands", BY_COMMAND, 2, OTHER_ROWS});
+        put_section(&out, profile, &functions,
+                    (struct section){"Hottest functions", BY_SELF, 1, FUNCTION_ROWS});
+        put_section(&out, profile, &functions,
+                    (struct section){"With all that they call", BY_TOTAL, 2, FUNCTION_ROWS});
+        put_section(&out, profile, &lines,
+                    (struct section){"Hottest lines", BY_SELF, 1, OTHER_ROWS});
+    }
+
+    ok = ok && st_buffer_flush(&out, fd, err);
+    table_free(&functions);
+    table_free(&lines);
+    st_buffer_free(&out);
+    return ok;
+}

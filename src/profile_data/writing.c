@@ -1,0 +1,70 @@
+#include "profile_data/writing.h"
+
+#include "print/result.h"
+
+#define NS_PER_SECOND 1e9
+
+void st_put_count(struct st_buffer *out, uint64_t count)
+{
+    uint64_t scale = 1;
+    while (count / scale >= 1000) {
+        scale *= 1000;
+    }
+    st_put_decimal(out, count / scale);
+    while ((scale /= 1000)) {
+        st_put_format(out, ",%03u", (unsigned)(count / scale % 1000));
+    }
+}
+
+void st_put_counted(struct st_buffer *out, uint64_t count, const char *noun)
+{
+    st_put_count(out, count);
+    st_put_format(out, " %s%s", noun, st_plural(count));
+}
+
+void st_put_profile_count(struct st_buffer *out, const struct st_profile *profile, uint64_t count)
+{
+    st_put_count(out, count);
+    st_put_char(out, ' ');
+    st_put_bytes(out, profile->unit, strlen(profile->unit) - (count == 1));
+}
+
+void st_put_profile_totals(struct st_buffer *out, const struct st_profile *profile)
+{
+    st_put_profile_count(out, profile, profile->total);
+    if (profile->duration_ns) {
+        st_put_format(out, " in %.2f s", (double)profile->duration_ns / NS_PER_SECOND);
+    }
+    if (profile->period_ns) {
+        double busy_ns = (double)profile->total * (double)profile->period_ns;
+        st_put_format(out, ", %.2f s of processor time", busy_ns / NS_PER_SECOND);
+    }
+    if (profile->lost) {
+        st_put(out, ", ");
+        st_put_count(out, profile->lost);
+        st_put(out, " lost");
+    }
+}
+
+struct symtrail_result st_location_result(const struct st_profile *profile,
+                                          const struct st_profile_location *location)
+{
+    struct symtrail_result result = location->result;
+    if (!result.module && location->mapping != ST_PROFILE_NONE) {
+        result.module = profile->mappings.items[location->mapping].path;
+        result.build_id = profile->mappings.items[location->mapping].build_id;
+    }
+    result.reason = location->reason ? SYMTRAIL_COMPLETE : result.reason;
+    return result;
+}
+
+void st_put_location_json(struct st_buffer *out, const struct st_profile *profile,
+                          const struct st_profile_location *location, uint64_t address)
+{
+    struct symtrail_result result = st_location_result(profile, location);
+    st_put_result_json(out, address, &result);
+    if (location->reason && !out->failed) {
+        out->bytes.count--; /* the closing brace */
+        st_put_format(out, ",\"reason\":\"%s\"}", location->reason->key);
+    }
+}

@@ -1,0 +1,118 @@
+/* Private to async/: the inside of a catalog. It notes where entries are, and reads none of them.
+ */
+#pragma once
+
+#include "rust/catalog.h"
+#include "base/dict.h"
+#include "formats/dwarf/die_reader.h"
+#include "formats/dwarf/ranges.h"
+
+#define ST_NO_NAMESPACE UINT32_MAX
+
+/* A path is a hash of a namespace's full name, and so the same in every unit. The root's is 0. */
+ST_INLINE uint64_t st_rust_path(uint64_t parent, struct st_slice name)
+{
+    return (parent << 21 | parent >> 43) * 0x9e3779b97f4a7c15ULL + st_hash(name);
+}
+
+/* The path of a name such as "alloc::vec". */
+uint64_t st_rust_path_of(struct st_slice name);
+
+struct st_rust_namespace {
+    struct st_slice name;
+    uint64_t path;
+    st_die_ref start;
+    st_die_ref end;
+    uint32_t parent; /* in the same unit */
+};
+
+/* An entry, and what it is found by. */
+struct st_rust_note {
+    uint64_t key;
+    st_die_ref entry;
+};
+
+typedef ST_VEC(struct st_rust_note) st_rust_notes;
+
+struct st_rust_unit {
+    struct st_slice name;
+    struct st_slice directory;
+    ST_VEC(struct st_rust_namespace) namespaces; /* by their starts */
+    st_rust_notes types;                         /* by the path of their namespace */
+    st_rust_notes named_functions;               /* likewise */
+    st_rust_notes impls;                         /* one function below each impl, by its path */
+    st_rust_notes polls;                         /* the trait methods called "poll" */
+    st_rust_notes functions;                     /* these three are by ELF address */
+    st_rust_notes statics;
+    st_rust_notes vtables;
+    bool has_variables; /* and it is no part of the standard library */
+    bool is_split;
+};
+
+struct st_async_catalog {
+    struct st_module *module;
+    struct st_dwarf *dwarf;
+    unsigned word_size;
+    struct st_address_range extent; /* of all that is loaded */
+    st_rust_notes statics;
+    bool out_of_memory; /* it sticks */
+
+    struct st_slice workspace; /* see rust/origin.c */
+    ST_VEC(struct st_slice) library_folders;
+
+    st_u64s unit_starts;
+    struct st_rust_unit *units;
+    st_rust_notes functions;
+    st_u64s by_offset; /* st_sort_item(offset in the code's layout, index in functions) */
+    struct st_map vtables;
+    struct st_map impls;
+    struct st_map polls; /* by a hash of the future's name without its generic arguments */
+
+    /* These grow with use. */
+    struct st_map listed; /* 1 for a namespace with no types, 2 if they are in `named` */
+    struct st_dict named;
+    struct st_map types;
+    struct st_map sites;
+    struct st_browser browser;
+    st_address_ranges ranges;
+    struct st_buffer text;
+    struct st_arena arena;
+};
+
+/* Fills a unit's notes, as far as it can be read. Any thread may. False when memory is out. */
+bool st_rust_survey(const struct st_async_catalog *catalog, uint64_t offset,
+                    struct st_rust_unit *out);
+
+bool st_rust_entry(struct st_async_catalog *catalog, st_die_ref ref, struct st_entry *out);
+
+/* The other way round. */
+st_die_ref st_rust_ref(const struct st_entry *entry);
+
+/* The namespaces around an entry: the innermost, or NULL, and the array that its parents are in. */
+const struct st_rust_namespace *st_rust_namespace_of(const struct st_async_catalog *catalog,
+                                                     st_die_ref ref,
+                                                     const struct st_rust_namespace **all);
+
+/* ThinLTO leaves only the names of types in the units that it imports functions from. */
+bool st_rust_is_declaration(const struct st_entry *type);
+
+/* Whether a namespace has types. */
+bool st_rust_has_namespace(struct st_async_catalog *catalog, uint64_t path);
+
+/* The type of this name in a namespace, or ST_NO_DIE. */
+st_die_ref st_rust_named(struct st_async_catalog *catalog, uint64_t path, struct st_slice name);
+
+/* The function that starts last at or before an address, or NULL. */
+const struct st_rust_note *st_rust_function_before(const struct st_async_catalog *catalog,
+                                                   uint64_t elf_addr);
+
+/* The entry that has a function's name, and the path of its namespace. */
+bool st_rust_declaration(struct st_async_catalog *catalog, const struct st_entry *function,
+                         struct st_entry *out, uint64_t *path);
+
+/* These two give NULL when memory is out, and note that. */
+void *st_rust_keep(struct st_async_catalog *catalog, const void *bytes, size_t size);
+const char *st_rust_text(struct st_async_catalog *catalog, struct st_slice content);
+
+/* An attribute that is a constant, or 0. */
+uint64_t st_rust_number(const struct st_entry *entry, uint64_t attribute);

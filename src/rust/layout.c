@@ -1,0 +1,361 @@
+/* The insides of types: members, variants (DWARF 5, 5.7.10) and elements. */
+#include "rust/names.h"
+#include "rust/origin.h"
+#include "rust/types.h"
+
+#define MOST_DIMENSIONS 32
+
+typedef ST_VEC(struct st_rust_member) member_list;
+typedef ST_VEC(struct st_rust_variant) variant_list;
+
+static struct st_rust_member read_member(struct st_async_catalog *catalog,
+                                         const struct st_entry *entry)
+{
+    return (struct st_rust_member){
+        .name = st_entry_name(entry),
+        .type = st_rust_type_of(catalog, entry, DW_AT_type),
+        .offset = st_rust_number(entry, DW_AT_data_member_location),
+    };
+}
+
+/* It returns them as its own, for the caller to mark. */
+static struct st_rust_member *read_members(struct st_async_catalog *catalog,
+                                           const struct st_entry *entry, size_t *count)
+{
+    member_list members = {0};
+    struct st_entry_walk walk;
+    st_entry_walk_begin(&walk, entry);
+    while (st_entry_walk_next(&walk) && walk.entry.abbrev->tag != DW_TAG_subprogram) {
+        if (walk.entry.abbrev->tag == DW_TAG_member) {
+            struct st_rust_member member = read_member(catalog, &walk.entry);
+            catalog->out_of_memory |= !st_vec_push(&members, member);
+        }
+        st_entry_walk_skip_children(&walk);
+    }
+    struct st_rust_member *kept =
+        st_rust_keep(catalog, members.items, members.count * sizeof *members.items);
+    *count = kept ? members.count : 0;
+    st_vec_free(&members);
+    return kept;
+}
+
+static bool stays_valid(const struct st_rust_type *type)
+{
+    return (type->kind >= ST_RUST_UNSIGNED && type->kind <= ST_RUST_CHAR) ||
+           type->access == ST_RUST_SHARED;
+}
+
+/*
+ * Every state of an async function lists its arguments last, though its body has moved them into
+ * locals. A copy is worth keeping only if it cannot dangle, and that local is gone.
+ */
+static void mark_arguments(struct st_rust_member *members, size_t count, size_t argument_count)
+{
+    size_t first = count - argument_count;
+    for (size_t i = first; i < count; i++) {
+        members[i].is_moved = !stays_valid(members[i].type);
+        for (size_t k = 0; k < first; k++) {
+            members[i].is_moved |= st_slice_equal(members[k].name, members[i].name);
+        }
+    }
+}
+
+/* LLVM takes a struct's members of one name for the same, and writes the first each time. */
+static void mark_shadowing(struct st_rust_member *members, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        for (size_t k = 0; k < i && !members[i].is_lost; k++) {
+            members[i].is_lost = members[k].offset == members[i].offset &&
+                                 members[k].type == members[i].type &&
+                                 st_slice_equal(members[k].name, members[i].name);
+        }
+        members[i].is_moved |= members[i].is_lost;
+    }
+}
+
+/* `member` is the variant's only one, and its type is a struct with the variant's fields. */
+static void read_fields(struct st_rust_type *type, const struct st_entry *member,
+                        variant_list *variants)
+{
+    struct st_rust_variant *variant = st_vec_last(variants);
+    struct st_entry fields;
+    if (!st_entry_follow(member, DW_AT_type, &fields)) {
+        return;
+    }
+    size_t count;
+    struct st_rust_member *members = read_members(type->catalog, &fields, &count);
+    variant->name = st_entry_name(&fields);
+    variant->members = (struct st_rust_members){members, count};
+    if (type->kind != ST_RUST_COROUTINE) {
+        return;
+    }
+
+    variant->place = st_browser_declaration(&type->catalog->browser, member);
+    for (size_t i = 0; i < count; i++) {
+        if (st_slice_equal(members[i].name, st_slice_of("__awaitee"))) {
+            variant->awaitee = &members[i];
+        }
+    }
+    size_t argument_count = variants->count > 1 && st_slice_starts(type->name, "{async_fn_env")
+                                ? st_min(variants->items->members.count, count)
+                                : 0;
+    mark_arguments(members, count, argument_count);
+    mark_shadowing(members, count - argument_count);
+}
+
+static bool add_variant(struct st_rust_type *type, const struct st_entry *entry, uint64_t attribute,
+                        variant_list *variants)
+{
+    struct st_value value = st_entry_value(entry, attribute);
+    struct st_rust_variant variant = {.name = st_entry_name(entry), .is_default = !value.form};
+    struct st_cursor wide;
+    if (st_value_block(entry->unit, &value, &wide)) {
+        variant.tag = st_read_u64(&wide); /* of a tag with 128 bits, the low half tells */
+    } else {
+        st_value_constant(&value, &variant.tag);
+    }
+
+    bool ok = st_vec_push(variants, variant);
+    type->catalog->out_of_memory |= !ok;
+    return ok;
+}
+
+/* A negative tag may be written in fewer bytes than it has. */
+static uint64_t sign_extend(uint64_t tag, const struct st_entry *variant)
+{
+    switch (st_entry_value(variant, DW_AT_discr_value).form) {
+    case DW_FORM_data1:
+        return (uint64_t)(int8_t)tag;
+    case DW_FORM_data2:
+        return (uint64_t)(int16_t)tag;
+    case DW_FORM_data4:
+        return (uint64_t)(int32_t)tag;
+    default:
+        return tag;
+    }
+}
+
+/* Whether a function's name is "{async_fn#0}<T>" for the state "{async_fn_env#0}<T>". */
+static bool is_body_of(struct st_slice function, struct st_slice state)
+{
+    const char *env = state.length ? memmem(state.text, state.length, "_env#", 5) : NULL;
+    size_t head = env ? (size_t)(env - state.text) : 0;
+    return env && function.length + 4 == state.length &&
+           memcmp(function.text, state.text, head) == 0 &&
+           memcmp(function.text + head, env + 4, function.length - head) == 0;
+}
+
+static bool is_same_file(const char *a, const char *b)
+{
+    return st_slice_equal(st_slice_of(a), st_slice_of(b));
+}
+
+/* Whether a plain .await, whose variant has the right line, stands there. */
+static bool is_plain_await(const variant_list *variants, struct st_declaration place,
+                           struct st_rust_type *awaited)
+{
+    ST_VEC_EACH (variant, variants) {
+        if (variant->awaitee && !variant->macro_file && variant->place.line == place.line &&
+            st_rust_identity(variant->awaitee->type) == st_rust_identity(awaited)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The one place at which a macro makes a function declare an `__awaitee` of this type. */
+static struct st_declaration awaitee_in(const struct st_entry *function,
+                                        const variant_list *variants, struct st_rust_type *type)
+{
+    struct st_declaration found = {0};
+    struct st_entry_walk walk;
+    st_entry_walk_begin(&walk, function);
+    while (st_entry_walk_next(&walk)) {
+        uint16_t tag = walk.entry.abbrev->tag;
+        if (tag == DW_TAG_variable && st_slice_is(st_entry_name(&walk.entry), "__awaitee") &&
+            st_rust_identity(st_rust_type_of(type->catalog, &walk.entry, DW_AT_type)) ==
+                st_rust_identity(type)) {
+            struct st_declaration place =
+                st_browser_declaration(&type->catalog->browser, &walk.entry);
+            if (is_plain_await(variants, place, type)) {
+                continue;
+            }
+            if (found.line && found.line != place.line) {
+                return (struct st_declaration){0};
+            }
+            found = place;
+        } else if (tag == DW_TAG_inlined_subroutine) {
+            st_entry_walk_skip_children(&walk);
+        }
+    }
+    return found;
+}
+
+static bool find_body(const struct st_rust_type *type, struct st_entry *out)
+{
+    struct st_async_catalog *catalog = type->catalog;
+    for (size_t i = 0; i < catalog->unit_starts.count; i++) {
+        ST_VEC_EACH (function, &catalog->units[i].named_functions) {
+            if (function->key == type->path && st_rust_entry(catalog, function->entry, out) &&
+                is_body_of(st_entry_name(out), type->name)) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+void st_rust_types_of_locals(const struct st_rust_type *coroutine, struct st_slice name,
+                             st_rust_types *out)
+{
+    struct st_entry body;
+    struct st_entry_walk walk;
+    if (!find_body(coroutine, &body)) {
+        return;
+    }
+    st_entry_walk_begin(&walk, &body);
+    while (st_entry_walk_next(&walk)) {
+        uint16_t tag = walk.entry.abbrev->tag;
+        if (tag == DW_TAG_variable && st_slice_equal(st_entry_name(&walk.entry), name)) {
+            struct st_rust_type *type =
+                st_rust_type_of(coroutine->catalog, &walk.entry, DW_AT_type);
+            coroutine->catalog->out_of_memory |= !st_vec_push(out, st_rust_classify(type));
+        } else if (tag == DW_TAG_inlined_subroutine) {
+            st_entry_walk_skip_children(&walk);
+        }
+    }
+}
+
+/*
+ * For an .await that a macro has written, a variant has the macro's line. If the macro is another
+ * crate's, the body's own variable for it has the line that the macro was called from.
+ */
+static void leave_macros(const struct st_rust_type *type, variant_list *variants)
+{
+    ST_VEC_EACH (variant, variants) {
+        /* A library's macro may also write the function, around an .await of the user's. */
+        const char *head = variants->items->place.file;
+        variant->is_in_macro = variant->awaitee && !is_same_file(variant->place.file, head) &&
+                               (st_rust_is_library(type->catalog, variant->place.file) ||
+                                !st_rust_is_library(type->catalog, head));
+        variant->macro_file = variant->is_in_macro ? variant->place.file : NULL;
+    }
+
+    struct st_entry body = {0};
+    ST_VEC_EACH (variant, variants) {
+        if (!variant->is_in_macro) {
+            continue;
+        }
+        if (!body.unit && !find_body(type, &body)) {
+            return;
+        }
+        struct st_declaration place = awaitee_in(&body, variants, variant->awaitee->type);
+        if (place.line && !is_same_file(place.file, variant->macro_file)) {
+            variant->place = place;
+            variant->is_in_macro = false;
+        }
+    }
+}
+
+static void read_variants(struct st_rust_type *type, const struct st_entry *entry)
+{
+    variant_list variants = {0};
+    bool is_signed = false;
+    struct st_entry_walk walk;
+    type->tag_size =
+        entry->abbrev->tag == DW_TAG_enumeration_type ? (uint8_t)st_min(type->size, 8) : 0;
+    st_entry_walk_begin(&walk, entry);
+    while (st_entry_walk_next(&walk)) {
+        uint16_t tag = walk.entry.abbrev->tag;
+        if (tag == DW_TAG_enumerator) {
+            add_variant(type, &walk.entry, DW_AT_const_value, &variants);
+        } else if (walk.depth == 1 && tag != DW_TAG_variant_part) {
+            break;
+        } else if (tag == DW_TAG_variant) {
+            if (add_variant(type, &walk.entry, DW_AT_discr_value, &variants) && is_signed) {
+                st_vec_last(&variants)->tag = sign_extend(st_vec_last(&variants)->tag, &walk.entry);
+            }
+        } else if (tag == DW_TAG_member && walk.depth == 2) {
+            struct st_rust_member member = read_member(type->catalog, &walk.entry);
+            type->tag_offset = member.offset;
+            type->tag_size = (uint8_t)st_min(member.type->size, 8);
+            is_signed = member.type->kind == ST_RUST_SIGNED;
+        } else if (tag == DW_TAG_member && variants.count > 0) {
+            read_fields(type, &walk.entry, &variants);
+        }
+    }
+
+    ST_VEC_EACH (variant, &variants) {
+        variant->tag &= type->tag_size ? UINT64_MAX >> (64 - 8 * type->tag_size) : 0;
+    }
+    leave_macros(type, &variants);
+    type->variants =
+        st_rust_keep(type->catalog, variants.items, variants.count * sizeof *variants.items);
+    type->variant_count = type->variants ? variants.count : 0;
+    st_vec_free(&variants);
+}
+
+static void read_array(struct st_rust_type *type, const struct st_entry *entry)
+{
+    static _Thread_local unsigned depth; /* an array is loaded with its elements, for its size */
+    struct st_entry_walk walk;
+    st_entry_walk_begin(&walk, entry);
+    if (depth < MOST_DIMENSIONS && st_entry_walk_next(&walk)) {
+        depth++;
+        type->target = st_rust_type_of(type->catalog, entry, DW_AT_type);
+        depth--;
+        type->count = st_rust_number(&walk.entry, DW_AT_count);
+        type->size = type->count * type->target->size;
+    }
+}
+
+static void read_struct(struct st_rust_type *type, const struct st_entry *entry)
+{
+    size_t count;
+    const struct st_rust_member *members = read_members(type->catalog, entry, &count);
+    type->members = (struct st_rust_members){members, count};
+    if (type->kind == ST_RUST_SLICE || type->kind == ST_RUST_DYN) {
+        bool is_sound = count == 2 && members[0].type->kind == ST_RUST_POINTER;
+        type->target = is_sound ? st_rust_load(members[0].type)->target : NULL;
+    } else if (type->role >= ST_RUST_VEC || type->role == ST_RUST_ONCE) {
+        type->target = st_rust_argument(type->catalog, entry, type->role == ST_RUST_BTREE);
+    }
+}
+
+static void read_union(struct st_rust_type *type, const struct st_entry *entry)
+{
+    size_t count;
+    const struct st_rust_member *members = read_members(type->catalog, entry, &count);
+    for (size_t i = 0; i < count; i++) {
+        if (!type->target || members[i].type->size > type->target->size) {
+            type->target = members[i].type;
+        }
+    }
+}
+
+struct st_rust_type *st_rust_load(struct st_rust_type *type)
+{
+    struct st_entry entry;
+    if (type->is_loaded) {
+        return type;
+    }
+    type->is_loaded = true;
+    bool is_scalar = type->kind > ST_RUST_OPAQUE && type->kind < ST_RUST_POINTER;
+    if (is_scalar || type->entry == ST_NO_DIE ||
+        !st_rust_entry(type->catalog, type->entry, &entry)) {
+        return type;
+    }
+
+    if (type->kind == ST_RUST_OPAQUE) {
+        read_union(type, &entry);
+    } else if (type->kind == ST_RUST_POINTER) {
+        type->target = st_rust_type_of(type->catalog, &entry, DW_AT_type);
+    } else if (type->kind == ST_RUST_ARRAY) {
+        read_array(type, &entry);
+    } else if (type->kind >= ST_RUST_ENUM) {
+        read_variants(type, &entry);
+    } else {
+        read_struct(type, &entry);
+    }
+    return type;
+}

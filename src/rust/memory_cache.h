@@ -1,0 +1,69 @@
+/* A target's memory, read once and in blocks. Not thread-safe. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/map.h"
+#include "base/vec.h"
+#include "arch/memory.h"
+
+/* Values that a frame keeps in registers get addresses from here on, which no machine maps. */
+#define ST_SCRATCH_ADDR (1ULL << 63)
+
+#define ST_ASYNC_PAGE 4096
+#define ST_RECENT_PAGES 256
+
+struct st_async_memory {
+    struct st_memory source;
+    size_t block_size;
+    st_bytes scratch;
+    bool out_of_memory; /* it sticks */
+
+    /* The rest is private. */
+    struct st_recent_page {
+        uint64_t last; /* address; 0 if the entry is vacant */
+        const uint8_t *bytes;
+    } recent[ST_RECENT_PAGES];
+    void *spare;
+    struct st_map blocks;
+    struct st_arena arena;
+};
+
+void st_async_memory_init(struct st_async_memory *memory, struct st_memory source,
+                          size_t block_size);
+void st_async_memory_free(struct st_async_memory *memory);
+
+/* For st_memory.read, with a struct st_async_memory as its context. */
+enum st_memory_status st_async_memory_read(void *context, uint64_t runtime_addr, void *to,
+                                           size_t size);
+
+/* Reads a number of 1 to 8 bytes. *value is 0 on failure. */
+ST_INLINE bool st_async_read(struct st_async_memory *memory, uint64_t runtime_addr, unsigned size,
+                             uint64_t *value)
+{
+    const struct st_recent_page *page =
+        &memory->recent[runtime_addr / ST_ASYNC_PAGE % ST_RECENT_PAGES];
+    uint64_t offset = runtime_addr % ST_ASYNC_PAGE;
+    if (ST_LIKELY(page->last == (runtime_addr | (ST_ASYNC_PAGE - 1)) &&
+                  offset + size <= ST_ASYNC_PAGE)) {
+        *value = st_load_sized(page->bytes + offset, size, false);
+        return true;
+    }
+    uint8_t bytes[sizeof *value] = {0};
+    bool ok = st_async_memory_read(memory, runtime_addr, bytes, size) == ST_MEMORY_READ;
+    *value = ok ? st_load64(bytes, false) : 0;
+    return ok;
+}
+
+/* The same, where a failure may count as 0. */
+ST_INLINE uint64_t st_async_peek(struct st_async_memory *memory, uint64_t runtime_addr,
+                                 unsigned size)
+{
+    uint64_t value;
+    st_async_read(memory, runtime_addr, size, &value);
+    return value;
+}
+
+ST_INLINE bool st_is_scratch(uint64_t runtime_addr)
+{
+    return runtime_addr - ST_SCRATCH_ADDR <= UINT32_MAX;
+}

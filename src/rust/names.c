@@ -1,0 +1,199 @@
+#include "rust/names.h"
+
+#include <ctype.h>
+
+#include "base/scan.h"
+#include "demangle/demangle.h"
+
+#define FUTURE "core::future::future::Future"
+
+static bool is_in_word(char character)
+{
+    return isalnum((uint8_t)character) || character == '_' || (character & 0x80);
+}
+
+struct st_slice st_rust_base_name(struct st_slice name)
+{
+    const char *end = name.length ? memchr(name.text, '<', name.length) : NULL;
+    return end ? (struct st_slice){name.text, (size_t)(end - name.text)} : name;
+}
+
+bool st_rust_mentions(struct st_slice name, const char *word)
+{
+    return name.length > 0 && memmem(name.text, name.length, word, strlen(word));
+}
+
+/* A bracket opens generic arguments after a name, and in "f::<T>"; otherwise an impl. */
+void st_rust_put_plain(struct st_buffer *out, struct st_slice name)
+{
+    size_t depth = 0;
+    for (size_t i = 0; i < name.length; i++) {
+        struct st_slice rest = {name.text + i, name.length - i};
+        if (depth > 0) {
+            depth += name.text[i] == '<';
+            depth -= name.text[i] == '>' && name.text[i - 1] != '-';
+        } else if (name.text[i] == '<' && i > 0 && is_in_word(name.text[i - 1])) {
+            depth = 1;
+        } else if (st_slice_starts(rest, "::<") && !st_slice_starts(rest, "::<impl ")) {
+            depth = 1;
+            i += 2;
+        } else {
+            st_put_char(out, name.text[i]);
+        }
+    }
+}
+
+void st_rust_put_short(struct st_buffer *out, struct st_slice name)
+{
+    size_t path_start = out->bytes.count;
+    while (name.length > 0) {
+        if (st_scan_literal(&name, "::")) {
+            out->bytes.count = path_start;
+        } else if (!st_scan_literal(&name, ", alloc::alloc::Global")) {
+            st_put_char(out, name.text[0]);
+            path_start = strchr("<>()[],&* =", name.text[0]) ? out->bytes.count : path_start;
+            st_scan_drop(&name, 1);
+        }
+    }
+}
+
+/* Appends the plain name that a function's symbol gives. */
+static bool put_symbol(const struct st_entry *function, struct st_buffer *out)
+{
+    struct st_entry owner;
+    struct st_value value = st_entry_inherited(function, DW_AT_linkage_name, &owner);
+    struct st_demangling how = st_demangling_default();
+    struct st_buffer demangled = {0};
+    bool ok = st_demangle(&how, st_unit_string(owner.unit, &value), &demangled);
+    st_rust_put_plain(out, st_buffer_slice(&demangled));
+    st_buffer_free(&demangled);
+    return ok;
+}
+
+uint64_t st_rust_polled_name(struct st_async_catalog *catalog, const struct st_entry *function)
+{
+    st_buffer_clear(&catalog->text);
+    const char *name = put_symbol(function, &catalog->text) ? st_buffer_string(&catalog->text) : 0;
+    if (!name) {
+        return 0;
+    }
+
+    /* An impl that is not in its type's module is written the second way. */
+    const char *end = strstr(name, " as " FUTURE ">::poll");
+    const char *start = name + 1;
+    if (!end && (start = strstr(name, "<impl " FUTURE " for "))) {
+        start += strlen("<impl " FUTURE " for ");
+        end = strstr(start, ">::poll");
+    }
+    return end && end > start ? st_rust_path_of((struct st_slice){start, (size_t)(end - start)})
+                              : 0;
+}
+
+/* It recurses as deep as a survey lets namespaces nest. */
+static void put_path(const struct st_rust_namespace *all, const struct st_rust_namespace *space,
+                     struct st_buffer *out)
+{
+    if (space->parent != ST_NO_NAMESPACE) {
+        put_path(all, &all[space->parent], out);
+    }
+    st_put_bytes(out, space->name.text, space->name.length);
+    st_put(out, "::");
+}
+
+void st_rust_put_namespaces(struct st_async_catalog *catalog, st_die_ref ref, struct st_buffer *out)
+{
+    const struct st_rust_namespace *all;
+    const struct st_rust_namespace *space = st_rust_namespace_of(catalog, ref, &all);
+    if (space) {
+        put_path(all, space, out);
+    }
+}
+
+/* DWARF has only a number for an impl, but the symbol of any function below it has its type. */
+static bool put_impl(struct st_async_catalog *catalog, uint64_t path, struct st_buffer *out)
+{
+    struct st_entry function;
+    st_die_ref ref = st_map_get(&catalog->impls, path);
+    if (!ref || !st_rust_entry(catalog, ref, &function) || !put_symbol(&function, out)) {
+        return false;
+    }
+
+    const struct st_rust_namespace *all;
+    const struct st_rust_namespace *space = st_rust_namespace_of(catalog, ref, &all);
+    for (;; space = &all[space->parent]) {
+        const char *colon = memrchr(out->bytes.items, ':', out->bytes.count);
+        out->bytes.count =
+            colon && colon > out->bytes.items ? (size_t)(colon - 1 - out->bytes.items) : 0;
+        if (!space || space->path == path || space->parent == ST_NO_NAMESPACE) {
+            break;
+        }
+    }
+
+    /* The newer mangling writes "<Type>" for an impl of no trait. */
+    char *text = out->bytes.items;
+    if (out->bytes.count > 2 && text[0] == '<' && !memchr(text, ' ', out->bytes.count)) {
+        out->bytes.count -= 2;
+        memmove(text, text + 1, out->bytes.count);
+    }
+    return out->bytes.count > 0;
+}
+
+/*
+ * embassy's macros put the body of `NAME` in __NAME_task::__NAME_task_inner_function, or before
+ * 0.8 in __NAME_task itself.
+ */
+static void unwrap_task(struct st_async_catalog *catalog, const struct st_rust_namespace **space,
+                        const struct st_rust_namespace *all, struct st_slice *name)
+{
+    bool is_inner = st_slice_ends(*name, "_task_inner_function");
+    size_t suffix = strlen(is_inner ? "_task_inner_function" : "_task");
+    if (!st_slice_starts(*name, "__") || !(is_inner || st_slice_ends(*name, "_task")) ||
+        name->length <= suffix + 2 || (*space)->parent == ST_NO_NAMESPACE ||
+        !st_rust_has_namespace(catalog, st_rust_path_of(st_slice_of("embassy_executor::raw")))) {
+        return;
+    }
+    *name = (struct st_slice){name->text + 2, name->length - 2 - suffix};
+    st_scan_literal(name, "__embassy_");
+    *space = is_inner ? &all[(*space)->parent] : *space;
+}
+
+static void put_label(struct st_async_catalog *catalog, const struct st_rust_namespace *all,
+                      const struct st_rust_namespace *space, struct st_buffer *out)
+{
+    struct st_slice name = space->name;
+    if (st_slice_starts(name, "{impl#") && put_impl(catalog, space->path, out)) {
+        return;
+    }
+    st_buffer_clear(out);
+    unwrap_task(catalog, &space, all, &name);
+    if (space->parent != ST_NO_NAMESPACE) {
+        put_label(catalog, all, &all[space->parent], out);
+    }
+    if (!st_slice_starts(name, "{async_fn#")) {
+        st_put(out, out->bytes.count ? "::" : "");
+        st_put_bytes(out, name.text, name.length);
+    }
+}
+
+const char *st_rust_label(struct st_async_catalog *catalog, st_die_ref ref, struct st_slice name)
+{
+    struct st_buffer *out = &catalog->text;
+    const struct st_rust_namespace *all;
+    const struct st_rust_namespace *space = st_rust_namespace_of(catalog, ref, &all);
+    st_buffer_clear(out);
+    if (!space) {
+        st_rust_put_short(out, name);
+        return st_rust_text(catalog, st_buffer_slice(out));
+    }
+
+    put_label(catalog, all, space, out);
+    name = st_rust_base_name(name);
+    if (!st_slice_starts(name, "{async_fn_env#")) {
+        const char *env = name.length ? memmem(name.text, name.length, "_env#", 5) : NULL;
+        size_t head = env ? (size_t)(env - name.text) : name.length;
+        st_put(out, "::");
+        st_put_bytes(out, name.text, head);
+        st_put_bytes(out, env ? env + 4 : "", env ? name.length - head - 4 : 0);
+    }
+    return st_rust_text(catalog, st_buffer_slice(out));
+}

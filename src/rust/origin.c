@@ -1,0 +1,147 @@
+/*
+ * Cargo compiles the crates of a workspace in the workspace's folder, and any other in its own.
+ * A unit's DW_AT_comp_dir therefore tells them apart, also after --remap-path-prefix. A crate
+ * that is all generic has no unit, so the folder that holds one dependency stands for all in it.
+ */
+#include "rust/origin.h"
+
+#include "base/scan.h"
+
+/* These are libraries even in their own workspace, or an idle worker would be the user's task. */
+static const char *const runtimes[] = {"tokio", "async_task", "async_executor", "embassy_executor",
+                                       "futures_util"};
+
+static const char *const standard_crates[] = {"core", "alloc", "std"};
+
+static bool is_among(struct st_slice name, const char *const *names, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (st_slice_is(name, names[i])) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool is_below(struct st_slice path, struct st_slice folder)
+{
+    return folder.length > 0 && path.length > folder.length && path.text[folder.length] == '/' &&
+           memcmp(path.text, folder.text, folder.length) == 0;
+}
+
+static struct st_slice parent_of(struct st_slice path)
+{
+    const char *slash = path.length ? memrchr(path.text, '/', path.length) : NULL;
+    return (struct st_slice){path.text, slash ? (size_t)(slash - path.text) : 0};
+}
+
+/* A path that was remapped to a relative one gets the workspace's folder put before it. */
+static struct st_slice from_workspace(const struct st_async_catalog *catalog, struct st_slice path)
+{
+    if (catalog && is_below(path, catalog->workspace)) {
+        st_scan_drop(&path, catalog->workspace.length + 1);
+    }
+    while (st_scan_literal(&path, "./")) {
+    }
+    return path;
+}
+
+/* As in "tokio-1.47.1". */
+static bool has_version(struct st_slice folder)
+{
+    uint64_t number;
+    for (st_scan_until(&folder, '-'); folder.length > 0; st_scan_until(&folder, '-')) {
+        struct st_slice rest = folder;
+        if (st_scan_decimal(&rest, &number) && st_scan_literal(&rest, ".") &&
+            st_scan_decimal(&rest, &number) && st_scan_literal(&rest, ".")) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Whether the names of its folders alone say so. Below a crate's "src", they name its modules. */
+static bool is_in_store(struct st_slice path)
+{
+    if (st_slice_starts(path, "/rustc/") || st_slice_starts(path, "/rust/deps/")) {
+        return true;
+    }
+    for (bool is_in_crate = false; path.length > 0;) {
+        if (st_slice_starts(path, "registry/src/") || st_slice_starts(path, "git/checkouts/") ||
+            st_slice_starts(path, "lib/rustlib/")) {
+            return true;
+        }
+        struct st_slice folder = st_scan_until(&path, '/');
+        struct st_slice rest = path;
+        struct st_slice inner = st_scan_until(&rest, '/');
+        bool is_standard = st_slice_is(folder, "library") && st_slice_starts(rest, "src/") &&
+                           is_among(inner, standard_crates, ST_COUNT(standard_crates));
+        if (is_standard || has_version(folder) || (!is_in_crate && st_slice_is(folder, "vendor"))) {
+            return true;
+        }
+        is_in_crate |= st_slice_is(folder, "src");
+    }
+    return false;
+}
+
+bool st_rust_is_library(const struct st_async_catalog *catalog, const char *file)
+{
+    struct st_slice path = from_workspace(catalog, st_slice_of(file));
+    if (!st_slice_ends(path, ".rs")) {
+        return true;
+    }
+    for (size_t i = 0; catalog && i < catalog->library_folders.count; i++) {
+        if (is_below(path, catalog->library_folders.items[i])) {
+            return true;
+        }
+    }
+    return is_in_store(path);
+}
+
+static bool add_folder(struct st_async_catalog *catalog, struct st_slice folder)
+{
+    ST_VEC_EACH (known, &catalog->library_folders) {
+        if (st_slice_equal(*known, folder)) {
+            return true;
+        }
+    }
+    return st_vec_push(&catalog->library_folders, folder);
+}
+
+/* A unit's name is "ROOT.rs/@/CRATE.HASH-cgu.N". */
+static bool note_unit(struct st_async_catalog *catalog, const struct st_rust_unit *unit)
+{
+    struct st_slice root = parent_of(parent_of(unit->name));
+    struct st_slice codegen_unit = st_base_name(unit->name);
+    bool is_runtime = is_among(st_scan_until(&codegen_unit, '.'), runtimes, ST_COUNT(runtimes));
+    if (st_slice_equal(unit->directory, catalog->workspace)) {
+        struct st_slice sources = parent_of(from_workspace(catalog, root));
+        return !is_runtime || add_folder(catalog, sources);
+    }
+
+    /* A path dependency beside the workspace is the user's too. */
+    if (!is_runtime && !is_below(unit->directory, catalog->workspace)) {
+        return true;
+    }
+    struct st_slice folder = from_workspace(catalog, unit->directory);
+    struct st_slice store = parent_of(folder);
+    bool is_shared = store.length == 0 || is_below(catalog->workspace, store);
+    return add_folder(catalog, is_shared ? folder : store);
+}
+
+/* The linker gets the objects of the program's own crate first. */
+bool st_rust_find_origins(struct st_async_catalog *catalog)
+{
+    bool ok = true;
+    bool is_first = true;
+    for (size_t i = 0; ok && i < catalog->unit_starts.count; i++) {
+        const struct st_rust_unit *unit = &catalog->units[i];
+        if (!unit->has_variables) {
+            continue;
+        }
+        catalog->workspace = is_first ? unit->directory : catalog->workspace;
+        is_first = false;
+        ok = note_unit(catalog, unit);
+    }
+    return ok;
+}

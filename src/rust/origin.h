@@ -1,0 +1,13 @@
+/* Whose code a source file is: the user's, or a library's. */
+#pragma once
+
+#include "rust/index.h"
+
+/* Finds the program's own folder, and those of its dependencies. False when memory is out. */
+bool st_rust_find_origins(struct st_async_catalog *catalog);
+
+/*
+ * Whether a file is no Rust, or of the standard library, a runtime, or a crate that was fetched or
+ * vendored. `catalog` is that of the module that names the file. Either may be NULL.
+ */
+bool st_rust_is_library(const struct st_async_catalog *catalog, const char *file);

@@ -1,0 +1,171 @@
+/* What each type may lead to. Types form cycles, so it spreads along the edges until it settles. */
+#include "rust/names.h"
+#include "rust/types.h"
+
+#define IN_PLACE (ST_REACHES_AWAITED | ST_REACHES_ROOT | ST_REACHES_LOCK | ST_REACHES_GUARD)
+
+struct edge {
+    struct st_rust_type *whole;
+    struct st_rust_type *part;
+    uint8_t passes;
+};
+
+struct graph {
+    st_rust_types waiting;
+    ST_VEC(struct edge) edges;
+    bool ok;
+};
+
+/*
+ * The traits of the standard library, such as Error and Fn, are everywhere and lead nowhere. Any
+ * other may have Future as a supertrait, which the debug data does not tell.
+ */
+static uint8_t reach_of_trait(struct st_slice name)
+{
+    name = st_rust_base_name(name);
+    bool is_standard = st_rust_mentions(name, "dyn core::") || st_rust_mentions(name, "dyn std::");
+    return st_rust_mentions(name, "dyn ") && (!is_standard || st_rust_mentions(name, "Future"))
+               ? ST_REACHES_AWAITED | ST_REACHES_ROOT
+               : 0;
+}
+
+static uint8_t own_reach(const struct st_rust_type *type)
+{
+    uint8_t reach = ST_REACHES_ALL;
+    reach |= type->is_future ? ST_REACHES_AWAITED | ST_REACHES_ROOT : 0;
+    reach |= type->role == ST_RUST_WAKER ? ST_REACHES_ROOT : 0;
+    reach |= st_rust_is_guard(type) ? ST_REACHES_GUARD : 0;
+    reach |= type->size == 0 && type->path == 0 ? reach_of_trait(type->name) : 0;
+    if (type->target && (type->kind == ST_RUST_POINTER || type->role == ST_RUST_COUNTED)) {
+        reach |= st_rust_is_lock(type->target) ? ST_REACHES_LOCK : 0;
+        reach |= type->target->role == ST_RUST_TASK_HEADER ? ST_REACHES_ROOT : 0;
+    }
+    return reach;
+}
+
+/* What a type gets from its target. */
+static uint8_t passed_by_target(const struct st_rust_type *type)
+{
+    if (type->kind == ST_RUST_ARRAY) {
+        return IN_PLACE;
+    }
+    if (type->kind != ST_RUST_STRUCT) {
+        static const uint8_t by_access[] = {
+            [ST_RUST_SHARED] = ST_REACHES_ROOT,
+            [ST_RUST_UNIQUE] = ST_REACHES_ROOT | ST_REACHES_AWAITED,
+            [ST_RUST_BOXED] = ST_REACHES_ROOT | ST_REACHES_AWAITED,
+        };
+        return by_access[type->access] | ST_REACHES_GUARD;
+    }
+    bool is_shared = type->role == ST_RUST_COUNTED || type->role == ST_RUST_ONCE;
+    return ST_REACHES_ROOT | ST_REACHES_GUARD | (is_shared ? 0 : ST_REACHES_AWAITED);
+}
+
+/* Raw pointers matter only for guards, and a type of tokio or std with no arguments has none. */
+static bool is_dead_end(const struct st_rust_type *type)
+{
+    return type->kind == ST_RUST_POINTER && type->access == ST_RUST_RAW &&
+           !st_rust_mentions(type->name, "<") &&
+           (st_rust_mentions(type->name, " tokio::") || st_rust_mentions(type->name, " std::"));
+}
+
+static void meet(struct graph *graph, struct st_rust_type *type)
+{
+    if (!type->reach) {
+        type->reach = own_reach(st_rust_load(type));
+        graph->ok &= st_vec_push(&graph->waiting, type);
+    }
+}
+
+static void add_edge(struct graph *graph, struct st_rust_type *whole, struct st_rust_type *part,
+                     uint8_t passes)
+{
+    meet(graph, part);
+    graph->ok &= st_vec_push(&graph->edges, (struct edge){whole, part, passes});
+}
+
+static void add_members(struct graph *graph, struct st_rust_type *type,
+                        const struct st_rust_members *members)
+{
+    for (size_t i = 0; i < members->count; i++) {
+        add_edge(graph, type, members->items[i].type, IN_PLACE);
+    }
+}
+
+struct st_rust_type *st_rust_classify(struct st_rust_type *type)
+{
+    if (type->reach) {
+        return type;
+    }
+
+    struct graph graph = {.ok = true};
+    meet(&graph, type);
+    for (size_t next = 0; graph.ok && next < graph.waiting.count; next++) {
+        struct st_rust_type *whole = graph.waiting.items[next];
+        add_members(&graph, whole, &whole->members);
+        for (size_t i = 0; i < whole->variant_count; i++) {
+            add_members(&graph, whole, &whole->variants[i].members);
+        }
+        if (whole->target && !is_dead_end(whole)) {
+            add_edge(&graph, whole, whole->target, passed_by_target(whole));
+        }
+    }
+
+    /* Parts come after their wholes, so going backwards settles all but cycles in one round. */
+    for (bool has_changed = true; has_changed;) {
+        has_changed = false;
+        for (size_t i = graph.edges.count; i-- > 0;) {
+            const struct edge *edge = &graph.edges.items[i];
+            uint8_t added = edge->part->reach & edge->passes & ~edge->whole->reach;
+            edge->whole->reach |= added;
+            has_changed |= added != 0;
+        }
+    }
+    type->catalog->out_of_memory |= !graph.ok;
+    st_vec_free(&graph.waiting);
+    st_vec_free(&graph.edges);
+    return type;
+}
+
+typedef ST_VEC(struct st_rust_member) member_list;
+
+/* False if the members are too many, as in a damaged type that contains itself. */
+static bool gather(const struct st_rust_members *members, uint64_t offset, uint8_t reach,
+                   unsigned *steps_left, member_list *out)
+{
+    for (size_t i = 0; i < members->count; i++) {
+        struct st_rust_member member = members->items[i];
+        const struct st_rust_type *type = member.type;
+        if (member.is_moved || !(type->reach & reach)) {
+            continue;
+        }
+        member.offset += offset;
+        bool is_plain = type->kind == ST_RUST_STRUCT && !type->role && !type->is_future;
+        if (--*steps_left == 0 ||
+            !(is_plain ? gather(&type->members, member.offset, reach, steps_left, out)
+                       : st_vec_push(out, member))) {
+            return false;
+        }
+    }
+    return true;
+}
+
+const struct st_rust_members *st_rust_shortcut(struct st_async_catalog *catalog,
+                                               const struct st_rust_members *members, uint8_t reach)
+{
+    const struct st_rust_members **kept =
+        &((struct st_rust_members *)members)->shortcuts[reach == ST_REACHES_ROOT];
+    if (!*kept) {
+        member_list list = {0};
+        unsigned steps_left = 1024;
+        if (gather(members, 0, reach, &steps_left, &list)) {
+            struct st_rust_members found = {
+                st_rust_keep(catalog, list.items, list.count * sizeof *list.items)};
+            found.count = found.items ? list.count : 0;
+            *kept = st_rust_keep(catalog, &found, sizeof found);
+        }
+        *kept = *kept ? *kept : members;
+        st_vec_free(&list);
+    }
+    return *kept;
+}

@@ -1,0 +1,346 @@
+#include "rust/types.h"
+
+#include "rust/names.h"
+#include "rust/origin.h"
+#include "base/scan.h"
+#include "base/text.h"
+
+#define DEEPEST_FIELD 8
+
+static const struct {
+    const char *name;
+    const char *space; /* NULL for any */
+    enum st_rust_role role;
+} roles[] = {
+    {"Pin", "core::pin", ST_RUST_PIN},
+    {"AssertUnwindSafe", "core::panic::unwind_safe", ST_RUST_WRAPPER},
+    {"MaybeDone", NULL, ST_RUST_WRAPPER},
+    {"TryMaybeDone", NULL, ST_RUST_WRAPPER},
+    {"Fuse", "futures_util::future::future::fuse", ST_RUST_WRAPPER},
+    {"OrderWrapper", "futures_util::stream::futures_ordered", ST_RUST_WRAPPER},
+    {"Root", "tokio::runtime::task::trace", ST_RUST_WRAPPER},
+    {"AsyncCallOnDrop", "async_executor", ST_RUST_WRAPPER},
+    {"String", "alloc::string", ST_RUST_STRING},
+    {"OnceLock", NULL, ST_RUST_ONCE},
+    {"LazyLock", NULL, ST_RUST_ONCE},
+    {"OnceCell", NULL, ST_RUST_ONCE},
+    {"Once", "spin::once", ST_RUST_ONCE},
+    {"Waker", "core::task::wake", ST_RUST_WAKER},
+    {"Header", "tokio::runtime::task::core", ST_RUST_TASK_HEADER},
+    {"JoinHandle", "tokio::runtime::task::join", ST_RUST_TASK_HANDLE},
+    {"Task", "async_task::task", ST_RUST_TASK_HANDLE},
+    {"BlockingTask", "tokio::runtime::blocking::task", ST_RUST_JOB},
+    {"Shared", "futures_util::future::future::shared", ST_RUST_SHARED_FUTURE},
+    {"Vec", "alloc::vec", ST_RUST_VEC},
+    {"VecDeque", "alloc::collections::vec_deque", ST_RUST_DEQUE},
+    {"FuturesUnordered", "futures_util::stream::futures_unordered", ST_RUST_UNORDERED},
+    {"Arc", "alloc::sync", ST_RUST_COUNTED},
+    {"Rc", "alloc::rc", ST_RUST_COUNTED},
+    {"LinkedList", "alloc::collections::linked_list", ST_RUST_LIST},
+    {"RawTable", NULL, ST_RUST_HASH_TABLE},
+    {"BTreeMap", "alloc::collections::btree::map", ST_RUST_BTREE},
+};
+
+static bool is_named(struct st_slice name, const char *wanted)
+{
+    return st_slice_equal(name, st_slice_of(wanted));
+}
+
+static enum st_rust_role role_of(struct st_slice base, uint64_t path)
+{
+    for (size_t i = 0; base.length > 0 && i < ST_COUNT(roles); i++) {
+        if (base.text[0] == roles[i].name[0] && is_named(base, roles[i].name) &&
+            (!roles[i].space || path == st_rust_path_of(st_slice_of(roles[i].space)))) {
+            return roles[i].role;
+        }
+    }
+    return ST_RUST_PLAIN;
+}
+
+static enum st_rust_kind scalar_kind(const struct st_entry *entry)
+{
+    switch (st_rust_number(entry, DW_AT_encoding)) {
+    case DW_ATE_boolean:
+        return ST_RUST_BOOL;
+    case DW_ATE_float:
+        return ST_RUST_FLOAT;
+    case DW_ATE_signed:
+        return ST_RUST_SIGNED;
+    case DW_ATE_UTF:
+        return ST_RUST_CHAR;
+    default:
+        return ST_RUST_UNSIGNED;
+    }
+}
+
+static enum st_rust_access access_of(struct st_slice name)
+{
+    if (st_slice_starts(name, "&")) {
+        return st_slice_starts(name, "&mut ") ? ST_RUST_UNIQUE : ST_RUST_SHARED;
+    }
+    return st_slice_starts(name, "alloc::boxed::Box<") ? ST_RUST_BOXED : ST_RUST_RAW;
+}
+
+/* The first child tells a struct from an enum, and from the structs that are wide pointers. */
+static enum st_rust_kind struct_kind(const struct st_rust_type *type, const struct st_entry *entry)
+{
+    struct st_entry_walk walk;
+    st_entry_walk_begin(&walk, entry);
+    if (!st_entry_walk_next(&walk)) {
+        return ST_RUST_STRUCT;
+    }
+    if (walk.entry.abbrev->tag == DW_TAG_variant_part) {
+        return st_slice_starts(type->name, "{async_") ? ST_RUST_COROUTINE : ST_RUST_ENUM;
+    }
+    if (type->path == 0 && (type->access != ST_RUST_RAW || st_slice_starts(type->name, "*"))) {
+        return is_named(st_entry_name(&walk.entry), "data_ptr") ? ST_RUST_SLICE : ST_RUST_DYN;
+    }
+    return ST_RUST_STRUCT;
+}
+
+static st_die_ref poll_of(const struct st_rust_type *type)
+{
+    return st_map_get(&type->catalog->polls,
+                      st_rust_path(type->path, st_rust_base_name(type->name)));
+}
+
+static void describe_struct(struct st_rust_type *type, const struct st_entry *entry)
+{
+    struct st_slice base = st_rust_base_name(type->name);
+    type->kind = (uint8_t)struct_kind(type, entry);
+    type->role = (uint8_t)role_of(base, type->path);
+
+    /* The poll of a future that does nothing leaves no trace in optimized code. */
+    bool is_future = type->kind == ST_RUST_COROUTINE || type->role == ST_RUST_UNORDERED ||
+                     is_named(base, "Pending") || poll_of(type);
+    type->is_future = is_future && type->role != ST_RUST_PIN && type->role != ST_RUST_WRAPPER &&
+                      type->role != ST_RUST_JOB;
+}
+
+static void describe(struct st_rust_type *type, const struct st_entry *entry)
+{
+    const struct st_rust_namespace *all;
+    const struct st_rust_namespace *space = st_rust_namespace_of(type->catalog, type->entry, &all);
+    type->name = st_entry_name(entry);
+    type->path = space ? space->path : 0;
+    type->size = st_rust_number(entry, DW_AT_byte_size);
+    struct st_entry defined;
+    st_die_ref definition = type->size == 0 && entry->abbrev->tag != DW_TAG_pointer_type &&
+                                    st_rust_is_declaration(entry)
+                                ? st_rust_named(type->catalog, type->path, type->name)
+                                : ST_NO_DIE;
+    if (definition && st_rust_entry(type->catalog, definition, &defined)) {
+        type->entry = definition;
+        entry = &defined;
+        type->size = st_rust_number(entry, DW_AT_byte_size);
+    }
+
+    type->access = (uint8_t)access_of(type->name);
+    switch (entry->abbrev->tag) {
+    case DW_TAG_base_type:
+        type->kind = (uint8_t)(type->size ? scalar_kind(entry) : ST_RUST_STRUCT);
+        break;
+    case DW_TAG_pointer_type:
+        type->kind = ST_RUST_POINTER;
+        type->size = type->catalog->word_size;
+        break;
+    case DW_TAG_array_type:
+        type->kind = ST_RUST_ARRAY;
+        st_rust_load(type); /* for its size */
+        break;
+    case DW_TAG_enumeration_type:
+        type->kind = ST_RUST_ENUM;
+        break;
+    case DW_TAG_structure_type:
+        describe_struct(type, entry);
+        break;
+    default:
+        break;
+    }
+}
+
+struct st_rust_type *st_rust_type_at(struct st_async_catalog *catalog, st_die_ref entry)
+{
+    static _Thread_local struct st_rust_type spare; /* for when memory is out */
+    struct st_rust_type *type = st_map_get_pointer(&catalog->types, entry);
+    if (type) {
+        return type;
+    }
+
+    type = st_arena_new(&catalog->arena, struct st_rust_type, 1);
+    if (!type || !st_map_put(&catalog->types, entry, (uintptr_t)type)) {
+        catalog->out_of_memory = true;
+        spare = (struct st_rust_type){.catalog = catalog};
+        return &spare;
+    }
+    struct st_entry read;
+    type->catalog = catalog;
+    type->entry = entry;
+    if (entry != ST_NO_DIE && st_rust_entry(catalog, entry, &read)) {
+        describe(type, &read);
+    }
+    return type;
+}
+
+struct st_rust_type *st_rust_type_of(struct st_async_catalog *catalog, const struct st_entry *entry,
+                                     uint64_t attribute)
+{
+    struct st_entry owner;
+    struct st_value value = st_entry_inherited(entry, attribute, &owner);
+    return st_rust_type_at(catalog, st_die_referenced(owner.unit, &value));
+}
+
+struct st_rust_type *st_rust_vtable_type(struct st_async_catalog *catalog, st_die_ref vtable)
+{
+    struct st_entry entry;
+    return st_rust_entry(catalog, vtable, &entry) && st_entry_follow(&entry, DW_AT_type, &entry)
+               ? st_rust_classify(st_rust_type_of(catalog, &entry, DW_AT_containing_type))
+               : NULL;
+}
+
+struct st_rust_type *st_rust_type_named(struct st_async_catalog *catalog, struct st_slice name)
+{
+    struct st_slice space = st_rust_base_name(name);
+    const char *colon = space.length ? memrchr(space.text, ':', space.length) : NULL;
+    if (!colon || colon == space.text) {
+        return NULL;
+    }
+    space.length = (size_t)(colon - 1 - space.text);
+    st_scan_drop(&name, space.length + 2);
+    st_die_ref entry = st_rust_named(catalog, st_rust_path_of(space), name);
+    return entry ? st_rust_type_at(catalog, entry) : NULL;
+}
+
+struct st_rust_type *st_rust_argument(struct st_async_catalog *catalog,
+                                      const struct st_entry *entry, size_t index)
+{
+    struct st_entry_walk walk;
+    st_entry_walk_begin(&walk, entry);
+    while (st_entry_walk_next(&walk)) {
+        if (walk.entry.abbrev->tag == DW_TAG_template_type_parameter && index-- == 0) {
+            return st_rust_type_of(catalog, &walk.entry, DW_AT_type);
+        }
+        st_entry_walk_skip_children(&walk);
+    }
+    return NULL;
+}
+
+const char *st_rust_full_name(struct st_rust_type *type)
+{
+    if (!type->full_name) {
+        struct st_buffer out = {0};
+        struct st_rust_type *element = type->kind == ST_RUST_ARRAY ? type->target : NULL;
+        if (element) {
+            st_put_char(&out, '[');
+            st_rust_put_namespaces(type->catalog, element->entry, &out);
+            st_put_bytes(&out, element->name.text, element->name.length);
+            st_put(&out, element->name.length ? "; " : "_; ");
+            st_put_decimal(&out, type->count);
+            st_put_char(&out, ']');
+        } else {
+            st_rust_put_namespaces(type->catalog, type->entry, &out);
+            st_put_bytes(&out, type->name.text, type->name.length);
+        }
+        type->full_name = st_rust_text(type->catalog, st_buffer_slice(&out));
+        st_buffer_free(&out);
+    }
+    return type->full_name;
+}
+
+const char *st_rust_type_label(struct st_rust_type *type)
+{
+    if (type->label) {
+        return type->label;
+    }
+
+    struct st_entry poll;
+    const char *file = NULL;
+    if (st_rust_load(type)->kind == ST_RUST_COROUTINE && type->variant_count > 0) {
+        file = type->variants[ST_VARIANT_UNRESUMED].place.file;
+    } else if (poll_of(type) && st_rust_entry(type->catalog, poll_of(type), &poll)) {
+        file = st_browser_declaration(&type->catalog->browser, &poll).file;
+    }
+    type->is_library = st_rust_is_library(type->catalog, file);
+    type->label = st_rust_label(type->catalog, type->entry, type->name);
+    return type->label;
+}
+
+bool st_rust_is_library_future(struct st_rust_type *type)
+{
+    st_rust_type_label(type);
+    return type->is_library;
+}
+
+uint64_t st_rust_identity(struct st_rust_type *type)
+{
+    if (!type->identity) {
+        uint64_t hash = type->name.length ? st_rust_path(type->path, type->name) : type->entry;
+        type->identity = (hash + type->size) * 0x9e3779b97f4a7c15ULL | 1;
+    }
+    return type->identity;
+}
+
+bool st_rust_is_lock(const struct st_rust_type *type)
+{
+    struct st_slice base = st_rust_base_name(type->name);
+    return type->kind == ST_RUST_STRUCT &&
+           (st_slice_ends(base, "Mutex") || st_slice_ends(base, "RwLock") ||
+            st_slice_ends(base, "Semaphore"));
+}
+
+bool st_rust_is_guard(const struct st_rust_type *type)
+{
+    struct st_slice base = st_rust_base_name(type->name);
+    return type->kind == ST_RUST_STRUCT &&
+           (st_slice_ends(base, "Guard") || st_slice_ends(base, "GuardArc"));
+}
+
+static struct st_rust_field find_at(struct st_rust_type *type, const char *name, unsigned depth,
+                                    unsigned *steps_left)
+{
+    const struct st_rust_members *members = &st_rust_load(type)->members;
+    for (size_t i = 0; i<members->count && * steps_left> 0; i++) {
+        const struct st_rust_member *member = &members->items[i];
+        struct st_rust_field field = {0};
+        --*steps_left;
+        if (depth > 0) {
+            field = find_at(member->type, name, depth - 1, steps_left);
+        } else if (is_named(member->name, name)) {
+            field.type = member->type;
+        }
+        if (field.type) {
+            return (struct st_rust_field){field.type, field.offset + member->offset};
+        }
+    }
+    return (struct st_rust_field){0};
+}
+
+struct st_rust_field st_rust_find(struct st_rust_type *type, const char *name)
+{
+    struct st_rust_field field = {0};
+    unsigned steps_left = 4096; /* damaged types can contain themselves */
+    for (unsigned depth = 0; type && !field.type && depth < DEEPEST_FIELD; depth++) {
+        field = find_at(type, name, depth, &steps_left);
+    }
+    return field;
+}
+
+struct st_rust_field st_rust_unwrap(struct st_rust_field field)
+{
+    for (unsigned depth = 0; field.type && depth < DEEPEST_FIELD; depth++) {
+        const struct st_rust_members *members = &st_rust_load(field.type)->members;
+        const struct st_rust_member *only = NULL;
+        size_t count = 0;
+        for (size_t i = 0; i < members->count; i++) {
+            if (members->items[i].type->size > 0) {
+                only = &members->items[i];
+                count++;
+            }
+        }
+        if (count != 1 || field.type->kind != ST_RUST_STRUCT) {
+            break;
+        }
+        field = (struct st_rust_field){only->type, field.offset + only->offset};
+    }
+    return field;
+}

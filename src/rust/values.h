@@ -1,0 +1,87 @@
+/* Rust values in a target's memory, taken apart by their types. Only what is live is a part. */
+#pragma once
+
+#include "rust/types.h"
+#include "rust/malloc.h"
+
+/* It must not move once it is ready. */
+struct st_value_reader {
+    const struct st_async_target *target;
+    struct st_async_memory memory;
+    struct st_malloc malloc;
+    struct st_map vtables;
+};
+
+void st_value_reader_init(struct st_value_reader *reader, const struct st_async_target *target);
+void st_value_reader_free(struct st_value_reader *reader);
+
+/* How a part belongs to its whole. */
+enum {
+    ST_PART_ELSEWHERE = 1 << 0, /* it is behind a pointer */
+    ST_PART_DYN_FUTURE = 1 << 1,
+};
+
+struct st_rust_value {
+    struct st_rust_type *type; /* classified */
+    uint64_t addr;
+    uint32_t how;
+};
+
+typedef ST_VEC(struct st_rust_value) st_rust_values;
+
+enum st_fault {
+    ST_FAULT_NONE,
+    ST_FAULT_UNREADABLE,
+    ST_FAULT_FREED,
+    ST_FAULT_BAD_TAG,
+    ST_FAULT_BAD_VTABLE,
+    ST_FAULT_BAD_LENGTH,
+    ST_FAULT_CYCLE,
+    ST_FAULT_UNKNOWN_TYPE, /* a sound vtable that the debug data does not describe */
+};
+
+/* A phrase for people. */
+const char *st_fault_text(enum st_fault fault);
+
+/* The module that has an address in its segments, or NULL. */
+const struct st_async_module *st_module_holding(const struct st_async_target *target,
+                                                uint64_t runtime_addr);
+
+/* The type that a vtable is for, classified; or NULL. */
+struct st_rust_type *st_vtable_type(struct st_value_reader *reader, uint64_t runtime_addr);
+
+/* Sets *variant to the live one of an enum or a coroutine. */
+enum st_fault st_value_variant(struct st_value_reader *reader, struct st_rust_value value,
+                               const struct st_rust_variant **variant);
+
+struct st_parts_request {
+    uint8_t reach; /* only parts whose types have one of these are wanted */
+    size_t most;   /* of a collection's items */
+    st_rust_values *out;
+};
+
+/* Appends members, the fields of the live variant, items, or what a safe pointer points at. */
+enum st_fault st_value_parts(struct st_value_reader *reader, struct st_rust_value value,
+                             const struct st_parts_request *request);
+
+/* The rest is for rust/containers.c. */
+
+#define ST_MOST_ITEMS (1U << 28)
+
+ST_INLINE void st_add_part(struct st_value_reader *reader, const struct st_parts_request *request,
+                           struct st_rust_value part)
+{
+    if ((part.type->reach & request->reach) || (part.how & ST_PART_DYN_FUTURE)) {
+        reader->memory.out_of_memory |= !st_vec_push(request->out, part);
+    }
+}
+
+/* Appends `count` values that lie side by side, from `first` on. */
+enum st_fault st_add_items(struct st_value_reader *reader, const struct st_parts_request *request,
+                           struct st_rust_value first, uint64_t count);
+
+enum st_fault st_container_parts(struct st_value_reader *reader, struct st_rust_value value,
+                                 const struct st_parts_request *request);
+
+/* Whether a value of the role ST_RUST_ONCE is a static that has its content in a union. */
+bool st_is_lazy_static(struct st_value_reader *reader, struct st_rust_value value);

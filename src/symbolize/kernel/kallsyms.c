@@ -1,0 +1,270 @@
+#include "symbolize/kernel/kallsyms.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "base/interned.h"
+#include "io/lines.h"
+#include "base/scan.h"
+
+#define PAGE 4096
+#define LARGEST_IN_CORE (256 * ST_MIB) /* a wider gap is not one symbol */
+#define LARGEST_LOADED ST_MIB
+#define USUAL_CORE_COUNT 400000 /* room that is never touched costs nothing */
+
+struct line {
+    uint64_t address;
+    char type;
+    struct st_slice name;
+    struct st_slice owner;
+};
+
+struct reading {
+    const struct st_kallsyms_request *request;
+    struct st_kallsyms *out;
+    struct st_map owner_numbers;
+    struct st_buffer demangled;
+    uint64_t count;
+    uint64_t first_skipped; /* a line's number */
+    bool has_address;
+    bool has_variables; /* without CONFIG_KALLSYMS_ALL, data has only the linker's markers */
+};
+
+static bool parse_line(struct st_slice text, struct line *line)
+{
+    st_scan_blanks(&text);
+    line->address = 0;
+    if (!st_scan_hex(&text, &line->address) && !st_scan_literal(&text, "(null)")) {
+        return false;
+    }
+    if (text.length < 4 || !st_is_blank(text.text[0])) {
+        return false;
+    }
+    struct st_slice type = st_scan_word(&text);
+    text = st_slice_trim(text);
+    if (type.length != 1 || text.length == 0 ||
+        !(isalpha((uint8_t)*type.text) || *type.text == '?')) {
+        return false;
+    }
+    line->type = type.text[0];
+
+    bool has_owner = text.text[text.length - 1] == ']';
+    line->name = has_owner ? st_scan_word(&text) : text;
+    line->owner = has_owner ? st_slice_trim(text) : (struct st_slice){0};
+    return has_owner ? line->owner.length > 2 && line->owner.text[0] == '['
+                     : !memchr(text.text, ' ', text.length);
+}
+
+static bool number_owner(struct reading *reading, struct st_slice owner, uint32_t *number)
+{
+    const struct st_kallsyms_request *request = reading->request;
+    const char *text = st_text_intern(request->texts, request->arena, owner);
+    uint64_t known = st_map_get(&reading->owner_numbers, (uintptr_t)text);
+    *number = (uint32_t)(known ? known - 1 : reading->out->owners.count);
+    return text && (known || (st_vec_push(&reading->out->owners, text) &&
+                              st_map_put(&reading->owner_numbers, (uintptr_t)text, *number + 1)));
+}
+
+static bool add_symbol(struct reading *reading, const struct line *line, struct st_slice name)
+{
+    const struct st_kallsyms_request *request = reading->request;
+    char type = (char)(line->type | ' ');
+    struct st_named_range range = {
+        .start = line->address,
+        .skipped = (uint32_t)reading->count++, /* its place in the file, until it is sorted */
+        .note = type == 't' || type == 'w' ? 0 : ST_KALLSYMS_DATA,
+    };
+    if (line->owner.length == 0) {
+        reading->has_variables |= line->type == 'b';
+        range.name = st_text_new(request->arena, name);
+        return range.name && st_vec_push(&reading->out->core, range);
+    }
+
+    uint32_t owner;
+    range.name = st_text_intern(request->texts, request->arena, name);
+    if (!range.name || !number_owner(reading, line->owner, &owner)) {
+        return false;
+    }
+    range.note |= owner << 1;
+    return st_vec_push(&reading->out->loaded, range);
+}
+
+/* False when memory is out. */
+static bool take_line(struct reading *reading, struct st_slice text, uint64_t number)
+{
+    struct line line;
+    if (!parse_line(text, &line)) {
+        if (!reading->first_skipped && st_slice_trim(text).length > 0) {
+            reading->first_skipped = number;
+        }
+        return true;
+    }
+    reading->has_address |= line.address != 0;
+    bool is_marker = line.name.text[0] == '$' || st_slice_starts(line.name, ".L");
+    if ((line.type | ' ') == 'a' || is_marker ||
+        (reading->request->skips_core && line.owner.length == 0)) {
+        return true;
+    }
+
+    /* Rust's name goes first and so owns the bytes. The mangled one stays as its alias. */
+    st_buffer_clear(&reading->demangled);
+    if (st_has_mangled_prefix(line.name) &&
+        st_demangle(&reading->request->settings->demangling, line.name, &reading->demangled) &&
+        !add_symbol(reading, &line, st_buffer_slice(&reading->demangled))) {
+        return false;
+    }
+    return !reading->demangled.failed && add_symbol(reading, &line, line.name);
+}
+
+static bool read_lines(struct reading *reading, struct st_lines *lines, struct st_error *err)
+{
+    if (!reading->request->skips_core && !st_vec_reserve(&reading->out->core, USUAL_CORE_COUNT)) {
+        return st_fail_memory(err);
+    }
+    for (;;) {
+        struct st_slice text;
+        enum st_line_status status = st_lines_next_plain(lines, &text, err);
+        if (status == ST_LINE_END || status == ST_LINE_FAILED) {
+            return status == ST_LINE_END;
+        }
+        if (status == ST_LINE_TOO_LONG) {
+            return st_fail_in(err, "line %" PRIu64, lines->number);
+        }
+        if (lines->number > ST_KALLSYMS_MOST_LINES) {
+            return st_fail_as(err, EFBIG, "more than %d lines", ST_KALLSYMS_MOST_LINES);
+        }
+        if (!take_line(reading, text, lines->number)) {
+            return st_fail_memory(err);
+        }
+    }
+}
+
+static int compare_symbols(const void *left, const void *right)
+{
+    const struct st_named_range *a = left;
+    const struct st_named_range *b = right;
+    if (a->start != b->start) {
+        return a->start < b->start ? -1 : 1;
+    }
+    return (a->skipped > b->skipped) - (a->skipped < b->skipped);
+}
+
+static void sort_symbols(st_named_ranges *symbols)
+{
+    for (size_t i = 1; i < symbols->count; i++) {
+        if (symbols->items[i - 1].start > symbols->items[i].start) {
+            qsort(symbols->items, symbols->count, sizeof *symbols->items, compare_symbols);
+            return;
+        }
+    }
+}
+
+/* How well a symbol names the bytes after it. 0 for the linker script's marks of an end. */
+static int worth_of(const struct st_named_range *symbol)
+{
+    static const char *const ends[] = {"_etext",     "_einittext", "_edata",       "_end",
+                                       "__bss_stop", "__init_end", "__per_cpu_end"};
+    struct st_slice name = st_text_slice(symbol->name);
+    if (ST_LIKELY(name.text[0] != '_') || st_slice_starts(name, "__pfx_")) {
+        return 2;
+    }
+    bool is_end = st_slice_ends(name, "text_end") || st_slice_starts(name, "__stop_") ||
+                  ((symbol->note & ST_KALLSYMS_DATA) && st_slice_starts(name, "__end_"));
+    for (size_t i = 0; i < ST_COUNT(ends); i++) {
+        is_end |= st_slice_equal(name, st_slice_of(ends[i]));
+    }
+    bool is_start = st_slice_ends(name, "text_start") ||
+                    st_slice_equal(name, st_slice_of("_stext")) ||
+                    st_slice_equal(name, st_slice_of("_text")) ||
+                    st_slice_equal(name, st_slice_of("_sinittext"));
+    return is_end ? 0 : is_start ? 1 : 2;
+}
+
+/* With nothing of its owner after it, a symbol is only trusted to the end of its page. */
+static uint64_t end_of(const struct st_named_range *symbol, const struct st_named_range *next,
+                       uint64_t largest)
+{
+    if (next && st_kallsyms_owner(next) == st_kallsyms_owner(symbol) &&
+        next->start - symbol->start <= largest) {
+        return next->start;
+    }
+    uint64_t page_end = st_min(symbol->start | (PAGE - 1), UINT64_MAX - 1) + 1;
+    return next ? st_min(page_end, next->start) : page_end;
+}
+
+/* Of the symbols at one address the first good one gets the bytes, as in the kernel's own traces.
+ */
+static void set_ends(st_named_ranges *symbols, uint64_t largest, bool names_data)
+{
+    sort_symbols(symbols);
+    for (size_t first = 0, next = 0; first < symbols->count; first = next) {
+        struct st_named_range *items = symbols->items;
+        size_t best = first;
+        int best_worth = 0;
+        for (; next < symbols->count && items[next].start == items[first].start; next++) {
+            items[next].end = items[next].start;
+            items[next].skipped = 0;
+            int worth =
+                names_data || !(items[next].note & ST_KALLSYMS_DATA) ? worth_of(&items[next]) : 0;
+            best = worth > best_worth ? next : best;
+            best_worth = worth > best_worth ? worth : best_worth;
+        }
+        struct st_named_range chosen = items[best];
+        if (best_worth > 0) {
+            chosen.end = end_of(&chosen, next < symbols->count ? &items[next] : NULL, largest);
+        }
+        items[best] = items[next - 1];
+        items[next - 1] = chosen;
+    }
+}
+
+static bool check_content(const struct reading *reading, struct st_error *err)
+{
+    if (!reading->has_address && reading->count > 0) {
+        return st_fail_as(err, EACCES,
+                          "every address is zero, since the kernel hides them; read kallsyms as "
+                          "root with kernel.kptr_restrict below 2, or as a user with "
+                          "kernel.kptr_restrict=0 and kernel.perf_event_paranoid below 2");
+    }
+    if (!reading->has_address) {
+        return st_fail(err, "no line has the form ADDRESS TYPE NAME of a list of kernel symbols");
+    }
+    if (reading->first_skipped) {
+        st_warn(&reading->request->settings->warner,
+                "%s: line %" PRIu64 " is not ADDRESS TYPE NAME; such lines are skipped",
+                reading->request->path, reading->first_skipped);
+    }
+    return true;
+}
+
+bool st_kallsyms_read(const struct st_kallsyms_request *request, struct st_kallsyms *out,
+                      struct st_error *err)
+{
+    int fd = open(request->path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    if (fd < 0) {
+        return st_fail_errno(err, "%s", request->path);
+    }
+    struct reading reading = {.request = request, .out = out};
+    struct st_lines lines;
+    st_lines_init(&lines, fd);
+    bool ok = read_lines(&reading, &lines, err) && check_content(&reading, err);
+    st_lines_free(&lines);
+    close(fd);
+    st_map_free(&reading.owner_numbers);
+    st_buffer_free(&reading.demangled);
+    if (!ok) {
+        return st_fail_in(err, "%s", request->path);
+    }
+    set_ends(&out->core, LARGEST_IN_CORE, reading.has_variables);
+    set_ends(&out->loaded, LARGEST_LOADED, true);
+    return true;
+}
+
+void st_kallsyms_free(struct st_kallsyms *symbols)
+{
+    st_vec_free(&symbols->core);
+    st_vec_free(&symbols->loaded);
+    st_vec_free(&symbols->owners);
+}

@@ -1,0 +1,357 @@
+#include "symbolize/kernel/kernel.h"
+
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "base/sort.h"
+#include "locate/kernel_files.h"
+#include "symbolize/kernel/watch.h"
+#include "procfs/sysfs.h"
+
+#define RUNNING_KALLSYMS "/proc/kallsyms"
+
+struct kernel {
+    struct symtrail_source base;
+
+    /* The kernel's own image, which never changes. */
+    struct st_range_index core;
+    uint64_t core_start; /* of its code */
+    uint64_t core_size;
+    struct st_kernel_note core_notes[2];
+
+    struct st_published loaded; /* a struct st_kernel_loaded */
+    struct st_kernel_watch watch;
+
+    pthread_mutex_t lock; /* guards the rest, and the settling of parts */
+    struct st_kernel_store store;
+    struct st_kernel_files files;
+    struct utsname system;
+    st_named_ranges core_ranges;
+};
+
+ST_INLINE bool is_in_core(const struct kernel *self, uint64_t address)
+{
+    return address - self->core_start < self->core_size;
+}
+
+/* Takes the file over, and places it by those of the symbols whose notes name the part. */
+static bool attach(struct kernel *self, struct st_kernel_part *part, struct st_file *file,
+                   const struct st_kernel_loaded *loaded, struct st_error *err)
+{
+    const struct st_range_index *index = loaded ? &loaded->index : &self->core;
+    const struct st_kernel_note *notes = loaded ? loaded->notes : self->core_notes;
+    part->cached = file ? st_cache_adopt(&self->base.symbolizer->cache, file, err) : NULL;
+    struct st_module *module = part->cached ? st_cached_module(part->cached, err) : NULL;
+
+    st_named_ranges symbols = {0};
+    bool ok = module != NULL;
+    for (size_t i = 0; ok && i < index->count; i++) {
+        const struct st_kernel_note *note = &notes[index->ranges[i].note];
+        if (note->part == part && !note->is_data) {
+            ok = st_vec_push(&symbols, index->ranges[i]) || st_fail_memory(err);
+        }
+    }
+    ok = ok && st_place_in_kernel(module, &symbols, &part->placements, err);
+    st_vec_free(&symbols);
+    if (!ok) {
+        st_kernel_part_close(part);
+    }
+    part->is_settled = ok || err->code != ENOMEM;
+    return ok;
+}
+
+/* `loaded` is NULL for the kernel's own part. */
+ST_NOINLINE static void settle(struct kernel *self, struct st_kernel_part *part,
+                               const struct st_kernel_loaded *loaded)
+{
+    struct st_error err;
+    pthread_mutex_lock(&self->lock);
+    if (!part->is_settled) {
+        struct st_file *file =
+            loaded ? st_open_kernel_module(&self->files, st_kernel_part_name(part->name), &part->id,
+                                           &err)
+                   : st_open_vmlinux(&self->files, NULL, &part->id, &err);
+        if (!attach(self, part, file, loaded, &err) && err.code != ENOENT) {
+            st_warn(&self->base.symbolizer->settings.warner, "%s; only kallsyms is used",
+                    err.message);
+        }
+    }
+    pthread_mutex_unlock(&self->lock);
+}
+
+ST_INLINE bool query_part(struct kernel *self, struct st_kernel_part *part,
+                          const struct st_kernel_loaded *loaded, uint64_t address,
+                          struct st_query *query)
+{
+    if (ST_UNLIKELY(!part->is_settled)) {
+        settle(self, part, loaded);
+    }
+    if (!part->is_settled || !st_placed_elf_addr(&part->placements, address, &query->elf_addr)) {
+        return false;
+    }
+    query->reason = st_cached_use(part->cached, &query->module);
+    return true;
+}
+
+/* The module with the nearest symbol below: its file knows where that symbol really ends. */
+static struct st_kernel_part *module_near(const struct st_kernel_loaded *loaded, uint64_t address)
+{
+    const struct st_range_index *index = &loaded->index;
+    size_t place = st_count_at_most(index->ends, index->count, address);
+    if (!st_range_at(index, place, address) && place-- == 0) {
+        return NULL;
+    }
+    return loaded->notes[index->ranges[place].note].part;
+}
+
+static void translate(struct symtrail_source *source, const uint64_t *addresses, size_t count,
+                      uint32_t flags, struct st_query *queries)
+{
+    (void)flags;
+    struct kernel *self = (struct kernel *)source;
+    const struct st_kernel_loaded *loaded = st_published_enter(&self->loaded);
+    for (size_t i = 0; i < count; i++) {
+        uint64_t address = addresses[i];
+        struct st_kernel_part *module =
+            is_in_core(self, address) ? NULL : module_near(loaded, address);
+        queries[i] = (struct st_query){.reason = SYMTRAIL_UNMAPPED};
+        if (!module || !query_part(self, module, loaded, address, &queries[i])) {
+            query_part(self, self->core_notes[0].part, NULL, address, &queries[i]);
+        }
+    }
+    st_published_leave(&self->loaded);
+}
+
+ST_INLINE void name_by_range(const struct st_named_range *range, const struct st_kernel_note *notes,
+                             uint64_t address, struct symtrail_result *result)
+{
+    if (ST_UNLIKELY(!range)) {
+        *result = (struct symtrail_result){.reason = SYMTRAIL_NO_SYMBOL};
+        return;
+    }
+    const struct st_kernel_note *note = &notes[range->note];
+    uint32_t reason = note->is_data ? SYMTRAIL_NOT_CODE : SYMTRAIL_KALLSYMS_ONLY;
+    *result = (struct symtrail_result){
+        .frame = {range->name, note->file, NULL, note->line, note->column},
+        .symbol = range->name,
+        .offset = address - range->start + range->skipped,
+        .module = note->owner,
+        .build_id = note->part ? note->part->build_id_text : NULL,
+        .reason = note->file ? SYMTRAIL_COMPLETE : reason,
+    };
+}
+
+/* A file that has a say leaves padding unnamed, which kallsyms cannot tell from code. */
+ST_INLINE bool needs_kallsyms(const struct symtrail_result *result)
+{
+    return !result->frame.function && result->reason != SYMTRAIL_NO_SYMBOL &&
+           result->reason != SYMTRAIL_OUT_OF_MEMORY;
+}
+
+static void complete(struct symtrail_source *source, const uint64_t *addresses, size_t count,
+                     struct symtrail_result *results)
+{
+    struct kernel *self = (struct kernel *)source;
+    uint64_t keys[2][ST_BLOCK];
+    struct symtrail_result *waiting[2][ST_BLOCK];
+    size_t counts[2] = {0};
+    for (size_t i = 0; i < count; i++) {
+        size_t side = !is_in_core(self, addresses[i]);
+        keys[side][counts[side]] = addresses[i];
+        waiting[side][counts[side]] = &results[i];
+        counts[side] += needs_kallsyms(&results[i]);
+    }
+
+    const struct st_kernel_loaded *loaded = st_published_enter(&self->loaded);
+    for (size_t side = 0; side < 2; side++) {
+        size_t places[ST_BLOCK];
+        const struct st_range_index *index = side ? &loaded->index : &self->core;
+        st_search_together(index->ends, counts[side] ? index->count : 0, keys[side], counts[side],
+                           places);
+        for (size_t i = 0; i < counts[side]; i++) {
+            name_by_range(st_range_at(index, places[i], keys[side][i]),
+                          side ? loaded->notes : self->core_notes, keys[side][i], waiting[side][i]);
+        }
+    }
+    st_published_leave(&self->loaded);
+}
+
+/* Reads kallsyms and publishes what is loaded. The caller holds the lock, or is alone. */
+static bool read_symbols(struct kernel *self, const char *path, struct st_error *err)
+{
+    bool is_first = !self->loaded.current;
+    struct st_kernel_mark mark = {0};
+    if (self->store.is_running) {
+        mark = st_kernel_watch_mark(&self->watch);
+    }
+    struct st_kallsyms_request request = {path, !is_first, &self->base.symbolizer->settings,
+                                          &self->store.arena, &self->store.texts};
+    struct st_kallsyms symbols = {0};
+    bool ok = st_kallsyms_read(&request, &symbols, err);
+    struct st_kernel_loaded *loaded = ok ? st_kernel_loaded_make(&self->store, &symbols) : NULL;
+    if (loaded) {
+        st_publish(&self->loaded, &loaded->version);
+        st_kernel_watch_keep(&self->watch, &mark);
+    }
+    if (is_first) {
+        self->core_ranges = symbols.core;
+        symbols.core = (st_named_ranges){0};
+    }
+    st_kallsyms_free(&symbols);
+    return ok && (loaded || st_fail_memory(err));
+}
+
+static int read_again(struct kernel *self)
+{
+    struct st_error err;
+    uint64_t asked_at = st_kernel_watch_now();
+    pthread_mutex_lock(&self->lock);
+    bool ok = self->watch.time > asked_at || read_symbols(self, RUNNING_KALLSYMS, &err);
+    pthread_mutex_unlock(&self->lock);
+    return ok ? 0 : -err.code;
+}
+
+static int refresh(struct symtrail_source *source, const uint64_t *addresses, size_t count)
+{
+    struct kernel *self = (struct kernel *)source;
+    if (!self->store.is_running) {
+        return 0;
+    }
+
+    /* Stacks mix in user addresses, which lie in the other half if the kernel has the upper one. */
+    uint64_t lowest = self->core_start & 1ULL << 63;
+    struct st_kernel_check check = {.watch = &self->watch};
+    const struct st_kernel_loaded *loaded = st_published_enter(&self->loaded);
+    const struct st_range_index *index = &loaded->index;
+    for (size_t i = 0; i < count && !check.is_outdated; i++) {
+        if (!is_in_core(self, addresses[i]) && addresses[i] >= lowest) {
+            size_t place = st_count_at_most(index->ends, index->count, addresses[i]);
+            const struct st_named_range *range = st_range_at(index, place, addresses[i]);
+            st_kernel_check(&check, range ? &loaded->notes[range->note] : NULL);
+        }
+    }
+    st_published_leave(&self->loaded);
+    return check.is_outdated ? read_again(self) : 0;
+}
+
+static int find_symbol(struct symtrail_source *source, const char *name, uint64_t *address,
+                       uint64_t *size)
+{
+    struct kernel *self = (struct kernel *)source;
+    if (st_range_index_find(&self->core, st_slice_of(name), address, size)) {
+        return 0;
+    }
+    int status = self->store.is_running ? read_again(self) : 0;
+    const struct st_kernel_loaded *loaded = st_published_enter(&self->loaded);
+    bool found = st_range_index_find(&loaded->index, st_slice_of(name), address, size);
+    st_published_leave(&self->loaded);
+    return status ? status : found ? 0 : -ENOENT;
+}
+
+static void close_source(struct symtrail_source *source)
+{
+    struct kernel *self = (struct kernel *)source;
+    if (self->watch.events_fd >= 0) {
+        close(self->watch.events_fd);
+    }
+    st_free_versions(self->loaded.current);
+    st_kernel_files_free(&self->files);
+    st_kernel_store_free(&self->store);
+    st_vec_free(&self->core_ranges);
+    pthread_mutex_destroy(&self->lock);
+    free(self);
+}
+
+static const struct st_source_ops ops = {
+    .refresh = refresh,
+    .translate = translate,
+    .complete = complete,
+    .find_symbol = find_symbol,
+    .close = close_source,
+};
+
+static bool index_core(struct kernel *self, struct st_error *err)
+{
+    const st_named_ranges *ranges = &self->core_ranges;
+    struct st_build_id id = {0};
+    if (self->store.is_running) {
+        st_sysfs_build_id((struct st_slice){0}, &id);
+    }
+    const char *name = st_text_new(&self->store.arena, st_slice_of("[kernel]"));
+    struct st_kernel_part *part = st_kernel_part_new(&self->store, name, &id);
+    uint64_t *ends = st_arena_new(&self->store.arena, uint64_t, ranges->count);
+    if (!part || !ends) {
+        return st_fail_memory(err);
+    }
+    self->core = st_range_index_make(ranges->items, ranges->count, ends);
+    self->core_notes[0] = (struct st_kernel_note){name, part};
+    self->core_notes[ST_KALLSYMS_DATA] = (struct st_kernel_note){name, part, .is_data = true};
+
+    /* The per-processor variables that may come first have offsets, not addresses. */
+    ST_VEC_EACH (range, ranges) {
+        if (range->note != ST_KALLSYMS_DATA) {
+            self->core_start = range->start;
+            self->core_size = st_vec_last(ranges)->end - range->start;
+            break;
+        }
+    }
+    return true;
+}
+
+static bool choose_files(struct kernel *self, const struct symtrail_kernel_options *options,
+                         struct st_error *err)
+{
+    struct stat status;
+    struct st_kernel_files *files = &self->files;
+    files->settings = &self->base.symbolizer->settings;
+    if (self->store.is_running && uname(&self->system) == 0) {
+        files->release = self->system.release;
+    }
+    if (options->modules && stat(options->modules, &status) != 0) {
+        return st_fail_errno(err, "%s", options->modules);
+    }
+    if (options->modules) {
+        files->modules = st_text_new(&self->store.arena, st_slice_of(options->modules));
+    }
+    if (options->modules && !files->modules) {
+        return st_fail_memory(err);
+    }
+    struct st_kernel_part *core = self->core_notes[0].part;
+    return !options->vmlinux ||
+           attach(self, core, st_open_vmlinux(files, options->vmlinux, &core->id, err), NULL, err);
+}
+
+struct symtrail_source *st_kernel_source_open(struct symtrail *symbolizer,
+                                              const struct symtrail_kernel_options *options,
+                                              struct st_error *err)
+{
+    struct kernel *self = calloc(1, sizeof *self);
+    if (!self) {
+        st_fail_memory(err);
+        return NULL;
+    }
+    const char *path = options->kallsyms ? options->kallsyms : RUNNING_KALLSYMS;
+    self->base = (struct symtrail_source){&ops, symbolizer};
+    self->store.is_running = strcmp(path, RUNNING_KALLSYMS) == 0;
+    self->watch.events_fd = self->store.is_running ? st_sysfs_open_events() : -1;
+    st_arena_init(&self->store.arena);
+    pthread_mutex_init(&self->lock, NULL);
+
+    if (!read_symbols(self, path, err) || !index_core(self, err) ||
+        !choose_files(self, options, err)) {
+        close_source(&self->base);
+        return NULL;
+    }
+    return &self->base;
+}
+
+struct symtrail_source *symtrail_open_kernel(struct symtrail *symbolizer,
+                                             const struct symtrail_kernel_options *options,
+                                             struct symtrail_error *error)
+{
+    struct st_error err;
+    struct symtrail_kernel_options chosen;
+    bool ok = st_copy_options("symtrail_kernel_options", options, &chosen, sizeof chosen, &err);
+    return st_export_source(ok ? st_kernel_source_open(symbolizer, &chosen, &err) : NULL, &err,
+                            error);
+}

@@ -1,0 +1,32 @@
+#include "table/address_index.h"
+
+#define STARTS_PER_BUCKET 8 /* at most, on average */
+
+bool st_steps_build(struct st_steps *steps, const uint32_t *starts, size_t count, uint32_t limit,
+                    struct st_arena *arena)
+{
+    uint64_t bucket_span = (uint64_t)limit * STARTS_PER_BUCKET / count;
+    uint32_t shift = (uint32_t)st_min(st_bit_width(bucket_span | 1) - 1, ST_STEPS_MAX_SHIFT);
+    size_t buckets = st_steps_directory_size(limit, shift);
+
+    /* One block, whose own padding takes the reads that run past the last start. */
+    size_t size = buckets * sizeof(uint32_t) + (count + ST_STEPS_AT_ONCE) * sizeof(uint16_t);
+    uint32_t *directory = st_arena_alloc(arena, size);
+    if (!directory) {
+        return false;
+    }
+    uint16_t *lows = (uint16_t *)(directory + buckets);
+
+    for (size_t i = 0; i < count; i++) {
+        lows[i] = (uint16_t)(starts[i] & ((1U << shift) - 1));
+        directory[(starts[i] >> shift) + 1] = (uint32_t)i + 1;
+    }
+    uint32_t before = 0;
+    for (size_t i = 1; i < buckets; i++) {
+        before = directory[i] > before ? directory[i] : before;
+        directory[i] = before;
+    }
+
+    *steps = (struct st_steps){directory, lows, (uint32_t)count, shift};
+    return true;
+}

@@ -1,0 +1,271 @@
+#include "table/function_list.h"
+
+#define UNIT_FUNCTIONS 16
+
+/* A key is a function's number times this, which is roughly the bytes of its description. */
+#define KEY_SCALE 512
+
+/* Functions that lie further apart than this are taken to be in different sections. */
+#define MAX_GAP (64 * ST_KIB)
+
+/* A symbol without a size that nothing follows closely reaches the end of such a page. */
+#define PAGE (4 * ST_KIB)
+
+static uint32_t clamp(const struct st_sketch *sketch, uint64_t elf_addr)
+{
+    uint64_t start = sketch->function->elf_addr;
+    return sketch->offset + (uint32_t)st_min(st_max(elf_addr, start) - start, sketch->size);
+}
+
+static st_string_ref string_ref(uint32_t offset)
+{
+    return offset ? st_string_at(ST_STRINGS_MAIN, offset) : 0;
+}
+
+uint32_t st_sketch_file(struct st_sketch *sketch, uint32_t directory, uint32_t name)
+{
+    uint64_t key = (uint64_t)directory << 32 | name;
+    uint32_t file = (uint32_t)st_map_get(&sketch->files, key);
+    if (!file && name) {
+        file = st_draft_add_file(sketch->draft, 0, string_ref(directory), string_ref(name));
+        sketch->draft->out_of_memory |= !file || !st_map_put(&sketch->files, key, file);
+    }
+    return file;
+}
+
+void st_sketch_line(struct st_sketch *sketch, uint64_t elf_addr, uint32_t file, uint32_t line)
+{
+    struct st_draft *draft = sketch->draft;
+    struct st_draft_row row = {.start = clamp(sketch, elf_addr), .file = file};
+    row.line = file ? line : 0;
+    if (draft->rows.count == sketch->first_row || st_vec_last(&draft->rows)->start < row.start) {
+        draft->out_of_memory |= !st_vec_push(&draft->rows, row);
+    } else if (st_vec_last(&draft->rows)->start == row.start) {
+        *st_vec_last(&draft->rows) = row;
+    }
+}
+
+static uint32_t function_named(struct st_sketch *sketch, uint32_t name)
+{
+    uint32_t function = (uint32_t)st_map_get(&sketch->functions, name);
+    if (!function) {
+        struct st_draft_function made = {.values[ST_FUNCTION_NAME] = string_ref(name)};
+        function = st_draft_add_function(sketch->draft, &made);
+        sketch->draft->out_of_memory |=
+            !function || !st_map_put(&sketch->functions, name, function);
+    }
+    return function;
+}
+
+static uint32_t add_scope(struct st_sketch *sketch, const struct st_draft_scope *scope)
+{
+    sketch->draft->out_of_memory |= !st_vec_push(&sketch->draft->scopes, *scope);
+    return (uint32_t)sketch->draft->scopes.count - 1;
+}
+
+uint32_t st_sketch_call(struct st_sketch *sketch, uint32_t parent, uint32_t name, uint32_t file,
+                        uint32_t line)
+{
+    struct st_draft_scope scope = {.values = {
+                                       [ST_SCOPE_PARENT] = parent,
+                                       [ST_SCOPE_FUNCTION] = function_named(sketch, name),
+                                       [ST_SCOPE_CALL_FILE] = file,
+                                       [ST_SCOPE_CALL_LINE] = line,
+                                   }};
+    return add_scope(sketch, &scope);
+}
+
+void st_sketch_range(struct st_sketch *sketch, uint32_t scope, uint64_t elf_addr, uint64_t size)
+{
+    uint64_t end = elf_addr + st_min(size, UINT64_MAX - elf_addr);
+    st_draft_add_range(sketch->draft, clamp(sketch, elf_addr), clamp(sketch, end), scope);
+}
+
+/* How many of a function's bytes a layout holds in one run, and where. */
+static uint32_t place_in(const struct st_layout *layout, const struct st_outlined *function,
+                         uint32_t *offset)
+{
+    struct st_span span = st_layout_span(layout, function->elf_addr);
+    uint64_t distance = function->elf_addr - span.elf_addr;
+    if (span.mask && distance < span.last) {
+        *offset = span.offset + (uint32_t)distance;
+        return (uint32_t)st_min(function->size ? function->size : UINT32_MAX, span.last - distance);
+    }
+    return 0;
+}
+
+static bool sketch_function(const struct st_outline *outline, const struct st_outlined *function,
+                            const struct st_job *job, struct st_error *err)
+{
+    struct st_sketch *sketch = job->scratch;
+    uint32_t entry;
+    sketch->function = function;
+    sketch->first_row = job->draft->rows.count;
+    sketch->size = place_in(&job->layout, function, &sketch->offset);
+    if (sketch->size == 0 || !place_in(&outline->reader.code->layout, function, &entry)) {
+        return true;
+    }
+
+    struct st_draft_scope scope = {.values = {
+                                       [ST_SCOPE_FUNCTION] = function_named(sketch, function->name),
+                                       [ST_SCOPE_ENTRY] = st_scope_entry(entry, true),
+                                   }};
+    sketch->scope = add_scope(sketch, &scope);
+    st_sketch_range(sketch, sketch->scope, function->elf_addr, sketch->size);
+    if (!outline->describe(outline, function, sketch, err)) {
+        return false;
+    }
+    st_sketch_line(sketch, UINT64_MAX, 0, 0);
+    st_draft_end_sequence(job->draft, sketch->first_row, 0, 0);
+    return true;
+}
+
+static bool build(struct st_reader *reader, const struct st_job *job, struct st_table *table,
+                  struct st_error *err)
+{
+    const struct st_outline *outline = (struct st_outline *)reader;
+    struct st_sketch *sketch = job->scratch;
+    sketch->draft = job->draft;
+    if (job->draft->out_of_memory || !st_map_reset(&sketch->files, UNIT_FUNCTIONS) ||
+        !st_map_reset(&sketch->functions, UNIT_FUNCTIONS)) {
+        return st_fail_memory(err);
+    }
+
+    size_t first = job->key / KEY_SCALE;
+    for (size_t i = first; i < st_min(first + UNIT_FUNCTIONS, outline->functions.count); i++) {
+        const struct st_outlined *function = &outline->functions.items[i];
+        if (function->place && !sketch_function(outline, function, job, err)) {
+            return false;
+        }
+    }
+    return st_draft_flatten(job->draft, err) &&
+           st_draft_finish(job->draft, reader->arena, table, err);
+}
+
+static bool list(struct st_reader *reader, enum st_tier tier, struct st_listing *out)
+{
+    const struct st_outline *outline = (struct st_outline *)reader;
+    out->end_key = outline->functions.count * KEY_SCALE;
+    bool ok = true;
+    for (size_t i = 0; ok && tier == ST_TIER_INDEXED && i < outline->functions.count; i++) {
+        const struct st_outlined *function = &outline->functions.items[i];
+        struct st_claim claim = {.key = (i - i % UNIT_FUNCTIONS) * KEY_SCALE};
+        uint32_t size =
+            function->place ? place_in(&reader->code->layout, function, &claim.start) : 0;
+        claim.end = claim.start + size;
+        ok = (i % UNIT_FUNCTIONS != 0 || st_vec_push(&out->keys, claim.key)) &&
+             (size == 0 || st_vec_push(&out->claims, claim));
+    }
+    return ok;
+}
+
+static void free_sketch(void *scratch)
+{
+    struct st_sketch *sketch = scratch;
+    for (size_t i = 0; i < ST_COUNT(sketch->work); i++) {
+        st_vec_free(&sketch->work[i]);
+    }
+    st_map_free(&sketch->files);
+    st_map_free(&sketch->functions);
+}
+
+static void close_outline(struct st_reader *reader)
+{
+    struct st_outline *outline = (struct st_outline *)reader;
+    if (outline->close) {
+        outline->close(outline);
+    }
+    st_vec_free(&outline->functions);
+}
+
+static const struct st_reader_ops ops = {
+    .scratch_size = sizeof(struct st_sketch),
+    .free_scratch = free_sketch,
+    .list = list,
+    .build = build,
+    .close = close_outline,
+};
+
+void st_outline_init(struct st_outline *outline, const char *path,
+                     const struct st_module_code *code, struct st_arena *arena,
+                     const struct st_warner *warner)
+{
+    outline->reader = (struct st_reader){.ops = &ops,
+                                         .path = path,
+                                         .code = code,
+                                         .arena = arena,
+                                         .warner = warner,
+                                         .is_partial = true};
+}
+
+/* Places ascend as the functions are listed, and bare symbols go last. */
+static int compare_functions(const void *left, const void *right)
+{
+    const struct st_outlined *a = left;
+    const struct st_outlined *b = right;
+    if (a->elf_addr != b->elf_addr) {
+        return a->elf_addr < b->elf_addr ? -1 : 1;
+    }
+    if (a->place != b->place) {
+        return a->place - 1 < b->place - 1 ? -1 : 1;
+    }
+    return (a->name > b->name) - (a->name < b->name);
+}
+
+void st_outline_finish(struct st_outline *outline)
+{
+    struct st_outlined *functions = outline->functions.items;
+    outline->reader.strings[ST_STRINGS_MAIN] = outline->names;
+    for (size_t i = 1; i < outline->functions.count; i++) {
+        if (functions[i - 1].elf_addr >= functions[i].elf_addr) {
+            qsort(functions, outline->functions.count, sizeof *functions, compare_functions);
+            break;
+        }
+    }
+
+    struct st_outlined *before = NULL;
+    ST_VEC_EACH (function, &outline->functions) {
+        if (function->size == 0 || (before && before->elf_addr == function->elf_addr)) {
+            function->place = 0;
+        }
+        if (function->place && before) {
+            before->size = (uint32_t)st_min(before->size, function->elf_addr - before->elf_addr);
+        }
+        before = function->place ? function : before;
+    }
+}
+
+bool st_outline_add_regions(const struct st_outline *outline, st_regions *regions)
+{
+    uint64_t start = 0;
+    uint64_t end = 0;
+    ST_VEC_EACH (function, &outline->functions) {
+        uint64_t elf_addr = function->elf_addr;
+        if (start == end || (elf_addr > end && elf_addr - end > MAX_GAP)) {
+            if (!st_regions_add(regions, start, end - start)) {
+                return false;
+            }
+            start = end = elf_addr;
+        }
+        uint64_t size = function->size ? function->size : PAGE - elf_addr % PAGE;
+        end = st_max(end, elf_addr + st_min(size, UINT64_MAX - elf_addr));
+    }
+    return st_regions_add(regions, start, end - start);
+}
+
+bool st_outline_add_symbols(const struct st_outline *outline, uint8_t source, st_symbols *symbols)
+{
+    if (!st_vec_reserve(symbols, outline->functions.count)) {
+        return false;
+    }
+    ST_VEC_EACH (function, &outline->functions) {
+        struct st_symbol symbol = {.name = function->name, .source = source};
+        uint32_t size = place_in(&outline->reader.code->layout, function, &symbol.start);
+        symbol.end = symbol.start + size;
+        symbol.flags = function->size ? 0 : ST_SYMBOL_UNSIZED;
+        if (size > 0) {
+            symbols->items[symbols->count++] = symbol;
+        }
+    }
+    return true;
+}

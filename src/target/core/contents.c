@@ -1,0 +1,174 @@
+#include "target/core/contents.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/buffer.h"
+#include "base/path.h"
+#include "formats/elf/elf.h"
+
+#define PAGE 4096
+#define STEP (16 * PAGE)
+#define LONGEST_MAGIC 8
+
+struct expansion {
+    struct st_decoder *decoder;
+    int fd;
+    uint64_t size;
+    Elf64_Ehdr header;
+    unsigned segments_seen;
+    uint64_t claimed; /* the size, by the headers that have come so far */
+    uint8_t bytes[STEP];
+};
+
+bool st_has_core_header(const uint8_t *head, size_t size)
+{
+    return size >= offsetof(Elf64_Ehdr, e_machine) && st_elf_has_magic(head, size) &&
+           st_load16(head + offsetof(Elf64_Ehdr, e_type), head[EI_DATA] == ELFDATA2MSB) == ET_CORE;
+}
+
+static bool open_scratch(struct expansion *self, struct st_error *err)
+{
+    /* /tmp is often memory. */
+    const char *folder = getenv("TMPDIR");
+    folder = folder && *folder ? folder : access("/var/tmp", W_OK) == 0 ? "/var/tmp" : "/tmp";
+
+    struct st_path path;
+    st_path_format(&path, "%s/symtrail-XXXXXX", folder);
+    self->fd = mkostemp(path.text, O_CLOEXEC);
+    return (self->fd >= 0 && unlink(path.text) == 0) ||
+           st_fail_errno(err, "cannot expand it into %s (set TMPDIR to another folder)", folder);
+}
+
+static bool is_zero_page(const uint8_t *bytes, size_t at, size_t size)
+{
+    static const uint8_t zeros[PAGE];
+    return memcmp(bytes + at, zeros, st_min(PAGE, size - at)) == 0;
+}
+
+/* Appends the first `size` of the bytes, with holes for their pages of zeros. */
+static bool store(struct expansion *self, size_t size, struct st_error *err)
+{
+    for (size_t at = 0; at < size; at += PAGE) {
+        size_t start = at;
+        while (at < size && !is_zero_page(self->bytes, at, size)) {
+            at += PAGE;
+        }
+        if (at > start &&
+            (lseek(self->fd, (off_t)(self->size + start), SEEK_SET) < 0 ||
+             !st_write_all(self->fd, self->bytes + start, st_min(at, size) - start, err))) {
+            return st_fail_errno(err, "cannot expand it (set TMPDIR to another folder)");
+        }
+    }
+    self->size += size;
+    return true;
+}
+
+static uint64_t end_of(uint64_t offset, uint64_t size)
+{
+    return offset + st_min(size, UINT64_MAX - offset);
+}
+
+/* Raises `claimed` by the segments, once their table has been stored. Bytes past it are no core's.
+ */
+static void claim_segments(struct expansion *self)
+{
+    const Elf64_Ehdr *header = &self->header;
+    uint64_t table_end = end_of(header->e_phoff, header->e_phnum * sizeof(Elf64_Phdr));
+    self->claimed = st_max(self->claimed, table_end);
+    for (; self->size >= table_end && self->segments_seen < header->e_phnum;
+         self->segments_seen++) {
+        Elf64_Phdr segment = {0};
+        off_t at = (off_t)(header->e_phoff + self->segments_seen * sizeof segment);
+        if (pread(self->fd, &segment, sizeof segment, at) > 0) {
+            self->claimed = st_max(self->claimed, end_of(segment.p_offset, segment.p_filesz));
+        }
+    }
+}
+
+static bool expand(struct expansion *self, const char *path, const struct st_warner *warner,
+                   struct st_error *err)
+{
+    size_t size;
+    if (!st_decoder_read(self->decoder, self->bytes, STEP, &size, err)) {
+        return false;
+    }
+    if (!st_has_core_header(self->bytes, size)) {
+        return st_fail_as(err, ENOEXEC, "compressed, but not a core; decompress it first");
+    }
+    if (self->bytes[EI_CLASS] != ELFCLASS64 || self->bytes[EI_DATA] != ELFDATA2LSB) {
+        return st_fail(err, "only cores of 64-bit little-endian programs can be read");
+    }
+    if (!open_scratch(self, err)) {
+        return false;
+    }
+
+    /* With 65,535 segments or more, the header lacks their count, but a section comes last. */
+    memcpy(&self->header, self->bytes, sizeof self->header);
+    self->claimed = end_of(self->header.e_shoff, self->header.e_shnum * sizeof(Elf64_Shdr));
+    while (size > 0) {
+        if (!store(self, size, err)) {
+            return false;
+        }
+        claim_segments(self);
+        if (self->claimed >> 30 >= ST_MAX_EXPANDED_CORE_GIB) {
+            return st_fail_as(err, EFBIG, "expands past the limit of %d GiB",
+                              ST_MAX_EXPANDED_CORE_GIB);
+        }
+        if (self->size > self->claimed + STEP) {
+            st_warn(warner, "%s: more follows the end of the core, and is left out", path);
+            break;
+        }
+        if (!st_decoder_read(self->decoder, self->bytes, STEP, &size, err)) {
+            st_warn(warner, "%s: %s; what came before is used", path, err->message);
+            break;
+        }
+    }
+    return ftruncate(self->fd, (off_t)self->size) == 0 || st_fail_errno(err, "cannot expand it");
+}
+
+static struct st_file *open_expanded(const struct st_file *packed, enum st_codec codec, bool map,
+                                     const struct st_warner *warner, struct st_error *err)
+{
+    struct expansion *self = calloc(1, sizeof *self);
+    if (!self) {
+        st_fail_memory(err);
+        return NULL;
+    }
+
+    struct st_file *file = NULL;
+    self->fd = -1;
+    self->decoder = st_decoder_open(codec, packed, 0, packed->size, err);
+    if (self->decoder && expand(self, packed->path, warner, err)) {
+        struct st_path path;
+        st_path_format(&path, "/proc/self/fd/%d", self->fd);
+        file = st_file_open_as(path.text, packed->path, map, err);
+    } else {
+        st_error_prefix(err, "%s", packed->path);
+    }
+
+    if (self->fd >= 0) {
+        close(self->fd);
+    }
+    st_decoder_close(self->decoder);
+    free(self);
+    return file;
+}
+
+struct st_file *st_core_file_open(const char *path, bool map, const struct st_warner *warner,
+                                  struct st_error *err)
+{
+    uint8_t magic[LONGEST_MAGIC];
+    struct st_file *file = st_file_open(path, map, err);
+    if (!file || !st_file_read(file, 0, magic, sizeof magic, err)) {
+        return file; /* the ELF reader says what is wrong with one so short */
+    }
+
+    enum st_codec codec = st_codec_by_magic(magic, sizeof magic);
+    if (codec == ST_CODEC_NONE) {
+        return file;
+    }
+    struct st_file *expanded = open_expanded(file, codec, map, warner, err);
+    st_file_close(file);
+    return expanded;
+}

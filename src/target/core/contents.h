@@ -1,0 +1,17 @@
+/*
+ * Private to target/: the bytes of a core, which may be compressed.
+ *
+ * A core can be larger than our memory, and most of it is zeros, such as the untouched parts of
+ * stacks. So it is expanded into a sparse file that has no name.
+ */
+#pragma once
+
+#include "io/file.h"
+
+#define ST_MAX_EXPANDED_CORE_GIB 256
+
+bool st_has_core_header(const uint8_t *head, size_t size);
+
+/* Compressed data that is damaged or cut short gives a warning, and the core up to there. */
+struct st_file *st_core_file_open(const char *path, bool map, const struct st_warner *warner,
+                                  struct st_error *err);

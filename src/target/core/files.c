@@ -1,0 +1,252 @@
+#include "target/core/files.h"
+
+#include "formats/elf/notes.h"
+#include "locate/finder.h"
+#include "target/core/build_evidence.h"
+
+#define SMALLEST_PAGE 4096
+#define MAX_VDSO_SIZE ST_MIB
+
+struct candidate_check {
+    const struct st_core_process *process;
+    const struct st_mapping *mapping; /* NULL for a program that is not yet placed */
+    bool is_program;
+    const char *recorded_path; /* NULL for a file that the user has named */
+};
+
+static struct st_load_facts facts_of(const struct st_elf *elf)
+{
+    struct st_load_facts facts = {elf->build_id, elf->entry, .lowest = UINT64_MAX};
+    for (size_t i = 0; i < elf->segment_count; i++) {
+        const struct st_elf_segment *segment = &elf->segments[i];
+        if (segment->type == PT_LOAD) {
+            facts.lowest = st_min(facts.lowest, segment->elf_addr & ~(uint64_t)(SMALLEST_PAGE - 1));
+            facts.end = st_max(facts.end, segment->elf_addr + segment->memory_size);
+        } else if (segment->type == PT_DYNAMIC) {
+            facts.dynamic = segment->elf_addr;
+        }
+    }
+    return facts;
+}
+
+bool st_read_load_facts(const struct st_file *file, struct st_load_facts *facts,
+                        struct st_error *err)
+{
+    struct st_arena arena;
+    st_arena_init(&arena);
+    struct st_elf *elf = st_elf_open(file, &arena, err);
+    if (elf) {
+        *facts = facts_of(elf);
+    }
+    st_elf_close(elf);
+    st_arena_free(&arena);
+    return elf != NULL;
+}
+
+static enum st_memory_status read_elf(void *context, uint64_t elf_addr, void *to, size_t size)
+{
+    const struct st_elf *elf = context;
+    struct st_error ignored;
+    uint64_t offset;
+    return st_elf_offset_of_addr(elf, elf_addr, &offset) &&
+                   st_file_read(elf->file, offset, to, size, &ignored)
+               ? ST_MEMORY_READ
+               : ST_MEMORY_UNMAPPED;
+}
+
+static enum st_memory_status read_core(void *context, uint64_t runtime_addr, void *to, size_t size)
+{
+    return st_core_read(context, runtime_addr, to, size);
+}
+
+/* These values follow the size of the code and the symbols, and loading leaves them as they are. */
+static bool has_same_dynamic(struct st_core *core, struct st_elf *elf, uint64_t bias)
+{
+    static const uint64_t tags[] = {DT_INIT, DT_FINI, DT_STRSZ, DT_RELASZ};
+    struct st_memory in_file = {.read = read_elf, .context = elf};
+    struct st_memory in_core = {.read = read_core, .context = core};
+    uint64_t dynamic = facts_of(elf).dynamic;
+    uint64_t ours;
+    uint64_t theirs;
+    if (!dynamic || st_memory_word(&in_core, dynamic + bias, &theirs) > ST_MEMORY_UNMAPPED) {
+        return true;
+    }
+    for (size_t i = 0; i < ST_COUNT(tags); i++) {
+        if (st_dynamic_value(&in_file, dynamic, tags[i], &ours) &&
+            (!st_dynamic_value(&in_core, dynamic + bias, tags[i], &theirs) || ours != theirs)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* It holds where the core lacks the headers. */
+static bool has_same_segments(const struct st_core *core, const struct st_elf *elf, uint64_t base)
+{
+    struct st_elf_segment loaded;
+    for (size_t i = 0; st_core_mapped_segment(core, base, i, &loaded); i++) {
+        if (i >= elf->segment_count || elf->segments[i].elf_addr != loaded.elf_addr ||
+            elf->segments[i].memory_size != loaded.memory_size) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool is_the_program(struct st_core *core, struct st_elf *elf)
+{
+    const struct st_core_start *start = &core->start;
+    uint64_t bias = start->entry - elf->entry;
+    uint64_t base = bias + facts_of(elf).lowest;
+    struct st_build_id id = {0};
+    st_core_mapped_build_id(core, base, &id);
+    if (id.size > 0) {
+        return st_build_id_equal(&id, &elf->build_id);
+    }
+    return bias % SMALLEST_PAGE == 0 && (bias == 0 || elf->type == ET_DYN) &&
+           start->program_headers - base < SMALLEST_PAGE &&
+           start->program_header_count == elf->segment_count &&
+           has_same_segments(core, elf, base) && has_same_dynamic(core, elf, bias);
+}
+
+static bool is_the_file(const struct candidate_check *check, struct st_elf *elf)
+{
+    struct st_core *core = check->process->core;
+    const struct st_mapping *mapping = check->mapping;
+    if (elf->machine != core->machine) {
+        return false;
+    }
+    if (check->is_program) {
+        return is_the_program(core, elf);
+    }
+    if (mapping->flags & ST_MAPPING_WHOLE_MODULE) {
+        /* The link map gave this range, which ends where the dynamic section begins. */
+        return facts_of(elf).dynamic == mapping->end - mapping->start &&
+               has_same_dynamic(core, elf, mapping->start);
+    }
+    return mapping->file_offset != 0 || has_same_segments(core, elf, mapping->start);
+}
+
+/* Go's own build id is in the first page, so the age of a file that has one says nothing more. */
+static bool bears_evidence(const struct candidate_check *candidate, struct st_elf *elf,
+                           struct st_error *why)
+{
+    const struct st_core *core = candidate->process->core;
+    const struct st_mapping *mapping = candidate->mapping;
+    struct st_build_check check;
+    struct st_build_id id = {0};
+    uint64_t lowest = facts_of(elf).lowest;
+    uint64_t bias = candidate->is_program                      ? core->start.entry - elf->entry
+                    : mapping->flags & ST_MAPPING_WHOLE_MODULE ? mapping->start
+                                                               : mapping->start - lowest;
+    st_build_check_begin_elf(&check, elf);
+    if (candidate->is_program || mapping->file_offset == 0) {
+        st_core_mapped_build_id(core, bias + lowest, &id);
+        if (id.size > 0) {
+            return true;
+        }
+        st_check_core_content(&check, core, bias);
+    }
+
+    struct st_elf_segment first;
+    bool has_go_id = st_elf_section_named(elf, ".note.go.buildid") &&
+                     st_core_mapped_segment(core, bias + lowest, 0, &first);
+    if (candidate->recorded_path && strcmp(elf->file->path, candidate->recorded_path) == 0 &&
+        !has_go_id) {
+        st_check_age(&check, core->written_at);
+    }
+    return st_build_verdict(&check, why) != ST_FIT_REFUTED;
+}
+
+/* Without a build id, a file is compared with what the core has of it. */
+static bool fits(void *context, const struct st_file *file, struct st_error *why)
+{
+    const struct candidate_check *check = context;
+    const struct st_mapping *mapping = check->mapping;
+    if (mapping && (mapping->flags & ST_MAPPING_DELETED) &&
+        strcmp(file->path, mapping->path.text) == 0) {
+        return st_fail_as(why, ESTALE, "%s: replaced while the process ran", file->path);
+    }
+
+    struct st_arena arena;
+    st_arena_init(&arena);
+    struct st_elf *elf = st_elf_open(file, &arena, why);
+    bool ok = elf &&
+              (is_the_file(check, elf) ||
+               st_fail_as(why, ESTALE, "%s: not the build that the process ran", file->path)) &&
+              bears_evidence(check, elf, why);
+    st_elf_close(elf);
+    st_arena_free(&arena);
+    return ok;
+}
+
+static struct st_file *find(struct candidate_check *check, const char *path, struct st_error *err)
+{
+    struct st_wanted_file wanted = {path, .fits = fits, .context = check};
+    if (check->mapping && check->mapping->build_id.size > 0) {
+        wanted = (struct st_wanted_file){path, check->mapping->build_id};
+    }
+    struct st_file *file;
+    check->recorded_path = path;
+    st_find_file(check->process->settings, &wanted, &file, err);
+    return file;
+}
+
+static struct st_file *open_program(struct st_core_process *process,
+                                    const struct st_mapping *mapping, struct st_error *err)
+{
+    struct candidate_check check = {process, mapping, .is_program = true};
+    if (!process->exe) {
+        return find(&check, process->program.text, err);
+    }
+
+    struct candidate_check own_check = {process, .is_program = true};
+    struct st_file *file = st_file_open(process->exe, process->settings->map_files, err);
+    if (file && fits(&own_check, file, err)) {
+        return file;
+    }
+    st_file_close(file);
+
+    /* One batch may have the cores of several programs. */
+    struct st_error ignored;
+    return mapping && mapping->build_id.size > 0 ? find(&check, process->program.text, &ignored)
+                                                 : NULL;
+}
+
+struct st_file *st_core_open_program(struct st_core_process *process, struct st_error *err)
+{
+    return open_program(process, NULL, err);
+}
+
+static struct st_file *copy_vdso(const struct st_core *core, const struct st_mapping *mapping,
+                                 struct st_error *err)
+{
+    st_bytes bytes = {0};
+    size_t size = st_min(mapping->end - mapping->start, MAX_VDSO_SIZE);
+    if (!st_vec_resize(&bytes, size)) {
+        st_fail_memory(err);
+        return NULL;
+    }
+    if (st_core_read(core, mapping->start, bytes.items, size) != ST_MEMORY_READ) {
+        st_vec_free(&bytes);
+        st_fail_as(err, ENOENT, "%s: not in the core", mapping->path.text);
+        return NULL;
+    }
+    return st_file_adopt(mapping->path.text, &bytes, err);
+}
+
+struct st_file *st_core_open_mapped(void *context, const struct st_mapping *mapping,
+                                    struct st_error *err)
+{
+    struct st_core_process *process = context;
+    if (st_mapping_is_vdso(mapping)) {
+        return copy_vdso(process->core, mapping, err);
+    }
+    if (mapping->build_id.size > 0 && st_build_id_equal(&mapping->build_id, &process->exe_id)) {
+        return st_file_open(process->exe, process->settings->map_files, err);
+    }
+    if (strcmp(mapping->path.text, process->program.text) == 0) {
+        return open_program(process, mapping, err);
+    }
+    return find(&(struct candidate_check){process, mapping}, mapping->path.text, err);
+}

@@ -1,0 +1,598 @@
+#include "target/gdb/remote.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/scan.h"
+#include "target/gdb/description.h"
+#include "target/gdb/rescue.h"
+
+#define DEFAULT_PACKET_SIZE 400
+#define MIN_PACKET_SIZE 128
+#define MAX_PACKET_SIZE (64 * ST_KIB)
+#define PACKET_OVERHEAD 48 /* the frame, and a command with an address and a size */
+#define REQUEST_SIZE 64
+#define MAX_OWED 32
+#define MAX_STRAY_STOPS 4
+#define INTERRUPT '\3'
+
+struct st_gdb {
+    struct st_gdb_link link;
+    struct st_gdb_description description;
+    struct st_gdb_rescue rescue;
+    struct st_arena arena;
+    struct st_buffer request;
+    size_t piece_size; /* of memory, in one packet */
+    uint64_t selected; /* or 0 */
+    uint64_t process;  /* from thread ids of the form pPID.TID, or 0 */
+    bool has_threads;
+    bool has_vcont;
+    bool is_physical;
+    bool has_breakpoint_type; /* the first breakpoint settles it */
+    char breakpoint_type;
+
+    /* QEMU's system stub needs no acknowledgement, and takes a request before it has answered. */
+    bool is_qemu_system;
+    size_t owed_count; /* requests whose OK has not been read */
+    char owed[MAX_OWED][REQUEST_SIZE];
+};
+
+static bool is_ok(struct st_slice reply)
+{
+    return st_slice_equal(reply, st_slice_of("OK"));
+}
+
+/* Data has an even number of digits. */
+static bool is_refusal(struct st_slice reply)
+{
+    return st_slice_starts(reply, "E.") || (st_slice_starts(reply, "E") && reply.length == 3);
+}
+
+static bool collect_owed(struct st_gdb *gdb)
+{
+    size_t count = gdb->owed_count;
+    gdb->owed_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct st_slice reply;
+        if (!st_gdb_link_receive(&gdb->link, gdb->owed[i], &reply)) {
+            return false;
+        }
+        if (!is_ok(reply)) {
+            return st_gdb_link_refuse(&gdb->link, gdb->owed[i], reply);
+        }
+    }
+    return !gdb->link.has_failed;
+}
+
+static bool receive(struct st_gdb *gdb, const char *request, struct st_slice *reply)
+{
+    return collect_owed(gdb) && st_gdb_link_receive(&gdb->link, request, reply);
+}
+
+bool st_gdb_ask(struct st_gdb *gdb, const char *request, struct st_slice *reply)
+{
+    *reply = st_slice_of("");
+    if (!request) {
+        return st_gdb_link_fail(&gdb->link, ENOMEM, "out of memory");
+    }
+    st_gdb_link_post(&gdb->link, st_slice_of(request));
+    return receive(gdb, request, reply);
+}
+
+/* Sends a request whose answer must be OK. */
+static bool order(struct st_gdb *gdb, const char *request)
+{
+    if (!request) {
+        return st_gdb_link_fail(&gdb->link, ENOMEM, "out of memory");
+    }
+    st_gdb_link_post(&gdb->link, st_slice_of(request));
+    snprintf(gdb->owed[gdb->owed_count++], REQUEST_SIZE, "%s", request);
+    return gdb->is_qemu_system && gdb->owed_count < MAX_OWED ? !gdb->link.has_failed
+                                                             : collect_owed(gdb);
+}
+
+/* The request in gdb->request so far, followed by bytes in hex. NULL when memory is out. */
+static const char *with_hex(struct st_gdb *gdb, const void *bytes, size_t size)
+{
+    for (size_t i = 0; i < size; i++) {
+        st_put_hex(&gdb->request, ((const uint8_t *)bytes)[i], 2);
+    }
+    return st_buffer_string(&gdb->request);
+}
+
+/* A stub writes x for the digits of a register that it cannot read. */
+static bool decode_hex(struct st_slice digits, void *to, size_t size)
+{
+    if (digits.length / 2 < size) {
+        return false;
+    }
+    for (size_t i = 0; i < size; i++) {
+        unsigned high = st_hex_digits[(uint8_t)digits.text[2 * i]];
+        unsigned low = st_hex_digits[(uint8_t)digits.text[2 * i + 1]];
+        if (!(high && low) && memcmp(digits.text + 2 * i, "xx", 2) != 0) {
+            return false;
+        }
+        ((uint8_t *)to)[i] = high ? (uint8_t)((high - 1) << 4 | (low - 1)) : 0;
+    }
+    return true;
+}
+
+/* A thread is its process in the high half, if the stub names one, and its id in the low half. */
+static bool scan_thread(struct st_gdb *gdb, struct st_slice in, uint64_t *thread)
+{
+    uint64_t process = 0;
+    if (st_scan_literal(&in, "p") && !(st_scan_hex(&in, &process) && st_scan_literal(&in, "."))) {
+        return false;
+    }
+    if (!st_scan_hex(&in, thread) || in.length || (*thread | process) > UINT32_MAX) {
+        return false;
+    }
+    *thread |= process << 32;
+    gdb->process = process;
+    return true;
+}
+
+static const char *for_thread(char request[REQUEST_SIZE], const char *command, uint64_t thread)
+{
+    if (thread >> 32) {
+        snprintf(request, REQUEST_SIZE, "%sp%x.%x", command, (unsigned)(thread >> 32),
+                 (unsigned)thread);
+    } else {
+        snprintf(request, REQUEST_SIZE, "%s%x", command, (unsigned)thread);
+    }
+    return request;
+}
+
+static bool parse_stop(struct st_gdb *gdb, struct st_slice in, struct st_gdb_stop *stop)
+{
+    uint8_t code;
+    if (in.length < 3 || !in.text[0] || !strchr("STWX", in.text[0]) ||
+        !decode_hex((struct st_slice){in.text + 1, 2}, &code, 1)) {
+        return false;
+    }
+    char kind = in.text[0];
+    *stop = (struct st_gdb_stop){ST_GDB_STOPPED, code, 0};
+    if (kind == 'W' || kind == 'X') {
+        stop->event = kind == 'W' ? ST_GDB_EXITED : ST_GDB_KILLED;
+    }
+    st_scan_drop(&in, 3);
+    while (kind == 'T' && in.length) {
+        struct st_slice field = st_scan_until(&in, ';');
+        if (st_scan_literal(&field, "thread:") && !scan_thread(gdb, field, &stop->thread)) {
+            return false;
+        }
+    }
+    gdb->selected = stop->thread;
+    return true;
+}
+
+/* Reads one packet of a running target. Its console output leaves it running. */
+static bool read_event(struct st_gdb *gdb, const char *request, struct st_gdb_stop *stop)
+{
+    struct st_slice reply;
+    *stop = (struct st_gdb_stop){.event = ST_GDB_RUNNING};
+    if (!receive(gdb, request, &reply)) {
+        return false;
+    }
+    return (st_slice_starts(reply, "O") && !is_ok(reply)) || parse_stop(gdb, reply, stop) ||
+           st_gdb_link_refuse(&gdb->link, request, reply);
+}
+
+static bool await_stop(struct st_gdb *gdb, const char *request, struct st_gdb_stop *stop)
+{
+    uint64_t deadline = st_clock_ns(CLOCK_MONOTONIC) + gdb->link.timeout_ms * ST_NS_PER_MS;
+    while (read_event(gdb, request, stop) && stop->event == ST_GDB_RUNNING) {
+        if (st_clock_ns(CLOCK_MONOTONIC) > deadline) {
+            return st_gdb_link_fail(&gdb->link, ETIMEDOUT, "the target did not stop in %g s",
+                                    gdb->link.timeout_ms / 1e3);
+        }
+    }
+    return !gdb->link.has_failed;
+}
+
+static bool has_feature(struct st_slice features, const char *name, struct st_slice *rest)
+{
+    while (features.length) {
+        *rest = st_scan_until(&features, ';');
+        if (st_scan_literal(rest, name)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool read_features(struct st_gdb *gdb)
+{
+    struct st_slice reply;
+    struct st_slice rest;
+    struct st_gdb_stop stop;
+    bool ok = st_gdb_ask(gdb, "qSupported", &reply);
+
+    /* A target that was running reports that our connection has stopped it. */
+    for (int i = 0; ok && i < MAX_STRAY_STOPS && parse_stop(gdb, reply, &stop); i++) {
+        ok = receive(gdb, "qSupported", &reply);
+    }
+    if (!ok) {
+        return false;
+    }
+    uint64_t size = DEFAULT_PACKET_SIZE;
+    if (has_feature(reply, "PacketSize=", &rest) && !st_scan_hex(&rest, &size)) {
+        return st_gdb_link_refuse(&gdb->link, "qSupported", reply);
+    }
+    gdb->piece_size =
+        (st_min(st_max(size, MIN_PACKET_SIZE), MAX_PACKET_SIZE) - PACKET_OVERHEAD) / 2;
+
+    bool has_description = has_feature(reply, "qXfer:features:read+", &rest);
+    if (has_feature(reply, "QStartNoAckMode+", &rest) &&
+        st_gdb_ask(gdb, "QStartNoAckMode", &reply) && is_ok(reply)) {
+        gdb->link.acks = ST_GDB_ACKS_NONE;
+    }
+    if (st_gdb_ask(gdb, "qqemu.Supported", &reply) && has_feature(reply, "PhyMemMode", &rest)) {
+        gdb->is_qemu_system = true;
+        gdb->link.acks = ST_GDB_ACKS_NONE;
+        order(gdb, "Qqemu.PhyMemMode:0"); /* it outlasts a connection */
+    }
+    return collect_owed(gdb) &&
+           (!has_description ||
+            st_gdb_describe(&gdb->link, gdb->piece_size, &gdb->arena, &gdb->description));
+}
+
+static bool shake_hands(struct st_gdb *gdb)
+{
+    struct st_slice reply;
+    struct st_gdb_stop stop;
+    if (!read_features(gdb) || !st_gdb_ask(gdb, "vCont?", &reply)) {
+        return false;
+    }
+    gdb->has_vcont = st_slice_starts(reply, "vCont") && memchr(reply.text, 's', reply.length);
+
+    st_gdb_link_post(&gdb->link, st_slice_of("?"));
+    if (!await_stop(gdb, "?", &stop)) {
+        return false;
+    }
+    gdb->has_threads = stop.thread != 0;
+    gdb->selected = 0;
+    return stop.event == ST_GDB_STOPPED ||
+           st_gdb_link_fail(&gdb->link, ESRCH, "the target has exited");
+}
+
+struct st_gdb *st_gdb_adopt(int fd, const char *name, unsigned timeout_ms, struct st_error *err)
+{
+    struct st_gdb *gdb = calloc(1, sizeof *gdb);
+    char *copy = strdup(name);
+    if (!gdb || !copy) {
+        free(gdb);
+        free(copy);
+        close(fd);
+        (void)st_fail_memory(err);
+        return NULL;
+    }
+    gdb->link.fd = fd;
+    gdb->link.name = copy;
+    gdb->link.timeout_ms = timeout_ms;
+    gdb->breakpoint_type = '0';
+    st_arena_init(&gdb->arena);
+    if (!shake_hands(gdb)) {
+        st_gdb_check(gdb, err);
+        st_gdb_close(gdb);
+        return NULL;
+    }
+    return gdb;
+}
+
+struct st_gdb *st_gdb_connect(const char *address, unsigned timeout_ms, struct st_error *err)
+{
+    int fd = st_gdb_dial(address, timeout_ms, err);
+    return fd < 0 ? NULL : st_gdb_adopt(fd, address, timeout_ms, err);
+}
+
+void st_gdb_close(struct st_gdb *gdb)
+{
+    if (gdb) {
+        st_gdb_rescue_end(&gdb->rescue, gdb->link.has_failed);
+        st_gdb_link_close(&gdb->link);
+        st_vec_free(&gdb->description.registers);
+        st_buffer_free(&gdb->request);
+        st_arena_free(&gdb->arena);
+        free(gdb);
+    }
+}
+
+bool st_gdb_check(const struct st_gdb *gdb, struct st_error *err)
+{
+    if (gdb->link.has_failed) {
+        *err = gdb->link.failure;
+    }
+    return !gdb->link.has_failed;
+}
+
+bool st_gdb_monitor(struct st_gdb *gdb, const char *command, struct st_buffer *out)
+{
+    struct st_slice reply;
+    size_t limit = out->bytes.count + ST_GDB_MAX_REPLY;
+    st_buffer_clear(&gdb->request);
+    st_put(&gdb->request, "qRcmd,");
+    bool ok = st_gdb_ask(gdb, with_hex(gdb, command, strlen(command)), &reply);
+    while (ok && !is_ok(reply) && st_scan_literal(&reply, "O")) {
+        size_t size = reply.length / 2;
+        char *room = st_buffer_room(out, size);
+        if (!room || size == 0 || out->bytes.count > limit || !decode_hex(reply, room, size)) {
+            return st_gdb_link_refuse(&gdb->link, "qRcmd", reply);
+        }
+        st_buffer_keep(out, room + size);
+        ok = receive(gdb, "qRcmd", &reply);
+    }
+    return ok;
+}
+
+const char *st_gdb_architecture(const struct st_gdb *gdb)
+{
+    return gdb->description.architecture ? gdb->description.architecture : "";
+}
+
+const struct st_gdb_register *st_gdb_register_named(const struct st_gdb *gdb, const char *name)
+{
+    ST_VEC_EACH (candidate, &gdb->description.registers) {
+        if (strcmp(candidate->name, name) == 0) {
+            return candidate;
+        }
+    }
+    return NULL;
+}
+
+bool st_gdb_threads(struct st_gdb *gdb, st_u64s *threads)
+{
+    struct st_slice reply;
+    threads->count = 0;
+    for (const char *request = "qfThreadInfo"; st_gdb_ask(gdb, request, &reply);
+         request = "qsThreadInfo") {
+        if (reply.length == 0 || st_slice_equal(reply, st_slice_of("l"))) {
+            gdb->has_threads = threads->count != 0;
+            return threads->count || st_vec_push(threads, 1) ||
+                   st_gdb_link_fail(&gdb->link, ENOMEM, "out of memory");
+        }
+        struct st_slice list = reply;
+        bool ok = st_scan_literal(&list, "m") && list.length;
+        for (uint64_t thread; ok && list.length;) {
+            if (threads->count == ST_GDB_MAX_THREADS) {
+                return st_gdb_link_fail(&gdb->link, E2BIG, "the target has more than %d threads",
+                                        ST_GDB_MAX_THREADS);
+            }
+            ok = scan_thread(gdb, st_scan_until(&list, ','), &thread) &&
+                 st_vec_push(threads, thread);
+        }
+        if (!ok) {
+            return st_gdb_link_refuse(&gdb->link, request, reply);
+        }
+    }
+    return false;
+}
+
+bool st_gdb_select(struct st_gdb *gdb, uint64_t thread)
+{
+    if (thread == gdb->selected || !gdb->has_threads) {
+        return !gdb->link.has_failed;
+    }
+    char request[REQUEST_SIZE];
+    gdb->selected = thread;
+    return order(gdb, for_thread(request, "Hg", thread));
+}
+
+static const char *register_request(char request[REQUEST_SIZE], const struct st_gdb_register *which)
+{
+    snprintf(request, REQUEST_SIZE, "p%x", which->number);
+    return request;
+}
+
+static bool receive_register(struct st_gdb *gdb, const struct st_gdb_register *which,
+                             uint64_t *value)
+{
+    char request[REQUEST_SIZE];
+    struct st_slice reply;
+    uint8_t bytes[sizeof *value] = {0};
+    if (!receive(gdb, register_request(request, which), &reply)) {
+        return false;
+    }
+    if (is_refusal(reply) || !decode_hex(reply, bytes, st_min(which->size, sizeof bytes))) {
+        return st_gdb_link_refuse(&gdb->link, request, reply);
+    }
+    *value = st_load64(bytes, false);
+    return true;
+}
+
+bool st_gdb_read_register(struct st_gdb *gdb, const struct st_gdb_register *which, uint64_t *value)
+{
+    char request[REQUEST_SIZE];
+    st_gdb_link_post(&gdb->link, st_slice_of(register_request(request, which)));
+    return receive_register(gdb, which, value);
+}
+
+bool st_gdb_read_registers(struct st_gdb *gdb, void *block, size_t size,
+                           const struct st_gdb_register *const *others, uint64_t *values,
+                           size_t count)
+{
+    char request[REQUEST_SIZE];
+    struct st_slice reply;
+    st_gdb_link_post(&gdb->link, st_slice_of("g"));
+    for (size_t i = 0; i < count && gdb->is_qemu_system; i++) {
+        st_gdb_link_post(&gdb->link, st_slice_of(register_request(request, others[i])));
+    }
+    bool ok = receive(gdb, "g", &reply) &&
+              (decode_hex(reply, block, size) || st_gdb_link_refuse(&gdb->link, "g", reply));
+    for (size_t i = 0; i < count && ok; i++) {
+        ok = gdb->is_qemu_system ? receive_register(gdb, others[i], &values[i])
+                                 : st_gdb_read_register(gdb, others[i], &values[i]);
+    }
+    return ok;
+}
+
+bool st_gdb_write_registers(struct st_gdb *gdb, const void *block, size_t size)
+{
+    st_buffer_clear(&gdb->request);
+    st_put_char(&gdb->request, 'G');
+    return order(gdb, with_hex(gdb, block, size));
+}
+
+bool st_gdb_write_register(struct st_gdb *gdb, const struct st_gdb_register *which, uint64_t value)
+{
+    uint8_t bytes[sizeof value];
+    st_store64_le(bytes, value);
+    st_buffer_clear(&gdb->request);
+    st_put_char(&gdb->request, 'P');
+    st_put_hex(&gdb->request, which->number, 1);
+    st_put_char(&gdb->request, '=');
+    return order(gdb, with_hex(gdb, bytes, st_min(which->size, sizeof bytes)));
+}
+
+enum st_memory_status st_gdb_read(struct st_gdb *gdb, uint64_t address, void *to, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        char request[REQUEST_SIZE];
+        struct st_slice reply;
+        size_t wanted = st_min(size - done, gdb->piece_size);
+        snprintf(request, sizeof request, "m%" PRIx64 ",%zx", address + done, wanted);
+        if (!st_gdb_ask(gdb, request, &reply)) {
+            return ST_MEMORY_CUT_OFF;
+        }
+        if (is_refusal(reply)) {
+            return ST_MEMORY_UNMAPPED;
+        }
+        size_t got = reply.length / 2; /* a stub may give fewer */
+        if (got == 0 || got > wanted || !decode_hex(reply, (uint8_t *)to + done, got)) {
+            st_gdb_link_refuse(&gdb->link, request, reply);
+            return ST_MEMORY_CUT_OFF;
+        }
+        done += got;
+    }
+    return ST_MEMORY_READ;
+}
+
+enum st_memory_status st_gdb_write(struct st_gdb *gdb, uint64_t address, const void *from,
+                                   size_t size)
+{
+    for (size_t done = 0; done < size; done += gdb->piece_size) {
+        struct st_slice reply;
+        size_t piece = st_min(size - done, gdb->piece_size);
+        st_buffer_clear(&gdb->request);
+        st_put_format(&gdb->request, "M%" PRIx64 ",%zx:", address + done, piece);
+        const char *request = with_hex(gdb, (const uint8_t *)from + done, piece);
+        if (!st_gdb_ask(gdb, request, &reply)) {
+            return ST_MEMORY_CUT_OFF;
+        }
+        if (is_refusal(reply)) {
+            return ST_MEMORY_UNMAPPED;
+        }
+        if (!is_ok(reply)) {
+            st_gdb_link_refuse(&gdb->link, request, reply);
+            return ST_MEMORY_CUT_OFF;
+        }
+    }
+    return ST_MEMORY_READ;
+}
+
+bool st_gdb_has_physical(const struct st_gdb *gdb)
+{
+    return gdb->is_qemu_system;
+}
+
+bool st_gdb_use_physical(struct st_gdb *gdb, bool is_physical)
+{
+    if (is_physical == gdb->is_physical) {
+        return !gdb->link.has_failed;
+    }
+    gdb->is_physical = is_physical;
+    return order(gdb, is_physical ? "Qqemu.PhyMemMode:1" : "Qqemu.PhyMemMode:0");
+}
+
+static const char *breakpoint_request(char request[REQUEST_SIZE], char command, char type,
+                                      uint64_t address, unsigned size)
+{
+    snprintf(request, REQUEST_SIZE, "%c%c,%" PRIx64 ",%x", command, type, address, size);
+    return request;
+}
+
+bool st_gdb_set_breakpoint(struct st_gdb *gdb, uint64_t address, unsigned size)
+{
+    char request[REQUEST_SIZE];
+    struct st_slice reply;
+    breakpoint_request(request, 'Z', gdb->breakpoint_type, address, size);
+    if (gdb->is_qemu_system || gdb->has_breakpoint_type) {
+        return order(gdb, request);
+    }
+    gdb->has_breakpoint_type = true;
+    if (!st_gdb_ask(gdb, request, &reply) || is_ok(reply)) {
+        return !gdb->link.has_failed;
+    }
+    gdb->breakpoint_type = '1';
+    return order(gdb, breakpoint_request(request, 'Z', gdb->breakpoint_type, address, size));
+}
+
+bool st_gdb_clear_breakpoint(struct st_gdb *gdb, uint64_t address, unsigned size)
+{
+    char request[REQUEST_SIZE];
+    return order(gdb, breakpoint_request(request, 'z', gdb->breakpoint_type, address, size));
+}
+
+bool st_gdb_continue(struct st_gdb *gdb)
+{
+    st_gdb_link_post(&gdb->link, st_slice_of(gdb->has_vcont ? "vCont;c" : "c"));
+    return st_gdb_link_flush(&gdb->link) && collect_owed(gdb);
+}
+
+bool st_gdb_wait(struct st_gdb *gdb, unsigned wait_ms, struct st_gdb_stop *stop)
+{
+    *stop = (struct st_gdb_stop){.event = ST_GDB_RUNNING};
+    return st_gdb_link_is_ready(&gdb->link, wait_ms) ? read_event(gdb, "continue", stop)
+                                                     : !gdb->link.has_failed;
+}
+
+bool st_gdb_interrupt(struct st_gdb *gdb, struct st_gdb_stop *stop)
+{
+    /* QEMU drops this byte if it has stopped already; its report is then on the way. */
+    st_put_char(&gdb->link.unsent, INTERRUPT);
+    return await_stop(gdb, "interrupt", stop);
+}
+
+bool st_gdb_step(struct st_gdb *gdb, uint64_t thread, struct st_gdb_stop *stop)
+{
+    char request[REQUEST_SIZE];
+    const char *step = gdb->has_vcont ? "vCont;s" : "s";
+    if (gdb->has_threads && thread != ST_GDB_ALL_THREADS) {
+        if (gdb->has_vcont) {
+            step = for_thread(request, "vCont;s:", thread);
+        } else {
+            order(gdb, for_thread(request, "Hc", thread));
+        }
+    }
+    st_gdb_link_post(&gdb->link, st_slice_of(step));
+    return await_stop(gdb, step, stop);
+}
+
+static const char *detach_request(const struct st_gdb *gdb, char request[REQUEST_SIZE])
+{
+    snprintf(request, REQUEST_SIZE, gdb->process ? "D;%" PRIx64 : "D", gdb->process);
+    return request;
+}
+
+bool st_gdb_detach(struct st_gdb *gdb)
+{
+    char request[REQUEST_SIZE];
+    return st_gdb_use_physical(gdb, false) && order(gdb, detach_request(gdb, request)) &&
+           collect_owed(gdb);
+}
+
+/* QEMU stops at any byte that comes while it runs, and drops all breakpoints on a detach. */
+void st_gdb_detach_however_we_end(struct st_gdb *gdb)
+{
+    char request[REQUEST_SIZE];
+    struct st_buffer packets = {0};
+    st_put_char(&packets, INTERRUPT);
+    st_gdb_put_packet(&packets, st_slice_of("Qqemu.PhyMemMode:0"));
+    st_gdb_put_packet(&packets, st_slice_of(detach_request(gdb, request)));
+    if (st_gdb_has_physical(gdb) && !gdb->rescue.pid && !packets.failed) {
+        st_gdb_rescue_start(&gdb->rescue, gdb->link.fd, st_buffer_slice(&packets));
+    }
+    st_buffer_free(&packets);
+}

@@ -1,0 +1,301 @@
+#include "target/gdb/riscv_stub.h"
+
+#include <elf.h>
+
+#include "base/buffer.h"
+#include "base/scan.h"
+#include "arch/riscv/decode.h"
+
+#define REGISTERS 32
+#define MAX_BLOCK ((REGISTERS + 1) * sizeof(uint64_t))
+#define MAX_STEP_TRIES 8
+#define ACKNOWLEDGEMENT_MS 100 /* closing with one unread could reset the connection */
+
+struct st_riscv_stub {
+    struct st_debuggee debuggee;
+    struct st_gdb *gdb;
+    const struct st_gdb_register *pc;
+    const struct st_gdb_register *levels[2]; /* priv and satp */
+    size_t level_count;
+    bool has_exited;
+    bool is_qemu; /* it steps off a breakpoint unaided, and its block ends with the pc */
+    ST_VEC(struct breakpoint {
+        uint64_t runtime_addr;
+        unsigned size;
+    })
+    breakpoints;
+
+    /* The instruction that the hart last read stands at, if someone has read it since. */
+    uint64_t hart;
+    uint64_t hart_pc;
+    bool has_bits;
+    uint8_t bits[4];
+};
+
+static bool list_threads(void *context, st_u64s *ids)
+{
+    struct st_riscv_stub *stub = context;
+    return !stub->has_exited && st_gdb_threads(stub->gdb, ids);
+}
+
+static bool read_hart(void *context, uint64_t id, struct st_hart *hart)
+{
+    struct st_riscv_stub *stub = context;
+    unsigned word = stub->debuggee.word_size;
+    uint8_t block[MAX_BLOCK + ST_SLACK] = {0};
+    uint64_t levels[ST_COUNT(stub->levels)] = {ST_PRIVILEGE_NONE, 0};
+    if (stub->has_exited || !st_gdb_select(stub->gdb, id) ||
+        !st_gdb_read_registers(stub->gdb, block, (size_t)(REGISTERS + 1) * word, stub->levels,
+                               levels, stub->level_count)) {
+        return false;
+    }
+
+    /* The hypervisor extension adds a third bit to `priv`. */
+    *hart = (struct st_hart){.thread.tid = id, .satp = levels[1]};
+    hart->privilege = stub->level_count ? (enum st_privilege)(levels[0] & 3) : ST_PRIVILEGE_NONE;
+    struct st_cursor in = st_cursor_over(block, MAX_BLOCK, false);
+    for (unsigned number = 0; number < REGISTERS; number++) {
+        st_register_set(&hart->thread.registers, number, st_read_sized(&in, word));
+    }
+    hart->thread.registers.pc = st_read_sized(&in, word);
+    stub->hart = id;
+    stub->hart_pc = hart->thread.registers.pc;
+    stub->has_bits = false;
+    return true;
+}
+
+static bool read_register(void *context, uint64_t id, const char *name, uint64_t *value)
+{
+    struct st_riscv_stub *stub = context;
+    const struct st_gdb_register *which = st_gdb_register_named(stub->gdb, name);
+    return which && !stub->has_exited && st_gdb_select(stub->gdb, id) &&
+           st_gdb_read_register(stub->gdb, which, value);
+}
+
+static enum st_memory_status read_virtual(void *context, uint64_t id, uint64_t runtime_addr,
+                                          void *to, size_t size)
+{
+    struct st_riscv_stub *stub = context;
+    if (stub->has_exited || !st_gdb_select(stub->gdb, id) ||
+        !st_gdb_use_physical(stub->gdb, false)) {
+        return ST_MEMORY_CUT_OFF;
+    }
+    enum st_memory_status status = st_gdb_read(stub->gdb, runtime_addr, to, size);
+    uint64_t offset = stub->hart_pc - runtime_addr;
+    if (status == ST_MEMORY_READ && id == stub->hart && st_fits(offset, sizeof stub->bits, size)) {
+        memcpy(stub->bits, (const uint8_t *)to + offset, sizeof stub->bits);
+        stub->has_bits = true;
+    }
+    return status;
+}
+
+static enum st_memory_status read_physical(void *context, uint64_t physical_addr, void *to,
+                                           size_t size)
+{
+    struct st_riscv_stub *stub = context;
+    return !stub->has_exited && st_gdb_use_physical(stub->gdb, true)
+               ? st_gdb_read(stub->gdb, physical_addr, to, size)
+               : ST_MEMORY_CUT_OFF;
+}
+
+static bool monitor(void *context, const char *command, struct st_buffer *out)
+{
+    struct st_riscv_stub *stub = context;
+    return st_gdb_monitor(stub->gdb, command, out);
+}
+
+static struct breakpoint *breakpoint_at(struct st_riscv_stub *stub, uint64_t runtime_addr)
+{
+    ST_VEC_EACH (breakpoint, &stub->breakpoints) {
+        if (breakpoint->runtime_addr == runtime_addr) {
+            return breakpoint;
+        }
+    }
+    return NULL;
+}
+
+static bool set_breakpoint(void *context, uint64_t runtime_addr, unsigned size)
+{
+    struct st_riscv_stub *stub = context;
+    return st_vec_push(&stub->breakpoints, (struct breakpoint){runtime_addr, size}) &&
+           st_gdb_set_breakpoint(stub->gdb, runtime_addr, size);
+}
+
+static bool clear_breakpoint(void *context, uint64_t runtime_addr, unsigned size)
+{
+    struct st_riscv_stub *stub = context;
+    struct breakpoint *breakpoint = breakpoint_at(stub, runtime_addr);
+    if (breakpoint) {
+        *breakpoint = stub->breakpoints.items[--stub->breakpoints.count];
+    }
+    return stub->has_exited || st_gdb_clear_breakpoint(stub->gdb, runtime_addr, size);
+}
+
+static bool check(void *context, struct st_error *err)
+{
+    struct st_riscv_stub *stub = context;
+    if (stub->has_exited) {
+        return st_fail_as(err, ESRCH, "%s: the target has exited", stub->debuggee.name);
+    }
+    return st_gdb_check(stub->gdb, err);
+}
+
+static bool find_registers(struct st_riscv_stub *stub, struct st_error *err)
+{
+    const char *architecture = st_gdb_architecture(stub->gdb);
+    stub->pc = st_gdb_register_named(stub->gdb, "pc");
+    if (!st_slice_starts(st_slice_of(architecture), "riscv") || !stub->pc ||
+        stub->pc->number != REGISTERS || (stub->pc->size != 4 && stub->pc->size != 8)) {
+        return st_fail(err, "%s: the target must be RISC-V 32 or 64, but the stub %s%.40s",
+                       stub->debuggee.name, *architecture ? "describes " : "does not describe it",
+                       architecture);
+    }
+    stub->debuggee.word_size = stub->pc->size;
+    stub->levels[0] = st_gdb_register_named(stub->gdb, "priv");
+    stub->levels[1] = st_gdb_register_named(stub->gdb, "satp");
+    stub->level_count = !stub->levels[0] ? 0 : stub->levels[1] ? 2 : 1;
+    return true;
+}
+
+struct st_riscv_stub *st_riscv_stub_open(struct st_gdb *gdb, const char *name, struct st_error *err)
+{
+    struct st_riscv_stub *stub = calloc(1, sizeof *stub);
+    if (!stub) {
+        st_gdb_detach(gdb);
+        st_gdb_close(gdb);
+        (void)st_fail_memory(err);
+        return NULL;
+    }
+    stub->debuggee = (struct st_debuggee){
+        .context = stub,
+        .name = name,
+        .list_threads = list_threads,
+        .read_hart = read_hart,
+        .read_register = read_register,
+        .read = read_virtual,
+        .set_breakpoint = set_breakpoint,
+        .clear_breakpoint = clear_breakpoint,
+        .check = check,
+        .machine = EM_RISCV,
+    };
+    stub->gdb = gdb;
+    if (!find_registers(stub, err)) {
+        st_riscv_stub_close(stub, true);
+        return NULL;
+    }
+    if (st_gdb_has_physical(stub->gdb)) {
+        stub->debuggee.read_physical = read_physical;
+        stub->debuggee.monitor = monitor;
+        stub->is_qemu = true;
+    }
+    return stub;
+}
+
+void st_riscv_stub_close(struct st_riscv_stub *stub, bool lets_it_run)
+{
+    if (!stub) {
+        return;
+    }
+    if (stub->is_qemu && !lets_it_run) {
+        struct st_slice reply;
+        st_gdb_use_physical(stub->gdb, false);
+        st_gdb_ask(stub->gdb, "qC", &reply); /* which sends what is queued */
+    } else if (!stub->has_exited && !stub->is_qemu && st_gdb_register_named(stub->gdb, "mstatus")) {
+        /* A board's debug probe leaves the harts halted on a detach. */
+        struct st_gdb_stop stop;
+        (void)(st_gdb_continue(stub->gdb) && st_gdb_wait(stub->gdb, ACKNOWLEDGEMENT_MS, &stop));
+    } else if (!stub->has_exited) {
+        st_gdb_detach(stub->gdb);
+    }
+    st_gdb_close(stub->gdb);
+    st_vec_free(&stub->breakpoints);
+    free(stub);
+}
+
+const struct st_debuggee *st_riscv_stub_debuggee(struct st_riscv_stub *stub)
+{
+    return &stub->debuggee;
+}
+
+struct st_gdb *st_riscv_stub_client(struct st_riscv_stub *stub)
+{
+    return stub->gdb;
+}
+
+void st_riscv_stub_note(struct st_riscv_stub *stub, const struct st_gdb_stop *stop)
+{
+    stub->has_exited |= stop->event == ST_GDB_EXITED || stop->event == ST_GDB_KILLED;
+}
+
+/* False for an instruction that could trap, or touches more than the general registers. */
+static bool emulate(uint32_t bits, unsigned xlen, struct st_registers *registers)
+{
+    struct st_rv_instruction op = st_rv_decode(bits, xlen);
+    uint64_t result = registers->pc + op.size;
+    uint64_t next = result;
+    if (!op.name) {
+        return false;
+    }
+    if (op.flow == ST_RV_JUMP_REGISTER) {
+        next = (registers->values[op.rs1] + (uint64_t)op.immediate) & ~(uint64_t)1;
+    } else if (strcmp(op.name, "addi") == 0 || strcmp(op.name, "add") == 0 ||
+               strcmp(op.name, "lui") == 0) {
+        result = registers->values[op.rs1] + registers->values[op.rs2] + (uint64_t)op.immediate;
+    } else if (strcmp(op.name, "auipc") == 0) {
+        result = registers->pc + (uint64_t)op.immediate;
+    } else {
+        return false;
+    }
+    registers->values[op.rd] = op.rd == ST_RV_ZERO ? 0 : result;
+    registers->pc = next;
+    return true;
+}
+
+static bool write_hart(struct st_riscv_stub *stub, uint64_t id,
+                       const struct st_registers *registers)
+{
+    size_t word = stub->debuggee.word_size;
+    uint8_t block[MAX_BLOCK];
+    for (size_t number = 0; number <= REGISTERS; number++) {
+        uint64_t value = number < REGISTERS ? registers->values[number] : registers->pc;
+        st_store_sized(block + number * word, (unsigned)word, value, false);
+    }
+    return st_gdb_select(stub->gdb, id) &&
+           st_gdb_write_registers(stub->gdb, block, (REGISTERS + 1) * word);
+}
+
+/* When two harts have stopped at once, QEMU may report the second stop in place of the step. */
+static bool step(struct st_riscv_stub *stub, const struct st_hart *hart)
+{
+    uint64_t pc = hart->thread.registers.pc;
+    for (int i = 0; i < MAX_STEP_TRIES && pc == hart->thread.registers.pc; i++) {
+        struct st_gdb_stop stop;
+        if (!st_gdb_step(stub->gdb, hart->thread.tid, &stop)) {
+            return false;
+        }
+        st_riscv_stub_note(stub, &stop);
+        if (stub->has_exited || !st_gdb_select(stub->gdb, hart->thread.tid) ||
+            !st_gdb_read_register(stub->gdb, stub->pc, &pc)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool st_riscv_stub_pass(struct st_riscv_stub *stub, const struct st_hart *hart)
+{
+    struct st_registers registers = hart->thread.registers;
+    const struct breakpoint *breakpoint = breakpoint_at(stub, registers.pc);
+    if (!breakpoint) {
+        return true;
+    }
+    if (stub->is_qemu) {
+        bool has_bits = stub->has_bits && stub->hart == hart->thread.tid;
+        return has_bits && emulate(st_load32(stub->bits, false), 8 * stub->debuggee.word_size,
+                                   &registers)
+                   ? write_hart(stub, hart->thread.tid, &registers)
+                   : step(stub, hart);
+    }
+    return st_gdb_clear_breakpoint(stub->gdb, registers.pc, breakpoint->size) && step(stub, hart) &&
+           st_gdb_set_breakpoint(stub->gdb, registers.pc, breakpoint->size);
+}

@@ -1,0 +1,28 @@
+/* A RISC-V machine behind a GDB stub, as a debuggee that we run ourselves. Not thread-safe. */
+#pragma once
+
+#include "target/debuggee.h"
+#include "target/gdb/remote.h"
+
+struct st_riscv_stub;
+
+/* It owns `gdb`, even on failure. `name` must outlive the result. */
+struct st_riscv_stub *st_riscv_stub_open(struct st_gdb *gdb, const char *name,
+                                         struct st_error *err);
+
+/* Only QEMU can be left stopped. */
+void st_riscv_stub_close(struct st_riscv_stub *stub, bool lets_it_run);
+
+/* These last as long as the stub. */
+const struct st_debuggee *st_riscv_stub_debuggee(struct st_riscv_stub *stub);
+struct st_gdb *st_riscv_stub_client(struct st_riscv_stub *stub);
+
+/* Notes what a stop from the client says. After an exit, the debuggee counts as failed. */
+void st_riscv_stub_note(struct st_riscv_stub *stub, const struct st_gdb_stop *stop);
+
+/*
+ * Takes a hart past the instruction at its breakpoint, while the others stay where they are. The
+ * simple instructions that functions begin and end with are carried out by writing registers,
+ * which is several times cheaper than a step.
+ */
+bool st_riscv_stub_pass(struct st_riscv_stub *stub, const struct st_hart *hart);

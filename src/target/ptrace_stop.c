@@ -1,0 +1,430 @@
+#include "target/ptrace_stop.h"
+
+#include <dirent.h>
+#include <elf.h>
+#include <pthread.h>
+#include <sched.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <sys/ptrace.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+#include <time.h>
+
+#include "base/clock.h"
+#include "io/file.h"
+#include "base/map.h"
+#include "base/parallel.h"
+#include "base/path.h"
+#include "base/scan.h"
+
+#if defined(__x86_64__)
+#define NATIVE_MACHINE EM_X86_64
+#define NATIVE_SP 7
+#elif defined(__aarch64__)
+#define NATIVE_MACHINE EM_AARCH64
+#define NATIVE_SP 31
+#elif defined(__riscv) && __riscv_xlen == 64
+#define NATIVE_MACHINE EM_RISCV
+#define NATIVE_SP 2
+#else
+#define NATIVE_MACHINE EM_NONE
+#define NATIVE_SP 0
+#endif
+
+#define TRACER_STACK (8 * ST_MIB)
+#define SPIN_MICROSECONDS 200
+#define BLOCKED_MICROSECONDS 200000    /* for a thread that sleeps where it cannot be woken */
+#define PATIENCE_MICROSECONDS 10000000 /* for one that gets no processor */
+
+#define MOST_LISTINGS 64
+#define REAPING_NS (20 * ST_NS_PER_MS)
+
+struct held_thread {
+    pid_t tid;
+    uintptr_t signal; /* which it was about to take, or 0 */
+};
+
+struct tracer {
+    pid_t pid;
+    st_threads *threads;
+    st_u32s waiting; /* indexes of the threads that we hold */
+    st_pause_visitor *visit;
+    void (*work)(void *context); /* with this, no thread goes on before it has run */
+    void *context;
+    ST_VEC(struct held_thread) held;
+    st_bytes text;
+    struct st_error *err;
+    bool ok;
+};
+
+uint16_t st_native_machine(void)
+{
+    return NATIVE_MACHINE;
+}
+
+/* The content of /proc/PID/task/TID/NAME, which lasts until the next use of `text`; or nothing. */
+static struct st_slice read_task_file(pid_t pid, uint64_t tid, const char *name, st_bytes *text)
+{
+    struct st_path path;
+    struct st_error ignored;
+    st_path_format(&path, "/proc/%d/task/%u/%s", pid, (unsigned)tid, name);
+    text->count = 0;
+    return st_read_whole(path.text, ST_MIB, text, &ignored)
+               ? (struct st_slice){(const char *)text->items, text->count}
+               : st_slice_of("");
+}
+
+bool st_list_threads(pid_t pid, st_threads *threads, struct st_error *err)
+{
+    struct st_path path;
+    st_path_format(&path, "/proc/%d/task", pid);
+    DIR *folder = opendir(path.text);
+    if (!folder) {
+        return errno == ENOENT ? st_fail_as(err, ESRCH, "process %d: no such process", pid)
+                               : st_fail_errno(err, "%s", path.text);
+    }
+
+    bool ok = true;
+    st_bytes text = {0};
+    for (const struct dirent *entry; ok && (entry = readdir(folder));) {
+        struct st_thread thread = {0};
+        struct st_slice number = st_slice_of(entry->d_name);
+        if (st_scan_decimal(&number, &thread.tid)) {
+            struct st_slice name = read_task_file(pid, thread.tid, "comm", &text);
+            memcpy(thread.name, name.text,
+                   st_min(name.length - (name.length > 0), sizeof thread.name - 1));
+            ok = st_vec_push(threads, thread) || st_fail_memory(err);
+        }
+    }
+    st_vec_free(&text);
+    closedir(folder);
+    return ok;
+}
+
+static struct st_slice status_field(struct st_slice status, const char *key)
+{
+    while (status.length > 0) {
+        struct st_slice line = st_scan_until(&status, '\n');
+        if (st_scan_literal(&line, key)) {
+            return st_scan_word(&line);
+        }
+    }
+    return status;
+}
+
+/* After a refused PTRACE_SEIZE. True if the thread is only dead. */
+static bool explain_refusal(struct tracer *self, uint64_t tid)
+{
+    int code = errno;
+    struct st_slice status = read_task_file(self->pid, tid, "status", &self->text);
+    struct st_slice state = status_field(status, "State:");
+    if (code == ESRCH || state.length == 0 || state.text[0] == 'Z' || state.text[0] == 'X') {
+        return true;
+    }
+
+    struct st_slice other = status_field(status, "TracerPid:");
+    if (other.length > 0 && other.text[0] != '0') {
+        return st_fail_as(self->err, EBUSY, "process %.*s is already tracing it", (int)other.length,
+                          other.text);
+    }
+    return st_fail_as(self->err, code,
+                      "not allowed to trace it; that takes root, or its own user and "
+                      "kernel.yama.ptrace_scope = 0");
+}
+
+static bool read_registers(struct st_thread *thread)
+{
+    uint8_t bytes[ST_MAX_SLOTS * sizeof(uint64_t) + ST_SLACK];
+    struct iovec part = {bytes, sizeof bytes - ST_SLACK};
+    if (ptrace(PTRACE_GETREGSET, (pid_t)thread->tid, (void *)NT_PRSTATUS, &part) != 0) {
+        return false;
+    }
+    struct st_cursor in = st_cursor_over(bytes, part.iov_len, false);
+    if (!st_registers_read(&thread->registers, st_status_layout(NATIVE_MACHINE), &in)) {
+        errno = ENOTSUP;
+        return false;
+    }
+
+#ifdef __aarch64__
+    uint64_t masks[2]; /* for data and for code */
+    part = (struct iovec){masks, sizeof masks};
+    if (ptrace(PTRACE_GETREGSET, (pid_t)thread->tid, (void *)NT_ARM_PAC_MASK, &part) == 0) {
+        thread->signature_mask = masks[1];
+    }
+#endif
+    return true;
+}
+
+/* Whether the thread is done with: it has been visited, or it is dead. */
+static bool visit_if_stopped(struct tracer *self, struct st_thread *thread)
+{
+    /* With WNOWAIT the kernel still has the thread's signal, should we die before we pass it on. */
+    siginfo_t event = {0};
+    int flags = WSTOPPED | WEXITED | WNOHANG | WNOWAIT | __WALL;
+    if (waitid(P_PID, (id_t)thread->tid, &event, flags) != 0) {
+        return true;
+    }
+    if (event.si_pid == 0 || event.si_code != CLD_TRAPPED) {
+        return event.si_pid != 0;
+    }
+
+    if (read_registers(thread)) {
+        self->visit(self->context, thread, ST_PAUSED);
+    } else if (errno == ENOTSUP) {
+        self->ok = st_fail_as(self->err, ENOTSUP, "only 64-bit processes can be unwound");
+    }
+    bool is_our_trap = event.si_status >> 8 != 0;
+    uintptr_t signal = is_our_trap ? 0 : (uintptr_t)event.si_status;
+    if (self->work) {
+        self->held.items[self->held.count++] = (struct held_thread){(pid_t)thread->tid, signal};
+    } else {
+        ptrace(PTRACE_DETACH, (pid_t)thread->tid, NULL, (void *)signal);
+    }
+    return true;
+}
+
+/* The kernel tells where a sleeping thread left user space: that file ends in its sp and pc. */
+static bool visit_if_blocked(struct tracer *self, struct st_thread *thread)
+{
+    struct st_slice line = read_task_file(self->pid, thread->tid, "syscall", &self->text);
+    struct st_slice words[2] = {0};
+    for (line = st_scan_until(&line, '\n'); line.length > 0;) {
+        words[0] = words[1];
+        words[1] = st_scan_word(&line);
+    }
+
+    uint64_t sp;
+    struct st_registers registers = {0};
+    if (!words[0].text || !st_scan_hex(&words[0], &sp) || !st_scan_hex(&words[1], &registers.pc)) {
+        return false;
+    }
+    if (!visit_if_stopped(self, thread)) {
+        st_register_set(&registers, NATIVE_SP, sp);
+        thread->registers = registers;
+        self->visit(self->context, thread, ST_PAUSE_BLOCKED);
+    }
+    return true;
+}
+
+static bool settle(struct tracer *self, struct st_thread *thread, uint64_t waited)
+{
+    if (visit_if_stopped(self, thread) ||
+        (waited > BLOCKED_MICROSECONDS && visit_if_blocked(self, thread))) {
+        return true;
+    }
+    if (waited > PATIENCE_MICROSECONDS) {
+        self->visit(self->context, thread, ST_PAUSE_NO_ANSWER);
+    }
+    return waited > PATIENCE_MICROSECONDS;
+}
+
+static uint64_t microseconds(void)
+{
+    return st_clock_ns(CLOCK_MONOTONIC) / 1000;
+}
+
+/* It polls, because a wait has no time limit and SIGCHLD is not ours to take. */
+static void await_all(struct tracer *self)
+{
+    st_u32s *waiting = &self->waiting;
+    for (uint64_t start = microseconds(); waiting->count > 0;) {
+        uint64_t waited = microseconds() - start;
+        size_t left = 0;
+        ST_VEC_EACH (index, waiting) {
+            if (!settle(self, &self->threads->items[*index], waited)) {
+                waiting->items[left++] = *index;
+            }
+        }
+        if (left == waiting->count && waited > SPIN_MICROSECONDS) {
+            nanosleep(&(struct timespec){.tv_nsec = (long)st_min(waited * 50, 1000000)}, NULL);
+        } else {
+            sched_yield();
+        }
+        waiting->count = left;
+    }
+}
+
+struct reaper {
+    const struct tracer *tracer;
+    sem_t is_done;
+};
+
+/*
+ * An exec kills the other threads, and waits until their tracer has reaped them. Meanwhile it holds
+ * a lock that PTRACE_SEIZE waits for. So another thread of ours reaps while the tracer seizes.
+ */
+static void *reap(void *context)
+{
+    struct reaper *reaper = context;
+    for (;;) {
+        uint64_t due = st_clock_ns(CLOCK_REALTIME) + REAPING_NS;
+        struct timespec deadline = {(time_t)(due / ST_NS_PER_SECOND),
+                                    (long)(due % ST_NS_PER_SECOND)};
+        if (sem_timedwait(&reaper->is_done, &deadline) == 0) {
+            return NULL;
+        }
+        ST_VEC_EACH (thread, reaper->tracer->threads) {
+            siginfo_t event = {0};
+            int flags = WEXITED | WNOHANG | __WALL;
+            if (thread->tid != (uint64_t)reaper->tracer->pid &&
+                waitid(P_PID, (id_t)thread->tid, &event, flags | WNOWAIT) == 0 && event.si_pid &&
+                event.si_code != CLD_TRAPPED) {
+                waitid(P_PID, (id_t)thread->tid, &event, flags);
+            }
+        }
+    }
+}
+
+static void seize_threads(struct tracer *self, size_t first)
+{
+    pthread_t thread;
+    struct reaper reaper = {self};
+    sem_init(&reaper.is_done, false, 0);
+    bool is_reaping = self->threads->count > 1 && pthread_create(&thread, NULL, reap, &reaper) == 0;
+    for (uint32_t i = (uint32_t)first; self->ok && i < self->threads->count; i++) {
+        uint64_t tid = self->threads->items[i].tid;
+        if (ptrace(PTRACE_SEIZE, (pid_t)tid, NULL, NULL) == 0) {
+            self->waiting.items[self->waiting.count++] = i;
+        } else {
+            self->ok = explain_refusal(self, tid);
+        }
+    }
+    if (is_reaping) {
+        sem_post(&reaper.is_done);
+        pthread_join(thread, NULL);
+    }
+    sem_destroy(&reaper.is_done);
+}
+
+static void stop_threads(struct tracer *self, size_t first)
+{
+    size_t count = self->threads->count - first;
+    if (!st_vec_reserve(&self->waiting, count) || !st_vec_reserve(&self->held, count)) {
+        self->ok = st_fail_memory(self->err);
+    }
+    seize_threads(self, first);
+    if (self->ok) {
+        ST_VEC_EACH (index, &self->waiting) {
+            ptrace(PTRACE_INTERRUPT, (pid_t)self->threads->items[*index].tid, NULL, NULL);
+        }
+        await_all(self);
+    }
+}
+
+static void visit_each(void *context)
+{
+    stop_threads(context, 0);
+}
+
+static void add_new_threads(struct tracer *self, struct st_map *known)
+{
+    st_threads listed = {0};
+    self->ok = st_list_threads(self->pid, &listed, self->err);
+    ST_VEC_EACH (thread, &listed) {
+        if (self->ok && !st_map_get(known, thread->tid)) {
+            self->ok = (st_map_put(known, thread->tid, 1) && st_vec_push(self->threads, *thread)) ||
+                       st_fail_memory(self->err);
+        }
+    }
+    st_vec_free(&listed);
+}
+
+/* A thread may start another before it stops. */
+static void hold_all(void *context)
+{
+    struct tracer *self = context;
+    struct st_map known = {0};
+    for (int i = 0; self->ok && i < MOST_LISTINGS; i++) {
+        size_t first = self->threads->count;
+        add_new_threads(self, &known);
+        if (self->threads->count == first) {
+            break;
+        }
+        stop_threads(self, first);
+    }
+    if (self->ok) {
+        self->work(self->context);
+    }
+    ST_VEC_EACH (thread, &self->held) {
+        ptrace(PTRACE_DETACH, thread->tid, NULL, (void *)thread->signal);
+    }
+    st_map_free(&known);
+}
+
+static bool run_tracer(struct tracer self, void (*trace)(void *context))
+{
+    struct st_error *err = self.err;
+    self.ok = true;
+    if (!st_status_layout(NATIVE_MACHINE)) {
+        return st_fail_as(err, ENOTSUP, "only x86-64, AArch64 and RV64 can be unwound");
+    }
+
+    /* Being suspended now would hold the process for as long. */
+    sigset_t suspend;
+    sigset_t before;
+    sigemptyset(&suspend);
+    sigaddset(&suspend, SIGTSTP);
+    pthread_sigmask(SIG_BLOCK, &suspend, &before);
+    if (!st_run_on_stack(TRACER_STACK, trace, &self)) {
+        self.ok = st_fail_memory(err);
+    }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+
+    st_vec_free(&self.waiting);
+    st_vec_free(&self.held);
+    st_vec_free(&self.text);
+    return self.ok || (err->code != ESRCH && st_fail_in(err, "process %d", self.pid));
+}
+
+bool st_pause_threads(pid_t pid, st_threads *threads, st_pause_visitor *visit, void *context,
+                      struct st_error *err)
+{
+    return run_tracer((struct tracer){pid, threads, .visit = visit, .context = context, .err = err},
+                      visit_each);
+}
+
+static void ignore_thread(void *context, struct st_thread *thread, enum st_pause_outcome outcome)
+{
+    (void)context;
+    (void)thread;
+    (void)outcome;
+}
+
+bool st_pause_process(pid_t pid, st_threads *threads, void (*work)(void *context), void *context,
+                      struct st_error *err)
+{
+    struct tracer self = {pid, threads, .visit = ignore_thread, work, context, .err = err};
+    return run_tracer(self, hold_all);
+}
+
+size_t st_copy_from_thread(uint64_t tid, uint64_t runtime_addr, void *to, size_t size)
+{
+    struct iovec ours = {to, size};
+    struct iovec theirs = {(void *)(uintptr_t)runtime_addr, size};
+    ssize_t copied = process_vm_readv((pid_t)tid, &ours, 1, &theirs, 1, 0);
+    return copied > 0 ? (size_t)copied : 0;
+}
+
+enum st_memory_status st_paused_memory_read(void *context, uint64_t runtime_addr, void *to,
+                                            size_t size)
+{
+    struct st_paused_memory *memory = context;
+    const size_t page_size = sizeof memory->page;
+    uint64_t offset = runtime_addr % page_size;
+    if (!st_fits(offset, size, page_size)) {
+        bool is_whole = st_copy_from_thread(memory->tid, runtime_addr, to, size) == size;
+        return is_whole ? ST_MEMORY_READ : ST_MEMORY_UNMAPPED;
+    }
+
+    if (!memory->has_page || memory->page_addr != runtime_addr - offset) {
+        memory->page_addr = runtime_addr - offset;
+        memory->has_page =
+            st_copy_from_thread(memory->tid, memory->page_addr, memory->page, page_size) > 0;
+    }
+    if (!memory->has_page) {
+        return ST_MEMORY_UNMAPPED;
+    }
+    memcpy(to, memory->page + offset, size);
+    return ST_MEMORY_READ;
+}

@@ -1,0 +1,58 @@
+#include "target/signals.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "io/byte_source.h"
+
+void st_ending_signals(sigset_t *signals)
+{
+    sigemptyset(signals);
+    sigaddset(signals, SIGINT);
+    sigaddset(signals, SIGTERM);
+    sigaddset(signals, SIGQUIT);
+
+    struct sigaction hangup;
+    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN) {
+        sigaddset(signals, SIGHUP);
+    }
+}
+
+int st_catch_signals(const sigset_t *signals, struct st_error *err)
+{
+    int signal_fd = signalfd(-1, signals, SFD_CLOEXEC | SFD_NONBLOCK);
+    if (signal_fd < 0) {
+        st_fail_errno(err, "signalfd");
+        return -1;
+    }
+    pthread_sigmask(SIG_BLOCK, signals, NULL);
+    return signal_fd;
+}
+
+void st_release_signals(const sigset_t *signals, int signal_fd)
+{
+    if (signal_fd >= 0) {
+        close(signal_fd);
+        pthread_sigmask(SIG_UNBLOCK, signals, NULL);
+    }
+}
+
+static sigset_t stream_signals;
+
+static void release_stream_signals(void)
+{
+    pthread_sigmask(SIG_UNBLOCK, &stream_signals, NULL);
+}
+
+void st_end_streams_on_hangup(void)
+{
+    struct st_error ignored;
+    st_ending_signals(&stream_signals);
+    sigdelset(&stream_signals, SIGINT);
+    sigdelset(&stream_signals, SIGTERM);
+    if (atexit(release_stream_signals) == 0) {
+        st_end_streams_on(st_catch_signals(&stream_signals, &ignored));
+    }
+}

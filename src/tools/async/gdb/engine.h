@@ -1,0 +1,82 @@
+/*
+ * What stands behind GDB's `async` commands. The choices (programs, whitelist, root, tracing) last
+ * from run to run, while all that is read from files and memory lasts for one target.
+ */
+#pragma once
+
+#include "tools/async/gdb/link.h"
+#include "tools/async/gdb/served.h"
+#include "tools/async/local.h"
+#include "tools/async/session.h"
+#include "tools/async/tracing/whitelist.h"
+#include "base/path.h"
+#include "symbolize/symbolizer.h"
+
+enum st_gdb_target {
+    ST_GDB_FILE, /* a program that is not running */
+    ST_GDB_PROCESS,
+    ST_GDB_CORE,
+    ST_GDB_REMOTE,
+};
+
+/* Set the first two members, and zero the rest. */
+struct st_gdb_engine {
+    struct st_gdb_link link;
+    struct symtrail *symbolizer;
+
+    st_paths user_programs;
+    struct st_whitelist *whitelist; /* NULL until one is made */
+    char *root;                     /* or NULL */
+    bool is_tracing;
+
+    /* The rest is private to async/gdb. */
+    enum st_gdb_target kind;
+    struct st_path program; /* empty if GDB has none */
+    struct st_path name;    /* the core's path, or the stub's address */
+    pid_t pid;
+    uint64_t entry_addr; /* a runtime address */
+    bool was_traced;     /* the session has counts */
+
+    /* These are opened on first use. */
+    ST_VEC(struct st_cached *) files; /* GDB's program, and then the user programs */
+    ST_VEC(struct st_functions *) functions;
+    ST_VEC(struct st_session_program) session_programs;
+    struct st_debuggee debuggee;
+    struct st_session *session;
+    struct st_async_local_target *local;
+    struct st_served_process served;
+};
+
+void st_gdb_engine_free(struct st_gdb_engine *engine);
+
+/* The words of the request "target". Tracing goes on there, if it was on. */
+bool st_gdb_set_target(struct st_gdb_engine *engine, const struct st_gdb_message *request,
+                       struct st_error *err);
+
+/* The target has ended. Its counts can still be shown, until there is another. */
+void st_gdb_end_target(struct st_gdb_engine *engine);
+
+bool st_gdb_add_program(struct st_gdb_engine *engine, const char *path, struct st_error *err);
+
+/* The one that was made, or else the default. */
+const struct st_whitelist *st_gdb_whitelist(const struct st_gdb_engine *engine);
+
+/* Fills engine->functions, with one for each program. */
+bool st_gdb_read_functions(struct st_gdb_engine *engine, struct st_error *err);
+
+/* These change nothing on failure. The first takes the rules over; a NULL root is inferred. */
+bool st_gdb_set_whitelist(struct st_gdb_engine *engine, struct st_whitelist *given,
+                          struct st_error *err);
+bool st_gdb_set_root(struct st_gdb_engine *engine, const char *root, struct st_error *err);
+bool st_gdb_set_tracing(struct st_gdb_engine *engine, bool is_on, struct st_error *err);
+
+/* The thread is at one of our breakpoints. */
+bool st_gdb_hit(struct st_gdb_engine *engine, uint64_t thread, struct st_error *err);
+
+/* Sets *path to the program that the thread is in, or to NULL. */
+bool st_gdb_program_of(struct st_gdb_engine *engine, uint64_t thread, const char **path,
+                       struct st_error *err);
+
+/* Fills an empty tree, which lasts until the next call of any of these. */
+bool st_gdb_snapshot(struct st_gdb_engine *engine, bool wants_locals, struct st_async_tree *tree,
+                     struct st_error *err);

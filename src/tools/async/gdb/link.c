@@ -1,0 +1,287 @@
+#include "tools/async/gdb/link.h"
+
+#include <elf.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/scan.h"
+
+#define MOST_WORDS ST_MIB
+#define LONGEST_WORD (16 * ST_MIB)
+#define READ_SIZE (64 * ST_KIB)
+
+void st_gdb_message_free(struct st_gdb_message *message)
+{
+    st_vec_free(&message->words);
+    st_buffer_free(&message->bytes);
+}
+
+void st_gdb_link_free(struct st_gdb_link *link)
+{
+    st_buffer_free(&link->out);
+    st_buffer_free(&link->in);
+    st_gdb_message_free(&link->answer);
+}
+
+static bool break_link(struct st_gdb_link *link, int code, const char *cause)
+{
+    link->is_broken = true;
+    return st_fail_as(&link->broken, code, "the link to GDB: %s", cause);
+}
+
+/* The next `size` bytes, which last until the next call; or NULL. */
+static const char *take(struct st_gdb_link *link, size_t size)
+{
+    struct st_buffer *in = &link->in;
+    if (link->in_taken == in->bytes.count) {
+        link->in_taken = in->bytes.count = 0;
+    }
+    while (!in->bytes.items || in->bytes.count - link->in_taken < size) {
+        char *room = st_buffer_room(in, READ_SIZE);
+        ssize_t got = room ? read(link->fd, room, READ_SIZE) : -1;
+        if (got > 0) {
+            st_buffer_keep(in, room + got);
+        } else if (got == 0 || errno != EINTR) {
+            break_link(link, got ? errno : EPIPE, got ? strerror(errno) : "it is closed");
+            return NULL;
+        }
+    }
+    link->in_taken += size;
+    return in->bytes.items + link->in_taken - size;
+}
+
+static bool take_size(struct st_gdb_link *link, size_t limit, size_t *size)
+{
+    const char *bytes = take(link, sizeof(uint32_t));
+    *size = bytes ? st_load32((const uint8_t *)bytes, false) : 0;
+    return bytes && (*size <= limit || break_link(link, EINVAL, "a message is too large"));
+}
+
+bool st_gdb_receive(struct st_gdb_link *link, struct st_gdb_message *message)
+{
+    size_t count;
+    message->words.count = 0;
+    st_buffer_clear(&message->bytes);
+    if (link->is_broken || !take_size(link, MOST_WORDS, &count)) {
+        return false;
+    }
+
+    for (size_t i = 0; i < count; i++) {
+        size_t size;
+        const char *bytes = take_size(link, LONGEST_WORD, &size) ? take(link, size) : NULL;
+        if (!bytes) {
+            return false;
+        }
+        st_put_bytes(&message->bytes, bytes, size);
+        st_put_char(&message->bytes, '\0');
+        if (message->bytes.failed || !st_vec_push(&message->words, (struct st_slice){"", size})) {
+            return break_link(link, ENOMEM, "out of memory");
+        }
+    }
+
+    const char *at = message->bytes.bytes.items;
+    ST_VEC_EACH (word, &message->words) {
+        word->text = at;
+        at += word->length + 1;
+    }
+    return true;
+}
+
+static void put_size(struct st_buffer *out, size_t size)
+{
+    uint32_t bytes = htole32((uint32_t)size);
+    st_put_bytes(out, &bytes, sizeof bytes);
+}
+
+bool st_gdb_send(struct st_gdb_link *link, const char *const *words, size_t count)
+{
+    put_size(&link->out, count);
+    for (size_t i = 0; i < count; i++) {
+        put_size(&link->out, strlen(words[i]));
+        st_put(&link->out, words[i]);
+    }
+    link->is_broken = link->is_broken || !st_buffer_flush(&link->out, link->fd, &link->broken);
+    return !link->is_broken;
+}
+
+uint64_t st_gdb_number(const struct st_gdb_message *message, size_t word)
+{
+    uint64_t value = 0;
+    struct st_slice in = word < message->words.count ? message->words.items[word] : st_slice_of("");
+    return st_scan_hex(&in, &value) ? value : 0;
+}
+
+/* Sends a question's name, a text, and three numbers: thread, address and size. False for "cannot".
+ */
+static bool ask(struct st_gdb_link *link, const char *question, const char *text,
+                const uint64_t numbers[static 3])
+{
+    char digits[3][17];
+    for (size_t i = 0; i < 3; i++) {
+        (void)snprintf(digits[i], sizeof digits[i], "%" PRIx64, numbers[i]);
+    }
+    const char *words[] = {question, text, digits[0], digits[1], digits[2]};
+    return link->has_target && st_gdb_send(link, words, ST_COUNT(words)) &&
+           st_gdb_receive(link, &link->answer) && link->answer.words.count > 0;
+}
+
+static bool list_threads(void *context, st_u64s *ids)
+{
+    struct st_gdb_link *link = context;
+    if (!ask(link, "threads", "", (uint64_t[3]){0}) ||
+        !st_vec_resize(ids, link->answer.words.count)) {
+        return false;
+    }
+    for (size_t i = 0; i < ids->count; i++) {
+        ids->items[i] = st_gdb_number(&link->answer, i);
+    }
+    return true;
+}
+
+#define X1_TO_X30                                                                                  \
+    " x1 x2 x3 x4 x5 x6 x7 x8 x9 x10 x11 x12 x13 x14 x15 x16 x17 x18 x19 x20 x21 x22 x23 x24 x25"  \
+    " x26 x27 x28 x29 x30"
+
+/* The words of the answer about a hart; "-" in a question stands for a register that none has. */
+enum {
+    HART_NAME,
+    HART_PC,
+    HART_PRIVILEGE,
+    HART_SATP,
+    HART_DWARF_0
+};
+
+static const char *register_names(uint16_t machine)
+{
+    switch (machine) {
+    case EM_X86_64:
+        return "pc - - rax rdx rcx rbx rsi rdi rbp rsp r8 r9 r10 r11 r12 r13 r14 r15 rip";
+    case EM_AARCH64:
+        return "pc - - x0" X1_TO_X30 " sp";
+    case EM_RISCV:
+        return "pc priv satp x0" X1_TO_X30 " x31";
+    default:
+        return "pc - -";
+    }
+}
+
+static bool read_hart(void *context, uint64_t id, struct st_hart *hart)
+{
+    struct st_gdb_link *link = context;
+    const struct st_gdb_message *answer = &link->answer;
+    if (!ask(link, "hart", register_names(link->machine), (uint64_t[3]){id}) ||
+        answer->words.count < HART_DWARF_0) {
+        return false;
+    }
+
+    const struct st_slice *words = answer->words.items;
+    *hart = (struct st_hart){
+        .thread = {.tid = id, .registers.pc = st_gdb_number(answer, HART_PC)},
+        .privilege = words[HART_PRIVILEGE].length > 0
+                         ? (enum st_privilege)(st_gdb_number(answer, HART_PRIVILEGE) & 3)
+                         : ST_PRIVILEGE_NONE,
+        .satp = st_gdb_number(answer, HART_SATP),
+    };
+    (void)snprintf(hart->thread.name, sizeof hart->thread.name, "%s", words[HART_NAME].text);
+    for (unsigned i = 0; i < st_min(answer->words.count - HART_DWARF_0, ST_REGISTER_COUNT); i++) {
+        if (words[HART_DWARF_0 + i].length > 0) {
+            st_register_set(&hart->thread.registers, i, st_gdb_number(answer, HART_DWARF_0 + i));
+        }
+    }
+    return true;
+}
+
+static bool read_register(void *context, uint64_t id, const char *name, uint64_t *value)
+{
+    struct st_gdb_link *link = context;
+    bool is_known = ask(link, "hart", name, (uint64_t[3]){id}) &&
+                    link->answer.words.count > HART_NAME + 1 &&
+                    link->answer.words.items[HART_NAME + 1].length > 0;
+    *value = st_gdb_number(&link->answer, HART_NAME + 1);
+    return is_known;
+}
+
+static enum st_memory_status read_by(struct st_gdb_link *link, const char *question, uint64_t id,
+                                     uint64_t address, char *to, size_t size)
+{
+    for (size_t done = 0, part; done < size; done += part) {
+        part = st_min(size - done, LONGEST_WORD);
+        if (!ask(link, question, "", (uint64_t[3]){id, address + done, part}) ||
+            link->answer.words.items[0].length != part) {
+            return ST_MEMORY_UNMAPPED;
+        }
+        memcpy(to + done, link->answer.words.items[0].text, part);
+    }
+    return ST_MEMORY_READ;
+}
+
+static enum st_memory_status read_virtual(void *context, uint64_t id, uint64_t runtime_addr,
+                                          void *to, size_t size)
+{
+    return read_by(context, "read", id, runtime_addr, to, size);
+}
+
+static enum st_memory_status read_physical(void *context, uint64_t physical_addr, void *to,
+                                           size_t size)
+{
+    return read_by(context, "read-physical", 0, physical_addr, to, size);
+}
+
+static bool set_breakpoint(void *context, uint64_t runtime_addr, unsigned size)
+{
+    return ask(context, "break", "", (uint64_t[3]){0, runtime_addr, size});
+}
+
+static bool clear_breakpoint(void *context, uint64_t runtime_addr, unsigned size)
+{
+    return ask(context, "clear", "", (uint64_t[3]){0, runtime_addr, size});
+}
+
+static bool ask_for_text(struct st_gdb_link *link, const char *question, const char *text,
+                         struct st_buffer *out)
+{
+    if (!ask(link, question, text, (uint64_t[3]){0})) {
+        return false;
+    }
+    st_put_bytes(out, link->answer.words.items[0].text, link->answer.words.items[0].length);
+    return !out->failed;
+}
+
+static bool monitor(void *context, const char *command, struct st_buffer *out)
+{
+    return ask_for_text(context, "monitor", command, out);
+}
+
+bool st_gdb_read_maps(struct st_gdb_link *link, struct st_buffer *out)
+{
+    return ask_for_text(link, "maps", "", out);
+}
+
+static bool check(void *context, struct st_error *err)
+{
+    const struct st_gdb_link *link = context;
+    if (link->is_broken) {
+        *err = link->broken;
+        return false;
+    }
+    return link->has_target || st_fail_as(err, ESRCH, "the program has ended");
+}
+
+struct st_debuggee st_gdb_debuggee(struct st_gdb_link *link)
+{
+    /* Also, a monitor command that failed during a hit would end GDB's `continue`. */
+    bool is_qemu = ask(link, "is-qemu", "", (uint64_t[3]){0});
+    return (struct st_debuggee){
+        .context = link,
+        .list_threads = list_threads,
+        .read_hart = read_hart,
+        .read_register = read_register,
+        .read = read_virtual,
+        .read_physical = is_qemu ? read_physical : NULL,
+        .set_breakpoint = set_breakpoint,
+        .clear_breakpoint = clear_breakpoint,
+        .check = check,
+        .monitor = is_qemu ? monitor : NULL,
+    };
+}

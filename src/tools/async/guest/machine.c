@@ -1,0 +1,153 @@
+#include "tools/async/guest/machine.h"
+
+#include "base/scan.h"
+
+#define BLOCK 1024 /* it fits one of QEMU's packets */
+#define UNREADABLE UINT64_MAX
+
+void st_machine_free(struct st_machine *machine)
+{
+    st_vec_free(&machine->ram);
+    st_map_free(&machine->blocks);
+    st_vec_free(&machine->bytes);
+}
+
+void st_machine_forget(struct st_machine *machine)
+{
+    st_map_free(&machine->blocks);
+    machine->bytes.count = 0;
+}
+
+bool st_machine_read_harts(const struct st_machine *machine, st_harts *harts)
+{
+    const struct st_debuggee *debuggee = machine->debuggee;
+    st_u64s ids = {0};
+    bool ok = debuggee->list_threads(debuggee->context, &ids);
+    ST_VEC_EACH (id, &ids) {
+        struct st_hart hart;
+        ok = ok && debuggee->read_hart(debuggee->context, *id, &hart) && st_vec_push(harts, hart);
+    }
+    st_vec_free(&ids);
+    return ok;
+}
+
+/* A line is like "0000000080000000-0000000087ffffff (prio 0, ram): name". */
+static void ask_for_ram(struct st_machine *machine)
+{
+    const struct st_debuggee *debuggee = machine->debuggee;
+    struct st_buffer map = {0};
+    machine->has_asked_for_ram = true;
+    if (debuggee->monitor) {
+        debuggee->monitor(debuggee->context, "info mtree -f", &map);
+    }
+    for (struct st_slice in = st_buffer_slice(&map); in.length;) {
+        struct st_slice line = st_slice_trim(st_scan_until(&in, '\n'));
+        uint64_t first;
+        uint64_t last;
+        if (st_scan_hex(&line, &first) && st_scan_literal(&line, "-") &&
+            st_scan_hex(&line, &last)) {
+            st_scan_until(&line, ',');
+            if (st_slice_starts(line, " ram)") || st_slice_starts(line, " rom")) {
+                (void)st_vec_push(&machine->ram, (struct st_address_range){first, last + 1});
+            }
+        }
+    }
+    st_buffer_free(&map);
+}
+
+bool st_machine_is_ram(struct st_machine *machine, uint64_t physical_addr)
+{
+    if (!machine->has_asked_for_ram) {
+        ask_for_ram(machine);
+    }
+    ST_VEC_EACH (range, &machine->ram) {
+        if (physical_addr >= range->start && physical_addr < range->end) {
+            return true;
+        }
+    }
+    return machine->ram.count == 0;
+}
+
+/* It lasts until the next call. NULL if it cannot be read. */
+static const uint8_t *block_at(struct st_machine *machine, uint64_t physical_addr)
+{
+    const struct st_debuggee *debuggee = machine->debuggee;
+    st_bytes *bytes = &machine->bytes;
+    uint64_t end = st_map_get(&machine->blocks, physical_addr);
+    if (!end) {
+        if (!debuggee->read_physical || !st_machine_is_ram(machine, physical_addr) ||
+            !st_vec_reserve(bytes, BLOCK)) {
+            return NULL;
+        }
+        bool is_read =
+            debuggee->read_physical(debuggee->context, physical_addr, bytes->items + bytes->count,
+                                    BLOCK) == ST_MEMORY_READ;
+        bytes->count += is_read ? BLOCK : 0;
+        end = is_read ? bytes->count : UNREADABLE;
+        st_map_put(&machine->blocks, physical_addr, end);
+    }
+    return end == UNREADABLE ? NULL : bytes->items + end - BLOCK;
+}
+
+/* The bytes must lie in one block. */
+static bool read_physical(void *machine, uint64_t physical_addr, void *to, size_t size)
+{
+    const uint8_t *block = block_at(machine, physical_addr - physical_addr % BLOCK);
+    if (block) {
+        memcpy(to, block + physical_addr % BLOCK, size);
+    }
+    return block != NULL;
+}
+
+struct st_view st_view_of_hart(struct st_machine *machine, const struct st_hart *hart)
+{
+    struct st_view view = {machine, .asks_hart = true, .hart = hart->thread.tid};
+    if (hart->privilege <= ST_PRIVILEGE_SUPERVISOR) {
+        st_rv_tables_of(hart->satp, machine->xlen, &view.tables);
+        view.is_user = view.tables.levels && hart->privilege == ST_PRIVILEGE_USER;
+    }
+    return view;
+}
+
+struct st_view st_view_in_bulk(struct st_view view)
+{
+    view.asks_hart &= !view.machine->debuggee->read_physical;
+    return view;
+}
+
+bool st_view_translate(const struct st_view *view, uint64_t runtime_addr,
+                       struct st_rv_mapping *mapping)
+{
+    return st_rv_translate(view->tables, runtime_addr, read_physical, view->machine, mapping) &&
+           !(mapping->flags & ST_RV_PAGE_USER) == !view->is_user;
+}
+
+enum st_memory_status st_view_read(const struct st_view *view, uint64_t runtime_addr, void *to,
+                                   size_t size)
+{
+    const struct st_debuggee *debuggee = view->machine->debuggee;
+    if (view->asks_hart) {
+        return debuggee->read(debuggee->context, view->hart, runtime_addr, to, size);
+    }
+    for (size_t done = 0; done < size;) {
+        struct st_rv_mapping mapping;
+        uint64_t at = runtime_addr + done;
+        size_t piece = st_min(size - done, BLOCK - at % BLOCK);
+        if (!st_view_translate(view, at, &mapping) ||
+            !read_physical(view->machine, mapping.physical_addr, (uint8_t *)to + done, piece)) {
+            return ST_MEMORY_UNMAPPED;
+        }
+        done += piece;
+    }
+    return ST_MEMORY_READ;
+}
+
+static enum st_memory_status read_view(void *view, uint64_t runtime_addr, void *to, size_t size)
+{
+    return st_view_read(view, runtime_addr, to, size);
+}
+
+struct st_memory st_view_memory(struct st_view *view)
+{
+    return (struct st_memory){.read = read_view, .context = view};
+}

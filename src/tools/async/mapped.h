@@ -1,0 +1,27 @@
+/* What a snapshot needs to know of a Linux process's mappings: its Rust modules, and its heaps. */
+#pragma once
+
+#include "tools/async/snapshot.h"
+#include "symbolize/address_space.h"
+
+typedef ST_VEC(struct st_async_range) st_async_ranges;
+
+/* A zeroed one is empty. */
+struct st_async_mapped {
+    ST_VEC(struct st_async_module) modules;
+    st_async_ranges ranges; /* the writable ones */
+    struct st_async_range libc_data;
+
+    ST_VEC(struct st_async_catalog *) catalogs; /* private: all that were ever opened */
+};
+
+/*
+ * Brings it up to date with the mappings, whose files the space opens. If no module has a catalog,
+ * it fails as st_async_catalog_open does.
+ */
+bool st_async_mapped_update(struct st_async_mapped *mapped, struct st_address_space *space,
+                            const st_mappings *mappings, struct st_error *err);
+void st_async_mapped_free(struct st_async_mapped *mapped);
+
+/* Sets the target's modules, ranges and libc_data. */
+void st_async_mapped_describe(const struct st_async_mapped *mapped, struct st_async_target *target);

@@ -1,0 +1,269 @@
+#include "tools/async/output/rows.h"
+
+#include "base/dict.h"
+
+#define NO_ROW UINT32_MAX
+#define RECENT_NODES 256
+
+struct recent {
+    const struct st_async_node *node;
+    uint32_t shape;
+};
+
+struct subtree {
+    uint32_t shape; /* a number that equal ones share, whatever the order of their children */
+    uint32_t child_count;
+    uint32_t row;
+    bool has_details;
+};
+
+struct grouping {
+    const struct st_async_tree *tree;
+    ST_VEC(struct subtree) subtrees; /* by node */
+    st_u32s parents;                 /* by node */
+    st_u32s shapes;                  /* a stack of those whose parents are still to come */
+    struct st_map text_numbers;      /* by address; most nodes share their texts */
+    struct st_dict texts;            /* the same by content */
+    struct st_map pairs;
+    uint32_t last_number;
+    struct recent recent[RECENT_NODES];
+    struct st_map rows; /* by the parent's row and the shape */
+    bool out_of_memory;
+};
+
+static uint64_t number_text(struct grouping *grouping, const char *text)
+{
+    uint64_t number = text ? st_map_get(&grouping->text_numbers, (uintptr_t)text) : 0;
+    if (text && number == 0) {
+        struct st_key content = ST_KEY(st_text_slice(text));
+        number = st_dict_get(&grouping->texts, content) ?: ++grouping->last_number;
+        grouping->out_of_memory |= !st_dict_put(&grouping->texts, content, number) ||
+                                   !st_map_put(&grouping->text_numbers, (uintptr_t)text, number);
+    }
+    return number;
+}
+
+/* Each pair of 32-bit numbers gets a number of its own. */
+static uint32_t pair(struct grouping *grouping, uint64_t first, uint64_t second)
+{
+    uint64_t number = st_map_get(&grouping->pairs, first << 32 | second);
+    if (number == 0) {
+        number = ++grouping->last_number;
+        grouping->out_of_memory |= !st_map_put(&grouping->pairs, first << 32 | second, number);
+    }
+    return (uint32_t)number;
+}
+
+static int compare_numbers(const void *left, const void *right)
+{
+    uint32_t a = *(const uint32_t *)left;
+    uint32_t b = *(const uint32_t *)right;
+    return (a > b) - (a < b);
+}
+
+static uint32_t flags_of(const struct st_async_node *node)
+{
+    return (uint32_t)node->kind << 24 | (uint32_t)node->edge << 16 | (uint32_t)node->state << 8 |
+           (uint32_t)(node->note != NULL) << 1 | (node->blocking_polls != 0);
+}
+
+/* The shape of a node without its children. Most repeat one that has the very same texts. */
+static uint32_t own_shape(struct grouping *grouping, const struct st_async_node *node)
+{
+    struct recent *recent = &grouping->recent[st_map_home((uintptr_t)node->type) % RECENT_NODES];
+    const struct st_async_node *twin = recent->node;
+    if (twin && twin->type == node->type && twin->name == node->name && twin->file == node->file &&
+        twin->place == node->place && twin->line == node->line &&
+        twin->instances == node->instances && flags_of(twin) == flags_of(node)) {
+        return recent->shape;
+    }
+
+    uint32_t shape = pair(grouping, node->line, flags_of(node));
+    shape = pair(grouping, shape, pair(grouping, node->instances >> 32, (uint32_t)node->instances));
+    const char *texts[] = {node->name, node->type, node->file, node->place};
+    for (size_t i = 0; i < ST_COUNT(texts); i++) {
+        shape = pair(grouping, shape, number_text(grouping, texts[i]));
+    }
+    *recent = (struct recent){node, shape};
+    return shape;
+}
+
+/* It sorts the shapes of the node's children. */
+static uint32_t shape_of(struct grouping *grouping, const struct st_async_node *node,
+                         uint32_t *children, size_t child_count)
+{
+    uint32_t shape = own_shape(grouping, node);
+    if (child_count > 1) {
+        qsort(children, child_count, sizeof *children, compare_numbers);
+    }
+    for (size_t i = 0; i < child_count; i++) {
+        shape = pair(grouping, shape, children[i]);
+    }
+    return pair(grouping, shape, child_count);
+}
+
+static void find_shapes(struct grouping *grouping)
+{
+    const struct st_async_node *nodes = grouping->tree->nodes.items;
+    struct subtree *subtrees = grouping->subtrees.items;
+    uint32_t *parents = grouping->parents.items;
+    for (uint32_t i = 0; i < grouping->subtrees.count; i++) {
+        parents[i] = i - 1;
+        while (parents[i] != NO_ROW && nodes[parents[i]].depth >= nodes[i].depth) {
+            parents[i] = parents[parents[i]];
+        }
+        subtrees[i] = (struct subtree){0};
+    }
+
+    uint32_t *shapes = grouping->shapes.items;
+    for (size_t i = grouping->subtrees.count, top = 0; i-- > 0;) {
+        top -= subtrees[i].child_count;
+        subtrees[i].shape = shape_of(grouping, &nodes[i], shapes + top, subtrees[i].child_count);
+        shapes[top++] = subtrees[i].shape;
+        subtrees[i].has_details |= nodes[i].cid || nodes[i].note || nodes[i].local_count;
+        if (parents[i] != NO_ROW) {
+            subtrees[parents[i]].child_count++;
+            subtrees[parents[i]].has_details |= subtrees[i].has_details;
+        }
+    }
+}
+
+static struct st_async_row row_of(const struct st_async_node *node)
+{
+    return (struct st_async_row){
+        .node = node,
+        .members = 1,
+        .count = 1,
+        .lowest_cid = node->cid,
+        .highest_cid = node->cid,
+        .fewest_polls = node->polls,
+        .most_polls = node->polls,
+        .poll_ns = node->poll_ns,
+        .longest_poll_ns = node->longest_poll_ns,
+        .blocking_polls = node->blocking_polls,
+    };
+}
+
+static bool same_text(const char *left, const char *right)
+{
+    return left == right || (left && right && strcmp(left, right) == 0);
+}
+
+static bool same_details(const struct st_async_node *left, const struct st_async_node *right)
+{
+    bool same = same_text(left->note, right->note) && left->local_count == right->local_count;
+    for (size_t i = 0; same && i < left->local_count; i++) {
+        same = same_text(left->locals[i].value, right->locals[i].value);
+    }
+    return same;
+}
+
+static void add_member(struct st_async_row *row, const struct st_async_node *node)
+{
+    row->members++;
+    if (node->cid) {
+        row->lowest_cid = row->lowest_cid ? st_min(row->lowest_cid, node->cid) : node->cid;
+        row->highest_cid = st_max(row->highest_cid, node->cid);
+    }
+    row->most_polls = st_max(row->most_polls, node->polls);
+    row->fewest_polls = row->most_polls == ST_POLLS_UNKNOWN
+                            ? ST_POLLS_UNKNOWN
+                            : st_min(row->fewest_polls, node->polls);
+    row->poll_ns += node->poll_ns;
+    row->longest_poll_ns = st_max(row->longest_poll_ns, node->longest_poll_ns);
+    row->blocking_polls += node->blocking_polls;
+    row->details_differ = row->details_differ || !same_details(row->node, node);
+}
+
+/* Equal subtrees have equal children, so a row's first member makes all the rows below it. */
+static bool gather(struct grouping *grouping, struct st_async_rows *rows)
+{
+    struct subtree *subtrees = grouping->subtrees.items;
+    rows->groups.count = 0;
+    if (!st_map_reset(&grouping->rows, 0)) {
+        return false;
+    }
+
+    for (size_t i = 0; i < grouping->subtrees.count; i++) {
+        const struct st_async_node *node = &grouping->tree->nodes.items[i];
+        uint32_t parent = grouping->parents.items[i];
+        uint64_t key =
+            (uint64_t)subtrees[i].shape << 32 | (parent == NO_ROW ? NO_ROW : subtrees[parent].row);
+        uint64_t found = st_map_get(&grouping->rows, key);
+        if (found) {
+            add_member(&rows->groups.items[found - 1], node);
+        } else if (!st_vec_push(&rows->groups, row_of(node)) ||
+                   !st_map_put(&grouping->rows, key, rows->groups.count)) {
+            return false;
+        }
+        subtrees[i].row = (uint32_t)(found ? found : rows->groups.count) - 1;
+    }
+    return true;
+}
+
+/* Gives each subtree of a small group a shape of its own. False if there was none. */
+static bool set_apart(struct grouping *grouping, const struct st_async_rows *rows)
+{
+    bool any = false;
+    for (size_t i = 0; i < grouping->subtrees.count; i++) {
+        struct subtree *subtree = &grouping->subtrees.items[i];
+        uint64_t members = rows->groups.items[subtree->row].members;
+        if (subtree->has_details && members > 1 && members <= ST_MOST_KEPT_APART) {
+            subtree->shape = ++grouping->last_number;
+            any = true;
+        }
+    }
+    return any;
+}
+
+static void count_per_parent(const struct grouping *grouping, struct st_async_rows *rows)
+{
+    ST_VEC_EACH (row, &rows->groups) {
+        uint32_t parent = grouping->parents.items[row->node - grouping->tree->nodes.items];
+        row->count = row->members;
+        if (parent != NO_ROW) {
+            row->count /= rows->groups.items[grouping->subtrees.items[parent].row].members;
+        }
+    }
+}
+
+bool st_async_rows_make(struct st_async_rows *rows, const struct st_async_tree *tree, bool groups)
+{
+    *rows = (struct st_async_rows){.tree = tree, .count = tree->nodes.count};
+    if (!groups) {
+        return true;
+    }
+
+    struct grouping grouping = {.tree = tree};
+    bool ok = tree->nodes.count < NO_ROW && st_vec_resize(&grouping.subtrees, tree->nodes.count) &&
+              st_vec_resize(&grouping.parents, tree->nodes.count) &&
+              st_vec_resize(&grouping.shapes, tree->nodes.count);
+    if (ok) {
+        find_shapes(&grouping);
+        ok = !grouping.out_of_memory && gather(&grouping, rows) &&
+             (!set_apart(&grouping, rows) || gather(&grouping, rows));
+    }
+    if (ok) {
+        count_per_parent(&grouping, rows);
+    }
+    rows->count = rows->groups.count;
+
+    st_vec_free(&grouping.subtrees);
+    st_vec_free(&grouping.parents);
+    st_vec_free(&grouping.shapes);
+    st_map_free(&grouping.text_numbers);
+    st_dict_free(&grouping.texts);
+    st_map_free(&grouping.pairs);
+    st_map_free(&grouping.rows);
+    return ok;
+}
+
+void st_async_rows_free(struct st_async_rows *rows)
+{
+    st_vec_free(&rows->groups);
+}
+
+struct st_async_row st_async_row_at(const struct st_async_rows *rows, size_t index)
+{
+    return rows->groups.count ? rows->groups.items[index] : row_of(&rows->tree->nodes.items[index]);
+}

@@ -1,0 +1,522 @@
+#include "tools/async/session.h"
+
+#include <inttypes.h>
+
+#include "tools/async/guest/span.h"
+#include "tools/async/tracing/merged.h"
+#include "arch/riscv/decode.h"
+#include "module/find.h"
+#include "arch/arch.h"
+
+#define THREAD_POINTER 4          /* x4 */
+#define STACK_REACH (64 * ST_KIB) /* a stack pointer further down is on another stack */
+#define SECOND_TRY 16             /* the hits in a space at which its owner is sought again */
+#define LAST_TRY 256
+
+/* The outermost future of the kernel that a hart has entered last. */
+struct hart_root {
+    uint64_t hart;
+    uint64_t sp;
+    struct st_driver driver;
+};
+
+struct watch {
+    const struct st_program *program;
+    uint64_t runtime_addr;
+    const char *function;
+};
+
+struct st_session {
+    struct st_async_spaces spaces;
+    const struct st_debuggee *debuggee;
+    const struct st_settings *settings;
+    bool is_tracing;
+    bool was_traced;
+    struct st_map breakpoints; /* by runtime address: the size of its instruction, plus one */
+    ST_VEC(struct watch) watches;
+    const char *watched;
+    ST_VEC(struct hart_root) hart_roots;
+    struct st_arena arena;
+};
+
+#define EACH_PROGRAM(program, session)                                                             \
+    for (struct st_program *program = (session)->spaces.programs;                                  \
+         (program) < (session)->spaces.programs + (session)->spaces.program_count; (program)++)
+
+static bool check_machine(struct st_session *session, const struct st_program *program,
+                          struct st_error *err)
+{
+    const struct st_elf *elf = program->module->elf;
+    const struct st_program *first = &session->spaces.programs[0];
+    unsigned xlen = elf->is_64 ? 64 : 32;
+    if (!st_arch_of_elf(elf) || elf->machine != first->module->elf->machine ||
+        elf->is_64 != first->module->elf->is_64) {
+        return program == first
+                   ? st_fail(err, "%s: is for a machine that we do not know", program->given.path)
+                   : st_fail(err, "%s: is for another machine than %s", program->given.path,
+                             first->given.path);
+    }
+    const struct st_debuggee *debuggee = session->debuggee;
+    if ((debuggee->machine && debuggee->machine != elf->machine) ||
+        (debuggee->word_size && debuggee->word_size != xlen / 8)) {
+        return st_fail(err, "%s: is for another machine than the %u-bit %starget at %s",
+                       program->given.path, debuggee->word_size * 8,
+                       debuggee->machine == EM_RISCV ? "RISC-V " : "", debuggee->name);
+    }
+    session->spaces.machine.xlen = xlen;
+    return true;
+}
+
+/* Programs in other languages may stand beside those in Rust. */
+static bool open_catalogs(struct st_session *session, struct st_error *err)
+{
+    bool has_any = false;
+    for (int pass = 0; pass < 2; pass++) {
+        EACH_PROGRAM (program, session) {
+            if (program->catalog || (pass == 1 && !has_any)) {
+                continue;
+            }
+            program->catalog = st_async_catalog_open(program->module, err);
+            if (!program->catalog && err->code != ENODATA) {
+                return false;
+            }
+            if (!program->catalog && pass == 1) {
+                st_warn(&session->settings->warner, "%s", err->message);
+            }
+            has_any |= program->catalog != NULL;
+        }
+    }
+    return has_any;
+}
+
+static bool open_programs(struct st_session *session, const struct st_session_options *options,
+                          struct st_error *err)
+{
+    struct st_async_spaces *spaces = &session->spaces;
+    if (options->program_count == 0 || options->program_count > ST_SESSION_MAX_PROGRAMS) {
+        return st_fail(err, "name from 1 to %d programs", ST_SESSION_MAX_PROGRAMS);
+    }
+    spaces->programs = calloc(options->program_count, sizeof *spaces->programs);
+    spaces->instances = st_instances_new(0);
+    if (!spaces->programs || !spaces->instances) {
+        return st_fail_memory(err);
+    }
+    for (size_t i = 0; i < options->program_count; i++) {
+        struct st_program *program = &spaces->programs[spaces->program_count++];
+        if (!st_program_open(program, &options->programs[i], options->settings, err) ||
+            !check_machine(session, program, err)) {
+            return false;
+        }
+    }
+    return open_catalogs(session, err) &&
+           (st_programs_mark(spaces->programs, spaces->program_count) || st_fail_memory(err));
+}
+
+struct st_session *st_session_open(const struct st_session_options *options, struct st_error *err)
+{
+    struct st_session *session = calloc(1, sizeof *session);
+    if (!session) {
+        (void)st_fail_memory(err);
+        return NULL;
+    }
+    st_arena_init(&session->arena);
+    session->debuggee = options->debuggee;
+    session->settings = options->settings;
+    session->spaces.machine.debuggee = options->debuggee;
+    session->spaces.arena = &session->arena;
+    if (!open_programs(session, options, err)) {
+        st_session_close(session);
+        return NULL;
+    }
+    return session;
+}
+
+void st_session_close(struct st_session *session)
+{
+    if (!session) {
+        return;
+    }
+    st_instances_free(session->spaces.instances);
+    EACH_PROGRAM (program, session) {
+        st_program_close(program);
+    }
+    free(session->spaces.programs);
+    st_spaces_free(&session->spaces);
+    st_map_free(&session->breakpoints);
+    st_vec_free(&session->watches);
+    st_vec_free(&session->hart_roots);
+    st_arena_free(&session->arena);
+    free(session);
+}
+
+/* For a call that has failed: the debuggee's cause, if it has one. */
+static bool fail(struct st_session *session, struct st_error *err)
+{
+    return session->debuggee->check(session->debuggee->context, err) && st_fail_memory(err);
+}
+
+/* `present` has the breakpoints that the debuggee has already, besides those of the session. */
+static bool want_breakpoint(struct st_session *session, const struct st_map *present,
+                            const struct st_program *program, uint64_t runtime_addr)
+{
+    const struct st_debuggee *debuggee = session->debuggee;
+    if (st_map_get(&session->breakpoints, runtime_addr)) {
+        return true;
+    }
+    uint64_t entry = present ? st_map_get(present, runtime_addr) : 0;
+    if (!entry) {
+        struct st_slice code = st_program_bytes(program, runtime_addr, 1);
+        bool is_riscv = program->module->elf->machine == EM_RISCV && code.length;
+        unsigned size = is_riscv ? st_rv_size((uint8_t)code.text[0]) : 0;
+        entry = debuggee->set_breakpoint(debuggee->context, runtime_addr, size) ? size + 1 : 0;
+    }
+    return entry && st_map_put(&session->breakpoints, runtime_addr, entry);
+}
+
+static bool arm_new_probes(struct st_session *session, const struct st_map *present,
+                           struct st_program *program)
+{
+    bool ok = true;
+    while (ok && program->plan && program->armed_count < program->plan->probes.count) {
+        const struct st_probe *probe = &program->plan->probes.items[program->armed_count++];
+        ok = want_breakpoint(session, present, program, probe->elf_addr + program->given.bias);
+    }
+    return ok;
+}
+
+/* A new process may get the tables of one that has ended, and only its start shows that. Or 0. */
+static uint64_t entry_of(const struct st_session *session, const struct st_program *program)
+{
+    const struct st_elf *elf = program->module->elf;
+    uint64_t entry = elf->entry + program->given.bias;
+    bool may_be_process = elf->machine == EM_RISCV && session->spaces.program_count > 1;
+    return may_be_process && program->plan && program->plan->probes.count > 0 &&
+                   st_program_has_code(program, entry)
+               ? entry
+               : 0;
+}
+
+/* Sets and clears what it takes for the debuggee to have just the breakpoints that are wanted. */
+static bool rearm(struct st_session *session, struct st_error *err)
+{
+    const struct st_debuggee *debuggee = session->debuggee;
+    struct st_map old = session->breakpoints;
+    session->breakpoints = (struct st_map){0};
+    bool ok = true;
+    EACH_PROGRAM (program, session) {
+        program->armed_count = 0;
+        ok = ok && (!session->is_tracing || arm_new_probes(session, &old, program));
+        ok = ok && (!session->is_tracing || !entry_of(session, program) ||
+                    want_breakpoint(session, &old, program, entry_of(session, program)));
+    }
+    ST_VEC_EACH (watch, &session->watches) {
+        ok = ok && want_breakpoint(session, &old, watch->program, watch->runtime_addr);
+    }
+    for (size_t i = 0; old.entries && i <= old.mask; i++) {
+        struct st_map_entry entry = old.entries[i];
+        if (entry.value && !st_map_get(&session->breakpoints, entry.key)) {
+            ok &=
+                debuggee->clear_breakpoint(debuggee->context, entry.key, (unsigned)entry.value - 1);
+        }
+    }
+    st_map_free(&old);
+    return ok || fail(session, err);
+}
+
+static bool read_functions(struct st_session *session, struct st_error *err)
+{
+    if (!session->debuggee->set_breakpoint) {
+        return st_fail(err, "%s cannot run, so it cannot be traced", session->debuggee->name);
+    }
+    EACH_PROGRAM (program, session) {
+        if (program->catalog && !program->functions &&
+            !(program->functions = st_functions_read(program->module, err))) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool check_whitelist(struct st_session *session, const struct st_whitelist *whitelist,
+                            struct st_error *err)
+{
+    struct st_functions *all[ST_SESSION_MAX_PROGRAMS];
+    size_t count = 0;
+    EACH_PROGRAM (program, session) {
+        all[count] = program->functions;
+        count += program->functions != NULL;
+    }
+    return st_whitelist_check(whitelist, all, count, &session->settings->warner, err);
+}
+
+static bool make_plans(struct st_session *session, const struct st_plan_options *options,
+                       struct st_plan **plans, struct st_error *err)
+{
+    bool has_root = false;
+    for (size_t i = 0; i < session->spaces.program_count; i++) {
+        const struct st_program *program = &session->spaces.programs[i];
+        if (!program->functions) {
+            continue;
+        }
+        plans[i] = st_plan_open(program->functions, options, err);
+        if (!plans[i]) {
+            return false;
+        }
+        has_root |= plans[i]->has_root;
+    }
+    return has_root || !options->root ||
+           st_fail(err, "no program has a function called %s; `async list` shows their names",
+                   options->root);
+}
+
+bool st_session_trace(struct st_session *session, const struct st_whitelist *whitelist,
+                      const char *root, struct st_error *err)
+{
+    struct st_plan *plans[ST_SESSION_MAX_PROGRAMS] = {0};
+    struct st_plan_options options = {whitelist, root};
+    bool ok = read_functions(session, err) && check_whitelist(session, whitelist, err) &&
+              make_plans(session, &options, plans, err);
+    for (size_t i = 0; i < session->spaces.program_count; i++) {
+        struct st_program *program = &session->spaces.programs[i];
+        st_plan_close(ok ? program->plan : plans[i]);
+        program->plan = ok ? plans[i] : program->plan;
+    }
+    if (!ok) {
+        return false;
+    }
+    EACH_PROGRAM (program, session) {
+        if (program->plan && !st_instances_note_plan(session->spaces.instances, program->plan)) {
+            return st_fail_memory(err);
+        }
+    }
+    if (session->was_traced && !session->is_tracing) {
+        st_instances_note_gap(session->spaces.instances);
+    }
+    session->is_tracing = session->was_traced = true;
+    return rearm(session, err);
+}
+
+void st_session_note_start(struct st_session *session)
+{
+    st_instances_note_start(session->spaces.instances);
+}
+
+bool st_session_stop_tracing(struct st_session *session, struct st_error *err)
+{
+    session->is_tracing = false;
+    session->watches.count = 0;
+    return rearm(session, err);
+}
+
+static bool watch_in(struct st_session *session, const struct st_program *program, const char *name,
+                     bool *is_complete)
+{
+    st_u64s entries = {0};
+    struct st_found_symbol symbol;
+    bool ok =
+        !program->functions || st_probes_entries(program->functions, name, &entries, is_complete);
+    if (ok && entries.count == 0 &&
+        st_module_find_symbol(program->module, st_slice_of(name), &symbol) == 0 &&
+        symbol.space == ST_SPACE_CODE) {
+        ok = st_vec_push(&entries, symbol.elf_addr);
+    }
+    ST_VEC_EACH (entry, &entries) {
+        ok = ok && st_vec_push(&session->watches,
+                               (struct watch){program, *entry + program->given.bias, name});
+    }
+    st_vec_free(&entries);
+    return ok;
+}
+
+bool st_session_watch(struct st_session *session, const char *function, struct st_error *err)
+{
+    size_t before = session->watches.count;
+    bool is_complete = true;
+    if (!read_functions(session, err)) {
+        return false;
+    }
+    EACH_PROGRAM (program, session) {
+        if (program->functions && !st_merged_check_unshared(program->functions, function, err)) {
+            return false;
+        }
+        if (!watch_in(session, program, function, &is_complete)) {
+            return st_fail_memory(err);
+        }
+    }
+    if (session->watches.count == before) {
+        return is_complete ? st_fail(err, "no program has a function called %s", function)
+                           : st_fail(err, "%s is inlined wherever it is called", function);
+    }
+    if (!is_complete) {
+        st_warn(&session->settings->warner, "inlined calls of %s give no snapshot", function);
+    }
+    return rearm(session, err);
+}
+
+static struct hart_root *root_of(struct st_session *session, const struct st_hart *hart)
+{
+    ST_VEC_EACH (root, &session->hart_roots) {
+        if (root->hart == hart->thread.tid) {
+            return root;
+        }
+    }
+    return st_vec_push(&session->hart_roots, (struct hart_root){hart->thread.tid})
+               ? st_vec_last(&session->hart_roots)
+               : NULL;
+}
+
+static void note_kernel_poll(struct hart_root *root, const struct st_program *program,
+                             const struct st_registers *registers, unsigned xlen)
+{
+    const struct st_probe *probe =
+        st_plan_probe_at(program->plan, registers->pc - program->given.bias);
+    uint64_t sp = registers->values[ST_RV_SP];
+    if (probe && probe->role == ST_PROBE_ENTER && probe->function->kind != ST_FUNCTION_SYNC &&
+        (sp >= root->sp || root->sp - sp > STACK_REACH)) {
+        uint64_t future = registers->values[probe->future.base] + (uint64_t)probe->future.offset;
+        root->sp = sp;
+        root->driver = (struct st_driver){probe->function->type, st_rv_wrap(future, xlen)};
+    }
+}
+
+/* A hart gets to user code from inside the poll of the kernel that it began last. */
+static bool note_driver(struct st_session *session, const struct st_program *program,
+                        struct st_async_space *space, const struct st_hart *hart)
+{
+    struct hart_root *root = root_of(session, hart);
+    if (root && !space->view.is_user) {
+        note_kernel_poll(root, program, &hart->thread.registers, session->spaces.machine.xlen);
+    } else if (root && root->driver.type) {
+        space->has_several_drivers |=
+            space->driver.type && (space->driver.type != root->driver.type ||
+                                   space->driver.runtime_addr != root->driver.runtime_addr);
+        space->driver = root->driver;
+    }
+    return root != NULL;
+}
+
+/* A future may not show its process before it has suspended, so this tries a few times. */
+static bool seek_owner(struct st_session *session, struct st_async_space *space,
+                       const struct st_hart *hart)
+{
+    uint64_t hits = ++space->hit_count;
+    bool is_due = hits == 1 || hits == SECOND_TRY || hits == LAST_TRY;
+    return !is_due || space->owner.type || !space->view.is_user ||
+           !session->debuggee->read_physical || st_span_find_owner(&session->spaces, space, hart);
+}
+
+static bool count_hit(struct st_session *session, struct st_program *program,
+                      struct st_async_space *space, const struct st_hart *hart)
+{
+    const struct st_registers *registers = &hart->thread.registers;
+    uint64_t elf_addr = registers->pc - program->given.bias;
+    if (session->is_tracing && space->view.is_user && registers->pc == entry_of(session, program)) {
+        st_spaces_restart(&session->spaces, space, (size_t)(program - session->spaces.programs));
+    }
+    if (!session->is_tracing || !program->plan || !st_plan_probe_at(program->plan, elf_addr)) {
+        return true;
+    }
+
+    /* A user's thread may move to another hart in the middle of a poll. */
+    struct st_memory memory = st_view_memory(&space->view);
+    struct st_moment moment = {
+        space->number, space->view.is_user ? registers->values[THREAD_POINTER] : hart->thread.tid};
+    return (hart->privilege == ST_PRIVILEGE_NONE || note_driver(session, program, space, hart)) &&
+           st_instances_hit(session->spaces.instances, program->plan, elf_addr, &moment, registers,
+                            &memory) &&
+           arm_new_probes(session, NULL, program) && seek_owner(session, space, hart);
+}
+
+enum st_hit st_session_hit(struct st_session *session, const struct st_hart *hart,
+                           struct st_error *err)
+{
+    uint64_t pc = hart->thread.registers.pc;
+    if (!st_map_get(&session->breakpoints, pc)) {
+        return ST_HIT_FOREIGN;
+    }
+    struct st_async_space *space;
+    st_machine_forget(&session->spaces.machine);
+    struct st_program *program = st_spaces_place(&session->spaces, hart, &space);
+    if ((program && !count_hit(session, program, space, hart)) || session->spaces.out_of_memory ||
+        !st_spaces_are_readable(&session->spaces)) {
+        fail(session, err);
+        return ST_HIT_FAILED;
+    }
+    ST_VEC_EACH (watch, &session->watches) {
+        if (watch->program == program && watch->runtime_addr == pc) {
+            session->watched = watch->function;
+            return ST_HIT_WATCHED;
+        }
+    }
+    return ST_HIT_HANDLED;
+}
+
+const char *st_session_watched(const struct st_session *session)
+{
+    return session->watched;
+}
+
+size_t st_session_program_of(struct st_session *session, const struct st_hart *hart)
+{
+    struct st_async_space *space;
+    st_machine_forget(&session->spaces.machine);
+    const struct st_program *program = st_spaces_place(&session->spaces, hart, &space);
+    return program ? (size_t)(program - session->spaces.programs) : ST_NO_PROGRAM;
+}
+
+bool st_session_snapshot(struct st_session *session, bool wants_locals, struct st_async_tree *tree,
+                         struct st_error *err)
+{
+    st_machine_forget(&session->spaces.machine);
+    tree->target = st_text_new(&tree->arena, st_slice_of(session->debuggee->name));
+    return st_span_levels(&session->spaces, wants_locals, tree, err);
+}
+
+bool st_session_check_programs(struct st_session *session, bool is_final, struct st_error *err)
+{
+    const struct st_warner *warner = &session->settings->warner;
+    bool has_any = false;
+    EACH_PROGRAM (program, session) {
+        has_any |= program->was_found;
+        if (program->was_found || program->was_reported || !(program->has_difference || is_final)) {
+            continue;
+        }
+        program->was_reported = true;
+        if (program->has_difference) {
+            st_warn(warner,
+                    "%s does not match the target's memory, which differs at 0x%" PRIx64
+                    "; is it another build?",
+                    program->given.path, program->difference);
+        } else {
+            st_warn(warner, "%s was not seen in the target's memory", program->given.path);
+        }
+    }
+    return has_any || !is_final ||
+           st_fail(err, "%s: none of the programs is in the target's memory",
+                   session->debuggee->name);
+}
+
+bool st_session_seek_kernel(struct st_session *session, struct st_error *err)
+{
+    st_harts harts = {0};
+    st_machine_forget(&session->spaces.machine);
+    bool ok = st_machine_read_harts(&session->spaces.machine, &harts);
+    if (ok) {
+        st_spaces_survey_kernel(&session->spaces, harts.items, harts.count);
+    }
+    st_vec_free(&harts);
+    return ok ? st_session_check_programs(session, false, err) : fail(session, err);
+}
+
+bool st_session_annotate(struct st_session *session, struct st_async_tree *tree,
+                         struct st_error *err)
+{
+    struct st_instances *instances = session->spaces.instances;
+    struct st_moment now = {session->spaces.kernel.number};
+    bool ok = true;
+    EACH_PROGRAM (program, session) {
+        ok = ok && (!program->plan || st_instances_decorate(instances, program->plan, &now, tree, 0,
+                                                            tree->nodes.count));
+    }
+    return (ok && st_instances_report(instances, ST_HISTORY_BRIEF, tree)) || st_fail_memory(err);
+}

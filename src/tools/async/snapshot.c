@@ -1,0 +1,267 @@
+#include "tools/async/snapshot.h"
+
+#include "tools/async/snapshot/walker.h"
+#include "base/text.h"
+
+#define MOST_STEPS (1ULL << 29)
+#define LAST_RANK (ST_PROOF_STARTED + 2)
+
+const char *st_walker_text(struct st_walker *self)
+{
+    const char *text = st_text_new(&self->tree->arena, st_buffer_slice(&self->text));
+    self->out_of_memory |= !text || self->text.failed;
+    st_buffer_clear(&self->text);
+    return text;
+}
+
+void st_add_finding(struct st_walker *self)
+{
+    const char *finding = st_walker_text(self);
+    self->out_of_memory |= !finding || !st_vec_push(&self->tree->findings, finding);
+}
+
+static void begin(struct st_walker *self, const struct st_async_target *target,
+                  struct st_async_tree *tree)
+{
+    *self = (struct st_walker){target, tree, .steps_left = MOST_STEPS};
+    self->stacks = calloc(target->thread_count + 1, sizeof *self->stacks);
+    self->out_of_memory = !self->stacks;
+    st_value_reader_init(&self->reader, target);
+}
+
+/* False if memory ran out at any time. */
+static bool end(struct st_walker *self)
+{
+    bool ok = !self->out_of_memory && !self->reader.memory.out_of_memory;
+    for (size_t i = 0; i < self->target->module_count; i++) {
+        const struct st_async_catalog *catalog = self->target->modules[i].catalog;
+        ok = ok && !catalog->out_of_memory && !catalog->browser.out_of_memory;
+    }
+
+    struct st_map *maps[] = {&self->running, &self->seen, &self->shapes, &self->tasks,
+                             &self->zones};
+    for (size_t i = 0; i < ST_COUNT(maps); i++) {
+        st_map_free(maps[i]);
+    }
+    st_value_reader_free(&self->reader);
+    free(self->stacks);
+    st_vec_free(&self->machine_frames);
+    st_vec_free(&self->frames);
+    st_vec_free(&self->variables);
+    st_vec_free(&self->leads);
+    st_vec_free(&self->candidates);
+    st_vec_free(&self->unowned);
+    st_vec_free(&self->nodes);
+    st_vec_free(&self->roots);
+    st_vec_free(&self->links);
+    st_vec_free(&self->children);
+    st_vec_free(&self->parts);
+    st_buffer_free(&self->text);
+    return ok;
+}
+
+bool st_async_search(const struct st_async_target *target, st_u64s *sightings)
+{
+    struct st_async_tree unused;
+    struct st_walker self;
+    st_async_tree_init(&unused);
+    begin(&self, target, &unused);
+    st_sift(&self, sightings);
+    bool ok = end(&self);
+    st_async_tree_free(&unused);
+    return ok;
+}
+
+void st_async_rehearse(const struct st_async_target *target)
+{
+    struct st_async_tree unused;
+    struct st_walker self;
+    st_async_tree_init(&unused);
+    begin(&self, target, &unused);
+    if (self.stacks) {
+        st_unwind_threads(&self);
+        st_lead_from_variables(&self);
+    }
+    end(&self);
+    st_async_tree_free(&unused);
+}
+
+static uint32_t thread_with(const struct st_walker *self, uint64_t addr)
+{
+    for (uint32_t i = 0; i < self->target->thread_count; i++) {
+        if (addr >= self->stacks[i].live.start && addr < self->stacks[i].live.end) {
+            return i;
+        }
+    }
+    return ST_NONE;
+}
+
+static void propose_known_roots(struct st_walker *self)
+{
+    const struct st_async_target *target = self->target;
+    for (size_t i = 0; i < target->root_count; i++) {
+        const struct st_async_root *root = &target->roots[i];
+        struct st_rust_type *type = NULL;
+        for (size_t k = 0; k < target->module_count && !type; k++) {
+            type = st_rust_type_named(target->modules[k].catalog, st_slice_of(root->type));
+        }
+        if (type) {
+            struct st_candidate candidate = {
+                {st_rust_classify(type), root->runtime_addr, ST_VIA_AWAIT},
+                .order = root->runtime_addr,
+                .thread = thread_with(self, root->runtime_addr),
+                .holder = ST_NONE};
+            st_walker_push(self, candidates, candidate);
+        }
+    }
+}
+
+/*
+ * What a running future has in hand, it may be building or dropping just now. Only a future that
+ * its callees keep on the stack, as a nested block_on does, is a root of its own.
+ */
+static bool is_in_flux(struct st_walker *self, const struct st_candidate *candidate)
+{
+    uint64_t addr = candidate->value.addr;
+    const struct st_async_stack *stack =
+        candidate->thread == ST_NONE ? NULL : &self->stacks[candidate->thread];
+    if (stack && (addr < stack->live.start || addr >= stack->live.end)) {
+        return true;
+    }
+    ST_VEC_EACH (frame, &self->frames) {
+        if (frame->node == ST_NONE || !frame->future) {
+            continue;
+        }
+        uint64_t state = self->nodes.items[frame->node].value.addr;
+        if (state ? stack && addr - state < frame->future->size
+                  : st_same_type(frame->future, candidate->value.type)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Its leads are followed at once, while its memory is in the processor's cache. */
+static void plant(struct st_walker *self, struct st_candidate candidate)
+{
+    st_plant(self, &candidate, ST_NONE);
+    if (candidate.shape) {
+        st_lead_from_task(self, &candidate);
+    }
+    st_follow_leads(self);
+}
+
+/* A future that tasks share belongs under the one that is polling it. */
+static unsigned rank_of(const struct st_candidate *candidate)
+{
+    return candidate->task ? candidate->task != ST_TASK_RUNNING : candidate->proof + 2U;
+}
+
+/* Plants the candidates, the surest first, and those that their trees lead to. */
+static void plant_all(struct st_walker *self, bool takes_late)
+{
+    for (size_t first = 0; st_walker_step(self);) {
+        st_follow_leads(self);
+        size_t end = self->candidates.count;
+        if (first == end) {
+            break;
+        }
+
+        st_bind_candidates(self, first, end);
+        for (unsigned rank = 0; rank <= LAST_RANK; rank++) {
+            for (size_t i = first; i < end; i++) {
+                const struct st_candidate *candidate = &self->candidates.items[i];
+                if (rank_of(candidate) == rank &&
+                    (!candidate->is_late || (takes_late && !is_in_flux(self, candidate)))) {
+                    plant(self, *candidate);
+                }
+            }
+        }
+
+        size_t kept = first;
+        for (size_t i = first; !takes_late && i < end; i++) {
+            if (self->candidates.items[i].is_late) {
+                self->candidates.items[kept++] = self->candidates.items[i];
+            }
+        }
+        size_t added = self->candidates.count - end;
+        memmove(self->candidates.items + kept, self->candidates.items + end,
+                added * sizeof *self->candidates.items);
+        self->candidates.count = kept + added;
+        first = kept;
+    }
+}
+
+/* What no candidate has led to is running all the same. */
+static void plant_running(struct st_walker *self)
+{
+    for (uint32_t i = 0; i < self->frames.count; i++) {
+        const struct st_async_frame *frame = &self->frames.items[i];
+        if (frame->is_anchor && frame->node == ST_NONE) {
+            struct st_candidate candidate = {
+                {frame->future, frame->addr}, .thread = frame->thread, .holder = ST_NONE};
+            st_plant(self, &candidate, i);
+        }
+    }
+}
+
+static bool has_polled(const struct st_walker *self)
+{
+    ST_VEC_EACH (node, &self->nodes) {
+        if (node->state != ST_STATE_UNRESUMED && (node->value.addr || node->frame != ST_NONE)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void walk(struct st_walker *self, const st_u64s *sightings)
+{
+    /* Most sightings are tasks. */
+    self->out_of_memory |= !st_map_reset(&self->tasks, sightings->count) ||
+                           !st_map_reset(&self->zones, sightings->count);
+    st_unwind_threads(self);
+    st_propose_sighted_tasks(self, sightings);
+    propose_known_roots(self);
+    st_lead_from_variables(self);
+    plant_all(self, false);
+    st_plant_parked(self);
+
+    /* With a runtime that we know, a box that its tasks do not lead to is most likely stale. */
+    if (self->tasks.count == 0) {
+        st_propose_sighted_boxes(self, sightings);
+        plant_all(self, false);
+    }
+    plant_running(self);
+    plant_all(self, true);
+
+    st_note_task_handles(self);
+    st_explain_locks(self);
+    if (!has_polled(self)) {
+        st_add_physical_stacks(self);
+    }
+    st_note_cut_stacks(self);
+    if (self->steps_left == 0) {
+        st_put(&self->text, "The tree is not whole: the program's data is too large to follow.");
+        st_add_finding(self);
+    }
+}
+
+bool st_async_snapshot(const struct st_async_target *target, struct st_async_tree *tree,
+                       struct st_error *err)
+{
+    struct st_walker self;
+    st_u64s sightings = {0};
+    begin(&self, target, tree);
+    if (self.stacks) {
+        if (!target->sightings) {
+            st_sift(&self, &sightings);
+        }
+        walk(&self, target->sightings ? target->sightings : &sightings);
+    }
+    if (!self.out_of_memory) {
+        st_write_tree(&self);
+    }
+    st_vec_free(&sightings);
+    return end(&self) || st_fail_memory(err);
+}

@@ -1,0 +1,76 @@
+/* The logical call tree of one address space that stands still, wherever that is. */
+#pragma once
+
+#include "rust/catalog.h"
+#include "tools/async/tree.h"
+#include "unwind/unwind.h"
+
+struct st_async_module {
+    struct st_async_catalog *catalog;
+    uint64_t bias; /* a runtime address less its ELF address */
+};
+
+struct st_async_thread {
+    const char *place; /* a C string for node.place: "thread 12 (worker)", "hart 0" */
+    struct st_registers registers;
+    uint64_t signature_mask; /* see st_thread */
+};
+
+struct st_async_range {
+    uint64_t start; /* runtime addresses */
+    uint64_t end;
+};
+
+/* A future that the caller knows to be alive. If another awaits it, it hangs there. */
+struct st_async_root {
+    const char *type; /* a C string, as in node.type: "app::serve::{async_fn_env#0}<u8>" */
+    uint64_t runtime_addr;
+};
+
+/* Only the memory and the modules are needed; zero the rest. */
+struct st_async_target {
+    /* With no `arch`, a stack is its innermost frame. With no `find_code`, the modules serve. */
+    struct st_unwind_target unwind;
+
+    /* Memory is read once, in aligned blocks of this size, a power of two. 0 if reads are free. */
+    size_t block_size;
+
+    const struct st_async_module *modules;
+    size_t module_count;
+    const struct st_async_thread *threads;
+    size_t thread_count;
+    const struct st_async_root *roots;
+    size_t root_count;
+
+    /*
+     * Writable memory, to search for tasks that no variable leads to; the threads' stacks are left
+     * out. With none, only the modules' statics are searched, which suits a slow link.
+     */
+    const struct st_async_range *ranges;
+    size_t range_count;
+
+    /* Optional: the static data of glibc, whose malloc then tells what has been freed. */
+    struct st_async_range libc_data;
+
+    /* Optional: what st_async_search has found in the ranges, which are then not read again. */
+    const st_u64s *sightings;
+
+    bool is_process; /* and no kernel, bare machine or guest behind a stub */
+    bool wants_locals;
+};
+
+/*
+ * Appends the addresses in the target's ranges that hold a vtable or a task's poll function. The
+ * target may run meanwhile, since a snapshot checks each again. False when memory is out.
+ */
+bool st_async_search(const struct st_async_target *target, st_u64s *sightings);
+
+/* Reads the debug data for the threads' stacks and the statics, so that a snapshot is quicker. */
+void st_async_rehearse(const struct st_async_target *target);
+
+/*
+ * Appends the target's roots to the tree, and its findings. The catalogs must outlive the tree.
+ * Memory that is unreadable or makes no sense gives marked nodes; it fails only when ours is out.
+ */
+bool st_async_snapshot(const struct st_async_target *target, struct st_async_tree *tree,
+                       struct st_error *err);

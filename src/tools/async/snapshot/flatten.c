@@ -1,0 +1,208 @@
+/* From the walker's linked nodes to the tree's array, with names and locals. */
+#include "rust/names.h"
+#include "rust/format.h"
+#include "tools/async/snapshot/walker.h"
+#include "base/scan.h"
+#include "base/sort.h"
+#include "base/text.h"
+
+struct family {
+    uint32_t first_child; /* each is an index plus one */
+    uint32_t next_sibling;
+};
+
+typedef ST_VEC(struct st_async_local) local_list;
+
+static void add_local(struct st_walker *self, local_list *locals, struct st_slice name,
+                      struct st_rust_value value)
+{
+    bool is_internal = name.length == 0 || st_slice_starts(name, "__") ||
+                       st_slice_equal(name, st_slice_of("_task_context"));
+    if (is_internal) {
+        return;
+    }
+    st_scan_literal(&name, "_ref__"); /* a capture by reference */
+    struct st_async_local local = {
+        .name = st_text_new(&self->tree->arena, name),
+        .type = st_rust_full_name(value.type),
+    };
+    st_put_rust_value(&self->text, &self->reader, value);
+    local.value = st_walker_text(self);
+    self->out_of_memory |= !local.name || !st_vec_push(locals, local);
+}
+
+static bool is_shadowed(const struct st_frame_variable *variable, size_t count)
+{
+    for (size_t i = 1; i < count; i++) {
+        if (st_slice_equal(variable[i].name, variable->name)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void add_locals(struct st_walker *self, const struct st_walk_node *node,
+                       struct st_async_node *out)
+{
+    local_list locals = {0};
+    const struct st_async_frame *frame =
+        node->frame == ST_NONE || node->variant ? NULL : &self->frames.items[node->frame];
+    for (size_t i = 0; frame && i < frame->variable_count; i++) {
+        const struct st_frame_variable *variable =
+            &self->variables.items[frame->first_variable + i];
+        if (variable->is_whole && !is_shadowed(variable, frame->variable_count - i)) {
+            add_local(self, &locals, variable->name, variable->value);
+        }
+    }
+    for (size_t i = 0; !frame && node->variant && i < node->variant->members.count; i++) {
+        const struct st_rust_member *member = &node->variant->members.items[i];
+        if (!member->is_moved && node->state != ST_STATE_RETURNED &&
+            node->state != ST_STATE_PANICKED) {
+            add_local(self, &locals, member->name,
+                      (struct st_rust_value){member->type, node->value.addr + member->offset});
+        }
+    }
+
+    if (locals.count > 0) {
+        out->locals =
+            st_arena_copy(&self->tree->arena, locals.items, locals.count * sizeof *locals.items);
+        out->local_count = out->locals ? (uint32_t)locals.count : 0;
+        self->out_of_memory |= !out->locals;
+    }
+    st_vec_free(&locals);
+}
+
+static void describe_call(struct st_walker *self, const struct st_async_frame *frame,
+                          struct st_async_node *out)
+{
+    if (frame->name) {
+        st_rust_put_plain(&self->text, st_text_slice(frame->name));
+    } else {
+        st_put_address(&self->text,
+                       self->machine_frames.items[frame->machine_frame].frame.registers.pc);
+    }
+    out->kind = ST_NODE_SYNC;
+    out->name = st_walker_text(self);
+    out->type = frame->name;
+    out->is_library = !frame->is_users;
+}
+
+/* For an .await that a macro has written, the compiler may give only the macro's line. */
+static void note_macro(struct st_walker *self, const struct st_rust_type *type,
+                       struct st_async_node *out)
+{
+    if (type && type->variant_count > ST_VARIANT_RETURNED) {
+        const struct st_declaration *head = &type->variants[ST_VARIANT_UNRESUMED].place;
+        st_put_format(&self->text, "in a macro, within %s:%u-%u", head->file, head->line,
+                      type->variants[ST_VARIANT_RETURNED].place.line);
+        out->note = st_walker_text(self);
+    }
+}
+
+static void describe(struct st_walker *self, const struct st_walk_node *node,
+                     struct st_async_node *out)
+{
+    const struct st_async_frame *frame =
+        node->frame == ST_NONE ? NULL : &self->frames.items[node->frame];
+    out->edge = node->edge;
+    out->state = node->state;
+    out->note = node->note;
+    out->polls = ST_POLLS_UNKNOWN;
+    if (node->value.type) {
+        out->name = st_rust_type_label(node->value.type);
+        out->type = st_rust_full_name(node->value.type);
+        out->is_library = node->value.type->is_library;
+        out->runtime_addr = node->value.addr;
+    } else if (frame) {
+        describe_call(self, frame, out);
+    }
+
+    if (frame && frame->future && node->value.type &&
+        !st_same_type(frame->future, node->value.type)) {
+        st_put(&self->text, "the optimizer has merged its poll with an equal one");
+        out->note = st_walker_text(self);
+    } else if (frame && (frame->line || !node->variant)) {
+        out->file = frame->file;
+        out->line = frame->line;
+    } else if (node->variant) {
+        out->file = node->variant->place.file;
+        out->line = node->variant->place.line;
+    }
+    if (!out->note && !frame && node->variant && node->variant->is_in_macro) {
+        note_macro(self, node->value.type, out);
+    }
+    if (node->fault || node->is_reference) {
+        st_put(&self->text, node->fault ? st_fault_text(node->fault)
+                                        : "it is shared, and shown in full under another clone");
+        out->note = st_walker_text(self);
+    }
+    if (self->target->wants_locals && !node->is_reference) {
+        add_locals(self, node, out);
+    }
+}
+
+/* Those on threads come first. */
+static int compare_roots(const void *left, const void *right)
+{
+    const struct st_walk_root *a = left;
+    const struct st_walk_root *b = right;
+    if (a->thread != b->thread) {
+        return a->thread < b->thread ? -1 : 1;
+    }
+    if (a->order != b->order) {
+        return a->order < b->order ? -1 : 1;
+    }
+    return (a->node > b->node) - (a->node < b->node);
+}
+
+static void add_tree(struct st_walker *self, const struct family *families,
+                     const struct st_walk_root *root)
+{
+    struct st_async_tree *tree = self->tree;
+    uint32_t depth = 0;
+    for (uint32_t at = root->node;;) {
+        struct st_async_node *out = &tree->nodes.items[tree->nodes.count++];
+        *out = (struct st_async_node){.depth = depth};
+        out->place =
+            depth == 0 && root->thread != ST_NONE ? self->stacks[root->thread].place : NULL;
+        describe(self, &self->nodes.items[at], out);
+        if (families[at].first_child) {
+            at = families[at].first_child - 1;
+            depth++;
+            continue;
+        }
+        for (; depth > 0 && !families[at].next_sibling; depth--) {
+            at = self->nodes.items[at].parent;
+        }
+        if (depth == 0) {
+            return;
+        }
+        at = families[at].next_sibling - 1;
+    }
+}
+
+void st_write_tree(struct st_walker *self)
+{
+    struct family *families = calloc(self->nodes.count + 1, sizeof *families);
+    if (!families || !st_vec_reserve(&self->tree->nodes, self->nodes.count)) {
+        self->out_of_memory = true;
+        free(families);
+        return;
+    }
+    for (size_t i = self->links.count; i-- > 0;) {
+        struct family *parent = &families[st_sort_key(self->links.items[i])];
+        uint32_t child = st_sort_payload(self->links.items[i]);
+        families[child].next_sibling = parent->first_child;
+        parent->first_child = child + 1;
+    }
+
+    if (self->roots.count > 0) {
+        qsort(self->roots.items, self->roots.count, sizeof *self->roots.items, compare_roots);
+    }
+    ST_VEC_EACH (root, &self->roots) {
+        if (self->nodes.items[root->node].parent == ST_NONE) {
+            add_tree(self, families, root);
+        }
+    }
+    free(families);
+}

@@ -1,0 +1,206 @@
+/*
+ * Sifting memory for the tasks that no variable leads to, as in optimized code or behind a raw
+ * pointer. Memory is full of stale copies, so each sighting has to prove itself.
+ */
+#include "tools/async/snapshot/walker.h"
+#include "base/sort.h"
+
+#define CHUNK (256 * ST_KIB)
+#define PAGE 4096
+
+enum {
+    DULL = 1,
+    TELLING
+};
+
+struct sieve {
+    struct st_walker *walker;
+    st_u64s *sightings;
+    struct st_map verdicts;
+    struct st_async_range modules; /* it covers them all */
+    unsigned word_size;
+    bool seeks_boxes;
+};
+
+static bool is_future_vtable(struct st_walker *self, uint64_t word)
+{
+    const struct st_async_module *module = st_module_holding(self->target, word);
+    if (!module || !st_map_get(&module->catalog->vtables, word - module->bias)) {
+        return false;
+    }
+    struct st_entry entry;
+    return st_rust_entry(module->catalog,
+                         st_map_get(&module->catalog->vtables, word - module->bias), &entry) &&
+           st_slice_ends(st_entry_name(&entry), " as core::future::future::Future>::{vtable}");
+}
+
+static void consider(struct sieve *sieve, uint64_t runtime_addr, uint64_t word)
+{
+    struct st_walker *self = sieve->walker;
+    uint64_t verdict = st_map_get(&sieve->verdicts, word);
+    uint64_t offset;
+    if (!verdict && st_module_holding(self->target, word)) {
+        bool is_telling = (sieve->seeks_boxes && is_future_vtable(self, word)) ||
+                          st_marks_task(self, word, &offset);
+        verdict = is_telling ? TELLING : DULL;
+        self->out_of_memory |= !st_map_put(&sieve->verdicts, word, verdict);
+    }
+    if (verdict == TELLING) {
+        self->out_of_memory |= !st_vec_push(sieve->sightings, runtime_addr);
+    }
+}
+
+static bool sift_chunk(struct sieve *sieve, uint64_t start, size_t size, uint8_t *bytes)
+{
+    if (st_memory_read(&sieve->walker->target->unwind.memory, start, bytes, size)) {
+        return false;
+    }
+    const uint64_t low = sieve->modules.start;
+    const uint64_t span = sieve->modules.end - low;
+    const unsigned step = sieve->word_size;
+    const uint64_t mask = UINT64_MAX >> (64 - 8 * step);
+    for (size_t at = 0; at + step <= size; at += step) {
+        uint64_t word = st_load64(bytes + at, false) & mask;
+        if (ST_UNLIKELY(word - low < span)) {
+            consider(sieve, start + at, word);
+        }
+    }
+    return true;
+}
+
+static void sift_range(struct sieve *sieve, struct st_async_range range, uint8_t *bytes)
+{
+    for (uint64_t at = st_align_up(range.start, sieve->word_size), size; at < range.end;
+         at += size) {
+        size = st_min(range.end - at, CHUNK);
+        bool is_read = sift_chunk(sieve, at, size, bytes);
+        for (uint64_t part = 0; !is_read && size > PAGE && part < size; part += PAGE) {
+            sift_chunk(sieve, at + part, st_min(size - part, PAGE), bytes);
+        }
+    }
+}
+
+static void sift_statics(struct sieve *sieve, const struct st_async_module *module, uint8_t *bytes)
+{
+    const struct st_elf *elf = module->catalog->module->elf;
+    for (size_t i = 0; i < elf->segment_count; i++) {
+        const struct st_elf_segment *segment = &elf->segments[i];
+        uint64_t start = segment->elf_addr + module->bias;
+        if (segment->type == PT_LOAD && (segment->flags & PF_W)) {
+            sift_range(sieve, (struct st_async_range){start, start + segment->memory_size}, bytes);
+        }
+    }
+}
+
+void st_sift(struct st_walker *self, st_u64s *sightings)
+{
+    const struct st_async_target *target = self->target;
+    struct sieve sieve = {self, sightings, .modules = {UINT64_MAX}};
+    sieve.seeks_boxes = target->range_count > 0 && target->libc_data.end > 0;
+    if (target->module_count == 0 || (!sieve.seeks_boxes && !st_may_have_tasks(target))) {
+        return;
+    }
+    for (size_t i = 0; i < target->module_count; i++) {
+        const struct st_async_module *module = &target->modules[i];
+        sieve.modules.start =
+            st_min(sieve.modules.start, module->catalog->extent.start + module->bias);
+        sieve.modules.end = st_max(sieve.modules.end, module->catalog->extent.end + module->bias);
+        sieve.word_size = module->catalog->word_size;
+    }
+
+    uint8_t *bytes = calloc(CHUNK + ST_SLACK, 1);
+    self->out_of_memory |= !bytes;
+    for (size_t i = 0; bytes && i < target->range_count; i++) {
+        sift_range(&sieve, target->ranges[i], bytes);
+    }
+    for (size_t i = 0; bytes && target->range_count == 0 && i < target->module_count; i++) {
+        sift_statics(&sieve, &target->modules[i], bytes);
+    }
+    free(bytes);
+    st_map_free(&sieve.verdicts);
+}
+
+static const struct st_async_stack *stack_around(const struct st_walker *self, uint64_t addr)
+{
+    for (size_t i = 0; i < self->target->thread_count; i++) {
+        if (addr >= self->stacks[i].bottom && addr < self->stacks[i].live.end) {
+            return &self->stacks[i];
+        }
+    }
+    return NULL;
+}
+
+static uint64_t word_at(struct st_walker *self, uint64_t runtime_addr)
+{
+    return st_async_peek(&self->reader.memory, runtime_addr,
+                         self->target->modules[0].catalog->word_size);
+}
+
+void st_propose_sighted_tasks(struct st_walker *self, const st_u64s *sightings)
+{
+    ST_VEC_EACH (sighting, sightings) {
+        uint64_t offset;
+        if (st_marks_task(self, word_at(self, *sighting), &offset) &&
+            !stack_around(self, *sighting)) {
+            st_propose_task(self, *sighting - offset, true);
+        }
+    }
+}
+
+static bool is_live(struct st_walker *self, uint64_t runtime_addr)
+{
+    const struct st_async_stack *stack = stack_around(self, runtime_addr);
+    return stack ? runtime_addr >= stack->live.start
+                 : st_malloc_around(&self->reader.malloc, runtime_addr) != ST_CHUNK_FREE;
+}
+
+/* The box whose vtable pointer is at `sighting`, if malloc vouches for it. */
+static bool read_box(struct st_walker *self, uint64_t sighting, struct st_rust_value *future)
+{
+    uint64_t vtable = word_at(self, sighting);
+    future->addr = word_at(self, sighting - sizeof(uint64_t));
+    future->type = is_future_vtable(self, vtable) ? st_vtable_type(&self->reader, vtable) : NULL;
+    return future->type && future->type->size > 0 &&
+           st_malloc_state(&self->reader.malloc, future->addr, future->type->size) ==
+               ST_CHUNK_IN_USE &&
+           is_live(self, sighting);
+}
+
+/* Where a stale box points at memory that another future has by now, neither is believed. */
+void st_propose_sighted_boxes(struct st_walker *self, const st_u64s *sightings)
+{
+    enum {
+        DISPUTED = 2
+    }; /* no identity is even */
+    struct st_map owners = {0};
+    size_t first = self->candidates.count;
+    ST_VEC_EACH (sighting, sightings) {
+        struct st_candidate box = {.value.how = ST_VIA_AWAIT,
+                                   .thread = ST_NONE,
+                                   .holder = ST_NONE,
+                                   .proof = ST_PROOF_STARTED,
+                                   .is_guess = true};
+        if (read_box(self, *sighting, &box.value)) {
+            uint64_t known = st_map_get(&owners, box.value.addr);
+            uint64_t identity = st_rust_identity(box.value.type);
+            box.order = box.value.addr;
+            self->out_of_memory |= (!known && !st_vec_push(&self->candidates, box)) ||
+                                   !st_map_put(&owners, box.value.addr,
+                                               known && known != identity ? DISPUTED : identity);
+        }
+    }
+    ST_VEC_EACH (node, &self->nodes) {
+        if (node->value.type && st_map_get(&owners, node->value.addr)) {
+            st_map_put(&owners, node->value.addr, DISPUTED);
+        }
+    }
+
+    size_t kept = first;
+    for (size_t i = first; i < self->candidates.count; i++) {
+        if (st_map_get(&owners, self->candidates.items[i].value.addr) != DISPUTED) {
+            self->candidates.items[kept++] = self->candidates.items[i];
+        }
+    }
+    self->candidates.count = kept;
+    st_map_free(&owners);
+}

@@ -1,0 +1,345 @@
+/* Putting what instances.h knows into a snapshot. */
+#include <inttypes.h>
+
+#include "rust/types.h"
+#include "tools/async/tracing/instance_table.h"
+#include "base/clock.h"
+
+/* A poll that is under way counts too: it may be why the program hangs. */
+static void put_tally(const struct st_instances *instances, const struct st_instance *instance,
+                      uint64_t now_ns, struct st_async_node *node)
+{
+    uint64_t ns = 0;
+    if (instance->stack && instance->coverage.leaves) {
+        ST_VEC_EACH (activation, &instances->stacks.items[instance->stack - 1]) {
+            ns = activation->instance == instance ? now_ns - st_min(activation->entered_ns, now_ns)
+                                                  : ns;
+        }
+    }
+    bool is_one = instance->count == 1 && instance->function->kind != ST_FUNCTION_SYNC;
+    node->cid = is_one ? instance->cid : 0;
+    node->instances = instance->function->kind == ST_FUNCTION_SYNC ? 0 : instance->count;
+    node->polls = instance->tally.polls;
+    node->poll_ns = instance->tally.poll_ns + ns;
+    node->longest_poll_ns = st_max(instance->tally.longest_ns, ns);
+    node->blocking_polls =
+        instance->tally.blocking + (instances->blocking_ns && ns >= instances->blocking_ns);
+}
+
+bool st_instances_name_space(struct st_instances *instances, uint64_t space, const char *place)
+{
+    return !place || st_map_put(&instances->places, space, (uintptr_t)place);
+}
+
+bool st_instances_presume_ended(struct st_instances *instances, uint64_t space)
+{
+    return st_map_put(&instances->ended, space, 1);
+}
+
+static bool list_roots(const struct st_instances *instances, uint64_t space, bool only_sure,
+                       st_async_roots *roots)
+{
+    bool ok = true;
+    for (const struct st_instance *at = instances->top.live; ok && at; at = at->next) {
+        ok = at->space != space || at->function->kind == ST_FUNCTION_SYNC ||
+             at->future->is_untold || (only_sure && !at->coverage.drops) ||
+             st_vec_push(roots, (struct st_async_root){at->future->type, at->runtime_addr});
+    }
+    return ok;
+}
+
+bool st_instances_roots(const struct st_instances *instances, uint64_t space, st_async_roots *roots)
+{
+    return list_roots(instances, space, false, roots);
+}
+
+bool st_instances_sure_roots(const struct st_instances *instances, uint64_t space,
+                             st_async_roots *roots)
+{
+    return list_roots(instances, space, true, roots);
+}
+
+struct decoration {
+    struct st_instances *instances;
+    const struct st_plan *plan;
+    uint64_t space;
+    st_instance_list above; /* per depth: the nearest instance at or above it, or NULL */
+    bool out_of_memory;
+};
+
+/* Where an .await is, counted from 1, as a snapshot would show it. */
+static struct st_declaration place_of_await(const struct st_function *function, uint32_t await)
+{
+    size_t variant = ST_VARIANT_SUSPENDED + (size_t)await - 1;
+    bool is_known = await - 1 < function->await_count && function->layout &&
+                    variant < st_rust_load(function->layout)->variant_count;
+    return is_known ? function->layout->variants[variant].place : (struct st_declaration){0};
+}
+
+static uint32_t await_at(const struct st_function *function, uint32_t line)
+{
+    uint32_t await = function->await_count;
+    while (await > 0 && place_of_await(function, await).line != line) {
+        await--;
+    }
+    return await;
+}
+
+static void rename_node(struct st_async_node *node, const struct st_instance *instance)
+{
+    const struct st_function *future = instance->future;
+    if (future == instance->function) {
+        return;
+    }
+    if (future->name != instance->function->name) {
+        node->file = NULL;
+        node->line = node->local_count = 0;
+    }
+    node->name = future->name;
+    node->type = future->type;
+    node->note = future->note;
+    node->is_library = future->is_library;
+}
+
+/* An async function that tracing has not yet seen polled gets its CID now. */
+static struct st_instance *instance_of(struct decoration *job, struct st_async_node *node,
+                                       struct st_instance *parent)
+{
+    struct st_instances *instances = job->instances;
+    bool is_live = node->kind == ST_NODE_ASYNC && node->type && node->state <= ST_STATE_RUNNING;
+    const struct st_function *function =
+        is_live ? st_function_of_type(job->plan->functions, node->type) : NULL;
+    if (!function || !node->runtime_addr) {
+        return NULL;
+    }
+
+    /* A running one may have been named by its code, of which tracing knows more. */
+    struct st_instance *instance =
+        st_ledger_find(instances, job->space, function, node->runtime_addr);
+    if (instance && instance->stack && instance->coverage.leaves &&
+        node->state == ST_STATE_RUNNING) {
+        rename_node(node, instance);
+        return instance;
+    }
+    instance = st_ledger_find_future(instances, job->space, function, node->runtime_addr);
+    bool is_fresh = node->state == ST_STATE_UNRESUMED;
+    if (instance && is_fresh && instance->state != ST_STATE_UNRESUMED && !instance->stack) {
+        return NULL; /* the one that we know is gone, and its next poll will say so */
+    }
+    if (instance) {
+        st_ledger_name(instance, function);
+    }
+    if (instance || function->kind != ST_FUNCTION_ASYNC ||
+        !st_plan_coverage(job->plan, function).counts ||
+        !(parent || st_plan_is_root(job->plan, function))) {
+        return instance;
+    }
+
+    if (node->state == ST_STATE_RUNNING && instances->has_seen_start && !instances->has_gap) {
+        return NULL; /* its thread has not quite reached the probe */
+    }
+
+    instance = st_ledger_add(instances, job->plan, function, parent ? parent : &instances->top,
+                             job->space, node->runtime_addr);
+    job->out_of_memory |= !instance;
+    if (instance) {
+        bool has_missed = !is_fresh && (instances->has_seen_start || instances->has_gap);
+        instance->state = is_fresh ? ST_STATE_UNRESUMED : ST_STATE_SUSPENDED;
+        instance->await = await_at(function, node->line);
+        instance->tally.polls = has_missed ? ST_POLLS_UNKNOWN : 0;
+    }
+    return instance;
+}
+
+bool st_instances_decorate(struct st_instances *instances, const struct st_plan *plan,
+                           const struct st_moment *now, struct st_async_tree *tree, size_t first,
+                           size_t end)
+{
+    struct decoration job = {instances, plan, now->space};
+    for (size_t i = first; i < end && !job.out_of_memory; i++) {
+        struct st_async_node *node = &tree->nodes.items[i];
+        job.above.count = st_min(job.above.count, node->depth);
+        struct st_instance *parent = job.above.count ? *st_vec_last(&job.above) : NULL;
+        struct st_instance *instance = instance_of(&job, node, parent);
+        if (instance) {
+            instance->shown_in = instances->snapshot;
+            put_tally(instances, instance, now->time_ns, node);
+            job.out_of_memory |= !st_map_put(&instances->shown, instance->cid, (uintptr_t)instance);
+        }
+        while (job.above.count <= node->depth && !job.out_of_memory) {
+            job.out_of_memory |= !st_vec_push(&job.above, instance ? instance : parent);
+        }
+    }
+    st_vec_free(&job.above);
+    return !job.out_of_memory;
+}
+
+struct pending {
+    const struct st_instance *instance;
+    uint32_t depth;
+    bool is_live;
+};
+
+struct report {
+    struct st_instances *instances;
+    enum st_history history;
+    struct st_async_tree *tree;
+    ST_VEC(struct st_async_node) nodes;
+    ST_VEC(struct pending) pending; /* a stack */
+    const char *last_seen;
+    const char *end_unseen;
+    bool out_of_memory;
+};
+
+static int latest_first(const void *left, const void *right)
+{
+    const struct st_instance *a = ((const struct pending *)left)->instance;
+    const struct st_instance *b = ((const struct pending *)right)->instance;
+    if (a->cid != b->cid) {
+        return a->cid < b->cid ? 1 : -1;
+    }
+    return strcmp(b->future->name, a->future->name);
+}
+
+static void queue_children(struct report *report, const struct st_instance *parent, uint32_t depth)
+{
+    size_t first = report->pending.count;
+    bool is_brief =
+        report->history == ST_HISTORY_BRIEF && parent->shown_in == report->instances->snapshot;
+    for (const struct st_instance *at = parent->finished; at; at = at->next) {
+        report->out_of_memory |= (!is_brief || at->function->kind == ST_FUNCTION_SYNC) &&
+                                 !st_vec_push(&report->pending, (struct pending){at, depth});
+    }
+
+    /* One that memory did not show has most likely been dropped unseen, or is a call. */
+    for (const struct st_instance *at = parent->live; at && !is_brief; at = at->next) {
+        if (at->shown_in != report->instances->snapshot &&
+            (report->history == ST_HISTORY_ALL ||
+             st_map_get(&report->instances->ended, at->space) || (at->finished && !at->stack))) {
+            report->out_of_memory |=
+                !st_vec_push(&report->pending, (struct pending){at, depth, true});
+        }
+    }
+    if (report->pending.count > first) {
+        qsort(report->pending.items + first, report->pending.count - first, sizeof(struct pending),
+              latest_first);
+    }
+}
+
+static struct st_async_node node_of(const struct report *report, struct pending item)
+{
+    const struct st_instance *instance = item.instance;
+    const struct st_function *function = instance->future;
+    bool is_call = function->kind == ST_FUNCTION_SYNC;
+    bool is_called =
+        item.depth > 0 && (is_call || instance->parent->function->kind == ST_FUNCTION_SYNC);
+    struct st_declaration place = place_of_await(function, instance->await);
+    struct st_async_node node = {
+        .name = function->name,
+        .type = is_call ? NULL : function->type,
+        .file = place.file,
+        .line = place.line,
+        .depth = item.depth,
+        .kind = is_call ? ST_NODE_SYNC : ST_NODE_ASYNC,
+        .edge = item.depth == 0 ? ST_EDGE_NONE
+                : is_called     ? ST_EDGE_CALL
+                                : ST_EDGE_AWAIT,
+        .state = instance->state,
+        .is_library = function->is_library,
+        .runtime_addr = instance->count == 1 ? instance->runtime_addr : 0,
+    };
+    if (item.depth == 0) {
+        node.place = item.is_live ? st_map_get_pointer(&report->instances->places, instance->space)
+                                  : instance->place;
+    }
+    if (item.is_live && !instance->coverage.leaves && instance->state == ST_STATE_RUNNING) {
+        node.state = ST_STATE_SUSPENDED;
+    }
+    if (item.is_live && st_map_get(&report->instances->ended, instance->space)) {
+        node.state = ST_STATE_DROPPED;
+        node.note = report->end_unseen;
+    } else if (item.is_live &&
+               (!instance->coverage.leaves || (!instance->coverage.drops && !instance->stack))) {
+        node.note = report->last_seen;
+    } else if (instance->is_end_unseen && instance->state == ST_STATE_DROPPED) {
+        node.note = report->end_unseen;
+    }
+    node.note = function->note ? function->note : node.note;
+    put_tally(report->instances, instance, 0, &node);
+    return node;
+}
+
+static void put_below(struct report *report, const struct st_instance *parent, uint32_t depth)
+{
+    queue_children(report, parent, depth);
+    while (report->pending.count > 0 && !report->out_of_memory) {
+        struct pending item = report->pending.items[--report->pending.count];
+        report->out_of_memory |= !st_vec_push(&report->nodes, node_of(report, item));
+        queue_children(report, item.instance, item.depth + 1);
+    }
+}
+
+static const char *new_text(struct report *report, const char *content)
+{
+    const char *text = content ? st_text_new(&report->tree->arena, st_slice_of(content)) : NULL;
+    report->out_of_memory |= !text;
+    return text;
+}
+
+/* Each node's history follows its children. */
+static void add_history(struct report *report)
+{
+    struct st_async_tree *tree = report->tree;
+    st_instance_list open = {0}; /* per depth */
+    report->last_seen = new_text(report, "as last seen; it may have ended since");
+    report->end_unseen = new_text(report, "or returned: its end was not seen");
+    for (size_t i = 0; i <= tree->nodes.count && !report->out_of_memory; i++) {
+        const struct st_async_node *node = i < tree->nodes.count ? &tree->nodes.items[i] : NULL;
+        for (; open.count > (node ? node->depth : 0); open.count--) {
+            if (*st_vec_last(&open)) {
+                put_below(report, *st_vec_last(&open), (uint32_t)open.count);
+            }
+        }
+        report->out_of_memory |=
+            node && !(st_vec_push(&report->nodes, *node) &&
+                      st_vec_push(&open, st_map_get_pointer(&report->instances->shown, node->cid)));
+    }
+    put_below(report, &report->instances->top, 0);
+    st_vec_free(&open);
+
+    st_vec_free(&tree->nodes);
+    tree->nodes.items = report->nodes.items;
+    tree->nodes.count = report->nodes.count;
+    tree->nodes.capacity = report->nodes.capacity;
+}
+
+static void add_findings(struct report *report)
+{
+    struct st_buffer words = {0};
+    ST_VEC_EACH (blocker, &report->instances->blockers) {
+        bool is_call = blocker->function->kind == ST_FUNCTION_SYNC;
+        st_buffer_clear(&words);
+        st_put_format(&words, "%s blocked the executor in %" PRIu64 " %s%s, for %s%.1f ms.",
+                      blocker->function->name, blocker->count, is_call ? "call" : "poll",
+                      st_plural(blocker->count), blocker->count == 1 ? "" : "up to ",
+                      (double)blocker->longest_ns / ST_NS_PER_MS);
+        const char *finding = new_text(report, st_buffer_string(&words));
+        report->out_of_memory |= !finding || !st_vec_push(&report->tree->findings, finding);
+    }
+    st_buffer_free(&words);
+}
+
+bool st_instances_report(struct st_instances *instances, enum st_history history,
+                         struct st_async_tree *tree)
+{
+    struct report report = {instances, history, tree};
+    if (history != ST_HISTORY_NONE) {
+        add_history(&report);
+    }
+    add_findings(&report);
+    st_vec_free(&report.pending);
+    st_map_free(&instances->ended);
+    st_map_free(&instances->shown);
+    instances->snapshot++;
+    return !report.out_of_memory;
+}

@@ -1,0 +1,260 @@
+/*
+ * A poll begins by loading `__state` and branching on it. Where the optimizer knows the state, as
+ * it does for a future that has just been made, it skips that load, and it may copy the body for
+ * each turn of a loop. So a copy is counted only if every way into it leads through such a load,
+ * and no way leads on to another, or into the body from a call outside it. There may be several,
+ * since the optimizer copies a short start into each block that leads to it.
+ */
+#include "tools/async/tracing/inlined.h"
+
+#include "base/sort.h"
+
+enum mark {
+    INSIDE = 1 << 0,
+    BEFORE = 1 << 1,   /* control gets here without having been inside */
+    AFTER = 1 << 2,    /* it gets here from the load */
+    LEADS_IN = 1 << 3, /* from here it may get inside, or is there */
+    RETURNS = 1 << 4,  /* from here it may leave the host without a panic */
+};
+
+struct graph {
+    const st_instructions *code;
+    st_u64s forward; /* st_sort_item(from, to), sorted */
+    st_u64s backward;
+    st_bytes marks;
+    st_u32s work;
+    bool is_whole; /* it has every edge */
+};
+
+static bool add_edge(struct graph *graph, size_t from, size_t to)
+{
+    return to >= graph->code->count ||
+           (st_vec_push(&graph->forward, st_sort_item((uint32_t)from, (uint32_t)to)) &&
+            st_vec_push(&graph->backward, st_sort_item((uint32_t)to, (uint32_t)from)));
+}
+
+static bool add_edges(struct graph *graph, struct st_machine_code *code, size_t from)
+{
+    const struct st_instruction *at = &graph->code->items[from];
+    bool ok = true;
+    switch (at->flow) {
+    case ST_FLOW_NEXT:
+        return add_edge(graph, from, from + 1);
+    case ST_FLOW_CALL:
+        return st_machine_code_diverges(code, at) || add_edge(graph, from, from + 1);
+    case ST_FLOW_BRANCH:
+    case ST_FLOW_JUMP:
+        return (at->flow == ST_FLOW_JUMP || add_edge(graph, from, from + 1)) &&
+               add_edge(graph, from, st_instruction_at(graph->code, at->target));
+    case ST_FLOW_SWITCH:
+        graph->work.count = 0;
+        ok = st_machine_code_cases(code, graph->code, from, &graph->work);
+        graph->is_whole &= graph->work.count > 0;
+        ST_VEC_EACH (to, &graph->work) {
+            ok = ok && add_edge(graph, from, *to);
+        }
+        return ok;
+    default:
+        graph->is_whole &= at->flow != ST_FLOW_ONWARDS || at->is_through_slot;
+        return true;
+    }
+}
+
+static bool is_in_body(const struct st_functions *functions, const struct st_body *body,
+                       uint64_t elf_addr, uint32_t *range)
+{
+    const struct st_address_range *ranges = functions->ranges.items + body->first_range;
+    while (*range < body->range_count && ranges[*range].end <= elf_addr) {
+        ++*range;
+    }
+    return *range < body->range_count && ranges[*range].start <= elf_addr;
+}
+
+static bool build(struct graph *graph, const struct st_functions *functions,
+                  const struct st_body *body)
+{
+    const struct st_address_range *ranges = functions->ranges.items + body->first_range;
+    graph->is_whole = true;
+    for (uint32_t i = 1; i < body->range_count; i++) {
+        graph->is_whole &= ranges[i].start >= ranges[i - 1].end;
+    }
+
+    size_t count = graph->code->count;
+    bool ok = st_vec_resize(&graph->marks, count);
+    uint32_t range = 0;
+    for (size_t i = 0; ok && i < count; i++) {
+        const struct st_instruction *at = &graph->code->items[i];
+        bool goes_out =
+            at->flow == ST_FLOW_RETURN || at->flow == ST_FLOW_ONWARDS ||
+            (at->flow == ST_FLOW_JUMP && st_instruction_at(graph->code, at->target) == SIZE_MAX);
+        graph->marks.items[i] =
+            (uint8_t)((is_in_body(functions, body, at->elf_addr, &range) ? INSIDE | LEADS_IN : 0) |
+                      (goes_out ? RETURNS : 0));
+        ok = add_edges(graph, functions->code, i);
+    }
+    st_sort_unique(&graph->forward);
+    st_sort_unique(&graph->backward);
+    return ok && st_vec_resize(&graph->work, count);
+}
+
+/* Gives the mark to all that the edges lead to from those that have it, but not on from `stop`. */
+static void spread(struct graph *graph, const st_u64s *edges, enum mark mark, unsigned stop)
+{
+    uint8_t *marks = graph->marks.items;
+    uint32_t *work = graph->work.items;
+    size_t count = 0;
+    for (uint32_t i = 0; i < graph->marks.count; i++) {
+        if (marks[i] & mark) {
+            work[count++] = i;
+        }
+    }
+    while (count > 0) {
+        uint32_t from = work[--count];
+        size_t end = st_count_at_most(edges->items, edges->count, st_sort_item(from, UINT32_MAX));
+        for (; !(marks[from] & stop) && end > 0 && st_sort_key(edges->items[end - 1]) == from;
+             end--) {
+            uint32_t to = st_sort_payload(edges->items[end - 1]);
+            if (!(marks[to] & mark)) {
+                marks[to] |= (uint8_t)mark;
+                work[count++] = to;
+            }
+        }
+    }
+}
+
+/* The index of the byte load that an entry leads straight to, before it branches; or SIZE_MAX. */
+static size_t find_load(const struct graph *graph, size_t entry, size_t *branch)
+{
+    const uint8_t *marks = graph->marks.items;
+    const struct st_instruction *code = graph->code->items;
+    size_t load = SIZE_MAX;
+    size_t at = entry;
+    for (; at + 1 < graph->marks.count && code[at].flow == ST_FLOW_NEXT; at++) {
+        load = load == SIZE_MAX && code[at].loads_byte && (marks[at] & INSIDE) ? at : load;
+    }
+    *branch = at;
+    bool dispatches = code[at].flow == ST_FLOW_BRANCH || code[at].flow == ST_FLOW_SWITCH;
+    return dispatches && (marks[at] & INSIDE) ? load : SIZE_MAX;
+}
+
+static bool is_stored_to(const struct graph *graph, int32_t offset)
+{
+    for (size_t i = 0; i < graph->marks.count; i++) {
+        const struct st_instruction *at = &graph->code->items[i];
+        if (at->stores_byte && at->offset == offset && (graph->marks.items[i] & INSIDE)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/*
+ * Where the debug data has lost the future's address, the evidence is a jump through a table. With
+ * too few states for one, as under panic=abort, it is that the body writes the byte too.
+ */
+static bool loads_state(const struct graph *graph, const struct st_functions *functions,
+                        const struct st_function *function, const struct st_body *body,
+                        const struct st_instruction *load, const struct st_instruction *branch)
+{
+    for (uint32_t i = 0; i < body->spot_count; i++) {
+        const struct st_spot *spot = &functions->spots.items[body->first_spot + i];
+        if (spot->start <= load->elf_addr && load->elf_addr < spot->end &&
+            !spot->place.is_in_memory && spot->place.base == load->base) {
+            return (int64_t)spot->place.offset + function->state_offset == load->offset;
+        }
+    }
+    return (int64_t)load->offset >= function->state_offset &&
+           (branch->flow == ST_FLOW_SWITCH ||
+            (!function->is_only_awaited && is_stored_to(graph, load->offset)));
+}
+
+/* Lists the load of each entry, or none if one of them has no such load. */
+static bool find_loads(struct graph *graph, const struct st_functions *functions,
+                       const struct st_function *function, const struct st_body *body,
+                       st_u32s *loads)
+{
+    const struct st_instruction *code = graph->code->items;
+    graph->marks.items[0] |= BEFORE;
+    spread(graph, &graph->forward, BEFORE, INSIDE);
+    for (size_t i = 0; i < graph->marks.count; i++) {
+        if ((graph->marks.items[i] & (BEFORE | INSIDE)) != (BEFORE | INSIDE)) {
+            continue;
+        }
+        size_t branch;
+        size_t load = find_load(graph, i, &branch);
+        if (load == SIZE_MAX ||
+            (loads->count > 0 && code[load].offset != code[loads->items[0]].offset) ||
+            !loads_state(graph, functions, function, body, &code[load], &code[branch])) {
+            loads->count = 0;
+            return true;
+        }
+        if ((loads->count == 0 || *st_vec_last(loads) != load) &&
+            !st_vec_push(loads, (uint32_t)load)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool is_entered_once(struct graph *graph, const st_u32s *loads)
+{
+    uint8_t *marks = graph->marks.items;
+    ST_VEC_EACH (load, loads) {
+        marks[*load + 1] |= AFTER;
+    }
+    spread(graph, &graph->forward, AFTER, 0);
+    spread(graph, &graph->backward, LEADS_IN, 0);
+    spread(graph, &graph->backward, RETURNS, 0);
+    for (size_t i = 0; i < graph->marks.count; i++) {
+        if (graph->code->items[i].flow == ST_FLOW_CALL &&
+            (marks[i] & (INSIDE | AFTER | LEADS_IN | RETURNS)) == (AFTER | LEADS_IN | RETURNS)) {
+            return false;
+        }
+    }
+    ST_VEC_EACH (load, loads) {
+        if (marks[*load] & AFTER) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool list_exits(const struct graph *graph, st_u64s *exits)
+{
+    const uint8_t *marks = graph->marks.items;
+    const struct st_instruction *code = graph->code->items;
+    bool ok = true;
+    ST_VEC_EACH (edge, &graph->forward) {
+        uint32_t from = st_sort_key(*edge);
+        uint32_t to = st_sort_payload(*edge);
+        bool is_past = !(marks[to] & LEADS_IN) || code[to].flow == ST_FLOW_RETURN;
+        if ((marks[from] & AFTER) && (marks[from] & LEADS_IN) && is_past && (marks[to] & RETURNS)) {
+            ok = ok && st_vec_push(exits, code[to].elf_addr);
+        }
+    }
+    st_sort_unique(exits);
+    return ok;
+}
+
+bool st_inlined_poll_find(const struct st_functions *functions, const struct st_function *function,
+                          const struct st_body *body, const st_instructions *host,
+                          struct st_inlined_poll *out)
+{
+    *out = (struct st_inlined_poll){0};
+    if (host->count == 0 || body->range_count == 0) {
+        return true;
+    }
+    struct graph graph = {.code = host};
+    bool ok = build(&graph, functions, body) &&
+              (!graph.is_whole || find_loads(&graph, functions, function, body, &out->loads));
+    if (ok && out->loads.count > 0 && is_entered_once(&graph, &out->loads)) {
+        ok = list_exits(&graph, &out->exits);
+    } else {
+        out->loads.count = 0;
+    }
+    st_vec_free(&graph.forward);
+    st_vec_free(&graph.backward);
+    st_vec_free(&graph.marks);
+    st_vec_free(&graph.work);
+    return ok;
+}

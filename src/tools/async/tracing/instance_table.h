@@ -1,0 +1,112 @@
+/* Private to instances.h: the instances as a tree, in which each hangs under its last poller. */
+#pragma once
+
+#include "tools/async/tracing/instances.h"
+#include "base/intern.h"
+
+struct st_tally {
+    uint64_t polls; /* or ST_POLLS_UNKNOWN */
+    uint64_t poll_ns;
+    uint64_t longest_ns;
+    uint64_t blocking;
+};
+
+struct st_instance {
+    const struct st_functions *program;
+    const struct st_function *function; /* whose probes see it */
+    const struct st_function *future;   /* what it is: the same, unless their code is merged */
+    uint64_t space;
+    const char *place; /* of that, once it has finished */
+    uint64_t runtime_addr;
+    uint64_t cid;   /* for a sum, that of its first member, which orders it */
+    uint64_t count; /* above 1 for a sum */
+    struct st_tally tally;
+    uint32_t await;    /* the one that it was last seen at, counted from 1; or 0 */
+    uint32_t stack;    /* while it runs, the index of its thread's stack plus one */
+    uint64_t shown_in; /* the number of the last snapshot that had it from memory */
+    uint8_t state;     /* an enum st_async_state */
+    bool is_sum;
+    bool has_suspended; /* so it cannot be unresumed again */
+    bool is_contested;  /* its parent has other futures with this code at its address */
+    bool has_contested; /* such a child was polled, and the end of this one's poll may tell more */
+    bool is_end_unseen; /* it may as well have returned as been dropped */
+    struct st_coverage coverage;
+
+    struct st_instance *parent;
+    struct st_instance *next; /* among the parent's live children, or its finished ones */
+    struct st_instance *previous;
+    struct st_instance *live;
+    struct st_instance *finished;
+    struct st_instance *alike; /* the next live one with the same key */
+};
+
+struct st_activation {
+    struct st_instance *instance;
+    uint64_t sp;
+    uint64_t entered_ns;
+    uint64_t result_addr;
+    int state; /* an async function's `__state` on entering */
+    bool is_inlined;
+    bool has_blocked_below;
+};
+
+typedef ST_VEC(struct st_activation) st_activations;
+typedef ST_VEC(struct st_instance *) st_instance_list;
+
+/* The polls that blocked in a function itself, and not in a traced one below it. */
+struct st_blocker {
+    const struct st_function *function;
+    uint64_t count;
+    uint64_t longest_ns;
+};
+
+struct st_instances {
+    uint64_t blocking_ns;
+    uint64_t last_cid;
+    uint64_t snapshot;
+    bool has_seen_start;
+    bool has_gap;
+
+    struct st_instance top; /* the parent of the roots */
+    struct st_map by_address;
+    struct st_map places; /* by space */
+    struct st_map ended;  /* the spaces that the snapshot being taken presumes to have ended */
+    struct st_map shown;  /* by CID, in the snapshot that is being taken */
+    size_t finished_count;
+    struct st_instance *spare;
+
+    struct st_interner threads;
+    ST_VEC(st_activations) stacks; /* per thread */
+    ST_VEC(struct st_blocker) blockers;
+    struct st_arena arena;
+};
+
+struct st_instance *st_ledger_find(const struct st_instances *ledger, uint64_t space,
+                                   const struct st_function *function, uint64_t runtime_addr);
+
+/* The same by what it may be, and not by whose probes see it. */
+struct st_instance *st_ledger_find_future(const struct st_instances *ledger, uint64_t space,
+                                          const struct st_function *future, uint64_t runtime_addr);
+
+/* Says what it is. The drop glue that is probed is only that of its code's own future. */
+void st_ledger_name(struct st_instance *instance, const struct st_function *future);
+
+/* A new live one under `parent`, with no polls. NULL when memory is out. */
+struct st_instance *st_ledger_add(struct st_instances *ledger, const struct st_plan *plan,
+                                  const struct st_function *function, struct st_instance *parent,
+                                  uint64_t space, uint64_t runtime_addr);
+
+void st_ledger_move(struct st_instance *instance, struct st_instance *parent);
+
+/* Whether a chain of .awaits leads from its parent to its type and address. */
+bool st_ledger_is_awaited(const struct st_instance *instance);
+
+/* Takes the thread's activations off, until `depth` are left, as a panic does. */
+bool st_ledger_unwind(struct st_instances *ledger, st_activations *stack, size_t depth);
+
+/* Ends the instance, and those that lie in it. The pointer is void afterwards. */
+bool st_ledger_finish(struct st_instances *ledger, struct st_instance *instance,
+                      enum st_async_state state);
+
+/* The live one after this, parents first; or NULL. It begins at ledger->top. */
+struct st_instance *st_ledger_next(const struct st_instance *instance);

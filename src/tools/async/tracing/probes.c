@@ -1,0 +1,247 @@
+#include "tools/async/tracing/probes.h"
+
+#include "tools/async/tracing/inlined.h"
+#include "tools/async/tracing/merged.h"
+
+/* DWARF numbers. */
+struct convention {
+    uint16_t machine;
+    uint8_t sp;
+    uint8_t link; /* it has the return address on entering; if it is sp, the stack has */
+    uint8_t arguments[2];
+    uint8_t results[2];
+    uint8_t result_address; /* if it is the first argument, it displaces the others */
+};
+
+static const struct convention conventions[] = {
+    {EM_X86_64, 7, 7, {5, 4}, {0, 1}, 5},
+    {EM_AARCH64, 31, 30, {0, 1}, {0, 1}, 8},
+    {EM_RISCV, 2, 1, {10, 11}, {10, 11}, 10},
+};
+
+static const struct convention *convention_of(const struct st_functions *functions)
+{
+    for (size_t i = 0; i < ST_COUNT(conventions); i++) {
+        if (conventions[i].machine == functions->module->elf->machine) {
+            return &conventions[i];
+        }
+    }
+    return NULL;
+}
+
+unsigned st_probes_sp(const struct st_functions *functions)
+{
+    const struct convention *convention = convention_of(functions);
+    return convention ? convention->sp : 0;
+}
+
+struct st_place st_probes_return_address(const struct st_functions *functions)
+{
+    const struct convention *convention = convention_of(functions);
+    return convention ? (struct st_place){.base = convention->link,
+                                          .is_in_memory = convention->link == convention->sp}
+                      : (struct st_place){0};
+}
+
+struct search {
+    const struct st_functions *functions;
+    const struct st_function *function;
+    const struct convention *convention;
+    st_instructions code;
+    st_probes found;
+    struct st_coverage coverage;
+    bool out_of_memory;
+};
+
+static void add(struct search *search, enum st_probe_role role, uint64_t elf_addr,
+                struct st_probe probe)
+{
+    probe.elf_addr = elf_addr;
+    probe.function = search->function;
+    probe.role = (uint8_t)role;
+    search->out_of_memory |= !st_vec_push(&search->found, probe);
+}
+
+/*
+ * Unoptimized code describes only the slot that the argument is copied to later. Optimized code
+ * that describes nothing may not be given the argument at all, unless it must use it.
+ */
+static bool find_self(const struct search *search, const struct st_body *body,
+                      enum st_passing passing, bool is_used, struct st_place *place)
+{
+    const struct convention *convention = search->convention;
+    bool is_known = false;
+    for (uint32_t i = 0; i < body->spot_count; i++) {
+        const struct st_spot *spot = &search->functions->spots.items[body->first_spot + i];
+        if (spot->start <= body->host.start && body->host.start < spot->end &&
+            !spot->place.is_in_memory) {
+            *place = spot->place;
+            return true;
+        }
+        is_known = true;
+    }
+    bool is_shared = convention->result_address == convention->arguments[0];
+    *place = (struct st_place){convention->arguments[is_shared && passing == ST_PASSED_IN_MEMORY]};
+    return (is_known || is_used) && !body->has_own_convention &&
+           (!is_shared || passing != ST_PASSED_SOMEHOW);
+}
+
+static void add_returns(struct search *search, const struct st_body *body)
+{
+    const struct st_poll_layout *result = &search->function->result;
+    struct st_probe probe = {.result_register = search->convention->results[result->tag_register]};
+    search->coverage.leaves &= search->code.count > 0;
+    ST_VEC_EACH (at, &search->code) {
+        bool jumps = at->flow == ST_FLOW_JUMP || at->flow == ST_FLOW_BRANCH;
+        if (at->flow == ST_FLOW_RETURN) {
+            add(search, ST_PROBE_LEAVE, at->elf_addr, probe);
+        } else if (jumps && at->target == body->host.start) {
+            search->coverage.counts = false; /* a loop would be counted as calls */
+        } else if ((jumps && (at->target < body->host.start || at->target >= body->host.end)) ||
+                   (at->flow == ST_FLOW_ONWARDS && search->function->kind != ST_FUNCTION_ASYNC)) {
+            search->coverage.leaves = false; /* a tail call, which no async function ends in */
+        }
+    }
+}
+
+static void add_own(struct search *search, const struct st_body *body)
+{
+    const struct st_function *function = search->function;
+    const struct convention *convention = search->convention;
+    struct st_probe probe = {.result_register = convention->result_address};
+    if (function->kind != ST_FUNCTION_SYNC) {
+        search->coverage.counts &= find_self(search, body, function->result.passing,
+                                             function->kind == ST_FUNCTION_ASYNC, &probe.future);
+    }
+    if (function->kind == ST_FUNCTION_FUTURE &&
+        convention->result_address == convention->arguments[0]) {
+        bool is_displaced = probe.future.base == convention->arguments[1];
+        search->coverage.counts &=
+            is_displaced == (function->result.passing == ST_PASSED_IN_MEMORY);
+    }
+    probe.wants_caller = st_merged_may_share(search->functions, function);
+    add(search, ST_PROBE_ENTER, body->host.start, probe);
+    add_returns(search, body);
+}
+
+static void add_inlined(struct search *search, const struct st_body *body)
+{
+    struct st_inlined_poll poll;
+    search->out_of_memory |=
+        !st_inlined_poll_find(search->functions, search->function, body, &search->code, &poll);
+    search->coverage.counts &= poll.loads.count > 0;
+    struct st_probe probe = {.is_inlined = true};
+    ST_VEC_EACH (index, &poll.loads) {
+        const struct st_instruction *load = &search->code.items[*index];
+        int64_t offset = (int64_t)load->offset - search->function->state_offset;
+        probe.future = (struct st_place){.base = load->base, .offset = (int32_t)offset};
+        add(search, ST_PROBE_ENTER, load->elf_addr, probe);
+    }
+    ST_VEC_EACH (exit, &poll.exits) {
+        add(search, ST_PROBE_LEAVE, *exit, probe);
+    }
+    st_vec_free(&poll.loads);
+    st_vec_free(&poll.exits);
+}
+
+static void add_drops(struct search *search)
+{
+    const struct st_body *bodies = search->functions->bodies.items;
+    search->coverage.drops = search->function->first_drop != ST_NO_BODY;
+    for (uint32_t at = search->function->first_drop; at != ST_NO_BODY; at = bodies[at].next) {
+        struct st_probe probe = {0};
+        if (!bodies[at].is_inlined &&
+            find_self(search, &bodies[at], ST_PASSED_IN_REGISTERS,
+                      search->function->kind == ST_FUNCTION_ASYNC, &probe.future)) {
+            add(search, ST_PROBE_DROP, bodies[at].host.start, probe);
+        } else {
+            search->coverage.drops = false;
+        }
+    }
+}
+
+static bool may_count(const struct search *search)
+{
+    const struct st_function *function = search->function;
+    const struct st_body *bodies = search->functions->bodies.items;
+    for (uint32_t at = function->first_body; at != ST_NO_BODY; at = bodies[at].next) {
+        if (bodies[at].is_inlined && (bodies[at].range_count == 0 || function->await_count == 0)) {
+            return false;
+        }
+    }
+    return search->convention && function->first_body != ST_NO_BODY && !function->is_shared &&
+           !function->is_erased && !function->folded_into &&
+           (function->kind != ST_FUNCTION_ASYNC || function->has_state) &&
+           (function->kind != ST_FUNCTION_FUTURE ||
+            (function->result.tag_size > 0 && function->result.passing != ST_PASSED_SOMEHOW));
+}
+
+bool st_probes_find(const struct st_functions *functions, const struct st_function *function,
+                    st_probes *probes, struct st_coverage *coverage)
+{
+    struct search search = {functions, function, convention_of(functions)};
+    search.coverage = (struct st_coverage){.counts = may_count(&search), .leaves = true};
+    for (uint32_t at = function->first_body; search.coverage.counts && at != ST_NO_BODY;) {
+        const struct st_body *body = &functions->bodies.items[at];
+        search.out_of_memory |= !st_machine_code_decode(functions->code, body->host, &search.code);
+        (body->is_inlined ? add_inlined : add_own)(&search, body);
+        at = body->next;
+    }
+
+    /* Only its result tells a written future from the next one at its address. */
+    search.coverage.counts &= search.coverage.leaves || function->kind != ST_FUNCTION_FUTURE;
+    if (search.coverage.counts) {
+        add_drops(&search);
+    } else {
+        search = (struct search){
+            .code = search.code, .found = search.found, .out_of_memory = search.out_of_memory};
+        search.found.count = 0;
+    }
+    ST_VEC_EACH (probe, &search.found) {
+        if (probes && (probe->role != ST_PROBE_LEAVE || search.coverage.leaves)) {
+            search.out_of_memory |= !st_vec_push(probes, *probe);
+        }
+    }
+    *coverage = search.coverage;
+    st_vec_free(&search.code);
+    st_vec_free(&search.found);
+    return !search.out_of_memory;
+}
+
+static bool add_entries(const struct st_functions *functions, const struct st_function *function,
+                        st_u64s *elf_addrs, bool *is_complete)
+{
+    struct search search = {functions, function, convention_of(functions)};
+    for (uint32_t at = function->first_body; at != ST_NO_BODY;) {
+        const struct st_body *body = &functions->bodies.items[at];
+        search.coverage.counts = true;
+        if (body->is_inlined) {
+            search.out_of_memory |=
+                !st_machine_code_decode(functions->code, body->host, &search.code);
+            add_inlined(&search, body);
+        } else {
+            add(&search, ST_PROBE_ENTER, body->host.start, (struct st_probe){0});
+        }
+        *is_complete &= search.coverage.counts;
+        at = body->next;
+    }
+    ST_VEC_EACH (probe, &search.found) {
+        search.out_of_memory |=
+            probe->role == ST_PROBE_ENTER && !st_vec_push(elf_addrs, probe->elf_addr);
+    }
+    *is_complete &= function->first_body != ST_NO_BODY;
+    st_vec_free(&search.code);
+    st_vec_free(&search.found);
+    return !search.out_of_memory;
+}
+
+bool st_probes_entries(const struct st_functions *functions, const char *name, st_u64s *elf_addrs,
+                       bool *is_complete)
+{
+    bool ok = true;
+    ST_VEC_EACH (function, &functions->all) {
+        ok = ok && (!st_function_is_called(function, name) ||
+                    add_entries(functions, function, elf_addrs, is_complete));
+    }
+    return ok;
+}

@@ -1,0 +1,54 @@
+/* The instructions at which a function's polls can be counted exactly, and what to read there. */
+#pragma once
+
+#include "tools/async/tracing/functions.h"
+
+enum st_probe_role {
+    ST_PROBE_ENTER,
+    ST_PROBE_LEAVE, /* on a return instruction, so that no return address is ever changed */
+    ST_PROBE_DROP,
+};
+
+/* A probe reads before its instruction runs. Several may share an address; their order matters. */
+struct st_probe {
+    uint64_t elf_addr;
+    const struct st_function *function;
+    uint8_t role; /* an enum st_probe_role */
+    bool is_inlined;
+    bool wants_caller; /* on entering code that may be merged */
+
+    /* On entering or dropping a future: its address. */
+    struct st_place future;
+
+    /*
+     * For a written Future::poll. On entering, the register with the result's address, if that is
+     * passed in memory; on leaving, the one with its tag.
+     */
+    uint8_t result_register;
+};
+
+typedef ST_VEC(struct st_probe) st_probes;
+
+/* What the probes of a function can tell. */
+struct st_coverage {
+    bool counts; /* every poll; if not, the function has no probes */
+    bool leaves; /* the end of every poll that does not panic */
+    bool drops;  /* every drop */
+};
+
+/* Appends the function's probes. `probes` may be NULL. False when memory is out. */
+bool st_probes_find(const struct st_functions *functions, const struct st_function *function,
+                    st_probes *probes, struct st_coverage *coverage);
+
+/* The DWARF number of the program's stack pointer. */
+unsigned st_probes_sp(const struct st_functions *functions);
+
+/* Where that is, on entering a function. */
+struct st_place st_probes_return_address(const struct st_functions *functions);
+
+/*
+ * Appends the ELF addresses at which the functions with this name begin, as far as they can be
+ * told; `is_complete` becomes false if not. False when memory is out.
+ */
+bool st_probes_entries(const struct st_functions *functions, const char *name, st_u64s *elf_addrs,
+                       bool *is_complete);

@@ -1,0 +1,441 @@
+#include "tools/async/tracing/uprobes.h"
+
+#include <inttypes.h>
+#include <linux/perf_event.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "tools/async/tracing/bpf/protocol.h"
+#include "base/clock.h"
+#include "base/path.h"
+#include "base/scan.h"
+#include "base/sort.h"
+#include "target/libbpf.h"
+#include "target/ptrace_stop.h"
+
+#define LONGEST_HOLD_NS (5 * ST_NS_PER_SECOND)
+#define ENOUGH (-EAGAIN)
+#define ATTACH_UPROBE_MULTI 48 /* it is newer than the headers that we may be built with */
+#define UPROBE_TYPE_FILE "/sys/bus/event_source/devices/uprobe/type"
+
+ST_BPF_PROGRAM(poller_object)
+
+/* What an index of the map "probes" stands for. A hold has no probe. */
+struct entry {
+    const struct st_probed_file *file;
+    const struct st_probe *probe;
+    uint64_t elf_addr;
+};
+
+struct st_uprobes {
+    struct st_libbpf lib;
+    struct bpf_object *object;
+    struct ring_buffer *ring;
+    size_t ring_size;
+    struct st_poller_state *state;
+    bool has_multi;
+    bool holds;
+    ST_VEC(struct entry) entries;
+    ST_VEC(int) links;
+    uint32_t lost; /* as far as the instances have been told */
+
+    /* During a read. */
+    struct st_instances *instances;
+    struct st_uprobe_news *news;
+    size_t events_left;
+};
+
+/* One link takes all probes at once. Before Linux 6.10 it saw only the first thread. */
+static bool has_multi_links(void)
+{
+    struct utsname system;
+    const char *choice = getenv("SYMTRAIL_UPROBE_LINKS");
+    struct st_slice release = st_slice_of(uname(&system) == 0 ? system.release : "");
+    uint64_t major = 0;
+    uint64_t minor = 0;
+    return !(choice && strcmp(choice, "single") == 0) && st_scan_decimal(&release, &major) &&
+           st_scan_literal(&release, ".") && st_scan_decimal(&release, &minor) &&
+           (major > 6 || (major == 6 && minor >= 10));
+}
+
+static bool list_entries(struct st_uprobes *uprobes, const struct st_probed_file *file)
+{
+    st_u64s places = {0};
+    bool ok = st_plan_discover_all(file->plan);
+    ST_VEC_EACH (probe, &file->plan->probes) {
+        ok = ok && st_vec_push(&places, probe->elf_addr);
+    }
+    for (size_t i = 0; file->holds.entries && i <= file->holds.mask; i++) {
+        const struct st_map_entry *hold = &file->holds.entries[i];
+        ok = ok && (!hold->value || st_vec_push(&places, hold->key));
+    }
+    st_sort_unique(&places);
+
+    ST_VEC_EACH (place, &places) {
+        for (const struct st_probe *probe = st_plan_probe_at(file->plan, *place); probe;
+             probe = st_plan_next_probe(file->plan, probe)) {
+            ok = ok && st_vec_push(&uprobes->entries, (struct entry){file, probe, *place});
+        }
+        if (st_map_get(&file->holds, *place)) {
+            ok = ok && st_vec_push(&uprobes->entries, (struct entry){file, NULL, *place});
+        }
+    }
+    st_vec_free(&places);
+    return ok;
+}
+
+static bool is_followed(const struct st_uprobes *uprobes, const struct entry *entry)
+{
+    return entry < st_vec_last(&uprobes->entries) && entry[1].file == entry->file &&
+           entry[1].elf_addr == entry->elf_addr;
+}
+
+/* The kernel's struct pt_regs begins as a core's registers do. */
+static uint8_t slot_of(unsigned dwarf_number)
+{
+    const struct st_register_layout *layout = st_status_layout(st_native_machine());
+    uint8_t slot = 0;
+    while (slot < layout->count && layout->slots[slot] != dwarf_number) {
+        slot++;
+    }
+    return slot;
+}
+
+static struct st_poller_probe describe(const struct entry *entry)
+{
+    static const uint8_t actions[] = {[ST_PROBE_ENTER] = ST_POLLER_ENTER,
+                                      [ST_PROBE_LEAVE] = ST_POLLER_LEAVE,
+                                      [ST_PROBE_DROP] = ST_POLLER_DROP};
+    const struct st_probe *probe = entry->probe;
+    if (!probe) {
+        return (struct st_poller_probe){.action = ST_POLLER_HOLD};
+    }
+    const struct st_function *function = probe->function;
+    struct st_poller_probe described = {
+        .function = (uint32_t)((uintptr_t)function / sizeof *function),
+        .future_offset = probe->future.offset,
+        .future_slot = slot_of(probe->future.base),
+        .result_slot = slot_of(probe->result_register),
+        .action = actions[probe->role],
+        .is_inlined = probe->is_inlined,
+        .wants_caller = probe->wants_caller,
+        .is_left = st_plan_coverage(entry->file->plan, function).leaves,
+    };
+    if (function->kind == ST_FUNCTION_ASYNC) {
+        described.reading = ST_POLLER_STATE;
+        described.read_offset = function->state_offset;
+    } else if (function->kind == ST_FUNCTION_FUTURE && probe->role == ST_PROBE_LEAVE) {
+        bool is_in_memory = function->result.passing == ST_PASSED_IN_MEMORY;
+        described.reading = is_in_memory ? ST_POLLER_TAG_IN_MEMORY : ST_POLLER_TAG_IN_REGISTER;
+        described.read_offset = function->result.tag_offset;
+        described.tag_size = function->result.tag_size;
+        described.tag_mask = function->result.tag_mask;
+        described.pending = function->result.pending;
+    }
+    return described;
+}
+
+static struct bpf_map *map_named(const struct st_uprobes *uprobes, const char *name)
+{
+    return uprobes->lib.bpf_object__find_map_by_name(uprobes->object, name);
+}
+
+static struct bpf_program *program_of(const struct st_uprobes *uprobes, bool holds)
+{
+    return uprobes->lib.bpf_object__find_program_by_name(uprobes->object,
+                                                         holds ? "hit_and_hold" : "hit");
+}
+
+static bool fail_to(const char *what, struct st_error *err)
+{
+    if (errno == EPERM || errno == EACCES) {
+        return st_fail_as(
+            err, EPERM,
+            "tracing is not permitted: it needs root, or CAP_BPF and CAP_PERFMON "
+            "(before Linux 6.10, CAP_SYS_ADMIN). `symtrail async tree` needs neither");
+    }
+    return st_fail_errno(
+        err, "tracing needs Linux 5.17 (6.0 for --at) with BTF and uprobes, and could not %s",
+        what);
+}
+
+static bool load(struct st_uprobes *uprobes, struct st_error *err)
+{
+    const struct st_libbpf *lib = &uprobes->lib;
+    uint32_t count = (uint32_t)st_max(uprobes->entries.count, 1);
+    uprobes->object = lib->bpf_object__open_mem(poller_object().text, poller_object().length, NULL);
+    bool ok = uprobes->object &&
+              lib->bpf_map__set_max_entries(map_named(uprobes, "probes"), count) == 0 &&
+              lib->bpf_map__set_max_entries(map_named(uprobes, "events"),
+                                            (uint32_t)uprobes->ring_size) == 0 &&
+              lib->bpf_program__set_autoload(program_of(uprobes, !uprobes->holds), false) == 0 &&
+              (!uprobes->has_multi ||
+               lib->bpf_program__set_expected_attach_type(program_of(uprobes, uprobes->holds),
+                                                          ATTACH_UPROBE_MULTI) == 0) &&
+              lib->bpf_object__load(uprobes->object) == 0;
+    return ok || fail_to("load its BPF program", err);
+}
+
+static void *share(const struct st_uprobes *uprobes, const char *name, size_t size)
+{
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED,
+                        uprobes->lib.bpf_map__fd(map_named(uprobes, name)), 0);
+    return memory == MAP_FAILED ? NULL : memory;
+}
+
+static bool fill_probes(const struct st_uprobes *uprobes, struct st_error *err)
+{
+    size_t size = st_max(uprobes->entries.count, 1) * sizeof(struct st_poller_probe);
+    struct st_poller_probe *probes = share(uprobes, "probes", size);
+    if (!probes) {
+        return fail_to("map its table of probes", err);
+    }
+    size_t run = 0;
+    const struct entry *entry = uprobes->entries.items;
+    for (size_t i = 0; i < uprobes->entries.count && run < ST_POLLER_MOST_AT_ONE_ADDRESS; i++) {
+        entry = &uprobes->entries.items[i];
+        probes[i] = describe(entry);
+        probes[i].is_followed = is_followed(uprobes, entry);
+        run = probes[i].is_followed ? run + 1 : 0;
+    }
+    munmap(probes, size);
+    return run == 0 || st_fail(err, "%s: more than %d probes meet at 0x%" PRIx64 "; trace less",
+                               entry->file->plan->functions->module->path,
+                               ST_POLLER_MOST_AT_ONE_ADDRESS, entry->elf_addr);
+}
+
+static int deliver(void *context, void *bytes, size_t size)
+{
+    struct st_uprobes *uprobes = context;
+    const struct st_poller_event *raw = bytes;
+    const struct entry *entry = &uprobes->entries.items[raw->probe];
+    (void)size;
+    if ((int32_t)(raw->lost - uprobes->lost) > 0) {
+        uprobes->lost = raw->lost;
+        st_instances_note_gap(uprobes->instances);
+    }
+    if (!entry->probe) {
+        uint64_t *since = &uprobes->news->held_since_ns;
+        *since = *since ? *since : raw->time_ns;
+        uprobes->news->held_at |= st_map_get(&entry->file->holds, entry->elf_addr);
+        return 0;
+    }
+    struct st_event event = {
+        .moment = {.thread = raw->tid, .time_ns = raw->time_ns},
+        .probe = entry->probe,
+        .sp = raw->sp,
+        .runtime_addr = entry->probe->function->kind == ST_FUNCTION_SYNC ? 0 : raw->runtime_addr,
+        .reading = raw->reading,
+        .caller = raw->caller,
+    };
+    if (!st_instances_feed(uprobes->instances, entry->file->plan, &event)) {
+        return -ENOMEM;
+    }
+    return --uprobes->events_left ? 0 : ENOUGH;
+}
+
+static bool open_ring(struct st_uprobes *uprobes, const struct st_plan *plan, struct st_error *err)
+{
+    uprobes->state = share(uprobes, "state", sizeof *uprobes->state);
+    if (!uprobes->state) {
+        return fail_to("map its state", err);
+    }
+    *uprobes->state = (struct st_poller_state){
+        .wake_at = uprobes->ring_size / 4,
+        .hold_ns = LONGEST_HOLD_NS,
+        .sp_slot = slot_of(st_probes_sp(plan->functions)),
+        .pc_slot = slot_of(ST_SLOT_PC),
+        .link_slot = slot_of(st_probes_return_address(plan->functions).base),
+    };
+    uprobes->ring = uprobes->lib.ring_buffer__new(st_uprobes_fd(uprobes), deliver, uprobes, NULL);
+    return uprobes->ring || fail_to("map its ring buffer", err);
+}
+
+/* The part of union bpf_attr for BPF_LINK_CREATE. */
+struct link_request {
+    uint32_t program_fd;
+    uint32_t target_fd;
+    uint32_t attach_type;
+    uint32_t flags;
+    uint64_t cookie_or_path;
+    uint64_t offsets;
+    uint64_t counter_offsets;
+    uint64_t cookies;
+    uint32_t count;
+    uint32_t multi_flags;
+    uint32_t pid;
+    uint32_t unused;
+};
+
+static bool add_link(struct st_uprobes *uprobes, struct link_request *request)
+{
+    request->program_fd =
+        (uint32_t)uprobes->lib.bpf_program__fd(program_of(uprobes, uprobes->holds));
+    int fd = st_vec_reserve(&uprobes->links, 1)
+                 ? (int)syscall(SYS_bpf, BPF_LINK_CREATE, request, sizeof *request)
+                 : -1;
+    return fd >= 0 && st_vec_push(&uprobes->links, fd);
+}
+
+static bool link_singly(struct st_uprobes *uprobes, uint32_t pid, const char *path,
+                        const st_u64s *offsets, const st_u64s *cookies)
+{
+    struct st_error ignored;
+    st_bytes text = {0};
+    bool ok = st_read_whole(UPROBE_TYPE_FILE, ST_KIB, &text, &ignored) && st_vec_push(&text, 0);
+    struct perf_event_attr attr = {
+        .size = sizeof attr,
+        .type = ok ? (uint32_t)strtoul((const char *)text.items, NULL, 10) : 0,
+        .uprobe_path = (uintptr_t)path,
+    };
+    st_vec_free(&text);
+
+    for (size_t i = 0; ok && i < offsets->count; i++) {
+        attr.probe_offset = offsets->items[i];
+        int event = (int)syscall(SYS_perf_event_open, &attr, pid, -1, -1, PERF_FLAG_FD_CLOEXEC);
+        struct link_request request = {.target_fd = (uint32_t)event,
+                                       .attach_type = BPF_PERF_EVENT,
+                                       .cookie_or_path = cookies->items[i]};
+        ok = event >= 0 && add_link(uprobes, &request);
+        if (event >= 0) {
+            close(event); /* the link holds it */
+        }
+    }
+    return ok;
+}
+
+static bool attach(struct st_uprobes *uprobes, uint32_t pid, const struct st_probed_file *file,
+                   struct st_error *err)
+{
+    const struct st_module *module = file->plan->functions->module;
+    st_u64s offsets = {0};
+    st_u64s cookies = {0};
+    bool ok = true;
+    for (size_t i = 0; ok && i < uprobes->entries.count; i++) {
+        const struct entry *entry = &uprobes->entries.items[i];
+        uint64_t offset;
+        if (entry->file == file && (i == 0 || !is_followed(uprobes, entry - 1))) {
+            ok = st_elf_offset_of_addr(module->elf, entry->elf_addr, &offset)
+                     ? (st_vec_push(&offsets, offset) && st_vec_push(&cookies, i)) ||
+                           st_fail_memory(err)
+                     : st_fail(err, "%s: its code is not in the file", module->path);
+        }
+    }
+
+    /* The file that we have read, whatever has its name by now. */
+    struct st_path path;
+    int fd = ok ? st_file_dup(module->file, err) : -1;
+    ok = fd >= 0;
+    st_path_format(&path, "/proc/self/fd/%d", fd);
+    struct link_request request = {
+        .attach_type = ATTACH_UPROBE_MULTI,
+        .cookie_or_path = (uintptr_t)path.text,
+        .offsets = (uintptr_t)offsets.items,
+        .cookies = (uintptr_t)cookies.items,
+        .count = (uint32_t)offsets.count,
+        .pid = pid,
+    };
+    if (ok && offsets.count > 0) {
+        ok = (uprobes->has_multi ? add_link(uprobes, &request)
+                                 : link_singly(uprobes, pid, path.text, &offsets, &cookies)) ||
+             (errno == ESRCH ? st_fail_errno(err, "process %u", pid)
+                             : fail_to("set its probes", err));
+    }
+    if (fd >= 0) {
+        close(fd);
+    }
+    st_vec_free(&offsets);
+    st_vec_free(&cookies);
+    return ok;
+}
+
+static bool start(struct st_uprobes *uprobes, uint32_t pid, const struct st_probed_file *files,
+                  size_t count, struct st_error *err)
+{
+    for (size_t i = 0; i < count; i++) {
+        const struct st_module *module = files[i].plan->functions->module;
+        if (module->elf->machine != st_native_machine() || !module->elf->is_64) {
+            return st_fail(err, "%s is for another machine; trace it with --remote", module->path);
+        }
+        uprobes->holds |= files[i].holds.count > 0;
+        if (!list_entries(uprobes, &files[i])) {
+            return st_fail_memory(err);
+        }
+    }
+    bool ok = st_libbpf_load(&uprobes->lib, err) && load(uprobes, err) &&
+              fill_probes(uprobes, err) && open_ring(uprobes, files[0].plan, err);
+    for (size_t i = 0; ok && i < count; i++) {
+        ok = attach(uprobes, pid, &files[i], err);
+    }
+    if (ok) {
+        __atomic_store_n(&uprobes->state->is_on, 1, __ATOMIC_RELEASE); /* all probes at once */
+    }
+    return ok;
+}
+
+struct st_uprobes *st_uprobes_start(uint32_t pid, const struct st_probed_file *files, size_t count,
+                                    size_t ring_size, struct st_error *err)
+{
+    struct st_uprobes *uprobes = calloc(1, sizeof *uprobes);
+    if (uprobes) {
+        uprobes->ring_size = ring_size;
+        uprobes->has_multi = has_multi_links();
+    }
+    if (!(uprobes ? start(uprobes, pid, files, count, err) : st_fail_memory(err))) {
+        st_uprobes_close(uprobes);
+        return NULL;
+    }
+    return uprobes;
+}
+
+void st_uprobes_close(struct st_uprobes *uprobes)
+{
+    if (!uprobes) {
+        return;
+    }
+    if (uprobes->state) {
+        __atomic_store_n(&uprobes->state->is_on, 0, __ATOMIC_RELEASE);
+        st_uprobes_release(uprobes);
+        munmap(uprobes->state, sizeof *uprobes->state);
+    }
+    ST_VEC_EACH (link, &uprobes->links) {
+        close(*link);
+    }
+    if (uprobes->object) {
+        uprobes->lib.ring_buffer__free(uprobes->ring);
+        uprobes->lib.bpf_object__close(uprobes->object);
+    }
+    st_vec_free(&uprobes->links);
+    st_vec_free(&uprobes->entries);
+    free(uprobes);
+}
+
+int st_uprobes_fd(const struct st_uprobes *uprobes)
+{
+    return uprobes->lib.bpf_map__fd(map_named(uprobes, "events"));
+}
+
+/* One ring's worth is all that was there when this began, however fast the threads are. */
+bool st_uprobes_read(struct st_uprobes *uprobes, struct st_instances *instances,
+                     struct st_uprobe_news *news)
+{
+    uprobes->instances = instances;
+    uprobes->news = news;
+    uprobes->events_left = uprobes->ring_size / sizeof(struct st_poller_event);
+    int result = uprobes->lib.ring_buffer__consume(uprobes->ring);
+
+    news->lost = __atomic_load_n(&uprobes->state->lost, __ATOMIC_ACQUIRE);
+    news->late = __atomic_load_n(&uprobes->state->late, __ATOMIC_ACQUIRE);
+    if (result != ENOUGH && (uint32_t)news->lost != uprobes->lost) {
+        uprobes->lost = (uint32_t)news->lost;
+        st_instances_note_gap(instances);
+    }
+    return result >= 0 || result == ENOUGH;
+}
+
+void st_uprobes_release(struct st_uprobes *uprobes)
+{
+    __atomic_fetch_add(&uprobes->state->releases, 1, __ATOMIC_RELEASE);
+}

@@ -1,0 +1,24 @@
+#include "tools/async/tree.h"
+
+void st_async_tree_init(struct st_async_tree *tree)
+{
+    *tree = (struct st_async_tree){0};
+    st_arena_init(&tree->arena);
+}
+
+void st_async_tree_free(struct st_async_tree *tree)
+{
+    st_vec_free(&tree->nodes);
+    st_vec_free(&tree->findings);
+    st_arena_free(&tree->arena);
+}
+
+size_t st_async_subtree_end(const struct st_async_tree *tree, size_t node)
+{
+    size_t end = node + 1;
+    while (end < tree->nodes.count &&
+           tree->nodes.items[end].depth > tree->nodes.items[node].depth) {
+        end++;
+    }
+    return end;
+}

@@ -1,0 +1,51 @@
+/*
+ * llvm-symbolizer --filter-markup: a log with elements such as {{{bt:0:0x1234}}} becomes one with
+ * names. LLVM's "Symbolizer Markup Format" specifies the elements.
+ */
+#pragma once
+
+#include "base/buffer.h"
+#include "tools/compat/llvm/modules.h"
+
+struct st_markup_module {
+    uint64_t id;
+    const char *name; /* a text of base/text.h */
+    struct st_llvm_module *file;
+};
+
+struct st_markup_segment {
+    uint64_t start; /* runtime addresses */
+    uint64_t last;
+    uint64_t elf_addr;
+    struct st_markup_module module;
+    char mode[4];
+};
+
+typedef ST_VEC(struct st_markup_segment) st_markup_segments;
+
+/* All but `out` is private. */
+struct st_markup {
+    struct st_buffer out; /* the filtered text, for the caller to write and clear */
+
+    struct st_llvm_modules files;
+    ST_VEC(struct st_markup_module) modules;
+    struct st_map by_id;         /* to numbers in `modules`, from 1 */
+    st_markup_segments segments; /* by address */
+
+    /* A module and the segments that follow it make one line, which ends when other text comes. */
+    bool is_line_open;
+    uint64_t line_module;
+    st_markup_segments line_segments;
+};
+
+void st_markup_init(struct st_markup *markup, struct symtrail *symbolizer);
+void st_markup_free(struct st_markup *markup);
+
+/*
+ * False if there is something to say of the line. Unless memory is out, it is filtered all the
+ * same, and an element that could not be used stays in it, in square brackets.
+ */
+bool st_markup_filter(struct st_markup *markup, struct st_slice line, struct st_error *err);
+
+/* Call it after the last line. */
+void st_markup_finish(struct st_markup *markup);

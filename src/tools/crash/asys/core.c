@@ -1,0 +1,170 @@
+#include "tools/crash/asys/core.h"
+
+#include <inttypes.h>
+
+#include "io/escape.h"
+#include "base/scan.h"
+#include "tools/crash/signals.h"
+#include "target/core/process.h"
+
+struct writer {
+    const struct st_analyze_request *request;
+    struct st_core_process *process;
+    struct st_buffer *out;
+    uint64_t number; /* of the next frame */
+};
+
+static void put_register(struct st_buffer *out, const char *name,
+                         const struct st_registers *registers, unsigned number)
+{
+    st_put_format(out, "%s = ", name);
+    if (st_register_is_known(registers, number)) {
+        st_put_address(out, registers->values[number]);
+    } else {
+        st_put(out, "<not saved>");
+    }
+}
+
+static void put_registers(const struct writer *writer, const struct st_registers *registers,
+                          const char *indent)
+{
+    const struct st_arch *arch = writer->process->target.arch;
+    bool is_x86 = arch->machine == EM_X86_64;
+    st_put(writer->out, indent);
+    put_register(writer->out, is_x86 ? "rbp" : "fp", registers, arch->fp);
+    put_register(writer->out, is_x86 ? "    rsp" : "    sp", registers, arch->sp);
+    st_put_format(writer->out, "\n%s%s = 0x%" PRIx64 "\n", indent, is_x86 ? "rip" : "pc",
+                  registers->pc);
+}
+
+/* As GDB's backtrace has them, without the values of arguments. */
+static void put_names(struct writer *writer, uint64_t pc, const struct symtrail_result *result)
+{
+    struct st_buffer *out = writer->out;
+    for (const struct symtrail_frame *frame = &result->frame; frame; frame = frame->caller) {
+        const char *function = frame->function ? frame->function : "??";
+        st_put_format(out, "#%02" PRIu64 " ", writer->number++);
+        if (frame == &result->frame) {
+            st_put_format(out, "0x%016" PRIx64 " in ", pc);
+        }
+        st_put_without_controls(out, st_slice_of(function));
+        st_put(out, strchr(function, '(') ? "" : " ()");
+
+        bool has_line = frame->file && frame->line;
+        struct st_slice path = st_text_slice(has_line ? frame->file : result->module);
+        st_put(out, has_line ? " at " : " from ");
+        st_put_without_controls(out, has_line && writer->request->base_names ? st_base_name(path)
+                                                                             : path);
+        if (has_line) {
+            st_put_format(out, ":%u", frame->line);
+        }
+        st_put_char(out, '\n');
+    }
+}
+
+static void put_frame(struct writer *writer, const struct st_frame *frame)
+{
+    struct st_address_space *space = writer->process->space;
+    uint64_t site = st_frame_site(frame);
+    struct symtrail_result result = {0};
+    if (writer->request->symbolizes) {
+        writer->out->failed |= symtrail_lookup(&space->source, &site, 1, 0, &result) == -ENOMEM;
+    }
+    if (result.frame.function) {
+        put_names(writer, frame->registers.pc, &result);
+        return;
+    }
+
+    struct st_location place;
+    st_address_space_locate(space, site, &place);
+    const struct st_image *image = place.area.has_file ? place.area.image : NULL;
+    st_put_format(writer->out, "#%02" PRIu64 " 0x%016" PRIx64 " 0x%016" PRIx64 " ",
+                  writer->number++, frame->registers.pc, image ? place.area.base : 0);
+    st_put_without_controls(writer->out, image ? image->mapping.path : st_slice_of("??"));
+    st_put_char(writer->out, '\n');
+}
+
+static void put_thread(struct writer *writer, size_t index)
+{
+    const struct st_thread *thread = &writer->process->core->threads.items[index];
+    st_put_format(writer->out, "Thread %zu (%" PRIu64 ")\n", index + 1, thread->tid);
+    if (writer->request->registers == ST_REGISTERS_PER_THREAD) {
+        put_registers(writer, &thread->registers, " ");
+    }
+
+    struct st_walk walk;
+    writer->number = 0;
+    for (st_walk_start(&walk, &writer->process->target, &thread->registers); st_walk_next(&walk);) {
+        put_frame(writer, &walk.frame);
+        if (writer->request->registers == ST_REGISTERS_PER_FRAME) {
+            put_registers(writer, &walk.frame.registers, "    ");
+        }
+    }
+    if (walk.stop.reason != ST_STOP_OUTERMOST) {
+        st_put(writer->out, "Backtrace stopped: ");
+        st_put_stop(writer->out, &walk.stop);
+        st_put_char(writer->out, '\n');
+    }
+    st_put_char(writer->out, '\n');
+}
+
+static void put_map_row(struct st_buffer *out, const uint64_t numbers[4], struct st_slice path)
+{
+    static const size_t widths[] = {14, 18, 10, 10};
+    for (size_t i = 0; i < ST_COUNT(widths); i++) {
+        size_t length = 2 + (st_bit_width(numbers[i] | 1) + 3) / 4;
+        st_put_repeated(out, ' ', widths[i] - st_min(length, widths[i]));
+        st_put_address(out, numbers[i]);
+        st_put_char(out, ' ');
+    }
+    st_put_without_controls(out, path);
+    st_put_char(out, '\n');
+}
+
+/* The address space names the files even where the core does not. */
+static void put_maps(const struct writer *writer)
+{
+    st_put(writer->out,
+           "[maps]\n    Start Addr           End Addr       Size     Offset objfile\n");
+    ST_VEC_EACH (mapping, &writer->process->core->mappings) {
+        struct st_location place = {0};
+        struct st_slice path = mapping->path;
+        uint64_t offset = mapping->file_offset;
+        if (!writer->process->core->names_files) {
+            st_address_space_locate(writer->process->space, mapping->start, &place);
+        }
+        if (place.area.has_file) {
+            path = place.area.image->mapping.path;
+            offset = place.area.file_offset + (mapping->start - place.area.start);
+        }
+        if (path.length > 0 && path.text[0] != '[') {
+            uint64_t numbers[] = {mapping->start, mapping->end, mapping->end - mapping->start,
+                                  offset};
+            put_map_row(writer->out, numbers, path);
+        }
+    }
+}
+
+bool st_asys_write_core(struct symtrail *symbolizer, const struct st_analyze_request *request,
+                        struct st_buffer *out, uint64_t *pid, struct st_error *err)
+{
+    struct writer writer = {.request = request, .out = out};
+    writer.process = st_core_process_open(symbolizer, request->core, request->exe, err);
+    if (!writer.process) {
+        return false;
+    }
+
+    const struct st_core *core = writer.process->core;
+    const char *signal = st_signal_name(core->signal.number);
+    *pid = core->pid;
+    st_put_format(out, "[process]\ncrash reason: %s%s\n", signal ? "SIG" : "",
+                  signal ? signal : "");
+    st_put_format(out, "crash pid: %" PRIu64 "\ncrash tid: %" PRIu64 "\n\n[stack]\n", core->pid,
+                  core->threads.items[0].tid);
+    for (size_t i = core->threads.count; i-- > 0;) {
+        put_thread(&writer, i);
+    }
+    put_maps(&writer);
+    st_core_process_close(writer.process);
+    return !out->failed || st_fail_memory(err);
+}

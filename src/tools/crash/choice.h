@@ -1,0 +1,11 @@
+/* Choosing the file of an image: which names are tried, in which order, and where --exe comes in.
+ */
+#pragma once
+
+#include "tools/crash/libraries.h"
+
+/* The module for an image; or NULL, with the reason and an account of it. */
+struct st_module *st_choose_module(struct st_libraries *libraries,
+                                   const struct st_crash_image *image,
+                                   const struct st_image_judge *judge, enum symtrail_reason *reason,
+                                   struct st_error *why);

@@ -1,0 +1,148 @@
+#include "tools/crash/core.h"
+
+#include <inttypes.h>
+#include <signal.h>
+
+#include "tools/crash/stacks.h"
+#include "target/core/build_evidence.h"
+
+#define PUSH_REACH 4096 /* how far below the stack pointer a function may write */
+#define LARGEST_FRAME (16 * ST_MIB)
+
+bool st_crash_is_core(const uint8_t *head, size_t size)
+{
+    return st_may_be_core(head, size);
+}
+
+static bool is_stack_overflow(const struct st_core_process *process)
+{
+    const struct st_core *core = process->core;
+    uint64_t sp = core->threads.items[0].registers.values[process->target.arch->sp];
+    uint64_t fault = core->signal.fault_addr;
+    const struct st_mapping *stack = st_core_mapping_at(core, sp);
+    if (fault < sp) {
+        return sp - fault <= PUSH_REACH;
+    }
+
+    /* A large frame takes the stack pointer out of the stack before anything is written. */
+    return fault - sp < LARGEST_FRAME && !(stack && (stack->flags & ST_MAPPING_WRITE)) &&
+           core->threads.items[0].registers.pc != fault;
+}
+
+static const char *describe_cause(struct st_crash *crash, const struct st_core_process *process)
+{
+    const struct st_core_signal *signal = &process->core->signal;
+    if (!signal->has_details) {
+        return NULL;
+    }
+    if (signal->code <= 0) {
+        bool is_own = signal->sender == process->core->pid;
+        return is_own ? NULL : st_crash_format_text(crash, "sent by process %u", signal->sender);
+    }
+
+    const char *what = NULL;
+    if (signal->number == SIGSEGV && (signal->code == SEGV_MAPERR || signal->code == SEGV_ACCERR)) {
+        if (is_stack_overflow(process)) {
+            return st_crash_format_text(crash, "stack overflow at %#" PRIx64, signal->fault_addr);
+        }
+        what = signal->code == SEGV_MAPERR ? "is not mapped" : "does not allow this access";
+    } else if (signal->number == SIGBUS && signal->code != SI_KERNEL) {
+        what = signal->code == BUS_ADRALN ? "is misaligned" : "has no storage behind it";
+    }
+    return what ? st_crash_format_text(crash, "address 0x%" PRIx64 " %s", signal->fault_addr, what)
+                : NULL;
+}
+
+/* A return address that follows no call casts doubt on a file that no build id vouches for. */
+static void check_stray(struct st_crash *crash, const struct st_core_process *process,
+                        const struct st_thread *thread, uint64_t return_addr)
+{
+    struct st_location place;
+    if (!st_address_space_locate(process->space, return_addr - 1, &place) ||
+        place.area.image->mapping.build_id.size > 0) {
+        return;
+    }
+
+    struct st_build_check check;
+    struct st_error why;
+    st_build_check_begin(&check, place.query.module);
+    st_check_core_returns(&check, process, thread, place.query.module);
+    if (st_build_verdict(&check, &why) != ST_FIT_REFUTED) {
+        return;
+    }
+
+    const char *path = place.area.image->path;
+    ST_VEC_EACH (known, &crash->modules) {
+        if (strcmp(known->path, path) == 0) {
+            return;
+        }
+    }
+    ST_VEC_EACH (frame, &crash->frames) {
+        if (frame->result.module && strcmp(frame->result.module, path) == 0) {
+            frame->result = (struct symtrail_result){.module = frame->result.module,
+                                                     .elf_address = frame->result.elf_address,
+                                                     .reason = SYMTRAIL_MODULE_MISMATCHED};
+        }
+    }
+    struct st_crash_module *module = st_crash_add_module(crash);
+    if (module) {
+        *module =
+            (struct st_crash_module){path, NULL, st_crash_text(crash, st_slice_of(why.message))};
+    }
+}
+
+struct stray {
+    const struct st_thread *thread;
+    uint64_t return_addr;
+};
+
+static bool add_threads(struct st_crash *crash, const struct st_core_process *process,
+                        struct st_error *err)
+{
+    const struct st_core *core = process->core;
+    ST_VEC(struct stray) strays = {0};
+    ST_VEC_EACH (thread, &core->threads) {
+        struct st_crash_thread *added = st_crash_begin_thread(crash, thread);
+        if (added) {
+            added->crashed = thread == core->threads.items && core->signal.number != 0;
+            struct st_stop stop = st_crash_unwind(crash, &process->target, &thread->registers);
+            crash->failed |= stop.reason == ST_STOP_NO_CALL &&
+                             !st_vec_push(&strays, (struct stray){thread, stop.address});
+        }
+    }
+
+    bool ok = st_crash_name_frames(crash, &process->space->source, process->space, err);
+    for (size_t i = 0; ok && i < strays.count; i++) {
+        check_stray(crash, process, strays.items[i].thread, strays.items[i].return_addr);
+    }
+    st_vec_free(&strays);
+    return ok && (!crash->failed || st_fail_memory(err));
+}
+
+static void release(void *owner)
+{
+    st_core_process_close(owner);
+}
+
+bool st_crash_read_core(struct symtrail *symbolizer, const char *path, const char *exe,
+                        struct st_crash *crash, struct st_error *err)
+{
+    struct st_core_process *process = st_core_process_open(symbolizer, path, exe, err);
+    if (!process) {
+        return false;
+    }
+    const struct st_core *core = process->core;
+    crash->owner = process;
+    crash->release = release;
+    crash->pid = core->pid;
+    crash->signal = core->signal.number;
+    crash->cause = describe_cause(crash, process);
+    crash->program = st_crash_text(
+        crash, st_slice_of(process->program.text[0] ? process->program.text : core->name));
+    if (core->missing_size > 0) {
+        st_warn(&symbolizer->settings.warner,
+                "%s: truncated: its last %" PRIu64 " bytes are missing", path, core->missing_size);
+    }
+
+    return add_threads(crash, process, err) || st_fail_in(err, "%s", path);
+}

@@ -1,0 +1,103 @@
+/*
+ * Ascend's coretrace: a memory map without offsets, then each thread's raw addresses.
+ *
+ *     Signal 11 pid 70
+ *     aaaa00000000-aaaa00002000 /opt/app
+ *     PID 70 TGID 70 comm app
+ *     #0 0000aaaa00000b54
+ */
+#include "tools/crash/formats/format.h"
+#include "tools/crash/signals.h"
+
+#define FULL_ADDRESS 8 /* digits */
+
+static bool parse_title(struct st_slice line, uint64_t *signal, uint64_t *pid)
+{
+    return st_search(&line, "Signal %d pid %d", signal, pid);
+}
+
+static bool parse_thread(struct st_slice line, uint64_t *tid, uint64_t *pid, struct st_slice *name)
+{
+    return st_search(&line, "PID %d TGID %d comm%s", tid, pid, name);
+}
+
+static bool begins(struct st_slice line)
+{
+    struct st_map_row row;
+    return parse_title(line, NULL, NULL) || parse_thread(line, NULL, NULL, NULL) ||
+           (st_parse_map_row(line, &row) && st_slice_starts(row.path, "/"));
+}
+
+static bool read_frame(struct st_reading *reading, struct st_slice line)
+{
+    struct st_slice prefix;
+    uint64_t number;
+    uint64_t pc;
+    if (!st_search_frame_number(&line, &prefix, &number)) {
+        return false;
+    }
+
+    /* Prose such as "patch #2 added" has this shape too. */
+    struct st_slice word = st_scan_word(&line);
+    bool is_plain = word.length >= FULL_ADDRESS || st_slice_starts(word, "0x") ||
+                    st_slice_trim(prefix).length == 0;
+    if (!is_plain || !st_scan_hex(&word, &pc) || word.length || st_slice_trim(line).length) {
+        return false;
+    }
+
+    if (st_reading_restarts(reading, number)) {
+        st_reading_add_thread(reading, 0, (struct st_slice){0}, false);
+    }
+    struct st_clue clue = {.kind = ST_CLUE_RUNTIME, .is_return = number > 0};
+    st_reading_add_frame(reading, prefix, number, pc, &clue);
+    reading->ending = reading->evidence.ranges.count ? ST_ENDS_AT_ROOT : ST_ENDS_LATER;
+    return true;
+}
+
+/* The first thread is the one that crashed, unless the title names a later one. */
+static void add_thread(struct st_reading *reading, uint64_t tid, uint64_t pid, struct st_slice name)
+{
+    struct st_crash *crash = &reading->evidence.crash;
+    bool is_first = crash->threads.count == 0;
+    bool is_named = tid == reading->crashed_tid;
+    if (is_named && !is_first) {
+        crash->threads.items[0].crashed = false;
+    }
+    crash->pid = pid;
+    st_reading_add_thread(reading, tid, name, is_named || (is_first && reading->stage == 0));
+    reading->stage = 1;
+}
+
+static bool read_line(struct st_reading *reading, struct st_slice line)
+{
+    if (read_frame(reading, line)) {
+        return true;
+    }
+
+    struct st_crash *crash = &reading->evidence.crash;
+    struct st_map_row row;
+    struct st_slice name;
+    uint64_t number;
+    uint64_t pid;
+    if (st_parse_map_row(line, &row)) {
+        if (!crash->program) {
+            crash->program = st_reading_text(reading, row.path);
+        }
+        st_evidence_add_range(&reading->evidence, &row);
+        bool is_in_place = reading->has_title && reading->stage == 0;
+        reading->use.look = is_in_place ? ST_LOOK_HIDDEN : ST_LOOK_TEXT;
+        return true;
+    }
+    if (parse_thread(line, &number, &pid, &name)) {
+        add_thread(reading, number, pid, name);
+        return true;
+    }
+    if (parse_title(line, &number, &pid) && st_reading_take_title(reading)) {
+        crash->signal = number <= ST_LAST_SIGNAL ? (unsigned)number : 0;
+        crash->pid = reading->crashed_tid = pid;
+        return true;
+    }
+    return false;
+}
+
+const struct st_log_format st_format_coretrace = {"coretrace", begins, read_line};

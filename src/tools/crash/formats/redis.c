@@ -1,0 +1,121 @@
+/*
+ * The bug report of Redis and Valkey, which has glibc's backtrace lines under headings.
+ *
+ *     70:M 02 Jan 2027 06:00:01.123 # Redis 7.0.15 crashed by signal: 11, si_code: 1
+ *     ------ STACK TRACE ------
+ *     EIP:
+ *     redis-server *:6379(debugCommand+0x26d)[0x55ed52f8228f]
+ *     Backtrace:
+ *
+ * In place of the last, newer versions have "TID NAME" for each thread, and mark theirs with " *".
+ */
+#include "tools/crash/formats/backtrace.h"
+#include "tools/crash/signals.h"
+#include "tools/crash/thread_root.h"
+
+enum stage {
+    BEFORE_STACKS,
+    AT_STACKS,
+    AT_EIP,
+    IN_BACKTRACE,
+    IN_THREADS,
+};
+
+static bool parse_title(struct st_slice line, struct st_slice *signal)
+{
+    return st_search(&line, "crashed by signal: %w", signal);
+}
+
+static bool is_section(struct st_slice line)
+{
+    return st_slice_ends(line, "------ STACK TRACE ------");
+}
+
+static bool is_eip(struct st_slice line)
+{
+    return st_slice_ends(line, "EIP:") && st_slice_is(st_last_word(line), "EIP:");
+}
+
+static bool begins(struct st_slice line)
+{
+    return is_section(line) || is_eip(line) || parse_title(line, NULL);
+}
+
+/* The fault is in the stack as well, so its own line is a frame only as long as no stack follows.
+ */
+static void begin_stack(struct st_reading *reading, uint64_t tid, struct st_slice name,
+                        bool crashed)
+{
+    struct st_crash *crash = &reading->evidence.crash;
+    if (reading->stage == AT_EIP && crash->frames.count > 0) {
+        crash->threads.count = 0;
+    }
+    st_reading_add_thread(reading, tid, name, crashed);
+}
+
+static bool read_thread(struct st_reading *reading, struct st_slice line)
+{
+    bool crashed = st_match_last(&line, " *", "");
+    struct st_slice name = st_last_word(line);
+    struct st_slice number = st_last_word(st_slice_before(line, name.text));
+    uint64_t tid;
+    struct st_slice prefix = st_last_word(st_slice_before(line, number.text));
+    if (!st_match(&number, "%d%$", &tid) ||
+        (prefix.length && !strchr(":]|", prefix.text[prefix.length - 1]))) {
+        return false;
+    }
+    begin_stack(reading, tid, name, crashed);
+    reading->stage = IN_THREADS;
+    return true;
+}
+
+static void read_frame(struct st_reading *reading, const struct st_backtrace_line *frame)
+{
+    const struct st_crash *crash = &reading->evidence.crash;
+    if (reading->stage == AT_EIP && crash->frames.count == 0) {
+        reading->exact_pc = frame->pc;
+    }
+
+    /* A signal has stopped each other thread, and the frames of its handler are left out. */
+    const struct st_crash_thread *thread =
+        crash->threads.count ? st_vec_last(&crash->threads) : NULL;
+    bool is_stopped = thread && !thread->crashed && thread->frame_count == 0;
+    st_add_backtrace_frame(reading, frame, frame->pc != reading->exact_pc && !is_stopped);
+    reading->is_over = reading->stage == IN_BACKTRACE && st_reaches_thread_root(&reading->evidence);
+}
+
+static bool read_line(struct st_reading *reading, struct st_slice line)
+{
+    struct st_backtrace_line frame;
+    struct st_slice signal;
+    reading->ending = ST_ENDS_LATER;
+    if (parse_title(line, &signal)) {
+        if (st_reading_take_title(reading)) {
+            reading->evidence.crash.signal = st_signal_of(signal);
+        }
+        return reading->lines_taken == 0;
+    }
+    if (is_section(line) || is_eip(line)) {
+        enum stage next = is_eip(line) ? AT_EIP : AT_STACKS;
+        bool is_next = reading->stage < next;
+        reading->stage = is_next ? next : reading->stage;
+        return is_next;
+    }
+    if (reading->stage == BEFORE_STACKS) {
+        return false;
+    }
+
+    if (st_parse_backtrace_line(line, &frame)) {
+        read_frame(reading, &frame);
+        return true;
+    }
+    if (reading->stage < IN_BACKTRACE && st_slice_ends(line, "Backtrace:")) {
+        begin_stack(reading, 0, (struct st_slice){0}, true);
+        reading->stage = IN_BACKTRACE;
+        return true;
+    }
+    reading->is_over = st_slice_ends(line, " ------") || st_find(line, " expected stacktraces");
+    return !reading->is_over && reading->stage != IN_BACKTRACE && read_thread(reading, line);
+}
+
+const struct st_log_format st_format_redis = {ST_BACKTRACE_FORMAT, begins, read_line};

@@ -1,0 +1,323 @@
+/*
+ * Reports of ASan, TSan and the other sanitizers. An offset is an ELF address that the runtime has
+ * already moved into the call.
+ *
+ *     #1 0x55ef9b12dfe5  (/opt/app+0xddfe5) (BuildId: 17ad806a)
+ *     #1 <null> <null> (app+0xd0172) (BuildId: 7a81a1d9)
+ *     #1 0x55ef9b12dfe5 in main /src/app.c:12:3
+ */
+#include "tools/crash/formats/sanitizer.h"
+
+#include "tools/crash/signals.h"
+
+#define MOST_NOTES 6 /* lines between an error of UBSan's and its stack, if it has one */
+
+struct frame_line {
+    struct st_slice prefix;
+    uint64_t number;
+    bool has_pc;
+    uint64_t pc;
+    struct st_slice path; /* empty if the line names no module */
+    struct st_slice build_id;
+    uint64_t offset;
+    struct st_slice function; /* these four are what the runtime's own symbolizer found */
+    struct st_slice file;
+    uint64_t line;
+    uint64_t column;
+};
+
+static void take_module(struct st_slice *line, struct frame_line *frame)
+{
+    struct st_slice id;
+    if (st_match_last(line, "(BuildId: ", "%s)", &id)) {
+        frame->build_id = id;
+    }
+
+    struct st_slice left = *line;
+    const char *opening = st_opening_of_last(left);
+    if (opening && st_match_last(&left, "+0x", "%x)", &frame->offset) &&
+        left.text + left.length > opening + 1 && !st_is_blank(left.text[left.length])) {
+        frame->path = st_slice_from(left, opening + 1);
+        *line = st_slice_trim(st_slice_before(*line, opening));
+    }
+}
+
+static void take_names(struct st_slice names, struct frame_line *frame)
+{
+    uint64_t last;
+    if (st_match_last(&names, ":", "%d", &last)) {
+        bool has_column = st_match_last(&names, ":", "%d", &frame->line);
+        *(has_column ? &frame->column : &frame->line) = last;
+
+        const char *root = st_find(names, " /");
+        frame->file = root ? st_slice_from(names, root + 1) : st_last_word(names);
+        names = st_slice_trim(st_slice_before(names, frame->file.text));
+    } else if (!st_match_last(&names, "<null>", "") && st_find(st_last_word(names), "/")) {
+        names = st_slice_trim(st_slice_before(names, st_last_word(names).text));
+    }
+
+    if (!st_slice_starts(names, "<null>") && !st_slice_starts(names, "(<unknown module>)")) {
+        frame->function = names;
+    }
+}
+
+static bool parse_frame(struct st_slice line, struct frame_line *frame)
+{
+    *frame = (struct frame_line){0};
+    if (!st_search_frame_number(&line, &frame->prefix, &frame->number)) {
+        return false;
+    }
+    frame->has_pc = st_match(&line, "0x%x%_", &frame->pc);
+    take_module(&line, frame);
+
+    bool is_frame = frame->has_pc ? line.length == 0 || st_match(&line, "in ") ||
+                                        st_slice_starts(line, "(<unknown module>)")
+                                  : frame->path.length || st_slice_ends(line, "(0x000000000000)");
+    if (is_frame && line.length) {
+        take_names(line, frame);
+    }
+    return is_frame && (frame->path.length || line.length);
+}
+
+/* "==70==ERROR: AddressSanitizer: SEGV on ...", "WARNING: ThreadSanitizer: data race (pid=70)" */
+static bool parse_title(struct st_slice line, struct st_slice *tool, struct st_slice *rest)
+{
+    return st_find(line, "Sanitizer: ") &&
+           (st_search(&line, "ERROR: %sSanitizer: %s", tool, rest) ||
+            st_search(&line, "WARNING: %sSanitizer: %s", tool, rest));
+}
+
+/* "app.c:5:57: runtime error: signed integer overflow: ..." */
+static bool parse_undefined(struct st_slice line, struct st_slice *message)
+{
+    const char *error = st_find(line, ": runtime error: ");
+    struct st_slice place = error ? st_slice_before(line, error) : line;
+    if (!error || !(st_match_last(&place, ":", "%d", NULL) || st_slice_ends(place, ")") ||
+                    st_slice_ends(place, "<unknown>"))) {
+        return false;
+    }
+    return st_search(&line, ": runtime error: %s", message);
+}
+
+static bool is_leak(struct st_slice line)
+{
+    return st_search(&line, "irect leak of %d byte", NULL);
+}
+
+static bool begins(struct st_slice line)
+{
+    struct frame_line frame;
+    return parse_title(line, NULL, NULL) || parse_undefined(line, NULL) || is_leak(line) ||
+           (parse_frame(line, &frame) && frame.path.length &&
+            (frame.has_pc || st_find(line, "<null>")));
+}
+
+static void read_title(struct st_reading *reading, struct st_slice line, struct st_slice tool,
+                       struct st_slice cause)
+{
+    struct st_crash *crash = &reading->evidence.crash;
+    if (!st_search(&line, "==%d==", &crash->pid) && !st_search(&line, "(pid=%d)", &crash->pid)) {
+        crash->pid = 0;
+    }
+    if (st_slice_ends(tool, "Thread")) {
+        crash->format = "tsan";
+    }
+
+    static const char *const details[] = {" on ", " (", ": "};
+    for (size_t i = 0; i < ST_COUNT(details); i++) {
+        const char *detail = st_find(cause, details[i]);
+        cause = detail ? st_slice_before(cause, detail) : cause;
+    }
+    bool is_overflow = st_slice_equal(cause, st_slice_of("stack-overflow"));
+    unsigned signal = st_signal_of(cause);
+    crash->signal = is_overflow ? ST_SIGSEGV : signal;
+    crash->cause = signal ? NULL : st_reading_text(reading, cause);
+}
+
+/* The kind of error, without the values. */
+static struct st_slice undefined_kind(struct st_slice message)
+{
+    static const char *const kinds[][2] = {
+        {"shift exponent ", "shift exponent"},
+        {"left shift of ", "left shift out of range"},
+        {"index ", "index out of bounds"},
+        {"negation of ", "negation overflow"},
+        {"division of ", "division overflow"},
+        {"load of value ", "load of an invalid value"},
+        {"implicit conversion ", "implicit conversion changed the value"},
+        {"pointer index expression ", "pointer overflow"},
+    };
+    for (size_t i = 0; i < ST_COUNT(kinds); i++) {
+        if (st_slice_starts(message, kinds[i][0])) {
+            return st_slice_of(kinds[i][1]);
+        }
+    }
+    const char *values = st_find(message, ": ");
+    return values ? st_slice_before(message, values) : message;
+}
+
+/* One report lists all leaks, but each is a fault of its own. */
+static bool read_leak(struct st_reading *reading)
+{
+    struct st_crash *crash = &reading->evidence.crash;
+    if (reading->lines_taken == 0) {
+        crash->pid = reading->previous ? reading->previous->pid : 0;
+        crash->cause = st_reading_text(reading, st_slice_of("detected memory leaks"));
+        reading->ending = ST_ENDS_LATER;
+    }
+    return crash->frames.count == 0;
+}
+
+/* The line that says whose stack comes next. */
+static bool read_role(struct st_reading *reading, struct st_slice line)
+{
+    static const char *const openings[] = {
+        "Previous ",      "previously allocated by ",
+        "READ of size",   "WRITE of size",
+        "Read of size",   "Write of size",
+        "Atomic ",        "freed by ",
+        "allocated by ",  "Direct leak ",
+        "Indirect leak",  "Location is ",
+        "Mutex M",        "Thread T",
+        "Address 0x",     "Uninitialized value ",
+        "allocated here",
+    };
+    for (size_t i = 0; i < ST_COUNT(openings); i++) {
+        const char *start = st_find(line, openings[i]);
+        if (start) {
+            line = st_slice_from(line, start);
+            line.length -= st_slice_ends(line, ":");
+            reading->role = st_reading_text(reading, line);
+            return true;
+        }
+    }
+    return false;
+}
+
+static void add_thread(struct st_reading *reading, bool crashed)
+{
+    struct st_slice role = st_text_slice(reading->role);
+    struct st_slice name = {0};
+    if (st_find(role, "main thread")) {
+        name = st_slice_of("T0");
+    } else if (st_search(&role, "by T%d", NULL) || st_search(&role, "thread T%d", NULL)) {
+        name = st_last_word(st_slice_before(st_text_slice(reading->role), role.text));
+    }
+    st_reading_add_thread(reading, 0, name, crashed);
+}
+
+static void add_frame(struct st_reading *reading, const struct frame_line *frame)
+{
+    /* The runtime writes each inline as a frame of its own, so to look one up would repeat them. */
+    struct st_clue clue = {.symbol = st_reading_text(reading, frame->function)};
+    if (frame->path.length && !frame->file.length) {
+        clue.kind = ST_CLUE_ELF;
+        clue.image = st_evidence_image(&reading->evidence, frame->path, frame->build_id, 0);
+        clue.offset = frame->offset;
+        clue.is_moved = true;
+    }
+    struct st_crash_frame *added = st_reading_add_frame(
+        reading, frame->prefix, frame->number, frame->has_pc ? frame->pc : frame->offset, &clue);
+    if (added && clue.kind == ST_CLUE_NONE) {
+        struct symtrail_result *result = &added->result;
+        result->frame = (struct symtrail_frame){
+            .function = clue.symbol,
+            .file = st_reading_text(reading, frame->file),
+            .line = (uint32_t)frame->line,
+            .column = (uint32_t)frame->column,
+        };
+        result->module = st_reading_text(reading, frame->path);
+        result->reason = frame->file.length ? SYMTRAIL_COMPLETE
+                         : clue.symbol      ? SYMTRAIL_NO_LINE
+                                            : SYMTRAIL_UNMAPPED;
+    }
+}
+
+/* It ends with the place of one of the frames, where the runtime knew no better. */
+static void read_summary(struct st_reading *reading, struct st_slice line)
+{
+    struct frame_line place = {0};
+    take_module(&line, &place);
+    const struct st_evidence *evidence = &reading->evidence;
+    for (size_t i = 0; place.path.length && i < evidence->crash.frames.count; i++) {
+        const struct st_clue *clue = &evidence->clues.items[i];
+        if (clue->image && clue->offset == place.offset) {
+            reading->use = (struct st_line_use){.look = ST_LOOK_ANNOTATED, .frame = i};
+            break;
+        }
+    }
+    reading->is_over = true;
+}
+
+static bool read_frame(struct st_reading *reading, const struct frame_line *frame)
+{
+    struct st_crash *crash = &reading->evidence.crash;
+    bool is_first = crash->threads.count == 0;
+    if (is_first || st_reading_restarts(reading, frame->number)) {
+        if (!is_first && !reading->has_title) {
+            return false;
+        }
+        add_thread(reading, is_first);
+    }
+    if (!frame->has_pc && !reading->has_title) {
+        crash->format = "tsan";
+    }
+    add_frame(reading, frame);
+    return true;
+}
+
+static bool read_line(struct st_reading *reading, struct st_slice line)
+{
+    struct st_crash *crash = &reading->evidence.crash;
+    struct frame_line frame;
+    struct st_slice tool;
+    struct st_slice cause;
+    if (reading->lines_taken == 0) {
+        reading->ending = ST_ENDS_AT_ROOT;
+    }
+    if (!reading->has_title && crash->frames.count == 0 && reading->lines_skipped > MOST_NOTES) {
+        reading->is_over = true;
+        return false;
+    }
+    if (parse_frame(line, &frame)) {
+        return read_frame(reading, &frame);
+    }
+
+    if (parse_title(line, &tool, &cause)) {
+        if (!st_reading_take_title(reading)) {
+            return false;
+        }
+        read_title(reading, line, tool, cause);
+        reading->ending = ST_ENDS_LATER;
+        return true;
+    }
+    if (parse_undefined(line, &cause)) {
+        if (reading->lines_taken == 0) {
+            crash->cause = st_reading_text(reading, undefined_kind(cause));
+        }
+        return reading->lines_taken == 0;
+    }
+    if (st_search(&line, "SUMMARY: %sSanitizer", NULL)) {
+        read_summary(reading, line);
+        return true;
+    }
+    return (!is_leak(line) || read_leak(reading)) && read_role(reading, line);
+}
+
+bool st_read_quoted_sanitizer_line(struct st_reading *reading, struct st_slice line)
+{
+    struct frame_line frame;
+    if (!parse_frame(line, &frame)) {
+        return read_role(reading, line);
+    }
+    if (frame.number == 0 || reading->evidence.crash.frames.count == 0) {
+        if (!reading->role) {
+            reading->role = st_reading_text(reading, st_slice_of(ST_QUOTED_ROLE));
+        }
+        add_thread(reading, false);
+    }
+    add_frame(reading, &frame);
+    return true;
+}
+
+const struct st_log_format st_format_sanitizer = {"asan", begins, read_line};

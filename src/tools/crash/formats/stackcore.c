@@ -1,0 +1,161 @@
+/*
+ * Ascend's stackcore: sections, and frames that give their module's lowest address.
+ *
+ *     [process]
+ *     crash reason:6
+ *     [stack]
+ *     Thread 1 (70, app)
+ *     #0 0x00005500000013c9 0x0000550000000000 /opt/app
+ *     [maps]
+ */
+#include "tools/crash/formats/format.h"
+#include "tools/crash/signals.h"
+
+enum stage {
+    IN_HEADER,
+    IN_STACK,
+    IN_MAPS,
+};
+
+struct frame_line {
+    struct st_slice prefix;
+    uint64_t number;
+    uint64_t pc;
+    uint64_t base;
+    struct st_slice path; /* empty for a frame that the writer marked "Ignore" */
+    struct st_slice function;
+};
+
+static bool parse_frame(struct st_slice line, struct frame_line *frame)
+{
+    *frame = (struct frame_line){0};
+    if (!st_search_frame_number(&line, &frame->prefix, &frame->number)) {
+        return false;
+    }
+    if (st_match(&line, "Ignore%$")) {
+        return true;
+    }
+
+    struct st_slice pc = line;
+    if (!st_match(&line, "%x %x %s", &frame->pc, &frame->base, &frame->path) ||
+        !(st_slice_starts(pc, "0x") || st_slice_trim(frame->prefix).length == 0)) {
+        return false;
+    }
+    const char *more = st_slice_ends(frame->path, ")") ? st_find_last(frame->path, " (") : NULL;
+    if (more) {
+        frame->function = st_slice_from(frame->path, more + 2);
+        frame->function.length--;
+        frame->path = st_slice_trim(st_slice_before(frame->path, more));
+    }
+    return frame->path.length > 0 && frame->base <= frame->pc;
+}
+
+static bool is_title(struct st_slice line)
+{
+    return st_slice_ends(line, "[process]") || st_slice_ends(line, "[process info]");
+}
+
+static bool is_stack_title(struct st_slice line)
+{
+    struct st_map_row row;
+    return st_slice_ends(line, "[stack]") && !st_parse_map_row(line, &row);
+}
+
+static bool begins(struct st_slice line)
+{
+    struct frame_line frame;
+    return is_title(line) || is_stack_title(line) ||
+           (parse_frame(line, &frame) && st_find(line, " 0x") && frame.path.length);
+}
+
+static void add_frame(struct st_reading *reading, const struct frame_line *frame)
+{
+    if (st_reading_restarts(reading, frame->number)) {
+        st_reading_add_thread(reading, 0, (struct st_slice){0}, false);
+    }
+
+    struct st_clue clue = {0};
+    if (frame->path.length) {
+        bool is_remark = st_slice_equal(frame->function, st_slice_of("deleted"));
+        clue = (struct st_clue){
+            .kind = ST_CLUE_IMAGE,
+            .image = st_evidence_image_at(&reading->evidence, frame->path),
+            .offset = frame->pc - frame->base,
+            .is_return = frame->number > 0,
+            .symbol = is_remark ? NULL : st_reading_text(reading, frame->function),
+            .is_symbol_loose = true,
+        };
+    }
+    struct st_crash_frame *added =
+        st_reading_add_frame(reading, frame->prefix, frame->number, frame->pc, &clue);
+    if (added && !frame->path.length) {
+        added->result.reason = SYMTRAIL_NO_SYMBOL;
+    }
+}
+
+/* "Thread 1 (70, app)", "Thread 1 (70)" or "Thread 1". The writers number the crashed one 1. */
+static bool read_thread(struct st_reading *reading, struct st_slice line)
+{
+    uint64_t number;
+    uint64_t tid = 0;
+    struct st_slice name = {0};
+    if (!st_search(&line, "Thread %d", &number)) {
+        return false;
+    }
+    if (st_match(&line, " (%d", &tid) && st_slice_ends(line, ")")) {
+        line.length--;
+        st_match(&line, ",%s", &name);
+    } else if (line.length) {
+        return false;
+    }
+
+    bool crashed = tid && reading->crashed_tid ? tid == reading->crashed_tid : number == 1;
+    st_reading_add_thread(reading, tid, name, crashed);
+    return true;
+}
+
+static bool read_header(struct st_reading *reading, struct st_slice line)
+{
+    struct st_crash *crash = &reading->evidence.crash;
+    if (st_search(&line, "crash reason:")) {
+        while (line.length && !crash->signal) {
+            crash->signal = st_signal_of(st_scan_word(&line));
+        }
+        return true;
+    }
+    return st_search(&line, "crash pid:%_%d", &crash->pid) ||
+           st_search(&line, "crash tid:%_%d", &reading->crashed_tid);
+}
+
+static bool read_line(struct st_reading *reading, struct st_slice line)
+{
+    struct frame_line frame;
+    struct st_map_row row;
+    if (reading->stage != IN_MAPS && parse_frame(line, &frame)) {
+        reading->stage = IN_STACK;
+        reading->ending = reading->has_title ? ST_ENDS_LATER : ST_ENDS_AT_ROOT;
+        add_frame(reading, &frame);
+        return true;
+    }
+    if (reading->stage == IN_MAPS && st_parse_map_row(line, &row)) {
+        st_evidence_add_range(&reading->evidence, &row);
+        reading->ending = st_slice_is(row.path, "[stack]") ? ST_ENDS_HERE : reading->ending;
+        return true;
+    }
+
+    if (is_title(line)) {
+        return st_reading_take_title(reading);
+    }
+    if (reading->stage != IN_MAPS && is_stack_title(line)) {
+        reading->stage = IN_STACK;
+        return true;
+    }
+    if (st_slice_ends(line, "[maps]")) {
+        reading->stage = IN_MAPS;
+        return true;
+    }
+    return reading->stage == IN_HEADER ? read_header(reading, line)
+                                       : reading->stage == IN_STACK && read_thread(reading, line);
+}
+
+const struct st_log_format st_format_stackcore = {"stackcore", begins, read_line};

@@ -1,0 +1,133 @@
+#include "tools/crash/inputs.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "io/overwrite.h"
+#include "base/path.h"
+#include "tools/crash/formats/pattern.h"
+
+#define CONTROLS_IN_BINARY 32 /* more than one byte in this many */
+
+void st_inputs_init(struct st_inputs *inputs)
+{
+    *inputs = (struct st_inputs){0};
+    st_arena_init(&inputs->arena);
+}
+
+void st_inputs_free(struct st_inputs *inputs)
+{
+    st_vec_free(&inputs->list);
+    st_arena_free(&inputs->arena);
+}
+
+static bool add(struct st_inputs *inputs, const char *path, bool is_named, int error)
+{
+    struct st_input input = {st_arena_copy(&inputs->arena, path, strlen(path) + 1), is_named,
+                             error};
+    return input.path && st_vec_push(&inputs->list, input);
+}
+
+static bool add_folder(struct st_inputs *inputs, const char *folder, unsigned depth);
+
+static bool add_entry(struct st_inputs *inputs, const char *folder, const struct dirent *entry,
+                      unsigned depth)
+{
+    struct st_path path;
+    const char *slash = st_slice_ends(st_slice_of(folder), "/") ? "" : "/";
+    if (!st_path_format(&path, "%s%s%s", folder, slash, entry->d_name)) {
+        return add(inputs, folder, false, ENAMETOOLONG);
+    }
+
+    struct stat status;
+    unsigned type = entry->d_type;
+    if (type == DT_UNKNOWN && lstat(path.text, &status) == 0) {
+        type = IFTODT(status.st_mode);
+    }
+    if (type == DT_LNK && stat(path.text, &status) == 0 && S_ISDIR(status.st_mode)) {
+        return true;
+    }
+    return type == DT_DIR ? add_folder(inputs, path.text, depth + 1)
+                          : add(inputs, path.text, false, 0);
+}
+
+static bool add_folder(struct st_inputs *inputs, const char *folder, unsigned depth)
+{
+    if (depth > ST_DEEPEST_INPUT) {
+        return add(inputs, folder, false, ELOOP);
+    }
+    struct dirent **entries = NULL;
+    int count = scandir(folder, &entries, st_is_folder_member, versionsort);
+    if (count < 0) {
+        return errno != ENOMEM && add(inputs, folder, depth == 0, errno);
+    }
+
+    bool ok = true;
+    for (int i = 0; i < count; i++) {
+        ok = ok && add_entry(inputs, folder, entries[i], depth);
+        free(entries[i]);
+    }
+    free((void *)entries);
+    return ok;
+}
+
+bool st_inputs_add(struct st_inputs *inputs, const char *path)
+{
+    struct stat status;
+    if (strcmp(path, "-") == 0 || stat(path, &status) != 0 || !S_ISDIR(status.st_mode)) {
+        return add(inputs, path, true, 0);
+    }
+    size_t before = inputs->list.count;
+    return add_folder(inputs, path, 0) &&
+           (inputs->list.count > before || add(inputs, path, true, ENODATA));
+}
+
+static bool open_input(const struct st_input *input, int *fd, struct st_error *err)
+{
+    if (input->error == ENODATA) {
+        return st_fail(err, "the folder has no files");
+    }
+    if (input->error == ELOOP) {
+        return st_fail(err, "folders are nested over %d deep", ST_DEEPEST_INPUT);
+    }
+    if (input->error) {
+        errno = input->error;
+        return st_fail_errno(err, "cannot list the folder");
+    }
+
+    struct stat status;
+    if (!input->is_named && stat(input->path, &status) == 0 && !S_ISREG(status.st_mode)) {
+        return st_fail(err, "not a regular file");
+    }
+    *fd = strcmp(input->path, "-") == 0 ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                                        : st_open_input(input->path);
+    return *fd >= 0 || st_fail_errno(err, "cannot open");
+}
+
+int st_input_open(const struct st_input *input, struct st_error *err)
+{
+    int fd;
+    return open_input(input, &fd, err) ? fd : -1;
+}
+
+bool st_input_is_text(const uint8_t *head, size_t size, struct st_error *err)
+{
+    struct st_slice start = {(const char *)head, size};
+    if (st_slice_starts(start, "\xff\xfe") || st_slice_starts(start, "\xfe\xff")) {
+        return true; /* UTF-16 */
+    }
+    if (st_slice_starts(start, "\177ELF")) {
+        return st_fail(err, "a binary file: ELF, but no core");
+    }
+
+    /* Some writers pad their lines with NULs, so those alone prove nothing. */
+    size_t controls = 0;
+    size_t nuls = 0;
+    for (size_t i = 0; i < size; i++) {
+        controls += head[i] < ' ' && !strchr("\a\b\t\n\v\f\r\x1b", head[i]);
+        nuls += head[i] == 0;
+    }
+    return (controls <= size / CONTROLS_IN_BINARY && (size == 0 || nuls < size)) ||
+           st_fail(err, "a binary file, and no core");
+}

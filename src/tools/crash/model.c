@@ -1,0 +1,120 @@
+#include "tools/crash/model.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/error.h"
+
+#define LONGEST_PERIOD 32
+#define SHORTEST_FOLD 500
+
+void st_crash_init(struct st_crash *crash, const char *input, const char *format)
+{
+    *crash = (struct st_crash){.input = input, .format = format};
+    st_arena_init(&crash->arena);
+}
+
+void st_crash_free(struct st_crash *crash)
+{
+    if (crash->release) {
+        crash->release(crash->owner);
+    }
+    st_vec_free(&crash->threads);
+    st_vec_free(&crash->frames);
+    st_vec_free(&crash->modules);
+    st_arena_free(&crash->arena);
+}
+
+const char *st_crash_text(struct st_crash *crash, struct st_slice string)
+{
+    const char *text = st_text_new(&crash->arena, string);
+    crash->failed |= !text;
+    return text;
+}
+
+const char *st_crash_format_text(struct st_crash *crash, const char *format, ...)
+{
+    char text[ST_ERROR_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    return st_crash_text(crash, st_slice_of(text));
+}
+
+struct st_crash_thread *st_crash_add_thread(struct st_crash *crash)
+{
+    struct st_crash_thread thread = {.first_frame = crash->frames.count};
+    crash->failed = crash->failed || !st_vec_push(&crash->threads, thread);
+    return crash->failed ? NULL : st_vec_last(&crash->threads);
+}
+
+struct st_crash_module *st_crash_add_module(struct st_crash *crash)
+{
+    crash->failed = crash->failed || !st_vec_push(&crash->modules, (struct st_crash_module){0});
+    return crash->failed ? NULL : st_vec_last(&crash->modules);
+}
+
+struct st_crash_frame *st_crash_add_frame(struct st_crash *crash)
+{
+    crash->failed = crash->failed || !st_vec_push(&crash->frames, (struct st_crash_frame){0});
+    if (crash->failed) {
+        return NULL;
+    }
+    st_vec_last(&crash->threads)->frame_count++;
+    return st_vec_last(&crash->frames);
+}
+
+const char *st_crash_problem_of(const struct st_crash *crash, const struct st_crash_frame *frame)
+{
+    const char *problem = NULL;
+    ST_VEC_EACH (module, &crash->modules) {
+        if (module->path == frame->result.module) {
+            return module->problem;
+        }
+        if (frame->result.module && strcmp(module->path, frame->result.module) == 0) {
+            problem = module->problem;
+        }
+    }
+    return problem;
+}
+
+const struct st_crash_thread *st_crash_lead_thread(const struct st_crash *crash)
+{
+    ST_VEC_EACH (thread, &crash->threads) {
+        if (thread->crashed) {
+            return thread;
+        }
+    }
+    return crash->threads.count ? crash->threads.items : NULL;
+}
+
+const struct st_crash_thread *st_crash_thread_at(const struct st_crash *crash,
+                                                 const struct st_crash_thread *lead, size_t place)
+{
+    if (place == 0) {
+        return lead;
+    }
+    const struct st_crash_thread *thread = &crash->threads.items[place];
+    return thread <= lead ? thread - 1 : thread;
+}
+
+struct st_repeat st_crash_repeat_at(const struct st_crash *crash,
+                                    const struct st_crash_thread *thread, size_t index)
+{
+    const struct st_crash_frame *frames = st_crash_frames(crash, thread) + index;
+    size_t left = thread->frame_count - index;
+    for (size_t period = 1; left >= SHORTEST_FOLD && period <= st_min(index, LONGEST_PERIOD);
+         period++) {
+        const struct st_crash_frame *earlier = frames - period;
+        size_t length = 0;
+        while (length < left && frames[length].address == earlier[length].address &&
+               frames[length].address != 0) {
+            length++;
+        }
+        if (length >= SHORTEST_FOLD) {
+            return (struct st_repeat){length - length % period, period};
+        }
+    }
+    return (struct st_repeat){0};
+}

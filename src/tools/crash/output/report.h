@@ -1,0 +1,42 @@
+/* A run's report in any style, and the part of it that one input adds. */
+#pragma once
+
+#include "tools/crash/groups.h"
+#include "tools/crash/notes.h"
+#include "tools/crash/output/print.h"
+#include "tools/crash/output/source_lines.h"
+
+/* What the inputs share. */
+struct st_report {
+    enum st_crash_style style;
+    struct st_notes notes;
+    struct st_groups groups;
+    struct st_source_lines sources;
+};
+
+void st_report_init(struct st_report *report, enum st_crash_style style,
+                    const struct st_source_options *sources, const struct st_warner *warner);
+void st_report_free(struct st_report *report);
+
+/* What goes before the first input's part, and after the last one's. */
+void st_put_report_start(struct st_buffer *out, const struct st_report *report);
+void st_put_report_end(struct st_buffer *out, struct st_report *report, bool with_groups);
+
+/* One thread writes a part. When memory is out, `out` fails. */
+struct st_report_part {
+    struct st_report *report;
+    const char *input;
+    size_t place; /* of the input in the run */
+    struct st_buffer out;
+    size_t crash_count;
+
+    /* Waits for the part's turn and writes what `out` holds. False if the run has failed. */
+    bool (*drain)(struct st_report_part *part);
+    void *context;
+};
+
+/* Counts a crash, and writes it; but in text, a crash from a log is written with its lines. */
+void st_report_crash(struct st_report_part *part, const struct st_crash *crash);
+
+/* Records that the input gave no crash, or not all of them. Text leaves that to the caller. */
+void st_report_failure(struct st_report_part *part, const char *cause);

@@ -1,0 +1,265 @@
+#include "tools/crash/output/source_lines.h"
+
+#include <unistd.h>
+
+#include "io/file.h"
+#include "base/scan.h"
+#include "tools/crash/output/source_check.h"
+#include "tools/crash/output/text.h"
+#include "module/build_check.h"
+#include "symbolize/variables.h"
+
+#define MOST_KEPT (64 * ST_MIB)
+#define LONGEST_SHOWN 200
+
+/* The file here that is one of a unit's sources. */
+struct st_unit_source {
+    const struct st_source_text *text; /* NULL if there is none */
+    struct st_source_verdict verdict;
+};
+
+/* The search for one. */
+struct search {
+    struct st_source_lines *sources;
+    struct st_variables *dwarf;
+    uint64_t unit_offset;
+    const char *recorded_path;
+    struct st_unit_source *found;
+    bool has_facts;
+    struct st_source_facts facts;
+};
+
+void st_source_lines_init(struct st_source_lines *sources, const struct st_source_options *options)
+{
+    *sources = (struct st_source_lines){.options = options};
+    pthread_mutex_init(&sources->lock, NULL);
+}
+
+static void forget_all(struct st_source_lines *sources)
+{
+    ST_VEC_EACH (text, &sources->texts) {
+        st_vec_free(&(*text)->bytes);
+        st_vec_free(&(*text)->starts);
+        free(*text);
+    }
+    ST_VEC_EACH (source, &sources->sources) {
+        st_vec_free(&(*source)->verdict.checked);
+        free(*source);
+    }
+    st_vec_free(&sources->texts);
+    st_vec_free(&sources->sources);
+    st_dict_free(&sources->texts_by_path);
+    st_dict_free(&sources->sources_by_unit);
+    st_dict_free(&sources->sources_by_address);
+    sources->size = 0;
+}
+
+void st_source_lines_free(struct st_source_lines *sources)
+{
+    forget_all(sources);
+    pthread_mutex_destroy(&sources->lock);
+}
+
+/* One that cannot be read has no lines. NULL when memory is out. */
+static const struct st_source_text *text_at(struct st_source_lines *sources, const char *path,
+                                            const struct stat *status)
+{
+    struct st_key key = ST_KEY(st_slice_of(path), st_key_of(status->st_mtim));
+    struct st_source_text *text = st_dict_get_pointer(&sources->texts_by_path, key);
+    if (text) {
+        return text;
+    }
+    text = calloc(1, sizeof *text);
+    if (!text || !st_vec_push(&sources->texts, text)) {
+        free(text);
+        return NULL;
+    }
+
+    struct st_error ignored;
+    bool is_read = st_read_whole(path, ST_LARGEST_SOURCE, &text->bytes, &ignored);
+    struct st_slice left = {(const char *)text->bytes.items, is_read ? text->bytes.count : 0};
+    while (left.length && st_vec_push(&text->starts, (uint32_t)(text->bytes.count - left.length))) {
+        st_scan_until(&left, '\n');
+    }
+    sources->size += text->bytes.capacity + sizeof(uint32_t) * text->starts.capacity;
+    return st_dict_put(&sources->texts_by_path, key, (uintptr_t)text) ? text : NULL;
+}
+
+/* The headers of the C++ library have no ending. */
+static bool is_named_as_source(const char *path)
+{
+    static const char *const endings[] = {
+        "c",   "h",   "cc",  "cpp", "cxx", "c++", "cppm", "hh",  "hpp", "hxx",
+        "h++", "inc", "inl", "ipp", "tcc", "tpp", "cu",   "cuh", "m",   "mm",
+        "y",   "l",   "rs",  "go",  "d",   "zig", "adb",  "ads", "f",   "f90",
+    };
+    const char *dot = strrchr(st_base_name(st_slice_of(path)).text, '.');
+    for (size_t i = 0; dot && i < ST_COUNT(endings); i++) {
+        if (st_is_word(st_slice_of(dot + 1), endings[i])) {
+            return true;
+        }
+    }
+    return !dot && strstr(path, "/include/");
+}
+
+/* A folder that holds all of the user's files, such as the home, is no project. */
+static bool is_in_project(const char *real_path, struct st_slice folder)
+{
+    struct st_path given;
+    struct st_path real;
+    const char *home = getenv("HOME");
+    return st_path_format(&given, "%.*s", (int)folder.length, folder.text) &&
+           realpath(given.text, real.text) && st_path_is_under(real_path, real.text) &&
+           !(home && st_path_is_under(home, real.text));
+}
+
+/* A fresh checkout is newer than any program, so time says nothing in a folder that is named. */
+static enum st_source_demand demand_of(const struct search *search, const char *real_path,
+                                       const struct stat *status)
+{
+    const struct st_file *program = search->dwarf->module->file;
+    if (!is_named_as_source(real_path)) {
+        return ST_DEMAND_CHECKSUM;
+    }
+    ST_VEC_EACH (folder, &search->sources->options->folders) {
+        struct st_path real;
+        if (realpath(*folder, real.text) && st_path_is_under(real_path, real.text)) {
+            return ST_DEMAND_SOME_NAME;
+        }
+    }
+    if (!st_file_is_in_memory(program) && st_is_later(status->st_mtim, program->opened_as.st_mtim)) {
+        return ST_DEMAND_CHECKSUM;
+    }
+    bool is_near = is_in_project(real_path, st_slice_of(".")) ||
+                   is_in_project(real_path, st_dir_name(st_slice_of(program->path)));
+    return is_near ? ST_DEMAND_SOME_NAME : ST_DEMAND_MANY_NAMES;
+}
+
+static bool try_path(struct search *search, const char *path)
+{
+    struct st_path real;
+    struct stat status;
+    if (!realpath(path, real.text) || stat(real.text, &status) != 0 || !S_ISREG(status.st_mode) ||
+        status.st_size == 0 || (uint64_t)status.st_size > ST_LARGEST_SOURCE) {
+        return false;
+    }
+    if (!search->has_facts) {
+        search->has_facts = true;
+        st_collect_source_facts(&search->dwarf->browser, search->unit_offset,
+                                st_text_slice(search->recorded_path), &search->facts);
+    }
+    enum st_source_demand demand = demand_of(search, real.text, &status);
+    if (!search->facts.has_md5 && (demand == ST_DEMAND_CHECKSUM || !search->facts.names.count)) {
+        return false;
+    }
+
+    struct st_unit_source *found = search->found;
+    const struct st_source_text *text = text_at(search->sources, real.text, &status);
+    st_vec_free(&found->verdict.checked);
+    if (text && st_check_source(text, &search->facts, demand, &found->verdict) &&
+        found->verdict.is_compiled) {
+        found->text = text;
+    }
+    return found->text;
+}
+
+/* In a folder, /build/src/a.c is sought as build/src/a.c, then as src/a.c, then as a.c. */
+static bool try_folder(struct search *search, const char *folder)
+{
+    for (const char *tail = search->recorded_path; tail; tail = strchr(tail, '/')) {
+        struct st_path path;
+        tail += strspn(tail, "/");
+        if (st_path_format(&path, "%s/%s", folder, tail) && try_path(search, path.text)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static struct st_unit_source *search_source(struct search *search)
+{
+    struct st_source_lines *sources = search->sources;
+    search->found = calloc(1, sizeof *search->found);
+    if (!search->found || !st_vec_push(&sources->sources, search->found)) {
+        free(search->found);
+        return NULL;
+    }
+
+    st_source_facts_init(&search->facts);
+    bool is_found = false;
+    ST_VEC_EACH (folder, &sources->options->folders) {
+        is_found = is_found || try_folder(search, *folder);
+    }
+    if (!is_found) {
+        try_path(search, search->recorded_path);
+    }
+    st_source_facts_free(&search->facts);
+    sources->size += sizeof(uint64_t) * search->found->verdict.checked.capacity;
+    return search->found;
+}
+
+/* A module may be closed, and another opened in its place; so a key has its file's identity. */
+#define SOURCE_KEY(file, place, text)                                                              \
+    ST_KEY(st_slice_of((file)->path), st_key_of((file)->start),                                    \
+           st_key_of((file)->opened_as.st_ctim), st_key_of(place), st_text_slice(text))
+
+static const struct st_unit_source *source_of_unit(struct st_source_lines *sources,
+                                                   struct st_variables *dwarf, uint64_t elf_addr,
+                                                   const char *recorded_path)
+{
+    static const struct st_unit_source none;
+    struct search search = {.sources = sources, .dwarf = dwarf, .recorded_path = recorded_path};
+    if (!st_variables_find_unit(dwarf, elf_addr, &search.unit_offset)) {
+        return &none;
+    }
+    const struct st_file *file = dwarf->module->file;
+    struct st_key key = SOURCE_KEY(file, search.unit_offset, recorded_path);
+    struct st_unit_source *source = st_dict_get_pointer(&sources->sources_by_unit, key);
+    if (!source && (source = search_source(&search))) {
+        (void)st_dict_put(&sources->sources_by_unit, key, (uintptr_t)source); /* only a cache */
+    }
+    return source ? source : &none;
+}
+
+static const struct st_unit_source *source_at(struct st_source_lines *sources,
+                                              const struct st_crash_frame *frame,
+                                              const char *recorded_path)
+{
+    const struct st_file *file = frame->module->file;
+    struct st_key key = SOURCE_KEY(file, frame->result.elf_address, recorded_path);
+    const struct st_unit_source *source = st_dict_get_pointer(&sources->sources_by_address, key);
+    if (source) {
+        return source;
+    }
+    if (sources->size > MOST_KEPT) {
+        forget_all(sources);
+    }
+
+    struct st_variables dwarf;
+    st_variables_init(&dwarf, frame->module);
+    source = source_of_unit(sources, &dwarf, frame->result.elf_address, recorded_path);
+    st_variables_free(&dwarf);
+    (void)st_dict_put(&sources->sources_by_address, key, (uintptr_t)source);
+    sources->size += ST_KIB / 4;
+    return source;
+}
+
+bool st_put_source_line(struct st_buffer *out, struct st_source_lines *sources,
+                        const struct st_crash_frame *frame, const struct symtrail_frame *function)
+{
+    if (sources->options->is_off || !frame->module || !frame->module->file) {
+        return false;
+    }
+
+    struct st_slice line = {0};
+    pthread_mutex_lock(&sources->lock);
+    const struct st_unit_source *source = source_at(sources, frame, function->file);
+    if (source->text &&
+        st_vouches_for(&source->verdict, source->text, function->line, function->column)) {
+        line = st_slice_trim(st_source_line(source->text, function->line));
+        line.length = st_min(line.length, LONGEST_SHOWN);
+        st_put_log_text(out, line);
+    }
+    pthread_mutex_unlock(&sources->lock);
+    return line.length > 0;
+}

@@ -1,0 +1,157 @@
+/*
+ * What a text says about a crash, before any library is opened: which files were loaded, where,
+ * and for each frame a clue to its place in one of them. tools/crash/resolve.h turns clues into results.
+ *
+ * Running out of memory sets crash.failed, after which the functions here do nothing.
+ */
+#pragma once
+
+#include <time.h>
+
+#include "base/dict.h"
+#include "tools/crash/model.h"
+
+/* A file as the crash names it. */
+struct st_crash_image {
+    const char *path;
+    const char *alias;       /* another name that the crash has for it, or NULL */
+    const char *before;      /* the words before the path, if those may be part of a title */
+    const char *build_id;    /* in lower-case hex, or NULL */
+    uint64_t archive_offset; /* of the ELF file in an APK; else 0 */
+
+    /* Set by st_resolve. Ranges and clues are numbered from 1 here. */
+    uint32_t last_range; /* the highest */
+    uint32_t last_clue;
+    size_t judged; /* the crash's number of frames when the module was last checked; else 0 */
+    bool is_libc;
+    bool is_from_backtrace;   /* of glibc: no frame is skipped, and a program's path is argv[0] */
+    bool may_hold_trampoline; /* reading code is too slow to do for every frame */
+    uint32_t problem;         /* its number among the crash's modules, or 0 */
+    enum symtrail_reason reason; /* why there is no module */
+    struct st_module *module;
+};
+
+/* Images are numbered from 1. */
+#define ST_NO_IMAGE 0
+
+struct st_mapped_range {
+    uint64_t start;
+    uint64_t end;
+    uint64_t file_offset;
+    bool has_file_offset;
+    uint32_t image;
+
+    /* Set by st_resolve. */
+    uint32_t below; /* the numbers of its neighbours among the image's ranges, or 0 */
+    uint32_t above;
+    const struct st_module *placed_for; /* the rest holds for this one */
+    bool is_misfit;
+    uint64_t bias; /* a runtime address less its ELF address */
+};
+
+/* What `offset` counts from. */
+enum st_clue_kind {
+    ST_CLUE_NONE,          /* there is nothing to look up: the frame's result is final */
+    ST_CLUE_RUNTIME,       /* nothing: the frame's address lies in one of the ranges */
+    ST_CLUE_ELF,           /* the ELF address 0 */
+    ST_CLUE_IMAGE,         /* the image's lowest mapped address */
+    ST_CLUE_CODE_RANGE,    /* the start of the image's executable mapping, which has `size` bytes */
+    ST_CLUE_SYMBOL,        /* the start of `symbol` */
+    ST_CLUE_KERNEL_SYMBOL, /* the start of `symbol`, which is `size` bytes before the next one */
+};
+
+/* The bytes that were in memory around a pc. */
+struct st_code_sample {
+    const struct st_code_sample *other; /* one that may be the frame's instead, or NULL */
+    uint8_t size;
+    uint8_t pc_index;
+    uint8_t bytes[64];
+};
+
+/* Where a clue leads in one module. */
+enum st_clue_outcome {
+    ST_CLUE_PLACED,
+    ST_CLUE_MISFIT,    /* the module's segments or its function of that name contradict it */
+    ST_CLUE_UNNAMED,   /* the module has no function of that name */
+    ST_CLUE_AMBIGUOUS, /* it has several that fit */
+    ST_CLUE_UNBASED,   /* it has symbols alone, and does not tell where the program begins */
+};
+
+struct st_clue {
+    enum st_clue_kind kind;
+    uint32_t image;
+    uint64_t offset;
+    uint64_t size;
+    uint64_t file_offset; /* of the place, which a code range may come with */
+    bool has_file_offset;
+    bool is_return; /* it is the place after a call, and not yet moved into the call */
+    bool is_moved;  /* the writer took it for such a place, and has moved it into the call */
+
+    /* The function that the text names, or NULL. It stands in if no library is found. */
+    const char *symbol;
+    uint64_t symbol_offset;
+    bool has_symbol_offset;
+    bool is_symbol_loose; /* it may be just the nearest one, so it proves nothing */
+
+    const struct st_code_sample *code; /* in the crash's arena, or NULL */
+
+    /* Set by st_resolve. */
+    uint32_t range;    /* the number of the one that holds the frame, or 0 */
+    uint32_t previous; /* the number of the image's clue before this one, or 0 */
+    bool has_callee;   /* the frames before and after it are of its thread */
+    bool has_caller;
+    bool is_interrupted; /* it follows a signal's return, so it is the exact pc */
+
+    struct st_module *followed_in; /* the rest holds for this one; see tools/crash/raw_frames.h */
+    uint64_t elf_addr;             /* as the text has it, so perhaps not yet in the call */
+    enum st_clue_outcome outcome;
+    bool is_stray; /* the code was read, and has no call before it */
+    bool is_junk;  /* and nothing explains that, but it may be the end of a damaged stack */
+};
+
+struct st_evidence {
+    struct st_crash crash;
+    ST_VEC(struct st_clue) clues; /* one for each frame of the crash */
+    ST_VEC(struct st_crash_image) images;
+    ST_VEC(struct st_mapped_range) ranges;
+    struct timespec ran_by; /* the crash is no later than this; 0 if that is not known */
+
+    size_t resolved; /* this many frames have their results */
+    size_t sorted;   /* the number of ranges when they were last sorted */
+    struct st_dict images_by_name;
+};
+
+void st_evidence_init(struct st_evidence *evidence, const char *input, const char *format);
+void st_evidence_free(struct st_evidence *evidence);
+
+/* The value of `ran_by` for a crash that has just been read from this file or pipe. */
+struct timespec st_log_written(int fd);
+
+/* For new evidence about frames that may have been resolved: the next st_resolve does all anew. */
+void st_evidence_forget_results(struct st_evidence *evidence);
+
+/* The number of the image with this path, id and offset, which is added if it is new. */
+uint32_t st_evidence_image(struct st_evidence *evidence, struct st_slice path,
+                           struct st_slice build_id, uint64_t archive_offset);
+
+ST_INLINE uint32_t st_evidence_image_at(struct st_evidence *evidence, struct st_slice path)
+{
+    return st_evidence_image(evidence, path, (struct st_slice){0}, 0);
+}
+
+/* Notes the text before a path of glibc's, since "worker" may be the end of "nginx: worker". */
+void st_evidence_note_title(struct st_evidence *evidence, uint32_t image, struct st_slice before);
+
+/* Adds a frame to the last thread, or to a first one. NULL when memory is out. */
+struct st_crash_frame *st_evidence_add_frame(struct st_evidence *evidence, uint64_t address,
+                                             const struct st_clue *clue);
+
+/* One row of a memory map. */
+struct st_map_row {
+    struct st_mapped_range range;
+    struct st_slice path; /* empty for anonymous memory; without "(deleted)" */
+};
+
+/* Reads "START-END PATH", a row of /proc/PID/maps or a row of GDB's, after any prefix. */
+bool st_parse_map_row(struct st_slice line, struct st_map_row *row);
+void st_evidence_add_range(struct st_evidence *evidence, const struct st_map_row *row);

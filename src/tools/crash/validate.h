@@ -1,0 +1,9 @@
+/* Holding a candidate for an image against all that the crash says of that image. */
+#pragma once
+
+#include "tools/crash/libraries.h"
+
+/* It takes the clues from `first` on. Unless the fit is confirmed, `why` says what stands against.
+ */
+enum st_fit st_validate(struct st_evidence *evidence, const struct st_crash_image *image,
+                        const struct st_candidate *candidate, size_t first, struct st_error *why);

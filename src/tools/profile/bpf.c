@@ -1,0 +1,255 @@
+#include "tools/profile/bpf.h"
+
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+
+#include "procfs/host.h"
+#include "target/libbpf.h"
+#include "tools/profile/bpf/protocol.h"
+#include "arch/arch.h"
+
+#define LARGEST_RING (128 * ST_MIB)
+#define ENOUGH (-EAGAIN)
+
+ST_BPF_PROGRAM(sampler_object)
+
+struct st_bpf {
+    struct st_libbpf lib;
+    struct bpf_object *object;
+    struct bpf_link *fork_link;
+    struct ring_buffer *ring;
+    int ring_fd;
+    struct st_bpf_state *state;
+    st_fds events;
+
+    /* During a read. */
+    const struct st_listener *listener;
+    uint64_t began_ns;
+};
+
+static struct bpf_map *map_named(const struct st_bpf *bpf, const char *name)
+{
+    return bpf->lib.bpf_object__find_map_by_name(bpf->object, name);
+}
+
+static struct bpf_program *program_named(const struct st_bpf *bpf, const char *name)
+{
+    return bpf->lib.bpf_object__find_program_by_name(bpf->object, name);
+}
+
+static bool load(struct st_bpf *bpf, const st_u32s *cpus, size_t ring_size, struct st_error *err)
+{
+    const struct st_libbpf *lib = &bpf->lib;
+    bpf->object = lib->bpf_object__open_mem(sampler_object().text, sampler_object().length, NULL);
+    if (bpf->object &&
+        lib->bpf_map__set_max_entries(map_named(bpf, "drafts"), *st_vec_last(cpus) + 1) == 0 &&
+        lib->bpf_map__set_max_entries(map_named(bpf, "samples"), (uint32_t)ring_size) == 0 &&
+        lib->bpf_object__load(bpf->object) == 0) {
+        return true;
+    }
+    if (errno == EPERM) {
+        return st_fail_as(err, EPERM, "BPF is not permitted: it needs CAP_BPF and CAP_PERFMON");
+    }
+    return st_fail_errno(err, "the BPF program needs Linux 5.15 with BTF, and did not load");
+}
+
+static uint32_t slot_of(const struct st_register_layout *layout, uint8_t number)
+{
+    uint32_t slot = 0;
+    while (layout->slots[slot] != number) {
+        slot++;
+    }
+    return slot;
+}
+
+/* The kernel's struct pt_regs begins as a core's registers do. */
+static void describe_registers(struct st_bpf_state *state)
+{
+    static const struct mode {
+        uint16_t machine;
+        uint32_t slot;
+        uint64_t mask;
+        uint64_t value;
+    } modes[] = {
+        {EM_X86_64, 17, 0xffff, 0x23},          /* cs is __USER32_CS */
+        {EM_AARCH64, 33, 0x10, 0x10},           /* pstate has PSR_MODE32_BIT */
+        {EM_RISCV, 32, 3ULL << 32, 1ULL << 32}, /* sstatus.UXL */
+    };
+    for (const struct mode *mode = modes; mode < modes + ST_COUNT(modes); mode++) {
+        if (mode->machine == ST_HOST_MACHINE) {
+            const struct st_register_layout *layout = st_status_layout(mode->machine);
+            const struct st_arch *arch = st_arch_of(mode->machine);
+            state->register_count = (uint32_t)st_max(layout->count, mode->slot + 1);
+            state->sp_slot = slot_of(layout, arch->sp);
+            state->mode_slot = mode->slot;
+            state->mode_mask = mode->mask;
+            state->mode_32_bit = mode->value;
+
+            /* Elsewhere the kernel's walk does more than read records: it strips signatures, say.
+             */
+            state->fp_slot = mode->machine == EM_X86_64 ? slot_of(layout, arch->fp) : 0;
+        }
+    }
+}
+
+static bool share_state(struct st_bpf *bpf, const struct st_sampling *sampling, uint32_t pid,
+                        struct st_error *err)
+{
+    struct st_bpf_state *state = mmap(NULL, sizeof *state, PROT_READ | PROT_WRITE, MAP_SHARED,
+                                      bpf->lib.bpf_map__fd(map_named(bpf, "state")), 0);
+    if (state == MAP_FAILED) {
+        return st_fail_errno(err, "mapping the BPF program's state");
+    }
+    bpf->state = state;
+    state->pid_namespace = st_pid_namespace();
+    state->follows_all = pid == 0;
+    state->followed[pid % ST_BPF_MAX_PIDS / 64] = (uint64_t)(pid != 0) << pid % 64;
+    state->stack_bytes = sampling->stack_bytes;
+    state->period_ns = st_period_ns(sampling);
+    state->chain_limit = (uint32_t)st_min(sampling->chain_limit, ST_BPF_MAX_DEPTH);
+    describe_registers(state);
+    return state->pid_namespace || st_fail_as(err, ENOENT, "BPF needs /proc to be mounted");
+}
+
+static int deliver(void *context, void *bytes, size_t size)
+{
+    const struct st_bpf *bpf = context;
+    const struct st_bpf_sample *head = bytes;
+    struct st_sample sample = {
+        .time_ns = head->time_ns,
+        .pid = head->pid,
+        .tid = head->tid,
+        .cpu = head->cpu,
+        .kernel = (const uint64_t *)(head + 1),
+        .kernel_depth = head->kernel_depth,
+        .user = (const uint64_t *)(head + 1) + head->kernel_depth,
+        .user_depth = head->user_depth,
+        .is_kernel_cut = head->kernel_depth >= bpf->state->chain_limit,
+        .is_user_cut = head->is_user_cut,
+        .is_32_bit = head->is_32_bit,
+        .stack = (const uint8_t *)bytes + size - head->stack_size,
+        .stack_size = head->stack_size,
+    };
+
+    struct st_registers registers;
+    struct st_cursor words = st_cursor_over(sample.user + sample.user_depth,
+                                            head->register_count * sizeof(uint64_t), false);
+    if (head->register_count &&
+        st_registers_read(&registers, st_status_layout(ST_HOST_MACHINE), &words)) {
+        sample.registers = &registers;
+    }
+    if (!bpf->listener->sample(bpf->listener->context, &sample)) {
+        return -ENOMEM;
+    }
+    return sample.time_ns > bpf->began_ns ? ENOUGH : 0;
+}
+
+static bool open_ring(struct st_bpf *bpf, size_t ring_size, struct st_error *err)
+{
+    bpf->state->ring_size = ring_size;
+    bpf->ring_fd = bpf->lib.bpf_map__fd(map_named(bpf, "samples"));
+    bpf->ring = bpf->lib.ring_buffer__new(bpf->ring_fd, deliver, bpf, NULL);
+    return bpf->ring || st_fail_errno(err, "mapping the BPF ring buffer");
+}
+
+static bool follow_forks(struct st_bpf *bpf, struct st_error *err)
+{
+    bpf->fork_link = bpf->lib.bpf_program__attach(program_named(bpf, "follow"));
+    return bpf->fork_link || st_fail_errno(err, "attaching BPF to sched_process_fork");
+}
+
+/*
+ * The events are the processors', not the tasks'. They cost a context switch nothing, and a process
+ * that lives for less than one period has its fair chance of a sample.
+ */
+static bool start_ticks(struct st_bpf *bpf, const st_u32s *cpus, const struct st_sampling *sampling,
+                        struct st_error *err)
+{
+    struct perf_event_attr attr = st_perf_silent_event();
+    attr.exclude_kernel = 0;
+    st_perf_choose_ticks(&attr, sampling);
+    int program = bpf->lib.bpf_program__fd(program_named(bpf, "sample"));
+    if (!st_vec_reserve(&bpf->events, cpus->count)) {
+        return st_fail_memory(err);
+    }
+
+    ST_VEC_EACH (cpu, cpus) {
+        int fd = st_perf_open(&attr, ST_ANY_TASK, (int)*cpu);
+        if (fd < 0) {
+            return st_perf_fail(err, ST_ANY_TASK);
+        }
+        bpf->events.items[bpf->events.count++] = fd;
+        if (ioctl(fd, PERF_EVENT_IOC_SET_BPF, program) != 0 ||
+            ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) != 0) {
+            return st_fail_errno(err, "attaching BPF to a perf event");
+        }
+    }
+    return true;
+}
+
+static bool start(struct st_bpf *bpf, const st_u32s *cpus, const struct st_sampling *sampling,
+                  uint32_t pid, struct st_error *err)
+{
+    size_t ring_size =
+        st_min(st_ring_size_for(sampling) << st_bit_width(cpus->count / 4), LARGEST_RING);
+    return st_libbpf_load(&bpf->lib, err) && load(bpf, cpus, ring_size, err) &&
+           share_state(bpf, sampling, pid, err) && open_ring(bpf, ring_size, err) &&
+           (pid == 0 || follow_forks(bpf, err)) && start_ticks(bpf, cpus, sampling, err);
+}
+
+struct st_bpf *st_bpf_start(const struct st_sampling *sampling, uint32_t pid, struct st_error *err)
+{
+    st_u32s cpus = {0};
+    struct st_bpf *bpf = calloc(1, sizeof *bpf);
+    bool ok = bpf ? st_online_processors(&cpus, err) && start(bpf, &cpus, sampling, pid, err)
+                  : st_fail_memory(err);
+    st_vec_free(&cpus);
+    if (!ok) {
+        st_bpf_close(bpf);
+    }
+    return ok ? bpf : NULL;
+}
+
+uint32_t st_bpf_chain_limit(const struct st_bpf *bpf)
+{
+    return bpf->state->fp_slot ? ST_BPF_MAX_USER_DEPTH : bpf->state->chain_limit;
+}
+
+int st_bpf_fd(const struct st_bpf *bpf)
+{
+    return bpf->ring_fd;
+}
+
+/* libbpf would go on for as long as samples come, which is for ever if we are the slower. */
+bool st_bpf_read(struct st_bpf *bpf, const struct st_listener *listener)
+{
+    bpf->listener = listener;
+    bpf->began_ns = st_event_clock_ns();
+    int result = bpf->lib.ring_buffer__consume(bpf->ring);
+    return result >= 0 || result == ENOUGH;
+}
+
+struct st_perf_losses st_bpf_stop(struct st_bpf *bpf)
+{
+    ST_VEC_EACH (fd, &bpf->events) {
+        ioctl(*fd, PERF_EVENT_IOC_DISABLE, 0);
+    }
+    return (struct st_perf_losses){bpf->state->lost, bpf->state->unsampled_ns};
+}
+
+void st_bpf_close(struct st_bpf *bpf)
+{
+    if (!bpf) {
+        return;
+    }
+    st_close_all(&bpf->events);
+    if (bpf->state) {
+        munmap(bpf->state, sizeof *bpf->state);
+    }
+    if (bpf->object) {
+        bpf->lib.ring_buffer__free(bpf->ring);
+        bpf->lib.bpf_link__destroy(bpf->fork_link);
+        bpf->lib.bpf_object__close(bpf->object);
+    }
+    free(bpf);
+}

@@ -1,0 +1,25 @@
+/* The BPF back end: it loads bpf/sampler.c, and reads the samples that this sends. */
+#pragma once
+
+#include "tools/profile/perf_event.h"
+
+struct st_bpf;
+
+/*
+ * Starts to sample a process with all that it starts, or with 0 our whole PID namespace.
+ * It returns NULL, with a reason that says what is missing, wherever BPF cannot be used.
+ */
+struct st_bpf *st_bpf_start(const struct st_sampling *sampling, uint32_t pid, struct st_error *err);
+void st_bpf_close(struct st_bpf *bpf); /* NULL is fine */
+
+/* How many user frames it follows by frame pointers. */
+uint32_t st_bpf_chain_limit(const struct st_bpf *bpf);
+
+/* It becomes readable when the ring buffer is filling up. */
+int st_bpf_fd(const struct st_bpf *bpf);
+
+/* Delivers the samples that have arrived. False when memory is out. */
+bool st_bpf_read(struct st_bpf *bpf, const struct st_listener *listener);
+
+/* Ends the sampling. */
+struct st_perf_losses st_bpf_stop(struct st_bpf *bpf);

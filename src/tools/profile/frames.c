@@ -1,0 +1,231 @@
+#include "tools/profile/frames.h"
+
+#include "unwind/table.h"
+#include "unwind/unwind.h"
+
+#define RECORD_SIZE (2 * sizeof(uint64_t))
+#define RECORD_OVERHEAD (2 * ST_KIB) /* a perf record's other parts shorten the largest copy */
+#define FARTHEST_FRAME (8 * ST_MIB)  /* what lies farther from the copy is on another stack */
+
+struct search {
+    const struct st_sample *sample;
+    const struct st_task *process;
+    const struct st_sampling *sampling;
+    struct st_unwind_target target;
+    struct st_user_frames *out;
+};
+
+static bool find_code(void *context, uint64_t runtime_addr, struct st_code_range *range)
+{
+    const struct search *search = context;
+    const struct st_code_mapping *code = st_task_code_at(search->process, runtime_addr);
+    if (code) {
+        struct st_query query = st_segment_query(code->segment, runtime_addr + code->shift);
+        *range = (struct st_code_range){code->start, code->end - code->start, query.module,
+                                        runtime_addr - query.elf_addr};
+    }
+    return code != NULL;
+}
+
+static bool is_generated(const struct search *search, uint64_t runtime_addr)
+{
+    const struct st_code_mapping *code = st_task_code_at(search->process, runtime_addr);
+    return code && code->segment->is_generated;
+}
+
+/* The stack has moved on since the sample. Code mostly has not. */
+static enum st_memory_status read_generated(void *context, uint64_t runtime_addr, void *to,
+                                            size_t size)
+{
+    const struct search *search = context;
+    struct st_generator *generator = search->process->generator;
+    return generator && is_generated(search, runtime_addr) &&
+                   st_code_copy_read(&generator->code, search->sample->time_ns, runtime_addr, to,
+                                     size)
+               ? ST_MEMORY_READ
+               : ST_MEMORY_NOT_SAVED;
+}
+
+static bool is_in_symbol(struct search *search, uint64_t site, const char *name)
+{
+    struct st_code_range code;
+    uint32_t offset;
+    if (!find_code(search, site, &code) || !code.module ||
+        !st_layout_find(&code.module->code.layout, site - code.bias, &offset)) {
+        return false;
+    }
+    const struct st_module_symbols *symbols = st_module_symbols(code.module, ST_SPACE_CODE);
+    const struct st_symbol *symbol = symbols ? st_symbol_table_find(&symbols->table, offset) : NULL;
+    return symbol && st_slice_equal(st_symbol_name(&symbols->table, symbol), st_slice_of(name));
+}
+
+/* A C library without frame pointers ends a sound chain just short of the root. */
+static bool ends_in_start_code(struct search *search)
+{
+    const st_u64s *sites = &search->out->sites;
+    uint64_t last = *st_vec_last(sites);
+    return is_in_symbol(search, last, "start_thread") || is_in_symbol(search, last, "_start") ||
+           is_in_symbol(search, last, "__libc_start_call_main") ||
+           (sites->count > 1 && is_in_symbol(search, sites->items[sites->count - 2], "main"));
+}
+
+static const struct st_row *row_at(struct search *search, uint64_t site)
+{
+    struct st_code_range code;
+    const struct st_row *row = NULL;
+    if (find_code(search, site, &code) && code.module) {
+        st_module_row(code.module, site - code.bias, &row);
+    }
+    return row;
+}
+
+/* Whether the rules show that a function keeps no frame record, so that a chain skips its caller.
+ */
+static bool lacks_record(const struct st_arch *arch, const struct st_row *row)
+{
+    if (row->kind >= ST_ROW_OF_GO) {
+        return false; /* its rules go by the stack pointer, but each caller has a record */
+    }
+    if (arch->record_ends_frame && row->cfa.kind == ST_RULE_IS_REGISTER) {
+        return row->cfa.source != arch->fp;
+    }
+    bool saves_pointer = false;
+    for (size_t i = 0; i < row->rule_count; i++) {
+        saves_pointer |= row->rules[i].number == arch->fp;
+    }
+    return row->is_signal_frame || !saves_pointer;
+}
+
+/*
+ * Appends the kernel's chain of return addresses from `first`, as far as it leads to code. Where it
+ * carries on from a walk, which has no gaps, it ends before one. `cut` is why it may break off.
+ */
+static bool take_chain(struct search *search, size_t first, enum st_cut cut)
+{
+    const struct st_sample *sample = search->sample;
+    struct st_user_frames *out = search->out;
+    size_t next = first;
+    for (;; next++) {
+        uint64_t last = *st_vec_last(&out->sites);
+        const struct st_row *row = sample->registers ? row_at(search, last) : NULL;
+        enum st_frame_role role =
+            search->target.arch ? st_role_at(&search->target, last) : ST_ROLE_PLAIN;
+        if (role == ST_ROLE_ROOT || role == ST_ROLE_DEAD_END) {
+            out->cut = role == ST_ROLE_ROOT ? ST_CUT_NONE : ST_CUT_UNREADABLE;
+            return true;
+        }
+        if (next == sample->user_depth ||
+            (next > first && row && lacks_record(search->target.arch, row))) {
+            break;
+        }
+        uint64_t site = sample->user[next] - (role != ST_ROLE_INJECTED);
+        if (!st_task_code_at(search->process, site)) {
+            break;
+        }
+        if (!st_vec_push(&out->sites, site)) {
+            return false;
+        }
+    }
+    bool is_too_deep = next == sample->user_depth && sample->is_user_cut;
+    if (cut == ST_CUT_FRAME_POINTER && is_generated(search, *st_vec_last(&out->sites))) {
+        cut = ST_CUT_GENERATED;
+    }
+    out->cut = ends_in_start_code(search) ? ST_CUT_NONE : is_too_deep ? ST_CUT_DEPTH : cut;
+    return true;
+}
+
+/* Where the kernel's chain has this frame's return address; `user_depth` if it does not. */
+static size_t place_in_chain(const struct st_sample *sample, const struct st_unwind_target *target,
+                             const struct st_frame *frame)
+{
+    const struct st_arch *arch = target->arch;
+    uint64_t offset = (uint64_t)(int64_t)arch->record_offset;
+    uint64_t own = frame->registers.values[arch->fp];
+    bool has_record =
+        st_register_is_known(&frame->registers, arch->fp) &&
+        (!frame->cfa || !arch->record_ends_frame || frame->cfa == own + offset + RECORD_SIZE);
+
+    uint64_t pointer = sample->registers->values[arch->fp];
+    for (size_t place = 1; has_record && place < sample->user_depth; place++) {
+        if (pointer == own) {
+            return place;
+        }
+        has_record = st_memory_word(&target->memory, pointer + offset, &pointer) == ST_MEMORY_READ;
+    }
+    return sample->user_depth;
+}
+
+static enum st_cut explain_stop(struct search *search, const struct st_frame *last,
+                                struct st_stop stop, bool is_in_chain)
+{
+    const struct st_memory *memory = &search->target.memory;
+    bool is_full = memory->copy_size + RECORD_OVERHEAD > search->sampling->stack_bytes;
+    if (stop.reason == ST_STOP_NOT_SAVED && (last->cfa || is_in_chain)) {
+        if (!is_full || stop.address - memory->copy_addr > FARTHEST_FRAME) {
+            return ST_CUT_UNREADABLE;
+        }
+        return search->out->sites.count >= search->sampling->chain_limit ? ST_CUT_DEPTH
+                                                                         : ST_CUT_COPY;
+    }
+
+    struct st_code_range code;
+    uint64_t site = st_frame_site(last);
+    if (is_generated(search, site)) {
+        return ST_CUT_GENERATED;
+    }
+    if (!find_code(search, site, &code) || !code.module) {
+        return ST_CUT_NO_FILE;
+    }
+    return last->cfa || stop.reason == ST_STOP_OTHER_STACK ? ST_CUT_UNREADABLE : ST_CUT_NO_RULES;
+}
+
+static bool unwind(struct search *search)
+{
+    const struct st_sample *sample = search->sample;
+    search->target.memory =
+        (struct st_memory){sample->registers->values[search->target.arch->sp], sample->stack_size,
+                           sample->stack, read_generated, search};
+    struct st_walk walk;
+    struct st_frame last = {0};
+    for (st_walk_start(&walk, &search->target, sample->registers); st_walk_next(&walk);) {
+        last = walk.frame;
+        if (!st_vec_push(&search->out->sites, st_frame_site(&last))) {
+            return false;
+        }
+    }
+    if (walk.stop.reason == ST_STOP_OUTERMOST || walk.stop.reason == ST_STOP_OUT_OF_MEMORY) {
+        return walk.stop.reason == ST_STOP_OUTERMOST;
+    }
+
+    size_t place = walk.stop.reason == ST_STOP_NOT_SAVED
+                       ? place_in_chain(sample, &search->target, &last)
+                       : sample->user_depth;
+    bool is_in_chain = place < sample->user_depth;
+    search->out->cut = explain_stop(search, &last, walk.stop, is_in_chain);
+    return !is_in_chain || take_chain(search, place, search->out->cut);
+}
+
+bool st_find_user_frames(const struct st_sample *sample, const struct st_task *process,
+                         const struct st_sampling *sampling, struct st_user_frames *out)
+{
+    out->sites.count = 0;
+    out->cut = ST_CUT_NONE;
+
+    /* Late in an exec, the registers are still those of a program that is gone. */
+    if (sample->user_depth == 0 || (sample->kernel_depth > 0 && process->is_starting &&
+                                    !st_task_code_at(process, sample->user[0]))) {
+        return true;
+    }
+
+    struct search search = {sample, process, sampling, .out = out};
+    search.target = (struct st_unwind_target){
+        .arch = sample->is_32_bit ? NULL : st_arch_of(ST_HOST_MACHINE),
+        .find_code = find_code,
+        .context = &search,
+    };
+    if (sample->registers && search.target.arch) {
+        return unwind(&search);
+    }
+    return st_vec_push(&out->sites, sample->user[0]) &&
+           take_chain(&search, 1, sample->is_32_bit ? ST_CUT_32_BIT : ST_CUT_FRAME_POINTER);
+}

@@ -1,0 +1,32 @@
+/* From the raw part of a sample to the frames of its user stack. */
+#pragma once
+
+#include "tools/profile/tasks.h"
+
+/* Why a stack ends before its thread's root. */
+enum st_cut {
+    ST_CUT_NONE,
+    ST_CUT_COPY,          /* the copy of the stack is full, and no frame pointer leads on */
+    ST_CUT_DEPTH,         /* there are more frames than frame pointers are followed for */
+    ST_CUT_FRAME_POINTER, /* they are all that the sample has, and they break off */
+    ST_CUT_32_BIT,        /* the same, because the unwinder does not know such code */
+    ST_CUT_GENERATED,
+    ST_CUT_NO_RULES,
+    ST_CUT_NO_FILE,
+    ST_CUT_UNREADABLE,
+    ST_CUT_KERNEL,
+    ST_CUT_KINDS,
+};
+
+/* The addresses that name the frames, innermost first: a caller's lies inside its call. */
+struct st_user_frames {
+    st_u64s sites;
+    enum st_cut cut;
+};
+
+/*
+ * Unwinds the copy of the stack, if the sample has one, and follows frame pointers from where that
+ * ends. Every site but the first is in code of the process. False when memory is out.
+ */
+bool st_find_user_frames(const struct st_sample *sample, const struct st_task *process,
+                         const struct st_sampling *sampling, struct st_user_frames *out);

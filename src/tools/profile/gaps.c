@@ -1,0 +1,219 @@
+#include "tools/profile/gaps.h"
+
+#include <inttypes.h>
+
+#define NOTABLE_PERCENT 5
+#define NOTABLE_TICKS 10
+#define NOTABLE_FILES 5
+#define LARGEST_COPY (64 * ST_KIB)
+
+static const struct cut_words {
+    struct st_profile_reason reason;
+    const char *note; /* it follows "N% of the stacks"; NULL where it depends on the flags */
+} cut_words[] = {
+    [ST_CUT_COPY] = {{"stack_copy_full", "the stack is deeper than its copy"}},
+    [ST_CUT_DEPTH] = {{"frame_limit", "there are more frames than are followed"}},
+    [ST_CUT_FRAME_POINTER] = {{"no_frame_pointer", "this code keeps no frame pointer"},
+                              "break off in code without frame pointers; pass --unwind dwarf"},
+    [ST_CUT_32_BIT] = {{"no_frame_pointer", "this 32-bit code keeps no frame pointer"},
+                       "break off in 32-bit code, which needs frame pointers; build it and its "
+                       "libraries with -fno-omit-frame-pointer"},
+    [ST_CUT_GENERATED] = {{"no_frame_pointer", "this generated code keeps no frame pointer"},
+                          "break off in generated code that keeps no frame pointer; Java keeps "
+                          "one with -XX:+PreserveFramePointer"},
+    [ST_CUT_NO_RULES] = {{"no_unwind_rules", "this code has no unwind rules or frame pointer"},
+                         "break off in code that has neither unwind rules nor a frame pointer; "
+                         "build it with -fasynchronous-unwind-tables or -fno-omit-frame-pointer"},
+    [ST_CUT_NO_FILE] = {{"module_not_found", "the file with this code's unwind rules is missing"},
+                        "break off in code whose file could not be read"},
+    [ST_CUT_UNREADABLE] = {{"stack_unreadable", "the caller's frame could not be read"},
+                           "break off where the caller's frame could not be read: it is on "
+                           "another stack, or beyond a page that is not in memory"},
+    [ST_CUT_KERNEL] = {{"frame_limit", "the kernel has more frames than are followed"},
+                       "have more frames in the kernel than it reports"},
+};
+
+const struct st_profile_reason *st_reason_of_cut(enum st_cut cut)
+{
+    return &cut_words[cut].reason;
+}
+
+struct report {
+    struct st_profile *profile;
+    const struct st_recorder *recorder;
+    const struct st_sampler *sampler;
+    uint64_t total;
+};
+
+/* The share of all samples in percent, or 0 if it is too small to be worth a note. */
+static unsigned notable_share(const struct report *report, uint64_t count)
+{
+    uint64_t percent = report->total ? 100 * count / report->total : 0;
+    return percent >= NOTABLE_PERCENT ? (unsigned)percent : 0;
+}
+
+static void put_depth_note(struct st_buffer *out, const struct st_sampler *sampler, enum st_cut cut)
+{
+    const struct st_sampling *sampling = sampler->sampling;
+    st_put(out, "are deeper than ");
+    if (sampling->stack_bytes) {
+        st_put_format(out, "the copy of %u KiB", (unsigned)(sampling->stack_bytes / ST_KIB));
+    }
+    if (cut == ST_CUT_DEPTH) {
+        st_put_format(out, "%sthe %u frames that frame pointers are followed for",
+                      sampling->stack_bytes ? " and " : "", sampling->chain_limit);
+    }
+
+    const char *joint = "; ";
+    if (sampling->stack_bytes < LARGEST_COPY && (cut == ST_CUT_COPY || !sampler->bpf)) {
+        st_put(out, "; pass --unwind dwarf to copy 64 KiB");
+        joint = ", or ";
+    }
+    if (cut == ST_CUT_COPY) {
+        st_put_format(out, "%sbuild the program and its libraries with frame pointers", joint);
+    } else if (!sampler->bpf) {
+        st_put_format(out, "%sraise kernel.perf_event_max_stack for code that has them", joint);
+    }
+}
+
+static bool note_cuts(const struct report *report)
+{
+    bool ok = true;
+    for (enum st_cut cut = ST_CUT_NONE + 1; ok && cut < ST_CUT_KINDS; cut++) {
+        unsigned percent = notable_share(report, report->recorder->cuts[cut]);
+        struct st_buffer words = {0};
+        if (cut_words[cut].note) {
+            st_put(&words, cut_words[cut].note);
+        } else {
+            put_depth_note(&words, report->sampler, cut);
+        }
+        ok = st_buffer_string(&words) &&
+             (!percent || st_profile_add_note(report->profile, "%u%% of the stacks %s", percent,
+                                              st_buffer_string(&words)));
+        st_buffer_free(&words);
+    }
+    return ok;
+}
+
+static bool note_losses(const struct report *report)
+{
+    const struct st_sampler *sampler = report->sampler;
+    struct st_profile *profile = report->profile;
+    uint64_t lost = sampler->lost;
+    bool ok =
+        !lost || st_profile_add_note(profile,
+                                     "%" PRIu64 " %s lost to a full buffer, and %" PRIu64
+                                     " kept; the shares leave those moments out. Lower -F%s",
+                                     lost, lost == 1 ? "sample was" : "samples were", report->total,
+                                     sampler->sampling->stack_bytes ? ", or pass --unwind fp" : "");
+    if (ok && sampler->lost_changes) {
+        ok = st_profile_add_note(profile,
+                                 "%" PRIu64 " reports of new processes and mappings were "
+                                 "lost to a full buffer; code that was gone by then has no names",
+                                 sampler->lost_changes);
+    }
+    if (ok && !lost && report->total == 0) {
+        ok = st_profile_add_note(profile,
+                                 "no samples: only time on a processor is sampled, %u "
+                                 "times a second (-F)",
+                                 sampler->sampling->frequency);
+    }
+    return ok;
+}
+
+static bool note_missed_ticks(const struct report *report)
+{
+    const struct st_sampler *sampler = report->sampler;
+    uint64_t period_ns = st_period_ns(sampler->sampling);
+    uint64_t ticks = sampler->unsampled_ns / period_ns;
+    if (ticks < NOTABLE_TICKS || (report->total && !notable_share(report, ticks))) {
+        return true;
+    }
+    const char *cause =
+        "without BPF, a thread is sampled only after each whole period that it runs";
+    if (sampler->perf.omits_kernel) {
+        cause = "it was spent in the kernel, or by threads that ran for less than a period";
+    } else if (sampler->is_too_fast) {
+        cause = "the kernel skips ticks that come too fast; lower -F";
+    }
+    return st_profile_add_note(
+        report->profile, "%.2f s more of processor time has no samples, and is in no share: %s",
+        (double)sampler->unsampled_ns / ST_NS_PER_SECOND, cause);
+}
+
+static bool note_generated_code(const struct report *report)
+{
+    uint64_t unnamed = 0;
+    uint64_t uncertain = 0;
+    ST_VEC_EACH (version, &report->recorder->generators.versions) {
+        const struct st_profile_location *location =
+            &report->profile->locations.items[version->location];
+        uncertain += location->reason ? version->self : 0;
+        unnamed += location->reason || location->result.symbol ? 0 : version->self;
+    }
+    unsigned percent = notable_share(report, unnamed);
+    bool ok = !percent || st_profile_add_note(
+                              report->profile,
+                              "%u%% of the samples are in generated code that no perf map names; "
+                              "node writes one with --perf-basic-prof, and Java with "
+                              "-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit",
+                              percent);
+    percent = notable_share(report, uncertain);
+    return ok && (!percent || st_profile_add_note(
+                                  report->profile,
+                                  "%u%% of the samples are in generated code that was replaced, "
+                                  "and have no name: the perf map does not tell which code ran",
+                                  percent));
+}
+
+/* A memfd that holds generated code is no broken program, and nor is a file that a map names. */
+static bool lacks_file(const struct st_segment *segment, const struct st_profile_location *location)
+{
+    const struct st_image *image = segment ? segment->image : NULL;
+    if (!image || location->result.symbol || location->reason) {
+        return false;
+    }
+    return image->reason ? !st_slice_starts(image->mapping.path, "/memfd:")
+                         : location->result.reason == SYMTRAIL_FILE_CHANGED;
+}
+
+static bool note_files(const struct report *report)
+{
+    struct st_profile *profile = report->profile;
+    struct st_map noted = {0};
+    bool ok = true;
+    ST_VEC_EACH (location, &profile->locations) {
+        const struct st_segment *segment =
+            st_map_get_pointer(&report->recorder->segments.by_mapping, location->mapping);
+        if (!ok || !lacks_file(segment, location) ||
+            st_map_get(&noted, (uintptr_t)segment->image)) {
+            continue;
+        }
+        const struct st_image *image = segment->image;
+        ok = st_map_put(&noted, (uintptr_t)image, true);
+        if (ok && noted.count <= NOTABLE_FILES) {
+            ok = image->reason ? st_profile_add_note(profile, "%s", image->problem)
+                               : st_profile_add_note(profile,
+                                                     "%s: written to while it was profiled, "
+                                                     "so its code has no names",
+                                                     image->path);
+        }
+    }
+    if (ok && noted.count > NOTABLE_FILES) {
+        ok = st_profile_add_note(profile, "%zu more files could not be used",
+                                 noted.count - NOTABLE_FILES);
+    }
+    st_map_free(&noted);
+    return ok;
+}
+
+bool st_note_gaps(struct st_profile *profile, const struct st_recorder *recorder,
+                  const struct st_sampler *sampler, bool has_names)
+{
+    struct report report = {profile, recorder, sampler};
+    for (size_t cut = 0; cut < ST_CUT_KINDS; cut++) {
+        report.total += recorder->cuts[cut];
+    }
+    return note_losses(&report) && note_missed_ticks(&report) && note_cuts(&report) &&
+           (!has_names || note_generated_code(&report)) && note_files(&report);
+}

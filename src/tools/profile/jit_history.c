@@ -1,0 +1,238 @@
+#include "tools/profile/jit_history.h"
+
+#include <fcntl.h>
+#include <sys/inotify.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/path.h"
+#include "procfs/host.h"
+
+/* A line is listed in one or two cells, of the smallest size that is no less than its own. */
+#define LEVELS 7
+#define LEVEL_BITS 3
+#define SHIFT_OF(level) (8 + 4 * (level))
+
+/* Of a process that has already exited, we can only suppose that it saw the machine as we do. */
+static int open_folder(struct st_procfs *process, uint32_t pid, uint64_t born_ns)
+{
+    struct st_error ignored;
+    char path[ST_PROCFS_PATH_SIZE];
+    int folder = -1;
+    if (st_proc_is_ours()) {
+        if (st_procfs_open(process, (pid_t)pid, &ignored)) {
+            folder = open(st_procfs_path(process, "root/tmp", path), O_PATH | O_CLOEXEC);
+        }
+        st_procfs_close(process);
+    }
+    if (folder >= 0 || born_ns == 0) {
+        return folder;
+    }
+    process->inner_pid = process->inner_pid ? process->inner_pid : (pid_t)pid;
+    process->uid = process->uid ? process->uid : geteuid();
+    process->started = (time_t)(st_real_time_of_event(born_ns) / ST_NS_PER_SECOND);
+    return open("/tmp", O_PATH | O_CLOEXEC);
+}
+
+bool st_jit_history_init(struct st_jit_history *history, uint32_t pid, uint64_t born_ns,
+                         int watcher, const struct st_warner *warner)
+{
+    struct st_procfs process = {0};
+    *history = (struct st_jit_history){
+        .born_ns = born_ns,
+        .watcher = watcher,
+        .watch = -1,
+        .folder = open_folder(&process, pid, born_ns),
+    };
+    return st_perf_map_init(&history->map, &process, warner);
+}
+
+static void close_file(struct st_jit_history *history)
+{
+    if (history->watch >= 0) {
+        inotify_rm_watch(history->watcher, history->watch);
+    }
+    st_file_close(history->file);
+    history->watch = -1;
+    history->file = NULL;
+}
+
+void st_jit_history_close(struct st_jit_history *history)
+{
+    close_file(history);
+    if (history->folder >= 0) {
+        close(history->folder);
+    }
+    history->folder = -1;
+}
+
+void st_jit_history_free(struct st_jit_history *history)
+{
+    st_jit_history_close(history);
+    st_perf_map_free(&history->map);
+    st_vec_free(&history->lines);
+    st_vec_free(&history->links);
+    st_map_free(&history->cells);
+}
+
+static uint64_t cell_of(uint64_t runtime_addr, unsigned level)
+{
+    return runtime_addr >> SHIFT_OF(level) << LEVEL_BITS | level;
+}
+
+static bool link_last_line(struct st_jit_history *history, uint64_t cell)
+{
+    struct st_jit_link link = {(uint32_t)history->lines.count - 1,
+                               (uint32_t)st_map_get(&history->cells, cell)};
+    return st_vec_push(&history->links, link) &&
+           st_map_put(&history->cells, cell, history->links.count);
+}
+
+static bool add_line(struct st_jit_history *history, struct st_jit_line line)
+{
+    if (history->lines.count > 0) {
+        line.earliest_ns = st_max(line.earliest_ns, st_vec_last(&history->lines)->earliest_ns);
+        line.latest_ns = st_max(line.latest_ns, st_vec_last(&history->lines)->latest_ns);
+    }
+    unsigned level = 0;
+    while ((line.range.end - line.range.start) >> SHIFT_OF(level)) {
+        level++;
+    }
+    history->levels |= 1U << level;
+
+    uint64_t first = cell_of(line.range.start, level);
+    uint64_t last = cell_of(line.range.end - 1, level);
+    return st_vec_push(&history->lines, line) && link_last_line(history, first) &&
+           (last == first || link_last_line(history, last));
+}
+
+struct interval {
+    uint64_t earliest_ns;
+    uint64_t latest_ns;
+};
+
+/* A file's time is that of the kernel's last tick. It counts only if it fits what we saw. */
+static struct interval time_of_last_write(const struct st_jit_history *history)
+{
+    struct timespec tick;
+    clock_getres(CLOCK_REALTIME_COARSE, &tick);
+    struct timespec stamp = history->file->opened_as.st_mtim;
+    struct interval seen = {history->checked_ns, st_event_clock_ns()};
+    uint64_t stamp_ns = st_nanoseconds(stamp) - st_real_time_of_event(0);
+    struct interval both = {st_max(seen.earliest_ns, stamp_ns),
+                            st_min(seen.latest_ns, stamp_ns + st_nanoseconds(tick))};
+    return stamp.tv_nsec != 0 && both.earliest_ns <= both.latest_ns ? both : seen;
+}
+
+static bool read_new_lines(struct st_jit_history *history)
+{
+    struct st_file *file = history->file;
+    if (!file || st_perf_map_is_read(&history->map, file)) {
+        return true;
+    }
+
+    bool has_grown;
+    st_named_ranges ranges = {0};
+    struct interval last_write = time_of_last_write(history);
+    bool ok = st_perf_map_read(&history->map, file, &ranges, &has_grown);
+    ranges.count = last_write.latest_ns < history->born_ns ? 0 : ranges.count;
+    ST_VEC_EACH (range, &ranges) {
+        bool ends_file = range == st_vec_last(&ranges) && history->map.place.consumed == file->size;
+        uint64_t earliest_ns = ends_file ? last_write.earliest_ns : history->checked_ns;
+        ok = ok &&
+             add_line(history, (struct st_jit_line){*range, earliest_ns, last_write.latest_ns});
+    }
+    st_vec_free(&ranges);
+    return ok;
+}
+
+static bool follow_file(struct st_jit_history *history)
+{
+    struct stat status;
+    struct st_file *file = history->file;
+    if (!file || fstat(file->fd, &status) != 0 || st_is_same_version(&status, &file->opened_as)) {
+        return true;
+    }
+    file->opened_as = status;
+    file->size = (uint64_t)status.st_size;
+    return read_new_lines(history);
+}
+
+/* Takes up the file that has the name now, if that is another than the one that we hold. */
+static bool follow_name(struct st_jit_history *history)
+{
+    struct stat status;
+    const char *name = strrchr(history->map.path, '/') + 1;
+    const struct st_file *held = history->file;
+    if (fstatat(history->folder, name, &status, AT_SYMLINK_NOFOLLOW) != 0 ||
+        (held && held->fd >= 0 && held->opened_as.st_ino == status.st_ino)) {
+        return true;
+    }
+
+    struct st_path path;
+    st_path_format(&path, "/proc/self/fd/%d/%s", history->folder, name);
+    close_file(history);
+    if (!st_perf_map_open(&history->map, path.text, &status, &history->file)) {
+        return false;
+    }
+    if (history->file && history->file->fd < 0) {
+        history->file->fd = st_file_dup(history->file, &(struct st_error){0});
+    }
+    if (history->file) {
+        history->watch = inotify_add_watch(history->watcher, path.text, IN_MODIFY | IN_DONT_FOLLOW);
+    }
+    return read_new_lines(history);
+}
+
+bool st_jit_history_refresh(struct st_jit_history *history)
+{
+    uint64_t now = st_event_clock_ns();
+    bool ok = history->folder < 0 || (follow_file(history) && follow_name(history));
+    history->checked_ns = now;
+    return ok;
+}
+
+uint32_t st_jit_history_count_at(const struct st_jit_history *history, uint64_t time_ns)
+{
+    size_t low = 0;
+    for (size_t high = history->lines.count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (history->lines.items[middle].latest_ns <= time_ns) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    return (uint32_t)low;
+}
+
+static int compare_numbers(const void *left, const void *right)
+{
+    uint32_t a = *(const uint32_t *)left;
+    uint32_t b = *(const uint32_t *)right;
+    return (a > b) - (a < b);
+}
+
+bool st_jit_history_find(const struct st_jit_history *history, uint64_t runtime_addr,
+                         uint32_t first, st_u32s *found)
+{
+    found->count = 0;
+    for (unsigned level = 0; level < LEVELS && first < history->lines.count; level++) {
+        uint64_t next = history->levels >> level & 1
+                            ? st_map_get(&history->cells, cell_of(runtime_addr, level))
+                            : 0;
+        for (; next && history->links.items[next - 1].line >= first;
+             next = history->links.items[next - 1].older) {
+            uint32_t number = history->links.items[next - 1].line;
+            const struct st_named_range *range = &history->lines.items[number].range;
+            if (runtime_addr - range->start < range->end - range->start &&
+                !st_vec_push(found, number)) {
+                return false;
+            }
+        }
+    }
+    if (found->count > 1) {
+        qsort(found->items, found->count, sizeof *found->items, compare_numbers);
+    }
+    return true;
+}

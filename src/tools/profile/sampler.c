@@ -1,0 +1,232 @@
+#include "tools/profile/sampler.h"
+
+#include <limits.h>
+
+#include "procfs/host.h"
+
+/* A record gets its time just before it is written, so an older one may yet turn up this late. */
+#define LATEST_NS (2 * ST_NS_PER_MS)
+
+#define USUAL_CHAIN_LIMIT 127
+#define SAFE_FREQUENCY 10000 /* a tick is surely over before the next is due */
+
+static bool is_gone(const struct st_error *err)
+{
+    return err->code == ESRCH || err->code == ENOENT;
+}
+
+static bool is_watched(const struct st_tasks *tasks, uint32_t tid)
+{
+    const struct st_task *task = st_map_get_pointer(&tasks->by_tid, tid);
+    return task && task->is_watched;
+}
+
+/*
+ * A thread that began while we attached has inherited its events, or has none. Only a report of its
+ * fork will tell, and to watch it twice would count it twice.
+ */
+static bool list_newcomers(struct st_sampler *sampler, uint32_t pid, const struct st_tasks *tasks,
+                           struct st_error *err)
+{
+    st_u32s threads = {0};
+    bool ok = st_list_tasks(pid, &threads, err) || is_gone(err);
+    ST_VEC_EACH (tid, &threads) {
+        ok = ok && (is_watched(tasks, *tid) ||
+                    st_vec_push(&sampler->newcomers, (struct st_newcomer){pid, *tid}) ||
+                    st_fail_memory(err));
+    }
+    st_vec_free(&threads);
+    sampler->listed_ns = st_event_clock_ns();
+    return ok;
+}
+
+/* /proc is read last, so that a change is in it, or reported, or both. */
+static bool watch_threads(struct st_sampler *sampler, uint32_t pid, const st_u32s *threads,
+                          struct st_tasks *tasks, struct st_error *err)
+{
+    bool ok = true;
+    for (size_t i = threads->count; ok && i-- > 0;) { /* the newest are the likeliest to end soon */
+        ok = st_perf_watch(&sampler->perf, (int)threads->items[i], false, err) || is_gone(err);
+    }
+    ST_VEC_EACH (tid, threads) {
+        struct st_task *task = ok ? st_tasks_get(tasks, pid, *tid) : NULL;
+        ok = ok && (task || st_fail_memory(err));
+        if (task) {
+            task->is_watched = true;
+        }
+    }
+    return ok && list_newcomers(sampler, pid, tasks, err);
+}
+
+static bool watch_process(struct st_sampler *sampler, uint32_t pid, struct st_tasks *tasks,
+                          struct st_error *err)
+{
+    st_u32s threads = {0};
+    bool ok = (st_list_tasks(pid, &threads, err) || is_gone(err)) &&
+              watch_threads(sampler, pid, &threads, tasks, err);
+    st_vec_free(&threads);
+    return ok;
+}
+
+/* An event on a whole processor would also report what happens outside our PID namespace. */
+static bool watch_all(struct st_sampler *sampler, struct st_tasks *tasks, struct st_error *err)
+{
+    if (st_sees_whole_machine()) {
+        return st_perf_watch(&sampler->perf, ST_ANY_TASK, false, err);
+    }
+    st_u32s processes = {0};
+    bool ok = st_list_tasks(0, &processes, err);
+    ST_VEC_EACH (pid, &processes) {
+        ok = ok && watch_process(sampler, *pid, tasks, err);
+    }
+    st_vec_free(&processes);
+    return ok;
+}
+
+static bool watch(struct st_sampler *sampler, const struct st_subject *subject,
+                  struct st_tasks *tasks, struct st_error *err)
+{
+    if (subject->program) {
+        return st_perf_watch(&sampler->perf, (int)subject->pid, true, err) &&
+               (st_tasks_await_exec(tasks, subject->pid) || st_fail_memory(err));
+    }
+    return subject->pid ? watch_process(sampler, subject->pid, tasks, err)
+                        : watch_all(sampler, tasks, err);
+}
+
+bool st_sampler_start(struct st_sampler *sampler, enum st_backend backend,
+                      struct st_sampling *sampling, const struct st_subject *subject,
+                      struct st_tasks *tasks, const struct st_warner *warner, struct st_error *err)
+{
+    long fastest = st_kernel_setting("perf_event_max_sample_rate", LONG_MAX);
+    if (sampling->frequency > fastest) {
+        return st_fail(err, "%u Hz is more than kernel.perf_event_max_sample_rate, which is %ld",
+                       sampling->frequency, fastest);
+    }
+    sampler->sampling = sampling;
+    sampling->chain_limit = (uint32_t)st_kernel_setting("perf_event_max_stack", USUAL_CHAIN_LIMIT);
+
+    if (backend != ST_BACKEND_PERF) {
+        sampler->bpf = st_bpf_start(sampling, subject->pid, err);
+        if (!sampler->bpf && backend == ST_BACKEND_BPF) {
+            return false;
+        }
+        if (!sampler->bpf) {
+            st_warn(warner, "%s; using perf_event_open", err->message);
+        }
+    }
+    if (sampler->bpf) {
+        sampling->chain_limit = st_bpf_chain_limit(sampler->bpf);
+    }
+    if (!st_perf_init(&sampler->perf, sampler->bpf ? NULL : sampling, err) ||
+        !watch(sampler, subject, tasks, err)) {
+        return false;
+    }
+    if (sampler->perf.omits_kernel) {
+        st_warn(warner, "time in the kernel is not sampled: that needs CAP_PERFMON, or "
+                        "kernel.perf_event_paranoid at 1 or less");
+    }
+    return true;
+}
+
+/* Those of one process are side by side. Watching them may bring more to light, for a later call.
+ */
+static void watch_newcomers(struct st_sampler *sampler, struct st_tasks *tasks,
+                            const struct st_warner *warner)
+{
+    st_newcomers newcomers = sampler->newcomers;
+    sampler->newcomers = (st_newcomers){0};
+    st_u32s threads = {0};
+    ST_VEC_EACH (each, &newcomers) {
+        struct st_error err;
+        bool ok = is_watched(tasks, each->tid) || st_vec_push(&threads, each->tid) ||
+                  st_fail_memory(&err);
+        if (ok && threads.count > 0 &&
+            (each == st_vec_last(&newcomers) || each[1].pid != each->pid)) {
+            st_tasks_doubt(tasks, each->pid);
+            ok = watch_threads(sampler, each->pid, &threads, tasks, &err);
+            threads.count = 0;
+        }
+        if (!ok) {
+            st_warn(warner, "a new thread of process %u is not followed: %s", each->pid,
+                    err.message);
+        }
+    }
+    st_vec_free(&threads);
+    st_vec_free(&newcomers);
+}
+
+void st_sampler_watch_again(struct st_sampler *sampler, struct st_tasks *tasks,
+                            const struct st_warner *warner)
+{
+    if (sampler->newcomers.count > 0 && sampler->read_ns > sampler->listed_ns + LATEST_NS) {
+        watch_newcomers(sampler, tasks, warner);
+    }
+    ST_VEC_EACH (pid, &tasks->unwatched) {
+        struct st_error err;
+        st_tasks_doubt(tasks, *pid);
+        if (!sampler->perf.watches_processors && !watch_process(sampler, *pid, tasks, &err)) {
+            st_warn(warner, "process %u changed its privileges at an exec, and is not followed: %s",
+                    *pid, err.message);
+        }
+    }
+    tasks->unwatched.count = 0;
+}
+
+void st_sampler_close(struct st_sampler *sampler)
+{
+    st_bpf_close(sampler->bpf);
+    st_perf_close(&sampler->perf);
+    st_vec_free(&sampler->newcomers);
+}
+
+/* Whatever a sample depends on was reported before it was taken. */
+static bool deliver_in_turn(void *context, const struct st_sample *sample)
+{
+    struct st_sampler *sampler = context;
+    const struct st_listener *listener = sampler->listener;
+    return st_perf_read(&sampler->perf, sample->time_ns, listener) &&
+           listener->sample(listener->context, sample);
+}
+
+static bool read_until(struct st_sampler *sampler, uint64_t until_ns,
+                       const struct st_listener *listener)
+{
+    sampler->listener = listener;
+    struct st_listener merger = {.sample = deliver_in_turn, .context = sampler};
+    return (!sampler->bpf || st_bpf_read(sampler->bpf, &merger)) &&
+           st_perf_read(&sampler->perf, until_ns, listener);
+}
+
+bool st_sampler_read(struct st_sampler *sampler, const struct st_listener *listener)
+{
+    sampler->read_ns = st_event_clock_ns() - LATEST_NS;
+    return read_until(sampler, sampler->read_ns, listener);
+}
+
+/* Ticks also fail to come while a hypervisor has taken the processor, which is nobody's time. */
+static void explain_unsampled(struct st_sampler *sampler, uint64_t unsampled_ns)
+{
+    const struct st_perf *perf = &sampler->perf;
+    long frequency = sampler->sampling->frequency;
+    sampler->is_too_fast =
+        perf->was_throttled || frequency > SAFE_FREQUENCY ||
+        frequency > st_kernel_setting("perf_event_max_sample_rate", LONG_MAX) / 2;
+    sampler->unsampled_ns = sampler->is_too_fast || perf->omits_kernel
+                                ? unsampled_ns
+                                : st_min(unsampled_ns, st_perf_most_left_over_ns(perf));
+}
+
+bool st_sampler_finish(struct st_sampler *sampler, const struct st_listener *listener)
+{
+    struct st_perf_losses samples =
+        sampler->bpf ? st_bpf_stop(sampler->bpf) : (struct st_perf_losses){0};
+    st_perf_stop(&sampler->perf);
+    bool ok = read_until(sampler, UINT64_MAX, listener);
+    struct st_perf_losses records = st_perf_count_losses(&sampler->perf);
+    samples = sampler->bpf ? samples : records;
+    sampler->lost = samples.records;
+    sampler->lost_changes = sampler->bpf ? records.records : 0;
+    explain_unsampled(sampler, samples.unsampled_ns);
+    return ok;
+}

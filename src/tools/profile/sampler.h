@@ -1,0 +1,59 @@
+/* The choice of a back end, and one ordered flow of events from whichever it is. */
+#pragma once
+
+#include "target/inferior.h"
+#include "tools/profile/bpf.h"
+#include "tools/profile/perf.h"
+#include "tools/profile/tasks.h"
+
+enum st_backend {
+    ST_BACKEND_AUTO,
+    ST_BACKEND_BPF,
+    ST_BACKEND_PERF,
+};
+
+/* A thread that began while we attached. */
+struct st_newcomer {
+    uint32_t pid;
+    uint32_t tid;
+};
+
+typedef ST_VEC(struct st_newcomer) st_newcomers;
+
+/* A zeroed one may be closed. */
+struct st_sampler {
+    struct st_bpf *bpf; /* NULL if `perf` takes the samples too */
+    struct st_perf perf;
+    const struct st_sampling *sampling;
+    st_newcomers newcomers; /* they wait for st_sampler_watch_again */
+
+    /* These are known after st_sampler_finish. */
+    uint64_t lost;
+    uint64_t lost_changes; /* only BPF tells them from samples */
+    uint64_t unsampled_ns;
+    bool is_too_fast; /* for the kernel to be sure to take every tick */
+
+    /* The rest is private. */
+    const struct st_listener *listener;
+    uint64_t listed_ns;
+    uint64_t read_ns; /* all events before it have been delivered */
+};
+
+/* Starts to sample the subject, and tells `tasks` of what is there already. It completes
+ * `sampling`, which must last. */
+bool st_sampler_start(struct st_sampler *sampler, enum st_backend backend,
+                      struct st_sampling *sampling, const struct st_subject *subject,
+                      struct st_tasks *tasks, const struct st_warner *warner, struct st_error *err);
+void st_sampler_close(struct st_sampler *sampler);
+
+/* Takes up newcomers and the tasks' `unwatched` processes, or warns that it may not. */
+void st_sampler_watch_again(struct st_sampler *sampler, struct st_tasks *tasks,
+                            const struct st_warner *warner);
+
+/* These two return false when memory is out. */
+
+/* Delivers what has arrived, but for the very latest. */
+bool st_sampler_read(struct st_sampler *sampler, const struct st_listener *listener);
+
+/* Ends the sampling, and delivers the rest. */
+bool st_sampler_finish(struct st_sampler *sampler, const struct st_listener *listener);

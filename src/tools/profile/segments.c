@@ -1,0 +1,218 @@
+#include "tools/profile/segments.h"
+
+#include <unistd.h>
+
+#include "base/path.h"
+#include "procfs/host.h"
+#include "tools/profile/events.h"
+#include "procfs/procfs.h"
+
+#define ATTEMPT ((uint64_t)1 << 48) /* above any device number */
+
+static struct st_file *take_opened(struct st_segments *segments)
+{
+    struct st_file *file = segments->opened;
+    segments->opened = NULL;
+    return file;
+}
+
+static struct st_file *hand_over(void *context, const struct st_mapping *mapping,
+                                 struct st_error *err)
+{
+    (void)mapping;
+    struct st_segments *segments = context;
+    *err = segments->problem;
+    return take_opened(segments);
+}
+
+void st_segments_init(struct st_segments *segments, struct symtrail *symbolizer,
+                      struct st_profile *profile)
+{
+    *segments = (struct st_segments){.profile = profile};
+    struct st_image_host host = {.open = hand_over, .context = segments, .follows_changes = true};
+    st_image_home_init(&segments->home, &symbolizer->cache, &host);
+}
+
+void st_segments_free(struct st_segments *segments)
+{
+    st_map_free(&segments->by_mapping);
+    st_dict_free(&segments->by_key);
+    st_image_home_free(&segments->home);
+}
+
+/* A program can set either time of a file without changing it, but a write moves both. */
+static bool was_written_after(const struct st_file *file, uint64_t time_ns)
+{
+    uint64_t then = st_real_time_of_event(time_ns);
+    return !st_file_is_in_memory(file) && st_nanoseconds(file->opened_as.st_mtim) > then &&
+           st_nanoseconds(file->opened_as.st_ctim) > then;
+}
+
+static struct st_file *open_through(struct st_segments *segments, uint32_t pid,
+                                    const struct st_mapping *mapping, struct st_error *err)
+{
+    struct st_procfs process;
+    st_procfs_open(&process, (pid_t)pid, err); /* if it has exited, the path is still tried */
+    struct st_file *file =
+        st_procfs_open_mapped(&process, mapping, segments->home.cache->settings->map_files, err);
+    st_procfs_close(&process);
+    return file;
+}
+
+/* Whoever shows us the file, it counts only if its device and inode are those that were mapped. */
+static struct st_file *find_mapped(struct st_segments *segments,
+                                   const struct st_mapping_event *event,
+                                   const struct st_mapping *mapping)
+{
+    struct st_error *err = &segments->problem;
+    struct st_file *file = open_through(segments, event->pid, mapping, err);
+    if (file || (err->code != ENOENT && err->code != ESTALE)) {
+        return file;
+    }
+
+    bool is_deleted = mapping->flags & ST_MAPPING_DELETED;
+    const st_u32s *neighbours = is_deleted ? NULL : event->list_neighbours(event->context);
+    for (size_t i = 0; neighbours && !file && i < neighbours->count; i++) {
+        file = open_through(segments, neighbours->items[i], mapping, &(struct st_error){0});
+    }
+    if (!file && (geteuid() == 0 || st_task_is_gone(event->pid))) {
+        st_fail_as(err, err->code,
+                   "%s: process %u was done with it before it could be opened, and %s",
+                   mapping->path.text, event->pid,
+                   is_deleted ? "it is deleted" : "no process that is left has it at that path");
+    }
+    return file;
+}
+
+static struct st_file *open_mapped(struct st_segments *segments,
+                                   const struct st_mapping_event *event)
+{
+    struct st_mapping mapping = *event->mapping;
+    struct st_path path;
+    st_path_format(&path, "%.*s", (int)mapping.path.length, mapping.path.text);
+    mapping.path = st_slice_of(path.text);
+
+    struct st_file *file = find_mapped(segments, event, &mapping);
+    if (file && was_written_after(file, event->time_ns)) {
+        st_file_close(file);
+        st_fail_as(&segments->problem, ESTALE, "%s: written to since process %u mapped it",
+                   path.text, event->pid);
+        return NULL;
+    }
+    return file;
+}
+
+static struct st_image *image_for(struct st_segments *segments,
+                                  const struct st_mapping_event *event)
+{
+    const struct st_mapping *mapping = event->mapping;
+
+    /* The vDSO of a 32-bit process is another than ours. */
+    struct st_mapping key = *mapping;
+    key.inode += st_mapping_is_vdso(mapping) && mapping->start <= UINT32_MAX;
+
+    /* Where we came too late for an earlier process, a later one gets an image of its own. */
+    for (;; key.device += ATTEMPT) {
+        struct st_image *image = st_image_for(&segments->home, &key);
+        bool is_missed = image && (image->reason == SYMTRAIL_MODULE_NOT_FOUND ||
+                                   image->reason == SYMTRAIL_MODULE_MISMATCHED);
+        if (!image || (image->is_settled && !is_missed)) {
+            st_file_close(take_opened(segments));
+            return image;
+        }
+        if (!segments->opened) {
+            segments->opened = open_mapped(segments, event);
+        }
+        if (!is_missed || !segments->opened) {
+            return st_image_settle(image) ? image : NULL;
+        }
+    }
+}
+
+/* Runtimes that never let memory be writable and executable at once map a memfd or a file twice. */
+static bool is_generated(const struct st_image *image)
+{
+    return !image || image->reason == SYMTRAIL_MODULE_UNREADABLE ||
+           (image->reason && (image->mapping.flags & ST_MAPPING_DELETED ||
+                              st_slice_starts(image->mapping.path, "/dev/shm/")));
+}
+
+struct st_segment *st_segments_add(struct st_segments *segments,
+                                   const struct st_mapping_event *event)
+{
+    const struct st_mapping *mapping = event->mapping;
+    bool has_file = st_mapping_has_file(mapping);
+    struct st_image *image = has_file ? image_for(segments, event) : NULL;
+    if (has_file && !image) {
+        return NULL;
+    }
+
+    uint64_t parts[] = {(uintptr_t)image, image ? mapping->file_offset : mapping->start,
+                        mapping->end - mapping->start};
+    struct st_key key = ST_KEY(st_key_of(parts));
+    struct st_segment *segment = st_dict_get_pointer(&segments->by_key, key);
+    if (segment) {
+        return segment;
+    }
+
+    segment = st_arena_new(&segments->home.arena, struct st_segment, 1);
+    if (!segment || !st_dict_put(&segments->by_key, key, (uintptr_t)segment)) {
+        return NULL;
+    }
+    *segment = (struct st_segment){
+        .start = mapping->start,
+        .end = mapping->end,
+        .file_offset = image ? mapping->file_offset : 0,
+        .image = image,
+        .mapping = ST_PROFILE_NONE,
+        .is_generated = is_generated(image),
+    };
+
+    /* pprof takes the first mapping for the program, which is what an exec maps first. */
+    return segments->by_key.count > 1 || st_segment_use(segments, segment) ? segment : NULL;
+}
+
+static bool add_to_profile(struct st_segments *segments, struct st_segment *segment)
+{
+    const struct st_image *image = segment->image;
+    struct st_profile_mapping mapping = {segment->start, segment->end, segment->file_offset,
+                                         image ? image->mapping.path.text : "[generated]",
+                                         image ? image->build_id_text : NULL};
+
+    /*
+     * The profile merges mappings that look equal, as those of two builds with no build id may.
+     * Neither may lend the other its names, so we make the ends differ.
+     */
+    size_t count = segments->profile->mappings.count;
+    uint32_t index;
+    while ((index = st_profile_add_mapping(segments->profile, &mapping)) < count) {
+        mapping.end++;
+    }
+    if (index == ST_PROFILE_NONE || !st_map_put(&segments->by_mapping, index, (uintptr_t)segment)) {
+        return false;
+    }
+
+    segment->mapping = index;
+    return true;
+}
+
+bool st_segment_use(struct st_segments *segments, struct st_segment *segment)
+{
+    return segment->mapping != ST_PROFILE_NONE || add_to_profile(segments, segment);
+}
+
+struct st_query st_segment_query(const struct st_segment *segment, uint64_t segment_addr)
+{
+    const struct st_image *image = segment->image;
+    if (!image) {
+        return (struct st_query){.reason = SYMTRAIL_ANONYMOUS};
+    }
+
+    struct st_query query = {.path = image->mapping.path.text, .reason = image->reason};
+    query.reason = query.reason ? query.reason : st_cached_use(image->cached, &query.module);
+    uint64_t file_offset = segment_addr - segment->start + segment->file_offset;
+    if (query.module && !st_image_addr_of_offset(image, file_offset, &query.elf_addr)) {
+        return (struct st_query){.path = query.path, .reason = SYMTRAIL_OUTSIDE_FILE};
+    }
+    return query;
+}

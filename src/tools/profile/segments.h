@@ -1,0 +1,57 @@
+/*
+ * The code that any profiled process has mapped.
+ *
+ * All mappings of one part of one file share a segment, which lies where the first of them did. So
+ * an instruction has one location in the profile, however many processes ran it. A file is opened
+ * as soon as we hear of it, and stays open: it may be unmapped or deleted before it is named.
+ */
+#pragma once
+
+#include "base/dict.h"
+#include "profile_data/profile.h"
+#include "symbolize/mapped_file.h"
+#include "symbolize/source.h"
+
+struct st_segment {
+    uint64_t start;
+    uint64_t end;
+    uint64_t file_offset;
+    struct st_image *image; /* settled; NULL without a file */
+    uint32_t mapping;       /* in the profile; ST_PROFILE_NONE until st_segment_use */
+    bool is_generated;      /* only a perf map can name its code */
+};
+
+struct st_segments {
+    struct st_map by_mapping; /* from an index of the profile's to a struct st_segment */
+
+    /* The rest is private. */
+    struct st_profile *profile;
+    struct st_image_home home;
+    struct st_dict by_key;
+    struct st_file *opened; /* for the image that is being settled; without one, `problem` */
+    struct st_error problem;
+};
+
+void st_segments_init(struct st_segments *segments, struct symtrail *symbolizer,
+                      struct st_profile *profile);
+void st_segments_free(struct st_segments *segments);
+
+struct st_mapping_event {
+    const struct st_mapping *mapping;
+    uint32_t pid;
+    uint64_t time_ns;
+
+    /* If the process is gone, others may see its file. This lists them. */
+    const st_u32s *(*list_neighbours)(void *context);
+    void *context;
+};
+
+/* The segment of what a process has mapped. NULL when memory is out. */
+struct st_segment *st_segments_add(struct st_segments *segments,
+                                   const struct st_mapping_event *event);
+
+/* Notes that a sample has a frame in the segment. False when memory is out. */
+bool st_segment_use(struct st_segments *segments, struct st_segment *segment);
+
+/* The module and the ELF address of one of the segment's own addresses, or why there are none. */
+struct st_query st_segment_query(const struct st_segment *segment, uint64_t segment_addr);

@@ -1,0 +1,202 @@
+#include "tools/profile/session.h"
+
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "target/signals.h"
+#include "procfs/host.h"
+#include "tools/profile/gaps.h"
+
+/* A new file must last for a round to be opened, and a perf map's lines are timed by the rounds. */
+#define ROUND_MS ((uint64_t)50)
+#define BRISK_ROUND_MS ((uint64_t)5)
+#define BRISK_NS (250 * ST_NS_PER_MS) /* for how long after an exec or a new line */
+#define SWEEP_NS ST_NS_PER_SECOND
+
+enum {
+    WAIT_SIGNAL,
+    WAIT_END,
+};
+
+enum outcome {
+    GOES_ON,
+    ENDS,
+    ENDS_WITH_SUBJECT, /* which has exited, or has had the terminal's Ctrl-C as we have */
+};
+
+static uint32_t stack_bytes_for(enum st_unwinding unwinding)
+{
+    static const uint32_t sizes[] = {
+        [ST_UNWIND_AUTO] = 32 * ST_KIB, [ST_UNWIND_FP] = 0, [ST_UNWIND_DWARF] = 64 * ST_KIB};
+    return ST_HOST_MACHINE == EM_NONE ? 0 : sizes[unwinding];
+}
+
+static bool catch_signals(struct st_profile_session *session, struct st_error *err)
+{
+    sigset_t signals;
+    st_ending_signals(&signals);
+    sigaddset(&signals, SIGPIPE);
+    session->signal_fd = st_catch_signals(&signals, err);
+    return session->signal_fd >= 0;
+}
+
+static bool wait_for(struct st_profile_session *session, int fd)
+{
+    return st_vec_push(&session->waits, (struct pollfd){fd, POLLIN});
+}
+
+static bool list_waits(struct st_profile_session *session)
+{
+    const struct st_sampler *sampler = &session->sampler;
+    bool ok = wait_for(session, session->signal_fd) && wait_for(session, session->subject.end_fd) &&
+              wait_for(session, session->recorder.generators.watcher) &&
+              (!sampler->bpf || wait_for(session, st_bpf_fd(sampler->bpf)));
+    ST_VEC_EACH (ring, &sampler->perf.rings) {
+        ok = ok && wait_for(session, ring->fd);
+    }
+    return ok;
+}
+
+/* The command is forked first, so that it inherits none of what we set up for ourselves. */
+static bool start(struct st_profile_session *session, struct st_error *err)
+{
+    const struct st_profile_session_options *options = session->options;
+    struct st_subject *subject = &session->subject;
+    bool ok = options->command
+                  ? st_subject_fork(subject, options->command,
+                                    options->diverts_output ? ST_SUBJECT_DIVERTED : 0, err)
+                  : st_subject_find(subject, options->pid, err);
+    return ok && catch_signals(session, err) &&
+           st_sampler_start(&session->sampler, options->backend, &session->sampling, subject,
+                            &session->recorder.tasks, session->warner, err) &&
+           (list_waits(session) || st_fail_memory(err)) &&
+           (!options->command || st_subject_release(subject, err));
+}
+
+static uint64_t round_ms(const struct st_profile_session *session)
+{
+    const struct st_recorder *recorder = &session->recorder;
+    uint64_t active_ns = st_max(recorder->tasks.exec_ns, recorder->generators.active_ns);
+    bool is_brisk =
+        st_event_clock_ns() - active_ns < BRISK_NS || session->sampler.newcomers.count > 0;
+    return is_brisk ? BRISK_ROUND_MS : ROUND_MS;
+}
+
+static enum outcome wait_a_round(struct st_profile_session *session, uint64_t deadline_ns)
+{
+    uint64_t now = st_clock_ns(CLOCK_MONOTONIC);
+    if (now >= deadline_ns) {
+        return ENDS;
+    }
+    struct pollfd *waits = session->waits.items;
+    poll(waits, session->waits.count,
+         (int)st_min((deadline_ns - now) / ST_NS_PER_MS + 1, round_ms(session)));
+
+    struct signalfd_siginfo signal;
+    if (waits[WAIT_SIGNAL].revents && read(session->signal_fd, &signal, sizeof signal) > 0) {
+        return signal.ssi_code == SI_KERNEL ? ENDS_WITH_SUBJECT : ENDS;
+    }
+    return waits[WAIT_END].revents ? ENDS_WITH_SUBJECT : GOES_ON;
+}
+
+static bool take_events(struct st_profile_session *session, bool is_last)
+{
+    struct st_recorder *recorder = &session->recorder;
+    struct st_listener listener = st_recorder_listener(recorder);
+    bool ok = (is_last ? st_sampler_finish : st_sampler_read)(&session->sampler, &listener);
+    if (!is_last) {
+        st_sampler_watch_again(&session->sampler, &recorder->tasks, session->warner);
+    }
+    if (recorder->has_kernel_frames) {
+        st_namer_expect_kernel(&session->namer);
+    }
+    return ok && st_generators_refresh(&recorder->generators);
+}
+
+static bool name_new_locations(struct st_profile_session *session, struct st_error *err)
+{
+    const struct st_profile_session_options *options = session->options;
+    bool ok = st_name_locations(&session->namer) &&
+              (!options->symbolizes || st_generators_name(&session->recorder.generators));
+    return (ok || st_fail_memory(err)) &&
+           (!options->stream || st_sample_stream_flush(options->stream, &session->profile, err));
+}
+
+/* Names wait for the end, unless the samples are printed as they come. */
+static bool digest(struct st_profile_session *session, bool is_last, struct st_error *err)
+{
+    return (take_events(session, is_last) || st_fail_memory(err)) &&
+           (is_last || !session->options->stream || name_new_locations(session, err));
+}
+
+static bool sample(struct st_profile_session *session, struct st_error *err)
+{
+    uint64_t duration_ns = session->options->duration_ns;
+    uint64_t started = st_clock_ns(CLOCK_MONOTONIC);
+    uint64_t swept = started;
+    session->profile.start_ns = st_clock_ns(CLOCK_REALTIME);
+
+    bool ok = true;
+    enum outcome outcome = GOES_ON;
+    while (ok && outcome == GOES_ON) {
+        outcome = wait_a_round(session, duration_ns ? started + duration_ns : UINT64_MAX);
+        uint64_t now = st_clock_ns(CLOCK_MONOTONIC);
+        session->profile.duration_ns = now - started;
+        ok = digest(session, outcome != GOES_ON, err);
+        if (ok && outcome == GOES_ON && now - swept >= SWEEP_NS) {
+            ok = st_tasks_sweep(&session->recorder.tasks) || st_fail_memory(err);
+            swept = st_clock_ns(CLOCK_MONOTONIC);
+        }
+    }
+    if (outcome != ENDS_WITH_SUBJECT) {
+        st_subject_terminate(&session->subject);
+    }
+    session->profile.lost = session->sampler.lost;
+    return ok;
+}
+
+/* A runtime may write its perf map only as it exits, which a command of ours is about to do. */
+static bool finish(struct st_profile_session *session, struct st_error *err)
+{
+    bool symbolizes = session->options->symbolizes;
+    struct st_generators *generators = &session->recorder.generators;
+    if (symbolizes && st_generators_await_names(generators)) {
+        st_subject_await(&session->subject);
+    }
+    return (st_generators_refresh(generators) || st_fail_memory(err)) &&
+           name_new_locations(session, err) &&
+           (st_note_gaps(&session->profile, &session->recorder, &session->sampler, symbolizes) ||
+            st_fail_memory(err));
+}
+
+bool st_profile_session_run(struct st_profile_session *session, struct symtrail *symbolizer,
+                            const struct st_profile_session_options *options, struct st_error *err)
+{
+    *session = (struct st_profile_session){
+        .options = options,
+        .warner = &symbolizer->settings.warner,
+        .sampling = {options->frequency, stack_bytes_for(options->unwinding)},
+        .signal_fd = -1,
+    };
+    st_profile_init(&session->profile);
+    session->profile.period_ns = st_period_ns(&session->sampling);
+    st_recorder_init(&session->recorder, symbolizer, &session->profile, options->stream,
+                     &session->sampling);
+    st_namer_init(&session->namer, symbolizer, &session->profile, &session->recorder.segments,
+                  options->symbolizes);
+
+    return start(session, err) && sample(session, err) && finish(session, err);
+}
+
+int st_profile_session_close(struct st_profile_session *session)
+{
+    st_sampler_close(&session->sampler);
+    st_namer_free(&session->namer);
+    st_recorder_free(&session->recorder);
+    st_profile_free(&session->profile);
+    st_vec_free(&session->waits);
+    if (session->signal_fd >= 0) {
+        close(session->signal_fd);
+    }
+    return st_subject_close(&session->subject);
+}

@@ -1,0 +1,41 @@
+/* Printing each sample as it comes. Samples wait here only until their locations have names. */
+#pragma once
+
+#include "tools/profile/tasks.h"
+
+struct st_waiting_sample {
+    uint64_t time_ns;
+    uint32_t pid;
+    uint32_t tid;
+    uint32_t cpu;
+    uint32_t kernel_depth;
+    uint32_t depth;
+    char command[ST_TASK_NAME_SIZE];
+};
+
+struct st_waiting_frame {
+    uint64_t site; /* in the sample's own process */
+    uint32_t location;
+};
+
+/* Set the first three, and zero the rest. */
+struct st_sample_stream {
+    int fd;
+    const char *output_name;
+    bool is_json;
+
+    uint64_t count; /* of all samples so far */
+    ST_VEC(struct st_waiting_sample) samples;
+    ST_VEC(struct st_waiting_frame) frames;
+    struct st_buffer out;
+};
+
+void st_sample_stream_free(struct st_sample_stream *stream);
+
+/* `sites` has the runtime address of each of the stack's locations. False when memory is out. */
+bool st_sample_stream_add(struct st_sample_stream *stream, const struct st_sample *sample,
+                          const struct st_profile_stack *stack, const uint64_t *sites);
+
+/* Writes the waiting samples, with the results that the profile has for their locations. */
+bool st_sample_stream_flush(struct st_sample_stream *stream, const struct st_profile *profile,
+                            struct st_error *err);

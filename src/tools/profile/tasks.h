@@ -1,0 +1,78 @@
+/* The threads and processes of a profile, with their names and their code as it is right now. */
+#pragma once
+
+#include "tools/profile/events.h"
+#include "tools/profile/generated.h"
+#include "tools/profile/segments.h"
+
+#define ST_TASK_NAME_SIZE 16
+
+/* Where one process has a segment, or a part of it. */
+struct st_code_mapping {
+    uint64_t start;
+    uint64_t end;
+    uint64_t shift; /* added to a runtime address, it gives the segment's own */
+    struct st_segment *segment;
+};
+
+/* A thread. The one whose tid is the pid stands for the process too. */
+struct st_task {
+    uint32_t tid;
+    char name[ST_TASK_NAME_SIZE];
+    bool awaits_exec; /* it is still a copy of the profiler */
+    bool is_in_exec;  /* and has mapped nothing yet */
+    bool is_stale;    /* /proc knows better */
+    bool is_gone;
+    bool is_watched;                     /* its changes are reported */
+    bool is_starting;                    /* no sample has been in its code since its exec */
+    ST_VEC(struct st_code_mapping) code; /* sorted */
+
+    /* The rest is private. */
+    uint64_t born_ns;               /* 0 if it was there before us */
+    uint64_t read_ns;               /* when /proc was last asked */
+    struct st_generator *generator; /* NULL until it is needed */
+    struct st_generator *inherited;
+};
+
+/* Set the first two, and zero the rest. Each function that returns false or NULL is out of memory.
+ */
+struct st_tasks {
+    struct st_segments *segments;
+    struct st_generators *generators;
+    uint64_t exec_ns; /* of the latest exec */
+    ST_VEC(struct st_task *) all;
+    struct st_map by_tid;
+
+    /* The kernel takes the events from a process whose exec changes its user, group or
+     * capabilities. */
+    st_u32s unwatched;
+
+    st_u32s neighbours; /* a living process for each view of the files */
+    uint64_t neighbours_ns;
+};
+
+void st_tasks_free(struct st_tasks *tasks);
+
+/* Notes a child of ours that is about to run the command. */
+bool st_tasks_await_exec(struct st_tasks *tasks, uint32_t pid);
+
+/* Has a process read from /proc again when it is next needed. */
+void st_tasks_doubt(struct st_tasks *tasks, uint32_t pid);
+
+/* The task. One that no change has told of is read from /proc. It lasts until the next sweep. */
+struct st_task *st_tasks_get(struct st_tasks *tasks, uint32_t pid, uint32_t tid);
+
+/* Reads the code again if that may explain an address: the kernel does not report an mremap. */
+bool st_tasks_look_for(struct st_tasks *tasks, struct st_task *process, uint64_t runtime_addr,
+                       uint64_t time_ns);
+
+/* What knows the process's generated code. */
+struct st_generator *st_tasks_generator(struct st_tasks *tasks, struct st_task *process);
+
+bool st_tasks_apply(struct st_tasks *tasks, const struct st_change *change);
+
+/* Forgets the tasks that had ended by the sweep before, whose last samples have since been read. */
+bool st_tasks_sweep(struct st_tasks *tasks);
+
+/* The code at an address of a process, or NULL. */
+const struct st_code_mapping *st_task_code_at(const struct st_task *process, uint64_t runtime_addr);

@@ -1,0 +1,187 @@
+#include "tools/trace/blame/blame.h"
+
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "base/scan.h"
+#include "target/signals.h"
+#include "tools/trace/blame/capture.h"
+#include "tools/trace/blame/build_dir.h"
+
+#define SANITIZER_SLOWDOWN 3
+
+struct trial {
+    const struct st_blame_options *options;
+    struct st_blame *blame;
+    struct st_buffer *details;
+    struct st_error *err;
+    struct st_workshop shop;
+    int cancel_fd;
+};
+
+struct st_slice st_sanitizer_report(const struct st_outcome *outcome)
+{
+    struct st_slice remarks = st_buffer_slice(&outcome->remarks);
+    const char *found = st_find_text(remarks, ": runtime error: ");
+    found = found ? found : st_find_text(remarks, "==ERROR: AddressSanitizer: ");
+    if (!found || (outcome->ending == ST_EXITED && outcome->code == 0)) {
+        return (struct st_slice){0};
+    }
+    while (found > remarks.text && found[-1] != '\n') {
+        found--;
+    }
+    st_scan_drop(&remarks, (size_t)(found - remarks.text));
+    return remarks;
+}
+
+static bool run(struct trial *trial, enum st_blame_way way)
+{
+    struct st_outcome *outcome = &trial->blame->runs[way];
+    st_words command = {0};
+    bool is_emulator = way == ST_RUN_EMULATOR || way == ST_RUN_REFERENCE;
+    bool is_sanitized = way == ST_RUN_SANITIZED || way == ST_RUN_LIBRARY_SANITIZED;
+    bool ok = st_workshop_command(&trial->shop, way, &command, trial->err);
+    struct st_capture capture = {
+        .command = command.items,
+        .input = is_emulator ? NULL : trial->shop.input,
+        .timeout_seconds =
+            trial->options->timeout_seconds * (is_sanitized ? SANITIZER_SLOWDOWN : 1),
+        .cancel_fd = trial->cancel_fd,
+        .is_emulator = is_emulator,
+    };
+    ok = ok && st_capture(&capture, outcome, trial->err);
+    if (ok && is_emulator && !st_unframe(outcome)) {
+        st_put_bytes(trial->details, outcome->output.bytes.items, outcome->output.bytes.count);
+        st_put_bytes(trial->details, outcome->remarks.bytes.items, outcome->remarks.bytes.count);
+        ok = st_fail(trial->err,
+                     "%s shows no sign that the test began: either it fails within the first few "
+                     "instructions, or its command, --uart, --base or --march is wrong",
+                     command.items[0]);
+    }
+    st_vec_free(&command);
+    return ok;
+}
+
+static bool build(struct trial *trial, enum st_blame_way way)
+{
+    return st_workshop_build(&trial->shop, way, trial->details, trial->err);
+}
+
+static bool are_alike(const struct st_blame *blame, enum st_blame_way one, enum st_blame_way other)
+{
+    const struct st_outcome *a = &blame->runs[one];
+    const struct st_outcome *b = &blame->runs[other];
+    return a->ending == b->ending && a->code == b->code &&
+           st_slice_equal(st_buffer_slice(&a->output), st_buffer_slice(&b->output));
+}
+
+/* Each of these is false on a failure, and may give a verdict. */
+
+static bool judge_test(struct trial *trial)
+{
+    struct st_blame *blame = trial->blame;
+    if (!build(trial, ST_RUN_SANITIZED) || !run(trial, ST_RUN_SANITIZED)) {
+        return false;
+    }
+    if (st_sanitizer_report(&blame->runs[ST_RUN_SANITIZED]).length) {
+        blame->verdict = ST_UNDEFINED_TEST;
+        return true;
+    }
+    if (!build(trial, ST_RUN_SYSTEM) || !run(trial, ST_RUN_SYSTEM)) {
+        return false;
+    }
+
+    const struct st_outcome *sanitized = &blame->runs[ST_RUN_SANITIZED];
+    const struct st_outcome *system = &blame->runs[ST_RUN_SYSTEM];
+    if (system->ending != ST_EXITED || system->code != 0) {
+        blame->verdict = ST_FAILING_TEST;
+    } else if (sanitized->ending == ST_TIMED_OUT) {
+        return st_fail(trial->err, "the test is too slow under the sanitizers; raise --timeout");
+    } else if (st_find_text(st_buffer_slice(&sanitized->remarks), "Sanitizer")) {
+        st_put_bytes(trial->details, sanitized->remarks.bytes.items,
+                     sanitized->remarks.bytes.count);
+        return st_fail(trial->err,
+                       "the sanitizers do not work here; try --cc 'cc -fno-sanitize=address'");
+    } else if (!are_alike(blame, ST_RUN_SANITIZED, ST_RUN_SYSTEM)) {
+        blame->verdict = ST_UNSTABLE_TEST;
+    }
+    return true;
+}
+
+/* The guest is built first: what the library lacks would natively come from libc, unnoticed. */
+static bool judge_library(struct trial *trial)
+{
+    if (!build(trial, ST_RUN_LIBRARY) || !build(trial, ST_RUN_EMULATOR) ||
+        !run(trial, ST_RUN_LIBRARY)) {
+        return false;
+    }
+    if (!are_alike(trial->blame, ST_RUN_SYSTEM, ST_RUN_LIBRARY)) {
+        trial->blame->verdict = ST_FAULTY_LIBRARY;
+    }
+    return true;
+}
+
+static bool judge_emulator(struct trial *trial)
+{
+    struct st_blame *blame = trial->blame;
+    if (!run(trial, ST_RUN_EMULATOR)) {
+        return false;
+    }
+    if (are_alike(blame, ST_RUN_LIBRARY, ST_RUN_EMULATOR)) {
+        return true;
+    }
+
+    /* The code itself may mean something else on the guest. */
+    if (!build(trial, ST_RUN_LIBRARY_SANITIZED) || !run(trial, ST_RUN_LIBRARY_SANITIZED)) {
+        return false;
+    }
+    if (st_sanitizer_report(&blame->runs[ST_RUN_LIBRARY_SANITIZED]).length) {
+        blame->verdict = ST_UNDEFINED_LIBRARY;
+    }
+    if (trial->options->reference) {
+        if (!run(trial, ST_RUN_REFERENCE)) {
+            return false;
+        }
+        if (are_alike(blame, ST_RUN_LIBRARY, ST_RUN_REFERENCE)) {
+            blame->verdict = ST_FAULTY_EMULATOR;
+        } else if (blame->verdict == ST_NO_FAULT) {
+            blame->verdict = ST_UNPORTABLE;
+        }
+    }
+    if (blame->verdict == ST_NO_FAULT) {
+        bool words_differ = trial->shop.is_guest_64 != trial->shop.is_host_64;
+        blame->verdict = words_differ ? ST_EMULATOR_OR_WORD_SIZE : ST_FAULTY_EMULATOR;
+    }
+    return true;
+}
+
+bool st_blame_run(const struct st_blame_options *options, struct st_blame *blame,
+                  struct st_buffer *details, struct st_error *err)
+{
+    /* A signal waits until the programs and the folder are gone, and then takes its course. */
+    sigset_t signals;
+    sigset_t before;
+    st_ending_signals(&signals);
+    (void)signal(SIGCHLD, SIG_DFL); /* if our parent ignores it, we would get no status */
+    pthread_sigmask(SIG_BLOCK, &signals, &before);
+
+    *blame = (struct st_blame){0};
+    struct trial trial = {options, blame, details, err};
+    trial.cancel_fd = signalfd(-1, &signals, SFD_CLOEXEC);
+    bool ok = st_workshop_open(&trial.shop, options, trial.cancel_fd, err) && judge_test(&trial) &&
+              (blame->verdict != ST_NO_FAULT || judge_library(&trial)) &&
+              (blame->verdict != ST_NO_FAULT || judge_emulator(&trial));
+    st_workshop_close(&trial.shop);
+    close(trial.cancel_fd);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return ok;
+}
+
+void st_blame_free(struct st_blame *blame)
+{
+    for (size_t i = 0; i < ST_RUN_COUNT; i++) {
+        st_buffer_free(&blame->runs[i].output);
+        st_buffer_free(&blame->runs[i].remarks);
+    }
+}

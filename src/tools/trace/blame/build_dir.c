@@ -1,0 +1,464 @@
+#include "tools/trace/blame/build_dir.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "io/file.h"
+#include "base/path.h"
+#include "base/scan.h"
+#include "base/text.h"
+#include "formats/elf/elf.h"
+#include "tools/trace/blame/capture.h"
+
+#define BUILD_SECONDS 300
+#define MAX_IMAGE (256 * ST_MIB)
+
+static const unsigned char platform_h[] = {
+#include "tools/trace/blame/runtime/platform.h.inc"
+};
+static const unsigned char native_c[] = {
+#include "tools/trace/blame/runtime/native.c.inc"
+};
+static const unsigned char random_c[] = {
+#include "tools/trace/blame/runtime/random.c.inc"
+};
+static const unsigned char guest_c[] = {
+#include "tools/trace/blame/runtime/guest.c.inc"
+};
+static const unsigned char guest_ld[] = {
+#include "tools/trace/blame/runtime/guest.ld.inc"
+};
+static const unsigned char libc_h[] = {
+#include "tools/trace/blame/runtime/libc.h.inc"
+};
+static const unsigned char standard_h[] = "#include \"libc.h\"\n";
+
+static const struct {
+    const char *name;
+    const unsigned char *text;
+} runtime[] = {
+    {"platform.h", platform_h},       {"native.c", native_c},
+    {"random.c", random_c},           {"guest.c", guest_c},
+    {"guest.ld", guest_ld},           {"include/libc.h", libc_h},
+    {"include/assert.h", standard_h}, {"include/ctype.h", standard_h},
+    {"include/stdio.h", standard_h},  {"include/stdlib.h", standard_h},
+    {"include/string.h", standard_h},
+};
+
+/*
+ * A char has no sign on RISC-V. Without built-ins and inlines, each call reaches a library. A
+ * function that the test does not use may call what is not there.
+ */
+#define FLAGS                                                                                      \
+    "-g -w -funsigned-char -fno-builtin -fno-stack-protector -U_FORTIFY_SOURCE "                   \
+    "-ffunction-sections -fdata-sections -Wl,--gc-sections,--wrap=rand,--wrap=srand "
+#define NATIVE_FLAGS FLAGS "-O0 -Wl,--wrap=main "
+#define SANITIZER_FLAGS "-fno-sanitize-recover=all -fsanitize=undefined"
+
+/*
+ * Hidden, so that the library does not take the place of libc's functions inside libc. Like klib,
+ * it may define what the host's start-up files have, such as __dso_handle.
+ */
+#define LIBRARY_FLAGS                                                                              \
+    NATIVE_FLAGS "-fvisibility=hidden -Wl,-z,muldefs -DBLAME_OWN_LIBRARY -D__NO_CTYPE "
+
+/* Not -ffreestanding, under which a main without `return` gives no 0. */
+#define GUEST_FLAGS                                                                                \
+    FLAGS "-O2 -static -nostdlib -fno-pic -mcmodel=medany -mstrict-align -U__STDC_HOSTED__ "       \
+          "-D__STDC_HOSTED__=0 -Wl,--build-id=none"
+
+static const struct {
+    const char *product;
+    const char *flags;
+    bool has_library;
+    const char *purpose;
+} builds[ST_RUN_COUNT] = {
+    [ST_RUN_SANITIZED] = {"sanitized", NATIVE_FLAGS SANITIZER_FLAGS ",address", false,
+                          "with the system's libc and the sanitizers"},
+    [ST_RUN_SYSTEM] = {"system", NATIVE_FLAGS, false, "with the system's libc"},
+    [ST_RUN_LIBRARY] = {"library", LIBRARY_FLAGS, true, "natively with the library"},
+    [ST_RUN_EMULATOR] = {"guest.elf", GUEST_FLAGS, true, "for the emulator"},
+    [ST_RUN_LIBRARY_SANITIZED] = {"library-sanitized", LIBRARY_FLAGS SANITIZER_FLAGS, true,
+                                  "with the library and UBSan"},
+};
+
+/* Text that lasts as long as the workshop. Running out of memory is checked once, later. */
+static const char *keep_text(struct st_workshop *shop, struct st_slice text)
+{
+    const char *kept = st_text_new(&shop->arena, text);
+    shop->is_out_of_memory |= !kept;
+    return kept ? kept : "";
+}
+
+static ST_PRINTF(2) const char *format(struct st_workshop *shop, const char *pattern, ...)
+{
+    va_list arguments;
+    va_start(arguments, pattern);
+    char *text;
+    int length = vasprintf(&text, pattern, arguments);
+    va_end(arguments);
+    if (length < 0) {
+        shop->is_out_of_memory = true;
+        return "";
+    }
+    const char *kept = keep_text(shop, (struct st_slice){text, (size_t)length});
+    free(text);
+    return kept;
+}
+
+static const char *inside(struct st_workshop *shop, const char *name)
+{
+    return format(shop, "%s/%s", shop->folder, name);
+}
+
+/* A compiler would take these for a flag, a file of flags, or a path under its sysroot. */
+static const char *as_path(struct st_workshop *shop, const char *path)
+{
+    return strchr("-@=$", path[0]) ? format(shop, "./%s", path) : path;
+}
+
+static void add(struct st_workshop *shop, st_words *words, const char *word)
+{
+    shop->is_out_of_memory |= !st_vec_push(words, word);
+}
+
+static void add_words(struct st_workshop *shop, st_words *words, struct st_slice text)
+{
+    for (struct st_slice word; (word = st_scan_word(&text)).length;) {
+        add(shop, words, keep_text(shop, word));
+    }
+}
+
+static bool write_file(struct st_workshop *shop, const char *name, const void *bytes, size_t size,
+                       struct st_error *err)
+{
+    const char *path = inside(shop, name);
+    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    if (fd < 0) {
+        return st_fail_errno(err, "%s", path);
+    }
+    bool ok = st_write_all(fd, bytes, size, err) || st_fail_in(err, "%s", path);
+    close(fd);
+    return ok;
+}
+
+static void put_string_literal(struct st_buffer *out, const void *bytes, size_t size)
+{
+    st_put_char(out, '"');
+    for (size_t i = 0; i < size; i++) {
+        st_put(out, "\\x");
+        st_put_hex(out, ((const uint8_t *)bytes)[i], 2);
+    }
+    st_put(out, "\";\n");
+}
+
+static bool write_input(struct st_workshop *shop, struct st_error *err)
+{
+    const struct st_blame_options *options = shop->options;
+    st_bytes input = {0};
+    const char *path =
+        options->input && strcmp(options->input, "-") == 0 ? "/dev/stdin" : options->input;
+    bool ok = !path || st_read_whole(path, ST_BLAME_MAX_INPUT, &input, err);
+
+    struct st_buffer data = {0};
+    st_put(&data, "#include \"platform.h\"\nconst unsigned char blame_input[] = ");
+    put_string_literal(&data, input.items, input.count);
+    st_put_format(&data, "const size_t blame_input_size = %zu;\n", input.count);
+    st_put_format(&data, "const int blame_main_takes_string = %d;\n", options->am_home != NULL);
+    st_put(&data, "char blame_args[] = ");
+    put_string_literal(&data, options->args, strlen(options->args));
+
+    shop->input = inside(shop, "input");
+    ok = ok && (!data.failed || st_fail_memory(err)) &&
+         write_file(shop, "input", input.items, input.count, err) &&
+         write_file(shop, "data.c", data.bytes.items, data.bytes.count, err);
+    st_buffer_free(&data);
+    st_vec_free(&input);
+    return ok;
+}
+
+/* It is always a new one, so that no file of the user's is replaced. */
+static bool make_folder(struct st_workshop *shop, struct st_error *err)
+{
+    const char *keep = shop->options->keep;
+    if (keep) {
+        if (mkdir(keep, 0777) != 0) {
+            return st_fail_errno(err, "cannot make the folder %s", keep);
+        }
+        shop->folder = as_path(shop, keep);
+        return true;
+    }
+    const char *parent = getenv("TMPDIR");
+    struct st_path path;
+    st_path_format(&path, "%s/symtrail-blame-XXXXXX", parent && *parent ? parent : "/tmp");
+    if (!mkdtemp(path.text)) {
+        return st_fail_errno(err, "cannot make a folder like %s", path.text);
+    }
+    shop->folder = as_path(shop, keep_text(shop, st_slice_of(path.text)));
+    return !shop->is_out_of_memory || st_fail_memory(err);
+}
+
+bool st_workshop_open(struct st_workshop *shop, const struct st_blame_options *options,
+                      int cancel_fd, struct st_error *err)
+{
+    *shop = (struct st_workshop){.options = options, .cancel_fd = cancel_fd};
+    shop->is_guest_64 = st_slice_starts(st_slice_of(options->march), "rv64");
+    st_arena_init(&shop->arena);
+    if (!make_folder(shop, err)) {
+        return false;
+    }
+    mkdir(inside(shop, "include"), 0777);
+    for (size_t i = 0; i < ST_COUNT(runtime); i++) {
+        const unsigned char *text = runtime[i].text;
+        if (!write_file(shop, runtime[i].name, text, strlen((const char *)text), err)) {
+            return false;
+        }
+    }
+    return write_input(shop, err);
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk)
+{
+    (void)status, (void)kind, (void)walk;
+    (void)remove(path);
+    return 0;
+}
+
+void st_workshop_close(struct st_workshop *shop)
+{
+    if (shop->folder && !shop->options->keep) {
+        nftw(shop->folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+    }
+    st_arena_free(&shop->arena);
+}
+
+static int is_c_file(const struct dirent *entry)
+{
+    return entry->d_name[0] != '.' && st_slice_ends(st_slice_of(entry->d_name), ".c");
+}
+
+static bool add_library(struct st_workshop *shop, st_words *command, const char *path,
+                        struct st_error *err)
+{
+    struct dirent **entries;
+    int count = scandir(path, &entries, is_c_file, alphasort);
+    if (count < 0) {
+        bool is_file = errno == ENOTDIR || st_fail_errno(err, "%s", path);
+        add(shop, command, as_path(shop, path));
+        return is_file;
+    }
+    for (int i = 0; i < count; i++) {
+        add(shop, command, format(shop, "%s/%s", as_path(shop, path), entries[i]->d_name));
+        free(entries[i]);
+    }
+    free((void *)entries);
+    return count > 0 || st_fail(err, "%s: the folder has no C files", path);
+}
+
+static bool add_user_files(struct st_workshop *shop, st_words *command, bool has_library,
+                           struct st_error *err)
+{
+    const struct st_blame_options *options = shop->options;
+    ST_VEC_EACH (folder, &options->includes) {
+        add(shop, command, format(shop, "-I%s", as_path(shop, *folder)));
+    }
+    ST_VEC_EACH (define, &options->defines) {
+        add(shop, command, format(shop, "-D%s", *define));
+    }
+    ST_VEC_EACH (source, &options->sources) {
+        if (access(*source, R_OK) != 0) {
+            return st_fail_errno(err, "%s", *source);
+        }
+        add(shop, command, as_path(shop, *source));
+    }
+    for (size_t i = 0; has_library && i < options->libraries.count; i++) {
+        if (!add_library(shop, command, options->libraries.items[i], err)) {
+            return false;
+        }
+    }
+    if (!options->am_home) {
+        return true;
+    }
+
+    /* Without __ISA_NATIVE__, all of klib is compiled for the host too. */
+    const char *home = as_path(shop, options->am_home);
+    const char *header = format(shop, "%s/am/include/am.h", home);
+    add(shop, command, format(shop, "-I%s/am/include", home));
+    add(shop, command, format(shop, "-I%s/klib/include", home));
+    add(shop, command, "-DARCH_H=\"arch/riscv.h\"");
+    return (access(header, R_OK) == 0 || st_fail_errno(err, "%s", header)) &&
+           (!has_library || add_library(shop, command, format(shop, "%s/klib/src", home), err));
+}
+
+static void add_guest_flags(struct st_workshop *shop, st_words *command, bool is_for_linux)
+{
+    const struct st_blame_options *options = shop->options;
+    bool is_embedded = st_slice_starts(st_slice_of(options->march), "rv32e");
+    add(shop, command, format(shop, "-march=%s", options->march));
+    add(shop, command,
+        shop->is_guest_64 ? "-mabi=lp64"
+        : is_embedded     ? "-mabi=ilp32e"
+                          : "-mabi=ilp32");
+    add(shop, command,
+        format(shop, "-Wl,--defsym=blame_base=%#" PRIx64 ",--defsym=blame_uart=%#" PRIx64,
+               options->base, options->uart));
+    add(shop, command, format(shop, "-T%s", inside(shop, "guest.ld")));
+    add(shop, command,
+        format(shop, is_for_linux ? "-isystem%s" : "-idirafter%s", inside(shop, "include")));
+    add(shop, command, inside(shop, "guest.c"));
+}
+
+/* The user's own flags come after ours, so that they win. */
+static bool compile(struct st_workshop *shop, enum st_blame_way way, const char *compiler,
+                    struct st_buffer *details, struct st_error *err)
+{
+    st_words command = {0};
+    struct st_slice user_flags = st_slice_of(compiler);
+    struct st_slice program = st_scan_word(&user_flags);
+    /* Such a cross compiler's libgcc and glibc headers are of one ABI, which is not ours. */
+    bool is_for_linux = way == ST_RUN_EMULATOR && st_find_text(st_base_name(program), "linux");
+    add(shop, &command, keep_text(shop, program));
+    add_words(shop, &command, st_slice_of(builds[way].flags));
+    if (way == ST_RUN_EMULATOR) {
+        add_guest_flags(shop, &command, is_for_linux);
+    } else {
+        add(shop, &command, inside(shop, "native.c"));
+    }
+    add(shop, &command, inside(shop, "data.c"));
+    add(shop, &command, inside(shop, "random.c"));
+    add(shop, &command, format(shop, "-o%s", inside(shop, builds[way].product)));
+    bool ok = add_user_files(shop, &command, builds[way].has_library, err);
+    add_words(shop, &command, user_flags);
+    if (!is_for_linux) {
+        add(shop, &command, way == ST_RUN_EMULATOR ? "-lgcc" : "-lm");
+    }
+    add(shop, &command, NULL);
+
+    struct st_outcome outcome = {0};
+    struct st_capture capture = {command.items, NULL, BUILD_SECONDS, shop->cancel_fd};
+    ok = ok && (!shop->is_out_of_memory || st_fail_memory(err)) &&
+         st_capture(&capture, &outcome, err);
+    if (ok && (outcome.ending != ST_EXITED || outcome.code != 0)) {
+        st_put_bytes(details, outcome.remarks.bytes.items, outcome.remarks.bytes.count);
+        ok = st_fail(err, "the test does not build %s", builds[way].purpose);
+    }
+    st_buffer_free(&outcome.output);
+    st_buffer_free(&outcome.remarks);
+    st_vec_free(&command);
+    return ok;
+}
+
+static bool is_installed(const char *program)
+{
+    struct st_path path;
+    for (struct st_slice rest = st_slice_of(getenv("PATH")); rest.length;) {
+        struct st_slice folder = st_scan_until(&rest, ':');
+        if (st_path_format(&path, "%.*s/%s", (int)folder.length, folder.text, program) &&
+            access(path.text, X_OK) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static const char *compiler_for(const struct st_blame_options *options, enum st_blame_way way)
+{
+    static const char *const known[] = {"riscv64-unknown-elf-gcc", "riscv32-unknown-elf-gcc",
+                                        "riscv64-elf-gcc", "riscv64-linux-gnu-gcc"};
+    if (way != ST_RUN_EMULATOR) {
+        return options->cc ? options->cc : "cc";
+    }
+    for (size_t i = 0; !options->cross_cc && i < ST_COUNT(known); i++) {
+        if (is_installed(known[i])) {
+            return known[i];
+        }
+    }
+    return options->cross_cc ? options->cross_cc : known[0];
+}
+
+/* Writes the image as NEMU loads it: the bytes of RAM from the base on. */
+static bool flatten(struct st_workshop *shop, const struct st_elf *elf, struct st_error *err)
+{
+    struct st_buffer image = {0};
+    bool ok = true;
+    for (size_t i = 0; ok && i < elf->section_count; i++) {
+        const struct st_elf_section *section = &elf->sections[i];
+        uint64_t offset = section->elf_addr - shop->options->base;
+        if (!(section->flags & SHF_ALLOC) || section->size == 0) {
+            continue;
+        }
+        if (!st_fits(offset, section->size, MAX_IMAGE)) {
+            ok = st_fail(err, "the guest's image is larger than %zu MiB", MAX_IMAGE / ST_MIB);
+            break;
+        }
+        size_t end = st_max(offset + section->size, image.bytes.count);
+        st_put_repeated(&image, 0, end - image.bytes.count);
+        ok = (!image.failed || st_fail_memory(err)) &&
+             (section->type == SHT_NOBITS ||
+              st_file_read(elf->file, section->file_offset, image.bytes.items + offset,
+                           section->size, err));
+    }
+    ok = ok && write_file(shop, "guest.bin", image.bytes.items, image.bytes.count, err);
+    st_buffer_free(&image);
+    return ok;
+}
+
+bool st_workshop_build(struct st_workshop *shop, enum st_blame_way way, struct st_buffer *details,
+                       struct st_error *err)
+{
+    if (!compile(shop, way, compiler_for(shop->options, way), details, err)) {
+        return false;
+    }
+    struct st_file *file = st_file_open(inside(shop, builds[way].product), false, err);
+    struct st_elf *elf = file ? st_elf_open(file, &shop->arena, err) : NULL;
+    bool ok = elf && (way != ST_RUN_EMULATOR || flatten(shop, elf, err));
+    if (elf) {
+        *(way == ST_RUN_EMULATOR ? &shop->is_guest_64 : &shop->is_host_64) = elf->is_64;
+        st_elf_close(elf);
+    }
+    if (file) {
+        st_file_close(file);
+    }
+    return ok;
+}
+
+/* The word with the image's path for {elf} or {bin}; NULL if it has neither. */
+static const char *with_image(struct st_workshop *shop, const char *word)
+{
+    const char *elf = strstr(word, "{elf}");
+    const char *mark = elf ? elf : strstr(word, "{bin}");
+    return !mark ? NULL
+                 : format(shop, "%.*s%s%s", (int)(mark - word), word,
+                          inside(shop, elf ? "guest.elf" : "guest.bin"), mark + strlen("{elf}"));
+}
+
+bool st_workshop_command(struct st_workshop *shop, enum st_blame_way way, st_words *command,
+                         struct st_error *err)
+{
+    const struct st_blame_options *options = shop->options;
+    if (way == ST_RUN_REFERENCE) {
+        add_words(shop, command, st_slice_of(options->reference));
+    }
+    for (size_t i = 0; way == ST_RUN_EMULATOR && i < options->emulator.count; i++) {
+        add(shop, command, options->emulator.items[i]);
+    }
+
+    bool has_image = false;
+    ST_VEC_EACH (word, command) {
+        const char *replaced = with_image(shop, *word);
+        has_image |= replaced != NULL;
+        *word = replaced ? replaced : *word;
+    }
+    if (!has_image) {
+        bool is_emulated = way == ST_RUN_EMULATOR || way == ST_RUN_REFERENCE;
+        const char *image = options->am_home ? "guest.bin" : "guest.elf";
+        add(shop, command, inside(shop, is_emulated ? image : builds[way].product));
+    }
+    add(shop, command, NULL);
+    return !shop->is_out_of_memory || st_fail_memory(err);
+}

@@ -1,0 +1,170 @@
+#include "tools/trace/calls/sp_finder.h"
+
+#include "arch/riscv/decode.h"
+
+#define MOST_UNKNOWN 8
+#define NO_PROBE UINT32_MAX
+#define ADDI_MASK 0x707f
+#define ADDI 0x0013
+
+/* An access relative to sp, and how to get from its address to sp at the block's start or end. */
+struct probe {
+    uint32_t offset; /* of its instruction in the block, or NO_PROBE */
+    int32_t distance;
+};
+
+struct effect {
+    struct probe start; /* before anything replaces sp */
+    struct probe end;   /* after the last such thing */
+    int32_t change;     /* since then, or since the start */
+    bool replaces;
+};
+
+struct unknown {
+    uint64_t write; /* counting those that were dropped */
+    uint64_t change;
+};
+
+/* While sp is not known, `sp` counts from where it was replaced. */
+struct hart {
+    uint64_t sp;
+    bool is_known;
+    uint32_t unknown_count;
+    struct unknown unknowns[MOST_UNKNOWN];
+};
+
+struct st_sp_finder {
+    unsigned xlen;
+    ST_VEC(struct effect) effects; /* by block */
+    struct hart harts[ST_MAX_HARTS];
+};
+
+struct st_sp_finder *st_sp_finder_new(unsigned xlen)
+{
+    struct st_sp_finder *finder = calloc(1, sizeof *finder);
+    if (finder) {
+        finder->xlen = xlen;
+    }
+    return finder;
+}
+
+void st_sp_finder_free(struct st_sp_finder *finder)
+{
+    if (finder) {
+        st_vec_free(&finder->effects);
+        free(finder);
+    }
+}
+
+static struct effect effect_of(const struct st_code *code, uint32_t block, unsigned xlen)
+{
+    const struct st_step *steps = st_block_first(code, block);
+    struct effect effect = {.start.offset = NO_PROBE, .end.offset = NO_PROBE};
+    int64_t change = 0;
+    int64_t probed = 0;
+    for (uint32_t i = 0; i < code->blocks.items[block].count; i++) {
+        struct st_rv_instruction instruction = st_rv_decode(steps[i].bits, xlen);
+        if (instruction.access_size && instruction.rs1 == ST_RV_SP) {
+            probed = change + instruction.immediate;
+            effect.end.offset = i;
+            effect.start = effect.replaces ? effect.start : (struct probe){i, (int32_t)-probed};
+        }
+        if (instruction.rd == ST_RV_SP && instruction.rs1 == ST_RV_SP &&
+            (instruction.full & ADDI_MASK) == ADDI) {
+            change += instruction.immediate;
+        } else if (instruction.rd == ST_RV_SP || !instruction.name) {
+            effect.replaces = true;
+            effect.end.offset = NO_PROBE;
+            change = 0;
+        }
+    }
+    effect.change = (int32_t)change;
+    effect.end.distance = (int32_t)(change - probed);
+    return effect;
+}
+
+/* How far the reading of a batch has come. */
+struct scan {
+    const struct st_batch *batch;
+    size_t access_at;
+    uint32_t position; /* of the block's first instruction */
+};
+
+static bool read_probe(struct scan *scan, struct probe probe, uint64_t *sp)
+{
+    if (probe.offset == NO_PROBE) {
+        return false;
+    }
+    const struct st_batch *batch = scan->batch;
+    uint32_t position = scan->position + probe.offset;
+    while (scan->access_at < batch->access_count &&
+           batch->accesses[scan->access_at].position < position) {
+        scan->access_at++;
+    }
+    if (scan->access_at == batch->access_count ||
+        batch->accesses[scan->access_at].position != position) {
+        return false;
+    }
+    *sp = batch->accesses[scan->access_at].address + (uint64_t)probe.distance;
+    return true;
+}
+
+static void learn(struct hart *hart, uint64_t sp, struct st_sp_writes *out)
+{
+    for (uint32_t i = 0; i < hart->unknown_count; i++) {
+        const struct unknown *unknown = &hart->unknowns[i];
+        if (unknown->write >= out->dropped) {
+            out->list.items[unknown->write - out->dropped].value = sp - hart->sp + unknown->change;
+        }
+    }
+    hart->unknown_count = 0;
+    hart->is_known = true;
+    hart->sp = sp;
+}
+
+ST_INLINE void run_block(struct hart *hart, const struct effect *effect, struct scan *scan,
+                         uint32_t count, struct st_sp_writes *out)
+{
+    uint64_t sp;
+    bool was_known = hart->is_known;
+    if (!was_known && read_probe(scan, effect->start, &sp)) {
+        learn(hart, sp, out);
+    }
+    hart->sp += (uint64_t)effect->change;
+    if (effect->replaces) {
+        hart->unknown_count = 0;
+        hart->is_known = read_probe(scan, effect->end, &hart->sp);
+    }
+
+    if (effect->change || effect->replaces || hart->is_known != was_known) {
+        if (!hart->is_known && hart->unknown_count < MOST_UNKNOWN) {
+            hart->unknowns[hart->unknown_count++] =
+                (struct unknown){out->dropped + out->list.count, hart->sp};
+        }
+        out->list.items[out->list.count++] =
+            (struct st_write){hart->is_known ? hart->sp : 0, scan->position + count - 1, ST_RV_SP};
+    }
+}
+
+bool st_sp_find(struct st_sp_finder *finder, const struct st_batch *batch, struct st_sp_writes *out)
+{
+    const struct st_code *code = batch->code;
+    while (finder->effects.count < code->blocks.count) {
+        uint32_t block = (uint32_t)finder->effects.count;
+        if (!st_vec_push(&finder->effects, effect_of(code, block, finder->xlen))) {
+            return false;
+        }
+    }
+    if (!st_vec_reserve(&out->list, batch->block_count)) {
+        return false;
+    }
+
+    struct scan scan = {.batch = batch};
+    for (size_t i = 0; i < batch->block_count; i++) {
+        uint32_t block = batch->blocks[i];
+        uint32_t count = code->blocks.items[block].count;
+        run_block(&finder->harts[batch->hart], &finder->effects.items[block], &scan, count, out);
+        scan.position += count;
+    }
+    return true;
+}

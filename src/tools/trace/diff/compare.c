@@ -1,0 +1,372 @@
+#include "tools/trace/diff/compare.h"
+
+#include <inttypes.h>
+
+#include "tools/trace/diff/effects.h"
+#include "tools/trace/ring.h"
+
+/* Spike and QEMU begin in a ROM of their own, and their two differ. */
+#define BOOT_ROM 0x1000
+#define BOOT_ROM_INSTRUCTIONS 8
+
+struct comparison {
+    const struct st_diff_options *options;
+    struct st_diff_result *result;
+    struct st_side sides[2];
+    struct st_effects effects;
+};
+
+static void pass(struct comparison *run, unsigned side, uint64_t *count)
+{
+    st_side_take(&run->sides[side]);
+    st_effects_follow(&run->effects, side, &run->sides[side].last);
+    ++*count;
+}
+
+static void pass_start(struct comparison *run, unsigned side, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        pass(run, side, &run->result->sides[side].before_start);
+    }
+}
+
+/* A program that itself lies at that address does not run straight on and then jump far away. */
+static size_t boot_rom_length(struct st_side *side)
+{
+    for (size_t i = 0; i <= BOOT_ROM_INSTRUCTIONS; i++) {
+        const struct st_diff_step *step = st_side_peek(side, i);
+        if (!step || step->pc != BOOT_ROM + 4 * i) {
+            return step && step->pc >= 16 * BOOT_ROM && i >= 4 ? i : 0;
+        }
+    }
+    return 0;
+}
+
+static bool writes_integer(struct comparison *run, const struct st_diff_step *step)
+{
+    const struct st_rv_instruction *decoded = st_effects_decode(&run->effects, step->bits);
+    if (decoded->name) {
+        return decoded->rd != ST_RV_ZERO && decoded->rd < ST_RV_FIRST_FLOAT;
+    }
+    return step->write_count > 0 && step->writes->reg < ST_FIRST_FLOAT;
+}
+
+/*
+ * Passes over the fewest instructions that give both one pc. Only one log loses any, but for those
+ * that a log with gaps would leave out.
+ */
+static bool align_starts(struct comparison *run, struct st_error *err)
+{
+    const struct st_diff_side_result *sides = run->result->sides;
+    bool has_gaps = sides[ST_DUT].facts->has_gaps || sides[ST_REF].facts->has_gaps;
+    struct st_map seen[2] = {0}; /* each pc's first distance, plus 1 */
+    size_t best[2] = {0, 0};
+    size_t cost = SIZE_MAX;
+    bool may_start[2] = {true, true};
+    bool ok = true;
+    for (size_t distance = 0; ok && distance < st_min(cost, ST_DIFF_START_WINDOW); distance++) {
+        for (unsigned side = 0; ok && side < 2; side++) {
+            const struct st_diff_step *step = st_side_peek(&run->sides[side], distance);
+            if (!step || st_map_get(&seen[side], step->pc)) {
+                continue;
+            }
+            size_t other = st_map_get(&seen[!side], step->pc);
+            if (other && distance + other - 1 < cost) {
+                cost = distance + other - 1;
+                best[side] = distance;
+                best[!side] = other - 1;
+            }
+            ok = !may_start[side] || st_map_put(&seen[side], step->pc, distance + 1) ||
+                 st_fail_memory(err);
+            may_start[side] &= has_gaps && !writes_integer(run, step);
+        }
+    }
+    for (unsigned side = 0; side < 2; side++) {
+        pass_start(run, side, best[side]);
+        st_map_free(&seen[side]);
+    }
+    return ok;
+}
+
+static bool find_start(struct comparison *run, struct st_error *err)
+{
+    const struct st_diff_options *options = run->options;
+    bool starts_in_rom =
+        options->has_start && options->start_pc - BOOT_ROM < 4ULL * BOOT_ROM_INSTRUCTIONS;
+    for (unsigned side = 0; side < 2 && !starts_in_rom; side++) {
+        pass_start(run, side, boot_rom_length(&run->sides[side]));
+    }
+    st_effects_excuse_registers(&run->effects);
+
+    for (unsigned side = 0; side < 2; side++) {
+        const struct st_diff_step *step;
+        while ((step = st_side_peek(&run->sides[side], 0)) && options->has_start &&
+               step->pc != options->start_pc) {
+            pass_start(run, side, 1);
+        }
+        const char *name = run->result->sides[side].facts->name;
+        if (!step && run->sides[side].taken) {
+            return st_fail(err, "%s: it never reaches %#" PRIx64, name, options->start_pc);
+        }
+        if (!step) {
+            return st_fail(
+                err, "%s: it has no instruction of the hart that is compared; see --hart", name);
+        }
+    }
+    return options->has_start || align_starts(run, err);
+}
+
+/* Whether the instruction cannot have gone on to `next_pc` but through a trap. */
+static bool must_have_trapped(struct comparison *run, const struct st_diff_step *step,
+                              uint64_t next_pc)
+{
+    const struct st_rv_instruction *decoded = st_effects_decode(&run->effects, step->bits);
+    if (step->trap || !step->bits) {
+        return st_step_has_trapped(step);
+    }
+    return decoded->flow == ST_RV_TRAP ||
+           (decoded->flow == ST_RV_NEXT && next_pc != step->pc + st_rv_size(step->bits));
+}
+
+/* Whether the other log would not show this side's next instruction even if it had run there. */
+static bool is_left_out(struct comparison *run, unsigned side)
+{
+    const struct st_diff_step *after = st_side_peek(&run->sides[side], 1);
+    const struct st_diff_step *step = st_side_peek(&run->sides[side], 0);
+    const struct st_side *other = &run->sides[!side];
+    const struct st_trace_facts *own_facts = run->result->sides[side].facts;
+    const struct st_trace_facts *facts = run->result->sides[!side].facts;
+
+    const struct st_trap *trap = other->taken ? other->last.trap : NULL;
+    if (trap && !trap->is_interrupt && trap->epc == step->pc && other->last.pc != step->pc) {
+        return true;
+    }
+    bool has_trapped = after && !own_facts->has_gaps ? must_have_trapped(run, step, after->pc)
+                                                     : st_step_has_trapped(step);
+    if (!facts->has_gaps) {
+        /* Spike's commit lines tell neither of a trap nor of its instruction. */
+        return has_trapped && !facts->has_traps && strcmp(facts->format, "spike") == 0;
+    }
+    return has_trapped || !writes_integer(run, step);
+}
+
+static void note_difference(struct comparison *run, enum st_difference_kind kind,
+                            const struct st_diff_step *const steps[2])
+{
+    struct st_diff_result *result = run->result;
+    result->difference.kind = kind;
+    result->pc = steps[steps[ST_DUT] ? ST_DUT : ST_REF]->pc;
+    for (unsigned side = 0; side < 2; side++) {
+        const struct st_diff_step *last = &run->sides[side].last;
+        result->sides[side].index = steps[side] ? steps[side]->index : last->index + 1;
+        if (kind != ST_DIFFERENT_PC && kind != ST_DIFFERENT_END) {
+            continue;
+        }
+        result->difference.values[side] = steps[side] ? steps[side]->pc : 0;
+        result->difference.is_absent[side] = !steps[side];
+        if (last->trap) {
+            result->sides[side].has_trap = true;
+            result->sides[side].trap = *last->trap;
+        }
+    }
+}
+
+/* The logs are at different instructions, or one has ended. True if that is only a gap. */
+static bool bridge(struct comparison *run)
+{
+    struct st_diff_result *result = run->result;
+    for (unsigned side = 0; side < 2; side++) {
+        if (st_side_peek(&run->sides[side], 0) && is_left_out(run, side)) {
+            pass(run, side, &result->sides[side].only_here);
+            return true;
+        }
+    }
+
+    const struct st_diff_step *steps[2] = {st_side_peek(&run->sides[ST_DUT], 0),
+                                           st_side_peek(&run->sides[ST_REF], 0)};
+    result->sides[ST_DUT].goes_on = steps[ST_DUT] && !steps[ST_REF];
+    result->sides[ST_REF].goes_on = steps[ST_REF] && !steps[ST_DUT];
+    if (steps[ST_DUT] && steps[ST_REF]) {
+        note_difference(run, ST_DIFFERENT_PC, steps);
+    } else if (steps[ST_REF] && !run->options->allows_short) {
+        note_difference(run, ST_DIFFERENT_END, steps);
+    }
+    return false;
+}
+
+/* A trap that only one log has mostly shows in the next pc. Here it cannot. */
+static bool hides_trap(struct comparison *run)
+{
+    const struct st_diff_step *next[2];
+    for (unsigned side = 0; side < 2; side++) {
+        next[side] = st_side_peek(&run->sides[side], 0);
+    }
+    if (next[ST_DUT] && next[ST_REF]) {
+        return next[ST_DUT]->pc == next[ST_REF]->pc;
+    }
+
+    /* A log may be cut between an instruction and its trap, unless it has shown it retire. */
+    unsigned silent = run->sides[ST_DUT].last.trap ? ST_REF : ST_DUT;
+    return next[silent] || (run->sides[silent].last.write_count > 0 &&
+                            st_step_has_trapped(&run->sides[!silent].last));
+}
+
+static void note_overdue(struct st_diff_result *result, const struct st_absence *absence)
+{
+    result->difference = absence->difference;
+    result->pc = absence->pc;
+    result->previous_pc = absence->previous_pc;
+    result->compared = absence->compared;
+    for (unsigned side = 0; side < 2; side++) {
+        result->sides[side].index = absence->indexes[side];
+    }
+}
+
+static bool advance(struct comparison *run)
+{
+    struct st_side *dut = &run->sides[ST_DUT];
+    struct st_side *ref = &run->sides[ST_REF];
+    const struct st_diff_step *steps[2] = {st_side_peek(dut, 0), st_side_peek(ref, 0)};
+    if (!steps[ST_DUT] || !steps[ST_REF] || steps[ST_DUT]->pc != steps[ST_REF]->pc) {
+        return bridge(run);
+    }
+
+    bool agrees = st_effects_compare(&run->effects, steps);
+    st_side_take(dut);
+    st_side_take(ref);
+    steps[ST_DUT] = &dut->last;
+    steps[ST_REF] = &ref->last;
+    if (ST_UNLIKELY(!dut->last.trap != !ref->last.trap) && agrees && hides_trap(run)) {
+        agrees = st_effects_trap_alike(&run->effects, steps);
+    }
+
+    if (agrees) {
+        run->result->compared++;
+        run->result->previous_pc = dut->last.pc;
+    } else if (run->effects.overdue) {
+        note_overdue(run->result, run->effects.overdue);
+    } else {
+        note_difference(run, run->result->difference.kind, steps);
+    }
+    return agrees;
+}
+
+/* Two runs of the same instructions may still end differently, as by a wrong a0 at NEMU's trap. */
+static void compare_verdicts(struct comparison *run)
+{
+    struct st_diff_result *result = run->result;
+    const struct st_trace_facts *dut = result->sides[ST_DUT].facts;
+    const struct st_trace_facts *ref = result->sides[ST_REF].facts;
+    if (!dut->verdict || !ref->verdict || !run->effects.is_same_format ||
+        result->sides[ST_DUT].goes_on || result->sides[ST_REF].goes_on) {
+        return;
+    }
+    result->fields |= ST_FIELD_VERDICTS;
+    if (dut->has_failed != ref->has_failed) {
+        result->difference.values[ST_DUT] = dut->has_failed;
+        result->difference.values[ST_REF] = ref->has_failed;
+        note_difference(
+            run, ST_DIFFERENT_VERDICT,
+            (const struct st_diff_step *[]){&run->sides[ST_DUT].last, &run->sides[ST_REF].last});
+    }
+}
+
+/* Sorts what the logs have into what was compared, what was not, and what only one has. */
+static void account_for_fields(struct comparison *run)
+{
+    struct st_diff_result *result = run->result;
+    unsigned fields[2];
+    unsigned unread[2];
+    for (unsigned side = 0; side < 2; side++) {
+        const struct st_trace_facts *facts = result->sides[side].facts;
+        unread[side] = facts->unread_fields |
+                       (result->sides[side].before_start ? ST_FIELD_START : 0) |
+                       (result->sides[side].only_here ? ST_FIELD_GAPS : 0);
+        fields[side] = unread[side] | run->effects.states[side].fields |
+                       (facts->verdict ? ST_FIELD_VERDICTS : 0) |
+                       (facts->lacks_bits ? 0 : ST_FIELD_BITS);
+    }
+
+    unsigned common = fields[ST_DUT] & fields[ST_REF];
+    result->unchecked_fields |= (common & ~result->fields) | (unread[ST_DUT] & unread[ST_REF]) |
+                                (result->excused ? ST_FIELD_EXCUSED : 0);
+    for (unsigned side = 0; side < 2; side++) {
+        result->sides[side].own_fields |= fields[side] & ~(common | ST_FIELD_START);
+        result->sides[side].own_fields &= ~result->unchecked_fields;
+    }
+}
+
+static bool compare(struct comparison *run, struct st_error *err)
+{
+    struct st_side *dut = &run->sides[ST_DUT];
+    bool ok = find_start(run, err) &&
+              (st_states_foresee(run->effects.states, run->sides) || st_fail_memory(err));
+    while (ok && advance(run)) {
+    }
+    if (ok && run->result->difference.kind == ST_SAME) {
+        compare_verdicts(run);
+    }
+    account_for_fields(run);
+    const struct st_side *ref = &run->sides[ST_REF];
+    if (ref->taken && !run->effects.overdue) {
+        run->result->origin = st_trace_origin_of(run->options->program, st_trace_code(ref->reader),
+                                                 ref->last.block, ref->last.pc);
+    }
+
+    /* The ring has gone past a difference that showed only later. */
+    bool differs = run->result->difference.kind != ST_SAME && !run->effects.overdue;
+    if (ok && differs && dut->ring && dut->taken) {
+        st_side_finish_ring(dut);
+        st_put_ring(&run->result->ring, dut->ring, true);
+    }
+    for (unsigned side = 0; side < 2; side++) {
+        if (run->sides[side].has_failed) {
+            *err = run->sides[side].err;
+            return false;
+        }
+    }
+    return ok &&
+           (!(run->effects.is_out_of_memory || run->result->ring.failed) || st_fail_memory(err));
+}
+
+bool st_diff_logs(struct st_trace_reader *const readers[2], const struct st_diff_options *options,
+                  struct st_diff_result *result, struct st_error *err)
+{
+    const struct st_trace_facts *dut = st_trace_facts(readers[ST_DUT]);
+    const struct st_trace_facts *ref = st_trace_facts(readers[ST_REF]);
+    *result = (struct st_diff_result){.xlen = dut->xlen, .sides = {{dut}, {ref}}};
+    if (dut->xlen != ref->xlen) {
+        return st_fail(err, "%s is of RV%u and %s of RV%u; if both are one, name it with --xlen",
+                       dut->name, dut->xlen, ref->name, ref->xlen);
+    }
+
+    struct comparison *run = calloc(1, sizeof *run);
+    if (!run) {
+        return st_fail_memory(err);
+    }
+    run->options = run->effects.options = options;
+    run->result = run->effects.result = result;
+    run->effects.is_same_format = strcmp(dut->format, ref->format) == 0;
+    run->sides[ST_DUT].reader = readers[ST_DUT];
+    run->sides[ST_REF].reader = readers[ST_REF];
+    struct st_ring *ring =
+        options->ring_size ? st_ring_new(options->ring_size, options->program, dut) : NULL;
+    run->sides[ST_DUT].ring = ring;
+
+    bool ok = ring || !options->ring_size ? compare(run, err) : st_fail_memory(err);
+    if (ring) {
+        st_ring_free(ring);
+    }
+    st_side_free(&run->sides[ST_DUT]);
+    st_side_free(&run->sides[ST_REF]);
+    st_effects_free(&run->effects);
+    free(run);
+    return ok;
+}
+
+void st_diff_result_free(struct st_diff_result *result)
+{
+    st_buffer_free(&result->ring);
+    st_vec_free(&result->sides[ST_DUT].higher_bits);
+    st_vec_free(&result->sides[ST_REF].higher_bits);
+}

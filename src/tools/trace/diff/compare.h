@@ -1,0 +1,87 @@
+/* Finding the first difference between two logs of one program, in any two formats. */
+#pragma once
+
+#include "base/buffer.h"
+#include "tools/trace/program.h"
+#include "tools/trace/reader.h"
+
+#define ST_DIFF_START_WINDOW 4096 /* how far into each log a common start is looked for */
+
+enum {
+    ST_DUT,
+    ST_REF,
+};
+
+struct st_device_range {
+    uint64_t first;
+    uint64_t last;
+};
+
+struct st_diff_options {
+    const struct st_device_range *devices;
+    size_t device_count;
+    const bool *skips_csr; /* by number, besides the counters; or NULL */
+    bool has_start;
+    uint64_t start_pc;
+    bool allows_short; /* the DUT's log may end before the reference's */
+
+    struct st_trace_program *program;
+    size_t ring_size; /* 0 for no ring */
+};
+
+enum st_difference_kind {
+    ST_SAME,
+    ST_DIFFERENT_PC,
+    ST_DIFFERENT_BITS,
+    ST_DIFFERENT_REGISTER,
+    ST_DIFFERENT_ADDRESS,
+    ST_DIFFERENT_SIZE,
+    ST_DIFFERENT_VALUE,
+    ST_DIFFERENT_CAUSE,
+    ST_DIFFERENT_EPC,
+    ST_DIFFERENT_TVAL,
+    ST_DIFFERENT_VERDICT, /* the values say whether each run failed */
+    ST_DIFFERENT_END,     /* the values are the next pc of each */
+};
+
+struct st_difference {
+    enum st_difference_kind kind;
+    unsigned which; /* the register as batch.h numbers them, or an enum st_access_op */
+    uint64_t values[2];
+    bool is_absent[2];
+};
+
+struct st_diff_side_result {
+    const struct st_trace_facts *facts;
+    uint64_t index;        /* of the instruction that differs, or of the next one */
+    uint64_t before_start; /* instructions that were passed over to align the starts */
+    uint64_t only_here;    /* those that the other format leaves out */
+    unsigned own_fields;   /* what it has and the other lacks, at least in places */
+    st_u64s higher_bits;   /* of a register that differs, after the value's 64 */
+    bool goes_on;          /* the other log ended first */
+    bool has_trap;         /* one came after the last common instruction */
+    struct st_trap trap;
+};
+
+struct st_diff_result {
+    struct st_difference difference;
+    uint64_t pc;
+    struct st_trace_origin origin; /* of the code that the reference last ran */
+    uint64_t compared;             /* instructions that agree */
+    uint64_t excused;              /* of those, how many differ through a device or a counter */
+    unsigned fields;               /* a set of enum st_trace_field: what was compared */
+    unsigned unchecked_fields;     /* what both logs have and was not, at least in places */
+    unsigned xlen;
+    struct st_diff_side_result sides[2];
+
+    uint64_t previous_pc;  /* of the last that agreed, if one did */
+    bool follows_outside;  /* that one had a device's or a counter's value for an operand */
+    struct st_buffer ring; /* of the DUT, with its call stack, if they differ */
+};
+
+/* Reads both logs up to their first difference. They must yield writes, accesses and one hart. */
+bool st_diff_logs(struct st_trace_reader *const readers[2], const struct st_diff_options *options,
+                  struct st_diff_result *result, struct st_error *err);
+
+/* Also after a failure. */
+void st_diff_result_free(struct st_diff_result *result);

@@ -1,0 +1,254 @@
+/* Comparing the registers that one instruction wrote, and the privilege that it ran in. */
+#include "tools/trace/diff/pair.h"
+
+#define NAN_BOX ((uint64_t)UINT32_MAX << 32)
+#define MRET 0x30200073
+
+/* A write, with the words of higher bits that follow it. */
+struct wide_write {
+    const struct st_write *words;
+    size_t count; /* 0 if there is none */
+};
+
+static void index_writes(struct st_effects *effects, unsigned side, const struct st_diff_step *step)
+{
+    for (uint32_t i = 0; i < step->write_count; i++) {
+        effects->write_places[side][step->writes[i].reg] = i;
+    }
+}
+
+/* The last write of the register. A place that an earlier instruction left fails the test. */
+static struct wide_write find_write(const struct st_effects *effects, const struct st_pair *pair,
+                                    unsigned side, uint32_t reg)
+{
+    const struct st_diff_step *step = pair->steps[side];
+    uint32_t first = effects->write_places[side][reg];
+    if (first >= step->write_count || step->writes[first].reg != reg) {
+        return (struct wide_write){0};
+    }
+    uint32_t end = first + 1;
+    while (end < step->write_count && step->writes[end].reg == ST_HIGHER_BITS) {
+        end++;
+    }
+    return (struct wide_write){&step->writes[first], end - first};
+}
+
+static enum st_trace_field field_of(uint32_t reg)
+{
+    return reg < ST_FIRST_CSR ? ST_FIELD_REGISTERS
+           : st_is_csr(reg)   ? ST_FIELD_CSRS
+                              : ST_FIELD_VECTORS;
+}
+
+static bool has_excuse(const struct st_effects *effects, const struct st_pair *pair, uint32_t reg)
+{
+    if (!st_is_csr(reg)) {
+        return pair->is_result_outside;
+    }
+    return pair->takes_outside || st_outside_has_operand(&effects->outside, pair->decoded) ||
+           effects->outside.registers[reg] ||
+           st_is_skipped_csr(effects->options, reg - ST_FIRST_CSR);
+}
+
+/*
+ * If neither log has the stores, memory cannot be followed. A load is then excused if it brings
+ * back the very two values that were excused in a register before.
+ */
+static void recall_excuse(struct st_effects *effects, struct st_pair *pair,
+                          const uint64_t values[2])
+{
+    const struct st_diff_side_result *sides = effects->result->sides;
+    uint64_t *slot = st_outside_slot(&effects->outside, values[ST_DUT], values[ST_REF]);
+    if (pair->is_result_outside) {
+        memcpy(slot, values, 2 * sizeof *values);
+    } else if (pair->decoded->loads && sides[ST_DUT].facts->has_gaps &&
+               sides[ST_REF].facts->has_gaps) {
+        pair->is_result_outside = memcmp(slot, values, 2 * sizeof *values) == 0;
+    }
+}
+
+/* One word of a value. An f register that is narrower than the other's counts as NaN-boxed. */
+static uint64_t word_of(const struct st_effects *effects, unsigned side, uint32_t reg,
+                        const struct wide_write writes[2], size_t number)
+{
+    if (number >= writes[side].count) {
+        bool is_wider_there = number < writes[!side].count;
+        return is_wider_there && !st_is_float(reg) ? ~writes[!side].words[number].value
+                                                   : UINT64_MAX;
+    }
+    uint64_t value = writes[side].words[number].value;
+    if (reg < ST_FIRST_FLOAT || st_is_csr(reg)) {
+        return st_diff_wrap(effects, value);
+    }
+    bool is_boxed_there = value <= UINT32_MAX && writes[!side].count &&
+                          writes[!side].words->value == (value | NAN_BOX);
+    bool is_single = st_is_float(reg) && !effects->result->sides[side].facts->has_wide_floats;
+    return is_single && is_boxed_there ? value | NAN_BOX : value;
+}
+
+static void keep_higher_bits(struct st_effects *effects, const struct wide_write writes[2])
+{
+    for (unsigned side = 0; side < 2; side++) {
+        for (size_t i = 1; i < writes[side].count; i++) {
+            effects->is_out_of_memory |= !st_vec_push(&effects->result->sides[side].higher_bits,
+                                                      writes[side].words[i].value);
+        }
+    }
+}
+
+static bool both_write_alike(struct st_effects *effects, struct st_pair *pair, uint32_t reg,
+                             const struct wide_write writes[2])
+{
+    bool is_equal = true;
+    for (size_t i = 0; is_equal && i < st_max(writes[ST_DUT].count, writes[ST_REF].count); i++) {
+        is_equal =
+            word_of(effects, ST_DUT, reg, writes, i) == word_of(effects, ST_REF, reg, writes, i);
+    }
+    effects->result->fields |= field_of(reg);
+    if (is_equal) {
+        pair->is_result_outside &= reg != pair->decoded->rd;
+        return true;
+    }
+
+    uint64_t values[2] = {word_of(effects, ST_DUT, reg, writes, 0),
+                          word_of(effects, ST_REF, reg, writes, 0)};
+    recall_excuse(effects, pair, values);
+    if (has_excuse(effects, pair, reg)) {
+        pair->is_excused = true;
+        *(reg < ST_FIRST_VECTOR ? &effects->outside.registers[reg] : &effects->outside.vectors) =
+            true;
+        return true;
+    }
+    effects->result->difference = (struct st_difference){
+        .kind = ST_DIFFERENT_REGISTER, .which = reg, .values = {values[ST_DUT], values[ST_REF]}};
+    return false;
+}
+
+/* Whether the log has another view of that CSR in this instruction. fflags is none of frm. */
+static bool writes_alias(const struct st_diff_step *step, unsigned csr)
+{
+    for (uint32_t i = 0; i < step->write_count; i++) {
+        unsigned other = step->writes[i].reg - ST_FIRST_CSR;
+        if (st_is_csr(step->writes[i].reg) && st_csr_family(other) == st_csr_family(csr) &&
+            csr + other != ST_CSR_FFLAGS + ST_CSR_FRM) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Versions of Spike differ in which writes they log that change nothing, and by what name. */
+static bool may_lack_csr(const struct st_effects *effects, const struct st_pair *pair,
+                         unsigned side, const struct st_write *write)
+{
+    const struct st_log_state *own = &effects->states[side];
+    const struct st_rv_instruction *decoded = pair->decoded;
+    unsigned csr = write->reg - ST_FIRST_CSR;
+    bool only_reads = (decoded->full >> 12 & 3) != 1 && (decoded->full >> 15 & 31) == 0;
+    if ((decoded->has_csr && only_reads) || writes_alias(pair->steps[!side], csr)) {
+        return true;
+    }
+    if (st_csr_family(csr) == ST_CSR_MSTATUS && !own->knows_status) {
+        return !decoded->has_csr && (decoded->full != MRET || csr != ST_CSR_MSTATUS);
+    }
+    return write->value == own->values[write->reg];
+}
+
+static bool one_writes_alike(struct st_effects *effects, struct st_pair *pair, unsigned side,
+                             const struct st_write *write)
+{
+    const struct st_diff_side_result *sides = effects->result->sides;
+    uint32_t reg = write->reg;
+    struct st_one_sided what = {
+        .side = side,
+        .record = st_kind_of_write(reg, pair->decoded->full),
+        .field = field_of(reg),
+        .kind = ST_DIFFERENT_REGISTER,
+        .which = reg,
+        .value = reg < ST_FIRST_FLOAT ? st_diff_wrap(effects, write->value) : write->value,
+        .has_excuse = has_excuse(effects, pair, reg),
+    };
+
+    /* riscv-dv's converters keep only some of a line's other writes. */
+    what.is_optional =
+        reg >= ST_FIRST_FLOAT && sides[!side].facts->has_gaps && !effects->is_same_format;
+    if (st_is_csr(reg)) {
+        what.is_optional |= may_lack_csr(effects, pair, side, write);
+    } else if (reg < ST_FIRST_CSR && what.value == effects->states[!side].values[reg]) {
+        /* Some logs tell only of changes. */
+        what.is_optional |=
+            reg != pair->decoded->rd || !(effects->states[!side].records >> what.record & 1);
+        what.record = ST_RECORDS_REWRITES;
+    }
+    what.is_optional |= reg == ST_USED_VTYPE || reg == ST_USED_VL;
+    return !st_pair_lacks(effects, pair, what);
+}
+
+static bool privileges_agree(struct st_effects *effects, struct st_pair *pair,
+                             const uint64_t privileges[2])
+{
+    if (!privileges[ST_DUT] || !privileges[ST_REF] || pair->steps[ST_DUT]->is_unfinished ||
+        pair->steps[ST_REF]->is_unfinished) {
+        return true;
+    }
+    effects->result->fields |= ST_FIELD_PRIVILEGE;
+    return !st_pair_differs(effects, pair, false, ST_DIFFERENT_REGISTER, ST_PRIVILEGE,
+                            privileges[ST_DUT] - 1, privileges[ST_REF] - 1);
+}
+
+static ST_NOINLINE bool any_writes_agree(struct st_effects *effects, struct st_pair *pair)
+{
+    uint64_t privileges[2];
+    for (unsigned side = 0; side < 2; side++) {
+        index_writes(effects, side, pair->steps[side]);
+        struct wide_write told = find_write(effects, pair, side, ST_PRIVILEGE);
+        privileges[side] =
+            told.count ? told.words->value : effects->states[side].values[ST_PRIVILEGE];
+    }
+    if (!privileges_agree(effects, pair, privileges)) {
+        return false;
+    }
+
+    for (unsigned side = 0; side < 2; side++) {
+        for (uint32_t i = 0; i < pair->steps[side]->write_count; i++) {
+            const struct st_write *write = &pair->steps[side]->writes[i];
+            uint32_t reg = write->reg;
+            if (reg == ST_RV_ZERO || reg >= ST_PRIVILEGE || effects->write_places[side][reg] != i) {
+                continue;
+            }
+            struct wide_write writes[2] = {find_write(effects, pair, ST_DUT, reg),
+                                           find_write(effects, pair, ST_REF, reg)};
+            if (writes[!side].count
+                    ? side == ST_DUT && !both_write_alike(effects, pair, reg, writes)
+                    : !one_writes_alike(effects, pair, side, write)) {
+                keep_higher_bits(effects, writes);
+                return false;
+            }
+        }
+    }
+    return true;
+}
+
+/* Nearly every instruction writes one register alike in both logs, or none. */
+bool st_writes_agree(struct st_effects *effects, struct st_pair *pair)
+{
+    const struct st_diff_step *dut = pair->steps[ST_DUT];
+    const struct st_diff_step *ref = pair->steps[ST_REF];
+    if (dut->write_count != ref->write_count || dut->write_count > 1) {
+        bool is_one_silent = !effects->result->sides[ST_DUT].facts->has_writes ||
+                             !effects->result->sides[ST_REF].facts->has_writes;
+        return is_one_silent || any_writes_agree(effects, pair);
+    }
+    if (dut->write_count == 1) {
+        uint32_t reg = dut->writes->reg;
+        if (reg != ref->writes->reg || dut->writes->value != ref->writes->value ||
+            reg >= ST_FIRST_CSR) {
+            return any_writes_agree(effects, pair);
+        }
+        effects->result->fields |= ST_FIELD_REGISTERS;
+        pair->is_result_outside &= reg != pair->decoded->rd;
+    }
+    return privileges_agree(effects, pair,
+                            (uint64_t[]){effects->states[ST_DUT].values[ST_PRIVILEGE],
+                                         effects->states[ST_REF].values[ST_PRIVILEGE]});
+}

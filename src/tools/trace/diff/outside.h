@@ -1,0 +1,41 @@
+/*
+ * Private to trace/diff: where the values from outside the hart are.
+ *
+ * A log cannot be corrected as a live reference can. So what a device or a counter gave is
+ * followed through registers and memory, and is excused wherever it turns up.
+ */
+#pragma once
+
+#include "arch/riscv/decode.h"
+#include "tools/trace/diff/compare.h"
+
+#define ST_EXCUSED_SLOTS 4096
+
+/* A zeroed one is empty. */
+struct st_outside {
+    bool registers[ST_FIRST_VECTOR];
+    bool vectors; /* the operands of vector instructions are not decoded, so all count as one */
+    struct st_map bytes; /* a mask of bytes for each aligned eight */
+    uint64_t excused_values[ST_EXCUSED_SLOTS][2];
+};
+
+bool st_is_skipped_csr(const struct st_diff_options *options, unsigned csr);
+bool st_is_declared_device(const struct st_diff_options *options, uint64_t address);
+
+ST_INLINE bool st_outside_has_operand(const struct st_outside *outside,
+                                      const struct st_rv_instruction *decoded)
+{
+    return outside->registers[decoded->rs1] || outside->registers[decoded->rs2] ||
+           outside->registers[decoded->rs3] || (decoded->is_vector && outside->vectors);
+}
+
+bool st_outside_holds(const struct st_outside *outside, uint64_t address, unsigned size);
+
+/* False when memory is out. */
+bool st_outside_mark(struct st_outside *outside, uint64_t address, unsigned size, bool is_outside);
+
+/* The place that remembers this pair of excused values, if any does. */
+ST_INLINE uint64_t *st_outside_slot(struct st_outside *outside, uint64_t dut, uint64_t ref)
+{
+    return outside->excused_values[st_map_home(dut + 31 * ref) % ST_EXCUSED_SLOTS];
+}

@@ -1,0 +1,120 @@
+#include "tools/trace/file/details.h"
+
+ST_INLINE uint64_t read_guessed(struct st_cursor *in, struct st_guess *guess, uint64_t *previous)
+{
+    uint64_t number = st_guess_next(guess, *previous);
+    uint64_t error = st_read_uleb(in);
+    if (ST_LIKELY(error == 0)) {
+        st_guess_hit(guess, number);
+    } else {
+        number += error >> 1 ^ (0 - (error & 1));
+        st_guess_missed(guess, *previous, number);
+    }
+    *previous = number;
+    return number;
+}
+
+void st_detail_decoder_start(struct st_detail_decoder *decoder, struct st_cursor *shapes)
+{
+    decoder->model.unchanged = st_cursor_left(shapes) ? st_read_uleb(shapes) : UINT64_MAX;
+}
+
+static bool read_shape(struct st_detail_decoder *decoder, const struct st_block_run *run,
+                       unsigned kinds, struct st_cursor *in)
+{
+    struct st_detail_model *model = &decoder->model;
+    uint64_t count = st_read_uleb(in);
+    if (count > st_min(ST_MAX_FILE_DETAILS, st_cursor_left(in) / 2)) {
+        st_cursor_fail(in);
+        count = 0;
+    }
+    if (!st_detail_model_reshape(model, run->number, (uint32_t)count)) {
+        return false;
+    }
+
+    struct st_model_slot *slots = model->slots.items + model->shapes.items[run->number].first_slot;
+    for (uint64_t i = 0, lowest = 0; i < count; i++) {
+        uint64_t offset = st_read_uleb(in);
+        uint64_t kind = st_read_uleb(in);
+        if (offset < lowest || offset >= run->block.count || kind >= kinds) {
+            st_cursor_fail(in);
+            break;
+        }
+        slots[i].offset = (uint16_t)offset;
+        slots[i].kind = (uint16_t)kind;
+        lowest = offset;
+    }
+    st_detail_decoder_start(decoder, in);
+    return true;
+}
+
+/* The shape that a block has on this run. NULL when memory is out. */
+ST_INLINE const struct st_shape *shape_of(struct st_detail_decoder *decoder,
+                                          const struct st_block_run *run, unsigned kinds,
+                                          struct st_cursor *in)
+{
+    if (ST_UNLIKELY(decoder->model.unchanged-- == 0) && !read_shape(decoder, run, kinds, in)) {
+        return NULL;
+    }
+    return &decoder->model.shapes.items[run->number];
+}
+
+bool st_decode_accesses(struct st_detail_decoder *decoder, const struct st_block_run *run,
+                        struct st_cursor streams[ST_STREAM_COUNT])
+{
+    struct st_detail_model *model = &decoder->model;
+    const struct st_shape *shape =
+        shape_of(decoder, run, ST_ACCESS_KINDS, &streams[ST_STREAM_ACCESS_SHAPES]);
+    if (!shape || !st_vec_reserve(&decoder->accesses, shape->count)) {
+        return false;
+    }
+
+    struct st_access *access = decoder->accesses.items + decoder->accesses.count;
+    struct st_model_slot *slot = model->slots.items + shape->first_slot;
+    decoder->accesses.count += shape->count;
+    for (const struct st_model_slot *end = slot + shape->count; slot < end; slot++, access++) {
+        unsigned kind = slot->kind;
+        *access = (struct st_access){
+            .position = run->position + slot->offset,
+            .step = run->block.first_step + slot->offset,
+            .size = (uint8_t)kind,
+            .op = kind & ST_KIND_STORE ? ST_STORE : ST_LOAD,
+            .has_value = kind & ST_KIND_VALUE,
+            .is_device = kind & ST_KIND_DEVICE,
+        };
+        access->address =
+            read_guessed(&streams[ST_STREAM_ADDRESSES], &slot->address, &model->previous_address);
+        if (kind & ST_KIND_VALUE) {
+            access->value = read_guessed(&streams[ST_STREAM_ACCESS_VALUES], &slot->value,
+                                         &model->previous_value);
+        }
+    }
+    return true;
+}
+
+bool st_decode_writes(struct st_detail_decoder *decoder, const struct st_block_run *run,
+                      struct st_cursor streams[ST_STREAM_COUNT])
+{
+    struct st_detail_model *model = &decoder->model;
+    const struct st_shape *shape =
+        shape_of(decoder, run, ST_WRITE_KINDS, &streams[ST_STREAM_WRITE_SHAPES]);
+    if (!shape || !st_vec_reserve(&decoder->writes, shape->count)) {
+        return false;
+    }
+
+    struct st_model_slot *slot = model->slots.items + shape->first_slot;
+    for (const struct st_model_slot *end = slot + shape->count; slot < end; slot++) {
+        uint64_t value =
+            read_guessed(&streams[ST_STREAM_WRITE_VALUES], &slot->value, &model->previous_value);
+        decoder->writes.items[decoder->writes.count++] =
+            (struct st_write){value, run->position + slot->offset, slot->kind};
+    }
+    return true;
+}
+
+void st_detail_decoder_free(struct st_detail_decoder *decoder)
+{
+    st_detail_model_free(&decoder->model);
+    st_vec_free(&decoder->accesses);
+    st_vec_free(&decoder->writes);
+}

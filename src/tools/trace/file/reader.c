@@ -1,0 +1,362 @@
+/* Reading our trace file, which docs/trace-file.md specifies. */
+#include <inttypes.h>
+
+#include "arch/riscv/size.h"
+#include "tools/trace/file/chunk.h"
+#include "tools/trace/file/details.h"
+#include "tools/trace/format.h"
+#include "tools/trace/program.h"
+#include "tools/trace/program/fingerprint.h"
+
+#define BATCH_BLOCKS 2048
+#define BATCH_DETAILS 4096 /* a batch ends once it has as many */
+
+/* Code and shapes are remembered to the end, and a few packed bytes can define any number. */
+#define ALWAYS_REMEMBERED (128 * ST_MIB)
+#define MOST_REMEMBERED_PER_BYTE 1000
+#define BYTES_PER_BLOCK 96 /* in all tables, roughly */
+
+struct file_reader {
+    struct st_trace_source *source;
+    struct st_chunk_reader chunks;
+    enum st_chunk_status status; /* of the chunk last read */
+    bool has_ended;              /* the note that says so was read */
+    bool has_just_failed; /* the last whole chunk tells of a failure, so an abort loses nothing */
+    uint64_t count;
+    char *verdict;
+    bool has_fingerprint; /* for the next load */
+    struct st_fingerprint fingerprint;
+
+    /* What is left of the turn. */
+    uint32_t hart;
+    uint64_t turn_blocks;
+    bool turn_traps;
+    struct st_trap trap;
+
+    st_u32s blocks; /* the code's number for each of the file's */
+    uint64_t code_end;
+    struct st_path_model path;
+    struct st_detail_decoder accesses;
+    struct st_detail_decoder writes;
+    uint32_t batch_blocks[BATCH_BLOCKS];
+};
+
+static bool recognize(struct st_slice head)
+{
+    return st_slice_starts(head, ST_FILE_MAGIC);
+}
+
+static bool read_note(struct file_reader *reader, struct st_cursor *in)
+{
+    struct st_trace_source *source = reader->source;
+    uint64_t kind = st_read_uleb(in);
+    uint64_t number = st_read_uleb(in);
+    struct st_cursor bytes = st_read_block(in, st_read_uleb(in));
+    if (in->failed) {
+        return true;
+    }
+    char *text = strndup((const char *)bytes.at, st_cursor_left(&bytes));
+    if (!text) {
+        return false;
+    }
+
+    if (kind == ST_NOTE_FACTS) {
+        source->facts.has_accesses = number & ST_FILE_HAS_ACCESSES;
+        source->facts.has_writes = number & ST_FILE_HAS_WRITES;
+        source->facts.has_traps = number & ST_FILE_HAS_TRAPS;
+    } else if (kind == ST_NOTE_LOAD && source->options.program) {
+        struct st_trace_load load = {
+            .path = text,
+            .load_addr = number,
+            .fingerprint = reader->has_fingerprint ? &reader->fingerprint : NULL,
+            .ran_by = st_feed_written_at(source->input),
+        };
+        st_trace_program_note_load(source->options.program, &load, source->options.warner);
+        reader->has_fingerprint = false;
+    } else if (kind == ST_NOTE_FINGERPRINT) {
+        reader->has_fingerprint = st_fingerprint_parse(&reader->fingerprint, st_slice_of(text));
+    } else if (kind == ST_NOTE_VERDICT) {
+        free(reader->verdict);
+        source->facts.verdict = reader->verdict = text;
+        source->facts.has_failed = reader->has_just_failed = number;
+        return true;
+    } else if (kind == ST_NOTE_END) {
+        reader->has_ended = true;
+        source->facts.stated_count = number;
+    }
+    free(text);
+    return true;
+}
+
+static bool read_block(struct file_reader *reader, struct st_cursor *in)
+{
+    uint64_t distance = st_read_uleb(in);
+    uint64_t pc = reader->code_end + (distance >> 1 ^ (0 - (distance & 1)));
+    uint64_t count = st_read_uleb(in);
+    if (count == 0 || count > ST_MAX_FILE_BLOCK) {
+        st_cursor_fail(in);
+        return true;
+    }
+
+    uint32_t bits[ST_MAX_FILE_BLOCK];
+    reader->code_end = pc;
+    for (uint64_t i = 0; i < count; i++) {
+        bits[i] = st_read_u16(in);
+        if (st_rv_size(bits[i]) == 4) {
+            bits[i] |= (uint32_t)st_read_u16(in) << 16;
+        }
+        reader->code_end += st_rv_size(bits[i]);
+    }
+    uint32_t block = st_code_block(&reader->source->code, pc, bits, (uint32_t)count);
+    return block != ST_NO_BLOCK && st_vec_push(&reader->blocks, block);
+}
+
+static bool remembers_too_much(const struct file_reader *reader)
+{
+    uint64_t slots = reader->accesses.model.slots.count + reader->writes.model.slots.count;
+    uint64_t size = reader->source->code.steps.count * sizeof(struct st_step) +
+                    reader->blocks.count * BYTES_PER_BLOCK + slots * sizeof(struct st_model_slot);
+    return size > ALWAYS_REMEMBERED &&
+           size / MOST_REMEMBERED_PER_BYTE > reader->chunks.next_file_offset;
+}
+
+/* Whether no stream of the chunk has been found wrong, too short, or too much. */
+static bool check_streams(const struct file_reader *reader, struct st_error *err)
+{
+    static const char *const causes[ST_STREAM_COUNT] = {
+        "its notes are wrong",        "its code is wrong",           "its turns are wrong",
+        "its path is wrong",          "its surprises are wrong",     "its access shapes are wrong",
+        "its addresses are wrong",    "its access values are wrong", "its write shapes are wrong",
+        "its write values are wrong",
+    };
+    for (unsigned id = 0; id < ST_STREAM_COUNT; id++) {
+        if (reader->chunks.streams[id].failed) {
+            return st_chunk_damaged(&reader->chunks, causes[id], err);
+        }
+    }
+    return !remembers_too_much(reader) ||
+           st_chunk_damaged(&reader->chunks, "its code and shapes are past the limit", err);
+}
+
+/* A tool may stop wanting details midway. It cannot start, since each is coded against the last. */
+static unsigned wanted_streams(const struct st_trace_options *options)
+{
+    const unsigned access_streams =
+        1 << ST_STREAM_ACCESS_SHAPES | 1 << ST_STREAM_ADDRESSES | 1 << ST_STREAM_ACCESS_VALUES;
+    const unsigned write_streams = 1 << ST_STREAM_WRITE_SHAPES | 1 << ST_STREAM_WRITE_VALUES;
+    return ~((options->wants_accesses ? 0 : access_streams) |
+             (options->wants_writes ? 0 : write_streams));
+}
+
+/* Reads the next chunk, if there is one, and all of it but the turns. */
+static bool load_chunk(struct file_reader *reader, struct st_error *err)
+{
+    reader->chunks.wanted = wanted_streams(&reader->source->options);
+    reader->status = st_read_chunk(&reader->chunks, err);
+    if (reader->status != ST_CHUNK_READ) {
+        return reader->status != ST_CHUNK_FAILED;
+    }
+
+    struct st_cursor *streams = reader->chunks.streams;
+    bool ok = true;
+    reader->has_just_failed = false;
+    while (ok && st_cursor_left(&streams[ST_STREAM_NOTES])) {
+        ok = read_note(reader, &streams[ST_STREAM_NOTES]);
+    }
+    while (ok && st_cursor_left(&streams[ST_STREAM_CODE]) && !remembers_too_much(reader)) {
+        ok = read_block(reader, &streams[ST_STREAM_CODE]);
+    }
+    if (!ok || !st_path_model_grow(&reader->path, reader->blocks.count) ||
+        !st_detail_model_grow(&reader->accesses.model, reader->blocks.count) ||
+        !st_detail_model_grow(&reader->writes.model, reader->blocks.count)) {
+        return st_fail_memory(err);
+    }
+    st_detail_decoder_start(&reader->accesses, &streams[ST_STREAM_ACCESS_SHAPES]);
+    st_detail_decoder_start(&reader->writes, &streams[ST_STREAM_WRITE_SHAPES]);
+    return check_streams(reader, err);
+}
+
+static void close_file(void *state)
+{
+    struct file_reader *reader = state;
+    st_chunk_reader_free(&reader->chunks);
+    st_vec_free(&reader->blocks);
+    st_vec_free(&reader->path.rows);
+    st_detail_decoder_free(&reader->accesses);
+    st_detail_decoder_free(&reader->writes);
+    free(reader->verdict);
+    free(reader);
+}
+
+static void *open_file(struct st_trace_source *source, struct st_error *err)
+{
+    struct file_reader *reader = calloc(1, sizeof *reader);
+    if (!reader) {
+        st_fail_memory(err);
+        return NULL;
+    }
+
+    reader->source = source;
+    reader->chunks.input = source->input;
+    if (!st_read_file_header(&reader->chunks, &source->facts.xlen, err) ||
+        !load_chunk(reader, err)) {
+        close_file(reader);
+        return NULL;
+    }
+    return reader;
+}
+
+static bool read_turn(struct file_reader *reader, struct st_error *err)
+{
+    struct st_cursor *in = &reader->chunks.streams[ST_STREAM_TURNS];
+    uint64_t hart = st_read_uleb(in);
+    reader->hart = (uint32_t)hart;
+    reader->turn_blocks = st_read_uleb(in);
+    uint64_t flags = st_read_uleb(in);
+    reader->turn_traps = flags & ST_TURN_TRAPS;
+    if (reader->turn_traps) {
+        reader->trap.is_interrupt = flags & ST_TURN_IS_INTERRUPT;
+        reader->trap.has_cause = reader->trap.has_tval = flags & ST_TURN_HAS_CAUSE;
+        reader->trap.epc = st_read_uleb(in);
+        reader->trap.cause = st_read_uleb(in);
+        reader->trap.tval = st_read_uleb(in);
+    }
+    if (hart >= ST_MAX_HARTS ||
+        reader->turn_blocks > st_cursor_left(&reader->chunks.streams[ST_STREAM_PATH])) {
+        st_cursor_fail(in);
+    }
+    return !in->failed || check_streams(reader, err);
+}
+
+static ST_NOINLINE uint32_t read_surprise(struct file_reader *reader, uint32_t row)
+{
+    uint64_t number = st_read_uleb(&reader->chunks.streams[ST_STREAM_SURPRISES]);
+    if (number >= reader->blocks.count) {
+        return ST_NO_BLOCK;
+    }
+    st_successors_learn(&reader->path.rows.items[row], (uint32_t)number);
+    return (uint32_t)number;
+}
+
+/* Follows the path for one batch. It is compiled twice, so that most tools pay nothing for details.
+ */
+ST_INLINE bool follow_path(struct file_reader *reader, struct st_batch *batch, bool with_accesses,
+                           bool with_writes)
+{
+    struct st_cursor *streams = reader->chunks.streams;
+    const uint8_t *path = streams[ST_STREAM_PATH].at; /* read_turn checked its length */
+    const struct st_successors *rows = reader->path.rows.items;
+    const struct st_block *blocks = reader->source->code.blocks.items;
+    uint32_t row = reader->path.row_of_hart[reader->hart];
+    size_t limit = st_min(reader->turn_blocks, BATCH_BLOCKS);
+    size_t done = 0;
+    uint32_t position = 0;
+    while (done < limit) {
+        unsigned which = path[done];
+        uint32_t number = ST_LIKELY(which < ST_SUCCESSORS) ? rows[row].blocks[which]
+                          : which == ST_SUCCESSORS         ? read_surprise(reader, row)
+                                                           : ST_NO_BLOCK;
+        if (ST_UNLIKELY(number == ST_NO_BLOCK)) {
+            st_cursor_fail(&streams[ST_STREAM_PATH]);
+            return true;
+        }
+        uint32_t block = reader->blocks.items[number];
+        reader->batch_blocks[done++] = block;
+        row = number + 1;
+
+        if (with_accesses || with_writes) {
+            struct st_block_run run = {number, position, blocks[block]};
+            if ((with_accesses && !st_decode_accesses(&reader->accesses, &run, streams)) ||
+                (with_writes && !st_decode_writes(&reader->writes, &run, streams))) {
+                return false;
+            }
+            if (reader->accesses.accesses.count + reader->writes.writes.count >= BATCH_DETAILS) {
+                limit = done;
+            }
+        }
+        position += blocks[block].count;
+    }
+
+    st_skip(&streams[ST_STREAM_PATH], done);
+    reader->path.row_of_hart[reader->hart] = row;
+    reader->turn_blocks -= done;
+    batch->block_count = done;
+    batch->count = position;
+    return true;
+}
+
+static bool read_batch(struct file_reader *reader, struct st_batch *batch, struct st_error *err)
+{
+    const struct st_trace_source *source = reader->source;
+    bool with_accesses = source->options.wants_accesses && source->facts.has_accesses;
+    bool with_writes = source->options.wants_writes && source->facts.has_writes;
+    reader->accesses.accesses.count = 0;
+    reader->writes.writes.count = 0;
+    bool ok = with_accesses || with_writes ? follow_path(reader, batch, with_accesses, with_writes)
+                                           : follow_path(reader, batch, false, false);
+    if (!ok) {
+        return st_fail_memory(err);
+    }
+
+    batch->hart = reader->hart;
+    batch->blocks = reader->batch_blocks;
+    batch->accesses = reader->accesses.accesses.items;
+    batch->access_count = reader->accesses.accesses.count;
+    batch->writes = reader->writes.writes.items;
+    batch->write_count = reader->writes.writes.count;
+    if (reader->turn_blocks == 0 && reader->turn_traps) {
+        batch->trap = &reader->trap;
+        reader->turn_traps = false;
+    }
+    reader->count += batch->count;
+    return check_streams(reader, err);
+}
+
+static void warn_of_ending(const struct file_reader *reader)
+{
+    struct st_trace_source *source = reader->source;
+    if (reader->status == ST_CHUNK_NONE && (reader->has_ended || reader->has_just_failed)) {
+        return;
+    }
+    if (!reader->has_ended) {
+        source->facts.is_cut = true;
+        st_warn(source->options.warner,
+                "%s: the trace was not finished, so its last instructions may be missing; the "
+                "first %" PRIu64 " are whole",
+                source->facts.name, reader->count);
+    } else {
+        st_warn(source->options.warner,
+                "%s: what follows the end of the trace, from byte %" PRIu64 ", is left out",
+                source->facts.name, reader->chunks.file_offset);
+    }
+}
+
+static enum st_trace_status next_batch(void *state, struct st_batch *batch, struct st_error *err)
+{
+    struct file_reader *reader = state;
+    while (reader->turn_blocks == 0 && !reader->turn_traps) {
+        if (reader->status != ST_CHUNK_READ) {
+            warn_of_ending(reader);
+            return ST_TRACE_END;
+        }
+        if (st_cursor_left(&reader->chunks.streams[ST_STREAM_TURNS])) {
+            if (!read_turn(reader, err)) {
+                return ST_TRACE_FAILED;
+            }
+        } else if (reader->has_ended) {
+            reader->status =
+                st_read_chunk(&reader->chunks, err) == ST_CHUNK_NONE ? ST_CHUNK_NONE : ST_CHUNK_CUT;
+        } else if (!load_chunk(reader, err)) {
+            return ST_TRACE_FAILED;
+        }
+    }
+    return read_batch(reader, batch, err) ? ST_TRACE_BATCH : ST_TRACE_FAILED;
+}
+
+const struct st_trace_format st_trace_format_symtrail = {
+    .name = "symtrail",
+    .recognize = recognize,
+    .open = open_file,
+    .next = next_batch,
+    .close = close_file,
+};

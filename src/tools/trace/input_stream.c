@@ -1,0 +1,148 @@
+#include "tools/trace/input_stream.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "io/decoder.h"
+#include "io/overwrite.h"
+
+#define HEAD_SIZE (256 * ST_KIB)
+#define MAGIC_SIZE 6
+#define PIPE_SIZE ((int)ST_MIB)
+
+struct st_feed {
+    int fd;
+    bool has_ended; /* a terminal gives its end only once */
+    struct st_decoder *decoder;
+
+    /* Both were read ahead, and are handed out first. */
+    uint8_t magic[MAGIC_SIZE];
+    struct st_cursor magic_left;
+    uint8_t *head;
+    size_t head_size;
+    struct st_cursor head_left;
+};
+
+static size_t take(struct st_cursor *from, void *to, size_t size)
+{
+    size = st_min(size, st_cursor_left(from));
+    if (size > 0) {
+        memcpy(to, from->at, size);
+        st_skip(from, size);
+    }
+    return size;
+}
+
+static bool read_stored(void *context, void *to, size_t size, size_t *produced,
+                        struct st_error *err)
+{
+    struct st_feed *feed = context;
+    *produced = take(&feed->magic_left, to, size);
+    while (*produced < size && !feed->has_ended) {
+        size_t got = 0;
+        if (!st_read_some(feed->fd, (char *)to + *produced, size - *produced, &got, err)) {
+            return false;
+        }
+        *produced += got;
+        feed->has_ended = got == 0;
+    }
+    return true;
+}
+
+static bool read_decoded(struct st_feed *feed, void *to, size_t size, size_t *produced,
+                         struct st_error *err)
+{
+    return feed->decoder ? st_decoder_read(feed->decoder, to, size, produced, err)
+                         : read_stored(feed, to, size, produced, err);
+}
+
+static bool start(struct st_feed *feed, struct st_error *err)
+{
+    /* Each is a hint for one kind of file, and fails on the other. */
+    (void)posix_fadvise(feed->fd, 0, 0, POSIX_FADV_SEQUENTIAL);
+    (void)fcntl(feed->fd, F_SETPIPE_SZ, PIPE_SIZE);
+
+    size_t size = 0;
+    if (!read_stored(feed, feed->magic, MAGIC_SIZE, &size, err)) {
+        return false;
+    }
+    feed->magic_left = st_cursor_over(feed->magic, size, false);
+
+    enum st_codec codec = st_codec_by_magic(feed->magic, size);
+    if (codec != ST_CODEC_NONE) {
+        feed->decoder = st_decoder_open_supplied(codec, (struct st_supply){read_stored, feed}, err);
+        if (!feed->decoder) {
+            return false;
+        }
+    }
+
+    feed->head = calloc(1, HEAD_SIZE + ST_SLACK);
+    if (!feed->head) {
+        return st_fail_memory(err);
+    }
+    bool ok = read_decoded(feed, feed->head, HEAD_SIZE, &feed->head_size, err);
+    feed->head_left = st_cursor_over(feed->head, feed->head_size, false);
+    return ok;
+}
+
+struct st_feed *st_feed_open(const char *path, struct st_error *err)
+{
+    struct st_feed *feed = calloc(1, sizeof *feed);
+    if (!feed) {
+        st_fail_memory(err);
+        return NULL;
+    }
+
+    bool is_standard = strcmp(path, "-") == 0;
+    feed->fd = is_standard ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : st_open_input(path);
+    if (feed->fd < 0 ? st_fail_errno(err, "cannot open") : start(feed, err)) {
+        return feed;
+    }
+    st_error_prefix(err, "%s", st_feed_name(path));
+    st_feed_close(feed);
+    return NULL;
+}
+
+void st_feed_close(struct st_feed *feed)
+{
+    if (feed) {
+        if (feed->fd >= 0) {
+            close(feed->fd);
+        }
+        st_decoder_close(feed->decoder);
+        free(feed->head);
+        free(feed);
+    }
+}
+
+const char *st_feed_name(const char *path)
+{
+    return strcmp(path, "-") == 0 ? "standard input" : path;
+}
+
+struct st_slice st_feed_head(const struct st_feed *feed)
+{
+    return (struct st_slice){(const char *)feed->head, feed->head_size};
+}
+
+bool st_feed_read(struct st_feed *feed, void *to, size_t size, size_t *produced,
+                  struct st_error *err)
+{
+    size_t taken = take(&feed->head_left, to, size);
+    size_t rest = 0;
+    bool ok = taken == size || read_decoded(feed, (char *)to + taken, size - taken, &rest, err);
+    *produced = taken + rest;
+    return ok;
+}
+
+struct timespec st_feed_written_at(const struct st_feed *feed)
+{
+    struct stat status;
+    bool is_file = fstat(feed->fd, &status) == 0 && S_ISREG(status.st_mode);
+    return is_file ? status.st_mtim : (struct timespec){0};
+}
+
+bool st_feed_was_cut(const struct st_feed *feed)
+{
+    return feed->decoder && st_decoder_was_cut(feed->decoder);
+}

@@ -1,0 +1,66 @@
+/*
+ * Private to trace/logs: what the lines of a log have said, in order.
+ *
+ * A later line can take an instruction back, or add to it. So the newest events are held back
+ * before they are joined into blocks.
+ */
+#pragma once
+
+#include "tools/trace/batch.h"
+
+enum st_log_kind {
+    ST_LOG_RAN,       /* value is the pc, and number the bits */
+    ST_LOG_CANCELLED, /* the same, but it did not run after all */
+    ST_LOG_WRITE,     /* number is the register */
+    ST_LOG_LOAD,      /* value is the address, and number the size or 0; one detail follows */
+    ST_LOG_STORE,
+    ST_LOG_TRAP, /* value is the epc; the cause and tval follow as details */
+    ST_LOG_DETAIL,
+};
+
+enum {
+    ST_LOG_CONTINUES = 1 << 0, /* of an instruction: one line told of it and the one before */
+    ST_LOG_IS_OPEN = 1 << 1,   /* of an instruction: a later line tells what it did */
+    ST_LOG_IS_DEVICE = 1 << 2,
+    ST_LOG_IS_INTERRUPT = 1 << 3,
+    ST_LOG_IS_KNOWN = 1 << 4,       /* of a detail */
+    ST_LOG_MAY_END_SOONER = 1 << 5, /* of an instruction: its line may stand for fewer */
+};
+
+struct st_log_event {
+    uint64_t value;
+    uint32_t number;
+    uint16_t hart;
+    uint8_t kind;
+    uint8_t flags;
+};
+
+struct st_log_events {
+    ST_VEC(struct st_log_event) list;
+    size_t at; /* the first that is not yet in a block */
+    bool failed;
+
+    /* Private. These count the dropped events too, and are brought up to date on demand. */
+    uint64_t dropped;
+    uint64_t indexed;
+    uint64_t after_newest[ST_MAX_HARTS];
+};
+
+ST_INLINE void st_log_add(struct st_log_events *events, struct st_log_event event)
+{
+    events->failed |= !st_vec_push(&events->list, event);
+}
+
+ST_INLINE bool st_log_is_instruction(const struct st_log_event *event)
+{
+    return event->kind <= ST_LOG_CANCELLED;
+}
+
+/* The hart's newest instruction, cancelled or not, if it is still held; or NULL. */
+struct st_log_event *st_log_newest(struct st_log_events *events, uint32_t hart);
+
+/* Moves the last event to before the `count` that it follows. */
+void st_log_move_back(struct st_log_events *events, size_t count);
+
+/* Forgets the events before `at`. */
+void st_log_drop_taken(struct st_log_events *events);

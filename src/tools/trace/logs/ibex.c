@@ -1,0 +1,231 @@
+/*
+ * The log of Ibex's tracer, which other cores print too: time, cycle, pc, bits, text, effects.
+ *
+ *   90  41  00100200  00552023  sw  x5,0(x10)  x10:0x00001000 x5:0x0000002a PA:0x00001000 store:...
+ */
+#include <inttypes.h>
+
+#include "arch/riscv/compress.h"
+#include "arch/riscv/decode.h"
+#include "tools/trace/logs/log.h"
+
+struct ibex {
+    uint64_t bubbles;
+    bool jumped_to_zero;
+    uint64_t expanded_pc; /* of the line before, plus one, if that was part of an instruction */
+    struct st_rv_compressor compressor;
+};
+
+struct row {
+    uint64_t pc;
+    uint64_t bits;
+    size_t pc_digits;
+};
+
+struct effects {
+    uint64_t first_read;
+    struct st_access accesses[2]; /* by st_access_op */
+    bool has_read;
+    bool has_write;
+    bool has_address;
+    bool is_short; /* a number lacks digits */
+};
+
+/* A simulator may print the time with a fraction and a unit. */
+ST_INLINE bool take_time(struct st_slice *line)
+{
+    struct st_slice time = st_scan_word(line);
+    struct st_slice rest = *line;
+    st_scan_blanks(&rest);
+    if (rest.length > 2 && rest.text[1] == 's' && st_is_blank(rest.text[2])) {
+        st_scan_word(line);
+    }
+    return time.length > 0 && time.text[0] >= '0' && time.text[0] <= '9';
+}
+
+ST_INLINE bool take_row(struct st_slice *line, struct row *row)
+{
+    uint64_t cycle;
+    if (!take_time(line)) {
+        return false;
+    }
+    st_scan_blanks(line);
+    if (!st_scan_decimal(line, &cycle) || line->length == 0 || !st_is_blank(line->text[0])) {
+        return false;
+    }
+    row->pc_digits = st_log_hex(line, &row->pc);
+    size_t digits = row->pc_digits == 8 || row->pc_digits == 16 ? st_log_hex(line, &row->bits) : 0;
+    if ((digits != 8 && digits != 4) || line->length == 0 || !st_is_blank(line->text[0])) {
+        return false;
+    }
+
+    /* If bits follow still, a logger's own time came first, and we took the cycle for the pc. */
+    struct st_slice rest = *line;
+    uint64_t ignored;
+    digits = st_log_hex(&rest, &ignored);
+    return (digits != 8 && digits != 4) || (rest.length > 0 && !st_is_blank(rest.text[0]));
+}
+
+static bool is_header(struct st_slice line)
+{
+    return st_log_word(&line, "Time") && st_log_word(&line, "Cycle") && st_log_find(&line, "PC");
+}
+
+static bool is_own(struct st_slice line)
+{
+    struct row row;
+    return is_header(line) || (take_row(&line, &row) && st_slice_trim(line).length > 0);
+}
+
+/* `0x??????2a` has only its low bytes. A value with an `x` or a `z` in it is unknown. */
+static bool read_value(struct st_slice text, uint64_t *value, struct effects *effects)
+{
+    effects->is_short = text.length < strlen("0x00000000");
+    st_scan_literal(&text, "0x");
+    while (st_scan_literal(&text, "?")) {
+    }
+    return st_scan_hex(&text, value) && (text.length == 0 || text.text[0] == '+');
+}
+
+static void read_effect(struct st_log *log, struct st_slice word, struct effects *effects)
+{
+    uint64_t reg;
+    uint64_t value;
+    bool is_float = word.text[0] == 'f';
+    if (st_scan_literal(&word, "PA:")) {
+        effects->has_address = read_value(word, &value, effects);
+        effects->accesses[ST_LOAD].address = effects->accesses[ST_STORE].address =
+            effects->has_address ? value : 0;
+    } else if (st_slice_starts(word, "load:") || st_slice_starts(word, "store:")) {
+        struct st_access *access = &effects->accesses[word.text[0] == 's' ? ST_STORE : ST_LOAD];
+        st_scan_until(&word, ':');
+        access->has_value = read_value(word, &access->value, effects);
+    } else if (st_scan_literal(&word, is_float ? "f" : "x") && st_scan_decimal(&word, &reg) &&
+               reg < 32) {
+        if (st_scan_literal(&word, "=")) {
+            effects->has_write = true;
+            if (read_value(word, &value, effects)) {
+                st_log_write(log, (uint32_t)reg + (is_float ? ST_FIRST_FLOAT : 0), value);
+            }
+        } else if (!effects->has_read && st_scan_literal(&word, ":")) {
+            effects->has_read = read_value(word, &effects->first_read, effects);
+            log->facts->unread_fields |= ST_FIELD_REGISTER_READS;
+        }
+    }
+}
+
+/* Old tracers swap the words `load` and `store`, so the bits decide what an access is. */
+static bool read_effects(struct st_log *log, struct st_slice rest, uint32_t bits)
+{
+    struct ibex *ibex = log->state;
+    struct effects effects = {.accesses[ST_STORE].op = ST_STORE};
+    for (struct st_slice word; (word = st_scan_word(&rest)).length > 0;) {
+        read_effect(log, word, &effects);
+    }
+
+    struct st_rv_instruction op = st_rv_decode(bits, log->facts->xlen);
+    for (int i = ST_LOAD; i <= ST_STORE; i++) {
+        effects.accesses[i].size = op.access_size;
+        if (effects.has_address && (i == ST_LOAD ? op.loads : op.stores)) {
+            st_log_access(log, &effects.accesses[i]);
+        }
+    }
+    if (effects.has_address && !op.loads && !op.stores) {
+        log->facts->unread_fields |= ST_FIELD_ACCESSES; /* of a custom instruction */
+    }
+    ibex->jumped_to_zero = op.flow == ST_RV_JUMP_REGISTER && (effects.has_read || !op.rs1) &&
+                           (effects.first_read + (uint64_t)op.immediate) >> 1 == 0;
+
+    bool lacks_some = effects.is_short || (op.rd && !effects.has_write) ||
+                      (op.access_size && !effects.has_address) ||
+                      (op.stores && !effects.accesses[ST_STORE].has_value);
+    return !log->lines.lacks_end || !lacks_some;
+}
+
+/* A Zcmp instruction has a line for each of its parts, which ends in `expand_insn: (BITS ...)`. */
+static void add_instruction(struct st_log *log, const struct row *row, struct st_slice rest)
+{
+    struct ibex *ibex = log->state;
+    uint64_t bits = row->bits;
+    bool is_part = st_slice_ends(st_slice_trim(rest), ")") &&
+                   st_log_find(&rest, "expand_insn: (") && st_log_hex(&rest, &bits);
+    if (!is_part || ibex->expanded_pc != row->pc + 1) {
+        st_log_ran(log, 0, row->pc, (uint32_t)bits, 0);
+    }
+    ibex->expanded_pc = is_part ? row->pc + 1 : 0;
+}
+
+/* CV32E40P logs a compressed instruction as its expansion, and only the mnemonic tells. */
+static void restore_compressed(struct st_log *log, struct row *row, struct st_slice rest)
+{
+    struct ibex *ibex = log->state;
+    st_log_word(&rest, "(C)");
+    st_scan_blanks(&rest);
+    if (ST_UNLIKELY(st_slice_starts(rest, "c.")) && st_rv_size((uint32_t)row->bits) == 4) {
+        row->bits = st_rv_compress(&ibex->compressor, (uint32_t)row->bits, st_scan_word(&rest),
+                                   log->facts->xlen)
+                        ?: row->bits;
+    }
+}
+
+static bool read_line(struct st_log *log, struct st_slice line)
+{
+    struct ibex *ibex = log->state;
+    struct st_slice rest = line;
+    struct row row;
+    if (!take_row(&rest, &row)) {
+        return is_header(line);
+    }
+
+    bool has_trapped = st_log_word(&rest, "-->");
+    if (row.pc == 0 && row.bits == 0 && !has_trapped && !ibex->jumped_to_zero) {
+        ibex->bubbles++;
+        return true;
+    }
+    log->facts->has_accesses = log->facts->has_writes = true;
+    log->facts->unread_fields |= ST_FIELD_CYCLES;
+    st_log_tell_xlen(log, (unsigned)row.pc_digits * 4, true);
+    restore_compressed(log, &row, rest);
+    add_instruction(log, &row, rest);
+    if (has_trapped) {
+        st_log_trap(log, 0, &(struct st_trap){.epc = row.pc});
+        return true;
+    }
+
+    /* Only an indirect jump's effects bear on which instructions there are. */
+    bool is_jalr = (row.bits & 0x7f) == 0x67 || (row.bits & 0xe07f) == 0x8002;
+    ibex->jumped_to_zero = false;
+    if (log->options->wants_accesses || log->options->wants_writes || is_jalr ||
+        log->lines.lacks_end) {
+        return read_effects(log, rest, (uint32_t)row.bits);
+    }
+    return true;
+}
+
+static void warn(struct st_log *log)
+{
+    const struct ibex *ibex = log->state;
+    if (ibex->bubbles > 0) {
+        st_warn(log->options->warner,
+                "%s: took each line with pc 0 and bits 0 for a pipeline bubble: %" PRIu64 " in all",
+                log->facts->name, ibex->bubbles);
+    }
+}
+
+static void free_state(struct st_log *log)
+{
+    struct ibex *ibex = log->state;
+    st_rv_compressor_free(&ibex->compressor);
+}
+
+static const struct st_log_dialect dialect = {
+    .title = "Ibex",
+    .hint = "the core retired none",
+    .state_size = sizeof(struct ibex),
+    .is_own = is_own,
+    .read = read_line,
+    .warn = warn,
+    .free = free_state,
+};
+
+ST_LOG_FORMAT(st_trace_format_ibex, "ibex", dialect);

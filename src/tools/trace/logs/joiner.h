@@ -1,0 +1,35 @@
+/* Private to trace/logs: joining events into blocks and batches. */
+#pragma once
+
+#include "tools/trace/format.h"
+#include "tools/trace/logs/events.h"
+#include "tools/trace/slice.h"
+
+#define ST_LONGEST_JOINED_BLOCK 256
+
+/* Zero it, and set `source`. */
+struct st_joiner {
+    struct st_trace_source *source;
+    bool failed; /* memory is out */
+
+    /* The batch so far. `count` leaves the open block out. */
+    struct st_batch_store store;
+    uint32_t count;
+    uint32_t hart;
+    bool has_trap;
+    struct st_trap trap;
+
+    /* The open block. */
+    uint64_t pc;
+    uint64_t next_pc;
+    uint32_t length;
+    uint32_t bits[ST_LONGEST_JOINED_BLOCK];
+    size_t first_access;
+};
+
+/* Takes the events before `end`, or fewer. Returns whether that made a batch whole. */
+bool st_joiner_take(struct st_joiner *joiner, struct st_log_events *events, size_t end);
+
+/* Hands out the batch so far, which lasts until st_joiner_restart. */
+void st_joiner_yield(struct st_joiner *joiner, struct st_batch *batch);
+void st_joiner_restart(struct st_joiner *joiner);

@@ -1,0 +1,323 @@
+#include "tools/trace/logs/log.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/buffer.h"
+#include "arch/riscv/decode.h"
+#include "tools/trace/logs/prefix.h"
+#include "tools/trace/logs/other_build.h"
+#include "tools/trace/program.h"
+
+#define EVENTS_AT_ONCE 16384
+
+/* With one hart, a line changes at most QEMU's last block. With more, other harts come between. */
+#define HELD_FOR_ONE_HART 1024
+#define HELD_FOR_SEVERAL 65536
+
+void st_log_write(struct st_log *log, uint32_t reg, uint64_t value)
+{
+    log->facts->has_writes = true;
+    if (log->options->wants_writes && reg != ST_RV_ZERO) {
+        st_log_add(&log->events, (struct st_log_event){value, reg, .kind = ST_LOG_WRITE});
+    }
+}
+
+bool st_log_wide_write(struct st_log *log, uint32_t reg, struct st_slice digits)
+{
+    bool ok = st_scan_literal(&digits, "0x") || st_scan_literal(&digits, "0X");
+    for (; ok && log->options->wants_all_state && digits.length > 0; reg = ST_HIGHER_BITS) {
+        size_t count = st_min(digits.length, 16);
+        digits.length -= count;
+        struct st_slice word = {digits.text + digits.length, count};
+        uint64_t value = 0;
+        ok = st_scan_hex(&word, &value) && word.length == 0;
+        st_log_write(log, reg, value);
+    }
+    return ok;
+}
+
+static void add_detail(struct st_log *log, uint64_t value, bool is_known)
+{
+    st_log_add(&log->events, (struct st_log_event){value, .kind = ST_LOG_DETAIL,
+                                                   .flags = is_known ? ST_LOG_IS_KNOWN : 0});
+}
+
+void st_log_access(struct st_log *log, const struct st_access *access)
+{
+    log->facts->has_accesses = true;
+    if (log->options->wants_accesses) {
+        uint8_t kind = access->op == ST_STORE ? ST_LOG_STORE : ST_LOG_LOAD;
+        st_log_add(&log->events, (struct st_log_event){access->address, access->size, 0, kind,
+                                                       access->is_device ? ST_LOG_IS_DEVICE : 0});
+        add_detail(log, access->value, access->has_value);
+    }
+}
+
+void st_log_trap(struct st_log *log, uint32_t hart, const struct st_trap *trap)
+{
+    st_log_add(&log->events, (struct st_log_event){trap->epc, 0, (uint16_t)hart, ST_LOG_TRAP,
+                                                   trap->is_interrupt ? ST_LOG_IS_INTERRUPT : 0});
+    add_detail(log, trap->cause, trap->has_cause);
+    add_detail(log, trap->tval, trap->has_tval);
+}
+
+bool st_log_recognize(struct st_slice head, const struct st_log_dialect *dialect,
+                      bool past_prefixes)
+{
+    unsigned most_prefixes = past_prefixes ? ST_MOST_PREFIXES : 0;
+    struct st_lines lines;
+    st_lines_init_text(&lines, &head);
+    struct st_buffer scratch = {0};
+    struct st_error ignored;
+    struct st_slice line;
+    bool found = false;
+    while (!found && st_lines_next(&lines, true, &line, &ignored) == ST_LINE) {
+        line = st_log_undress(line, &scratch);
+        found = dialect->is_own(line);
+        for (unsigned i = 0; !found && i < most_prefixes && st_log_drop_prefix(&line); i++) {
+            found = dialect->is_own(line);
+        }
+    }
+    st_buffer_free(&scratch);
+    st_lines_free(&lines);
+    return found;
+}
+
+static bool try_line(struct st_log *log, struct st_slice line)
+{
+    size_t count = log->events.list.count;
+    log->is_repeatable = false;
+    if (line.length > 0 && log->dialect->read(log, line)) {
+        return true;
+    }
+    log->events.list.count = count;
+    log->is_repeatable = false;
+    return false;
+}
+
+static ST_COLD void note_unknown(struct st_log *log, struct st_slice line)
+{
+    if (log->lines.lacks_end) {
+        log->cut_line = log->lines.number;
+    } else if (log->unknown_count++ == 0) {
+        log->facts->unread_fields |= ST_FIELD_UNKNOWN_TEXT;
+        log->first_unknown_number = log->lines.number;
+        bool is_long = line.length >= sizeof log->first_unknown;
+        int length = (int)(is_long ? sizeof log->first_unknown - 4 : line.length);
+        (void)snprintf(log->first_unknown, sizeof log->first_unknown, "%.*s%s", length, line.text,
+                       is_long ? "..." : "");
+    }
+}
+
+static void read_line(struct st_log *log, struct st_slice line)
+{
+    struct st_slice plain = st_log_undress(line, &log->plain);
+    if (ST_LIKELY(try_line(log, plain))) {
+        return;
+    }
+
+    struct st_slice rest = plain;
+    for (unsigned i = 0; log->has_prefixes && i < ST_MOST_PREFIXES; i++) {
+        if (!st_log_drop_prefix(&rest)) {
+            break;
+        }
+        if (try_line(log, rest)) {
+            log->is_repeatable = false; /* most prefixes hold a time */
+            return;
+        }
+    }
+    if (st_slice_trim(plain).length > 0) {
+        note_unknown(log, plain);
+    }
+}
+
+static void learn_line(struct st_log *log, struct st_slice line, size_t first_event)
+{
+    line.length = (size_t)(st_lines_peek(&log->lines).text - line.text);
+    if (line.text[line.length - 1] == '\n' && !log->events.failed) {
+        st_repeats_add(&log->repeats, line, log->events.list.items + first_event,
+                       log->events.list.count - first_event);
+    }
+}
+
+static size_t held_back(const struct st_log *log)
+{
+    if (log->has_ended) {
+        return 0;
+    }
+    return log->has_several_harts ? HELD_FOR_SEVERAL : HELD_FOR_ONE_HART;
+}
+
+static bool read_events(struct st_log *log, struct st_error *err)
+{
+    struct st_log_events *events = &log->events;
+    st_log_drop_taken(events);
+
+    size_t goal = events->list.count + st_max(EVENTS_AT_ONCE, held_back(log));
+    while (events->list.count < goal && !log->has_ended && !events->failed) {
+        if (ST_UNLIKELY(log->copies > 0)) {
+            st_log_add(events, log->copied);
+            log->copies--;
+            continue;
+        }
+        if (!log->is_replay_paused) {
+            st_repeats_replay(&log->repeats, &log->lines, events, goal - events->list.count);
+        }
+
+        struct st_slice line;
+        enum st_line_status status = st_lines_next(&log->lines, true, &line, err);
+        if (ST_LIKELY(status == ST_LINE)) {
+            size_t first_event = events->list.count;
+            read_line(log, line);
+            if (log->is_repeatable) {
+                learn_line(log, line, first_event);
+            }
+        } else if (status == ST_LINE_TOO_LONG) {
+            note_unknown(log, st_slice_of("(over 16 MiB)"));
+        } else if (status == ST_LINE_FAILED) {
+            return st_fail_in(err, "after line %" PRIu64, log->lines.number);
+        }
+        log->has_ended = status == ST_LINE_END;
+        if (log->has_ended && log->dialect->end) {
+            log->dialect->end(log);
+        }
+    }
+    return (!events->failed && !log->plain.failed) || st_fail_memory(err);
+}
+
+/* RV64 code soon has an instruction that RV32 lacks, or goes straight on from RV32's c.jal. */
+static unsigned guess_xlen(const struct st_log_events *events)
+{
+    const struct st_log_event *last = NULL;
+    ST_VEC_EACH (event, &events->list) {
+        if (event->kind != ST_LOG_RAN) {
+            continue;
+        }
+        if (event->value > UINT32_MAX ||
+            (!st_rv_decode(event->number, 32).name && st_rv_decode(event->number, 64).name) ||
+            (last && (last->number & 0xe003) == 0x2001 && last->number != 0x2009 &&
+             event->value == last->value + 2)) {
+            return 64;
+        }
+        last = event;
+    }
+    return 32;
+}
+
+static bool read_feed(void *feed, void *to, size_t size, size_t *produced, struct st_error *err)
+{
+    return st_feed_read(feed, to, size, produced, err);
+}
+
+static bool fail_for_no_instructions(const struct st_log *log, struct st_error *err)
+{
+    if (log->unknown_count > 0) {
+        return st_fail(err, "this %s log has no instructions (%s); line %" PRIu64 " is unknown: %s",
+                       log->dialect->title, log->dialect->hint, log->first_unknown_number,
+                       log->first_unknown);
+    }
+    return st_fail(err, "this %s log has no instructions (%s)", log->dialect->title,
+                   log->dialect->hint);
+}
+
+void *st_log_open(struct st_trace_source *source, const struct st_log_dialect *dialect,
+                  struct st_error *err)
+{
+    struct st_log *log = calloc(1, sizeof *log + dialect->state_size);
+    if (!log) {
+        st_fail_memory(err);
+        return NULL;
+    }
+    log->state = log + 1;
+    log->facts = &source->facts;
+    log->options = &source->options;
+    log->dialect = dialect;
+    log->joiner.source = source;
+    log->has_prefixes = !st_log_recognize(st_feed_head(source->input), dialect, false);
+    st_lines_init_supplied(&log->lines, (struct st_supply){read_feed, source->input});
+    st_log_tell_xlen(log, source->options.xlen, source->options.xlen != 0);
+    st_log_tell_xlen(log, st_trace_program_xlen(source->options.program), false);
+
+    /* The first lines show what kinds of facts the log has. */
+    if (!read_events(log, err) ||
+        (log->has_ended && (!log->has_instructions || log->events.list.count == 0) &&
+         !fail_for_no_instructions(log, err))) {
+        st_log_close(log);
+        return NULL;
+    }
+    st_log_tell_xlen(log, log->facts->xlen ? log->facts->xlen : guess_xlen(&log->events), true);
+    if (!st_log_preview(source, &log->events)) {
+        st_fail_memory(err);
+        st_log_close(log);
+        return NULL;
+    }
+    return log;
+}
+
+enum st_trace_status st_log_next(void *state, struct st_batch *batch, struct st_error *err)
+{
+    struct st_log *log = state;
+    struct st_log_events *events = &log->events;
+    st_joiner_restart(&log->joiner);
+    if (log->facts->has_unknown_bits &&
+        log->refusals != st_trace_program_refusals(log->options->program)) {
+        log->refusals = st_trace_program_refusals(log->options->program);
+        st_log_drop_refused_bits(log->joiner.source, events);
+        st_repeats_forget(&log->repeats);
+    }
+    for (;;) {
+        size_t end = events->list.count - st_min(held_back(log), events->list.count);
+        if (st_joiner_take(&log->joiner, events, end) || log->has_ended) {
+            break;
+        }
+        if (!read_events(log, err)) {
+            return ST_TRACE_FAILED;
+        }
+    }
+
+    st_joiner_yield(&log->joiner, batch);
+    if (log->joiner.failed) {
+        st_fail_memory(err);
+        return ST_TRACE_FAILED;
+    }
+    if (log->has_ended && events->at == events->list.count && events->at > 0) {
+        const struct st_log_event *last = st_vec_last(&events->list);
+        batch->is_unfinished =
+            log->facts->has_writes && last->kind == ST_LOG_RAN && (last->flags & ST_LOG_IS_OPEN);
+    }
+    return batch->count > 0 || batch->trap ? ST_TRACE_BATCH : ST_TRACE_END;
+}
+
+void st_log_warn(void *state)
+{
+    struct st_log *log = state;
+    const char *name = log->facts->name;
+    if (log->unknown_count > 0) {
+        st_warn(log->options->warner,
+                "%s: skipped %" PRIu64 " unknown line%s; the first is line %" PRIu64 ": %s", name,
+                log->unknown_count, st_plural(log->unknown_count), log->first_unknown_number,
+                log->first_unknown);
+    }
+    if (log->cut_line) {
+        st_warn(log->options->warner, "%s: skipped line %" PRIu64 ", the last, which is cut short",
+                name, log->cut_line);
+    }
+    if (log->dialect->warn) {
+        log->dialect->warn(log);
+    }
+}
+
+void st_log_close(void *state)
+{
+    struct st_log *log = state;
+    if (log->dialect->free) {
+        log->dialect->free(log);
+    }
+    st_vec_free(&log->events.list);
+    st_buffer_free(&log->plain);
+    st_repeats_free(&log->repeats);
+    st_lines_free(&log->lines);
+    st_batch_store_free(&log->joiner.store);
+    free(log);
+}

@@ -1,0 +1,78 @@
+/* What `trace cache`, `trace branch` and `trace mem` share: the pass over a trace, and reports. */
+#pragma once
+
+#include "io/data_table.h"
+#include "tools/trace/program.h"
+#include "tools/trace/reader.h"
+
+/* The first three are those of st_sheet_style. */
+enum st_study_format {
+    ST_STUDY_TEXT,
+    ST_STUDY_JSON,
+    ST_STUDY_CSV,
+    ST_STUDY_SVG,
+};
+
+struct st_study {
+    struct st_trace_reader *reader;
+    struct st_trace_program *program;
+    const struct st_warner *warner;
+    unsigned jobs; /* at least 1 */
+    enum st_study_format format;
+    const char *table; /* the only one to write; NULL for all, or in CSV for the first */
+    size_t top;        /* the most rows of a ranking */
+
+    uint64_t instructions; /* st_study_read counts them */
+
+    /* The rest is private. */
+    size_t table_count;
+    uint32_t first_hart;
+    bool has_several_harts;
+};
+
+typedef bool st_batch_taker(void *context, const struct st_batch *batch, struct st_error *err);
+
+/* Fails, saying what to do, if the trace lacks the instructions' bits or the accesses. */
+bool st_study_require(const struct st_study *study, bool bits, bool accesses, struct st_error *err);
+
+/* Hands each batch to `take`. */
+bool st_study_read(struct st_study *study, st_batch_taker *take, void *context,
+                   struct st_error *err);
+
+/* For a model of one core: warns, once, if the batches are of several harts. */
+void st_study_check_hart(struct st_study *study, const struct st_batch *batch);
+
+/* Starts a table, in the study's format. False if it is not wanted. */
+bool st_study_table(struct st_study *study, struct st_sheet *sheet, const char *name,
+                    const struct st_column *columns, size_t column_count);
+
+/* Where an instruction is in the source. */
+#define ST_SOURCE_COLUMNS                                                                          \
+    {"function", "Function"}, {"file", NULL}, {"line", NULL}, {"reason", NULL},                    \
+    {                                                                                              \
+        NULL, "Source"                                                                             \
+    }
+
+/* Fills a column for the pc of that step of the code, and then those. */
+void st_study_add_source(const struct st_study *study, struct st_sheet *sheet, uint32_t step);
+
+struct symtrail_result st_study_look_up(const struct st_study *study, uint32_t step);
+
+/* In text, the line above the tables. */
+void st_study_put_heading(const struct st_study *study, struct st_buffer *out);
+
+/* Something to rank by its count. Ties go by address. */
+struct st_ranked {
+    uint64_t count;
+    uint64_t address;
+    uint32_t id;
+};
+
+typedef ST_VEC(struct st_ranked) st_ranking;
+
+/* Sorts, highest first, and keeps the top. */
+void st_study_rank(const struct st_study *study, st_ranking *ranking);
+
+/* Calls work(context, i) for each i below `count`, on the study's threads. */
+void st_study_share(const struct st_study *study, size_t count, void (*work)(void *, size_t),
+                    void *context);

@@ -1,0 +1,336 @@
+/* The summary of `trace mem`. */
+#include "io/plot.h"
+#include "tools/trace/models/accesses.h"
+#include "tools/trace/models/counters.h"
+#include "tools/trace/models/reuse.h"
+
+/* Distance 0, then 1, 2 to 3, 4 to 7 and so on. */
+#define DISTANCE_CLASSES 33
+#define MOST_NAMES_OF_A_LINE 3
+
+/* One instruction's addresses. Its stride is the one that it kept for longest. */
+struct walker {
+    uint64_t pc;
+    uint32_t step; /* the first of the code that it was seen as */
+    uint64_t count;
+    uint64_t steady; /* accesses whose stride was that of the one before */
+    uint64_t address;
+    uint64_t stride;
+    uint64_t run;
+    uint64_t best_stride;
+    uint64_t best_run;
+};
+
+struct variable {
+    const struct st_trace_symbol *symbol;
+    uint64_t counts[2];
+};
+
+struct locality {
+    struct st_study *study;
+    const struct st_access_filter *filter;
+    unsigned shift; /* from an address to its line */
+
+    uint64_t counts[2]; /* by enum st_access_op */
+    uint64_t device_count;
+    uint64_t line_uses;
+    uint64_t distances[DISTANCE_CLASSES];
+    struct st_reuse reuse;
+
+    ST_VEC(struct walker) walkers;
+    st_u64s walkers_by_step; /* one more than the index */
+    struct st_map walkers_by_pc;
+    ST_VEC(struct variable) variables;
+    struct st_map variables_by_symbol;
+};
+
+static bool note_stride(struct locality *locality, const struct st_batch *batch,
+                        const struct st_access *access)
+{
+    uint64_t *number = &locality->walkers_by_step.items[access->step];
+    if (*number == 0) {
+        uint64_t pc = batch->code->steps.items[access->step].pc;
+        *number = st_map_get(&locality->walkers_by_pc, pc);
+        if (*number == 0) {
+            *number = locality->walkers.count + 1;
+            if (!st_vec_push(&locality->walkers, (struct walker){.pc = pc, .step = access->step}) ||
+                !st_map_put(&locality->walkers_by_pc, pc, *number)) {
+                return false;
+            }
+        }
+    }
+
+    struct walker *walker = &locality->walkers.items[*number - 1];
+    uint64_t stride = access->address - walker->address;
+    bool is_steady = walker->count++ >= 2 && stride == walker->stride;
+    walker->steady += is_steady;
+    walker->run = is_steady ? walker->run + 1 : 0;
+    if (walker->run > walker->best_run) {
+        walker->best_run = walker->run;
+        walker->best_stride = stride;
+    }
+    walker->address = access->address;
+    walker->stride = stride;
+    return true;
+}
+
+static bool note_variable(struct locality *locality, const struct st_access *access)
+{
+    const struct st_trace_symbol *symbol =
+        st_trace_data_at(locality->study->program, access->address);
+    if (!symbol) {
+        return true;
+    }
+    uint64_t number = st_map_get(&locality->variables_by_symbol, (uintptr_t)symbol);
+    if (number == 0) {
+        number = locality->variables.count + 1;
+        if (!st_vec_push(&locality->variables, (struct variable){symbol}) ||
+            !st_map_put(&locality->variables_by_symbol, (uintptr_t)symbol, number)) {
+            return false;
+        }
+    }
+    locality->variables.items[number - 1].counts[access->op]++;
+    return true;
+}
+
+static bool note_lines(struct locality *locality, const struct st_access *access)
+{
+    uint64_t offset = access->address & ((1ULL << locality->shift) - 1);
+    for (uint64_t i = 0; i <= (offset + st_max(access->size, 1) - 1) >> locality->shift; i++) {
+        uint32_t distance;
+        struct st_used_line *line =
+            st_reuse_touch(&locality->reuse, (access->address >> locality->shift) + i, &distance);
+        if (!line) {
+            return false;
+        }
+        line->counts[access->op]++;
+        locality->line_uses++;
+        locality->distances[st_bit_width(distance)] += distance != ST_FIRST_USE;
+    }
+    return true;
+}
+
+static bool take_batch(void *context, const struct st_batch *batch, struct st_error *err)
+{
+    struct locality *locality = context;
+    bool ok = st_counters_cover(&locality->walkers_by_step, batch->code->steps.count);
+    for (size_t i = 0; ok && i < batch->access_count; i++) {
+        const struct st_access *access = &batch->accesses[i];
+        if (st_filter_passes(locality->filter, batch, access)) {
+            /* The two halves of an atomic operation are one step of its instruction. */
+            bool is_second = i > 0 && access->position == access[-1].position &&
+                             access->address == access[-1].address &&
+                             !locality->filter->omits[access[-1].op];
+            locality->counts[access->op]++;
+            locality->device_count += access->is_device;
+            ok = (is_second || note_stride(locality, batch, access)) &&
+                 note_variable(locality, access) && note_lines(locality, access);
+        }
+    }
+    return ok || st_fail_memory(err);
+}
+
+static void put_totals(const struct locality *locality, struct st_buffer *out)
+{
+    static const struct st_column columns[] = {
+        {"loads", "Loads"}, {"stores", "Stores"},       {"device_accesses", "To devices"},
+        {"lines", "Lines"}, {"line_size", "Line size"}, {"footprint", "Footprint"},
+    };
+    struct st_sheet sheet;
+    if (st_study_table(locality->study, &sheet, "totals", columns, ST_COUNT(columns))) {
+        st_sheet_count(&sheet, locality->counts[ST_LOAD]);
+        st_sheet_count(&sheet, locality->counts[ST_STORE]);
+        st_sheet_count(&sheet, locality->device_count);
+        st_sheet_count(&sheet, locality->reuse.lines.count);
+        st_sheet_size(&sheet, 1ULL << locality->shift);
+        st_sheet_size(&sheet, (uint64_t)locality->reuse.lines.count << locality->shift);
+        st_sheet_finish(&sheet, NULL, out);
+    }
+}
+
+static void add_names(struct st_sheet *sheet, const struct locality *locality, uint64_t start)
+{
+    struct st_buffer names = {0};
+    size_t count = 0;
+    for (uint64_t at = 0; at < 1ULL << locality->shift && count <= MOST_NAMES_OF_A_LINE; at++) {
+        const struct st_trace_symbol *symbol =
+            st_trace_data_at(locality->study->program, start + at);
+        if (symbol) {
+            st_put(&names, count ? ", " : "");
+            st_put(&names, count++ < MOST_NAMES_OF_A_LINE ? symbol->name : "...");
+            if (symbol->start < start && at == 0) {
+                st_put_format(&names, "+0x%jx", (uintmax_t)(start - symbol->start));
+            }
+            at = st_max(at, symbol->end - 1 - start);
+        }
+    }
+    st_sheet_take_text(sheet, &names);
+}
+
+static void add_counts(struct st_sheet *sheet, const uint64_t counts[2], uint64_t whole)
+{
+    st_sheet_count(sheet, counts[ST_LOAD]);
+    st_sheet_count(sheet, counts[ST_STORE]);
+    st_sheet_percent(sheet, counts[ST_LOAD] + counts[ST_STORE], whole);
+}
+
+static void put_lines(const struct locality *locality, st_ranking *ranking, struct st_buffer *out)
+{
+    static const struct st_column columns[] = {
+        {"loads", "Loads"},     {"stores", "Stores"},       {"percent", "Share"},
+        {"address", "Address"}, {"variables", "Variables"},
+    };
+    struct st_sheet sheet;
+    if (!st_study_table(locality->study, &sheet, "lines", columns, ST_COUNT(columns))) {
+        return;
+    }
+    ranking->count = 0;
+    for (uint32_t i = 0; i < locality->reuse.lines.count; i++) {
+        const struct st_used_line *line = &locality->reuse.lines.items[i];
+        struct st_ranked ranked = {line->counts[0] + line->counts[1], line->line << locality->shift,
+                                   i};
+        out->failed |= !st_vec_push(ranking, ranked);
+    }
+    st_study_rank(locality->study, ranking);
+    ST_VEC_EACH (ranked, ranking) {
+        add_counts(&sheet, locality->reuse.lines.items[ranked->id].counts, locality->line_uses);
+        st_sheet_address(&sheet, ranked->address);
+        add_names(&sheet, locality, ranked->address);
+    }
+    st_sheet_finish(&sheet, "Hottest lines", out);
+}
+
+static void put_variables(const struct locality *locality, st_ranking *ranking,
+                          struct st_buffer *out)
+{
+    static const struct st_column columns[] = {
+        {"loads", "Loads"}, {"stores", "Stores"},   {"percent", "Share"},
+        {"size", "Size"},   {"symbol", "Variable"},
+    };
+    struct st_sheet sheet;
+    if (!st_study_table(locality->study, &sheet, "variables", columns, ST_COUNT(columns))) {
+        return;
+    }
+    ranking->count = 0;
+    for (uint32_t i = 0; i < locality->variables.count; i++) {
+        const struct variable *each = &locality->variables.items[i];
+        struct st_ranked ranked = {each->counts[0] + each->counts[1], each->symbol->start, i};
+        out->failed |= !st_vec_push(ranking, ranked);
+    }
+    st_study_rank(locality->study, ranking);
+    ST_VEC_EACH (ranked, ranking) {
+        const struct variable *each = &locality->variables.items[ranked->id];
+        add_counts(&sheet, each->counts, locality->counts[ST_LOAD] + locality->counts[ST_STORE]);
+        st_sheet_size(&sheet, each->symbol->end - each->symbol->start);
+        st_sheet_text(&sheet, each->symbol->name);
+    }
+    st_sheet_finish(&sheet, "Hottest variables", out);
+}
+
+static void put_strides(const struct locality *locality, st_ranking *ranking, struct st_buffer *out)
+{
+    static const struct st_column columns[] = {
+        {"count", "Count"}, {"stride", "Stride"}, {"steady_percent", "Steady"},
+        {"pc", "PC"},       ST_SOURCE_COLUMNS,
+    };
+    struct st_sheet sheet;
+    if (!st_study_table(locality->study, &sheet, "strides", columns, ST_COUNT(columns))) {
+        return;
+    }
+    ranking->count = 0;
+    for (uint32_t i = 0; i < locality->walkers.count; i++) {
+        const struct walker *walker = &locality->walkers.items[i];
+        out->failed |= !st_vec_push(ranking, (struct st_ranked){walker->count, walker->pc, i});
+    }
+    st_study_rank(locality->study, ranking);
+    ST_VEC_EACH (ranked, ranking) {
+        const struct walker *walker = &locality->walkers.items[ranked->id];
+        st_sheet_count(&sheet, walker->count);
+        if (walker->best_run) {
+            st_sheet_signed(&sheet, (int64_t)walker->best_stride);
+        } else {
+            st_sheet_text(&sheet, NULL);
+        }
+        st_sheet_percent(&sheet, walker->steady, walker->count - st_min(walker->count, 2));
+        st_study_add_source(locality->study, &sheet, walker->step);
+    }
+    st_sheet_finish(&sheet, "Strides of the busiest instructions", out);
+}
+
+static unsigned class_count(const struct locality *locality)
+{
+    unsigned count = DISTANCE_CLASSES;
+    while (count > 0 && locality->distances[count - 1] == 0) {
+        count--;
+    }
+    return count;
+}
+
+static void put_reuse(const struct locality *locality, struct st_buffer *out)
+{
+    static const struct st_column columns[] = {
+        {"from", "From"},        {"to", "To"},
+        {"count", "Count"},      {"percent", "Share"},
+        {"cache_size", "Cache"}, {"hit_percent", "Hits"},
+    };
+    struct st_sheet sheet;
+    if (!st_study_table(locality->study, &sheet, "reuse", columns, ST_COUNT(columns))) {
+        return;
+    }
+    uint64_t hits = 0;
+    for (unsigned i = 0; i < class_count(locality); i++) {
+        hits += locality->distances[i];
+        st_sheet_count(&sheet, (1ULL << i) / 2);
+        st_sheet_count(&sheet, (1ULL << i) - 1);
+        st_sheet_count(&sheet, locality->distances[i]);
+        st_sheet_percent(&sheet, locality->distances[i], locality->line_uses);
+        st_sheet_size(&sheet, 1ULL << (i + locality->shift));
+        st_sheet_percent(&sheet, hits, locality->line_uses);
+    }
+    st_sheet_finish(&sheet,
+                    "Reuse distance in lines, and the hits of a fully associative LRU cache", out);
+}
+
+static void put_plot(const struct locality *locality, struct st_buffer *out)
+{
+    struct st_chart chart = {"Misses by reuse distance", "Size", "Misses (%)", st_put_size};
+    struct st_arena arena;
+    st_arena_init(&arena);
+    uint64_t misses = locality->line_uses;
+    for (unsigned i = 0; i < st_max(class_count(locality), 1); i++) {
+        misses -= locality->distances[i];
+        st_chart_add(&chart, &arena, st_slice_of("fully associative, lru"),
+                     1ULL << (i + locality->shift),
+                     100 * (double)misses / (double)st_max(locality->line_uses, 1));
+    }
+    st_plot_finish(&chart, 1, out);
+    st_arena_free(&arena);
+}
+
+bool st_report_locality(struct st_study *study, const struct st_access_filter *filter,
+                        uint32_t line_size, struct st_buffer *out, struct st_error *err)
+{
+    struct locality locality = {study, filter, st_bit_width(line_size) - 1};
+    st_ranking ranking = {0};
+    bool ok = st_study_require(study, false, true, err) &&
+              st_study_read(study, take_batch, &locality, err);
+    if (ok && study->format == ST_STUDY_SVG) {
+        put_plot(&locality, out);
+    } else if (ok) {
+        st_study_put_heading(study, out);
+        put_totals(&locality, out);
+        put_lines(&locality, &ranking, out);
+        put_variables(&locality, &ranking, out);
+        put_strides(&locality, &ranking, out);
+        put_reuse(&locality, out);
+    }
+
+    st_vec_free(&ranking);
+    st_reuse_free(&locality.reuse);
+    st_vec_free(&locality.walkers);
+    st_vec_free(&locality.walkers_by_step);
+    st_map_free(&locality.walkers_by_pc);
+    st_vec_free(&locality.variables);
+    st_map_free(&locality.variables_by_symbol);
+    return ok;
+}

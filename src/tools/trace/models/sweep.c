@@ -1,0 +1,119 @@
+#include "tools/trace/models/sweep.h"
+
+#include "base/buffer.h"
+#include "base/scan.h"
+
+static bool parse_number(struct st_slice text, uint64_t *number)
+{
+    static const char *const units[][3] = {{"", "b", ""}, {"k", "kb", "kib"}, {"m", "mb", "mib"}};
+    if (!st_scan_decimal(&text, number) || *number > UINT32_MAX) {
+        return false;
+    }
+    for (size_t i = 0; i < ST_COUNT(units) * ST_COUNT(units[0]); i++) {
+        if (st_is_word(text, units[i / 3][i % 3])) {
+            *number <<= 10 * (i / 3);
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool fail_value(const struct st_sweep_field *field, struct st_slice text,
+                       struct st_error *err)
+{
+    struct st_buffer choices = {0};
+    if (field->highest) {
+        st_put_format(&choices, "%s from %ju to %ju",
+                      field->is_power_of_two ? "a power of two" : "a number",
+                      (uintmax_t)field->lowest, (uintmax_t)field->highest);
+    }
+    for (const char *const *word = field->words; word && *word; word++) {
+        const char *joint = word[1] ? ", " : " or ";
+        st_put_format(&choices, "%s%s", choices.bytes.count ? joint : "", *word);
+    }
+    const char *list = st_buffer_string(&choices);
+    st_error_set(err, EINVAL, "the %s must be %s, not '%.*s'", field->name, list ? list : "valid",
+                 (int)st_min(text.length, 100), text.text);
+    st_buffer_free(&choices);
+    return false;
+}
+
+static bool add_values(const struct st_sweep_field *field, struct st_slice text, st_u64s *values,
+                       struct st_error *err)
+{
+    for (size_t i = 0; field->words && field->words[i]; i++) {
+        if (st_is_word(text, field->words[i])) {
+            return st_vec_push(values, i) || st_fail_memory(err);
+        }
+    }
+
+    struct st_slice from = text;
+    struct st_slice to = text;
+    const char *dots = memmem(text.text, text.length, "..", 2);
+    if (dots) {
+        from.length = (size_t)(dots - text.text);
+        st_scan_drop(&to, from.length + 2);
+    }
+    uint64_t value;
+    uint64_t last;
+    if (!field->highest || !parse_number(from, &value) || !parse_number(to, &last) ||
+        value < field->lowest || value > last || last > field->highest ||
+        (field->is_power_of_two && (value & (value - 1)))) {
+        return fail_value(field, text, err);
+    }
+    for (; value <= last; value = value ? value * 2 : 1) {
+        if (!st_vec_push(values, value)) {
+            return st_fail_memory(err);
+        }
+    }
+    return true;
+}
+
+static bool parse_field(const struct st_sweep_field *field, struct st_slice text, st_u64s *values,
+                        struct st_error *err)
+{
+    values->count = 0;
+    if (text.length == 0) {
+        return st_vec_push(values, field->usual) || st_fail_memory(err);
+    }
+    while (text.length > 0) {
+        if (!add_values(field, st_slice_trim(st_scan_until(&text, ',')), values, err)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Repeats the settings from `first` on, once for each value of one more field. */
+static bool multiply(st_settings_list *out, size_t first, size_t field, const st_u64s *values,
+                     struct st_error *err)
+{
+    size_t count = out->count - first;
+    if (first + count * values->count > ST_MOST_SETTINGS) {
+        return st_fail(err, "that makes more than %d settings", ST_MOST_SETTINGS);
+    }
+    if (!st_vec_reserve(out, count * values->count)) {
+        return st_fail_memory(err);
+    }
+    out->count = first + count * values->count;
+    for (size_t i = 0; i < count * values->count; i++) {
+        out->items[first + i] = out->items[first + i % count];
+        out->items[first + i].values[field] = values->items[i / count];
+    }
+    return true;
+}
+
+bool st_sweep_expand(const char *text, const struct st_sweep_field *fields, size_t field_count,
+                     st_settings_list *out, struct st_error *err)
+{
+    struct st_slice rest = st_slice_of(text);
+    size_t first = out->count;
+    st_u64s values = {0};
+    bool ok = st_vec_push(out, (struct st_setting){0}) || st_fail_memory(err);
+    for (size_t i = 0; ok && i < field_count; i++) {
+        ok = parse_field(&fields[i], st_scan_until(&rest, ':'), &values, err) &&
+             multiply(out, first, i, &values, err);
+    }
+    st_vec_free(&values);
+    return ok && (rest.length == 0 || st_fail(err, "'%s' is one field too many", rest.text));
+}

@@ -1,0 +1,78 @@
+/* Reading a trace of any format, told by its content, in constant memory. One thread at a time. */
+#pragma once
+
+#include "base/error.h"
+#include "tools/trace/batch.h"
+#include "tools/trace/fields.h"
+
+struct st_trace_program; /* tools/trace/program.h */
+struct st_trace_reader;
+
+struct st_trace_options {
+    bool wants_accesses; /* each of these costs time */
+    bool wants_writes;
+    bool wants_all_state; /* among the writes; see batch.h */
+    unsigned xlen;        /* 32 or 64; 0 to take it from the trace or the program */
+    unsigned jobs;        /* 0 for one per processor */
+    const char *format;   /* NULL to tell it from the content */
+
+    /* These leave instructions out; the rest keep their indices. */
+    bool has_hart;
+    uint32_t hart;
+    uint64_t first_index;
+    uint64_t end_index; /* the first that is not wanted, where reading stops; 0 for none */
+
+    /* Optional. It gives the bits that a log lacks, and each new block is checked against it. */
+    struct st_trace_program *program;
+    bool may_misfetch; /* it is of a core under test; see tools/trace/witness.h */
+    const struct st_warner *warner;
+};
+
+/* What is known so far. The first three members are valid once the reader is open. */
+struct st_trace_facts {
+    const char *name;   /* of the input, for messages */
+    const char *format; /* "symtrail", "nemu", "spike", "qemu", "ibex" or "riscv-dv" */
+    unsigned xlen;
+
+    bool lacks_bits;       /* neither the trace nor the program has any */
+    bool has_unknown_bits; /* bits of 0 stand for unknown ones, and not for `unimp` */
+    bool has_accesses;
+    bool has_writes;
+    bool has_wide_floats;  /* it gives all 64 bits of an f register, a single's NaN box included */
+    bool has_traps;        /* it tells of each trap */
+    bool has_whole_blocks; /* it tells where each began, and not how far one got that was left */
+    bool has_gaps;         /* it leaves instructions out, so a jump in pc proves nothing */
+
+    unsigned unread_fields; /* a set of enum st_trace_field: it has them, and no batch does */
+
+    uint64_t count;        /* instructions read */
+    uint64_t stated_count; /* what the log itself says, or 0 */
+    const char *verdict;   /* how the log says that the run ended, or NULL */
+    bool has_failed;       /* that verdict is a failure */
+    bool is_cut;           /* its end was read, and shows that the run may have gone on */
+};
+
+/* The name of each format in turn, then NULL. */
+const char *st_trace_format_name(size_t number);
+
+/* `path` may be "-", a pipe, or compressed. It and the options' pointers outlive the reader. */
+struct st_trace_reader *st_trace_open(const char *path, const struct st_trace_options *options,
+                                      struct st_error *err);
+void st_trace_close(struct st_trace_reader *reader);
+
+enum st_trace_status {
+    ST_TRACE_BATCH,
+    ST_TRACE_END, /* warnings on the trace as a whole have been given */
+    ST_TRACE_FAILED,
+};
+
+enum st_trace_status st_trace_next(struct st_trace_reader *reader, struct st_batch *batch,
+                                   struct st_error *err);
+
+/* Takes wants_accesses back, for good. Some later batches may still have accesses. */
+void st_trace_drop_accesses(struct st_trace_reader *reader);
+
+const struct st_trace_facts *st_trace_facts(const struct st_trace_reader *reader);
+
+/* It lasts until the reader is closed. */
+const struct st_code *st_trace_code(const struct st_trace_reader *reader);

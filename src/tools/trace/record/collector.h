@@ -1,0 +1,26 @@
+/* Turning the plugin's events into a trace file. */
+#pragma once
+
+#include "tools/trace/file/writer.h"
+#include "tools/trace/record/protocol.h"
+
+struct st_collector;
+
+/* `limit` counts instructions. The memory and the writer outlive it. NULL when memory is out. */
+struct st_collector *st_collector_new(struct st_shared *shared, struct st_trace_writer *writer,
+                                      unsigned xlen, uint64_t limit);
+void st_collector_free(struct st_collector *collector);
+
+/* Takes the next buffer that was handed over. False if there is none, or after a failure. */
+bool st_collector_take(struct st_collector *collector);
+
+/* Once QEMU has ended: takes all that is left, the buffers that were being filled too. */
+void st_collector_finish(struct st_collector *collector);
+
+uint64_t st_collector_count(const struct st_collector *collector);
+
+/* Whether it takes no more: the limit is reached, or it or the writer has failed. */
+bool st_collector_has_stopped(const struct st_collector *collector);
+
+/* False if it has failed. The writer tells of its own failure. */
+bool st_collector_check(const struct st_collector *collector, struct st_error *err);

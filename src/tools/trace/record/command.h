@@ -1,0 +1,20 @@
+/* QEMU's command line for a recording. */
+#pragma once
+
+#include "base/vec.h"
+#include "tools/trace/record/guest.h"
+#include "tools/trace/record/record.h"
+
+/* Its words are its own, and end with NULL. A zeroed one is empty. */
+struct st_qemu_command {
+    ST_VEC(char *) words;
+    bool failed;
+};
+
+/* False when memory is out. */
+bool st_qemu_command_make(struct st_qemu_command *command, const struct st_record_options *options,
+                          const struct st_guest *guest);
+void st_qemu_command_free(struct st_qemu_command *command);
+
+/* Asks the command's QEMU for its ST_QEMU_RELEASE; 0 if it does not tell. */
+uint32_t st_qemu_release(const struct st_qemu_command *command);

@@ -1,0 +1,312 @@
+#include "tools/trace/record/record.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <termios.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/buffer.h"
+#include "target/child.h"
+#include "target/signals.h"
+#include "tools/trace/record/collector.h"
+#include "tools/trace/record/command.h"
+
+/* The plugin is built in, so that no copy of the program can lack it or find a stale one. */
+extern const char st_qemu_plugin[], st_qemu_plugin_end[];
+__asm__(".pushsection .rodata\n"
+        "st_qemu_plugin: .incbin \"" ST_QEMU_PLUGIN "\"\n"
+        "st_qemu_plugin_end:\n"
+        ".popsection");
+
+static sem_t *signal_news;
+static volatile sig_atomic_t was_interrupted;
+
+struct session {
+    const struct st_record_options *options;
+    struct st_guest guest;
+    struct st_qemu_command command;
+    int fds[ST_QEMU_FD_COUNT];
+    struct st_shared *shared;
+    struct st_trace_writer *writer;
+    struct st_collector *collector;
+    sigset_t caught;
+    struct sigaction actions_before[NSIG];
+};
+
+/* What QEMU changes about the standard descriptors, and cannot put back when it is killed. */
+struct console {
+    bool is_terminal;
+    struct termios terminal;
+    int flags[2];
+};
+
+static void save_console(struct console *console)
+{
+    console->is_terminal =
+        tcgetpgrp(STDIN_FILENO) == getpgrp() && tcgetattr(STDIN_FILENO, &console->terminal) == 0;
+    for (int fd = STDIN_FILENO; fd <= STDOUT_FILENO; fd++) {
+        console->flags[fd] = fcntl(fd, F_GETFL);
+    }
+}
+
+static void restore_console(const struct console *console)
+{
+    if (console->is_terminal) {
+        tcsetattr(STDIN_FILENO, TCSANOW, &console->terminal);
+    }
+    for (int fd = STDIN_FILENO; fd <= STDOUT_FILENO; fd++) {
+        fcntl(fd, F_SETFL, console->flags[fd]);
+    }
+}
+
+static void on_signal(int number)
+{
+    int saved = errno;
+    if (number != SIGCHLD) {
+        was_interrupted = true;
+    }
+    sem_post(signal_news);
+    errno = saved;
+}
+
+/* The wait for the plugin is on a semaphore, which a handler can post and a signalfd cannot. */
+static void catch_signals(struct session *session)
+{
+    signal_news = &session->shared->news;
+    was_interrupted = false;
+    st_ending_signals(&session->caught);
+    sigaddset(&session->caught, SIGCHLD);
+    struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
+    for (int number = 1; number < NSIG; number++) {
+        if (sigismember(&session->caught, number) == 1) {
+            sigaction(number, &action, &session->actions_before[number]);
+        }
+    }
+}
+
+static void release_signals(const struct session *session)
+{
+    for (int number = 1; number < NSIG; number++) {
+        if (sigismember(&session->caught, number) == 1) {
+            sigaction(number, &session->actions_before[number], NULL);
+        }
+    }
+}
+
+static bool make_memory(struct session *session, struct st_error *err)
+{
+    int memory = session->fds[ST_QEMU_MEMORY_FD] = memfd_create("symtrail-events", MFD_CLOEXEC);
+    int plugin = session->fds[ST_QEMU_PLUGIN_FD] = memfd_create("symtrail-plugin", MFD_CLOEXEC);
+    void *shared = MAP_FAILED;
+    if (memory >= 0 && plugin >= 0 && ftruncate(memory, sizeof *session->shared) == 0) {
+        shared = mmap(NULL, sizeof *session->shared, PROT_READ | PROT_WRITE,
+                      MAP_SHARED | MAP_NORESERVE, memory, 0);
+    }
+    if (shared == MAP_FAILED) {
+        return st_fail_errno(err, "cannot make memory to share with QEMU");
+    }
+
+    madvise(shared, sizeof *session->shared, MADV_DONTDUMP);
+    session->shared = shared;
+    session->shared->has_limit = session->options->limit != 0;
+    session->shared->qemu_release = st_qemu_release(&session->command);
+    sem_init(&session->shared->news, true, 0);
+    return st_write_all(plugin, st_qemu_plugin, (size_t)(st_qemu_plugin_end - st_qemu_plugin), err);
+}
+
+static bool prepare(struct session *session, struct st_error *err)
+{
+    const struct st_record_options *options = session->options;
+    struct st_guest *guest = &session->guest;
+    if (!st_guest_inspect(options->command[0], guest, err)) {
+        return false;
+    }
+    if (options->mode != ST_RECORD_AUTO) {
+        guest->is_bare = options->mode == ST_RECORD_BARE;
+    }
+    if (options->harts && !guest->is_bare) {
+        return st_fail(err, "%s: a Linux program has threads, and no harts to set",
+                       options->command[0]);
+    }
+    return (st_qemu_command_make(&session->command, options, guest) || st_fail_memory(err)) &&
+           make_memory(session, err);
+}
+
+static bool has_exited(pid_t qemu)
+{
+    siginfo_t info = {0};
+    return waitid(P_PID, (id_t)qemu, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0;
+}
+
+/* Waits for news from the plugin, or a signal. False after a second without. */
+static bool wait_for_news(struct st_shared *shared)
+{
+    struct timespec deadline = {0};
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec++;
+    return sem_timedwait(&shared->news, &deadline) == 0 || errno != ETIMEDOUT;
+}
+
+/* The file is opened only now, so that a QEMU that cannot start leaves an older one alone. */
+static bool start_collecting(struct session *session, struct st_error *err)
+{
+    const struct st_record_options *options = session->options;
+    unsigned xlen = session->guest.xlen;
+    session->writer = st_trace_writer_open(options->output_path, xlen, ST_FILE_HAS_ACCESSES, err);
+    if (!session->writer) {
+        return false;
+    }
+
+    if (session->guest.is_bare) { /* otherwise the plugin finds the files */
+        st_trace_writer_note_load(session->writer, options->command[0], session->guest.load_addr);
+    }
+    session->collector = st_collector_new(session->shared, session->writer, xlen,
+                                          options->limit ? options->limit : UINT64_MAX);
+    return session->collector || st_fail_memory(err);
+}
+
+static bool has_run_code(const struct session *session)
+{
+    return session->shared->defined_size > 0;
+}
+
+/* Collects until QEMU exits or must be stopped. */
+static bool follow(struct session *session, pid_t qemu, struct st_error *err)
+{
+    for (bool is_over = false; !is_over;) {
+        bool is_idle = !wait_for_news(session->shared);
+        is_over = was_interrupted || session->shared->state > ST_PLUGIN_RUNNING || has_exited(qemu);
+        if (!has_run_code(session)) {
+            continue;
+        }
+        if (!session->collector && !start_collecting(session, err)) {
+            return false;
+        }
+
+        while (!was_interrupted && st_collector_take(session->collector)) {
+        }
+        if (is_idle) {
+            st_trace_writer_flush(session->writer);
+        }
+        is_over |= st_collector_has_stopped(session->collector);
+    }
+    return true;
+}
+
+static bool run_qemu(struct session *session, int *status, struct st_error *err)
+{
+    struct console console;
+    save_console(&console);
+    catch_signals(session);
+
+    const char *const *words = (const char *const *)session->command.words.items;
+    pid_t qemu = st_child_start_in_front(words, session->fds, ST_QEMU_FD_COUNT, err);
+    bool ok = qemu > 0 && follow(session, qemu, err);
+    if (qemu > 0) {
+        *status = st_child_finish(qemu);
+        restore_console(&console);
+    } else if (err->code == ENOENT && !session->options->qemu) {
+        st_fail_as(err, ENOENT, "%s was not found; Debian and Ubuntu have it in %s", words[0],
+                   session->guest.is_bare ? "qemu-system-misc" : "qemu-user");
+    }
+    return ok;
+}
+
+static bool check_plugin(const struct session *session, struct st_error *err)
+{
+    const char *qemu = session->command.words.items[0];
+    switch (atomic_load(&session->shared->state)) {
+    case ST_PLUGIN_TOO_MANY_HARTS:
+        return st_fail(err, "the trace stops early: more than %d threads ran at once",
+                       ST_MAX_HARTS);
+    case ST_PLUGIN_TOO_MUCH_CODE:
+        return st_fail(err, "the trace stops early: the program ran too much distinct code");
+    case ST_PLUGIN_HARTS_ARE_MIXED:
+        return st_fail(err,
+                       "from 10.0, QEMU does not tell a plugin which hart runs when they share a "
+                       "thread; leave out -icount and thread=single, or use one hart");
+    case ST_PLUGIN_RUNNING:
+        return session->collector ||
+               st_fail(err, "%s ended before it ran %s", qemu, session->options->command[0]);
+    default:
+        return st_fail(err,
+                       "%s ended before it loaded the plugin, which needs QEMU 7.2 to 11.1, built "
+                       "with plugins and not static",
+                       qemu);
+    }
+}
+
+/* Returns whether the run failed. */
+static bool judge(const struct session *session, int status, struct st_recording *recording)
+{
+    char *words = recording->verdict;
+    size_t room = sizeof recording->verdict;
+    if (recording->count == session->options->limit && recording->count) {
+        (void)snprintf(words, room, "stopped at the limit");
+    } else if (was_interrupted) {
+        (void)snprintf(words, room, "interrupted");
+    } else if (WIFSIGNALED(status)) {
+        (void)snprintf(words, room, "ended by signal %d (%s)", WTERMSIG(status),
+                       strsignal(WTERMSIG(status)));
+        return true;
+    } else {
+        (void)snprintf(words, room, "exited with status %d", WEXITSTATUS(status));
+        return WEXITSTATUS(status) != 0;
+    }
+    return false;
+}
+
+static bool conclude(struct session *session, int status, struct st_recording *recording,
+                     struct st_error *err)
+{
+    if (session->collector) {
+        st_collector_finish(session->collector);
+        recording->count = st_collector_count(session->collector);
+    }
+    if (!check_plugin(session, err) || !st_collector_check(session->collector, err)) {
+        return false;
+    }
+
+    bool has_failed = judge(session, status, recording);
+    st_trace_writer_note_verdict(session->writer, recording->verdict, has_failed);
+    uint64_t lost = session->shared->lost_accesses;
+    if (lost) {
+        st_warn(session->options->warner,
+                "%" PRIu64 " accesses of very long vector instructions were left out", lost);
+    }
+    return true;
+}
+
+bool st_record(const struct st_record_options *options, struct st_recording *recording,
+               struct st_error *err)
+{
+    struct session session = {
+        .options = options,
+        .fds = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, -1, -1},
+    };
+    int status = 0;
+    *recording = (struct st_recording){0};
+    bool ok = prepare(&session, err) && run_qemu(&session, &status, err) &&
+              conclude(&session, status, recording, err);
+
+    struct st_error closing;
+    if (session.writer && !st_trace_writer_close(session.writer, &closing) && ok) {
+        *err = closing;
+        ok = false;
+    }
+    release_signals(&session);
+    st_collector_free(session.collector);
+    if (session.shared) {
+        munmap(session.shared, sizeof *session.shared);
+    }
+    for (int i = ST_QEMU_MEMORY_FD; i < ST_QEMU_FD_COUNT && session.fds[i] >= 0; i++) {
+        close(session.fds[i]);
+    }
+    st_qemu_command_free(&session.command);
+    return ok;
+}
