@@ -135,3 +135,21 @@ void st_buffer_free(struct st_buffer *out)
     st_vec_free(&out->bytes);
     out->failed = false;
 }
+
+void st_put_count(struct st_buffer *out, uint64_t count)
+{
+    uint64_t scale = 1;
+    while (count / scale >= 1000) {
+        scale *= 1000;
+    }
+    st_put_decimal(out, count / scale);
+    while ((scale /= 1000)) {
+        st_put_format(out, ",%03u", (unsigned)(count / scale % 1000));
+    }
+}
+
+void st_put_counted(struct st_buffer *out, uint64_t count, const char *noun)
+{
+    st_put_count(out, count);
+    st_put_format(out, " %s%s", noun, st_plural(count));
+}

@@ -68,6 +68,12 @@ ST_INLINE const char *st_plural(uint64_t count)
     return count == 1 ? "" : "s";
 }
 
+/* With commas between thousands. */
+void st_put_count(struct st_buffer *out, uint64_t count);
+
+/* Likewise with a noun, which is given in the singular: "1 root", "1,024 roots". */
+void st_put_counted(struct st_buffer *out, uint64_t count, const char *noun);
+
 /* For output that is not on a hot path. */
 void st_put_format(struct st_buffer *out, const char *format, ...) ST_PRINTF(2);
 
@@ -87,6 +93,12 @@ ST_INLINE void st_buffer_clear(struct st_buffer *out)
 /* Writes all of the content and empties the buffer. */
 bool st_buffer_flush(struct st_buffer *out, int fd, struct st_error *err);
 void st_buffer_free(struct st_buffer *out);
+
+/* Writes the buffer out if it has grown large, so that memory does not follow the output's size. */
+ST_INLINE bool st_spill(struct st_buffer *out, int fd, struct st_error *err)
+{
+    return out->bytes.count < 256 * ST_KIB || st_buffer_flush(out, fd, err);
+}
 
 /* Writes all of the bytes, waiting if the descriptor does not block. */
 bool st_write_all(int fd, const void *bytes, size_t size, struct st_error *err);

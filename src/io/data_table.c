@@ -1,7 +1,6 @@
 #include "io/data_table.h"
 
 #include "io/escape.h"
-#include "profile_data/writing.h"
 
 static void end_cell(struct st_sheet *sheet, bool is_number)
 {

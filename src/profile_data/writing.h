@@ -3,19 +3,7 @@
 
 #include "profile_data/profile.h"
 
-/* Writes the buffer out if it has grown large, so that memory does not follow the output's size. */
-ST_INLINE bool st_spill(struct st_buffer *out, int fd, struct st_error *err)
-{
-    return out->bytes.count < 256 * ST_KIB || st_buffer_flush(out, fd, err);
-}
-
-/* With commas between thousands. */
-void st_put_count(struct st_buffer *out, uint64_t count);
-
-/* Likewise with a noun, which is given in the singular: "1 root", "1,024 roots". */
-void st_put_counted(struct st_buffer *out, uint64_t count, const char *noun);
-
-/* Likewise with the profile's unit. */
+/* A count with the profile's unit. */
 void st_put_profile_count(struct st_buffer *out, const struct st_profile *profile, uint64_t count);
 
 ST_INLINE double st_percent(uint64_t count, const struct st_profile *profile)

@@ -3,7 +3,6 @@
 
 #include "cli/cli.h"
 #include "cli/command.h"
-#include "profile_data/writing.h"
 
 #define COMMAND "trace record"
 #define MOST_HARTS 512 /* on QEMU's virt machine */

@@ -1,7 +1,6 @@
 #include "tools/trace/show.h"
 
 #include "io/escape.h"
-#include "profile_data/writing.h"
 #include "tools/trace/ring.h"
 
 #define LINES_AT_ONCE 16384

@@ -4,7 +4,6 @@
 
 #include "tools/async/output/wording.h"
 #include "io/escape.h"
-#include "profile_data/writing.h"
 
 /* Deeper rows give their depth as a number, so that output grows no faster than the tree. */
 #define MOST_INDENTS 48

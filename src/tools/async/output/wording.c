@@ -1,7 +1,6 @@
 #include "tools/async/output/wording.h"
 
 #include "base/scan.h"
-#include "profile_data/writing.h"
 
 const char *st_async_kind_name(const struct st_async_node *node)
 {

@@ -2,7 +2,7 @@
 
 #include "io/escape.h"
 #include "base/scan.h"
-#include "profile_data/writing.h"
+#include "profile_data/profile.h"
 #include "tools/trace/calls/tally.h"
 
 #define SHOWN_CALLERS 3

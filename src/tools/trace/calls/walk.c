@@ -1,7 +1,6 @@
 #include "tools/trace/calls/walk.h"
 
 #include "io/escape.h"
-#include "profile_data/writing.h"
 #include "tools/trace/calls/window.h"
 
 /* Addresses tell threads apart, and cost as much as all the rest. They get this long to be of use.

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "io/escape.h"
-#include "profile_data/writing.h"
 #include "arch/riscv/registers.h"
 #include "tools/trace/program.h"
 

@@ -1,6 +1,5 @@
 /* The list of `trace mem`. What depends only on the instruction is spelled once. */
 #include "io/escape.h"
-#include "profile_data/writing.h"
 #include "tools/trace/listing.h"
 #include "tools/trace/models/accesses.h"
 #include "tools/trace/models/counters.h"

@@ -4,7 +4,6 @@
 
 #include "io/escape.h"
 #include "base/parallel.h"
-#include "profile_data/writing.h"
 
 bool st_study_require(const struct st_study *study, bool bits, bool accesses, struct st_error *err)
 {

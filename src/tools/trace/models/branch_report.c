@@ -1,6 +1,5 @@
 /* What `trace branch` prints. */
 #include "io/plot.h"
-#include "profile_data/writing.h"
 #include "tools/trace/models/branches.h"
 
 /* As the flag spells it. A plot's series leaves out the first field, which is on its axis. */
