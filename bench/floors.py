@@ -16,7 +16,7 @@ PHASES = {
     "inflating": r"isal|decode_huffman|adler32",
     "line tables": r"st_line_",
     "symbols": r"st_module_symbols|load_symbols",
-    "tables": r"st_draft_|st_spots_|st_cover_",
+    "tables": r"st_builder_|st_sparse_|st_cu_map_",
     "entries": r"st_dwarf_",
     "names": r"st_resolve_",
     "lookups": r"st_lookup_block",

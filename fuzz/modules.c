@@ -1,13 +1,13 @@
 /* Targets whose input is a program or a file of symbols. */
-#include "tools/async/tracing/machine_code.h"
-#include "print/result.h"
 #include "arch/riscv/decode.h"
 #include "arch/riscv/disassemble.h"
-#include "symbolize/file_source.h"
 #include "locate/identity.h"
 #include "module/index.h"
+#include "print/result.h"
+#include "symbolize/file_source.h"
 #include "symbolize/variables.h"
 #include "target.h"
+#include "tools/async/tracing/machine_code.h"
 #include "unwind/unwind.h"
 
 #define SAMPLES 192

@@ -2,12 +2,12 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "tools/async/gdb/link.h"
-#include "tools/async/guest/machine.h"
 #include "base/scan.h"
-#include "tools/profile/records.h"
 #include "target.h"
 #include "target/gdb/riscv_stub.h"
+#include "tools/async/gdb/link.h"
+#include "tools/async/guest/machine.h"
+#include "tools/profile/records.h"
 
 #define MOST_BYTES (32 * ST_KIB) /* they all wait in the socket */
 
@@ -133,7 +133,7 @@ static void put_message(struct st_buffer *out, struct st_slice line)
 /* Only the answers: a request may name any process to stop, and any file to write. */
 static void talk_to_script(int fd)
 {
-    struct st_gdb_link link = {fd, EM_RISCV, .has_target = true};
+    struct st_script_link link = {fd, EM_RISCV, .has_target = true};
     struct st_debuggee debuggee = st_gdb_debuggee(&link);
     struct st_machine machine = {&debuggee, 64};
     st_harts harts = {0};
@@ -147,7 +147,7 @@ static void talk_to_script(int fd)
     }
     st_vec_free(&harts);
     st_machine_free(&machine);
-    st_gdb_link_free(&link);
+    st_script_link_free(&link);
     close(fd);
 }
 

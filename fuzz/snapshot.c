@@ -6,11 +6,11 @@
  */
 #include <glob.h>
 
-#include "tools/async/mapped.h"
-#include "tools/async/output/view.h"
 #include "base/map.h"
 #include "target.h"
 #include "target/core/process.h"
+#include "tools/async/mapped.h"
+#include "tools/async/output/view.h"
 
 #define MOST_CORES 256
 #define MOST_CHANGES 16

@@ -2,15 +2,15 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "io/lines.h"
 #include "cli/response_files.h"
-#include "io/address_list.h"
-#include "tools/compat/llvm/request.h"
-#include "print/normalized.h"
 #include "demangle/demangle.h"
+#include "io/address_list.h"
+#include "io/lines.h"
+#include "print/normalized.h"
+#include "procfs/maps.h"
 #include "symbolize/jit.h"
 #include "target.h"
-#include "procfs/maps.h"
+#include "tools/compat/llvm/request.h"
 
 #define SAMPLES 32
 

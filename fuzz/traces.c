@@ -2,10 +2,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "tools/async/tracing/whitelist.h"
 #include "base/path.h"
 #include "base/scan.h"
 #include "target.h"
+#include "tools/async/tracing/whitelist.h"
 #include "tools/trace/blame/capture.h"
 #include "tools/trace/program.h"
 

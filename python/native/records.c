@@ -2,8 +2,8 @@
 
 #include "base/map.h"
 #include "formats/elf/notes.h"
-#include "print/normalized.h"
 #include "module/reason.h"
+#include "print/normalized.h"
 
 static PyStructSequence_Field frame_fields[] = {{"function"}, {"file"}, {"line"}, {"column"}, {0}};
 static PyStructSequence_Field result_fields[] = {

@@ -1,8 +1,8 @@
 /* The flags that choose what is traced. */
 #pragma once
 
-#include "tools/async/tracing/whitelist.h"
 #include "cli/cli.h"
+#include "tools/async/tracing/whitelist.h"
 
 /* A command numbers its own flags from ST_FLAG_FIRST_WHITELIST_FREE. */
 enum {

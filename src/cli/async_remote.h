@@ -1,8 +1,8 @@
 /* The flags that `async tree` and `async trace` share for a machine behind a GDB stub. */
 #pragma once
 
-#include "tools/async/remote.h"
 #include "cli/cli.h"
+#include "tools/async/remote.h"
 
 #define ST_REMOTE_HELP                                                                             \
     "      --remote ADDRESS\n"                                                                     \

@@ -6,11 +6,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/parallel.h"
+#include "base/scan.h"
 #include "io/escape.h"
 #include "io/output.h"
 #include "io/overwrite.h"
-#include "base/parallel.h"
-#include "base/scan.h"
 
 #define LONGEST_MESSAGE (4 * ST_KIB)
 

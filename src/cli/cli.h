@@ -79,7 +79,7 @@ enum {
     ST_PLACE_HELP                                                                                  \
     "  -o, --output FILE   write to FILE, which appears only when it is whole\n"                   \
     "      --jobs N        use at most N threads (default: one per processor)\n"                   \
-    "      --no-demangle   leave names mangled\n"                                     \
+    "      --no-demangle   leave names mangled\n"                                                  \
     "  -h, --help          show this text\n"
 
 #define ST_MOST_FLAG_NUMBERS 320

@@ -1,11 +1,11 @@
 #include "cli/gdb_commands.h"
 
-#include "tools/async/gdb/status.h"
-#include "tools/async/tracing/listing.h"
-#include "tools/async/output/view.h"
+#include "cli/async_flags.h"
 #include "io/escape.h"
 #include "io/output.h"
-#include "cli/async_flags.h"
+#include "tools/async/gdb/status.h"
+#include "tools/async/output/view.h"
+#include "tools/async/tracing/listing.h"
 
 enum {
     FLAG_LOCALS = ST_FLAG_FIRST_WHITELIST_FREE,

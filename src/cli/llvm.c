@@ -77,7 +77,7 @@ static int serve(const struct st_llvm_flags *flags, char **requests)
         return ST_EXIT_FAILED;
     }
     symbolizer->settings.demangling.takes_d_and_ada = false;
-    symbolizer->settings.llvm = (struct st_llvm_habits){
+    symbolizer->settings.llvm = (struct st_llvm_settings){
         .short_names = flags->options.style.names == ST_LLVM_NAMES_SHORT,
         .keeps_plain_names = true,
         .skips_line_zero = flags->options.style.skips_line_zero,

@@ -1,6 +1,6 @@
-#include "io/file.h"
 #include "cli/command.h"
 #include "cli/heap.h"
+#include "io/file.h"
 
 int main(int argc, char **argv)
 {

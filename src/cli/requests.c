@@ -4,9 +4,9 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "io/address_list.h"
 #include "io/lines.h"
 #include "target/signals.h"
-#include "io/address_list.h"
 
 #define PIPE_SIZE (1 << 20) /* the most that Linux grants by default */
 

@@ -1,8 +1,8 @@
 /* The loop of a command that answers lines: take all that are ready, answer them, and flush. */
 #pragma once
 
-#include "io/output.h"
 #include "cli/cli.h"
+#include "io/output.h"
 
 /* The most lines that are answered as one batch. */
 #define ST_MAX_BATCH (256 * ST_KIB)

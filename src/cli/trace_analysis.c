@@ -1,11 +1,11 @@
 #include "cli/trace_analysis.h"
 
-#include "io/output.h"
 #include "base/parallel.h"
+#include "io/output.h"
 
 #define USUAL_TOP 10
 
-int st_study_next_flag(struct st_study_command *command)
+int st_analysis_next_flag(struct st_analysis_command *command)
 {
     struct st_command_line *line = &command->line;
     for (;;) {
@@ -28,7 +28,7 @@ int st_study_next_flag(struct st_study_command *command)
     }
 }
 
-static bool write_study(struct st_study_command *command, st_study_runner *run, void *context,
+static bool write_study(struct st_analysis_command *command, st_analysis_runner *run, void *context,
                         struct st_error *err)
 {
     struct st_output output;
@@ -43,7 +43,7 @@ static bool write_study(struct st_study_command *command, st_study_runner *run, 
     return ok;
 }
 
-int st_study_serve(struct st_study_command *command, st_study_runner *run, void *context)
+int st_analysis_serve(struct st_analysis_command *command, st_analysis_runner *run, void *context)
 {
     static const char *const formats[] = {"text", "json", "csv", "svg", NULL};
     int format = st_cli_choose_format(&command->line, formats);
@@ -53,13 +53,13 @@ int st_study_serve(struct st_study_command *command, st_study_runner *run, void 
 
     int exit_code = st_trace_input_open(&command->input, &command->line);
     if (exit_code == ST_EXIT_DONE) {
-        struct st_study *study = &command->study;
+        struct st_analysis *study = &command->study;
         unsigned jobs = command->line.common.jobs;
         study->reader = command->input.reader;
         study->program = command->input.program;
         study->warner = command->input.options.warner;
         study->jobs = jobs ? jobs : st_processor_count();
-        study->format = (enum st_study_format)format;
+        study->format = (enum st_analysis_format)format;
         study->top = study->top ? study->top : USUAL_TOP;
 
         struct st_error err;

@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 
-struct st_supply {
+struct st_byte_source {
     /* Waits for 1 to `size` bytes and sets *produced, which is 0 only at the end. */
     bool (*read)(void *context, void *to, size_t size, size_t *produced, struct st_error *err);
     void *context;

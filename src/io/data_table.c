@@ -2,7 +2,7 @@
 
 #include "io/escape.h"
 
-static void end_cell(struct st_sheet *sheet, bool is_number)
+static void end_cell(struct st_data_table *sheet, bool is_number)
 {
     struct st_cell cell = {sheet->content.bytes.count, is_number};
     sheet->content.failed |= !st_vec_push(&sheet->cells, cell);
@@ -24,11 +24,11 @@ void st_put_csv_text(struct st_buffer *out, const char *text)
     st_buffer_free(&safe);
 }
 
-void st_sheet_text(struct st_sheet *sheet, const char *text)
+void st_data_table_text(struct st_data_table *sheet, const char *text)
 {
-    if (text && sheet->style == ST_SHEET_JSON) {
+    if (text && sheet->style == ST_DATA_TABLE_JSON) {
         st_put_json_string(&sheet->content, st_slice_of(text));
-    } else if (text && sheet->style == ST_SHEET_CSV) {
+    } else if (text && sheet->style == ST_DATA_TABLE_CSV) {
         st_put_csv_text(&sheet->content, text);
     } else if (text) {
         st_put_printable(&sheet->content, st_slice_of(text));
@@ -36,32 +36,32 @@ void st_sheet_text(struct st_sheet *sheet, const char *text)
     end_cell(sheet, false);
 }
 
-void st_sheet_count(struct st_sheet *sheet, uint64_t count)
+void st_data_table_count(struct st_data_table *sheet, uint64_t count)
 {
-    (sheet->style == ST_SHEET_TEXT ? st_put_count : st_put_decimal)(&sheet->content, count);
+    (sheet->style == ST_DATA_TABLE_TEXT ? st_put_count : st_put_decimal)(&sheet->content, count);
     end_cell(sheet, true);
 }
 
-void st_sheet_take_text(struct st_sheet *sheet, struct st_buffer *text)
+void st_data_table_take_text(struct st_data_table *sheet, struct st_buffer *text)
 {
-    st_sheet_text(sheet, text->bytes.count ? st_buffer_string(text) : NULL);
+    st_data_table_text(sheet, text->bytes.count ? st_buffer_string(text) : NULL);
     sheet->content.failed |= text->failed;
     st_buffer_free(text);
 }
 
-void st_sheet_count_if(struct st_sheet *sheet, uint64_t count, bool applies)
+void st_data_table_count_if(struct st_data_table *sheet, uint64_t count, bool applies)
 {
     if (applies) {
-        st_sheet_count(sheet, count);
+        st_data_table_count(sheet, count);
     } else {
         end_cell(sheet, true);
     }
 }
 
-void st_sheet_signed(struct st_sheet *sheet, int64_t number)
+void st_data_table_signed(struct st_data_table *sheet, int64_t number)
 {
     st_put(&sheet->content, number < 0 ? "-" : "");
-    st_sheet_count(sheet, number < 0 ? -(uint64_t)number : (uint64_t)number);
+    st_data_table_count(sheet, number < 0 ? -(uint64_t)number : (uint64_t)number);
 }
 
 void st_put_size(struct st_buffer *out, uint64_t bytes)
@@ -75,22 +75,22 @@ void st_put_size(struct st_buffer *out, uint64_t bytes)
     st_put_format(out, " %s", units[unit]);
 }
 
-void st_sheet_size(struct st_sheet *sheet, uint64_t bytes)
+void st_data_table_size(struct st_data_table *sheet, uint64_t bytes)
 {
-    (sheet->style == ST_SHEET_TEXT ? st_put_size : st_put_decimal)(&sheet->content, bytes);
+    (sheet->style == ST_DATA_TABLE_TEXT ? st_put_size : st_put_decimal)(&sheet->content, bytes);
     end_cell(sheet, true);
 }
 
-void st_sheet_address(struct st_sheet *sheet, uint64_t address)
+void st_data_table_address(struct st_data_table *sheet, uint64_t address)
 {
-    const char *quote = sheet->style == ST_SHEET_JSON ? "\"" : "";
+    const char *quote = sheet->style == ST_DATA_TABLE_JSON ? "\"" : "";
     st_put_format(&sheet->content, "%s0x%jx%s", quote, (uintmax_t)address, quote);
     end_cell(sheet, false);
 }
 
-static void put_share(struct st_sheet *sheet, double part, uint64_t whole, const char *unit)
+static void put_share(struct st_data_table *sheet, double part, uint64_t whole, const char *unit)
 {
-    if (whole && sheet->style == ST_SHEET_TEXT) {
+    if (whole && sheet->style == ST_DATA_TABLE_TEXT) {
         st_put_format(&sheet->content, "%.2f%s", part / (double)whole, unit);
     } else if (whole) {
         st_put_format(&sheet->content, "%.6g", part / (double)whole);
@@ -98,17 +98,17 @@ static void put_share(struct st_sheet *sheet, double part, uint64_t whole, const
     end_cell(sheet, true);
 }
 
-void st_sheet_percent(struct st_sheet *sheet, uint64_t part, uint64_t whole)
+void st_data_table_percent(struct st_data_table *sheet, uint64_t part, uint64_t whole)
 {
     put_share(sheet, 100 * (double)part, whole, "%");
 }
 
-void st_sheet_per_thousand(struct st_sheet *sheet, uint64_t part, uint64_t whole)
+void st_data_table_per_thousand(struct st_data_table *sheet, uint64_t part, uint64_t whole)
 {
     put_share(sheet, 1000 * (double)part, whole, "");
 }
 
-static struct st_slice cell_at(const struct st_sheet *sheet, size_t index)
+static struct st_slice cell_at(const struct st_data_table *sheet, size_t index)
 {
     size_t start = index ? sheet->cells.items[index - 1].end : 0;
     size_t length = sheet->cells.items[index].end - start;
@@ -129,7 +129,7 @@ struct layout {
     bool is_flush_right;
 };
 
-static struct layout lay_out(const struct st_sheet *sheet, size_t column)
+static struct layout lay_out(const struct st_data_table *sheet, size_t column)
 {
     struct layout layout = {0};
     const char *title = sheet->columns[column].title;
@@ -141,7 +141,7 @@ static struct layout lay_out(const struct st_sheet *sheet, size_t column)
     return layout;
 }
 
-static void put_text(const struct st_sheet *sheet, const struct layout *layouts,
+static void put_text(const struct st_data_table *sheet, const struct layout *layouts,
                      struct st_buffer *out)
 {
     for (size_t row = 0; row * sheet->column_count <= sheet->cells.count; row++) {
@@ -165,7 +165,8 @@ static void put_text(const struct st_sheet *sheet, const struct layout *layouts,
     }
 }
 
-static void put_text_table(const struct st_sheet *sheet, const char *heading, struct st_buffer *out)
+static void put_text_table(const struct st_data_table *sheet, const char *heading,
+                           struct st_buffer *out)
 {
     ST_VEC(struct layout) layouts = {0};
     for (size_t column = 0; column < sheet->column_count; column++) {
@@ -182,7 +183,7 @@ static void put_text_table(const struct st_sheet *sheet, const char *heading, st
     st_vec_free(&layouts);
 }
 
-static void put_json(const struct st_sheet *sheet, struct st_buffer *out)
+static void put_json(const struct st_data_table *sheet, struct st_buffer *out)
 {
     for (size_t i = 0; i < sheet->cells.count; i++) {
         size_t column = i % sheet->column_count;
@@ -199,7 +200,7 @@ static void put_json(const struct st_sheet *sheet, struct st_buffer *out)
     }
 }
 
-static void put_csv(const struct st_sheet *sheet, struct st_buffer *out)
+static void put_csv(const struct st_data_table *sheet, struct st_buffer *out)
 {
     for (size_t row = 0; row * sheet->column_count <= sheet->cells.count; row++) {
         const char *comma = "";
@@ -217,13 +218,13 @@ static void put_csv(const struct st_sheet *sheet, struct st_buffer *out)
     }
 }
 
-void st_sheet_finish(struct st_sheet *sheet, const char *heading, struct st_buffer *out)
+void st_data_table_finish(struct st_data_table *sheet, const char *heading, struct st_buffer *out)
 {
     if (sheet->content.failed) {
         out->failed = true;
-    } else if (sheet->style == ST_SHEET_TEXT) {
+    } else if (sheet->style == ST_DATA_TABLE_TEXT) {
         put_text_table(sheet, heading, out);
-    } else if (sheet->style == ST_SHEET_JSON) {
+    } else if (sheet->style == ST_DATA_TABLE_JSON) {
         put_json(sheet, out);
     } else {
         put_csv(sheet, out);

@@ -3,10 +3,10 @@
 
 #include "base/buffer.h"
 
-enum st_sheet_style {
-    ST_SHEET_TEXT,
-    ST_SHEET_JSON,
-    ST_SHEET_CSV,
+enum st_data_table_style {
+    ST_DATA_TABLE_TEXT,
+    ST_DATA_TABLE_JSON,
+    ST_DATA_TABLE_CSV,
 };
 
 struct st_column {
@@ -20,8 +20,8 @@ struct st_cell {
 };
 
 /* Set the first members, and zero the rest. Running out of memory shows when it is written. */
-struct st_sheet {
-    enum st_sheet_style style;
+struct st_data_table {
+    enum st_data_table_style style;
     const char *name; /* JSON's "table" */
     const struct st_column *columns;
     size_t column_count;
@@ -32,20 +32,20 @@ struct st_sheet {
 };
 
 /* Each of these fills the next cell, row by row. NULL, or a share of nothing, leaves it empty. */
-void st_sheet_text(struct st_sheet *sheet, const char *text);
-void st_sheet_count(struct st_sheet *sheet, uint64_t count);
-void st_sheet_count_if(struct st_sheet *sheet, uint64_t count, bool applies);
-void st_sheet_signed(struct st_sheet *sheet, int64_t number);
-void st_sheet_size(struct st_sheet *sheet, uint64_t bytes);
-void st_sheet_address(struct st_sheet *sheet, uint64_t address);
-void st_sheet_percent(struct st_sheet *sheet, uint64_t part, uint64_t whole);
-void st_sheet_per_thousand(struct st_sheet *sheet, uint64_t part, uint64_t whole);
+void st_data_table_text(struct st_data_table *sheet, const char *text);
+void st_data_table_count(struct st_data_table *sheet, uint64_t count);
+void st_data_table_count_if(struct st_data_table *sheet, uint64_t count, bool applies);
+void st_data_table_signed(struct st_data_table *sheet, int64_t number);
+void st_data_table_size(struct st_data_table *sheet, uint64_t bytes);
+void st_data_table_address(struct st_data_table *sheet, uint64_t address);
+void st_data_table_percent(struct st_data_table *sheet, uint64_t part, uint64_t whole);
+void st_data_table_per_thousand(struct st_data_table *sheet, uint64_t part, uint64_t whole);
 
 /* Fills the next cell with the buffer's text, if it has any, and frees the buffer. */
-void st_sheet_take_text(struct st_sheet *sheet, struct st_buffer *text);
+void st_data_table_take_text(struct st_data_table *sheet, struct st_buffer *text);
 
 /* Appends the table and frees it. Only text has the heading, and omits a table without rows. */
-void st_sheet_finish(struct st_sheet *sheet, const char *heading, struct st_buffer *out);
+void st_data_table_finish(struct st_data_table *sheet, const char *heading, struct st_buffer *out);
 
 /* A name from untrusted input as one field. */
 void st_put_csv_text(struct st_buffer *out, const char *text);

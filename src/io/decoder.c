@@ -18,7 +18,7 @@ struct st_decoder {
     size_t input_end;
     bool finished;
 
-    struct st_supply supply; /* in place of the file; file_end is unknown until it ends */
+    struct st_byte_source supply; /* in place of the file; file_end is unknown until it ends */
     bool is_between_frames;
     bool was_cut;
 
@@ -77,7 +77,7 @@ struct st_decoder *st_decoder_open(enum st_codec codec, const struct st_file *fi
     return decoder;
 }
 
-struct st_decoder *st_decoder_open_supplied(enum st_codec codec, struct st_supply supply,
+struct st_decoder *st_decoder_open_supplied(enum st_codec codec, struct st_byte_source supply,
                                             struct st_error *err)
 {
     struct st_decoder *decoder = st_decoder_open(codec, NULL, 0, UINT64_MAX, err);

@@ -1,8 +1,8 @@
 /* Decompression of a part of a file, a piece at a time. One thread uses a decoder at a time. */
 #pragma once
 
-#include "io/file.h"
 #include "io/byte_source.h"
+#include "io/file.h"
 
 enum st_codec {
     ST_CODEC_NONE,
@@ -31,7 +31,7 @@ struct st_decoder *st_decoder_open(enum st_codec codec, const struct st_file *fi
  * Decodes all that a supply gives, gzip members in a row included. Data that is cut short is no
  * error here: it just ends, and st_decoder_was_cut tells. Such a decoder takes no marks.
  */
-struct st_decoder *st_decoder_open_supplied(enum st_codec codec, struct st_supply supply,
+struct st_decoder *st_decoder_open_supplied(enum st_codec codec, struct st_byte_source supply,
                                             struct st_error *err);
 bool st_decoder_was_cut(const struct st_decoder *decoder);
 

@@ -7,9 +7,9 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "io/sigbus.h"
-#include "io/overwrite.h"
 #include "base/path.h"
+#include "io/overwrite.h"
+#include "io/sigbus.h"
 
 #define READ_STEP (64 * ST_KIB)
 
@@ -50,7 +50,7 @@ static void map_file(struct st_file *file)
 
     int slack_flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED;
     if (mmap(mapping + rounded, page, PROT_READ, slack_flags, -1, 0) == MAP_FAILED ||
-        !st_guard_add(mapping, rounded)) {
+        !st_sigbus_protect(mapping, rounded)) {
         munmap(mapping, rounded + page);
         return;
     }
@@ -191,7 +191,7 @@ void st_file_close(struct st_file *file)
         return;
     }
     if (file->mapped_size) {
-        st_guard_remove(file->storage);
+        st_sigbus_unprotect(file->storage);
         munmap(file->storage, file->mapped_size);
     } else {
         free(file->storage);

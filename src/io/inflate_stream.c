@@ -4,7 +4,7 @@
 #define SKIP_STEP (256 * ST_KIB)
 
 struct st_stream {
-    const struct st_blob *blob;
+    const struct st_lazy_section *blob;
     struct st_decoder *decoder;
     uint64_t position;    /* UINT64_MAX after a failure */
     ST_VEC(void *) marks; /* marks[i] is at i * MARK_INTERVAL */
@@ -15,7 +15,7 @@ struct st_stream {
     uint8_t skipped[SKIP_STEP];
 };
 
-struct st_stream *st_stream_open(const struct st_blob *blob, struct st_error *err)
+struct st_stream *st_stream_open(const struct st_lazy_section *blob, struct st_error *err)
 {
     struct st_stream *stream = malloc(sizeof *stream);
     if (!stream) {
@@ -62,7 +62,8 @@ static bool read_on(struct st_stream *stream, uint8_t *to, size_t size, struct s
         }
 
         size_t step = st_min(size, MARK_INTERVAL - stream->position % MARK_INTERVAL);
-        if (!st_blob_decode(stream->blob, stream->decoder, stream->position, to, step, err)) {
+        if (!st_lazy_section_decode(stream->blob, stream->decoder, stream->position, to, step,
+                                    err)) {
             stream->damaged_at = stream->position + step - 1;
             stream->damage = *err;
             stream->position = UINT64_MAX;

@@ -10,7 +10,7 @@
 
 struct st_stream;
 
-struct st_stream *st_stream_open(const struct st_blob *blob, struct st_error *err);
+struct st_stream *st_stream_open(const struct st_lazy_section *blob, struct st_error *err);
 void st_stream_close(struct st_stream *stream);
 
 /* Whether going back has cost as much by now as keeping the whole blob would have. */

@@ -11,10 +11,10 @@
 /* What empty and failed cursors point at. */
 static const uint8_t nothing[ST_SLACK];
 
-void st_blob_init(struct st_blob *blob, const char *name, const struct st_blob_origin *origin,
-                  struct st_arena *arena)
+void st_lazy_section_init(struct st_lazy_section *blob, const char *name,
+                          const struct st_lazy_section_origin *origin, struct st_arena *arena)
 {
-    *blob = (struct st_blob){
+    *blob = (struct st_lazy_section){
         .name = name,
         .size = origin->size,
         .big_endian = origin->big_endian,
@@ -34,24 +34,25 @@ void st_blob_init(struct st_blob *blob, const char *name, const struct st_blob_o
     }
 }
 
-void st_blob_wrap(struct st_blob *blob, const char *name, const void *bytes, size_t size)
+void st_lazy_section_wrap(struct st_lazy_section *blob, const char *name, const void *bytes,
+                          size_t size)
 {
-    st_blob_init(blob, name, &(struct st_blob_origin){0}, NULL);
+    st_lazy_section_init(blob, name, &(struct st_lazy_section_origin){0}, NULL);
     if (size > 0) {
         blob->image = (uint8_t *)bytes;
         blob->ready = blob->size = size;
     }
 }
 
-void st_blob_free(struct st_blob *blob)
+void st_lazy_section_free(struct st_lazy_section *blob)
 {
     st_decoder_close(blob->decoder);
     st_stream_close(blob->stream);
     pthread_mutex_destroy(&blob->lock);
 }
 
-bool st_blob_decode(const struct st_blob *blob, struct st_decoder *decoder, uint64_t position,
-                    uint8_t *to, size_t size, struct st_error *err)
+bool st_lazy_section_decode(const struct st_lazy_section *blob, struct st_decoder *decoder,
+                            uint64_t position, uint8_t *to, size_t size, struct st_error *err)
 {
     size_t produced = 0;
     if (!st_decoder_read(decoder, to, size, &produced, err)) {
@@ -73,7 +74,7 @@ bool st_blob_decode(const struct st_blob *blob, struct st_decoder *decoder, uint
             st_fail(err, "it holds more than the %" PRIu64 " bytes that it claims", blob->size));
 }
 
-static bool decode_up_to(struct st_blob *blob, uint64_t end, struct st_error *err)
+static bool decode_up_to(struct st_lazy_section *blob, uint64_t end, struct st_error *err)
 {
     uint64_t ready = blob->ready;
     if (end <= ready) {
@@ -91,8 +92,8 @@ static bool decode_up_to(struct st_blob *blob, uint64_t end, struct st_error *er
     }
 
     end = st_min(st_align_up(end, DECODE_STEP), blob->size);
-    if (!blob->decoder ||
-        !st_blob_decode(blob, blob->decoder, ready, blob->image + ready, end - ready, err)) {
+    if (!blob->decoder || !st_lazy_section_decode(blob, blob->decoder, ready, blob->image + ready,
+                                                  end - ready, err)) {
         return false;
     }
     if (end == blob->size) {
@@ -112,7 +113,8 @@ static uint64_t find_chunk(const atomic_bool *chunks, uint64_t first, uint64_t l
     return first;
 }
 
-static bool read_chunks(struct st_blob *blob, uint64_t offset, uint64_t end, struct st_error *err)
+static bool read_chunks(struct st_lazy_section *blob, uint64_t offset, uint64_t end,
+                        struct st_error *err)
 {
     if (!blob->chunks) {
         blob->image = st_arena_reserve(blob->arena, blob->size);
@@ -143,7 +145,7 @@ static bool read_chunks(struct st_blob *blob, uint64_t offset, uint64_t end, str
 }
 
 /* Makes [offset, end) readable, or keeps the reason why not. */
-static bool fetch(struct st_blob *blob, uint64_t offset, uint64_t end)
+static bool fetch(struct st_lazy_section *blob, uint64_t offset, uint64_t end)
 {
     static const struct st_error out_of_memory = {ENOMEM, "out of memory"};
     const atomic_bool *chunks = blob->chunks;
@@ -156,8 +158,8 @@ static bool fetch(struct st_blob *blob, uint64_t offset, uint64_t end)
     pthread_mutex_lock(&blob->lock);
     bool ok = !blob->error;
     if (ok) {
-        ok = st_blob_is_compressed(blob) ? decode_up_to(blob, end, &err)
-                                         : read_chunks(blob, offset, end, &err);
+        ok = st_lazy_section_is_compressed(blob) ? decode_up_to(blob, end, &err)
+                                                 : read_chunks(blob, offset, end, &err);
     }
     if (!ok && !blob->error) {
         const struct st_error *kept = st_arena_copy(blob->arena, &err, sizeof err);
@@ -167,7 +169,8 @@ static bool fetch(struct st_blob *blob, uint64_t offset, uint64_t end)
     return ok || (blob->error->code == ENOMEM && st_note_memory_failure());
 }
 
-struct st_cursor st_blob_load(struct st_blob *blob, uint64_t offset, uint64_t length)
+struct st_cursor st_lazy_section_load(struct st_lazy_section *blob, uint64_t offset,
+                                      uint64_t length)
 {
     struct st_cursor in = st_cursor_over(nothing, 0, blob->big_endian);
     if (offset > blob->size || blob->size == 0) {
@@ -185,10 +188,10 @@ struct st_cursor st_blob_load(struct st_blob *blob, uint64_t offset, uint64_t le
     return st_cursor_over(blob->image + offset, end - offset, blob->big_endian);
 }
 
-struct st_slice st_blob_string(struct st_blob *blob, uint64_t offset)
+struct st_slice st_lazy_section_string(struct st_lazy_section *blob, uint64_t offset)
 {
     for (uint64_t guess = FIRST_STRING_GUESS;; guess *= 4) {
-        struct st_cursor in = st_blob_cursor(blob, offset, guess);
+        struct st_cursor in = st_lazy_section_cursor(blob, offset, guess);
         uint64_t seen = st_cursor_left(&in);
         struct st_slice string = st_read_string(&in);
         if (ST_LIKELY(!in.failed)) {
@@ -200,15 +203,15 @@ struct st_slice st_blob_string(struct st_blob *blob, uint64_t offset)
     }
 }
 
-uint8_t *st_blob_writable(struct st_blob *blob, struct st_error *err)
+uint8_t *st_lazy_section_writable(struct st_lazy_section *blob, struct st_error *err)
 {
-    struct st_cursor in = st_blob_block(blob, 0, blob->size);
+    struct st_cursor in = st_lazy_section_block(blob, 0, blob->size);
     if (in.failed) {
-        st_blob_explain(blob, "data", 0, err);
+        st_lazy_section_explain(blob, "data", 0, err);
         return NULL;
     }
 
-    if (!st_blob_is_compressed(blob) && !blob->chunks) {
+    if (!st_lazy_section_is_compressed(blob) && !blob->chunks) {
         uint8_t *copy = st_arena_copy(blob->arena, in.at, blob->size);
         if (!copy) {
             st_fail_memory(err);
@@ -221,8 +224,8 @@ uint8_t *st_blob_writable(struct st_blob *blob, struct st_error *err)
     return blob->image;
 }
 
-void st_blob_explain(const struct st_blob *blob, const char *what, uint64_t offset,
-                     struct st_error *err)
+void st_lazy_section_explain(const struct st_lazy_section *blob, const char *what, uint64_t offset,
+                             struct st_error *err)
 {
     const struct st_error *cause = blob->error;
     if (cause) {

@@ -12,7 +12,7 @@
 #include "base/cursor.h"
 #include "io/decoder.h"
 
-struct st_blob {
+struct st_lazy_section {
     const char *name;
     uint64_t size;
     bool big_endian;
@@ -36,7 +36,7 @@ struct st_blob {
 };
 
 /* Where a blob's bytes are. With no file, the blob is empty. */
-struct st_blob_origin {
+struct st_lazy_section_origin {
     const struct st_file *file;
     uint64_t offset;
     uint64_t stored_size;
@@ -46,67 +46,73 @@ struct st_blob_origin {
 };
 
 /* The name, the file and the arena must outlive the blob. */
-void st_blob_init(struct st_blob *blob, const char *name, const struct st_blob_origin *origin,
-                  struct st_arena *arena);
+void st_lazy_section_init(struct st_lazy_section *blob, const char *name,
+                          const struct st_lazy_section_origin *origin, struct st_arena *arena);
 /* A blob over bytes in memory, which outlive it and have ST_SLACK after them. */
-void st_blob_wrap(struct st_blob *blob, const char *name, const void *bytes, size_t size);
-void st_blob_free(struct st_blob *blob);
+void st_lazy_section_wrap(struct st_lazy_section *blob, const char *name, const void *bytes,
+                          size_t size);
+void st_lazy_section_free(struct st_lazy_section *blob);
 
-struct st_cursor st_blob_load(struct st_blob *blob, uint64_t offset, uint64_t length);
+struct st_cursor st_lazy_section_load(struct st_lazy_section *blob, uint64_t offset,
+                                      uint64_t length);
 
 /*
  * A cursor at `offset` that holds at least `length` bytes, or all that the blob has left.
  * It has failed if the offset is past the end or the bytes cannot be had.
  */
-ST_INLINE struct st_cursor st_blob_cursor(struct st_blob *blob, uint64_t offset, uint64_t length)
+ST_INLINE struct st_cursor st_lazy_section_cursor(struct st_lazy_section *blob, uint64_t offset,
+                                                  uint64_t length)
 {
     uint64_t ready = atomic_load_explicit(&blob->ready, memory_order_acquire);
     if (ST_LIKELY(offset < ready && (length <= ready - offset || ready == blob->size))) {
         const uint8_t *image = atomic_load_explicit(&blob->image, memory_order_relaxed);
         return st_cursor_over(image + offset, ready - offset, blob->big_endian);
     }
-    return st_blob_load(blob, offset, length);
+    return st_lazy_section_load(blob, offset, length);
 }
 
 /* A cursor over exactly `length` bytes. It has failed if they are not all there. */
-ST_INLINE struct st_cursor st_blob_block(struct st_blob *blob, uint64_t offset, uint64_t length)
+ST_INLINE struct st_cursor st_lazy_section_block(struct st_lazy_section *blob, uint64_t offset,
+                                                 uint64_t length)
 {
-    struct st_cursor in = st_blob_cursor(blob, offset, length);
+    struct st_cursor in = st_lazy_section_cursor(blob, offset, length);
     return st_read_block(&in, length);
 }
 
 /* The offset of a cursor that came from this blob and has not failed. */
-ST_INLINE uint64_t st_blob_offset(const struct st_blob *blob, const struct st_cursor *in)
+ST_INLINE uint64_t st_lazy_section_offset(const struct st_lazy_section *blob,
+                                          const struct st_cursor *in)
 {
     return (uint64_t)(in->at - atomic_load_explicit(&blob->image, memory_order_relaxed));
 }
 
 /* Extends such a cursor to `length` bytes, if the blob has them. For data of unknown length. */
-ST_INLINE void st_blob_refill(struct st_blob *blob, struct st_cursor *in, uint64_t length)
+ST_INLINE void st_lazy_section_refill(struct st_lazy_section *blob, struct st_cursor *in,
+                                      uint64_t length)
 {
     if (ST_UNLIKELY(st_cursor_left(in) < length) && !in->failed) {
-        *in = st_blob_cursor(blob, st_blob_offset(blob, in), length);
+        *in = st_lazy_section_cursor(blob, st_lazy_section_offset(blob, in), length);
     }
 }
 
 /* The NUL-terminated string at `offset`. Its text is NULL if there is none. */
-struct st_slice st_blob_string(struct st_blob *blob, uint64_t offset);
+struct st_slice st_lazy_section_string(struct st_lazy_section *blob, uint64_t offset);
 
 /* Loads all of the blob as a private copy, for the caller to patch before any other use. */
-uint8_t *st_blob_writable(struct st_blob *blob, struct st_error *err);
+uint8_t *st_lazy_section_writable(struct st_lazy_section *blob, struct st_error *err);
 
-ST_INLINE bool st_blob_is_compressed(const struct st_blob *blob)
+ST_INLINE bool st_lazy_section_is_compressed(const struct st_lazy_section *blob)
 {
     return blob->codec != ST_CODEC_NONE;
 }
 
 /* Fills err with why a cursor of this blob failed while it read `what` at `offset`. */
-void st_blob_explain(const struct st_blob *blob, const char *what, uint64_t offset,
-                     struct st_error *err) ST_COLD;
+void st_lazy_section_explain(const struct st_lazy_section *blob, const char *what, uint64_t offset,
+                             struct st_error *err) ST_COLD;
 
-#define st_blob_fail(blob, what, offset, err)                                                      \
-    (st_blob_explain(blob, what, offset, err), st_failed())
+#define st_lazy_section_fail(blob, what, offset, err)                                              \
+    (st_lazy_section_explain(blob, what, offset, err), st_failed())
 
 /* Private to base/: reads the next `size` bytes of a compressed blob, `position` bytes in. */
-bool st_blob_decode(const struct st_blob *blob, struct st_decoder *decoder, uint64_t position,
-                    uint8_t *to, size_t size, struct st_error *err);
+bool st_lazy_section_decode(const struct st_lazy_section *blob, struct st_decoder *decoder,
+                            uint64_t position, uint8_t *to, size_t size, struct st_error *err);

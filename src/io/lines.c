@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "io/plain.h"
 #include "base/scan.h"
+#include "io/plain.h"
 
 #define READ_STEP (64 * ST_KIB)
 #define EACH_BYTE 0x0101010101010101ULL
@@ -13,7 +13,7 @@ void st_lines_init(struct st_lines *lines, int fd)
     *lines = (struct st_lines){.fd = fd};
 }
 
-void st_lines_init_supplied(struct st_lines *lines, struct st_supply supply)
+void st_lines_init_supplied(struct st_lines *lines, struct st_byte_source supply)
 {
     *lines = (struct st_lines){.fd = -1, .supply = supply};
 }
@@ -30,7 +30,7 @@ static bool read_text(void *context, void *to, size_t size, size_t *produced, st
 
 void st_lines_init_text(struct st_lines *lines, struct st_slice *text)
 {
-    st_lines_init_supplied(lines, (struct st_supply){read_text, text});
+    st_lines_init_supplied(lines, (struct st_byte_source){read_text, text});
 }
 
 void st_lines_free(struct st_lines *lines)

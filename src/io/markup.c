@@ -1,7 +1,7 @@
 #include "io/markup.h"
 
-#include "io/escape.h"
 #include "base/scan.h"
+#include "io/escape.h"
 
 static const struct {
     const char *bytes;

@@ -10,7 +10,7 @@ struct slot {
     bool is_ready;
 };
 
-struct st_turns {
+struct st_ordered_output {
     const struct st_parts *parts;
 
     pthread_mutex_t lock; /* guards the rest */
@@ -23,13 +23,13 @@ struct st_turns {
     struct st_error *err;
 };
 
-static struct slot *slot_of(const struct st_turns *turns, size_t index)
+static struct slot *slot_of(const struct st_ordered_output *turns, size_t index)
 {
     return &turns->slots[index % turns->parts->most_held];
 }
 
 /* This and the next two are called with the lock held. */
-static void fail(struct st_turns *turns, const struct st_error *why)
+static void fail(struct st_ordered_output *turns, const struct st_error *why)
 {
     if (!turns->failed) {
         turns->failed = true;
@@ -37,7 +37,7 @@ static void fail(struct st_turns *turns, const struct st_error *why)
     }
 }
 
-static void write_text(struct st_turns *turns, struct st_buffer *text, size_t done)
+static void write_text(struct st_ordered_output *turns, struct st_buffer *text, size_t done)
 {
     struct st_error why;
     turns->is_writing = true;
@@ -51,7 +51,7 @@ static void write_text(struct st_turns *turns, struct st_buffer *text, size_t do
 }
 
 /* Writes the parts that are ready, unless another thread is at it. */
-static void write_ready(struct st_turns *turns)
+static void write_ready(struct st_ordered_output *turns)
 {
     struct slot *slot = slot_of(turns, turns->written);
     while (slot->is_ready && !turns->is_writing && !turns->failed) {
@@ -62,9 +62,9 @@ static void write_ready(struct st_turns *turns)
     pthread_cond_broadcast(&turns->turn_passed);
 }
 
-bool st_turn_write_early(const struct st_turn *turn, struct st_buffer *text)
+bool st_output_part_write_early(const struct st_output_part *turn, struct st_buffer *text)
 {
-    struct st_turns *turns = turn->turns;
+    struct st_ordered_output *turns = turn->turns;
     pthread_mutex_lock(&turns->lock);
     while (turns->written != turn->index && !turns->failed) {
         pthread_cond_wait(&turns->turn_passed, &turns->lock);
@@ -79,7 +79,7 @@ bool st_turn_write_early(const struct st_turn *turn, struct st_buffer *text)
 
 static void work(void *context)
 {
-    struct st_turns *turns = context;
+    struct st_ordered_output *turns = context;
     const struct st_parts *parts = turns->parts;
     pthread_mutex_lock(&turns->lock);
     while (turns->taken < parts->count && !turns->failed) {
@@ -90,7 +90,7 @@ static void work(void *context)
 
         /* The buffer is taken out of its slot, because slots share cache lines. */
         struct slot *slot = slot_of(turns, turns->taken);
-        struct st_turn turn = {turns->taken++, slot->text, turns};
+        struct st_output_part turn = {turns->taken++, slot->text, turns};
         struct st_error why;
         pthread_mutex_unlock(&turns->lock);
         bool ok = parts->make(parts->context, &turn, &why);
@@ -107,7 +107,7 @@ static void work(void *context)
 
 bool st_write_parts(const struct st_parts *parts, struct st_error *err)
 {
-    struct st_turns turns = {
+    struct st_ordered_output turns = {
         .parts = parts,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .turn_passed = PTHREAD_COND_INITIALIZER,

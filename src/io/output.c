@@ -9,8 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "io/overwrite.h"
 #include "base/scan.h"
+#include "io/overwrite.h"
 
 #define NEW_FILE_MODE 0666
 #define NAME_ATTEMPTS 100

@@ -5,14 +5,14 @@
 #define SMALLEST_STREAMED (2 * ST_MIB)
 #define LARGEST_READ_AHEAD (8 * ST_MIB)
 
-bool st_blob_is_streamed(const struct st_blob *blob)
+bool st_lazy_section_is_streamed(const struct st_lazy_section *blob)
 {
     /* Once something needs the blob to stay in memory, streaming would inflate it twice. */
     return blob->codec == ST_CODEC_ZLIB && blob->size >= SMALLEST_STREAMED && !blob->image &&
            !blob->must_stay;
 }
 
-static bool read_streamed(struct st_blob *blob, uint64_t offset, uint8_t *to, size_t size,
+static bool read_streamed(struct st_lazy_section *blob, uint64_t offset, uint8_t *to, size_t size,
                           struct st_error *err)
 {
     pthread_mutex_lock(&blob->lock);
@@ -26,8 +26,8 @@ static bool read_streamed(struct st_blob *blob, uint64_t offset, uint8_t *to, si
 }
 
 /* Makes the window hold [offset, end), keeping what it has of that. */
-static bool fill(struct st_window *window, struct st_blob *blob, uint64_t offset, uint64_t end,
-                 struct st_error *err)
+static bool fill(struct st_read_buffer *window, struct st_lazy_section *blob, uint64_t offset,
+                 uint64_t end, struct st_error *err)
 {
     st_bytes *buffer = &window->buffer;
     size_t kept = 0;
@@ -45,7 +45,7 @@ static bool fill(struct st_window *window, struct st_blob *blob, uint64_t offset
     }
 
     uint8_t *to = buffer->items + kept;
-    bool ok = st_blob_is_compressed(blob)
+    bool ok = st_lazy_section_is_compressed(blob)
                   ? read_streamed(blob, offset + kept, to, size, err)
                   : st_file_read(blob->file, blob->file_offset + offset + kept, to, size, err);
     if (!ok) {
@@ -55,33 +55,33 @@ static bool fill(struct st_window *window, struct st_blob *blob, uint64_t offset
     return true;
 }
 
-static bool holds(const struct st_window *window, const struct st_blob *blob, uint64_t offset,
-                  uint64_t length)
+static bool holds(const struct st_read_buffer *window, const struct st_lazy_section *blob,
+                  uint64_t offset, uint64_t length)
 {
     return window->blob == blob && window->buffer.items && offset >= window->start &&
            st_fits(offset - window->start, length, window->buffer.count);
 }
 
-static bool is_viewed_in_place(const struct st_blob *blob)
+static bool is_viewed_in_place(const struct st_lazy_section *blob)
 {
-    if (st_blob_is_compressed(blob)) {
-        return !st_blob_is_streamed(blob);
+    if (st_lazy_section_is_compressed(blob)) {
+        return !st_lazy_section_is_streamed(blob);
     }
     return !blob->file || st_file_is_in_memory(blob->file);
 }
 
-bool st_window_view(struct st_window *window, struct st_blob *blob, uint64_t offset,
-                    uint64_t length, uint64_t read_ahead_to, struct st_cursor *out,
-                    struct st_error *err)
+bool st_read_buffer_view(struct st_read_buffer *window, struct st_lazy_section *blob,
+                         uint64_t offset, uint64_t length, uint64_t read_ahead_to,
+                         struct st_cursor *out, struct st_error *err)
 {
     if (!st_fits(offset, length, blob->size)) {
-        return st_blob_fail(blob, "data", offset, err);
+        return st_lazy_section_fail(blob, "data", offset, err);
     }
 
     if (!holds(window, blob, offset, length)) {
         if (is_viewed_in_place(blob)) {
-            *out = st_blob_block(blob, offset, length);
-            return !out->failed || st_blob_fail(blob, "data", offset, err);
+            *out = st_lazy_section_block(blob, offset, length);
+            return !out->failed || st_lazy_section_fail(blob, "data", offset, err);
         }
 
         uint64_t end = st_min(st_min(read_ahead_to, offset + LARGEST_READ_AHEAD), blob->size);
@@ -94,12 +94,12 @@ bool st_window_view(struct st_window *window, struct st_blob *blob, uint64_t off
     return true;
 }
 
-void st_window_forget(struct st_window *window)
+void st_read_buffer_forget(struct st_read_buffer *window)
 {
     window->blob = NULL;
 }
 
-void st_window_free(struct st_window *window)
+void st_read_buffer_free(struct st_read_buffer *window)
 {
     st_vec_free(&window->buffer);
     window->blob = NULL;

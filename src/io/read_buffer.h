@@ -9,8 +9,8 @@
 
 #include "io/lazy_section.h"
 
-struct st_window {
-    const struct st_blob *blob;
+struct st_read_buffer {
+    const struct st_lazy_section *blob;
     uint64_t start; /* the offset of buffer.items[0] */
     st_bytes buffer;
 };
@@ -19,19 +19,19 @@ struct st_window {
  * Sets *out to a cursor over exactly `length` bytes, which lasts until the next call. If they have
  * to be read, the bytes up to `read_ahead_to` are read with them.
  */
-bool st_window_view(struct st_window *window, struct st_blob *blob, uint64_t offset,
-                    uint64_t length, uint64_t read_ahead_to, struct st_cursor *out,
-                    struct st_error *err);
+bool st_read_buffer_view(struct st_read_buffer *window, struct st_lazy_section *blob,
+                         uint64_t offset, uint64_t length, uint64_t read_ahead_to,
+                         struct st_cursor *out, struct st_error *err);
 
 /* The offset just past what the window holds. */
-ST_INLINE uint64_t st_window_end(const struct st_window *window)
+ST_INLINE uint64_t st_read_buffer_end(const struct st_read_buffer *window)
 {
     return window->start + window->buffer.count;
 }
 
 /* Whether windows on this blob are cheap only in ascending order. */
-bool st_blob_is_streamed(const struct st_blob *blob);
+bool st_lazy_section_is_streamed(const struct st_lazy_section *blob);
 
 /* Drops the content and keeps the buffer. Call it before the blob is freed. */
-void st_window_forget(struct st_window *window);
-void st_window_free(struct st_window *window);
+void st_read_buffer_forget(struct st_read_buffer *window);
+void st_read_buffer_free(struct st_read_buffer *window);

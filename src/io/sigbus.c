@@ -60,7 +60,7 @@ static void install(void)
     installed = sigaction(SIGBUS, &action, &previous) == 0;
 }
 
-bool st_guard_add(void *mapping, size_t size)
+bool st_sigbus_protect(void *mapping, size_t size)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, install);
@@ -76,7 +76,7 @@ bool st_guard_add(void *mapping, size_t size)
     return false;
 }
 
-void st_guard_remove(const void *mapping)
+void st_sigbus_unprotect(const void *mapping)
 {
     for (size_t i = 0; i < MAX_MAPPINGS; i++) {
         if (mappings[i].start == mapping) {

@@ -138,7 +138,7 @@ enum st_find_status st_find_file(const struct st_settings *settings,
     struct finder finder = {.wanted = wanted};
     struct st_search search = {
         .settings = settings,
-        .sought = ST_SOUGHT_PROGRAM,
+        .sought = ST_KIND_PROGRAM,
         .id = &wanted->id,
         .judge = judge_program,
         .context = &finder,

@@ -2,10 +2,10 @@
 
 #include <fts.h>
 
-#include "io/decoder.h"
 #include "base/path.h"
 #include "base/scan.h"
 #include "formats/elf/notes.h"
+#include "io/decoder.h"
 #include "locate/identity.h"
 #include "symbolize/mapped_file.h"
 

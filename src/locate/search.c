@@ -215,7 +215,7 @@ static bool is_bad_reply(const struct st_search *search, const char *kind, const
     if (!file) {
         return false;
     }
-    bool needs_names = search->sought != ST_SOUGHT_SUPPLEMENT && strcmp(kind, "debuginfo") == 0;
+    bool needs_names = search->sought != ST_KIND_SUPPLEMENT && strcmp(kind, "debuginfo") == 0;
     bool is_bad = st_identify(file, &identity, &err)
                       ? !st_build_id_equal(search->id, &identity.id) ||
                             (needs_names && !identity.has_dwarf && !identity.has_symbols)

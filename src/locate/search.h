@@ -28,7 +28,7 @@ void st_place_of(const struct st_settings *settings, const char *path, bool foll
 /* Set the first group, and zero the rest. */
 struct st_search {
     const struct st_settings *settings;
-    enum st_sought sought;
+    enum st_file_kind sought;
     const struct st_build_id *id; /* of the file; NULL or empty if that is not known */
     struct st_slice root;         /* of the file that leads to this one */
 

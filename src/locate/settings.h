@@ -10,13 +10,13 @@ typedef ST_VEC(char *) st_paths;
 void st_paths_free(st_paths *paths);
 
 /* The kinds of file that are searched for. */
-enum st_sought {
-    ST_SOUGHT_PROGRAM,
-    ST_SOUGHT_DEBUG_FILE,
-    ST_SOUGHT_SUPPLEMENT,
-    ST_SOUGHT_PACKAGE,
-    ST_SOUGHT_SPLIT_FILE,
-    ST_SOUGHT_KINDS,
+enum st_file_kind {
+    ST_KIND_PROGRAM,
+    ST_KIND_DEBUG_FILE,
+    ST_KIND_SUPPLEMENT,
+    ST_KIND_PACKAGE,
+    ST_KIND_SPLIT_FILE,
+    ST_FILE_KINDS,
 };
 
 enum st_verdict {
@@ -29,13 +29,13 @@ enum st_verdict {
 
 /* Hears of each place that a search tries, on any thread. `why` explains a refusal, or is NULL. */
 struct st_search_observer {
-    void (*tried)(void *context, enum st_sought sought, const char *place, enum st_verdict verdict,
-                  const char *why);
+    void (*tried)(void *context, enum st_file_kind sought, const char *place,
+                  enum st_verdict verdict, const char *why);
     void *context;
 };
 
 /* What llvm-symbolizer does in its own way. The strings are not owned. */
-struct st_llvm_habits {
+struct st_llvm_settings {
     bool short_names;       /* a function's name in the source, even where it has a linkage name */
     bool keeps_plain_names; /* of functions that have no linkage name, where a symbol says more */
     bool skips_line_zero;   /* see ST_APPROXIMATE */
@@ -48,7 +48,7 @@ struct st_llvm_habits {
 struct st_settings {
     unsigned jobs;
     bool map_files;
-    struct st_llvm_habits llvm;
+    struct st_llvm_settings llvm;
     struct st_demangling demangling;
     struct st_warner warner;
     struct st_search_observer observer; /* optional */

@@ -36,7 +36,7 @@ static bool uses_gnat(const struct st_symbol_table *table)
 {
     static const char prefix[] = "__gnat_";
     for (size_t i = 0; i < ST_SYMBOL_NAME_SOURCES && table->names[i]; i++) {
-        struct st_cursor all = st_blob_block(table->names[i], 0, table->names[i]->size);
+        struct st_cursor all = st_lazy_section_block(table->names[i], 0, table->names[i]->size);
         if (memmem(all.at, st_cursor_left(&all), prefix, strlen(prefix))) {
             return true;
         }

@@ -104,7 +104,7 @@ static const char *name_of(struct st_aliases *aliases, uint64_t index)
     struct st_module *module = aliases->module;
     if (!aliases->names[index]) {
         struct st_elf_symbol symbol = st_elf_symbol_at(&aliases->symbols, index);
-        struct st_slice raw = st_blob_string(aliases->symbols.names, symbol.name);
+        struct st_slice raw = st_lazy_section_string(aliases->symbols.names, symbol.name);
         const char *name = raw.length ? st_names_get(&module->names, raw) : NULL;
         st_module_note_read(module);
         aliases->names[index] = st_module_check_files(module) ? name : NULL;

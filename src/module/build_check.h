@@ -51,7 +51,8 @@ void st_check_code(struct st_build_check *check, uint64_t elf_addr, const void *
  */
 bool st_check_code_mapping(struct st_build_check *check, uint64_t size);
 
-/* A return address that follows a call in the file; see formats/elf/code.h. Two of them confirm it. */
+/* A return address that follows a call in the file; see formats/elf/code.h. Two of them confirm it.
+ */
 void st_check_call(struct st_build_check *check);
 
 /*

@@ -34,7 +34,7 @@ struct st_cached {
     uint64_t released_at;
     size_t memory;        /* as the last trim measured it */
     pthread_mutex_t lock; /* for making the module */
-    struct st_text_header name_header;
+    struct st_text name_header;
     char name_bytes[];
 };
 

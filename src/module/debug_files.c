@@ -2,8 +2,8 @@
 
 #include "base/scan.h"
 #include "formats/elf/links.h"
-#include "module/formats.h"
 #include "locate/search.h"
+#include "module/formats.h"
 
 #define PLACES 2
 
@@ -12,7 +12,7 @@ struct home {
     struct st_search_place places[PLACES];
 };
 
-static struct st_search begin_search(const struct st_module *module, enum st_sought sought,
+static struct st_search begin_search(const struct st_module *module, enum st_file_kind sought,
                                      const struct st_elf *from, struct home *home)
 {
     st_place_of(module->settings, from->file->path, false, &home->places[0]);
@@ -189,7 +189,7 @@ bool st_open_debug_file(struct st_module *module, struct st_elf **out)
     if (!st_elf_debug_link(module->elf, &self.link)) {
         self.link.name = NULL;
     }
-    struct st_search search = begin_search(module, ST_SOUGHT_DEBUG_FILE, module->elf, &home);
+    struct st_search search = begin_search(module, ST_KIND_DEBUG_FILE, module->elf, &home);
     search.id = &module->elf->build_id;
     search.judge = judge_debug_file;
     search.context = &self;
@@ -244,7 +244,7 @@ bool st_open_supplement(struct st_module *module, struct st_elf *debug, struct s
     }
 
     struct home home;
-    struct st_search search = begin_search(module, ST_SOUGHT_SUPPLEMENT, debug, &home);
+    struct st_search search = begin_search(module, ST_KIND_SUPPLEMENT, debug, &home);
     search.id = &link.id;
     search.judge = judge_supplement;
     if (!search_supplement_path(&search, &home, link.path) &&
@@ -290,8 +290,8 @@ static bool search_package_of(struct st_search *search, const struct home *home,
 bool st_open_package(struct st_module *module, const struct st_elf *debug, struct st_elf **out)
 {
     struct home homes[2];
-    begin_search(module, ST_SOUGHT_PACKAGE, debug, &homes[1]);
-    struct st_search search = begin_search(module, ST_SOUGHT_PACKAGE, module->elf, &homes[0]);
+    begin_search(module, ST_KIND_PACKAGE, debug, &homes[1]);
+    struct st_search search = begin_search(module, ST_KIND_PACKAGE, module->elf, &homes[0]);
     search.judge = judge_package;
     const char *named = module->settings->llvm.package;
     if (!(named && st_search_at(&search, ST_NO_ROOT, "%s", named)) &&
@@ -314,11 +314,11 @@ static enum st_verdict judge_gsym(struct st_search *search, const struct st_file
 
 bool st_open_gsym(struct st_module *module, struct st_file **out)
 {
-    const struct st_llvm_habits *habits = &module->settings->llvm;
+    const struct st_llvm_settings *habits = &module->settings->llvm;
     const char *path = module->file->path;
     struct st_search search = {
         .settings = module->settings,
-        .sought = ST_SOUGHT_DEBUG_FILE,
+        .sought = ST_KIND_DEBUG_FILE,
         .id = &module->build_id,
         .judge = judge_gsym,
     };
@@ -355,7 +355,7 @@ static bool search_moved_split_file(struct st_search *search, const struct st_mo
                                     const struct st_elf *from, const char *name)
 {
     struct home home;
-    begin_search(module, ST_SOUGHT_SPLIT_FILE, from, &home);
+    begin_search(module, ST_KIND_SPLIT_FILE, from, &home);
     return (*name != '/' && search_beside(search, &home, "", name)) ||
            search_beside(search, &home, "", st_base_name(st_slice_of(name)).text);
 }
@@ -376,7 +376,7 @@ bool st_each_split_file(const struct st_module *module, const struct st_elf *deb
     struct split_file_search self = {use, argument};
     struct st_search search = {
         .settings = module->settings,
-        .sought = ST_SOUGHT_SPLIT_FILE,
+        .sought = ST_KIND_SPLIT_FILE,
         .root = st_root_of(module->settings, module->file->path),
         .judge = judge_split_file,
         .context = &self,

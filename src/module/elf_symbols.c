@@ -13,14 +13,14 @@ struct collector {
     st_symbols symbols;
     uint8_t source;             /* the next free place in table->names */
     struct st_elf_symbols main; /* the first table that was collected; empty until then */
-    struct st_blob *descriptors;
+    struct st_lazy_section *descriptors;
     const struct st_elf_section *descriptor_section;
 };
 
 /* Mapping symbols ($x, $d, $xrv32i...) and the assembler's local labels name nothing. */
-static bool is_marker(struct st_blob *names, uint32_t offset)
+static bool is_marker(struct st_lazy_section *names, uint32_t offset)
 {
-    struct st_cursor in = st_blob_cursor(names, offset, 2);
+    struct st_cursor in = st_lazy_section_cursor(names, offset, 2);
     uint8_t first = st_read_u8(&in);
     uint8_t second = st_read_u8(&in);
     return first == '\0' || (first == '$' && second && strchr("adtx", second)) ||
@@ -44,7 +44,7 @@ static uint64_t entry_of(const struct collector *collector, const struct st_elf 
     const struct st_elf_section *section = collector->descriptor_section;
     if (collector->descriptors && symbol->value - section->elf_addr < section->size) {
         struct st_cursor in =
-            st_blob_cursor(collector->descriptors, symbol->value - section->elf_addr, 8);
+            st_lazy_section_cursor(collector->descriptors, symbol->value - section->elf_addr, 8);
         return st_read_u64(&in);
     }
     return symbol->value;
@@ -168,11 +168,11 @@ static bool add_stubs(struct collector *collector, const st_stubs *stubs)
 
     struct st_module *module = collector->module;
     char *names = st_arena_alloc(&module->arena, size);
-    struct st_blob *blob = st_arena_new(&module->arena, struct st_blob, 1);
+    struct st_lazy_section *blob = st_arena_new(&module->arena, struct st_lazy_section, 1);
     if (!names || !blob || !st_vec_reserve(&collector->symbols, stubs->count)) {
         return false;
     }
-    st_blob_wrap(blob, ".plt", names, size);
+    st_lazy_section_wrap(blob, ".plt", names, size);
     struct st_symbol symbol = {.source = collector->source++, .name = 1};
     collector->table->names[symbol.source] = blob;
 
@@ -209,7 +209,7 @@ static void find_descriptors(struct collector *collector)
         collector->descriptor_section = st_elf_section_named(elf, ".opd");
     }
     if (collector->descriptor_section) {
-        collector->descriptors = st_elf_section_blob(elf, collector->descriptor_section, &ignored);
+        collector->descriptors = st_elf_lazy_section(elf, collector->descriptor_section, &ignored);
     }
 }
 

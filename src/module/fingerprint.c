@@ -86,7 +86,7 @@ static uint64_t sum_functions(struct st_elf *elf, uint32_t table_type)
     for (size_t i = 1; i < symbols.count; i++) {
         struct st_elf_symbol symbol = st_elf_symbol_at(&symbols, i);
         if (symbol.type == STT_FUNC && symbol.section != ST_NO_SECTION) {
-            struct st_cursor in = st_blob_cursor(symbols.names, symbol.name, ST_KIB);
+            struct st_cursor in = st_lazy_section_cursor(symbols.names, symbol.name, ST_KIB);
             size_t length = strnlen((const char *)in.at, st_min(st_cursor_left(&in), ST_KIB));
             sum = PRESENT | (uint32_t)(sum + st_checksum((uint32_t)symbol.value, in.at, length));
         }

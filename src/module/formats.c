@@ -1,13 +1,13 @@
 /* Opening a module: telling its format from its content. */
 #include "module/formats.h"
 
-#include "io/zip.h"
 #include "formats/breakpad/breakpad.h"
 #include "formats/gsym/gsym.h"
+#include "io/zip.h"
 #include "module/elf_module.h"
+#include "module/function_list_module.h"
 #include "module/index.h"
 #include "module/index_module.h"
-#include "module/function_list_module.h"
 
 #define MAGIC_SIZE 1024 /* a text file may have a title on top */
 

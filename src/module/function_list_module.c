@@ -8,13 +8,13 @@
 /* Makes a format's struct, which begins with its outline, the module's reader. */
 static void *new_reader(struct st_module *module, size_t size, struct st_error *err)
 {
-    struct st_outline *outline = st_arena_alloc(&module->arena, size);
+    struct st_function_list *outline = st_arena_alloc(&module->arena, size);
     if (!outline) {
         st_fail_memory(err);
         return NULL;
     }
-    st_outline_init(outline, module->path, &module->code, &module->arena,
-                    &module->settings->warner);
+    st_function_list_init(outline, module->path, &module->code, &module->arena,
+                          &module->settings->warner);
     module->reader = &outline->reader;
     return outline;
 }
@@ -23,7 +23,7 @@ static void *new_reader(struct st_module *module, size_t size, struct st_error *
 static bool add_functions(struct st_module *module, enum st_space space,
                           struct st_symbol_table *table)
 {
-    const struct st_outline *outline = (struct st_outline *)module->reader;
+    const struct st_function_list *outline = (struct st_function_list *)module->reader;
     st_symbols symbols = {0};
     bool ok = st_vec_resize(&symbols, table->count);
     for (uint32_t i = 0; ok && i < table->count; i++) {
@@ -33,7 +33,8 @@ static bool add_functions(struct st_module *module, enum st_space space,
 
     uint8_t source = ST_SYMBOL_NAME_SOURCES - 1;
     table->names[source] = outline->names;
-    ok = ok && (space != ST_SPACE_CODE || st_outline_add_symbols(outline, source, &symbols)) &&
+    ok = ok &&
+         (space != ST_SPACE_CODE || st_function_list_add_symbols(outline, source, &symbols)) &&
          st_symbol_table_build(table, &symbols, st_module_layout(module, space)->size,
                                &module->arena);
     st_vec_free(&symbols);
@@ -45,13 +46,13 @@ static const struct st_module_ops outline_ops = {.load_symbols = add_functions};
 static bool finish_module(struct st_module *module, const struct st_build_id *id,
                           struct st_error *err)
 {
-    struct st_outline *outline = (struct st_outline *)module->reader;
-    st_outline_finish(outline);
+    struct st_function_list *outline = (struct st_function_list *)module->reader;
+    st_function_list_finish(outline);
     module->ops = &outline_ops;
     module->has_all_symbols = true;
 
     st_regions regions = {0};
-    bool ok = st_outline_add_regions(outline, &regions);
+    bool ok = st_function_list_add_regions(outline, &regions);
     return (st_module_set_layout(module, ST_SPACE_CODE, &regions) && ok &&
             st_module_set_build_id(module, id)) ||
            st_fail_memory(err);
@@ -86,7 +87,7 @@ static const struct st_module_ops overlay_ops = {.load_symbols = load_overlaid_s
 
 static bool finish_overlay(struct st_module *module)
 {
-    st_outline_finish((struct st_outline *)module->reader);
+    st_function_list_finish((struct st_function_list *)module->reader);
     module->overlay_ops = &overlay_ops;
     module->symbols[ST_SPACE_CODE] = NULL; /* opening the file may have loaded its own */
     return true;

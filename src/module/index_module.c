@@ -57,7 +57,7 @@ static bool scopes_are_sound(const struct st_table *table)
 
 static bool take_table(struct st_cursor *in, uint32_t size, struct st_table *table)
 {
-    st_store_take_steps(in, &table->steps, size);
+    st_store_take_address_index(in, &table->steps, size);
     st_store_take_packed(in, &table->rows, ST_ROW_COLUMNS);
     st_store_take_packed(in, &table->scopes, ST_SCOPE_COLUMNS);
     st_store_take_packed(in, &table->functions, ST_FUNCTION_COLUMNS);
@@ -142,7 +142,7 @@ static bool read_symbols(struct st_index *index, enum st_space space, struct st_
     struct st_packed numbers;
     struct st_packed records;
     uint32_t limit = index->layouts[space].size;
-    st_store_take_steps(&in, &table->steps, limit);
+    st_store_take_address_index(&in, &table->steps, limit);
     st_store_take_packed(&in, &numbers, 1);
     st_store_take_packed(&in, &records, ST_SYMBOL_COLUMNS);
     if (in.failed || numbers.count != table->steps.count ||
@@ -192,15 +192,16 @@ static void close_index(struct st_module *module)
     struct st_index *index = module->overlay;
     module->reader = index->shadowed;
     st_elf_close(index->elf);
-    st_blob_free(&index->pool.blob);
-    st_blob_free(&index->lost_strings);
+    st_lazy_section_free(&index->pool.blob);
+    st_lazy_section_free(&index->lost_strings);
 }
 
 static const struct st_module_ops ops = {.load_symbols = load_symbols, .close = close_index};
 
 void st_index_overlay(struct st_module *module, struct st_index *index)
 {
-    st_blob_wrap(&index->lost_strings, "a string that was damaged when it was indexed", NULL, 0);
+    st_lazy_section_wrap(&index->lost_strings, "a string that was damaged when it was indexed",
+                         NULL, 0);
     index->reader = (struct st_reader){
         .ops = &reader_ops,
         .path = index->file->path,

@@ -1,9 +1,9 @@
 /* Where indexes are kept: in the user's cache and in folders, by build id. */
 #include <unistd.h>
 
-#include "io/output.h"
 #include "formats/dwarf/dwarf.h"
 #include "formats/elf/notes.h"
+#include "io/output.h"
 #include "locate/apk.h"
 #include "module/index.h"
 #include "module/index_module.h"
@@ -139,7 +139,7 @@ static bool is_worth_using(const struct st_index *index, const struct st_module 
 void st_index_use_cached(struct st_module *module)
 {
     bool is_program = module->elf && module->elf->file == module->file;
-    const struct st_llvm_habits *llvm = &module->settings->llvm;
+    const struct st_llvm_settings *llvm = &module->settings->llvm;
     if (!is_program || llvm->short_names || (llvm->skips_line_zero && module->reader)) {
         return; /* an index has only linkage names, and no sequences of lines */
     }

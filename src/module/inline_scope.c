@@ -56,7 +56,7 @@ static struct st_slice symbol_string(struct st_resolver *resolver,
                                      const struct st_symbol *symbol, uint32_t offset)
 {
     unsigned failures = st_memory_failures();
-    struct st_slice string = st_blob_string(table->names[symbol->source], offset);
+    struct st_slice string = st_lazy_section_string(table->names[symbol->source], offset);
     if (st_memory_failures() != failures) {
         resolver->saw_damage = resolver->out_of_memory = true;
     }
@@ -67,13 +67,13 @@ static struct st_slice table_string(struct st_resolver *resolver, st_string_ref 
 {
     const struct st_reader *reader = resolver->module->reader;
     struct st_slice string = st_reader_string(reader, &resolver->built->table, ref);
-    struct st_blob *source = reader->strings[ref % ST_STRING_SOURCES];
+    struct st_lazy_section *source = reader->strings[ref % ST_STRING_SOURCES];
     if (ST_LIKELY(string.text || !source)) {
         return string;
     }
 
     struct st_error err;
-    st_blob_explain(source, "string", ref >> ST_STRING_SOURCE_BITS, &err);
+    st_lazy_section_explain(source, "string", ref >> ST_STRING_SOURCE_BITS, &err);
     resolver->saw_damage = true;
     resolver->out_of_memory |= err.code == ENOMEM;
     st_module_note_read(resolver->module);
@@ -293,11 +293,12 @@ static bool is_named_by(struct st_resolver *resolver, uint32_t function,
     return says_more || st_slice_equal(name, raw_function_name(resolver, function));
 }
 
-static void fill_function_site(struct st_resolver *resolver, uint32_t scope, struct st_site *site)
+static void fill_function_site(struct st_resolver *resolver, uint32_t scope,
+                               struct st_inline_scope *site)
 {
     const struct st_table *table = &resolver->built->table;
     uint32_t function = (uint32_t)field(&table->scopes, scope, ST_SCOPE_FUNCTION);
-    uint32_t entry = (uint32_t)(field(&table->scopes, scope, ST_SCOPE_ENTRY) >> 1);
+    uint32_t entry = (uint32_t)(field(&table->scopes, scope, ST_SCOPE_DIE) >> 1);
     struct st_named_symbol found = st_resolve_symbol(resolver, ST_SPACE_CODE, entry, scope);
     const struct st_symbol *symbol = found.symbol;
 
@@ -316,11 +317,11 @@ static void fill_function_site(struct st_resolver *resolver, uint32_t scope, str
 }
 
 static void fill_inlined_site(struct st_resolver *resolver, uint32_t scope,
-                              const struct st_site *parent, struct st_site *site)
+                              const struct st_inline_scope *parent, struct st_inline_scope *site)
 {
     const struct st_packed *scopes = &resolver->built->table.scopes;
     const uint8_t *record = st_packed_record(scopes, scope);
-    *site = (struct st_site){
+    *site = (struct st_inline_scope){
         .function =
             function_name(resolver, (uint32_t)st_packed_get(scopes, record, ST_SCOPE_FUNCTION)),
         .symbol = parent->symbol,
@@ -342,10 +343,10 @@ static void fill_inlined_site(struct st_resolver *resolver, uint32_t scope,
 }
 
 /* `parent` is NULL for a function's own scope. */
-static const struct st_site *make_site(struct st_resolver *resolver, uint32_t scope,
-                                       const struct st_site *parent)
+static const struct st_inline_scope *make_site(struct st_resolver *resolver, uint32_t scope,
+                                               const struct st_inline_scope *parent)
 {
-    struct st_site made = {0};
+    struct st_inline_scope made = {0};
     if (parent) {
         fill_inlined_site(resolver, scope, parent, &made);
     } else {
@@ -357,8 +358,9 @@ static const struct st_site *make_site(struct st_resolver *resolver, uint32_t sc
             0; /* this sends each lookup down the slow path, which gives the reason */
     }
 
-    struct st_site *site =
-        resolver->out_of_memory ? NULL : st_arena_new(&resolver->module->arena, struct st_site, 1);
+    struct st_inline_scope *site =
+        resolver->out_of_memory ? NULL
+                                : st_arena_new(&resolver->module->arena, struct st_inline_scope, 1);
     if (!site) {
         resolver->out_of_memory = true;
         return NULL;
@@ -368,14 +370,14 @@ static const struct st_site *make_site(struct st_resolver *resolver, uint32_t sc
     return site;
 }
 
-static const struct st_site *known_site(const struct st_built *built, uint32_t scope)
+static const struct st_inline_scope *known_site(const struct st_cu_table *built, uint32_t scope)
 {
     return atomic_load_explicit(&built->sites[scope], memory_order_acquire);
 }
 
-const struct st_site *st_resolve_site(struct st_resolver *resolver, uint32_t scope)
+const struct st_inline_scope *st_resolve_scope(struct st_resolver *resolver, uint32_t scope)
 {
-    const struct st_built *built = resolver->built;
+    const struct st_cu_table *built = resolver->built;
     if (scope == 0 || scope >= built->table.scopes.count) {
         return NULL;
     }
@@ -384,7 +386,7 @@ const struct st_site *st_resolve_site(struct st_resolver *resolver, uint32_t sco
     while (!known_site(built, scope) && !resolver->out_of_memory) {
         uint32_t ring[UNRESOLVED_AT_ONCE];
         size_t count = 0;
-        const struct st_site *parent = NULL;
+        const struct st_inline_scope *parent = NULL;
         for (uint32_t at = scope; at && !parent; parent = known_site(built, at)) {
             ring[count++ % UNRESOLVED_AT_ONCE] = at;
             at = parent_of(&built->table, at);

@@ -9,7 +9,7 @@
 
 #include "module/module.h"
 
-struct st_site {
+struct st_inline_scope {
     const char *function;
     const char *symbol; /* it names the symbol_span bytes from symbol_start, a code offset */
     uint32_t symbol_start;
@@ -30,12 +30,12 @@ ST_INLINE bool st_is_resolved(const char *cached)
 /* What one lookup resolves with. Each function below returns NULL for "unknown" and on failure. */
 struct st_resolver {
     struct st_module *module;
-    const struct st_built *built; /* NULL where only symbols are resolved */
+    const struct st_cu_table *built; /* NULL where only symbols are resolved */
     bool out_of_memory;
     bool saw_damage;
 };
 
-const struct st_site *st_resolve_site(struct st_resolver *resolver, uint32_t scope);
+const struct st_inline_scope *st_resolve_scope(struct st_resolver *resolver, uint32_t scope);
 const char *st_resolve_path(struct st_resolver *resolver, uint32_t file);
 
 struct st_named_symbol {

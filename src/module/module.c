@@ -98,7 +98,7 @@ static const struct st_units *list_units(struct st_module *module, enum st_tier 
     unsigned failures = st_memory_failures();
     struct st_units *units = st_arena_new(arena, struct st_units, 1);
     bool ok = units && (!reader || reader->ops->list(reader, tier, &listing)) &&
-              st_cover_build(&units->cover, &listing, &module->code, arena);
+              st_cu_map_build(&units->cover, &listing, &module->code, arena);
     st_listing_free(&listing);
     if (!ok || st_memory_failures() != failures) {
         return NULL;

@@ -9,8 +9,8 @@
 #include <symtrail/symtrail.h>
 
 #include "formats/elf/elf.h"
-#include "module/names.h"
 #include "locate/settings.h"
+#include "module/names.h"
 #include "table/reader.h"
 #include "table/symbols.h"
 
@@ -33,25 +33,25 @@ struct st_module_ops {
 };
 
 /* A unit's table, and what has been resolved of it. See module/inline_scope.h. */
-struct st_built {
-    _Atomic(const struct st_site *) *sites; /* per scope */
-    _Atomic(const char *) *paths;           /* per file */
+struct st_cu_table {
+    _Atomic(const struct st_inline_scope *) *sites; /* per scope */
+    _Atomic(const char *) *paths;                   /* per file */
     struct st_table table;
     _Atomic(const char *) *names; /* per function */
     enum symtrail_reason reason;  /* for its addresses that have a scope and a line */
-    bool is_for_spots;            /* a row with no scope says nothing; see table/sparse.h */
+    bool is_sparse;               /* a row with no scope says nothing; see table/sparse.h */
 };
 
-ST_INLINE bool st_is_whole(const struct st_built *built)
+ST_INLINE bool st_is_whole(const struct st_cu_table *built)
 {
-    return built && !built->is_for_spots;
+    return built && !built->is_sparse;
 }
 
 /* The units of one tier. */
 struct st_units {
-    struct st_cover cover;
-    _Atomic(const struct st_built *) *built; /* per unit and one more; NULL until it is made */
-    atomic_bool *is_claimed;                 /* per unit: a thread is making it whole, or has */
+    struct st_cu_map cover;
+    _Atomic(const struct st_cu_table *) *built; /* per unit and one more; NULL until it is made */
+    atomic_bool *is_claimed;                    /* per unit: a thread is making it whole, or has */
 };
 
 struct st_module_symbols {

@@ -19,7 +19,7 @@ static bool fail_lookup(int status, struct st_error *err)
     return st_fail_errno(err, "cannot look addresses up");
 }
 
-static bool format_share(void *context, struct st_turn *turn, struct st_error *err)
+static bool format_share(void *context, struct st_output_part *turn, struct st_error *err)
 {
     const struct printing *printing = context;
     const struct st_batch_printer *printer = printing->printer;

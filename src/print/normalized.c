@@ -1,8 +1,8 @@
 #include "print/normalized.h"
 
-#include "io/escape.h"
 #include "base/scan.h"
 #include "formats/elf/notes.h"
+#include "io/escape.h"
 #include "module/reason.h"
 
 #define VERSION "1" /* on each line, because streams are split and joined */

@@ -6,9 +6,9 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "io/file.h"
 #include "base/path.h"
 #include "base/scan.h"
+#include "io/file.h"
 
 #define INITIAL_PID_NAMESPACE 0xeffffffc /* the kernel's PROC_PID_INIT_INO */
 

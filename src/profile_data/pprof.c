@@ -1,9 +1,9 @@
 /* A profile as profile.proto of github.com/google/pprof. An id there is our index plus one. */
 #include "io/escape.h"
 #include "io/gzip.h"
-#include "profile_data/labels.h"
 #include "io/protobuf.h"
 #include "print/result.h"
+#include "profile_data/labels.h"
 #include "profile_data/writing.h"
 
 /* The numbers of each message's fields. */

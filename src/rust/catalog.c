@@ -1,16 +1,16 @@
 #include "rust/catalog.h"
 
-#include "rust/names.h"
-#include "rust/origin.h"
 #include "base/parallel.h"
 #include "base/sort.h"
 #include "formats/dwarf/directory.h"
 #include "module/elf_module.h"
+#include "rust/names.h"
+#include "rust/origin.h"
 
 #define BYTES_PER_THREAD (512 * ST_KIB)
 
 struct pass {
-    struct st_async_catalog *catalog;
+    struct st_rust_index *catalog;
     atomic_size_t next;
     atomic_bool failed;
 };
@@ -18,20 +18,21 @@ struct pass {
 static void survey_units(void *context)
 {
     struct pass *pass = context;
-    const struct st_async_catalog *catalog = pass->catalog;
+    const struct st_rust_index *catalog = pass->catalog;
     for (size_t i; (i = pass->next++) < catalog->unit_starts.count;) {
-        if (!st_rust_survey(catalog, catalog->unit_starts.items[i], &catalog->units[i])) {
+        if (!st_rust_scan_cu(catalog, catalog->unit_starts.items[i], &catalog->units[i])) {
             pass->failed = true;
         }
     }
 }
 
-static bool list_units(struct st_async_catalog *catalog)
+static bool list_units(struct st_rust_index *catalog)
 {
     struct st_dwarf *dwarf = catalog->dwarf;
-    struct st_blob *info = dwarf->sections[ST_DEBUG_INFO];
+    struct st_lazy_section *info = dwarf->sections[ST_DEBUG_INFO];
     uint64_t last;
-    st_blob_block(info, 0, st_blob_is_compressed(info) ? info->size : 1); /* it has to stay */
+    st_lazy_section_block(
+        info, 0, st_lazy_section_is_compressed(info) ? info->size : 1); /* it has to stay */
     if (info->size == 0 || !st_directory_find(dwarf, info->size - 1, &last)) {
         return info->size == 0;
     }
@@ -46,7 +47,7 @@ static bool list_units(struct st_async_catalog *catalog)
     return ok && catalog->units;
 }
 
-static bool gather(struct st_async_catalog *catalog, const struct st_rust_unit *unit)
+static bool gather(struct st_rust_index *catalog, const struct st_rust_unit *unit)
 {
     bool ok = true;
     ST_VEC_EACH (function, &unit->functions) {
@@ -67,15 +68,15 @@ static bool gather(struct st_async_catalog *catalog, const struct st_rust_unit *
         ok = ok && st_map_put(&catalog->impls, impl->key, impl->entry);
     }
     ST_VEC_EACH (poll, &unit->polls) {
-        struct st_entry entry;
+        struct st_die entry;
         uint64_t key =
-            st_rust_entry(catalog, poll->entry, &entry) ? st_rust_polled_name(catalog, &entry) : 0;
+            st_rust_die(catalog, poll->entry, &entry) ? st_rust_polled_name(catalog, &entry) : 0;
         ok = ok && (!key || st_map_put(&catalog->polls, key, poll->entry));
     }
     return ok;
 }
 
-static bool read_units(struct st_async_catalog *catalog)
+static bool read_units(struct st_rust_index *catalog)
 {
     if (!list_units(catalog)) {
         return false;
@@ -105,7 +106,7 @@ static bool lacks_debug_data(const struct st_module *module, struct st_error *er
                       module->path);
 }
 
-static bool check_debug_data(const struct st_async_catalog *catalog, struct st_error *err)
+static bool check_debug_data(const struct st_rust_index *catalog, struct st_error *err)
 {
     bool is_split = false;
     for (size_t i = 0; i < catalog->unit_starts.count; i++) {
@@ -135,7 +136,7 @@ static struct st_address_range extent_of(const struct st_elf *elf)
     return extent;
 }
 
-struct st_async_catalog *st_async_catalog_open(struct st_module *module, struct st_error *err)
+struct st_rust_index *st_rust_index_open(struct st_module *module, struct st_error *err)
 {
     const struct st_elf_module *format = st_elf_module_of(module);
     if (!format || !format->dwarf_reader) {
@@ -147,7 +148,7 @@ struct st_async_catalog *st_async_catalog_open(struct st_module *module, struct 
                    module->path);
         return NULL;
     }
-    struct st_async_catalog *catalog = calloc(1, sizeof *catalog);
+    struct st_rust_index *catalog = calloc(1, sizeof *catalog);
     if (!catalog) {
         st_fail_memory(err);
         return NULL;
@@ -163,7 +164,7 @@ struct st_async_catalog *st_async_catalog_open(struct st_module *module, struct 
     if ((read_units(catalog) || st_fail_memory(err)) && check_debug_data(catalog, err)) {
         return catalog;
     }
-    st_async_catalog_close(catalog);
+    st_rust_index_close(catalog);
     return NULL;
 }
 
@@ -179,7 +180,7 @@ static void free_unit(struct st_rust_unit *unit)
     st_vec_free(&unit->vtables);
 }
 
-void st_async_catalog_close(struct st_async_catalog *catalog)
+void st_rust_index_close(struct st_rust_index *catalog)
 {
     if (!catalog) {
         return;
@@ -200,7 +201,7 @@ void st_async_catalog_close(struct st_async_catalog *catalog)
     st_vec_free(&catalog->functions);
     st_vec_free(&catalog->by_offset);
     st_vec_free(&catalog->ranges);
-    st_browser_free(&catalog->browser);
+    st_die_reader_free(&catalog->browser);
     st_buffer_free(&catalog->text);
     st_arena_free(&catalog->arena);
     free(catalog);

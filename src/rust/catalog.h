@@ -8,11 +8,11 @@
 
 #include "module/module.h"
 
-struct st_async_catalog;
+struct st_rust_index;
 
 /*
  * The module must outlive the result. If it has no Rust types, the code in err is ENODATA, and the
  * message names the Cargo setting to add. A program with no async function is no failure.
  */
-struct st_async_catalog *st_async_catalog_open(struct st_module *module, struct st_error *err);
-void st_async_catalog_close(struct st_async_catalog *catalog);
+struct st_rust_index *st_rust_index_open(struct st_module *module, struct st_error *err);
+void st_rust_index_close(struct st_rust_index *catalog);

@@ -1,6 +1,6 @@
 /* The one pass over a unit. It jumps over the insides of types and functions. */
-#include "rust/index.h"
 #include "formats/dwarf/locations.h"
+#include "rust/index.h"
 
 #define MOST_NAMESPACES_OPEN 256
 
@@ -11,9 +11,9 @@ struct open_namespace {
 };
 
 struct survey {
-    const struct st_async_catalog *catalog;
+    const struct st_rust_index *catalog;
     struct st_rust_unit *out;
-    struct st_entry_walk walk;
+    struct st_die_walk walk;
     struct open_namespace open[MOST_NAMESPACES_OPEN];
     size_t open_count;
     bool seeks_variables;
@@ -27,7 +27,7 @@ static bool has(const struct survey *self, enum st_slot slot)
 
 static struct st_slice name_of(const struct survey *self)
 {
-    struct st_value name = st_entry_value(&self->walk.entry, DW_AT_name);
+    struct st_value name = st_die_value(&self->walk.entry, DW_AT_name);
     return st_unit_string(self->walk.entry.unit, &name);
 }
 
@@ -124,30 +124,29 @@ static void note_entry(struct survey *self)
         note_variable(self);
     }
     if (!self->seeks_variables || abbrev->tag != DW_TAG_subprogram) {
-        st_entry_walk_skip_children(&self->walk);
+        st_die_walk_skip_children(&self->walk);
     }
 }
 
-bool st_rust_survey(const struct st_async_catalog *catalog, uint64_t offset,
-                    struct st_rust_unit *out)
+bool st_rust_scan_cu(const struct st_rust_index *catalog, uint64_t offset, struct st_rust_unit *out)
 {
     struct st_error err;
-    struct st_entry root;
+    struct st_die root;
     const struct st_unit *unit = st_unit_holding(catalog->dwarf, offset, &err);
     if (!unit) {
         return err.code != ENOMEM;
     }
     out->is_split = unit->split_name.form != 0;
-    if (unit->language != DW_LANG_Rust || !st_entry_at(unit, unit->root_at, &root)) {
+    if (unit->language != DW_LANG_Rust || !st_die_at(unit, unit->root_at, &root)) {
         return true;
     }
 
     struct survey self = {.catalog = catalog, .out = out, .ok = true};
-    out->name = st_entry_name(&root);
+    out->name = st_die_name(&root);
     out->directory = st_unit_string(unit, &unit->directory);
     self.seeks_variables = !st_slice_starts(out->directory, "/rustc/");
-    st_entry_walk_begin(&self.walk, &root);
-    while (self.ok && st_entry_walk_next(&self.walk)) {
+    st_die_walk_begin(&self.walk, &root);
+    while (self.ok && st_die_walk_next(&self.walk)) {
         uint16_t tag = self.walk.entry.abbrev->tag;
         if (self.walk.depth <= self.open_count + 1) {
             note_entry(&self);

@@ -2,9 +2,9 @@
 
 #include <stdio.h>
 
-#include "rust/names.h"
 #include "base/scan.h"
 #include "base/text.h"
+#include "rust/names.h"
 
 #define DEEPEST 3
 #define MOST_SHOWN 8 /* items or fields */

@@ -21,16 +21,16 @@ uint64_t st_rust_path_of(struct st_slice name)
     return path;
 }
 
-bool st_rust_entry(struct st_async_catalog *catalog, st_die_ref ref, struct st_entry *out)
+bool st_rust_die(struct st_rust_index *catalog, st_die_ref ref, struct st_die *out)
 {
     struct st_error err;
     const struct st_unit *unit = st_unit_holding(catalog->dwarf, ref, &err);
     catalog->out_of_memory |= !unit && err.code == ENOMEM;
-    return unit && st_entry_at(unit, ref - st_die_in_unit(unit, 0), out);
+    return unit && st_die_at(unit, ref - st_die_in_unit(unit, 0), out);
 }
 
 /* An entry keeps where its attributes begin. Its code, a LEB128 number, ends there. */
-st_die_ref st_rust_ref(const struct st_entry *entry)
+st_die_ref st_rust_ref(const struct st_die *entry)
 {
     const struct st_abbrevs *table = &entry->unit->abbrevs;
     size_t index = (size_t)(entry->abbrev - table->entries);
@@ -41,7 +41,7 @@ st_die_ref st_rust_ref(const struct st_entry *entry)
     return st_die_in_unit(entry->unit, entry->attributes_at - (st_bit_width(code) + 6) / 7);
 }
 
-const struct st_rust_namespace *st_rust_namespace_of(const struct st_async_catalog *catalog,
+const struct st_rust_namespace *st_rust_namespace_of(const struct st_rust_index *catalog,
                                                      st_die_ref ref,
                                                      const struct st_rust_namespace **all)
 {
@@ -69,13 +69,13 @@ const struct st_rust_namespace *st_rust_namespace_of(const struct st_async_catal
     return NULL;
 }
 
-bool st_rust_is_declaration(const struct st_entry *type)
+bool st_rust_is_declaration(const struct st_die *type)
 {
-    return st_entry_value(type, DW_AT_declaration).form != 0;
+    return st_die_value(type, DW_AT_declaration).form != 0;
 }
 
 /* The names of types are long, so those of a namespace are read only once it is asked for. */
-bool st_rust_has_namespace(struct st_async_catalog *catalog, uint64_t path)
+bool st_rust_has_namespace(struct st_rust_index *catalog, uint64_t path)
 {
     uint64_t state = st_map_get(&catalog->listed, path);
     if (state) {
@@ -85,11 +85,11 @@ bool st_rust_has_namespace(struct st_async_catalog *catalog, uint64_t path)
     state = EMPTY;
     for (size_t i = 0; i < catalog->unit_starts.count; i++) {
         ST_VEC_EACH (type, &catalog->units[i].types) {
-            struct st_entry entry;
-            if (type->key == path && st_rust_entry(catalog, type->entry, &entry) &&
+            struct st_die entry;
+            if (type->key == path && st_rust_die(catalog, type->entry, &entry) &&
                 !st_rust_is_declaration(&entry)) {
                 catalog->out_of_memory |= !st_dict_put(
-                    &catalog->named, ST_KEY(st_key_of(path), st_entry_name(&entry)), type->entry);
+                    &catalog->named, ST_KEY(st_key_of(path), st_die_name(&entry)), type->entry);
                 state = LISTED;
             }
         }
@@ -98,14 +98,14 @@ bool st_rust_has_namespace(struct st_async_catalog *catalog, uint64_t path)
     return state == LISTED;
 }
 
-st_die_ref st_rust_named(struct st_async_catalog *catalog, uint64_t path, struct st_slice name)
+st_die_ref st_rust_named(struct st_rust_index *catalog, uint64_t path, struct st_slice name)
 {
     return st_rust_has_namespace(catalog, path)
                ? st_dict_get(&catalog->named, ST_KEY(st_key_of(path), name))
                : ST_NO_DIE;
 }
 
-const struct st_rust_note *st_rust_function_before(const struct st_async_catalog *catalog,
+const struct st_rust_note *st_rust_function_before(const struct st_rust_index *catalog,
                                                    uint64_t elf_addr)
 {
     uint32_t offset;
@@ -117,11 +117,11 @@ const struct st_rust_note *st_rust_function_before(const struct st_async_catalog
     return place ? &catalog->functions.items[st_sort_payload(sorted->items[place - 1])] : NULL;
 }
 
-bool st_rust_declaration(struct st_async_catalog *catalog, const struct st_entry *function,
-                         struct st_entry *out, uint64_t *path)
+bool st_rust_declaration(struct st_rust_index *catalog, const struct st_die *function,
+                         struct st_die *out, uint64_t *path)
 {
     const struct st_rust_namespace *all;
-    if (!st_entry_inherited(function, DW_AT_name, out).form) {
+    if (!st_die_inherited(function, DW_AT_name, out).form) {
         return false;
     }
     const struct st_rust_namespace *space = st_rust_namespace_of(catalog, st_rust_ref(out), &all);
@@ -129,23 +129,23 @@ bool st_rust_declaration(struct st_async_catalog *catalog, const struct st_entry
     return true;
 }
 
-void *st_rust_keep(struct st_async_catalog *catalog, const void *bytes, size_t size)
+void *st_rust_keep(struct st_rust_index *catalog, const void *bytes, size_t size)
 {
     void *kept = size ? st_arena_copy(&catalog->arena, bytes, size) : NULL;
     catalog->out_of_memory |= size && !kept;
     return kept;
 }
 
-const char *st_rust_text(struct st_async_catalog *catalog, struct st_slice content)
+const char *st_rust_text(struct st_rust_index *catalog, struct st_slice content)
 {
     const char *text = st_text_new(&catalog->arena, content);
     catalog->out_of_memory |= !text;
     return text;
 }
 
-uint64_t st_rust_number(const struct st_entry *entry, uint64_t attribute)
+uint64_t st_rust_number(const struct st_die *entry, uint64_t attribute)
 {
     uint64_t number = 0;
-    struct st_value value = st_entry_value(entry, attribute);
+    struct st_value value = st_die_value(entry, attribute);
     return st_value_constant(&value, &number) ? number : 0;
 }

@@ -2,10 +2,10 @@
  */
 #pragma once
 
-#include "rust/catalog.h"
 #include "base/dict.h"
 #include "formats/dwarf/die_reader.h"
 #include "formats/dwarf/ranges.h"
+#include "rust/catalog.h"
 
 #define ST_NO_NAMESPACE UINT32_MAX
 
@@ -49,7 +49,7 @@ struct st_rust_unit {
     bool is_split;
 };
 
-struct st_async_catalog {
+struct st_rust_index {
     struct st_module *module;
     struct st_dwarf *dwarf;
     unsigned word_size;
@@ -73,46 +73,46 @@ struct st_async_catalog {
     struct st_dict named;
     struct st_map types;
     struct st_map sites;
-    struct st_browser browser;
+    struct st_die_reader browser;
     st_address_ranges ranges;
     struct st_buffer text;
     struct st_arena arena;
 };
 
 /* Fills a unit's notes, as far as it can be read. Any thread may. False when memory is out. */
-bool st_rust_survey(const struct st_async_catalog *catalog, uint64_t offset,
-                    struct st_rust_unit *out);
+bool st_rust_scan_cu(const struct st_rust_index *catalog, uint64_t offset,
+                     struct st_rust_unit *out);
 
-bool st_rust_entry(struct st_async_catalog *catalog, st_die_ref ref, struct st_entry *out);
+bool st_rust_die(struct st_rust_index *catalog, st_die_ref ref, struct st_die *out);
 
 /* The other way round. */
-st_die_ref st_rust_ref(const struct st_entry *entry);
+st_die_ref st_rust_ref(const struct st_die *entry);
 
 /* The namespaces around an entry: the innermost, or NULL, and the array that its parents are in. */
-const struct st_rust_namespace *st_rust_namespace_of(const struct st_async_catalog *catalog,
+const struct st_rust_namespace *st_rust_namespace_of(const struct st_rust_index *catalog,
                                                      st_die_ref ref,
                                                      const struct st_rust_namespace **all);
 
 /* ThinLTO leaves only the names of types in the units that it imports functions from. */
-bool st_rust_is_declaration(const struct st_entry *type);
+bool st_rust_is_declaration(const struct st_die *type);
 
 /* Whether a namespace has types. */
-bool st_rust_has_namespace(struct st_async_catalog *catalog, uint64_t path);
+bool st_rust_has_namespace(struct st_rust_index *catalog, uint64_t path);
 
 /* The type of this name in a namespace, or ST_NO_DIE. */
-st_die_ref st_rust_named(struct st_async_catalog *catalog, uint64_t path, struct st_slice name);
+st_die_ref st_rust_named(struct st_rust_index *catalog, uint64_t path, struct st_slice name);
 
 /* The function that starts last at or before an address, or NULL. */
-const struct st_rust_note *st_rust_function_before(const struct st_async_catalog *catalog,
+const struct st_rust_note *st_rust_function_before(const struct st_rust_index *catalog,
                                                    uint64_t elf_addr);
 
 /* The entry that has a function's name, and the path of its namespace. */
-bool st_rust_declaration(struct st_async_catalog *catalog, const struct st_entry *function,
-                         struct st_entry *out, uint64_t *path);
+bool st_rust_declaration(struct st_rust_index *catalog, const struct st_die *function,
+                         struct st_die *out, uint64_t *path);
 
 /* These two give NULL when memory is out, and note that. */
-void *st_rust_keep(struct st_async_catalog *catalog, const void *bytes, size_t size);
-const char *st_rust_text(struct st_async_catalog *catalog, struct st_slice content);
+void *st_rust_keep(struct st_rust_index *catalog, const void *bytes, size_t size);
+const char *st_rust_text(struct st_rust_index *catalog, struct st_slice content);
 
 /* An attribute that is a constant, or 0. */
-uint64_t st_rust_number(const struct st_entry *entry, uint64_t attribute);
+uint64_t st_rust_number(const struct st_die *entry, uint64_t attribute);

@@ -8,29 +8,28 @@
 typedef ST_VEC(struct st_rust_member) member_list;
 typedef ST_VEC(struct st_rust_variant) variant_list;
 
-static struct st_rust_member read_member(struct st_async_catalog *catalog,
-                                         const struct st_entry *entry)
+static struct st_rust_member read_member(struct st_rust_index *catalog, const struct st_die *entry)
 {
     return (struct st_rust_member){
-        .name = st_entry_name(entry),
+        .name = st_die_name(entry),
         .type = st_rust_type_of(catalog, entry, DW_AT_type),
         .offset = st_rust_number(entry, DW_AT_data_member_location),
     };
 }
 
 /* It returns them as its own, for the caller to mark. */
-static struct st_rust_member *read_members(struct st_async_catalog *catalog,
-                                           const struct st_entry *entry, size_t *count)
+static struct st_rust_member *read_members(struct st_rust_index *catalog,
+                                           const struct st_die *entry, size_t *count)
 {
     member_list members = {0};
-    struct st_entry_walk walk;
-    st_entry_walk_begin(&walk, entry);
-    while (st_entry_walk_next(&walk) && walk.entry.abbrev->tag != DW_TAG_subprogram) {
+    struct st_die_walk walk;
+    st_die_walk_begin(&walk, entry);
+    while (st_die_walk_next(&walk) && walk.entry.abbrev->tag != DW_TAG_subprogram) {
         if (walk.entry.abbrev->tag == DW_TAG_member) {
             struct st_rust_member member = read_member(catalog, &walk.entry);
             catalog->out_of_memory |= !st_vec_push(&members, member);
         }
-        st_entry_walk_skip_children(&walk);
+        st_die_walk_skip_children(&walk);
     }
     struct st_rust_member *kept =
         st_rust_keep(catalog, members.items, members.count * sizeof *members.items);
@@ -74,23 +73,23 @@ static void mark_shadowing(struct st_rust_member *members, size_t count)
 }
 
 /* `member` is the variant's only one, and its type is a struct with the variant's fields. */
-static void read_fields(struct st_rust_type *type, const struct st_entry *member,
+static void read_fields(struct st_rust_type *type, const struct st_die *member,
                         variant_list *variants)
 {
     struct st_rust_variant *variant = st_vec_last(variants);
-    struct st_entry fields;
-    if (!st_entry_follow(member, DW_AT_type, &fields)) {
+    struct st_die fields;
+    if (!st_die_follow(member, DW_AT_type, &fields)) {
         return;
     }
     size_t count;
     struct st_rust_member *members = read_members(type->catalog, &fields, &count);
-    variant->name = st_entry_name(&fields);
+    variant->name = st_die_name(&fields);
     variant->members = (struct st_rust_members){members, count};
     if (type->kind != ST_RUST_COROUTINE) {
         return;
     }
 
-    variant->place = st_browser_declaration(&type->catalog->browser, member);
+    variant->place = st_die_reader_declaration(&type->catalog->browser, member);
     for (size_t i = 0; i < count; i++) {
         if (st_slice_equal(members[i].name, st_slice_of("__awaitee"))) {
             variant->awaitee = &members[i];
@@ -103,11 +102,11 @@ static void read_fields(struct st_rust_type *type, const struct st_entry *member
     mark_shadowing(members, count - argument_count);
 }
 
-static bool add_variant(struct st_rust_type *type, const struct st_entry *entry, uint64_t attribute,
+static bool add_variant(struct st_rust_type *type, const struct st_die *entry, uint64_t attribute,
                         variant_list *variants)
 {
-    struct st_value value = st_entry_value(entry, attribute);
-    struct st_rust_variant variant = {.name = st_entry_name(entry), .is_default = !value.form};
+    struct st_value value = st_die_value(entry, attribute);
+    struct st_rust_variant variant = {.name = st_die_name(entry), .is_default = !value.form};
     struct st_cursor wide;
     if (st_value_block(entry->unit, &value, &wide)) {
         variant.tag = st_read_u64(&wide); /* of a tag with 128 bits, the low half tells */
@@ -121,9 +120,9 @@ static bool add_variant(struct st_rust_type *type, const struct st_entry *entry,
 }
 
 /* A negative tag may be written in fewer bytes than it has. */
-static uint64_t sign_extend(uint64_t tag, const struct st_entry *variant)
+static uint64_t sign_extend(uint64_t tag, const struct st_die *variant)
 {
-    switch (st_entry_value(variant, DW_AT_discr_value).form) {
+    switch (st_die_value(variant, DW_AT_discr_value).form) {
     case DW_FORM_data1:
         return (uint64_t)(int8_t)tag;
     case DW_FORM_data2:
@@ -164,19 +163,19 @@ static bool is_plain_await(const variant_list *variants, struct st_declaration p
 }
 
 /* The one place at which a macro makes a function declare an `__awaitee` of this type. */
-static struct st_declaration awaitee_in(const struct st_entry *function,
-                                        const variant_list *variants, struct st_rust_type *type)
+static struct st_declaration awaitee_in(const struct st_die *function, const variant_list *variants,
+                                        struct st_rust_type *type)
 {
     struct st_declaration found = {0};
-    struct st_entry_walk walk;
-    st_entry_walk_begin(&walk, function);
-    while (st_entry_walk_next(&walk)) {
+    struct st_die_walk walk;
+    st_die_walk_begin(&walk, function);
+    while (st_die_walk_next(&walk)) {
         uint16_t tag = walk.entry.abbrev->tag;
-        if (tag == DW_TAG_variable && st_slice_is(st_entry_name(&walk.entry), "__awaitee") &&
+        if (tag == DW_TAG_variable && st_slice_is(st_die_name(&walk.entry), "__awaitee") &&
             st_rust_identity(st_rust_type_of(type->catalog, &walk.entry, DW_AT_type)) ==
                 st_rust_identity(type)) {
             struct st_declaration place =
-                st_browser_declaration(&type->catalog->browser, &walk.entry);
+                st_die_reader_declaration(&type->catalog->browser, &walk.entry);
             if (is_plain_await(variants, place, type)) {
                 continue;
             }
@@ -185,19 +184,19 @@ static struct st_declaration awaitee_in(const struct st_entry *function,
             }
             found = place;
         } else if (tag == DW_TAG_inlined_subroutine) {
-            st_entry_walk_skip_children(&walk);
+            st_die_walk_skip_children(&walk);
         }
     }
     return found;
 }
 
-static bool find_body(const struct st_rust_type *type, struct st_entry *out)
+static bool find_body(const struct st_rust_type *type, struct st_die *out)
 {
-    struct st_async_catalog *catalog = type->catalog;
+    struct st_rust_index *catalog = type->catalog;
     for (size_t i = 0; i < catalog->unit_starts.count; i++) {
         ST_VEC_EACH (function, &catalog->units[i].named_functions) {
-            if (function->key == type->path && st_rust_entry(catalog, function->entry, out) &&
-                is_body_of(st_entry_name(out), type->name)) {
+            if (function->key == type->path && st_rust_die(catalog, function->entry, out) &&
+                is_body_of(st_die_name(out), type->name)) {
                 return true;
             }
         }
@@ -208,20 +207,20 @@ static bool find_body(const struct st_rust_type *type, struct st_entry *out)
 void st_rust_types_of_locals(const struct st_rust_type *coroutine, struct st_slice name,
                              st_rust_types *out)
 {
-    struct st_entry body;
-    struct st_entry_walk walk;
+    struct st_die body;
+    struct st_die_walk walk;
     if (!find_body(coroutine, &body)) {
         return;
     }
-    st_entry_walk_begin(&walk, &body);
-    while (st_entry_walk_next(&walk)) {
+    st_die_walk_begin(&walk, &body);
+    while (st_die_walk_next(&walk)) {
         uint16_t tag = walk.entry.abbrev->tag;
-        if (tag == DW_TAG_variable && st_slice_equal(st_entry_name(&walk.entry), name)) {
+        if (tag == DW_TAG_variable && st_slice_equal(st_die_name(&walk.entry), name)) {
             struct st_rust_type *type =
                 st_rust_type_of(coroutine->catalog, &walk.entry, DW_AT_type);
             coroutine->catalog->out_of_memory |= !st_vec_push(out, st_rust_classify(type));
         } else if (tag == DW_TAG_inlined_subroutine) {
-            st_entry_walk_skip_children(&walk);
+            st_die_walk_skip_children(&walk);
         }
     }
 }
@@ -241,7 +240,7 @@ static void leave_macros(const struct st_rust_type *type, variant_list *variants
         variant->macro_file = variant->is_in_macro ? variant->place.file : NULL;
     }
 
-    struct st_entry body = {0};
+    struct st_die body = {0};
     ST_VEC_EACH (variant, variants) {
         if (!variant->is_in_macro) {
             continue;
@@ -257,15 +256,15 @@ static void leave_macros(const struct st_rust_type *type, variant_list *variants
     }
 }
 
-static void read_variants(struct st_rust_type *type, const struct st_entry *entry)
+static void read_variants(struct st_rust_type *type, const struct st_die *entry)
 {
     variant_list variants = {0};
     bool is_signed = false;
-    struct st_entry_walk walk;
+    struct st_die_walk walk;
     type->tag_size =
         entry->abbrev->tag == DW_TAG_enumeration_type ? (uint8_t)st_min(type->size, 8) : 0;
-    st_entry_walk_begin(&walk, entry);
-    while (st_entry_walk_next(&walk)) {
+    st_die_walk_begin(&walk, entry);
+    while (st_die_walk_next(&walk)) {
         uint16_t tag = walk.entry.abbrev->tag;
         if (tag == DW_TAG_enumerator) {
             add_variant(type, &walk.entry, DW_AT_const_value, &variants);
@@ -295,12 +294,12 @@ static void read_variants(struct st_rust_type *type, const struct st_entry *entr
     st_vec_free(&variants);
 }
 
-static void read_array(struct st_rust_type *type, const struct st_entry *entry)
+static void read_array(struct st_rust_type *type, const struct st_die *entry)
 {
     static _Thread_local unsigned depth; /* an array is loaded with its elements, for its size */
-    struct st_entry_walk walk;
-    st_entry_walk_begin(&walk, entry);
-    if (depth < MOST_DIMENSIONS && st_entry_walk_next(&walk)) {
+    struct st_die_walk walk;
+    st_die_walk_begin(&walk, entry);
+    if (depth < MOST_DIMENSIONS && st_die_walk_next(&walk)) {
         depth++;
         type->target = st_rust_type_of(type->catalog, entry, DW_AT_type);
         depth--;
@@ -309,7 +308,7 @@ static void read_array(struct st_rust_type *type, const struct st_entry *entry)
     }
 }
 
-static void read_struct(struct st_rust_type *type, const struct st_entry *entry)
+static void read_struct(struct st_rust_type *type, const struct st_die *entry)
 {
     size_t count;
     const struct st_rust_member *members = read_members(type->catalog, entry, &count);
@@ -322,7 +321,7 @@ static void read_struct(struct st_rust_type *type, const struct st_entry *entry)
     }
 }
 
-static void read_union(struct st_rust_type *type, const struct st_entry *entry)
+static void read_union(struct st_rust_type *type, const struct st_die *entry)
 {
     size_t count;
     const struct st_rust_member *members = read_members(type->catalog, entry, &count);
@@ -335,14 +334,13 @@ static void read_union(struct st_rust_type *type, const struct st_entry *entry)
 
 struct st_rust_type *st_rust_load(struct st_rust_type *type)
 {
-    struct st_entry entry;
+    struct st_die entry;
     if (type->is_loaded) {
         return type;
     }
     type->is_loaded = true;
     bool is_scalar = type->kind > ST_RUST_OPAQUE && type->kind < ST_RUST_POINTER;
-    if (is_scalar || type->entry == ST_NO_DIE ||
-        !st_rust_entry(type->catalog, type->entry, &entry)) {
+    if (is_scalar || type->entry == ST_NO_DIE || !st_rust_die(type->catalog, type->entry, &entry)) {
         return type;
     }
 

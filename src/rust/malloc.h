@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "tools/async/snapshot.h"
 #include "rust/memory_cache.h"
+#include "tools/async/snapshot.h"
 
 enum st_chunk_state {
     ST_CHUNK_UNKNOWN,

@@ -1,10 +1,10 @@
 /* A target's memory, read once and in blocks. Not thread-safe. */
 #pragma once
 
+#include "arch/memory.h"
 #include "base/arena.h"
 #include "base/map.h"
 #include "base/vec.h"
-#include "arch/memory.h"
 
 /* Values that a frame keeps in registers get addresses from here on, which no machine maps. */
 #define ST_SCRATCH_ADDR (1ULL << 63)

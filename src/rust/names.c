@@ -58,10 +58,10 @@ void st_rust_put_short(struct st_buffer *out, struct st_slice name)
 }
 
 /* Appends the plain name that a function's symbol gives. */
-static bool put_symbol(const struct st_entry *function, struct st_buffer *out)
+static bool put_symbol(const struct st_die *function, struct st_buffer *out)
 {
-    struct st_entry owner;
-    struct st_value value = st_entry_inherited(function, DW_AT_linkage_name, &owner);
+    struct st_die owner;
+    struct st_value value = st_die_inherited(function, DW_AT_linkage_name, &owner);
     struct st_demangling how = st_demangling_default();
     struct st_buffer demangled = {0};
     bool ok = st_demangle(&how, st_unit_string(owner.unit, &value), &demangled);
@@ -70,7 +70,7 @@ static bool put_symbol(const struct st_entry *function, struct st_buffer *out)
     return ok;
 }
 
-uint64_t st_rust_polled_name(struct st_async_catalog *catalog, const struct st_entry *function)
+uint64_t st_rust_polled_name(struct st_rust_index *catalog, const struct st_die *function)
 {
     st_buffer_clear(&catalog->text);
     const char *name = put_symbol(function, &catalog->text) ? st_buffer_string(&catalog->text) : 0;
@@ -100,7 +100,7 @@ static void put_path(const struct st_rust_namespace *all, const struct st_rust_n
     st_put(out, "::");
 }
 
-void st_rust_put_namespaces(struct st_async_catalog *catalog, st_die_ref ref, struct st_buffer *out)
+void st_rust_put_namespaces(struct st_rust_index *catalog, st_die_ref ref, struct st_buffer *out)
 {
     const struct st_rust_namespace *all;
     const struct st_rust_namespace *space = st_rust_namespace_of(catalog, ref, &all);
@@ -110,11 +110,11 @@ void st_rust_put_namespaces(struct st_async_catalog *catalog, st_die_ref ref, st
 }
 
 /* DWARF has only a number for an impl, but the symbol of any function below it has its type. */
-static bool put_impl(struct st_async_catalog *catalog, uint64_t path, struct st_buffer *out)
+static bool put_impl(struct st_rust_index *catalog, uint64_t path, struct st_buffer *out)
 {
-    struct st_entry function;
+    struct st_die function;
     st_die_ref ref = st_map_get(&catalog->impls, path);
-    if (!ref || !st_rust_entry(catalog, ref, &function) || !put_symbol(&function, out)) {
+    if (!ref || !st_rust_die(catalog, ref, &function) || !put_symbol(&function, out)) {
         return false;
     }
 
@@ -142,7 +142,7 @@ static bool put_impl(struct st_async_catalog *catalog, uint64_t path, struct st_
  * embassy's macros put the body of `NAME` in __NAME_task::__NAME_task_inner_function, or before
  * 0.8 in __NAME_task itself.
  */
-static void unwrap_task(struct st_async_catalog *catalog, const struct st_rust_namespace **space,
+static void unwrap_task(struct st_rust_index *catalog, const struct st_rust_namespace **space,
                         const struct st_rust_namespace *all, struct st_slice *name)
 {
     bool is_inner = st_slice_ends(*name, "_task_inner_function");
@@ -157,7 +157,7 @@ static void unwrap_task(struct st_async_catalog *catalog, const struct st_rust_n
     *space = is_inner ? &all[(*space)->parent] : *space;
 }
 
-static void put_label(struct st_async_catalog *catalog, const struct st_rust_namespace *all,
+static void put_label(struct st_rust_index *catalog, const struct st_rust_namespace *all,
                       const struct st_rust_namespace *space, struct st_buffer *out)
 {
     struct st_slice name = space->name;
@@ -175,7 +175,7 @@ static void put_label(struct st_async_catalog *catalog, const struct st_rust_nam
     }
 }
 
-const char *st_rust_label(struct st_async_catalog *catalog, st_die_ref ref, struct st_slice name)
+const char *st_rust_label(struct st_rust_index *catalog, st_die_ref ref, struct st_slice name)
 {
     struct st_buffer *out = &catalog->text;
     const struct st_rust_namespace *all;

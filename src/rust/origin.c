@@ -36,7 +36,7 @@ static struct st_slice parent_of(struct st_slice path)
 }
 
 /* A path that was remapped to a relative one gets the workspace's folder put before it. */
-static struct st_slice from_workspace(const struct st_async_catalog *catalog, struct st_slice path)
+static struct st_slice from_workspace(const struct st_rust_index *catalog, struct st_slice path)
 {
     if (catalog && is_below(path, catalog->workspace)) {
         st_scan_drop(&path, catalog->workspace.length + 1);
@@ -84,7 +84,7 @@ static bool is_in_store(struct st_slice path)
     return false;
 }
 
-bool st_rust_is_library(const struct st_async_catalog *catalog, const char *file)
+bool st_rust_is_library(const struct st_rust_index *catalog, const char *file)
 {
     struct st_slice path = from_workspace(catalog, st_slice_of(file));
     if (!st_slice_ends(path, ".rs")) {
@@ -98,7 +98,7 @@ bool st_rust_is_library(const struct st_async_catalog *catalog, const char *file
     return is_in_store(path);
 }
 
-static bool add_folder(struct st_async_catalog *catalog, struct st_slice folder)
+static bool add_folder(struct st_rust_index *catalog, struct st_slice folder)
 {
     ST_VEC_EACH (known, &catalog->library_folders) {
         if (st_slice_equal(*known, folder)) {
@@ -109,7 +109,7 @@ static bool add_folder(struct st_async_catalog *catalog, struct st_slice folder)
 }
 
 /* A unit's name is "ROOT.rs/@/CRATE.HASH-cgu.N". */
-static bool note_unit(struct st_async_catalog *catalog, const struct st_rust_unit *unit)
+static bool note_unit(struct st_rust_index *catalog, const struct st_rust_unit *unit)
 {
     struct st_slice root = parent_of(parent_of(unit->name));
     struct st_slice codegen_unit = st_base_name(unit->name);
@@ -130,7 +130,7 @@ static bool note_unit(struct st_async_catalog *catalog, const struct st_rust_uni
 }
 
 /* The linker gets the objects of the program's own crate first. */
-bool st_rust_find_origins(struct st_async_catalog *catalog)
+bool st_rust_find_origins(struct st_rust_index *catalog)
 {
     bool ok = true;
     bool is_first = true;

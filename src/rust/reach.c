@@ -150,7 +150,7 @@ static bool gather(const struct st_rust_members *members, uint64_t offset, uint8
     return true;
 }
 
-const struct st_rust_members *st_rust_shortcut(struct st_async_catalog *catalog,
+const struct st_rust_members *st_rust_shortcut(struct st_rust_index *catalog,
                                                const struct st_rust_members *members, uint8_t reach)
 {
     const struct st_rust_members **kept =

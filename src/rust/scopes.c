@@ -1,22 +1,22 @@
 #include "rust/scopes.h"
 
-#include "rust/names.h"
 #include "formats/dwarf/locations.h"
+#include "rust/names.h"
 #include "symbolize/prepare.h"
 
 #define MOST_INLINED 512
 
 struct builder {
-    struct st_async_catalog *catalog;
+    struct st_rust_index *catalog;
     uint64_t elf_addr;
     ST_VEC(struct st_rust_call) calls;
     ST_VEC(struct st_rust_variable) variables; /* of the call that is being read */
 };
 
-bool st_rust_function_at(struct st_async_catalog *catalog, uint64_t elf_addr, struct st_entry *out)
+bool st_rust_function_at(struct st_rust_index *catalog, uint64_t elf_addr, struct st_die *out)
 {
     const struct st_rust_note *function = st_rust_function_before(catalog, elf_addr);
-    return function && function->key == elf_addr && st_rust_entry(catalog, function->entry, out);
+    return function && function->key == elf_addr && st_rust_die(catalog, function->entry, out);
 }
 
 bool st_rust_lines_at(struct st_module *module, uint64_t elf_addr, struct symtrail_result *result)
@@ -42,22 +42,22 @@ static struct st_rust_type *pinned_by(struct st_rust_type *type)
     return pointer && pointer->kind == ST_RUST_POINTER ? pointer->target : NULL;
 }
 
-static struct st_rust_type *pinned_parameter(struct st_async_catalog *catalog,
-                                             const struct st_entry *function)
+static struct st_rust_type *pinned_parameter(struct st_rust_index *catalog,
+                                             const struct st_die *function)
 {
-    struct st_entry_walk walk;
-    st_entry_walk_begin(&walk, function);
-    while (st_entry_walk_next(&walk)) {
+    struct st_die_walk walk;
+    st_die_walk_begin(&walk, function);
+    while (st_die_walk_next(&walk)) {
         if (walk.entry.abbrev->tag == DW_TAG_formal_parameter) {
             return pinned_by(st_rust_type_of(catalog, &walk.entry, DW_AT_type));
         }
-        st_entry_walk_skip_children(&walk);
+        st_die_walk_skip_children(&walk);
     }
     return NULL;
 }
 
 /* The state of "{async_fn#0}<T>" is its neighbour "{async_fn_env#0}<T>". */
-static struct st_rust_type *state_by_name(struct st_async_catalog *catalog, uint64_t path,
+static struct st_rust_type *state_by_name(struct st_rust_index *catalog, uint64_t path,
                                           struct st_slice name)
 {
     const char *number = memchr(name.text, '#', name.length);
@@ -71,15 +71,14 @@ static struct st_rust_type *state_by_name(struct st_async_catalog *catalog, uint
     return entry ? st_rust_type_at(catalog, entry) : NULL;
 }
 
-struct st_rust_type *st_rust_polled_by(struct st_async_catalog *catalog,
-                                       const struct st_entry *function)
+struct st_rust_type *st_rust_polled_by(struct st_rust_index *catalog, const struct st_die *function)
 {
-    struct st_entry declared;
+    struct st_die declared;
     uint64_t path;
     if (!st_rust_declaration(catalog, function, &declared, &path)) {
         return NULL;
     }
-    struct st_slice name = st_entry_name(&declared);
+    struct st_slice name = st_die_name(&declared);
     bool is_body = st_slice_starts(name, "{async_");
     if (!is_body && (!st_slice_equal(st_rust_base_name(name), st_slice_of("poll")) ||
                      !st_rust_polled_name(catalog, &declared))) {
@@ -93,15 +92,15 @@ struct st_rust_type *st_rust_polled_by(struct st_async_catalog *catalog,
     return future && future->is_future ? st_rust_classify(future) : NULL;
 }
 
-static void find_taken(struct st_async_catalog *catalog, struct st_rust_call *call)
+static void find_taken(struct st_rust_index *catalog, struct st_rust_call *call)
 {
-    struct st_entry function = call->entry;
-    struct st_entry_walk walk;
-    if (!st_entry_follow(&call->entry, DW_AT_abstract_origin, &function)) {
+    struct st_die function = call->entry;
+    struct st_die_walk walk;
+    if (!st_die_follow(&call->entry, DW_AT_abstract_origin, &function)) {
         function = call->entry;
     }
-    st_entry_walk_begin(&walk, &function);
-    while (!call->taken && st_entry_walk_next(&walk) &&
+    st_die_walk_begin(&walk, &function);
+    while (!call->taken && st_die_walk_next(&walk) &&
            walk.entry.abbrev->tag != DW_TAG_lexical_block &&
            walk.entry.abbrev->tag != DW_TAG_inlined_subroutine) {
         if (walk.entry.abbrev->tag == DW_TAG_formal_parameter) {
@@ -114,20 +113,20 @@ static void find_taken(struct st_async_catalog *catalog, struct st_rust_call *ca
     }
 }
 
-void st_rust_inlined_polls(struct st_async_catalog *catalog, const struct st_rust_site *site,
-                           const struct st_rust_call *call, st_spots *out)
+void st_rust_inlined_polls(struct st_rust_index *catalog, const struct st_rust_scope *site,
+                           const struct st_rust_call *call, st_sparse *out)
 {
-    struct st_entry_walk walk;
+    struct st_die_walk walk;
     size_t poll_depth = 0;
-    st_entry_walk_begin(&walk, &call->entry);
-    while (st_entry_walk_next(&walk)) {
+    st_die_walk_begin(&walk, &call->entry);
+    while (st_die_walk_next(&walk)) {
         uint16_t tag = walk.entry.abbrev->tag;
         if (poll_depth > 0 && walk.depth > poll_depth) {
             if (tag == DW_TAG_formal_parameter &&
                 pinned_by(st_rust_type_of(catalog, &walk.entry, DW_AT_type))) {
                 catalog->out_of_memory |= !st_location_spots(&walk.entry, &site->calls->entry, out);
             }
-            st_entry_walk_skip_children(&walk);
+            st_die_walk_skip_children(&walk);
             continue;
         }
         struct st_rust_type *polled =
@@ -137,35 +136,35 @@ void st_rust_inlined_polls(struct st_async_catalog *catalog, const struct st_rus
     }
 }
 
-void st_rust_inlined_drops(struct st_async_catalog *catalog, const struct st_rust_call *call,
+void st_rust_inlined_drops(struct st_rust_index *catalog, const struct st_rust_call *call,
                            st_rust_types *out)
 {
-    struct st_entry_walk walk;
-    st_entry_walk_begin(&walk, &call->entry);
-    while (st_entry_walk_next(&walk)) {
-        struct st_entry declared;
+    struct st_die_walk walk;
+    st_die_walk_begin(&walk, &call->entry);
+    while (st_die_walk_next(&walk)) {
+        struct st_die declared;
         uint64_t path;
         if (walk.entry.abbrev->tag != DW_TAG_inlined_subroutine ||
             !st_rust_declaration(catalog, &walk.entry, &declared, &path)) {
             continue;
         }
-        struct st_slice name = st_entry_name(&declared);
+        struct st_slice name = st_die_name(&declared);
         bool is_drop =
             st_slice_starts(name, "drop_in_place<") || st_slice_starts(name, "drop_glue<");
         struct st_rust_type *dropped = is_drop ? st_rust_argument(catalog, &declared, 0) : NULL;
         catalog->out_of_memory |= dropped && !st_vec_push(out, dropped);
         if (is_drop || st_slice_starts(name, "{async_")) {
-            st_entry_walk_skip_children(&walk);
+            st_die_walk_skip_children(&walk);
         }
     }
 }
 
-static bool covers(struct builder *self, const struct st_entry *entry)
+static bool covers(struct builder *self, const struct st_die *entry)
 {
-    struct st_async_catalog *catalog = self->catalog;
-    struct st_value low_pc = st_entry_value(entry, DW_AT_low_pc);
-    struct st_value high_pc = st_entry_value(entry, DW_AT_high_pc);
-    struct st_value ranges = st_entry_value(entry, DW_AT_ranges);
+    struct st_rust_index *catalog = self->catalog;
+    struct st_value low_pc = st_die_value(entry, DW_AT_low_pc);
+    struct st_value high_pc = st_die_value(entry, DW_AT_high_pc);
+    struct st_value ranges = st_die_value(entry, DW_AT_ranges);
     struct st_pc_attributes attributes = {&low_pc, &high_pc, &ranges};
     struct st_error err;
     if (!st_ranges_read(entry->unit, attributes, &catalog->module->code.layout, &catalog->ranges,
@@ -180,16 +179,16 @@ static bool covers(struct builder *self, const struct st_entry *entry)
     return false;
 }
 
-static void add_variable(struct builder *self, const struct st_entry *entry,
+static void add_variable(struct builder *self, const struct st_die *entry,
                          struct st_rust_type *future)
 {
-    struct st_rust_variable variable = {.name = st_entry_name(entry)};
+    struct st_rust_variable variable = {.name = st_die_name(entry)};
     if (!st_location_at(entry, self->elf_addr, &variable.location)) {
         return;
     }
     variable.type = st_rust_classify(st_rust_type_of(self->catalog, entry, DW_AT_type));
-    struct st_entry owner;
-    variable.line = (uint32_t)st_entry_inherited(entry, DW_AT_decl_line, &owner).number;
+    struct st_die owner;
+    variable.line = (uint32_t)st_die_inherited(entry, DW_AT_decl_line, &owner).number;
     if (future && entry->abbrev->tag == DW_TAG_formal_parameter) {
         struct st_rust_type *pinned = pinned_by(variable.type);
         variable.is_state = pinned && st_rust_identity(pinned) == st_rust_identity(future);
@@ -198,15 +197,15 @@ static void add_variable(struct builder *self, const struct st_entry *entry,
 }
 
 /* Adds the call at *scope. Moves that to the call that is inlined into it here, if one is. */
-static bool add_call(struct builder *self, struct st_entry *scope)
+static bool add_call(struct builder *self, struct st_die *scope)
 {
     struct st_rust_call call = {*scope, st_rust_polled_by(self->catalog, scope)};
     find_taken(self->catalog, &call);
     bool has_inner = false;
-    struct st_entry_walk walk;
+    struct st_die_walk walk;
     self->variables.count = 0;
-    st_entry_walk_begin(&walk, scope);
-    while (st_entry_walk_next(&walk)) {
+    st_die_walk_begin(&walk, scope);
+    while (st_die_walk_next(&walk)) {
         uint16_t tag = walk.entry.abbrev->tag;
         if (tag == DW_TAG_variable || tag == DW_TAG_formal_parameter) {
             add_variable(self, &walk.entry, call.future);
@@ -215,7 +214,7 @@ static bool add_call(struct builder *self, struct st_entry *scope)
             *scope = walk.entry;
         }
         if (tag != DW_TAG_lexical_block || !covers(self, &walk.entry)) {
-            st_entry_walk_skip_children(&walk);
+            st_die_walk_skip_children(&walk);
         }
     }
 
@@ -226,18 +225,18 @@ static bool add_call(struct builder *self, struct st_entry *scope)
     return has_inner && self->calls.count < MOST_INLINED;
 }
 
-static struct st_rust_site read_site(struct st_async_catalog *catalog, uint64_t elf_addr)
+static struct st_rust_scope read_site(struct st_rust_index *catalog, uint64_t elf_addr)
 {
-    struct st_rust_site site = {0};
+    struct st_rust_scope site = {0};
     struct builder self = {catalog, elf_addr};
-    struct st_entry scope;
+    struct st_die scope;
     const struct st_rust_note *before = st_rust_function_before(catalog, elf_addr);
-    if (!before || !st_rust_entry(catalog, before->entry, &scope) || !covers(&self, &scope)) {
+    if (!before || !st_rust_die(catalog, before->entry, &scope) || !covers(&self, &scope)) {
         return site;
     }
 
     site.code = catalog->ranges.items[0];
-    struct st_value base = st_entry_value(&scope, DW_AT_frame_base);
+    struct st_value base = st_die_value(&scope, DW_AT_frame_base);
     st_value_block(scope.unit, &base, &site.frame_base);
     while (add_call(&self, &scope)) {
     }
@@ -248,13 +247,13 @@ static struct st_rust_site read_site(struct st_async_catalog *catalog, uint64_t 
     return site;
 }
 
-struct st_rust_site st_rust_site_at(struct st_async_catalog *catalog, uint64_t elf_addr)
+struct st_rust_scope st_rust_scope_at(struct st_rust_index *catalog, uint64_t elf_addr)
 {
-    const struct st_rust_site *kept = st_map_get_pointer(&catalog->sites, elf_addr);
+    const struct st_rust_scope *kept = st_map_get_pointer(&catalog->sites, elf_addr);
     if (kept) {
         return *kept;
     }
-    struct st_rust_site site = read_site(catalog, elf_addr);
+    struct st_rust_scope site = read_site(catalog, elf_addr);
     kept = st_rust_keep(catalog, &site, sizeof site);
     catalog->out_of_memory |= kept && !st_map_put(&catalog->sites, elf_addr, (uintptr_t)kept);
     return site;

@@ -1,8 +1,8 @@
 /* The functions that are active at a code address, inlined ones too, with their variables. */
 #pragma once
 
-#include "rust/types.h"
 #include "formats/dwarf/locations.h"
+#include "rust/types.h"
 
 struct st_rust_variable {
     struct st_slice name;
@@ -13,7 +13,7 @@ struct st_rust_variable {
 };
 
 struct st_rust_call {
-    struct st_entry entry;
+    struct st_die entry;
     struct st_rust_type *future; /* the one that it polls, or NULL */
     struct st_rust_type *taken;  /* one that it takes by value or in a Pin<Box>, or NULL */
     bool takes_box;
@@ -21,7 +21,7 @@ struct st_rust_call {
     size_t variable_count;
 };
 
-struct st_rust_site {
+struct st_rust_scope {
     struct st_address_range code; /* of the machine function */
     struct st_cursor frame_base;
     const struct st_rust_call *calls; /* outermost first */
@@ -29,22 +29,22 @@ struct st_rust_site {
 };
 
 /* It is kept in the catalog. It has no calls if no Rust function is there. */
-struct st_rust_site st_rust_site_at(struct st_async_catalog *catalog, uint64_t elf_addr);
+struct st_rust_scope st_rust_scope_at(struct st_rust_index *catalog, uint64_t elf_addr);
 
 /* Appends where the future that a call takes is, while a poll that is inlined there runs. */
-void st_rust_inlined_polls(struct st_async_catalog *catalog, const struct st_rust_site *site,
-                           const struct st_rust_call *call, st_spots *out);
+void st_rust_inlined_polls(struct st_rust_index *catalog, const struct st_rust_scope *site,
+                           const struct st_rust_call *call, st_sparse *out);
 
 /* Appends the types whose drop is inlined into a call, but not into a future that it polls. */
-void st_rust_inlined_drops(struct st_async_catalog *catalog, const struct st_rust_call *call,
+void st_rust_inlined_drops(struct st_rust_index *catalog, const struct st_rust_call *call,
                            st_rust_types *out);
 
 /* The names and lines at an address. The module need not be Rust. */
 bool st_rust_lines_at(struct st_module *module, uint64_t elf_addr, struct symtrail_result *result);
 
 /* The function that starts at an address. */
-bool st_rust_function_at(struct st_async_catalog *catalog, uint64_t elf_addr, struct st_entry *out);
+bool st_rust_function_at(struct st_rust_index *catalog, uint64_t elf_addr, struct st_die *out);
 
 /* The future that a function polls: the state of an async body, or a poll's Self. Or NULL. */
-struct st_rust_type *st_rust_polled_by(struct st_async_catalog *catalog,
-                                       const struct st_entry *function);
+struct st_rust_type *st_rust_polled_by(struct st_rust_index *catalog,
+                                       const struct st_die *function);

@@ -1,9 +1,9 @@
 #include "rust/types.h"
 
-#include "rust/names.h"
-#include "rust/origin.h"
 #include "base/scan.h"
 #include "base/text.h"
+#include "rust/names.h"
+#include "rust/origin.h"
 
 #define DEEPEST_FIELD 8
 
@@ -57,7 +57,7 @@ static enum st_rust_role role_of(struct st_slice base, uint64_t path)
     return ST_RUST_PLAIN;
 }
 
-static enum st_rust_kind scalar_kind(const struct st_entry *entry)
+static enum st_rust_kind scalar_kind(const struct st_die *entry)
 {
     switch (st_rust_number(entry, DW_AT_encoding)) {
     case DW_ATE_boolean:
@@ -82,18 +82,18 @@ static enum st_rust_access access_of(struct st_slice name)
 }
 
 /* The first child tells a struct from an enum, and from the structs that are wide pointers. */
-static enum st_rust_kind struct_kind(const struct st_rust_type *type, const struct st_entry *entry)
+static enum st_rust_kind struct_kind(const struct st_rust_type *type, const struct st_die *entry)
 {
-    struct st_entry_walk walk;
-    st_entry_walk_begin(&walk, entry);
-    if (!st_entry_walk_next(&walk)) {
+    struct st_die_walk walk;
+    st_die_walk_begin(&walk, entry);
+    if (!st_die_walk_next(&walk)) {
         return ST_RUST_STRUCT;
     }
     if (walk.entry.abbrev->tag == DW_TAG_variant_part) {
         return st_slice_starts(type->name, "{async_") ? ST_RUST_COROUTINE : ST_RUST_ENUM;
     }
     if (type->path == 0 && (type->access != ST_RUST_RAW || st_slice_starts(type->name, "*"))) {
-        return is_named(st_entry_name(&walk.entry), "data_ptr") ? ST_RUST_SLICE : ST_RUST_DYN;
+        return is_named(st_die_name(&walk.entry), "data_ptr") ? ST_RUST_SLICE : ST_RUST_DYN;
     }
     return ST_RUST_STRUCT;
 }
@@ -104,7 +104,7 @@ static st_die_ref poll_of(const struct st_rust_type *type)
                       st_rust_path(type->path, st_rust_base_name(type->name)));
 }
 
-static void describe_struct(struct st_rust_type *type, const struct st_entry *entry)
+static void describe_struct(struct st_rust_type *type, const struct st_die *entry)
 {
     struct st_slice base = st_rust_base_name(type->name);
     type->kind = (uint8_t)struct_kind(type, entry);
@@ -117,19 +117,19 @@ static void describe_struct(struct st_rust_type *type, const struct st_entry *en
                       type->role != ST_RUST_JOB;
 }
 
-static void describe(struct st_rust_type *type, const struct st_entry *entry)
+static void describe(struct st_rust_type *type, const struct st_die *entry)
 {
     const struct st_rust_namespace *all;
     const struct st_rust_namespace *space = st_rust_namespace_of(type->catalog, type->entry, &all);
-    type->name = st_entry_name(entry);
+    type->name = st_die_name(entry);
     type->path = space ? space->path : 0;
     type->size = st_rust_number(entry, DW_AT_byte_size);
-    struct st_entry defined;
+    struct st_die defined;
     st_die_ref definition = type->size == 0 && entry->abbrev->tag != DW_TAG_pointer_type &&
                                     st_rust_is_declaration(entry)
                                 ? st_rust_named(type->catalog, type->path, type->name)
                                 : ST_NO_DIE;
-    if (definition && st_rust_entry(type->catalog, definition, &defined)) {
+    if (definition && st_rust_die(type->catalog, definition, &defined)) {
         type->entry = definition;
         entry = &defined;
         type->size = st_rust_number(entry, DW_AT_byte_size);
@@ -159,7 +159,7 @@ static void describe(struct st_rust_type *type, const struct st_entry *entry)
     }
 }
 
-struct st_rust_type *st_rust_type_at(struct st_async_catalog *catalog, st_die_ref entry)
+struct st_rust_type *st_rust_type_at(struct st_rust_index *catalog, st_die_ref entry)
 {
     static _Thread_local struct st_rust_type spare; /* for when memory is out */
     struct st_rust_type *type = st_map_get_pointer(&catalog->types, entry);
@@ -173,32 +173,32 @@ struct st_rust_type *st_rust_type_at(struct st_async_catalog *catalog, st_die_re
         spare = (struct st_rust_type){.catalog = catalog};
         return &spare;
     }
-    struct st_entry read;
+    struct st_die read;
     type->catalog = catalog;
     type->entry = entry;
-    if (entry != ST_NO_DIE && st_rust_entry(catalog, entry, &read)) {
+    if (entry != ST_NO_DIE && st_rust_die(catalog, entry, &read)) {
         describe(type, &read);
     }
     return type;
 }
 
-struct st_rust_type *st_rust_type_of(struct st_async_catalog *catalog, const struct st_entry *entry,
+struct st_rust_type *st_rust_type_of(struct st_rust_index *catalog, const struct st_die *entry,
                                      uint64_t attribute)
 {
-    struct st_entry owner;
-    struct st_value value = st_entry_inherited(entry, attribute, &owner);
+    struct st_die owner;
+    struct st_value value = st_die_inherited(entry, attribute, &owner);
     return st_rust_type_at(catalog, st_die_referenced(owner.unit, &value));
 }
 
-struct st_rust_type *st_rust_vtable_type(struct st_async_catalog *catalog, st_die_ref vtable)
+struct st_rust_type *st_rust_vtable_type(struct st_rust_index *catalog, st_die_ref vtable)
 {
-    struct st_entry entry;
-    return st_rust_entry(catalog, vtable, &entry) && st_entry_follow(&entry, DW_AT_type, &entry)
+    struct st_die entry;
+    return st_rust_die(catalog, vtable, &entry) && st_die_follow(&entry, DW_AT_type, &entry)
                ? st_rust_classify(st_rust_type_of(catalog, &entry, DW_AT_containing_type))
                : NULL;
 }
 
-struct st_rust_type *st_rust_type_named(struct st_async_catalog *catalog, struct st_slice name)
+struct st_rust_type *st_rust_type_named(struct st_rust_index *catalog, struct st_slice name)
 {
     struct st_slice space = st_rust_base_name(name);
     const char *colon = space.length ? memrchr(space.text, ':', space.length) : NULL;
@@ -211,16 +211,16 @@ struct st_rust_type *st_rust_type_named(struct st_async_catalog *catalog, struct
     return entry ? st_rust_type_at(catalog, entry) : NULL;
 }
 
-struct st_rust_type *st_rust_argument(struct st_async_catalog *catalog,
-                                      const struct st_entry *entry, size_t index)
+struct st_rust_type *st_rust_argument(struct st_rust_index *catalog, const struct st_die *entry,
+                                      size_t index)
 {
-    struct st_entry_walk walk;
-    st_entry_walk_begin(&walk, entry);
-    while (st_entry_walk_next(&walk)) {
+    struct st_die_walk walk;
+    st_die_walk_begin(&walk, entry);
+    while (st_die_walk_next(&walk)) {
         if (walk.entry.abbrev->tag == DW_TAG_template_type_parameter && index-- == 0) {
             return st_rust_type_of(catalog, &walk.entry, DW_AT_type);
         }
-        st_entry_walk_skip_children(&walk);
+        st_die_walk_skip_children(&walk);
     }
     return NULL;
 }
@@ -253,12 +253,12 @@ const char *st_rust_type_label(struct st_rust_type *type)
         return type->label;
     }
 
-    struct st_entry poll;
+    struct st_die poll;
     const char *file = NULL;
     if (st_rust_load(type)->kind == ST_RUST_COROUTINE && type->variant_count > 0) {
         file = type->variants[ST_VARIANT_UNRESUMED].place.file;
-    } else if (poll_of(type) && st_rust_entry(type->catalog, poll_of(type), &poll)) {
-        file = st_browser_declaration(&type->catalog->browser, &poll).file;
+    } else if (poll_of(type) && st_rust_die(type->catalog, poll_of(type), &poll)) {
+        file = st_die_reader_declaration(&type->catalog->browser, &poll).file;
     }
     type->is_library = st_rust_is_library(type->catalog, file);
     type->label = st_rust_label(type->catalog, type->entry, type->name);

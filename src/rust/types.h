@@ -98,7 +98,7 @@ struct st_rust_variant {
 
 struct st_rust_type {
     /* These are always set. */
-    struct st_async_catalog *catalog;
+    struct st_rust_index *catalog;
     st_die_ref entry;
     struct st_slice name; /* its own, without namespaces */
     uint64_t path;        /* of its namespace */
@@ -130,21 +130,21 @@ struct st_rust_type {
 
 typedef ST_VEC(struct st_rust_type *) st_rust_types;
 
-struct st_rust_type *st_rust_type_at(struct st_async_catalog *catalog, st_die_ref entry);
+struct st_rust_type *st_rust_type_at(struct st_rust_index *catalog, st_die_ref entry);
 
 /* The type that an attribute of the entry, such as DW_AT_type, refers to. */
-struct st_rust_type *st_rust_type_of(struct st_async_catalog *catalog, const struct st_entry *entry,
+struct st_rust_type *st_rust_type_of(struct st_rust_index *catalog, const struct st_die *entry,
                                      uint64_t attribute);
 
 /* The type that the variable of a vtable is for, classified; or NULL. */
-struct st_rust_type *st_rust_vtable_type(struct st_async_catalog *catalog, st_die_ref vtable);
+struct st_rust_type *st_rust_vtable_type(struct st_rust_index *catalog, st_die_ref vtable);
 
 /* A struct, an enum or a coroutine by its full name, or NULL. */
-struct st_rust_type *st_rust_type_named(struct st_async_catalog *catalog, struct st_slice name);
+struct st_rust_type *st_rust_type_named(struct st_rust_index *catalog, struct st_slice name);
 
 /* The generic argument of a type's or a function's entry, counted from 0; or NULL. */
-struct st_rust_type *st_rust_argument(struct st_async_catalog *catalog,
-                                      const struct st_entry *entry, size_t index);
+struct st_rust_type *st_rust_argument(struct st_rust_index *catalog, const struct st_die *entry,
+                                      size_t index);
 
 /* These two return their argument. The second loads all that the type leads to. */
 struct st_rust_type *st_rust_load(struct st_rust_type *type);
@@ -154,7 +154,7 @@ struct st_rust_type *st_rust_classify(struct st_rust_type *type);
  * The members of a classified type or variant that have ST_REACHES_AWAITED, or ST_REACHES_ROOT,
  * with plain structs replaced by their own. Most of a walk would be spent going through those.
  */
-const struct st_rust_members *st_rust_shortcut(struct st_async_catalog *catalog,
+const struct st_rust_members *st_rust_shortcut(struct st_rust_index *catalog,
                                                const struct st_rust_members *members,
                                                uint8_t reach);
 

@@ -62,7 +62,7 @@ static struct st_rust_type *find_polled_type(struct st_value_reader *reader,
     unsigned word = module->catalog->word_size;
     uint64_t size = st_async_peek(&reader->memory, vtable + VTABLE_SIZE * (uint64_t)word, word);
     for (uint64_t slot = VTABLE_FIRST_METHOD; slot < VTABLE_FIRST_METHOD + MOST_METHODS; slot++) {
-        struct st_entry entry;
+        struct st_die entry;
         uint64_t method = st_async_peek(&reader->memory, vtable + slot * word, word);
         if (!st_rust_function_at(module->catalog, method - module->bias, &entry)) {
             break;

@@ -1,8 +1,8 @@
 /* Rust values in a target's memory, taken apart by their types. Only what is live is a part. */
 #pragma once
 
-#include "rust/types.h"
 #include "rust/malloc.h"
+#include "rust/types.h"
 
 /* It must not move once it is ready. */
 struct st_value_reader {

@@ -2,10 +2,11 @@
 
 #include "base/interned.h"
 #include "base/sort.h"
+#include "base/text.h"
 #include "module/find.h"
 #include "table/named_ranges.h"
 
-ST_NOINLINE static struct st_query explain_miss(const struct st_area *area,
+ST_NOINLINE static struct st_query explain_miss(const struct st_vma *area,
                                                 enum symtrail_reason reason)
 {
     if (!area) {
@@ -16,16 +17,16 @@ ST_NOINLINE static struct st_query explain_miss(const struct st_area *area,
 }
 
 /* Why an area has no open file, or 0. */
-ST_INLINE enum symtrail_reason open_area(const struct st_area *area)
+ST_INLINE enum symtrail_reason open_area(const struct st_vma *area)
 {
-    return ST_LIKELY(area && area->image) ? st_image_open(area->image) : SYMTRAIL_UNMAPPED;
+    return ST_LIKELY(area && area->image) ? st_mapped_file_open(area->image) : SYMTRAIL_UNMAPPED;
 }
 
-ST_INLINE struct st_query query_in(const struct st_area *area, uint64_t runtime_addr)
+ST_INLINE struct st_query query_in(const struct st_vma *area, uint64_t runtime_addr)
 {
     struct st_query query = {.reason = open_area(area)};
     if (ST_LIKELY(!query.reason)) {
-        query.reason = st_area_elf_addr(area, runtime_addr, &query.elf_addr)
+        query.reason = st_vma_elf_addr(area, runtime_addr, &query.elf_addr)
                            ? st_cached_use(area->image->cached, &query.module)
                            : SYMTRAIL_OUTSIDE_FILE;
     }
@@ -37,26 +38,26 @@ static void translate(struct symtrail_source *source, const uint64_t *addresses,
 {
     (void)flags;
     struct st_address_space *space = (struct st_address_space *)source;
-    const struct st_areas *areas = st_published_enter(&space->areas);
+    const struct st_vmas *areas = st_published_enter(&space->areas);
     size_t places[ST_BLOCK];
     st_search_together(areas->ends, areas->count, addresses, count, places);
     for (size_t i = 0; i < count; i++) {
-        queries[i] = query_in(st_area_at(areas, places[i], addresses[i]), addresses[i]);
+        queries[i] = query_in(st_vma_at(areas, places[i], addresses[i]), addresses[i]);
     }
     st_published_leave(&space->areas);
 }
 
-static const struct st_area *area_at(const struct st_areas *areas, uint64_t runtime_addr)
+static const struct st_vma *area_at(const struct st_vmas *areas, uint64_t runtime_addr)
 {
-    return st_area_at(areas, st_count_at_most(areas->ends, areas->count, runtime_addr),
-                      runtime_addr);
+    return st_vma_at(areas, st_count_at_most(areas->ends, areas->count, runtime_addr),
+                     runtime_addr);
 }
 
-static struct symtrail_normalized normalize_in(const struct st_area *area, uint64_t runtime_addr)
+static struct symtrail_normalized normalize_in(const struct st_vma *area, uint64_t runtime_addr)
 {
     uint64_t elf_addr = 0;
     enum symtrail_reason reason = open_area(area);
-    if (!reason && !st_area_elf_addr(area, runtime_addr, &elf_addr)) {
+    if (!reason && !st_vma_elf_addr(area, runtime_addr, &elf_addr)) {
         reason = SYMTRAIL_OUTSIDE_FILE;
     }
     if (reason) {
@@ -69,7 +70,7 @@ static struct symtrail_normalized normalize_in(const struct st_area *area, uint6
         .file_offset =
             runtime_addr - area->start + area->file_offset - area->image->cached->file->start,
         .elf_address = elf_addr,
-        .code_checksum = st_image_code_checksum(area->image),
+        .code_checksum = st_mapped_file_code_checksum(area->image),
     };
 }
 
@@ -77,17 +78,17 @@ static void normalize(struct symtrail_source *source, const uint64_t *addresses,
                       struct symtrail_normalized *out)
 {
     struct st_address_space *space = (struct st_address_space *)source;
-    const struct st_areas *areas = st_published_enter(&space->areas);
+    const struct st_vmas *areas = st_published_enter(&space->areas);
     for (size_t i = 0; i < count; i++) {
         out[i] = normalize_in(area_at(areas, addresses[i]), addresses[i]);
     }
     st_published_leave(&space->areas);
 }
 
-struct st_area st_address_space_area(struct st_address_space *space, uint64_t runtime_addr)
+struct st_vma st_address_space_vma(struct st_address_space *space, uint64_t runtime_addr)
 {
-    const struct st_area *area = area_at(st_published_enter(&space->areas), runtime_addr);
-    struct st_area copy = area ? *area : (struct st_area){0};
+    const struct st_vma *area = area_at(st_published_enter(&space->areas), runtime_addr);
+    struct st_vma copy = area ? *area : (struct st_vma){0};
     st_published_leave(&space->areas);
     return copy;
 }
@@ -95,18 +96,18 @@ struct st_area st_address_space_area(struct st_address_space *space, uint64_t ru
 bool st_address_space_locate(struct st_address_space *space, uint64_t runtime_addr,
                              struct st_location *out)
 {
-    out->area = st_address_space_area(space, runtime_addr);
+    out->area = st_address_space_vma(space, runtime_addr);
     out->query = query_in(out->area.end ? &out->area : NULL, runtime_addr);
     return !out->query.reason;
 }
 
 /* Where in the area an ELF address of its image is, if it is there. */
-static bool runtime_addr_in(const struct st_area *area, uint64_t elf_addr, uint64_t *runtime_addr)
+static bool runtime_addr_in(const struct st_vma *area, uint64_t elf_addr, uint64_t *runtime_addr)
 {
-    const struct st_image *image = area->image;
+    const struct st_mapped_file *image = area->image;
     *runtime_addr = elf_addr - image->lowest_elf_addr + area->base;
     for (size_t i = 0; !area->base && i < image->segment_count; i++) {
-        const struct st_image_segment *segment = &image->segments[i];
+        const struct st_mapped_file_segment *segment = &image->segments[i];
         if (elf_addr - segment->elf_addr < segment->memory_size) {
             uint64_t file_offset = elf_addr - segment->elf_addr + segment->file_offset;
             *runtime_addr = file_offset - area->file_offset + area->start;
@@ -114,17 +115,17 @@ static bool runtime_addr_in(const struct st_area *area, uint64_t elf_addr, uint6
     }
     uint64_t back;
     return *runtime_addr - area->start < area->end - area->start &&
-           st_area_elf_addr(area, *runtime_addr, &back) && back == elf_addr;
+           st_vma_elf_addr(area, *runtime_addr, &back) && back == elf_addr;
 }
 
-static int find_in_areas(const struct st_areas *areas, const char *name, uint64_t *address,
+static int find_in_areas(const struct st_vmas *areas, const char *name, uint64_t *address,
                          uint64_t *size)
 {
-    const struct st_area *end = areas->items + areas->count;
-    for (const struct st_area *area = areas->items; area < end; area++) {
+    const struct st_vma *end = areas->items + areas->count;
+    for (const struct st_vma *area = areas->items; area < end; area++) {
         struct st_found_symbol found;
         struct st_module *module = NULL;
-        const struct st_image *image = area->image;
+        const struct st_mapped_file *image = area->image;
         if ((area->flags & ST_MAPPING_EXECUTE) && !open_area(area)) {
             st_cached_use(image->cached, &module);
         }
@@ -132,7 +133,7 @@ static int find_in_areas(const struct st_areas *areas, const char *name, uint64_
         if (status == -ENOMEM) {
             return status;
         }
-        for (const struct st_area *in = areas->items; status == 0 && in < end; in++) {
+        for (const struct st_vma *in = areas->items; status == 0 && in < end; in++) {
             if (in->image == image && in->base == area->base &&
                 runtime_addr_in(in, found.elf_addr, address)) {
                 *size = found.size;
@@ -153,9 +154,9 @@ static int find_symbol(struct symtrail_source *source, const char *name, uint64_
 }
 
 static bool make_area(struct st_address_space *space, const struct st_mapping *mapping,
-                      struct st_area *area)
+                      struct st_vma *area)
 {
-    *area = (struct st_area){
+    *area = (struct st_vma){
         .start = mapping->start,
         .end = mapping->end,
         .file_offset = mapping->file_offset,
@@ -164,7 +165,7 @@ static bool make_area(struct st_address_space *space, const struct st_mapping *m
         .has_file = st_mapping_has_file(mapping),
     };
     if (area->has_file) {
-        area->image = st_image_for(&space->home, mapping);
+        area->image = st_mapped_file_for(&space->home, mapping);
         area->name = area->image ? area->image->mapping.path.text : NULL;
     } else if (mapping->path.length > 0) {
         area->name = st_text_intern(&space->names, &space->home.arena, mapping->path);
@@ -172,10 +173,10 @@ static bool make_area(struct st_address_space *space, const struct st_mapping *m
     return area->name || (!area->has_file && mapping->path.length == 0);
 }
 
-static struct st_areas *new_areas(size_t most)
+static struct st_vmas *new_areas(size_t most)
 {
-    struct st_areas *areas =
-        malloc(sizeof *areas + most * (sizeof(struct st_area) + sizeof(uint64_t)));
+    struct st_vmas *areas =
+        malloc(sizeof *areas + most * (sizeof(struct st_vma) + sizeof(uint64_t)));
     if (areas) {
         areas->count = 0;
         areas->ends = (uint64_t *)&areas->items[most];
@@ -184,7 +185,7 @@ static struct st_areas *new_areas(size_t most)
 }
 
 /* Relates an area to the one below it: as a later segment of one module, or as its .bss. */
-static void link_area(struct st_area *area, const struct st_area *below)
+static void link_area(struct st_vma *area, const struct st_vma *below)
 {
     if (!area->has_file) {
         bool is_bss = below && below->has_file && below->end == area->start && !area->name &&
@@ -203,10 +204,10 @@ static void link_area(struct st_area *area, const struct st_area *below)
     area->base = follows ? below->base : area->file_offset == 0 ? area->start : 0;
 }
 
-static void publish(struct st_address_space *space, struct st_areas *areas)
+static void publish(struct st_address_space *space, struct st_vmas *areas)
 {
     for (size_t i = 0; i < areas->count; i++) {
-        struct st_area *area = &areas->items[i];
+        struct st_vma *area = &areas->items[i];
         if (i + 1 < areas->count) {
             area->end = st_min(area->end, area[1].start);
         }
@@ -218,15 +219,15 @@ static void publish(struct st_address_space *space, struct st_areas *areas)
 
 static int compare_starts(const void *left, const void *right)
 {
-    const struct st_area *a = left;
-    const struct st_area *b = right;
+    const struct st_vma *a = left;
+    const struct st_vma *b = right;
     return (a->start > b->start) - (a->start < b->start);
 }
 
 bool st_address_space_set(struct st_address_space *space, const struct st_mapping *mappings,
                           size_t count)
 {
-    struct st_areas *areas = new_areas(count);
+    struct st_vmas *areas = new_areas(count);
     bool ok = areas != NULL;
     pthread_mutex_lock(&space->lock);
     for (size_t i = 0; ok && i < count; i++) {
@@ -244,14 +245,14 @@ bool st_address_space_set(struct st_address_space *space, const struct st_mappin
     return ok;
 }
 
-static void overlay(const struct st_areas *old, const struct st_area *added, struct st_areas *areas)
+static void overlay(const struct st_vmas *old, const struct st_vma *added, struct st_vmas *areas)
 {
     for (size_t i = 0; i < old->count && old->items[i].start < added->start; i++) {
         areas->items[areas->count++] = old->items[i]; /* publishing cuts the last one short */
     }
     areas->items[areas->count++] = *added;
     for (size_t i = st_count_at_most(old->ends, old->count, added->end); i < old->count; i++) {
-        struct st_area area = old->items[i];
+        struct st_vma area = old->items[i];
         uint64_t covered = added->end - st_min(area.start, added->end);
         area.start += covered;
         area.file_offset += covered;
@@ -264,10 +265,10 @@ bool st_address_space_add(struct st_address_space *space, const struct st_mappin
     if (mapping->start >= mapping->end) {
         return true;
     }
-    struct st_area added;
+    struct st_vma added;
     pthread_mutex_lock(&space->lock);
-    const struct st_areas *old = (const struct st_areas *)space->areas.current;
-    struct st_areas *areas = make_area(space, mapping, &added) ? new_areas(old->count + 2) : NULL;
+    const struct st_vmas *old = (const struct st_vmas *)space->areas.current;
+    struct st_vmas *areas = make_area(space, mapping, &added) ? new_areas(old->count + 2) : NULL;
     if (areas) {
         overlay(old, &added, areas);
         publish(space, areas);
@@ -280,13 +281,13 @@ bool st_address_space_add(struct st_address_space *space, const struct st_mappin
 static void trim(struct symtrail_source *source)
 {
     struct st_address_space *space = (struct st_address_space *)source;
-    const struct st_areas *areas = (const struct st_areas *)space->areas.current;
+    const struct st_vmas *areas = (const struct st_vmas *)space->areas.current;
     for (size_t i = 0; i < areas->count; i++) {
         if (areas->items[i].image) {
             areas->items[i].image->is_needed = true;
         }
     }
-    st_image_home_sweep(&space->home);
+    st_file_set_sweep(&space->home);
 }
 
 static void close_space(struct symtrail_source *source)
@@ -294,7 +295,7 @@ static void close_space(struct symtrail_source *source)
     struct st_address_space *space = (struct st_address_space *)source;
     st_map_free(&space->names);
     st_free_versions(space->areas.current);
-    st_image_home_free(&space->home);
+    st_file_set_free(&space->home);
     pthread_mutex_destroy(&space->lock);
     free(space);
 }
@@ -308,7 +309,7 @@ static const struct st_source_ops ops = {
 };
 
 struct st_address_space *st_address_space_new(struct symtrail *symbolizer,
-                                              const struct st_image_host *host,
+                                              const struct st_file_opener *host,
                                               struct st_error *err)
 {
     struct st_address_space *space = calloc(1, sizeof *space);
@@ -317,7 +318,7 @@ struct st_address_space *st_address_space_new(struct symtrail *symbolizer,
         return NULL;
     }
     space->source = (struct symtrail_source){&ops, symbolizer};
-    st_image_home_init(&space->home, &symbolizer->cache, host);
+    st_file_set_init(&space->home, &symbolizer->cache, host);
     pthread_mutex_init(&space->lock, NULL);
     if (!st_address_space_set(space, NULL, 0) || !st_source_enlist(&space->source)) {
         close_space(&space->source);

@@ -19,9 +19,9 @@ struct st_chain st_chain_at(struct st_module *module, uint64_t elf_addr)
     }
 
     struct st_owner owner = st_module_owner(module, offset);
-    const struct st_built *built = owner.units ? owner.units->built[owner.unit] : NULL;
+    const struct st_cu_table *built = owner.units ? owner.units->built[owner.unit] : NULL;
     if (built && built->sites) {
-        uint32_t row = st_steps_find(&built->table.steps, owner.offset);
+        uint32_t row = st_address_index_find(&built->table.steps, owner.offset);
         chain.resolver.built = built;
         chain.scope = (uint32_t)cell(&built->table.rows, row, ST_ROW_SCOPE);
         chain.file = (uint32_t)cell(&built->table.rows, row, ST_ROW_FILE);
@@ -68,7 +68,7 @@ struct st_chain_link st_chain_next(struct st_chain *chain, bool relative)
     const struct st_table *table = &chain->resolver.built->table;
     const struct st_layout *code = &chain->resolver.module->code.layout;
     uint64_t function = cell(&table->scopes, chain->scope, ST_SCOPE_FUNCTION);
-    uint64_t entry = cell(&table->scopes, chain->scope, ST_SCOPE_ENTRY);
+    uint64_t entry = cell(&table->scopes, chain->scope, ST_SCOPE_DIE);
     uint32_t start_file = (uint32_t)cell(&table->functions, function, ST_FUNCTION_FILE);
     struct st_chain_link link = {
         .start_path = st_resolve_path(&chain->resolver, start_file),

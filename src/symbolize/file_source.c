@@ -2,9 +2,9 @@
 
 #include "formats/elf/notes.h"
 #include "locate/apk.h"
-#include "symbolize/apk_source.h"
 #include "module/elf_module.h"
 #include "module/find.h"
+#include "symbolize/apk_source.h"
 #include "symbolize/mapped_file.h"
 
 struct file_source {

@@ -1,6 +1,6 @@
 /* Making an index. */
-#include "module/index.h"
 #include "formats/index/reader.h"
+#include "module/index.h"
 #include "symbolize/prepare.h"
 #include "table/pool.h"
 #include "table/store.h"
@@ -55,7 +55,7 @@ static void end_part(struct writer *self)
 }
 
 /* Plans the units of a tier that own any of these extents' first bytes, once each. */
-static void plan_owners(struct st_module *module, enum st_tier tier, const struct st_cover *cover,
+static void plan_owners(struct st_module *module, enum st_tier tier, const struct st_cu_map *cover,
                         bool *is_planned, struct st_plans *plans)
 {
     for (uint32_t i = 0; i < cover->steps.count; i++) {
@@ -89,7 +89,7 @@ static bool build_tier(struct st_module *module, enum st_tier tier)
 static uint64_t add_symbol_string(struct writer *self, const struct st_symbol_table *table,
                                   const struct st_symbol *symbol, uint32_t offset)
 {
-    struct st_slice string = st_blob_string(table->names[symbol->source], offset);
+    struct st_slice string = st_lazy_section_string(table->names[symbol->source], offset);
     return st_pool_add(&self->pool, string);
 }
 
@@ -102,7 +102,8 @@ static void write_symbols(struct writer *self, enum st_space space)
     }
 
     const struct st_symbol_table *table = &symbols->table;
-    st_store_put_steps(&self->part, &table->steps, st_module_layout(self->module, space)->size);
+    st_store_put_address_index(&self->part, &table->steps,
+                               st_module_layout(self->module, space)->size);
     for (uint32_t i = 0; i < table->steps.count; i++) {
         add_values(self, &(uint64_t){table->numbers[i]}, 1);
     }
@@ -131,7 +132,7 @@ static st_string_ref move_string(struct writer *self, const struct st_table *tab
                                  st_string_ref ref)
 {
     const struct st_reader *reader = self->module->reader;
-    struct st_blob *source = reader->strings[ref % ST_STRING_SOURCES];
+    struct st_lazy_section *source = reader->strings[ref % ST_STRING_SOURCES];
     st_string_ref moved = source ? st_map_get(&self->shared_refs, ref) : 0;
     if (moved) {
         return moved;
@@ -140,7 +141,7 @@ static st_string_ref move_string(struct writer *self, const struct st_table *tab
     struct st_slice string = st_reader_string(reader, table, ref);
     if (source && !string.text) {
         struct st_error err;
-        st_blob_explain(source, "string", ref >> ST_STRING_SOURCE_BITS, &err);
+        st_lazy_section_explain(source, "string", ref >> ST_STRING_SOURCE_BITS, &err);
         self->file->failed |= err.code == ENOMEM;
         self->grade = ST_GRADE_PARTIAL;
         return ST_INDEX_LOST_STRING;
@@ -167,7 +168,7 @@ static void put_with_strings(struct writer *self, const struct st_table *table,
     put_values(self, columns);
 }
 
-static uint32_t unit_size(const struct st_cover *cover, uint32_t unit)
+static uint32_t unit_size(const struct st_cu_map *cover, uint32_t unit)
 {
     uint32_t size = 0;
     for (uint32_t i = cover->first_extent[unit]; i < cover->first_extent[unit + 1]; i++) {
@@ -176,14 +177,14 @@ static uint32_t unit_size(const struct st_cover *cover, uint32_t unit)
     return size;
 }
 
-static void write_unit(struct writer *self, const struct st_built *built, uint32_t size)
+static void write_unit(struct writer *self, const struct st_cu_table *built, uint32_t size)
 {
     const struct st_table *table = &built->table;
     bool is_broken = built->reason == SYMTRAIL_BAD_DEBUG_DATA;
     self->grade = built->reason == SYMTRAIL_COMPLETE ? self->grade : ST_GRADE_PARTIAL;
     put_number(self, is_broken ? ST_LACKS_EVERYTHING : table->lack);
     if (!is_broken) {
-        st_store_put_steps(&self->part, &table->steps, size);
+        st_store_put_address_index(&self->part, &table->steps, size);
         st_store_put_packed(&self->part, &table->rows, ST_ROW_COLUMNS);
         st_store_put_packed(&self->part, &table->scopes, ST_SCOPE_COLUMNS);
         put_with_strings(self, table, &table->functions, ST_FUNCTION_COLUMNS, 1);
@@ -195,10 +196,10 @@ static void write_unit(struct writer *self, const struct st_built *built, uint32
 /* Writes a part for each unit that was built, and fills `parts` with their numbers. */
 static void write_units(struct writer *self, const struct st_units *units, st_u32s *parts)
 {
-    const struct st_cover *cover = &units->cover;
+    const struct st_cu_map *cover = &units->cover;
     self->file->failed |= !st_vec_resize(parts, (size_t)cover->unit_count + 1);
     for (uint32_t unit = 0; !self->file->failed && unit <= cover->unit_count; unit++) {
-        const struct st_built *built = unit < cover->unit_count ? units->built[unit] : NULL;
+        const struct st_cu_table *built = unit < cover->unit_count ? units->built[unit] : NULL;
         parts->items[unit] = built ? (uint32_t)self->part_sizes.count : 0;
         if (built) {
             write_unit(self, built, unit_size(cover, unit));
@@ -207,7 +208,7 @@ static void write_units(struct writer *self, const struct st_units *units, st_u3
 }
 
 /* A unit's extents are in order, so the pieces tell whose comes next. */
-static void put_claims(struct writer *self, const struct st_cover *cover, const st_u32s *parts)
+static void put_claims(struct writer *self, const struct st_cu_map *cover, const st_u32s *parts)
 {
     uint32_t *taken = calloc((size_t)cover->unit_count + 1, sizeof *taken);
     self->file->failed |= !taken;

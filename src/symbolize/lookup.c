@@ -4,7 +4,7 @@
 
 /* One query on its way through the stages. */
 struct probe {
-    const struct st_built *built; /* NULL unless the address is in a sound unit */
+    const struct st_cu_table *built; /* NULL unless the address is in a sound unit */
     const uint8_t *row;
     uint32_t code_offset;
     uint32_t offset; /* in the unit */
@@ -50,7 +50,7 @@ ST_INLINE void find_unit(const struct st_query *query, struct probe *probe)
         return;
     }
 
-    const struct st_built *built =
+    const struct st_cu_table *built =
         atomic_load_explicit(&owner.units->built[owner.unit], memory_order_acquire);
     if (ST_UNLIKELY(!built || !built->sites)) {
         probe->reason = built ? SYMTRAIL_BAD_DEBUG_DATA : SYMTRAIL_OUT_OF_MEMORY;
@@ -105,8 +105,8 @@ static void answer_by_symbol(struct st_resolver *resolver, const struct st_query
     }
 }
 
-ST_INLINE void set_frame(const struct probe *probe, const struct st_site *site, const char *path,
-                         struct symtrail_frame *frame)
+ST_INLINE void set_frame(const struct probe *probe, const struct st_inline_scope *site,
+                         const char *path, struct symtrail_frame *frame)
 {
     *frame = (struct symtrail_frame){
         .function = site->function,
@@ -119,7 +119,7 @@ ST_INLINE void set_frame(const struct probe *probe, const struct st_site *site, 
 }
 
 /* Whether the site's own symbol names the address. If it does, it goes into the result. */
-ST_INLINE bool take_symbol(const struct probe *probe, const struct st_site *site,
+ST_INLINE bool take_symbol(const struct probe *probe, const struct st_inline_scope *site,
                            struct symtrail_result *result)
 {
     uint32_t offset = probe->code_offset - site->symbol_start;
@@ -131,9 +131,9 @@ ST_INLINE bool take_symbol(const struct probe *probe, const struct st_site *site
 static void answer_by_row(struct st_resolver *resolver, const struct probe *probe,
                           struct symtrail_result *result)
 {
-    static const struct st_site nowhere;
+    static const struct st_inline_scope nowhere;
     uint32_t file = row_field(probe, ST_ROW_FILE);
-    const struct st_site *site = st_resolve_site(resolver, probe->scope);
+    const struct st_inline_scope *site = st_resolve_scope(resolver, probe->scope);
     set_frame(probe, site ? site : &nowhere, st_resolve_path(resolver, file), &result->frame);
     bool has_line = result->frame.file != NULL;
     if (!site || !has_line || !take_symbol(probe, site, result)) {
@@ -157,7 +157,7 @@ ST_NOINLINE static enum st_block_status answer_slowly(const struct st_query *que
                                                       const struct probe *probe,
                                                       struct symtrail_result *result)
 {
-    if (probe->built && probe->built->is_for_spots && probe->scope == 0) {
+    if (probe->built && probe->built->is_sparse && probe->scope == 0) {
         return ST_BLOCK_COLD;
     }
 
@@ -177,10 +177,11 @@ ST_NOINLINE static enum st_block_status answer_slowly(const struct st_query *que
 }
 
 ST_INLINE enum st_block_status answer(const struct st_query *query, const struct probe *probe,
-                                      const struct st_site *site, struct symtrail_result *result)
+                                      const struct st_inline_scope *site,
+                                      struct symtrail_result *result)
 {
     if (ST_LIKELY(site)) {
-        const struct st_built *built = probe->built;
+        const struct st_cu_table *built = probe->built;
         const char *path = atomic_load_explicit(&built->paths[row_field(probe, ST_ROW_FILE)],
                                                 memory_order_acquire);
         if (ST_LIKELY(st_is_resolved(path) && take_symbol(probe, site, result))) {
@@ -194,13 +195,13 @@ ST_INLINE enum st_block_status answer(const struct st_query *query, const struct
 }
 
 /* Stages 2 to 4: each loads what the one before has prefetched. */
-ST_INLINE void find_sites(struct probe *probes, size_t count, const struct st_site **sites)
+ST_INLINE void find_sites(struct probe *probes, size_t count, const struct st_inline_scope **sites)
 {
     for (struct probe *probe = probes; probe < probes + count; probe++) {
         if (ST_LIKELY(probe->built)) {
             const struct st_table *table = &probe->built->table;
             probe->row =
-                st_packed_record(&table->rows, st_steps_find(&table->steps, probe->offset));
+                st_packed_record(&table->rows, st_address_index_find(&table->steps, probe->offset));
             __builtin_prefetch(probe->row);
         }
     }
@@ -212,7 +213,7 @@ ST_INLINE void find_sites(struct probe *probes, size_t count, const struct st_si
         }
     }
     for (size_t i = 0; i < count; i++) {
-        const struct st_built *built = probes[i].built;
+        const struct st_cu_table *built = probes[i].built;
         sites[i] = ST_LIKELY(built)
                        ? atomic_load_explicit(&built->sites[probes[i].scope], memory_order_acquire)
                        : NULL;
@@ -232,7 +233,7 @@ enum st_block_status st_lookup_block(const struct st_query *queries, size_t coun
                                      struct symtrail_result *results)
 {
     struct probe probes[ST_BLOCK];
-    const struct st_site *sites[ST_BLOCK];
+    const struct st_inline_scope *sites[ST_BLOCK];
     bool is_cold = false;
     for (size_t i = 0; i < count; i++) {
         find_unit(&queries[i], &probes[i]);

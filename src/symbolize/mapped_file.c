@@ -8,9 +8,9 @@
 
 #define SMALLEST_PAGE 4096
 
-static struct st_image *new_image(struct st_image_home *home, const struct st_mapping *mapping)
+static struct st_mapped_file *new_image(struct st_file_set *home, const struct st_mapping *mapping)
 {
-    struct st_image *image = st_arena_new(&home->arena, struct st_image, 1);
+    struct st_mapped_file *image = st_arena_new(&home->arena, struct st_mapped_file, 1);
     const char *path = st_text_new(&home->arena, mapping->path);
     if (!image || !path) {
         return NULL;
@@ -22,7 +22,7 @@ static struct st_image *new_image(struct st_image_home *home, const struct st_ma
     return image;
 }
 
-bool st_image_is_outdated(const struct st_image *image)
+bool st_mapped_file_is_outdated(const struct st_mapped_file *image)
 {
     const struct st_cached *cached = image->is_settled ? image->cached : NULL;
     const struct st_module *module = cached ? cached->module : NULL;
@@ -31,7 +31,7 @@ bool st_image_is_outdated(const struct st_image *image)
 }
 
 /* A deleted file can only be opened by where it is mapped now. */
-static void follow(struct st_image *image, const struct st_mapping *mapping)
+static void follow(struct st_mapped_file *image, const struct st_mapping *mapping)
 {
     pthread_mutex_lock(&image->lock);
     image->mapping.start = mapping->start;
@@ -39,7 +39,8 @@ static void follow(struct st_image *image, const struct st_mapping *mapping)
     pthread_mutex_unlock(&image->lock);
 }
 
-struct st_image *st_image_for(struct st_image_home *home, const struct st_mapping *mapping)
+struct st_mapped_file *st_mapped_file_for(struct st_file_set *home,
+                                          const struct st_mapping *mapping)
 {
     /* An archive holds many modules, which only the offset tells apart. */
     struct st_slice path = mapping->path;
@@ -49,8 +50,8 @@ struct st_image *st_image_for(struct st_image_home *home, const struct st_mappin
     struct st_slice id = {(const char *)mapping->build_id.bytes, mapping->build_id.size};
     struct st_key key = ST_KEY(path, id, st_key_of(place));
 
-    struct st_image *image = st_dict_get_pointer(&home->by_key, key);
-    if (image && !(home->host.follows_changes && st_image_is_outdated(image))) {
+    struct st_mapped_file *image = st_dict_get_pointer(&home->by_key, key);
+    if (image && !(home->host.follows_changes && st_mapped_file_is_outdated(image))) {
         follow(image, mapping);
         return image;
     }
@@ -61,7 +62,7 @@ struct st_image *st_image_for(struct st_image_home *home, const struct st_mappin
 }
 
 /* It can be opened again, and so its memory is used again if its file comes back. */
-static void close_image(struct st_image *image)
+static void close_image(struct st_mapped_file *image)
 {
     st_cache_release(image->cached, true);
     image->cached = NULL;
@@ -69,7 +70,7 @@ static void close_image(struct st_image *image)
     image->is_settled = false;
 }
 
-void st_image_home_sweep(struct st_image_home *home)
+void st_file_set_sweep(struct st_file_set *home)
 {
     ST_VEC_EACH (image, &home->images) {
         if (!(*image)->is_needed) {
@@ -79,7 +80,7 @@ void st_image_home_sweep(struct st_image_home *home)
     }
 }
 
-uint32_t st_image_code_checksum(struct st_image *image)
+uint32_t st_mapped_file_code_checksum(struct st_mapped_file *image)
 {
     if (!image->build_id_text && !image->code_checksum) {
         image->code_checksum = 1ULL << 32 | st_code_checksum(image->cached->file);
@@ -124,15 +125,14 @@ struct st_file *st_find_symbols_file(const struct st_settings *settings,
     return find(settings, mapping, true, err);
 }
 
-void st_image_home_init(struct st_image_home *home, struct st_cache *cache,
-                        const struct st_image_host *host)
+void st_file_set_init(struct st_file_set *home, struct st_cache *cache,
+                      const struct st_file_opener *host)
 {
-    *home =
-        (struct st_image_home){.host = host ? *host : (struct st_image_host){0}, .cache = cache};
+    *home = (struct st_file_set){.host = host ? *host : (struct st_file_opener){0}, .cache = cache};
     st_arena_init(&home->arena);
 }
 
-void st_image_home_free(struct st_image_home *home)
+void st_file_set_free(struct st_file_set *home)
 {
     ST_VEC_EACH (image, &home->images) {
         close_image(*image);
@@ -143,19 +143,19 @@ void st_image_home_free(struct st_image_home *home)
     st_arena_free(&home->arena);
 }
 
-static void add_segments(struct st_image *image, const struct st_elf *elf, uint32_t code_flag)
+static void add_segments(struct st_mapped_file *image, const struct st_elf *elf, uint32_t code_flag)
 {
     for (size_t i = 0; i < elf->segment_count; i++) {
         const struct st_elf_segment *from = &elf->segments[i];
         if (from->type == PT_LOAD && (from->flags & PF_X) == code_flag) {
             image->segments[image->segment_count++] =
-                (struct st_image_segment){image->cached->file->start + from->file_offset,
-                                          from->file_size, from->memory_size, from->elf_addr};
+                (struct st_mapped_file_segment){image->cached->file->start + from->file_offset,
+                                                from->file_size, from->memory_size, from->elf_addr};
         }
     }
 }
 
-static bool take_segments(struct st_image *image, const struct st_elf *elf)
+static bool take_segments(struct st_mapped_file *image, const struct st_elf *elf)
 {
     /* objcopy --only-keep-debug empties the code segments, and moves them in the file. */
     bool is_hollow = false;
@@ -170,7 +170,7 @@ static bool take_segments(struct st_image *image, const struct st_elf *elf)
     }
     image->lowest_elf_addr = lowest == UINT64_MAX ? 0 : lowest & ~(uint64_t)(SMALLEST_PAGE - 1);
     image->segments =
-        st_arena_new(&image->home->arena, struct st_image_segment, elf->segment_count);
+        st_arena_new(&image->home->arena, struct st_mapped_file_segment, elf->segment_count);
     if (image->segments && !is_hollow) {
         add_segments(image, elf, PF_X);
         add_segments(image, elf, 0);
@@ -178,7 +178,7 @@ static bool take_segments(struct st_image *image, const struct st_elf *elf)
     return image->segments != NULL;
 }
 
-static bool take_build_id(struct st_image *image, const struct st_build_id *id)
+static bool take_build_id(struct st_mapped_file *image, const struct st_build_id *id)
 {
     char text[ST_BUILD_ID_TEXT_SIZE];
     if (id->size > 0) {
@@ -188,13 +188,14 @@ static bool take_build_id(struct st_image *image, const struct st_build_id *id)
     return id->size == 0 || image->build_id_text;
 }
 
-static bool take_headers(struct st_image *image, const struct st_elf *elf, struct st_error *err)
+static bool take_headers(struct st_mapped_file *image, const struct st_elf *elf,
+                         struct st_error *err)
 {
     return (take_segments(image, elf) && take_build_id(image, &elf->build_id)) ||
            st_fail_memory(err);
 }
 
-static bool read_headers(struct st_image *image, struct st_error *err)
+static bool read_headers(struct st_mapped_file *image, struct st_error *err)
 {
     /* A file that was found by its build id may be a symbol file of any format. */
     const struct st_file *file = image->cached->file;
@@ -225,9 +226,9 @@ static const char *name_of(const struct st_file *file)
     return has_root ? rest.text - 1 : file->path;
 }
 
-static bool open_image(struct st_image *image, struct st_error *err)
+static bool open_image(struct st_mapped_file *image, struct st_error *err)
 {
-    struct st_image_home *home = image->home;
+    struct st_file_set *home = image->home;
     image->segment_count = 0;
     image->code_checksum = 0;
     image->build_id_text = NULL;
@@ -250,7 +251,7 @@ static bool open_image(struct st_image *image, struct st_error *err)
     return false;
 }
 
-static void note_failure(struct st_image *image, const struct st_error *err)
+static void note_failure(struct st_mapped_file *image, const struct st_error *err)
 {
     image->reason = st_reason_of_error(err);
     image->problem = st_text_new(&image->home->arena, st_slice_of(err->message));
@@ -261,7 +262,7 @@ static void note_failure(struct st_image *image, const struct st_error *err)
     }
 }
 
-bool st_image_settle(struct st_image *image)
+bool st_mapped_file_settle(struct st_mapped_file *image)
 {
     struct st_error err;
     pthread_mutex_lock(&image->lock);

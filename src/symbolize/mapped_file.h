@@ -6,7 +6,7 @@
 #include "procfs/maps.h"
 
 /* How an address space gets at its files. */
-struct st_image_host {
+struct st_file_opener {
     /*
      * Opens the file behind a mapping, whose path is a C string. Several threads may call it, for
      * different files. Fail with ENOENT if it is nowhere, and ESTALE if only another build is.
@@ -19,49 +19,50 @@ struct st_image_host {
 };
 
 /* What the images of one address space share. */
-struct st_image_home {
-    struct st_image_host host;
+struct st_file_set {
+    struct st_file_opener host;
     struct st_cache *cache;
     struct st_arena arena;
     struct st_dict by_key;
-    ST_VEC(struct st_image *) images;
+    ST_VEC(struct st_mapped_file *) images;
 };
 
-struct st_image_segment {
+struct st_mapped_file_segment {
     uint64_t file_offset; /* as mappings count it: in an APK, from the start of the archive */
     uint64_t file_size;
     uint64_t memory_size;
     uint64_t elf_addr;
 };
 
-struct st_image {
+struct st_mapped_file {
     _Atomic bool is_settled; /* opening was tried; what follows `mapping` is then fixed */
-    struct st_image_home *home;
+    struct st_file_set *home;
     struct st_mapping mapping; /* one of its own; the path is a text of base/text.h */
 
-    struct st_cached *cached;          /* NULL if it could not be opened */
-    struct st_image_segment *segments; /* code first; none if the file has only debug data */
+    struct st_cached *cached;                /* NULL if it could not be opened */
+    struct st_mapped_file_segment *segments; /* code first; none if the file has only debug data */
     size_t segment_count;
     uint64_t lowest_elf_addr;
     const char *path;          /* a text: that of the file that was opened */
     const char *build_id_text; /* or NULL */
     enum symtrail_reason reason;
     const char *problem;            /* with a reason: the error's message */
-    bool is_needed;                 /* see st_image_home_sweep */
+    bool is_needed;                 /* see st_file_set_sweep */
     _Atomic uint64_t code_checksum; /* with bit 32 set; 0 until it is asked for */
     pthread_mutex_t lock;
 };
 
 /* These four are for one thread at a time. The host may be NULL. */
-void st_image_home_init(struct st_image_home *home, struct st_cache *cache,
-                        const struct st_image_host *host);
-void st_image_home_free(struct st_image_home *home);
+void st_file_set_init(struct st_file_set *home, struct st_cache *cache,
+                      const struct st_file_opener *host);
+void st_file_set_free(struct st_file_set *home);
 
 /* The image of a mapping's file. NULL when memory is out. */
-struct st_image *st_image_for(struct st_image_home *home, const struct st_mapping *mapping);
+struct st_mapped_file *st_mapped_file_for(struct st_file_set *home,
+                                          const struct st_mapping *mapping);
 
 /* Closes the images that are not marked as needed, and clears the marks. */
-void st_image_home_sweep(struct st_image_home *home);
+void st_file_set_sweep(struct st_file_set *home);
 
 /* Finds a mapping's file by its path and build id, as locate/finder.h does. */
 struct st_file *st_find_mapped_file(const struct st_settings *settings,
@@ -72,33 +73,33 @@ struct st_file *st_find_symbols_file(const struct st_settings *settings,
                                      const struct st_mapping *mapping, struct st_error *err);
 
 /* Opens the file and reads its headers, but no debug data. False when memory is out. */
-bool st_image_settle(struct st_image *image);
+bool st_mapped_file_settle(struct st_mapped_file *image);
 
 /* Why the image has no open file, or 0. Any thread may call it. */
-ST_INLINE enum symtrail_reason st_image_open(struct st_image *image)
+ST_INLINE enum symtrail_reason st_mapped_file_open(struct st_mapped_file *image)
 {
-    return ST_LIKELY(image->is_settled) || st_image_settle(image) ? image->reason
-                                                                  : SYMTRAIL_OUT_OF_MEMORY;
+    return ST_LIKELY(image->is_settled) || st_mapped_file_settle(image) ? image->reason
+                                                                        : SYMTRAIL_OUT_OF_MEMORY;
 }
 
 /* See symtrail_normalized. The image must be open. Any thread may call it. */
-uint32_t st_image_code_checksum(struct st_image *image);
+uint32_t st_mapped_file_code_checksum(struct st_mapped_file *image);
 
 /* Whether its file, or a debug file in use, was written to. */
-bool st_image_is_outdated(const struct st_image *image);
+bool st_mapped_file_is_outdated(const struct st_mapped_file *image);
 
 /* The ELF address of an offset in the file, or past its end in .bss. */
-ST_INLINE bool st_image_addr_of_offset(const struct st_image *image, uint64_t file_offset,
-                                       uint64_t *elf_addr)
+ST_INLINE bool st_mapped_file_addr_of_offset(const struct st_mapped_file *image,
+                                             uint64_t file_offset, uint64_t *elf_addr)
 {
-    const struct st_image_segment *end = image->segments + image->segment_count;
-    for (const struct st_image_segment *segment = image->segments; segment < end; segment++) {
+    const struct st_mapped_file_segment *end = image->segments + image->segment_count;
+    for (const struct st_mapped_file_segment *segment = image->segments; segment < end; segment++) {
         if (ST_LIKELY(file_offset - segment->file_offset < segment->file_size)) {
             *elf_addr = file_offset - segment->file_offset + segment->elf_addr;
             return true;
         }
     }
-    for (const struct st_image_segment *segment = end; segment-- > image->segments;) {
+    for (const struct st_mapped_file_segment *segment = end; segment-- > image->segments;) {
         if (file_offset - segment->file_offset < segment->memory_size) {
             *elf_addr = file_offset - segment->file_offset + segment->elf_addr;
             return true;

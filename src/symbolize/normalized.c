@@ -10,7 +10,7 @@ struct record {
     uint64_t address;
     uint64_t number;    /* the ELF address, the file offset, or the offset in `symbol` */
     uint64_t most_base; /* see st_module_takes_elf_addr */
-    struct st_image *image;
+    struct st_mapped_file *image;
     const char *module; /* without an image, these two are the answer, with `reason` */
     const char *symbol;
     uint32_t reason;
@@ -21,14 +21,14 @@ struct normalized {
     struct symtrail_source base;
     ST_VEC(struct record) records;
     struct st_arena texts; /* of the records */
-    struct st_image_home home;
+    struct st_file_set home;
 };
 
 static struct st_query query_of(const struct record *record)
 {
-    struct st_image *image = record->image;
+    struct st_mapped_file *image = record->image;
     struct st_query query = {.elf_addr = record->number};
-    query.reason = image ? st_image_open(image) : record->reason;
+    query.reason = image ? st_mapped_file_open(image) : record->reason;
     if (!image || query.reason) {
         query.path =
             image && image->mapping.path.length ? image->mapping.path.text : record->module;
@@ -36,8 +36,8 @@ static struct st_query query_of(const struct record *record)
     }
 
     if (!record->is_elf_addr &&
-        !st_image_addr_of_offset(image, image->cached->file->start + record->number,
-                                 &query.elf_addr)) {
+        !st_mapped_file_addr_of_offset(image, image->cached->file->start + record->number,
+                                       &query.elf_addr)) {
         query.reason = image->segment_count ? SYMTRAIL_OUTSIDE_FILE : SYMTRAIL_MODULE_NOT_FOUND;
     } else {
         query.reason = st_cached_use(image->cached, &query.module);
@@ -64,7 +64,7 @@ static void complete(struct symtrail_source *source, const uint64_t *numbers, si
 {
     for (size_t i = 0; i < count; i++) {
         const struct record *record = &((struct normalized *)source)->records.items[numbers[i]];
-        const struct st_image *image = record->image;
+        const struct st_mapped_file *image = record->image;
         if (image && image->is_settled) {
             results[i].build_id = image->build_id_text;
             results[i].module =
@@ -89,7 +89,7 @@ static void close_source(struct symtrail_source *source)
     struct normalized *self = (struct normalized *)source;
     st_vec_free(&self->records);
     st_arena_free(&self->texts);
-    st_image_home_free(&self->home);
+    st_file_set_free(&self->home);
     free(self);
 }
 
@@ -129,8 +129,8 @@ struct symtrail_source *st_normalized_source_open(struct symtrail *symbolizer, s
     }
     self->base = (struct symtrail_source){&ops, symbolizer};
     st_arena_init(&self->texts);
-    st_image_home_init(&self->home, &symbolizer->cache,
-                       &(struct st_image_host){open_file, &symbolizer->settings, .warns = true});
+    st_file_set_init(&self->home, &symbolizer->cache,
+                     &(struct st_file_opener){open_file, &symbolizer->settings, .warns = true});
     return &self->base;
 }
 
@@ -156,9 +156,9 @@ bool st_normalized_source_add(struct symtrail_source *source,
     record.number = from->has_elf_addr ? from->elf_addr : from->file_offset;
     record.most_base = from->elf_addr - st_min(from->file_offset, from->elf_addr);
     record.image =
-        st_image_for(&self->home, &(struct st_mapping){.path = from->module,
-                                                       .build_id = from->id,
-                                                       .code_checksum = from->code_checksum});
+        st_mapped_file_for(&self->home, &(struct st_mapping){.path = from->module,
+                                                             .build_id = from->id,
+                                                             .code_checksum = from->code_checksum});
     return record.image && st_vec_push(&self->records, record);
 }
 
@@ -175,7 +175,7 @@ void st_normalized_source_clear(struct symtrail_source *source)
                 record->image->is_needed = true;
             }
         }
-        st_image_home_sweep(&self->home);
+        st_file_set_sweep(&self->home);
     }
     self->records.count = 0;
     st_arena_free(&self->texts);

@@ -3,9 +3,10 @@
 #include <stdio.h>
 
 #include "base/interned.h"
+#include "base/scan.h"
+#include "base/text.h"
 #include "io/lines.h"
 #include "io/plain.h"
-#include "base/scan.h"
 
 #define MAX_FILE (1024 * ST_MIB)
 #define CLOCK_SLACK 2 /* seconds */

@@ -6,10 +6,10 @@
 
 #include <symtrail/symtrail.h>
 
-#include "io/file.h"
 #include "base/map.h"
-#include "table/named_ranges.h"
+#include "io/file.h"
 #include "procfs/procfs.h"
+#include "table/named_ranges.h"
 
 struct st_perf_map {
     const char *path; /* as the process knows it; a text */

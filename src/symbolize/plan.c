@@ -26,7 +26,7 @@ static struct st_module_plan *new_plan(struct st_plans *plans, struct st_module 
     if (plan->units) {
         const struct st_reader *reader = module->reader;
         plan->is_sequential = reader->ops->is_sequential && reader->ops->is_sequential(reader);
-        plan->is_for_spots =
+        plan->is_sparse =
             !atomic_exchange(&module->has_had_batch[owner->tier], true) && !plans->wants_whole;
     }
 
@@ -54,7 +54,7 @@ static struct st_module_plan *plan_for(struct st_plans *plans, struct st_module 
 
 static bool is_built(const struct st_plans *plans, const struct st_owner *owner)
 {
-    const struct st_built *built = owner->units->built[owner->unit];
+    const struct st_cu_table *built = owner->units->built[owner->unit];
     return st_is_whole(built) ||
            (built && !plans->wants_whole && st_table_scope_at(&built->table, owner->offset) != 0);
 }
@@ -107,7 +107,7 @@ void st_plans_add_deferred(struct st_plans *plans)
 bool st_plan_finish(struct st_module_plan *plan, uint64_t *work)
 {
     *work += plan->module->symbols[ST_SPACE_CODE] ? 0 : SYMBOLS_AS_WORK;
-    plan->is_for_spots &= plan->queries.count <= plan->module->code.layout.size / CODE_PER_SPOT;
+    plan->is_sparse &= plan->queries.count <= plan->module->code.layout.size / CODE_PER_SPOT;
 
     st_u64s spare = {0};
     bool ok = st_sort_items(&plan->queries, &spare);

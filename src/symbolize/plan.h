@@ -13,7 +13,7 @@ struct st_module_plan {
      * Many a module gets only one batch, so a sparse first batch builds tables for its own
      * addresses alone. A later one that needs more of a unit builds it whole.
      */
-    bool is_for_spots;
+    bool is_sparse;
     st_u32s wanted; /* units, ascending */
 
     /*

@@ -17,7 +17,7 @@ struct team {
 
 struct worker {
     struct team *team;
-    struct st_draft draft;
+    struct st_builder draft;
     st_regions regions;
     void *scratch;
 };
@@ -30,15 +30,16 @@ static enum symtrail_reason reason_for(enum st_table_lack lack)
     return lack == ST_LACKS_SPLIT_UNIT ? SYMTRAIL_NO_SPLIT_FILE : SYMTRAIL_NO_SUPPLEMENT;
 }
 
-static const struct st_built *add_caches(struct st_module *module, const struct st_table *table,
-                                         bool is_for_spots)
+static const struct st_cu_table *add_caches(struct st_module *module, const struct st_table *table,
+                                            bool is_sparse)
 {
     size_t count = (size_t)table->scopes.count + table->files.count + table->functions.count;
-    struct st_built *built = st_arena_alloc(&module->arena, sizeof *built + count * sizeof(void *));
+    struct st_cu_table *built =
+        st_arena_alloc(&module->arena, sizeof *built + count * sizeof(void *));
     if (built) {
         built->table = *table;
         built->reason = reason_for(table->lack);
-        built->is_for_spots = is_for_spots;
+        built->is_sparse = is_sparse;
         built->paths = (void *)(built + 1);
         built->names = built->paths + table->files.count;
         built->sites = (void *)(built->names + table->functions.count);
@@ -47,23 +48,23 @@ static const struct st_built *add_caches(struct st_module *module, const struct 
 }
 
 /* NULL when memory is out. */
-static const struct st_built *build_unit(struct worker *worker, const struct st_module_plan *plan,
-                                         uint32_t unit)
+static const struct st_cu_table *build_unit(struct worker *worker,
+                                            const struct st_module_plan *plan, uint32_t unit)
 {
-    static const struct st_built broken = {.reason = SYMTRAIL_BAD_DEBUG_DATA};
+    static const struct st_cu_table broken = {.reason = SYMTRAIL_BAD_DEBUG_DATA};
     struct st_module *module = plan->module;
-    const struct st_cover *cover = &plan->units->cover;
+    const struct st_cu_map *cover = &plan->units->cover;
     struct st_job job = {
         .key = cover->keys[unit], .draft = &worker->draft, .scratch = worker->scratch};
     if (!worker->scratch ||
-        !st_cover_unit_layout(cover, unit, &module->code, &worker->regions, &job.layout)) {
+        !st_cu_map_unit_layout(cover, unit, &module->code, &worker->regions, &job.layout)) {
         return NULL;
     }
     job.zero_end = job.layout.regions[0].elf_addr == 0 ? cover->zero_end : 0;
-    if (plan->is_for_spots) {
+    if (plan->is_sparse) {
         job.spots = st_plan_queries(plan, unit, &job.spot_count);
     }
-    st_draft_begin(job.draft, job.layout.size);
+    st_builder_begin(job.draft, job.layout.size);
 
     struct st_table table = {0};
     struct st_error err;
@@ -84,13 +85,13 @@ static const struct st_built *build_unit(struct worker *worker, const struct st_
 }
 
 static void resolve_names(const struct st_module_plan *plan, uint32_t unit,
-                          const struct st_built *built)
+                          const struct st_cu_table *built)
 {
     struct st_resolver resolver = {.module = plan->module, .built = built};
     size_t count;
     const uint64_t *queries = st_plan_queries(plan, unit, &count);
     for (size_t i = 0; i < count; i++) {
-        st_resolve_site(&resolver, st_table_scope_at(&built->table, st_sort_payload(queries[i])));
+        st_resolve_scope(&resolver, st_table_scope_at(&built->table, st_sort_payload(queries[i])));
     }
 }
 
@@ -143,10 +144,11 @@ static struct run take_run(const struct worker *worker, struct st_module_plan *p
 }
 
 /* A table for spots claims nothing, and never replaces another. */
-static void publish(const struct st_module_plan *plan, uint32_t unit, const struct st_built *built)
+static void publish(const struct st_module_plan *plan, uint32_t unit,
+                    const struct st_cu_table *built)
 {
-    const struct st_built *none = NULL;
-    if (plan->is_for_spots) {
+    const struct st_cu_table *none = NULL;
+    if (plan->is_sparse) {
         atomic_compare_exchange_strong(&plan->units->built[unit], &none, built);
     } else if (built) {
         atomic_store_explicit(&plan->units->built[unit], built, memory_order_release);
@@ -159,11 +161,11 @@ static void build_run(struct worker *worker, const struct st_module_plan *plan, 
 {
     for (size_t i = run.first; i < run.end; i++) {
         uint32_t unit = plan->wanted.items[i];
-        if (!plan->is_for_spots && atomic_exchange(&plan->units->is_claimed[unit], true)) {
+        if (!plan->is_sparse && atomic_exchange(&plan->units->is_claimed[unit], true)) {
             continue; /* another batch has it */
         }
 
-        const struct st_built *built = build_unit(worker, plan, unit);
+        const struct st_cu_table *built = build_unit(worker, plan, unit);
         publish(plan, unit, built);
         if (!built) {
             worker->team->out_of_memory = true;
@@ -223,7 +225,7 @@ static void work(void *context)
         }
         load_symbols_once(plan);
     }
-    st_draft_free(&worker.draft);
+    st_builder_free(&worker.draft);
     st_vec_free(&worker.regions);
 }
 
@@ -231,7 +233,7 @@ static void wait_for_other_batches(const struct st_module_plan *plan)
 {
     struct st_module *module = plan->module;
     ST_VEC_EACH (unit, &plan->wanted) {
-        if (plan->is_for_spots || st_is_whole(plan->units->built[*unit])) {
+        if (plan->is_sparse || st_is_whole(plan->units->built[*unit])) {
             continue;
         }
         pthread_mutex_lock(&module->lock);

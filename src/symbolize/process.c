@@ -78,7 +78,7 @@ struct verdict {
     bool needs_jit;
 };
 
-static bool is_still_mapped(struct process *self, const struct st_area *area)
+static bool is_still_mapped(struct process *self, const struct st_vma *area)
 {
     struct st_mapping now;
     return area->start >= KERNEL_HALF ||
@@ -88,17 +88,17 @@ static bool is_still_mapped(struct process *self, const struct st_area *area)
              (now.file_offset == area->file_offset && now.device == area->image->mapping.device)));
 }
 
-static void check_area(struct process *self, const struct st_area *area, struct verdict *verdict)
+static void check_area(struct process *self, const struct st_vma *area, struct verdict *verdict)
 {
-    const struct st_image *image = area->image;
+    const struct st_mapped_file *image = area->image;
     bool is_bss = image && !area->has_file;
     verdict->needs_maps = verdict->needs_maps || !is_still_mapped(self, area) ||
                           (is_bss && !is_still_mapped(self, area - 1));
-    verdict->has_changed_file |= image && st_image_is_outdated(image);
+    verdict->has_changed_file |= image && st_mapped_file_is_outdated(image);
     verdict->needs_jit |= !area->has_file || !image || !image->is_settled || image->reason;
 }
 
-static void check_gap(struct process *self, const struct st_areas *areas, size_t place,
+static void check_gap(struct process *self, const struct st_vmas *areas, size_t place,
                       struct verdict *verdict)
 {
     struct st_mapping next;
@@ -112,7 +112,7 @@ static void check_gap(struct process *self, const struct st_areas *areas, size_t
 static struct verdict check(struct process *self, const uint64_t *addresses, size_t count)
 {
     struct verdict verdict = {0};
-    const struct st_areas *areas = st_published_enter(&self->space->areas);
+    const struct st_vmas *areas = st_published_enter(&self->space->areas);
     uint32_t checked[CHECKED_SLOTS];
     memset(checked, 0, st_min(2 * areas->count + 1, CHECKED_SLOTS) * sizeof *checked);
     for (size_t first = 0; first < count; first += ST_BLOCK) {
@@ -120,7 +120,7 @@ static struct verdict check(struct process *self, const uint64_t *addresses, siz
         size_t size = st_min(count - first, ST_BLOCK);
         st_search_together(areas->ends, areas->count, addresses + first, size, places);
         for (size_t i = 0; i < size; i++) {
-            const struct st_area *area = st_area_at(areas, places[i], addresses[first + i]);
+            const struct st_vma *area = st_vma_at(areas, places[i], addresses[first + i]);
             uint32_t number = 2 * (uint32_t)places[i] + (area != NULL);
             if (ST_LIKELY(checked[number % CHECKED_SLOTS] == number + 1)) {
                 continue;
@@ -242,7 +242,7 @@ struct symtrail_source *st_process_source_open(struct symtrail *symbolizer, pid_
     if (!st_jit_init(&self->jit, &self->procfs, &symbolizer->settings.warner) && ok) {
         ok = st_fail_memory(err);
     }
-    struct st_image_host host = {open_mapped, self, .warns = true, .follows_changes = true};
+    struct st_file_opener host = {open_mapped, self, .warns = true, .follows_changes = true};
     self->space = ok ? st_address_space_new(symbolizer, &host, err) : NULL;
     if (!self->space || !reload(self, false, err)) {
         close_source(&self->base);

@@ -2,8 +2,8 @@
 
 #include "base/sort.h"
 #include "module/elf_module.h"
-#include "symbolize/lookup.h"
 #include "module/inline_scope.h"
+#include "symbolize/lookup.h"
 
 static struct st_reader *dwarf_reader(const struct st_module *module)
 {
@@ -22,7 +22,7 @@ void st_variables_init(struct st_variables *variables, struct st_module *module)
 
 void st_variables_free(struct st_variables *variables)
 {
-    st_browser_free(&variables->browser);
+    st_die_reader_free(&variables->browser);
     st_vec_free(&variables->statics);
     st_vec_free(&variables->by_offset);
     pthread_mutex_destroy(&variables->lock);
@@ -117,10 +117,10 @@ static bool list_dwarf_units(struct st_variables *variables, struct st_reader *r
 {
     struct st_module *module = variables->module;
     struct st_listing listing = {0};
-    struct st_cover *cover = st_arena_new(&module->arena, struct st_cover, 1);
+    struct st_cu_map *cover = st_arena_new(&module->arena, struct st_cu_map, 1);
     bool ok = cover && reader->ops->list(reader, ST_TIER_INDEXED, &listing) &&
               reader->ops->list(reader, ST_TIER_SEARCHED, &listing) &&
-              st_cover_build(cover, &listing, &module->code, &module->arena);
+              st_cu_map_build(cover, &listing, &module->code, &module->arena);
     st_listing_free(&listing);
     variables->units = ok ? cover : NULL;
     return ok;
@@ -130,7 +130,7 @@ static bool list_dwarf_units(struct st_variables *variables, struct st_reader *r
 static bool find_unit(struct st_variables *variables, uint32_t code_offset, uint64_t *unit_offset)
 {
     struct st_reader *reader = dwarf_reader(variables->module);
-    const struct st_cover *cover = NULL;
+    const struct st_cu_map *cover = NULL;
     if (reader == variables->module->reader) {
         const struct st_units *units = st_module_owner(variables->module, code_offset).units;
         cover = units ? &units->cover : NULL;
@@ -143,7 +143,7 @@ static bool find_unit(struct st_variables *variables, uint32_t code_offset, uint
         return false;
     }
 
-    uint32_t unit = cover->pieces[st_steps_find(&cover->steps, code_offset)].unit;
+    uint32_t unit = cover->pieces[st_address_index_find(&cover->steps, code_offset)].unit;
     *unit_offset = cover->keys[unit];
     return unit < cover->unit_count;
 }

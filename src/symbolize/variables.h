@@ -6,11 +6,11 @@
 
 struct st_variables {
     struct st_module *module;
-    struct st_browser browser;
+    struct st_die_reader browser;
 
     /* The rest is private. */
     pthread_mutex_t lock;
-    const struct st_cover *units; /* of the DWARF, if the module has its tables from elsewhere */
+    const struct st_cu_map *units; /* of the DWARF, if the module has its tables from elsewhere */
     bool has_statics;
     st_static_variables statics;
     st_u64s by_offset; /* st_sort_item(offset in the data's layout, index in statics) */

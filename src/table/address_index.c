@@ -2,12 +2,13 @@
 
 #define STARTS_PER_BUCKET 8 /* at most, on average */
 
-bool st_steps_build(struct st_steps *steps, const uint32_t *starts, size_t count, uint32_t limit,
-                    struct st_arena *arena)
+bool st_address_index_build(struct st_address_index *steps, const uint32_t *starts, size_t count,
+                            uint32_t limit, struct st_arena *arena)
 {
     uint64_t bucket_span = (uint64_t)limit * STARTS_PER_BUCKET / count;
-    uint32_t shift = (uint32_t)st_min(st_bit_width(bucket_span | 1) - 1, ST_STEPS_MAX_SHIFT);
-    size_t buckets = st_steps_directory_size(limit, shift);
+    uint32_t shift =
+        (uint32_t)st_min(st_bit_width(bucket_span | 1) - 1, ST_ADDRESS_INDEX_MAX_SHIFT);
+    size_t buckets = st_address_index_directory_size(limit, shift);
 
     /* One block, whose own padding takes the reads that run past the last start. */
     size_t size = buckets * sizeof(uint32_t) + (count + ST_STEPS_AT_ONCE) * sizeof(uint16_t);
@@ -27,6 +28,6 @@ bool st_steps_build(struct st_steps *steps, const uint32_t *starts, size_t count
         directory[i] = before;
     }
 
-    *steps = (struct st_steps){directory, lows, (uint32_t)count, shift};
+    *steps = (struct st_address_index){directory, lows, (uint32_t)count, shift};
     return true;
 }

@@ -12,10 +12,10 @@
 #include <emmintrin.h>
 #endif
 
-#define ST_STEPS_MAX_SHIFT 15
+#define ST_ADDRESS_INDEX_MAX_SHIFT 15
 #define ST_STEPS_AT_ONCE 16
 
-struct st_steps {
+struct st_address_index {
     const uint32_t *directory; /* per bucket and one more: how many starts come before it */
     const uint16_t *lows;      /* per start: its distance from its bucket's beginning */
     uint32_t count;
@@ -23,16 +23,16 @@ struct st_steps {
 };
 
 /* `starts` ascend from 0 and are below `limit`, or there is just the one. False without memory. */
-bool st_steps_build(struct st_steps *steps, const uint32_t *starts, size_t count, uint32_t limit,
-                    struct st_arena *arena);
+bool st_address_index_build(struct st_address_index *steps, const uint32_t *starts, size_t count,
+                            uint32_t limit, struct st_arena *arena);
 
-ST_INLINE size_t st_steps_directory_size(uint32_t limit, uint32_t shift)
+ST_INLINE size_t st_address_index_directory_size(uint32_t limit, uint32_t shift)
 {
     return (size_t)(limit >> shift) + 2;
 }
 
 /* How many of the `count` ascending values, ST_STEPS_AT_ONCE at most, are at most `low`. */
-ST_INLINE uint32_t st_steps_count_lows(const uint16_t *lows, uint32_t count, uint32_t low)
+ST_INLINE uint32_t st_address_index_count_lows(const uint16_t *lows, uint32_t count, uint32_t low)
 {
 #ifdef __SSE2__
     /* Not _mm_set1_epi16: gcc spills its 16 bits and reloads 32, which stalls every search. */
@@ -51,7 +51,7 @@ ST_INLINE uint32_t st_steps_count_lows(const uint16_t *lows, uint32_t count, uin
 }
 
 /* The index of the last start that is at most `offset`, which must be below the limit. */
-ST_INLINE uint32_t st_steps_find(const struct st_steps *steps, uint32_t offset)
+ST_INLINE uint32_t st_address_index_find(const struct st_address_index *steps, uint32_t offset)
 {
     const uint32_t *bucket = &steps->directory[offset >> steps->shift];
     uint32_t low = offset & ((1U << steps->shift) - 1);
@@ -62,5 +62,5 @@ ST_INLINE uint32_t st_steps_find(const struct st_steps *steps, uint32_t offset)
         first += steps->lows[first + half] <= low ? half : 0;
         count -= half;
     }
-    return first + st_steps_count_lows(steps->lows + first, count, low) - 1;
+    return first + st_address_index_count_lows(steps->lows + first, count, low) - 1;
 }

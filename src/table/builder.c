@@ -1,6 +1,6 @@
 #include "table/builder.h"
 
-void st_draft_begin(struct st_draft *draft, uint32_t size)
+void st_builder_begin(struct st_builder *draft, uint32_t size)
 {
     draft->rows.count = draft->sequences.count = draft->ranges.count = 0;
     draft->scopes.count = draft->functions.count = draft->files.count = draft->strings.count = 0;
@@ -10,13 +10,13 @@ void st_draft_begin(struct st_draft *draft, uint32_t size)
     draft->size = size;
 
     /* Record 0 of each kind is "none". */
-    draft->out_of_memory = !st_vec_push(&draft->scopes, (struct st_draft_scope){0}) ||
-                           !st_vec_push(&draft->functions, (struct st_draft_function){0}) ||
-                           !st_vec_push(&draft->files, (struct st_draft_file){0}) ||
+    draft->out_of_memory = !st_vec_push(&draft->scopes, (struct st_builder_scope){0}) ||
+                           !st_vec_push(&draft->functions, (struct st_builder_function){0}) ||
+                           !st_vec_push(&draft->files, (struct st_builder_file){0}) ||
                            !st_vec_push(&draft->strings, '\0');
 }
 
-void st_draft_free(struct st_draft *draft)
+void st_builder_free(struct st_builder *draft)
 {
     st_vec_free(&draft->rows);
     st_vec_free(&draft->sequences);
@@ -33,7 +33,7 @@ void st_draft_free(struct st_draft *draft)
     st_vec_free(&draft->records);
 }
 
-st_string_ref st_draft_string(struct st_draft *draft, struct st_slice string)
+st_string_ref st_builder_string(struct st_builder *draft, struct st_slice string)
 {
     size_t offset = draft->strings.count;
     if (string.length == 0) {
@@ -50,17 +50,18 @@ st_string_ref st_draft_string(struct st_draft *draft, struct st_slice string)
     return st_string_at(ST_STRINGS_OWN, offset);
 }
 
-uint32_t st_draft_add_file(struct st_draft *draft, st_string_ref root, st_string_ref directory,
-                           st_string_ref name)
+uint32_t st_builder_add_file(struct st_builder *draft, st_string_ref root, st_string_ref directory,
+                             st_string_ref name)
 {
-    if (!st_vec_push(&draft->files, (struct st_draft_file){{root, directory, name}})) {
+    if (!st_vec_push(&draft->files, (struct st_builder_file){{root, directory, name}})) {
         draft->out_of_memory = true;
         return 0;
     }
     return (uint32_t)draft->files.count - 1;
 }
 
-uint32_t st_draft_add_function(struct st_draft *draft, const struct st_draft_function *function)
+uint32_t st_builder_add_function(struct st_builder *draft,
+                                 const struct st_builder_function *function)
 {
     if (!st_vec_push(&draft->functions, *function)) {
         draft->out_of_memory = true;
@@ -69,30 +70,30 @@ uint32_t st_draft_add_function(struct st_draft *draft, const struct st_draft_fun
     return (uint32_t)draft->functions.count - 1;
 }
 
-void st_draft_end_sequence(struct st_draft *draft, size_t first_row, uint32_t opening_file,
-                           uint32_t opening_line)
+void st_builder_end_sequence(struct st_builder *draft, size_t first_row, uint32_t opening_file,
+                             uint32_t opening_line)
 {
     if (draft->rows.count < first_row + 2) {
         draft->rows.count = first_row;
         return;
     }
 
-    struct st_draft_sequence sequence = {first_row, draft->rows.count - 1, opening_file,
-                                         opening_line};
+    struct st_builder_sequence sequence = {first_row, draft->rows.count - 1, opening_file,
+                                           opening_line};
     draft->out_of_memory |= !st_vec_push(&draft->sequences, sequence);
 }
 
 /* Sequences are numbered backwards in line_steps, since the greatest value wins. */
-static const struct st_draft_sequence *sequence_numbered(const struct st_draft *draft,
-                                                         uint32_t value)
+static const struct st_builder_sequence *sequence_numbered(const struct st_builder *draft,
+                                                           uint32_t value)
 {
     return &draft->sequences.items[draft->sequences.count - value];
 }
 
 /* How far a sequence opens from the declaration of the function at its start; less is closer. */
-static uint64_t distance_from_function(const struct st_draft *draft, uint32_t value)
+static uint64_t distance_from_function(const struct st_builder *draft, uint32_t value)
 {
-    const struct st_draft_sequence *sequence = sequence_numbered(draft, value);
+    const struct st_builder_sequence *sequence = sequence_numbered(draft, value);
     uint32_t start = draft->rows.items[sequence->first_row].start;
     uint64_t scope = draft->scope_steps.values.items[st_flat_find(&draft->scope_steps, start)];
     while (draft->scopes.items[scope].values[ST_SCOPE_PARENT]) {
@@ -106,7 +107,7 @@ static uint64_t distance_from_function(const struct st_draft *draft, uint32_t va
 }
 
 /* Folded functions have a sequence each for the same bytes. Keep the one of the name we give. */
-static void pair_folded_functions(struct st_draft *draft)
+static void pair_folded_functions(struct st_builder *draft)
 {
     struct st_flat *steps = &draft->line_steps;
     ST_VEC_EACH (range, &draft->sequence_ranges) {
@@ -125,14 +126,14 @@ static void pair_folded_functions(struct st_draft *draft)
     }
 }
 
-bool st_draft_flatten(struct st_draft *draft, struct st_error *err)
+bool st_builder_flatten(struct st_builder *draft, struct st_error *err)
 {
     size_t count = draft->sequences.count;
     if (draft->out_of_memory || !st_vec_resize(&draft->sequence_ranges, count)) {
         return st_fail_memory(err);
     }
     for (size_t i = 0; i < count; i++) {
-        const struct st_draft_sequence *sequence = &draft->sequences.items[i];
+        const struct st_builder_sequence *sequence = &draft->sequences.items[i];
         draft->sequence_ranges.items[i] = (struct st_range){
             .start = draft->rows.items[sequence->first_row].start,
             .end = draft->rows.items[sequence->last_row].start,
@@ -149,10 +150,10 @@ bool st_draft_flatten(struct st_draft *draft, struct st_error *err)
 }
 
 /* The last of the sequence's rows that starts at or before `offset`. */
-static const struct st_draft_row *row_at(const struct st_draft *draft,
-                                         const struct st_draft_sequence *sequence, uint32_t offset)
+static const struct st_builder_row *
+row_at(const struct st_builder *draft, const struct st_builder_sequence *sequence, uint32_t offset)
 {
-    const struct st_draft_row *row = &draft->rows.items[sequence->first_row];
+    const struct st_builder_row *row = &draft->rows.items[sequence->first_row];
     size_t left = row->start >= offset ? 1 : sequence->last_row - sequence->first_row;
     for (; left > 1; left -= left / 2) {
         row += row[left / 2].start <= offset ? left / 2 : 0;
@@ -160,13 +161,13 @@ static const struct st_draft_row *row_at(const struct st_draft *draft,
     return row;
 }
 
-const struct st_draft_row *st_draft_row_at(const struct st_draft *draft, uint32_t offset)
+const struct st_builder_row *st_builder_row_at(const struct st_builder *draft, uint32_t offset)
 {
     uint32_t value = draft->line_steps.values.items[st_flat_find(&draft->line_steps, offset)];
     return value ? row_at(draft, sequence_numbered(draft, value), offset) : NULL;
 }
 
-static bool gap_has_rows(const struct st_draft *draft, uint32_t start, uint32_t end)
+static bool gap_has_rows(const struct st_builder *draft, uint32_t start, uint32_t end)
 {
     const struct st_flat *lines = &draft->line_steps;
     for (size_t step = st_flat_find(lines, start); lines->starts.items[step] < end; step++) {
@@ -178,9 +179,9 @@ static bool gap_has_rows(const struct st_draft *draft, uint32_t start, uint32_t 
         }
 
         /* A row just at a function's end only marks that end. */
-        const struct st_draft_sequence *sequence =
+        const struct st_builder_sequence *sequence =
             sequence_numbered(draft, lines->values.items[step]);
-        const struct st_draft_row *next = row_at(draft, sequence, start) + 1;
+        const struct st_builder_row *next = row_at(draft, sequence, start) + 1;
         if (next->start < end && next != &draft->rows.items[sequence->last_row]) {
             return true;
         }
@@ -188,7 +189,7 @@ static bool gap_has_rows(const struct st_draft *draft, uint32_t start, uint32_t 
     return false;
 }
 
-bool st_draft_has_orphan_rows(const struct st_draft *draft)
+bool st_builder_has_orphan_rows(const struct st_builder *draft)
 {
     const struct st_flat *scopes = &draft->scope_steps;
     for (size_t i = 0; i < scopes->values.count; i++) {
@@ -211,7 +212,7 @@ struct merge {
     uint64_t previous; /* the newest record, if it fits a word */
 };
 
-ST_INLINE void emit_row(struct merge *merge, uint32_t start, const struct st_draft_row *row,
+ST_INLINE void emit_row(struct merge *merge, uint32_t start, const struct st_builder_row *row,
                         bool fits_word)
 {
     uint8_t *record = merge->records + merge->count * merge->shape.stride;
@@ -234,15 +235,15 @@ ST_INLINE void emit_row(struct merge *merge, uint32_t start, const struct st_dra
     merge->previous = word;
 }
 
-ST_INLINE size_t merge_rows(const struct st_draft *draft, struct merge merge, bool fits_word)
+ST_INLINE size_t merge_rows(const struct st_builder *draft, struct merge merge, bool fits_word)
 {
-    static const struct st_draft_row no_lines[] = {{0}, {.start = UINT32_MAX}};
+    static const struct st_builder_row no_lines[] = {{0}, {.start = UINT32_MAX}};
     const struct st_flat *lines = &draft->line_steps;
     for (size_t step = 0; step < lines->values.count; step++) {
         uint32_t at = lines->starts.items[step];
         uint32_t end = (uint32_t)st_min(lines->starts.items[step + 1], draft->size);
         uint32_t value = lines->values.items[step];
-        const struct st_draft_row *row =
+        const struct st_builder_row *row =
             value ? row_at(draft, sequence_numbered(draft, value), at) : no_lines;
 
         do {
@@ -258,9 +259,9 @@ ST_INLINE size_t merge_rows(const struct st_draft *draft, struct merge merge, bo
     return merge.count;
 }
 
-static void shape_rows(const struct st_draft *draft, struct st_packed *shape)
+static void shape_rows(const struct st_builder *draft, struct st_packed *shape)
 {
-    struct st_draft_row used = {0};
+    struct st_builder_row used = {0};
     ST_VEC_EACH (row, &draft->rows) {
         used.line |= row->line;
         used.column |= row->column;
@@ -271,7 +272,7 @@ static void shape_rows(const struct st_draft *draft, struct st_packed *shape)
     st_packed_shape(shape, bits_used, ST_ROW_COLUMNS);
 }
 
-static bool finish_rows(struct st_draft *draft, struct st_arena *arena, struct st_table *table)
+static bool finish_rows(struct st_builder *draft, struct st_arena *arena, struct st_table *table)
 {
     shape_rows(draft, &table->rows);
     size_t most =
@@ -299,11 +300,11 @@ static bool finish_rows(struct st_draft *draft, struct st_arena *arena, struct s
     }
     table->rows.bytes = memcpy(records, draft->records.items, size);
     table->rows.count = (uint32_t)count;
-    return st_steps_build(&table->steps, draft->starts.items, count, draft->size, arena);
+    return st_address_index_build(&table->steps, draft->starts.items, count, draft->size, arena);
 }
 
-bool st_draft_finish(struct st_draft *draft, struct st_arena *arena, struct st_table *table,
-                     struct st_error *err)
+bool st_builder_finish(struct st_builder *draft, struct st_arena *arena, struct st_table *table,
+                       struct st_error *err)
 {
     table->lack = draft->lack;
     table->strings_size = (uint32_t)draft->strings.count;

@@ -2,7 +2,7 @@
  * What a reader collects of one unit, and the step that merges it into a table.
  *
  * A draft is working memory: one thread uses it for unit after unit. A zeroed one is ready for
- * st_draft_begin. Offsets are those of the unit's layout.
+ * st_builder_begin. Offsets are those of the unit's layout.
  */
 #pragma once
 
@@ -11,7 +11,7 @@
 #include "table/flatten.h"
 #include "table/table.h"
 
-struct st_draft_row {
+struct st_builder_row {
     uint32_t start;
     uint32_t file;
     uint32_t line;
@@ -20,36 +20,36 @@ struct st_draft_row {
 };
 
 /* A run of rows with ascending starts. Of its last row only the start counts: the run's end. */
-struct st_draft_sequence {
+struct st_builder_sequence {
     size_t first_row;
     size_t last_row;
     uint32_t opening_file; /* the first position given, which tells folded functions apart */
     uint32_t opening_line;
 };
 
-struct st_draft_scope {
+struct st_builder_scope {
     uint64_t values[ST_SCOPE_COLUMNS];
 };
 
-struct st_draft_function {
+struct st_builder_function {
     uint64_t values[ST_FUNCTION_COLUMNS];
 };
 
-struct st_draft_file {
+struct st_builder_file {
     uint64_t values[ST_FILE_COLUMNS];
 };
 
-struct st_draft {
-    ST_VEC(struct st_draft_row) rows;
-    ST_VEC(struct st_draft_sequence) sequences; /* where they overlap, the first wins */
-    ST_VEC(struct st_draft_scope) scopes;       /* parents before their children */
-    st_ranges ranges;                           /* each value is a scope; the last wins */
-    ST_VEC(struct st_draft_function) functions;
-    ST_VEC(struct st_draft_file) files;
+struct st_builder {
+    ST_VEC(struct st_builder_row) rows;
+    ST_VEC(struct st_builder_sequence) sequences; /* where they overlap, the first wins */
+    ST_VEC(struct st_builder_scope) scopes;       /* parents before their children */
+    st_ranges ranges;                             /* each value is a scope; the last wins */
+    ST_VEC(struct st_builder_function) functions;
+    ST_VEC(struct st_builder_file) files;
     ST_VEC(char) strings;
     st_u32s spots; /* see table/sparse.h; none for a whole table */
     enum st_table_lack lack;
-    bool out_of_memory; /* sticks until st_draft_finish reports it */
+    bool out_of_memory; /* sticks until st_builder_finish reports it */
 
     /* Private to table/. */
     uint32_t size;
@@ -62,18 +62,19 @@ struct st_draft {
 };
 
 /* Empties the draft for a unit of `size` bytes of code. */
-void st_draft_begin(struct st_draft *draft, uint32_t size);
-void st_draft_free(struct st_draft *draft);
+void st_builder_begin(struct st_builder *draft, uint32_t size);
+void st_builder_free(struct st_builder *draft);
 
 /* Copies a string into the table. */
-st_string_ref st_draft_string(struct st_draft *draft, struct st_slice string);
+st_string_ref st_builder_string(struct st_builder *draft, struct st_slice string);
 
 /* These return the new record's number, or 0 when memory is out. */
-uint32_t st_draft_add_file(struct st_draft *draft, st_string_ref root, st_string_ref directory,
-                           st_string_ref name);
-uint32_t st_draft_add_function(struct st_draft *draft, const struct st_draft_function *function);
+uint32_t st_builder_add_file(struct st_builder *draft, st_string_ref root, st_string_ref directory,
+                             st_string_ref name);
+uint32_t st_builder_add_function(struct st_builder *draft,
+                                 const struct st_builder_function *function);
 
-ST_INLINE bool st_draft_wants(const struct st_draft *draft, uint32_t start, uint32_t end)
+ST_INLINE bool st_builder_wants(const struct st_builder *draft, uint32_t start, uint32_t end)
 {
     if (draft->spots.count == 0) {
         return start < end;
@@ -86,28 +87,28 @@ ST_INLINE bool st_draft_wants(const struct st_draft *draft, uint32_t start, uint
 }
 
 /* Adds bytes to a scope, if any of them are wanted. */
-ST_INLINE void st_draft_add_range(struct st_draft *draft, uint32_t start, uint32_t end,
-                                  uint32_t scope)
+ST_INLINE void st_builder_add_range(struct st_builder *draft, uint32_t start, uint32_t end,
+                                    uint32_t scope)
 {
-    if (st_draft_wants(draft, start, end) &&
+    if (st_builder_wants(draft, start, end) &&
         !st_vec_push(&draft->ranges, (struct st_range){start, end, scope})) {
         draft->out_of_memory = true;
     }
 }
 
 /* Makes a sequence of the rows from `first_row` on, or drops them if they span no bytes. */
-void st_draft_end_sequence(struct st_draft *draft, size_t first_row, uint32_t opening_file,
-                           uint32_t opening_line);
+void st_builder_end_sequence(struct st_builder *draft, size_t first_row, uint32_t opening_file,
+                             uint32_t opening_line);
 
 /* Works out which scope and which sequence holds each byte. Call it before those below. */
-bool st_draft_flatten(struct st_draft *draft, struct st_error *err);
+bool st_builder_flatten(struct st_builder *draft, struct st_error *err);
 
 /* The row that holds the byte, or NULL. */
-const struct st_draft_row *st_draft_row_at(const struct st_draft *draft, uint32_t offset);
+const struct st_builder_row *st_builder_row_at(const struct st_builder *draft, uint32_t offset);
 
 /* Whether the line table has code that no scope covers, other than padding. */
-bool st_draft_has_orphan_rows(const struct st_draft *draft);
+bool st_builder_has_orphan_rows(const struct st_builder *draft);
 
 /* Writes the table into the arena. */
-bool st_draft_finish(struct st_draft *draft, struct st_arena *arena, struct st_table *table,
-                     struct st_error *err);
+bool st_builder_finish(struct st_builder *draft, struct st_arena *arena, struct st_table *table,
+                       struct st_error *err);

@@ -76,7 +76,7 @@ static bool rank_claims(const struct st_listing *listing, st_ranges *ranges)
 
 /* Fills the pieces and groups their extents by unit. `sizes` is zeroed room for each unit's size.
  */
-static bool assign_pieces(struct st_cover *cover, const struct st_flat *flat, uint32_t code_size,
+static bool assign_pieces(struct st_cu_map *cover, const struct st_flat *flat, uint32_t code_size,
                           uint32_t *sizes, struct st_arena *arena)
 {
     size_t count = flat->starts.count;
@@ -110,12 +110,12 @@ static bool assign_pieces(struct st_cover *cover, const struct st_flat *flat, ui
     return true;
 }
 
-bool st_cover_build(struct st_cover *cover, struct st_listing *listing,
-                    const struct st_module_code *code, struct st_arena *arena)
+bool st_cu_map_build(struct st_cu_map *cover, struct st_listing *listing,
+                     const struct st_module_code *code, struct st_arena *arena)
 {
     st_u64s *keys = &listing->keys;
     st_sort_unique(keys);
-    *cover = (struct st_cover){
+    *cover = (struct st_cu_map){
         .unit_count = (uint32_t)keys->count,
         .has_lost_units = listing->has_lost_units,
         .zero_end = settle_address_zero(listing, code),
@@ -125,10 +125,11 @@ bool st_cover_build(struct st_cover *cover, struct st_listing *listing,
     struct st_flat flat = {0};
     uint32_t size = code->layout.size;
     uint32_t *sizes = calloc(keys->count + 1, sizeof *sizes);
-    bool ok = sizes && rank_claims(listing, &ranges) && st_flatten(&flat, &ranges, size) &&
-              assign_pieces(cover, &flat, size, sizes, arena) &&
-              st_steps_build(&cover->steps, flat.starts.items, flat.starts.count, size, arena) &&
-              st_vec_push(keys, listing->end_key);
+    bool ok =
+        sizes && rank_claims(listing, &ranges) && st_flatten(&flat, &ranges, size) &&
+        assign_pieces(cover, &flat, size, sizes, arena) &&
+        st_address_index_build(&cover->steps, flat.starts.items, flat.starts.count, size, arena) &&
+        st_vec_push(keys, listing->end_key);
     if (ok) {
         cover->keys = st_arena_copy(arena, keys->items, keys->count * sizeof *keys->items);
     }
@@ -139,9 +140,9 @@ bool st_cover_build(struct st_cover *cover, struct st_listing *listing,
     return ok && cover->keys;
 }
 
-bool st_cover_unit_layout(const struct st_cover *cover, uint32_t unit,
-                          const struct st_module_code *code, st_regions *regions,
-                          struct st_layout *layout)
+bool st_cu_map_unit_layout(const struct st_cu_map *cover, uint32_t unit,
+                           const struct st_module_code *code, st_regions *regions,
+                           struct st_layout *layout)
 {
     regions->count = 0;
     for (uint32_t i = cover->first_extent[unit]; i < cover->first_extent[unit + 1]; i++) {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/error.h"
-#include "table/layout.h"
 #include "table/address_index.h"
+#include "table/layout.h"
 
 /* A module's executable bytes. */
 struct st_module_code {
@@ -53,8 +53,8 @@ struct st_extent {
     uint32_t end;
 };
 
-struct st_cover {
-    struct st_steps steps; /* the pieces' starts, as code offsets */
+struct st_cu_map {
+    struct st_address_index steps; /* the pieces' starts, as code offsets */
     const struct st_piece *pieces;
     uint32_t unit_count;
     bool has_lost_units;
@@ -65,10 +65,10 @@ struct st_cover {
 };
 
 /* Where claims overlap, the lowest key wins: that is the copy of inline code that linkers keep. */
-bool st_cover_build(struct st_cover *cover, struct st_listing *listing,
-                    const struct st_module_code *code, struct st_arena *arena);
+bool st_cu_map_build(struct st_cu_map *cover, struct st_listing *listing,
+                     const struct st_module_code *code, struct st_arena *arena);
 
 /* Makes the layout of what a unit owns. It points into `regions`. False when memory is out. */
-bool st_cover_unit_layout(const struct st_cover *cover, uint32_t unit,
-                          const struct st_module_code *code, st_regions *regions,
-                          struct st_layout *layout);
+bool st_cu_map_unit_layout(const struct st_cu_map *cover, uint32_t unit,
+                           const struct st_module_code *code, st_regions *regions,
+                           struct st_layout *layout);

@@ -27,7 +27,7 @@ uint32_t st_sketch_file(struct st_sketch *sketch, uint32_t directory, uint32_t n
     uint64_t key = (uint64_t)directory << 32 | name;
     uint32_t file = (uint32_t)st_map_get(&sketch->files, key);
     if (!file && name) {
-        file = st_draft_add_file(sketch->draft, 0, string_ref(directory), string_ref(name));
+        file = st_builder_add_file(sketch->draft, 0, string_ref(directory), string_ref(name));
         sketch->draft->out_of_memory |= !file || !st_map_put(&sketch->files, key, file);
     }
     return file;
@@ -35,8 +35,8 @@ uint32_t st_sketch_file(struct st_sketch *sketch, uint32_t directory, uint32_t n
 
 void st_sketch_line(struct st_sketch *sketch, uint64_t elf_addr, uint32_t file, uint32_t line)
 {
-    struct st_draft *draft = sketch->draft;
-    struct st_draft_row row = {.start = clamp(sketch, elf_addr), .file = file};
+    struct st_builder *draft = sketch->draft;
+    struct st_builder_row row = {.start = clamp(sketch, elf_addr), .file = file};
     row.line = file ? line : 0;
     if (draft->rows.count == sketch->first_row || st_vec_last(&draft->rows)->start < row.start) {
         draft->out_of_memory |= !st_vec_push(&draft->rows, row);
@@ -49,15 +49,15 @@ static uint32_t function_named(struct st_sketch *sketch, uint32_t name)
 {
     uint32_t function = (uint32_t)st_map_get(&sketch->functions, name);
     if (!function) {
-        struct st_draft_function made = {.values[ST_FUNCTION_NAME] = string_ref(name)};
-        function = st_draft_add_function(sketch->draft, &made);
+        struct st_builder_function made = {.values[ST_FUNCTION_NAME] = string_ref(name)};
+        function = st_builder_add_function(sketch->draft, &made);
         sketch->draft->out_of_memory |=
             !function || !st_map_put(&sketch->functions, name, function);
     }
     return function;
 }
 
-static uint32_t add_scope(struct st_sketch *sketch, const struct st_draft_scope *scope)
+static uint32_t add_scope(struct st_sketch *sketch, const struct st_builder_scope *scope)
 {
     sketch->draft->out_of_memory |= !st_vec_push(&sketch->draft->scopes, *scope);
     return (uint32_t)sketch->draft->scopes.count - 1;
@@ -66,23 +66,23 @@ static uint32_t add_scope(struct st_sketch *sketch, const struct st_draft_scope 
 uint32_t st_sketch_call(struct st_sketch *sketch, uint32_t parent, uint32_t name, uint32_t file,
                         uint32_t line)
 {
-    struct st_draft_scope scope = {.values = {
-                                       [ST_SCOPE_PARENT] = parent,
-                                       [ST_SCOPE_FUNCTION] = function_named(sketch, name),
-                                       [ST_SCOPE_CALL_FILE] = file,
-                                       [ST_SCOPE_CALL_LINE] = line,
-                                   }};
+    struct st_builder_scope scope = {.values = {
+                                         [ST_SCOPE_PARENT] = parent,
+                                         [ST_SCOPE_FUNCTION] = function_named(sketch, name),
+                                         [ST_SCOPE_CALL_FILE] = file,
+                                         [ST_SCOPE_CALL_LINE] = line,
+                                     }};
     return add_scope(sketch, &scope);
 }
 
 void st_sketch_range(struct st_sketch *sketch, uint32_t scope, uint64_t elf_addr, uint64_t size)
 {
     uint64_t end = elf_addr + st_min(size, UINT64_MAX - elf_addr);
-    st_draft_add_range(sketch->draft, clamp(sketch, elf_addr), clamp(sketch, end), scope);
+    st_builder_add_range(sketch->draft, clamp(sketch, elf_addr), clamp(sketch, end), scope);
 }
 
 /* How many of a function's bytes a layout holds in one run, and where. */
-static uint32_t place_in(const struct st_layout *layout, const struct st_outlined *function,
+static uint32_t place_in(const struct st_layout *layout, const struct st_function_listd *function,
                          uint32_t *offset)
 {
     struct st_span span = st_layout_span(layout, function->elf_addr);
@@ -94,8 +94,9 @@ static uint32_t place_in(const struct st_layout *layout, const struct st_outline
     return 0;
 }
 
-static bool sketch_function(const struct st_outline *outline, const struct st_outlined *function,
-                            const struct st_job *job, struct st_error *err)
+static bool sketch_function(const struct st_function_list *outline,
+                            const struct st_function_listd *function, const struct st_job *job,
+                            struct st_error *err)
 {
     struct st_sketch *sketch = job->scratch;
     uint32_t entry;
@@ -106,24 +107,25 @@ static bool sketch_function(const struct st_outline *outline, const struct st_ou
         return true;
     }
 
-    struct st_draft_scope scope = {.values = {
-                                       [ST_SCOPE_FUNCTION] = function_named(sketch, function->name),
-                                       [ST_SCOPE_ENTRY] = st_scope_entry(entry, true),
-                                   }};
+    struct st_builder_scope scope = {
+        .values = {
+            [ST_SCOPE_FUNCTION] = function_named(sketch, function->name),
+            [ST_SCOPE_DIE] = st_scope_die(entry, true),
+        }};
     sketch->scope = add_scope(sketch, &scope);
     st_sketch_range(sketch, sketch->scope, function->elf_addr, sketch->size);
     if (!outline->describe(outline, function, sketch, err)) {
         return false;
     }
     st_sketch_line(sketch, UINT64_MAX, 0, 0);
-    st_draft_end_sequence(job->draft, sketch->first_row, 0, 0);
+    st_builder_end_sequence(job->draft, sketch->first_row, 0, 0);
     return true;
 }
 
 static bool build(struct st_reader *reader, const struct st_job *job, struct st_table *table,
                   struct st_error *err)
 {
-    const struct st_outline *outline = (struct st_outline *)reader;
+    const struct st_function_list *outline = (struct st_function_list *)reader;
     struct st_sketch *sketch = job->scratch;
     sketch->draft = job->draft;
     if (job->draft->out_of_memory || !st_map_reset(&sketch->files, UNIT_FUNCTIONS) ||
@@ -133,22 +135,22 @@ static bool build(struct st_reader *reader, const struct st_job *job, struct st_
 
     size_t first = job->key / KEY_SCALE;
     for (size_t i = first; i < st_min(first + UNIT_FUNCTIONS, outline->functions.count); i++) {
-        const struct st_outlined *function = &outline->functions.items[i];
+        const struct st_function_listd *function = &outline->functions.items[i];
         if (function->place && !sketch_function(outline, function, job, err)) {
             return false;
         }
     }
-    return st_draft_flatten(job->draft, err) &&
-           st_draft_finish(job->draft, reader->arena, table, err);
+    return st_builder_flatten(job->draft, err) &&
+           st_builder_finish(job->draft, reader->arena, table, err);
 }
 
 static bool list(struct st_reader *reader, enum st_tier tier, struct st_listing *out)
 {
-    const struct st_outline *outline = (struct st_outline *)reader;
+    const struct st_function_list *outline = (struct st_function_list *)reader;
     out->end_key = outline->functions.count * KEY_SCALE;
     bool ok = true;
     for (size_t i = 0; ok && tier == ST_TIER_INDEXED && i < outline->functions.count; i++) {
-        const struct st_outlined *function = &outline->functions.items[i];
+        const struct st_function_listd *function = &outline->functions.items[i];
         struct st_claim claim = {.key = (i - i % UNIT_FUNCTIONS) * KEY_SCALE};
         uint32_t size =
             function->place ? place_in(&reader->code->layout, function, &claim.start) : 0;
@@ -171,7 +173,7 @@ static void free_sketch(void *scratch)
 
 static void close_outline(struct st_reader *reader)
 {
-    struct st_outline *outline = (struct st_outline *)reader;
+    struct st_function_list *outline = (struct st_function_list *)reader;
     if (outline->close) {
         outline->close(outline);
     }
@@ -186,9 +188,9 @@ static const struct st_reader_ops ops = {
     .close = close_outline,
 };
 
-void st_outline_init(struct st_outline *outline, const char *path,
-                     const struct st_module_code *code, struct st_arena *arena,
-                     const struct st_warner *warner)
+void st_function_list_init(struct st_function_list *outline, const char *path,
+                           const struct st_module_code *code, struct st_arena *arena,
+                           const struct st_warner *warner)
 {
     outline->reader = (struct st_reader){.ops = &ops,
                                          .path = path,
@@ -201,8 +203,8 @@ void st_outline_init(struct st_outline *outline, const char *path,
 /* Places ascend as the functions are listed, and bare symbols go last. */
 static int compare_functions(const void *left, const void *right)
 {
-    const struct st_outlined *a = left;
-    const struct st_outlined *b = right;
+    const struct st_function_listd *a = left;
+    const struct st_function_listd *b = right;
     if (a->elf_addr != b->elf_addr) {
         return a->elf_addr < b->elf_addr ? -1 : 1;
     }
@@ -212,9 +214,9 @@ static int compare_functions(const void *left, const void *right)
     return (a->name > b->name) - (a->name < b->name);
 }
 
-void st_outline_finish(struct st_outline *outline)
+void st_function_list_finish(struct st_function_list *outline)
 {
-    struct st_outlined *functions = outline->functions.items;
+    struct st_function_listd *functions = outline->functions.items;
     outline->reader.strings[ST_STRINGS_MAIN] = outline->names;
     for (size_t i = 1; i < outline->functions.count; i++) {
         if (functions[i - 1].elf_addr >= functions[i].elf_addr) {
@@ -223,7 +225,7 @@ void st_outline_finish(struct st_outline *outline)
         }
     }
 
-    struct st_outlined *before = NULL;
+    struct st_function_listd *before = NULL;
     ST_VEC_EACH (function, &outline->functions) {
         if (function->size == 0 || (before && before->elf_addr == function->elf_addr)) {
             function->place = 0;
@@ -235,7 +237,7 @@ void st_outline_finish(struct st_outline *outline)
     }
 }
 
-bool st_outline_add_regions(const struct st_outline *outline, st_regions *regions)
+bool st_function_list_add_regions(const struct st_function_list *outline, st_regions *regions)
 {
     uint64_t start = 0;
     uint64_t end = 0;
@@ -253,7 +255,8 @@ bool st_outline_add_regions(const struct st_outline *outline, st_regions *region
     return st_regions_add(regions, start, end - start);
 }
 
-bool st_outline_add_symbols(const struct st_outline *outline, uint8_t source, st_symbols *symbols)
+bool st_function_list_add_symbols(const struct st_function_list *outline, uint8_t source,
+                                  st_symbols *symbols)
 {
     if (!st_vec_reserve(symbols, outline->functions.count)) {
         return false;

@@ -11,9 +11,9 @@
 #include "table/symbols.h"
 
 /* Inlined calls may nest this deep. */
-#define ST_OUTLINE_MAX_DEPTH 1024
+#define ST_FUNCTION_LIST_MAX_DEPTH 1024
 
-struct st_outlined {
+struct st_function_listd {
     uint64_t elf_addr;
     uint32_t size;  /* 0 if it is not known */
     uint32_t name;  /* strings are offsets in the outline's `names` */
@@ -26,8 +26,8 @@ struct st_sketch {
     st_u64s work[4]; /* for the format's use; their content is undefined at first */
 
     /* The rest is private. */
-    struct st_draft *draft;
-    const struct st_outlined *function;
+    struct st_builder *draft;
+    const struct st_function_listd *function;
     uint32_t offset; /* of the function in its unit */
     uint32_t size;
     size_t first_row;
@@ -36,30 +36,32 @@ struct st_sketch {
 };
 
 /* A format's own struct begins with this one. */
-struct st_outline {
+struct st_function_list {
     struct st_reader reader;
-    ST_VEC(struct st_outlined) functions;
-    struct st_blob *names;
+    ST_VEC(struct st_function_listd) functions;
+    struct st_lazy_section *names;
 
     /* Any thread may call it. */
-    bool (*describe)(const struct st_outline *outline, const struct st_outlined *function,
-                     struct st_sketch *sketch, struct st_error *err);
-    void (*close)(struct st_outline *outline); /* optional */
+    bool (*describe)(const struct st_function_list *outline,
+                     const struct st_function_listd *function, struct st_sketch *sketch,
+                     struct st_error *err);
+    void (*close)(struct st_function_list *outline); /* optional */
 };
 
 /* Makes a zeroed outline a reader, which must be closed from then on. */
-void st_outline_init(struct st_outline *outline, const char *path,
-                     const struct st_module_code *code, struct st_arena *arena,
-                     const struct st_warner *warner);
+void st_function_list_init(struct st_function_list *outline, const char *path,
+                           const struct st_module_code *code, struct st_arena *arena,
+                           const struct st_warner *warner);
 
 /* Sorts the functions. Of two that overlap the later wins, and at one address the first listed. */
-void st_outline_finish(struct st_outline *outline);
+void st_function_list_finish(struct st_function_list *outline);
 
 /* Adds the code that the functions span, for a format that has no sections. */
-bool st_outline_add_regions(const struct st_outline *outline, st_regions *regions);
+bool st_function_list_add_regions(const struct st_function_list *outline, st_regions *regions);
 
 /* Adds a symbol for each function. False when memory is out. */
-bool st_outline_add_symbols(const struct st_outline *outline, uint8_t source, st_symbols *symbols);
+bool st_function_list_add_symbols(const struct st_function_list *outline, uint8_t source,
+                                  st_symbols *symbols);
 
 /* The number of a file. A directory of 0 is none. Running out of memory fails the unit later. */
 uint32_t st_sketch_file(struct st_sketch *sketch, uint32_t directory, uint32_t name);

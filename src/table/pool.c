@@ -61,9 +61,9 @@ static bool check_block(struct st_pool *pool, size_t block, struct st_error *err
 {
     uint64_t start = block * ST_POOL_BLOCK;
     size_t size = st_min(pool->blob.size - start, ST_POOL_BLOCK);
-    struct st_cursor in = st_blob_block(&pool->blob, start, size);
+    struct st_cursor in = st_lazy_section_block(&pool->blob, start, size);
     if (in.failed) {
-        return st_blob_fail(&pool->blob, "block", start, err);
+        return st_lazy_section_fail(&pool->blob, "block", start, err);
     }
     if (block_checksum(in.at, size) != st_load32(pool->checksums + 4 * block, false)) {
         return st_fail(err, "its strings fail their checksum in block %zu", block);

@@ -6,9 +6,9 @@
  */
 #pragma once
 
-#include "io/lazy_section.h"
 #include "base/buffer.h"
 #include "base/map.h"
+#include "io/lazy_section.h"
 
 #define ST_POOL_BLOCK (16 * ST_KIB)
 
@@ -34,7 +34,7 @@ void st_pool_put_checksums(const struct st_pool_writer *pool, struct st_buffer *
 void st_pool_writer_free(struct st_pool_writer *pool);
 
 struct st_pool {
-    struct st_blob blob;
+    struct st_lazy_section blob;
     const uint8_t *checksums; /* as st_pool_put_checksums wrote them */
 
     /* Per block: 0 until it is checked, then 1 + the offset after its last NUL, if it has one. */

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "io/lazy_section.h"
-#include "table/cu_map.h"
 #include "table/builder.h"
+#include "table/cu_map.h"
 
 /* Units come in two lists, so that a lookup need not pay for the ones that are hard to find. */
 enum st_tier {
@@ -15,10 +15,10 @@ enum st_tier {
 /* The making of one unit's table. */
 struct st_job {
     uint64_t key;
-    struct st_layout layout; /* the code that the unit owns */
-    uint32_t zero_end;       /* see st_cover; 0 unless this unit owns address 0 */
-    struct st_draft *draft;  /* begun for this unit */
-    void *scratch;           /* the reader's working memory for this thread */
+    struct st_layout layout;  /* the code that the unit owns */
+    uint32_t zero_end;        /* see st_cu_map; 0 unless this unit owns address 0 */
+    struct st_builder *draft; /* begun for this unit */
+    void *scratch;            /* the reader's working memory for this thread */
 
     /* If there are any, the reader may make a table for these alone. See table/sparse.h. */
     const uint64_t *spots;
@@ -57,8 +57,9 @@ struct st_reader {
     const struct st_module_code *code;
     struct st_arena *arena;
     const struct st_warner *warner;
-    struct st_blob *strings[ST_STRING_SOURCES]; /* what the tables refer to; NULL if unused */
-    bool is_partial; /* it says less than the same program's DWARF would */
+    struct st_lazy_section
+        *strings[ST_STRING_SOURCES]; /* what the tables refer to; NULL if unused */
+    bool is_partial;                 /* it says less than the same program's DWARF would */
 };
 
 /* The string that a table refers to. It is empty if there is none. */
@@ -70,6 +71,6 @@ ST_INLINE struct st_slice st_reader_string(const struct st_reader *reader,
     if (source == ST_STRINGS_OWN) {
         return st_slice_of(offset < table->strings_size ? table->strings + offset : NULL);
     }
-    return reader->strings[source] ? st_blob_string(reader->strings[source], offset)
+    return reader->strings[source] ? st_lazy_section_string(reader->strings[source], offset)
                                    : (struct st_slice){0};
 }

@@ -2,7 +2,7 @@
 
 #include "base/sort.h"
 
-void st_spots_set(struct st_draft *draft, const uint64_t *items, size_t count)
+void st_sparse_set(struct st_builder *draft, const uint64_t *items, size_t count)
 {
     st_u64s *order = &draft->scope_steps.order;
     st_u32s *spots = &draft->spots;
@@ -24,7 +24,7 @@ void st_spots_set(struct st_draft *draft, const uint64_t *items, size_t count)
 }
 
 /* Leaves one range of one byte for each spot. False if one is in no scope. */
-static bool narrow_ranges(struct st_draft *draft)
+static bool narrow_ranges(struct st_builder *draft)
 {
     const struct st_flat *scopes = &draft->scope_steps;
     draft->ranges.count = 0;
@@ -33,27 +33,27 @@ static bool narrow_ranges(struct st_draft *draft)
         if (scope == 0) {
             return false;
         }
-        st_draft_add_range(draft, *spot, *spot + 1, scope);
+        st_builder_add_range(draft, *spot, *spot + 1, scope);
     }
     return true;
 }
 
 /* Leaves one sequence of one byte for each spot that has a line. */
-static void narrow_rows(struct st_draft *draft)
+static void narrow_rows(struct st_builder *draft)
 {
     if (!st_vec_reserve(&draft->rows, 2 * draft->spots.count)) {
         draft->out_of_memory = true;
         return;
     }
 
-    struct st_draft_row *kept = draft->rows.items + draft->rows.count;
+    struct st_builder_row *kept = draft->rows.items + draft->rows.count;
     size_t count = 0;
     ST_VEC_EACH (spot, &draft->spots) {
-        const struct st_draft_row *row = st_draft_row_at(draft, *spot);
+        const struct st_builder_row *row = st_builder_row_at(draft, *spot);
         if (row) {
             kept[count] = *row;
             kept[count++].start = *spot;
-            kept[count++] = (struct st_draft_row){.start = *spot + 1};
+            kept[count++] = (struct st_builder_row){.start = *spot + 1};
         }
     }
 
@@ -61,11 +61,11 @@ static void narrow_rows(struct st_draft *draft)
     draft->sequences.count = 0;
     for (draft->rows.count = 0; draft->rows.count < count;) {
         draft->rows.count += 2;
-        st_draft_end_sequence(draft, draft->rows.count - 2, 0, 0);
+        st_builder_end_sequence(draft, draft->rows.count - 2, 0, 0);
     }
 }
 
-bool st_spots_narrow(struct st_draft *draft)
+bool st_sparse_narrow(struct st_builder *draft)
 {
     /* Twins are told apart by the function at their start, which need not hold a spot. */
     if (draft->has_twins || !narrow_ranges(draft)) {

@@ -7,11 +7,11 @@
 #include "table/builder.h"
 
 /* The offsets are the payloads of base/sort.h items. The draft ignores ranges that hold none. */
-void st_spots_set(struct st_draft *draft, const uint64_t *items, size_t count);
+void st_sparse_set(struct st_builder *draft, const uint64_t *items, size_t count);
 
 /*
  * Cuts a flattened draft down to its spots. False if one of them needs the whole unit to be told
  * rightly: the draft then has no spots, and its scopes must be collected again. Either way, it must
  * be flattened again.
  */
-bool st_spots_narrow(struct st_draft *draft);
+bool st_sparse_narrow(struct st_builder *draft);

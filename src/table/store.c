@@ -77,9 +77,10 @@ void st_store_take_packed(struct st_cursor *in, struct st_packed *table, size_t 
     }
 }
 
-void st_store_put_steps(struct st_buffer *out, const struct st_steps *steps, uint32_t limit)
+void st_store_put_address_index(struct st_buffer *out, const struct st_address_index *steps,
+                                uint32_t limit)
 {
-    size_t buckets = st_steps_directory_size(limit, steps->shift);
+    size_t buckets = st_address_index_directory_size(limit, steps->shift);
     st_put_char(out, (char)steps->shift);
     st_put_repeated(out, '\0', -out->bytes.count % sizeof(uint32_t));
     char *at = st_buffer_room(out, buckets * sizeof(uint32_t) + steps->count * sizeof(uint16_t));
@@ -97,16 +98,17 @@ void st_store_put_steps(struct st_buffer *out, const struct st_steps *steps, uin
 }
 
 /* A search stays among the starts if the directory ascends and the first start is 0. */
-void st_store_take_steps(struct st_cursor *in, struct st_steps *steps, uint32_t limit)
+void st_store_take_address_index(struct st_cursor *in, struct st_address_index *steps,
+                                 uint32_t limit)
 {
     uint32_t shift = st_read_u8(in);
-    *steps = (struct st_steps){0};
-    if (shift > ST_STEPS_MAX_SHIFT) {
+    *steps = (struct st_address_index){0};
+    if (shift > ST_ADDRESS_INDEX_MAX_SHIFT) {
         st_cursor_fail(in);
         return;
     }
 
-    size_t buckets = st_steps_directory_size(limit, shift);
+    size_t buckets = st_address_index_directory_size(limit, shift);
     st_skip(in, -(uintptr_t)in->at % sizeof(uint32_t));
     uint32_t *directory = (uint32_t *)st_read_block(in, buckets * sizeof(uint32_t)).at;
     uint32_t count = 0;
@@ -125,7 +127,7 @@ void st_store_take_steps(struct st_cursor *in, struct st_steps *steps, uint32_t 
     for (size_t i = 0; __BYTE_ORDER == __BIG_ENDIAN && i < count; i++) {
         lows[i] = le16toh(lows[i]);
     }
-    *steps = (struct st_steps){directory, lows, count, shift};
+    *steps = (struct st_address_index){directory, lows, count, shift};
 }
 
 bool st_store_all_below(const struct st_packed *table, unsigned column, uint64_t limit)

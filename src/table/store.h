@@ -8,8 +8,8 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "table/packed.h"
 #include "table/address_index.h"
+#include "table/packed.h"
 
 /* As st_read_uleb reads it. */
 void st_store_put_number(struct st_buffer *out, uint64_t value);
@@ -23,8 +23,10 @@ void st_store_put_values(struct st_buffer *out, const uint64_t *values, size_t c
 /* The table is empty on failure. Its count is at most the number of bytes that were left. */
 void st_store_take_packed(struct st_cursor *in, struct st_packed *table, size_t columns);
 
-void st_store_put_steps(struct st_buffer *out, const struct st_steps *steps, uint32_t limit);
-void st_store_take_steps(struct st_cursor *in, struct st_steps *steps, uint32_t limit);
+void st_store_put_address_index(struct st_buffer *out, const struct st_address_index *steps,
+                                uint32_t limit);
+void st_store_take_address_index(struct st_cursor *in, struct st_address_index *steps,
+                                 uint32_t limit);
 
 /* Whether every value in a column is below `limit`. */
 bool st_store_all_below(const struct st_packed *table, unsigned column, uint64_t limit);

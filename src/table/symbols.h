@@ -25,11 +25,11 @@ struct st_symbol {
 typedef ST_VEC(struct st_symbol) st_symbols;
 
 struct st_symbol_table {
-    struct st_steps steps;
+    struct st_address_index steps;
     const uint32_t *numbers; /* per step: a symbol's index plus one, or 0 */
     const struct st_symbol *symbols;
     uint32_t count;
-    struct st_blob *names[ST_SYMBOL_NAME_SOURCES];
+    struct st_lazy_section *names[ST_SYMBOL_NAME_SOURCES];
 };
 
 /*
@@ -43,7 +43,7 @@ bool st_symbol_table_build(struct st_symbol_table *table, const st_symbols *symb
 ST_INLINE const struct st_symbol *st_symbol_table_find(const struct st_symbol_table *table,
                                                        uint32_t offset)
 {
-    uint32_t number = table->numbers[st_steps_find(&table->steps, offset)];
+    uint32_t number = table->numbers[st_address_index_find(&table->steps, offset)];
     return number ? &table->symbols[number - 1] : NULL;
 }
 
@@ -59,5 +59,5 @@ ST_INLINE const struct st_symbol *st_symbol_next_alias(const struct st_symbol_ta
 ST_INLINE struct st_slice st_symbol_name(const struct st_symbol_table *table,
                                          const struct st_symbol *symbol)
 {
-    return st_blob_string(table->names[symbol->source], symbol->name);
+    return st_lazy_section_string(table->names[symbol->source], symbol->name);
 }

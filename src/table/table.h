@@ -6,8 +6,8 @@
  */
 #pragma once
 
-#include "table/packed.h"
 #include "table/address_index.h"
+#include "table/packed.h"
 
 /* Where a string is: a source in the low bits, and an offset above them. 0 is no string. */
 typedef uint64_t st_string_ref;
@@ -52,12 +52,12 @@ enum st_scope_column {
     ST_SCOPE_CALL_LINE,
     ST_SCOPE_CALL_COLUMN,
     ST_SCOPE_CALL_DISCRIMINATOR,
-    ST_SCOPE_ENTRY, /* see st_scope_entry */
+    ST_SCOPE_DIE, /* see st_scope_die */
     ST_SCOPE_COLUMNS,
 };
 
 /* A scope's first address as a code offset of the module, and whether it has just one range. */
-ST_INLINE uint64_t st_scope_entry(uint32_t code_offset, bool is_contiguous)
+ST_INLINE uint64_t st_scope_die(uint32_t code_offset, bool is_contiguous)
 {
     return (uint64_t)code_offset << 1 | is_contiguous;
 }
@@ -92,7 +92,7 @@ enum st_table_lack {
 };
 
 struct st_table {
-    struct st_steps steps; /* the rows' starts, as offsets in the unit's layout */
+    struct st_address_index steps; /* the rows' starts, as offsets in the unit's layout */
     struct st_packed rows;
     struct st_packed scopes;
     struct st_packed functions;
@@ -104,6 +104,7 @@ struct st_table {
 
 ST_INLINE uint32_t st_table_scope_at(const struct st_table *table, uint32_t offset)
 {
-    const uint8_t *row = st_packed_record(&table->rows, st_steps_find(&table->steps, offset));
+    const uint8_t *row =
+        st_packed_record(&table->rows, st_address_index_find(&table->steps, offset));
     return (uint32_t)st_packed_get(&table->rows, row, ST_ROW_SCOPE);
 }

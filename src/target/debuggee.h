@@ -5,9 +5,9 @@
  */
 #pragma once
 
-#include "base/buffer.h"
 #include "arch/memory.h"
 #include "arch/thread.h"
+#include "base/buffer.h"
 
 /* The values of RISC-V's `priv`, and one for targets that have no such register. */
 enum st_privilege {

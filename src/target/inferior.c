@@ -7,14 +7,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "io/file.h"
 #include "base/path.h"
+#include "io/file.h"
 #include "procfs/host.h"
 
 #define GRACE_MS 2000
 #define NOT_RUN 127
 
-static bool watch_end(struct st_subject *subject, struct st_error *err)
+static bool watch_end(struct st_inferior *subject, struct st_error *err)
 {
     subject->end_fd = (int)syscall(SYS_pidfd_open, subject->pid, 0);
     return subject->end_fd >= 0 || st_fail_errno(err, "process %u", subject->pid);
@@ -34,9 +34,9 @@ static uint32_t process_of(uint32_t tid)
     return pid;
 }
 
-bool st_subject_find(struct st_subject *subject, uint32_t pid, struct st_error *err)
+bool st_inferior_find(struct st_inferior *subject, uint32_t pid, struct st_error *err)
 {
-    *subject = (struct st_subject){.end_fd = -1, .gate = -1};
+    *subject = (struct st_inferior){.end_fd = -1, .gate = -1};
     if (!st_proc_is_ours()) {
         return st_fail(err, "/proc is not that of this PID namespace; mount one, as `unshare "
                             "--mount-proc` does");
@@ -48,11 +48,11 @@ bool st_subject_find(struct st_subject *subject, uint32_t pid, struct st_error *
 static _Noreturn void run_child(int gate, char *const *command, unsigned flags)
 {
     char go;
-    if (flags & ST_SUBJECT_APART) {
+    if (flags & ST_INFERIOR_APART) {
         setsid();
     }
     if (read(gate, &go, 1) == 1) {
-        if (flags & ST_SUBJECT_DIVERTED) {
+        if (flags & ST_INFERIOR_DIVERTED) {
             dup2(STDERR_FILENO, STDOUT_FILENO);
         }
         st_restore_file_limit();
@@ -63,10 +63,10 @@ static _Noreturn void run_child(int gate, char *const *command, unsigned flags)
     _exit(NOT_RUN);
 }
 
-bool st_subject_fork(struct st_subject *subject, char *const *command, unsigned flags,
-                     struct st_error *err)
+bool st_inferior_fork(struct st_inferior *subject, char *const *command, unsigned flags,
+                      struct st_error *err)
 {
-    *subject = (struct st_subject){.end_fd = -1, .gate = -1};
+    *subject = (struct st_inferior){.end_fd = -1, .gate = -1};
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
         return st_fail_errno(err, "starting %s", command[0]);
@@ -85,7 +85,7 @@ bool st_subject_fork(struct st_subject *subject, char *const *command, unsigned 
     return ok && watch_end(subject, err);
 }
 
-bool st_subject_release(struct st_subject *subject, struct st_error *err)
+bool st_inferior_release(struct st_inferior *subject, struct st_error *err)
 {
     int cause;
     send(subject->gate, "", 1, MSG_NOSIGNAL);
@@ -96,19 +96,19 @@ bool st_subject_release(struct st_subject *subject, struct st_error *err)
     return st_fail_errno(err, "cannot run %s", subject->program);
 }
 
-void st_subject_terminate(const struct st_subject *subject)
+void st_inferior_terminate(const struct st_inferior *subject)
 {
     if (subject->program) {
         kill((pid_t)subject->pid, SIGTERM); /* the number is ours until we wait for it */
     }
 }
 
-void st_subject_leave(struct st_subject *subject)
+void st_inferior_leave(struct st_inferior *subject)
 {
     subject->program = NULL;
 }
 
-void st_subject_await(struct st_subject *subject)
+void st_inferior_await(struct st_inferior *subject)
 {
     if (subject->program && !subject->was_awaited) {
         subject->was_awaited = true;
@@ -116,14 +116,14 @@ void st_subject_await(struct st_subject *subject)
     }
 }
 
-int st_subject_close(struct st_subject *subject)
+int st_inferior_close(struct st_inferior *subject)
 {
     int status = -1;
     if (subject->gate >= 0) {
         close(subject->gate); /* a child that still waits at it exits */
     }
     if (subject->program) {
-        st_subject_await(subject);
+        st_inferior_await(subject);
         waitpid((pid_t)subject->pid, &status, WNOHANG);
     }
     if (subject->end_fd >= 0) {

@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 
-struct st_subject {
+struct st_inferior {
     uint32_t pid; /* 0 for all */
     int end_fd;   /* it becomes readable when the process ends; -1 for all */
 
@@ -13,31 +13,31 @@ struct st_subject {
     bool was_awaited;
 };
 
-/* Call st_subject_close after either of these, also if it fails. */
+/* Call st_inferior_close after either of these, also if it fails. */
 
 /* Takes a running process, by the id of any of its threads; or with 0 all of them. */
-bool st_subject_find(struct st_subject *subject, uint32_t pid, struct st_error *err);
+bool st_inferior_find(struct st_inferior *subject, uint32_t pid, struct st_error *err);
 
-enum st_subject_flags {
-    ST_SUBJECT_DIVERTED = 1 << 0, /* its standard output goes to standard error */
-    ST_SUBJECT_APART = 1 << 1,    /* in a session of its own, where no terminal signals it */
+enum st_inferior_flags {
+    ST_INFERIOR_DIVERTED = 1 << 0, /* its standard output goes to standard error */
+    ST_INFERIOR_APART = 1 << 1,    /* in a session of its own, where no terminal signals it */
 };
 
-/* Forks a child that waits for st_subject_release. */
-bool st_subject_fork(struct st_subject *subject, char *const *command, unsigned flags,
-                     struct st_error *err);
+/* Forks a child that waits for st_inferior_release. */
+bool st_inferior_fork(struct st_inferior *subject, char *const *command, unsigned flags,
+                      struct st_error *err);
 
 /* Lets the child run its command, and fails if that cannot be run. */
-bool st_subject_release(struct st_subject *subject, struct st_error *err);
+bool st_inferior_release(struct st_inferior *subject, struct st_error *err);
 
 /* Sends SIGTERM to a command of ours that is still running. */
-void st_subject_terminate(const struct st_subject *subject);
+void st_inferior_terminate(const struct st_inferior *subject);
 
 /* Lets a command of ours run on, so that closing does not wait for it. */
-void st_subject_leave(struct st_subject *subject);
+void st_inferior_leave(struct st_inferior *subject);
 
 /* Gives a command of ours a moment to end, once. */
-void st_subject_await(struct st_subject *subject);
+void st_inferior_await(struct st_inferior *subject);
 
 /* Awaits a command of ours. Returns its status as waitpid has it, or -1 without one. */
-int st_subject_close(struct st_subject *subject);
+int st_inferior_close(struct st_inferior *subject);

@@ -12,11 +12,11 @@
 #include <time.h>
 
 #include "base/clock.h"
-#include "io/file.h"
 #include "base/map.h"
 #include "base/parallel.h"
 #include "base/path.h"
 #include "base/scan.h"
+#include "io/file.h"
 
 #if defined(__x86_64__)
 #define NATIVE_MACHINE EM_X86_64
@@ -49,7 +49,7 @@ struct tracer {
     pid_t pid;
     st_threads *threads;
     st_u32s waiting; /* indexes of the threads that we hold */
-    st_pause_visitor *visit;
+    st_ptrace_visitor *visit;
     void (*work)(void *context); /* with this, no thread goes on before it has run */
     void *context;
     ST_VEC(struct held_thread) held;
@@ -202,7 +202,7 @@ static bool visit_if_blocked(struct tracer *self, struct st_thread *thread)
     if (!visit_if_stopped(self, thread)) {
         st_register_set(&registers, NATIVE_SP, sp);
         thread->registers = registers;
-        self->visit(self->context, thread, ST_PAUSE_BLOCKED);
+        self->visit(self->context, thread, ST_PTRACE_BLOCKED);
     }
     return true;
 }
@@ -214,7 +214,7 @@ static bool settle(struct tracer *self, struct st_thread *thread, uint64_t waite
         return true;
     }
     if (waited > PATIENCE_MICROSECONDS) {
-        self->visit(self->context, thread, ST_PAUSE_NO_ANSWER);
+        self->visit(self->context, thread, ST_PTRACE_NO_ANSWER);
     }
     return waited > PATIENCE_MICROSECONDS;
 }
@@ -377,22 +377,22 @@ static bool run_tracer(struct tracer self, void (*trace)(void *context))
     return self.ok || (err->code != ESRCH && st_fail_in(err, "process %d", self.pid));
 }
 
-bool st_pause_threads(pid_t pid, st_threads *threads, st_pause_visitor *visit, void *context,
-                      struct st_error *err)
+bool st_ptrace_stop_threads(pid_t pid, st_threads *threads, st_ptrace_visitor *visit, void *context,
+                            struct st_error *err)
 {
     return run_tracer((struct tracer){pid, threads, .visit = visit, .context = context, .err = err},
                       visit_each);
 }
 
-static void ignore_thread(void *context, struct st_thread *thread, enum st_pause_outcome outcome)
+static void ignore_thread(void *context, struct st_thread *thread, enum st_ptrace_outcome outcome)
 {
     (void)context;
     (void)thread;
     (void)outcome;
 }
 
-bool st_pause_process(pid_t pid, st_threads *threads, void (*work)(void *context), void *context,
-                      struct st_error *err)
+bool st_ptrace_stop_process(pid_t pid, st_threads *threads, void (*work)(void *context),
+                            void *context, struct st_error *err)
 {
     struct tracer self = {pid, threads, .visit = ignore_thread, work, context, .err = err};
     return run_tracer(self, hold_all);

@@ -9,9 +9,9 @@
 
 #include <sys/types.h>
 
-#include "base/error.h"
 #include "arch/memory.h"
 #include "arch/thread.h"
+#include "base/error.h"
 
 /* The EM_ number of the processes that can be paused: those of our own machine. */
 uint16_t st_native_machine(void);
@@ -19,26 +19,26 @@ uint16_t st_native_machine(void);
 /* Appends the process's threads, with their ids and names. */
 bool st_list_threads(pid_t pid, st_threads *threads, struct st_error *err);
 
-enum st_pause_outcome {
+enum st_ptrace_outcome {
     ST_PAUSED,
-    ST_PAUSE_BLOCKED,   /* it waits in the kernel and cannot stop; only its pc and sp are known */
-    ST_PAUSE_NO_ANSWER, /* it did not stop in time, and no register is known */
+    ST_PTRACE_BLOCKED,   /* it waits in the kernel and cannot stop; only its pc and sp are known */
+    ST_PTRACE_NO_ANSWER, /* it did not stop in time, and no register is known */
 };
 
 /* It runs on the tracer's thread, and should be quick. */
-typedef void st_pause_visitor(void *context, struct st_thread *thread,
-                              enum st_pause_outcome outcome);
+typedef void st_ptrace_visitor(void *context, struct st_thread *thread,
+                               enum st_ptrace_outcome outcome);
 
 /* Fills in each thread's registers and visits it while it stands still. Dead ones are left out. */
-bool st_pause_threads(pid_t pid, st_threads *threads, st_pause_visitor *visit, void *context,
-                      struct st_error *err);
+bool st_ptrace_stop_threads(pid_t pid, st_threads *threads, st_ptrace_visitor *visit, void *context,
+                            struct st_error *err);
 
 /*
  * Calls work(context), on the tracer's thread, while all threads stand still. It fills the empty
  * list first; a thread that is dead or did not stop in time has no known register.
  */
-bool st_pause_process(pid_t pid, st_threads *threads, void (*work)(void *context), void *context,
-                      struct st_error *err);
+bool st_ptrace_stop_process(pid_t pid, st_threads *threads, void (*work)(void *context),
+                            void *context, struct st_error *err);
 
 /* Copies up to `size` bytes from the process of a thread, and returns how many were there. */
 size_t st_copy_from_thread(uint64_t tid, uint64_t runtime_addr, void *to, size_t size);

@@ -45,7 +45,7 @@ uint64_t st_cfi_read_address(const struct st_cfi_section *section, struct st_cur
 {
     uint64_t base = 0;
     if (!in->failed && (encoding & ~ST_PE_FORMAT) == ST_PE_PC_RELATIVE) {
-        base = section->elf_addr + st_blob_offset(section->blob, in);
+        base = section->elf_addr + st_lazy_section_offset(section->blob, in);
     } else if (encoding & ~ST_PE_FORMAT) {
         st_cursor_fail(in);
     }
@@ -56,7 +56,7 @@ uint64_t st_cfi_read_address(const struct st_cfi_section *section, struct st_cur
 /* False if not even the entry's end can be told. */
 static bool read_entry(const struct st_cfi_section *section, uint64_t offset, struct entry *entry)
 {
-    struct st_cursor in = st_blob_cursor(section->blob, offset, LONGEST_LENGTH);
+    struct st_cursor in = st_lazy_section_cursor(section->blob, offset, LONGEST_LENGTH);
     uint64_t length = st_read_u32(&in);
     bool is_long = length == UINT32_MAX;
     if (is_long) {
@@ -67,7 +67,7 @@ static bool read_entry(const struct st_cfi_section *section, uint64_t offset, st
         return false;
     }
 
-    entry->body = st_blob_block(section->blob, start, length);
+    entry->body = st_lazy_section_block(section->blob, start, length);
     entry->end = start + length;
     if (section->is_debug_frame) {
         entry->cie_offset = st_read_sized(&entry->body, is_long ? 8 : 4);

@@ -45,7 +45,7 @@ static bool is_root(struct study *self)
     }
 
     struct st_flow_result found;
-    struct st_flow_request request = {ST_TO_SITE, query->entry_point, query->site};
+    struct st_flow_request request = {ST_TO_LOOKUP_PC, query->entry_point, query->site};
     return query->entry_point && !self->has_return &&
            query->site - query->entry_point < START_CODE_SIZE &&
            (query->function == query->entry_point || !query->function_size) &&
@@ -96,7 +96,7 @@ enum verdict {
 static enum verdict try_entry(struct study *self, uint64_t entry, struct st_row *row)
 {
     struct st_flow_result found;
-    struct st_flow_request request = request_for(self->query, ST_TO_SITE, entry);
+    struct st_flow_request request = request_for(self->query, ST_TO_LOOKUP_PC, entry);
     if (!st_flow_search(self->code, &request, &found)) {
         *row = self->row_by_return;
         return found.has_switch && agrees(self, &found.at_switch) ? CONFIRMED : UNREACHED;
@@ -110,7 +110,7 @@ static bool prove_from_entry(struct study *self, uint64_t entry, bool proves_cal
                              struct st_row *row)
 {
     struct st_flow_result found;
-    struct st_flow_request request = request_for(self->query, ST_TO_SITE, entry);
+    struct st_flow_request request = request_for(self->query, ST_TO_LOOKUP_PC, entry);
     request.proves_calls = proves_calls;
     return st_flow_search(self->code, &request, &found) && row_from_entry(self, &found, row);
 }

@@ -14,7 +14,7 @@
 /* A place in code. The addresses are those of the reader. */
 struct st_code_query {
     uint64_t pc;
-    uint64_t site; /* see st_frame_site */
+    uint64_t site; /* see st_frame_lookup_pc */
 
     /* From the symbol that holds the site, if there is one. */
     uint64_t function;

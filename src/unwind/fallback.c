@@ -213,7 +213,7 @@ static bool may_lack_record(struct st_walk *walk)
 static const struct st_row *derive_from_memory(struct st_walk *walk, struct st_code_range code)
 {
     const struct st_frame *frame = &walk->frame;
-    uint64_t site = st_frame_site(frame);
+    uint64_t site = st_frame_lookup_pc(frame);
     if (walk->derived_site == site) {
         return &walk->derived_row;
     }
@@ -239,7 +239,7 @@ static const struct st_row *derive_from_memory(struct st_walk *walk, struct st_c
 bool st_walk_derive_row(struct st_walk *walk)
 {
     const struct st_frame *frame = &walk->frame;
-    uint64_t site = st_frame_site(frame);
+    uint64_t site = st_frame_lookup_pc(frame);
     const struct st_code_range *code = st_walk_find_code(walk, site);
     if (!code) {
         return false;
@@ -298,7 +298,7 @@ bool st_step_without_rules(struct st_walk *walk)
 {
     const struct st_frame *frame = &walk->frame;
     uint64_t pc = frame->registers.pc;
-    bool is_code = st_walk_find_code(walk, st_frame_site(frame)) != NULL;
+    bool is_code = st_walk_find_code(walk, st_frame_lookup_pc(frame)) != NULL;
     walk->checks_calls = true;
     if (!is_code && was_returned_to(walk)) {
         return st_walk_stop(walk, ST_STOP_NOT_CODE, pc);

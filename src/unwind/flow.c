@@ -87,7 +87,8 @@ static bool is_in_function(const struct search *search, uint64_t pc)
 static bool may_go_to(const struct search *search, uint64_t pc)
 {
     const struct st_flow_request *request = search->request;
-    return request->goal != ST_TO_SITE || !request->function_size || is_in_function(search, pc);
+    return request->goal != ST_TO_LOOKUP_PC || !request->function_size ||
+           is_in_function(search, pc);
 }
 
 static struct path *put_off(struct search *search, uint64_t pc, uint64_t callee)
@@ -162,7 +163,7 @@ static void pass_call(struct search *search, uint64_t callee)
 
     path->is_doubtful = true;
     path->is_doubtful_beyond |= !is_in_function(search, path->pc);
-    if (request->goal != ST_TO_SITE) {
+    if (request->goal != ST_TO_LOOKUP_PC) {
         path->sp_at_call = sp;
     }
     st_frame_state_pass_call(&path->state);
@@ -198,7 +199,7 @@ static bool leave(struct search *search, uint64_t argument_size)
     struct path *path = &search->path;
     const struct st_arch *arch = path->state.arch;
     enum st_flow_goal goal = search->request->goal;
-    if (goal == ST_TO_SITE) {
+    if (goal == ST_TO_LOOKUP_PC) {
         return false;
     }
 
@@ -326,7 +327,7 @@ static enum outcome execute(struct search *search)
     if (!st_read_effects(search->code, at, &effects)) {
         return ENDS;
     }
-    if (search->request->goal == ST_TO_SITE && search->request->site - at < effects.size) {
+    if (search->request->goal == ST_TO_LOOKUP_PC && search->request->site - at < effects.size) {
         return ARRIVES;
     }
 
@@ -371,7 +372,7 @@ static void begin(struct search *search)
 
     search->path = (struct path){.pc = request->start};
     st_frame_state_begin(&search->path.state, search->code->arch, request->start,
-                         request->goal == ST_TO_SITE);
+                         request->goal == ST_TO_LOOKUP_PC);
     if (request->follows_call) {
         pass_call(search, callee_before(search->code, request->start));
     } else {

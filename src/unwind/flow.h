@@ -23,7 +23,7 @@ struct st_code_reader {
 bool st_read_effects(struct st_code_reader *code, uint64_t pc, struct st_effects *out);
 
 enum st_flow_goal {
-    ST_TO_SITE,          /* from a function's entry to the instruction at `site` */
+    ST_TO_LOOKUP_PC,     /* from a function's entry to the instruction at `site` */
     ST_TO_RETURN,        /* to a return, or a tail call */
     ST_TO_PROVEN_RETURN, /* to a return alone */
     ST_TO_FIRST_CALL,    /* to a call or a return, whichever is first */

@@ -109,7 +109,7 @@ static bool read_assembly(struct st_code_reader *code, const struct st_go_frame 
                           uint64_t elf_addr, struct st_row *row)
 {
     struct st_flow_result found;
-    struct st_flow_request request = {ST_TO_SITE, frame->function, elf_addr};
+    struct st_flow_request request = {ST_TO_LOOKUP_PC, frame->function, elf_addr};
     return st_flow_search(code, &request, &found) && st_row_at_end(&found.state, row);
 }
 

@@ -7,11 +7,11 @@
 #define HEADER_VERSION 1
 #define PAIR_SIZE 8
 
-static struct st_blob *blob_of(struct st_module *module, struct st_elf *elf,
-                               const struct st_elf_section *section)
+static struct st_lazy_section *blob_of(struct st_module *module, struct st_elf *elf,
+                                       const struct st_elf_section *section)
 {
     struct st_error err;
-    struct st_blob *blob = section ? st_elf_section_blob(elf, section, &err) : NULL;
+    struct st_lazy_section *blob = section ? st_elf_lazy_section(elf, section, &err) : NULL;
     if (section && !blob) {
         st_warn(&module->settings->warner, "%s: %s", elf->file->path, err.message);
     }
@@ -19,7 +19,7 @@ static struct st_blob *blob_of(struct st_module *module, struct st_elf *elf,
 }
 
 /* For a file without section headers: the bytes from an address to the end of their segment. */
-static struct st_blob *blob_from(struct st_elf *elf, uint64_t elf_addr)
+static struct st_lazy_section *blob_from(struct st_elf *elf, uint64_t elf_addr)
 {
     for (size_t i = 0; i < elf->segment_count; i++) {
         const struct st_elf_segment *segment = &elf->segments[i];
@@ -28,10 +28,11 @@ static struct st_blob *blob_from(struct st_elf *elf, uint64_t elf_addr)
             continue;
         }
         uint64_t size = st_min(segment->file_size - skipped, ST_MAX_CFI_SIZE);
-        struct st_blob_origin origin = {elf->file, segment->file_offset + skipped, size, size};
-        struct st_blob *blob = st_arena_new(elf->arena, struct st_blob, 1);
+        struct st_lazy_section_origin origin = {elf->file, segment->file_offset + skipped, size,
+                                                size};
+        struct st_lazy_section *blob = st_arena_new(elf->arena, struct st_lazy_section, 1);
         if (blob) {
-            st_blob_init(blob, "a segment", &origin, elf->arena);
+            st_lazy_section_init(blob, "a segment", &origin, elf->arena);
         }
         return blob;
     }
@@ -66,7 +67,7 @@ static void open_eh_frame(struct st_module *module, struct st_cfi_index *index)
         return;
     }
 
-    struct st_cursor in = st_blob_block(header.blob, 0, header.blob->size);
+    struct st_cursor in = st_lazy_section_block(header.blob, 0, header.blob->size);
     uint8_t version = st_read_u8(&in);
     uint8_t address_encoding = st_read_u8(&in);
     uint8_t count_encoding = st_read_u8(&in);

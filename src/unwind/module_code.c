@@ -74,7 +74,7 @@ static bool never_returns(void *module, uint64_t callee)
 
 static bool read_image(void *module, uint64_t elf_addr, void *to, size_t size)
 {
-    return st_module_read_image(module, elf_addr, to, size);
+    return st_module_read_loaded(module, elf_addr, to, size);
 }
 
 struct st_code_reader st_module_code_reader(struct st_module *module)

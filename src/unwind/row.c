@@ -96,7 +96,7 @@ static int32_t read_factored(struct machine *machine, bool is_signed)
 static int32_t read_expression(struct machine *machine)
 {
     struct st_cursor *in = &machine->in;
-    uint64_t offset = st_blob_offset(machine->section->blob, in);
+    uint64_t offset = st_lazy_section_offset(machine->section->blob, in);
     st_skip(in, st_read_uleb(in));
     return narrow(machine, offset);
 }

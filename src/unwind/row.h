@@ -52,7 +52,7 @@ struct st_row {
     bool starts_function;
     bool ends_function;
     bool may_start_thread; /* it follows `clone`, and the new thread has no caller */
-    struct st_blob *expressions;
+    struct st_lazy_section *expressions;
     const struct st_row *next;               /* see unwind/table.c */
     struct st_rule rules[ST_REGISTER_COUNT]; /* for those that change; only rule_count are stored */
 };

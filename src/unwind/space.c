@@ -22,7 +22,7 @@ bool st_space_find_code(void *context, uint64_t runtime_addr, struct st_code_ran
 {
     struct st_location place;
     bool has_module = st_address_space_locate(context, runtime_addr, &place);
-    const struct st_area *area = &place.area;
+    const struct st_vma *area = &place.area;
     bool is_executable = area->flags & ST_MAPPING_EXECUTE;
     bool is_unknown = area->has_file && !(area->flags & (ST_MAPPING_READ | ST_MAPPING_WRITE));
     if (!is_executable && !is_unknown) {

@@ -160,7 +160,7 @@ const struct st_row *st_module_derived_row(struct st_module *module, uint64_t pc
     return row && row->kind == ST_ROW_OF_CODE ? row : NULL;
 }
 
-bool st_module_read_image(struct st_module *module, uint64_t elf_addr, void *to, size_t size)
+bool st_module_read_loaded(struct st_module *module, uint64_t elf_addr, void *to, size_t size)
 {
     uint64_t offset;
     uint64_t last;

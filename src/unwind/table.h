@@ -59,4 +59,4 @@ bool st_module_has_code(struct st_module *module);
 const struct st_row *st_module_derived_row(struct st_module *module, uint64_t pc, uint64_t site);
 
 /* Copies bytes that the module's file gives the program: its code, or its constant data. */
-bool st_module_read_image(struct st_module *module, uint64_t elf_addr, void *to, size_t size);
+bool st_module_read_loaded(struct st_module *module, uint64_t elf_addr, void *to, size_t size);

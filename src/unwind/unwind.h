@@ -14,10 +14,10 @@
  */
 #pragma once
 
+#include "arch/arch.h"
+#include "arch/memory.h"
 #include "base/buffer.h"
 #include "module/module.h"
-#include "arch/memory.h"
-#include "arch/arch.h"
 #include "unwind/row.h"
 
 /* 64 MiB of the smallest frames. */
@@ -73,7 +73,7 @@ struct st_frame {
 };
 
 /* The address that names the frame: for a caller, one inside its call. */
-ST_INLINE uint64_t st_frame_site(const struct st_frame *frame)
+ST_INLINE uint64_t st_frame_lookup_pc(const struct st_frame *frame)
 {
     return frame->registers.pc - !(frame->is_interrupted || frame->is_signal_return);
 }

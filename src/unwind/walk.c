@@ -39,7 +39,7 @@ bool st_walk_read_code(void *context, uint64_t runtime_addr, void *to, size_t si
     struct st_walk *walk = context;
     const struct st_code_range *code = st_walk_find_code(walk, runtime_addr);
     if (code && code->module &&
-        st_module_read_image(code->module, runtime_addr - code->bias, to, size)) {
+        st_module_read_loaded(code->module, runtime_addr - code->bias, to, size)) {
         return true;
     }
     return code && st_memory_read(&walk->target->memory, runtime_addr, to, size) == ST_MEMORY_READ;

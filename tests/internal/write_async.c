@@ -6,9 +6,9 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "tools/async/output/view.h"
-#include "io/lines.h"
 #include "base/scan.h"
+#include "io/lines.h"
+#include "tools/async/output/view.h"
 
 static uint64_t take_number(struct st_slice *line)
 {

@@ -124,7 +124,7 @@ static void instances_follow_a_model(void **state)
         polls++;
         expected->polls = fate == 2 ? 0 : expected->polls + 1;
         const struct st_instance *found =
-            st_ledger_find(scene.instances, moment.space, &scene.all[PARENT], runtime_addr);
+            st_instance_table_find(scene.instances, moment.space, &scene.all[PARENT], runtime_addr);
         assert_int_equal(found ? found->tally.polls : 0, expected->polls);
         if (found && expected->polls == 1) {
             assert_true(found->cid > last_cid);
@@ -150,7 +150,8 @@ static void a_gap_spoils_only_what_it_may_have_touched(void **state)
     poll_both(&scene, moment, 0x200, false, false);
     poll_both(&scene, moment, 0x300, true, false);
     for (uint64_t at = 0x100; at <= 0x300; at += 0x100) {
-        const struct st_instance *found = st_ledger_find(scene.instances, 0, &scene.all[CHILD], at);
+        const struct st_instance *found =
+            st_instance_table_find(scene.instances, 0, &scene.all[CHILD], at);
         assert_int_equal(found->tally.polls, at == 0x300 ? 1 : ST_POLLS_UNKNOWN);
     }
     st_instances_free(scene.instances);

@@ -1,8 +1,8 @@
 /* Walks of page tables that are built by hand from the privileged specification. */
 #include "unit.h"
 
-#include "base/bytes.h"
 #include "arch/riscv/paging.h"
+#include "base/bytes.h"
 
 #define BASE 0x80000000U
 #define POINTER 0x01

@@ -63,7 +63,7 @@ static void later_mappings_win(void **state)
             offsets[at] = at - mapping.start + mapping.file_offset;
         }
         for (uint64_t at = 0; at < ST_COUNT(offsets); at++) {
-            struct st_area area = st_address_space_area(space, at);
+            struct st_vma area = st_address_space_vma(space, at);
             assert_int_equal(area.end ? at - area.start + area.file_offset : 0, offsets[at]);
         }
     }

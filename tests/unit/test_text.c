@@ -4,10 +4,10 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "io/escape.h"
 #include "base/scan.h"
-#include "io/address_list.h"
 #include "demangle/demangle.h"
+#include "io/address_list.h"
+#include "io/escape.h"
 
 static void numbers_are_written_as_printf_writes_them(void **state)
 {

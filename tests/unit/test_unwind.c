@@ -83,8 +83,8 @@ static void rules_of_rv32_load_four_bytes(void **state)
     static const struct st_unwind_target target = {&st_arch_riscv32,
                                                    {STACK, sizeof stack, (const uint8_t *)stack}};
     stack[0] = htole64(0x1122334455667788);
-    struct st_blob blob;
-    st_blob_wrap(&blob, ".eh_frame", expression, 4);
+    struct st_lazy_section blob;
+    st_lazy_section_wrap(&blob, ".eh_frame", expression, 4);
     struct st_row row = {.cfa = {ST_RULE_IS_EXPRESSION}, .expressions = &blob};
     struct st_walk walk = {.target = &target, .row = &row};
     st_register_set(&walk.frame.registers, target.arch->sp, STACK);

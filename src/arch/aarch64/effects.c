@@ -1,6 +1,6 @@
 /* The Arm Architecture Reference Manual, chapter C4: the A64 encodings. */
-#include "arch/arch.h"
 #include "arch/effects.h"
+#include "arch/arch.h"
 
 enum {
     LR = 30,

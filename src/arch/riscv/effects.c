@@ -1,7 +1,7 @@
 #include <string.h>
 
-#include "arch/riscv/decode.h"
 #include "arch/effects.h"
+#include "arch/riscv/decode.h"
 
 #define NOP 0x13
 

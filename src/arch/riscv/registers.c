@@ -1,7 +1,7 @@
 #include "arch/riscv/registers.h"
 
-#include "base/scan.h"
 #include "arch/riscv/decode.h"
+#include "base/scan.h"
 
 static const char names[ST_RV_REGISTERS][8] = {
     "zero", "ra",  "sp",  "gp",  "tp",  "t0",  "t1",   "t2",   "s0",  "s1",  "a0",   "a1",   "a2",

@@ -1,9 +1,9 @@
 /* The RISC-V ELF psABI. */
 #include <elf.h>
 
-#include "arch/riscv/decode.h"
 #include "arch/arch.h"
 #include "arch/effects.h"
+#include "arch/riscv/decode.h"
 
 enum {
     A7 = 17,

@@ -1,8 +1,8 @@
 /* symtrail async list */
-#include "tools/async/tracing/listing.h"
-#include "io/output.h"
 #include "cli/async_flags.h"
 #include "cli/command.h"
+#include "io/output.h"
+#include "tools/async/tracing/listing.h"
 
 static const char help[] =
     "usage: symtrail async list [FLAGS] ELF\n"

@@ -1,14 +1,14 @@
 /* symtrail async trace */
 #include <unistd.h>
 
-#include "tools/async/tracing/process.h"
-#include "tools/async/output/view.h"
 #include "base/clock.h"
-#include "io/output.h"
 #include "cli/async_flags.h"
 #include "cli/async_remote.h"
 #include "cli/command.h"
 #include "cli/inferior_flags.h"
+#include "io/output.h"
+#include "tools/async/output/view.h"
+#include "tools/async/tracing/process.h"
 
 #define DEFAULT_BLOCKING_NS (100 * ST_NS_PER_MS)
 #define DEFAULT_BUFFER_MIB 16

@@ -1,13 +1,13 @@
 /* symtrail async tree */
 #include <limits.h>
 
-#include "tools/async/local.h"
-#include "tools/async/output/view.h"
-#include "io/output.h"
 #include "cli/async_remote.h"
 #include "cli/cli.h"
 #include "cli/command.h"
 #include "cli/inferior_flags.h"
+#include "io/output.h"
+#include "tools/async/local.h"
+#include "tools/async/output/view.h"
 
 #define MOST_EXES 256
 

@@ -8,11 +8,11 @@
 #include "cli/requests.h"
 #include "cli/response_files.h"
 #include "formats/elf/code.h"
+#include "locate/watch.h"
+#include "module/inline_scope.h"
 #include "print/batch.h"
 #include "print/gnu.h"
-#include "locate/watch.h"
 #include "symbolize/file_source.h"
-#include "module/inline_scope.h"
 #include "symbolize/variables.h"
 
 static const char help[] =

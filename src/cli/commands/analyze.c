@@ -1,9 +1,9 @@
 /* symtrail analyze: the flags of Ascend's `asys analyze`. */
 #include <dirent.h>
 
-#include "io/escape.h"
 #include "cli/cli.h"
 #include "cli/command.h"
+#include "io/escape.h"
 #include "tools/crash/asys/analyze.h"
 
 static const char help[] =

@@ -1,12 +1,12 @@
 /* symtrail crash */
 #include <unistd.h>
 
-#include "io/output.h"
-#include "target/signals.h"
 #include "cli/cli.h"
 #include "cli/command.h"
 #include "cli/progress.h"
 #include "cli/source_flags.h"
+#include "io/output.h"
+#include "target/signals.h"
 #include "tools/crash/run.h"
 
 static const char help[] =

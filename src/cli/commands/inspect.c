@@ -1,7 +1,7 @@
 /* symtrail inspect */
-#include "io/output.h"
 #include "cli/cli.h"
 #include "cli/command.h"
+#include "io/output.h"
 #include "tools/inspect/print.h"
 
 static const char help[] =
@@ -22,7 +22,7 @@ static bool report(struct st_buffer *out, struct st_inspection *inspection, char
                    bool as_json, struct st_error *err)
 {
     if (!*names) {
-        if (!st_inspection_survey(inspection, err)) {
+        if (!st_inspection_scan(inspection, err)) {
             return false;
         }
         (as_json ? st_put_inspection_json : st_put_inspection_text)(out, inspection);

@@ -1,10 +1,10 @@
 /* symtrail profile */
 #include <unistd.h>
 
-#include "io/output.h"
 #include "cli/cli.h"
 #include "cli/command.h"
 #include "cli/inferior_flags.h"
+#include "io/output.h"
 #include "tools/profile/session.h"
 
 #define DEFAULT_FREQUENCY 999 /* not 1000, which could fall in step with the subject's timers */

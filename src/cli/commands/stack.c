@@ -1,10 +1,10 @@
 /* symtrail stack */
 #include <limits.h>
 
-#include "io/output.h"
 #include "cli/cli.h"
 #include "cli/command.h"
 #include "cli/source_flags.h"
+#include "io/output.h"
 #include "tools/crash/output/print.h"
 #include "tools/crash/process.h"
 

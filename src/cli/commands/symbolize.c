@@ -3,10 +3,10 @@
 
 #include "cli/command.h"
 #include "cli/requests.h"
+#include "locate/watch.h"
 #include "print/batch.h"
 #include "print/normalized.h"
 #include "print/result.h"
-#include "locate/watch.h"
 #include "symbolize/file_source.h"
 #include "symbolize/kernel/kernel.h"
 #include "symbolize/process.h"

@@ -1,10 +1,10 @@
 /* symtrail trace blame */
 #include <unistd.h>
 
-#include "io/output.h"
 #include "base/scan.h"
 #include "cli/cli.h"
 #include "cli/command.h"
+#include "io/output.h"
 #include "tools/trace/blame/blame.h"
 
 #define VIRT_UART 0x10000000

@@ -14,17 +14,17 @@ static const char help[] =
     "                      local:HISTORIES:LENGTH             gshare:COUNTERS:LENGTH\n"
     "                      tage:ENTRIES:TABLES   btb:ENTRIES:WAYS   ras:ENTRIES\n"
     "                      A field may be a list (4,8) or a doubling range (16..4k).\n"
-    "      --table NAME    write only this table: predictors or branches\n" ST_STUDY_HELP "\n"
+    "      --table NAME    write only this table: predictors or branches\n" ST_ANALYSIS_HELP "\n"
     "Example:\n"
     "  symtrail trace branch --predictor bimodal:16..4k --predictor gshare:16..4k:4,8 app.trace\n";
 
 static const struct option long_flags[] = {
-    {"predictor", required_argument, NULL, ST_FLAG_FIRST_STUDY_FREE},
-    ST_STUDY_LONG_FLAGS,
+    {"predictor", required_argument, NULL, ST_FLAG_FIRST_ANALYSIS_FREE},
+    ST_ANALYSIS_LONG_FLAGS,
     {0},
 };
 
-static bool run_study(void *all, struct st_study *study, int fd, struct st_buffer *out,
+static bool run_study(void *all, struct st_analysis *study, int fd, struct st_buffer *out,
                       struct st_error *err)
 {
     (void)fd;
@@ -35,9 +35,9 @@ static bool run_study(void *all, struct st_study *study, int fd, struct st_buffe
     return true;
 }
 
-static int serve(struct st_study_command *command, struct st_branches *all)
+static int serve(struct st_analysis_command *command, struct st_branches *all)
 {
-    for (int flag; (flag = st_study_next_flag(command)) != ST_FLAGS_END;) {
+    for (int flag; (flag = st_analysis_next_flag(command)) != ST_FLAGS_END;) {
         if (flag == ST_FLAGS_EXIT) {
             return command->line.exit_code;
         }
@@ -46,13 +46,13 @@ static int serve(struct st_study_command *command, struct st_branches *all)
             return st_cli_usage(command->line.command, "--predictor %s: %s", optarg, err.message);
         }
     }
-    return st_study_serve(command, run_study, all);
+    return st_analysis_serve(command, run_study, all);
 }
 
 static int run_command(int argc, char **argv)
 {
     static const char *const tables[] = {"predictors", "branches", NULL};
-    struct st_study_command command = {
+    struct st_analysis_command command = {
         .line = {"trace branch", help, ":" ST_COMMON_SHORT_FLAGS, long_flags, argc, argv},
         .tables = tables,
     };

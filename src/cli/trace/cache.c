@@ -14,20 +14,20 @@ static const char help[] =
     "                      32k:8:64:lru:none:back. WAYS may be full; REPLACEMENT is lru, fifo,\n"
     "                      random or optimal; PREFETCH none, next or stride; WRITES back or\n"
     "                      through. A field may be a list (1,4) or a doubling range (1k..64k).\n"
-    "      --table NAME    write only this table: caches or misses\n" ST_STUDY_HELP "\n"
+    "      --table NAME    write only this table: caches or misses\n" ST_ANALYSIS_HELP "\n"
     "Example:\n"
     "  symtrail trace cache --elf app.elf --dcache 1k..64k:1,4:32:lru,optimal app.trace\n";
 
 /* In the order of enum st_cache_level. */
 static const struct option long_flags[] = {
-    {"icache", required_argument, NULL, ST_FLAG_FIRST_STUDY_FREE + ST_ICACHE},
-    {"dcache", required_argument, NULL, ST_FLAG_FIRST_STUDY_FREE + ST_DCACHE},
-    {"l2", required_argument, NULL, ST_FLAG_FIRST_STUDY_FREE + ST_L2},
-    ST_STUDY_LONG_FLAGS,
+    {"icache", required_argument, NULL, ST_FLAG_FIRST_ANALYSIS_FREE + ST_ICACHE},
+    {"dcache", required_argument, NULL, ST_FLAG_FIRST_ANALYSIS_FREE + ST_DCACHE},
+    {"l2", required_argument, NULL, ST_FLAG_FIRST_ANALYSIS_FREE + ST_L2},
+    ST_ANALYSIS_LONG_FLAGS,
     {0},
 };
 
-static bool run_study(void *all, struct st_study *study, int fd, struct st_buffer *out,
+static bool run_study(void *all, struct st_analysis *study, int fd, struct st_buffer *out,
                       struct st_error *err)
 {
     (void)fd;
@@ -38,13 +38,13 @@ static bool run_study(void *all, struct st_study *study, int fd, struct st_buffe
     return true;
 }
 
-static int serve(struct st_study_command *command, struct st_hierarchies *all)
+static int serve(struct st_analysis_command *command, struct st_hierarchies *all)
 {
-    for (int flag; (flag = st_study_next_flag(command)) != ST_FLAGS_END;) {
+    for (int flag; (flag = st_analysis_next_flag(command)) != ST_FLAGS_END;) {
         if (flag == ST_FLAGS_EXIT) {
             return command->line.exit_code;
         }
-        enum st_cache_level level = (enum st_cache_level)(flag - ST_FLAG_FIRST_STUDY_FREE);
+        enum st_cache_level level = (enum st_cache_level)(flag - ST_FLAG_FIRST_ANALYSIS_FREE);
         struct st_error err;
         if (!st_hierarchies_add(all, level, optarg, &err)) {
             return st_cli_usage(command->line.command, "--%s %s: %s", long_flags[level].name,
@@ -52,13 +52,13 @@ static int serve(struct st_study_command *command, struct st_hierarchies *all)
         }
     }
     command->input.options.wants_accesses = st_hierarchies_want_data(all);
-    return st_study_serve(command, run_study, all);
+    return st_analysis_serve(command, run_study, all);
 }
 
 static int run_command(int argc, char **argv)
 {
     static const char *const tables[] = {"caches", "misses", NULL};
-    struct st_study_command command = {
+    struct st_analysis_command command = {
         .line = {"trace cache", help, ":" ST_COMMON_SHORT_FLAGS, long_flags, argc, argv},
         .tables = tables,
     };

@@ -1,9 +1,9 @@
 /* symtrail trace diff */
-#include "io/output.h"
+#include "arch/riscv/registers.h"
 #include "base/scan.h"
 #include "cli/command.h"
 #include "cli/trace_input.h"
-#include "arch/riscv/registers.h"
+#include "io/output.h"
 #include "tools/trace/diff/print.h"
 #include "tools/trace/program.h"
 #include "tools/trace/ring.h"

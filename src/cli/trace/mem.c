@@ -16,12 +16,12 @@ static const char help[] =
     "      --summary       hot lines and variables, strides and reuse distances\n"
     "      --line-size N   bytes in a line of the summary (default: 64)\n"
     "      --table NAME    write only this table of it: totals, lines, variables, strides or "
-    "reuse\n" ST_STUDY_HELP "\n"
+    "reuse\n" ST_ANALYSIS_HELP "\n"
     "Example:\n"
     "  symtrail trace mem --elf app.elf --symbol counter --only stores app.trace\n";
 
 enum {
-    FLAG_RANGE = ST_FLAG_FIRST_STUDY_FREE,
+    FLAG_RANGE = ST_FLAG_FIRST_ANALYSIS_FREE,
     FLAG_SYMBOL,
     FLAG_ONLY,
     FLAG_SUMMARY,
@@ -34,7 +34,7 @@ static const struct option long_flags[] = {
     {"only", required_argument, NULL, FLAG_ONLY},
     {"summary", no_argument, NULL, FLAG_SUMMARY},
     {"line-size", required_argument, NULL, FLAG_LINE_SIZE},
-    ST_STUDY_LONG_FLAGS,
+    ST_ANALYSIS_LONG_FLAGS,
     {0},
 };
 
@@ -46,7 +46,7 @@ struct request {
     uint64_t line_size;
 };
 
-static bool run_study(void *context, struct st_study *study, int fd, struct st_buffer *out,
+static bool run_study(void *context, struct st_analysis *study, int fd, struct st_buffer *out,
                       struct st_error *err)
 {
     struct request *request = context;
@@ -55,7 +55,7 @@ static bool run_study(void *context, struct st_study *study, int fd, struct st_b
             return false;
         }
     }
-    if (request->wants_summary || study->table || study->format == ST_STUDY_SVG) {
+    if (request->wants_summary || study->table || study->format == ST_ANALYSIS_SVG) {
         return st_report_locality(study, &request->filter, (uint32_t)request->line_size, out, err);
     }
     return st_list_accesses(study, &request->filter, fd, err);
@@ -95,9 +95,9 @@ static int take_flag(struct request *request, const char *command, int flag)
     return ST_EXIT_DONE;
 }
 
-static int serve(struct st_study_command *command, struct request *request)
+static int serve(struct st_analysis_command *command, struct request *request)
 {
-    for (int flag; (flag = st_study_next_flag(command)) != ST_FLAGS_END;) {
+    for (int flag; (flag = st_analysis_next_flag(command)) != ST_FLAGS_END;) {
         if (flag == ST_FLAGS_EXIT) {
             return command->line.exit_code;
         }
@@ -107,13 +107,13 @@ static int serve(struct st_study_command *command, struct request *request)
         }
     }
     command->input.options.wants_accesses = true;
-    return st_study_serve(command, run_study, request);
+    return st_analysis_serve(command, run_study, request);
 }
 
 static int run_command(int argc, char **argv)
 {
     static const char *const tables[] = {"totals", "lines", "variables", "strides", "reuse", NULL};
-    struct st_study_command command = {
+    struct st_analysis_command command = {
         .line = {"trace mem", help, ":" ST_COMMON_SHORT_FLAGS, long_flags, argc, argv},
         .tables = tables,
     };

@@ -1,9 +1,9 @@
 /* symtrail trace show */
 #include "tools/trace/show.h"
 
-#include "io/output.h"
 #include "cli/command.h"
 #include "cli/trace_input.h"
+#include "io/output.h"
 #include "tools/trace/ring.h"
 
 static const char help[] =

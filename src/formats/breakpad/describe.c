@@ -15,7 +15,7 @@ struct level {
 struct sweep {
     const struct st_breakpad *self;
     struct st_sketch *sketch;
-    struct level levels[ST_OUTLINE_MAX_DEPTH];
+    struct level levels[ST_FUNCTION_LIST_MAX_DEPTH];
     size_t level_count;
 };
 
@@ -54,7 +54,7 @@ static uint32_t scope_at(struct sweep *sweep, uint32_t at, uint32_t *end)
     return scope;
 }
 
-static void add_calls(const struct st_breakpad *self, const struct st_outlined *function,
+static void add_calls(const struct st_breakpad *self, const struct st_function_listd *function,
                       const struct st_breakpad_body *body, struct st_sketch *sketch)
 {
     struct sweep sweep;
@@ -74,8 +74,9 @@ static void add_calls(const struct st_breakpad *self, const struct st_outlined *
     }
 }
 
-bool st_breakpad_describe(const struct st_outline *outline, const struct st_outlined *function,
-                          struct st_sketch *sketch, struct st_error *err)
+bool st_breakpad_describe(const struct st_function_list *outline,
+                          const struct st_function_listd *function, struct st_sketch *sketch,
+                          struct st_error *err)
 {
     (void)err; /* all records were checked when they were read */
     const struct st_breakpad *self = (const struct st_breakpad *)outline;

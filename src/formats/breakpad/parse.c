@@ -1,10 +1,10 @@
 /* Reading the records of a symbol file. */
 #include <inttypes.h>
 
-#include "io/lines.h"
 #include "base/scan.h"
 #include "formats/breakpad/breakpad.h"
 #include "formats/elf/notes.h"
+#include "io/lines.h"
 
 #define MIN_MODULE_ID 32
 #define HEAD_LINE_SIZE 256
@@ -180,7 +180,7 @@ static bool parse_symbol(struct parser *parser, struct st_slice in, bool is_func
 {
     struct st_slice rest = in;
     in = st_is_word(st_scan_word(&rest), "m") ? rest : in;
-    struct st_outlined function = {0};
+    struct st_function_listd function = {0};
     uint64_t size = 0;
     uint64_t parameter_size;
     if (!take_hex(&in, &function.elf_addr) || (is_function && !take_hex(&in, &size)) ||
@@ -229,7 +229,7 @@ static bool parse_inline(struct parser *parser, struct st_slice in)
         !take_position(&in, &call.range) || !take_number(&in, &call.origin)) {
         return false;
     }
-    if (call.depth >= ST_OUTLINE_MAX_DEPTH) {
+    if (call.depth >= ST_FUNCTION_LIST_MAX_DEPTH) {
         parser->is_too_deep = true;
         return false;
     }
@@ -280,7 +280,8 @@ static bool parse_record(struct parser *parser, struct st_slice line, struct st_
         if (st_is_word(keyword, records[i].keyword)) {
             return records[i].parse(parser, rest) ||
                    (parser->is_too_deep
-                        ? st_fail(err, "inlined calls nest more than %d deep", ST_OUTLINE_MAX_DEPTH)
+                        ? st_fail(err, "inlined calls nest more than %d deep",
+                                  ST_FUNCTION_LIST_MAX_DEPTH)
                         : st_fail(err, "a malformed %s record", records[i].keyword));
         }
     }
@@ -332,7 +333,7 @@ static void sort_bodies(struct st_breakpad *self)
     }
 }
 
-static void free_records(struct st_outline *outline)
+static void free_records(struct st_function_list *outline)
 {
     struct st_breakpad *self = (struct st_breakpad *)outline;
     st_vec_free(&self->bodies);
@@ -341,7 +342,7 @@ static void free_records(struct st_outline *outline)
     st_map_free(&self->files);
     st_map_free(&self->origins);
     st_buffer_free(&self->strings);
-    st_blob_free(&self->names);
+    st_lazy_section_free(&self->names);
 }
 
 struct reading {
@@ -366,7 +367,7 @@ bool st_breakpad_read(struct st_breakpad *breakpad, const struct st_file *file,
 
     struct parser parser = {.self = breakpad};
     struct st_lines lines;
-    st_lines_init_supplied(&lines, (struct st_supply){read_on, &(struct reading){file, 0}});
+    st_lines_init_supplied(&lines, (struct st_byte_source){read_on, &(struct reading){file, 0}});
     st_put_char(&breakpad->strings, '\0');
     bool ok = parse_records(&parser, &lines, err);
     st_lines_free(&lines);
@@ -377,6 +378,6 @@ bool st_breakpad_read(struct st_breakpad *breakpad, const struct st_file *file,
 
     sort_bodies(breakpad);
     struct st_slice strings = st_buffer_slice(&breakpad->strings);
-    st_blob_wrap(&breakpad->names, "names", strings.text, strings.length);
+    st_lazy_section_wrap(&breakpad->names, "names", strings.text, strings.length);
     return parser.has_module || st_fail(err, "its MODULE record is malformed");
 }

@@ -162,19 +162,20 @@ static bool add_entry(struct st_abbrev_store *store, uint64_t code, const struct
             st_vec_push(&store->by_code, st_sort_item((uint32_t)code, (uint32_t)index)));
 }
 
-static bool compile_entries(struct st_abbrev_store *store, struct st_blob *section, uint64_t offset,
-                            const struct st_form_sizes *sizes, uint64_t last_code,
+static bool compile_entries(struct st_abbrev_store *store, struct st_lazy_section *section,
+                            uint64_t offset, const struct st_form_sizes *sizes, uint64_t last_code,
                             struct st_error *err)
 {
-    struct st_cursor in = st_blob_cursor(section, offset, LONGEST_ABBREV);
+    struct st_cursor in = st_lazy_section_cursor(section, offset, LONGEST_ABBREV);
     for (;;) {
-        st_blob_refill(section, &in, LONGEST_ABBREV);
+        st_lazy_section_refill(section, &in, LONGEST_ABBREV);
         if (!in.failed && st_cursor_left(&in) == 0 && store->entries.count > 1) {
             return true; /* some producers leave out the section's last zero */
         }
         uint64_t code = st_read_uleb(&in);
         if (code == 0) {
-            return !in.failed || st_blob_fail(section, "table of abbreviations", offset, err);
+            return !in.failed ||
+                   st_lazy_section_fail(section, "table of abbreviations", offset, err);
         }
         if (!st_vec_reserve(&store->ops, MAX_ATTRIBUTES + 1)) {
             return st_fail_memory(err);
@@ -211,8 +212,8 @@ static void pass_abstract_functions(struct st_abbrev_store *store)
 }
 
 bool st_abbrevs_compile(struct st_abbrevs *table, struct st_abbrev_store *store,
-                        struct st_blob *section, uint64_t offset, const struct st_form_sizes *sizes,
-                        uint64_t last_code, struct st_error *err)
+                        struct st_lazy_section *section, uint64_t offset,
+                        const struct st_form_sizes *sizes, uint64_t last_code, struct st_error *err)
 {
     store->entries.count = store->ops.count = store->by_code.count = 0;
     if (!st_vec_push(&store->entries, (struct st_abbrev){.passed_in = UINT8_MAX})) {

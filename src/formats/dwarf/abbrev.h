@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "io/lazy_section.h"
 #include "formats/dwarf/form.h"
+#include "io/lazy_section.h"
 
 /* The attributes that the programs keep. */
 enum st_slot {
@@ -100,8 +100,9 @@ struct st_abbrev_store {
 
 /* Compiles the table at `offset`, or its entries up to `last_code` unless that is 0. */
 bool st_abbrevs_compile(struct st_abbrevs *table, struct st_abbrev_store *store,
-                        struct st_blob *section, uint64_t offset, const struct st_form_sizes *sizes,
-                        uint64_t last_code, struct st_error *err);
+                        struct st_lazy_section *section, uint64_t offset,
+                        const struct st_form_sizes *sizes, uint64_t last_code,
+                        struct st_error *err);
 
 /* Moves a table out of its store and into the arena. False when memory is out. */
 bool st_abbrevs_keep(struct st_abbrevs *table, const struct st_abbrev_store *store,
@@ -119,19 +120,20 @@ ST_INLINE const struct st_abbrev *st_abbrevs_find(const struct st_abbrevs *table
 }
 
 /* The kept attributes of one entry. Only the slots in abbrev->slots are filled. */
-struct st_die {
+struct st_die_slots {
     const struct st_abbrev *abbrev;
     struct st_value values[ST_SLOTS];
 };
 
-ST_INLINE uint64_t st_die_number(const struct st_die *die, enum st_slot slot)
+ST_INLINE uint64_t st_die_slots_number(const struct st_die_slots *die, enum st_slot slot)
 {
     return die->abbrev->slots & ST_HAS(slot) ? die->values[slot].number : 0;
 }
 
 /* Runs the abbreviation's program on the attributes at the cursor. */
-ST_INLINE void st_die_read(struct st_die *die, struct st_cursor *in, const struct st_abbrev *abbrev,
-                           const struct st_abbrevs *table, const struct st_form_sizes *sizes)
+ST_INLINE void st_die_slots_read(struct st_die_slots *die, struct st_cursor *in,
+                                 const struct st_abbrev *abbrev, const struct st_abbrevs *table,
+                                 const struct st_form_sizes *sizes)
 {
     static const uint64_t masks[] = {0,          0xff,         0xffff,         0xffffff,
                                      0xffffffff, 0xffffffffff, 0xffffffffffff, 0xffffffffffffff,

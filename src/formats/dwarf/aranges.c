@@ -41,8 +41,8 @@ static enum outcome read_set(struct st_cursor in, unsigned offset_size, uint64_t
 bool st_aranges_read(struct st_dwarf *dwarf, const struct st_module_code *code,
                      const struct st_warner *warner, struct st_listing *out)
 {
-    struct st_blob *section = dwarf->sections[ST_DEBUG_ARANGES];
-    struct st_cursor in = st_blob_block(section, 0, section->size);
+    struct st_lazy_section *section = dwarf->sections[ST_DEBUG_ARANGES];
+    struct st_cursor in = st_lazy_section_block(section, 0, section->size);
     uint64_t first_damaged = in.failed ? 0 : UINT64_MAX;
 
     while (st_cursor_left(&in) > 0) {

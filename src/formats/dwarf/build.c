@@ -16,12 +16,12 @@ struct build {
 
 void st_dwarf_scratch_free(struct st_dwarf_scratch *scratch)
 {
-    st_window_free(&scratch->info);
+    st_read_buffer_free(&scratch->info);
     st_abbrev_store_free(&scratch->abbrevs);
     st_line_header_free(&scratch->lines);
     st_scope_search_free(&scratch->scopes);
     st_map_free(&scratch->names);
-    st_window_free(&scratch->split_info);
+    st_read_buffer_free(&scratch->split_info);
     st_abbrev_store_free(&scratch->split_abbrevs);
 }
 
@@ -57,23 +57,23 @@ static bool search_scopes(const struct build *build, const struct st_unit *entri
     return st_scopes_search(&scratch->scopes, &job, build->err) &&
            st_names_resolve(entries, &scratch->lines, build->reader->options.short_names,
                             &scratch->names, build->err) &&
-           st_draft_flatten(build->job->draft, build->err);
+           st_builder_flatten(build->job->draft, build->err);
 }
 
 static bool add_scopes(const struct build *build, const struct st_unit *entries)
 {
-    struct st_draft *draft = build->job->draft;
+    struct st_builder *draft = build->job->draft;
     if (build->job->spot_count > 0) {
-        st_spots_set(draft, build->job->spots, build->job->spot_count);
+        st_sparse_set(draft, build->job->spots, build->job->spot_count);
         if (!search_scopes(build, entries, false)) {
             return false;
         }
-        if (st_spots_narrow(draft)) {
-            return st_draft_flatten(draft, build->err);
+        if (st_sparse_narrow(draft)) {
+            return st_builder_flatten(draft, build->err);
         }
     }
     return search_scopes(build, entries, false) &&
-           (!st_draft_has_orphan_rows(draft) || search_scopes(build, entries, true));
+           (!st_builder_has_orphan_rows(draft) || search_scopes(build, entries, true));
 }
 
 static bool add_split_scopes(const struct st_unit *split, void *build)
@@ -101,8 +101,8 @@ static bool add_scopes_of_skeleton(struct build *build)
     return add_scopes(build, build->unit);
 }
 
-bool st_dwarf_draft(const struct st_dwarf_reader *reader, const struct st_job *job,
-                    struct st_error *err)
+bool st_dwarf_build_table(const struct st_dwarf_reader *reader, const struct st_job *job,
+                          struct st_error *err)
 {
     struct st_dwarf_scratch *scratch = job->scratch;
     struct st_unit unit;

@@ -12,13 +12,13 @@ struct st_dwarf_reader {
 
 /* One thread's working memory. A zeroed one is ready. */
 struct st_dwarf_scratch {
-    struct st_window info;
+    struct st_read_buffer info;
     struct st_abbrev_store abbrevs;
     struct st_unit compiled_for; /* the unit whose abbreviations the store holds, if any */
     struct st_line_header lines;
     struct st_scope_search scopes;
     struct st_map names;
-    struct st_window split_info;
+    struct st_read_buffer split_info;
     struct st_abbrev_store split_abbrevs;
 };
 
@@ -29,8 +29,8 @@ bool st_dwarf_open_unit(struct st_dwarf *dwarf, uint64_t offset, struct st_dwarf
                         struct st_unit *unit, struct st_error *err);
 
 /* Fills the job's draft from the unit at job->key. */
-bool st_dwarf_draft(const struct st_dwarf_reader *reader, const struct st_job *job,
-                    struct st_error *err);
+bool st_dwarf_build_table(const struct st_dwarf_reader *reader, const struct st_job *job,
+                          struct st_error *err);
 
 /* Lists the units that .debug_aranges omits, by their own ranges. False when memory is out. */
-bool st_dwarf_survey(const struct st_dwarf_reader *reader, struct st_listing *out);
+bool st_dwarf_scan_cus(const struct st_dwarf_reader *reader, struct st_listing *out);

@@ -9,7 +9,7 @@
 struct survey {
     const struct st_dwarf_reader *reader;
     struct st_dwarf_scratch scratch;
-    struct st_draft draft;
+    struct st_builder draft;
     struct st_listing *out;
     struct st_unit previous; /* the last unit whose first abbreviations were compiled */
     uint64_t work;           /* abbreviations and bytes of line programs that were read */
@@ -54,9 +54,9 @@ static bool read_root(struct survey *survey, uint64_t offset, struct st_unit *un
 static bool claim_by_lines(struct survey *survey, const struct st_unit *unit, struct st_error *err)
 {
     const struct st_module_code *code = survey->reader->base.code;
-    struct st_draft *draft = &survey->draft;
+    struct st_builder *draft = &survey->draft;
     struct st_job job = {.layout = code->layout, .zero_end = code->zero_size, .draft = draft};
-    st_draft_begin(draft, code->layout.size);
+    st_builder_begin(draft, code->layout.size);
     struct st_line_header *lines = &survey->scratch.lines;
     bool ok =
         st_line_header_read(lines, unit, draft, err) && st_line_run(lines, &job, code, false, err);
@@ -149,16 +149,16 @@ static bool survey_units(struct survey *survey)
     return ok;
 }
 
-bool st_dwarf_survey(const struct st_dwarf_reader *reader, struct st_listing *out)
+bool st_dwarf_scan_cus(const struct st_dwarf_reader *reader, struct st_listing *out)
 {
-    struct st_blob *info = reader->dwarf->sections[ST_DEBUG_INFO];
-    if (reader->dwarf->listed.count == 0 && st_blob_is_compressed(info)) {
-        st_blob_cursor(info, 0, 1); /* every unit is read now and again later: keep them */
+    struct st_lazy_section *info = reader->dwarf->sections[ST_DEBUG_INFO];
+    if (reader->dwarf->listed.count == 0 && st_lazy_section_is_compressed(info)) {
+        st_lazy_section_cursor(info, 0, 1); /* every unit is read now and again later: keep them */
     }
 
     struct survey survey = {.reader = reader, .out = out};
     bool ok = survey_units(&survey);
     st_dwarf_scratch_free(&survey.scratch);
-    st_draft_free(&survey.draft);
+    st_builder_free(&survey.draft);
     return ok;
 }

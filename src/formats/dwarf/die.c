@@ -2,19 +2,19 @@
 
 #define MAX_ORIGINS 16 /* compilers need three; more is a cycle */
 
-bool st_entry_at(const struct st_unit *unit, uint64_t at, struct st_entry *out)
+bool st_die_at(const struct st_unit *unit, uint64_t at, struct st_die *out)
 {
     struct st_cursor in = st_unit_cursor(unit, at);
     const struct st_abbrev *abbrev = st_abbrevs_find(&unit->abbrevs, st_read_uleb(&in));
     if (!abbrev || in.failed) {
         return false;
     }
-    *out = (struct st_entry){unit, abbrev, (size_t)(in.at - unit->bytes.at)};
+    *out = (struct st_die){unit, abbrev, (size_t)(in.at - unit->bytes.at)};
     return true;
 }
 
 /* Finds an attribute. Where it is absent, *origin has been set if the entry has one. */
-static struct st_value find_value(const struct st_entry *entry, uint64_t wanted,
+static struct st_value find_value(const struct st_die *entry, uint64_t wanted,
                                   struct st_value *origin)
 {
     struct st_cursor in = st_unit_cursor(entry->unit, entry->attributes_at);
@@ -32,14 +32,13 @@ static struct st_value find_value(const struct st_entry *entry, uint64_t wanted,
     return (struct st_value){0};
 }
 
-struct st_value st_entry_value(const struct st_entry *entry, uint64_t name)
+struct st_value st_die_value(const struct st_die *entry, uint64_t name)
 {
     struct st_value unused;
     return find_value(entry, name, &unused);
 }
 
-static bool referenced(const struct st_unit *unit, const struct st_value *value,
-                       struct st_entry *out)
+static bool referenced(const struct st_unit *unit, const struct st_value *value, struct st_die *out)
 {
     st_die_ref ref = st_die_referenced(unit, value);
     if (ref == ST_NO_DIE) {
@@ -50,11 +49,10 @@ static bool referenced(const struct st_unit *unit, const struct st_value *value,
         struct st_error ignored;
         unit = unit->skeleton ? NULL : st_unit_holding(unit->dwarf, ref, &ignored);
     }
-    return unit && st_entry_at(unit, ref - st_die_in_unit(unit, 0), out);
+    return unit && st_die_at(unit, ref - st_die_in_unit(unit, 0), out);
 }
 
-struct st_value st_entry_inherited(const struct st_entry *entry, uint64_t name,
-                                   struct st_entry *owner)
+struct st_value st_die_inherited(const struct st_die *entry, uint64_t name, struct st_die *owner)
 {
     *owner = *entry;
     for (int hop = 0; hop < MAX_ORIGINS; hop++) {
@@ -67,17 +65,17 @@ struct st_value st_entry_inherited(const struct st_entry *entry, uint64_t name,
     return (struct st_value){0};
 }
 
-bool st_entry_follow(const struct st_entry *entry, uint64_t name, struct st_entry *out)
+bool st_die_follow(const struct st_die *entry, uint64_t name, struct st_die *out)
 {
-    struct st_entry owner;
-    struct st_value value = st_entry_inherited(entry, name, &owner);
+    struct st_die owner;
+    struct st_value value = st_die_inherited(entry, name, &owner);
     return referenced(owner.unit, &value, out);
 }
 
-struct st_slice st_entry_name(const struct st_entry *entry)
+struct st_slice st_die_name(const struct st_die *entry)
 {
-    struct st_entry owner;
-    struct st_value value = st_entry_inherited(entry, DW_AT_name, &owner);
+    struct st_die owner;
+    struct st_value value = st_die_inherited(entry, DW_AT_name, &owner);
     return st_unit_string(owner.unit, &value);
 }
 
@@ -114,15 +112,15 @@ bool st_value_block(const struct st_unit *unit, const struct st_value *value,
     }
 }
 
-static void read_current(struct st_entry_walk *walk)
+static void read_current(struct st_die_walk *walk)
 {
     const struct st_unit *unit = walk->entry.unit;
-    st_die_read(&walk->die, &walk->in, walk->entry.abbrev, &unit->abbrevs, &unit->sizes);
+    st_die_slots_read(&walk->die, &walk->in, walk->entry.abbrev, &unit->abbrevs, &unit->sizes);
     walk->depth = walk->next_depth;
     walk->next_depth += walk->entry.abbrev->has_children != 0;
 }
 
-void st_entry_walk_begin(struct st_entry_walk *walk, const struct st_entry *parent)
+void st_die_walk_begin(struct st_die_walk *walk, const struct st_die *parent)
 {
     walk->entry = *parent;
     walk->in = st_unit_cursor(parent->unit, parent->attributes_at);
@@ -131,7 +129,7 @@ void st_entry_walk_begin(struct st_entry_walk *walk, const struct st_entry *pare
 }
 
 /* Moves to the next entry, unless the walk first comes back up to `floor`. */
-static bool advance(struct st_entry_walk *walk, size_t floor)
+static bool advance(struct st_die_walk *walk, size_t floor)
 {
     const struct st_unit *unit = walk->entry.unit;
     while (walk->next_depth > floor && st_cursor_left(&walk->in) > 0) {
@@ -146,19 +144,19 @@ static bool advance(struct st_entry_walk *walk, size_t floor)
             st_cursor_fail(&walk->in);
             return false;
         }
-        walk->entry = (struct st_entry){unit, abbrev, (size_t)(walk->in.at - unit->bytes.at)};
+        walk->entry = (struct st_die){unit, abbrev, (size_t)(walk->in.at - unit->bytes.at)};
         read_current(walk);
         return !walk->in.failed;
     }
     return false;
 }
 
-bool st_entry_walk_next(struct st_entry_walk *walk)
+bool st_die_walk_next(struct st_die_walk *walk)
 {
     return advance(walk, 0);
 }
 
-void st_entry_walk_skip_children(struct st_entry_walk *walk)
+void st_die_walk_skip_children(struct st_die_walk *walk)
 {
     const struct st_unit *unit = walk->entry.unit;
     size_t floor = walk->depth;

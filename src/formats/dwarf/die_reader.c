@@ -6,10 +6,10 @@
 
 #define FILE_INDEX_BITS 22
 
-void st_browser_free(struct st_browser *browser)
+void st_die_reader_free(struct st_die_reader *browser)
 {
     st_dwarf_scratch_free(&browser->scratch);
-    st_draft_free(&browser->draft);
+    st_builder_free(&browser->draft);
     st_map_free(&browser->paths);
 }
 
@@ -21,15 +21,15 @@ struct visit {
 static bool visit_root(const struct st_unit *unit, void *argument)
 {
     const struct visit *visit = argument;
-    struct st_entry root;
-    if (st_entry_at(unit, unit->root_at, &root)) {
+    struct st_die root;
+    if (st_die_at(unit, unit->root_at, &root)) {
         visit->visitor(&root, visit->context);
     }
     return true;
 }
 
 /* Returns the unit's size, or 0 if not even that can be read. */
-static uint64_t visit_unit(struct st_browser *browser, uint64_t offset, st_unit_visitor *visitor,
+static uint64_t visit_unit(struct st_die_reader *browser, uint64_t offset, st_unit_visitor *visitor,
                            void *context)
 {
     struct st_dwarf *dwarf = browser->reader->dwarf;
@@ -54,13 +54,13 @@ static uint64_t visit_unit(struct st_browser *browser, uint64_t offset, st_unit_
     return st_fits(offset, unit.size, dwarf->sections[ST_DEBUG_INFO]->size) ? unit.size : 0;
 }
 
-void st_browser_visit(struct st_browser *browser, uint64_t offset, st_unit_visitor *visit,
-                      void *context)
+void st_die_reader_visit(struct st_die_reader *browser, uint64_t offset, st_unit_visitor *visit,
+                         void *context)
 {
     visit_unit(browser, offset, visit, context);
 }
 
-void st_browser_visit_all(struct st_browser *browser, st_unit_visitor *visit, void *context)
+void st_die_reader_visit_all(struct st_die_reader *browser, st_unit_visitor *visit, void *context)
 {
     uint64_t end = browser->reader->dwarf->sections[ST_DEBUG_INFO]->size;
     for (uint64_t offset = 0, size = 1; offset < end && size > 0; offset += size) {
@@ -68,7 +68,8 @@ void st_browser_visit_all(struct st_browser *browser, st_unit_visitor *visit, vo
     }
 }
 
-static const char *join_path(struct st_browser *browser, const struct st_unit *unit, uint64_t index)
+static const char *join_path(struct st_die_reader *browser, const struct st_unit *unit,
+                             uint64_t index)
 {
     const struct st_line_header *header = &browser->scratch.lines;
     if (index >= header->files.count) {
@@ -103,14 +104,15 @@ static const struct st_unit *line_table_of(const struct st_unit *unit, uint64_t 
     return unit->line_offset.form ? unit : NULL;
 }
 
-static bool read_line_header(struct st_browser *browser, const struct st_unit *unit, uint64_t table)
+static bool read_line_header(struct st_die_reader *browser, const struct st_unit *unit,
+                             uint64_t table)
 {
     if (browser->line_table == table) {
         return true;
     }
     struct st_error err;
     browser->line_table = 0;
-    st_draft_begin(&browser->draft, 0);
+    st_builder_begin(&browser->draft, 0);
     if (!st_line_header_read(&browser->scratch.lines, unit, &browser->draft, &err)) {
         browser->out_of_memory |= err.code == ENOMEM;
         return false;
@@ -119,7 +121,8 @@ static bool read_line_header(struct st_browser *browser, const struct st_unit *u
     return true;
 }
 
-static const char *file_path(struct st_browser *browser, const struct st_unit *unit, uint64_t index)
+static const char *file_path(struct st_die_reader *browser, const struct st_unit *unit,
+                             uint64_t index)
 {
     uint64_t table;
     unit = line_table_of(unit, &table);
@@ -138,8 +141,8 @@ static const char *file_path(struct st_browser *browser, const struct st_unit *u
     return path;
 }
 
-const uint8_t *st_browser_file_md5(struct st_browser *browser, const struct st_unit *unit,
-                                   struct st_slice path)
+const uint8_t *st_die_reader_file_md5(struct st_die_reader *browser, const struct st_unit *unit,
+                                      struct st_slice path)
 {
     static const uint8_t unknown[16]; /* what gas and LLVM put for a file that has none */
     uint64_t table;
@@ -158,17 +161,17 @@ const uint8_t *st_browser_file_md5(struct st_browser *browser, const struct st_u
     return NULL;
 }
 
-struct st_declaration st_browser_declaration(struct st_browser *browser,
-                                             const struct st_entry *entry)
+struct st_declaration st_die_reader_declaration(struct st_die_reader *browser,
+                                                const struct st_die *entry)
 {
     struct st_declaration found = {0};
-    struct st_entry owner;
+    struct st_die owner;
     uint64_t number;
-    struct st_value value = st_entry_inherited(entry, DW_AT_decl_file, &owner);
+    struct st_value value = st_die_inherited(entry, DW_AT_decl_file, &owner);
     if (st_value_constant(&value, &number)) {
         found.file = file_path(browser, owner.unit, number);
     }
-    value = st_entry_inherited(entry, DW_AT_decl_line, &owner);
+    value = st_die_inherited(entry, DW_AT_decl_line, &owner);
     if (st_value_constant(&value, &number)) {
         found.line = (uint32_t)number;
     }

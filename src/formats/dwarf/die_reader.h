@@ -1,40 +1,41 @@
-/* Opening units for formats/dwarf/die.h, wherever their entries are. A browser belongs to one thread. */
+/* Opening units for formats/dwarf/die.h, wherever their entries are. A browser belongs to one
+ * thread. */
 #pragma once
 
 #include "formats/dwarf/build.h"
 #include "formats/dwarf/die.h"
 
 /* Zero it, and set the first two members. */
-struct st_browser {
+struct st_die_reader {
     const struct st_dwarf_reader *reader;
     struct st_arena *arena; /* for paths */
     bool out_of_memory;     /* it sticks */
 
     /* The rest is private. */
     struct st_dwarf_scratch scratch;
-    struct st_draft draft;
+    struct st_builder draft;
     uint64_t line_table; /* the key of the one in the scratch */
     struct st_map paths;
 };
 
-void st_browser_free(struct st_browser *browser);
+void st_die_reader_free(struct st_die_reader *browser);
 
 /* It hears of a unit's root entry, which lasts until it returns. */
-typedef void st_unit_visitor(const struct st_entry *root, void *context);
+typedef void st_unit_visitor(const struct st_die *root, void *context);
 
 /* Visits the unit at `offset`, or its split unit if it has one. A broken unit is passed over. */
-void st_browser_visit(struct st_browser *browser, uint64_t offset, st_unit_visitor *visit,
-                      void *context);
-void st_browser_visit_all(struct st_browser *browser, st_unit_visitor *visit, void *context);
+void st_die_reader_visit(struct st_die_reader *browser, uint64_t offset, st_unit_visitor *visit,
+                         void *context);
+void st_die_reader_visit_all(struct st_die_reader *browser, st_unit_visitor *visit, void *context);
 
 struct st_declaration {
     const char *file; /* a text of base/text.h, or NULL */
     uint32_t line;
 };
 
-struct st_declaration st_browser_declaration(struct st_browser *browser,
-                                             const struct st_entry *entry);
+struct st_declaration st_die_reader_declaration(struct st_die_reader *browser,
+                                                const struct st_die *entry);
 
 /* The checksum of one of the unit's source files, until the browser is used again; or NULL. */
-const uint8_t *st_browser_file_md5(struct st_browser *browser, const struct st_unit *unit,
-                                   struct st_slice path);
+const uint8_t *st_die_reader_file_md5(struct st_die_reader *browser, const struct st_unit *unit,
+                                      struct st_slice path);

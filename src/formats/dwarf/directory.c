@@ -7,18 +7,18 @@
 #define STREAM_READ_AHEAD (256 * ST_KIB)
 
 /* The size of the unit at `offset`, or 0 if it is damaged. */
-static uint64_t measure_unit(struct st_blob *info, uint64_t offset, uint64_t end,
-                             struct st_window *window)
+static uint64_t measure_unit(struct st_lazy_section *info, uint64_t offset, uint64_t end,
+                             struct st_read_buffer *window)
 {
-    uint64_t ahead = st_blob_is_streamed(info) ? STREAM_READ_AHEAD : PLAIN_READ_AHEAD;
+    uint64_t ahead = st_lazy_section_is_streamed(info) ? STREAM_READ_AHEAD : PLAIN_READ_AHEAD;
     uint64_t left = info->size - offset;
     struct st_cursor in;
     struct st_error ignored; /* whoever needs the unit will report it */
 
     /* Four bytes at first, so as not to read past `end` for a last, tiny unit. */
     for (uint64_t header_size = 4; header_size <= st_min(12, left); header_size += 8) {
-        if (!st_window_view(window, info, offset, header_size, st_min(offset + ahead, end), &in,
-                            &ignored)) {
+        if (!st_read_buffer_view(window, info, offset, header_size, st_min(offset + ahead, end),
+                                 &in, &ignored)) {
             break;
         }
         uint8_t offset_size;
@@ -30,9 +30,9 @@ static uint64_t measure_unit(struct st_blob *info, uint64_t offset, uint64_t end
     return 0;
 }
 
-bool st_directory_extend(struct st_dwarf *dwarf, uint64_t end, struct st_window *window)
+bool st_directory_extend(struct st_dwarf *dwarf, uint64_t end, struct st_read_buffer *window)
 {
-    struct st_blob *info = dwarf->sections[ST_DEBUG_INFO];
+    struct st_lazy_section *info = dwarf->sections[ST_DEBUG_INFO];
     const st_u64s *listed = &dwarf->listed;
     while (dwarf->frontier < st_min(end, info->size)) {
         uint64_t start = dwarf->frontier;
@@ -51,12 +51,12 @@ bool st_directory_extend(struct st_dwarf *dwarf, uint64_t end, struct st_window 
 
 bool st_directory_find(struct st_dwarf *dwarf, uint64_t offset, uint64_t *start)
 {
-    struct st_window window = {0};
+    struct st_read_buffer window = {0};
     pthread_mutex_lock(&dwarf->directory_lock);
     bool ok = st_directory_extend(dwarf, offset + 1, &window);
     size_t count = st_count_at_most(dwarf->starts.items, dwarf->starts.count, offset);
     *start = count ? dwarf->starts.items[count - 1] : 0;
     pthread_mutex_unlock(&dwarf->directory_lock);
-    st_window_free(&window);
+    st_read_buffer_free(&window);
     return ok;
 }

@@ -37,9 +37,9 @@ struct st_dwarf *st_dwarf_open(struct st_elf *elf, enum st_dwarf_kind kind, stru
 
     for (enum st_dwarf_section which = 0; which < ST_DWARF_SECTIONS; which++) {
         const struct st_elf_section *section = find_section(elf, kind, which);
-        st_blob_wrap(&dwarf->empty[which], section_names[which], NULL, 0);
+        st_lazy_section_wrap(&dwarf->empty[which], section_names[which], NULL, 0);
         dwarf->sections[which] =
-            section ? st_elf_section_blob(elf, section, err) : &dwarf->empty[which];
+            section ? st_elf_lazy_section(elf, section, err) : &dwarf->empty[which];
         if (!dwarf->sections[which]) {
             st_error_prefix(err, "%s", dwarf->path);
             return NULL;

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/map.h"
-#include "io/read_buffer.h"
 #include "formats/elf/elf.h"
+#include "io/read_buffer.h"
 #include "table/table.h"
 
 enum st_dwarf_section {
@@ -33,9 +33,10 @@ struct st_dwarf {
     enum st_dwarf_kind kind;
     const char *path;
     struct st_arena *arena;
-    struct st_blob *sections[ST_DWARF_SECTIONS]; /* never NULL; empty if the file lacks one */
-    struct st_dwarf *supplement;                 /* set by the owner before any use; or NULL */
-    struct st_blob empty[ST_DWARF_SECTIONS];
+    struct st_lazy_section
+        *sections[ST_DWARF_SECTIONS]; /* never NULL; empty if the file lacks one */
+    struct st_dwarf *supplement;      /* set by the owner before any use; or NULL */
+    struct st_lazy_section empty[ST_DWARF_SECTIONS];
 
     /* Where units start: see formats/dwarf/directory.h. */
     pthread_mutex_t directory_lock;

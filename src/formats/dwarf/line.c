@@ -11,7 +11,7 @@ struct advance {
 struct machine {
     uint64_t address;
     uint32_t op_index; /* only machines with very long instruction words have one */
-    struct st_draft_row row;
+    struct st_builder_row row;
 
     /* The open sequence. */
     struct st_span span;
@@ -20,8 +20,8 @@ struct machine {
     size_t first_row;
     uint32_t opening_file;
     uint32_t opening_line;
-    struct st_draft_row *next; /* where the next row goes */
-    struct st_draft_row *room_end;
+    struct st_builder_row *next; /* where the next row goes */
+    struct st_builder_row *room_end;
     uint32_t last_start;
 };
 
@@ -29,7 +29,7 @@ struct program {
     struct st_line_header *header;
     const struct st_job *job;
     const struct st_module_code *code;
-    struct st_draft *draft;
+    struct st_builder *draft;
     struct advance advances[256]; /* zero for the standard opcodes */
 };
 
@@ -48,7 +48,7 @@ ST_INLINE void advance_operations(struct machine *machine, const struct st_line_
 }
 
 /* Makes room for more rows. After a failure they go round and round in a spare place. */
-ST_INLINE void make_room(struct machine *machine, struct st_draft *draft)
+ST_INLINE void make_room(struct machine *machine, struct st_builder *draft)
 {
     draft->rows.count = (size_t)(machine->next - draft->rows.items);
     if (!st_vec_reserve(&draft->rows, ROWS_AT_ONCE)) {
@@ -62,13 +62,14 @@ ST_INLINE void make_room(struct machine *machine, struct st_draft *draft)
 
 ST_INLINE void close_sequence(struct machine *machine, const struct program *program)
 {
-    struct st_draft *draft = program->draft;
+    struct st_builder *draft = program->draft;
     draft->rows.count = (size_t)(machine->next - draft->rows.items);
     if (machine->starts_at_zero && machine->address != program->job->zero_end) {
         draft->rows.count = machine->first_row;
         program->header->discarded_end = st_max(program->header->discarded_end, machine->address);
     }
-    st_draft_end_sequence(draft, machine->first_row, machine->opening_file, machine->opening_line);
+    st_builder_end_sequence(draft, machine->first_row, machine->opening_file,
+                            machine->opening_line);
     machine->next = draft->rows.items + draft->rows.count;
     machine->is_open = false;
 }
@@ -105,7 +106,7 @@ ST_INLINE void emit_row(struct machine *machine, const struct program *program,
     }
 
     bool is_first = machine->last_start == UINT32_MAX;
-    const struct st_draft_row *before = is_first ? &machine->row : machine->next - 1;
+    const struct st_builder_row *before = is_first ? &machine->row : machine->next - 1;
     bool is_approximate = skips_line_zero && machine->row.line == 0 && before->line != 0;
     machine->next -= start == machine->last_start; /* of several rows at one address, the last */
     machine->row.start = machine->last_start = start;
@@ -123,7 +124,7 @@ ST_INLINE void reset_registers(struct machine *machine, const struct program *pr
     machine->address = 0;
     machine->op_index = 0;
     machine->row =
-        (struct st_draft_row){.file = st_line_file_number(program->header, 1), .line = 1};
+        (struct st_builder_row){.file = st_line_file_number(program->header, 1), .line = 1};
 }
 
 ST_INLINE void run_extended(struct machine *machine, const struct program *program,
@@ -249,7 +250,7 @@ bool st_line_run(struct st_line_header *header, const struct st_job *job,
                  const struct st_module_code *code, bool skips_line_zero, struct st_error *err)
 {
     struct st_cursor in = header->program;
-    struct st_draft *draft = job->draft;
+    struct st_builder *draft = job->draft;
     if (st_cursor_left(&in) == 0) {
         return true;
     }
@@ -273,8 +274,8 @@ bool st_line_run(struct st_line_header *header, const struct st_job *job,
         close_sequence(&machine, &program);
     }
     if (in.failed) {
-        return st_blob_fail(header->unit->dwarf->sections[ST_DEBUG_LINE], "line program",
-                            header->offset, err);
+        return st_lazy_section_fail(header->unit->dwarf->sections[ST_DEBUG_LINE], "line program",
+                                    header->offset, err);
     }
     return !draft->out_of_memory || st_fail_memory(err);
 }

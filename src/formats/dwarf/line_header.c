@@ -152,7 +152,7 @@ static bool read_fields(struct st_line_header *header, struct st_cursor in, uint
 }
 
 bool st_line_header_read(struct st_line_header *header, const struct st_unit *unit,
-                         struct st_draft *draft, struct st_error *err)
+                         struct st_builder *draft, struct st_error *err)
 {
     header->unit = unit;
     header->draft = draft;
@@ -167,26 +167,26 @@ bool st_line_header_read(struct st_line_header *header, const struct st_unit *un
     header->root = st_unit_string_ref(unit, &unit->directory, draft);
 
     /* Threads take units out of order, so a compressed section is kept and not streamed. */
-    struct st_blob *section = unit->dwarf->sections[ST_DEBUG_LINE];
+    struct st_lazy_section *section = unit->dwarf->sections[ST_DEBUG_LINE];
     uint64_t offset = header->offset;
-    if (offset >= section->size ||
-        (st_blob_is_compressed(section) && st_blob_block(section, offset, 1).failed)) {
-        return st_blob_fail(section, "line table", offset, err);
+    if (offset >= section->size || (st_lazy_section_is_compressed(section) &&
+                                    st_lazy_section_block(section, offset, 1).failed)) {
+        return st_lazy_section_fail(section, "line table", offset, err);
     }
 
     struct st_cursor in;
     uint8_t offset_size;
-    if (!st_window_view(&header->window, section, offset, st_min(12, section->size - offset),
-                        offset + FIRST_READ, &in, err)) {
+    if (!st_read_buffer_view(&header->window, section, offset, st_min(12, section->size - offset),
+                             offset + FIRST_READ, &in, err)) {
         return false;
     }
     uint64_t length = st_read_initial_length(&in, &offset_size);
     uint64_t start = offset + st_initial_length_size(offset_size);
     if (in.failed || !st_fits(start, length, section->size)) {
-        return st_blob_fail(section, "line table", offset, err);
+        return st_lazy_section_fail(section, "line table", offset, err);
     }
     header->size = length;
-    return st_window_view(&header->window, section, start, length, 0, &in, err) &&
+    return st_read_buffer_view(&header->window, section, start, length, 0, &in, err) &&
            (read_fields(header, in, offset_size, err) ||
             st_fail_in(err, "%s+0x%" PRIx64, section->name, offset));
 }
@@ -195,15 +195,15 @@ void st_line_header_free(struct st_line_header *header)
 {
     st_vec_free(&header->directories);
     st_vec_free(&header->files);
-    st_window_free(&header->window);
+    st_read_buffer_free(&header->window);
 }
 
-uint32_t st_line_header_add_to_draft(struct st_line_header *header, uint64_t index)
+uint32_t st_line_header_add_files(struct st_line_header *header, uint64_t index)
 {
     struct st_line_file *file = index < header->files.count ? &header->files.items[index] : NULL;
     if (!file || !file->name.form) {
         if (!header->unknown_file) {
-            header->unknown_file = st_draft_add_file(header->draft, 0, 0, 0);
+            header->unknown_file = st_builder_add_file(header->draft, 0, 0, 0);
         }
         return header->unknown_file;
     }
@@ -218,6 +218,6 @@ uint32_t st_line_header_add_to_draft(struct st_line_header *header, uint64_t ind
         }
     }
     st_string_ref name = st_unit_string_ref(header->unit, &file->name, header->draft);
-    file->number = st_draft_add_file(header->draft, root, directory, name);
+    file->number = st_builder_add_file(header->draft, root, directory, name);
     return file->number;
 }

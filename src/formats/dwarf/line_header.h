@@ -13,7 +13,7 @@ struct st_line_file {
 /* Working memory that one thread uses for header after header. A zeroed one is ready. */
 struct st_line_header {
     const struct st_unit *unit;
-    struct st_draft *draft;
+    struct st_builder *draft;
     uint64_t offset;
     uint64_t size;
     uint16_t version; /* its own, which may differ from its unit's */
@@ -30,19 +30,19 @@ struct st_line_header {
     ST_VEC(struct st_line_file) files; /* by the index that the program and the entries use */
     st_string_ref root;
     uint32_t unknown_file;
-    struct st_window window;
+    struct st_read_buffer window;
 };
 
 /* Reads the unit's header. A unit without one gets no files and an empty program. */
 bool st_line_header_read(struct st_line_header *header, const struct st_unit *unit,
-                         struct st_draft *draft, struct st_error *err);
+                         struct st_builder *draft, struct st_error *err);
 void st_line_header_free(struct st_line_header *header);
 
 /* Appends a file in the form of DWARF 2 to 4. False when memory is out. */
 bool st_line_header_define_file(struct st_line_header *header, struct st_slice name,
                                 struct st_cursor *in);
 
-uint32_t st_line_header_add_to_draft(struct st_line_header *header, uint64_t index);
+uint32_t st_line_header_add_files(struct st_line_header *header, uint64_t index);
 
 /* The draft's number for a file. Only the files that are asked for go into the draft. */
 ST_INLINE uint32_t st_line_file_number(struct st_line_header *header, uint64_t index)
@@ -50,5 +50,5 @@ ST_INLINE uint32_t st_line_file_number(struct st_line_header *header, uint64_t i
     if (ST_LIKELY(index < header->files.count && header->files.items[index].number)) {
         return header->files.items[index].number;
     }
-    return st_line_header_add_to_draft(header, index);
+    return st_line_header_add_files(header, index);
 }

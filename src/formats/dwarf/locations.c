@@ -3,10 +3,10 @@
 #define LONGEST_HEAD 32 /* of an entry in a list, up to its expression */
 #define MOST_SPOTS 1024 /* entries may share a list, so a small file could ask for endless work */
 
-bool st_location_address(const struct st_entry *variable, uint64_t *elf_addr)
+bool st_location_address(const struct st_die *variable, uint64_t *elf_addr)
 {
     const struct st_unit *unit = variable->unit;
-    struct st_value value = st_entry_value(variable, DW_AT_location);
+    struct st_value value = st_die_value(variable, DW_AT_location);
     struct st_cursor in;
     if (!st_value_block(unit, &value, &in)) {
         return false;
@@ -33,7 +33,7 @@ bool st_location_address(const struct st_entry *variable, uint64_t *elf_addr)
 /* The expressions of a location list. */
 struct list {
     const struct st_unit *unit;
-    struct st_blob *section;
+    struct st_lazy_section *section;
     struct st_cursor in;
     uint64_t base;
     uint64_t start; /* the ELF addresses at which the last expression holds */
@@ -44,15 +44,15 @@ static uint64_t list_offset(const struct list *list, const struct st_value *valu
 {
     const struct st_unit *unit = list->unit;
     unsigned size = unit->encoding.offset_size;
-    struct st_entry root;
-    if (value->form != DW_FORM_loclistx || !st_entry_at(unit, unit->root_at, &root)) {
+    struct st_die root;
+    if (value->form != DW_FORM_loclistx || !st_die_at(unit, unit->root_at, &root)) {
         return unit->locations_start + value->number;
     }
 
     uint64_t base = unit->skeleton ? unit->locations_start + st_initial_length_size(size) + 8
-                                   : st_entry_value(&root, DW_AT_loclists_base).number;
-    struct st_cursor in =
-        st_blob_cursor(list->section, base + st_min(value->number, UINT32_MAX) * size, size);
+                                   : st_die_value(&root, DW_AT_loclists_base).number;
+    struct st_cursor in = st_lazy_section_cursor(
+        list->section, base + st_min(value->number, UINT32_MAX) * size, size);
     uint64_t offset = base + st_read_sized(&in, size);
     return in.failed ? UINT64_MAX : offset;
 }
@@ -68,7 +68,7 @@ static bool open_list(struct list *list, const struct st_unit *unit, const struc
     list->base = (unit->skeleton ? unit->skeleton : unit)->base_address;
     list->section =
         unit->dwarf->sections[unit->encoding.version < 5 ? ST_DEBUG_LOC : ST_DEBUG_LOCLISTS];
-    list->in = st_blob_cursor(list->section, list_offset(list, value), LONGEST_HEAD);
+    list->in = st_lazy_section_cursor(list->section, list_offset(list, value), LONGEST_HEAD);
     return true;
 }
 
@@ -139,19 +139,18 @@ static bool next_expression(struct list *list, struct st_cursor *expression)
 {
     bool has_pairs = list->unit->encoding.version < 5 && !list->unit->skeleton;
     uint64_t length;
-    st_blob_refill(list->section, &list->in, LONGEST_HEAD);
+    st_lazy_section_refill(list->section, &list->in, LONGEST_HEAD);
     if (!(has_pairs ? read_pair(list, &length) : read_kind(list, &length))) {
         return false;
     }
-    st_blob_refill(list->section, &list->in, length);
+    st_lazy_section_refill(list->section, &list->in, length);
     *expression = st_read_block(&list->in, length);
     return !expression->failed;
 }
 
-bool st_location_at(const struct st_entry *variable, uint64_t elf_addr,
-                    struct st_cursor *expression)
+bool st_location_at(const struct st_die *variable, uint64_t elf_addr, struct st_cursor *expression)
 {
-    struct st_value value = st_entry_value(variable, DW_AT_location);
+    struct st_value value = st_die_value(variable, DW_AT_location);
     if (st_value_block(variable->unit, &value, expression)) {
         return true;
     }
@@ -167,9 +166,9 @@ bool st_location_at(const struct st_entry *variable, uint64_t elf_addr,
 }
 
 /* The operation that adds to the frame base: that of its register, if it is one. */
-static uint8_t base_operation(const struct st_entry *function)
+static uint8_t base_operation(const struct st_die *function)
 {
-    struct st_value base = st_entry_value(function, DW_AT_frame_base);
+    struct st_value base = st_die_value(function, DW_AT_frame_base);
     struct st_cursor in;
     uint8_t op = st_value_block(function->unit, &base, &in) ? st_read_u8(&in) : 0;
     return op >= DW_OP_reg0 && op <= DW_OP_reg31 ? (uint8_t)(op - DW_OP_reg0 + DW_OP_breg0)
@@ -186,10 +185,10 @@ static bool is_frame_slot(struct st_cursor in, uint8_t base_op, int64_t *offset)
            (left == 0 || (left == 1 && st_read_u8(&in) == DW_OP_deref));
 }
 
-bool st_location_frame_offset(const struct st_entry *variable, const struct st_entry *function,
+bool st_location_frame_offset(const struct st_die *variable, const struct st_die *function,
                               int64_t *offset)
 {
-    struct st_value value = st_entry_value(variable, DW_AT_location);
+    struct st_value value = st_die_value(variable, DW_AT_location);
     uint8_t base_op = base_operation(function);
     struct st_cursor expression;
     if (st_value_block(variable->unit, &value, &expression)) {
@@ -223,23 +222,22 @@ static bool read_place(struct st_cursor in, uint8_t base_op, struct st_place *pl
            st_cursor_left(&in) == 0;
 }
 
-bool st_location_spots(const struct st_entry *variable, const struct st_entry *function,
-                       st_spots *out)
+bool st_location_spots(const struct st_die *variable, const struct st_die *function, st_sparse *out)
 {
-    struct st_value value = st_entry_value(variable, DW_AT_location);
+    struct st_value value = st_die_value(variable, DW_AT_location);
     uint8_t base_op = base_operation(function);
     struct st_cursor expression;
     struct st_place place;
     if (st_value_block(variable->unit, &value, &expression)) {
         return !read_place(expression, base_op, &place) ||
-               st_vec_push(out, (struct st_spot){0, UINT64_MAX, place});
+               st_vec_push(out, (struct st_sparse_point){0, UINT64_MAX, place});
     }
 
     struct list list;
     bool is_open = open_list(&list, variable->unit, &value);
     for (int i = 0; is_open && i < MOST_SPOTS && next_expression(&list, &expression); i++) {
         if (read_place(expression, base_op, &place) &&
-            !st_vec_push(out, (struct st_spot){list.start, list.end, place})) {
+            !st_vec_push(out, (struct st_sparse_point){list.start, list.end, place})) {
             return false;
         }
     }

@@ -4,15 +4,14 @@
 #include "formats/dwarf/die.h"
 
 /* False unless the variable is at one fixed address. */
-bool st_location_address(const struct st_entry *variable, uint64_t *elf_addr);
+bool st_location_address(const struct st_die *variable, uint64_t *elf_addr);
 
 /* Its offset from the frame base of `function`. False if it never is in the frame. */
-bool st_location_frame_offset(const struct st_entry *variable, const struct st_entry *function,
+bool st_location_frame_offset(const struct st_die *variable, const struct st_die *function,
                               int64_t *offset);
 
 /* The expression that holds at an address. False if the variable is nowhere then. */
-bool st_location_at(const struct st_entry *variable, uint64_t elf_addr,
-                    struct st_cursor *expression);
+bool st_location_at(const struct st_die *variable, uint64_t elf_addr, struct st_cursor *expression);
 
 /* A value: a register plus an offset, or the word in memory there. */
 struct st_place {
@@ -22,14 +21,14 @@ struct st_place {
 };
 
 /* A place, and the ELF addresses at which it holds. */
-struct st_spot {
+struct st_sparse_point {
     uint64_t start;
     uint64_t end;
     struct st_place place;
 };
 
-typedef ST_VEC(struct st_spot) st_spots;
+typedef ST_VEC(struct st_sparse_point) st_sparse;
 
 /* Appends the spots of a variable of one word in `function`. False when memory is out. */
-bool st_location_spots(const struct st_entry *variable, const struct st_entry *function,
-                       st_spots *out);
+bool st_location_spots(const struct st_die *variable, const struct st_die *function,
+                       st_sparse *out);

@@ -8,10 +8,10 @@ struct resolver {
     const struct st_unit *home;
     const struct st_unit *recent; /* the last other unit that a reference led to */
     struct st_line_header *files;
-    struct st_draft *draft;
+    struct st_builder *draft;
     bool short_names;
     struct st_error *err;
-    struct st_die die;
+    struct st_die_slots die;
 };
 
 /* The first of each attribute along a chain of references. */
@@ -36,7 +36,7 @@ static const struct st_unit *unit_of(struct resolver *resolver, st_die_ref ref)
 }
 
 static void take_attributes(struct resolver *resolver, const struct st_unit *unit,
-                            const struct st_die *die, struct found *found)
+                            const struct st_die_slots *die, struct found *found)
 {
     unsigned slots = die->abbrev->slots;
     if ((slots & ST_HAS(ST_SLOT_LINKAGE_NAME)) && !found->linkage_name && !resolver->short_names) {
@@ -48,7 +48,7 @@ static void take_attributes(struct resolver *resolver, const struct st_unit *uni
         found->name = die->values[ST_SLOT_NAME];
     }
     if (!found->line) {
-        found->line = (uint32_t)st_die_number(die, ST_SLOT_DECL_LINE);
+        found->line = (uint32_t)st_die_slots_number(die, ST_SLOT_DECL_LINE);
     }
 
     /* Another unit's index is into another line table, which is not worth reading for this. */
@@ -75,11 +75,11 @@ static bool follow_chain(struct resolver *resolver, st_die_ref ref, struct found
 
         struct st_cursor in = st_unit_cursor(unit, ref - st_die_in_unit(unit, 0));
         const struct st_abbrev *abbrev = st_abbrevs_find(&unit->abbrevs, st_read_uleb(&in));
-        struct st_die *die = &resolver->die;
+        struct st_die_slots *die = &resolver->die;
         if (!abbrev) {
             return true;
         }
-        st_die_read(die, &in, abbrev, &unit->abbrevs, &unit->sizes);
+        st_die_slots_read(die, &in, abbrev, &unit->abbrevs, &unit->sizes);
         if (in.failed) {
             return true;
         }
@@ -110,7 +110,7 @@ static uint32_t add_function(struct resolver *resolver, st_die_ref ref)
         return 0;
     }
 
-    struct st_draft_function function = {{
+    struct st_builder_function function = {{
         [ST_FUNCTION_NAME] = found.linkage_name,
         [ST_FUNCTION_FLAGS] = resolver->short_names ? 0 : flags_of(&found),
         [ST_FUNCTION_FILE] = found.file,
@@ -121,7 +121,7 @@ static uint32_t add_function(struct resolver *resolver, st_die_ref ref)
             st_unit_string_ref(found.name_unit, &found.name, resolver->draft);
     }
 
-    uint32_t number = st_draft_add_function(resolver->draft, &function);
+    uint32_t number = st_builder_add_function(resolver->draft, &function);
     if (!number) {
         st_fail_memory(resolver->err);
     }
@@ -131,7 +131,7 @@ static uint32_t add_function(struct resolver *resolver, st_die_ref ref)
 bool st_names_resolve(const struct st_unit *unit, struct st_line_header *files, bool short_names,
                       struct st_map *seen, struct st_error *err)
 {
-    struct st_draft *draft = files->draft;
+    struct st_builder *draft = files->draft;
     struct resolver resolver = {
         .home = unit, .files = files, .draft = draft, .short_names = short_names, .err = err};
     draft->functions.count = 1;

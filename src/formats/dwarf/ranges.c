@@ -6,7 +6,7 @@
 
 struct list {
     const struct st_unit *unit;
-    struct st_blob *section;
+    struct st_lazy_section *section;
     uint64_t offset;
     uint64_t base;
     st_address_ranges *out;
@@ -22,14 +22,14 @@ static bool read_pairs(struct list list, struct st_error *err)
 {
     unsigned size = list.unit->encoding.address_size;
     uint64_t largest = UINT64_MAX >> (64 - 8 * size);
-    struct st_cursor in = st_blob_cursor(list.section, list.offset, LONGEST_ENTRY);
+    struct st_cursor in = st_lazy_section_cursor(list.section, list.offset, LONGEST_ENTRY);
     for (;;) {
-        st_blob_refill(list.section, &in, LONGEST_ENTRY);
+        st_lazy_section_refill(list.section, &in, LONGEST_ENTRY);
         list.out->entries_read++;
         uint64_t start = st_read_sized(&in, size);
         uint64_t end = st_read_sized(&in, size);
         if (in.failed || (start | end) == 0) {
-            return !in.failed || st_blob_fail(list.section, "range list", list.offset, err);
+            return !in.failed || st_lazy_section_fail(list.section, "range list", list.offset, err);
         }
 
         if (start == largest) {
@@ -79,9 +79,9 @@ ST_INLINE bool read_absolute(const struct st_unit *unit, struct st_cursor *in, u
 static bool read_entries(struct list list, const struct st_layout *code, struct st_error *err)
 {
     bool base_is_live = true;
-    struct st_cursor in = st_blob_cursor(list.section, list.offset, LONGEST_ENTRY);
+    struct st_cursor in = st_lazy_section_cursor(list.section, list.offset, LONGEST_ENTRY);
     for (;;) {
-        st_blob_refill(list.section, &in, LONGEST_ENTRY);
+        st_lazy_section_refill(list.section, &in, LONGEST_ENTRY);
         list.out->entries_read++;
         uint8_t kind = st_read_u8(&in);
         struct st_address_range range = {0};
@@ -90,7 +90,7 @@ static bool read_entries(struct list list, const struct st_layout *code, struct 
             range.end = list.base + st_read_uleb(&in);
             range.end = base_is_live ? range.end : range.start;
         } else if (kind == DW_RLE_end_of_list) {
-            return !in.failed || st_blob_fail(list.section, "range list", list.offset, err);
+            return !in.failed || st_lazy_section_fail(list.section, "range list", list.offset, err);
         } else if (!read_absolute(list.unit, &in, kind, &range)) {
             return st_fail(err, "%s+0x%" PRIx64 ": unknown kind of range %u", list.section->name,
                            list.offset, kind);
@@ -124,10 +124,10 @@ static bool read_list(const struct st_unit *unit, const struct st_value *value,
     if (value->form == DW_FORM_rnglistx) {
         unsigned size = unit->encoding.offset_size;
         uint64_t slot = owner->rnglists_base + st_min(value->number, UINT32_MAX) * size;
-        struct st_cursor in = st_blob_cursor(list.section, slot, size);
+        struct st_cursor in = st_lazy_section_cursor(list.section, slot, size);
         list.offset = owner->rnglists_base + st_read_sized(&in, size);
         if (in.failed) {
-            return st_blob_fail(list.section, "offset of a range list", slot, err);
+            return st_lazy_section_fail(list.section, "offset of a range list", slot, err);
         }
     } else {
         list.offset += owner->rnglists_start;
@@ -150,8 +150,8 @@ bool st_ranges_read(const struct st_unit *unit, struct st_pc_attributes attribut
     uint64_t end = 0;
     if (!st_unit_address(unit, attributes.low_pc, &start)) {
         const struct st_unit *linked = unit->skeleton ? unit->skeleton : unit;
-        return st_blob_fail(linked->dwarf->sections[ST_DEBUG_ADDR], "table of addresses",
-                            linked->addr_base, err);
+        return st_lazy_section_fail(linked->dwarf->sections[ST_DEBUG_ADDR], "table of addresses",
+                                    linked->addr_base, err);
     }
     if (!st_unit_address(unit, attributes.high_pc, &end)) {
         end = start + attributes.high_pc->number; /* since DWARF 4, it may be a length */
@@ -161,7 +161,7 @@ bool st_ranges_read(const struct st_unit *unit, struct st_pc_attributes attribut
 
 uint64_t st_ranges_size(const struct st_unit *unit)
 {
-    struct st_blob *const *sections = unit->dwarf->sections;
+    struct st_lazy_section *const *sections = unit->dwarf->sections;
     uint64_t size = sections[ST_DEBUG_RANGES]->size + sections[ST_DEBUG_RNGLISTS]->size;
     if (unit->skeleton) {
         sections = unit->skeleton->dwarf->sections;

@@ -15,7 +15,7 @@ static bool list(struct st_reader *reader, enum st_tier tier, struct st_listing 
     struct st_dwarf *dwarf = dwarf_of(reader);
     out->end_key = dwarf->sections[ST_DEBUG_INFO]->size;
     if (tier == ST_TIER_SEARCHED) {
-        return st_dwarf_survey((struct st_dwarf_reader *)reader, out);
+        return st_dwarf_scan_cus((struct st_dwarf_reader *)reader, out);
     }
 
     if (!st_aranges_read(dwarf, reader->code, reader->warner, out)) {
@@ -34,33 +34,33 @@ static bool list(struct st_reader *reader, enum st_tier tier, struct st_listing 
 static bool build(struct st_reader *reader, const struct st_job *job, struct st_table *table,
                   struct st_error *err)
 {
-    return st_dwarf_draft((struct st_dwarf_reader *)reader, job, err) &&
-           st_draft_finish(job->draft, reader->arena, table, err);
+    return st_dwarf_build_table((struct st_dwarf_reader *)reader, job, err) &&
+           st_builder_finish(job->draft, reader->arena, table, err);
 }
 
 static bool is_sequential(const struct st_reader *reader)
 {
-    return st_blob_is_streamed(dwarf_of(reader)->sections[ST_DEBUG_INFO]);
+    return st_lazy_section_is_streamed(dwarf_of(reader)->sections[ST_DEBUG_INFO]);
 }
 
 /* A failure here comes up again in the unit's own job, which reports it. */
 static void fetch(struct st_reader *reader, void *scratch, uint64_t from, uint64_t to)
 {
     struct st_dwarf *dwarf = dwarf_of(reader);
-    struct st_blob *info = dwarf->sections[ST_DEBUG_INFO];
-    struct st_window *window = &((struct st_dwarf_scratch *)scratch)->info;
+    struct st_lazy_section *info = dwarf->sections[ST_DEBUG_INFO];
+    struct st_read_buffer *window = &((struct st_dwarf_scratch *)scratch)->info;
     struct st_cursor unused;
     struct st_error ignored;
     if (!is_sequential(reader)) {
-        st_window_view(window, info, from, 1, to, &unused, &ignored);
+        st_read_buffer_view(window, info, from, 1, to, &unused, &ignored);
         return;
     }
 
     /* Note where units start as they stream by, so that a survey need not inflate them again. */
     pthread_mutex_lock(&dwarf->directory_lock);
     st_directory_extend(dwarf, from, window);
-    st_window_view(window, info, from, 1, to, &unused, &ignored);
-    st_directory_extend(dwarf, st_min(to, st_window_end(window)), window);
+    st_read_buffer_view(window, info, from, 1, to, &unused, &ignored);
+    st_directory_extend(dwarf, st_min(to, st_read_buffer_end(window)), window);
     pthread_mutex_unlock(&dwarf->directory_lock);
 }
 
@@ -73,10 +73,10 @@ static void warm_up(struct st_reader *reader, uint64_t to)
     double share = (double)to / (double)dwarf->sections[ST_DEBUG_INFO]->size;
     for (int step = 1; step <= WARM_UP_STEPS; step++) {
         for (size_t i = 0; i < ST_COUNT(needed); i++) {
-            struct st_blob *section = dwarf->sections[needed[i]];
-            if (st_blob_is_compressed(section)) {
+            struct st_lazy_section *section = dwarf->sections[needed[i]];
+            if (st_lazy_section_is_compressed(section)) {
                 double length = (double)section->size * share * step / WARM_UP_STEPS;
-                st_blob_cursor(section, 0, (uint64_t)length);
+                st_lazy_section_cursor(section, 0, (uint64_t)length);
             }
         }
     }

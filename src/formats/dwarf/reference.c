@@ -30,17 +30,17 @@ static bool attach_abbrevs(struct st_unit *unit, struct st_error *err)
 
 static const struct st_unit *keep_unit(struct st_dwarf *dwarf, uint64_t start, struct st_error *err)
 {
-    struct st_blob *info = dwarf->sections[ST_DEBUG_INFO];
-    struct st_cursor header = st_blob_cursor(info, start, ST_LONGEST_UNIT_HEADER);
+    struct st_lazy_section *info = dwarf->sections[ST_DEBUG_INFO];
+    struct st_cursor header = st_lazy_section_cursor(info, start, ST_LONGEST_UNIT_HEADER);
     struct st_unit unit;
     if (!st_unit_read_header(&unit, dwarf, start, header, err)) {
         return NULL;
     }
 
     unit.str_offsets_base = dwarf->kind == ST_DWARF_SPLIT ? st_split_strings_at(&unit) : 0;
-    unit.bytes = st_blob_block(info, start, unit.size);
+    unit.bytes = st_lazy_section_block(info, start, unit.size);
     if (unit.bytes.failed) {
-        st_blob_explain(info, "unit", start, err);
+        st_lazy_section_explain(info, "unit", start, err);
         return NULL;
     }
     if (!attach_abbrevs(&unit, err) || !st_unit_read_root(&unit, err)) {
@@ -70,9 +70,9 @@ const struct st_unit *st_unit_holding(struct st_dwarf *dwarf, st_die_ref ref, st
     }
 
     /* This load also stops a compressed section from being streamed: it has to stay now. */
-    struct st_blob *info = dwarf->sections[ST_DEBUG_INFO];
-    if (st_blob_block(info, offset, 1).failed) {
-        st_blob_explain(info, "entry", offset, err);
+    struct st_lazy_section *info = dwarf->sections[ST_DEBUG_INFO];
+    if (st_lazy_section_block(info, offset, 1).failed) {
+        st_lazy_section_explain(info, "entry", offset, err);
         return NULL;
     }
     uint64_t start = 0;

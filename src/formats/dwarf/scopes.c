@@ -11,7 +11,7 @@ struct walk {
     const struct st_job *job;
     const struct st_module_code *code;
     struct st_line_header *files;
-    struct st_draft *draft;
+    struct st_builder *draft;
     struct st_scope_search *search;
     struct st_span span;
     uint64_t most_range_entries;
@@ -24,7 +24,7 @@ static bool is_c(uint16_t language)
            language == DW_LANG_C11 || language == DW_LANG_C17 || language == DW_LANG_Mips_Assembler;
 }
 
-static bool read_ranges(struct walk *walk, const struct st_die *die)
+static bool read_ranges(struct walk *walk, const struct st_die_slots *die)
 {
     static const struct st_value absent;
     unsigned slots = die->abbrev->slots;
@@ -66,12 +66,12 @@ static uint64_t add_ranges(struct walk *walk, uint32_t number, bool is_function)
 
         uint32_t start = st_layout_clamp(&walk->job->layout, &walk->span, range->start);
         uint32_t end = st_layout_clamp(&walk->job->layout, &walk->span, range->end);
-        st_draft_add_range(walk->draft, start, end, number);
+        st_builder_add_range(walk->draft, start, end, number);
     }
     return entry == UINT64_MAX ? 0 : entry;
 }
 
-static void describe_scope(struct walk *walk, const struct st_die *die, const uint8_t *entry,
+static void describe_scope(struct walk *walk, const struct st_die_slots *die, const uint8_t *entry,
                            uint64_t *scope)
 {
     const struct st_unit *unit = walk->unit;
@@ -85,16 +85,16 @@ static void describe_scope(struct walk *walk, const struct st_die *die, const ui
     bool has_file = slots & ST_HAS(ST_SLOT_CALL_FILE);
     scope[ST_SCOPE_CALL_FILE] =
         has_file ? st_line_file_number(walk->files, die->values[ST_SLOT_CALL_FILE].number) : 0;
-    scope[ST_SCOPE_CALL_LINE] = (uint32_t)st_die_number(die, ST_SLOT_CALL_LINE);
-    scope[ST_SCOPE_CALL_COLUMN] = (uint32_t)st_die_number(die, ST_SLOT_CALL_COLUMN);
-    scope[ST_SCOPE_CALL_DISCRIMINATOR] = (uint32_t)st_die_number(die, ST_SLOT_DISCRIMINATOR);
+    scope[ST_SCOPE_CALL_LINE] = (uint32_t)st_die_slots_number(die, ST_SLOT_CALL_LINE);
+    scope[ST_SCOPE_CALL_COLUMN] = (uint32_t)st_die_slots_number(die, ST_SLOT_CALL_COLUMN);
+    scope[ST_SCOPE_CALL_DISCRIMINATOR] = (uint32_t)st_die_slots_number(die, ST_SLOT_DISCRIMINATOR);
 }
 
 /* Adds the scope of an entry, if it may have live code, and sets out->number and out->is_empty. */
-static bool add_scope(struct walk *walk, const struct st_die *die, const uint8_t *entry,
+static bool add_scope(struct walk *walk, const struct st_die_slots *die, const uint8_t *entry,
                       uint32_t parent, struct st_open_scope *out)
 {
-    struct st_draft *draft = walk->draft;
+    struct st_builder *draft = walk->draft;
     if (!read_ranges(walk, die)) {
         return false;
     }
@@ -113,7 +113,7 @@ static bool add_scope(struct walk *walk, const struct st_die *die, const uint8_t
     uint64_t *scope = draft->scopes.items[draft->scopes.count++].values;
     bool is_contiguous = !(die->abbrev->slots & ST_HAS(ST_SLOT_RANGES));
     scope[ST_SCOPE_PARENT] = parent;
-    scope[ST_SCOPE_ENTRY] = st_scope_entry((uint32_t)entry_offset, is_contiguous);
+    scope[ST_SCOPE_DIE] = st_scope_die((uint32_t)entry_offset, is_contiguous);
     describe_scope(walk, die, entry, scope);
     out->number = number;
     return true;
@@ -121,7 +121,7 @@ static bool add_scope(struct walk *walk, const struct st_die *die, const uint8_t
 
 /* Moves to the entry's sibling. False if it has none that can be believed. */
 ST_INLINE bool jump_to_sibling(const struct st_unit *unit, struct st_cursor *in,
-                               const struct st_die *die)
+                               const struct st_die_slots *die)
 {
     if (!(die->abbrev->slots & ST_HAS(ST_SLOT_SIBLING))) {
         return false;
@@ -132,7 +132,7 @@ ST_INLINE bool jump_to_sibling(const struct st_unit *unit, struct st_cursor *in,
 }
 
 /* Handles a function or an inlined call whose attributes were read, and counts its depth. */
-static bool visit_scope(struct walk *walk, struct st_cursor *in, const struct st_die *die,
+static bool visit_scope(struct walk *walk, struct st_cursor *in, const struct st_die_slots *die,
                         const uint8_t *entry, size_t *depth)
 {
     const struct st_abbrev *abbrev = die->abbrev;
@@ -248,7 +248,7 @@ ST_INLINE bool walk_entries(struct walk *walk, bool has_siblings)
     const struct st_unit *unit = walk->unit;
     struct st_cursor in = st_unit_cursor(unit, unit->children_at);
     const uint8_t *entry = in.at;
-    struct st_die die = {0};
+    struct st_die_slots die = {0};
 
     for (size_t depth = 1; depth > 0;) {
         struct st_open_scope top = *st_vec_last(&walk->search->open);
@@ -273,7 +273,7 @@ ST_INLINE bool walk_entries(struct walk *walk, bool has_siblings)
             break;
         }
 
-        st_die_read(&die, &in, abbrev, &unit->abbrevs, &unit->sizes);
+        st_die_slots_read(&die, &in, abbrev, &unit->abbrevs, &unit->sizes);
         if (abbrev->role == ST_ROLE_OTHER) {
             bool jumped = (abbrev->jumps_in & top.context) && jump_to_sibling(unit, &in, &die);
             depth += abbrev->has_children && !jumped;
@@ -289,7 +289,7 @@ ST_INLINE bool walk_entries(struct walk *walk, bool has_siblings)
     }
 
     if (in.failed) {
-        st_unit_explain_entry(unit, entry, walk->err);
+        st_unit_explain_die(unit, entry, walk->err);
     }
     return !in.failed;
 }

@@ -3,7 +3,7 @@
 #include "base/text.h"
 
 struct collection {
-    struct st_browser *browser;
+    struct st_die_reader *browser;
     struct st_slice path;
     struct st_source_facts *facts;
 };
@@ -20,21 +20,21 @@ void st_source_facts_free(struct st_source_facts *facts)
     st_arena_free(&facts->arena);
 }
 
-static void add_name(const struct collection *collection, const struct st_entry *entry)
+static void add_name(const struct collection *collection, const struct st_die *entry)
 {
-    struct st_declaration declared = st_browser_declaration(collection->browser, entry);
-    struct st_entry owner;
+    struct st_declaration declared = st_die_reader_declaration(collection->browser, entry);
+    struct st_die owner;
     if (!declared.file || !declared.line ||
         !st_slice_equal(st_text_slice(declared.file), collection->path) ||
-        st_entry_inherited(entry, DW_AT_artificial, &owner).form) {
+        st_die_inherited(entry, DW_AT_artificial, &owner).form) {
         return;
     }
 
     uint64_t column = 0;
-    struct st_value value = st_entry_inherited(entry, DW_AT_decl_column, &owner);
+    struct st_value value = st_die_inherited(entry, DW_AT_decl_column, &owner);
     (void)st_value_constant(&value, &column);
     struct st_declared_name name = {
-        .name = st_text_new(&collection->facts->arena, st_entry_name(entry)),
+        .name = st_text_new(&collection->facts->arena, st_die_name(entry)),
         .line = declared.line,
         .column = (uint32_t)column,
     };
@@ -42,10 +42,10 @@ static void add_name(const struct collection *collection, const struct st_entry 
         !name.name || !st_vec_push(&collection->facts->names, name);
 }
 
-static void collect_unit(const struct st_entry *root, void *context)
+static void collect_unit(const struct st_die *root, void *context)
 {
     const struct collection *collection = context;
-    const uint8_t *md5 = st_browser_file_md5(collection->browser, root->unit, collection->path);
+    const uint8_t *md5 = st_die_reader_file_md5(collection->browser, root->unit, collection->path);
     if (md5) {
         collection->facts->has_md5 = true;
         memcpy(collection->facts->md5, md5, ST_MD5_SIZE);
@@ -56,12 +56,12 @@ static void collect_unit(const struct st_entry *root, void *context)
     bool takes_variables = root->unit->language != DW_LANG_Rust;
 
     /* After link-time optimization, the unit has only inlined calls of other files' functions. */
-    struct st_entry_walk walk;
-    st_entry_walk_begin(&walk, root);
-    while (st_entry_walk_next(&walk)) {
+    struct st_die_walk walk;
+    st_die_walk_begin(&walk, root);
+    while (st_die_walk_next(&walk)) {
         uint16_t tag = walk.entry.abbrev->tag;
         if (walk.entry.abbrev->jumps_in & ST_IN_FUNCTION) {
-            st_entry_walk_skip_children(&walk);
+            st_die_walk_skip_children(&walk);
         }
         if (tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine ||
             (takes_variables && (tag == DW_TAG_variable || tag == DW_TAG_formal_parameter))) {
@@ -70,9 +70,9 @@ static void collect_unit(const struct st_entry *root, void *context)
     }
 }
 
-void st_collect_source_facts(struct st_browser *browser, uint64_t unit_offset, struct st_slice path,
-                             struct st_source_facts *facts)
+void st_collect_source_facts(struct st_die_reader *browser, uint64_t unit_offset,
+                             struct st_slice path, struct st_source_facts *facts)
 {
-    st_browser_visit(browser, unit_offset, collect_unit,
-                     &(struct collection){browser, path, facts});
+    st_die_reader_visit(browser, unit_offset, collect_unit,
+                        &(struct collection){browser, path, facts});
 }

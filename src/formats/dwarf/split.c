@@ -13,14 +13,14 @@ struct contribution {
     uint64_t locations;
 };
 
-static uint64_t read_at(struct st_blob *index, uint64_t offset, unsigned size)
+static uint64_t read_at(struct st_lazy_section *index, uint64_t offset, unsigned size)
 {
-    struct st_cursor in = st_blob_cursor(index, offset, size);
+    struct st_cursor in = st_lazy_section_cursor(index, offset, size);
     return st_read_sized(&in, size);
 }
 
 /* The row of the unit with this id, from 1, or 0 (DWARF 5, 7.3.5.3). */
-static uint64_t find_row(struct st_blob *index, uint64_t slot_count, uint64_t id)
+static uint64_t find_row(struct st_lazy_section *index, uint64_t slot_count, uint64_t id)
 {
     uint64_t mask = slot_count - 1;
     uint64_t step = ((id >> 32) & mask) | 1;
@@ -34,7 +34,7 @@ static uint64_t find_row(struct st_blob *index, uint64_t slot_count, uint64_t id
     return 0;
 }
 
-static bool find_contribution(struct st_blob *index, uint64_t id, struct contribution *out)
+static bool find_contribution(struct st_lazy_section *index, uint64_t id, struct contribution *out)
 {
     bool is_version_5 = read_at(index, 0, 2) == 5;
     uint64_t column_count = read_at(index, 4, 4);
@@ -80,10 +80,11 @@ static void set_bases(struct st_unit *unit, const struct st_unit *skeleton,
 }
 
 bool st_split_find(struct st_dwarf *split, const struct st_unit *skeleton, struct st_unit *unit,
-                   struct st_window *window, struct st_abbrev_store *store, struct st_error *err)
+                   struct st_read_buffer *window, struct st_abbrev_store *store,
+                   struct st_error *err)
 {
     struct contribution part = {0};
-    struct st_blob *index = split->sections[ST_DEBUG_CU_INDEX];
+    struct st_lazy_section *index = split->sections[ST_DEBUG_CU_INDEX];
     bool is_package = index->size > 0;
     bool may_have_it = !is_package || find_contribution(index, skeleton->split_id, &part);
 

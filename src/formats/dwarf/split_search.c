@@ -14,7 +14,7 @@ static bool search_in(struct st_split_search *search, struct st_dwarf *split)
     if (!found || search->use_failed) {
         st_error_prefix(search->err, "%s", split->path);
     }
-    st_window_forget(&scratch->split_info);
+    st_read_buffer_forget(&scratch->split_info);
     return found;
 }
 

@@ -27,7 +27,7 @@ static void read_header_fields(struct st_unit *unit, struct st_cursor *in)
 bool st_unit_read_header(struct st_unit *unit, struct st_dwarf *dwarf, uint64_t offset,
                          struct st_cursor in, struct st_error *err)
 {
-    const struct st_blob *info = dwarf->sections[ST_DEBUG_INFO];
+    const struct st_lazy_section *info = dwarf->sections[ST_DEBUG_INFO];
     const uint8_t *start = in.at;
     *unit = (struct st_unit){.dwarf = dwarf, .offset = offset};
 
@@ -40,7 +40,7 @@ bool st_unit_read_header(struct st_unit *unit, struct st_dwarf *dwarf, uint64_t 
 
     if (in.failed || length > info->size || !st_fits(offset, unit->size, info->size) ||
         unit->size < unit->root_at) {
-        return st_blob_fail(info, "unit", offset, err);
+        return st_lazy_section_fail(info, "unit", offset, err);
     }
     if (version < 2 || version > 5) {
         return st_fail(err, "%s+0x%" PRIx64 ": unknown DWARF version %u", info->name, offset,
@@ -55,27 +55,29 @@ bool st_unit_read_header(struct st_unit *unit, struct st_dwarf *dwarf, uint64_t 
 }
 
 bool st_unit_load(struct st_unit *unit, struct st_dwarf *dwarf, uint64_t offset, uint64_t most,
-                  struct st_window *window, struct st_error *err)
+                  struct st_read_buffer *window, struct st_error *err)
 {
-    struct st_blob *info = dwarf->sections[ST_DEBUG_INFO];
+    struct st_lazy_section *info = dwarf->sections[ST_DEBUG_INFO];
     if (offset >= info->size) {
-        return st_blob_fail(info, "unit", offset, err);
+        return st_lazy_section_fail(info, "unit", offset, err);
     }
 
     /* Ask for no byte past a small unit: that could make a stream go back for the next one. */
     struct st_cursor header;
     uint8_t offset_size = 4;
     uint64_t left = info->size - offset;
-    if (!st_window_view(window, info, offset, st_min(4, left), offset + FIRST_READ, &header, err)) {
+    if (!st_read_buffer_view(window, info, offset, st_min(4, left), offset + FIRST_READ, &header,
+                             err)) {
         return false;
     }
     uint64_t length = st_read_initial_length(&header, &offset_size);
     uint64_t size = st_min(offset_size == 4 ? 4 + length : left, left);
 
-    return st_window_view(window, info, offset, st_min(size, ST_LONGEST_UNIT_HEADER), 0, &header,
-                          err) &&
+    return st_read_buffer_view(window, info, offset, st_min(size, ST_LONGEST_UNIT_HEADER), 0,
+                               &header, err) &&
            st_unit_read_header(unit, dwarf, offset, header, err) &&
-           st_window_view(window, info, offset, st_min(unit->size, most), 0, &unit->bytes, err);
+           st_read_buffer_view(window, info, offset, st_min(unit->size, most), 0, &unit->bytes,
+                               err);
 }
 
 uint64_t st_unit_root_code(const struct st_unit *unit)
@@ -151,7 +153,7 @@ bool st_unit_read_root(struct st_unit *unit, struct st_error *err)
         }
     }
     if (!abbrev || in.failed) {
-        st_unit_explain_entry(unit, entry, err);
+        st_unit_explain_die(unit, entry, err);
         return false;
     }
 
@@ -162,7 +164,7 @@ bool st_unit_read_root(struct st_unit *unit, struct st_error *err)
     return true;
 }
 
-void st_unit_explain_entry(const struct st_unit *unit, const uint8_t *entry, struct st_error *err)
+void st_unit_explain_die(const struct st_unit *unit, const uint8_t *entry, struct st_error *err)
 {
     uint64_t at = (uint64_t)(entry - unit->bytes.at);
     struct st_cursor in = st_unit_cursor(unit, at);
@@ -177,13 +179,13 @@ void st_unit_explain_entry(const struct st_unit *unit, const uint8_t *entry, str
 }
 
 /* Reads element `index` of an array of numbers that starts at `base`. */
-static bool read_element(struct st_blob *section, uint64_t base, uint64_t index, unsigned size,
-                         uint64_t *element)
+static bool read_element(struct st_lazy_section *section, uint64_t base, uint64_t index,
+                         unsigned size, uint64_t *element)
 {
     if (base > section->size || index > section->size) {
         return false;
     }
-    struct st_cursor in = st_blob_cursor(section, base + index * size, size);
+    struct st_cursor in = st_lazy_section_cursor(section, base + index * size, size);
     *element = st_read_sized(&in, size);
     return !in.failed;
 }
@@ -262,12 +264,12 @@ struct st_slice st_unit_string(const struct st_unit *unit, const struct st_value
         return (struct st_slice){(const char *)value->bytes, value->extra};
     }
     struct place place = locate_string(unit, value);
-    return place.dwarf ? st_blob_string(place.dwarf->sections[place.section], place.offset)
+    return place.dwarf ? st_lazy_section_string(place.dwarf->sections[place.section], place.offset)
                        : (struct st_slice){0};
 }
 
 st_string_ref st_unit_string_ref(const struct st_unit *unit, const struct st_value *value,
-                                 struct st_draft *draft)
+                                 struct st_builder *draft)
 {
     struct place place = locate_string(unit, value);
     if (place.dwarf && place.dwarf->kind == ST_DWARF_MAIN) {
@@ -281,5 +283,5 @@ st_string_ref st_unit_string_ref(const struct st_unit *unit, const struct st_val
     if (!place.dwarf && (value->form == DW_FORM_strp_sup || value->form == DW_FORM_GNU_strp_alt)) {
         draft->lack = ST_LACKS_SUPPLEMENT;
     }
-    return st_draft_string(draft, st_unit_string(unit, value));
+    return st_builder_string(draft, st_unit_string(unit, value));
 }

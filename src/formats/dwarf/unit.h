@@ -51,7 +51,7 @@ bool st_unit_read_header(struct st_unit *unit, struct st_dwarf *dwarf, uint64_t 
 
 /* Reads the header, and loads up to `most` of the unit's bytes into the window. */
 bool st_unit_load(struct st_unit *unit, struct st_dwarf *dwarf, uint64_t offset, uint64_t most,
-                  struct st_window *window, struct st_error *err);
+                  struct st_read_buffer *window, struct st_error *err);
 
 /* The abbreviation code of the root entry. */
 uint64_t st_unit_root_code(const struct st_unit *unit);
@@ -72,8 +72,8 @@ ST_INLINE struct st_cursor st_unit_cursor(const struct st_unit *unit, uint64_t a
 }
 
 /* Fills err with why the entry at this place could not be read. */
-void st_unit_explain_entry(const struct st_unit *unit, const uint8_t *entry,
-                           struct st_error *err) ST_COLD;
+void st_unit_explain_die(const struct st_unit *unit, const uint8_t *entry,
+                         struct st_error *err) ST_COLD;
 
 bool st_unit_indexed_address(const struct st_unit *unit, uint64_t index, uint64_t *address);
 
@@ -85,7 +85,7 @@ struct st_slice st_unit_string(const struct st_unit *unit, const struct st_value
 
 /* The same as a reference, without touching the string where a table can refer to it. */
 st_string_ref st_unit_string_ref(const struct st_unit *unit, const struct st_value *value,
-                                 struct st_draft *draft);
+                                 struct st_builder *draft);
 
 ST_INLINE bool st_units_share_abbrevs(const struct st_unit *a, const struct st_unit *b)
 {

@@ -6,33 +6,33 @@
 #include "formats/dwarf/types.h"
 
 struct collection {
-    struct st_browser *browser;
+    struct st_die_reader *browser;
     st_static_variables *out;
 };
 
-static void collect_unit(const struct st_entry *root, void *context)
+static void collect_unit(const struct st_die *root, void *context)
 {
     const struct collection *collection = context;
-    struct st_browser *browser = collection->browser;
-    struct st_entry_walk walk;
-    st_entry_walk_begin(&walk, root);
-    while (st_entry_walk_next(&walk)) {
+    struct st_die_reader *browser = collection->browser;
+    struct st_die_walk walk;
+    st_die_walk_begin(&walk, root);
+    while (st_die_walk_next(&walk)) {
         const struct st_abbrev *abbrev = walk.entry.abbrev;
         struct st_static_variable variable;
         if (abbrev->jumps_in & ST_IN_FUNCTION) { /* what can hold no code holds no such variable */
-            st_entry_walk_skip_children(&walk);
+            st_die_walk_skip_children(&walk);
         } else if (abbrev->tag == DW_TAG_variable && !abbrev->is_fixed &&
                    st_location_address(&walk.entry, &variable.elf_addr)) {
-            variable.name = st_text_new(browser->arena, st_entry_name(&walk.entry));
-            variable.declared = st_browser_declaration(browser, &walk.entry);
+            variable.name = st_text_new(browser->arena, st_die_name(&walk.entry));
+            variable.declared = st_die_reader_declaration(browser, &walk.entry);
             browser->out_of_memory |= !variable.name || !st_vec_push(collection->out, variable);
         }
     }
 }
 
-void st_collect_static_variables(struct st_browser *browser, st_static_variables *out)
+void st_collect_static_variables(struct st_die_reader *browser, st_static_variables *out)
 {
-    st_browser_visit_all(browser, collect_unit, &(struct collection){browser, out});
+    st_die_reader_visit_all(browser, collect_unit, &(struct collection){browser, out});
 }
 
 struct named_scope {
@@ -41,7 +41,7 @@ struct named_scope {
 };
 
 struct search {
-    struct st_browser *browser;
+    struct st_die_reader *browser;
     uint64_t elf_addr;
     st_local_visitor *visit;
     void *context;
@@ -58,15 +58,15 @@ static bool is_live(const struct st_module_code *code, const struct st_address_r
            (range->start != 0 || !is_function || fits_zero);
 }
 
-static bool covers(struct search *search, const struct st_entry *entry)
+static bool covers(struct search *search, const struct st_die *entry)
 {
     if (!(entry->abbrev->slots & (ST_HAS(ST_SLOT_LOW_PC) | ST_HAS(ST_SLOT_RANGES)))) {
         return false;
     }
     const struct st_module_code *code = search->browser->reader->base.code;
-    struct st_value low_pc = st_entry_value(entry, DW_AT_low_pc);
-    struct st_value high_pc = st_entry_value(entry, DW_AT_high_pc);
-    struct st_value ranges = st_entry_value(entry, DW_AT_ranges);
+    struct st_value low_pc = st_die_value(entry, DW_AT_low_pc);
+    struct st_value high_pc = st_die_value(entry, DW_AT_high_pc);
+    struct st_value ranges = st_die_value(entry, DW_AT_ranges);
     struct st_error err;
     if (!st_ranges_read(entry->unit, (struct st_pc_attributes){&low_pc, &high_pc, &ranges},
                         &code->layout, &search->ranges, &err)) {
@@ -84,11 +84,11 @@ static bool covers(struct search *search, const struct st_entry *entry)
 }
 
 /* Moves *scope down to the first entry with this tag below it that covers the address. */
-static bool descend(struct search *search, uint16_t tag, struct st_entry *scope)
+static bool descend(struct search *search, uint16_t tag, struct st_die *scope)
 {
-    struct st_entry_walk walk;
-    st_entry_walk_begin(&walk, scope);
-    while (st_entry_walk_next(&walk)) {
+    struct st_die_walk walk;
+    st_die_walk_begin(&walk, scope);
+    while (st_die_walk_next(&walk)) {
         if (walk.entry.abbrev->tag == tag && covers(search, &walk.entry)) {
             *scope = walk.entry;
             return true;
@@ -97,44 +97,43 @@ static bool descend(struct search *search, uint16_t tag, struct st_entry *scope)
     return false;
 }
 
-static void report_local(struct search *search, const struct st_entry *function,
-                         const struct st_entry *variable)
+static void report_local(struct search *search, const struct st_die *function,
+                         const struct st_die *variable)
 {
     struct st_local local = {
         .function = st_vec_last(&search->open)->name,
-        .name = st_entry_name(variable),
-        .declared = st_browser_declaration(search->browser, variable),
+        .name = st_die_name(variable),
+        .declared = st_die_reader_declaration(search->browser, variable),
     };
-    struct st_value tag_offset = st_entry_value(variable, DW_AT_LLVM_tag_offset);
-    struct st_entry type;
+    struct st_value tag_offset = st_die_value(variable, DW_AT_LLVM_tag_offset);
+    struct st_die type;
     local.has_frame_offset = st_location_frame_offset(variable, function, &local.frame_offset);
-    local.has_size =
-        st_entry_follow(variable, DW_AT_type, &type) && st_type_size(type, &local.size);
+    local.has_size = st_die_follow(variable, DW_AT_type, &type) && st_type_size(type, &local.size);
     local.has_tag_offset = st_value_constant(&tag_offset, &local.tag_offset);
     search->visit(&local, search->context);
 }
 
-static bool open_scope(struct search *search, const struct st_entry_walk *walk)
+static bool open_scope(struct search *search, const struct st_die_walk *walk)
 {
-    struct named_scope scope = {walk->depth, st_entry_name(&walk->entry)};
+    struct named_scope scope = {walk->depth, st_die_name(&walk->entry)};
     search->browser->out_of_memory |= !st_vec_push(&search->open, scope);
     return !search->browser->out_of_memory;
 }
 
-static void search_unit(const struct st_entry *root, void *context)
+static void search_unit(const struct st_die *root, void *context)
 {
     struct search *search = context;
-    struct st_entry function = *root;
+    struct st_die function = *root;
     if (!descend(search, DW_TAG_subprogram, &function)) {
         return;
     }
-    struct st_entry scope = function;
+    struct st_die scope = function;
     while (descend(search, DW_TAG_inlined_subroutine, &scope)) {
     }
 
-    struct st_entry_walk walk;
-    st_entry_walk_begin(&walk, &scope);
-    for (bool ok = open_scope(search, &walk); ok && st_entry_walk_next(&walk);) {
+    struct st_die_walk walk;
+    st_die_walk_begin(&walk, &scope);
+    for (bool ok = open_scope(search, &walk); ok && st_die_walk_next(&walk);) {
         while (st_vec_last(&search->open)->depth >= walk.depth) {
             search->open.count--;
         }
@@ -144,17 +143,17 @@ static void search_unit(const struct st_entry *root, void *context)
         } else if (tag == DW_TAG_inlined_subroutine) {
             ok = open_scope(search, &walk);
         } else if (tag == DW_TAG_subprogram || tag == DW_TAG_subroutine_type) {
-            st_entry_walk_skip_children(&walk); /* those parameters are another frame's */
+            st_die_walk_skip_children(&walk); /* those parameters are another frame's */
         }
     }
 }
 
-void st_visit_locals(struct st_browser *browser, uint64_t unit_offset, uint64_t elf_addr,
+void st_visit_locals(struct st_die_reader *browser, uint64_t unit_offset, uint64_t elf_addr,
                      st_local_visitor *visit, void *context)
 {
     struct search search = {
         .browser = browser, .elf_addr = elf_addr, .visit = visit, .context = context};
-    st_browser_visit(browser, unit_offset, search_unit, &search);
+    st_die_reader_visit(browser, unit_offset, search_unit, &search);
     st_vec_free(&search.ranges);
     st_vec_free(&search.open);
 }

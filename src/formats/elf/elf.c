@@ -301,7 +301,7 @@ void st_elf_close(struct st_elf *elf)
     }
     for (size_t i = 0; i < elf->section_count; i++) {
         if (elf->sections[i].blob) {
-            st_blob_free(elf->sections[i].blob);
+            st_lazy_section_free(elf->sections[i].blob);
         }
     }
     pthread_mutex_destroy(&elf->lock);

@@ -22,7 +22,7 @@ struct st_elf_section {
     uint64_t elf_addr; /* in an object file, made up so that no two sections overlap */
     uint64_t file_offset;
     uint64_t size;
-    struct st_blob *blob; /* private to formats/elf/sections.c */
+    struct st_lazy_section *blob; /* private to formats/elf/sections.c */
 };
 
 struct st_elf_segment {

@@ -185,7 +185,7 @@ static bool match(struct naming *naming, const struct st_elf_section *section,
     }
     if (relocation->symbol < imports->count) {
         uint32_t name = st_elf_symbol_at(imports, relocation->symbol).name;
-        naming->stubs->items[number - 1].target = st_blob_string(imports->names, name);
+        naming->stubs->items[number - 1].target = st_lazy_section_string(imports->names, name);
     }
     return true;
 }
@@ -198,10 +198,10 @@ static bool read_relocations(struct naming *naming, const struct st_elf_section 
     if (!st_elf_symbols_open(elf, section->link, &imports, &naming->err)) {
         imports.count = 0; /* a static program has none */
     }
-    struct st_blob *blob = st_elf_section_blob(elf, section, &naming->err);
+    struct st_lazy_section *blob = st_elf_lazy_section(elf, section, &naming->err);
     uint64_t size = (uint64_t)(elf->is_64 ? 8 : 4) * (section->type == SHT_RELA ? 3 : 2);
     for (uint64_t left = blob ? blob->size / size : 0; left > 0 && naming->unmatched > 0; left--) {
-        struct st_cursor in = st_blob_block(blob, (left - 1) * size, size);
+        struct st_cursor in = st_lazy_section_block(blob, (left - 1) * size, size);
         struct st_relocation relocation;
         if (!st_elf_next_relocation(elf, section, &in, &relocation) ||
             relocation.type == naming->machine->relative) {
@@ -223,7 +223,7 @@ static void name_indirect(struct naming *naming, const struct st_elf_symbols *ow
             symbol.type == STT_GNU_IFUNC ? st_map_get(&naming->by_resolver, symbol.value) : 0;
         struct st_slice *target = number ? &naming->stubs->items[number - 1].target : NULL;
         if (target && (target->length == 0 || *target->text == '_')) {
-            struct st_slice name = st_blob_string(own->names, symbol.name);
+            struct st_slice name = st_lazy_section_string(own->names, symbol.name);
             *target = st_scan_until(&name, '@');
         }
     }

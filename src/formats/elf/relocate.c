@@ -215,7 +215,7 @@ static bool patch(uint8_t *place, size_t room, bool big_endian, struct rule rule
 }
 
 static bool apply_all(struct st_elf *elf, const struct st_elf_section *section,
-                      struct st_blob *target, struct st_error *err)
+                      struct st_lazy_section *target, struct st_error *err)
 {
     const struct rule *machine_rules = rules_of(elf->machine);
     if (!machine_rules) {
@@ -224,15 +224,15 @@ static bool apply_all(struct st_elf *elf, const struct st_elf_section *section,
     }
 
     struct st_elf_symbols symbols;
-    struct st_blob *table = st_elf_section_blob(elf, section, err);
-    uint8_t *bytes = table ? st_blob_writable(target, err) : NULL;
+    struct st_lazy_section *table = st_elf_lazy_section(elf, section, err);
+    uint8_t *bytes = table ? st_lazy_section_writable(target, err) : NULL;
     if (!bytes || !st_elf_symbols_open(elf, section->link, &symbols, err)) {
         return false;
     }
 
-    struct st_cursor in = st_blob_block(table, 0, table->size);
+    struct st_cursor in = st_lazy_section_block(table, 0, table->size);
     if (in.failed) {
-        return st_blob_fail(table, "table", 0, err);
+        return st_lazy_section_fail(table, "table", 0, err);
     }
     for (struct entries entries = open_entries(elf, section, in); next_entry(&entries);) {
         struct st_relocation entry = entries.current;
@@ -253,7 +253,8 @@ static bool apply_all(struct st_elf *elf, const struct st_elf_section *section,
     return true;
 }
 
-bool st_elf_relocate(struct st_elf *elf, size_t index, struct st_blob *blob, struct st_error *err)
+bool st_elf_relocate(struct st_elf *elf, size_t index, struct st_lazy_section *blob,
+                     struct st_error *err)
 {
     for (size_t i = 0; i < elf->section_count; i++) {
         const struct st_elf_section *section = &elf->sections[i];

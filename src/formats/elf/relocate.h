@@ -11,7 +11,8 @@ ST_INLINE bool st_elf_has_relocations(const struct st_elf_section *section)
 }
 
 /* Patches `blob`, the content of section `index`, which no other thread may use yet. */
-bool st_elf_relocate(struct st_elf *elf, size_t index, struct st_blob *blob, struct st_error *err);
+bool st_elf_relocate(struct st_elf *elf, size_t index, struct st_lazy_section *blob,
+                     struct st_error *err);
 
 /* Whether relocating reads sections of this type; those are never relocated themselves. */
 ST_INLINE bool st_elf_is_relocation_input(const struct st_elf_section *section)

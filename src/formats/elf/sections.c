@@ -14,7 +14,7 @@ static bool has_prefix(const char *name, const char *prefix)
 
 /* Reads the header of a section that is compressed in either of the two styles. */
 static bool read_compression(const struct st_elf *elf, const struct st_elf_section *section,
-                             struct st_blob_origin *origin, struct st_error *err)
+                             struct st_lazy_section_origin *origin, struct st_error *err)
 {
     uint8_t bytes[sizeof(Elf64_Chdr) + ST_SLACK] = {0};
     size_t size = st_min(section->size, sizeof(Elf64_Chdr));
@@ -50,10 +50,10 @@ static bool read_compression(const struct st_elf *elf, const struct st_elf_secti
     return true;
 }
 
-static struct st_blob *open_blob(const struct st_elf *elf, const struct st_elf_section *section,
-                                 struct st_error *err)
+static struct st_lazy_section *open_blob(const struct st_elf *elf,
+                                         const struct st_elf_section *section, struct st_error *err)
 {
-    struct st_blob_origin origin = {.file = elf->file, .big_endian = elf->big_endian};
+    struct st_lazy_section_origin origin = {.file = elf->file, .big_endian = elf->big_endian};
     if (section->type != SHT_NOBITS && section->type != SHT_NULL) {
         origin.offset = section->file_offset;
         origin.stored_size = origin.size = section->size;
@@ -68,41 +68,42 @@ static struct st_blob *open_blob(const struct st_elf *elf, const struct st_elf_s
         return NULL;
     }
 
-    struct st_blob *blob = st_arena_new(elf->arena, struct st_blob, 1);
+    struct st_lazy_section *blob = st_arena_new(elf->arena, struct st_lazy_section, 1);
     if (!blob) {
         st_fail_memory(err);
         return NULL;
     }
-    st_blob_init(blob, section->name, &origin, elf->arena);
+    st_lazy_section_init(blob, section->name, &origin, elf->arena);
     return blob;
 }
 
-static struct st_blob *plain_blob(struct st_elf *elf, size_t index, struct st_error *err)
+static struct st_lazy_section *plain_blob(struct st_elf *elf, size_t index, struct st_error *err)
 {
     struct st_elf_section *section = &elf->sections[index];
     pthread_mutex_lock(&elf->lock);
     if (!section->blob) {
         section->blob = open_blob(elf, section, err);
     }
-    struct st_blob *blob = section->blob;
+    struct st_lazy_section *blob = section->blob;
     pthread_mutex_unlock(&elf->lock);
     return blob;
 }
 
 /* Relocating reads other sections, so it runs without the lock; the first to finish is kept. */
-static struct st_blob *relocated_blob(struct st_elf *elf, size_t index, struct st_error *err)
+static struct st_lazy_section *relocated_blob(struct st_elf *elf, size_t index,
+                                              struct st_error *err)
 {
     struct st_elf_section *section = &elf->sections[index];
     pthread_mutex_lock(&elf->lock);
-    struct st_blob *known = section->blob;
+    struct st_lazy_section *known = section->blob;
     pthread_mutex_unlock(&elf->lock);
     if (known) {
         return known;
     }
 
-    struct st_blob *blob = open_blob(elf, section, err);
+    struct st_lazy_section *blob = open_blob(elf, section, err);
     if (blob && !st_elf_relocate(elf, index, blob, err)) {
-        st_blob_free(blob);
+        st_lazy_section_free(blob);
         return NULL;
     }
 
@@ -110,20 +111,21 @@ static struct st_blob *relocated_blob(struct st_elf *elf, size_t index, struct s
     if (!section->blob) {
         section->blob = blob;
     } else if (blob) {
-        st_blob_free(blob);
+        st_lazy_section_free(blob);
     }
     known = section->blob;
     pthread_mutex_unlock(&elf->lock);
     return known;
 }
 
-struct st_blob *st_elf_section_blob(struct st_elf *elf, const struct st_elf_section *section,
-                                    struct st_error *err)
+struct st_lazy_section *
+st_elf_lazy_section(struct st_elf *elf, const struct st_elf_section *section, struct st_error *err)
 {
     size_t index = (size_t)(section - elf->sections);
     bool relocate = elf->type == ET_REL && !st_elf_is_relocation_input(section) &&
                     (has_prefix(section->name, ".debug_") || has_prefix(section->name, ".zdebug_"));
-    struct st_blob *blob = relocate ? relocated_blob(elf, index, err) : plain_blob(elf, index, err);
+    struct st_lazy_section *blob =
+        relocate ? relocated_blob(elf, index, err) : plain_blob(elf, index, err);
     if (!blob) {
         st_error_prefix(err, "%s", section->name);
     }
@@ -135,11 +137,11 @@ struct st_cursor st_elf_section_content(struct st_elf *elf, const char *name)
     static const uint8_t nothing[ST_SLACK];
     struct st_error ignored;
     const struct st_elf_section *section = st_elf_section_named(elf, name);
-    struct st_blob *blob = section ? st_elf_section_blob(elf, section, &ignored) : NULL;
+    struct st_lazy_section *blob = section ? st_elf_lazy_section(elf, section, &ignored) : NULL;
     if (!blob || blob->size == 0) {
         return (struct st_cursor){.at = nothing, .end = nothing, .failed = true};
     }
-    return st_blob_block(blob, 0, blob->size);
+    return st_lazy_section_block(blob, 0, blob->size);
 }
 
 static bool is_debug_section(const char *name, const char *kind, const char *suffix)

@@ -8,8 +8,8 @@
  * Relocations are applied to debug sections, and only in an object file: vmlinux keeps relocations
  * that its linker has already applied.
  */
-struct st_blob *st_elf_section_blob(struct st_elf *elf, const struct st_elf_section *section,
-                                    struct st_error *err);
+struct st_lazy_section *
+st_elf_lazy_section(struct st_elf *elf, const struct st_elf_section *section, struct st_error *err);
 
 /* The content of a section that is found by name, whole. It has failed if there is none. */
 struct st_cursor st_elf_section_content(struct st_elf *elf, const char *name);

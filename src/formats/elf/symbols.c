@@ -10,13 +10,13 @@ static size_t entry_size(const struct st_elf *elf)
 static const uint8_t *load_section(struct st_elf *elf, const struct st_elf_section *section,
                                    uint64_t *size, struct st_error *err)
 {
-    struct st_blob *blob = st_elf_section_blob(elf, section, err);
+    struct st_lazy_section *blob = st_elf_lazy_section(elf, section, err);
     if (!blob) {
         return NULL;
     }
-    struct st_cursor in = st_blob_block(blob, 0, blob->size);
+    struct st_cursor in = st_lazy_section_block(blob, 0, blob->size);
     if (in.failed) {
-        st_blob_explain(blob, "table", 0, err);
+        st_lazy_section_explain(blob, "table", 0, err);
         return NULL;
     }
     *size = blob->size;
@@ -56,7 +56,7 @@ bool st_elf_symbols_open(struct st_elf *elf, size_t index, struct st_elf_symbols
     }
     symbols->count = size / entry_size(elf);
     symbols->large_sections = find_large_sections(elf, index, symbols->count);
-    symbols->names = st_elf_section_blob(elf, &elf->sections[table->link], err);
+    symbols->names = st_elf_lazy_section(elf, &elf->sections[table->link], err);
     return symbols->names != NULL;
 }
 
@@ -92,80 +92,83 @@ static void read_dynamic(const struct st_elf *elf, struct st_cursor in, struct d
 }
 
 /* DT_GNU_HASH has no count: the table ends with the chain of the highest bucket. */
-static uint64_t count_by_gnu_hash(const struct st_elf *elf, struct st_blob *whole, uint64_t offset)
+static uint64_t count_by_gnu_hash(const struct st_elf *elf, struct st_lazy_section *whole,
+                                  uint64_t offset)
 {
-    struct st_cursor in = st_blob_block(whole, offset, 16);
+    struct st_cursor in = st_lazy_section_block(whole, offset, 16);
     uint64_t bucket_count = st_read_u32(&in);
     uint32_t first_hashed = st_read_u32(&in);
     uint64_t buckets = offset + 16 + (uint64_t)st_read_u32(&in) * (elf->is_64 ? 8 : 4);
 
     uint64_t last = 0;
-    for (in = st_blob_block(whole, buckets, 4 * bucket_count); st_cursor_left(&in) > 0;) {
+    for (in = st_lazy_section_block(whole, buckets, 4 * bucket_count); st_cursor_left(&in) > 0;) {
         last = st_max(last, st_read_u32(&in));
     }
     if (last < first_hashed) {
         return first_hashed;
     }
     for (;; last++) {
-        in = st_blob_block(whole, buckets + 4 * (bucket_count + last - first_hashed), 4);
+        in = st_lazy_section_block(whole, buckets + 4 * (bucket_count + last - first_hashed), 4);
         if ((st_read_u32(&in) & 1) || in.failed) {
             return last + 1;
         }
     }
 }
 
-static uint64_t count_dynamic(const struct st_elf *elf, struct st_blob *whole,
+static uint64_t count_dynamic(const struct st_elf *elf, struct st_lazy_section *whole,
                               const struct dynamic *dynamic)
 {
     if (dynamic->gnu_hash) {
         return count_by_gnu_hash(elf, whole, dynamic->gnu_hash);
     }
-    struct st_cursor in = st_blob_block(whole, dynamic->hash + 4, 4);
+    struct st_cursor in = st_lazy_section_block(whole, dynamic->hash + 4, 4);
     return dynamic->hash ? st_read_u32(&in) : 0;
 }
 
-static bool find_dynamic_symbols(struct st_elf *elf, struct st_blob *whole,
+static bool find_dynamic_symbols(struct st_elf *elf, struct st_lazy_section *whole,
                                  struct st_elf_symbols *symbols, struct st_error *err)
 {
     struct dynamic dynamic = {0};
     for (size_t i = 0; i < elf->segment_count; i++) {
         const struct st_elf_segment *segment = &elf->segments[i];
         if (segment->type == PT_DYNAMIC) {
-            read_dynamic(elf, st_blob_block(whole, segment->file_offset, segment->file_size),
+            read_dynamic(elf,
+                         st_lazy_section_block(whole, segment->file_offset, segment->file_size),
                          &dynamic);
             break;
         }
     }
 
     uint64_t count = dynamic.symbols ? count_dynamic(elf, whole, &dynamic) : 0;
-    struct st_cursor entries = st_blob_block(whole, dynamic.symbols, count * entry_size(elf));
-    struct st_cursor names = st_blob_block(whole, dynamic.names, dynamic.names_size);
+    struct st_cursor entries =
+        st_lazy_section_block(whole, dynamic.symbols, count * entry_size(elf));
+    struct st_cursor names = st_lazy_section_block(whole, dynamic.names, dynamic.names_size);
     if (entries.failed || names.failed) {
         return st_fail(err, "PT_DYNAMIC: the symbols lie past the end of the file");
     }
 
     /* The bytes stay: they are the file's mapping, or in the arena. */
     *symbols = (struct st_elf_symbols){.elf = elf, .count = count, .entries = entries.at};
-    symbols->names = st_arena_new(elf->arena, struct st_blob, 1);
+    symbols->names = st_arena_new(elf->arena, struct st_lazy_section, 1);
     if (!symbols->names) {
         return st_fail_memory(err);
     }
-    st_blob_wrap(symbols->names, "DT_STRTAB", names.at, st_cursor_left(&names));
+    st_lazy_section_wrap(symbols->names, "DT_STRTAB", names.at, st_cursor_left(&names));
     return true;
 }
 
 bool st_elf_symbols_open_dynamic(struct st_elf *elf, struct st_elf_symbols *symbols,
                                  struct st_error *err)
 {
-    struct st_blob_origin origin = {
+    struct st_lazy_section_origin origin = {
         .file = elf->file,
         .stored_size = elf->file->size,
         .size = elf->file->size,
         .big_endian = elf->big_endian,
     };
-    struct st_blob whole;
-    st_blob_init(&whole, "the file", &origin, elf->arena);
+    struct st_lazy_section whole;
+    st_lazy_section_init(&whole, "the file", &origin, elf->arena);
     bool ok = find_dynamic_symbols(elf, &whole, symbols, err);
-    st_blob_free(&whole);
+    st_lazy_section_free(&whole);
     return ok;
 }

@@ -19,7 +19,7 @@ struct st_elf_symbol {
 struct st_elf_symbols {
     const struct st_elf *elf;
     size_t count;
-    struct st_blob *names;
+    struct st_lazy_section *names;
     const uint8_t *entries;
     const uint8_t *large_sections; /* SHT_SYMTAB_SHNDX, with `count` entries; or NULL */
 };

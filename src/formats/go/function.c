@@ -19,7 +19,7 @@ struct call {
 /* A function under description. Each table holds st_sort_item(offset, value from there on). */
 struct body {
     const struct st_pclntab *table;
-    const struct st_outlined *function;
+    const struct st_function_listd *function;
     struct st_go_function record;
     struct st_sketch *sketch;
     st_u64s *files;
@@ -60,11 +60,12 @@ bool st_go_read_function(const struct st_pclntab *table, uint64_t place,
     return !in.failed;
 }
 
-static bool read_call(const struct st_pclntab *table, const struct st_outlined *function,
+static bool read_call(const struct st_pclntab *table, const struct st_function_listd *function,
                       uint64_t tree, uint32_t index, struct call *call)
 {
     uint64_t size = table->version >= ST_GO_1_20 ? 16 : 20;
-    struct st_cursor in = st_blob_block(table->trees, table->tree_base + tree + index * size, size);
+    struct st_cursor in =
+        st_lazy_section_block(table->trees, table->tree_base + tree + index * size, size);
     st_skip(&in, table->version >= ST_GO_1_20 ? 4 : 12);
     uint64_t name = table->names + st_read_u32(&in);
     call->name = (uint32_t)name;
@@ -219,8 +220,9 @@ static bool add_calls(const struct body *body, struct st_error *err)
     return true;
 }
 
-bool st_go_describe(const struct st_outline *outline, const struct st_outlined *function,
-                    struct st_sketch *sketch, struct st_error *err)
+bool st_go_describe(const struct st_function_list *outline,
+                    const struct st_function_listd *function, struct st_sketch *sketch,
+                    struct st_error *err)
 {
     struct body body = {
         .table = (const struct st_pclntab *)outline,

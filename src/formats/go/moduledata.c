@@ -6,8 +6,8 @@ static struct st_cursor content_of(struct st_elf *elf, const struct st_elf_secti
 {
     static const uint8_t nothing[ST_SLACK];
     struct st_error ignored;
-    struct st_blob *blob = st_elf_section_blob(elf, section, &ignored);
-    return blob ? st_blob_block(blob, 0, blob->size) : st_cursor_over(nothing, 0, false);
+    struct st_lazy_section *blob = st_elf_lazy_section(elf, section, &ignored);
+    return blob ? st_lazy_section_block(blob, 0, blob->size) : st_cursor_over(nothing, 0, false);
 }
 
 static bool points_at_table(const struct st_pclntab *table, const uint64_t *words)

@@ -111,8 +111,8 @@ static bool list_functions(struct st_pclntab *table, struct st_error *err)
         if (!is_its_own || record.failed || end - start > UINT32_MAX || name >= table->units) {
             return st_fail(err, "the function at %#" PRIx64 " is malformed", place);
         }
-        *function = (struct st_outlined){table->text_addr + start, (uint32_t)(end - start),
-                                         (uint32_t)name, place};
+        *function = (struct st_function_listd){table->text_addr + start, (uint32_t)(end - start),
+                                               (uint32_t)name, place};
         start = end;
     }
     return true;
@@ -127,7 +127,7 @@ static bool try_trees(struct st_pclntab *table, uint64_t elf_addr, bool places_a
          section < elf->sections + elf->section_count; section++) {
         if ((section->flags & SHF_ALLOC) && section->type == SHT_PROGBITS &&
             elf_addr - section->elf_addr < section->size) {
-            table->trees = st_elf_section_blob(elf, section, &ignored);
+            table->trees = st_elf_lazy_section(elf, section, &ignored);
             table->tree_base = (places_are_addresses ? 0 : elf_addr) - section->elf_addr;
             break;
         }
@@ -158,14 +158,14 @@ static void find_trees(struct st_pclntab *table, const uint64_t *words)
 
 static bool read_table(struct st_pclntab *table, uint64_t *words, struct st_error *err)
 {
-    struct st_blob *blob = st_elf_section_blob(table->elf, table->section, err);
+    struct st_lazy_section *blob = st_elf_lazy_section(table->elf, table->section, err);
     if (!blob) {
         return false;
     }
     table->outline.names = blob;
-    table->content = st_blob_block(blob, 0, st_min(blob->size, UINT32_MAX));
+    table->content = st_lazy_section_block(blob, 0, st_min(blob->size, UINT32_MAX));
     if (table->content.failed) {
-        return st_blob_fail(blob, "table", 0, err);
+        return st_lazy_section_fail(blob, "table", 0, err);
     }
     if (!find_header(table, err)) {
         return false;

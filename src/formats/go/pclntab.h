@@ -15,7 +15,7 @@ enum st_go_version {
 };
 
 struct st_pclntab {
-    struct st_outline outline; /* its names are the table's whole section */
+    struct st_function_list outline; /* its names are the table's whole section */
 
     /* The rest is private to golang/. Offsets are in that section. */
     struct st_elf *elf;
@@ -34,7 +34,7 @@ struct st_pclntab {
     uint64_t text_addr; /* what functions' addresses count from */
 
     /* The section of the inline trees, if they were found; and what their places count from. */
-    struct st_blob *trees;
+    struct st_lazy_section *trees;
     uint64_t tree_base;
 };
 
@@ -55,8 +55,8 @@ struct st_go_function {
 bool st_pclntab_may_be_in(const struct st_elf *elf);
 
 /*
- * Lists the functions into an outline that st_outline_init has prepared. The ELF file must outlive
- * it. If there is no table, it fails with ENOENT.
+ * Lists the functions into an outline that st_function_list_init has prepared. The ELF file must
+ * outlive it. If there is no table, it fails with ENOENT.
  */
 bool st_pclntab_read(struct st_pclntab *table, struct st_elf *elf, struct st_error *err);
 
@@ -93,6 +93,7 @@ bool st_go_read_function(const struct st_pclntab *table, uint64_t place,
 /* Whether `trees` and `tree_base` lead to sound calls for the functions that are tried. */
 bool st_go_trees_are_sound(const struct st_pclntab *table);
 
-/* See st_outline.describe. */
-bool st_go_describe(const struct st_outline *outline, const struct st_outlined *function,
-                    struct st_sketch *sketch, struct st_error *err);
+/* See st_function_list.describe. */
+bool st_go_describe(const struct st_function_list *outline,
+                    const struct st_function_listd *function, struct st_sketch *sketch,
+                    struct st_error *err);

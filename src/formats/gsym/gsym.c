@@ -96,7 +96,7 @@ static bool read_inlines(const struct st_gsym *gsym, struct st_cursor *in, uint6
     struct level {
         uint64_t base; /* a node's ranges count from its parent's first address */
         uint32_t scope;
-    } levels[ST_OUTLINE_MAX_DEPTH + 2];
+    } levels[ST_FUNCTION_LIST_MAX_DEPTH + 2];
     levels[0] = (struct level){elf_addr, 0};
     size_t depth = 0;
     do {
@@ -115,8 +115,8 @@ static bool read_inlines(const struct st_gsym *gsym, struct st_cursor *in, uint6
         uint32_t name = st_read_u32(in);
         uint32_t file = file_numbered(gsym, sketch, st_read_uleb(in), in);
         uint32_t line = (uint32_t)st_read_uleb(in);
-        if (in->failed || depth > ST_OUTLINE_MAX_DEPTH) {
-            return depth <= ST_OUTLINE_MAX_DEPTH;
+        if (in->failed || depth > ST_FUNCTION_LIST_MAX_DEPTH) {
+            return depth <= ST_FUNCTION_LIST_MAX_DEPTH;
         }
 
         struct level *own = &levels[depth + 1];
@@ -132,17 +132,18 @@ static bool read_inlines(const struct st_gsym *gsym, struct st_cursor *in, uint6
     return true;
 }
 
-static bool describe(const struct st_outline *outline, const struct st_outlined *function,
-                     struct st_sketch *sketch, struct st_error *err)
+static bool describe(const struct st_function_list *outline,
+                     const struct st_function_listd *function, struct st_sketch *sketch,
+                     struct st_error *err)
 {
     struct st_gsym *gsym = (struct st_gsym *)outline;
     for (uint64_t at = function->place;;) {
-        struct st_cursor head = st_blob_block(&gsym->content, at, 8);
+        struct st_cursor head = st_lazy_section_block(&gsym->content, at, 8);
         uint32_t type = st_read_u32(&head);
         uint32_t size = st_read_u32(&head);
-        struct st_cursor in = st_blob_block(&gsym->content, at + 8, size);
+        struct st_cursor in = st_lazy_section_block(&gsym->content, at + 8, size);
         if (head.failed || in.failed) {
-            return st_blob_fail(&gsym->content, "function", at, err);
+            return st_lazy_section_fail(&gsym->content, "function", at, err);
         }
 
         if (type == INFO_END) {
@@ -152,7 +153,7 @@ static bool describe(const struct st_outline *outline, const struct st_outlined 
             read_lines(gsym, &in, function->elf_addr, sketch);
         } else if (type == INFO_INLINES && !read_inlines(gsym, &in, function->elf_addr, sketch)) {
             return st_fail(err, "at %#" PRIx64 ", inlined calls nest more than %d deep", at,
-                           ST_OUTLINE_MAX_DEPTH);
+                           ST_FUNCTION_LIST_MAX_DEPTH);
         }
         if (in.failed) {
             return st_fail(err, "the %s at %#" PRIx64 " are malformed",
@@ -165,17 +166,17 @@ static bool describe(const struct st_outline *outline, const struct st_outlined 
 static bool read_header(struct st_gsym *gsym, const struct st_file *file, struct header *header,
                         struct st_error *err)
 {
-    struct st_cursor in = st_blob_block(&gsym->content, 0, HEADER_SIZE);
+    struct st_cursor in = st_lazy_section_block(&gsym->content, 0, HEADER_SIZE);
     in.big_endian = gsym->content.big_endian = st_read_u32(&in) != MAGIC;
     uint16_t version = st_read_u16(&in);
     header->offset_size = st_read_u8(&in);
     uint8_t uuid_size = st_read_u8(&in);
     header->base = st_read_u64(&in);
     header->count = st_read_u32(&in);
-    struct st_blob_origin strings = {.file = file, .offset = st_read_u32(&in)};
+    struct st_lazy_section_origin strings = {.file = file, .offset = st_read_u32(&in)};
     strings.size = strings.stored_size = st_read_u32(&in);
     if (in.failed) {
-        return st_blob_fail(&gsym->content, "header", 0, err);
+        return st_lazy_section_fail(&gsym->content, "header", 0, err);
     }
 
     if (version != VERSION) {
@@ -189,22 +190,22 @@ static bool read_header(struct st_gsym *gsym, const struct st_file *file, struct
         return st_fail(err, "truncated: it ends before the end of its strings");
     }
     st_build_id_set(&gsym->build_id, in.at, uuid_size);
-    st_blob_init(&gsym->strings, "strings", &strings, gsym->outline.reader.arena);
+    st_lazy_section_init(&gsym->strings, "strings", &strings, gsym->outline.reader.arena);
     return true;
 }
 
 static bool list_functions(struct st_gsym *gsym, const struct header *header, struct st_error *err)
 {
-    struct st_blob *content = &gsym->content;
+    struct st_lazy_section *content = &gsym->content;
     uint64_t offsets_size = st_align_up((uint64_t)header->count * header->offset_size, 4);
     uint64_t files_at = HEADER_SIZE + offsets_size + (uint64_t)header->count * 4;
-    struct st_cursor in = st_blob_block(content, HEADER_SIZE, files_at + 4 - HEADER_SIZE);
+    struct st_cursor in = st_lazy_section_block(content, HEADER_SIZE, files_at + 4 - HEADER_SIZE);
     struct st_cursor offsets = st_read_block(&in, offsets_size);
     struct st_cursor places = st_read_block(&in, (uint64_t)header->count * 4);
     gsym->files =
-        st_blob_block(content, files_at + 4, (uint64_t)st_read_u32(&in) * FILE_ENTRY_SIZE);
+        st_lazy_section_block(content, files_at + 4, (uint64_t)st_read_u32(&in) * FILE_ENTRY_SIZE);
     if (in.failed || gsym->files.failed) {
-        return st_blob_fail(content, "table of addresses and files", HEADER_SIZE, err);
+        return st_lazy_section_fail(content, "table of addresses and files", HEADER_SIZE, err);
     }
     if (!st_vec_resize(&gsym->outline.functions, header->count)) {
         return st_fail_memory(err);
@@ -212,29 +213,30 @@ static bool list_functions(struct st_gsym *gsym, const struct header *header, st
 
     ST_VEC_EACH (function, &gsym->outline.functions) {
         uint32_t at = st_read_u32(&places);
-        struct st_cursor info = st_blob_block(content, at, 12);
+        struct st_cursor info = st_lazy_section_block(content, at, 12);
         function->elf_addr = header->base + st_read_sized(&offsets, header->offset_size);
         function->size = st_read_u32(&info);
         function->name = st_read_u32(&info);
         function->place = st_read_u32(&info) == INFO_END ? 0 : (uint64_t)at + 8;
         if (info.failed) {
-            return st_blob_fail(content, "function", at, err);
+            return st_lazy_section_fail(content, "function", at, err);
         }
     }
     return true;
 }
 
-static void close_blobs(struct st_outline *outline)
+static void close_blobs(struct st_function_list *outline)
 {
     struct st_gsym *gsym = (struct st_gsym *)outline;
-    st_blob_free(&gsym->content);
-    st_blob_free(&gsym->strings);
+    st_lazy_section_free(&gsym->content);
+    st_lazy_section_free(&gsym->strings);
 }
 
 bool st_gsym_read(struct st_gsym *gsym, const struct st_file *file, struct st_error *err)
 {
-    struct st_blob_origin whole = {.file = file, .stored_size = file->size, .size = file->size};
-    st_blob_init(&gsym->content, "GSYM", &whole, gsym->outline.reader.arena);
+    struct st_lazy_section_origin whole = {
+        .file = file, .stored_size = file->size, .size = file->size};
+    st_lazy_section_init(&gsym->content, "GSYM", &whole, gsym->outline.reader.arena);
     gsym->outline.names = &gsym->strings;
     gsym->outline.describe = describe;
     gsym->outline.close = close_blobs;

@@ -99,10 +99,10 @@ static bool take_parts(struct st_index *index, struct st_cursor *in, uint64_t ro
         return true;
     }
 
-    struct st_blob_origin origin = {
+    struct st_lazy_section_origin origin = {
         .file = index->file, .offset = end, .stored_size = root - end, .size = root - end};
     size_t blocks = st_pool_block_count(origin.size);
-    st_blob_init(&index->pool.blob, "strings", &origin, arena);
+    st_lazy_section_init(&index->pool.blob, "strings", &origin, arena);
     index->pool.checksums = st_read_block(in, blocks * CHECKSUM_SIZE).at;
     index->pool.checked = st_arena_alloc(arena, blocks * sizeof *index->pool.checked);
     return index->pool.checked != NULL;

@@ -6,8 +6,8 @@
  */
 #pragma once
 
-#include "module/fingerprint.h"
 #include "formats/index/format.h"
+#include "module/fingerprint.h"
 #include "table/pool.h"
 
 /* An index up to this size is checked whole when it is opened. */
@@ -28,7 +28,7 @@ struct st_index {
     uint32_t part_count;
     struct st_packed claims[ST_TIERS];
     struct st_pool pool;
-    struct st_blob lost_strings;
+    struct st_lazy_section lost_strings;
     struct st_file no_content;  /* the file behind `elf` */
     struct st_reader *shadowed; /* the module's own reader, once the index stands in front */
 };

@@ -6,8 +6,9 @@
 #include <unistd.h>
 
 #include "base/interned.h"
-#include "io/lines.h"
 #include "base/scan.h"
+#include "base/text.h"
+#include "io/lines.h"
 
 #define PAGE 4096
 #define LARGEST_IN_CORE (256 * ST_MIB) /* a wider gap is not one symbol */

@@ -5,8 +5,8 @@
 
 #include "base/sort.h"
 #include "locate/kernel_files.h"
-#include "symbolize/kernel/watch.h"
 #include "procfs/sysfs.h"
+#include "symbolize/kernel/watch.h"
 
 #define RUNNING_KALLSYMS "/proc/kallsyms"
 

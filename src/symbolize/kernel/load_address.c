@@ -28,7 +28,7 @@ static uint64_t end_of_layout(const struct st_layout *layout)
 }
 
 /* What moves along with a symbol: its section in a module, and in vmlinux all from the code up. */
-static struct st_placement placement_of(const struct st_module *module, uint64_t elf_addr,
+static struct st_load_bias placement_of(const struct st_module *module, uint64_t elf_addr,
                                         uint64_t runtime_addr)
 {
     const struct st_layout *code = &module->code.layout;
@@ -37,11 +37,11 @@ static struct st_placement placement_of(const struct st_module *module, uint64_t
         span.elf_addr = code->regions[0].elf_addr;
         span.last = st_max(end_of_layout(code), end_of_layout(&module->data)) - span.elf_addr;
     }
-    return (struct st_placement){runtime_addr - (elf_addr - span.elf_addr), span.last,
+    return (struct st_load_bias){runtime_addr - (elf_addr - span.elf_addr), span.last,
                                  span.elf_addr};
 }
 
-static const struct st_placement *known_placement(const st_placements *placements,
+static const struct st_load_bias *known_placement(const st_placements *placements,
                                                   uint64_t elf_addr)
 {
     ST_VEC_EACH (placement, placements) {
@@ -80,8 +80,8 @@ bool st_place_in_kernel(struct st_module *module, const st_named_ranges *symbols
             continue;
         }
 
-        struct st_placement placement = placement_of(module, matches.elf_addr, symbol->start);
-        const struct st_placement *known = known_placement(out, placement.elf_addr);
+        struct st_load_bias placement = placement_of(module, matches.elf_addr, symbol->start);
+        const struct st_load_bias *known = known_placement(out, placement.elf_addr);
         if (known && known->runtime_addr != placement.runtime_addr) {
             return fail_mismatch(module, symbol->name, "lies elsewhere", err);
         }

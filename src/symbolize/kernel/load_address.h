@@ -8,13 +8,13 @@
 #include "module/module.h"
 #include "table/named_ranges.h"
 
-struct st_placement {
+struct st_load_bias {
     uint64_t runtime_addr;
     uint64_t size;
     uint64_t elf_addr;
 };
 
-typedef ST_VEC(struct st_placement) st_placements;
+typedef ST_VEC(struct st_load_bias) st_placements;
 
 /* Places a file by the kallsyms symbols of its code. It fails with ESTALE for another build. */
 bool st_place_in_kernel(struct st_module *module, const st_named_ranges *symbols,

@@ -2,6 +2,7 @@
 
 #include "base/interned.h"
 #include "base/sort.h"
+#include "base/text.h"
 #include "formats/elf/notes.h"
 #include "procfs/bpf_programs.h"
 #include "procfs/sysfs.h"

@@ -68,7 +68,7 @@ static void check_thread(struct st_build_check *check, const struct st_unwind_ta
         uint64_t pc = walk.frame.registers.pc;
         const struct st_code_range *code = st_walk_find_code(&walk, pc - 1);
         struct st_call call;
-        if (st_frame_site(&walk.frame) == pc || !code || code->module != module) {
+        if (st_frame_lookup_pc(&walk.frame) == pc || !code || code->module != module) {
             continue;
         }
         uint64_t elf_addr = pc - code->bias;

@@ -8,9 +8,9 @@
 
 #include <time.h>
 
-#include "procfs/maps.h"
 #include "arch/memory.h"
 #include "arch/thread.h"
+#include "procfs/maps.h"
 
 #define ST_CORE_ARGUMENTS_SIZE 81
 

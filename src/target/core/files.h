@@ -18,6 +18,6 @@ struct st_file *st_core_open_program(struct st_core_process *process, struct st_
 bool st_read_load_facts(const struct st_file *file, struct st_load_facts *facts,
                         struct st_error *err);
 
-/* For st_image_host.open, with a struct st_core_process as its context. */
+/* For st_file_opener.open, with a struct st_core_process as its context. */
 struct st_file *st_core_open_mapped(void *context, const struct st_mapping *mapping,
                                     struct st_error *err);

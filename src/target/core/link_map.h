@@ -1,8 +1,8 @@
 /* The dynamic linker's list of loaded objects, in the memory of a 64-bit process. */
 #pragma once
 
-#include "base/path.h"
 #include "arch/memory.h"
+#include "base/path.h"
 
 /* Where damaged lists end. */
 #define ST_MAX_LOADED_OBJECTS 4096

@@ -19,7 +19,7 @@ static enum st_memory_status read_memory(void *context, uint64_t runtime_addr, v
         !mapping || (!(mapping->flags & ST_MAPPING_WRITE) && size <= mapping->end - runtime_addr);
     bool is_in_file = is_constant &&
                       st_address_space_locate(process->space, runtime_addr, &place) &&
-                      st_module_read_image(place.query.module, place.query.elf_addr, to, size);
+                      st_module_read_loaded(place.query.module, place.query.elf_addr, to, size);
     return is_in_file ? ST_MEMORY_READ : status;
 }
 
@@ -97,7 +97,7 @@ static bool load(struct st_core_process *process, struct symtrail *symbolizer, c
                  struct st_error *err)
 {
     const struct st_settings *settings = process->settings;
-    struct st_image_host host = {st_core_open_mapped, process};
+    struct st_file_opener host = {st_core_open_mapped, process};
     struct st_core *core = st_core_open(path, settings->map_files, &settings->warner, err);
     process->core = core;
     process->space = core ? st_address_space_new(symbolizer, &host, err) : NULL;

@@ -11,8 +11,8 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "io/escape.h"
 #include "base/scan.h"
+#include "io/escape.h"
 
 #define MAX_RETRIES 3
 #define MAX_QUOTED 40

@@ -2,9 +2,9 @@
 
 #include <elf.h>
 
+#include "arch/riscv/decode.h"
 #include "base/buffer.h"
 #include "base/scan.h"
-#include "arch/riscv/decode.h"
 
 #define REGISTERS 32
 #define MAX_BLOCK ((REGISTERS + 1) * sizeof(uint64_t))

@@ -7,14 +7,14 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "tools/async/mapped.h"
-#include "io/file.h"
 #include "base/text.h"
-#include "symbolize/process.h"
-#include "target/ptrace_stop.h"
+#include "io/file.h"
 #include "procfs/procfs.h"
 #include "procfs/resident.h"
+#include "symbolize/process.h"
 #include "target/core/process.h"
+#include "target/ptrace_stop.h"
+#include "tools/async/mapped.h"
 #include "unwind/space.h"
 
 #define BLOCK_SIZE (32 * ST_KIB)
@@ -61,7 +61,7 @@ static bool take(struct job *job, const st_threads *threads)
     target.root_count = job->request->root_count;
     target.wants_locals = job->request->wants_locals;
     if (ok && job->is_rehearsal) {
-        st_async_rehearse(&target);
+        st_async_warm_up(&target);
     } else if (ok) {
         ok = st_async_snapshot(&target, job->tree, job->err);
     }
@@ -107,7 +107,7 @@ static bool refresh(struct st_async_local_target *local, struct st_error *err)
     ST_VEC_EACH (mapping, &mappings) {
         struct symtrail_normalized unused;
         if ((mapping->flags & ST_MAPPING_EXECUTE) &&
-            (ran_exec || st_address_space_area(space, mapping->start).inode != mapping->inode)) {
+            (ran_exec || st_address_space_vma(space, mapping->start).inode != mapping->inode)) {
             symtrail_normalize(local->source, &mapping->start, 1, &unused);
         }
     }
@@ -214,8 +214,9 @@ static bool rehearse(struct job job)
     }
     job.local->has_rehearsed = true;
     job.is_rehearsal = true;
-    bool ok = st_pause_process(job.local->procfs.pid, &job.threads, do_nothing, NULL, job.err) &&
-              take(&job, &job.threads);
+    bool ok =
+        st_ptrace_stop_process(job.local->procfs.pid, &job.threads, do_nothing, NULL, job.err) &&
+        take(&job, &job.threads);
     st_vec_free(&job.threads);
     return ok;
 }
@@ -239,10 +240,11 @@ static bool read_process(struct job *job)
     if (job->request->debuggee) {
         return take_held(job);
     }
-    bool ok = rehearse(*job) && search_live(job, &sightings) &&
-              st_pause_process(local->procfs.pid, &job->threads, while_paused, job, job->err) &&
-              job->ok &&
-              name_target(job, "process", (uint64_t)local->procfs.pid, job->threads.items[0].name);
+    bool ok =
+        rehearse(*job) && search_live(job, &sightings) &&
+        st_ptrace_stop_process(local->procfs.pid, &job->threads, while_paused, job, job->err) &&
+        job->ok &&
+        name_target(job, "process", (uint64_t)local->procfs.pid, job->threads.items[0].name);
     st_vec_free(&job->threads);
     st_vec_free(&sightings);
     return ok;

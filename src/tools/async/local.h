@@ -3,12 +3,12 @@
 
 #include <sys/types.h>
 
-#include "tools/async/snapshot.h"
 #include "target/debuggee.h"
+#include "tools/async/snapshot.h"
 
 struct st_async_local_target;
 
-/* These read the catalogs of all mapped Rust files. They fail as st_async_catalog_open does. */
+/* These read the catalogs of all mapped Rust files. They fail as st_rust_index_open does. */
 struct st_async_local_target *st_async_open_process(struct symtrail *symbolizer, pid_t pid,
                                                     struct st_error *err);
 struct st_async_local_target *st_async_open_core(struct symtrail *symbolizer, const char *path,

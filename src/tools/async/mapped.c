@@ -1,19 +1,19 @@
 #include "tools/async/mapped.h"
 
-#include "rust/index.h"
 #include "base/scan.h"
 #include "formats/elf/sections.h"
+#include "rust/index.h"
 
 #define LARGEST_LIBC_DATA (256 * ST_KIB)
 
 /* Only the file's own comment is read, so that no debug data of other libraries is ever fetched. */
-static bool is_by_rustc(struct st_image *image)
+static bool is_by_rustc(struct st_mapped_file *image)
 {
     struct st_error ignored;
     struct st_arena arena;
     st_arena_init(&arena);
     struct st_elf *elf =
-        st_image_open(image) ? NULL : st_elf_open(image->cached->file, &arena, &ignored);
+        st_mapped_file_open(image) ? NULL : st_elf_open(image->cached->file, &arena, &ignored);
     struct st_cursor in = elf ? st_elf_section_content(elf, ".comment") : (struct st_cursor){0};
     bool found = in.at && memmem(in.at, st_cursor_left(&in), "rustc ", 6);
     st_elf_close(elf);
@@ -21,8 +21,8 @@ static bool is_by_rustc(struct st_image *image)
     return found;
 }
 
-static struct st_async_catalog *catalog_of(struct st_async_mapped *self, struct st_module *module,
-                                           struct st_error *err)
+static struct st_rust_index *catalog_of(struct st_async_mapped *self, struct st_module *module,
+                                        struct st_error *err)
 {
     ST_VEC_EACH (known, &self->catalogs) {
         if ((*known)->module == module) {
@@ -33,7 +33,7 @@ static struct st_async_catalog *catalog_of(struct st_async_mapped *self, struct 
         st_fail_memory(err);
         return NULL;
     }
-    struct st_async_catalog *catalog = st_async_catalog_open(module, err);
+    struct st_rust_index *catalog = st_rust_index_open(module, err);
     if (catalog) {
         self->catalogs.items[self->catalogs.count++] = catalog;
     }
@@ -45,7 +45,7 @@ static bool add_module(struct st_async_mapped *self, struct st_address_space *sp
 {
     struct st_location place;
     if (!st_address_space_locate(space, mapping->start, &place)) {
-        const struct st_image *image = place.area.image;
+        const struct st_mapped_file *image = place.area.image;
         return st_fail_as(err, ENOENT, "%s",
                           image && image->problem ? image->problem : "its program is not mapped");
     }
@@ -72,11 +72,11 @@ static bool list_modules(struct st_async_mapped *self, struct st_address_space *
                          const st_mappings *mappings, struct st_error *err)
 {
     const struct st_mapping *program = NULL;
-    const struct st_image *previous = NULL;
+    const struct st_mapped_file *previous = NULL;
     bool has_failed = false;
     self->modules.count = 0;
     ST_VEC_EACH (mapping, mappings) {
-        struct st_area area = st_address_space_area(space, mapping->start);
+        struct st_vma area = st_address_space_vma(space, mapping->start);
         struct st_error why;
         if (!area.has_file || !area.image || area.image == previous || mapping->file_offset != 0 ||
             !has_code(mapping, mappings)) {
@@ -129,7 +129,7 @@ bool st_async_mapped_update(struct st_async_mapped *mapped, struct st_address_sp
 void st_async_mapped_free(struct st_async_mapped *mapped)
 {
     ST_VEC_EACH (catalog, &mapped->catalogs) {
-        st_async_catalog_close(*catalog);
+        st_rust_index_close(*catalog);
     }
     st_vec_free(&mapped->catalogs);
     st_vec_free(&mapped->modules);

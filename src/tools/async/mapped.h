@@ -1,8 +1,8 @@
 /* What a snapshot needs to know of a Linux process's mappings: its Rust modules, and its heaps. */
 #pragma once
 
-#include "tools/async/snapshot.h"
 #include "symbolize/address_space.h"
+#include "tools/async/snapshot.h"
 
 typedef ST_VEC(struct st_async_range) st_async_ranges;
 
@@ -12,12 +12,12 @@ struct st_async_mapped {
     st_async_ranges ranges; /* the writable ones */
     struct st_async_range libc_data;
 
-    ST_VEC(struct st_async_catalog *) catalogs; /* private: all that were ever opened */
+    ST_VEC(struct st_rust_index *) catalogs; /* private: all that were ever opened */
 };
 
 /*
  * Brings it up to date with the mappings, whose files the space opens. If no module has a catalog,
- * it fails as st_async_catalog_open does.
+ * it fails as st_rust_index_open does.
  */
 bool st_async_mapped_update(struct st_async_mapped *mapped, struct st_address_space *space,
                             const st_mappings *mappings, struct st_error *err);

@@ -1,9 +1,9 @@
 #include "tools/async/remote.h"
 
-#include "base/clock.h"
-#include "target/signals.h"
 #include "arch/riscv/decode.h"
+#include "base/clock.h"
 #include "target/gdb/riscv_stub.h"
+#include "target/signals.h"
 
 #define ROUND_MS 20
 #define MOST_FOREIGN_STOPS 64 /* in a row */

@@ -5,9 +5,9 @@
  */
 #pragma once
 
+#include "symbolize/symbolizer.h"
 #include "tools/async/session.h"
 #include "tools/async/tracing/request.h"
-#include "symbolize/symbolizer.h"
 
 struct st_remote {
     const char *address; /* HOST:PORT, or a Unix socket */

@@ -2,11 +2,11 @@
 
 #include <inttypes.h>
 
-#include "tools/async/guest/span.h"
-#include "tools/async/tracing/merged.h"
+#include "arch/arch.h"
 #include "arch/riscv/decode.h"
 #include "module/find.h"
-#include "arch/arch.h"
+#include "tools/async/guest/span.h"
+#include "tools/async/tracing/merged.h"
 
 #define THREAD_POINTER 4          /* x4 */
 #define STACK_REACH (64 * ST_KIB) /* a stack pointer further down is on another stack */
@@ -76,7 +76,7 @@ static bool open_catalogs(struct st_session *session, struct st_error *err)
             if (program->catalog || (pass == 1 && !has_any)) {
                 continue;
             }
-            program->catalog = st_async_catalog_open(program->module, err);
+            program->catalog = st_rust_index_open(program->module, err);
             if (!program->catalog && err->code != ENODATA) {
                 return false;
             }
@@ -469,7 +469,7 @@ bool st_session_snapshot(struct st_session *session, bool wants_locals, struct s
 {
     st_machine_forget(&session->spaces.machine);
     tree->target = st_text_new(&tree->arena, st_slice_of(session->debuggee->name));
-    return st_span_levels(&session->spaces, wants_locals, tree, err);
+    return st_snapshot_guest(&session->spaces, wants_locals, tree, err);
 }
 
 bool st_session_check_programs(struct st_session *session, bool is_final, struct st_error *err)
@@ -502,7 +502,7 @@ bool st_session_seek_kernel(struct st_session *session, struct st_error *err)
     st_machine_forget(&session->spaces.machine);
     bool ok = st_machine_read_harts(&session->spaces.machine, &harts);
     if (ok) {
-        st_spaces_survey_kernel(&session->spaces, harts.items, harts.count);
+        st_spaces_scan_kernel(&session->spaces, harts.items, harts.count);
     }
     st_vec_free(&harts);
     return ok ? st_session_check_programs(session, false, err) : fail(session, err);

@@ -9,9 +9,9 @@
  */
 #pragma once
 
-#include "tools/async/tree.h"
 #include "locate/settings.h"
 #include "target/debuggee.h"
+#include "tools/async/tree.h"
 
 #define ST_SESSION_MAX_PROGRAMS 256
 #define ST_NO_PROGRAM SIZE_MAX

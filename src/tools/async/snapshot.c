@@ -1,7 +1,7 @@
 #include "tools/async/snapshot.h"
 
-#include "tools/async/snapshot/walker.h"
 #include "base/text.h"
+#include "tools/async/snapshot/walker.h"
 
 #define MOST_STEPS (1ULL << 29)
 #define LAST_RANK (ST_PROOF_STARTED + 2)
@@ -34,7 +34,7 @@ static bool end(struct st_walker *self)
 {
     bool ok = !self->out_of_memory && !self->reader.memory.out_of_memory;
     for (size_t i = 0; i < self->target->module_count; i++) {
-        const struct st_async_catalog *catalog = self->target->modules[i].catalog;
+        const struct st_rust_index *catalog = self->target->modules[i].catalog;
         ok = ok && !catalog->out_of_memory && !catalog->browser.out_of_memory;
     }
 
@@ -66,13 +66,13 @@ bool st_async_search(const struct st_async_target *target, st_u64s *sightings)
     struct st_walker self;
     st_async_tree_init(&unused);
     begin(&self, target, &unused);
-    st_sift(&self, sightings);
+    st_scan_heap(&self, sightings);
     bool ok = end(&self);
     st_async_tree_free(&unused);
     return ok;
 }
 
-void st_async_rehearse(const struct st_async_target *target)
+void st_async_warm_up(const struct st_async_target *target)
 {
     struct st_async_tree unused;
     struct st_walker self;
@@ -80,7 +80,7 @@ void st_async_rehearse(const struct st_async_target *target)
     begin(&self, target, &unused);
     if (self.stacks) {
         st_unwind_threads(&self);
-        st_lead_from_variables(&self);
+        st_work_item_from_variables(&self);
     }
     end(&self);
     st_async_tree_free(&unused);
@@ -106,7 +106,7 @@ static void propose_known_roots(struct st_walker *self)
             type = st_rust_type_named(target->modules[k].catalog, st_slice_of(root->type));
         }
         if (type) {
-            struct st_candidate candidate = {
+            struct st_task_candidate candidate = {
                 {st_rust_classify(type), root->runtime_addr, ST_VIA_AWAIT},
                 .order = root->runtime_addr,
                 .thread = thread_with(self, root->runtime_addr),
@@ -120,7 +120,7 @@ static void propose_known_roots(struct st_walker *self)
  * What a running future has in hand, it may be building or dropping just now. Only a future that
  * its callees keep on the stack, as a nested block_on does, is a root of its own.
  */
-static bool is_in_flux(struct st_walker *self, const struct st_candidate *candidate)
+static bool is_in_flux(struct st_walker *self, const struct st_task_candidate *candidate)
 {
     uint64_t addr = candidate->value.addr;
     const struct st_async_stack *stack =
@@ -142,17 +142,17 @@ static bool is_in_flux(struct st_walker *self, const struct st_candidate *candid
 }
 
 /* Its leads are followed at once, while its memory is in the processor's cache. */
-static void plant(struct st_walker *self, struct st_candidate candidate)
+static void plant(struct st_walker *self, struct st_task_candidate candidate)
 {
-    st_plant(self, &candidate, ST_NONE);
+    st_add_root(self, &candidate, ST_NONE);
     if (candidate.shape) {
-        st_lead_from_task(self, &candidate);
+        st_work_item_from_task(self, &candidate);
     }
-    st_follow_leads(self);
+    st_follow_work_items(self);
 }
 
 /* A future that tasks share belongs under the one that is polling it. */
-static unsigned rank_of(const struct st_candidate *candidate)
+static unsigned rank_of(const struct st_task_candidate *candidate)
 {
     return candidate->task ? candidate->task != ST_TASK_RUNNING : candidate->proof + 2U;
 }
@@ -161,7 +161,7 @@ static unsigned rank_of(const struct st_candidate *candidate)
 static void plant_all(struct st_walker *self, bool takes_late)
 {
     for (size_t first = 0; st_walker_step(self);) {
-        st_follow_leads(self);
+        st_follow_work_items(self);
         size_t end = self->candidates.count;
         if (first == end) {
             break;
@@ -170,7 +170,7 @@ static void plant_all(struct st_walker *self, bool takes_late)
         st_bind_candidates(self, first, end);
         for (unsigned rank = 0; rank <= LAST_RANK; rank++) {
             for (size_t i = first; i < end; i++) {
-                const struct st_candidate *candidate = &self->candidates.items[i];
+                const struct st_task_candidate *candidate = &self->candidates.items[i];
                 if (rank_of(candidate) == rank &&
                     (!candidate->is_late || (takes_late && !is_in_flux(self, candidate)))) {
                     plant(self, *candidate);
@@ -198,9 +198,9 @@ static void plant_running(struct st_walker *self)
     for (uint32_t i = 0; i < self->frames.count; i++) {
         const struct st_async_frame *frame = &self->frames.items[i];
         if (frame->is_anchor && frame->node == ST_NONE) {
-            struct st_candidate candidate = {
+            struct st_task_candidate candidate = {
                 {frame->future, frame->addr}, .thread = frame->thread, .holder = ST_NONE};
-            st_plant(self, &candidate, i);
+            st_add_root(self, &candidate, i);
         }
     }
 }
@@ -223,9 +223,9 @@ static void walk(struct st_walker *self, const st_u64s *sightings)
     st_unwind_threads(self);
     st_propose_sighted_tasks(self, sightings);
     propose_known_roots(self);
-    st_lead_from_variables(self);
+    st_work_item_from_variables(self);
     plant_all(self, false);
-    st_plant_parked(self);
+    st_add_parked_root(self);
 
     /* With a runtime that we know, a box that its tasks do not lead to is most likely stale. */
     if (self->tasks.count == 0) {
@@ -255,7 +255,7 @@ bool st_async_snapshot(const struct st_async_target *target, struct st_async_tre
     begin(&self, target, tree);
     if (self.stacks) {
         if (!target->sightings) {
-            st_sift(&self, &sightings);
+            st_scan_heap(&self, &sightings);
         }
         walk(&self, target->sightings ? target->sightings : &sightings);
     }

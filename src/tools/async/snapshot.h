@@ -6,7 +6,7 @@
 #include "unwind/unwind.h"
 
 struct st_async_module {
-    struct st_async_catalog *catalog;
+    struct st_rust_index *catalog;
     uint64_t bias; /* a runtime address less its ELF address */
 };
 
@@ -66,7 +66,7 @@ struct st_async_target {
 bool st_async_search(const struct st_async_target *target, st_u64s *sightings);
 
 /* Reads the debug data for the threads' stacks and the statics, so that a snapshot is quicker. */
-void st_async_rehearse(const struct st_async_target *target);
+void st_async_warm_up(const struct st_async_target *target);
 
 /*
  * Appends the target's roots to the tree, and its findings. The catalogs must outlive the tree.

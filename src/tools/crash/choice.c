@@ -3,9 +3,9 @@
 #include <ctype.h>
 
 #include "base/path.h"
+#include "formats/elf/notes.h"
 #include "tools/crash/file_names.h"
 #include "tools/crash/formats/pattern.h"
-#include "formats/elf/notes.h"
 
 #define MOST_TITLE_WORDS 8
 
@@ -58,7 +58,7 @@ static bool try_installed(struct st_library_request request, const char *name,
     return false;
 }
 
-static bool has_title(const struct st_crash_image *image)
+static bool has_title(const struct st_crash_file *image)
 {
     return image->is_from_backtrace && !st_is_library_name(st_base_name(st_slice_of(image->path)));
 }
@@ -85,7 +85,7 @@ static bool try_words_before(struct st_library_request request, struct st_slice 
 }
 
 static bool try_own_names(const struct st_library_request *request,
-                          const struct st_crash_image *image, struct st_library_outcome *best)
+                          const struct st_crash_file *image, struct st_library_outcome *best)
 {
     if (try_path(request, image->path, best) ||
         (image->alias && try_path(request, image->alias, best))) {
@@ -108,7 +108,7 @@ static bool try_own_names(const struct st_library_request *request,
 }
 
 /* Whether the crash calls the file as the user does, or has no name for it. */
-static bool is_named_like(const struct st_crash_image *image, struct st_slice given)
+static bool is_named_like(const struct st_crash_file *image, struct st_slice given)
 {
     struct st_slice path = st_slice_of(image->path);
     bool found = path.length == 0 || st_is_variant_name(given, st_base_name(path));
@@ -123,7 +123,7 @@ static bool is_named_like(const struct st_crash_image *image, struct st_slice gi
  * A log may hold the crashes of several programs. So under another name than the crash has, --exe
  * needs proof, and gives way to a file that has the name and symbols of its own.
  */
-static void try_all(struct st_library_request request, const struct st_crash_image *image,
+static void try_all(struct st_library_request request, const struct st_crash_file *image,
                     struct st_library_outcome *best)
 {
     const struct st_module *program = request.libraries->program;
@@ -156,9 +156,9 @@ static void try_all(struct st_library_request request, const struct st_crash_ima
 }
 
 struct st_module *st_choose_module(struct st_libraries *libraries,
-                                   const struct st_crash_image *image,
-                                   const struct st_image_judge *judge, enum symtrail_reason *reason,
-                                   struct st_error *why)
+                                   const struct st_crash_file *image,
+                                   const struct st_file_validator *judge,
+                                   enum symtrail_reason *reason, struct st_error *why)
 {
     struct st_library_request request = {
         .libraries = libraries,

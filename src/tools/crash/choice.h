@@ -6,6 +6,6 @@
 
 /* The module for an image; or NULL, with the reason and an account of it. */
 struct st_module *st_choose_module(struct st_libraries *libraries,
-                                   const struct st_crash_image *image,
-                                   const struct st_image_judge *judge, enum symtrail_reason *reason,
-                                   struct st_error *why);
+                                   const struct st_crash_file *image,
+                                   const struct st_file_validator *judge,
+                                   enum symtrail_reason *reason, struct st_error *why);

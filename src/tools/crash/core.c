@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <signal.h>
 
-#include "tools/crash/stacks.h"
 #include "target/core/build_evidence.h"
+#include "tools/crash/stacks.h"
 
 #define PUSH_REACH 4096 /* how far below the stack pointer a function may write */
 #define LARGEST_FRAME (16 * ST_MIB)

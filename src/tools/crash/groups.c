@@ -2,8 +2,8 @@
 
 #include "io/escape.h"
 #include "tools/crash/formats/pattern.h"
-#include "tools/crash/signature.h"
 #include "tools/crash/output/text.h"
+#include "tools/crash/signature.h"
 
 #define EXAMPLES 3
 #define CAUSES_SHOWN 3

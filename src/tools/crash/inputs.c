@@ -4,8 +4,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "io/overwrite.h"
 #include "base/path.h"
+#include "io/overwrite.h"
 #include "tools/crash/formats/pattern.h"
 
 #define CONTROLS_IN_BINARY 32 /* more than one byte in this many */

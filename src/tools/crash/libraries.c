@@ -1,11 +1,11 @@
 #include "tools/crash/libraries.h"
 
 #include "base/path.h"
-#include "tools/crash/formats/pattern.h"
 #include "formats/elf/notes.h"
 #include "locate/apk.h"
 #include "locate/catalog.h"
 #include "module/index.h"
+#include "tools/crash/formats/pattern.h"
 
 /* What the search for one name and build id gave, before any crash had a say. */
 struct st_library {
@@ -239,7 +239,7 @@ static bool passes(const struct st_library_request *request, struct st_module *m
         return has_wanted_id(request, module, why);
     }
 
-    struct st_candidate candidate = {
+    struct st_library_candidate candidate = {
         .module = module,
         .is_at_recorded_path = is_at_recorded_path(request, module),
         .is_renamed = request->is_renamed,

@@ -5,9 +5,9 @@
  */
 #pragma once
 
-#include "tools/crash/load_bias.h"
 #include "locate/finder.h"
 #include "symbolize/symbolizer.h"
+#include "tools/crash/load_bias.h"
 
 struct st_libraries {
     struct symtrail *symbolizer;
@@ -26,7 +26,7 @@ bool st_libraries_init(struct st_libraries *libraries, struct symtrail *symboliz
 void st_libraries_free(struct st_libraries *libraries);
 
 /* A file that may be an image's, and how it was come by. */
-struct st_candidate {
+struct st_library_candidate {
     struct st_module *module;
     bool is_at_recorded_path; /* and the user has not pointed at it */
     bool is_renamed;          /* the crash has another name for it */
@@ -34,19 +34,20 @@ struct st_candidate {
 };
 
 /* Judges a candidate that has no build id to go by. If that will not do, it fills `why`. */
-struct st_image_judge {
-    enum st_fit (*judge)(void *context, const struct st_candidate *candidate, struct st_error *why);
+struct st_file_validator {
+    enum st_fit (*judge)(void *context, const struct st_library_candidate *candidate,
+                         struct st_error *why);
     void *context;
-    struct timespec ran_by; /* as in st_evidence */
+    struct timespec ran_by; /* as in st_parsed_crash */
 };
 
 struct st_library_request {
     struct st_libraries *libraries;
     struct st_wanted_file wanted; /* the caller sets only its build id */
     uint64_t archive_offset;
-    const struct st_image_judge *judge;
+    const struct st_file_validator *judge;
     bool is_named_by_user; /* the path is that of --exe, and no other place is searched */
-    bool is_renamed;       /* these two are as in st_candidate */
+    bool is_renamed;       /* these two are as in st_library_candidate */
     bool needs_proof;
 };
 

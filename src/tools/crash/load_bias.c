@@ -27,7 +27,7 @@ static int compare_starts(const void *left, const void *right)
     return (a->start > b->start) - (a->start < b->start);
 }
 
-void st_order_ranges(struct st_evidence *evidence)
+void st_order_ranges(struct st_parsed_crash *evidence)
 {
     struct st_mapped_range *ranges = evidence->ranges.items;
     if (evidence->sorted == evidence->ranges.count) {
@@ -48,7 +48,7 @@ void st_order_ranges(struct st_evidence *evidence)
     }
     for (uint32_t number = 1; number <= evidence->sorted; number++) {
         struct st_mapped_range *range = &ranges[number - 1];
-        struct st_crash_image *image = &evidence->images.items[range->image - 1];
+        struct st_crash_file *image = &evidence->images.items[range->image - 1];
         range->below = image->last_range;
         range->above = 0;
         if (range->below) {
@@ -58,7 +58,7 @@ void st_order_ranges(struct st_evidence *evidence)
     }
 }
 
-uint32_t st_range_at(const struct st_evidence *evidence, uint64_t runtime_addr)
+uint32_t st_range_at(const struct st_parsed_crash *evidence, uint64_t runtime_addr)
 {
     const struct st_mapped_range *ranges = evidence->ranges.items;
     size_t low = 0;
@@ -80,7 +80,7 @@ struct run {
     uint64_t page; /* the largest size that they allow */
 };
 
-static void gather_run(const struct st_evidence *evidence, uint32_t number, struct run *run)
+static void gather_run(const struct st_parsed_crash *evidence, uint32_t number, struct run *run)
 {
     const struct st_mapped_range *ranges = evidence->ranges.items;
     const struct st_mapped_range *at = &ranges[number - 1];
@@ -101,7 +101,7 @@ static void gather_run(const struct st_evidence *evidence, uint32_t number, stru
     run->page = st_max(bits & -bits, SMALLEST_PAGE);
 }
 
-uint64_t st_range_run_start(const struct st_evidence *evidence, uint32_t range)
+uint64_t st_range_run_start(const struct st_parsed_crash *evidence, uint32_t range)
 {
     struct run run;
     gather_run(evidence, range, &run);
@@ -242,7 +242,7 @@ static void try_anchors(struct placing *placing, uint64_t page)
     }
 }
 
-enum st_fit st_place_range(const struct st_evidence *evidence, uint32_t range,
+enum st_fit st_place_range(const struct st_parsed_crash *evidence, uint32_t range,
                            const struct st_elf *elf, uint64_t *bias)
 {
     struct placing placing = {.elf = elf, .range = &evidence->ranges.items[range - 1]};

@@ -1,20 +1,20 @@
 /* Where a file was loaded, from a memory map that may lack offsets, permissions and whole rows. */
 #pragma once
 
-#include "tools/crash/parsed_crash.h"
 #include "module/build_check.h"
+#include "tools/crash/parsed_crash.h"
 
 /* Sorts the ranges and links each image's. It does nothing unless ranges were added. */
-void st_order_ranges(struct st_evidence *evidence);
+void st_order_ranges(struct st_parsed_crash *evidence);
 
 /* The number of the range that holds the address, or 0. The ranges must be in order. */
-uint32_t st_range_at(const struct st_evidence *evidence, uint64_t runtime_addr);
+uint32_t st_range_at(const struct st_parsed_crash *evidence, uint64_t runtime_addr);
 
 /* The lowest address of the run of its file's ranges that this one is in. */
-uint64_t st_range_run_start(const struct st_evidence *evidence, uint32_t range);
+uint64_t st_range_run_start(const struct st_parsed_crash *evidence, uint32_t range);
 
 /* Finds the bias under which the range and its neighbours best match the file's segments. */
-enum st_fit st_place_range(const struct st_evidence *evidence, uint32_t range,
+enum st_fit st_place_range(const struct st_parsed_crash *evidence, uint32_t range,
                            const struct st_elf *elf, uint64_t *bias);
 
 /* The ELF address of the first loaded page. */

@@ -3,9 +3,9 @@
 #include <time.h>
 
 #include "tools/crash/log.h"
+#include "tools/crash/output/text.h"
 #include "tools/crash/resolve.h"
 #include "tools/crash/signature.h"
-#include "tools/crash/output/text.h"
 #include "tools/crash/thread_root.h"
 #include "tools/crash/writer.h"
 
@@ -50,7 +50,7 @@ static void show_passages(struct st_open_crashes *open, bool all)
     struct st_report_part *part = open->part;
     size_t shown = 0;
     ST_VEC_EACH (passage, &open->passages) {
-        struct st_evidence *evidence = &passage->crash->reading.evidence;
+        struct st_parsed_crash *evidence = &passage->crash->reading.evidence;
         bool is_over = passage->crash->reading.is_over;
         if (!all && !is_over) {
             break;
@@ -81,7 +81,7 @@ static bool has_news(const struct st_open_crash *crash)
 
 static void report(struct st_open_crashes *open, struct st_open_crash *crash)
 {
-    struct st_evidence *evidence = &crash->reading.evidence;
+    struct st_parsed_crash *evidence = &crash->reading.evidence;
     if (has_news(crash) && st_resolve(evidence, open->libraries)) {
         evidence->crash.continues = crash->frames_reported > 0;
         st_report_crash(open->part, &evidence->crash);
@@ -116,7 +116,7 @@ static void retire(struct st_open_crashes *open)
 
         report(open, first);
         open->known_writers -= is_known(&first->writer);
-        st_evidence_free(&first->reading.evidence);
+        st_parsed_crash_free(&first->reading.evidence);
         free(first);
         memmove((void *)open->list.items, (const void *)(open->list.items + 1),
                 --open->list.count * sizeof(struct st_open_crash *));
@@ -190,7 +190,7 @@ static struct st_open_crash *begin_crash(struct st_open_crashes *open,
     }
     crash->format = format;
     crash->last_offered = open->line_count;
-    st_evidence_init(&crash->reading.evidence, open->part->input, format->name);
+    st_parsed_crash_init(&crash->reading.evidence, open->part->input, format->name);
     crash->reading.evidence.crash.line = line->number;
     crash->reading.evidence.ran_by = st_log_written(open->fd);
 

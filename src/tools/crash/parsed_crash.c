@@ -9,13 +9,13 @@
 #define SMALLEST_PAGE 0x1000
 #define YEAR_1981 347155200
 
-void st_evidence_init(struct st_evidence *evidence, const char *input, const char *format)
+void st_parsed_crash_init(struct st_parsed_crash *evidence, const char *input, const char *format)
 {
-    *evidence = (struct st_evidence){0};
+    *evidence = (struct st_parsed_crash){0};
     st_crash_init(&evidence->crash, input, format);
 }
 
-void st_evidence_free(struct st_evidence *evidence)
+void st_parsed_crash_free(struct st_parsed_crash *evidence)
 {
     st_crash_free(&evidence->crash);
     st_vec_free(&evidence->clues);
@@ -37,7 +37,7 @@ struct timespec st_log_written(int fd)
     return written;
 }
 
-void st_evidence_forget_results(struct st_evidence *evidence)
+void st_parsed_crash_forget_results(struct st_parsed_crash *evidence)
 {
     evidence->resolved = 0;
     ST_VEC_EACH (image, &evidence->images) {
@@ -55,8 +55,8 @@ static const char *lower_case_text(struct st_crash *crash, struct st_slice strin
     return text;
 }
 
-uint32_t st_evidence_image(struct st_evidence *evidence, struct st_slice path,
-                           struct st_slice build_id, uint64_t archive_offset)
+uint32_t st_parsed_crash_file(struct st_parsed_crash *evidence, struct st_slice path,
+                              struct st_slice build_id, uint64_t archive_offset)
 {
     struct st_key key = ST_KEY(path, build_id, st_key_of(archive_offset));
     uint64_t number = st_dict_get(&evidence->images_by_name, key);
@@ -65,27 +65,28 @@ uint32_t st_evidence_image(struct st_evidence *evidence, struct st_slice path,
     }
 
     struct st_crash *crash = &evidence->crash;
-    struct st_crash_image image = {
+    struct st_crash_file image = {
         .path = st_crash_text(crash, path),
         .build_id = build_id.length ? lower_case_text(crash, build_id) : NULL,
         .archive_offset = archive_offset,
     };
     crash->failed = crash->failed || !st_vec_push(&evidence->images, image) ||
                     !st_dict_put(&evidence->images_by_name, key, evidence->images.count);
-    return crash->failed ? ST_NO_IMAGE : (uint32_t)evidence->images.count;
+    return crash->failed ? ST_NO_CRASH_FILE : (uint32_t)evidence->images.count;
 }
 
-void st_evidence_note_title(struct st_evidence *evidence, uint32_t image, struct st_slice before)
+void st_parsed_crash_note_title(struct st_parsed_crash *evidence, uint32_t image,
+                                struct st_slice before)
 {
-    struct st_crash_image *named = image ? &evidence->images.items[image - 1] : NULL;
+    struct st_crash_file *named = image ? &evidence->images.items[image - 1] : NULL;
     if (named && !named->before && before.length > 0 && named->path[0] &&
         !st_is_library_name(st_base_name(st_text_slice(named->path)))) {
         named->before = st_crash_text(&evidence->crash, before);
     }
 }
 
-struct st_crash_frame *st_evidence_add_frame(struct st_evidence *evidence, uint64_t address,
-                                             const struct st_clue *clue)
+struct st_crash_frame *st_parsed_crash_add_frame(struct st_parsed_crash *evidence, uint64_t address,
+                                                 const struct st_raw_frame *clue)
 {
     struct st_crash *crash = &evidence->crash;
     if (crash->threads.count == 0 && st_crash_add_thread(crash)) {
@@ -144,11 +145,11 @@ bool st_parse_map_row(struct st_slice line, struct st_map_row *row)
     return false;
 }
 
-void st_evidence_add_range(struct st_evidence *evidence, const struct st_map_row *row)
+void st_parsed_crash_add_range(struct st_parsed_crash *evidence, const struct st_map_row *row)
 {
     if (row->path.length > 0) {
         struct st_mapped_range range = row->range;
-        range.image = st_evidence_image_at(evidence, row->path);
+        range.image = st_parsed_crash_file_at(evidence, row->path);
         evidence->crash.failed = evidence->crash.failed || !st_vec_push(&evidence->ranges, range);
     }
 }

@@ -1,6 +1,7 @@
 /*
  * What a text says about a crash, before any library is opened: which files were loaded, where,
- * and for each frame a clue to its place in one of them. tools/crash/resolve.h turns clues into results.
+ * and for each frame a clue to its place in one of them. tools/crash/resolve.h turns clues into
+ * results.
  *
  * Running out of memory sets crash.failed, after which the functions here do nothing.
  */
@@ -12,7 +13,7 @@
 #include "tools/crash/model.h"
 
 /* A file as the crash names it. */
-struct st_crash_image {
+struct st_crash_file {
     const char *path;
     const char *alias;       /* another name that the crash has for it, or NULL */
     const char *before;      /* the words before the path, if those may be part of a title */
@@ -32,7 +33,7 @@ struct st_crash_image {
 };
 
 /* Images are numbered from 1. */
-#define ST_NO_IMAGE 0
+#define ST_NO_CRASH_FILE 0
 
 struct st_mapped_range {
     uint64_t start;
@@ -50,14 +51,14 @@ struct st_mapped_range {
 };
 
 /* What `offset` counts from. */
-enum st_clue_kind {
-    ST_CLUE_NONE,          /* there is nothing to look up: the frame's result is final */
-    ST_CLUE_RUNTIME,       /* nothing: the frame's address lies in one of the ranges */
-    ST_CLUE_ELF,           /* the ELF address 0 */
-    ST_CLUE_IMAGE,         /* the image's lowest mapped address */
-    ST_CLUE_CODE_RANGE,    /* the start of the image's executable mapping, which has `size` bytes */
-    ST_CLUE_SYMBOL,        /* the start of `symbol` */
-    ST_CLUE_KERNEL_SYMBOL, /* the start of `symbol`, which is `size` bytes before the next one */
+enum st_raw_frame_kind {
+    ST_RAW_NONE,          /* there is nothing to look up: the frame's result is final */
+    ST_RAW_RUNTIME,       /* nothing: the frame's address lies in one of the ranges */
+    ST_RAW_ELF,           /* the ELF address 0 */
+    ST_RAW_FILE,          /* the image's lowest mapped address */
+    ST_RAW_CODE_RANGE,    /* the start of the image's executable mapping, which has `size` bytes */
+    ST_RAW_SYMBOL,        /* the start of `symbol` */
+    ST_RAW_KERNEL_SYMBOL, /* the start of `symbol`, which is `size` bytes before the next one */
 };
 
 /* The bytes that were in memory around a pc. */
@@ -69,16 +70,16 @@ struct st_code_sample {
 };
 
 /* Where a clue leads in one module. */
-enum st_clue_outcome {
-    ST_CLUE_PLACED,
-    ST_CLUE_MISFIT,    /* the module's segments or its function of that name contradict it */
-    ST_CLUE_UNNAMED,   /* the module has no function of that name */
-    ST_CLUE_AMBIGUOUS, /* it has several that fit */
-    ST_CLUE_UNBASED,   /* it has symbols alone, and does not tell where the program begins */
+enum st_raw_frame_outcome {
+    ST_RAW_PLACED,
+    ST_RAW_MISFIT,    /* the module's segments or its function of that name contradict it */
+    ST_RAW_UNNAMED,   /* the module has no function of that name */
+    ST_RAW_AMBIGUOUS, /* it has several that fit */
+    ST_RAW_UNBASED,   /* it has symbols alone, and does not tell where the program begins */
 };
 
-struct st_clue {
-    enum st_clue_kind kind;
+struct st_raw_frame {
+    enum st_raw_frame_kind kind;
     uint32_t image;
     uint64_t offset;
     uint64_t size;
@@ -104,15 +105,15 @@ struct st_clue {
 
     struct st_module *followed_in; /* the rest holds for this one; see tools/crash/raw_frames.h */
     uint64_t elf_addr;             /* as the text has it, so perhaps not yet in the call */
-    enum st_clue_outcome outcome;
+    enum st_raw_frame_outcome outcome;
     bool is_stray; /* the code was read, and has no call before it */
     bool is_junk;  /* and nothing explains that, but it may be the end of a damaged stack */
 };
 
-struct st_evidence {
+struct st_parsed_crash {
     struct st_crash crash;
-    ST_VEC(struct st_clue) clues; /* one for each frame of the crash */
-    ST_VEC(struct st_crash_image) images;
+    ST_VEC(struct st_raw_frame) clues; /* one for each frame of the crash */
+    ST_VEC(struct st_crash_file) images;
     ST_VEC(struct st_mapped_range) ranges;
     struct timespec ran_by; /* the crash is no later than this; 0 if that is not known */
 
@@ -121,30 +122,31 @@ struct st_evidence {
     struct st_dict images_by_name;
 };
 
-void st_evidence_init(struct st_evidence *evidence, const char *input, const char *format);
-void st_evidence_free(struct st_evidence *evidence);
+void st_parsed_crash_init(struct st_parsed_crash *evidence, const char *input, const char *format);
+void st_parsed_crash_free(struct st_parsed_crash *evidence);
 
 /* The value of `ran_by` for a crash that has just been read from this file or pipe. */
 struct timespec st_log_written(int fd);
 
 /* For new evidence about frames that may have been resolved: the next st_resolve does all anew. */
-void st_evidence_forget_results(struct st_evidence *evidence);
+void st_parsed_crash_forget_results(struct st_parsed_crash *evidence);
 
 /* The number of the image with this path, id and offset, which is added if it is new. */
-uint32_t st_evidence_image(struct st_evidence *evidence, struct st_slice path,
-                           struct st_slice build_id, uint64_t archive_offset);
+uint32_t st_parsed_crash_file(struct st_parsed_crash *evidence, struct st_slice path,
+                              struct st_slice build_id, uint64_t archive_offset);
 
-ST_INLINE uint32_t st_evidence_image_at(struct st_evidence *evidence, struct st_slice path)
+ST_INLINE uint32_t st_parsed_crash_file_at(struct st_parsed_crash *evidence, struct st_slice path)
 {
-    return st_evidence_image(evidence, path, (struct st_slice){0}, 0);
+    return st_parsed_crash_file(evidence, path, (struct st_slice){0}, 0);
 }
 
 /* Notes the text before a path of glibc's, since "worker" may be the end of "nginx: worker". */
-void st_evidence_note_title(struct st_evidence *evidence, uint32_t image, struct st_slice before);
+void st_parsed_crash_note_title(struct st_parsed_crash *evidence, uint32_t image,
+                                struct st_slice before);
 
 /* Adds a frame to the last thread, or to a first one. NULL when memory is out. */
-struct st_crash_frame *st_evidence_add_frame(struct st_evidence *evidence, uint64_t address,
-                                             const struct st_clue *clue);
+struct st_crash_frame *st_parsed_crash_add_frame(struct st_parsed_crash *evidence, uint64_t address,
+                                                 const struct st_raw_frame *clue);
 
 /* One row of a memory map. */
 struct st_map_row {
@@ -154,4 +156,4 @@ struct st_map_row {
 
 /* Reads "START-END PATH", a row of /proc/PID/maps or a row of GDB's, after any prefix. */
 bool st_parse_map_row(struct st_slice line, struct st_map_row *row);
-void st_evidence_add_range(struct st_evidence *evidence, const struct st_map_row *row);
+void st_parsed_crash_add_range(struct st_parsed_crash *evidence, const struct st_map_row *row);

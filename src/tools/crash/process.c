@@ -5,16 +5,16 @@
  */
 #include "tools/crash/process.h"
 
-#include "tools/crash/stacks.h"
 #include "symbolize/process.h"
 #include "target/ptrace_stop.h"
+#include "tools/crash/stacks.h"
 
 #define RED_ZONE 128
 #define MOST_COPIED (128 * ST_KIB)
 
 struct stack_copy {
     bool is_taken;
-    enum st_pause_outcome outcome;
+    enum st_ptrace_outcome outcome;
     uint64_t start;
     st_bytes bytes;
 };
@@ -28,12 +28,12 @@ struct snapshot {
     uint64_t tid; /* of the thread that is being unwound */
 };
 
-static void copy_stack(void *context, struct st_thread *thread, enum st_pause_outcome outcome)
+static void copy_stack(void *context, struct st_thread *thread, enum st_ptrace_outcome outcome)
 {
     struct snapshot *self = context;
     struct stack_copy *copy = &self->copies[thread - self->threads.items];
     uint64_t sp = thread->registers.values[st_arch_of(st_native_machine())->sp];
-    struct st_area stack = st_address_space_area(self->space, sp);
+    struct st_vma stack = st_address_space_vma(self->space, sp);
     copy->is_taken = true;
     copy->outcome = outcome;
     copy->start = st_max(sp - RED_ZONE, stack.start);
@@ -48,21 +48,21 @@ static void copy_stack(void *context, struct st_thread *thread, enum st_pause_ou
 static enum st_memory_status read_code(void *context, uint64_t runtime_addr, void *to, size_t size)
 {
     const struct snapshot *self = context;
-    return (st_address_space_area(self->space, runtime_addr).flags & ST_MAPPING_EXECUTE) &&
+    return (st_address_space_vma(self->space, runtime_addr).flags & ST_MAPPING_EXECUTE) &&
                    st_copy_from_thread(self->tid, runtime_addr, to, size) == size
                ? ST_MEMORY_READ
                : ST_MEMORY_NOT_SAVED;
 }
 
 static enum st_stop_reason add_thread(struct snapshot *self, const struct st_thread *thread,
-                                      enum st_pause_outcome outcome, struct st_memory memory)
+                                      enum st_ptrace_outcome outcome, struct st_memory memory)
 {
     struct st_crash *crash = self->crash;
     struct st_crash_thread *added = st_crash_begin_thread(crash, thread);
     if (!added) {
         return ST_STOP_OUT_OF_MEMORY;
     }
-    if (outcome == ST_PAUSE_NO_ANSWER) {
+    if (outcome == ST_PTRACE_NO_ANSWER) {
         added->note = st_crash_text(crash, st_slice_of("the thread did not stop when asked"));
         return ST_STOP_NOT_YET;
     }
@@ -76,7 +76,7 @@ static enum st_stop_reason add_thread(struct snapshot *self, const struct st_thr
         .checks_all_calls = true,
     };
     enum st_stop_reason reason = st_crash_unwind(crash, &target, &thread->registers).reason;
-    if (outcome == ST_PAUSE_BLOCKED && added->note) {
+    if (outcome == ST_PTRACE_BLOCKED && added->note) {
         added->note = st_crash_format_text(
             crash, "%s (the thread is blocked in the kernel, and shows only its pc and sp)",
             added->note);
@@ -99,7 +99,7 @@ static void unwind_copy(struct snapshot *self, const struct st_thread *thread,
     }
 }
 
-static void unwind_in_place(void *context, struct st_thread *thread, enum st_pause_outcome outcome)
+static void unwind_in_place(void *context, struct st_thread *thread, enum st_ptrace_outcome outcome)
 {
     struct st_paused_memory paused = {.tid = thread->tid};
     add_thread(context, thread, outcome,
@@ -113,7 +113,7 @@ static bool unwind_all(struct snapshot *self, pid_t pid, struct st_error *err)
         return st_fail_memory(err);
     }
 
-    bool ok = st_pause_threads(pid, &self->threads, copy_stack, self, err);
+    bool ok = st_ptrace_stop_threads(pid, &self->threads, copy_stack, self, err);
     for (size_t i = 0; i < self->threads.count; i++) {
         if (ok && self->copies[i].is_taken) {
             unwind_copy(self, &self->threads.items[i], &self->copies[i]);
@@ -122,7 +122,7 @@ static bool unwind_all(struct snapshot *self, pid_t pid, struct st_error *err)
     }
     free(self->copies);
     return ok && (self->unfinished.count == 0 ||
-                  st_pause_threads(pid, &self->unfinished, unwind_in_place, self, err));
+                  st_ptrace_stop_threads(pid, &self->unfinished, unwind_in_place, self, err));
 }
 
 /* The main thread, then the others by their ids. */

@@ -3,9 +3,9 @@
 #include <ctype.h>
 
 #include "base/scan.h"
-#include "tools/crash/file_names.h"
 #include "formats/elf/code.h"
 #include "module/find.h"
+#include "tools/crash/file_names.h"
 
 #define PAGE_MASK 0xfff
 
@@ -25,7 +25,7 @@ bool st_find_holder(struct st_module *module, uint64_t elf_addr, struct st_holde
     return symbol;
 }
 
-uint64_t st_clue_unmoved(const struct st_clue *clue)
+uint64_t st_raw_frame_unmoved(const struct st_raw_frame *clue)
 {
     return clue->is_moved ? st_elf_addr_after_call(clue->followed_in->elf, clue->elf_addr)
                           : clue->elf_addr;
@@ -34,7 +34,7 @@ uint64_t st_clue_unmoved(const struct st_clue *clue)
 /* A search for the function that a clue names, among those that share the name. */
 struct naming {
     struct st_module *module;
-    const struct st_clue *clue;
+    const struct st_raw_frame *clue;
     uint64_t runtime_addr;
     unsigned seen;
     unsigned fitting;
@@ -97,12 +97,12 @@ static bool has_page_offset(const struct naming *naming, uint64_t *elf_addr)
 static bool visit_namesake(const struct st_found_symbol *symbol, void *context)
 {
     struct naming *naming = context;
-    const struct st_clue *clue = naming->clue;
+    const struct st_raw_frame *clue = naming->clue;
     bool fits;
     uint64_t elf_addr = symbol->elf_addr + clue->offset;
-    if (clue->kind == ST_CLUE_KERNEL_SYMBOL) {
+    if (clue->kind == ST_RAW_KERNEL_SYMBOL) {
         fits = has_kernel_size(naming, symbol);
-    } else if (clue->kind == ST_CLUE_SYMBOL) {
+    } else if (clue->kind == ST_RAW_SYMBOL) {
         fits = has_page_offset(naming, &elf_addr);
     } else {
         elf_addr = clue->elf_addr;
@@ -141,36 +141,36 @@ static void visit_suffixed(struct naming *naming)
     }
 }
 
-static enum st_clue_outcome find_named(struct naming *naming)
+static enum st_raw_frame_outcome find_named(struct naming *naming)
 {
-    const struct st_clue *clue = naming->clue;
+    const struct st_raw_frame *clue = naming->clue;
     st_module_each_function_named(naming->module, st_text_slice(clue->symbol), visit_namesake,
                                   naming);
-    if (naming->fitting == 0 && clue->kind == ST_CLUE_KERNEL_SYMBOL) {
+    if (naming->fitting == 0 && clue->kind == ST_RAW_KERNEL_SYMBOL) {
         visit_suffixed(naming);
     }
 
     if (naming->fitting == 0) {
-        return naming->seen ? ST_CLUE_MISFIT : ST_CLUE_UNNAMED;
+        return naming->seen ? ST_RAW_MISFIT : ST_RAW_UNNAMED;
     }
-    return naming->fitting == 1 ? ST_CLUE_PLACED : ST_CLUE_AMBIGUOUS;
+    return naming->fitting == 1 ? ST_RAW_PLACED : ST_RAW_AMBIGUOUS;
 }
 
-enum st_clue_outcome st_place_name(const struct st_clue *clue)
+enum st_raw_frame_outcome st_place_name(const struct st_raw_frame *clue)
 {
     return find_named(&(struct naming){.module = clue->followed_in, .clue = clue});
 }
 
-static enum st_clue_outcome follow_symbol(struct st_clue *clue, uint64_t runtime_addr)
+static enum st_raw_frame_outcome follow_symbol(struct st_raw_frame *clue, uint64_t runtime_addr)
 {
     struct naming naming = {clue->followed_in, clue, runtime_addr};
-    enum st_clue_outcome outcome = find_named(&naming);
+    enum st_raw_frame_outcome outcome = find_named(&naming);
     clue->elf_addr = naming.elf_addr;
     return outcome;
 }
 
 /* A debug file lacks the program's offsets, so the way through the segment's start stays. */
-static bool follow_code_range(struct st_clue *clue)
+static bool follow_code_range(struct st_raw_frame *clue)
 {
     const struct st_elf *elf = clue->followed_in->elf;
     if (elf && clue->has_file_offset && st_elf_has_code(elf)) {
@@ -198,7 +198,8 @@ static uint64_t add_base(const struct st_module *module, uint64_t offset, uint64
     return is_fixed ? runtime_addr : offset;
 }
 
-static bool follow_range(struct st_evidence *evidence, struct st_clue *clue, uint64_t runtime_addr)
+static bool follow_range(struct st_parsed_crash *evidence, struct st_raw_frame *clue,
+                         uint64_t runtime_addr)
 {
     const struct st_module *module = clue->followed_in;
     struct st_mapped_range *range = &evidence->ranges.items[clue->range - 1];
@@ -218,7 +219,7 @@ static bool follow_range(struct st_evidence *evidence, struct st_clue *clue, uin
 }
 
 /* Libraries begin at 0, and so does a program that was loaded elsewhere, and all of Android's. */
-static bool takes_elf_addr(const struct st_evidence *evidence, const struct st_clue *clue,
+static bool takes_elf_addr(const struct st_parsed_crash *evidence, const struct st_raw_frame *clue,
                            uint64_t runtime_addr)
 {
     if (st_module_takes_elf_addr(clue->followed_in, clue->offset)) {
@@ -229,33 +230,33 @@ static bool takes_elf_addr(const struct st_evidence *evidence, const struct st_c
            st_is_from_android(evidence);
 }
 
-static enum st_clue_outcome follow(struct st_evidence *evidence, struct st_clue *clue,
-                                   uint64_t runtime_addr)
+static enum st_raw_frame_outcome follow(struct st_parsed_crash *evidence, struct st_raw_frame *clue,
+                                        uint64_t runtime_addr)
 {
     switch (clue->kind) {
-    case ST_CLUE_RUNTIME:
-        return follow_range(evidence, clue, runtime_addr) ? ST_CLUE_PLACED : ST_CLUE_MISFIT;
-    case ST_CLUE_CODE_RANGE:
+    case ST_RAW_RUNTIME:
+        return follow_range(evidence, clue, runtime_addr) ? ST_RAW_PLACED : ST_RAW_MISFIT;
+    case ST_RAW_CODE_RANGE:
         if (!clue->followed_in->elf) {
-            return ST_CLUE_UNBASED;
+            return ST_RAW_UNBASED;
         }
-        return follow_code_range(clue) ? ST_CLUE_PLACED : ST_CLUE_MISFIT;
-    case ST_CLUE_SYMBOL:
-    case ST_CLUE_KERNEL_SYMBOL:
+        return follow_code_range(clue) ? ST_RAW_PLACED : ST_RAW_MISFIT;
+    case ST_RAW_SYMBOL:
+    case ST_RAW_KERNEL_SYMBOL:
         return follow_symbol(clue, runtime_addr);
-    case ST_CLUE_IMAGE:
+    case ST_RAW_FILE:
         clue->elf_addr = add_base(clue->followed_in, clue->offset, runtime_addr);
-        return ST_CLUE_PLACED;
+        return ST_RAW_PLACED;
     default:
         clue->elf_addr = clue->offset;
-        return takes_elf_addr(evidence, clue, runtime_addr) ? ST_CLUE_PLACED : ST_CLUE_UNBASED;
+        return takes_elf_addr(evidence, clue, runtime_addr) ? ST_RAW_PLACED : ST_RAW_UNBASED;
     }
 }
 
-enum st_clue_outcome st_follow_clue_anew(struct st_evidence *evidence, size_t index,
-                                         struct st_module *module)
+enum st_raw_frame_outcome st_locate_raw_frame_anew(struct st_parsed_crash *evidence, size_t index,
+                                                   struct st_module *module)
 {
-    struct st_clue *clue = &evidence->clues.items[index];
+    struct st_raw_frame *clue = &evidence->clues.items[index];
     clue->followed_in = module;
     clue->is_stray = clue->is_junk = false;
     clue->outcome = follow(evidence, clue, evidence->crash.frames.items[index].address);

@@ -1,16 +1,16 @@
 #include "tools/crash/resolve.h"
 
 #include "base/path.h"
-#include "tools/crash/choice.h"
-#include "tools/crash/raw_frames.h"
-#include "tools/crash/file_names.h"
-#include "tools/crash/formats/pattern.h"
-#include "tools/crash/signal_frames.h"
-#include "tools/crash/validate.h"
 #include "formats/elf/code.h"
 #include "symbolize/query_source.h"
+#include "tools/crash/choice.h"
+#include "tools/crash/file_names.h"
+#include "tools/crash/formats/pattern.h"
+#include "tools/crash/raw_frames.h"
+#include "tools/crash/signal_frames.h"
+#include "tools/crash/validate.h"
 
-static void classify(struct st_crash_image *image)
+static void classify(struct st_crash_file *image)
 {
     image->is_libc = st_is_libc_path(image->path);
     if (image->path[0] == '[' || image->path[0] == '<' || st_is_vdso_path(image->path)) {
@@ -19,14 +19,15 @@ static void classify(struct st_crash_image *image)
 }
 
 /* The map has a file's real path, where a frame may have a relative one or a link. */
-static void attach_to_range(struct st_evidence *evidence, struct st_clue *clue, uint64_t address)
+static void attach_to_range(struct st_parsed_crash *evidence, struct st_raw_frame *clue,
+                            uint64_t address)
 {
     uint32_t number = st_range_at(evidence, address);
     if (number) {
-        const struct st_crash_image *named = st_image_of(evidence, clue);
+        const struct st_crash_file *named = st_image_of(evidence, clue);
         clue->range = number;
         clue->image = evidence->ranges.items[number - 1].image;
-        struct st_crash_image *mapped = st_image_of(evidence, clue);
+        struct st_crash_file *mapped = st_image_of(evidence, clue);
         if (named && mapped && named != mapped) {
             mapped->alias = named->path;
         }
@@ -34,10 +35,10 @@ static void attach_to_range(struct st_evidence *evidence, struct st_clue *clue, 
 }
 
 /* glibc gives no path in a static program, and none for an address that is in no file. */
-static bool is_in_no_file(const struct st_evidence *evidence, const struct st_clue *clue,
+static bool is_in_no_file(const struct st_parsed_crash *evidence, const struct st_raw_frame *clue,
                           const struct st_module *program)
 {
-    if (clue->kind != ST_CLUE_ELF || !clue->image || st_image_of(evidence, clue)->path[0]) {
+    if (clue->kind != ST_RAW_ELF || !clue->image || st_image_of(evidence, clue)->path[0]) {
         return false;
     }
 
@@ -54,28 +55,29 @@ static bool is_in_no_file(const struct st_evidence *evidence, const struct st_cl
     return false;
 }
 
-static void attach_clue(struct st_evidence *evidence, size_t index, const struct st_module *program)
+static void attach_clue(struct st_parsed_crash *evidence, size_t index,
+                        const struct st_module *program)
 {
-    struct st_clue *clue = &evidence->clues.items[index];
-    if (clue->kind == ST_CLUE_RUNTIME || clue->kind == ST_CLUE_IMAGE) {
+    struct st_raw_frame *clue = &evidence->clues.items[index];
+    if (clue->kind == ST_RAW_RUNTIME || clue->kind == ST_RAW_FILE) {
         attach_to_range(evidence, clue, evidence->crash.frames.items[index].address);
     } else if (is_in_no_file(evidence, clue, program)) {
-        clue->image = ST_NO_IMAGE;
+        clue->image = ST_NO_CRASH_FILE;
     }
 
-    struct st_crash_image *image = clue->kind == ST_CLUE_NONE ? NULL : st_image_of(evidence, clue);
+    struct st_crash_file *image = clue->kind == ST_RAW_NONE ? NULL : st_image_of(evidence, clue);
     if (image) {
         if (!image->last_clue) {
             classify(image);
         }
         image->is_from_backtrace |=
-            clue->is_return && (clue->kind == ST_CLUE_ELF || clue->kind == ST_CLUE_SYMBOL);
+            clue->is_return && (clue->kind == ST_RAW_ELF || clue->kind == ST_RAW_SYMBOL);
         clue->previous = image->last_clue;
         image->last_clue = (uint32_t)index + 1;
     }
 }
 
-static void link_neighbours(struct st_evidence *evidence)
+static void link_neighbours(struct st_parsed_crash *evidence)
 {
     ST_VEC_EACH (thread, &evidence->crash.threads) {
         size_t end = thread->first_frame + thread->frame_count;
@@ -86,13 +88,13 @@ static void link_neighbours(struct st_evidence *evidence)
 }
 
 struct judging {
-    struct st_evidence *evidence;
-    const struct st_crash_image *image;
+    struct st_parsed_crash *evidence;
+    const struct st_crash_file *image;
 };
 
 /* Another loaded file of the same name, which the module could be just as well. */
-static const struct st_crash_image *find_rival(const struct judging *judging,
-                                               struct st_module *module)
+static const struct st_crash_file *find_rival(const struct judging *judging,
+                                              struct st_module *module)
 {
     struct st_slice path = st_text_slice(judging->image->path);
     struct st_slice found = st_text_slice(module->path);
@@ -101,7 +103,7 @@ static const struct st_crash_image *find_rival(const struct judging *judging,
         return NULL;
     }
 
-    struct st_candidate candidate = {module};
+    struct st_library_candidate candidate = {module};
     ST_VEC_EACH (other, &judging->evidence->images) {
         struct st_error ignored;
         if (other != judging->image && (other->last_clue || other->last_range) &&
@@ -114,11 +116,12 @@ static const struct st_crash_image *find_rival(const struct judging *judging,
     return NULL;
 }
 
-static enum st_fit judge(void *context, const struct st_candidate *candidate, struct st_error *why)
+static enum st_fit judge(void *context, const struct st_library_candidate *candidate,
+                         struct st_error *why)
 {
     const struct judging *judging = context;
     enum st_fit fit = st_validate(judging->evidence, judging->image, candidate, 0, why);
-    const struct st_crash_image *rival =
+    const struct st_crash_file *rival =
         fit == ST_FIT_REFUTED ? NULL : find_rival(judging, candidate->module);
     if (rival) {
         st_fail(why, "%s could as well be %s; put each in a folder named like its own",
@@ -128,7 +131,7 @@ static enum st_fit judge(void *context, const struct st_candidate *candidate, st
 }
 
 /* A later account of the same image takes the place of the earlier one. */
-static void list_problem(struct st_crash *crash, struct st_crash_image *image, const char *problem)
+static void list_problem(struct st_crash *crash, struct st_crash_file *image, const char *problem)
 {
     if (!image->problem && st_crash_add_module(crash)) {
         image->problem = (uint32_t)crash->modules.count;
@@ -140,12 +143,12 @@ static void list_problem(struct st_crash *crash, struct st_crash_image *image, c
     }
 }
 
-static void choose_module(struct st_evidence *evidence, struct st_crash_image *image,
+static void choose_module(struct st_parsed_crash *evidence, struct st_crash_file *image,
                           struct st_libraries *libraries)
 {
     struct st_error why;
     struct judging judging = {evidence, image};
-    struct st_image_judge image_judge = {judge, &judging, evidence->ran_by};
+    struct st_file_validator image_judge = {judge, &judging, evidence->ran_by};
     struct st_module *module =
         st_choose_module(libraries, image, &image_judge, &image->reason, &why);
     if (!module) {
@@ -159,14 +162,14 @@ static void choose_module(struct st_evidence *evidence, struct st_crash_image *i
 }
 
 /* Frames that come later may refute the file, or be the proof that it lacked. */
-static bool needs_new_choice(struct st_evidence *evidence, const struct st_crash_image *image)
+static bool needs_new_choice(struct st_parsed_crash *evidence, const struct st_crash_file *image)
 {
     struct st_error ignored;
     if (image->build_id || !image->module) {
         return !image->build_id && image->reason == SYMTRAIL_MODULE_NOT_FOUND &&
                image->judged < ST_SIGNAL_LOOKAHEAD;
     }
-    struct st_candidate candidate = {image->module};
+    struct st_library_candidate candidate = {image->module};
     return st_validate(evidence, image, &candidate, evidence->resolved, &ignored) == ST_FIT_REFUTED;
 }
 
@@ -174,15 +177,15 @@ static bool needs_new_choice(struct st_evidence *evidence, const struct st_crash
  * Gives each image of the new frames its module. libc goes first, since its code tells which frames
  * of the others are no return addresses. Returns whether an earlier choice has changed.
  */
-static bool choose_modules(struct st_evidence *evidence, struct st_libraries *libraries)
+static bool choose_modules(struct st_parsed_crash *evidence, struct st_libraries *libraries)
 {
     bool has_changed = false;
     size_t count = evidence->clues.count;
     for (int takes_all = 0; takes_all <= 1; takes_all++) {
         for (size_t i = evidence->resolved; i < count; i++) {
-            const struct st_clue *clue = &evidence->clues.items[i];
-            struct st_crash_image *image = st_image_of(evidence, clue);
-            if (!image || clue->kind == ST_CLUE_NONE || image->judged == count ||
+            const struct st_raw_frame *clue = &evidence->clues.items[i];
+            struct st_crash_file *image = st_image_of(evidence, clue);
+            if (!image || clue->kind == ST_RAW_NONE || image->judged == count ||
                 image->reason == SYMTRAIL_ANONYMOUS || !(takes_all || image->is_libc)) {
                 continue;
             }
@@ -198,65 +201,65 @@ static bool choose_modules(struct st_evidence *evidence, struct st_libraries *li
     return has_changed;
 }
 
-static struct st_query query_without_file(const struct st_evidence *evidence, size_t index,
+static struct st_query query_without_file(const struct st_parsed_crash *evidence, size_t index,
                                           enum symtrail_reason reason)
 {
-    const struct st_clue *clue = &evidence->clues.items[index];
+    const struct st_raw_frame *clue = &evidence->clues.items[index];
     struct st_query query = {.path = st_image_of(evidence, clue)->path, .reason = reason};
-    if (clue->kind == ST_CLUE_RUNTIME) {
+    if (clue->kind == ST_RAW_RUNTIME) {
         query.elf_addr =
             evidence->crash.frames.items[index].address - st_range_run_start(evidence, clue->range);
-    } else if (clue->kind != ST_CLUE_SYMBOL && clue->kind != ST_CLUE_KERNEL_SYMBOL) {
+    } else if (clue->kind != ST_RAW_SYMBOL && clue->kind != ST_RAW_KERNEL_SYMBOL) {
         query.elf_addr = clue->offset;
     }
     return query;
 }
 
 /* The file is the image's, but it has no place for this one frame. */
-static enum symtrail_reason explain_unplaced(struct st_evidence *evidence,
-                                             const struct st_clue *clue)
+static enum symtrail_reason explain_unplaced(struct st_parsed_crash *evidence,
+                                             const struct st_raw_frame *clue)
 {
-    struct st_crash_image *image = st_image_of(evidence, clue);
+    struct st_crash_file *image = st_image_of(evidence, clue);
     struct st_error why;
-    if (clue->outcome == ST_CLUE_UNBASED) {
+    if (clue->outcome == ST_RAW_UNBASED) {
         st_fail(&why, "%s has symbols alone, and does not say where the program is loaded",
                 image->module->path);
         list_problem(&evidence->crash, image, why.message);
         return SYMTRAIL_MODULE_NOT_FOUND;
     }
-    if (clue->outcome == ST_CLUE_MISFIT) {
+    if (clue->outcome == ST_RAW_MISFIT) {
         st_fail(&why, "%s has no place that fits %s", image->module->path,
                 clue->symbol ? clue->symbol : "a frame");
         list_problem(&evidence->crash, image, why.message);
         return SYMTRAIL_MODULE_MISMATCHED;
     }
-    return clue->outcome == ST_CLUE_UNNAMED && clue->is_symbol_loose ? SYMTRAIL_MODULE_NOT_FOUND
-                                                                     : SYMTRAIL_NO_SYMBOL;
+    return clue->outcome == ST_RAW_UNNAMED && clue->is_symbol_loose ? SYMTRAIL_MODULE_NOT_FOUND
+                                                                    : SYMTRAIL_NO_SYMBOL;
 }
 
 /* Android knows a signal's frames when it sees them. The sanitizers move those back as well. */
-static uint64_t address_to_look_up(const struct st_evidence *evidence, size_t index)
+static uint64_t address_to_look_up(const struct st_parsed_crash *evidence, size_t index)
 {
-    const struct st_clue *clue = &evidence->clues.items[index];
+    const struct st_raw_frame *clue = &evidence->clues.items[index];
     if (clue->is_interrupted || evidence->crash.frames.items[index].is_signal_return) {
-        return st_is_from_android(evidence) ? clue->elf_addr : st_clue_unmoved(clue);
+        return st_is_from_android(evidence) ? clue->elf_addr : st_raw_frame_unmoved(clue);
     }
     return clue->is_return && !clue->is_stray
                ? st_elf_addr_in_call(clue->followed_in->elf, clue->elf_addr)
                : clue->elf_addr;
 }
 
-static struct st_query make_query(struct st_evidence *evidence, size_t index)
+static struct st_query make_query(struct st_parsed_crash *evidence, size_t index)
 {
-    const struct st_clue *clue = &evidence->clues.items[index];
-    struct st_crash_image *image = st_image_of(evidence, clue);
-    if (!image || clue->kind == ST_CLUE_NONE) {
+    const struct st_raw_frame *clue = &evidence->clues.items[index];
+    struct st_crash_file *image = st_image_of(evidence, clue);
+    if (!image || clue->kind == ST_RAW_NONE) {
         return (struct st_query){.reason = SYMTRAIL_UNMAPPED};
     }
 
     bool is_placed =
-        image->module && st_follow_clue(evidence, index, image->module) == ST_CLUE_PLACED;
-    if (clue->kind == ST_CLUE_KERNEL_SYMBOL) {
+        image->module && st_locate_raw_frame(evidence, index, image->module) == ST_RAW_PLACED;
+    if (clue->kind == ST_RAW_KERNEL_SYMBOL) {
         evidence->crash.frames.items[index].address = is_placed ? clue->elf_addr : 0;
     }
     if (!is_placed || (clue->is_junk && !clue->is_interrupted)) {
@@ -268,7 +271,7 @@ static struct st_query make_query(struct st_evidence *evidence, size_t index)
 }
 
 /* Where our files say nothing, what the text itself says still holds. */
-static void add_from_text(struct st_evidence *evidence, const struct st_clue *clue,
+static void add_from_text(struct st_parsed_crash *evidence, const struct st_raw_frame *clue,
                           const struct st_settings *settings, struct symtrail_result *result)
 {
     if (!result->build_id && clue->image) {
@@ -296,7 +299,7 @@ struct lookups {
     ST_VEC(struct symtrail_result) results;
 };
 
-static bool look_up(struct st_evidence *evidence, struct st_libraries *libraries, size_t first,
+static bool look_up(struct st_parsed_crash *evidence, struct st_libraries *libraries, size_t first,
                     struct lookups *lookups)
 {
     size_t count = evidence->crash.frames.count - first;
@@ -316,9 +319,9 @@ static bool look_up(struct st_evidence *evidence, struct st_libraries *libraries
         return false;
     }
     for (size_t i = 0; i < count; i++) {
-        const struct st_clue *clue = &evidence->clues.items[first + i];
+        const struct st_raw_frame *clue = &evidence->clues.items[first + i];
         struct symtrail_result *result = &evidence->crash.frames.items[first + i].result;
-        if (clue->kind != ST_CLUE_NONE) {
+        if (clue->kind != ST_RAW_NONE) {
             *result = lookups->results.items[i];
             add_from_text(evidence, clue, &libraries->symbolizer->settings, result);
         }
@@ -326,7 +329,7 @@ static bool look_up(struct st_evidence *evidence, struct st_libraries *libraries
     return true;
 }
 
-bool st_resolve(struct st_evidence *evidence, struct st_libraries *libraries)
+bool st_resolve(struct st_parsed_crash *evidence, struct st_libraries *libraries)
 {
     struct st_crash *crash = &evidence->crash;
     if (crash->failed || evidence->resolved == crash->frames.count) {

@@ -12,4 +12,4 @@
  * the call. Without one, it is the clue's own offset, and for a raw address its distance from the
  * file's lowest mapping.
  */
-bool st_resolve(struct st_evidence *evidence, struct st_libraries *libraries);
+bool st_resolve(struct st_parsed_crash *evidence, struct st_libraries *libraries);

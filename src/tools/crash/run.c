@@ -3,10 +3,10 @@
 #include <unistd.h>
 
 #include "io/escape.h"
-#include "tools/crash/core.h"
-#include "tools/crash/log.h"
-#include "tools/crash/formats/pattern.h"
 #include "io/ordered_output.h"
+#include "tools/crash/core.h"
+#include "tools/crash/formats/pattern.h"
+#include "tools/crash/log.h"
 
 #define PARTS_AHEAD 8 /* per thread */
 #define HEAD_SIZE (1 * ST_KIB)
@@ -106,11 +106,11 @@ static void report_input(struct running *running, struct st_report_part *part)
 
 static bool drain(struct st_report_part *part)
 {
-    return st_turn_write_early(part->context, &part->out);
+    return st_output_part_write_early(part->context, &part->out);
 }
 
 /* An input that fails is reported, and the run goes on. */
-static bool make_part(void *context, struct st_turn *turn, struct st_error *err)
+static bool make_part(void *context, struct st_output_part *turn, struct st_error *err)
 {
     (void)err;
     struct running *running = context;

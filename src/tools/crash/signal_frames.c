@@ -1,9 +1,9 @@
 #include "tools/crash/signal_frames.h"
 
 #include "base/scan.h"
-#include "tools/crash/raw_frames.h"
-#include "tools/crash/file_names.h"
 #include "formats/elf/code.h"
+#include "tools/crash/file_names.h"
+#include "tools/crash/raw_frames.h"
 
 #define PAGE_MASK 0xfff
 #define RESTORER_ALIGNMENT 16 /* of glibc's __restore_rt on x86-64 */
@@ -51,40 +51,42 @@ static bool is_listed(struct st_slice name, const char *const *list)
     return *list;
 }
 
-static struct st_module *module_of(const struct st_evidence *evidence, const struct st_clue *clue)
+static struct st_module *module_of(const struct st_parsed_crash *evidence,
+                                   const struct st_raw_frame *clue)
 {
     return clue->image ? st_image_of(evidence, clue)->module : NULL;
 }
 
 /* The frame's clue, if it leads to a place in the module; else NULL. */
-static const struct st_clue *placed_clue(struct st_evidence *evidence, size_t index,
-                                         struct st_module *module)
+static const struct st_raw_frame *placed_clue(struct st_parsed_crash *evidence, size_t index,
+                                              struct st_module *module)
 {
-    return module && st_follow_clue(evidence, index, module) == ST_CLUE_PLACED
+    return module && st_locate_raw_frame(evidence, index, module) == ST_RAW_PLACED
                ? &evidence->clues.items[index]
                : NULL;
 }
 
-static bool has_code_at(const struct st_clue *clue)
+static bool has_code_at(const struct st_raw_frame *clue)
 {
     uint8_t byte;
     return clue && st_elf_read_code(clue->followed_in->elf, clue->elf_addr, &byte, 1) == 1;
 }
 
-static bool is_trampoline_code(const struct st_clue *clue)
+static bool is_trampoline_code(const struct st_raw_frame *clue)
 {
     const struct st_elf *elf = clue->followed_in->elf;
     return st_elf_is_signal_return(elf, clue->elf_addr) ||
-           (clue->is_moved && st_elf_is_signal_return(elf, st_clue_unmoved(clue)));
+           (clue->is_moved && st_elf_is_signal_return(elf, st_raw_frame_unmoved(clue)));
 }
 
-static bool has_no_file(const struct st_evidence *evidence, const struct st_clue *clue)
+static bool has_no_file(const struct st_parsed_crash *evidence, const struct st_raw_frame *clue)
 {
     return !clue->image || st_image_of(evidence, clue)->reason == SYMTRAIL_ANONYMOUS;
 }
 
 /* For a frame whose code is not at hand. */
-static bool may_be_trampoline(const struct st_evidence *evidence, const struct st_clue *clue)
+static bool may_be_trampoline(const struct st_parsed_crash *evidence,
+                              const struct st_raw_frame *clue)
 {
     bool has_other_name = clue->symbol && !clue->is_symbol_loose &&
                           !is_listed(st_text_slice(clue->symbol), trampoline_names);
@@ -92,12 +94,12 @@ static bool may_be_trampoline(const struct st_evidence *evidence, const struct s
 }
 
 /* Whether a trampoline shows that the first frame is a handler's, and not a copy of the pc. */
-static bool is_in_handler(struct st_evidence *evidence, size_t index)
+static bool is_in_handler(struct st_parsed_crash *evidence, size_t index)
 {
     const struct st_crash_frame *frames = evidence->crash.frames.items;
     for (size_t i = index + 1;
          i < index + ST_SIGNAL_LOOKAHEAD && evidence->clues.items[i - 1].has_caller; i++) {
-        const struct st_clue *clue = &evidence->clues.items[i];
+        const struct st_raw_frame *clue = &evidence->clues.items[i];
         if (has_code_at(placed_clue(evidence, i, module_of(evidence, clue))) &&
             is_trampoline_code(clue)) {
             return !clue->has_caller || frames[i + 1].address != frames[index].address;
@@ -106,15 +108,15 @@ static bool is_in_handler(struct st_evidence *evidence, size_t index)
     return false;
 }
 
-bool st_may_be_interrupted(struct st_evidence *evidence, size_t index, struct st_module *module)
+bool st_may_be_interrupted(struct st_parsed_crash *evidence, size_t index, struct st_module *module)
 {
-    const struct st_clue *clue = &evidence->clues.items[index];
+    const struct st_raw_frame *clue = &evidence->clues.items[index];
     if (!clue->has_callee) {
         /* A handler may leave out its own frames. */
         return clue->is_moved || !is_in_handler(evidence, index);
     }
 
-    const struct st_clue *callee = clue - 1;
+    const struct st_raw_frame *callee = clue - 1;
     module = callee->image == clue->image ? module : module_of(evidence, callee);
     return has_code_at(placed_clue(evidence, index - 1, module))
                ? is_trampoline_code(callee)
@@ -128,18 +130,18 @@ struct call {
     struct st_slice callee; /* the name of a direct call's target, if there is one */
 };
 
-static struct call call_before(struct st_evidence *evidence, size_t index)
+static struct call call_before(struct st_parsed_crash *evidence, size_t index)
 {
     struct call call = {ST_CALL_UNKNOWN};
     struct st_module *module = module_of(evidence, &evidence->clues.items[index]);
-    const struct st_clue *clue = placed_clue(evidence, index, module);
-    if (!clue || !st_clue_follows_call(clue)) {
+    const struct st_raw_frame *clue = placed_clue(evidence, index, module);
+    if (!clue || !st_raw_frame_follows_call(clue)) {
         return call;
     }
 
     uint64_t target;
     struct st_holder holder;
-    call.kind = st_elf_call_before(module->elf, st_clue_unmoved(clue), &target);
+    call.kind = st_elf_call_before(module->elf, st_raw_frame_unmoved(clue), &target);
     if (call.kind == ST_CALL_DIRECT && st_find_holder(module, target, &holder)) {
         call.callee = holder.name;
     }
@@ -156,13 +158,13 @@ struct run {
     bool is_start_up; /* nothing but the program's entry point follows */
 };
 
-static struct run run_from(struct st_evidence *evidence, size_t index)
+static struct run run_from(struct st_parsed_crash *evidence, size_t index)
 {
-    const struct st_clue *clues = &evidence->clues.items[index];
+    const struct st_raw_frame *clues = &evidence->clues.items[index];
     struct run run = {0};
     bool goes_on = true;
     for (; goes_on && run.length < ST_SIGNAL_LOOKAHEAD - 1; run.length++) {
-        const struct st_clue *clue = &clues[run.length];
+        const struct st_raw_frame *clue = &clues[run.length];
         struct st_slice name = st_text_slice(clue->symbol);
         run.sends_signal |= is_listed(name, signal_senders);
         run.calls_back |= is_listed(name, deep_callers);
@@ -183,9 +185,9 @@ static struct run run_from(struct st_evidence *evidence, size_t index)
 }
 
 /* That of the files beside the frame. Only x86-64 maps its libraries at 0x7f0000000000. */
-static uint16_t machine_at(const struct st_evidence *evidence, size_t index)
+static uint16_t machine_at(const struct st_parsed_crash *evidence, size_t index)
 {
-    const struct st_clue *clue = &evidence->clues.items[index];
+    const struct st_raw_frame *clue = &evidence->clues.items[index];
     const struct st_module *handler = clue->has_callee ? module_of(evidence, clue - 1) : NULL;
     const struct st_module *module = handler ? handler : module_of(evidence, clue + 1);
     if (module && module->elf) {
@@ -194,10 +196,10 @@ static uint16_t machine_at(const struct st_evidence *evidence, size_t index)
     return evidence->crash.frames.items[index].address >> 44 == 7 ? EM_X86_64 : EM_NONE;
 }
 
-static bool may_be_handler(struct st_evidence *evidence, size_t index)
+static bool may_be_handler(struct st_parsed_crash *evidence, size_t index)
 {
-    const struct st_clue *clue = &evidence->clues.items[index];
-    const struct st_crash_image *image = st_image_of(evidence, clue);
+    const struct st_raw_frame *clue = &evidence->clues.items[index];
+    const struct st_crash_file *image = st_image_of(evidence, clue);
     struct st_holder holder = {.name = st_text_slice(clue->symbol)};
     if (!clue->symbol && placed_clue(evidence, index, module_of(evidence, clue))) {
         st_find_holder(image->module, clue->elf_addr - clue->is_return, &holder);
@@ -211,9 +213,9 @@ static bool may_be_handler(struct st_evidence *evidence, size_t index)
  * frames around this one rule out the first two, and the trampoline's alignment most of the rest.
  * A sanitizer's stacks are full of calls from libc, so there the alignment is not enough.
  */
-static bool is_absent_libc_trampoline(struct st_evidence *evidence, size_t index)
+static bool is_absent_libc_trampoline(struct st_parsed_crash *evidence, size_t index)
 {
-    const struct st_clue *clue = &evidence->clues.items[index];
+    const struct st_raw_frame *clue = &evidence->clues.items[index];
     if (clue->has_callee && !may_be_handler(evidence, index - 1)) {
         return false;
     }
@@ -234,10 +236,10 @@ static bool is_absent_libc_trampoline(struct st_evidence *evidence, size_t index
 }
 
 /* Without the frame's own code, its name and its neighbours must tell. */
-static bool infer_trampoline(struct st_evidence *evidence, size_t index)
+static bool infer_trampoline(struct st_parsed_crash *evidence, size_t index)
 {
-    const struct st_clue *clue = &evidence->clues.items[index];
-    const struct st_crash_image *image = st_image_of(evidence, clue);
+    const struct st_raw_frame *clue = &evidence->clues.items[index];
+    const struct st_crash_file *image = st_image_of(evidence, clue);
     if (!may_be_trampoline(evidence, clue)) {
         return false;
     }
@@ -268,16 +270,17 @@ static bool infer_trampoline(struct st_evidence *evidence, size_t index)
     return is_absent_libc_trampoline(evidence, index);
 }
 
-static bool is_trampoline(struct st_evidence *evidence, size_t index)
+static bool is_trampoline(struct st_parsed_crash *evidence, size_t index)
 {
-    const struct st_clue *clue = &evidence->clues.items[index];
-    const struct st_crash_image *image = st_image_of(evidence, clue);
+    const struct st_raw_frame *clue = &evidence->clues.items[index];
+    const struct st_crash_file *image = st_image_of(evidence, clue);
     struct st_module *module = module_of(evidence, clue);
-    if (!st_clue_follows_call(clue) || (module && !image->may_hold_trampoline && !clue->is_stray)) {
+    if (!st_raw_frame_follows_call(clue) ||
+        (module && !image->may_hold_trampoline && !clue->is_stray)) {
         return false;
     }
 
-    const struct st_clue *placed = placed_clue(evidence, index, module);
+    const struct st_raw_frame *placed = placed_clue(evidence, index, module);
     if (has_code_at(placed)) {
         return is_trampoline_code(clue);
     }
@@ -285,19 +288,20 @@ static bool is_trampoline(struct st_evidence *evidence, size_t index)
     /* A debug file or an index has no code, but it has the trampoline's name. */
     struct st_holder holder;
     if (placed && module->has_all_symbols &&
-        st_find_holder(module, st_clue_unmoved(clue), &holder)) {
-        return holder.start == st_clue_unmoved(clue) && is_listed(holder.name, trampoline_names);
+        st_find_holder(module, st_raw_frame_unmoved(clue), &holder)) {
+        return holder.start == st_raw_frame_unmoved(clue) &&
+               is_listed(holder.name, trampoline_names);
     }
     return infer_trampoline(evidence, index);
 }
 
-void st_mark_signal_frames(struct st_evidence *evidence, size_t first)
+void st_mark_signal_frames(struct st_parsed_crash *evidence, size_t first)
 {
     struct st_crash_frame *frames = evidence->crash.frames.items;
     for (size_t i = first; i < evidence->clues.count; i++) {
-        struct st_clue *clue = &evidence->clues.items[i];
+        struct st_raw_frame *clue = &evidence->clues.items[i];
         clue->is_interrupted = clue->has_callee && frames[i - 1].is_signal_return;
-        if (clue->kind != ST_CLUE_NONE) {
+        if (clue->kind != ST_RAW_NONE) {
             frames[i].is_signal_return = !clue->is_interrupted && is_trampoline(evidence, i);
         }
     }

@@ -4,17 +4,18 @@
  */
 #pragma once
 
-#include "tools/crash/parsed_crash.h"
 #include "module/module.h"
+#include "tools/crash/parsed_crash.h"
 
 /*
  * Whether frame `index` may be such a pc, if `module` is the file of its image. The files of the
  * other images are taken as they are now.
  */
-bool st_may_be_interrupted(struct st_evidence *evidence, size_t index, struct st_module *module);
+bool st_may_be_interrupted(struct st_parsed_crash *evidence, size_t index,
+                           struct st_module *module);
 
 /* Sets is_signal_return and is_interrupted from frame `first` on. All files must be chosen. */
-void st_mark_signal_frames(struct st_evidence *evidence, size_t first);
+void st_mark_signal_frames(struct st_parsed_crash *evidence, size_t first);
 
 /* A frame's marks depend on at most this many frames after it. */
 #define ST_SIGNAL_LOOKAHEAD 32

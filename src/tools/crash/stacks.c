@@ -60,7 +60,7 @@ struct st_stop st_crash_unwind(struct st_crash *crash, const struct st_unwind_ta
          callee = frame->address) {
         frame->address = walk.frame.registers.pc;
         frame->is_signal_return = walk.frame.is_signal_return;
-        frame->result.elf_address = st_frame_site(&walk.frame); /* until it is looked up */
+        frame->result.elf_address = st_frame_lookup_pc(&walk.frame); /* until it is looked up */
         if (walk.frame.found_by == ST_BY_FRAME_POINTER && !gaps.unruled) {
             gaps.unruled = callee;
         } else if (walk.frame.found_by == ST_BY_GOROUTINE && !gaps.callback) {
@@ -72,7 +72,7 @@ struct st_stop st_crash_unwind(struct st_crash *crash, const struct st_unwind_ta
 }
 
 /* An image's message begins with a path. If that is the module's own, reports have said it. */
-static void list_problem(struct st_crash *crash, const struct st_image *image)
+static void list_problem(struct st_crash *crash, const struct st_mapped_file *image)
 {
     struct st_slice problem = st_text_slice(image->problem);
     struct st_slice rest = problem;
@@ -99,7 +99,7 @@ static void note_modules(struct st_crash *crash, struct st_address_space *space,
         if (crash->frames.items[i].module || crash->frames.items[i].result.symbol) {
             continue;
         }
-        const struct st_image *image = place.area.has_file ? place.area.image : NULL;
+        const struct st_mapped_file *image = place.area.has_file ? place.area.image : NULL;
         if (image && image->problem && !st_map_get(&listed, (uintptr_t)image)) {
             crash->failed |= !st_map_put(&listed, (uintptr_t)image, 1);
             list_problem(crash, image);

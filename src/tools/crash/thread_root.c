@@ -12,14 +12,14 @@ struct place {
     uint64_t address;
 };
 
-static struct place place_from_end(const struct st_evidence *evidence, size_t distance)
+static struct place place_from_end(const struct st_parsed_crash *evidence, size_t distance)
 {
     if (distance >= st_vec_last(&evidence->crash.threads)->frame_count) {
         return (struct place){0};
     }
     size_t index = evidence->clues.count - 1 - distance;
     const struct st_crash_frame *frame = &evidence->crash.frames.items[index];
-    const struct st_clue *clue = &evidence->clues.items[index];
+    const struct st_raw_frame *clue = &evidence->clues.items[index];
     return (struct place){
         .function = clue->symbol ? clue->symbol : frame->result.frame.function,
         .file = clue->image ? evidence->images.items[clue->image - 1].path : NULL,
@@ -31,7 +31,7 @@ static struct place place_from_end(const struct st_evidence *evidence, size_t di
  * Since 2.34, glibc exports neither start_thread nor clone3, which lies far beyond it. The only
  * other such pair is a signal's return, which is aligned or not in libc on 64-bit machines.
  */
-static bool is_unnamed_clone(const struct st_evidence *evidence, struct place last,
+static bool is_unnamed_clone(const struct st_parsed_crash *evidence, struct place last,
                              struct place callee)
 {
     return callee.address > UINT32_MAX && callee.address % TRAMPOLINE_ALIGNMENT != 0 &&
@@ -40,7 +40,7 @@ static bool is_unnamed_clone(const struct st_evidence *evidence, struct place la
            !st_is_libc(place_from_end(evidence, 2).file);
 }
 
-bool st_reaches_thread_root(const struct st_evidence *evidence)
+bool st_reaches_thread_root(const struct st_parsed_crash *evidence)
 {
     static const char *const roots[] = {
         "_start",       "__start_thread",   "__libc_init",

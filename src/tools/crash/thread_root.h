@@ -4,4 +4,4 @@
 #include "tools/crash/parsed_crash.h"
 
 /* Whether the last frame is where its thread began. It need not have been resolved. */
-bool st_reaches_thread_root(const struct st_evidence *evidence);
+bool st_reaches_thread_root(const struct st_parsed_crash *evidence);

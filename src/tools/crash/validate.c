@@ -3,10 +3,10 @@
 #include <inttypes.h>
 
 #include "base/scan.h"
-#include "tools/crash/raw_frames.h"
-#include "tools/crash/formats/pattern.h"
-#include "tools/crash/signal_frames.h"
 #include "formats/elf/code.h"
+#include "tools/crash/formats/pattern.h"
+#include "tools/crash/raw_frames.h"
+#include "tools/crash/signal_frames.h"
 
 #define MOST_NAMES_CHECKED 32 /* one that the file lacks costs a pass over all its symbols */
 #define MOST_CALLEES_SEEN 64
@@ -14,8 +14,8 @@
 #define NS_IN_SECOND 1000000000
 
 struct validation {
-    struct st_evidence *evidence;
-    const struct st_crash_image *image;
+    struct st_parsed_crash *evidence;
+    const struct st_crash_file *image;
     struct st_module *module;
     struct st_build_check check;
     struct st_code_span recent;
@@ -44,7 +44,7 @@ static void check_range(struct validation *validation, uint32_t range)
 }
 
 /* The lines of two crashes at one instant can mix, so one sample that fits is enough. */
-static void check_code(struct validation *validation, const struct st_clue *clue)
+static void check_code(struct validation *validation, const struct st_raw_frame *clue)
 {
     struct st_build_check before = validation->check;
     for (const struct st_code_sample *code = clue->code; code; code = code->other) {
@@ -56,36 +56,36 @@ static void check_code(struct validation *validation, const struct st_clue *clue
     }
 }
 
-static void check_code_range(struct validation *validation, const struct st_clue *clue)
+static void check_code_range(struct validation *validation, const struct st_raw_frame *clue)
 {
-    if (clue->outcome == ST_CLUE_PLACED) {
+    if (clue->outcome == ST_RAW_PLACED) {
         check_code(validation, clue);
     }
     validation->has_sizes |= st_check_code_mapping(&validation->check, clue->size);
-    if (clue->outcome != ST_CLUE_PLACED) {
+    if (clue->outcome != ST_RAW_PLACED) {
         st_check_refute(&validation->check, "its code does not reach the place in the log");
     }
 }
 
-static void refute_by_name(struct validation *validation, const struct st_clue *clue)
+static void refute_by_name(struct validation *validation, const struct st_raw_frame *clue)
 {
     st_check_refute(&validation->check, "it does not have %s %s", clue->symbol,
-                    clue->kind == ST_CLUE_KERNEL_SYMBOL ? "in the size that the log gives"
-                                                        : "where the log has it");
+                    clue->kind == ST_RAW_KERNEL_SYMBOL ? "in the size that the log gives"
+                                                       : "where the log has it");
 }
 
 /* The frame is given as a function and an offset. */
-static void check_symbol(struct validation *validation, const struct st_clue *clue)
+static void check_symbol(struct validation *validation, const struct st_raw_frame *clue)
 {
     /* A file of symbols alone has just one of a function's names, and no padding. */
     bool has_all_names = validation->module->elf;
-    bool is_kernel = clue->kind == ST_CLUE_KERNEL_SYMBOL;
-    if (clue->outcome == ST_CLUE_PLACED || clue->outcome == ST_CLUE_AMBIGUOUS) {
+    bool is_kernel = clue->kind == ST_RAW_KERNEL_SYMBOL;
+    if (clue->outcome == ST_RAW_PLACED || clue->outcome == ST_RAW_AMBIGUOUS) {
         st_check_confirm(&validation->check);
-    } else if (clue->outcome == ST_CLUE_UNNAMED && clue->is_symbol_loose) {
+    } else if (clue->outcome == ST_RAW_UNNAMED && clue->is_symbol_loose) {
         validation->frames--; /* it is another file's */
-    } else if (clue->outcome == ST_CLUE_MISFIT ? has_all_names || !is_kernel
-                                               : has_all_names && !is_kernel) {
+    } else if (clue->outcome == ST_RAW_MISFIT ? has_all_names || !is_kernel
+                                              : has_all_names && !is_kernel) {
         refute_by_name(validation, clue);
     } else {
         validation->astray++;
@@ -93,7 +93,7 @@ static void check_symbol(struct validation *validation, const struct st_clue *cl
 }
 
 /* The frame is given as an address, and the text also says which function that is in. */
-static void check_name(struct validation *validation, const struct st_clue *clue)
+static void check_name(struct validation *validation, const struct st_raw_frame *clue)
 {
     struct st_holder holder;
     if (!clue->symbol || clue->is_symbol_loose || validation->names++ >= MOST_NAMES_CHECKED ||
@@ -114,11 +114,11 @@ static void check_name(struct validation *validation, const struct st_clue *clue
     /* systemd takes a name from the debug data, so it may be of a function inlined here. */
     bool is_holder = st_scan_literal(&holder.name, clue->symbol) &&
                      (holder.name.length == 0 || strchr("@.", holder.name.text[0]));
-    enum st_clue_outcome outcome = is_holder ? ST_CLUE_PLACED : st_place_name(clue);
-    if (outcome == ST_CLUE_PLACED || outcome == ST_CLUE_AMBIGUOUS) {
+    enum st_raw_frame_outcome outcome = is_holder ? ST_RAW_PLACED : st_place_name(clue);
+    if (outcome == ST_RAW_PLACED || outcome == ST_RAW_AMBIGUOUS) {
         st_check_confirm(&validation->check);
     }
-    validation->astray += outcome == ST_CLUE_MISFIT;
+    validation->astray += outcome == ST_RAW_MISFIT;
 }
 
 /* makecontext and its like put an address of their own on a new stack, and Go fakes calls at will.
@@ -135,18 +135,18 @@ static bool is_made_up(struct st_module *module, uint64_t elf_addr)
 /* A damaged stack ends in junk, but not after a frame of libc's start-up code. */
 static bool is_loose(const struct validation *validation, size_t index)
 {
-    const struct st_clue *clue = &validation->evidence->clues.items[index];
+    const struct st_raw_frame *clue = &validation->evidence->clues.items[index];
     if (!clue->has_caller) {
         return !(validation->image->is_libc && clue->has_callee && clue[-1].image == clue->image);
     }
-    const struct st_crash_image *caller = st_image_of(validation->evidence, clue + 1);
+    const struct st_crash_file *caller = st_image_of(validation->evidence, clue + 1);
     return !caller || caller->reason == SYMTRAIL_ANONYMOUS;
 }
 
 /* A handler may put the interrupted pc in the trampoline's place, and so print it twice. */
-static bool is_repeated(const struct st_evidence *evidence, size_t index)
+static bool is_repeated(const struct st_parsed_crash *evidence, size_t index)
 {
-    const struct st_clue *clue = &evidence->clues.items[index];
+    const struct st_raw_frame *clue = &evidence->clues.items[index];
     const struct st_crash_frame *frame = &evidence->crash.frames.items[index];
     return (clue->has_callee && frame[-1].address == frame->address) ||
            (clue->has_caller && frame[1].address == frame->address);
@@ -155,11 +155,12 @@ static bool is_repeated(const struct st_evidence *evidence, size_t index)
 static bool has_frame_in(const struct validation *validation, size_t index,
                          const struct st_holder *function)
 {
-    const struct st_clue *clue = &validation->evidence->clues.items[index];
+    const struct st_raw_frame *clue = &validation->evidence->clues.items[index];
     for (unsigned steps = 0; steps < MOST_CALLEES_SEEN && clue->previous; steps++) {
         size_t earlier = clue->previous - 1;
         clue = &validation->evidence->clues.items[earlier];
-        if (st_follow_clue(validation->evidence, earlier, validation->module) == ST_CLUE_PLACED &&
+        if (st_locate_raw_frame(validation->evidence, earlier, validation->module) ==
+                ST_RAW_PLACED &&
             clue->elf_addr - function->start <= function->size) {
             return true;
         }
@@ -171,11 +172,11 @@ static bool has_frame_in(const struct validation *validation, size_t index,
  * Whether the callee's frame has passed without proof. An exact pc fits any code. And when
  * functions of one shape change places, their return addresses still follow calls.
  */
-static bool is_unproven(const struct validation *validation, const struct st_clue *callee,
+static bool is_unproven(const struct validation *validation, const struct st_raw_frame *callee,
                         const struct st_holder *seen, const struct st_holder *called)
 {
     const struct st_elf *elf = validation->module->elf;
-    uint64_t elf_addr = st_clue_unmoved(callee);
+    uint64_t elf_addr = st_raw_frame_unmoved(callee);
     uint64_t ignored;
     if (st_elf_call_before(elf, elf_addr, &ignored) == ST_CALL_NONE) {
         /* libc's assembly falls from one function into the next. */
@@ -194,12 +195,12 @@ static bool is_unproven(const struct validation *validation, const struct st_clu
 static void check_callee(struct validation *validation, size_t index, uint64_t target)
 {
     struct st_module *module = validation->module;
-    const struct st_clue *clue = &validation->evidence->clues.items[index];
-    const struct st_clue *callee = clue - 1;
+    const struct st_raw_frame *clue = &validation->evidence->clues.items[index];
+    const struct st_raw_frame *callee = clue - 1;
     struct st_holder seen;
     struct st_holder called;
     if (!clue->has_callee || callee->image != clue->image ||
-        st_follow_clue(validation->evidence, index - 1, module) != ST_CLUE_PLACED ||
+        st_locate_raw_frame(validation->evidence, index - 1, module) != ST_RAW_PLACED ||
         !st_find_holder(module, callee->elf_addr, &seen) || seen.start == target ||
         !st_find_holder(module, target, &called) || called.start != target ||
         callee->elf_addr - target <= called.size) {
@@ -211,13 +212,13 @@ static void check_callee(struct validation *validation, size_t index, uint64_t t
         !is_repeated(validation->evidence, index) && !has_frame_in(validation, index, &called)) {
         st_check_refute(&validation->check,
                         "its call before 0x%" PRIx64 " cannot lead to the frame at 0x%" PRIx64,
-                        st_clue_unmoved(clue), callee->elf_addr);
+                        st_raw_frame_unmoved(clue), callee->elf_addr);
     }
 }
 
 static bool is_explained(const struct validation *validation, size_t index, uint64_t elf_addr)
 {
-    struct st_evidence *evidence = validation->evidence;
+    struct st_parsed_crash *evidence = validation->evidence;
     struct st_module *module = validation->module;
     return st_may_be_interrupted(evidence, index, module) || is_repeated(evidence, index) ||
            is_made_up(module, elf_addr) || st_elf_is_signal_return(module->elf, elf_addr) ||
@@ -226,8 +227,8 @@ static bool is_explained(const struct validation *validation, size_t index, uint
 
 static void check_return(struct validation *validation, size_t index)
 {
-    struct st_clue *clue = &validation->evidence->clues.items[index];
-    uint64_t elf_addr = st_clue_unmoved(clue);
+    struct st_raw_frame *clue = &validation->evidence->clues.items[index];
+    uint64_t elf_addr = st_raw_frame_unmoved(clue);
     uint64_t target;
     enum st_call_kind call =
         st_elf_call_in_span(validation->module->elf, &validation->recent, elf_addr, &target);
@@ -248,27 +249,28 @@ static void check_return(struct validation *validation, size_t index)
 
 static void check_clue(struct validation *validation, size_t index)
 {
-    const struct st_clue *clue = &validation->evidence->clues.items[index];
-    enum st_clue_outcome outcome = st_follow_clue(validation->evidence, index, validation->module);
+    const struct st_raw_frame *clue = &validation->evidence->clues.items[index];
+    enum st_raw_frame_outcome outcome =
+        st_locate_raw_frame(validation->evidence, index, validation->module);
     if (clue->range) {
         check_range(validation, clue->range);
     }
-    if (outcome == ST_CLUE_UNBASED) {
+    if (outcome == ST_RAW_UNBASED) {
         return;
     }
 
     uint32_t offset;
     validation->frames++;
-    if (clue->kind == ST_CLUE_CODE_RANGE) {
+    if (clue->kind == ST_RAW_CODE_RANGE) {
         check_code_range(validation, clue);
-    } else if (clue->kind == ST_CLUE_SYMBOL || clue->kind == ST_CLUE_KERNEL_SYMBOL) {
+    } else if (clue->kind == ST_RAW_SYMBOL || clue->kind == ST_RAW_KERNEL_SYMBOL) {
         check_symbol(validation, clue);
-    } else if (clue->kind != ST_CLUE_RUNTIME) {
+    } else if (clue->kind != ST_RAW_RUNTIME) {
         validation->astray += !st_layout_find(&validation->module->code.layout,
                                               clue->elf_addr - clue->is_return, &offset);
         check_name(validation, clue);
     }
-    if (outcome == ST_CLUE_PLACED && st_clue_follows_call(clue)) {
+    if (outcome == ST_RAW_PLACED && st_raw_frame_follows_call(clue)) {
         check_return(validation, index);
     }
 }
@@ -288,8 +290,9 @@ static void check_age(struct validation *validation)
     st_check_age(&validation->check, ran_by);
 }
 
-enum st_fit st_validate(struct st_evidence *evidence, const struct st_crash_image *image,
-                        const struct st_candidate *candidate, size_t first, struct st_error *why)
+enum st_fit st_validate(struct st_parsed_crash *evidence, const struct st_crash_file *image,
+                        const struct st_library_candidate *candidate, size_t first,
+                        struct st_error *why)
 {
     struct validation validation = {evidence, image, candidate->module};
     struct st_build_check *check = &validation.check;

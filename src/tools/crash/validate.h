@@ -5,5 +5,6 @@
 
 /* It takes the clues from `first` on. Unless the fit is confirmed, `why` says what stands against.
  */
-enum st_fit st_validate(struct st_evidence *evidence, const struct st_crash_image *image,
-                        const struct st_candidate *candidate, size_t first, struct st_error *why);
+enum st_fit st_validate(struct st_parsed_crash *evidence, const struct st_crash_file *image,
+                        const struct st_library_candidate *candidate, size_t first,
+                        struct st_error *why);

@@ -4,8 +4,8 @@
 #include <inttypes.h>
 
 #include "locate/debuginfod.h"
-#include "module/elf_module.h"
 #include "locate/search.h"
+#include "module/elf_module.h"
 
 #define DPKG_LISTS "/var/lib/dpkg/info"
 #define LARGEST_LIST (64 * ST_MIB)
@@ -104,7 +104,7 @@ static void advise_on_debug_file(struct st_buffer *out, const struct st_inspecti
 static void advise_on_gaps(struct st_buffer *out, const struct st_inspection *self)
 {
     const struct st_inspection_tally *tallies = self->tallies;
-    if (self->supplement_link && !self->files[ST_SOUGHT_SUPPLEMENT]) {
+    if (self->supplement_link && !self->files[ST_KIND_SUPPLEMENT]) {
         advise(out, "Install the debug package that has %s, or name its folder with --symbol-path.",
                self->supplement_link);
     }

@@ -12,7 +12,7 @@ static const char *keep(struct st_inspection *self, const char *string)
     return copy;
 }
 
-static void note_attempt(void *context, enum st_sought sought, const char *place,
+static void note_attempt(void *context, enum st_file_kind sought, const char *place,
                          enum st_verdict verdict, const char *why)
 {
     struct st_inspection *self = context;
@@ -129,8 +129,8 @@ static void describe_elf(struct st_inspection *self, const struct st_elf_module 
     if (parts->debug_elf && st_elf_supplement_link(parts->debug_elf, &supplement)) {
         self->supplement_link = supplement.is_own ? NULL : supplement.path;
     }
-    self->files[ST_SOUGHT_SUPPLEMENT] = path_of(parts->supplement);
-    self->files[ST_SOUGHT_PACKAGE] = path_of(parts->package_elf);
+    self->files[ST_KIND_SUPPLEMENT] = path_of(parts->supplement);
+    self->files[ST_KIND_PACKAGE] = path_of(parts->package_elf);
 }
 
 /* Threads look for .dwo files side by side, so those are put in the order of their names. */
@@ -141,14 +141,14 @@ static int compare_attempts(const void *left, const void *right)
     if (a->sought != b->sought) {
         return a->sought < b->sought ? -1 : 1;
     }
-    int by_name = a->sought != ST_SOUGHT_SPLIT_FILE
+    int by_name = a->sought != ST_KIND_SPLIT_FILE
                       ? 0
                       : strcmp(st_base_name(st_slice_of(a->place)).text,
                                st_base_name(st_slice_of(b->place)).text);
     return by_name ? by_name : (a->number > b->number) - (a->number < b->number);
 }
 
-bool st_inspection_survey(struct st_inspection *self, struct st_error *err)
+bool st_inspection_scan(struct st_inspection *self, struct st_error *err)
 {
     if (!tally_functions(self) || self->is_out_of_memory) {
         return st_fail_memory(err);
@@ -160,7 +160,7 @@ bool st_inspection_survey(struct st_inspection *self, struct st_error *err)
 
     const struct st_reader *reader = self->module->reader;
     const struct st_elf_module *parts = st_elf_module_of(self->module);
-    self->files[ST_SOUGHT_DEBUG_FILE] = reader ? reader->path : NULL;
+    self->files[ST_KIND_DEBUG_FILE] = reader ? reader->path : NULL;
     self->symbols = self->module->has_all_symbols ? "full" : "exports";
     self->symbols_from = self->module->path;
     if (parts) {

@@ -9,7 +9,7 @@
 
 /* One place that a search tried. */
 struct st_attempt {
-    enum st_sought sought;
+    enum st_file_kind sought;
     enum st_verdict verdict;
     const char *place;
     const char *why; /* of a refusal; or NULL */
@@ -32,7 +32,7 @@ struct st_inspection {
     const char *symbols_from;
     const char *debug_link;
     const char *supplement_link;
-    const char *files[ST_SOUGHT_SPLIT_FILE]; /* those in use, by kind */
+    const char *files[ST_KIND_SPLIT_FILE]; /* those in use, by kind */
 
     uint64_t function_count;
     struct st_inspection_tally tallies[ST_INSPECTED_REASONS];
@@ -49,7 +49,7 @@ bool st_inspection_open(struct st_inspection *self, struct symtrail *symbolizer,
 void st_inspection_close(struct st_inspection *self);
 
 /* Looks up every function, which also makes all the searches, and fills the rest of the fields. */
-bool st_inspection_survey(struct st_inspection *self, struct st_error *err);
+bool st_inspection_scan(struct st_inspection *self, struct st_error *err);
 
 /* symtrail_lookup of addresses as the module's own tables have them, also in an object file. */
 bool st_inspection_look_up(const struct st_inspection *self, const uint64_t *elf_addrs,

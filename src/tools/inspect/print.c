@@ -3,9 +3,9 @@
 #include <inttypes.h>
 
 #include "io/escape.h"
-#include "tools/inspect/advice.h"
 #include "module/find.h"
 #include "module/reason.h"
+#include "tools/inspect/advice.h"
 
 #define LABEL_WIDTH 13
 #define MOST_ATTEMPTS_SHOWN 24 /* of one kind; a program may have thousands of .dwo files */
@@ -13,12 +13,12 @@
 static const struct words {
     const char *key;
     const char *text;
-} kinds[ST_SOUGHT_KINDS] = {
-    [ST_SOUGHT_PROGRAM] = {"program", "the program"},
-    [ST_SOUGHT_DEBUG_FILE] = {"debug_file", "a debug file"},
-    [ST_SOUGHT_SUPPLEMENT] = {"supplement", "the supplementary file"},
-    [ST_SOUGHT_PACKAGE] = {"package", "a .dwp package"},
-    [ST_SOUGHT_SPLIT_FILE] = {"split_file", ".dwo files"},
+} kinds[ST_FILE_KINDS] = {
+    [ST_KIND_PROGRAM] = {"program", "the program"},
+    [ST_KIND_DEBUG_FILE] = {"debug_file", "a debug file"},
+    [ST_KIND_SUPPLEMENT] = {"supplement", "the supplementary file"},
+    [ST_KIND_PACKAGE] = {"package", "a .dwp package"},
+    [ST_KIND_SPLIT_FILE] = {"split_file", ".dwo files"},
 };
 
 static const char *const verdicts[] = {
@@ -78,8 +78,8 @@ static void put_files_text(struct st_buffer *out, const struct st_inspection *se
         {"none", "none in "},
     };
     const struct st_module *module = self->module;
-    const char *debug_file = self->files[ST_SOUGHT_DEBUG_FILE];
-    const char *supplement = self->files[ST_SOUGHT_SUPPLEMENT];
+    const char *debug_file = self->files[ST_KIND_DEBUG_FILE];
+    const char *supplement = self->files[ST_KIND_SUPPLEMENT];
     put_row(out, "file", "", module->path);
     put_row(out, "format", "", module->format_name);
     put_row(out, "machine", "", module->elf ? machine_of(module->elf) : NULL);
@@ -93,7 +93,7 @@ static void put_files_text(struct st_buffer *out, const struct st_inspection *se
     put_row(out, "debug data", "", debug_file ? debug_file : lack);
     put_row(out, "supplement",
             supplement ? "" : "not found: ", supplement ? supplement : self->supplement_link);
-    put_row(out, "package", "", self->files[ST_SOUGHT_PACKAGE]);
+    put_row(out, "package", "", self->files[ST_KIND_PACKAGE]);
 }
 
 static void put_tallies_text(struct st_buffer *out, const struct st_inspection *self)
@@ -113,7 +113,7 @@ static void put_tallies_text(struct st_buffer *out, const struct st_inspection *
 }
 
 static void put_attempts_text(struct st_buffer *out, const struct st_inspection *self,
-                              enum st_sought sought)
+                              enum st_file_kind sought)
 {
     size_t count = 0;
     ST_VEC_EACH (attempt, &self->attempts) {
@@ -157,7 +157,7 @@ void st_put_inspection_text(struct st_buffer *out, const struct st_inspection *i
 {
     put_files_text(out, inspection);
     put_tallies_text(out, inspection);
-    for (enum st_sought sought = 0; sought < ST_SOUGHT_KINDS; sought++) {
+    for (enum st_file_kind sought = 0; sought < ST_FILE_KINDS; sought++) {
         put_attempts_text(out, inspection, sought);
     }
     put_advice(out, inspection, false);
@@ -179,9 +179,9 @@ void st_put_inspection_json(struct st_buffer *out, const struct st_inspection *i
     put_member(out, ",\"build_id\":", module->build_id_text);
     put_member(out, ",\"debug_link\":", inspection->debug_link);
     put_member(out, ",\"symbols\":", inspection->symbols);
-    put_member(out, ",\"debug_file\":", inspection->files[ST_SOUGHT_DEBUG_FILE]);
-    put_member(out, ",\"supplement\":", inspection->files[ST_SOUGHT_SUPPLEMENT]);
-    put_member(out, ",\"package\":", inspection->files[ST_SOUGHT_PACKAGE]);
+    put_member(out, ",\"debug_file\":", inspection->files[ST_KIND_DEBUG_FILE]);
+    put_member(out, ",\"supplement\":", inspection->files[ST_KIND_SUPPLEMENT]);
+    put_member(out, ",\"package\":", inspection->files[ST_KIND_PACKAGE]);
 
     st_put(out, ",\"functions\":{");
     for (uint32_t reason = 0; reason < ST_INSPECTED_REASONS; reason++) {

@@ -3,10 +3,10 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 
+#include "arch/arch.h"
 #include "procfs/host.h"
 #include "target/libbpf.h"
 #include "tools/profile/bpf/protocol.h"
-#include "arch/arch.h"
 
 #define LARGEST_RING (128 * ST_MIB)
 #define ENOUGH (-EAGAIN)

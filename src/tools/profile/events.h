@@ -1,9 +1,9 @@
 /* What a back end is asked for, and what it reports. */
 #pragma once
 
+#include "arch/thread.h"
 #include "base/clock.h"
 #include "procfs/maps.h"
-#include "arch/thread.h"
 
 #if defined(__x86_64__)
 #define ST_HOST_MACHINE EM_X86_64

@@ -169,7 +169,7 @@ static enum st_cut explain_stop(struct search *search, const struct st_frame *la
     }
 
     struct st_code_range code;
-    uint64_t site = st_frame_site(last);
+    uint64_t site = st_frame_lookup_pc(last);
     if (is_generated(search, site)) {
         return ST_CUT_GENERATED;
     }
@@ -189,7 +189,7 @@ static bool unwind(struct search *search)
     struct st_frame last = {0};
     for (st_walk_start(&walk, &search->target, sample->registers); st_walk_next(&walk);) {
         last = walk.frame;
-        if (!st_vec_push(&search->out->sites, st_frame_site(&last))) {
+        if (!st_vec_push(&search->out->sites, st_frame_lookup_pc(&last))) {
             return false;
         }
     }

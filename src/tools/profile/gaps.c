@@ -169,7 +169,7 @@ static bool note_generated_code(const struct report *report)
 /* A memfd that holds generated code is no broken program, and nor is a file that a map names. */
 static bool lacks_file(const struct st_segment *segment, const struct st_profile_location *location)
 {
-    const struct st_image *image = segment ? segment->image : NULL;
+    const struct st_mapped_file *image = segment ? segment->image : NULL;
     if (!image || location->result.symbol || location->reason) {
         return false;
     }
@@ -189,7 +189,7 @@ static bool note_files(const struct report *report)
             st_map_get(&noted, (uintptr_t)segment->image)) {
             continue;
         }
-        const struct st_image *image = segment->image;
+        const struct st_mapped_file *image = segment->image;
         ok = st_map_put(&noted, (uintptr_t)image, true);
         if (ok && noted.count <= NOTABLE_FILES) {
             ok = image->reason ? st_profile_add_note(profile, "%s", image->problem)

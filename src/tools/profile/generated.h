@@ -8,9 +8,9 @@
  */
 #pragma once
 
+#include "profile_data/profile.h"
 #include "tools/profile/code_copy.h"
 #include "tools/profile/jit_history.h"
-#include "profile_data/profile.h"
 
 /* A process that has generated code, up to its exit or exec. */
 struct st_generator {

@@ -3,8 +3,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "io/file.h"
 #include "base/scan.h"
+#include "io/file.h"
 #include "procfs/host.h"
 
 #define ONLINE_LIST "/sys/devices/system/cpu/online"

@@ -83,7 +83,7 @@ static bool watch_all(struct st_sampler *sampler, struct st_tasks *tasks, struct
     return ok;
 }
 
-static bool watch(struct st_sampler *sampler, const struct st_subject *subject,
+static bool watch(struct st_sampler *sampler, const struct st_inferior *subject,
                   struct st_tasks *tasks, struct st_error *err)
 {
     if (subject->program) {
@@ -95,7 +95,7 @@ static bool watch(struct st_sampler *sampler, const struct st_subject *subject,
 }
 
 bool st_sampler_start(struct st_sampler *sampler, enum st_backend backend,
-                      struct st_sampling *sampling, const struct st_subject *subject,
+                      struct st_sampling *sampling, const struct st_inferior *subject,
                       struct st_tasks *tasks, const struct st_warner *warner, struct st_error *err)
 {
     long fastest = st_kernel_setting("perf_event_max_sample_rate", LONG_MAX);

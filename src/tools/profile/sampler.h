@@ -42,7 +42,7 @@ struct st_sampler {
 /* Starts to sample the subject, and tells `tasks` of what is there already. It completes
  * `sampling`, which must last. */
 bool st_sampler_start(struct st_sampler *sampler, enum st_backend backend,
-                      struct st_sampling *sampling, const struct st_subject *subject,
+                      struct st_sampling *sampling, const struct st_inferior *subject,
                       struct st_tasks *tasks, const struct st_warner *warner, struct st_error *err);
 void st_sampler_close(struct st_sampler *sampler);
 

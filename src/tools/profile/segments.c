@@ -4,8 +4,8 @@
 
 #include "base/path.h"
 #include "procfs/host.h"
-#include "tools/profile/events.h"
 #include "procfs/procfs.h"
+#include "tools/profile/events.h"
 
 #define ATTEMPT ((uint64_t)1 << 48) /* above any device number */
 
@@ -29,15 +29,15 @@ void st_segments_init(struct st_segments *segments, struct symtrail *symbolizer,
                       struct st_profile *profile)
 {
     *segments = (struct st_segments){.profile = profile};
-    struct st_image_host host = {.open = hand_over, .context = segments, .follows_changes = true};
-    st_image_home_init(&segments->home, &symbolizer->cache, &host);
+    struct st_file_opener host = {.open = hand_over, .context = segments, .follows_changes = true};
+    st_file_set_init(&segments->home, &symbolizer->cache, &host);
 }
 
 void st_segments_free(struct st_segments *segments)
 {
     st_map_free(&segments->by_mapping);
     st_dict_free(&segments->by_key);
-    st_image_home_free(&segments->home);
+    st_file_set_free(&segments->home);
 }
 
 /* A program can set either time of a file without changing it, but a write moves both. */
@@ -102,8 +102,8 @@ static struct st_file *open_mapped(struct st_segments *segments,
     return file;
 }
 
-static struct st_image *image_for(struct st_segments *segments,
-                                  const struct st_mapping_event *event)
+static struct st_mapped_file *image_for(struct st_segments *segments,
+                                        const struct st_mapping_event *event)
 {
     const struct st_mapping *mapping = event->mapping;
 
@@ -113,7 +113,7 @@ static struct st_image *image_for(struct st_segments *segments,
 
     /* Where we came too late for an earlier process, a later one gets an image of its own. */
     for (;; key.device += ATTEMPT) {
-        struct st_image *image = st_image_for(&segments->home, &key);
+        struct st_mapped_file *image = st_mapped_file_for(&segments->home, &key);
         bool is_missed = image && (image->reason == SYMTRAIL_MODULE_NOT_FOUND ||
                                    image->reason == SYMTRAIL_MODULE_MISMATCHED);
         if (!image || (image->is_settled && !is_missed)) {
@@ -124,13 +124,13 @@ static struct st_image *image_for(struct st_segments *segments,
             segments->opened = open_mapped(segments, event);
         }
         if (!is_missed || !segments->opened) {
-            return st_image_settle(image) ? image : NULL;
+            return st_mapped_file_settle(image) ? image : NULL;
         }
     }
 }
 
 /* Runtimes that never let memory be writable and executable at once map a memfd or a file twice. */
-static bool is_generated(const struct st_image *image)
+static bool is_generated(const struct st_mapped_file *image)
 {
     return !image || image->reason == SYMTRAIL_MODULE_UNREADABLE ||
            (image->reason && (image->mapping.flags & ST_MAPPING_DELETED ||
@@ -142,7 +142,7 @@ struct st_segment *st_segments_add(struct st_segments *segments,
 {
     const struct st_mapping *mapping = event->mapping;
     bool has_file = st_mapping_has_file(mapping);
-    struct st_image *image = has_file ? image_for(segments, event) : NULL;
+    struct st_mapped_file *image = has_file ? image_for(segments, event) : NULL;
     if (has_file && !image) {
         return NULL;
     }
@@ -174,7 +174,7 @@ struct st_segment *st_segments_add(struct st_segments *segments,
 
 static bool add_to_profile(struct st_segments *segments, struct st_segment *segment)
 {
-    const struct st_image *image = segment->image;
+    const struct st_mapped_file *image = segment->image;
     struct st_profile_mapping mapping = {segment->start, segment->end, segment->file_offset,
                                          image ? image->mapping.path.text : "[generated]",
                                          image ? image->build_id_text : NULL};
@@ -203,7 +203,7 @@ bool st_segment_use(struct st_segments *segments, struct st_segment *segment)
 
 struct st_query st_segment_query(const struct st_segment *segment, uint64_t segment_addr)
 {
-    const struct st_image *image = segment->image;
+    const struct st_mapped_file *image = segment->image;
     if (!image) {
         return (struct st_query){.reason = SYMTRAIL_ANONYMOUS};
     }
@@ -211,7 +211,7 @@ struct st_query st_segment_query(const struct st_segment *segment, uint64_t segm
     struct st_query query = {.path = image->mapping.path.text, .reason = image->reason};
     query.reason = query.reason ? query.reason : st_cached_use(image->cached, &query.module);
     uint64_t file_offset = segment_addr - segment->start + segment->file_offset;
-    if (query.module && !st_image_addr_of_offset(image, file_offset, &query.elf_addr)) {
+    if (query.module && !st_mapped_file_addr_of_offset(image, file_offset, &query.elf_addr)) {
         return (struct st_query){.path = query.path, .reason = SYMTRAIL_OUTSIDE_FILE};
     }
     return query;

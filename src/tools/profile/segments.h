@@ -16,9 +16,9 @@ struct st_segment {
     uint64_t start;
     uint64_t end;
     uint64_t file_offset;
-    struct st_image *image; /* settled; NULL without a file */
-    uint32_t mapping;       /* in the profile; ST_PROFILE_NONE until st_segment_use */
-    bool is_generated;      /* only a perf map can name its code */
+    struct st_mapped_file *image; /* settled; NULL without a file */
+    uint32_t mapping;             /* in the profile; ST_PROFILE_NONE until st_segment_use */
+    bool is_generated;            /* only a perf map can name its code */
 };
 
 struct st_segments {
@@ -26,7 +26,7 @@ struct st_segments {
 
     /* The rest is private. */
     struct st_profile *profile;
-    struct st_image_home home;
+    struct st_file_set home;
     struct st_dict by_key;
     struct st_file *opened; /* for the image that is being settled; without one, `problem` */
     struct st_error problem;

@@ -3,8 +3,8 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#include "target/signals.h"
 #include "procfs/host.h"
+#include "target/signals.h"
 #include "tools/profile/gaps.h"
 
 /* A new file must last for a round to be opened, and a perf map's lines are timed by the rounds. */
@@ -61,16 +61,16 @@ static bool list_waits(struct st_profile_session *session)
 static bool start(struct st_profile_session *session, struct st_error *err)
 {
     const struct st_profile_session_options *options = session->options;
-    struct st_subject *subject = &session->subject;
+    struct st_inferior *subject = &session->subject;
     bool ok = options->command
-                  ? st_subject_fork(subject, options->command,
-                                    options->diverts_output ? ST_SUBJECT_DIVERTED : 0, err)
-                  : st_subject_find(subject, options->pid, err);
+                  ? st_inferior_fork(subject, options->command,
+                                     options->diverts_output ? ST_INFERIOR_DIVERTED : 0, err)
+                  : st_inferior_find(subject, options->pid, err);
     return ok && catch_signals(session, err) &&
            st_sampler_start(&session->sampler, options->backend, &session->sampling, subject,
                             &session->recorder.tasks, session->warner, err) &&
            (list_waits(session) || st_fail_memory(err)) &&
-           (!options->command || st_subject_release(subject, err));
+           (!options->command || st_inferior_release(subject, err));
 }
 
 static uint64_t round_ms(const struct st_profile_session *session)
@@ -149,7 +149,7 @@ static bool sample(struct st_profile_session *session, struct st_error *err)
         }
     }
     if (outcome != ENDS_WITH_SUBJECT) {
-        st_subject_terminate(&session->subject);
+        st_inferior_terminate(&session->subject);
     }
     session->profile.lost = session->sampler.lost;
     return ok;
@@ -161,7 +161,7 @@ static bool finish(struct st_profile_session *session, struct st_error *err)
     bool symbolizes = session->options->symbolizes;
     struct st_generators *generators = &session->recorder.generators;
     if (symbolizes && st_generators_await_names(generators)) {
-        st_subject_await(&session->subject);
+        st_inferior_await(&session->subject);
     }
     return (st_generators_refresh(generators) || st_fail_memory(err)) &&
            name_new_locations(session, err) &&
@@ -198,5 +198,5 @@ int st_profile_session_close(struct st_profile_session *session)
     if (session->signal_fd >= 0) {
         close(session->signal_fd);
     }
-    return st_subject_close(&session->subject);
+    return st_inferior_close(&session->subject);
 }

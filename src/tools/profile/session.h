@@ -32,7 +32,7 @@ struct st_profile_session {
     const struct st_profile_session_options *options;
     const struct st_warner *warner;
     struct st_sampling sampling;
-    struct st_subject subject;
+    struct st_inferior subject;
     struct st_sampler sampler;
     struct st_recorder recorder;
     struct st_namer namer;
@@ -48,5 +48,5 @@ struct st_profile_session {
 bool st_profile_session_run(struct st_profile_session *session, struct symtrail *symbolizer,
                             const struct st_profile_session_options *options, struct st_error *err);
 
-/* Returns what st_subject_close does. */
+/* Returns what st_inferior_close does. */
 int st_profile_session_close(struct st_profile_session *session);

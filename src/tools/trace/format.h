@@ -11,7 +11,7 @@
 
 /* The reader's own, lent to the format from open to close. */
 struct st_trace_source {
-    struct st_feed *input; /* at its first byte */
+    struct st_input_stream *input; /* at its first byte */
     struct st_trace_options options;
     struct st_code code; /* the format adds to it */
 

@@ -10,7 +10,7 @@
 #define MAGIC_SIZE 6
 #define PIPE_SIZE ((int)ST_MIB)
 
-struct st_feed {
+struct st_input_stream {
     int fd;
     bool has_ended; /* a terminal gives its end only once */
     struct st_decoder *decoder;
@@ -36,7 +36,7 @@ static size_t take(struct st_cursor *from, void *to, size_t size)
 static bool read_stored(void *context, void *to, size_t size, size_t *produced,
                         struct st_error *err)
 {
-    struct st_feed *feed = context;
+    struct st_input_stream *feed = context;
     *produced = take(&feed->magic_left, to, size);
     while (*produced < size && !feed->has_ended) {
         size_t got = 0;
@@ -49,14 +49,14 @@ static bool read_stored(void *context, void *to, size_t size, size_t *produced,
     return true;
 }
 
-static bool read_decoded(struct st_feed *feed, void *to, size_t size, size_t *produced,
+static bool read_decoded(struct st_input_stream *feed, void *to, size_t size, size_t *produced,
                          struct st_error *err)
 {
     return feed->decoder ? st_decoder_read(feed->decoder, to, size, produced, err)
                          : read_stored(feed, to, size, produced, err);
 }
 
-static bool start(struct st_feed *feed, struct st_error *err)
+static bool start(struct st_input_stream *feed, struct st_error *err)
 {
     /* Each is a hint for one kind of file, and fails on the other. */
     (void)posix_fadvise(feed->fd, 0, 0, POSIX_FADV_SEQUENTIAL);
@@ -70,7 +70,8 @@ static bool start(struct st_feed *feed, struct st_error *err)
 
     enum st_codec codec = st_codec_by_magic(feed->magic, size);
     if (codec != ST_CODEC_NONE) {
-        feed->decoder = st_decoder_open_supplied(codec, (struct st_supply){read_stored, feed}, err);
+        feed->decoder =
+            st_decoder_open_supplied(codec, (struct st_byte_source){read_stored, feed}, err);
         if (!feed->decoder) {
             return false;
         }
@@ -85,9 +86,9 @@ static bool start(struct st_feed *feed, struct st_error *err)
     return ok;
 }
 
-struct st_feed *st_feed_open(const char *path, struct st_error *err)
+struct st_input_stream *st_input_stream_open(const char *path, struct st_error *err)
 {
-    struct st_feed *feed = calloc(1, sizeof *feed);
+    struct st_input_stream *feed = calloc(1, sizeof *feed);
     if (!feed) {
         st_fail_memory(err);
         return NULL;
@@ -98,12 +99,12 @@ struct st_feed *st_feed_open(const char *path, struct st_error *err)
     if (feed->fd < 0 ? st_fail_errno(err, "cannot open") : start(feed, err)) {
         return feed;
     }
-    st_error_prefix(err, "%s", st_feed_name(path));
-    st_feed_close(feed);
+    st_error_prefix(err, "%s", st_input_stream_name(path));
+    st_input_stream_close(feed);
     return NULL;
 }
 
-void st_feed_close(struct st_feed *feed)
+void st_input_stream_close(struct st_input_stream *feed)
 {
     if (feed) {
         if (feed->fd >= 0) {
@@ -115,18 +116,18 @@ void st_feed_close(struct st_feed *feed)
     }
 }
 
-const char *st_feed_name(const char *path)
+const char *st_input_stream_name(const char *path)
 {
     return strcmp(path, "-") == 0 ? "standard input" : path;
 }
 
-struct st_slice st_feed_head(const struct st_feed *feed)
+struct st_slice st_input_stream_head(const struct st_input_stream *feed)
 {
     return (struct st_slice){(const char *)feed->head, feed->head_size};
 }
 
-bool st_feed_read(struct st_feed *feed, void *to, size_t size, size_t *produced,
-                  struct st_error *err)
+bool st_input_stream_read(struct st_input_stream *feed, void *to, size_t size, size_t *produced,
+                          struct st_error *err)
 {
     size_t taken = take(&feed->head_left, to, size);
     size_t rest = 0;
@@ -135,14 +136,14 @@ bool st_feed_read(struct st_feed *feed, void *to, size_t size, size_t *produced,
     return ok;
 }
 
-struct timespec st_feed_written_at(const struct st_feed *feed)
+struct timespec st_input_stream_written_at(const struct st_input_stream *feed)
 {
     struct stat status;
     bool is_file = fstat(feed->fd, &status) == 0 && S_ISREG(status.st_mode);
     return is_file ? status.st_mtim : (struct timespec){0};
 }
 
-bool st_feed_was_cut(const struct st_feed *feed)
+bool st_input_stream_was_cut(const struct st_input_stream *feed)
 {
     return feed->decoder && st_decoder_was_cut(feed->decoder);
 }

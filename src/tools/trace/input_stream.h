@@ -6,24 +6,24 @@
 #include "base/cursor.h"
 #include "base/error.h"
 
-struct st_feed;
+struct st_input_stream;
 
 /* `path` must outlive the feed. Only this function's errors name it. */
-struct st_feed *st_feed_open(const char *path, struct st_error *err);
-void st_feed_close(struct st_feed *feed);
+struct st_input_stream *st_input_stream_open(const char *path, struct st_error *err);
+void st_input_stream_close(struct st_input_stream *feed);
 
 /* What messages call the input at `path`. */
-const char *st_feed_name(const char *path);
+const char *st_input_stream_name(const char *path);
 
 /* The first bytes, up to 256 KiB, whatever has been read since. */
-struct st_slice st_feed_head(const struct st_feed *feed);
+struct st_slice st_input_stream_head(const struct st_input_stream *feed);
 
 /* Copies the next `size` bytes and sets *produced, which falls short only at the end. */
-bool st_feed_read(struct st_feed *feed, void *to, size_t size, size_t *produced,
-                  struct st_error *err);
+bool st_input_stream_read(struct st_input_stream *feed, void *to, size_t size, size_t *produced,
+                          struct st_error *err);
 
 /* When a regular file was last written; else 0. */
-struct timespec st_feed_written_at(const struct st_feed *feed);
+struct timespec st_input_stream_written_at(const struct st_input_stream *feed);
 
 /* Whether compressed data has ended before it should. All before that is still read. */
-bool st_feed_was_cut(const struct st_feed *feed);
+bool st_input_stream_was_cut(const struct st_input_stream *feed);

@@ -1,10 +1,10 @@
 #include "tools/trace/listing.h"
 
-#include "io/escape.h"
-#include "base/scan.h"
 #include "arch/riscv/decode.h"
 #include "arch/riscv/disassemble.h"
 #include "arch/riscv/registers.h"
+#include "base/scan.h"
+#include "io/escape.h"
 
 #define INDEX_END 12  /* the column where an index ends */
 #define TEXT_WIDTH 32 /* of the disassembly */

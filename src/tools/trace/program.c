@@ -109,7 +109,7 @@ static struct st_trace_file *open_elf(struct st_trace_program *program, struct s
 
 /* Takes the file and the drafts over, also if they could not be had. */
 static bool add_file(struct st_trace_program *program, struct st_trace_file *file,
-                     st_draft_symbols *drafts, bool has_drafts, struct st_error *err)
+                     st_listed_symbols *drafts, bool has_drafts, struct st_error *err)
 {
     bool ok = has_drafts && st_trace_names_fill(&file->names, drafts, file->bias, err) &&
               (st_vec_push(&program->files, file) || st_fail_memory(err));
@@ -125,11 +125,11 @@ static bool is_built_for_zcm(struct st_elf *elf)
 {
     const struct st_elf_section *section = st_elf_section_named(elf, ".riscv.attributes");
     struct st_error ignored;
-    struct st_blob *blob = section ? st_elf_section_blob(elf, section, &ignored) : NULL;
+    struct st_lazy_section *blob = section ? st_elf_lazy_section(elf, section, &ignored) : NULL;
     if (!blob) {
         return false;
     }
-    struct st_cursor in = st_blob_block(blob, 0, st_min(blob->size, PAGE_SIZE));
+    struct st_cursor in = st_lazy_section_block(blob, 0, st_min(blob->size, PAGE_SIZE));
     size_t size = st_cursor_left(&in);
     return size > 0 && (memmem(in.at, size, "_zcmp", 5) || memmem(in.at, size, "_zcmt", 5));
 }
@@ -137,8 +137,8 @@ static bool is_built_for_zcm(struct st_elf *elf)
 static bool add_elf(struct st_trace_program *program, struct st_trace_file *file,
                     struct st_error *err)
 {
-    st_draft_symbols drafts = {0};
-    bool ok = st_draft_from_elf(file->elf, file->separate, &program->arena, &drafts, err);
+    st_listed_symbols drafts = {0};
+    bool ok = st_listed_from_elf(file->elf, file->separate, &program->arena, &drafts, err);
     ok = add_file(program, file, &drafts, ok, err);
     program->has_zcm |= ok && is_built_for_zcm(file->elf);
     if (ok && !program->first_elf) {
@@ -166,11 +166,11 @@ bool st_trace_program_add_elf(struct st_trace_program *program, const char *argu
 bool st_trace_program_add_symbols(struct st_trace_program *program, const char *path,
                                   struct st_error *err)
 {
-    st_draft_symbols drafts = {0};
+    st_listed_symbols drafts = {0};
     unsigned xlen = 0;
     struct st_trace_file *file = new_file(program, st_slice_of(path), err);
-    bool ok = file && st_draft_from_list(path, &program->symbolizer->settings.warner,
-                                         &program->arena, &drafts, &xlen, err);
+    bool ok = file && st_listed_from_list(path, &program->symbolizer->settings.warner,
+                                          &program->arena, &drafts, &xlen, err);
     program->xlen = program->xlen ?: xlen;
     return add_file(program, file, &drafts, ok, err);
 }
@@ -194,7 +194,7 @@ static enum st_fit fit_of(const struct st_trace_file *file, const struct st_trac
     struct st_error ignored;
     st_build_check_begin_elf(&check, file->elf);
     if (load->fingerprint) {
-        st_check_fingerprint(&check, file->elf, load->fingerprint);
+        st_check_trace_checksum(&check, file->elf, load->fingerprint);
     }
     return st_build_verdict(&check, &ignored);
 }
@@ -237,7 +237,7 @@ static void hold_against(struct st_trace_program *program, struct st_trace_file 
     struct st_file_evidence *evidence = &file->evidence;
     struct st_error ignored;
     if (load->fingerprint) {
-        st_check_fingerprint(&evidence->check, file->elf, load->fingerprint);
+        st_check_trace_checksum(&evidence->check, file->elf, load->fingerprint);
         evidence->is_proven = st_build_verdict(&evidence->check, &ignored) == ST_FIT_CONFIRMED;
     } else if (!file->is_given) {
         evidence->ran_by = load->ran_by;

@@ -16,7 +16,7 @@
 
 struct st_trace_program;
 struct st_trace_file; /* an ELF file or a list of symbols */
-struct st_fingerprint;
+struct st_trace_checksum;
 
 struct st_trace_symbol {
     uint64_t start;
@@ -42,8 +42,8 @@ bool st_trace_program_add_elf(struct st_trace_program *program, const char *argu
 struct st_trace_load {
     const char *path;
     uint64_t load_addr;
-    const struct st_fingerprint *fingerprint; /* NULL if it has none */
-    struct timespec ran_by;                   /* 0 if unknown */
+    const struct st_trace_checksum *fingerprint; /* NULL if it has none */
+    struct timespec ran_by;                      /* 0 if unknown */
 };
 
 /*

@@ -36,7 +36,7 @@ const char *st_trace_format_name(size_t number)
 static bool choose_format(struct st_trace_reader *reader, struct st_error *err)
 {
     const char *forced = reader->source.options.format;
-    struct st_slice head = st_feed_head(reader->source.input);
+    struct st_slice head = st_input_stream_head(reader->source.input);
     if (head.length == 0) {
         return st_fail(err, "it is empty");
     }
@@ -77,7 +77,7 @@ static bool check_new_steps(struct st_trace_reader *reader, struct st_error *err
             return st_fail_memory(err);
         }
     }
-    st_trace_judge(program, source->facts.name, source->options.warner);
+    st_trace_validator(program, source->facts.name, source->options.warner);
     return true;
 }
 
@@ -115,8 +115,8 @@ struct st_trace_reader *st_trace_open(const char *path, const struct st_trace_op
     }
 
     reader->source.options = *options;
-    reader->source.facts.name = st_feed_name(path);
-    reader->source.input = st_feed_open(path, err);
+    reader->source.facts.name = st_input_stream_name(path);
+    reader->source.input = st_input_stream_open(path, err);
     if (reader->source.input &&
         (start(reader, err) || st_fail_in(err, "%s", reader->source.facts.name))) {
         return reader;
@@ -135,7 +135,7 @@ static void warn_once(struct st_trace_reader *reader)
     if (reader->format->warn) {
         reader->format->warn(reader->state);
     }
-    if (st_feed_was_cut(source->input)) {
+    if (st_input_stream_was_cut(source->input)) {
         st_warn(source->options.warner, "%s: the compressed data is cut short", source->facts.name);
     }
 }
@@ -147,7 +147,7 @@ void st_trace_close(struct st_trace_reader *reader)
             warn_once(reader);
             reader->format->close(reader->state);
         }
-        st_feed_close(reader->source.input);
+        st_input_stream_close(reader->source.input);
         st_code_free(&reader->source.code);
         st_batch_store_free(&reader->store);
         free(reader);
@@ -159,7 +159,7 @@ static enum st_trace_status finish(struct st_trace_reader *reader)
     struct st_trace_source *source = &reader->source;
     const struct st_trace_options *options = &source->options;
     warn_once(reader);
-    source->facts.is_cut |= st_feed_was_cut(source->input);
+    source->facts.is_cut |= st_input_stream_was_cut(source->input);
 
     uint64_t entry;
     if (reader->checked_steps > 0 && !reader->meets_program && !options->end_index &&

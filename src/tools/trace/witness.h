@@ -23,5 +23,5 @@ void st_trace_witness_against(struct st_trace_program *program, uint64_t pc, con
  * Judges the files by all that was told, before names are asked for. It warns once of each that
  * loses names, after the trace's `name`.
  */
-void st_trace_judge(struct st_trace_program *program, const char *name,
-                    const struct st_warner *warner);
+void st_trace_validator(struct st_trace_program *program, const char *name,
+                        const struct st_warner *warner);

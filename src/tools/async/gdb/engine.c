@@ -1,8 +1,8 @@
 #include "tools/async/gdb/engine.h"
 
-#include "tools/async/tracing/plan.h"
 #include "base/scan.h"
 #include "target/ptrace_stop.h"
+#include "tools/async/tracing/plan.h"
 
 /* The words of the request "target". */
 enum {
@@ -59,7 +59,7 @@ void st_gdb_engine_free(struct st_gdb_engine *engine)
     free_whitelist(engine->whitelist);
     free(engine->root);
     st_paths_free(&engine->user_programs);
-    st_gdb_link_free(&engine->link);
+    st_script_link_free(&engine->link);
 }
 
 static const char *path_of(const struct st_gdb_engine *engine, size_t program)

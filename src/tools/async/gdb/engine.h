@@ -4,13 +4,13 @@
  */
 #pragma once
 
+#include "base/path.h"
+#include "symbolize/symbolizer.h"
 #include "tools/async/gdb/link.h"
 #include "tools/async/gdb/served.h"
 #include "tools/async/local.h"
 #include "tools/async/session.h"
 #include "tools/async/tracing/whitelist.h"
-#include "base/path.h"
-#include "symbolize/symbolizer.h"
 
 enum st_gdb_target {
     ST_GDB_FILE, /* a program that is not running */
@@ -21,7 +21,7 @@ enum st_gdb_target {
 
 /* Set the first two members, and zero the rest. */
 struct st_gdb_engine {
-    struct st_gdb_link link;
+    struct st_script_link link;
     struct symtrail *symbolizer;
 
     st_paths user_programs;

@@ -17,21 +17,21 @@ void st_gdb_message_free(struct st_gdb_message *message)
     st_buffer_free(&message->bytes);
 }
 
-void st_gdb_link_free(struct st_gdb_link *link)
+void st_script_link_free(struct st_script_link *link)
 {
     st_buffer_free(&link->out);
     st_buffer_free(&link->in);
     st_gdb_message_free(&link->answer);
 }
 
-static bool break_link(struct st_gdb_link *link, int code, const char *cause)
+static bool break_link(struct st_script_link *link, int code, const char *cause)
 {
     link->is_broken = true;
     return st_fail_as(&link->broken, code, "the link to GDB: %s", cause);
 }
 
 /* The next `size` bytes, which last until the next call; or NULL. */
-static const char *take(struct st_gdb_link *link, size_t size)
+static const char *take(struct st_script_link *link, size_t size)
 {
     struct st_buffer *in = &link->in;
     if (link->in_taken == in->bytes.count) {
@@ -51,14 +51,14 @@ static const char *take(struct st_gdb_link *link, size_t size)
     return in->bytes.items + link->in_taken - size;
 }
 
-static bool take_size(struct st_gdb_link *link, size_t limit, size_t *size)
+static bool take_size(struct st_script_link *link, size_t limit, size_t *size)
 {
     const char *bytes = take(link, sizeof(uint32_t));
     *size = bytes ? st_load32((const uint8_t *)bytes, false) : 0;
     return bytes && (*size <= limit || break_link(link, EINVAL, "a message is too large"));
 }
 
-bool st_gdb_receive(struct st_gdb_link *link, struct st_gdb_message *message)
+bool st_gdb_receive(struct st_script_link *link, struct st_gdb_message *message)
 {
     size_t count;
     message->words.count = 0;
@@ -94,7 +94,7 @@ static void put_size(struct st_buffer *out, size_t size)
     st_put_bytes(out, &bytes, sizeof bytes);
 }
 
-bool st_gdb_send(struct st_gdb_link *link, const char *const *words, size_t count)
+bool st_gdb_send(struct st_script_link *link, const char *const *words, size_t count)
 {
     put_size(&link->out, count);
     for (size_t i = 0; i < count; i++) {
@@ -114,7 +114,7 @@ uint64_t st_gdb_number(const struct st_gdb_message *message, size_t word)
 
 /* Sends a question's name, a text, and three numbers: thread, address and size. False for "cannot".
  */
-static bool ask(struct st_gdb_link *link, const char *question, const char *text,
+static bool ask(struct st_script_link *link, const char *question, const char *text,
                 const uint64_t numbers[static 3])
 {
     char digits[3][17];
@@ -128,7 +128,7 @@ static bool ask(struct st_gdb_link *link, const char *question, const char *text
 
 static bool list_threads(void *context, st_u64s *ids)
 {
-    struct st_gdb_link *link = context;
+    struct st_script_link *link = context;
     if (!ask(link, "threads", "", (uint64_t[3]){0}) ||
         !st_vec_resize(ids, link->answer.words.count)) {
         return false;
@@ -168,7 +168,7 @@ static const char *register_names(uint16_t machine)
 
 static bool read_hart(void *context, uint64_t id, struct st_hart *hart)
 {
-    struct st_gdb_link *link = context;
+    struct st_script_link *link = context;
     const struct st_gdb_message *answer = &link->answer;
     if (!ask(link, "hart", register_names(link->machine), (uint64_t[3]){id}) ||
         answer->words.count < HART_DWARF_0) {
@@ -194,7 +194,7 @@ static bool read_hart(void *context, uint64_t id, struct st_hart *hart)
 
 static bool read_register(void *context, uint64_t id, const char *name, uint64_t *value)
 {
-    struct st_gdb_link *link = context;
+    struct st_script_link *link = context;
     bool is_known = ask(link, "hart", name, (uint64_t[3]){id}) &&
                     link->answer.words.count > HART_NAME + 1 &&
                     link->answer.words.items[HART_NAME + 1].length > 0;
@@ -202,7 +202,7 @@ static bool read_register(void *context, uint64_t id, const char *name, uint64_t
     return is_known;
 }
 
-static enum st_memory_status read_by(struct st_gdb_link *link, const char *question, uint64_t id,
+static enum st_memory_status read_by(struct st_script_link *link, const char *question, uint64_t id,
                                      uint64_t address, char *to, size_t size)
 {
     for (size_t done = 0, part; done < size; done += part) {
@@ -238,7 +238,7 @@ static bool clear_breakpoint(void *context, uint64_t runtime_addr, unsigned size
     return ask(context, "clear", "", (uint64_t[3]){0, runtime_addr, size});
 }
 
-static bool ask_for_text(struct st_gdb_link *link, const char *question, const char *text,
+static bool ask_for_text(struct st_script_link *link, const char *question, const char *text,
                          struct st_buffer *out)
 {
     if (!ask(link, question, text, (uint64_t[3]){0})) {
@@ -253,14 +253,14 @@ static bool monitor(void *context, const char *command, struct st_buffer *out)
     return ask_for_text(context, "monitor", command, out);
 }
 
-bool st_gdb_read_maps(struct st_gdb_link *link, struct st_buffer *out)
+bool st_gdb_read_maps(struct st_script_link *link, struct st_buffer *out)
 {
     return ask_for_text(link, "maps", "", out);
 }
 
 static bool check(void *context, struct st_error *err)
 {
-    const struct st_gdb_link *link = context;
+    const struct st_script_link *link = context;
     if (link->is_broken) {
         *err = link->broken;
         return false;
@@ -268,7 +268,7 @@ static bool check(void *context, struct st_error *err)
     return link->has_target || st_fail_as(err, ESRCH, "the program has ended");
 }
 
-struct st_debuggee st_gdb_debuggee(struct st_gdb_link *link)
+struct st_debuggee st_gdb_debuggee(struct st_script_link *link)
 {
     /* Also, a monitor command that failed during a hit would end GDB's `continue`. */
     bool is_qemu = ask(link, "is-qemu", "", (uint64_t[3]){0});

@@ -19,7 +19,7 @@ struct st_gdb_message {
 };
 
 /* Set `fd`, and zero the rest. */
-struct st_gdb_link {
+struct st_script_link {
     int fd;
     uint16_t machine;       /* an EM_ number, which tells the names of the registers */
     bool has_target;        /* without one, the debuggee has failed */
@@ -33,18 +33,18 @@ struct st_gdb_link {
     struct st_gdb_message answer;
 };
 
-void st_gdb_link_free(struct st_gdb_link *link);
+void st_script_link_free(struct st_script_link *link);
 void st_gdb_message_free(struct st_gdb_message *message);
 
 /* Both return false once the link is broken. Words are C strings. */
-bool st_gdb_receive(struct st_gdb_link *link, struct st_gdb_message *message);
-bool st_gdb_send(struct st_gdb_link *link, const char *const *words, size_t count);
+bool st_gdb_receive(struct st_script_link *link, struct st_gdb_message *message);
+bool st_gdb_send(struct st_script_link *link, const char *const *words, size_t count);
 
 /* The number in a word; 0 if there is no such word. */
 uint64_t st_gdb_number(const struct st_gdb_message *message, size_t word);
 
 /* Appends /proc/PID/maps of a remote target. False if that is no Linux process. */
-bool st_gdb_read_maps(struct st_gdb_link *link, struct st_buffer *out);
+bool st_gdb_read_maps(struct st_script_link *link, struct st_buffer *out);
 
 /* The script's present target. All but its name is filled in. */
-struct st_debuggee st_gdb_debuggee(struct st_gdb_link *link);
+struct st_debuggee st_gdb_debuggee(struct st_script_link *link);

@@ -1,7 +1,7 @@
 #include "tools/async/gdb/served.h"
 
-#include "tools/async/local.h"
 #include "io/file.h"
+#include "tools/async/local.h"
 #include "unwind/space.h"
 
 #define COMPARED_BYTES (4 * ST_KIB)
@@ -49,7 +49,7 @@ static bool update(struct st_served_process *process, struct st_slice maps, stru
     st_vec_free(&threads);
 
     if (!process->space) {
-        struct st_image_host host = {.open = open_file, .context = process};
+        struct st_file_opener host = {.open = open_file, .context = process};
         process->space = st_address_space_new(process->symbolizer, &host, err);
     }
     st_mappings *mappings = &process->mappings;

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "tools/async/mapped.h"
 #include "target/debuggee.h"
+#include "tools/async/mapped.h"
 
 /* Set the first members, which must outlive it, and zero the rest. */
 struct st_served_process {

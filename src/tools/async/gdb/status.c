@@ -1,7 +1,7 @@
 #include "tools/async/gdb/status.h"
 
-#include "tools/async/tracing/listing.h"
 #include "io/escape.h"
+#include "tools/async/tracing/listing.h"
 
 #define MOST_NAMES_SHOWN 12
 

@@ -6,8 +6,8 @@
  */
 #pragma once
 
-#include "tools/async/guest/program.h"
 #include "arch/riscv/decode.h"
+#include "tools/async/guest/program.h"
 
 enum st_crossing {
     ST_NOT_CROSSING,

@@ -1,9 +1,9 @@
 /* Private to the session: a debuggee's memory, as each of its address spaces sees it. */
 #pragma once
 
+#include "arch/riscv/paging.h"
 #include "base/map.h"
 #include "formats/dwarf/ranges.h"
-#include "arch/riscv/paging.h"
 #include "target/debuggee.h"
 
 /* Set the first two members, and zero the rest. */

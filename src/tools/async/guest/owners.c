@@ -1,7 +1,7 @@
 #include "tools/async/guest/owners.h"
 
-#include "tools/async/guest/trap_frame.h"
 #include "rust/values.h"
+#include "tools/async/guest/trap_frame.h"
 
 #define MOST_HOPS 6
 #define MOST_VALUES 4096 /* that are looked at for one future */
@@ -87,8 +87,8 @@ static uint8_t levels_at(struct search *search, uint64_t physical_addr)
     uint8_t found = 0;
     for (unsigned levels = fewest; levels <= most && !found; levels++) {
         struct st_view view = {&search->spaces->machine, {physical_addr, (uint8_t)levels}, true};
-        if (is_current(search, view.tables) || (st_spaces_may_hold(search->spaces, &view) &&
-                                                st_spaces_survey(search->spaces, &view))) {
+        if (is_current(search, view.tables) ||
+            (st_spaces_may_hold(search->spaces, &view) && st_spaces_scan(search->spaces, &view))) {
             found = (uint8_t)levels;
         }
     }

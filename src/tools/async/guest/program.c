@@ -1,7 +1,7 @@
 #include "tools/async/guest/program.h"
 
-#include "rust/scopes.h"
 #include "formats/elf/sections.h"
+#include "rust/scopes.h"
 
 #define PIECE 1024
 #define MOST_COMPARED ST_MIB
@@ -17,11 +17,11 @@ static bool read_parts(struct st_program *program, struct st_error *err)
             (section->type != SHT_PROGBITS && section->type != SHT_NOTE) || section->size == 0) {
             continue;
         }
-        struct st_blob *blob = st_elf_section_blob(elf, section, err);
+        struct st_lazy_section *blob = st_elf_lazy_section(elf, section, err);
         if (!blob) {
             return st_fail_in(err, "%s", program->given.path);
         }
-        struct st_cursor in = st_blob_block(blob, 0, blob->size);
+        struct st_cursor in = st_lazy_section_block(blob, 0, blob->size);
         struct st_constant_part part = {section->elf_addr + program->given.bias,
                                         st_cursor_left(&in), in.at, is_code};
         if (part.size && !st_vec_push(&program->parts, part)) {
@@ -52,7 +52,7 @@ void st_program_close(struct st_program *program)
 {
     st_plan_close(program->plan);
     st_functions_close(program->functions);
-    st_async_catalog_close(program->catalog);
+    st_rust_index_close(program->catalog);
     st_module_close(program->module);
     st_file_close(program->file);
     st_vec_free(&program->parts);
@@ -80,9 +80,9 @@ struct st_address_range st_program_function_at(const struct st_program *program,
                                                uint64_t runtime_addr)
 {
     uint64_t bias = program->given.bias;
-    struct st_rust_site site = program->catalog
-                                   ? st_rust_site_at(program->catalog, runtime_addr - bias)
-                                   : (struct st_rust_site){0};
+    struct st_rust_scope site = program->catalog
+                                    ? st_rust_scope_at(program->catalog, runtime_addr - bias)
+                                    : (struct st_rust_scope){0};
     return site.call_count ? (struct st_address_range){site.code.start + bias, site.code.end + bias}
                            : (struct st_address_range){0};
 }

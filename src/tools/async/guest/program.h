@@ -13,8 +13,8 @@ struct st_program {
     struct st_session_program given;
     struct st_file *file;
     struct st_module *module;
-    struct st_async_catalog *catalog; /* NULL if it has no debug data of Rust */
-    struct st_functions *functions;   /* these two are NULL until it is traced */
+    struct st_rust_index *catalog;  /* NULL if it has no debug data of Rust */
+    struct st_functions *functions; /* these two are NULL until it is traced */
     struct st_plan *plan;
     size_t armed_count; /* of the plan's probes */
 

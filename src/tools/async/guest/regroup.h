@@ -1,8 +1,8 @@
 /* Private to the session: moving the roots of user programs under futures of the kernel. */
 #pragma once
 
-#include "tools/async/tree.h"
 #include "base/dict.h"
+#include "tools/async/tree.h"
 
 /* A child may have its parent's address, so a future is known by its type too. */
 #define ST_FUTURE_KEY(type, runtime_addr) ST_KEY(st_slice_of(type), st_key_of(runtime_addr))

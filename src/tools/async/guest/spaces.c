@@ -247,7 +247,7 @@ bool st_spaces_are_readable(const struct st_async_spaces *spaces)
     return debuggee->check(debuggee->context, &ignored);
 }
 
-struct st_async_space *st_spaces_survey(struct st_async_spaces *spaces, const struct st_view *view)
+struct st_async_space *st_spaces_scan(struct st_async_spaces *spaces, const struct st_view *view)
 {
     struct st_view bulk = st_view_in_bulk(*view);
     struct st_async_space *space = known_space(spaces, view);
@@ -284,8 +284,8 @@ static bool try_kernel_view(struct st_async_spaces *spaces, struct st_view view,
     return false;
 }
 
-struct st_async_space *st_spaces_survey_kernel(struct st_async_spaces *spaces,
-                                               const struct st_hart *harts, size_t count)
+struct st_async_space *st_spaces_scan_kernel(struct st_async_spaces *spaces,
+                                             const struct st_hart *harts, size_t count)
 {
     struct st_machine *machine = &spaces->machine;
     struct st_view earlier = spaces->kernel.view;

@@ -78,8 +78,8 @@ void st_spaces_restart(struct st_async_spaces *spaces, struct st_async_space *sp
                        size_t program);
 
 /* Checks which programs a user's view holds now. NULL if none. */
-struct st_async_space *st_spaces_survey(struct st_async_spaces *spaces, const struct st_view *view);
+struct st_async_space *st_spaces_scan(struct st_async_spaces *spaces, const struct st_view *view);
 
 /* The same for the kernel, which is sought in the views of the harts and in those seen before. */
-struct st_async_space *st_spaces_survey_kernel(struct st_async_spaces *spaces,
-                                               const struct st_hart *harts, size_t count);
+struct st_async_space *st_spaces_scan_kernel(struct st_async_spaces *spaces,
+                                             const struct st_hart *harts, size_t count);

@@ -274,7 +274,7 @@ static bool may_have_users(const struct span *span)
 static bool read_kernel(struct span *span)
 {
     struct st_async_spaces *spaces = span->spaces;
-    if (!st_spaces_survey_kernel(spaces, span->harts.items, span->harts.count)) {
+    if (!st_spaces_scan_kernel(spaces, span->harts.items, span->harts.count)) {
         return false;
     }
     struct st_async_target target = target_of(span, &spaces->kernel);
@@ -305,7 +305,7 @@ static void survey_current(struct span *span)
         bool is_user = view.is_user;
         view = st_view_in_bulk(view);
         view.is_user |= view.tables.levels && !view.asks_hart;
-        if (view.is_user && !st_spaces_survey(span->spaces, &view) && is_user) {
+        if (view.is_user && !st_spaces_scan(span->spaces, &view) && is_user) {
             st_put_format(&span->words,
                           "Hart %td runs user code at 0x%" PRIx64
                           ", in none of the given programs.",
@@ -328,7 +328,7 @@ static bool is_current(const struct span *span, const struct st_async_space *spa
 static bool is_readable_now(struct span *span, struct st_async_space *space)
 {
     struct st_view view = st_view_in_bulk(space->view);
-    return (!view.asks_hart || is_current(span, space)) && st_spaces_survey(span->spaces, &view);
+    return (!view.asks_hart || is_current(span, space)) && st_spaces_scan(span->spaces, &view);
 }
 
 static struct st_driver driver_at(const struct span *span, size_t node)
@@ -527,8 +527,8 @@ bool st_span_find_owner(struct st_async_spaces *spaces, struct st_async_space *s
     return end_span(&span);
 }
 
-bool st_span_levels(struct st_async_spaces *spaces, bool wants_locals, struct st_async_tree *tree,
-                    struct st_error *err)
+bool st_snapshot_guest(struct st_async_spaces *spaces, bool wants_locals,
+                       struct st_async_tree *tree, struct st_error *err)
 {
     struct span span = {spaces, tree, wants_locals};
     enum st_history history = ST_HISTORY_BRIEF;

@@ -7,8 +7,8 @@
  * Fills an empty tree. If the debuggee fails, the tree has what the instances remember. False when
  * memory is out.
  */
-bool st_span_levels(struct st_async_spaces *spaces, bool wants_locals, struct st_async_tree *tree,
-                    struct st_error *err);
+bool st_snapshot_guest(struct st_async_spaces *spaces, bool wants_locals,
+                       struct st_async_tree *tree, struct st_error *err);
 
 /* Sets the space's `owner` if a future surely drives the hart, which is in it. False when memory is
  * out. */

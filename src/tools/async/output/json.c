@@ -2,8 +2,8 @@
 #include <limits.h>
 #include <unistd.h>
 
-#include "tools/async/output/wording.h"
 #include "io/escape.h"
+#include "tools/async/output/wording.h"
 
 #define JSON_VERSION "1"
 

@@ -1,8 +1,8 @@
 /* Private to the views: a tree as the rows that are shown, each for one node or for equal ones. */
 #pragma once
 
-#include "tools/async/tree.h"
 #include "base/buffer.h"
+#include "tools/async/tree.h"
 
 /* Up to this many equal subtrees stay apart if a CID, a note or a local could tell them apart. */
 #define ST_MOST_KEPT_APART 8

@@ -2,8 +2,8 @@
 #include <limits.h>
 #include <unistd.h>
 
-#include "tools/async/output/wording.h"
 #include "io/escape.h"
+#include "tools/async/output/wording.h"
 
 /* Deeper rows give their depth as a number, so that output grows no faster than the tree. */
 #define MOST_INDENTS 48

@@ -1,7 +1,7 @@
 #include "tools/async/output/view.h"
 
-#include "tools/async/output/rows.h"
 #include "io/markup.h"
+#include "tools/async/output/rows.h"
 
 const char *const st_async_styles[] = {"text", "json", "html", NULL};
 

@@ -1,8 +1,8 @@
 /* Snapshots as text, JSON or a page. Text and the page group equal subtrees; JSON lists each. */
 #pragma once
 
-#include "tools/async/tree.h"
 #include "base/buffer.h"
+#include "tools/async/tree.h"
 
 enum st_async_style {
     ST_ASYNC_TEXT,

@@ -1,7 +1,7 @@
 /* From a future to those that it awaits, down to the leaves. No future gets two nodes. */
+#include "base/sort.h"
 #include "rust/names.h"
 #include "tools/async/snapshot/walker.h"
-#include "base/sort.h"
 
 #define STEPS_BEFORE_DOUBT                                                                         \
     256 /* after so many, the pointers in one value may be going in circles */
@@ -293,7 +293,7 @@ static bool is_executor(const struct st_walker *self, struct st_rust_type *type)
     return false;
 }
 
-static bool is_believed(const struct st_walker *self, const struct st_candidate *candidate,
+static bool is_believed(const struct st_walker *self, const struct st_task_candidate *candidate,
                         size_t first, size_t first_link)
 {
     if (first == self->nodes.count) {
@@ -357,7 +357,7 @@ static void commit_links(struct st_walker *self, size_t first, size_t first_link
     self->links.count = kept;
 }
 
-static void describe_root(struct st_walker *self, const struct st_candidate *candidate,
+static void describe_root(struct st_walker *self, const struct st_task_candidate *candidate,
                           uint32_t index)
 {
     struct st_walk_root root = {index, candidate->thread, candidate->order};
@@ -391,7 +391,8 @@ static void describe_root(struct st_walker *self, const struct st_candidate *can
 }
 
 /* Leaves the candidate's tree as the last nodes and links, and tells whether it is believed. */
-static bool sprout(struct st_walker *self, const struct st_candidate *candidate, uint32_t frame)
+static bool sprout(struct st_walker *self, const struct st_task_candidate *candidate,
+                   uint32_t frame)
 {
     size_t first = self->nodes.count;
     size_t first_link = self->links.count;
@@ -408,7 +409,7 @@ static bool sprout(struct st_walker *self, const struct st_candidate *candidate,
 
 /* Keeps nothing. It gives 0 for a tree that is not believed, and more for one that has more proof.
  */
-size_t st_try_planting(struct st_walker *self, const struct st_candidate *candidate)
+size_t st_try_planting(struct st_walker *self, const struct st_task_candidate *candidate)
 {
     size_t first = self->nodes.count;
     size_t first_link = self->links.count;
@@ -421,7 +422,7 @@ size_t st_try_planting(struct st_walker *self, const struct st_candidate *candid
 }
 
 /* Grows the candidate's tree, and keeps it if it is believed. `frame` is its own, or ST_NONE. */
-void st_plant(struct st_walker *self, const struct st_candidate *candidate, uint32_t frame)
+void st_add_root(struct st_walker *self, const struct st_task_candidate *candidate, uint32_t frame)
 {
     size_t first = self->nodes.count;
     size_t first_link = self->links.count;
@@ -431,7 +432,7 @@ void st_plant(struct st_walker *self, const struct st_candidate *candidate, uint
                                       ST_VIA_FUTURE | ST_VIA_OPEN};
         if (self->nodes.count > first && value.type->kind != ST_RUST_COROUTINE &&
             !candidate->is_guess) {
-            st_add_lead(self, (struct st_lead){value, ST_NONE, candidate->holder});
+            st_add_work_item(self, (struct st_work_item){value, ST_NONE, candidate->holder});
         }
         uproot(self, first, first_link);
         return;
@@ -439,6 +440,6 @@ void st_plant(struct st_walker *self, const struct st_candidate *candidate, uint
     commit_links(self, first, first_link);
     describe_root(self, candidate, (uint32_t)first);
     for (size_t i = first; i < self->nodes.count; i++) {
-        st_lead_from_node(self, (uint32_t)i);
+        st_work_item_from_node(self, (uint32_t)i);
     }
 }

@@ -1,10 +1,10 @@
 /* From the walker's linked nodes to the tree's array, with names and locals. */
-#include "rust/names.h"
-#include "rust/format.h"
-#include "tools/async/snapshot/walker.h"
 #include "base/scan.h"
 #include "base/sort.h"
 #include "base/text.h"
+#include "rust/format.h"
+#include "rust/names.h"
+#include "tools/async/snapshot/walker.h"
 
 struct family {
     uint32_t first_child; /* each is an index plus one */

@@ -40,7 +40,7 @@ static struct st_stop unwind(struct st_walker *self, const struct st_async_threa
     }
     for (size_t i = 0; can_walk ? i < MOST_FRAMES && st_walk_next(&walk) : i == 0; i++) {
         added.frame = can_walk ? walk.frame : added.frame;
-        if (!target.find_code(target.context, st_frame_site(&added.frame), &added.code)) {
+        if (!target.find_code(target.context, st_frame_lookup_pc(&added.frame), &added.code)) {
             added.code = (struct st_code_range){0};
         }
         st_walker_push(self, machine_frames, added);
@@ -125,11 +125,12 @@ static void add_variables(struct st_walker *self, const struct st_expression_inp
 static void add_calls(struct st_walker *self, uint32_t thread, uint32_t index)
 {
     const struct st_frame *machine = &self->machine_frames.items[index].frame;
-    const struct st_async_module *module = st_module_holding(self->target, st_frame_site(machine));
+    const struct st_async_module *module =
+        st_module_holding(self->target, st_frame_lookup_pc(machine));
     struct st_async_frame frame = {.thread = thread, .machine_frame = index, .node = ST_NONE};
-    struct st_rust_site site = {0};
+    struct st_rust_scope site = {0};
     if (module) {
-        site = st_rust_site_at(module->catalog, st_frame_site(machine) - module->bias);
+        site = st_rust_scope_at(module->catalog, st_frame_lookup_pc(machine) - module->bias);
     }
     if (!module || site.call_count == 0) {
         st_walker_push(self, frames, frame);
@@ -284,11 +285,11 @@ void st_name_frames(struct st_walker *self, uint32_t first, uint32_t end)
     for (uint32_t i = first; i < end; i++) {
         struct st_async_frame *frame = &self->frames.items[i];
         const struct st_machine_frame *machine = &self->machine_frames.items[frame->machine_frame];
-        uint64_t elf_addr = st_frame_site(&machine->frame) - machine->code.bias;
+        uint64_t elf_addr = st_frame_lookup_pc(&machine->frame) - machine->code.bias;
         struct symtrail_result result;
         if (machine->code.module && st_rust_lines_at(machine->code.module, elf_addr, &result)) {
             const struct st_async_module *module =
-                st_module_holding(self->target, st_frame_site(&machine->frame));
+                st_module_holding(self->target, st_frame_lookup_pc(&machine->frame));
             name_frame(frame, &result);
             frame->is_users = !st_rust_is_library(module ? module->catalog : NULL, frame->file);
         }

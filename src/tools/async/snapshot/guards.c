@@ -298,7 +298,7 @@ static void suspect_slots(struct search *self, struct st_lock_claim owner)
 }
 
 /* An optimized guard may need no memory at all, but then its drop is inlined. */
-static void suspect_drops(struct search *self, struct st_async_catalog *catalog,
+static void suspect_drops(struct search *self, struct st_rust_index *catalog,
                           const struct st_rust_call *call, struct st_lock_claim owner)
 {
     st_rust_types dropped = {0};
@@ -319,14 +319,14 @@ static bool may_be_unlocking(struct st_slice name, const char *file)
 /* A frame's function, or NULL. Unlike its name, this needs no line table. */
 static const struct st_rust_call *call_of(const struct st_walker *walker,
                                           const struct st_async_frame *frame,
-                                          struct st_async_catalog **catalog)
+                                          struct st_rust_index **catalog)
 {
-    uint64_t addr = st_frame_site(&walker->machine_frames.items[frame->machine_frame].frame);
+    uint64_t addr = st_frame_lookup_pc(&walker->machine_frames.items[frame->machine_frame].frame);
     const struct st_async_module *module = st_module_holding(walker->target, addr);
     if (!module) {
         return NULL;
     }
-    struct st_rust_site site = st_rust_site_at(module->catalog, addr - module->bias);
+    struct st_rust_scope site = st_rust_scope_at(module->catalog, addr - module->bias);
     *catalog = module->catalog;
     return frame->level < site.call_count ? &site.calls[frame->level] : NULL;
 }
@@ -347,18 +347,18 @@ static void suspect_thread(struct search *self, uint32_t thread)
     bool is_polling = stack->first_anchor < stack->end;
     bool is_busy = false;
     for (uint32_t i = stack->first; i < stack->end; i++) {
-        struct st_async_catalog *catalog;
+        struct st_rust_index *catalog;
         const struct st_rust_call *call = call_of(walker, &walker->frames.items[i], &catalog);
         if (!call) {
             continue;
         }
-        const char *file = st_browser_declaration(&catalog->browser, &call->entry).file;
+        const char *file = st_die_reader_declaration(&catalog->browser, &call->entry).file;
         bool is_users = !st_rust_is_library(catalog, file);
         owner.frame = i;
         if (is_users) {
             suspect_drops(self, catalog, call, owner);
         }
-        is_busy |= i == stack->first_anchor || may_be_unlocking(st_entry_name(&call->entry), file);
+        is_busy |= i == stack->first_anchor || may_be_unlocking(st_die_name(&call->entry), file);
         if (is_busy) {
             suspect_slots(self, (struct st_lock_claim){ST_NONE, thread, i});
         } else if (is_users && !is_polling && owner.node == ST_NONE) {
@@ -371,13 +371,13 @@ static void suspect_thread(struct search *self, uint32_t thread)
 }
 
 /* Any value with a vtable may be in a box that we cannot reach. Printing one does not keep it. */
-static void suspect_trait_objects(struct search *self, struct st_async_catalog *catalog)
+static void suspect_trait_objects(struct search *self, struct st_rust_index *catalog)
 {
     for (size_t i = 0; i < catalog->unit_starts.count; i++) {
         ST_VEC_EACH (vtable, &catalog->units[i].vtables) {
-            struct st_entry entry;
-            if (st_rust_entry(catalog, vtable->entry, &entry) &&
-                !st_rust_mentions(st_entry_name(&entry), " as core::fmt::")) {
+            struct st_die entry;
+            if (st_rust_die(catalog, vtable->entry, &entry) &&
+                !st_rust_mentions(st_die_name(&entry), " as core::fmt::")) {
                 suspect(self, st_rust_vtable_type(catalog, vtable->entry), anyone);
             }
         }

@@ -2,8 +2,8 @@
  * Sifting memory for the tasks that no variable leads to, as in optimized code or behind a raw
  * pointer. Memory is full of stale copies, so each sighting has to prove itself.
  */
-#include "tools/async/snapshot/walker.h"
 #include "base/sort.h"
+#include "tools/async/snapshot/walker.h"
 
 #define CHUNK (256 * ST_KIB)
 #define PAGE 4096
@@ -28,10 +28,10 @@ static bool is_future_vtable(struct st_walker *self, uint64_t word)
     if (!module || !st_map_get(&module->catalog->vtables, word - module->bias)) {
         return false;
     }
-    struct st_entry entry;
-    return st_rust_entry(module->catalog,
-                         st_map_get(&module->catalog->vtables, word - module->bias), &entry) &&
-           st_slice_ends(st_entry_name(&entry), " as core::future::future::Future>::{vtable}");
+    struct st_die entry;
+    return st_rust_die(module->catalog, st_map_get(&module->catalog->vtables, word - module->bias),
+                       &entry) &&
+           st_slice_ends(st_die_name(&entry), " as core::future::future::Future>::{vtable}");
 }
 
 static void consider(struct sieve *sieve, uint64_t runtime_addr, uint64_t word)
@@ -92,7 +92,7 @@ static void sift_statics(struct sieve *sieve, const struct st_async_module *modu
     }
 }
 
-void st_sift(struct st_walker *self, st_u64s *sightings)
+void st_scan_heap(struct st_walker *self, st_u64s *sightings)
 {
     const struct st_async_target *target = self->target;
     struct sieve sieve = {self, sightings, .modules = {UINT64_MAX}};
@@ -175,11 +175,11 @@ void st_propose_sighted_boxes(struct st_walker *self, const st_u64s *sightings)
     struct st_map owners = {0};
     size_t first = self->candidates.count;
     ST_VEC_EACH (sighting, sightings) {
-        struct st_candidate box = {.value.how = ST_VIA_AWAIT,
-                                   .thread = ST_NONE,
-                                   .holder = ST_NONE,
-                                   .proof = ST_PROOF_STARTED,
-                                   .is_guess = true};
+        struct st_task_candidate box = {.value.how = ST_VIA_AWAIT,
+                                        .thread = ST_NONE,
+                                        .holder = ST_NONE,
+                                        .proof = ST_PROOF_STARTED,
+                                        .is_guess = true};
         if (read_box(self, *sighting, &box.value)) {
             uint64_t known = st_map_get(&owners, box.value.addr);
             uint64_t identity = st_rust_identity(box.value.type);

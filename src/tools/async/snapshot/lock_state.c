@@ -1,8 +1,8 @@
 /* What the locks of each crate, their guards and their waiters say of themselves. */
-#include "rust/names.h"
-#include "tools/async/snapshot/locks.h"
 #include "base/scan.h"
 #include "base/text.h"
+#include "rust/names.h"
+#include "tools/async/snapshot/locks.h"
 
 #define MOST_LOCK_LAYERS 8
 #define MOST_STEPS 256 /* in one value */
@@ -208,8 +208,8 @@ bool st_claim_by_guard(struct st_locks *self, struct st_rust_value guard,
 
 static uint64_t guarded_by(struct st_rust_type *guard)
 {
-    struct st_entry entry;
-    struct st_rust_type *guarded = st_rust_entry(guard->catalog, guard->entry, &entry)
+    struct st_die entry;
+    struct st_rust_type *guarded = st_rust_die(guard->catalog, guard->entry, &entry)
                                        ? st_rust_argument(guard->catalog, &entry, 0)
                                        : NULL;
     return guarded ? st_rust_identity(guarded) : 0;

@@ -6,9 +6,9 @@
  */
 #include <elf.h>
 
+#include "base/sort.h"
 #include "rust/scopes.h"
 #include "tools/async/snapshot/walker.h"
-#include "base/sort.h"
 
 #define LARGEST_FUNCTION ST_MIB
 #define LARGEST_FRAME (256 * ST_KIB) /* that is searched for a box */
@@ -18,7 +18,7 @@ struct hunt {
     const struct st_async_frame *frame;
     const struct st_frame *machine;
     const struct st_async_module *module;
-    struct st_rust_site site;
+    struct st_rust_scope site;
     struct st_rust_type *future;
     st_u64s addrs;
 };
@@ -43,7 +43,7 @@ static void add_in_frame(struct hunt *hunt, uint64_t base, int64_t offset)
 static void add_declared(struct hunt *hunt, const struct st_rust_call *call)
 {
     const struct st_arch *arch = hunt->walker->target->unwind.arch;
-    st_spots spots = {0};
+    st_sparse spots = {0};
     st_rust_inlined_polls(hunt->module->catalog, &hunt->site, call, &spots);
     ST_VEC_EACH (spot, &spots) {
         const struct st_place *place = &spot->place;
@@ -106,11 +106,11 @@ static void add_boxes(struct hunt *hunt)
 /* Plants the one address whose tree has more suspended coroutines than any other's. */
 static bool plant_best(struct hunt *hunt, enum st_proof proof)
 {
-    struct st_candidate candidate = {{hunt->future, .how = ST_VIA_AWAIT},
-                                     .thread = hunt->frame->thread,
-                                     .holder = ST_NONE,
-                                     .proof = (uint8_t)proof,
-                                     .is_guess = true};
+    struct st_task_candidate candidate = {{hunt->future, .how = ST_VIA_AWAIT},
+                                          .thread = hunt->frame->thread,
+                                          .holder = ST_NONE,
+                                          .proof = (uint8_t)proof,
+                                          .is_guess = true};
     uint64_t best = 0;
     size_t best_score = 0;
     st_sort_unique(&hunt->addrs);
@@ -123,7 +123,7 @@ static bool plant_best(struct hunt *hunt, enum st_proof proof)
     hunt->addrs.count = 0;
     candidate.value.addr = best;
     if (best) {
-        st_plant(hunt->walker, &candidate, ST_NONE);
+        st_add_root(hunt->walker, &candidate, ST_NONE);
     }
     return best != 0;
 }
@@ -194,7 +194,7 @@ static void hunt_in(struct hunt *hunt, const struct st_rust_call *call)
     }
 
     /* Any other function may only be passing the future on. */
-    bool blocks = st_slice_starts(st_entry_name(&call->entry), "block_on");
+    bool blocks = st_slice_starts(st_die_name(&call->entry), "block_on");
     if (blocks && !plant_best(hunt, ST_PROOF_STARTED) && !st_rust_is_library_future(hunt->future) &&
         !may_be_shown(hunt)) {
         add_unread(hunt);
@@ -203,16 +203,16 @@ static void hunt_in(struct hunt *hunt, const struct st_rust_call *call)
 }
 
 /* A future is passed inwards, so the innermost function that takes it has it. */
-void st_plant_parked(struct st_walker *self)
+void st_add_parked_root(struct st_walker *self)
 {
     struct hunt hunt = {self};
     for (size_t i = self->frames.count; self->target->unwind.arch && i-- > 0;) {
         hunt.frame = &self->frames.items[i];
         hunt.machine = &self->machine_frames.items[hunt.frame->machine_frame].frame;
-        hunt.module = st_module_holding(self->target, st_frame_site(hunt.machine));
+        hunt.module = st_module_holding(self->target, st_frame_lookup_pc(hunt.machine));
         if (hunt.module) {
-            hunt.site = st_rust_site_at(hunt.module->catalog,
-                                        st_frame_site(hunt.machine) - hunt.module->bias);
+            hunt.site = st_rust_scope_at(hunt.module->catalog,
+                                         st_frame_lookup_pc(hunt.machine) - hunt.module->bias);
         }
         if (hunt.module && hunt.frame->level < hunt.site.call_count &&
             hunt.site.calls[hunt.frame->level].taken) {

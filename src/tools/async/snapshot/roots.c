@@ -1,8 +1,8 @@
 /* From variables to the futures that they lead to, by types alone. It stops at each future. */
-#include "tools/async/snapshot/walker.h"
 #include "formats/dwarf/die.h"
+#include "tools/async/snapshot/walker.h"
 
-void st_add_lead(struct st_walker *self, struct st_lead lead)
+void st_add_work_item(struct st_walker *self, struct st_work_item lead)
 {
     if (!(lead.value.type->reach & ST_REACHES_ROOT) && !(lead.value.how & ST_PART_DYN_FUTURE)) {
         return;
@@ -19,15 +19,15 @@ void st_add_lead(struct st_walker *self, struct st_lead lead)
 
 static void lead_from_statics(struct st_walker *self, const struct st_async_module *module)
 {
-    struct st_async_catalog *catalog = module->catalog;
+    struct st_rust_index *catalog = module->catalog;
     ST_VEC_EACH (variable, &catalog->statics) {
-        struct st_entry entry;
+        struct st_die entry;
         if (variable->key >= catalog->extent.start && variable->key < catalog->extent.end &&
-            st_rust_entry(catalog, variable->entry, &entry)) {
+            st_rust_die(catalog, variable->entry, &entry)) {
             struct st_rust_value value = {
                 st_rust_classify(st_rust_type_of(catalog, &entry, DW_AT_type)),
                 variable->key + module->bias, ST_PART_ELSEWHERE};
-            st_add_lead(self, (struct st_lead){value, ST_NONE, ST_NONE});
+            st_add_work_item(self, (struct st_work_item){value, ST_NONE, ST_NONE});
             if (value.type->reach & ST_REACHES_GUARD) {
                 st_walker_push(self, unowned, value);
             }
@@ -36,7 +36,7 @@ static void lead_from_statics(struct st_walker *self, const struct st_async_modu
 }
 
 /* The last lead is followed first. Of a value's moved-out copies, the innermost is the real one. */
-void st_lead_from_variables(struct st_walker *self)
+void st_work_item_from_variables(struct st_walker *self)
 {
     for (size_t i = 0; i < self->target->module_count; i++) {
         lead_from_statics(self, &self->target->modules[i]);
@@ -47,13 +47,13 @@ void st_lead_from_variables(struct st_walker *self)
         for (uint32_t k = 0; k < frame->variable_count; k++) {
             struct st_rust_value value = self->variables.items[frame->first_variable + k].value;
             value.how = ST_VIA_FRAME | (is_in_future ? ST_VIA_FUTURE : 0);
-            st_add_lead(self, (struct st_lead){value, frame->thread, ST_NONE});
+            st_add_work_item(self, (struct st_work_item){value, frame->thread, ST_NONE});
         }
     }
 }
 
 /* The state of a running coroutine is out of date, but its frame has its variables. */
-void st_lead_from_node(struct st_walker *self, uint32_t index)
+void st_work_item_from_node(struct st_walker *self, uint32_t index)
 {
     const struct st_walk_node *node = &self->nodes.items[index];
     if (!node->value.type || !node->value.addr || node->fault || node->is_reference) {
@@ -62,7 +62,7 @@ void st_lead_from_node(struct st_walker *self, uint32_t index)
     if (node->value.type->kind != ST_RUST_COROUTINE) {
         struct st_rust_value value = {node->value.type, node->value.addr,
                                       ST_VIA_FUTURE | ST_VIA_OPEN};
-        st_add_lead(self, (struct st_lead){value, ST_NONE, ST_NONE});
+        st_add_work_item(self, (struct st_work_item){value, ST_NONE, ST_NONE});
         return;
     }
 
@@ -72,7 +72,7 @@ void st_lead_from_node(struct st_walker *self, uint32_t index)
         struct st_rust_value value = {member->type, node->value.addr + member->offset,
                                       ST_VIA_FUTURE};
         if (!member->is_moved && member != variant->awaitee) {
-            st_add_lead(self, (struct st_lead){value, ST_NONE, index});
+            st_add_work_item(self, (struct st_work_item){value, ST_NONE, index});
         }
     }
 }
@@ -92,10 +92,10 @@ static enum st_proof proof_for(uint32_t how)
     return how & ST_PART_DYN_FUTURE ? ST_PROOF_NONE : ST_PROOF_STARTED;
 }
 
-static void propose(struct st_walker *self, struct st_lead lead)
+static void propose(struct st_walker *self, struct st_work_item lead)
 {
     if (st_node_of(self, lead.value) == ST_NONE) {
-        struct st_candidate candidate = {
+        struct st_task_candidate candidate = {
             .value = {lead.value.type, lead.value.addr, ST_VIA_AWAIT},
             .order = lead.value.addr,
             .thread = lead.value.how & ST_VIA_FRAME ? lead.thread : ST_NONE,
@@ -113,7 +113,7 @@ static bool is_pointer(const struct st_rust_type *type)
 }
 
 /* What the parts of a value inherit from it. */
-static struct st_lead heir_of(struct st_lead lead)
+static struct st_work_item heir_of(struct st_work_item lead)
 {
     const struct st_rust_type *type = lead.value.type;
     uint32_t kept = ST_VIA_FUTURE | ST_VIA_FRAME;
@@ -130,7 +130,7 @@ static struct st_lead heir_of(struct st_lead lead)
     return lead;
 }
 
-static void follow(struct st_walker *self, struct st_lead lead)
+static void follow(struct st_walker *self, struct st_work_item lead)
 {
     const struct st_rust_type *type = lead.value.type;
     bool is_future =
@@ -151,18 +151,18 @@ static void follow(struct st_walker *self, struct st_lead lead)
         return;
     }
 
-    struct st_lead heir = heir_of(lead);
+    struct st_work_item heir = heir_of(lead);
     uint32_t how = heir.value.how;
     self->parts.count = 0;
     st_walker_parts(self, lead.value, ST_REACHES_ROOT);
     for (size_t i = self->parts.count; i-- > 0;) {
         heir.value = self->parts.items[i];
         heir.value.how |= how;
-        st_add_lead(self, heir);
+        st_add_work_item(self, heir);
     }
 }
 
-void st_follow_leads(struct st_walker *self)
+void st_follow_work_items(struct st_walker *self)
 {
     while (self->leads.count > 0 && st_walker_step(self)) {
         follow(self, self->leads.items[--self->leads.count]);

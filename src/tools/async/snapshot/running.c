@@ -83,7 +83,7 @@ static void list_tops(struct st_walker *self, struct st_rust_value value)
 }
 
 static enum evidence weigh_top(struct st_walker *self, uint32_t index,
-                               const struct st_candidate *candidate, struct st_rust_value top)
+                               const struct st_task_candidate *candidate, struct st_rust_value top)
 {
     const struct st_async_frame *frame = &self->frames.items[index];
     const struct st_async_stack *stack = &self->stacks[frame->thread];
@@ -104,7 +104,7 @@ static void bind_frame(struct st_walker *self, uint32_t index, size_t first, siz
     struct st_async_frame *frame = &self->frames.items[index];
     struct contest contest = {0};
     for (size_t i = first; i < end && st_walker_step(self); i++) {
-        const struct st_candidate *candidate = &self->candidates.items[i];
+        const struct st_task_candidate *candidate = &self->candidates.items[i];
         if (candidate->task == ST_TASK_IDLE || candidate->is_late) {
             continue;
         }

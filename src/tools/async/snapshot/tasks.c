@@ -4,10 +4,10 @@
  * Each has a word in its header, the mark, that leads to a function which is generic over the
  * future. That function's name gives the types, and the types give the layout.
  */
+#include "base/text.h"
 #include "rust/names.h"
 #include "rust/scopes.h"
 #include "tools/async/snapshot/walker.h"
-#include "base/text.h"
 
 #define HEADER_WORDS 32 /* a mark is among the first so many */
 #define VTABLE_WORDS 8
@@ -37,7 +37,7 @@ struct runtime {
 
     /* It may correct the candidate. A sighted header may be a stale copy. */
     enum st_task_state (*judge)(struct st_walker *self, const struct st_task_shape *shape,
-                                bool is_sighted, struct st_candidate *task);
+                                bool is_sighted, struct st_task_candidate *task);
 };
 
 static struct st_rust_field field_in(struct st_rust_field whole, const char *name)
@@ -58,7 +58,7 @@ static uint64_t read_field(struct st_walker *self, uint64_t addr, struct st_rust
     return size ? st_async_peek(&self->reader.memory, addr + field.offset, size) : 0;
 }
 
-static bool points_somewhere(struct st_walker *self, const struct st_candidate *task,
+static bool points_somewhere(struct st_walker *self, const struct st_task_candidate *task,
                              struct st_rust_field pointer)
 {
     uint64_t unused;
@@ -84,7 +84,7 @@ static void lay_out_tokio(struct st_walker *self, struct st_rust_type *type, uin
 
 /* A task gets its owner once it is on the heap. One that only runs a closure never gets any. */
 static enum st_task_state judge_tokio(struct st_walker *self, const struct st_task_shape *shape,
-                                      bool is_sighted, struct st_candidate *task)
+                                      bool is_sighted, struct st_task_candidate *task)
 {
     enum {
         RUNNING = 1 << 0,
@@ -127,7 +127,7 @@ static void lay_out_async_task(struct st_walker *self, struct st_rust_type *type
 
 static enum st_task_state judge_async_task(struct st_walker *self,
                                            const struct st_task_shape *shape, bool is_sighted,
-                                           struct st_candidate *task)
+                                           struct st_task_candidate *task)
 {
     enum {
         SCHEDULED = 1,
@@ -153,20 +153,20 @@ static void lay_out_embassy(struct st_walker *self, struct st_rust_type *type, u
     (void)self;
     (void)mark;
     struct st_rust_field storage = {type};
-    struct st_entry entry;
+    struct st_die entry;
     shape->mark = field_in(storage, "poll_fn");
     shape->state = field_in(storage, "state");
     shape->future = field_in(storage, "future");
     shape->size = type->size;
-    bool is_read = shape->future.type && st_rust_entry(type->catalog, type->entry, &entry);
+    bool is_read = shape->future.type && st_rust_die(type->catalog, type->entry, &entry);
     shape->future.type = is_read ? st_rust_argument(type->catalog, &entry, 0) : NULL;
 }
 
 static const struct st_rust_type *type_of_static(const struct st_async_module *module,
                                                  const struct st_rust_note *variable)
 {
-    struct st_entry entry;
-    return st_rust_entry(module->catalog, variable->entry, &entry)
+    struct st_die entry;
+    return st_rust_die(module->catalog, variable->entry, &entry)
                ? st_rust_type_of(module->catalog, &entry, DW_AT_type)
                : st_rust_type_at(module->catalog, ST_NO_DIE);
 }
@@ -207,7 +207,7 @@ static bool fits_its_pool(struct st_walker *self, const struct st_async_module *
 }
 
 static enum st_task_state judge_embassy(struct st_walker *self, const struct st_task_shape *shape,
-                                        bool is_sighted, struct st_candidate *task)
+                                        bool is_sighted, struct st_task_candidate *task)
 {
     enum {
         SPAWNED = 1,
@@ -231,7 +231,7 @@ static const struct runtime runtimes[] = {
      lay_out_embassy, judge_embassy},
 };
 
-static bool is_in(struct st_async_catalog *catalog, const struct runtime *runtime)
+static bool is_in(struct st_rust_index *catalog, const struct runtime *runtime)
 {
     return st_rust_has_namespace(catalog, st_rust_path_of(st_slice_of(runtime->space)));
 }
@@ -249,14 +249,14 @@ bool st_may_have_tasks(const struct st_async_target *target)
 
 /* The declaration of the function at an address, if it has this name and generic arguments. */
 static bool find_function(const struct st_async_module *module, uint64_t runtime_addr,
-                          const char *space, const char *name, struct st_entry *out)
+                          const char *space, const char *name, struct st_die *out)
 {
-    struct st_entry function;
+    struct st_die function;
     uint64_t path;
     return st_rust_function_at(module->catalog, runtime_addr - module->bias, &function) &&
            st_rust_declaration(module->catalog, &function, out, &path) &&
            path == st_rust_path_of(st_slice_of(space)) &&
-           st_slice_equal(st_rust_base_name(st_entry_name(out)), st_slice_of(name));
+           st_slice_equal(st_rust_base_name(st_die_name(out)), st_slice_of(name));
 }
 
 /* Tries the word `slot` bytes into the vtable at `mark`. */
@@ -267,12 +267,12 @@ static bool try_shape(struct st_walker *self, const struct st_async_module *modu
     uint64_t code = runtime->has_vtable ? st_async_peek(&self->reader.memory, mark + slot,
                                                         module->catalog->word_size)
                                         : mark;
-    struct st_entry function;
+    struct st_die function;
     if (!find_function(module, code, runtime->space, runtime->function, &function)) {
         return false;
     }
 
-    struct st_slice name = st_entry_name(&function);
+    struct st_slice name = st_die_name(&function);
     size_t skipped = strlen(runtime->function);
     st_put(&self->text, runtime->type);
     st_put_bytes(&self->text, name.text + skipped, name.length - skipped);
@@ -349,7 +349,7 @@ bool st_propose_task(struct st_walker *self, uint64_t header, bool is_sighted)
         return false;
     }
 
-    struct st_candidate task = {
+    struct st_task_candidate task = {
         .value = {st_rust_classify(shape->future.type), header + shape->future.offset,
                   ST_VIA_AWAIT},
         .shape = shape,
@@ -373,14 +373,14 @@ bool st_propose_task(struct st_walker *self, uint64_t header, bool is_sighted)
     return true;
 }
 
-void st_lead_from_task(struct st_walker *self, const struct st_candidate *task)
+void st_work_item_from_task(struct st_walker *self, const struct st_task_candidate *task)
 {
     for (size_t i = 0; i < ST_COUNT(task->shape->links); i++) {
         const struct st_rust_field *link = &task->shape->links[i];
         if (link->type) {
             struct st_rust_value value = {st_rust_classify(link->type),
                                           task->header + link->offset};
-            st_add_lead(self, (struct st_lead){value, ST_NONE, ST_NONE});
+            st_add_work_item(self, (struct st_work_item){value, ST_NONE, ST_NONE});
         }
     }
 }
@@ -389,14 +389,14 @@ void st_lead_from_task(struct st_walker *self, const struct st_candidate *task)
 static struct st_rust_type *woken_by(struct st_walker *self, uint64_t wake)
 {
     const struct st_async_module *module = st_module_holding(self->target, wake);
-    struct st_entry function;
+    struct st_die function;
     bool is_found =
         module && (find_function(module, wake, "alloc::task::raw_waker", "wake", &function) ||
                    find_function(module, wake, "futures_task::waker", "wake_arc_raw", &function));
     return is_found ? st_rust_argument(module->catalog, &function, 0) : NULL;
 }
 
-void st_follow_waker(struct st_walker *self, struct st_lead waker)
+void st_follow_waker(struct st_walker *self, struct st_work_item waker)
 {
     struct st_rust_type *type = waker.value.type;
     if (!type->fields) {
@@ -416,7 +416,7 @@ void st_follow_waker(struct st_walker *self, struct st_lead waker)
     struct st_rust_type *woken = woken_by(self, read_field(self, vtable, fields[2]));
     if (woken && st_malloc_state(&self->reader.malloc, counts, 0) != ST_CHUNK_FREE) {
         struct st_rust_value value = {st_rust_classify(woken), data, ST_PART_ELSEWHERE};
-        st_add_lead(self, (struct st_lead){value, ST_NONE, ST_NONE});
+        st_add_work_item(self, (struct st_work_item){value, ST_NONE, ST_NONE});
     }
 }
 

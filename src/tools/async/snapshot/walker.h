@@ -81,7 +81,7 @@ enum st_task_state {
     ST_TASK_MAY_RUN, /* its runtime does not tell */
 };
 
-struct st_candidate {
+struct st_task_candidate {
     struct st_rust_value value;
     const struct st_task_shape *shape; /* these two are for a task */
     uint64_t header;
@@ -127,7 +127,7 @@ enum {
     ST_VIA_AWAIT = 1 << 12, /* it is awaited, and so a future whatever its type */
 };
 
-struct st_lead {
+struct st_work_item {
     struct st_rust_value value;
     uint32_t thread;
     uint32_t holder;
@@ -156,9 +156,9 @@ struct st_walker {
     ST_VEC(struct st_frame_variable) variables;
     struct st_map running; /* a future's key to its frame, plus one */
 
-    ST_VEC(struct st_lead) leads;
+    ST_VEC(struct st_work_item) leads;
     struct st_map seen;
-    ST_VEC(struct st_candidate) candidates;
+    ST_VEC(struct st_task_candidate) candidates;
     st_rust_values unowned; /* statics, jobs and results of tasks, if they may have guards */
     struct st_map shapes;   /* see tasks.c */
     struct st_map tasks;    /* a header's address to its node plus one, or to ST_NONE */
@@ -215,21 +215,21 @@ void st_note_cut_stacks(struct st_walker *self);
 void st_name_frames(struct st_walker *self, uint32_t first, uint32_t end);
 
 /* roots.c */
-void st_lead_from_variables(struct st_walker *self);
-void st_lead_from_node(struct st_walker *self, uint32_t index);
-void st_add_lead(struct st_walker *self, struct st_lead lead);
-void st_follow_leads(struct st_walker *self);
+void st_work_item_from_variables(struct st_walker *self);
+void st_work_item_from_node(struct st_walker *self, uint32_t index);
+void st_add_work_item(struct st_walker *self, struct st_work_item lead);
+void st_follow_work_items(struct st_walker *self);
 
 /* tasks.c: the first tells whether a word would mark a task's header, and where in that it is. */
 bool st_marks_task(struct st_walker *self, uint64_t word, uint64_t *offset);
 bool st_may_have_tasks(const struct st_async_target *target);
 bool st_propose_task(struct st_walker *self, uint64_t header, bool is_sighted);
-void st_lead_from_task(struct st_walker *self, const struct st_candidate *task);
-void st_follow_waker(struct st_walker *self, struct st_lead waker);
+void st_work_item_from_task(struct st_walker *self, const struct st_task_candidate *task);
+void st_follow_waker(struct st_walker *self, struct st_work_item waker);
 void st_note_task_handles(struct st_walker *self);
 
 /* search.c */
-void st_sift(struct st_walker *self, st_u64s *sightings);
+void st_scan_heap(struct st_walker *self, st_u64s *sightings);
 void st_propose_sighted_tasks(struct st_walker *self, const st_u64s *sightings);
 void st_propose_sighted_boxes(struct st_walker *self, const st_u64s *sightings);
 
@@ -244,11 +244,11 @@ void st_add_physical_stacks(struct st_walker *self);
 uint32_t st_node_of(const struct st_walker *self, struct st_rust_value value);
 uint32_t st_add_node(struct st_walker *self, struct st_walk_node node);
 void st_list_futures(struct st_walker *self, struct st_rust_value value, uint32_t parent);
-void st_plant(struct st_walker *self, const struct st_candidate *candidate, uint32_t frame);
-size_t st_try_planting(struct st_walker *self, const struct st_candidate *candidate);
+void st_add_root(struct st_walker *self, const struct st_task_candidate *candidate, uint32_t frame);
+size_t st_try_planting(struct st_walker *self, const struct st_task_candidate *candidate);
 
 /* parked.c */
-void st_plant_parked(struct st_walker *self);
+void st_add_parked_root(struct st_walker *self);
 
 /* locks.c */
 void st_explain_locks(struct st_walker *walker);

@@ -1,5 +1,10 @@
 #include "tools/async/tracing/functions.h"
 
+#include "base/intern.h"
+#include "base/interned.h"
+#include "base/scan.h"
+#include "base/text.h"
+#include "formats/dwarf/die_reader.h"
 #include "rust/names.h"
 #include "rust/origin.h"
 #include "rust/types.h"
@@ -7,10 +12,6 @@
 #include "tools/async/tracing/layouts.h"
 #include "tools/async/tracing/machine_code.h"
 #include "tools/async/tracing/merged.h"
-#include "base/intern.h"
-#include "base/interned.h"
-#include "base/scan.h"
-#include "formats/dwarf/die_reader.h"
 
 #define DEEPEST 1024 /* entries that are nested deeper are left out */
 #define IS_DROP (1ULL << 32)
@@ -43,8 +44,8 @@ struct scope {
  */
 struct reading {
     struct st_functions *out;
-    struct st_async_catalog *catalog;
-    struct st_browser browser;
+    struct st_rust_index *catalog;
+    struct st_die_reader browser;
     struct st_interner keys;
     struct st_map texts;
     struct st_map numbers;  /* the entry of a function or a state type: its number + 1 */
@@ -99,7 +100,7 @@ static uint32_t number_of(const struct reading *reading, const struct st_functio
 }
 
 /* The same, and the entry then refers to it. */
-static struct st_function *function_at(struct reading *reading, const struct st_entry *entry,
+static struct st_function *function_at(struct reading *reading, const struct st_die *entry,
                                        struct st_slice key, uint64_t flags)
 {
     struct st_function *function = function_for(reading, key, 0);
@@ -124,9 +125,9 @@ static bool is_state_type(struct st_slice name)
 }
 
 static void describe(struct reading *reading, struct st_function *function,
-                     const struct st_entry *entry)
+                     const struct st_die *entry)
 {
-    struct st_declaration declared = st_browser_declaration(&reading->browser, entry);
+    struct st_declaration declared = st_die_reader_declaration(&reading->browser, entry);
     function->crate = keep(reading, crate_of(st_buffer_slice(&reading->path)));
     function->file = declared.file;
     function->line = declared.line;
@@ -134,19 +135,19 @@ static void describe(struct reading *reading, struct st_function *function,
 }
 
 static void add_await(struct reading *reading, struct st_function *function,
-                      const struct st_entry *variant)
+                      const struct st_die *variant)
 {
-    struct st_entry member;
-    struct st_entry type;
-    struct st_entry_walk walk;
+    struct st_die member;
+    struct st_die type;
+    struct st_die_walk walk;
     st_die_ref awaited = ST_NO_DIE;
     struct st_await await = {0};
     if (st_first_child(variant, DW_TAG_member, &member) &&
-        st_entry_follow(&member, DW_AT_type, &type)) {
-        st_entry_walk_begin(&walk, &type);
+        st_die_follow(&member, DW_AT_type, &type)) {
+        st_die_walk_begin(&walk, &type);
         while (st_next_child(&walk, DW_TAG_member)) {
-            if (st_slice_equal(st_entry_name(&walk.entry), st_slice_of("__awaitee")) &&
-                st_entry_follow(&walk.entry, DW_AT_type, &type)) {
+            if (st_slice_equal(st_die_name(&walk.entry), st_slice_of("__awaitee")) &&
+                st_die_follow(&walk.entry, DW_AT_type, &type)) {
                 awaited = st_rust_ref(&type);
                 await.offset = (uint32_t)st_rust_number(&walk.entry, DW_AT_data_member_location);
             }
@@ -159,14 +160,14 @@ static void add_await(struct reading *reading, struct st_function *function,
     need(reading, ok);
 }
 
-static void read_state_type(struct reading *reading, const struct st_entry *type)
+static void read_state_type(struct reading *reading, const struct st_die *type)
 {
     struct st_slice path = st_buffer_slice(&reading->path);
     struct st_function *function = function_at(reading, type, path, 0);
-    struct st_entry variants;
-    struct st_entry state;
+    struct st_die variants;
+    struct st_die state;
     if (!function || function->has_state || !st_first_child(type, DW_TAG_variant_part, &variants) ||
-        !st_entry_follow(&variants, DW_AT_discr, &state)) {
+        !st_die_follow(&variants, DW_AT_discr, &state)) {
         return;
     }
     if (!function->crate) {
@@ -177,8 +178,8 @@ static void read_state_type(struct reading *reading, const struct st_entry *type
     function->first_await = (uint32_t)reading->out->awaits.count;
     function->has_state = true;
 
-    struct st_entry_walk walk;
-    st_entry_walk_begin(&walk, &variants);
+    struct st_die_walk walk;
+    st_die_walk_begin(&walk, &variants);
     while (st_next_child(&walk, DW_TAG_variant)) {
         if (st_rust_number(&walk.entry, DW_AT_discr_value) >= ST_COROUTINE_SUSPENDED) {
             add_await(reading, function, &walk.entry);
@@ -205,13 +206,13 @@ static bool contains(struct st_slice text, const char *part)
 }
 
 /* The T of a first parameter Pin<&mut T>; or an empty slice. */
-static struct st_slice pinned_self(const struct st_entry *function)
+static struct st_slice pinned_self(const struct st_die *function)
 {
-    struct st_entry self;
+    struct st_die self;
     struct st_slice type = {0};
     if (st_first_child(function, DW_TAG_formal_parameter, &self) &&
-        st_entry_follow(&self, DW_AT_type, &self)) {
-        type = st_entry_name(&self);
+        st_die_follow(&self, DW_AT_type, &self)) {
+        type = st_die_name(&self);
     }
     return unwrap(&type, "Pin<&mut ") ? type : (struct st_slice){0};
 }
@@ -235,16 +236,16 @@ static struct st_slice state_beside(struct reading *reading, struct st_slice nam
     return st_buffer_slice(&reading->scratch);
 }
 
-static bool read_poll(struct reading *reading, const struct st_entry *entry, struct st_slice name,
+static bool read_poll(struct reading *reading, const struct st_die *entry, struct st_slice name,
                       struct st_slice symbol)
 {
     bool is_async = is_state_type(name);
-    struct st_entry result;
+    struct st_die result;
     if (!(is_async || (is_poll_name(name) && contains(symbol, "Future"))) ||
-        !st_entry_follow(entry, DW_AT_type, &result) ||
-        !st_slice_starts(st_entry_name(&result), "Poll<") ||
+        !st_die_follow(entry, DW_AT_type, &result) ||
+        !st_slice_starts(st_die_name(&result), "Poll<") ||
         (!is_async && entry->abbrev->tag == DW_TAG_subprogram &&
-         st_entry_value(entry, DW_AT_declaration).form)) { /* a method of no trait */
+         st_die_value(entry, DW_AT_declaration).form)) { /* a method of no trait */
         return false;
     }
     struct st_slice type = pinned_self(entry);
@@ -268,13 +269,12 @@ static bool read_poll(struct reading *reading, const struct st_entry *entry, str
 }
 
 /* An entry that has a function's name, and perhaps none of its code. */
-static void read_function(struct reading *reading, const struct st_entry *entry,
-                          struct st_slice name)
+static void read_function(struct reading *reading, const struct st_die *entry, struct st_slice name)
 {
-    struct st_value linkage = st_entry_value(entry, DW_AT_linkage_name);
+    struct st_value linkage = st_die_value(entry, DW_AT_linkage_name);
     struct st_slice symbol = st_unit_string(entry->unit, &linkage);
     struct st_slice path = st_buffer_slice(&reading->path);
-    struct st_entry result;
+    struct st_die result;
     if (is_in(reading, "core::ptr::") &&
         (unwrap(&name, "drop_in_place<") || unwrap(&name, "drop_glue<"))) {
         function_at(reading, entry, name, IS_DROP);
@@ -288,8 +288,8 @@ static void read_function(struct reading *reading, const struct st_entry *entry,
     }
 
     /* What makes an async function's state has that function's name, and does nothing else. */
-    if (st_entry_follow(entry, DW_AT_type, &result) &&
-        st_slice_starts(st_entry_name(&result), "{async_fn_env")) {
+    if (st_die_follow(entry, DW_AT_type, &result) &&
+        st_slice_starts(st_die_name(&result), "{async_fn_env")) {
         return;
     }
     struct st_function *function = function_at(reading, entry, symbol.length ? symbol : path, 0);
@@ -299,7 +299,7 @@ static void read_function(struct reading *reading, const struct st_entry *entry,
     }
 }
 
-static bool read_ranges(struct reading *reading, const struct st_entry_walk *walk)
+static bool read_ranges(struct reading *reading, const struct st_die_walk *walk)
 {
     static const struct st_value absent;
     const struct st_value *values = walk->die.values;
@@ -318,8 +318,8 @@ static bool read_ranges(struct reading *reading, const struct st_entry_walk *wal
            st_layout_find(code, reading->ranges.items[0].start, &unused);
 }
 
-static void add_details(struct reading *reading, const struct st_entry_walk *walk,
-                        const struct st_entry *host, struct st_body *body)
+static void add_details(struct reading *reading, const struct st_die_walk *walk,
+                        const struct st_die *host, struct st_body *body)
 {
     struct st_functions *out = reading->out;
     if (body->is_inlined && read_ranges(reading, walk)) {
@@ -331,22 +331,22 @@ static void add_details(struct reading *reading, const struct st_entry_walk *wal
     }
 
     /* The first argument may be missing, and the second is no Pin. */
-    struct st_entry self;
-    struct st_entry type;
+    struct st_die self;
+    struct st_die type;
     body->first_spot = (uint32_t)out->spots.count;
     if (st_first_child(&walk->entry, DW_TAG_formal_parameter, &self) &&
-        st_entry_follow(&self, DW_AT_type, &type) &&
-        !st_slice_starts(st_entry_name(&type), "&mut core::task")) {
+        st_die_follow(&self, DW_AT_type, &type) &&
+        !st_slice_starts(st_die_name(&type), "&mut core::task")) {
         need(reading, st_location_spots(&self, host, &out->spots));
     }
     body->spot_count = (uint32_t)out->spots.count - body->first_spot;
 }
 
-static void read_body(struct reading *reading, const struct st_entry_walk *walk,
-                      const struct st_entry *host, struct st_address_range extent)
+static void read_body(struct reading *reading, const struct st_die_walk *walk,
+                      const struct st_die *host, struct st_address_range extent)
 {
-    struct st_entry origin;
-    struct st_value value = st_entry_inherited(&walk->entry, DW_AT_name, &origin);
+    struct st_die origin;
+    struct st_value value = st_die_inherited(&walk->entry, DW_AT_name, &origin);
     struct st_slice name = st_unit_string(origin.unit, &value);
     struct st_body body = {
         .is_inlined = walk->entry.abbrev->tag == DW_TAG_inlined_subroutine,
@@ -369,19 +369,19 @@ static void read_body(struct reading *reading, const struct st_entry_walk *walk,
 }
 
 /* Generic code outside `core` may poll a future that it is given, and so may a vtable's user. */
-static void note_escape(struct reading *reading, const struct st_entry *entry, uint64_t attribute)
+static void note_escape(struct reading *reading, const struct st_die *entry, uint64_t attribute)
 {
-    struct st_entry type;
-    if (st_entry_follow(entry, attribute, &type) && is_state_type(st_entry_name(&type))) {
+    struct st_die type;
+    if (st_die_follow(entry, attribute, &type) && is_state_type(st_die_name(&type))) {
         need(reading, st_vec_push(&reading->escaping_types, st_rust_ref(&type)));
     }
 }
 
 /* A vtable has the drop glue, the size and the alignment, and then the methods. */
-static void note_vtable(struct reading *reading, const struct st_entry *variable)
+static void note_vtable(struct reading *reading, const struct st_die *variable)
 {
     static const char end[] = " as core::future::future::Future>::{vtable}";
-    struct st_slice name = st_entry_name(variable);
+    struct st_slice name = st_die_name(variable);
     uint64_t elf_addr;
     if (!st_slice_ends(name, end) || !st_scan_literal(&name, "<")) {
         return;
@@ -395,19 +395,19 @@ static void note_vtable(struct reading *reading, const struct st_entry *variable
     }
 }
 
-static struct st_slice extend_path(struct reading *reading, const struct st_entry_walk *walk)
+static struct st_slice extend_path(struct reading *reading, const struct st_die_walk *walk)
 {
-    struct st_value value = st_entry_value(&walk->entry, DW_AT_name);
+    struct st_value value = st_die_value(&walk->entry, DW_AT_name);
     struct st_slice name = st_unit_string(walk->entry.unit, &value);
     st_put(&reading->path, reading->path.bytes.count && name.length ? "::" : "");
     st_put_bytes(&reading->path, name.text, name.length);
     return name;
 }
 
-static void read_entry(struct reading *reading, const struct st_entry_walk *walk,
-                       struct scope *scope, struct st_entry *host)
+static void read_entry(struct reading *reading, const struct st_die_walk *walk, struct scope *scope,
+                       struct st_die *host)
 {
-    const struct st_entry *entry = &walk->entry;
+    const struct st_die *entry = &walk->entry;
     struct st_slice name;
     switch (entry->abbrev->tag) {
     case DW_TAG_namespace:
@@ -457,13 +457,13 @@ static void read_entry(struct reading *reading, const struct st_entry_walk *walk
     }
 }
 
-static void read_unit(const struct st_entry *root, void *context)
+static void read_unit(const struct st_die *root, void *context)
 {
     struct reading *reading = context;
-    struct st_entry host = *root;
-    struct st_entry_walk walk;
-    st_entry_walk_begin(&walk, root);
-    while (root->unit->language == DW_LANG_Rust && st_entry_walk_next(&walk)) {
+    struct st_die host = *root;
+    struct st_die_walk walk;
+    st_die_walk_begin(&walk, root);
+    while (root->unit->language == DW_LANG_Rust && st_die_walk_next(&walk)) {
         if (walk.depth < DEEPEST) {
             struct scope *scope = &reading->scopes[walk.depth];
             *scope = scope[-1];
@@ -642,7 +642,7 @@ static bool index_types(struct st_functions *out)
 
 static void free_reading(struct reading *reading)
 {
-    st_browser_free(&reading->browser);
+    st_die_reader_free(&reading->browser);
     st_interner_free(&reading->keys);
     st_map_free(&reading->texts);
     st_map_free(&reading->numbers);
@@ -667,14 +667,14 @@ static bool has_memory(const struct reading *reading)
 
 static bool read_all(struct st_functions *out, struct st_error *err)
 {
-    struct reading reading = {.out = out, .catalog = st_async_catalog_open(out->module, err)};
+    struct reading reading = {.out = out, .catalog = st_rust_index_open(out->module, err)};
     if (!reading.catalog) {
         return false;
     }
     out->catalog = reading.catalog;
     reading.browser.reader = reading.catalog->browser.reader;
     reading.browser.arena = &out->arena;
-    st_browser_visit_all(&reading.browser, read_unit, &reading);
+    st_die_reader_visit_all(&reading.browser, read_unit, &reading);
     for (size_t i = 0; i < out->all.count; i++) {
         need(&reading, st_vec_push(&reading.folded_into, 0));
     }
@@ -714,7 +714,7 @@ void st_functions_close(struct st_functions *functions)
     if (functions) {
         st_merged_close(functions->merged);
         st_machine_code_close(functions->code);
-        st_async_catalog_close(functions->catalog);
+        st_rust_index_close(functions->catalog);
         st_dict_free(&functions->by_type);
         st_vec_free(&functions->all);
         st_vec_free(&functions->bodies);

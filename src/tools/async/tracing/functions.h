@@ -102,9 +102,9 @@ struct st_functions {
     ST_VEC(struct st_body) bodies;
     ST_VEC(struct st_await) awaits;
     st_address_ranges ranges;
-    st_spots spots;
+    st_sparse spots;
     struct st_dict by_type; /* the futures */
-    struct st_async_catalog *catalog;
+    struct st_rust_index *catalog;
     struct st_machine_code *code;
     struct st_merged *merged;
     struct st_arena arena;

@@ -1,9 +1,9 @@
 /* Putting what instances.h knows into a snapshot. */
 #include <inttypes.h>
 
+#include "base/clock.h"
 #include "rust/types.h"
 #include "tools/async/tracing/instance_table.h"
-#include "base/clock.h"
 
 /* A poll that is under way counts too: it may be why the program hangs. */
 static void put_tally(const struct st_instances *instances, const struct st_instance *instance,
@@ -115,19 +115,19 @@ static struct st_instance *instance_of(struct decoration *job, struct st_async_n
 
     /* A running one may have been named by its code, of which tracing knows more. */
     struct st_instance *instance =
-        st_ledger_find(instances, job->space, function, node->runtime_addr);
+        st_instance_table_find(instances, job->space, function, node->runtime_addr);
     if (instance && instance->stack && instance->coverage.leaves &&
         node->state == ST_STATE_RUNNING) {
         rename_node(node, instance);
         return instance;
     }
-    instance = st_ledger_find_future(instances, job->space, function, node->runtime_addr);
+    instance = st_instance_table_find_future(instances, job->space, function, node->runtime_addr);
     bool is_fresh = node->state == ST_STATE_UNRESUMED;
     if (instance && is_fresh && instance->state != ST_STATE_UNRESUMED && !instance->stack) {
         return NULL; /* the one that we know is gone, and its next poll will say so */
     }
     if (instance) {
-        st_ledger_name(instance, function);
+        st_instance_table_name(instance, function);
     }
     if (instance || function->kind != ST_FUNCTION_ASYNC ||
         !st_plan_coverage(job->plan, function).counts ||
@@ -139,8 +139,9 @@ static struct st_instance *instance_of(struct decoration *job, struct st_async_n
         return NULL; /* its thread has not quite reached the probe */
     }
 
-    instance = st_ledger_add(instances, job->plan, function, parent ? parent : &instances->top,
-                             job->space, node->runtime_addr);
+    instance =
+        st_instance_table_add(instances, job->plan, function, parent ? parent : &instances->top,
+                              job->space, node->runtime_addr);
     job->out_of_memory |= !instance;
     if (instance) {
         bool has_missed = !is_fresh && (instances->has_seen_start || instances->has_gap);

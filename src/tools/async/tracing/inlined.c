@@ -157,7 +157,7 @@ static bool loads_state(const struct graph *graph, const struct st_functions *fu
                         const struct st_instruction *load, const struct st_instruction *branch)
 {
     for (uint32_t i = 0; i < body->spot_count; i++) {
-        const struct st_spot *spot = &functions->spots.items[body->first_spot + i];
+        const struct st_sparse_point *spot = &functions->spots.items[body->first_spot + i];
         if (spot->start <= load->elf_addr && load->elf_addr < spot->end &&
             !spot->place.is_in_memory && spot->place.base == load->base) {
             return (int64_t)spot->place.offset + function->state_offset == load->offset;

@@ -11,8 +11,9 @@ static uint64_t key_of(uint64_t space, uint64_t runtime_addr)
     return runtime_addr ^ space * 0x9e3779b97f4a7c15ULL;
 }
 
-struct st_instance *st_ledger_find(const struct st_instances *ledger, uint64_t space,
-                                   const struct st_function *function, uint64_t runtime_addr)
+struct st_instance *st_instance_table_find(const struct st_instances *ledger, uint64_t space,
+                                           const struct st_function *function,
+                                           uint64_t runtime_addr)
 {
     struct st_instance *at = st_map_get_pointer(&ledger->by_address, key_of(space, runtime_addr));
     while (at && (at->function != function || at->space != space)) {
@@ -21,8 +22,9 @@ struct st_instance *st_ledger_find(const struct st_instances *ledger, uint64_t s
     return at;
 }
 
-struct st_instance *st_ledger_find_future(const struct st_instances *ledger, uint64_t space,
-                                          const struct st_function *future, uint64_t runtime_addr)
+struct st_instance *st_instance_table_find_future(const struct st_instances *ledger, uint64_t space,
+                                                  const struct st_function *future,
+                                                  uint64_t runtime_addr)
 {
     struct st_instance *at = st_map_get_pointer(&ledger->by_address, key_of(space, runtime_addr));
     for (; at; at = at->alike) {
@@ -34,7 +36,7 @@ struct st_instance *st_ledger_find_future(const struct st_instances *ledger, uin
     return at;
 }
 
-void st_ledger_name(struct st_instance *instance, const struct st_function *future)
+void st_instance_table_name(struct st_instance *instance, const struct st_function *future)
 {
     instance->future = future;
     instance->coverage.drops &= future == instance->function;
@@ -79,7 +81,7 @@ static void attach(struct st_instance *instance, struct st_instance *parent)
     parent->live = instance;
 }
 
-void st_ledger_move(struct st_instance *instance, struct st_instance *parent)
+void st_instance_table_move(struct st_instance *instance, struct st_instance *parent)
 {
     if (instance->parent != parent) {
         detach(instance);
@@ -87,9 +89,10 @@ void st_ledger_move(struct st_instance *instance, struct st_instance *parent)
     }
 }
 
-struct st_instance *st_ledger_add(struct st_instances *ledger, const struct st_plan *plan,
-                                  const struct st_function *function, struct st_instance *parent,
-                                  uint64_t space, uint64_t runtime_addr)
+struct st_instance *st_instance_table_add(struct st_instances *ledger, const struct st_plan *plan,
+                                          const struct st_function *function,
+                                          struct st_instance *parent, uint64_t space,
+                                          uint64_t runtime_addr)
 {
     struct st_instance *instance = ledger->spare;
     if (instance) {
@@ -120,7 +123,7 @@ struct st_instance *st_ledger_add(struct st_instances *ledger, const struct st_p
     return instance;
 }
 
-struct st_instance *st_ledger_next(const struct st_instance *instance)
+struct st_instance *st_instance_table_next(const struct st_instance *instance)
 {
     if (instance->live) {
         return instance->live;
@@ -193,7 +196,7 @@ static void file(struct st_instances *ledger, struct st_instance *instance)
     }
 }
 
-bool st_ledger_is_awaited(const struct st_instance *instance)
+bool st_instance_table_is_awaited(const struct st_instance *instance)
 {
     const struct st_instance *parent = instance->parent;
     struct step {
@@ -235,7 +238,8 @@ static bool retire(struct st_instances *ledger, struct st_instance *outermost)
     for (struct st_instance *at = outermost; at;) {
         struct st_instance *child = at->live;
         if (child && lies_in(child, at)) {
-            bool has_returned = at->state == ST_STATE_RETURNED && st_ledger_is_awaited(child);
+            bool has_returned =
+                at->state == ST_STATE_RETURNED && st_instance_table_is_awaited(child);
             child->is_end_unseen = !child->coverage.leaves;
             child->state = child->state == ST_STATE_PANICKED ? child->state
                            : has_returned                    ? ST_STATE_RETURNED
@@ -243,7 +247,7 @@ static bool retire(struct st_instances *ledger, struct st_instance *outermost)
             child->await = has_returned ? 0 : child->await;
             at = child;
         } else if (child) {
-            st_ledger_move(child, at->parent);
+            st_instance_table_move(child, at->parent);
         } else {
             struct st_instance *next = at == outermost ? NULL : at->parent;
             ok = (at->function->kind == ST_FUNCTION_SYNC || forget_address(ledger, at)) && ok;
@@ -255,7 +259,7 @@ static bool retire(struct st_instances *ledger, struct st_instance *outermost)
     return ok;
 }
 
-bool st_ledger_unwind(struct st_instances *ledger, st_activations *stack, size_t depth)
+bool st_instance_table_unwind(struct st_instances *ledger, st_activations *stack, size_t depth)
 {
     bool ok = true;
     while (stack->count > depth) {
@@ -271,13 +275,13 @@ bool st_ledger_unwind(struct st_instances *ledger, st_activations *stack, size_t
     return ok;
 }
 
-bool st_ledger_finish(struct st_instances *ledger, struct st_instance *instance,
-                      enum st_async_state state)
+bool st_instance_table_finish(struct st_instances *ledger, struct st_instance *instance,
+                              enum st_async_state state)
 {
     bool ok = true;
     while (instance->stack) {
         st_activations *stack = &ledger->stacks.items[instance->stack - 1];
-        ok = st_ledger_unwind(ledger, stack, stack->count - 1) && ok;
+        ok = st_instance_table_unwind(ledger, stack, stack->count - 1) && ok;
     }
     if (state != ST_STATE_DROPPED || instance->state != ST_STATE_PANICKED) {
         instance->state = (uint8_t)state;

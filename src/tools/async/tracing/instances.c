@@ -84,9 +84,9 @@ static void take_state(struct st_instance *instance, int reading)
     instance->has_suspended |= awaits;
 }
 
-static struct st_identity identify(const struct st_instance *instance,
-                                   const struct st_instance *parent, int state,
-                                   uint64_t return_addr)
+static struct st_poll_identity identify(const struct st_instance *instance,
+                                        const struct st_instance *parent, int state,
+                                        uint64_t return_addr)
 {
     struct st_poll_context context = {
         .parent = parent->program == instance->program ? parent->future : NULL,
@@ -110,13 +110,13 @@ static void name_entered(struct st_instance *instance, const st_activations *sta
     }
     struct st_instance *parent = instance->parent;
     uint64_t return_addr = event->caller ? event->probe->elf_addr + (uint64_t)event->caller : 0;
-    struct st_identity identity = identify(instance, parent, ST_READING_UNKNOWN, return_addr);
+    struct st_poll_identity identity = identify(instance, parent, ST_READING_UNKNOWN, return_addr);
     const struct st_activation *above = stack->count > 1 ? st_vec_last(stack) - 1 : NULL;
     if (!is_new && identity.future->is_untold && above && above->instance == parent) {
         identity.future = identify(instance, parent, above->state, return_addr).future;
     }
-    st_ledger_name(instance,
-                   is_new || !identity.future->is_untold ? identity.future : instance->future);
+    st_instance_table_name(instance, is_new || !identity.future->is_untold ? identity.future
+                                                                           : instance->future);
     instance->is_contested = identity.is_contested;
     parent->has_contested |= identity.is_contested;
 }
@@ -128,7 +128,7 @@ static void name_children(struct st_instance *parent, int state)
         const struct st_function *future =
             child->is_contested ? identify(child, parent, state, 0).future : NULL;
         if (future && !future->is_untold) {
-            st_ledger_name(child, future);
+            st_instance_table_name(child, future);
         }
     }
     parent->has_contested = false;
@@ -154,7 +154,7 @@ static bool follows_on(const struct st_instances *instances, const struct st_ins
     if (instance->tally.polls == 0) {
         return !instances->has_gap || (parent->function && parent->tally.polls != ST_POLLS_UNKNOWN);
     }
-    return instance->coverage.drops || st_ledger_is_awaited(instance);
+    return instance->coverage.drops || st_instance_table_is_awaited(instance);
 }
 
 static bool enter(struct st_instances *instances, const struct st_plan *plan, st_activations *stack,
@@ -162,11 +162,12 @@ static bool enter(struct st_instances *instances, const struct st_plan *plan, st
 {
     const struct st_function *function = event->probe->function;
     uint64_t space = event->moment.space;
-    struct st_instance *instance = st_ledger_find(instances, space, function, event->runtime_addr);
-    bool ok = st_ledger_unwind(instances, stack, depth_at(stack, event));
+    struct st_instance *instance =
+        st_instance_table_find(instances, space, function, event->runtime_addr);
+    bool ok = st_instance_table_unwind(instances, stack, depth_at(stack, event));
     while (instance && instance->stack) {
         st_activations *other = &instances->stacks.items[instance->stack - 1];
-        ok = st_ledger_unwind(instances, other, other->count - 1) && ok;
+        ok = st_instance_table_unwind(instances, other, other->count - 1) && ok;
     }
     bool is_fresh = function->kind == ST_FUNCTION_ASYNC && event->reading == ST_COROUTINE_UNRESUMED;
     if (instance && ((is_fresh && instance->state != ST_STATE_UNRESUMED) ||
@@ -174,10 +175,10 @@ static bool enter(struct st_instances *instances, const struct st_plan *plan, st
         /* What is awaited cannot be cancelled while its parent lives on. */
         bool has_returned = instance->state != ST_STATE_PANICKED &&
                             instance->parent->tally.polls != ST_POLLS_UNKNOWN &&
-                            st_ledger_is_awaited(instance);
+                            st_instance_table_is_awaited(instance);
         instance->is_end_unseen = !instance->coverage.leaves;
-        ok = st_ledger_finish(instances, instance,
-                              has_returned ? ST_STATE_RETURNED : ST_STATE_DROPPED) &&
+        ok = st_instance_table_finish(instances, instance,
+                                      has_returned ? ST_STATE_RETURNED : ST_STATE_DROPPED) &&
              ok;
         instance = NULL;
     }
@@ -186,9 +187,9 @@ static bool enter(struct st_instances *instances, const struct st_plan *plan, st
     }
 
     struct st_instance *parent = parent_of(instances, stack, event);
-    instance = instance
-                   ? instance
-                   : st_ledger_add(instances, plan, function, parent, space, event->runtime_addr);
+    instance = instance ? instance
+                        : st_instance_table_add(instances, plan, function, parent, space,
+                                                event->runtime_addr);
     if (!instance ||
         !st_vec_push(stack, (struct st_activation){instance, event->sp, event->moment.time_ns,
                                                    .state = function->kind == ST_FUNCTION_ASYNC
@@ -197,7 +198,7 @@ static bool enter(struct st_instances *instances, const struct st_plan *plan, st
                                                    .is_inlined = event->probe->is_inlined})) {
         return false;
     }
-    st_ledger_move(instance, parent);
+    st_instance_table_move(instance, parent);
     if (event->probe->wants_caller) {
         name_entered(instance, stack, event);
     }
@@ -263,7 +264,7 @@ static bool leave(struct st_instances *instances, st_activations *stack,
     if (depth == 0) {
         return true;
     }
-    bool ok = st_ledger_unwind(instances, stack, depth) &&
+    bool ok = st_instance_table_unwind(instances, stack, depth) &&
               take_time(instances, stack, event->moment.time_ns);
     struct st_instance *instance = stack->items[--stack->count].instance;
     instance->stack = 0;
@@ -278,19 +279,21 @@ static bool leave(struct st_instances *instances, st_activations *stack,
     }
     bool has_returned = kind == ST_FUNCTION_SYNC ||
                         event->reading == (kind == ST_FUNCTION_ASYNC ? ST_COROUTINE_RETURNED : 0);
-    return ok && (!has_returned || st_ledger_finish(instances, instance, ST_STATE_RETURNED));
+    return ok &&
+           (!has_returned || st_instance_table_finish(instances, instance, ST_STATE_RETURNED));
 }
 
 static bool drop(struct st_instances *instances, const struct st_event *event)
 {
     const struct st_function *function = event->probe->function;
     struct st_instance *instance =
-        st_ledger_find(instances, event->moment.space, function, event->runtime_addr);
+        st_instance_table_find(instances, event->moment.space, function, event->runtime_addr);
     int reading = function->kind == ST_FUNCTION_ASYNC ? event->reading : ST_READING_UNKNOWN;
-    return !instance || st_ledger_finish(instances, instance,
-                                         reading == ST_COROUTINE_RETURNED   ? ST_STATE_RETURNED
-                                         : reading == ST_COROUTINE_PANICKED ? ST_STATE_PANICKED
-                                                                            : ST_STATE_DROPPED);
+    return !instance ||
+           st_instance_table_finish(instances, instance,
+                                    reading == ST_COROUTINE_RETURNED   ? ST_STATE_RETURNED
+                                    : reading == ST_COROUTINE_PANICKED ? ST_STATE_PANICKED
+                                                                       : ST_STATE_DROPPED);
 }
 
 bool st_instances_feed(struct st_instances *instances, const struct st_plan *plan,
@@ -441,7 +444,7 @@ bool st_instances_settle(struct st_instances *instances, uint64_t space,
     st_instance_list ended = {0};
     const struct st_instance *root = NULL;
     bool ok = true;
-    for (struct st_instance *at = &instances->top; ok && (at = st_ledger_next(at));) {
+    for (struct st_instance *at = &instances->top; ok && (at = st_instance_table_next(at));) {
         root = at->parent == &instances->top ? at : root;
         int state = at->space == space && !at->coverage.leaves ? read_state(at, memory)
                                                                : ST_READING_UNKNOWN;
@@ -459,8 +462,8 @@ bool st_instances_settle(struct st_instances *instances, uint64_t space,
     /* Children first, as a parent takes its own along. */
     for (size_t i = ended.count; ok && i > 0; i--) {
         struct st_instance *at = ended.items[i - 1];
-        ok = st_ledger_finish(instances, at,
-                              at->is_end_unseen ? ST_STATE_DROPPED : ST_STATE_RETURNED);
+        ok = st_instance_table_finish(instances, at,
+                                      at->is_end_unseen ? ST_STATE_DROPPED : ST_STATE_RETURNED);
     }
     st_vec_free(&ended);
     return ok;
@@ -469,19 +472,20 @@ bool st_instances_settle(struct st_instances *instances, uint64_t space,
 void st_instances_note_gap(struct st_instances *instances)
 {
     instances->has_gap = true;
-    for (struct st_instance *at = &instances->top; (at = st_ledger_next(at));) {
+    for (struct st_instance *at = &instances->top; (at = st_instance_table_next(at));) {
         at->tally.polls = ST_POLLS_UNKNOWN;
         at->coverage = (struct st_coverage){.counts = true};
     }
     ST_VEC_EACH (stack, &instances->stacks) {
-        st_ledger_unwind(instances, stack, 0); /* it ends only calls, which takes no memory */
+        st_instance_table_unwind(instances, stack,
+                                 0); /* it ends only calls, which takes no memory */
     }
 }
 
 bool st_instances_note_plan(struct st_instances *instances, struct st_plan *plan)
 {
     bool ok = true;
-    for (struct st_instance *at = &instances->top; (at = st_ledger_next(at));) {
+    for (struct st_instance *at = &instances->top; (at = st_instance_table_next(at));) {
         if (at->program != plan->functions) {
             continue;
         }
@@ -517,7 +521,7 @@ bool st_instances_end_space(struct st_instances *instances, uint64_t space)
             ST_VEC_EACH (activation, stack) {
                 activation->instance->coverage.leaves = false; /* this is no panic */
             }
-            ok = st_ledger_unwind(instances, stack, 0) && ok;
+            ok = st_instance_table_unwind(instances, stack, 0) && ok;
         }
     }
 
@@ -528,7 +532,7 @@ bool st_instances_end_space(struct st_instances *instances, uint64_t space)
             next = at->next;
             if (at->space == space) {
                 at->is_end_unseen = !at->coverage.leaves;
-                ok = st_ledger_finish(instances, at, ST_STATE_DROPPED) && ok;
+                ok = st_instance_table_finish(instances, at, ST_STATE_DROPPED) && ok;
                 has_more = true;
             }
         }

@@ -6,10 +6,10 @@
  */
 #pragma once
 
-#include "tools/async/snapshot.h"
-#include "tools/async/tracing/plan.h"
 #include "arch/memory.h"
 #include "arch/thread.h"
+#include "tools/async/snapshot.h"
+#include "tools/async/tracing/plan.h"
 
 struct st_instances;
 

@@ -4,13 +4,13 @@
 
 #define MOST_PARTS 64 /* of a type of two words */
 
-bool st_next_child(struct st_entry_walk *walk, uint16_t tag)
+bool st_next_child(struct st_die_walk *walk, uint16_t tag)
 {
     for (;;) {
         if (walk->depth > 0) {
-            st_entry_walk_skip_children(walk);
+            st_die_walk_skip_children(walk);
         }
-        if (!st_entry_walk_next(walk)) {
+        if (!st_die_walk_next(walk)) {
             return false;
         }
         if (walk->entry.abbrev->tag == tag) {
@@ -19,17 +19,17 @@ bool st_next_child(struct st_entry_walk *walk, uint16_t tag)
     }
 }
 
-bool st_first_child(const struct st_entry *parent, uint16_t tag, struct st_entry *child)
+bool st_first_child(const struct st_die *parent, uint16_t tag, struct st_die *child)
 {
-    struct st_entry_walk walk;
-    st_entry_walk_begin(&walk, parent);
+    struct st_die_walk walk;
+    st_die_walk_begin(&walk, parent);
     bool found = st_next_child(&walk, tag);
     *child = walk.entry;
     return found;
 }
 
 struct part {
-    struct st_entry type;
+    struct st_die type;
     uint64_t offset;
 };
 
@@ -44,7 +44,7 @@ struct scalars {
     uint64_t sizes[2];
 };
 
-static uint64_t size_of(const struct st_entry *type)
+static uint64_t size_of(const struct st_die *type)
 {
     return type->abbrev->tag == DW_TAG_pointer_type ? type->unit->encoding.address_size
                                                     : st_rust_number(type, DW_AT_byte_size);
@@ -69,9 +69,9 @@ static void add_scalar(struct scalars *scalars, const struct part *part)
 
 static bool add_members(struct scalars *scalars, const struct part *whole)
 {
-    struct st_entry_walk walk;
-    st_entry_walk_begin(&walk, &whole->type);
-    while (st_entry_walk_next(&walk)) {
+    struct st_die_walk walk;
+    st_die_walk_begin(&walk, &whole->type);
+    while (st_die_walk_next(&walk)) {
         uint16_t tag = walk.entry.abbrev->tag;
         if (tag == DW_TAG_member) {
             if (scalars->part_count == MOST_PARTS) {
@@ -79,11 +79,11 @@ static bool add_members(struct scalars *scalars, const struct part *whole)
             }
             struct part *part = &scalars->parts[scalars->part_count++];
             part->offset = whole->offset + st_rust_number(&walk.entry, DW_AT_data_member_location);
-            if (!st_entry_follow(&walk.entry, DW_AT_type, &part->type)) {
+            if (!st_die_follow(&walk.entry, DW_AT_type, &part->type)) {
                 return false;
             }
         } else if (tag != DW_TAG_variant_part && tag != DW_TAG_variant) {
-            st_entry_walk_skip_children(&walk);
+            st_die_walk_skip_children(&walk);
         }
     }
     return true;
@@ -93,7 +93,7 @@ static bool take_apart(struct scalars *scalars, const struct part *part)
 {
     uint16_t tag = part->type.abbrev->tag;
     if (tag == DW_TAG_array_type) {
-        struct st_entry range;
+        struct st_die range;
         scalars->is_aggregate = !st_first_child(&part->type, DW_TAG_subrange_type, &range) ||
                                 st_rust_number(&range, DW_AT_count) > 0;
         return true;
@@ -108,7 +108,7 @@ static bool take_apart(struct scalars *scalars, const struct part *part)
     return tag != DW_TAG_union_type; /* some are passed as their one member is */
 }
 
-static bool find_scalars(const struct st_entry *type, struct scalars *scalars)
+static bool find_scalars(const struct st_die *type, struct scalars *scalars)
 {
     *scalars = (struct scalars){.parts = {{*type, 0}}, .part_count = 1};
     for (size_t next = 0; next < scalars->part_count && !scalars->is_aggregate; next++) {
@@ -120,23 +120,23 @@ static bool find_scalars(const struct st_entry *type, struct scalars *scalars)
     return true;
 }
 
-static void find_tag(const struct st_entry *poll, struct st_poll_layout *layout)
+static void find_tag(const struct st_die *poll, struct st_poll_layout *layout)
 {
-    struct st_entry variants;
-    struct st_entry tag;
-    struct st_entry type;
+    struct st_die variants;
+    struct st_die tag;
+    struct st_die type;
     if (!st_first_child(poll, DW_TAG_variant_part, &variants) ||
-        !st_entry_follow(&variants, DW_AT_discr, &tag) ||
-        !st_entry_follow(&tag, DW_AT_type, &type) || size_of(&type) - 1 >= sizeof(uint64_t)) {
+        !st_die_follow(&variants, DW_AT_discr, &tag) || !st_die_follow(&tag, DW_AT_type, &type) ||
+        size_of(&type) - 1 >= sizeof(uint64_t)) {
         return;
     }
 
-    struct st_entry_walk walk;
-    st_entry_walk_begin(&walk, &variants);
-    for (struct st_entry member; st_next_child(&walk, DW_TAG_variant);) {
-        struct st_value value = st_entry_value(&walk.entry, DW_AT_discr_value);
+    struct st_die_walk walk;
+    st_die_walk_begin(&walk, &variants);
+    for (struct st_die member; st_next_child(&walk, DW_TAG_variant);) {
+        struct st_value value = st_die_value(&walk.entry, DW_AT_discr_value);
         if (st_first_child(&walk.entry, DW_TAG_member, &member) &&
-            st_slice_equal(st_entry_name(&member), st_slice_of("Pending")) &&
+            st_slice_equal(st_die_name(&member), st_slice_of("Pending")) &&
             st_value_constant(&value, &layout->pending)) {
             layout->tag_size = (uint8_t)size_of(&type);
             layout->tag_offset = (uint32_t)st_rust_number(&tag, DW_AT_data_member_location);
@@ -153,7 +153,7 @@ static void find_tag(const struct st_entry *poll, struct st_poll_layout *layout)
  * Rust returns one or two scalars in a register each. Anything else goes in one register if it
  * fits, and otherwise through memory, as all that is larger than two words does.
  */
-struct st_poll_layout st_poll_layout_of(const struct st_entry *poll)
+struct st_poll_layout st_poll_layout_of(const struct st_die *poll)
 {
     struct st_poll_layout layout = {.passing = ST_PASSED_IN_MEMORY};
     find_tag(poll, &layout);

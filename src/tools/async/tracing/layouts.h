@@ -4,8 +4,8 @@
 #include "tools/async/tracing/functions.h"
 
 /* Steps to the next child of the entry that the walk began at which has this tag. */
-bool st_next_child(struct st_entry_walk *walk, uint16_t tag);
-bool st_first_child(const struct st_entry *parent, uint16_t tag, struct st_entry *child);
+bool st_next_child(struct st_die_walk *walk, uint16_t tag);
+bool st_first_child(const struct st_die *parent, uint16_t tag, struct st_die *child);
 
 /* `poll` is the type Poll<T>. */
-struct st_poll_layout st_poll_layout_of(const struct st_entry *poll);
+struct st_poll_layout st_poll_layout_of(const struct st_die *poll);

@@ -3,10 +3,10 @@
 #include <limits.h>
 #include <unistd.h>
 
-#include "tools/async/tracing/probes.h"
-#include "tools/async/output/wording.h"
 #include "base/dict.h"
 #include "io/escape.h"
+#include "tools/async/output/wording.h"
+#include "tools/async/tracing/probes.h"
 
 static int compare(const void *left, const void *right)
 {

@@ -1,10 +1,10 @@
 #include "tools/async/tracing/machine_code.h"
 
+#include "arch/arch.h"
+#include "arch/riscv/decode.h"
 #include "base/map.h"
 #include "formats/elf/relocate.h"
 #include "formats/elf/sections.h"
-#include "arch/riscv/decode.h"
-#include "arch/arch.h"
 
 #define MOST_CASES 65536
 #define TABLE_REACH 8 /* instructions from the one that has a table's address to its jump */
@@ -54,10 +54,10 @@ static struct st_cursor bytes_at(struct st_elf *elf, uint64_t elf_addr, uint64_t
         const struct st_elf_section *section = &elf->sections[i];
         uint64_t offset = elf_addr - section->elf_addr;
         struct st_error ignored;
-        struct st_blob *blob;
+        struct st_lazy_section *blob;
         if ((section->flags & SHF_ALLOC) && section->type == SHT_PROGBITS &&
-            offset < section->size && (blob = st_elf_section_blob(elf, section, &ignored))) {
-            return st_blob_block(blob, offset, st_min(size, section->size - offset));
+            offset < section->size && (blob = st_elf_lazy_section(elf, section, &ignored))) {
+            return st_lazy_section_block(blob, offset, st_min(size, section->size - offset));
         }
     }
     struct st_cursor none = st_cursor_over("", 0, false);

@@ -5,9 +5,9 @@
  */
 #include "tools/async/tracing/merged.h"
 
+#include "base/scan.h"
 #include "rust/scopes.h"
 #include "tools/async/tracing/machine_code.h"
-#include "base/scan.h"
 
 #define DEEPEST 128     /* of types in each other */
 #define MOST_STEPS 8192 /* of one walk over types */
@@ -388,12 +388,12 @@ static void narrow(struct search *search, struct search narrower)
     }
 }
 
-static struct st_identity identify(struct st_merged *merged, const struct st_function *code,
-                                   const struct st_poll_context *context)
+static struct st_poll_identity identify(struct st_merged *merged, const struct st_function *code,
+                                        const struct st_poll_context *context)
 {
     const struct verdict *verdict = verdict_at(merged, code);
     struct search search = search_parent(merged, code, context, ST_ANY_STATE, NULL);
-    struct st_identity identity = {verdict->by_default, is_contested(&search)};
+    struct st_poll_identity identity = {verdict->by_default, is_contested(&search)};
     if (is_contested(&search) && context->state != ST_ANY_STATE) {
         narrow(&search, search_parent(merged, code, context, context->state, NULL));
     }
@@ -412,27 +412,27 @@ static struct st_identity identify(struct st_merged *merged, const struct st_fun
     return identity;
 }
 
-struct st_identity st_merged_identify(const struct st_functions *functions,
-                                      const struct st_function *code,
-                                      const struct st_poll_context *context)
+struct st_poll_identity st_merged_identify(const struct st_functions *functions,
+                                           const struct st_function *code,
+                                           const struct st_poll_context *context)
 {
     struct st_merged *merged = functions->merged;
     if (!st_merged_may_share(functions, code)) {
-        return (struct st_identity){code};
+        return (struct st_poll_identity){code};
     }
     const struct st_function *parent = context->parent;
     if (!parent || parent->is_untold || !parent->layout ||
         context->offset >= parent->layout->size) {
-        return (struct st_identity){verdict_at(merged, code)->by_default};
+        return (struct st_poll_identity){verdict_at(merged, code)->by_default};
     }
 
     uintptr_t number = (uintptr_t)code;
     struct st_key key = ST_KEY(st_key_of(number), st_key_of(*context));
-    const struct st_identity *known = st_dict_get_pointer(&merged->answers, key);
+    const struct st_poll_identity *known = st_dict_get_pointer(&merged->answers, key);
     if (known) {
         return *known;
     }
-    struct st_identity identity = identify(merged, code, context);
+    struct st_poll_identity identity = identify(merged, code, context);
     known = st_arena_copy(&merged->functions->arena, &identity, sizeof identity);
     merged->out_of_memory |= !known || !st_dict_put(&merged->answers, key, (uintptr_t)known) ||
                              functions->catalog->out_of_memory;

@@ -34,14 +34,14 @@ struct st_poll_context {
     uint64_t return_addr;             /* an ELF address, or 0 */
 };
 
-struct st_identity {
+struct st_poll_identity {
     const struct st_function *future; /* one that is `is_untold`, if nothing tells */
     bool is_contested;                /* the parent has several candidates at this offset */
 };
 
-struct st_identity st_merged_identify(const struct st_functions *functions,
-                                      const struct st_function *code,
-                                      const struct st_poll_context *context);
+struct st_poll_identity st_merged_identify(const struct st_functions *functions,
+                                           const struct st_function *code,
+                                           const struct st_poll_context *context);
 
 /* It sticks. */
 bool st_merged_is_out_of_memory(const struct st_functions *functions);

@@ -72,7 +72,7 @@ static bool find_self(const struct search *search, const struct st_body *body,
     const struct convention *convention = search->convention;
     bool is_known = false;
     for (uint32_t i = 0; i < body->spot_count; i++) {
-        const struct st_spot *spot = &search->functions->spots.items[body->first_spot + i];
+        const struct st_sparse_point *spot = &search->functions->spots.items[body->first_spot + i];
         if (spot->start <= body->host.start && body->host.start < spot->end &&
             !spot->place.is_in_memory) {
             *place = spot->place;

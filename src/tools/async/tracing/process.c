@@ -6,14 +6,14 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#include "tools/async/local.h"
-#include "tools/async/tracing/programs.h"
 #include "base/clock.h"
 #include "base/path.h"
 #include "base/scan.h"
-#include "target/signals.h"
 #include "procfs/host.h"
 #include "target/inferior.h"
+#include "target/signals.h"
+#include "tools/async/local.h"
+#include "tools/async/tracing/programs.h"
 
 #define ROUND_MS 20
 
@@ -22,7 +22,7 @@ struct tracer {
     const struct st_trace_request *request;
     struct st_traced_process *process;
     struct st_traced_programs programs;
-    struct st_subject subject;
+    struct st_inferior subject;
     bool is_apart; /* the command gets the terminal's signals only through us */
     int signal_fd;
     int ending_signal; /* one from the terminal */
@@ -271,13 +271,13 @@ static bool catch_signals(struct tracer *tracer, struct st_error *err)
 static bool start(struct tracer *tracer, struct st_error *err)
 {
     struct st_traced_process *process = tracer->process;
-    struct st_subject *subject = &tracer->subject;
+    struct st_inferior *subject = &tracer->subject;
     char *const *command = process->command;
     tracer->is_apart = command && is_in_foreground();
-    unsigned flags = (process->diverts_output ? ST_SUBJECT_DIVERTED : 0) |
-                     (tracer->is_apart ? ST_SUBJECT_APART : 0);
-    bool ok = command ? st_subject_fork(subject, command, flags, err)
-                      : st_subject_find(subject, process->pid, err);
+    unsigned flags = (process->diverts_output ? ST_INFERIOR_DIVERTED : 0) |
+                     (tracer->is_apart ? ST_INFERIOR_APART : 0);
+    bool ok = command ? st_inferior_fork(subject, command, flags, err)
+                      : st_inferior_find(subject, process->pid, err);
     if (!ok ||
         !st_traced_programs_open(&tracer->programs, tracer->symbolizer, tracer->request,
                                  command ? command[0] : NULL, subject->pid, err) ||
@@ -296,7 +296,7 @@ static bool start(struct tracer *tracer, struct st_error *err)
     tracer->uprobes = st_uprobes_start(subject->pid, tracer->programs.files, tracer->programs.count,
                                        process->ring_size, err);
     tracer->started_ns = st_event_clock_ns();
-    return tracer->uprobes && (!command || st_subject_release(subject, err));
+    return tracer->uprobes && (!command || st_inferior_release(subject, err));
 }
 
 bool st_trace_process(struct symtrail *symbolizer, const struct st_trace_request *request,
@@ -313,9 +313,9 @@ bool st_trace_process(struct symtrail *symbolizer, const struct st_trace_request
     if (tracer.ending_signal && !tracer.has_exited) {
         kill(-(pid_t)tracer.subject.pid, tracer.ending_signal);
     } else if (is_started && !tracer.has_exited && !has_ended(&tracer, 0)) {
-        st_subject_leave(&tracer.subject);
+        st_inferior_leave(&tracer.subject);
     }
-    process->status = st_subject_close(&tracer.subject);
+    process->status = st_inferior_close(&tracer.subject);
 
     if (tracer.memory) {
         st_async_local_close(tracer.memory);

@@ -1,8 +1,8 @@
 /* Tracing a process of this machine until it ends, the request says so, or a signal does. */
 #pragma once
 
-#include "tools/async/tracing/request.h"
 #include "symbolize/symbolizer.h"
+#include "tools/async/tracing/request.h"
 
 struct st_traced_process {
     char *const *command; /* or NULL, for the running process `pid` */

@@ -2,9 +2,9 @@
 
 #include <unistd.h>
 
-#include "tools/async/tracing/merged.h"
 #include "base/path.h"
 #include "base/scan.h"
+#include "tools/async/tracing/merged.h"
 
 static bool add(struct st_traced_programs *programs, struct symtrail *symbolizer, const char *path,
                 const char *shown_as, struct st_error *err)

@@ -1,9 +1,9 @@
 /* The files of a local process that are traced, each with its plan. */
 #pragma once
 
+#include "symbolize/symbolizer.h"
 #include "tools/async/tracing/request.h"
 #include "tools/async/tracing/uprobes.h"
-#include "symbolize/symbolizer.h"
 
 /* Zero it. The arrays are parallel. */
 struct st_traced_programs {

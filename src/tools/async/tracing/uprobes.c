@@ -7,13 +7,13 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include "tools/async/tracing/bpf/protocol.h"
 #include "base/clock.h"
 #include "base/path.h"
 #include "base/scan.h"
 #include "base/sort.h"
 #include "target/libbpf.h"
 #include "target/ptrace_stop.h"
+#include "tools/async/tracing/bpf/protocol.h"
 
 #define LONGEST_HOLD_NS (5 * ST_NS_PER_SECOND)
 #define ENOUGH (-EAGAIN)

@@ -3,11 +3,11 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "tools/async/tracing/listing.h"
+#include "base/scan.h"
 #include "io/escape.h"
 #include "io/lines.h"
 #include "io/overwrite.h"
-#include "base/scan.h"
+#include "tools/async/tracing/listing.h"
 
 #define VERSION 1
 #define MOST_RULES 500000

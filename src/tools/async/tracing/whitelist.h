@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "tools/async/tracing/functions.h"
 #include "base/buffer.h"
+#include "tools/async/tracing/functions.h"
 
 enum st_whitelist_kind {
     ST_RULE_CRATE,    /* its futures */

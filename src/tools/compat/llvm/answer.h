@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "tools/compat/llvm/request.h"
 #include "symbolize/chain.h"
 #include "symbolize/variables.h"
+#include "tools/compat/llvm/request.h"
 
 enum st_llvm_layout {
     ST_LLVM_LAYOUT_LLVM,

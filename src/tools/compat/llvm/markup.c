@@ -6,8 +6,8 @@
 
 #include "base/scan.h"
 #include "formats/elf/notes.h"
-#include "tools/compat/llvm/answer.h"
 #include "io/verbatim.h"
+#include "tools/compat/llvm/answer.h"
 
 #define MOST_FIELDS 6
 #define MOST_SEGMENTS 65536 /* more than Linux lets a process map */

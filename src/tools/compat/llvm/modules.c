@@ -4,8 +4,8 @@
 
 #include "base/scan.h"
 #include "formats/elf/notes.h"
-#include "symbolize/file_source.h"
 #include "locate/finder.h"
+#include "symbolize/file_source.h"
 
 void st_llvm_modules_init(struct st_llvm_modules *modules, struct symtrail *symbolizer)
 {

@@ -4,8 +4,8 @@
 
 #include "base/scan.h"
 #include "base/sort.h"
-#include "print/batch.h"
 #include "module/find.h"
+#include "print/batch.h"
 #include "symbolize/query_source.h"
 
 struct st_llvm_part {

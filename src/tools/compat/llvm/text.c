@@ -1,8 +1,8 @@
 /* llvm-symbolizer's LLVM and GNU styles, byte for byte. */
 #include <inttypes.h>
 
-#include "tools/compat/llvm/answer.h"
 #include "io/verbatim.h"
+#include "tools/compat/llvm/answer.h"
 
 static void put_field(struct st_buffer *out, const char *label, uint64_t number)
 {

@@ -4,9 +4,9 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "io/lines.h"
 #include "base/parallel.h"
 #include "base/scan.h"
+#include "io/lines.h"
 #include "tools/crash/asys/core.h"
 #include "tools/crash/asys/folder.h"
 #include "tools/crash/asys/layouts.h"
@@ -86,7 +86,7 @@ static bool rewrite(struct worker *worker, const char *path, struct st_error *er
         run->request->mode == ST_ANALYZE_CORETRACE ? &st_asys_coretrace : &st_asys_stackcore;
     struct st_asys_text text = {.request = run->request,
                                 .settings = &run->libraries.symbolizer->settings};
-    st_evidence_init(&text.evidence, path, mode);
+    st_parsed_crash_init(&text.evidence, path, mode);
 
     layout->read(&text, worker->lines.items, worker->lines.count);
     bool ok = st_resolve(&text.evidence, &run->libraries) || st_fail_memory(err);
@@ -99,7 +99,7 @@ static bool rewrite(struct worker *worker, const char *path, struct st_error *er
         ok = (st_notes_add(&run->notes, &text.evidence.crash, 0) && !worker->result.failed) ||
              st_fail_memory(err);
     }
-    st_evidence_free(&text.evidence);
+    st_parsed_crash_free(&text.evidence);
     return ok;
 }
 

@@ -2,10 +2,10 @@
 
 #include <inttypes.h>
 
-#include "io/escape.h"
 #include "base/scan.h"
-#include "tools/crash/signals.h"
+#include "io/escape.h"
 #include "target/core/process.h"
+#include "tools/crash/signals.h"
 
 struct writer {
     const struct st_analyze_request *request;
@@ -65,7 +65,7 @@ static void put_names(struct writer *writer, uint64_t pc, const struct symtrail_
 static void put_frame(struct writer *writer, const struct st_frame *frame)
 {
     struct st_address_space *space = writer->process->space;
-    uint64_t site = st_frame_site(frame);
+    uint64_t site = st_frame_lookup_pc(frame);
     struct symtrail_result result = {0};
     if (writer->request->symbolizes) {
         writer->out->failed |= symtrail_lookup(&space->source, &site, 1, 0, &result) == -ENOMEM;
@@ -77,7 +77,7 @@ static void put_frame(struct writer *writer, const struct st_frame *frame)
 
     struct st_location place;
     st_address_space_locate(space, site, &place);
-    const struct st_image *image = place.area.has_file ? place.area.image : NULL;
+    const struct st_mapped_file *image = place.area.has_file ? place.area.image : NULL;
     st_put_format(writer->out, "#%02" PRIu64 " 0x%016" PRIx64 " 0x%016" PRIx64 " ",
                   writer->number++, frame->registers.pc, image ? place.area.base : 0);
     st_put_without_controls(writer->out, image ? image->mapping.path : st_slice_of("??"));

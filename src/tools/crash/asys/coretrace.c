@@ -1,8 +1,8 @@
 /* What asys makes of a coretrace file: the maps go, and each frame gets addr2line's text. */
 #include "io/escape.h"
+#include "print/gnu.h"
 #include "tools/crash/asys/layouts.h"
 #include "tools/crash/formats/pattern.h"
-#include "print/gnu.h"
 
 #define GAP "    "
 #define BLIND_SHIFT 4 /* from a return address into its call, where the machine is not known */
@@ -44,16 +44,16 @@ static bool is_thread(struct st_slice line)
 
 static void read_lines(struct st_asys_text *text, struct st_asys_line *lines, size_t count)
 {
-    struct st_evidence *evidence = &text->evidence;
+    struct st_parsed_crash *evidence = &text->evidence;
     for (struct st_asys_line *line = lines; line < lines + count; line++) {
-        struct st_clue clue = {.kind = ST_CLUE_RUNTIME};
+        struct st_raw_frame clue = {.kind = ST_RAW_RUNTIME};
         struct st_map_row row;
         uint64_t pc;
         if (parse_frame(line->text, &pc, &clue.is_return)) {
             line->frame =
-                st_evidence_add_frame(evidence, pc, &clue) ? evidence->crash.frames.count : 0;
+                st_parsed_crash_add_frame(evidence, pc, &clue) ? evidence->crash.frames.count : 0;
         } else if (parse_map(line->text, &row)) {
-            st_evidence_add_range(evidence, &row);
+            st_parsed_crash_add_range(evidence, &row);
         }
     }
 }
@@ -72,7 +72,7 @@ static void put_line(struct st_buffer *out, uint64_t pc, struct st_slice words, 
 static void describe(const struct st_asys_text *text, size_t index, struct st_buffer *words)
 {
     const struct symtrail_result *result = &text->evidence.crash.frames.items[index].result;
-    const struct st_clue *clue = &text->evidence.clues.items[index];
+    const struct st_raw_frame *clue = &text->evidence.clues.items[index];
     if (!clue->image) {
         st_put(words, "??");
     } else if (!st_asys_has_file(text, index)) {

@@ -3,8 +3,8 @@
 #include <time.h>
 
 #include "base/buffer.h"
-#include "io/output.h"
 #include "base/scan.h"
+#include "io/output.h"
 
 #define FOLDER_MODE 0750
 #define NAME_ATTEMPTS 1000

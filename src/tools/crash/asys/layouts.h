@@ -9,7 +9,7 @@
 struct st_asys_text {
     const struct st_analyze_request *request;
     const struct st_settings *settings;
-    struct st_evidence evidence;
+    struct st_parsed_crash evidence;
 };
 
 struct st_asys_line {

@@ -1,9 +1,9 @@
 /* What asys makes of a stackcore file: each frame of a [stack] section gets its names. */
-#include "io/escape.h"
 #include "base/path.h"
+#include "io/escape.h"
+#include "print/gnu.h"
 #include "tools/crash/asys/layouts.h"
 #include "tools/crash/formats/pattern.h"
-#include "print/gnu.h"
 
 #define IGNORE_INDENT 20
 
@@ -42,7 +42,7 @@ static bool parse_ignored(struct st_slice line, uint64_t *number)
 
 static void read_lines(struct st_asys_text *text, struct st_asys_line *lines, size_t count)
 {
-    struct st_evidence *evidence = &text->evidence;
+    struct st_parsed_crash *evidence = &text->evidence;
     struct st_slice section = {0};
     for (struct st_asys_line *line = lines; line < lines + count; line++) {
         struct frame_line frame;
@@ -50,17 +50,18 @@ static void read_lines(struct st_asys_text *text, struct st_asys_line *lines, si
         if (st_slice_starts(line->text, "[")) {
             section = st_slice_trim(line->text);
         } else if (st_slice_starts(section, "[maps]") && st_parse_map_row(line->text, &row)) {
-            st_evidence_add_range(evidence, &row);
+            st_parsed_crash_add_range(evidence, &row);
         } else if (st_slice_starts(section, "[stack]") && !parse_ignored(line->text, NULL) &&
                    parse_frame(line->text, &frame)) {
-            struct st_clue clue = {
-                .kind = ST_CLUE_IMAGE,
-                .image = st_evidence_image_at(evidence, frame.path),
+            struct st_raw_frame clue = {
+                .kind = ST_RAW_FILE,
+                .image = st_parsed_crash_file_at(evidence, frame.path),
                 .offset = frame.pc - frame.base,
                 .is_return = frame.number > 0,
             };
-            line->frame =
-                st_evidence_add_frame(evidence, frame.pc, &clue) ? evidence->crash.frames.count : 0;
+            line->frame = st_parsed_crash_add_frame(evidence, frame.pc, &clue)
+                              ? evidence->crash.frames.count
+                              : 0;
         }
     }
 }

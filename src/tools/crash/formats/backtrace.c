@@ -142,9 +142,9 @@ void st_add_backtrace_frame(struct st_reading *reading, const struct st_backtrac
         return;
     }
 
-    struct st_clue clue = {
-        .kind = frame->symbol.length ? ST_CLUE_SYMBOL : ST_CLUE_ELF,
-        .image = st_evidence_image_at(&reading->evidence, frame->path),
+    struct st_raw_frame clue = {
+        .kind = frame->symbol.length ? ST_RAW_SYMBOL : ST_RAW_ELF,
+        .image = st_parsed_crash_file_at(&reading->evidence, frame->path),
         .offset = frame->offset,
         .is_return = is_return,
         .symbol = st_reading_text(reading, frame->symbol),
@@ -152,7 +152,7 @@ void st_add_backtrace_frame(struct st_reading *reading, const struct st_backtrac
         .has_symbol_offset = frame->symbol.length > 0,
         .is_symbol_loose = frame->number > 0,
     };
-    st_evidence_note_title(&reading->evidence, clue.image, frame->prefix);
+    st_parsed_crash_note_title(&reading->evidence, clue.image, frame->prefix);
     st_reading_add_frame(reading, frame->prefix, number, frame->pc, &clue);
 }
 
@@ -181,9 +181,10 @@ static bool begins(struct st_slice line)
 }
 
 /* The call of backtrace() is in a stack only once. */
-static bool repeats_top(const struct st_evidence *evidence, const struct st_backtrace_line *frame)
+static bool repeats_top(const struct st_parsed_crash *evidence,
+                        const struct st_backtrace_line *frame)
 {
-    const struct st_clue *top = evidence->clues.items;
+    const struct st_raw_frame *top = evidence->clues.items;
     return top->image && top->offset == frame->offset &&
            st_slice_equal(st_text_slice(evidence->images.items[top->image - 1].path),
                           frame->path) &&
@@ -191,12 +192,12 @@ static bool repeats_top(const struct st_evidence *evidence, const struct st_back
 }
 
 /* Whether an earlier frame has the same file at another address. */
-static bool is_of_other_process(const struct st_evidence *evidence,
+static bool is_of_other_process(const struct st_parsed_crash *evidence,
                                 const struct st_backtrace_line *frame)
 {
     size_t count = evidence->clues.count;
     for (size_t i = count; frame->path.length && i-- > count - st_min(count, FRAMES_COMPARED);) {
-        const struct st_clue *clue = &evidence->clues.items[i];
+        const struct st_raw_frame *clue = &evidence->clues.items[i];
         if (clue->image &&
             st_slice_equal(st_text_slice(evidence->images.items[clue->image - 1].path),
                            frame->path)) {
@@ -210,7 +211,7 @@ static bool is_of_other_process(const struct st_evidence *evidence,
 static bool starts_other_stack(const struct st_reading *reading,
                                const struct st_backtrace_line *frame)
 {
-    const struct st_evidence *evidence = &reading->evidence;
+    const struct st_parsed_crash *evidence = &reading->evidence;
     if (frame->number == 1 || repeats_top(evidence, frame)) {
         return true;
     }

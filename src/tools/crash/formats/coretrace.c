@@ -48,7 +48,7 @@ static bool read_frame(struct st_reading *reading, struct st_slice line)
     if (st_reading_restarts(reading, number)) {
         st_reading_add_thread(reading, 0, (struct st_slice){0}, false);
     }
-    struct st_clue clue = {.kind = ST_CLUE_RUNTIME, .is_return = number > 0};
+    struct st_raw_frame clue = {.kind = ST_RAW_RUNTIME, .is_return = number > 0};
     st_reading_add_frame(reading, prefix, number, pc, &clue);
     reading->ending = reading->evidence.ranges.count ? ST_ENDS_AT_ROOT : ST_ENDS_LATER;
     return true;
@@ -83,7 +83,7 @@ static bool read_line(struct st_reading *reading, struct st_slice line)
         if (!crash->program) {
             crash->program = st_reading_text(reading, row.path);
         }
-        st_evidence_add_range(&reading->evidence, &row);
+        st_parsed_crash_add_range(&reading->evidence, &row);
         bool is_in_place = reading->has_title && reading->stage == 0;
         reading->use.look = is_in_place ? ST_LOOK_HIDDEN : ST_LOOK_TEXT;
         return true;

@@ -66,13 +66,13 @@ static void check_number(struct st_reading *reading, uint64_t number)
 
 struct st_crash_frame *st_reading_add_frame(struct st_reading *reading, struct st_slice prefix,
                                             uint64_t number, uint64_t address,
-                                            const struct st_clue *clue)
+                                            const struct st_raw_frame *clue)
 {
-    struct st_crash_frame *frame = st_evidence_add_frame(&reading->evidence, address, clue);
+    struct st_crash_frame *frame = st_parsed_crash_add_frame(&reading->evidence, address, clue);
     if (frame) {
         check_number(reading, number);
         reading->use = (struct st_line_use){
-            .look = clue->kind == ST_CLUE_NONE ? ST_LOOK_NAMED : ST_LOOK_FRAME,
+            .look = clue->kind == ST_RAW_NONE ? ST_LOOK_NAMED : ST_LOOK_FRAME,
             .prefix_length = prefix.length,
             .frame = reading->evidence.crash.frames.count - 1,
             .number = number,
@@ -84,7 +84,7 @@ struct st_crash_frame *st_reading_add_frame(struct st_reading *reading, struct s
 struct st_crash_frame *st_reading_add_named_frame(struct st_reading *reading, uint64_t number,
                                                   uint64_t address, struct st_slice function)
 {
-    struct st_clue clue = {.symbol = st_reading_text(reading, function)};
+    struct st_raw_frame clue = {.symbol = st_reading_text(reading, function)};
     struct st_crash_frame *frame =
         st_reading_add_frame(reading, (struct st_slice){0}, number, address, &clue);
     if (frame) {

@@ -7,8 +7,8 @@
  */
 #pragma once
 
-#include "tools/crash/parsed_crash.h"
 #include "tools/crash/formats/pattern.h"
+#include "tools/crash/parsed_crash.h"
 
 /* How a line shows in the text report. */
 enum st_line_look {
@@ -37,7 +37,7 @@ enum st_ending {
 
 /* One crash while it is being read. */
 struct st_reading {
-    struct st_evidence evidence;
+    struct st_parsed_crash evidence;
     size_t lines_taken;
     size_t lines_skipped;   /* of its writer since the last one taken, not counting blank ones */
     struct st_line_use use; /* of the line being read; text unless a function here changes it */
@@ -85,7 +85,7 @@ bool st_reading_restarts(const struct st_reading *reading, uint64_t number);
 /* Makes this line a frame, which replaces all of it but `prefix`. NULL when memory is out. */
 struct st_crash_frame *st_reading_add_frame(struct st_reading *reading, struct st_slice prefix,
                                             uint64_t number, uint64_t address,
-                                            const struct st_clue *clue);
+                                            const struct st_raw_frame *clue);
 
 /* Likewise for a frame of which the text gives no place that could be looked up. */
 struct st_crash_frame *st_reading_add_named_frame(struct st_reading *reading, uint64_t number,

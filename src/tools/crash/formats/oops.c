@@ -58,10 +58,11 @@ static uint32_t image_of(struct st_reading *reading, const struct st_kernel_plac
     if (place->module.length) {
         snprintf(name, sizeof name, "%.*s.ko", (int)place->module.length, place->module.text);
     }
-    uint32_t number = st_evidence_image(&reading->evidence, st_slice_of(name), place->build_id, 0);
+    uint32_t number =
+        st_parsed_crash_file(&reading->evidence, st_slice_of(name), place->build_id, 0);
 
     /* The kernel shows the dashes in a module's name as underscores. */
-    struct st_crash_image *image = number ? &reading->evidence.images.items[number - 1] : NULL;
+    struct st_crash_file *image = number ? &reading->evidence.images.items[number - 1] : NULL;
     if (image && !image->alias && strchr(name, '_')) {
         for (char *at = name; (at = strchr(at, '_'));) {
             *at = '-';
@@ -74,8 +75,8 @@ static uint32_t image_of(struct st_reading *reading, const struct st_kernel_plac
 /* Debian and Ubuntu install a release's debug kernel under this name. */
 static void note_release(struct st_reading *reading, struct st_slice release)
 {
-    struct st_evidence *evidence = &reading->evidence;
-    uint32_t number = st_evidence_image_at(evidence, st_slice_of("vmlinux"));
+    struct st_parsed_crash *evidence = &reading->evidence;
+    uint32_t number = st_parsed_crash_file_at(evidence, st_slice_of("vmlinux"));
     if (number) {
         evidence->images.items[number - 1].alias =
             st_crash_format_text(&evidence->crash, "/usr/lib/debug/boot/vmlinux-%.*s",
@@ -109,7 +110,7 @@ static void add_thread(struct st_reading *reading)
 }
 
 /* A function's start is a return address only if the one before it ends in a call. */
-static bool is_return(const struct st_evidence *evidence, const struct st_kernel_place *place)
+static bool is_return(const struct st_parsed_crash *evidence, const struct st_kernel_place *place)
 {
     static const char *const never_return[] = {
         "panic",
@@ -135,8 +136,8 @@ static void add_frame(struct st_reading *reading, const struct st_kernel_place *
         return;
     }
 
-    struct st_clue clue = {
-        .kind = ST_CLUE_KERNEL_SYMBOL,
+    struct st_raw_frame clue = {
+        .kind = ST_RAW_KERNEL_SYMBOL,
         .image = image_of(reading, place),
         .offset = place->offset,
         .size = place->size,
@@ -155,13 +156,13 @@ static void add_frame(struct st_reading *reading, const struct st_kernel_place *
 /* Most machines repeat the faulting place to open the trace, and x86 does after it. */
 static bool read_repeated_top(struct st_reading *reading, const struct st_kernel_place *place)
 {
-    const struct st_evidence *evidence = &reading->evidence;
+    const struct st_parsed_crash *evidence = &reading->evidence;
     const struct st_crash_thread *thread = main_thread(&evidence->crash);
     if (!thread || thread->frame_count == 0 || reading->role) {
         return false;
     }
-    const struct st_clue *top = &evidence->clues.items[thread->first_frame];
-    bool is_same = top->kind == ST_CLUE_NONE
+    const struct st_raw_frame *top = &evidence->clues.items[thread->first_frame];
+    bool is_same = top->kind == ST_RAW_NONE
                        ? evidence->crash.frames.items[thread->first_frame].address == place->offset
                        : top->offset == place->offset;
     bool is_opening = thread->frame_count == 1 && reading->stage <= IN_TRACE;

@@ -209,16 +209,16 @@ static void add_thread(struct st_reading *reading, bool crashed)
 static void add_frame(struct st_reading *reading, const struct frame_line *frame)
 {
     /* The runtime writes each inline as a frame of its own, so to look one up would repeat them. */
-    struct st_clue clue = {.symbol = st_reading_text(reading, frame->function)};
+    struct st_raw_frame clue = {.symbol = st_reading_text(reading, frame->function)};
     if (frame->path.length && !frame->file.length) {
-        clue.kind = ST_CLUE_ELF;
-        clue.image = st_evidence_image(&reading->evidence, frame->path, frame->build_id, 0);
+        clue.kind = ST_RAW_ELF;
+        clue.image = st_parsed_crash_file(&reading->evidence, frame->path, frame->build_id, 0);
         clue.offset = frame->offset;
         clue.is_moved = true;
     }
     struct st_crash_frame *added = st_reading_add_frame(
         reading, frame->prefix, frame->number, frame->has_pc ? frame->pc : frame->offset, &clue);
-    if (added && clue.kind == ST_CLUE_NONE) {
+    if (added && clue.kind == ST_RAW_NONE) {
         struct symtrail_result *result = &added->result;
         result->frame = (struct symtrail_frame){
             .function = clue.symbol,
@@ -238,9 +238,9 @@ static void read_summary(struct st_reading *reading, struct st_slice line)
 {
     struct frame_line place = {0};
     take_module(&line, &place);
-    const struct st_evidence *evidence = &reading->evidence;
+    const struct st_parsed_crash *evidence = &reading->evidence;
     for (size_t i = 0; place.path.length && i < evidence->crash.frames.count; i++) {
-        const struct st_clue *clue = &evidence->clues.items[i];
+        const struct st_raw_frame *clue = &evidence->clues.items[i];
         if (clue->image && clue->offset == place.offset) {
             reading->use = (struct st_line_use){.look = ST_LOOK_ANNOTATED, .frame = i};
             break;

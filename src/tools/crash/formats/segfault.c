@@ -64,28 +64,28 @@ static unsigned signal_of(struct st_slice cause)
     return ST_SIGSEGV;
 }
 
-static struct st_clue clue_of(struct st_reading *reading, const struct fault_line *fault)
+static struct st_raw_frame clue_of(struct st_reading *reading, const struct fault_line *fault)
 {
     struct st_slice place = fault->rest;
     const char *bracket = st_find_last(place, "[");
     if (!bracket || !st_match(&place, " in ")) {
-        return (struct st_clue){.kind = ST_CLUE_RUNTIME};
+        return (struct st_raw_frame){.kind = ST_RAW_RUNTIME};
     }
 
-    struct st_clue clue = {.kind = ST_CLUE_CODE_RANGE};
+    struct st_raw_frame clue = {.kind = ST_RAW_CODE_RANGE};
     struct st_slice numbers = st_slice_from(place, bracket);
     uint64_t start;
     clue.has_file_offset = st_match(&numbers, "[%x,%x+%x]", &clue.file_offset, &start, &clue.size);
     if (!clue.has_file_offset && !st_match(&numbers, "[%x+%x]", &start, &clue.size)) {
-        return (struct st_clue){.kind = ST_CLUE_RUNTIME};
+        return (struct st_raw_frame){.kind = ST_RAW_RUNTIME};
     }
     clue.offset = fault->ip - start;
 
     struct st_slice name = st_slice_before(place, bracket);
     st_match_last(&name, "(deleted)", "");
-    clue.image = st_evidence_image_at(&reading->evidence, name);
+    clue.image = st_parsed_crash_file_at(&reading->evidence, name);
     if (fault->error & FETCH_FAULT) {
-        clue.kind = ST_CLUE_NONE; /* the mapping is not one of code */
+        clue.kind = ST_RAW_NONE; /* the mapping is not one of code */
     }
     return clue;
 }
@@ -113,18 +113,18 @@ static bool parse_code(struct st_slice line, struct st_code_sample *code)
 /* When two processes fault at one instant, both lines of code come after the second. */
 static bool read_code(struct st_reading *reading, struct st_slice line)
 {
-    struct st_evidence *evidence = &reading->evidence;
+    struct st_parsed_crash *evidence = &reading->evidence;
     struct st_code_sample code = {0};
     if (evidence->clues.count != 1 || reading->lines_skipped > MOST_LINES_BEFORE_CODE ||
         reading->lines_taken > MOST_CODE_LINES || !parse_code(line, &code)) {
         return false;
     }
 
-    struct st_clue *clue = evidence->clues.items;
+    struct st_raw_frame *clue = evidence->clues.items;
     code.other = clue->code;
     clue->code = st_arena_copy(&evidence->crash.arena, &code, sizeof code);
     evidence->crash.failed |= !clue->code;
-    st_evidence_forget_results(evidence);
+    st_parsed_crash_forget_results(evidence);
     return true;
 }
 
@@ -145,12 +145,12 @@ static bool read_line(struct st_reading *reading, struct st_slice line)
     crash->cause = st_reading_text(reading, fault.cause);
     st_reading_add_thread(reading, tid, st_last_word(fault.task), true);
 
-    struct st_clue clue = clue_of(reading, &fault);
+    struct st_raw_frame clue = clue_of(reading, &fault);
     struct st_crash_frame *frame = st_reading_add_frame(reading, line, 0, fault.ip, &clue);
     if (frame) {
         reading->use.look = ST_LOOK_ANNOTATED;
     }
-    if (frame && clue.kind == ST_CLUE_NONE && clue.image) {
+    if (frame && clue.kind == ST_RAW_NONE && clue.image) {
         frame->result.module = reading->evidence.images.items[clue.image - 1].path;
         frame->result.reason = SYMTRAIL_NOT_CODE;
     }

@@ -74,12 +74,12 @@ static void add_frame(struct st_reading *reading, const struct frame_line *frame
         st_reading_add_thread(reading, 0, (struct st_slice){0}, false);
     }
 
-    struct st_clue clue = {0};
+    struct st_raw_frame clue = {0};
     if (frame->path.length) {
         bool is_remark = st_slice_equal(frame->function, st_slice_of("deleted"));
-        clue = (struct st_clue){
-            .kind = ST_CLUE_IMAGE,
-            .image = st_evidence_image_at(&reading->evidence, frame->path),
+        clue = (struct st_raw_frame){
+            .kind = ST_RAW_FILE,
+            .image = st_parsed_crash_file_at(&reading->evidence, frame->path),
             .offset = frame->pc - frame->base,
             .is_return = frame->number > 0,
             .symbol = is_remark ? NULL : st_reading_text(reading, frame->function),
@@ -138,7 +138,7 @@ static bool read_line(struct st_reading *reading, struct st_slice line)
         return true;
     }
     if (reading->stage == IN_MAPS && st_parse_map_row(line, &row)) {
-        st_evidence_add_range(&reading->evidence, &row);
+        st_parsed_crash_add_range(&reading->evidence, &row);
         reading->ending = st_slice_is(row.path, "[stack]") ? ST_ENDS_HERE : reading->ending;
         return true;
     }

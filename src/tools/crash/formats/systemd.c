@@ -69,10 +69,10 @@ static struct st_slice known(struct st_slice name)
 }
 
 /* One line may name a module by its path and another by its base name. */
-static struct st_crash_image *image_named(struct st_reading *reading, struct st_slice name)
+static struct st_crash_file *image_named(struct st_reading *reading, struct st_slice name)
 {
-    uint32_t number = st_evidence_image_at(&reading->evidence, st_base_name(name));
-    struct st_crash_image *image = number ? &reading->evidence.images.items[number - 1] : NULL;
+    uint32_t number = st_parsed_crash_file_at(&reading->evidence, st_base_name(name));
+    struct st_crash_file *image = number ? &reading->evidence.images.items[number - 1] : NULL;
     if (image && !image->alias && st_find(name, "/")) {
         image->alias = st_reading_text(reading, name);
     }
@@ -81,25 +81,25 @@ static struct st_crash_image *image_named(struct st_reading *reading, struct st_
 
 static void add_frame(struct st_reading *reading, const struct frame_line *frame)
 {
-    struct st_clue clue = {
-        .kind = ST_CLUE_RUNTIME,
+    struct st_raw_frame clue = {
+        .kind = ST_RAW_RUNTIME,
         .is_return = frame->number > 0,
         .symbol = st_reading_text(reading, known(frame->function)),
     };
-    const struct st_crash_image *image = frame->has_offset && known(frame->module).length
-                                             ? image_named(reading, frame->module)
-                                             : NULL;
+    const struct st_crash_file *image = frame->has_offset && known(frame->module).length
+                                            ? image_named(reading, frame->module)
+                                            : NULL;
     if (image) {
-        clue.kind = ST_CLUE_IMAGE;
+        clue.kind = ST_RAW_FILE;
         clue.image = (uint32_t)(image - reading->evidence.images.items) + 1;
         clue.offset = frame->offset;
     } else if (!frame->has_offset) {
-        clue.kind = ST_CLUE_NONE;
+        clue.kind = ST_RAW_NONE;
     }
 
     struct st_crash_frame *added =
         st_reading_add_frame(reading, frame->prefix, frame->number, frame->pc, &clue);
-    if (added && clue.kind == ST_CLUE_NONE) {
+    if (added && clue.kind == ST_RAW_NONE) {
         added->result.frame.function = clue.symbol;
         added->result.module = st_reading_text(reading, known(frame->module));
         added->result.reason = clue.symbol ? SYMTRAIL_NO_LINE : SYMTRAIL_NO_SYMBOL;
@@ -127,7 +127,7 @@ static bool read_header(struct st_reading *reading, struct st_slice line)
     if (!has_id && !st_search(&line, "Executable: %s", &name)) {
         return false;
     }
-    struct st_crash_image *image = image_named(reading, name);
+    struct st_crash_file *image = image_named(reading, name);
     if (image && has_id) {
         st_match(&word, ":%_");
         image->build_id = st_reading_text(reading, st_scan_word(&word));

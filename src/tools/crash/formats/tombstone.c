@@ -76,10 +76,10 @@ static bool begins(struct st_slice line)
 
 static void add_frame(struct st_reading *reading, const struct frame_line *frame, uint64_t number)
 {
-    struct st_clue clue = {
-        .kind = ST_CLUE_ELF,
-        .image = st_evidence_image(&reading->evidence, frame->path, frame->build_id,
-                                   frame->archive_offset),
+    struct st_raw_frame clue = {
+        .kind = ST_RAW_ELF,
+        .image = st_parsed_crash_file(&reading->evidence, frame->path, frame->build_id,
+                                      frame->archive_offset),
         .offset = frame->pc,
         .is_moved = number > 0,
         .symbol = st_reading_text(reading, frame->function),

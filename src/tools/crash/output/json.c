@@ -1,8 +1,8 @@
 #include "tools/crash/output/json.h"
 
 #include "io/escape.h"
-#include "tools/crash/signature.h"
 #include "print/result.h"
+#include "tools/crash/signature.h"
 
 static void put_number_or_null(struct st_buffer *out, uint64_t value, bool is_known)
 {

@@ -2,12 +2,12 @@
 
 #include <unistd.h>
 
-#include "io/file.h"
 #include "base/scan.h"
-#include "tools/crash/output/source_check.h"
-#include "tools/crash/output/text.h"
+#include "io/file.h"
 #include "module/build_check.h"
 #include "symbolize/variables.h"
+#include "tools/crash/output/source_check.h"
+#include "tools/crash/output/text.h"
 
 #define MOST_KEPT (64 * ST_MIB)
 #define LONGEST_SHOWN 200
@@ -127,7 +127,8 @@ static enum st_source_demand demand_of(const struct search *search, const char *
             return ST_DEMAND_SOME_NAME;
         }
     }
-    if (!st_file_is_in_memory(program) && st_is_later(status->st_mtim, program->opened_as.st_mtim)) {
+    if (!st_file_is_in_memory(program) &&
+        st_is_later(status->st_mtim, program->opened_as.st_mtim)) {
         return ST_DEMAND_CHECKSUM;
     }
     bool is_near = is_in_project(real_path, st_slice_of(".")) ||

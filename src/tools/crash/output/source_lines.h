@@ -9,8 +9,8 @@
 #include "base/buffer.h"
 #include "base/dict.h"
 #include "base/path.h"
-#include "tools/crash/model.h"
 #include "locate/settings.h"
+#include "tools/crash/model.h"
 
 #define ST_LARGEST_SOURCE (16 * ST_MIB)
 

@@ -1,7 +1,7 @@
 #include "tools/crash/output/text.h"
 
-#include "io/escape.h"
 #include "base/scan.h"
+#include "io/escape.h"
 #include "tools/crash/signals.h"
 
 #define FRAMES_WITH_SOURCE 12

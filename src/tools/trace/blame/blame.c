@@ -6,8 +6,8 @@
 
 #include "base/scan.h"
 #include "target/signals.h"
-#include "tools/trace/blame/capture.h"
 #include "tools/trace/blame/build_dir.h"
+#include "tools/trace/blame/capture.h"
 
 #define SANITIZER_SLOWDOWN 3
 
@@ -16,7 +16,7 @@ struct trial {
     struct st_blame *blame;
     struct st_buffer *details;
     struct st_error *err;
-    struct st_workshop shop;
+    struct st_build_dir shop;
     int cancel_fd;
 };
 
@@ -41,7 +41,7 @@ static bool run(struct trial *trial, enum st_blame_way way)
     st_words command = {0};
     bool is_emulator = way == ST_RUN_EMULATOR || way == ST_RUN_REFERENCE;
     bool is_sanitized = way == ST_RUN_SANITIZED || way == ST_RUN_LIBRARY_SANITIZED;
-    bool ok = st_workshop_command(&trial->shop, way, &command, trial->err);
+    bool ok = st_build_dir_command(&trial->shop, way, &command, trial->err);
     struct st_capture capture = {
         .command = command.items,
         .input = is_emulator ? NULL : trial->shop.input,
@@ -65,7 +65,7 @@ static bool run(struct trial *trial, enum st_blame_way way)
 
 static bool build(struct trial *trial, enum st_blame_way way)
 {
-    return st_workshop_build(&trial->shop, way, trial->details, trial->err);
+    return st_build_dir_build(&trial->shop, way, trial->details, trial->err);
 }
 
 static bool are_alike(const struct st_blame *blame, enum st_blame_way one, enum st_blame_way other)
@@ -169,10 +169,10 @@ bool st_blame_run(const struct st_blame_options *options, struct st_blame *blame
     *blame = (struct st_blame){0};
     struct trial trial = {options, blame, details, err};
     trial.cancel_fd = signalfd(-1, &signals, SFD_CLOEXEC);
-    bool ok = st_workshop_open(&trial.shop, options, trial.cancel_fd, err) && judge_test(&trial) &&
+    bool ok = st_build_dir_open(&trial.shop, options, trial.cancel_fd, err) && judge_test(&trial) &&
               (blame->verdict != ST_NO_FAULT || judge_library(&trial)) &&
               (blame->verdict != ST_NO_FAULT || judge_emulator(&trial));
-    st_workshop_close(&trial.shop);
+    st_build_dir_close(&trial.shop);
     close(trial.cancel_fd);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return ok;

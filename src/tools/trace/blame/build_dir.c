@@ -8,11 +8,11 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "io/file.h"
 #include "base/path.h"
 #include "base/scan.h"
 #include "base/text.h"
 #include "formats/elf/elf.h"
+#include "io/file.h"
 #include "tools/trace/blame/capture.h"
 
 #define BUILD_SECONDS 300
@@ -88,14 +88,14 @@ static const struct {
 };
 
 /* Text that lasts as long as the workshop. Running out of memory is checked once, later. */
-static const char *keep_text(struct st_workshop *shop, struct st_slice text)
+static const char *keep_text(struct st_build_dir *shop, struct st_slice text)
 {
     const char *kept = st_text_new(&shop->arena, text);
     shop->is_out_of_memory |= !kept;
     return kept ? kept : "";
 }
 
-static ST_PRINTF(2) const char *format(struct st_workshop *shop, const char *pattern, ...)
+static ST_PRINTF(2) const char *format(struct st_build_dir *shop, const char *pattern, ...)
 {
     va_list arguments;
     va_start(arguments, pattern);
@@ -111,30 +111,30 @@ static ST_PRINTF(2) const char *format(struct st_workshop *shop, const char *pat
     return kept;
 }
 
-static const char *inside(struct st_workshop *shop, const char *name)
+static const char *inside(struct st_build_dir *shop, const char *name)
 {
     return format(shop, "%s/%s", shop->folder, name);
 }
 
 /* A compiler would take these for a flag, a file of flags, or a path under its sysroot. */
-static const char *as_path(struct st_workshop *shop, const char *path)
+static const char *as_path(struct st_build_dir *shop, const char *path)
 {
     return strchr("-@=$", path[0]) ? format(shop, "./%s", path) : path;
 }
 
-static void add(struct st_workshop *shop, st_words *words, const char *word)
+static void add(struct st_build_dir *shop, st_words *words, const char *word)
 {
     shop->is_out_of_memory |= !st_vec_push(words, word);
 }
 
-static void add_words(struct st_workshop *shop, st_words *words, struct st_slice text)
+static void add_words(struct st_build_dir *shop, st_words *words, struct st_slice text)
 {
     for (struct st_slice word; (word = st_scan_word(&text)).length;) {
         add(shop, words, keep_text(shop, word));
     }
 }
 
-static bool write_file(struct st_workshop *shop, const char *name, const void *bytes, size_t size,
+static bool write_file(struct st_build_dir *shop, const char *name, const void *bytes, size_t size,
                        struct st_error *err)
 {
     const char *path = inside(shop, name);
@@ -157,7 +157,7 @@ static void put_string_literal(struct st_buffer *out, const void *bytes, size_t 
     st_put(out, "\";\n");
 }
 
-static bool write_input(struct st_workshop *shop, struct st_error *err)
+static bool write_input(struct st_build_dir *shop, struct st_error *err)
 {
     const struct st_blame_options *options = shop->options;
     st_bytes input = {0};
@@ -183,7 +183,7 @@ static bool write_input(struct st_workshop *shop, struct st_error *err)
 }
 
 /* It is always a new one, so that no file of the user's is replaced. */
-static bool make_folder(struct st_workshop *shop, struct st_error *err)
+static bool make_folder(struct st_build_dir *shop, struct st_error *err)
 {
     const char *keep = shop->options->keep;
     if (keep) {
@@ -203,10 +203,10 @@ static bool make_folder(struct st_workshop *shop, struct st_error *err)
     return !shop->is_out_of_memory || st_fail_memory(err);
 }
 
-bool st_workshop_open(struct st_workshop *shop, const struct st_blame_options *options,
-                      int cancel_fd, struct st_error *err)
+bool st_build_dir_open(struct st_build_dir *shop, const struct st_blame_options *options,
+                       int cancel_fd, struct st_error *err)
 {
-    *shop = (struct st_workshop){.options = options, .cancel_fd = cancel_fd};
+    *shop = (struct st_build_dir){.options = options, .cancel_fd = cancel_fd};
     shop->is_guest_64 = st_slice_starts(st_slice_of(options->march), "rv64");
     st_arena_init(&shop->arena);
     if (!make_folder(shop, err)) {
@@ -229,7 +229,7 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
     return 0;
 }
 
-void st_workshop_close(struct st_workshop *shop)
+void st_build_dir_close(struct st_build_dir *shop)
 {
     if (shop->folder && !shop->options->keep) {
         nftw(shop->folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
@@ -242,7 +242,7 @@ static int is_c_file(const struct dirent *entry)
     return entry->d_name[0] != '.' && st_slice_ends(st_slice_of(entry->d_name), ".c");
 }
 
-static bool add_library(struct st_workshop *shop, st_words *command, const char *path,
+static bool add_library(struct st_build_dir *shop, st_words *command, const char *path,
                         struct st_error *err)
 {
     struct dirent **entries;
@@ -260,7 +260,7 @@ static bool add_library(struct st_workshop *shop, st_words *command, const char 
     return count > 0 || st_fail(err, "%s: the folder has no C files", path);
 }
 
-static bool add_user_files(struct st_workshop *shop, st_words *command, bool has_library,
+static bool add_user_files(struct st_build_dir *shop, st_words *command, bool has_library,
                            struct st_error *err)
 {
     const struct st_blame_options *options = shop->options;
@@ -295,7 +295,7 @@ static bool add_user_files(struct st_workshop *shop, st_words *command, bool has
            (!has_library || add_library(shop, command, format(shop, "%s/klib/src", home), err));
 }
 
-static void add_guest_flags(struct st_workshop *shop, st_words *command, bool is_for_linux)
+static void add_guest_flags(struct st_build_dir *shop, st_words *command, bool is_for_linux)
 {
     const struct st_blame_options *options = shop->options;
     bool is_embedded = st_slice_starts(st_slice_of(options->march), "rv32e");
@@ -314,7 +314,7 @@ static void add_guest_flags(struct st_workshop *shop, st_words *command, bool is
 }
 
 /* The user's own flags come after ours, so that they win. */
-static bool compile(struct st_workshop *shop, enum st_blame_way way, const char *compiler,
+static bool compile(struct st_build_dir *shop, enum st_blame_way way, const char *compiler,
                     struct st_buffer *details, struct st_error *err)
 {
     st_words command = {0};
@@ -382,7 +382,7 @@ static const char *compiler_for(const struct st_blame_options *options, enum st_
 }
 
 /* Writes the image as NEMU loads it: the bytes of RAM from the base on. */
-static bool flatten(struct st_workshop *shop, const struct st_elf *elf, struct st_error *err)
+static bool flatten(struct st_build_dir *shop, const struct st_elf *elf, struct st_error *err)
 {
     struct st_buffer image = {0};
     bool ok = true;
@@ -408,8 +408,8 @@ static bool flatten(struct st_workshop *shop, const struct st_elf *elf, struct s
     return ok;
 }
 
-bool st_workshop_build(struct st_workshop *shop, enum st_blame_way way, struct st_buffer *details,
-                       struct st_error *err)
+bool st_build_dir_build(struct st_build_dir *shop, enum st_blame_way way, struct st_buffer *details,
+                        struct st_error *err)
 {
     if (!compile(shop, way, compiler_for(shop->options, way), details, err)) {
         return false;
@@ -428,7 +428,7 @@ bool st_workshop_build(struct st_workshop *shop, enum st_blame_way way, struct s
 }
 
 /* The word with the image's path for {elf} or {bin}; NULL if it has neither. */
-static const char *with_image(struct st_workshop *shop, const char *word)
+static const char *with_image(struct st_build_dir *shop, const char *word)
 {
     const char *elf = strstr(word, "{elf}");
     const char *mark = elf ? elf : strstr(word, "{bin}");
@@ -437,8 +437,8 @@ static const char *with_image(struct st_workshop *shop, const char *word)
                           inside(shop, elf ? "guest.elf" : "guest.bin"), mark + strlen("{elf}"));
 }
 
-bool st_workshop_command(struct st_workshop *shop, enum st_blame_way way, st_words *command,
-                         struct st_error *err)
+bool st_build_dir_command(struct st_build_dir *shop, enum st_blame_way way, st_words *command,
+                          struct st_error *err)
 {
     const struct st_blame_options *options = shop->options;
     if (way == ST_RUN_REFERENCE) {

@@ -5,7 +5,7 @@
 #include "tools/trace/blame/blame.h"
 
 /* All but the first three members are private. */
-struct st_workshop {
+struct st_build_dir {
     const char *input; /* a copy of the input, which may have come from a pipe */
     bool is_guest_64;
     bool is_host_64; /* known once the test has been built for the system */
@@ -18,14 +18,14 @@ struct st_workshop {
 };
 
 /* Close it after a failure too. */
-bool st_workshop_open(struct st_workshop *shop, const struct st_blame_options *options,
-                      int cancel_fd, struct st_error *err);
-void st_workshop_close(struct st_workshop *shop);
+bool st_build_dir_open(struct st_build_dir *shop, const struct st_blame_options *options,
+                       int cancel_fd, struct st_error *err);
+void st_build_dir_close(struct st_build_dir *shop);
 
 /* Builds the test for any way but ST_RUN_REFERENCE. A failure leaves the compiler's words. */
-bool st_workshop_build(struct st_workshop *shop, enum st_blame_way way, struct st_buffer *details,
-                       struct st_error *err);
+bool st_build_dir_build(struct st_build_dir *shop, enum st_blame_way way, struct st_buffer *details,
+                        struct st_error *err);
 
 /* Appends the command that runs it, and NULL. The words last as long as the workshop. */
-bool st_workshop_command(struct st_workshop *shop, enum st_blame_way way, st_words *command,
-                         struct st_error *err);
+bool st_build_dir_command(struct st_build_dir *shop, enum st_blame_way way, st_words *command,
+                          struct st_error *err);

@@ -7,10 +7,10 @@
 #include <termios.h>
 #include <unistd.h>
 
-#include "target/child.h"
 #include "base/clock.h"
-#include "io/overwrite.h"
 #include "base/scan.h"
+#include "io/overwrite.h"
+#include "target/child.h"
 
 #define CHUNK (64 * ST_KIB)
 

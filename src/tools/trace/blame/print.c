@@ -1,6 +1,6 @@
 /* A verdict and its evidence, for people and as JSON. */
-#include "io/escape.h"
 #include "base/scan.h"
+#include "io/escape.h"
 #include "tools/trace/blame/blame.h"
 
 #define QUOTED_LINES 24

@@ -175,7 +175,7 @@ static enum fit fit_of(const struct landing *landing, const struct st_context *c
 static unsigned foresight(struct landing *landing, const struct st_context *context)
 {
     if (!landing->has_scouted) {
-        landing->return_count = st_scout_returns(landing->calls, landing->returns);
+        landing->return_count = st_lookahead_returns(landing->calls, landing->returns);
         landing->has_scouted = true;
     }
 

@@ -121,7 +121,7 @@ static enum step take_step(struct scout *scout)
  * A handler ends in mret or sret, and has asked about the trap, swapped stacks or left the epc
  * alone. But code that restores registers and quells no interrupt is the way back to user mode.
  */
-bool st_scout_finds_handler(const struct st_calls *calls)
+bool st_lookahead_finds_handler(const struct st_calls *calls)
 {
     struct scout scout;
     if (!start(&scout, calls)) {
@@ -145,7 +145,7 @@ bool st_scout_finds_handler(const struct st_calls *calls)
     return false;
 }
 
-size_t st_scout_returns(const struct st_calls *calls, uint64_t returns[ST_MOST_SCOUTED])
+size_t st_lookahead_returns(const struct st_calls *calls, uint64_t returns[ST_MOST_SCOUTED])
 {
     struct scout scout;
     size_t count = 0;

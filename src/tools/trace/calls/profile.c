@@ -1,7 +1,7 @@
 #include "tools/trace/calls/profile.h"
 
-#include "io/escape.h"
 #include "base/scan.h"
+#include "io/escape.h"
 #include "profile_data/profile.h"
 #include "tools/trace/calls/tally.h"
 

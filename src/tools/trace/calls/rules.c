@@ -81,7 +81,7 @@ static bool is_handler(const struct st_calls *calls, struct st_call_place *to, b
 {
     if (!to->is_vector && !to->is_scouted && may_scout && !calls->options.has_traps) {
         to->is_scouted = true;
-        to->is_vector = st_scout_finds_handler(calls);
+        to->is_vector = st_lookahead_finds_handler(calls);
     }
     return to->is_vector;
 }
@@ -236,7 +236,7 @@ static void follow_stray(struct st_calls *calls, struct st_hart_state *hart, uin
 static void follow_indirect(struct st_calls *calls, struct st_hart_state *hart, uint32_t number,
                             struct st_call_place *to, bool is_sure)
 {
-    enum st_site_exit exit = calls->sites.items[number].exit;
+    enum st_block_exit exit = calls->sites.items[number].exit;
     struct st_context *context = hart->context;
     bool is_expected = st_top(context)->return_addr == to->pc;
     if (exit == ST_LEAVES_BY_T0 && is_expected) {

@@ -1,6 +1,6 @@
 /* Facts on addresses and blocks, found once each. */
-#include "base/text.h"
 #include "arch/riscv/decode.h"
+#include "base/text.h"
 #include "tools/trace/calls/state.h"
 
 #define OPCODE_MASK 0x7f
@@ -97,7 +97,7 @@ uint32_t st_calls_place(struct st_calls *calls, uint64_t pc)
 }
 
 /* The hints for return-address prediction, in the unprivileged specification's section on jalr. */
-static enum st_site_exit exit_of_jalr(const struct st_rv_instruction *jalr)
+static enum st_block_exit exit_of_jalr(const struct st_rv_instruction *jalr)
 {
     if (st_rv_is_link(jalr->rd)) {
         bool swaps = st_rv_is_link(jalr->rs1) && jalr->rs1 != jalr->rd;
@@ -108,7 +108,7 @@ static enum st_site_exit exit_of_jalr(const struct st_rv_instruction *jalr)
                                    : ST_LEAVES_INDIRECT_JUMP;
 }
 
-static enum st_site_exit exit_of(const struct st_rv_instruction *instruction)
+static enum st_block_exit exit_of(const struct st_rv_instruction *instruction)
 {
     switch (instruction->flow) {
     case ST_RV_BRANCH:

@@ -25,7 +25,7 @@ struct st_call_place {
     bool switches; /* this return, or a trap at this instruction, has led to another stack */
 };
 
-enum st_site_exit {
+enum st_block_exit {
     ST_LEAVES_NEXT,
     ST_LEAVES_BRANCH,
     ST_LEAVES_JUMP,
@@ -46,7 +46,7 @@ enum st_site_exit {
 struct st_call_site {
     uint32_t quiet[2]; /* blocks that have followed it and can never change a stack */
     uint32_t count;
-    uint8_t exit; /* an enum st_site_exit */
+    uint8_t exit; /* an enum st_block_exit */
     bool links_t0;
     bool reads_trap_csr; /* the cause or the epc */
     bool reads_scratch;
@@ -187,11 +187,11 @@ ST_INLINE bool st_site_calls(const struct st_call_site *site, const struct st_ca
 /* scout.c: each looks ahead from the block that is being entered. */
 
 /* Whether that block starts a trap handler. */
-bool st_scout_finds_handler(const struct st_calls *calls);
+bool st_lookahead_finds_handler(const struct st_calls *calls);
 
 /* Writes where the frames that are open now will return to, as far as that can be seen. */
 #define ST_MOST_SCOUTED 32
-size_t st_scout_returns(const struct st_calls *calls, uint64_t returns[ST_MOST_SCOUTED]);
+size_t st_lookahead_returns(const struct st_calls *calls, uint64_t returns[ST_MOST_SCOUTED]);
 
 /* rules.c */
 

@@ -1,8 +1,8 @@
 #include "tools/trace/calls/tree.h"
 
-#include "io/escape.h"
-#include "base/scan.h"
 #include "arch/riscv/registers.h"
+#include "base/scan.h"
+#include "io/escape.h"
 
 #define INDEX_WIDTH 10
 #define PC_DIGITS 8

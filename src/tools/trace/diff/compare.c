@@ -13,13 +13,13 @@ struct comparison {
     const struct st_diff_options *options;
     struct st_diff_result *result;
     struct st_side sides[2];
-    struct st_effects effects;
+    struct st_diff_effects effects;
 };
 
 static void pass(struct comparison *run, unsigned side, uint64_t *count)
 {
     st_side_take(&run->sides[side]);
-    st_effects_follow(&run->effects, side, &run->sides[side].last);
+    st_diff_effects_follow(&run->effects, side, &run->sides[side].last);
     ++*count;
 }
 
@@ -44,7 +44,7 @@ static size_t boot_rom_length(struct st_side *side)
 
 static bool writes_integer(struct comparison *run, const struct st_diff_step *step)
 {
-    const struct st_rv_instruction *decoded = st_effects_decode(&run->effects, step->bits);
+    const struct st_rv_instruction *decoded = st_diff_effects_decode(&run->effects, step->bits);
     if (decoded->name) {
         return decoded->rd != ST_RV_ZERO && decoded->rd < ST_RV_FIRST_FLOAT;
     }
@@ -96,7 +96,7 @@ static bool find_start(struct comparison *run, struct st_error *err)
     for (unsigned side = 0; side < 2 && !starts_in_rom; side++) {
         pass_start(run, side, boot_rom_length(&run->sides[side]));
     }
-    st_effects_excuse_registers(&run->effects);
+    st_diff_effects_excuse_registers(&run->effects);
 
     for (unsigned side = 0; side < 2; side++) {
         const struct st_diff_step *step;
@@ -120,7 +120,7 @@ static bool find_start(struct comparison *run, struct st_error *err)
 static bool must_have_trapped(struct comparison *run, const struct st_diff_step *step,
                               uint64_t next_pc)
 {
-    const struct st_rv_instruction *decoded = st_effects_decode(&run->effects, step->bits);
+    const struct st_rv_instruction *decoded = st_diff_effects_decode(&run->effects, step->bits);
     if (step->trap || !step->bits) {
         return st_step_has_trapped(step);
     }
@@ -231,13 +231,13 @@ static bool advance(struct comparison *run)
         return bridge(run);
     }
 
-    bool agrees = st_effects_compare(&run->effects, steps);
+    bool agrees = st_diff_effects_compare(&run->effects, steps);
     st_side_take(dut);
     st_side_take(ref);
     steps[ST_DUT] = &dut->last;
     steps[ST_REF] = &ref->last;
     if (ST_UNLIKELY(!dut->last.trap != !ref->last.trap) && agrees && hides_trap(run)) {
-        agrees = st_effects_trap_alike(&run->effects, steps);
+        agrees = st_diff_effects_trap_alike(&run->effects, steps);
     }
 
     if (agrees) {
@@ -359,7 +359,7 @@ bool st_diff_logs(struct st_trace_reader *const readers[2], const struct st_diff
     }
     st_side_free(&run->sides[ST_DUT]);
     st_side_free(&run->sides[ST_REF]);
-    st_effects_free(&run->effects);
+    st_diff_effects_free(&run->effects);
     free(run);
     return ok;
 }

@@ -14,8 +14,8 @@ static unsigned field_of_values(enum st_access_op op)
 }
 
 /* Some cores log a load's result and others the bus, so only one format is held against itself. */
-static bool values_differ(struct st_effects *effects, struct st_pair *pair, enum st_access_op op,
-                          uint64_t dut, uint64_t ref)
+static bool values_differ(struct st_diff_effects *effects, struct st_pair *pair,
+                          enum st_access_op op, uint64_t dut, uint64_t ref)
 {
     if (op == ST_LOAD && !effects->is_same_format) {
         return false;
@@ -34,8 +34,8 @@ static bool is_word_around(const struct st_pair *pair, const struct st_access *w
            st_fits(part->address - word->address, part->size, word->size);
 }
 
-static bool two_agree(struct st_effects *effects, struct st_pair *pair, const struct st_access *dut,
-                      const struct st_access *ref)
+static bool two_agree(struct st_diff_effects *effects, struct st_pair *pair,
+                      const struct st_access *dut, const struct st_access *ref)
 {
     bool has_excuse = effects->outside.registers[pair->decoded->rs1];
     if (ST_UNLIKELY(dut->size != ref->size) &&
@@ -64,8 +64,8 @@ static int compare_bytes(const void *left, const void *right)
 }
 
 /* Lists each byte once, by rising address, as it was last accessed. False if a size is unknown. */
-static bool list_bytes(struct st_effects *effects, unsigned side, const struct st_diff_step *step,
-                       enum st_access_op op)
+static bool list_bytes(struct st_diff_effects *effects, unsigned side,
+                       const struct st_diff_step *step, enum st_access_op op)
 {
     __auto_type bytes = &effects->bytes[side];
     bytes->count = 0;
@@ -100,7 +100,7 @@ static bool list_bytes(struct st_effects *effects, unsigned side, const struct s
 }
 
 /* Logs split and order misaligned and vector accesses as they like, so these go byte by byte. */
-static ST_NOINLINE bool bytes_agree(struct st_effects *effects, struct st_pair *pair,
+static ST_NOINLINE bool bytes_agree(struct st_diff_effects *effects, struct st_pair *pair,
                                     enum st_access_op op)
 {
     if (!list_bytes(effects, ST_DUT, pair->steps[ST_DUT], op) ||
@@ -129,7 +129,8 @@ static ST_NOINLINE bool bytes_agree(struct st_effects *effects, struct st_pair *
  * QEMU's plugins, which have no register writes, are told of a failed sc and of half of some atomic
  * operations. Simulators also differ in what they list for a vector or a cache block.
  */
-static bool lists_all(const struct st_effects *effects, const struct st_rv_instruction *decoded)
+static bool lists_all(const struct st_diff_effects *effects,
+                      const struct st_rv_instruction *decoded)
 {
     const struct st_diff_side_result *sides = effects->result->sides;
     bool have_writes = sides[ST_DUT].facts->has_writes && sides[ST_REF].facts->has_writes;
@@ -140,7 +141,7 @@ static bool lists_all(const struct st_effects *effects, const struct st_rv_instr
     return is_plain || (have_writes && effects->is_same_format);
 }
 
-bool st_accesses_agree(struct st_effects *effects, struct st_pair *pair, enum st_access_op op)
+bool st_accesses_agree(struct st_diff_effects *effects, struct st_pair *pair, enum st_access_op op)
 {
     const struct st_access_summary *dut = &pair->accesses[op][ST_DUT];
     const struct st_access_summary *ref = &pair->accesses[op][ST_REF];

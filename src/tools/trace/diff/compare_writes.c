@@ -10,7 +10,8 @@ struct wide_write {
     size_t count; /* 0 if there is none */
 };
 
-static void index_writes(struct st_effects *effects, unsigned side, const struct st_diff_step *step)
+static void index_writes(struct st_diff_effects *effects, unsigned side,
+                         const struct st_diff_step *step)
 {
     for (uint32_t i = 0; i < step->write_count; i++) {
         effects->write_places[side][step->writes[i].reg] = i;
@@ -18,8 +19,8 @@ static void index_writes(struct st_effects *effects, unsigned side, const struct
 }
 
 /* The last write of the register. A place that an earlier instruction left fails the test. */
-static struct wide_write find_write(const struct st_effects *effects, const struct st_pair *pair,
-                                    unsigned side, uint32_t reg)
+static struct wide_write find_write(const struct st_diff_effects *effects,
+                                    const struct st_pair *pair, unsigned side, uint32_t reg)
 {
     const struct st_diff_step *step = pair->steps[side];
     uint32_t first = effects->write_places[side][reg];
@@ -40,7 +41,8 @@ static enum st_trace_field field_of(uint32_t reg)
                               : ST_FIELD_VECTORS;
 }
 
-static bool has_excuse(const struct st_effects *effects, const struct st_pair *pair, uint32_t reg)
+static bool has_excuse(const struct st_diff_effects *effects, const struct st_pair *pair,
+                       uint32_t reg)
 {
     if (!st_is_csr(reg)) {
         return pair->is_result_outside;
@@ -54,7 +56,7 @@ static bool has_excuse(const struct st_effects *effects, const struct st_pair *p
  * If neither log has the stores, memory cannot be followed. A load is then excused if it brings
  * back the very two values that were excused in a register before.
  */
-static void recall_excuse(struct st_effects *effects, struct st_pair *pair,
+static void recall_excuse(struct st_diff_effects *effects, struct st_pair *pair,
                           const uint64_t values[2])
 {
     const struct st_diff_side_result *sides = effects->result->sides;
@@ -68,7 +70,7 @@ static void recall_excuse(struct st_effects *effects, struct st_pair *pair,
 }
 
 /* One word of a value. An f register that is narrower than the other's counts as NaN-boxed. */
-static uint64_t word_of(const struct st_effects *effects, unsigned side, uint32_t reg,
+static uint64_t word_of(const struct st_diff_effects *effects, unsigned side, uint32_t reg,
                         const struct wide_write writes[2], size_t number)
 {
     if (number >= writes[side].count) {
@@ -86,7 +88,7 @@ static uint64_t word_of(const struct st_effects *effects, unsigned side, uint32_
     return is_single && is_boxed_there ? value | NAN_BOX : value;
 }
 
-static void keep_higher_bits(struct st_effects *effects, const struct wide_write writes[2])
+static void keep_higher_bits(struct st_diff_effects *effects, const struct wide_write writes[2])
 {
     for (unsigned side = 0; side < 2; side++) {
         for (size_t i = 1; i < writes[side].count; i++) {
@@ -96,7 +98,7 @@ static void keep_higher_bits(struct st_effects *effects, const struct wide_write
     }
 }
 
-static bool both_write_alike(struct st_effects *effects, struct st_pair *pair, uint32_t reg,
+static bool both_write_alike(struct st_diff_effects *effects, struct st_pair *pair, uint32_t reg,
                              const struct wide_write writes[2])
 {
     bool is_equal = true;
@@ -138,7 +140,7 @@ static bool writes_alias(const struct st_diff_step *step, unsigned csr)
 }
 
 /* Versions of Spike differ in which writes they log that change nothing, and by what name. */
-static bool may_lack_csr(const struct st_effects *effects, const struct st_pair *pair,
+static bool may_lack_csr(const struct st_diff_effects *effects, const struct st_pair *pair,
                          unsigned side, const struct st_write *write)
 {
     const struct st_log_state *own = &effects->states[side];
@@ -154,7 +156,7 @@ static bool may_lack_csr(const struct st_effects *effects, const struct st_pair 
     return write->value == own->values[write->reg];
 }
 
-static bool one_writes_alike(struct st_effects *effects, struct st_pair *pair, unsigned side,
+static bool one_writes_alike(struct st_diff_effects *effects, struct st_pair *pair, unsigned side,
                              const struct st_write *write)
 {
     const struct st_diff_side_result *sides = effects->result->sides;
@@ -184,7 +186,7 @@ static bool one_writes_alike(struct st_effects *effects, struct st_pair *pair, u
     return !st_pair_lacks(effects, pair, what);
 }
 
-static bool privileges_agree(struct st_effects *effects, struct st_pair *pair,
+static bool privileges_agree(struct st_diff_effects *effects, struct st_pair *pair,
                              const uint64_t privileges[2])
 {
     if (!privileges[ST_DUT] || !privileges[ST_REF] || pair->steps[ST_DUT]->is_unfinished ||
@@ -196,7 +198,7 @@ static bool privileges_agree(struct st_effects *effects, struct st_pair *pair,
                             privileges[ST_DUT] - 1, privileges[ST_REF] - 1);
 }
 
-static ST_NOINLINE bool any_writes_agree(struct st_effects *effects, struct st_pair *pair)
+static ST_NOINLINE bool any_writes_agree(struct st_diff_effects *effects, struct st_pair *pair)
 {
     uint64_t privileges[2];
     for (unsigned side = 0; side < 2; side++) {
@@ -230,7 +232,7 @@ static ST_NOINLINE bool any_writes_agree(struct st_effects *effects, struct st_p
 }
 
 /* Nearly every instruction writes one register alike in both logs, or none. */
-bool st_writes_agree(struct st_effects *effects, struct st_pair *pair)
+bool st_writes_agree(struct st_diff_effects *effects, struct st_pair *pair)
 {
     const struct st_diff_step *dut = pair->steps[ST_DUT];
     const struct st_diff_step *ref = pair->steps[ST_REF];

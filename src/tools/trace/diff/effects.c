@@ -3,7 +3,8 @@
 #define CSR_STVAL 0x143
 #define CSR_MTVAL 0x343
 
-const struct st_rv_instruction *st_effects_decode(struct st_effects *effects, uint32_t bits)
+const struct st_rv_instruction *st_diff_effects_decode(struct st_diff_effects *effects,
+                                                       uint32_t bits)
 {
     struct st_decoded_slot *slot = &effects->decoded[(bits * 0x9e3779b1U >> 20) % ST_DECODED_SLOTS];
     if (slot->bits != bits) { /* a zeroed slot is right for bits that are unknown */
@@ -15,7 +16,7 @@ const struct st_rv_instruction *st_effects_decode(struct st_effects *effects, ui
     return &slot->instruction;
 }
 
-bool st_pair_lacks(struct st_effects *effects, struct st_pair *pair, struct st_one_sided what)
+bool st_pair_lacks(struct st_diff_effects *effects, struct st_pair *pair, struct st_one_sided what)
 {
     struct st_diff_result *result = effects->result;
     unsigned other = !what.side;
@@ -45,7 +46,7 @@ bool st_pair_lacks(struct st_effects *effects, struct st_pair *pair, struct st_o
 }
 
 /* Whether either log has now shown that it records something that it lacked before. */
-static bool has_overdue(struct st_effects *effects)
+static bool has_overdue(struct st_diff_effects *effects)
 {
     for (unsigned side = 0; side < 2; side++) {
         unsigned kinds = effects->absent_kinds[side] & effects->states[side].records;
@@ -56,7 +57,7 @@ static bool has_overdue(struct st_effects *effects)
     return effects->overdue;
 }
 
-static bool loads_outside(const struct st_effects *effects, const struct st_pair *pair)
+static bool loads_outside(const struct st_diff_effects *effects, const struct st_pair *pair)
 {
     bool found = pair->has_address &&
                  st_outside_holds(&effects->outside, pair->address, pair->decoded->access_size);
@@ -70,7 +71,7 @@ static bool loads_outside(const struct st_effects *effects, const struct st_pair
     return found;
 }
 
-static bool takes_outside(const struct st_effects *effects, const struct st_pair *pair)
+static bool takes_outside(const struct st_diff_effects *effects, const struct st_pair *pair)
 {
     const struct st_rv_instruction *decoded = pair->decoded;
     if (decoded->has_csr) {
@@ -82,7 +83,7 @@ static bool takes_outside(const struct st_effects *effects, const struct st_pair
 }
 
 /* Sums the accesses up, and finds the address: from a log, or else from its registers. */
-static void locate(struct st_effects *effects, struct st_pair *pair)
+static void locate(struct st_diff_effects *effects, struct st_pair *pair)
 {
     for (unsigned side = 0; side < 2; side++) {
         for (uint32_t i = 0; i < pair->steps[side]->access_count; i++) {
@@ -112,7 +113,7 @@ static void locate(struct st_effects *effects, struct st_pair *pair)
     pair->is_result_outside = pair->takes_outside = takes_outside(effects, pair);
 }
 
-static uint64_t cause_of(const struct st_effects *effects, const struct st_trap *trap)
+static uint64_t cause_of(const struct st_diff_effects *effects, const struct st_trap *trap)
 {
     return trap->cause | (uint64_t)trap->is_interrupt << (effects->result->xlen - 1);
 }
@@ -129,8 +130,8 @@ static bool may_omit_tval(const struct st_trap *trap)
            trap->cause == VIRTUAL_INSTRUCTION;
 }
 
-static bool tvals_agree(struct st_effects *effects, struct st_pair *pair, const struct st_trap *dut,
-                        const struct st_trap *ref)
+static bool tvals_agree(struct st_diff_effects *effects, struct st_pair *pair,
+                        const struct st_trap *dut, const struct st_trap *ref)
 {
     bool has_excuse = st_is_skipped_csr(effects->options, CSR_MTVAL) ||
                       st_is_skipped_csr(effects->options, CSR_STVAL) ||
@@ -160,7 +161,7 @@ static bool tvals_agree(struct st_effects *effects, struct st_pair *pair, const 
     return !st_pair_differs(effects, pair, has_excuse, ST_DIFFERENT_TVAL, 0, dut->tval, ref->tval);
 }
 
-static bool two_traps_agree(struct st_effects *effects, struct st_pair *pair,
+static bool two_traps_agree(struct st_diff_effects *effects, struct st_pair *pair,
                             const struct st_trap *dut, const struct st_trap *ref)
 {
     if (!dut || !ref || !dut->has_cause || !ref->has_cause) {
@@ -173,7 +174,7 @@ static bool two_traps_agree(struct st_effects *effects, struct st_pair *pair,
            tvals_agree(effects, pair, dut, ref);
 }
 
-ST_INLINE bool traps_agree(struct st_effects *effects, struct st_pair *pair)
+ST_INLINE bool traps_agree(struct st_diff_effects *effects, struct st_pair *pair)
 {
     const struct st_diff_step *dut = pair->steps[ST_DUT];
     const struct st_diff_step *ref = pair->steps[ST_REF];
@@ -182,7 +183,8 @@ ST_INLINE bool traps_agree(struct st_effects *effects, struct st_pair *pair)
             two_traps_agree(effects, pair, dut->second_trap, ref->second_trap));
 }
 
-bool st_effects_trap_alike(struct st_effects *effects, const struct st_diff_step *const steps[2])
+bool st_diff_effects_trap_alike(struct st_diff_effects *effects,
+                                const struct st_diff_step *const steps[2])
 {
     unsigned side = steps[ST_DUT]->trap ? ST_DUT : ST_REF;
     const struct st_trap *trap = steps[side]->trap;
@@ -199,7 +201,7 @@ bool st_effects_trap_alike(struct st_effects *effects, const struct st_diff_step
     return false;
 }
 
-static void spread_to_memory(struct st_effects *effects, const struct st_pair *pair)
+static void spread_to_memory(struct st_diff_effects *effects, const struct st_pair *pair)
 {
     struct st_outside *outside = &effects->outside;
     bool ok =
@@ -213,7 +215,7 @@ static void spread_to_memory(struct st_effects *effects, const struct st_pair *p
     effects->is_out_of_memory |= !ok;
 }
 
-static void spread(struct st_effects *effects, const struct st_pair *pair)
+static void spread(struct st_diff_effects *effects, const struct st_pair *pair)
 {
     const struct st_rv_instruction *decoded = pair->decoded;
     bool *registers = effects->outside.registers;
@@ -229,12 +231,13 @@ static void spread(struct st_effects *effects, const struct st_pair *pair)
     registers[decoded->rd] = decoded->rd != ST_RV_ZERO && pair->is_result_outside;
 }
 
-void st_effects_follow(struct st_effects *effects, unsigned side, const struct st_diff_step *step)
+void st_diff_effects_follow(struct st_diff_effects *effects, unsigned side,
+                            const struct st_diff_step *step)
 {
     static const struct st_diff_step nothing;
     const struct st_diff_step *steps[2] = {&nothing, &nothing};
     steps[side] = step;
-    struct st_pair pair = {.steps = steps, .decoded = st_effects_decode(effects, step->bits)};
+    struct st_pair pair = {.steps = steps, .decoded = st_diff_effects_decode(effects, step->bits)};
     locate(effects, &pair);
     effects->result->follows_outside |= st_outside_has_operand(&effects->outside, pair.decoded);
     if (!st_step_has_trapped(step)) {
@@ -243,7 +246,7 @@ void st_effects_follow(struct st_effects *effects, unsigned side, const struct s
     st_state_apply(&effects->states[side], step, effects->result->xlen);
 }
 
-static bool all_accesses_agree(struct st_effects *effects, struct st_pair *pair)
+static bool all_accesses_agree(struct st_diff_effects *effects, struct st_pair *pair)
 {
     if (pair->is_device) {
         effects->result->unchecked_fields |= ST_FIELD_DEVICES;
@@ -262,12 +265,13 @@ static bool all_accesses_agree(struct st_effects *effects, struct st_pair *pair)
     return true;
 }
 
-bool st_effects_compare(struct st_effects *effects, const struct st_diff_step *const steps[2])
+bool st_diff_effects_compare(struct st_diff_effects *effects,
+                             const struct st_diff_step *const steps[2])
 {
     struct st_diff_result *result = effects->result;
     uint32_t bits[2] = {steps[ST_DUT]->bits, steps[ST_REF]->bits};
-    struct st_pair pair = {.steps = steps,
-                           .decoded = st_effects_decode(effects, bits[ST_DUT] ?: bits[ST_REF])};
+    struct st_pair pair = {
+        .steps = steps, .decoded = st_diff_effects_decode(effects, bits[ST_DUT] ?: bits[ST_REF])};
     if ((bits[ST_DUT] || !result->sides[ST_DUT].facts->has_unknown_bits) &&
         (bits[ST_REF] || !result->sides[ST_REF].facts->has_unknown_bits)) {
         result->fields |= ST_FIELD_BITS;
@@ -296,7 +300,7 @@ bool st_effects_compare(struct st_effects *effects, const struct st_diff_step *c
     return !has_overdue(effects);
 }
 
-void st_effects_excuse_registers(struct st_effects *effects)
+void st_diff_effects_excuse_registers(struct st_diff_effects *effects)
 {
     for (unsigned reg = 1; reg < ST_FIRST_FLOAT; reg++) {
         effects->outside.registers[reg] =
@@ -304,7 +308,7 @@ void st_effects_excuse_registers(struct st_effects *effects)
     }
 }
 
-void st_effects_free(struct st_effects *effects)
+void st_diff_effects_free(struct st_diff_effects *effects)
 {
     st_map_free(&effects->outside.bytes);
     st_vec_free(&effects->bytes[ST_DUT]);

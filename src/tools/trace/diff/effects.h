@@ -22,7 +22,7 @@ struct st_absence {
 };
 
 /* Zero it, and set the first three members. */
-struct st_effects {
+struct st_diff_effects {
     const struct st_diff_options *options;
     struct st_diff_result *result; /* its fields and `excused` are kept up */
     bool is_same_format;
@@ -40,18 +40,22 @@ struct st_effects {
 };
 
 /* It lasts until the next call of any function here. */
-const struct st_rv_instruction *st_effects_decode(struct st_effects *effects, uint32_t bits);
+const struct st_rv_instruction *st_diff_effects_decode(struct st_diff_effects *effects,
+                                                       uint32_t bits);
 
 /* False, with result->difference or `overdue` set, if they differ. */
-bool st_effects_compare(struct st_effects *effects, const struct st_diff_step *const steps[2]);
+bool st_diff_effects_compare(struct st_diff_effects *effects,
+                             const struct st_diff_step *const steps[2]);
 
 /* For two logs that go on alike, or end: false, as above, if only one has taken a trap here. */
-bool st_effects_trap_alike(struct st_effects *effects, const struct st_diff_step *const steps[2]);
+bool st_diff_effects_trap_alike(struct st_diff_effects *effects,
+                                const struct st_diff_step *const steps[2]);
 
 /* Follows an instruction that only one log has. */
-void st_effects_follow(struct st_effects *effects, unsigned side, const struct st_diff_step *step);
+void st_diff_effects_follow(struct st_diff_effects *effects, unsigned side,
+                            const struct st_diff_step *step);
 
 /* Excuses each register that the two logs have set differently so far, as boot ROMs do. */
-void st_effects_excuse_registers(struct st_effects *effects);
+void st_diff_effects_excuse_registers(struct st_diff_effects *effects);
 
-void st_effects_free(struct st_effects *effects);
+void st_diff_effects_free(struct st_diff_effects *effects);

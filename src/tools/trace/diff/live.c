@@ -1,9 +1,9 @@
 /* The functions of symtrail/difftest.h. */
 #include <inttypes.h>
 
-#include "base/buffer.h"
 #include "arch/riscv/decode.h"
 #include "arch/riscv/registers.h"
+#include "base/buffer.h"
 #include "symbolize/symbolizer.h"
 #include "tools/trace/batch.h"
 #include "tools/trace/diff/reference.h"

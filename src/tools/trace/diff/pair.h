@@ -22,15 +22,15 @@ struct st_pair {
     bool is_excused;
 };
 
-ST_INLINE uint64_t st_diff_wrap(const struct st_effects *effects, uint64_t value)
+ST_INLINE uint64_t st_diff_wrap(const struct st_diff_effects *effects, uint64_t value)
 {
     return st_rv_wrap(value, effects->result->xlen);
 }
 
 /* Records a difference unless there is an excuse for it. Returns whether it did. */
-ST_INLINE bool st_pair_differs(struct st_effects *effects, struct st_pair *pair, bool has_excuse,
-                               enum st_difference_kind kind, unsigned which, uint64_t dut,
-                               uint64_t ref)
+ST_INLINE bool st_pair_differs(struct st_diff_effects *effects, struct st_pair *pair,
+                               bool has_excuse, enum st_difference_kind kind, unsigned which,
+                               uint64_t dut, uint64_t ref)
 {
     if (ST_LIKELY(dut == ref) || has_excuse) {
         pair->is_excused |= dut != ref;
@@ -54,8 +54,8 @@ struct st_one_sided {
 };
 
 /* Records a difference if the other log should have it too. Returns whether it did. */
-bool st_pair_lacks(struct st_effects *effects, struct st_pair *pair, struct st_one_sided what);
+bool st_pair_lacks(struct st_diff_effects *effects, struct st_pair *pair, struct st_one_sided what);
 
 /* compare_writes.c and compare_accesses.c: false, with the difference recorded, if there is one. */
-bool st_writes_agree(struct st_effects *effects, struct st_pair *pair);
-bool st_accesses_agree(struct st_effects *effects, struct st_pair *pair, enum st_access_op op);
+bool st_writes_agree(struct st_diff_effects *effects, struct st_pair *pair);
+bool st_accesses_agree(struct st_diff_effects *effects, struct st_pair *pair, enum st_access_op op);

@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "io/escape.h"
 #include "arch/riscv/registers.h"
+#include "io/escape.h"
 #include "tools/trace/program.h"
 
 static const char *const side_keys[] = {"dut", "ref"};

@@ -386,7 +386,7 @@ static void check_program(struct st_buffer *out, struct tracer *tracer,
         ok = st_trace_witness(tracer->program, entries[i].pc, entries[i].bits, true);
     }
     out->failed |= !ok;
-    st_trace_judge(tracer->program, "this run", &(struct st_warner){put_warning, out});
+    st_trace_validator(tracer->program, "this run", &(struct st_warner){put_warning, out});
 
     for (size_t i = 0; i < count; i++) {
         uint32_t bits;

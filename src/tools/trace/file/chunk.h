@@ -4,8 +4,8 @@
 #include <zstd.h>
 
 #include "base/buffer.h"
-#include "tools/trace/input_stream.h"
 #include "tools/trace/file/layout.h"
+#include "tools/trace/input_stream.h"
 
 void st_put_file_header(struct st_buffer *out, unsigned xlen);
 
@@ -15,7 +15,7 @@ bool st_put_chunk(struct st_buffer *out, ZSTD_CCtx *packer,
 
 /* Set the first two members and zero the rest. */
 struct st_chunk_reader {
-    struct st_feed *input;
+    struct st_input_stream *input;
     unsigned wanted; /* a bit for each stream; the others are never unpacked, and read as empty */
 
     struct st_cursor streams[ST_STREAM_COUNT]; /* they last until the next chunk is read */

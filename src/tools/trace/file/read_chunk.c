@@ -9,7 +9,7 @@ bool st_read_file_header(struct st_chunk_reader *reader, unsigned *xlen, struct 
 {
     uint8_t header[ST_FILE_HEADER_SIZE];
     size_t size;
-    if (!st_feed_read(reader->input, header, sizeof header, &size, err)) {
+    if (!st_input_stream_read(reader->input, header, sizeof header, &size, err)) {
         return false;
     }
     if (size < sizeof header) {
@@ -89,13 +89,13 @@ static bool unpack_streams(struct st_chunk_reader *reader, struct st_error *err)
 }
 
 /* After a loss of power, a file system may give zeros for what it had yet to write. */
-static bool only_zeros_follow(struct st_feed *input)
+static bool only_zeros_follow(struct st_input_stream *input)
 {
     static const uint8_t zeros[4 * ST_KIB];
     uint8_t piece[sizeof zeros];
     struct st_error ignored;
     for (size_t size, seen = 0;
-         seen <= MOST_ZEROS && st_feed_read(input, piece, sizeof piece, &size, &ignored);
+         seen <= MOST_ZEROS && st_input_stream_read(input, piece, sizeof piece, &size, &ignored);
          seen += size) {
         if (size == 0 || memcmp(piece, zeros, size) != 0) {
             return size == 0;
@@ -109,7 +109,7 @@ enum st_chunk_status st_read_chunk(struct st_chunk_reader *reader, struct st_err
     uint8_t header[ST_CHUNK_HEADER_SIZE];
     size_t got;
     reader->file_offset = reader->next_file_offset;
-    if (!st_feed_read(reader->input, header, sizeof header, &got, err)) {
+    if (!st_input_stream_read(reader->input, header, sizeof header, &got, err)) {
         return ST_CHUNK_FAILED;
     }
     if (got < sizeof header) {
@@ -122,7 +122,7 @@ enum st_chunk_status st_read_chunk(struct st_chunk_reader *reader, struct st_err
         return ST_CHUNK_FAILED;
     }
     if (!(st_vec_resize(&reader->stored, size) || st_fail_memory(err)) ||
-        !st_feed_read(reader->input, reader->stored.items, size, &got, err)) {
+        !st_input_stream_read(reader->input, reader->stored.items, size, &got, err)) {
         return ST_CHUNK_FAILED;
     }
     if (got < size) {

@@ -25,7 +25,7 @@ struct file_reader {
     uint64_t count;
     char *verdict;
     bool has_fingerprint; /* for the next load */
-    struct st_fingerprint fingerprint;
+    struct st_trace_checksum fingerprint;
 
     /* What is left of the turn. */
     uint32_t hart;
@@ -69,12 +69,12 @@ static bool read_note(struct file_reader *reader, struct st_cursor *in)
             .path = text,
             .load_addr = number,
             .fingerprint = reader->has_fingerprint ? &reader->fingerprint : NULL,
-            .ran_by = st_feed_written_at(source->input),
+            .ran_by = st_input_stream_written_at(source->input),
         };
         st_trace_program_note_load(source->options.program, &load, source->options.warner);
         reader->has_fingerprint = false;
     } else if (kind == ST_NOTE_FINGERPRINT) {
-        reader->has_fingerprint = st_fingerprint_parse(&reader->fingerprint, st_slice_of(text));
+        reader->has_fingerprint = st_trace_checksum_parse(&reader->fingerprint, st_slice_of(text));
     } else if (kind == ST_NOTE_VERDICT) {
         free(reader->verdict);
         source->facts.verdict = reader->verdict = text;

@@ -4,9 +4,9 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "arch/riscv/size.h"
 #include "io/output.h"
 #include "io/protobuf.h"
-#include "arch/riscv/size.h"
 #include "tools/trace/file/chunk.h"
 #include "tools/trace/file/details.h"
 #include "tools/trace/program/fingerprint.h"
@@ -234,7 +234,7 @@ bool st_trace_writer_add(struct st_trace_writer *writer, const struct st_batch *
 void st_trace_writer_note_load(struct st_trace_writer *writer, const char *path, uint64_t address)
 {
     struct st_buffer fingerprint = {0};
-    st_put_fingerprint(&fingerprint, path);
+    st_put_trace_checksum(&fingerprint, path);
     if (fingerprint.bytes.count && !fingerprint.failed) {
         put_note(writer, ST_NOTE_FINGERPRINT, 0, st_buffer_slice(&fingerprint));
     }

@@ -3,10 +3,10 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "base/buffer.h"
 #include "arch/riscv/decode.h"
-#include "tools/trace/logs/prefix.h"
+#include "base/buffer.h"
 #include "tools/trace/logs/other_build.h"
+#include "tools/trace/logs/prefix.h"
 #include "tools/trace/program.h"
 
 #define EVENTS_AT_ONCE 16384
@@ -207,7 +207,7 @@ static unsigned guess_xlen(const struct st_log_events *events)
 
 static bool read_feed(void *feed, void *to, size_t size, size_t *produced, struct st_error *err)
 {
-    return st_feed_read(feed, to, size, produced, err);
+    return st_input_stream_read(feed, to, size, produced, err);
 }
 
 static bool fail_for_no_instructions(const struct st_log *log, struct st_error *err)
@@ -234,8 +234,8 @@ void *st_log_open(struct st_trace_source *source, const struct st_log_dialect *d
     log->options = &source->options;
     log->dialect = dialect;
     log->joiner.source = source;
-    log->has_prefixes = !st_log_recognize(st_feed_head(source->input), dialect, false);
-    st_lines_init_supplied(&log->lines, (struct st_supply){read_feed, source->input});
+    log->has_prefixes = !st_log_recognize(st_input_stream_head(source->input), dialect, false);
+    st_lines_init_supplied(&log->lines, (struct st_byte_source){read_feed, source->input});
     st_log_tell_xlen(log, source->options.xlen, source->options.xlen != 0);
     st_log_tell_xlen(log, st_trace_program_xlen(source->options.program), false);
 

@@ -50,7 +50,7 @@ bool st_log_preview(const struct st_trace_source *source, const struct st_log_ev
         }
         last = event;
     }
-    st_trace_judge(source->options.program, facts->name, source->options.warner);
+    st_trace_validator(source->options.program, facts->name, source->options.warner);
     return true;
 }
 

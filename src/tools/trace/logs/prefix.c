@@ -1,7 +1,7 @@
 #include "tools/trace/logs/prefix.h"
 
-#include "io/plain.h"
 #include "base/scan.h"
+#include "io/plain.h"
 
 struct st_slice st_log_undress(struct st_slice line, struct st_buffer *scratch)
 {

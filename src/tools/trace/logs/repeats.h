@@ -7,8 +7,8 @@
  */
 #pragma once
 
-#include "io/lines.h"
 #include "base/map.h"
+#include "io/lines.h"
 #include "tools/trace/logs/events.h"
 
 struct st_known_line {

@@ -5,7 +5,7 @@
 #include "tools/trace/models/counters.h"
 
 struct lister {
-    struct st_study *study;
+    struct st_analysis *study;
     const struct st_access_filter *filter;
     int fd;
     struct st_buffer out;
@@ -15,24 +15,24 @@ struct lister {
     const struct st_trace_symbol *variable; /* of the access at hand, or NULL */
 };
 
-static void put_name(struct st_buffer *out, enum st_study_format format, const char *text)
+static void put_name(struct st_buffer *out, enum st_analysis_format format, const char *text)
 {
-    if (format == ST_STUDY_JSON) {
+    if (format == ST_ANALYSIS_JSON) {
         st_put_json_text(out, text);
-    } else if (text && format == ST_STUDY_CSV) {
+    } else if (text && format == ST_ANALYSIS_CSV) {
         st_put_csv_text(out, text);
     } else if (text) {
         st_put_text(out, text);
     }
 }
 
-static void put_reason(struct st_buffer *out, enum st_study_format format,
+static void put_reason(struct st_buffer *out, enum st_analysis_format format,
                        const struct symtrail_result *result)
 {
     bool is_mismatched = result->reason == SYMTRAIL_MODULE_MISMATCHED;
-    if (format == ST_STUDY_CSV) {
+    if (format == ST_ANALYSIS_CSV) {
         st_put(out, is_mismatched ? ",module_mismatched" : ",");
-    } else if (format == ST_STUDY_JSON) {
+    } else if (format == ST_ANALYSIS_JSON) {
         st_put(out, is_mismatched ? ST_JSON_MISMATCH : ",\"reason\":null");
     } else if (is_mismatched) {
         st_put_char(out, ' ');
@@ -40,17 +40,17 @@ static void put_reason(struct st_buffer *out, enum st_study_format format,
     }
 }
 
-static void put_ending(struct st_buffer *out, const struct st_study *study, uint32_t step)
+static void put_ending(struct st_buffer *out, const struct st_analysis *study, uint32_t step)
 {
     static const char *const parts[][5] = {
-        [ST_STUDY_JSON] = {",\"pc\":\"", "\",\"function\":", ",\"file\":", ",\"line\":", "}\n"},
-        [ST_STUDY_CSV] = {",", ",", ",", ",", "\n"},
+        [ST_ANALYSIS_JSON] = {",\"pc\":\"", "\",\"function\":", ",\"file\":", ",\"line\":", "}\n"},
+        [ST_ANALYSIS_CSV] = {",", ",", ",", ",", "\n"},
     };
-    struct symtrail_result result = st_study_look_up(study, step);
+    struct symtrail_result result = st_analysis_look_up(study, step);
     struct symtrail_frame frame = result.frame;
     const char *const text[] = {"  by ", frame.function ? " in " : "", frame.file ? " at " : "",
                                 frame.line ? ":" : "", "\n"};
-    const char *const *part = study->format == ST_STUDY_TEXT ? text : parts[study->format];
+    const char *const *part = study->format == ST_ANALYSIS_TEXT ? text : parts[study->format];
     st_put(out, part[0]);
     st_put_address(out, st_trace_code(study->reader)->steps.items[step].pc);
     st_put(out, part[1]);
@@ -60,7 +60,7 @@ static void put_ending(struct st_buffer *out, const struct st_study *study, uint
     st_put(out, part[3]);
     if (frame.line) {
         st_put_decimal(out, frame.line);
-    } else if (study->format == ST_STUDY_JSON) {
+    } else if (study->format == ST_ANALYSIS_JSON) {
         st_put(out, "null");
     }
     put_reason(out, study->format, &result);
@@ -141,9 +141,9 @@ static void put_access(struct lister *lister, const struct st_batch *batch,
     }
 
     lister->variable = st_trace_data_at(lister->study->program, access->address);
-    if (lister->study->format == ST_STUDY_TEXT) {
+    if (lister->study->format == ST_ANALYSIS_TEXT) {
         put_text(lister, batch, access);
-    } else if (lister->study->format == ST_STUDY_JSON) {
+    } else if (lister->study->format == ST_ANALYSIS_JSON) {
         put_record(lister, batch, access, true);
     } else {
         put_record(lister, batch, access, false);
@@ -173,17 +173,17 @@ static bool take_batch(void *context, const struct st_batch *batch, struct st_er
     return true;
 }
 
-bool st_list_accesses(struct st_study *study, const struct st_access_filter *filter, int fd,
+bool st_list_accesses(struct st_analysis *study, const struct st_access_filter *filter, int fd,
                       struct st_error *err)
 {
     struct lister lister = {.study = study, .filter = filter, .fd = fd};
-    if (study->format == ST_STUDY_CSV) {
+    if (study->format == ST_ANALYSIS_CSV) {
         st_put(
             &lister.out,
             "index,hart,op,address,size,value,device,symbol,offset,pc,function,file,line,reason\n");
     }
-    bool ok = st_study_require(study, false, true, err) &&
-              st_study_read(study, take_batch, &lister, err) &&
+    bool ok = st_analysis_require(study, false, true, err) &&
+              st_analysis_read(study, take_batch, &lister, err) &&
               st_buffer_flush(&lister.out, fd, err);
     st_buffer_free(&lister.out);
     st_buffer_free(&lister.endings);

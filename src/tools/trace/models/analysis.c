@@ -2,10 +2,11 @@
 
 #include <stdatomic.h>
 
-#include "io/escape.h"
 #include "base/parallel.h"
+#include "io/escape.h"
 
-bool st_study_require(const struct st_study *study, bool bits, bool accesses, struct st_error *err)
+bool st_analysis_require(const struct st_analysis *study, bool bits, bool accesses,
+                         struct st_error *err)
 {
     const struct st_trace_facts *facts = st_trace_facts(study->reader);
     if (bits && facts->lacks_bits) {
@@ -20,8 +21,8 @@ bool st_study_require(const struct st_study *study, bool bits, bool accesses, st
     return true;
 }
 
-bool st_study_read(struct st_study *study, st_batch_taker *take, void *context,
-                   struct st_error *err)
+bool st_analysis_read(struct st_analysis *study, st_batch_taker *take, void *context,
+                      struct st_error *err)
 {
     struct st_batch batch;
     enum st_trace_status status;
@@ -40,7 +41,7 @@ bool st_study_read(struct st_study *study, st_batch_taker *take, void *context,
     return status == ST_TRACE_END;
 }
 
-void st_study_check_hart(struct st_study *study, const struct st_batch *batch)
+void st_analysis_check_hart(struct st_analysis *study, const struct st_batch *batch)
 {
     if (study->instructions == 0) {
         study->first_hart = batch->hart;
@@ -51,20 +52,21 @@ void st_study_check_hart(struct st_study *study, const struct st_batch *batch)
     }
 }
 
-bool st_study_table(struct st_study *study, struct st_sheet *sheet, const char *name,
-                    const struct st_column *columns, size_t column_count)
+bool st_analysis_table(struct st_analysis *study, struct st_data_table *sheet, const char *name,
+                       const struct st_column *columns, size_t column_count)
 {
-    *sheet = (struct st_sheet){(enum st_sheet_style)study->format, name, columns, column_count};
+    *sheet = (struct st_data_table){(enum st_data_table_style)study->format, name, columns,
+                                    column_count};
     bool is_first = study->table_count++ == 0;
     if (study->table) {
         return strcmp(study->table, name) == 0;
     }
-    return is_first || study->format != ST_STUDY_CSV;
+    return is_first || study->format != ST_ANALYSIS_CSV;
 }
 
-void st_study_put_heading(const struct st_study *study, struct st_buffer *out)
+void st_analysis_put_heading(const struct st_analysis *study, struct st_buffer *out)
 {
-    if (study->format == ST_STUDY_TEXT) {
+    if (study->format == ST_ANALYSIS_TEXT) {
         st_put_printable(out, st_slice_of(st_trace_facts(study->reader)->name));
         st_put(out, ": ");
         st_put_counted(out, study->instructions, "instruction");
@@ -72,7 +74,7 @@ void st_study_put_heading(const struct st_study *study, struct st_buffer *out)
     }
 }
 
-struct symtrail_result st_study_look_up(const struct st_study *study, uint32_t step)
+struct symtrail_result st_analysis_look_up(const struct st_analysis *study, uint32_t step)
 {
     const struct st_code *code = st_trace_code(study->reader);
     const struct st_step *at = &code->steps.items[step];
@@ -80,19 +82,20 @@ struct symtrail_result st_study_look_up(const struct st_study *study, uint32_t s
                            at->pc);
 }
 
-void st_study_add_source(const struct st_study *study, struct st_sheet *sheet, uint32_t step)
+void st_analysis_add_source(const struct st_analysis *study, struct st_data_table *sheet,
+                            uint32_t step)
 {
-    struct symtrail_result result = st_study_look_up(study, step);
+    struct symtrail_result result = st_analysis_look_up(study, step);
     struct symtrail_frame frame = result.frame;
     bool is_mismatched = result.reason == SYMTRAIL_MODULE_MISMATCHED;
-    st_sheet_address(sheet, st_trace_code(study->reader)->steps.items[step].pc);
-    st_sheet_text(sheet, frame.function);
-    st_sheet_text(sheet, frame.file);
-    st_sheet_count_if(sheet, frame.line, frame.line != 0);
+    st_data_table_address(sheet, st_trace_code(study->reader)->steps.items[step].pc);
+    st_data_table_text(sheet, frame.function);
+    st_data_table_text(sheet, frame.file);
+    st_data_table_count_if(sheet, frame.line, frame.line != 0);
 
     struct st_buffer reason = {0};
     st_put(&reason, is_mismatched ? "module_mismatched" : "");
-    st_sheet_take_text(sheet, &reason);
+    st_data_table_take_text(sheet, &reason);
 
     struct st_buffer place = {0};
     if (frame.file && frame.line) {
@@ -100,7 +103,7 @@ void st_study_add_source(const struct st_study *study, struct st_sheet *sheet, u
     } else if (is_mismatched) {
         st_put_mismatch(&place, result.module);
     }
-    st_sheet_take_text(sheet, &place);
+    st_data_table_take_text(sheet, &place);
 }
 
 static int compare_ranked(const void *left, const void *right)
@@ -113,7 +116,7 @@ static int compare_ranked(const void *left, const void *right)
     return (a->address > b->address) - (a->address < b->address);
 }
 
-void st_study_rank(const struct st_study *study, st_ranking *ranking)
+void st_analysis_rank(const struct st_analysis *study, st_ranking *ranking)
 {
     if (ranking->count > 1) {
         qsort(ranking->items, ranking->count, sizeof *ranking->items, compare_ranked);
@@ -136,8 +139,8 @@ static void take_shares(void *context)
     }
 }
 
-void st_study_share(const struct st_study *study, size_t count, void (*work)(void *, size_t),
-                    void *context)
+void st_analysis_share(const struct st_analysis *study, size_t count, void (*work)(void *, size_t),
+                       void *context)
 {
     struct shares shares = {.count = count, .work = work, .context = context};
     st_run_parallel((unsigned)st_max(st_min(study->jobs, count), 1), take_shares, &shares);

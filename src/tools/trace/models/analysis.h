@@ -5,24 +5,24 @@
 #include "tools/trace/program.h"
 #include "tools/trace/reader.h"
 
-/* The first three are those of st_sheet_style. */
-enum st_study_format {
-    ST_STUDY_TEXT,
-    ST_STUDY_JSON,
-    ST_STUDY_CSV,
-    ST_STUDY_SVG,
+/* The first three are those of st_data_table_style. */
+enum st_analysis_format {
+    ST_ANALYSIS_TEXT,
+    ST_ANALYSIS_JSON,
+    ST_ANALYSIS_CSV,
+    ST_ANALYSIS_SVG,
 };
 
-struct st_study {
+struct st_analysis {
     struct st_trace_reader *reader;
     struct st_trace_program *program;
     const struct st_warner *warner;
     unsigned jobs; /* at least 1 */
-    enum st_study_format format;
+    enum st_analysis_format format;
     const char *table; /* the only one to write; NULL for all, or in CSV for the first */
     size_t top;        /* the most rows of a ranking */
 
-    uint64_t instructions; /* st_study_read counts them */
+    uint64_t instructions; /* st_analysis_read counts them */
 
     /* The rest is private. */
     size_t table_count;
@@ -33,18 +33,19 @@ struct st_study {
 typedef bool st_batch_taker(void *context, const struct st_batch *batch, struct st_error *err);
 
 /* Fails, saying what to do, if the trace lacks the instructions' bits or the accesses. */
-bool st_study_require(const struct st_study *study, bool bits, bool accesses, struct st_error *err);
+bool st_analysis_require(const struct st_analysis *study, bool bits, bool accesses,
+                         struct st_error *err);
 
 /* Hands each batch to `take`. */
-bool st_study_read(struct st_study *study, st_batch_taker *take, void *context,
-                   struct st_error *err);
+bool st_analysis_read(struct st_analysis *study, st_batch_taker *take, void *context,
+                      struct st_error *err);
 
 /* For a model of one core: warns, once, if the batches are of several harts. */
-void st_study_check_hart(struct st_study *study, const struct st_batch *batch);
+void st_analysis_check_hart(struct st_analysis *study, const struct st_batch *batch);
 
 /* Starts a table, in the study's format. False if it is not wanted. */
-bool st_study_table(struct st_study *study, struct st_sheet *sheet, const char *name,
-                    const struct st_column *columns, size_t column_count);
+bool st_analysis_table(struct st_analysis *study, struct st_data_table *sheet, const char *name,
+                       const struct st_column *columns, size_t column_count);
 
 /* Where an instruction is in the source. */
 #define ST_SOURCE_COLUMNS                                                                          \
@@ -54,12 +55,13 @@ bool st_study_table(struct st_study *study, struct st_sheet *sheet, const char *
     }
 
 /* Fills a column for the pc of that step of the code, and then those. */
-void st_study_add_source(const struct st_study *study, struct st_sheet *sheet, uint32_t step);
+void st_analysis_add_source(const struct st_analysis *study, struct st_data_table *sheet,
+                            uint32_t step);
 
-struct symtrail_result st_study_look_up(const struct st_study *study, uint32_t step);
+struct symtrail_result st_analysis_look_up(const struct st_analysis *study, uint32_t step);
 
 /* In text, the line above the tables. */
-void st_study_put_heading(const struct st_study *study, struct st_buffer *out);
+void st_analysis_put_heading(const struct st_analysis *study, struct st_buffer *out);
 
 /* Something to rank by its count. Ties go by address. */
 struct st_ranked {
@@ -71,8 +73,8 @@ struct st_ranked {
 typedef ST_VEC(struct st_ranked) st_ranking;
 
 /* Sorts, highest first, and keeps the top. */
-void st_study_rank(const struct st_study *study, st_ranking *ranking);
+void st_analysis_rank(const struct st_analysis *study, st_ranking *ranking);
 
 /* Calls work(context, i) for each i below `count`, on the study's threads. */
-void st_study_share(const struct st_study *study, size_t count, void (*work)(void *, size_t),
-                    void *context);
+void st_analysis_share(const struct st_analysis *study, size_t count, void (*work)(void *, size_t),
+                       void *context);

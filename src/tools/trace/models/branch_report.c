@@ -19,7 +19,7 @@ static void put_setting(struct st_buffer *out, const struct st_predictor *predic
     }
 }
 
-static void put_predictors(const struct st_branches *all, struct st_study *study,
+static void put_predictors(const struct st_branches *all, struct st_analysis *study,
                            struct st_buffer *out)
 {
     static const char *const jobs[] = {"direction", "target", "return"};
@@ -28,27 +28,27 @@ static void put_predictors(const struct st_branches *all, struct st_study *study
         {"guesses", "Count"},       {"misses", "Misses"}, {"miss_percent", "Rate"},
         {"mpki", "MPKI"},
     };
-    struct st_sheet sheet;
-    if (!st_study_table(study, &sheet, "predictors", columns, ST_COUNT(columns))) {
+    struct st_data_table sheet;
+    if (!st_analysis_table(study, &sheet, "predictors", columns, ST_COUNT(columns))) {
         return;
     }
     ST_VEC_EACH (predictor, &all->predictors) {
         const struct st_predictor_type *type = predictor->type;
         struct st_buffer words = {0};
         put_setting(&words, predictor, false);
-        st_sheet_take_text(&sheet, &words);
-        st_sheet_text(&sheet, jobs[type->job]);
-        st_sheet_count_if(&sheet, type->bits ? type->bits(predictor->setting.values) : 0,
-                          type->bits != NULL);
-        st_sheet_count(&sheet, predictor->guesses);
-        st_sheet_count(&sheet, predictor->misses);
-        st_sheet_percent(&sheet, predictor->misses, predictor->guesses);
-        st_sheet_per_thousand(&sheet, predictor->misses, study->instructions);
+        st_data_table_take_text(&sheet, &words);
+        st_data_table_text(&sheet, jobs[type->job]);
+        st_data_table_count_if(&sheet, type->bits ? type->bits(predictor->setting.values) : 0,
+                               type->bits != NULL);
+        st_data_table_count(&sheet, predictor->guesses);
+        st_data_table_count(&sheet, predictor->misses);
+        st_data_table_percent(&sheet, predictor->misses, predictor->guesses);
+        st_data_table_per_thousand(&sheet, predictor->misses, study->instructions);
     }
-    st_sheet_finish(&sheet, NULL, out);
+    st_data_table_finish(&sheet, NULL, out);
 }
 
-static void add_site(struct st_sheet *sheet, const struct st_branches *all, uint32_t number)
+static void add_site(struct st_data_table *sheet, const struct st_branches *all, uint32_t number)
 {
     const struct st_transfer_site *site = &all->sites.items[number];
     struct st_buffer words = {0};
@@ -59,9 +59,9 @@ static void add_site(struct st_sheet *sheet, const struct st_branches *all, uint
     } else {
         st_put(&words, st_rv_is_link(site->instruction.rs1) ? "return" : "jump");
     }
-    st_sheet_count(sheet, site->pattern.count);
-    st_sheet_percent(sheet, site->pattern.taken, site->pattern.count);
-    st_sheet_take_text(sheet, &words);
+    st_data_table_count(sheet, site->pattern.count);
+    st_data_table_percent(sheet, site->pattern.taken, site->pattern.count);
+    st_data_table_take_text(sheet, &words);
 
     for (size_t type = 0; type < ST_PREDICTOR_TYPES; type++) {
         const struct st_predictor *first = NULL;
@@ -69,11 +69,13 @@ static void add_site(struct st_sheet *sheet, const struct st_branches *all, uint
             first = predictor->blames && predictor->type == st_predictor_types[type] ? predictor
                                                                                      : first;
         }
-        st_sheet_count_if(sheet, first ? first->misses_by_site.items[number] : 0, first != NULL);
+        st_data_table_count_if(sheet, first ? first->misses_by_site.items[number] : 0,
+                               first != NULL);
     }
 }
 
-static void put_sites(const struct st_branches *all, struct st_study *study, struct st_buffer *out)
+static void put_sites(const struct st_branches *all, struct st_analysis *study,
+                      struct st_buffer *out)
 {
     static const struct st_column columns[] = {
         {"count", "Count"},     {"taken_percent", "Taken"},
@@ -83,8 +85,8 @@ static void put_sites(const struct st_branches *all, struct st_study *study, str
         {"btb", "btb"},         {"ras", "ras"},
         {"pc", "PC"},           ST_SOURCE_COLUMNS,
     };
-    struct st_sheet sheet;
-    if (!st_study_table(study, &sheet, "branches", columns, ST_COUNT(columns))) {
+    struct st_data_table sheet;
+    if (!st_analysis_table(study, &sheet, "branches", columns, ST_COUNT(columns))) {
         return;
     }
 
@@ -96,13 +98,13 @@ static void put_sites(const struct st_branches *all, struct st_study *study, str
         }
         out->failed |= all->sites.items[site].pattern.count && !st_vec_push(&ranking, ranked);
     }
-    st_study_rank(study, &ranking);
+    st_analysis_rank(study, &ranking);
     ST_VEC_EACH (ranked, &ranking) {
         add_site(&sheet, all, ranked->id);
-        st_study_add_source(study, &sheet, all->sites.items[ranked->id].step);
+        st_analysis_add_source(study, &sheet, all->sites.items[ranked->id].step);
     }
     st_vec_free(&ranking);
-    st_sheet_finish(&sheet, "Misses by branch, in the first setting of each predictor", out);
+    st_data_table_finish(&sheet, "Misses by branch, in the first setting of each predictor", out);
 }
 
 static void put_plot(const struct st_branches *all, struct st_buffer *out)
@@ -130,14 +132,14 @@ static void put_plot(const struct st_branches *all, struct st_buffer *out)
     st_arena_free(&arena);
 }
 
-void st_branches_report(const struct st_branches *all, struct st_study *study,
+void st_branches_report(const struct st_branches *all, struct st_analysis *study,
                         struct st_buffer *out)
 {
-    if (study->format == ST_STUDY_SVG) {
+    if (study->format == ST_ANALYSIS_SVG) {
         put_plot(all, out);
         return;
     }
-    st_study_put_heading(study, out);
+    st_analysis_put_heading(study, out);
     put_predictors(all, study, out);
     put_sites(all, study, out);
 }

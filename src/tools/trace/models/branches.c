@@ -16,7 +16,7 @@ const struct st_predictor_type *const st_predictor_types[ST_PREDICTOR_TYPES] = {
 
 struct pass {
     struct st_branches *all;
-    struct st_study *study;
+    struct st_analysis *study;
     unsigned xlen;
     st_u32s sites_by_block;
     struct st_dict sites_by_step; /* by pc and bits */
@@ -171,7 +171,7 @@ static bool run_chunk(struct pass *pass, struct st_error *err)
             return st_fail_memory(err);
         }
     }
-    st_study_share(pass->study, pass->all->predictors.count, run_predictor, pass);
+    st_analysis_share(pass->study, pass->all->predictors.count, run_predictor, pass);
     pass->transfers.count = 0;
     return true;
 }
@@ -179,7 +179,7 @@ static bool run_chunk(struct pass *pass, struct st_error *err)
 static bool take_batch(void *context, const struct st_batch *batch, struct st_error *err)
 {
     struct pass *pass = context;
-    st_study_check_hart(pass->study, batch);
+    st_analysis_check_hart(pass->study, batch);
     if (!learn_blocks(pass, batch->code) ||
         !st_vec_reserve(&pass->transfers, batch->block_count + 1)) {
         return st_fail_memory(err);
@@ -202,12 +202,12 @@ static bool take_batch(void *context, const struct st_batch *batch, struct st_er
     return pass->transfers.count < CHUNK || run_chunk(pass, err);
 }
 
-bool st_branches_run(struct st_branches *all, struct st_study *study, struct st_error *err)
+bool st_branches_run(struct st_branches *all, struct st_analysis *study, struct st_error *err)
 {
     struct pass pass = {.all = all, .study = study, .xlen = st_trace_facts(study->reader)->xlen};
     memset(pass.open_sites, 0xff, sizeof pass.open_sites);
-    bool ok = st_study_require(study, true, false, err) && make_predictors(all, err) &&
-              st_study_read(study, take_batch, &pass, err) && run_chunk(&pass, err);
+    bool ok = st_analysis_require(study, true, false, err) && make_predictors(all, err) &&
+              st_analysis_read(study, take_batch, &pass, err) && run_chunk(&pass, err);
     st_vec_free(&pass.sites_by_block);
     st_dict_free(&pass.sites_by_step);
     st_vec_free(&pass.transfers);

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "arch/riscv/decode.h"
+#include "tools/trace/models/analysis.h"
 #include "tools/trace/models/pattern.h"
 #include "tools/trace/models/predictor.h"
-#include "tools/trace/models/analysis.h"
 #include "tools/trace/models/sweep.h"
 
 struct st_predictor {
@@ -37,11 +37,11 @@ struct st_branches {
 bool st_branches_add(struct st_branches *all, const char *text, struct st_error *err);
 
 /* With no settings, it takes the usual one of each type. */
-bool st_branches_run(struct st_branches *all, struct st_study *study, struct st_error *err);
+bool st_branches_run(struct st_branches *all, struct st_analysis *study, struct st_error *err);
 void st_branches_free(struct st_branches *all);
 
 /* The tables "predictors" and "branches", or the plot. */
-void st_branches_report(const struct st_branches *all, struct st_study *study,
+void st_branches_report(const struct st_branches *all, struct st_analysis *study,
                         struct st_buffer *out);
 
 extern const struct st_predictor_type *const st_predictor_types[];

@@ -34,35 +34,37 @@ static void put_above(struct st_buffer *out, const struct st_placed_cache *place
     }
 }
 
-static void add_cache(struct st_sheet *sheet, const struct st_placed_cache *placed,
+static void add_cache(struct st_data_table *sheet, const struct st_placed_cache *placed,
                       uint64_t instructions)
 {
     const struct st_cache_model *cache = &placed->cache;
-    bool is_text = sheet->style == ST_SHEET_TEXT;
+    bool is_text = sheet->style == ST_DATA_TABLE_TEXT;
     bool prefetches = cache->shape.prefetch != ST_PREFETCH_NONE;
     bool is_written = placed->level != ST_ICACHE;
-    st_sheet_text(sheet, level_names[placed->level]);
-    st_sheet_size(sheet, cache->shape.size);
-    st_sheet_count(sheet, cache->shape.ways);
-    st_sheet_count(sheet, cache->shape.line);
-    st_sheet_text(sheet, st_replacement_names[cache->shape.replacement]);
-    st_sheet_text(sheet, prefetches || !is_text ? st_prefetch_names[cache->shape.prefetch] : NULL);
-    st_sheet_text(sheet, is_written ? st_write_policy_names[cache->shape.writes_through] : NULL);
+    st_data_table_text(sheet, level_names[placed->level]);
+    st_data_table_size(sheet, cache->shape.size);
+    st_data_table_count(sheet, cache->shape.ways);
+    st_data_table_count(sheet, cache->shape.line);
+    st_data_table_text(sheet, st_replacement_names[cache->shape.replacement]);
+    st_data_table_text(sheet,
+                       prefetches || !is_text ? st_prefetch_names[cache->shape.prefetch] : NULL);
+    st_data_table_text(sheet,
+                       is_written ? st_write_policy_names[cache->shape.writes_through] : NULL);
 
-    st_sheet_count(sheet, cache->accesses);
-    st_sheet_count(sheet, cache->misses);
-    st_sheet_percent(sheet, cache->misses, cache->accesses);
-    st_sheet_per_thousand(sheet, cache->misses, instructions);
-    st_sheet_count_if(sheet, cache->writebacks, is_written);
-    st_sheet_count_if(sheet, cache->prefetches, prefetches);
-    st_sheet_count_if(sheet, cache->useful_prefetches, prefetches);
+    st_data_table_count(sheet, cache->accesses);
+    st_data_table_count(sheet, cache->misses);
+    st_data_table_percent(sheet, cache->misses, cache->accesses);
+    st_data_table_per_thousand(sheet, cache->misses, instructions);
+    st_data_table_count_if(sheet, cache->writebacks, is_written);
+    st_data_table_count_if(sheet, cache->prefetches, prefetches);
+    st_data_table_count_if(sheet, cache->useful_prefetches, prefetches);
 
     struct st_buffer above = {0};
     put_above(&above, placed);
-    st_sheet_take_text(sheet, &above);
+    st_data_table_take_text(sheet, &above);
 }
 
-static void put_caches(const struct st_hierarchies *all, struct st_study *study,
+static void put_caches(const struct st_hierarchies *all, struct st_analysis *study,
                        struct st_buffer *out)
 {
     static const struct st_column columns[] = {
@@ -82,17 +84,17 @@ static void put_caches(const struct st_hierarchies *all, struct st_study *study,
         {"useful_prefetches", "Used"},
         {"under", "Under"},
     };
-    struct st_sheet sheet;
-    if (st_study_table(study, &sheet, "caches", columns, ST_COUNT(columns))) {
+    struct st_data_table sheet;
+    if (st_analysis_table(study, &sheet, "caches", columns, ST_COUNT(columns))) {
         ST_VEC_EACH (placed, &all->caches) {
             add_cache(&sheet, placed, study->instructions);
         }
-        st_sheet_finish(&sheet, NULL, out);
+        st_data_table_finish(&sheet, NULL, out);
     }
 }
 
 /* Sums the steps' misses by source line, or by instruction where there is no line. */
-static bool sum_by_line(const struct st_cache_model *cache, const struct st_study *study,
+static bool sum_by_line(const struct st_cache_model *cache, const struct st_analysis *study,
                         st_ranking *lines)
 {
     struct st_interner numbers = {0};
@@ -105,7 +107,7 @@ static bool sum_by_line(const struct st_cache_model *cache, const struct st_stud
             continue;
         }
         uint64_t pc = st_trace_code(study->reader)->steps.items[step].pc;
-        struct symtrail_frame frame = st_study_look_up(study, (uint32_t)step).frame;
+        struct symtrail_frame frame = st_analysis_look_up(study, (uint32_t)step).frame;
         st_buffer_clear(&key);
         if (frame.file && frame.line) {
             st_put_format(&key, "%s:%u", frame.file, frame.line);
@@ -130,15 +132,15 @@ static bool sum_by_line(const struct st_cache_model *cache, const struct st_stud
     return ok;
 }
 
-static void put_misses(const struct st_hierarchies *all, struct st_study *study,
+static void put_misses(const struct st_hierarchies *all, struct st_analysis *study,
                        struct st_buffer *out)
 {
     static const struct st_column columns[] = {
         {"cache", "Cache"}, {"misses", "Misses"}, {"percent", "Share"},
         {"pc", "First PC"}, ST_SOURCE_COLUMNS,
     };
-    struct st_sheet sheet;
-    if (!st_study_table(study, &sheet, "misses", columns, ST_COUNT(columns))) {
+    struct st_data_table sheet;
+    if (!st_analysis_table(study, &sheet, "misses", columns, ST_COUNT(columns))) {
         return;
     }
 
@@ -147,20 +149,20 @@ static void put_misses(const struct st_hierarchies *all, struct st_study *study,
         st_ranking lines = {0};
         levels += placed->cache.blames;
         out->failed |= !sum_by_line(&placed->cache, study, &lines);
-        st_study_rank(study, &lines);
+        st_analysis_rank(study, &lines);
         ST_VEC_EACH (line, &lines) {
-            st_sheet_text(&sheet, level_names[placed->level]);
-            st_sheet_count(&sheet, line->count);
-            st_sheet_percent(&sheet, line->count, placed->cache.misses);
-            st_study_add_source(study, &sheet, line->id);
+            st_data_table_text(&sheet, level_names[placed->level]);
+            st_data_table_count(&sheet, line->count);
+            st_data_table_percent(&sheet, line->count, placed->cache.misses);
+            st_analysis_add_source(study, &sheet, line->id);
         }
         st_vec_free(&lines);
     }
-    st_sheet_finish(&sheet,
-                    levels < all->caches.count
-                        ? "Misses by source line, in the first setting of each cache"
-                        : "Misses by source line",
-                    out);
+    st_data_table_finish(&sheet,
+                         levels < all->caches.count
+                             ? "Misses by source line, in the first setting of each cache"
+                             : "Misses by source line",
+                         out);
 }
 
 /* A sweep of sizes with `full` is one series, and one with 8 ways stays so at its smallest size. */
@@ -212,14 +214,14 @@ static void put_plot(const struct st_hierarchies *all, struct st_buffer *out)
     st_arena_free(&arena);
 }
 
-void st_hierarchies_report(const struct st_hierarchies *all, struct st_study *study,
+void st_hierarchies_report(const struct st_hierarchies *all, struct st_analysis *study,
                            struct st_buffer *out)
 {
-    if (study->format == ST_STUDY_SVG) {
+    if (study->format == ST_ANALYSIS_SVG) {
         put_plot(all, out);
         return;
     }
-    st_study_put_heading(study, out);
+    st_analysis_put_heading(study, out);
     put_caches(all, study, out);
     put_misses(all, study, out);
 }

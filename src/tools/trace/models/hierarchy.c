@@ -13,7 +13,7 @@ const char *const st_write_policy_names[] = {"back", "through", NULL};
 
 struct pass {
     struct st_hierarchies *all;
-    struct st_study *study;
+    struct st_analysis *study;
     size_t first_l2;
     bool wants[2];  /* by first level */
     bool holds_all; /* optimal replacement must know the future */
@@ -74,7 +74,7 @@ bool st_hierarchies_want_data(const struct st_hierarchies *all)
            !all->shapes[ST_ICACHE].count;
 }
 
-static bool add_usual(struct st_hierarchies *all, const struct st_study *study,
+static bool add_usual(struct st_hierarchies *all, const struct st_analysis *study,
                       struct st_error *err)
 {
     return st_hierarchies_add(all, ST_ICACHE, "32k", err) &&
@@ -180,8 +180,9 @@ static void run_second_level(void *context, size_t index)
 
 static bool run_chunk(struct pass *pass, struct st_error *err)
 {
-    st_study_share(pass->study, pass->first_l2, run_first_level, pass);
-    st_study_share(pass->study, pass->all->caches.count - pass->first_l2, run_second_level, pass);
+    st_analysis_share(pass->study, pass->first_l2, run_first_level, pass);
+    st_analysis_share(pass->study, pass->all->caches.count - pass->first_l2, run_second_level,
+                      pass);
     pass->references[ST_ICACHE].count = pass->references[ST_DCACHE].count = 0;
     pass->instructions = 0;
     ST_VEC_EACH (placed, &pass->all->caches) {
@@ -235,7 +236,7 @@ static void add_data(struct pass *pass, const struct st_batch *batch)
 static bool take_batch(void *context, const struct st_batch *batch, struct st_error *err)
 {
     struct pass *pass = context;
-    st_study_check_hart(pass->study, batch);
+    st_analysis_check_hart(pass->study, batch);
     if ((uint64_t)pass->instructions + batch->count > MOST_OPTIMAL_INSTRUCTIONS) {
         return st_fail(err, "%s: optimal replacement takes at most %d instructions; use --to",
                        st_trace_facts(pass->study->reader)->name, MOST_OPTIMAL_INSTRUCTIONS);
@@ -266,7 +267,7 @@ static uint64_t fetch_grain(const struct st_hierarchies *all)
     return grain;
 }
 
-bool st_hierarchies_run(struct st_hierarchies *all, struct st_study *study, struct st_error *err)
+bool st_hierarchies_run(struct st_hierarchies *all, struct st_analysis *study, struct st_error *err)
 {
     bool is_usual =
         !all->shapes[ST_ICACHE].count && !all->shapes[ST_DCACHE].count && !all->shapes[ST_L2].count;
@@ -282,8 +283,8 @@ bool st_hierarchies_run(struct st_hierarchies *all, struct st_study *study, stru
     pass.grain = fetch_grain(all);
     pass.wants[ST_ICACHE] = all->shapes[ST_ICACHE].count || all->shapes[ST_L2].count;
     pass.wants[ST_DCACHE] = st_hierarchies_want_data(all);
-    bool ok = st_study_require(study, pass.wants[ST_ICACHE], pass.wants[ST_DCACHE], err) &&
-              st_study_read(study, take_batch, &pass, err) && run_chunk(&pass, err);
+    bool ok = st_analysis_require(study, pass.wants[ST_ICACHE], pass.wants[ST_DCACHE], err) &&
+              st_analysis_read(study, take_batch, &pass, err) && run_chunk(&pass, err);
     st_vec_free(&pass.references[ST_ICACHE]);
     st_vec_free(&pass.references[ST_DCACHE]);
     return ok;

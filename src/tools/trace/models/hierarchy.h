@@ -1,8 +1,8 @@
 /* `trace cache`: any number of cache hierarchies, all fed in one pass. */
 #pragma once
 
-#include "tools/trace/models/cache.h"
 #include "tools/trace/models/analysis.h"
+#include "tools/trace/models/cache.h"
 
 enum st_cache_level {
     ST_ICACHE,
@@ -27,7 +27,8 @@ struct st_hierarchies {
     ST_VEC(struct st_placed_cache) caches;
 };
 
-/* Adds the settings of "SIZE:WAYS:LINE:REPLACEMENT:PREFETCH:WRITES"; see tools/trace/models/sweep.h. */
+/* Adds the settings of "SIZE:WAYS:LINE:REPLACEMENT:PREFETCH:WRITES"; see
+ * tools/trace/models/sweep.h. */
 bool st_hierarchies_add(struct st_hierarchies *all, enum st_cache_level level, const char *text,
                         struct st_error *err);
 
@@ -35,11 +36,12 @@ bool st_hierarchies_add(struct st_hierarchies *all, enum st_cache_level level, c
 bool st_hierarchies_want_data(const struct st_hierarchies *all);
 
 /* With no settings, it takes a usual hierarchy. */
-bool st_hierarchies_run(struct st_hierarchies *all, struct st_study *study, struct st_error *err);
+bool st_hierarchies_run(struct st_hierarchies *all, struct st_analysis *study,
+                        struct st_error *err);
 void st_hierarchies_free(struct st_hierarchies *all);
 
 /* The tables "caches" and "misses", or the plot. */
-void st_hierarchies_report(const struct st_hierarchies *all, struct st_study *study,
+void st_hierarchies_report(const struct st_hierarchies *all, struct st_analysis *study,
                            struct st_buffer *out);
 
 extern const char *const st_replacement_names[];

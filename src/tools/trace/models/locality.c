@@ -27,7 +27,7 @@ struct variable {
 };
 
 struct locality {
-    struct st_study *study;
+    struct st_analysis *study;
     const struct st_access_filter *filter;
     unsigned shift; /* from an address to its line */
 
@@ -136,19 +136,19 @@ static void put_totals(const struct locality *locality, struct st_buffer *out)
         {"loads", "Loads"}, {"stores", "Stores"},       {"device_accesses", "To devices"},
         {"lines", "Lines"}, {"line_size", "Line size"}, {"footprint", "Footprint"},
     };
-    struct st_sheet sheet;
-    if (st_study_table(locality->study, &sheet, "totals", columns, ST_COUNT(columns))) {
-        st_sheet_count(&sheet, locality->counts[ST_LOAD]);
-        st_sheet_count(&sheet, locality->counts[ST_STORE]);
-        st_sheet_count(&sheet, locality->device_count);
-        st_sheet_count(&sheet, locality->reuse.lines.count);
-        st_sheet_size(&sheet, 1ULL << locality->shift);
-        st_sheet_size(&sheet, (uint64_t)locality->reuse.lines.count << locality->shift);
-        st_sheet_finish(&sheet, NULL, out);
+    struct st_data_table sheet;
+    if (st_analysis_table(locality->study, &sheet, "totals", columns, ST_COUNT(columns))) {
+        st_data_table_count(&sheet, locality->counts[ST_LOAD]);
+        st_data_table_count(&sheet, locality->counts[ST_STORE]);
+        st_data_table_count(&sheet, locality->device_count);
+        st_data_table_count(&sheet, locality->reuse.lines.count);
+        st_data_table_size(&sheet, 1ULL << locality->shift);
+        st_data_table_size(&sheet, (uint64_t)locality->reuse.lines.count << locality->shift);
+        st_data_table_finish(&sheet, NULL, out);
     }
 }
 
-static void add_names(struct st_sheet *sheet, const struct locality *locality, uint64_t start)
+static void add_names(struct st_data_table *sheet, const struct locality *locality, uint64_t start)
 {
     struct st_buffer names = {0};
     size_t count = 0;
@@ -164,14 +164,14 @@ static void add_names(struct st_sheet *sheet, const struct locality *locality, u
             at = st_max(at, symbol->end - 1 - start);
         }
     }
-    st_sheet_take_text(sheet, &names);
+    st_data_table_take_text(sheet, &names);
 }
 
-static void add_counts(struct st_sheet *sheet, const uint64_t counts[2], uint64_t whole)
+static void add_counts(struct st_data_table *sheet, const uint64_t counts[2], uint64_t whole)
 {
-    st_sheet_count(sheet, counts[ST_LOAD]);
-    st_sheet_count(sheet, counts[ST_STORE]);
-    st_sheet_percent(sheet, counts[ST_LOAD] + counts[ST_STORE], whole);
+    st_data_table_count(sheet, counts[ST_LOAD]);
+    st_data_table_count(sheet, counts[ST_STORE]);
+    st_data_table_percent(sheet, counts[ST_LOAD] + counts[ST_STORE], whole);
 }
 
 static void put_lines(const struct locality *locality, st_ranking *ranking, struct st_buffer *out)
@@ -180,8 +180,8 @@ static void put_lines(const struct locality *locality, st_ranking *ranking, stru
         {"loads", "Loads"},     {"stores", "Stores"},       {"percent", "Share"},
         {"address", "Address"}, {"variables", "Variables"},
     };
-    struct st_sheet sheet;
-    if (!st_study_table(locality->study, &sheet, "lines", columns, ST_COUNT(columns))) {
+    struct st_data_table sheet;
+    if (!st_analysis_table(locality->study, &sheet, "lines", columns, ST_COUNT(columns))) {
         return;
     }
     ranking->count = 0;
@@ -191,13 +191,13 @@ static void put_lines(const struct locality *locality, st_ranking *ranking, stru
                                    i};
         out->failed |= !st_vec_push(ranking, ranked);
     }
-    st_study_rank(locality->study, ranking);
+    st_analysis_rank(locality->study, ranking);
     ST_VEC_EACH (ranked, ranking) {
         add_counts(&sheet, locality->reuse.lines.items[ranked->id].counts, locality->line_uses);
-        st_sheet_address(&sheet, ranked->address);
+        st_data_table_address(&sheet, ranked->address);
         add_names(&sheet, locality, ranked->address);
     }
-    st_sheet_finish(&sheet, "Hottest lines", out);
+    st_data_table_finish(&sheet, "Hottest lines", out);
 }
 
 static void put_variables(const struct locality *locality, st_ranking *ranking,
@@ -207,8 +207,8 @@ static void put_variables(const struct locality *locality, st_ranking *ranking,
         {"loads", "Loads"}, {"stores", "Stores"},   {"percent", "Share"},
         {"size", "Size"},   {"symbol", "Variable"},
     };
-    struct st_sheet sheet;
-    if (!st_study_table(locality->study, &sheet, "variables", columns, ST_COUNT(columns))) {
+    struct st_data_table sheet;
+    if (!st_analysis_table(locality->study, &sheet, "variables", columns, ST_COUNT(columns))) {
         return;
     }
     ranking->count = 0;
@@ -217,14 +217,14 @@ static void put_variables(const struct locality *locality, st_ranking *ranking,
         struct st_ranked ranked = {each->counts[0] + each->counts[1], each->symbol->start, i};
         out->failed |= !st_vec_push(ranking, ranked);
     }
-    st_study_rank(locality->study, ranking);
+    st_analysis_rank(locality->study, ranking);
     ST_VEC_EACH (ranked, ranking) {
         const struct variable *each = &locality->variables.items[ranked->id];
         add_counts(&sheet, each->counts, locality->counts[ST_LOAD] + locality->counts[ST_STORE]);
-        st_sheet_size(&sheet, each->symbol->end - each->symbol->start);
-        st_sheet_text(&sheet, each->symbol->name);
+        st_data_table_size(&sheet, each->symbol->end - each->symbol->start);
+        st_data_table_text(&sheet, each->symbol->name);
     }
-    st_sheet_finish(&sheet, "Hottest variables", out);
+    st_data_table_finish(&sheet, "Hottest variables", out);
 }
 
 static void put_strides(const struct locality *locality, st_ranking *ranking, struct st_buffer *out)
@@ -233,8 +233,8 @@ static void put_strides(const struct locality *locality, st_ranking *ranking, st
         {"count", "Count"}, {"stride", "Stride"}, {"steady_percent", "Steady"},
         {"pc", "PC"},       ST_SOURCE_COLUMNS,
     };
-    struct st_sheet sheet;
-    if (!st_study_table(locality->study, &sheet, "strides", columns, ST_COUNT(columns))) {
+    struct st_data_table sheet;
+    if (!st_analysis_table(locality->study, &sheet, "strides", columns, ST_COUNT(columns))) {
         return;
     }
     ranking->count = 0;
@@ -242,19 +242,19 @@ static void put_strides(const struct locality *locality, st_ranking *ranking, st
         const struct walker *walker = &locality->walkers.items[i];
         out->failed |= !st_vec_push(ranking, (struct st_ranked){walker->count, walker->pc, i});
     }
-    st_study_rank(locality->study, ranking);
+    st_analysis_rank(locality->study, ranking);
     ST_VEC_EACH (ranked, ranking) {
         const struct walker *walker = &locality->walkers.items[ranked->id];
-        st_sheet_count(&sheet, walker->count);
+        st_data_table_count(&sheet, walker->count);
         if (walker->best_run) {
-            st_sheet_signed(&sheet, (int64_t)walker->best_stride);
+            st_data_table_signed(&sheet, (int64_t)walker->best_stride);
         } else {
-            st_sheet_text(&sheet, NULL);
+            st_data_table_text(&sheet, NULL);
         }
-        st_sheet_percent(&sheet, walker->steady, walker->count - st_min(walker->count, 2));
-        st_study_add_source(locality->study, &sheet, walker->step);
+        st_data_table_percent(&sheet, walker->steady, walker->count - st_min(walker->count, 2));
+        st_analysis_add_source(locality->study, &sheet, walker->step);
     }
-    st_sheet_finish(&sheet, "Strides of the busiest instructions", out);
+    st_data_table_finish(&sheet, "Strides of the busiest instructions", out);
 }
 
 static unsigned class_count(const struct locality *locality)
@@ -273,22 +273,22 @@ static void put_reuse(const struct locality *locality, struct st_buffer *out)
         {"count", "Count"},      {"percent", "Share"},
         {"cache_size", "Cache"}, {"hit_percent", "Hits"},
     };
-    struct st_sheet sheet;
-    if (!st_study_table(locality->study, &sheet, "reuse", columns, ST_COUNT(columns))) {
+    struct st_data_table sheet;
+    if (!st_analysis_table(locality->study, &sheet, "reuse", columns, ST_COUNT(columns))) {
         return;
     }
     uint64_t hits = 0;
     for (unsigned i = 0; i < class_count(locality); i++) {
         hits += locality->distances[i];
-        st_sheet_count(&sheet, (1ULL << i) / 2);
-        st_sheet_count(&sheet, (1ULL << i) - 1);
-        st_sheet_count(&sheet, locality->distances[i]);
-        st_sheet_percent(&sheet, locality->distances[i], locality->line_uses);
-        st_sheet_size(&sheet, 1ULL << (i + locality->shift));
-        st_sheet_percent(&sheet, hits, locality->line_uses);
+        st_data_table_count(&sheet, (1ULL << i) / 2);
+        st_data_table_count(&sheet, (1ULL << i) - 1);
+        st_data_table_count(&sheet, locality->distances[i]);
+        st_data_table_percent(&sheet, locality->distances[i], locality->line_uses);
+        st_data_table_size(&sheet, 1ULL << (i + locality->shift));
+        st_data_table_percent(&sheet, hits, locality->line_uses);
     }
-    st_sheet_finish(&sheet,
-                    "Reuse distance in lines, and the hits of a fully associative LRU cache", out);
+    st_data_table_finish(
+        &sheet, "Reuse distance in lines, and the hits of a fully associative LRU cache", out);
 }
 
 static void put_plot(const struct locality *locality, struct st_buffer *out)
@@ -307,17 +307,17 @@ static void put_plot(const struct locality *locality, struct st_buffer *out)
     st_arena_free(&arena);
 }
 
-bool st_report_locality(struct st_study *study, const struct st_access_filter *filter,
+bool st_report_locality(struct st_analysis *study, const struct st_access_filter *filter,
                         uint32_t line_size, struct st_buffer *out, struct st_error *err)
 {
     struct locality locality = {study, filter, st_bit_width(line_size) - 1};
     st_ranking ranking = {0};
-    bool ok = st_study_require(study, false, true, err) &&
-              st_study_read(study, take_batch, &locality, err);
-    if (ok && study->format == ST_STUDY_SVG) {
+    bool ok = st_analysis_require(study, false, true, err) &&
+              st_analysis_read(study, take_batch, &locality, err);
+    if (ok && study->format == ST_ANALYSIS_SVG) {
         put_plot(&locality, out);
     } else if (ok) {
-        st_study_put_heading(study, out);
+        st_analysis_put_heading(study, out);
         put_totals(&locality, out);
         put_lines(&locality, &ranking, out);
         put_variables(&locality, &ranking, out);

@@ -18,7 +18,7 @@ static void sum_symbols(struct st_elf *elf, uint32_t checksums[ST_CHECKSUM_KINDS
     }
     for (size_t i = 1; i < table.count; i++) {
         struct st_elf_symbol symbol = st_elf_symbol_at(&table, i);
-        struct st_slice name = st_blob_string(table.names, symbol.name);
+        struct st_slice name = st_lazy_section_string(table.names, symbol.name);
         bool is_name = symbol.type <= STT_FUNC && name.length > 0 && name.length <= ST_MAX_CHUNK &&
                        name.text[0] != '$' && name.text[0] != '.';
         if (is_name && symbol.section != ST_NO_SECTION) {
@@ -31,11 +31,11 @@ static void sum_symbols(struct st_elf *elf, uint32_t checksums[ST_CHECKSUM_KINDS
 static uint32_t sum_section(struct st_elf *elf, const struct st_elf_section *section)
 {
     struct st_error ignored;
-    struct st_blob *blob = section ? st_elf_section_blob(elf, section, &ignored) : NULL;
+    struct st_lazy_section *blob = section ? st_elf_lazy_section(elf, section, &ignored) : NULL;
     if (!blob) {
         return 0;
     }
-    struct st_cursor in = st_blob_block(blob, 0, st_min(blob->size, ST_MAX_CHUNK));
+    struct st_cursor in = st_lazy_section_block(blob, 0, st_min(blob->size, ST_MAX_CHUNK));
     return in.failed ? 0 : st_file_checksum(in.at, st_cursor_left(&in));
 }
 
@@ -58,7 +58,7 @@ static void take_checksums(struct st_elf *elf, uint32_t checksums[ST_CHECKSUM_KI
     checksums[ST_CHECKSUM_LINES] = sum_section(elf, st_elf_section_named(elf, ".debug_line"));
 }
 
-void st_put_fingerprint(struct st_buffer *out, const char *path)
+void st_put_trace_checksum(struct st_buffer *out, const char *path)
 {
     struct st_arena arena;
     struct st_error ignored;
@@ -82,9 +82,9 @@ void st_put_fingerprint(struct st_buffer *out, const char *path)
     st_arena_free(&arena);
 }
 
-bool st_fingerprint_parse(struct st_fingerprint *fingerprint, struct st_slice text)
+bool st_trace_checksum_parse(struct st_trace_checksum *fingerprint, struct st_slice text)
 {
-    *fingerprint = (struct st_fingerprint){0};
+    *fingerprint = (struct st_trace_checksum){0};
     if (!st_slice_starts(text, ":")) {
         return st_build_id_parse(&fingerprint->id, text);
     }
@@ -98,8 +98,8 @@ bool st_fingerprint_parse(struct st_fingerprint *fingerprint, struct st_slice te
     return true;
 }
 
-void st_check_fingerprint(struct st_build_check *check, struct st_elf *elf,
-                          const struct st_fingerprint *fingerprint)
+void st_check_trace_checksum(struct st_build_check *check, struct st_elf *elf,
+                             const struct st_trace_checksum *fingerprint)
 {
     if (fingerprint->id.size) {
         st_check_build_id(check, &fingerprint->id);

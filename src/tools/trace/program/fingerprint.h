@@ -13,15 +13,15 @@ enum st_checksum_kind {
     ST_CHECKSUM_KINDS,
 };
 
-struct st_fingerprint {
+struct st_trace_checksum {
     struct st_build_id id;
     uint32_t checksums[ST_CHECKSUM_KINDS]; /* 0 for what the file lacks, and beside a build id */
 };
 
 /* As docs/trace-file.md spells it. The first writes nothing for a file that cannot be read. */
-void st_put_fingerprint(struct st_buffer *out, const char *path);
-bool st_fingerprint_parse(struct st_fingerprint *fingerprint, struct st_slice text);
+void st_put_trace_checksum(struct st_buffer *out, const char *path);
+bool st_trace_checksum_parse(struct st_trace_checksum *fingerprint, struct st_slice text);
 
 /* Gives the check what the fingerprint says of this file: it confirms, refutes, or neither. */
-void st_check_fingerprint(struct st_build_check *check, struct st_elf *elf,
-                          const struct st_fingerprint *fingerprint);
+void st_check_trace_checksum(struct st_build_check *check, struct st_elf *elf,
+                             const struct st_trace_checksum *fingerprint);

@@ -3,16 +3,16 @@
 #include <unistd.h>
 
 #include "base/buffer.h"
+#include "base/text.h"
 #include "io/lines.h"
 #include "io/overwrite.h"
-#include "base/text.h"
 #include "tools/trace/program/draft.h"
 
 /* A list has no sections to end a label. Code further away than this is better left unnamed. */
 #define LABEL_REACH (64 * ST_KIB)
 
 struct row {
-    struct st_draft_symbol symbol;
+    struct st_listed_symbol symbol;
     struct st_slice name;
     size_t digits;   /* of the address */
     bool is_ignored; /* understood, but it is a file, a section or undefined */
@@ -20,7 +20,7 @@ struct row {
 };
 
 struct list {
-    st_draft_symbols *symbols;
+    st_listed_symbols *symbols;
     struct st_arena *arena;
     uint64_t last_code; /* the highest address that is known to be code */
     bool has_code;
@@ -49,11 +49,11 @@ static bool parse_nm(struct st_slice in, struct row *row)
     }
 
     int lower = tolower((uint8_t)*letter.text);
-    row->symbol.kind = strchr("twi", lower)       ? ST_DRAFT_CODE
-                       : strchr("bdgrsvu", lower) ? ST_DRAFT_DATA
-                                                  : ST_DRAFT_CONSTANT;
+    row->symbol.kind = strchr("twi", lower)       ? ST_LISTED_CODE
+                       : strchr("bdgrsvu", lower) ? ST_LISTED_DATA
+                                                  : ST_LISTED_CONSTANT;
     row->symbol.is_label = *letter.text == 't' && row->symbol.size == 0;
-    row->symbol.rank = st_draft_rank(false, lower == *letter.text, lower == 'w' || lower == 'v');
+    row->symbol.rank = st_listed_rank(false, lower == *letter.text, lower == 'w' || lower == 'v');
     row->is_from_nm = true;
     st_scan_blanks(&in);
     row->name = st_slice_trim(st_scan_until(&in, '\t')); /* nm -l and kallsyms add a column */
@@ -78,8 +78,8 @@ static bool parse_typed(struct st_slice in, struct row *row)
     bool is_typed = !st_is_word(type, "NOTYPE");
     bool is_code = st_is_word(type, "FUNC") || st_is_word(type, "IFUNC");
     row->is_ignored = is_typed && !is_code && !st_is_word(type, "OBJECT");
-    row->symbol.kind = !is_typed ? ST_DRAFT_UNTOLD : is_code ? ST_DRAFT_CODE : ST_DRAFT_DATA;
-    row->symbol.rank = st_draft_rank(is_typed, is_local, is_weak);
+    row->symbol.kind = !is_typed ? ST_LISTED_UNTOLD : is_code ? ST_LISTED_CODE : ST_LISTED_DATA;
+    row->symbol.rank = st_listed_rank(is_typed, is_local, is_weak);
     row->symbol.is_label = !is_typed && is_local && row->symbol.size == 0;
 
     struct st_slice rest = in;
@@ -90,7 +90,7 @@ static bool parse_typed(struct st_slice in, struct row *row)
          st_is_word(visibility, "PROTECTED") || st_is_word(visibility, "INTERNAL"))) {
         section = st_slice_starts(section, "[") ? st_scan_word(&rest) : section; /* [VARIANT_CC] */
         row->is_ignored |= st_is_word(section, "UND");
-        row->symbol.kind = st_is_word(section, "ABS") ? ST_DRAFT_CONSTANT : row->symbol.kind;
+        row->symbol.kind = st_is_word(section, "ABS") ? ST_LISTED_CONSTANT : row->symbol.kind;
         in = rest;
     }
     row->name = st_slice_trim(in);
@@ -111,11 +111,11 @@ static bool parse_objdump(struct st_slice in, struct row *row)
     bool is_typed = head.text[7] != ' ';
     bool is_local = head.text[1] == 'l';
     row->is_ignored = head.text[6] == 'd' || st_is_word(section, "*UND*");
-    row->symbol.kind = st_is_word(section, "*ABS*") ? ST_DRAFT_CONSTANT
-                       : !is_typed                  ? ST_DRAFT_UNTOLD
-                       : head.text[7] == 'F'        ? ST_DRAFT_CODE
-                                                    : ST_DRAFT_DATA;
-    row->symbol.rank = st_draft_rank(is_typed, is_local, head.text[2] == 'w');
+    row->symbol.kind = st_is_word(section, "*ABS*") ? ST_LISTED_CONSTANT
+                       : !is_typed                  ? ST_LISTED_UNTOLD
+                       : head.text[7] == 'F'        ? ST_LISTED_CODE
+                                                    : ST_LISTED_DATA;
+    row->symbol.rank = st_listed_rank(is_typed, is_local, head.text[2] == 'w');
     row->symbol.is_label = !is_typed && is_local && row->symbol.size == 0;
     st_scan_blanks(&in);
     st_scan_literal(&in, ".hidden ");
@@ -167,15 +167,15 @@ static bool add_line(struct list *list, struct st_slice line, uint64_t number)
 
     list->xlen = row.digits == 8 ? 32 : row.digits == 16 ? 64 : list->xlen;
     list->has_nm_sizes |= !row.is_from_nm || row.symbol.size > 0;
-    if (!row.is_ignored && (row.symbol.kind == ST_DRAFT_CODE || st_slice_starts(row.name, "$x"))) {
+    if (!row.is_ignored && (row.symbol.kind == ST_LISTED_CODE || st_slice_starts(row.name, "$x"))) {
         list->last_code = st_max(list->last_code, row.symbol.start);
         list->has_code = true;
     }
-    if (row.is_ignored || st_draft_is_marker(row.name)) {
+    if (row.is_ignored || st_listed_is_marker(row.name)) {
         return true;
     }
-    if (row.symbol.size == 0 && st_draft_is_bound(row.name)) {
-        row.symbol.kind = ST_DRAFT_BOUND;
+    if (row.symbol.size == 0 && st_listed_is_bound(row.name)) {
+        row.symbol.kind = ST_LISTED_BOUND;
     }
     row.symbol.limit = row.symbol.start + st_min(LABEL_REACH, UINT64_MAX - row.symbol.start);
     row.symbol.name = st_text_new(list->arena, row.name);
@@ -207,21 +207,21 @@ static void settle_labels(const struct list *list)
 {
     uint64_t code_end = UINT64_MAX;
     ST_VEC_EACH (symbol, list->symbols) {
-        bool ends_code = symbol->kind == ST_DRAFT_DATA || symbol->kind == ST_DRAFT_BOUND;
+        bool ends_code = symbol->kind == ST_LISTED_DATA || symbol->kind == ST_LISTED_BOUND;
         if (ends_code && list->has_code && symbol->start > list->last_code) {
             code_end = st_min(code_end, symbol->start);
         }
     }
     ST_VEC_EACH (symbol, list->symbols) {
-        if (symbol->kind == ST_DRAFT_UNTOLD) {
-            symbol->kind = symbol->start < code_end ? ST_DRAFT_CODE : ST_DRAFT_DATA;
+        if (symbol->kind == ST_LISTED_UNTOLD) {
+            symbol->kind = symbol->start < code_end ? ST_LISTED_CODE : ST_LISTED_DATA;
         }
         symbol->is_label &= list->has_nm_sizes; /* plain nm shows a static function the same way */
     }
 }
 
-bool st_draft_from_list(const char *path, const struct st_warner *warner, struct st_arena *arena,
-                        st_draft_symbols *out, unsigned *xlen, struct st_error *err)
+bool st_listed_from_list(const char *path, const struct st_warner *warner, struct st_arena *arena,
+                         st_listed_symbols *out, unsigned *xlen, struct st_error *err)
 {
     int fd = st_open_input(path);
     if (fd < 0) {

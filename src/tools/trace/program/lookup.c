@@ -1,6 +1,6 @@
 /* Which file some code came from, and its names there. */
-#include "io/escape.h"
 #include "base/text.h"
+#include "io/escape.h"
 #include "tools/trace/program/file.h"
 
 uint64_t st_trace_program_doubts(const struct st_trace_program *program)

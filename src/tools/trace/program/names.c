@@ -6,8 +6,8 @@
 /* Of two symbols that share an address, the one that sorts later names it. */
 static int compare_claims(const void *left, const void *right)
 {
-    const struct st_draft_symbol *a = left;
-    const struct st_draft_symbol *b = right;
+    const struct st_listed_symbol *a = left;
+    const struct st_listed_symbol *b = right;
     if ((a->size == 0) != (b->size == 0)) {
         return a->size == 0 ? -1 : 1;
     }
@@ -25,9 +25,9 @@ static int compare_claims(const void *left, const void *right)
     return a_lead != b_lead ? (a_lead > b_lead ? -1 : 1) : strcmp(b->name, a->name);
 }
 
-static uint64_t end_of(const struct st_draft_symbol *draft, const st_u64s *starts)
+static uint64_t end_of(const struct st_listed_symbol *draft, const st_u64s *starts)
 {
-    if (draft->kind != ST_DRAFT_CODE && draft->kind != ST_DRAFT_DATA) {
+    if (draft->kind != ST_LISTED_CODE && draft->kind != ST_LISTED_DATA) {
         return draft->start;
     }
     if (draft->size) {
@@ -49,7 +49,7 @@ static const char *shown_name(struct st_trace_names *names, const char *name,
     return room->failed ? NULL : st_text_new(names->arena, st_buffer_slice(room));
 }
 
-static bool add_entries(struct st_trace_names *names, st_draft_symbols *drafts, uint64_t bias)
+static bool add_entries(struct st_trace_names *names, st_listed_symbols *drafts, uint64_t bias)
 {
     st_u64s starts = {0};
     struct st_buffer room = {0};
@@ -57,7 +57,7 @@ static bool add_entries(struct st_trace_names *names, st_draft_symbols *drafts, 
         st_arena_new(names->arena, struct st_trace_name_entry, drafts->count + 1);
     bool ok = entries && drafts->count < UINT32_MAX;
     ST_VEC_EACH (draft, drafts) {
-        ok = ok && (draft->kind == ST_DRAFT_CONSTANT || st_vec_push(&starts, draft->start));
+        ok = ok && (draft->kind == ST_LISTED_CONSTANT || st_vec_push(&starts, draft->start));
     }
     st_sort_unique(&starts);
     if (drafts->count > 0) {
@@ -65,13 +65,13 @@ static bool add_entries(struct st_trace_names *names, st_draft_symbols *drafts, 
     }
 
     for (size_t i = 0; ok && i < drafts->count; i++) {
-        const struct st_draft_symbol *draft = &drafts->items[i];
+        const struct st_listed_symbol *draft = &drafts->items[i];
         entries[i].linkage_name = draft->name;
         entries[i].symbol = (struct st_trace_symbol){
             .start = draft->start + bias,
             .end = end_of(draft, &starts) + bias,
             .name = shown_name(names, draft->name, &room),
-            .is_code = draft->kind == ST_DRAFT_CODE,
+            .is_code = draft->kind == ST_LISTED_CODE,
             .is_sized = draft->size > 0,
             .is_label = draft->is_label,
         };
@@ -111,7 +111,7 @@ static bool find_all_owners(struct st_trace_names *names, struct st_error *err)
            st_fail_memory(err);
 }
 
-bool st_trace_names_fill(struct st_trace_names *names, st_draft_symbols *drafts, uint64_t bias,
+bool st_trace_names_fill(struct st_trace_names *names, st_listed_symbols *drafts, uint64_t bias,
                          struct st_error *err)
 {
     return (add_entries(names, drafts, bias) || st_fail_memory(err)) && find_all_owners(names, err);

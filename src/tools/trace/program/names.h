@@ -31,7 +31,7 @@ struct st_trace_names {
 
 void st_trace_names_free(struct st_trace_names *names);
 
-bool st_trace_names_fill(struct st_trace_names *names, st_draft_symbols *drafts, uint64_t bias,
+bool st_trace_names_fill(struct st_trace_names *names, st_listed_symbols *drafts, uint64_t bias,
                          struct st_error *err);
 
 /* Adds `distance` to all addresses. */

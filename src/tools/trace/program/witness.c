@@ -193,8 +193,8 @@ static bool judge_file(struct st_trace_file *file, const char *name, const struc
     return evidence->is_refused;
 }
 
-void st_trace_judge(struct st_trace_program *program, const char *name,
-                    const struct st_warner *warner)
+void st_trace_validator(struct st_trace_program *program, const char *name,
+                        const struct st_warner *warner)
 {
     if (!program || !program->has_news) {
         return;

@@ -7,9 +7,9 @@
 #include <unistd.h>
 
 #include "base/buffer.h"
-#include "target/child.h"
 #include "base/scan.h"
 #include "io/byte_source.h"
+#include "target/child.h"
 #include "tools/trace/record/protocol.h"
 
 #define CROSS_LIBRARIES "/usr/riscv64-linux-gnu" /* where Debian's cross compiler has them */
