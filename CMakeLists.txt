@@ -17,6 +17,7 @@ endfunction()
 
 # The library.
 symtrail_sources(core_sources base io arch table demangle formats procfs locate module symbolize)
+list(FILTER core_sources EXCLUDE REGEX /base/must\\.c$)
 add_library(symtrail_objects OBJECT ${core_sources})
 target_link_libraries(symtrail_objects PUBLIC symtrail_flags ${SYMTRAIL_LIBRARIES})
 
@@ -36,7 +37,7 @@ set_target_properties(symtrail_shared PROPERTIES
 # What the commands are made of.
 symtrail_sources(tool_sources print unwind target rust profile_data tools)
 list(FILTER tool_sources EXCLUDE REGEX "/(bpf|runtime|plugin|diff/qemu)/[^/]*$")
-add_library(symtrail_tools STATIC ${tool_sources})
+add_library(symtrail_tools STATIC ${tool_sources} src/base/must.c)
 target_link_libraries(symtrail_tools PUBLIC symtrail_flags symtrail_static)
 
 # Each file of a folder is a command, and goes into that folder's list.

@@ -2,7 +2,7 @@
 file(GLOB qemu_sources CONFIGURE_DEPENDS src/tools/trace/diff/qemu/*.c)
 list(FILTER qemu_sources EXCLUDE REGEX "/abi\\.c$")
 add_library(symtrail_qemu_machine STATIC ${qemu_sources})
-target_link_libraries(symtrail_qemu_machine PUBLIC symtrail_flags symtrail_static)
+target_link_libraries(symtrail_qemu_machine PUBLIC symtrail_tools)
 
 function(symtrail_qemu_reference name xlen register_count)
   set(target symtrail-difftest-${name})

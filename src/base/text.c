@@ -14,7 +14,7 @@ static byte_vector special_bytes(const char *at)
     return (byte_vector)((bytes < ' ') | (bytes > '~') | (bytes == '"') | (bytes == '\\'));
 }
 
-static bool is_plain(struct st_slice part)
+bool st_is_plain(struct st_slice part)
 {
     if (part.length < sizeof(byte_vector)) {
         bool plain = true;
@@ -35,7 +35,8 @@ static bool is_plain(struct st_slice part)
     return (halves[0] | halves[1]) == 0;
 }
 
-const char *st_text_join(struct st_arena *arena, const struct st_slice *parts, size_t count)
+const struct st_text *st_text_join(struct st_arena *arena, const struct st_slice *parts,
+                                   size_t count)
 {
     size_t length = 0;
     for (size_t i = 0; i < count; i++) {
@@ -45,20 +46,30 @@ const char *st_text_join(struct st_arena *arena, const struct st_slice *parts, s
         return NULL;
     }
 
-    struct st_text_header header = {.length = length & ST_TEXT_MAX_LENGTH};
-    char *block = st_arena_alloc(arena, sizeof header + length + 1);
-    if (!block) {
+    struct st_text *text = st_arena_alloc(arena, sizeof *text + length + 1);
+    if (!text) {
         return NULL;
     }
 
-    char *text = block + sizeof header;
-    char *end = text;
+    char *end = text->chars;
     for (size_t i = 0; i < count; i++) {
         if (parts[i].length > 0) {
             end = mempcpy(end, parts[i].text, parts[i].length);
         }
     }
-    header.is_plain = is_plain((struct st_slice){text, length}); /* the copy cannot change */
-    memcpy(block, &header, sizeof header);
+    text->length = length & ST_TEXT_MAX_LENGTH;
+    text->is_plain = st_is_plain(st_text_slice(text)); /* the copy cannot change */
     return text;
+}
+
+const struct st_text *st_text_intern(struct st_map *known, struct st_arena *arena,
+                                     struct st_slice content)
+{
+    uint64_t key = st_hash(content);
+    const struct st_text *text = st_map_get_pointer(known, key);
+    if (text && st_slice_equal(st_text_slice(text), content)) {
+        return text;
+    }
+    text = st_text_new(arena, content);
+    return text && st_map_put(known, key, (uintptr_t)text) ? text : NULL;
 }

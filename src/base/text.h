@@ -1,37 +1,57 @@
 /*
- * Strings that know their length and whether they need escaping.
- *
- * A text is an ordinary C string with a small header in front of it. Every name and path in a
- * lookup's result is one, so printing it costs a copy and no scan.
+ * Strings that know their length and whether they need escaping, so that printing one costs a copy
+ * and no scan. Every name and path in a lookup's result is one; see symbolize/result.h.
  */
 #pragma once
 
 #include "base/arena.h"
 #include "base/cursor.h"
+#include "base/map.h"
 
 #define ST_TEXT_MAX_LENGTH ((size_t)INT32_MAX)
 
-struct st_text_header {
+struct st_text {
     uint32_t length : 31;
     uint32_t is_plain : 1; /* printable ASCII only, with no quote or backslash */
+    char chars[];          /* with a NUL and ST_SLACK readable bytes after them */
 };
 
-/* Joins `count` parts into one text in the arena. NULL when memory is out. */
-const char *st_text_join(struct st_arena *arena, const struct st_slice *parts, size_t count);
+/* Whether a text of these bytes would be plain. */
+bool st_is_plain(struct st_slice part);
 
-ST_INLINE const char *st_text_new(struct st_arena *arena, struct st_slice content)
+/* These three make a text in the arena, and return NULL when memory is out. */
+
+const struct st_text *st_text_join(struct st_arena *arena, const struct st_slice *parts,
+                                   size_t count);
+
+ST_INLINE const struct st_text *st_text_new(struct st_arena *arena, struct st_slice content)
 {
     return st_text_join(arena, &content, 1);
 }
 
-ST_INLINE struct st_text_header st_text_header(const char *text)
+/* `known` remembers the texts, so that each is kept once. Not thread-safe. */
+const struct st_text *st_text_intern(struct st_map *known, struct st_arena *arena,
+                                     struct st_slice content);
+
+/* These two take NULL. */
+
+ST_INLINE const char *st_text_chars(const struct st_text *text)
 {
-    struct st_text_header header;
-    memcpy(&header, text - sizeof header, sizeof header);
-    return header;
+    return text ? text->chars : NULL;
 }
 
-ST_INLINE struct st_slice st_text_slice(const char *text)
+ST_INLINE struct st_slice st_text_slice(const struct st_text *text)
 {
-    return (struct st_slice){text, text ? (size_t)st_text_header(text).length : 0};
+    return (struct st_slice){st_text_chars(text), text ? (size_t)text->length : 0};
 }
+
+/* TRANSITIONAL: no caller may be left. */
+ST_INLINE const struct st_text *st_untyped_text(const char *chars)
+{
+    return chars ? (const void *)(chars - offsetof(struct st_text, chars)) : NULL;
+}
+#define st_untyped_join(...) st_text_chars(st_text_join(__VA_ARGS__))
+#define st_untyped_new(...) st_text_chars(st_text_new(__VA_ARGS__))
+#define st_untyped_intern(...) st_text_chars(st_text_intern(__VA_ARGS__))
+#define st_untyped_slice(chars) st_text_slice(st_untyped_text(chars))
+#define st_untyped_header(chars) (*st_untyped_text(chars))

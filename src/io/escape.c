@@ -31,10 +31,18 @@ static bool is_control(const uint8_t *at, size_t length)
     return at[0] < ' ' || at[0] == 0x7f || (length == 2 && at[0] == 0xc2 && at[1] < 0xa0);
 }
 
+/* Returns how many bytes it has copied: all or none. */
+static size_t put_if_plain(struct st_buffer *out, struct st_slice string)
+{
+    size_t length = st_is_plain(string) ? string.length : 0;
+    st_put_bytes(out, string.text, length);
+    return length;
+}
+
 static void put_line_safe(struct st_buffer *out, struct st_slice string, bool keep_invalid)
 {
     const uint8_t *bytes = (const uint8_t *)string.text;
-    for (size_t i = 0; i < string.length;) {
+    for (size_t i = put_if_plain(out, string); i < string.length;) {
         size_t length = sequence_length(bytes + i, string.length - i);
         length = length == 0 && keep_invalid ? 1 : length;
         if (length == 0 || is_control(bytes + i, length)) {
@@ -62,7 +70,7 @@ void st_put_without_controls(struct st_buffer *out, struct st_slice string)
 void st_put_json_content(struct st_buffer *out, struct st_slice string)
 {
     const uint8_t *bytes = (const uint8_t *)string.text;
-    for (size_t i = 0; i < string.length;) {
+    for (size_t i = put_if_plain(out, string); i < string.length;) {
         size_t length = sequence_length(bytes + i, string.length - i);
         if (length == 0) {
             st_put(out, "\\\\x");

@@ -11,8 +11,8 @@ ST_INLINE void st_put_verbatim(struct st_buffer *out, const char *text, struct s
 {
     if (ST_UNLIKELY(!text)) {
         st_put(out, "??");
-    } else if (ST_LIKELY(st_text_header(text).is_plain)) {
-        st_put_text_as_is(out, part.text, part.length);
+    } else if (ST_LIKELY(st_untyped_header(text).is_plain)) {
+        st_put_plain_bytes(out, part.text, part.length);
     } else {
         st_put_without_controls(out, part);
     }

@@ -55,8 +55,8 @@ static struct st_cached *hold_known(struct st_cache *cache, const struct st_file
 {
     ST_VEC_EACH (each, &cache->entries) {
         struct st_cached *entry = *each;
-        if (st_slice_equal(st_text_slice(entry->name), name) && is_same_file(entry->file, file) &&
-            is_sound(entry)) {
+        if (st_slice_equal(st_untyped_slice(entry->name), name) &&
+            is_same_file(entry->file, file) && is_sound(entry)) {
             cache->idle_count -= entry->holders++ == 0;
             return entry;
         }
@@ -162,7 +162,7 @@ static struct st_module *open_module(const struct st_cached *entry, struct st_er
         return NULL;
     }
     if (module && strcmp(entry->name, entry->file->path) != 0) {
-        const char *name = st_text_new(&module->arena, st_text_slice(entry->name));
+        const char *name = st_untyped_new(&module->arena, st_untyped_slice(entry->name));
         module->path = name ? name : entry->name;
     }
     return module;

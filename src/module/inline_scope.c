@@ -275,7 +275,7 @@ const char *st_resolve_symbol_file(struct st_resolver *resolver, enum st_space s
         return file;
     }
     struct st_slice raw = symbol_string(resolver, &symbols->table, symbol, symbol->file);
-    file = raw.length ? st_text_new(&resolver->module->arena, raw) : NULL;
+    file = raw.length ? st_untyped_new(&resolver->module->arena, raw) : NULL;
     return publish(resolver, place, file, raw.length == 0);
 }
 

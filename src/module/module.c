@@ -18,7 +18,7 @@ struct st_module *st_module_new(const char *path, const struct st_file *file,
     pthread_mutex_init(&module->symbols_lock, NULL);
     st_arena_init(&module->arena);
     st_names_init(&module->names, settings->demangling, &module->arena);
-    module->path = st_text_new(&module->arena, st_slice_of(path));
+    module->path = st_untyped_new(&module->arena, st_slice_of(path));
     if (!module->path) {
         st_module_close(module);
         st_fail_memory(err);
@@ -79,7 +79,8 @@ bool st_module_set_build_id(struct st_module *module, const struct st_build_id *
         return true;
     }
     module->build_id = *id;
-    module->build_id_text = st_text_new(&module->arena, st_slice_of(st_build_id_format(id, text)));
+    module->build_id_text =
+        st_untyped_new(&module->arena, st_slice_of(st_build_id_format(id, text)));
     return module->build_id_text != NULL;
 }
 

@@ -29,9 +29,10 @@ static const char *demangled_text(struct st_names *names, const struct st_demang
 {
     struct st_buffer demangled = {0};
     bool changed = st_demangle(how, raw, &demangled);
-    const char *text = demangled.failed
-                           ? NULL
-                           : st_text_new(names->arena, changed ? st_buffer_slice(&demangled) : raw);
+    const char *text =
+        demangled.failed
+            ? NULL
+            : st_untyped_new(names->arena, changed ? st_buffer_slice(&demangled) : raw);
     st_buffer_free(&demangled);
     return text;
 }
@@ -39,7 +40,7 @@ static const char *demangled_text(struct st_names *names, const struct st_demang
 const char *st_names_get(struct st_names *names, struct st_slice raw)
 {
     if (!st_has_mangled_prefix(raw) && !st_may_be_mangled(&names->how, raw)) {
-        return st_text_new(names->arena, raw); /* a copy costs less than a search */
+        return st_untyped_new(names->arena, raw); /* a copy costs less than a search */
     }
 
     uint64_t hash = st_hash(raw);

@@ -33,13 +33,13 @@ void st_put_normalized_text(struct st_buffer *out, uint64_t address,
     }
     if (normalized->symbol) {
         st_put(out, " symbol=");
-        st_put_json_text(out, normalized->symbol);
+        st_put_json_untyped(out, normalized->symbol);
         st_put(out, " offset=");
         st_put_decimal(out, normalized->offset);
     }
     if (normalized->module) {
         st_put(out, " module=");
-        st_put_json_text(out, normalized->module);
+        st_put_json_untyped(out, normalized->module);
     }
     st_put_char(out, '\n');
 }
@@ -50,12 +50,12 @@ void st_put_normalized_json(struct st_buffer *out, uint64_t address,
     st_put(out, "{\"version\":" VERSION ",\"address\":\"");
     st_put_address(out, address);
     st_put(out, "\",\"module\":");
-    st_put_json_text(out, normalized->module);
+    st_put_json_untyped(out, normalized->module);
     st_put(out, ",\"build_id\":");
-    st_put_json_text(out, normalized->build_id);
+    st_put_json_untyped(out, normalized->build_id);
     if (normalized->symbol) {
         st_put(out, ",\"symbol\":");
-        st_put_json_text(out, normalized->symbol);
+        st_put_json_untyped(out, normalized->symbol);
         st_put(out, ",\"offset\":");
         st_put_decimal(out, normalized->offset);
     }

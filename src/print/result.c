@@ -1,6 +1,5 @@
 #include "print/result.h"
 
-#include "io/escape.h"
 #include "module/reason.h"
 
 ST_INLINE void put_offset(struct st_buffer *out, uint64_t offset)
@@ -10,16 +9,16 @@ ST_INLINE void put_offset(struct st_buffer *out, uint64_t offset)
 }
 
 /* The outermost frame shows the offset, and the symbol too where that has another name. */
-static void put_symbol(struct st_buffer *out, const char *function,
+static void put_symbol(struct st_buffer *out, const struct st_text *function,
                        const struct symtrail_result *result)
 {
-    if (function == result->symbol ||
-        st_slice_equal(st_text_slice(function), st_text_slice(result->symbol))) {
+    if (function == st_result_symbol(result) ||
+        st_slice_equal(st_text_slice(function), st_text_slice(st_result_symbol(result)))) {
         put_offset(out, result->offset);
         return;
     }
     st_put(out, " [");
-    st_put_text(out, result->symbol);
+    st_put_text(out, st_result_symbol(result));
     put_offset(out, result->offset);
     st_put_char(out, ']');
 }
@@ -27,7 +26,7 @@ static void put_symbol(struct st_buffer *out, const char *function,
 ST_INLINE void put_location(struct st_buffer *out, const struct symtrail_frame *frame)
 {
     st_put(out, " at ");
-    st_put_text(out, frame->file);
+    st_put_text(out, st_frame_file(frame));
     if (frame->line) {
         st_put_char(out, ':');
         st_put_decimal(out, frame->line);
@@ -45,12 +44,12 @@ void st_put_result_text(struct st_buffer *out, uint64_t address,
     st_put(out, ": ");
     for (const struct symtrail_frame *frame = &result->frame;; frame = frame->caller) {
         if (frame->function) {
-            st_put_text(out, frame->function);
+            st_put_text(out, st_frame_function(frame));
         } else {
             st_put(out, "??");
         }
         if (!frame->caller && result->symbol) {
-            put_symbol(out, frame->function, result);
+            put_symbol(out, st_frame_function(frame), result);
         }
         if (frame->file) {
             put_location(out, frame);
@@ -63,7 +62,7 @@ void st_put_result_text(struct st_buffer *out, uint64_t address,
 
     if (with_module && result->module) {
         st_put(out, " from ");
-        st_put_text(out, result->module);
+        st_put_text(out, st_result_module(result));
     }
     if (result->reason != SYMTRAIL_COMPLETE) {
         st_put(out, " (");
@@ -73,46 +72,42 @@ void st_put_result_text(struct st_buffer *out, uint64_t address,
     st_put_char(out, '\n');
 }
 
-static void put_frames_json(struct st_buffer *out, const struct symtrail_frame *frame)
+ST_INLINE void put_result_keys(struct st_json *json, uint64_t address,
+                               const struct symtrail_result *result)
 {
+    st_json_address(json, "address", address);
+    st_json_text(json, "module", st_result_module(result));
+    st_json_text(json, "build_id", st_result_build_id(result));
+    st_json_text(json, "symbol", st_result_symbol(result));
+    st_json_number_or_null(json, "offset", result->offset, result->symbol != NULL);
+
+    st_json_array(json, "frames");
+    const struct symtrail_frame *frame = st_result_has_frames(result) ? &result->frame : NULL;
     for (; frame; frame = frame->caller) {
-        st_put(out, "{\"function\":");
-        st_put_json_text(out, frame->function);
-        st_put(out, ",\"file\":");
-        st_put_json_text(out, frame->file);
-        st_put(out, ",\"line\":");
-        st_put_decimal(out, frame->line);
-        st_put(out, ",\"column\":");
-        st_put_decimal(out, frame->column);
-        st_put_bytes(out, "},", frame->caller ? 2 : 1);
+        st_json_object(json, NULL);
+        st_json_text(json, "function", st_frame_function(frame));
+        st_json_text(json, "file", st_frame_file(frame));
+        st_json_number(json, "line", frame->line);
+        st_json_number(json, "column", frame->column);
+        st_json_end_object(json);
     }
+    st_json_end_array(json);
+    if (result->reason != SYMTRAIL_COMPLETE) {
+        st_json_string(json, "reason", st_reason_key(result->reason));
+    }
+}
+
+void st_json_result_keys(struct st_json *json, uint64_t address,
+                         const struct symtrail_result *result)
+{
+    put_result_keys(json, address, result);
 }
 
 void st_put_result_json(struct st_buffer *out, uint64_t address,
                         const struct symtrail_result *result)
 {
-    st_put(out, "{\"address\":\"");
-    st_put_address(out, address);
-    st_put(out, "\",\"module\":");
-    st_put_json_text(out, result->module);
-    st_put(out, ",\"build_id\":");
-    st_put_json_text(out, result->build_id);
-    st_put(out, ",\"symbol\":");
-    st_put_json_text(out, result->symbol);
-    if (result->symbol) {
-        st_put(out, ",\"offset\":");
-        st_put_decimal(out, result->offset);
-    } else {
-        st_put(out, ",\"offset\":null");
-    }
-
-    st_put(out, ",\"frames\":[");
-    put_frames_json(out, st_result_has_frames(result) ? &result->frame : NULL);
-    st_put_char(out, ']');
-    if (result->reason != SYMTRAIL_COMPLETE) {
-        st_put(out, ",\"reason\":\"");
-        st_put(out, st_reason_key(result->reason));
-        st_put_char(out, '"');
-    }
-    st_put_char(out, '}');
+    struct st_json json = st_json_into(out);
+    st_json_object(&json, NULL);
+    put_result_keys(&json, address, result);
+    st_json_end_object(&json);
 }

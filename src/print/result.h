@@ -1,15 +1,8 @@
 /* The result of one address, as text for people and as JSON. */
 #pragma once
 
-#include <symtrail/symtrail.h>
-
-#include "base/buffer.h"
-
-/* Whether the result has any frame at all. */
-ST_INLINE bool st_result_has_frames(const struct symtrail_result *result)
-{
-    return result->frame.function || result->frame.file || result->frame.caller;
-}
+#include "io/json.h"
+#include "symbolize/result.h"
 
 /*
  * One line for each frame, innermost first:
@@ -23,3 +16,7 @@ void st_put_result_text(struct st_buffer *out, uint64_t address,
 /* One object, with no newline after it. */
 void st_put_result_json(struct st_buffer *out, uint64_t address,
                         const struct symtrail_result *result);
+
+/* The keys of that object, for a caller that adds its own. */
+void st_json_result_keys(struct st_json *json, uint64_t address,
+                         const struct symtrail_result *result);

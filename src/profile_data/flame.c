@@ -196,7 +196,7 @@ static void put_notes(struct writer *writer)
     struct st_buffer *out = &writer->out;
     for (size_t i = 0; i < writer->profile->notes.count; i++) {
         struct st_buffer note = {0};
-        st_put_text(&note, writer->profile->notes.items[i]);
+        st_put_untyped(&note, writer->profile->notes.items[i]);
         st_put_format(out, "<text class=\"note\" x=\"%d\" y=\"%zu\"><title>", MARGIN,
                       TOTALS_BASELINE + (i + 1) * ROW_HEIGHT);
         st_put_markup(out, st_buffer_slice(&note));

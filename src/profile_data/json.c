@@ -45,7 +45,7 @@ static void put_head(struct st_buffer *out, const struct st_profile *profile)
     put_number_or_null(out, "duration_ns", profile->duration_ns, 0);
     for (size_t i = 0; i < profile->notes.count; i++) {
         st_put(out, i == 0 ? ",\"notes\":[" : ",");
-        st_put_json_text(out, profile->notes.items[i]);
+        st_put_json_untyped(out, profile->notes.items[i]);
     }
     st_put(out, profile->notes.count > 0 ? "]" : "");
     st_put(out, "}\n");

@@ -46,7 +46,7 @@ static uint32_t finish_key(struct st_profile *profile, struct st_interner *ids)
 static bool keep_string(struct st_profile *profile, const char **string)
 {
     struct st_slice content = st_slice_of(*string);
-    *string = content.length ? st_text_new(&profile->arena, content) : NULL;
+    *string = content.length ? st_untyped_new(&profile->arena, content) : NULL;
     return *string || !content.length;
 }
 
@@ -114,7 +114,7 @@ uint32_t st_profile_add_mark(struct st_profile *profile, const struct st_profile
     struct symtrail_result *result = &profile->locations.items[index].result;
     if (!result->symbol) {
         result->frame.function = result->symbol =
-            st_text_new(&profile->arena, st_slice_of("[incomplete]"));
+            st_untyped_new(&profile->arena, st_slice_of("[incomplete]"));
     }
     return result->symbol ? index : ST_PROFILE_NONE;
 }
@@ -129,7 +129,7 @@ bool st_profile_add_note(struct st_profile *profile, const char *format, ...)
     if (length < 0) {
         return false;
     }
-    const char *note = st_text_new(&profile->arena, st_slice_of(sentence));
+    const char *note = st_untyped_new(&profile->arena, st_slice_of(sentence));
     free(sentence);
     return note && st_vec_push(&profile->notes, note);
 }

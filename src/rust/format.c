@@ -259,7 +259,7 @@ static void put_value(struct printer *self, struct st_rust_value value, unsigned
         st_put(self->out, "..");
     } else if (type->kind == ST_RUST_COROUTINE) {
         st_put(self->out, "async ");
-        put_slice(self, st_text_slice(st_rust_type_label(type)));
+        put_slice(self, st_untyped_slice(st_rust_type_label(type)));
     } else if (type->kind <= ST_RUST_CHAR) {
         put_scalar(self, value);
     } else if (type->kind <= ST_RUST_DYN && type->access == ST_RUST_RAW) {

@@ -138,7 +138,7 @@ void *st_rust_keep(struct st_rust_index *catalog, const void *bytes, size_t size
 
 const char *st_rust_text(struct st_rust_index *catalog, struct st_slice content)
 {
-    const char *text = st_text_new(&catalog->arena, content);
+    const char *text = st_untyped_new(&catalog->arena, content);
     catalog->out_of_memory |= !text;
     return text;
 }

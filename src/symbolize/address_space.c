@@ -1,6 +1,5 @@
 #include "symbolize/address_space.h"
 
-#include "base/interned.h"
 #include "base/sort.h"
 #include "base/text.h"
 #include "module/find.h"
@@ -168,7 +167,7 @@ static bool make_area(struct st_address_space *space, const struct st_mapping *m
         area->image = st_mapped_file_for(&space->home, mapping);
         area->name = area->image ? area->image->mapping.path.text : NULL;
     } else if (mapping->path.length > 0) {
-        area->name = st_text_intern(&space->names, &space->home.arena, mapping->path);
+        area->name = st_untyped_intern(&space->names, &space->home.arena, mapping->path);
     }
     return area->name || (!area->has_file && mapping->path.length == 0);
 }

@@ -38,7 +38,7 @@ static struct st_slice path_part(const struct st_chain *chain, uint32_t file, un
 
 static struct st_slice relative_path(struct st_chain *chain, uint32_t file)
 {
-    struct st_slice path = st_text_slice(st_resolve_path(&chain->resolver, file));
+    struct st_slice path = st_untyped_slice(st_resolve_path(&chain->resolver, file));
     if (!path.text || st_slice_starts(path_part(chain, file, ST_FILE_NAME), "/")) {
         return path;
     }

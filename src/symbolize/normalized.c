@@ -136,7 +136,7 @@ struct symtrail_source *st_normalized_source_open(struct symtrail *symbolizer, s
 
 static bool copy_text(struct st_arena *arena, struct st_slice content, const char **text)
 {
-    *text = content.text ? st_text_new(arena, content) : NULL;
+    *text = content.text ? st_untyped_new(arena, content) : NULL;
     return *text || !content.text;
 }
 

@@ -2,7 +2,6 @@
 
 #include <stdio.h>
 
-#include "base/interned.h"
 #include "base/scan.h"
 #include "base/text.h"
 #include "io/lines.h"
@@ -19,7 +18,7 @@ bool st_perf_map_init(struct st_perf_map *map, const struct st_procfs *process,
     (void)snprintf(path, sizeof path, "/tmp/perf-%d.map", process->inner_pid);
     *map = (struct st_perf_map){.uid = process->uid, .started = process->started, .warner = warner};
     st_arena_init(&map->arena);
-    map->path = st_text_new(&map->arena, st_slice_of(path));
+    map->path = st_untyped_new(&map->arena, st_slice_of(path));
     return map->path != NULL;
 }
 
@@ -57,7 +56,7 @@ static bool parse_line(struct st_perf_map *map, struct st_slice line, st_named_r
     if (size == 0) {
         return true;
     }
-    const char *name = st_text_intern(&map->texts, &map->arena, line);
+    const char *name = st_untyped_intern(&map->texts, &map->arena, line);
     return name && st_vec_push(out, (struct st_named_range){start, start + size, name});
 }
 

@@ -28,5 +28,5 @@ void st_source_path_prepend(struct st_source_path *path, struct st_slice part)
 
 const char *st_source_path_join(const struct st_source_path *path, struct st_arena *arena)
 {
-    return st_text_join(arena, path->parts + ST_COUNT(path->parts) - path->count, path->count);
+    return st_untyped_join(arena, path->parts + ST_COUNT(path->parts) - path->count, path->count);
 }

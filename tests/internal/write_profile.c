@@ -45,7 +45,7 @@ static const char *read_text(void)
     if (getdelim(&field, &capacity, '\0', stdin) <= 1) {
         return NULL;
     }
-    return st_text_new(&profile.arena, st_slice_of(field));
+    return st_untyped_new(&profile.arena, st_slice_of(field));
 }
 
 static uint64_t read_number(void)

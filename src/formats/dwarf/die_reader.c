@@ -154,7 +154,7 @@ const uint8_t *st_die_reader_file_md5(struct st_die_reader *browser, const struc
         const uint8_t *md5 = browser->scratch.lines.files.items[i].md5;
         bool is_known = md5 && memcmp(md5, unknown, sizeof unknown) != 0;
         const char *listed = is_known ? file_path(browser, unit, i) : NULL;
-        if (listed && st_slice_equal(st_text_slice(listed), path)) {
+        if (listed && st_slice_equal(st_untyped_slice(listed), path)) {
             return md5;
         }
     }

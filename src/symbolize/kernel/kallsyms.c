@@ -5,7 +5,6 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "base/interned.h"
 #include "base/scan.h"
 #include "base/text.h"
 #include "io/lines.h"
@@ -61,7 +60,7 @@ static bool parse_line(struct st_slice text, struct line *line)
 static bool number_owner(struct reading *reading, struct st_slice owner, uint32_t *number)
 {
     const struct st_kallsyms_request *request = reading->request;
-    const char *text = st_text_intern(request->texts, request->arena, owner);
+    const char *text = st_untyped_intern(request->texts, request->arena, owner);
     uint64_t known = st_map_get(&reading->owner_numbers, (uintptr_t)text);
     *number = (uint32_t)(known ? known - 1 : reading->out->owners.count);
     return text && (known || (st_vec_push(&reading->out->owners, text) &&
@@ -79,12 +78,12 @@ static bool add_symbol(struct reading *reading, const struct line *line, struct 
     };
     if (line->owner.length == 0) {
         reading->has_variables |= line->type == 'b';
-        range.name = st_text_new(request->arena, name);
+        range.name = st_untyped_new(request->arena, name);
         return range.name && st_vec_push(&reading->out->core, range);
     }
 
     uint32_t owner;
-    range.name = st_text_intern(request->texts, request->arena, name);
+    range.name = st_untyped_intern(request->texts, request->arena, name);
     if (!range.name || !number_owner(reading, line->owner, &owner)) {
         return false;
     }
@@ -167,7 +166,7 @@ static int worth_of(const struct st_named_range *symbol)
 {
     static const char *const ends[] = {"_etext",     "_einittext", "_edata",       "_end",
                                        "__bss_stop", "__init_end", "__per_cpu_end"};
-    struct st_slice name = st_text_slice(symbol->name);
+    struct st_slice name = st_untyped_slice(symbol->name);
     if (ST_LIKELY(name.text[0] != '_') || st_slice_starts(name, "__pfx_")) {
         return 2;
     }

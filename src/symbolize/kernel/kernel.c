@@ -277,7 +277,7 @@ static bool index_core(struct kernel *self, struct st_error *err)
     if (self->store.is_running) {
         st_sysfs_build_id((struct st_slice){0}, &id);
     }
-    const char *name = st_text_new(&self->store.arena, st_slice_of("[kernel]"));
+    const char *name = st_untyped_new(&self->store.arena, st_slice_of("[kernel]"));
     struct st_kernel_part *part = st_kernel_part_new(&self->store, name, &id);
     uint64_t *ends = st_arena_new(&self->store.arena, uint64_t, ranges->count);
     if (!part || !ends) {
@@ -311,7 +311,7 @@ static bool choose_files(struct kernel *self, const struct symtrail_kernel_optio
         return st_fail_errno(err, "%s", options->modules);
     }
     if (options->modules) {
-        files->modules = st_text_new(&self->store.arena, st_slice_of(options->modules));
+        files->modules = st_untyped_new(&self->store.arena, st_slice_of(options->modules));
     }
     if (options->modules && !files->modules) {
         return st_fail_memory(err);

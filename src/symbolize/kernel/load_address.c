@@ -70,7 +70,7 @@ bool st_place_in_kernel(struct st_module *module, const st_named_ranges *symbols
         if (strchr(symbol->name, ':')) {
             continue; /* it is demangled, and its alias serves */
         }
-        if (!st_module_each_named(module, st_text_slice(symbol->name), count_match, &matches)) {
+        if (!st_module_each_named(module, st_untyped_slice(symbol->name), count_match, &matches)) {
             return st_fail_memory(err);
         }
         if (matches.count == 0 && may_miss-- == 0) {

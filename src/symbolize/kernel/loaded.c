@@ -1,6 +1,5 @@
 #include "symbolize/kernel/loaded.h"
 
-#include "base/interned.h"
 #include "base/sort.h"
 #include "base/text.h"
 #include "formats/elf/notes.h"
@@ -21,7 +20,7 @@ struct st_kernel_part *st_kernel_part_new(struct st_kernel_store *store, const c
 {
     char text[ST_BUILD_ID_TEXT_SIZE];
     struct st_kernel_part *part = st_arena_new(&store->arena, struct st_kernel_part, 1);
-    const char *id_text = st_text_new(&store->arena, st_slice_of(st_build_id_format(id, text)));
+    const char *id_text = st_untyped_new(&store->arena, st_slice_of(st_build_id_format(id, text)));
     if (!name || !part || !id_text || !st_vec_push(&store->parts, part)) {
         return NULL;
     }
@@ -39,7 +38,7 @@ static struct st_kernel_part *part_for(struct st_kernel_store *store, const char
     }
     struct st_slice symbols = {(const char *)places->items, places->count * sizeof *places->items};
     struct st_key key =
-        ST_KEY(st_text_slice(name), (struct st_slice){(const char *)id.bytes, id.size}, symbols);
+        ST_KEY(st_untyped_slice(name), (struct st_slice){(const char *)id.bytes, id.size}, symbols);
     struct st_kernel_part *part = st_dict_get_pointer(&store->parts_by_key, key);
     if (!part) {
         part = st_kernel_part_new(store, name, &id);
@@ -60,8 +59,8 @@ static bool note_owners(struct making *making, const struct st_kallsyms *symbols
     }
     for (size_t i = 0; ok && i < symbols->owners.count; i++) {
         const char *owner = symbols->owners.items[i];
-        bool is_module =
-            strcmp(owner, "[bpf]") != 0 && !st_slice_starts(st_text_slice(owner), "[__builtin__");
+        bool is_module = strcmp(owner, "[bpf]") != 0 &&
+                         !st_slice_starts(st_untyped_slice(owner), "[__builtin__");
         struct st_kernel_note note = {owner, is_module ? part_for(making->store, owner, &places[i])
                                                        : NULL};
         ok = (note.part || !is_module) && st_vec_push(&making->notes, note);
@@ -91,7 +90,7 @@ static bool add_piece(const struct st_bpf_piece *piece, void *context)
         .program_id = making->program_id,
     };
     if (piece->file.text) {
-        note.file = st_text_intern(&making->store->texts, &making->store->arena, piece->file);
+        note.file = st_untyped_intern(&making->store->texts, &making->store->arena, piece->file);
     } else {
         symbol->end = st_min(symbol->end, piece->end); /* that end was a guess */
     }

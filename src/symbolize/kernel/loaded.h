@@ -59,5 +59,5 @@ void st_kernel_store_free(struct st_kernel_store *store);
 
 ST_INLINE struct st_slice st_kernel_part_name(const char *in_brackets)
 {
-    return (struct st_slice){in_brackets + 1, st_text_header(in_brackets).length - 2U};
+    return (struct st_slice){in_brackets + 1, st_untyped_header(in_brackets).length - 2U};
 }

@@ -80,7 +80,7 @@ static bool add_register(struct reader *reader, struct st_slice tag)
         (number_text.text && !st_scan_decimal(&number_text, &number)) || number >= UINT32_MAX) {
         return st_gdb_link_refuse(reader->link, "qXfer:features:read", tag);
     }
-    struct st_gdb_register added = {st_text_new(reader->arena, name), (uint32_t)number,
+    struct st_gdb_register added = {st_untyped_new(reader->arena, name), (uint32_t)number,
                                     (uint32_t)(bits / 8)};
     reader->next_number = added.number + 1;
     return (added.name && st_vec_push(&reader->description->registers, added)) ||
@@ -107,7 +107,7 @@ static bool read_tags(struct reader *reader, struct st_slice in)
         } else if (st_slice_equal(tag, st_slice_of("architecture"))) {
             struct st_slice rest = in;
             reader->description->architecture =
-                st_text_new(reader->arena, st_slice_trim(st_scan_until(&rest, '<')));
+                st_untyped_new(reader->arena, st_slice_trim(st_scan_until(&rest, '<')));
         }
     }
     return ok;

@@ -74,7 +74,7 @@ static bool name_target(struct job *job, const char *kind, uint64_t pid, const c
 {
     char text[PLACE_SIZE + ST_THREAD_NAME_SIZE];
     snprintf(text, sizeof text, "%s %" PRIu64 " (%s)", kind, pid, name);
-    job->tree->target = st_text_new(&job->tree->arena, st_slice_of(text));
+    job->tree->target = st_untyped_new(&job->tree->arena, st_slice_of(text));
     return job->tree->target || st_fail_memory(job->err);
 }
 
@@ -184,7 +184,7 @@ static bool take_held(struct job *job)
     job->target.unwind.memory = (struct st_memory){.read = read_held, .context = job};
     job->target.block_size = BLOCK_SIZE;
     job->target.sightings = job->local ? &sightings : NULL;
-    job->tree->target = st_text_new(&job->tree->arena, st_slice_of(debuggee->name));
+    job->tree->target = st_untyped_new(&job->tree->arena, st_slice_of(debuggee->name));
     ok = ok && (!job->local || search_live(job, &sightings)) && take(job, &job->threads);
     job->target.sightings = NULL;
     st_vec_free(&job->threads);

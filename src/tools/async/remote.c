@@ -137,7 +137,7 @@ static bool take_snapshot(struct job *job, const char *reason, struct st_error *
         reason = job->has_exited ? "exit" : "the stub's failure";
         job->ending = reason;
     }
-    tree.reason = st_text_new(&tree.arena, st_slice_of(reason));
+    tree.reason = st_untyped_new(&tree.arena, st_slice_of(reason));
     tree.elapsed_ns = now_ns() - job->started_ns;
     ok = ok && request->take(request->context, &tree, err);
     st_async_tree_free(&tree);

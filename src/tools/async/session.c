@@ -468,7 +468,7 @@ bool st_session_snapshot(struct st_session *session, bool wants_locals, struct s
                          struct st_error *err)
 {
     st_machine_forget(&session->spaces.machine);
-    tree->target = st_text_new(&tree->arena, st_slice_of(session->debuggee->name));
+    tree->target = st_untyped_new(&tree->arena, st_slice_of(session->debuggee->name));
     return st_snapshot_guest(&session->spaces, wants_locals, tree, err);
 }
 

@@ -8,7 +8,7 @@
 
 const char *st_walker_text(struct st_walker *self)
 {
-    const char *text = st_text_new(&self->tree->arena, st_buffer_slice(&self->text));
+    const char *text = st_untyped_new(&self->tree->arena, st_buffer_slice(&self->text));
     self->out_of_memory |= !text || self->text.failed;
     st_buffer_clear(&self->text);
     return text;

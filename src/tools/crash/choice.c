@@ -101,7 +101,7 @@ static bool try_own_names(const struct st_library_request *request,
         }
     }
     if (image->before) {
-        return try_words_before(*request, st_slice_trim(st_text_slice(image->before)), best);
+        return try_words_before(*request, st_slice_trim(st_untyped_slice(image->before)), best);
     }
     return !strchr(image->path, '/') && strstr(image->path, ".so") &&
            try_installed(*request, image->path, best);
@@ -132,7 +132,7 @@ static void try_all(struct st_library_request request, const struct st_crash_fil
         return;
     }
 
-    struct st_slice given = st_base_name(st_text_slice(program->path));
+    struct st_slice given = st_base_name(st_untyped_slice(program->path));
     if (is_named_like(image, given) ||
         (request.wanted.id.size && st_build_id_equal(&request.wanted.id, &program->build_id))) {
         if (!try_program(request, best)) {
@@ -165,7 +165,8 @@ struct st_module *st_choose_module(struct st_libraries *libraries,
         .archive_offset = image->archive_offset,
         .judge = judge,
     };
-    if (image->build_id && !st_build_id_parse(&request.wanted.id, st_text_slice(image->build_id))) {
+    if (image->build_id &&
+        !st_build_id_parse(&request.wanted.id, st_untyped_slice(image->build_id))) {
         request.wanted.id.size = 0;
     }
 

@@ -21,7 +21,7 @@ bool st_is_library_name(struct st_slice name)
 
 bool st_is_libc_path(const char *path)
 {
-    struct st_slice name = st_base_name(st_text_slice(path));
+    struct st_slice name = st_base_name(st_untyped_slice(path));
     return st_slice_starts(name, "libc.") || st_slice_starts(name, "libc-") ||
            st_slice_starts(name, "libpthread") || st_slice_starts(name, "ld-musl") ||
            st_slice_starts(name, "libuClibc");
@@ -29,7 +29,7 @@ bool st_is_libc_path(const char *path)
 
 bool st_is_vdso_path(const char *path)
 {
-    struct st_slice name = st_text_slice(path);
+    struct st_slice name = st_untyped_slice(path);
     return st_slice_starts(name, "[vdso") || st_slice_starts(name, "linux-vdso") ||
            st_slice_starts(name, "linux-gate");
 }

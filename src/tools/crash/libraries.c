@@ -223,8 +223,8 @@ static bool is_at_recorded_path(const struct st_library_request *request,
 
     st_path_list named = {0};
     bool is_listed = false;
-    st_catalog_named(request->libraries->symbolizer->settings.catalog, st_text_slice(module->path),
-                     &named);
+    st_catalog_named(request->libraries->symbolizer->settings.catalog,
+                     st_untyped_slice(module->path), &named);
     ST_VEC_EACH (path, &named) {
         is_listed |= strcmp(*path, module->path) == 0;
     }

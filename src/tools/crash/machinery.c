@@ -150,7 +150,7 @@ bool st_is_listed(const char *name, const char *const *list)
 
 static const char *base_name(const char *path)
 {
-    return st_base_name(st_text_slice(path)).text;
+    return st_base_name(st_untyped_slice(path)).text;
 }
 
 bool st_is_libc(const char *path)
@@ -173,7 +173,7 @@ static bool is_runtime_library(struct st_classifier *classifier, const char *pat
 /* A C++ program may have a namespace "core", but its names have parameters. */
 static bool is_standard(const struct symtrail_frame *function)
 {
-    struct st_slice name = st_text_slice(function->function);
+    struct st_slice name = st_untyped_slice(function->function);
     if (st_slice_starts(name, "std::") || st_slice_starts(name, "absl::")) {
         return true;
     }

@@ -27,7 +27,7 @@ void st_crash_free(struct st_crash *crash)
 
 const char *st_crash_text(struct st_crash *crash, struct st_slice string)
 {
-    const char *text = st_text_new(&crash->arena, string);
+    const char *text = st_untyped_new(&crash->arena, string);
     crash->failed |= !text;
     return text;
 }

@@ -95,11 +95,11 @@ static bool is_about_file(uint32_t reason)
 static bool explain(struct st_notes *notes, const struct st_dict *problems,
                     const struct symtrail_result *result)
 {
-    struct st_slice path = st_text_slice(result->module);
+    struct st_slice path = st_untyped_slice(result->module);
     bool is_missing = is_about_file(result->reason);
     uint32_t reason = is_missing || !result->module ? result->reason : 0;
     struct st_key key =
-        ST_KEY(path, st_key_of(reason), st_text_slice(is_missing ? result->build_id : NULL));
+        ST_KEY(path, st_key_of(reason), st_untyped_slice(is_missing ? result->build_id : NULL));
     const char *detail = is_missing ? st_dict_get_pointer(problems, ST_KEY(path)) : NULL;
 
     pthread_mutex_lock(&notes->lock);
@@ -133,7 +133,7 @@ bool st_notes_add(struct st_notes *notes, const struct st_crash *crash, size_t f
     struct st_dict problems = {0};
     ST_VEC_EACH (module, &crash->modules) {
         if (module->problem) {
-            ok &= st_dict_put(&problems, ST_KEY(st_text_slice(module->path)),
+            ok &= st_dict_put(&problems, ST_KEY(st_untyped_slice(module->path)),
                               (uintptr_t)module->problem);
         }
     }

@@ -80,7 +80,7 @@ void st_parsed_crash_note_title(struct st_parsed_crash *evidence, uint32_t image
 {
     struct st_crash_file *named = image ? &evidence->images.items[image - 1] : NULL;
     if (named && !named->before && before.length > 0 && named->path[0] &&
-        !st_is_library_name(st_base_name(st_text_slice(named->path)))) {
+        !st_is_library_name(st_base_name(st_untyped_slice(named->path)))) {
         named->before = st_crash_text(&evidence->crash, before);
     }
 }

@@ -144,7 +144,7 @@ static void visit_suffixed(struct naming *naming)
 static enum st_raw_frame_outcome find_named(struct naming *naming)
 {
     const struct st_raw_frame *clue = naming->clue;
-    st_module_each_function_named(naming->module, st_text_slice(clue->symbol), visit_namesake,
+    st_module_each_function_named(naming->module, st_untyped_slice(clue->symbol), visit_namesake,
                                   naming);
     if (naming->fitting == 0 && clue->kind == ST_RAW_KERNEL_SYMBOL) {
         visit_suffixed(naming);
@@ -226,8 +226,8 @@ static bool takes_elf_addr(const struct st_parsed_crash *evidence, const struct 
         return true;
     }
     const char *path = st_image_of(evidence, clue)->path;
-    return runtime_addr != clue->offset || st_is_library_name(st_base_name(st_text_slice(path))) ||
-           st_is_from_android(evidence);
+    return runtime_addr != clue->offset ||
+           st_is_library_name(st_base_name(st_untyped_slice(path))) || st_is_from_android(evidence);
 }
 
 static enum st_raw_frame_outcome follow(struct st_parsed_crash *evidence, struct st_raw_frame *clue,

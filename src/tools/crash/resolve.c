@@ -96,8 +96,8 @@ struct judging {
 static const struct st_crash_file *find_rival(const struct judging *judging,
                                               struct st_module *module)
 {
-    struct st_slice path = st_text_slice(judging->image->path);
-    struct st_slice found = st_text_slice(module->path);
+    struct st_slice path = st_untyped_slice(judging->image->path);
+    struct st_slice found = st_untyped_slice(module->path);
     unsigned closeness = st_path_shared_tail(path, found);
     if (st_slice_equal(path, found)) {
         return NULL;
@@ -107,8 +107,8 @@ static const struct st_crash_file *find_rival(const struct judging *judging,
     ST_VEC_EACH (other, &judging->evidence->images) {
         struct st_error ignored;
         if (other != judging->image && (other->last_clue || other->last_range) &&
-            st_slice_equal(st_base_name(st_text_slice(other->path)), st_base_name(path)) &&
-            st_path_shared_tail(st_text_slice(other->path), found) >= closeness &&
+            st_slice_equal(st_base_name(st_untyped_slice(other->path)), st_base_name(path)) &&
+            st_path_shared_tail(st_untyped_slice(other->path), found) >= closeness &&
             st_validate(judging->evidence, other, &candidate, 0, &ignored) != ST_FIT_REFUTED) {
             return other;
         }
@@ -282,7 +282,7 @@ static void add_from_text(struct st_parsed_crash *evidence, const struct st_raw_
     }
 
     struct st_buffer name = {0};
-    bool is_mangled = st_demangle(&settings->demangling, st_text_slice(clue->symbol), &name);
+    bool is_mangled = st_demangle(&settings->demangling, st_untyped_slice(clue->symbol), &name);
     result->frame.function = is_mangled && !name.failed
                                  ? st_crash_text(&evidence->crash, st_buffer_slice(&name))
                                  : clue->symbol;

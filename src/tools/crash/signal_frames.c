@@ -89,7 +89,7 @@ static bool may_be_trampoline(const struct st_parsed_crash *evidence,
                               const struct st_raw_frame *clue)
 {
     bool has_other_name = clue->symbol && !clue->is_symbol_loose &&
-                          !is_listed(st_text_slice(clue->symbol), trampoline_names);
+                          !is_listed(st_untyped_slice(clue->symbol), trampoline_names);
     return !has_other_name && (has_no_file(evidence, clue) || st_image_of(evidence, clue)->is_libc);
 }
 
@@ -165,7 +165,7 @@ static struct run run_from(struct st_parsed_crash *evidence, size_t index)
     bool goes_on = true;
     for (; goes_on && run.length < ST_SIGNAL_LOOKAHEAD - 1; run.length++) {
         const struct st_raw_frame *clue = &clues[run.length];
-        struct st_slice name = st_text_slice(clue->symbol);
+        struct st_slice name = st_untyped_slice(clue->symbol);
         run.sends_signal |= is_listed(name, signal_senders);
         run.calls_back |= is_listed(name, deep_callers);
         run.is_start_up |= !clue->has_caller || st_slice_starts(name, "__libc_start");
@@ -200,7 +200,7 @@ static bool may_be_handler(struct st_parsed_crash *evidence, size_t index)
 {
     const struct st_raw_frame *clue = &evidence->clues.items[index];
     const struct st_crash_file *image = st_image_of(evidence, clue);
-    struct st_holder holder = {.name = st_text_slice(clue->symbol)};
+    struct st_holder holder = {.name = st_untyped_slice(clue->symbol)};
     if (!clue->symbol && placed_clue(evidence, index, module_of(evidence, clue))) {
         st_find_holder(image->module, clue->elf_addr - clue->is_return, &holder);
     }

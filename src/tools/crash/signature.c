@@ -37,7 +37,7 @@ static void step(struct walk *walk)
 
 static bool is_main(const struct symtrail_frame *function)
 {
-    return st_slice_is(st_text_slice(function->function), "main");
+    return st_slice_is(st_untyped_slice(function->function), "main");
 }
 
 /* What the frames above have shown, on the way down to where the program failed. */
@@ -182,7 +182,7 @@ struct st_signature st_signature_of(const struct st_crash *crash)
 void st_put_signature_name(struct st_buffer *out, const struct st_signature_part *part)
 {
     const struct symtrail_result *result = &part->frame->result;
-    struct st_slice library = st_base_name(st_text_slice(result->module));
+    struct st_slice library = st_base_name(st_untyped_slice(result->module));
     if (part->function->function) {
         st_put(out, part->function->function);
     } else if (library.length) {

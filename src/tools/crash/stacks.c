@@ -74,7 +74,7 @@ struct st_stop st_crash_unwind(struct st_crash *crash, const struct st_unwind_ta
 /* An image's message begins with a path. If that is the module's own, reports have said it. */
 static void list_problem(struct st_crash *crash, const struct st_mapped_file *image)
 {
-    struct st_slice problem = st_text_slice(image->problem);
+    struct st_slice problem = st_untyped_slice(image->problem);
     struct st_slice rest = problem;
     if (st_scan_literal(&rest, image->mapping.path.text) && st_scan_literal(&rest, ": ")) {
         problem = rest;

@@ -106,7 +106,7 @@ static void put_tallies_text(struct st_buffer *out, const struct st_inspection *
         if (tally->count > 0) {
             put_label(out, "");
             st_put_format(out, "%" PRIu64 ", such as ", tally->count);
-            st_put_printable(out, st_text_slice(tally->example));
+            st_put_printable(out, st_untyped_slice(tally->example));
             st_put_format(out, ": %s\n", symtrail_reason_text(reason));
         }
     }
@@ -259,7 +259,7 @@ static bool put_symbol(const struct st_found_symbol *symbol, void *context)
     st_put_printable(out, st_slice_of(section ? section->name : ""));
     if (frame->file && frame->line) {
         st_put(out, ", at ");
-        st_put_text(out, frame->file);
+        st_put_untyped(out, frame->file);
         st_put_format(out, ":%" PRIu32, frame->line);
     }
     st_put_char(out, '\n');

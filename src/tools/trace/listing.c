@@ -48,7 +48,7 @@ static void put_target(struct st_lister *lister, const struct st_step *step,
     const struct st_trace_symbol *function = st_trace_function_in(lister->program, origin, target);
     if (op.flow == ST_RV_JUMP && function && function->start == target) {
         st_put(&lister->texts, " <");
-        st_put_text(&lister->texts, function->name);
+        st_put_untyped(&lister->texts, function->name);
         st_put_char(&lister->texts, '>');
     }
 }
@@ -57,17 +57,17 @@ static void put_place(struct st_buffer *out, const struct symtrail_result *resul
 {
     const char *outer = result->symbol ? result->symbol : result->frame.function;
     if (outer) {
-        st_put_text(out, outer);
+        st_put_untyped(out, outer);
     } else {
         st_put_mismatch(out, result->module);
     }
     if (result->frame.caller && result->frame.function) {
         st_put(out, " > ");
-        st_put_text(out, result->frame.function);
+        st_put_untyped(out, result->frame.function);
     }
     if (result->frame.file && result->frame.line) {
         st_put_char(out, ' ');
-        st_put_printable(out, st_base_name(st_text_slice(result->frame.file)));
+        st_put_printable(out, st_base_name(st_untyped_slice(result->frame.file)));
         st_put_char(out, ':');
         st_put_decimal(out, result->frame.line);
     }
@@ -122,15 +122,15 @@ static void put_json_disassembly(struct st_lister *lister, const struct st_step 
 void st_put_json_place(struct st_buffer *out, const struct symtrail_result *result)
 {
     st_put(out, ",\"function\":");
-    st_put_json_text(out, result->symbol ? result->symbol : result->frame.function);
+    st_put_json_untyped(out, result->symbol ? result->symbol : result->frame.function);
     st_put(out, result->reason == SYMTRAIL_MODULE_MISMATCHED ? ST_JSON_MISMATCH : "");
     if (result->frame.caller) {
         st_put(out, ",\"inlined\":");
-        st_put_json_text(out, result->frame.function);
+        st_put_json_untyped(out, result->frame.function);
     }
     if (result->frame.file && result->frame.line) {
         st_put(out, ",\"file\":");
-        st_put_json_text(out, result->frame.file);
+        st_put_json_untyped(out, result->frame.file);
         st_put(out, ",\"line\":");
         st_put_decimal(out, result->frame.line);
     }
@@ -233,7 +233,7 @@ static void put_text_access(struct st_lister *lister, const struct st_access *ac
     const struct st_trace_symbol *data = st_trace_data_at(lister->program, access->address);
     if (data) {
         st_put(out, " <");
-        st_put_text(out, data->name);
+        st_put_untyped(out, data->name);
         if (access->address != data->start) {
             st_put_char(out, '+');
             st_put_address(out, access->address - data->start);

@@ -74,7 +74,7 @@ static struct st_trace_file *new_file(struct st_trace_program *program, struct s
                                       struct st_error *err)
 {
     struct st_trace_file *file = calloc(1, sizeof *file);
-    if (!file || !(file->path = st_text_new(&program->arena, path))) {
+    if (!file || !(file->path = st_untyped_new(&program->arena, path))) {
         free(file);
         st_fail_memory(err);
         return NULL;

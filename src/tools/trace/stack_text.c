@@ -17,14 +17,14 @@ static void put_text_frame(struct st_buffer *out, size_t number, const struct st
         st_put_hex(out, frame->pc, 8);
         if (name) {
             st_put(out, "  ");
-            st_put_text(out, name);
+            st_put_untyped(out, name);
         } else if (result->reason == SYMTRAIL_MODULE_MISMATCHED) {
             st_put(out, "  ");
             st_put_mismatch(out, result->module);
         }
         if (level->file && level->line) {
             st_put(out, " at ");
-            st_put_text(out, level->file);
+            st_put_untyped(out, level->file);
             st_put_format(out, ":%u", level->line);
         }
         st_put(out, level->caller ? " (inlined)" : "");

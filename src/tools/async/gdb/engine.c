@@ -382,7 +382,7 @@ static bool snapshot_session(struct st_gdb_engine *engine, bool wants_locals,
         return false;
     }
     if (!engine->link.has_target) {
-        tree->reason = st_text_new(&tree->arena, st_slice_of("exit"));
+        tree->reason = st_untyped_new(&tree->arena, st_slice_of("exit"));
         return true;
     }
     return st_session_check_programs(engine->session, false, err);

@@ -89,7 +89,7 @@ static void put_json(const struct st_gdb_engine *engine, const struct summary *s
     st_put(out, ",\"crates\":[");
     ST_VEC_EACH (crate, &summary->crates) {
         st_put(out, crate == summary->crates.items ? "{\"name\":" : ",{\"name\":");
-        st_put_json_text(out, crate->name);
+        st_put_json_untyped(out, crate->name);
         st_put(out, ",\"poll_functions\":");
         st_put_decimal(out, crate->poll_functions);
         st_put(out, ",\"sync_functions\":");
@@ -100,7 +100,7 @@ static void put_json(const struct st_gdb_engine *engine, const struct summary *s
     st_put(out, "],\"roots\":[");
     for (size_t i = 0; i < summary->candidates.count; i++) {
         st_put(out, i ? "," : "");
-        st_put_json_text(out, summary->candidates.items[i]);
+        st_put_json_untyped(out, summary->candidates.items[i]);
     }
     st_put(out, "]}\n");
 }
@@ -117,7 +117,7 @@ static void put_root(const struct st_gdb_engine *engine, const struct summary *s
         st_put(out, " inferred");
         for (size_t i = 0; i < st_min(inferred->count, MOST_NAMES_SHOWN); i++) {
             st_put(out, i ? ", " : " as ");
-            st_put_text(out, inferred->items[i]);
+            st_put_untyped(out, inferred->items[i]);
         }
         if (inferred->count > MOST_NAMES_SHOWN) {
             st_put_format(out, " and %zu more", inferred->count - MOST_NAMES_SHOWN);
@@ -134,7 +134,7 @@ static void put_text(const struct st_gdb_engine *engine, const struct summary *s
     ST_VEC_EACH (crate, &summary->crates) {
         if (crate->is_listed) {
             st_put(out, listed++ ? ", " : " ");
-            st_put_text(out, crate->name);
+            st_put_untyped(out, crate->name);
         }
     }
     st_put(out, listed ? "\n" : engine->whitelist ? " empty\n" : " not generated yet\n");

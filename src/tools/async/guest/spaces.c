@@ -56,7 +56,7 @@ static void give_name(struct st_async_spaces *spaces, struct st_async_space *spa
 {
     struct st_slice parts[] = {st_slice_of("user: "),
                                st_base_name(st_slice_of(program->given.path))};
-    space->name = st_text_join(spaces->arena, parts, ST_COUNT(parts));
+    space->name = st_untyped_join(spaces->arena, parts, ST_COUNT(parts));
     spaces->out_of_memory |=
         !space->name || !st_instances_name_space(spaces->instances, space->number, space->name);
 }

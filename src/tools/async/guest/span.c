@@ -32,8 +32,9 @@ struct span {
 /* What is in span->words, as a text of the tree. */
 static const char *take_words(struct span *span)
 {
-    const char *text =
-        span->words.failed ? NULL : st_text_new(&span->tree->arena, st_buffer_slice(&span->words));
+    const char *text = span->words.failed
+                           ? NULL
+                           : st_untyped_new(&span->tree->arena, st_buffer_slice(&span->words));
     span->out_of_memory |= !text;
     st_buffer_clear(&span->words);
     return text;

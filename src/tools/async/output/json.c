@@ -16,7 +16,7 @@ struct writer {
 ST_INLINE void put_text(struct st_buffer *out, const char *key, const char *text)
 {
     st_put(out, key);
-    st_put_json_text(out, text);
+    st_put_json_untyped(out, text);
 }
 
 ST_INLINE void put_number(struct st_buffer *out, const char *key, uint64_t value, bool is_known)

@@ -35,7 +35,7 @@ static uint64_t number_text(struct grouping *grouping, const char *text)
 {
     uint64_t number = text ? st_map_get(&grouping->text_numbers, (uintptr_t)text) : 0;
     if (text && number == 0) {
-        struct st_key content = ST_KEY(st_text_slice(text));
+        struct st_key content = ST_KEY(st_untyped_slice(text));
         number = st_dict_get(&grouping->texts, content) ?: ++grouping->last_number;
         grouping->out_of_memory |= !st_dict_put(&grouping->texts, content, number) ||
                                    !st_map_put(&grouping->text_numbers, (uintptr_t)text, number);

@@ -81,7 +81,7 @@ void st_async_put_location(struct st_buffer *out, const struct st_async_node *no
     if (!node->file) {
         return;
     }
-    struct st_slice path = shorten(st_text_slice(node->file), folder);
+    struct st_slice path = shorten(st_untyped_slice(node->file), folder);
     st_put_bytes(out, path.text, path.length);
     if (node->line) {
         st_put_char(out, ':');

@@ -23,7 +23,7 @@ static void add_local(struct st_walker *self, local_list *locals, struct st_slic
     }
     st_scan_literal(&name, "_ref__"); /* a capture by reference */
     struct st_async_local local = {
-        .name = st_text_new(&self->tree->arena, name),
+        .name = st_untyped_new(&self->tree->arena, name),
         .type = st_rust_full_name(value.type),
     };
     st_put_rust_value(&self->text, &self->reader, value);
@@ -76,7 +76,7 @@ static void describe_call(struct st_walker *self, const struct st_async_frame *f
                           struct st_async_node *out)
 {
     if (frame->name) {
-        st_rust_put_plain(&self->text, st_text_slice(frame->name));
+        st_rust_put_plain(&self->text, st_untyped_slice(frame->name));
     } else {
         st_put_address(&self->text,
                        self->machine_frames.items[frame->machine_frame].frame.registers.pc);

@@ -1,7 +1,6 @@
 #include "tools/async/tracing/functions.h"
 
 #include "base/intern.h"
-#include "base/interned.h"
 #include "base/scan.h"
 #include "base/text.h"
 #include "formats/dwarf/die_reader.h"
@@ -70,7 +69,7 @@ static void need(struct reading *reading, bool is_allocated)
 
 static const char *keep(struct reading *reading, struct st_slice content)
 {
-    const char *text = st_text_intern(&reading->texts, &reading->out->arena, content);
+    const char *text = st_untyped_intern(&reading->texts, &reading->out->arena, content);
     need(reading, text);
     return text;
 }
@@ -520,7 +519,7 @@ static uint32_t awaited_at(struct reading *reading, st_die_ref ref)
     struct st_function *function = function_of(reading, ref);
     struct st_rust_type *type = function || !ref ? NULL : st_rust_type_at(reading->catalog, ref);
     const char *name = type && type->kind >= ST_RUST_STRUCT ? st_rust_full_name(type) : NULL;
-    function = name ? function_for(reading, st_text_slice(name), IS_AWAITED) : function;
+    function = name ? function_for(reading, st_untyped_slice(name), IS_AWAITED) : function;
     return function ? number_of(reading, function) : ST_NO_FUNCTION;
 }
 
@@ -585,7 +584,7 @@ static void give_name(struct reading *reading, struct st_function *function, str
     st_buffer_clear(&reading->path);
     bool is_mangled = is_sync && st_demangle(&how, key, &reading->path);
     st_rust_put_plain(scratch, is_mangled ? st_buffer_slice(&reading->path) : key);
-    function->name = keep(reading, label ? st_text_slice(label) : st_buffer_slice(scratch));
+    function->name = keep(reading, label ? st_untyped_slice(label) : st_buffer_slice(scratch));
     function->type = is_sync ? function->name : keep(reading, key);
     function->layout = type;
 }
@@ -634,7 +633,7 @@ static bool index_types(struct st_functions *out)
     bool ok = true;
     ST_VEC_EACH (function, &out->all) {
         ok = ok && (function->kind == ST_FUNCTION_SYNC ||
-                    st_dict_put(&out->by_type, ST_KEY(st_text_slice(function->type)),
+                    st_dict_put(&out->by_type, ST_KEY(st_untyped_slice(function->type)),
                                 (uintptr_t)function));
     }
     return ok;
@@ -744,7 +743,7 @@ const struct st_body *st_function_own_body(const struct st_functions *functions,
 
 bool st_function_is_called(const struct st_function *function, const char *given)
 {
-    struct st_slice name = st_text_slice(function->name);
+    struct st_slice name = st_untyped_slice(function->name);
     if (st_slice_ends(name, given)) {
         name.length -= strlen(given);
         return name.length == 0 || st_slice_ends(name, "::");

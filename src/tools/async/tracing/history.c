@@ -282,7 +282,7 @@ static void put_below(struct report *report, const struct st_instance *parent, u
 
 static const char *new_text(struct report *report, const char *content)
 {
-    const char *text = content ? st_text_new(&report->tree->arena, st_slice_of(content)) : NULL;
+    const char *text = content ? st_untyped_new(&report->tree->arena, st_slice_of(content)) : NULL;
     report->out_of_memory |= !text;
     return text;
 }

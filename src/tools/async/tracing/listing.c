@@ -25,10 +25,10 @@ static bool mark_libraries(st_listeds *all)
     bool ok = true;
     ST_VEC_EACH (at, all) {
         ok = ok && (at->function->is_library ||
-                    st_dict_put(&own, ST_KEY(st_text_slice(at->function->crate)), 1));
+                    st_dict_put(&own, ST_KEY(st_untyped_slice(at->function->crate)), 1));
     }
     ST_VEC_EACH (at, all) {
-        at->is_library = !st_dict_get(&own, ST_KEY(st_text_slice(at->function->crate)));
+        at->is_library = !st_dict_get(&own, ST_KEY(st_untyped_slice(at->function->crate)));
     }
     st_dict_free(&own);
     return ok;
@@ -101,14 +101,14 @@ static void put_json(const struct st_listed *first, const struct st_listed *end,
                      struct st_buffer *out)
 {
     st_put(out, "{\"crate\":");
-    st_put_json_text(out, first->function->crate);
+    st_put_json_untyped(out, first->function->crate);
     st_put_format(out, ",\"library\":%s,\"listed\":%s,\"functions\":[", truth(first->is_library),
                   truth(is_listed));
     for (const struct st_listed *at = first; at < end; at++) {
         st_put(out, at == first ? "{\"name\":" : ",{\"name\":");
-        st_put_json_text(out, at->function->name);
+        st_put_json_untyped(out, at->function->name);
         st_put_format(out, ",\"kind\":\"%s\",\"file\":", st_function_kinds[at->function->kind]);
-        st_put_json_text(out, at->function->file);
+        st_put_json_untyped(out, at->function->file);
         st_put_format(out, at->function->line ? ",\"line\":%u" : ",\"line\":null",
                       at->function->line);
         st_put_format(out, ",\"listed\":%s,\"counted\":%s}", truth(at->is_listed),
@@ -136,13 +136,13 @@ static void put_text(const struct st_listed *first, const struct st_listed *end,
         helpers += at->function->kind == ST_FUNCTION_SYNC;
     }
     size_t polls = (size_t)(end - first) - helpers;
-    st_put_text(out, first->function->crate);
+    st_put_untyped(out, first->function->crate);
     st_put_format(out, ": %zu poll function%s, %zu sync helper%s\n", polls, st_plural(polls),
                   helpers, st_plural(helpers));
     for (const struct st_listed *at = first; is_listed && at < end; at++) {
         st_put_format(out, "  [%c] %-6s ", at->is_listed ? 'x' : ' ',
                       st_function_kinds[at->function->kind]);
-        st_put_text(out, at->function->name);
+        st_put_untyped(out, at->function->name);
         if (at->function->file) {
             st_put(out, "  at ");
             put_location(at->function, out);

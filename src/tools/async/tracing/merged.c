@@ -190,8 +190,8 @@ static const struct st_function *new_untold(struct st_merged *merged,
     untold.type = NULL;
     untold.is_untold = true;
     if (count > 0 || code->has_nameless_twin) {
-        untold.name = st_text_new(&functions->arena, st_slice_of("[merged]"));
-        untold.note = st_text_new(&functions->arena, st_buffer_slice(&note));
+        untold.name = st_untyped_new(&functions->arena, st_slice_of("[merged]"));
+        untold.note = st_untyped_new(&functions->arena, st_buffer_slice(&note));
         untold.file = NULL;
         untold.await_count = 0;
     }

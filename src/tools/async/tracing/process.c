@@ -93,7 +93,7 @@ static bool has_ended(const struct tracer *tracer, int wait_ms)
 
 static void add_finding(struct tracer *tracer, struct st_async_tree *tree, struct st_buffer *words)
 {
-    const char *text = st_text_new(&tree->arena, st_buffer_slice(words));
+    const char *text = st_untyped_new(&tree->arena, st_buffer_slice(words));
     tracer->out_of_memory |= words->failed || !text || !st_vec_push(&tree->findings, text);
     st_buffer_clear(words);
 }
@@ -165,8 +165,8 @@ static bool take_snapshot(struct tracer *tracer, const char *reason, bool is_las
     const char *holds = name_holds(tracer);
     reason = reason ? reason : holds;
     tree.elapsed_ns = st_event_clock_ns() - tracer->started_ns;
-    tree.reason = st_text_new(&tree.arena, st_slice_of(tracer->has_exited ? "exit" : reason));
-    tree.target = st_text_new(&tree.arena, st_buffer_slice(&tracer->title));
+    tree.reason = st_untyped_new(&tree.arena, st_slice_of(tracer->has_exited ? "exit" : reason));
+    tree.target = st_untyped_new(&tree.arena, st_buffer_slice(&tracer->title));
     tracer->out_of_memory |= !st_instances_report(tracer->instances, history, &tree);
     tell_gaps(tracer, &tree);
     tracer->snapshot_count++;
@@ -285,7 +285,7 @@ static bool start(struct tracer *tracer, struct st_error *err)
         return false;
     }
 
-    struct st_slice name = st_base_name(st_text_slice(tracer->programs.entries[0]->name));
+    struct st_slice name = st_base_name(st_untyped_slice(tracer->programs.entries[0]->name));
     st_put_format(&tracer->title, "process %u (%.*s)", subject->pid, (int)name.length, name.text);
     if (!(tracer->instances = st_instances_new(tracer->request->blocking_ns))) {
         return st_fail_memory(err);

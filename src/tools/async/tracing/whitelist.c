@@ -159,12 +159,12 @@ static void put_crate(const struct st_listed *first, const struct st_listed *end
                       struct st_buffer *out)
 {
     st_put(out, "\n# ");
-    st_put_text(out, first->function->crate);
+    st_put_untyped(out, first->function->crate);
     st_put_char(out, '\n');
     for (const struct st_listed *at = first; at < end; at++) {
         st_put_format(out, "%s%s ", at->is_listed ? "" : "# ",
                       st_function_kinds[at->function->kind]);
-        st_put_text(out, at->function->name);
+        st_put_untyped(out, at->function->name);
         st_put_char(out, '\n');
     }
 }

@@ -22,8 +22,8 @@ static void add_link(struct st_llvm_frames *frames, struct st_llvm_frame *out)
         st_chain_next(&frames->chain, frames->style->paths == ST_LLVM_PATHS_RELATIVE);
     out->file = link.relative_file.text ? link.relative_file : out->file;
     out->start_path = link.start_path;
-    out->start_file =
-        link.relative_start_file.text ? link.relative_start_file : st_text_slice(link.start_path);
+    out->start_file = link.relative_start_file.text ? link.relative_start_file
+                                                    : st_untyped_slice(link.start_path);
     out->start_line = link.start_line;
     out->has_start_address = link.has_entry;
     out->start_address = link.entry_elf_addr + (answer->looked_up - answer->result->elf_address);
@@ -42,7 +42,7 @@ bool st_llvm_frames_next(struct st_llvm_frames *frames, struct st_llvm_frame *ou
     *out = (struct st_llvm_frame){
         .function = style->names == ST_LLVM_NAMES_NONE ? NULL : place->function,
         .place = place,
-        .file = st_text_slice(place->file),
+        .file = st_untyped_slice(place->file),
         .column = place->column - (is_approximate ? ST_APPROXIMATE : 0),
         .is_approximate = is_approximate,
     };

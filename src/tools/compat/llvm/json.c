@@ -67,9 +67,9 @@ static void put_string(struct st_buffer *out, struct st_slice string)
 /* A string that is a text of base/text.h, a part of one, or missing. */
 static void put_part(struct st_buffer *out, const char *text, struct st_slice part)
 {
-    if (ST_LIKELY(text && st_text_header(text).is_plain)) {
+    if (ST_LIKELY(text && st_untyped_header(text).is_plain)) {
         st_put_char(out, '"');
-        st_put_text_as_is(out, part.text, part.length);
+        st_put_plain_bytes(out, part.text, part.length);
         st_put_char(out, '"');
     } else {
         put_string(out, part);
@@ -78,7 +78,7 @@ static void put_part(struct st_buffer *out, const char *text, struct st_slice pa
 
 static void put_text(struct st_buffer *out, const char *text)
 {
-    put_part(out, text, st_text_slice(text));
+    put_part(out, text, st_untyped_slice(text));
 }
 
 static void put_hex(struct st_buffer *out, bool is_known, uint64_t number)

@@ -151,7 +151,7 @@ static bool look_up_code(struct st_markup *markup, const struct element *element
 
 static void put_name_and_line(struct st_buffer *out, const struct st_llvm_frame *frame, char joint)
 {
-    st_put_verbatim(out, frame->function, st_text_slice(frame->function));
+    st_put_verbatim(out, frame->function, st_untyped_slice(frame->function));
     st_put_char(out, joint);
     st_put_verbatim(out, frame->place->file, frame->file);
     st_put_format(out, ":%" PRIu32, frame->place->line);
@@ -209,7 +209,7 @@ static bool put_backtrace(struct st_markup *markup, const struct element *elemen
             st_put_format(out, ":%" PRIu32 " ", frame.place->column & ~ST_APPROXIMATE);
         }
         st_put_char(out, '(');
-        st_put_without_controls(out, st_text_slice(lookup.module->name));
+        st_put_without_controls(out, st_untyped_slice(lookup.module->name));
         st_put_format(out, "+0x%" PRIx64 ")%s", lookup.answer.looked_up, frames.next ? "\n" : "");
     }
     return true;
@@ -227,7 +227,7 @@ static bool put_data(struct st_markup *markup, const struct element *element, st
 
     const char *name = lookup.answer.outer_name ? lookup.answer.outer_name : lookup.result.symbol;
     if (name) {
-        st_put_without_controls(&markup->out, st_text_slice(name));
+        st_put_without_controls(&markup->out, st_untyped_slice(name));
     } else {
         put_unused(&markup->out, element);
     }
@@ -301,7 +301,7 @@ static bool open_line(struct st_markup *markup, struct st_slice before,
 {
     bool ok = put_text(markup, before, err);
     st_put_format(&markup->out, "[[[ELF module #0x%" PRIx64 " \"", module->id);
-    st_put_without_controls(&markup->out, st_text_slice(module->name));
+    st_put_without_controls(&markup->out, st_untyped_slice(module->name));
     st_put(&markup->out, "\"; ");
     markup->is_line_open = true;
     markup->line_module = module->id;
@@ -323,7 +323,7 @@ static bool take_module(struct st_markup *markup, struct st_slice before,
         return st_fail(err, "a second module with the id %" PRIu64, module.id);
     }
 
-    module.name = st_text_new(&markup->files.arena, fields[1]);
+    module.name = st_untyped_new(&markup->files.arena, fields[1]);
     module.file = st_llvm_module_named(&markup->files, fields[3], true);
     if (!module.name || !module.file || !st_vec_push(&markup->modules, module) ||
         !st_map_put(&markup->by_id, module.id, markup->modules.count)) {

@@ -37,7 +37,8 @@ void st_llvm_modules_free(struct st_llvm_modules *modules)
 
 static bool is_named(const struct st_llvm_module *module, struct st_slice name, bool is_build_id)
 {
-    return module->is_build_id == is_build_id && st_slice_equal(st_text_slice(module->name), name);
+    return module->is_build_id == is_build_id &&
+           st_slice_equal(st_untyped_slice(module->name), name);
 }
 
 static struct st_llvm_module *find_or_add(struct st_llvm_modules *modules, struct st_slice name,
@@ -55,7 +56,7 @@ static struct st_llvm_module *find_or_add(struct st_llvm_modules *modules, struc
     if (!module) {
         return NULL;
     }
-    module->name = st_text_new(&modules->arena, name);
+    module->name = st_untyped_new(&modules->arena, name);
     module->is_build_id = is_build_id;
     bool ok = module->name && st_vec_push(&modules->all, module) &&
               st_map_put(&modules->by_name, key, (uintptr_t)module);
@@ -90,7 +91,7 @@ static struct symtrail_source *open_path(struct st_llvm_modules *modules, const 
     }
 
     const char *path =
-        st_text_new(&modules->arena, (struct st_slice){name, (size_t)(colon - name)});
+        st_untyped_new(&modules->arena, (struct st_slice){name, (size_t)(colon - name)});
     if (!path) {
         st_fail_memory(err);
         return NULL;
@@ -136,6 +137,6 @@ bool st_llvm_module_open(struct st_llvm_modules *modules, struct st_llvm_module 
     if (st_scan_literal(&cause, module->name)) {
         st_scan_literal(&cause, ": ");
     }
-    module->error = st_text_new(&modules->arena, cause);
+    module->error = st_untyped_new(&modules->arena, cause);
     return module->error ? false : st_fail_memory(err);
 }

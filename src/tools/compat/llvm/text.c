@@ -73,7 +73,7 @@ static void put_code(struct st_buffer *out, const struct st_llvm_style *style,
             if (style->pretty && frame.place != &answer->result->frame) {
                 st_put(out, " (inlined by) ");
             }
-            st_put_verbatim(out, frame.function, st_text_slice(frame.function));
+            st_put_verbatim(out, frame.function, st_untyped_slice(frame.function));
             if (style->pretty) {
                 st_put(out, " at ");
             } else {
@@ -90,14 +90,14 @@ static void put_code(struct st_buffer *out, const struct st_llvm_style *style,
 
 static void put_declaration(struct st_buffer *out, struct st_declaration declared)
 {
-    st_put_verbatim(out, declared.file, st_text_slice(declared.file));
+    st_put_verbatim(out, declared.file, st_untyped_slice(declared.file));
     put_field(out, ":", declared.line);
 }
 
 static void put_data(struct st_buffer *out, const struct st_llvm_answer *answer)
 {
     struct st_datum datum = st_llvm_datum(out, answer);
-    st_put_verbatim(out, datum.name, st_text_slice(datum.name));
+    st_put_verbatim(out, datum.name, st_untyped_slice(datum.name));
     st_put_char(out, '\n');
     st_put_decimal(out, datum.start);
     put_field(out, " ", datum.size);

@@ -51,7 +51,7 @@ static void put_names(struct writer *writer, uint64_t pc, const struct symtrail_
         st_put(out, strchr(function, '(') ? "" : " ()");
 
         bool has_line = frame->file && frame->line;
-        struct st_slice path = st_text_slice(has_line ? frame->file : result->module);
+        struct st_slice path = st_untyped_slice(has_line ? frame->file : result->module);
         st_put(out, has_line ? " at " : " from ");
         st_put_without_controls(out, has_line && writer->request->base_names ? st_base_name(path)
                                                                              : path);

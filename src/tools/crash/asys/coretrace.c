@@ -64,7 +64,7 @@ static void put_line(struct st_buffer *out, uint64_t pc, struct st_slice words, 
     st_put(out, GAP);
     st_put_bytes(out, words.text, words.length);
     st_put(out, GAP);
-    st_put_without_controls(out, path ? st_text_slice(path) : st_slice_of("??"));
+    st_put_without_controls(out, path ? st_untyped_slice(path) : st_slice_of("??"));
     st_put_char(out, '\n');
 }
 

@@ -186,9 +186,9 @@ static bool repeats_top(const struct st_parsed_crash *evidence,
 {
     const struct st_raw_frame *top = evidence->clues.items;
     return top->image && top->offset == frame->offset &&
-           st_slice_equal(st_text_slice(evidence->images.items[top->image - 1].path),
+           st_slice_equal(st_untyped_slice(evidence->images.items[top->image - 1].path),
                           frame->path) &&
-           st_slice_equal(st_text_slice(top->symbol), frame->symbol);
+           st_slice_equal(st_untyped_slice(top->symbol), frame->symbol);
 }
 
 /* Whether an earlier frame has the same file at another address. */
@@ -199,7 +199,7 @@ static bool is_of_other_process(const struct st_parsed_crash *evidence,
     for (size_t i = count; frame->path.length && i-- > count - st_min(count, FRAMES_COMPARED);) {
         const struct st_raw_frame *clue = &evidence->clues.items[i];
         if (clue->image &&
-            st_slice_equal(st_text_slice(evidence->images.items[clue->image - 1].path),
+            st_slice_equal(st_untyped_slice(evidence->images.items[clue->image - 1].path),
                            frame->path)) {
             uint64_t pc = evidence->crash.frames.items[i].address;
             return st_max(pc, frame->pc) - st_min(pc, frame->pc) > LARGEST_FILE;
@@ -218,7 +218,7 @@ static bool starts_other_stack(const struct st_reading *reading,
 
     /* A stack that its buffer has cut short ends anywhere, but main has only one caller. */
     const char *last = st_vec_last(&evidence->clues)->symbol;
-    bool is_after_main = st_slice_is(st_text_slice(last), "main") && frame->path.length &&
+    bool is_after_main = st_slice_is(st_untyped_slice(last), "main") && frame->path.length &&
                          !st_find(frame->path, "libc");
     return (reading->lines_skipped > 0 && is_after_main) || is_of_other_process(evidence, frame);
 }

@@ -105,7 +105,7 @@ static void add_thread(struct st_reading *reading)
     }
     bool is_main = !reading->role;
     st_reading_add_thread(reading, is_main ? crash->pid : 0,
-                          st_text_slice(is_main ? crash->program : NULL), crashed);
+                          st_untyped_slice(is_main ? crash->program : NULL), crashed);
     reading->use.look = ST_LOOK_TEXT; /* the lines keep their order */
 }
 
@@ -166,7 +166,8 @@ static bool read_repeated_top(struct st_reading *reading, const struct st_kernel
                        ? evidence->crash.frames.items[thread->first_frame].address == place->offset
                        : top->offset == place->offset;
     bool is_opening = thread->frame_count == 1 && reading->stage <= IN_TRACE;
-    if (top->is_return || !is_same || !st_slice_equal(st_text_slice(top->symbol), place->symbol) ||
+    if (top->is_return || !is_same ||
+        !st_slice_equal(st_untyped_slice(top->symbol), place->symbol) ||
         !(is_opening || (place->kind == ST_KERNEL_EXACT && reading->stage != IN_AFTERMATH))) {
         return false;
     }

@@ -196,12 +196,12 @@ static bool read_role(struct st_reading *reading, struct st_slice line)
 
 static void add_thread(struct st_reading *reading, bool crashed)
 {
-    struct st_slice role = st_text_slice(reading->role);
+    struct st_slice role = st_untyped_slice(reading->role);
     struct st_slice name = {0};
     if (st_find(role, "main thread")) {
         name = st_slice_of("T0");
     } else if (st_search(&role, "by T%d", NULL) || st_search(&role, "thread T%d", NULL)) {
-        name = st_last_word(st_slice_before(st_text_slice(reading->role), role.text));
+        name = st_last_word(st_slice_before(st_untyped_slice(reading->role), role.text));
     }
     st_reading_add_thread(reading, 0, name, crashed);
 }

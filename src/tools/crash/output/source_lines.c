@@ -147,7 +147,7 @@ static bool try_path(struct search *search, const char *path)
     if (!search->has_facts) {
         search->has_facts = true;
         st_collect_source_facts(&search->dwarf->browser, search->unit_offset,
-                                st_text_slice(search->recorded_path), &search->facts);
+                                st_untyped_slice(search->recorded_path), &search->facts);
     }
     enum st_source_demand demand = demand_of(search, real.text, &status);
     if (!search->facts.has_md5 && (demand == ST_DEMAND_CHECKSUM || !search->facts.names.count)) {
@@ -202,7 +202,7 @@ static struct st_unit_source *search_source(struct search *search)
 /* A module may be closed, and another opened in its place; so a key has its file's identity. */
 #define SOURCE_KEY(file, place, text)                                                              \
     ST_KEY(st_slice_of((file)->path), st_key_of((file)->start),                                    \
-           st_key_of((file)->opened_as.st_ctim), st_key_of(place), st_text_slice(text))
+           st_key_of((file)->opened_as.st_ctim), st_key_of(place), st_untyped_slice(text))
 
 static const struct st_unit_source *source_of_unit(struct st_source_lines *sources,
                                                    struct st_variables *dwarf, uint64_t elf_addr,

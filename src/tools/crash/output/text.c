@@ -35,7 +35,7 @@ void st_put_crash_cause(struct st_buffer *out, const struct st_crash *crash, con
     }
     if (crash->cause) {
         st_put(out, crash->signal ? ", " : opening);
-        st_put_text(out, crash->cause);
+        st_put_untyped(out, crash->cause);
     }
 }
 
@@ -43,7 +43,7 @@ void st_put_function(struct st_buffer *out, const struct symtrail_result *result
                      const struct symtrail_frame *function)
 {
     if (function->function) {
-        st_put_text(out, function->function);
+        st_put_untyped(out, function->function);
     } else {
         st_put(out, "??");
     }
@@ -54,7 +54,7 @@ void st_put_function(struct st_buffer *out, const struct symtrail_result *result
     }
     if (function->file) {
         st_put(out, " at ");
-        st_put_text(out, function->file);
+        st_put_untyped(out, function->file);
     }
     if (function->file && function->line) {
         st_put_char(out, ':');
@@ -68,14 +68,14 @@ void st_put_function(struct st_buffer *out, const struct symtrail_result *result
 
 void st_put_module(struct st_buffer *out, const struct symtrail_result *result)
 {
-    struct st_slice path = st_text_slice(result->module);
+    struct st_slice path = st_untyped_slice(result->module);
     if (path.length == 0) {
         return;
     }
 
     st_put(out, " (");
     struct st_slice shown = result->frame.line ? st_base_name(path) : path;
-    if (st_text_header(result->module).is_plain) {
+    if (st_untyped_header(result->module).is_plain) {
         st_put_bytes(out, shown.text, shown.length);
     } else {
         st_put_printable(out, shown);
@@ -121,7 +121,7 @@ void st_put_refusal(struct st_buffer *out, const struct st_crash *crash,
     st_put(out, " [mismatched");
     if (problem) {
         st_put(out, ": ");
-        st_put_text(out, problem);
+        st_put_untyped(out, problem);
     }
     st_put_char(out, ']');
 }
@@ -170,7 +170,7 @@ static void put_in_parentheses(struct st_buffer *out, const char *text)
 {
     if (text) {
         st_put(out, " (");
-        st_put_text(out, text);
+        st_put_untyped(out, text);
         st_put_char(out, ')');
     }
 }
@@ -205,7 +205,7 @@ static void put_thread(struct st_buffer *out, const struct st_crash *crash,
     }
     if (thread->note) {
         st_put(out, "    (");
-        st_put_text(out, thread->note);
+        st_put_untyped(out, thread->note);
         st_put(out, ")\n");
     }
 }

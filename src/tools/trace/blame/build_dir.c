@@ -90,7 +90,7 @@ static const struct {
 /* Text that lasts as long as the workshop. Running out of memory is checked once, later. */
 static const char *keep_text(struct st_build_dir *shop, struct st_slice text)
 {
-    const char *kept = st_text_new(&shop->arena, text);
+    const char *kept = st_untyped_new(&shop->arena, text);
     shop->is_out_of_memory |= !kept;
     return kept ? kept : "";
 }

@@ -163,7 +163,7 @@ static void put_json_head(struct st_buffer *out, struct st_call_function functio
                           uint64_t total)
 {
     st_put(out, "{\"function\":");
-    st_put_json_text(out, function.symbol ? function.symbol->name : NULL);
+    st_put_json_untyped(out, function.symbol ? function.symbol->name : NULL);
     st_put(out, st_function_is_mismatched(function) ? ST_JSON_MISMATCH : "");
     st_put(out, ",\"address\":\"");
     st_put_address(out, function.start);
@@ -182,7 +182,7 @@ static void put_json(struct st_buffer *out, const struct table *table, uint32_t 
     st_put(out, ",\"self\":");
     st_put_decimal(out, row->self);
     st_put(out, ",\"file\":");
-    st_put_json_text(out, frame.file);
+    st_put_json_untyped(out, frame.file);
     st_put(out, ",\"line\":");
     st_put_decimal(out, frame.line);
 
@@ -242,7 +242,7 @@ static uint32_t location_of(struct st_profile *profile, struct st_trace_program 
     if (!function.symbol) {
         struct st_buffer name = {0};
         st_put_function_name(&name, function);
-        result.frame.function = st_text_new(&profile->arena, st_buffer_slice(&name));
+        result.frame.function = st_untyped_new(&profile->arena, st_buffer_slice(&name));
         st_buffer_free(&name);
     }
     profile->locations.items[location].result = result;

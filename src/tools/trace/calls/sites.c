@@ -48,7 +48,7 @@ static void describe(struct st_calls *calls, struct st_call_place *place,
     const struct st_trace_program *program = calls->options.program;
     place->origin = calls->doubts ? st_trace_origin_at(program, origin, place->pc) : origin;
     const struct st_trace_symbol *symbol = st_trace_function_in(program, place->origin, place->pc);
-    struct st_slice name = symbol ? st_text_slice(symbol->name) : st_slice_of("");
+    struct st_slice name = symbol ? st_untyped_slice(symbol->name) : st_slice_of("");
     place->symbol = symbol;
     place->is_entry = symbol && symbol->start == place->pc;
     place->is_millicode =

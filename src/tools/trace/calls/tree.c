@@ -86,7 +86,7 @@ static ST_COLD bool prepare_name(struct tree *tree, const struct st_calls *calls
     struct st_buffer text = {0};
     if (tree->options->is_json) {
         st_put(&text, ",\"function\":");
-        st_put_json_text(&text, function.symbol ? function.symbol->name : NULL);
+        st_put_json_untyped(&text, function.symbol ? function.symbol->name : NULL);
         st_put(&text, st_function_is_mismatched(function) ? ST_JSON_MISMATCH : "");
         st_put(&text, ",\"address\":\"");
         st_put_address(&text, function.start);
@@ -94,7 +94,7 @@ static ST_COLD bool prepare_name(struct tree *tree, const struct st_calls *calls
     } else {
         st_put_function_name(&text, function);
     }
-    name->text = text.failed ? NULL : st_text_new(&tree->arena, st_buffer_slice(&text));
+    name->text = text.failed ? NULL : st_untyped_new(&tree->arena, st_buffer_slice(&text));
     st_buffer_free(&text);
     return name->text != NULL;
 }
@@ -175,7 +175,7 @@ ST_INLINE void put_json(struct tree *tree, const struct st_call_event *event, co
     st_put_decimal(out, event->index);
     put_word(out, &kinds[event->kind]);
     st_put_decimal(out, event->depth);
-    st_put_text_as_is(out, name, st_text_header(name).length);
+    st_put_plain_bytes(out, name, st_untyped_header(name).length);
     st_put_hex(out, event->from, 1);
     if (ST_LIKELY((event->hart | event->context) == 0)) {
         st_put(out, "\",\"hart\":0,\"context\":0");
@@ -244,7 +244,7 @@ ST_INLINE void put_line(struct tree *tree, const struct st_call_event *event, co
 
     put_word(out,
              event->flags & ST_CALL_IS_SILENT ? &(struct word)WORD("start ") : &kinds[event->kind]);
-    st_put_text_as_is(out, name, st_text_header(name).length);
+    st_put_plain_bytes(out, name, st_untyped_header(name).length);
     if (ST_UNLIKELY(event->flags)) {
         put_text_notes(out, event);
     }

@@ -120,7 +120,7 @@ bool st_walk_calls(const struct st_call_walk *walk, struct st_call_listener list
 void st_put_function_name(struct st_buffer *out, struct st_call_function function)
 {
     if (function.symbol) {
-        st_put_text(out, function.symbol->name);
+        st_put_untyped(out, function.symbol->name);
     } else {
         st_put_address(out, function.start);
     }

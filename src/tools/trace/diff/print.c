@@ -105,14 +105,14 @@ static void put_place(struct st_buffer *out, const struct st_diff_result *result
     struct symtrail_result found = st_trace_lookup(program, result->origin, pc);
     if (found.frame.function) {
         st_put(out, " in ");
-        st_put_text(out, found.frame.function);
+        st_put_untyped(out, found.frame.function);
     } else if (found.reason == SYMTRAIL_MODULE_MISMATCHED) {
         st_put_char(out, ' ');
         st_put_mismatch(out, found.module);
     }
     if (found.frame.file && found.frame.line) {
         st_put(out, " at ");
-        st_put_text(out, found.frame.file);
+        st_put_untyped(out, found.frame.file);
         st_put_format(out, ":%u", found.frame.line);
     }
 }
@@ -291,10 +291,10 @@ static void put_json_difference(struct st_buffer *out, const struct st_diff_resu
 
     struct symtrail_result found = st_trace_lookup(program, result->origin, result->pc);
     st_put(out, ",\"function\":");
-    st_put_json_text(out, found.frame.function);
+    st_put_json_untyped(out, found.frame.function);
     st_put(out, found.reason == SYMTRAIL_MODULE_MISMATCHED ? ST_JSON_MISMATCH : "");
     st_put(out, ",\"file\":");
-    st_put_json_text(out, found.frame.file);
+    st_put_json_untyped(out, found.frame.file);
     st_put_format(out, ",\"line\":%u", found.frame.line);
 }
 

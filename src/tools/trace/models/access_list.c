@@ -18,11 +18,11 @@ struct lister {
 static void put_name(struct st_buffer *out, enum st_analysis_format format, const char *text)
 {
     if (format == ST_ANALYSIS_JSON) {
-        st_put_json_text(out, text);
+        st_put_json_untyped(out, text);
     } else if (text && format == ST_ANALYSIS_CSV) {
         st_put_csv_text(out, text);
     } else if (text) {
-        st_put_text(out, text);
+        st_put_untyped(out, text);
     }
 }
 
@@ -82,7 +82,7 @@ static void put_text(struct lister *lister, const struct st_batch *batch,
     st_put_hex(out, access->address, 8);
     if (lister->variable) {
         st_put_char(out, ' ');
-        st_put_text(out, lister->variable->name);
+        st_put_untyped(out, lister->variable->name);
         if (access->address != lister->variable->start) {
             st_put_char(out, '+');
             st_put_address(out, access->address - lister->variable->start);

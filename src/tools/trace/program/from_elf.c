@@ -20,7 +20,7 @@ static void place(const struct st_elf *elf, const struct st_elf_symbol *symbol,
     out->limit = section->elf_addr + section->size;
 
     /* A linker script may put constants behind the code, in one section. */
-    if (symbol->type == STT_NOTYPE && st_listed_is_bound(st_text_slice(out->name))) {
+    if (symbol->type == STT_NOTYPE && st_listed_is_bound(st_untyped_slice(out->name))) {
         out->kind = ST_LISTED_BOUND;
     }
 }
@@ -43,7 +43,7 @@ static bool add_table(const struct st_elf_symbols *table, struct st_arena *arena
         struct st_listed_symbol draft = {
             .start = symbol.value,
             .size = symbol.size,
-            .name = st_text_new(arena, name),
+            .name = st_untyped_new(arena, name),
             .rank = st_listed_rank(is_typed, is_local, symbol.binding == STB_WEAK),
             .is_label = !is_typed && is_local && symbol.size == 0,
         };
@@ -66,7 +66,7 @@ static bool add_stubs(struct st_elf *elf, const struct st_elf_symbols *own, stru
             struct st_listed_symbol draft = {
                 .start = stub->elf_addr,
                 .size = stub->size,
-                .name = st_text_join(arena, parts, ST_COUNT(parts)),
+                .name = st_untyped_join(arena, parts, ST_COUNT(parts)),
             };
             ok = draft.name && st_vec_push(out, draft);
         }

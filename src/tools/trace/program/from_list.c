@@ -178,7 +178,7 @@ static bool add_line(struct list *list, struct st_slice line, uint64_t number)
         row.symbol.kind = ST_LISTED_BOUND;
     }
     row.symbol.limit = row.symbol.start + st_min(LABEL_REACH, UINT64_MAX - row.symbol.start);
-    row.symbol.name = st_text_new(list->arena, row.name);
+    row.symbol.name = st_untyped_new(list->arena, row.name);
     return row.symbol.name && st_vec_push(list->symbols, row.symbol);
 }
 

@@ -42,11 +42,11 @@ static const char *shown_name(struct st_trace_names *names, const char *name,
 {
     const struct st_demangling *how = names->demangling;
     st_buffer_clear(room);
-    if (!st_may_be_mangled(how, st_text_slice(name)) ||
-        !st_demangle(how, st_text_slice(name), room)) {
+    if (!st_may_be_mangled(how, st_untyped_slice(name)) ||
+        !st_demangle(how, st_untyped_slice(name), room)) {
         return name;
     }
-    return room->failed ? NULL : st_text_new(names->arena, st_buffer_slice(room));
+    return room->failed ? NULL : st_untyped_new(names->arena, st_buffer_slice(room));
 }
 
 static bool add_entries(struct st_trace_names *names, st_listed_symbols *drafts, uint64_t bias)

@@ -1,0 +1,50 @@
+#include "io/json.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+void st_json_key(struct st_json *json, struct st_slice key)
+{
+    st_json_slice(json, NULL, key);
+    st_put_char(json->out, ':');
+    json->needs_comma = false;
+}
+
+void st_json_signed(struct st_json *json, const char *key, int64_t value)
+{
+    st_put_format(st_json_value(json, key), "%" PRId64, value);
+}
+
+void st_json_fraction(struct st_json *json, const char *key, double value, int decimals)
+{
+    if (isfinite(value)) {
+        st_put_format(st_json_value(json, key), "%.*f", decimals, value);
+    } else {
+        st_json_null(json, key);
+    }
+}
+
+void st_json_slice(struct st_json *json, const char *key, struct st_slice value)
+{
+    if (!value.text) {
+        st_json_null(json, key);
+        return;
+    }
+    st_put_char(st_json_value(json, key), '"');
+    st_put_json_content(json->out, value);
+    st_put_char(json->out, '"');
+}
+
+void st_json_string_if_known(struct st_json *json, const char *key, const char *value)
+{
+    if (value) {
+        st_json_string(json, key, value);
+    }
+}
+
+void st_json_take(struct st_json *json, const char *key, struct st_buffer *value)
+{
+    st_json_slice(json, key, value->bytes.count ? st_buffer_slice(value) : st_slice_of(""));
+    json->out->failed |= value->failed;
+    st_buffer_clear(value);
+}
