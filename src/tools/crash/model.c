@@ -32,7 +32,7 @@ const char *st_crash_text(struct st_crash *crash, struct st_slice string)
     return text;
 }
 
-const char *st_crash_format_text(struct st_crash *crash, const char *format, ...)
+const char *st_crash_printf(struct st_crash *crash, const char *format, ...)
 {
     char text[ST_ERROR_SIZE];
     va_list arguments;
@@ -44,23 +44,19 @@ const char *st_crash_format_text(struct st_crash *crash, const char *format, ...
 
 struct st_crash_thread *st_crash_add_thread(struct st_crash *crash)
 {
-    struct st_crash_thread thread = {.first_frame = crash->frames.count};
-    crash->failed = crash->failed || !st_vec_push(&crash->threads, thread);
-    return crash->failed ? NULL : st_vec_last(&crash->threads);
+    st_vec_add(&crash->threads, (struct st_crash_thread){.first_frame = crash->frames.count});
+    return st_vec_last(&crash->threads);
 }
 
 struct st_crash_module *st_crash_add_module(struct st_crash *crash)
 {
-    crash->failed = crash->failed || !st_vec_push(&crash->modules, (struct st_crash_module){0});
-    return crash->failed ? NULL : st_vec_last(&crash->modules);
+    st_vec_add(&crash->modules, (struct st_crash_module){0});
+    return st_vec_last(&crash->modules);
 }
 
 struct st_crash_frame *st_crash_add_frame(struct st_crash *crash)
 {
-    crash->failed = crash->failed || !st_vec_push(&crash->frames, (struct st_crash_frame){0});
-    if (crash->failed) {
-        return NULL;
-    }
+    st_vec_add(&crash->frames, (struct st_crash_frame){0});
     st_vec_last(&crash->threads)->frame_count++;
     return st_vec_last(&crash->frames);
 }

@@ -1,16 +1,15 @@
 /*
  * One crash, or one snapshot of a live process, whatever it was read from.
  *
- * A reader fills it and a report prints it. Its strings are texts of base/text.h, or NULL when
- * unknown; st_crash_text makes them. Running out of memory sets `failed`, which sticks, and the
- * st_crash_add_* functions then return NULL. One thread uses a crash at a time.
+ * A reader fills it and a report prints it. A string is NULL when it is unknown, and must last as
+ * long as the crash. One thread uses a crash at a time.
  */
 #pragma once
 
 #include <symtrail/symtrail.h>
 
+#include "base/must.h"
 #include "base/text.h"
-#include "base/vec.h"
 
 struct st_crash_frame {
     /* As the input has it: for a caller, the return address. */
@@ -70,9 +69,17 @@ struct st_crash {
 void st_crash_init(struct st_crash *crash, const char *input, const char *format);
 void st_crash_free(struct st_crash *crash);
 
-/* Copies a string into the crash. */
+/* These two make a string in the crash. */
+ST_INLINE const char *st_crash_string(struct st_crash *crash, struct st_slice content)
+{
+    return st_arena_string(&crash->arena, content);
+}
+
+const char *st_crash_printf(struct st_crash *crash, const char *format, ...) ST_PRINTF(2);
+
+/* TRANSITIONAL: no caller may be left. */
 const char *st_crash_text(struct st_crash *crash, struct st_slice string);
-const char *st_crash_format_text(struct st_crash *crash, const char *format, ...) ST_PRINTF(2);
+#define st_crash_format_text st_crash_printf
 
 /* Each returns a zeroed item, which may move when the next of its kind is added. */
 struct st_crash_thread *st_crash_add_thread(struct st_crash *crash);

@@ -133,7 +133,7 @@ bool st_notes_add(struct st_notes *notes, const struct st_crash *crash, size_t f
     struct st_dict problems = {0};
     ST_VEC_EACH (module, &crash->modules) {
         if (module->problem) {
-            ok &= st_dict_put(&problems, ST_KEY(st_untyped_slice(module->path)),
+            ok &= st_dict_put(&problems, ST_KEY(st_slice_of(module->path)),
                               (uintptr_t)module->problem);
         }
     }

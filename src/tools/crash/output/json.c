@@ -17,7 +17,7 @@ static void put_if_known(struct st_buffer *out, const char *key, const char *tex
 {
     if (text) {
         st_put_json_key(out, key);
-        st_put_json_untyped(out, text);
+        st_put_json_string(out, st_slice_of(text));
     }
 }
 
@@ -49,7 +49,7 @@ static void put_thread(struct st_buffer *out, const struct st_crash *crash,
     st_put(out, "{\"tid\":");
     put_number_or_null(out, thread->tid, thread->has_tid);
     st_put_json_key(out, "name");
-    st_put_json_untyped(out, thread->name);
+    st_put_json_string(out, st_slice_of(thread->name));
     st_put_json_key(out, "crashed");
     st_put(out, thread->crashed ? "true" : "false");
     put_if_known(out, "role", thread->role);

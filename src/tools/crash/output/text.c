@@ -35,7 +35,7 @@ void st_put_crash_cause(struct st_buffer *out, const struct st_crash *crash, con
     }
     if (crash->cause) {
         st_put(out, crash->signal ? ", " : opening);
-        st_put_untyped(out, crash->cause);
+        st_put_printable(out, st_slice_of(crash->cause));
     }
 }
 
@@ -121,7 +121,7 @@ void st_put_refusal(struct st_buffer *out, const struct st_crash *crash,
     st_put(out, " [mismatched");
     if (problem) {
         st_put(out, ": ");
-        st_put_untyped(out, problem);
+        st_put_printable(out, st_slice_of(problem));
     }
     st_put_char(out, ']');
 }
@@ -170,7 +170,7 @@ static void put_in_parentheses(struct st_buffer *out, const char *text)
 {
     if (text) {
         st_put(out, " (");
-        st_put_untyped(out, text);
+        st_put_printable(out, st_slice_of(text));
         st_put_char(out, ')');
     }
 }
@@ -205,7 +205,7 @@ static void put_thread(struct st_buffer *out, const struct st_crash *crash,
     }
     if (thread->note) {
         st_put(out, "    (");
-        st_put_untyped(out, thread->note);
+        st_put_printable(out, st_slice_of(thread->note));
         st_put(out, ")\n");
     }
 }
