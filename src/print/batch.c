@@ -7,10 +7,9 @@
 #define PREFETCH_DISTANCE 6
 #define SHARES_AHEAD 4 /* per thread */
 
-struct printing {
+struct batch_printing {
     const struct st_batch_printer *printer;
-    const uint64_t *addresses;
-    size_t count;
+    const struct st_lookup_batch *batch;
 };
 
 static bool fail_lookup(int status, struct st_error *err)
@@ -19,22 +18,24 @@ static bool fail_lookup(int status, struct st_error *err)
     return st_fail_errno(err, "cannot look addresses up");
 }
 
-static bool format_share(void *context, struct st_output_part *turn, struct st_error *err)
+static bool format_share(void *context, struct st_output_part *part, struct st_error *err)
 {
-    const struct printing *printing = context;
+    const struct batch_printing *printing = context;
     const struct st_batch_printer *printer = printing->printer;
+    const struct st_lookup_batch *batch = printing->batch;
     struct symtrail_result results[SHARE];
-    size_t first = turn->index * SHARE;
-    size_t count = st_min(printing->count - first, SHARE);
-    const uint64_t *addresses = printing->addresses + first;
+    size_t first = part->index * SHARE;
+    size_t count = st_min(batch->count - first, SHARE);
 
-    int status = st_source_answer(printer->source, addresses, count, printer->flags, results);
+    int status = st_batch_answer(batch, first, count, results);
     for (size_t i = 0; i < count; i++) {
         const struct symtrail_frame *ahead =
             &results[st_min(i + PREFETCH_DISTANCE, count - 1)].frame;
         __builtin_prefetch(ahead->function);
         __builtin_prefetch(ahead->file);
-        printer->put(&turn->text, printer->style, first + i, addresses[i], &results[i]);
+        uint64_t address =
+            batch->source ? batch->addresses[first + i] : batch->queries[first + i].elf_addr;
+        printer->put(&part->text, printer->style, first + i, address, &results[i]);
     }
     return status == 0 || fail_lookup(status, err);
 }
@@ -42,27 +43,34 @@ static bool format_share(void *context, struct st_output_part *turn, struct st_e
 static bool write_share(void *context, struct st_buffer *text, size_t done, struct st_error *err)
 {
     (void)done;
-    const struct st_batch_printer *printer = ((const struct printing *)context)->printer;
+    const struct st_batch_printer *printer = ((const struct batch_printing *)context)->printer;
     return st_buffer_flush(text, printer->fd, err) || st_fail_in(err, "%s", printer->output_name);
 }
 
 bool st_print_batch(const struct st_batch_printer *printer, const uint64_t *addresses, size_t count,
                     struct st_error *err)
 {
-    int status = st_source_prepare(printer->source, addresses, count, printer->flags);
+    struct st_lookup_batch batch =
+        st_batch_of_addresses(printer->source, addresses, count, printer->flags);
+    return st_print_results(printer, &batch, err);
+}
+
+bool st_print_results(const struct st_batch_printer *printer, const struct st_lookup_batch *batch,
+                      struct st_error *err)
+{
+    int status = st_batch_prepare(batch);
     if (status) {
         return fail_lookup(status, err);
     }
 
-    size_t jobs =
-        st_min(printer->source->symbolizer->settings.jobs, 1 + count / ADDRESSES_PER_THREAD);
+    size_t jobs = st_min(batch->symbolizer->settings.jobs, 1 + batch->count / ADDRESSES_PER_THREAD);
     struct st_parts shares = {
-        .count = (count + SHARE - 1) / SHARE,
+        .count = (batch->count + SHARE - 1) / SHARE,
         .jobs = (unsigned)jobs,
         .most_held = 1 + (jobs - 1) * SHARES_AHEAD,
         .make = format_share,
         .write = write_share,
-        .context = &(struct printing){printer, addresses, count},
+        .context = &(struct batch_printing){printer, batch},
     };
     return st_write_parts(&shares, err);
 }

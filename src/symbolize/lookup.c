@@ -3,7 +3,7 @@
 #include "module/inline_scope.h"
 
 /* One query on its way through the stages. */
-struct probe {
+struct lookup_probe {
     const struct st_cu_table *built; /* NULL unless the address is in a sound unit */
     const uint8_t *row;
     uint32_t code_offset;
@@ -12,7 +12,7 @@ struct probe {
     enum symtrail_reason reason; /* why there is no unit */
 };
 
-ST_INLINE uint32_t row_field(const struct probe *probe, enum st_row_column column)
+ST_INLINE uint32_t row_field(const struct lookup_probe *probe, enum st_row_column column)
 {
     return (uint32_t)st_packed_get(&probe->built->table.rows, probe->row, column);
 }
@@ -26,39 +26,41 @@ static enum symtrail_reason why_no_debug_data(const struct st_module *module)
     return module->reader ? SYMTRAIL_NOT_IN_DEBUG_DATA : SYMTRAIL_NO_DEBUG_DATA;
 }
 
-ST_INLINE void find_unit(const struct st_query *query, struct probe *probe)
+/* False if the unit has no table yet. */
+ST_INLINE bool find_unit(const struct st_query *query, struct lookup_probe *probe)
 {
     const struct st_module *module = query->module;
     probe->built = NULL;
     probe->reason = query->reason;
     if (ST_UNLIKELY(query->reason)) {
-        return;
+        return query->reason != SYMTRAIL_OUT_OF_MEMORY; /* a second try may open its module */
     }
     if (ST_UNLIKELY(atomic_load_explicit(&module->freshness, memory_order_relaxed) == ST_STALE)) {
         probe->reason = SYMTRAIL_FILE_CHANGED;
-        return;
+        return true;
     }
     if (ST_UNLIKELY(!st_layout_find(&module->code.layout, query->elf_addr, &probe->code_offset))) {
         probe->reason = SYMTRAIL_NOT_CODE;
-        return;
+        return true;
     }
 
     struct st_owner owner =
         module->reader ? st_module_owner(module, probe->code_offset) : (struct st_owner){0};
     if (ST_UNLIKELY(!owner.units)) {
-        probe->reason = owner.is_unlisted ? SYMTRAIL_OUT_OF_MEMORY : why_no_debug_data(module);
-        return;
+        probe->reason = why_no_debug_data(module);
+        return !owner.is_unlisted;
     }
 
     const struct st_cu_table *built =
         atomic_load_explicit(&owner.units->built[owner.unit], memory_order_acquire);
     if (ST_UNLIKELY(!built || !built->sites)) {
-        probe->reason = built ? SYMTRAIL_BAD_DEBUG_DATA : SYMTRAIL_OUT_OF_MEMORY;
-        return;
+        probe->reason = SYMTRAIL_BAD_DEBUG_DATA;
+        return built != NULL;
     }
     probe->built = built;
     probe->offset = owner.offset;
     __builtin_prefetch(&built->table.steps.directory[owner.offset >> built->table.steps.shift]);
+    return true;
 }
 
 ST_INLINE void begin_result(const struct st_query *query, struct symtrail_result *result)
@@ -89,7 +91,7 @@ static void add_symbol(struct st_resolver *resolver, enum st_space space, uint32
 }
 
 static void answer_by_symbol(struct st_resolver *resolver, const struct st_query *query,
-                             const struct probe *probe, struct symtrail_result *result)
+                             const struct lookup_probe *probe, struct symtrail_result *result)
 {
     const struct st_module *module = query->module;
     enum st_space space = result->reason == SYMTRAIL_NOT_CODE ? ST_SPACE_DATA : ST_SPACE_CODE;
@@ -105,7 +107,7 @@ static void answer_by_symbol(struct st_resolver *resolver, const struct st_query
     }
 }
 
-ST_INLINE void set_frame(const struct probe *probe, const struct st_inline_scope *site,
+ST_INLINE void set_frame(const struct lookup_probe *probe, const struct st_inline_scope *site,
                          const char *path, struct symtrail_frame *frame)
 {
     *frame = (struct symtrail_frame){
@@ -119,7 +121,7 @@ ST_INLINE void set_frame(const struct probe *probe, const struct st_inline_scope
 }
 
 /* Whether the site's own symbol names the address. If it does, it goes into the result. */
-ST_INLINE bool take_symbol(const struct probe *probe, const struct st_inline_scope *site,
+ST_INLINE bool take_symbol(const struct lookup_probe *probe, const struct st_inline_scope *site,
                            struct symtrail_result *result)
 {
     uint32_t offset = probe->code_offset - site->symbol_start;
@@ -128,7 +130,7 @@ ST_INLINE bool take_symbol(const struct probe *probe, const struct st_inline_sco
     return offset < site->symbol_span;
 }
 
-static void answer_by_row(struct st_resolver *resolver, const struct probe *probe,
+static void answer_by_row(struct st_resolver *resolver, const struct lookup_probe *probe,
                           struct symtrail_result *result)
 {
     static const struct st_inline_scope nowhere;
@@ -154,7 +156,7 @@ static void answer_by_row(struct st_resolver *resolver, const struct probe *prob
 
 /* Everything but a complete answer that has been given before. */
 ST_NOINLINE static enum st_block_status answer_slowly(const struct st_query *query,
-                                                      const struct probe *probe,
+                                                      const struct lookup_probe *probe,
                                                       struct symtrail_result *result)
 {
     if (probe->built && probe->built->is_sparse && probe->scope == 0) {
@@ -176,7 +178,8 @@ ST_NOINLINE static enum st_block_status answer_slowly(const struct st_query *que
     return resolver.out_of_memory ? ST_BLOCK_OUT_OF_MEMORY : ST_BLOCK_DONE;
 }
 
-ST_INLINE enum st_block_status answer(const struct st_query *query, const struct probe *probe,
+ST_INLINE enum st_block_status answer(const struct st_query *query,
+                                      const struct lookup_probe *probe,
                                       const struct st_inline_scope *site,
                                       struct symtrail_result *result)
 {
@@ -195,9 +198,10 @@ ST_INLINE enum st_block_status answer(const struct st_query *query, const struct
 }
 
 /* Stages 2 to 4: each loads what the one before has prefetched. */
-ST_INLINE void find_sites(struct probe *probes, size_t count, const struct st_inline_scope **sites)
+ST_INLINE void find_sites(struct lookup_probe *probes, size_t count,
+                          const struct st_inline_scope **sites)
 {
-    for (struct probe *probe = probes; probe < probes + count; probe++) {
+    for (struct lookup_probe *probe = probes; probe < probes + count; probe++) {
         if (ST_LIKELY(probe->built)) {
             const struct st_table *table = &probe->built->table;
             probe->row =
@@ -205,7 +209,7 @@ ST_INLINE void find_sites(struct probe *probes, size_t count, const struct st_in
             __builtin_prefetch(probe->row);
         }
     }
-    for (struct probe *probe = probes; probe < probes + count; probe++) {
+    for (struct lookup_probe *probe = probes; probe < probes + count; probe++) {
         if (ST_LIKELY(probe->built)) {
             probe->scope = row_field(probe, ST_ROW_SCOPE);
             __builtin_prefetch(&probe->built->sites[probe->scope]);
@@ -221,26 +225,17 @@ ST_INLINE void find_sites(struct probe *probes, size_t count, const struct st_in
     }
 }
 
-static enum st_block_status leave_cold(struct symtrail_result *results, size_t count)
-{
-    for (size_t i = 0; i < count; i++) {
-        results[i] = (struct symtrail_result){.reason = SYMTRAIL_OUT_OF_MEMORY};
-    }
-    return ST_BLOCK_COLD;
-}
-
 enum st_block_status st_lookup_block(const struct st_query *queries, size_t count,
                                      struct symtrail_result *results)
 {
-    struct probe probes[ST_BLOCK];
+    struct lookup_probe probes[ST_BLOCK];
     const struct st_inline_scope *sites[ST_BLOCK];
     bool is_cold = false;
     for (size_t i = 0; i < count; i++) {
-        find_unit(&queries[i], &probes[i]);
-        is_cold |= probes[i].reason == SYMTRAIL_OUT_OF_MEMORY;
+        is_cold |= !find_unit(&queries[i], &probes[i]);
     }
     if (ST_UNLIKELY(is_cold)) {
-        return leave_cold(results, count);
+        return ST_BLOCK_COLD;
     }
 
     find_sites(probes, count, sites);
@@ -248,7 +243,7 @@ enum st_block_status st_lookup_block(const struct st_query *queries, size_t coun
     for (size_t i = 0; i < count; i++) {
         enum st_block_status outcome = answer(&queries[i], &probes[i], sites[i], &results[i]);
         if (ST_UNLIKELY(outcome == ST_BLOCK_COLD)) {
-            return leave_cold(results, count);
+            return ST_BLOCK_COLD;
         }
         status = outcome == ST_BLOCK_DONE ? status : outcome;
     }

@@ -41,7 +41,7 @@ ST_INLINE struct st_owner st_module_owner(const struct st_module *module, uint32
 
 enum st_block_status {
     ST_BLOCK_DONE,
-    ST_BLOCK_COLD, /* some units are not built; all results say that memory is out */
+    ST_BLOCK_COLD, /* some units have no table yet; the results are undefined */
     ST_BLOCK_OUT_OF_MEMORY,
 };
 

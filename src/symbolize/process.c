@@ -9,7 +9,7 @@
 #define CHECKED_SLOTS 2048 /* enough for 1,024 mappings; past that, some are asked about twice */
 #define KERNEL_HALF (1ULL << 63) /* [vsyscall] is up there; it is in the maps but in no query */
 
-struct process {
+struct process_source {
     struct symtrail_source base;
     struct st_address_space *space;
     struct st_procfs procfs;
@@ -21,7 +21,7 @@ struct process {
 static struct st_file *open_mapped(void *context, const struct st_mapping *mapping,
                                    struct st_error *err)
 {
-    struct process *self = context;
+    struct process_source *self = context;
     struct st_settings *settings = &self->base.symbolizer->settings;
     struct st_file *file = st_procfs_open_mapped(&self->procfs, mapping, settings->map_files, err);
     if (file && st_apk_is_archive(file) && !st_apk_narrow(file, mapping->file_offset, err)) {
@@ -37,7 +37,7 @@ static struct st_file *open_mapped(void *context, const struct st_mapping *mappi
     return file;
 }
 
-static bool apply_maps(struct process *self, const st_bytes *text, struct st_error *err)
+static bool apply_maps(struct process_source *self, const st_bytes *text, struct st_error *err)
 {
     st_mappings mappings = {0};
     bool ok = st_parse_mappings((struct st_slice){(const char *)text->items, text->count},
@@ -50,7 +50,7 @@ static bool apply_maps(struct process *self, const st_bytes *text, struct st_err
 }
 
 /* Reads the maps. Unless a file has changed, the same text means that there is nothing to do. */
-static bool reload(struct process *self, bool has_changed_file, struct st_error *err)
+static bool reload(struct process_source *self, bool has_changed_file, struct st_error *err)
 {
     st_bytes text = {0};
     bool ran_exec = false;
@@ -72,91 +72,92 @@ static bool reload(struct process *self, bool has_changed_file, struct st_error 
 }
 
 /* What checking a batch's addresses has found. */
-struct verdict {
+struct staleness {
     bool needs_maps;
     bool has_changed_file;
     bool needs_jit;
 };
 
-static bool is_still_mapped(struct process *self, const struct st_vma *area)
+static bool is_still_mapped(struct process_source *self, const struct st_vma *vma)
 {
     struct st_mapping now;
-    return area->start >= KERNEL_HALF ||
-           (st_procfs_query(&self->procfs, area->start, &now) && now.start == area->start &&
-            now.end == area->end && now.inode == area->inode &&
-            (!area->has_file || !area->image ||
-             (now.file_offset == area->file_offset && now.device == area->image->mapping.device)));
+    return vma->start >= KERNEL_HALF ||
+           (st_procfs_query(&self->procfs, vma->start, &now) && now.start == vma->start &&
+            now.end == vma->end && now.inode == vma->inode &&
+            (!vma->has_file || !vma->image ||
+             (now.file_offset == vma->file_offset && now.device == vma->image->mapping.device)));
 }
 
-static void check_area(struct process *self, const struct st_vma *area, struct verdict *verdict)
+static void check_vma(struct process_source *self, const struct st_vma *vma,
+                      struct staleness *staleness)
 {
-    const struct st_mapped_file *image = area->image;
-    bool is_bss = image && !area->has_file;
-    verdict->needs_maps = verdict->needs_maps || !is_still_mapped(self, area) ||
-                          (is_bss && !is_still_mapped(self, area - 1));
-    verdict->has_changed_file |= image && st_mapped_file_is_outdated(image);
-    verdict->needs_jit |= !area->has_file || !image || !image->is_settled || image->reason;
+    const struct st_mapped_file *image = vma->image;
+    bool is_bss = image && !vma->has_file;
+    staleness->needs_maps = staleness->needs_maps || !is_still_mapped(self, vma) ||
+                            (is_bss && !is_still_mapped(self, vma - 1));
+    staleness->has_changed_file |= image && st_mapped_file_is_outdated(image);
+    staleness->needs_jit |= !vma->has_file || !image || !image->is_settled || image->reason;
 }
 
-static void check_gap(struct process *self, const struct st_vmas *areas, size_t place,
-                      struct verdict *verdict)
+static void check_gap(struct process_source *self, const struct st_vmas *vmas, size_t place,
+                      struct staleness *staleness)
 {
     struct st_mapping next;
-    uint64_t start = place > 0 ? areas->ends[place - 1] : 0;
-    uint64_t end = place < areas->count ? areas->items[place].start : UINT64_MAX;
-    verdict->needs_maps =
-        verdict->needs_maps || !st_procfs_query(&self->procfs, start, &next) || next.start < end;
+    uint64_t start = place > 0 ? vmas->ends[place - 1] : 0;
+    uint64_t end = place < vmas->count ? vmas->items[place].start : UINT64_MAX;
+    staleness->needs_maps =
+        staleness->needs_maps || !st_procfs_query(&self->procfs, start, &next) || next.start < end;
 }
 
-/* Asks the kernel once about each area or gap that the addresses fall in. */
-static struct verdict check(struct process *self, const uint64_t *addresses, size_t count)
+/* Asks the kernel once about each VMA or gap that the addresses fall in. */
+static struct staleness check(struct process_source *self, const uint64_t *addresses, size_t count)
 {
-    struct verdict verdict = {0};
-    const struct st_vmas *areas = st_published_enter(&self->space->areas);
+    struct staleness staleness = {0};
+    const struct st_vmas *vmas = st_address_space_enter(self->space);
     uint32_t checked[CHECKED_SLOTS];
-    memset(checked, 0, st_min(2 * areas->count + 1, CHECKED_SLOTS) * sizeof *checked);
+    memset(checked, 0, st_min(2 * vmas->count + 1, CHECKED_SLOTS) * sizeof *checked);
     for (size_t first = 0; first < count; first += ST_BLOCK) {
         size_t places[ST_BLOCK];
         size_t size = st_min(count - first, ST_BLOCK);
-        st_search_together(areas->ends, areas->count, addresses + first, size, places);
+        st_search_together(vmas->ends, vmas->count, addresses + first, size, places);
         for (size_t i = 0; i < size; i++) {
-            const struct st_vma *area = st_vma_at(areas, places[i], addresses[first + i]);
-            uint32_t number = 2 * (uint32_t)places[i] + (area != NULL);
+            const struct st_vma *vma = st_vma_at(vmas, places[i], addresses[first + i]);
+            uint32_t number = 2 * (uint32_t)places[i] + (vma != NULL);
             if (ST_LIKELY(checked[number % CHECKED_SLOTS] == number + 1)) {
                 continue;
             }
             checked[number % CHECKED_SLOTS] = number + 1;
-            if (area) {
-                check_area(self, area, &verdict);
+            if (vma) {
+                check_vma(self, vma, &staleness);
             } else {
-                check_gap(self, areas, places[i], &verdict);
+                check_gap(self, vmas, places[i], &staleness);
             }
         }
     }
-    st_published_leave(&self->space->areas);
-    return verdict;
+    st_address_space_leave(self->space);
+    return staleness;
 }
 
-static int update(struct process *self, struct verdict verdict)
+static int update(struct process_source *self, struct staleness staleness)
 {
     struct st_error err;
-    bool must_reload = verdict.needs_maps || verdict.has_changed_file;
-    if (must_reload && !reload(self, verdict.has_changed_file, &err)) {
+    bool must_reload = staleness.needs_maps || staleness.has_changed_file;
+    if (must_reload && !reload(self, staleness.has_changed_file, &err)) {
         return -err.code;
     }
-    return (must_reload || verdict.needs_jit) && !st_jit_refresh(&self->jit) ? -ENOMEM : 0;
+    return (must_reload || staleness.needs_jit) && !st_jit_refresh(&self->jit) ? -ENOMEM : 0;
 }
 
 static int refresh(struct symtrail_source *source, const uint64_t *addresses, size_t count)
 {
-    struct process *self = (struct process *)source;
+    struct process_source *self = (struct process_source *)source;
     return update(self, check(self, addresses, count));
 }
 
 static void translate(struct symtrail_source *source, const uint64_t *addresses, size_t count,
                       uint32_t flags, struct st_query *queries)
 {
-    struct symtrail_source *space = &((struct process *)source)->space->source;
+    struct symtrail_source *space = &((struct process_source *)source)->space->source;
     space->ops->translate(space, addresses, count, flags, queries);
 }
 
@@ -172,7 +173,7 @@ static void complete(struct symtrail_source *source, const uint64_t *addresses, 
 {
     for (size_t i = 0; i < count; i++) {
         if (ST_UNLIKELY(may_be_jit(results[i].reason))) {
-            st_jit_name(&((struct process *)source)->jit, addresses[i], &results[i]);
+            st_jit_name(&((struct process_source *)source)->jit, addresses[i], &results[i]);
         }
     }
 }
@@ -180,7 +181,7 @@ static void complete(struct symtrail_source *source, const uint64_t *addresses, 
 static void normalize(struct symtrail_source *source, const uint64_t *addresses, size_t count,
                       struct symtrail_normalized *out)
 {
-    struct process *self = (struct process *)source;
+    struct process_source *self = (struct process_source *)source;
     self->space->source.ops->normalize(&self->space->source, addresses, count, out);
     for (size_t i = 0; i < count; i++) {
         struct symtrail_result named = {0};
@@ -199,8 +200,8 @@ static void normalize(struct symtrail_source *source, const uint64_t *addresses,
 static int find_symbol(struct symtrail_source *source, const char *name, uint64_t *address,
                        uint64_t *size)
 {
-    struct process *self = (struct process *)source;
-    int status = update(self, (struct verdict){.has_changed_file = true});
+    struct process_source *self = (struct process_source *)source;
+    int status = update(self, (struct staleness){.has_changed_file = true});
     if (status == 0) {
         status = symtrail_find_symbol(&self->space->source, name, address, size);
     }
@@ -209,7 +210,7 @@ static int find_symbol(struct symtrail_source *source, const char *name, uint64_
 
 static void close_source(struct symtrail_source *source)
 {
-    struct process *self = (struct process *)source;
+    struct process_source *self = (struct process_source *)source;
     symtrail_close(self->space ? &self->space->source : NULL);
     st_jit_free(&self->jit);
     st_procfs_close(&self->procfs);
@@ -230,7 +231,7 @@ static const struct st_source_ops ops = {
 struct symtrail_source *st_process_source_open(struct symtrail *symbolizer, pid_t pid,
                                                struct st_error *err)
 {
-    struct process *self = calloc(1, sizeof *self);
+    struct process_source *self = calloc(1, sizeof *self);
     if (!self) {
         st_fail_memory(err);
         return NULL;
@@ -242,8 +243,8 @@ struct symtrail_source *st_process_source_open(struct symtrail *symbolizer, pid_
     if (!st_jit_init(&self->jit, &self->procfs, &symbolizer->settings.warner) && ok) {
         ok = st_fail_memory(err);
     }
-    struct st_file_opener host = {open_mapped, self, .warns = true, .follows_changes = true};
-    self->space = ok ? st_address_space_new(symbolizer, &host, err) : NULL;
+    struct st_file_opener opener = {open_mapped, self, .warns = true, .follows_changes = true};
+    self->space = ok ? st_address_space_new(symbolizer, &opener, err) : NULL;
     if (!self->space || !reload(self, false, err)) {
         close_source(&self->base);
         return NULL;
@@ -260,19 +261,19 @@ struct symtrail_source *symtrail_open_process(struct symtrail *symbolizer, int p
 
 struct st_address_space *st_process_source_space(struct symtrail_source *source)
 {
-    return ((struct process *)source)->space;
+    return ((struct process_source *)source)->space;
 }
 
 bool st_process_source_is_outdated(struct symtrail_source *source)
 {
-    return st_procfs_is_outdated(&((struct process *)source)->procfs);
+    return st_procfs_is_outdated(&((struct process_source *)source)->procfs);
 }
 
 bool st_process_source_explain(struct symtrail_source *source, struct st_error *err)
 {
     struct st_error why;
     if ((err->code == ESRCH || err->code == EACCES) &&
-        !reload((struct process *)source, false, &why)) {
+        !reload((struct process_source *)source, false, &why)) {
         *err = why;
     }
     return false;

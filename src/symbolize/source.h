@@ -44,10 +44,7 @@ bool st_source_enlist(struct symtrail_source *source);
 struct symtrail_source *st_export_source(struct symtrail_source *source, const struct st_error *err,
                                          struct symtrail_error *out);
 
-/*
- * symtrail_lookup in two steps, for a caller that answers a large batch piece by piece on threads
- * of its own, and so never holds all the results. Both return 0 or a negative errno value.
- */
+/* TRANSITIONAL: use symbolize/batch.h. */
 int st_source_prepare(struct symtrail_source *source, const uint64_t *addresses, size_t count,
                       uint32_t flags);
 int st_source_answer(struct symtrail_source *source, const uint64_t *addresses, size_t count,
