@@ -36,7 +36,7 @@ set_target_properties(symtrail_shared PROPERTIES
 
 # What the commands are made of.
 symtrail_sources(tool_sources print unwind target rust profile_data tools)
-list(FILTER tool_sources EXCLUDE REGEX "/(bpf|runtime|plugin|diff/qemu)/[^/]*$")
+list(FILTER tool_sources EXCLUDE REGEX "/(bpf|runtime|plugin|qemu_reference)/[^/]*$")
 add_library(symtrail_tools STATIC ${tool_sources} src/base/must.c)
 target_link_libraries(symtrail_tools PUBLIC symtrail_flags symtrail_static)
 

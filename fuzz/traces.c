@@ -7,7 +7,7 @@
 #include "target.h"
 #include "tools/async/tracing/whitelist.h"
 #include "tools/trace/blame/capture.h"
-#include "tools/trace/program.h"
+#include "tools/trace/lib/program/program.h"
 
 /* A few bytes of a trace file may stand for any number of instructions. */
 void fuzz_trace(const struct fuzz_input *input)

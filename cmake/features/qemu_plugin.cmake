@@ -2,7 +2,7 @@
 
 symtrail_sources(plugin_sources tools/trace/record/plugin)
 add_library(symtrail_qemu_plugin MODULE ${plugin_sources}
-  src/tools/trace/code.c src/base/error.c src/base/map.c src/base/vec.c)
+  src/tools/trace/lib/code.c src/base/error.c src/base/map.c src/base/vec.c)
 target_link_libraries(symtrail_qemu_plugin PRIVATE symtrail_flags Threads::Threads)
 # QEMU has no sanitizer's runtime to give it. Each event calls into QEMU, so that skips the PLT.
 target_compile_options(symtrail_qemu_plugin PRIVATE -fno-sanitize=all -fno-plt)

@@ -4,7 +4,7 @@
 
 #include "base/buffer.h"
 #include "target/signals.h"
-#include "tools/trace/program.h"
+#include "tools/trace/lib/program/program.h"
 
 static bool add_file(const char *command, const char *flag, const char **files, size_t *count)
 {

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "arch/riscv/size.h"
-#include "tools/trace/embed/jumps.h"
+#include "tools/trace/lib/embed/jumps.h"
 #include "tools/trace/reader.h"
 #include "unit.h"
 

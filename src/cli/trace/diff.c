@@ -5,7 +5,7 @@
 #include "cli/trace_input.h"
 #include "io/output.h"
 #include "tools/trace/diff/print.h"
-#include "tools/trace/program.h"
+#include "tools/trace/lib/program/program.h"
 #include "tools/trace/ring.h"
 
 #define MOST_DEVICES 256

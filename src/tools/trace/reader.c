@@ -3,8 +3,8 @@
 #include <inttypes.h>
 
 #include "tools/trace/format.h"
+#include "tools/trace/lib/program/validator.h"
 #include "tools/trace/slice.h"
-#include "tools/trace/witness.h"
 
 extern const struct st_trace_format st_trace_format_symtrail, st_trace_format_qemu,
     st_trace_format_spike, st_trace_format_nemu, st_trace_format_ibex, st_trace_format_riscv_dv;

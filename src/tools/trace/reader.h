@@ -2,10 +2,10 @@
 #pragma once
 
 #include "base/error.h"
-#include "tools/trace/batch.h"
-#include "tools/trace/fields.h"
+#include "tools/trace/lib/batch.h"
+#include "tools/trace/lib/facts.h"
 
-struct st_trace_program; /* tools/trace/program.h */
+struct st_trace_program; /* tools/trace/lib/program/program.h */
 struct st_trace_reader;
 
 struct st_trace_options {
@@ -24,7 +24,7 @@ struct st_trace_options {
 
     /* Optional. It gives the bits that a log lacks, and each new block is checked against it. */
     struct st_trace_program *program;
-    bool may_misfetch; /* it is of a core under test; see tools/trace/witness.h */
+    bool may_misfetch; /* it is of a core under test; see tools/trace/lib/program/validator.h */
     const struct st_warner *warner;
 };
 

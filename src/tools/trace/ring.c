@@ -1,9 +1,9 @@
 #include "tools/trace/ring.h"
 
 #include "arch/riscv/decode.h"
-#include "tools/trace/calls/tracker.h"
+#include "tools/trace/lib/calls/tracker.h"
+#include "tools/trace/lib/stack_text.h"
 #include "tools/trace/slice.h"
-#include "tools/trace/stack_text.h"
 
 /* A hart whose trap vector cannot be fetched traps for ever. The first few tell the story. */
 #define MOST_TRAPS_IN_A_ROW 4

@@ -1,11 +1,11 @@
 /* The last instructions of a trace and the call stack after them, kept and printed for people. */
 #pragma once
 
-#include "tools/trace/listing.h"
+#include "tools/trace/lib/listing.h"
 
 #define ST_MAX_RING 10000000
 
-struct st_calls; /* tools/trace/calls/tracker.h */
+struct st_calls; /* tools/trace/lib/calls/tracker.h */
 
 struct st_ring_entry {
     uint64_t index;

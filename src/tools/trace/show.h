@@ -1,7 +1,7 @@
 /* `trace show`: all the instructions of a trace, or the last ones and the call stack. */
 #pragma once
 
-#include "tools/trace/listing.h"
+#include "tools/trace/lib/listing.h"
 
 struct st_show_options {
     struct st_trace_program *program;

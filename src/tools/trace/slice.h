@@ -1,7 +1,7 @@
 /* Cutting a batch down to some of its instructions. */
 #pragma once
 
-#include "tools/trace/batch.h"
+#include "tools/trace/lib/batch.h"
 
 /* It holds what a batch that was cut points at. A zeroed one is empty. */
 struct st_batch_store {

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "tools/trace/batch.h"
+#include "tools/trace/lib/batch.h"
 
 /* Writes to sp, where 0 stands for a value that is unknown. */
 struct st_sp_writes {

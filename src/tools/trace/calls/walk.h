@@ -3,7 +3,7 @@
 
 #include "base/buffer.h"
 #include "io/output.h"
-#include "tools/trace/calls/tracker.h"
+#include "tools/trace/lib/calls/tracker.h"
 #include "tools/trace/reader.h"
 
 struct st_call_walk {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "tools/trace/calls/sp_finder.h"
-#include "tools/trace/calls/tracker.h"
+#include "tools/trace/lib/calls/tracker.h"
 
 struct st_held_trap {
     struct st_trap trap;

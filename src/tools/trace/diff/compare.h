@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "tools/trace/program.h"
+#include "tools/trace/lib/program/program.h"
 #include "tools/trace/reader.h"
 
 #define ST_DIFF_START_WINDOW 4096 /* how far into each log a common start is looked for */

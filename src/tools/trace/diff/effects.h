@@ -2,8 +2,8 @@
 #pragma once
 
 #include "tools/trace/diff/compare.h"
-#include "tools/trace/diff/outside.h"
 #include "tools/trace/diff/state.h"
+#include "tools/trace/diff/taint.h"
 
 #define ST_DECODED_SLOTS 1024
 

@@ -4,7 +4,7 @@
 
 #include "arch/riscv/registers.h"
 #include "io/escape.h"
-#include "tools/trace/program.h"
+#include "tools/trace/lib/program/program.h"
 
 static const char *const side_keys[] = {"dut", "ref"};
 static const char *const side_names[] = {"DUT", "reference"};

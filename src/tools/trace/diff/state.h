@@ -7,7 +7,7 @@
 #pragma once
 
 #include "arch/riscv/decode.h"
-#include "tools/trace/diff/side.h"
+#include "tools/trace/diff/input.h"
 
 #define ST_CSR_FFLAGS 0x001
 #define ST_CSR_FRM 0x002

@@ -4,8 +4,8 @@
 #include <zstd.h>
 
 #include "base/buffer.h"
-#include "tools/trace/file/layout.h"
 #include "tools/trace/input_stream.h"
+#include "tools/trace/lib/file/layout.h"
 
 void st_put_file_header(struct st_buffer *out, unsigned xlen);
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "tools/trace/file/layout.h"
-#include "tools/trace/file/model.h"
+#include "tools/trace/lib/file/layout.h"
+#include "tools/trace/lib/file/model.h"
 
 /* The model must have grown to the batch's code. False when memory is out. */
 bool st_encode_accesses(struct st_detail_model *model, const struct st_batch *batch,

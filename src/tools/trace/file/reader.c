@@ -5,8 +5,8 @@
 #include "tools/trace/file/chunk.h"
 #include "tools/trace/file/details.h"
 #include "tools/trace/format.h"
-#include "tools/trace/program.h"
-#include "tools/trace/program/fingerprint.h"
+#include "tools/trace/lib/program/checksum.h"
+#include "tools/trace/lib/program/program.h"
 
 #define BATCH_BLOCKS 2048
 #define BATCH_DETAILS 4096 /* a batch ends once it has as many */

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "tools/trace/batch.h"
+#include "tools/trace/lib/batch.h"
 
 enum st_log_kind {
     ST_LOG_RAN,       /* value is the pc, and number the bits */

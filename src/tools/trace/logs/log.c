@@ -5,9 +5,9 @@
 
 #include "arch/riscv/decode.h"
 #include "base/buffer.h"
+#include "tools/trace/lib/program/program.h"
 #include "tools/trace/logs/other_build.h"
 #include "tools/trace/logs/prefix.h"
-#include "tools/trace/program.h"
 
 #define EVENTS_AT_ONCE 16384
 

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "tools/trace/logs/joiner.h"
+#include "tools/trace/logs/batch_builder.h"
 #include "tools/trace/logs/repeats.h"
 #include "tools/trace/logs/words.h"
 

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "arch/riscv/decode.h"
-#include "tools/trace/witness.h"
+#include "tools/trace/lib/program/validator.h"
 
 /* Whether `bits` cannot go on to `pc`, which is so near that no trap explains it. */
 static bool is_misstep(uint32_t bits, uint64_t from, uint64_t pc, unsigned xlen)

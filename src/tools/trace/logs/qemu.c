@@ -10,7 +10,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "tools/trace/witness.h"
+#include "tools/trace/lib/program/validator.h"
 
 /* In a block's last field. */
 #define COUNT_MASK 0x1ff

@@ -1,7 +1,7 @@
 /* Which instructions a `Trace` line stands for. */
 #include "arch/riscv/decode.h"
+#include "tools/trace/lib/program/program.h"
 #include "tools/trace/logs/qemu.h"
-#include "tools/trace/program.h"
 
 #define HAS_YET_TO_RUN (1ULL << 32)
 #define MAY_END_SOONER (1ULL << 32)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/scan.h"
-#include "tools/trace/batch.h"
+#include "tools/trace/lib/batch.h"
 
 ST_INLINE bool st_log_has_digit(struct st_slice in)
 {

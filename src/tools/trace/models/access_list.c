@@ -1,6 +1,6 @@
 /* The list of `trace mem`. What depends only on the instruction is spelled once. */
 #include "io/escape.h"
-#include "tools/trace/listing.h"
+#include "tools/trace/lib/listing.h"
 #include "tools/trace/models/accesses.h"
 #include "tools/trace/models/counters.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "io/data_table.h"
-#include "tools/trace/program.h"
+#include "tools/trace/lib/program/program.h"
 #include "tools/trace/reader.h"
 
 /* The first three are those of st_data_table_style. */

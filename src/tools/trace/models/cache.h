@@ -1,7 +1,7 @@
 /* One cache: references go in, and those for the next level come out. */
 #pragma once
 
-#include "tools/trace/code.h"
+#include "tools/trace/lib/code.h"
 #include "tools/trace/models/sets.h"
 
 enum st_reference_kind {

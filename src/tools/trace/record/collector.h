@@ -1,7 +1,7 @@
 /* Turning the plugin's events into a trace file. */
 #pragma once
 
-#include "tools/trace/file/writer.h"
+#include "tools/trace/lib/file/writer.h"
 #include "tools/trace/record/protocol.h"
 
 struct st_collector;

@@ -10,7 +10,7 @@
 #include <semaphore.h>
 #include <stdatomic.h>
 
-#include "tools/trace/batch.h"
+#include "tools/trace/lib/batch.h"
 
 /* The descriptors that QEMU must be given. */
 enum {

@@ -1,0 +1,171 @@
+#include "tools/trace/diff/input.h"
+
+#include "tools/trace/ring.h"
+
+/* A copy of a batch, kept until all of it has been taken. Its arrays follow it. */
+struct st_held_batch {
+    struct st_batch batch;
+    struct st_trap trap;
+    struct st_held_batch *later;
+};
+
+static const void *append(uint8_t **at, const void *items, size_t size)
+{
+    const void *start = size ? memcpy(*at, items, size) : *at;
+    *at += size;
+    return start;
+}
+
+static struct st_held_batch *hold(const struct st_batch *batch)
+{
+    size_t accesses_size = batch->access_count * sizeof *batch->accesses;
+    size_t writes_size = batch->write_count * sizeof *batch->writes;
+    size_t blocks_size = batch->block_count * sizeof *batch->blocks;
+    struct st_held_batch *held = malloc(sizeof *held + accesses_size + writes_size + blocks_size);
+    if (!held) {
+        return NULL;
+    }
+
+    uint8_t *at = (uint8_t *)(held + 1);
+    *held = (struct st_held_batch){.batch = *batch};
+    held->batch.accesses = append(&at, batch->accesses, accesses_size);
+    held->batch.writes = append(&at, batch->writes, writes_size);
+    held->batch.blocks = append(&at, batch->blocks, blocks_size);
+    if (batch->trap) {
+        held->trap = *batch->trap;
+        held->batch.trap = &held->trap;
+    }
+    return held;
+}
+
+/* There is room for all of the batch. */
+static void unfold(struct st_side *side, const struct st_held_batch *held)
+{
+    const struct st_batch *batch = &held->batch;
+    const struct st_write *write = batch->writes;
+    const struct st_write *writes_end = write + batch->write_count;
+    const struct st_access *access = batch->accesses;
+    const struct st_access *accesses_end = access + batch->access_count;
+
+    uint32_t position = 0;
+    for (size_t i = 0; i < batch->block_count; i++) {
+        const struct st_step *last = st_block_last(batch->code, batch->blocks[i]);
+        for (const struct st_step *step = st_block_first(batch->code, batch->blocks[i]);
+             step <= last; step++, position++) {
+            struct st_diff_step *to = &side->ahead.items[side->ahead.count++];
+            *to = (struct st_diff_step){
+                .index = batch->first_index + position,
+                .pc = step->pc,
+                .bits = step->bits,
+                .block = step->block,
+                .writes = write,
+                .accesses = access,
+                .batch = held,
+            };
+            for (; write < writes_end && write->position <= position; write++) {
+                to->write_count++;
+            }
+            for (; access < accesses_end && access->position <= position; access++) {
+                to->access_count++;
+            }
+        }
+    }
+    if (batch->count) {
+        st_vec_last(&side->ahead)->is_unfinished = batch->is_unfinished;
+    }
+    struct st_diff_step *last = side->ahead.count ? st_vec_last(&side->ahead) : NULL;
+    if (last && !last->second_trap) {
+        *(last->trap ? &last->second_trap : &last->trap) = batch->trap;
+    }
+}
+
+/* A bare program ends by a store, and QEMU quits before it has told its plugin of that. */
+static void end(struct st_side *side)
+{
+    const struct st_trace_facts *facts = st_trace_facts(side->reader);
+    bool is_from_plugin = facts->verdict || strcmp(facts->format, "qemu") == 0;
+    side->has_ended = true;
+    if (side->ahead.count && is_from_plugin && !facts->has_writes) {
+        st_vec_last(&side->ahead)->is_unfinished = true;
+    }
+}
+
+static void run_out_of_memory(struct st_side *side)
+{
+    (void)st_fail_memory(&side->err);
+    side->has_failed = side->has_ended = true;
+}
+
+/* A fault in a handler's first fetch repeats for good, and a log may tell of each. */
+static bool repeats_a_trap(const struct st_side *side, const struct st_batch *batch)
+{
+    return batch->count == 0 && side->newest && side->newest->batch.count == 0;
+}
+
+static void read_batch(struct st_side *side)
+{
+    struct st_batch batch;
+    enum st_trace_status status = st_trace_next(side->reader, &batch, &side->err);
+    if (status != ST_TRACE_BATCH) {
+        side->has_failed = status == ST_TRACE_FAILED;
+        end(side);
+        return;
+    }
+    if (repeats_a_trap(side, &batch)) {
+        return;
+    }
+    struct st_held_batch *held = st_vec_reserve(&side->ahead, batch.count) ? hold(&batch) : NULL;
+    if (!held) {
+        run_out_of_memory(side);
+        return;
+    }
+    *(side->newest ? &side->newest->later : &side->oldest) = held;
+    side->newest = held;
+    unfold(side, held);
+}
+
+void st_side_fill(struct st_side *side, size_t count)
+{
+    if (side->next && !side->has_ended) {
+        side->ahead.count -= side->next;
+        memmove(side->ahead.items, side->ahead.items + side->next,
+                side->ahead.count * sizeof *side->ahead.items);
+        side->next = 0;
+    }
+    while (!side->has_ended && side->ahead.count < count) {
+        read_batch(side);
+    }
+}
+
+void st_side_release(struct st_side *side)
+{
+    while (side->oldest != side->last.batch) {
+        struct st_held_batch *held = side->oldest;
+        if (side->ring && !st_ring_add(side->ring, &held->batch)) {
+            run_out_of_memory(side);
+        }
+        side->oldest = held->later;
+        free(held);
+    }
+}
+
+void st_side_finish_ring(struct st_side *side)
+{
+    if (side->taken) {
+        const struct st_batch *batch = &side->last.batch->batch;
+        uint32_t count = (uint32_t)(side->last.index - batch->first_index + 1);
+        if (!st_ring_add_part(side->ring, batch, count)) {
+            run_out_of_memory(side);
+        }
+    }
+}
+
+void st_side_free(struct st_side *side)
+{
+    while (side->oldest) {
+        struct st_held_batch *held = side->oldest;
+        side->oldest = held->later;
+        free(held);
+    }
+    st_vec_free(&side->ahead);
+}

@@ -1,0 +1,258 @@
+/* Facts on addresses and blocks, found once each. */
+#include "arch/riscv/decode.h"
+#include "base/text.h"
+#include "tools/trace/lib/calls/state.h"
+
+#define OPCODE_MASK 0x7f
+#define OPCODE_SYSTEM 0x73
+
+/* Trap CSRs, less the two bits that tell the privilege level. */
+#define CSR_LEVEL 0x300
+#define CSR_STATUS 0x000
+#define CSR_IE 0x004
+#define CSR_SCRATCH 0x040
+#define CSR_EPC 0x041
+#define CSR_CAUSE 0x042
+#define CSR_IP 0x044 /* timers and interrupt controllers come after it */
+#define CSR_ATP 0x080
+
+static uint32_t add_function(struct st_calls *calls, struct st_call_function function)
+{
+    calls->has_failed |= !st_vec_push(&calls->functions, function);
+    return calls->has_failed ? 0 : (uint32_t)calls->functions.count - 1;
+}
+
+/* The key is the symbol, or else the address plus 1, which is odd. */
+static uint32_t find_function(struct st_calls *calls, uint64_t key,
+                              struct st_call_function function)
+{
+    uint64_t known = st_map_get(&calls->function_numbers, key);
+    if (known) {
+        return (uint32_t)known - 1;
+    }
+    uint32_t number = add_function(calls, function);
+    calls->has_failed |= !st_map_put(&calls->function_numbers, key, number + 1ULL);
+    return number;
+}
+
+uint32_t st_calls_name_place(struct st_calls *calls, struct st_call_place *place)
+{
+    struct st_call_function function = {.start = place->pc, .origin = place->origin};
+    place->function = find_function(calls, place->pc | 1, function);
+    return place->function;
+}
+
+static void describe(struct st_calls *calls, struct st_call_place *place,
+                     struct st_trace_origin origin)
+{
+    const struct st_trace_program *program = calls->options.program;
+    place->origin = calls->doubts ? st_trace_origin_at(program, origin, place->pc) : origin;
+    const struct st_trace_symbol *symbol = st_trace_function_in(program, place->origin, place->pc);
+    struct st_slice name = symbol ? st_untyped_slice(symbol->name) : st_slice_of("");
+    place->symbol = symbol;
+    place->is_entry = symbol && symbol->start == place->pc;
+    place->is_millicode =
+        st_slice_starts(name, "__riscv_save_") || st_slice_starts(name, "__riscv_restore_");
+    place->is_borrowed = place->is_millicode || (symbol && symbol->is_label) ||
+                         st_slice_ends(name, ".cold") || st_slice_ends(name, ".cold]") ||
+                         place->origin.kind == ST_ORIGIN_UNSURE;
+    place->function = ST_CALLS_NONE;
+    if (symbol) {
+        place->function =
+            find_function(calls, (uintptr_t)symbol,
+                          (struct st_call_function){symbol->start, symbol, place->origin});
+    }
+}
+
+void st_calls_review(struct st_calls *calls, uint32_t block)
+{
+    struct st_call_site *site = &calls->sites.items[block];
+    struct st_call_place *place = &calls->places.items[site->first];
+    if (site->doubts != calls->doubts) {
+        site->doubts = calls->doubts;
+        site->origin =
+            st_trace_origin_of(calls->options.program, calls->batches->code, block, place->pc);
+    }
+    if (site->origin.file != place->origin.file || site->origin.kind != place->origin.kind) {
+        describe(calls, place, site->origin);
+    }
+}
+
+uint32_t st_calls_place(struct st_calls *calls, uint64_t pc)
+{
+    pc &= ~(uint64_t)1; /* no instruction is at an odd address, which frames use as a mark */
+    uint64_t known = st_map_get(&calls->place_numbers, pc);
+    if (ST_LIKELY(known)) {
+        return (uint32_t)known - 1;
+    }
+
+    struct st_call_place place = {.pc = pc, .caller = ST_CALLS_NONE};
+    describe(calls, &place, (struct st_trace_origin){0});
+    if (!st_vec_push(&calls->places, place) ||
+        !st_map_put(&calls->place_numbers, pc, calls->places.count)) {
+        calls->has_failed = true;
+        return 0;
+    }
+    return (uint32_t)calls->places.count - 1;
+}
+
+/* The hints for return-address prediction, in the unprivileged specification's section on jalr. */
+static enum st_block_exit exit_of_jalr(const struct st_rv_instruction *jalr)
+{
+    if (st_rv_is_link(jalr->rd)) {
+        bool swaps = st_rv_is_link(jalr->rs1) && jalr->rs1 != jalr->rd;
+        return swaps ? ST_LEAVES_SWAP : ST_LEAVES_INDIRECT_CALL;
+    }
+    return jalr->rs1 == ST_RV_RA   ? ST_LEAVES_RETURN
+           : jalr->rs1 == ST_RV_T0 ? ST_LEAVES_BY_T0
+                                   : ST_LEAVES_INDIRECT_JUMP;
+}
+
+static enum st_block_exit exit_of(const struct st_rv_instruction *instruction)
+{
+    switch (instruction->flow) {
+    case ST_RV_BRANCH:
+        return ST_LEAVES_BRANCH;
+    case ST_RV_JUMP:
+        return st_rv_is_link(instruction->rd) ? ST_LEAVES_CALL : ST_LEAVES_JUMP;
+    case ST_RV_JUMP_REGISTER:
+        return exit_of_jalr(instruction);
+    case ST_RV_TRAP:
+        return ST_LEAVES_ECALL;
+    case ST_RV_TRAP_RETURN:
+        return ST_LEAVES_TRAP_RETURN;
+    default:
+        return ST_LEAVES_NEXT;
+    }
+}
+
+static bool may_quell(const struct st_rv_instruction *instruction, unsigned csr)
+{
+    bool is_interrupt_csr = csr == CSR_STATUS || csr == CSR_IE || csr >= CSR_IP;
+    return instruction->stores || instruction->flow == ST_RV_TRAP ||
+           (instruction->has_csr && is_interrupt_csr && csr != CSR_ATP);
+}
+
+static void find_handler_signs(struct st_call_site *site, const struct st_step *steps,
+                               unsigned xlen)
+{
+    for (uint32_t i = 0; i < site->count; i++) {
+        if ((steps[i].bits & OPCODE_MASK) != OPCODE_SYSTEM && site->may_quell) {
+            continue;
+        }
+        struct st_rv_instruction instruction = st_rv_decode(steps[i].bits, xlen);
+        unsigned csr = instruction.has_csr ? instruction.csr & ~(unsigned)CSR_LEVEL : 0;
+        site->reads_trap_csr |= instruction.rd && (csr == CSR_EPC || csr == CSR_CAUSE);
+        site->reads_scratch |= instruction.rd && csr == CSR_SCRATCH;
+        site->writes_epc |= csr == CSR_EPC && instruction.rs1;
+        site->may_quell |= may_quell(&instruction, csr);
+        site->loads |= instruction.loads;
+    }
+}
+
+/* Where the block's last instruction, a jalr, goes if `la` or `call` has just set its register. */
+static uint64_t constant_target(const struct st_step *steps, uint32_t count, unsigned xlen)
+{
+    enum {
+        AUIPC = 0x17,
+        ADDI = 0x13,
+        FUNCT3 = 0x7000,
+    };
+    struct st_rv_instruction user = st_rv_decode(steps[count - 1].bits, xlen);
+    uint64_t target = (uint64_t)user.immediate;
+    for (uint32_t i = count - 1; i-- > 0;) {
+        struct st_rv_instruction setter = st_rv_decode(steps[i].bits, xlen);
+        target += (uint64_t)setter.immediate;
+        if (setter.rd == user.rs1 && (setter.full & OPCODE_MASK) == AUIPC) {
+            return st_rv_wrap(steps[i].pc + target, xlen);
+        }
+        if (setter.rd != user.rs1 || (setter.full & (FUNCT3 | OPCODE_MASK)) != ADDI) {
+            break;
+        }
+        user = setter;
+    }
+    return ST_NO_TARGET;
+}
+
+/* swapcontext and __builtin_longjmp return by a plain jump, just after they have loaded sp. */
+static bool loads_sp(const struct st_step *steps, uint32_t count, unsigned xlen)
+{
+    for (uint32_t i = 0; i < count; i++) {
+        struct st_rv_instruction instruction = st_rv_decode(steps[i].bits, xlen);
+        if (instruction.loads && instruction.rd == ST_RV_SP) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void find_crossing(struct st_calls *calls, struct st_call_site *site,
+                          const struct st_step *steps, struct st_trace_origin origin)
+{
+    const struct st_trace_program *program = calls->options.program;
+    struct st_call_place *last = &calls->places.items[site->last];
+    if (calls->doubts) {
+        describe(calls, &calls->places.items[site->first], origin);
+        describe(calls, last, origin);
+    }
+    if (last->symbol == calls->places.items[site->first].symbol || last->is_borrowed) {
+        return;
+    }
+    const struct st_trace_symbol *symbol = last->symbol;
+    uint32_t at = site->count - 1;
+    while (at > 1 && st_trace_function_in(program, origin, steps[at - 1].pc) == symbol) {
+        at--;
+    }
+    site->crossing = st_calls_place(calls, steps[at].pc);
+    site->crossed_count = site->count - at;
+}
+
+static bool add_site(struct st_calls *calls, const struct st_code *code, uint32_t block)
+{
+    unsigned xlen = calls->options.xlen;
+    const struct st_step *steps = st_block_first(code, block);
+    const struct st_step *last = st_block_last(code, block);
+    struct st_rv_instruction instruction = st_rv_decode(last->bits, xlen);
+    struct st_call_site site = {
+        .quiet = {ST_NO_BLOCK, ST_NO_BLOCK},
+        .count = code->blocks.items[block].count,
+        .exit = (uint8_t)exit_of(&instruction),
+        .links_t0 = instruction.rd == ST_RV_T0,
+        .first = st_calls_place(calls, steps->pc),
+        .last = st_calls_place(calls, last->pc),
+        .last_pc = last->pc,
+        .next_pc = st_rv_wrap(last->pc + st_rv_size(last->bits), xlen),
+        .bits = last->bits,
+        .constant_target = instruction.flow == ST_RV_JUMP_REGISTER
+                               ? constant_target(steps, code->blocks.items[block].count, xlen)
+                               : ST_NO_TARGET,
+    };
+    site.target = site.next = st_calls_place(calls, site.next_pc);
+    if (instruction.flow == ST_RV_BRANCH || instruction.flow == ST_RV_JUMP) {
+        site.target = st_calls_place(calls, st_rv_target(&instruction, last->pc, xlen));
+    }
+    if (calls->has_failed) {
+        return false;
+    }
+
+    if (last->bits == 0) {
+        site.exit = ST_LEAVES_UNKNOWN;
+    } else if (site.exit == ST_LEAVES_INDIRECT_JUMP && loads_sp(steps, site.count, xlen)) {
+        site.exit = ST_LEAVES_RETURN;
+    }
+    find_handler_signs(&site, steps, xlen);
+    find_crossing(calls, &site, steps,
+                  st_trace_origin_of(calls->options.program, code, block, steps->pc));
+    if (site.exit == ST_LEAVES_CALL || site.exit == ST_LEAVES_INDIRECT_CALL) {
+        calls->places.items[site.next].caller = block;
+    }
+    return st_vec_push(&calls->sites, site);
+}
+
+bool st_calls_learn(struct st_calls *calls, const struct st_code *code)
+{
+    while (!calls->has_failed && calls->sites.count < code->blocks.count) {
+        calls->has_failed |= !add_site(calls, code, (uint32_t)calls->sites.count);
+    }
+    return !calls->has_failed;
+}

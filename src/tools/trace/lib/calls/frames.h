@@ -1,0 +1,144 @@
+/* Opening and closing frames, with the events that tell of it. */
+#pragma once
+
+#include "tools/trace/lib/calls/state.h"
+
+void st_calls_flush(struct st_calls *calls);
+
+ST_INLINE struct st_open_call *st_top(const struct st_context *context)
+{
+    return st_vec_last(&context->frames);
+}
+
+/* Tells of the stack's innermost frame. */
+ST_INLINE void st_tell(struct st_calls *calls, const struct st_hart_state *hart,
+                       const struct st_context *context, enum st_call_kind kind, unsigned flags)
+{
+    if (!calls->options.listener.hear) {
+        return;
+    }
+    calls->events[calls->event_count++] = (struct st_call_event){
+        .index = hart->index,
+        .ran = context->ran,
+        .from = hart->from,
+        .to = calls->to,
+        .function = st_top(context)->function,
+        .depth = (uint32_t)context->frames.count - 1,
+        .context = context->number,
+        .cause = kind == ST_CALL_TRAP ? (uint32_t)hart->trap.cause : 0,
+        .slot = context->slot,
+        .hart = hart->number,
+        .kind = (uint8_t)kind,
+        .flags = (uint8_t)flags,
+    };
+    if (ST_UNLIKELY(calls->event_count == ST_HELD_EVENTS)) {
+        st_calls_flush(calls);
+    }
+}
+
+/* The frame stays readable until the next is opened. */
+ST_INLINE const struct st_open_call *st_close_frame(struct st_calls *calls,
+                                                    const struct st_hart_state *hart,
+                                                    struct st_context *context, unsigned flags)
+{
+    const struct st_open_call *frame = st_top(context);
+    st_tell(calls, hart, context, ST_CALL_RETURN, flags);
+    context->trap_count -= frame->is_trap;
+    context->frames.count--;
+    return frame;
+}
+
+/* Grows the stack, or else closes its innermost frame. A stack has room for one from its start. */
+void st_make_frame_room(struct st_calls *calls, const struct st_hart_state *hart,
+                        struct st_context *context) ST_COLD;
+
+ST_INLINE void st_open_frame(struct st_calls *calls, const struct st_hart_state *hart,
+                             struct st_context *context, struct st_open_call frame,
+                             enum st_call_kind kind, unsigned flags)
+{
+    if (ST_UNLIKELY(context->frames.count >= st_min(context->frames.capacity, ST_MAX_CALL_DEPTH))) {
+        st_make_frame_room(calls, hart, context);
+    }
+    context->frames.items[context->frames.count++] = frame;
+    context->trap_count += frame.is_trap;
+    st_tell(calls, hart, context, kind, flags);
+}
+
+ST_INLINE uint32_t st_function_of(struct st_calls *calls, struct st_call_place *place)
+{
+    return ST_LIKELY(place->function != ST_CALLS_NONE) ? place->function
+                                                       : st_calls_name_place(calls, place);
+}
+
+/* A frame that starts at `to`. */
+ST_INLINE struct st_open_call st_frame_at(struct st_calls *calls, const struct st_hart_state *hart,
+                                          struct st_call_place *to, uint64_t return_addr,
+                                          uint32_t site)
+{
+    return (struct st_open_call){
+        .return_addr = return_addr,
+        .sp = hart->sp,
+        .symbol = to->symbol,
+        .function = st_function_of(calls, to),
+        .site = site,
+    };
+}
+
+/* The innermost frame goes on at `to`. If that is in another function, it is a tail call. */
+ST_INLINE void st_settle(struct st_calls *calls, struct st_hart_state *hart,
+                         struct st_call_place *to, unsigned flags)
+{
+    struct st_open_call *frame = st_top(hart->context);
+    if (to->symbol != frame->symbol && !to->is_borrowed) {
+        frame->symbol = to->symbol;
+        frame->function = st_function_of(calls, to);
+        frame->is_tail = true;
+        st_tell(calls, hart, hart->context, ST_CALL_TAIL, flags);
+    }
+}
+
+ST_INLINE void st_call(struct st_calls *calls, struct st_hart_state *hart, uint32_t number,
+                       struct st_call_place *to)
+{
+    struct st_context *context = hart->context;
+    struct st_call_site *site = &calls->sites.items[number];
+    if (ST_LIKELY(st_site_calls(site, to))) {
+        uint64_t caller = st_calling_frame(context, context->frames.count - 1);
+        calls->places.items[site->next].called_from = caller;
+        if (ST_UNLIKELY(calls->context_count > 1)) {
+            calls->has_failed |= !st_map_put(&context->callers, site->next, caller);
+        }
+        st_open_frame(calls, hart, context, st_frame_at(calls, hart, to, site->next_pc, number),
+                      ST_CALL, 0);
+    }
+}
+
+/* Closes frames that never returned, until `count` are left. */
+ST_INLINE void st_unwind(struct st_calls *calls, const struct st_hart_state *hart,
+                         struct st_context *context, size_t count, unsigned flags)
+{
+    while (context->frames.count > count) {
+        st_close_frame(calls, hart, context, flags);
+    }
+}
+
+/* st_calls_transfer with the three common cases in line: a call, its return, and a plain jump. */
+ST_INLINE void st_follow(struct st_calls *calls, struct st_hart_state *hart, uint32_t number,
+                         uint32_t place, bool is_sure)
+{
+    const struct st_call_site *site = &calls->sites.items[number];
+    struct st_call_place *to = &calls->places.items[place];
+    hart->from = site->last_pc;
+    calls->to = to->pc;
+    if (site->exit == ST_LEAVES_RETURN && st_top(hart->context)->return_addr == to->pc &&
+        !calls->places.items[site->last].switches) {
+        st_close_frame(calls, hart, hart->context, 0);
+        st_settle(calls, hart, to, 0);
+    } else if (site->exit == ST_LEAVES_CALL && site->target == place) {
+        st_call(calls, hart, number, to);
+    } else if (site->exit == ST_LEAVES_JUMP && site->target == place) {
+        st_settle(calls, hart, to, 0);
+    } else {
+        st_calls_transfer(calls, hart, number, to, is_sure);
+    }
+}

@@ -1,0 +1,220 @@
+/* What the parts of the call tracker share. */
+#pragma once
+
+#include "tools/trace/lib/calls/tracker.h"
+
+#define ST_CALLS_NONE UINT32_MAX
+#define ST_HELD_EVENTS 256
+#define ST_JUMP_CACHE 4096
+
+/* What is known of one address. */
+struct st_call_place {
+    uint64_t pc;
+    const struct st_trace_symbol *symbol;
+    struct st_trace_origin origin; /* of the code that ran here last */
+    uint32_t function;             /* without a symbol, ST_CALLS_NONE until a frame starts here */
+    uint32_t caller;               /* the site whose call returns here, or ST_CALLS_NONE */
+    bool is_entry;                 /* its symbol starts here */
+    bool is_millicode;             /* __riscv_save_N and __riscv_restore_N */
+    bool is_borrowed; /* it belongs to whoever jumps to it: millicode, a label, a cold part */
+
+    /* These are learned as the trace goes. */
+    uint64_t called_from; /* see st_calling_frame: the last whose call returns here, or 0 */
+    bool is_vector;       /* traps come here */
+    bool is_scouted;
+    bool switches; /* this return, or a trap at this instruction, has led to another stack */
+};
+
+enum st_block_exit {
+    ST_LEAVES_NEXT,
+    ST_LEAVES_BRANCH,
+    ST_LEAVES_JUMP,
+    ST_LEAVES_ECALL,
+    ST_LEAVES_CALL,
+
+    /* From here on, only the trace can tell the target. */
+    ST_LEAVES_INDIRECT_JUMP,
+    ST_LEAVES_INDIRECT_CALL,
+    ST_LEAVES_SWAP, /* it reads one link register and writes the other */
+    ST_LEAVES_RETURN,
+    ST_LEAVES_BY_T0, /* a return if a frame expects it, and otherwise a jump */
+    ST_LEAVES_TRAP_RETURN,
+    ST_LEAVES_UNKNOWN, /* the trace lacks the bits */
+};
+
+/* What is known of one block, and above all of its last instruction. */
+struct st_call_site {
+    uint32_t quiet[2]; /* blocks that have followed it and can never change a stack */
+    uint32_t count;
+    uint8_t exit; /* an enum st_block_exit */
+    bool links_t0;
+    bool reads_trap_csr; /* the cause or the epc */
+    bool reads_scratch;
+    bool writes_epc;
+    bool may_quell; /* it could end an interrupt's request */
+    bool loads;     /* before it does that */
+
+    /* Places. */
+    uint32_t first;
+    uint32_t last;
+    uint32_t next;
+    uint32_t target; /* of a direct jump; else `next` */
+
+    /* If it runs on into another function: where, and how many instructions are in that. */
+    uint32_t crossing;
+    uint32_t crossed_count;
+
+    uint64_t last_pc;
+    uint64_t next_pc;
+    uint64_t constant_target; /* of an indirect jump whose block computes it; or ST_NO_TARGET */
+    uint32_t bits;
+
+    struct st_trace_origin origin;
+    uint64_t doubts; /* the program's, when the origin was found */
+};
+
+#define ST_NO_TARGET 1
+
+struct st_open_call {
+    uint64_t return_addr; /* odd if no call made the frame; for a trap, one more than the epc */
+    uint64_t sp;          /* when it began; 0 if unknown */
+    const struct st_trace_symbol *symbol;
+    uint32_t function;
+    uint32_t site; /* what ran before it, or ST_CALLS_NONE */
+    bool is_trap;
+    bool is_tail;
+    bool is_pending; /* the trap hid where the site went, which its end will show */
+};
+
+#define ST_NO_RETURN 1 /* of a root, and of a call that was guessed */
+
+/* A stack: a thread, a coroutine, or all that a hart ever runs. */
+struct st_context {
+    ST_VEC(struct st_open_call) frames;
+    struct st_open_call
+        left;              /* while it waits: the frame that it left, which tells how it goes on */
+    struct st_map callers; /* once there are other stacks: its own called_from, by place */
+    uint64_t ran;
+    uint32_t number;
+    uint32_t successor; /* the stack that last ran after it for sure, or ST_CALLS_NONE */
+    uint32_t trap_count;
+    uint16_t slot;
+};
+
+/* A frame that a longjmp may go back to: one more than its depth, and then its function. */
+ST_INLINE uint64_t st_calling_frame(const struct st_context *context, size_t depth)
+{
+    return (uint64_t)(depth + 1) << 32 | context->frames.items[depth].function;
+}
+
+struct st_hart_state {
+    struct st_context *context; /* NULL before the first instruction; it always has a frame */
+    uint32_t site;              /* what has yet to take effect, or ST_CALLS_NONE */
+    uint16_t number;
+    bool has_trap;   /* the trace told of one, and the handler comes next */
+    bool is_put_off; /* the site takes effect when that trap ends, as the scout can then see on */
+    struct st_trap trap;
+    uint64_t index; /* these two are of the last instruction */
+    uint64_t from;
+    uint64_t sp;
+};
+
+struct st_calls {
+    struct st_calls_options options;
+    ST_VEC(struct st_call_site) sites; /* by block */
+    ST_VEC(struct st_call_place) places;
+    ST_VEC(struct st_call_function) functions;
+    struct st_map place_numbers;
+    struct st_map function_numbers;
+
+    ST_VEC(struct st_context *) waiting; /* the one that ran longest ago comes first */
+    ST_VEC(uint16_t) free_slots;
+    uint16_t slot_count;
+    uint32_t context_count;
+    size_t waiting_frames;
+    uint64_t doubts; /* the program's, as of this batch */
+    bool has_trap_returns;
+    bool traps_switch; /* some trap has ended on another stack */
+    bool last_trap_switched;
+    bool has_overflowed;
+    bool has_failed;
+
+    /* The batches in sight, and the block of the first that is being entered. */
+    const struct st_batch *batches;
+    size_t batch_count;
+    size_t block_at;
+
+    uint64_t to; /* for events */
+    size_t event_count;
+    struct st_call_event events[ST_HELD_EVENTS];
+    struct st_hart_state harts[ST_MAX_HARTS];
+
+    /* For st_calls_jump: a block for each jump, and by a hash of the pc, its number plus one. */
+    struct st_code jumps;
+    uint32_t jump_cache[ST_JUMP_CACHE];
+};
+
+/* sites.c. The first two may move the places, and set has_failed when memory is out. */
+uint32_t st_calls_place(struct st_calls *calls, uint64_t pc);
+bool st_calls_learn(struct st_calls *calls, const struct st_code *code);
+uint32_t st_calls_name_place(struct st_calls *calls, struct st_call_place *place);
+
+/* Names the place where a block starts for that block's own code, which others may share it with.
+ */
+void st_calls_review(struct st_calls *calls, uint32_t block);
+
+/* Whether a site that names its target can go there. */
+ST_INLINE bool st_site_reaches(const struct st_call_site *site, uint32_t place)
+{
+    bool may_go_on = site->exit != ST_LEAVES_JUMP && site->exit != ST_LEAVES_CALL;
+    return place == site->target || (place == site->next && may_go_on);
+}
+
+/* A call that ends a function does not return, so whoever lands after it begins something new. */
+ST_INLINE bool st_place_starts_function(const struct st_call_place *place)
+{
+    return place->is_entry && !place->is_borrowed;
+}
+
+/* Whether a call from this site is one that makes a frame. */
+ST_INLINE bool st_site_calls(const struct st_call_site *site, const struct st_call_place *to)
+{
+    bool is_millicode = site->links_t0 && (to->is_millicode || !to->symbol);
+    bool reads_pc = to->pc == site->next_pc && to->symbol && !to->is_entry;
+    return !is_millicode && !reads_pc;
+}
+
+/* scout.c: each looks ahead from the block that is being entered. */
+
+/* Whether that block starts a trap handler. */
+bool st_lookahead_finds_handler(const struct st_calls *calls);
+
+/* Writes where the frames that are open now will return to, as far as that can be seen. */
+#define ST_MOST_SCOUTED 32
+size_t st_lookahead_returns(const struct st_calls *calls, uint64_t returns[ST_MOST_SCOUTED]);
+
+/* rules.c */
+
+/* Lets a site's last instruction take effect. If `is_sure`, no trap came between. */
+void st_calls_transfer(struct st_calls *calls, struct st_hart_state *hart, uint32_t number,
+                       struct st_call_place *to, bool is_sure);
+
+/* Opens the frame of a trap that the trace told of. */
+void st_calls_enter_trap(struct st_calls *calls, struct st_hart_state *hart,
+                         struct st_call_place *to);
+
+/* contexts.c */
+
+/* Gives a hart its first stack. */
+void st_calls_start(struct st_calls *calls, struct st_hart_state *hart, struct st_call_place *at);
+
+/*
+ * Finds the stack that goes on at `to`, now that the hart's own has left the frame `left`, and
+ * makes it the hart's. True if that stack has a pending jump, whose site is then in left->site.
+ */
+bool st_calls_land(struct st_calls *calls, struct st_hart_state *hart, struct st_open_call *left,
+                   struct st_call_place *to, struct st_call_place *by, bool is_trap_return);
+
+/* Closes the frames of a stack that will not run again, and frees it. */
+void st_calls_end_context(struct st_calls *calls, const struct st_hart_state *hart,
+                          struct st_context *context);

@@ -1,0 +1,357 @@
+/* Feeding the tracker, and reading a stack. */
+#include "arch/riscv/decode.h"
+#include "tools/trace/lib/calls/frames.h"
+
+struct st_calls *st_calls_new(const struct st_calls_options *options)
+{
+    struct st_calls *calls = calloc(1, sizeof *calls);
+    if (calls) {
+        calls->options = *options;
+    }
+    return calls;
+}
+
+void st_calls_revise(struct st_calls *calls, bool has_traps, bool has_gaps)
+{
+    calls->options.has_traps = has_traps;
+    calls->options.has_gaps = has_gaps;
+}
+
+/* A block that runs on into another function makes a tail call on the way. */
+static void cross(struct st_calls *calls, struct st_hart_state *hart,
+                  const struct st_call_site *site)
+{
+    struct st_call_place *to = &calls->places.items[site->crossing];
+    hart->index -= site->crossed_count;
+    hart->context->ran -= site->crossed_count;
+    hart->from = calls->to = to->pc;
+    st_settle(calls, hart, to, 0);
+    hart->index += site->crossed_count;
+    hart->context->ran += site->crossed_count;
+}
+
+void st_calls_finish(struct st_calls *calls)
+{
+    const struct st_hart_state *last = calls->harts;
+    for (size_t i = 0; i < ST_MAX_HARTS; i++) {
+        struct st_hart_state *hart = &calls->harts[i];
+        if (!hart->context) {
+            continue;
+        }
+        if (hart->site != ST_CALLS_NONE && !hart->has_trap &&
+            calls->sites.items[hart->site].crossed_count) {
+            cross(calls, hart, &calls->sites.items[hart->site]);
+        }
+        st_calls_end_context(calls, hart, hart->context);
+        hart->context = NULL;
+        last = hart->index >= last->index ? hart : last;
+    }
+    while (calls->waiting.count > 0) {
+        st_calls_end_context(calls, last, calls->waiting.items[--calls->waiting.count]);
+    }
+    calls->waiting_frames = 0;
+    st_calls_flush(calls);
+}
+
+void st_calls_free(struct st_calls *calls)
+{
+    if (!calls) {
+        return;
+    }
+    calls->options.listener.hear = NULL;
+    calls->event_count = 0;
+    st_calls_finish(calls);
+    st_vec_free(&calls->sites);
+    st_vec_free(&calls->places);
+    st_vec_free(&calls->functions);
+    st_vec_free(&calls->waiting);
+    st_vec_free(&calls->free_slots);
+    st_map_free(&calls->place_numbers);
+    st_map_free(&calls->function_numbers);
+    st_code_free(&calls->jumps);
+    free(calls);
+}
+
+static bool start_hart(struct st_calls *calls, uint32_t number, uint64_t index, uint64_t pc)
+{
+    struct st_hart_state *hart = &calls->harts[number];
+    *hart =
+        (struct st_hart_state){.site = ST_CALLS_NONE, .number = (uint16_t)number, .index = index};
+    uint32_t place = st_calls_place(calls, pc);
+    if (!calls->has_failed) {
+        st_calls_start(calls, hart, &calls->places.items[place]);
+    }
+    return hart->context && !calls->has_failed;
+}
+
+/* Remembers a step that cannot change any stack, so that the next such costs one comparison. */
+static void note_quiet(const struct st_calls *calls, struct st_call_site *site, uint32_t block)
+{
+    uint32_t place = calls->sites.items[block].first;
+    const struct st_call_place *from = &calls->places.items[site->last];
+    const struct st_call_place *to = &calls->places.items[place];
+    if (st_site_reaches(site, place) && !site->crossed_count &&
+        (to->is_borrowed || to->symbol == from->symbol)) {
+        site->quiet[place == site->next] = block;
+    }
+}
+
+/* How far the feeding of a batch has come. */
+struct progress {
+    const struct st_batch *batch;
+    struct st_hart_state *hart;
+    uint32_t position;
+    size_t write_at;
+};
+
+/* Brings the hart's counts and its sp up to the instruction before `position`. */
+ST_INLINE void catch_up(struct progress *progress, uint32_t position)
+{
+    const struct st_batch *batch = progress->batch;
+    struct st_hart_state *hart = progress->hart;
+    if (position > 0) {
+        hart->index = batch->first_index + position - 1;
+    }
+    hart->context->ran += position - progress->position;
+    progress->position = position;
+
+    for (; ST_UNLIKELY(progress->write_at < batch->write_count) &&
+           batch->writes[progress->write_at].position < position;
+         progress->write_at++) {
+        const struct st_write *write = &batch->writes[progress->write_at];
+        hart->sp = write->reg == ST_RV_SP ? write->value : hart->sp;
+    }
+}
+
+ST_INLINE void enter_block(struct st_calls *calls, struct st_hart_state *hart, uint32_t from,
+                           uint32_t block, bool has_doubts)
+{
+    struct st_call_site *site = &calls->sites.items[from];
+    if (has_doubts) {
+        st_calls_review(calls, block);
+    }
+    if (ST_UNLIKELY(site->crossed_count)) {
+        cross(calls, hart, site);
+    }
+    if (ST_UNLIKELY(site->exit < ST_LEAVES_CALL)) {
+        note_quiet(calls, site, block);
+    }
+    st_follow(calls, hart, from, calls->sites.items[block].first, false);
+}
+
+/* It is compiled twice, so that a program that is all as its files have it pays nothing. */
+ST_INLINE void run_blocks(struct st_calls *calls, const struct st_batch *batch, size_t count,
+                          bool has_doubts)
+{
+    struct st_hart_state *hart = &calls->harts[batch->hart];
+    struct progress progress = {.batch = batch, .hart = hart};
+    const struct st_call_site *sites = calls->sites.items;
+    const uint32_t *blocks = batch->blocks;
+
+    calls->block_at = 0;
+    if (hart->has_trap) {
+        hart->has_trap = false;
+        if (has_doubts) {
+            st_calls_review(calls, blocks[0]);
+        }
+        st_calls_enter_trap(calls, hart, &calls->places.items[sites[blocks[0]].first]);
+    } else if (hart->site != ST_CALLS_NONE) {
+        enter_block(calls, hart, hart->site, blocks[0], has_doubts);
+    }
+
+    uint32_t from = blocks[0];
+    uint32_t position = sites[from].count;
+    for (size_t at = 1; at < count; at++) {
+        uint32_t block = blocks[at];
+        uint32_t taken = sites[from].quiet[0] ^ block;
+        uint32_t passed = sites[from].quiet[1] ^ block;
+        if ((uint64_t)taken * passed != 0) { /* one test, as either alone is hard to predict */
+            calls->block_at = at;
+            catch_up(&progress, position);
+            enter_block(calls, hart, from, block, has_doubts);
+        }
+        position += sites[block].count;
+        from = block;
+    }
+    catch_up(&progress, position);
+    hart->site = from;
+}
+
+/* The epc shows where the last instruction went, unless that is the one that trapped. */
+static void take_trap(struct st_calls *calls, struct st_hart_state *hart,
+                      const struct st_trap *trap)
+{
+    uint32_t place = st_calls_place(calls, trap->epc);
+    if (calls->has_failed || hart->has_trap) {
+        return;
+    }
+    if (hart->site != ST_CALLS_NONE) {
+        const struct st_call_site *site = &calls->sites.items[hart->site];
+        if (site->crossed_count) {
+            cross(calls, hart, site);
+        }
+        calls->block_at = SIZE_MAX;
+        hart->from = site->last_pc;
+        bool may_switch =
+            site->exit == ST_LEAVES_TRAP_RETURN
+                ? hart->context->trap_count > 0
+                : site->exit == ST_LEAVES_RETURN && calls->places.items[site->last].switches;
+        hart->is_put_off = trap->is_interrupt && may_switch && calls->waiting.count > 0;
+        if (!hart->is_put_off && (trap->is_interrupt || trap->epc != site->last_pc)) {
+            st_follow(calls, hart, hart->site, place, true);
+        }
+    }
+    hart->trap = *trap;
+    hart->has_trap = true;
+}
+
+static bool feed(struct st_calls *calls, const struct st_batch *batches, size_t count,
+                 size_t block_count)
+{
+    struct st_hart_state *hart = &calls->harts[batches->hart];
+    if (block_count == 0 && (!hart->context || !batches->trap)) {
+        return !calls->has_failed;
+    }
+    calls->doubts = st_trace_program_doubts(calls->options.program);
+    if (!st_calls_learn(calls, batches->code) ||
+        (!hart->context && !start_hart(calls, batches->hart, batches->first_index,
+                                       st_block_first(batches->code, *batches->blocks)->pc))) {
+        return false;
+    }
+
+    calls->batches = batches;
+    calls->batch_count = count;
+    if (block_count > 0 && calls->doubts) {
+        run_blocks(calls, batches, block_count, true);
+    } else if (block_count > 0) {
+        run_blocks(calls, batches, block_count, false);
+    }
+    calls->batch_count = 0;
+    return !calls->has_failed;
+}
+
+bool st_calls_feed_ahead(struct st_calls *calls, const struct st_batch *batches, size_t count)
+{
+    struct st_hart_state *hart = &calls->harts[batches->hart];
+    if (feed(calls, batches, count, batches->block_count) && batches->trap && hart->context) {
+        take_trap(calls, hart, batches->trap);
+    }
+    return !calls->has_failed;
+}
+
+bool st_calls_feed(struct st_calls *calls, const struct st_batch *batch)
+{
+    return st_calls_feed_ahead(calls, batch, 1);
+}
+
+bool st_calls_feed_until(struct st_calls *calls, const struct st_batch *batch, uint32_t position)
+{
+    size_t count = 0;
+    for (uint64_t passed = 0; count < batch->block_count && passed <= position; count++) {
+        passed += batch->code->blocks.items[batch->blocks[count]].count;
+    }
+    return feed(calls, batch, 1, count);
+}
+
+ST_INLINE uint32_t *cached_jump(struct st_calls *calls, uint64_t pc)
+{
+    return &calls->jump_cache[pc / 2 % ST_JUMP_CACHE];
+}
+
+static ST_COLD bool learn_jump(struct st_calls *calls, uint32_t hart, uint64_t pc, uint32_t bits)
+{
+    uint32_t block = st_code_block(&calls->jumps, pc, &bits, 1);
+    calls->has_failed |= block == ST_NO_BLOCK;
+    if (!st_calls_learn(calls, &calls->jumps)) {
+        return false;
+    }
+    *cached_jump(calls, pc) = block + 1;
+    return calls->harts[hart].context || start_hart(calls, hart, 0, pc);
+}
+
+bool st_calls_jump(struct st_calls *calls, uint32_t number, uint64_t pc, uint32_t bits,
+                   uint64_t next_pc)
+{
+    struct st_hart_state *hart = &calls->harts[number];
+    uint32_t from = *cached_jump(calls, pc) - 1;
+    if (ST_UNLIKELY(from == ST_CALLS_NONE || calls->sites.items[from].last_pc != pc ||
+                    calls->sites.items[from].bits != bits || !hart->context)) {
+        if (!learn_jump(calls, number, pc, bits)) {
+            return false;
+        }
+        from = *cached_jump(calls, pc) - 1;
+    }
+
+    const struct st_open_call *top = st_top(hart->context);
+    bool returns = top->return_addr == next_pc && !(next_pc & 1);
+    uint32_t place = returns ? calls->sites.items[top->site].next : calls->sites.items[from].target;
+    if (calls->places.items[place].pc != next_pc) {
+        place = st_calls_place(calls, next_pc);
+    }
+    st_follow(calls, hart, from, place, calls->options.has_traps);
+    return !calls->has_failed;
+}
+
+const struct st_code *st_calls_jumps(const struct st_calls *calls)
+{
+    return &calls->jumps;
+}
+
+bool st_calls_runs_alone(const struct st_calls *calls)
+{
+    return calls->waiting.count == 0;
+}
+
+bool st_calls_trap(struct st_calls *calls, uint32_t number, const struct st_trap *trap,
+                   uint64_t handler_pc)
+{
+    struct st_hart_state *hart = &calls->harts[number];
+    uint32_t place = st_calls_place(calls, handler_pc);
+    if (calls->has_failed || (!hart->context && !start_hart(calls, number, 0, trap->epc))) {
+        return false;
+    }
+    hart->trap = *trap;
+    st_calls_enter_trap(calls, hart, &calls->places.items[place]);
+    return !calls->has_failed;
+}
+
+size_t st_calls_stack(const struct st_calls *calls, uint32_t hart, uint64_t pc,
+                      struct st_call_frame *frames, size_t room)
+{
+    const struct st_context *context = calls->harts[hart].context;
+    size_t count = context ? context->frames.count : 0;
+    for (size_t i = 0; i < st_min(count, room); i++) {
+        const struct st_open_call *frame = &context->frames.items[count - 1 - i];
+        frames[i] = (struct st_call_frame){
+            .pc = pc,
+            .origin = calls->functions.items[frame->function].origin,
+            .is_trap = frame->is_trap,
+            .is_tail = frame->is_tail,
+        };
+        bool is_call = !frame->is_trap && frame->site != ST_CALLS_NONE;
+        pc = is_call ? calls->sites.items[frame->site].last_pc : frame->return_addr - 1;
+    }
+    return count;
+}
+
+void st_calls_forget_sp(struct st_calls *calls)
+{
+    for (size_t i = 0; i < ST_MAX_HARTS; i++) {
+        calls->harts[i].sp = 0;
+    }
+}
+
+bool st_calls_have_switched(const struct st_calls *calls)
+{
+    return calls->waiting.count > 0;
+}
+
+bool st_calls_overflowed(const struct st_calls *calls)
+{
+    return calls->has_overflowed;
+}
+
+struct st_call_function st_calls_function(const struct st_calls *calls, uint32_t function)
+{
+    return calls->functions.items[function];
+}

@@ -1,0 +1,47 @@
+#include "tools/trace/lib/file/model.h"
+
+bool st_path_model_grow(struct st_path_model *model, size_t blocks)
+{
+    const struct st_successors none = {{ST_NO_BLOCK, ST_NO_BLOCK, ST_NO_BLOCK, ST_NO_BLOCK}};
+    while (model->rows.count <= blocks) {
+        if (!st_vec_push(&model->rows, none)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool st_detail_model_grow(struct st_detail_model *model, size_t blocks)
+{
+    while (model->shapes.count < blocks) {
+        if (!st_vec_push(&model->shapes, (struct st_shape){0})) {
+            return false;
+        }
+    }
+    return st_vec_reserve(&model->slots, 1); /* so that an empty shape points somewhere */
+}
+
+bool st_detail_model_reshape(struct st_detail_model *model, uint32_t block, uint32_t count)
+{
+    struct st_shape *shape = &model->shapes.items[block];
+    if (count > shape->capacity) {
+        /* Doubling keeps the slots that are left behind fewer than those in use. */
+        uint32_t capacity = (uint32_t)st_max(count, 2ULL * shape->capacity);
+        if (model->slots.count + capacity > UINT32_MAX ||
+            !st_vec_reserve(&model->slots, capacity)) {
+            return false;
+        }
+        shape->first_slot = (uint32_t)model->slots.count;
+        shape->capacity = capacity;
+        model->slots.count += capacity;
+    }
+    shape->count = count;
+    memset(model->slots.items + shape->first_slot, 0, count * sizeof(struct st_model_slot));
+    return true;
+}
+
+void st_detail_model_free(struct st_detail_model *model)
+{
+    st_vec_free(&model->shapes);
+    st_vec_free(&model->slots);
+}

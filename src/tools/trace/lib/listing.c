@@ -1,0 +1,452 @@
+#include "tools/trace/lib/listing.h"
+
+#include "arch/riscv/decode.h"
+#include "arch/riscv/disassemble.h"
+#include "arch/riscv/registers.h"
+#include "base/scan.h"
+#include "io/escape.h"
+
+#define INDEX_END 12  /* the column where an index ends */
+#define TEXT_WIDTH 32 /* of the disassembly */
+#define PLACE_WIDTH 32
+
+static const char mark[] = {'-', '-', '>', ' '};
+
+struct st_listed_step {
+    uint64_t at; /* in `texts` */
+    uint32_t length;
+    uint32_t padding; /* between it and effects */
+};
+
+static void pad(struct st_buffer *out, size_t start, size_t width)
+{
+    size_t length = out->bytes.count - start;
+    st_put_repeated(out, ' ', 2 + (length < width ? width - length : 0));
+}
+
+static bool has_bits(const struct st_lister *lister, const struct st_step *step)
+{
+    return step->bits || !lister->facts->has_unknown_bits;
+}
+
+static void put_disassembly(struct st_lister *lister, const struct st_step *step)
+{
+    unsigned xlen = lister->facts->xlen;
+    if (!st_trace_program_has_zcm(lister->program) ||
+        !st_rv_disassemble_zcm(&lister->texts, step->bits, xlen)) {
+        st_rv_disassemble(&lister->texts, step->bits, step->pc, xlen, ST_RV_READABLE);
+    }
+}
+
+/* `<name>` for a jump that leaves its function. */
+static void put_target(struct st_lister *lister, const struct st_step *step,
+                       struct st_trace_origin origin)
+{
+    unsigned xlen = lister->facts->xlen;
+    struct st_rv_instruction op = st_rv_decode(step->bits, xlen);
+    uint64_t target = st_rv_target(&op, step->pc, xlen);
+    const struct st_trace_symbol *function = st_trace_function_in(lister->program, origin, target);
+    if (op.flow == ST_RV_JUMP && function && function->start == target) {
+        st_put(&lister->texts, " <");
+        st_put_untyped(&lister->texts, function->name);
+        st_put_char(&lister->texts, '>');
+    }
+}
+
+static void put_place(struct st_buffer *out, const struct symtrail_result *result)
+{
+    const char *outer = result->symbol ? result->symbol : result->frame.function;
+    if (outer) {
+        st_put_untyped(out, outer);
+    } else {
+        st_put_mismatch(out, result->module);
+    }
+    if (result->frame.caller && result->frame.function) {
+        st_put(out, " > ");
+        st_put_untyped(out, result->frame.function);
+    }
+    if (result->frame.file && result->frame.line) {
+        st_put_char(out, ' ');
+        st_put_printable(out, st_base_name(st_untyped_slice(result->frame.file)));
+        st_put_char(out, ':');
+        st_put_decimal(out, result->frame.line);
+    }
+}
+
+/* Returns the column that effects start in, counted like the buffer's bytes. */
+static size_t describe_as_text(struct st_lister *lister, const struct st_step *step,
+                               struct st_trace_origin origin)
+{
+    struct st_buffer *out = &lister->texts;
+    st_put(out, "  ");
+    st_put_hex(out, step->pc, 8);
+    st_put(out, "  ");
+
+    size_t start = out->bytes.count;
+    if (has_bits(lister, step)) {
+        st_put_hex(out, step->bits, 2 * st_rv_size(step->bits));
+        pad(out, start, 8);
+        start = out->bytes.count;
+        put_disassembly(lister, step);
+    } else {
+        st_put(out, "?");
+        start += 10;
+    }
+
+    struct symtrail_result result = st_trace_lookup(lister->program, origin, step->pc);
+    if (!result.symbol && !result.frame.function && result.reason != SYMTRAIL_MODULE_MISMATCHED) {
+        return start + TEXT_WIDTH + 2;
+    }
+    put_target(lister, step, origin);
+    size_t length = out->bytes.count;
+    st_put_repeated(out, ' ', 2 + st_max(start + TEXT_WIDTH, length) - length);
+    put_place(out, &result);
+    return start + TEXT_WIDTH + 2 + PLACE_WIDTH + 2;
+}
+
+/* The column of operands is for eyes only. */
+static void put_json_disassembly(struct st_lister *lister, const struct st_step *step)
+{
+    struct st_buffer *out = &lister->texts;
+    size_t kept = out->bytes.count;
+    put_disassembly(lister, step);
+    for (size_t at = kept; at < out->bytes.count; at++) {
+        char *bytes = out->bytes.items;
+        if (bytes[at] != ' ' || bytes[kept - 1] != ' ') {
+            bytes[kept++] = bytes[at];
+        }
+    }
+    out->bytes.count = kept;
+}
+
+void st_put_json_place(struct st_buffer *out, const struct symtrail_result *result)
+{
+    st_put(out, ",\"function\":");
+    st_put_json_untyped(out, result->symbol ? result->symbol : result->frame.function);
+    st_put(out, result->reason == SYMTRAIL_MODULE_MISMATCHED ? ST_JSON_MISMATCH : "");
+    if (result->frame.caller) {
+        st_put(out, ",\"inlined\":");
+        st_put_json_untyped(out, result->frame.function);
+    }
+    if (result->frame.file && result->frame.line) {
+        st_put(out, ",\"file\":");
+        st_put_json_untyped(out, result->frame.file);
+        st_put(out, ",\"line\":");
+        st_put_decimal(out, result->frame.line);
+    }
+}
+
+static void describe_as_json(struct st_lister *lister, const struct st_step *step,
+                             struct st_trace_origin origin)
+{
+    struct st_buffer *out = &lister->texts;
+    st_put(out, ",\"pc\":\"");
+    st_put_address(out, step->pc);
+    if (has_bits(lister, step)) {
+        st_put(out, "\",\"bits\":\"0x");
+        st_put_hex(out, step->bits, 2 * st_rv_size(step->bits));
+        st_put(out, "\",\"text\":\"");
+        put_json_disassembly(lister, step);
+        st_put(out, "\"");
+    } else {
+        st_put(out, "\",\"bits\":null,\"text\":null");
+    }
+
+    struct symtrail_result result = st_trace_lookup(lister->program, origin, step->pc);
+    st_put_json_place(out, &result);
+    st_put(out, ",\"hart\":");
+}
+
+static ST_NOINLINE void describe(struct st_lister *lister, const struct st_code *code,
+                                 const struct st_step *step, struct st_listed_step *listed)
+{
+    struct st_trace_origin origin = st_trace_origin_of_step(lister->program, code, step);
+    size_t start = lister->texts.bytes.count;
+    size_t column = 0;
+    if (lister->style == ST_LISTING_JSON) {
+        describe_as_json(lister, step, origin);
+    } else {
+        column = describe_as_text(lister, step, origin);
+    }
+    size_t end = lister->texts.bytes.count;
+    *listed = (struct st_listed_step){start, (uint32_t)(end - start),
+                                      (uint32_t)(st_max(column, end + 2) - end)};
+    lister->out->failed |= lister->texts.failed;
+}
+
+ST_INLINE const struct st_listed_step *put_step(struct st_lister *lister,
+                                                const struct st_code *code, uint32_t step)
+{
+    struct st_listed_step *listed = &lister->steps.items[step];
+    if (ST_UNLIKELY(listed->length == 0)) {
+        describe(lister, code, &code->steps.items[step], listed);
+    }
+    if (ST_LIKELY(listed->length > 0)) {
+        st_put_bytes(lister->out, lister->texts.bytes.items + listed->at, listed->length);
+    }
+    return listed;
+}
+
+static void put_register(struct st_buffer *out, uint32_t reg)
+{
+    if (reg < ST_FIRST_CSR) {
+        st_put(out, st_rv_register_name(reg));
+    } else {
+        st_rv_put_csr(out, reg - ST_FIRST_CSR);
+    }
+}
+
+/* The accesses and writes that are not yet listed. */
+struct effects {
+    const struct st_batch *batch;
+    size_t access;
+    size_t write;
+};
+
+ST_INLINE const struct st_access *take_access(struct effects *effects, uint32_t position)
+{
+    const struct st_batch *batch = effects->batch;
+    bool has = effects->access < batch->access_count &&
+               batch->accesses[effects->access].position <= position;
+    return has ? &batch->accesses[effects->access++] : NULL;
+}
+
+ST_INLINE const struct st_write *take_write(struct effects *effects, uint32_t position)
+{
+    const struct st_batch *batch = effects->batch;
+    while (effects->write < batch->write_count &&
+           batch->writes[effects->write].position <= position) {
+        const struct st_write *write = &batch->writes[effects->write++];
+        if (ST_LIKELY(write->reg < ST_FIRST_VECTOR)) { /* the others are only for comparing */
+            return write;
+        }
+    }
+    return NULL;
+}
+
+static void put_text_access(struct st_lister *lister, const struct st_access *access)
+{
+    struct st_buffer *out = lister->out;
+    st_put(out, access->is_device ? "device " : "");
+    st_put(out, access->op == ST_STORE ? "store " : "load ");
+    st_put_address(out, access->address);
+    const struct st_trace_symbol *data = st_trace_data_at(lister->program, access->address);
+    if (data) {
+        st_put(out, " <");
+        st_put_untyped(out, data->name);
+        if (access->address != data->start) {
+            st_put_char(out, '+');
+            st_put_address(out, access->address - data->start);
+        }
+        st_put_char(out, '>');
+    }
+    if (access->has_value) {
+        st_put(out, " = ");
+        st_put_address(out, access->value);
+    }
+}
+
+ST_INLINE void put_index(struct st_lister *lister, uint64_t index)
+{
+    struct st_buffer *out = lister->out;
+    size_t start = out->bytes.count;
+    st_put_decimal(out, index);
+    char *end = st_buffer_room(out, INDEX_END);
+    if (ST_UNLIKELY(!end)) {
+        return;
+    }
+
+    char *line = out->bytes.items + start;
+    size_t digits = (size_t)(end - line);
+    size_t gap = st_max(INDEX_END, digits + sizeof mark) - digits;
+    char text[32];
+    memcpy(text, line, sizeof text);
+    memset(line, ' ', INDEX_END);
+    memcpy(line + gap, text, sizeof text);
+    if (lister->has_mark && index == lister->marked_index) {
+        memcpy(line, mark, sizeof mark);
+    }
+    st_buffer_keep(out, end + gap);
+}
+
+ST_INLINE void put_text_line(struct st_lister *lister, struct effects *effects, uint32_t step,
+                             uint32_t position)
+{
+    struct st_buffer *out = lister->out;
+    put_index(lister, effects->batch->first_index + position);
+    size_t padding = put_step(lister, effects->batch->code, step)->padding;
+    for (const struct st_write *write; (write = take_write(effects, position)); padding = 2) {
+        st_put_repeated(out, ' ', padding);
+        put_register(out, write->reg);
+        st_put(out, " = ");
+        st_put_address(out, write->value);
+    }
+    for (const struct st_access *access; (access = take_access(effects, position)); padding = 2) {
+        st_put_repeated(out, ' ', padding);
+        put_text_access(lister, access);
+    }
+    st_put_char(out, '\n');
+}
+
+static void put_json_access(struct st_buffer *out, const struct st_access *access)
+{
+    st_put(out, access->op == ST_STORE ? "{\"op\":\"store\"" : "{\"op\":\"load\"");
+    st_put(out, ",\"address\":\"");
+    st_put_address(out, access->address);
+    st_put(out, "\",\"size\":");
+    st_put_access_size(out, access, "null");
+    if (access->has_value) {
+        st_put(out, ",\"value\":\"");
+        st_put_address(out, access->value);
+        st_put_char(out, '"');
+    }
+    st_put(out, access->is_device ? ",\"device\":true}" : "}");
+}
+
+ST_INLINE void close_object(struct st_lister *lister, struct st_slice more_keys)
+{
+    if (lister->is_open) {
+        st_put_bytes(lister->out, "]", lister->has_traps);
+        st_put_bytes(lister->out, more_keys.text, more_keys.length);
+        st_put(lister->out, "}\n");
+    }
+    lister->is_open = lister->has_traps = false;
+}
+
+ST_INLINE void put_json_line(struct st_lister *lister, struct effects *effects, uint32_t step,
+                             uint32_t position)
+{
+    struct st_buffer *out = lister->out;
+    close_object(lister, st_slice_of(""));
+    lister->is_open = true;
+    st_put(out, "{\"index\":");
+    st_put_decimal(out, effects->batch->first_index + position);
+    put_step(lister, effects->batch->code, step);
+    st_put_decimal(out, effects->batch->hart);
+
+    st_put(out, ",\"mem\":[");
+    size_t count = 0;
+    for (const struct st_access *access; (access = take_access(effects, position)); count++) {
+        st_put_bytes(out, ",", count > 0);
+        put_json_access(out, access);
+    }
+    st_put_char(out, ']');
+
+    count = 0;
+    for (const struct st_write *write; (write = take_write(effects, position)); count++) {
+        st_put(out, count > 0 ? ",{\"register\":\"" : ",\"writes\":[{\"register\":\"");
+        put_register(out, write->reg);
+        st_put(out, "\",\"value\":\"");
+        st_put_address(out, write->value);
+        st_put(out, "\"}");
+    }
+    st_put_bytes(out, "]", count > 0);
+}
+
+static void put_text_trap(struct st_buffer *out, const struct st_trap *trap)
+{
+    const char *name = trap->has_cause ? st_rv_cause_name(trap->cause, trap->is_interrupt) : NULL;
+    st_put_repeated(out, ' ', INDEX_END + 2);
+    st_put(out, "trap: ");
+    st_put(out, name ? name : (const char *[]){"exception", "interrupt"}[trap->is_interrupt]);
+    if (!name && trap->has_cause) {
+        st_put_char(out, ' ');
+        st_put_decimal(out, trap->cause);
+    }
+    st_put(out, ", epc ");
+    st_put_address(out, trap->epc);
+    if (trap->tval) {
+        st_put(out, ", tval ");
+        st_put_address(out, trap->tval);
+    }
+    st_put_char(out, '\n');
+}
+
+static void put_json_trap(struct st_lister *lister, const struct st_batch *batch)
+{
+    struct st_buffer *out = lister->out;
+    const struct st_trap *trap = batch->trap;
+    st_put(out, lister->has_traps ? ",{\"hart\":" : ",\"traps\":[{\"hart\":");
+    lister->has_traps = true;
+    st_put_decimal(out, batch->hart);
+    st_put(out, trap->is_interrupt ? ",\"interrupt\":true" : ",\"interrupt\":false");
+    st_put(out, ",\"cause\":");
+    if (trap->has_cause) {
+        st_put_decimal(out, trap->cause);
+    } else {
+        st_put(out, "null");
+    }
+    st_put(out, ",\"epc\":\"");
+    st_put_address(out, trap->epc);
+    st_put(out, "\",\"tval\":\"");
+    st_put_address(out, trap->tval);
+    st_put(out, "\"}");
+}
+
+static bool prepare(struct st_lister *lister, const struct st_batch *batch)
+{
+    if (lister->refusals != st_trace_program_refusals(lister->program)) {
+        lister->refusals = st_trace_program_refusals(lister->program);
+        lister->steps.count = 0;
+        st_buffer_clear(&lister->texts);
+    }
+    size_t more = batch->code->steps.count - lister->steps.count;
+    if (!st_vec_reserve(&lister->steps, more)) {
+        lister->out->failed = true;
+        return false;
+    }
+    memset(lister->steps.items + lister->steps.count, 0, more * sizeof *lister->steps.items);
+    lister->steps.count += more;
+
+    if (batch->hart != lister->hart && lister->style == ST_LISTING_TEXT) {
+        lister->hart = batch->hart;
+        st_put(lister->out, "hart ");
+        st_put_decimal(lister->out, batch->hart);
+        st_put(lister->out, ":\n");
+    }
+    return true;
+}
+
+void st_list_batch(struct st_lister *lister, const struct st_batch *batch, uint32_t first,
+                   uint32_t end)
+{
+    if (!prepare(lister, batch)) {
+        return;
+    }
+    struct effects effects = {batch};
+    while (first > 0 && (take_access(&effects, first - 1) || take_write(&effects, first - 1))) {
+    }
+
+    uint32_t start = 0;
+    for (size_t i = 0; i < batch->block_count && start < end; i++) {
+        struct st_block block = batch->code->blocks.items[batch->blocks[i]];
+        uint32_t stop = (uint32_t)st_min(start + block.count, end);
+        for (uint32_t position = (uint32_t)st_max(start, first); position < stop; position++) {
+            if (lister->style == ST_LISTING_JSON) {
+                put_json_line(lister, &effects, block.first_step + position - start, position);
+            } else {
+                put_text_line(lister, &effects, block.first_step + position - start, position);
+            }
+        }
+        start += block.count;
+    }
+
+    if (batch->trap && end == batch->count) {
+        if (lister->style == ST_LISTING_TEXT) {
+            put_text_trap(lister->out, batch->trap);
+        } else if (lister->is_open) {
+            put_json_trap(lister, batch);
+        }
+    }
+}
+
+void st_lister_finish(struct st_lister *lister, struct st_slice more_keys)
+{
+    close_object(lister, more_keys);
+}
+
+void st_lister_free(struct st_lister *lister)
+{
+    st_buffer_free(&lister->texts);
+    st_vec_free(&lister->steps);
+}

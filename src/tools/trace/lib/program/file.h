@@ -1,0 +1,77 @@
+/* Private to trace/program: the files of a program. */
+#pragma once
+
+#include "module/build_check.h"
+#include "tools/trace/lib/program/names.h"
+
+/* How often the distinct instructions that ran in some code were the file's, and were not. */
+struct st_match_tally {
+    uint32_t matching;
+    uint32_t differing;
+};
+
+/* An instruction that ran where a file has another. */
+struct st_contradiction {
+    uint64_t pc;
+    uint32_t bits;
+    uint32_t file_bits;
+};
+
+/* What the trace has shown of an ELF file. */
+struct st_file_evidence {
+    struct st_build_check check;
+    bool is_proven;  /* by the fingerprint, so that other code shows only that it was changed */
+    bool is_refused; /* it is another build */
+    struct timespec ran_by; /* if its age is to count */
+
+    uint64_t matching_bytes;
+    uint32_t contradictions;
+    uint32_t missteps;             /* of a log without bits */
+    struct st_contradiction first; /* that is unexplained */
+    ST_VEC(struct st_contradiction) unjudged;
+    bool has_foreign;                  /* code has run in its place that no file has */
+    struct st_match_tally unexplained; /* what differed before anything could have changed it */
+    bool is_sure;                      /* and not just in a core that may misfetch */
+    bool is_rewritten;                 /* one of its addresses has held two instructions */
+    bool has_rival;                    /* another file has the code that differed */
+    struct st_map tallies;             /* by symbol */
+};
+
+struct st_trace_file {
+    struct st_trace_names names;
+    const char *path;
+
+    /* A list of symbols has none of the rest. */
+    struct symtrail_source *source;
+    struct st_elf *elf;
+    struct st_elf *separate; /* its debug file, or NULL */
+    uint64_t bias;           /* a trace's address less the ELF address */
+    bool may_move;
+    bool is_given; /* by the user, and not by the trace */
+    struct st_file_evidence evidence;
+};
+
+struct st_trace_program {
+    struct symtrail *symbolizer;
+    ST_VEC(struct st_trace_file *) files;
+    const struct st_trace_file *first_elf;
+    unsigned xlen;
+    bool has_zcm;
+    struct st_arena arena;
+
+    struct st_map witnessed; /* by pc: the bits that ran there last, with a bit above them */
+    uint64_t doubts;
+    uint32_t refusals;
+    bool has_left_rom;
+    bool may_rewrite; /* fence.i or a write of satp has run */
+    bool has_news;    /* since the files were last judged */
+};
+
+/* The segment with the file's code at `pc`, or NULL. */
+const struct st_elf_segment *st_file_code_at(const struct st_trace_file *file, uint64_t pc);
+
+/* The file's instruction at `pc`, as st_trace_bits_at gives it. False if it has none. */
+bool st_file_bits_at(const struct st_trace_file *file, uint64_t pc, uint32_t *bits);
+
+/* Whether so much of the function at `pc` has differed that it is other code, and not a patch. */
+bool st_file_is_foreign_at(const struct st_trace_file *file, uint64_t pc);

@@ -1,0 +1,211 @@
+/* Which file some code came from, and its names there. */
+#include "base/text.h"
+#include "io/escape.h"
+#include "tools/trace/lib/program/file.h"
+
+uint64_t st_trace_program_doubts(const struct st_trace_program *program)
+{
+    return program ? program->doubts : 0;
+}
+
+uint32_t st_trace_program_refusals(const struct st_trace_program *program)
+{
+    return program ? program->refusals : 0;
+}
+
+/* Bits that match by chance do not make a function the file's, unless that has run there too. */
+static bool is_disowned(const struct st_trace_file *file, uint64_t pc)
+{
+    return file->evidence.is_refused ||
+           (!file->evidence.is_rewritten && st_file_is_foreign_at(file, pc));
+}
+
+struct st_trace_origin st_trace_origin_at(const struct st_trace_program *program,
+                                          struct st_trace_origin origin, uint64_t pc)
+{
+    if (origin.file && st_file_code_at(origin.file, pc)) {
+        origin.kind = origin.file->evidence.is_refused ? ST_ORIGIN_MISMATCHED : origin.kind;
+        return origin;
+    }
+
+    origin = (struct st_trace_origin){0};
+    for (size_t i = 0; program && i < program->files.count; i++) {
+        const struct st_trace_file *file = program->files.items[i];
+        bool has_code = st_file_code_at(file, pc);
+        if (has_code && !is_disowned(file, pc)) {
+            return (struct st_trace_origin){file, ST_ORIGIN_OWN};
+        }
+        if (!origin.file && (has_code || (file->evidence.is_refused &&
+                                          st_trace_names_at(&file->names, true, pc)))) {
+            origin = (struct st_trace_origin){file, ST_ORIGIN_MISMATCHED};
+        }
+    }
+    return origin;
+}
+
+static bool has_block(const struct st_trace_file *file, const struct st_code *code, uint32_t block)
+{
+    const struct st_step *last = st_block_last(code, block);
+    for (const struct st_step *step = st_block_first(code, block); step <= last; step++) {
+        uint32_t bits;
+        if (step->bits && st_file_bits_at(file, step->pc, &bits) && bits != step->bits) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static const char *name_in(const struct st_trace_file *file, uint64_t pc)
+{
+    const struct st_trace_symbol *symbol = st_trace_names_at(&file->names, true, pc);
+    return symbol ? symbol->name : "";
+}
+
+static uint32_t line_in(const struct st_trace_file *file, uint64_t pc)
+{
+    struct symtrail_result result;
+    symtrail_lookup(file->source, &(uint64_t){pc - file->bias}, 1, 0, &result);
+    return result.frame.line;
+}
+
+/* Two files have this very code. One that is known to have run wins over one that has not. */
+static struct st_trace_origin share(struct st_trace_origin first, const struct st_trace_file *other,
+                                    uint64_t pc)
+{
+    const struct st_file_evidence *ours = &first.file->evidence;
+    const struct st_file_evidence *theirs = &other->evidence;
+    if (ours->is_proven != theirs->is_proven && !ours->is_rewritten) {
+        return ours->is_proven ? first : (struct st_trace_origin){other, ST_ORIGIN_OWN};
+    }
+    if (strcmp(name_in(first.file, pc), name_in(other, pc)) != 0) {
+        first.kind = ST_ORIGIN_UNSURE;
+    } else if (first.kind == ST_ORIGIN_OWN && line_in(first.file, pc) != line_in(other, pc)) {
+        first.kind = ST_ORIGIN_SHARED;
+    }
+    return first;
+}
+
+struct st_trace_origin st_trace_origin_of(const struct st_trace_program *program,
+                                          const struct st_code *code, uint32_t block, uint64_t pc)
+{
+    struct st_trace_origin exact = {0};
+    struct st_trace_origin other = {0};
+    for (size_t i = 0; st_trace_program_doubts(program) && i < program->files.count; i++) {
+        const struct st_trace_file *file = program->files.items[i];
+        if (!st_file_code_at(file, pc)) {
+            continue;
+        }
+        if (!is_disowned(file, pc) && has_block(file, code, block)) {
+            exact =
+                exact.file ? share(exact, file, pc) : (struct st_trace_origin){file, ST_ORIGIN_OWN};
+        } else if (!other.file || other.file->evidence.is_refused) {
+            bool is_patched = !file->evidence.is_refused && !file->evidence.has_rival &&
+                              !st_file_is_foreign_at(file, pc);
+            other =
+                (struct st_trace_origin){file, is_patched ? ST_ORIGIN_OWN : ST_ORIGIN_MISMATCHED};
+        }
+    }
+    return exact.file ? exact : other;
+}
+
+const struct st_trace_symbol *st_trace_function_in(const struct st_trace_program *program,
+                                                   struct st_trace_origin origin, uint64_t pc)
+{
+    bool has_doubts = st_trace_program_doubts(program);
+    if (has_doubts) {
+        origin = st_trace_origin_at(program, origin, pc);
+    }
+    bool is_foreign = origin.kind == ST_ORIGIN_MISMATCHED && !origin.file->evidence.is_refused;
+    if (!program || is_foreign || origin.kind == ST_ORIGIN_UNSURE) {
+        return NULL;
+    }
+
+    /* A list of symbols and a debug file have no code to be judged by. */
+    ST_VEC_EACH (file, &program->files) {
+        const struct st_trace_symbol *symbol = st_trace_names_at(&(*file)->names, true, pc);
+        if (symbol && (!has_doubts || (!(*file)->evidence.is_refused &&
+                                       (*file == origin.file || !st_file_code_at(*file, pc))))) {
+            return symbol;
+        }
+    }
+    return NULL;
+}
+
+/* Where another program has run in a file's place, whose data it is cannot be told. */
+static bool names_data(const struct st_file_evidence *evidence)
+{
+    bool is_displaced = evidence->has_foreign || evidence->has_rival;
+    return !evidence->is_refused &&
+           (!is_displaced || (evidence->is_proven && !evidence->has_rival));
+}
+
+const struct st_trace_symbol *st_trace_data_at(const struct st_trace_program *program,
+                                               uint64_t address)
+{
+    for (size_t i = 0; program && i < program->files.count; i++) {
+        const struct st_trace_file *file = program->files.items[i];
+        const struct st_trace_symbol *symbol = st_trace_names_at(&file->names, false, address);
+        if (symbol && names_data(&file->evidence)) {
+            return symbol;
+        }
+    }
+    return NULL;
+}
+
+const struct st_trace_symbol *st_trace_symbol_named(const struct st_trace_program *program,
+                                                    const char *name)
+{
+    const struct st_trace_symbol *symbol = NULL;
+    for (size_t i = 0; program && !symbol && i < program->files.count; i++) {
+        const struct st_trace_file *file = program->files.items[i];
+        symbol = file->evidence.is_refused ? NULL : st_trace_names_find(&file->names, name);
+    }
+    return symbol;
+}
+
+const char *st_trace_bits_at(const struct st_trace_program *program, uint64_t pc, uint32_t *bits)
+{
+    for (size_t i = 0; program && i < program->files.count; i++) {
+        const struct st_trace_file *file = program->files.items[i];
+        if (!file->evidence.is_refused && st_file_bits_at(file, pc, bits)) {
+            return file->path;
+        }
+    }
+    *bits = 0;
+    return NULL;
+}
+
+struct symtrail_result st_trace_lookup(const struct st_trace_program *program,
+                                       struct st_trace_origin origin, uint64_t pc)
+{
+    origin = st_trace_origin_at(program, origin, pc);
+    const struct st_trace_symbol *symbol = st_trace_function_in(program, origin, pc);
+    struct symtrail_result result = {.reason =
+                                         symbol ? SYMTRAIL_NO_DEBUG_DATA : SYMTRAIL_OUTSIDE_FILE};
+    if (origin.kind == ST_ORIGIN_OWN) {
+        symtrail_lookup(origin.file->source, &(uint64_t){pc - origin.file->bias}, 1, 0, &result);
+    } else if (origin.kind == ST_ORIGIN_MISMATCHED && !symbol) {
+        result.reason = SYMTRAIL_MODULE_MISMATCHED;
+        result.module = origin.file->path;
+    }
+
+    bool is_from_symbol = !result.frame.function || result.frame.function == result.symbol;
+    result.symbol = symbol ? symbol->name : NULL;
+    result.offset = symbol ? pc - symbol->start : 0;
+    if (is_from_symbol && !result.frame.caller) {
+        result.frame.function = result.symbol;
+    }
+    return result;
+}
+
+const char *st_trace_origin_path(struct st_trace_origin origin)
+{
+    return origin.file ? origin.file->path : NULL;
+}
+
+void st_put_mismatch(struct st_buffer *out, const char *path)
+{
+    st_put_char(out, '[');
+    st_put_printable(out, st_base_name(st_slice_of(path)));
+    st_put(out, " does not match]");
+}

@@ -1,0 +1,207 @@
+#include "tools/trace/lib/program/validator.h"
+
+#include <inttypes.h>
+
+#include "arch/riscv/size.h"
+#include "tools/trace/lib/program/file.h"
+
+#define WAS_WITNESSED (1ULL << 32)
+#define BOOT_ROM 0x1000
+#define BOOT_ROM_SIZE 32
+#define MOST_PATCHED 2         /* instructions that may differ in any function, as for a call */
+#define MATCHING_PER_PATCHED 4 /* beyond those */
+#define MOST_MISSTEPS 8        /* that patches explain */
+#define PROVING_BYTES 32
+
+static struct st_match_tally tally_of(const struct st_trace_file *file, uint64_t key)
+{
+    uint64_t packed = st_map_get(&file->evidence.tallies, key);
+    return (struct st_match_tally){(uint32_t)packed, (uint32_t)(packed >> 32)};
+}
+
+/* Code outside any function counts as one. */
+static uint64_t tally_key(const struct st_trace_file *file, uint64_t pc)
+{
+    return (uintptr_t)st_trace_names_at(&file->names, true, pc);
+}
+
+static bool is_widespread(struct st_match_tally tally)
+{
+    return tally.differing > MOST_PATCHED &&
+           (uint64_t)tally.differing * MATCHING_PER_PATCHED > tally.matching;
+}
+
+static bool is_foreign(struct st_match_tally tally)
+{
+    return (tally.differing > 1 && tally.differing > tally.matching) || is_widespread(tally);
+}
+
+bool st_file_is_foreign_at(const struct st_trace_file *file, uint64_t pc)
+{
+    return file->evidence.contradictions && is_foreign(tally_of(file, tally_key(file, pc)));
+}
+
+static bool count(struct st_trace_file *file, uint64_t pc, bool differs)
+{
+    uint64_t key = tally_key(file, pc);
+    return st_map_put(&file->evidence.tallies, key,
+                      st_map_get(&file->evidence.tallies, key) + (differs ? 1ULL << 32 : 1));
+}
+
+static bool may_change_code(uint32_t bits)
+{
+    enum {
+        OPCODE_AND_FUNCTION = 0x707f,
+        FENCE_I = 0x100f,
+        CSRRW = 0x1073,
+        SATP = 0x180,
+    };
+    return (bits & OPCODE_AND_FUNCTION) == FENCE_I ||
+           ((bits & OPCODE_AND_FUNCTION) == CSRRW && bits >> 20 == SATP && (bits >> 15 & 31));
+}
+
+static bool has_instruction(const struct st_trace_program *program, uint64_t pc, uint32_t bits)
+{
+    ST_VEC_EACH (file, &program->files) {
+        uint32_t file_bits;
+        if (!(*file)->evidence.is_refused && st_file_bits_at(*file, pc, &file_bits) &&
+            file_bits == bits) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool contradict(struct st_trace_program *program, struct st_trace_file *file,
+                       struct st_contradiction found, bool is_explained)
+{
+    struct st_file_evidence *evidence = &file->evidence;
+    bool has_rival = has_instruction(program, found.pc, found.bits);
+    evidence->has_rival |= has_rival;
+    if (!is_explained && !has_rival && evidence->unexplained.differing++ == 0) {
+        evidence->first = found;
+    }
+    evidence->contradictions++;
+    return has_rival || st_vec_push(&evidence->unjudged, found);
+}
+
+bool st_trace_witness(struct st_trace_program *program, uint64_t pc, uint32_t bits,
+                      bool may_misfetch)
+{
+    if (!program || !program->first_elf) {
+        return true;
+    }
+    program->has_left_rom |= pc - BOOT_ROM >= BOOT_ROM_SIZE;
+    uint64_t before = st_map_get(&program->witnessed, pc);
+    if (before == (WAS_WITNESSED | bits)) {
+        return true;
+    }
+
+    bool ok = st_map_put(&program->witnessed, pc, WAS_WITNESSED | bits);
+    ST_VEC_EACH (each, &program->files) {
+        struct st_trace_file *file = *each;
+        struct st_contradiction found = {.pc = pc, .bits = bits};
+        if (file->evidence.is_refused || !st_file_bits_at(file, pc, &found.file_bits)) {
+            continue;
+        }
+        bool differs = found.file_bits != bits;
+        file->evidence.is_rewritten |= before != 0;
+        file->evidence.matching_bytes += differs ? 0 : st_rv_size(bits);
+        file->evidence.unexplained.matching += !differs;
+        ok = ok && count(file, pc, differs);
+        if (differs) {
+            /* A program that is linked at 0 has other code than the boot ROM at 0x1000. */
+            bool is_explained = program->may_rewrite || !program->has_left_rom;
+            file->evidence.is_sure |= !is_explained && !may_misfetch;
+            ok = ok && contradict(program, file, found, is_explained);
+        }
+        program->has_news |= file->evidence.contradictions > 0;
+    }
+    program->may_rewrite |= may_change_code(bits);
+    return ok;
+}
+
+void st_trace_witness_against(struct st_trace_program *program, uint64_t pc, const char *evidence)
+{
+    ST_VEC_EACH (each, &program->files) {
+        struct st_trace_file *file = *each;
+        if (file->evidence.is_refused ||
+            !(file->elf ? st_file_code_at(file, pc) != NULL : tally_key(file, pc) != 0)) {
+            continue;
+        }
+        if (!program->may_rewrite || ++file->evidence.missteps > MOST_MISSTEPS) {
+            st_check_refute(&file->evidence.check, "%s", evidence);
+            program->has_news = true;
+        }
+        return;
+    }
+}
+
+/* A trace file without a fingerprint has only its age to go by, until enough code has matched. */
+static void check_age(struct st_trace_file *file)
+{
+    struct st_file_evidence *evidence = &file->evidence;
+    if (!evidence->ran_by.tv_sec || evidence->matching_bytes >= PROVING_BYTES) {
+        return;
+    }
+    struct st_build_check by_age;
+    struct st_error ignored;
+    st_build_check_begin_elf(&by_age, file->elf);
+    st_check_age(&by_age, evidence->ran_by);
+    if (st_build_verdict(&by_age, &ignored) == ST_FIT_REFUTED) {
+        st_check_refute(&evidence->check,
+                        "it is newer than the trace; if it is the same, name it with --elf");
+    }
+}
+
+#define CONTRADICTION "at %#" PRIx64 " the trace has %0*x and the file %0*x"
+#define VALUES_OF(found)                                                                           \
+    (found)->pc, 2 * (int)st_rv_size((found)->bits), (found)->bits,                                \
+        2 * (int)st_rv_size((found)->file_bits), (found)->file_bits
+
+static void warn_of_foreign_code(struct st_trace_file *file, const char *name,
+                                 const struct st_warner *warner)
+{
+    struct st_file_evidence *evidence = &file->evidence;
+    ST_VEC_EACH (found, &evidence->unjudged) {
+        if (!evidence->has_foreign && st_file_is_foreign_at(file, found->pc)) {
+            evidence->has_foreign = true;
+            st_warn(warner, "%s: %s does not match some code, which gets no names: " CONTRADICTION,
+                    name, file->path, VALUES_OF(found));
+        }
+    }
+    evidence->unjudged.count = 0;
+}
+
+static bool judge_file(struct st_trace_file *file, const char *name, const struct st_warner *warner)
+{
+    struct st_file_evidence *evidence = &file->evidence;
+    bool is_shown = evidence->unexplained.differing &&
+                    (evidence->is_sure || is_widespread(evidence->unexplained));
+    if (is_shown && !evidence->is_rewritten && !evidence->has_rival && !evidence->is_proven) {
+        st_check_refute(&evidence->check, CONTRADICTION, VALUES_OF(&evidence->first));
+    }
+    check_age(file);
+
+    struct st_error why;
+    evidence->is_refused = st_build_verdict(&evidence->check, &why) == ST_FIT_REFUTED;
+    if (evidence->is_refused) {
+        st_warn(warner, "%s: %s; it gives no names", name, why.message);
+    } else {
+        warn_of_foreign_code(file, name, warner);
+    }
+    return evidence->is_refused;
+}
+
+void st_trace_validator(struct st_trace_program *program, const char *name,
+                        const struct st_warner *warner)
+{
+    if (!program || !program->has_news) {
+        return;
+    }
+    program->has_news = false;
+    ST_VEC_EACH (file, &program->files) {
+        program->refusals += !(*file)->evidence.is_refused && judge_file(*file, name, warner);
+        program->doubts += (*file)->evidence.is_refused || (*file)->evidence.contradictions;
+    }
+}
