@@ -1,7 +1,7 @@
 /* Targets whose input is a program or a file of symbols. */
 #include "arch/riscv/decode.h"
 #include "arch/riscv/disassemble.h"
-#include "locate/identity.h"
+#include "locate/file_summary.h"
 #include "module/index.h"
 #include "print/result.h"
 #include "symbolize/file_source.h"
@@ -86,7 +86,7 @@ void fuzz_module(const struct fuzz_input *input)
     struct st_error err;
     struct st_file *file = st_file_open(input->path, false, &err);
     if (file) {
-        st_identify(file, &(struct st_identity){0}, &err);
+        st_summarize_file(file, &(struct st_file_summary){0}, &err);
     }
     st_file_close(file);
     with_module(input, use_tables);

@@ -6,7 +6,7 @@
 #include "base/scan.h"
 #include "formats/elf/notes.h"
 #include "io/decoder.h"
-#include "locate/identity.h"
+#include "locate/file_summary.h"
 #include "symbolize/mapped_file.h"
 
 #define MAGIC_SIZE 8
@@ -38,9 +38,9 @@ static struct st_file *open_decoded(const char *path, bool map, struct st_error 
 static struct st_file *open_checked(const struct st_kernel_files *files, const char *path,
                                     const struct st_build_id *id, struct st_error *err)
 {
-    struct st_identity found;
+    struct st_file_summary found;
     struct st_file *file = open_decoded(path, files->settings->map_files, err);
-    bool ok = file && st_identify(file, &found, err);
+    bool ok = file && st_summarize_file(file, &found, err);
     if (ok && id->size > 0 && !st_build_id_equal(id, &found.id)) {
         char wanted[ST_BUILD_ID_TEXT_SIZE];
         char actual[ST_BUILD_ID_TEXT_SIZE];

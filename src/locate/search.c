@@ -6,8 +6,8 @@
 
 #include "base/scan.h"
 #include "formats/elf/notes.h"
-#include "locate/catalog.h"
 #include "locate/debuginfod.h"
+#include "locate/file_listing.h"
 
 struct st_slice st_root_of(const struct st_settings *settings, const char *path)
 {
@@ -54,7 +54,7 @@ static bool record(struct st_search *search, const char *place, enum st_verdict 
 {
     const struct st_search_observer *observer = &search->settings->observer;
     if (observer->tried) {
-        observer->tried(observer->context, search->sought, place, verdict,
+        observer->tried(observer->context, search->kind, place, verdict,
                         verdict == ST_REFUSED ? why->message : NULL);
     }
     if (verdict == ST_REFUSED && (!search->refusal.code || why->code == ENOMEM)) {
@@ -88,7 +88,7 @@ static bool try_file(struct st_search *search, const char *path)
 
     if (is_new(search,
                ST_KEY(st_key_of(file->opened_as.st_dev), st_key_of(file->opened_as.st_ino)))) {
-        enum st_verdict verdict = search->judge(search, file, &why);
+        enum st_verdict verdict = search->check(search, file, &why);
         if (verdict > ST_REFUSED && verdict > search->verdict) {
             struct st_file *worse = search->best;
             search->best = file;
@@ -193,7 +193,7 @@ static bool try_listed(struct st_search *search, bool is_whole, st_path_list *li
 bool st_search_symbol_paths_named(struct st_search *search, const char *path)
 {
     st_path_list list = {0};
-    bool is_whole = st_catalog_named(search->settings->catalog, st_slice_of(path), &list);
+    bool is_whole = st_file_listing_named(search->settings->catalog, st_slice_of(path), &list);
     return try_listed(search, is_whole, &list, st_base_name(st_slice_of(path)).text);
 }
 
@@ -201,30 +201,30 @@ bool st_search_symbol_paths_by_id(struct st_search *search)
 {
     st_path_list list = {0};
     return st_search_has_id(search) &&
-           try_listed(search, st_catalog_with_id(search->settings->catalog, search->id, &list),
+           try_listed(search, st_file_listing_with_id(search->settings->catalog, search->id, &list),
                       &list, "* (by build id)");
 }
 
 /* Such as a proxy's error page, a file that was cut short, or the stripped program as debug data.
  */
-static bool is_bad_reply(const struct st_search *search, const char *kind, const char *path)
+static bool is_bad_reply(const struct st_search *search, const char *artifact, const char *path)
 {
     struct st_error err;
-    struct st_identity identity;
+    struct st_file_summary summary;
     struct st_file *file = st_file_peek(path, &err);
     if (!file) {
         return false;
     }
-    bool needs_names = search->sought != ST_KIND_SUPPLEMENT && strcmp(kind, "debuginfo") == 0;
-    bool is_bad = st_identify(file, &identity, &err)
-                      ? !st_build_id_equal(search->id, &identity.id) ||
-                            (needs_names && !identity.has_dwarf && !identity.has_symbols)
+    bool needs_names = search->kind != ST_KIND_SUPPLEMENT && strcmp(artifact, "debuginfo") == 0;
+    bool is_bad = st_summarize_file(file, &summary, &err)
+                      ? !st_build_id_equal(search->id, &summary.id) ||
+                            (needs_names && !summary.has_dwarf && !summary.has_symbols)
                       : err.code != ENOMEM;
     st_file_close(file);
     return is_bad;
 }
 
-bool st_search_debuginfod(struct st_search *search, const char *kind)
+bool st_search_debuginfod(struct st_search *search, const char *artifact)
 {
     const char *urls = st_debuginfod_urls();
     if (!urls || !st_search_has_id(search)) {
@@ -233,9 +233,9 @@ bool st_search_debuginfod(struct st_search *search, const char *kind)
 
     struct st_path path;
     struct st_error err;
-    if (st_debuginfod_fetch(search->id, kind, &search->settings->warner, &path, &err)) {
+    if (st_debuginfod_fetch(search->id, artifact, &search->settings->warner, &path, &err)) {
         bool is_found = st_search_at(search, ST_NO_ROOT, "%s", path.text);
-        if (!is_found && is_bad_reply(search, kind, path.text)) {
+        if (!is_found && is_bad_reply(search, artifact, path.text)) {
             unlink(path.text); /* or the cache would give it in place of any later reply */
         }
         return is_found;
@@ -251,14 +251,14 @@ struct st_file *st_search_end(struct st_search *search)
 }
 
 bool st_search_check_id(const struct st_search *search, const struct st_file *file,
-                        const struct st_identity *identity, struct st_error *why)
+                        const struct st_file_summary *summary, struct st_error *why)
 {
     char found[ST_BUILD_ID_TEXT_SIZE];
     char wanted[ST_BUILD_ID_TEXT_SIZE];
-    if (!st_search_has_id(search) || st_build_id_equal(search->id, &identity->id)) {
+    if (!st_search_has_id(search) || st_build_id_equal(search->id, &summary->id)) {
         return true;
     }
     return st_fail_as(why, ESTALE, "%s: its build id differs: it has %s, not %s", file->path,
-                      identity->id.size ? st_build_id_format(&identity->id, found) : "none",
+                      summary->id.size ? st_build_id_format(&summary->id, found) : "none",
                       st_build_id_format(search->id, wanted));
 }

@@ -6,7 +6,7 @@
 
 #include "base/dict.h"
 #include "base/path.h"
-#include "locate/identity.h"
+#include "locate/file_summary.h"
 #include "locate/settings.h"
 
 #define ST_SYSTEM_DEBUG_DIR "/usr/lib/debug"
@@ -28,12 +28,12 @@ void st_place_of(const struct st_settings *settings, const char *path, bool foll
 /* Set the first group, and zero the rest. */
 struct st_search {
     const struct st_settings *settings;
-    enum st_file_kind sought;
+    enum st_file_kind kind;
     const struct st_build_id *id; /* of the file; NULL or empty if that is not known */
     struct st_slice root;         /* of the file that leads to this one */
 
     /* Says whether a file will do. For ST_REFUSED it fills `why`, naming the file. */
-    enum st_verdict (*judge)(struct st_search *search, const struct st_file *file,
+    enum st_verdict (*check)(struct st_search *search, const struct st_file *file,
                              struct st_error *why);
     void *context;
 
@@ -61,7 +61,7 @@ bool st_search_symbol_paths_named(struct st_search *search, const char *path);
 bool st_search_symbol_paths_by_id(struct st_search *search);
 
 /* An "executable" or a "debuginfo". */
-bool st_search_debuginfod(struct st_search *search, const char *kind);
+bool st_search_debuginfod(struct st_search *search, const char *artifact);
 
 /* Ends the search and gives the best file to the caller, or NULL. */
 struct st_file *st_search_end(struct st_search *search);
@@ -73,4 +73,4 @@ ST_INLINE bool st_search_has_id(const struct st_search *search)
 
 /* For judges: whether the file has the search's build id, if there is one. If not, it's ESTALE. */
 bool st_search_check_id(const struct st_search *search, const struct st_file *file,
-                        const struct st_identity *identity, struct st_error *why);
+                        const struct st_file_summary *summary, struct st_error *why);

@@ -1,6 +1,6 @@
 #include "locate/settings.h"
 
-#include "locate/catalog.h"
+#include "locate/file_listing.h"
 
 /* Without slashes at its end, so that it can begin other paths. */
 static char *copy_folder(const char *path)
@@ -38,7 +38,7 @@ bool st_settings_set_places(struct st_settings *settings, const char *const *deb
     bool has_sysroot = sysroot && sysroot[strspn(sysroot, "/")];
     bool has_symbol_paths = symbol_paths && *symbol_paths;
     settings->sysroot = has_sysroot ? copy_folder(sysroot) : NULL;
-    settings->catalog = has_symbol_paths ? st_catalog_new(settings) : NULL;
+    settings->catalog = has_symbol_paths ? st_file_listing_new(settings) : NULL;
     return (!has_sysroot || settings->sysroot) && (!has_symbol_paths || settings->catalog) &&
            copy_paths(&settings->debug_dirs, debug_dirs) &&
            copy_paths(&settings->symbol_paths, symbol_paths);
@@ -46,7 +46,7 @@ bool st_settings_set_places(struct st_settings *settings, const char *const *deb
 
 void st_settings_free(struct st_settings *settings)
 {
-    st_catalog_free(settings->catalog);
+    st_file_listing_free(settings->catalog);
     st_paths_free(&settings->debug_dirs);
     st_paths_free(&settings->symbol_paths);
     free(settings->sysroot);

@@ -29,8 +29,8 @@ enum st_verdict {
 
 /* Hears of each place that a search tries, on any thread. `why` explains a refusal, or is NULL. */
 struct st_search_observer {
-    void (*tried)(void *context, enum st_file_kind sought, const char *place,
-                  enum st_verdict verdict, const char *why);
+    void (*tried)(void *context, enum st_file_kind kind, const char *place, enum st_verdict verdict,
+                  const char *why);
     void *context;
 };
 
@@ -57,7 +57,7 @@ struct st_settings {
     st_paths debug_dirs;
     st_paths symbol_paths;
     char *sysroot;
-    struct st_catalog *catalog; /* of the symbol paths; NULL if there are none */
+    struct st_file_listing *catalog; /* of the symbol paths; NULL if there are none */
 };
 
 /* Copies the places to look for debug data. False when memory is out. */

@@ -1,7 +1,7 @@
 #include "module/elf_module.h"
 
 #include "formats/dwarf/reader.h"
-#include "module/debug_files.h"
+#include "locate/debug_files.h"
 #include "module/elf_symbols.h"
 
 static bool takes_addresses(const struct st_elf_section *section)

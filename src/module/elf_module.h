@@ -10,7 +10,7 @@ struct st_elf_module {
     struct st_dwarf *dwarf;
     struct st_reader *dwarf_reader; /* also when an index has replaced it in the module */
 
-    /* Other files; any may be NULL. See module/debug_files.h. */
+    /* Other files; any may be NULL. See locate/debug_files.h. */
     struct st_elf *separate;
     struct st_elf *mini;
     struct st_elf *supplement;

@@ -3,7 +3,7 @@
 #include "formats/breakpad/breakpad.h"
 #include "formats/go/pclntab.h"
 #include "formats/gsym/gsym.h"
-#include "module/debug_files.h"
+#include "locate/debug_files.h"
 
 /* Makes a format's struct, which begins with its outline, the module's reader. */
 static void *new_reader(struct st_module *module, size_t size, struct st_error *err)

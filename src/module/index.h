@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "locate/finder.h"
+#include "locate/program_files.h"
 #include "module/module.h"
 
 #define ST_INDEX_SUFFIX ".stidx"

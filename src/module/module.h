@@ -58,7 +58,7 @@ struct st_module_symbols {
     struct st_symbol_table table;
     _Atomic(const char *) *names; /* per symbol */
     _Atomic(const char *) *files;
-    _Atomic(const struct st_map *) by_name; /* see module/find.h */
+    _Atomic(const struct st_map *) by_name; /* see module/symbols_by_name.h */
 };
 
 struct st_module {

@@ -1,7 +1,7 @@
 #include "symbolize/address_space.h"
 
 #include "base/text.h"
-#include "module/find.h"
+#include "module/symbols_by_name.h"
 #include "table/named_ranges.h"
 
 /* The mappings at one moment, in one block. */

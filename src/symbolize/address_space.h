@@ -21,7 +21,7 @@ struct st_address_space {
     struct st_map names;
 };
 
-/* With no opener, files are found by path and build id, as locate/finder.h does it. */
+/* With no opener, files are found by path and build id, as locate/program_files.h does it. */
 struct st_address_space *st_address_space_new(struct symtrail *symbolizer,
                                               const struct st_file_opener *opener,
                                               struct st_error *err);

@@ -3,7 +3,7 @@
 #include "formats/elf/notes.h"
 #include "locate/apk.h"
 #include "module/elf_module.h"
-#include "module/find.h"
+#include "module/symbols_by_name.h"
 #include "symbolize/apk_source.h"
 #include "symbolize/mapped_file.h"
 

@@ -7,7 +7,7 @@
 
 struct writer {
     struct st_module *module;
-    const struct st_fingerprint *fingerprint;
+    const struct st_content_checksums *fingerprint;
     struct st_buffer *file;
     struct st_buffer part; /* the one being filled */
     struct st_pool_writer pool;
@@ -290,7 +290,7 @@ static void write_root(struct writer *self, const st_u32s *parts)
         put_elf_headers(self, module->elf);
     }
     put_number(self, module->least_image_base);
-    for (size_t part = 0; part < ST_FINGERPRINT_PARTS; part++) {
+    for (size_t part = 0; part < ST_CONTENT_PARTS; part++) {
         put_number(self, self->fingerprint->checksums[part]);
         put_number(self, self->fingerprint->stamps[part]);
     }
@@ -342,8 +342,8 @@ bool st_index_make(struct st_module *module, bool is_for_cache, struct st_buffer
     }
 
     const struct st_index *given = module->overlay;
-    struct st_fingerprint fingerprint =
-        given ? given->fingerprint : st_fingerprint_take(st_fingerprinted_files(module));
+    struct st_content_checksums fingerprint =
+        given ? given->fingerprint : st_content_checksums_take(st_module_checksummed_files(module));
     if (!is_for_cache) {
         memset(fingerprint.stamps, 0, sizeof fingerprint.stamps);
     }

@@ -2,8 +2,8 @@
 
 #include "base/scan.h"
 #include "formats/elf/notes.h"
-#include "locate/finder.h"
-#include "module/fingerprint.h"
+#include "locate/content_checksums.h"
+#include "locate/program_files.h"
 #include "module/index.h"
 
 #define SMALLEST_PAGE 4096

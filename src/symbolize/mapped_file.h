@@ -64,7 +64,7 @@ struct st_mapped_file *st_mapped_file_for(struct st_file_set *home,
 /* Closes the images that are not marked as needed, and clears the marks. */
 void st_file_set_sweep(struct st_file_set *home);
 
-/* Finds a mapping's file by its path and build id, as locate/finder.h does. */
+/* Finds a mapping's file by its path and build id, as locate/program_files.h does. */
 struct st_file *st_find_mapped_file(const struct st_settings *settings,
                                     const struct st_mapping *mapping, struct st_error *err);
 

@@ -1,6 +1,6 @@
 #include "symbolize/normalized.h"
 
-#include "locate/identity.h"
+#include "locate/file_summary.h"
 #include "symbolize/mapped_file.h"
 
 /* Past this many, the files that a batch did not use are closed. */
@@ -103,8 +103,8 @@ static const struct st_source_ops ops = {
 static bool has_code(const struct st_file *file)
 {
     struct st_error ignored;
-    struct st_identity identity;
-    return st_identify(file, &identity, &ignored) && identity.has_content;
+    struct st_file_summary identity;
+    return st_summarize_file(file, &identity, &ignored) && identity.has_content;
 }
 
 static struct st_file *open_file(void *context, const struct st_mapping *mapping,

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "formats/index/format.h"
-#include "module/fingerprint.h"
+#include "locate/content_checksums.h"
 #include "table/pool.h"
 
 /* An index up to this size is checked whole when it is opened. */
@@ -22,7 +22,7 @@ struct st_index {
     struct st_layout layouts[ST_SPACES];
     struct st_elf *elf; /* headers only; NULL if the indexed file was not ELF */
     uint64_t least_image_base;
-    struct st_fingerprint fingerprint; /* these two are zero without ST_INDEX_HAS_ORIGIN */
+    struct st_content_checksums fingerprint; /* these two are zero without ST_INDEX_HAS_ORIGIN */
 
     uint64_t *parts; /* their offsets, and the last one's end */
     uint32_t part_count;

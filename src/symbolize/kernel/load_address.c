@@ -1,6 +1,6 @@
 #include "symbolize/kernel/load_address.h"
 
-#include "module/find.h"
+#include "module/symbols_by_name.h"
 
 #define MOST_SAMPLES 4096
 #define MISSING_SHARE 10 /* one symbol in so many may be a label that names nothing in the file */

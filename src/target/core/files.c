@@ -1,7 +1,7 @@
 #include "target/core/files.h"
 
 #include "formats/elf/notes.h"
-#include "locate/finder.h"
+#include "locate/program_files.h"
 #include "target/core/build_evidence.h"
 
 #define SMALLEST_PAGE 4096

@@ -4,7 +4,7 @@
 
 #include "arch/arch.h"
 #include "arch/riscv/decode.h"
-#include "module/find.h"
+#include "module/symbols_by_name.h"
 #include "tools/async/guest/span.h"
 #include "tools/async/tracing/merged.h"
 

@@ -3,7 +3,7 @@
 #include "base/path.h"
 #include "formats/elf/notes.h"
 #include "locate/apk.h"
-#include "locate/catalog.h"
+#include "locate/file_listing.h"
 #include "module/index.h"
 #include "tools/crash/formats/pattern.h"
 
@@ -82,7 +82,7 @@ static struct st_file *open_in_archive(const struct st_library_request *request)
     st_path_format(&name, "%s%.*s", settings->sysroot ? settings->sysroot : "", (int)archive.length,
                    archive.text);
     bool ok =
-        st_catalog_named(settings->catalog, archive, &paths) && st_vec_push(&paths, name.text);
+        st_file_listing_named(settings->catalog, archive, &paths) && st_vec_push(&paths, name.text);
 
     struct st_file *file = NULL;
     for (size_t i = 0; ok && !file && i < paths.count; i++) {
@@ -223,8 +223,8 @@ static bool is_at_recorded_path(const struct st_library_request *request,
 
     st_path_list named = {0};
     bool is_listed = false;
-    st_catalog_named(request->libraries->symbolizer->settings.catalog,
-                     st_untyped_slice(module->path), &named);
+    st_file_listing_named(request->libraries->symbolizer->settings.catalog,
+                          st_untyped_slice(module->path), &named);
     ST_VEC_EACH (path, &named) {
         is_listed |= strcmp(*path, module->path) == 0;
     }

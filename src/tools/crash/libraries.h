@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "locate/finder.h"
+#include "locate/program_files.h"
 #include "symbolize/symbolizer.h"
 #include "tools/crash/load_bias.h"
 

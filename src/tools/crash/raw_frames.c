@@ -4,7 +4,7 @@
 
 #include "base/scan.h"
 #include "formats/elf/code.h"
-#include "module/find.h"
+#include "module/symbols_by_name.h"
 #include "tools/crash/file_names.h"
 
 #define PAGE_MASK 0xfff

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 
 #include "io/escape.h"
-#include "module/find.h"
 #include "module/reason.h"
+#include "module/symbols_by_name.h"
 #include "tools/inspect/advice.h"
 
 #define LABEL_WIDTH 13

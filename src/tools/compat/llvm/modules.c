@@ -4,7 +4,7 @@
 
 #include "base/scan.h"
 #include "formats/elf/notes.h"
-#include "locate/finder.h"
+#include "locate/program_files.h"
 #include "symbolize/file_source.h"
 
 void st_llvm_modules_init(struct st_llvm_modules *modules, struct symtrail *symbolizer)

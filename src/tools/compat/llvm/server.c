@@ -4,7 +4,7 @@
 
 #include "base/scan.h"
 #include "base/sort.h"
-#include "module/find.h"
+#include "module/symbols_by_name.h"
 #include "print/batch.h"
 #include "symbolize/query_source.h"
 

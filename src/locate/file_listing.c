@@ -1,11 +1,11 @@
-#include "locate/catalog.h"
+#include "locate/file_listing.h"
 
 #include <dirent.h>
 
 #include "base/dict.h"
 #include "base/path.h"
 #include "base/scan.h"
-#include "locate/identity.h"
+#include "locate/file_summary.h"
 
 /* From a hash to the files that have it. Files are known by their index plus one. */
 struct chains {
@@ -14,7 +14,7 @@ struct chains {
     bool is_made;
 };
 
-struct st_catalog {
+struct st_file_listing {
     const struct st_settings *settings;
     pthread_mutex_t lock; /* for making the chains, which do not change afterwards */
     st_path_list files;
@@ -29,15 +29,15 @@ struct folder {
 };
 
 struct walk {
-    struct st_catalog *catalog;
+    struct st_file_listing *catalog;
     ST_VEC(struct folder) folders;
     struct st_dict seen; /* folders, as links may lead to one twice */
     bool is_cut_short;
 };
 
-struct st_catalog *st_catalog_new(const struct st_settings *settings)
+struct st_file_listing *st_file_listing_new(const struct st_settings *settings)
 {
-    struct st_catalog *catalog = calloc(1, sizeof *catalog);
+    struct st_file_listing *catalog = calloc(1, sizeof *catalog);
     if (catalog) {
         catalog->settings = settings;
         pthread_mutex_init(&catalog->lock, NULL);
@@ -52,7 +52,7 @@ static void free_chains(struct chains *chains)
     st_vec_free(&chains->next);
 }
 
-void st_catalog_free(struct st_catalog *catalog)
+void st_file_listing_free(struct st_file_listing *catalog)
 {
     if (catalog) {
         free_chains(&catalog->by_name);
@@ -66,7 +66,7 @@ void st_catalog_free(struct st_catalog *catalog)
 
 static bool add_entry(struct walk *walk, const char *path, unsigned type, unsigned depth)
 {
-    struct st_catalog *catalog = walk->catalog;
+    struct st_file_listing *catalog = walk->catalog;
     struct stat status;
     if (type == DT_UNKNOWN || type == DT_LNK) {
         type = stat(path, &status) == 0 ? IFTODT(status.st_mode) : DT_UNKNOWN;
@@ -74,8 +74,8 @@ static bool add_entry(struct walk *walk, const char *path, unsigned type, unsign
     if (type != DT_REG && type != DT_DIR) {
         return true;
     }
-    if (depth > ST_CATALOG_DEEPEST ||
-        catalog->files.count + walk->folders.count >= ST_CATALOG_MOST_FILES) {
+    if (depth > ST_LISTING_DEEPEST ||
+        catalog->files.count + walk->folders.count >= ST_LISTING_MOST_FILES) {
         walk->is_cut_short = true;
         return true;
     }
@@ -118,7 +118,7 @@ static bool list_folder(struct walk *walk, struct folder folder)
     return ok;
 }
 
-static bool list_files(struct st_catalog *catalog)
+static bool list_files(struct st_file_listing *catalog)
 {
     struct walk walk = {.catalog = catalog};
     bool ok = true;
@@ -133,7 +133,7 @@ static bool list_files(struct st_catalog *catalog)
     if (walk.is_cut_short) {
         st_warn(&catalog->settings->warner,
                 "the symbol paths have over %d files or %d levels; the rest is not searched",
-                ST_CATALOG_MOST_FILES, ST_CATALOG_DEEPEST);
+                ST_LISTING_MOST_FILES, ST_LISTING_DEEPEST);
     }
     st_vec_free(&walk.folders);
     st_dict_free(&walk.seen);
@@ -154,15 +154,15 @@ static uint64_t key_of_id(const struct st_build_id *id)
 static bool read_id_key(const char *path, uint64_t *key)
 {
     struct st_error err;
-    struct st_identity identity;
+    struct st_file_summary summary;
     struct st_file *file = st_file_peek(path, &err);
-    bool is_known = file && st_identify(file, &identity, &err);
+    bool is_known = file && st_summarize_file(file, &summary, &err);
     st_file_close(file);
-    *key = is_known && identity.id.size ? key_of_id(&identity.id) : 0;
+    *key = is_known && summary.id.size ? key_of_id(&summary.id) : 0;
     return is_known || err.code != ENOMEM;
 }
 
-static bool make_chains(struct st_catalog *catalog, struct chains *chains)
+static bool make_chains(struct st_file_listing *catalog, struct chains *chains)
 {
     size_t count = catalog->files.count;
     bool ok = st_map_reset(&chains->first, count) && st_vec_resize(&chains->next, count);
@@ -177,7 +177,7 @@ static bool make_chains(struct st_catalog *catalog, struct chains *chains)
     return ok;
 }
 
-static bool append_chain(struct st_catalog *catalog, struct chains *chains, uint64_t key,
+static bool append_chain(struct st_file_listing *catalog, struct chains *chains, uint64_t key,
                          st_path_list *out)
 {
     pthread_mutex_lock(&catalog->lock);
@@ -193,7 +193,8 @@ static bool append_chain(struct st_catalog *catalog, struct chains *chains, uint
     return ok;
 }
 
-uint64_t st_catalog_rank(const struct st_catalog *catalog, struct st_slice wanted, const char *file)
+uint64_t st_file_listing_rank(const struct st_file_listing *catalog, struct st_slice wanted,
+                              const char *file)
 {
     const st_paths *tops = &catalog->settings->symbol_paths;
     size_t top = 0;
@@ -204,7 +205,7 @@ uint64_t st_catalog_rank(const struct st_catalog *catalog, struct st_slice wante
 }
 
 struct ranking {
-    const struct st_catalog *catalog;
+    const struct st_file_listing *catalog;
     struct st_slice wanted;
 };
 
@@ -212,12 +213,12 @@ static int compare_ranks(const void *left, const void *right, void *context)
 {
     const struct ranking *by = context;
     const char *files[] = {*(const char *const *)left, *(const char *const *)right};
-    uint64_t a = st_catalog_rank(by->catalog, by->wanted, files[0]);
-    uint64_t b = st_catalog_rank(by->catalog, by->wanted, files[1]);
+    uint64_t a = st_file_listing_rank(by->catalog, by->wanted, files[0]);
+    uint64_t b = st_file_listing_rank(by->catalog, by->wanted, files[1]);
     return a == b ? strcmp(files[0], files[1]) : (a > b) - (a < b);
 }
 
-bool st_catalog_named(struct st_catalog *catalog, struct st_slice path, st_path_list *out)
+bool st_file_listing_named(struct st_file_listing *catalog, struct st_slice path, st_path_list *out)
 {
     size_t first = out->count;
     if (catalog && !append_chain(catalog, &catalog->by_name, key_of_name(path), out)) {
@@ -237,7 +238,8 @@ bool st_catalog_named(struct st_catalog *catalog, struct st_slice path, st_path_
     return true;
 }
 
-bool st_catalog_with_id(struct st_catalog *catalog, const struct st_build_id *id, st_path_list *out)
+bool st_file_listing_with_id(struct st_file_listing *catalog, const struct st_build_id *id,
+                             st_path_list *out)
 {
     return !catalog || append_chain(catalog, &catalog->by_id, key_of_id(id), out);
 }

@@ -104,14 +104,14 @@ static struct search find_index(const struct st_build_id *id, const struct st_se
 }
 
 /* A build id can be chosen by hand, so two builds may share one. */
-static bool is_of(const struct st_index *index, struct st_fingerprinted files)
+static bool is_of(const struct st_index *index, struct st_checksummed_files files)
 {
     bool has_dwarf = st_dwarf_is_in(files.debug, ST_DWARF_MAIN);
-    if (has_dwarf && !index->fingerprint.checksums[ST_FINGERPRINT_DWARF]) {
+    if (has_dwarf && !index->fingerprint.checksums[ST_CONTENT_DWARF]) {
         return false; /* nothing shows that it is of this DWARF, which can speak for itself */
     }
     return (!index->elf || index->elf->entry == files.program->entry) &&
-           st_fingerprint_matches(&index->fingerprint, files);
+           st_content_checksums_match(&index->fingerprint, files);
 }
 
 static bool has_same_layout(const struct st_index *index, const struct st_module *module)
@@ -147,7 +147,7 @@ void st_index_use_cached(struct st_module *module)
     struct search search = find_index(&module->build_id, module->settings, &module->arena);
     bool is_wanted = search.best && is_worth_using(search.best, module);
     if (is_wanted && has_same_layout(search.best, module) &&
-        is_of(search.best, st_fingerprinted_files(module))) {
+        is_of(search.best, st_module_checksummed_files(module))) {
         st_module_own_file(module, search.best_file);
         st_index_overlay(module, search.best);
         return;
@@ -182,7 +182,7 @@ static bool outranks(const struct st_file *file, const struct st_index *index,
     struct st_error ignored;
     struct st_elf *elf = st_elf_open(file, arena, &ignored);
     bool does = elf && ((index->elf && !has_offsets(index) && st_elf_has_code(elf)) ||
-                        !is_of(index, (struct st_fingerprinted){elf, elf}));
+                        !is_of(index, (struct st_checksummed_files){elf, elf}));
     st_elf_close(elf);
     return does;
 }
@@ -269,7 +269,7 @@ static bool holds_better(const char *path, struct st_module *module, const struc
     struct st_file *file = st_file_open(path, false, &err);
     const struct st_index *old = file ? st_index_open(file, &module->arena, &err) : NULL;
     const struct st_index *new = old ? st_index_open(&ours, &module->arena, &err) : NULL;
-    struct st_fingerprinted files = st_fingerprinted_files(module);
+    struct st_checksummed_files files = st_module_checksummed_files(module);
     bool is_better = new && old->build_id.size > 0 &&
                      st_build_id_equal(&old->build_id, &new->build_id) && says_more(old, new) &&
                      (!files.program || (has_same_layout(old, module) && is_of(old, files))) &&

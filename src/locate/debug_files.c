@@ -1,4 +1,4 @@
-#include "module/debug_files.h"
+#include "locate/debug_files.h"
 
 #include "base/scan.h"
 #include "formats/elf/links.h"
@@ -12,14 +12,14 @@ struct home {
     struct st_search_place places[PLACES];
 };
 
-static struct st_search begin_search(const struct st_module *module, enum st_file_kind sought,
+static struct st_search begin_search(const struct st_module *module, enum st_file_kind kind,
                                      const struct st_elf *from, struct home *home)
 {
     st_place_of(module->settings, from->file->path, false, &home->places[0]);
     st_place_of(module->settings, from->file->path, true, &home->places[1]);
     return (struct st_search){
         .settings = module->settings,
-        .sought = sought,
+        .kind = kind,
         .root = home->places[0].root,
     };
 }
@@ -88,37 +88,37 @@ static bool check_crc(const struct st_debug_link *link, const struct st_file *fi
 
 /* It differs after prelink has moved the program, and often where a build id was used again. */
 static bool check_text(const struct st_elf *program, const struct st_file *file,
-                       const struct st_identity *identity, struct st_error *why)
+                       const struct st_file_summary *summary, struct st_error *why)
 {
     const struct st_elf_section *text = st_elf_section_named(program, ".text");
-    return !text || program->type == ET_REL || identity->text_size == 0 ||
-           (identity->text_addr == text->elf_addr && identity->text_size == text->size) ||
+    return !text || program->type == ET_REL || summary->text_size == 0 ||
+           (summary->text_addr == text->elf_addr && summary->text_size == text->size) ||
            st_fail_as(why, ESTALE, "%s is another build: its .text has another address or size",
                       file->path);
 }
 
 /* Build ids decide where both files have one: that reads no more, and survives recompression. */
-static enum st_verdict judge_debug_file(struct st_search *search, const struct st_file *file,
+static enum st_verdict check_debug_file(struct st_search *search, const struct st_file *file,
                                         struct st_error *why)
 {
     const struct debug_file_search *self = search->context;
-    struct st_identity identity;
-    if (!st_identify(file, &identity, why)) {
+    struct st_file_summary summary;
+    if (!st_summarize_file(file, &summary, why)) {
         return ST_REFUSED;
     }
-    if (!identity.has_dwarf && (!identity.has_symbols || self->module->has_all_symbols)) {
+    if (!summary.has_dwarf && (!summary.has_symbols || self->module->has_all_symbols)) {
         return ST_ABSENT; /* such as the program itself */
     }
 
-    bool by_crc = self->link.name && !(st_search_has_id(search) && identity.id.size);
+    bool by_crc = self->link.name && !(st_search_has_id(search) && summary.id.size);
     if (by_crc ? !check_crc(&self->link, file, why)
-               : !st_search_check_id(search, file, &identity, why)) {
+               : !st_search_check_id(search, file, &summary, why)) {
         return ST_REFUSED;
     }
-    if (!check_text(self->module->elf, file, &identity, why)) {
+    if (!check_text(self->module->elf, file, &summary, why)) {
         return ST_REFUSED;
     }
-    return identity.has_dwarf ? ST_FOUND : ST_PASSABLE;
+    return summary.has_dwarf ? ST_FOUND : ST_PASSABLE;
 }
 
 static bool search_by_link(struct st_search *search, const struct home *home, const char *name)
@@ -191,7 +191,7 @@ bool st_open_debug_file(struct st_module *module, struct st_elf **out)
     }
     struct st_search search = begin_search(module, ST_KIND_DEBUG_FILE, module->elf, &home);
     search.id = &module->elf->build_id;
-    search.judge = judge_debug_file;
+    search.check = check_debug_file;
     search.context = &self;
 
     bool is_over = st_search_build_id_trees(&search, ".debug") ||
@@ -208,13 +208,13 @@ bool st_open_debug_file(struct st_module *module, struct st_elf **out)
     return ok;
 }
 
-static enum st_verdict judge_supplement(struct st_search *search, const struct st_file *file,
+static enum st_verdict check_supplement(struct st_search *search, const struct st_file *file,
                                         struct st_error *why)
 {
-    struct st_identity identity;
-    bool ok = st_identify(file, &identity, why) &&
-              st_search_check_id(search, file, &identity, why) &&
-              (st_search_has_id(search) || identity.is_supplement ||
+    struct st_file_summary summary;
+    bool ok = st_summarize_file(file, &summary, why) &&
+              st_search_check_id(search, file, &summary, why) &&
+              (st_search_has_id(search) || summary.is_supplement ||
                st_fail(why, "%s: not a supplementary file", file->path));
     return ok ? ST_FOUND : ST_REFUSED;
 }
@@ -246,7 +246,7 @@ bool st_open_supplement(struct st_module *module, struct st_elf *debug, struct s
     struct home home;
     struct st_search search = begin_search(module, ST_KIND_SUPPLEMENT, debug, &home);
     search.id = &link.id;
-    search.judge = judge_supplement;
+    search.check = check_supplement;
     if (!search_supplement_path(&search, &home, link.path) &&
         !st_search_build_id_trees(&search, ".debug") && !st_search_symbol_paths_by_id(&search)) {
         st_search_debuginfod(&search, "debuginfo");
@@ -255,13 +255,13 @@ bool st_open_supplement(struct st_module *module, struct st_elf *debug, struct s
 }
 
 /* A package has no build id. Each of its units is checked by its own id when it is needed. */
-static enum st_verdict judge_package(struct st_search *search, const struct st_file *file,
+static enum st_verdict check_package(struct st_search *search, const struct st_file *file,
                                      struct st_error *why)
 {
     (void)search;
-    struct st_identity identity;
-    bool ok = st_identify(file, &identity, why) &&
-              (identity.is_package || st_fail(why, "%s: not a DWARF package", file->path));
+    struct st_file_summary summary;
+    bool ok = st_summarize_file(file, &summary, why) &&
+              (summary.is_package || st_fail(why, "%s: not a DWARF package", file->path));
     return ok ? ST_FOUND : ST_REFUSED;
 }
 
@@ -292,7 +292,7 @@ bool st_open_package(struct st_module *module, const struct st_elf *debug, struc
     struct home homes[2];
     begin_search(module, ST_KIND_PACKAGE, debug, &homes[1]);
     struct st_search search = begin_search(module, ST_KIND_PACKAGE, module->elf, &homes[0]);
-    search.judge = judge_package;
+    search.check = check_package;
     const char *named = module->settings->llvm.package;
     if (!(named && st_search_at(&search, ST_NO_ROOT, "%s", named)) &&
         !search_package_of(&search, &homes[0], true) &&
@@ -303,28 +303,28 @@ bool st_open_package(struct st_module *module, const struct st_elf *debug, struc
     return end_search(module, &search, out);
 }
 
-static enum st_verdict judge_gsym(struct st_search *search, const struct st_file *file,
+static enum st_verdict check_gsym(struct st_search *search, const struct st_file *file,
                                   struct st_error *why)
 {
-    struct st_identity identity = {0};
-    bool ok = (st_format_build_id(file, &identity.id) && st_search_has_id(search)) ||
+    struct st_file_summary summary = {0};
+    bool ok = (st_format_build_id(file, &summary.id) && st_search_has_id(search)) ||
               st_fail(why, "%s: no build id shows what it was made from", file->path);
-    return ok && st_search_check_id(search, file, &identity, why) ? ST_FOUND : ST_REFUSED;
+    return ok && st_search_check_id(search, file, &summary, why) ? ST_FOUND : ST_REFUSED;
 }
 
 bool st_open_gsym(struct st_module *module, struct st_file **out)
 {
-    const struct st_llvm_settings *habits = &module->settings->llvm;
+    const struct st_llvm_settings *llvm = &module->settings->llvm;
     const char *path = module->file->path;
     struct st_search search = {
         .settings = module->settings,
-        .sought = ST_KIND_DEBUG_FILE,
+        .kind = ST_KIND_DEBUG_FILE,
         .id = &module->build_id,
-        .judge = judge_gsym,
+        .check = check_gsym,
     };
     bool is_over = st_search_at(&search, ST_NO_ROOT, "%s.gsym", path);
-    for (size_t i = 0; !is_over && i < habits->gsym_dir_count; i++) {
-        is_over = st_search_at(&search, ST_NO_ROOT, "%s/%s.gsym", habits->gsym_dirs[i],
+    for (size_t i = 0; !is_over && i < llvm->gsym_dir_count; i++) {
+        is_over = st_search_at(&search, ST_NO_ROOT, "%s/%s.gsym", llvm->gsym_dirs[i],
                                st_base_name(st_slice_of(path)).text);
     }
 
@@ -340,7 +340,7 @@ struct split_file_search {
     void *argument;
 };
 
-static enum st_verdict judge_split_file(struct st_search *search, const struct st_file *file,
+static enum st_verdict check_split_file(struct st_search *search, const struct st_file *file,
                                         struct st_error *why)
 {
     const struct split_file_search *self = search->context;
@@ -376,9 +376,9 @@ bool st_each_split_file(const struct st_module *module, const struct st_elf *deb
     struct split_file_search self = {use, argument};
     struct st_search search = {
         .settings = module->settings,
-        .sought = ST_KIND_SPLIT_FILE,
+        .kind = ST_KIND_SPLIT_FILE,
         .root = st_root_of(module->settings, module->file->path),
-        .judge = judge_split_file,
+        .check = check_split_file,
         .context = &self,
     };
     const char *own_name = recorded.text + strlen(recorded.text) - name.length;

@@ -1,4 +1,4 @@
-#include "module/find.h"
+#include "module/symbols_by_name.h"
 
 #include "base/scan.h"
 

@@ -3,7 +3,7 @@
 
 #include "formats/elf/elf.h"
 
-struct st_identity {
+struct st_file_summary {
     struct st_build_id id; /* of a supplement without a build id, its checksum */
     uint64_t text_addr;    /* of the section .text */
     uint64_t text_size;
@@ -16,4 +16,5 @@ struct st_identity {
 };
 
 /* It fails, naming the file, for a core, and for what is neither ELF nor a symbol file. */
-bool st_identify(const struct st_file *file, struct st_identity *identity, struct st_error *err);
+bool st_summarize_file(const struct st_file *file, struct st_file_summary *summary,
+                       struct st_error *err);

@@ -1,8 +1,8 @@
-#include "locate/finder.h"
+#include "locate/program_files.h"
 
 #include "formats/elf/links.h"
 #include "formats/elf/notes.h"
-#include "locate/catalog.h"
+#include "locate/file_listing.h"
 #include "locate/search.h"
 
 struct finder {
@@ -10,15 +10,15 @@ struct finder {
 
     /* Of the first sound file of that name in the symbol paths, which has the best rank. */
     uint64_t rank;
-    struct st_identity identity;
+    struct st_file_summary summary;
     struct st_error ambiguity;
 };
 
 static bool may_be_it(const struct st_search *search, const struct st_file *file,
-                      struct st_identity *identity, struct st_error *why)
+                      struct st_file_summary *summary, struct st_error *why)
 {
     const struct st_wanted_file *wanted = ((const struct finder *)search->context)->wanted;
-    if (!st_identify(file, identity, why) || !st_search_check_id(search, file, identity, why)) {
+    if (!st_summarize_file(file, summary, why) || !st_search_check_id(search, file, summary, why)) {
         return false;
     }
     if (wanted->fits && !wanted->fits(wanted->context, file, why)) {
@@ -28,17 +28,17 @@ static bool may_be_it(const struct st_search *search, const struct st_file *file
     return true;
 }
 
-static enum st_verdict judge_program(struct st_search *search, const struct st_file *file,
+static enum st_verdict check_program(struct st_search *search, const struct st_file *file,
                                      struct st_error *why)
 {
-    struct st_identity identity;
-    if (!may_be_it(search, file, &identity, why)) {
+    struct st_file_summary summary;
+    if (!may_be_it(search, file, &summary, why)) {
         return ST_REFUSED;
     }
-    if (identity.is_symbol_file) {
+    if (summary.is_symbol_file) {
         return ST_LAST_RESORT;
     }
-    return identity.has_content ? ST_FOUND : ST_PASSABLE;
+    return summary.has_content ? ST_FOUND : ST_PASSABLE;
 }
 
 static bool search_by_id(struct st_search *search, const char *path)
@@ -65,28 +65,28 @@ static bool have_same_bytes(const struct st_file *a, const struct st_file *b)
 }
 
 /* It finds none good enough, so as to see them all. */
-static enum st_verdict judge_namesake(struct st_search *search, const struct st_file *file,
+static enum st_verdict check_namesake(struct st_search *search, const struct st_file *file,
                                       struct st_error *why)
 {
     struct finder *finder = search->context;
     const char *path = finder->wanted->path;
-    struct st_identity identity;
-    if (!may_be_it(search, file, &identity, why)) {
+    struct st_file_summary summary;
+    if (!may_be_it(search, file, &summary, why)) {
         return ST_REFUSED;
     }
 
-    uint64_t rank = st_catalog_rank(search->settings->catalog, st_slice_of(path), file->path);
+    uint64_t rank = st_file_listing_rank(search->settings->catalog, st_slice_of(path), file->path);
     if (!search->best) {
         finder->rank = rank;
-        finder->identity = identity;
-    } else if (identity.has_content && !finder->identity.has_content &&
-               st_build_id_equal(&identity.id, &finder->identity.id)) {
+        finder->summary = summary;
+    } else if (summary.has_content && !finder->summary.has_content &&
+               st_build_id_equal(&summary.id, &finder->summary.id)) {
         /* The program takes the place of its own debug file. */
-        finder->identity = identity;
+        finder->summary = summary;
         search->verdict = ST_ABSENT;
     } else if (rank == finder->rank &&
-               !(identity.id.size ? st_build_id_equal(&identity.id, &finder->identity.id)
-                                  : have_same_bytes(file, search->best))) {
+               !(summary.id.size ? st_build_id_equal(&summary.id, &finder->summary.id)
+                                 : have_same_bytes(file, search->best))) {
         st_fail_as(&finder->ambiguity, EEXIST,
                    "%s: several different files have this name, and no build id tells which: "
                    "%s and %s",
@@ -103,10 +103,10 @@ static void search_by_name(struct st_search *search, const char *path)
         return;
     }
 
-    search->judge = judge_namesake;
+    search->check = check_namesake;
     st_search_symbol_paths_named(search, path);
-    search->judge = judge_program;
-    if (search->best && finder->identity.has_content) {
+    search->check = check_program;
+    if (search->best && finder->summary.has_content) {
         search->verdict = ST_FOUND;
     } else if (!search->best && !sysroot) {
         st_search_at(search, ST_NO_ROOT, "%s", path);
@@ -138,9 +138,9 @@ enum st_find_status st_find_file(const struct st_settings *settings,
     struct finder finder = {.wanted = wanted};
     struct st_search search = {
         .settings = settings,
-        .sought = ST_KIND_PROGRAM,
+        .kind = ST_KIND_PROGRAM,
         .id = &wanted->id,
-        .judge = judge_program,
+        .check = check_program,
         .context = &finder,
     };
     if (wanted->id.size) {

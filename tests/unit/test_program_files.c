@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/path.h"
-#include "locate/finder.h"
+#include "locate/program_files.h"
 
 static char folder[] = "/tmp/symtrail-finder-XXXXXX";
 

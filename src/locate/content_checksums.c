@@ -1,4 +1,4 @@
-#include "module/fingerprint.h"
+#include "locate/content_checksums.h"
 
 #include <isa-l/crc64.h>
 
@@ -10,13 +10,14 @@
 #define READ_STEP (32 * ST_KIB)
 #define PRESENT (1ULL << 32) /* so that no checksum is 0 */
 
-struct st_fingerprinted st_fingerprinted_files(const struct st_module *module)
+struct st_checksummed_files st_module_checksummed_files(const struct st_module *module)
 {
     const struct st_elf_module *files = st_elf_module_of(module);
     if (!files) {
-        return (struct st_fingerprinted){0};
+        return (struct st_checksummed_files){0};
     }
-    return (struct st_fingerprinted){module->elf, files->separate ? files->separate : module->elf};
+    return (struct st_checksummed_files){module->elf,
+                                         files->separate ? files->separate : module->elf};
 }
 
 static bool is_code(const struct st_elf_section *section)
@@ -94,20 +95,20 @@ static uint64_t sum_functions(struct st_elf *elf, uint32_t table_type)
     return sum;
 }
 
-static struct st_elf *holder_of(struct st_fingerprinted files, enum st_fingerprint_part part)
+static struct st_elf *holder_of(struct st_checksummed_files files, enum st_content_part part)
 {
-    bool is_loaded = part == ST_FINGERPRINT_CODE || part == ST_FINGERPRINT_EXPORTS;
+    bool is_loaded = part == ST_CONTENT_CODE || part == ST_CONTENT_EXPORTS;
     return is_loaded ? files.program : files.debug;
 }
 
-static uint64_t take_part(struct st_elf *elf, enum st_fingerprint_part part)
+static uint64_t take_part(struct st_elf *elf, enum st_content_part part)
 {
     switch (part) {
-    case ST_FINGERPRINT_CODE:
+    case ST_CONTENT_CODE:
         return sum_sections(elf, is_code);
-    case ST_FINGERPRINT_EXPORTS:
+    case ST_CONTENT_EXPORTS:
         return sum_functions(elf, SHT_DYNSYM);
-    case ST_FINGERPRINT_SYMBOLS:
+    case ST_CONTENT_SYMBOLS:
         return sum_functions(elf, SHT_SYMTAB);
     default:
         return st_dwarf_is_in(elf, ST_DWARF_MAIN) ? sum_sections(elf, is_dwarf) : 0;
@@ -127,10 +128,10 @@ static uint64_t stamp_of(const struct st_file *file)
                                       : crc64_ecma_refl(0, (const uint8_t *)facts, sizeof facts);
 }
 
-struct st_fingerprint st_fingerprint_take(struct st_fingerprinted files)
+struct st_content_checksums st_content_checksums_take(struct st_checksummed_files files)
 {
-    struct st_fingerprint taken = {0};
-    for (enum st_fingerprint_part part = 0; files.program && part < ST_FINGERPRINT_PARTS; part++) {
+    struct st_content_checksums taken = {0};
+    for (enum st_content_part part = 0; files.program && part < ST_CONTENT_PARTS; part++) {
         struct st_elf *elf = holder_of(files, part);
         taken.checksums[part] = take_part(elf, part);
         taken.stamps[part] = stamp_of(elf->file);
@@ -138,9 +139,10 @@ struct st_fingerprint st_fingerprint_take(struct st_fingerprinted files)
     return taken;
 }
 
-bool st_fingerprint_matches(const struct st_fingerprint *known, struct st_fingerprinted files)
+bool st_content_checksums_match(const struct st_content_checksums *known,
+                                struct st_checksummed_files files)
 {
-    for (enum st_fingerprint_part part = 0; part < ST_FINGERPRINT_PARTS; part++) {
+    for (enum st_content_part part = 0; part < ST_CONTENT_PARTS; part++) {
         struct st_elf *elf = holder_of(files, part);
         bool is_same_file = known->stamps[part] && known->stamps[part] == stamp_of(elf->file);
         uint64_t found = known->checksums[part] && !is_same_file ? take_part(elf, part) : 0;
@@ -157,7 +159,7 @@ uint32_t st_code_checksum(const struct st_file *file)
     struct st_error ignored;
     st_arena_init(&arena);
     struct st_elf *elf = st_elf_open(file, &arena, &ignored);
-    uint32_t checksum = elf ? (uint32_t)take_part(elf, ST_FINGERPRINT_CODE) : 0;
+    uint32_t checksum = elf ? (uint32_t)take_part(elf, ST_CONTENT_CODE) : 0;
     st_elf_close(elf);
     st_arena_free(&arena);
     return checksum;

@@ -1,4 +1,4 @@
-#include "locate/identity.h"
+#include "locate/file_summary.h"
 
 #include "formats/dwarf/dwarf.h"
 #include "formats/elf/links.h"
@@ -16,7 +16,8 @@ static bool has_content(const struct st_elf *elf)
     return true;
 }
 
-bool st_identify(const struct st_file *file, struct st_identity *identity, struct st_error *err)
+bool st_summarize_file(const struct st_file *file, struct st_file_summary *summary,
+                       struct st_error *err)
 {
     struct st_arena arena;
     st_arena_init(&arena);
@@ -26,7 +27,7 @@ bool st_identify(const struct st_file *file, struct st_identity *identity, struc
         struct st_supplement_link link;
         bool is_supplement = st_elf_supplement_link(elf, &link) && link.is_own;
         const struct st_elf_section *text = st_elf_section_named(elf, ".text");
-        *identity = (struct st_identity){
+        *summary = (struct st_file_summary){
             .id = is_supplement && link.id.size ? link.id : elf->build_id,
             .text_addr = text ? text->elf_addr : 0,
             .text_size = text ? text->size : 0,
@@ -41,8 +42,8 @@ bool st_identify(const struct st_file *file, struct st_identity *identity, struc
     st_arena_free(&arena);
 
     if (!elf && err->code == ENOEXEC) {
-        *identity = (struct st_identity){.is_symbol_file = true};
-        return st_format_build_id(file, &identity->id);
+        *summary = (struct st_file_summary){.is_symbol_file = true};
+        return st_format_build_id(file, &summary->id);
     }
     return ok;
 }
