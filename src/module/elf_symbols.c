@@ -17,20 +17,14 @@ struct collector {
     const struct st_elf_section *descriptor_section;
 };
 
-/* Mapping symbols ($x, $d, $xrv32i...) and the assembler's local labels name nothing. */
+/* Two bytes tell, so the name's end is not searched for. */
 static bool is_marker(struct st_lazy_section *names, uint32_t offset)
 {
     struct st_cursor in = st_lazy_section_cursor(names, offset, 2);
-    uint8_t first = st_read_u8(&in);
-    uint8_t second = st_read_u8(&in);
-    return first == '\0' || (first == '$' && second && strchr("adtx", second)) ||
-           (first == '.' && second == 'L');
-}
-
-static uint8_t rank_of(const struct st_elf_symbol *symbol)
-{
-    unsigned by_binding = symbol->binding == STB_LOCAL ? 0 : 1U + (symbol->binding != STB_WEAK);
-    return (uint8_t)(ST_RANK_OF_LOCAL_FUNCTION * (symbol->type != STT_NOTYPE) + by_binding);
+    char start[2] = {0};
+    start[0] = (char)st_read_u8(&in);
+    start[1] = (char)st_read_u8(&in);
+    return st_symbol_name_is_marker((struct st_slice){start, strnlen(start, sizeof start)});
 }
 
 /* The address of a function's first instruction, which on three machines is not its value. */
@@ -111,7 +105,8 @@ static bool collect(struct collector *collector, const struct st_elf_symbols *fr
             out->name = symbol.name;
             out->file = symbol.binding == STB_LOCAL || has_one_file ? file : 0;
             out->source = source;
-            out->rank = rank_of(&symbol);
+            out->rank = st_symbol_rank(symbol.type != STT_NOTYPE, symbol.binding == STB_LOCAL,
+                                       symbol.binding == STB_WEAK);
             symbols->count++;
         }
     }

@@ -1,7 +1,6 @@
 #include "module/inline_scope.h"
 
 #include "module/ada.h"
-#include "module/elf_symbols.h"
 #include "table/source_path.h"
 
 #define MAX_ALIASES_COMPARED 1024
@@ -251,7 +250,7 @@ struct st_named_symbol st_resolve_local_alias(struct st_resolver *resolver,
 {
     const struct st_module_symbols *symbols = resolver->module->symbols[ST_SPACE_CODE];
     const struct st_symbol *alias = symbol;
-    for (int i = 0; alias->rank != ST_RANK_OF_LOCAL_FUNCTION; i++) {
+    for (int i = 0; alias->rank != ST_RANK_TYPED; i++) {
         alias = st_symbol_next_alias(&symbols->table, alias);
         if (!alias || i == MAX_ALIASES_COMPARED) {
             return name_symbol(resolver, symbols, symbol, 0);

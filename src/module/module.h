@@ -16,12 +16,6 @@
 
 #define ST_MAX_MODULE_FILES 8
 
-enum st_space {
-    ST_SPACE_CODE,
-    ST_SPACE_DATA,
-    ST_SPACES,
-};
-
 struct st_module;
 
 /* What a kind of file provides besides its reader. */

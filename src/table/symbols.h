@@ -1,15 +1,23 @@
 /* A table of symbols from any format, and which of them names each byte. */
 #pragma once
 
+#include "base/scan.h"
 #include "io/lazy_section.h"
 #include "table/address_index.h"
 
 #define ST_SYMBOL_NAME_SOURCES 4
 
+/* A module has one table, and one layout, for each. */
+enum st_space {
+    ST_SPACE_CODE,
+    ST_SPACE_DATA,
+    ST_SPACES,
+};
+
 enum st_symbol_flags {
     ST_SYMBOL_UNSIZED = 1 << 0, /* `end` is only the end of its section */
     ST_SYMBOL_WHOLE = 1 << 1,   /* no other symbol takes any of its bytes; set by the table */
-    ST_SYMBOL_DATA = 1 << 2,    /* its type says so, whatever its section is */
+    ST_SYMBOL_DATA = 1 << 2,    /* its type says so, whatever its section is; an index omits it */
 };
 
 struct st_symbol {
@@ -23,6 +31,21 @@ struct st_symbol {
 };
 
 typedef ST_VEC(struct st_symbol) st_symbols;
+
+/* The rank of a local function or variable. All labels rank below it. */
+#define ST_RANK_TYPED 3
+
+ST_INLINE uint8_t st_symbol_rank(bool is_typed, bool is_local, bool is_weak)
+{
+    return (uint8_t)(ST_RANK_TYPED * is_typed + (is_local ? 0 : 1 + !is_weak));
+}
+
+/* Mapping symbols ($x, $d, $xrv32i...) and the assembler's local labels name nothing. */
+ST_INLINE bool st_symbol_name_is_marker(struct st_slice name)
+{
+    return name.length == 0 || st_slice_starts(name, ".L") ||
+           (name.length >= 2 && name.text[0] == '$' && strchr("adtx", name.text[1]));
+}
 
 struct st_symbol_table {
     struct st_address_index steps;
