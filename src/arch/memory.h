@@ -52,3 +52,12 @@ ST_INLINE enum st_memory_status st_memory_word32(const struct st_memory *memory,
     *value = status == ST_MEMORY_READ ? st_load32(bytes, false) : 0;
     return status;
 }
+
+/* The same for one of 4 or 8 bytes, as st_arch.word_size says. */
+ST_INLINE enum st_memory_status st_memory_sized_word(const struct st_memory *memory,
+                                                     uint64_t runtime_addr, unsigned word_size,
+                                                     uint64_t *value)
+{
+    return ST_LIKELY(word_size == 8) ? st_memory_word(memory, runtime_addr, value)
+                                     : st_memory_word32(memory, runtime_addr, value);
+}

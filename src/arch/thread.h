@@ -35,7 +35,7 @@ ST_INLINE void st_register_set(struct st_registers *registers, unsigned number, 
     registers->known |= (uint32_t)1 << number;
 }
 
-/* How the kernel lays registers out: for each 64-bit word, a DWARF number or one of these. */
+/* How the kernel lays registers out: for each word, a DWARF number or one of these. */
 enum {
     ST_SLOT_PC = ST_REGISTER_COUNT,
     ST_SLOT_OTHER,
@@ -44,9 +44,28 @@ enum {
 #define ST_MAX_SLOTS 34
 
 struct st_register_layout {
+    uint8_t word_size;
     uint8_t count;
     uint8_t slots[ST_MAX_SLOTS];
 };
+
+/* In bytes. It is at most ST_MAX_SLOTS * sizeof(uint64_t). */
+ST_INLINE size_t st_layout_size(const struct st_register_layout *layout)
+{
+    return (size_t)layout->count * layout->word_size;
+}
+
+/* The index of the word that holds a register, or the count if none does. */
+unsigned st_layout_slot_of(const struct st_register_layout *layout, unsigned number);
+
+/* For the tables of machines whose registers are laid out in the order of their numbers. */
+#define ST_SLOTS_1_TO_30                                                                           \
+    1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, \
+        27, 28, 29, 30
+#define ST_NAMES_X0_TO_X30                                                                         \
+    "x0", "x1", "x2", "x3", "x4", "x5", "x6", "x7", "x8", "x9", "x10", "x11", "x12", "x13", "x14", \
+        "x15", "x16", "x17", "x18", "x19", "x20", "x21", "x22", "x23", "x24", "x25", "x26", "x27", \
+        "x28", "x29", "x30"
 
 /* The layout of NT_PRSTATUS, in a core and from ptrace, by EM_ number. NULL for other machines. */
 const struct st_register_layout *st_status_layout(uint16_t machine);

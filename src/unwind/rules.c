@@ -17,7 +17,7 @@ static ST_NOINLINE enum st_stop_reason evaluate(const struct st_walk *walk,
         .registers = &walk->frame.registers,
         .memory = &walk->target->memory,
         .pc_number = walk->target->arch->pc,
-        .is_32 = walk->target->arch->is_32,
+        .is_32 = walk->target->arch->word_size == 4,
         .bias = walk->row_bias,
         .cfa = rule == &walk->row->cfa ? NULL : &walk->frame.cfa,
     };
@@ -27,7 +27,7 @@ static ST_NOINLINE enum st_stop_reason evaluate(const struct st_walk *walk,
 ST_INLINE enum st_stop_reason load(const struct st_walk *walk, uint64_t address, uint64_t *value)
 {
     const struct st_memory *memory = &walk->target->memory;
-    enum st_memory_status status = ST_UNLIKELY(walk->target->arch->is_32)
+    enum st_memory_status status = ST_UNLIKELY(walk->target->arch->word_size == 4)
                                        ? st_memory_word32(memory, address, value)
                                        : st_memory_word(memory, address, value);
     if (ST_LIKELY(status == ST_MEMORY_READ)) {

@@ -175,8 +175,7 @@ static bool find_signal_context(const struct st_walk *walk, uint64_t *context)
 static bool step_by_signal_context(struct st_walk *walk)
 {
     const struct st_arch *arch = walk->target->arch;
-    const struct st_register_layout *layout =
-        arch->context_layout ? arch->context_layout : st_status_layout(arch->machine);
+    const struct st_register_layout *layout = arch->context_layout;
     uint64_t context;
     if (!find_signal_context(walk, &context)) {
         return st_walk_stop(walk, ST_STOP_LOST_REGISTER, 0);

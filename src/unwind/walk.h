@@ -27,8 +27,8 @@ uint64_t st_walk_strip_signature(struct st_walk *walk, uint64_t return_addr);
 /* A return address without its signature. */
 ST_INLINE uint64_t st_walk_strip(struct st_walk *walk, uint64_t return_addr)
 {
-    return walk->target->arch->signs_returns ? st_walk_strip_signature(walk, return_addr)
-                                             : return_addr;
+    return walk->target->arch->signature_note ? st_walk_strip_signature(walk, return_addr)
+                                              : return_addr;
 }
 
 /* Each of these is false if it ends the walk. A step turns the frame into its caller. */

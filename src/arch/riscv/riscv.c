@@ -45,8 +45,32 @@ static struct st_call call_before_64(const uint8_t code[ST_CALL_BYTES])
     return call_before(code, 64);
 }
 
+static unsigned breakpoint_kind(uint8_t first_byte)
+{
+    return st_rv_size(first_byte);
+}
+
+static const char *const register_names[] = {ST_NAMES_X0_TO_X30, "x31"};
+
+/* struct user_regs_struct */
+static const struct st_register_layout layout = {8, 32, {ST_SLOT_PC, ST_SLOTS_1_TO_30, 31}};
+
 const struct st_arch st_arch_riscv64 = {
+    .name = "riscv64",
     .machine = EM_RISCV,
+    .word_size = 8,
+    .breakpoint_kind = breakpoint_kind,
+    .register_names = register_names,
+    .register_count = ST_COUNT(register_names),
+    .pc_name = "pc",
+    .sp_name = "sp",
+    .fp_name = "fp",
+    .status_layout = &layout,
+    .core_layout = &st_core_layout_64,
+    .perf_layout = &layout,
+    .perf_mask = (1ULL << 32) - 1,
+    .is_compat_mode = {.slot = 32, .mask = 3ULL << 32, .value = 1ULL << 32}, /* sstatus.UXL */
+    .context_layout = &layout,
     .sp = ST_RV_SP,
     .fp = ST_RV_S0,
     .link = ST_RV_RA,
@@ -68,8 +92,15 @@ const struct st_arch st_arch_riscv64 = {
 
 /* For bare metal: we know no signal frames of RV32. */
 const struct st_arch st_arch_riscv32 = {
+    .name = "riscv32",
     .machine = EM_RISCV,
-    .is_32 = true,
+    .word_size = 4,
+    .breakpoint_kind = breakpoint_kind,
+    .register_names = register_names,
+    .register_count = ST_COUNT(register_names),
+    .pc_name = "pc",
+    .sp_name = "sp",
+    .fp_name = "fp",
     .sp = ST_RV_SP,
     .fp = ST_RV_S0,
     .link = ST_RV_RA,

@@ -53,12 +53,71 @@ static struct st_call call_before(const uint8_t code[ST_CALL_BYTES])
     return (struct st_call){0};
 }
 
+/* lea disp(%rsp) or lea disp(%rbp), into any register */
+static bool takes_stack_address(uint64_t code, unsigned *base, int64_t *offset)
+{
+    unsigned mode = code >> 22 & 3;
+    bool is_sp = (code & 0xff07fffb) == 0x24048d48;
+    bool is_fp = (code & 0x07fffb) == 0x058d48;
+    *base = is_sp ? RSP : RBP;
+    *offset = st_sign_extend(code >> (is_sp ? 32 : 24), mode == 1 ? 8 : 32);
+    return (is_sp || is_fp) && (mode == 1 || mode == 2);
+}
+
+static const char *const register_names[] = {"rax", "rdx", "rcx", "rbx", "rsi", "rdi",
+                                             "rbp", "rsp", "r8",  "r9",  "r10", "r11",
+                                             "r12", "r13", "r14", "r15", "rip"};
+
+/* struct user_regs_struct, as far as its last general register */
+static const struct st_register_layout status_layout = {8,
+                                                        20,
+                                                        {15,
+                                                         14,
+                                                         13,
+                                                         12,
+                                                         RBP,
+                                                         RBX,
+                                                         11,
+                                                         10,
+                                                         9,
+                                                         8,
+                                                         RAX,
+                                                         RCX,
+                                                         RDX,
+                                                         RSI,
+                                                         RDI,
+                                                         ST_SLOT_OTHER,
+                                                         ST_SLOT_PC,
+                                                         ST_SLOT_OTHER,
+                                                         ST_SLOT_OTHER,
+                                                         RSP}};
+
+/* enum perf_event_x86_regs, less the flags and the segments */
+static const struct st_register_layout perf_layout = {
+    8, 17, {RAX, RBX, RCX, RDX, RSI, RDI, RBP, RSP, ST_SLOT_PC, 8, 9, 10, 11, 12, 13, 14, 15}};
+
 /* struct sigcontext */
 static const struct st_register_layout context_layout = {
-    17, {8, 9, 10, 11, 12, 13, 14, 15, RDI, RSI, RBP, RBX, RDX, RAX, RCX, RSP, ST_SLOT_PC}};
+    8, 17, {8, 9, 10, 11, 12, 13, 14, 15, RDI, RSI, RBP, RBX, RDX, RAX, RCX, RSP, ST_SLOT_PC}};
 
 const struct st_arch st_arch_x86_64 = {
+    .name = "x86-64",
     .machine = EM_X86_64,
+    .word_size = 8,
+    .breakpoint_byte = 0xcc,
+    .takes_stack_address = takes_stack_address,
+    .register_names = register_names,
+    .register_count = ST_COUNT(register_names),
+    .pc_name = "rip",
+    .sp_name = "rsp",
+    .fp_name = "rbp",
+    .status_layout = &status_layout,
+    .core_layout = &st_core_layout_64,
+    .restorer_alignment = 16, /* of glibc's __restore_rt */
+    .perf_layout = &perf_layout,
+    .perf_mask = 0xff01ff,
+    .is_compat_mode = {.slot = 17, .mask = 0xffff, .value = 0x23}, /* cs is __USER32_CS */
+    .has_plain_callchain = true,
     .sp = RSP,
     .fp = RBP,
     .pc = RIP,

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "arch/arch.h"
 #include "formats/elf/notes.h"
 
 /* Address 0 marks discarded code, so the sections of an object file are placed above it. */
@@ -64,6 +65,7 @@ static bool read_file_header(struct st_elf *elf, struct tables *tables, struct s
     st_skip(&in, EI_NIDENT);
     elf->type = st_read_u16(&in);
     elf->machine = st_read_u16(&in);
+    elf->arch = st_arch_find(elf->machine, st_elf_word_size(elf));
     st_skip(&in, 4); /* e_version */
     elf->entry = st_elf_read_word(elf, &in);
     tables->segments.offset = st_elf_read_word(elf, &in);
@@ -355,4 +357,10 @@ bool st_elf_offset_of_addr(const struct st_elf *elf, uint64_t elf_addr, uint64_t
         }
     }
     return false;
+}
+
+const struct st_arch *st_arch_of_elf(const struct st_elf *elf)
+{
+    bool fits = !elf->big_endian && elf->arch->word_size == st_elf_word_size(elf);
+    return fits && st_arch_can_unwind(elf->arch) ? elf->arch : NULL;
 }

@@ -8,6 +8,8 @@
 
 #define ST_MAX_BUILD_ID 64
 
+struct st_arch;
+
 struct st_build_id {
     uint8_t size; /* 0 if there is none */
     uint8_t bytes[ST_MAX_BUILD_ID];
@@ -42,6 +44,7 @@ struct st_elf {
     bool big_endian;
     uint16_t type;
     uint16_t machine;
+    const struct st_arch *arch; /* st_arch_find of `machine` and the class; never NULL */
     uint32_t flags;
     uint64_t entry;
     struct st_build_id build_id;
@@ -70,8 +73,16 @@ bool st_elf_has_code(const struct st_elf *elf);
 bool st_elf_addr_of_offset(const struct st_elf *elf, uint64_t file_offset, uint64_t *elf_addr);
 bool st_elf_offset_of_addr(const struct st_elf *elf, uint64_t elf_addr, uint64_t *file_offset);
 
+ST_INLINE unsigned st_elf_word_size(const struct st_elf *elf)
+{
+    return elf->is_64 ? 8 : 4;
+}
+
+/* The file's machine if we can unwind it, in the file's class and byte order; else NULL. */
+const struct st_arch *st_arch_of_elf(const struct st_elf *elf);
+
 /* Reads a field that has 4 bytes in ELF32 and 8 in ELF64. */
 ST_INLINE uint64_t st_elf_read_word(const struct st_elf *elf, struct st_cursor *in)
 {
-    return st_read_sized(in, elf->is_64 ? 8 : 4);
+    return st_read_sized(in, st_elf_word_size(elf));
 }

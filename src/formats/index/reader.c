@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "arch/arch.h"
 #include "formats/elf/notes.h"
 #include "table/store.h"
 
@@ -191,6 +192,7 @@ static bool take_elf_headers(struct st_index *index, struct st_cursor *in)
     };
     elf->type = (uint16_t)st_read_uleb(in);
     elf->machine = (uint16_t)st_read_uleb(in);
+    elf->arch = st_arch_find(elf->machine, st_elf_word_size(elf));
     elf->flags = (uint32_t)st_read_uleb(in);
     elf->entry = st_read_uleb(in);
     return take_segments(elf, in) && take_sections(elf, in);

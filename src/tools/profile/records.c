@@ -9,7 +9,7 @@
 static const struct st_register_layout *register_layout(uint64_t *mask)
 {
     static const struct st_register_layout x86_64 = {
-        17, {0, 3, 2, 1, 4, 5, 6, 7, ST_SLOT_PC, 8, 9, 10, 11, 12, 13, 14, 15}};
+        8, 17, {0, 3, 2, 1, 4, 5, 6, 7, ST_SLOT_PC, 8, 9, 10, 11, 12, 13, 14, 15}};
     if (ST_HOST_MACHINE == EM_X86_64) {
         *mask = 0xff01ff; /* all but the flags and the segments */
         return &x86_64;
