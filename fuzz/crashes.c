@@ -101,13 +101,13 @@ void fuzz_analyze(const struct fuzz_input *input)
     struct st_asys_text text = {&request, &symbolizer()->settings};
     const struct st_asys_layout *layout =
         request.mode == ST_ANALYZE_CORETRACE ? &st_asys_coretrace : &st_asys_stackcore;
-    st_parsed_crash_init(&text.evidence, input->path, st_analyze_mode_names[request.mode]);
+    st_parsed_crash_init(&text.parsed, input->path, st_analyze_mode_names[request.mode]);
     layout->read(&text, lines.items, lines.count);
     if (st_libraries_init(&libraries, symbolizer(), NULL, &err) &&
-        st_resolve(&text.evidence, &libraries) && text.evidence.crash.frames.count > 0) {
+        st_resolve(&text.parsed, &libraries) && text.parsed.crash.frames.count > 0) {
         layout->write(&text, lines.items, lines.count, &out);
     }
-    st_parsed_crash_free(&text.evidence);
+    st_parsed_crash_free(&text.parsed);
     st_libraries_free(&libraries);
     st_buffer_free(&out);
     st_vec_free(&lines);

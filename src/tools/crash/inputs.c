@@ -6,7 +6,7 @@
 
 #include "base/path.h"
 #include "io/overwrite.h"
-#include "tools/crash/formats/pattern.h"
+#include "tools/crash/log/pattern.h"
 
 #define CONTROLS_IN_BINARY 32 /* more than one byte in this many */
 

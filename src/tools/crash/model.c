@@ -75,7 +75,7 @@ const char *st_crash_problem_of(const struct st_crash *crash, const struct st_cr
     return problem;
 }
 
-const struct st_crash_thread *st_crash_lead_thread(const struct st_crash *crash)
+const struct st_crash_thread *st_crash_primary_thread(const struct st_crash *crash)
 {
     ST_VEC_EACH (thread, &crash->threads) {
         if (thread->crashed) {
@@ -86,13 +86,14 @@ const struct st_crash_thread *st_crash_lead_thread(const struct st_crash *crash)
 }
 
 const struct st_crash_thread *st_crash_thread_at(const struct st_crash *crash,
-                                                 const struct st_crash_thread *lead, size_t place)
+                                                 const struct st_crash_thread *primary,
+                                                 size_t position)
 {
-    if (place == 0) {
-        return lead;
+    if (position == 0) {
+        return primary;
     }
-    const struct st_crash_thread *thread = &crash->threads.items[place];
-    return thread <= lead ? thread - 1 : thread;
+    const struct st_crash_thread *thread = &crash->threads.items[position];
+    return thread <= primary ? thread - 1 : thread;
 }
 
 struct st_repeat st_crash_repeat_at(const struct st_crash *crash,

@@ -96,11 +96,12 @@ ST_INLINE struct st_crash_frame *st_crash_frames(const struct st_crash *crash,
 const char *st_crash_problem_of(const struct st_crash *crash, const struct st_crash_frame *frame);
 
 /* The first thread that crashed, else the first of all; NULL if there is none. */
-const struct st_crash_thread *st_crash_lead_thread(const struct st_crash *crash);
+const struct st_crash_thread *st_crash_primary_thread(const struct st_crash *crash);
 
 /* The threads in the order of a report: the lead thread, then the others as they were added. */
 const struct st_crash_thread *st_crash_thread_at(const struct st_crash *crash,
-                                                 const struct st_crash_thread *lead, size_t place);
+                                                 const struct st_crash_thread *primary,
+                                                 size_t position);
 
 /* A deep recursion: `length` frames that go on repeating the `period` frames before them. */
 struct st_repeat {

@@ -5,13 +5,13 @@
 #include "io/escape.h"
 #include "io/ordered_output.h"
 #include "tools/crash/core.h"
-#include "tools/crash/formats/pattern.h"
-#include "tools/crash/log.h"
+#include "tools/crash/log/pattern.h"
+#include "tools/crash/log/read.h"
 
 #define PARTS_AHEAD 8 /* per thread */
 #define HEAD_SIZE (1 * ST_KIB)
 
-struct running {
+struct run_state {
     const struct st_crash_run *run;
     struct st_report report;
     atomic_size_t failure_count;
@@ -28,18 +28,18 @@ static bool write_out(const struct st_crash_run *run, struct st_buffer *text, st
     return st_buffer_flush(text, run->fd, err) || st_fail_in(err, "%s", run->output_name);
 }
 
-static void put_heading(const struct running *running, struct st_report_part *part)
+static void put_heading(const struct run_state *running, struct st_report_part *part)
 {
     const struct st_inputs *inputs = running->run->inputs;
     if (running->report.style == ST_CRASH_TEXT &&
         (inputs->list.count > 1 || !inputs->list.items[0].is_named)) {
-        st_put(&part->out, part->place > 0 ? "\n==> " : "==> ");
+        st_put(&part->out, part->input_index > 0 ? "\n==> " : "==> ");
         st_put_printable(&part->out, st_slice_of(part->input));
         st_put(&part->out, " <==\n");
     }
 }
 
-static bool read_core(struct running *running, struct st_report_part *part, struct st_error *err)
+static bool read_core(struct run_state *running, struct st_report_part *part, struct st_error *err)
 {
     const struct st_crash_run *run = running->run;
     const char *path = strcmp(part->input, "-") == 0 ? "/dev/stdin" : part->input;
@@ -55,7 +55,7 @@ static bool read_core(struct running *running, struct st_report_part *part, stru
     return ok || st_fail_as(err, why.code, "%s", st_without_name(why.message, path));
 }
 
-static bool read_input(struct running *running, struct st_report_part *part, int fd,
+static bool read_input(struct run_state *running, struct st_report_part *part, int fd,
                        struct st_error *err)
 {
     uint8_t head[HEAD_SIZE];
@@ -75,10 +75,10 @@ static bool read_input(struct running *running, struct st_report_part *part, int
 }
 
 /* A filter may well see no crash, and a folder may hold other text. A named file was meant to. */
-static void report_input(struct running *running, struct st_report_part *part)
+static void report_input(struct run_state *running, struct st_report_part *part)
 {
     const struct st_crash_run *run = running->run;
-    const struct st_input *input = &run->inputs->list.items[part->place];
+    const struct st_input *input = &run->inputs->list.items[part->input_index];
     bool is_filter = strcmp(input->path, "-") == 0;
     struct st_error err;
     int fd = st_input_open(input, &err);
@@ -100,7 +100,7 @@ static void report_input(struct running *running, struct st_report_part *part)
         running->failure_count++;
         run->failure(run->context, err.message);
     } else if (!is_filter) {
-        st_warn(&running->report.notes.warner, "%s", err.message);
+        st_warn(&running->report.hints.warner, "%s", err.message);
     }
 }
 
@@ -110,26 +110,26 @@ static bool drain(struct st_report_part *part)
 }
 
 /* An input that fails is reported, and the run goes on. */
-static bool make_part(void *context, struct st_output_part *turn, struct st_error *err)
+static bool make_part(void *context, struct st_output_part *output, struct st_error *err)
 {
     (void)err;
-    struct running *running = context;
+    struct run_state *running = context;
     struct st_report_part part = {
         .report = &running->report,
-        .input = running->run->inputs->list.items[turn->index].path,
-        .place = turn->index,
-        .out = turn->text,
+        .input = running->run->inputs->list.items[output->index].path,
+        .input_index = output->index,
+        .out = output->text,
         .drain = drain,
-        .context = turn,
+        .context = output,
     };
     report_input(running, &part);
-    turn->text = part.out;
+    output->text = part.out;
     return true;
 }
 
 static bool write_part(void *context, struct st_buffer *text, size_t done, struct st_error *err)
 {
-    const struct st_crash_run *run = ((const struct running *)context)->run;
+    const struct st_crash_run *run = ((const struct run_state *)context)->run;
     bool ok = write_out(run, text, err);
     if (ok && run->progress) {
         run->progress(run->context, done, run->inputs->list.count);
@@ -137,7 +137,7 @@ static bool write_part(void *context, struct st_buffer *text, size_t done, struc
     return ok;
 }
 
-static bool write_report(struct running *running, unsigned jobs, struct st_error *err)
+static bool write_report(struct run_state *running, unsigned jobs, struct st_error *err)
 {
     const struct st_inputs *inputs = running->run->inputs;
     struct st_parts parts = {
@@ -165,7 +165,7 @@ static bool write_report(struct running *running, unsigned jobs, struct st_error
 bool st_run_crashes(const struct st_crash_run *run, size_t *failure_count, struct st_error *err)
 {
     const struct st_settings *settings = &run->libraries->symbolizer->settings;
-    struct running running = {.run = run};
+    struct run_state running = {.run = run};
     st_report_init(&running.report, run->style, run->sources, &settings->warner);
     bool ok =
         write_report(&running, (unsigned)st_min(settings->jobs, run->inputs->list.count), err);

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "tools/crash/inputs.h"
-#include "tools/crash/libraries.h"
 #include "tools/crash/output/print.h"
+#include "tools/crash/resolve/libraries.h"
 
 struct st_crash_run {
     const struct st_inputs *inputs;

@@ -10,7 +10,7 @@
 #include "tools/crash/asys/core.h"
 #include "tools/crash/asys/folder.h"
 #include "tools/crash/asys/layouts.h"
-#include "tools/crash/notes.h"
+#include "tools/crash/output/hints.h"
 
 #define MAX_TEXT_SIZE (64 * ST_MIB)
 #define RESULT_MODE 0640
@@ -18,20 +18,20 @@
 
 const char *const st_analyze_mode_names[ST_ANALYZE_MODES] = {"coretrace", "stackcore", "coredump"};
 
-struct run {
+struct analyze_run {
     const struct st_analyze_request *request;
     struct st_libraries libraries;
     struct st_path folder;
     struct st_inputs inputs;
     size_t name_at;
-    struct st_notes notes;
+    struct st_hints hints;
     atomic_size_t taken;
     atomic_size_t failed;
 };
 
 /* One thread's working memory. */
-struct worker {
-    struct run *run;
+struct analyze_worker {
+    struct analyze_run *run;
     struct st_buffer content;
     ST_VEC(struct st_asys_line) lines;
     struct st_buffer result;
@@ -59,7 +59,7 @@ static bool read_content(int fd, struct st_buffer *content, struct st_error *err
     return status == ST_LINE_END && (!content->failed || st_fail_memory(err));
 }
 
-static bool read_lines(struct worker *worker, int fd, struct st_error *err)
+static bool read_lines(struct analyze_worker *worker, int fd, struct st_error *err)
 {
     st_buffer_clear(&worker->content);
     worker->lines.count = 0;
@@ -78,33 +78,33 @@ static bool read_lines(struct worker *worker, int fd, struct st_error *err)
     return true;
 }
 
-static bool rewrite(struct worker *worker, const char *path, struct st_error *err)
+static bool rewrite(struct analyze_worker *worker, const char *path, struct st_error *err)
 {
-    struct run *run = worker->run;
+    struct analyze_run *run = worker->run;
     const char *mode = st_analyze_mode_names[run->request->mode];
     const struct st_asys_layout *layout =
         run->request->mode == ST_ANALYZE_CORETRACE ? &st_asys_coretrace : &st_asys_stackcore;
     struct st_asys_text text = {.request = run->request,
                                 .settings = &run->libraries.symbolizer->settings};
-    st_parsed_crash_init(&text.evidence, path, mode);
+    st_parsed_crash_init(&text.parsed, path, mode);
 
     layout->read(&text, worker->lines.items, worker->lines.count);
-    bool ok = st_resolve(&text.evidence, &run->libraries) || st_fail_memory(err);
-    if (ok && text.evidence.crash.frames.count == 0) {
+    bool ok = st_resolve(&text.parsed, &run->libraries) || st_fail_memory(err);
+    if (ok && text.parsed.crash.frames.count == 0) {
         ok = st_fail(err, "it has no frames in the %s format", mode);
     }
     if (ok) {
         st_buffer_clear(&worker->result);
         layout->write(&text, worker->lines.items, worker->lines.count, &worker->result);
-        ok = (st_notes_add(&run->notes, &text.evidence.crash, 0) && !worker->result.failed) ||
+        ok = (st_hints_add(&run->hints, &text.parsed.crash, 0) && !worker->result.failed) ||
              st_fail_memory(err);
     }
-    st_parsed_crash_free(&text.evidence);
+    st_parsed_crash_free(&text.parsed);
     return ok;
 }
 
 /* As with asys, a file that fails is in the results all the same, unchanged. */
-static void copy_raw(const struct run *run, const struct st_input *input)
+static void copy_raw(const struct analyze_run *run, const struct st_input *input)
 {
     st_bytes raw = {0};
     struct st_error ignored;
@@ -115,9 +115,10 @@ static void copy_raw(const struct run *run, const struct st_input *input)
     st_vec_free(&raw);
 }
 
-static bool analyze_text(struct worker *worker, const struct st_input *input, struct st_error *err)
+static bool analyze_text(struct analyze_worker *worker, const struct st_input *input,
+                         struct st_error *err)
 {
-    const struct run *run = worker->run;
+    const struct analyze_run *run = worker->run;
     int fd = st_input_open(input, err);
     if (fd < 0) {
         return st_fail_in(err, "%s", input->path);
@@ -138,8 +139,8 @@ static bool analyze_text(struct worker *worker, const struct st_input *input, st
 
 static void work(void *context)
 {
-    struct run *run = context;
-    struct worker worker = {.run = run};
+    struct analyze_run *run = context;
+    struct analyze_worker worker = {.run = run};
     for (size_t index; (index = run->taken++) < run->inputs.list.count;) {
         struct st_error err;
         if (!analyze_text(&worker, &run->inputs.list.items[index], &err)) {
@@ -152,11 +153,11 @@ static void work(void *context)
     st_buffer_free(&worker.result);
 }
 
-static bool analyze_texts(struct symtrail *symbolizer, struct run *run,
+static bool analyze_texts(struct symtrail *symbolizer, struct analyze_run *run,
                           struct st_analyze_outcome *outcome, struct st_error *err)
 {
     st_inputs_init(&run->inputs);
-    st_notes_init(&run->notes, &symbolizer->settings.warner);
+    st_hints_init(&run->hints, &symbolizer->settings.warner);
     bool ok = st_libraries_init(&run->libraries, symbolizer, NULL, err) &&
               st_asys_list_inputs(run->request, &run->inputs, &run->name_at, err) &&
               st_asys_make_folder(run->request, &run->folder, err);
@@ -168,11 +169,11 @@ static bool analyze_texts(struct symtrail *symbolizer, struct run *run,
     }
     st_inputs_free(&run->inputs);
     st_libraries_free(&run->libraries);
-    st_notes_free(&run->notes);
+    st_hints_free(&run->hints);
     return ok;
 }
 
-static bool analyze_core(struct symtrail *symbolizer, struct run *run,
+static bool analyze_core(struct symtrail *symbolizer, struct analyze_run *run,
                          struct st_analyze_outcome *outcome, struct st_error *err)
 {
     struct st_buffer result = {0};
@@ -197,7 +198,7 @@ static bool analyze_core(struct symtrail *symbolizer, struct run *run,
 bool st_analyze(struct symtrail *symbolizer, const struct st_analyze_request *request,
                 struct st_analyze_outcome *outcome, struct st_error *err)
 {
-    struct run run = {.request = request};
+    struct analyze_run run = {.request = request};
     *outcome = (struct st_analyze_outcome){0};
     if (request->mode == ST_ANALYZE_COREDUMP ? !analyze_core(symbolizer, &run, outcome, err)
                                              : !analyze_texts(symbolizer, &run, outcome, err)) {

@@ -2,7 +2,7 @@
 #include "io/escape.h"
 #include "print/gnu.h"
 #include "tools/crash/asys/layouts.h"
-#include "tools/crash/formats/pattern.h"
+#include "tools/crash/log/pattern.h"
 
 #define GAP "    "
 #define BLIND_SHIFT 4 /* from a return address into its call, where the machine is not known */
@@ -44,16 +44,16 @@ static bool is_thread(struct st_slice line)
 
 static void read_lines(struct st_asys_text *text, struct st_asys_line *lines, size_t count)
 {
-    struct st_parsed_crash *evidence = &text->evidence;
+    struct st_parsed_crash *parsed = &text->parsed;
     for (struct st_asys_line *line = lines; line < lines + count; line++) {
-        struct st_raw_frame clue = {.kind = ST_RAW_RUNTIME};
+        struct st_raw_frame raw = {.kind = ST_RAW_RUNTIME};
         struct st_map_row row;
         uint64_t pc;
-        if (parse_frame(line->text, &pc, &clue.is_return)) {
+        if (parse_frame(line->text, &pc, &raw.is_return)) {
             line->frame =
-                st_parsed_crash_add_frame(evidence, pc, &clue) ? evidence->crash.frames.count : 0;
+                st_parsed_crash_add_frame(parsed, pc, &raw) ? parsed->crash.frames.count : 0;
         } else if (parse_map(line->text, &row)) {
-            st_parsed_crash_add_range(evidence, &row);
+            st_parsed_crash_add_mapping(parsed, &row);
         }
     }
 }
@@ -71,15 +71,15 @@ static void put_line(struct st_buffer *out, uint64_t pc, struct st_slice words, 
 /* What addr2line -Cifpa would print, or else the distance from the file's first mapping. */
 static void describe(const struct st_asys_text *text, size_t index, struct st_buffer *words)
 {
-    const struct symtrail_result *result = &text->evidence.crash.frames.items[index].result;
-    const struct st_raw_frame *clue = &text->evidence.clues.items[index];
-    if (!clue->image) {
+    const struct symtrail_result *result = &text->parsed.crash.frames.items[index].result;
+    const struct st_raw_frame *raw = &text->parsed.raw_frames.items[index];
+    if (!raw->file) {
         st_put(words, "??");
     } else if (!st_asys_has_file(text, index)) {
         st_put_address(words, result->elf_address -
-                                  st_min(result->elf_address, clue->is_return ? BLIND_SHIFT : 0));
+                                  st_min(result->elf_address, raw->is_return ? BLIND_SHIFT : 0));
     } else {
-        const struct st_elf *elf = text->evidence.images.items[clue->image - 1].module->elf;
+        const struct st_elf *elf = text->parsed.files.items[raw->file - 1].module->elf;
         struct st_gnu_style style = {
             .addresses = true,
             .functions = true,
@@ -96,13 +96,13 @@ static void describe(const struct st_asys_text *text, size_t index, struct st_bu
 static void put_frame(const struct st_asys_text *text, size_t index, struct st_buffer *words,
                       struct st_buffer *out)
 {
-    uint32_t image = text->evidence.clues.items[index].image;
+    uint32_t file = text->parsed.raw_frames.items[index].file;
     st_buffer_clear(words);
     describe(text, index, words);
     for (struct st_slice rest = st_buffer_slice(words); rest.length > 0;) {
-        put_line(out, text->evidence.crash.frames.items[index].address,
+        put_line(out, text->parsed.crash.frames.items[index].address,
                  st_slice_trim(st_scan_until(&rest, '\n')),
-                 image ? text->evidence.images.items[image - 1].path : NULL);
+                 file ? text->parsed.files.items[file - 1].path : NULL);
     }
 }
 

@@ -3,13 +3,13 @@
 
 #include "base/buffer.h"
 #include "tools/crash/asys/analyze.h"
-#include "tools/crash/resolve.h"
+#include "tools/crash/resolve/resolve.h"
 
 /* One file's lines, and the frames in them. */
 struct st_asys_text {
     const struct st_analyze_request *request;
     const struct st_settings *settings;
-    struct st_parsed_crash evidence;
+    struct st_parsed_crash parsed;
 };
 
 struct st_asys_line {
@@ -30,7 +30,7 @@ extern const struct st_asys_layout st_asys_stackcore;
 /* Whether a file was found for the frame, so that its result is an answer. */
 ST_INLINE bool st_asys_has_file(const struct st_asys_text *text, size_t frame)
 {
-    uint32_t image = text->evidence.clues.items[frame].image;
-    return image && text->evidence.images.items[image - 1].module &&
-           text->evidence.crash.frames.items[frame].result.reason != SYMTRAIL_MODULE_MISMATCHED;
+    uint32_t file = text->parsed.raw_frames.items[frame].file;
+    return file && text->parsed.files.items[file - 1].module &&
+           text->parsed.crash.frames.items[frame].result.reason != SYMTRAIL_MODULE_MISMATCHED;
 }

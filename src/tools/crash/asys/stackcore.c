@@ -3,7 +3,7 @@
 #include "io/escape.h"
 #include "print/gnu.h"
 #include "tools/crash/asys/layouts.h"
-#include "tools/crash/formats/pattern.h"
+#include "tools/crash/log/pattern.h"
 
 #define IGNORE_INDENT 20
 
@@ -42,7 +42,7 @@ static bool parse_ignored(struct st_slice line, uint64_t *number)
 
 static void read_lines(struct st_asys_text *text, struct st_asys_line *lines, size_t count)
 {
-    struct st_parsed_crash *evidence = &text->evidence;
+    struct st_parsed_crash *parsed = &text->parsed;
     struct st_slice section = {0};
     for (struct st_asys_line *line = lines; line < lines + count; line++) {
         struct frame_line frame;
@@ -50,18 +50,17 @@ static void read_lines(struct st_asys_text *text, struct st_asys_line *lines, si
         if (st_slice_starts(line->text, "[")) {
             section = st_slice_trim(line->text);
         } else if (st_slice_starts(section, "[maps]") && st_parse_map_row(line->text, &row)) {
-            st_parsed_crash_add_range(evidence, &row);
+            st_parsed_crash_add_mapping(parsed, &row);
         } else if (st_slice_starts(section, "[stack]") && !parse_ignored(line->text, NULL) &&
                    parse_frame(line->text, &frame)) {
-            struct st_raw_frame clue = {
+            struct st_raw_frame raw = {
                 .kind = ST_RAW_FILE,
-                .image = st_parsed_crash_file_at(evidence, frame.path),
+                .file = st_parsed_crash_file_at(parsed, frame.path),
                 .offset = frame.pc - frame.base,
                 .is_return = frame.number > 0,
             };
-            line->frame = st_parsed_crash_add_frame(evidence, frame.pc, &clue)
-                              ? evidence->crash.frames.count
-                              : 0;
+            line->frame =
+                st_parsed_crash_add_frame(parsed, frame.pc, &raw) ? parsed->crash.frames.count : 0;
         }
     }
 }
@@ -72,7 +71,7 @@ static bool is_resolved(const struct st_asys_text *text, size_t frame)
     if (!st_asys_has_file(text, frame)) {
         return false;
     }
-    const char *found = text->evidence.crash.frames.items[frame].result.module;
+    const char *found = text->parsed.crash.frames.items[frame].result.module;
     bool is_given = text->settings->symbol_paths.count == 0 || text->settings->sysroot;
     ST_VEC_EACH (folder, &text->settings->symbol_paths) {
         is_given |= st_path_is_under(found, *folder);
@@ -138,7 +137,7 @@ static void write_lines(const struct st_asys_text *text, const struct st_asys_li
             }
             st_buffer_clear(&answer);
             st_put_result_gnu(&answer, &style, 0,
-                              &text->evidence.crash.frames.items[line->frame - 1].result);
+                              &text->parsed.crash.frames.items[line->frame - 1].result);
             put_resolved(&frame, st_buffer_slice(&answer), out);
         } else if (parse_ignored(line->text, &number)) {
             put_number(out, number);

@@ -15,7 +15,7 @@
 
 #include <ctype.h>
 
-#include "tools/crash/thread_root.h"
+#include "tools/crash/log/thread_root.h"
 
 #define LONGEST_GAP 64     /* lines of other threads between two frames */
 #define FRAMES_COMPARED 32 /* with a new one, for signs of another process */
@@ -128,32 +128,32 @@ bool st_parse_backtrace_line(struct st_slice line, struct st_backtrace_line *fra
     return true;
 }
 
-void st_add_backtrace_frame(struct st_reading *reading, const struct st_backtrace_line *frame,
+void st_add_backtrace_frame(struct st_log_parser *parser, const struct st_backtrace_line *frame,
                             bool is_return)
 {
-    const struct st_crash *crash = &reading->evidence.crash;
+    const struct st_crash *crash = &parser->parsed.crash;
     uint64_t number = crash->threads.count ? st_vec_last(&crash->threads)->frame_count : 0;
 
     /* Older versions of Ceph write "(()+0x5)": an offset in a file that they do not name. */
     bool is_nameless = st_slice_is(frame->symbol, "()");
     if (frame->number && (!frame->pc || is_nameless)) {
         struct st_slice name = is_nameless ? (struct st_slice){0} : frame->symbol;
-        st_reading_add_named_frame(reading, number, frame->pc, name);
+        st_parser_add_named_frame(parser, number, frame->pc, name);
         return;
     }
 
-    struct st_raw_frame clue = {
+    struct st_raw_frame raw = {
         .kind = frame->symbol.length ? ST_RAW_SYMBOL : ST_RAW_ELF,
-        .image = st_parsed_crash_file_at(&reading->evidence, frame->path),
+        .file = st_parsed_crash_file_at(&parser->parsed, frame->path),
         .offset = frame->offset,
         .is_return = is_return,
-        .symbol = st_reading_text(reading, frame->symbol),
+        .symbol = st_parser_text(parser, frame->symbol),
         .symbol_offset = frame->offset,
         .has_symbol_offset = frame->symbol.length > 0,
         .is_symbol_loose = frame->number > 0,
     };
-    st_parsed_crash_note_title(&reading->evidence, clue.image, frame->prefix);
-    st_reading_add_frame(reading, frame->prefix, number, frame->pc, &clue);
+    st_parsed_crash_note_title(&parser->parsed, raw.file, frame->prefix);
+    st_parser_add_frame(parser, frame->prefix, number, frame->pc, &raw);
 }
 
 static bool is_certain(const struct st_backtrace_line *frame)
@@ -163,10 +163,10 @@ static bool is_certain(const struct st_backtrace_line *frame)
 }
 
 /* Amid frames, less will do. But "table[0x10]" or "got buffer [0x7f001000]" is another thread's. */
-static bool is_plausible(const struct st_reading *reading, const struct st_backtrace_line *frame)
+static bool is_plausible(const struct st_log_parser *parser, const struct st_backtrace_line *frame)
 {
     if (frame->number && !frame->pc) {
-        return frame->number == reading->lines_taken + 1;
+        return frame->number == parser->lines_taken + 1;
     }
     struct st_slice word = st_last_word(frame->prefix);
     bool is_prose =
@@ -181,46 +181,43 @@ static bool begins(struct st_slice line)
 }
 
 /* The call of backtrace() is in a stack only once. */
-static bool repeats_top(const struct st_parsed_crash *evidence,
-                        const struct st_backtrace_line *frame)
+static bool repeats_top(const struct st_parsed_crash *parsed, const struct st_backtrace_line *frame)
 {
-    const struct st_raw_frame *top = evidence->clues.items;
-    return top->image && top->offset == frame->offset &&
-           st_slice_equal(st_untyped_slice(evidence->images.items[top->image - 1].path),
-                          frame->path) &&
+    const struct st_raw_frame *top = parsed->raw_frames.items;
+    return top->file && top->offset == frame->offset &&
+           st_slice_equal(st_untyped_slice(parsed->files.items[top->file - 1].path), frame->path) &&
            st_slice_equal(st_untyped_slice(top->symbol), frame->symbol);
 }
 
 /* Whether an earlier frame has the same file at another address. */
-static bool is_of_other_process(const struct st_parsed_crash *evidence,
+static bool is_of_other_process(const struct st_parsed_crash *parsed,
                                 const struct st_backtrace_line *frame)
 {
-    size_t count = evidence->clues.count;
+    size_t count = parsed->raw_frames.count;
     for (size_t i = count; frame->path.length && i-- > count - st_min(count, FRAMES_COMPARED);) {
-        const struct st_raw_frame *clue = &evidence->clues.items[i];
-        if (clue->image &&
-            st_slice_equal(st_untyped_slice(evidence->images.items[clue->image - 1].path),
-                           frame->path)) {
-            uint64_t pc = evidence->crash.frames.items[i].address;
+        const struct st_raw_frame *raw = &parsed->raw_frames.items[i];
+        if (raw->file && st_slice_equal(st_untyped_slice(parsed->files.items[raw->file - 1].path),
+                                        frame->path)) {
+            uint64_t pc = parsed->crash.frames.items[i].address;
             return st_max(pc, frame->pc) - st_min(pc, frame->pc) > LARGEST_FILE;
         }
     }
     return false;
 }
 
-static bool starts_other_stack(const struct st_reading *reading,
+static bool starts_other_stack(const struct st_log_parser *parser,
                                const struct st_backtrace_line *frame)
 {
-    const struct st_parsed_crash *evidence = &reading->evidence;
-    if (frame->number == 1 || repeats_top(evidence, frame)) {
+    const struct st_parsed_crash *parsed = &parser->parsed;
+    if (frame->number == 1 || repeats_top(parsed, frame)) {
         return true;
     }
 
     /* A stack that its buffer has cut short ends anywhere, but main has only one caller. */
-    const char *last = st_vec_last(&evidence->clues)->symbol;
+    const char *last = st_vec_last(&parsed->raw_frames)->symbol;
     bool is_after_main = st_slice_is(st_untyped_slice(last), "main") && frame->path.length &&
                          !st_find(frame->path, "libc");
-    return (reading->lines_skipped > 0 && is_after_main) || is_of_other_process(evidence, frame);
+    return (parser->lines_skipped > 0 && is_after_main) || is_of_other_process(parsed, frame);
 }
 
 static bool is_heading(struct st_slice line)
@@ -236,21 +233,21 @@ static bool is_heading(struct st_slice line)
 }
 
 /* Nothing marks the end, and other threads may write between two frames. */
-static bool read_line(struct st_reading *reading, struct st_slice line)
+static bool read_line(struct st_log_parser *parser, struct st_slice line)
 {
     struct st_backtrace_line frame;
-    if (!st_parse_backtrace_line(line, &frame) || !is_plausible(reading, &frame)) {
-        reading->is_over = reading->lines_skipped >= LONGEST_GAP || is_heading(line);
+    if (!st_parse_backtrace_line(line, &frame) || !is_plausible(parser, &frame)) {
+        parser->is_over = parser->lines_skipped >= LONGEST_GAP || is_heading(line);
         return false;
     }
-    if (reading->evidence.clues.count > 0 && starts_other_stack(reading, &frame)) {
+    if (parser->parsed.raw_frames.count > 0 && starts_other_stack(parser, &frame)) {
         return false;
     }
 
-    reading->is_doubtful = (reading->lines_taken == 0 || reading->is_doubtful) && !frame.pc;
-    st_add_backtrace_frame(reading, &frame, true);
-    reading->ending = ST_ENDS_AT_ROOT;
-    reading->is_over = st_reaches_thread_root(&reading->evidence);
+    parser->is_doubtful = (parser->lines_taken == 0 || parser->is_doubtful) && !frame.pc;
+    st_add_backtrace_frame(parser, &frame, true);
+    parser->ending = ST_ENDS_AT_ROOT;
+    parser->is_over = st_reaches_thread_root(&parser->parsed);
     return true;
 }
 

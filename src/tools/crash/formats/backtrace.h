@@ -16,5 +16,5 @@ struct st_backtrace_line {
 bool st_parse_backtrace_line(struct st_slice line, struct st_backtrace_line *frame);
 
 /* Adds it to the last thread. */
-void st_add_backtrace_frame(struct st_reading *reading, const struct st_backtrace_line *frame,
+void st_add_backtrace_frame(struct st_log_parser *parser, const struct st_backtrace_line *frame,
                             bool is_return);

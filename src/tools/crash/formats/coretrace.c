@@ -28,7 +28,7 @@ static bool begins(struct st_slice line)
            (st_parse_map_row(line, &row) && st_slice_starts(row.path, "/"));
 }
 
-static bool read_frame(struct st_reading *reading, struct st_slice line)
+static bool read_frame(struct st_log_parser *parser, struct st_slice line)
 {
     struct st_slice prefix;
     uint64_t number;
@@ -45,56 +45,57 @@ static bool read_frame(struct st_reading *reading, struct st_slice line)
         return false;
     }
 
-    if (st_reading_restarts(reading, number)) {
-        st_reading_add_thread(reading, 0, (struct st_slice){0}, false);
+    if (st_parser_starts_new_stack(parser, number)) {
+        st_parser_add_thread(parser, 0, (struct st_slice){0}, false);
     }
-    struct st_raw_frame clue = {.kind = ST_RAW_RUNTIME, .is_return = number > 0};
-    st_reading_add_frame(reading, prefix, number, pc, &clue);
-    reading->ending = reading->evidence.ranges.count ? ST_ENDS_AT_ROOT : ST_ENDS_LATER;
+    struct st_raw_frame raw = {.kind = ST_RAW_RUNTIME, .is_return = number > 0};
+    st_parser_add_frame(parser, prefix, number, pc, &raw);
+    parser->ending = parser->parsed.mappings.count ? ST_ENDS_AT_ROOT : ST_ENDS_LATER;
     return true;
 }
 
 /* The first thread is the one that crashed, unless the title names a later one. */
-static void add_thread(struct st_reading *reading, uint64_t tid, uint64_t pid, struct st_slice name)
+static void add_thread(struct st_log_parser *parser, uint64_t tid, uint64_t pid,
+                       struct st_slice name)
 {
-    struct st_crash *crash = &reading->evidence.crash;
+    struct st_crash *crash = &parser->parsed.crash;
     bool is_first = crash->threads.count == 0;
-    bool is_named = tid == reading->crashed_tid;
+    bool is_named = tid == parser->crashed_tid;
     if (is_named && !is_first) {
         crash->threads.items[0].crashed = false;
     }
     crash->pid = pid;
-    st_reading_add_thread(reading, tid, name, is_named || (is_first && reading->stage == 0));
-    reading->stage = 1;
+    st_parser_add_thread(parser, tid, name, is_named || (is_first && parser->stage == 0));
+    parser->stage = 1;
 }
 
-static bool read_line(struct st_reading *reading, struct st_slice line)
+static bool read_line(struct st_log_parser *parser, struct st_slice line)
 {
-    if (read_frame(reading, line)) {
+    if (read_frame(parser, line)) {
         return true;
     }
 
-    struct st_crash *crash = &reading->evidence.crash;
+    struct st_crash *crash = &parser->parsed.crash;
     struct st_map_row row;
     struct st_slice name;
     uint64_t number;
     uint64_t pid;
     if (st_parse_map_row(line, &row)) {
         if (!crash->program) {
-            crash->program = st_reading_text(reading, row.path);
+            crash->program = st_parser_text(parser, row.path);
         }
-        st_parsed_crash_add_range(&reading->evidence, &row);
-        bool is_in_place = reading->has_title && reading->stage == 0;
-        reading->use.look = is_in_place ? ST_LOOK_HIDDEN : ST_LOOK_TEXT;
+        st_parsed_crash_add_mapping(&parser->parsed, &row);
+        bool is_in_place = parser->has_title && parser->stage == 0;
+        parser->use.display = is_in_place ? ST_SHOW_NOTHING : ST_SHOW_TEXT;
         return true;
     }
     if (parse_thread(line, &number, &pid, &name)) {
-        add_thread(reading, number, pid, name);
+        add_thread(parser, number, pid, name);
         return true;
     }
-    if (parse_title(line, &number, &pid) && st_reading_take_title(reading)) {
+    if (parse_title(line, &number, &pid) && st_parser_take_title(parser)) {
         crash->signal = number <= ST_LAST_SIGNAL ? (unsigned)number : 0;
-        crash->pid = reading->crashed_tid = pid;
+        crash->pid = parser->crashed_tid = pid;
         return true;
     }
     return false;

@@ -18,85 +18,85 @@ const struct st_log_format *st_format_beginning_with(struct st_slice line)
     return NULL;
 }
 
-bool st_reading_take_title(struct st_reading *reading)
+bool st_parser_take_title(struct st_log_parser *parser)
 {
-    reading->has_title |= reading->lines_taken == 0;
-    return reading->lines_taken == 0;
+    parser->has_title |= parser->lines_taken == 0;
+    return parser->lines_taken == 0;
 }
 
-const char *st_reading_text(struct st_reading *reading, struct st_slice string)
+const char *st_parser_text(struct st_log_parser *parser, struct st_slice string)
 {
-    return string.length ? st_crash_text(&reading->evidence.crash, string) : NULL;
+    return string.length ? st_crash_text(&parser->parsed.crash, string) : NULL;
 }
 
-struct st_crash_thread *st_reading_add_thread(struct st_reading *reading, uint64_t tid,
-                                              struct st_slice name, bool crashed)
+struct st_crash_thread *st_parser_add_thread(struct st_log_parser *parser, uint64_t tid,
+                                             struct st_slice name, bool crashed)
 {
-    struct st_crash_thread *thread = st_crash_add_thread(&reading->evidence.crash);
+    struct st_crash_thread *thread = st_crash_add_thread(&parser->parsed.crash);
     if (thread) {
         thread->tid = tid;
         thread->has_tid = tid != 0;
-        thread->name = st_reading_text(reading, name);
+        thread->name = st_parser_text(parser, name);
         thread->crashed = crashed;
-        thread->role = reading->role;
-        reading->role = NULL;
-        reading->use.look = ST_LOOK_THREAD;
+        thread->role = parser->role;
+        parser->role = NULL;
+        parser->use.display = ST_SHOW_THREAD;
     }
     return thread;
 }
 
-bool st_reading_restarts(const struct st_reading *reading, uint64_t number)
+bool st_parser_starts_new_stack(const struct st_log_parser *parser, uint64_t number)
 {
-    const struct st_crash *crash = &reading->evidence.crash;
+    const struct st_crash *crash = &parser->parsed.crash;
     return number == 0 && crash->threads.count > 0 && st_vec_last(&crash->threads)->frame_count > 0;
 }
 
-static void check_number(struct st_reading *reading, uint64_t number)
+static void check_number(struct st_log_parser *parser, uint64_t number)
 {
-    struct st_crash *crash = &reading->evidence.crash;
+    struct st_crash *crash = &parser->parsed.crash;
     struct st_crash_thread *thread = st_vec_last(&crash->threads);
     if (thread->frame_count > 1 && !thread->note && number > 0 &&
-        number != reading->last_number + 1) {
+        number != parser->last_number + 1) {
         thread->note = st_crash_format_text(
             crash, "#%" PRIu64 " follows #%" PRIu64 ": lines are lost, or two stacks are mixed",
-            number, reading->last_number);
+            number, parser->last_number);
     }
-    reading->last_number = number;
+    parser->last_number = number;
 }
 
-struct st_crash_frame *st_reading_add_frame(struct st_reading *reading, struct st_slice prefix,
-                                            uint64_t number, uint64_t address,
-                                            const struct st_raw_frame *clue)
+struct st_crash_frame *st_parser_add_frame(struct st_log_parser *parser, struct st_slice prefix,
+                                           uint64_t number, uint64_t address,
+                                           const struct st_raw_frame *raw)
 {
-    struct st_crash_frame *frame = st_parsed_crash_add_frame(&reading->evidence, address, clue);
+    struct st_crash_frame *frame = st_parsed_crash_add_frame(&parser->parsed, address, raw);
     if (frame) {
-        check_number(reading, number);
-        reading->use = (struct st_line_use){
-            .look = clue->kind == ST_RAW_NONE ? ST_LOOK_NAMED : ST_LOOK_FRAME,
+        check_number(parser, number);
+        parser->use = (struct st_line_use){
+            .display = raw->kind == ST_RAW_NONE ? ST_SHOW_NAMED_FRAME : ST_SHOW_FRAME,
             .prefix_length = prefix.length,
-            .frame = reading->evidence.crash.frames.count - 1,
+            .frame = parser->parsed.crash.frames.count - 1,
             .number = number,
         };
     }
     return frame;
 }
 
-struct st_crash_frame *st_reading_add_named_frame(struct st_reading *reading, uint64_t number,
-                                                  uint64_t address, struct st_slice function)
+struct st_crash_frame *st_parser_add_named_frame(struct st_log_parser *parser, uint64_t number,
+                                                 uint64_t address, struct st_slice function)
 {
-    struct st_raw_frame clue = {.symbol = st_reading_text(reading, function)};
+    struct st_raw_frame raw = {.symbol = st_parser_text(parser, function)};
     struct st_crash_frame *frame =
-        st_reading_add_frame(reading, (struct st_slice){0}, number, address, &clue);
+        st_parser_add_frame(parser, (struct st_slice){0}, number, address, &raw);
     if (frame) {
-        frame->result.frame.function = clue.symbol;
-        frame->result.reason = clue.symbol ? SYMTRAIL_NO_LINE : SYMTRAIL_UNMAPPED;
+        frame->result.frame.function = raw.symbol;
+        frame->result.reason = raw.symbol ? SYMTRAIL_NO_LINE : SYMTRAIL_UNMAPPED;
     }
     return frame;
 }
 
-void st_reading_disown_frame(struct st_reading *reading)
+void st_parser_detach_frame(struct st_log_parser *parser)
 {
-    struct st_crash *crash = &reading->evidence.crash;
+    struct st_crash *crash = &parser->parsed.crash;
     if (!crash->failed && --st_vec_last(&crash->threads)->frame_count == 0) {
         st_vec_last(&crash->threads)->first_frame = crash->frames.count;
     }

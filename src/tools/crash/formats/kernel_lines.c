@@ -11,15 +11,15 @@
 
 #include <ctype.h>
 
-#include "tools/crash/writer.h"
+#include "tools/crash/log/origin.h"
 
 #define FIRST_PAGE 0x1000
 #define MOST_ADDRESSES 4 /* before a symbol */
 
 struct st_slice st_kernel_message(struct st_slice line)
 {
-    struct st_writer ignored;
-    st_take_writer(&line, &ignored);
+    struct st_line_origin ignored;
+    st_take_origin(&line, &ignored);
     return line;
 }
 
@@ -67,7 +67,7 @@ static bool ends_in_prose(struct st_slice text)
 }
 
 /* "[<bf001000>] (drv_read [drv]) from". An exception's entry was not called. */
-static void take_callee(struct st_slice before, struct st_kernel_place *place)
+static void take_callee(struct st_slice before, struct st_kernel_location *location)
 {
     static const char *const entries[] = {"__irq_svc", "__dabt_svc",       "__pabt_svc",
                                           "__und_svc", "__und_svc_finish", NULL};
@@ -78,15 +78,15 @@ static void take_callee(struct st_slice before, struct st_kernel_place *place)
     struct st_slice callee = st_last_word(before);
     struct st_slice rest = without_addresses(st_slice_before(before, callee.text));
     st_scan_literal(&callee, "(");
-    place->callee = st_scan_until(&callee, '+');
+    location->callee = st_scan_until(&callee, '+');
     if (rest.length > 0 && islower((unsigned char)rest.text[rest.length - 1])) {
-        place->kind = ST_KERNEL_REMARK; /* "... called from" */
-    } else if (ends_in_any(place->callee, entries)) {
-        place->kind = ST_KERNEL_EXACT;
+        location->kind = ST_KERNEL_REMARK; /* "... called from" */
+    } else if (ends_in_any(location->callee, entries)) {
+        location->kind = ST_KERNEL_EXACT;
     }
 }
 
-static void read_before(struct st_slice before, struct st_kernel_place *place)
+static void read_before(struct st_slice before, struct st_kernel_location *location)
 {
     static const char *const counters[] = {
         "RIP:", "EIP:",  "IP:",     "RIP", "EIP is at", "PC is at",
@@ -94,30 +94,30 @@ static void read_before(struct st_slice before, struct st_kernel_place *place)
     };
     before = without_addresses(before);
     if (ends_in_any(before, counters)) {
-        place->kind = ST_KERNEL_EXACT;
+        location->kind = ST_KERNEL_EXACT;
     } else if (st_slice_ends(before, "?")) {
-        place->kind = ST_KERNEL_GUESS;
+        location->kind = ST_KERNEL_GUESS;
     } else if (st_match_last(&before, " from", "")) {
-        take_callee(before, place);
+        take_callee(before, location);
     } else if (ends_in_prose(before)) {
-        place->kind = ST_KERNEL_REMARK;
+        location->kind = ST_KERNEL_REMARK;
     }
 }
 
 /* arm64 marks where it found a frame: P is an exception's pc, and L its link register. */
-static bool read_after(struct st_slice rest, struct st_kernel_place *place)
+static bool read_after(struct st_slice rest, struct st_kernel_location *location)
 {
     struct st_slice module;
     struct st_slice marks;
     if (st_match(&rest, " [%s]", &module)) {
-        place->module = st_scan_word(&module);
-        place->build_id = st_scan_word(&module);
+        location->module = st_scan_word(&module);
+        location->build_id = st_scan_word(&module);
     }
     if (st_match(&rest, " (%s)", &marks)) {
         if (st_slice_starts(marks, "P")) {
-            place->kind = ST_KERNEL_EXACT;
+            location->kind = ST_KERNEL_EXACT;
         } else if (st_slice_starts(marks, "L") || st_slice_is(marks, "unreliable")) {
-            place->kind = ST_KERNEL_GUESS;
+            location->kind = ST_KERNEL_GUESS;
         }
     }
     st_scan_literal(&rest, ")");
@@ -125,45 +125,45 @@ static bool read_after(struct st_slice rest, struct st_kernel_place *place)
 }
 
 /* A jump to nowhere, or code that has no symbol: a trampoline, or a module that is gone. */
-static bool parse_bare_address(struct st_slice line, struct st_kernel_place *place)
+static bool parse_bare_address(struct st_slice line, struct st_kernel_location *location)
 {
     const char *start = st_find_last(line, "0x");
     struct st_slice address = start ? st_slice_from(line, start) : line;
-    if (!start || !st_match(&address, "%x%$", &place->offset)) {
+    if (!start || !st_match(&address, "%x%$", &location->offset)) {
         return false;
     }
 
     struct st_slice before = st_slice_before(line, start);
-    read_before(before, place);
-    if (place->kind == ST_KERNEL_EXACT) {
+    read_before(before, location);
+    if (location->kind == ST_KERNEL_EXACT) {
         /* The registers of the user's process are printed too. */
-        return st_slice_ends(before, "0010:") || place->offset >> 63 ||
-               (place->offset < FIRST_PAGE && !st_slice_ends(before, ":"));
+        return st_slice_ends(before, "0010:") || location->offset >> 63 ||
+               (location->offset < FIRST_PAGE && !st_slice_ends(before, ":"));
     }
-    return place->offset >> 63 && st_kernel_message(line).text == start;
+    return location->offset >> 63 && st_kernel_message(line).text == start;
 }
 
-bool st_parse_kernel_place(struct st_slice line, struct st_kernel_place *place)
+bool st_parse_kernel_location(struct st_slice line, struct st_kernel_location *location)
 {
-    *place = (struct st_kernel_place){0};
+    *location = (struct st_kernel_location){0};
     const char *plus = st_find_last(line, "+0x");
     if (!plus) {
-        return parse_bare_address(line, place);
+        return parse_bare_address(line, location);
     }
     struct st_slice rest = st_slice_from(line, plus);
-    if (!st_match(&rest, "+%x/0x%x", &place->offset, &place->size)) {
+    if (!st_match(&rest, "+%x/0x%x", &location->offset, &location->size)) {
         return false;
     }
 
-    place->symbol = st_last_word(st_slice_before(line, plus));
-    const char *colon = st_find_last(place->symbol, ":");
-    place->symbol = colon ? st_slice_from(place->symbol, colon + 1) : place->symbol;
-    if (place->symbol.length == 0) {
+    location->symbol = st_last_word(st_slice_before(line, plus));
+    const char *colon = st_find_last(location->symbol, ":");
+    location->symbol = colon ? st_slice_from(location->symbol, colon + 1) : location->symbol;
+    if (location->symbol.length == 0) {
         return false;
     }
-    read_before(st_slice_before(line, place->symbol.text), place);
-    st_scan_literal(&place->symbol, "(");
-    return read_after(rest, place);
+    read_before(st_slice_before(line, location->symbol.text), location);
+    st_scan_literal(&location->symbol, "(");
+    return read_after(rest, location);
 }
 
 static bool is_aftermath(struct st_slice panic)

@@ -1,9 +1,9 @@
 /* The lines that a kernel's reports are made of, on any machine. */
 #pragma once
 
-#include "tools/crash/formats/pattern.h"
+#include "tools/crash/log/pattern.h"
 
-enum st_kernel_place_kind {
+enum st_kernel_location_kind {
     ST_KERNEL_RETURN,
     ST_KERNEL_EXACT,  /* the place of a fault or an interrupt */
     ST_KERNEL_GUESS,  /* found on the stack, but not in the call chain */
@@ -11,8 +11,8 @@ enum st_kernel_place_kind {
 };
 
 /* "drv_read+0x1a/0x40 [drv]", with what the rest of its line says of it. */
-struct st_kernel_place {
-    enum st_kernel_place_kind kind;
+struct st_kernel_location {
+    enum st_kernel_location_kind kind;
     struct st_slice symbol; /* empty for an address that has none; it is then in `offset` */
     uint64_t offset;
     uint64_t size;
@@ -21,7 +21,7 @@ struct st_kernel_place {
     struct st_slice callee; /* 32-bit Arm names it on each line */
 };
 
-bool st_parse_kernel_place(struct st_slice line, struct st_kernel_place *place);
+bool st_parse_kernel_location(struct st_slice line, struct st_kernel_location *location);
 
 enum st_kernel_title_kind {
     ST_KERNEL_REPORT,

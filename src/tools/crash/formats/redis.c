@@ -10,10 +10,10 @@
  * In place of the last, newer versions have "TID NAME" for each thread, and mark theirs with " *".
  */
 #include "tools/crash/formats/backtrace.h"
+#include "tools/crash/log/thread_root.h"
 #include "tools/crash/signals.h"
-#include "tools/crash/thread_root.h"
 
-enum stage {
+enum redis_stage {
     BEFORE_STACKS,
     AT_STACKS,
     AT_EIP,
@@ -43,17 +43,17 @@ static bool begins(struct st_slice line)
 
 /* The fault is in the stack as well, so its own line is a frame only as long as no stack follows.
  */
-static void begin_stack(struct st_reading *reading, uint64_t tid, struct st_slice name,
+static void begin_stack(struct st_log_parser *parser, uint64_t tid, struct st_slice name,
                         bool crashed)
 {
-    struct st_crash *crash = &reading->evidence.crash;
-    if (reading->stage == AT_EIP && crash->frames.count > 0) {
+    struct st_crash *crash = &parser->parsed.crash;
+    if (parser->stage == AT_EIP && crash->frames.count > 0) {
         crash->threads.count = 0;
     }
-    st_reading_add_thread(reading, tid, name, crashed);
+    st_parser_add_thread(parser, tid, name, crashed);
 }
 
-static bool read_thread(struct st_reading *reading, struct st_slice line)
+static bool read_thread(struct st_log_parser *parser, struct st_slice line)
 {
     bool crashed = st_match_last(&line, " *", "");
     struct st_slice name = st_last_word(line);
@@ -64,58 +64,58 @@ static bool read_thread(struct st_reading *reading, struct st_slice line)
         (prefix.length && !strchr(":]|", prefix.text[prefix.length - 1]))) {
         return false;
     }
-    begin_stack(reading, tid, name, crashed);
-    reading->stage = IN_THREADS;
+    begin_stack(parser, tid, name, crashed);
+    parser->stage = IN_THREADS;
     return true;
 }
 
-static void read_frame(struct st_reading *reading, const struct st_backtrace_line *frame)
+static void read_frame(struct st_log_parser *parser, const struct st_backtrace_line *frame)
 {
-    const struct st_crash *crash = &reading->evidence.crash;
-    if (reading->stage == AT_EIP && crash->frames.count == 0) {
-        reading->exact_pc = frame->pc;
+    const struct st_crash *crash = &parser->parsed.crash;
+    if (parser->stage == AT_EIP && crash->frames.count == 0) {
+        parser->exact_pc = frame->pc;
     }
 
     /* A signal has stopped each other thread, and the frames of its handler are left out. */
     const struct st_crash_thread *thread =
         crash->threads.count ? st_vec_last(&crash->threads) : NULL;
     bool is_stopped = thread && !thread->crashed && thread->frame_count == 0;
-    st_add_backtrace_frame(reading, frame, frame->pc != reading->exact_pc && !is_stopped);
-    reading->is_over = reading->stage == IN_BACKTRACE && st_reaches_thread_root(&reading->evidence);
+    st_add_backtrace_frame(parser, frame, frame->pc != parser->exact_pc && !is_stopped);
+    parser->is_over = parser->stage == IN_BACKTRACE && st_reaches_thread_root(&parser->parsed);
 }
 
-static bool read_line(struct st_reading *reading, struct st_slice line)
+static bool read_line(struct st_log_parser *parser, struct st_slice line)
 {
     struct st_backtrace_line frame;
     struct st_slice signal;
-    reading->ending = ST_ENDS_LATER;
+    parser->ending = ST_ENDS_LATER;
     if (parse_title(line, &signal)) {
-        if (st_reading_take_title(reading)) {
-            reading->evidence.crash.signal = st_signal_of(signal);
+        if (st_parser_take_title(parser)) {
+            parser->parsed.crash.signal = st_signal_of(signal);
         }
-        return reading->lines_taken == 0;
+        return parser->lines_taken == 0;
     }
     if (is_section(line) || is_eip(line)) {
-        enum stage next = is_eip(line) ? AT_EIP : AT_STACKS;
-        bool is_next = reading->stage < next;
-        reading->stage = is_next ? next : reading->stage;
+        enum redis_stage next = is_eip(line) ? AT_EIP : AT_STACKS;
+        bool is_next = parser->stage < next;
+        parser->stage = is_next ? next : parser->stage;
         return is_next;
     }
-    if (reading->stage == BEFORE_STACKS) {
+    if (parser->stage == BEFORE_STACKS) {
         return false;
     }
 
     if (st_parse_backtrace_line(line, &frame)) {
-        read_frame(reading, &frame);
+        read_frame(parser, &frame);
         return true;
     }
-    if (reading->stage < IN_BACKTRACE && st_slice_ends(line, "Backtrace:")) {
-        begin_stack(reading, 0, (struct st_slice){0}, true);
-        reading->stage = IN_BACKTRACE;
+    if (parser->stage < IN_BACKTRACE && st_slice_ends(line, "Backtrace:")) {
+        begin_stack(parser, 0, (struct st_slice){0}, true);
+        parser->stage = IN_BACKTRACE;
         return true;
     }
-    reading->is_over = st_slice_ends(line, " ------") || st_find(line, " expected stacktraces");
-    return !reading->is_over && reading->stage != IN_BACKTRACE && read_thread(reading, line);
+    parser->is_over = st_slice_ends(line, " ------") || st_find(line, " expected stacktraces");
+    return !parser->is_over && parser->stage != IN_BACKTRACE && read_thread(parser, line);
 }
 
 const struct st_log_format st_format_redis = {ST_BACKTRACE_FORMAT, begins, read_line};

@@ -12,7 +12,7 @@
 
 #define MOST_NOTES 6 /* lines between an error of UBSan's and its stack, if it has one */
 
-struct frame_line {
+struct sanitizer_frame {
     struct st_slice prefix;
     uint64_t number;
     bool has_pc;
@@ -26,7 +26,7 @@ struct frame_line {
     uint64_t column;
 };
 
-static void take_module(struct st_slice *line, struct frame_line *frame)
+static void take_module(struct st_slice *line, struct sanitizer_frame *frame)
 {
     struct st_slice id;
     if (st_match_last(line, "(BuildId: ", "%s)", &id)) {
@@ -42,7 +42,7 @@ static void take_module(struct st_slice *line, struct frame_line *frame)
     }
 }
 
-static void take_names(struct st_slice names, struct frame_line *frame)
+static void take_names(struct st_slice names, struct sanitizer_frame *frame)
 {
     uint64_t last;
     if (st_match_last(&names, ":", "%d", &last)) {
@@ -61,9 +61,9 @@ static void take_names(struct st_slice names, struct frame_line *frame)
     }
 }
 
-static bool parse_frame(struct st_slice line, struct frame_line *frame)
+static bool parse_frame(struct st_slice line, struct sanitizer_frame *frame)
 {
-    *frame = (struct frame_line){0};
+    *frame = (struct sanitizer_frame){0};
     if (!st_search_frame_number(&line, &frame->prefix, &frame->number)) {
         return false;
     }
@@ -106,16 +106,16 @@ static bool is_leak(struct st_slice line)
 
 static bool begins(struct st_slice line)
 {
-    struct frame_line frame;
+    struct sanitizer_frame frame;
     return parse_title(line, NULL, NULL) || parse_undefined(line, NULL) || is_leak(line) ||
            (parse_frame(line, &frame) && frame.path.length &&
             (frame.has_pc || st_find(line, "<null>")));
 }
 
-static void read_title(struct st_reading *reading, struct st_slice line, struct st_slice tool,
+static void read_title(struct st_log_parser *parser, struct st_slice line, struct st_slice tool,
                        struct st_slice cause)
 {
-    struct st_crash *crash = &reading->evidence.crash;
+    struct st_crash *crash = &parser->parsed.crash;
     if (!st_search(&line, "==%d==", &crash->pid) && !st_search(&line, "(pid=%d)", &crash->pid)) {
         crash->pid = 0;
     }
@@ -131,7 +131,7 @@ static void read_title(struct st_reading *reading, struct st_slice line, struct 
     bool is_overflow = st_slice_equal(cause, st_slice_of("stack-overflow"));
     unsigned signal = st_signal_of(cause);
     crash->signal = is_overflow ? ST_SIGSEGV : signal;
-    crash->cause = signal ? NULL : st_reading_text(reading, cause);
+    crash->cause = signal ? NULL : st_parser_text(parser, cause);
 }
 
 /* The kind of error, without the values. */
@@ -157,19 +157,19 @@ static struct st_slice undefined_kind(struct st_slice message)
 }
 
 /* One report lists all leaks, but each is a fault of its own. */
-static bool read_leak(struct st_reading *reading)
+static bool read_leak(struct st_log_parser *parser)
 {
-    struct st_crash *crash = &reading->evidence.crash;
-    if (reading->lines_taken == 0) {
-        crash->pid = reading->previous ? reading->previous->pid : 0;
-        crash->cause = st_reading_text(reading, st_slice_of("detected memory leaks"));
-        reading->ending = ST_ENDS_LATER;
+    struct st_crash *crash = &parser->parsed.crash;
+    if (parser->lines_taken == 0) {
+        crash->pid = parser->previous ? parser->previous->pid : 0;
+        crash->cause = st_parser_text(parser, st_slice_of("detected memory leaks"));
+        parser->ending = ST_ENDS_LATER;
     }
     return crash->frames.count == 0;
 }
 
 /* The line that says whose stack comes next. */
-static bool read_role(struct st_reading *reading, struct st_slice line)
+static bool read_role(struct st_log_parser *parser, struct st_slice line)
 {
     static const char *const openings[] = {
         "Previous ",      "previously allocated by ",
@@ -187,136 +187,136 @@ static bool read_role(struct st_reading *reading, struct st_slice line)
         if (start) {
             line = st_slice_from(line, start);
             line.length -= st_slice_ends(line, ":");
-            reading->role = st_reading_text(reading, line);
+            parser->role = st_parser_text(parser, line);
             return true;
         }
     }
     return false;
 }
 
-static void add_thread(struct st_reading *reading, bool crashed)
+static void add_thread(struct st_log_parser *parser, bool crashed)
 {
-    struct st_slice role = st_untyped_slice(reading->role);
+    struct st_slice role = st_untyped_slice(parser->role);
     struct st_slice name = {0};
     if (st_find(role, "main thread")) {
         name = st_slice_of("T0");
     } else if (st_search(&role, "by T%d", NULL) || st_search(&role, "thread T%d", NULL)) {
-        name = st_last_word(st_slice_before(st_untyped_slice(reading->role), role.text));
+        name = st_last_word(st_slice_before(st_untyped_slice(parser->role), role.text));
     }
-    st_reading_add_thread(reading, 0, name, crashed);
+    st_parser_add_thread(parser, 0, name, crashed);
 }
 
-static void add_frame(struct st_reading *reading, const struct frame_line *frame)
+static void add_frame(struct st_log_parser *parser, const struct sanitizer_frame *frame)
 {
     /* The runtime writes each inline as a frame of its own, so to look one up would repeat them. */
-    struct st_raw_frame clue = {.symbol = st_reading_text(reading, frame->function)};
+    struct st_raw_frame raw = {.symbol = st_parser_text(parser, frame->function)};
     if (frame->path.length && !frame->file.length) {
-        clue.kind = ST_RAW_ELF;
-        clue.image = st_parsed_crash_file(&reading->evidence, frame->path, frame->build_id, 0);
-        clue.offset = frame->offset;
-        clue.is_moved = true;
+        raw.kind = ST_RAW_ELF;
+        raw.file = st_parsed_crash_file(&parser->parsed, frame->path, frame->build_id, 0);
+        raw.offset = frame->offset;
+        raw.is_moved = true;
     }
-    struct st_crash_frame *added = st_reading_add_frame(
-        reading, frame->prefix, frame->number, frame->has_pc ? frame->pc : frame->offset, &clue);
-    if (added && clue.kind == ST_RAW_NONE) {
+    struct st_crash_frame *added = st_parser_add_frame(
+        parser, frame->prefix, frame->number, frame->has_pc ? frame->pc : frame->offset, &raw);
+    if (added && raw.kind == ST_RAW_NONE) {
         struct symtrail_result *result = &added->result;
         result->frame = (struct symtrail_frame){
-            .function = clue.symbol,
-            .file = st_reading_text(reading, frame->file),
+            .function = raw.symbol,
+            .file = st_parser_text(parser, frame->file),
             .line = (uint32_t)frame->line,
             .column = (uint32_t)frame->column,
         };
-        result->module = st_reading_text(reading, frame->path);
+        result->module = st_parser_text(parser, frame->path);
         result->reason = frame->file.length ? SYMTRAIL_COMPLETE
-                         : clue.symbol      ? SYMTRAIL_NO_LINE
+                         : raw.symbol       ? SYMTRAIL_NO_LINE
                                             : SYMTRAIL_UNMAPPED;
     }
 }
 
 /* It ends with the place of one of the frames, where the runtime knew no better. */
-static void read_summary(struct st_reading *reading, struct st_slice line)
+static void read_summary(struct st_log_parser *parser, struct st_slice line)
 {
-    struct frame_line place = {0};
+    struct sanitizer_frame place = {0};
     take_module(&line, &place);
-    const struct st_parsed_crash *evidence = &reading->evidence;
-    for (size_t i = 0; place.path.length && i < evidence->crash.frames.count; i++) {
-        const struct st_raw_frame *clue = &evidence->clues.items[i];
-        if (clue->image && clue->offset == place.offset) {
-            reading->use = (struct st_line_use){.look = ST_LOOK_ANNOTATED, .frame = i};
+    const struct st_parsed_crash *parsed = &parser->parsed;
+    for (size_t i = 0; place.path.length && i < parsed->crash.frames.count; i++) {
+        const struct st_raw_frame *raw = &parsed->raw_frames.items[i];
+        if (raw->file && raw->offset == place.offset) {
+            parser->use = (struct st_line_use){.display = ST_SHOW_ANNOTATED, .frame = i};
             break;
         }
     }
-    reading->is_over = true;
+    parser->is_over = true;
 }
 
-static bool read_frame(struct st_reading *reading, const struct frame_line *frame)
+static bool read_frame(struct st_log_parser *parser, const struct sanitizer_frame *frame)
 {
-    struct st_crash *crash = &reading->evidence.crash;
+    struct st_crash *crash = &parser->parsed.crash;
     bool is_first = crash->threads.count == 0;
-    if (is_first || st_reading_restarts(reading, frame->number)) {
-        if (!is_first && !reading->has_title) {
+    if (is_first || st_parser_starts_new_stack(parser, frame->number)) {
+        if (!is_first && !parser->has_title) {
             return false;
         }
-        add_thread(reading, is_first);
+        add_thread(parser, is_first);
     }
-    if (!frame->has_pc && !reading->has_title) {
+    if (!frame->has_pc && !parser->has_title) {
         crash->format = "tsan";
     }
-    add_frame(reading, frame);
+    add_frame(parser, frame);
     return true;
 }
 
-static bool read_line(struct st_reading *reading, struct st_slice line)
+static bool read_line(struct st_log_parser *parser, struct st_slice line)
 {
-    struct st_crash *crash = &reading->evidence.crash;
-    struct frame_line frame;
+    struct st_crash *crash = &parser->parsed.crash;
+    struct sanitizer_frame frame;
     struct st_slice tool;
     struct st_slice cause;
-    if (reading->lines_taken == 0) {
-        reading->ending = ST_ENDS_AT_ROOT;
+    if (parser->lines_taken == 0) {
+        parser->ending = ST_ENDS_AT_ROOT;
     }
-    if (!reading->has_title && crash->frames.count == 0 && reading->lines_skipped > MOST_NOTES) {
-        reading->is_over = true;
+    if (!parser->has_title && crash->frames.count == 0 && parser->lines_skipped > MOST_NOTES) {
+        parser->is_over = true;
         return false;
     }
     if (parse_frame(line, &frame)) {
-        return read_frame(reading, &frame);
+        return read_frame(parser, &frame);
     }
 
     if (parse_title(line, &tool, &cause)) {
-        if (!st_reading_take_title(reading)) {
+        if (!st_parser_take_title(parser)) {
             return false;
         }
-        read_title(reading, line, tool, cause);
-        reading->ending = ST_ENDS_LATER;
+        read_title(parser, line, tool, cause);
+        parser->ending = ST_ENDS_LATER;
         return true;
     }
     if (parse_undefined(line, &cause)) {
-        if (reading->lines_taken == 0) {
-            crash->cause = st_reading_text(reading, undefined_kind(cause));
+        if (parser->lines_taken == 0) {
+            crash->cause = st_parser_text(parser, undefined_kind(cause));
         }
-        return reading->lines_taken == 0;
+        return parser->lines_taken == 0;
     }
     if (st_search(&line, "SUMMARY: %sSanitizer", NULL)) {
-        read_summary(reading, line);
+        read_summary(parser, line);
         return true;
     }
-    return (!is_leak(line) || read_leak(reading)) && read_role(reading, line);
+    return (!is_leak(line) || read_leak(parser)) && read_role(parser, line);
 }
 
-bool st_read_quoted_sanitizer_line(struct st_reading *reading, struct st_slice line)
+bool st_read_quoted_sanitizer_line(struct st_log_parser *parser, struct st_slice line)
 {
-    struct frame_line frame;
+    struct sanitizer_frame frame;
     if (!parse_frame(line, &frame)) {
-        return read_role(reading, line);
+        return read_role(parser, line);
     }
-    if (frame.number == 0 || reading->evidence.crash.frames.count == 0) {
-        if (!reading->role) {
-            reading->role = st_reading_text(reading, st_slice_of(ST_QUOTED_ROLE));
+    if (frame.number == 0 || parser->parsed.crash.frames.count == 0) {
+        if (!parser->role) {
+            parser->role = st_parser_text(parser, st_slice_of(ST_QUOTED_ROLE));
         }
-        add_thread(reading, false);
+        add_thread(parser, false);
     }
-    add_frame(reading, &frame);
+    add_frame(parser, &frame);
     return true;
 }
 

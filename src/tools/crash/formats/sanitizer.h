@@ -7,4 +7,4 @@
 #define ST_QUOTED_ROLE "in the abort message"
 
 /* Reads a line of a report that another crash quotes. Its stacks are added as not crashed. */
-bool st_read_quoted_sanitizer_line(struct st_reading *reading, struct st_slice line);
+bool st_read_quoted_sanitizer_line(struct st_log_parser *parser, struct st_slice line);

@@ -64,7 +64,8 @@ static unsigned signal_of(struct st_slice cause)
     return ST_SIGSEGV;
 }
 
-static struct st_raw_frame clue_of(struct st_reading *reading, const struct fault_line *fault)
+static struct st_raw_frame raw_frame_of(struct st_log_parser *parser,
+                                        const struct fault_line *fault)
 {
     struct st_slice place = fault->rest;
     const char *bracket = st_find_last(place, "[");
@@ -72,22 +73,22 @@ static struct st_raw_frame clue_of(struct st_reading *reading, const struct faul
         return (struct st_raw_frame){.kind = ST_RAW_RUNTIME};
     }
 
-    struct st_raw_frame clue = {.kind = ST_RAW_CODE_RANGE};
+    struct st_raw_frame raw = {.kind = ST_RAW_CODE_MAPPING};
     struct st_slice numbers = st_slice_from(place, bracket);
     uint64_t start;
-    clue.has_file_offset = st_match(&numbers, "[%x,%x+%x]", &clue.file_offset, &start, &clue.size);
-    if (!clue.has_file_offset && !st_match(&numbers, "[%x+%x]", &start, &clue.size)) {
+    raw.has_file_offset = st_match(&numbers, "[%x,%x+%x]", &raw.file_offset, &start, &raw.size);
+    if (!raw.has_file_offset && !st_match(&numbers, "[%x+%x]", &start, &raw.size)) {
         return (struct st_raw_frame){.kind = ST_RAW_RUNTIME};
     }
-    clue.offset = fault->ip - start;
+    raw.offset = fault->ip - start;
 
     struct st_slice name = st_slice_before(place, bracket);
     st_match_last(&name, "(deleted)", "");
-    clue.image = st_parsed_crash_file_at(&reading->evidence, name);
+    raw.file = st_parsed_crash_file_at(&parser->parsed, name);
     if (fault->error & FETCH_FAULT) {
-        clue.kind = ST_RAW_NONE; /* the mapping is not one of code */
+        raw.kind = ST_RAW_NONE; /* the mapping is not one of code */
     }
-    return clue;
+    return raw;
 }
 
 static bool parse_code(struct st_slice line, struct st_code_sample *code)
@@ -111,29 +112,29 @@ static bool parse_code(struct st_slice line, struct st_code_sample *code)
 }
 
 /* When two processes fault at one instant, both lines of code come after the second. */
-static bool read_code(struct st_reading *reading, struct st_slice line)
+static bool read_code(struct st_log_parser *parser, struct st_slice line)
 {
-    struct st_parsed_crash *evidence = &reading->evidence;
+    struct st_parsed_crash *parsed = &parser->parsed;
     struct st_code_sample code = {0};
-    if (evidence->clues.count != 1 || reading->lines_skipped > MOST_LINES_BEFORE_CODE ||
-        reading->lines_taken > MOST_CODE_LINES || !parse_code(line, &code)) {
+    if (parsed->raw_frames.count != 1 || parser->lines_skipped > MOST_LINES_BEFORE_CODE ||
+        parser->lines_taken > MOST_CODE_LINES || !parse_code(line, &code)) {
         return false;
     }
 
-    struct st_raw_frame *clue = evidence->clues.items;
-    code.other = clue->code;
-    clue->code = st_arena_copy(&evidence->crash.arena, &code, sizeof code);
-    evidence->crash.failed |= !clue->code;
-    st_parsed_crash_forget_results(evidence);
+    struct st_raw_frame *raw = parsed->raw_frames.items;
+    code.other = raw->code;
+    raw->code = st_arena_copy(&parsed->crash.arena, &code, sizeof code);
+    parsed->crash.failed |= !raw->code;
+    st_parsed_crash_forget_results(parsed);
     return true;
 }
 
-static bool read_line(struct st_reading *reading, struct st_slice line)
+static bool read_line(struct st_log_parser *parser, struct st_slice line)
 {
-    struct st_crash *crash = &reading->evidence.crash;
+    struct st_crash *crash = &parser->parsed.crash;
     struct fault_line fault;
-    if (reading->lines_taken > 0) {
-        return read_code(reading, line);
+    if (parser->lines_taken > 0) {
+        return read_code(parser, line);
     }
     if (!parse_fault(line, &fault)) {
         return false;
@@ -142,19 +143,19 @@ static bool read_line(struct st_reading *reading, struct st_slice line)
     uint64_t tid = 0;
     st_match_last(&fault.task, "[", "%d]", &tid);
     crash->signal = signal_of(fault.cause);
-    crash->cause = st_reading_text(reading, fault.cause);
-    st_reading_add_thread(reading, tid, st_last_word(fault.task), true);
+    crash->cause = st_parser_text(parser, fault.cause);
+    st_parser_add_thread(parser, tid, st_last_word(fault.task), true);
 
-    struct st_raw_frame clue = clue_of(reading, &fault);
-    struct st_crash_frame *frame = st_reading_add_frame(reading, line, 0, fault.ip, &clue);
+    struct st_raw_frame raw = raw_frame_of(parser, &fault);
+    struct st_crash_frame *frame = st_parser_add_frame(parser, line, 0, fault.ip, &raw);
     if (frame) {
-        reading->use.look = ST_LOOK_ANNOTATED;
+        parser->use.display = ST_SHOW_ANNOTATED;
     }
-    if (frame && clue.kind == ST_RAW_NONE && clue.image) {
-        frame->result.module = reading->evidence.images.items[clue.image - 1].path;
+    if (frame && raw.kind == ST_RAW_NONE && raw.file) {
+        frame->result.module = parser->parsed.files.items[raw.file - 1].path;
         frame->result.reason = SYMTRAIL_NOT_CODE;
     }
-    reading->is_over = !st_slice_starts(fault.cause, "segfault");
+    parser->is_over = !st_slice_starts(fault.cause, "segfault");
     return true;
 }
 

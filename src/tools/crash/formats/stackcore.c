@@ -11,13 +11,13 @@
 #include "tools/crash/formats/format.h"
 #include "tools/crash/signals.h"
 
-enum stage {
+enum stackcore_stage {
     IN_HEADER,
     IN_STACK,
     IN_MAPS,
 };
 
-struct frame_line {
+struct stackcore_frame {
     struct st_slice prefix;
     uint64_t number;
     uint64_t pc;
@@ -26,9 +26,9 @@ struct frame_line {
     struct st_slice function;
 };
 
-static bool parse_frame(struct st_slice line, struct frame_line *frame)
+static bool parse_frame(struct st_slice line, struct stackcore_frame *frame)
 {
-    *frame = (struct frame_line){0};
+    *frame = (struct stackcore_frame){0};
     if (!st_search_frame_number(&line, &frame->prefix, &frame->number)) {
         return false;
     }
@@ -63,38 +63,38 @@ static bool is_stack_title(struct st_slice line)
 
 static bool begins(struct st_slice line)
 {
-    struct frame_line frame;
+    struct stackcore_frame frame;
     return is_title(line) || is_stack_title(line) ||
            (parse_frame(line, &frame) && st_find(line, " 0x") && frame.path.length);
 }
 
-static void add_frame(struct st_reading *reading, const struct frame_line *frame)
+static void add_frame(struct st_log_parser *parser, const struct stackcore_frame *frame)
 {
-    if (st_reading_restarts(reading, frame->number)) {
-        st_reading_add_thread(reading, 0, (struct st_slice){0}, false);
+    if (st_parser_starts_new_stack(parser, frame->number)) {
+        st_parser_add_thread(parser, 0, (struct st_slice){0}, false);
     }
 
-    struct st_raw_frame clue = {0};
+    struct st_raw_frame raw = {0};
     if (frame->path.length) {
         bool is_remark = st_slice_equal(frame->function, st_slice_of("deleted"));
-        clue = (struct st_raw_frame){
+        raw = (struct st_raw_frame){
             .kind = ST_RAW_FILE,
-            .image = st_parsed_crash_file_at(&reading->evidence, frame->path),
+            .file = st_parsed_crash_file_at(&parser->parsed, frame->path),
             .offset = frame->pc - frame->base,
             .is_return = frame->number > 0,
-            .symbol = is_remark ? NULL : st_reading_text(reading, frame->function),
+            .symbol = is_remark ? NULL : st_parser_text(parser, frame->function),
             .is_symbol_loose = true,
         };
     }
     struct st_crash_frame *added =
-        st_reading_add_frame(reading, frame->prefix, frame->number, frame->pc, &clue);
+        st_parser_add_frame(parser, frame->prefix, frame->number, frame->pc, &raw);
     if (added && !frame->path.length) {
         added->result.reason = SYMTRAIL_NO_SYMBOL;
     }
 }
 
 /* "Thread 1 (70, app)", "Thread 1 (70)" or "Thread 1". The writers number the crashed one 1. */
-static bool read_thread(struct st_reading *reading, struct st_slice line)
+static bool read_thread(struct st_log_parser *parser, struct st_slice line)
 {
     uint64_t number;
     uint64_t tid = 0;
@@ -109,14 +109,14 @@ static bool read_thread(struct st_reading *reading, struct st_slice line)
         return false;
     }
 
-    bool crashed = tid && reading->crashed_tid ? tid == reading->crashed_tid : number == 1;
-    st_reading_add_thread(reading, tid, name, crashed);
+    bool crashed = tid && parser->crashed_tid ? tid == parser->crashed_tid : number == 1;
+    st_parser_add_thread(parser, tid, name, crashed);
     return true;
 }
 
-static bool read_header(struct st_reading *reading, struct st_slice line)
+static bool read_header(struct st_log_parser *parser, struct st_slice line)
 {
-    struct st_crash *crash = &reading->evidence.crash;
+    struct st_crash *crash = &parser->parsed.crash;
     if (st_search(&line, "crash reason:")) {
         while (line.length && !crash->signal) {
             crash->signal = st_signal_of(st_scan_word(&line));
@@ -124,38 +124,38 @@ static bool read_header(struct st_reading *reading, struct st_slice line)
         return true;
     }
     return st_search(&line, "crash pid:%_%d", &crash->pid) ||
-           st_search(&line, "crash tid:%_%d", &reading->crashed_tid);
+           st_search(&line, "crash tid:%_%d", &parser->crashed_tid);
 }
 
-static bool read_line(struct st_reading *reading, struct st_slice line)
+static bool read_line(struct st_log_parser *parser, struct st_slice line)
 {
-    struct frame_line frame;
+    struct stackcore_frame frame;
     struct st_map_row row;
-    if (reading->stage != IN_MAPS && parse_frame(line, &frame)) {
-        reading->stage = IN_STACK;
-        reading->ending = reading->has_title ? ST_ENDS_LATER : ST_ENDS_AT_ROOT;
-        add_frame(reading, &frame);
+    if (parser->stage != IN_MAPS && parse_frame(line, &frame)) {
+        parser->stage = IN_STACK;
+        parser->ending = parser->has_title ? ST_ENDS_LATER : ST_ENDS_AT_ROOT;
+        add_frame(parser, &frame);
         return true;
     }
-    if (reading->stage == IN_MAPS && st_parse_map_row(line, &row)) {
-        st_parsed_crash_add_range(&reading->evidence, &row);
-        reading->ending = st_slice_is(row.path, "[stack]") ? ST_ENDS_HERE : reading->ending;
+    if (parser->stage == IN_MAPS && st_parse_map_row(line, &row)) {
+        st_parsed_crash_add_mapping(&parser->parsed, &row);
+        parser->ending = st_slice_is(row.path, "[stack]") ? ST_ENDS_HERE : parser->ending;
         return true;
     }
 
     if (is_title(line)) {
-        return st_reading_take_title(reading);
+        return st_parser_take_title(parser);
     }
-    if (reading->stage != IN_MAPS && is_stack_title(line)) {
-        reading->stage = IN_STACK;
+    if (parser->stage != IN_MAPS && is_stack_title(line)) {
+        parser->stage = IN_STACK;
         return true;
     }
     if (st_slice_ends(line, "[maps]")) {
-        reading->stage = IN_MAPS;
+        parser->stage = IN_MAPS;
         return true;
     }
-    return reading->stage == IN_HEADER ? read_header(reading, line)
-                                       : reading->stage == IN_STACK && read_thread(reading, line);
+    return parser->stage == IN_HEADER ? read_header(parser, line)
+                                      : parser->stage == IN_STACK && read_thread(parser, line);
 }
 
 const struct st_log_format st_format_stackcore = {"stackcore", begins, read_line};

@@ -10,13 +10,13 @@
 #include "tools/crash/formats/format.h"
 #include "tools/crash/signals.h"
 
-enum stage {
+enum systemd_stage {
     BEFORE_MESSAGE,
     IN_MESSAGE,
     IN_STACKS,
 };
 
-struct frame_line {
+struct systemd_frame {
     struct st_slice prefix;
     uint64_t number;
     uint64_t pc;
@@ -26,9 +26,9 @@ struct frame_line {
     uint64_t offset;
 };
 
-static bool parse_frame(struct st_slice line, struct frame_line *frame)
+static bool parse_frame(struct st_slice line, struct systemd_frame *frame)
 {
-    *frame = (struct frame_line){0};
+    *frame = (struct systemd_frame){0};
     if (!st_search_frame_number(&line, &frame->prefix, &frame->number) ||
         !st_match(&line, "0x%x %s (", &frame->pc, &frame->function) || !st_slice_ends(line, ")") ||
         st_slice_starts(frame->function, "in ")) {
@@ -58,7 +58,7 @@ static bool parse_thread(struct st_slice line, uint64_t *tid)
 
 static bool begins(struct st_slice line)
 {
-    struct frame_line frame;
+    struct systemd_frame frame;
     return parse_title(line, NULL, NULL) || parse_signal(line, NULL) || parse_thread(line, NULL) ||
            (parse_frame(line, &frame) && frame.has_offset);
 }
@@ -69,57 +69,56 @@ static struct st_slice known(struct st_slice name)
 }
 
 /* One line may name a module by its path and another by its base name. */
-static struct st_crash_file *image_named(struct st_reading *reading, struct st_slice name)
+static struct st_crash_file *file_named(struct st_log_parser *parser, struct st_slice name)
 {
-    uint32_t number = st_parsed_crash_file_at(&reading->evidence, st_base_name(name));
-    struct st_crash_file *image = number ? &reading->evidence.images.items[number - 1] : NULL;
-    if (image && !image->alias && st_find(name, "/")) {
-        image->alias = st_reading_text(reading, name);
+    uint32_t number = st_parsed_crash_file_at(&parser->parsed, st_base_name(name));
+    struct st_crash_file *file = number ? &parser->parsed.files.items[number - 1] : NULL;
+    if (file && !file->alias && st_find(name, "/")) {
+        file->alias = st_parser_text(parser, name);
     }
-    return image;
+    return file;
 }
 
-static void add_frame(struct st_reading *reading, const struct frame_line *frame)
+static void add_frame(struct st_log_parser *parser, const struct systemd_frame *frame)
 {
-    struct st_raw_frame clue = {
+    struct st_raw_frame raw = {
         .kind = ST_RAW_RUNTIME,
         .is_return = frame->number > 0,
-        .symbol = st_reading_text(reading, known(frame->function)),
+        .symbol = st_parser_text(parser, known(frame->function)),
     };
-    const struct st_crash_file *image = frame->has_offset && known(frame->module).length
-                                            ? image_named(reading, frame->module)
-                                            : NULL;
-    if (image) {
-        clue.kind = ST_RAW_FILE;
-        clue.image = (uint32_t)(image - reading->evidence.images.items) + 1;
-        clue.offset = frame->offset;
+    const struct st_crash_file *file =
+        frame->has_offset && known(frame->module).length ? file_named(parser, frame->module) : NULL;
+    if (file) {
+        raw.kind = ST_RAW_FILE;
+        raw.file = (uint32_t)(file - parser->parsed.files.items) + 1;
+        raw.offset = frame->offset;
     } else if (!frame->has_offset) {
-        clue.kind = ST_RAW_NONE;
+        raw.kind = ST_RAW_NONE;
     }
 
     struct st_crash_frame *added =
-        st_reading_add_frame(reading, frame->prefix, frame->number, frame->pc, &clue);
-    if (added && clue.kind == ST_RAW_NONE) {
-        added->result.frame.function = clue.symbol;
-        added->result.module = st_reading_text(reading, known(frame->module));
-        added->result.reason = clue.symbol ? SYMTRAIL_NO_LINE : SYMTRAIL_NO_SYMBOL;
+        st_parser_add_frame(parser, frame->prefix, frame->number, frame->pc, &raw);
+    if (added && raw.kind == ST_RAW_NONE) {
+        added->result.frame.function = raw.symbol;
+        added->result.module = st_parser_text(parser, known(frame->module));
+        added->result.reason = raw.symbol ? SYMTRAIL_NO_LINE : SYMTRAIL_NO_SYMBOL;
     }
 }
 
-static bool read_header(struct st_reading *reading, struct st_slice line)
+static bool read_header(struct st_log_parser *parser, struct st_slice line)
 {
-    struct st_crash *crash = &reading->evidence.crash;
+    struct st_crash *crash = &parser->parsed.crash;
     struct st_slice name;
     struct st_slice word;
     uint64_t pid;
-    if (parse_signal(line, &word) && st_reading_take_title(reading)) {
+    if (parse_signal(line, &word) && st_parser_take_title(parser)) {
         crash->signal = st_signal_of(word);
         return true;
     }
-    if (reading->stage == BEFORE_MESSAGE && parse_title(line, &pid, &name)) {
-        reading->stage = IN_MESSAGE;
+    if (parser->stage == BEFORE_MESSAGE && parse_title(line, &pid, &name)) {
+        parser->stage = IN_MESSAGE;
         crash->pid = pid;
-        crash->program = st_reading_text(reading, name);
+        crash->program = st_parser_text(parser, name);
         return true;
     }
 
@@ -127,35 +126,35 @@ static bool read_header(struct st_reading *reading, struct st_slice line)
     if (!has_id && !st_search(&line, "Executable: %s", &name)) {
         return false;
     }
-    struct st_crash_file *image = image_named(reading, name);
-    if (image && has_id) {
+    struct st_crash_file *file = file_named(parser, name);
+    if (file && has_id) {
         st_match(&word, ":%_");
-        image->build_id = st_reading_text(reading, st_scan_word(&word));
+        file->build_id = st_parser_text(parser, st_scan_word(&word));
     }
     return true;
 }
 
-static bool read_line(struct st_reading *reading, struct st_slice line)
+static bool read_line(struct st_log_parser *parser, struct st_slice line)
 {
-    struct frame_line frame;
+    struct systemd_frame frame;
     uint64_t tid;
     if (parse_frame(line, &frame)) {
-        if (st_reading_restarts(reading, frame.number)) {
+        if (st_parser_starts_new_stack(parser, frame.number)) {
             return false;
         }
-        reading->stage = IN_STACKS;
-        reading->ending = ST_ENDS_BEFORE_TEXT;
-        add_frame(reading, &frame);
+        parser->stage = IN_STACKS;
+        parser->ending = ST_ENDS_BEFORE_TEXT;
+        add_frame(parser, &frame);
         return true;
     }
     if (parse_thread(line, &tid)) {
-        st_reading_add_thread(reading, tid, (struct st_slice){0}, reading->stage != IN_STACKS);
-        reading->stage = IN_STACKS;
+        st_parser_add_thread(parser, tid, (struct st_slice){0}, parser->stage != IN_STACKS);
+        parser->stage = IN_STACKS;
         return true;
     }
 
-    reading->is_over = st_find(line, "ELF object binary architecture: ");
-    return reading->is_over || (reading->stage != IN_STACKS && read_header(reading, line));
+    parser->is_over = st_find(line, "ELF object binary architecture: ");
+    return parser->is_over || (parser->stage != IN_STACKS && read_header(parser, line));
 }
 
 const struct st_log_format st_format_systemd = {"systemd-coredump", begins, read_line};

@@ -30,13 +30,13 @@ static int compare_messages(const void *left, const void *right)
     return strcmp(*(char *const *)left, *(char *const *)right);
 }
 
-void st_put_page_end(struct st_buffer *out, struct st_notes *notes)
+void st_put_page_end(struct st_buffer *out, struct st_hints *hints)
 {
-    if (notes->messages.count > 0) {
-        qsort((void *)notes->messages.items, notes->messages.count, sizeof(char *),
+    if (hints->messages.count > 0) {
+        qsort((void *)hints->messages.items, hints->messages.count, sizeof(char *),
               compare_messages);
         st_put(out, "<section id=\"notes\"><h2>Why names are missing</h2><ul>\n");
-        ST_VEC_EACH (message, &notes->messages) {
+        ST_VEC_EACH (message, &hints->messages) {
             st_put(out, "<li>");
             st_put_markup(out, st_slice_of(*message));
             st_put(out, "</li>\n");

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "tools/crash/notes.h"
+#include "tools/crash/output/hints.h"
 
 void st_put_page_start(struct st_buffer *out);
-void st_put_page_end(struct st_buffer *out, struct st_notes *notes);
+void st_put_page_end(struct st_buffer *out, struct st_hints *hints);

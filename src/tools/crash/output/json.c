@@ -2,7 +2,7 @@
 
 #include "io/escape.h"
 #include "print/result.h"
-#include "tools/crash/signature.h"
+#include "tools/crash/group/signature.h"
 
 static void put_number_or_null(struct st_buffer *out, uint64_t value, bool is_known)
 {
@@ -118,10 +118,10 @@ void st_put_crash_json(struct st_buffer *out, const struct st_crash *crash, bool
     put_group(out, crash);
 
     st_put(out, ",\"threads\":[");
-    const struct st_crash_thread *lead = st_crash_lead_thread(crash);
+    const struct st_crash_thread *primary = st_crash_primary_thread(crash);
     for (size_t i = 0; i < crash->threads.count; i++) {
         st_put_bytes(out, ",", i > 0);
-        put_thread(out, crash, st_crash_thread_at(crash, lead, i), folds);
+        put_thread(out, crash, st_crash_thread_at(crash, primary, i), folds);
     }
     st_put(out, "]}");
 }

@@ -11,14 +11,14 @@ void st_report_init(struct st_report *report, enum st_crash_style style,
                     const struct st_source_options *sources, const struct st_warner *warner)
 {
     report->style = style;
-    st_notes_init(&report->notes, warner);
+    st_hints_init(&report->hints, warner);
     st_groups_init(&report->groups);
     st_source_lines_init(&report->sources, sources);
 }
 
 void st_report_free(struct st_report *report)
 {
-    st_notes_free(&report->notes);
+    st_hints_free(&report->hints);
     st_groups_free(&report->groups);
     st_source_lines_free(&report->sources);
 }
@@ -33,7 +33,7 @@ void st_put_report_start(struct st_buffer *out, const struct st_report *report)
 void st_put_report_end(struct st_buffer *out, struct st_report *report, bool with_groups)
 {
     if (report->style == ST_CRASH_HTML) {
-        st_put_page_end(out, &report->notes);
+        st_put_page_end(out, &report->hints);
     } else if (report->style == ST_CRASH_TEXT && with_groups && report->groups.crash_count > 0) {
         st_put_groups(out, &report->groups);
     }
@@ -61,14 +61,14 @@ void st_report_crash(struct st_report_part *part, const struct st_crash *crash)
     struct st_report *report = part->report;
     size_t start = part->out.bytes.count;
     part->crash_count++;
-    part->out.failed |= crash->failed || !st_notes_add(&report->notes, crash, 0);
+    part->out.failed |= crash->failed || !st_hints_add(&report->hints, crash, 0);
     if (report->style != ST_CRASH_TEXT) {
         st_put_crash_json(&part->out, crash, report->style == ST_CRASH_HTML);
         end_record(part, start);
         return;
     }
 
-    part->out.failed |= !st_groups_add(&report->groups, crash, part->place);
+    part->out.failed |= !st_groups_add(&report->groups, crash, part->input_index);
     if (crash->line == 0) {
         st_put_crash_text(&part->out, crash, &report->sources);
     }

@@ -1,15 +1,15 @@
 /* A run's report in any style, and the part of it that one input adds. */
 #pragma once
 
-#include "tools/crash/groups.h"
-#include "tools/crash/notes.h"
+#include "tools/crash/group/groups.h"
+#include "tools/crash/output/hints.h"
 #include "tools/crash/output/print.h"
 #include "tools/crash/output/source_lines.h"
 
 /* What the inputs share. */
 struct st_report {
     enum st_crash_style style;
-    struct st_notes notes;
+    struct st_hints hints;
     struct st_groups groups;
     struct st_source_lines sources;
 };
@@ -26,7 +26,7 @@ void st_put_report_end(struct st_buffer *out, struct st_report *report, bool wit
 struct st_report_part {
     struct st_report *report;
     const char *input;
-    size_t place; /* of the input in the run */
+    size_t input_index; /* of the input in the run */
     struct st_buffer out;
     size_t crash_count;
 

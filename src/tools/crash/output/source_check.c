@@ -13,10 +13,10 @@
 /* libiberty has it, and installs no header for it. */
 void *md5_buffer(const char *buffer, size_t length, void *digest);
 
-enum finding {
+enum name_finding {
     MISSING,
     FOUND,
-    UNTOLD,
+    UNCERTAIN,
 };
 
 struct st_slice st_source_line(const struct st_source_text *text, uint32_t line)
@@ -90,16 +90,16 @@ static bool is_code(struct st_slice line)
            !st_slice_starts(line, "* ");
 }
 
-static enum finding find_name(const struct st_source_text *text,
-                              const struct st_declared_name *declared)
+static enum name_finding find_name(const struct st_source_text *text,
+                                   const struct st_declared_name *declared)
 {
     struct st_slice name = spelling_of(declared->name);
     struct st_slice line = st_source_line(text, declared->line);
     if (name.length == 0 || st_slice_starts(st_slice_trim(line), "#[")) {
-        return UNTOLD;
+        return UNCERTAIN;
     }
 
-    enum finding finding = MISSING;
+    enum name_finding finding = MISSING;
     for (struct st_slice rest = line; is_code(line) && rest.length;) {
         struct st_slice word = scan_identifier(&rest);
         size_t column = (size_t)(word.text - line.text) + 1;
@@ -109,20 +109,20 @@ static enum finding find_name(const struct st_source_text *text,
         }
         if (word.length && (is_macro_call(word, rest) ||
                             (is_there && declared->column && st_slice_starts(rest, "(")))) {
-            finding = UNTOLD;
+            finding = UNCERTAIN;
         }
     }
     return finding;
 }
 
-struct tally {
-    size_t counts[UNTOLD + 1];
+struct name_tally {
+    size_t counts[UNCERTAIN + 1];
     struct st_map lines;  /* those where a name was found */
     struct st_dict names; /* those that were found first on their lines */
 };
 
-static bool count(struct tally *tally, const struct st_declared_name *declared,
-                  enum finding finding)
+static bool count(struct name_tally *tally, const struct st_declared_name *declared,
+                  enum name_finding finding)
 {
     tally->counts[finding]++;
     if (finding != FOUND || st_map_get(&tally->lines, declared->line)) {
@@ -146,12 +146,12 @@ bool st_check_source(const struct st_source_text *text, const struct st_source_f
         return true;
     }
 
-    struct tally tally = {0};
+    struct name_tally tally = {0};
     bool ok = true;
     ST_VEC_EACH (declared, &facts->names) {
-        enum finding finding = find_name(text, declared);
+        enum name_finding finding = find_name(text, declared);
         ok = ok && count(&tally, declared, finding) &&
-             (finding == UNTOLD ||
+             (finding == UNCERTAIN ||
               st_vec_push(&verdict->checked, st_sort_item(declared->line, finding)));
     }
     st_sort_unique(&verdict->checked);
@@ -180,8 +180,8 @@ static bool begins_token(struct st_slice line, uint32_t column)
     return !st_is_blank(*at) && !(column > 1 && is_word_byte(at[-1]) && is_word_byte(*at));
 }
 
-bool st_vouches_for(const struct st_source_verdict *verdict, const struct st_source_text *text,
-                    uint32_t line, uint32_t column)
+bool st_verdict_covers(const struct st_source_verdict *verdict, const struct st_source_text *text,
+                       uint32_t line, uint32_t column)
 {
     const st_u64s *checked = &verdict->checked;
     if (!verdict->is_compiled || checked->count == 0) {

@@ -29,5 +29,5 @@ bool st_check_source(const struct st_source_text *text, const struct st_source_f
                      enum st_source_demand demand, struct st_source_verdict *verdict);
 
 /* Whether the verdict covers this place too: an edit may have moved just a part of the file. */
-bool st_vouches_for(const struct st_source_verdict *verdict, const struct st_source_text *text,
-                    uint32_t line, uint32_t column);
+bool st_verdict_covers(const struct st_source_verdict *verdict, const struct st_source_text *text,
+                       uint32_t line, uint32_t column);

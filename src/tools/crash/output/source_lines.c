@@ -19,7 +19,7 @@ struct st_unit_source {
 };
 
 /* The search for one. */
-struct search {
+struct source_search {
     struct st_source_lines *sources;
     struct st_variables *dwarf;
     uint64_t unit_offset;
@@ -114,7 +114,7 @@ static bool is_in_project(const char *real_path, struct st_slice folder)
 }
 
 /* A fresh checkout is newer than any program, so time says nothing in a folder that is named. */
-static enum st_source_demand demand_of(const struct search *search, const char *real_path,
+static enum st_source_demand demand_of(const struct source_search *search, const char *real_path,
                                        const struct stat *status)
 {
     const struct st_file *program = search->dwarf->module->file;
@@ -136,7 +136,7 @@ static enum st_source_demand demand_of(const struct search *search, const char *
     return is_near ? ST_DEMAND_SOME_NAME : ST_DEMAND_MANY_NAMES;
 }
 
-static bool try_path(struct search *search, const char *path)
+static bool try_path(struct source_search *search, const char *path)
 {
     struct st_path real;
     struct stat status;
@@ -165,7 +165,7 @@ static bool try_path(struct search *search, const char *path)
 }
 
 /* In a folder, /build/src/a.c is sought as build/src/a.c, then as src/a.c, then as a.c. */
-static bool try_folder(struct search *search, const char *folder)
+static bool try_folder(struct source_search *search, const char *folder)
 {
     for (const char *tail = search->recorded_path; tail; tail = strchr(tail, '/')) {
         struct st_path path;
@@ -177,7 +177,7 @@ static bool try_folder(struct search *search, const char *folder)
     return false;
 }
 
-static struct st_unit_source *search_source(struct search *search)
+static struct st_unit_source *search_source(struct source_search *search)
 {
     struct st_source_lines *sources = search->sources;
     search->found = calloc(1, sizeof *search->found);
@@ -209,7 +209,8 @@ static const struct st_unit_source *source_of_unit(struct st_source_lines *sourc
                                                    const char *recorded_path)
 {
     static const struct st_unit_source none;
-    struct search search = {.sources = sources, .dwarf = dwarf, .recorded_path = recorded_path};
+    struct source_search search = {
+        .sources = sources, .dwarf = dwarf, .recorded_path = recorded_path};
     if (!st_variables_find_unit(dwarf, elf_addr, &search.unit_offset)) {
         return &none;
     }
@@ -256,7 +257,7 @@ bool st_put_source_line(struct st_buffer *out, struct st_source_lines *sources,
     pthread_mutex_lock(&sources->lock);
     const struct st_unit_source *source = source_at(sources, frame, function->file);
     if (source->text &&
-        st_vouches_for(&source->verdict, source->text, function->line, function->column)) {
+        st_verdict_covers(&source->verdict, source->text, function->line, function->column)) {
         line = st_slice_trim(st_source_line(source->text, function->line));
         line.length = st_min(line.length, LONGEST_SHOWN);
         st_put_log_text(out, line);

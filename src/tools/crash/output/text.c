@@ -88,10 +88,11 @@ void st_put_module(struct st_buffer *out, const struct symtrail_result *result)
 }
 
 struct st_source_lines *st_sources_for_frame(const struct st_crash *crash,
-                                             const struct st_crash_thread *lead, size_t index,
+                                             const struct st_crash_thread *primary, size_t index,
                                              struct st_source_lines *sources)
 {
-    bool is_on_top = index - lead->first_frame < st_min(lead->frame_count, FRAMES_WITH_SOURCE);
+    bool is_on_top =
+        index - primary->first_frame < st_min(primary->frame_count, FRAMES_WITH_SOURCE);
     return is_on_top && !crash->frames.items[index].is_guess ? sources : NULL;
 }
 
@@ -222,8 +223,8 @@ void st_put_crash_text(struct st_buffer *out, const struct st_crash *crash,
     st_put_crash_cause(out, crash, ": ");
     st_put_char(out, '\n');
 
-    const struct st_crash_thread *lead = st_crash_lead_thread(crash);
+    const struct st_crash_thread *primary = st_crash_primary_thread(crash);
     for (size_t i = 0; i < crash->threads.count; i++) {
-        put_thread(out, crash, st_crash_thread_at(crash, lead, i), i == 0 ? sources : NULL);
+        put_thread(out, crash, st_crash_thread_at(crash, primary, i), i == 0 ? sources : NULL);
     }
 }

@@ -29,7 +29,7 @@ struct st_frame_layout {
 
 /* Source lines are for the top frames of the lead thread. */
 struct st_source_lines *st_sources_for_frame(const struct st_crash *crash,
-                                             const struct st_crash_thread *lead, size_t index,
+                                             const struct st_crash_thread *primary, size_t index,
                                              struct st_source_lines *sources);
 
 /*
