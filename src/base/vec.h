@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/macros.h"
 
@@ -28,6 +29,32 @@ bool st_vec_grow(void *items, size_t *capacity, size_t needed, size_t item_size)
 /* Sets the count, leaving the content undefined. False when memory is out. */
 #define st_vec_resize(vec, size)                                                                   \
     ((vec)->count = 0, st_vec_reserve(vec, size) && ((vec)->count = (size), true))
+
+/* Appends `extra` items, which may be none. False when memory is out. */
+#define st_vec_append(vec, from, extra)                                                            \
+    ((extra) == 0 ||                                                                               \
+     (st_vec_reserve(vec, extra) &&                                                                \
+      (memcpy((vec)->items + (vec)->count, from, (size_t)(extra) * sizeof *(vec)->items),          \
+       (vec)->count += (size_t)(extra), true)))
+
+/* Appends zeroed items until there are at least `least`. False when memory is out. */
+#define st_vec_extend(vec, least)                                                                  \
+    (ST_LIKELY((vec)->count >= (size_t)(least)) ||                                                 \
+     (st_vec_reserve(vec, (size_t)(least) - (vec)->count) &&                                       \
+      (memset((vec)->items + (vec)->count, 0,                                                      \
+              ((size_t)(least) - (vec)->count) * sizeof *(vec)->items),                            \
+       (vec)->count = (size_t)(least), true)))
+
+ST_INLINE void st_vec_shift(void *items, size_t *count, size_t dropped, size_t item_size)
+{
+    *count -= dropped;
+    if (dropped > 0) {
+        memmove(items, (char *)items + dropped * item_size, *count * item_size);
+    }
+}
+
+#define st_vec_drop_front(vec, dropped)                                                            \
+    st_vec_shift((vec)->items, &(vec)->count, dropped, sizeof *(vec)->items)
 
 #define st_vec_last(vec) (&(vec)->items[(vec)->count - 1])
 

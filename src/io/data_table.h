@@ -15,7 +15,7 @@ struct st_column {
 };
 
 struct st_cell {
-    size_t end; /* in the sheet's content */
+    size_t end; /* in the table's content */
     bool is_number;
 };
 
@@ -32,20 +32,20 @@ struct st_data_table {
 };
 
 /* Each of these fills the next cell, row by row. NULL, or a share of nothing, leaves it empty. */
-void st_data_table_text(struct st_data_table *sheet, const char *text);
-void st_data_table_count(struct st_data_table *sheet, uint64_t count);
-void st_data_table_count_if(struct st_data_table *sheet, uint64_t count, bool applies);
-void st_data_table_signed(struct st_data_table *sheet, int64_t number);
-void st_data_table_size(struct st_data_table *sheet, uint64_t bytes);
-void st_data_table_address(struct st_data_table *sheet, uint64_t address);
-void st_data_table_percent(struct st_data_table *sheet, uint64_t part, uint64_t whole);
-void st_data_table_per_thousand(struct st_data_table *sheet, uint64_t part, uint64_t whole);
+void st_data_table_text(struct st_data_table *table, const char *text);
+void st_data_table_count(struct st_data_table *table, uint64_t count);
+void st_data_table_count_if(struct st_data_table *table, uint64_t count, bool applies);
+void st_data_table_signed(struct st_data_table *table, int64_t number);
+void st_data_table_size(struct st_data_table *table, uint64_t bytes);
+void st_data_table_address(struct st_data_table *table, uint64_t address);
+void st_data_table_percent(struct st_data_table *table, uint64_t part, uint64_t whole);
+void st_data_table_per_thousand(struct st_data_table *table, uint64_t part, uint64_t whole);
 
 /* Fills the next cell with the buffer's text, if it has any, and frees the buffer. */
-void st_data_table_take_text(struct st_data_table *sheet, struct st_buffer *text);
+void st_data_table_take_text(struct st_data_table *table, struct st_buffer *text);
 
 /* Appends the table and frees it. Only text has the heading, and omits a table without rows. */
-void st_data_table_finish(struct st_data_table *sheet, const char *heading, struct st_buffer *out);
+void st_data_table_finish(struct st_data_table *table, const char *heading, struct st_buffer *out);
 
 /* A name from untrusted input as one field. */
 void st_put_csv_text(struct st_buffer *out, const char *text);

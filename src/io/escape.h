@@ -13,6 +13,9 @@ void st_put_without_controls(struct st_buffer *out, struct st_slice string);
 /* The inside of a JSON string. A byte that is not UTF-8 becomes the four characters \xNN. */
 void st_put_json_content(struct st_buffer *out, struct st_slice string);
 
+/* A quoted JSON string, or null if the slice has no text. For JSON itself, see io/json.h. */
+void st_put_json_string(struct st_buffer *out, struct st_slice string);
+
 /* Copies a text, or a part of one, in whole vectors; both sides have the slack for it. */
 ST_INLINE void st_put_text_as_is(struct st_buffer *out, struct st_slice text)
 {
@@ -44,7 +47,6 @@ ST_INLINE void st_put_text(struct st_buffer *out, const struct st_text *text)
 }
 
 /* TRANSITIONAL: no caller may be left. Use io/json.h. */
-void st_put_json_string(struct st_buffer *out, struct st_slice string);
 void st_put_json_key(struct st_buffer *out, const char *key);
 #define st_put_plain_bytes(out, chars, length)                                                     \
     st_put_text_as_is(out, (struct st_slice){chars, length})

@@ -3,6 +3,23 @@
 #include <inttypes.h>
 #include <math.h>
 
+void st_json_break_line(struct st_json json)
+{
+    st_put_char(json.out, '\n');
+    st_put_repeated(json.out, ' ', 2 * (size_t)json.depth);
+}
+
+void st_json_begin_indented(struct st_json json, const char *key)
+{
+    st_put(json.out, json.needs_comma ? "," : "");
+    if (json.depth > 0) {
+        st_json_break_line(json);
+    }
+    if (key) {
+        st_put_format(json.out, "\"%s\": ", key);
+    }
+}
+
 void st_json_key(struct st_json *json, struct st_slice key)
 {
     st_json_slice(json, NULL, key);
@@ -22,17 +39,6 @@ void st_json_fraction(struct st_json *json, const char *key, double value, int d
     } else {
         st_json_null(json, key);
     }
-}
-
-void st_json_slice(struct st_json *json, const char *key, struct st_slice value)
-{
-    if (!value.text) {
-        st_json_null(json, key);
-        return;
-    }
-    st_put_char(st_json_value(json, key), '"');
-    st_put_json_content(json->out, value);
-    st_put_char(json->out, '"');
 }
 
 void st_json_string_if_known(struct st_json *json, const char *key, const char *value)

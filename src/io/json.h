@@ -1,5 +1,5 @@
 /*
- * The one writer of JSON. It owns the commas, the quotes and the escapes, and writes no blanks.
+ * The one writer of JSON. It owns the commas, the quotes and the escapes.
  *
  *     struct st_json json = st_json_into(out);
  *     st_json_object(&json, NULL);
@@ -20,6 +20,7 @@ struct st_json {
     struct st_buffer *out;
     unsigned depth;
     bool needs_comma;
+    bool is_indented; /* for people: a line for each value */
 };
 
 ST_INLINE struct st_json st_json_into(struct st_buffer *out)
@@ -27,9 +28,31 @@ ST_INLINE struct st_json st_json_into(struct st_buffer *out)
     return (struct st_json){.out = out};
 }
 
+/* For members that a hot path writes once, and then copies into objects by st_json_splice. */
+ST_INLINE struct st_json st_json_members_into(struct st_buffer *out)
+{
+    return (struct st_json){.out = out, .depth = 1, .needs_comma = true};
+}
+
+/* The open object must have a member already. */
+ST_INLINE void st_json_splice(struct st_json *json, struct st_slice members)
+{
+    assert(json->needs_comma);
+    st_put_bytes(json->out, members.text, members.length);
+}
+
+void st_json_begin_indented(struct st_json json, const char *key);
+void st_json_break_line(struct st_json json);
+
 /* Begins a value, which the caller then writes to the buffer that this returns. */
 ST_INLINE struct st_buffer *st_json_value(struct st_json *json, const char *key)
 {
+    if (ST_UNLIKELY(json->is_indented)) {
+        st_json_begin_indented(*json, key);
+        json->needs_comma = true;
+        return json->out;
+    }
+
     size_t length = key ? strlen(key) : 0;
     char *at = st_buffer_room(json->out, length + strlen(",\"\":"));
     if (ST_LIKELY(at)) {
@@ -60,8 +83,11 @@ ST_INLINE void st_json_open(struct st_json *json, const char *key, char bracket)
 ST_INLINE void st_json_close(struct st_json *json, char bracket)
 {
     assert(json->depth > 0);
-    st_put_char(json->out, bracket);
     json->depth--;
+    if (ST_UNLIKELY(json->is_indented && json->needs_comma)) {
+        st_json_break_line(*json);
+    }
+    st_put_char(json->out, bracket);
     json->needs_comma = true;
 }
 
@@ -115,25 +141,35 @@ ST_INLINE void st_json_address(struct st_json *json, const char *key, uint64_t v
     st_put_char(out, '"');
 }
 
-/* These three write null for NULL. */
+/* These write null for NULL. */
 
-void st_json_slice(struct st_json *json, const char *key, struct st_slice value);
+ST_INLINE void st_json_slice(struct st_json *json, const char *key, struct st_slice value)
+{
+    st_put_json_string(st_json_value(json, key), value);
+}
 
 ST_INLINE void st_json_string(struct st_json *json, const char *key, const char *value)
 {
     st_json_slice(json, key, st_slice_of(value));
 }
 
-ST_INLINE void st_json_text(struct st_json *json, const char *key, const struct st_text *value)
+/* A text, or a part of it. */
+ST_INLINE void st_json_text_part(struct st_json *json, const char *key, const struct st_text *text,
+                                 struct st_slice part)
 {
-    if (ST_LIKELY(value && value->is_plain)) {
-        struct st_buffer *out = st_json_value(json, key);
+    struct st_buffer *out = st_json_value(json, key);
+    if (ST_LIKELY(text && text->is_plain)) {
         st_put_char(out, '"');
-        st_put_text_as_is(out, st_text_slice(value));
+        st_put_text_as_is(out, part);
         st_put_char(out, '"');
     } else {
-        st_json_slice(json, key, st_text_slice(value));
+        st_put_json_string(out, part);
     }
+}
+
+ST_INLINE void st_json_text(struct st_json *json, const char *key, const struct st_text *value)
+{
+    st_json_text_part(json, key, value, st_text_slice(value));
 }
 
 /* Leaves the key out for NULL. */

@@ -2,7 +2,7 @@
 
 #include "base/scan.h"
 #include "formats/elf/notes.h"
-#include "io/escape.h"
+#include "io/json.h"
 #include "module/reason.h"
 
 #define VERSION "1" /* on each line, because streams are split and joined */
@@ -33,13 +33,13 @@ void st_put_normalized_text(struct st_buffer *out, uint64_t address,
     }
     if (normalized->symbol) {
         st_put(out, " symbol=");
-        st_put_json_untyped(out, normalized->symbol);
+        st_put_json_string(out, st_slice_of(normalized->symbol));
         st_put(out, " offset=");
         st_put_decimal(out, normalized->offset);
     }
     if (normalized->module) {
         st_put(out, " module=");
-        st_put_json_untyped(out, normalized->module);
+        st_put_json_string(out, st_slice_of(normalized->module));
     }
     st_put_char(out, '\n');
 }
@@ -47,32 +47,29 @@ void st_put_normalized_text(struct st_buffer *out, uint64_t address,
 void st_put_normalized_json(struct st_buffer *out, uint64_t address,
                             const struct symtrail_normalized *normalized)
 {
-    st_put(out, "{\"version\":" VERSION ",\"address\":\"");
-    st_put_address(out, address);
-    st_put(out, "\",\"module\":");
-    st_put_json_untyped(out, normalized->module);
-    st_put(out, ",\"build_id\":");
-    st_put_json_untyped(out, normalized->build_id);
+    struct st_json json = st_json_into(out);
+    st_json_object(&json, NULL);
+    st_put(st_json_value(&json, "version"), VERSION);
+    st_json_address(&json, "address", address);
+    st_json_string(&json, "module", normalized->module);
+    st_json_string(&json, "build_id", normalized->build_id);
     if (normalized->symbol) {
-        st_put(out, ",\"symbol\":");
-        st_put_json_untyped(out, normalized->symbol);
-        st_put(out, ",\"offset\":");
-        st_put_decimal(out, normalized->offset);
+        st_json_string(&json, "symbol", normalized->symbol);
+        st_json_number(&json, "offset", normalized->offset);
     }
     if (normalized->reason) {
-        st_put(out, ",\"file_offset\":null,\"elf_address\":null,\"reason\":\"");
-        st_put(out, st_reason_key(normalized->reason));
+        st_json_null(&json, "file_offset");
+        st_json_null(&json, "elf_address");
+        st_json_string(&json, "reason", st_reason_key(normalized->reason));
     } else {
-        st_put(out, ",\"file_offset\":\"");
-        st_put_address(out, normalized->file_offset);
-        st_put(out, "\",\"elf_address\":\"");
-        st_put_address(out, normalized->elf_address);
+        st_json_address(&json, "file_offset", normalized->file_offset);
+        st_json_address(&json, "elf_address", normalized->elf_address);
     }
     if (normalized->code_checksum) {
-        st_put(out, "\",\"code_checksum\":\"");
-        st_put_address(out, normalized->code_checksum);
+        st_json_address(&json, "code_checksum", normalized->code_checksum);
     }
-    st_put(out, "\"}\n");
+    st_json_end_object(&json);
+    st_json_end_line(&json);
 }
 
 static void skip_filler(struct st_slice *in)
@@ -89,7 +86,7 @@ bool st_is_normalized_filler(struct st_slice line)
     return line.length == 0 || line.text[0] == '#';
 }
 
-struct parser {
+struct record_parser {
     struct st_slice in;
     char *room; /* for unescaped strings, which together are no longer than the line */
     struct st_normalized_record *record;
@@ -107,7 +104,7 @@ static bool take_code_unit(struct st_slice *in, uint64_t *unit)
 }
 
 /* What follows a backslash in a JSON string (RFC 8259, section 7). */
-static bool take_escape(struct parser *parser)
+static bool take_escape(struct record_parser *parser)
 {
     static const char names[] = "\"\\/bfnrt";
     static const char values[] = "\"\\/\b\f\n\r\t";
@@ -132,7 +129,7 @@ static bool take_escape(struct parser *parser)
 }
 
 /* A quoted string, or a bare word. `-` and null have no text. */
-static bool take_value(struct parser *parser, struct st_slice *value)
+static bool take_value(struct record_parser *parser, struct st_slice *value)
 {
     struct st_slice *in = &parser->in;
     skip_filler(in);
@@ -173,7 +170,7 @@ static bool is_key(struct st_slice key, const char *name)
 }
 
 /* Keys that a later release may add are passed over. */
-static bool set_field(struct parser *parser, struct st_slice key, struct st_slice value)
+static bool set_field(struct record_parser *parser, struct st_slice key, struct st_slice value)
 {
     struct st_normalized_record *record = parser->record;
     struct st_slice rest = value;
@@ -212,13 +209,13 @@ static bool set_field(struct parser *parser, struct st_slice key, struct st_slic
                    (int)st_min(value.length, LONGEST_QUOTE), value.text, (int)key.length, key.text);
 }
 
-static bool take_field(struct parser *parser, struct st_slice key)
+static bool take_field(struct record_parser *parser, struct st_slice key)
 {
     struct st_slice value;
     return take_value(parser, &value) && set_field(parser, key, value);
 }
 
-static bool take_fields(struct parser *parser)
+static bool take_fields(struct record_parser *parser)
 {
     struct st_slice *in = &parser->in;
     skip_filler(in);
@@ -250,7 +247,7 @@ bool st_parse_normalized(struct st_slice line, struct st_buffer *room,
                          struct st_normalized_record *record, struct st_error *err)
 {
     *record = (struct st_normalized_record){0};
-    struct parser parser = {line, st_buffer_room(room, line.length), record, .err = err};
+    struct record_parser parser = {line, st_buffer_room(room, line.length), record, .err = err};
     if (!parser.room) {
         return st_fail_memory(err);
     }

@@ -3,7 +3,7 @@
 #include "base/sort.h"
 
 /* Node 0 is above the roots. It is no node's child, so in a link 0 means none. */
-struct node {
+struct call_node {
     uint64_t total;
     uint64_t self;
     uint32_t label;
@@ -12,8 +12,8 @@ struct node {
     uint32_t sibling;
 };
 
-struct builder {
-    ST_VEC(struct node) nodes;
+struct call_tree_builder {
+    ST_VEC(struct call_node) nodes;
     struct st_map later_children; /* by parent and label; an only child needs no entry */
     st_u32s path;
 };
@@ -24,7 +24,7 @@ static uint64_t child_key(uint32_t parent, uint32_t label)
 }
 
 /* The child that has the label, which is added if need be; 0 when memory is out. */
-static uint32_t descend(struct builder *builder, uint32_t parent, uint32_t label)
+static uint32_t descend(struct call_tree_builder *builder, uint32_t parent, uint32_t label)
 {
     uint32_t first = builder->nodes.items[parent].child;
     if (first && builder->nodes.items[first].label == label) {
@@ -38,7 +38,7 @@ static uint32_t descend(struct builder *builder, uint32_t parent, uint32_t label
 
     child = (uint32_t)builder->nodes.count;
     if (child == UINT32_MAX ||
-        !st_vec_push(&builder->nodes, (struct node){.label = label, .parent = parent})) {
+        !st_vec_push(&builder->nodes, (struct call_node){.label = label, .parent = parent})) {
         return 0;
     }
     if (first) {
@@ -48,7 +48,7 @@ static uint32_t descend(struct builder *builder, uint32_t parent, uint32_t label
     return child;
 }
 
-static bool add_stack(struct builder *builder, const struct st_labels *labels,
+static bool add_stack(struct call_tree_builder *builder, const struct st_labels *labels,
                       const struct st_profile_stack *stack, uint32_t command)
 {
     if (!st_labels_of_stack(labels, stack, &builder->path) ||
@@ -69,9 +69,9 @@ static bool add_stack(struct builder *builder, const struct st_labels *labels,
 }
 
 /* Links each node's children in the order of their labels, with one sort for the whole tree. */
-static bool link_children(struct builder *builder, const struct st_labels *labels)
+static bool link_children(struct call_tree_builder *builder, const struct st_labels *labels)
 {
-    struct node *nodes = builder->nodes.items;
+    struct call_node *nodes = builder->nodes.items;
     st_u32s order = {0};
     st_u32s ranks = {0};
     st_u64s items = {0};
@@ -101,7 +101,7 @@ static bool link_children(struct builder *builder, const struct st_labels *label
 }
 
 /* A call's own counts lie to the right of its callees'. */
-static void flatten(const struct node *nodes, struct st_tree_call *calls)
+static void flatten(const struct call_node *nodes, struct st_tree_call *calls)
 {
     uint64_t start = 0;
     uint32_t depth = 0;
@@ -127,10 +127,10 @@ bool st_call_tree_build(struct st_call_tree *tree, const struct st_profile *prof
                         st_label_speller *spell)
 {
     *tree = (struct st_call_tree){0};
-    struct builder builder = {0};
+    struct call_tree_builder builder = {0};
     struct st_labels *labels = &tree->labels;
-    bool ok =
-        st_labels_build(labels, profile, spell) && st_vec_push(&builder.nodes, (struct node){0});
+    bool ok = st_labels_build(labels, profile, spell) &&
+              st_vec_push(&builder.nodes, (struct call_node){0});
     for (size_t i = 0; ok && i < profile->stacks.count; i++) {
         const struct st_profile_stack *stack = &profile->stacks.items[i];
         ok = stack->count == 0 || add_stack(&builder, labels, stack, labels->commands.items[i]);

@@ -34,7 +34,7 @@ static const unsigned char style[] = {
 #define LEGEND_STEP 112
 #define SHADES 4
 
-struct writer {
+struct flame_writer {
     const struct st_profile *profile;
     struct st_call_tree tree;
     struct st_buffer out;
@@ -68,7 +68,7 @@ struct look {
     const char *classes;
 };
 
-static struct look look_of(const struct writer *writer, uint32_t label)
+static struct look look_of(const struct flame_writer *writer, uint32_t label)
 {
     const char *text = st_label_text(&writer->tree.labels, label).text;
     size_t length = strcspn(text, "\t");
@@ -108,7 +108,7 @@ static void put_box(struct st_buffer *out, struct st_slice name, double x, uint6
     }
 }
 
-static void put_frame(struct writer *writer, struct look look, uint64_t start, uint64_t total,
+static void put_frame(struct flame_writer *writer, struct look look, uint64_t start, uint64_t total,
                       uint64_t row)
 {
     struct st_buffer *out = &writer->out;
@@ -121,12 +121,12 @@ static void put_frame(struct writer *writer, struct look look, uint64_t start, u
     st_put(out, "</g>\n");
 }
 
-static bool is_visible(const struct writer *writer, const struct st_tree_call *call)
+static bool is_visible(const struct flame_writer *writer, const struct st_tree_call *call)
 {
     return (double)call->total * writer->pixels_per_count >= LEAST_FRAME_WIDTH;
 }
 
-static void measure(struct writer *writer)
+static void measure(struct flame_writer *writer)
 {
     writer->pixels_per_count = (WIDTH - 2 * MARGIN) / (double)st_max(writer->profile->total, 1);
     uint64_t rows = 1;
@@ -142,7 +142,21 @@ static struct st_slice title_of(const struct st_profile *profile)
     return st_slice_of(profile->title ? profile->title : "Flame graph");
 }
 
-static void put_opening(struct writer *writer)
+static void put_layout(struct flame_writer *writer)
+{
+    struct st_json json = st_json_into(&writer->out);
+    st_json_object(&json, NULL);
+    st_json_number(&json, "margin", MARGIN);
+    st_json_number(&json, "header", writer->header_height);
+    st_json_number(&json, "row", ROW_HEIGHT);
+    st_json_number(&json, "baseline", BASELINE);
+    st_json_number(&json, "padding", PADDING);
+    st_json_fraction(&json, "character", CHARACTER_WIDTH, 2);
+    st_json_number(&json, "leastColumns", LEAST_COLUMNS);
+    st_json_end_object(&json);
+}
+
+static void put_opening(struct flame_writer *writer)
 {
     struct st_buffer *out = &writer->out;
     st_put_format(out,
@@ -151,11 +165,9 @@ static void put_opening(struct writer *writer)
                   " viewBox=\"0 0 %d %ju\" data-unit=\"%s\"\n",
                   WIDTH, (uintmax_t)writer->height, WIDTH, (uintmax_t)writer->height,
                   writer->profile->unit);
-    st_put_format(out,
-                  " data-layout='{\"margin\":%d,\"header\":%ju,\"row\":%d,\"baseline\":%d,"
-                  "\"padding\":%d,\"character\":%.2f,\"leastColumns\":%d}'>\n<title>",
-                  MARGIN, (uintmax_t)writer->header_height, ROW_HEIGHT, BASELINE, PADDING,
-                  CHARACTER_WIDTH, LEAST_COLUMNS);
+    st_put(out, " data-layout='");
+    put_layout(writer);
+    st_put(out, "'>\n<title>");
     st_put_markup(out, title_of(writer->profile));
     st_put_format(out, "</title>\n<style><![CDATA[\n%s]]></style>\n", (const char *)style);
     st_put(out, "<rect class=\"paper\" width=\"100%\" height=\"100%\"/>\n");
@@ -172,7 +184,7 @@ static bool has_kernel_frames(const struct st_profile *profile)
 }
 
 /* Without a kernel, as in a trace, "user" would mean nothing. */
-static void put_legend(struct writer *writer)
+static void put_legend(struct flame_writer *writer)
 {
     static const char *const classes[] = {"user", "user inlined", "kernel", "kernel inlined"};
     static const char *const plain_names[] = {"called", "inlined"};
@@ -191,12 +203,12 @@ static void put_legend(struct writer *writer)
     st_put(out, "</g>");
 }
 
-static void put_notes(struct writer *writer)
+static void put_notes(struct flame_writer *writer)
 {
     struct st_buffer *out = &writer->out;
     for (size_t i = 0; i < writer->profile->notes.count; i++) {
         struct st_buffer note = {0};
-        st_put_untyped(&note, writer->profile->notes.items[i]);
+        st_put_printable(&note, st_slice_of(writer->profile->notes.items[i]));
         st_put_format(out, "<text class=\"note\" x=\"%d\" y=\"%zu\"><title>", MARGIN,
                       TOTALS_BASELINE + (i + 1) * ROW_HEIGHT);
         st_put_markup(out, st_buffer_slice(&note));
@@ -208,7 +220,7 @@ static void put_notes(struct writer *writer)
     }
 }
 
-static void put_header(struct writer *writer)
+static void put_header(struct flame_writer *writer)
 {
     struct st_buffer *out = &writer->out;
     st_put_format(out,
@@ -224,7 +236,7 @@ static void put_header(struct writer *writer)
     st_put(out, "</g>\n");
 }
 
-static bool write_picture(struct writer *writer, int fd, struct st_error *err)
+static bool write_picture(struct flame_writer *writer, int fd, struct st_error *err)
 {
     st_put(&writer->out, "<g id=\"frames\">\n");
     put_frame(writer, (struct look){st_slice_of("all"), "command"}, 0, writer->profile->total, 0);
@@ -242,7 +254,7 @@ static bool write_picture(struct writer *writer, int fd, struct st_error *err)
 }
 
 /* Each label and each line of calls is an element, since XML parsers limit the length of a text. */
-static bool write_data(struct writer *writer, int fd, struct st_error *err)
+static bool write_data(struct flame_writer *writer, int fd, struct st_error *err)
 {
     enum {
         CALLS_PER_LINE = 1024
@@ -276,7 +288,7 @@ static bool write_data(struct writer *writer, int fd, struct st_error *err)
     return true;
 }
 
-static bool write_file(struct writer *writer, int fd, struct st_error *err)
+static bool write_file(struct flame_writer *writer, int fd, struct st_error *err)
 {
     measure(writer);
     put_opening(writer);
@@ -294,7 +306,7 @@ static bool write_file(struct writer *writer, int fd, struct st_error *err)
 
 bool st_profile_write_svg(const struct st_profile *profile, int fd, struct st_error *err)
 {
-    struct writer writer = {.profile = profile};
+    struct flame_writer writer = {.profile = profile};
     bool ok = st_call_tree_build(&writer.tree, profile, spell) ? write_file(&writer, fd, err)
                                                                : st_fail_memory(err);
     st_call_tree_free(&writer.tree);

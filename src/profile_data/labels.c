@@ -5,7 +5,7 @@
 
 #define UNKNOWN "[unknown]"
 
-struct builder {
+struct label_builder {
     struct st_labels *labels;
     st_label_speller *spell;
     struct st_buffer spelling;
@@ -13,7 +13,7 @@ struct builder {
     struct st_dict namesakes; /* pairs of a module and a function */
 };
 
-static uint32_t label_of(struct builder *builder, const struct st_shown_frame *frame)
+static uint32_t label_of(struct label_builder *builder, const struct st_shown_frame *frame)
 {
     st_buffer_clear(&builder->spelling);
     builder->spell(&builder->spelling, frame);
@@ -77,7 +77,7 @@ static struct st_slice stand_in(struct st_buffer *out, struct st_slice module)
     return st_buffer_slice(out);
 }
 
-static bool add_location(struct builder *builder, const struct st_profile_location *location,
+static bool add_location(struct label_builder *builder, const struct st_profile_location *location,
                          struct st_slice module)
 {
     const struct symtrail_result *result = &location->result;
@@ -103,7 +103,7 @@ static bool add_location(struct builder *builder, const struct st_profile_locati
     return st_vec_push(&builder->labels->starts, (uint32_t)builder->labels->frames.count);
 }
 
-static bool add_command(struct builder *builder, const char *command)
+static bool add_command(struct label_builder *builder, const char *command)
 {
     struct st_shown_frame shown = {.name = st_slice_of(command), .is_command = true};
     uint32_t label = command ? label_of(builder, &shown) : ST_PROFILE_NONE;
@@ -115,7 +115,7 @@ bool st_labels_build(struct st_labels *labels, const struct st_profile *profile,
 {
     *labels = (struct st_labels){0};
     st_arena_init(&labels->arena);
-    struct builder builder = {.labels = labels, .spell = spell};
+    struct label_builder builder = {.labels = labels, .spell = spell};
 
     labels->unknown = label_of(&builder, &(struct st_shown_frame){.name = st_slice_of(UNKNOWN)});
     bool ok = labels->unknown != ST_PROFILE_NONE && st_vec_push(&labels->starts, 0) &&

@@ -69,7 +69,7 @@ enum {
     HAS_LINES = 1 << 1
 };
 
-struct writer {
+struct pprof_writer {
     const struct st_profile *profile;
     struct st_buffer out;     /* any failure ends up here */
     struct st_buffer message; /* a field of the profile */
@@ -80,19 +80,19 @@ struct writer {
     uint8_t *resolved; /* by mapping */
 };
 
-static uint32_t intern(struct writer *writer, struct st_interner *table, struct st_slice key)
+static uint32_t intern(struct pprof_writer *writer, struct st_interner *table, struct st_slice key)
 {
     uint32_t index = st_intern(table, &writer->arena, key);
     writer->out.failed |= index == ST_NOT_INTERNED;
     return index;
 }
 
-static uint32_t string(struct writer *writer, const char *text)
+static uint32_t string(struct pprof_writer *writer, const char *text)
 {
     return intern(writer, &writer->strings, st_slice_of(text));
 }
 
-static void put_value_type(struct writer *writer, unsigned field, const char *type,
+static void put_value_type(struct pprof_writer *writer, unsigned field, const char *type,
                            const char *unit)
 {
     st_put_number_field(&writer->message, VALUE_TYPE_TYPE, string(writer, type));
@@ -100,7 +100,7 @@ static void put_value_type(struct writer *writer, unsigned field, const char *ty
     st_put_nested_field(&writer->out, field, &writer->message);
 }
 
-static void put_head(struct writer *writer)
+static void put_head(struct pprof_writer *writer)
 {
     const struct st_profile *profile = writer->profile;
     struct st_buffer *out = &writer->out;
@@ -130,7 +130,7 @@ static void put_head(struct writer *writer)
     }
 }
 
-static void put_label(struct writer *writer, const char *key, unsigned field, uint64_t value)
+static void put_label(struct pprof_writer *writer, const char *key, unsigned field, uint64_t value)
 {
     if (value) {
         st_put_number_field(&writer->inner, LABEL_KEY, string(writer, key));
@@ -139,7 +139,7 @@ static void put_label(struct writer *writer, const char *key, unsigned field, ui
     }
 }
 
-static void put_sample(struct writer *writer, const struct st_profile_stack *stack)
+static void put_sample(struct pprof_writer *writer, const struct st_profile_stack *stack)
 {
     for (uint32_t i = 0; i < stack->depth; i++) {
         st_put_varint(&writer->inner, (uint64_t)stack->locations[i] + 1);
@@ -157,7 +157,8 @@ static void put_sample(struct writer *writer, const struct st_profile_stack *sta
     st_put_nested_field(&writer->out, PROFILE_SAMPLE, &writer->message);
 }
 
-static void put_line(struct writer *writer, const char *name, const struct symtrail_frame *frame)
+static void put_line(struct pprof_writer *writer, const char *name,
+                     const struct symtrail_frame *frame)
 {
     uint32_t key[] = {string(writer, name), string(writer, frame->file)};
     uint64_t function = intern(writer, &writer->functions, st_key_of(key));
@@ -167,7 +168,7 @@ static void put_line(struct writer *writer, const char *name, const struct symtr
     st_put_nested_field(&writer->message, LOCATION_LINE, &writer->inner);
 }
 
-static void put_location(struct writer *writer, size_t index)
+static void put_location(struct pprof_writer *writer, size_t index)
 {
     const struct st_profile_location *location = &writer->profile->locations.items[index];
     const struct symtrail_result *result = &location->result;
@@ -188,7 +189,7 @@ static void put_location(struct writer *writer, size_t index)
     st_put_nested_field(&writer->out, PROFILE_LOCATION, &writer->message);
 }
 
-static void put_mapping(struct writer *writer, size_t index)
+static void put_mapping(struct pprof_writer *writer, size_t index)
 {
     const struct st_profile_mapping *mapping = &writer->profile->mappings.items[index];
     struct st_buffer *message = &writer->message;
@@ -211,7 +212,7 @@ static void put_mapping(struct writer *writer, size_t index)
  * There is no system name. Given one that equals the name, pprof strips all that is in angle
  * brackets, and Rust's `<T as Trait>::run` becomes `::run`.
  */
-static void put_function(struct writer *writer, size_t index)
+static void put_function(struct pprof_writer *writer, size_t index)
 {
     const uint32_t *key = (const void *)writer->functions.keys.items[index].text;
     st_put_number_field(&writer->message, FUNCTION_ID, index + 1);
@@ -220,7 +221,7 @@ static void put_function(struct writer *writer, size_t index)
     st_put_nested_field(&writer->out, PROFILE_FUNCTION, &writer->message);
 }
 
-static void put_profile(struct writer *writer)
+static void put_profile(struct pprof_writer *writer)
 {
     const struct st_profile *profile = writer->profile;
     put_head(writer);
@@ -246,7 +247,7 @@ static void put_profile(struct writer *writer)
 
 bool st_profile_write_pprof(const struct st_profile *profile, int fd, struct st_error *err)
 {
-    struct writer writer = {.profile = profile};
+    struct pprof_writer writer = {.profile = profile};
     st_arena_init(&writer.arena);
     writer.resolved = st_arena_new(&writer.arena, uint8_t, profile->mappings.count + 1);
     if (writer.resolved) {

@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/must.h"
 #include "base/text.h"
 
 void st_profile_init(struct st_profile *profile)
@@ -36,18 +37,18 @@ static void add_to_key(struct st_profile *profile, const char *string)
     st_put_char(&profile->key, '\0');
 }
 
-static uint32_t finish_key(struct st_profile *profile, struct st_interner *ids)
+static uint32_t intern(struct st_profile *profile, struct st_interner *ids, struct st_slice key)
 {
-    return profile->key.failed ? ST_PROFILE_NONE
-                               : st_intern(ids, &profile->arena, st_buffer_slice(&profile->key));
+    uint32_t index = st_intern(ids, &profile->arena, key);
+    st_must(index != ST_NOT_INTERNED && !profile->key.failed);
+    return index;
 }
 
-/* Replaces a string by a text of the profile's own, and an empty one by NULL. */
-static bool keep_string(struct st_profile *profile, const char **string)
+/* A copy that may stand in a result; NULL for an empty string. */
+static const char *keep_string(struct st_profile *profile, const char *string)
 {
-    struct st_slice content = st_slice_of(*string);
-    *string = content.length ? st_untyped_new(&profile->arena, content) : NULL;
-    return *string || !content.length;
+    return string && *string ? st_must(st_text_new(&profile->arena, st_slice_of(string)))->chars
+                             : NULL;
 }
 
 uint32_t st_profile_add_mapping(struct st_profile *profile,
@@ -57,30 +58,23 @@ uint32_t st_profile_add_mapping(struct st_profile *profile,
     start_key(profile, numbers, sizeof numbers);
     add_to_key(profile, mapping->path);
     add_to_key(profile, mapping->build_id);
-    if (!st_vec_reserve(&profile->mappings, 1)) {
-        return ST_PROFILE_NONE;
-    }
 
-    uint32_t index = finish_key(profile, &profile->mapping_ids);
-    if (index != profile->mappings.count) {
-        return index;
+    uint32_t index = intern(profile, &profile->mapping_ids, st_buffer_slice(&profile->key));
+    if (index == profile->mappings.count) {
+        struct st_profile_mapping copy = *mapping;
+        copy.path = keep_string(profile, mapping->path);
+        copy.build_id = keep_string(profile, mapping->build_id);
+        st_vec_add(&profile->mappings, copy);
     }
-    struct st_profile_mapping copy = *mapping;
-    bool has_path = keep_string(profile, &copy.path);
-    bool has_build_id = keep_string(profile, &copy.build_id);
-    profile->mappings.items[profile->mappings.count++] = copy;
-    return has_path && has_build_id ? index : ST_PROFILE_NONE;
+    return index;
 }
 
 static uint32_t add_location_as(struct st_profile *profile, struct st_slice key,
                                 const struct st_profile_location *location)
 {
-    if (!st_vec_reserve(&profile->locations, 1)) {
-        return ST_PROFILE_NONE;
-    }
-    uint32_t index = st_intern(&profile->location_ids, &profile->arena, key);
+    uint32_t index = intern(profile, &profile->location_ids, key);
     if (index == profile->locations.count) {
-        profile->locations.items[profile->locations.count++] = *location;
+        st_vec_add(&profile->locations, *location);
     }
     return index;
 }
@@ -108,30 +102,22 @@ uint32_t st_profile_add_mark(struct st_profile *profile, const struct st_profile
     struct st_profile_location mark = {
         .mapping = ST_PROFILE_NONE, .is_mark = true, .reason = reason};
     uint32_t index = add_location_as(profile, st_key_of(key), &mark);
-    if (index == ST_PROFILE_NONE) {
-        return index;
-    }
     struct symtrail_result *result = &profile->locations.items[index].result;
     if (!result->symbol) {
-        result->frame.function = result->symbol =
-            st_untyped_new(&profile->arena, st_slice_of("[incomplete]"));
+        result->frame.function = result->symbol = keep_string(profile, "[incomplete]");
     }
-    return result->symbol ? index : ST_PROFILE_NONE;
+    return index;
 }
 
-bool st_profile_add_note(struct st_profile *profile, const char *format, ...)
+void st_profile_add_note(struct st_profile *profile, const char *format, ...)
 {
     char *sentence;
     va_list arguments;
     va_start(arguments, format);
-    int length = vasprintf(&sentence, format, arguments);
+    st_must(vasprintf(&sentence, format, arguments) >= 0);
     va_end(arguments);
-    if (length < 0) {
-        return false;
-    }
-    const char *note = st_untyped_new(&profile->arena, st_slice_of(sentence));
+    st_vec_add(&profile->notes, keep_string(profile, sentence));
     free(sentence);
-    return note && st_vec_push(&profile->notes, note);
 }
 
 bool st_profile_add_stack(struct st_profile *profile, const struct st_profile_stack *stack)
@@ -141,21 +127,16 @@ bool st_profile_add_stack(struct st_profile *profile, const struct st_profile_st
     st_put_bytes(&profile->key, &stack->pid, sizeof stack->pid);
     add_to_key(profile, stack->command);
     st_put_bytes(&profile->key, &stack->depth, sizeof stack->depth);
-    if (!st_vec_reserve(&profile->stacks, 1)) {
-        return false;
-    }
 
-    uint32_t index = finish_key(profile, &profile->stack_ids);
-    if (index == ST_PROFILE_NONE) {
-        return false;
-    }
+    uint32_t index = intern(profile, &profile->stack_ids, st_buffer_slice(&profile->key));
     profile->total += stack->count;
     if (index < profile->stacks.count) {
         profile->stacks.items[index].count += stack->count;
         return true;
     }
-    struct st_profile_stack *copy = &profile->stacks.items[profile->stacks.count++];
-    *copy = *stack;
-    copy->locations = (const void *)profile->stack_ids.keys.items[index].text;
-    return keep_string(profile, &copy->command);
+    struct st_profile_stack copy = *stack;
+    copy.locations = (const void *)profile->stack_ids.keys.items[index].text;
+    copy.command = keep_string(profile, stack->command);
+    st_vec_add(&profile->stacks, copy);
+    return true; /* TRANSITIONAL */
 }

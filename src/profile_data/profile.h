@@ -12,7 +12,7 @@
 #include "base/buffer.h"
 #include "base/intern.h"
 
-/* No mapping; also what a function that returns an index returns when memory is out. */
+/* No mapping. */
 #define ST_PROFILE_NONE ST_NOT_INTERNED
 
 /* A part of a file at run-time addresses: what another machine needs to name them. */
@@ -58,7 +58,7 @@ struct st_profile {
     uint64_t duration_ns; /* 0 if unknown */
     uint64_t lost;        /* counts that were taken but never arrived */
 
-    /* Add to these only with the functions below. Their strings are texts of base/text.h. */
+    /* Add to these only with the functions below. */
     ST_VEC(struct st_profile_mapping) mappings;
     ST_VEC(struct st_profile_location) locations;
     ST_VEC(struct st_profile_stack) stacks;
@@ -91,10 +91,10 @@ uint32_t st_profile_add_distinct_location(struct st_profile *profile,
 /* The location "[incomplete]", which is the outermost of a stack whose callers are missing. */
 uint32_t st_profile_add_mark(struct st_profile *profile, const struct st_profile_reason *reason);
 
-/* Adds a sentence on what the profile lacks, and why. False when memory is out. */
-bool st_profile_add_note(struct st_profile *profile, const char *format, ...) ST_PRINTF(2);
+/* Adds a sentence on what the profile lacks, and why. */
+void st_profile_add_note(struct st_profile *profile, const char *format, ...) ST_PRINTF(2);
 
-/* Adds the count to that of the equal stack, or copies the stack. False when memory is out. */
+/* Adds the count to that of the equal stack, or copies the stack. */
 bool st_profile_add_stack(struct st_profile *profile, const struct st_profile_stack *stack);
 
 /*

@@ -29,7 +29,7 @@ static void spell_function(struct st_buffer *out, const struct st_shown_frame *f
     }
     if (frame->has_namesake && frame->file) {
         st_put(out, ", from ");
-        st_put_untyped(out, frame->file);
+        st_put_printable(out, st_slice_of(frame->file));
     }
 }
 
@@ -37,7 +37,7 @@ static void spell_function(struct st_buffer *out, const struct st_shown_frame *f
 static void spell_line(struct st_buffer *out, const struct st_shown_frame *frame)
 {
     if (frame->file && frame->line) {
-        st_put_untyped(out, frame->file);
+        st_put_printable(out, st_slice_of(frame->file));
         st_put_char(out, ':');
         st_put_decimal(out, frame->line);
         st_put(out, "  in ");
@@ -157,7 +157,7 @@ bool st_profile_write_summary(const struct st_profile *profile, int fd, struct s
     st_put_char(&out, '\n');
     ST_VEC_EACH (note, &profile->notes) {
         st_put(&out, "note: ");
-        st_put_untyped(&out, *note);
+        st_put_printable(&out, st_slice_of(*note));
         st_put_char(&out, '\n');
     }
 

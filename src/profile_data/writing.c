@@ -40,13 +40,12 @@ struct symtrail_result st_location_result(const struct st_profile *profile,
     return result;
 }
 
-void st_put_location_json(struct st_buffer *out, const struct st_profile *profile,
-                          const struct st_profile_location *location, uint64_t address)
+void st_json_location_keys(struct st_json *json, const struct st_profile *profile,
+                           const struct st_profile_location *location, uint64_t address)
 {
     struct symtrail_result result = st_location_result(profile, location);
-    st_put_result_json(out, address, &result);
-    if (location->reason && !out->failed) {
-        out->bytes.count--; /* the closing brace */
-        st_put_format(out, ",\"reason\":\"%s\"}", location->reason->key);
+    st_json_result_keys(json, address, &result);
+    if (location->reason) {
+        st_json_string(json, "reason", location->reason->key);
     }
 }

@@ -1,6 +1,7 @@
 /* What the writers of a profile share. */
 #pragma once
 
+#include "io/json.h"
 #include "profile_data/profile.h"
 
 /* A count with the profile's unit. */
@@ -18,6 +19,6 @@ void st_put_profile_totals(struct st_buffer *out, const struct st_profile *profi
 struct symtrail_result st_location_result(const struct st_profile *profile,
                                           const struct st_profile_location *location);
 
-/* The object that `symbolize` prints, for a location that is shown at this address. */
-void st_put_location_json(struct st_buffer *out, const struct st_profile *profile,
-                          const struct st_profile_location *location, uint64_t address);
+/* The keys that `symbolize` prints, for a location that is shown at this address. */
+void st_json_location_keys(struct st_json *json, const struct st_profile *profile,
+                           const struct st_profile_location *location, uint64_t address);

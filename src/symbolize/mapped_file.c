@@ -8,16 +8,22 @@
 
 #define SMALLEST_PAGE 4096
 
+/* A string that may stand in a result. NULL when memory is out. */
+static const char *keep(struct st_mapped_file *image, const char *string)
+{
+    return st_text_chars(st_text_new(&image->home->arena, st_slice_of(string)));
+}
+
 static struct st_mapped_file *new_image(struct st_file_set *home, const struct st_mapping *mapping)
 {
     struct st_mapped_file *image = st_arena_new(&home->arena, struct st_mapped_file, 1);
-    const char *path = st_untyped_new(&home->arena, mapping->path);
+    const struct st_text *path = st_text_new(&home->arena, mapping->path);
     if (!image || !path) {
         return NULL;
     }
     image->home = home;
     image->mapping = *mapping;
-    image->mapping.path = st_untyped_slice(path);
+    image->mapping.path = st_text_slice(path);
     pthread_mutex_init(&image->lock, NULL);
     return image;
 }
@@ -182,8 +188,7 @@ static bool take_build_id(struct st_mapped_file *image, const struct st_build_id
 {
     char text[ST_BUILD_ID_TEXT_SIZE];
     if (id->size > 0) {
-        image->build_id_text =
-            st_untyped_new(&image->home->arena, st_slice_of(st_build_id_format(id, text)));
+        image->build_id_text = keep(image, st_build_id_format(id, text));
     }
     return id->size == 0 || image->build_id_text;
 }
@@ -242,7 +247,7 @@ static bool open_image(struct st_mapped_file *image, struct st_error *err)
     if (!image->cached) {
         return false;
     }
-    image->path = st_untyped_new(&home->arena, st_untyped_slice(image->cached->name));
+    image->path = keep(image, image->cached->name);
     if (image->path ? read_headers(image, err) : st_fail_memory(err)) {
         return true;
     }
@@ -254,7 +259,7 @@ static bool open_image(struct st_mapped_file *image, struct st_error *err)
 static void note_failure(struct st_mapped_file *image, const struct st_error *err)
 {
     image->reason = st_reason_of_error(err);
-    image->problem = st_untyped_new(&image->home->arena, st_slice_of(err->message));
+    image->problem = keep(image, err->message);
     bool is_jit_memory = (err->code == ENOEXEC || err->code == ENOENT) &&
                          st_slice_starts(image->mapping.path, "/memfd:");
     if (image->home->host.warns && !is_jit_memory) {

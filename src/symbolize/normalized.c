@@ -6,7 +6,7 @@
 /* Past this many, the files that a batch did not use are closed. */
 #define MOST_OPEN_FILES 256
 
-struct record {
+struct normalized_entry {
     uint64_t address;
     uint64_t number;    /* the ELF address, the file offset, or the offset in `symbol` */
     uint64_t most_base; /* see st_module_takes_elf_addr */
@@ -17,14 +17,14 @@ struct record {
     bool is_elf_addr;
 };
 
-struct normalized {
+struct normalized_source {
     struct symtrail_source base;
-    ST_VEC(struct record) records;
+    ST_VEC(struct normalized_entry) records;
     struct st_arena texts; /* of the records */
     struct st_file_set home;
 };
 
-static struct st_query query_of(const struct record *record)
+static struct st_query query_of(const struct normalized_entry *record)
 {
     struct st_mapped_file *image = record->image;
     struct st_query query = {.elf_addr = record->number};
@@ -54,7 +54,7 @@ static void translate(struct symtrail_source *source, const uint64_t *numbers, s
 {
     (void)flags;
     for (size_t i = 0; i < count; i++) {
-        queries[i] = query_of(&((struct normalized *)source)->records.items[numbers[i]]);
+        queries[i] = query_of(&((struct normalized_source *)source)->records.items[numbers[i]]);
     }
 }
 
@@ -63,7 +63,8 @@ static void complete(struct symtrail_source *source, const uint64_t *numbers, si
                      struct symtrail_result *results)
 {
     for (size_t i = 0; i < count; i++) {
-        const struct record *record = &((struct normalized *)source)->records.items[numbers[i]];
+        const struct normalized_entry *record =
+            &((struct normalized_source *)source)->records.items[numbers[i]];
         const struct st_mapped_file *image = record->image;
         if (image && image->is_settled) {
             results[i].build_id = image->build_id_text;
@@ -86,7 +87,7 @@ static int find_symbol(struct symtrail_source *source, const char *name, uint64_
 
 static void close_source(struct symtrail_source *source)
 {
-    struct normalized *self = (struct normalized *)source;
+    struct normalized_source *self = (struct normalized_source *)source;
     st_vec_free(&self->records);
     st_arena_free(&self->texts);
     st_file_set_free(&self->home);
@@ -122,7 +123,7 @@ static struct st_file *open_file(void *context, const struct st_mapping *mapping
 
 struct symtrail_source *st_normalized_source_open(struct symtrail *symbolizer, struct st_error *err)
 {
-    struct normalized *self = calloc(1, sizeof *self);
+    struct normalized_source *self = calloc(1, sizeof *self);
     if (!self) {
         st_fail_memory(err);
         return NULL;
@@ -136,15 +137,15 @@ struct symtrail_source *st_normalized_source_open(struct symtrail *symbolizer, s
 
 static bool copy_text(struct st_arena *arena, struct st_slice content, const char **text)
 {
-    *text = content.text ? st_untyped_new(arena, content) : NULL;
+    *text = content.text ? st_text_chars(st_text_new(arena, content)) : NULL;
     return *text || !content.text;
 }
 
 bool st_normalized_source_add(struct symtrail_source *source,
                               const struct st_normalized_record *from)
 {
-    struct normalized *self = (struct normalized *)source;
-    struct record record = {.address = from->address, .reason = from->reason};
+    struct normalized_source *self = (struct normalized_source *)source;
+    struct normalized_entry record = {.address = from->address, .reason = from->reason};
     if (from->reason) {
         record.number = from->offset;
         return copy_text(&self->texts, from->module, &record.module) &&
@@ -164,7 +165,7 @@ bool st_normalized_source_add(struct symtrail_source *source,
 
 void st_normalized_source_clear(struct symtrail_source *source)
 {
-    struct normalized *self = (struct normalized *)source;
+    struct normalized_source *self = (struct normalized_source *)source;
     size_t open_count = 0;
     ST_VEC_EACH (image, &self->home.images) {
         open_count += (*image)->cached != NULL;
@@ -184,5 +185,5 @@ void st_normalized_source_clear(struct symtrail_source *source)
 
 uint64_t st_normalized_source_address(const struct symtrail_source *source, size_t number)
 {
-    return ((const struct normalized *)source)->records.items[number].address;
+    return ((const struct normalized_source *)source)->records.items[number].address;
 }

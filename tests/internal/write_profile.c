@@ -45,7 +45,7 @@ static const char *read_text(void)
     if (getdelim(&field, &capacity, '\0', stdin) <= 1) {
         return NULL;
     }
-    return st_untyped_new(&profile.arena, st_slice_of(field));
+    return st_text_new(&profile.arena, st_slice_of(field))->chars;
 }
 
 static uint64_t read_number(void)
@@ -62,7 +62,7 @@ static void read_mapping(void)
     mapping.file_offset = read_number();
     mapping.path = read_text();
     mapping.build_id = read_text();
-    check(st_profile_add_mapping(&profile, &mapping) != ST_PROFILE_NONE);
+    st_profile_add_mapping(&profile, &mapping);
 }
 
 static void read_location(void)
@@ -70,7 +70,6 @@ static void read_location(void)
     uint32_t mapping = (uint32_t)read_number();
     uint64_t address = read_number();
     uint32_t index = st_profile_add_location(&profile, mapping, address, read_number());
-    check(index != ST_PROFILE_NONE);
 
     struct symtrail_frame *frame = &profile.locations.items[index].result.frame;
     for (uint64_t left = read_number(); left > 0; left--) {
@@ -95,7 +94,7 @@ static void read_stack(void)
         locations[i] = (uint32_t)read_number();
     }
     stack.locations = locations;
-    check(st_profile_add_stack(&profile, &stack));
+    st_profile_add_stack(&profile, &stack);
 }
 
 static void read_all(void (*read_one)(void))

@@ -99,9 +99,9 @@ static void a_special_byte_is_noticed_at_any_place(void **state)
             char name[50];
             memset(name, 'a', sizeof name);
             struct st_slice slice = {name, length};
-            assert_true(st_untyped_header(st_untyped_new(&arena, slice)).is_plain);
+            assert_true(st_text_new(&arena, slice)->is_plain);
             name[at] = "\n\"\\\x7f\xc3"[(at + length) % 5];
-            assert_false(st_untyped_header(st_untyped_new(&arena, slice)).is_plain);
+            assert_false(st_text_new(&arena, slice)->is_plain);
         }
     }
     st_arena_free(&arena);

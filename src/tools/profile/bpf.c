@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "arch/arch.h"
+#include "base/must.h"
 #include "procfs/host.h"
 #include "target/libbpf.h"
 #include "tools/profile/bpf/protocol.h"
@@ -138,9 +139,7 @@ static int deliver(void *context, void *bytes, size_t size)
         st_registers_read(&registers, st_status_layout(ST_HOST_MACHINE), &words)) {
         sample.registers = &registers;
     }
-    if (!bpf->listener->sample(bpf->listener->context, &sample)) {
-        return -ENOMEM;
-    }
+    bpf->listener->sample(bpf->listener->context, &sample);
     return sample.time_ns > bpf->began_ns ? ENOUGH : 0;
 }
 
@@ -169,16 +168,12 @@ static bool start_ticks(struct st_bpf *bpf, const st_u32s *cpus, const struct st
     attr.exclude_kernel = 0;
     st_perf_choose_ticks(&attr, sampling);
     int program = bpf->lib.bpf_program__fd(program_named(bpf, "sample"));
-    if (!st_vec_reserve(&bpf->events, cpus->count)) {
-        return st_fail_memory(err);
-    }
-
     ST_VEC_EACH (cpu, cpus) {
         int fd = st_perf_open(&attr, ST_ANY_TASK, (int)*cpu);
         if (fd < 0) {
             return st_perf_fail(err, ST_ANY_TASK);
         }
-        bpf->events.items[bpf->events.count++] = fd;
+        st_vec_add(&bpf->events, fd);
         if (ioctl(fd, PERF_EVENT_IOC_SET_BPF, program) != 0 ||
             ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) != 0) {
             return st_fail_errno(err, "attaching BPF to a perf event");
@@ -200,9 +195,8 @@ static bool start(struct st_bpf *bpf, const st_u32s *cpus, const struct st_sampl
 struct st_bpf *st_bpf_start(const struct st_sampling *sampling, uint32_t pid, struct st_error *err)
 {
     st_u32s cpus = {0};
-    struct st_bpf *bpf = calloc(1, sizeof *bpf);
-    bool ok = bpf ? st_online_processors(&cpus, err) && start(bpf, &cpus, sampling, pid, err)
-                  : st_fail_memory(err);
+    struct st_bpf *bpf = st_xnew(struct st_bpf);
+    bool ok = st_online_processors(&cpus, err) && start(bpf, &cpus, sampling, pid, err);
     st_vec_free(&cpus);
     if (!ok) {
         st_bpf_close(bpf);
@@ -221,12 +215,11 @@ int st_bpf_fd(const struct st_bpf *bpf)
 }
 
 /* libbpf would go on for as long as samples come, which is for ever if we are the slower. */
-bool st_bpf_read(struct st_bpf *bpf, const struct st_listener *listener)
+void st_bpf_read(struct st_bpf *bpf, const struct st_listener *listener)
 {
     bpf->listener = listener;
     bpf->began_ns = st_event_clock_ns();
-    int result = bpf->lib.ring_buffer__consume(bpf->ring);
-    return result >= 0 || result == ENOUGH;
+    bpf->lib.ring_buffer__consume(bpf->ring);
 }
 
 struct st_perf_losses st_bpf_stop(struct st_bpf *bpf)

@@ -18,8 +18,8 @@ uint32_t st_bpf_chain_limit(const struct st_bpf *bpf);
 /* It becomes readable when the ring buffer is filling up. */
 int st_bpf_fd(const struct st_bpf *bpf);
 
-/* Delivers the samples that have arrived. False when memory is out. */
-bool st_bpf_read(struct st_bpf *bpf, const struct st_listener *listener);
+/* Delivers the samples that have arrived. */
+void st_bpf_read(struct st_bpf *bpf, const struct st_listener *listener);
 
 /* Ends the sampling. */
 struct st_perf_losses st_bpf_stop(struct st_bpf *bpf);

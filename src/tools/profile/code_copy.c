@@ -2,6 +2,7 @@
 
 #include <sys/uio.h>
 
+#include "base/must.h"
 #include "procfs/host.h"
 
 /* A part of a real page, so it is readable as a whole or not at all. A read is mostly the call. */
@@ -27,15 +28,10 @@ static const struct st_code_page *page_at(struct st_code_copy *copy, uint64_t ti
                                           uint64_t number)
 {
     struct st_code_page *page = st_map_get_pointer(&copy->by_number, number);
-    if (!page) {
-        page = copy->pid ? calloc(1, sizeof *page) : NULL;
-        if (!page || !st_vec_push(&copy->pages, page)) {
-            free(page);
-            return NULL;
-        }
-        if (!st_map_put(&copy->by_number, number, (uintptr_t)page)) {
-            return NULL;
-        }
+    if (!page && copy->pid) {
+        page = st_xnew(struct st_code_page);
+        st_vec_add(&copy->pages, page);
+        st_must(st_map_put(&copy->by_number, number, (uintptr_t)page));
     }
     if (copy->pid && page->tried_ns < time_ns) {
         struct iovec here = {page->bytes, PAGE};
@@ -43,7 +39,7 @@ static const struct st_code_page *page_at(struct st_code_copy *copy, uint64_t ti
         page->tried_ns = st_event_clock_ns();
         page->is_filled |= process_vm_readv((pid_t)copy->pid, &here, 1, &there, 1, 0) == PAGE;
     }
-    return page->is_filled ? page : NULL;
+    return page && page->is_filled ? page : NULL;
 }
 
 bool st_code_copy_read(struct st_code_copy *copy, uint64_t time_ns, uint64_t runtime_addr, void *to,

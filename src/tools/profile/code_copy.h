@@ -15,7 +15,7 @@ void st_code_copy_free(struct st_code_copy *copy);
 
 /*
  * Reads bytes as they were at some moment since `time_ns`, or else as they were last seen. It fails
- * where the process may not be traced, and when memory is out.
+ * where the process may not be traced.
  */
 bool st_code_copy_read(struct st_code_copy *copy, uint64_t time_ns, uint64_t runtime_addr, void *to,
                        size_t size);

@@ -62,10 +62,10 @@ struct st_change {
     struct st_mapping mapping; /* always of code */
 };
 
-/* Hears of events in the order in which they happened. These return false when memory is out. */
+/* Hears of events in the order in which they happened. */
 struct st_listener {
-    bool (*sample)(void *context, const struct st_sample *sample);
-    bool (*change)(void *context, const struct st_change *change);
+    void (*sample)(void *context, const struct st_sample *sample);
+    void (*change)(void *context, const struct st_change *change);
     void *context;
 };
 

@@ -1,5 +1,6 @@
 #include "tools/profile/frames.h"
 
+#include "base/must.h"
 #include "unwind/table.h"
 #include "unwind/unwind.h"
 
@@ -7,7 +8,7 @@
 #define RECORD_OVERHEAD (2 * ST_KIB) /* a perf record's other parts shorten the largest copy */
 #define FARTHEST_FRAME (8 * ST_MIB)  /* what lies farther from the copy is on another stack */
 
-struct search {
+struct sample_walk {
     const struct st_sample *sample;
     const struct st_task *process;
     const struct st_sampling *sampling;
@@ -17,41 +18,41 @@ struct search {
 
 static bool find_code(void *context, uint64_t runtime_addr, struct st_code_range *range)
 {
-    const struct search *search = context;
-    const struct st_code_mapping *code = st_task_code_at(search->process, runtime_addr);
+    const struct sample_walk *self = context;
+    const struct st_vma *code = st_vmas_find(&self->process->code, runtime_addr);
     if (code) {
-        struct st_query query = st_segment_query(code->segment, runtime_addr + code->shift);
+        struct st_query query = st_vma_query(code, runtime_addr);
         *range = (struct st_code_range){code->start, code->end - code->start, query.module,
                                         runtime_addr - query.elf_addr};
     }
     return code != NULL;
 }
 
-static bool is_generated(const struct search *search, uint64_t runtime_addr)
+static bool is_generated(const struct sample_walk *self, uint64_t runtime_addr)
 {
-    const struct st_code_mapping *code = st_task_code_at(search->process, runtime_addr);
-    return code && code->segment->is_generated;
+    const struct st_vma *code = st_vmas_find(&self->process->code, runtime_addr);
+    return code && ((const struct st_segment *)code->owner)->is_generated;
 }
 
 /* The stack has moved on since the sample. Code mostly has not. */
 static enum st_memory_status read_generated(void *context, uint64_t runtime_addr, void *to,
                                             size_t size)
 {
-    const struct search *search = context;
-    struct st_generator *generator = search->process->generator;
-    return generator && is_generated(search, runtime_addr) &&
-                   st_code_copy_read(&generator->code, search->sample->time_ns, runtime_addr, to,
+    const struct sample_walk *self = context;
+    struct st_generator *generator = self->process->generator;
+    return generator && is_generated(self, runtime_addr) &&
+                   st_code_copy_read(&generator->code, self->sample->time_ns, runtime_addr, to,
                                      size)
                ? ST_MEMORY_READ
                : ST_MEMORY_NOT_SAVED;
 }
 
-static bool is_in_symbol(struct search *search, uint64_t site, const char *name)
+static bool is_in_symbol(struct sample_walk *self, uint64_t pc, const char *name)
 {
     struct st_code_range code;
     uint32_t offset;
-    if (!find_code(search, site, &code) || !code.module ||
-        !st_layout_find(&code.module->code.layout, site - code.bias, &offset)) {
+    if (!find_code(self, pc, &code) || !code.module ||
+        !st_layout_find(&code.module->code.layout, pc - code.bias, &offset)) {
         return false;
     }
     const struct st_module_symbols *symbols = st_module_symbols(code.module, ST_SPACE_CODE);
@@ -60,21 +61,21 @@ static bool is_in_symbol(struct search *search, uint64_t site, const char *name)
 }
 
 /* A C library without frame pointers ends a sound chain just short of the root. */
-static bool ends_in_start_code(struct search *search)
+static bool ends_in_start_code(struct sample_walk *self)
 {
-    const st_u64s *sites = &search->out->sites;
-    uint64_t last = *st_vec_last(sites);
-    return is_in_symbol(search, last, "start_thread") || is_in_symbol(search, last, "_start") ||
-           is_in_symbol(search, last, "__libc_start_call_main") ||
-           (sites->count > 1 && is_in_symbol(search, sites->items[sites->count - 2], "main"));
+    const st_u64s *pcs = &self->out->pcs;
+    uint64_t last = *st_vec_last(pcs);
+    return is_in_symbol(self, last, "start_thread") || is_in_symbol(self, last, "_start") ||
+           is_in_symbol(self, last, "__libc_start_call_main") ||
+           (pcs->count > 1 && is_in_symbol(self, pcs->items[pcs->count - 2], "main"));
 }
 
-static const struct st_row *row_at(struct search *search, uint64_t site)
+static const struct st_row *row_at(struct sample_walk *self, uint64_t pc)
 {
     struct st_code_range code;
     const struct st_row *row = NULL;
-    if (find_code(search, site, &code) && code.module) {
-        st_module_row(code.module, site - code.bias, &row);
+    if (find_code(self, pc, &code) && code.module) {
+        st_module_row(code.module, pc - code.bias, &row);
     }
     return row;
 }
@@ -100,38 +101,35 @@ static bool lacks_record(const struct st_arch *arch, const struct st_row *row)
  * Appends the kernel's chain of return addresses from `first`, as far as it leads to code. Where it
  * carries on from a walk, which has no gaps, it ends before one. `cut` is why it may break off.
  */
-static bool take_chain(struct search *search, size_t first, enum st_cut cut)
+static void take_chain(struct sample_walk *self, size_t first, enum st_cut cut)
 {
-    const struct st_sample *sample = search->sample;
-    struct st_user_frames *out = search->out;
+    const struct st_sample *sample = self->sample;
+    struct st_user_frames *out = self->out;
     size_t next = first;
     for (;; next++) {
-        uint64_t last = *st_vec_last(&out->sites);
-        const struct st_row *row = sample->registers ? row_at(search, last) : NULL;
+        uint64_t last = *st_vec_last(&out->pcs);
+        const struct st_row *row = sample->registers ? row_at(self, last) : NULL;
         enum st_frame_role role =
-            search->target.arch ? st_role_at(&search->target, last) : ST_ROLE_PLAIN;
+            self->target.arch ? st_role_at(&self->target, last) : ST_ROLE_PLAIN;
         if (role == ST_ROLE_ROOT || role == ST_ROLE_DEAD_END) {
             out->cut = role == ST_ROLE_ROOT ? ST_CUT_NONE : ST_CUT_UNREADABLE;
-            return true;
+            return;
         }
         if (next == sample->user_depth ||
-            (next > first && row && lacks_record(search->target.arch, row))) {
+            (next > first && row && lacks_record(self->target.arch, row))) {
             break;
         }
-        uint64_t site = sample->user[next] - (role != ST_ROLE_INJECTED);
-        if (!st_task_code_at(search->process, site)) {
+        uint64_t pc = sample->user[next] - (role != ST_ROLE_INJECTED);
+        if (!st_vmas_find(&self->process->code, pc)) {
             break;
         }
-        if (!st_vec_push(&out->sites, site)) {
-            return false;
-        }
+        st_vec_add(&out->pcs, pc);
     }
     bool is_too_deep = next == sample->user_depth && sample->is_user_cut;
-    if (cut == ST_CUT_FRAME_POINTER && is_generated(search, *st_vec_last(&out->sites))) {
+    if (cut == ST_CUT_FRAME_POINTER && is_generated(self, *st_vec_last(&out->pcs))) {
         cut = ST_CUT_GENERATED;
     }
-    out->cut = ends_in_start_code(search) ? ST_CUT_NONE : is_too_deep ? ST_CUT_DEPTH : cut;
-    return true;
+    out->cut = ends_in_start_code(self) ? ST_CUT_NONE : is_too_deep ? ST_CUT_DEPTH : cut;
 }
 
 /* Where the kernel's chain has this frame's return address; `user_depth` if it does not. */
@@ -155,77 +153,78 @@ static size_t place_in_chain(const struct st_sample *sample, const struct st_unw
     return sample->user_depth;
 }
 
-static enum st_cut explain_stop(struct search *search, const struct st_frame *last,
+static enum st_cut explain_stop(struct sample_walk *self, const struct st_frame *last,
                                 struct st_stop stop, bool is_in_chain)
 {
-    const struct st_memory *memory = &search->target.memory;
-    bool is_full = memory->copy_size + RECORD_OVERHEAD > search->sampling->stack_bytes;
+    const struct st_memory *memory = &self->target.memory;
+    bool is_full = memory->copy_size + RECORD_OVERHEAD > self->sampling->stack_bytes;
     if (stop.reason == ST_STOP_NOT_SAVED && (last->cfa || is_in_chain)) {
         if (!is_full || stop.address - memory->copy_addr > FARTHEST_FRAME) {
             return ST_CUT_UNREADABLE;
         }
-        return search->out->sites.count >= search->sampling->chain_limit ? ST_CUT_DEPTH
-                                                                         : ST_CUT_COPY;
+        return self->out->pcs.count >= self->sampling->chain_limit ? ST_CUT_DEPTH : ST_CUT_COPY;
     }
 
     struct st_code_range code;
-    uint64_t site = st_frame_lookup_pc(last);
-    if (is_generated(search, site)) {
+    uint64_t pc = st_frame_lookup_pc(last);
+    if (is_generated(self, pc)) {
         return ST_CUT_GENERATED;
     }
-    if (!find_code(search, site, &code) || !code.module) {
+    if (!find_code(self, pc, &code) || !code.module) {
         return ST_CUT_NO_FILE;
     }
     return last->cfa || stop.reason == ST_STOP_OTHER_STACK ? ST_CUT_UNREADABLE : ST_CUT_NO_RULES;
 }
 
-static bool unwind(struct search *search)
+static void unwind(struct sample_walk *self)
 {
-    const struct st_sample *sample = search->sample;
-    search->target.memory =
-        (struct st_memory){sample->registers->values[search->target.arch->sp], sample->stack_size,
-                           sample->stack, read_generated, search};
+    const struct st_sample *sample = self->sample;
+    self->target.memory =
+        (struct st_memory){sample->registers->values[self->target.arch->sp], sample->stack_size,
+                           sample->stack, read_generated, self};
     struct st_walk walk;
     struct st_frame last = {0};
-    for (st_walk_start(&walk, &search->target, sample->registers); st_walk_next(&walk);) {
+    for (st_walk_start(&walk, &self->target, sample->registers); st_walk_next(&walk);) {
         last = walk.frame;
-        if (!st_vec_push(&search->out->sites, st_frame_lookup_pc(&last))) {
-            return false;
-        }
+        st_vec_add(&self->out->pcs, st_frame_lookup_pc(&last));
     }
-    if (walk.stop.reason == ST_STOP_OUTERMOST || walk.stop.reason == ST_STOP_OUT_OF_MEMORY) {
-        return walk.stop.reason == ST_STOP_OUTERMOST;
+    st_must(walk.stop.reason != ST_STOP_OUT_OF_MEMORY);
+    if (walk.stop.reason == ST_STOP_OUTERMOST) {
+        return;
     }
 
     size_t place = walk.stop.reason == ST_STOP_NOT_SAVED
-                       ? place_in_chain(sample, &search->target, &last)
+                       ? place_in_chain(sample, &self->target, &last)
                        : sample->user_depth;
     bool is_in_chain = place < sample->user_depth;
-    search->out->cut = explain_stop(search, &last, walk.stop, is_in_chain);
-    return !is_in_chain || take_chain(search, place, search->out->cut);
+    self->out->cut = explain_stop(self, &last, walk.stop, is_in_chain);
+    if (is_in_chain) {
+        take_chain(self, place, self->out->cut);
+    }
 }
 
-bool st_find_user_frames(const struct st_sample *sample, const struct st_task *process,
+void st_find_user_frames(const struct st_sample *sample, const struct st_task *process,
                          const struct st_sampling *sampling, struct st_user_frames *out)
 {
-    out->sites.count = 0;
+    out->pcs.count = 0;
     out->cut = ST_CUT_NONE;
 
     /* Late in an exec, the registers are still those of a program that is gone. */
     if (sample->user_depth == 0 || (sample->kernel_depth > 0 && process->is_starting &&
-                                    !st_task_code_at(process, sample->user[0]))) {
-        return true;
+                                    !st_vmas_find(&process->code, sample->user[0]))) {
+        return;
     }
 
-    struct search search = {sample, process, sampling, .out = out};
-    search.target = (struct st_unwind_target){
+    struct sample_walk self = {sample, process, sampling, .out = out};
+    self.target = (struct st_unwind_target){
         .arch = sample->is_32_bit ? NULL : st_arch_of(ST_HOST_MACHINE),
         .find_code = find_code,
-        .context = &search,
+        .context = &self,
     };
-    if (sample->registers && search.target.arch) {
-        return unwind(&search);
+    if (sample->registers && self.target.arch) {
+        unwind(&self);
+    } else {
+        st_vec_add(&out->pcs, sample->user[0]);
+        take_chain(&self, 1, sample->is_32_bit ? ST_CUT_32_BIT : ST_CUT_FRAME_POINTER);
     }
-    return st_vec_push(&out->sites, sample->user[0]) &&
-           take_chain(&search, 1, sample->is_32_bit ? ST_CUT_32_BIT : ST_CUT_FRAME_POINTER);
 }

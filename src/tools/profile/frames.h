@@ -20,13 +20,13 @@ enum st_cut {
 
 /* The addresses that name the frames, innermost first: a caller's lies inside its call. */
 struct st_user_frames {
-    st_u64s sites;
+    st_u64s pcs;
     enum st_cut cut;
 };
 
 /*
  * Unwinds the copy of the stack, if the sample has one, and follows frame pointers from where that
- * ends. Every site but the first is in code of the process. False when memory is out.
+ * ends. Every pc but the first is in code of the process.
  */
-bool st_find_user_frames(const struct st_sample *sample, const struct st_task *process,
+void st_find_user_frames(const struct st_sample *sample, const struct st_task *process,
                          const struct st_sampling *sampling, struct st_user_frames *out);

@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "base/must.h"
+
 #define NOTABLE_PERCENT 5
 #define NOTABLE_TICKS 10
 #define NOTABLE_FILES 5
@@ -38,7 +40,7 @@ const struct st_profile_reason *st_reason_of_cut(enum st_cut cut)
     return &cut_words[cut].reason;
 }
 
-struct report {
+struct gap_report {
     struct st_profile *profile;
     const struct st_recorder *recorder;
     const struct st_sampler *sampler;
@@ -46,7 +48,7 @@ struct report {
 };
 
 /* The share of all samples in percent, or 0 if it is too small to be worth a note. */
-static unsigned notable_share(const struct report *report, uint64_t count)
+static unsigned notable_share(const struct gap_report *report, uint64_t count)
 {
     uint64_t percent = report->total ? 100 * count / report->total : 0;
     return percent >= NOTABLE_PERCENT ? (unsigned)percent : 0;
@@ -76,58 +78,57 @@ static void put_depth_note(struct st_buffer *out, const struct st_sampler *sampl
     }
 }
 
-static bool note_cuts(const struct report *report)
+static void note_cuts(const struct gap_report *report)
 {
-    bool ok = true;
-    for (enum st_cut cut = ST_CUT_NONE + 1; ok && cut < ST_CUT_KINDS; cut++) {
+    for (enum st_cut cut = ST_CUT_NONE + 1; cut < ST_CUT_KINDS; cut++) {
         unsigned percent = notable_share(report, report->recorder->cuts[cut]);
+        if (!percent) {
+            continue;
+        }
         struct st_buffer words = {0};
         if (cut_words[cut].note) {
             st_put(&words, cut_words[cut].note);
         } else {
             put_depth_note(&words, report->sampler, cut);
         }
-        ok = st_buffer_string(&words) &&
-             (!percent || st_profile_add_note(report->profile, "%u%% of the stacks %s", percent,
-                                              st_buffer_string(&words)));
+        st_profile_add_note(report->profile, "%u%% of the stacks %s", percent,
+                            st_must(st_buffer_string(&words)));
         st_buffer_free(&words);
     }
-    return ok;
 }
 
-static bool note_losses(const struct report *report)
+static void note_losses(const struct gap_report *report)
 {
     const struct st_sampler *sampler = report->sampler;
     struct st_profile *profile = report->profile;
     uint64_t lost = sampler->lost;
-    bool ok =
-        !lost || st_profile_add_note(profile,
-                                     "%" PRIu64 " %s lost to a full buffer, and %" PRIu64
-                                     " kept; the shares leave those moments out. Lower -F%s",
-                                     lost, lost == 1 ? "sample was" : "samples were", report->total,
-                                     sampler->sampling->stack_bytes ? ", or pass --unwind fp" : "");
-    if (ok && sampler->lost_changes) {
-        ok = st_profile_add_note(profile,
-                                 "%" PRIu64 " reports of new processes and mappings were "
-                                 "lost to a full buffer; code that was gone by then has no names",
-                                 sampler->lost_changes);
+    if (lost) {
+        st_profile_add_note(profile,
+                            "%" PRIu64 " %s lost to a full buffer, and %" PRIu64
+                            " kept; the shares leave those moments out. Lower -F%s",
+                            lost, lost == 1 ? "sample was" : "samples were", report->total,
+                            sampler->sampling->stack_bytes ? ", or pass --unwind fp" : "");
     }
-    if (ok && !lost && report->total == 0) {
-        ok = st_profile_add_note(profile,
-                                 "no samples: only time on a processor is sampled, %u "
-                                 "times a second (-F)",
-                                 sampler->sampling->frequency);
+    if (sampler->lost_changes) {
+        st_profile_add_note(profile,
+                            "%" PRIu64 " reports of new processes and mappings were "
+                            "lost to a full buffer; code that was gone by then has no names",
+                            sampler->lost_changes);
     }
-    return ok;
+    if (!lost && report->total == 0) {
+        st_profile_add_note(
+            profile, "no samples: only time on a processor is sampled, %u times a second (-F)",
+            sampler->sampling->frequency);
+    }
 }
 
-static bool note_missed_ticks(const struct report *report)
+static void note_missed_ticks(const struct gap_report *report)
 {
     const struct st_sampler *sampler = report->sampler;
     uint64_t period_ns = st_period_ns(sampler->sampling);
     uint64_t ticks = sampler->unsampled_ns / period_ns;
     if (ticks < NOTABLE_TICKS || (report->total && !notable_share(report, ticks))) {
-        return true;
+        return;
     }
     const char *cause =
         "without BPF, a thread is sampled only after each whole period that it runs";
@@ -136,12 +137,12 @@ static bool note_missed_ticks(const struct report *report)
     } else if (sampler->is_too_fast) {
         cause = "the kernel skips ticks that come too fast; lower -F";
     }
-    return st_profile_add_note(
-        report->profile, "%.2f s more of processor time has no samples, and is in no share: %s",
-        (double)sampler->unsampled_ns / ST_NS_PER_SECOND, cause);
+    st_profile_add_note(report->profile,
+                        "%.2f s more of processor time has no samples, and is in no share: %s",
+                        (double)sampler->unsampled_ns / ST_NS_PER_SECOND, cause);
 }
 
-static bool note_generated_code(const struct report *report)
+static void note_generated_code(const struct gap_report *report)
 {
     uint64_t unnamed = 0;
     uint64_t uncertain = 0;
@@ -152,24 +153,26 @@ static bool note_generated_code(const struct report *report)
         unnamed += location->reason || location->result.symbol ? 0 : version->self;
     }
     unsigned percent = notable_share(report, unnamed);
-    bool ok = !percent || st_profile_add_note(
-                              report->profile,
-                              "%u%% of the samples are in generated code that no perf map names; "
-                              "node writes one with --perf-basic-prof, and Java with "
-                              "-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit",
-                              percent);
+    if (percent) {
+        st_profile_add_note(report->profile,
+                            "%u%% of the samples are in generated code that no perf map names; "
+                            "node writes one with --perf-basic-prof, and Java with "
+                            "-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit",
+                            percent);
+    }
     percent = notable_share(report, uncertain);
-    return ok && (!percent || st_profile_add_note(
-                                  report->profile,
-                                  "%u%% of the samples are in generated code that was replaced, "
-                                  "and have no name: the perf map does not tell which code ran",
-                                  percent));
+    if (percent) {
+        st_profile_add_note(report->profile,
+                            "%u%% of the samples are in generated code that was replaced, "
+                            "and have no name: the perf map does not tell which code ran",
+                            percent);
+    }
 }
 
 /* A memfd that holds generated code is no broken program, and nor is a file that a map names. */
 static bool lacks_file(const struct st_segment *segment, const struct st_profile_location *location)
 {
-    const struct st_mapped_file *image = segment ? segment->image : NULL;
+    const struct st_mapped_file *image = segment ? segment->vma.image : NULL;
     if (!image || location->result.symbol || location->reason) {
         return false;
     }
@@ -177,43 +180,45 @@ static bool lacks_file(const struct st_segment *segment, const struct st_profile
                          : location->result.reason == SYMTRAIL_FILE_CHANGED;
 }
 
-static bool note_files(const struct report *report)
+static void note_files(const struct gap_report *report)
 {
     struct st_profile *profile = report->profile;
     struct st_map noted = {0};
-    bool ok = true;
     ST_VEC_EACH (location, &profile->locations) {
         const struct st_segment *segment =
             st_map_get_pointer(&report->recorder->segments.by_mapping, location->mapping);
-        if (!ok || !lacks_file(segment, location) ||
-            st_map_get(&noted, (uintptr_t)segment->image)) {
+        if (!lacks_file(segment, location) || st_map_get(&noted, (uintptr_t)segment->vma.image)) {
             continue;
         }
-        const struct st_mapped_file *image = segment->image;
-        ok = st_map_put(&noted, (uintptr_t)image, true);
-        if (ok && noted.count <= NOTABLE_FILES) {
-            ok = image->reason ? st_profile_add_note(profile, "%s", image->problem)
-                               : st_profile_add_note(profile,
-                                                     "%s: written to while it was profiled, "
-                                                     "so its code has no names",
-                                                     image->path);
+        const struct st_mapped_file *image = segment->vma.image;
+        st_must(st_map_put(&noted, (uintptr_t)image, true));
+        if (noted.count <= NOTABLE_FILES && image->reason) {
+            st_profile_add_note(profile, "%s", image->problem);
+        } else if (noted.count <= NOTABLE_FILES) {
+            st_profile_add_note(profile,
+                                "%s: written to while it was profiled, so its code has no names",
+                                image->path);
         }
     }
-    if (ok && noted.count > NOTABLE_FILES) {
-        ok = st_profile_add_note(profile, "%zu more files could not be used",
-                                 noted.count - NOTABLE_FILES);
+    if (noted.count > NOTABLE_FILES) {
+        st_profile_add_note(profile, "%zu more files could not be used",
+                            noted.count - NOTABLE_FILES);
     }
     st_map_free(&noted);
-    return ok;
 }
 
-bool st_note_gaps(struct st_profile *profile, const struct st_recorder *recorder,
+void st_note_gaps(struct st_profile *profile, const struct st_recorder *recorder,
                   const struct st_sampler *sampler, bool has_names)
 {
-    struct report report = {profile, recorder, sampler};
+    struct gap_report report = {profile, recorder, sampler};
     for (size_t cut = 0; cut < ST_CUT_KINDS; cut++) {
         report.total += recorder->cuts[cut];
     }
-    return note_losses(&report) && note_missed_ticks(&report) && note_cuts(&report) &&
-           (!has_names || note_generated_code(&report)) && note_files(&report);
+    note_losses(&report);
+    note_missed_ticks(&report);
+    note_cuts(&report);
+    if (has_names) {
+        note_generated_code(&report);
+    }
+    note_files(&report);
 }

@@ -24,7 +24,7 @@ struct st_generator {
     struct st_map versions; /* from an address to its latest one's index, plus one */
 };
 
-#define ST_FINGERPRINT_SIZE 32
+#define ST_CODE_SAMPLE_SIZE 32
 
 struct st_code_version {
     struct st_generator *generator;
@@ -36,8 +36,8 @@ struct st_code_version {
     uint32_t next_line; /* those below it say nothing of what comes after this version */
     bool is_uncertain;  /* it is not known which code this was */
     bool is_over;
-    bool has_fingerprint;
-    uint8_t fingerprint[ST_FINGERPRINT_SIZE];
+    bool has_code_sample;
+    uint8_t code_sample[ST_CODE_SAMPLE_SIZE];
 };
 
 struct st_generators {
@@ -55,8 +55,6 @@ struct st_generators {
     uint64_t swept_ns;
 };
 
-/* Each function that returns false or NULL is out of memory. */
-
 void st_generators_init(struct st_generators *generators, struct st_profile *profile,
                         const struct st_warner *warner);
 void st_generators_free(struct st_generators *generators);
@@ -66,7 +64,7 @@ struct st_generator *st_generators_add(struct st_generators *generators, uint32_
                                        uint64_t born_ns, struct st_generator *parent);
 
 /* Notes that the process has exited or run exec, and reads its map for the last time. */
-bool st_generator_end(struct st_generator *generator);
+void st_generator_end(struct st_generator *generator);
 
 /* A frame of a sample, in generated code. */
 struct st_generated_frame {
@@ -77,15 +75,15 @@ struct st_generated_frame {
     bool is_innermost;
 };
 
-/* The frame's location, or ST_PROFILE_NONE when memory is out. */
+/* The frame's location. */
 uint32_t st_generators_locate(struct st_generators *generators,
                               const struct st_generated_frame *frame);
 
 /* Reads the maps, and now and then looks for code that was replaced. Call it between samples. */
-bool st_generators_refresh(struct st_generators *generators);
+void st_generators_refresh(struct st_generators *generators);
 
 /* Whether code has run that no line names yet. */
 bool st_generators_await_names(const struct st_generators *generators);
 
 /* Names the locations that are new since the last call, as far as the maps now tell. */
-bool st_generators_name(struct st_generators *generators);
+void st_generators_name(struct st_generators *generators);

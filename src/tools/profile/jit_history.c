@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/must.h"
 #include "base/path.h"
 #include "procfs/host.h"
 
@@ -34,7 +35,7 @@ static int open_folder(struct st_procfs *process, uint32_t pid, uint64_t born_ns
     return open("/tmp", O_PATH | O_CLOEXEC);
 }
 
-bool st_jit_history_init(struct st_jit_history *history, uint32_t pid, uint64_t born_ns,
+void st_jit_history_init(struct st_jit_history *history, uint32_t pid, uint64_t born_ns,
                          int watcher, const struct st_warner *warner)
 {
     struct st_procfs process = {0};
@@ -44,7 +45,7 @@ bool st_jit_history_init(struct st_jit_history *history, uint32_t pid, uint64_t 
         .watch = -1,
         .folder = open_folder(&process, pid, born_ns),
     };
-    return st_perf_map_init(&history->map, &process, warner);
+    st_must(st_perf_map_init(&history->map, &process, warner));
 }
 
 static void close_file(struct st_jit_history *history)
@@ -80,15 +81,15 @@ static uint64_t cell_of(uint64_t runtime_addr, unsigned level)
     return runtime_addr >> SHIFT_OF(level) << LEVEL_BITS | level;
 }
 
-static bool link_last_line(struct st_jit_history *history, uint64_t cell)
+static void link_last_line(struct st_jit_history *history, uint64_t cell)
 {
     struct st_jit_link link = {(uint32_t)history->lines.count - 1,
                                (uint32_t)st_map_get(&history->cells, cell)};
-    return st_vec_push(&history->links, link) &&
-           st_map_put(&history->cells, cell, history->links.count);
+    st_vec_add(&history->links, link);
+    st_must(st_map_put(&history->cells, cell, history->links.count));
 }
 
-static bool add_line(struct st_jit_history *history, struct st_jit_line line)
+static void add_line(struct st_jit_history *history, struct st_jit_line line)
 {
     if (history->lines.count > 0) {
         line.earliest_ns = st_max(line.earliest_ns, st_vec_last(&history->lines)->earliest_ns);
@@ -102,94 +103,95 @@ static bool add_line(struct st_jit_history *history, struct st_jit_line line)
 
     uint64_t first = cell_of(line.range.start, level);
     uint64_t last = cell_of(line.range.end - 1, level);
-    return st_vec_push(&history->lines, line) && link_last_line(history, first) &&
-           (last == first || link_last_line(history, last));
+    st_vec_add(&history->lines, line);
+    link_last_line(history, first);
+    if (last != first) {
+        link_last_line(history, last);
+    }
 }
 
-struct interval {
+struct time_interval {
     uint64_t earliest_ns;
     uint64_t latest_ns;
 };
 
 /* A file's time is that of the kernel's last tick. It counts only if it fits what we saw. */
-static struct interval time_of_last_write(const struct st_jit_history *history)
+static struct time_interval time_of_last_write(const struct st_jit_history *history)
 {
     struct timespec tick;
     clock_getres(CLOCK_REALTIME_COARSE, &tick);
     struct timespec stamp = history->file->opened_as.st_mtim;
-    struct interval seen = {history->checked_ns, st_event_clock_ns()};
+    struct time_interval seen = {history->checked_ns, st_event_clock_ns()};
     uint64_t stamp_ns = st_nanoseconds(stamp) - st_real_time_of_event(0);
-    struct interval both = {st_max(seen.earliest_ns, stamp_ns),
-                            st_min(seen.latest_ns, stamp_ns + st_nanoseconds(tick))};
+    struct time_interval both = {st_max(seen.earliest_ns, stamp_ns),
+                                 st_min(seen.latest_ns, stamp_ns + st_nanoseconds(tick))};
     return stamp.tv_nsec != 0 && both.earliest_ns <= both.latest_ns ? both : seen;
 }
 
-static bool read_new_lines(struct st_jit_history *history)
+static void read_new_lines(struct st_jit_history *history)
 {
     struct st_file *file = history->file;
     if (!file || st_perf_map_is_read(&history->map, file)) {
-        return true;
+        return;
     }
 
     bool has_grown;
     st_named_ranges ranges = {0};
-    struct interval last_write = time_of_last_write(history);
-    bool ok = st_perf_map_read(&history->map, file, &ranges, &has_grown);
+    struct time_interval last_write = time_of_last_write(history);
+    st_must(st_perf_map_read(&history->map, file, &ranges, &has_grown));
     ranges.count = last_write.latest_ns < history->born_ns ? 0 : ranges.count;
     ST_VEC_EACH (range, &ranges) {
         bool ends_file = range == st_vec_last(&ranges) && history->map.place.consumed == file->size;
         uint64_t earliest_ns = ends_file ? last_write.earliest_ns : history->checked_ns;
-        ok = ok &&
-             add_line(history, (struct st_jit_line){*range, earliest_ns, last_write.latest_ns});
+        add_line(history, (struct st_jit_line){*range, earliest_ns, last_write.latest_ns});
     }
     st_vec_free(&ranges);
-    return ok;
 }
 
-static bool follow_file(struct st_jit_history *history)
+static void follow_file(struct st_jit_history *history)
 {
     struct stat status;
     struct st_file *file = history->file;
     if (!file || fstat(file->fd, &status) != 0 || st_is_same_version(&status, &file->opened_as)) {
-        return true;
+        return;
     }
     file->opened_as = status;
     file->size = (uint64_t)status.st_size;
-    return read_new_lines(history);
+    read_new_lines(history);
 }
 
 /* Takes up the file that has the name now, if that is another than the one that we hold. */
-static bool follow_name(struct st_jit_history *history)
+static void follow_name(struct st_jit_history *history)
 {
     struct stat status;
     const char *name = strrchr(history->map.path, '/') + 1;
     const struct st_file *held = history->file;
     if (fstatat(history->folder, name, &status, AT_SYMLINK_NOFOLLOW) != 0 ||
         (held && held->fd >= 0 && held->opened_as.st_ino == status.st_ino)) {
-        return true;
+        return;
     }
 
     struct st_path path;
     st_path_format(&path, "/proc/self/fd/%d/%s", history->folder, name);
     close_file(history);
-    if (!st_perf_map_open(&history->map, path.text, &status, &history->file)) {
-        return false;
-    }
+    st_must(st_perf_map_open(&history->map, path.text, &status, &history->file));
     if (history->file && history->file->fd < 0) {
         history->file->fd = st_file_dup(history->file, &(struct st_error){0});
     }
     if (history->file) {
         history->watch = inotify_add_watch(history->watcher, path.text, IN_MODIFY | IN_DONT_FOLLOW);
     }
-    return read_new_lines(history);
+    read_new_lines(history);
 }
 
-bool st_jit_history_refresh(struct st_jit_history *history)
+void st_jit_history_refresh(struct st_jit_history *history)
 {
     uint64_t now = st_event_clock_ns();
-    bool ok = history->folder < 0 || (follow_file(history) && follow_name(history));
+    if (history->folder >= 0) {
+        follow_file(history);
+        follow_name(history);
+    }
     history->checked_ns = now;
-    return ok;
 }
 
 uint32_t st_jit_history_count_at(const struct st_jit_history *history, uint64_t time_ns)
@@ -213,7 +215,7 @@ static int compare_numbers(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-bool st_jit_history_find(const struct st_jit_history *history, uint64_t runtime_addr,
+void st_jit_history_find(const struct st_jit_history *history, uint64_t runtime_addr,
                          uint32_t first, st_u32s *found)
 {
     found->count = 0;
@@ -225,14 +227,12 @@ bool st_jit_history_find(const struct st_jit_history *history, uint64_t runtime_
              next = history->links.items[next - 1].older) {
             uint32_t number = history->links.items[next - 1].line;
             const struct st_named_range *range = &history->lines.items[number].range;
-            if (runtime_addr - range->start < range->end - range->start &&
-                !st_vec_push(found, number)) {
-                return false;
+            if (runtime_addr - range->start < range->end - range->start) {
+                st_vec_add(found, number);
             }
         }
     }
     if (found->count > 1) {
         qsort(found->items, found->count, sizeof *found->items, compare_numbers);
     }
-    return true;
 }

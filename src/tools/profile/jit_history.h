@@ -38,18 +38,16 @@ struct st_jit_history {
     uint32_t levels; /* a bit for each size of cell that is in use */
 };
 
-/* Functions that return false are out of memory. */
-
 /*
  * A file that was last written before `born_ns`, if that is not 0, is an earlier program's.
  * `watcher` is an inotify descriptor that is to hear of each write, or -1.
  */
-bool st_jit_history_init(struct st_jit_history *history, uint32_t pid, uint64_t born_ns,
+void st_jit_history_init(struct st_jit_history *history, uint32_t pid, uint64_t born_ns,
                          int watcher, const struct st_warner *warner);
 void st_jit_history_free(struct st_jit_history *history);
 
 /* Reads what is new in the file. */
-bool st_jit_history_refresh(struct st_jit_history *history);
+void st_jit_history_refresh(struct st_jit_history *history);
 
 /* Lets go of the file. The lines stay. */
 void st_jit_history_close(struct st_jit_history *history);
@@ -58,5 +56,5 @@ void st_jit_history_close(struct st_jit_history *history);
 uint32_t st_jit_history_count_at(const struct st_jit_history *history, uint64_t time_ns);
 
 /* Sets `found` to the numbers of the lines from `first` on that cover an address, ascending. */
-bool st_jit_history_find(const struct st_jit_history *history, uint64_t runtime_addr,
+void st_jit_history_find(const struct st_jit_history *history, uint64_t runtime_addr,
                          uint32_t first, st_u32s *found);

@@ -1,47 +1,26 @@
 #include "tools/profile/naming.h"
 
+#include "base/must.h"
 #include "formats/elf/notes.h"
 #include "procfs/sysfs.h"
-
-enum side {
-    SIDE_USER,
-    SIDE_KERNEL,
-};
-
-static const struct st_segment *segment_of(const struct st_namer *namer,
-                                           const struct st_profile_location *location)
-{
-    return st_map_get_pointer(&namer->segments->by_mapping, location->mapping);
-}
-
-static void translate(struct symtrail_source *source, const uint64_t *addresses, size_t count,
-                      uint32_t flags, struct st_query *queries)
-{
-    (void)flags;
-    const struct st_namer *namer = (const struct st_namer *)source;
-    for (size_t i = 0; i < count; i++) {
-        const struct st_profile_location *location = &namer->profile->locations.items[addresses[i]];
-        const struct st_segment *segment = segment_of(namer, location);
-        queries[i] = segment ? st_segment_query(segment, location->runtime_addr)
-                             : (struct st_query){.reason = SYMTRAIL_UNMAPPED};
-    }
-}
+#include "symbolize/batch.h"
 
 void st_namer_init(struct st_namer *namer, struct symtrail *symbolizer, struct st_profile *profile,
                    const struct st_segments *segments, bool symbolizes)
 {
-    static const struct st_source_ops ops = {.translate = translate};
-    *namer = (struct st_namer){{&ops, symbolizer},
-                               profile,
-                               segments,
-                               .symbolizes = symbolizes,
-                               .kernel_mapping = ST_PROFILE_NONE};
+    *namer = (struct st_namer){
+        .symbolizer = symbolizer,
+        .profile = profile,
+        .segments = segments,
+        .symbolizes = symbolizes,
+        .kernel_mapping = ST_PROFILE_NONE,
+    };
 }
 
 static void *open_kernel(void *context)
 {
     struct st_namer *namer = context;
-    struct symtrail *symbolizer = namer->source.symbolizer;
+    struct symtrail *symbolizer = namer->symbolizer;
     struct symtrail_error error;
     namer->kernel = symtrail_open_kernel(symbolizer, NULL, &error);
     if (!namer->kernel && namer->symbolizes) {
@@ -52,7 +31,7 @@ static void *open_kernel(void *context)
 
 void st_namer_expect_kernel(struct st_namer *namer)
 {
-    if (namer->kernel_state == ST_KERNEL_UNTRIED && namer->source.symbolizer->settings.jobs > 1 &&
+    if (namer->kernel_state == ST_KERNEL_UNTRIED && namer->symbolizer->settings.jobs > 1 &&
         pthread_create(&namer->opener, NULL, open_kernel, namer) == 0) {
         namer->kernel_state = ST_KERNEL_OPENING;
     }
@@ -76,49 +55,48 @@ void st_namer_free(struct st_namer *namer)
     }
 }
 
-static bool is_on(const struct st_profile_location *location, enum side side)
+static bool is_on(const struct st_profile_location *location, bool in_kernel)
 {
-    return !location->is_mark && location->is_kernel == (side == SIDE_KERNEL);
+    return !location->is_mark && location->is_kernel == in_kernel;
 }
 
-static void store_results(struct st_namer *namer, enum side side,
-                          const struct symtrail_result *results)
+/* The batch has an item for each new location in the kernel, or for each outside it. */
+static void look_up(struct st_namer *namer, bool in_kernel, struct st_lookup_batch batch)
 {
-    for (size_t i = namer->named; i < namer->profile->locations.count; i++) {
+    struct symtrail_result *results = st_xnew_array(struct symtrail_result, batch.count);
+    st_must(st_batch_look_up(&batch, results) != -ENOMEM);
+    for (size_t i = namer->named, next = 0; i < namer->profile->locations.count; i++) {
         struct st_profile_location *location = &namer->profile->locations.items[i];
-        if (is_on(location, side)) {
-            location->result = *results++;
+        if (is_on(location, in_kernel)) {
+            location->result = results[next++];
         }
     }
+    free(results);
 }
 
-static bool name_side(struct st_namer *namer, enum side side)
+static void name_locations(struct st_namer *namer)
 {
-    const struct st_profile *profile = namer->profile;
-    st_u64s addresses = {0};
-    ST_VEC(struct symtrail_result) results = {0};
-    bool ok = st_vec_reserve(&addresses, profile->locations.count - namer->named);
-    for (size_t i = namer->named; ok && i < profile->locations.count; i++) {
-        const struct st_profile_location *location = &profile->locations.items[i];
-        if (is_on(location, side)) {
-            addresses.items[addresses.count++] = location->is_kernel ? location->runtime_addr : i;
+    ST_VEC(struct st_query) queries = {0};
+    st_u64s kernel_addrs = {0};
+    for (size_t i = namer->named; i < namer->profile->locations.count; i++) {
+        const struct st_profile_location *location = &namer->profile->locations.items[i];
+        if (is_on(location, true)) {
+            st_vec_add(&kernel_addrs, location->runtime_addr);
+        } else if (is_on(location, false)) {
+            const struct st_segment *segment =
+                st_map_get_pointer(&namer->segments->by_mapping, location->mapping);
+            st_vec_add(&queries,
+                       st_vma_query(segment ? &segment->vma : NULL, location->runtime_addr));
         }
     }
 
-    struct symtrail_source *source = NULL;
-    if (addresses.count > 0) {
-        source = side == SIDE_KERNEL ? kernel_source(namer) : &namer->source;
+    look_up(namer, false, st_batch_of_queries(namer->symbolizer, queries.items, queries.count));
+    if (kernel_addrs.count > 0 && kernel_source(namer)) {
+        look_up(namer, true,
+                st_batch_of_addresses(namer->kernel, kernel_addrs.items, kernel_addrs.count, 0));
     }
-    if (source) {
-        ok = st_vec_resize(&results, addresses.count) &&
-             symtrail_lookup(source, addresses.items, addresses.count, 0, results.items) != -ENOMEM;
-    }
-    if (source && ok) {
-        store_results(namer, side, results.items);
-    }
-    st_vec_free(&results);
-    st_vec_free(&addresses);
-    return ok;
+    st_vec_free(&queries);
+    st_vec_free(&kernel_addrs);
 }
 
 static uint64_t kernel_symbol(struct st_namer *namer, const char *name, uint64_t fallback)
@@ -130,7 +108,7 @@ static uint64_t kernel_symbol(struct st_namer *namer, const char *name, uint64_t
 }
 
 /* pprof knows the kernel by this name, which says what symbol the mapping starts at. */
-static bool add_kernel_mapping(struct st_namer *namer)
+static void add_kernel_mapping(struct st_namer *namer)
 {
     struct st_build_id id;
     char text[ST_BUILD_ID_TEXT_SIZE];
@@ -142,11 +120,10 @@ static bool add_kernel_mapping(struct st_namer *namer)
         .build_id = id.size ? st_build_id_format(&id, text) : NULL,
     };
     namer->kernel_mapping = st_profile_add_mapping(namer->profile, &mapping);
-    return namer->kernel_mapping != ST_PROFILE_NONE;
 }
 
 /* Modules and BPF programs lie outside the mapping, or pprof would name them from vmlinux. */
-static bool place_kernel_locations(struct st_namer *namer)
+static void place_kernel_locations(struct st_namer *namer)
 {
     struct st_profile *profile = namer->profile;
     for (size_t i = namer->named; i < profile->locations.count; i++) {
@@ -154,21 +131,21 @@ static bool place_kernel_locations(struct st_namer *namer)
         if (!location->is_kernel) {
             continue;
         }
-        if (namer->kernel_mapping == ST_PROFILE_NONE && !add_kernel_mapping(namer)) {
-            return false;
+        if (namer->kernel_mapping == ST_PROFILE_NONE) {
+            add_kernel_mapping(namer);
         }
         const struct st_profile_mapping *text = &profile->mappings.items[namer->kernel_mapping];
         if (location->runtime_addr >= text->start && location->runtime_addr < text->end) {
             location->mapping = namer->kernel_mapping;
         }
     }
-    return true;
 }
 
-bool st_name_locations(struct st_namer *namer)
+void st_name_locations(struct st_namer *namer)
 {
-    bool ok = !namer->symbolizes || (name_side(namer, SIDE_USER) && name_side(namer, SIDE_KERNEL));
-    ok = ok && place_kernel_locations(namer);
+    if (namer->symbolizes) {
+        name_locations(namer);
+    }
+    place_kernel_locations(namer);
     namer->named = namer->profile->locations.count;
-    return ok;
 }

@@ -11,7 +11,7 @@ enum st_kernel_state {
 
 /* All of it is private. */
 struct st_namer {
-    struct symtrail_source source; /* its addresses are the indexes of user locations */
+    struct symtrail *symbolizer;
     struct st_profile *profile;
     const struct st_segments *segments;
     struct symtrail_source *kernel;
@@ -32,5 +32,5 @@ void st_namer_free(struct st_namer *namer);
 /* Starts to read the kernel's symbols on another thread, since it is slow to list them. */
 void st_namer_expect_kernel(struct st_namer *namer);
 
-/* Fills the results of the locations that are new since the last call. False when memory is out. */
-bool st_name_locations(struct st_namer *namer);
+/* Fills the results of the locations that are new since the last call. */
+void st_name_locations(struct st_namer *namer);

@@ -4,6 +4,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/must.h"
+
 #define CHANGES_RING (512 * ST_KIB)
 #define SMALLEST_RING (128 * ST_KIB)
 #define ALL_RINGS (256 * ST_MIB)
@@ -105,16 +107,12 @@ bool st_perf_watch(struct st_perf *perf, int tid, bool from_exec, struct st_erro
     attr.inherit = tid != ST_ANY_TASK;
     attr.enable_on_exec = from_exec;
     perf->watches_processors = tid == ST_ANY_TASK;
-    if (!st_vec_reserve(&perf->events, perf->rings.count)) {
-        return st_fail_memory(err);
-    }
-
     ST_VEC_EACH (ring, &perf->rings) {
         int fd = st_perf_open(&attr, tid, ring->cpu);
         if (fd < 0) {
             return st_perf_fail(err, tid);
         }
-        perf->events.items[perf->events.count++] = fd;
+        st_vec_add(&perf->events, fd);
         if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) != 0 ||
             (!from_exec && ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) != 0)) {
             return st_fail_errno(err, "starting a perf event");
@@ -152,7 +150,7 @@ static void note_throttling(struct st_perf *perf, struct st_perf_ring *ring, uin
     }
 }
 
-static bool deliver_oldest(struct st_perf *perf, struct st_perf_ring *ring, uint64_t time_ns,
+static void deliver_oldest(struct st_perf *perf, struct st_perf_ring *ring, uint64_t time_ns,
                            const struct st_listener *listener)
 {
     uint64_t tail = ring->page->data_tail;
@@ -167,12 +165,11 @@ static bool deliver_oldest(struct st_perf *perf, struct st_perf_ring *ring, uint
     }
 
     note_throttling(perf, ring, record->type, time_ns);
-    bool ok = st_record_deliver(record, time_ns, listener, &perf->records);
+    st_record_deliver(record, time_ns, listener, &perf->records);
     __atomic_store_n(&ring->page->data_tail, tail + size, __ATOMIC_RELEASE);
-    return ok;
 }
 
-bool st_perf_read(struct st_perf *perf, uint64_t until_ns, const struct st_listener *listener)
+void st_perf_read(struct st_perf *perf, uint64_t until_ns, const struct st_listener *listener)
 {
     for (;;) {
         struct st_perf_ring *oldest = NULL;
@@ -183,11 +180,9 @@ bool st_perf_read(struct st_perf *perf, uint64_t until_ns, const struct st_liste
             time_ns = st_min(its_time, time_ns);
         }
         if (!oldest) {
-            return true;
+            return;
         }
-        if (!deliver_oldest(perf, oldest, time_ns, listener)) {
-            return false;
-        }
+        deliver_oldest(perf, oldest, time_ns, listener);
     }
 }
 

@@ -39,8 +39,8 @@ void st_perf_close(struct st_perf *perf);
  */
 bool st_perf_watch(struct st_perf *perf, int tid, bool from_exec, struct st_error *err);
 
-/* Delivers the records of all rings up to a time, oldest first. False when memory is out. */
-bool st_perf_read(struct st_perf *perf, uint64_t until_ns, const struct st_listener *listener);
+/* Delivers the records of all rings up to a time, oldest first. */
+void st_perf_read(struct st_perf *perf, uint64_t until_ns, const struct st_listener *listener);
 
 void st_perf_stop(struct st_perf *perf);
 

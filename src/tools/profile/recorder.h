@@ -17,7 +17,7 @@ struct st_recorder {
     const struct st_sampling *sampling;
     struct st_user_frames user;
     st_u32s locations;
-    st_u64s sites;
+    st_u64s pcs;
 };
 
 /* With a stream, samples go there, and the profile gets only their locations. */

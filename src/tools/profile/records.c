@@ -64,7 +64,7 @@ static void read_user_state(struct st_cursor *in, struct st_sample *sample,
     sample->stack_size = st_min(st_read_u64(in), st_cursor_left(&room));
 }
 
-static bool deliver_sample(struct st_cursor in, const struct st_listener *listener,
+static void deliver_sample(struct st_cursor in, const struct st_listener *listener,
                            uint32_t chain_limit)
 {
     struct st_sample sample = {0};
@@ -84,7 +84,7 @@ static bool deliver_sample(struct st_cursor in, const struct st_listener *listen
 
     struct st_registers registers;
     read_user_state(&in, &sample, &registers);
-    return listener->sample(listener->context, &sample);
+    listener->sample(listener->context, &sample);
 }
 
 static void read_mapping(struct st_cursor *in, struct st_mapping *mapping)
@@ -100,7 +100,7 @@ static void read_mapping(struct st_cursor *in, struct st_mapping *mapping)
     st_mapping_set_path(mapping, st_read_string(in));
 }
 
-bool st_record_deliver(const struct perf_event_header *header, uint64_t time_ns,
+void st_record_deliver(const struct perf_event_header *header, uint64_t time_ns,
                        const struct st_listener *listener, struct st_record_state *state)
 {
     struct st_cursor in =
@@ -109,7 +109,8 @@ bool st_record_deliver(const struct perf_event_header *header, uint64_t time_ns,
     switch (header->type) {
     case PERF_RECORD_SAMPLE:
         state->samples++;
-        return deliver_sample(in, listener, state->chain_limit);
+        deliver_sample(in, listener, state->chain_limit);
+        return;
     case PERF_RECORD_MMAP2:
         change.kind = ST_CHANGE_MAP;
         change.pid = st_read_u32(&in);
@@ -137,7 +138,9 @@ bool st_record_deliver(const struct perf_event_header *header, uint64_t time_ns,
         state->lost += st_read_u64(&in);
         break;
     default:
-        return true;
+        return;
     }
-    return in.failed || listener->change(listener->context, &change);
+    if (!in.failed) {
+        listener->change(listener->context, &change);
+    }
 }

@@ -24,6 +24,6 @@ struct st_record_state {
     uint64_t lost;
 };
 
-/* Tells the listener of a record that ST_SLACK follows. False when memory is out. */
-bool st_record_deliver(const struct perf_event_header *header, uint64_t time_ns,
+/* Tells the listener of a record that ST_SLACK follows. */
+void st_record_deliver(const struct perf_event_header *header, uint64_t time_ns,
                        const struct st_listener *listener, struct st_record_state *state);

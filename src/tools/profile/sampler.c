@@ -2,6 +2,7 @@
 
 #include <limits.h>
 
+#include "base/must.h"
 #include "procfs/host.h"
 
 /* A record gets its time just before it is written, so an older one may yet turn up this late. */
@@ -31,9 +32,9 @@ static bool list_newcomers(struct st_sampler *sampler, uint32_t pid, const struc
     st_u32s threads = {0};
     bool ok = st_list_tasks(pid, &threads, err) || is_gone(err);
     ST_VEC_EACH (tid, &threads) {
-        ok = ok && (is_watched(tasks, *tid) ||
-                    st_vec_push(&sampler->newcomers, (struct st_newcomer){pid, *tid}) ||
-                    st_fail_memory(err));
+        if (ok && !is_watched(tasks, *tid)) {
+            st_vec_add(&sampler->newcomers, (struct st_newcomer){pid, *tid});
+        }
     }
     st_vec_free(&threads);
     sampler->listed_ns = st_event_clock_ns();
@@ -48,12 +49,8 @@ static bool watch_threads(struct st_sampler *sampler, uint32_t pid, const st_u32
     for (size_t i = threads->count; ok && i-- > 0;) { /* the newest are the likeliest to end soon */
         ok = st_perf_watch(&sampler->perf, (int)threads->items[i], false, err) || is_gone(err);
     }
-    ST_VEC_EACH (tid, threads) {
-        struct st_task *task = ok ? st_tasks_get(tasks, pid, *tid) : NULL;
-        ok = ok && (task || st_fail_memory(err));
-        if (task) {
-            task->is_watched = true;
-        }
+    for (size_t i = 0; ok && i < threads->count; i++) {
+        st_tasks_get(tasks, pid, threads->items[i])->is_watched = true;
     }
     return ok && list_newcomers(sampler, pid, tasks, err);
 }
@@ -83,19 +80,19 @@ static bool watch_all(struct st_sampler *sampler, struct st_tasks *tasks, struct
     return ok;
 }
 
-static bool watch(struct st_sampler *sampler, const struct st_inferior *subject,
+static bool watch(struct st_sampler *sampler, const struct st_inferior *inferior,
                   struct st_tasks *tasks, struct st_error *err)
 {
-    if (subject->program) {
-        return st_perf_watch(&sampler->perf, (int)subject->pid, true, err) &&
-               (st_tasks_await_exec(tasks, subject->pid) || st_fail_memory(err));
+    if (inferior->program) {
+        st_tasks_await_exec(tasks, inferior->pid);
+        return st_perf_watch(&sampler->perf, (int)inferior->pid, true, err);
     }
-    return subject->pid ? watch_process(sampler, subject->pid, tasks, err)
-                        : watch_all(sampler, tasks, err);
+    return inferior->pid ? watch_process(sampler, inferior->pid, tasks, err)
+                         : watch_all(sampler, tasks, err);
 }
 
 bool st_sampler_start(struct st_sampler *sampler, enum st_backend backend,
-                      struct st_sampling *sampling, const struct st_inferior *subject,
+                      struct st_sampling *sampling, const struct st_inferior *inferior,
                       struct st_tasks *tasks, const struct st_warner *warner, struct st_error *err)
 {
     long fastest = st_kernel_setting("perf_event_max_sample_rate", LONG_MAX);
@@ -107,7 +104,7 @@ bool st_sampler_start(struct st_sampler *sampler, enum st_backend backend,
     sampling->chain_limit = (uint32_t)st_kernel_setting("perf_event_max_stack", USUAL_CHAIN_LIMIT);
 
     if (backend != ST_BACKEND_PERF) {
-        sampler->bpf = st_bpf_start(sampling, subject->pid, err);
+        sampler->bpf = st_bpf_start(sampling, inferior->pid, err);
         if (!sampler->bpf && backend == ST_BACKEND_BPF) {
             return false;
         }
@@ -119,7 +116,7 @@ bool st_sampler_start(struct st_sampler *sampler, enum st_backend backend,
         sampling->chain_limit = st_bpf_chain_limit(sampler->bpf);
     }
     if (!st_perf_init(&sampler->perf, sampler->bpf ? NULL : sampling, err) ||
-        !watch(sampler, subject, tasks, err)) {
+        !watch(sampler, inferior, tasks, err)) {
         return false;
     }
     if (sampler->perf.omits_kernel) {
@@ -138,19 +135,20 @@ static void watch_newcomers(struct st_sampler *sampler, struct st_tasks *tasks,
     sampler->newcomers = (st_newcomers){0};
     st_u32s threads = {0};
     ST_VEC_EACH (each, &newcomers) {
-        struct st_error err;
-        bool ok = is_watched(tasks, each->tid) || st_vec_push(&threads, each->tid) ||
-                  st_fail_memory(&err);
-        if (ok && threads.count > 0 &&
-            (each == st_vec_last(&newcomers) || each[1].pid != each->pid)) {
-            st_tasks_doubt(tasks, each->pid);
-            ok = watch_threads(sampler, each->pid, &threads, tasks, &err);
-            threads.count = 0;
+        if (!is_watched(tasks, each->tid)) {
+            st_vec_add(&threads, each->tid);
         }
-        if (!ok) {
+        if (threads.count == 0 || (each != st_vec_last(&newcomers) && each[1].pid == each->pid)) {
+            continue;
+        }
+
+        struct st_error err;
+        st_tasks_doubt(tasks, each->pid);
+        if (!watch_threads(sampler, each->pid, &threads, tasks, &err)) {
             st_warn(warner, "a new thread of process %u is not followed: %s", each->pid,
                     err.message);
         }
+        threads.count = 0;
     }
     st_vec_free(&threads);
     st_vec_free(&newcomers);
@@ -181,27 +179,29 @@ void st_sampler_close(struct st_sampler *sampler)
 }
 
 /* Whatever a sample depends on was reported before it was taken. */
-static bool deliver_in_turn(void *context, const struct st_sample *sample)
+static void deliver_in_turn(void *context, const struct st_sample *sample)
 {
     struct st_sampler *sampler = context;
     const struct st_listener *listener = sampler->listener;
-    return st_perf_read(&sampler->perf, sample->time_ns, listener) &&
-           listener->sample(listener->context, sample);
+    st_perf_read(&sampler->perf, sample->time_ns, listener);
+    listener->sample(listener->context, sample);
 }
 
-static bool read_until(struct st_sampler *sampler, uint64_t until_ns,
+static void read_until(struct st_sampler *sampler, uint64_t until_ns,
                        const struct st_listener *listener)
 {
     sampler->listener = listener;
     struct st_listener merger = {.sample = deliver_in_turn, .context = sampler};
-    return (!sampler->bpf || st_bpf_read(sampler->bpf, &merger)) &&
-           st_perf_read(&sampler->perf, until_ns, listener);
+    if (sampler->bpf) {
+        st_bpf_read(sampler->bpf, &merger);
+    }
+    st_perf_read(&sampler->perf, until_ns, listener);
 }
 
-bool st_sampler_read(struct st_sampler *sampler, const struct st_listener *listener)
+void st_sampler_read(struct st_sampler *sampler, const struct st_listener *listener)
 {
     sampler->read_ns = st_event_clock_ns() - LATEST_NS;
-    return read_until(sampler, sampler->read_ns, listener);
+    read_until(sampler, sampler->read_ns, listener);
 }
 
 /* Ticks also fail to come while a hypervisor has taken the processor, which is nobody's time. */
@@ -217,16 +217,15 @@ static void explain_unsampled(struct st_sampler *sampler, uint64_t unsampled_ns)
                                 : st_min(unsampled_ns, st_perf_most_left_over_ns(perf));
 }
 
-bool st_sampler_finish(struct st_sampler *sampler, const struct st_listener *listener)
+void st_sampler_finish(struct st_sampler *sampler, const struct st_listener *listener)
 {
     struct st_perf_losses samples =
         sampler->bpf ? st_bpf_stop(sampler->bpf) : (struct st_perf_losses){0};
     st_perf_stop(&sampler->perf);
-    bool ok = read_until(sampler, UINT64_MAX, listener);
+    read_until(sampler, UINT64_MAX, listener);
     struct st_perf_losses records = st_perf_count_losses(&sampler->perf);
     samples = sampler->bpf ? samples : records;
     sampler->lost = samples.records;
     sampler->lost_changes = sampler->bpf ? records.records : 0;
     explain_unsampled(sampler, samples.unsampled_ns);
-    return ok;
 }

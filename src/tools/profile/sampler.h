@@ -39,10 +39,10 @@ struct st_sampler {
     uint64_t read_ns; /* all events before it have been delivered */
 };
 
-/* Starts to sample the subject, and tells `tasks` of what is there already. It completes
+/* Starts to sample the inferior, and tells `tasks` of what is there already. It completes
  * `sampling`, which must last. */
 bool st_sampler_start(struct st_sampler *sampler, enum st_backend backend,
-                      struct st_sampling *sampling, const struct st_inferior *subject,
+                      struct st_sampling *sampling, const struct st_inferior *inferior,
                       struct st_tasks *tasks, const struct st_warner *warner, struct st_error *err);
 void st_sampler_close(struct st_sampler *sampler);
 
@@ -50,10 +50,8 @@ void st_sampler_close(struct st_sampler *sampler);
 void st_sampler_watch_again(struct st_sampler *sampler, struct st_tasks *tasks,
                             const struct st_warner *warner);
 
-/* These two return false when memory is out. */
-
 /* Delivers what has arrived, but for the very latest. */
-bool st_sampler_read(struct st_sampler *sampler, const struct st_listener *listener);
+void st_sampler_read(struct st_sampler *sampler, const struct st_listener *listener);
 
 /* Ends the sampling, and delivers the rest. */
-bool st_sampler_finish(struct st_sampler *sampler, const struct st_listener *listener);
+void st_sampler_finish(struct st_sampler *sampler, const struct st_listener *listener);

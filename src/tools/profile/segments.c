@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "base/must.h"
 #include "base/path.h"
 #include "procfs/host.h"
 #include "procfs/procfs.h"
@@ -29,8 +30,9 @@ void st_segments_init(struct st_segments *segments, struct symtrail *symbolizer,
                       struct st_profile *profile)
 {
     *segments = (struct st_segments){.profile = profile};
-    struct st_file_opener host = {.open = hand_over, .context = segments, .follows_changes = true};
-    st_file_set_init(&segments->home, &symbolizer->cache, &host);
+    struct st_file_opener opener = {
+        .open = hand_over, .context = segments, .follows_changes = true};
+    st_file_set_init(&segments->home, &symbolizer->cache, &opener);
 }
 
 void st_segments_free(struct st_segments *segments)
@@ -113,10 +115,10 @@ static struct st_mapped_file *image_for(struct st_segments *segments,
 
     /* Where we came too late for an earlier process, a later one gets an image of its own. */
     for (;; key.device += ATTEMPT) {
-        struct st_mapped_file *image = st_mapped_file_for(&segments->home, &key);
-        bool is_missed = image && (image->reason == SYMTRAIL_MODULE_NOT_FOUND ||
-                                   image->reason == SYMTRAIL_MODULE_MISMATCHED);
-        if (!image || (image->is_settled && !is_missed)) {
+        struct st_mapped_file *image = st_must(st_mapped_file_for(&segments->home, &key));
+        bool is_missed = image->reason == SYMTRAIL_MODULE_NOT_FOUND ||
+                         image->reason == SYMTRAIL_MODULE_MISMATCHED;
+        if (image->is_settled && !is_missed) {
             st_file_close(take_opened(segments));
             return image;
         }
@@ -124,7 +126,8 @@ static struct st_mapped_file *image_for(struct st_segments *segments,
             segments->opened = open_mapped(segments, event);
         }
         if (!is_missed || !segments->opened) {
-            return st_mapped_file_settle(image) ? image : NULL;
+            st_must(st_mapped_file_settle(image));
+            return image;
         }
     }
 }
@@ -141,12 +144,7 @@ struct st_segment *st_segments_add(struct st_segments *segments,
                                    const struct st_mapping_event *event)
 {
     const struct st_mapping *mapping = event->mapping;
-    bool has_file = st_mapping_has_file(mapping);
-    struct st_mapped_file *image = has_file ? image_for(segments, event) : NULL;
-    if (has_file && !image) {
-        return NULL;
-    }
-
+    struct st_mapped_file *image = st_mapping_has_file(mapping) ? image_for(segments, event) : NULL;
     uint64_t parts[] = {(uintptr_t)image, image ? mapping->file_offset : mapping->start,
                         mapping->end - mapping->start};
     struct st_key key = ST_KEY(st_key_of(parts));
@@ -155,64 +153,52 @@ struct st_segment *st_segments_add(struct st_segments *segments,
         return segment;
     }
 
-    segment = st_arena_new(&segments->home.arena, struct st_segment, 1);
-    if (!segment || !st_dict_put(&segments->by_key, key, (uintptr_t)segment)) {
-        return NULL;
-    }
+    segment = st_must(st_arena_new(&segments->home.arena, struct st_segment, 1));
+    st_must(st_dict_put(&segments->by_key, key, (uintptr_t)segment));
     *segment = (struct st_segment){
-        .start = mapping->start,
-        .end = mapping->end,
-        .file_offset = image ? mapping->file_offset : 0,
-        .image = image,
+        .vma =
+            {
+                .start = mapping->start,
+                .end = mapping->end,
+                .file_offset = image ? mapping->file_offset : 0,
+                .image = image,
+                .name = image ? image->mapping.path.text : NULL,
+                .owner = segment,
+                .has_file = image != NULL,
+            },
         .mapping = ST_PROFILE_NONE,
         .is_generated = is_generated(image),
     };
 
     /* pprof takes the first mapping for the program, which is what an exec maps first. */
-    return segments->by_key.count > 1 || st_segment_use(segments, segment) ? segment : NULL;
+    if (segments->by_key.count == 1) {
+        st_segment_use(segments, segment);
+    }
+    return segment;
 }
 
-static bool add_to_profile(struct st_segments *segments, struct st_segment *segment)
+void st_segment_use(struct st_segments *segments, struct st_segment *segment)
 {
-    const struct st_mapped_file *image = segment->image;
-    struct st_profile_mapping mapping = {segment->start, segment->end, segment->file_offset,
-                                         image ? image->mapping.path.text : "[generated]",
-                                         image ? image->build_id_text : NULL};
+    if (segment->mapping != ST_PROFILE_NONE) {
+        return;
+    }
+
+    const struct st_vma *vma = &segment->vma;
+    struct st_profile_mapping mapping = {
+        .start = vma->start,
+        .end = vma->end,
+        .file_offset = vma->file_offset,
+        .path = vma->image ? vma->name : "[generated]",
+        .build_id = vma->image ? vma->image->build_id_text : NULL,
+    };
 
     /*
      * The profile merges mappings that look equal, as those of two builds with no build id may.
      * Neither may lend the other its names, so we make the ends differ.
      */
     size_t count = segments->profile->mappings.count;
-    uint32_t index;
-    while ((index = st_profile_add_mapping(segments->profile, &mapping)) < count) {
+    while ((segment->mapping = st_profile_add_mapping(segments->profile, &mapping)) < count) {
         mapping.end++;
     }
-    if (index == ST_PROFILE_NONE || !st_map_put(&segments->by_mapping, index, (uintptr_t)segment)) {
-        return false;
-    }
-
-    segment->mapping = index;
-    return true;
-}
-
-bool st_segment_use(struct st_segments *segments, struct st_segment *segment)
-{
-    return segment->mapping != ST_PROFILE_NONE || add_to_profile(segments, segment);
-}
-
-struct st_query st_segment_query(const struct st_segment *segment, uint64_t segment_addr)
-{
-    const struct st_mapped_file *image = segment->image;
-    if (!image) {
-        return (struct st_query){.reason = SYMTRAIL_ANONYMOUS};
-    }
-
-    struct st_query query = {.path = image->mapping.path.text, .reason = image->reason};
-    query.reason = query.reason ? query.reason : st_cached_use(image->cached, &query.module);
-    uint64_t file_offset = segment_addr - segment->start + segment->file_offset;
-    if (query.module && !st_mapped_file_addr_of_offset(image, file_offset, &query.elf_addr)) {
-        return (struct st_query){.path = query.path, .reason = SYMTRAIL_OUTSIDE_FILE};
-    }
-    return query;
+    st_must(st_map_put(&segments->by_mapping, segment->mapping, (uintptr_t)segment));
 }

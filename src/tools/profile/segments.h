@@ -9,16 +9,13 @@
 
 #include "base/dict.h"
 #include "profile_data/profile.h"
-#include "symbolize/mapped_file.h"
-#include "symbolize/source.h"
+#include "symbolize/symbolizer.h"
+#include "symbolize/vma.h"
 
 struct st_segment {
-    uint64_t start;
-    uint64_t end;
-    uint64_t file_offset;
-    struct st_mapped_file *image; /* settled; NULL without a file */
-    uint32_t mapping;             /* in the profile; ST_PROFILE_NONE until st_segment_use */
-    bool is_generated;            /* only a perf map can name its code */
+    struct st_vma vma; /* its owner is the segment, and its file is settled */
+    uint32_t mapping;  /* in the profile; ST_PROFILE_NONE until st_segment_use */
+    bool is_generated; /* only a perf map can name its code */
 };
 
 struct st_segments {
@@ -46,12 +43,17 @@ struct st_mapping_event {
     void *context;
 };
 
-/* The segment of what a process has mapped. NULL when memory is out. */
+/* The segment of what a process has mapped. */
 struct st_segment *st_segments_add(struct st_segments *segments,
                                    const struct st_mapping_event *event);
 
-/* Notes that a sample has a frame in the segment. False when memory is out. */
-bool st_segment_use(struct st_segments *segments, struct st_segment *segment);
+/* Notes that a sample has a frame in the segment. */
+void st_segment_use(struct st_segments *segments, struct st_segment *segment);
 
-/* The module and the ELF address of one of the segment's own addresses, or why there are none. */
-struct st_query st_segment_query(const struct st_segment *segment, uint64_t segment_addr);
+/* The segment's own address for a runtime address in a process's mapping of it. */
+ST_INLINE uint64_t st_segment_addr(const struct st_vma *mapping, uint64_t runtime_addr)
+{
+    const struct st_segment *segment = mapping->owner;
+    return runtime_addr - mapping->start + mapping->file_offset - segment->vma.file_offset +
+           segment->vma.start;
+}

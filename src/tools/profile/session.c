@@ -3,6 +3,7 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "base/must.h"
 #include "procfs/host.h"
 #include "target/signals.h"
 #include "tools/profile/gaps.h"
@@ -21,7 +22,7 @@ enum {
 enum outcome {
     GOES_ON,
     ENDS,
-    ENDS_WITH_SUBJECT, /* which has exited, or has had the terminal's Ctrl-C as we have */
+    ENDS_WITH_INFERIOR, /* which has exited, or has had the terminal's Ctrl-C as we have */
 };
 
 static uint32_t stack_bytes_for(enum st_unwinding unwinding)
@@ -40,37 +41,38 @@ static bool catch_signals(struct st_profile_session *session, struct st_error *e
     return session->signal_fd >= 0;
 }
 
-static bool wait_for(struct st_profile_session *session, int fd)
+static void wait_for(struct st_profile_session *session, int fd)
 {
-    return st_vec_push(&session->waits, (struct pollfd){fd, POLLIN});
+    st_vec_add(&session->waits, (struct pollfd){fd, POLLIN});
 }
 
-static bool list_waits(struct st_profile_session *session)
+static void list_waits(struct st_profile_session *session)
 {
     const struct st_sampler *sampler = &session->sampler;
-    bool ok = wait_for(session, session->signal_fd) && wait_for(session, session->subject.end_fd) &&
-              wait_for(session, session->recorder.generators.watcher) &&
-              (!sampler->bpf || wait_for(session, st_bpf_fd(sampler->bpf)));
-    ST_VEC_EACH (ring, &sampler->perf.rings) {
-        ok = ok && wait_for(session, ring->fd);
+    wait_for(session, session->signal_fd);
+    wait_for(session, session->inferior.end_fd);
+    wait_for(session, session->recorder.generators.watcher);
+    if (sampler->bpf) {
+        wait_for(session, st_bpf_fd(sampler->bpf));
     }
-    return ok;
+    ST_VEC_EACH (ring, &sampler->perf.rings) {
+        wait_for(session, ring->fd);
+    }
 }
 
 /* The command is forked first, so that it inherits none of what we set up for ourselves. */
 static bool start(struct st_profile_session *session, struct st_error *err)
 {
     const struct st_profile_session_options *options = session->options;
-    struct st_inferior *subject = &session->subject;
+    struct st_inferior *inferior = &session->inferior;
     bool ok = options->command
-                  ? st_inferior_fork(subject, options->command,
+                  ? st_inferior_fork(inferior, options->command,
                                      options->diverts_output ? ST_INFERIOR_DIVERTED : 0, err)
-                  : st_inferior_find(subject, options->pid, err);
+                  : st_inferior_find(inferior, options->pid, err);
     return ok && catch_signals(session, err) &&
-           st_sampler_start(&session->sampler, options->backend, &session->sampling, subject,
+           st_sampler_start(&session->sampler, options->backend, &session->sampling, inferior,
                             &session->recorder.tasks, session->warner, err) &&
-           (list_waits(session) || st_fail_memory(err)) &&
-           (!options->command || st_inferior_release(subject, err));
+           (!options->command || st_inferior_release(inferior, err));
 }
 
 static uint64_t round_ms(const struct st_profile_session *session)
@@ -94,39 +96,35 @@ static enum outcome wait_a_round(struct st_profile_session *session, uint64_t de
 
     struct signalfd_siginfo signal;
     if (waits[WAIT_SIGNAL].revents && read(session->signal_fd, &signal, sizeof signal) > 0) {
-        return signal.ssi_code == SI_KERNEL ? ENDS_WITH_SUBJECT : ENDS;
+        return signal.ssi_code == SI_KERNEL ? ENDS_WITH_INFERIOR : ENDS;
     }
-    return waits[WAIT_END].revents ? ENDS_WITH_SUBJECT : GOES_ON;
+    return waits[WAIT_END].revents ? ENDS_WITH_INFERIOR : GOES_ON;
 }
 
-static bool take_events(struct st_profile_session *session, bool is_last)
+static void take_events(struct st_profile_session *session, bool is_last)
 {
     struct st_recorder *recorder = &session->recorder;
     struct st_listener listener = st_recorder_listener(recorder);
-    bool ok = (is_last ? st_sampler_finish : st_sampler_read)(&session->sampler, &listener);
-    if (!is_last) {
+    if (is_last) {
+        st_sampler_finish(&session->sampler, &listener);
+    } else {
+        st_sampler_read(&session->sampler, &listener);
         st_sampler_watch_again(&session->sampler, &recorder->tasks, session->warner);
     }
     if (recorder->has_kernel_frames) {
         st_namer_expect_kernel(&session->namer);
     }
-    return ok && st_generators_refresh(&recorder->generators);
+    st_generators_refresh(&recorder->generators);
 }
 
 static bool name_new_locations(struct st_profile_session *session, struct st_error *err)
 {
     const struct st_profile_session_options *options = session->options;
-    bool ok = st_name_locations(&session->namer) &&
-              (!options->symbolizes || st_generators_name(&session->recorder.generators));
-    return (ok || st_fail_memory(err)) &&
-           (!options->stream || st_sample_stream_flush(options->stream, &session->profile, err));
-}
-
-/* Names wait for the end, unless the samples are printed as they come. */
-static bool digest(struct st_profile_session *session, bool is_last, struct st_error *err)
-{
-    return (take_events(session, is_last) || st_fail_memory(err)) &&
-           (is_last || !session->options->stream || name_new_locations(session, err));
+    st_name_locations(&session->namer);
+    if (options->symbolizes) {
+        st_generators_name(&session->recorder.generators);
+    }
+    return !options->stream || st_sample_stream_flush(options->stream, &session->profile, err);
 }
 
 static bool sample(struct st_profile_session *session, struct st_error *err)
@@ -135,6 +133,7 @@ static bool sample(struct st_profile_session *session, struct st_error *err)
     uint64_t started = st_clock_ns(CLOCK_MONOTONIC);
     uint64_t swept = started;
     session->profile.start_ns = st_clock_ns(CLOCK_REALTIME);
+    list_waits(session);
 
     bool ok = true;
     enum outcome outcome = GOES_ON;
@@ -142,14 +141,17 @@ static bool sample(struct st_profile_session *session, struct st_error *err)
         outcome = wait_a_round(session, duration_ns ? started + duration_ns : UINT64_MAX);
         uint64_t now = st_clock_ns(CLOCK_MONOTONIC);
         session->profile.duration_ns = now - started;
-        ok = digest(session, outcome != GOES_ON, err);
+        take_events(session, outcome != GOES_ON);
+
+        /* Names wait for the end, unless the samples are printed as they come. */
+        ok = outcome != GOES_ON || !session->options->stream || name_new_locations(session, err);
         if (ok && outcome == GOES_ON && now - swept >= SWEEP_NS) {
-            ok = st_tasks_sweep(&session->recorder.tasks) || st_fail_memory(err);
+            st_tasks_sweep(&session->recorder.tasks);
             swept = st_clock_ns(CLOCK_MONOTONIC);
         }
     }
-    if (outcome != ENDS_WITH_SUBJECT) {
-        st_inferior_terminate(&session->subject);
+    if (outcome != ENDS_WITH_INFERIOR) {
+        st_inferior_terminate(&session->inferior);
     }
     session->profile.lost = session->sampler.lost;
     return ok;
@@ -161,12 +163,12 @@ static bool finish(struct st_profile_session *session, struct st_error *err)
     bool symbolizes = session->options->symbolizes;
     struct st_generators *generators = &session->recorder.generators;
     if (symbolizes && st_generators_await_names(generators)) {
-        st_inferior_await(&session->subject);
+        st_inferior_await(&session->inferior);
     }
-    return (st_generators_refresh(generators) || st_fail_memory(err)) &&
-           name_new_locations(session, err) &&
-           (st_note_gaps(&session->profile, &session->recorder, &session->sampler, symbolizes) ||
-            st_fail_memory(err));
+    st_generators_refresh(generators);
+    bool ok = name_new_locations(session, err);
+    st_note_gaps(&session->profile, &session->recorder, &session->sampler, symbolizes);
+    return ok;
 }
 
 bool st_profile_session_run(struct st_profile_session *session, struct symtrail *symbolizer,
@@ -198,5 +200,5 @@ int st_profile_session_close(struct st_profile_session *session)
     if (session->signal_fd >= 0) {
         close(session->signal_fd);
     }
-    return st_inferior_close(&session->subject);
+    return st_inferior_close(&session->inferior);
 }

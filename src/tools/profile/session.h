@@ -1,4 +1,4 @@
-/* One run of the profiler, from the start of its subject to a profile with names. */
+/* One run of the profiler, from the start of its inferior to a profile with names. */
 #pragma once
 
 #include <poll.h>
@@ -32,7 +32,7 @@ struct st_profile_session {
     const struct st_profile_session_options *options;
     const struct st_warner *warner;
     struct st_sampling sampling;
-    struct st_inferior subject;
+    struct st_inferior inferior;
     struct st_sampler sampler;
     struct st_recorder recorder;
     struct st_namer namer;
@@ -41,7 +41,7 @@ struct st_profile_session {
 };
 
 /*
- * Samples until the subject ends, the time is up, or an ending signal comes. Those signals and
+ * Samples until the inferior ends, the time is up, or an ending signal comes. Those signals and
  * SIGPIPE stay blocked from then on, so that the caller gets to write the result.
  * Close the session even if it fails.
  */

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "io/escape.h"
+#include "base/must.h"
 #include "print/result.h"
 #include "profile_data/writing.h"
 
@@ -15,23 +15,23 @@ void st_sample_stream_free(struct st_sample_stream *stream)
     st_buffer_free(&stream->out);
 }
 
-bool st_sample_stream_add(struct st_sample_stream *stream, const struct st_sample *sample,
-                          const struct st_profile_stack *stack, const uint64_t *sites)
+void st_sample_stream_add(struct st_sample_stream *stream, const struct st_sample *sample,
+                          const struct st_profile_stack *stack, const uint64_t *pcs)
 {
     struct st_waiting_sample waiting = {
-        sample->time_ns, sample->pid, sample->tid, sample->cpu, (uint32_t)sample->kernel_depth,
-        stack->depth,
+        .time_ns = sample->time_ns,
+        .pid = sample->pid,
+        .tid = sample->tid,
+        .cpu = sample->cpu,
+        .kernel_depth = (uint32_t)sample->kernel_depth,
+        .depth = stack->depth,
     };
     memcpy(waiting.command, stack->command, strnlen(stack->command, sizeof waiting.command - 1));
-    if (!st_vec_reserve(&stream->frames, stack->depth) || !st_vec_push(&stream->samples, waiting)) {
-        return false;
-    }
+    st_vec_add(&stream->samples, waiting);
     for (size_t i = 0; i < stack->depth; i++) {
-        stream->frames.items[stream->frames.count++] =
-            (struct st_waiting_frame){sites[i], stack->locations[i]};
+        st_vec_add(&stream->frames, (struct st_waiting_frame){pcs[i], stack->locations[i]});
     }
     stream->count++;
-    return true;
 }
 
 static void put_frame_text(struct st_buffer *out, const struct st_profile *profile,
@@ -40,11 +40,11 @@ static void put_frame_text(struct st_buffer *out, const struct st_profile *profi
     const struct st_profile_location *location = &profile->locations.items[frame->location];
     struct symtrail_result result = st_location_result(profile, location);
     if (!location->reason) {
-        st_put_result_text(out, frame->site, &result, true);
+        st_put_result_text(out, frame->pc, &result, true);
     } else if (location->is_mark) {
         st_put_format(out, "%s (%s)\n", result.symbol, location->reason->text);
     } else {
-        st_put_address(out, frame->site);
+        st_put_address(out, frame->pc);
         st_put_format(out, ": ?? (%s)\n", location->reason->text);
     }
 }
@@ -65,28 +65,34 @@ static void put_text(struct st_buffer *out, const struct st_profile *profile,
     st_put_char(out, '\n');
 }
 
-static void put_frames_json(struct st_buffer *out, const struct st_profile *profile,
+static void put_frames_json(struct st_json *json, const char *key, const struct st_profile *profile,
                             const struct st_waiting_frame *frames, size_t count)
 {
+    st_json_array(json, key);
     for (size_t i = 0; i < count; i++) {
-        st_put_bytes(out, ",", i > 0);
-        st_put_location_json(out, profile, &profile->locations.items[frames[i].location],
-                             frames[i].site);
+        st_json_object(json, NULL);
+        st_json_location_keys(json, profile, &profile->locations.items[frames[i].location],
+                              frames[i].pc);
+        st_json_end_object(json);
     }
+    st_json_end_array(json);
 }
 
 static void put_json(struct st_buffer *out, const struct st_profile *profile,
                      const struct st_waiting_sample *sample, const struct st_waiting_frame *frames)
 {
-    st_put_format(out, "{\"time_ns\":%" PRIu64 ",\"command\":", sample->time_ns);
-    st_put_json_string(out, st_slice_of(sample->command));
-    st_put_format(out, ",\"pid\":%u,\"tid\":%u,\"cpu\":%u,\"kernel\":[", sample->pid, sample->tid,
-                  sample->cpu);
-    put_frames_json(out, profile, frames, sample->kernel_depth);
-    st_put(out, "],\"user\":[");
-    put_frames_json(out, profile, frames + sample->kernel_depth,
+    struct st_json json = st_json_into(out);
+    st_json_object(&json, NULL);
+    st_json_number(&json, "time_ns", sample->time_ns);
+    st_json_string(&json, "command", sample->command);
+    st_json_number(&json, "pid", sample->pid);
+    st_json_number(&json, "tid", sample->tid);
+    st_json_number(&json, "cpu", sample->cpu);
+    put_frames_json(&json, "kernel", profile, frames, sample->kernel_depth);
+    put_frames_json(&json, "user", profile, frames + sample->kernel_depth,
                     sample->depth - sample->kernel_depth);
-    st_put(out, "]}\n");
+    st_json_end_object(&json);
+    st_json_end_line(&json);
 }
 
 bool st_sample_stream_flush(struct st_sample_stream *stream, const struct st_profile *profile,

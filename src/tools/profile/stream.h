@@ -14,7 +14,7 @@ struct st_waiting_sample {
 };
 
 struct st_waiting_frame {
-    uint64_t site; /* in the sample's own process */
+    uint64_t pc; /* in the sample's own process */
     uint32_t location;
 };
 
@@ -32,9 +32,9 @@ struct st_sample_stream {
 
 void st_sample_stream_free(struct st_sample_stream *stream);
 
-/* `sites` has the runtime address of each of the stack's locations. False when memory is out. */
-bool st_sample_stream_add(struct st_sample_stream *stream, const struct st_sample *sample,
-                          const struct st_profile_stack *stack, const uint64_t *sites);
+/* `pcs` has the runtime address of each of the stack's locations. */
+void st_sample_stream_add(struct st_sample_stream *stream, const struct st_sample *sample,
+                          const struct st_profile_stack *stack, const uint64_t *pcs);
 
 /* Writes the waiting samples, with the results that the profile has for their locations. */
 bool st_sample_stream_flush(struct st_sample_stream *stream, const struct st_profile *profile,

@@ -7,14 +7,6 @@
 
 #define ST_TASK_NAME_SIZE 16
 
-/* Where one process has a segment, or a part of it. */
-struct st_code_mapping {
-    uint64_t start;
-    uint64_t end;
-    uint64_t shift; /* added to a runtime address, it gives the segment's own */
-    struct st_segment *segment;
-};
-
 /* A thread. The one whose tid is the pid stands for the process too. */
 struct st_task {
     uint32_t tid;
@@ -23,9 +15,9 @@ struct st_task {
     bool is_in_exec;  /* and has mapped nothing yet */
     bool is_stale;    /* /proc knows better */
     bool is_gone;
-    bool is_watched;                     /* its changes are reported */
-    bool is_starting;                    /* no sample has been in its code since its exec */
-    ST_VEC(struct st_code_mapping) code; /* sorted */
+    bool is_watched;     /* its changes are reported */
+    bool is_starting;    /* no sample has been in its code since its exec */
+    struct st_vmas code; /* the owner of each is a struct st_segment */
 
     /* The rest is private. */
     uint64_t born_ns;               /* 0 if it was there before us */
@@ -34,8 +26,7 @@ struct st_task {
     struct st_generator *inherited;
 };
 
-/* Set the first two, and zero the rest. Each function that returns false or NULL is out of memory.
- */
+/* Set the first two, and zero the rest. */
 struct st_tasks {
     struct st_segments *segments;
     struct st_generators *generators;
@@ -54,7 +45,7 @@ struct st_tasks {
 void st_tasks_free(struct st_tasks *tasks);
 
 /* Notes a child of ours that is about to run the command. */
-bool st_tasks_await_exec(struct st_tasks *tasks, uint32_t pid);
+void st_tasks_await_exec(struct st_tasks *tasks, uint32_t pid);
 
 /* Has a process read from /proc again when it is next needed. */
 void st_tasks_doubt(struct st_tasks *tasks, uint32_t pid);
@@ -63,16 +54,13 @@ void st_tasks_doubt(struct st_tasks *tasks, uint32_t pid);
 struct st_task *st_tasks_get(struct st_tasks *tasks, uint32_t pid, uint32_t tid);
 
 /* Reads the code again if that may explain an address: the kernel does not report an mremap. */
-bool st_tasks_look_for(struct st_tasks *tasks, struct st_task *process, uint64_t runtime_addr,
+void st_tasks_look_for(struct st_tasks *tasks, struct st_task *process, uint64_t runtime_addr,
                        uint64_t time_ns);
 
 /* What knows the process's generated code. */
 struct st_generator *st_tasks_generator(struct st_tasks *tasks, struct st_task *process);
 
-bool st_tasks_apply(struct st_tasks *tasks, const struct st_change *change);
+void st_tasks_apply(struct st_tasks *tasks, const struct st_change *change);
 
 /* Forgets the tasks that had ended by the sweep before, whose last samples have since been read. */
-bool st_tasks_sweep(struct st_tasks *tasks);
-
-/* The code at an address of a process, or NULL. */
-const struct st_code_mapping *st_task_code_at(const struct st_task *process, uint64_t runtime_addr);
+void st_tasks_sweep(struct st_tasks *tasks);
