@@ -4,16 +4,20 @@
 #include "io/escape.h"
 
 /*
- * Writes `part` of a text of base/text.h. Callers open the paths that we print, so only what could
- * end a line or drive a terminal changes. With no text it writes "??".
+ * Callers open the paths that we print, so only what could end a line or drive a terminal changes.
+ * `part` lies in `text`, if that is not NULL. With no part, it writes "??".
  */
-ST_INLINE void st_put_verbatim(struct st_buffer *out, const char *text, struct st_slice part)
+ST_INLINE void st_put_verbatim_part(struct st_buffer *out, const struct st_text *text,
+                                    struct st_slice part)
 {
-    if (ST_UNLIKELY(!text)) {
-        st_put(out, "??");
-    } else if (ST_LIKELY(st_untyped_header(text).is_plain)) {
-        st_put_plain_bytes(out, part.text, part.length);
+    if (ST_LIKELY(text && text->is_plain)) {
+        st_put_text_as_is(out, part);
     } else {
-        st_put_without_controls(out, part);
+        st_put_without_controls(out, part.text ? part : st_slice_of("??"));
     }
+}
+
+ST_INLINE void st_put_verbatim(struct st_buffer *out, const char *string)
+{
+    st_put_verbatim_part(out, NULL, st_slice_of(string));
 }

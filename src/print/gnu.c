@@ -8,12 +8,14 @@ static void put_frame(struct st_buffer *out, const struct st_gnu_style *style,
                       const struct symtrail_frame *frame, uint32_t discriminator)
 {
     if (style->functions) {
-        st_put_verbatim(out, frame->function, st_untyped_slice(frame->function));
+        st_put_verbatim_part(out, st_frame_function(frame),
+                             st_text_slice(st_frame_function(frame)));
         st_put_bytes(out, style->pretty ? " at " : "\n", style->pretty ? 4 : 1);
     }
 
-    struct st_slice path = st_untyped_slice(frame->file);
-    st_put_verbatim(out, frame->file, style->base_names && path.text ? st_base_name(path) : path);
+    struct st_slice path = st_text_slice(st_frame_file(frame));
+    st_put_verbatim_part(out, st_frame_file(frame),
+                         style->base_names && path.text ? st_base_name(path) : path);
     if (frame->line == 0) {
         st_put(out, ":?\n"); /* never "??:0", which perf takes for the end of the chain */
         return;

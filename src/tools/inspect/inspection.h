@@ -9,7 +9,7 @@
 
 /* One place that a search tried. */
 struct st_attempt {
-    enum st_file_kind sought;
+    enum st_file_kind kind;
     enum st_verdict verdict;
     const char *place;
     const char *why; /* of a refusal; or NULL */
@@ -19,7 +19,7 @@ struct st_attempt {
 /* The functions whose first address has one reason. */
 struct st_inspection_tally {
     uint64_t count;
-    const char *example; /* a text of base/text.h, or NULL */
+    const char *example; /* or NULL */
 };
 
 struct st_inspection {
@@ -39,7 +39,6 @@ struct st_inspection {
     ST_VEC(struct st_attempt) attempts; /* by kind, and then in order */
 
     pthread_mutex_t lock; /* for the attempts */
-    bool is_out_of_memory;
     struct st_arena arena;
 };
 
@@ -50,7 +49,3 @@ void st_inspection_close(struct st_inspection *self);
 
 /* Looks up every function, which also makes all the searches, and fills the rest of the fields. */
 bool st_inspection_scan(struct st_inspection *self, struct st_error *err);
-
-/* symtrail_lookup of addresses as the module's own tables have them, also in an object file. */
-bool st_inspection_look_up(const struct st_inspection *self, const uint64_t *elf_addrs,
-                           size_t count, struct symtrail_result *results);

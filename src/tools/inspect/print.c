@@ -2,15 +2,18 @@
 
 #include <inttypes.h>
 
-#include "io/escape.h"
+#include "arch/arch.h"
+#include "base/must.h"
+#include "io/json.h"
 #include "module/reason.h"
 #include "module/symbols_by_name.h"
+#include "symbolize/batch.h"
 #include "tools/inspect/advice.h"
 
 #define LABEL_WIDTH 13
 #define MOST_ATTEMPTS_SHOWN 24 /* of one kind; a program may have thousands of .dwo files */
 
-static const struct words {
+static const struct keyed_text {
     const char *key;
     const char *text;
 } kinds[ST_FILE_KINDS] = {
@@ -25,32 +28,6 @@ static const char *const verdicts[] = {
     [ST_ABSENT] = "absent",    [ST_REFUSED] = "refused", [ST_LAST_RESORT] = "partial",
     [ST_PASSABLE] = "partial", [ST_FOUND] = "found",
 };
-
-static const char *machine_of(const struct st_elf *elf)
-{
-    switch (elf->machine) {
-    case EM_X86_64:
-        return "x86-64";
-    case EM_386:
-        return "i386";
-    case EM_AARCH64:
-        return "aarch64";
-    case EM_ARM:
-        return "arm";
-    case EM_RISCV:
-        return elf->is_64 ? "riscv64" : "riscv32";
-    case EM_PPC:
-        return "ppc";
-    case EM_PPC64:
-        return "ppc64";
-    case EM_S390:
-        return "s390";
-    case EM_MIPS:
-        return "mips";
-    default:
-        return "other";
-    }
-}
 
 static void put_label(struct st_buffer *out, const char *label)
 {
@@ -70,7 +47,7 @@ static void put_row(struct st_buffer *out, const char *label, const char *lead, 
 
 static void put_files_text(struct st_buffer *out, const struct st_inspection *self)
 {
-    static const struct words tables[] = {
+    static const struct keyed_text tables[] = {
         {"full", "all, from "},
         {"mini", "the exports and MiniDebugInfo, from "},
         {"go", "the functions in Go's line table, from "},
@@ -82,7 +59,7 @@ static void put_files_text(struct st_buffer *out, const struct st_inspection *se
     const char *supplement = self->files[ST_KIND_SUPPLEMENT];
     put_row(out, "file", "", module->path);
     put_row(out, "format", "", module->format_name);
-    put_row(out, "machine", "", module->elf ? machine_of(module->elf) : NULL);
+    put_row(out, "machine", "", module->elf ? module->elf->arch->name : NULL);
     put_row(out, "build id", "", module->build_id_text ? module->build_id_text : "none");
     put_row(out, "debug link", "", self->debug_link);
     for (size_t i = 0; i < ST_COUNT(tables); i++) {
@@ -106,22 +83,22 @@ static void put_tallies_text(struct st_buffer *out, const struct st_inspection *
         if (tally->count > 0) {
             put_label(out, "");
             st_put_format(out, "%" PRIu64 ", such as ", tally->count);
-            st_put_printable(out, st_untyped_slice(tally->example));
+            st_put_printable(out, st_slice_of(tally->example));
             st_put_format(out, ": %s\n", symtrail_reason_text(reason));
         }
     }
 }
 
 static void put_attempts_text(struct st_buffer *out, const struct st_inspection *self,
-                              enum st_file_kind sought)
+                              enum st_file_kind file_kind)
 {
     size_t count = 0;
     ST_VEC_EACH (attempt, &self->attempts) {
-        if (attempt->sought != sought || ++count > MOST_ATTEMPTS_SHOWN) {
+        if (attempt->kind != file_kind || ++count > MOST_ATTEMPTS_SHOWN) {
             continue;
         }
         if (count == 1) {
-            st_put_format(out, "\nLooked for %s:\n", kinds[sought].text);
+            st_put_format(out, "\nLooked for %s:\n", kinds[file_kind].text);
         }
         st_put_format(out, "  %-9s", verdicts[attempt->verdict]);
         st_put_printable(out, st_slice_of(attempt->why ? attempt->why : attempt->place));
@@ -133,16 +110,17 @@ static void put_attempts_text(struct st_buffer *out, const struct st_inspection 
     }
 }
 
-static void put_advice(struct st_buffer *out, const struct st_inspection *self, bool as_json)
+/* For JSON if there is a writer, and else for people. */
+static void put_advice(struct st_buffer *out, struct st_json *json,
+                       const struct st_inspection *self)
 {
     struct st_buffer advice = {0};
     st_put_advice(&advice, self);
-    out->failed |= advice.failed;
-    for (size_t at = 0; !advice.failed && at < advice.bytes.count;) {
+    st_must(!advice.failed);
+    for (size_t at = 0; at < advice.bytes.count;) {
         struct st_slice sentence = st_slice_of(advice.bytes.items + at);
-        if (as_json) {
-            st_put(out, at ? "," : "");
-            st_put_json_string(out, sentence);
+        if (json) {
+            st_json_slice(json, NULL, sentence);
         } else {
             st_put(out, at ? "  " : "\nTo get more:\n  ");
             st_put_printable(out, sentence);
@@ -157,56 +135,59 @@ void st_put_inspection_text(struct st_buffer *out, const struct st_inspection *i
 {
     put_files_text(out, inspection);
     put_tallies_text(out, inspection);
-    for (enum st_file_kind sought = 0; sought < ST_FILE_KINDS; sought++) {
-        put_attempts_text(out, inspection, sought);
+    for (enum st_file_kind file_kind = 0; file_kind < ST_FILE_KINDS; file_kind++) {
+        put_attempts_text(out, inspection, file_kind);
     }
-    put_advice(out, inspection, false);
+    put_advice(out, NULL, inspection);
 }
 
-/* `lead` is all that comes before the value. */
-static void put_member(struct st_buffer *out, const char *lead, const char *value)
+static void put_attempts_json(struct st_json *json, const struct st_inspection *inspection)
 {
-    st_put(out, lead);
-    st_put_json_string(out, st_slice_of(value));
+    st_json_array(json, "searched");
+    ST_VEC_EACH (attempt, &inspection->attempts) {
+        st_json_object(json, NULL);
+        st_json_string(json, "for", kinds[attempt->kind].key);
+        st_json_string(json, "place", attempt->place);
+        st_json_string(json, "result", verdicts[attempt->verdict]);
+        st_json_string(json, "why", attempt->why);
+        st_json_end_object(json);
+    }
+    st_json_end_array(json);
 }
 
 void st_put_inspection_json(struct st_buffer *out, const struct st_inspection *inspection)
 {
     const struct st_module *module = inspection->module;
-    put_member(out, "{\"module\":", module->path);
-    put_member(out, ",\"format\":", module->format_name);
-    put_member(out, ",\"machine\":", module->elf ? machine_of(module->elf) : NULL);
-    put_member(out, ",\"build_id\":", module->build_id_text);
-    put_member(out, ",\"debug_link\":", inspection->debug_link);
-    put_member(out, ",\"symbols\":", inspection->symbols);
-    put_member(out, ",\"debug_file\":", inspection->files[ST_KIND_DEBUG_FILE]);
-    put_member(out, ",\"supplement\":", inspection->files[ST_KIND_SUPPLEMENT]);
-    put_member(out, ",\"package\":", inspection->files[ST_KIND_PACKAGE]);
+    struct st_json json = st_json_into(out);
+    st_json_object(&json, NULL);
+    st_json_string(&json, "module", module->path);
+    st_json_string(&json, "format", module->format_name);
+    st_json_string(&json, "machine", module->elf ? module->elf->arch->name : NULL);
+    st_json_string(&json, "build_id", module->build_id_text);
+    st_json_string(&json, "debug_link", inspection->debug_link);
+    st_json_string(&json, "symbols", inspection->symbols);
+    st_json_string(&json, "debug_file", inspection->files[ST_KIND_DEBUG_FILE]);
+    st_json_string(&json, "supplement", inspection->files[ST_KIND_SUPPLEMENT]);
+    st_json_string(&json, "package", inspection->files[ST_KIND_PACKAGE]);
 
-    st_put(out, ",\"functions\":{");
+    st_json_object(&json, "functions");
     for (uint32_t reason = 0; reason < ST_INSPECTED_REASONS; reason++) {
         uint64_t count = inspection->tallies[reason].count;
         if (count > 0 || reason == SYMTRAIL_COMPLETE) {
-            st_put_format(out, "%s\"%s\":%" PRIu64, reason ? "," : "", st_reason_key(reason),
-                          count);
+            st_json_number(&json, st_reason_key(reason), count);
         }
     }
+    st_json_end_object(&json);
 
-    st_put(out, "},\"searched\":[");
-    ST_VEC_EACH (attempt, &inspection->attempts) {
-        st_put(out, attempt > inspection->attempts.items ? "," : "");
-        put_member(out, "{\"for\":", kinds[attempt->sought].key);
-        put_member(out, ",\"place\":", attempt->place);
-        put_member(out, ",\"result\":", verdicts[attempt->verdict]);
-        put_member(out, ",\"why\":", attempt->why);
-        st_put_char(out, '}');
-    }
-    st_put(out, "],\"advice\":[");
-    put_advice(out, inspection, true);
-    st_put(out, "]}\n");
+    put_attempts_json(&json, inspection);
+    st_json_array(&json, "advice");
+    put_advice(out, &json, inspection);
+    st_json_end_array(&json);
+    st_json_end_object(&json);
+    st_json_end_line(&json);
 }
 
-struct listing {
+struct symbol_listing {
     struct st_buffer *out;
     const struct st_inspection *inspection;
     const char *name;
@@ -228,10 +209,11 @@ static const struct st_elf_section *section_at(const struct st_elf *elf, uint64_
 
 static bool put_symbol(const struct st_found_symbol *symbol, void *context)
 {
-    struct listing *listing = context;
+    struct symbol_listing *listing = context;
     struct st_buffer *out = listing->out;
     struct symtrail_result result;
-    out->failed |= !st_inspection_look_up(listing->inspection, &symbol->elf_addr, 1, &result);
+    struct st_query query = {listing->inspection->module, symbol->elf_addr};
+    st_must(st_lookup_queries(listing->inspection->symbolizer, &query, 1, &result) == 0);
     const struct symtrail_frame *frame = &result.frame;
     while (frame->caller) {
         frame = frame->caller;
@@ -243,13 +225,17 @@ static bool put_symbol(const struct st_found_symbol *symbol, void *context)
     const char *kind = symbol->space == ST_SPACE_CODE ? "code" : "data";
     listing->has_any = true;
     if (listing->as_json) {
-        put_member(out, "{\"name\":", listing->name);
-        st_put_format(out, ",\"address\":\"0x%" PRIx64 "\",\"size\":%" PRIu64, address,
-                      symbol->size);
-        put_member(out, ",\"kind\":", kind);
-        put_member(out, ",\"section\":", section ? section->name : NULL);
-        put_member(out, ",\"file\":", frame->file);
-        st_put_format(out, ",\"line\":%" PRIu32 "}\n", frame->line);
+        struct st_json json = st_json_into(out);
+        st_json_object(&json, NULL);
+        st_json_string(&json, "name", listing->name);
+        st_json_address(&json, "address", address);
+        st_json_number(&json, "size", symbol->size);
+        st_json_string(&json, "kind", kind);
+        st_json_string(&json, "section", section ? section->name : NULL);
+        st_json_string(&json, "file", frame->file);
+        st_json_number(&json, "line", frame->line);
+        st_json_end_object(&json);
+        st_json_end_line(&json);
         return true;
     }
 
@@ -259,7 +245,7 @@ static bool put_symbol(const struct st_found_symbol *symbol, void *context)
     st_put_printable(out, st_slice_of(section ? section->name : ""));
     if (frame->file && frame->line) {
         st_put(out, ", at ");
-        st_put_untyped(out, frame->file);
+        st_put_printable(out, st_slice_of(frame->file));
         st_put_format(out, ":%" PRIu32, frame->line);
     }
     st_put_char(out, '\n');
@@ -269,19 +255,22 @@ static bool put_symbol(const struct st_found_symbol *symbol, void *context)
 void st_put_named_symbols(struct st_buffer *out, const struct st_inspection *inspection,
                           const char *name, bool as_json)
 {
-    struct listing listing = {out, inspection, name, as_json, false};
-    if (!st_module_each_named(inspection->module, st_slice_of(name), put_symbol, &listing)) {
-        out->failed = true;
-    }
+    struct symbol_listing listing = {out, inspection, name, as_json, false};
+    st_must(st_module_each_named(inspection->module, st_slice_of(name), put_symbol, &listing));
     if (listing.has_any) {
         return;
     }
 
     bool is_stripped = !inspection->module->has_all_symbols;
     if (as_json) {
-        put_member(out, "{\"name\":", name);
-        st_put_format(out, ",\"address\":null,\"reason\":\"%s\"}\n",
-                      st_reason_key(is_stripped ? SYMTRAIL_STRIPPED : SYMTRAIL_NO_SYMBOL));
+        struct st_json json = st_json_into(out);
+        st_json_object(&json, NULL);
+        st_json_string(&json, "name", name);
+        st_json_null(&json, "address");
+        st_json_string(&json, "reason",
+                       st_reason_key(is_stripped ? SYMTRAIL_STRIPPED : SYMTRAIL_NO_SYMBOL));
+        st_json_end_object(&json);
+        st_json_end_line(&json);
     } else {
         st_put_printable(out, st_slice_of(name));
         st_put_format(out, ": no such symbol%s\n", is_stripped ? " (the file is stripped)" : "");

@@ -1,9 +1,9 @@
-/* The output of `symtrail inspect`. Running out of memory sets out->failed. */
+/* The output of `symtrail inspect`. */
 #pragma once
 
 #include "tools/inspect/inspection.h"
 
-/* These take a surveyed file. The JSON is one object on one line. */
+/* These take a scanned file. The JSON is one object on one line. */
 void st_put_inspection_text(struct st_buffer *out, const struct st_inspection *inspection);
 void st_put_inspection_json(struct st_buffer *out, const struct st_inspection *inspection);
 

@@ -54,43 +54,17 @@ static bool load(struct st_bpf *bpf, const st_u32s *cpus, size_t ring_size, stru
     return st_fail_errno(err, "the BPF program needs Linux 5.15 with BTF, and did not load");
 }
 
-static uint32_t slot_of(const struct st_register_layout *layout, uint8_t number)
-{
-    uint32_t slot = 0;
-    while (layout->slots[slot] != number) {
-        slot++;
-    }
-    return slot;
-}
-
 /* The kernel's struct pt_regs begins as a core's registers do. */
-static void describe_registers(struct st_bpf_state *state)
+static void describe_registers(struct st_bpf_state *state, const struct st_arch *arch)
 {
-    static const struct mode {
-        uint16_t machine;
-        uint32_t slot;
-        uint64_t mask;
-        uint64_t value;
-    } modes[] = {
-        {EM_X86_64, 17, 0xffff, 0x23},          /* cs is __USER32_CS */
-        {EM_AARCH64, 33, 0x10, 0x10},           /* pstate has PSR_MODE32_BIT */
-        {EM_RISCV, 32, 3ULL << 32, 1ULL << 32}, /* sstatus.UXL */
-    };
-    for (const struct mode *mode = modes; mode < modes + ST_COUNT(modes); mode++) {
-        if (mode->machine == ST_HOST_MACHINE) {
-            const struct st_register_layout *layout = st_status_layout(mode->machine);
-            const struct st_arch *arch = st_arch_of(mode->machine);
-            state->register_count = (uint32_t)st_max(layout->count, mode->slot + 1);
-            state->sp_slot = slot_of(layout, arch->sp);
-            state->mode_slot = mode->slot;
-            state->mode_mask = mode->mask;
-            state->mode_32_bit = mode->value;
-
-            /* Elsewhere the kernel's walk does more than read records: it strips signatures, say.
-             */
-            state->fp_slot = mode->machine == EM_X86_64 ? slot_of(layout, arch->fp) : 0;
-        }
-    }
+    const struct st_register_layout *layout = arch->status_layout;
+    const struct st_mode_test *compat = &arch->is_compat_mode;
+    state->register_count = (uint32_t)st_max(layout->count, compat->slot + 1U);
+    state->sp_slot = st_layout_slot_of(layout, arch->sp);
+    state->fp_slot = arch->has_plain_callchain ? st_layout_slot_of(layout, arch->fp) : 0;
+    state->mode_slot = compat->slot;
+    state->mode_mask = compat->mask;
+    state->mode_32_bit = compat->value;
 }
 
 static bool share_state(struct st_bpf *bpf, const struct st_sampling *sampling, uint32_t pid,
@@ -108,7 +82,9 @@ static bool share_state(struct st_bpf *bpf, const struct st_sampling *sampling, 
     state->stack_bytes = sampling->stack_bytes;
     state->period_ns = st_period_ns(sampling);
     state->chain_limit = (uint32_t)st_min(sampling->chain_limit, ST_BPF_MAX_DEPTH);
-    describe_registers(state);
+    if (st_sampled_arch()) {
+        describe_registers(state, st_sampled_arch());
+    }
     return state->pid_namespace || st_fail_as(err, ENOENT, "BPF needs /proc to be mounted");
 }
 
@@ -136,7 +112,7 @@ static int deliver(void *context, void *bytes, size_t size)
     struct st_cursor words = st_cursor_over(sample.user + sample.user_depth,
                                             head->register_count * sizeof(uint64_t), false);
     if (head->register_count &&
-        st_registers_read(&registers, st_status_layout(ST_HOST_MACHINE), &words)) {
+        st_registers_read(&registers, st_sampled_arch()->status_layout, &words)) {
         sample.registers = &registers;
     }
     bpf->listener->sample(bpf->listener->context, &sample);

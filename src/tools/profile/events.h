@@ -1,19 +1,16 @@
 /* What a back end is asked for, and what it reports. */
 #pragma once
 
-#include "arch/thread.h"
+#include "arch/arch.h"
 #include "base/clock.h"
 #include "procfs/maps.h"
 
-#if defined(__x86_64__)
-#define ST_HOST_MACHINE EM_X86_64
-#elif defined(__aarch64__)
-#define ST_HOST_MACHINE EM_AARCH64
-#elif defined(__riscv) && __riscv_xlen == 64
-#define ST_HOST_MACHINE EM_RISCV
-#else
-#define ST_HOST_MACHINE EM_NONE
-#endif
+/* Our own machine, if we can unwind its samples; else NULL. */
+ST_INLINE const struct st_arch *st_sampled_arch(void)
+{
+    const struct st_arch *arch = st_host_arch();
+    return arch && arch->perf_layout ? arch : NULL;
+}
 
 struct st_sampling {
     uint32_t frequency;   /* per second of one processor's time */

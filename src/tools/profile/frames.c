@@ -217,7 +217,7 @@ void st_find_user_frames(const struct st_sample *sample, const struct st_task *p
 
     struct sample_walk self = {sample, process, sampling, .out = out};
     self.target = (struct st_unwind_target){
-        .arch = sample->is_32_bit ? NULL : st_arch_of(ST_HOST_MACHINE),
+        .arch = sample->is_32_bit ? NULL : st_sampled_arch(),
         .find_code = find_code,
         .context = &self,
     };

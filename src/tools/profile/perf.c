@@ -33,9 +33,6 @@ static bool open_rings(struct st_perf *perf, const st_u32s *cpus, struct st_erro
     struct perf_event_attr attr = st_perf_silent_event();
     attr.watermark = 1;
     attr.wakeup_watermark = (uint32_t)(perf->ring_size / 4);
-    if (!st_vec_reserve(&perf->rings, cpus->count)) {
-        return st_fail_memory(err);
-    }
 
     ST_VEC_EACH (cpu, cpus) {
         struct st_perf_ring ring = {.fd = st_perf_open(&attr, 0, (int)*cpu), .cpu = (int)*cpu};
@@ -43,7 +40,7 @@ static bool open_rings(struct st_perf *perf, const st_u32s *cpus, struct st_erro
             return st_perf_fail(err, 0);
         }
         ring.page = mmap(NULL, mapped_size(perf), PROT_READ | PROT_WRITE, MAP_SHARED, ring.fd, 0);
-        perf->rings.items[perf->rings.count++] = ring;
+        st_vec_add(&perf->rings, ring);
         if (ring.page == MAP_FAILED) {
             return st_fail_as(err, ENOBUFS,
                               "no locked memory is left for the ring buffers: raise "
@@ -88,9 +85,7 @@ bool st_perf_init(struct st_perf *perf, const struct st_sampling *sampling, stru
     }
     attr->mmap = attr->mmap2 = attr->comm = attr->comm_exec = attr->task = 1;
 
-    if (!st_vec_reserve(&perf->joined, ST_MAX_RECORD / sizeof(uint64_t))) {
-        return st_fail_memory(err);
-    }
+    st_must(st_vec_reserve(&perf->joined, ST_MAX_RECORD / sizeof(uint64_t)));
     return open_largest_rings(perf, sampling ? st_ring_size_for(sampling) : CHANGES_RING, err);
 }
 

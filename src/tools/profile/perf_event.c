@@ -3,6 +3,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/must.h"
 #include "base/scan.h"
 #include "io/file.h"
 #include "procfs/host.h"
@@ -80,7 +81,7 @@ bool st_perf_fail(struct st_error *err, int tid)
 }
 
 /* The list reads like "0-3,6". */
-static bool parse_ranges(struct st_slice list, st_u32s *cpus)
+static void parse_ranges(struct st_slice list, st_u32s *cpus)
 {
     for (uint64_t first; st_scan_decimal(&list, &first); st_scan_literal(&list, ",")) {
         uint64_t last = first;
@@ -88,20 +89,18 @@ static bool parse_ranges(struct st_slice list, st_u32s *cpus)
             st_scan_decimal(&list, &last);
         }
         for (uint64_t cpu = first; cpu <= last; cpu++) {
-            if (!st_vec_push(cpus, (uint32_t)cpu)) {
-                return false;
-            }
+            st_vec_add(cpus, (uint32_t)cpu);
         }
     }
-    return true;
 }
 
 bool st_online_processors(st_u32s *cpus, struct st_error *err)
 {
     st_bytes text = {0};
-    bool ok = st_read_whole(ONLINE_LIST, ST_MIB, &text, err) &&
-              (parse_ranges((struct st_slice){(const char *)text.items, text.count}, cpus) ||
-               st_fail_memory(err));
+    bool ok = st_read_whole(ONLINE_LIST, ST_MIB, &text, err);
+    if (ok) {
+        parse_ranges((struct st_slice){(const char *)text.items, text.count}, cpus);
+    }
     st_vec_free(&text);
     return ok && (cpus->count > 0 || st_fail(err, ONLINE_LIST ": no processor is listed"));
 }

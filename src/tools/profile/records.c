@@ -5,32 +5,16 @@
 /* The kernel cuts a copy short to fit its record, but refuses to be asked for more than this. */
 #define LARGEST_COPY (ST_MAX_RECORD - 8)
 
-/* The registers that we ask for, and their order. Only on x86 is it not that of a core. */
-static const struct st_register_layout *register_layout(uint64_t *mask)
-{
-    static const struct st_register_layout x86_64 = {
-        8, 17, {0, 3, 2, 1, 4, 5, 6, 7, ST_SLOT_PC, 8, 9, 10, 11, 12, 13, 14, 15}};
-    if (ST_HOST_MACHINE == EM_X86_64) {
-        *mask = 0xff01ff; /* all but the flags and the segments */
-        return &x86_64;
-    }
-    const struct st_register_layout *layout = st_status_layout(ST_HOST_MACHINE);
-    *mask = ((uint64_t)1 << layout->count) - 1;
-    return layout;
-}
-
 void st_records_ask_for_stacks(struct perf_event_attr *attr, uint32_t stack_bytes)
 {
     attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
-    if (ST_HOST_MACHINE != EM_NONE) {
+    if (st_sampled_arch()) {
         attr->sample_type |= PERF_SAMPLE_REGS_USER;
         attr->sample_regs_user = 1; /* with any register comes the word that tells 32-bit code */
     }
     if (stack_bytes) {
-        uint64_t mask;
-        register_layout(&mask);
         attr->sample_type |= PERF_SAMPLE_STACK_USER;
-        attr->sample_regs_user = mask;
+        attr->sample_regs_user = st_sampled_arch()->perf_mask;
         attr->sample_stack_user = (uint32_t)st_min(stack_bytes, LARGEST_COPY);
     }
 }
@@ -51,11 +35,10 @@ static size_t take_part(const uint64_t **at, const uint64_t *end, uint64_t marke
 static void read_user_state(struct st_cursor *in, struct st_sample *sample,
                             struct st_registers *registers)
 {
-    uint64_t mask;
     uint64_t abi = st_read_u64(in);
     sample->is_32_bit = abi == PERF_SAMPLE_REGS_ABI_32;
     if (abi != PERF_SAMPLE_REGS_ABI_64 || st_cursor_left(in) <= sizeof(uint64_t) ||
-        !st_registers_read(registers, register_layout(&mask), in)) {
+        !st_registers_read(registers, st_sampled_arch()->perf_layout, in)) {
         return;
     }
     struct st_cursor room = st_read_block(in, st_read_u64(in));

@@ -29,7 +29,7 @@ static uint32_t stack_bytes_for(enum st_unwinding unwinding)
 {
     static const uint32_t sizes[] = {
         [ST_UNWIND_AUTO] = 32 * ST_KIB, [ST_UNWIND_FP] = 0, [ST_UNWIND_DWARF] = 64 * ST_KIB};
-    return ST_HOST_MACHINE == EM_NONE ? 0 : sizes[unwinding];
+    return st_sampled_arch() ? sizes[unwinding] : 0;
 }
 
 static bool catch_signals(struct st_profile_session *session, struct st_error *err)

@@ -3,6 +3,7 @@
 
 #include "base/buffer.h"
 #include "symbolize/chain.h"
+#include "symbolize/result.h"
 #include "symbolize/variables.h"
 #include "tools/compat/llvm/request.h"
 
@@ -40,7 +41,7 @@ struct st_llvm_style {
 /* A name that several symbols have gets an answer in several parts, one for each. */
 struct st_llvm_answer {
     enum st_llvm_command command;
-    const char *module;     /* a text of base/text.h */
+    const struct st_text *module;
     struct st_slice symbol; /* as the request has it, if it has no address */
     const char *error;      /* why the module cannot be opened, or NULL */
     bool has_address;
@@ -58,13 +59,13 @@ struct st_llvm_answer {
 
 /* What is unknown is NULL, empty or 0. */
 struct st_llvm_frame {
-    const char *function;
+    struct st_slice function;
+    const struct st_text *function_text; /* that holds it, or NULL */
     const struct symtrail_frame *place;
     struct st_slice file; /* the part of place->file to show */
     uint32_t column;
-    bool is_approximate; /* the line is that of earlier code */
-    const char *start_path;
-    struct st_slice start_file; /* likewise */
+    bool is_approximate;        /* the line is that of earlier code */
+    struct st_slice start_file; /* where the function is declared */
     uint32_t start_line;
     bool has_start_address;
     uint64_t start_address;
@@ -82,10 +83,10 @@ void st_llvm_frames_begin(struct st_llvm_frames *frames, const struct st_llvm_st
                           const struct st_llvm_answer *answer);
 bool st_llvm_frames_next(struct st_llvm_frames *frames, struct st_llvm_frame *out);
 
-/* For DATA and FRAME. Running out of memory fails `out`. */
-struct st_datum st_llvm_datum(struct st_buffer *out, const struct st_llvm_answer *answer);
-void st_llvm_visit_locals(struct st_buffer *out, const struct st_llvm_answer *answer,
-                          st_local_visitor *visit, void *context);
+/* For DATA and FRAME. */
+struct st_datum st_llvm_datum(const struct st_llvm_answer *answer);
+void st_llvm_visit_locals(const struct st_llvm_answer *answer, st_local_visitor *visit,
+                          void *context);
 
 /* The numbered lines of source around a frame, if the style asks for them and the file is there. */
 void st_put_llvm_context(struct st_buffer *out, const struct st_llvm_style *style,

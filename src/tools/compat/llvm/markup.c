@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/must.h"
 #include "base/scan.h"
 #include "formats/elf/notes.h"
 #include "io/verbatim.h"
@@ -12,20 +13,20 @@
 #define MOST_FIELDS 6
 #define MOST_SEGMENTS 65536 /* more than Linux lets a process map */
 
-struct element {
+struct markup_element {
     struct st_slice content; /* between the braces */
     struct st_slice tag;
     struct st_slice fields[MOST_FIELDS]; /* those that it lacks are empty */
 };
 
 /* Takes the text before the next element, and the element. With none, its tag is empty. */
-static struct st_slice take_element(struct st_slice *in, struct element *element)
+static struct st_slice take_element(struct st_slice *in, struct markup_element *element)
 {
     struct st_slice before = *in;
     const char *end = in->text + in->length;
     const char *open = memmem(in->text, in->length, "{{{", 3);
     const char *close = open ? memmem(open + 3, (size_t)(end - open - 3), "}}}", 3) : NULL;
-    *element = (struct element){0};
+    *element = (struct markup_element){0};
     st_scan_drop(in, close ? (size_t)(close + 3 - in->text) : in->length);
     if (!close) {
         return before;
@@ -46,12 +47,12 @@ static bool is(struct st_slice field, const char *word)
     return st_slice_equal(field, st_slice_of(word));
 }
 
-static bool malformed(const struct element *element, struct st_error *err)
+static bool malformed(const struct markup_element *element, struct st_error *err)
 {
     return st_fail(err, "a malformed %.*s element", (int)element->tag.length, element->tag.text);
 }
 
-static void put_unused(struct st_buffer *out, const struct element *element)
+static void put_unused(struct st_buffer *out, const struct markup_element *element)
 {
     st_put(out, "[[[");
     st_put_without_controls(out, element->content);
@@ -96,14 +97,14 @@ static bool insert(st_markup_segments *segments, const struct st_markup_segment 
 }
 
 /* An address of the log, looked up. */
-struct lookup {
+struct markup_lookup {
     uint64_t runtime_addr;
     const struct st_markup_module *module;
     struct symtrail_result result;
     struct st_llvm_answer answer;
 };
 
-static bool look_up(struct st_markup *markup, struct lookup *lookup, struct st_error *err)
+static bool look_up(struct st_markup *markup, struct markup_lookup *lookup, struct st_error *err)
 {
     size_t place = place_of(&markup->segments, lookup->runtime_addr);
     const struct st_markup_segment *segment = place ? &markup->segments.items[place - 1] : NULL;
@@ -113,16 +114,13 @@ static bool look_up(struct st_markup *markup, struct lookup *lookup, struct st_e
 
     struct st_llvm_module *file = segment->module.file;
     uint64_t elf_addr = lookup->runtime_addr - segment->start + segment->elf_addr;
-    if (!file->source && !file->error && !st_llvm_module_open(&markup->files, file, err) &&
-        err->code == ENOMEM) {
-        return false;
+    if (!file->source && !file->error) {
+        st_llvm_module_open(&markup->files, file, err);
     }
     if (!file->source) {
         return st_fail(err, "%s: %s", segment->module.name, file->error);
     }
-    if (symtrail_lookup(file->source, &elf_addr, 1, 0, &lookup->result) != 0) {
-        return st_fail_memory(err);
-    }
+    st_must(symtrail_lookup(file->source, &elf_addr, 1, 0, &lookup->result) == 0);
 
     const struct symtrail_result *result = &lookup->result;
     lookup->module = &segment->module;
@@ -136,8 +134,8 @@ static bool look_up(struct st_markup *markup, struct lookup *lookup, struct st_e
 }
 
 /* `ADDRESS[:ra|:pc]`. A return address is looked up in the call before it. */
-static bool look_up_code(struct st_markup *markup, const struct element *element, size_t field,
-                         struct lookup *lookup, struct st_error *err)
+static bool look_up_code(struct st_markup *markup, const struct markup_element *element,
+                         size_t field, struct markup_lookup *lookup, struct st_error *err)
 {
     struct st_slice kind = element->fields[field + 1];
     bool is_return = kind.length ? is(kind, "ra") : is(element->tag, "bt");
@@ -151,16 +149,17 @@ static bool look_up_code(struct st_markup *markup, const struct element *element
 
 static void put_name_and_line(struct st_buffer *out, const struct st_llvm_frame *frame, char joint)
 {
-    st_put_verbatim(out, frame->function, st_untyped_slice(frame->function));
+    st_put_verbatim_part(out, frame->function_text, frame->function);
     st_put_char(out, joint);
-    st_put_verbatim(out, frame->place->file, frame->file);
+    st_put_verbatim_part(out, st_frame_file(frame->place), frame->file);
     st_put_format(out, ":%" PRIu32, frame->place->line);
 }
 
-static bool put_pc(struct st_markup *markup, const struct element *element, struct st_error *err)
+static bool put_pc(struct st_markup *markup, const struct markup_element *element,
+                   struct st_error *err)
 {
     static const struct st_llvm_style style = {.names = ST_LLVM_NAMES_LINKAGE};
-    struct lookup lookup;
+    struct markup_lookup lookup;
     if (!look_up_code(markup, element, 0, &lookup, err)) {
         return false;
     }
@@ -168,7 +167,7 @@ static bool put_pc(struct st_markup *markup, const struct element *element, stru
     struct st_llvm_frames frames;
     struct st_llvm_frame frame;
     st_llvm_frames_begin(&frames, &style, &lookup.answer);
-    if (st_llvm_frames_next(&frames, &frame) && (frame.function || frame.place->file)) {
+    if (st_llvm_frames_next(&frames, &frame) && (frame.function.text || frame.place->file)) {
         put_name_and_line(&markup->out, &frame, '[');
         st_put_char(&markup->out, ']');
     } else {
@@ -178,11 +177,11 @@ static bool put_pc(struct st_markup *markup, const struct element *element, stru
 }
 
 /* Inlined calls are numbered 3.1, 3.2 and so on, before the frame 3 itself. */
-static bool put_backtrace(struct st_markup *markup, const struct element *element,
+static bool put_backtrace(struct st_markup *markup, const struct markup_element *element,
                           struct st_error *err)
 {
     static const struct st_llvm_style style = {.names = ST_LLVM_NAMES_LINKAGE, .inlines = true};
-    struct lookup lookup;
+    struct markup_lookup lookup;
     uint64_t number;
     if (!st_llvm_parse_number(element->fields[0], &number)) {
         return malformed(element, err);
@@ -204,20 +203,21 @@ static bool put_backtrace(struct st_markup *markup, const struct element *elemen
             st_put_format(out, "%6s   ", label);
         }
         st_put_format(out, " 0x%016" PRIx64 " ", lookup.runtime_addr);
-        if (frame.function || frame.place->file) {
+        if (frame.function.text || frame.place->file) {
             put_name_and_line(out, &frame, ' ');
             st_put_format(out, ":%" PRIu32 " ", frame.place->column & ~ST_APPROXIMATE);
         }
         st_put_char(out, '(');
-        st_put_without_controls(out, st_untyped_slice(lookup.module->name));
+        st_put_without_controls(out, st_slice_of(lookup.module->name));
         st_put_format(out, "+0x%" PRIx64 ")%s", lookup.answer.looked_up, frames.next ? "\n" : "");
     }
     return true;
 }
 
-static bool put_data(struct st_markup *markup, const struct element *element, struct st_error *err)
+static bool put_data(struct st_markup *markup, const struct markup_element *element,
+                     struct st_error *err)
 {
-    struct lookup lookup;
+    struct markup_lookup lookup;
     if (!st_llvm_parse_number(element->fields[0], &lookup.runtime_addr)) {
         return malformed(element, err);
     }
@@ -227,7 +227,7 @@ static bool put_data(struct st_markup *markup, const struct element *element, st
 
     const char *name = lookup.answer.outer_name ? lookup.answer.outer_name : lookup.result.symbol;
     if (name) {
-        st_put_without_controls(&markup->out, st_untyped_slice(name));
+        st_put_without_controls(&markup->out, st_slice_of(name));
     } else {
         put_unused(&markup->out, element);
     }
@@ -244,7 +244,7 @@ static void put_symbol(struct st_markup *markup, struct st_slice name)
 }
 
 /* Elements of other kinds are left for a later filter. */
-static bool put_element(struct st_markup *markup, const struct element *element,
+static bool put_element(struct st_markup *markup, const struct markup_element *element,
                         struct st_error *err)
 {
     if (is(element->tag, "bt")) {
@@ -271,7 +271,7 @@ static bool put_text(struct st_markup *markup, struct st_slice text, struct st_e
     bool ok = true;
     st_markup_finish(markup);
     while (text.length > 0) {
-        struct element element;
+        struct markup_element element;
         struct st_error later;
         put_without_colours(&markup->out, take_element(&text, &element));
         if (element.tag.length && !put_element(markup, &element, ok ? err : &later)) {
@@ -301,7 +301,7 @@ static bool open_line(struct st_markup *markup, struct st_slice before,
 {
     bool ok = put_text(markup, before, err);
     st_put_format(&markup->out, "[[[ELF module #0x%" PRIx64 " \"", module->id);
-    st_put_without_controls(&markup->out, st_untyped_slice(module->name));
+    st_put_without_controls(&markup->out, st_slice_of(module->name));
     st_put(&markup->out, "\"; ");
     markup->is_line_open = true;
     markup->line_module = module->id;
@@ -310,7 +310,7 @@ static bool open_line(struct st_markup *markup, struct st_slice before,
 
 /* `ID:NAME:elf:BUILD_ID` */
 static bool take_module(struct st_markup *markup, struct st_slice before,
-                        const struct element *element, struct st_error *err)
+                        const struct markup_element *element, struct st_error *err)
 {
     const struct st_slice *fields = element->fields;
     struct st_markup_module module;
@@ -323,12 +323,10 @@ static bool take_module(struct st_markup *markup, struct st_slice before,
         return st_fail(err, "a second module with the id %" PRIu64, module.id);
     }
 
-    module.name = st_untyped_new(&markup->files.arena, fields[1]);
+    module.name = st_arena_string(&markup->files.arena, fields[1]);
     module.file = st_llvm_module_named(&markup->files, fields[3], true);
-    if (!module.name || !module.file || !st_vec_push(&markup->modules, module) ||
-        !st_map_put(&markup->by_id, module.id, markup->modules.count)) {
-        return st_fail_memory(err);
-    }
+    st_vec_add(&markup->modules, module);
+    st_must(st_map_put(&markup->by_id, module.id, markup->modules.count));
     module.file->recorded_path = module.name;
 
     char text[ST_BUILD_ID_TEXT_SIZE];
@@ -338,7 +336,7 @@ static bool take_module(struct st_markup *markup, struct st_slice before,
 }
 
 /* `START:SIZE:load:MODULE_ID:MODE:ELF_ADDRESS` */
-static bool parse_segment(const struct element *element, struct st_markup_segment *segment)
+static bool parse_segment(const struct markup_element *element, struct st_markup_segment *segment)
 {
     const struct st_slice *fields = element->fields;
     struct st_slice mode = fields[4];
@@ -356,7 +354,7 @@ static bool parse_segment(const struct element *element, struct st_markup_segmen
 }
 
 static bool take_segment(struct st_markup *markup, struct st_slice before,
-                         const struct element *element, struct st_error *err)
+                         const struct markup_element *element, struct st_error *err)
 {
     struct st_markup_segment segment;
     if (!parse_segment(element, &segment)) {
@@ -380,9 +378,8 @@ static bool take_segment(struct st_markup *markup, struct st_slice before,
         ok = open_line(markup, before, &segment.module, err);
         st_put(&markup->out, "adds");
     }
-    return insert(&markup->segments, &segment) && insert(&markup->line_segments, &segment)
-               ? ok
-               : st_fail_memory(err);
+    st_must(insert(&markup->segments, &segment) && insert(&markup->line_segments, &segment));
+    return ok;
 }
 
 static bool take_reset(struct st_markup *markup, struct st_slice before, struct st_error *err)
@@ -401,7 +398,7 @@ static bool take_reset(struct st_markup *markup, struct st_slice before, struct 
 static bool filter_line(struct st_markup *markup, struct st_slice line, struct st_error *err)
 {
     for (struct st_slice rest = line; rest.length > 0;) {
-        struct element element;
+        struct markup_element element;
         struct st_slice text = take_element(&rest, &element);
         struct st_slice before = {line.text, (size_t)(text.text - line.text) + text.length};
         if (is(element.tag, "module")) {
@@ -423,7 +420,8 @@ static bool filter_line(struct st_markup *markup, struct st_slice line, struct s
 bool st_markup_filter(struct st_markup *markup, struct st_slice line, struct st_error *err)
 {
     bool ok = filter_line(markup, line, err);
-    return markup->out.failed ? st_fail_memory(err) : ok;
+    st_must(!markup->out.failed);
+    return ok;
 }
 
 void st_markup_init(struct st_markup *markup, struct symtrail *symbolizer)

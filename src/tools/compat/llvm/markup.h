@@ -9,7 +9,7 @@
 
 struct st_markup_module {
     uint64_t id;
-    const char *name; /* a text of base/text.h */
+    const char *name;
     struct st_llvm_module *file;
 };
 

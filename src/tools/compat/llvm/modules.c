@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "base/must.h"
 #include "base/scan.h"
 #include "formats/elf/notes.h"
 #include "locate/program_files.h"
@@ -31,36 +32,28 @@ void st_llvm_modules_free(struct st_llvm_modules *modules)
         st_llvm_module_close(*module);
     }
     st_vec_free(&modules->all);
-    st_map_free(&modules->by_name);
+    st_dict_free(&modules->by_name);
     st_arena_free(&modules->arena);
 }
 
 static bool is_named(const struct st_llvm_module *module, struct st_slice name, bool is_build_id)
 {
-    return module->is_build_id == is_build_id &&
-           st_slice_equal(st_untyped_slice(module->name), name);
+    return module->is_build_id == is_build_id && st_slice_equal(st_text_slice(module->name), name);
 }
 
 static struct st_llvm_module *find_or_add(struct st_llvm_modules *modules, struct st_slice name,
                                           bool is_build_id)
 {
-    uint64_t key = st_hash(name);
-    struct st_llvm_module *module;
-    for (; (module = st_map_get_pointer(&modules->by_name, key)); key++) {
-        if (is_named(module, name, is_build_id)) {
-            return module;
-        }
-    }
-
-    module = st_arena_new(&modules->arena, struct st_llvm_module, 1);
+    struct st_key key = ST_KEY(name, st_key_of(is_build_id));
+    struct st_llvm_module *module = st_dict_get_pointer(&modules->by_name, key);
     if (!module) {
-        return NULL;
+        module = st_must(st_arena_new(&modules->arena, struct st_llvm_module, 1));
+        module->name = st_must(st_text_new(&modules->arena, name));
+        module->is_build_id = is_build_id;
+        st_vec_add(&modules->all, module);
+        st_must(st_dict_put(&modules->by_name, key, (uintptr_t)module));
     }
-    module->name = st_untyped_new(&modules->arena, name);
-    module->is_build_id = is_build_id;
-    bool ok = module->name && st_vec_push(&modules->all, module) &&
-              st_map_put(&modules->by_name, key, (uintptr_t)module);
-    return ok ? module : NULL;
+    return module;
 }
 
 struct st_llvm_module *st_llvm_module_named(struct st_llvm_modules *modules, struct st_slice name,
@@ -91,11 +84,7 @@ static struct symtrail_source *open_path(struct st_llvm_modules *modules, const 
     }
 
     const char *path =
-        st_untyped_new(&modules->arena, (struct st_slice){name, (size_t)(colon - name)});
-    if (!path) {
-        st_fail_memory(err);
-        return NULL;
-    }
+        st_arena_string(&modules->arena, (struct st_slice){name, (size_t)(colon - name)});
     return st_file_source_open(modules->symbolizer, path, err);
 }
 
@@ -105,10 +94,10 @@ static struct symtrail_source *open_build_id(struct st_llvm_modules *modules,
 {
     struct st_wanted_file wanted = {.path = module->recorded_path};
     struct st_file *file;
-    st_build_id_parse(&wanted.id, st_slice_of(module->name));
+    st_build_id_parse(&wanted.id, st_slice_of(module->name->chars));
     enum st_find_status status = st_find_file(&modules->symbolizer->settings, &wanted, &file, err);
     if (status == ST_FILE_NOT_FOUND) {
-        st_fail(err, "%s: could not find build ID", module->name);
+        st_fail(err, "%s: could not find build ID", module->name->chars);
     }
     return st_found_file_open(modules->symbolizer, file, err);
 }
@@ -116,27 +105,25 @@ static struct symtrail_source *open_build_id(struct st_llvm_modules *modules,
 bool st_llvm_module_open(struct st_llvm_modules *modules, struct st_llvm_module *module,
                          struct st_error *err)
 {
-    if (!module->is_build_id && !st_watch_begin(&module->watch, module->name, err)) {
+    if (!module->is_build_id && !st_watch_begin(&module->watch, module->name->chars, err)) {
         return false;
     }
-    struct symtrail_source *source = module->is_build_id ? open_build_id(modules, module, err)
-                                                         : open_path(modules, module->name, err);
-    struct st_module *opened = source ? st_file_source_module(source) : NULL;
-    if (opened) {
+    struct symtrail_source *source = module->is_build_id
+                                         ? open_build_id(modules, module, err)
+                                         : open_path(modules, module->name->chars, err);
+    if (source) {
+        struct st_module *opened = st_must(st_file_source_module(source));
         module->source = source;
         st_variables_init(&module->variables, opened);
         st_aliases_init(&module->aliases, opened);
         return true;
     }
-    if (source) {
-        symtrail_close(source);
-        return st_fail_memory(err);
-    }
+    st_must(err->code != ENOMEM);
 
     struct st_slice cause = st_slice_of(err->code == EINVAL ? err->message : strerror(err->code));
-    if (st_scan_literal(&cause, module->name)) {
+    if (st_scan_literal(&cause, module->name->chars)) {
         st_scan_literal(&cause, ": ");
     }
-    module->error = st_untyped_new(&modules->arena, cause);
-    return module->error ? false : st_fail_memory(err);
+    module->error = st_arena_string(&modules->arena, cause);
+    return false;
 }

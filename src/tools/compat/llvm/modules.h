@@ -1,13 +1,15 @@
 /* The modules that requests of llvm-symbolizer's protocol name, each opened once a build. */
 #pragma once
 
+#include "base/dict.h"
+#include "base/text.h"
 #include "locate/watch.h"
 #include "module/aliases.h"
 #include "symbolize/source.h"
 #include "symbolize/variables.h"
 
 struct st_llvm_module {
-    const char *name; /* a text of base/text.h */
+    const struct st_text *name;
     bool is_build_id;
     const char *recorded_path;      /* of such a one, if a log tells it */
     struct symtrail_source *source; /* NULL until it is opened */
@@ -21,7 +23,7 @@ struct st_llvm_module {
 struct st_llvm_modules {
     struct symtrail *symbolizer;
     ST_VEC(struct st_llvm_module *) all;
-    struct st_map by_name;
+    struct st_dict by_name;
     struct st_llvm_module *recent;
     struct st_arena arena;
 };
@@ -29,7 +31,7 @@ struct st_llvm_modules {
 void st_llvm_modules_init(struct st_llvm_modules *modules, struct symtrail *symbolizer);
 void st_llvm_modules_free(struct st_llvm_modules *modules);
 
-/* The module of this path, PATH:ARCH or build id, open or not. NULL when memory is out. */
+/* The module of this path, PATH:ARCH or build id, open or not. */
 struct st_llvm_module *st_llvm_module_named(struct st_llvm_modules *modules, struct st_slice name,
                                             bool is_build_id);
 

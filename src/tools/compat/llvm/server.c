@@ -2,11 +2,11 @@
 
 #include <unistd.h>
 
+#include "base/must.h"
 #include "base/scan.h"
 #include "base/sort.h"
 #include "module/symbols_by_name.h"
 #include "print/batch.h"
-#include "symbolize/query_source.h"
 
 struct st_llvm_part {
     struct st_llvm_module *module;
@@ -21,28 +21,25 @@ struct st_llvm_part {
 
 static const struct st_query nothing = {.reason = SYMTRAIL_OUTSIDE_FILE};
 
-static bool add_part(struct st_llvm_server *server, const struct st_llvm_part *part,
-                     const struct st_query *query, struct st_error *err)
+static void add_part(struct st_llvm_server *server, const struct st_llvm_part *part,
+                     const struct st_query *query)
 {
-    return (st_vec_push(&server->parts, *part) && st_vec_push(&server->queries, *query)) ||
-           st_fail_memory(err);
+    st_vec_add(&server->parts, *part);
+    st_vec_add(&server->queries, *query);
 }
 
-struct search {
-    st_u64s *matches;
+struct symbol_matches {
+    st_u64s *elf_addrs;
     uint64_t offset;
-    bool out_of_memory;
 };
 
 static bool add_match(const struct st_found_symbol *symbol, void *context)
 {
-    struct search *search = context;
-    uint64_t offset = search->offset;
-    if (symbol->size > 0 && offset >= symbol->size) {
-        return true;
+    const struct symbol_matches *matches = context;
+    if (symbol->size == 0 || matches->offset < symbol->size) {
+        st_vec_add(matches->elf_addrs, symbol->elf_addr + matches->offset);
     }
-    search->out_of_memory = !st_vec_push(search->matches, symbol->elf_addr + offset);
-    return !search->out_of_memory;
+    return true;
 }
 
 /* In an object file, addresses count from the start of each section. */
@@ -58,18 +55,16 @@ static uint64_t address_in_file(const struct st_module *module, uint64_t elf_add
     return elf_addr;
 }
 
-static bool add_symbol_parts(struct st_llvm_server *server, const struct st_llvm_request *request,
-                             struct st_llvm_part part, struct st_error *err)
+static void add_symbol_parts(struct st_llvm_server *server, const struct st_llvm_request *request,
+                             struct st_llvm_part part)
 {
     struct st_module *module = part.module->variables.module;
-    struct search search = {&server->matches, request->number, false};
+    struct symbol_matches matches = {&server->matches, request->number};
     server->matches.count = 0;
-    if (!st_module_each_named(module, request->symbol, add_match, &search) ||
-        search.out_of_memory) {
-        return st_fail_memory(err);
-    }
+    st_must(st_module_each_named(module, request->symbol, add_match, &matches));
     if (server->matches.count == 0) {
-        return add_part(server, &part, &nothing, err);
+        add_part(server, &part, &nothing);
+        return;
     }
 
     st_sort_unique(&server->matches);
@@ -78,24 +73,21 @@ static bool add_symbol_parts(struct st_llvm_server *server, const struct st_llvm
         struct st_query query = {.module = module, .elf_addr = server->matches.items[i]};
         part.looked_up = address_in_file(module, query.elf_addr);
         part.is_continued = i > 0;
-        if (!add_part(server, &part, &query, err)) {
-            return false;
-        }
+        add_part(server, &part, &query);
     }
-    return true;
 }
 
 /* A module's first request in a batch is for the file that is there now. */
-static bool join_batch(struct st_llvm_server *server, struct st_llvm_module *module)
+static void join_batch(struct st_llvm_server *server, struct st_llvm_module *module)
 {
     if (ST_LIKELY(module->pending++ > 0)) {
-        return true;
+        return;
     }
     if (st_watch_is_outdated(&module->watch)) {
         st_watch_warn(&module->watch, &server->modules.symbolizer->settings.warner);
         st_llvm_module_close(module);
     }
-    return st_vec_push(&server->in_batch, module);
+    st_vec_add(&server->in_batch, module);
 }
 
 /* Later requests may have been written after a change, and nothing tells which ones. */
@@ -104,7 +96,7 @@ static void close_batch(struct st_llvm_server *server)
     ST_VEC_EACH (each, &server->in_batch) {
         struct st_llvm_module *module = *each;
         if (module->pending > 1 && module->source && st_watch_is_outdated(&module->watch)) {
-            st_module_give_up(module->variables.module, module->name);
+            st_module_give_up(module->variables.module, module->name->chars);
         }
         module->pending = 0;
     }
@@ -115,9 +107,7 @@ static void close_batch(struct st_llvm_server *server)
 static bool add_request(struct st_llvm_server *server, const struct st_llvm_request *request,
                         struct st_llvm_module *module, struct st_error *err)
 {
-    if (!join_batch(server, module)) {
-        return st_fail_memory(err);
-    }
+    join_batch(server, module);
     bool is_news =
         !module->source && !module->error && !st_llvm_module_open(&server->modules, module, err);
     struct st_llvm_part part = {
@@ -129,23 +119,20 @@ static bool add_request(struct st_llvm_server *server, const struct st_llvm_requ
         .has_address = request->symbol.length == 0,
         .has_error = is_news || (module->error && module->is_build_id),
     };
+    if (!module->source) {
+        add_part(server, &part, &nothing);
+    } else if (part.has_address) {
+        struct st_query query;
+        module->source->ops->translate(module->source, &part.looked_up, 1, 0, &query);
+        add_part(server, &part, &query);
+    } else {
+        add_symbol_parts(server, request, part);
+    }
     if (!part.has_address) {
         st_put_bytes(&server->symbols, request->symbol.text, request->symbol.length);
+        st_must(!server->symbols.failed);
     }
-    if (server->symbols.failed || (is_news && err->code == ENOMEM)) {
-        return st_fail_memory(err);
-    }
-
-    if (!module->source) {
-        bool is_told = !is_news || server->options.style.layout == ST_LLVM_LAYOUT_JSON;
-        return add_part(server, &part, &nothing, err) && is_told;
-    }
-    if (!part.has_address) {
-        return add_symbol_parts(server, request, part, err);
-    }
-    struct st_query query;
-    module->source->ops->translate(module->source, &part.looked_up, 1, 0, &query);
-    return add_part(server, &part, &query, err);
+    return !is_news || server->options.style.layout == ST_LLVM_LAYOUT_JSON;
 }
 
 bool st_llvm_server_take(struct st_llvm_server *server, struct st_slice line, struct st_error *err)
@@ -157,15 +144,13 @@ bool st_llvm_server_take(struct st_llvm_server *server, struct st_slice line, st
         server->only_module
             ? server->only_module
             : st_llvm_module_named(&server->modules, request.module, request.is_build_id);
-    if (!module) {
-        return st_fail_memory(err);
-    }
     if (ST_LIKELY(is_valid)) {
         return add_request(server, &request, module, err);
     }
 
     struct st_llvm_part part = {.module = module, .command = ST_LLVM_CODE};
-    return add_part(server, &part, &nothing, err) && st_slice_trim(line).length == 0;
+    add_part(server, &part, &nothing);
+    return st_slice_trim(line).length == 0;
 }
 
 static void put(struct st_buffer *out, const void *context, size_t index, uint64_t number,
@@ -206,22 +191,15 @@ static void put(struct st_buffer *out, const void *context, size_t index, uint64
 bool st_llvm_server_answer(struct st_llvm_server *server, struct st_error *err)
 {
     close_batch(server);
-    for (uint64_t number = server->numbers.count; number < server->parts.count; number++) {
-        if (!st_vec_push(&server->numbers, number)) {
-            return st_fail_memory(err);
-        }
-    }
-
-    struct st_query_source source =
-        st_query_source_over(server->modules.symbolizer, server->queries.items);
+    struct st_lookup_batch batch = st_batch_of_queries(
+        server->modules.symbolizer, server->queries.items, server->queries.count);
     struct st_batch_printer printer = {
-        .source = &source.base,
         .put = put,
         .style = server,
         .fd = STDOUT_FILENO,
         .output_name = "standard output",
     };
-    bool ok = st_print_batch(&printer, server->numbers.items, server->parts.count, err);
+    bool ok = st_print_results(&printer, &batch, err);
     server->parts.count = server->queries.count = 0;
     st_buffer_clear(&server->symbols);
     return ok;
@@ -239,9 +217,6 @@ bool st_llvm_server_init(struct st_llvm_server *server, struct symtrail *symboli
     struct st_llvm_module *module =
         st_llvm_module_named(&server->modules, st_slice_of(options->module), options->is_build_id);
     server->only_module = module;
-    if (!module) {
-        return st_fail_memory(err);
-    }
     if (options->is_build_id || st_llvm_module_open(&server->modules, module, err)) {
         return true;
     }
@@ -250,7 +225,8 @@ bool st_llvm_server_init(struct st_llvm_server *server, struct symtrail *symboli
         struct st_llvm_part part = {
             .module = module, .looked_up = -options->adjustment, .has_address = 1, .has_error = 1};
         server->options.style.is_list = false;
-        (void)(add_part(server, &part, &nothing, err) && st_llvm_server_answer(server, err));
+        add_part(server, &part, &nothing);
+        st_llvm_server_answer(server, err);
     }
     return false;
 }
@@ -260,7 +236,6 @@ void st_llvm_server_free(struct st_llvm_server *server)
     st_llvm_modules_free(&server->modules);
     st_vec_free(&server->parts);
     st_vec_free(&server->queries);
-    st_vec_free(&server->numbers);
     st_vec_free(&server->matches);
     st_vec_free(&server->in_batch);
     st_buffer_free(&server->symbols);

@@ -21,7 +21,6 @@ struct st_llvm_server {
     /* One of each for every part of an answer that is due. */
     ST_VEC(struct st_llvm_part) parts;
     ST_VEC(struct st_query) queries;
-    st_u64s numbers; /* 0, 1, 2 and so on: the addresses of symbolize/query_source.h */
 
     ST_VEC(struct st_llvm_module *) in_batch;
 
@@ -35,7 +34,7 @@ bool st_llvm_server_init(struct st_llvm_server *server, struct symtrail *symboli
 void st_llvm_server_free(struct st_llvm_server *server);
 
 /*
- * False if there is something to say of the line. Unless memory is out, it is answered all the
+ * False if there is something to say of the line. It is answered all the
  * same, since a caller waits for that.
  */
 bool st_llvm_server_take(struct st_llvm_server *server, struct st_slice line, struct st_error *err);

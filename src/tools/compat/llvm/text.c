@@ -15,7 +15,7 @@ static void put_verbose(struct st_buffer *out, const struct st_llvm_style *style
                         const struct st_llvm_frame *frame)
 {
     st_put(out, "  Filename: ");
-    st_put_verbatim(out, frame->place->file, frame->file);
+    st_put_verbatim_part(out, st_frame_file(frame->place), frame->file);
     st_put_char(out, '\n');
     if (frame->start_line) {
         st_put(out, "  Function start filename: ");
@@ -41,7 +41,7 @@ static void put_place(struct st_buffer *out, const struct st_llvm_style *style,
                       const struct st_llvm_frame *frame)
 {
     const struct symtrail_frame *place = frame->place;
-    st_put_verbatim(out, place->file, frame->file);
+    st_put_verbatim_part(out, st_frame_file(place), frame->file);
     st_put_char(out, ':');
     st_put_decimal(out, place->line);
     if (style->layout == ST_LLVM_LAYOUT_LLVM) {
@@ -73,7 +73,7 @@ static void put_code(struct st_buffer *out, const struct st_llvm_style *style,
             if (style->pretty && frame.place != &answer->result->frame) {
                 st_put(out, " (inlined by) ");
             }
-            st_put_verbatim(out, frame.function, st_untyped_slice(frame.function));
+            st_put_verbatim_part(out, frame.function_text, frame.function);
             if (style->pretty) {
                 st_put(out, " at ");
             } else {
@@ -90,14 +90,14 @@ static void put_code(struct st_buffer *out, const struct st_llvm_style *style,
 
 static void put_declaration(struct st_buffer *out, struct st_declaration declared)
 {
-    st_put_verbatim(out, declared.file, st_untyped_slice(declared.file));
+    st_put_verbatim(out, declared.file);
     put_field(out, ":", declared.line);
 }
 
 static void put_data(struct st_buffer *out, const struct st_llvm_answer *answer)
 {
-    struct st_datum datum = st_llvm_datum(out, answer);
-    st_put_verbatim(out, datum.name, st_untyped_slice(datum.name));
+    struct st_datum datum = st_llvm_datum(answer);
+    st_put_verbatim(out, datum.name);
     st_put_char(out, '\n');
     st_put_decimal(out, datum.start);
     put_field(out, " ", datum.size);
@@ -142,7 +142,7 @@ static void put_local(const struct st_local *local, void *context)
 static void put_locals(struct st_buffer *out, const struct st_llvm_answer *answer)
 {
     size_t before = out->bytes.count;
-    st_llvm_visit_locals(out, answer, put_local, out);
+    st_llvm_visit_locals(answer, put_local, out);
     if (out->bytes.count == before) {
         st_put(out, "??\n");
     }
