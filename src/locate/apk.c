@@ -82,20 +82,15 @@ static struct st_file *enter(struct st_file *file, const char *path, const char 
     return file;
 }
 
-struct st_file *st_apk_open_path(const char *path, bool map, struct st_error *err)
+struct st_file *st_apk_open_member(const char *path, bool map, struct st_error *err)
 {
-    struct st_file *file = st_file_open(path, map, err);
     const char *mark = strrchr(path, '!');
-    if (file || !mark || err->code != ENOENT) {
-        return file;
-    }
-
     char *archive = strndup(path, (size_t)(mark - path));
     if (!archive) {
         st_fail_memory(err);
         return NULL;
     }
-    file = st_file_open_as(archive, path, map, err);
+    struct st_file *file = st_file_open_as(archive, path, map, err);
     free(archive);
     return file ? enter(file, path, mark + 1, err) : NULL;
 }

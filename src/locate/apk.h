@@ -3,11 +3,12 @@
 
 #include "io/zip.h"
 
-/*
- * st_file_open, for a path that may also be ARCHIVE!/MEMBER or ARCHIVE!NAME. NAME is the last part
- * of one member's path. A file that really has the whole name comes first.
- */
-struct st_file *st_apk_open_path(const char *path, bool map, struct st_error *err);
+/* Opens ARCHIVE!/MEMBER, or ARCHIVE!NAME where NAME is the last part of one member's path. */
+struct st_file *st_apk_open_member(const char *path, bool map, struct st_error *err);
+
+/* TRANSITIONAL */
+#include "locate/binary.h"
+#define st_apk_open_path st_open_binary
 
 bool st_apk_is_archive(const struct st_file *file);
 

@@ -3,22 +3,12 @@
 #include <isa-l/crc64.h>
 
 #include "base/scan.h"
+#include "formats/dwarf/dwarf.h"
 #include "formats/elf/symbols.h"
-#include "module/elf_module.h"
 #include "table/pool.h"
 
 #define READ_STEP (32 * ST_KIB)
 #define PRESENT (1ULL << 32) /* so that no checksum is 0 */
-
-struct st_checksummed_files st_module_checksummed_files(const struct st_module *module)
-{
-    const struct st_elf_module *files = st_elf_module_of(module);
-    if (!files) {
-        return (struct st_checksummed_files){0};
-    }
-    return (struct st_checksummed_files){module->elf,
-                                         files->separate ? files->separate : module->elf};
-}
 
 static bool is_code(const struct st_elf_section *section)
 {

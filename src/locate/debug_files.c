@@ -3,31 +3,30 @@
 #include "base/scan.h"
 #include "formats/elf/links.h"
 #include "locate/search.h"
-#include "module/formats.h"
 
 #define PLACES 2
 
 /* A file's path as it was given, and with its symbolic links followed. Both can lead somewhere. */
-struct home {
+struct file_places {
     struct st_search_place places[PLACES];
 };
 
-static struct st_search begin_search(const struct st_module *module, enum st_file_kind kind,
-                                     const struct st_elf *from, struct home *home)
+static struct st_search begin_search(const struct st_debug_owner *owner, enum st_file_kind kind,
+                                     const struct st_elf *from, struct file_places *origin)
 {
-    st_place_of(module->settings, from->file->path, false, &home->places[0]);
-    st_place_of(module->settings, from->file->path, true, &home->places[1]);
+    st_place_of(owner->settings, from->file->path, false, &origin->places[0]);
+    st_place_of(owner->settings, from->file->path, true, &origin->places[1]);
     return (struct st_search){
-        .settings = module->settings,
+        .settings = owner->settings,
         .kind = kind,
-        .root = home->places[0].root,
+        .root = origin->places[0].root,
     };
 }
 
-static bool search_beside(struct st_search *search, const struct home *home, const char *folder,
-                          const char *name)
+static bool search_beside(struct st_search *search, const struct file_places *origin,
+                          const char *folder, const char *name)
 {
-    for (const struct st_search_place *place = home->places; place < home->places + PLACES;
+    for (const struct st_search_place *place = origin->places; place < origin->places + PLACES;
          place++) {
         struct st_slice own = st_dir_name(st_slice_of(place->inner.text));
         if (st_search_at(search, place->root, "%.*s/%s%s", (int)own.length, own.text, folder,
@@ -38,39 +37,28 @@ static bool search_beside(struct st_search *search, const struct home *home, con
     return false;
 }
 
-static bool adopt(struct st_module *module, struct st_file *file, struct st_elf **out,
-                  struct st_error *err)
+bool st_warn_unused(const struct st_debug_owner *owner, const struct st_error *why)
 {
-    *out = st_elf_open(file, &module->arena, err);
-    if (*out) {
-        st_module_own_file(module, file);
-    } else {
-        st_file_close(file);
+    if (why->code && why->code != ENOMEM) {
+        st_warn(&owner->settings->warner, "%s; not used for %s", why->message, owner->path);
     }
-    return *out != NULL;
+    return why->code != ENOMEM;
 }
 
-/* False when memory is out. */
-static bool warn_unused(const struct st_module *module, const struct st_error *err)
+static bool end_search(const struct st_debug_owner *owner, struct st_search *search,
+                       struct st_file **out)
 {
-    if (err->code && err->code != ENOMEM) {
-        st_warn(&module->settings->warner, "%s; not used for %s", err->message, module->path);
-    }
-    return err->code != ENOMEM;
-}
-
-static bool end_search(struct st_module *module, struct st_search *search, struct st_elf **out)
-{
-    struct st_file *file = st_search_end(search);
-    *out = NULL;
-    if (file && adopt(module, file, out, &search->refusal) && search->verdict == ST_FOUND) {
+    *out = st_search_end(search);
+    if (search->verdict == ST_FOUND || st_warn_unused(owner, &search->refusal)) {
         return true;
     }
-    return warn_unused(module, &search->refusal);
+    st_file_close(*out);
+    *out = NULL;
+    return false;
 }
 
 struct debug_file_search {
-    const struct st_module *module;
+    const struct st_debug_owner *owner;
     struct st_debug_link link; /* its name is NULL if there is none */
 };
 
@@ -106,7 +94,7 @@ static enum st_verdict check_debug_file(struct st_search *search, const struct s
     if (!st_summarize_file(file, &summary, why)) {
         return ST_REFUSED;
     }
-    if (!summary.has_dwarf && (!summary.has_symbols || self->module->has_all_symbols)) {
+    if (!summary.has_dwarf && (!summary.has_symbols || self->owner->has_all_symbols)) {
         return ST_ABSENT; /* such as the program itself */
     }
 
@@ -115,18 +103,19 @@ static enum st_verdict check_debug_file(struct st_search *search, const struct s
                : !st_search_check_id(search, file, &summary, why)) {
         return ST_REFUSED;
     }
-    if (!check_text(self->module->elf, file, &summary, why)) {
+    if (!check_text(self->owner->elf, file, &summary, why)) {
         return ST_REFUSED;
     }
     return summary.has_dwarf ? ST_FOUND : ST_PASSABLE;
 }
 
-static bool search_by_link(struct st_search *search, const struct home *home, const char *name)
+static bool search_by_link(struct st_search *search, const struct file_places *origin,
+                           const char *name)
 {
-    if (search_beside(search, home, "", name) || search_beside(search, home, ".debug/", name)) {
+    if (search_beside(search, origin, "", name) || search_beside(search, origin, ".debug/", name)) {
         return true;
     }
-    for (const struct st_search_place *place = home->places; place < home->places + PLACES;
+    for (const struct st_search_place *place = origin->places; place < origin->places + PLACES;
          place++) {
         struct st_slice folder = st_dir_name(st_slice_of(place->inner.text));
         if (st_search_debug_dirs(search, "%.*s/%s", (int)folder.length, folder.text, name)) {
@@ -137,9 +126,9 @@ static bool search_by_link(struct st_search *search, const struct home *home, co
 }
 
 /* Kernels and their modules have no debug link: their debug files mirror their paths. */
-static bool search_by_path(struct st_search *search, const struct home *home)
+static bool search_by_path(struct st_search *search, const struct file_places *origin)
 {
-    for (const struct st_search_place *place = home->places; place < home->places + PLACES;
+    for (const struct st_search_place *place = origin->places; place < origin->places + PLACES;
          place++) {
         const char *path = place->inner.text;
         const char *packed = strstr(st_base_name(st_slice_of(path)).text, ".ko.");
@@ -150,62 +139,29 @@ static bool search_by_path(struct st_search *search, const struct home *home)
             return true;
         }
     }
-    return st_search_symbol_paths_named(search, home->places[0].inner.text);
+    return st_search_symbol_paths_named(search, origin->places[0].inner.text);
 }
 
-static bool is_same_section(const struct st_elf_section *a, const struct st_elf_section *b)
+bool st_locate_debug_file(const struct st_debug_owner *owner, struct st_file **out)
 {
-    return (a->flags & SHF_ALLOC) && a->size == b->size && strcmp(a->name, b->name) == 0;
-}
-
-/*
- * An object file's addresses are made up, so its debug file must take the same ones. Stripping
- * keeps the sections' order, but either file may have a few that the other lacks.
- */
-static void share_addresses(const struct st_elf *program, struct st_elf *debug)
-{
-    enum {
-        MOST_SKIPPED = 256
-    };
-    size_t next = 0;
-    for (size_t i = 0; program->type == ET_REL && i < debug->section_count; i++) {
-        struct st_elf_section *section = &debug->sections[i];
-        size_t end = section->flags & SHF_ALLOC ? next + MOST_SKIPPED : 0;
-        section->elf_addr = 0;
-        for (size_t at = next; at < st_min(end, program->section_count); at++) {
-            if (is_same_section(&program->sections[at], section)) {
-                section->elf_addr = program->sections[at].elf_addr;
-                next = at + 1;
-                break;
-            }
-        }
-    }
-}
-
-bool st_open_debug_file(struct st_module *module, struct st_elf **out)
-{
-    struct home home;
-    struct debug_file_search self = {.module = module};
-    if (!st_elf_debug_link(module->elf, &self.link)) {
+    struct file_places origin;
+    struct debug_file_search self = {.owner = owner};
+    if (!st_elf_debug_link(owner->elf, &self.link)) {
         self.link.name = NULL;
     }
-    struct st_search search = begin_search(module, ST_KIND_DEBUG_FILE, module->elf, &home);
-    search.id = &module->elf->build_id;
+    struct st_search search = begin_search(owner, ST_KIND_DEBUG_FILE, owner->elf, &origin);
+    search.id = &owner->elf->build_id;
     search.check = check_debug_file;
     search.context = &self;
 
     bool is_over = st_search_build_id_trees(&search, ".debug") ||
-                   (self.link.name && search_by_link(&search, &home, self.link.name));
-    if (!is_over && st_search_has_id(&search) && !search_by_path(&search, &home) &&
+                   (self.link.name && search_by_link(&search, &origin, self.link.name));
+    if (!is_over && st_search_has_id(&search) && !search_by_path(&search, &origin) &&
         !st_search_symbol_paths_by_id(&search)) {
         st_search_debuginfod(&search, "debuginfo");
     }
 
-    bool ok = end_search(module, &search, out);
-    if (*out) {
-        share_addresses(module->elf, *out);
-    }
-    return ok;
+    return end_search(owner, &search, out);
 }
 
 static enum st_verdict check_supplement(struct st_search *search, const struct st_file *file,
@@ -219,10 +175,10 @@ static enum st_verdict check_supplement(struct st_search *search, const struct s
     return ok ? ST_FOUND : ST_REFUSED;
 }
 
-static bool search_supplement_path(struct st_search *search, const struct home *home,
+static bool search_supplement_path(struct st_search *search, const struct file_places *origin,
                                    const char *path)
 {
-    if (*path == '/' ? st_search_recorded(search, path) : search_beside(search, home, "", path)) {
+    if (*path == '/' ? st_search_recorded(search, path) : search_beside(search, origin, "", path)) {
         return true;
     }
 
@@ -231,11 +187,13 @@ static bool search_supplement_path(struct st_search *search, const struct home *
     const char *name = st_base_name(rest).text;
     return (st_scan_literal(&rest, ST_SYSTEM_DEBUG_DIR "/") &&
             st_search_debug_dirs(search, "%s", rest.text)) ||
-           search_beside(search, home, "", name) || st_search_debug_dirs(search, ".dwz/%s", name) ||
+           search_beside(search, origin, "", name) ||
+           st_search_debug_dirs(search, ".dwz/%s", name) ||
            st_search_symbol_paths_named(search, path);
 }
 
-bool st_open_supplement(struct st_module *module, struct st_elf *debug, struct st_elf **out)
+bool st_locate_supplement(const struct st_debug_owner *owner, struct st_elf *debug,
+                          struct st_file **out)
 {
     struct st_supplement_link link;
     *out = NULL;
@@ -243,15 +201,15 @@ bool st_open_supplement(struct st_module *module, struct st_elf *debug, struct s
         return true;
     }
 
-    struct home home;
-    struct st_search search = begin_search(module, ST_KIND_SUPPLEMENT, debug, &home);
+    struct file_places origin;
+    struct st_search search = begin_search(owner, ST_KIND_SUPPLEMENT, debug, &origin);
     search.id = &link.id;
     search.check = check_supplement;
-    if (!search_supplement_path(&search, &home, link.path) &&
+    if (!search_supplement_path(&search, &origin, link.path) &&
         !st_search_build_id_trees(&search, ".debug") && !st_search_symbol_paths_by_id(&search)) {
         st_search_debuginfod(&search, "debuginfo");
     }
-    return end_search(module, &search, out);
+    return end_search(owner, &search, out);
 }
 
 /* A package has no build id. Each of its units is checked by its own id when it is needed. */
@@ -266,9 +224,10 @@ static enum st_verdict check_package(struct st_search *search, const struct st_f
 }
 
 /* For NAME and for NAME.debug, the package is NAME.dwp; for the second, also NAME.debug.dwp. */
-static bool search_package_of(struct st_search *search, const struct home *home, bool is_nearby)
+static bool search_package_of(struct st_search *search, const struct file_places *origin,
+                              bool is_nearby)
 {
-    for (const struct st_search_place *place = home->places; place < home->places + PLACES;
+    for (const struct st_search_place *place = origin->places; place < origin->places + PLACES;
          place++) {
         const char *path = place->inner.text;
         const char *suffix = strrchr(path, '.');
@@ -287,39 +246,40 @@ static bool search_package_of(struct st_search *search, const struct home *home,
     return false;
 }
 
-bool st_open_package(struct st_module *module, const struct st_elf *debug, struct st_elf **out)
+bool st_locate_package(const struct st_debug_owner *owner, const struct st_elf *debug,
+                       struct st_file **out)
 {
-    struct home homes[2];
-    begin_search(module, ST_KIND_PACKAGE, debug, &homes[1]);
-    struct st_search search = begin_search(module, ST_KIND_PACKAGE, module->elf, &homes[0]);
+    struct file_places origins[2];
+    begin_search(owner, ST_KIND_PACKAGE, debug, &origins[1]);
+    struct st_search search = begin_search(owner, ST_KIND_PACKAGE, owner->elf, &origins[0]);
     search.check = check_package;
-    const char *named = module->settings->llvm.package;
+    const char *named = owner->settings->llvm.package;
     if (!(named && st_search_at(&search, ST_NO_ROOT, "%s", named)) &&
-        !search_package_of(&search, &homes[0], true) &&
-        !search_package_of(&search, &homes[1], true) &&
-        !search_package_of(&search, &homes[0], false)) {
-        search_package_of(&search, &homes[1], false);
+        !search_package_of(&search, &origins[0], true) &&
+        !search_package_of(&search, &origins[1], true) &&
+        !search_package_of(&search, &origins[0], false)) {
+        search_package_of(&search, &origins[1], false);
     }
-    return end_search(module, &search, out);
+    return end_search(owner, &search, out);
 }
 
 static enum st_verdict check_gsym(struct st_search *search, const struct st_file *file,
                                   struct st_error *why)
 {
     struct st_file_summary summary = {0};
-    bool ok = (st_format_build_id(file, &summary.id) && st_search_has_id(search)) ||
+    bool ok = (st_symbol_file_build_id(file, &summary.id) && st_search_has_id(search)) ||
               st_fail(why, "%s: no build id shows what it was made from", file->path);
     return ok && st_search_check_id(search, file, &summary, why) ? ST_FOUND : ST_REFUSED;
 }
 
-bool st_open_gsym(struct st_module *module, struct st_file **out)
+bool st_locate_gsym(const struct st_debug_owner *owner, struct st_file **out)
 {
-    const struct st_llvm_settings *llvm = &module->settings->llvm;
-    const char *path = module->file->path;
+    const struct st_llvm_settings *llvm = &owner->settings->llvm;
+    const char *path = owner->elf->file->path;
     struct st_search search = {
-        .settings = module->settings,
+        .settings = owner->settings,
         .kind = ST_KIND_DEBUG_FILE,
-        .id = &module->build_id,
+        .id = &owner->elf->build_id,
         .check = check_gsym,
     };
     bool is_over = st_search_at(&search, ST_NO_ROOT, "%s.gsym", path);
@@ -328,11 +288,7 @@ bool st_open_gsym(struct st_module *module, struct st_file **out)
                                st_base_name(st_slice_of(path)).text);
     }
 
-    *out = st_search_end(&search);
-    if (*out) {
-        st_module_own_file(module, *out);
-    }
-    return *out || warn_unused(module, &search.refusal);
+    return end_search(owner, &search, out);
 }
 
 struct split_file_search {
@@ -351,16 +307,16 @@ static enum st_verdict check_split_file(struct st_search *search, const struct s
     return ST_REFUSED;
 }
 
-static bool search_moved_split_file(struct st_search *search, const struct st_module *module,
+static bool search_moved_split_file(struct st_search *search, const struct st_debug_owner *owner,
                                     const struct st_elf *from, const char *name)
 {
-    struct home home;
-    begin_search(module, ST_KIND_SPLIT_FILE, from, &home);
-    return (*name != '/' && search_beside(search, &home, "", name)) ||
-           search_beside(search, &home, "", st_base_name(st_slice_of(name)).text);
+    struct file_places origin;
+    begin_search(owner, ST_KIND_SPLIT_FILE, from, &origin);
+    return (*name != '/' && search_beside(search, &origin, "", name)) ||
+           search_beside(search, &origin, "", st_base_name(st_slice_of(name)).text);
 }
 
-bool st_each_split_file(const struct st_module *module, const struct st_elf *debug,
+bool st_each_split_file(const struct st_debug_owner *owner, const struct st_elf *debug,
                         struct st_slice directory, struct st_slice name,
                         bool (*use)(const struct st_file *file, void *argument), void *argument)
 {
@@ -375,45 +331,18 @@ bool st_each_split_file(const struct st_module *module, const struct st_elf *deb
 
     struct split_file_search self = {use, argument};
     struct st_search search = {
-        .settings = module->settings,
+        .settings = owner->settings,
         .kind = ST_KIND_SPLIT_FILE,
-        .root = st_root_of(module->settings, module->file->path),
+        .root = st_root_of(owner->settings, owner->elf->file->path),
         .check = check_split_file,
         .context = &self,
     };
     const char *own_name = recorded.text + strlen(recorded.text) - name.length;
     if (!st_search_recorded(&search, recorded.text) &&
-        !search_moved_split_file(&search, module, module->elf, own_name) &&
-        !(debug != module->elf && search_moved_split_file(&search, module, debug, own_name))) {
+        !search_moved_split_file(&search, owner, owner->elf, own_name) &&
+        !(debug != owner->elf && search_moved_split_file(&search, owner, debug, own_name))) {
         st_search_symbol_paths_named(&search, recorded.text);
     }
     st_file_close(st_search_end(&search));
     return search.verdict == ST_FOUND;
-}
-
-bool st_open_mini_debug_info(struct st_module *module, struct st_elf **out)
-{
-    const struct st_elf_section *section = st_elf_section_named(module->elf, ".gnu_debugdata");
-    *out = NULL;
-    if (!section || section->type == SHT_NOBITS) {
-        return true;
-    }
-
-    struct st_error err;
-    struct st_path name;
-    st_bytes bytes = {0};
-    st_path_format(&name, "%s: .gnu_debugdata", module->path);
-    if (!st_decode_whole(ST_CODEC_XZ, module->file, section->file_offset, section->size, &bytes,
-                         &err)) {
-        st_vec_free(&bytes);
-        st_error_prefix(&err, "%s", name.text);
-        return warn_unused(module, &err);
-    }
-
-    struct st_file *file = st_file_adopt(name.text, &bytes, &err);
-    if (!file || !adopt(module, file, out, &err)) {
-        return warn_unused(module, &err);
-    }
-    share_addresses(module->elf, *out);
-    return true;
 }

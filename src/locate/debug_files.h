@@ -1,29 +1,40 @@
 /*
- * The files that hold an ELF module's debug data in its stead.
+ * Finding the files that hold an ELF file's debug data in its stead.
  *
- * Each function gives a file that the module now owns, for the caller to st_elf_close, or NULL.
- * If all that was found had to be refused, it warns. It fails only when memory is out.
+ * Each st_locate function gives the caller a file, or NULL. If all that was found had to be
+ * refused, it warns. It returns false only when memory is out.
  */
 #pragma once
 
-#include "module/module.h"
+#include "formats/elf/elf.h"
+#include "locate/settings.h"
 
-/* The separate debug file. It has DWARF, or else at least the symbols that the module lacks. */
-bool st_open_debug_file(struct st_module *module, struct st_elf **out);
+/* The program or library whose debug data is wanted. */
+struct st_debug_owner {
+    const struct st_settings *settings;
+    const char *path; /* for warnings */
+    struct st_elf *elf;
+    bool has_all_symbols;
+};
+
+/* The separate debug file. It has DWARF, or else at least the symbols that the owner lacks. */
+bool st_locate_debug_file(const struct st_debug_owner *owner, struct st_file **out);
 
 /* The file that dwz has moved a part of `debug`'s DWARF to. */
-bool st_open_supplement(struct st_module *module, struct st_elf *debug, struct st_elf **out);
+bool st_locate_supplement(const struct st_debug_owner *owner, struct st_elf *debug,
+                          struct st_file **out);
 
 /* The .dwp package for the skeleton units in `debug`. */
-bool st_open_package(struct st_module *module, const struct st_elf *debug, struct st_elf **out);
+bool st_locate_package(const struct st_debug_owner *owner, const struct st_elf *debug,
+                       struct st_file **out);
 
-/* The GSYM file that llvm-symbolizer would take. It is no ELF file, and needs no closing. */
-bool st_open_gsym(struct st_module *module, struct st_file **out);
-
-/* The symbols that are compressed into .gnu_debugdata. */
-bool st_open_mini_debug_info(struct st_module *module, struct st_elf **out);
+/* The GSYM file that llvm-symbolizer would take. */
+bool st_locate_gsym(const struct st_debug_owner *owner, struct st_file **out);
 
 /* See st_dwarf_host.each_split_file. */
-bool st_each_split_file(const struct st_module *module, const struct st_elf *debug,
+bool st_each_split_file(const struct st_debug_owner *owner, const struct st_elf *debug,
                         struct st_slice directory, struct st_slice name,
                         bool (*use)(const struct st_file *file, void *argument), void *argument);
+
+/* Warns that a file is not used, if `why` holds an error. False if that is ENOMEM. */
+bool st_warn_unused(const struct st_debug_owner *owner, const struct st_error *why);

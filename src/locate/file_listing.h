@@ -1,8 +1,8 @@
 /*
- * The files under the symbol paths, by name and by build id.
+ * All files under some folders, such as the symbol paths, by name and by build id.
  *
- * The folders are listed at the first question, and the files are opened at the first question by
- * build id; each happens once. Any thread may ask.
+ * The folders are listed at the first query, and the files are opened at the first query by build
+ * id; each happens once. Any thread may ask.
  */
 #pragma once
 
@@ -12,24 +12,35 @@
 #define ST_LISTING_MOST_FILES 2000000
 #define ST_LISTING_DEEPEST 64
 
-/* Paths that belong to the catalog. */
+/* Paths that belong to the listing. */
 typedef ST_VEC(const char *) st_path_list;
 
-/* Of the settings' symbol paths. The settings must outlive it. NULL when memory is out. */
-struct st_file_listing *st_file_listing_new(const struct st_settings *settings);
-void st_file_listing_free(struct st_file_listing *catalog);
+struct st_file_listing_options {
+    const st_paths *folders;        /* these two must outlive the listing */
+    const struct st_warner *warner; /* of what cannot be listed */
+    bool follows_links;             /* to folders, below those given */
+};
+
+/* NULL when memory is out. */
+struct st_file_listing *st_file_listing_new(struct st_file_listing_options options);
+void st_file_listing_free(struct st_file_listing *listing);
 
 /*
- * Which of its namesakes a file comes before; lower is better. An earlier symbol path wins, and
- * under one of them, the file that shares more folders with the wanted path.
+ * A file's place among those of its name; lower is better. An earlier folder wins, then the file
+ * that shares more folders with the wanted path, and then the one that is not compressed.
  */
-uint64_t st_file_listing_rank(const struct st_file_listing *catalog, struct st_slice wanted,
+uint64_t st_file_listing_rank(const struct st_file_listing *listing, struct st_slice wanted,
                               const char *file);
 
-/* These append to `out`, and return false when memory is out. A NULL catalog is empty. */
+/* These append to `out`, and return false when memory is out. A NULL listing is empty. */
 
-/* The files with the base name of `path`, by rank. */
-bool st_file_listing_named(struct st_file_listing *catalog, struct st_slice path,
+/*
+ * The files with the base name of `path`, by rank. A name is the same with .gz, .xz or .zst after
+ * it. That of a kernel module is also the same with .debug, and with dashes for underscores.
+ */
+bool st_file_listing_named(struct st_file_listing *listing, struct st_slice path,
                            st_path_list *out);
-bool st_file_listing_with_id(struct st_file_listing *catalog, const struct st_build_id *id,
+
+/* It leaves out compressed files: each would have to be decompressed to tell its build id. */
+bool st_file_listing_with_id(struct st_file_listing *listing, const struct st_build_id *id,
                              st_path_list *out);

@@ -1,9 +1,36 @@
 #include "locate/file_summary.h"
 
+#include "formats/breakpad/breakpad.h"
 #include "formats/dwarf/dwarf.h"
 #include "formats/elf/links.h"
 #include "formats/elf/sections.h"
-#include "module/formats.h"
+#include "formats/gsym/gsym.h"
+#include "formats/index/reader.h"
+
+static bool index_build_id(const struct st_file *file, struct st_build_id *id)
+{
+    struct st_arena arena;
+    struct st_error ignored;
+    st_arena_init(&arena);
+    const struct st_index *index = st_index_open(file, &arena, &ignored);
+    *id = index ? index->build_id : (struct st_build_id){0};
+    st_arena_free(&arena);
+    return id->size > 0;
+}
+
+bool st_symbol_file_build_id(const struct st_file *file, struct st_build_id *id)
+{
+    uint8_t magic[ST_FORMAT_MAGIC_SIZE + ST_SLACK] = {0};
+    size_t size = st_min(file->size, ST_FORMAT_MAGIC_SIZE);
+    struct st_error ignored;
+    if (!st_file_read(file, 0, magic, size, &ignored)) {
+        return false;
+    }
+    if (st_index_has_magic(magic, size)) {
+        return index_build_id(file, id);
+    }
+    return st_gsym_build_id(magic, size, id) || st_breakpad_build_id(magic, size, id);
+}
 
 static bool has_content(const struct st_elf *elf)
 {
@@ -43,7 +70,7 @@ bool st_summarize_file(const struct st_file *file, struct st_file_summary *summa
 
     if (!elf && err->code == ENOEXEC) {
         *summary = (struct st_file_summary){.is_symbol_file = true};
-        return st_format_build_id(file, &summary->id);
+        return st_symbol_file_build_id(file, &summary->id);
     }
     return ok;
 }

@@ -3,6 +3,9 @@
 
 #include "formats/elf/elf.h"
 
+/* How many bytes tell a file's format. A text file may have a title on top. */
+#define ST_FORMAT_MAGIC_SIZE 1024
+
 struct st_file_summary {
     struct st_build_id id; /* of a supplement without a build id, its checksum */
     uint64_t text_addr;    /* of the section .text */
@@ -18,3 +21,6 @@ struct st_file_summary {
 /* It fails, naming the file, for a core, and for what is neither ELF nor a symbol file. */
 bool st_summarize_file(const struct st_file *file, struct st_file_summary *summary,
                        struct st_error *err);
+
+/* Whether the file is an index, GSYM or Breakpad file with a build id. */
+bool st_symbol_file_build_id(const struct st_file *file, struct st_build_id *id);

@@ -1,65 +1,44 @@
 #include "locate/kernel_files.h"
 
-#include <fts.h>
-
-#include "base/path.h"
-#include "base/scan.h"
 #include "formats/elf/notes.h"
-#include "io/decoder.h"
-#include "locate/file_summary.h"
-#include "symbolize/mapped_file.h"
+#include "locate/binary.h"
+#include "locate/program_files.h"
+#include "locate/search.h"
 
-#define MAGIC_SIZE 8
-#define LONGEST_NAME 256
-
-static struct st_file *open_decoded(const char *path, bool map, struct st_error *err)
+static bool is_running_build(const struct st_file *file, const struct st_build_id *id,
+                             struct st_error *why)
 {
-    struct st_error ignored;
-    uint8_t magic[MAGIC_SIZE + ST_SLACK] = {0};
-    struct st_file *file = st_file_open(path, map, err);
-    if (!file || !st_file_read(file, 0, magic, MAGIC_SIZE, &ignored)) {
-        return file;
-    }
-    enum st_codec codec = st_codec_by_magic(magic, MAGIC_SIZE);
-    if (codec == ST_CODEC_NONE) {
-        return file;
-    }
-
-    st_bytes bytes = {0};
-    bool ok =
-        st_decode_whole(codec, file, 0, file->size, &bytes, err) || st_fail_in(err, "%s", path);
-    st_file_close(file);
-    if (!ok) {
-        st_vec_free(&bytes);
-    }
-    return ok ? st_file_adopt(path, &bytes, err) : NULL;
-}
-
-static struct st_file *open_checked(const struct st_kernel_files *files, const char *path,
-                                    const struct st_build_id *id, struct st_error *err)
-{
+    char wanted[ST_BUILD_ID_TEXT_SIZE];
+    char actual[ST_BUILD_ID_TEXT_SIZE];
     struct st_file_summary found;
-    struct st_file *file = open_decoded(path, files->settings->map_files, err);
-    bool ok = file && st_summarize_file(file, &found, err);
-    if (ok && id->size > 0 && !st_build_id_equal(id, &found.id)) {
-        char wanted[ST_BUILD_ID_TEXT_SIZE];
-        char actual[ST_BUILD_ID_TEXT_SIZE];
-        ok = st_fail_as(err, ESTALE, "%s: its build id is %s, but the running kernel has %s", path,
-                        found.id.size ? st_build_id_format(&found.id, actual) : "missing",
-                        st_build_id_format(id, wanted));
+    if (!st_summarize_file(file, &found, why)) {
+        return false;
     }
-    if (!ok) {
-        st_file_close(file);
-    }
-    return ok ? file : NULL;
+    return id->size == 0 || st_build_id_equal(id, &found.id) ||
+           st_fail_as(why, ESTALE, "%s: its build id is %s, but the running kernel has %s",
+                      file->path, found.id.size ? st_build_id_format(&found.id, actual) : "missing",
+                      st_build_id_format(id, wanted));
 }
 
-/* Tries the symbol paths, the build-id trees and debuginfod. A miss leaves err as it is. */
-static struct st_file *find_by_id(const struct st_kernel_files *files, const struct st_build_id *id)
+static enum st_verdict check_kernel_file(struct st_search *search, const struct st_file *file,
+                                         struct st_error *why)
 {
+    return is_running_build(file, search->id, why) ? ST_FOUND : ST_REFUSED;
+}
+
+/* Where the kernel's own folders have nothing, the file is searched for like any program. */
+static struct st_file *end_search(struct st_search *search, struct st_error *err)
+{
+    struct st_file *file = st_search_end(search);
+    if (search->refusal.code) {
+        *err = search->refusal;
+    }
+    if (file || !st_search_has_id(search)) {
+        return file;
+    }
     struct st_error ignored;
-    struct st_mapping wanted = {.build_id = *id};
-    return id->size > 0 ? st_find_mapped_file(files->settings, &wanted, &ignored) : NULL;
+    return st_locate_program(search->settings, &(struct st_wanted_file){.id = *search->id},
+                             &ignored);
 }
 
 struct st_file *st_open_vmlinux(const struct st_kernel_files *files, const char *path_or_null,
@@ -67,124 +46,66 @@ struct st_file *st_open_vmlinux(const struct st_kernel_files *files, const char 
 {
     /* Where Debian, Fedora, a local build and SUSE put it. */
     static const char *const usual[] = {
-        "/usr/lib/debug/boot/vmlinux-%s",
-        "/usr/lib/debug/lib/modules/%s/vmlinux",
+        ST_SYSTEM_DEBUG_DIR "/boot/vmlinux-%s",
+        ST_SYSTEM_DEBUG_DIR "/lib/modules/%s/vmlinux",
         "/lib/modules/%s/build/vmlinux",
         "/boot/vmlinux-%s",
     };
     if (path_or_null) {
-        return open_checked(files, path_or_null, id, err);
-    }
-
-    st_fail_as(err, ENOENT, "no vmlinux was found");
-    for (size_t i = 0; files->release && i < ST_COUNT(usual); i++) {
-        struct st_path path;
-        struct st_error why;
-        st_path_format(&path, usual[i], files->release);
-        struct st_file *file = open_checked(files, path.text, id, &why);
-        if (file) {
-            return file;
+        struct st_file *file = st_open_binary(path_or_null, files->settings->map_files, err);
+        if (file && !is_running_build(file, id, err)) {
+            st_file_close(file);
+            return NULL;
         }
-        *err = why.code == ENOENT ? *err : why;
+        return file;
     }
-    return find_by_id(files, id);
+
+    struct st_search search = {.settings = files->settings, .id = id, .check = check_kernel_file};
+    bool is_over = !files->release;
+    for (size_t i = 0; !is_over && i < ST_COUNT(usual); i++) {
+        is_over = st_search_at(&search, ST_NO_ROOT, usual[i], files->release);
+    }
+    st_fail_as(err, ENOENT, "no vmlinux was found");
+    return end_search(&search, err);
 }
 
-/* The kernel writes a module's name with underscores where its file may have dashes. */
-static struct st_slice plain_name(struct st_slice name, char plain[LONGEST_NAME + ST_SLACK])
-{
-    size_t length = st_min(name.length, LONGEST_NAME);
-    for (size_t i = 0; i < length; i++) {
-        plain[i] = (char)(name.text[i] == '-' ? '_' : name.text[i]);
-    }
-    return (struct st_slice){plain, length};
-}
-
-static bool note_file(struct st_kernel_files *files, const FTSENT *entry)
-{
-    static const char *const suffixes[] = {"ko", "ko.xz", "ko.zst", "ko.gz", "ko.debug"};
-    struct st_slice suffix = st_slice_of(entry->fts_name);
-    char plain[LONGEST_NAME + ST_SLACK] = {0};
-    struct st_slice name = plain_name(st_scan_until(&suffix, '.'), plain);
-    bool is_module = false;
-    for (size_t i = 0; i < ST_COUNT(suffixes); i++) {
-        is_module |= st_slice_equal(suffix, st_slice_of(suffixes[i]));
-    }
-    if (!is_module) {
-        return true;
-    }
-
-    uint64_t number = 0; /* among the files of this name */
-    struct st_key key = ST_KEY(name, st_key_of(number));
-    while (st_dict_get(&files->by_name, key)) {
-        number++;
-    }
-    char *path = strdup(entry->fts_path);
-    if (!path || !st_vec_push(&files->paths, path)) {
-        free(path);
-        return false;
-    }
-    return st_dict_put(&files->by_name, key, (uintptr_t)path);
-}
-
-static int compare_entries(const FTSENT **left, const FTSENT **right)
-{
-    return strcmp((*left)->fts_name, (*right)->fts_name);
-}
-
-static bool list_folder(struct st_kernel_files *files, const char *folder)
-{
-    char *roots[] = {(char *)folder, NULL};
-    FTS *walk =
-        fts_open(roots, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR | FTS_NOSTAT, compare_entries);
-    bool ok = walk || errno != ENOMEM;
-    for (const FTSENT *entry; walk && ok && (entry = fts_read(walk));) {
-        ok = entry->fts_info == FTS_D || entry->fts_info == FTS_DP || note_file(files, entry);
-    }
-    if (walk) {
-        fts_close(walk);
-    }
-    return ok;
-}
-
+/* Links are not followed: "build" and "source" lead to the kernel's whole source tree. */
 static bool list_modules(struct st_kernel_files *files)
 {
-    struct st_path path;
-    if (files->modules || !files->release) {
-        return !files->modules || list_folder(files, files->modules);
+    static const struct st_warner silent;
+    struct st_path debug;
+    const char *folders[3] = {files->modules};
+    if (!files->modules && files->release &&
+        st_path_format(&debug, ST_SYSTEM_DEBUG_DIR "/lib/modules/%s", files->release)) {
+        folders[0] = debug.text;
+        folders[1] = debug.text + strlen(ST_SYSTEM_DEBUG_DIR);
     }
-    st_path_format(&path, "/usr/lib/debug/lib/modules/%s", files->release);
-    return list_folder(files, path.text) &&
-           list_folder(files, path.text + strlen("/usr/lib/debug"));
+
+    struct st_file_listing_options options = {.folders = &files->module_folders, .warner = &silent};
+    if (st_paths_add(&files->module_folders, folders)) {
+        files->module_files = st_file_listing_new(options);
+    }
+    return files->module_files != NULL;
 }
 
 struct st_file *st_open_kernel_module(struct st_kernel_files *files, struct st_slice name,
                                       const struct st_build_id *id, struct st_error *err)
 {
-    if (!files->is_listed && !list_modules(files)) {
+    if (!files->module_files && !list_modules(files)) {
         st_fail_memory(err);
         return NULL;
     }
-    files->is_listed = true;
 
+    struct st_path file_name;
+    struct st_search search = {.settings = files->settings, .id = id, .check = check_kernel_file};
+    st_path_format(&file_name, "%.*s.ko", (int)name.length, name.text);
+    st_search_listing(&search, files->module_files, file_name.text);
     st_fail_as(err, ENOENT, "no file was found for the module %.*s", (int)name.length, name.text);
-    char plain[LONGEST_NAME + ST_SLACK] = {0};
-    uint64_t number = 0;
-    struct st_key key = ST_KEY(plain_name(name, plain), st_key_of(number));
-    for (const char *path; (path = st_dict_get_pointer(&files->by_name, key)); number++) {
-        struct st_file *file = open_checked(files, path, id, err);
-        if (file) {
-            return file;
-        }
-    }
-    return find_by_id(files, id);
+    return end_search(&search, err);
 }
 
 void st_kernel_files_free(struct st_kernel_files *files)
 {
-    ST_VEC_EACH (path, &files->paths) {
-        free(*path);
-    }
-    st_vec_free(&files->paths);
-    st_dict_free(&files->by_name);
+    st_file_listing_free(files->module_files);
+    st_paths_free(&files->module_folders);
 }

@@ -1,7 +1,6 @@
 /* Finding vmlinux and the .ko files of modules, and checking that they are the right build. */
 #pragma once
 
-#include "base/dict.h"
 #include "formats/elf/elf.h"
 #include "locate/settings.h"
 
@@ -11,14 +10,13 @@ struct st_kernel_files {
     const char *release; /* of the running kernel; NULL if the kernel is another one */
     const char *modules; /* the folder that the user named, or NULL */
 
-    bool is_listed;
-    struct st_dict by_name;
-    ST_VEC(char *) paths;
+    st_paths module_folders;
+    struct st_file_listing *module_files;
 };
 
 /*
- * These open a file, decompressing it if need be. An id of size 0 is unknown. They fail with
- * ENOENT if there is no file, and with ESTALE if there is only another build.
+ * An id of size 0 is unknown. These fail with ENOENT if there is no file, and with ESTALE if there
+ * is only another build.
  */
 struct st_file *st_open_vmlinux(const struct st_kernel_files *files, const char *path_or_null,
                                 const struct st_build_id *id, struct st_error *err);

@@ -1,5 +1,5 @@
 /*
- * Finding a program or a library that a log, a core or a normalized stream speaks of.
+ * Finding a program or a library that a log, a core or a normalized stream names.
  *
  * With a build id, these are tried, and only a file that has the id is taken: the path under the
  * sysroot and as it stands, the symbol paths, the build-id trees, and debuginfod. A separate debug
@@ -13,6 +13,13 @@
 #include "formats/elf/elf.h"
 #include "locate/settings.h"
 
+/* When an index that is kept by build id (locate/index_files.h) stands in for the program. */
+enum st_index_use {
+    ST_INDEX_UNWANTED,
+    ST_INDEX_AS_FALLBACK,
+    ST_INDEX_PREFERRED, /* unless it lacks file offsets, or another build has the same id */
+};
+
 /* The path or the build id must be there. */
 struct st_wanted_file {
     const char *path; /* as recorded, or just a base name; or NULL */
@@ -22,21 +29,56 @@ struct st_wanted_file {
     bool (*fits)(void *context, const struct st_file *file, struct st_error *why);
     void *context;
 
-    bool is_local; /* no server is asked */
-};
+    enum st_index_use index_use;
 
-enum st_find_status {
-    ST_FILE_FOUND,
-    ST_FILE_NOT_FOUND,
-    ST_FILE_MISMATCHED, /* there is a file of that name, but of another build */
-    ST_FILE_AMBIGUOUS,  /* several different files have the name, and there is no build id */
-    ST_FILE_FAILED,     /* a file is there but is unreadable or not ELF; or memory is out */
+    /*
+     * Whether the path may be ARCHIVE!MEMBER, or that of an archive with the library at a nonzero
+     * offset. The archive comes last, since the libraries in an APK are stripped.
+     */
+    bool may_be_in_archive;
+    uint64_t archive_offset;
 };
 
 /*
- * The file is the caller's, and may be one of debug data or symbols alone. Unless it is found, it
- * is NULL, err says why, and nothing is warned of. Any thread may call this.
+ * The file is the caller's, and may hold only debug data or symbols. Any thread may call this.
+ *
+ * It fails with ENOENT if there is no such file, ESTALE if there is only another build, and EEXIST
+ * if different files have the name and there is no build id. Any other code is that of a file that
+ * is there but cannot be used, or ENOMEM.
  */
-enum st_find_status st_find_file(const struct st_settings *settings,
-                                 const struct st_wanted_file *wanted, struct st_file **found,
-                                 struct st_error *err);
+struct st_file *st_locate_program(const struct st_settings *settings,
+                                  const struct st_wanted_file *wanted, struct st_error *err);
+
+/* Whether the user has pointed at this very path, by way of the symbol paths. */
+bool st_is_in_symbol_paths(const struct st_settings *settings, const char *path);
+
+/* Where this machine may keep a library of which only the name is known. NULL ends the list. */
+extern const char *const st_system_library_dirs[];
+
+/* TRANSITIONAL: all below. */
+enum st_find_status {
+    ST_FILE_FOUND,
+    ST_FILE_NOT_FOUND,
+    ST_FILE_MISMATCHED,
+    ST_FILE_AMBIGUOUS,
+    ST_FILE_FAILED
+};
+ST_INLINE enum st_find_status st_find_file(const struct st_settings *settings,
+                                           const struct st_wanted_file *wanted,
+                                           struct st_file **found, struct st_error *err)
+{
+    *found = st_locate_program(settings, wanted, err);
+    return *found                ? ST_FILE_FOUND
+           : err->code == ENOENT ? ST_FILE_NOT_FOUND
+           : err->code == ESTALE ? ST_FILE_MISMATCHED
+           : err->code == EEXIST ? ST_FILE_AMBIGUOUS
+                                 : ST_FILE_FAILED;
+}
+ST_INLINE enum st_find_status st_find_index_or_file(const struct st_settings *settings,
+                                                    struct st_wanted_file *wanted,
+                                                    struct st_file **found, struct st_error *err)
+{
+    wanted->index_use = ST_INDEX_PREFERRED;
+    return st_find_file(settings, wanted, found, err);
+}
+struct st_file *st_index_find(const struct st_build_id *id, const struct st_settings *settings);

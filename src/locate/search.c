@@ -6,8 +6,8 @@
 
 #include "base/scan.h"
 #include "formats/elf/notes.h"
+#include "locate/binary.h"
 #include "locate/debuginfod.h"
-#include "locate/file_listing.h"
 
 struct st_slice st_root_of(const struct st_settings *settings, const char *path)
 {
@@ -53,7 +53,7 @@ static bool record(struct st_search *search, const char *place, enum st_verdict 
                    const struct st_error *why)
 {
     const struct st_search_observer *observer = &search->settings->observer;
-    if (observer->tried) {
+    if (observer->tried && !search->is_unobserved) {
         observer->tried(observer->context, search->kind, place, verdict,
                         verdict == ST_REFUSED ? why->message : NULL);
     }
@@ -64,7 +64,7 @@ static bool record(struct st_search *search, const char *place, enum st_verdict 
     return is_over(search);
 }
 
-/* Many rules lead to the same path or file, and each is judged once. */
+/* Many rules lead to the same path or file, and each is checked once. */
 static bool is_new(struct st_search *search, struct st_key key)
 {
     if (st_dict_get(&search->seen, key)) {
@@ -79,7 +79,9 @@ static bool is_new(struct st_search *search, struct st_key key)
 static bool try_file(struct st_search *search, const char *path)
 {
     struct st_error why;
-    struct st_file *file = st_file_open(path, search->settings->map_files, &why);
+    struct st_file *file = search->open
+                               ? search->open(search, path, &why)
+                               : st_open_decompressed(path, search->settings->map_files, &why);
     if (!file) {
         bool is_absent = why.code == ENOENT || why.code == ENOTDIR || why.code == EISDIR ||
                          why.code == ENAMETOOLONG;
@@ -170,43 +172,55 @@ bool st_search_build_id_trees(struct st_search *search, const char *suffix)
     return st_search_debug_dirs(search, ".build-id/%.2s/%s%s", id, id + 2, suffix);
 }
 
-/* Tries what the catalog has listed, and frees the list. `wanted` stands for it if it is empty. */
-static bool try_listed(struct st_search *search, bool is_whole, st_path_list *list,
-                       const char *wanted)
+/* Tries the paths that a listing gave, and frees them. Without `is_whole`, memory ran out. */
+static bool try_listed(struct st_search *search, bool is_whole, st_path_list *list)
 {
     bool is_done = !is_whole && run_out_of_memory(search);
     for (size_t i = 0; !is_done && i < list->count; i++) {
         is_done = st_search_at(search, ST_NO_ROOT, "%s", list->items[i]);
     }
+    st_vec_free(list);
+    return is_over(search);
+}
 
+bool st_search_listing(struct st_search *search, struct st_file_listing *listing, const char *path)
+{
+    st_path_list list = {0};
+    return try_listed(search, st_file_listing_named(listing, st_slice_of(path), &list), &list);
+}
+
+/* If the symbol paths gave nothing, the observer hears of `pattern` under each. */
+static bool try_symbol_paths(struct st_search *search, bool is_whole, st_path_list *list,
+                             const char *pattern)
+{
     ST_VEC_EACH (folder, &search->settings->symbol_paths) {
         struct st_path place;
-        if (list->count == 0 && st_path_format(&place, "%s/**/%s", *folder, wanted) &&
+        if (list->count == 0 && st_path_format(&place, "%s/**/%s", *folder, pattern) &&
             is_new(search, ST_KEY(st_slice_of(place.text)))) {
             record(search, place.text, ST_ABSENT, NULL);
         }
     }
-    st_vec_free(list);
-    return is_over(search);
+    return try_listed(search, is_whole, list);
 }
 
 bool st_search_symbol_paths_named(struct st_search *search, const char *path)
 {
     st_path_list list = {0};
-    bool is_whole = st_file_listing_named(search->settings->catalog, st_slice_of(path), &list);
-    return try_listed(search, is_whole, &list, st_base_name(st_slice_of(path)).text);
+    bool is_whole = st_file_listing_named(search->settings->symbol_files, st_slice_of(path), &list);
+    return try_symbol_paths(search, is_whole, &list, st_base_name(st_slice_of(path)).text);
 }
 
 bool st_search_symbol_paths_by_id(struct st_search *search)
 {
+    if (!st_search_has_id(search)) {
+        return false;
+    }
     st_path_list list = {0};
-    return st_search_has_id(search) &&
-           try_listed(search, st_file_listing_with_id(search->settings->catalog, search->id, &list),
-                      &list, "* (by build id)");
+    bool is_whole = st_file_listing_with_id(search->settings->symbol_files, search->id, &list);
+    return try_symbol_paths(search, is_whole, &list, "* (by build id)");
 }
 
-/* Such as a proxy's error page, a file that was cut short, or the stripped program as debug data.
- */
+/* A proxy's error page, a file that was cut short, or the stripped program as debug data. */
 static bool is_bad_reply(const struct st_search *search, const char *artifact, const char *path)
 {
     struct st_error err;

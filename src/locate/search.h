@@ -1,11 +1,13 @@
 /*
- * One search for one file: the places that all kinds of file may be in, and the checks that they
- * share. The caller tries places in its own order, and each try returns whether the search is over.
+ * The search that finds every kind of file: the places that it may be in, and the checks that all
+ * kinds share. Each locate/KIND_files.c tries places in its own order, and gives a function that
+ * checks a candidate. Each try returns whether the search is over.
  */
 #pragma once
 
 #include "base/dict.h"
 #include "base/path.h"
+#include "locate/file_listing.h"
 #include "locate/file_summary.h"
 #include "locate/settings.h"
 
@@ -32,10 +34,14 @@ struct st_search {
     const struct st_build_id *id; /* of the file; NULL or empty if that is not known */
     struct st_slice root;         /* of the file that leads to this one */
 
+    /* Optional: opens what is at a path, in place of st_open_decompressed. */
+    struct st_file *(*open)(const struct st_search *search, const char *path, struct st_error *err);
+
     /* Says whether a file will do. For ST_REFUSED it fills `why`, naming the file. */
     enum st_verdict (*check)(struct st_search *search, const struct st_file *file,
                              struct st_error *why);
     void *context;
+    bool is_unobserved; /* the settings' observer does not hear of it */
 
     struct st_file *best;
     enum st_verdict verdict; /* the best so far */
@@ -56,6 +62,9 @@ bool st_search_debug_dirs(struct st_search *search, const char *format, ...) ST_
 /* .build-id/ab/cdef and a suffix, in each debug folder. */
 bool st_search_build_id_trees(struct st_search *search, const char *suffix);
 
+/* A listing's files that have the base name of `path`, best first. */
+bool st_search_listing(struct st_search *search, struct st_file_listing *listing, const char *path);
+
 /* The symbol paths' files that have the base name of `path`, or the search's build id. */
 bool st_search_symbol_paths_named(struct st_search *search, const char *path);
 bool st_search_symbol_paths_by_id(struct st_search *search);
@@ -71,6 +80,12 @@ ST_INLINE bool st_search_has_id(const struct st_search *search)
     return search->id && search->id->size > 0;
 }
 
-/* For judges: whether the file has the search's build id, if there is one. If not, it's ESTALE. */
+/* For a check: the file that it is about to accept takes the place of the best so far. */
+ST_INLINE void st_search_supersede(struct st_search *search)
+{
+    search->verdict = ST_ABSENT;
+}
+
+/* For a check: whether the file has the search's build id, if there is one. If not, it's ESTALE. */
 bool st_search_check_id(const struct st_search *search, const struct st_file *file,
                         const struct st_file_summary *summary, struct st_error *why);

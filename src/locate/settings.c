@@ -12,7 +12,7 @@ static char *copy_folder(const char *path)
     return strndup(path, length);
 }
 
-static bool copy_paths(st_paths *to, const char *const *paths)
+bool st_paths_add(st_paths *to, const char *const *paths)
 {
     for (; paths && *paths; paths++) {
         char *copy = copy_folder(*paths);
@@ -38,15 +38,17 @@ bool st_settings_set_places(struct st_settings *settings, const char *const *deb
     bool has_sysroot = sysroot && sysroot[strspn(sysroot, "/")];
     bool has_symbol_paths = symbol_paths && *symbol_paths;
     settings->sysroot = has_sysroot ? copy_folder(sysroot) : NULL;
-    settings->catalog = has_symbol_paths ? st_file_listing_new(settings) : NULL;
-    return (!has_sysroot || settings->sysroot) && (!has_symbol_paths || settings->catalog) &&
-           copy_paths(&settings->debug_dirs, debug_dirs) &&
-           copy_paths(&settings->symbol_paths, symbol_paths);
+    struct st_file_listing_options listing = {
+        .folders = &settings->symbol_paths, .warner = &settings->warner, .follows_links = true};
+    settings->symbol_files = has_symbol_paths ? st_file_listing_new(listing) : NULL;
+    return (!has_sysroot || settings->sysroot) && (!has_symbol_paths || settings->symbol_files) &&
+           st_paths_add(&settings->debug_dirs, debug_dirs) &&
+           st_paths_add(&settings->symbol_paths, symbol_paths);
 }
 
 void st_settings_free(struct st_settings *settings)
 {
-    st_file_listing_free(settings->catalog);
+    st_file_listing_free(settings->symbol_files);
     st_paths_free(&settings->debug_dirs);
     st_paths_free(&settings->symbol_paths);
     free(settings->sysroot);

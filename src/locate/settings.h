@@ -6,6 +6,9 @@
 
 typedef ST_VEC(char *) st_paths;
 
+/* Appends copies of a NULL-ended list of folders, which may be NULL. False when memory is out. */
+bool st_paths_add(st_paths *to, const char *const *paths);
+
 /* Frees the list and each path in it. */
 void st_paths_free(st_paths *paths);
 
@@ -57,7 +60,11 @@ struct st_settings {
     st_paths debug_dirs;
     st_paths symbol_paths;
     char *sysroot;
-    struct st_file_listing *catalog; /* of the symbol paths; NULL if there are none */
+    union { /* TRANSITIONAL */
+        struct st_file_listing *catalog;
+        struct st_file_listing
+            *symbol_files; /* all under the symbol paths; NULL if there are none */
+    };
 };
 
 /* Copies the places to look for debug data. False when memory is out. */

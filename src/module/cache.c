@@ -2,6 +2,8 @@
 
 #include <sys/mman.h>
 
+#include "locate/binary.h"
+
 void st_cache_init(struct st_cache *cache, const struct st_settings *settings)
 {
     *cache = (struct st_cache){.settings = settings};
@@ -104,7 +106,7 @@ struct st_cached *st_cache_adopt(struct st_cache *cache, struct st_file *file, s
 
 struct st_cached *st_cache_open(struct st_cache *cache, const char *path, struct st_error *err)
 {
-    struct st_file *file = st_file_open(path, cache->settings->map_files, err);
+    struct st_file *file = st_open_binary(path, cache->settings->map_files, err);
     struct st_cached *entry = file ? st_cache_adopt(cache, file, err) : NULL;
     if (entry && !st_cached_module(entry, err)) {
         st_cache_release(entry, false);

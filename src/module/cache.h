@@ -49,7 +49,7 @@ struct st_cached *st_cache_adopt(struct st_cache *cache, struct st_file *file,
 struct st_cached *st_cache_adopt_as(struct st_cache *cache, struct st_file *file, const char *name,
                                     struct st_error *err);
 
-/* Holds the entry for the file at a path, and makes its module. */
+/* Holds the entry for a path that st_open_binary takes, and makes its module. */
 struct st_cached *st_cache_open(struct st_cache *cache, const char *path, struct st_error *err);
 
 /* Gives up a hold. With `keep`, the last holder leaves the entry for a later one. NULL is fine. */

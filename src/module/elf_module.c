@@ -1,7 +1,8 @@
 #include "module/elf_module.h"
 
+#include "base/path.h"
 #include "formats/dwarf/reader.h"
-#include "locate/debug_files.h"
+#include "io/decoder.h"
 #include "module/elf_symbols.h"
 
 static bool takes_addresses(const struct st_elf_section *section)
@@ -78,6 +79,21 @@ static bool prepare_for_discarded_code(struct st_module *module)
     return symbols != NULL;
 }
 
+/* Makes a file, which may be NULL, the module's and opens it. False when memory is out. */
+static bool adopt(struct st_module *module, struct st_file *file, struct st_elf **out)
+{
+    const struct st_elf_module *self = module->format;
+    struct st_error err;
+    *out = file ? st_elf_open(file, &module->arena, &err) : NULL;
+    if (*out) {
+        st_module_own_file(module, file);
+    } else if (file) {
+        st_file_close(file);
+        return st_warn_unused(&self->owner, &err);
+    }
+    return true;
+}
+
 /* Opens the DWARF of another file, if there is one. False when memory is out. */
 static bool open_other_dwarf(const struct st_module *module, struct st_elf *elf,
                              enum st_dwarf_kind kind, struct st_dwarf **out)
@@ -95,12 +111,14 @@ static struct st_dwarf *find_package(void *context)
 {
     struct st_module *module = context;
     struct st_elf_module *self = module->format;
+    struct st_file *file;
     pthread_mutex_lock(&self->package_lock);
     unsigned failures = st_memory_failures();
-    if (!self->has_sought_package &&
-        (self->package_elf || st_open_package(module, self->debug_elf, &self->package_elf))) {
+    if (!self->has_searched_package &&
+        (self->package_elf || (st_locate_package(&self->owner, self->debug_elf, &file) &&
+                               adopt(module, file, &self->package_elf)))) {
         open_other_dwarf(module, self->package_elf, ST_DWARF_SPLIT, &self->package);
-        self->has_sought_package = self->package || st_memory_failures() == failures;
+        self->has_searched_package = self->package || st_memory_failures() == failures;
     }
     struct st_dwarf *package = self->package;
     pthread_mutex_unlock(&self->package_lock);
@@ -113,7 +131,7 @@ static bool each_split_file(void *context, struct st_slice directory, struct st_
 {
     struct st_module *module = context;
     struct st_elf_module *self = module->format;
-    if (st_each_split_file(module, self->debug_elf, directory, name, use, argument)) {
+    if (st_each_split_file(&self->owner, self->debug_elf, directory, name, use, argument)) {
         return true;
     }
 
@@ -126,6 +144,56 @@ static bool each_split_file(void *context, struct st_slice directory, struct st_
     return false;
 }
 
+static bool is_same_section(const struct st_elf_section *a, const struct st_elf_section *b)
+{
+    return (a->flags & SHF_ALLOC) && a->size == b->size && strcmp(a->name, b->name) == 0;
+}
+
+/*
+ * An object file's addresses are made up, so its debug file must take the same ones. Stripping
+ * keeps the sections' order, but either file may have a few that the other lacks.
+ */
+static void share_addresses(const struct st_elf *program, struct st_elf *debug)
+{
+    enum {
+        MOST_SKIPPED = 256
+    };
+    size_t next = 0;
+    for (size_t i = 0; debug && program->type == ET_REL && i < debug->section_count; i++) {
+        struct st_elf_section *section = &debug->sections[i];
+        size_t end = section->flags & SHF_ALLOC ? next + MOST_SKIPPED : 0;
+        section->elf_addr = 0;
+        for (size_t at = next; at < st_min(end, program->section_count); at++) {
+            if (is_same_section(&program->sections[at], section)) {
+                section->elf_addr = program->sections[at].elf_addr;
+                next = at + 1;
+                break;
+            }
+        }
+    }
+}
+
+/* MiniDebugInfo: the symbols that are compressed into .gnu_debugdata. False when memory is out. */
+static bool open_mini_debug_info(struct st_module *module)
+{
+    struct st_elf_module *self = module->format;
+    const struct st_elf_section *section = st_elf_section_named(module->elf, ".gnu_debugdata");
+    if (!section || section->type == SHT_NOBITS) {
+        return true;
+    }
+
+    struct st_error err;
+    struct st_path name;
+    st_bytes bytes = {0};
+    st_path_format(&name, "%s: .gnu_debugdata", module->path);
+    bool ok = st_decode_whole(ST_CODEC_XZ, module->file, section->file_offset, section->size,
+                              &bytes, &err) ||
+              st_fail_in(&err, "%s", name.text);
+    struct st_file *file = ok ? st_file_adopt(name.text, &bytes, &err) : NULL;
+    st_vec_free(&bytes);
+    return file ? adopt(module, file, &self->mini) : st_warn_unused(&self->owner, &err);
+}
+
 /* A file with DWARF of its own costs no search. False when memory is out. */
 static bool find_debug_data(struct st_module *module)
 {
@@ -134,7 +202,8 @@ static bool find_debug_data(struct st_module *module)
         self->debug_elf = module->elf;
         return true;
     }
-    if (!st_open_debug_file(module, &self->separate)) {
+    struct st_file *file;
+    if (!st_locate_debug_file(&self->owner, &file) || !adopt(module, file, &self->separate)) {
         return false;
     }
 
@@ -142,10 +211,12 @@ static bool find_debug_data(struct st_module *module)
         self->debug_elf = st_dwarf_is_in(self->separate, ST_DWARF_MAIN) ? self->separate : NULL;
         module->has_all_symbols |= st_elf_section_of_type(self->separate, SHT_SYMTAB) != NULL;
     }
-    if (!module->has_all_symbols && !st_open_mini_debug_info(module, &self->mini)) {
+    if (!module->has_all_symbols && !open_mini_debug_info(module)) {
         return false;
     }
     module->has_all_symbols |= self->mini != NULL;
+    share_addresses(module->elf, self->separate);
+    share_addresses(module->elf, self->mini);
     return true;
 }
 
@@ -162,7 +233,9 @@ static bool open_dwarf(struct st_module *module, struct st_error *err)
         return err->code != ENOMEM;
     }
 
-    if (!st_open_supplement(module, self->debug_elf, &self->supplement) ||
+    struct st_file *file;
+    if (!st_locate_supplement(&self->owner, self->debug_elf, &file) ||
+        !adopt(module, file, &self->supplement) ||
         !open_other_dwarf(module, self->supplement, ST_DWARF_SUPPLEMENT,
                           &self->dwarf->supplement)) {
         return st_fail_memory(err);
@@ -212,6 +285,12 @@ bool st_elf_module_load(struct st_module *module, struct st_error *err)
     }
 
     module->has_all_symbols = st_elf_section_of_type(module->elf, SHT_SYMTAB) != NULL;
+    self->owner = (struct st_debug_owner){
+        .settings = module->settings,
+        .path = module->path,
+        .elf = module->elf,
+        .has_all_symbols = module->has_all_symbols,
+    };
     if (!st_module_set_build_id(module, &module->elf->build_id) ||
         !lay_out(module, ST_SPACE_CODE) || !lay_out(module, ST_SPACE_DATA) ||
         !find_debug_data(module)) {
@@ -223,6 +302,16 @@ bool st_elf_module_load(struct st_module *module, struct st_error *err)
 const struct st_elf_module *st_elf_module_of(const struct st_module *module)
 {
     return module->ops == &ops ? module->format : NULL;
+}
+
+struct st_checksummed_files st_module_checksummed_files(const struct st_module *module)
+{
+    const struct st_elf_module *files = st_elf_module_of(module);
+    if (!files) {
+        return (struct st_checksummed_files){0};
+    }
+    return (struct st_checksummed_files){module->elf,
+                                         files->separate ? files->separate : module->elf};
 }
 
 bool st_elf_module_place_offset(const struct st_module *module, uint64_t offset, uint64_t *elf_addr)

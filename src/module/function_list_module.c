@@ -3,7 +3,7 @@
 #include "formats/breakpad/breakpad.h"
 #include "formats/go/pclntab.h"
 #include "formats/gsym/gsym.h"
-#include "locate/debug_files.h"
+#include "module/elf_module.h"
 
 /* Makes a format's struct, which begins with its outline, the module's reader. */
 static void *new_reader(struct st_module *module, size_t size, struct st_error *err)
@@ -109,13 +109,15 @@ static bool abandon_overlay(struct st_module *module, const struct st_error *err
 bool st_gsym_overlay(struct st_module *module, struct st_error *err)
 {
     struct st_file *file = NULL;
-    if (!module->reader && module->settings->llvm.finds_gsym && !st_open_gsym(module, &file)) {
+    if (!module->reader && module->settings->llvm.finds_gsym &&
+        !st_locate_gsym(&st_elf_module_of(module)->owner, &file)) {
         return st_fail_memory(err);
     }
     if (!file) {
         return true;
     }
 
+    st_module_own_file(module, file);
     struct st_gsym *gsym = new_reader(module, sizeof *gsym, err);
     if (!gsym) {
         return false;

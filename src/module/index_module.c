@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/sort.h"
+#include "locate/index_files.h"
 #include "module/elf_module.h"
 #include "table/store.h"
 
@@ -198,7 +199,8 @@ static void close_index(struct st_module *module)
 
 static const struct st_module_ops ops = {.load_symbols = load_symbols, .close = close_index};
 
-void st_index_overlay(struct st_module *module, struct st_index *index)
+/* Makes a module that no lookup has used answer from an index that lives in its arena. */
+static void overlay(struct st_module *module, struct st_index *index)
 {
     st_lazy_section_wrap(&index->lost_strings, "a string that was damaged when it was indexed",
                          NULL, 0);
@@ -219,7 +221,7 @@ void st_index_overlay(struct st_module *module, struct st_index *index)
     module->reader = index->grade == ST_GRADE_NONE ? NULL : &index->reader;
     module->code = (struct st_module_code){.layout = index->layouts[ST_SPACE_CODE]};
     module->data = index->layouts[ST_SPACE_DATA];
-    module->has_all_symbols = index->flags & ST_INDEX_HAS_ALL_SYMBOLS;
+    module->has_all_symbols = st_index_has_all_symbols(index);
     module->has_bad_debug_data = index->flags & ST_INDEX_HAS_BAD_DEBUG_DATA;
     for (enum st_space space = 0; space < ST_SPACES; space++) {
         module->symbols[space] = NULL; /* opening a file may have loaded its own */
@@ -232,7 +234,7 @@ bool st_index_module_load(struct st_module *module, struct st_error *err)
     if (!index) {
         return false;
     }
-    st_index_overlay(module, index);
+    overlay(module, index);
 
     /* To all who look, this is an ELF module with no debug file. */
     module->elf = index->elf;
@@ -240,4 +242,56 @@ bool st_index_module_load(struct st_module *module, struct st_error *err)
     module->format = st_arena_new(&module->arena, struct st_elf_module, 1);
     return (module->format && st_module_set_build_id(module, &index->build_id)) ||
            st_fail_memory(err);
+}
+
+static bool has_same_layout(const struct st_index *index, const struct st_module *module)
+{
+    const struct st_layout *ours = &module->code.layout;
+    const struct st_layout *its = &index->layouts[ST_SPACE_CODE];
+    if (module->elf->section_count == 0) {
+        return index->elf != NULL;
+    }
+    return ours->count == its->count &&
+           memcmp(ours->regions, its->regions, ours->count * sizeof *ours->regions) == 0;
+}
+
+bool st_index_fits_module(const struct st_index *index, const struct st_module *module)
+{
+    return has_same_layout(index, module) &&
+           st_index_is_of(index, st_module_checksummed_files(module));
+}
+
+/* An incomplete index loses to the file, whose missing parts may have turned up since. */
+static bool is_worth_using(const struct st_index *index, const struct st_module *module)
+{
+    enum st_grade grade = st_module_grade(module);
+    if (module->has_all_symbols && !st_index_has_all_symbols(index)) {
+        return false;
+    }
+    return index->grade == ST_GRADE_WHOLE || index->grade > grade ||
+           (index->grade == grade && st_index_has_all_symbols(index) && !module->has_all_symbols);
+}
+
+void st_index_use_cached(struct st_module *module)
+{
+    bool is_program = module->elf && module->elf->file == module->file;
+    const struct st_llvm_settings *llvm = &module->settings->llvm;
+    if (!is_program || llvm->short_names || (llvm->skips_line_zero && module->reader)) {
+        return; /* an index has only linkage names, and no sequences of lines */
+    }
+
+    struct st_found_index found =
+        st_locate_index(module->settings, &module->build_id, &module->arena);
+    bool is_wanted = found.index && is_worth_using(found.index, module);
+    if (is_wanted && st_index_fits_module(found.index, module)) {
+        st_module_own_file(module, found.file);
+        overlay(module, found.index);
+        return;
+    }
+    if (is_wanted && !module->reader && found.index->elf) {
+        st_warn(&module->settings->warner,
+                "%s: an index of another build with the same build id; not used for %s",
+                found.file->path, module->path);
+    }
+    st_file_close(found.file);
 }

@@ -1,7 +1,7 @@
 #include "symbolize/file_source.h"
 
 #include "formats/elf/notes.h"
-#include "locate/apk.h"
+#include "locate/binary.h"
 #include "module/elf_module.h"
 #include "module/symbols_by_name.h"
 #include "symbolize/apk_source.h"
@@ -127,8 +127,7 @@ static struct symtrail_source *open_source(struct symtrail *symbolizer, struct s
 struct symtrail_source *st_file_source_open(struct symtrail *symbolizer, const char *path,
                                             struct st_error *err)
 {
-    return open_source(symbolizer, st_apk_open_path(path, symbolizer->settings.map_files, err),
-                       err);
+    return open_source(symbolizer, st_open_binary(path, symbolizer->settings.map_files, err), err);
 }
 
 struct symtrail_source *st_found_file_open(struct symtrail *symbolizer, struct st_file *file,

@@ -4,7 +4,6 @@
 #include "formats/elf/notes.h"
 #include "locate/content_checksums.h"
 #include "locate/program_files.h"
-#include "module/index.h"
 
 #define SMALLEST_PAGE 4096
 

@@ -88,28 +88,28 @@ static void each_wish_gets_its_file_or_its_reason(void **state)
         const char *path;
         uint8_t id;
         bool is_picky;
-        enum st_find_status status;
+        int code;
         const char *text; /* the file's path, or a part of the message */
     } cases[] = {
-        {NULL, "host/app", 0, false, ST_FILE_FOUND, "host/app"},
-        {"root", "host/app", 0, false, ST_FILE_FOUND, "root/host/app"},
-        {"root", "host/app", 1, false, ST_FILE_FOUND, "host/app"},
-        {"debug", "host/app", 0, false, ST_FILE_NOT_FOUND, "host/app: not found"},
-        {"root", "/link", 0, false, ST_FILE_FOUND, "root/host/app"},
-        {"root", "/loop", 0, false, ST_FILE_NOT_FOUND, "/loop: not found"},
-        {NULL, "host/app", 9, false, ST_FILE_MISMATCHED, "it has 01010101, not 09090909"},
-        {NULL, "libx.so", 4, false, ST_FILE_FOUND, "syms/x86/lib64/libx.so"},
-        {NULL, "libx.so", 0, false, ST_FILE_AMBIGUOUS, "several different files"},
-        {NULL, "libx.so", 0, true, ST_FILE_FOUND, "syms/x86/lib64/libx.so"},
-        {NULL, "/no/lib64/libx.so", 0, false, ST_FILE_FOUND, "syms/x86/lib64/libx.so"},
-        {NULL, "/no/lib/liby.so", 0, false, ST_FILE_FOUND, "first/deep/liby.so"},
-        {NULL, "copy", 0, false, ST_FILE_FOUND, "syms/a/copy"},
-        {NULL, "copy", 0, true, ST_FILE_MISMATCHED, "another machine"},
-        {NULL, "copy", 9, false, ST_FILE_MISMATCHED, "it has none"},
-        {NULL, "plain", 0, false, ST_FILE_AMBIGUOUS, "syms/a/plain and syms/b/plain"},
-        {NULL, "host/app", 5, false, ST_FILE_FOUND, "syms/renamed"},
-        {NULL, NULL, 6, false, ST_FILE_FOUND, "debug/.build-id/06/060606"},
-        {NULL, NULL, 9, false, ST_FILE_NOT_FOUND, "no file with build id 09090909"},
+        {NULL, "host/app", 0, false, 0, "host/app"},
+        {"root", "host/app", 0, false, 0, "root/host/app"},
+        {"root", "host/app", 1, false, 0, "host/app"},
+        {"debug", "host/app", 0, false, ENOENT, "host/app: not found"},
+        {"root", "/link", 0, false, 0, "root/host/app"},
+        {"root", "/loop", 0, false, ENOENT, "/loop: not found"},
+        {NULL, "host/app", 9, false, ESTALE, "it has 01010101, not 09090909"},
+        {NULL, "libx.so", 4, false, 0, "syms/x86/lib64/libx.so"},
+        {NULL, "libx.so", 0, false, EEXIST, "several different files"},
+        {NULL, "libx.so", 0, true, 0, "syms/x86/lib64/libx.so"},
+        {NULL, "/no/lib64/libx.so", 0, false, 0, "syms/x86/lib64/libx.so"},
+        {NULL, "/no/lib/liby.so", 0, false, 0, "first/deep/liby.so"},
+        {NULL, "copy", 0, false, 0, "syms/a/copy"},
+        {NULL, "copy", 0, true, ESTALE, "another machine"},
+        {NULL, "copy", 9, false, ESTALE, "it has none"},
+        {NULL, "plain", 0, false, EEXIST, "syms/a/plain and syms/b/plain"},
+        {NULL, "host/app", 5, false, 0, "syms/renamed"},
+        {NULL, NULL, 6, false, 0, "debug/.build-id/06/060606"},
+        {NULL, NULL, 9, false, ENOENT, "no file with build id 09090909"},
     };
     for (size_t i = 0; i < ST_COUNT(cases); i++) {
         struct st_settings settings = {0};
@@ -122,9 +122,9 @@ static void each_wish_gets_its_file_or_its_reason(void **state)
             .id = {id ? 4 : 0, {id, id, id, id}},
             .fits = cases[i].is_picky ? is_for_x86 : NULL,
         };
-        struct st_file *file;
         struct st_error err;
-        assert_int_equal(st_find_file(&settings, &wanted, &file, &err), cases[i].status);
+        struct st_file *file = st_locate_program(&settings, &wanted, &err);
+        assert_int_equal(file ? 0 : err.code, cases[i].code);
         if (file) {
             assert_string_equal(file->path, cases[i].text);
         } else {

@@ -1,5 +1,5 @@
 /* symtrail index */
-#include "module/index.h"
+#include "symbolize/index.h"
 
 #include "cli/cli.h"
 #include "cli/command.h"

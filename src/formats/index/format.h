@@ -1,10 +1,12 @@
 /* What the writer and the reader of an index share. docs/index.md describes the format. */
 #pragma once
 
-#include "module/module.h"
+#include "table/reader.h"
+#include "table/symbols.h"
 
 #define ST_INDEX_MAGIC "SYMTRAIL"
 #define ST_INDEX_VERSION 1
+#define ST_INDEX_SUFFIX ".stidx"
 
 _Static_assert(ST_ROW_COLUMNS == 5 && ST_SCOPE_COLUMNS == 7 && ST_FUNCTION_COLUMNS == 4 &&
                    ST_FUNCTION_NAME == 0 && ST_FILE_COLUMNS == 3,
@@ -33,7 +35,22 @@ enum st_index_flags {
     ST_INDEX_IS_ELF = 1 << 3,
     ST_INDEX_IS_64 = 1 << 4,
     ST_INDEX_IS_BIG_ENDIAN = 1 << 5,
-    ST_INDEX_HAS_ORIGIN = 1 << 6, /* the root ends with the image base and the fingerprint */
+    ST_INDEX_HAS_ORIGIN = 1 << 6, /* the root ends with the image base and the checksums */
+};
+
+/* A stripped copy lacks some of these parts, and a separate debug file others. */
+enum st_content_part {
+    ST_CONTENT_CODE,
+    ST_CONTENT_EXPORTS,
+    ST_CONTENT_SYMBOLS,
+    ST_CONTENT_DWARF,
+    ST_CONTENT_PARTS,
+};
+
+/* Of what the tables were made from. See locate/content_checksums.h. */
+struct st_content_checksums {
+    uint64_t checksums[ST_CONTENT_PARTS]; /* 0 for a part that the files lacked */
+    uint64_t stamps[ST_CONTENT_PARTS];    /* of its file's inode and ctime, to save reading; or 0 */
 };
 
 /* One run of code that a unit owns. */
@@ -61,13 +78,4 @@ enum st_symbol_column {
 ST_INLINE uint32_t st_index_part_seed(uint64_t offset)
 {
     return ~(uint32_t)offset;
-}
-
-/* The most that a module's debug data can give, as far as its headers tell. */
-ST_INLINE enum st_grade st_module_grade(const struct st_module *module)
-{
-    if (!module->reader) {
-        return ST_GRADE_NONE;
-    }
-    return module->reader->is_partial ? ST_GRADE_PARTIAL : ST_GRADE_WHOLE;
 }

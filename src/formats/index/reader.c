@@ -202,8 +202,8 @@ static void take_origin(struct st_index *index, struct st_cursor *in)
 {
     index->least_image_base = st_read_uleb(in);
     for (size_t part = 0; part < ST_CONTENT_PARTS; part++) {
-        index->fingerprint.checksums[part] = st_read_uleb(in);
-        index->fingerprint.stamps[part] = st_read_uleb(in);
+        index->content.checksums[part] = st_read_uleb(in);
+        index->content.stamps[part] = st_read_uleb(in);
     }
 }
 

@@ -6,8 +6,8 @@
  */
 #pragma once
 
+#include "formats/elf/elf.h"
 #include "formats/index/format.h"
-#include "locate/content_checksums.h"
 #include "table/pool.h"
 
 /* An index up to this size is checked whole when it is opened. */
@@ -22,7 +22,7 @@ struct st_index {
     struct st_layout layouts[ST_SPACES];
     struct st_elf *elf; /* headers only; NULL if the indexed file was not ELF */
     uint64_t least_image_base;
-    struct st_content_checksums fingerprint; /* these two are zero without ST_INDEX_HAS_ORIGIN */
+    struct st_content_checksums content; /* these two are zero without ST_INDEX_HAS_ORIGIN */
 
     uint64_t *parts; /* their offsets, and the last one's end */
     uint32_t part_count;
@@ -32,6 +32,17 @@ struct st_index {
     struct st_file no_content;  /* the file behind `elf` */
     struct st_reader *shadowed; /* the module's own reader, once the index stands in front */
 };
+
+ST_INLINE bool st_index_has_all_symbols(const struct st_index *index)
+{
+    return index->flags & ST_INDEX_HAS_ALL_SYMBOLS;
+}
+
+ST_INLINE bool st_index_says_more(const struct st_index *a, const struct st_index *b)
+{
+    return a->grade != b->grade ? a->grade > b->grade
+                                : st_index_has_all_symbols(a) > st_index_has_all_symbols(b);
+}
 
 bool st_index_has_magic(const uint8_t *bytes, size_t size);
 

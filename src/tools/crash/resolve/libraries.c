@@ -4,7 +4,6 @@
 #include "formats/elf/notes.h"
 #include "locate/apk.h"
 #include "locate/file_listing.h"
-#include "module/index.h"
 #include "tools/crash/log/pattern.h"
 
 /* What the search for one name and build id gave, before any crash had a say. */

@@ -1,15 +1,11 @@
 /* Opening a module: telling its format from its content. */
-#include "module/formats.h"
-
 #include "formats/breakpad/breakpad.h"
 #include "formats/gsym/gsym.h"
 #include "io/zip.h"
+#include "locate/file_summary.h"
 #include "module/elf_module.h"
 #include "module/function_list_module.h"
-#include "module/index.h"
 #include "module/index_module.h"
-
-#define MAGIC_SIZE 1024 /* a text file may have a title on top */
 
 static bool load_elf(struct st_module *module, struct st_error *err)
 {
@@ -25,7 +21,7 @@ static bool refuse_archive(struct st_module *module, struct st_error *err)
 }
 
 /* The first one that matches is used. The last matches anything, and says what is wrong with it. */
-static const struct format {
+static const struct module_format {
     const char *name;
     bool (*matches)(const uint8_t *bytes, size_t size);
     bool (*load)(struct st_module *module, struct st_error *err);
@@ -41,13 +37,13 @@ static const struct format {
 struct st_module *st_module_open_unindexed(const struct st_file *file,
                                            const struct st_settings *settings, struct st_error *err)
 {
-    uint8_t magic[MAGIC_SIZE + ST_SLACK] = {0};
-    size_t size = st_min(file->size, MAGIC_SIZE);
+    uint8_t magic[ST_FORMAT_MAGIC_SIZE + ST_SLACK] = {0};
+    size_t size = st_min(file->size, ST_FORMAT_MAGIC_SIZE);
     if (!st_file_read(file, 0, magic, size, err)) {
         st_error_prefix(err, "%s", file->path);
         return NULL;
     }
-    const struct format *format = formats;
+    const struct module_format *format = formats;
     while (format->matches && !format->matches(magic, size)) {
         format++;
     }
@@ -73,29 +69,4 @@ struct st_module *st_module_open(const struct st_file *file, const struct st_set
         st_index_use_cached(module);
     }
     return module;
-}
-
-static bool index_build_id(const struct st_file *file, struct st_build_id *id)
-{
-    struct st_arena arena;
-    struct st_error ignored;
-    st_arena_init(&arena);
-    const struct st_index *index = st_index_open(file, &arena, &ignored);
-    *id = index ? index->build_id : (struct st_build_id){0};
-    st_arena_free(&arena);
-    return id->size > 0;
-}
-
-bool st_format_build_id(const struct st_file *file, struct st_build_id *id)
-{
-    uint8_t magic[MAGIC_SIZE + ST_SLACK] = {0};
-    size_t size = st_min(file->size, MAGIC_SIZE);
-    struct st_error ignored;
-    if (!st_file_read(file, 0, magic, size, &ignored)) {
-        return false;
-    }
-    if (st_index_has_magic(magic, size)) {
-        return index_build_id(file, id);
-    }
-    return st_gsym_build_id(magic, size, id) || st_breakpad_build_id(magic, size, id);
 }

@@ -1,13 +1,13 @@
-/* Making an index. */
-#include "formats/index/reader.h"
-#include "module/index.h"
-#include "symbolize/prepare.h"
+#include "module/index_writer.h"
+
+#include "module/elf_module.h"
+#include "module/index_module.h"
 #include "table/pool.h"
 #include "table/store.h"
 
-struct writer {
+struct index_writer {
     struct st_module *module;
-    const struct st_content_checksums *fingerprint;
+    const struct st_content_checksums *content;
     struct st_buffer *file;
     struct st_buffer part; /* the one being filled */
     struct st_pool_writer pool;
@@ -17,32 +17,32 @@ struct writer {
     enum st_grade grade;
 };
 
-static void add_values(struct writer *self, const uint64_t *values, size_t count)
+static void add_values(struct index_writer *self, const uint64_t *values, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         self->file->failed |= !st_vec_push(&self->values, values[i]);
     }
 }
 
-static void put_values(struct writer *self, size_t columns)
+static void put_values(struct index_writer *self, size_t columns)
 {
     st_store_put_values(&self->part, self->values.items, self->values.count / columns, columns);
     self->values.count = 0;
 }
 
-static void put_number(struct writer *self, uint64_t value)
+static void put_number(struct index_writer *self, uint64_t value)
 {
     st_store_put_number(&self->part, value);
 }
 
-static void put_numbers(struct writer *self, const uint64_t *values, size_t count)
+static void put_numbers(struct index_writer *self, const uint64_t *values, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         put_number(self, values[i]);
     }
 }
 
-static void end_part(struct writer *self)
+static void end_part(struct index_writer *self)
 {
     struct st_slice part = st_buffer_slice(&self->part);
     uint32_t seed = st_index_part_seed(self->file->bytes.count);
@@ -54,46 +54,14 @@ static void end_part(struct writer *self)
     st_buffer_clear(&self->part);
 }
 
-/* Plans the units of a tier that own any of these extents' first bytes, once each. */
-static void plan_owners(struct st_module *module, enum st_tier tier, const struct st_cu_map *cover,
-                        bool *is_planned, struct st_plans *plans)
-{
-    for (uint32_t i = 0; i < cover->steps.count; i++) {
-        uint32_t offset = cover->extents[i].start;
-        struct st_owner owner = st_module_owner(module, offset);
-        if (owner.units && owner.tier == tier && !is_planned[owner.unit]) {
-            is_planned[owner.unit] = true;
-            uint64_t elf_addr = st_layout_address(&module->code.layout, offset);
-            st_plans_add(plans, &(struct st_query){.module = module, .elf_addr = elf_addr}, 1);
-        }
-    }
-}
-
-/* Builds each unit that a lookup can reach. The owner changes only where a tier's piece starts. */
-static bool build_tier(struct st_module *module, enum st_tier tier)
-{
-    const struct st_units *units = st_module_units(module, tier);
-    bool *is_planned = units ? calloc(units->cover.unit_count + 1, sizeof *is_planned) : NULL;
-    if (!is_planned) {
-        return false;
-    }
-
-    struct st_plans plans = {.may_search = true, .wants_whole = true};
-    for (enum st_tier each = 0; each <= tier && module->code.layout.size > 0; each++) {
-        plan_owners(module, tier, &module->tiers[each]->cover, is_planned, &plans);
-    }
-    free(is_planned);
-    return st_plans_run(&plans, module->settings->jobs);
-}
-
-static uint64_t add_symbol_string(struct writer *self, const struct st_symbol_table *table,
+static uint64_t add_symbol_string(struct index_writer *self, const struct st_symbol_table *table,
                                   const struct st_symbol *symbol, uint32_t offset)
 {
     struct st_slice string = st_lazy_section_string(table->names[symbol->source], offset);
     return st_pool_add(&self->pool, string);
 }
 
-static void write_symbols(struct writer *self, enum st_space space)
+static void write_symbols(struct index_writer *self, enum st_space space)
 {
     const struct st_module_symbols *symbols = st_module_symbols(self->module, space);
     if (!symbols) {
@@ -128,7 +96,7 @@ static void write_symbols(struct writer *self, enum st_space space)
 }
 
 /* Moves a table's string into the pool. */
-static st_string_ref move_string(struct writer *self, const struct st_table *table,
+static st_string_ref move_string(struct index_writer *self, const struct st_table *table,
                                  st_string_ref ref)
 {
     const struct st_reader *reader = self->module->reader;
@@ -154,7 +122,7 @@ static st_string_ref move_string(struct writer *self, const struct st_table *tab
 }
 
 /* Writes records whose first `string_columns` columns refer to strings. */
-static void put_with_strings(struct writer *self, const struct st_table *table,
+static void put_with_strings(struct index_writer *self, const struct st_table *table,
                              const struct st_packed *records, unsigned columns,
                              unsigned string_columns)
 {
@@ -177,7 +145,7 @@ static uint32_t unit_size(const struct st_cu_map *cover, uint32_t unit)
     return size;
 }
 
-static void write_unit(struct writer *self, const struct st_cu_table *built, uint32_t size)
+static void write_unit(struct index_writer *self, const struct st_cu_table *built, uint32_t size)
 {
     const struct st_table *table = &built->table;
     bool is_broken = built->reason == SYMTRAIL_BAD_DEBUG_DATA;
@@ -194,7 +162,7 @@ static void write_unit(struct writer *self, const struct st_cu_table *built, uin
 }
 
 /* Writes a part for each unit that was built, and fills `parts` with their numbers. */
-static void write_units(struct writer *self, const struct st_units *units, st_u32s *parts)
+static void write_units(struct index_writer *self, const struct st_units *units, st_u32s *parts)
 {
     const struct st_cu_map *cover = &units->cover;
     self->file->failed |= !st_vec_resize(parts, (size_t)cover->unit_count + 1);
@@ -208,7 +176,8 @@ static void write_units(struct writer *self, const struct st_units *units, st_u3
 }
 
 /* A unit's extents are in order, so the pieces tell whose comes next. */
-static void put_claims(struct writer *self, const struct st_cu_map *cover, const st_u32s *parts)
+static void put_claims(struct index_writer *self, const struct st_cu_map *cover,
+                       const st_u32s *parts)
 {
     uint32_t *taken = calloc((size_t)cover->unit_count + 1, sizeof *taken);
     self->file->failed |= !taken;
@@ -226,7 +195,7 @@ static void put_claims(struct writer *self, const struct st_cu_map *cover, const
     free(taken);
 }
 
-static void put_layout(struct writer *self, const struct st_layout *layout)
+static void put_layout(struct index_writer *self, const struct st_layout *layout)
 {
     put_number(self, layout->count);
     for (uint32_t i = 0; i < layout->count; i++) {
@@ -235,7 +204,7 @@ static void put_layout(struct writer *self, const struct st_layout *layout)
     }
 }
 
-static void put_elf_headers(struct writer *self, const struct st_elf *elf)
+static void put_elf_headers(struct index_writer *self, const struct st_elf *elf)
 {
     uint64_t file[] = {elf->type, elf->machine, elf->flags, elf->entry, elf->segment_count};
     put_numbers(self, file, ST_COUNT(file));
@@ -269,7 +238,7 @@ static uint64_t flags_of(const struct st_module *module)
     return flags | (elf && elf->big_endian ? ST_INDEX_IS_BIG_ENDIAN : 0);
 }
 
-static void write_root(struct writer *self, const st_u32s *parts)
+static void write_root(struct index_writer *self, const st_u32s *parts)
 {
     const struct st_module *module = self->module;
     uint64_t flags = flags_of(module);
@@ -291,8 +260,8 @@ static void write_root(struct writer *self, const st_u32s *parts)
     }
     put_number(self, module->least_image_base);
     for (size_t part = 0; part < ST_CONTENT_PARTS; part++) {
-        put_number(self, self->fingerprint->checksums[part]);
-        put_number(self, self->fingerprint->stamps[part]);
+        put_number(self, self->content->checksums[part]);
+        put_number(self, self->content->stamps[part]);
     }
     end_part(self);
 }
@@ -309,7 +278,7 @@ static void write_header(struct st_buffer *file, uint64_t root)
     memcpy(file->bytes.items, &header, sizeof header);
 }
 
-static void write_file(struct writer *self)
+static void write_file(struct index_writer *self)
 {
     st_u32s parts[ST_TIERS] = {0};
     st_put_repeated(self->file, '\0', sizeof(struct st_index_header));
@@ -334,24 +303,18 @@ static void write_file(struct writer *self)
     }
 }
 
-bool st_index_make(struct st_module *module, bool is_for_cache, struct st_buffer *out,
-                   struct st_error *err)
+bool st_index_write(struct st_module *module, bool is_for_cache, struct st_buffer *out,
+                    struct st_error *err)
 {
-    if (!build_tier(module, ST_TIER_INDEXED) || !build_tier(module, ST_TIER_SEARCHED)) {
-        return st_fail_memory(err);
-    }
-
     const struct st_index *given = module->overlay;
-    struct st_content_checksums fingerprint =
-        given ? given->fingerprint : st_content_checksums_take(st_module_checksummed_files(module));
+    struct st_content_checksums content =
+        given ? given->content : st_content_checksums_take(st_module_checksummed_files(module));
     if (!is_for_cache) {
-        memset(fingerprint.stamps, 0, sizeof fingerprint.stamps);
+        memset(content.stamps, 0, sizeof content.stamps);
     }
 
-    struct writer self = {.module = module,
-                          .fingerprint = &fingerprint,
-                          .file = out,
-                          .grade = st_module_grade(module)};
+    struct index_writer self = {
+        .module = module, .content = &content, .file = out, .grade = st_module_grade(module)};
     write_file(&self);
     st_buffer_free(&self.part);
     st_pool_writer_free(&self.pool);
