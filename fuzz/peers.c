@@ -92,14 +92,14 @@ static void talk_to_machine(int fd)
     }
 
     struct st_hart hart;
-    const struct st_debuggee *debuggee = st_riscv_stub_debuggee(stub);
-    if (debuggee->read_hart(stub, 1, &hart)) {
+    struct st_target *target = st_riscv_stub_target(stub);
+    if (st_target_read_hart(target, 1, &hart)) {
         uint8_t bits[4];
         uint64_t pc = hart.thread.registers.pc;
-        debuggee->read(stub, 1, pc, bits, sizeof bits);
-        debuggee->set_breakpoint(stub, pc, sizeof bits);
+        st_target_read(target, 1, pc, bits, sizeof bits);
+        st_target_set_breakpoint(target, pc, sizeof bits);
         st_riscv_stub_pass(stub, &hart);
-        debuggee->clear_breakpoint(stub, pc, sizeof bits);
+        st_target_clear_breakpoint(target, pc, sizeof bits);
     }
     st_riscv_stub_close(stub, false);
 }
@@ -133,9 +133,9 @@ static void put_message(struct st_buffer *out, struct st_slice line)
 /* Only the answers: a request may name any process to stop, and any file to write. */
 static void talk_to_script(int fd)
 {
-    struct st_script_link link = {fd, EM_RISCV, .has_target = true};
-    struct st_debuggee debuggee = st_gdb_debuggee(&link);
-    struct st_machine machine = {&debuggee, 64};
+    struct st_script_link link = {.fd = fd, .has_target = true};
+    st_script_link_set_target(&link, "script", &st_arch_riscv64);
+    struct st_machine machine = {&link.target, 64};
     st_harts harts = {0};
     st_machine_read_harts(&machine, &harts);
     for (size_t i = 0; i < st_min(harts.count, 2); i++) {

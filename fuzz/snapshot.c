@@ -8,7 +8,6 @@
 
 #include "base/map.h"
 #include "target.h"
-#include "target/core/process.h"
 #include "tools/async/mapped.h"
 #include "tools/async/output/view.h"
 
@@ -17,7 +16,7 @@
 #define WORD sizeof(uint64_t)
 
 struct hung {
-    struct st_core_process *process;
+    struct st_memory memory;
     struct st_async_mapped mapped;
     struct st_async_target target;
     ST_VEC(struct st_async_thread) threads;
@@ -39,8 +38,7 @@ static enum st_memory_status read_changed(void *context, uint64_t runtime_addr, 
                                           size_t size)
 {
     struct reading *reading = context;
-    enum st_memory_status status =
-        st_memory_read(&reading->hung->process->target.memory, runtime_addr, to, size);
+    enum st_memory_status status = st_memory_read(&reading->hung->memory, runtime_addr, to, size);
     uint64_t word = runtime_addr & -WORD;
     if (reading->seen && status == ST_MEMORY_READ && !st_map_get(reading->seen, word)) {
         st_map_put(reading->seen, word, 1);
@@ -78,18 +76,17 @@ static void open_hung(struct hung *hung, const char *path)
     struct st_error err;
     struct symtrail_options options = {sizeof options, SYMTRAIL_MAP_FILES, .jobs = 1};
     symbolizer = symbolizer ? symbolizer : symtrail_new(&options, NULL);
-    struct st_core_process *process = st_core_process_open(symbolizer, path, NULL, &err);
-    if (!process ||
-        !st_async_mapped_update(&hung->mapped, process->space, &process->core->mappings, &err)) {
+    struct st_target *core = st_target_open_core(symbolizer, path, NULL, &err);
+    if (!core || !st_async_mapped_update(&hung->mapped, core, &err)) {
         fuzz_give_up(err.message);
     }
 
-    ST_VEC_EACH (thread, &process->core->threads) {
+    ST_VEC_EACH (thread, &core->threads) {
         (void)st_vec_push(&hung->threads, (struct st_async_thread){"thread", thread->registers});
     }
-    hung->process = process;
+    hung->memory = st_target_memory(core);
     hung->target = (struct st_async_target){
-        .unwind = process->target,
+        .unwind = st_target_unwind_view(core),
         .threads = hung->threads.items,
         .thread_count = hung->threads.count,
         .wants_locals = true,
@@ -111,7 +108,7 @@ static struct hung *hung_at(size_t number)
         fuzz_give_up("there is no core in hung/");
     }
     number %= st_min(paths.gl_pathc, MOST_CORES);
-    if (!all[number].process) {
+    if (!all[number].memory.read) {
         open_hung(&all[number], paths.gl_pathv[number]);
     }
     return &all[number];
@@ -123,7 +120,7 @@ static uint64_t base_of(const struct hung *hung, uint64_t runtime_addr, unsigned
     uint64_t other = hung->words.items[source / 4 % hung->words.count];
     uint64_t value = source % 4 == 3 ? other : 0;
     if (source % 2 == 0) {
-        st_memory_word(&hung->process->target.memory, source % 4 ? other : runtime_addr, &value);
+        st_memory_word(&hung->memory, source % 4 ? other : runtime_addr, &value);
     }
     return value;
 }

@@ -89,6 +89,17 @@ pid_t st_child_start_in_front(const char *const *command, const int *fds, int fd
     return start(command, fds, fd_count, true, err);
 }
 
+bool st_child_has_exited(pid_t child)
+{
+    siginfo_t info = {0};
+    return waitid(P_PID, (id_t)child, &info, WEXITED | WNOWAIT | WNOHANG) != 0 || info.si_pid != 0;
+}
+
+int st_child_end_fd(pid_t child)
+{
+    return (int)syscall(SYS_pidfd_open, child, 0);
+}
+
 int st_child_finish(pid_t child)
 {
     siginfo_t info;

@@ -19,5 +19,11 @@ pid_t st_child_start(const char *const *command, const int *fds, int fd_count,
 pid_t st_child_start_in_front(const char *const *command, const int *fds, int fd_count,
                               struct st_error *err);
 
+/* Whether it has ended. It is still to be finished. */
+bool st_child_has_exited(pid_t child);
+
+/* A descriptor that becomes readable when a process ends, or -1 with errno set. */
+int st_child_end_fd(pid_t child);
+
 /* Kills all that is left of its process group, and returns its status as waitpid has it, or -1. */
 int st_child_finish(pid_t child);

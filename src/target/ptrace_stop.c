@@ -13,24 +13,11 @@
 
 #include "base/clock.h"
 #include "base/map.h"
+#include "base/must.h"
 #include "base/parallel.h"
 #include "base/path.h"
 #include "base/scan.h"
 #include "io/file.h"
-
-#if defined(__x86_64__)
-#define NATIVE_MACHINE EM_X86_64
-#define NATIVE_SP 7
-#elif defined(__aarch64__)
-#define NATIVE_MACHINE EM_AARCH64
-#define NATIVE_SP 31
-#elif defined(__riscv) && __riscv_xlen == 64
-#define NATIVE_MACHINE EM_RISCV
-#define NATIVE_SP 2
-#else
-#define NATIVE_MACHINE EM_NONE
-#define NATIVE_SP 0
-#endif
 
 #define TRACER_STACK (8 * ST_MIB)
 #define SPIN_MICROSECONDS 200
@@ -45,11 +32,12 @@ struct held_thread {
     uintptr_t signal; /* which it was about to take, or 0 */
 };
 
-struct tracer {
+struct ptrace_stop {
     pid_t pid;
+    const struct st_arch *arch;
     st_threads *threads;
-    st_u32s waiting; /* indexes of the threads that we hold */
-    st_ptrace_visitor *visit;
+    st_u32s waiting;             /* indexes of the threads that we have seized */
+    st_ptrace_visitor *visit;    /* optional */
     void (*work)(void *context); /* with this, no thread goes on before it has run */
     void *context;
     ST_VEC(struct held_thread) held;
@@ -57,11 +45,6 @@ struct tracer {
     struct st_error *err;
     bool ok;
 };
-
-uint16_t st_native_machine(void)
-{
-    return NATIVE_MACHINE;
-}
 
 /* The content of /proc/PID/task/TID/NAME, which lasts until the next use of `text`; or nothing. */
 static struct st_slice read_task_file(pid_t pid, uint64_t tid, const char *name, st_bytes *text)
@@ -85,21 +68,20 @@ bool st_list_threads(pid_t pid, st_threads *threads, struct st_error *err)
                                : st_fail_errno(err, "%s", path.text);
     }
 
-    bool ok = true;
     st_bytes text = {0};
-    for (const struct dirent *entry; ok && (entry = readdir(folder));) {
+    for (const struct dirent *entry; (entry = readdir(folder));) {
         struct st_thread thread = {0};
         struct st_slice number = st_slice_of(entry->d_name);
         if (st_scan_decimal(&number, &thread.tid)) {
             struct st_slice name = read_task_file(pid, thread.tid, "comm", &text);
             memcpy(thread.name, name.text,
                    st_min(name.length - (name.length > 0), sizeof thread.name - 1));
-            ok = st_vec_push(threads, thread) || st_fail_memory(err);
+            st_vec_add(threads, thread);
         }
     }
     st_vec_free(&text);
     closedir(folder);
-    return ok;
+    return true;
 }
 
 static struct st_slice status_field(struct st_slice status, const char *key)
@@ -114,7 +96,7 @@ static struct st_slice status_field(struct st_slice status, const char *key)
 }
 
 /* After a refused PTRACE_SEIZE. True if the thread is only dead. */
-static bool explain_refusal(struct tracer *self, uint64_t tid)
+static bool explain_refusal(struct ptrace_stop *self, uint64_t tid)
 {
     int code = errno;
     struct st_slice status = read_task_file(self->pid, tid, "status", &self->text);
@@ -133,7 +115,8 @@ static bool explain_refusal(struct tracer *self, uint64_t tid)
                       "kernel.yama.ptrace_scope = 0");
 }
 
-static bool read_registers(struct st_thread *thread)
+/* The kernel gives the registers in the layout of the thread's own machine. */
+static bool read_registers(const struct st_arch *arch, struct st_thread *thread)
 {
     uint8_t bytes[ST_MAX_SLOTS * sizeof(uint64_t) + ST_SLACK];
     struct iovec part = {bytes, sizeof bytes - ST_SLACK};
@@ -141,23 +124,30 @@ static bool read_registers(struct st_thread *thread)
         return false;
     }
     struct st_cursor in = st_cursor_over(bytes, part.iov_len, false);
-    if (!st_registers_read(&thread->registers, st_status_layout(NATIVE_MACHINE), &in)) {
+    if (!st_registers_read(&thread->registers, arch->status_layout, &in)) {
         errno = ENOTSUP;
         return false;
     }
 
-#ifdef __aarch64__
     uint64_t masks[2]; /* for data and for code */
+    void *note = (void *)(uintptr_t)arch->signature_note;
     part = (struct iovec){masks, sizeof masks};
-    if (ptrace(PTRACE_GETREGSET, (pid_t)thread->tid, (void *)NT_ARM_PAC_MASK, &part) == 0) {
+    if (note && ptrace(PTRACE_GETREGSET, (pid_t)thread->tid, note, &part) == 0) {
         thread->signature_mask = masks[1];
     }
-#endif
     return true;
 }
 
+static void visit(const struct ptrace_stop *self, struct st_thread *thread,
+                  enum st_thread_state state)
+{
+    if (self->visit) {
+        self->visit(self->context, thread, state);
+    }
+}
+
 /* Whether the thread is done with: it has been visited, or it is dead. */
-static bool visit_if_stopped(struct tracer *self, struct st_thread *thread)
+static bool visit_if_stopped(struct ptrace_stop *self, struct st_thread *thread)
 {
     /* With WNOWAIT the kernel still has the thread's signal, should we die before we pass it on. */
     siginfo_t event = {0};
@@ -169,15 +159,15 @@ static bool visit_if_stopped(struct tracer *self, struct st_thread *thread)
         return event.si_pid != 0;
     }
 
-    if (read_registers(thread)) {
-        self->visit(self->context, thread, ST_PAUSED);
+    if (read_registers(self->arch, thread)) {
+        visit(self, thread, ST_THREAD_STOPPED);
     } else if (errno == ENOTSUP) {
         self->ok = st_fail_as(self->err, ENOTSUP, "only 64-bit processes can be unwound");
     }
     bool is_our_trap = event.si_status >> 8 != 0;
     uintptr_t signal = is_our_trap ? 0 : (uintptr_t)event.si_status;
     if (self->work) {
-        self->held.items[self->held.count++] = (struct held_thread){(pid_t)thread->tid, signal};
+        st_vec_add(&self->held, (struct held_thread){(pid_t)thread->tid, signal});
     } else {
         ptrace(PTRACE_DETACH, (pid_t)thread->tid, NULL, (void *)signal);
     }
@@ -185,7 +175,7 @@ static bool visit_if_stopped(struct tracer *self, struct st_thread *thread)
 }
 
 /* The kernel tells where a sleeping thread left user space: that file ends in its sp and pc. */
-static bool visit_if_blocked(struct tracer *self, struct st_thread *thread)
+static bool visit_if_blocked(struct ptrace_stop *self, struct st_thread *thread)
 {
     struct st_slice line = read_task_file(self->pid, thread->tid, "syscall", &self->text);
     struct st_slice words[2] = {0};
@@ -200,21 +190,21 @@ static bool visit_if_blocked(struct tracer *self, struct st_thread *thread)
         return false;
     }
     if (!visit_if_stopped(self, thread)) {
-        st_register_set(&registers, NATIVE_SP, sp);
+        st_register_set(&registers, self->arch->sp, sp);
         thread->registers = registers;
-        self->visit(self->context, thread, ST_PTRACE_BLOCKED);
+        visit(self, thread, ST_THREAD_BLOCKED);
     }
     return true;
 }
 
-static bool settle(struct tracer *self, struct st_thread *thread, uint64_t waited)
+static bool visit_if_ready(struct ptrace_stop *self, struct st_thread *thread, uint64_t waited)
 {
     if (visit_if_stopped(self, thread) ||
         (waited > BLOCKED_MICROSECONDS && visit_if_blocked(self, thread))) {
         return true;
     }
     if (waited > PATIENCE_MICROSECONDS) {
-        self->visit(self->context, thread, ST_PTRACE_NO_ANSWER);
+        visit(self, thread, ST_THREAD_NO_ANSWER);
     }
     return waited > PATIENCE_MICROSECONDS;
 }
@@ -225,14 +215,14 @@ static uint64_t microseconds(void)
 }
 
 /* It polls, because a wait has no time limit and SIGCHLD is not ours to take. */
-static void await_all(struct tracer *self)
+static void await_all(struct ptrace_stop *self)
 {
     st_u32s *waiting = &self->waiting;
     for (uint64_t start = microseconds(); waiting->count > 0;) {
         uint64_t waited = microseconds() - start;
         size_t left = 0;
         ST_VEC_EACH (index, waiting) {
-            if (!settle(self, &self->threads->items[*index], waited)) {
+            if (!visit_if_ready(self, &self->threads->items[*index], waited)) {
                 waiting->items[left++] = *index;
             }
         }
@@ -246,7 +236,7 @@ static void await_all(struct tracer *self)
 }
 
 struct reaper {
-    const struct tracer *tracer;
+    const struct ptrace_stop *stop;
     sem_t is_done;
 };
 
@@ -264,10 +254,10 @@ static void *reap(void *context)
         if (sem_timedwait(&reaper->is_done, &deadline) == 0) {
             return NULL;
         }
-        ST_VEC_EACH (thread, reaper->tracer->threads) {
+        ST_VEC_EACH (thread, reaper->stop->threads) {
             siginfo_t event = {0};
             int flags = WEXITED | WNOHANG | __WALL;
-            if (thread->tid != (uint64_t)reaper->tracer->pid &&
+            if (thread->tid != (uint64_t)reaper->stop->pid &&
                 waitid(P_PID, (id_t)thread->tid, &event, flags | WNOWAIT) == 0 && event.si_pid &&
                 event.si_code != CLD_TRAPPED) {
                 waitid(P_PID, (id_t)thread->tid, &event, flags);
@@ -276,7 +266,7 @@ static void *reap(void *context)
     }
 }
 
-static void seize_threads(struct tracer *self, size_t first)
+static void seize_threads(struct ptrace_stop *self, size_t first)
 {
     pthread_t thread;
     struct reaper reaper = {self};
@@ -285,7 +275,7 @@ static void seize_threads(struct tracer *self, size_t first)
     for (uint32_t i = (uint32_t)first; self->ok && i < self->threads->count; i++) {
         uint64_t tid = self->threads->items[i].tid;
         if (ptrace(PTRACE_SEIZE, (pid_t)tid, NULL, NULL) == 0) {
-            self->waiting.items[self->waiting.count++] = i;
+            st_vec_add(&self->waiting, i);
         } else {
             self->ok = explain_refusal(self, tid);
         }
@@ -297,12 +287,8 @@ static void seize_threads(struct tracer *self, size_t first)
     sem_destroy(&reaper.is_done);
 }
 
-static void stop_threads(struct tracer *self, size_t first)
+static void stop_threads(struct ptrace_stop *self, size_t first)
 {
-    size_t count = self->threads->count - first;
-    if (!st_vec_reserve(&self->waiting, count) || !st_vec_reserve(&self->held, count)) {
-        self->ok = st_fail_memory(self->err);
-    }
     seize_threads(self, first);
     if (self->ok) {
         ST_VEC_EACH (index, &self->waiting) {
@@ -317,14 +303,14 @@ static void visit_each(void *context)
     stop_threads(context, 0);
 }
 
-static void add_new_threads(struct tracer *self, struct st_map *known)
+static void add_new_threads(struct ptrace_stop *self, struct st_map *known)
 {
     st_threads listed = {0};
     self->ok = st_list_threads(self->pid, &listed, self->err);
     ST_VEC_EACH (thread, &listed) {
-        if (self->ok && !st_map_get(known, thread->tid)) {
-            self->ok = (st_map_put(known, thread->tid, 1) && st_vec_push(self->threads, *thread)) ||
-                       st_fail_memory(self->err);
+        if (!st_map_get(known, thread->tid)) {
+            st_must(st_map_put(known, thread->tid, 1));
+            st_vec_add(self->threads, *thread);
         }
     }
     st_vec_free(&listed);
@@ -333,7 +319,7 @@ static void add_new_threads(struct tracer *self, struct st_map *known)
 /* A thread may start another before it stops. */
 static void hold_all(void *context)
 {
-    struct tracer *self = context;
+    struct ptrace_stop *self = context;
     struct st_map known = {0};
     for (int i = 0; self->ok && i < MOST_LISTINGS; i++) {
         size_t first = self->threads->count;
@@ -352,13 +338,16 @@ static void hold_all(void *context)
     st_map_free(&known);
 }
 
-static bool run_tracer(struct tracer self, void (*trace)(void *context))
+static bool run_tracer(struct ptrace_stop self, const struct st_target *target,
+                       void (*trace)(void *context), struct st_error *err)
 {
-    struct st_error *err = self.err;
-    self.ok = true;
-    if (!st_status_layout(NATIVE_MACHINE)) {
+    if (!target->arch) {
         return st_fail_as(err, ENOTSUP, "only x86-64, AArch64 and RV64 can be unwound");
     }
+    self.pid = (pid_t)target->pid;
+    self.arch = target->arch;
+    self.err = err;
+    self.ok = true;
 
     /* Being suspended now would hold the process for as long. */
     sigset_t suspend;
@@ -366,9 +355,7 @@ static bool run_tracer(struct tracer self, void (*trace)(void *context))
     sigemptyset(&suspend);
     sigaddset(&suspend, SIGTSTP);
     pthread_sigmask(SIG_BLOCK, &suspend, &before);
-    if (!st_run_on_stack(TRACER_STACK, trace, &self)) {
-        self.ok = st_fail_memory(err);
-    }
+    st_must(st_run_on_stack(TRACER_STACK, trace, &self));
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 
     st_vec_free(&self.waiting);
@@ -377,25 +364,18 @@ static bool run_tracer(struct tracer self, void (*trace)(void *context))
     return self.ok || (err->code != ESRCH && st_fail_in(err, "process %d", self.pid));
 }
 
-bool st_ptrace_stop_threads(pid_t pid, st_threads *threads, st_ptrace_visitor *visit, void *context,
+bool st_ptrace_stop_threads(const struct st_target *target, st_threads *threads,
+                            st_ptrace_visitor *visitor, void *context, struct st_error *err)
+{
+    struct ptrace_stop self = {.threads = threads, .visit = visitor, .context = context};
+    return run_tracer(self, target, visit_each, err);
+}
+
+bool st_ptrace_stop_process(struct st_target *target, void (*work)(void *context), void *context,
                             struct st_error *err)
 {
-    return run_tracer((struct tracer){pid, threads, .visit = visit, .context = context, .err = err},
-                      visit_each);
-}
-
-static void ignore_thread(void *context, struct st_thread *thread, enum st_ptrace_outcome outcome)
-{
-    (void)context;
-    (void)thread;
-    (void)outcome;
-}
-
-bool st_ptrace_stop_process(pid_t pid, st_threads *threads, void (*work)(void *context),
-                            void *context, struct st_error *err)
-{
-    struct tracer self = {pid, threads, .visit = ignore_thread, work, context, .err = err};
-    return run_tracer(self, hold_all);
+    struct ptrace_stop self = {.threads = &target->threads, .work = work, .context = context};
+    return run_tracer(self, target, hold_all, err);
 }
 
 size_t st_copy_from_thread(uint64_t tid, uint64_t runtime_addr, void *to, size_t size)
@@ -406,10 +386,10 @@ size_t st_copy_from_thread(uint64_t tid, uint64_t runtime_addr, void *to, size_t
     return copied > 0 ? (size_t)copied : 0;
 }
 
-enum st_memory_status st_paused_memory_read(void *context, uint64_t runtime_addr, void *to,
-                                            size_t size)
+enum st_memory_status st_stopped_memory_read(void *context, uint64_t runtime_addr, void *to,
+                                             size_t size)
 {
-    struct st_paused_memory *memory = context;
+    struct st_stopped_memory *memory = context;
     const size_t page_size = sizeof memory->page;
     uint64_t offset = runtime_addr % page_size;
     if (!st_fits(offset, size, page_size)) {

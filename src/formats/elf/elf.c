@@ -9,19 +9,6 @@
 #define FIRST_MADE_UP_ADDRESS 0x10000
 #define MADE_UP_ALIGNMENT 16
 
-/* Where the file header says that a table of headers is. */
-struct table {
-    uint64_t offset;
-    uint64_t count;
-    uint16_t entry_size;
-};
-
-struct tables {
-    struct table segments;
-    struct table sections;
-    uint32_t names_index;
-};
-
 bool st_elf_has_magic(const uint8_t *bytes, size_t size)
 {
     return size >= SELFMAG && memcmp(bytes, ELFMAG, SELFMAG) == 0;
@@ -53,11 +40,10 @@ static bool read_identity(struct st_elf *elf, const uint8_t *bytes, size_t size,
     return true;
 }
 
-static bool read_file_header(struct st_elf *elf, struct tables *tables, struct st_error *err)
+bool st_elf_read_header(struct st_elf *elf, struct st_elf_tables *tables, const uint8_t *bytes,
+                        size_t size, struct st_error *err)
 {
-    uint8_t bytes[sizeof(Elf64_Ehdr) + ST_SLACK] = {0};
-    size_t size = st_min(elf->file->size, sizeof(Elf64_Ehdr));
-    if (!st_file_read(elf->file, 0, bytes, size, err) || !read_identity(elf, bytes, size, err)) {
+    if (!read_identity(elf, bytes, size, err)) {
         return false;
     }
 
@@ -80,6 +66,14 @@ static bool read_file_header(struct st_elf *elf, struct tables *tables, struct s
     return true;
 }
 
+static bool read_file_header(struct st_elf *elf, struct st_elf_tables *tables, struct st_error *err)
+{
+    uint8_t bytes[sizeof(Elf64_Ehdr) + ST_SLACK] = {0};
+    size_t size = st_min(elf->file->size, sizeof(Elf64_Ehdr));
+    return st_file_read(elf->file, 0, bytes, size, err) &&
+           st_elf_read_header(elf, tables, bytes, size, err);
+}
+
 /* Copies a part of the file into the arena, with a NUL after it. */
 static uint8_t *read_part(const struct st_elf *elf, const char *what, uint64_t offset,
                           uint64_t size, struct st_error *err)
@@ -98,7 +92,7 @@ static uint8_t *read_part(const struct st_elf *elf, const char *what, uint64_t o
     return st_file_read(elf->file, offset, bytes, size, err) ? bytes : NULL;
 }
 
-static bool read_table(const struct st_elf *elf, const char *what, const struct table *table,
+static bool read_table(const struct st_elf *elf, const char *what, const struct st_elf_table *table,
                        size_t entry_size, struct st_cursor *out, struct st_error *err)
 {
     if (table->entry_size != entry_size) {
@@ -133,7 +127,7 @@ static uint32_t read_section(const struct st_elf *elf, struct st_cursor *in,
     return name;
 }
 
-static bool read_section_table(const struct st_elf *elf, const struct table *table,
+static bool read_section_table(const struct st_elf *elf, const struct st_elf_table *table,
                                struct st_cursor *out, struct st_error *err)
 {
     size_t entry_size = elf->is_64 ? sizeof(Elf64_Shdr) : sizeof(Elf32_Shdr);
@@ -141,9 +135,10 @@ static bool read_section_table(const struct st_elf *elf, const struct table *tab
 }
 
 /* Counts that do not fit the file header are in section 0. */
-static bool read_large_counts(const struct st_elf *elf, struct tables *tables, struct st_error *err)
+static bool read_large_counts(const struct st_elf *elf, struct st_elf_tables *tables,
+                              struct st_error *err)
 {
-    struct table first = tables->sections;
+    struct st_elf_table first = tables->sections;
     first.count = 1;
     struct st_cursor in;
     if (!read_section_table(elf, &first, &in, err)) {
@@ -193,7 +188,7 @@ static bool name_sections(struct st_elf *elf, struct st_cursor headers, uint32_t
     return true;
 }
 
-static bool read_sections(struct st_elf *elf, struct tables *tables, struct st_error *err)
+static bool read_sections(struct st_elf *elf, struct st_elf_tables *tables, struct st_error *err)
 {
     struct st_cursor headers;
     if (tables->sections.offset == 0) {
@@ -217,7 +212,7 @@ static bool read_sections(struct st_elf *elf, struct tables *tables, struct st_e
            name_sections(elf, headers, tables->names_index, err);
 }
 
-static void read_segment(const struct st_elf *elf, struct st_cursor *in,
+void st_elf_read_segment(const struct st_elf *elf, struct st_cursor *in,
                          struct st_elf_segment *segment)
 {
     segment->type = st_read_u32(in);
@@ -235,10 +230,11 @@ static void read_segment(const struct st_elf *elf, struct st_cursor *in,
     segment->alignment = st_elf_read_word(elf, in);
 }
 
-static bool read_segments(struct st_elf *elf, const struct table *table, struct st_error *err)
+static bool read_segments(struct st_elf *elf, const struct st_elf_table *table,
+                          struct st_error *err)
 {
     struct st_cursor in;
-    size_t entry_size = elf->is_64 ? sizeof(Elf64_Phdr) : sizeof(Elf32_Phdr);
+    size_t entry_size = st_elf_segment_header_size(elf);
     if (table->count == 0) {
         return true;
     }
@@ -252,7 +248,7 @@ static bool read_segments(struct st_elf *elf, const struct table *table, struct 
         return st_fail_memory(err);
     }
     for (size_t i = 0; i < elf->segment_count; i++) {
-        read_segment(elf, &in, &elf->segments[i]);
+        st_elf_read_segment(elf, &in, &elf->segments[i]);
     }
     return true;
 }
@@ -281,7 +277,7 @@ struct st_elf *st_elf_open(const struct st_file *file, struct st_arena *arena, s
     elf->file = file;
     elf->arena = arena;
 
-    struct tables tables;
+    struct st_elf_tables tables;
     if (!read_file_header(elf, &tables, err) || !read_sections(elf, &tables, err) ||
         !read_segments(elf, &tables.segments, err)) {
         st_error_prefix(err, "%s", file->path);

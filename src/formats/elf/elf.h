@@ -62,6 +62,30 @@ struct st_elf *st_elf_open(const struct st_file *file, struct st_arena *arena,
                            struct st_error *err);
 void st_elf_close(struct st_elf *elf);
 
+/* Where the file header says that a table of headers is. */
+struct st_elf_table {
+    uint64_t offset;
+    uint64_t count;
+    uint16_t entry_size;
+};
+
+struct st_elf_tables {
+    struct st_elf_table segments;
+    struct st_elf_table sections;
+    uint32_t names_index;
+};
+
+/* For headers that are in no file. The first fills the fields of *elf that the file header has. */
+bool st_elf_read_header(struct st_elf *elf, struct st_elf_tables *tables, const uint8_t *bytes,
+                        size_t size, struct st_error *err);
+void st_elf_read_segment(const struct st_elf *elf, struct st_cursor *in,
+                         struct st_elf_segment *segment);
+
+ST_INLINE size_t st_elf_segment_header_size(const struct st_elf *elf)
+{
+    return elf->is_64 ? sizeof(Elf64_Phdr) : sizeof(Elf32_Phdr);
+}
+
 /* The first section of this name or type, or NULL. */
 const struct st_elf_section *st_elf_section_named(const struct st_elf *elf, const char *name);
 const struct st_elf_section *st_elf_section_of_type(const struct st_elf *elf, uint32_t type);

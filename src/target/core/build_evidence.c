@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "target/core/core.h"
 #include "unwind/walk.h"
 
 #define PAGE 4096
@@ -58,12 +59,14 @@ void st_check_core_content(struct st_build_check *check, const struct st_core *c
     }
 }
 
-/* The walk is trusting, so that it gets past the first stray. */
-static void check_thread(struct st_build_check *check, const struct st_unwind_target *target,
-                         const struct st_thread *thread, const struct st_module *module)
+void st_check_core_returns(struct st_build_check *check, struct st_target *target,
+                           const struct st_thread *thread, const struct st_module *module)
 {
+    struct st_unwind_target view = st_target_unwind_view(target);
+    view.checks_all_calls = false; /* to get past the first return address that follows no call */
+
     struct st_walk walk;
-    st_walk_start(&walk, target, &thread->registers);
+    st_walk_start(&walk, &view, &thread->registers);
     while (walk.frame_count < MOST_FRAMES && st_walk_next(&walk)) {
         uint64_t pc = walk.frame.registers.pc;
         const struct st_code_range *code = st_walk_find_code(&walk, pc - 1);
@@ -78,14 +81,6 @@ static void check_thread(struct st_build_check *check, const struct st_unwind_ta
             st_check_stray(check, elf_addr, true);
         }
     }
-}
-
-void st_check_core_returns(struct st_build_check *check, const struct st_core_process *process,
-                           const struct st_thread *thread, const struct st_module *module)
-{
-    struct st_unwind_target target = process->target;
-    target.checks_all_calls = false;
-    check_thread(check, &target, thread, module);
     if (check->strays == 1) {
         st_check_call(check); /* one alone, as an overwritten stack has, is no majority */
     }

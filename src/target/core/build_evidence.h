@@ -2,7 +2,7 @@
 #pragma once
 
 #include "module/build_check.h"
-#include "target/core/process.h"
+#include "target/target.h"
 
 /*
  * Compares the file's code and constants with as much of them as the core has: by default the first
@@ -11,5 +11,5 @@
 void st_check_core_content(struct st_build_check *check, const struct st_core *core, uint64_t bias);
 
 /* Unwinds a thread, and checks its return addresses in a module. */
-void st_check_core_returns(struct st_build_check *check, const struct st_core_process *process,
+void st_check_core_returns(struct st_build_check *check, struct st_target *target,
                            const struct st_thread *thread, const struct st_module *module);

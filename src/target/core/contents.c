@@ -3,19 +3,21 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "arch/arch.h"
 #include "base/buffer.h"
+#include "base/must.h"
 #include "base/path.h"
-#include "formats/elf/elf.h"
 
 #define PAGE 4096
 #define STEP (16 * PAGE)
 #define LONGEST_MAGIC 8
 
-struct expansion {
+struct core_expansion {
     struct st_decoder *decoder;
     int fd;
     uint64_t size;
-    Elf64_Ehdr header;
+    struct st_elf header;
+    struct st_elf_tables tables;
     unsigned segments_seen;
     uint64_t claimed; /* the size, by the headers that have come so far */
     uint8_t bytes[STEP];
@@ -27,7 +29,16 @@ bool st_has_core_header(const uint8_t *head, size_t size)
            st_load16(head + offsetof(Elf64_Ehdr, e_type), head[EI_DATA] == ELFDATA2MSB) == ET_CORE;
 }
 
-static bool open_scratch(struct expansion *self, struct st_error *err)
+bool st_core_check_machine(const struct st_elf *elf, struct st_error *err)
+{
+    return (st_arch_of_elf(elf) && elf->arch->status_layout) ||
+           st_fail_as(err, ENOTSUP,
+                      "a %d-bit core of ELF machine %u; only x86-64, and little-endian "
+                      "AArch64 and RV64, can be unwound",
+                      elf->is_64 ? 64 : 32, elf->machine);
+}
+
+static bool open_scratch(struct core_expansion *self, struct st_error *err)
 {
     /* /tmp is often memory. */
     const char *folder = getenv("TMPDIR");
@@ -47,7 +58,7 @@ static bool is_zero_page(const uint8_t *bytes, size_t at, size_t size)
 }
 
 /* Appends the first `size` of the bytes, with holes for their pages of zeros. */
-static bool store(struct expansion *self, size_t size, struct st_error *err)
+static bool store(struct core_expansion *self, size_t size, struct st_error *err)
 {
     for (size_t at = 0; at < size; at += PAGE) {
         size_t start = at;
@@ -69,24 +80,26 @@ static uint64_t end_of(uint64_t offset, uint64_t size)
     return offset + st_min(size, UINT64_MAX - offset);
 }
 
-/* Raises `claimed` by the segments, once their table has been stored. Bytes past it are no core's.
- */
-static void claim_segments(struct expansion *self)
+/* Raises `claimed` by the segments, once their table has been stored. */
+static void claim_segments(struct core_expansion *self)
 {
-    const Elf64_Ehdr *header = &self->header;
-    uint64_t table_end = end_of(header->e_phoff, header->e_phnum * sizeof(Elf64_Phdr));
+    const struct st_elf_table *table = &self->tables.segments;
+    size_t entry_size = st_elf_segment_header_size(&self->header);
+    uint64_t table_end = end_of(table->offset, table->count * entry_size);
     self->claimed = st_max(self->claimed, table_end);
-    for (; self->size >= table_end && self->segments_seen < header->e_phnum;
-         self->segments_seen++) {
-        Elf64_Phdr segment = {0};
-        off_t at = (off_t)(header->e_phoff + self->segments_seen * sizeof segment);
-        if (pread(self->fd, &segment, sizeof segment, at) > 0) {
-            self->claimed = st_max(self->claimed, end_of(segment.p_offset, segment.p_filesz));
+    for (; self->size >= table_end && self->segments_seen < table->count; self->segments_seen++) {
+        uint8_t bytes[sizeof(Elf64_Phdr) + ST_SLACK] = {0};
+        off_t at = (off_t)(table->offset + self->segments_seen * entry_size);
+        if (pread(self->fd, bytes, entry_size, at) > 0) {
+            struct st_elf_segment segment;
+            struct st_cursor in = st_cursor_over(bytes, entry_size, self->header.big_endian);
+            st_elf_read_segment(&self->header, &in, &segment);
+            self->claimed = st_max(self->claimed, end_of(segment.file_offset, segment.file_size));
         }
     }
 }
 
-static bool expand(struct expansion *self, const char *path, const struct st_warner *warner,
+static bool expand(struct core_expansion *self, const char *path, const struct st_warner *warner,
                    struct st_error *err)
 {
     size_t size;
@@ -96,16 +109,14 @@ static bool expand(struct expansion *self, const char *path, const struct st_war
     if (!st_has_core_header(self->bytes, size)) {
         return st_fail_as(err, ENOEXEC, "compressed, but not a core; decompress it first");
     }
-    if (self->bytes[EI_CLASS] != ELFCLASS64 || self->bytes[EI_DATA] != ELFDATA2LSB) {
-        return st_fail(err, "only cores of 64-bit little-endian programs can be read");
-    }
-    if (!open_scratch(self, err)) {
+    if (!st_elf_read_header(&self->header, &self->tables, self->bytes, size, err) ||
+        !st_core_check_machine(&self->header, err) || !open_scratch(self, err)) {
         return false;
     }
 
     /* With 65,535 segments or more, the header lacks their count, but a section comes last. */
-    memcpy(&self->header, self->bytes, sizeof self->header);
-    self->claimed = end_of(self->header.e_shoff, self->header.e_shnum * sizeof(Elf64_Shdr));
+    const struct st_elf_table *sections = &self->tables.sections;
+    self->claimed = end_of(sections->offset, sections->count * sizeof(Elf64_Shdr));
     while (size > 0) {
         if (!store(self, size, err)) {
             return false;
@@ -130,12 +141,7 @@ static bool expand(struct expansion *self, const char *path, const struct st_war
 static struct st_file *open_expanded(const struct st_file *packed, enum st_codec codec, bool map,
                                      const struct st_warner *warner, struct st_error *err)
 {
-    struct expansion *self = calloc(1, sizeof *self);
-    if (!self) {
-        st_fail_memory(err);
-        return NULL;
-    }
-
+    struct core_expansion *self = st_xnew(struct core_expansion);
     struct st_file *file = NULL;
     self->fd = -1;
     self->decoder = st_decoder_open(codec, packed, 0, packed->size, err);

@@ -1,5 +1,6 @@
 #include "target/core/core.h"
 
+#include "base/must.h"
 #include "formats/elf/notes.h"
 #include "target/core/contents.h"
 #include "target/core/notes.h"
@@ -91,28 +92,25 @@ enum st_memory_status st_core_read(const struct st_core *core, uint64_t runtime_
 bool st_core_mapped_segment(const struct st_core *core, uint64_t base, size_t index,
                             struct st_elf_segment *segment)
 {
-    Elf64_Ehdr header;
-    Elf64_Phdr entry;
-    if (st_core_read(core, base, &header, sizeof header) != ST_MEMORY_READ ||
-        !st_elf_has_magic(header.e_ident, sizeof header.e_ident) ||
-        header.e_ident[EI_CLASS] != ELFCLASS64 || index >= le16toh(header.e_phnum)) {
+    uint8_t bytes[sizeof(Elf64_Ehdr) + ST_SLACK];
+    struct st_elf elf;
+    struct st_elf_tables tables;
+    struct st_error ignored;
+    if (st_core_read(core, base, bytes, sizeof(Elf64_Ehdr)) != ST_MEMORY_READ ||
+        !st_elf_has_magic(bytes, SELFMAG) ||
+        !st_elf_read_header(&elf, &tables, bytes, sizeof(Elf64_Ehdr), &ignored) ||
+        st_elf_word_size(&elf) != core->arch->word_size || index >= tables.segments.count) {
         return false;
     }
 
-    uint64_t offset = le64toh(header.e_phoff) + index * sizeof entry;
-    if (!st_fits(offset, sizeof entry, HEADER_PAGE) ||
-        st_core_read(core, base + offset, &entry, sizeof entry) != ST_MEMORY_READ) {
+    size_t size = st_elf_segment_header_size(&elf);
+    uint64_t offset = tables.segments.offset + index * size;
+    if (!st_fits(offset, size, HEADER_PAGE) ||
+        st_core_read(core, base + offset, bytes, size) != ST_MEMORY_READ) {
         return false;
     }
-    *segment = (struct st_elf_segment){
-        .type = le32toh(entry.p_type),
-        .flags = le32toh(entry.p_flags),
-        .elf_addr = le64toh(entry.p_vaddr),
-        .file_offset = le64toh(entry.p_offset),
-        .file_size = le64toh(entry.p_filesz),
-        .memory_size = le64toh(entry.p_memsz),
-        .alignment = le64toh(entry.p_align),
-    };
+    struct st_cursor in = st_cursor_over(bytes, size, elf.big_endian);
+    st_elf_read_segment(&elf, &in, segment);
     return true;
 }
 
@@ -167,7 +165,7 @@ static bool make_mappings(struct st_core *core)
 
     ST_VEC_EACH (segment, &core->segments) {
         if (!mapping_among(mappings->items, file_count, segment->elf_addr)) {
-            bool is_vdso = core->start.vdso && segment->elf_addr == core->start.vdso;
+            bool is_vdso = core->auxv.vdso && segment->elf_addr == core->auxv.vdso;
             mappings->items[mappings->count++] = (struct st_mapping){
                 .start = segment->elf_addr,
                 .end = segment->elf_addr + segment->memory_size,
@@ -185,13 +183,7 @@ static bool check_kind(const struct st_elf *elf, struct st_error *err)
     if (elf->type != ET_CORE) {
         return st_fail(err, "an ELF file, but not a core");
     }
-    if (!elf->is_64 || elf->big_endian || !st_status_layout(elf->machine)) {
-        return st_fail_as(err, ENOTSUP,
-                          "a %d-bit core of ELF machine %u; only x86-64, and little-endian "
-                          "AArch64 and RV64, can be unwound",
-                          elf->is_64 ? 64 : 32, elf->machine);
-    }
-    return true;
+    return st_core_check_machine(elf, err);
 }
 
 static bool read_segments(struct st_core *core, const struct st_elf *elf, struct st_error *err)
@@ -226,7 +218,7 @@ static bool read_core(struct st_core *core, struct st_error *err)
     if (!elf) {
         return false;
     }
-    core->machine = elf->machine;
+    core->arch = elf->arch;
     bool ok = check_kind(elf, err) && read_segments(core, elf, err) &&
               (make_mappings(core) || st_fail_memory(err));
     st_elf_close(elf);
@@ -236,11 +228,7 @@ static bool read_core(struct st_core *core, struct st_error *err)
 struct st_core *st_core_open(const char *path, bool map, const struct st_warner *warner,
                              struct st_error *err)
 {
-    struct st_core *core = calloc(1, sizeof *core);
-    if (!core) {
-        st_fail_memory(err);
-        return NULL;
-    }
+    struct st_core *core = st_xnew(struct st_core);
     st_arena_init(&core->arena);
     core->file = st_core_file_open(path, map, warner, err);
     if (!core->file || !read_core(core, err)) {

@@ -1,15 +1,15 @@
 /*
- * An ELF core of a 64-bit Linux process, as the kernel, GDB or QEMU writes it.
+ * An ELF core of a Linux process, as the kernel, GDB or QEMU writes it.
  *
- * This is only what the file holds. target/core/process.h adds the program and its libraries.
+ * This is only what the file holds. st_target_open_core adds the program and its libraries.
  * An open core never changes, so any thread may read it.
  */
 #pragma once
 
 #include <time.h>
 
+#include "arch/arch.h"
 #include "arch/memory.h"
-#include "arch/thread.h"
 #include "procfs/maps.h"
 
 #define ST_CORE_ARGUMENTS_SIZE 81
@@ -23,7 +23,7 @@ struct st_core_signal {
 };
 
 /* From the auxiliary vector. What is missing is 0. */
-struct st_core_start {
+struct st_auxv {
     uint64_t entry;
     uint64_t program_headers;
     uint64_t program_header_count;
@@ -32,12 +32,12 @@ struct st_core_start {
 };
 
 struct st_core {
-    uint16_t machine; /* an EM_ number */
+    const struct st_arch *arch;
     uint64_t pid;
     char name[ST_THREAD_NAME_SIZE];
     char arguments[ST_CORE_ARGUMENTS_SIZE]; /* the start of the command line */
     struct st_core_signal signal;
-    struct st_core_start start;
+    struct st_auxv auxv;
     st_threads threads; /* at least one; the first took the signal. Cores do not name them. */
 
     /*

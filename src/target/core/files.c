@@ -1,14 +1,16 @@
 #include "target/core/files.h"
 
+#include "base/must.h"
 #include "formats/elf/notes.h"
 #include "locate/program_files.h"
 #include "target/core/build_evidence.h"
+#include "target/core/link_map.h"
 
 #define SMALLEST_PAGE 4096
 #define MAX_VDSO_SIZE ST_MIB
 
 struct candidate_check {
-    const struct st_core_process *process;
+    const struct st_core_target *target;
     const struct st_mapping *mapping; /* NULL for a program that is not yet placed */
     bool is_program;
     const char *recorded_path; /* NULL for a file that the user has named */
@@ -16,7 +18,7 @@ struct candidate_check {
 
 static struct st_load_facts facts_of(const struct st_elf *elf)
 {
-    struct st_load_facts facts = {elf->build_id, elf->entry, .lowest = UINT64_MAX};
+    struct st_load_facts facts = {.id = elf->build_id, .entry = elf->entry, .lowest = UINT64_MAX};
     for (size_t i = 0; i < elf->segment_count; i++) {
         const struct st_elf_segment *segment = &elf->segments[i];
         if (segment->type == PT_LOAD) {
@@ -62,18 +64,21 @@ static enum st_memory_status read_core(void *context, uint64_t runtime_addr, voi
 /* These values follow the size of the code and the symbols, and loading leaves them as they are. */
 static bool has_same_dynamic(struct st_core *core, struct st_elf *elf, uint64_t bias)
 {
-    static const uint64_t tags[] = {DT_INIT, DT_FINI, DT_STRSZ, DT_RELASZ};
+    static const uint64_t tags[] = {DT_INIT, DT_FINI, DT_STRSZ, DT_RELASZ, DT_RELSZ};
     struct st_memory in_file = {.read = read_elf, .context = elf};
     struct st_memory in_core = {.read = read_core, .context = core};
     uint64_t dynamic = facts_of(elf).dynamic;
+    unsigned word_size = core->arch->word_size;
     uint64_t ours;
     uint64_t theirs;
-    if (!dynamic || st_memory_word(&in_core, dynamic + bias, &theirs) > ST_MEMORY_UNMAPPED) {
+    if (!dynamic ||
+        st_memory_sized_word(&in_core, dynamic + bias, word_size, &theirs) > ST_MEMORY_UNMAPPED) {
         return true;
     }
     for (size_t i = 0; i < ST_COUNT(tags); i++) {
-        if (st_dynamic_value(&in_file, dynamic, tags[i], &ours) &&
-            (!st_dynamic_value(&in_core, dynamic + bias, tags[i], &theirs) || ours != theirs)) {
+        if (st_dynamic_value(&in_file, word_size, dynamic, tags[i], &ours) &&
+            (!st_dynamic_value(&in_core, word_size, dynamic + bias, tags[i], &theirs) ||
+             ours != theirs)) {
             return false;
         }
     }
@@ -95,8 +100,8 @@ static bool has_same_segments(const struct st_core *core, const struct st_elf *e
 
 static bool is_the_program(struct st_core *core, struct st_elf *elf)
 {
-    const struct st_core_start *start = &core->start;
-    uint64_t bias = start->entry - elf->entry;
+    const struct st_auxv *auxv = &core->auxv;
+    uint64_t bias = auxv->entry - elf->entry;
     uint64_t base = bias + facts_of(elf).lowest;
     struct st_build_id id = {0};
     st_core_mapped_build_id(core, base, &id);
@@ -104,16 +109,16 @@ static bool is_the_program(struct st_core *core, struct st_elf *elf)
         return st_build_id_equal(&id, &elf->build_id);
     }
     return bias % SMALLEST_PAGE == 0 && (bias == 0 || elf->type == ET_DYN) &&
-           start->program_headers - base < SMALLEST_PAGE &&
-           start->program_header_count == elf->segment_count &&
-           has_same_segments(core, elf, base) && has_same_dynamic(core, elf, bias);
+           auxv->program_headers - base < SMALLEST_PAGE &&
+           auxv->program_header_count == elf->segment_count && has_same_segments(core, elf, base) &&
+           has_same_dynamic(core, elf, bias);
 }
 
 static bool is_the_file(const struct candidate_check *check, struct st_elf *elf)
 {
-    struct st_core *core = check->process->core;
+    struct st_core *core = check->target->core;
     const struct st_mapping *mapping = check->mapping;
-    if (elf->machine != core->machine) {
+    if (st_arch_of_elf(elf) != core->arch) {
         return false;
     }
     if (check->is_program) {
@@ -128,15 +133,15 @@ static bool is_the_file(const struct candidate_check *check, struct st_elf *elf)
 }
 
 /* Go's own build id is in the first page, so the age of a file that has one says nothing more. */
-static bool bears_evidence(const struct candidate_check *candidate, struct st_elf *elf,
-                           struct st_error *why)
+static bool matches_core(const struct candidate_check *candidate, struct st_elf *elf,
+                         struct st_error *why)
 {
-    const struct st_core *core = candidate->process->core;
+    const struct st_core *core = candidate->target->core;
     const struct st_mapping *mapping = candidate->mapping;
     struct st_build_check check;
     struct st_build_id id = {0};
     uint64_t lowest = facts_of(elf).lowest;
-    uint64_t bias = candidate->is_program                      ? core->start.entry - elf->entry
+    uint64_t bias = candidate->is_program                      ? core->auxv.entry - elf->entry
                     : mapping->flags & ST_MAPPING_WHOLE_MODULE ? mapping->start
                                                                : mapping->start - lowest;
     st_build_check_begin_elf(&check, elf);
@@ -174,7 +179,7 @@ static bool fits(void *context, const struct st_file *file, struct st_error *why
     bool ok = elf &&
               (is_the_file(check, elf) ||
                st_fail_as(why, ESTALE, "%s: not the build that the process ran", file->path)) &&
-              bears_evidence(check, elf, why);
+              matches_core(check, elf, why);
     st_elf_close(elf);
     st_arena_free(&arena);
     return ok;
@@ -188,20 +193,20 @@ static struct st_file *find(struct candidate_check *check, const char *path, str
     }
     struct st_file *file;
     check->recorded_path = path;
-    st_find_file(check->process->settings, &wanted, &file, err);
+    st_find_file(check->target->settings, &wanted, &file, err);
     return file;
 }
 
-static struct st_file *open_program(struct st_core_process *process,
-                                    const struct st_mapping *mapping, struct st_error *err)
+static struct st_file *open_program(struct st_core_target *target, const struct st_mapping *mapping,
+                                    struct st_error *err)
 {
-    struct candidate_check check = {process, mapping, .is_program = true};
-    if (!process->exe) {
-        return find(&check, process->program.text, err);
+    struct candidate_check check = {target, mapping, .is_program = true};
+    if (!target->exe) {
+        return find(&check, target->program.text, err);
     }
 
-    struct candidate_check own_check = {process, .is_program = true};
-    struct st_file *file = st_file_open(process->exe, process->settings->map_files, err);
+    struct candidate_check own_check = {target, .is_program = true};
+    struct st_file *file = st_file_open(target->exe, target->settings->map_files, err);
     if (file && fits(&own_check, file, err)) {
         return file;
     }
@@ -209,13 +214,13 @@ static struct st_file *open_program(struct st_core_process *process,
 
     /* One batch may have the cores of several programs. */
     struct st_error ignored;
-    return mapping && mapping->build_id.size > 0 ? find(&check, process->program.text, &ignored)
+    return mapping && mapping->build_id.size > 0 ? find(&check, target->program.text, &ignored)
                                                  : NULL;
 }
 
-struct st_file *st_core_open_program(struct st_core_process *process, struct st_error *err)
+struct st_file *st_core_open_program(struct st_core_target *target, struct st_error *err)
 {
-    return open_program(process, NULL, err);
+    return open_program(target, NULL, err);
 }
 
 static struct st_file *copy_vdso(const struct st_core *core, const struct st_mapping *mapping,
@@ -223,10 +228,7 @@ static struct st_file *copy_vdso(const struct st_core *core, const struct st_map
 {
     st_bytes bytes = {0};
     size_t size = st_min(mapping->end - mapping->start, MAX_VDSO_SIZE);
-    if (!st_vec_resize(&bytes, size)) {
-        st_fail_memory(err);
-        return NULL;
-    }
+    st_must(st_vec_resize(&bytes, size));
     if (st_core_read(core, mapping->start, bytes.items, size) != ST_MEMORY_READ) {
         st_vec_free(&bytes);
         st_fail_as(err, ENOENT, "%s: not in the core", mapping->path.text);
@@ -238,15 +240,15 @@ static struct st_file *copy_vdso(const struct st_core *core, const struct st_map
 struct st_file *st_core_open_mapped(void *context, const struct st_mapping *mapping,
                                     struct st_error *err)
 {
-    struct st_core_process *process = context;
+    struct st_core_target *target = context;
     if (st_mapping_is_vdso(mapping)) {
-        return copy_vdso(process->core, mapping, err);
+        return copy_vdso(target->core, mapping, err);
     }
-    if (mapping->build_id.size > 0 && st_build_id_equal(&mapping->build_id, &process->exe_id)) {
-        return st_file_open(process->exe, process->settings->map_files, err);
+    if (mapping->build_id.size > 0 && st_build_id_equal(&mapping->build_id, &target->exe_id)) {
+        return st_file_open(target->exe, target->settings->map_files, err);
     }
-    if (strcmp(mapping->path.text, process->program.text) == 0) {
-        return open_program(process, mapping, err);
+    if (strcmp(mapping->path.text, target->program.text) == 0) {
+        return open_program(target, mapping, err);
     }
-    return find(&(struct candidate_check){process, mapping}, mapping->path.text, err);
+    return find(&(struct candidate_check){target, mapping}, mapping->path.text, err);
 }

@@ -1,4 +1,4 @@
-/* The dynamic linker's list of loaded objects, in the memory of a 64-bit process. */
+/* The dynamic linker's list of loaded objects, in the memory of a process. */
 #pragma once
 
 #include "arch/memory.h"
@@ -15,13 +15,13 @@ struct st_loaded_object {
 };
 
 /* The value of a tag in the dynamic section at a runtime address. False if it has none. */
-bool st_dynamic_value(const struct st_memory *memory, uint64_t dynamic, uint64_t tag,
-                      uint64_t *value);
+bool st_dynamic_value(const struct st_memory *memory, unsigned word_size, uint64_t dynamic,
+                      uint64_t tag, uint64_t *value);
 
 /* The address of the first object, by way of the program's dynamic section; or 0. */
-uint64_t st_link_map_head(const struct st_memory *memory, uint64_t dynamic);
+uint64_t st_link_map_head(const struct st_memory *memory, unsigned word_size, uint64_t dynamic);
 
-bool st_link_map_read(const struct st_memory *memory, uint64_t address,
+bool st_link_map_read(const struct st_memory *memory, unsigned word_size, uint64_t address,
                       struct st_loaded_object *object);
 
 /* Reads a C string. It is empty if it is unreadable or too long. */

@@ -5,35 +5,29 @@
 
 #include "formats/elf/notes.h"
 
-#define ARM_PAC_MASK 0x406 /* NT_ARM_PAC_MASK, which older C libraries lack */
-#define FILE_ENTRY_SIZE 24
-
-/* Offsets in struct elf_prstatus and struct elf_prpsinfo, which all our machines share. */
-enum {
-    STATUS_SIGNAL = 12,
-    STATUS_TID = 32,
-    STATUS_REGISTERS = 112,
-    INFO_PID = 24,
-    INFO_NAME = 40,
-};
-
 static struct st_cursor at_offset(struct st_cursor note, size_t offset)
 {
     st_skip(&note, offset);
     return note;
 }
 
+static uint64_t read_word(const struct st_core *core, struct st_cursor *in)
+{
+    return st_read_sized(in, core->arch->word_size);
+}
+
 static bool read_status(struct st_core *core, struct st_cursor note, struct st_error *err)
 {
-    struct st_cursor tid = at_offset(note, STATUS_TID);
-    struct st_cursor registers = at_offset(note, STATUS_REGISTERS);
+    const struct st_core_layout *layout = core->arch->core_layout;
+    struct st_cursor tid = at_offset(note, layout->status_tid);
+    struct st_cursor registers = at_offset(note, layout->status_registers);
     struct st_thread thread = {.tid = st_read_u32(&tid)};
-    if (!st_registers_read(&thread.registers, st_status_layout(core->machine), &registers)) {
+    if (!st_registers_read(&thread.registers, core->arch->status_layout, &registers)) {
         return st_fail(err, "the registers of thread %" PRIu64 " are cut short", thread.tid);
     }
 
     /* A debugger that takes a core of a healthy process has stopped it first. */
-    struct st_cursor signal = at_offset(note, STATUS_SIGNAL);
+    struct st_cursor signal = at_offset(note, layout->status_signal);
     unsigned number = st_read_u16(&signal);
     if (core->threads.count == 0 && number != SIGSTOP) {
         core->signal.number = number;
@@ -49,54 +43,57 @@ static void read_text(struct st_cursor *in, char *to, size_t size)
 
 static void read_process(struct st_core *core, struct st_cursor note)
 {
-    struct st_cursor in = at_offset(note, INFO_PID);
+    struct st_cursor in = at_offset(note, core->arch->core_layout->process_pid);
     core->pid = st_read_u32(&in);
-    in = at_offset(note, INFO_NAME);
+    in = at_offset(note, core->arch->core_layout->process_name);
     read_text(&in, core->name, sizeof core->name);
     read_text(&in, core->arguments, sizeof core->arguments);
 }
 
 /* GDB writes one for each thread, after its status. */
-static void read_signal(struct st_core *core, struct st_cursor in)
+static void read_signal(struct st_core *core, struct st_cursor note)
 {
+    struct st_cursor in = note;
     struct st_core_signal *signal = &core->signal;
     if (core->threads.count == 1 && signal->number && st_read_u32(&in) == signal->number) {
-        st_skip(&in, 4); /* si_errno */
-        signal->code = (int)st_read_u32(&in);
-        st_skip(&in, 4);
-        signal->fault_addr = st_read_u64(&in);
+        struct st_cursor code = at_offset(note, core->arch->core_layout->signal_code);
+        in = at_offset(note, core->arch->core_layout->signal_fields);
+        signal->code = (int)st_read_u32(&code);
+        signal->fault_addr = read_word(core, &in);
         signal->sender = (uint32_t)signal->fault_addr;
         signal->has_details = !in.failed;
     }
 }
 
-static void read_auxiliary_vector(struct st_core_start *start, struct st_cursor in)
+static void read_auxiliary_vector(struct st_core *core, struct st_cursor in)
 {
-    for (uint64_t key; (key = st_read_u64(&in)) != AT_NULL;) {
-        uint64_t value = st_read_u64(&in);
+    struct st_auxv *auxv = &core->auxv;
+    for (uint64_t key; (key = read_word(core, &in)) != AT_NULL;) {
+        uint64_t value = read_word(core, &in);
         if (key == AT_ENTRY) {
-            start->entry = value;
+            auxv->entry = value;
         } else if (key == AT_PHDR) {
-            start->program_headers = value;
+            auxv->program_headers = value;
         } else if (key == AT_PHNUM) {
-            start->program_header_count = value;
+            auxv->program_header_count = value;
         } else if (key == AT_SYSINFO_EHDR) {
-            start->vdso = value;
+            auxv->vdso = value;
         } else if (key == AT_EXECFN) {
-            start->program_path = value;
+            auxv->program_path = value;
         }
     }
 }
 
 static bool read_files(struct st_core *core, struct st_cursor in, struct st_error *err)
 {
-    uint64_t count = st_read_u64(&in);
-    uint64_t page_size = st_read_u64(&in);
-    struct st_cursor entries = st_read_block(&in, st_min(count, UINT32_MAX) * FILE_ENTRY_SIZE);
+    unsigned entry_size = 3U * core->arch->word_size;
+    uint64_t count = read_word(core, &in);
+    uint64_t page_size = read_word(core, &in);
+    struct st_cursor entries = st_read_block(&in, st_min(count, UINT32_MAX) * entry_size);
     for (uint64_t i = 0; i < count; i++) {
-        struct st_mapping mapping = {.start = st_read_u64(&entries)};
-        mapping.end = st_read_u64(&entries);
-        mapping.file_offset = st_read_u64(&entries) * page_size;
+        struct st_mapping mapping = {.start = read_word(core, &entries)};
+        mapping.end = read_word(core, &entries);
+        mapping.file_offset = read_word(core, &entries) * page_size;
         st_mapping_set_path(&mapping, st_read_string(&in));
         if (in.failed) {
             return st_fail(err, "its list of mapped files is cut short");
@@ -111,8 +108,9 @@ static bool read_files(struct st_core *core, struct st_cursor in, struct st_erro
 
 static bool read_note(struct st_core *core, struct st_note *note, struct st_error *err)
 {
-    if (st_slice_equal(note->owner, st_slice_of("LINUX")) && note->type == ARM_PAC_MASK &&
-        core->machine == EM_AARCH64 && core->threads.count > 0) {
+    if (st_slice_equal(note->owner, st_slice_of("LINUX")) &&
+        note->type == core->arch->signature_note && core->arch->signature_note &&
+        core->threads.count > 0) {
         st_skip(&note->content, 8); /* the mask of data pointers */
         st_vec_last(&core->threads)->signature_mask = st_read_u64(&note->content);
     }
@@ -132,7 +130,7 @@ static bool read_note(struct st_core *core, struct st_note *note, struct st_erro
         read_signal(core, note->content);
         return true;
     case NT_AUXV:
-        read_auxiliary_vector(&core->start, note->content);
+        read_auxiliary_vector(core, note->content);
         return true;
     default:
         return true;

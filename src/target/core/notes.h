@@ -1,4 +1,4 @@
-/* Private to target/: the notes of a core. */
+/* Private to target/core/: the notes of a core. */
 #pragma once
 
 #include "target/core/core.h"

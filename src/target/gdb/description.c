@@ -11,7 +11,7 @@
 #define ESCAPE '}'
 #define ESCAPE_FLIP 0x20
 
-struct reader {
+struct description_reader {
     struct st_gdb_link *link;
     size_t piece_size;
     struct st_arena *arena;
@@ -29,7 +29,7 @@ static void put_unescaped(struct st_buffer *out, struct st_slice bytes)
     }
 }
 
-static bool fetch(struct reader *reader, struct st_slice name, struct st_buffer *out)
+static bool fetch(struct description_reader *reader, struct st_slice name, struct st_buffer *out)
 {
     struct st_gdb_link *link = reader->link;
     while (out->bytes.count <= MAX_FILE_SIZE && !out->failed) {
@@ -69,7 +69,13 @@ static struct st_slice attribute(struct st_slice tag, const char *name)
     return (struct st_slice){0};
 }
 
-static bool add_register(struct reader *reader, struct st_slice tag)
+/* NULL when memory is out. */
+static const char *copy_string(struct st_arena *arena, struct st_slice content)
+{
+    return st_text_chars(st_text_new(arena, content));
+}
+
+static bool add_register(struct description_reader *reader, struct st_slice tag)
 {
     struct st_slice name = attribute(tag, "name");
     struct st_slice bits_text = attribute(tag, "bitsize");
@@ -80,17 +86,17 @@ static bool add_register(struct reader *reader, struct st_slice tag)
         (number_text.text && !st_scan_decimal(&number_text, &number)) || number >= UINT32_MAX) {
         return st_gdb_link_refuse(reader->link, "qXfer:features:read", tag);
     }
-    struct st_gdb_register added = {st_untyped_new(reader->arena, name), (uint32_t)number,
+    struct st_gdb_register added = {copy_string(reader->arena, name), (uint32_t)number,
                                     (uint32_t)(bits / 8)};
     reader->next_number = added.number + 1;
     return (added.name && st_vec_push(&reader->description->registers, added)) ||
            st_gdb_link_fail(reader->link, ENOMEM, "out of memory");
 }
 
-static bool read_file(struct reader *reader, struct st_slice name);
+static bool read_file(struct description_reader *reader, struct st_slice name);
 
 // NOLINTNEXTLINE(misc-no-recursion): MAX_FILES bounds it
-static bool read_tags(struct reader *reader, struct st_slice in)
+static bool read_tags(struct description_reader *reader, struct st_slice in)
 {
     bool ok = true;
     for (st_scan_until(&in, '<'); in.length && ok; st_scan_until(&in, '<')) {
@@ -107,14 +113,14 @@ static bool read_tags(struct reader *reader, struct st_slice in)
         } else if (st_slice_equal(tag, st_slice_of("architecture"))) {
             struct st_slice rest = in;
             reader->description->architecture =
-                st_untyped_new(reader->arena, st_slice_trim(st_scan_until(&rest, '<')));
+                copy_string(reader->arena, st_slice_trim(st_scan_until(&rest, '<')));
         }
     }
     return ok;
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): MAX_FILES bounds it
-static bool read_file(struct reader *reader, struct st_slice name)
+static bool read_file(struct description_reader *reader, struct st_slice name)
 {
     if (++reader->file_count > MAX_FILES || name.length == 0 || name.length > MAX_NAME) {
         return st_gdb_link_fail(reader->link, EPROTO,
@@ -135,6 +141,6 @@ static bool read_file(struct reader *reader, struct st_slice name)
 bool st_gdb_describe(struct st_gdb_link *link, size_t piece_size, struct st_arena *arena,
                      struct st_gdb_description *description)
 {
-    struct reader reader = {link, piece_size, arena, description, 0, 0};
+    struct description_reader reader = {link, piece_size, arena, description, 0, 0};
     return read_file(&reader, st_slice_of("target.xml"));
 }

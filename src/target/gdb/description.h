@@ -1,4 +1,4 @@
-/* A stub's target.xml (GDB's manual, appendix G). Private to target/gdb_*.c. */
+/* A stub's target.xml (GDB's manual, appendix G). Private to target/gdb/. */
 #pragma once
 
 #include "base/arena.h"

@@ -120,13 +120,13 @@ bool st_gdb_link_fail(struct st_gdb_link *link, int code, const char *format, ..
     return false;
 }
 
-static bool fail_quoting(struct st_gdb_link *link, const char *lead, struct st_slice bytes)
+static bool fail_quoting(struct st_gdb_link *link, const char *prefix, struct st_slice bytes)
 {
     struct st_buffer quoted = {0};
     st_put_printable(&quoted, (struct st_slice){bytes.text, st_min(bytes.length, MAX_QUOTED)});
     st_put(&quoted, bytes.length > MAX_QUOTED ? "..." : "");
     const char *text = st_buffer_string(&quoted);
-    st_gdb_link_fail(link, EPROTO, "%s '%s'", lead, text ? text : "");
+    st_gdb_link_fail(link, EPROTO, "%s '%s'", prefix, text ? text : "");
     st_buffer_free(&quoted);
     return false;
 }
@@ -137,9 +137,9 @@ bool st_gdb_link_refuse(struct st_gdb_link *link, const char *request, struct st
         return st_gdb_link_fail(link, ENOTSUP, "the stub does not support '%.*s'", MAX_QUOTED,
                                 request);
     }
-    char lead[2 * MAX_QUOTED];
-    snprintf(lead, sizeof lead, "the stub answered '%.*s' with", MAX_QUOTED, request);
-    return fail_quoting(link, lead, reply);
+    char prefix[2 * MAX_QUOTED];
+    snprintf(prefix, sizeof prefix, "the stub answered '%.*s' with", MAX_QUOTED, request);
+    return fail_quoting(link, prefix, reply);
 }
 
 void st_gdb_put_packet(struct st_buffer *packet, struct st_slice body)
@@ -228,14 +228,14 @@ bool st_gdb_link_is_ready(struct st_gdb_link *link, unsigned wait_ms)
 }
 
 /* One wait for a reply. The limit is on all of it, so that a trickle of bytes ends too. */
-struct wait {
+struct reply_wait {
     struct st_gdb_link *link;
     const char *request;
     uint64_t deadline_ns;
     unsigned retry_count;
 };
 
-static bool wait_for_input(struct wait *wait)
+static bool wait_for_input(struct reply_wait *wait)
 {
     struct st_gdb_link *link = wait->link;
     while (!link->has_failed) {
@@ -254,7 +254,7 @@ static bool wait_for_input(struct wait *wait)
 }
 
 /* -1 on failure. */
-ST_INLINE int next_byte(struct wait *wait)
+ST_INLINE int next_byte(struct reply_wait *wait)
 {
     struct st_gdb_link *link = wait->link;
     if (link->in_start == link->in_end && !wait_for_input(wait)) {
@@ -263,7 +263,7 @@ ST_INLINE int next_byte(struct wait *wait)
     return (uint8_t)link->in[link->in_start++];
 }
 
-static bool may_retry(struct wait *wait, const char *cause)
+static bool may_retry(struct reply_wait *wait, const char *cause)
 {
     if (wait->link->acks == ST_GDB_ACKS_NONE || ++wait->retry_count > MAX_RETRIES) {
         return st_gdb_link_fail(wait->link, EPROTO, "%s '%.*s'", cause, MAX_QUOTED, wait->request);
@@ -272,7 +272,7 @@ static bool may_retry(struct wait *wait, const char *cause)
 }
 
 /* Moves past acknowledgements and the `$`. */
-static bool find_packet(struct wait *wait)
+static bool find_packet(struct reply_wait *wait)
 {
     struct st_gdb_link *link = wait->link;
     for (int byte = next_byte(wait); byte >= 0; byte = next_byte(wait)) {
@@ -292,7 +292,7 @@ static bool find_packet(struct wait *wait)
 }
 
 /* Reads up to the end of the checksum, and tells whether that is right. */
-static bool read_body(struct wait *wait, bool *is_intact)
+static bool read_body(struct reply_wait *wait, bool *is_intact)
 {
     struct st_buffer *body = &wait->link->reply;
     uint8_t sum = 0;
@@ -323,7 +323,7 @@ static bool read_body(struct wait *wait, bool *is_intact)
 
 bool st_gdb_link_receive(struct st_gdb_link *link, const char *request, struct st_slice *reply)
 {
-    struct wait wait = {
+    struct reply_wait wait = {
         link, request, st_clock_ns(CLOCK_MONOTONIC) + (uint64_t)link->timeout_ms * ST_NS_PER_MS, 0};
     bool is_intact = false;
     while (!is_intact) {

@@ -1,4 +1,4 @@
-/* Packets to and from a GDB stub (GDB's manual, appendix E.1). Private to target/gdb_*.c. */
+/* Packets to and from a GDB stub (GDB's manual, appendix E.1). Private to target/gdb/. */
 #pragma once
 
 #include "base/buffer.h"

@@ -1,6 +1,6 @@
 /*
  * A process that stands by to send a stub some last packets, should we end without a goodbye: by
- * SIGKILL, or after the link has failed. Private to target/gdb_*.c.
+ * SIGKILL, or after the link has failed. Private to target/gdb/.
  */
 #pragma once
 

@@ -1,9 +1,8 @@
 #include "target/gdb/riscv_stub.h"
 
-#include <elf.h>
-
 #include "arch/riscv/decode.h"
 #include "base/buffer.h"
+#include "base/must.h"
 #include "base/scan.h"
 
 #define REGISTERS 32
@@ -11,19 +10,20 @@
 #define MAX_STEP_TRIES 8
 #define ACKNOWLEDGEMENT_MS 100 /* closing with one unread could reset the connection */
 
+struct stub_breakpoint {
+    uint64_t runtime_addr;
+    unsigned size;
+};
+
 struct st_riscv_stub {
-    struct st_debuggee debuggee;
+    struct st_target target;
     struct st_gdb *gdb;
     const struct st_gdb_register *pc;
-    const struct st_gdb_register *levels[2]; /* priv and satp */
-    size_t level_count;
+    const struct st_gdb_register *mode_registers[2]; /* priv and satp */
+    size_t mode_register_count;
     bool has_exited;
     bool is_qemu; /* it steps off a breakpoint unaided, and its block ends with the pc */
-    ST_VEC(struct breakpoint {
-        uint64_t runtime_addr;
-        unsigned size;
-    })
-    breakpoints;
+    ST_VEC(struct stub_breakpoint) breakpoints;
 
     /* The instruction that the hart last read stands at, if someone has read it since. */
     uint64_t hart;
@@ -32,27 +32,28 @@ struct st_riscv_stub {
     uint8_t bits[4];
 };
 
-static bool list_threads(void *context, st_u64s *ids)
+static bool list_threads(struct st_target *target, st_u64s *ids)
 {
-    struct st_riscv_stub *stub = context;
+    struct st_riscv_stub *stub = (struct st_riscv_stub *)target;
     return !stub->has_exited && st_gdb_threads(stub->gdb, ids);
 }
 
-static bool read_hart(void *context, uint64_t id, struct st_hart *hart)
+static bool read_hart(struct st_target *target, uint64_t id, struct st_hart *hart)
 {
-    struct st_riscv_stub *stub = context;
-    unsigned word = stub->debuggee.word_size;
+    struct st_riscv_stub *stub = (struct st_riscv_stub *)target;
+    unsigned word = stub->target.arch->word_size;
     uint8_t block[MAX_BLOCK + ST_SLACK] = {0};
-    uint64_t levels[ST_COUNT(stub->levels)] = {ST_PRIVILEGE_NONE, 0};
+    uint64_t modes[ST_COUNT(stub->mode_registers)] = {ST_PRIVILEGE_NONE, 0};
     if (stub->has_exited || !st_gdb_select(stub->gdb, id) ||
-        !st_gdb_read_registers(stub->gdb, block, (size_t)(REGISTERS + 1) * word, stub->levels,
-                               levels, stub->level_count)) {
+        !st_gdb_read_registers(stub->gdb, block, (size_t)(REGISTERS + 1) * word,
+                               stub->mode_registers, modes, stub->mode_register_count)) {
         return false;
     }
 
     /* The hypervisor extension adds a third bit to `priv`. */
-    *hart = (struct st_hart){.thread.tid = id, .satp = levels[1]};
-    hart->privilege = stub->level_count ? (enum st_privilege)(levels[0] & 3) : ST_PRIVILEGE_NONE;
+    *hart = (struct st_hart){.thread.tid = id, .satp = modes[1]};
+    hart->privilege =
+        stub->mode_register_count ? (enum st_privilege)(modes[0] & 3) : ST_PRIVILEGE_NONE;
     struct st_cursor in = st_cursor_over(block, MAX_BLOCK, false);
     for (unsigned number = 0; number < REGISTERS; number++) {
         st_register_set(&hart->thread.registers, number, st_read_sized(&in, word));
@@ -64,18 +65,18 @@ static bool read_hart(void *context, uint64_t id, struct st_hart *hart)
     return true;
 }
 
-static bool read_register(void *context, uint64_t id, const char *name, uint64_t *value)
+static bool read_register(struct st_target *target, uint64_t id, const char *name, uint64_t *value)
 {
-    struct st_riscv_stub *stub = context;
+    struct st_riscv_stub *stub = (struct st_riscv_stub *)target;
     const struct st_gdb_register *which = st_gdb_register_named(stub->gdb, name);
     return which && !stub->has_exited && st_gdb_select(stub->gdb, id) &&
            st_gdb_read_register(stub->gdb, which, value);
 }
 
-static enum st_memory_status read_virtual(void *context, uint64_t id, uint64_t runtime_addr,
-                                          void *to, size_t size)
+static enum st_memory_status read_virtual(struct st_target *target, uint64_t id,
+                                          uint64_t runtime_addr, void *to, size_t size)
 {
-    struct st_riscv_stub *stub = context;
+    struct st_riscv_stub *stub = (struct st_riscv_stub *)target;
     if (stub->has_exited || !st_gdb_select(stub->gdb, id) ||
         !st_gdb_use_physical(stub->gdb, false)) {
         return ST_MEMORY_CUT_OFF;
@@ -89,22 +90,22 @@ static enum st_memory_status read_virtual(void *context, uint64_t id, uint64_t r
     return status;
 }
 
-static enum st_memory_status read_physical(void *context, uint64_t physical_addr, void *to,
-                                           size_t size)
+static enum st_memory_status read_physical(struct st_target *target, uint64_t physical_addr,
+                                           void *to, size_t size)
 {
-    struct st_riscv_stub *stub = context;
+    struct st_riscv_stub *stub = (struct st_riscv_stub *)target;
     return !stub->has_exited && st_gdb_use_physical(stub->gdb, true)
                ? st_gdb_read(stub->gdb, physical_addr, to, size)
                : ST_MEMORY_CUT_OFF;
 }
 
-static bool monitor(void *context, const char *command, struct st_buffer *out)
+static bool monitor(struct st_target *target, const char *command, struct st_buffer *out)
 {
-    struct st_riscv_stub *stub = context;
+    struct st_riscv_stub *stub = (struct st_riscv_stub *)target;
     return st_gdb_monitor(stub->gdb, command, out);
 }
 
-static struct breakpoint *breakpoint_at(struct st_riscv_stub *stub, uint64_t runtime_addr)
+static struct stub_breakpoint *breakpoint_at(struct st_riscv_stub *stub, uint64_t runtime_addr)
 {
     ST_VEC_EACH (breakpoint, &stub->breakpoints) {
         if (breakpoint->runtime_addr == runtime_addr) {
@@ -114,28 +115,28 @@ static struct breakpoint *breakpoint_at(struct st_riscv_stub *stub, uint64_t run
     return NULL;
 }
 
-static bool set_breakpoint(void *context, uint64_t runtime_addr, unsigned size)
+static bool set_breakpoint(struct st_target *target, uint64_t runtime_addr, unsigned size)
 {
-    struct st_riscv_stub *stub = context;
-    return st_vec_push(&stub->breakpoints, (struct breakpoint){runtime_addr, size}) &&
-           st_gdb_set_breakpoint(stub->gdb, runtime_addr, size);
+    struct st_riscv_stub *stub = (struct st_riscv_stub *)target;
+    st_vec_add(&stub->breakpoints, (struct stub_breakpoint){runtime_addr, size});
+    return st_gdb_set_breakpoint(stub->gdb, runtime_addr, size);
 }
 
-static bool clear_breakpoint(void *context, uint64_t runtime_addr, unsigned size)
+static bool clear_breakpoint(struct st_target *target, uint64_t runtime_addr, unsigned size)
 {
-    struct st_riscv_stub *stub = context;
-    struct breakpoint *breakpoint = breakpoint_at(stub, runtime_addr);
+    struct st_riscv_stub *stub = (struct st_riscv_stub *)target;
+    struct stub_breakpoint *breakpoint = breakpoint_at(stub, runtime_addr);
     if (breakpoint) {
         *breakpoint = stub->breakpoints.items[--stub->breakpoints.count];
     }
     return stub->has_exited || st_gdb_clear_breakpoint(stub->gdb, runtime_addr, size);
 }
 
-static bool check(void *context, struct st_error *err)
+static bool check(struct st_target *target, struct st_error *err)
 {
-    struct st_riscv_stub *stub = context;
+    struct st_riscv_stub *stub = (struct st_riscv_stub *)target;
     if (stub->has_exited) {
-        return st_fail_as(err, ESRCH, "%s: the target has exited", stub->debuggee.name);
+        return st_fail_as(err, ESRCH, "%s: the target has exited", stub->target.name);
     }
     return st_gdb_check(stub->gdb, err);
 }
@@ -147,47 +148,39 @@ static bool find_registers(struct st_riscv_stub *stub, struct st_error *err)
     if (!st_slice_starts(st_slice_of(architecture), "riscv") || !stub->pc ||
         stub->pc->number != REGISTERS || (stub->pc->size != 4 && stub->pc->size != 8)) {
         return st_fail(err, "%s: the target must be RISC-V 32 or 64, but the stub %s%.40s",
-                       stub->debuggee.name, *architecture ? "describes " : "does not describe it",
+                       stub->target.name, *architecture ? "describes " : "does not describe it",
                        architecture);
     }
-    stub->debuggee.word_size = stub->pc->size;
-    stub->levels[0] = st_gdb_register_named(stub->gdb, "priv");
-    stub->levels[1] = st_gdb_register_named(stub->gdb, "satp");
-    stub->level_count = !stub->levels[0] ? 0 : stub->levels[1] ? 2 : 1;
+    stub->target.arch = stub->pc->size == 4 ? &st_arch_riscv32 : &st_arch_riscv64;
+    stub->mode_registers[0] = st_gdb_register_named(stub->gdb, "priv");
+    stub->mode_registers[1] = st_gdb_register_named(stub->gdb, "satp");
+    stub->mode_register_count = !stub->mode_registers[0] ? 0 : stub->mode_registers[1] ? 2 : 1;
     return true;
 }
 
+static const struct st_target_ops ops = {
+    .read = read_virtual,
+    .check = check,
+    .list_threads = list_threads,
+    .read_hart = read_hart,
+    .read_register = read_register,
+    .set_breakpoint = set_breakpoint,
+    .clear_breakpoint = clear_breakpoint,
+    .read_physical = read_physical,
+    .monitor = monitor,
+};
+
 struct st_riscv_stub *st_riscv_stub_open(struct st_gdb *gdb, const char *name, struct st_error *err)
 {
-    struct st_riscv_stub *stub = calloc(1, sizeof *stub);
-    if (!stub) {
-        st_gdb_detach(gdb);
-        st_gdb_close(gdb);
-        (void)st_fail_memory(err);
-        return NULL;
-    }
-    stub->debuggee = (struct st_debuggee){
-        .context = stub,
-        .name = name,
-        .list_threads = list_threads,
-        .read_hart = read_hart,
-        .read_register = read_register,
-        .read = read_virtual,
-        .set_breakpoint = set_breakpoint,
-        .clear_breakpoint = clear_breakpoint,
-        .check = check,
-        .machine = EM_RISCV,
-    };
+    struct st_riscv_stub *stub = st_xnew(struct st_riscv_stub);
+    stub->target = (struct st_target){.ops = &ops, .name = name};
     stub->gdb = gdb;
     if (!find_registers(stub, err)) {
         st_riscv_stub_close(stub, true);
         return NULL;
     }
-    if (st_gdb_has_physical(stub->gdb)) {
-        stub->debuggee.read_physical = read_physical;
-        stub->debuggee.monitor = monitor;
-        stub->is_qemu = true;
-    }
+    stub->is_qemu = st_gdb_has_physical(gdb);
+    stub->target.has_physical_memory = stub->is_qemu;
     return stub;
 }
 
@@ -208,13 +201,14 @@ void st_riscv_stub_close(struct st_riscv_stub *stub, bool lets_it_run)
         st_gdb_detach(stub->gdb);
     }
     st_gdb_close(stub->gdb);
+    st_vec_free(&stub->target.threads);
     st_vec_free(&stub->breakpoints);
     free(stub);
 }
 
-const struct st_debuggee *st_riscv_stub_debuggee(struct st_riscv_stub *stub)
+struct st_target *st_riscv_stub_target(struct st_riscv_stub *stub)
 {
-    return &stub->debuggee;
+    return &stub->target;
 }
 
 struct st_gdb *st_riscv_stub_client(struct st_riscv_stub *stub)
@@ -254,7 +248,7 @@ static bool emulate(uint32_t bits, unsigned xlen, struct st_registers *registers
 static bool write_hart(struct st_riscv_stub *stub, uint64_t id,
                        const struct st_registers *registers)
 {
-    size_t word = stub->debuggee.word_size;
+    size_t word = stub->target.arch->word_size;
     uint8_t block[MAX_BLOCK];
     for (size_t number = 0; number <= REGISTERS; number++) {
         uint64_t value = number < REGISTERS ? registers->values[number] : registers->pc;
@@ -285,13 +279,13 @@ static bool step(struct st_riscv_stub *stub, const struct st_hart *hart)
 bool st_riscv_stub_pass(struct st_riscv_stub *stub, const struct st_hart *hart)
 {
     struct st_registers registers = hart->thread.registers;
-    const struct breakpoint *breakpoint = breakpoint_at(stub, registers.pc);
+    const struct stub_breakpoint *breakpoint = breakpoint_at(stub, registers.pc);
     if (!breakpoint) {
         return true;
     }
     if (stub->is_qemu) {
         bool has_bits = stub->has_bits && stub->hart == hart->thread.tid;
-        return has_bits && emulate(st_load32(stub->bits, false), 8 * stub->debuggee.word_size,
+        return has_bits && emulate(st_load32(stub->bits, false), 8 * stub->target.arch->word_size,
                                    &registers)
                    ? write_hart(stub, hart->thread.tid, &registers)
                    : step(stub, hart);

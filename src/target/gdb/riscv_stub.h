@@ -1,8 +1,8 @@
-/* A RISC-V machine behind a GDB stub, as a debuggee that we run ourselves. Not thread-safe. */
+/* A RISC-V machine behind a GDB stub, as a target that we run ourselves. Not thread-safe. */
 #pragma once
 
-#include "target/debuggee.h"
 #include "target/gdb/remote.h"
+#include "target/target.h"
 
 struct st_riscv_stub;
 
@@ -14,10 +14,10 @@ struct st_riscv_stub *st_riscv_stub_open(struct st_gdb *gdb, const char *name,
 void st_riscv_stub_close(struct st_riscv_stub *stub, bool lets_it_run);
 
 /* These last as long as the stub. */
-const struct st_debuggee *st_riscv_stub_debuggee(struct st_riscv_stub *stub);
+struct st_target *st_riscv_stub_target(struct st_riscv_stub *stub);
 struct st_gdb *st_riscv_stub_client(struct st_riscv_stub *stub);
 
-/* Notes what a stop from the client says. After an exit, the debuggee counts as failed. */
+/* Notes what a stop from the client says. After an exit, the target counts as failed. */
 void st_riscv_stub_note(struct st_riscv_stub *stub, const struct st_gdb_stop *stop);
 
 /*

@@ -1,41 +1,38 @@
-/* Snapshots of a process on this machine, or of a core. One thread at a time may use one. */
+/* Snapshots of a target that is a Linux process, live or in a core. Not thread-safe. */
 #pragma once
 
-#include <sys/types.h>
-
-#include "target/debuggee.h"
+#include "target/target.h"
 #include "tools/async/snapshot.h"
 
-struct st_async_local_target;
+/* A target, with what has been read of its Rust modules. */
+struct st_async_process;
 
-/* These read the catalogs of all mapped Rust files. They fail as st_rust_index_open does. */
-struct st_async_local_target *st_async_open_process(struct symtrail *symbolizer, pid_t pid,
-                                                    struct st_error *err);
-struct st_async_local_target *st_async_open_core(struct symtrail *symbolizer, const char *path,
-                                                 const char *exe, struct st_error *err);
-void st_async_local_close(struct st_async_local_target *local);
+/* It owns the target. NULL gives NULL, so that a failure to open one passes through. */
+struct st_async_process *st_async_process_new(struct st_target *target);
+void st_async_process_free(struct st_async_process *process);
 
 struct st_async_request {
     const struct st_async_root *roots;
     size_t root_count;
     bool wants_locals;
-    bool pauses_once; /* a thread waits for the pause, and an earlier one would let it go */
+    bool pauses_once; /* a thread waits for the stop, and an earlier one would let it go */
 
     /* Optional: runs while a process stands still, before it is read. It may change the above. */
     void (*on_pause)(struct st_async_request *request);
     void *context;
-
-    /* Optional: a debugger holds the process, so its threads and memory come from here. */
-    const struct st_debuggee *debuggee;
 };
 
 /*
- * Fills the tree and its `target`; `local` must outlive it. A process stands still under ptrace
- * meanwhile, and one that a signal has stopped stays so. The code in err is ESRCH if it has ended.
+ * Fills the tree and its `target`; `process` must outlive it. It fails as st_target_refresh does,
+ * and as st_rust_index_open does if no mapped file has the debug data of Rust.
  */
-bool st_async_local_snapshot(struct st_async_local_target *local, struct st_async_request *request,
-                             struct st_async_tree *tree, struct st_error *err);
+bool st_async_process_snapshot(struct st_async_process *process, struct st_async_request *request,
+                               struct st_async_tree *tree, struct st_error *err);
 
-/* The same for any process that request->debuggee holds. The target lacks memory and threads. */
-bool st_async_snapshot_held(const struct st_async_target *target, struct st_async_request *request,
-                            struct st_async_tree *tree, struct st_error *err);
+/* TRANSITIONAL: no caller may be left. */
+#define st_async_local_target st_async_process
+#define st_async_local_snapshot st_async_process_snapshot
+#define st_async_local_close st_async_process_free
+#define st_async_open_core(...) st_async_process_new(st_target_open_core(__VA_ARGS__))
+#define st_async_open_process(symbolizer, pid, err)                                                \
+    st_async_process_new(st_target_open_process(symbolizer, pid, NULL, err))

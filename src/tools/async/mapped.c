@@ -1,5 +1,6 @@
 #include "tools/async/mapped.h"
 
+#include "base/must.h"
 #include "base/scan.h"
 #include "formats/elf/sections.h"
 #include "rust/index.h"
@@ -7,13 +8,13 @@
 #define LARGEST_LIBC_DATA (256 * ST_KIB)
 
 /* Only the file's own comment is read, so that no debug data of other libraries is ever fetched. */
-static bool is_by_rustc(struct st_mapped_file *image)
+static bool is_by_rustc(struct st_mapped_file *file)
 {
     struct st_error ignored;
     struct st_arena arena;
     st_arena_init(&arena);
     struct st_elf *elf =
-        st_mapped_file_open(image) ? NULL : st_elf_open(image->cached->file, &arena, &ignored);
+        st_mapped_file_open(file) ? NULL : st_elf_open(file->cached->file, &arena, &ignored);
     struct st_cursor in = elf ? st_elf_section_content(elf, ".comment") : (struct st_cursor){0};
     bool found = in.at && memmem(in.at, st_cursor_left(&in), "rustc ", 6);
     st_elf_close(elf);
@@ -29,13 +30,9 @@ static struct st_rust_index *catalog_of(struct st_async_mapped *self, struct st_
             return *known;
         }
     }
-    if (!st_vec_reserve(&self->catalogs, 1)) {
-        st_fail_memory(err);
-        return NULL;
-    }
     struct st_rust_index *catalog = st_rust_index_open(module, err);
     if (catalog) {
-        self->catalogs.items[self->catalogs.count++] = catalog;
+        st_vec_add(&self->catalogs, catalog);
     }
     return catalog;
 }
@@ -45,46 +42,31 @@ static bool add_module(struct st_async_mapped *self, struct st_address_space *sp
 {
     struct st_location place;
     if (!st_address_space_locate(space, mapping->start, &place)) {
-        const struct st_mapped_file *image = place.area.image;
+        const struct st_mapped_file *file = place.area.image;
         return st_fail_as(err, ENOENT, "%s",
-                          image && image->problem ? image->problem : "its program is not mapped");
+                          file && file->problem ? file->problem : "its program is not mapped");
     }
     struct st_async_module module = {catalog_of(self, place.query.module, err),
                                      mapping->start - place.query.elf_addr};
-    return module.catalog && (st_vec_push(&self->modules, module) || st_fail_memory(err));
-}
-
-/* Whether code of the same file follows. A core from GDB does not have all permissions. */
-static bool has_code(const struct st_mapping *first, const st_mappings *mappings)
-{
-    for (const struct st_mapping *next = first;
-         next < mappings->items + mappings->count && st_slice_equal(next->path, first->path);
-         next++) {
-        if ((next->flags & ST_MAPPING_EXECUTE) || !(next->flags & ST_MAPPING_READ)) {
-            return true;
-        }
+    if (module.catalog) {
+        st_vec_add(&self->modules, module);
     }
-    return false;
+    return module.catalog != NULL;
 }
 
 /* The lowest file is the program. Its error counts if no file is known to be Rust. */
-static bool list_modules(struct st_async_mapped *self, struct st_address_space *space,
-                         const st_mappings *mappings, struct st_error *err)
+static bool list_modules(struct st_async_mapped *self, const struct st_target *target,
+                         struct st_error *err)
 {
-    const struct st_mapping *program = NULL;
-    const struct st_mapped_file *previous = NULL;
+    struct st_address_space *space = target->space;
+    const struct st_mapping *program = st_target_next_module(target, NULL);
     bool has_failed = false;
     self->modules.count = 0;
-    ST_VEC_EACH (mapping, mappings) {
-        struct st_vma area = st_address_space_vma(space, mapping->start);
+    for (const struct st_mapping *mapping = program; mapping;
+         mapping = st_target_next_module(target, mapping)) {
         struct st_error why;
-        if (!area.has_file || !area.image || area.image == previous || mapping->file_offset != 0 ||
-            !has_code(mapping, mappings)) {
-            continue;
-        }
-        previous = area.image;
-        program = program ? program : mapping;
-        if (is_by_rustc(area.image) && !add_module(self, space, mapping, &why) && !has_failed) {
+        if (is_by_rustc(st_address_space_vma(space, mapping->start).image) &&
+            !add_module(self, space, mapping, &why) && !has_failed) {
             has_failed = true;
             *err = why;
         }
@@ -108,22 +90,20 @@ static void note_libc(struct st_async_mapped *self, const struct st_mapping *map
     }
 }
 
-bool st_async_mapped_update(struct st_async_mapped *mapped, struct st_address_space *space,
-                            const st_mappings *mappings, struct st_error *err)
+bool st_async_mapped_update(struct st_async_mapped *mapped, const struct st_target *target,
+                            struct st_error *err)
 {
     mapped->ranges.count = 0;
     mapped->libc_data = (struct st_async_range){0};
-    ST_VEC_EACH (mapping, mappings) {
+    ST_VEC_EACH (mapping, &target->mappings) {
         /* To read a device's memory may do more than read. */
         if (!(mapping->flags & ST_MAPPING_WRITE) || st_slice_starts(mapping->path, "/dev/")) {
             continue;
         }
         note_libc(mapped, mapping);
-        if (!st_vec_push(&mapped->ranges, (struct st_async_range){mapping->start, mapping->end})) {
-            return st_fail_memory(err);
-        }
+        st_vec_add(&mapped->ranges, (struct st_async_range){mapping->start, mapping->end});
     }
-    return list_modules(mapped, space, mappings, err);
+    return list_modules(mapped, target, err);
 }
 
 void st_async_mapped_free(struct st_async_mapped *mapped)

@@ -1,7 +1,7 @@
-/* What a snapshot needs to know of a Linux process's mappings: its Rust modules, and its heaps. */
+/* Which of a target's mappings a snapshot reads: its Rust modules, and its heaps. */
 #pragma once
 
-#include "symbolize/address_space.h"
+#include "target/target.h"
 #include "tools/async/snapshot.h"
 
 typedef ST_VEC(struct st_async_range) st_async_ranges;
@@ -16,11 +16,11 @@ struct st_async_mapped {
 };
 
 /*
- * Brings it up to date with the mappings, whose files the space opens. If no module has a catalog,
+ * Brings it up to date with the target's mappings. If no module has a catalog,
  * it fails as st_rust_index_open does.
  */
-bool st_async_mapped_update(struct st_async_mapped *mapped, struct st_address_space *space,
-                            const st_mappings *mappings, struct st_error *err);
+bool st_async_mapped_update(struct st_async_mapped *mapped, const struct st_target *target,
+                            struct st_error *err);
 void st_async_mapped_free(struct st_async_mapped *mapped);
 
 /* Sets the target's modules, ranges and libc_data. */

@@ -12,7 +12,7 @@ struct job {
     const struct st_trace_request *request;
     struct st_remote *remote;
     struct st_riscv_stub *stub;
-    const struct st_debuggee *debuggee;
+    struct st_target *target;
     struct st_session *session;
     st_u64s harts;
     bool is_at_reset;
@@ -28,18 +28,18 @@ struct job {
 
 static bool is_working(const struct job *job, struct st_error *err)
 {
-    return job->debuggee->check(job->debuggee->context, err);
+    return st_target_check(job->target, err);
 }
 
 /* No hart has a stack or has made a call. */
 static bool look_at_harts(struct job *job, struct st_error *err)
 {
-    const struct st_debuggee *debuggee = job->debuggee;
-    bool ok = debuggee->list_threads(debuggee->context, &job->harts);
+    struct st_target *target = job->target;
+    bool ok = st_target_list_threads(target, &job->harts);
     job->is_at_reset = ok;
     ST_VEC_EACH (id, &job->harts) {
         struct st_hart hart;
-        job->is_at_reset = job->is_at_reset && debuggee->read_hart(debuggee->context, *id, &hart) &&
+        job->is_at_reset = job->is_at_reset && st_target_read_hart(target, *id, &hart) &&
                            hart.privilege == ST_PRIVILEGE_MACHINE &&
                            hart.thread.registers.values[ST_RV_SP] == 0 &&
                            hart.thread.registers.values[ST_RV_RA] == 0;
@@ -58,8 +58,8 @@ static bool open_job(struct job *job, struct symtrail *symbolizer, struct st_err
     if (!job->stub) {
         return false;
     }
-    job->debuggee = st_riscv_stub_debuggee(job->stub);
-    struct st_session_options options = {job->debuggee, job->remote->programs,
+    job->target = st_riscv_stub_target(job->stub);
+    struct st_session_options options = {job->target, job->remote->programs,
                                          job->remote->program_count, &symbolizer->settings};
     if (!look_at_harts(job, err)) {
         return false;
@@ -186,11 +186,10 @@ static bool run_to_stop(struct job *job, struct st_gdb_stop *stop, bool *is_due)
 /* The stub's failures do not count here: the next call on it fails too. */
 static bool take_trap(struct job *job, const struct st_gdb_stop *stop, struct st_error *err)
 {
-    const struct st_debuggee *debuggee = job->debuggee;
+    struct st_target *target = job->target;
     struct st_hart hart;
     struct st_error ignored;
-    if (!debuggee->read_hart(debuggee->context, stop->thread ? stop->thread : job->harts.items[0],
-                             &hart)) {
+    if (!st_target_read_hart(target, stop->thread ? stop->thread : job->harts.items[0], &hart)) {
         return true;
     }
     enum st_hit hit = st_session_hit(job->session, &hart, err);

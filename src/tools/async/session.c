@@ -28,7 +28,7 @@ struct watch {
 
 struct st_session {
     struct st_async_spaces spaces;
-    const struct st_debuggee *debuggee;
+    struct st_target *target;
     const struct st_settings *settings;
     bool is_tracing;
     bool was_traced;
@@ -56,12 +56,11 @@ static bool check_machine(struct st_session *session, const struct st_program *p
                    : st_fail(err, "%s: is for another machine than %s", program->given.path,
                              first->given.path);
     }
-    const struct st_debuggee *debuggee = session->debuggee;
-    if ((debuggee->machine && debuggee->machine != elf->machine) ||
-        (debuggee->word_size && debuggee->word_size != xlen / 8)) {
+    struct st_target *target = session->target;
+    if (target->arch && target->arch != elf->arch) {
         return st_fail(err, "%s: is for another machine than the %u-bit %starget at %s",
-                       program->given.path, debuggee->word_size * 8,
-                       debuggee->machine == EM_RISCV ? "RISC-V " : "", debuggee->name);
+                       program->given.path, target->arch->word_size * 8U,
+                       st_arch_is_riscv(target->arch) ? "RISC-V " : "", target->name);
     }
     session->spaces.machine.xlen = xlen;
     return true;
@@ -120,9 +119,9 @@ struct st_session *st_session_open(const struct st_session_options *options, str
         return NULL;
     }
     st_arena_init(&session->arena);
-    session->debuggee = options->debuggee;
+    session->target = options->target;
     session->settings = options->settings;
-    session->spaces.machine.debuggee = options->debuggee;
+    session->spaces.machine.target = options->target;
     session->spaces.arena = &session->arena;
     if (!open_programs(session, options, err)) {
         st_session_close(session);
@@ -149,17 +148,17 @@ void st_session_close(struct st_session *session)
     free(session);
 }
 
-/* For a call that has failed: the debuggee's cause, if it has one. */
+/* For a call that has failed: the target's cause, if it has one. */
 static bool fail(struct st_session *session, struct st_error *err)
 {
-    return session->debuggee->check(session->debuggee->context, err) && st_fail_memory(err);
+    return st_target_check(session->target, err) && st_fail_memory(err);
 }
 
-/* `present` has the breakpoints that the debuggee has already, besides those of the session. */
+/* `present` has the breakpoints that the target has already, besides those of the session. */
 static bool want_breakpoint(struct st_session *session, const struct st_map *present,
                             const struct st_program *program, uint64_t runtime_addr)
 {
-    const struct st_debuggee *debuggee = session->debuggee;
+    struct st_target *target = session->target;
     if (st_map_get(&session->breakpoints, runtime_addr)) {
         return true;
     }
@@ -168,7 +167,7 @@ static bool want_breakpoint(struct st_session *session, const struct st_map *pre
         struct st_slice code = st_program_bytes(program, runtime_addr, 1);
         bool is_riscv = program->module->elf->machine == EM_RISCV && code.length;
         unsigned size = is_riscv ? st_rv_size((uint8_t)code.text[0]) : 0;
-        entry = debuggee->set_breakpoint(debuggee->context, runtime_addr, size) ? size + 1 : 0;
+        entry = st_target_set_breakpoint(target, runtime_addr, size) ? size + 1 : 0;
     }
     return entry && st_map_put(&session->breakpoints, runtime_addr, entry);
 }
@@ -196,10 +195,10 @@ static uint64_t entry_of(const struct st_session *session, const struct st_progr
                : 0;
 }
 
-/* Sets and clears what it takes for the debuggee to have just the breakpoints that are wanted. */
+/* Sets and clears what it takes for the target to have just the breakpoints that are wanted. */
 static bool rearm(struct st_session *session, struct st_error *err)
 {
-    const struct st_debuggee *debuggee = session->debuggee;
+    struct st_target *target = session->target;
     struct st_map old = session->breakpoints;
     session->breakpoints = (struct st_map){0};
     bool ok = true;
@@ -215,8 +214,7 @@ static bool rearm(struct st_session *session, struct st_error *err)
     for (size_t i = 0; old.entries && i <= old.mask; i++) {
         struct st_map_entry entry = old.entries[i];
         if (entry.value && !st_map_get(&session->breakpoints, entry.key)) {
-            ok &=
-                debuggee->clear_breakpoint(debuggee->context, entry.key, (unsigned)entry.value - 1);
+            ok &= st_target_clear_breakpoint(target, entry.key, (unsigned)entry.value - 1);
         }
     }
     st_map_free(&old);
@@ -225,9 +223,6 @@ static bool rearm(struct st_session *session, struct st_error *err)
 
 static bool read_functions(struct st_session *session, struct st_error *err)
 {
-    if (!session->debuggee->set_breakpoint) {
-        return st_fail(err, "%s cannot run, so it cannot be traced", session->debuggee->name);
-    }
     EACH_PROGRAM (program, session) {
         if (program->catalog && !program->functions &&
             !(program->functions = st_functions_read(program->module, err))) {
@@ -402,7 +397,8 @@ static bool seek_owner(struct st_session *session, struct st_async_space *space,
     uint64_t hits = ++space->hit_count;
     bool is_due = hits == 1 || hits == SECOND_TRY || hits == LAST_TRY;
     return !is_due || space->owner.type || !space->view.is_user ||
-           !session->debuggee->read_physical || st_span_find_owner(&session->spaces, space, hart);
+           !session->target->has_physical_memory ||
+           st_span_find_owner(&session->spaces, space, hart);
 }
 
 static bool count_hit(struct st_session *session, struct st_program *program,
@@ -468,7 +464,7 @@ bool st_session_snapshot(struct st_session *session, bool wants_locals, struct s
                          struct st_error *err)
 {
     st_machine_forget(&session->spaces.machine);
-    tree->target = st_untyped_new(&tree->arena, st_slice_of(session->debuggee->name));
+    tree->target = st_untyped_new(&tree->arena, st_slice_of(session->target->name));
     return st_snapshot_guest(&session->spaces, wants_locals, tree, err);
 }
 
@@ -493,7 +489,7 @@ bool st_session_check_programs(struct st_session *session, bool is_final, struct
     }
     return has_any || !is_final ||
            st_fail(err, "%s: none of the programs is in the target's memory",
-                   session->debuggee->name);
+                   session->target->name);
 }
 
 bool st_session_seek_kernel(struct st_session *session, struct st_error *err)

@@ -1,8 +1,8 @@
 /*
  * Snapshots and tracing by breakpoints, on a target that the caller runs and stops.
  *
- * The session is passive: it reads the debuggee and sets breakpoints, and only during a call, for
- * which the debuggee must be stopped. It never resumes or steps. Not thread-safe.
+ * The session is passive: it reads the target and sets breakpoints, and only during a call, for
+ * which the target must be stopped. It never resumes or steps. Not thread-safe.
  *
  * Programs need no order and no level. Each is recognised by its code in memory, in the kernel or
  * in any number of user address spaces, whenever that code appears.
@@ -10,7 +10,7 @@
 #pragma once
 
 #include "locate/settings.h"
-#include "target/debuggee.h"
+#include "target/target.h"
 #include "tools/async/tree.h"
 
 #define ST_SESSION_MAX_PROGRAMS 256
@@ -30,7 +30,7 @@ struct st_session_program {
 
 /* All that it points at must outlive the session. */
 struct st_session_options {
-    const struct st_debuggee *debuggee;
+    struct st_target *target;
     const struct st_session_program *programs;
     size_t program_count;
     const struct st_settings *settings; /* with the warner */
@@ -38,7 +38,7 @@ struct st_session_options {
 
 struct st_session *st_session_open(const struct st_session_options *options, struct st_error *err);
 
-/* Leaves the debuggee alone: stop tracing first. */
+/* Leaves the target alone: stop tracing first. */
 void st_session_close(struct st_session *session);
 
 /*
@@ -79,7 +79,7 @@ size_t st_session_program_of(struct st_session *session, const struct st_hart *h
 
 /*
  * Fills an empty tree, which must not outlive the session, with or without tracing. If the
- * debuggee has failed, it holds what tracing has recorded. False only when memory is out.
+ * target has failed, it holds what tracing has recorded. False only when memory is out.
  */
 bool st_session_snapshot(struct st_session *session, bool wants_locals, struct st_async_tree *tree,
                          struct st_error *err);

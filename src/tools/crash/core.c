@@ -4,6 +4,7 @@
 #include <signal.h>
 
 #include "target/core/build_evidence.h"
+#include "target/core/core.h"
 #include "tools/crash/stacks.h"
 
 #define PUSH_REACH 4096 /* how far below the stack pointer a function may write */
@@ -14,10 +15,9 @@ bool st_crash_is_core(const uint8_t *head, size_t size)
     return st_may_be_core(head, size);
 }
 
-static bool is_stack_overflow(const struct st_core_process *process)
+static bool is_stack_overflow(const struct st_core *core)
 {
-    const struct st_core *core = process->core;
-    uint64_t sp = core->threads.items[0].registers.values[process->target.arch->sp];
+    uint64_t sp = core->threads.items[0].registers.values[core->arch->sp];
     uint64_t fault = core->signal.fault_addr;
     const struct st_mapping *stack = st_core_mapping_at(core, sp);
     if (fault < sp) {
@@ -29,36 +29,36 @@ static bool is_stack_overflow(const struct st_core_process *process)
            core->threads.items[0].registers.pc != fault;
 }
 
-static const char *describe_cause(struct st_crash *crash, const struct st_core_process *process)
+static const char *describe_cause(struct st_crash *crash, const struct st_core *core)
 {
-    const struct st_core_signal *signal = &process->core->signal;
+    const struct st_core_signal *signal = &core->signal;
     if (!signal->has_details) {
         return NULL;
     }
     if (signal->code <= 0) {
-        bool is_own = signal->sender == process->core->pid;
-        return is_own ? NULL : st_crash_format_text(crash, "sent by process %u", signal->sender);
+        bool is_own = signal->sender == core->pid;
+        return is_own ? NULL : st_crash_printf(crash, "sent by process %u", signal->sender);
     }
 
     const char *what = NULL;
     if (signal->number == SIGSEGV && (signal->code == SEGV_MAPERR || signal->code == SEGV_ACCERR)) {
-        if (is_stack_overflow(process)) {
-            return st_crash_format_text(crash, "stack overflow at %#" PRIx64, signal->fault_addr);
+        if (is_stack_overflow(core)) {
+            return st_crash_printf(crash, "stack overflow at %#" PRIx64, signal->fault_addr);
         }
         what = signal->code == SEGV_MAPERR ? "is not mapped" : "does not allow this access";
     } else if (signal->number == SIGBUS && signal->code != SI_KERNEL) {
         what = signal->code == BUS_ADRALN ? "is misaligned" : "has no storage behind it";
     }
-    return what ? st_crash_format_text(crash, "address 0x%" PRIx64 " %s", signal->fault_addr, what)
+    return what ? st_crash_printf(crash, "address 0x%" PRIx64 " %s", signal->fault_addr, what)
                 : NULL;
 }
 
 /* A return address that follows no call casts doubt on a file that no build id vouches for. */
-static void check_stray(struct st_crash *crash, const struct st_core_process *process,
+static void check_stray(struct st_crash *crash, struct st_target *target,
                         const struct st_thread *thread, uint64_t return_addr)
 {
     struct st_location place;
-    if (!st_address_space_locate(process->space, return_addr - 1, &place) ||
+    if (!st_address_space_locate(target->space, return_addr - 1, &place) ||
         place.area.image->mapping.build_id.size > 0) {
         return;
     }
@@ -66,7 +66,7 @@ static void check_stray(struct st_crash *crash, const struct st_core_process *pr
     struct st_build_check check;
     struct st_error why;
     st_build_check_begin(&check, place.query.module);
-    st_check_core_returns(&check, process, thread, place.query.module);
+    st_check_core_returns(&check, target, thread, place.query.module);
     if (st_build_verdict(&check, &why) != ST_FIT_REFUTED) {
         return;
     }
@@ -84,65 +84,39 @@ static void check_stray(struct st_crash *crash, const struct st_core_process *pr
                                                      .reason = SYMTRAIL_MODULE_MISMATCHED};
         }
     }
-    struct st_crash_module *module = st_crash_add_module(crash);
-    if (module) {
-        *module =
-            (struct st_crash_module){path, NULL, st_crash_text(crash, st_slice_of(why.message))};
-    }
-}
-
-struct stray {
-    const struct st_thread *thread;
-    uint64_t return_addr;
-};
-
-static bool add_threads(struct st_crash *crash, const struct st_core_process *process,
-                        struct st_error *err)
-{
-    const struct st_core *core = process->core;
-    ST_VEC(struct stray) strays = {0};
-    ST_VEC_EACH (thread, &core->threads) {
-        struct st_crash_thread *added = st_crash_begin_thread(crash, thread);
-        if (added) {
-            added->crashed = thread == core->threads.items && core->signal.number != 0;
-            struct st_stop stop = st_crash_unwind(crash, &process->target, &thread->registers);
-            crash->failed |= stop.reason == ST_STOP_NO_CALL &&
-                             !st_vec_push(&strays, (struct stray){thread, stop.address});
-        }
-    }
-
-    bool ok = st_crash_name_frames(crash, &process->space->source, process->space, err);
-    for (size_t i = 0; ok && i < strays.count; i++) {
-        check_stray(crash, process, strays.items[i].thread, strays.items[i].return_addr);
-    }
-    st_vec_free(&strays);
-    return ok && (!crash->failed || st_fail_memory(err));
-}
-
-static void release(void *owner)
-{
-    st_core_process_close(owner);
+    *st_crash_add_module(crash) = (struct st_crash_module){
+        .path = path,
+        .problem = st_crash_string(crash, st_slice_of(why.message)),
+    };
 }
 
 bool st_crash_read_core(struct symtrail *symbolizer, const char *path, const char *exe,
                         struct st_crash *crash, struct st_error *err)
 {
-    struct st_core_process *process = st_core_process_open(symbolizer, path, exe, err);
-    if (!process) {
+    struct st_target *target = st_target_open_core(symbolizer, path, exe, err);
+    if (!target) {
         return false;
     }
-    const struct st_core *core = process->core;
-    crash->owner = process;
-    crash->release = release;
-    crash->pid = core->pid;
-    crash->signal = core->signal.number;
-    crash->cause = describe_cause(crash, process);
-    crash->program = st_crash_text(
-        crash, st_slice_of(process->program.text[0] ? process->program.text : core->name));
+    const struct st_core *core = target->core;
     if (core->missing_size > 0) {
         st_warn(&symbolizer->settings.warner,
                 "%s: truncated: its last %" PRIu64 " bytes are missing", path, core->missing_size);
     }
 
-    return add_threads(crash, process, err) || st_fail_in(err, "%s", path);
+    st_stops stops = {0};
+    if (!st_crash_unwind_target(crash, target, &stops, err)) {
+        return false;
+    }
+    crash->program = target->program;
+    crash->signal = core->signal.number;
+    crash->cause = describe_cause(crash, core);
+    crash->threads.items[0].crashed = core->signal.number != 0;
+    st_crash_name_frames(crash, target);
+    for (size_t i = 0; i < stops.count; i++) {
+        if (stops.items[i].reason == ST_STOP_NO_CALL) {
+            check_stray(crash, target, &target->threads.items[i], stops.items[i].address);
+        }
+    }
+    st_vec_free(&stops);
+    return true;
 }

@@ -1,18 +1,17 @@
-/* Unwinding threads into a crash: what cores and live processes share. */
+/* The threads of a target, unwound and named: what cores and live processes share. */
 #pragma once
 
+#include "target/target.h"
 #include "tools/crash/model.h"
-#include "unwind/space.h"
 
-/* Adds a thread with no frames. NULL when memory is out. */
-struct st_crash_thread *st_crash_begin_thread(struct st_crash *crash,
-                                              const struct st_thread *thread);
+typedef ST_VEC(struct st_stop) st_stops;
 
-/* Unwinds into the last thread that was added, and returns why it stopped. Nothing has names yet.
+/*
+ * Gives the target to an empty crash, and adds its threads. `stops` is optional, and gets the
+ * reason why each thread's walk ended.
  */
-struct st_stop st_crash_unwind(struct st_crash *crash, const struct st_unwind_target *target,
-                               const struct st_registers *registers);
+bool st_crash_unwind_target(struct st_crash *crash, struct st_target *target, st_stops *stops,
+                            struct st_error *err);
 
 /* Names all frames as one batch, and lists the files that could not be used. */
-bool st_crash_name_frames(struct st_crash *crash, struct symtrail_source *source,
-                          struct st_address_space *space, struct st_error *err);
+void st_crash_name_frames(struct st_crash *crash, const struct st_target *target);

@@ -1,7 +1,6 @@
 #include "tools/async/gdb/engine.h"
 
 #include "base/scan.h"
-#include "target/ptrace_stop.h"
 #include "tools/async/tracing/plan.h"
 
 /* The words of the request "target". */
@@ -39,9 +38,8 @@ static void close_session(struct st_gdb_engine *engine)
 static void close_files(struct st_gdb_engine *engine)
 {
     close_session(engine);
-    st_served_free(&engine->served);
-    st_async_local_close(engine->local);
-    engine->local = NULL;
+    st_async_process_free(engine->process);
+    engine->process = NULL;
     ST_VEC_EACH (functions, &engine->functions) {
         st_functions_close(*functions);
     }
@@ -93,7 +91,7 @@ static struct st_module *module_of(struct st_gdb_engine *engine, size_t program,
         return NULL;
     }
     if (module && program == 0) {
-        engine->link.machine = module->elf->machine;
+        engine->link.target.arch = st_arch_of_elf(module->elf);
     }
     return module;
 }
@@ -137,7 +135,7 @@ static bool open_session(struct st_gdb_engine *engine, struct st_error *err)
     programs[0].bias = engine->entry_addr ? engine->entry_addr - module->elf->entry : 0;
 
     struct st_session_options options = {
-        .debuggee = &engine->debuggee,
+        .target = &engine->link.target,
         .programs = programs,
         .program_count = engine->session_programs.count,
         .settings = &engine->symbolizer->settings,
@@ -187,7 +185,6 @@ bool st_gdb_set_target(struct st_gdb_engine *engine, const struct st_gdb_message
 
     close_files(engine);
     engine->kind = kind;
-    engine->link.machine = st_native_machine();
     engine->pid = (pid_t)st_gdb_number(request, TARGET_PID);
     engine->entry_addr = st_gdb_number(request, TARGET_ENTRY);
     st_path_format(&engine->program, "%s", words[TARGET_PROGRAM].text);
@@ -197,8 +194,7 @@ bool st_gdb_set_target(struct st_gdb_engine *engine, const struct st_gdb_message
     } else {
         st_path_format(&engine->name, "%s", words[TARGET_NAME].text);
     }
-    engine->debuggee = st_gdb_debuggee(&engine->link);
-    engine->debuggee.name = engine->name.text;
+    st_script_link_set_target(&engine->link, engine->name.text, st_host_arch());
 
     if (!arm(engine, st_gdb_whitelist(engine), engine->root, err)) {
         engine->is_tracing = false;
@@ -322,7 +318,7 @@ bool st_gdb_set_tracing(struct st_gdb_engine *engine, bool is_on, struct st_erro
 static bool read_hart(struct st_gdb_engine *engine, uint64_t thread, struct st_hart *hart,
                       struct st_error *err)
 {
-    return open_session(engine, err) && (engine->debuggee.read_hart(&engine->link, thread, hart) ||
+    return open_session(engine, err) && (st_target_read_hart(&engine->link.target, thread, hart) ||
                                          st_fail(err, "GDB cannot read the thread's registers"));
 }
 
@@ -345,32 +341,19 @@ bool st_gdb_program_of(struct st_gdb_engine *engine, uint64_t thread, const char
     return true;
 }
 
-static bool snapshot_local(struct st_gdb_engine *engine, bool wants_locals,
-                           struct st_async_tree *tree, struct st_error *err)
+static struct st_target *open_target(struct st_gdb_engine *engine, struct st_error *err)
 {
-    bool is_core = engine->kind == ST_GDB_CORE;
-    struct st_async_request request = {
-        .wants_locals = wants_locals,
-        .debuggee = is_core ? NULL : &engine->debuggee,
-    };
-    if (!engine->local) {
-        const char *exe = *engine->program.text ? engine->program.text : NULL;
-        engine->local = is_core
-                            ? st_async_open_core(engine->symbolizer, engine->name.text, exe, err)
-                            : st_async_open_process(engine->symbolizer, engine->pid, err);
+    const char *exe = *engine->program.text ? engine->program.text : NULL;
+    switch (engine->kind) {
+    case ST_GDB_CORE:
+        return st_target_open_core(engine->symbolizer, engine->name.text, exe, err);
+    case ST_GDB_PROCESS:
+        return st_target_open_process(engine->symbolizer, engine->pid, &engine->link.target, err);
+    default:
+        return module_of(engine, 0, err)
+                   ? st_target_open_served(engine->symbolizer, &engine->link.target, exe, err)
+                   : NULL;
     }
-    return engine->local && st_async_local_snapshot(engine->local, &request, tree, err);
-}
-
-static bool snapshot_served(struct st_gdb_engine *engine, struct st_slice maps, bool wants_locals,
-                            struct st_async_tree *tree, struct st_error *err)
-{
-    struct st_served_process *served = &engine->served;
-    served->symbolizer = engine->symbolizer;
-    served->debuggee = &engine->debuggee;
-    served->program = engine->program.text;
-    served->machine = engine->link.machine;
-    return st_served_snapshot(served, maps, wants_locals, tree, err);
 }
 
 /* Only the session knows of privilege levels, and of what has ended. */
@@ -396,22 +379,12 @@ bool st_gdb_snapshot(struct st_gdb_engine *engine, bool wants_locals, struct st_
                                   : st_fail(err, "the program is not running");
     }
 
-    bool is_done;
-    if (engine->kind == ST_GDB_REMOTE) {
-        struct st_buffer maps = {0};
-        if (!module_of(engine, 0, err)) {
-            return false;
-        }
-        bool is_linux = st_gdb_read_maps(&engine->link, &maps);
-        is_done = is_linux
-                      ? snapshot_served(engine, st_buffer_slice(&maps), wants_locals, tree, err)
-                      : snapshot_session(engine, wants_locals, tree, err);
-        st_buffer_free(&maps);
-        if (!is_linux) {
-            return is_done;
-        }
-    } else {
-        is_done = snapshot_local(engine, wants_locals, tree, err);
+    if (!engine->process && !(engine->process = st_async_process_new(open_target(engine, err)))) {
+        return false;
     }
-    return is_done && (!engine->was_traced || st_session_annotate(engine->session, tree, err));
+    struct st_async_request request = {.wants_locals = wants_locals};
+    if (!st_async_process_snapshot(engine->process, &request, tree, err)) {
+        return err->code == ENOSYS && snapshot_session(engine, wants_locals, tree, err);
+    }
+    return !engine->was_traced || st_session_annotate(engine->session, tree, err);
 }

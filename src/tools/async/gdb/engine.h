@@ -7,7 +7,6 @@
 #include "base/path.h"
 #include "symbolize/symbolizer.h"
 #include "tools/async/gdb/link.h"
-#include "tools/async/gdb/served.h"
 #include "tools/async/local.h"
 #include "tools/async/session.h"
 #include "tools/async/tracing/whitelist.h"
@@ -41,10 +40,8 @@ struct st_gdb_engine {
     ST_VEC(struct st_cached *) files; /* GDB's program, and then the user programs */
     ST_VEC(struct st_functions *) functions;
     ST_VEC(struct st_session_program) session_programs;
-    struct st_debuggee debuggee;
     struct st_session *session;
-    struct st_async_local_target *local;
-    struct st_served_process served;
+    struct st_async_process *process;
 };
 
 void st_gdb_engine_free(struct st_gdb_engine *engine);

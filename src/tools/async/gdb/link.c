@@ -1,10 +1,10 @@
 #include "tools/async/gdb/link.h"
 
-#include <elf.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/must.h"
 #include "base/scan.h"
 
 #define MOST_WORDS ST_MIB
@@ -19,6 +19,7 @@ void st_gdb_message_free(struct st_gdb_message *message)
 
 void st_script_link_free(struct st_script_link *link)
 {
+    st_vec_free(&link->target.threads);
     st_buffer_free(&link->out);
     st_buffer_free(&link->in);
     st_gdb_message_free(&link->answer);
@@ -38,8 +39,8 @@ static const char *take(struct st_script_link *link, size_t size)
         link->in_taken = in->bytes.count = 0;
     }
     while (!in->bytes.items || in->bytes.count - link->in_taken < size) {
-        char *room = st_buffer_room(in, READ_SIZE);
-        ssize_t got = room ? read(link->fd, room, READ_SIZE) : -1;
+        char *room = st_must(st_buffer_room(in, READ_SIZE));
+        ssize_t got = read(link->fd, room, READ_SIZE);
         if (got > 0) {
             st_buffer_keep(in, room + got);
         } else if (got == 0 || errno != EINTR) {
@@ -75,12 +76,10 @@ bool st_gdb_receive(struct st_script_link *link, struct st_gdb_message *message)
         }
         st_put_bytes(&message->bytes, bytes, size);
         st_put_char(&message->bytes, '\0');
-        if (message->bytes.failed || !st_vec_push(&message->words, (struct st_slice){"", size})) {
-            return break_link(link, ENOMEM, "out of memory");
-        }
+        st_vec_add(&message->words, (struct st_slice){"", size});
     }
 
-    const char *at = message->bytes.bytes.items;
+    const char *at = st_must(st_buffer_string(&message->bytes));
     ST_VEC_EACH (word, &message->words) {
         word->text = at;
         at += word->length + 1;
@@ -112,8 +111,7 @@ uint64_t st_gdb_number(const struct st_gdb_message *message, size_t word)
     return st_scan_hex(&in, &value) ? value : 0;
 }
 
-/* Sends a question's name, a text, and three numbers: thread, address and size. False for "cannot".
- */
+/* A question has a name, a text, and a thread, an address and a size. False for "cannot". */
 static bool ask(struct st_script_link *link, const char *question, const char *text,
                 const uint64_t numbers[static 3])
 {
@@ -126,22 +124,23 @@ static bool ask(struct st_script_link *link, const char *question, const char *t
            st_gdb_receive(link, &link->answer) && link->answer.words.count > 0;
 }
 
-static bool list_threads(void *context, st_u64s *ids)
+static struct st_script_link *link_of(struct st_target *target)
 {
-    struct st_script_link *link = context;
-    if (!ask(link, "threads", "", (uint64_t[3]){0}) ||
-        !st_vec_resize(ids, link->answer.words.count)) {
+    return (struct st_script_link *)target;
+}
+
+static bool list_threads(struct st_target *target, st_u64s *ids)
+{
+    struct st_script_link *link = link_of(target);
+    if (!ask(link, "threads", "", (uint64_t[3]){0})) {
         return false;
     }
+    st_must(st_vec_resize(ids, link->answer.words.count));
     for (size_t i = 0; i < ids->count; i++) {
         ids->items[i] = st_gdb_number(&link->answer, i);
     }
     return true;
 }
-
-#define X1_TO_X30                                                                                  \
-    " x1 x2 x3 x4 x5 x6 x7 x8 x9 x10 x11 x12 x13 x14 x15 x16 x17 x18 x19 x20 x21 x22 x23 x24 x25"  \
-    " x26 x27 x28 x29 x30"
 
 /* The words of the answer about a hart; "-" in a question stands for a register that none has. */
 enum {
@@ -152,26 +151,24 @@ enum {
     HART_DWARF_0
 };
 
-static const char *register_names(uint16_t machine)
+static const char *register_names(const struct st_arch *arch, struct st_buffer *names)
 {
-    switch (machine) {
-    case EM_X86_64:
-        return "pc - - rax rdx rcx rbx rsi rdi rbp rsp r8 r9 r10 r11 r12 r13 r14 r15 rip";
-    case EM_AARCH64:
-        return "pc - - x0" X1_TO_X30 " sp";
-    case EM_RISCV:
-        return "pc priv satp x0" X1_TO_X30 " x31";
-    default:
-        return "pc - -";
+    st_put(names, arch && st_arch_is_riscv(arch) ? "pc priv satp" : "pc - -");
+    for (size_t i = 0; arch && i < arch->register_count; i++) {
+        st_put_char(names, ' ');
+        st_put(names, arch->register_names[i]);
     }
+    return st_must(st_buffer_string(names));
 }
 
-static bool read_hart(void *context, uint64_t id, struct st_hart *hart)
+static bool read_hart(struct st_target *target, uint64_t id, struct st_hart *hart)
 {
-    struct st_script_link *link = context;
+    struct st_script_link *link = link_of(target);
     const struct st_gdb_message *answer = &link->answer;
-    if (!ask(link, "hart", register_names(link->machine), (uint64_t[3]){id}) ||
-        answer->words.count < HART_DWARF_0) {
+    struct st_buffer names = {0};
+    bool is_answered = ask(link, "hart", register_names(target->arch, &names), (uint64_t[3]){id});
+    st_buffer_free(&names);
+    if (!is_answered || answer->words.count < HART_DWARF_0) {
         return false;
     }
 
@@ -192,9 +189,9 @@ static bool read_hart(void *context, uint64_t id, struct st_hart *hart)
     return true;
 }
 
-static bool read_register(void *context, uint64_t id, const char *name, uint64_t *value)
+static bool read_register(struct st_target *target, uint64_t id, const char *name, uint64_t *value)
 {
-    struct st_script_link *link = context;
+    struct st_script_link *link = link_of(target);
     bool is_known = ask(link, "hart", name, (uint64_t[3]){id}) &&
                     link->answer.words.count > HART_NAME + 1 &&
                     link->answer.words.items[HART_NAME + 1].length > 0;
@@ -216,26 +213,26 @@ static enum st_memory_status read_by(struct st_script_link *link, const char *qu
     return ST_MEMORY_READ;
 }
 
-static enum st_memory_status read_virtual(void *context, uint64_t id, uint64_t runtime_addr,
-                                          void *to, size_t size)
+static enum st_memory_status read_virtual(struct st_target *target, uint64_t id,
+                                          uint64_t runtime_addr, void *to, size_t size)
 {
-    return read_by(context, "read", id, runtime_addr, to, size);
+    return read_by(link_of(target), "read", id, runtime_addr, to, size);
 }
 
-static enum st_memory_status read_physical(void *context, uint64_t physical_addr, void *to,
-                                           size_t size)
+static enum st_memory_status read_physical(struct st_target *target, uint64_t physical_addr,
+                                           void *to, size_t size)
 {
-    return read_by(context, "read-physical", 0, physical_addr, to, size);
+    return read_by(link_of(target), "read-physical", 0, physical_addr, to, size);
 }
 
-static bool set_breakpoint(void *context, uint64_t runtime_addr, unsigned size)
+static bool set_breakpoint(struct st_target *target, uint64_t runtime_addr, unsigned size)
 {
-    return ask(context, "break", "", (uint64_t[3]){0, runtime_addr, size});
+    return ask(link_of(target), "break", "", (uint64_t[3]){0, runtime_addr, size});
 }
 
-static bool clear_breakpoint(void *context, uint64_t runtime_addr, unsigned size)
+static bool clear_breakpoint(struct st_target *target, uint64_t runtime_addr, unsigned size)
 {
-    return ask(context, "clear", "", (uint64_t[3]){0, runtime_addr, size});
+    return ask(link_of(target), "clear", "", (uint64_t[3]){0, runtime_addr, size});
 }
 
 static bool ask_for_text(struct st_script_link *link, const char *question, const char *text,
@@ -245,22 +242,22 @@ static bool ask_for_text(struct st_script_link *link, const char *question, cons
         return false;
     }
     st_put_bytes(out, link->answer.words.items[0].text, link->answer.words.items[0].length);
-    return !out->failed;
+    return true;
 }
 
-static bool monitor(void *context, const char *command, struct st_buffer *out)
+static bool monitor(struct st_target *target, const char *command, struct st_buffer *out)
 {
-    return ask_for_text(context, "monitor", command, out);
+    return ask_for_text(link_of(target), "monitor", command, out);
 }
 
-bool st_gdb_read_maps(struct st_script_link *link, struct st_buffer *out)
+static bool read_maps(struct st_target *target, struct st_buffer *out)
 {
-    return ask_for_text(link, "maps", "", out);
+    return ask_for_text(link_of(target), "maps", "", out);
 }
 
-static bool check(void *context, struct st_error *err)
+static bool check(struct st_target *target, struct st_error *err)
 {
-    const struct st_script_link *link = context;
+    const struct st_script_link *link = link_of(target);
     if (link->is_broken) {
         *err = link->broken;
         return false;
@@ -268,20 +265,25 @@ static bool check(void *context, struct st_error *err)
     return link->has_target || st_fail_as(err, ESRCH, "the program has ended");
 }
 
-struct st_debuggee st_gdb_debuggee(struct st_script_link *link)
+static const struct st_target_ops ops = {
+    .read = read_virtual,
+    .check = check,
+    .list_threads = list_threads,
+    .read_hart = read_hart,
+    .read_register = read_register,
+    .set_breakpoint = set_breakpoint,
+    .clear_breakpoint = clear_breakpoint,
+    .read_physical = read_physical,
+    .monitor = monitor,
+    .read_maps = read_maps,
+};
+
+void st_script_link_set_target(struct st_script_link *link, const char *name,
+                               const struct st_arch *arch)
 {
-    /* Also, a monitor command that failed during a hit would end GDB's `continue`. */
-    bool is_qemu = ask(link, "is-qemu", "", (uint64_t[3]){0});
-    return (struct st_debuggee){
-        .context = link,
-        .list_threads = list_threads,
-        .read_hart = read_hart,
-        .read_register = read_register,
-        .read = read_virtual,
-        .read_physical = is_qemu ? read_physical : NULL,
-        .set_breakpoint = set_breakpoint,
-        .clear_breakpoint = clear_breakpoint,
-        .check = check,
-        .monitor = is_qemu ? monitor : NULL,
-    };
+    st_vec_free(&link->target.threads);
+    link->target = (struct st_target){.ops = &ops, .name = name, .arch = arch};
+
+    /* Elsewhere, a monitor command that failed during a hit would end GDB's `continue`. */
+    link->target.has_physical_memory = ask(link, "is-qemu", "", (uint64_t[3]){0});
 }

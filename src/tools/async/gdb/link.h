@@ -1,5 +1,5 @@
 /*
- * The way to the GDB script, editors/gdb/symtrail.py, and its target as a debuggee.
+ * The connection to the GDB script, editors/gdb/symtrail.py, and GDB's inferior as a target.
  *
  * A message is a count of words, and each word's size and bytes; both numbers are little-endian and
  * of 32 bits. Numbers in words are hexadecimal. The script sends a request, and then answers our
@@ -8,7 +8,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "target/debuggee.h"
+#include "target/target.h"
 
 /* Both sides must agree on it. It changes with any message. */
 #define ST_GDB_PROTOCOL "1"
@@ -20,9 +20,9 @@ struct st_gdb_message {
 
 /* Set `fd`, and zero the rest. */
 struct st_script_link {
+    struct st_target target; /* its `arch` tells the names of the registers */
     int fd;
-    uint16_t machine;       /* an EM_ number, which tells the names of the registers */
-    bool has_target;        /* without one, the debuggee has failed */
+    bool has_target;        /* without one, `target` has failed */
     bool is_broken;         /* the script has gone, or makes no sense */
     struct st_error broken; /* how */
 
@@ -43,8 +43,6 @@ bool st_gdb_send(struct st_script_link *link, const char *const *words, size_t c
 /* The number in a word; 0 if there is no such word. */
 uint64_t st_gdb_number(const struct st_gdb_message *message, size_t word);
 
-/* Appends /proc/PID/maps of a remote target. False if that is no Linux process. */
-bool st_gdb_read_maps(struct st_script_link *link, struct st_buffer *out);
-
-/* The script's present target. All but its name is filled in. */
-struct st_debuggee st_gdb_debuggee(struct st_script_link *link);
+/* Makes link->target stand for the script's present target. `name` must outlive that. */
+void st_script_link_set_target(struct st_script_link *link, const char *name,
+                               const struct st_arch *arch);

@@ -122,9 +122,8 @@ static bool follow_entry(struct way *way, uint64_t vector)
 static bool read_csr(const struct st_machine *machine, const struct st_hart *hart, const char *name,
                      uint64_t *value)
 {
-    const struct st_debuggee *debuggee = machine->debuggee;
-    return debuggee->read_register &&
-           debuggee->read_register(debuggee->context, hart->thread.tid, name, value);
+    struct st_target *target = machine->target;
+    return st_target_read_register(target, hart->thread.tid, name, value);
 }
 
 static struct st_registers user_registers(const struct way *way, const struct st_hart *hart)

@@ -20,12 +20,12 @@ void st_machine_forget(struct st_machine *machine)
 
 bool st_machine_read_harts(const struct st_machine *machine, st_harts *harts)
 {
-    const struct st_debuggee *debuggee = machine->debuggee;
+    struct st_target *target = machine->target;
     st_u64s ids = {0};
-    bool ok = debuggee->list_threads(debuggee->context, &ids);
+    bool ok = st_target_list_threads(target, &ids);
     ST_VEC_EACH (id, &ids) {
         struct st_hart hart;
-        ok = ok && debuggee->read_hart(debuggee->context, *id, &hart) && st_vec_push(harts, hart);
+        ok = ok && st_target_read_hart(target, *id, &hart) && st_vec_push(harts, hart);
     }
     st_vec_free(&ids);
     return ok;
@@ -34,12 +34,10 @@ bool st_machine_read_harts(const struct st_machine *machine, st_harts *harts)
 /* A line is like "0000000080000000-0000000087ffffff (prio 0, ram): name". */
 static void ask_for_ram(struct st_machine *machine)
 {
-    const struct st_debuggee *debuggee = machine->debuggee;
+    struct st_target *target = machine->target;
     struct st_buffer map = {0};
     machine->has_asked_for_ram = true;
-    if (debuggee->monitor) {
-        debuggee->monitor(debuggee->context, "info mtree -f", &map);
-    }
+    st_target_monitor(target, "info mtree -f", &map);
     for (struct st_slice in = st_buffer_slice(&map); in.length;) {
         struct st_slice line = st_slice_trim(st_scan_until(&in, '\n'));
         uint64_t first;
@@ -71,17 +69,16 @@ bool st_machine_is_ram(struct st_machine *machine, uint64_t physical_addr)
 /* It lasts until the next call. NULL if it cannot be read. */
 static const uint8_t *block_at(struct st_machine *machine, uint64_t physical_addr)
 {
-    const struct st_debuggee *debuggee = machine->debuggee;
+    struct st_target *target = machine->target;
     st_bytes *bytes = &machine->bytes;
     uint64_t end = st_map_get(&machine->blocks, physical_addr);
     if (!end) {
-        if (!debuggee->read_physical || !st_machine_is_ram(machine, physical_addr) ||
+        if (!target->has_physical_memory || !st_machine_is_ram(machine, physical_addr) ||
             !st_vec_reserve(bytes, BLOCK)) {
             return NULL;
         }
-        bool is_read =
-            debuggee->read_physical(debuggee->context, physical_addr, bytes->items + bytes->count,
-                                    BLOCK) == ST_MEMORY_READ;
+        bool is_read = st_target_read_physical(target, physical_addr, bytes->items + bytes->count,
+                                               BLOCK) == ST_MEMORY_READ;
         bytes->count += is_read ? BLOCK : 0;
         end = is_read ? bytes->count : UNREADABLE;
         st_map_put(&machine->blocks, physical_addr, end);
@@ -111,7 +108,7 @@ struct st_view st_view_of_hart(struct st_machine *machine, const struct st_hart 
 
 struct st_view st_view_in_bulk(struct st_view view)
 {
-    view.asks_hart &= !view.machine->debuggee->read_physical;
+    view.asks_hart &= !view.machine->target->has_physical_memory;
     return view;
 }
 
@@ -125,9 +122,9 @@ bool st_view_translate(const struct st_view *view, uint64_t runtime_addr,
 enum st_memory_status st_view_read(const struct st_view *view, uint64_t runtime_addr, void *to,
                                    size_t size)
 {
-    const struct st_debuggee *debuggee = view->machine->debuggee;
+    struct st_target *target = view->machine->target;
     if (view->asks_hart) {
-        return debuggee->read(debuggee->context, view->hart, runtime_addr, to, size);
+        return st_target_read(target, view->hart, runtime_addr, to, size);
     }
     for (size_t done = 0; done < size;) {
         struct st_rv_mapping mapping;

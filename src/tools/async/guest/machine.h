@@ -1,14 +1,14 @@
-/* Private to the session: a debuggee's memory, as each of its address spaces sees it. */
+/* Private to the session: a target's memory, as each of its address spaces sees it. */
 #pragma once
 
 #include "arch/riscv/paging.h"
 #include "base/map.h"
 #include "formats/dwarf/ranges.h"
-#include "target/debuggee.h"
+#include "target/target.h"
 
 /* Set the first two members, and zero the rest. */
 struct st_machine {
-    const struct st_debuggee *debuggee;
+    struct st_target *target;
     unsigned xlen;
 
     bool has_asked_for_ram;
@@ -24,10 +24,10 @@ void st_machine_forget(struct st_machine *machine);
 
 typedef ST_VEC(struct st_hart) st_harts;
 
-/* Appends all of them. False if the debuggee has failed, or memory is out. */
+/* Appends all of them. False if the target has failed, or memory is out. */
 bool st_machine_read_harts(const struct st_machine *machine, st_harts *harts);
 
-/* Or ROM. True if the debuggee cannot tell. */
+/* Or ROM. True if the target cannot tell. */
 bool st_machine_is_ram(struct st_machine *machine, uint64_t physical_addr);
 
 struct st_view {
@@ -43,7 +43,7 @@ struct st_view {
 /* Where a hart is now. Without paging there is one address space, which counts as the kernel's. */
 struct st_view st_view_of_hart(struct st_machine *machine, const struct st_hart *hart);
 
-/* The same space, by its page tables if the debuggee allows that. */
+/* The same space, by its page tables if the target allows that. */
 struct st_view st_view_in_bulk(struct st_view view);
 
 /* False if it is not mapped at this level, or the view has no tables to walk. */

@@ -242,9 +242,9 @@ static bool is_in_sight(const struct st_program *program, const struct st_view *
 
 bool st_spaces_are_readable(const struct st_async_spaces *spaces)
 {
-    const struct st_debuggee *debuggee = spaces->machine.debuggee;
+    struct st_target *target = spaces->machine.target;
     struct st_error ignored;
-    return debuggee->check(debuggee->context, &ignored);
+    return st_target_check(target, &ignored);
 }
 
 struct st_async_space *st_spaces_scan(struct st_async_spaces *spaces, const struct st_view *view)
@@ -289,7 +289,7 @@ struct st_async_space *st_spaces_scan_kernel(struct st_async_spaces *spaces,
 {
     struct st_machine *machine = &spaces->machine;
     struct st_view earlier = spaces->kernel.view;
-    bool can_walk = machine->debuggee->read_physical;
+    bool can_walk = machine->target->has_physical_memory;
     bool is_found = false;
     for (size_t i = 0; i < count && !is_found; i++) {
         is_found = harts[i].privilege == ST_PRIVILEGE_SUPERVISOR &&

@@ -55,7 +55,7 @@ struct st_async_spaces {
 /* It leaves the programs and the instances to their owner. */
 void st_spaces_free(struct st_async_spaces *spaces);
 
-/* False once the debuggee has failed. */
+/* False once the target has failed. */
 bool st_spaces_are_readable(const struct st_async_spaces *spaces);
 
 /* The user space with these tables, if it holds a program; or NULL. */

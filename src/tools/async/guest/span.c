@@ -269,7 +269,7 @@ static bool may_have_users(const struct span *span)
     ST_VEC_EACH (hart, &span->harts) {
         has_more |= view_of(span, hart).is_user;
     }
-    return has_more && spaces->machine.debuggee->read_physical;
+    return has_more && spaces->machine.target->has_physical_memory;
 }
 
 static bool read_kernel(struct span *span)
@@ -383,7 +383,7 @@ static void adopt(struct span *span, const char *place, struct st_driver parent)
 static void adopt_as_traced(struct span *span, const struct st_async_space *space)
 {
     if (space->driver.type && !space->has_several_drivers &&
-        (!span->spaces->machine.debuggee->read_physical || space->owner.type ||
+        (!span->spaces->machine.target->has_physical_memory || space->owner.type ||
          st_enters_user_mode(span->spaces, space->driver.type))) {
         adopt(span, space->name, space->driver);
     }
@@ -472,7 +472,7 @@ static bool add_space(struct span *span, struct st_async_space *space)
 {
     if (!is_readable_now(span, space)) {
         adopt_as_traced(span, space);
-        return span->spaces->machine.debuggee->read_physical;
+        return span->spaces->machine.target->has_physical_memory;
     }
     if (!has_ended(span, space)) {
         add_user(span, space);

@@ -4,7 +4,7 @@
 #include "tools/async/guest/spaces.h"
 
 /*
- * Fills an empty tree. If the debuggee fails, the tree has what the instances remember. False when
+ * Fills an empty tree. If the target fails, the tree has what the instances remember. False when
  * memory is out.
  */
 bool st_snapshot_guest(struct st_async_spaces *spaces, bool wants_locals,

@@ -31,7 +31,7 @@ struct tracer {
     struct st_uprobes *uprobes;
     struct st_uprobe_news news;
     struct st_instances *instances;
-    struct st_async_local_target *memory; /* opened for the first snapshot */
+    struct st_async_process *memory; /* opened for the first snapshot */
     st_async_roots roots;
     struct st_buffer title;
     struct st_buffer held_at; /* the functions that threads were last held in */
@@ -71,9 +71,10 @@ static bool read_memory(struct tracer *tracer, struct st_async_tree *tree, struc
         .context = tracer,
     };
     if (!tracer->memory) {
-        tracer->memory = st_async_open_process(tracer->symbolizer, (pid_t)tracer->subject.pid, err);
+        tracer->memory = st_async_process_new(
+            st_target_open_process(tracer->symbolizer, (pid_t)tracer->subject.pid, NULL, err));
     }
-    if (!tracer->memory || !st_async_local_snapshot(tracer->memory, &request, tree, err)) {
+    if (!tracer->memory || !st_async_process_snapshot(tracer->memory, &request, tree, err)) {
         return false;
     }
     uint64_t pause_ns = st_event_clock_ns() - tracer->paused_ns;
@@ -318,7 +319,7 @@ bool st_trace_process(struct symtrail *symbolizer, const struct st_trace_request
     process->status = st_inferior_close(&tracer.subject);
 
     if (tracer.memory) {
-        st_async_local_close(tracer.memory);
+        st_async_process_free(tracer.memory);
     }
     st_instances_free(tracer.instances);
     st_traced_programs_close(&tracer.programs);

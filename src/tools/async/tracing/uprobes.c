@@ -12,7 +12,7 @@
 #include "base/scan.h"
 #include "base/sort.h"
 #include "target/libbpf.h"
-#include "target/ptrace_stop.h"
+#include "target/target.h"
 #include "tools/async/tracing/bpf/protocol.h"
 
 #define LONGEST_HOLD_NS (5 * ST_NS_PER_SECOND)
@@ -95,7 +95,7 @@ static bool is_followed(const struct st_uprobes *uprobes, const struct entry *en
 /* The kernel's struct pt_regs begins as a core's registers do. */
 static uint8_t slot_of(unsigned dwarf_number)
 {
-    const struct st_register_layout *layout = st_status_layout(st_native_machine());
+    const struct st_register_layout *layout = st_host_arch() ? st_host_arch()->status_layout : NULL;
     uint8_t slot = 0;
     while (slot < layout->count && layout->slots[slot] != dwarf_number) {
         slot++;
@@ -356,7 +356,7 @@ static bool start(struct st_uprobes *uprobes, uint32_t pid, const struct st_prob
 {
     for (size_t i = 0; i < count; i++) {
         const struct st_module *module = files[i].plan->functions->module;
-        if (module->elf->machine != st_native_machine() || !module->elf->is_64) {
+        if (module->elf->arch != st_host_arch() || !module->elf->is_64) {
             return st_fail(err, "%s is for another machine; trace it with --remote", module->path);
         }
         uprobes->holds |= files[i].holds.count > 0;

@@ -2,14 +2,17 @@
 
 #include <inttypes.h>
 
+#include "base/must.h"
 #include "base/scan.h"
 #include "io/escape.h"
-#include "target/core/process.h"
+#include "symbolize/result.h"
+#include "target/core/core.h"
+#include "target/target.h"
 #include "tools/crash/signals.h"
 
-struct writer {
+struct stackcore_writer {
     const struct st_analyze_request *request;
-    struct st_core_process *process;
+    struct st_target *target;
     struct st_buffer *out;
     uint64_t number; /* of the next frame */
 };
@@ -25,20 +28,20 @@ static void put_register(struct st_buffer *out, const char *name,
     }
 }
 
-static void put_registers(const struct writer *writer, const struct st_registers *registers,
-                          const char *indent)
+static void put_registers(const struct stackcore_writer *writer,
+                          const struct st_registers *registers, const char *indent)
 {
-    const struct st_arch *arch = writer->process->target.arch;
-    bool is_x86 = arch->machine == EM_X86_64;
+    const struct st_arch *arch = writer->target->arch;
     st_put(writer->out, indent);
-    put_register(writer->out, is_x86 ? "rbp" : "fp", registers, arch->fp);
-    put_register(writer->out, is_x86 ? "    rsp" : "    sp", registers, arch->sp);
-    st_put_format(writer->out, "\n%s%s = 0x%" PRIx64 "\n", indent, is_x86 ? "rip" : "pc",
-                  registers->pc);
+    put_register(writer->out, arch->fp_name, registers, arch->fp);
+    st_put(writer->out, "    ");
+    put_register(writer->out, arch->sp_name, registers, arch->sp);
+    st_put_format(writer->out, "\n%s%s = 0x%" PRIx64 "\n", indent, arch->pc_name, registers->pc);
 }
 
 /* As GDB's backtrace has them, without the values of arguments. */
-static void put_names(struct writer *writer, uint64_t pc, const struct symtrail_result *result)
+static void put_names(struct stackcore_writer *writer, uint64_t pc,
+                      const struct symtrail_result *result)
 {
     struct st_buffer *out = writer->out;
     for (const struct symtrail_frame *frame = &result->frame; frame; frame = frame->caller) {
@@ -51,7 +54,8 @@ static void put_names(struct writer *writer, uint64_t pc, const struct symtrail_
         st_put(out, strchr(function, '(') ? "" : " ()");
 
         bool has_line = frame->file && frame->line;
-        struct st_slice path = st_untyped_slice(has_line ? frame->file : result->module);
+        struct st_slice path =
+            st_text_slice(has_line ? st_frame_file(frame) : st_result_module(result));
         st_put(out, has_line ? " at " : " from ");
         st_put_without_controls(out, has_line && writer->request->base_names ? st_base_name(path)
                                                                              : path);
@@ -62,13 +66,13 @@ static void put_names(struct writer *writer, uint64_t pc, const struct symtrail_
     }
 }
 
-static void put_frame(struct writer *writer, const struct st_frame *frame)
+static void put_frame(struct stackcore_writer *writer, const struct st_frame *frame)
 {
-    struct st_address_space *space = writer->process->space;
-    uint64_t site = st_frame_lookup_pc(frame);
+    struct st_address_space *space = writer->target->space;
+    uint64_t lookup_pc = st_frame_lookup_pc(frame);
     struct symtrail_result result = {0};
     if (writer->request->symbolizes) {
-        writer->out->failed |= symtrail_lookup(&space->source, &site, 1, 0, &result) == -ENOMEM;
+        st_must(symtrail_lookup(&space->source, &lookup_pc, 1, 0, &result) != -ENOMEM);
     }
     if (result.frame.function) {
         put_names(writer, frame->registers.pc, &result);
@@ -76,25 +80,26 @@ static void put_frame(struct writer *writer, const struct st_frame *frame)
     }
 
     struct st_location place;
-    st_address_space_locate(space, site, &place);
-    const struct st_mapped_file *image = place.area.has_file ? place.area.image : NULL;
+    st_address_space_locate(space, lookup_pc, &place);
+    const struct st_mapped_file *file = place.area.has_file ? place.area.image : NULL;
     st_put_format(writer->out, "#%02" PRIu64 " 0x%016" PRIx64 " 0x%016" PRIx64 " ",
-                  writer->number++, frame->registers.pc, image ? place.area.base : 0);
-    st_put_without_controls(writer->out, image ? image->mapping.path : st_slice_of("??"));
+                  writer->number++, frame->registers.pc, file ? place.area.base : 0);
+    st_put_without_controls(writer->out, file ? file->mapping.path : st_slice_of("??"));
     st_put_char(writer->out, '\n');
 }
 
-static void put_thread(struct writer *writer, size_t index)
+static void put_thread(struct stackcore_writer *writer, size_t index)
 {
-    const struct st_thread *thread = &writer->process->core->threads.items[index];
+    const struct st_thread *thread = &writer->target->threads.items[index];
     st_put_format(writer->out, "Thread %zu (%" PRIu64 ")\n", index + 1, thread->tid);
     if (writer->request->registers == ST_REGISTERS_PER_THREAD) {
         put_registers(writer, &thread->registers, " ");
     }
 
     struct st_walk walk;
+    struct st_unwind_target view = st_target_unwind_view(writer->target);
     writer->number = 0;
-    for (st_walk_start(&walk, &writer->process->target, &thread->registers); st_walk_next(&walk);) {
+    for (st_walk_start(&walk, &view, &thread->registers); st_walk_next(&walk);) {
         put_frame(writer, &walk.frame);
         if (writer->request->registers == ST_REGISTERS_PER_FRAME) {
             put_registers(writer, &walk.frame.registers, "    ");
@@ -122,16 +127,16 @@ static void put_map_row(struct st_buffer *out, const uint64_t numbers[4], struct
 }
 
 /* The address space names the files even where the core does not. */
-static void put_maps(const struct writer *writer)
+static void put_maps(const struct stackcore_writer *writer)
 {
     st_put(writer->out,
            "[maps]\n    Start Addr           End Addr       Size     Offset objfile\n");
-    ST_VEC_EACH (mapping, &writer->process->core->mappings) {
+    ST_VEC_EACH (mapping, &writer->target->mappings) {
         struct st_location place = {0};
         struct st_slice path = mapping->path;
         uint64_t offset = mapping->file_offset;
-        if (!writer->process->core->names_files) {
-            st_address_space_locate(writer->process->space, mapping->start, &place);
+        if (!writer->target->core->names_files) {
+            st_address_space_locate(writer->target->space, mapping->start, &place);
         }
         if (place.area.has_file) {
             path = place.area.image->mapping.path;
@@ -148,13 +153,13 @@ static void put_maps(const struct writer *writer)
 bool st_asys_write_core(struct symtrail *symbolizer, const struct st_analyze_request *request,
                         struct st_buffer *out, uint64_t *pid, struct st_error *err)
 {
-    struct writer writer = {.request = request, .out = out};
-    writer.process = st_core_process_open(symbolizer, request->core, request->exe, err);
-    if (!writer.process) {
+    struct stackcore_writer writer = {.request = request, .out = out};
+    writer.target = st_target_open_core(symbolizer, request->core, request->exe, err);
+    if (!writer.target) {
         return false;
     }
 
-    const struct st_core *core = writer.process->core;
+    const struct st_core *core = writer.target->core;
     const char *signal = st_signal_name(core->signal.number);
     *pid = core->pid;
     st_put_format(out, "[process]\ncrash reason: %s%s\n", signal ? "SIG" : "",
@@ -165,6 +170,7 @@ bool st_asys_write_core(struct symtrail *symbolizer, const struct st_analyze_req
         put_thread(&writer, i);
     }
     put_maps(&writer);
-    st_core_process_close(writer.process);
-    return !out->failed || st_fail_memory(err);
+    st_target_close(writer.target);
+    st_must(!out->failed);
+    return true;
 }

@@ -1,4 +1,4 @@
-/* Private to crash/analyze*.c: what asys makes of a core, by way of GDB. */
+/* Private to tools/crash/asys/: what asys makes of a core, by way of GDB. */
 #pragma once
 
 #include "base/buffer.h"
