@@ -4,13 +4,13 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "arch/arch.h"
 #include "formats/elf/code.h"
 #include "formats/elf/notes.h"
 
 #define SMALLEST_PAGE (4 * ST_KIB)
 #define LARGEST_PAGE (64 * ST_KIB)
 #define PAGE_STEP 4 /* pages have 4, 16 or 64 KiB */
-#define X86_BREAKPOINT 0xcc
 #define FEWEST_CONFIRMING_CALLS 2
 #define FEWEST_PROVING_BYTES 32
 
@@ -73,13 +73,13 @@ void st_check_code(struct st_build_check *check, uint64_t elf_addr, const void *
 {
     const struct st_elf *elf = check->elf;
     const uint8_t *theirs = bytes;
-    bool is_x86 = elf && (elf->machine == EM_X86_64 || elf->machine == EM_386);
+    uint8_t breakpoint = elf ? elf->arch->breakpoint_byte : 0;
     size_t compared = 0;
     for (size_t at = 0; at < size && !check->is_refuted;) {
         uint8_t ours[256];
         size_t count = st_elf_read_code(elf, elf_addr + at, ours, st_min(size - at, sizeof ours));
         for (size_t i = 0; i < count; i++) {
-            if (ours[i] != theirs[at + i] && !(is_x86 && theirs[at + i] == X86_BREAKPOINT)) {
+            if (ours[i] != theirs[at + i] && !(breakpoint && theirs[at + i] == breakpoint)) {
                 st_check_refute(check, "its code at 0x%" PRIx64 " is not the code that ran",
                                 elf_addr + at + i);
             }

@@ -57,7 +57,7 @@ static struct st_cached *hold_known(struct st_cache *cache, const struct st_file
 {
     ST_VEC_EACH (each, &cache->entries) {
         struct st_cached *entry = *each;
-        if (st_slice_equal(st_untyped_slice(entry->name), name) &&
+        if (st_slice_equal(st_text_slice(entry->name_text), name) &&
             is_same_file(entry->file, file) && is_sound(entry)) {
             cache->idle_count -= entry->holders++ == 0;
             return entry;
@@ -69,14 +69,18 @@ static struct st_cached *hold_known(struct st_cache *cache, const struct st_file
 static struct st_cached *hold_new(struct st_cache *cache, struct st_file *file,
                                   struct st_slice name)
 {
-    struct st_cached *entry = calloc(1, sizeof *entry + name.length + 1 + ST_SLACK);
+    struct st_cached *entry =
+        calloc(1, sizeof *entry + sizeof(struct st_text) + name.length + 1 + ST_SLACK);
     if (!entry || !st_vec_push(&cache->entries, entry)) {
         free(entry);
         return NULL;
     }
-    *entry = (struct st_cached){.file = file, .cache = cache, .holders = 1};
-    entry->name_header.length = name.length & ST_TEXT_MAX_LENGTH;
-    entry->name = memcpy(entry->name_bytes, name.text, name.length);
+
+    struct st_text *text = (struct st_text *)(entry + 1);
+    text->length = name.length & ST_TEXT_MAX_LENGTH;
+    memcpy(text->chars, name.text, name.length);
+    *entry = (struct st_cached){.file = file, .name_text = text, .cache = cache, .holders = 1};
+    entry->name = text->chars;
     pthread_mutex_init(&entry->lock, NULL);
     return entry;
 }
@@ -163,9 +167,11 @@ static struct st_module *open_module(const struct st_cached *entry, struct st_er
         st_fail_as(err, ESTALE, "%s: changed while in use", entry->file->path);
         return NULL;
     }
-    if (module && strcmp(entry->name, entry->file->path) != 0) {
-        const char *name = st_untyped_new(&module->arena, st_untyped_slice(entry->name));
-        module->path = name ? name : entry->name;
+    if (module && strcmp(entry->name_text->chars, module->path) != 0 &&
+        !st_module_set_path(module, st_text_slice(entry->name_text))) {
+        st_module_close(module);
+        st_fail_memory(err);
+        return NULL;
     }
     return module;
 }

@@ -24,7 +24,8 @@ struct st_cache {
 
 struct st_cached {
     struct st_file *file;
-    const char *name; /* a text: the path that results show */
+    const struct st_text *name_text; /* the path that results show */
+    const char *name;                /* TRANSITIONAL */
 
     /* The rest is private. */
     _Atomic(struct st_module *) module;
@@ -34,8 +35,6 @@ struct st_cached {
     uint64_t released_at;
     size_t memory;        /* as the last trim measured it */
     pthread_mutex_t lock; /* for making the module */
-    struct st_text name_header;
-    char name_bytes[];
 };
 
 void st_cache_init(struct st_cache *cache, const struct st_settings *settings);

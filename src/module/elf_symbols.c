@@ -1,5 +1,6 @@
 #include "module/elf_symbols.h"
 
+#include "arch/arch.h"
 #include "formats/elf/plt.h"
 #include "formats/elf/sections.h"
 #include "module/elf_module.h"
@@ -27,21 +28,17 @@ static bool is_marker(struct st_lazy_section *names, uint32_t offset)
     return st_symbol_name_is_marker((struct st_slice){start, strnlen(start, sizeof start)});
 }
 
-/* The address of a function's first instruction, which on three machines is not its value. */
+/* The address of a function's first instruction, which on some machines is not its value. */
 static uint64_t entry_of(const struct collector *collector, const struct st_elf *elf,
                          const struct st_elf_symbol *symbol)
 {
-    if (elf->machine == EM_ARM || elf->machine == EM_MIPS) {
-        return symbol->value & ~(uint64_t)1; /* the bit selects Thumb or microMIPS */
-    }
-
     const struct st_elf_section *section = collector->descriptor_section;
     if (collector->descriptors && symbol->value - section->elf_addr < section->size) {
         struct st_cursor in =
             st_lazy_section_cursor(collector->descriptors, symbol->value - section->elf_addr, 8);
         return st_read_u64(&in);
     }
-    return symbol->value;
+    return st_arch_code_addr(elf->arch, symbol->value);
 }
 
 /* Fills in where the symbol is. False if it names nothing in the collector's space. */
@@ -200,7 +197,7 @@ static void find_descriptors(struct collector *collector)
 {
     struct st_elf *elf = collector->module->elf;
     struct st_error ignored;
-    if (elf->machine == EM_PPC64 && elf->type != ET_REL) {
+    if (elf->arch->has_function_descriptors && elf->type != ET_REL) {
         collector->descriptor_section = st_elf_section_named(elf, ".opd");
     }
     if (collector->descriptor_section) {

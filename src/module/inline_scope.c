@@ -20,34 +20,38 @@ static uint32_t parent_of(const struct st_table *table, uint32_t scope)
     return parent < scope ? (uint32_t)parent : 0;
 }
 
-static const char *cached(_Atomic(const char *) *place, bool *is_known)
+/* False if the slot has not been resolved yet. Otherwise *text may still be NULL, for none. */
+static bool is_known(st_text_slot *slot, const struct st_text **text)
 {
-    const char *text = atomic_load_explicit(place, memory_order_acquire);
-    *is_known = text != NULL;
-    return text == ST_KNOWN_MISSING ? NULL : text;
+    const struct st_text *found = atomic_load_explicit(slot, memory_order_acquire);
+    *text = found == ST_KNOWN_MISSING ? NULL : found;
+    return found != NULL;
 }
 
 /* Keeps a text that was just made. `is_missing` tells no string from no memory. */
-static const char *publish(struct st_resolver *resolver, _Atomic(const char *) *place,
-                           const char *text, bool is_missing)
+static const struct st_text *publish(struct st_resolver *resolver, st_text_slot *slot,
+                                     const struct st_text *text, bool is_missing)
 {
     st_module_note_read(resolver->module);
     resolver->out_of_memory |= !text && !is_missing;
-    if (text || (is_missing && !resolver->saw_damage)) { /* damage is met again, and told again */
-        atomic_store_explicit(place, text ? text : ST_KNOWN_MISSING, memory_order_release);
+
+    /* A string that could not be read stays unresolved, so each lookup of it gets the reason. */
+    if (text || !(resolver->saw_damage || resolver->out_of_memory)) {
+        atomic_store_explicit(slot, text ? text : ST_KNOWN_MISSING, memory_order_release);
     }
     return text;
 }
 
-static const char *publish_name(struct st_resolver *resolver, _Atomic(const char *) *place,
-                                struct st_slice raw, bool is_ada)
+static const struct st_text *publish_name(struct st_resolver *resolver, st_text_slot *slot,
+                                          struct st_slice raw, bool is_ada)
 {
     struct st_names *names = &resolver->module->names;
-    const char *text = NULL;
+    const struct st_text *text = NULL;
     if (raw.length) {
-        text = ST_UNLIKELY(is_ada) ? st_names_get_ada(names, raw) : st_names_get(names, raw);
+        text =
+            ST_UNLIKELY(is_ada) ? st_demangled_ada_name(names, raw) : st_demangled_name(names, raw);
     }
-    return publish(resolver, place, text, raw.length == 0);
+    return publish(resolver, slot, text, raw.length == 0);
 }
 
 static struct st_slice symbol_string(struct st_resolver *resolver,
@@ -56,9 +60,7 @@ static struct st_slice symbol_string(struct st_resolver *resolver,
 {
     unsigned failures = st_memory_failures();
     struct st_slice string = st_lazy_section_string(table->names[symbol->source], offset);
-    if (st_memory_failures() != failures) {
-        resolver->saw_damage = resolver->out_of_memory = true;
-    }
+    resolver->out_of_memory |= st_memory_failures() != failures;
     return string;
 }
 
@@ -82,15 +84,14 @@ static struct st_slice table_string(struct st_resolver *resolver, st_string_ref 
     return string;
 }
 
-const char *st_resolve_path(struct st_resolver *resolver, uint32_t file)
+const struct st_text *st_resolve_path(struct st_resolver *resolver, uint32_t file)
 {
     const struct st_table *table = &resolver->built->table;
     if (file == 0 || file >= table->files.count) {
         return NULL;
     }
-    bool is_known;
-    const char *path = cached(&resolver->built->paths[file], &is_known);
-    if (is_known) {
+    const struct st_text *path;
+    if (is_known(&resolver->built->paths[file], &path)) {
         return path;
     }
 
@@ -142,20 +143,19 @@ static uint32_t outermost_function(const struct st_table *table, uint32_t scope)
     return (uint32_t)field(&table->scopes, scope, ST_SCOPE_FUNCTION);
 }
 
-static const char *function_name(struct st_resolver *resolver, uint32_t function)
+static const struct st_text *function_name(struct st_resolver *resolver, uint32_t function)
 {
     if (function >= resolver->built->table.functions.count) {
         return NULL;
     }
-    bool is_known;
-    _Atomic(const char *) *place = &resolver->built->names[function];
-    const char *name = cached(place, &is_known);
-    if (is_known) {
+    st_text_slot *slot = &resolver->built->names[function];
+    const struct st_text *name;
+    if (is_known(slot, &name)) {
         return name;
     }
     struct st_slice raw = raw_function_name(resolver, function);
     bool is_ada = has_ada(&resolver->built->table) && is_encoded_as_ada(resolver, function, raw);
-    return publish_name(resolver, place, raw, is_ada);
+    return publish_name(resolver, slot, raw, is_ada);
 }
 
 enum likeness {
@@ -218,14 +218,13 @@ ST_INLINE struct st_named_symbol name_symbol(struct st_resolver *resolver,
                                              const struct st_module_symbols *symbols,
                                              const struct st_symbol *symbol, uint32_t scope)
 {
-    bool is_known;
-    _Atomic(const char *) *place = &symbols->names[symbol - symbols->table.symbols];
-    const char *name = cached(place, &is_known);
-    if (!is_known) {
+    st_text_slot *slot = &symbols->names[symbol - symbols->table.symbols];
+    const struct st_text *name;
+    if (!is_known(slot, &name)) {
         struct st_slice raw = symbol_string(resolver, &symbols->table, symbol, symbol->name);
-        name = publish_name(resolver, place, raw, is_ada_symbol(resolver, raw, scope));
+        name = publish_name(resolver, slot, raw, is_ada_symbol(resolver, raw, scope));
     }
-    return (struct st_named_symbol){name ? symbol : NULL, name};
+    return (struct st_named_symbol){name ? symbol : NULL, st_text_chars(name)};
 }
 
 struct st_named_symbol st_resolve_symbol(struct st_resolver *resolver, enum st_space space,
@@ -259,23 +258,22 @@ struct st_named_symbol st_resolve_local_alias(struct st_resolver *resolver,
     return name_symbol(resolver, symbols, alias, 0);
 }
 
-const char *st_resolve_symbol_file(struct st_resolver *resolver, enum st_space space,
-                                   const struct st_symbol *symbol)
+const struct st_text *st_resolve_symbol_source(struct st_resolver *resolver, enum st_space space,
+                                               const struct st_symbol *symbol)
 {
     if (symbol->file == 0) {
         return NULL;
     }
 
-    bool is_known;
     const struct st_module_symbols *symbols = resolver->module->symbols[space];
-    _Atomic(const char *) *place = &symbols->files[symbol - symbols->table.symbols];
-    const char *file = cached(place, &is_known);
-    if (is_known) {
+    st_text_slot *slot = &symbols->files[symbol - symbols->table.symbols];
+    const struct st_text *file;
+    if (is_known(slot, &file)) {
         return file;
     }
     struct st_slice raw = symbol_string(resolver, &symbols->table, symbol, symbol->file);
-    file = raw.length ? st_untyped_new(&resolver->module->arena, raw) : NULL;
-    return publish(resolver, place, file, raw.length == 0);
+    file = raw.length ? st_text_new(&resolver->module->arena, raw) : NULL;
+    return publish(resolver, slot, file, raw.length == 0);
 }
 
 /* Whether the symbol's name serves as the function's too. */
@@ -302,7 +300,7 @@ static void fill_function_site(struct st_resolver *resolver, uint32_t scope,
     const struct st_symbol *symbol = found.symbol;
 
     if (!symbol || !is_named_by(resolver, function, symbol, entry)) {
-        site->function = function_name(resolver, function);
+        site->function = st_text_chars(function_name(resolver, function));
     }
     st_module_note_read(resolver->module);
     if (!site->function) {
@@ -320,9 +318,10 @@ static void fill_inlined_site(struct st_resolver *resolver, uint32_t scope,
 {
     const struct st_packed *scopes = &resolver->built->table.scopes;
     const uint8_t *record = st_packed_record(scopes, scope);
+    uint32_t function = (uint32_t)st_packed_get(scopes, record, ST_SCOPE_FUNCTION);
+    uint32_t file = (uint32_t)st_packed_get(scopes, record, ST_SCOPE_CALL_FILE);
     *site = (struct st_inline_scope){
-        .function =
-            function_name(resolver, (uint32_t)st_packed_get(scopes, record, ST_SCOPE_FUNCTION)),
+        .function = st_text_chars(function_name(resolver, function)),
         .symbol = parent->symbol,
         .symbol_start = parent->symbol_start,
         .symbol_span = parent->symbol_span,
@@ -330,8 +329,7 @@ static void fill_inlined_site(struct st_resolver *resolver, uint32_t scope,
         .call =
             {
                 .function = parent->function,
-                .file = st_resolve_path(
-                    resolver, (uint32_t)st_packed_get(scopes, record, ST_SCOPE_CALL_FILE)),
+                .file = st_text_chars(st_resolve_path(resolver, file)),
                 .caller = parent->is_inlined ? &parent->call : NULL,
                 .line = (uint32_t)st_packed_get(scopes, record, ST_SCOPE_CALL_LINE),
                 .column = (uint32_t)st_packed_get(scopes, record, ST_SCOPE_CALL_COLUMN),
@@ -352,9 +350,9 @@ static const struct st_inline_scope *make_site(struct st_resolver *resolver, uin
         fill_function_site(resolver, scope, &made);
     }
     if (resolver->saw_damage || (parent && parent->is_damaged)) {
+        /* With no span, each lookup takes the slow path, which gives the reason. */
         made.is_damaged = true;
-        made.symbol_span =
-            0; /* this sends each lookup down the slow path, which gives the reason */
+        made.symbol_span = 0;
     }
 
     struct st_inline_scope *site =

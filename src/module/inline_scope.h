@@ -9,6 +9,7 @@
 
 #include "module/module.h"
 
+/* Its strings are as a result holds them, so that a lookup only copies them. */
 struct st_inline_scope {
     const char *function;
     const char *symbol; /* it names the symbol_span bytes from symbol_start, a code offset */
@@ -19,10 +20,10 @@ struct st_inline_scope {
     struct symtrail_frame call; /* where it was inlined */
 };
 
-/* In the caches of strings, NULL means "not yet resolved", and this means "there is none". */
-#define ST_KNOWN_MISSING ((const char *)1)
+/* In an st_text_slot, NULL means "not yet resolved", and this means "there is none". */
+#define ST_KNOWN_MISSING ((const struct st_text *)1)
 
-ST_INLINE bool st_is_resolved(const char *cached)
+ST_INLINE bool st_is_resolved(const struct st_text *cached)
 {
     return (uintptr_t)cached > (uintptr_t)ST_KNOWN_MISSING;
 }
@@ -36,11 +37,11 @@ struct st_resolver {
 };
 
 const struct st_inline_scope *st_resolve_scope(struct st_resolver *resolver, uint32_t scope);
-const char *st_resolve_path(struct st_resolver *resolver, uint32_t file);
+const struct st_text *st_resolve_path(struct st_resolver *resolver, uint32_t file);
 
 struct st_named_symbol {
     const struct st_symbol *symbol; /* NULL if there is none */
-    const char *name;
+    const char *name;               /* as a result holds it */
 };
 
 /* The symbol at an offset. Among aliases it is the one most like `scope`'s outermost function. */
@@ -53,5 +54,8 @@ struct st_named_symbol st_resolve_local_alias(struct st_resolver *resolver,
                                               const struct st_symbol *symbol);
 
 /* The source file that the symbol table gives for a symbol. */
-const char *st_resolve_symbol_file(struct st_resolver *resolver, enum st_space space,
-                                   const struct st_symbol *symbol);
+const struct st_text *st_resolve_symbol_source(struct st_resolver *resolver, enum st_space space,
+                                               const struct st_symbol *symbol);
+
+/* TRANSITIONAL */
+#define st_resolve_symbol_file(...) st_text_chars(st_resolve_symbol_source(__VA_ARGS__))

@@ -18,8 +18,7 @@ struct st_module *st_module_new(const char *path, const struct st_file *file,
     pthread_mutex_init(&module->symbols_lock, NULL);
     st_arena_init(&module->arena);
     st_names_init(&module->names, settings->demangling, &module->arena);
-    module->path = st_untyped_new(&module->arena, st_slice_of(path));
-    if (!module->path) {
+    if (!st_module_set_path(module, st_slice_of(path))) {
         st_module_close(module);
         st_fail_memory(err);
         return NULL;
@@ -59,6 +58,13 @@ void st_module_close(struct st_module *module)
     free(module);
 }
 
+bool st_module_set_path(struct st_module *module, struct st_slice path)
+{
+    module->path_text = st_text_new(&module->arena, path);
+    module->path = st_text_chars(module->path_text);
+    return module->path != NULL;
+}
+
 bool st_module_set_layout(struct st_module *module, enum st_space space, st_regions *regions)
 {
     struct st_layout *layout = space == ST_SPACE_CODE ? &module->code.layout : &module->data;
@@ -79,8 +85,8 @@ bool st_module_set_build_id(struct st_module *module, const struct st_build_id *
         return true;
     }
     module->build_id = *id;
-    module->build_id_text =
-        st_untyped_new(&module->arena, st_slice_of(st_build_id_format(id, text)));
+    module->build_id_hex = st_text_new(&module->arena, st_slice_of(st_build_id_format(id, text)));
+    module->build_id_text = st_text_chars(module->build_id_hex);
     return module->build_id_text != NULL;
 }
 

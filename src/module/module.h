@@ -26,14 +26,17 @@ struct st_module_ops {
     void (*close)(struct st_module *module); /* optional */
 };
 
+/* Where a text is published once it has been made; NULL until then. */
+typedef _Atomic(const struct st_text *) st_text_slot;
+
 /* A unit's table, and what has been resolved of it. See module/inline_scope.h. */
 struct st_cu_table {
     _Atomic(const struct st_inline_scope *) *sites; /* per scope */
-    _Atomic(const char *) *paths;                   /* per file */
+    st_text_slot *paths;                            /* per file */
     struct st_table table;
-    _Atomic(const char *) *names; /* per function */
-    enum symtrail_reason reason;  /* for its addresses that have a scope and a line */
-    bool is_sparse;               /* a row with no scope says nothing; see table/sparse.h */
+    st_text_slot *names;         /* per function */
+    enum symtrail_reason reason; /* for its addresses that have a scope and a line */
+    bool is_sparse;              /* a row with no scope says nothing; see table/sparse.h */
 };
 
 ST_INLINE bool st_is_whole(const struct st_cu_table *built)
@@ -50,8 +53,8 @@ struct st_units {
 
 struct st_module_symbols {
     struct st_symbol_table table;
-    _Atomic(const char *) *names; /* per symbol */
-    _Atomic(const char *) *files;
+    st_text_slot *names; /* per symbol */
+    st_text_slot *files;
     _Atomic(const struct st_map *) by_name; /* see module/symbols_by_name.h */
 };
 
@@ -59,8 +62,8 @@ struct st_module {
     /* What a warm lookup reads comes first. */
     struct st_module_code code;
     _Atomic(const struct st_units *) tiers[ST_TIERS];
-    const char *path; /* these two are texts of base/text.h */
-    const char *build_id_text;
+    const char *path;          /* these two are as a result holds them: the chars of */
+    const char *build_id_text; /* path_text, and of build_id_hex or NULL */
     _Atomic uint8_t freshness; /* an enum st_freshness */
 
     /* Set by the file's format when it is opened. */
@@ -70,6 +73,8 @@ struct st_module {
     struct st_reader *reader; /* NULL without debug data */
     struct st_elf *elf;       /* NULL unless the file is ELF; an index has only its headers */
     struct st_layout data;
+    const struct st_text *path_text;
+    const struct st_text *build_id_hex;
     struct st_build_id build_id;
     atomic_bool has_bad_debug_data; /* there is some, but none of it can be read */
     bool has_all_symbols;           /* and not just the exported ones */
@@ -109,6 +114,9 @@ struct st_module *st_module_open_unindexed(const struct st_file *file,
 struct st_module *st_module_new(const char *path, const struct st_file *file,
                                 const struct st_settings *settings, struct st_error *err);
 void st_module_close(struct st_module *module);
+
+/* Sets the path that results and messages show. False when memory is out. */
+bool st_module_set_path(struct st_module *module, struct st_slice path);
 
 /* For formats: sets a layout from regions, and frees them. False when memory is out. */
 bool st_module_set_layout(struct st_module *module, enum st_space space, st_regions *regions);

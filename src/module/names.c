@@ -2,7 +2,7 @@
 
 struct known_name {
     struct st_slice raw;
-    const char *text;
+    const struct st_text *text;
 };
 
 void st_names_init(struct st_names *names, struct st_demangling how, struct st_arena *arena)
@@ -24,23 +24,22 @@ void st_names_free(struct st_names *names)
     }
 }
 
-static const char *demangled_text(struct st_names *names, const struct st_demangling *how,
-                                  struct st_slice raw)
+static const struct st_text *demangled_text(struct st_names *names, const struct st_demangling *how,
+                                            struct st_slice raw)
 {
     struct st_buffer demangled = {0};
     bool changed = st_demangle(how, raw, &demangled);
-    const char *text =
-        demangled.failed
-            ? NULL
-            : st_untyped_new(names->arena, changed ? st_buffer_slice(&demangled) : raw);
+    const struct st_text *text =
+        demangled.failed ? NULL
+                         : st_text_new(names->arena, changed ? st_buffer_slice(&demangled) : raw);
     st_buffer_free(&demangled);
     return text;
 }
 
-const char *st_names_get(struct st_names *names, struct st_slice raw)
+const struct st_text *st_demangled_name(struct st_names *names, struct st_slice raw)
 {
     if (!st_has_mangled_prefix(raw) && !st_may_be_mangled(&names->how, raw)) {
-        return st_untyped_new(names->arena, raw); /* a copy costs less than a search */
+        return st_text_new(names->arena, raw); /* a copy costs less than a search */
     }
 
     uint64_t hash = st_hash(raw);
@@ -62,7 +61,7 @@ const char *st_names_get(struct st_names *names, struct st_slice raw)
     return name.text;
 }
 
-const char *st_names_get_ada(struct st_names *names, struct st_slice raw)
+const struct st_text *st_demangled_ada_name(struct st_names *names, struct st_slice raw)
 {
     struct st_demangling how = names->how;
     how.is_ada = true;

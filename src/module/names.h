@@ -25,11 +25,12 @@ struct st_names {
 void st_names_init(struct st_names *names, struct st_demangling how, struct st_arena *arena);
 void st_names_free(struct st_names *names);
 
-/*
- * The name as a text of base/text.h. The bytes of `raw` must last as long as `names`. Any thread
- * may call it. NULL when memory is out.
+/* The bytes of `raw` must last as long as `names`. Any thread may call it. NULL when memory is out.
  */
-const char *st_names_get(struct st_names *names, struct st_slice raw);
+const struct st_text *st_demangled_name(struct st_names *names, struct st_slice raw);
 
 /* The same for a name that is known to be Ada's. */
-const char *st_names_get_ada(struct st_names *names, struct st_slice raw);
+const struct st_text *st_demangled_ada_name(struct st_names *names, struct st_slice raw);
+
+/* TRANSITIONAL */
+#define st_names_get(...) st_text_chars(st_demangled_name(__VA_ARGS__))

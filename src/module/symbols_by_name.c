@@ -145,12 +145,13 @@ static bool keep_first(const struct st_found_symbol *symbol, void *context)
     return false;
 }
 
-int st_module_find_symbol(struct st_module *module, struct st_slice name,
-                          struct st_found_symbol *out)
+bool st_module_first_named(struct st_module *module, struct st_slice name,
+                           struct st_found_symbol *out, struct st_error *err)
 {
     out->space = ST_SPACES;
     if (!st_module_each_named(module, name, keep_first, out)) {
-        return -ENOMEM;
+        return st_fail_memory(err);
     }
-    return out->space != ST_SPACES && st_module_check_files(module) ? 0 : -ENOENT;
+    return (out->space != ST_SPACES && st_module_check_files(module)) ||
+           st_fail_as(err, ENOENT, "%s: no such symbol", module->path);
 }

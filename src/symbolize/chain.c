@@ -38,7 +38,7 @@ static struct st_slice path_part(const struct st_chain *chain, uint32_t file, un
 
 static struct st_slice relative_path(struct st_chain *chain, uint32_t file)
 {
-    struct st_slice path = st_untyped_slice(st_resolve_path(&chain->resolver, file));
+    struct st_slice path = st_text_slice(st_resolve_path(&chain->resolver, file));
     if (!path.text || st_slice_starts(path_part(chain, file, ST_FILE_NAME), "/")) {
         return path;
     }
@@ -71,10 +71,11 @@ struct st_chain_link st_chain_next(struct st_chain *chain, bool relative)
     uint64_t entry = cell(&table->scopes, chain->scope, ST_SCOPE_DIE);
     uint32_t start_file = (uint32_t)cell(&table->functions, function, ST_FUNCTION_FILE);
     struct st_chain_link link = {
-        .start_path = st_resolve_path(&chain->resolver, start_file),
+        .start_file = st_resolve_path(&chain->resolver, start_file),
         .start_line = (uint32_t)cell(&table->functions, function, ST_FUNCTION_LINE),
         .has_entry = (entry & 1) && entry >> 1 < code->size,
     };
+    link.start_path = st_text_chars(link.start_file);
     if (relative) {
         link.relative_file = relative_path(chain, chain->file);
         link.relative_start_file = relative_path(chain, start_file);

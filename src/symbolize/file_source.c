@@ -51,7 +51,8 @@ static void translate(struct symtrail_source *source, const uint64_t *addresses,
     struct st_module *module;
     enum symtrail_reason reason = st_cached_use(self->cached, &module);
     for (size_t i = 0; i < count; i++) {
-        queries[i] = (struct st_query){module, addresses[i], self->cached->name, reason};
+        queries[i] =
+            (struct st_query){module, addresses[i], self->cached->name_text->chars, reason};
     }
     for (size_t i = 0; module && (flags || self->has_section || self->is_object) && i < count;
          i++) {
@@ -73,12 +74,8 @@ static int find_symbol(struct symtrail_source *source, const char *name, uint64_
     struct st_found_symbol found;
     struct st_error err;
     struct st_module *module = st_cached_module(self->cached, &err);
-    if (!module) {
+    if (!module || !st_module_first_named(module, st_slice_of(name), &found, &err)) {
         return -err.code;
-    }
-    int status = st_module_find_symbol(module, st_slice_of(name), &found);
-    if (status) {
-        return status;
     }
 
     *size = found.size;

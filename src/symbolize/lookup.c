@@ -26,14 +26,14 @@ static enum symtrail_reason why_no_debug_data(const struct st_module *module)
     return module->reader ? SYMTRAIL_NOT_IN_DEBUG_DATA : SYMTRAIL_NO_DEBUG_DATA;
 }
 
-/* False if the unit has no table yet. */
+/* False if the block must be tried again once tables have been built. */
 ST_INLINE bool find_unit(const struct st_query *query, struct lookup_probe *probe)
 {
     const struct st_module *module = query->module;
     probe->built = NULL;
     probe->reason = query->reason;
     if (ST_UNLIKELY(query->reason)) {
-        return query->reason != SYMTRAIL_OUT_OF_MEMORY; /* a second try may open its module */
+        return query->reason != SYMTRAIL_OUT_OF_MEMORY; /* memory may suffice by then */
     }
     if (ST_UNLIKELY(atomic_load_explicit(&module->freshness, memory_order_relaxed) == ST_STALE)) {
         probe->reason = SYMTRAIL_FILE_CHANGED;
@@ -86,7 +86,7 @@ static void add_symbol(struct st_resolver *resolver, enum st_space space, uint32
     struct symtrail_frame *frame = &result->frame;
     frame->function = scope ? frame->function : found.name;
     if (!frame->file && !frame->line && !frame->caller) {
-        frame->file = st_resolve_symbol_file(resolver, space, found.symbol);
+        frame->file = st_text_chars(st_resolve_symbol_source(resolver, space, found.symbol));
     }
 }
 
@@ -136,7 +136,8 @@ static void answer_by_row(struct st_resolver *resolver, const struct lookup_prob
     static const struct st_inline_scope nowhere;
     uint32_t file = row_field(probe, ST_ROW_FILE);
     const struct st_inline_scope *site = st_resolve_scope(resolver, probe->scope);
-    set_frame(probe, site ? site : &nowhere, st_resolve_path(resolver, file), &result->frame);
+    set_frame(probe, site ? site : &nowhere, st_text_chars(st_resolve_path(resolver, file)),
+              &result->frame);
     bool has_line = result->frame.file != NULL;
     if (!site || !has_line || !take_symbol(probe, site, result)) {
         add_symbol(resolver, ST_SPACE_CODE, probe->code_offset, site ? probe->scope : 0, result);
@@ -185,10 +186,10 @@ ST_INLINE enum st_block_status answer(const struct st_query *query,
 {
     if (ST_LIKELY(site)) {
         const struct st_cu_table *built = probe->built;
-        const char *path = atomic_load_explicit(&built->paths[row_field(probe, ST_ROW_FILE)],
-                                                memory_order_acquire);
+        const struct st_text *path = atomic_load_explicit(
+            &built->paths[row_field(probe, ST_ROW_FILE)], memory_order_acquire);
         if (ST_LIKELY(st_is_resolved(path) && take_symbol(probe, site, result))) {
-            set_frame(probe, site, path, &result->frame);
+            set_frame(probe, site, path->chars, &result->frame);
             begin_result(query, result);
             result->reason = built->reason;
             return ST_BLOCK_DONE;

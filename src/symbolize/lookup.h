@@ -9,7 +9,7 @@
 struct st_query {
     struct st_module *module; /* NULL if the address is in none */
     uint64_t elf_addr;
-    const char *path;            /* without a module: the text of what is there, or NULL */
+    const char *path;            /* without a module: what the result gets as its `module` */
     enum symtrail_reason reason; /* if not 0, the answer, and elf_addr means nothing */
 };
 

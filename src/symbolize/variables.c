@@ -4,6 +4,7 @@
 #include "module/elf_module.h"
 #include "module/inline_scope.h"
 #include "symbolize/lookup.h"
+#include "symbolize/result.h"
 
 static struct st_reader *dwarf_reader(const struct st_module *module)
 {
@@ -81,8 +82,9 @@ static bool add_declaration(struct st_variables *variables, uint32_t offset, str
     bool ok = !variables->browser.out_of_memory;
     pthread_mutex_unlock(&variables->lock);
 
-    const struct st_static_variable *found = ok ? find_static(variables, offset, out->name) : NULL;
-    if (found && found->declared.file && found->declared.line) {
+    const struct st_static_variable *found =
+        ok ? find_static(variables, offset, out->symbol->chars) : NULL;
+    if (found && found->declared.path && found->declared.line) {
         out->declared = found->declared;
     }
     return ok;
@@ -102,12 +104,14 @@ bool st_variables_describe(struct st_variables *variables, uint64_t address,
     struct st_resolver resolver = {.module = variables->module};
     const struct st_symbol *symbol = st_resolve_symbol(&resolver, space, offset, 0).symbol;
     out->name = result->symbol;
+    out->symbol = st_result_symbol(result);
     out->start = address - result->offset;
     if (!symbol) {
         return !resolver.out_of_memory;
     }
     out->size = symbol->flags & ST_SYMBOL_UNSIZED ? 0 : symbol->end - symbol->start;
-    out->declared.file = st_resolve_symbol_file(&resolver, space, symbol);
+    out->declared.path = st_resolve_symbol_source(&resolver, space, symbol);
+    out->declared.file = st_text_chars(out->declared.path);
     return !resolver.out_of_memory && (space == ST_SPACE_CODE || !variables->browser.reader ||
                                        add_declaration(variables, symbol->start, out));
 }

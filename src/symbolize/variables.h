@@ -20,9 +20,10 @@ struct st_variables {
 void st_variables_init(struct st_variables *variables, struct st_module *module);
 void st_variables_free(struct st_variables *variables);
 
-/* The strings are texts of base/text.h. What is unknown is NULL or 0. */
+/* What is unknown is NULL or 0. */
 struct st_datum {
-    const char *name;
+    const char *name; /* TRANSITIONAL */
+    const struct st_text *symbol;
     uint64_t start; /* in the terms of the address that was looked up */
     uint64_t size;
     struct st_declaration declared; /* without DWARF, the symbol table may still have a file */

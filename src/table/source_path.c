@@ -26,7 +26,7 @@ void st_source_path_prepend(struct st_source_path *path, struct st_slice part)
     path->is_absolute = is_absolute(part);
 }
 
-const char *st_source_path_join(const struct st_source_path *path, struct st_arena *arena)
+const struct st_text *st_source_path_join(const struct st_source_path *path, struct st_arena *arena)
 {
-    return st_untyped_join(arena, path->parts + ST_COUNT(path->parts) - path->count, path->count);
+    return st_text_join(arena, path->parts + ST_COUNT(path->parts) - path->count, path->count);
 }

@@ -17,5 +17,6 @@ struct st_source_path {
 /* Puts a part in front, unless the path is absolute. It takes at most ST_FILE_COLUMNS of them. */
 void st_source_path_prepend(struct st_source_path *path, struct st_slice part);
 
-/* A text of base/text.h. NULL when memory is out. */
-const char *st_source_path_join(const struct st_source_path *path, struct st_arena *arena);
+/* NULL when memory is out. */
+const struct st_text *st_source_path_join(const struct st_source_path *path,
+                                          struct st_arena *arena);

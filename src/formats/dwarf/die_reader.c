@@ -1,6 +1,5 @@
 #include "formats/dwarf/die_reader.h"
 
-#include "base/text.h"
 #include "formats/dwarf/split_search.h"
 #include "table/source_path.h"
 
@@ -68,8 +67,8 @@ void st_die_reader_visit_all(struct st_die_reader *browser, st_unit_visitor *vis
     }
 }
 
-static const char *join_path(struct st_die_reader *browser, const struct st_unit *unit,
-                             uint64_t index)
+static const struct st_text *join_path(struct st_die_reader *browser, const struct st_unit *unit,
+                                       uint64_t index)
 {
     const struct st_line_header *header = &browser->scratch.lines;
     if (index >= header->files.count) {
@@ -91,7 +90,7 @@ static const char *join_path(struct st_die_reader *browser, const struct st_unit
     if (!is_own_root) {
         st_source_path_prepend(&parts, st_unit_string(unit, &unit->directory));
     }
-    const char *path = st_source_path_join(&parts, browser->arena);
+    const struct st_text *path = st_source_path_join(&parts, browser->arena);
     browser->out_of_memory |= !path;
     return path;
 }
@@ -121,8 +120,8 @@ static bool read_line_header(struct st_die_reader *browser, const struct st_unit
     return true;
 }
 
-static const char *file_path(struct st_die_reader *browser, const struct st_unit *unit,
-                             uint64_t index)
+static const struct st_text *file_path(struct st_die_reader *browser, const struct st_unit *unit,
+                                       uint64_t index)
 {
     uint64_t table;
     unit = line_table_of(unit, &table);
@@ -130,7 +129,7 @@ static const char *file_path(struct st_die_reader *browser, const struct st_unit
         return NULL;
     }
     uint64_t key = table << FILE_INDEX_BITS | index;
-    const char *path = st_map_get_pointer(&browser->paths, key);
+    const struct st_text *path = st_map_get_pointer(&browser->paths, key);
     if (path || !read_line_header(browser, unit, table)) {
         return path;
     }
@@ -153,8 +152,8 @@ const uint8_t *st_die_reader_file_md5(struct st_die_reader *browser, const struc
     for (size_t i = 0; i < browser->scratch.lines.files.count; i++) {
         const uint8_t *md5 = browser->scratch.lines.files.items[i].md5;
         bool is_known = md5 && memcmp(md5, unknown, sizeof unknown) != 0;
-        const char *listed = is_known ? file_path(browser, unit, i) : NULL;
-        if (listed && st_slice_equal(st_untyped_slice(listed), path)) {
+        const struct st_text *listed = is_known ? file_path(browser, unit, i) : NULL;
+        if (listed && st_slice_equal(st_text_slice(listed), path)) {
             return md5;
         }
     }
@@ -169,7 +168,8 @@ struct st_declaration st_die_reader_declaration(struct st_die_reader *browser,
     uint64_t number;
     struct st_value value = st_die_inherited(entry, DW_AT_decl_file, &owner);
     if (st_value_constant(&value, &number)) {
-        found.file = file_path(browser, owner.unit, number);
+        found.path = file_path(browser, owner.unit, number);
+        found.file = st_text_chars(found.path);
     }
     value = st_die_inherited(entry, DW_AT_decl_line, &owner);
     if (st_value_constant(&value, &number)) {

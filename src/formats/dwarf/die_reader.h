@@ -2,6 +2,7 @@
  * thread. */
 #pragma once
 
+#include "base/text.h"
 #include "formats/dwarf/build.h"
 #include "formats/dwarf/die.h"
 
@@ -29,8 +30,9 @@ void st_die_reader_visit(struct st_die_reader *browser, uint64_t offset, st_unit
 void st_die_reader_visit_all(struct st_die_reader *browser, st_unit_visitor *visit, void *context);
 
 struct st_declaration {
-    const char *file; /* a text of base/text.h, or NULL */
+    const char *file; /* TRANSITIONAL */
     uint32_t line;
+    const struct st_text *path; /* NULL if unknown */
 };
 
 struct st_declaration st_die_reader_declaration(struct st_die_reader *browser,

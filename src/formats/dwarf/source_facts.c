@@ -24,8 +24,8 @@ static void add_name(const struct collection *collection, const struct st_die *e
 {
     struct st_declaration declared = st_die_reader_declaration(collection->browser, entry);
     struct st_die owner;
-    if (!declared.file || !declared.line ||
-        !st_slice_equal(st_untyped_slice(declared.file), collection->path) ||
+    if (!declared.path || !declared.line ||
+        !st_slice_equal(st_text_slice(declared.path), collection->path) ||
         st_die_inherited(entry, DW_AT_artificial, &owner).form) {
         return;
     }
@@ -34,7 +34,7 @@ static void add_name(const struct collection *collection, const struct st_die *e
     struct st_value value = st_die_inherited(entry, DW_AT_decl_column, &owner);
     (void)st_value_constant(&value, &column);
     struct st_declared_name name = {
-        .name = st_untyped_new(&collection->facts->arena, st_die_name(entry)),
+        .name = st_text_chars(st_text_new(&collection->facts->arena, st_die_name(entry))),
         .line = declared.line,
         .column = (uint32_t)column,
     };

@@ -7,7 +7,7 @@
 
 /* A function, parameter or variable, and where its name stands. */
 struct st_declared_name {
-    const char *name; /* a text in the facts' arena */
+    const char *name; /* in the facts' arena */
     uint32_t line;
     uint32_t column; /* from 1; 0 if unknown */
 };

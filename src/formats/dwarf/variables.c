@@ -23,7 +23,7 @@ static void collect_unit(const struct st_die *root, void *context)
             st_die_walk_skip_children(&walk);
         } else if (abbrev->tag == DW_TAG_variable && !abbrev->is_fixed &&
                    st_location_address(&walk.entry, &variable.elf_addr)) {
-            variable.name = st_untyped_new(browser->arena, st_die_name(&walk.entry));
+            variable.name = st_text_chars(st_text_new(browser->arena, st_die_name(&walk.entry)));
             variable.declared = st_die_reader_declaration(browser, &walk.entry);
             browser->out_of_memory |= !variable.name || !st_vec_push(collection->out, variable);
         }

@@ -5,7 +5,7 @@
 
 struct st_static_variable {
     uint64_t elf_addr;
-    const char *name; /* a text in the browser's arena */
+    const char *name; /* in the browser's arena */
     struct st_declaration declared;
 };
 

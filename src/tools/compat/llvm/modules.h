@@ -4,7 +4,7 @@
 #include "base/dict.h"
 #include "base/text.h"
 #include "locate/watch.h"
-#include "module/aliases.h"
+#include "symbolize/aliases.h"
 #include "symbolize/source.h"
 #include "symbolize/variables.h"
 

@@ -19,8 +19,8 @@ struct st_aliases {
     atomic_bool is_listed;
     atomic_uint probes;
     struct st_elf_symbols symbols;
-    struct st_map by_start;       /* to indexes in `symbols` */
-    _Atomic(const char *) *names; /* per symbol; NULL until it is first asked for */
+    struct st_map by_start; /* to indexes in `symbols` */
+    st_text_slot *names;    /* per symbol; NULL until it is first asked for */
 };
 
 /* The module must outlive them. */
@@ -28,7 +28,11 @@ void st_aliases_init(struct st_aliases *aliases, struct st_module *module);
 void st_aliases_free(struct st_aliases *aliases);
 
 /*
- * That name for a result that has a symbol, as a text of base/text.h; or NULL where LLVM has no
+ * That name for a result that has a symbol; or NULL where LLVM has no
  * symbol and takes the debug data's name. Any thread may call it.
  */
-const char *st_aliases_last(struct st_aliases *aliases, const struct symtrail_result *result);
+const struct st_text *st_last_alias(struct st_aliases *aliases,
+                                    const struct symtrail_result *result);
+
+/* TRANSITIONAL */
+#define st_aliases_last(...) st_text_chars(st_last_alias(__VA_ARGS__))

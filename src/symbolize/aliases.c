@@ -1,7 +1,9 @@
-#include "module/aliases.h"
+#include "symbolize/aliases.h"
 
+#include "arch/arch.h"
 #include "formats/elf/sections.h"
 #include "module/elf_module.h"
+#include "symbolize/result.h"
 
 #define MOST_PROBES 1024 /* after this many, a list costs less than a search for each result */
 
@@ -86,10 +88,11 @@ static void list_aliases(struct st_aliases *aliases)
         return;
     }
 
-    uint64_t mask = module->elf->machine == EM_ARM ? ~(uint64_t)1 : UINT64_MAX; /* Thumb's bit */
     for (size_t i = aliases->symbols.count; i-- > 1;) {
         struct st_elf_symbol symbol = st_elf_symbol_at(&aliases->symbols, i);
-        symbol.value &= symbol.type == STT_OBJECT ? UINT64_MAX : mask;
+        if (symbol.type != STT_OBJECT) {
+            symbol.value = st_arch_code_addr(module->elf->arch, symbol.value);
+        }
         if (is_candidate(aliases, &symbol, may_fold)) {
             uint64_t later = st_map_get(&aliases->by_start, symbol.value);
             if (!later || st_elf_symbol_at(&aliases->symbols, later).size < symbol.size) {
@@ -99,25 +102,27 @@ static void list_aliases(struct st_aliases *aliases)
     }
 }
 
-static const char *name_of(struct st_aliases *aliases, uint64_t index)
+static const struct st_text *name_of(struct st_aliases *aliases, uint64_t index)
 {
     struct st_module *module = aliases->module;
     if (!aliases->names[index]) {
         struct st_elf_symbol symbol = st_elf_symbol_at(&aliases->symbols, index);
         struct st_slice raw = st_lazy_section_string(aliases->symbols.names, symbol.name);
-        const char *name = raw.length ? st_names_get(&module->names, raw) : NULL;
+        const struct st_text *name = raw.length ? st_demangled_name(&module->names, raw) : NULL;
         st_module_note_read(module);
         aliases->names[index] = st_module_check_files(module) ? name : NULL;
     }
     return aliases->names[index];
 }
 
-const char *st_aliases_last(struct st_aliases *aliases, const struct symtrail_result *result)
+const struct st_text *st_last_alias(struct st_aliases *aliases,
+                                    const struct symtrail_result *result)
 {
+    const struct st_text *symbol = st_result_symbol(result);
     if (!atomic_load_explicit(&aliases->is_listed, memory_order_acquire)) {
         if (!aliases->has_only_exports && aliases->probes++ < MOST_PROBES &&
             !is_shared(aliases->module, result->elf_address)) {
-            return result->symbol;
+            return symbol;
         }
         pthread_mutex_lock(&aliases->lock);
         if (!aliases->is_listed) {
@@ -129,6 +134,6 @@ const char *st_aliases_last(struct st_aliases *aliases, const struct symtrail_re
 
     uint64_t index = st_map_get(&aliases->by_start, result->elf_address - result->offset);
     bool covers = index && result->offset < st_elf_symbol_at(&aliases->symbols, index).size;
-    const char *name = covers ? name_of(aliases, index) : NULL;
-    return name || aliases->has_only_exports ? name : result->symbol;
+    const struct st_text *name = covers ? name_of(aliases, index) : NULL;
+    return name || aliases->has_only_exports ? name : symbol;
 }
