@@ -1,8 +1,10 @@
 #include "target/child.h"
 
+#include <assert.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -11,6 +13,66 @@
 
 #define NOT_RUN 127
 #define CLOSE_ON_EXEC 4U /* CLOSE_RANGE_CLOEXEC, which older headers lack */
+
+static _Noreturn void run_child(const struct st_spawn *spawn, int gate)
+{
+    int moved = fcntl(gate, F_DUPFD_CLOEXEC, ST_CHILD_MAX_FDS); /* out of the way of `prepare` */
+    gate = moved >= 0 ? moved : gate;
+
+    int cause = spawn->prepare(spawn->context) ? 0 : errno;
+    char go;
+    if (TEMP_FAILURE_RETRY(read(gate, &go, 1)) == 1) {
+        if (cause == 0) {
+            st_restore_file_limit();
+            execvp(spawn->command[0], (char *const *)spawn->command);
+            cause = errno;
+        }
+        send(gate, &cause, sizeof cause, MSG_NOSIGNAL);
+    }
+    _exit(NOT_RUN);
+}
+
+pid_t st_child_fork(const struct st_spawn *spawn, int *gate)
+{
+    int ends[2];
+    *gate = -1;
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
+        return -1;
+    }
+    pid_t child = fork();
+    if (child == 0) {
+        close(ends[0]);
+        run_child(spawn, ends[1]);
+    }
+
+    int cause = errno;
+    close(ends[1]);
+    if (child < 0) {
+        close(ends[0]);
+        errno = cause;
+        return -1;
+    }
+    *gate = ends[0];
+    return child;
+}
+
+bool st_child_release(int gate)
+{
+    int cause;
+    send(gate, "", 1, MSG_NOSIGNAL);
+    if (TEMP_FAILURE_RETRY(read(gate, &cause, sizeof cause)) != sizeof cause) {
+        return true;
+    }
+    errno = cause;
+    return false;
+}
+
+struct child_setup {
+    const int *fds;
+    int fd_count;
+    pid_t parent;
+    bool in_front;
+};
 
 static bool place_fds(const int *fds, int count)
 {
@@ -30,10 +92,9 @@ static bool place_fds(const int *fds, int count)
     return true;
 }
 
-static _Noreturn void become(const char *const *command, const int *fds, int fd_count, pid_t parent,
-                             int report, bool in_front)
+static bool set_up(const void *context)
 {
-    report = fcntl(report, F_DUPFD_CLOEXEC, fd_count);
+    const struct child_setup *setup = context;
     for (int number = 1; number < NSIG; number++) {
         (void)signal(number, SIG_DFL);
     }
@@ -41,41 +102,29 @@ static _Noreturn void become(const char *const *command, const int *fds, int fd_
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
 
-    if ((in_front || setpgid(0, 0) == 0) && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 &&
-        getppid() == parent && place_fds(fds, fd_count)) {
-        st_restore_file_limit();
-        execvp(command[0], (char *const *)command);
-    }
-    int cause = errno;
-    (void)!write(report, &cause, sizeof cause);
-    _exit(NOT_RUN);
+    errno = ESRCH; /* should the parent have ended already */
+    return (setup->in_front || setpgid(0, 0) == 0) && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 &&
+           getppid() == setup->parent && place_fds(setup->fds, setup->fd_count);
 }
 
 static pid_t start(const char *const *command, const int *fds, int fd_count, bool in_front,
                    struct st_error *err)
 {
-    int report[2];
-    if (pipe2(report, O_CLOEXEC) != 0) {
+    assert(fd_count <= ST_CHILD_MAX_FDS);
+    int gate;
+    struct child_setup setup = {fds, fd_count, getpid(), in_front};
+    pid_t child = st_child_fork(&(struct st_spawn){command, set_up, &setup}, &gate);
+    bool is_running = child > 0 && st_child_release(gate);
+    if (!is_running) {
         st_error_set_errno(err, errno, "cannot run %s", command[0]);
-        return -1;
     }
-    pid_t parent = getpid();
-    pid_t child = fork();
-    if (child == 0) {
-        become(command, fds, fd_count, parent, report[1], in_front);
+    if (child > 0) {
+        close(gate);
+        if (!is_running) {
+            st_child_finish(child);
+        }
     }
-
-    int cause = errno;
-    close(report[1]);
-    if (child > 0 && TEMP_FAILURE_RETRY(read(report[0], &cause, sizeof cause)) == sizeof cause) {
-        st_child_finish(child);
-        child = -1;
-    }
-    close(report[0]);
-    if (child < 0) {
-        st_error_set_errno(err, cause, "cannot run %s", command[0]);
-    }
-    return child;
+    return is_running ? child : -1;
 }
 
 pid_t st_child_start(const char *const *command, const int *fds, int fd_count, struct st_error *err)

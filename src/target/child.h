@@ -1,4 +1,7 @@
-/* Starting a program that cannot outlive us. No shell sees its arguments. */
+/*
+ * Starting programs. No shell sees their arguments. The DiffTest references link this, so it leaves
+ * our own signals alone, and never stops the process.
+ */
 #pragma once
 
 #include <sys/types.h>
@@ -27,3 +30,17 @@ int st_child_end_fd(pid_t child);
 
 /* Kills all that is left of its process group, and returns its status as waitpid has it, or -1. */
 int st_child_finish(pid_t child);
+
+/* The same start in two steps, for a child that may outlive us. These set errno on failure. */
+
+struct st_spawn {
+    const char *const *command;
+    bool (*prepare)(const void *context); /* runs in the child, so it makes only system calls */
+    const void *context;
+};
+
+/* Returns the id of a child that waits at *gate, or -1. Closing the gate makes it exit instead. */
+pid_t st_child_fork(const struct st_spawn *spawn, int *gate);
+
+/* Lets the child run its command, and fails if that cannot be run. */
+bool st_child_release(int gate);
