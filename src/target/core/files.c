@@ -2,6 +2,7 @@
 
 #include "base/must.h"
 #include "formats/elf/notes.h"
+#include "locate/binary.h"
 #include "locate/program_files.h"
 #include "target/core/build_evidence.h"
 #include "target/core/link_map.h"
@@ -191,10 +192,8 @@ static struct st_file *find(struct candidate_check *check, const char *path, str
     if (check->mapping && check->mapping->build_id.size > 0) {
         wanted = (struct st_wanted_file){path, check->mapping->build_id};
     }
-    struct st_file *file;
     check->recorded_path = path;
-    st_find_file(check->target->settings, &wanted, &file, err);
-    return file;
+    return st_locate_program(check->target->settings, &wanted, err);
 }
 
 static struct st_file *open_program(struct st_core_target *target, const struct st_mapping *mapping,
@@ -206,7 +205,7 @@ static struct st_file *open_program(struct st_core_target *target, const struct 
     }
 
     struct candidate_check own_check = {target, .is_program = true};
-    struct st_file *file = st_file_open(target->exe, target->settings->map_files, err);
+    struct st_file *file = st_open_binary(target->exe, target->settings->map_files, err);
     if (file && fits(&own_check, file, err)) {
         return file;
     }
@@ -245,7 +244,7 @@ struct st_file *st_core_open_mapped(void *context, const struct st_mapping *mapp
         return copy_vdso(target->core, mapping, err);
     }
     if (mapping->build_id.size > 0 && st_build_id_equal(&mapping->build_id, &target->exe_id)) {
-        return st_file_open(target->exe, target->settings->map_files, err);
+        return st_open_binary(target->exe, target->settings->map_files, err);
     }
     if (strcmp(mapping->path.text, target->program.text) == 0) {
         return open_program(target, mapping, err);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/must.h"
+#include "locate/binary.h"
 #include "target/core/files.h"
 #include "target/core/link_map.h"
 #include "unwind/table.h"
@@ -97,7 +98,7 @@ static void name_program(struct st_core_target *self)
 static bool identify_exe(struct st_core_target *self, struct st_error *err)
 {
     struct st_load_facts facts = {0};
-    struct st_file *file = st_file_open(self->exe, false, err);
+    struct st_file *file = st_open_binary(self->exe, false, err);
     bool ok = file && st_read_load_facts(file, &facts, err);
     st_file_close(file);
     self->exe_id = facts.id;

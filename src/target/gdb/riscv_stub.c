@@ -172,7 +172,11 @@ static const struct st_target_ops ops = {
 
 struct st_riscv_stub *st_riscv_stub_open(struct st_gdb *gdb, const char *name, struct st_error *err)
 {
-    struct st_riscv_stub *stub = st_xnew(struct st_riscv_stub);
+    struct st_riscv_stub *stub = calloc(1, sizeof *stub);
+    if (!stub) {
+        st_gdb_detach(gdb); /* or the machine would stay stopped */
+        st_die_of_memory();
+    }
     stub->target = (struct st_target){.ops = &ops, .name = name};
     stub->gdb = gdb;
     if (!find_registers(stub, err)) {
