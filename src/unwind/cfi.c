@@ -6,7 +6,7 @@
 #define MAX_CIE_SIZE ST_KIB
 
 /* What both kinds of entry begin with. */
-struct entry {
+struct cfi_entry {
     struct st_cursor body;
     uint64_t end;
     bool is_cie;
@@ -45,7 +45,7 @@ uint64_t st_cfi_read_address(const struct st_cfi_section *section, struct st_cur
 {
     uint64_t base = 0;
     if (!in->failed && (encoding & ~ST_PE_FORMAT) == ST_PE_PC_RELATIVE) {
-        base = section->elf_addr + st_lazy_section_offset(section->blob, in);
+        base = section->elf_addr + st_lazy_section_offset(section->content, in);
     } else if (encoding & ~ST_PE_FORMAT) {
         st_cursor_fail(in);
     }
@@ -54,20 +54,21 @@ uint64_t st_cfi_read_address(const struct st_cfi_section *section, struct st_cur
 }
 
 /* False if not even the entry's end can be told. */
-static bool read_entry(const struct st_cfi_section *section, uint64_t offset, struct entry *entry)
+static bool read_entry(const struct st_cfi_section *section, uint64_t offset,
+                       struct cfi_entry *entry)
 {
-    struct st_cursor in = st_lazy_section_cursor(section->blob, offset, LONGEST_LENGTH);
+    struct st_cursor in = st_lazy_section_cursor(section->content, offset, LONGEST_LENGTH);
     uint64_t length = st_read_u32(&in);
     bool is_long = length == UINT32_MAX;
     if (is_long) {
         length = st_read_u64(&in);
     }
     uint64_t start = offset + (is_long ? LONGEST_LENGTH : 4);
-    if (in.failed || !st_fits(start, length, section->blob->size)) {
+    if (in.failed || !st_fits(start, length, section->content->size)) {
         return false;
     }
 
-    entry->body = st_lazy_section_block(section->blob, start, length);
+    entry->body = st_lazy_section_block(section->content, start, length);
     entry->end = start + length;
     if (section->is_debug_frame) {
         entry->cie_offset = st_read_sized(&entry->body, is_long ? 8 : 4);
@@ -109,7 +110,7 @@ static bool read_augmentation(const struct st_cfi_section *section, struct st_cu
 
 static bool read_cie(const struct st_cfi_section *section, uint64_t offset, struct st_cie *cie)
 {
-    struct entry entry;
+    struct cfi_entry entry;
     *cie = (struct st_cie){.offset = offset};
     if (!read_entry(section, offset, &entry) || !entry.is_cie ||
         st_cursor_left(&entry.body) > MAX_CIE_SIZE) {
@@ -142,7 +143,7 @@ static bool read_cie(const struct st_cfi_section *section, uint64_t offset, stru
 enum st_entry_kind st_cfi_read_entry(const struct st_cfi_section *section, uint64_t *offset,
                                      struct st_fde *fde)
 {
-    struct entry entry;
+    struct cfi_entry entry;
     if (!read_entry(section, *offset, &entry)) {
         return ST_ENTRY_END;
     }

@@ -26,7 +26,7 @@ enum {
 };
 
 struct st_cfi_section {
-    struct st_lazy_section *blob;
+    struct st_lazy_section *content;
     uint64_t elf_addr;
     bool is_32; /* the file's class */
     bool is_debug_frame;

@@ -1,17 +1,17 @@
 #include "unwind/derive.h"
 
-#define ENTRY_REACH (8 * ST_KIB) /* how far before a site its function's entry is sought */
+#define ENTRY_REACH (8 * ST_KIB) /* how far before a lookup pc its function's entry is sought */
 #define MAX_CANDIDATES 512
 #define MAX_ENTRIES_TRIED 6
 #define PROLOGUE_REACH 32 /* instructions before a function moves the stack pointer */
 #define SYNC_DISTANCE 48
 #define START_CODE_SIZE 128
 
-struct study {
+struct derivation {
     struct st_code_reader *code;
     const struct st_code_query *query;
     bool has_return;
-    struct st_flow_result onwards; /* the way from the pc to a return */
+    struct st_flow_result to_return; /* the way from the pc to a return */
     struct st_row row_by_return;
 };
 
@@ -21,8 +21,8 @@ static struct st_flow_request request_for(const struct st_code_query *query, enu
     return (struct st_flow_request){
         .goal = goal,
         .start = start,
-        .site = query->site,
-        .follows_call = goal == ST_TO_RETURN && query->site != query->pc,
+        .lookup_pc = query->lookup_pc,
+        .follows_call = goal == ST_TO_RETURN && query->lookup_pc != query->pc,
         .function = query->function,
         .function_size = query->function_size,
     };
@@ -36,18 +36,18 @@ static bool make_root(struct st_row *row)
 }
 
 /* The start code of a program, or `clone`, which passes its function's result to `exit`. */
-static bool is_root(struct study *self)
+static bool is_root(struct derivation *self)
 {
     const struct st_code_query *query = self->query;
     struct st_code_reader *code = self->code;
-    if (self->onwards.ends_thread && query->site != query->pc) {
+    if (self->to_return.ends_thread && query->lookup_pc != query->pc) {
         return !st_flow_call_before(code, query->pc).is_direct;
     }
 
     struct st_flow_result found;
-    struct st_flow_request request = {ST_TO_LOOKUP_PC, query->entry_point, query->site};
+    struct st_flow_request request = {ST_TO_LOOKUP_PC, query->entry_point, query->lookup_pc};
     return query->entry_point && !self->has_return &&
-           query->site - query->entry_point < START_CODE_SIZE &&
+           query->lookup_pc - query->entry_point < START_CODE_SIZE &&
            (query->function == query->entry_point || !query->function_size) &&
            st_flow_search(code, &request, &found);
 }
@@ -59,7 +59,7 @@ static bool contradicts(const struct st_rule *a, const struct st_rule *b)
 }
 
 /* Whether the way to a return fits a state that the way from an entry has reached. */
-static bool agrees(const struct study *self, const struct st_frame_state *state)
+static bool agrees(const struct derivation *self, const struct st_frame_state *state)
 {
     const struct st_row *theirs = &self->row_by_return;
     struct st_row ours;
@@ -79,11 +79,11 @@ static bool agrees(const struct study *self, const struct st_frame_state *state)
     return !contradicts(&ours.return_address, &theirs->return_address);
 }
 
-static bool row_from_entry(const struct study *self, const struct st_flow_result *found,
+static bool row_from_entry(const struct derivation *self, const struct st_flow_result *found,
                            struct st_row *row)
 {
     return st_row_at_end(&found->state, row) &&
-           !(self->onwards.moves_sp_in_loop && row->cfa.source == self->code->arch->sp);
+           !(self->to_return.moves_sp_in_loop && row->cfa.source == self->code->arch->sp);
 }
 
 enum verdict {
@@ -93,7 +93,7 @@ enum verdict {
 };
 
 /* The way through a switch is not followed, but its cases begin with the frame that it has. */
-static enum verdict try_entry(struct study *self, uint64_t entry, struct st_row *row)
+static enum verdict try_entry(struct derivation *self, uint64_t entry, struct st_row *row)
 {
     struct st_flow_result found;
     struct st_flow_request request = request_for(self->query, ST_TO_LOOKUP_PC, entry);
@@ -106,7 +106,7 @@ static enum verdict try_entry(struct study *self, uint64_t entry, struct st_row 
                                                                                         : DOUBTFUL;
 }
 
-static bool prove_from_entry(struct study *self, uint64_t entry, bool proves_calls,
+static bool prove_from_entry(struct derivation *self, uint64_t entry, bool proves_calls,
                              struct st_row *row)
 {
     struct st_flow_result found;
@@ -115,7 +115,7 @@ static bool prove_from_entry(struct study *self, uint64_t entry, bool proves_cal
     return st_flow_search(self->code, &request, &found) && row_from_entry(self, &found, row);
 }
 
-static bool prove_to_return(struct study *self, struct st_row *row)
+static bool prove_to_return(struct derivation *self, struct st_row *row)
 {
     struct st_flow_result found;
     struct st_flow_request request = request_for(self->query, ST_TO_RETURN, self->query->pc);
@@ -124,7 +124,7 @@ static bool prove_to_return(struct study *self, struct st_row *row)
 }
 
 /* Where control does not arrive from the instruction before, or may not, and a frame is made. */
-struct candidates {
+struct entry_candidates {
     unsigned count;
     uint64_t addresses[MAX_CANDIDATES]; /* a ring */
 };
@@ -141,22 +141,23 @@ static bool lowers_sp(const struct st_arch *arch, const struct st_effects *effec
 }
 
 /* x86 code that is decoded from a wrong byte falls into step within a few instructions. */
-static void list_candidates(struct st_code_reader *code, uint64_t site, struct candidates *out)
+static void list_candidates(struct st_code_reader *code, uint64_t lookup_pc,
+                            struct entry_candidates *out)
 {
     unsigned alignment = code->arch->instruction_alignment;
-    uint64_t reach = st_min(site, ENTRY_REACH);
+    uint64_t reach = st_min(lookup_pc, ENTRY_REACH);
     uint8_t byte;
-    while (reach > 0 && !code->read(code->context, site - reach, &byte, 1)) {
+    while (reach > 0 && !code->read(code->context, lookup_pc - reach, &byte, 1)) {
         reach /= 2;
     }
 
-    uint64_t block = (site - reach) / alignment * alignment;
+    uint64_t block = (lookup_pc - reach) / alignment * alignment;
     uint64_t first_trusted = block + (alignment == 1 ? SYNC_DISTANCE : 1);
     unsigned length = 0;
     struct st_effects effects;
     out->count = 0;
     for (uint64_t pc = block, next;
-         (pc <= site || (block <= site && length < PROLOGUE_REACH)) && code->budget > 0;
+         (pc <= lookup_pc || (block <= lookup_pc && length < PROLOGUE_REACH)) && code->budget > 0;
          pc = next) {
         bool is_valid = st_read_effects(code, pc, &effects);
         next = pc + (is_valid ? effects.size : alignment);
@@ -172,11 +173,12 @@ static void list_candidates(struct st_code_reader *code, uint64_t site, struct c
     }
 }
 
-/* Tries the entries before the site, the nearest first. *nearest is the first that leads to it. */
-static bool seek_entry(struct study *self, uint64_t *nearest, struct st_row *row)
+/* Tries the entries before the lookup pc, the nearest first. *nearest is the first that leads to
+ * it. */
+static bool seek_entry(struct derivation *self, uint64_t *nearest, struct st_row *row)
 {
-    struct candidates candidates;
-    list_candidates(self->code, self->query->site, &candidates);
+    struct entry_candidates candidates;
+    list_candidates(self->code, self->query->lookup_pc, &candidates);
 
     unsigned tried = 0;
     for (unsigned back = 1;
@@ -195,7 +197,7 @@ static bool seek_entry(struct study *self, uint64_t *nearest, struct st_row *row
     return false;
 }
 
-static bool derive(struct study *self, struct st_row *row)
+static bool derive(struct derivation *self, struct st_row *row)
 {
     const struct st_code_query *query = self->query;
     bool is_bounded = query->function_size > 0;
@@ -206,7 +208,7 @@ static bool derive(struct study *self, struct st_row *row)
     }
 
     *row = self->row_by_return;
-    if ((self->has_return && !self->onwards.is_doubtful) || prove_to_return(self, row)) {
+    if ((self->has_return && !self->to_return.is_doubtful) || prove_to_return(self, row)) {
         return true;
     }
     if (verdict == UNREACHED) {
@@ -225,22 +227,22 @@ static bool derive(struct study *self, struct st_row *row)
                (is_bounded && !self->has_return && prove_from_entry(self, entry, false, row));
     }
     *row = self->row_by_return;
-    return self->has_return && !query->is_fragment && !self->onwards.is_doubtful_beyond;
+    return self->has_return && !query->is_fragment && !self->to_return.is_doubtful_beyond;
 }
 
 bool st_derive_row(struct st_code_reader *code, const struct st_code_query *query,
                    struct st_row *row)
 {
-    struct study self = {code, query};
+    struct derivation self = {code, query};
     struct st_flow_request request = request_for(query, ST_TO_RETURN, query->pc);
-    self.has_return = st_flow_search(code, &request, &self.onwards) &&
-                      st_row_at_start(&self.onwards.state, &self.row_by_return);
+    self.has_return = st_flow_search(code, &request, &self.to_return) &&
+                      st_row_at_start(&self.to_return.state, &self.row_by_return);
     if (is_root(&self)) {
         return make_root(row);
     }
     if (!derive(&self, row)) {
         return false;
     }
-    row->may_start_thread = self.onwards.starts_thread;
+    row->may_start_thread = self.to_return.starts_thread;
     return true;
 }

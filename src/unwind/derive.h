@@ -14,9 +14,9 @@
 /* A place in code. The addresses are those of the reader. */
 struct st_code_query {
     uint64_t pc;
-    uint64_t site; /* see st_frame_lookup_pc */
+    uint64_t lookup_pc; /* see st_frame_lookup_pc */
 
-    /* From the symbol that holds the site, if there is one. */
+    /* From the symbol that holds the lookup pc, if there is one. */
     uint64_t function;
     uint64_t function_size; /* 0 if it has none */
     bool is_fragment;       /* it is jumped to from its function's body, as a cold part is */

@@ -15,7 +15,7 @@
 /* The kernel puts at most this much between `argc` and the first argument's text. */
 #define ARGUMENTS_REACH (8 * ST_MIB)
 
-struct record {
+struct frame_record {
     uint64_t address;
     uint64_t caller_fp;
     uint64_t return_addr;
@@ -135,7 +135,7 @@ static bool step_by_entry(struct st_walk *walk, uint64_t return_addr, enum entry
 }
 
 /* Reads the record that the frame pointer points at, if it points into the stack ahead. */
-static enum st_stop_reason read_record(struct st_walk *walk, struct record *record)
+static enum st_stop_reason read_record(struct st_walk *walk, struct frame_record *record)
 {
     const struct st_arch *arch = walk->target->arch;
     const struct st_registers *registers = &walk->frame.registers;
@@ -157,7 +157,7 @@ static enum st_stop_reason read_record(struct st_walk *walk, struct record *reco
     return ST_STOP_NOT_YET;
 }
 
-static bool is_believable(struct st_walk *walk, const struct record *record)
+static bool is_believable(struct st_walk *walk, const struct frame_record *record)
 {
     struct st_call call;
     if (st_walk_is_trampoline(walk, record->return_addr)) {
@@ -173,7 +173,7 @@ static bool is_believable(struct st_walk *walk, const struct record *record)
            record->caller_fp % st_arch_word_size(walk->target->arch) == 0;
 }
 
-static bool step_by_record(struct st_walk *walk, const struct record *record)
+static bool step_by_record(struct st_walk *walk, const struct frame_record *record)
 {
     const struct st_arch *arch = walk->target->arch;
     struct st_registers *registers = &walk->frame.registers;
@@ -195,7 +195,7 @@ static bool step_by_record(struct st_walk *walk, const struct record *record)
 static bool may_lack_record(struct st_walk *walk)
 {
     const struct st_arch *arch = walk->target->arch;
-    struct record record;
+    struct frame_record record;
     uint64_t sp = walk->frame.registers.values[arch->sp];
     if (!arch->call_pushes || read_record(walk, &record) ||
         record.address - sp > WORDS_LOOKED_AT * ST_WORD) {
@@ -213,8 +213,8 @@ static bool may_lack_record(struct st_walk *walk)
 static const struct st_row *derive_from_memory(struct st_walk *walk, struct st_code_range code)
 {
     const struct st_frame *frame = &walk->frame;
-    uint64_t site = st_frame_lookup_pc(frame);
-    if (walk->derived_site == site) {
+    uint64_t lookup_pc = st_frame_lookup_pc(frame);
+    if (walk->derived_pc == lookup_pc) {
         return &walk->derived_row;
     }
     bool is_sampled = !code.module && !walk->target->checks_all_calls;
@@ -222,25 +222,25 @@ static const struct st_row *derive_from_memory(struct st_walk *walk, struct st_c
         return NULL;
     }
 
-    struct st_code_query query = {frame->registers.pc, site};
+    struct st_code_query query = {frame->registers.pc, lookup_pc};
     if (code.module) {
         struct st_code_query known =
-            st_module_code_query(code.module, query.pc - code.bias, site - code.bias);
+            st_module_code_query(code.module, query.pc - code.bias, lookup_pc - code.bias);
         query.function = known.function ? known.function + code.bias : 0;
         query.function_size = known.function_size;
         query.is_fragment = known.is_fragment;
     }
     struct st_code_reader reader = {walk->target->arch, st_walk_read_code, .context = walk,
                                     .budget = is_sampled ? SAMPLE_BUDGET : UNCACHED_BUDGET};
-    walk->derived_site = st_derive_row(&reader, &query, &walk->derived_row) ? site : 0;
-    return walk->derived_site ? &walk->derived_row : NULL;
+    walk->derived_pc = st_derive_row(&reader, &query, &walk->derived_row) ? lookup_pc : 0;
+    return walk->derived_pc ? &walk->derived_row : NULL;
 }
 
 bool st_walk_derive_row(struct st_walk *walk)
 {
     const struct st_frame *frame = &walk->frame;
-    uint64_t site = st_frame_lookup_pc(frame);
-    const struct st_code_range *code = st_walk_find_code(walk, site);
+    uint64_t lookup_pc = st_frame_lookup_pc(frame);
+    const struct st_code_range *code = st_walk_find_code(walk, lookup_pc);
     if (!code) {
         return false;
     }
@@ -248,7 +248,7 @@ bool st_walk_derive_row(struct st_walk *walk)
     const struct st_row *row =
         code->module && st_module_has_code(code->module)
             ? st_module_derived_row(code->module, frame->registers.pc - code->bias,
-                                    site - code->bias)
+                                    lookup_pc - code->bias)
             : derive_from_memory(walk, *code);
     if (!row || (row->cfa.kind != ST_RULE_UNDEFINED &&
                  !st_register_is_known(&frame->registers, row->cfa.source))) {
@@ -276,7 +276,7 @@ static bool is_top_of_first_stack(const struct st_walk *walk, uint64_t address)
 /* Generated code and assembly may be entered in ways that their instructions do not show. */
 bool st_step_by_code(struct st_walk *walk)
 {
-    struct record found = {0};
+    struct frame_record found = {0};
     bool is_read = st_walk_peek_return(walk, &found.return_addr);
 
     /* musl's start code jumps on with a link register of 0. */
@@ -314,7 +314,7 @@ bool st_step_without_rules(struct st_walk *walk)
         return st_walk_stop(walk, ST_STOP_NOT_CODE, pc);
     }
 
-    struct record record = {0};
+    struct frame_record record = {0};
     enum st_stop_reason failure = read_record(walk, &record);
     if (evidence == IS_CALLER && (failure || record.return_addr != link)) {
         return step_by_entry(walk, link, evidence);

@@ -5,7 +5,7 @@
 #define STACK_ALIGNMENT 16
 #define SHORT_LOOP 48 /* bytes; those that probe a large frame have four or five instructions */
 
-struct path {
+struct flow_path {
     uint64_t pc;
     uint64_t callee; /* of the call that it has just passed, or one of those below */
     bool has_branched;
@@ -21,29 +21,29 @@ enum {
     COMPUTED_CALLEE, /* no compiler knows that such a one never returns */
 };
 
-struct search {
+struct flow_search {
     struct st_code_reader *code;
     const struct st_flow_request *request;
     struct st_flow_result *result;
-    struct path path;
-    struct path *other_way; /* of its last branch, or NULL */
+    struct flow_path path;
+    struct flow_path *other_way; /* of its last branch, or NULL */
     unsigned pending_count;
     uint8_t order[MAX_PATHS]; /* of `paths`: the pending ones, oldest first, and then the free */
-    struct path paths[MAX_PATHS];
+    struct flow_path paths[MAX_PATHS];
     unsigned seen_count;
     uint32_t
         seen[1 << SEEN_BITS]; /* a hash set of the branches, calls and jumps that were passed */
 };
 
 /* Reads less and less, since the code may end anywhere. */
-static void move_window(struct st_code_reader *code, uint64_t pc)
+static void refill(struct st_code_reader *code, uint64_t pc)
 {
-    size_t size = ST_CODE_WINDOW;
-    while (size > 0 && !code->read(code->context, pc, code->window, size)) {
+    size_t size = ST_CODE_BUFFER_SIZE;
+    while (size > 0 && !code->read(code->context, pc, code->buffer, size)) {
         size = size > ST_LONGEST_INSTRUCTION + 1 ? size / 2 : size - 1;
     }
-    code->window_start = pc;
-    code->window_size = size;
+    code->buffer_start = pc;
+    code->buffer_size = size;
 }
 
 bool st_read_effects(struct st_code_reader *code, uint64_t pc, struct st_effects *out)
@@ -52,17 +52,17 @@ bool st_read_effects(struct st_code_reader *code, uint64_t pc, struct st_effects
         return false;
     }
     code->budget--;
-    if (!st_fits(pc - code->window_start, ST_LONGEST_INSTRUCTION, code->window_size)) {
-        move_window(code, pc);
+    if (!st_fits(pc - code->buffer_start, ST_LONGEST_INSTRUCTION, code->buffer_size)) {
+        refill(code, pc);
     }
 
-    size_t offset = pc - code->window_start;
-    struct st_cursor in = st_cursor_over(code->window + offset, code->window_size - offset, false);
+    size_t offset = pc - code->buffer_start;
+    struct st_cursor in = st_cursor_over(code->buffer + offset, code->buffer_size - offset, false);
     *out = (struct st_effects){.via = ST_ZERO_REGISTER};
     return code->arch->decode(&in, pc, out);
 }
 
-static bool is_first_visit(struct search *search, uint64_t pc)
+static bool is_first_visit(struct flow_search *search, uint64_t pc)
 {
     uint32_t key = (uint32_t)pc << 1 | 1;
     for (uint32_t at = key * 0x9e3779b1U >> (32 - SEEN_BITS);; at++) {
@@ -78,25 +78,25 @@ static bool is_first_visit(struct search *search, uint64_t pc)
     }
 }
 
-static bool is_in_function(const struct search *search, uint64_t pc)
+static bool is_in_function(const struct flow_search *search, uint64_t pc)
 {
     return pc - search->request->function < search->request->function_size;
 }
 
-/* The way to a site stays in the function, where that is known. */
-static bool may_go_to(const struct search *search, uint64_t pc)
+/* The way to a lookup pc stays in the function, where that is known. */
+static bool may_go_to(const struct flow_search *search, uint64_t pc)
 {
     const struct st_flow_request *request = search->request;
     return request->goal != ST_TO_LOOKUP_PC || !request->function_size ||
            is_in_function(search, pc);
 }
 
-static struct path *put_off(struct search *search, uint64_t pc, uint64_t callee)
+static struct flow_path *put_off(struct flow_search *search, uint64_t pc, uint64_t callee)
 {
     if (search->pending_count == MAX_PATHS || !may_go_to(search, pc)) {
         return NULL;
     }
-    struct path *path = &search->paths[search->order[search->pending_count++]];
+    struct flow_path *path = &search->paths[search->order[search->pending_count++]];
     *path = search->path;
     path->pc = pc;
     path->callee = callee;
@@ -113,14 +113,14 @@ static bool returns(struct st_code_reader *code, uint64_t callee)
     return st_flow_search(code, &request, &result);
 }
 
-static bool may_pass(struct search *search, uint64_t callee)
+static bool may_pass(struct flow_search *search, uint64_t callee)
 {
     struct st_code_reader *code = search->code;
     return !(code->never_returns && code->never_returns(code->context, callee)) &&
            (!search->request->proves_calls || returns(code, callee));
 }
 
-static bool take_next_path(struct search *search)
+static bool take_next_path(struct flow_search *search)
 {
     while (search->pending_count > 0) {
         unsigned next = search->pending_count - 1;
@@ -151,9 +151,9 @@ static bool is_in_line(struct st_symbolic sp_at_call, struct st_symbolic later)
 }
 
 /* The path's pc is past the call. */
-static void pass_call(struct search *search, uint64_t callee)
+static void pass_call(struct flow_search *search, uint64_t callee)
 {
-    struct path *path = &search->path;
+    struct flow_path *path = &search->path;
     const struct st_flow_request *request = search->request;
     struct st_symbolic sp = path->state.registers[path->state.arch->sp];
     if (!is_in_line(path->sp_at_call, sp) ||
@@ -194,9 +194,9 @@ static bool is_balanced(const struct st_arch *arch, const struct st_row *row)
                    : link->kind == ST_RULE_IS_REGISTER && link->source == arch->link);
 }
 
-static bool leave(struct search *search, uint64_t argument_size)
+static bool leave(struct flow_search *search, uint64_t argument_size)
 {
-    struct path *path = &search->path;
+    struct flow_path *path = &search->path;
     const struct st_arch *arch = path->state.arch;
     enum st_flow_goal goal = search->request->goal;
     if (goal == ST_TO_LOOKUP_PC) {
@@ -213,14 +213,14 @@ static bool leave(struct search *search, uint64_t argument_size)
 }
 
 /* A jump through a register is a tail call if the frame that a call had is gone. */
-static bool has_left_frame(const struct path *path)
+static bool has_left_frame(const struct flow_path *path)
 {
     const struct st_arch *arch = path->state.arch;
     struct st_symbolic sp = path->state.registers[arch->sp];
     return st_is_sum_of(path->sp_at_call, sp.base) && sp.offset > path->sp_at_call.offset;
 }
 
-static bool jump_through_register(struct search *search, uint64_t target)
+static bool jump_through_register(struct flow_search *search, uint64_t target)
 {
     struct st_flow_result *result = search->result;
     enum st_flow_goal goal = search->request->goal;
@@ -229,7 +229,7 @@ static bool jump_through_register(struct search *search, uint64_t target)
     }
 
     /* If a switch has no default, its check of the range may go anywhere, like a call's return. */
-    struct path *other = search->other_way;
+    struct flow_path *other = search->other_way;
     if (target == COMPUTED_CALLEE && other) {
         other->callee = IMPORTED_CALLEE;
         other->is_doubtful = true;
@@ -249,9 +249,9 @@ static bool jump_through_register(struct search *search, uint64_t target)
 }
 
 /* We follow a loop once, so we cannot know where one leaves the stack pointer that it moves. */
-static void check_loop(struct search *search, uint64_t first)
+static void check_loop(struct flow_search *search, uint64_t first)
 {
-    struct path *path = &search->path;
+    struct flow_path *path = &search->path;
     unsigned sp = search->code->arch->sp;
     struct st_effects effects = {0};
     struct st_frame_state body;
@@ -272,9 +272,9 @@ static void check_loop(struct search *search, uint64_t first)
 }
 
 /* False if it is the one that ends the thread. */
-static bool pass_system_call(struct search *search)
+static bool pass_system_call(struct flow_search *search)
 {
-    struct path *path = &search->path;
+    struct flow_path *path = &search->path;
     const struct st_arch *arch = path->state.arch;
     if (st_is_constant(path->state.registers[arch->system_call_register], arch->exit_call)) {
         search->result->ends_thread |= !path->has_branched;
@@ -291,9 +291,9 @@ enum outcome {
 };
 
 /* The path's pc is already past the instruction. */
-static enum outcome pass_control(struct search *search, const struct st_effects *effects)
+static enum outcome pass_control(struct flow_search *search, const struct st_effects *effects)
 {
-    struct path *path = &search->path;
+    struct flow_path *path = &search->path;
     const struct st_arch *arch = path->state.arch;
     uint64_t target = target_of(&path->state, effects);
     path->has_branched = true;
@@ -319,15 +319,16 @@ static enum outcome pass_control(struct search *search, const struct st_effects 
     }
 }
 
-static enum outcome execute(struct search *search)
+static enum outcome execute(struct flow_search *search)
 {
-    struct path *path = &search->path;
+    struct flow_path *path = &search->path;
     struct st_effects effects;
     uint64_t at = path->pc;
     if (!st_read_effects(search->code, at, &effects)) {
         return ENDS;
     }
-    if (search->request->goal == ST_TO_LOOKUP_PC && search->request->site - at < effects.size) {
+    if (search->request->goal == ST_TO_LOOKUP_PC &&
+        search->request->lookup_pc - at < effects.size) {
         return ARRIVES;
     }
 
@@ -357,7 +358,7 @@ static uint64_t callee_before(struct st_code_reader *code, uint64_t return_addr)
     return call.is_call && !call.is_through_slot ? COMPUTED_CALLEE : IMPORTED_CALLEE;
 }
 
-static void begin(struct search *search)
+static void begin(struct flow_search *search)
 {
     const struct st_flow_request *request = search->request;
     struct st_flow_result *result = search->result;
@@ -370,7 +371,7 @@ static void begin(struct search *search)
         search->order[i] = (uint8_t)i;
     }
 
-    search->path = (struct path){.pc = request->start};
+    search->path = (struct flow_path){.pc = request->start};
     st_frame_state_begin(&search->path.state, search->code->arch, request->start,
                          request->goal == ST_TO_LOOKUP_PC);
     if (request->follows_call) {
@@ -383,7 +384,7 @@ static void begin(struct search *search)
 bool st_flow_search(struct st_code_reader *code, const struct st_flow_request *request,
                     struct st_flow_result *result)
 {
-    struct search search; /* most of it is never touched */
+    struct flow_search search; /* most of it is never touched */
     search.code = code;
     search.request = request;
     search.result = result;

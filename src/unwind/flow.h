@@ -3,9 +3,9 @@
 
 #include "unwind/frame_state.h"
 
-#define ST_CODE_WINDOW 256
+#define ST_CODE_BUFFER_SIZE 256
 
-/* The code under study. It belongs to one thread. */
+/* The code that is read. It belongs to one thread. */
 struct st_code_reader {
     const struct st_arch *arch;
     bool (*read)(void *context, uint64_t address, void *to, size_t size);
@@ -14,16 +14,16 @@ struct st_code_reader {
     unsigned budget; /* how many more instructions may be decoded */
 
     /* The rest is private, and begins as zeros. */
-    uint64_t window_start;
-    size_t window_size;
-    uint8_t window[ST_CODE_WINDOW + ST_SLACK];
+    uint64_t buffer_start;
+    size_t buffer_size;
+    uint8_t buffer[ST_CODE_BUFFER_SIZE + ST_SLACK];
 };
 
 /* False if there is no instruction, or no budget. */
 bool st_read_effects(struct st_code_reader *code, uint64_t pc, struct st_effects *out);
 
 enum st_flow_goal {
-    ST_TO_LOOKUP_PC,     /* from a function's entry to the instruction at `site` */
+    ST_TO_LOOKUP_PC,     /* from a function's entry to the instruction at `lookup_pc` */
     ST_TO_RETURN,        /* to a return, or a tail call */
     ST_TO_PROVEN_RETURN, /* to a return alone */
     ST_TO_FIRST_CALL,    /* to a call or a return, whichever is first */
@@ -32,7 +32,7 @@ enum st_flow_goal {
 struct st_flow_request {
     enum st_flow_goal goal;
     uint64_t start;
-    uint64_t site;
+    uint64_t lookup_pc;
     bool follows_call; /* the instruction before `start` was one */
 
     /* The function's bytes, or none. No path runs off their end. */

@@ -7,19 +7,19 @@
 #define HEADER_VERSION 1
 #define PAIR_SIZE 8
 
-static struct st_lazy_section *blob_of(struct st_module *module, struct st_elf *elf,
-                                       const struct st_elf_section *section)
+static struct st_lazy_section *content_of(struct st_module *module, struct st_elf *elf,
+                                          const struct st_elf_section *section)
 {
     struct st_error err;
-    struct st_lazy_section *blob = section ? st_elf_lazy_section(elf, section, &err) : NULL;
-    if (section && !blob) {
+    struct st_lazy_section *content = section ? st_elf_lazy_section(elf, section, &err) : NULL;
+    if (section && !content) {
         st_warn(&module->settings->warner, "%s: %s", elf->file->path, err.message);
     }
-    return blob && blob->size > 0 && blob->size <= ST_MAX_CFI_SIZE ? blob : NULL;
+    return content && content->size > 0 && content->size <= ST_MAX_CFI_SIZE ? content : NULL;
 }
 
 /* For a file without section headers: the bytes from an address to the end of their segment. */
-static struct st_lazy_section *blob_from(struct st_elf *elf, uint64_t elf_addr)
+static struct st_lazy_section *content_from(struct st_elf *elf, uint64_t elf_addr)
 {
     for (size_t i = 0; i < elf->segment_count; i++) {
         const struct st_elf_segment *segment = &elf->segments[i];
@@ -30,11 +30,11 @@ static struct st_lazy_section *blob_from(struct st_elf *elf, uint64_t elf_addr)
         uint64_t size = st_min(segment->file_size - skipped, ST_MAX_CFI_SIZE);
         struct st_lazy_section_origin origin = {elf->file, segment->file_offset + skipped, size,
                                                 size};
-        struct st_lazy_section *blob = st_arena_new(elf->arena, struct st_lazy_section, 1);
-        if (blob) {
-            st_lazy_section_init(blob, "a segment", &origin, elf->arena);
+        struct st_lazy_section *content = st_arena_new(elf->arena, struct st_lazy_section, 1);
+        if (content) {
+            st_lazy_section_init(content, "a segment", &origin, elf->arena);
         }
-        return blob;
+        return content;
     }
     return NULL;
 }
@@ -42,7 +42,7 @@ static struct st_lazy_section *blob_from(struct st_elf *elf, uint64_t elf_addr)
 static struct st_cfi_section section_named(struct st_module *module, const char *name)
 {
     const struct st_elf_section *section = st_elf_section_named(module->elf, name);
-    return (struct st_cfi_section){blob_of(module, module->elf, section),
+    return (struct st_cfi_section){content_of(module, module->elf, section),
                                    section ? section->elf_addr : 0, !module->elf->is_64};
 }
 
@@ -52,7 +52,7 @@ static struct st_cfi_section find_header(struct st_module *module)
     for (size_t i = 0; elf->section_count == 0 && i < elf->segment_count; i++) {
         uint64_t elf_addr = elf->segments[i].elf_addr;
         if (elf->segments[i].type == PT_GNU_EH_FRAME) {
-            return (struct st_cfi_section){blob_from(elf, elf_addr), elf_addr, !elf->is_64};
+            return (struct st_cfi_section){content_from(elf, elf_addr), elf_addr, !elf->is_64};
         }
     }
     return section_named(module, ".eh_frame_hdr");
@@ -63,11 +63,11 @@ static void open_eh_frame(struct st_module *module, struct st_cfi_index *index)
 {
     index->section = section_named(module, ".eh_frame");
     struct st_cfi_section header = find_header(module);
-    if (!header.blob) {
+    if (!header.content) {
         return;
     }
 
-    struct st_cursor in = st_lazy_section_block(header.blob, 0, header.blob->size);
+    struct st_cursor in = st_lazy_section_block(header.content, 0, header.content->size);
     uint8_t version = st_read_u8(&in);
     uint8_t address_encoding = st_read_u8(&in);
     uint8_t count_encoding = st_read_u8(&in);
@@ -78,12 +78,12 @@ static void open_eh_frame(struct st_module *module, struct st_cfi_index *index)
     }
     if (module->elf->section_count == 0) {
         index->section =
-            (struct st_cfi_section){blob_from(module->elf, elf_addr), elf_addr, header.is_32};
+            (struct st_cfi_section){content_from(module->elf, elf_addr), elf_addr, header.is_32};
     }
 
     uint64_t count = st_cfi_read_address(&header, &in, count_encoding);
-    if (index->section.blob && table_encoding == (ST_PE_DATA_RELATIVE | ST_PE_S32) && count > 0 &&
-        count <= st_cursor_left(&in) / PAIR_SIZE) {
+    if (index->section.content && table_encoding == (ST_PE_DATA_RELATIVE | ST_PE_S32) &&
+        count > 0 && count <= st_cursor_left(&in) / PAIR_SIZE) {
         index->table = in.at;
         index->table_base = header.elf_addr;
         index->count = (uint32_t)count;
@@ -96,9 +96,9 @@ static void open_debug_frame(struct st_module *module, struct st_cfi_index *inde
     struct st_elf *files[] = {module->elf, format->separate};
     index->section.is_32 = !module->elf->is_64;
     index->section.is_debug_frame = true;
-    for (size_t i = 0; i < ST_COUNT(files) && files[i] && !index->section.blob; i++) {
+    for (size_t i = 0; i < ST_COUNT(files) && files[i] && !index->section.content; i++) {
         const struct st_elf_section *section = st_elf_debug_section(files[i], "frame", "");
-        index->section.blob = blob_of(module, files[i], section);
+        index->section.content = content_of(module, files[i], section);
     }
 }
 
@@ -148,7 +148,7 @@ const struct st_cfi_index *st_cfi_index_make(struct st_module *module, enum st_c
     } else {
         open_debug_frame(module, index);
     }
-    if (index->section.blob && !index->table && !scan(module, index)) {
+    if (index->section.content && !index->table && !scan(module, index)) {
         return NULL;
     }
 

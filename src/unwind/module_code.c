@@ -72,7 +72,7 @@ static bool never_returns(void *module, uint64_t callee)
     return st_scan_literal(&name, "_ZSt") && contains(name, "__throw_");
 }
 
-static bool read_image(void *module, uint64_t elf_addr, void *to, size_t size)
+static bool read_from_file(void *module, uint64_t elf_addr, void *to, size_t size)
 {
     return st_module_read_loaded(module, elf_addr, to, size);
 }
@@ -80,18 +80,18 @@ static bool read_image(void *module, uint64_t elf_addr, void *to, size_t size)
 struct st_code_reader st_module_code_reader(struct st_module *module)
 {
     return (struct st_code_reader){.arch = st_arch_of_elf(module->elf),
-                                   .read = read_image,
+                                   .read = read_from_file,
                                    .never_returns = never_returns,
                                    .context = module,
                                    .budget = DECODING_BUDGET};
 }
 
-struct st_code_query st_module_code_query(struct st_module *module, uint64_t pc, uint64_t site)
+struct st_code_query st_module_code_query(struct st_module *module, uint64_t pc, uint64_t lookup_pc)
 {
-    struct st_code_query query = {pc, site, .entry_point = module->elf ? module->elf->entry : 0,
-                                  .seeks_entry = true};
+    struct st_code_query query = {
+        pc, lookup_pc, .entry_point = module->elf ? module->elf->entry : 0, .seeks_entry = true};
     struct st_slice name;
-    const struct st_symbol *symbol = symbol_at(module, site, &query.function, &name);
+    const struct st_symbol *symbol = symbol_at(module, lookup_pc, &query.function, &name);
     if (symbol) {
         query.function_size = symbol->flags & ST_SYMBOL_UNSIZED ? 0 : symbol->end - symbol->start;
         query.is_fragment = contains(name, ".cold") || contains(name, ".__part.");

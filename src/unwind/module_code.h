@@ -8,4 +8,5 @@
 struct st_code_reader st_module_code_reader(struct st_module *module);
 
 /* What the module knows of a place in its code. */
-struct st_code_query st_module_code_query(struct st_module *module, uint64_t pc, uint64_t site);
+struct st_code_query st_module_code_query(struct st_module *module, uint64_t pc,
+                                          uint64_t lookup_pc);

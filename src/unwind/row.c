@@ -47,13 +47,13 @@ enum {
     CFA_OPERAND = 0x3f,
 };
 
-struct state {
+struct cfa_state {
     struct st_rule cfa;
     int32_t cfa_offset; /* it outlasts an expression: hand-written code counts on that */
     struct st_rule rules[COLUMNS];
 };
 
-struct machine {
+struct cfa_interpreter {
     const struct st_cfi_section *section;
     const struct st_cie *cie;
     struct st_cursor in;
@@ -61,61 +61,61 @@ struct machine {
     uint64_t row_start;
     uint64_t row_end;
     bool is_done;
-    struct state now;
-    struct state initial;
+    struct cfa_state now;
+    struct cfa_state initial;
     unsigned remembered_count;
-    struct state *remembered;
+    struct cfa_state *remembered;
 };
 
-static uint8_t column_of(const struct machine *machine, uint64_t number)
+static uint8_t column_of(const struct cfa_interpreter *self, uint64_t number)
 {
     if (number < ST_REGISTER_COUNT) {
         return (uint8_t)number;
     }
-    return number == machine->cie->return_column ? HIGH_RETURN_COLUMN : UNTRACKED;
+    return number == self->cie->return_column ? HIGH_RETURN_COLUMN : UNTRACKED;
 }
 
-static uint8_t read_register(struct machine *machine)
+static uint8_t read_register(struct cfa_interpreter *self)
 {
-    return column_of(machine, st_read_uleb(&machine->in));
+    return column_of(self, st_read_uleb(&self->in));
 }
 
-static int32_t narrow(struct machine *machine, uint64_t offset)
+static int32_t narrow(struct cfa_interpreter *self, uint64_t offset)
 {
     if ((int64_t)offset != (int32_t)offset) {
-        st_cursor_fail(&machine->in);
+        st_cursor_fail(&self->in);
     }
     return (int32_t)offset;
 }
 
-static int32_t read_factored(struct machine *machine, bool is_signed)
+static int32_t read_factored(struct cfa_interpreter *self, bool is_signed)
 {
-    return narrow(machine, st_read_leb(&machine->in, is_signed) * machine->cie->data_factor);
+    return narrow(self, st_read_leb(&self->in, is_signed) * self->cie->data_factor);
 }
 
-static int32_t read_expression(struct machine *machine)
+static int32_t read_expression(struct cfa_interpreter *self)
 {
-    struct st_cursor *in = &machine->in;
-    uint64_t offset = st_lazy_section_offset(machine->section->blob, in);
+    struct st_cursor *in = &self->in;
+    uint64_t offset = st_lazy_section_offset(self->section->content, in);
     st_skip(in, st_read_uleb(in));
-    return narrow(machine, offset);
+    return narrow(self, offset);
 }
 
-static void move_to(struct machine *machine, uint64_t elf_addr)
+static void move_to(struct cfa_interpreter *self, uint64_t elf_addr)
 {
-    if (elf_addr < machine->row_start) {
-        st_cursor_fail(&machine->in);
-    } else if (elf_addr > machine->wanted) {
-        machine->row_end = st_min(machine->row_end, elf_addr);
-        machine->is_done = true;
+    if (elf_addr < self->row_start) {
+        st_cursor_fail(&self->in);
+    } else if (elf_addr > self->wanted) {
+        self->row_end = st_min(self->row_end, elf_addr);
+        self->is_done = true;
     } else {
-        machine->row_start = elf_addr;
+        self->row_start = elf_addr;
     }
 }
 
-static void advance(struct machine *machine, uint64_t delta)
+static void advance(struct cfa_interpreter *self, uint64_t delta)
 {
-    move_to(machine, machine->row_start + delta * machine->cie->code_factor);
+    move_to(self, self->row_start + delta * self->cie->code_factor);
 }
 
 static struct st_rule rule_of(enum st_rule_kind kind, int32_t operand)
@@ -124,100 +124,99 @@ static struct st_rule rule_of(enum st_rule_kind kind, int32_t operand)
 }
 
 /* The instructions whose first operand is the register that they give a rule. */
-static struct st_rule read_rule(struct machine *machine, uint8_t opcode, uint8_t number)
+static struct st_rule read_rule(struct cfa_interpreter *self, uint8_t opcode, uint8_t number)
 {
     switch (opcode) {
     case CFA_OFFSET_EXTENDED:
     case CFA_OFFSET_EXTENDED_SF:
-        return rule_of(ST_RULE_AT_OFFSET, read_factored(machine, opcode == CFA_OFFSET_EXTENDED_SF));
+        return rule_of(ST_RULE_AT_OFFSET, read_factored(self, opcode == CFA_OFFSET_EXTENDED_SF));
     case CFA_GNU_NEGATIVE_OFFSET_EXTENDED:
-        return rule_of(ST_RULE_AT_OFFSET,
-                       narrow(machine, 0 - (uint64_t)read_factored(machine, false)));
+        return rule_of(ST_RULE_AT_OFFSET, narrow(self, 0 - (uint64_t)read_factored(self, false)));
     case CFA_VAL_OFFSET:
     case CFA_VAL_OFFSET_SF:
-        return rule_of(ST_RULE_IS_OFFSET, read_factored(machine, opcode == CFA_VAL_OFFSET_SF));
+        return rule_of(ST_RULE_IS_OFFSET, read_factored(self, opcode == CFA_VAL_OFFSET_SF));
     case CFA_EXPRESSION:
-        return rule_of(ST_RULE_AT_EXPRESSION, read_expression(machine));
+        return rule_of(ST_RULE_AT_EXPRESSION, read_expression(self));
     case CFA_VAL_EXPRESSION:
-        return rule_of(ST_RULE_IS_EXPRESSION, read_expression(machine));
+        return rule_of(ST_RULE_IS_EXPRESSION, read_expression(self));
     case CFA_REGISTER:
-        return (struct st_rule){.kind = ST_RULE_IS_REGISTER, .source = read_register(machine)};
+        return (struct st_rule){.kind = ST_RULE_IS_REGISTER, .source = read_register(self)};
     case CFA_RESTORE_EXTENDED:
-        return machine->initial.rules[number];
+        return self->initial.rules[number];
     case CFA_UNDEFINED:
         return rule_of(ST_RULE_UNDEFINED, 0);
     case CFA_SAME_VALUE:
         return rule_of(ST_RULE_UNCHANGED, 0);
     default:
-        st_cursor_fail(&machine->in);
+        st_cursor_fail(&self->in);
         return rule_of(ST_RULE_UNDEFINED, 0);
     }
 }
 
-static void set_rule(struct machine *machine, uint8_t opcode, uint8_t number)
+static void set_rule(struct cfa_interpreter *self, uint8_t opcode, uint8_t number)
 {
-    machine->now.rules[number] = read_rule(machine, opcode, number);
+    self->now.rules[number] = read_rule(self, opcode, number);
 }
 
-static void define_cfa(struct machine *machine, uint8_t opcode)
+static void define_cfa(struct cfa_interpreter *self, uint8_t opcode)
 {
-    struct state *now = &machine->now;
+    struct cfa_state *now = &self->now;
     if (opcode == CFA_DEF_CFA || opcode == CFA_DEF_CFA_SF || opcode == CFA_DEF_CFA_REGISTER) {
         now->cfa.kind = ST_RULE_IS_REGISTER;
-        now->cfa.source = read_register(machine);
+        now->cfa.source = read_register(self);
     }
     if (opcode == CFA_DEF_CFA || opcode == CFA_DEF_CFA_OFFSET) {
-        now->cfa_offset = narrow(machine, st_read_uleb(&machine->in));
+        now->cfa_offset = narrow(self, st_read_uleb(&self->in));
     } else if (opcode != CFA_DEF_CFA_REGISTER) {
-        now->cfa_offset = read_factored(machine, true);
+        now->cfa_offset = read_factored(self, true);
     }
 }
 
-static void move_state(struct machine *machine, bool remembers)
+static void move_state(struct cfa_interpreter *self, bool remembers)
 {
-    if (machine->remembered_count == (remembers ? MAX_REMEMBERED : 0)) {
-        st_cursor_fail(&machine->in);
+    if (self->remembered_count == (remembers ? MAX_REMEMBERED : 0)) {
+        st_cursor_fail(&self->in);
     } else if (remembers) {
-        machine->remembered[machine->remembered_count++] = machine->now;
+        self->remembered[self->remembered_count++] = self->now;
     } else {
-        machine->now = machine->remembered[--machine->remembered_count];
+        self->now = self->remembered[--self->remembered_count];
     }
 }
 
-static void execute(struct machine *machine, uint8_t opcode)
+static void execute(struct cfa_interpreter *self, uint8_t opcode)
 {
-    struct st_cursor *in = &machine->in;
+    struct st_cursor *in = &self->in;
     switch (opcode > CFA_OPERAND ? opcode & ~CFA_OPERAND : opcode) {
     case CFA_ADVANCE_LOC:
-        advance(machine, opcode & CFA_OPERAND);
+        advance(self, opcode & CFA_OPERAND);
         break;
     case CFA_ADVANCE_LOC1:
     case CFA_ADVANCE_LOC2:
     case CFA_ADVANCE_LOC4:
-        advance(machine, st_read_sized(in, 1U << (opcode - CFA_ADVANCE_LOC1)));
+        advance(self, st_read_sized(in, 1U << (opcode - CFA_ADVANCE_LOC1)));
         break;
     case CFA_SET_LOC:
-        move_to(machine, st_cfi_read_address(machine->section, in, machine->cie->address_encoding));
+        move_to(self, st_cfi_read_address(self->section, in, self->cie->address_encoding));
         break;
     case CFA_OFFSET:
-        set_rule(machine, CFA_OFFSET_EXTENDED, column_of(machine, opcode & CFA_OPERAND));
+        set_rule(self, CFA_OFFSET_EXTENDED, column_of(self, opcode & CFA_OPERAND));
         break;
     case CFA_RESTORE:
-        set_rule(machine, CFA_RESTORE_EXTENDED, column_of(machine, opcode & CFA_OPERAND));
+        set_rule(self, CFA_RESTORE_EXTENDED, column_of(self, opcode & CFA_OPERAND));
         break;
     case CFA_DEF_CFA:
     case CFA_DEF_CFA_SF:
     case CFA_DEF_CFA_REGISTER:
     case CFA_DEF_CFA_OFFSET:
     case CFA_DEF_CFA_OFFSET_SF:
-        define_cfa(machine, opcode);
+        define_cfa(self, opcode);
         break;
     case CFA_DEF_CFA_EXPRESSION:
-        machine->now.cfa = rule_of(ST_RULE_IS_EXPRESSION, read_expression(machine));
+        self->now.cfa = rule_of(ST_RULE_IS_EXPRESSION, read_expression(self));
         break;
     case CFA_REMEMBER_STATE:
     case CFA_RESTORE_STATE:
-        move_state(machine, opcode == CFA_REMEMBER_STATE);
+        move_state(self, opcode == CFA_REMEMBER_STATE);
         break;
     case CFA_GNU_ARGS_SIZE:
         st_read_uleb(in);
@@ -231,20 +230,20 @@ static void execute(struct machine *machine, uint8_t opcode)
     case CFA_AARCH64_NEGATE_RA_STATE_WITH_PC:
         break;
     default:
-        set_rule(machine, opcode, read_register(machine));
+        set_rule(self, opcode, read_register(self));
     }
 }
 
-static bool run(struct machine *machine, struct st_cursor program)
+static bool run(struct cfa_interpreter *self, struct st_cursor program)
 {
-    machine->in = program;
-    while (!machine->is_done && st_cursor_left(&machine->in) > 0) {
-        execute(machine, st_read_u8(&machine->in));
+    self->in = program;
+    while (!self->is_done && st_cursor_left(&self->in) > 0) {
+        execute(self, st_read_u8(&self->in));
     }
-    return !machine->in.failed;
+    return !self->in.failed;
 }
 
-static void keep_rules(const struct state *state, uint8_t return_column, struct st_row *row)
+static void keep_rules(const struct cfa_state *state, uint8_t return_column, struct st_row *row)
 {
     row->cfa = state->cfa;
     if (row->cfa.kind == ST_RULE_IS_REGISTER) {
@@ -267,8 +266,8 @@ static void keep_rules(const struct state *state, uint8_t return_column, struct 
 bool st_row_compile(const struct st_cfi_section *section, const struct st_fde *fde,
                     uint64_t elf_addr, struct st_row *row)
 {
-    struct state remembered[MAX_REMEMBERED];
-    struct machine machine = {
+    struct cfa_state remembered[MAX_REMEMBERED];
+    struct cfa_interpreter self = {
         .section = section,
         .cie = &fde->cie,
         .wanted = elf_addr,
@@ -276,22 +275,22 @@ bool st_row_compile(const struct st_cfi_section *section, const struct st_fde *f
         .row_end = fde->elf_addr + fde->size,
         .remembered = remembered,
     };
-    if (!run(&machine, fde->cie.program)) {
+    if (!run(&self, fde->cie.program)) {
         return false;
     }
-    machine.initial = machine.now;
-    if (!run(&machine, fde->program) || machine.now.cfa.kind == ST_RULE_UNCHANGED) {
+    self.initial = self.now;
+    if (!run(&self, fde->program) || self.now.cfa.kind == ST_RULE_UNCHANGED) {
         return false;
     }
 
     *row = (struct st_row){
-        .elf_addr = machine.row_start,
-        .size = machine.row_end - machine.row_start,
+        .elf_addr = self.row_start,
+        .size = self.row_end - self.row_start,
         .is_signal_frame = fde->cie.is_signal_frame,
-        .starts_function = machine.row_start == fde->elf_addr,
-        .ends_function = machine.row_end == fde->elf_addr + fde->size,
-        .expressions = section->blob,
+        .starts_function = self.row_start == fde->elf_addr,
+        .ends_function = self.row_end == fde->elf_addr + fde->size,
+        .expressions = section->content,
     };
-    keep_rules(&machine.now, column_of(&machine, fde->cie.return_column), row);
+    keep_rules(&self.now, column_of(&self, fde->cie.return_column), row);
     return true;
 }

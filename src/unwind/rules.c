@@ -8,10 +8,10 @@
 static ST_NOINLINE enum st_stop_reason evaluate(const struct st_walk *walk,
                                                 const struct st_rule *rule, uint64_t *value)
 {
-    struct st_lazy_section *blob = walk->row->expressions;
-    struct st_cursor in = st_lazy_section_cursor(blob, (uint64_t)rule->operand, LONGEST_LEB);
+    struct st_lazy_section *content = walk->row->expressions;
+    struct st_cursor in = st_lazy_section_cursor(content, (uint64_t)rule->operand, LONGEST_LEB);
     uint64_t size = st_read_uleb(&in);
-    st_lazy_section_refill(blob, &in, size);
+    st_lazy_section_refill(content, &in, size);
 
     struct st_expression_input input = {
         .registers = &walk->frame.registers,

@@ -145,17 +145,18 @@ bool st_module_has_code(struct st_module *module)
     return table && table->has_code;
 }
 
-const struct st_row *st_module_derived_row(struct st_module *module, uint64_t pc, uint64_t site)
+const struct st_row *st_module_derived_row(struct st_module *module, uint64_t pc,
+                                           uint64_t lookup_pc)
 {
-    const struct st_row *row = find_computed(table_of(module), site);
+    const struct st_row *row = find_computed(table_of(module), lookup_pc);
     if (!row) {
         struct st_row derived;
         struct st_code_reader code = st_module_code_reader(module);
-        struct st_code_query query = st_module_code_query(module, pc, site);
+        struct st_code_query query = st_module_code_query(module, pc, lookup_pc);
         if (!code.arch || !st_derive_row(&code, &query, &derived)) {
             derived = (struct st_row){.kind = ST_ROW_OF_NOTHING};
         }
-        row = keep_computed(module, site, &derived);
+        row = keep_computed(module, lookup_pc, &derived);
     }
     return row && row->kind == ST_ROW_OF_CODE ? row : NULL;
 }

@@ -56,7 +56,8 @@ ST_INLINE enum st_row_status st_module_row(struct st_module *module, uint64_t el
 bool st_module_has_code(struct st_module *module);
 
 /* The rules that the code in the module's file gives for a place that has no others, or NULL. */
-const struct st_row *st_module_derived_row(struct st_module *module, uint64_t pc, uint64_t site);
+const struct st_row *st_module_derived_row(struct st_module *module, uint64_t pc,
+                                           uint64_t lookup_pc);
 
 /* Copies bytes that the module's file gives the program: its code, or its constant data. */
 bool st_module_read_loaded(struct st_module *module, uint64_t elf_addr, void *to, size_t size);

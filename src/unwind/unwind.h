@@ -117,9 +117,9 @@ struct st_walk {
     const struct st_row *row;       /* the frame's rules, or NULL */
     uint64_t row_bias;
     uint64_t last_pc;
-    uint64_t derived_site; /* what derived_row is for, or 0 */
+    uint64_t derived_pc; /* what derived_row is for, or 0 */
     bool checks_calls;
-    bool is_planted; /* the frame's pc was put on the stack by hand */
+    bool is_context_root; /* makecontext has put the frame's pc on the stack */
     bool has_damaged_rules;
     bool is_panicking;     /* a goroutine's panic was passed */
     uint8_t address_width; /* no more bits of a return address count; 0 if that is not known */
@@ -146,7 +146,7 @@ enum st_frame_role {
     ST_ROLE_DEAD_END, /* the chain does not lead to its caller */
 };
 
-enum st_frame_role st_role_at(const struct st_unwind_target *target, uint64_t site);
+enum st_frame_role st_role_at(const struct st_unwind_target *target, uint64_t lookup_pc);
 
 /* Appends why a walk ended, as a phrase for people. */
 void st_put_stop(struct st_buffer *out, const struct st_stop *stop);

@@ -4,7 +4,7 @@
 #include "unwind/table.h"
 
 /* makecontext makes a function return to the start of another, or to just past it. */
-#define MAX_PLANTED_OFFSET 4
+#define MAX_CONTEXT_ROOT_OFFSET 4
 
 /* On AArch64, Linux maps nothing higher unless it is asked to. */
 #define USUAL_ADDRESS_WIDTH 48
@@ -87,7 +87,7 @@ uint64_t st_walk_strip_signature(struct st_walk *walk, uint64_t return_addr)
     return return_addr & ~(UINT64_MAX << USUAL_ADDRESS_WIDTH);
 }
 
-static bool is_new_ground(struct st_walk *walk, uint64_t stack_addr)
+static bool is_unvisited(struct st_walk *walk, uint64_t stack_addr)
 {
     for (unsigned i = 0; i < st_min(walk->switch_count, ST_REMEMBERED_STACKS); i++) {
         if (stack_addr >= walk->earlier_parts[i].low && stack_addr <= walk->earlier_parts[i].high) {
@@ -103,7 +103,7 @@ bool st_walk_climb(struct st_walk *walk, uint64_t stack_addr)
         return st_walk_switch(walk, stack_addr);
     }
     walk->part.high = stack_addr;
-    return is_new_ground(walk, stack_addr);
+    return is_unvisited(walk, stack_addr);
 }
 
 bool st_walk_switch(struct st_walk *walk, uint64_t stack_addr)
@@ -114,10 +114,10 @@ bool st_walk_switch(struct st_walk *walk, uint64_t stack_addr)
     }
     walk->earlier_parts[walk->switch_count++ % ST_REMEMBERED_STACKS] = *part;
     *part = (struct st_stack_part){stack_addr, stack_addr};
-    return is_new_ground(walk, stack_addr);
+    return is_unvisited(walk, stack_addr);
 }
 
-/* Whether the pc may be the start of something else than what its site is in. */
+/* Whether the pc may be the start of something else than what its lookup pc is in. */
 static bool may_begin_function(const struct st_walk *walk)
 {
     const struct st_row *row = walk->row;
@@ -194,7 +194,7 @@ static bool step_by_signal_context(struct st_walk *walk)
     return st_walk_switch(walk, walk->frame.registers.values[arch->sp]);
 }
 
-static bool is_planted(struct st_walk *walk, uint64_t return_addr)
+static bool is_context_root(struct st_walk *walk, uint64_t return_addr)
 {
     const struct st_code_range *code = st_walk_find_code(walk, return_addr);
     const struct st_row *row;
@@ -203,7 +203,7 @@ static bool is_planted(struct st_walk *walk, uint64_t return_addr)
     }
     uint64_t elf_addr = return_addr - code->bias;
     return st_module_row(code->module, elf_addr, &row) == ST_ROW_FOUND && row->starts_function &&
-           elf_addr - row->elf_addr <= MAX_PLANTED_OFFSET;
+           elf_addr - row->elf_addr <= MAX_CONTEXT_ROOT_OFFSET;
 }
 
 /* Whether the frame's pc can be a return address. An interpreter, as Java's, pushes one and jumps.
@@ -225,8 +225,8 @@ static bool check_caller(struct st_walk *walk, bool is_code, bool has_module)
     if (row && row->kind == ST_ROW_OF_GO && row->return_address.kind == ST_RULE_UNDEFINED) {
         return true;
     }
-    walk->is_planted = is_planted(walk, pc);
-    return walk->is_planted || st_walk_stop(walk, ST_STOP_NO_CALL, pc);
+    walk->is_context_root = is_planted(walk, pc);
+    return walk->is_context_root || st_walk_stop(walk, ST_STOP_NO_CALL, pc);
 }
 
 /* Finds out what kind of frame the registers are in. False if they are in none. */
@@ -238,13 +238,13 @@ static bool enter_frame(struct st_walk *walk)
                             frame->found_by == ST_BY_GOROUTINE;
     frame->cfa = 0;
 
-    uint64_t site = frame->registers.pc - !frame->is_interrupted;
-    const struct st_code_range *code = st_walk_find_code(walk, site);
+    uint64_t lookup_pc = frame->registers.pc - !frame->is_interrupted;
+    const struct st_code_range *code = st_walk_find_code(walk, lookup_pc);
     enum st_row_status status = ST_ROW_NONE;
     walk->row = NULL;
     if (ST_LIKELY(code && code->module)) {
         walk->row_bias = code->bias;
-        status = st_module_row(code->module, site - code->bias, &walk->row);
+        status = st_module_row(code->module, lookup_pc - code->bias, &walk->row);
     }
     bool is_code = code != NULL;
     bool has_module = code && code->module;
@@ -257,7 +257,7 @@ static bool enter_frame(struct st_walk *walk)
     /* The frame stands. What goes wrong from here on ends the walk after it. */
     walk->last_pc = frame->registers.pc;
     walk->has_damaged_rules = status == ST_ROW_DAMAGED;
-    if (ST_UNLIKELY(walk->is_planted)) {
+    if (ST_UNLIKELY(walk->is_context_root)) {
         frame->is_interrupted = true;
         st_walk_stop(walk, ST_STOP_OUTERMOST, 0);
     } else if (ST_UNLIKELY(status == ST_ROW_OUT_OF_MEMORY)) {
@@ -306,12 +306,12 @@ bool st_walk_next(struct st_walk *walk)
     return true;
 }
 
-enum st_frame_role st_role_at(const struct st_unwind_target *target, uint64_t site)
+enum st_frame_role st_role_at(const struct st_unwind_target *target, uint64_t lookup_pc)
 {
     struct st_code_range code;
     const struct st_row *row;
-    if (!target->find_code(target->context, site, &code) || !code.module ||
-        st_module_row(code.module, site - code.bias, &row) != ST_ROW_FOUND) {
+    if (!target->find_code(target->context, lookup_pc, &code) || !code.module ||
+        st_module_row(code.module, lookup_pc - code.bias, &row) != ST_ROW_FOUND) {
         return ST_ROLE_PLAIN;
     }
     if (row->return_address.kind == ST_RULE_UNDEFINED) {

@@ -2,8 +2,8 @@
  * usage: unwind_rows FILE [--derive] < ADDRESSES
  *
  * Prints the rules at each address, in the notation of `readelf --debug-dump=frames-interp`. With
- * --derive they come from the code; a line then has the pc and the site, and perhaps the function's
- * start, its size, and 1 if it is a cold part.
+ * --derive they come from the code; a line then has the pc and the lookup pc, and perhaps the
+ * function's start, its size, and 1 if it is a cold part.
  */
 #include <inttypes.h>
 #include <stdio.h>
@@ -50,8 +50,8 @@ int main(int argc, char **argv)
         struct st_code_query query = {.seeks_entry = true};
         struct st_code_reader code = st_module_code_reader(module);
         int is_fragment = 0;
-        sscanf(line, "%" SCNx64 " %" SCNx64 " %" SCNx64 " %" SCNx64 " %d", &query.pc, &query.site,
-               &query.function, &query.function_size, &is_fragment);
+        sscanf(line, "%" SCNx64 " %" SCNx64 " %" SCNx64 " %" SCNx64 " %d", &query.pc,
+               &query.lookup_pc, &query.function, &query.function_size, &is_fragment);
         query.is_fragment = is_fragment;
 
         struct st_row derived;

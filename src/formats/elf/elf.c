@@ -298,8 +298,8 @@ void st_elf_close(struct st_elf *elf)
         return;
     }
     for (size_t i = 0; i < elf->section_count; i++) {
-        if (elf->sections[i].blob) {
-            st_lazy_section_free(elf->sections[i].blob);
+        if (elf->sections[i].content) {
+            st_lazy_section_free(elf->sections[i].content);
         }
     }
     pthread_mutex_destroy(&elf->lock);

@@ -24,7 +24,7 @@ struct st_elf_section {
     uint64_t elf_addr; /* in an object file, made up so that no two sections overlap */
     uint64_t file_offset;
     uint64_t size;
-    struct st_lazy_section *blob; /* private to formats/elf/sections.c */
+    struct st_lazy_section *content; /* private to formats/elf/sections.c */
 };
 
 struct st_elf_segment {
@@ -52,7 +52,7 @@ struct st_elf {
     struct st_elf_section *sections;
     size_t segment_count;
     struct st_elf_segment *segments;
-    pthread_mutex_t lock; /* guards the sections' blobs */
+    pthread_mutex_t lock; /* guards the sections' contents */
 };
 
 bool st_elf_has_magic(const uint8_t *bytes, size_t size);

@@ -133,7 +133,7 @@ static const struct machine machines[] = {
     {EM_RISCV, R_RISCV_RELATIVE, R_RISCV_IRELATIVE, decode_riscv},
 };
 
-struct naming {
+struct stub_naming {
     struct st_elf *elf;
     const struct machine *machine;
     st_stubs *stubs;
@@ -143,7 +143,7 @@ struct naming {
     struct st_error err;
 };
 
-static bool decode_section(struct naming *naming, const char *name)
+static bool decode_section(struct stub_naming *naming, const char *name)
 {
     const struct st_elf_section *section = st_elf_section_named(naming->elf, name);
     struct st_cursor in = st_elf_section_content(naming->elf, name);
@@ -169,7 +169,7 @@ static uint64_t content_of_slot(const struct st_elf *elf, uint64_t slot)
     return is_read ? st_load_sized(bytes, size, elf->big_endian) : 0;
 }
 
-static bool match(struct naming *naming, const struct st_elf_section *section,
+static bool match(struct stub_naming *naming, const struct st_elf_section *section,
                   const struct st_elf_symbols *imports, const struct st_relocation *relocation)
 {
     uint64_t number = st_map_get(&naming->by_slot, relocation->offset);
@@ -191,17 +191,18 @@ static bool match(struct naming *naming, const struct st_elf_section *section,
 }
 
 /* Linkers put the relative relocations, which can be millions, first. So this reads backwards. */
-static bool read_relocations(struct naming *naming, const struct st_elf_section *section)
+static bool read_relocations(struct stub_naming *naming, const struct st_elf_section *section)
 {
     struct st_elf *elf = naming->elf;
     struct st_elf_symbols imports;
     if (!st_elf_symbols_open(elf, section->link, &imports, &naming->err)) {
         imports.count = 0; /* a static program has none */
     }
-    struct st_lazy_section *blob = st_elf_lazy_section(elf, section, &naming->err);
+    struct st_lazy_section *content = st_elf_lazy_section(elf, section, &naming->err);
     uint64_t size = (uint64_t)(elf->is_64 ? 8 : 4) * (section->type == SHT_RELA ? 3 : 2);
-    for (uint64_t left = blob ? blob->size / size : 0; left > 0 && naming->unmatched > 0; left--) {
-        struct st_cursor in = st_lazy_section_block(blob, (left - 1) * size, size);
+    for (uint64_t left = content ? content->size / size : 0; left > 0 && naming->unmatched > 0;
+         left--) {
+        struct st_cursor in = st_lazy_section_block(content, (left - 1) * size, size);
         struct st_relocation relocation;
         if (!st_elf_next_relocation(elf, section, &in, &relocation) ||
             relocation.type == naming->machine->relative) {
@@ -215,7 +216,7 @@ static bool read_relocations(struct naming *naming, const struct st_elf_section 
 }
 
 /* Among aliases, one that does not begin with an underscore is the name that people know. */
-static void name_indirect(struct naming *naming, const struct st_elf_symbols *own)
+static void name_indirect(struct stub_naming *naming, const struct st_elf_symbols *own)
 {
     for (size_t i = 0; naming->by_resolver.count > 0 && i < own->count; i++) {
         struct st_elf_symbol symbol = st_elf_symbol_at(own, i);
@@ -229,7 +230,7 @@ static void name_indirect(struct naming *naming, const struct st_elf_symbols *ow
     }
 }
 
-static bool name_stubs(struct naming *naming, const struct st_elf_symbols *own)
+static bool name_stubs(struct stub_naming *naming, const struct st_elf_symbols *own)
 {
     const struct st_elf *elf = naming->elf;
     bool ok = st_map_reset(&naming->by_slot, naming->stubs->count);
@@ -252,7 +253,7 @@ static bool name_stubs(struct naming *naming, const struct st_elf_symbols *own)
 bool st_elf_find_stubs(struct st_elf *elf, const struct st_elf_symbols *own, st_stubs *stubs)
 {
     static const char *const sections[] = {".plt", ".plt.sec", ".plt.got", ".iplt"};
-    struct naming naming = {.elf = elf, .stubs = stubs};
+    struct stub_naming naming = {.elf = elf, .stubs = stubs};
     for (size_t i = 0; elf->type != ET_REL && i < ST_COUNT(machines); i++) {
         naming.machine = machines[i].number == elf->machine ? &machines[i] : naming.machine;
     }

@@ -20,7 +20,7 @@ enum operation {
  * What the psABI of each machine says of the relocations that addresses and offsets in DWARF use.
  * The others in debug sections locate thread-local variables, which no lookup reads.
  */
-static const struct rule {
+static const struct relocation_rule {
     uint16_t machine;
     uint16_t type;
     uint8_t operation;
@@ -93,7 +93,7 @@ static const struct rule {
 };
 
 /* The first rule of the machine. Its others follow it. */
-static const struct rule *rules_of(uint16_t machine)
+static const struct relocation_rule *rules_of(uint16_t machine)
 {
     for (size_t i = 0; i < ST_COUNT(rules); i++) {
         if (rules[i].machine == machine) {
@@ -103,10 +103,11 @@ static const struct rule *rules_of(uint16_t machine)
     return NULL;
 }
 
-static const struct rule *find_rule(const struct rule *first, uint32_t type)
+static const struct relocation_rule *find_rule(const struct rule *first, uint32_t type)
 {
-    const struct rule *end = rules + ST_COUNT(rules);
-    for (const struct rule *rule = first; rule < end && rule->machine == first->machine; rule++) {
+    const struct relocation_rule *end = rules + ST_COUNT(rules);
+    for (const struct relocation_rule *rule = first; rule < end && rule->machine == first->machine;
+         rule++) {
         if (rule->type == type) {
             return rule;
         }
@@ -192,7 +193,8 @@ static uint64_t combine(enum operation operation, uint64_t old, uint64_t value)
 }
 
 /* Patches the number at `place`, which has `room` bytes from there on. False if it overruns. */
-static bool patch(uint8_t *place, size_t room, bool big_endian, struct rule rule, uint64_t value)
+static bool patch(uint8_t *place, size_t room, bool big_endian, struct relocation_rule rule,
+                  uint64_t value)
 {
     struct st_cursor in = st_cursor_over(place, room, big_endian);
     if (rule.bits == ULEB) {
@@ -217,7 +219,7 @@ static bool patch(uint8_t *place, size_t room, bool big_endian, struct rule rule
 static bool apply_all(struct st_elf *elf, const struct st_elf_section *section,
                       struct st_lazy_section *target, struct st_error *err)
 {
-    const struct rule *machine_rules = rules_of(elf->machine);
+    const struct relocation_rule *machine_rules = rules_of(elf->machine);
     if (!machine_rules) {
         return st_fail(err, "the relocations of machine %u are not known; link the file first",
                        elf->machine);
@@ -236,12 +238,12 @@ static bool apply_all(struct st_elf *elf, const struct st_elf_section *section,
     }
     for (struct entries entries = open_entries(elf, section, in); next_entry(&entries);) {
         struct st_relocation entry = entries.current;
-        const struct rule *found = find_rule(machine_rules, entry.type);
+        const struct relocation_rule *found = find_rule(machine_rules, entry.type);
         if (!found) {
             continue;
         }
 
-        struct rule rule = *found;
+        struct relocation_rule rule = *found;
         rule.operation = !entries.has_addends && rule.operation == SET ? ADD : rule.operation;
         if (entry.symbol >= symbols.count || entry.offset >= target->size ||
             !patch(bytes + entry.offset, target->size - entry.offset, elf->big_endian, rule,
@@ -253,13 +255,13 @@ static bool apply_all(struct st_elf *elf, const struct st_elf_section *section,
     return true;
 }
 
-bool st_elf_relocate(struct st_elf *elf, size_t index, struct st_lazy_section *blob,
+bool st_elf_relocate(struct st_elf *elf, size_t index, struct st_lazy_section *content,
                      struct st_error *err)
 {
     for (size_t i = 0; i < elf->section_count; i++) {
         const struct st_elf_section *section = &elf->sections[i];
         if (st_elf_has_relocations(section) && section->info == index) {
-            return apply_all(elf, section, blob, err);
+            return apply_all(elf, section, content, err);
         }
     }
     return true;

@@ -50,8 +50,8 @@ static bool read_compression(const struct st_elf *elf, const struct st_elf_secti
     return true;
 }
 
-static struct st_lazy_section *open_blob(const struct st_elf *elf,
-                                         const struct st_elf_section *section, struct st_error *err)
+static struct st_lazy_section *
+open_content(const struct st_elf *elf, const struct st_elf_section *section, struct st_error *err)
 {
     struct st_lazy_section_origin origin = {.file = elf->file, .big_endian = elf->big_endian};
     if (section->type != SHT_NOBITS && section->type != SHT_NULL) {
@@ -68,52 +68,52 @@ static struct st_lazy_section *open_blob(const struct st_elf *elf,
         return NULL;
     }
 
-    struct st_lazy_section *blob = st_arena_new(elf->arena, struct st_lazy_section, 1);
-    if (!blob) {
+    struct st_lazy_section *content = st_arena_new(elf->arena, struct st_lazy_section, 1);
+    if (!content) {
         st_fail_memory(err);
         return NULL;
     }
-    st_lazy_section_init(blob, section->name, &origin, elf->arena);
-    return blob;
+    st_lazy_section_init(content, section->name, &origin, elf->arena);
+    return content;
 }
 
-static struct st_lazy_section *plain_blob(struct st_elf *elf, size_t index, struct st_error *err)
+static struct st_lazy_section *plain_content(struct st_elf *elf, size_t index, struct st_error *err)
 {
     struct st_elf_section *section = &elf->sections[index];
     pthread_mutex_lock(&elf->lock);
-    if (!section->blob) {
-        section->blob = open_blob(elf, section, err);
+    if (!section->content) {
+        section->content = open_content(elf, section, err);
     }
-    struct st_lazy_section *blob = section->blob;
+    struct st_lazy_section *content = section->content;
     pthread_mutex_unlock(&elf->lock);
-    return blob;
+    return content;
 }
 
 /* Relocating reads other sections, so it runs without the lock; the first to finish is kept. */
-static struct st_lazy_section *relocated_blob(struct st_elf *elf, size_t index,
-                                              struct st_error *err)
+static struct st_lazy_section *relocated_content(struct st_elf *elf, size_t index,
+                                                 struct st_error *err)
 {
     struct st_elf_section *section = &elf->sections[index];
     pthread_mutex_lock(&elf->lock);
-    struct st_lazy_section *known = section->blob;
+    struct st_lazy_section *known = section->content;
     pthread_mutex_unlock(&elf->lock);
     if (known) {
         return known;
     }
 
-    struct st_lazy_section *blob = open_blob(elf, section, err);
-    if (blob && !st_elf_relocate(elf, index, blob, err)) {
-        st_lazy_section_free(blob);
+    struct st_lazy_section *content = open_content(elf, section, err);
+    if (content && !st_elf_relocate(elf, index, content, err)) {
+        st_lazy_section_free(content);
         return NULL;
     }
 
     pthread_mutex_lock(&elf->lock);
-    if (!section->blob) {
-        section->blob = blob;
-    } else if (blob) {
-        st_lazy_section_free(blob);
+    if (!section->content) {
+        section->content = content;
+    } else if (content) {
+        st_lazy_section_free(content);
     }
-    known = section->blob;
+    known = section->content;
     pthread_mutex_unlock(&elf->lock);
     return known;
 }
@@ -124,12 +124,12 @@ st_elf_lazy_section(struct st_elf *elf, const struct st_elf_section *section, st
     size_t index = (size_t)(section - elf->sections);
     bool relocate = elf->type == ET_REL && !st_elf_is_relocation_input(section) &&
                     (has_prefix(section->name, ".debug_") || has_prefix(section->name, ".zdebug_"));
-    struct st_lazy_section *blob =
-        relocate ? relocated_blob(elf, index, err) : plain_blob(elf, index, err);
-    if (!blob) {
+    struct st_lazy_section *content =
+        relocate ? relocated_content(elf, index, err) : plain_blob(elf, index, err);
+    if (!content) {
         st_error_prefix(err, "%s", section->name);
     }
-    return blob;
+    return content;
 }
 
 struct st_cursor st_elf_section_content(struct st_elf *elf, const char *name)
@@ -137,11 +137,11 @@ struct st_cursor st_elf_section_content(struct st_elf *elf, const char *name)
     static const uint8_t nothing[ST_SLACK];
     struct st_error ignored;
     const struct st_elf_section *section = st_elf_section_named(elf, name);
-    struct st_lazy_section *blob = section ? st_elf_lazy_section(elf, section, &ignored) : NULL;
-    if (!blob || blob->size == 0) {
+    struct st_lazy_section *content = section ? st_elf_lazy_section(elf, section, &ignored) : NULL;
+    if (!content || content->size == 0) {
         return (struct st_cursor){.at = nothing, .end = nothing, .failed = true};
     }
-    return st_lazy_section_block(blob, 0, blob->size);
+    return st_lazy_section_block(content, 0, content->size);
 }
 
 static bool is_debug_section(const char *name, const char *kind, const char *suffix)

@@ -10,16 +10,16 @@ static size_t entry_size(const struct st_elf *elf)
 static const uint8_t *load_section(struct st_elf *elf, const struct st_elf_section *section,
                                    uint64_t *size, struct st_error *err)
 {
-    struct st_lazy_section *blob = st_elf_lazy_section(elf, section, err);
-    if (!blob) {
+    struct st_lazy_section *content = st_elf_lazy_section(elf, section, err);
+    if (!content) {
         return NULL;
     }
-    struct st_cursor in = st_lazy_section_block(blob, 0, blob->size);
+    struct st_cursor in = st_lazy_section_block(content, 0, content->size);
     if (in.failed) {
-        st_lazy_section_explain(blob, "table", 0, err);
+        st_lazy_section_explain(content, "table", 0, err);
         return NULL;
     }
-    *size = blob->size;
+    *size = content->size;
     return in.at;
 }
 
