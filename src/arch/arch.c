@@ -43,6 +43,18 @@ const struct st_arch *st_arch_of_library_addr(uint64_t runtime_addr)
     return runtime_addr >> 44 == 7 ? &st_arch_x86_64 : &other;
 }
 
+const struct st_trampoline *st_arch_trampoline(const struct st_arch *arch, const uint8_t *code,
+                                               size_t size)
+{
+    for (size_t i = 0; i < arch->trampoline_count; i++) {
+        const struct st_trampoline *known = &arch->trampolines[i];
+        if (known->size <= size && memcmp(code, known->code, known->size) == 0) {
+            return known;
+        }
+    }
+    return NULL;
+}
+
 const struct st_arch *st_host_arch(void)
 {
 #if defined(__x86_64__)

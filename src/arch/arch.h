@@ -8,15 +8,52 @@
 
 #include "arch/thread.h"
 
-/* How much code the functions below look at. */
+/* x86's longest call without prefixes has 7 bytes; the others need two instructions. */
 #define ST_CALL_BYTES 8
-#define ST_MAX_TRAMPOLINE 12
+#define ST_MAX_TRAMPOLINE 9
 
 struct st_call {
     bool is_call;
     bool is_direct;
     bool is_through_slot; /* it takes its target from memory at a fixed address */
     int64_t distance;     /* of a direct call's target from its return address */
+};
+
+/* Code that a signal handler returns to. It makes the system call sigreturn or rt_sigreturn. */
+struct st_trampoline {
+    uint8_t size;
+    uint8_t first_size;      /* of the first of its two instructions */
+    uint16_t context_offset; /* of the saved registers, from the stack pointer */
+    uint8_t code[ST_MAX_TRAMPOLINE];
+};
+
+/* An entry of a procedure linkage table. */
+struct st_plt_entry {
+    uint64_t elf_addr;
+    uint64_t got; /* the addresses of .got and .got.plt, or 0 */
+    uint64_t got_plt;
+
+    /* What st_arch.read_plt_entry finds. */
+    uint32_t size;
+    uint64_t slot; /* the word that it jumps through */
+};
+
+/* The registers of the first two words that a function takes and returns. */
+struct st_calling_convention {
+    uint8_t arguments[2];
+    uint8_t results[2];
+    uint8_t result_address; /* if it is the first argument, it displaces the others */
+};
+
+/* From the assembly in Go's runtime. */
+struct st_go_abi {
+    uint8_t goroutine; /* the register that holds the current one */
+    bool has_frame_pointer;
+    uint8_t injection_size; /* what a signal handler pushes to save the link register */
+
+    /* Where `asmcgocall` keeps the goroutine and its depth, from the stack pointer. */
+    uint8_t cgo_goroutine_offset;
+    uint8_t cgo_depth_offset;
 };
 
 /* Offsets in the notes of a Linux core, which depend on the sizes of `long` and of a user id. */
@@ -40,6 +77,8 @@ struct st_mode_test {
 };
 
 struct st_effects;
+struct st_instruction;
+struct st_instruction_history;
 
 /* Registers have their DWARF numbers. */
 struct st_arch {
@@ -51,14 +90,40 @@ struct st_arch {
     /* Symbols and code */
     uint8_t mode_bit;              /* 1 if a code address's low bit selects Thumb or microMIPS */
     bool has_function_descriptors; /* a function's symbol may point into .opd */
-    uint8_t instruction_alignment;
+    uint8_t instruction_alignment; /* 0 if we do not know it */
     uint8_t breakpoint_byte; /* what a debugger writes into code, if that is one byte; else 0 */
 
     /* The `kind` of GDB's Z0 packet for the instruction that begins with this byte. NULL for 0. */
     unsigned (*breakpoint_kind)(uint8_t first_byte);
 
     /* What the code that ends at a return address can be. */
-    struct st_call (*call_before)(const uint8_t code[ST_CALL_BYTES]);
+    struct st_call (*call_before)(const uint8_t code[ST_CALL_BYTES], uint64_t return_addr);
+
+    /*
+     * Whether a function's code may call `callee`, which is an offset from its start, or jump out
+     * of itself. ST_CALL_BYTES of zeros follow the code.
+     */
+    bool (*may_reach)(const uint8_t *code, size_t size, uint64_t callee);
+
+    /* The longest comes first. */
+    const struct st_trampoline *trampolines;
+    uint8_t trampoline_count;
+
+    /*
+     * For a log whose C library is not at hand. Where that library has the trampoline, and not the
+     * kernel: its alignment, or 1 if it has none.
+     */
+    uint8_t restorer_alignment;
+
+    /* Procedure linkage tables. The function sets the size even of what is no entry. */
+    bool (*read_plt_entry)(struct st_cursor in, struct st_plt_entry *entry);
+    uint32_t relative_relocation; /* R_*_RELATIVE */
+    uint32_t indirect_relocation; /* R_*_IRELATIVE */
+
+    /* Tracing and finding Rust's futures; see arch/instruction.h. */
+    bool (*read_instruction)(struct st_cursor *in, struct st_instruction_history *history,
+                             struct st_instruction *out);
+    const struct st_calling_convention *convention;
 
     /* Whether these little-endian bytes begin an instruction that adds to `sp` or `fp`. */
     bool (*takes_stack_address)(uint64_t code, unsigned *base, int64_t *offset);
@@ -71,12 +136,13 @@ struct st_arch {
     const char *fp_name;
     uint8_t sp;
     uint8_t fp;
-    uint8_t pc;        /* 0 if it has no number */
-    uint8_t link;      /* where a call leaves the return address; with `call_pushes`, its column */
-    uint8_t result;    /* of a system call */
-    uint8_t goroutine; /* where Go keeps the current one */
+    uint8_t pc;     /* 0 if it has no number */
+    uint8_t link;   /* where a call leaves the return address; with `call_pushes`, its column */
+    uint8_t result; /* of a system call */
     bool call_pushes;
-    uint32_t preserved; /* a bit for each register that a callee gives back unchanged */
+    uint32_t preserved;      /* a bit for each register that a callee gives back unchanged */
+    uint8_t stack_alignment; /* at a call */
+    struct st_go_abi go;
 
     /* A frame record is the caller's frame pointer, then the return address. */
     int8_t record_offset;   /* from the frame pointer */
@@ -92,31 +158,24 @@ struct st_arch {
     const struct st_register_layout *status_layout; /* of NT_PRSTATUS */
     const struct st_core_layout *core_layout;
 
+    /* The registers that the kernel saves for a signal handler. */
+    const struct st_register_layout *context_layout;
+    uint16_t context_size; /* up to the frame record above them, if there is one */
+
     /* Linux's samples */
     const struct st_register_layout *perf_layout; /* of PERF_SAMPLE_REGS_USER */
     uint64_t perf_mask;                           /* the sample_regs_user that gives that layout */
     struct st_mode_test is_compat_mode;           /* it holds in a 32-bit program */
     bool has_plain_callchain; /* the kernel's walk only reads frame records, as ours in BPF does */
 
-    /*
-     * For a log whose C library is not at hand. Where that library has the code that a signal
-     * handler returns to, and not the kernel: the alignment of that code, or 1 if it has none.
-     */
-    uint8_t restorer_alignment;
-
-    /* The code that calls rt_sigreturn, and the registers on its stack. */
-    uint8_t trampoline[ST_MAX_TRAMPOLINE];
-    uint8_t trampoline_size;
-    uint8_t trampoline_first_size; /* of the first of its two instructions */
-    uint16_t context_offset;       /* from the stack pointer */
-    uint16_t context_size;         /* up to the frame record above it, if there is one */
-    const struct st_register_layout *context_layout;
-
     /* For working rules out from the instructions; see arch/effects.h. */
     bool (*decode)(struct st_cursor *in, uint64_t pc, struct st_effects *out);
     uint8_t system_call_register; /* it holds the call's number */
     uint8_t exit_call;            /* the number of the one that ends a thread */
 };
+
+/* For messages: the machines that have a `status_layout`. */
+#define ST_LINUX_MACHINES "x86-64, and little-endian AArch64 and RV64"
 
 extern const struct st_arch st_arch_x86_64;
 extern const struct st_arch st_arch_i386;
@@ -133,6 +192,10 @@ const struct st_arch *st_arch_find(uint16_t machine, unsigned word_size);
 
 /* The machine that alone maps its shared libraries at such an address. Never NULL. */
 const struct st_arch *st_arch_of_library_addr(uint64_t runtime_addr);
+
+/* The trampoline that these bytes begin with, or NULL. */
+const struct st_trampoline *st_arch_trampoline(const struct st_arch *arch, const uint8_t *code,
+                                               size_t size);
 
 /* The machine that we run on, or NULL if we cannot unwind it. */
 const struct st_arch *st_host_arch(void);
@@ -156,15 +219,16 @@ ST_INLINE uint64_t st_arch_code_addr(const struct st_arch *arch, uint64_t pointe
     return pointer & ~(uint64_t)arch->mode_bit;
 }
 
+/* What a call leaves on the stack. */
+ST_INLINE int32_t st_arch_pushed_size(const struct st_arch *arch)
+{
+    return arch->call_pushes ? arch->word_size : 0;
+}
+
 /* By its first two characters: $a, $t and $x begin code of one instruction set, and $d data. */
 ST_INLINE bool st_is_mapping_symbol(char first, char second)
 {
     return first == '$' && second && strchr("adtx", second);
-}
-
-ST_INLINE unsigned st_arch_word_size(const struct st_arch *arch)
-{
-    return arch->word_size;
 }
 
 /* The low `width` bits as a signed number. */

@@ -1,4 +1,4 @@
-/* Private to unwind/: an instruction of any machine, as far as it bears on a function's frame. */
+/* For unwind/: an instruction of any machine, as far as it bears on a function's frame. */
 #pragma once
 
 #include "arch/thread.h"

@@ -2,6 +2,7 @@
  * Finding a caller where no rules say how. Nothing here searches the stack for what looks like a
  * return address: old ones lie all over it. Each way needs evidence, and without any the walk ends.
  */
+#include "formats/elf/plt.h"
 #include "unwind/expression.h"
 #include "unwind/module_code.h"
 #include "unwind/table.h"
@@ -21,18 +22,6 @@ struct frame_record {
     uint64_t return_addr;
 };
 
-static bool is_in_plt(const struct st_code_range *code, uint64_t runtime_addr)
-{
-    static const char *const names[] = {".plt", ".plt.sec", ".plt.got", ".iplt"};
-    for (size_t i = 0; code->module->elf && i < ST_COUNT(names); i++) {
-        const struct st_elf_section *plt = st_elf_section_named(code->module->elf, names[i]);
-        if (plt && runtime_addr - code->bias - plt->elf_addr < plt->size) {
-            return true;
-        }
-    }
-    return false;
-}
-
 /* The runtime address of the symbol that holds an address, or 0. */
 static uint64_t function_start(const struct st_code_range *code, uint64_t runtime_addr)
 {
@@ -47,8 +36,7 @@ static bool read_link(struct st_walk *walk, uint64_t *return_addr)
     const struct st_arch *arch = walk->target->arch;
     const struct st_registers *registers = &walk->frame.registers;
     if (arch->call_pushes) {
-        return st_memory_word(&walk->target->memory, registers->values[arch->sp], return_addr) ==
-               ST_MEMORY_READ;
+        return st_walk_read_word(walk, registers->values[arch->sp], return_addr) == ST_MEMORY_READ;
     }
     *return_addr = st_walk_strip(walk, registers->values[arch->link]);
     return st_register_is_known(registers, arch->link);
@@ -63,7 +51,7 @@ static bool was_returned_to(struct st_walk *walk)
     if (!arch->call_pushes) {
         return read_link(walk, &below) && below == st_walk_strip(walk, registers->pc);
     }
-    st_memory_word(&walk->target->memory, registers->values[arch->sp] - ST_WORD, &below);
+    st_walk_read_word(walk, registers->values[arch->sp] - arch->word_size, &below);
     return registers->pc != 0 && below == registers->pc;
 }
 
@@ -78,7 +66,7 @@ enum entry_evidence {
 static bool may_be_return_address(struct st_walk *walk, uint64_t address)
 {
     struct st_call call;
-    if (st_walk_is_trampoline(walk, address)) {
+    if (st_walk_trampoline(walk, address)) {
         return true;
     }
     const struct st_code_range *code = st_walk_find_code(walk, address - 1);
@@ -102,10 +90,12 @@ static enum entry_evidence weigh_link(struct st_walk *walk, uint64_t return_addr
     if (!code->module) {
         const struct st_arch *arch = walk->target->arch;
         uint64_t sp = walk->frame.registers.values[arch->sp];
-        return arch->call_pushes && sp % (2 * ST_WORD) == ST_WORD ? MAY_BE_CALLER : NO_EVIDENCE;
+        bool is_aligned = (sp + arch->word_size) % arch->stack_alignment == 0;
+        return arch->call_pushes && is_aligned ? MAY_BE_CALLER : NO_EVIDENCE;
     }
     uint64_t start = function_start(code, pc);
-    if (start == pc || is_in_plt(code, pc)) {
+    if (start == pc ||
+        (code->module->elf && st_elf_is_in_plt(code->module->elf, pc - code->bias))) {
         return IS_JUST_CALLED;
     }
     if (start == 0 || function_start(code, return_addr - 1) == start) {
@@ -124,7 +114,7 @@ static bool step_by_entry(struct st_walk *walk, uint64_t return_addr, enum entry
 {
     const struct st_arch *arch = walk->target->arch;
     struct st_registers *registers = &walk->frame.registers;
-    uint64_t sp = registers->values[arch->sp] + (arch->call_pushes ? ST_WORD : 0);
+    uint64_t sp = registers->values[arch->sp] + (uint64_t)st_arch_pushed_size(arch);
     registers->pc = return_addr;
     registers->known &= evidence == IS_JUST_CALLED ? arch->preserved : 1U << arch->fp;
     if (evidence == IS_JUST_CALLED) {
@@ -139,14 +129,14 @@ static enum st_stop_reason read_record(struct st_walk *walk, struct frame_record
 {
     const struct st_arch *arch = walk->target->arch;
     const struct st_registers *registers = &walk->frame.registers;
-    unsigned word = st_arch_word_size(arch);
+    unsigned word = arch->word_size;
     record->address = registers->values[arch->fp] + (uint64_t)arch->record_offset;
     if (!st_register_is_known(registers, arch->fp) || record->address % word != 0 ||
         record->address < walk->part.high) {
         return ST_STOP_NO_RULES;
     }
 
-    uint8_t bytes[2 * ST_WORD] = {0};
+    uint8_t bytes[2 * sizeof(uint64_t)] = {0};
     enum st_memory_status status =
         st_memory_read(&walk->target->memory, record->address, bytes, (size_t)2 * word);
     if (status != ST_MEMORY_READ) {
@@ -160,7 +150,7 @@ static enum st_stop_reason read_record(struct st_walk *walk, struct frame_record
 static bool is_believable(struct st_walk *walk, const struct frame_record *record)
 {
     struct st_call call;
-    if (st_walk_is_trampoline(walk, record->return_addr)) {
+    if (st_walk_trampoline(walk, record->return_addr)) {
         return true;
     }
     bool is_read = st_walk_call_before(walk, record->return_addr, &call);
@@ -170,14 +160,14 @@ static bool is_believable(struct st_walk *walk, const struct frame_record *recor
     }
     /* Without a call to show, the record must at least lead on to another. */
     return code && record->caller_fp > record->address &&
-           record->caller_fp % st_arch_word_size(walk->target->arch) == 0;
+           record->caller_fp % walk->target->arch->word_size == 0;
 }
 
 static bool step_by_record(struct st_walk *walk, const struct frame_record *record)
 {
     const struct st_arch *arch = walk->target->arch;
     struct st_registers *registers = &walk->frame.registers;
-    uint64_t end = record->address + (size_t)2 * st_arch_word_size(arch);
+    uint64_t end = record->address + (size_t)2 * arch->word_size;
     registers->pc = record->return_addr;
     registers->known = 0;
     st_register_set(registers, arch->fp, record->caller_fp);
@@ -198,11 +188,11 @@ static bool may_lack_record(struct st_walk *walk)
     struct frame_record record;
     uint64_t sp = walk->frame.registers.values[arch->sp];
     if (!arch->call_pushes || read_record(walk, &record) ||
-        record.address - sp > WORDS_LOOKED_AT * ST_WORD) {
+        record.address - sp > (uint64_t)WORDS_LOOKED_AT * arch->word_size) {
         return true;
     }
-    for (uint64_t at = sp, word; at < record.address; at += ST_WORD) {
-        st_memory_word(&walk->target->memory, at, &word);
+    for (uint64_t at = sp, word; at < record.address; at += arch->word_size) {
+        st_walk_read_word(walk, at, &word);
         if (st_walk_find_code(walk, word - 1)) {
             return true;
         }
@@ -262,14 +252,15 @@ bool st_walk_derive_row(struct st_walk *walk)
 /* Whether the kernel's `argc` and `argv` are at this address. */
 static bool is_top_of_first_stack(const struct st_walk *walk, uint64_t address)
 {
-    const struct st_memory *memory = &walk->target->memory;
+    const struct st_arch *arch = walk->target->arch;
     uint64_t count;
     uint64_t first;
     uint64_t last;
-    st_memory_word(memory, address, &count);
-    st_memory_word(memory, address + ST_WORD, &first);
-    return count - 1 < ARGUMENTS_REACH / ST_WORD && first - address - 1 < ARGUMENTS_REACH &&
-           st_memory_word(memory, address + (count + 1) * ST_WORD, &last) == ST_MEMORY_READ &&
+    st_walk_read_word(walk, address, &count);
+    st_walk_read_word(walk, address + arch->word_size, &first);
+    return count - 1 < ARGUMENTS_REACH / arch->word_size && first - address - 1 < ARGUMENTS_REACH &&
+           st_walk_read_word(walk, address + (count + 1) * arch->word_size, &last) ==
+               ST_MEMORY_READ &&
            last == 0;
 }
 

@@ -2,7 +2,6 @@
 
 #define MAX_PATHS 96
 #define SEEN_BITS 12
-#define STACK_ALIGNMENT 16
 #define SHORT_LOOP 48 /* bytes; those that probe a large frame have four or five instructions */
 
 struct flow_path {
@@ -31,8 +30,7 @@ struct flow_search {
     uint8_t order[MAX_PATHS]; /* of `paths`: the pending ones, oldest first, and then the free */
     struct flow_path paths[MAX_PATHS];
     unsigned seen_count;
-    uint32_t
-        seen[1 << SEEN_BITS]; /* a hash set of the branches, calls and jumps that were passed */
+    uint32_t seen[1 << SEEN_BITS]; /* a hash set of the branches, calls and jumps passed */
 };
 
 /* Reads less and less, since the code may end anywhere. */
@@ -142,12 +140,14 @@ static bool take_next_path(struct flow_search *search)
 
 /*
  * A call is made with an aligned stack, and a function begins with one that its return address has
- * put out of line. So this exposes a path that has run on into another function.
+ * misaligned. So this exposes a path that has run on into another function.
  */
-static bool is_in_line(struct st_symbolic sp_at_call, struct st_symbolic later)
+static bool is_stack_aligned(const struct flow_path *path)
 {
-    return !st_is_sum_of(sp_at_call, later.base) || later.kind != ST_VALUE_SUM ||
-           ((int64_t)later.offset - sp_at_call.offset) % STACK_ALIGNMENT == 0;
+    const struct st_arch *arch = path->state.arch;
+    struct st_symbolic sp = path->state.registers[arch->sp];
+    return !st_is_sum_of(path->sp_at_call, sp.base) || sp.kind != ST_VALUE_SUM ||
+           ((int64_t)sp.offset - path->sp_at_call.offset) % arch->stack_alignment == 0;
 }
 
 /* The path's pc is past the call. */
@@ -156,7 +156,7 @@ static void pass_call(struct flow_search *search, uint64_t callee)
     struct flow_path *path = &search->path;
     const struct st_flow_request *request = search->request;
     struct st_symbolic sp = path->state.registers[path->state.arch->sp];
-    if (!is_in_line(path->sp_at_call, sp) ||
+    if (!is_stack_aligned(path) ||
         (request->function_size && path->pc == request->function + request->function_size)) {
         return;
     }
@@ -187,7 +187,7 @@ static uint64_t target_of(const struct st_frame_state *state, const struct st_ef
 /* Whether a path that has left is back at the stack pointer and the return address of an entry. */
 static bool is_balanced(const struct st_arch *arch, const struct st_row *row)
 {
-    int32_t pushed = arch->call_pushes ? (int32_t)st_arch_word_size(arch) : 0;
+    int32_t pushed = st_arch_pushed_size(arch);
     const struct st_rule *link = &row->return_address;
     return row->cfa.source == arch->sp && row->cfa.operand == pushed &&
            (pushed ? link->kind == ST_RULE_AT_OFFSET
@@ -207,8 +207,7 @@ static bool leave(struct flow_search *search, uint64_t argument_size)
     st_frame_state_leave(&path->state, argument_size);
     search->result->has_left = true;
     return goal == ST_TO_FIRST_CALL ||
-           (is_in_line(path->sp_at_call, path->state.registers[arch->sp]) &&
-            st_row_at_start(&path->state, &row) &&
+           (is_stack_aligned(path) && st_row_at_start(&path->state, &row) &&
             (goal == ST_TO_RETURN || is_balanced(arch, &row)));
 }
 
@@ -422,7 +421,7 @@ bool st_flow_is_entry(struct st_code_reader *code, uint64_t address)
     if (!st_is_sum_of(sp, arch->sp) || sp.offset >= 0) {
         return false;
     }
-    return arch->call_pushes ? sp.offset % STACK_ALIGNMENT == -(int32_t)st_arch_word_size(arch)
+    return arch->call_pushes ? sp.offset % arch->stack_alignment == -arch->word_size
                              : st_frame_state_has_saved(&result.state, arch->link);
 }
 
@@ -430,6 +429,6 @@ struct st_call st_flow_call_before(struct st_code_reader *code, uint64_t return_
 {
     uint8_t bytes[ST_CALL_BYTES];
     return code->read(code->context, return_addr - sizeof bytes, bytes, sizeof bytes)
-               ? code->arch->call_before(bytes)
+               ? code->arch->call_before(bytes, return_addr)
                : (struct st_call){0};
 }

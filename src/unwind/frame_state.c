@@ -20,12 +20,6 @@ static bool is_preserved(const struct st_arch *arch, unsigned number)
     return number < ST_REGISTER_COUNT && (arch->preserved >> number & 1);
 }
 
-/* What a call pushes. */
-static int32_t pushed_size(const struct st_arch *arch)
-{
-    return arch->call_pushes ? (int32_t)st_arch_word_size(arch) : 0;
-}
-
 void st_frame_state_begin(struct st_frame_state *state, const struct st_arch *arch, uint64_t start,
                           bool is_entry)
 {
@@ -167,7 +161,8 @@ void st_frame_state_leave(struct st_frame_state *state, uint64_t argument_size)
     struct st_symbolic *sp = &state->registers[arch->sp];
     if (arch->call_pushes) {
         state->registers[arch->link] = load(state, *sp);
-        *sp = add(*sp, sum(ST_ZERO_REGISTER, 0), pushed_size(arch) + (int64_t)argument_size);
+        *sp =
+            add(*sp, sum(ST_ZERO_REGISTER, 0), st_arch_pushed_size(arch) + (int64_t)argument_size);
     }
 }
 
@@ -203,7 +198,7 @@ static struct st_rule rule_at_end(const struct st_frame_state *state, unsigned n
     const struct st_arch *arch = state->arch;
     const struct st_saved *saved = where_saved(state, number);
     struct st_symbolic sp = state->registers[arch->sp];
-    struct st_symbolic cfa = sum(arch->sp, pushed_size(arch));
+    struct st_symbolic cfa = sum(arch->sp, st_arch_pushed_size(arch));
     if (saved && !(st_is_sum_of(sp, arch->sp) && saved->address.offset < sp.offset)) {
         return rule_at(saved->address, cfa);
     }
@@ -257,7 +252,8 @@ static bool make_row(const struct st_frame_state *state, unsigned base, int32_t 
 bool st_frame_state_find_cfa(const struct st_frame_state *state, unsigned number, int32_t *distance)
 {
     struct st_symbolic value = state->registers[number];
-    struct st_symbolic difference = sum(0, (int64_t)pushed_size(state->arch) - value.offset);
+    struct st_symbolic difference =
+        sum(0, (int64_t)st_arch_pushed_size(state->arch) - value.offset);
     *distance = difference.offset;
     return st_is_sum_of(value, state->arch->sp) && difference.kind == ST_VALUE_SUM;
 }
@@ -299,7 +295,8 @@ bool st_row_at_start(const struct st_frame_state *state, struct st_row *row)
         cfa.addend == 0) {
         make_row(state, cfa.base, cfa.offset, rule_at_start, row);
         row->cfa.kind = ST_RULE_AT_REGISTER;
-        row->return_address = (struct st_rule){ST_RULE_AT_OFFSET, .operand = -pushed_size(arch)};
+        row->return_address =
+            (struct st_rule){ST_RULE_AT_OFFSET, .operand = -st_arch_pushed_size(arch)};
         return true;
     }
     return (st_is_sum_of(cfa, arch->sp) || st_is_sum_of(cfa, arch->fp)) &&

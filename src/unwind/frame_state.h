@@ -35,8 +35,7 @@ struct st_frame_state {
     } saved[ST_MAX_SAVED];
 };
 
-/* With `is_entry`, a function begins at `start`, so the return address is where a call leaves it.
- */
+/* With `is_entry`, a function begins at `start`: the return address is where a call leaves it. */
 void st_frame_state_begin(struct st_frame_state *state, const struct st_arch *arch, uint64_t start,
                           bool is_entry);
 void st_frame_state_apply(struct st_frame_state *state, const struct st_effects *effects);

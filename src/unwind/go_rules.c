@@ -64,22 +64,22 @@ static void add_saved(struct st_row *row, unsigned number, int32_t offset)
 }
 
 /*
- * The return address is at the top of the frame on x86-64, and elsewhere at its bottom. The frame
- * pointer is saved below that, just after the frame is made. RISC-V has none.
+ * The return address is at the top of the frame on x86, and elsewhere at its bottom. The frame
+ * pointer is saved below that, just after the frame is made. Not every machine has one.
  */
 static void make_plain_row(const struct st_arch *arch, const struct st_go_frame *frame,
                            struct st_row *row)
 {
-    int32_t word = (int32_t)st_arch_word_size(arch);
-    int32_t size = frame->sp_delta + (arch->call_pushes ? word : 0);
+    int32_t word = arch->word_size;
+    int32_t size = frame->sp_delta + st_arch_pushed_size(arch);
     int32_t link = arch->call_pushes ? -word : -size;
-    bool has_fp = arch->machine != EM_RISCV;
+    bool has_fp = arch->go.has_frame_pointer;
     *row = (struct st_row){
         .kind = ST_ROW_OF_GO,
         .cfa = {ST_RULE_IS_REGISTER, .source = arch->sp, .operand = size},
         .return_address = {size ? ST_RULE_AT_OFFSET : ST_RULE_IS_REGISTER, arch->link, arch->link,
                            link},
-        .clobbered = arch->preserved & ~(1U << arch->goroutine | (uint32_t)has_fp << arch->fp),
+        .clobbered = arch->preserved & ~(1U << arch->go.goroutine | (uint32_t)has_fp << arch->fp),
         .ends_function = frame->ends_function,
     };
     if (has_fp && frame->sp_delta > 0 && !frame->is_fresh) {
@@ -95,7 +95,7 @@ static void mark_injected(const struct st_arch *arch, struct st_row *row)
         return;
     }
 
-    int32_t pushed = arch->machine == EM_AARCH64 ? 16 : 8;
+    int32_t pushed = arch->go.injection_size;
     row->cfa.operand += pushed;
     row->return_address.operand -= row->return_address.kind == ST_RULE_AT_OFFSET ? pushed : 0;
     for (unsigned i = 0; i < row->rule_count; i++) {
@@ -135,7 +135,7 @@ static void compile_switch(struct st_code_reader *code, const struct st_go_frame
     struct st_row derived;
     if (read_assembly(code, frame, elf_addr, &derived) &&
         (role != CALLBACK || derived.cfa.source == code->arch->sp)) {
-        derived.clobbered &= ~(1U << code->arch->goroutine);
+        derived.clobbered &= ~(1U << code->arch->go.goroutine);
         *row = derived;
         row->kind = role == CLONE ? ST_ROW_OF_CODE : ST_ROW_GO_ASSEMBLY;
         row->may_start_thread = role == CLONE;

@@ -27,7 +27,7 @@ struct goroutine {
 static bool read_words(const struct st_walk *walk, uint64_t address, uint64_t *words, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        if (st_memory_word(&walk->target->memory, address + i * ST_WORD, &words[i]) !=
+        if (st_walk_read_word(walk, address + i * walk->target->arch->word_size, &words[i]) !=
             ST_MEMORY_READ) {
             return false;
         }
@@ -49,7 +49,7 @@ enum finding {
 static enum finding find_current(const struct st_walk *walk, struct goroutine *out)
 {
     const struct st_registers *registers = &walk->frame.registers;
-    unsigned number = walk->target->arch->goroutine;
+    unsigned number = walk->target->arch->go.goroutine;
     uint64_t fields[M_WORDS];
     if (!st_register_is_known(registers, number) ||
         !read_words(walk, registers->values[number], out->words, G_WORDS)) {
@@ -86,7 +86,7 @@ static bool give_up(struct st_walk *walk)
     uint64_t fp = registers->values[arch->fp];
     bool is_left_out = st_go_switch_keeps_fp(arch, walk->row) &&
                        st_register_is_known(registers, arch->fp) &&
-                       st_memory_word(&walk->target->memory, fp, &word) == ST_MEMORY_NOT_SAVED;
+                       st_walk_read_word(walk, fp, &word) == ST_MEMORY_NOT_SAVED;
     return st_walk_stop(walk, is_left_out ? ST_STOP_NOT_SAVED : ST_STOP_OTHER_STACK, fp);
 }
 
@@ -120,16 +120,16 @@ static bool step_from_cgo_call(struct st_walk *walk)
 {
     const struct st_arch *arch = walk->target->arch;
     const struct st_registers *registers = &walk->frame.registers;
-    uint64_t kept[2];
     struct goroutine goroutine;
-    uint64_t address = registers->values[arch->sp] + (arch->call_pushes ? 5 * ST_WORD : 0);
+    uint64_t sp = registers->values[arch->sp];
+    uint64_t g;
+    uint64_t depth;
     if (walk->frame.is_interrupted || !st_register_is_known(registers, arch->sp) ||
-        !read_words(walk, address, kept, ST_COUNT(kept))) {
+        !read_words(walk, sp + arch->go.cgo_goroutine_offset, &g, 1) ||
+        !read_words(walk, sp + arch->go.cgo_depth_offset, &depth, 1)) {
         return give_up(walk);
     }
 
-    uint64_t g = kept[arch->call_pushes];
-    uint64_t depth = kept[!arch->call_pushes];
     if (g == 0) {
         return step_from(walk, depth); /* there was no switch, and it is the stack pointer itself */
     }
@@ -155,11 +155,11 @@ static bool step_from_callback(struct st_walk *walk)
 
     bool has_c_stack =
         st_register_is_known(registers, arch->fp) &&
-        (target->checks_all_calls || st_memory_word(&target->memory, fp, &word) == ST_MEMORY_READ);
+        (target->checks_all_calls || st_walk_read_word(walk, fp, &word) == ST_MEMORY_READ);
     if (has_c_stack && (!walk->is_panicking || (st_walk_peek_return(walk, &word) &&
                                                 st_role_at(target, word - 1) == ST_ROLE_ROOT))) {
         const struct st_row *row = walk->row;
-        int64_t record = (int64_t)row->cfa.operand + row->return_address.operand - (int64_t)ST_WORD;
+        int64_t record = (int64_t)row->cfa.operand + row->return_address.operand - arch->word_size;
         return step_from(walk, fp - (uint64_t)record);
     }
 

@@ -1,5 +1,6 @@
 #include "unwind/index.h"
 
+#include "base/must.h"
 #include "base/sort.h"
 #include "formats/elf/sections.h"
 #include "module/elf_module.h"
@@ -30,10 +31,9 @@ static struct st_lazy_section *content_from(struct st_elf *elf, uint64_t elf_add
         uint64_t size = st_min(segment->file_size - skipped, ST_MAX_CFI_SIZE);
         struct st_lazy_section_origin origin = {elf->file, segment->file_offset + skipped, size,
                                                 size};
-        struct st_lazy_section *content = st_arena_new(elf->arena, struct st_lazy_section, 1);
-        if (content) {
-            st_lazy_section_init(content, "a segment", &origin, elf->arena);
-        }
+        struct st_lazy_section *content =
+            st_must(st_arena_new(elf->arena, struct st_lazy_section, 1));
+        st_lazy_section_init(content, "a segment", &origin, elf->arena);
         return content;
     }
     return NULL;
@@ -109,51 +109,47 @@ static bool is_live(const struct st_module_code *code, const struct st_fde *fde,
            (fde->elf_addr != 0 || code->zero_size == 0 || fde->size == code->zero_size);
 }
 
-static bool scan(struct st_module *module, struct st_cfi_index *index)
+static void scan(struct st_module *module, struct st_cfi_index *index)
 {
     st_u64s items = {0};
     st_u64s spare = {0};
     struct st_fde fde = {0};
-    bool ok = true;
     enum st_entry_kind kind = ST_ENTRY_OTHER;
-    for (uint64_t next = 0; ok && kind != ST_ENTRY_END;) {
+    for (uint64_t next = 0; kind != ST_ENTRY_END;) {
         uint32_t offset = (uint32_t)next;
         uint32_t start;
         kind = st_cfi_read_entry(&index->section, &next, &fde);
         if (kind == ST_ENTRY_FDE && is_live(&module->code, &fde, &start)) {
-            ok = st_vec_push(&items, st_sort_item(start, offset));
+            st_vec_add(&items, st_sort_item(start, offset));
         }
     }
 
-    if (ok && items.count > 0) {
-        ok = st_sort_items(&items, &spare);
-        index->items = st_arena_copy(&module->arena, items.items, items.count * sizeof(uint64_t));
+    if (items.count > 0) {
+        st_must(st_sort_items(&items, &spare));
+        index->items =
+            st_must(st_arena_copy(&module->arena, items.items, items.count * sizeof(uint64_t)));
         index->count = (uint32_t)items.count;
-        ok = ok && index->items;
     }
     st_vec_free(&items);
     st_vec_free(&spare);
-    return ok;
 }
 
 const struct st_cfi_index *st_cfi_index_make(struct st_module *module, enum st_cfi_kind kind)
 {
-    struct st_cfi_index *index = st_arena_new(&module->arena, struct st_cfi_index, 1);
-    if (!index) {
-        return NULL;
-    }
+    struct st_cfi_index *index = st_must(st_arena_new(&module->arena, struct st_cfi_index, 1));
     index->layout = &module->code.layout;
     if (kind == ST_EH_FRAME) {
         open_eh_frame(module, index);
     } else {
         open_debug_frame(module, index);
     }
-    if (index->section.content && !index->table && !scan(module, index)) {
-        return NULL;
+    if (index->section.content && !index->table) {
+        scan(module, index);
     }
 
-    index->rows = st_arena_reserve(&module->arena, (index->count + 1) * sizeof *index->rows);
-    return index->rows ? index : NULL;
+    index->rows =
+        st_must(st_arena_reserve(&module->arena, (index->count + 1) * sizeof *index->rows));
+    return index;
 }
 
 static uint64_t table_address(const struct st_cfi_index *index, size_t number, size_t half)

@@ -26,7 +26,7 @@ struct st_cfi_index {
     _Atomic(const struct st_row *) *rows; /* per FDE, for unwind/table.c */
 };
 
-/* The module must be an ELF file. NULL when memory is out. */
+/* The module must be an ELF file. */
 const struct st_cfi_index *st_cfi_index_make(struct st_module *module, enum st_cfi_kind kind);
 
 /* Finds the last FDE that starts at or below elf_addr: its number, and its offset. */

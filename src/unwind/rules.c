@@ -26,10 +26,7 @@ static ST_NOINLINE enum st_stop_reason evaluate(const struct st_walk *walk,
 
 ST_INLINE enum st_stop_reason load(const struct st_walk *walk, uint64_t address, uint64_t *value)
 {
-    const struct st_memory *memory = &walk->target->memory;
-    enum st_memory_status status = ST_UNLIKELY(walk->target->arch->word_size == 4)
-                                       ? st_memory_word32(memory, address, value)
-                                       : st_memory_word(memory, address, value);
+    enum st_memory_status status = st_walk_read_word(walk, address, value);
     if (ST_LIKELY(status == ST_MEMORY_READ)) {
         return ST_STOP_NOT_YET;
     }
@@ -74,7 +71,7 @@ static bool find_cfa_by_record(struct st_walk *walk)
     for (const struct st_rule *rule = row->rules; rule < row->rules + row->rule_count; rule++) {
         if (rule->number == arch->fp && rule->kind == ST_RULE_AT_OFFSET &&
             row->return_address.kind == ST_RULE_AT_OFFSET &&
-            row->return_address.operand == (int64_t)rule->operand + (int64_t)ST_WORD &&
+            row->return_address.operand == (int64_t)rule->operand + arch->word_size &&
             !arch->record_ends_frame && st_register_is_known(&frame->registers, arch->fp)) {
             frame->cfa = frame->registers.values[arch->fp] - (uint64_t)rule->operand;
             return true;

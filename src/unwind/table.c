@@ -1,5 +1,6 @@
 #include "unwind/table.h"
 
+#include "base/must.h"
 #include "unwind/go_rules.h"
 #include "unwind/module_code.h"
 
@@ -8,7 +9,7 @@ static const struct st_pclntab *open_go_table(struct st_module *module)
 {
     struct st_error ignored;
     struct st_pclntab *go = st_pclntab_may_be_in(module->elf) && st_arch_of_elf(module->elf)
-                                ? st_arena_new(&module->arena, struct st_pclntab, 1)
+                                ? st_must(st_arena_new(&module->arena, struct st_pclntab, 1))
                                 : NULL;
     return go && st_pclntab_open(go, module->elf, &ignored) ? go : NULL;
 }
@@ -20,10 +21,7 @@ static struct st_unwind_table *table_of(struct st_module *module)
     if (kept) {
         return kept;
     }
-    struct st_unwind_table *made = st_arena_reserve(&module->arena, sizeof *made);
-    if (!made) {
-        return NULL;
-    }
+    struct st_unwind_table *made = st_must(st_arena_reserve(&module->arena, sizeof *made));
     made->has_code = st_elf_has_code(module->elf);
     made->go = open_go_table(module);
     return atomic_compare_exchange_strong(&module->unwind_table, &kept, made) ? made : kept;
@@ -43,11 +41,10 @@ static const struct st_cfi_index *index_of(struct st_module *module, struct st_u
 static const struct st_row *publish(struct st_module *module, _Atomic(const struct st_row *) *list,
                                     const struct st_row *compiled)
 {
-    struct st_row *row = st_arena_copy(&module->arena, compiled, st_row_stored_size(compiled));
-    if (row) {
-        row->next = *list;
-        while (!atomic_compare_exchange_weak(list, &row->next, row)) {
-        }
+    struct st_row *row =
+        st_must(st_arena_copy(&module->arena, compiled, st_row_stored_size(compiled)));
+    row->next = *list;
+    while (!atomic_compare_exchange_weak(list, &row->next, row)) {
     }
     return row;
 }
@@ -78,7 +75,7 @@ static enum st_row_status search(struct st_module *module, const struct st_cfi_i
         return ST_ROW_DAMAGED;
     }
     *row = publish(module, &index->rows[number], &compiled);
-    return *row ? ST_ROW_FOUND : ST_ROW_OUT_OF_MEMORY;
+    return ST_ROW_FOUND;
 }
 
 static const struct st_row *find_computed(struct st_unwind_table *table, uint64_t elf_addr)
@@ -113,23 +110,21 @@ static enum st_row_status search_go(struct st_module *module, struct st_unwind_t
         return ST_ROW_NONE;
     }
     *row = keep_computed(module, elf_addr, &compiled);
-    return *row ? ST_ROW_FOUND : ST_ROW_OUT_OF_MEMORY;
+    return ST_ROW_FOUND;
 }
 
 enum st_row_status st_module_search_row(struct st_module *module, uint64_t elf_addr,
                                         const struct st_row **row)
 {
     *row = NULL;
-    struct st_unwind_table *table = module->elf ? table_of(module) : NULL;
-    if (!table) {
-        return module->elf ? ST_ROW_OUT_OF_MEMORY : ST_ROW_NONE;
+    if (!module->elf) {
+        return ST_ROW_NONE;
     }
 
+    struct st_unwind_table *table = table_of(module);
     enum st_row_status worst = table->go ? search_go(module, table, elf_addr, row) : ST_ROW_NONE;
     for (enum st_cfi_kind kind = 0; kind < ST_CFI_KINDS && !*row; kind++) {
-        const struct st_cfi_index *index = index_of(module, table, kind);
-        enum st_row_status status =
-            index ? search(module, index, elf_addr, row) : ST_ROW_OUT_OF_MEMORY;
+        enum st_row_status status = search(module, index_of(module, table, kind), elf_addr, row);
         worst = status > worst ? status : worst;
     }
     if (!*row) {
@@ -141,8 +136,7 @@ enum st_row_status st_module_search_row(struct st_module *module, uint64_t elf_a
 
 bool st_module_has_code(struct st_module *module)
 {
-    const struct st_unwind_table *table = module->elf ? table_of(module) : NULL;
-    return table && table->has_code;
+    return module->elf && table_of(module)->has_code;
 }
 
 const struct st_row *st_module_derived_row(struct st_module *module, uint64_t pc,
@@ -158,7 +152,7 @@ const struct st_row *st_module_derived_row(struct st_module *module, uint64_t pc
         }
         row = keep_computed(module, lookup_pc, &derived);
     }
-    return row && row->kind == ST_ROW_OF_CODE ? row : NULL;
+    return row->kind == ST_ROW_OF_CODE ? row : NULL;
 }
 
 bool st_module_read_loaded(struct st_module *module, uint64_t elf_addr, void *to, size_t size)

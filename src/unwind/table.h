@@ -26,7 +26,6 @@ enum st_row_status {
     ST_ROW_FOUND,
     ST_ROW_NONE,
     ST_ROW_DAMAGED,
-    ST_ROW_OUT_OF_MEMORY,
 };
 
 ST_INLINE size_t st_row_hash(uint64_t elf_addr)

@@ -117,7 +117,8 @@ struct st_walk {
     const struct st_row *row;       /* the frame's rules, or NULL */
     uint64_t row_bias;
     uint64_t last_pc;
-    uint64_t derived_pc; /* what derived_row is for, or 0 */
+    const struct st_trampoline *trampoline; /* of a signal return that has no row */
+    uint64_t derived_pc;                    /* what derived_row is for, or 0 */
     bool checks_calls;
     bool is_context_root; /* makecontext has put the frame's pc on the stack */
     bool has_damaged_rules;

@@ -51,17 +51,22 @@ bool st_walk_call_before(struct st_walk *walk, uint64_t return_addr, struct st_c
     if (!st_walk_read_code(walk, return_addr - sizeof code, code, sizeof code)) {
         return false;
     }
-    *call = walk->target->arch->call_before(code);
+    *call = walk->target->arch->call_before(code, return_addr);
     return true;
 }
 
-bool st_walk_is_trampoline(struct st_walk *walk, uint64_t runtime_addr)
+/* The code may end after a short one. */
+const struct st_trampoline *st_walk_trampoline(struct st_walk *walk, uint64_t runtime_addr)
 {
     const struct st_arch *arch = walk->target->arch;
     uint8_t code[ST_MAX_TRAMPOLINE];
-    return arch->trampoline_size &&
-           st_walk_read_code(walk, runtime_addr, code, arch->trampoline_size) &&
-           memcmp(code, arch->trampoline, arch->trampoline_size) == 0;
+    for (size_t i = 0; arch->context_layout && i < arch->trampoline_count; i++) {
+        size_t size = arch->trampolines[i].size;
+        if (st_walk_read_code(walk, runtime_addr, code, size)) {
+            return st_arch_trampoline(arch, code, size);
+        }
+    }
+    return NULL;
 }
 
 /*
@@ -140,8 +145,13 @@ static void recognize_signal_return(struct st_walk *walk)
         return;
     }
 
-    if (st_walk_is_trampoline(walk, pc) ||
-        (frame->is_interrupted && st_walk_is_trampoline(walk, pc - arch->trampoline_first_size))) {
+    walk->trampoline = st_walk_trampoline(walk, pc);
+    for (size_t i = 0; !walk->trampoline && frame->is_interrupted && i < arch->trampoline_count;
+         i++) {
+        const struct st_trampoline *known = &arch->trampolines[i];
+        walk->trampoline = st_walk_trampoline(walk, pc - known->first_size) == known ? known : NULL;
+    }
+    if (walk->trampoline) {
         frame->is_signal_return = true;
         walk->row = NULL;
     }
@@ -156,20 +166,20 @@ static bool find_signal_context(const struct st_walk *walk, uint64_t *context)
     const struct st_arch *arch = walk->target->arch;
     const struct st_registers *registers = &walk->frame.registers;
     if (st_register_is_known(registers, arch->sp)) {
-        *context = registers->values[arch->sp] + arch->context_offset;
+        *context = registers->values[arch->sp] + walk->trampoline->context_offset;
         return true;
     }
 
     const struct st_memory *memory = &walk->target->memory;
-    uint64_t record[2];
-    uint64_t saved[2];
+    uint8_t record[2 * sizeof(uint64_t)];
+    uint8_t saved[sizeof record];
+    size_t word = arch->word_size;
     uint64_t fp = registers->values[arch->fp];
     *context = fp - arch->context_size;
     return arch->context_size && st_register_is_known(registers, arch->fp) &&
-           st_memory_read(memory, fp, record, sizeof record) == ST_MEMORY_READ &&
-           st_memory_read(memory, *context + arch->fp * ST_WORD, saved, sizeof saved) ==
-               ST_MEMORY_READ &&
-           memcmp(record, saved, sizeof saved) == 0;
+           st_memory_read(memory, fp, record, 2 * word) == ST_MEMORY_READ &&
+           st_memory_read(memory, *context + arch->fp * word, saved, 2 * word) == ST_MEMORY_READ &&
+           memcmp(record, saved, 2 * word) == 0;
 }
 
 static bool step_by_signal_context(struct st_walk *walk)
@@ -181,8 +191,8 @@ static bool step_by_signal_context(struct st_walk *walk)
         return st_walk_stop(walk, ST_STOP_LOST_REGISTER, 0);
     }
 
-    uint8_t bytes[ST_MAX_SLOTS * ST_WORD + ST_SLACK];
-    size_t size = layout->count * ST_WORD;
+    uint8_t bytes[ST_MAX_SLOTS * sizeof(uint64_t) + ST_SLACK];
+    size_t size = st_layout_size(layout);
     enum st_memory_status status = st_memory_read(&walk->target->memory, context, bytes, size);
     if (status != ST_MEMORY_READ) {
         return st_walk_stop(walk, st_stop_for(status), context);
@@ -206,8 +216,7 @@ static bool is_context_root(struct st_walk *walk, uint64_t return_addr)
            elf_addr - row->elf_addr <= MAX_CONTEXT_ROOT_OFFSET;
 }
 
-/* Whether the frame's pc can be a return address. An interpreter, as Java's, pushes one and jumps.
- */
+/* Whether the frame's pc can be a return address. Java's interpreter pushes one and jumps. */
 static bool check_caller(struct st_walk *walk, bool is_code, bool has_module)
 {
     uint64_t pc = walk->frame.registers.pc;
@@ -225,7 +234,7 @@ static bool check_caller(struct st_walk *walk, bool is_code, bool has_module)
     if (row && row->kind == ST_ROW_OF_GO && row->return_address.kind == ST_RULE_UNDEFINED) {
         return true;
     }
-    walk->is_context_root = is_planted(walk, pc);
+    walk->is_context_root = is_context_root(walk, pc);
     return walk->is_context_root || st_walk_stop(walk, ST_STOP_NO_CALL, pc);
 }
 
@@ -260,8 +269,6 @@ static bool enter_frame(struct st_walk *walk)
     if (ST_UNLIKELY(walk->is_context_root)) {
         frame->is_interrupted = true;
         st_walk_stop(walk, ST_STOP_OUTERMOST, 0);
-    } else if (ST_UNLIKELY(status == ST_ROW_OUT_OF_MEMORY)) {
-        st_walk_stop(walk, ST_STOP_OUT_OF_MEMORY, 0);
     } else if (walk->row ? walk->row->kind < ST_ROW_GO_SYSTEM_STACK
                          : !frame->is_signal_return && st_walk_derive_row(walk)) {
         st_walk_find_cfa(walk);

@@ -3,8 +3,6 @@
 
 #include "unwind/unwind.h"
 
-#define ST_WORD sizeof(uint64_t)
-
 /* Ends the walk, and returns false. */
 bool st_walk_stop(struct st_walk *walk, enum st_stop_reason reason, uint64_t address) ST_COLD;
 
@@ -20,7 +18,16 @@ bool st_walk_derive_row(struct st_walk *walk);
 /* Decodes what precedes a return address. False if that code cannot be read. */
 bool st_walk_call_before(struct st_walk *walk, uint64_t return_addr, struct st_call *call);
 
-bool st_walk_is_trampoline(struct st_walk *walk, uint64_t runtime_addr);
+/* The signal trampoline that begins at an address, or NULL. */
+const struct st_trampoline *st_walk_trampoline(struct st_walk *walk, uint64_t runtime_addr);
+
+/* Reads a word of the machine. *value is 0 on failure. */
+ST_INLINE enum st_memory_status st_walk_read_word(const struct st_walk *walk, uint64_t runtime_addr,
+                                                  uint64_t *value)
+{
+    const struct st_unwind_target *target = walk->target;
+    return st_memory_sized_word(&target->memory, runtime_addr, target->arch->word_size, value);
+}
 
 uint64_t st_walk_strip_signature(struct st_walk *walk, uint64_t return_addr);
 
@@ -37,8 +44,7 @@ ST_INLINE uint64_t st_walk_strip(struct st_walk *walk, uint64_t return_addr)
 bool st_walk_find_cfa(struct st_walk *walk);
 bool st_step_by_rules(struct st_walk *walk);
 
-/* What that step would take for the return address. False if it cannot be read; the walk goes on.
- */
+/* The return address that this step would find. False if it is unreadable; the walk goes on. */
 bool st_walk_peek_return(struct st_walk *walk, uint64_t *return_addr);
 
 /* go_switch.c, for a row whose frame has switched stacks */

@@ -83,9 +83,9 @@ static void rules_of_rv32_load_four_bytes(void **state)
     static const struct st_unwind_target target = {&st_arch_riscv32,
                                                    {STACK, sizeof stack, (const uint8_t *)stack}};
     stack[0] = htole64(0x1122334455667788);
-    struct st_lazy_section blob;
-    st_lazy_section_wrap(&blob, ".eh_frame", expression, 4);
-    struct st_row row = {.cfa = {ST_RULE_IS_EXPRESSION}, .expressions = &blob};
+    struct st_lazy_section content;
+    st_lazy_section_wrap(&content, ".eh_frame", expression, 4);
+    struct st_row row = {.cfa = {ST_RULE_IS_EXPRESSION}, .expressions = &content};
     struct st_walk walk = {.target = &target, .row = &row};
     st_register_set(&walk.frame.registers, target.arch->sp, STACK);
     assert_true(st_walk_find_cfa(&walk));
@@ -97,7 +97,7 @@ static bool ends_in_call(const uint8_t *bytes, size_t size)
     uint8_t window[ST_CALL_BYTES];
     memset(window, 0x90, sizeof window);
     memcpy(window + sizeof window - size, bytes, size);
-    return st_arch_x86_64.call_before(window).is_call;
+    return st_arch_x86_64.call_before(window, CODE).is_call;
 }
 
 /* The bytes are the GNU assembler's. */
@@ -176,7 +176,7 @@ static void a_signal_context_that_leads_to_itself_ends_the_walk(void **state)
         FRAME = 4,
         SAVED_SP = FRAME + 5 + 15, /* uc_mcontext.gregs[REG_RSP] */
     };
-    memcpy(code + 0x40, st_arch_x86_64.trampoline, st_arch_x86_64.trampoline_size);
+    memcpy(code + 0x40, st_arch_x86_64.trampolines->code, st_arch_x86_64.trampolines->size);
     set_record(FRAME - 2, 0, CODE + 0x40);
     set_record(SAVED_SP, STACK + 8 * FRAME, CODE + 0x40);
     struct st_walk walk = walk_from(STACK + 8 * (FRAME - 2));

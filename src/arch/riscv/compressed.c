@@ -15,29 +15,29 @@ enum source {
 };
 
 /* For instruction bits 12 down to 2, the bit of the immediate that each holds. */
-struct layout {
+struct immediate_layout {
     int8_t places[11];
     bool is_signed; /* bit 12 is the sign */
 };
 
 #define NO (-1)
-static const struct layout small = {{5, NO, NO, NO, NO, NO, 4, 3, 2, 1, 0}, true};
-static const struct layout shift = {{5, NO, NO, NO, NO, NO, 4, 3, 2, 1, 0}};
-static const struct layout upper = {{17, NO, NO, NO, NO, NO, 16, 15, 14, 13, 12}, true};
-static const struct layout from_sp = {{5, 4, 9, 8, 7, 6, 2, 3, NO, NO, NO}};
-static const struct layout frame = {{9, NO, NO, NO, NO, NO, 4, 6, 8, 7, 5}, true};
-static const struct layout byte = {{NO, NO, NO, NO, NO, NO, 0, 1, NO, NO, NO}};
-static const struct layout half = {{NO, NO, NO, NO, NO, NO, NO, 1, NO, NO, NO}};
-static const struct layout word = {{5, 4, 3, NO, NO, NO, 2, 6, NO, NO, NO}};
-static const struct layout dword = {{5, 4, 3, NO, NO, NO, 7, 6, NO, NO, NO}};
-static const struct layout word_pop = {{5, NO, NO, NO, NO, NO, 4, 3, 2, 7, 6}};
-static const struct layout dword_pop = {{5, NO, NO, NO, NO, NO, 4, 3, 8, 7, 6}};
-static const struct layout word_push = {{5, 4, 3, 2, 7, 6, NO, NO, NO, NO, NO}};
-static const struct layout dword_push = {{5, 4, 3, 8, 7, 6, NO, NO, NO, NO, NO}};
-static const struct layout jump = {{11, 4, 9, 8, 10, 6, 7, 3, 2, 1, 5}, true};
-static const struct layout branch = {{8, 4, 3, NO, NO, NO, 7, 6, 2, 1, 5}, true};
+static const struct immediate_layout small = {{5, NO, NO, NO, NO, NO, 4, 3, 2, 1, 0}, true};
+static const struct immediate_layout shift = {{5, NO, NO, NO, NO, NO, 4, 3, 2, 1, 0}};
+static const struct immediate_layout upper = {{17, NO, NO, NO, NO, NO, 16, 15, 14, 13, 12}, true};
+static const struct immediate_layout from_sp = {{5, 4, 9, 8, 7, 6, 2, 3, NO, NO, NO}};
+static const struct immediate_layout frame = {{9, NO, NO, NO, NO, NO, 4, 6, 8, 7, 5}, true};
+static const struct immediate_layout byte = {{NO, NO, NO, NO, NO, NO, 0, 1, NO, NO, NO}};
+static const struct immediate_layout half = {{NO, NO, NO, NO, NO, NO, NO, 1, NO, NO, NO}};
+static const struct immediate_layout word = {{5, 4, 3, NO, NO, NO, 2, 6, NO, NO, NO}};
+static const struct immediate_layout dword = {{5, 4, 3, NO, NO, NO, 7, 6, NO, NO, NO}};
+static const struct immediate_layout word_pop = {{5, NO, NO, NO, NO, NO, 4, 3, 2, 7, 6}};
+static const struct immediate_layout dword_pop = {{5, NO, NO, NO, NO, NO, 4, 3, 8, 7, 6}};
+static const struct immediate_layout word_push = {{5, 4, 3, 2, 7, 6, NO, NO, NO, NO, NO}};
+static const struct immediate_layout dword_push = {{5, 4, 3, 8, 7, 6, NO, NO, NO, NO, NO}};
+static const struct immediate_layout jump = {{11, 4, 9, 8, 10, 6, 7, 3, 2, 1, 5}, true};
+static const struct immediate_layout branch = {{8, 4, 3, NO, NO, NO, 7, 6, 2, 1, 5}, true};
 
-struct row {
+struct compressed_form {
     const char *name; /* NULL for a reserved encoding */
     const char *operands;
     uint16_t match;
@@ -47,7 +47,7 @@ struct row {
     uint8_t rd;
     uint8_t rs1;
     uint8_t rs2;
-    const struct layout *immediate;
+    const struct immediate_layout *immediate;
 };
 
 #define RESERVED(match, mask, xlen)                                                                \
@@ -56,7 +56,7 @@ struct row {
     }
 
 /* The first row that matches wins. */
-static const struct row quadrant0[] = {
+static const struct compressed_form quadrant0[] = {
     {"c.unimp", "", 0x0000, 0xffff, 0, 0xc0001073},
     RESERVED(0x0000, 0xffe0, 0),
     {"c.addi4spn", "d, s, i", 0x0000, 0xe000, 0, 0x0013, LOW2, SP, X0, &from_sp},
@@ -76,7 +76,7 @@ static const struct row quadrant0[] = {
     RESERVED(0, 0, 0),
 };
 
-static const struct row quadrant1[] = {
+static const struct compressed_form quadrant1[] = {
     {"c.nop", "", 0x0000, 0xfffc, 0, 0x0013},
     {"c.nop", "i", 0x0000, 0xef80, 0, 0x0013, X0, X0, X0, &small},
     {"c.addi", "d, i", 0x0000, 0xe000, 0, 0x0013, AT7, AT7, X0, &small},
@@ -112,7 +112,7 @@ static const struct row quadrant1[] = {
     RESERVED(0, 0, 0),
 };
 
-static const struct row quadrant2[] = {
+static const struct compressed_form quadrant2[] = {
     {"c.slli64", "d", 0x0000, 0xf07c, 0, 0x1013, AT7, AT7},
     {"c.slli", "d, h", 0x0000, 0xe000, 0, 0x1013, AT7, AT7, X0, &shift},
     {"c.fldsp", "D, i(s)", 0x2000, 0xe000, 0, 0x3007, AT7, SP, X0, &dword_pop},
@@ -148,7 +148,7 @@ static uint32_t pick_register(uint32_t bits, enum source source)
     }
 }
 
-static uint32_t gather(uint32_t bits, const struct layout *layout)
+static uint32_t gather(uint32_t bits, const struct immediate_layout *layout)
 {
     uint32_t value = 0;
     for (unsigned i = 0; i < ST_COUNT(layout->places); i++) {
@@ -182,8 +182,8 @@ static uint32_t scatter(uint32_t value, char letter)
 
 struct st_rv_expansion st_rv_expand(uint32_t bits, unsigned xlen)
 {
-    static const struct row *const quadrants[] = {quadrant0, quadrant1, quadrant2};
-    const struct row *row = quadrants[(bits & 3) % 3];
+    static const struct compressed_form *const quadrants[] = {quadrant0, quadrant1, quadrant2};
+    const struct compressed_form *row = quadrants[(bits & 3) % 3];
     while ((bits & row->mask) != row->match || (row->only_xlen && row->only_xlen != xlen)) {
         row++;
     }

@@ -64,7 +64,7 @@ static const struct st_rv_opcode sign_aliases[] = {
     {"fabs.d", "D, S", 0x22002053, BUT(RD | RS1 | RS2)},
 };
 
-struct job {
+struct disassembly {
     struct st_buffer *out;
     struct st_rv_instruction op;
     uint64_t pc;
@@ -83,7 +83,7 @@ static const struct st_rv_opcode *find_alias(const struct st_rv_opcode *rows, si
     return NULL;
 }
 
-static struct st_rv_expansion choose_form(const struct job *job, uint32_t bits)
+static struct st_rv_expansion choose_form(const struct disassembly *job, uint32_t bits)
 {
     if (job->is_exact && job->op.size == 2) {
         return st_rv_expand(bits, job->xlen);
@@ -115,7 +115,7 @@ static void put_fence_set(struct st_buffer *out, uint32_t set)
     st_put(out, set ? "" : "0");
 }
 
-static void put_rounding(const struct job *job, bool never_rounds)
+static void put_rounding(const struct disassembly *job, bool never_rounds)
 {
     static const char *const modes[] = {"rne", "rtz", "rdn", "rup", "rmm", "", "", "dyn"};
     uint32_t mode = st_rv_field(job->op.full, 12, 3);
@@ -126,7 +126,7 @@ static void put_rounding(const struct job *job, bool never_rounds)
     }
 }
 
-static void put_number(const struct job *job, char letter)
+static void put_number(const struct disassembly *job, char letter)
 {
     if (letter == 'u') {
         (job->is_exact ? st_put_decimal : st_put_address)(job->out, job->op.full >> 12);
@@ -137,7 +137,7 @@ static void put_number(const struct job *job, char letter)
     }
 }
 
-static void put_operand(const struct job *job, char letter)
+static void put_operand(const struct disassembly *job, char letter)
 {
     static const char register_letters[] = "dDsStTRR";
     const uint8_t registers[] = {job->op.rd, job->op.rs1, job->op.rs2, job->op.rs3};
@@ -157,7 +157,7 @@ static void put_operand(const struct job *job, char letter)
     }
 }
 
-static void put_gap(const struct job *job, size_t start)
+static void put_gap(const struct disassembly *job, size_t start)
 {
     size_t length = job->out->bytes.count - start;
     bool is_short = !job->is_exact && length < OPERAND_COLUMN;
@@ -168,7 +168,7 @@ void st_rv_disassemble(struct st_buffer *out, uint32_t bits, uint64_t pc, unsign
                        enum st_rv_style style)
 {
     static const char *const orderings[] = {"", ".rl", ".aq", ".aqrl"};
-    struct job job = {out, st_rv_decode(bits, xlen), pc, xlen, style == ST_RV_EXACT};
+    struct disassembly job = {out, st_rv_decode(bits, xlen), pc, xlen, style == ST_RV_EXACT};
     size_t start = out->bytes.count;
     if (!job.op.name) {
         st_put(out, ".insn");

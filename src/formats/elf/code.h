@@ -1,5 +1,4 @@
-/* An ELF file's machine code, and what it says about a return address. Any thread may call these.
- */
+/* An ELF file's machine code, and what it says about a return address. Safe from any thread. */
 #pragma once
 
 #include "formats/elf/elf.h"

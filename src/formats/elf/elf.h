@@ -1,5 +1,4 @@
-/* An ELF file's headers, in one form for both classes and byte orders (System V gABI, chapter 4).
- */
+/* An ELF file's headers, in one form for both classes and byte orders: the gABI, chapter 4. */
 #pragma once
 
 #include <elf.h>

@@ -18,7 +18,9 @@ struct st_stub {
 typedef ST_VEC(struct st_stub) st_stubs;
 
 /*
- * Appends the stubs of x86, AArch64 or RISC-V code. One that calls the file's own indirect function
- * is named from `own`, which may be empty. False when memory is out.
+ * Appends the stubs, if we can decode the machine's. One that calls the file's own indirect
+ * function is named from `own`, which may be empty. False when memory is out.
  */
 bool st_elf_find_stubs(struct st_elf *elf, const struct st_elf_symbols *own, st_stubs *stubs);
+
+bool st_elf_is_in_plt(const struct st_elf *elf, uint64_t elf_addr);

@@ -103,7 +103,7 @@ static const struct relocation_rule *rules_of(uint16_t machine)
     return NULL;
 }
 
-static const struct relocation_rule *find_rule(const struct rule *first, uint32_t type)
+static const struct relocation_rule *find_rule(const struct relocation_rule *first, uint32_t type)
 {
     const struct relocation_rule *end = rules + ST_COUNT(rules);
     for (const struct relocation_rule *rule = first; rule < end && rule->machine == first->machine;
@@ -133,7 +133,7 @@ bool st_elf_next_relocation(const struct st_elf *elf, const struct st_elf_sectio
 }
 
 /* A walk over a section of relocations in any of the three forms. */
-struct entries {
+struct relocation_reader {
     const struct st_elf *elf;
     const struct st_elf_section *section;
     struct st_cursor in;
@@ -145,10 +145,10 @@ struct entries {
     unsigned offset_shift;
 };
 
-static struct entries open_entries(const struct st_elf *elf, const struct st_elf_section *section,
-                                   struct st_cursor in)
+static struct relocation_reader
+open_entries(const struct st_elf *elf, const struct st_elf_section *section, struct st_cursor in)
 {
-    struct entries entries = {elf, section, in, .has_addends = section->type == SHT_RELA};
+    struct relocation_reader entries = {elf, section, in, .has_addends = section->type == SHT_RELA};
     if (section->type == ST_SHT_CREL) {
         uint64_t header = st_read_uleb(&entries.in);
         entries.left = header >> 3;
@@ -159,7 +159,7 @@ static struct entries open_entries(const struct st_elf *elf, const struct st_elf
 }
 
 /* A step of the offset, whose low bits tell which other fields change; then their steps. */
-static bool next_compact(struct entries *entries)
+static bool next_compact(struct relocation_reader *entries)
 {
     struct st_cursor *in = &entries->in;
     struct st_relocation *current = &entries->current;
@@ -176,7 +176,7 @@ static bool next_compact(struct entries *entries)
     return !in->failed;
 }
 
-static bool next_entry(struct entries *entries)
+static bool next_entry(struct relocation_reader *entries)
 {
     if (entries->section->type == ST_SHT_CREL) {
         return entries->left-- > 0 && next_compact(entries);
@@ -236,7 +236,7 @@ static bool apply_all(struct st_elf *elf, const struct st_elf_section *section,
     if (in.failed) {
         return st_lazy_section_fail(table, "table", 0, err);
     }
-    for (struct entries entries = open_entries(elf, section, in); next_entry(&entries);) {
+    for (struct relocation_reader entries = open_entries(elf, section, in); next_entry(&entries);) {
         struct st_relocation entry = entries.current;
         const struct relocation_rule *found = find_rule(machine_rules, entry.type);
         if (!found) {

@@ -10,7 +10,7 @@ ST_INLINE bool st_elf_has_relocations(const struct st_elf_section *section)
     return section->type == SHT_REL || section->type == SHT_RELA || section->type == ST_SHT_CREL;
 }
 
-/* Patches `content`, the content of section `index`, which no other thread may use yet. */
+/* Patches the content of section `index`, which no other thread may use yet. */
 bool st_elf_relocate(struct st_elf *elf, size_t index, struct st_lazy_section *content,
                      struct st_error *err);
 

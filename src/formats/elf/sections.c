@@ -125,7 +125,7 @@ st_elf_lazy_section(struct st_elf *elf, const struct st_elf_section *section, st
     bool relocate = elf->type == ET_REL && !st_elf_is_relocation_input(section) &&
                     (has_prefix(section->name, ".debug_") || has_prefix(section->name, ".zdebug_"));
     struct st_lazy_section *content =
-        relocate ? relocated_content(elf, index, err) : plain_blob(elf, index, err);
+        relocate ? relocated_content(elf, index, err) : plain_content(elf, index, err);
     if (!content) {
         st_error_prefix(err, "%s", section->name);
     }

@@ -61,7 +61,7 @@ bool st_elf_symbols_open(struct st_elf *elf, size_t index, struct st_elf_symbols
 }
 
 /* The file offsets that PT_DYNAMIC gives; 0 for those that it lacks. */
-struct dynamic {
+struct dynamic_tables {
     uint64_t symbols;
     uint64_t names;
     uint64_t names_size;
@@ -69,7 +69,7 @@ struct dynamic {
     uint64_t gnu_hash;
 };
 
-static void read_dynamic(const struct st_elf *elf, struct st_cursor in, struct dynamic *out)
+static void read_dynamic(const struct st_elf *elf, struct st_cursor in, struct dynamic_tables *out)
 {
     for (;;) {
         uint64_t tag = st_elf_read_word(elf, &in);
@@ -116,7 +116,7 @@ static uint64_t count_by_gnu_hash(const struct st_elf *elf, struct st_lazy_secti
 }
 
 static uint64_t count_dynamic(const struct st_elf *elf, struct st_lazy_section *whole,
-                              const struct dynamic *dynamic)
+                              const struct dynamic_tables *dynamic)
 {
     if (dynamic->gnu_hash) {
         return count_by_gnu_hash(elf, whole, dynamic->gnu_hash);
@@ -128,7 +128,7 @@ static uint64_t count_dynamic(const struct st_elf *elf, struct st_lazy_section *
 static bool find_dynamic_symbols(struct st_elf *elf, struct st_lazy_section *whole,
                                  struct st_elf_symbols *symbols, struct st_error *err)
 {
-    struct dynamic dynamic = {0};
+    struct dynamic_tables dynamic = {0};
     for (size_t i = 0; i < elf->segment_count; i++) {
         const struct st_elf_segment *segment = &elf->segments[i];
         if (segment->type == PT_DYNAMIC) {
