@@ -12,7 +12,7 @@ CHECKED := -DSYMTRAIL_TESTS=ON -DSYMTRAIL_WERROR=ON
 build = cmake -S . -B $(1) -G Ninja --log-level=WARNING $(2) $(CMAKE_FLAGS) >/dev/null && \
 	cmake --build $(1) -j $(JOBS)
 
-.PHONY: all demo test test-slow test-aarch64 promises lint fuzz bench vsix install deb clean help
+.PHONY: all demo check test test-slow test-aarch64 promises lint fuzz bench vsix install deb clean help
 .PHONY: build-tests build-asan build-tsan build-fuzz
 
 all: ## build build/symtrail and libsymtrail; it installs nothing
@@ -39,6 +39,13 @@ build-tsan:
 build-fuzz:
 	@$(call build,build/fuzz,-DCMAKE_C_COMPILER=clang -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS=-O1 \
 		-DSYMTRAIL_SANITIZE='address$(comma)undefined$(comma)fuzzer-no-link') --target fuzzer
+
+check: ## build once and run the quick tests
+	@scripts/install-packages build test
+	@$(MAKE) --no-print-directory build-tests
+	cd build && ctest -j $(JOBS) --output-on-failure
+	SYMTRAIL_BUILD=build $(PYTEST) -m 'not slow and not unsanitized' --ignore tests/cli/async
+	$(PYTEST) tests/cli/project/test_layers.py
 
 test: ## run the tests: optimized, under ASan and UBSan, and the threaded ones under TSan
 	@scripts/install-packages build test

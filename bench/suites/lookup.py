@@ -27,7 +27,7 @@ TITLE = "Lookups in a file"
 PLACE = 0
 
 COUNTS = (1, 1_000, 100_000)
-TARGETS = dict(zip(COUNTS, (2, 5, 8), strict=True))
+PROFILED_FILES = 2  # for each count, those with the smallest lead
 OURS, ONE_JOB = "symtrail", "--jobs 1"
 CRATES = {"gimli": "peer-gimli", "blazesym": "peer-blazesym"}
 PEERS = (*CRATES, "llvm-symbolizer", "GNU addr2line")
@@ -50,11 +50,10 @@ crates, through the drivers in `bench/peers` (release builds with LTO, zlib-rs a
 llvm-symbolizer 19 and GNU addr2line. They use one thread each."""
 
 FLOORS = """\
-The targets for the means are 2x, 5x and 8x; these cells are below theirs. The floor is the time of
-a process that only inflates `.debug_info`, which one thread must do from end to end, or for a file
-that is not compressed, of one that only starts. The shares are of processor time. *Kernel* is
-mostly copying from the page cache, and making and removing pages. In *line tables* and *entries*,
-each record's place is known only once the one before it is read."""
+This is where the time goes in the cells with the smallest lead. The floor is the time of a process
+that only inflates `.debug_info`, which one thread must do from end to end; for an uncompressed
+file, it is the time of a process that only starts. The shares are of processor time. *Kernel* is
+mostly copying from the page cache, and mapping and unmapping pages."""
 
 Cells = dict[tuple[str, int], dict[str, Cost]]
 
@@ -127,8 +126,10 @@ def memory_table(cells: Cells) -> str:
 
 def floor_table(cells: Cells) -> str:
     rows = []
-    for (name, count), costs in cells.items():
-        if lead(costs, OURS) < TARGETS[count]:
+    for count in COUNTS:
+        leads = {name: lead(cells[name, count], OURS) for name in CORPUS_NAMES}
+        for name in sorted(leads, key=leads.__getitem__)[:PROFILED_FILES]:
+            costs = cells[name, count]
             ours, given = commands(corpus(name))[OURS], addresses(name, count)
             again = compare({OURS: ours, "floor": floors.floor(corpus(name))}, given)
             rows.append(
