@@ -1,5 +1,6 @@
 /* A live process on this machine. */
 #include <stdio.h>
+#include <sys/uio.h>
 
 #include "base/must.h"
 #include "io/file.h"
@@ -18,12 +19,21 @@ struct live_process {
     char name[NAME_SIZE];
 };
 
+/* Copies up to `size` bytes from the process of a thread, and returns how many were there. */
+static size_t copy_from_thread(uint64_t tid, uint64_t runtime_addr, void *to, size_t size)
+{
+    struct iovec ours = {to, size};
+    struct iovec theirs = {(void *)(uintptr_t)runtime_addr, size};
+    ssize_t copied = process_vm_readv((pid_t)tid, &ours, 1, &theirs, 1, 0);
+    return copied > 0 ? (size_t)copied : 0;
+}
+
 static enum st_memory_status read_memory(struct st_target *target, uint64_t thread,
                                          uint64_t runtime_addr, void *to, size_t size)
 {
     (void)target;
-    return st_copy_from_thread(thread, runtime_addr, to, size) == size ? ST_MEMORY_READ
-                                                                       : ST_MEMORY_UNMAPPED;
+    return copy_from_thread(thread, runtime_addr, to, size) == size ? ST_MEMORY_READ
+                                                                    : ST_MEMORY_UNMAPPED;
 }
 
 /* That of its program, since a 64-bit kernel also runs 32-bit ones; or else the host's. */
@@ -133,7 +143,7 @@ static void copy_stack(void *context, struct st_thread *thread, enum st_thread_s
 
     size_t size = stack.end > copy->start ? st_min(stack.end - copy->start, MOST_COPIED) : 0;
     st_must(st_vec_reserve(&copy->bytes, size));
-    copy->bytes.count = st_copy_from_thread(thread->tid, copy->start, copy->bytes.items, size);
+    copy->bytes.count = copy_from_thread(thread->tid, copy->start, copy->bytes.items, size);
 }
 
 /* Once a thread has gone on, only its code is still what it was. */
@@ -141,7 +151,7 @@ static enum st_memory_status read_code(void *context, uint64_t runtime_addr, voi
 {
     const struct st_target *target = context;
     return (st_address_space_vma(target->space, runtime_addr).flags & ST_MAPPING_EXECUTE) &&
-                   st_copy_from_thread(target->current_thread, runtime_addr, to, size) == size
+                   copy_from_thread(target->current_thread, runtime_addr, to, size) == size
                ? ST_MEMORY_READ
                : ST_MEMORY_NOT_SAVED;
 }
@@ -174,11 +184,42 @@ static bool visit_copy(const struct stack_visit *visit, const struct st_thread *
     return visit_thread(visit, thread, copy->state, memory);
 }
 
+/* The memory of a thread that stands still, with the page that was read last. */
+struct stopped_memory {
+    uint64_t tid;
+    bool has_page;
+    uint64_t page_addr;
+    uint8_t page[4096];
+};
+
+static enum st_memory_status read_stopped(void *context, uint64_t runtime_addr, void *to,
+                                          size_t size)
+{
+    struct stopped_memory *memory = context;
+    const size_t page_size = sizeof memory->page;
+    uint64_t offset = runtime_addr % page_size;
+    if (!st_fits(offset, size, page_size)) {
+        bool is_whole = copy_from_thread(memory->tid, runtime_addr, to, size) == size;
+        return is_whole ? ST_MEMORY_READ : ST_MEMORY_UNMAPPED;
+    }
+
+    if (!memory->has_page || memory->page_addr != runtime_addr - offset) {
+        memory->page_addr = runtime_addr - offset;
+        memory->has_page =
+            copy_from_thread(memory->tid, memory->page_addr, memory->page, page_size) > 0;
+    }
+    if (!memory->has_page) {
+        return ST_MEMORY_UNMAPPED;
+    }
+    memcpy(to, memory->page + offset, size);
+    return ST_MEMORY_READ;
+}
+
 static void visit_in_place(void *context, struct st_thread *thread, enum st_thread_state state)
 {
-    struct st_stopped_memory memory = {.tid = thread->tid};
+    struct stopped_memory memory = {.tid = thread->tid};
     visit_thread(context, thread, state,
-                 (struct st_memory){.read = st_stopped_memory_read, .context = &memory});
+                 (struct st_memory){.read = read_stopped, .context = &memory});
 }
 
 static bool visit_stacks(struct st_target *target, st_stack_visitor *visitor, void *context,

@@ -377,34 +377,3 @@ bool st_ptrace_stop_process(struct st_target *target, void (*work)(void *context
     struct ptrace_stop self = {.threads = &target->threads, .work = work, .context = context};
     return run_tracer(self, target, hold_all, err);
 }
-
-size_t st_copy_from_thread(uint64_t tid, uint64_t runtime_addr, void *to, size_t size)
-{
-    struct iovec ours = {to, size};
-    struct iovec theirs = {(void *)(uintptr_t)runtime_addr, size};
-    ssize_t copied = process_vm_readv((pid_t)tid, &ours, 1, &theirs, 1, 0);
-    return copied > 0 ? (size_t)copied : 0;
-}
-
-enum st_memory_status st_stopped_memory_read(void *context, uint64_t runtime_addr, void *to,
-                                             size_t size)
-{
-    struct st_stopped_memory *memory = context;
-    const size_t page_size = sizeof memory->page;
-    uint64_t offset = runtime_addr % page_size;
-    if (!st_fits(offset, size, page_size)) {
-        bool is_whole = st_copy_from_thread(memory->tid, runtime_addr, to, size) == size;
-        return is_whole ? ST_MEMORY_READ : ST_MEMORY_UNMAPPED;
-    }
-
-    if (!memory->has_page || memory->page_addr != runtime_addr - offset) {
-        memory->page_addr = runtime_addr - offset;
-        memory->has_page =
-            st_copy_from_thread(memory->tid, memory->page_addr, memory->page, page_size) > 0;
-    }
-    if (!memory->has_page) {
-        return ST_MEMORY_UNMAPPED;
-    }
-    memcpy(to, memory->page + offset, size);
-    return ST_MEMORY_READ;
-}

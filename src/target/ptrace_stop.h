@@ -25,18 +25,3 @@ bool st_ptrace_stop_threads(const struct st_target *target, st_threads *threads,
  */
 bool st_ptrace_stop_process(struct st_target *target, void (*work)(void *context), void *context,
                             struct st_error *err);
-
-/* Copies up to `size` bytes from the process of a thread, and returns how many were there. */
-size_t st_copy_from_thread(uint64_t tid, uint64_t runtime_addr, void *to, size_t size);
-
-/* The memory of a thread that stands still. Set `tid`, and zero the rest. */
-struct st_stopped_memory {
-    uint64_t tid;
-    bool has_page;
-    uint64_t page_addr;
-    uint8_t page[4096];
-};
-
-/* For st_memory.read, with a struct st_stopped_memory as its context. */
-enum st_memory_status st_stopped_memory_read(void *context, uint64_t runtime_addr, void *to,
-                                             size_t size);

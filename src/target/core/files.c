@@ -4,7 +4,7 @@
 #include "formats/elf/notes.h"
 #include "locate/binary.h"
 #include "locate/program_files.h"
-#include "target/core/build_evidence.h"
+#include "target/core/build_check.h"
 #include "target/core/link_map.h"
 
 #define SMALLEST_PAGE 4096

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <signal.h>
 
-#include "target/core/build_evidence.h"
+#include "target/core/build_check.h"
 #include "target/core/core.h"
 #include "tools/crash/stacks.h"
 

@@ -1,4 +1,4 @@
-#include "target/core/build_evidence.h"
+#include "target/core/build_check.h"
 
 #include <inttypes.h>
 
