@@ -115,6 +115,11 @@ static bool explain_refusal(struct ptrace_stop *self, uint64_t tid)
                       "kernel.yama.ptrace_scope = 0");
 }
 
+static bool refuse_machine(struct st_error *err)
+{
+    return st_fail_as(err, ENOTSUP, "only processes of " ST_LINUX_MACHINES ", can be unwound");
+}
+
 /* The kernel gives the registers in the layout of the thread's own machine. */
 static bool read_registers(const struct st_arch *arch, struct st_thread *thread)
 {
@@ -162,7 +167,7 @@ static bool visit_if_stopped(struct ptrace_stop *self, struct st_thread *thread)
     if (read_registers(self->arch, thread)) {
         visit(self, thread, ST_THREAD_STOPPED);
     } else if (errno == ENOTSUP) {
-        self->ok = st_fail_as(self->err, ENOTSUP, "only 64-bit processes can be unwound");
+        self->ok = refuse_machine(self->err);
     }
     bool is_our_trap = event.si_status >> 8 != 0;
     uintptr_t signal = is_our_trap ? 0 : (uintptr_t)event.si_status;
@@ -342,7 +347,7 @@ static bool run_tracer(struct ptrace_stop self, const struct st_target *target,
                        void (*trace)(void *context), struct st_error *err)
 {
     if (!target->arch) {
-        return st_fail_as(err, ENOTSUP, "only x86-64, AArch64 and RV64 can be unwound");
+        return refuse_machine(err);
     }
     self.pid = (pid_t)target->pid;
     self.arch = target->arch;

@@ -33,8 +33,7 @@ bool st_core_check_machine(const struct st_elf *elf, struct st_error *err)
 {
     return (st_arch_of_elf(elf) && elf->arch->status_layout) ||
            st_fail_as(err, ENOTSUP,
-                      "a %d-bit core of ELF machine %u; only x86-64, and little-endian "
-                      "AArch64 and RV64, can be unwound",
+                      "a %d-bit core of ELF machine %u; only " ST_LINUX_MACHINES ", can be unwound",
                       elf->is_64 ? 64 : 32, elf->machine);
 }
 
