@@ -17,7 +17,7 @@ PHASES = {
     "line tables": r"st_line_",
     "symbols": r"st_module_symbols|load_symbols",
     "tables": r"st_builder_|st_sparse_|st_cu_map_",
-    "entries": r"st_dwarf_",
+    "DIEs": r"st_dwarf_",
     "names": r"st_resolve_",
     "lookups": r"st_lookup_block",
     "output": r"format_share",

@@ -5,7 +5,7 @@
 
 /*
  * Callers open the paths that we print, so only what could end a line or drive a terminal changes.
- * `part` lies in `text`, if that is not NULL. With no part, it writes "??".
+ * `part` lies in `text`. With no text, it writes "??".
  */
 ST_INLINE void st_put_verbatim_part(struct st_buffer *out, const struct st_text *text,
                                     struct st_slice part)
@@ -17,7 +17,7 @@ ST_INLINE void st_put_verbatim_part(struct st_buffer *out, const struct st_text 
     }
 }
 
-ST_INLINE void st_put_verbatim(struct st_buffer *out, const char *string)
+ST_INLINE void st_put_verbatim(struct st_buffer *out, const struct st_text *text)
 {
-    st_put_verbatim_part(out, NULL, st_slice_of(string));
+    st_put_verbatim_part(out, text, st_text_slice(text));
 }

@@ -8,8 +8,7 @@ static void put_frame(struct st_buffer *out, const struct st_gnu_style *style,
                       const struct symtrail_frame *frame, uint32_t discriminator)
 {
     if (style->functions) {
-        st_put_verbatim_part(out, st_frame_function(frame),
-                             st_text_slice(st_frame_function(frame)));
+        st_put_verbatim(out, st_frame_function(frame));
         st_put_bytes(out, style->pretty ? " at " : "\n", style->pretty ? 4 : 1);
     }
 

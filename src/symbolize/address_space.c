@@ -111,11 +111,12 @@ static int find_in_vmas(const struct st_vmas *vmas, const char *name, uint64_t *
         if ((vma->flags & ST_MAPPING_EXECUTE) && !st_vma_open(vma)) {
             st_cached_use(image->cached, &module);
         }
-        int status = module ? st_module_find_symbol(module, st_slice_of(name), &found) : -ENOENT;
-        if (status == -ENOMEM) {
-            return status;
+        struct st_error err = {.code = ENOENT};
+        bool is_found = module && st_module_first_named(module, st_slice_of(name), &found, &err);
+        if (!is_found && err.code == ENOMEM) {
+            return -ENOMEM;
         }
-        for (const struct st_vma *in = vmas->items; status == 0 && in < end; in++) {
+        for (const struct st_vma *in = vmas->items; is_found && in < end; in++) {
             if (in->image == image && in->base == vma->base &&
                 runtime_addr_in(in, found.elf_addr, address)) {
                 *size = found.size;

@@ -103,17 +103,16 @@ static bool has_same_code(void *context, const struct st_file *file, struct st_e
 }
 
 static struct st_file *find(const struct st_settings *settings, const struct st_mapping *mapping,
-                            bool takes_index, struct st_error *err)
+                            enum st_index_use index_use, struct st_error *err)
 {
     struct st_wanted_file wanted = {.path = mapping->path.length ? mapping->path.text : NULL,
                                     .id = mapping->build_id,
                                     .fits = has_same_code,
-                                    .context = (void *)mapping};
-    struct st_file *file;
-    enum st_find_status status = takes_index ? st_find_index_or_file(settings, &wanted, &file, err)
-                                             : st_find_file(settings, &wanted, &file, err);
-    if (status != ST_FILE_FOUND && status != ST_FILE_FAILED) {
-        err->code = status == ST_FILE_MISMATCHED ? ESTALE : ENOENT;
+                                    .context = (void *)mapping,
+                                    .index_use = index_use};
+    struct st_file *file = st_locate_program(settings, &wanted, err);
+    if (!file && err->code == EEXIST) {
+        err->code = ENOENT;
     }
     return file;
 }
@@ -121,13 +120,13 @@ static struct st_file *find(const struct st_settings *settings, const struct st_
 struct st_file *st_find_mapped_file(const struct st_settings *settings,
                                     const struct st_mapping *mapping, struct st_error *err)
 {
-    return find(settings, mapping, false, err);
+    return find(settings, mapping, ST_INDEX_UNWANTED, err);
 }
 
 struct st_file *st_find_symbols_file(const struct st_settings *settings,
                                      const struct st_mapping *mapping, struct st_error *err)
 {
-    return find(settings, mapping, true, err);
+    return find(settings, mapping, ST_INDEX_PREFERRED, err);
 }
 
 void st_file_set_init(struct st_file_set *home, struct st_cache *cache,
@@ -246,7 +245,7 @@ static bool open_image(struct st_mapped_file *image, struct st_error *err)
     if (!image->cached) {
         return false;
     }
-    image->path = keep(image, image->cached->name);
+    image->path = keep(image, image->cached->name_text->chars);
     if (image->path ? read_headers(image, err) : st_fail_memory(err)) {
         return true;
     }

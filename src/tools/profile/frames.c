@@ -188,7 +188,6 @@ static void unwind(struct sample_walk *self)
         last = walk.frame;
         st_vec_add(&self->out->pcs, st_frame_lookup_pc(&last));
     }
-    st_must(walk.stop.reason != ST_STOP_OUT_OF_MEMORY);
     if (walk.stop.reason == ST_STOP_OUTERMOST) {
         return;
     }

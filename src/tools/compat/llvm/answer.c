@@ -23,7 +23,8 @@ static void add_link(struct st_llvm_frames *frames, struct st_llvm_frame *out)
         st_chain_next(&frames->chain, frames->style->paths == ST_LLVM_PATHS_RELATIVE);
     out->file = link.relative_file.text ? link.relative_file : out->file;
     out->start_file =
-        link.relative_start_file.text ? link.relative_start_file : st_slice_of(link.start_path);
+        link.relative_start_file.text ? link.relative_start_file : st_text_slice(link.start_file);
+    out->start_path = link.start_file;
     out->start_line = link.start_line;
     out->has_start_address = link.has_entry;
     out->start_address = link.entry_elf_addr + (answer->looked_up - answer->result->elf_address);
@@ -39,11 +40,8 @@ bool st_llvm_frames_next(struct st_llvm_frames *frames, struct st_llvm_frame *ou
     }
 
     bool is_approximate = style->skips_line_zero && (place->column & ST_APPROXIMATE);
-    const struct st_text *function =
-        style->names == ST_LLVM_NAMES_NONE ? NULL : st_frame_function(place);
     *out = (struct st_llvm_frame){
-        .function = st_text_slice(function),
-        .function_text = function,
+        .function = style->names == ST_LLVM_NAMES_NONE ? NULL : st_frame_function(place),
         .place = place,
         .file = st_text_slice(st_frame_file(place)),
         .column = place->column - (is_approximate ? ST_APPROXIMATE : 0),
@@ -63,10 +61,7 @@ bool st_llvm_frames_next(struct st_llvm_frames *frames, struct st_llvm_frame *ou
     bool takes_symbol =
         style->layout == ST_LLVM_LAYOUT_GNU && !is_by_name ? !place->caller : !frames->next;
     if (takes_symbol && style->names == ST_LLVM_NAMES_LINKAGE && answer->outer_name) {
-        bool is_results = answer->outer_name == answer->result->symbol;
-        out->function_text = is_results ? st_result_symbol(answer->result) : NULL;
-        out->function =
-            is_results ? st_text_slice(out->function_text) : st_slice_of(answer->outer_name);
+        out->function = answer->outer_name;
         out->has_start_address = true;
         out->start_address = answer->looked_up - answer->result->offset;
     }
@@ -80,7 +75,7 @@ struct st_datum st_llvm_datum(const struct st_llvm_answer *answer)
         st_must(
             st_variables_describe(answer->variables, answer->looked_up, answer->result, &datum));
     }
-    datum.name = datum.name && answer->outer_name ? answer->outer_name : datum.name;
+    datum.symbol = datum.symbol && answer->outer_name ? answer->outer_name : datum.symbol;
     return datum;
 }
 

@@ -54,18 +54,18 @@ struct st_llvm_answer {
     struct st_variables *variables; /* of the module; NULL if nothing was looked up */
     uint64_t looked_up;             /* the address in the file */
     const struct symtrail_result *result;
-    const char *outer_name; /* the symbol as LLVM names it, or NULL */
+    const struct st_text *outer_name; /* the symbol as LLVM names it, or NULL */
 };
 
 /* What is unknown is NULL, empty or 0. */
 struct st_llvm_frame {
-    struct st_slice function;
-    const struct st_text *function_text; /* that holds it, or NULL */
+    const struct st_text *function;
     const struct symtrail_frame *place;
     struct st_slice file; /* the part of place->file to show */
     uint32_t column;
-    bool is_approximate;        /* the line is that of earlier code */
-    struct st_slice start_file; /* where the function is declared */
+    bool is_approximate;              /* the line is that of earlier code */
+    const struct st_text *start_path; /* where the function is declared */
+    struct st_slice start_file;       /* the part of that to show */
     uint32_t start_line;
     bool has_start_address;
     uint64_t start_address;

@@ -9,9 +9,9 @@ ST_INLINE void put_part(struct st_json *json, const char *key, const struct st_t
     st_json_text_part(json, key, text, part.text ? part : st_slice_of(""));
 }
 
-static void put_string(struct st_json *json, const char *key, const char *string)
+ST_INLINE void put_text(struct st_json *json, const char *key, const struct st_text *text)
 {
-    st_json_string(json, key, string ? string : "");
+    put_part(json, key, text, st_text_slice(text));
 }
 
 ST_INLINE void put_hex(struct st_json *json, const char *key, bool is_known, uint64_t number)
@@ -59,13 +59,13 @@ static void put_frames(struct st_json *json, const struct st_llvm_style *style,
         st_json_number(json, "Column", frame.column);
         st_json_number(json, "Discriminator", frame.place->discriminator);
         put_part(json, "FileName", st_frame_file(frame.place), frame.file);
-        put_part(json, "FunctionName", frame.function_text, frame.function);
+        put_text(json, "FunctionName", frame.function);
         st_json_number(json, "Line", frame.place->line);
         if (ST_UNLIKELY(style->context_lines)) {
             put_source(json, style, frame.place);
         }
         put_hex(json, "StartAddress", frame.has_start_address, frame.start_address);
-        put_part(json, "StartFileName", NULL, frame.start_file);
+        put_part(json, "StartFileName", frame.start_path, frame.start_file);
         st_json_number(json, "StartLine", frame.start_line);
         st_json_end_object(json);
     }
@@ -75,7 +75,7 @@ static void put_data(struct st_json *json, const struct st_llvm_answer *answer)
 {
     struct st_datum datum = st_llvm_datum(answer);
     st_json_object(json, "Data");
-    put_string(json, "Name", datum.name);
+    put_text(json, "Name", datum.symbol);
     put_hex(json, "Size", true, datum.size);
     put_hex(json, "Start", true, datum.start);
     st_json_end_object(json);
@@ -85,7 +85,7 @@ static void put_local(const struct st_local *local, void *context)
 {
     struct st_json *json = context;
     st_json_object(json, NULL);
-    put_string(json, "DeclFile", local->declared.file);
+    put_text(json, "DeclFile", local->declared.path);
     st_json_number(json, "DeclLine", local->declared.line);
     if (local->has_frame_offset) {
         st_json_signed(json, "FrameOffset", local->frame_offset);

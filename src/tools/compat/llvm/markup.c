@@ -128,7 +128,7 @@ static bool look_up(struct st_markup *markup, struct markup_lookup *lookup, stru
         .variables = &file->variables,
         .looked_up = elf_addr,
         .result = result,
-        .outer_name = result->symbol ? st_aliases_last(&file->aliases, result) : NULL,
+        .outer_name = result->symbol ? st_last_alias(&file->aliases, result) : NULL,
     };
     return true;
 }
@@ -149,7 +149,7 @@ static bool look_up_code(struct st_markup *markup, const struct markup_element *
 
 static void put_name_and_line(struct st_buffer *out, const struct st_llvm_frame *frame, char joint)
 {
-    st_put_verbatim_part(out, frame->function_text, frame->function);
+    st_put_verbatim(out, frame->function);
     st_put_char(out, joint);
     st_put_verbatim_part(out, st_frame_file(frame->place), frame->file);
     st_put_format(out, ":%" PRIu32, frame->place->line);
@@ -167,7 +167,7 @@ static bool put_pc(struct st_markup *markup, const struct markup_element *elemen
     struct st_llvm_frames frames;
     struct st_llvm_frame frame;
     st_llvm_frames_begin(&frames, &style, &lookup.answer);
-    if (st_llvm_frames_next(&frames, &frame) && (frame.function.text || frame.place->file)) {
+    if (st_llvm_frames_next(&frames, &frame) && (frame.function || frame.place->file)) {
         put_name_and_line(&markup->out, &frame, '[');
         st_put_char(&markup->out, ']');
     } else {
@@ -203,7 +203,7 @@ static bool put_backtrace(struct st_markup *markup, const struct markup_element 
             st_put_format(out, "%6s   ", label);
         }
         st_put_format(out, " 0x%016" PRIx64 " ", lookup.runtime_addr);
-        if (frame.function.text || frame.place->file) {
+        if (frame.function || frame.place->file) {
             put_name_and_line(out, &frame, ' ');
             st_put_format(out, ":%" PRIu32 " ", frame.place->column & ~ST_APPROXIMATE);
         }
@@ -225,9 +225,10 @@ static bool put_data(struct st_markup *markup, const struct markup_element *elem
         return false;
     }
 
-    const char *name = lookup.answer.outer_name ? lookup.answer.outer_name : lookup.result.symbol;
+    const struct st_text *name =
+        lookup.answer.outer_name ? lookup.answer.outer_name : st_result_symbol(&lookup.result);
     if (name) {
-        st_put_without_controls(&markup->out, st_slice_of(name));
+        st_put_verbatim(&markup->out, name);
     } else {
         put_unused(&markup->out, element);
     }

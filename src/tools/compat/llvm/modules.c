@@ -93,10 +93,9 @@ static struct symtrail_source *open_build_id(struct st_llvm_modules *modules,
                                              struct st_error *err)
 {
     struct st_wanted_file wanted = {.path = module->recorded_path};
-    struct st_file *file;
     st_build_id_parse(&wanted.id, st_slice_of(module->name->chars));
-    enum st_find_status status = st_find_file(&modules->symbolizer->settings, &wanted, &file, err);
-    if (status == ST_FILE_NOT_FOUND) {
+    struct st_file *file = st_locate_program(&modules->symbolizer->settings, &wanted, err);
+    if (!file && err->code == ENOENT) {
         st_fail(err, "%s: could not find build ID", module->name->chars);
     }
     return st_found_file_open(modules->symbolizer, file, err);

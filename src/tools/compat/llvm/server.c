@@ -174,7 +174,7 @@ static void put(struct st_buffer *out, const void *context, size_t index, uint64
         .variables = server->queries.items[index].reason ? NULL : &part->module->variables,
         .looked_up = part->looked_up,
         .result = result,
-        .outer_name = result->symbol ? st_aliases_last(&part->module->aliases, result) : NULL,
+        .outer_name = result->symbol ? st_last_alias(&part->module->aliases, result) : NULL,
     };
     if (part->symbol_length > 0) {
         answer.symbol =

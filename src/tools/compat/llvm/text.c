@@ -73,7 +73,7 @@ static void put_code(struct st_buffer *out, const struct st_llvm_style *style,
             if (style->pretty && frame.place != &answer->result->frame) {
                 st_put(out, " (inlined by) ");
             }
-            st_put_verbatim_part(out, frame.function_text, frame.function);
+            st_put_verbatim(out, frame.function);
             if (style->pretty) {
                 st_put(out, " at ");
             } else {
@@ -90,18 +90,18 @@ static void put_code(struct st_buffer *out, const struct st_llvm_style *style,
 
 static void put_declaration(struct st_buffer *out, struct st_declaration declared)
 {
-    st_put_verbatim(out, declared.file);
+    st_put_verbatim(out, declared.path);
     put_field(out, ":", declared.line);
 }
 
 static void put_data(struct st_buffer *out, const struct st_llvm_answer *answer)
 {
     struct st_datum datum = st_llvm_datum(answer);
-    st_put_verbatim(out, datum.name);
+    st_put_verbatim(out, datum.symbol);
     st_put_char(out, '\n');
     st_put_decimal(out, datum.start);
     put_field(out, " ", datum.size);
-    if (datum.declared.file) {
+    if (datum.declared.path) {
         put_declaration(out, datum.declared);
     } else {
         st_put(out, "??:?\n");
