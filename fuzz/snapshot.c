@@ -20,7 +20,7 @@ struct hung {
     struct st_async_mapped mapped;
     struct st_async_target target;
     ST_VEC(struct st_async_thread) threads;
-    st_u64s sightings;
+    st_u64s scan_hits;
     st_u64s words; /* their runtime addresses */
 };
 
@@ -92,8 +92,8 @@ static void open_hung(struct hung *hung, const char *path)
         .wants_locals = true,
     };
     st_async_mapped_describe(&hung->mapped, &hung->target);
-    st_async_search(&hung->target, &hung->sightings);
-    hung->target.sightings = &hung->sightings;
+    st_async_search(&hung->target, &hung->scan_hits);
+    hung->target.scan_hits = &hung->scan_hits;
 
     struct st_map seen = {0};
     walk(&(struct reading){hung, &seen}, 0, ST_ASYNC_JSON);

@@ -8,7 +8,7 @@
 #define BTREE_CAPACITY 11
 
 /* Offsets in the collection, and then in its nodes. */
-struct fields {
+struct container_fields {
     bool is_known;
     struct st_rust_type *item;
     uint64_t pointer;
@@ -20,7 +20,8 @@ struct fields {
     bool is_dyn;
 };
 
-static uint64_t offset_of(struct fields *fields, struct st_rust_type *type, const char *name)
+static uint64_t offset_of(struct container_fields *fields, struct st_rust_type *type,
+                          const char *name)
 {
     struct st_rust_field field = st_rust_find(type, name);
     fields->is_known &= field.type != NULL;
@@ -42,7 +43,7 @@ static struct st_rust_field payload_of(struct st_rust_field field)
 }
 
 /* Sets `pointer` to the field of this name, and gives the type that it points at. */
-static struct st_rust_type *follow(struct fields *fields, struct st_rust_field whole,
+static struct st_rust_type *follow(struct container_fields *fields, struct st_rust_field whole,
                                    const char *name)
 {
     struct st_rust_field pointer = st_rust_unwrap(payload_of(st_rust_find(whole.type, name)));
@@ -52,7 +53,7 @@ static struct st_rust_type *follow(struct fields *fields, struct st_rust_field w
     return pointer.type ? st_rust_load(pointer.type)->target : NULL;
 }
 
-static void find_linked(struct fields *fields, struct st_rust_type *type)
+static void find_linked(struct container_fields *fields, struct st_rust_type *type)
 {
     bool is_list = type->role == ST_RUST_LIST;
     struct st_rust_type *node =
@@ -63,7 +64,7 @@ static void find_linked(struct fields *fields, struct st_rust_type *type)
     fields->item = content.type;
 }
 
-static void find_btree(struct fields *fields, struct st_rust_type *type)
+static void find_btree(struct container_fields *fields, struct st_rust_type *type)
 {
     struct st_rust_field root = payload_of(st_rust_find(type, "root"));
     struct st_rust_type *leaf = follow(fields, root, "node");
@@ -74,7 +75,7 @@ static void find_btree(struct fields *fields, struct st_rust_type *type)
     fields->next = leaf ? leaf->size : 0; /* an inner node is a leaf, and then its edges */
 }
 
-static void find_fields(struct fields *fields, struct st_rust_type *type)
+static void find_fields(struct container_fields *fields, struct st_rust_type *type)
 {
     struct st_rust_field found;
     switch (type->role) {
@@ -109,14 +110,14 @@ static void find_fields(struct fields *fields, struct st_rust_type *type)
     }
 }
 
-static const struct fields *fields_of(struct st_rust_type *type)
+static const struct container_fields *fields_of(struct st_rust_type *type)
 {
-    static const struct fields unknown;
+    static const struct container_fields unknown;
     if (!type->fields) {
-        struct fields fields = {.is_known = true, .item = type->target};
+        struct container_fields fields = {.is_known = true, .item = type->target};
         find_fields(&fields, type);
         fields.is_known = fields.is_known && fields.item && st_rust_classify(fields.item);
-        type->fields = st_rust_keep(type->catalog, &fields, sizeof fields);
+        type->fields = st_rust_keep(type->index, &fields, sizeof fields);
     }
     return type->fields ? type->fields : &unknown;
 }
@@ -126,82 +127,84 @@ bool st_is_lazy_static(struct st_value_reader *reader, struct st_rust_value valu
     return fields_of(value.type)->is_known && st_module_holding(reader->target, value.addr);
 }
 
-struct job {
+struct container_walk {
     struct st_value_reader *reader;
     const struct st_parts_request *request;
-    const struct fields *fields;
+    const struct container_fields *fields;
     unsigned word_size;
     uint64_t addr;
     uint64_t pointer;
     size_t first; /* in the request's output */
 };
 
-static uint64_t word_at(const struct job *job, uint64_t runtime_addr)
+static uint64_t word_at(const struct container_walk *walk, uint64_t runtime_addr)
 {
-    return st_async_peek(&job->reader->memory, runtime_addr, job->word_size);
+    return st_cached_peek(&walk->reader->memory, runtime_addr, walk->word_size);
 }
 
-static bool is_freed(const struct job *job, uint64_t runtime_addr)
+static bool is_freed(const struct container_walk *walk, uint64_t runtime_addr)
 {
-    return st_malloc_state(&job->reader->malloc, runtime_addr, 0) == ST_CHUNK_FREE;
+    return st_malloc_state(&walk->reader->malloc, runtime_addr, 0) == ST_CHUNK_FREE;
 }
 
-static bool wants_more(const struct job *job)
+static bool wants_more(const struct container_walk *walk)
 {
-    return job->request->out->count - job->first < job->request->most &&
-           !job->reader->memory.out_of_memory;
+    return walk->request->out->count - walk->first < walk->request->most &&
+           !walk->reader->memory.out_of_memory;
 }
 
-static enum st_fault add_run(const struct job *job, uint64_t runtime_addr, uint64_t count)
+static enum st_fault add_run(const struct container_walk *walk, uint64_t runtime_addr,
+                             uint64_t count)
 {
-    struct st_rust_value first = {job->fields->item, runtime_addr, ST_PART_ELSEWHERE};
-    return st_add_items(job->reader, job->request, first, count);
+    struct st_rust_value first = {walk->fields->item, runtime_addr, ST_PART_ELSEWHERE};
+    return st_add_items(walk->reader, walk->request, first, count);
 }
 
-static enum st_fault add_buffer(const struct job *job, bool is_ring)
+static enum st_fault add_buffer(const struct container_walk *walk, bool is_ring)
 {
-    uint64_t length = word_at(job, job->addr + job->fields->length);
-    uint64_t capacity = word_at(job, job->addr + job->fields->capacity);
-    uint64_t head = is_ring ? word_at(job, job->addr + job->fields->head) : 0;
-    if (length == 0 || job->fields->item->size == 0) {
+    uint64_t length = word_at(walk, walk->addr + walk->fields->length);
+    uint64_t capacity = word_at(walk, walk->addr + walk->fields->capacity);
+    uint64_t head = is_ring ? word_at(walk, walk->addr + walk->fields->head) : 0;
+    if (length == 0 || walk->fields->item->size == 0) {
         return ST_FAULT_NONE;
     }
 
     /* Optimized code often keeps no capacity where a variable says. */
-    capacity = st_is_scratch(job->addr) && !is_ring ? length : capacity;
+    capacity = st_is_scratch(walk->addr) && !is_ring ? length : capacity;
     if (length > capacity || head >= capacity) {
         return ST_FAULT_BAD_LENGTH;
     }
-    if (is_freed(job, job->pointer)) {
+    if (is_freed(walk, walk->pointer)) {
         return ST_FAULT_FREED;
     }
     uint64_t before_end = st_min(length, capacity - head);
-    enum st_fault fault = add_run(job, job->pointer + head * job->fields->item->size, before_end);
-    return fault ? fault : add_run(job, job->pointer, length - before_end);
+    enum st_fault fault =
+        add_run(walk, walk->pointer + head * walk->fields->item->size, before_end);
+    return fault ? fault : add_run(walk, walk->pointer, length - before_end);
 }
 
 /* A control byte for each bucket follows the buckets, which lie in reverse. */
-static enum st_fault add_buckets(const struct job *job)
+static enum st_fault add_buckets(const struct container_walk *walk)
 {
-    uint64_t left = word_at(job, job->addr + job->fields->length);
-    uint64_t mask = word_at(job, job->addr + job->fields->capacity);
-    uint64_t size = job->fields->item->size;
+    uint64_t left = word_at(walk, walk->addr + walk->fields->length);
+    uint64_t mask = word_at(walk, walk->addr + walk->fields->capacity);
+    uint64_t size = walk->fields->item->size;
     if (left == 0) {
         return ST_FAULT_NONE;
     }
     if ((mask & (mask + 1)) != 0 || left > mask || mask > ST_MOST_ITEMS) {
         return ST_FAULT_BAD_LENGTH;
     }
-    if (is_freed(job, job->pointer - st_align_up((mask + 1) * size, 16))) {
+    if (is_freed(walk, walk->pointer - st_align_up((mask + 1) * size, 16))) {
         return ST_FAULT_FREED;
     }
 
-    for (uint64_t i = 0, control; i <= mask && left > 0 && wants_more(job); i++) {
-        if (!st_async_read(&job->reader->memory, job->pointer + i, 1, &control)) {
+    for (uint64_t i = 0, control; i <= mask && left > 0 && wants_more(walk); i++) {
+        if (!st_cached_read(&walk->reader->memory, walk->pointer + i, 1, &control)) {
             return ST_FAULT_UNREADABLE;
         }
         if (control < 0x80) {
-            add_run(job, job->pointer - (i + 1) * size, 1);
+            add_run(walk, walk->pointer - (i + 1) * size, 1);
             left--;
         }
     }
@@ -209,42 +212,43 @@ static enum st_fault add_buckets(const struct job *job)
 }
 
 /* It has only the values. `left` is what remains of the map's length, and bounds the work. */
-static enum st_fault add_btree(const struct job *job, uint64_t node, uint64_t height,
+static enum st_fault add_btree(const struct container_walk *walk, uint64_t node, uint64_t height,
                                uint64_t *left)
 {
-    uint64_t length = st_async_peek(&job->reader->memory, node + job->fields->length, 2);
+    uint64_t length = st_cached_peek(&walk->reader->memory, node + walk->fields->length, 2);
     if (length > BTREE_CAPACITY || height > DEEPEST_BTREE || length > *left) {
         return ST_FAULT_BAD_LENGTH;
     }
     *left -= length;
 
-    enum st_fault fault = is_freed(job, node) ? ST_FAULT_FREED : ST_FAULT_NONE;
-    for (uint64_t i = 0; i <= length && !fault && wants_more(job); i++) {
+    enum st_fault fault = is_freed(walk, node) ? ST_FAULT_FREED : ST_FAULT_NONE;
+    for (uint64_t i = 0; i <= length && !fault && wants_more(walk); i++) {
         if (height > 0) {
-            uint64_t edge = word_at(job, node + job->fields->next + i * job->word_size);
-            fault = add_btree(job, edge, height - 1, left);
+            uint64_t edge = word_at(walk, node + walk->fields->next + i * walk->word_size);
+            fault = add_btree(walk, edge, height - 1, left);
         }
         if (i < length && !fault) {
-            fault = add_run(job, node + job->fields->content + i * job->fields->item->size, 1);
+            fault = add_run(walk, node + walk->fields->content + i * walk->fields->item->size, 1);
         }
     }
     return fault;
 }
 
 /* A cycle is found by Brent's method. */
-static enum st_fault add_linked(const struct job *job)
+static enum st_fault add_linked(const struct container_walk *walk)
 {
     uint64_t landmark = 0;
     uint64_t count = 0;
-    for (uint64_t node = job->pointer; node != 0 && wants_more(job);) {
+    for (uint64_t node = walk->pointer; node != 0 && wants_more(walk);) {
         uint64_t next;
         if (node == landmark) {
             return ST_FAULT_CYCLE;
         }
-        if (!st_async_read(&job->reader->memory, node + job->fields->next, job->word_size, &next)) {
+        if (!st_cached_read(&walk->reader->memory, node + walk->fields->next, walk->word_size,
+                            &next)) {
             return ST_FAULT_UNREADABLE;
         }
-        add_run(job, node + job->fields->content, 1);
+        add_run(walk, node + walk->fields->content, 1);
         count++;
         landmark = (count & (count - 1)) == 0 ? node : landmark;
         node = next;
@@ -253,41 +257,41 @@ static enum st_fault add_linked(const struct job *job)
 }
 
 /* Two counts come before the content, and the first is that of the owners. */
-static enum st_fault add_counted(const struct job *job)
+static enum st_fault add_counted(const struct container_walk *walk)
 {
-    if (word_at(job, job->pointer) == 0 || is_freed(job, job->pointer)) {
+    if (word_at(walk, walk->pointer) == 0 || is_freed(walk, walk->pointer)) {
         return ST_FAULT_FREED;
     }
-    if (!job->fields->is_dyn) {
-        return add_run(job, job->pointer + job->fields->content, 1);
+    if (!walk->fields->is_dyn) {
+        return add_run(walk, walk->pointer + walk->fields->content, 1);
     }
 
-    uint64_t word = job->word_size;
-    uint64_t vtable = word_at(job, job->addr + job->fields->pointer + word);
-    bool is_trait = job->fields->item->path == 0;
-    struct st_rust_type *type = is_trait ? st_vtable_type(job->reader, vtable) : NULL;
+    uint64_t word = walk->word_size;
+    uint64_t vtable = word_at(walk, walk->addr + walk->fields->pointer + word);
+    bool is_trait = walk->fields->item->path == 0;
+    struct st_rust_type *type = is_trait ? st_vtable_type(walk->reader, vtable) : NULL;
     if (!type) {
         return ST_FAULT_UNKNOWN_TYPE;
     }
-    uint64_t addr = job->pointer + st_max(2 * word, word_at(job, vtable + 2 * word));
-    st_add_part(job->reader, job->request, (struct st_rust_value){type, addr, ST_PART_ELSEWHERE});
+    uint64_t addr = walk->pointer + st_max(2 * word, word_at(walk, vtable + 2 * word));
+    st_add_part(walk->reader, walk->request, (struct st_rust_value){type, addr, ST_PART_ELSEWHERE});
     return ST_FAULT_NONE;
 }
 
 enum st_fault st_container_parts(struct st_value_reader *reader, struct st_rust_value value,
                                  const struct st_parts_request *request)
 {
-    struct job job = {reader,
-                      request,
-                      fields_of(value.type),
-                      value.type->catalog->word_size,
-                      value.addr,
-                      .first = request->out->count};
-    if (!job.fields->is_known || !(job.fields->item->reach & request->reach)) {
-        return job.fields->is_known ? ST_FAULT_NONE : ST_FAULT_UNKNOWN_TYPE;
+    struct container_walk walk = {reader,
+                                  request,
+                                  fields_of(value.type),
+                                  value.type->index->word_size,
+                                  value.addr,
+                                  .first = request->out->count};
+    if (!walk.fields->is_known || !(walk.fields->item->reach & request->reach)) {
+        return walk.fields->is_known ? ST_FAULT_NONE : ST_FAULT_UNKNOWN_TYPE;
     }
-    if (!st_async_read(&reader->memory, value.addr + job.fields->pointer, job.word_size,
-                       &job.pointer)) {
+    if (!st_cached_read(&reader->memory, value.addr + walk.fields->pointer, walk.word_size,
+                        &walk.pointer)) {
         return ST_FAULT_UNREADABLE;
     }
 
@@ -295,19 +299,19 @@ enum st_fault st_container_parts(struct st_value_reader *reader, struct st_rust_
     switch (value.type->role) {
     case ST_RUST_VEC:
     case ST_RUST_DEQUE:
-        return add_buffer(&job, value.type->role == ST_RUST_DEQUE);
+        return add_buffer(&walk, value.type->role == ST_RUST_DEQUE);
     case ST_RUST_HASH_TABLE:
-        return add_buckets(&job);
+        return add_buckets(&walk);
     case ST_RUST_COUNTED:
-        return add_counted(&job);
+        return add_counted(&walk);
     case ST_RUST_BTREE:
-        left = st_min(word_at(&job, value.addr + job.fields->capacity), ST_MOST_ITEMS);
-        return job.pointer ? add_btree(&job, job.pointer,
-                                       word_at(&job, value.addr + job.fields->head), &left)
-                           : ST_FAULT_NONE;
+        left = st_min(word_at(&walk, value.addr + walk.fields->capacity), ST_MOST_ITEMS);
+        return walk.pointer ? add_btree(&walk, walk.pointer,
+                                        word_at(&walk, value.addr + walk.fields->head), &left)
+                            : ST_FAULT_NONE;
     case ST_RUST_ONCE:
-        return add_run(&job, value.addr + job.fields->content, 1);
+        return add_run(&walk, value.addr + walk.fields->content, 1);
     default:
-        return add_linked(&job);
+        return add_linked(&walk);
     }
 }

@@ -10,8 +10,8 @@ struct open_namespace {
     bool is_noted; /* that impl has its function */
 };
 
-struct survey {
-    const struct st_rust_index *catalog;
+struct rust_cu_scan {
+    const struct st_rust_index *index;
     struct st_rust_unit *out;
     struct st_die_walk walk;
     struct open_namespace open[MOST_NAMESPACES_OPEN];
@@ -20,30 +20,30 @@ struct survey {
     bool ok;
 };
 
-static bool has(const struct survey *self, enum st_slot slot)
+static bool has(const struct rust_cu_scan *self, enum st_slot slot)
 {
     return self->walk.entry.abbrev->slots & ST_HAS(slot);
 }
 
-static struct st_slice name_of(const struct survey *self)
+static struct st_slice name_of(const struct rust_cu_scan *self)
 {
     struct st_value name = st_die_value(&self->walk.entry, DW_AT_name);
     return st_unit_string(self->walk.entry.unit, &name);
 }
 
-static uint64_t current_path(const struct survey *self)
+static uint64_t current_path(const struct rust_cu_scan *self)
 {
     return self->open_count == 0
                ? 0
                : self->out->namespaces.items[self->open[self->open_count - 1].index].path;
 }
 
-static void note(struct survey *self, st_rust_notes *notes, uint64_t key)
+static void note(struct rust_cu_scan *self, st_rust_keyed_dies *notes, uint64_t key)
 {
-    self->ok &= st_vec_push(notes, (struct st_rust_note){key, st_rust_ref(&self->walk.entry)});
+    self->ok &= st_vec_push(notes, (struct st_rust_keyed_die){key, st_rust_ref(&self->walk.entry)});
 }
 
-static void open_namespace(struct survey *self)
+static void open_namespace(struct rust_cu_scan *self)
 {
     struct open_namespace open = {ST_NO_NAMESPACE};
     if (self->open_count > 0) {
@@ -67,12 +67,12 @@ static void open_namespace(struct survey *self)
     }
 }
 
-static void note_function(struct survey *self)
+static void note_function(struct rust_cu_scan *self)
 {
     uint64_t elf_addr;
     if (has(self, ST_SLOT_LOW_PC) &&
         st_unit_address(self->walk.entry.unit, &self->walk.die.values[ST_SLOT_LOW_PC], &elf_addr) &&
-        (elf_addr != 0 || self->catalog->module->code.zero_size)) {
+        (elf_addr != 0 || self->index->module->code.zero_size)) {
         note(self, &self->out->functions, elf_addr);
     }
 
@@ -94,7 +94,7 @@ static void note_function(struct survey *self)
     }
 }
 
-static void note_variable(struct survey *self)
+static void note_variable(struct rust_cu_scan *self)
 {
     uint64_t elf_addr;
     if (st_location_address(&self->walk.entry, &elf_addr) && elf_addr != 0) {
@@ -104,7 +104,7 @@ static void note_variable(struct survey *self)
 }
 
 /* For a child of the root or of a namespace. */
-static void note_entry(struct survey *self)
+static void note_entry(struct rust_cu_scan *self)
 {
     const struct st_abbrev *abbrev = self->walk.entry.abbrev;
     while (self->open_count >= self->walk.depth) {
@@ -128,11 +128,11 @@ static void note_entry(struct survey *self)
     }
 }
 
-bool st_rust_scan_cu(const struct st_rust_index *catalog, uint64_t offset, struct st_rust_unit *out)
+bool st_rust_scan_cu(const struct st_rust_index *index, uint64_t offset, struct st_rust_unit *out)
 {
     struct st_error err;
     struct st_die root;
-    const struct st_unit *unit = st_unit_holding(catalog->dwarf, offset, &err);
+    const struct st_unit *unit = st_unit_holding(index->dwarf, offset, &err);
     if (!unit) {
         return err.code != ENOMEM;
     }
@@ -141,7 +141,7 @@ bool st_rust_scan_cu(const struct st_rust_index *catalog, uint64_t offset, struc
         return true;
     }
 
-    struct survey self = {.catalog = catalog, .out = out, .ok = true};
+    struct rust_cu_scan self = {.index = index, .out = out, .ok = true};
     out->name = st_die_name(&root);
     out->directory = st_unit_string(unit, &unit->directory);
     self.seeks_variables = !st_slice_starts(out->directory, "/rustc/");

@@ -12,7 +12,7 @@
 #define LONGEST_TEXT 80
 #define MOST_STEPS 256
 
-struct printer {
+struct rust_printer {
     struct st_buffer *out;
     struct st_value_reader *reader;
     size_t end;
@@ -20,14 +20,14 @@ struct printer {
     st_rust_values parts;
 };
 
-static void put_value(struct printer *self, struct st_rust_value value, unsigned depth);
+static void put_value(struct rust_printer *self, struct st_rust_value value, unsigned depth);
 
-static void put_slice(struct printer *self, struct st_slice text)
+static void put_slice(struct rust_printer *self, struct st_slice text)
 {
     st_put_bytes(self->out, text.text, text.length);
 }
 
-static void put_fault(struct printer *self, enum st_fault fault)
+static void put_fault(struct rust_printer *self, enum st_fault fault)
 {
     st_put(self->out, fault == ST_FAULT_FREED          ? "<freed>"
                       : fault == ST_FAULT_UNKNOWN_TYPE ? ".."
@@ -36,7 +36,7 @@ static void put_fault(struct printer *self, enum st_fault fault)
 }
 
 /* Bytes that are no UTF-8 are left for the views, which escape all input. */
-static void put_quoted(struct printer *self, const uint8_t *bytes, size_t size, char quote)
+static void put_quoted(struct rust_printer *self, const uint8_t *bytes, size_t size, char quote)
 {
     static const char plain[] = "\n\r\t\\";
     st_put_char(self->out, quote);
@@ -53,7 +53,7 @@ static void put_quoted(struct printer *self, const uint8_t *bytes, size_t size, 
     st_put_char(self->out, quote);
 }
 
-static void put_float(struct printer *self, uint64_t bits, uint64_t size)
+static void put_float(struct rust_printer *self, uint64_t bits, uint64_t size)
 {
     double wide;
     float narrow;
@@ -71,7 +71,7 @@ static void put_float(struct printer *self, uint64_t bits, uint64_t size)
     st_put(self->out, strpbrk(text, ".en") ? "" : ".0");
 }
 
-static void put_integer(struct printer *self, unsigned __int128 number, uint64_t size,
+static void put_integer(struct rust_printer *self, unsigned __int128 number, uint64_t size,
                         bool is_signed)
 {
     if (is_signed && (number >> (8 * size - 1) & 1)) {
@@ -87,13 +87,13 @@ static void put_integer(struct printer *self, unsigned __int128 number, uint64_t
     st_put_bytes(self->out, digits + at, sizeof digits - at);
 }
 
-static void put_scalar(struct printer *self, struct st_rust_value value)
+static void put_scalar(struct rust_printer *self, struct st_rust_value value)
 {
     uint8_t bytes[16] = {0};
     uint64_t size = value.type->size;
     enum st_rust_kind kind = value.type->kind;
     if (size > sizeof bytes ||
-        st_async_memory_read(&self->reader->memory, value.addr, bytes, size)) {
+        st_memory_cache_read(&self->reader->memory, value.addr, bytes, size)) {
         put_fault(self, ST_FAULT_UNREADABLE);
         return;
     }
@@ -114,7 +114,7 @@ static void put_scalar(struct printer *self, struct st_rust_value value)
 }
 
 /* Leaves up to `most` parts on top of self->parts. False if it has put a fault instead. */
-static bool take_parts(struct printer *self, struct st_rust_value value, size_t most)
+static bool take_parts(struct rust_printer *self, struct st_rust_value value, size_t most)
 {
     size_t first = self->parts.count;
     struct st_parts_request request = {ST_REACHES_ALL, most, &self->parts};
@@ -126,7 +126,7 @@ static bool take_parts(struct printer *self, struct st_rust_value value, size_t 
     return !fault;
 }
 
-static void put_text(struct printer *self, struct st_rust_value value)
+static void put_text(struct rust_printer *self, struct st_rust_value value)
 {
     size_t first = self->parts.count;
     if (!take_parts(self, value, LONGEST_TEXT + 1)) {
@@ -136,7 +136,7 @@ static void put_text(struct printer *self, struct st_rust_value value)
     size_t size = st_min(self->parts.count - first, sizeof bytes);
     bool is_cut = size > LONGEST_TEXT;
     if (size > 0) {
-        st_async_memory_read(&self->reader->memory, self->parts.items[first].addr, bytes, size);
+        st_memory_cache_read(&self->reader->memory, self->parts.items[first].addr, bytes, size);
     }
     for (size -= is_cut; is_cut && size > 0 && (bytes[size] & 0xc0) == 0x80;) {
         size--;
@@ -147,7 +147,7 @@ static void put_text(struct printer *self, struct st_rust_value value)
 }
 
 /* Puts the comma before an item, or ".." for the rest. False if no more are to be shown. */
-static bool begin_item(struct printer *self, size_t index, unsigned depth)
+static bool begin_item(struct rust_printer *self, size_t index, unsigned depth)
 {
     bool is_shown = index < MOST_SHOWN && depth < DEEPEST && self->out->bytes.count < self->end;
     st_put(self->out, index > 0 ? ", " : "");
@@ -155,7 +155,7 @@ static bool begin_item(struct printer *self, size_t index, unsigned depth)
     return is_shown;
 }
 
-static void put_items(struct printer *self, struct st_rust_value value, unsigned depth)
+static void put_items(struct rust_printer *self, struct st_rust_value value, unsigned depth)
 {
     size_t first = self->parts.count;
     if (!take_parts(self, value, MOST_SHOWN + 1)) {
@@ -169,7 +169,7 @@ static void put_items(struct printer *self, struct st_rust_value value, unsigned
     self->parts.count = first;
 }
 
-static void put_pointee(struct printer *self, struct st_rust_value value, unsigned depth)
+static void put_pointee(struct rust_printer *self, struct st_rust_value value, unsigned depth)
 {
     size_t first = self->parts.count;
     if (take_parts(self, value, 1)) {
@@ -182,7 +182,7 @@ static void put_pointee(struct printer *self, struct st_rust_value value, unsign
     self->parts.count = first;
 }
 
-static void put_fields(struct printer *self, struct st_slice name,
+static void put_fields(struct rust_printer *self, struct st_slice name,
                        const struct st_rust_members *members, uint64_t addr, unsigned depth)
 {
     bool is_tuple = st_slice_starts(name, "(");
@@ -204,7 +204,7 @@ static void put_fields(struct printer *self, struct st_slice name,
     st_put(self->out, has_names ? " }" : ")");
 }
 
-static void put_variant(struct printer *self, struct st_rust_value value, unsigned depth)
+static void put_variant(struct rust_printer *self, struct st_rust_value value, unsigned depth)
 {
     const struct st_rust_variant *variant;
     enum st_fault fault = st_value_variant(self->reader, value, &variant);
@@ -228,7 +228,7 @@ static bool only_wraps(const struct st_rust_type *type)
     return false;
 }
 
-static void put_struct(struct printer *self, struct st_rust_value value, unsigned depth)
+static void put_struct(struct rust_printer *self, struct st_rust_value value, unsigned depth)
 {
     const struct st_rust_type *type = value.type;
     const struct st_rust_member *first = type->members.items;
@@ -252,7 +252,7 @@ static void put_struct(struct printer *self, struct st_rust_value value, unsigne
     }
 }
 
-static void put_value(struct printer *self, struct st_rust_value value, unsigned depth)
+static void put_value(struct rust_printer *self, struct st_rust_value value, unsigned depth)
 {
     struct st_rust_type *type = value.type;
     if (++self->steps > MOST_STEPS || type->kind == ST_RUST_OPAQUE) {
@@ -263,8 +263,8 @@ static void put_value(struct printer *self, struct st_rust_value value, unsigned
     } else if (type->kind <= ST_RUST_CHAR) {
         put_scalar(self, value);
     } else if (type->kind <= ST_RUST_DYN && type->access == ST_RUST_RAW) {
-        unsigned word = type->catalog->word_size;
-        st_put_address(self->out, st_async_peek(&self->reader->memory, value.addr, word));
+        unsigned word = type->index->word_size;
+        st_put_address(self->out, st_cached_peek(&self->reader->memory, value.addr, word));
     } else if (type->kind == ST_RUST_POINTER || type->kind == ST_RUST_DYN) {
         put_pointee(self, value, depth);
     } else if (type->kind == ST_RUST_SLICE &&
@@ -283,7 +283,7 @@ static void put_value(struct printer *self, struct st_rust_value value, unsigned
 void st_put_rust_value(struct st_buffer *out, struct st_value_reader *reader,
                        struct st_rust_value value)
 {
-    struct printer self = {out, reader, out->bytes.count + LONGEST};
+    struct rust_printer self = {out, reader, out->bytes.count + LONGEST};
     put_value(&self, value, 0);
     st_vec_free(&self.parts);
 }

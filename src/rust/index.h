@@ -1,11 +1,11 @@
-/* Private to async/: the inside of a catalog. It notes where entries are, and reads none of them.
+/* Private to async/: the inside of an index. It notes where DIEs are, and reads none of them.
  */
 #pragma once
 
 #include "base/dict.h"
 #include "formats/dwarf/die_reader.h"
 #include "formats/dwarf/ranges.h"
-#include "rust/catalog.h"
+#include "module/module.h"
 
 #define ST_NO_NAMESPACE UINT32_MAX
 
@@ -26,25 +26,25 @@ struct st_rust_namespace {
     uint32_t parent; /* in the same unit */
 };
 
-/* An entry, and what it is found by. */
-struct st_rust_note {
+/* A DIE, and what it is found by. */
+struct st_rust_keyed_die {
     uint64_t key;
-    st_die_ref entry;
+    st_die_ref die;
 };
 
-typedef ST_VEC(struct st_rust_note) st_rust_notes;
+typedef ST_VEC(struct st_rust_keyed_die) st_rust_keyed_dies;
 
 struct st_rust_unit {
     struct st_slice name;
     struct st_slice directory;
     ST_VEC(struct st_rust_namespace) namespaces; /* by their starts */
-    st_rust_notes types;                         /* by the path of their namespace */
-    st_rust_notes named_functions;               /* likewise */
-    st_rust_notes impls;                         /* one function below each impl, by its path */
-    st_rust_notes polls;                         /* the trait methods called "poll" */
-    st_rust_notes functions;                     /* these three are by ELF address */
-    st_rust_notes statics;
-    st_rust_notes vtables;
+    st_rust_keyed_dies types;                    /* by the path of their namespace */
+    st_rust_keyed_dies named_functions;          /* likewise */
+    st_rust_keyed_dies impls;                    /* one function below each impl, by its path */
+    st_rust_keyed_dies polls;                    /* the trait methods called "poll" */
+    st_rust_keyed_dies functions;                /* these three are by ELF address */
+    st_rust_keyed_dies statics;
+    st_rust_keyed_dies vtables;
     bool has_variables; /* and it is no part of the standard library */
     bool is_split;
 };
@@ -54,7 +54,7 @@ struct st_rust_index {
     struct st_dwarf *dwarf;
     unsigned word_size;
     struct st_address_range extent; /* of all that is loaded */
-    st_rust_notes statics;
+    st_rust_keyed_dies statics;
     bool out_of_memory; /* it sticks */
 
     struct st_slice workspace; /* see rust/origin.c */
@@ -62,7 +62,7 @@ struct st_rust_index {
 
     st_u64s unit_starts;
     struct st_rust_unit *units;
-    st_rust_notes functions;
+    st_rust_keyed_dies functions;
     st_u64s by_offset; /* st_sort_item(offset in the code's layout, index in functions) */
     struct st_map vtables;
     struct st_map impls;
@@ -72,24 +72,30 @@ struct st_rust_index {
     struct st_map listed; /* 1 for a namespace with no types, 2 if they are in `named` */
     struct st_dict named;
     struct st_map types;
-    struct st_map sites;
-    struct st_die_reader browser;
+    struct st_map scopes;
+    struct st_die_reader die_reader;
     st_address_ranges ranges;
     struct st_buffer text;
     struct st_arena arena;
 };
 
-/* Fills a unit's notes, as far as it can be read. Any thread may. False when memory is out. */
-bool st_rust_scan_cu(const struct st_rust_index *catalog, uint64_t offset,
-                     struct st_rust_unit *out);
+/*
+ * The module must outlive the result. If it has no Rust types, the code in err is ENODATA, and the
+ * message names the Cargo setting to add. A program with no async function is no failure.
+ */
+struct st_rust_index *st_rust_index_open(struct st_module *module, struct st_error *err);
+void st_rust_index_close(struct st_rust_index *index);
 
-bool st_rust_die(struct st_rust_index *catalog, st_die_ref ref, struct st_die *out);
+/* Fills a unit's notes, as far as it can be read. Any thread may. False when memory is out. */
+bool st_rust_scan_cu(const struct st_rust_index *index, uint64_t offset, struct st_rust_unit *out);
+
+bool st_rust_die(struct st_rust_index *index, st_die_ref ref, struct st_die *out);
 
 /* The other way round. */
-st_die_ref st_rust_ref(const struct st_die *entry);
+st_die_ref st_rust_ref(const struct st_die *die);
 
-/* The namespaces around an entry: the innermost, or NULL, and the array that its parents are in. */
-const struct st_rust_namespace *st_rust_namespace_of(const struct st_rust_index *catalog,
+/* The namespaces around a DIE: the innermost, or NULL, and the array that its parents are in. */
+const struct st_rust_namespace *st_rust_namespace_of(const struct st_rust_index *index,
                                                      st_die_ref ref,
                                                      const struct st_rust_namespace **all);
 
@@ -97,22 +103,22 @@ const struct st_rust_namespace *st_rust_namespace_of(const struct st_rust_index 
 bool st_rust_is_declaration(const struct st_die *type);
 
 /* Whether a namespace has types. */
-bool st_rust_has_namespace(struct st_rust_index *catalog, uint64_t path);
+bool st_rust_has_namespace(struct st_rust_index *index, uint64_t path);
 
 /* The type of this name in a namespace, or ST_NO_DIE. */
-st_die_ref st_rust_named(struct st_rust_index *catalog, uint64_t path, struct st_slice name);
+st_die_ref st_rust_named(struct st_rust_index *index, uint64_t path, struct st_slice name);
 
 /* The function that starts last at or before an address, or NULL. */
-const struct st_rust_note *st_rust_function_before(const struct st_rust_index *catalog,
-                                                   uint64_t elf_addr);
+const struct st_rust_keyed_die *st_rust_function_before(const struct st_rust_index *index,
+                                                        uint64_t elf_addr);
 
-/* The entry that has a function's name, and the path of its namespace. */
-bool st_rust_declaration(struct st_rust_index *catalog, const struct st_die *function,
+/* The DIE that has a function's name, and the path of its namespace. */
+bool st_rust_declaration(struct st_rust_index *index, const struct st_die *function,
                          struct st_die *out, uint64_t *path);
 
 /* These two give NULL when memory is out, and note that. */
-void *st_rust_keep(struct st_rust_index *catalog, const void *bytes, size_t size);
-const char *st_rust_text(struct st_rust_index *catalog, struct st_slice content);
+void *st_rust_keep(struct st_rust_index *index, const void *bytes, size_t size);
+const char *st_rust_text(struct st_rust_index *index, struct st_slice content);
 
 /* An attribute that is a constant, or 0. */
-uint64_t st_rust_number(const struct st_die *entry, uint64_t attribute);
+uint64_t st_rust_number(const struct st_die *die, uint64_t attribute);

@@ -8,31 +8,31 @@
 typedef ST_VEC(struct st_rust_member) member_list;
 typedef ST_VEC(struct st_rust_variant) variant_list;
 
-static struct st_rust_member read_member(struct st_rust_index *catalog, const struct st_die *entry)
+static struct st_rust_member read_member(struct st_rust_index *index, const struct st_die *die)
 {
     return (struct st_rust_member){
-        .name = st_die_name(entry),
-        .type = st_rust_type_of(catalog, entry, DW_AT_type),
-        .offset = st_rust_number(entry, DW_AT_data_member_location),
+        .name = st_die_name(die),
+        .type = st_rust_type_of(index, die, DW_AT_type),
+        .offset = st_rust_number(die, DW_AT_data_member_location),
     };
 }
 
 /* It returns them as its own, for the caller to mark. */
-static struct st_rust_member *read_members(struct st_rust_index *catalog,
-                                           const struct st_die *entry, size_t *count)
+static struct st_rust_member *read_members(struct st_rust_index *index, const struct st_die *die,
+                                           size_t *count)
 {
     member_list members = {0};
     struct st_die_walk walk;
-    st_die_walk_begin(&walk, entry);
+    st_die_walk_begin(&walk, die);
     while (st_die_walk_next(&walk) && walk.entry.abbrev->tag != DW_TAG_subprogram) {
         if (walk.entry.abbrev->tag == DW_TAG_member) {
-            struct st_rust_member member = read_member(catalog, &walk.entry);
-            catalog->out_of_memory |= !st_vec_push(&members, member);
+            struct st_rust_member member = read_member(index, &walk.entry);
+            index->out_of_memory |= !st_vec_push(&members, member);
         }
         st_die_walk_skip_children(&walk);
     }
     struct st_rust_member *kept =
-        st_rust_keep(catalog, members.items, members.count * sizeof *members.items);
+        st_rust_keep(index, members.items, members.count * sizeof *members.items);
     *count = kept ? members.count : 0;
     st_vec_free(&members);
     return kept;
@@ -82,14 +82,14 @@ static void read_fields(struct st_rust_type *type, const struct st_die *member,
         return;
     }
     size_t count;
-    struct st_rust_member *members = read_members(type->catalog, &fields, &count);
+    struct st_rust_member *members = read_members(type->index, &fields, &count);
     variant->name = st_die_name(&fields);
     variant->members = (struct st_rust_members){members, count};
     if (type->kind != ST_RUST_COROUTINE) {
         return;
     }
 
-    variant->place = st_die_reader_declaration(&type->catalog->browser, member);
+    variant->place = st_die_reader_declaration(&type->index->die_reader, member);
     for (size_t i = 0; i < count; i++) {
         if (st_slice_equal(members[i].name, st_slice_of("__awaitee"))) {
             variant->awaitee = &members[i];
@@ -102,20 +102,20 @@ static void read_fields(struct st_rust_type *type, const struct st_die *member,
     mark_shadowing(members, count - argument_count);
 }
 
-static bool add_variant(struct st_rust_type *type, const struct st_die *entry, uint64_t attribute,
+static bool add_variant(struct st_rust_type *type, const struct st_die *die, uint64_t attribute,
                         variant_list *variants)
 {
-    struct st_value value = st_die_value(entry, attribute);
-    struct st_rust_variant variant = {.name = st_die_name(entry), .is_default = !value.form};
+    struct st_value value = st_die_value(die, attribute);
+    struct st_rust_variant variant = {.name = st_die_name(die), .is_default = !value.form};
     struct st_cursor wide;
-    if (st_value_block(entry->unit, &value, &wide)) {
+    if (st_value_block(die->unit, &value, &wide)) {
         variant.tag = st_read_u64(&wide); /* of a tag with 128 bits, the low half tells */
     } else {
         st_value_constant(&value, &variant.tag);
     }
 
     bool ok = st_vec_push(variants, variant);
-    type->catalog->out_of_memory |= !ok;
+    type->index->out_of_memory |= !ok;
     return ok;
 }
 
@@ -172,10 +172,10 @@ static struct st_declaration awaitee_in(const struct st_die *function, const var
     while (st_die_walk_next(&walk)) {
         uint16_t tag = walk.entry.abbrev->tag;
         if (tag == DW_TAG_variable && st_slice_is(st_die_name(&walk.entry), "__awaitee") &&
-            st_rust_identity(st_rust_type_of(type->catalog, &walk.entry, DW_AT_type)) ==
+            st_rust_identity(st_rust_type_of(type->index, &walk.entry, DW_AT_type)) ==
                 st_rust_identity(type)) {
             struct st_declaration place =
-                st_die_reader_declaration(&type->catalog->browser, &walk.entry);
+                st_die_reader_declaration(&type->index->die_reader, &walk.entry);
             if (is_plain_await(variants, place, type)) {
                 continue;
             }
@@ -192,10 +192,10 @@ static struct st_declaration awaitee_in(const struct st_die *function, const var
 
 static bool find_body(const struct st_rust_type *type, struct st_die *out)
 {
-    struct st_rust_index *catalog = type->catalog;
-    for (size_t i = 0; i < catalog->unit_starts.count; i++) {
-        ST_VEC_EACH (function, &catalog->units[i].named_functions) {
-            if (function->key == type->path && st_rust_die(catalog, function->entry, out) &&
+    struct st_rust_index *index = type->index;
+    for (size_t i = 0; i < index->unit_starts.count; i++) {
+        ST_VEC_EACH (function, &index->units[i].named_functions) {
+            if (function->key == type->path && st_rust_die(index, function->die, out) &&
                 is_body_of(st_die_name(out), type->name)) {
                 return true;
             }
@@ -216,9 +216,8 @@ void st_rust_types_of_locals(const struct st_rust_type *coroutine, struct st_sli
     while (st_die_walk_next(&walk)) {
         uint16_t tag = walk.entry.abbrev->tag;
         if (tag == DW_TAG_variable && st_slice_equal(st_die_name(&walk.entry), name)) {
-            struct st_rust_type *type =
-                st_rust_type_of(coroutine->catalog, &walk.entry, DW_AT_type);
-            coroutine->catalog->out_of_memory |= !st_vec_push(out, st_rust_classify(type));
+            struct st_rust_type *type = st_rust_type_of(coroutine->index, &walk.entry, DW_AT_type);
+            coroutine->index->out_of_memory |= !st_vec_push(out, st_rust_classify(type));
         } else if (tag == DW_TAG_inlined_subroutine) {
             st_die_walk_skip_children(&walk);
         }
@@ -235,8 +234,8 @@ static void leave_macros(const struct st_rust_type *type, variant_list *variants
         /* A library's macro may also write the function, around an .await of the user's. */
         const char *head = variants->items->place.file;
         variant->is_in_macro = variant->awaitee && !is_same_file(variant->place.file, head) &&
-                               (st_rust_is_library(type->catalog, variant->place.file) ||
-                                !st_rust_is_library(type->catalog, head));
+                               (st_rust_is_library(type->index, variant->place.file) ||
+                                !st_rust_is_library(type->index, head));
         variant->macro_file = variant->is_in_macro ? variant->place.file : NULL;
     }
 
@@ -256,14 +255,14 @@ static void leave_macros(const struct st_rust_type *type, variant_list *variants
     }
 }
 
-static void read_variants(struct st_rust_type *type, const struct st_die *entry)
+static void read_variants(struct st_rust_type *type, const struct st_die *die)
 {
     variant_list variants = {0};
     bool is_signed = false;
     struct st_die_walk walk;
     type->tag_size =
-        entry->abbrev->tag == DW_TAG_enumeration_type ? (uint8_t)st_min(type->size, 8) : 0;
-    st_die_walk_begin(&walk, entry);
+        die->abbrev->tag == DW_TAG_enumeration_type ? (uint8_t)st_min(type->size, 8) : 0;
+    st_die_walk_begin(&walk, die);
     while (st_die_walk_next(&walk)) {
         uint16_t tag = walk.entry.abbrev->tag;
         if (tag == DW_TAG_enumerator) {
@@ -275,7 +274,7 @@ static void read_variants(struct st_rust_type *type, const struct st_die *entry)
                 st_vec_last(&variants)->tag = sign_extend(st_vec_last(&variants)->tag, &walk.entry);
             }
         } else if (tag == DW_TAG_member && walk.depth == 2) {
-            struct st_rust_member member = read_member(type->catalog, &walk.entry);
+            struct st_rust_member member = read_member(type->index, &walk.entry);
             type->tag_offset = member.offset;
             type->tag_size = (uint8_t)st_min(member.type->size, 8);
             is_signed = member.type->kind == ST_RUST_SIGNED;
@@ -289,42 +288,42 @@ static void read_variants(struct st_rust_type *type, const struct st_die *entry)
     }
     leave_macros(type, &variants);
     type->variants =
-        st_rust_keep(type->catalog, variants.items, variants.count * sizeof *variants.items);
+        st_rust_keep(type->index, variants.items, variants.count * sizeof *variants.items);
     type->variant_count = type->variants ? variants.count : 0;
     st_vec_free(&variants);
 }
 
-static void read_array(struct st_rust_type *type, const struct st_die *entry)
+static void read_array(struct st_rust_type *type, const struct st_die *die)
 {
     static _Thread_local unsigned depth; /* an array is loaded with its elements, for its size */
     struct st_die_walk walk;
-    st_die_walk_begin(&walk, entry);
+    st_die_walk_begin(&walk, die);
     if (depth < MOST_DIMENSIONS && st_die_walk_next(&walk)) {
         depth++;
-        type->target = st_rust_type_of(type->catalog, entry, DW_AT_type);
+        type->target = st_rust_type_of(type->index, die, DW_AT_type);
         depth--;
         type->count = st_rust_number(&walk.entry, DW_AT_count);
         type->size = type->count * type->target->size;
     }
 }
 
-static void read_struct(struct st_rust_type *type, const struct st_die *entry)
+static void read_struct(struct st_rust_type *type, const struct st_die *die)
 {
     size_t count;
-    const struct st_rust_member *members = read_members(type->catalog, entry, &count);
+    const struct st_rust_member *members = read_members(type->index, die, &count);
     type->members = (struct st_rust_members){members, count};
     if (type->kind == ST_RUST_SLICE || type->kind == ST_RUST_DYN) {
         bool is_sound = count == 2 && members[0].type->kind == ST_RUST_POINTER;
         type->target = is_sound ? st_rust_load(members[0].type)->target : NULL;
     } else if (type->role >= ST_RUST_VEC || type->role == ST_RUST_ONCE) {
-        type->target = st_rust_argument(type->catalog, entry, type->role == ST_RUST_BTREE);
+        type->target = st_rust_argument(type->index, die, type->role == ST_RUST_BTREE);
     }
 }
 
-static void read_union(struct st_rust_type *type, const struct st_die *entry)
+static void read_union(struct st_rust_type *type, const struct st_die *die)
 {
     size_t count;
-    const struct st_rust_member *members = read_members(type->catalog, entry, &count);
+    const struct st_rust_member *members = read_members(type->index, die, &count);
     for (size_t i = 0; i < count; i++) {
         if (!type->target || members[i].type->size > type->target->size) {
             type->target = members[i].type;
@@ -334,26 +333,26 @@ static void read_union(struct st_rust_type *type, const struct st_die *entry)
 
 struct st_rust_type *st_rust_load(struct st_rust_type *type)
 {
-    struct st_die entry;
+    struct st_die die;
     if (type->is_loaded) {
         return type;
     }
     type->is_loaded = true;
     bool is_scalar = type->kind > ST_RUST_OPAQUE && type->kind < ST_RUST_POINTER;
-    if (is_scalar || type->entry == ST_NO_DIE || !st_rust_die(type->catalog, type->entry, &entry)) {
+    if (is_scalar || type->die == ST_NO_DIE || !st_rust_die(type->index, type->die, &die)) {
         return type;
     }
 
     if (type->kind == ST_RUST_OPAQUE) {
-        read_union(type, &entry);
+        read_union(type, &die);
     } else if (type->kind == ST_RUST_POINTER) {
-        type->target = st_rust_type_of(type->catalog, &entry, DW_AT_type);
+        type->target = st_rust_type_of(type->index, &die, DW_AT_type);
     } else if (type->kind == ST_RUST_ARRAY) {
-        read_array(type, &entry);
+        read_array(type, &die);
     } else if (type->kind >= ST_RUST_ENUM) {
-        read_variants(type, &entry);
+        read_variants(type, &die);
     } else {
-        read_struct(type, &entry);
+        read_struct(type, &die);
     }
     return type;
 }

@@ -37,7 +37,7 @@ void st_malloc_free(struct st_malloc *self)
 
 static uint64_t word_at(const struct st_malloc *self, uint64_t runtime_addr)
 {
-    return st_async_peek(self->memory, runtime_addr, 8);
+    return st_cached_peek(self->memory, runtime_addr, 8);
 }
 
 static uint64_t size_of(const struct st_malloc *self, uint64_t chunk)
@@ -68,7 +68,7 @@ static bool list_arenas(struct st_malloc *self, uint64_t first)
         self->arenas.count = 0;
         return false;
     }
-    if (!(st_async_peek(self->memory, first + ARENA_FLAGS, 4) & NOT_CONTIGUOUS)) {
+    if (!(st_cached_peek(self->memory, first + ARENA_FLAGS, 4) & NOT_CONTIGUOUS)) {
         self->main = (struct st_malloc_heap){st_align_up(end - size, HEADER), top, end};
     }
     return true;

@@ -21,8 +21,8 @@ struct st_malloc_heap {
 
 /* Set the first two members, and zero the rest. */
 struct st_malloc {
-    struct st_async_memory *memory;
-    struct st_async_range libc_data;
+    struct st_memory_cache *memory;
+    struct st_address_range libc_data;
 
     bool has_looked;
     bool has_fast_chunks;

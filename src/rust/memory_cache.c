@@ -3,19 +3,19 @@
 #define PAGE ST_ASYNC_PAGE
 #define LARGEST_BLOCK (64 * (size_t)PAGE)
 
-struct block {
+struct cached_block {
     uint64_t missing; /* a bit for each page */
     uint8_t bytes[];
 };
 
-void st_async_memory_init(struct st_async_memory *memory, struct st_memory source,
+void st_memory_cache_init(struct st_memory_cache *memory, struct st_memory source,
                           size_t block_size)
 {
-    *memory = (struct st_async_memory){source, st_min(block_size, LARGEST_BLOCK)};
+    *memory = (struct st_memory_cache){source, st_min(block_size, LARGEST_BLOCK)};
     st_arena_init(&memory->arena);
 }
 
-void st_async_memory_free(struct st_async_memory *memory)
+void st_memory_cache_free(struct st_memory_cache *memory)
 {
     st_vec_free(&memory->scratch);
     st_map_free(&memory->blocks);
@@ -23,7 +23,7 @@ void st_async_memory_free(struct st_async_memory *memory)
 }
 
 /* Reads a block into `to`, and gives its missing pages. */
-static uint64_t fill(const struct st_async_memory *memory, uint64_t start, uint8_t *to)
+static uint64_t fill(const struct st_memory_cache *memory, uint64_t start, uint8_t *to)
 {
     if (st_memory_read(&memory->source, start, to, memory->block_size) == ST_MEMORY_READ) {
         return 0;
@@ -38,15 +38,15 @@ static uint64_t fill(const struct st_async_memory *memory, uint64_t start, uint8
 }
 
 /* Wild pointers lead to many blocks with nothing in them, so those share one. */
-static const struct block *load(struct st_async_memory *memory, uint64_t start)
+static const struct cached_block *load(struct st_memory_cache *memory, uint64_t start)
 {
-    static const struct block unmapped = {UINT64_MAX};
-    const struct block *known = st_map_get_pointer(&memory->blocks, start);
+    static const struct cached_block unmapped = {UINT64_MAX};
+    const struct cached_block *known = st_map_get_pointer(&memory->blocks, start);
     if (known) {
         return known;
     }
 
-    struct block *block = memory->spare;
+    struct cached_block *block = memory->spare;
     block = block ? block : st_arena_alloc(&memory->arena, sizeof *block + memory->block_size);
     if (block) {
         block->missing = fill(memory, start, block->bytes);
@@ -57,10 +57,10 @@ static const struct block *load(struct st_async_memory *memory, uint64_t start)
     return known;
 }
 
-enum st_memory_status st_async_memory_read(void *context, uint64_t runtime_addr, void *to,
+enum st_memory_status st_memory_cache_read(void *context, uint64_t runtime_addr, void *to,
                                            size_t size)
 {
-    struct st_async_memory *memory = context;
+    struct st_memory_cache *memory = context;
     if (st_is_scratch(runtime_addr)) {
         struct st_memory scratch = {ST_SCRATCH_ADDR, memory->scratch.count, memory->scratch.items};
         return st_memory_read(&scratch, runtime_addr, to, size);
@@ -72,7 +72,7 @@ enum st_memory_status st_async_memory_read(void *context, uint64_t runtime_addr,
     for (uint8_t *next = to; size > 0;) {
         size_t offset = runtime_addr & (memory->block_size - 1);
         size_t piece = st_min(size, st_min(memory->block_size - offset, PAGE - offset % PAGE));
-        const struct block *block = load(memory, runtime_addr - offset);
+        const struct cached_block *block = load(memory, runtime_addr - offset);
         if (block->missing >> offset / PAGE & 1) {
             return ST_MEMORY_UNMAPPED;
         }

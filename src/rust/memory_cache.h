@@ -12,7 +12,7 @@
 #define ST_ASYNC_PAGE 4096
 #define ST_RECENT_PAGES 256
 
-struct st_async_memory {
+struct st_memory_cache {
     struct st_memory source;
     size_t block_size;
     st_bytes scratch;
@@ -28,17 +28,17 @@ struct st_async_memory {
     struct st_arena arena;
 };
 
-void st_async_memory_init(struct st_async_memory *memory, struct st_memory source,
+void st_memory_cache_init(struct st_memory_cache *memory, struct st_memory source,
                           size_t block_size);
-void st_async_memory_free(struct st_async_memory *memory);
+void st_memory_cache_free(struct st_memory_cache *memory);
 
-/* For st_memory.read, with a struct st_async_memory as its context. */
-enum st_memory_status st_async_memory_read(void *context, uint64_t runtime_addr, void *to,
+/* For st_memory.read, with a struct st_memory_cache as its context. */
+enum st_memory_status st_memory_cache_read(void *context, uint64_t runtime_addr, void *to,
                                            size_t size);
 
 /* Reads a number of 1 to 8 bytes. *value is 0 on failure. */
-ST_INLINE bool st_async_read(struct st_async_memory *memory, uint64_t runtime_addr, unsigned size,
-                             uint64_t *value)
+ST_INLINE bool st_cached_read(struct st_memory_cache *memory, uint64_t runtime_addr, unsigned size,
+                              uint64_t *value)
 {
     const struct st_recent_page *page =
         &memory->recent[runtime_addr / ST_ASYNC_PAGE % ST_RECENT_PAGES];
@@ -49,17 +49,17 @@ ST_INLINE bool st_async_read(struct st_async_memory *memory, uint64_t runtime_ad
         return true;
     }
     uint8_t bytes[sizeof *value] = {0};
-    bool ok = st_async_memory_read(memory, runtime_addr, bytes, size) == ST_MEMORY_READ;
+    bool ok = st_memory_cache_read(memory, runtime_addr, bytes, size) == ST_MEMORY_READ;
     *value = ok ? st_load64(bytes, false) : 0;
     return ok;
 }
 
 /* The same, where a failure may count as 0. */
-ST_INLINE uint64_t st_async_peek(struct st_async_memory *memory, uint64_t runtime_addr,
-                                 unsigned size)
+ST_INLINE uint64_t st_cached_peek(struct st_memory_cache *memory, uint64_t runtime_addr,
+                                  unsigned size)
 {
     uint64_t value;
-    st_async_read(memory, runtime_addr, size, &value);
+    st_cached_read(memory, runtime_addr, size, &value);
     return value;
 }
 

@@ -70,10 +70,10 @@ static bool put_symbol(const struct st_die *function, struct st_buffer *out)
     return ok;
 }
 
-uint64_t st_rust_polled_name(struct st_rust_index *catalog, const struct st_die *function)
+uint64_t st_rust_polled_name(struct st_rust_index *index, const struct st_die *function)
 {
-    st_buffer_clear(&catalog->text);
-    const char *name = put_symbol(function, &catalog->text) ? st_buffer_string(&catalog->text) : 0;
+    st_buffer_clear(&index->text);
+    const char *name = put_symbol(function, &index->text) ? st_buffer_string(&index->text) : 0;
     if (!name) {
         return 0;
     }
@@ -89,7 +89,7 @@ uint64_t st_rust_polled_name(struct st_rust_index *catalog, const struct st_die 
                               : 0;
 }
 
-/* It recurses as deep as a survey lets namespaces nest. */
+/* It recurses as deep as the CU scan lets namespaces nest. */
 static void put_path(const struct st_rust_namespace *all, const struct st_rust_namespace *space,
                      struct st_buffer *out)
 {
@@ -100,26 +100,26 @@ static void put_path(const struct st_rust_namespace *all, const struct st_rust_n
     st_put(out, "::");
 }
 
-void st_rust_put_namespaces(struct st_rust_index *catalog, st_die_ref ref, struct st_buffer *out)
+void st_rust_put_namespaces(struct st_rust_index *index, st_die_ref ref, struct st_buffer *out)
 {
     const struct st_rust_namespace *all;
-    const struct st_rust_namespace *space = st_rust_namespace_of(catalog, ref, &all);
+    const struct st_rust_namespace *space = st_rust_namespace_of(index, ref, &all);
     if (space) {
         put_path(all, space, out);
     }
 }
 
 /* DWARF has only a number for an impl, but the symbol of any function below it has its type. */
-static bool put_impl(struct st_rust_index *catalog, uint64_t path, struct st_buffer *out)
+static bool put_impl(struct st_rust_index *index, uint64_t path, struct st_buffer *out)
 {
     struct st_die function;
-    st_die_ref ref = st_map_get(&catalog->impls, path);
-    if (!ref || !st_rust_die(catalog, ref, &function) || !put_symbol(&function, out)) {
+    st_die_ref ref = st_map_get(&index->impls, path);
+    if (!ref || !st_rust_die(index, ref, &function) || !put_symbol(&function, out)) {
         return false;
     }
 
     const struct st_rust_namespace *all;
-    const struct st_rust_namespace *space = st_rust_namespace_of(catalog, ref, &all);
+    const struct st_rust_namespace *space = st_rust_namespace_of(index, ref, &all);
     for (;; space = &all[space->parent]) {
         const char *colon = memrchr(out->bytes.items, ':', out->bytes.count);
         out->bytes.count =
@@ -142,14 +142,14 @@ static bool put_impl(struct st_rust_index *catalog, uint64_t path, struct st_buf
  * embassy's macros put the body of `NAME` in __NAME_task::__NAME_task_inner_function, or before
  * 0.8 in __NAME_task itself.
  */
-static void unwrap_task(struct st_rust_index *catalog, const struct st_rust_namespace **space,
+static void unwrap_task(struct st_rust_index *index, const struct st_rust_namespace **space,
                         const struct st_rust_namespace *all, struct st_slice *name)
 {
     bool is_inner = st_slice_ends(*name, "_task_inner_function");
     size_t suffix = strlen(is_inner ? "_task_inner_function" : "_task");
     if (!st_slice_starts(*name, "__") || !(is_inner || st_slice_ends(*name, "_task")) ||
         name->length <= suffix + 2 || (*space)->parent == ST_NO_NAMESPACE ||
-        !st_rust_has_namespace(catalog, st_rust_path_of(st_slice_of("embassy_executor::raw")))) {
+        !st_rust_has_namespace(index, st_rust_path_of(st_slice_of("embassy_executor::raw")))) {
         return;
     }
     *name = (struct st_slice){name->text + 2, name->length - 2 - suffix};
@@ -157,17 +157,17 @@ static void unwrap_task(struct st_rust_index *catalog, const struct st_rust_name
     *space = is_inner ? &all[(*space)->parent] : *space;
 }
 
-static void put_label(struct st_rust_index *catalog, const struct st_rust_namespace *all,
+static void put_label(struct st_rust_index *index, const struct st_rust_namespace *all,
                       const struct st_rust_namespace *space, struct st_buffer *out)
 {
     struct st_slice name = space->name;
-    if (st_slice_starts(name, "{impl#") && put_impl(catalog, space->path, out)) {
+    if (st_slice_starts(name, "{impl#") && put_impl(index, space->path, out)) {
         return;
     }
     st_buffer_clear(out);
-    unwrap_task(catalog, &space, all, &name);
+    unwrap_task(index, &space, all, &name);
     if (space->parent != ST_NO_NAMESPACE) {
-        put_label(catalog, all, &all[space->parent], out);
+        put_label(index, all, &all[space->parent], out);
     }
     if (!st_slice_starts(name, "{async_fn#")) {
         st_put(out, out->bytes.count ? "::" : "");
@@ -175,18 +175,18 @@ static void put_label(struct st_rust_index *catalog, const struct st_rust_namesp
     }
 }
 
-const char *st_rust_label(struct st_rust_index *catalog, st_die_ref ref, struct st_slice name)
+const char *st_rust_label(struct st_rust_index *index, st_die_ref ref, struct st_slice name)
 {
-    struct st_buffer *out = &catalog->text;
+    struct st_buffer *out = &index->text;
     const struct st_rust_namespace *all;
-    const struct st_rust_namespace *space = st_rust_namespace_of(catalog, ref, &all);
+    const struct st_rust_namespace *space = st_rust_namespace_of(index, ref, &all);
     st_buffer_clear(out);
     if (!space) {
         st_rust_put_short(out, name);
-        return st_rust_text(catalog, st_buffer_slice(out));
+        return st_rust_text(index, st_buffer_slice(out));
     }
 
-    put_label(catalog, all, space, out);
+    put_label(index, all, space, out);
     name = st_rust_base_name(name);
     if (!st_slice_starts(name, "{async_fn_env#")) {
         const char *env = name.length ? memmem(name.text, name.length, "_env#", 5) : NULL;
@@ -195,5 +195,5 @@ const char *st_rust_label(struct st_rust_index *catalog, st_die_ref ref, struct 
         st_put_bytes(out, name.text, head);
         st_put_bytes(out, env ? env + 4 : "", env ? name.length - head - 4 : 0);
     }
-    return st_rust_text(catalog, st_buffer_slice(out));
+    return st_rust_text(index, st_buffer_slice(out));
 }

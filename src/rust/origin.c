@@ -36,10 +36,10 @@ static struct st_slice parent_of(struct st_slice path)
 }
 
 /* A path that was remapped to a relative one gets the workspace's folder put before it. */
-static struct st_slice from_workspace(const struct st_rust_index *catalog, struct st_slice path)
+static struct st_slice from_workspace(const struct st_rust_index *index, struct st_slice path)
 {
-    if (catalog && is_below(path, catalog->workspace)) {
-        st_scan_drop(&path, catalog->workspace.length + 1);
+    if (index && is_below(path, index->workspace)) {
+        st_scan_drop(&path, index->workspace.length + 1);
     }
     while (st_scan_literal(&path, "./")) {
     }
@@ -84,64 +84,64 @@ static bool is_in_store(struct st_slice path)
     return false;
 }
 
-bool st_rust_is_library(const struct st_rust_index *catalog, const char *file)
+bool st_rust_is_library(const struct st_rust_index *index, const char *file)
 {
-    struct st_slice path = from_workspace(catalog, st_slice_of(file));
+    struct st_slice path = from_workspace(index, st_slice_of(file));
     if (!st_slice_ends(path, ".rs")) {
         return true;
     }
-    for (size_t i = 0; catalog && i < catalog->library_folders.count; i++) {
-        if (is_below(path, catalog->library_folders.items[i])) {
+    for (size_t i = 0; index && i < index->library_folders.count; i++) {
+        if (is_below(path, index->library_folders.items[i])) {
             return true;
         }
     }
     return is_in_store(path);
 }
 
-static bool add_folder(struct st_rust_index *catalog, struct st_slice folder)
+static bool add_folder(struct st_rust_index *index, struct st_slice folder)
 {
-    ST_VEC_EACH (known, &catalog->library_folders) {
+    ST_VEC_EACH (known, &index->library_folders) {
         if (st_slice_equal(*known, folder)) {
             return true;
         }
     }
-    return st_vec_push(&catalog->library_folders, folder);
+    return st_vec_push(&index->library_folders, folder);
 }
 
 /* A unit's name is "ROOT.rs/@/CRATE.HASH-cgu.N". */
-static bool note_unit(struct st_rust_index *catalog, const struct st_rust_unit *unit)
+static bool note_unit(struct st_rust_index *index, const struct st_rust_unit *unit)
 {
     struct st_slice root = parent_of(parent_of(unit->name));
     struct st_slice codegen_unit = st_base_name(unit->name);
     bool is_runtime = is_among(st_scan_until(&codegen_unit, '.'), runtimes, ST_COUNT(runtimes));
-    if (st_slice_equal(unit->directory, catalog->workspace)) {
-        struct st_slice sources = parent_of(from_workspace(catalog, root));
-        return !is_runtime || add_folder(catalog, sources);
+    if (st_slice_equal(unit->directory, index->workspace)) {
+        struct st_slice sources = parent_of(from_workspace(index, root));
+        return !is_runtime || add_folder(index, sources);
     }
 
     /* A path dependency beside the workspace is the user's too. */
-    if (!is_runtime && !is_below(unit->directory, catalog->workspace)) {
+    if (!is_runtime && !is_below(unit->directory, index->workspace)) {
         return true;
     }
-    struct st_slice folder = from_workspace(catalog, unit->directory);
+    struct st_slice folder = from_workspace(index, unit->directory);
     struct st_slice store = parent_of(folder);
-    bool is_shared = store.length == 0 || is_below(catalog->workspace, store);
-    return add_folder(catalog, is_shared ? folder : store);
+    bool is_shared = store.length == 0 || is_below(index->workspace, store);
+    return add_folder(index, is_shared ? folder : store);
 }
 
 /* The linker gets the objects of the program's own crate first. */
-bool st_rust_find_origins(struct st_rust_index *catalog)
+bool st_rust_find_origins(struct st_rust_index *index)
 {
     bool ok = true;
     bool is_first = true;
-    for (size_t i = 0; ok && i < catalog->unit_starts.count; i++) {
-        const struct st_rust_unit *unit = &catalog->units[i];
+    for (size_t i = 0; ok && i < index->unit_starts.count; i++) {
+        const struct st_rust_unit *unit = &index->units[i];
         if (!unit->has_variables) {
             continue;
         }
-        catalog->workspace = is_first ? unit->directory : catalog->workspace;
+        index->workspace = is_first ? unit->directory : index->workspace;
         is_first = false;
-        ok = note_unit(catalog, unit);
+        ok = note_unit(index, unit);
     }
     return ok;
 }

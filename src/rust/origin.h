@@ -4,10 +4,10 @@
 #include "rust/index.h"
 
 /* Finds the program's own folder, and those of its dependencies. False when memory is out. */
-bool st_rust_find_origins(struct st_rust_index *catalog);
+bool st_rust_find_origins(struct st_rust_index *index);
 
 /*
  * Whether a file is no Rust, or of the standard library, a runtime, or a crate that was fetched or
- * vendored. `catalog` is that of the module that names the file. Either may be NULL.
+ * vendored. `index` is that of the module that names the file. Either may be NULL.
  */
-bool st_rust_is_library(const struct st_rust_index *catalog, const char *file);
+bool st_rust_is_library(const struct st_rust_index *index, const char *file);

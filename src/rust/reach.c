@@ -4,15 +4,15 @@
 
 #define IN_PLACE (ST_REACHES_AWAITED | ST_REACHES_ROOT | ST_REACHES_LOCK | ST_REACHES_GUARD)
 
-struct edge {
+struct type_edge {
     struct st_rust_type *whole;
     struct st_rust_type *part;
     uint8_t passes;
 };
 
-struct graph {
+struct type_graph {
     st_rust_types waiting;
-    ST_VEC(struct edge) edges;
+    ST_VEC(struct type_edge) edges;
     bool ok;
 };
 
@@ -69,7 +69,7 @@ static bool is_dead_end(const struct st_rust_type *type)
            (st_rust_mentions(type->name, " tokio::") || st_rust_mentions(type->name, " std::"));
 }
 
-static void meet(struct graph *graph, struct st_rust_type *type)
+static void enqueue(struct type_graph *graph, struct st_rust_type *type)
 {
     if (!type->reach) {
         type->reach = own_reach(st_rust_load(type));
@@ -77,14 +77,14 @@ static void meet(struct graph *graph, struct st_rust_type *type)
     }
 }
 
-static void add_edge(struct graph *graph, struct st_rust_type *whole, struct st_rust_type *part,
-                     uint8_t passes)
+static void add_edge(struct type_graph *graph, struct st_rust_type *whole,
+                     struct st_rust_type *part, uint8_t passes)
 {
-    meet(graph, part);
-    graph->ok &= st_vec_push(&graph->edges, (struct edge){whole, part, passes});
+    enqueue(graph, part);
+    graph->ok &= st_vec_push(&graph->edges, (struct type_edge){whole, part, passes});
 }
 
-static void add_members(struct graph *graph, struct st_rust_type *type,
+static void add_members(struct type_graph *graph, struct st_rust_type *type,
                         const struct st_rust_members *members)
 {
     for (size_t i = 0; i < members->count; i++) {
@@ -98,8 +98,8 @@ struct st_rust_type *st_rust_classify(struct st_rust_type *type)
         return type;
     }
 
-    struct graph graph = {.ok = true};
-    meet(&graph, type);
+    struct type_graph graph = {.ok = true};
+    enqueue(&graph, type);
     for (size_t next = 0; graph.ok && next < graph.waiting.count; next++) {
         struct st_rust_type *whole = graph.waiting.items[next];
         add_members(&graph, whole, &whole->members);
@@ -115,13 +115,13 @@ struct st_rust_type *st_rust_classify(struct st_rust_type *type)
     for (bool has_changed = true; has_changed;) {
         has_changed = false;
         for (size_t i = graph.edges.count; i-- > 0;) {
-            const struct edge *edge = &graph.edges.items[i];
+            const struct type_edge *edge = &graph.edges.items[i];
             uint8_t added = edge->part->reach & edge->passes & ~edge->whole->reach;
             edge->whole->reach |= added;
             has_changed |= added != 0;
         }
     }
-    type->catalog->out_of_memory |= !graph.ok;
+    type->index->out_of_memory |= !graph.ok;
     st_vec_free(&graph.waiting);
     st_vec_free(&graph.edges);
     return type;
@@ -150,7 +150,7 @@ static bool gather(const struct st_rust_members *members, uint64_t offset, uint8
     return true;
 }
 
-const struct st_rust_members *st_rust_shortcut(struct st_rust_index *catalog,
+const struct st_rust_members *st_rust_shortcut(struct st_rust_index *index,
                                                const struct st_rust_members *members, uint8_t reach)
 {
     const struct st_rust_members **kept =
@@ -160,9 +160,9 @@ const struct st_rust_members *st_rust_shortcut(struct st_rust_index *catalog,
         unsigned steps_left = 1024;
         if (gather(members, 0, reach, &steps_left, &list)) {
             struct st_rust_members found = {
-                st_rust_keep(catalog, list.items, list.count * sizeof *list.items)};
+                st_rust_keep(index, list.items, list.count * sizeof *list.items)};
             found.count = found.items ? list.count : 0;
-            *kept = st_rust_keep(catalog, &found, sizeof found);
+            *kept = st_rust_keep(index, &found, sizeof found);
         }
         *kept = *kept ? *kept : members;
         st_vec_free(&list);

@@ -6,17 +6,17 @@
 
 #define MOST_INLINED 512
 
-struct builder {
-    struct st_rust_index *catalog;
+struct scope_builder {
+    struct st_rust_index *index;
     uint64_t elf_addr;
     ST_VEC(struct st_rust_call) calls;
     ST_VEC(struct st_rust_variable) variables; /* of the call that is being read */
 };
 
-bool st_rust_function_at(struct st_rust_index *catalog, uint64_t elf_addr, struct st_die *out)
+bool st_rust_function_at(struct st_rust_index *index, uint64_t elf_addr, struct st_die *out)
 {
-    const struct st_rust_note *function = st_rust_function_before(catalog, elf_addr);
-    return function && function->key == elf_addr && st_rust_die(catalog, function->entry, out);
+    const struct st_rust_keyed_die *function = st_rust_function_before(index, elf_addr);
+    return function && function->key == elf_addr && st_rust_die(index, function->die, out);
 }
 
 bool st_rust_lines_at(struct st_module *module, uint64_t elf_addr, struct symtrail_result *result)
@@ -42,14 +42,14 @@ static struct st_rust_type *pinned_by(struct st_rust_type *type)
     return pointer && pointer->kind == ST_RUST_POINTER ? pointer->target : NULL;
 }
 
-static struct st_rust_type *pinned_parameter(struct st_rust_index *catalog,
+static struct st_rust_type *pinned_parameter(struct st_rust_index *index,
                                              const struct st_die *function)
 {
     struct st_die_walk walk;
     st_die_walk_begin(&walk, function);
     while (st_die_walk_next(&walk)) {
         if (walk.entry.abbrev->tag == DW_TAG_formal_parameter) {
-            return pinned_by(st_rust_type_of(catalog, &walk.entry, DW_AT_type));
+            return pinned_by(st_rust_type_of(index, &walk.entry, DW_AT_type));
         }
         st_die_walk_skip_children(&walk);
     }
@@ -57,7 +57,7 @@ static struct st_rust_type *pinned_parameter(struct st_rust_index *catalog,
 }
 
 /* The state of "{async_fn#0}<T>" is its neighbour "{async_fn_env#0}<T>". */
-static struct st_rust_type *state_by_name(struct st_rust_index *catalog, uint64_t path,
+static struct st_rust_type *state_by_name(struct st_rust_index *index, uint64_t path,
                                           struct st_slice name)
 {
     const char *number = memchr(name.text, '#', name.length);
@@ -66,45 +66,45 @@ static struct st_rust_type *state_by_name(struct st_rust_index *catalog, uint64_
     st_put_bytes(&wanted, name.text, head);
     st_put(&wanted, "_env");
     st_put_bytes(&wanted, name.text + head, name.length - head);
-    st_die_ref entry = st_rust_named(catalog, path, st_buffer_slice(&wanted));
+    st_die_ref die = st_rust_named(index, path, st_buffer_slice(&wanted));
     st_buffer_free(&wanted);
-    return entry ? st_rust_type_at(catalog, entry) : NULL;
+    return die ? st_rust_type_at(index, die) : NULL;
 }
 
-struct st_rust_type *st_rust_polled_by(struct st_rust_index *catalog, const struct st_die *function)
+struct st_rust_type *st_rust_polled_by(struct st_rust_index *index, const struct st_die *function)
 {
     struct st_die declared;
     uint64_t path;
-    if (!st_rust_declaration(catalog, function, &declared, &path)) {
+    if (!st_rust_declaration(index, function, &declared, &path)) {
         return NULL;
     }
     struct st_slice name = st_die_name(&declared);
     bool is_body = st_slice_starts(name, "{async_");
     if (!is_body && (!st_slice_equal(st_rust_base_name(name), st_slice_of("poll")) ||
-                     !st_rust_polled_name(catalog, &declared))) {
+                     !st_rust_polled_name(index, &declared))) {
         return NULL;
     }
 
-    struct st_rust_type *future = pinned_parameter(catalog, &declared);
+    struct st_rust_type *future = pinned_parameter(index, &declared);
     if (!future && is_body) {
-        future = state_by_name(catalog, path, name);
+        future = state_by_name(index, path, name);
     }
     return future && future->is_future ? st_rust_classify(future) : NULL;
 }
 
-static void find_taken(struct st_rust_index *catalog, struct st_rust_call *call)
+static void find_taken(struct st_rust_index *index, struct st_rust_call *call)
 {
-    struct st_die function = call->entry;
+    struct st_die function = call->die;
     struct st_die_walk walk;
-    if (!st_die_follow(&call->entry, DW_AT_abstract_origin, &function)) {
-        function = call->entry;
+    if (!st_die_follow(&call->die, DW_AT_abstract_origin, &function)) {
+        function = call->die;
     }
     st_die_walk_begin(&walk, &function);
     while (!call->taken && st_die_walk_next(&walk) &&
            walk.entry.abbrev->tag != DW_TAG_lexical_block &&
            walk.entry.abbrev->tag != DW_TAG_inlined_subroutine) {
         if (walk.entry.abbrev->tag == DW_TAG_formal_parameter) {
-            struct st_rust_type *type = st_rust_type_of(catalog, &walk.entry, DW_AT_type);
+            struct st_rust_type *type = st_rust_type_of(index, &walk.entry, DW_AT_type);
             struct st_rust_type *pinned = pinned_by(type);
             call->takes_box = pinned && type->members.items->type->access == ST_RUST_BOXED;
             type = call->takes_box ? pinned : type;
@@ -113,65 +113,64 @@ static void find_taken(struct st_rust_index *catalog, struct st_rust_call *call)
     }
 }
 
-void st_rust_inlined_polls(struct st_rust_index *catalog, const struct st_rust_scope *site,
+void st_rust_inlined_polls(struct st_rust_index *index, const struct st_rust_scope *scope,
                            const struct st_rust_call *call, st_sparse *out)
 {
     struct st_die_walk walk;
     size_t poll_depth = 0;
-    st_die_walk_begin(&walk, &call->entry);
+    st_die_walk_begin(&walk, &call->die);
     while (st_die_walk_next(&walk)) {
         uint16_t tag = walk.entry.abbrev->tag;
         if (poll_depth > 0 && walk.depth > poll_depth) {
             if (tag == DW_TAG_formal_parameter &&
-                pinned_by(st_rust_type_of(catalog, &walk.entry, DW_AT_type))) {
-                catalog->out_of_memory |= !st_location_spots(&walk.entry, &site->calls->entry, out);
+                pinned_by(st_rust_type_of(index, &walk.entry, DW_AT_type))) {
+                index->out_of_memory |= !st_location_spots(&walk.entry, &scope->calls->die, out);
             }
             st_die_walk_skip_children(&walk);
             continue;
         }
         struct st_rust_type *polled =
-            tag == DW_TAG_inlined_subroutine ? st_rust_polled_by(catalog, &walk.entry) : NULL;
+            tag == DW_TAG_inlined_subroutine ? st_rust_polled_by(index, &walk.entry) : NULL;
         bool is_taken = polled && st_rust_identity(polled) == st_rust_identity(call->taken);
         poll_depth = is_taken ? walk.depth : 0;
     }
 }
 
-void st_rust_inlined_drops(struct st_rust_index *catalog, const struct st_rust_call *call,
+void st_rust_inlined_drops(struct st_rust_index *index, const struct st_rust_call *call,
                            st_rust_types *out)
 {
     struct st_die_walk walk;
-    st_die_walk_begin(&walk, &call->entry);
+    st_die_walk_begin(&walk, &call->die);
     while (st_die_walk_next(&walk)) {
         struct st_die declared;
         uint64_t path;
         if (walk.entry.abbrev->tag != DW_TAG_inlined_subroutine ||
-            !st_rust_declaration(catalog, &walk.entry, &declared, &path)) {
+            !st_rust_declaration(index, &walk.entry, &declared, &path)) {
             continue;
         }
         struct st_slice name = st_die_name(&declared);
         bool is_drop =
             st_slice_starts(name, "drop_in_place<") || st_slice_starts(name, "drop_glue<");
-        struct st_rust_type *dropped = is_drop ? st_rust_argument(catalog, &declared, 0) : NULL;
-        catalog->out_of_memory |= dropped && !st_vec_push(out, dropped);
+        struct st_rust_type *dropped = is_drop ? st_rust_argument(index, &declared, 0) : NULL;
+        index->out_of_memory |= dropped && !st_vec_push(out, dropped);
         if (is_drop || st_slice_starts(name, "{async_")) {
             st_die_walk_skip_children(&walk);
         }
     }
 }
 
-static bool covers(struct builder *self, const struct st_die *entry)
+static bool covers(struct scope_builder *self, const struct st_die *die)
 {
-    struct st_rust_index *catalog = self->catalog;
-    struct st_value low_pc = st_die_value(entry, DW_AT_low_pc);
-    struct st_value high_pc = st_die_value(entry, DW_AT_high_pc);
-    struct st_value ranges = st_die_value(entry, DW_AT_ranges);
+    struct st_rust_index *index = self->index;
+    struct st_value low_pc = st_die_value(die, DW_AT_low_pc);
+    struct st_value high_pc = st_die_value(die, DW_AT_high_pc);
+    struct st_value ranges = st_die_value(die, DW_AT_ranges);
     struct st_pc_attributes attributes = {&low_pc, &high_pc, &ranges};
     struct st_error err;
-    if (!st_ranges_read(entry->unit, attributes, &catalog->module->code.layout, &catalog->ranges,
-                        &err)) {
+    if (!st_ranges_read(die->unit, attributes, &index->module->code.layout, &index->ranges, &err)) {
         return false;
     }
-    ST_VEC_EACH (range, &catalog->ranges) {
+    ST_VEC_EACH (range, &index->ranges) {
         if (self->elf_addr >= range->start && self->elf_addr < range->end) {
             return true;
         }
@@ -179,82 +178,82 @@ static bool covers(struct builder *self, const struct st_die *entry)
     return false;
 }
 
-static void add_variable(struct builder *self, const struct st_die *entry,
+static void add_variable(struct scope_builder *self, const struct st_die *die,
                          struct st_rust_type *future)
 {
-    struct st_rust_variable variable = {.name = st_die_name(entry)};
-    if (!st_location_at(entry, self->elf_addr, &variable.location)) {
+    struct st_rust_variable variable = {.name = st_die_name(die)};
+    if (!st_location_at(die, self->elf_addr, &variable.location)) {
         return;
     }
-    variable.type = st_rust_classify(st_rust_type_of(self->catalog, entry, DW_AT_type));
+    variable.type = st_rust_classify(st_rust_type_of(self->index, die, DW_AT_type));
     struct st_die owner;
-    variable.line = (uint32_t)st_die_inherited(entry, DW_AT_decl_line, &owner).number;
-    if (future && entry->abbrev->tag == DW_TAG_formal_parameter) {
+    variable.line = (uint32_t)st_die_inherited(die, DW_AT_decl_line, &owner).number;
+    if (future && die->abbrev->tag == DW_TAG_formal_parameter) {
         struct st_rust_type *pinned = pinned_by(variable.type);
         variable.is_state = pinned && st_rust_identity(pinned) == st_rust_identity(future);
     }
-    self->catalog->out_of_memory |= !st_vec_push(&self->variables, variable);
+    self->index->out_of_memory |= !st_vec_push(&self->variables, variable);
 }
 
-/* Adds the call at *scope. Moves that to the call that is inlined into it here, if one is. */
-static bool add_call(struct builder *self, struct st_die *scope)
+/* Adds the call at *call_die. Moves that to the call that is inlined into it here, if one is. */
+static bool add_call(struct scope_builder *self, struct st_die *call_die)
 {
-    struct st_rust_call call = {*scope, st_rust_polled_by(self->catalog, scope)};
-    find_taken(self->catalog, &call);
+    struct st_rust_call call = {*call_die, st_rust_polled_by(self->index, call_die)};
+    find_taken(self->index, &call);
     bool has_inner = false;
     struct st_die_walk walk;
     self->variables.count = 0;
-    st_die_walk_begin(&walk, scope);
+    st_die_walk_begin(&walk, call_die);
     while (st_die_walk_next(&walk)) {
         uint16_t tag = walk.entry.abbrev->tag;
         if (tag == DW_TAG_variable || tag == DW_TAG_formal_parameter) {
             add_variable(self, &walk.entry, call.future);
         } else if (tag == DW_TAG_inlined_subroutine && !has_inner && covers(self, &walk.entry)) {
             has_inner = true;
-            *scope = walk.entry;
+            *call_die = walk.entry;
         }
         if (tag != DW_TAG_lexical_block || !covers(self, &walk.entry)) {
             st_die_walk_skip_children(&walk);
         }
     }
 
-    call.variables = st_rust_keep(self->catalog, self->variables.items,
+    call.variables = st_rust_keep(self->index, self->variables.items,
                                   self->variables.count * sizeof *call.variables);
     call.variable_count = call.variables ? self->variables.count : 0;
-    self->catalog->out_of_memory |= !st_vec_push(&self->calls, call);
+    self->index->out_of_memory |= !st_vec_push(&self->calls, call);
     return has_inner && self->calls.count < MOST_INLINED;
 }
 
-static struct st_rust_scope read_site(struct st_rust_index *catalog, uint64_t elf_addr)
+static struct st_rust_scope read_scope(struct st_rust_index *index, uint64_t elf_addr)
 {
-    struct st_rust_scope site = {0};
-    struct builder self = {catalog, elf_addr};
-    struct st_die scope;
-    const struct st_rust_note *before = st_rust_function_before(catalog, elf_addr);
-    if (!before || !st_rust_die(catalog, before->entry, &scope) || !covers(&self, &scope)) {
-        return site;
+    struct st_rust_scope scope = {0};
+    struct scope_builder self = {index, elf_addr};
+    struct st_die call_die;
+    const struct st_rust_keyed_die *before = st_rust_function_before(index, elf_addr);
+    if (!before || !st_rust_die(index, before->die, &call_die) || !covers(&self, &call_die)) {
+        return scope;
     }
 
-    site.code = catalog->ranges.items[0];
-    struct st_value base = st_die_value(&scope, DW_AT_frame_base);
-    st_value_block(scope.unit, &base, &site.frame_base);
-    while (add_call(&self, &scope)) {
+    scope.code = index->ranges.items[0];
+    struct st_value base = st_die_value(&call_die, DW_AT_frame_base);
+    st_value_block(call_die.unit, &base, &scope.frame_base);
+    while (add_call(&self, &call_die)) {
     }
-    site.calls = st_rust_keep(catalog, self.calls.items, self.calls.count * sizeof *site.calls);
-    site.call_count = site.calls ? self.calls.count : 0;
+    scope.calls = st_rust_keep(index, self.calls.items, self.calls.count * sizeof *scope.calls);
+    scope.call_count = scope.calls ? self.calls.count : 0;
     st_vec_free(&self.calls);
     st_vec_free(&self.variables);
-    return site;
+    return scope;
 }
 
-struct st_rust_scope st_rust_scope_at(struct st_rust_index *catalog, uint64_t elf_addr)
+struct st_rust_scope st_rust_scope_at(struct st_rust_index *index, uint64_t elf_addr)
 {
-    const struct st_rust_scope *kept = st_map_get_pointer(&catalog->sites, elf_addr);
+    const struct st_rust_scope *kept = st_map_get_pointer(&index->scopes, elf_addr);
     if (kept) {
         return *kept;
     }
-    struct st_rust_scope site = read_site(catalog, elf_addr);
-    kept = st_rust_keep(catalog, &site, sizeof site);
-    catalog->out_of_memory |= kept && !st_map_put(&catalog->sites, elf_addr, (uintptr_t)kept);
-    return site;
+    struct st_rust_scope scope = read_scope(index, elf_addr);
+    kept = st_rust_keep(index, &scope, sizeof scope);
+    index->out_of_memory |= kept && !st_map_put(&index->scopes, elf_addr, (uintptr_t)kept);
+    return scope;
 }

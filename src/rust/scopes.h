@@ -13,7 +13,7 @@ struct st_rust_variable {
 };
 
 struct st_rust_call {
-    struct st_die entry;
+    struct st_die die;
     struct st_rust_type *future; /* the one that it polls, or NULL */
     struct st_rust_type *taken;  /* one that it takes by value or in a Pin<Box>, or NULL */
     bool takes_box;
@@ -28,23 +28,22 @@ struct st_rust_scope {
     size_t call_count;
 };
 
-/* It is kept in the catalog. It has no calls if no Rust function is there. */
-struct st_rust_scope st_rust_scope_at(struct st_rust_index *catalog, uint64_t elf_addr);
+/* It is kept in the index. It has no calls if no Rust function is there. */
+struct st_rust_scope st_rust_scope_at(struct st_rust_index *index, uint64_t elf_addr);
 
 /* Appends where the future that a call takes is, while a poll that is inlined there runs. */
-void st_rust_inlined_polls(struct st_rust_index *catalog, const struct st_rust_scope *site,
+void st_rust_inlined_polls(struct st_rust_index *index, const struct st_rust_scope *scope,
                            const struct st_rust_call *call, st_sparse *out);
 
 /* Appends the types whose drop is inlined into a call, but not into a future that it polls. */
-void st_rust_inlined_drops(struct st_rust_index *catalog, const struct st_rust_call *call,
+void st_rust_inlined_drops(struct st_rust_index *index, const struct st_rust_call *call,
                            st_rust_types *out);
 
 /* The names and lines at an address. The module need not be Rust. */
 bool st_rust_lines_at(struct st_module *module, uint64_t elf_addr, struct symtrail_result *result);
 
 /* The function that starts at an address. */
-bool st_rust_function_at(struct st_rust_index *catalog, uint64_t elf_addr, struct st_die *out);
+bool st_rust_function_at(struct st_rust_index *index, uint64_t elf_addr, struct st_die *out);
 
 /* The future that a function polls: the state of an async body, or a poll's Self. Or NULL. */
-struct st_rust_type *st_rust_polled_by(struct st_rust_index *catalog,
-                                       const struct st_die *function);
+struct st_rust_type *st_rust_polled_by(struct st_rust_index *index, const struct st_die *function);

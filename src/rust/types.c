@@ -57,9 +57,9 @@ static enum st_rust_role role_of(struct st_slice base, uint64_t path)
     return ST_RUST_PLAIN;
 }
 
-static enum st_rust_kind scalar_kind(const struct st_die *entry)
+static enum st_rust_kind scalar_kind(const struct st_die *die)
 {
-    switch (st_rust_number(entry, DW_AT_encoding)) {
+    switch (st_rust_number(die, DW_AT_encoding)) {
     case DW_ATE_boolean:
         return ST_RUST_BOOL;
     case DW_ATE_float:
@@ -82,10 +82,10 @@ static enum st_rust_access access_of(struct st_slice name)
 }
 
 /* The first child tells a struct from an enum, and from the structs that are wide pointers. */
-static enum st_rust_kind struct_kind(const struct st_rust_type *type, const struct st_die *entry)
+static enum st_rust_kind struct_kind(const struct st_rust_type *type, const struct st_die *die)
 {
     struct st_die_walk walk;
-    st_die_walk_begin(&walk, entry);
+    st_die_walk_begin(&walk, die);
     if (!st_die_walk_next(&walk)) {
         return ST_RUST_STRUCT;
     }
@@ -100,14 +100,13 @@ static enum st_rust_kind struct_kind(const struct st_rust_type *type, const stru
 
 static st_die_ref poll_of(const struct st_rust_type *type)
 {
-    return st_map_get(&type->catalog->polls,
-                      st_rust_path(type->path, st_rust_base_name(type->name)));
+    return st_map_get(&type->index->polls, st_rust_path(type->path, st_rust_base_name(type->name)));
 }
 
-static void describe_struct(struct st_rust_type *type, const struct st_die *entry)
+static void describe_struct(struct st_rust_type *type, const struct st_die *die)
 {
     struct st_slice base = st_rust_base_name(type->name);
-    type->kind = (uint8_t)struct_kind(type, entry);
+    type->kind = (uint8_t)struct_kind(type, die);
     type->role = (uint8_t)role_of(base, type->path);
 
     /* The poll of a future that does nothing leaves no trace in optimized code. */
@@ -117,32 +116,32 @@ static void describe_struct(struct st_rust_type *type, const struct st_die *entr
                       type->role != ST_RUST_JOB;
 }
 
-static void describe(struct st_rust_type *type, const struct st_die *entry)
+static void describe(struct st_rust_type *type, const struct st_die *die)
 {
     const struct st_rust_namespace *all;
-    const struct st_rust_namespace *space = st_rust_namespace_of(type->catalog, type->entry, &all);
-    type->name = st_die_name(entry);
+    const struct st_rust_namespace *space = st_rust_namespace_of(type->index, type->die, &all);
+    type->name = st_die_name(die);
     type->path = space ? space->path : 0;
-    type->size = st_rust_number(entry, DW_AT_byte_size);
+    type->size = st_rust_number(die, DW_AT_byte_size);
     struct st_die defined;
-    st_die_ref definition = type->size == 0 && entry->abbrev->tag != DW_TAG_pointer_type &&
-                                    st_rust_is_declaration(entry)
-                                ? st_rust_named(type->catalog, type->path, type->name)
-                                : ST_NO_DIE;
-    if (definition && st_rust_die(type->catalog, definition, &defined)) {
-        type->entry = definition;
-        entry = &defined;
-        type->size = st_rust_number(entry, DW_AT_byte_size);
+    st_die_ref definition =
+        type->size == 0 && die->abbrev->tag != DW_TAG_pointer_type && st_rust_is_declaration(die)
+            ? st_rust_named(type->index, type->path, type->name)
+            : ST_NO_DIE;
+    if (definition && st_rust_die(type->index, definition, &defined)) {
+        type->die = definition;
+        die = &defined;
+        type->size = st_rust_number(die, DW_AT_byte_size);
     }
 
     type->access = (uint8_t)access_of(type->name);
-    switch (entry->abbrev->tag) {
+    switch (die->abbrev->tag) {
     case DW_TAG_base_type:
-        type->kind = (uint8_t)(type->size ? scalar_kind(entry) : ST_RUST_STRUCT);
+        type->kind = (uint8_t)(type->size ? scalar_kind(die) : ST_RUST_STRUCT);
         break;
     case DW_TAG_pointer_type:
         type->kind = ST_RUST_POINTER;
-        type->size = type->catalog->word_size;
+        type->size = type->index->word_size;
         break;
     case DW_TAG_array_type:
         type->kind = ST_RUST_ARRAY;
@@ -152,53 +151,53 @@ static void describe(struct st_rust_type *type, const struct st_die *entry)
         type->kind = ST_RUST_ENUM;
         break;
     case DW_TAG_structure_type:
-        describe_struct(type, entry);
+        describe_struct(type, die);
         break;
     default:
         break;
     }
 }
 
-struct st_rust_type *st_rust_type_at(struct st_rust_index *catalog, st_die_ref entry)
+struct st_rust_type *st_rust_type_at(struct st_rust_index *index, st_die_ref die)
 {
     static _Thread_local struct st_rust_type spare; /* for when memory is out */
-    struct st_rust_type *type = st_map_get_pointer(&catalog->types, entry);
+    struct st_rust_type *type = st_map_get_pointer(&index->types, die);
     if (type) {
         return type;
     }
 
-    type = st_arena_new(&catalog->arena, struct st_rust_type, 1);
-    if (!type || !st_map_put(&catalog->types, entry, (uintptr_t)type)) {
-        catalog->out_of_memory = true;
-        spare = (struct st_rust_type){.catalog = catalog};
+    type = st_arena_new(&index->arena, struct st_rust_type, 1);
+    if (!type || !st_map_put(&index->types, die, (uintptr_t)type)) {
+        index->out_of_memory = true;
+        spare = (struct st_rust_type){.index = index};
         return &spare;
     }
     struct st_die read;
-    type->catalog = catalog;
-    type->entry = entry;
-    if (entry != ST_NO_DIE && st_rust_die(catalog, entry, &read)) {
+    type->index = index;
+    type->die = die;
+    if (die != ST_NO_DIE && st_rust_die(index, die, &read)) {
         describe(type, &read);
     }
     return type;
 }
 
-struct st_rust_type *st_rust_type_of(struct st_rust_index *catalog, const struct st_die *entry,
+struct st_rust_type *st_rust_type_of(struct st_rust_index *index, const struct st_die *die,
                                      uint64_t attribute)
 {
     struct st_die owner;
-    struct st_value value = st_die_inherited(entry, attribute, &owner);
-    return st_rust_type_at(catalog, st_die_referenced(owner.unit, &value));
+    struct st_value value = st_die_inherited(die, attribute, &owner);
+    return st_rust_type_at(index, st_die_referenced(owner.unit, &value));
 }
 
-struct st_rust_type *st_rust_vtable_type(struct st_rust_index *catalog, st_die_ref vtable)
+struct st_rust_type *st_rust_vtable_type(struct st_rust_index *index, st_die_ref vtable)
 {
-    struct st_die entry;
-    return st_rust_die(catalog, vtable, &entry) && st_die_follow(&entry, DW_AT_type, &entry)
-               ? st_rust_classify(st_rust_type_of(catalog, &entry, DW_AT_containing_type))
+    struct st_die die;
+    return st_rust_die(index, vtable, &die) && st_die_follow(&die, DW_AT_type, &die)
+               ? st_rust_classify(st_rust_type_of(index, &die, DW_AT_containing_type))
                : NULL;
 }
 
-struct st_rust_type *st_rust_type_named(struct st_rust_index *catalog, struct st_slice name)
+struct st_rust_type *st_rust_type_named(struct st_rust_index *index, struct st_slice name)
 {
     struct st_slice space = st_rust_base_name(name);
     const char *colon = space.length ? memrchr(space.text, ':', space.length) : NULL;
@@ -207,18 +206,18 @@ struct st_rust_type *st_rust_type_named(struct st_rust_index *catalog, struct st
     }
     space.length = (size_t)(colon - 1 - space.text);
     st_scan_drop(&name, space.length + 2);
-    st_die_ref entry = st_rust_named(catalog, st_rust_path_of(space), name);
-    return entry ? st_rust_type_at(catalog, entry) : NULL;
+    st_die_ref die = st_rust_named(index, st_rust_path_of(space), name);
+    return die ? st_rust_type_at(index, die) : NULL;
 }
 
-struct st_rust_type *st_rust_argument(struct st_rust_index *catalog, const struct st_die *entry,
-                                      size_t index)
+struct st_rust_type *st_rust_argument(struct st_rust_index *index, const struct st_die *die,
+                                      size_t position)
 {
     struct st_die_walk walk;
-    st_die_walk_begin(&walk, entry);
+    st_die_walk_begin(&walk, die);
     while (st_die_walk_next(&walk)) {
-        if (walk.entry.abbrev->tag == DW_TAG_template_type_parameter && index-- == 0) {
-            return st_rust_type_of(catalog, &walk.entry, DW_AT_type);
+        if (walk.entry.abbrev->tag == DW_TAG_template_type_parameter && position-- == 0) {
+            return st_rust_type_of(index, &walk.entry, DW_AT_type);
         }
         st_die_walk_skip_children(&walk);
     }
@@ -232,16 +231,16 @@ const char *st_rust_full_name(struct st_rust_type *type)
         struct st_rust_type *element = type->kind == ST_RUST_ARRAY ? type->target : NULL;
         if (element) {
             st_put_char(&out, '[');
-            st_rust_put_namespaces(type->catalog, element->entry, &out);
+            st_rust_put_namespaces(type->index, element->die, &out);
             st_put_bytes(&out, element->name.text, element->name.length);
             st_put(&out, element->name.length ? "; " : "_; ");
             st_put_decimal(&out, type->count);
             st_put_char(&out, ']');
         } else {
-            st_rust_put_namespaces(type->catalog, type->entry, &out);
+            st_rust_put_namespaces(type->index, type->die, &out);
             st_put_bytes(&out, type->name.text, type->name.length);
         }
-        type->full_name = st_rust_text(type->catalog, st_buffer_slice(&out));
+        type->full_name = st_rust_text(type->index, st_buffer_slice(&out));
         st_buffer_free(&out);
     }
     return type->full_name;
@@ -256,12 +255,12 @@ const char *st_rust_type_label(struct st_rust_type *type)
     struct st_die poll;
     const char *file = NULL;
     if (st_rust_load(type)->kind == ST_RUST_COROUTINE && type->variant_count > 0) {
-        file = type->variants[ST_VARIANT_UNRESUMED].place.file;
-    } else if (poll_of(type) && st_rust_die(type->catalog, poll_of(type), &poll)) {
-        file = st_die_reader_declaration(&type->catalog->browser, &poll).file;
+        file = type->variants[ST_COROUTINE_UNRESUMED].place.file;
+    } else if (poll_of(type) && st_rust_die(type->index, poll_of(type), &poll)) {
+        file = st_die_reader_declaration(&type->index->die_reader, &poll).file;
     }
-    type->is_library = st_rust_is_library(type->catalog, file);
-    type->label = st_rust_label(type->catalog, type->entry, type->name);
+    type->is_library = st_rust_is_library(type->index, file);
+    type->label = st_rust_label(type->index, type->die, type->name);
     return type->label;
 }
 
@@ -274,7 +273,7 @@ bool st_rust_is_library_future(struct st_rust_type *type)
 uint64_t st_rust_identity(struct st_rust_type *type)
 {
     if (!type->identity) {
-        uint64_t hash = type->name.length ? st_rust_path(type->path, type->name) : type->entry;
+        uint64_t hash = type->name.length ? st_rust_path(type->path, type->name) : type->die;
         type->identity = (hash + type->size) * 0x9e3779b97f4a7c15ULL | 1;
     }
     return type->identity;

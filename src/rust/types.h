@@ -1,8 +1,8 @@
 /*
- * Rust types with their layout, read from a catalog as they are needed and kept in it.
+ * Rust types with their layout, read from an index as they are needed and kept in it.
  *
  * A type that is missing or damaged is an opaque one with no size, so nothing here gives NULL
- * unless it says so. Running out of memory shows in the catalog.
+ * unless it says so. Running out of memory shows in the index.
  */
 #pragma once
 
@@ -64,11 +64,12 @@ enum st_rust_reach {
     ST_REACHES_GUARD = 1 << 4,   /* a lock's guard, also behind raw pointers and in unions */
 };
 
+/* A coroutine's variants, which are also the values of its `__state`. */
 enum {
-    ST_VARIANT_UNRESUMED,
-    ST_VARIANT_RETURNED,
-    ST_VARIANT_PANICKED,
-    ST_VARIANT_SUSPENDED, /* and all that follow */
+    ST_COROUTINE_UNRESUMED,
+    ST_COROUTINE_RETURNED,
+    ST_COROUTINE_PANICKED,
+    ST_COROUTINE_SUSPENDED, /* at the first .await; the others follow */
 };
 
 struct st_rust_member {
@@ -98,8 +99,8 @@ struct st_rust_variant {
 
 struct st_rust_type {
     /* These are always set. */
-    struct st_rust_index *catalog;
-    st_die_ref entry;
+    struct st_rust_index *index;
+    st_die_ref die;
     struct st_slice name; /* its own, without namespaces */
     uint64_t path;        /* of its namespace */
     uint64_t size;
@@ -130,21 +131,21 @@ struct st_rust_type {
 
 typedef ST_VEC(struct st_rust_type *) st_rust_types;
 
-struct st_rust_type *st_rust_type_at(struct st_rust_index *catalog, st_die_ref entry);
+struct st_rust_type *st_rust_type_at(struct st_rust_index *index, st_die_ref die);
 
-/* The type that an attribute of the entry, such as DW_AT_type, refers to. */
-struct st_rust_type *st_rust_type_of(struct st_rust_index *catalog, const struct st_die *entry,
+/* The type that an attribute of the DIE, such as DW_AT_type, refers to. */
+struct st_rust_type *st_rust_type_of(struct st_rust_index *index, const struct st_die *die,
                                      uint64_t attribute);
 
 /* The type that the variable of a vtable is for, classified; or NULL. */
-struct st_rust_type *st_rust_vtable_type(struct st_rust_index *catalog, st_die_ref vtable);
+struct st_rust_type *st_rust_vtable_type(struct st_rust_index *index, st_die_ref vtable);
 
 /* A struct, an enum or a coroutine by its full name, or NULL. */
-struct st_rust_type *st_rust_type_named(struct st_rust_index *catalog, struct st_slice name);
+struct st_rust_type *st_rust_type_named(struct st_rust_index *index, struct st_slice name);
 
-/* The generic argument of a type's or a function's entry, counted from 0; or NULL. */
-struct st_rust_type *st_rust_argument(struct st_rust_index *catalog, const struct st_die *entry,
-                                      size_t index);
+/* The generic argument of a type's or a function's DIE, counted from 0; or NULL. */
+struct st_rust_type *st_rust_argument(struct st_rust_index *index, const struct st_die *die,
+                                      size_t position);
 
 /* These two return their argument. The second loads all that the type leads to. */
 struct st_rust_type *st_rust_load(struct st_rust_type *type);
@@ -154,9 +155,8 @@ struct st_rust_type *st_rust_classify(struct st_rust_type *type);
  * The members of a classified type or variant that have ST_REACHES_AWAITED, or ST_REACHES_ROOT,
  * with plain structs replaced by their own. Most of a walk would be spent going through those.
  */
-const struct st_rust_members *st_rust_shortcut(struct st_rust_index *catalog,
-                                               const struct st_rust_members *members,
-                                               uint8_t reach);
+const struct st_rust_members *
+st_rust_shortcut(struct st_rust_index *index, const struct st_rust_members *members, uint8_t reach);
 
 /* Appends the classified type of each variable of this name in a coroutine's body. */
 void st_rust_types_of_locals(const struct st_rust_type *coroutine, struct st_slice name,

@@ -17,12 +17,12 @@ enum {
 void st_value_reader_init(struct st_value_reader *reader, const struct st_async_target *target)
 {
     *reader = (struct st_value_reader){target, .malloc = {&reader->memory, target->libc_data}};
-    st_async_memory_init(&reader->memory, target->unwind.memory, target->block_size);
+    st_memory_cache_init(&reader->memory, target->unwind.memory, target->block_size);
 }
 
 void st_value_reader_free(struct st_value_reader *reader)
 {
-    st_async_memory_free(&reader->memory);
+    st_memory_cache_free(&reader->memory);
     st_malloc_free(&reader->malloc);
     st_map_free(&reader->vtables);
 }
@@ -42,32 +42,32 @@ const char *st_fault_text(enum st_fault fault)
     return texts[fault];
 }
 
-const struct st_async_module *st_module_holding(const struct st_async_target *target,
-                                                uint64_t runtime_addr)
+const struct st_rust_module *st_module_holding(const struct st_async_target *target,
+                                               uint64_t runtime_addr)
 {
     for (size_t i = 0; i < target->module_count; i++) {
-        const struct st_async_module *module = &target->modules[i];
+        const struct st_rust_module *module = &target->modules[i];
         uint64_t elf_addr = runtime_addr - module->bias;
-        if (elf_addr >= module->catalog->extent.start && elf_addr < module->catalog->extent.end) {
+        if (elf_addr >= module->index->extent.start && elf_addr < module->index->extent.end) {
             return module;
         }
     }
     return NULL;
 }
 
-/* Optimization can drop a vtable's entry. That of a future is still known by its method `poll`. */
+/* Optimization can drop a vtable's DIE. That of a future is still known by its method `poll`. */
 static struct st_rust_type *find_polled_type(struct st_value_reader *reader,
-                                             const struct st_async_module *module, uint64_t vtable)
+                                             const struct st_rust_module *module, uint64_t vtable)
 {
-    unsigned word = module->catalog->word_size;
-    uint64_t size = st_async_peek(&reader->memory, vtable + VTABLE_SIZE * (uint64_t)word, word);
+    unsigned word = module->index->word_size;
+    uint64_t size = st_cached_peek(&reader->memory, vtable + VTABLE_SIZE * (uint64_t)word, word);
     for (uint64_t slot = VTABLE_FIRST_METHOD; slot < VTABLE_FIRST_METHOD + MOST_METHODS; slot++) {
-        struct st_die entry;
-        uint64_t method = st_async_peek(&reader->memory, vtable + slot * word, word);
-        if (!st_rust_function_at(module->catalog, method - module->bias, &entry)) {
+        struct st_die die;
+        uint64_t method = st_cached_peek(&reader->memory, vtable + slot * word, word);
+        if (!st_rust_function_at(module->index, method - module->bias, &die)) {
             break;
         }
-        struct st_rust_type *type = st_rust_polled_by(module->catalog, &entry);
+        struct st_rust_type *type = st_rust_polled_by(module->index, &die);
         if (type && type->size == size) {
             return type;
         }
@@ -77,12 +77,12 @@ static struct st_rust_type *find_polled_type(struct st_value_reader *reader,
 
 static struct st_rust_type *find_vtable_type(struct st_value_reader *reader, uint64_t runtime_addr)
 {
-    const struct st_async_module *module = st_module_holding(reader->target, runtime_addr);
+    const struct st_rust_module *module = st_module_holding(reader->target, runtime_addr);
     if (!module) {
         return NULL;
     }
-    st_die_ref ref = st_map_get(&module->catalog->vtables, runtime_addr - module->bias);
-    struct st_rust_type *type = ref ? st_rust_vtable_type(module->catalog, ref) : NULL;
+    st_die_ref ref = st_map_get(&module->index->vtables, runtime_addr - module->bias);
+    struct st_rust_type *type = ref ? st_rust_vtable_type(module->index, ref) : NULL;
     return type ? type : find_polled_type(reader, module, runtime_addr);
 }
 
@@ -104,7 +104,7 @@ enum st_fault st_value_variant(struct st_value_reader *reader, struct st_rust_va
     uint64_t tag = 0;
     *variant = NULL;
     if (type->tag_size &&
-        !st_async_read(&reader->memory, value.addr + type->tag_offset, type->tag_size, &tag)) {
+        !st_cached_read(&reader->memory, value.addr + type->tag_offset, type->tag_size, &tag)) {
         return ST_FAULT_UNREADABLE;
     }
     for (size_t i = 0; i < type->variant_count; i++) {
@@ -129,8 +129,8 @@ enum st_fault st_add_items(struct st_value_reader *reader, const struct st_parts
     if (__builtin_mul_overflow(count, first.type->size, &size) || count > ST_MOST_ITEMS) {
         return ST_FAULT_BAD_LENGTH;
     }
-    if (!st_async_read(&reader->memory, first.addr, 1, &unused) ||
-        !st_async_read(&reader->memory, first.addr + size - 1, 1, &unused)) {
+    if (!st_cached_read(&reader->memory, first.addr, 1, &unused) ||
+        !st_cached_read(&reader->memory, first.addr + size - 1, 1, &unused)) {
         return ST_FAULT_UNREADABLE;
     }
     for (uint64_t i = st_min(count, request->most); i > 0; i--) {
@@ -145,7 +145,7 @@ static void add_members(struct st_value_reader *reader, const struct st_parts_re
 {
     uint64_t addr = whole->addr;
     if (request->reach == ST_REACHES_ROOT || request->reach == ST_REACHES_AWAITED) {
-        members = st_rust_shortcut(whole->type->catalog, members, request->reach);
+        members = st_rust_shortcut(whole->type->index, members, request->reach);
     }
     for (size_t i = 0; i < members->count; i++) {
         const struct st_rust_member *member = &members->items[i];
@@ -171,23 +171,23 @@ static enum st_fault resolve_dyn(struct st_value_reader *reader, uint64_t vtable
         return ST_FAULT_NONE;
     }
     uint64_t unused;
-    return st_async_read(&reader->memory, vtable, 1, &unused) ? ST_FAULT_UNKNOWN_TYPE
-                                                              : ST_FAULT_BAD_VTABLE;
+    return st_cached_read(&reader->memory, vtable, 1, &unused) ? ST_FAULT_UNKNOWN_TYPE
+                                                               : ST_FAULT_BAD_VTABLE;
 }
 
 static enum st_fault add_pointee(struct st_value_reader *reader,
                                  const struct st_parts_request *request, struct st_rust_value value)
 {
     const struct st_rust_type *type = value.type;
-    unsigned word = type->catalog->word_size;
+    unsigned word = type->index->word_size;
     struct st_rust_value pointee = {type->target, .how = ST_PART_ELSEWHERE};
     uint64_t extra = 1;
     if (type->access == ST_RUST_RAW || !type->target) {
         return ST_FAULT_NONE;
     }
-    if (!st_async_read(&reader->memory, value.addr, word, &pointee.addr) ||
+    if (!st_cached_read(&reader->memory, value.addr, word, &pointee.addr) ||
         (type->kind != ST_RUST_POINTER &&
-         !st_async_read(&reader->memory, value.addr + word, word, &extra))) {
+         !st_cached_read(&reader->memory, value.addr + word, word, &extra))) {
         return ST_FAULT_UNREADABLE;
     }
 
@@ -202,7 +202,7 @@ static enum st_fault add_pointee(struct st_value_reader *reader,
     if (type->kind == ST_RUST_SLICE) {
         return st_add_items(reader, request, pointee, extra);
     }
-    if (pointee.type->size > 0 && !st_async_read(&reader->memory, pointee.addr, 1, &extra)) {
+    if (pointee.type->size > 0 && !st_cached_read(&reader->memory, pointee.addr, 1, &extra)) {
         return ST_FAULT_UNREADABLE;
     }
     st_add_part(reader, request, pointee);

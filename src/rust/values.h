@@ -7,7 +7,7 @@
 /* It must not move once it is ready. */
 struct st_value_reader {
     const struct st_async_target *target;
-    struct st_async_memory memory;
+    struct st_memory_cache memory;
     struct st_malloc malloc;
     struct st_map vtables;
 };
@@ -44,8 +44,8 @@ enum st_fault {
 const char *st_fault_text(enum st_fault fault);
 
 /* The module that has an address in its segments, or NULL. */
-const struct st_async_module *st_module_holding(const struct st_async_target *target,
-                                                uint64_t runtime_addr);
+const struct st_rust_module *st_module_holding(const struct st_async_target *target,
+                                               uint64_t runtime_addr);
 
 /* The type that a vtable is for, classified; or NULL. */
 struct st_rust_type *st_vtable_type(struct st_value_reader *reader, uint64_t runtime_addr);

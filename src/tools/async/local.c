@@ -30,7 +30,7 @@ struct process_snapshot {
 
     ST_VEC(struct st_async_thread) threads;
     char (*places)[PLACE_SIZE];
-    st_u64s sightings;
+    st_u64s scan_hits;
 };
 
 struct st_async_process *st_async_process_new(struct st_target *target)
@@ -94,7 +94,7 @@ static bool warm_up(struct st_async_process *process, struct process_snapshot *s
 
 static bool add_range(void *context, uint64_t start, uint64_t end)
 {
-    st_vec_add((st_async_ranges *)context, (struct st_async_range){start, end});
+    st_vec_add((st_async_ranges *)context, (struct st_address_range){start, end});
     return true;
 }
 
@@ -113,7 +113,7 @@ static void scan_touched_pages(struct process_snapshot *self)
     input.ranges = touched.items;
     input.range_count = touched.count;
     input.thread_count = 0; /* their stacks are left out at the stop, as they are then */
-    st_must(st_async_search(&input, &self->sightings));
+    st_must(st_async_search(&input, &self->scan_hits));
     st_vec_free(&touched);
 }
 
@@ -170,14 +170,14 @@ bool st_async_process_snapshot(struct st_async_process *process, struct st_async
     self.input = (struct st_async_target){
         .unwind = st_target_unwind_view(target),
         .block_size = BLOCK_SIZE,
-        .sightings = target->procfs ? &self.sightings : NULL,
+        .scan_hits = target->procfs ? &self.scan_hits : NULL,
     };
     self.input.unwind.checks_all_calls = target->core != NULL;
     st_async_mapped_describe(&process->mapped, &self.input);
 
     bool ok = warm_up(process, &self, err) && take_snapshot(&self, err);
     st_vec_free(&self.threads);
-    st_vec_free(&self.sightings);
+    st_vec_free(&self.scan_hits);
     free(self.places);
     return ok;
 }

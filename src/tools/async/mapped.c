@@ -46,12 +46,12 @@ static bool add_module(struct st_async_mapped *self, struct st_address_space *sp
         return st_fail_as(err, ENOENT, "%s",
                           file && file->problem ? file->problem : "its program is not mapped");
     }
-    struct st_async_module module = {catalog_of(self, place.query.module, err),
-                                     mapping->start - place.query.elf_addr};
-    if (module.catalog) {
+    struct st_rust_module module = {catalog_of(self, place.query.module, err),
+                                    mapping->start - place.query.elf_addr};
+    if (module.index) {
         st_vec_add(&self->modules, module);
     }
-    return module.catalog != NULL;
+    return module.index != NULL;
 }
 
 /* The lowest file is the program. Its error counts if no file is known to be Rust. */
@@ -82,9 +82,9 @@ static bool list_modules(struct st_async_mapped *self, const struct st_target *t
 static void note_libc(struct st_async_mapped *self, const struct st_mapping *mapping)
 {
     struct st_slice name = st_base_name(mapping->path);
-    struct st_async_range *data = &self->libc_data;
+    struct st_address_range *data = &self->libc_data;
     if (st_slice_starts(name, "libc.so.") && (data->end == 0 || data->end == mapping->start)) {
-        *data = (struct st_async_range){data->end ? data->start : mapping->start, mapping->end};
+        *data = (struct st_address_range){data->end ? data->start : mapping->start, mapping->end};
     } else if (name.length == 0 && data->end == mapping->start) {
         data->end = st_min(mapping->end, data->start + LARGEST_LIBC_DATA);
     }
@@ -94,14 +94,14 @@ bool st_async_mapped_update(struct st_async_mapped *mapped, const struct st_targ
                             struct st_error *err)
 {
     mapped->ranges.count = 0;
-    mapped->libc_data = (struct st_async_range){0};
+    mapped->libc_data = (struct st_address_range){0};
     ST_VEC_EACH (mapping, &target->mappings) {
         /* To read a device's memory may do more than read. */
         if (!(mapping->flags & ST_MAPPING_WRITE) || st_slice_starts(mapping->path, "/dev/")) {
             continue;
         }
         note_libc(mapped, mapping);
-        st_vec_add(&mapped->ranges, (struct st_async_range){mapping->start, mapping->end});
+        st_vec_add(&mapped->ranges, (struct st_address_range){mapping->start, mapping->end});
     }
     return list_modules(mapped, target, err);
 }

@@ -4,13 +4,13 @@
 #include "target/target.h"
 #include "tools/async/snapshot.h"
 
-typedef ST_VEC(struct st_async_range) st_async_ranges;
+typedef ST_VEC(struct st_address_range) st_async_ranges;
 
 /* A zeroed one is empty. */
 struct st_async_mapped {
-    ST_VEC(struct st_async_module) modules;
+    ST_VEC(struct st_rust_module) modules;
     st_async_ranges ranges; /* the writable ones */
-    struct st_async_range libc_data;
+    struct st_address_range libc_data;
 
     ST_VEC(struct st_rust_index *) catalogs; /* private: all that were ever opened */
 };

@@ -5,8 +5,8 @@
 #include "arch/arch.h"
 #include "arch/riscv/decode.h"
 #include "module/symbols_by_name.h"
+#include "rust/merged_polls.h"
 #include "tools/async/guest/span.h"
-#include "tools/async/tracing/merged.h"
 
 #define THREAD_POINTER 4          /* x4 */
 #define STACK_REACH (64 * ST_KIB) /* a stack pointer further down is on another stack */

@@ -1,12 +1,12 @@
 #include "tools/async/snapshot.h"
 
 #include "base/text.h"
-#include "tools/async/snapshot/walker.h"
+#include "tools/async/snapshot/state.h"
 
 #define MOST_STEPS (1ULL << 29)
 #define LAST_RANK (ST_PROOF_STARTED + 2)
 
-const char *st_walker_text(struct st_walker *self)
+const char *st_snapshot_text(struct st_snapshot *self)
 {
     const char *text = st_untyped_new(&self->tree->arena, st_buffer_slice(&self->text));
     self->out_of_memory |= !text || self->text.failed;
@@ -14,28 +14,28 @@ const char *st_walker_text(struct st_walker *self)
     return text;
 }
 
-void st_add_finding(struct st_walker *self)
+void st_add_finding(struct st_snapshot *self)
 {
-    const char *finding = st_walker_text(self);
+    const char *finding = st_snapshot_text(self);
     self->out_of_memory |= !finding || !st_vec_push(&self->tree->findings, finding);
 }
 
-static void begin(struct st_walker *self, const struct st_async_target *target,
+static void begin(struct st_snapshot *self, const struct st_async_target *target,
                   struct st_async_tree *tree)
 {
-    *self = (struct st_walker){target, tree, .steps_left = MOST_STEPS};
+    *self = (struct st_snapshot){target, tree, .steps_left = MOST_STEPS};
     self->stacks = calloc(target->thread_count + 1, sizeof *self->stacks);
     self->out_of_memory = !self->stacks;
     st_value_reader_init(&self->reader, target);
 }
 
 /* False if memory ran out at any time. */
-static bool end(struct st_walker *self)
+static bool end(struct st_snapshot *self)
 {
     bool ok = !self->out_of_memory && !self->reader.memory.out_of_memory;
     for (size_t i = 0; i < self->target->module_count; i++) {
-        const struct st_rust_index *catalog = self->target->modules[i].catalog;
-        ok = ok && !catalog->out_of_memory && !catalog->browser.out_of_memory;
+        const struct st_rust_index *index = self->target->modules[i].index;
+        ok = ok && !index->out_of_memory && !index->die_reader.out_of_memory;
     }
 
     struct st_map *maps[] = {&self->running, &self->seen, &self->shapes, &self->tasks,
@@ -48,7 +48,7 @@ static bool end(struct st_walker *self)
     st_vec_free(&self->machine_frames);
     st_vec_free(&self->frames);
     st_vec_free(&self->variables);
-    st_vec_free(&self->leads);
+    st_vec_free(&self->work);
     st_vec_free(&self->candidates);
     st_vec_free(&self->unowned);
     st_vec_free(&self->nodes);
@@ -60,13 +60,13 @@ static bool end(struct st_walker *self)
     return ok;
 }
 
-bool st_async_search(const struct st_async_target *target, st_u64s *sightings)
+bool st_async_search(const struct st_async_target *target, st_u64s *scan_hits)
 {
     struct st_async_tree unused;
-    struct st_walker self;
+    struct st_snapshot self;
     st_async_tree_init(&unused);
     begin(&self, target, &unused);
-    st_scan_heap(&self, sightings);
+    st_scan_heap(&self, scan_hits);
     bool ok = end(&self);
     st_async_tree_free(&unused);
     return ok;
@@ -75,18 +75,18 @@ bool st_async_search(const struct st_async_target *target, st_u64s *sightings)
 void st_async_warm_up(const struct st_async_target *target)
 {
     struct st_async_tree unused;
-    struct st_walker self;
+    struct st_snapshot self;
     st_async_tree_init(&unused);
     begin(&self, target, &unused);
     if (self.stacks) {
         st_unwind_threads(&self);
-        st_work_item_from_variables(&self);
+        st_queue_variables(&self);
     }
     end(&self);
     st_async_tree_free(&unused);
 }
 
-static uint32_t thread_with(const struct st_walker *self, uint64_t addr)
+static uint32_t thread_with(const struct st_snapshot *self, uint64_t addr)
 {
     for (uint32_t i = 0; i < self->target->thread_count; i++) {
         if (addr >= self->stacks[i].live.start && addr < self->stacks[i].live.end) {
@@ -96,17 +96,17 @@ static uint32_t thread_with(const struct st_walker *self, uint64_t addr)
     return ST_NONE;
 }
 
-static void propose_known_roots(struct st_walker *self)
+static void propose_known_roots(struct st_snapshot *self)
 {
     const struct st_async_target *target = self->target;
     for (size_t i = 0; i < target->root_count; i++) {
         const struct st_async_root *root = &target->roots[i];
         struct st_rust_type *type = NULL;
         for (size_t k = 0; k < target->module_count && !type; k++) {
-            type = st_rust_type_named(target->modules[k].catalog, st_slice_of(root->type));
+            type = st_rust_type_named(target->modules[k].index, st_slice_of(root->type));
         }
         if (type) {
-            struct st_task_candidate candidate = {
+            struct st_root_candidate candidate = {
                 {st_rust_classify(type), root->runtime_addr, ST_VIA_AWAIT},
                 .order = root->runtime_addr,
                 .thread = thread_with(self, root->runtime_addr),
@@ -120,7 +120,7 @@ static void propose_known_roots(struct st_walker *self)
  * What a running future has in hand, it may be building or dropping just now. Only a future that
  * its callees keep on the stack, as a nested block_on does, is a root of its own.
  */
-static bool is_in_flux(struct st_walker *self, const struct st_task_candidate *candidate)
+static bool is_in_flux(struct st_snapshot *self, const struct st_root_candidate *candidate)
 {
     uint64_t addr = candidate->value.addr;
     const struct st_async_stack *stack =
@@ -141,26 +141,26 @@ static bool is_in_flux(struct st_walker *self, const struct st_task_candidate *c
     return false;
 }
 
-/* Its leads are followed at once, while its memory is in the processor's cache. */
-static void plant(struct st_walker *self, struct st_task_candidate candidate)
+/* Its work items are followed at once, while its memory is in the processor's cache. */
+static void add_root(struct st_snapshot *self, struct st_root_candidate candidate)
 {
     st_add_root(self, &candidate, ST_NONE);
     if (candidate.shape) {
-        st_work_item_from_task(self, &candidate);
+        st_queue_task_links(self, &candidate);
     }
     st_follow_work_items(self);
 }
 
 /* A future that tasks share belongs under the one that is polling it. */
-static unsigned rank_of(const struct st_task_candidate *candidate)
+static unsigned rank_of(const struct st_root_candidate *candidate)
 {
     return candidate->task ? candidate->task != ST_TASK_RUNNING : candidate->proof + 2U;
 }
 
-/* Plants the candidates, the surest first, and those that their trees lead to. */
-static void plant_all(struct st_walker *self, bool takes_late)
+/* Adds the candidates as roots, the surest first, and those that their trees lead to. */
+static void add_roots(struct st_snapshot *self, bool takes_late)
 {
-    for (size_t first = 0; st_walker_step(self);) {
+    for (size_t first = 0; st_snapshot_step(self);) {
         st_follow_work_items(self);
         size_t end = self->candidates.count;
         if (first == end) {
@@ -170,10 +170,10 @@ static void plant_all(struct st_walker *self, bool takes_late)
         st_bind_candidates(self, first, end);
         for (unsigned rank = 0; rank <= LAST_RANK; rank++) {
             for (size_t i = first; i < end; i++) {
-                const struct st_task_candidate *candidate = &self->candidates.items[i];
+                const struct st_root_candidate *candidate = &self->candidates.items[i];
                 if (rank_of(candidate) == rank &&
                     (!candidate->is_late || (takes_late && !is_in_flux(self, candidate)))) {
-                    plant(self, *candidate);
+                    add_root(self, *candidate);
                 }
             }
         }
@@ -193,19 +193,19 @@ static void plant_all(struct st_walker *self, bool takes_late)
 }
 
 /* What no candidate has led to is running all the same. */
-static void plant_running(struct st_walker *self)
+static void add_running_roots(struct st_snapshot *self)
 {
     for (uint32_t i = 0; i < self->frames.count; i++) {
         const struct st_async_frame *frame = &self->frames.items[i];
         if (frame->is_anchor && frame->node == ST_NONE) {
-            struct st_task_candidate candidate = {
+            struct st_root_candidate candidate = {
                 {frame->future, frame->addr}, .thread = frame->thread, .holder = ST_NONE};
             st_add_root(self, &candidate, i);
         }
     }
 }
 
-static bool has_polled(const struct st_walker *self)
+static bool has_polled(const struct st_snapshot *self)
 {
     ST_VEC_EACH (node, &self->nodes) {
         if (node->state != ST_STATE_UNRESUMED && (node->value.addr || node->frame != ST_NONE)) {
@@ -215,25 +215,25 @@ static bool has_polled(const struct st_walker *self)
     return false;
 }
 
-static void walk(struct st_walker *self, const st_u64s *sightings)
+static void walk(struct st_snapshot *self, const st_u64s *scan_hits)
 {
-    /* Most sightings are tasks. */
-    self->out_of_memory |= !st_map_reset(&self->tasks, sightings->count) ||
-                           !st_map_reset(&self->zones, sightings->count);
+    /* Most scan_hits are tasks. */
+    self->out_of_memory |= !st_map_reset(&self->tasks, scan_hits->count) ||
+                           !st_map_reset(&self->zones, scan_hits->count);
     st_unwind_threads(self);
-    st_propose_sighted_tasks(self, sightings);
+    st_propose_scanned_tasks(self, scan_hits);
     propose_known_roots(self);
-    st_work_item_from_variables(self);
-    plant_all(self, false);
+    st_queue_variables(self);
+    add_roots(self, false);
     st_add_parked_root(self);
 
     /* With a runtime that we know, a box that its tasks do not lead to is most likely stale. */
     if (self->tasks.count == 0) {
-        st_propose_sighted_boxes(self, sightings);
-        plant_all(self, false);
+        st_propose_scanned_boxes(self, scan_hits);
+        add_roots(self, false);
     }
-    plant_running(self);
-    plant_all(self, true);
+    add_running_roots(self);
+    add_roots(self, true);
 
     st_note_task_handles(self);
     st_explain_locks(self);
@@ -250,18 +250,18 @@ static void walk(struct st_walker *self, const st_u64s *sightings)
 bool st_async_snapshot(const struct st_async_target *target, struct st_async_tree *tree,
                        struct st_error *err)
 {
-    struct st_walker self;
-    st_u64s sightings = {0};
+    struct st_snapshot self;
+    st_u64s scan_hits = {0};
     begin(&self, target, tree);
     if (self.stacks) {
-        if (!target->sightings) {
-            st_scan_heap(&self, &sightings);
+        if (!target->scan_hits) {
+            st_scan_heap(&self, &scan_hits);
         }
-        walk(&self, target->sightings ? target->sightings : &sightings);
+        walk(&self, target->scan_hits ? target->scan_hits : &scan_hits);
     }
     if (!self.out_of_memory) {
         st_write_tree(&self);
     }
-    st_vec_free(&sightings);
+    st_vec_free(&scan_hits);
     return end(&self) || st_fail_memory(err);
 }

@@ -1,12 +1,12 @@
 /* The logical call tree of one address space that stands still, wherever that is. */
 #pragma once
 
-#include "rust/catalog.h"
+#include "rust/index.h"
 #include "tools/async/tree.h"
 #include "unwind/unwind.h"
 
-struct st_async_module {
-    struct st_rust_index *catalog;
+struct st_rust_module {
+    struct st_rust_index *index;
     uint64_t bias; /* a runtime address less its ELF address */
 };
 
@@ -14,11 +14,6 @@ struct st_async_thread {
     const char *place; /* a C string for node.place: "thread 12 (worker)", "hart 0" */
     struct st_registers registers;
     uint64_t signature_mask; /* see st_thread */
-};
-
-struct st_async_range {
-    uint64_t start; /* runtime addresses */
-    uint64_t end;
 };
 
 /* A future that the caller knows to be alive. If another awaits it, it hangs there. */
@@ -35,7 +30,7 @@ struct st_async_target {
     /* Memory is read once, in aligned blocks of this size, a power of two. 0 if reads are free. */
     size_t block_size;
 
-    const struct st_async_module *modules;
+    const struct st_rust_module *modules;
     size_t module_count;
     const struct st_async_thread *threads;
     size_t thread_count;
@@ -46,14 +41,14 @@ struct st_async_target {
      * Writable memory, to search for tasks that no variable leads to; the threads' stacks are left
      * out. With none, only the modules' statics are searched, which suits a slow link.
      */
-    const struct st_async_range *ranges;
+    const struct st_address_range *ranges;
     size_t range_count;
 
     /* Optional: the static data of glibc, whose malloc then tells what has been freed. */
-    struct st_async_range libc_data;
+    struct st_address_range libc_data;
 
     /* Optional: what st_async_search has found in the ranges, which are then not read again. */
-    const st_u64s *sightings;
+    const st_u64s *scan_hits;
 
     bool is_process; /* and no kernel, bare machine or guest behind a stub */
     bool wants_locals;
@@ -63,13 +58,13 @@ struct st_async_target {
  * Appends the addresses in the target's ranges that hold a vtable or a task's poll function. The
  * target may run meanwhile, since a snapshot checks each again. False when memory is out.
  */
-bool st_async_search(const struct st_async_target *target, st_u64s *sightings);
+bool st_async_search(const struct st_async_target *target, st_u64s *scan_hits);
 
 /* Reads the debug data for the threads' stacks and the statics, so that a snapshot is quicker. */
 void st_async_warm_up(const struct st_async_target *target);
 
 /*
- * Appends the target's roots to the tree, and its findings. The catalogs must outlive the tree.
+ * Appends the target's roots to the tree, and its findings. The indexes must outlive the tree.
  * Memory that is unreadable or makes no sense gives marked nodes; it fails only when ours is out.
  */
 bool st_async_snapshot(const struct st_async_target *target, struct st_async_tree *tree,

@@ -177,7 +177,7 @@ static void visit(struct search *search, struct lead lead)
     uint64_t number;
     bool is_number = type->kind == ST_RUST_UNSIGNED || type->kind == ST_RUST_POINTER;
     if (is_number && (type->size == 4 || type->size == 8) &&
-        st_async_read(&search->reader.memory, value.addr, (unsigned)type->size, &number)) {
+        st_cached_read(&search->reader.memory, value.addr, (unsigned)type->size, &number)) {
         try_number(search, number);
         if (type->kind == ST_RUST_POINTER && type->access == ST_RUST_RAW && type->target &&
             number) {
@@ -251,7 +251,7 @@ static struct st_rust_type *type_of(const struct st_async_target *kernel,
     struct st_rust_type *type = NULL;
     bool is_live = node->kind == ST_NODE_ASYNC && node->state <= ST_STATE_RUNNING;
     for (size_t i = 0; i < kernel->module_count && !type && is_live && node->type; i++) {
-        type = st_rust_type_named(kernel->modules[i].catalog, st_slice_of(node->type));
+        type = st_rust_type_named(kernel->modules[i].index, st_slice_of(node->type));
     }
     return type && node->runtime_addr ? st_rust_classify(type) : NULL;
 }

@@ -1,7 +1,7 @@
 /* Private to the session: one of its ELF files, and how to tell whether an address space has it. */
 #pragma once
 
-#include "rust/catalog.h"
+#include "rust/index.h"
 #include "tools/async/guest/machine.h"
 #include "tools/async/session.h"
 #include "tools/async/tracing/plan.h"

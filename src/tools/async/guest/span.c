@@ -23,7 +23,7 @@ struct span {
     bool out_of_memory;
 
     /* For one space. */
-    ST_VEC(struct st_async_module) modules;
+    ST_VEC(struct st_rust_module) modules;
     ST_VEC(struct st_async_thread) threads;
     ST_VEC(const struct st_ownership *) thread_claims; /* per user thread; or NULL */
     st_async_roots roots;
@@ -158,7 +158,7 @@ static struct st_async_target target_of(struct span *span, struct st_async_space
     span->modules.count = span->roots.count = 0;
     for (size_t i = 0; i < spaces->program_count; i++) {
         const struct st_program *program = &spaces->programs[i];
-        struct st_async_module module = {program->catalog, program->given.bias};
+        struct st_rust_module module = {program->catalog, program->given.bias};
         span->out_of_memory |=
             space->holds[i] && program->catalog && !st_vec_push(&span->modules, module);
     }

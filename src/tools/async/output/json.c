@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "io/escape.h"
-#include "tools/async/output/wording.h"
+#include "tools/async/output/labels.h"
 
 #define JSON_VERSION "1"
 

@@ -5,7 +5,7 @@
 #define NO_ROW UINT32_MAX
 #define RECENT_NODES 256
 
-struct recent {
+struct recent_shape {
     const struct st_async_node *node;
     uint32_t shape;
 };
@@ -17,7 +17,7 @@ struct subtree {
     bool has_details;
 };
 
-struct grouping {
+struct row_grouping {
     const struct st_async_tree *tree;
     ST_VEC(struct subtree) subtrees; /* by node */
     st_u32s parents;                 /* by node */
@@ -26,12 +26,12 @@ struct grouping {
     struct st_dict texts;            /* the same by content */
     struct st_map pairs;
     uint32_t last_number;
-    struct recent recent[RECENT_NODES];
+    struct recent_shape recent[RECENT_NODES];
     struct st_map rows; /* by the parent's row and the shape */
     bool out_of_memory;
 };
 
-static uint64_t number_text(struct grouping *grouping, const char *text)
+static uint64_t number_text(struct row_grouping *grouping, const char *text)
 {
     uint64_t number = text ? st_map_get(&grouping->text_numbers, (uintptr_t)text) : 0;
     if (text && number == 0) {
@@ -44,7 +44,7 @@ static uint64_t number_text(struct grouping *grouping, const char *text)
 }
 
 /* Each pair of 32-bit numbers gets a number of its own. */
-static uint32_t pair(struct grouping *grouping, uint64_t first, uint64_t second)
+static uint32_t pair(struct row_grouping *grouping, uint64_t first, uint64_t second)
 {
     uint64_t number = st_map_get(&grouping->pairs, first << 32 | second);
     if (number == 0) {
@@ -68,9 +68,10 @@ static uint32_t flags_of(const struct st_async_node *node)
 }
 
 /* The shape of a node without its children. Most repeat one that has the very same texts. */
-static uint32_t own_shape(struct grouping *grouping, const struct st_async_node *node)
+static uint32_t own_shape(struct row_grouping *grouping, const struct st_async_node *node)
 {
-    struct recent *recent = &grouping->recent[st_map_home((uintptr_t)node->type) % RECENT_NODES];
+    struct recent_shape *recent =
+        &grouping->recent[st_map_home((uintptr_t)node->type) % RECENT_NODES];
     const struct st_async_node *twin = recent->node;
     if (twin && twin->type == node->type && twin->name == node->name && twin->file == node->file &&
         twin->place == node->place && twin->line == node->line &&
@@ -84,12 +85,12 @@ static uint32_t own_shape(struct grouping *grouping, const struct st_async_node 
     for (size_t i = 0; i < ST_COUNT(texts); i++) {
         shape = pair(grouping, shape, number_text(grouping, texts[i]));
     }
-    *recent = (struct recent){node, shape};
+    *recent = (struct recent_shape){node, shape};
     return shape;
 }
 
 /* It sorts the shapes of the node's children. */
-static uint32_t shape_of(struct grouping *grouping, const struct st_async_node *node,
+static uint32_t shape_of(struct row_grouping *grouping, const struct st_async_node *node,
                          uint32_t *children, size_t child_count)
 {
     uint32_t shape = own_shape(grouping, node);
@@ -102,7 +103,7 @@ static uint32_t shape_of(struct grouping *grouping, const struct st_async_node *
     return pair(grouping, shape, child_count);
 }
 
-static void find_shapes(struct grouping *grouping)
+static void find_shapes(struct row_grouping *grouping)
 {
     const struct st_async_node *nodes = grouping->tree->nodes.items;
     struct subtree *subtrees = grouping->subtrees.items;
@@ -176,7 +177,7 @@ static void add_member(struct st_async_row *row, const struct st_async_node *nod
 }
 
 /* Equal subtrees have equal children, so a row's first member makes all the rows below it. */
-static bool gather(struct grouping *grouping, struct st_async_rows *rows)
+static bool gather(struct row_grouping *grouping, struct st_async_rows *rows)
 {
     struct subtree *subtrees = grouping->subtrees.items;
     rows->groups.count = 0;
@@ -202,7 +203,7 @@ static bool gather(struct grouping *grouping, struct st_async_rows *rows)
 }
 
 /* Gives each subtree of a small group a shape of its own. False if there was none. */
-static bool set_apart(struct grouping *grouping, const struct st_async_rows *rows)
+static bool set_apart(struct row_grouping *grouping, const struct st_async_rows *rows)
 {
     bool any = false;
     for (size_t i = 0; i < grouping->subtrees.count; i++) {
@@ -216,7 +217,7 @@ static bool set_apart(struct grouping *grouping, const struct st_async_rows *row
     return any;
 }
 
-static void count_per_parent(const struct grouping *grouping, struct st_async_rows *rows)
+static void count_per_parent(const struct row_grouping *grouping, struct st_async_rows *rows)
 {
     ST_VEC_EACH (row, &rows->groups) {
         uint32_t parent = grouping->parents.items[row->node - grouping->tree->nodes.items];
@@ -234,7 +235,7 @@ bool st_async_rows_make(struct st_async_rows *rows, const struct st_async_tree *
         return true;
     }
 
-    struct grouping grouping = {.tree = tree};
+    struct row_grouping grouping = {.tree = tree};
     bool ok = tree->nodes.count < NO_ROW && st_vec_resize(&grouping.subtrees, tree->nodes.count) &&
               st_vec_resize(&grouping.parents, tree->nodes.count) &&
               st_vec_resize(&grouping.shapes, tree->nodes.count);

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "io/escape.h"
-#include "tools/async/output/wording.h"
+#include "tools/async/output/labels.h"
 
 /* Deeper rows give their depth as a number, so that output grows no faster than the tree. */
 #define MOST_INDENTS 48
@@ -21,36 +21,36 @@ enum {
     HAS_CHILD = 2,
 };
 
-struct printer {
+struct tree_printer {
     struct st_buffer *out;
-    struct st_buffer words; /* what goes out next, before it is escaped */
+    struct st_buffer label; /* what goes out next, before it is escaped */
     bool has_colour;
     struct st_slice folder;
     bool continues[MOST_INDENTS + 1]; /* by depth: a later row hangs on this line */
 };
 
-static void put_words(struct printer *printer, const char *before, const char *colour)
+static void put_label(struct tree_printer *printer, const char *before, const char *colour)
 {
-    if (printer->words.bytes.count == 0) {
+    if (printer->label.bytes.count == 0) {
         return;
     }
     st_put(printer->out, before);
     if (colour && printer->has_colour) {
         st_put_format(printer->out, "\033[%sm", colour);
     }
-    st_put_printable(printer->out, st_buffer_slice(&printer->words));
+    st_put_printable(printer->out, st_buffer_slice(&printer->label));
     st_put(printer->out, colour && printer->has_colour ? "\033[m" : "");
-    st_buffer_clear(&printer->words);
+    st_buffer_clear(&printer->label);
 }
 
-static void put_lines(struct printer *printer, uint32_t depth)
+static void put_lines(struct tree_printer *printer, uint32_t depth)
 {
     for (uint32_t level = 1; level <= st_min(depth, MOST_INDENTS); level++) {
         st_put(printer->out, printer->continues[level] ? "│  " : "   ");
     }
 }
 
-static void put_edge(struct printer *printer, const struct st_async_node *node, bool is_last)
+static void put_edge(struct tree_printer *printer, const struct st_async_node *node, bool is_last)
 {
     if (node->depth == 0) {
         return;
@@ -65,59 +65,60 @@ static void put_edge(struct printer *printer, const struct st_async_node *node, 
     st_put(printer->out, node->edge == ST_EDGE_CALL ? "╌ " : "─ ");
 }
 
-static void put_summary(struct printer *printer, const struct st_async_row *row)
+static void put_summary(struct tree_printer *printer, const struct st_async_row *row)
 {
     static const char *const colours[2][2] = {{RED, DIM_RED}, {BLUE, DIM_BLUE}};
     const struct st_async_node *node = row->node;
-    struct st_buffer *words = &printer->words;
+    struct st_buffer *label = &printer->label;
     if (row->count > 1) {
-        st_put_count(words, row->count);
-        st_put(words, " × ");
-        put_words(printer, "", BOLD);
+        st_put_count(label, row->count);
+        st_put(label, " × ");
+        put_label(printer, "", BOLD);
     }
-    st_put_format(words, "%s %s", st_async_kind_name(node), node->name ? node->name : "??");
-    put_words(printer, "", colours[node->kind == ST_NODE_SYNC][node->is_library]);
+    st_put_format(label, "%s %s", st_async_kind_name(node), node->name ? node->name : "??");
+    put_label(printer, "", colours[node->kind == ST_NODE_SYNC][node->is_library]);
 
     if (node->kind == ST_NODE_ASYNC) {
-        st_put(words, st_async_state_name(node));
+        st_put(label, st_async_state_name(node));
         bool is_bad = node->state == ST_STATE_CORRUPT || node->state == ST_STATE_PANICKED;
-        put_words(printer, "  ", is_bad ? YELLOW : NULL);
+        put_label(printer, "  ", is_bad ? YELLOW : NULL);
     }
-    st_async_put_location(words, node, printer->folder);
-    put_words(printer, node->kind == ST_NODE_ASYNC ? " at " : "  at ",
+    st_async_put_location(label, node, printer->folder);
+    put_label(printer, node->kind == ST_NODE_ASYNC ? " at " : "  at ",
               node->is_library ? FAINT : NULL);
-    st_async_put_figures(words, row);
-    put_words(printer, "  ", NULL);
+    st_async_put_figures(label, row);
+    put_label(printer, "  ", NULL);
     if (node->place) {
-        st_put_format(words, "[%s]", node->place);
-        put_words(printer, "  ", FAINT);
+        st_put_format(label, "[%s]", node->place);
+        put_label(printer, "  ", FAINT);
     }
     st_put_char(printer->out, '\n');
 }
 
-static void put_detail(struct printer *printer, const struct st_async_row *row, unsigned links,
+static void put_detail(struct tree_printer *printer, const struct st_async_row *row, unsigned links,
                        const char *colour)
 {
-    if (printer->words.bytes.count > 0) {
+    if (printer->label.bytes.count > 0) {
         put_lines(printer, row->node->depth);
-        put_words(printer, links & HAS_CHILD ? "│    " : "     ", colour);
+        put_label(printer, links & HAS_CHILD ? "│    " : "     ", colour);
         st_put_char(printer->out, '\n');
     }
 }
 
-static void put_details(struct printer *printer, const struct st_async_row *row, unsigned links)
+static void put_details(struct tree_printer *printer, const struct st_async_row *row,
+                        unsigned links)
 {
     const struct st_async_node *node = row->node;
     const char *example = row->details_differ ? " (in the first of them)" : "";
-    st_async_put_blocking(&printer->words, row);
+    st_async_put_blocking(&printer->label, row);
     put_detail(printer, row, links, YELLOW);
     if (node->note) {
-        st_put_format(&printer->words, "%s%s", node->note, example);
+        st_put_format(&printer->label, "%s%s", node->note, example);
         put_detail(printer, row, links, YELLOW);
     }
     for (const struct st_async_local *local = node->locals;
          local && local < node->locals + node->local_count; local++) {
-        st_put_format(&printer->words, "%s: %s = %s%s", local->name ? local->name : "_",
+        st_put_format(&printer->label, "%s: %s = %s%s", local->name ? local->name : "_",
                       local->type ? local->type : "_", local->value ? local->value : "??", example);
         put_detail(printer, row, links, FAINT);
     }
@@ -143,13 +144,13 @@ static bool find_links(const struct st_async_rows *rows, st_bytes *links)
 void st_async_put_text(struct st_buffer *out, const struct st_async_rows *rows, bool has_colour)
 {
     char folder[PATH_MAX];
-    struct printer printer = {
+    struct tree_printer printer = {
         .out = out,
         .has_colour = has_colour,
         .folder = st_slice_of(getcwd(folder, sizeof folder) ? folder : ""),
     };
-    st_async_put_heading(&printer.words, rows->tree);
-    put_words(&printer, "", BOLD);
+    st_async_put_heading(&printer.label, rows->tree);
+    put_label(&printer, "", BOLD);
     st_put_char(out, '\n');
 
     st_bytes links = {0};
@@ -164,11 +165,11 @@ void st_async_put_text(struct st_buffer *out, const struct st_async_rows *rows, 
 
     /* They come last, where a terminal still shows them after a long tree. */
     ST_VEC_EACH (finding, &rows->tree->findings) {
-        st_put(&printer.words, *finding);
-        put_words(&printer, finding == rows->tree->findings.items ? "\n" : "", YELLOW);
+        st_put(&printer.label, *finding);
+        put_label(&printer, finding == rows->tree->findings.items ? "\n" : "", YELLOW);
         st_put_char(out, '\n');
     }
-    out->failed |= !ok || printer.words.failed;
+    out->failed |= !ok || printer.label.failed;
     st_vec_free(&links);
-    st_buffer_free(&printer.words);
+    st_buffer_free(&printer.label);
 }

@@ -1,7 +1,7 @@
 /* From a future to those that it awaits, down to the leaves. No future gets two nodes. */
 #include "base/sort.h"
 #include "rust/names.h"
-#include "tools/async/snapshot/walker.h"
+#include "tools/async/snapshot/state.h"
 
 #define STEPS_BEFORE_DOUBT                                                                         \
     256 /* after so many, the pointers in one value may be going in circles */
@@ -14,22 +14,22 @@
 
 #define STEPS_TO_SHARED 3 /* through the struct, an Option and an Arc */
 
-static uint32_t last_in_zone(const struct st_walker *self, uint64_t addr)
+static uint32_t last_in_zone(const struct st_snapshot *self, uint64_t addr)
 {
     uint64_t link = st_map_get(&self->zones, addr / ZONE);
     return link ? (uint32_t)(link - 1) : ST_NONE;
 }
 
-static void set_last_in_zone(struct st_walker *self, uint64_t addr, uint32_t node)
+static void set_last_in_zone(struct st_snapshot *self, uint64_t addr, uint32_t node)
 {
     self->out_of_memory |= !st_map_put(&self->zones, addr / ZONE, node + 1ULL);
 }
 
-uint32_t st_node_of(const struct st_walker *self, struct st_rust_value value)
+uint32_t st_node_of(const struct st_snapshot *self, struct st_rust_value value)
 {
     uint32_t index = last_in_zone(self, value.addr);
     for (; index != ST_NONE; index = self->nodes.items[index].before_in_zone) {
-        const struct st_walk_node *node = &self->nodes.items[index];
+        const struct st_snapshot_node *node = &self->nodes.items[index];
         if (node->value.addr == value.addr && st_same_type(node->value.type, value.type)) {
             break;
         }
@@ -37,7 +37,7 @@ uint32_t st_node_of(const struct st_walker *self, struct st_rust_value value)
     return index;
 }
 
-uint32_t st_add_node(struct st_walker *self, struct st_walk_node node)
+uint32_t st_add_node(struct st_snapshot *self, struct st_snapshot_node node)
 {
     uint32_t index = (uint32_t)self->nodes.count;
     if (index == ST_NONE - 1 || !st_walker_push(self, nodes, node)) {
@@ -68,7 +68,7 @@ static bool is_future(struct st_rust_value value)
 }
 
 /* The output of a future that has finished may be a future too, but nothing polls it. */
-static bool is_done(struct st_walker *self, struct st_rust_value value)
+static bool is_done(struct st_snapshot *self, struct st_rust_value value)
 {
     const struct st_rust_variant *variant;
     return value.type->role == ST_RUST_WRAPPER && value.type->kind == ST_RUST_ENUM &&
@@ -76,7 +76,7 @@ static bool is_done(struct st_walker *self, struct st_rust_value value)
            st_slice_equal(variant->name, st_slice_of("Done"));
 }
 
-static bool is_new(struct st_walker *self, struct st_map *seen, struct st_rust_value value)
+static bool is_new(struct st_snapshot *self, struct st_map *seen, struct st_rust_value value)
 {
     bool was_seen = st_map_get(seen, st_value_key(value));
     self->out_of_memory |= !st_map_put(seen, st_value_key(value), 1);
@@ -84,13 +84,13 @@ static bool is_new(struct st_walker *self, struct st_map *seen, struct st_rust_v
 }
 
 /* Puts a value's parts on top of self->parts, the first one last. */
-static enum st_fault open_value(struct st_walker *self, struct st_rust_value value)
+static enum st_fault open_value(struct st_snapshot *self, struct st_rust_value value)
 {
     bool passes_on = (value.how & (ST_VIA_AWAIT | ST_PART_DYN_FUTURE)) &&
                      (is_pointer(value.type) || value.type->role == ST_RUST_PIN);
     size_t first = self->parts.count;
     enum st_fault fault =
-        st_walker_parts(self, value, passes_on ? ST_REACHES_ALL : ST_REACHES_AWAITED);
+        st_snapshot_parts(self, value, passes_on ? ST_REACHES_ALL : ST_REACHES_AWAITED);
     struct st_rust_value *parts = self->parts.items;
     for (size_t low = first, high = self->parts.count; low < high; low++) {
         struct st_rust_value moved = parts[low];
@@ -114,14 +114,14 @@ static bool may_be_no_future(struct st_rust_value value)
 }
 
 /* Appends to self->children the futures that the value is or wraps, and the faults on the way. */
-void st_list_futures(struct st_walker *self, struct st_rust_value value, uint32_t parent)
+void st_list_futures(struct st_snapshot *self, struct st_rust_value value, uint32_t parent)
 {
     struct st_map seen = {0};
-    struct st_child child = {
+    struct st_pending_child child = {
         .parent = parent, .frame = ST_NONE, .above = ST_NONE, .edge = ST_EDGE_AWAIT};
     self->parts.count = 0;
     st_walker_push(self, parts, value);
-    for (size_t step = 0; self->parts.count > 0 && st_walker_step(self); step++) {
+    for (size_t step = 0; self->parts.count > 0 && st_snapshot_step(self); step++) {
         child.value = self->parts.items[--self->parts.count];
         child.fault = ST_FAULT_NONE;
         bool is_child = is_future(child.value);
@@ -136,7 +136,7 @@ void st_list_futures(struct st_walker *self, struct st_rust_value value, uint32_
     st_map_free(&seen);
 }
 
-static void read_state(struct st_walker *self, struct st_walk_node *node)
+static void read_state(struct st_snapshot *self, struct st_snapshot_node *node)
 {
     static const uint8_t states[] = {ST_STATE_UNRESUMED, ST_STATE_RETURNED, ST_STATE_PANICKED,
                                      ST_STATE_SUSPENDED};
@@ -144,7 +144,7 @@ static void read_state(struct st_walker *self, struct st_walk_node *node)
         node->state = ST_STATE_RUNNING;
     } else if (!node->fault && node->value.type->kind == ST_RUST_COROUTINE) {
         node->fault = (uint8_t)st_value_variant(&self->reader, node->value, &node->variant);
-        node->state = node->fault ? 0 : states[st_min(node->variant->tag, ST_VARIANT_SUSPENDED)];
+        node->state = node->fault ? 0 : states[st_min(node->variant->tag, ST_COROUTINE_SUSPENDED)];
     }
     if (node->fault && node->fault != ST_FAULT_UNKNOWN_TYPE) {
         node->state = ST_STATE_CORRUPT;
@@ -152,18 +152,18 @@ static void read_state(struct st_walker *self, struct st_walk_node *node)
 }
 
 /* Appends the future that a Shared has, once this clone has polled it. */
-static void list_shared(struct st_walker *self, struct st_rust_value shared, uint32_t index)
+static void list_shared(struct st_snapshot *self, struct st_rust_value shared, uint32_t index)
 {
     struct st_rust_field key = st_rust_find(shared.type, "waker_key");
-    unsigned word = shared.type->catalog->word_size;
+    unsigned word = shared.type->index->word_size;
     uint64_t no_key = UINT64_MAX >> (64 - 8 * word);
     if (!key.type ||
-        st_async_peek(&self->reader.memory, shared.addr + key.offset, word) == no_key) {
+        st_cached_peek(&self->reader.memory, shared.addr + key.offset, word) == no_key) {
         return;
     }
     for (int step = 0; step < STEPS_TO_SHARED; step++) {
         self->parts.count = 0;
-        if (st_walker_parts(self, shared, ST_REACHES_ROOT) || self->parts.count != 1) {
+        if (st_snapshot_parts(self, shared, ST_REACHES_ROOT) || self->parts.count != 1) {
             return;
         }
         shared = self->parts.items[0];
@@ -171,9 +171,9 @@ static void list_shared(struct st_walker *self, struct st_rust_value shared, uin
     st_list_futures(self, shared, index);
 }
 
-static void list_children(struct st_walker *self, uint32_t index, uint32_t above)
+static void list_children(struct st_snapshot *self, uint32_t index, uint32_t above)
 {
-    struct st_walk_node node = self->nodes.items[index];
+    struct st_snapshot_node node = self->nodes.items[index];
     size_t first = self->children.count;
     if (node.fault || !node.value.addr) {
         return;
@@ -198,38 +198,38 @@ static void list_children(struct st_walker *self, uint32_t index, uint32_t above
 
     /* They are taken from the end. */
     for (size_t low = first, high = self->children.count; low + 1 < high; low++) {
-        struct st_child moved = self->children.items[low];
+        struct st_pending_child moved = self->children.items[low];
         self->children.items[low] = self->children.items[--high];
         self->children.items[high] = moved;
     }
 }
 
-static bool is_ancestor(struct st_walker *self, uint32_t ancestor, uint32_t node)
+static bool is_ancestor(struct st_snapshot *self, uint32_t ancestor, uint32_t node)
 {
-    while (node != ST_NONE && node != ancestor && st_walker_step(self)) {
+    while (node != ST_NONE && node != ancestor && st_snapshot_step(self)) {
         node = self->nodes.items[node].parent;
     }
     return node == ancestor;
 }
 
 /* A future that several await has its subtree once, and under the others only its own line. */
-static void add_reference(struct st_walker *self, uint32_t known, uint32_t parent)
+static void add_reference(struct st_snapshot *self, uint32_t known, uint32_t parent)
 {
-    const struct st_walk_node *node = &self->nodes.items[known];
-    st_add_node(self, (struct st_walk_node){node->value, node->variant, .parent = parent,
-                                            .frame = ST_NONE, .state = node->state,
-                                            .edge = ST_EDGE_AWAIT, .is_reference = true});
+    const struct st_snapshot_node *node = &self->nodes.items[known];
+    st_add_node(self, (struct st_snapshot_node){node->value, node->variant, .parent = parent,
+                                                .frame = ST_NONE, .state = node->state,
+                                                .edge = ST_EDGE_AWAIT, .is_reference = true});
 }
 
 /* `first` is where the nodes of the growing tree begin. */
-static void place(struct st_walker *self, struct st_child child, size_t first)
+static void place(struct st_snapshot *self, struct st_pending_child child, size_t first)
 {
     bool has_place = child.value.addr && !child.fault;
     uint32_t known = has_place ? st_node_of(self, child.value) : ST_NONE;
     if (known != ST_NONE && known >= first && is_ancestor(self, known, child.parent)) {
         child.fault = ST_FAULT_CYCLE;
     } else if (known != ST_NONE) {
-        const struct st_walk_node *node = &self->nodes.items[known];
+        const struct st_snapshot_node *node = &self->nodes.items[known];
         if (known < first && node->parent == ST_NONE && !node->is_task && child.parent != ST_NONE) {
             st_walker_push(self, links, st_sort_item(child.parent, known));
         } else if (child.parent != ST_NONE && self->nodes.items[child.parent].value.type &&
@@ -239,8 +239,8 @@ static void place(struct st_walker *self, struct st_child child, size_t first)
         return;
     }
 
-    struct st_walk_node node = {child.value, .parent = child.parent, .frame = child.frame,
-                                .edge = child.edge, .fault = child.fault};
+    struct st_snapshot_node node = {child.value, .parent = child.parent, .frame = child.frame,
+                                    .edge = child.edge, .fault = child.fault};
     uint64_t key = st_value_key(child.value);
     uint64_t frame = has_place && node.frame == ST_NONE ? st_map_get(&self->running, key) : 0;
     if (frame && self->frames.items[frame - 1].node == ST_NONE) {
@@ -258,9 +258,9 @@ static void place(struct st_walker *self, struct st_child child, size_t first)
     }
 }
 
-static void grow(struct st_walker *self, size_t first)
+static void expand_tree(struct st_snapshot *self, size_t first)
 {
-    for (size_t checked = first; st_walker_step(self);) {
+    for (size_t checked = first; st_snapshot_step(self);) {
         if (self->children.count > 0) {
             place(self, self->children.items[--self->children.count], first);
         } else if (checked == self->nodes.count) {
@@ -272,9 +272,9 @@ static void grow(struct st_walker *self, size_t first)
 }
 
 /* A coroutine suspends only after it has polled what it awaits, and that was not done. */
-static bool is_sound(const struct st_walker *self, const struct st_walk_node *node)
+static bool is_sound(const struct st_snapshot *self, const struct st_snapshot_node *node)
 {
-    const struct st_walk_node *parent =
+    const struct st_snapshot_node *parent =
         node->parent == ST_NONE ? NULL : &self->nodes.items[node->parent];
     bool is_awaited = parent && parent->state == ST_STATE_SUSPENDED;
     return node->state != ST_STATE_CORRUPT &&
@@ -283,7 +283,7 @@ static bool is_sound(const struct st_walker *self, const struct st_walk_node *no
 }
 
 /* An executor may itself run inside a future. */
-static bool is_executor(const struct st_walker *self, struct st_rust_type *type)
+static bool is_executor(const struct st_snapshot *self, struct st_rust_type *type)
 {
     ST_VEC_EACH (frame, &self->frames) {
         if (!frame->is_anchor && st_same_type(frame->future, type)) {
@@ -293,8 +293,8 @@ static bool is_executor(const struct st_walker *self, struct st_rust_type *type)
     return false;
 }
 
-static bool is_believed(const struct st_walker *self, const struct st_task_candidate *candidate,
-                        size_t first, size_t first_link)
+static bool is_plausible(const struct st_snapshot *self, const struct st_root_candidate *candidate,
+                         size_t first, size_t first_link)
 {
     if (first == self->nodes.count) {
         return false;
@@ -302,7 +302,7 @@ static bool is_believed(const struct st_walker *self, const struct st_task_candi
     bool has_started = false;
     bool is_whole = true;
     for (size_t i = first; i < self->nodes.count; i++) {
-        const struct st_walk_node *node = &self->nodes.items[i];
+        const struct st_snapshot_node *node = &self->nodes.items[i];
         has_started |= node->state == ST_STATE_SUSPENDED || node->state == ST_STATE_RUNNING;
         is_whole &= is_sound(self, node);
     }
@@ -321,10 +321,10 @@ static bool is_believed(const struct st_walker *self, const struct st_task_candi
     return candidate->proof == ST_PROOF_NONE || (is_whole && has_started);
 }
 
-static void uproot(struct st_walker *self, size_t first, size_t first_link)
+static void discard_tree(struct st_snapshot *self, size_t first, size_t first_link)
 {
     for (; self->nodes.count > first; self->nodes.count--) {
-        const struct st_walk_node *node = st_vec_last(&self->nodes);
+        const struct st_snapshot_node *node = st_vec_last(&self->nodes);
         if (node->frame != ST_NONE) {
             self->frames.items[node->frame].node = ST_NONE;
         }
@@ -336,12 +336,12 @@ static void uproot(struct st_walker *self, size_t first, size_t first_link)
 }
 
 /* Hangs the earlier roots that the new tree awaits under it, each only once. */
-static void commit_links(struct st_walker *self, size_t first, size_t first_link)
+static void commit_links(struct st_snapshot *self, size_t first, size_t first_link)
 {
     size_t kept = first_link;
     for (size_t i = first_link; i < self->links.count; i++) {
         uint64_t link = self->links.items[i];
-        struct st_walk_node *child = &self->nodes.items[st_sort_payload(link)];
+        struct st_snapshot_node *child = &self->nodes.items[st_sort_payload(link)];
         if (st_sort_payload(link) < first) {
             if (child->parent != ST_NONE) {
                 continue;
@@ -357,12 +357,12 @@ static void commit_links(struct st_walker *self, size_t first, size_t first_link
     self->links.count = kept;
 }
 
-static void describe_root(struct st_walker *self, const struct st_task_candidate *candidate,
+static void describe_root(struct st_snapshot *self, const struct st_root_candidate *candidate,
                           uint32_t index)
 {
-    struct st_walk_root root = {index, candidate->thread, candidate->order};
+    struct st_snapshot_root root = {index, candidate->thread, candidate->order};
     for (size_t i = self->nodes.count; i-- > index;) {
-        const struct st_walk_node *node = &self->nodes.items[i];
+        const struct st_snapshot_node *node = &self->nodes.items[i];
         root.thread = node->frame == ST_NONE ? root.thread : self->frames.items[node->frame].thread;
         if (node->state == ST_STATE_RUNNING && !node->is_reference && node->parent != ST_NONE &&
             self->nodes.items[node->parent].state == ST_STATE_PENDING) {
@@ -371,7 +371,7 @@ static void describe_root(struct st_walker *self, const struct st_task_candidate
     }
     st_walker_push(self, roots, root);
 
-    struct st_walk_node *node = &self->nodes.items[index];
+    struct st_snapshot_node *node = &self->nodes.items[index];
     node->is_task = candidate->task != ST_NOT_A_TASK;
     node->may_be_dropped = candidate->is_cancelled || candidate->task == ST_TASK_RUNNING ||
                            (candidate->is_late && !node->is_task);
@@ -386,13 +386,13 @@ static void describe_root(struct st_walker *self, const struct st_task_candidate
                           ? "kept by %s, which does not await it now"
                           : "%s either keeps it or has dropped it; its allocator does not tell",
                       st_rust_type_label(holder.type) ?: "");
-        node->note = st_walker_text(self);
+        node->note = st_snapshot_text(self);
     }
 }
 
-/* Leaves the candidate's tree as the last nodes and links, and tells whether it is believed. */
-static bool sprout(struct st_walker *self, const struct st_task_candidate *candidate,
-                   uint32_t frame)
+/* Leaves the candidate's tree as the last nodes and links, and tells whether it is plausible. */
+static bool build_tree(struct st_snapshot *self, const struct st_root_candidate *candidate,
+                       uint32_t frame)
 {
     size_t first = self->nodes.count;
     size_t first_link = self->links.count;
@@ -403,30 +403,31 @@ static bool sprout(struct st_walker *self, const struct st_task_candidate *candi
     }
     self->children.items[0].frame = frame;
     self->children.items[0].edge = ST_EDGE_NONE;
-    grow(self, first);
-    return is_believed(self, candidate, first, first_link);
+    expand_tree(self, first);
+    return is_plausible(self, candidate, first, first_link);
 }
 
-/* Keeps nothing. It gives 0 for a tree that is not believed, and more for one that has more proof.
+/* Keeps nothing. It gives 0 for a tree that is not plausible, and more for one that has more proof.
  */
-size_t st_try_planting(struct st_walker *self, const struct st_task_candidate *candidate)
+size_t st_score_root(struct st_snapshot *self, const struct st_root_candidate *candidate)
 {
     size_t first = self->nodes.count;
     size_t first_link = self->links.count;
-    size_t score = sprout(self, candidate, ST_NONE);
+    size_t score = build_tree(self, candidate, ST_NONE);
     for (size_t i = first; score > 0 && i < self->nodes.count; i++) {
         score += self->nodes.items[i].state == ST_STATE_SUSPENDED;
     }
-    uproot(self, first, first_link);
+    discard_tree(self, first, first_link);
     return score;
 }
 
-/* Grows the candidate's tree, and keeps it if it is believed. `frame` is its own, or ST_NONE. */
-void st_add_root(struct st_walker *self, const struct st_task_candidate *candidate, uint32_t frame)
+/* Grows the candidate's tree, and keeps it if it is plausible. `frame` is its own, or ST_NONE. */
+void st_add_root(struct st_snapshot *self, const struct st_root_candidate *candidate,
+                 uint32_t frame)
 {
     size_t first = self->nodes.count;
     size_t first_link = self->links.count;
-    if (!sprout(self, candidate, frame)) {
+    if (!build_tree(self, candidate, frame)) {
         /* A future that is no root, such as a task's handle, may still lead to one. */
         struct st_rust_value value = {candidate->value.type, candidate->value.addr,
                                       ST_VIA_FUTURE | ST_VIA_OPEN};
@@ -434,12 +435,12 @@ void st_add_root(struct st_walker *self, const struct st_task_candidate *candida
             !candidate->is_guess) {
             st_add_work_item(self, (struct st_work_item){value, ST_NONE, candidate->holder});
         }
-        uproot(self, first, first_link);
+        discard_tree(self, first, first_link);
         return;
     }
     commit_links(self, first, first_link);
     describe_root(self, candidate, (uint32_t)first);
     for (size_t i = first; i < self->nodes.count; i++) {
-        st_work_item_from_node(self, (uint32_t)i);
+        st_queue_node_parts(self, (uint32_t)i);
     }
 }

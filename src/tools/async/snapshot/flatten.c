@@ -1,19 +1,19 @@
-/* From the walker's linked nodes to the tree's array, with names and locals. */
+/* From the snapshot's linked nodes to the tree's array, with names and locals. */
 #include "base/scan.h"
 #include "base/sort.h"
 #include "base/text.h"
 #include "rust/format.h"
 #include "rust/names.h"
-#include "tools/async/snapshot/walker.h"
+#include "tools/async/snapshot/state.h"
 
-struct family {
+struct node_links {
     uint32_t first_child; /* each is an index plus one */
     uint32_t next_sibling;
 };
 
 typedef ST_VEC(struct st_async_local) local_list;
 
-static void add_local(struct st_walker *self, local_list *locals, struct st_slice name,
+static void add_local(struct st_snapshot *self, local_list *locals, struct st_slice name,
                       struct st_rust_value value)
 {
     bool is_internal = name.length == 0 || st_slice_starts(name, "__") ||
@@ -27,7 +27,7 @@ static void add_local(struct st_walker *self, local_list *locals, struct st_slic
         .type = st_rust_full_name(value.type),
     };
     st_put_rust_value(&self->text, &self->reader, value);
-    local.value = st_walker_text(self);
+    local.value = st_snapshot_text(self);
     self->out_of_memory |= !local.name || !st_vec_push(locals, local);
 }
 
@@ -41,7 +41,7 @@ static bool is_shadowed(const struct st_frame_variable *variable, size_t count)
     return false;
 }
 
-static void add_locals(struct st_walker *self, const struct st_walk_node *node,
+static void add_locals(struct st_snapshot *self, const struct st_snapshot_node *node,
                        struct st_async_node *out)
 {
     local_list locals = {0};
@@ -72,7 +72,7 @@ static void add_locals(struct st_walker *self, const struct st_walk_node *node,
     st_vec_free(&locals);
 }
 
-static void describe_call(struct st_walker *self, const struct st_async_frame *frame,
+static void describe_call(struct st_snapshot *self, const struct st_async_frame *frame,
                           struct st_async_node *out)
 {
     if (frame->name) {
@@ -82,24 +82,24 @@ static void describe_call(struct st_walker *self, const struct st_async_frame *f
                        self->machine_frames.items[frame->machine_frame].frame.registers.pc);
     }
     out->kind = ST_NODE_SYNC;
-    out->name = st_walker_text(self);
+    out->name = st_snapshot_text(self);
     out->type = frame->name;
     out->is_library = !frame->is_users;
 }
 
 /* For an .await that a macro has written, the compiler may give only the macro's line. */
-static void note_macro(struct st_walker *self, const struct st_rust_type *type,
+static void note_macro(struct st_snapshot *self, const struct st_rust_type *type,
                        struct st_async_node *out)
 {
-    if (type && type->variant_count > ST_VARIANT_RETURNED) {
-        const struct st_declaration *head = &type->variants[ST_VARIANT_UNRESUMED].place;
+    if (type && type->variant_count > ST_COROUTINE_RETURNED) {
+        const struct st_declaration *head = &type->variants[ST_COROUTINE_UNRESUMED].place;
         st_put_format(&self->text, "in a macro, within %s:%u-%u", head->file, head->line,
-                      type->variants[ST_VARIANT_RETURNED].place.line);
-        out->note = st_walker_text(self);
+                      type->variants[ST_COROUTINE_RETURNED].place.line);
+        out->note = st_snapshot_text(self);
     }
 }
 
-static void describe(struct st_walker *self, const struct st_walk_node *node,
+static void describe(struct st_snapshot *self, const struct st_snapshot_node *node,
                      struct st_async_node *out)
 {
     const struct st_async_frame *frame =
@@ -120,7 +120,7 @@ static void describe(struct st_walker *self, const struct st_walk_node *node,
     if (frame && frame->future && node->value.type &&
         !st_same_type(frame->future, node->value.type)) {
         st_put(&self->text, "the optimizer has merged its poll with an equal one");
-        out->note = st_walker_text(self);
+        out->note = st_snapshot_text(self);
     } else if (frame && (frame->line || !node->variant)) {
         out->file = frame->file;
         out->line = frame->line;
@@ -134,7 +134,7 @@ static void describe(struct st_walker *self, const struct st_walk_node *node,
     if (node->fault || node->is_reference) {
         st_put(&self->text, node->fault ? st_fault_text(node->fault)
                                         : "it is shared, and shown in full under another clone");
-        out->note = st_walker_text(self);
+        out->note = st_snapshot_text(self);
     }
     if (self->target->wants_locals && !node->is_reference) {
         add_locals(self, node, out);
@@ -144,8 +144,8 @@ static void describe(struct st_walker *self, const struct st_walk_node *node,
 /* Those on threads come first. */
 static int compare_roots(const void *left, const void *right)
 {
-    const struct st_walk_root *a = left;
-    const struct st_walk_root *b = right;
+    const struct st_snapshot_root *a = left;
+    const struct st_snapshot_root *b = right;
     if (a->thread != b->thread) {
         return a->thread < b->thread ? -1 : 1;
     }
@@ -155,8 +155,8 @@ static int compare_roots(const void *left, const void *right)
     return (a->node > b->node) - (a->node < b->node);
 }
 
-static void add_tree(struct st_walker *self, const struct family *families,
-                     const struct st_walk_root *root)
+static void add_tree(struct st_snapshot *self, const struct node_links *links,
+                     const struct st_snapshot_root *root)
 {
     struct st_async_tree *tree = self->tree;
     uint32_t depth = 0;
@@ -166,33 +166,33 @@ static void add_tree(struct st_walker *self, const struct family *families,
         out->place =
             depth == 0 && root->thread != ST_NONE ? self->stacks[root->thread].place : NULL;
         describe(self, &self->nodes.items[at], out);
-        if (families[at].first_child) {
-            at = families[at].first_child - 1;
+        if (links[at].first_child) {
+            at = links[at].first_child - 1;
             depth++;
             continue;
         }
-        for (; depth > 0 && !families[at].next_sibling; depth--) {
+        for (; depth > 0 && !links[at].next_sibling; depth--) {
             at = self->nodes.items[at].parent;
         }
         if (depth == 0) {
             return;
         }
-        at = families[at].next_sibling - 1;
+        at = links[at].next_sibling - 1;
     }
 }
 
-void st_write_tree(struct st_walker *self)
+void st_write_tree(struct st_snapshot *self)
 {
-    struct family *families = calloc(self->nodes.count + 1, sizeof *families);
-    if (!families || !st_vec_reserve(&self->tree->nodes, self->nodes.count)) {
+    struct node_links *links = calloc(self->nodes.count + 1, sizeof *links);
+    if (!links || !st_vec_reserve(&self->tree->nodes, self->nodes.count)) {
         self->out_of_memory = true;
-        free(families);
+        free(links);
         return;
     }
     for (size_t i = self->links.count; i-- > 0;) {
-        struct family *parent = &families[st_sort_key(self->links.items[i])];
+        struct node_links *parent = &links[st_sort_key(self->links.items[i])];
         uint32_t child = st_sort_payload(self->links.items[i]);
-        families[child].next_sibling = parent->first_child;
+        links[child].next_sibling = parent->first_child;
         parent->first_child = child + 1;
     }
 
@@ -201,8 +201,8 @@ void st_write_tree(struct st_walker *self)
     }
     ST_VEC_EACH (root, &self->roots) {
         if (self->nodes.items[root->node].parent == ST_NONE) {
-            add_tree(self, families, root);
+            add_tree(self, links, root);
         }
     }
-    free(families);
+    free(links);
 }

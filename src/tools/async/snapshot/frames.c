@@ -1,7 +1,7 @@
 /* The physical stacks: each active function, the future that it polls, and its variables. */
 #include "rust/origin.h"
 #include "rust/scopes.h"
-#include "tools/async/snapshot/walker.h"
+#include "tools/async/snapshot/state.h"
 #include "unwind/expression.h"
 
 #define MOST_FRAMES 65536      /* of a thread */
@@ -11,21 +11,21 @@
 
 static bool find_in_modules(void *context, uint64_t runtime_addr, struct st_code_range *range)
 {
-    const struct st_async_module *found = st_module_holding(context, runtime_addr);
+    const struct st_rust_module *found = st_module_holding(context, runtime_addr);
     if (!found) {
         return false;
     }
-    struct st_module *module = found->catalog->module;
+    struct st_module *module = found->index->module;
     struct st_span span = st_layout_span(&module->code.layout, runtime_addr - found->bias);
     *range = (struct st_code_range){span.elf_addr + found->bias, span.last, module, found->bias};
     return span.mask != 0;
 }
 
 /* Appends a thread's frames, innermost first, and tells why they end. */
-static struct st_stop unwind(struct st_walker *self, const struct st_async_thread *thread)
+static struct st_stop unwind(struct st_snapshot *self, const struct st_async_thread *thread)
 {
     struct st_unwind_target target = self->target->unwind;
-    target.memory = (struct st_memory){.read = st_async_memory_read, &self->reader.memory};
+    target.memory = (struct st_memory){.read = st_memory_cache_read, &self->reader.memory};
     target.signature_mask = thread->signature_mask;
     if (!target.find_code) {
         target.find_code = find_in_modules;
@@ -52,7 +52,7 @@ static struct st_stop unwind(struct st_walker *self, const struct st_async_threa
     return walk.stop;
 }
 
-static bool copy_piece(struct st_walker *self, const struct st_variable_piece *piece, uint8_t *to,
+static bool copy_piece(struct st_snapshot *self, const struct st_variable_piece *piece, uint8_t *to,
                        size_t size)
 {
     if (piece->kind == ST_PIECE_VALUE) {
@@ -60,11 +60,11 @@ static bool copy_piece(struct st_walker *self, const struct st_variable_piece *p
         return size <= sizeof piece->value;
     }
     return piece->kind == ST_PIECE_IN_MEMORY &&
-           st_async_memory_read(&self->reader.memory, piece->value, to, size) == ST_MEMORY_READ;
+           st_memory_cache_read(&self->reader.memory, piece->value, to, size) == ST_MEMORY_READ;
 }
 
 /* Gives a variable its address, in the scratch if it has none in memory. False if it is lost. */
-static bool locate(struct st_walker *self, const struct st_expression_input *input,
+static bool locate(struct st_snapshot *self, const struct st_expression_input *input,
                    struct st_cursor code, struct st_frame_variable *variable)
 {
     struct st_variable_piece piece;
@@ -97,7 +97,7 @@ static bool locate(struct st_walker *self, const struct st_expression_input *inp
     return known > 0;
 }
 
-static void add_variables(struct st_walker *self, const struct st_expression_input *input,
+static void add_variables(struct st_snapshot *self, const struct st_expression_input *input,
                           const struct st_rust_call *call, bool is_in_prologue,
                           struct st_async_frame *frame)
 {
@@ -115,51 +115,52 @@ static void add_variables(struct st_walker *self, const struct st_expression_inp
         }
         if (described->is_state) {
             frame->addr =
-                st_async_peek(&self->reader.memory, variable.value.addr, input->is_32 ? 4 : 8);
+                st_cached_peek(&self->reader.memory, variable.value.addr, input->is_32 ? 4 : 8);
         } else {
             frame->variable_count += st_walker_push(self, variables, variable);
         }
     }
 }
 
-static void add_calls(struct st_walker *self, uint32_t thread, uint32_t index)
+static void add_calls(struct st_snapshot *self, uint32_t thread, uint32_t index)
 {
     const struct st_frame *machine = &self->machine_frames.items[index].frame;
-    const struct st_async_module *module =
+    const struct st_rust_module *module =
         st_module_holding(self->target, st_frame_lookup_pc(machine));
     struct st_async_frame frame = {.thread = thread, .machine_frame = index, .node = ST_NONE};
-    struct st_rust_scope site = {0};
+    struct st_rust_scope scope = {0};
     if (module) {
-        site = st_rust_scope_at(module->catalog, st_frame_lookup_pc(machine) - module->bias);
+        scope = st_rust_scope_at(module->index, st_frame_lookup_pc(machine) - module->bias);
     }
-    if (!module || site.call_count == 0) {
+    if (!module || scope.call_count == 0) {
         st_walker_push(self, frames, frame);
         return;
     }
 
-    struct st_memory memory = {.read = st_async_memory_read, &self->reader.memory};
+    struct st_memory memory = {.read = st_memory_cache_read, &self->reader.memory};
     struct st_expression_input input = {&machine->registers, &memory, .bias = module->bias,
-                                        .is_32 = module->catalog->word_size == 4};
+                                        .is_32 = module->index->word_size == 4};
     struct st_variable_piece base;
-    if (st_evaluate_piece(&site.frame_base, &input, &base) && base.kind != ST_PIECE_LOST) {
+    if (st_evaluate_piece(&scope.frame_base, &input, &base) && base.kind != ST_PIECE_LOST) {
         input.frame_base = &base.value;
     }
-    bool is_in_prologue = machine->is_interrupted &&
-                          machine->registers.pc - module->bias - site.code.start < LONGEST_PROLOGUE;
-    for (; frame.level < site.call_count; frame.level++) {
-        struct st_rust_type *future = site.calls[frame.level].future;
+    bool is_in_prologue =
+        machine->is_interrupted &&
+        machine->registers.pc - module->bias - scope.code.start < LONGEST_PROLOGUE;
+    for (; frame.level < scope.call_count; frame.level++) {
+        struct st_rust_type *future = scope.calls[frame.level].future;
         frame.future = future;
         frame.is_anchor =
             future && (future->kind == ST_RUST_COROUTINE || !st_rust_is_library_future(future));
         frame.addr = 0;
         frame.first_variable = (uint32_t)self->variables.count;
         frame.variable_count = 0;
-        add_variables(self, &input, &site.calls[frame.level], is_in_prologue, &frame);
+        add_variables(self, &input, &scope.calls[frame.level], is_in_prologue, &frame);
         st_walker_push(self, frames, frame);
     }
 }
 
-static void measure_stack(struct st_walker *self, struct st_async_stack *stack, size_t first)
+static void measure_stack(struct st_snapshot *self, struct st_async_stack *stack, size_t first)
 {
     const struct st_arch *arch = self->target->unwind.arch;
     if (!arch || first == self->machine_frames.count) {
@@ -170,16 +171,16 @@ static void measure_stack(struct st_walker *self, struct st_async_stack *stack, 
     uint64_t top = st_max(outermost->cfa, outermost->registers.values[arch->sp]);
     stack->bottom = sp;
     for (size_t i = 0; i < self->target->range_count; i++) {
-        const struct st_async_range *range = &self->target->ranges[i];
+        const struct st_address_range *range = &self->target->ranges[i];
         if (sp >= range->start && sp < range->end) {
             stack->bottom = st_max(range->start, sp - st_min(sp, LARGEST_STACK));
             top = st_min(top, range->end);
         }
     }
-    stack->live = (struct st_async_range){sp, st_max(top, sp)};
+    stack->live = (struct st_address_range){sp, st_max(top, sp)};
 }
 
-static void link_anchors(struct st_walker *self, struct st_async_stack *stack)
+static void link_anchors(struct st_snapshot *self, struct st_async_stack *stack)
 {
     stack->first_anchor = stack->end;
     for (uint32_t i = stack->end; i-- > stack->first;) {
@@ -198,7 +199,7 @@ static void link_anchors(struct st_walker *self, struct st_async_stack *stack)
 /* Whether a coroutine may have suspended between these lines. */
 static bool awaits_between(const struct st_rust_type *type, uint32_t first, uint32_t last)
 {
-    for (size_t i = ST_VARIANT_SUSPENDED; i < type->variant_count; i++) {
+    for (size_t i = ST_COROUTINE_SUSPENDED; i < type->variant_count; i++) {
         const struct st_rust_variant *variant = &type->variants[i];
         if (variant->is_in_macro || (variant->place.line >= first && variant->place.line <= last)) {
             return true;
@@ -208,7 +209,7 @@ static bool awaits_between(const struct st_rust_type *type, uint32_t first, uint
 }
 
 /* A local that no .await needs is on the stack. It stays in scope, but is gone in the next poll. */
-static void drop_stale_variables(struct st_walker *self, struct st_async_frame *frame)
+static void drop_stale_variables(struct st_snapshot *self, struct st_async_frame *frame)
 {
     const struct st_async_stack *stack = &self->stacks[frame->thread];
     struct st_frame_variable *variables = self->variables.items + frame->first_variable;
@@ -224,13 +225,13 @@ static void drop_stale_variables(struct st_walker *self, struct st_async_frame *
     frame->variable_count = kept;
 }
 
-void st_unwind_threads(struct st_walker *self)
+void st_unwind_threads(struct st_snapshot *self)
 {
     for (uint32_t thread = 0; thread < self->target->thread_count; thread++) {
         struct st_async_stack *stack = &self->stacks[thread];
         size_t first = self->machine_frames.count;
         st_put(&self->text, self->target->threads[thread].place ?: "");
-        stack->place = self->text.bytes.count ? st_walker_text(self) : NULL;
+        stack->place = self->text.bytes.count ? st_snapshot_text(self) : NULL;
         stack->stop = unwind(self, &self->target->threads[thread]);
         measure_stack(self, stack, first);
 
@@ -249,7 +250,7 @@ void st_unwind_threads(struct st_walker *self)
     }
 }
 
-void st_note_cut_stacks(struct st_walker *self)
+void st_note_cut_stacks(struct st_snapshot *self)
 {
     for (size_t i = 0; i < self->target->thread_count; i++) {
         const struct st_async_stack *stack = &self->stacks[i];
@@ -280,7 +281,7 @@ static void name_frame(struct st_async_frame *frame, const struct symtrail_resul
     }
 }
 
-void st_name_frames(struct st_walker *self, uint32_t first, uint32_t end)
+void st_name_frames(struct st_snapshot *self, uint32_t first, uint32_t end)
 {
     for (uint32_t i = first; i < end; i++) {
         struct st_async_frame *frame = &self->frames.items[i];
@@ -288,10 +289,10 @@ void st_name_frames(struct st_walker *self, uint32_t first, uint32_t end)
         uint64_t elf_addr = st_frame_lookup_pc(&machine->frame) - machine->code.bias;
         struct symtrail_result result;
         if (machine->code.module && st_rust_lines_at(machine->code.module, elf_addr, &result)) {
-            const struct st_async_module *module =
+            const struct st_rust_module *module =
                 st_module_holding(self->target, st_frame_lookup_pc(&machine->frame));
             name_frame(frame, &result);
-            frame->is_users = !st_rust_is_library(module ? module->catalog : NULL, frame->file);
+            frame->is_users = !st_rust_is_library(module ? module->index : NULL, frame->file);
         }
     }
 }

@@ -1,126 +1,126 @@
 /*
  * Sifting memory for the tasks that no variable leads to, as in optimized code or behind a raw
- * pointer. Memory is full of stale copies, so each sighting has to prove itself.
+ * pointer. Memory is full of stale copies, so each hit has to prove itself.
  */
 #include "base/sort.h"
-#include "tools/async/snapshot/walker.h"
+#include "tools/async/snapshot/state.h"
 
 #define CHUNK (256 * ST_KIB)
 #define PAGE 4096
 
 enum {
-    DULL = 1,
-    TELLING
+    NO_HIT = 1,
+    HIT
 };
 
-struct sieve {
-    struct st_walker *walker;
-    st_u64s *sightings;
+struct heap_scan {
+    struct st_snapshot *snapshot;
+    st_u64s *scan_hits;
     struct st_map verdicts;
-    struct st_async_range modules; /* it covers them all */
+    struct st_address_range modules; /* it covers them all */
     unsigned word_size;
     bool seeks_boxes;
 };
 
-static bool is_future_vtable(struct st_walker *self, uint64_t word)
+static bool is_future_vtable(struct st_snapshot *self, uint64_t word)
 {
-    const struct st_async_module *module = st_module_holding(self->target, word);
-    if (!module || !st_map_get(&module->catalog->vtables, word - module->bias)) {
+    const struct st_rust_module *module = st_module_holding(self->target, word);
+    if (!module || !st_map_get(&module->index->vtables, word - module->bias)) {
         return false;
     }
-    struct st_die entry;
-    return st_rust_die(module->catalog, st_map_get(&module->catalog->vtables, word - module->bias),
-                       &entry) &&
-           st_slice_ends(st_die_name(&entry), " as core::future::future::Future>::{vtable}");
+    struct st_die die;
+    return st_rust_die(module->index, st_map_get(&module->index->vtables, word - module->bias),
+                       &die) &&
+           st_slice_ends(st_die_name(&die), " as core::future::future::Future>::{vtable}");
 }
 
-static void consider(struct sieve *sieve, uint64_t runtime_addr, uint64_t word)
+static void consider(struct heap_scan *scan, uint64_t runtime_addr, uint64_t word)
 {
-    struct st_walker *self = sieve->walker;
-    uint64_t verdict = st_map_get(&sieve->verdicts, word);
+    struct st_snapshot *self = scan->snapshot;
+    uint64_t verdict = st_map_get(&scan->verdicts, word);
     uint64_t offset;
     if (!verdict && st_module_holding(self->target, word)) {
-        bool is_telling = (sieve->seeks_boxes && is_future_vtable(self, word)) ||
-                          st_marks_task(self, word, &offset);
-        verdict = is_telling ? TELLING : DULL;
-        self->out_of_memory |= !st_map_put(&sieve->verdicts, word, verdict);
+        bool is_hit = (scan->seeks_boxes && is_future_vtable(self, word)) ||
+                      st_marks_task(self, word, &offset);
+        verdict = is_hit ? HIT : NO_HIT;
+        self->out_of_memory |= !st_map_put(&scan->verdicts, word, verdict);
     }
-    if (verdict == TELLING) {
-        self->out_of_memory |= !st_vec_push(sieve->sightings, runtime_addr);
+    if (verdict == HIT) {
+        self->out_of_memory |= !st_vec_push(scan->scan_hits, runtime_addr);
     }
 }
 
-static bool sift_chunk(struct sieve *sieve, uint64_t start, size_t size, uint8_t *bytes)
+static bool scan_chunk(struct heap_scan *scan, uint64_t start, size_t size, uint8_t *bytes)
 {
-    if (st_memory_read(&sieve->walker->target->unwind.memory, start, bytes, size)) {
+    if (st_memory_read(&scan->snapshot->target->unwind.memory, start, bytes, size)) {
         return false;
     }
-    const uint64_t low = sieve->modules.start;
-    const uint64_t span = sieve->modules.end - low;
-    const unsigned step = sieve->word_size;
+    const uint64_t low = scan->modules.start;
+    const uint64_t span = scan->modules.end - low;
+    const unsigned step = scan->word_size;
     const uint64_t mask = UINT64_MAX >> (64 - 8 * step);
     for (size_t at = 0; at + step <= size; at += step) {
         uint64_t word = st_load64(bytes + at, false) & mask;
         if (ST_UNLIKELY(word - low < span)) {
-            consider(sieve, start + at, word);
+            consider(scan, start + at, word);
         }
     }
     return true;
 }
 
-static void sift_range(struct sieve *sieve, struct st_async_range range, uint8_t *bytes)
+static void scan_range(struct heap_scan *scan, struct st_address_range range, uint8_t *bytes)
 {
-    for (uint64_t at = st_align_up(range.start, sieve->word_size), size; at < range.end;
+    for (uint64_t at = st_align_up(range.start, scan->word_size), size; at < range.end;
          at += size) {
         size = st_min(range.end - at, CHUNK);
-        bool is_read = sift_chunk(sieve, at, size, bytes);
+        bool is_read = scan_chunk(scan, at, size, bytes);
         for (uint64_t part = 0; !is_read && size > PAGE && part < size; part += PAGE) {
-            sift_chunk(sieve, at + part, st_min(size - part, PAGE), bytes);
+            scan_chunk(scan, at + part, st_min(size - part, PAGE), bytes);
         }
     }
 }
 
-static void sift_statics(struct sieve *sieve, const struct st_async_module *module, uint8_t *bytes)
+static void scan_statics(struct heap_scan *scan, const struct st_rust_module *module,
+                         uint8_t *bytes)
 {
-    const struct st_elf *elf = module->catalog->module->elf;
+    const struct st_elf *elf = module->index->module->elf;
     for (size_t i = 0; i < elf->segment_count; i++) {
         const struct st_elf_segment *segment = &elf->segments[i];
         uint64_t start = segment->elf_addr + module->bias;
         if (segment->type == PT_LOAD && (segment->flags & PF_W)) {
-            sift_range(sieve, (struct st_async_range){start, start + segment->memory_size}, bytes);
+            scan_range(scan, (struct st_address_range){start, start + segment->memory_size}, bytes);
         }
     }
 }
 
-void st_scan_heap(struct st_walker *self, st_u64s *sightings)
+void st_scan_heap(struct st_snapshot *self, st_u64s *scan_hits)
 {
     const struct st_async_target *target = self->target;
-    struct sieve sieve = {self, sightings, .modules = {UINT64_MAX}};
-    sieve.seeks_boxes = target->range_count > 0 && target->libc_data.end > 0;
-    if (target->module_count == 0 || (!sieve.seeks_boxes && !st_may_have_tasks(target))) {
+    struct heap_scan scan = {self, scan_hits, .modules = {UINT64_MAX}};
+    scan.seeks_boxes = target->range_count > 0 && target->libc_data.end > 0;
+    if (target->module_count == 0 || (!scan.seeks_boxes && !st_may_have_tasks(target))) {
         return;
     }
     for (size_t i = 0; i < target->module_count; i++) {
-        const struct st_async_module *module = &target->modules[i];
-        sieve.modules.start =
-            st_min(sieve.modules.start, module->catalog->extent.start + module->bias);
-        sieve.modules.end = st_max(sieve.modules.end, module->catalog->extent.end + module->bias);
-        sieve.word_size = module->catalog->word_size;
+        const struct st_rust_module *module = &target->modules[i];
+        scan.modules.start = st_min(scan.modules.start, module->index->extent.start + module->bias);
+        scan.modules.end = st_max(scan.modules.end, module->index->extent.end + module->bias);
+        scan.word_size = module->index->word_size;
     }
 
     uint8_t *bytes = calloc(CHUNK + ST_SLACK, 1);
     self->out_of_memory |= !bytes;
     for (size_t i = 0; bytes && i < target->range_count; i++) {
-        sift_range(&sieve, target->ranges[i], bytes);
+        scan_range(&scan, target->ranges[i], bytes);
     }
     for (size_t i = 0; bytes && target->range_count == 0 && i < target->module_count; i++) {
-        sift_statics(&sieve, &target->modules[i], bytes);
+        scan_statics(&scan, &target->modules[i], bytes);
     }
     free(bytes);
-    st_map_free(&sieve.verdicts);
+    st_map_free(&scan.verdicts);
 }
 
-static const struct st_async_stack *stack_around(const struct st_walker *self, uint64_t addr)
+static const struct st_async_stack *stack_around(const struct st_snapshot *self, uint64_t addr)
 {
     for (size_t i = 0; i < self->target->thread_count; i++) {
         if (addr >= self->stacks[i].bottom && addr < self->stacks[i].live.end) {
@@ -130,57 +130,56 @@ static const struct st_async_stack *stack_around(const struct st_walker *self, u
     return NULL;
 }
 
-static uint64_t word_at(struct st_walker *self, uint64_t runtime_addr)
+static uint64_t word_at(struct st_snapshot *self, uint64_t runtime_addr)
 {
-    return st_async_peek(&self->reader.memory, runtime_addr,
-                         self->target->modules[0].catalog->word_size);
+    return st_cached_peek(&self->reader.memory, runtime_addr,
+                          self->target->modules[0].index->word_size);
 }
 
-void st_propose_sighted_tasks(struct st_walker *self, const st_u64s *sightings)
+void st_propose_scanned_tasks(struct st_snapshot *self, const st_u64s *scan_hits)
 {
-    ST_VEC_EACH (sighting, sightings) {
+    ST_VEC_EACH (hit, scan_hits) {
         uint64_t offset;
-        if (st_marks_task(self, word_at(self, *sighting), &offset) &&
-            !stack_around(self, *sighting)) {
-            st_propose_task(self, *sighting - offset, true);
+        if (st_marks_task(self, word_at(self, *hit), &offset) && !stack_around(self, *hit)) {
+            st_propose_task(self, *hit - offset, true);
         }
     }
 }
 
-static bool is_live(struct st_walker *self, uint64_t runtime_addr)
+static bool is_live(struct st_snapshot *self, uint64_t runtime_addr)
 {
     const struct st_async_stack *stack = stack_around(self, runtime_addr);
     return stack ? runtime_addr >= stack->live.start
                  : st_malloc_around(&self->reader.malloc, runtime_addr) != ST_CHUNK_FREE;
 }
 
-/* The box whose vtable pointer is at `sighting`, if malloc vouches for it. */
-static bool read_box(struct st_walker *self, uint64_t sighting, struct st_rust_value *future)
+/* The box whose vtable pointer is at `hit`, if malloc vouches for it. */
+static bool read_box(struct st_snapshot *self, uint64_t hit, struct st_rust_value *future)
 {
-    uint64_t vtable = word_at(self, sighting);
-    future->addr = word_at(self, sighting - sizeof(uint64_t));
+    uint64_t vtable = word_at(self, hit);
+    future->addr = word_at(self, hit - sizeof(uint64_t));
     future->type = is_future_vtable(self, vtable) ? st_vtable_type(&self->reader, vtable) : NULL;
     return future->type && future->type->size > 0 &&
            st_malloc_state(&self->reader.malloc, future->addr, future->type->size) ==
                ST_CHUNK_IN_USE &&
-           is_live(self, sighting);
+           is_live(self, hit);
 }
 
-/* Where a stale box points at memory that another future has by now, neither is believed. */
-void st_propose_sighted_boxes(struct st_walker *self, const st_u64s *sightings)
+/* Where a stale box points at memory that another future has by now, neither is plausible. */
+void st_propose_scanned_boxes(struct st_snapshot *self, const st_u64s *scan_hits)
 {
     enum {
         DISPUTED = 2
     }; /* no identity is even */
     struct st_map owners = {0};
     size_t first = self->candidates.count;
-    ST_VEC_EACH (sighting, sightings) {
-        struct st_task_candidate box = {.value.how = ST_VIA_AWAIT,
+    ST_VEC_EACH (hit, scan_hits) {
+        struct st_root_candidate box = {.value.how = ST_VIA_AWAIT,
                                         .thread = ST_NONE,
                                         .holder = ST_NONE,
                                         .proof = ST_PROOF_STARTED,
                                         .is_guess = true};
-        if (read_box(self, *sighting, &box.value)) {
+        if (read_box(self, *hit, &box.value)) {
             uint64_t known = st_map_get(&owners, box.value.addr);
             uint64_t identity = st_rust_identity(box.value.type);
             box.order = box.value.addr;

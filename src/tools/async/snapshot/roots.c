@@ -1,31 +1,31 @@
 /* From variables to the futures that they lead to, by types alone. It stops at each future. */
 #include "formats/dwarf/die.h"
-#include "tools/async/snapshot/walker.h"
+#include "tools/async/snapshot/state.h"
 
-void st_add_work_item(struct st_walker *self, struct st_work_item lead)
+void st_add_work_item(struct st_snapshot *self, struct st_work_item item)
 {
-    if (!(lead.value.type->reach & ST_REACHES_ROOT) && !(lead.value.how & ST_PART_DYN_FUTURE)) {
+    if (!(item.value.type->reach & ST_REACHES_ROOT) && !(item.value.how & ST_PART_DYN_FUTURE)) {
         return;
     }
-    if (lead.value.how & ST_PART_ELSEWHERE) {
-        uint64_t key = st_value_key(lead.value) + (lead.value.how & ST_VIA_PIN);
+    if (item.value.how & ST_PART_ELSEWHERE) {
+        uint64_t key = st_value_key(item.value) + (item.value.how & ST_VIA_PIN);
         if (st_map_get(&self->seen, key)) {
             return;
         }
         self->out_of_memory |= !st_map_put(&self->seen, key, 1);
     }
-    st_walker_push(self, leads, lead);
+    st_walker_push(self, work, item);
 }
 
-static void lead_from_statics(struct st_walker *self, const struct st_async_module *module)
+static void queue_statics(struct st_snapshot *self, const struct st_rust_module *module)
 {
-    struct st_rust_index *catalog = module->catalog;
-    ST_VEC_EACH (variable, &catalog->statics) {
-        struct st_die entry;
-        if (variable->key >= catalog->extent.start && variable->key < catalog->extent.end &&
-            st_rust_die(catalog, variable->entry, &entry)) {
+    struct st_rust_index *index = module->index;
+    ST_VEC_EACH (variable, &index->statics) {
+        struct st_die die;
+        if (variable->key >= index->extent.start && variable->key < index->extent.end &&
+            st_rust_die(index, variable->die, &die)) {
             struct st_rust_value value = {
-                st_rust_classify(st_rust_type_of(catalog, &entry, DW_AT_type)),
+                st_rust_classify(st_rust_type_of(index, &die, DW_AT_type)),
                 variable->key + module->bias, ST_PART_ELSEWHERE};
             st_add_work_item(self, (struct st_work_item){value, ST_NONE, ST_NONE});
             if (value.type->reach & ST_REACHES_GUARD) {
@@ -35,11 +35,11 @@ static void lead_from_statics(struct st_walker *self, const struct st_async_modu
     }
 }
 
-/* The last lead is followed first. Of a value's moved-out copies, the innermost is the real one. */
-void st_work_item_from_variables(struct st_walker *self)
+/* The last item is followed first. Of a value's moved-out copies, the innermost is the real one. */
+void st_queue_variables(struct st_snapshot *self)
 {
     for (size_t i = 0; i < self->target->module_count; i++) {
-        lead_from_statics(self, &self->target->modules[i]);
+        queue_statics(self, &self->target->modules[i]);
     }
     for (uint32_t i = 0; i < self->frames.count; i++) {
         const struct st_async_frame *frame = &self->frames.items[i];
@@ -53,9 +53,9 @@ void st_work_item_from_variables(struct st_walker *self)
 }
 
 /* The state of a running coroutine is out of date, but its frame has its variables. */
-void st_work_item_from_node(struct st_walker *self, uint32_t index)
+void st_queue_node_parts(struct st_snapshot *self, uint32_t index)
 {
-    const struct st_walk_node *node = &self->nodes.items[index];
+    const struct st_snapshot_node *node = &self->nodes.items[index];
     if (!node->value.type || !node->value.addr || node->fault || node->is_reference) {
         return;
     }
@@ -92,16 +92,16 @@ static enum st_proof proof_for(uint32_t how)
     return how & ST_PART_DYN_FUTURE ? ST_PROOF_NONE : ST_PROOF_STARTED;
 }
 
-static void propose(struct st_walker *self, struct st_work_item lead)
+static void propose(struct st_snapshot *self, struct st_work_item item)
 {
-    if (st_node_of(self, lead.value) == ST_NONE) {
-        struct st_task_candidate candidate = {
-            .value = {lead.value.type, lead.value.addr, ST_VIA_AWAIT},
-            .order = lead.value.addr,
-            .thread = lead.value.how & ST_VIA_FRAME ? lead.thread : ST_NONE,
-            .holder = lead.holder,
-            .proof = (uint8_t)proof_for(lead.value.how),
-            .is_late = lead.value.how & ST_VIA_FUTURE,
+    if (st_node_of(self, item.value) == ST_NONE) {
+        struct st_root_candidate candidate = {
+            .value = {item.value.type, item.value.addr, ST_VIA_AWAIT},
+            .order = item.value.addr,
+            .thread = item.value.how & ST_VIA_FRAME ? item.thread : ST_NONE,
+            .holder = item.holder,
+            .proof = (uint8_t)proof_for(item.value.how),
+            .is_late = item.value.how & ST_VIA_FUTURE,
         };
         st_walker_push(self, candidates, candidate);
     }
@@ -113,9 +113,9 @@ static bool is_pointer(const struct st_rust_type *type)
 }
 
 /* What the parts of a value inherit from it. */
-static struct st_work_item heir_of(struct st_work_item lead)
+static struct st_work_item inherited_from(struct st_work_item item)
 {
-    const struct st_rust_type *type = lead.value.type;
+    const struct st_rust_type *type = item.value.type;
     uint32_t kept = ST_VIA_FUTURE | ST_VIA_FRAME;
     if (type->role >= ST_RUST_VEC || type->kind == ST_RUST_SLICE) {
         kept = ST_VIA_FUTURE;
@@ -124,47 +124,47 @@ static struct st_work_item heir_of(struct st_work_item lead)
         kept |= type->access == ST_RUST_UNIQUE ? ST_VIA_PIN : 0;
     }
     if (type->role == ST_RUST_COUNTED || (is_pointer(type) && type->access == ST_RUST_SHARED)) {
-        lead.holder = ST_NONE;
+        item.holder = ST_NONE;
     }
-    lead.value.how = (lead.value.how & kept) | (type->role == ST_RUST_PIN ? ST_VIA_PIN : 0);
-    return lead;
+    item.value.how = (item.value.how & kept) | (type->role == ST_RUST_PIN ? ST_VIA_PIN : 0);
+    return item;
 }
 
-static void follow(struct st_walker *self, struct st_work_item lead)
+static void follow(struct st_snapshot *self, struct st_work_item item)
 {
-    const struct st_rust_type *type = lead.value.type;
+    const struct st_rust_type *type = item.value.type;
     bool is_future =
-        type->is_future || ((lead.value.how & ST_PART_DYN_FUTURE) && !is_pointer(type));
-    if (is_future && !(lead.value.how & ST_VIA_OPEN) && !st_is_scratch(lead.value.addr)) {
-        propose(self, lead);
+        type->is_future || ((item.value.how & ST_PART_DYN_FUTURE) && !is_pointer(type));
+    if (is_future && !(item.value.how & ST_VIA_OPEN) && !st_is_scratch(item.value.addr)) {
+        propose(self, item);
         return;
     }
     if (type->role == ST_RUST_WAKER) {
-        st_follow_waker(self, lead);
+        st_follow_waker(self, item);
         return;
     }
     if (type->kind == ST_RUST_POINTER && type->target &&
         type->target->role == ST_RUST_TASK_HEADER) {
         st_propose_task(self,
-                        st_async_peek(&self->reader.memory, lead.value.addr, (unsigned)type->size),
+                        st_cached_peek(&self->reader.memory, item.value.addr, (unsigned)type->size),
                         false);
         return;
     }
 
-    struct st_work_item heir = heir_of(lead);
-    uint32_t how = heir.value.how;
+    struct st_work_item part = inherited_from(item);
+    uint32_t how = part.value.how;
     self->parts.count = 0;
-    st_walker_parts(self, lead.value, ST_REACHES_ROOT);
+    st_snapshot_parts(self, item.value, ST_REACHES_ROOT);
     for (size_t i = self->parts.count; i-- > 0;) {
-        heir.value = self->parts.items[i];
-        heir.value.how |= how;
-        st_add_work_item(self, heir);
+        part.value = self->parts.items[i];
+        part.value.how |= how;
+        st_add_work_item(self, part);
     }
 }
 
-void st_follow_work_items(struct st_walker *self)
+void st_follow_work_items(struct st_snapshot *self)
 {
-    while (self->leads.count > 0 && st_walker_step(self)) {
-        follow(self, self->leads.items[--self->leads.count]);
+    while (self->work.count > 0 && st_snapshot_step(self)) {
+        follow(self, self->work.items[--self->work.count]);
     }
 }

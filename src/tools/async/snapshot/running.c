@@ -4,13 +4,13 @@
  * A coroutine writes its state only when it suspends, so the stack tells where a running one is.
  * Optimized code often does not tell which instance a frame polls; then types and registers do.
  */
-#include "tools/async/snapshot/walker.h"
+#include "tools/async/snapshot/state.h"
 
 #define LARGEST_FRAME (64 * ST_KIB) /* that is searched for a pointer */
 #define MOST_TOPS 64
 
 /* How sure it is that a frame polls a certain future of its type. */
-enum evidence {
+enum confidence {
     UNLIKELY,
     POSSIBLE,
     IN_SLOT,
@@ -18,8 +18,8 @@ enum evidence {
     DECLARED
 };
 
-static enum evidence weigh(struct st_walker *self, const struct st_async_frame *frame,
-                           struct st_rust_value future, uint64_t header)
+static enum confidence confidence_in(struct st_snapshot *self, const struct st_async_frame *frame,
+                                     struct st_rust_value future, uint64_t header)
 {
     if (frame->addr) {
         return frame->addr == future.addr ? DECLARED : UNLIKELY;
@@ -35,10 +35,10 @@ static enum evidence weigh(struct st_walker *self, const struct st_async_frame *
         }
     }
 
-    unsigned word = future.type->catalog->word_size;
+    unsigned word = future.type->index->word_size;
     uint64_t sp = arch ? machine->registers.values[arch->sp] : UINT64_MAX;
     for (uint64_t at = sp; at < machine->cfa && at - sp < LARGEST_FRAME; at += word) {
-        if (st_async_peek(&self->reader.memory, at, word) - start < size) {
+        if (st_cached_peek(&self->reader.memory, at, word) - start < size) {
             return IN_SLOT;
         }
     }
@@ -46,34 +46,35 @@ static enum evidence weigh(struct st_walker *self, const struct st_async_frame *
 }
 
 /* The best of several, unless it has an equal. */
-struct contest {
-    enum evidence best;
+struct best_match {
+    enum confidence best;
     bool is_tied;
-    size_t entrants;
+    size_t count;
     size_t winner;
     uint64_t addr;
 };
 
-static void enter(struct contest *contest, enum evidence evidence, size_t index, uint64_t addr)
+static void consider(struct best_match *match, enum confidence confidence, size_t index,
+                     uint64_t addr)
 {
-    if (contest->entrants > 0 && addr == contest->addr) {
-        contest->best = evidence > contest->best ? evidence : contest->best;
+    if (match->count > 0 && addr == match->addr) {
+        match->best = confidence > match->best ? confidence : match->best;
         return;
     }
-    if (contest->entrants++ == 0 || evidence > contest->best) {
-        *contest = (struct contest){evidence, false, contest->entrants, index, addr};
+    if (match->count++ == 0 || confidence > match->best) {
+        *match = (struct best_match){confidence, false, match->count, index, addr};
     } else {
-        contest->is_tied |= evidence == contest->best;
+        match->is_tied |= confidence == match->best;
     }
 }
 
 /* Leaves in self->children the outermost anchors of a candidate: what a stack would show first. */
-static void list_tops(struct st_walker *self, struct st_rust_value value)
+static void list_tops(struct st_snapshot *self, struct st_rust_value value)
 {
     self->children.count = 0;
     st_list_futures(self, value, ST_NONE);
     for (size_t i = 0; i < st_min(self->children.count, MOST_TOPS); i++) {
-        struct st_child top = self->children.items[i];
+        struct st_pending_child top = self->children.items[i];
         if (!top.fault && top.value.type->kind != ST_RUST_COROUTINE &&
             st_rust_is_library_future(top.value.type)) {
             top.value.how = ST_VIA_OPEN;
@@ -82,29 +83,30 @@ static void list_tops(struct st_walker *self, struct st_rust_value value)
     }
 }
 
-static enum evidence weigh_top(struct st_walker *self, uint32_t index,
-                               const struct st_task_candidate *candidate, struct st_rust_value top)
+static enum confidence confidence_in_top(struct st_snapshot *self, uint32_t index,
+                                         const struct st_root_candidate *candidate,
+                                         struct st_rust_value top)
 {
     const struct st_async_frame *frame = &self->frames.items[index];
     const struct st_async_stack *stack = &self->stacks[frame->thread];
-    enum evidence evidence = weigh(self, frame, top, candidate->header);
-    if (evidence == DECLARED || candidate->task == ST_TASK_RUNNING) {
-        return evidence;
+    enum confidence confidence = confidence_in(self, frame, top, candidate->header);
+    if (confidence == DECLARED || candidate->task == ST_TASK_RUNNING) {
+        return confidence;
     }
 
     /* Code reaches its own stack and statics with no pointer. Any other must be seen. */
     bool is_on_stack = top.addr >= stack->live.start && top.addr < stack->live.end;
     bool needs_pointer = !is_on_stack && !st_module_holding(self->target, top.addr);
-    return index != stack->first_anchor || (evidence == POSSIBLE && needs_pointer) ? UNLIKELY
-                                                                                   : evidence;
+    return index != stack->first_anchor || (confidence == POSSIBLE && needs_pointer) ? UNLIKELY
+                                                                                     : confidence;
 }
 
-static void bind_frame(struct st_walker *self, uint32_t index, size_t first, size_t end)
+static void bind_frame(struct st_snapshot *self, uint32_t index, size_t first, size_t end)
 {
     struct st_async_frame *frame = &self->frames.items[index];
-    struct contest contest = {0};
-    for (size_t i = first; i < end && st_walker_step(self); i++) {
-        const struct st_task_candidate *candidate = &self->candidates.items[i];
+    struct best_match match = {0};
+    for (size_t i = first; i < end && st_snapshot_step(self); i++) {
+        const struct st_root_candidate *candidate = &self->candidates.items[i];
         if (candidate->task == ST_TASK_IDLE || candidate->is_late) {
             continue;
         }
@@ -114,23 +116,23 @@ static void bind_frame(struct st_walker *self, uint32_t index, size_t first, siz
                 continue;
             }
             uint64_t taken = st_map_get(&self->running, st_value_key(top->value));
-            enum evidence evidence = weigh_top(self, index, candidate, top->value);
-            if (evidence != UNLIKELY && (!taken || taken == index + 1)) {
-                enter(&contest, evidence, i, top->value.addr);
+            enum confidence confidence = confidence_in_top(self, index, candidate, top->value);
+            if (confidence != UNLIKELY && (!taken || taken == index + 1)) {
+                consider(&match, confidence, i, top->value.addr);
             }
         }
     }
 
-    if (contest.entrants > 0 && !contest.is_tied) {
-        frame->addr = contest.addr;
-        frame->is_task = self->candidates.items[contest.winner].task != ST_NOT_A_TASK;
+    if (match.count > 0 && !match.is_tied) {
+        frame->addr = match.addr;
+        frame->is_task = self->candidates.items[match.winner].task != ST_NOT_A_TASK;
         uint64_t key = st_value_key((struct st_rust_value){frame->future, frame->addr});
         self->out_of_memory |= !st_map_put(&self->running, key, index + 1);
     }
 }
 
 /* Finds the frames that poll the candidates from `first` to `end`. */
-void st_bind_candidates(struct st_walker *self, size_t first, size_t end)
+void st_bind_candidates(struct st_snapshot *self, size_t first, size_t end)
 {
     for (uint32_t i = 0; i < self->frames.count; i++) {
         const struct st_async_frame *frame = &self->frames.items[i];
@@ -141,7 +143,7 @@ void st_bind_candidates(struct st_walker *self, size_t first, size_t end)
 }
 
 /* The end of the frames that may poll a child of the future in this frame. */
-static uint32_t end_of_callees(const struct st_walker *self, uint32_t index)
+static uint32_t end_of_callees(const struct st_snapshot *self, uint32_t index)
 {
     const struct st_async_frame *frame = &self->frames.items[index];
     return (uint32_t)st_min(frame->next_anchor + 1ULL, self->stacks[frame->thread].end);
@@ -154,29 +156,29 @@ static bool may_be_merged(const struct st_async_frame *frame, const struct st_ru
            awaited->size == frame->future->size;
 }
 
-static bool match_frame(struct st_walker *self, size_t first, uint32_t index, bool is_direct)
+static bool match_frame(struct st_snapshot *self, size_t first, uint32_t index, bool is_direct)
 {
     const struct st_async_frame *frame = &self->frames.items[index];
-    struct contest contest = {0};
+    struct best_match match = {0};
     for (size_t i = first; i < self->children.count; i++) {
-        const struct st_child *child = &self->children.items[i];
+        const struct st_pending_child *child = &self->children.items[i];
         if (!child->fault && (st_same_type(child->value.type, frame->future) ||
                               (is_direct && may_be_merged(frame, child->value.type)))) {
-            enter(&contest, weigh(self, frame, child->value, 0), i, child->value.addr);
+            consider(&match, confidence_in(self, frame, child->value, 0), i, child->value.addr);
         }
     }
 
     /* At a function's entry, a debug build has not yet stored the pointer where it says. */
-    bool is_refuted = contest.best == UNLIKELY && (contest.entrants > 1 || !is_direct);
-    if (contest.entrants == 0 || contest.is_tied || is_refuted) {
+    bool is_refuted = match.best == UNLIKELY && (match.count > 1 || !is_direct);
+    if (match.count == 0 || match.is_tied || is_refuted) {
         return false;
     }
-    self->children.items[contest.winner].frame = index;
+    self->children.items[match.winner].frame = index;
     return true;
 }
 
 /* Of the children from `first` on, finds the one that is running below the frame `above`. */
-void st_match_children(struct st_walker *self, size_t first, uint32_t above)
+void st_match_children(struct st_snapshot *self, size_t first, uint32_t above)
 {
     if (above == ST_NONE || first == self->children.count) {
         return;
@@ -200,13 +202,13 @@ void st_match_children(struct st_walker *self, size_t first, uint32_t above)
 
 /* What a running coroutine awaits is there only while it polls that, from the line of its .await.
  */
-void st_list_running_children(struct st_walker *self, uint32_t index)
+void st_list_running_children(struct st_snapshot *self, uint32_t index)
 {
-    const struct st_walk_node node = self->nodes.items[index];
+    const struct st_snapshot_node node = self->nodes.items[index];
     const struct st_rust_type *type = node.value.type;
     uint32_t line = self->frames.items[node.frame].line;
     size_t first = self->children.count;
-    for (size_t i = ST_VARIANT_SUSPENDED; i < type->variant_count; i++) {
+    for (size_t i = ST_COROUTINE_SUSPENDED; i < type->variant_count; i++) {
         const struct st_rust_member *awaitee = type->variants[i].awaitee;
         bool has_line = line != 0 && !type->variants[i].is_in_macro;
         if (!awaitee || (has_line && type->variants[i].place.line != line)) {
@@ -227,7 +229,7 @@ void st_list_running_children(struct st_walker *self, uint32_t index)
 }
 
 /* Hangs frames under one another: the user's, and the library function that the last one is in. */
-static uint32_t add_calls(struct st_walker *self, uint32_t parent, uint32_t first, uint32_t end)
+static uint32_t add_calls(struct st_snapshot *self, uint32_t parent, uint32_t first, uint32_t end)
 {
     uint32_t library = first;
     for (uint32_t i = first; i < end; i++) {
@@ -239,10 +241,11 @@ static uint32_t add_calls(struct st_walker *self, uint32_t parent, uint32_t firs
     for (uint32_t i = first; i < end && !self->out_of_memory; i++) {
         const struct st_async_frame *frame = &self->frames.items[i];
         if (shows_all || frame->is_users || (is_innermost && i == library)) {
-            struct st_walk_node node = {.parent = parent,
-                                        .frame = i,
-                                        .state = ST_STATE_RUNNING,
-                                        .edge = parent == ST_NONE ? ST_EDGE_NONE : ST_EDGE_CALL};
+            struct st_snapshot_node node = {.parent = parent,
+                                            .frame = i,
+                                            .state = ST_STATE_RUNNING,
+                                            .edge =
+                                                parent == ST_NONE ? ST_EDGE_NONE : ST_EDGE_CALL};
             parent = st_add_node(self, node);
         }
     }
@@ -250,9 +253,9 @@ static uint32_t add_calls(struct st_walker *self, uint32_t parent, uint32_t firs
 }
 
 /* Adds what a running future calls, unless its memory has already led there. */
-void st_continue_running(struct st_walker *self, uint32_t index)
+void st_continue_running(struct st_snapshot *self, uint32_t index)
 {
-    const struct st_walk_node node = self->nodes.items[index];
+    const struct st_snapshot_node node = self->nodes.items[index];
     if (!node.value.type || node.frame == ST_NONE) {
         return;
     }
@@ -269,16 +272,16 @@ void st_continue_running(struct st_walker *self, uint32_t index)
     uint32_t parent = add_calls(self, index, node.frame + 1, next);
     if (next < end && parent != ST_NONE) {
         const struct st_async_frame *frame = &self->frames.items[next];
-        struct st_child child = {{frame->future, frame->addr},
-                                 parent,
-                                 next,
-                                 ST_NONE,
-                                 parent == index ? ST_EDGE_AWAIT : ST_EDGE_CALL};
+        struct st_pending_child child = {{frame->future, frame->addr},
+                                         parent,
+                                         next,
+                                         ST_NONE,
+                                         parent == index ? ST_EDGE_AWAIT : ST_EDGE_CALL};
         st_walker_push(self, children, child);
     }
 }
 
-static bool runs_user_code(const struct st_walker *self, uint32_t first, uint32_t end)
+static bool runs_user_code(const struct st_snapshot *self, uint32_t first, uint32_t end)
 {
     for (uint32_t i = first; i < end; i++) {
         if (self->frames.items[i].is_users) {
@@ -289,13 +292,13 @@ static bool runs_user_code(const struct st_walker *self, uint32_t first, uint32_
 }
 
 /* Threads with none of the user's code, such as idle workers, show only if there are no others. */
-void st_add_physical_stacks(struct st_walker *self)
+void st_add_physical_stacks(struct st_snapshot *self)
 {
     st_name_frames(self, 0, (uint32_t)self->frames.count);
     bool shows_all = !runs_user_code(self, 0, (uint32_t)self->frames.count);
     for (uint32_t thread = 0; thread < self->target->thread_count; thread++) {
         const struct st_async_stack *stack = &self->stacks[thread];
-        struct st_walk_root root = {(uint32_t)self->nodes.count, thread};
+        struct st_snapshot_root root = {(uint32_t)self->nodes.count, thread};
         if ((shows_all || runs_user_code(self, stack->first, stack->end)) &&
             add_calls(self, ST_NONE, stack->first, stack->end) != ST_NONE) {
             st_walker_push(self, roots, root);

@@ -42,7 +42,7 @@ static bool list_roots(const struct st_instances *instances, uint64_t space, boo
     bool ok = true;
     for (const struct st_instance *at = instances->top.live; ok && at; at = at->next) {
         ok = at->space != space || at->function->kind == ST_FUNCTION_SYNC ||
-             at->future->is_untold || (only_sure && !at->coverage.drops) ||
+             at->future->is_ambiguous || (only_sure && !at->coverage.drops) ||
              st_vec_push(roots, (struct st_async_root){at->future->type, at->runtime_addr});
     }
     return ok;
@@ -70,7 +70,7 @@ struct decoration {
 /* Where an .await is, counted from 1, as a snapshot would show it. */
 static struct st_declaration place_of_await(const struct st_function *function, uint32_t await)
 {
-    size_t variant = ST_VARIANT_SUSPENDED + (size_t)await - 1;
+    size_t variant = ST_COROUTINE_SUSPENDED + (size_t)await - 1;
     bool is_known = await - 1 < function->await_count && function->layout &&
                     variant < st_rust_load(function->layout)->variant_count;
     return is_known ? function->layout->variants[variant].place : (struct st_declaration){0};

@@ -1,6 +1,6 @@
 #include "tools/async/tracing/instance_table.h"
 
-#include "tools/async/tracing/merged.h"
+#include "rust/merged_polls.h"
 
 #define MOST_NESTING 256      /* of futures in each other's state */
 #define KEPT_APART 32         /* finished instances of one function under one parent */
@@ -28,7 +28,7 @@ struct st_instance *st_instance_table_find_future(const struct st_instances *led
 {
     struct st_instance *at = st_map_get_pointer(&ledger->by_address, key_of(space, runtime_addr));
     for (; at; at = at->alike) {
-        bool is_open = at->future->is_untold && st_merged_may_run(at->function, future);
+        bool is_open = at->future->is_ambiguous && st_merged_may_run(at->function, future);
         if (at->space == space && (at->future == future || is_open)) {
             break;
         }
@@ -42,7 +42,7 @@ void st_instance_table_name(struct st_instance *instance, const struct st_functi
     instance->coverage.drops &= future == instance->function;
 
     /* Its inlined copies have no probes. */
-    if (future != instance->function && !future->is_untold && future->first_body != ST_NO_BODY) {
+    if (future != instance->function && !future->is_ambiguous && future->first_body != ST_NO_BODY) {
         instance->tally.polls = ST_POLLS_UNKNOWN;
     }
 }

@@ -1,6 +1,6 @@
 #include "tools/async/tracing/instance_table.h"
 
-#include "tools/async/tracing/merged.h"
+#include "rust/merged_polls.h"
 
 struct st_instances *st_instances_new(uint64_t blocking_ns)
 {
@@ -112,11 +112,11 @@ static void name_entered(struct st_instance *instance, const st_activations *sta
     uint64_t return_addr = event->caller ? event->probe->elf_addr + (uint64_t)event->caller : 0;
     struct st_poll_identity identity = identify(instance, parent, ST_READING_UNKNOWN, return_addr);
     const struct st_activation *above = stack->count > 1 ? st_vec_last(stack) - 1 : NULL;
-    if (!is_new && identity.future->is_untold && above && above->instance == parent) {
+    if (!is_new && identity.future->is_ambiguous && above && above->instance == parent) {
         identity.future = identify(instance, parent, above->state, return_addr).future;
     }
-    st_instance_table_name(instance, is_new || !identity.future->is_untold ? identity.future
-                                                                           : instance->future);
+    st_instance_table_name(instance, is_new || !identity.future->is_ambiguous ? identity.future
+                                                                              : instance->future);
     instance->is_contested = identity.is_contested;
     parent->has_contested |= identity.is_contested;
 }
@@ -127,7 +127,7 @@ static void name_children(struct st_instance *parent, int state)
     for (struct st_instance *child = parent->live; child; child = child->next) {
         const struct st_function *future =
             child->is_contested ? identify(child, parent, state, 0).future : NULL;
-        if (future && !future->is_untold) {
+        if (future && !future->is_ambiguous) {
             st_instance_table_name(child, future);
         }
     }

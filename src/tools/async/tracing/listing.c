@@ -5,7 +5,7 @@
 
 #include "base/dict.h"
 #include "io/escape.h"
-#include "tools/async/output/wording.h"
+#include "tools/async/output/labels.h"
 #include "tools/async/tracing/probes.h"
 
 static int compare(const void *left, const void *right)

@@ -1,7 +1,7 @@
 #include "tools/async/tracing/probes.h"
 
-#include "tools/async/tracing/inlined.h"
-#include "tools/async/tracing/merged.h"
+#include "rust/inlined_polls.h"
+#include "rust/merged_polls.h"
 
 /* DWARF numbers. */
 struct convention {
@@ -71,8 +71,9 @@ static bool find_self(const struct search *search, const struct st_body *body,
 {
     const struct convention *convention = search->convention;
     bool is_known = false;
-    for (uint32_t i = 0; i < body->spot_count; i++) {
-        const struct st_sparse_point *spot = &search->functions->spots.items[body->first_spot + i];
+    for (uint32_t i = 0; i < body->location_count; i++) {
+        const struct st_sparse_point *spot =
+            &search->functions->locations.items[body->first_location + i];
         if (spot->start <= body->host.start && body->host.start < spot->end &&
             !spot->place.is_in_memory) {
             *place = spot->place;

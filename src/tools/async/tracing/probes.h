@@ -1,7 +1,7 @@
 /* The instructions at which a function's polls can be counted exactly, and what to read there. */
 #pragma once
 
-#include "tools/async/tracing/functions.h"
+#include "rust/functions.h"
 
 enum st_probe_role {
     ST_PROBE_ENTER,

@@ -4,7 +4,7 @@
 
 #include "base/path.h"
 #include "base/scan.h"
-#include "tools/async/tracing/merged.h"
+#include "rust/merged_polls.h"
 
 static bool add(struct st_traced_programs *programs, struct symtrail *symbolizer, const char *path,
                 const char *shown_as, struct st_error *err)

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "tools/async/tracing/functions.h"
+#include "rust/functions.h"
 
 enum st_whitelist_kind {
     ST_RULE_CRATE,    /* its futures */

@@ -1,7 +1,7 @@
 /* Private to functions.c: what the symbol table says of functions that share their code. */
 #pragma once
 
-#include "tools/async/tracing/functions.h"
+#include "rust/functions.h"
 
 /*
  * Sets `is_shared` and `has_nameless_twin`. `polls` has the number + 1 of each poll function by its

@@ -1,25 +1,25 @@
-#include "tools/async/tracing/functions.h"
+#include "rust/functions.h"
 
 #include "base/intern.h"
 #include "base/scan.h"
 #include "base/text.h"
 #include "formats/dwarf/die_reader.h"
+#include "rust/aliases.h"
+#include "rust/merged_polls.h"
 #include "rust/names.h"
 #include "rust/origin.h"
+#include "rust/poll_layout.h"
 #include "rust/types.h"
-#include "tools/async/tracing/aliases.h"
-#include "tools/async/tracing/layouts.h"
 #include "tools/async/tracing/machine_code.h"
-#include "tools/async/tracing/merged.h"
 
-#define DEEPEST 1024 /* entries that are nested deeper are left out */
+#define DEEPEST 1024 /* DIEs that are nested deeper are left out */
 #define IS_DROP (1ULL << 32)
 
 const char *const st_function_kinds[] = {"async", "future", "sync", NULL};
 
 /* What the debug data shows of a future, apart from its code. */
 enum hint {
-    HAS_POLL = 1 << 0, /* an entry for its poll function */
+    HAS_POLL = 1 << 0, /* a DIE for its poll function */
     IS_AWAITED = 1 << 1,
     HAS_VTABLE = 1 << 2, /* of Future */
     IS_PINNED = 1 << 3,  /* there is a type Pin<&mut T> */
@@ -43,12 +43,12 @@ struct scope {
  */
 struct reading {
     struct st_functions *out;
-    struct st_rust_index *catalog;
-    struct st_die_reader browser;
+    struct st_rust_index *index;
+    struct st_die_reader die_reader;
     struct st_interner keys;
     struct st_map texts;
-    struct st_map numbers;  /* the entry of a function or a state type: its number + 1 */
-    struct st_map inlined;  /* the entries of those that have an inlined body without ranges */
+    struct st_map numbers;  /* the DIE of a function or a state type: its number + 1 */
+    struct st_map inlined;  /* the DIEs of those that have an inlined body without ranges */
     struct st_dict symbols; /* a poll function's: its number + 1 */
     ST_VEC(struct slot) slots;
     st_bytes hints;        /* per function */
@@ -64,7 +64,7 @@ struct reading {
 
 static void need(struct reading *reading, bool is_allocated)
 {
-    reading->browser.out_of_memory |= !is_allocated;
+    reading->die_reader.out_of_memory |= !is_allocated;
 }
 
 static const char *keep(struct reading *reading, struct st_slice content)
@@ -98,12 +98,12 @@ static uint32_t number_of(const struct reading *reading, const struct st_functio
     return (uint32_t)(function - reading->out->all.items);
 }
 
-/* The same, and the entry then refers to it. */
-static struct st_function *function_at(struct reading *reading, const struct st_die *entry,
+/* The same, and the DIE then refers to it. */
+static struct st_function *function_at(struct reading *reading, const struct st_die *die,
                                        struct st_slice key, uint64_t flags)
 {
     struct st_function *function = function_for(reading, key, 0);
-    need(reading, function && st_map_put(&reading->numbers, st_rust_ref(entry),
+    need(reading, function && st_map_put(&reading->numbers, st_rust_ref(die),
                                          (number_of(reading, function) + 1) | flags));
     return function;
 }
@@ -124,13 +124,13 @@ static bool is_state_type(struct st_slice name)
 }
 
 static void describe(struct reading *reading, struct st_function *function,
-                     const struct st_die *entry)
+                     const struct st_die *die)
 {
-    struct st_declaration declared = st_die_reader_declaration(&reading->browser, entry);
+    struct st_declaration declared = st_die_reader_declaration(&reading->die_reader, die);
     function->crate = keep(reading, crate_of(st_buffer_slice(&reading->path)));
     function->file = declared.file;
     function->line = declared.line;
-    function->is_library = st_rust_is_library(reading->catalog, declared.file);
+    function->is_library = st_rust_is_library(reading->index, declared.file);
 }
 
 static void add_await(struct reading *reading, struct st_function *function,
@@ -235,25 +235,25 @@ static struct st_slice state_beside(struct reading *reading, struct st_slice nam
     return st_buffer_slice(&reading->scratch);
 }
 
-static bool read_poll(struct reading *reading, const struct st_die *entry, struct st_slice name,
+static bool read_poll(struct reading *reading, const struct st_die *die, struct st_slice name,
                       struct st_slice symbol)
 {
     bool is_async = is_state_type(name);
     struct st_die result;
     if (!(is_async || (is_poll_name(name) && contains(symbol, "Future"))) ||
-        !st_die_follow(entry, DW_AT_type, &result) ||
+        !st_die_follow(die, DW_AT_type, &result) ||
         !st_slice_starts(st_die_name(&result), "Poll<") ||
-        (!is_async && entry->abbrev->tag == DW_TAG_subprogram &&
-         st_die_value(entry, DW_AT_declaration).form)) { /* a method of no trait */
+        (!is_async && die->abbrev->tag == DW_TAG_subprogram &&
+         st_die_value(die, DW_AT_declaration).form)) { /* a method of no trait */
         return false;
     }
-    struct st_slice type = pinned_self(entry);
+    struct st_slice type = pinned_self(die);
     type = type.length == 0 && is_async ? state_beside(reading, name) : type;
     if (type.length == 0) {
         return false;
     }
 
-    struct st_function *function = function_at(reading, entry, type, 0);
+    struct st_function *function = function_at(reading, die, type, 0);
     if (function) {
         uint32_t number = number_of(reading, function);
         reading->hints.items[number] |= HAS_POLL;
@@ -262,39 +262,39 @@ static bool read_poll(struct reading *reading, const struct st_die *entry, struc
     if (function && !function->line) {
         function->kind = is_async ? ST_FUNCTION_ASYNC : ST_FUNCTION_FUTURE;
         function->result = st_poll_layout_of(&result);
-        describe(reading, function, entry);
+        describe(reading, function, die);
     }
     return true;
 }
 
-/* An entry that has a function's name, and perhaps none of its code. */
-static void read_function(struct reading *reading, const struct st_die *entry, struct st_slice name)
+/* A DIE that has a function's name, and perhaps none of its code. */
+static void read_function(struct reading *reading, const struct st_die *die, struct st_slice name)
 {
-    struct st_value linkage = st_die_value(entry, DW_AT_linkage_name);
-    struct st_slice symbol = st_unit_string(entry->unit, &linkage);
+    struct st_value linkage = st_die_value(die, DW_AT_linkage_name);
+    struct st_slice symbol = st_unit_string(die->unit, &linkage);
     struct st_slice path = st_buffer_slice(&reading->path);
     struct st_die result;
     if (is_in(reading, "core::ptr::") &&
         (unwrap(&name, "drop_in_place<") || unwrap(&name, "drop_glue<"))) {
-        function_at(reading, entry, name, IS_DROP);
+        function_at(reading, die, name, IS_DROP);
         return;
     }
-    if (read_poll(reading, entry, name, symbol) || is_state_type(name)) {
+    if (read_poll(reading, die, name, symbol) || is_state_type(name)) {
         return;
     }
-    if (st_slice_starts(name, "poll_") && pinned_self(entry).length > 0) {
-        function_for(reading, pinned_self(entry), HAS_POLL_X);
+    if (st_slice_starts(name, "poll_") && pinned_self(die).length > 0) {
+        function_for(reading, pinned_self(die), HAS_POLL_X);
     }
 
     /* What makes an async function's state has that function's name, and does nothing else. */
-    if (st_die_follow(entry, DW_AT_type, &result) &&
+    if (st_die_follow(die, DW_AT_type, &result) &&
         st_slice_starts(st_die_name(&result), "{async_fn_env")) {
         return;
     }
-    struct st_function *function = function_at(reading, entry, symbol.length ? symbol : path, 0);
+    struct st_function *function = function_at(reading, die, symbol.length ? symbol : path, 0);
     if (function && !function->crate) {
         function->kind = ST_FUNCTION_SYNC;
-        describe(reading, function, entry);
+        describe(reading, function, die);
     }
 }
 
@@ -332,13 +332,13 @@ static void add_details(struct reading *reading, const struct st_die_walk *walk,
     /* The first argument may be missing, and the second is no Pin. */
     struct st_die self;
     struct st_die type;
-    body->first_spot = (uint32_t)out->spots.count;
+    body->first_location = (uint32_t)out->locations.count;
     if (st_first_child(&walk->entry, DW_TAG_formal_parameter, &self) &&
         st_die_follow(&self, DW_AT_type, &type) &&
         !st_slice_starts(st_die_name(&type), "&mut core::task")) {
-        need(reading, st_location_spots(&self, host, &out->spots));
+        need(reading, st_location_spots(&self, host, &out->locations));
     }
-    body->spot_count = (uint32_t)out->spots.count - body->first_spot;
+    body->location_count = (uint32_t)out->locations.count - body->first_location;
 }
 
 static void read_body(struct reading *reading, const struct st_die_walk *walk,
@@ -368,10 +368,10 @@ static void read_body(struct reading *reading, const struct st_die_walk *walk,
 }
 
 /* Generic code outside `core` may poll a future that it is given, and so may a vtable's user. */
-static void note_escape(struct reading *reading, const struct st_die *entry, uint64_t attribute)
+static void note_escape(struct reading *reading, const struct st_die *die, uint64_t attribute)
 {
     struct st_die type;
-    if (st_die_follow(entry, attribute, &type) && is_state_type(st_die_name(&type))) {
+    if (st_die_follow(die, attribute, &type) && is_state_type(st_die_name(&type))) {
         need(reading, st_vec_push(&reading->escaping_types, st_rust_ref(&type)));
     }
 }
@@ -388,7 +388,7 @@ static void note_vtable(struct reading *reading, const struct st_die *variable)
     name.length -= strlen(end);
     struct st_function *function = function_for(reading, name, HAS_VTABLE);
     if (function && st_location_address(variable, &elf_addr) && elf_addr) {
-        struct slot slot = {elf_addr + 3ULL * reading->catalog->word_size,
+        struct slot slot = {elf_addr + 3ULL * reading->index->word_size,
                             number_of(reading, function)};
         need(reading, st_vec_push(&reading->slots, slot));
     }
@@ -406,9 +406,9 @@ static struct st_slice extend_path(struct reading *reading, const struct st_die_
 static void read_entry(struct reading *reading, const struct st_die_walk *walk, struct scope *scope,
                        struct st_die *host)
 {
-    const struct st_die *entry = &walk->entry;
+    const struct st_die *die = &walk->entry;
     struct st_slice name;
-    switch (entry->abbrev->tag) {
+    switch (die->abbrev->tag) {
     case DW_TAG_namespace:
     case DW_TAG_union_type:
     case DW_TAG_enumeration_type:
@@ -417,9 +417,9 @@ static void read_entry(struct reading *reading, const struct st_die_walk *walk, 
     case DW_TAG_structure_type:
         name = extend_path(reading, walk);
         if (is_state_type(name)) {
-            read_state_type(reading, entry);
+            read_state_type(reading, die);
         } else if (st_slice_ends(name, "{vtable_type}")) {
-            note_escape(reading, entry, DW_AT_containing_type);
+            note_escape(reading, die, DW_AT_containing_type);
         } else if (unwrap(&name, "Pin<&mut ")) {
             function_for(reading, name, IS_PINNED);
         }
@@ -427,11 +427,11 @@ static void read_entry(struct reading *reading, const struct st_die_walk *walk, 
     case DW_TAG_subprogram:
         name = extend_path(reading, walk);
         if (name.length > 0) {
-            read_function(reading, entry, name);
+            read_function(reading, die, name);
         }
         scope->host = (struct st_address_range){0};
         if (read_ranges(reading, walk)) {
-            *host = *entry;
+            *host = *die;
             scope->host = reading->ranges.items[0];
             read_body(reading, walk, host, scope->host);
         }
@@ -443,12 +443,12 @@ static void read_entry(struct reading *reading, const struct st_die_walk *walk, 
         break;
     case DW_TAG_variable:
         if (walk->depth == 1) {
-            note_vtable(reading, entry);
+            note_vtable(reading, die);
         }
         break;
     case DW_TAG_template_type_parameter:
         if (!is_in(reading, "core::")) {
-            note_escape(reading, entry, DW_AT_type);
+            note_escape(reading, die, DW_AT_type);
         }
         break;
     default:
@@ -517,7 +517,7 @@ static void link_bodies(struct reading *reading)
 static uint32_t awaited_at(struct reading *reading, st_die_ref ref)
 {
     struct st_function *function = function_of(reading, ref);
-    struct st_rust_type *type = function || !ref ? NULL : st_rust_type_at(reading->catalog, ref);
+    struct st_rust_type *type = function || !ref ? NULL : st_rust_type_at(reading->index, ref);
     const char *name = type && type->kind >= ST_RUST_STRUCT ? st_rust_full_name(type) : NULL;
     function = name ? function_for(reading, st_untyped_slice(name), IS_AWAITED) : function;
     return function ? number_of(reading, function) : ST_NO_FUNCTION;
@@ -557,7 +557,7 @@ static void note_if_erased(struct reading *reading, struct st_function *function
     bool has_no_code = !(hints & HAS_POLL) ||
                        ((hints & HAS_VTABLE) && !st_function_own_body(reading->out, function));
     struct st_rust_type *type = is_polled && has_no_code && !st_slice_starts(key, "core::")
-                                    ? st_rust_type_named(reading->catalog, key)
+                                    ? st_rust_type_named(reading->index, key)
                                     : NULL;
     function->is_erased = type != NULL;
     if (!type || (hints & HAS_POLL)) {
@@ -567,8 +567,8 @@ static void note_if_erased(struct reading *reading, struct st_function *function
     function->crate = keep(reading, crate_of(key));
     function->is_library = st_rust_is_library_future(type);
     if (function->has_state && st_rust_load(type)->variant_count > 0) {
-        function->file = type->variants[ST_VARIANT_UNRESUMED].place.file;
-        function->line = type->variants[ST_VARIANT_UNRESUMED].place.line;
+        function->file = type->variants[ST_COROUTINE_UNRESUMED].place.file;
+        function->line = type->variants[ST_COROUTINE_UNRESUMED].place.line;
     }
 }
 
@@ -578,7 +578,7 @@ static void give_name(struct reading *reading, struct st_function *function, str
     struct st_demangling how = st_demangling_default();
     struct st_buffer *scratch = &reading->scratch;
     bool is_sync = function->kind == ST_FUNCTION_SYNC;
-    struct st_rust_type *type = is_sync ? NULL : st_rust_type_named(reading->catalog, key);
+    struct st_rust_type *type = is_sync ? NULL : st_rust_type_named(reading->index, key);
     const char *label = type ? st_rust_type_label(type) : NULL;
     st_buffer_clear(scratch);
     st_buffer_clear(&reading->path);
@@ -641,7 +641,7 @@ static bool index_types(struct st_functions *out)
 
 static void free_reading(struct reading *reading)
 {
-    st_die_reader_free(&reading->browser);
+    st_die_reader_free(&reading->die_reader);
     st_interner_free(&reading->keys);
     st_map_free(&reading->texts);
     st_map_free(&reading->numbers);
@@ -660,20 +660,20 @@ static void free_reading(struct reading *reading)
 
 static bool has_memory(const struct reading *reading)
 {
-    return !reading->browser.out_of_memory && !reading->catalog->out_of_memory &&
+    return !reading->die_reader.out_of_memory && !reading->index->out_of_memory &&
            !reading->path.failed && !reading->scratch.failed;
 }
 
 static bool read_all(struct st_functions *out, struct st_error *err)
 {
-    struct reading reading = {.out = out, .catalog = st_rust_index_open(out->module, err)};
-    if (!reading.catalog) {
+    struct reading reading = {.out = out, .index = st_rust_index_open(out->module, err)};
+    if (!reading.index) {
         return false;
     }
-    out->catalog = reading.catalog;
-    reading.browser.reader = reading.catalog->browser.reader;
-    reading.browser.arena = &out->arena;
-    st_die_reader_visit_all(&reading.browser, read_unit, &reading);
+    out->index = reading.index;
+    reading.die_reader.reader = reading.index->die_reader.reader;
+    reading.die_reader.arena = &out->arena;
+    st_die_reader_visit_all(&reading.die_reader, read_unit, &reading);
     for (size_t i = 0; i < out->all.count; i++) {
         need(&reading, st_vec_push(&reading.folded_into, 0));
     }
@@ -713,13 +713,13 @@ void st_functions_close(struct st_functions *functions)
     if (functions) {
         st_merged_close(functions->merged);
         st_machine_code_close(functions->code);
-        st_rust_index_close(functions->catalog);
+        st_rust_index_close(functions->index);
         st_dict_free(&functions->by_type);
         st_vec_free(&functions->all);
         st_vec_free(&functions->bodies);
         st_vec_free(&functions->awaits);
         st_vec_free(&functions->ranges);
-        st_vec_free(&functions->spots);
+        st_vec_free(&functions->locations);
         st_arena_free(&functions->arena);
         free(functions);
     }

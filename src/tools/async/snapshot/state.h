@@ -55,7 +55,7 @@ struct st_async_stack {
     uint32_t first; /* in the frames */
     uint32_t first_anchor;
     uint32_t end;
-    struct st_async_range live;
+    struct st_address_range live;
     uint64_t bottom; /* what lies between this and the live part is dead stack */
     const char *place;
     struct st_stop stop; /* why its walk ended */
@@ -81,9 +81,9 @@ enum st_task_state {
     ST_TASK_MAY_RUN, /* its runtime does not tell */
 };
 
-struct st_task_candidate {
+struct st_root_candidate {
     struct st_rust_value value;
-    const struct st_task_shape *shape; /* these two are for a task */
+    const struct st_task_layout *shape; /* these two are for a task */
     uint64_t header;
     uint64_t order;  /* among the roots */
     uint32_t thread; /* whose variable it is, or ST_NONE */
@@ -95,7 +95,7 @@ struct st_task_candidate {
     bool is_guess; /* only a search found it */
 };
 
-struct st_walk_node {
+struct st_snapshot_node {
     struct st_rust_value value; /* a sync frame has no type */
     const struct st_rust_variant *variant;
     const char *note;
@@ -112,7 +112,7 @@ struct st_walk_node {
     bool is_reference; /* to a future that has its own node elsewhere */
 };
 
-struct st_walk_root {
+struct st_snapshot_root {
     uint32_t node;
     uint32_t thread;
     uint64_t order;
@@ -134,7 +134,7 @@ struct st_work_item {
 };
 
 /* A future that is yet to get its node. */
-struct st_child {
+struct st_pending_child {
     struct st_rust_value value;
     uint32_t parent;
     uint32_t frame; /* its own, or ST_NONE */
@@ -143,7 +143,7 @@ struct st_child {
     uint8_t fault;
 };
 
-struct st_walker {
+struct st_snapshot {
     const struct st_async_target *target;
     struct st_async_tree *tree;
     struct st_value_reader reader;
@@ -156,18 +156,18 @@ struct st_walker {
     ST_VEC(struct st_frame_variable) variables;
     struct st_map running; /* a future's key to its frame, plus one */
 
-    ST_VEC(struct st_work_item) leads;
+    ST_VEC(struct st_work_item) work;
     struct st_map seen;
-    ST_VEC(struct st_task_candidate) candidates;
+    ST_VEC(struct st_root_candidate) candidates;
     st_rust_values unowned; /* statics, jobs and results of tasks, if they may have guards */
     struct st_map shapes;   /* see tasks.c */
     struct st_map tasks;    /* a header's address to its node plus one, or to ST_NONE */
 
-    ST_VEC(struct st_walk_node) nodes;
-    ST_VEC(struct st_walk_root) roots;
+    ST_VEC(struct st_snapshot_node) nodes;
+    ST_VEC(struct st_snapshot_root) roots;
     st_u64s links;       /* st_sort_item(parent, child), in the children's order */
     struct st_map zones; /* see awaits.c */
-    ST_VEC(struct st_child) children;
+    ST_VEC(struct st_pending_child) children;
     st_rust_values parts; /* working room */
     struct st_buffer text;
 };
@@ -184,74 +184,75 @@ ST_INLINE bool st_same_type(struct st_rust_type *a, struct st_rust_type *b)
     return a == b || (a && b && a->size == b->size && st_rust_identity(a) == st_rust_identity(b));
 }
 
-/* Pushes onto one of the walker's vectors. */
-#define st_walker_push(walker, vec, ...)                                                           \
-    (st_vec_push(&(walker)->vec, __VA_ARGS__) || !((walker)->out_of_memory = true))
+/* Pushes onto one of the snapshot's vectors. */
+#define st_walker_push(snapshot, vec, ...)                                                         \
+    (st_vec_push(&(snapshot)->vec, __VA_ARGS__) || !((snapshot)->out_of_memory = true))
 
 /* False once the work is past all measure, or memory is out. */
-ST_INLINE bool st_walker_step(struct st_walker *self)
+ST_INLINE bool st_snapshot_step(struct st_snapshot *self)
 {
     self->steps_left -= self->steps_left > 0;
     return self->steps_left > 0 && !self->out_of_memory && !self->reader.memory.out_of_memory;
 }
 
 /* Appends to self->parts. */
-ST_INLINE enum st_fault st_walker_parts(struct st_walker *self, struct st_rust_value value,
-                                        uint8_t reach)
+ST_INLINE enum st_fault st_snapshot_parts(struct st_snapshot *self, struct st_rust_value value,
+                                          uint8_t reach)
 {
     return st_value_parts(&self->reader, value,
                           &(struct st_parts_request){reach, SIZE_MAX, &self->parts});
 }
 
 /* Moves self->text into the tree's arena. */
-const char *st_walker_text(struct st_walker *self);
+const char *st_snapshot_text(struct st_snapshot *self);
 
 /* Makes self->text a finding. */
-void st_add_finding(struct st_walker *self);
+void st_add_finding(struct st_snapshot *self);
 
 /* frames.c */
-void st_unwind_threads(struct st_walker *self);
-void st_note_cut_stacks(struct st_walker *self);
-void st_name_frames(struct st_walker *self, uint32_t first, uint32_t end);
+void st_unwind_threads(struct st_snapshot *self);
+void st_note_cut_stacks(struct st_snapshot *self);
+void st_name_frames(struct st_snapshot *self, uint32_t first, uint32_t end);
 
 /* roots.c */
-void st_work_item_from_variables(struct st_walker *self);
-void st_work_item_from_node(struct st_walker *self, uint32_t index);
-void st_add_work_item(struct st_walker *self, struct st_work_item lead);
-void st_follow_work_items(struct st_walker *self);
+void st_queue_variables(struct st_snapshot *self);
+void st_queue_node_parts(struct st_snapshot *self, uint32_t index);
+void st_add_work_item(struct st_snapshot *self, struct st_work_item item);
+void st_follow_work_items(struct st_snapshot *self);
 
 /* tasks.c: the first tells whether a word would mark a task's header, and where in that it is. */
-bool st_marks_task(struct st_walker *self, uint64_t word, uint64_t *offset);
+bool st_marks_task(struct st_snapshot *self, uint64_t word, uint64_t *offset);
 bool st_may_have_tasks(const struct st_async_target *target);
-bool st_propose_task(struct st_walker *self, uint64_t header, bool is_sighted);
-void st_work_item_from_task(struct st_walker *self, const struct st_task_candidate *task);
-void st_follow_waker(struct st_walker *self, struct st_work_item waker);
-void st_note_task_handles(struct st_walker *self);
+bool st_propose_task(struct st_snapshot *self, uint64_t header, bool is_scan_hit);
+void st_queue_task_links(struct st_snapshot *self, const struct st_root_candidate *task);
+void st_follow_waker(struct st_snapshot *self, struct st_work_item waker);
+void st_note_task_handles(struct st_snapshot *self);
 
 /* search.c */
-void st_scan_heap(struct st_walker *self, st_u64s *sightings);
-void st_propose_sighted_tasks(struct st_walker *self, const st_u64s *sightings);
-void st_propose_sighted_boxes(struct st_walker *self, const st_u64s *sightings);
+void st_scan_heap(struct st_snapshot *self, st_u64s *scan_hits);
+void st_propose_scanned_tasks(struct st_snapshot *self, const st_u64s *scan_hits);
+void st_propose_scanned_boxes(struct st_snapshot *self, const st_u64s *scan_hits);
 
 /* running.c */
-void st_bind_candidates(struct st_walker *self, size_t first, size_t end);
-void st_match_children(struct st_walker *self, size_t first, uint32_t above);
-void st_list_running_children(struct st_walker *self, uint32_t index);
-void st_continue_running(struct st_walker *self, uint32_t index);
-void st_add_physical_stacks(struct st_walker *self);
+void st_bind_candidates(struct st_snapshot *self, size_t first, size_t end);
+void st_match_children(struct st_snapshot *self, size_t first, uint32_t above);
+void st_list_running_children(struct st_snapshot *self, uint32_t index);
+void st_continue_running(struct st_snapshot *self, uint32_t index);
+void st_add_physical_stacks(struct st_snapshot *self);
 
 /* awaits.c */
-uint32_t st_node_of(const struct st_walker *self, struct st_rust_value value);
-uint32_t st_add_node(struct st_walker *self, struct st_walk_node node);
-void st_list_futures(struct st_walker *self, struct st_rust_value value, uint32_t parent);
-void st_add_root(struct st_walker *self, const struct st_task_candidate *candidate, uint32_t frame);
-size_t st_try_planting(struct st_walker *self, const struct st_task_candidate *candidate);
+uint32_t st_node_of(const struct st_snapshot *self, struct st_rust_value value);
+uint32_t st_add_node(struct st_snapshot *self, struct st_snapshot_node node);
+void st_list_futures(struct st_snapshot *self, struct st_rust_value value, uint32_t parent);
+void st_add_root(struct st_snapshot *self, const struct st_root_candidate *candidate,
+                 uint32_t frame);
+size_t st_score_root(struct st_snapshot *self, const struct st_root_candidate *candidate);
 
 /* parked.c */
-void st_add_parked_root(struct st_walker *self);
+void st_add_parked_root(struct st_snapshot *self);
 
 /* locks.c */
-void st_explain_locks(struct st_walker *walker);
+void st_explain_locks(struct st_snapshot *snapshot);
 
 /* flatten.c */
-void st_write_tree(struct st_walker *self);
+void st_write_tree(struct st_snapshot *self);

@@ -3,7 +3,7 @@
  * only the type of the future. So a future that is polled, has no poll function of its own, and is
  * laid out like one that has, may be that one's twin.
  */
-#include "tools/async/tracing/merged.h"
+#include "rust/merged_polls.h"
 
 #include "base/scan.h"
 #include "rust/scopes.h"
@@ -13,18 +13,18 @@
 #define MOST_STEPS 8192 /* of one walk over types */
 #define MOST_NAMED 4    /* candidates in a note */
 
-struct verdict {
+struct code_sharing {
     bool is_known;
     bool may_share;
     bool is_bound_to_line;
     const struct st_function *by_default; /* when no parent tells */
-    const struct st_function *untold;
+    const struct st_function *ambiguous;
 };
 
 struct st_merged {
     struct st_functions *functions;
-    struct verdict *verdicts; /* per function */
-    st_u32s homeless;         /* the futures that have no code of their own */
+    struct code_sharing *sharings; /* per function */
+    st_u32s codeless;              /* the futures that have no code of their own */
     struct st_dict answers;
     bool out_of_memory;
 };
@@ -32,12 +32,12 @@ struct st_merged {
 struct st_merged *st_merged_open(struct st_functions *functions)
 {
     struct st_merged *merged = calloc(1, sizeof *merged);
-    bool ok =
-        merged && (merged->verdicts = calloc(functions->all.count + 1, sizeof(struct verdict)));
+    bool ok = merged &&
+              (merged->sharings = calloc(functions->all.count + 1, sizeof(struct code_sharing)));
     for (uint32_t i = 0; ok && i < functions->all.count; i++) {
         const struct st_function *function = &functions->all.items[i];
         ok = !function->layout || !(function->is_erased || function->folded_into) ||
-             st_vec_push(&merged->homeless, i);
+             st_vec_push(&merged->codeless, i);
     }
     if (!ok) {
         st_merged_close(merged);
@@ -50,8 +50,8 @@ struct st_merged *st_merged_open(struct st_functions *functions)
 void st_merged_close(struct st_merged *merged)
 {
     if (merged) {
-        free(merged->verdicts);
-        st_vec_free(&merged->homeless);
+        free(merged->sharings);
+        st_vec_free(&merged->codeless);
         st_dict_free(&merged->answers);
         free(merged);
     }
@@ -72,8 +72,8 @@ bool st_merged_may_run(const struct st_function *code, const struct st_function 
 static bool is_optimized(const struct st_functions *functions, const struct st_function *code)
 {
     const struct st_body *body = st_function_own_body(functions, code);
-    for (uint32_t i = 0; body && i < body->spot_count; i++) {
-        if (!functions->spots.items[body->first_spot + i].place.is_in_memory) {
+    for (uint32_t i = 0; body && i < body->location_count; i++) {
+        if (!functions->locations.items[body->first_location + i].place.is_in_memory) {
             return true;
         }
     }
@@ -88,7 +88,7 @@ static bool is_bound_to_line(struct st_merged *merged, const struct st_function 
 {
     const struct st_functions *functions = merged->functions;
     const struct st_body *body = st_function_own_body(functions, code);
-    uint64_t line_offset = 2ULL * functions->catalog->word_size; /* after the file's name */
+    uint64_t line_offset = 2ULL * functions->index->word_size; /* after the file's name */
     st_instructions instructions = {0};
     bool is_bound = false;
     merged->out_of_memory |=
@@ -147,9 +147,10 @@ static bool awaits_alike(const struct st_functions *functions, const struct st_f
     return is_alike;
 }
 
-static struct verdict *verdict_at(const struct st_merged *merged, const struct st_function *code)
+static struct code_sharing *sharing_at(const struct st_merged *merged,
+                                       const struct st_function *code)
 {
-    return &merged->verdicts[code - merged->functions->all.items];
+    return &merged->sharings[code - merged->functions->all.items];
 }
 
 static bool is_twin(const struct st_merged *merged, const struct st_function *code,
@@ -168,73 +169,74 @@ static bool is_twin(const struct st_merged *merged, const struct st_function *co
     /* One that awaits nothing is often inlined without a trace. */
     return awaits_alike(merged->functions, code, other) &&
            (other->await_count > 0 || !other->is_only_awaited) &&
-           (!verdict_at(merged, code)->is_bound_to_line || other->line == code->line);
+           (!sharing_at(merged, code)->is_bound_to_line || other->line == code->line);
 }
 
 /* It stands for any of the twins. If they are instantiations of one function, it has that name. */
-static const struct st_function *new_untold(struct st_merged *merged,
-                                            const struct st_function *code)
+static const struct st_function *new_ambiguous(struct st_merged *merged,
+                                               const struct st_function *code)
 {
     struct st_functions *functions = merged->functions;
-    struct st_function untold = *code;
+    struct st_function ambiguous = *code;
     struct st_buffer note = {0};
     size_t count = 0;
     st_put_format(&note, "equal poll functions were merged: it may be %s", code->name);
-    ST_VEC_EACH (index, &merged->homeless) {
+    ST_VEC_EACH (index, &merged->codeless) {
         const struct st_function *other = &functions->all.items[*index];
         if (other->name != code->name && is_twin(merged, code, other) && ++count < MOST_NAMED) {
             st_put_format(&note, " or %s", other->name);
         }
     }
     st_put(&note, count >= MOST_NAMED || count == 0 ? " or another" : "");
-    untold.type = NULL;
-    untold.is_untold = true;
+    ambiguous.type = NULL;
+    ambiguous.is_ambiguous = true;
     if (count > 0 || code->has_nameless_twin) {
-        untold.name = st_untyped_new(&functions->arena, st_slice_of("[merged]"));
-        untold.note = st_untyped_new(&functions->arena, st_buffer_slice(&note));
-        untold.file = NULL;
-        untold.await_count = 0;
+        ambiguous.name = st_untyped_new(&functions->arena, st_slice_of("[merged]"));
+        ambiguous.note = st_untyped_new(&functions->arena, st_buffer_slice(&note));
+        ambiguous.file = NULL;
+        ambiguous.await_count = 0;
     }
-    const struct st_function *kept = untold.name && !note.failed
-                                         ? st_arena_copy(&functions->arena, &untold, sizeof untold)
-                                         : NULL;
+    const struct st_function *kept =
+        ambiguous.name && !note.failed
+            ? st_arena_copy(&functions->arena, &ambiguous, sizeof ambiguous)
+            : NULL;
     merged->out_of_memory |= !kept;
     st_buffer_free(&note);
     return kept ? kept : code;
 }
 
-static struct verdict *verdict_on(struct st_merged *merged, const struct st_function *code)
+static struct code_sharing *sharing_of(struct st_merged *merged, const struct st_function *code)
 {
     const struct st_functions *functions = merged->functions;
-    struct verdict *verdict = verdict_at(merged, code);
-    if (verdict->is_known) {
-        return verdict;
+    struct code_sharing *sharing = sharing_at(merged, code);
+    if (sharing->is_known) {
+        return sharing;
     }
-    *verdict = (struct verdict){.is_known = true, .by_default = code};
+    *sharing = (struct code_sharing){.is_known = true, .by_default = code};
     if (!code->layout || !st_function_own_body(functions, code)) {
-        return verdict;
+        return sharing;
     }
     bool is_async = code->kind == ST_FUNCTION_ASYNC;
     bool may_be_merged = is_async || is_optimized(functions, code);
     bool has_twin = code->has_nameless_twin;
-    verdict->is_bound_to_line =
-        is_async && merged->homeless.count > 0 && is_bound_to_line(merged, code);
-    ST_VEC_EACH (index, &merged->homeless) {
+    sharing->is_bound_to_line =
+        is_async && merged->codeless.count > 0 && is_bound_to_line(merged, code);
+    ST_VEC_EACH (index, &merged->codeless) {
         const struct st_function *other = &functions->all.items[*index];
         if (may_be_merged || other->folded_into) {
             has_twin |= is_twin(merged, code, other);
-            verdict->may_share |= !is_async && st_merged_may_run(code, other);
+            sharing->may_share |= !is_async && st_merged_may_run(code, other);
         }
     }
-    verdict->may_share |= has_twin;
-    verdict->untold = verdict->may_share ? new_untold(merged, code) : code;
-    verdict->by_default = has_twin ? verdict->untold : code;
-    return verdict;
+    sharing->may_share |= has_twin;
+    sharing->ambiguous = sharing->may_share ? new_ambiguous(merged, code) : code;
+    sharing->by_default = has_twin ? sharing->ambiguous : code;
+    return sharing;
 }
 
 bool st_merged_may_share(const struct st_functions *functions, const struct st_function *code)
 {
-    return functions->merged && verdict_on(functions->merged, code)->may_share;
+    return functions->merged && sharing_of(functions->merged, code)->may_share;
 }
 
 bool st_merged_check_unshared(const struct st_functions *functions, const char *name,
@@ -242,7 +244,7 @@ bool st_merged_check_unshared(const struct st_functions *functions, const char *
 {
     ST_VEC_EACH (function, &functions->all) {
         if (st_function_is_called(function, name) &&
-            (function->is_shared || verdict_on(functions->merged, function)->by_default->note)) {
+            (function->is_shared || sharing_of(functions->merged, function)->by_default->note)) {
             return st_fail(err,
                            "%s: the code of %s may have been merged with an equal function's, so "
                            "its entries cannot be told; use a debug build, or name its caller",
@@ -252,31 +254,31 @@ bool st_merged_check_unshared(const struct st_functions *functions, const char *
     return true;
 }
 
-struct tally {
+struct twin_candidates {
     const struct st_function *first;
     bool has_several;
     size_t count;
 };
 
 /* For the futures that a parent may have at one offset. */
-struct search {
+struct twin_search {
     const struct st_merged *merged;
     const struct st_function *code;
     const struct symtrail_frame *calls; /* those at the return address, or NULL */
     size_t steps_left;
-    struct tally likely; /* the code's own future and its twins */
-    struct tally
+    struct twin_candidates likely; /* the code's own future and its twins */
+    struct twin_candidates
         possible; /* those that are laid out otherwise, perhaps only where it never looks */
 };
 
-static void count_in(struct tally *tally, const struct st_function *future)
+static void count_in(struct twin_candidates *candidates, const struct st_function *future)
 {
-    tally->has_several |= tally->first && tally->first != future;
-    tally->first = future;
-    tally->count++;
+    candidates->has_several |= candidates->first && candidates->first != future;
+    candidates->first = future;
+    candidates->count++;
 }
 
-static bool is_called_from(const struct search *search, const struct st_declaration *place)
+static bool is_called_from(const struct twin_search *search, const struct st_declaration *place)
 {
     for (const struct symtrail_frame *call = search->calls; call; call = call->caller) {
         if (call->line == place->line && call->file && place->file &&
@@ -288,10 +290,10 @@ static bool is_called_from(const struct search *search, const struct st_declarat
     return !search->calls;
 }
 
-static void visit(struct search *search, struct st_rust_type *type, uint64_t offset,
+static void visit(struct twin_search *search, struct st_rust_type *type, uint64_t offset,
                   unsigned depth);
 
-static void visit_members(struct search *search, const struct st_rust_members *members,
+static void visit_members(struct twin_search *search, const struct st_rust_members *members,
                           uint64_t offset, unsigned depth)
 {
     for (size_t i = 0; i < members->count; i++) {
@@ -316,7 +318,7 @@ static bool may_hide_at(const struct st_rust_members *members, uint64_t offset)
     return has_repeat;
 }
 
-static void visit_parts(struct search *search, struct st_rust_type *type, uint64_t offset,
+static void visit_parts(struct twin_search *search, struct st_rust_type *type, uint64_t offset,
                         int64_t state, unsigned depth)
 {
     bool is_coroutine = st_rust_load(type)->kind == ST_RUST_COROUTINE;
@@ -325,19 +327,20 @@ static void visit_parts(struct search *search, struct st_rust_type *type, uint64
     } else if (type->kind == ST_RUST_ARRAY && type->target && type->target->size > 0) {
         visit(search, type->target, offset % type->target->size, depth + 1);
     }
-    for (size_t i = is_coroutine ? ST_VARIANT_SUSPENDED : 0; i < type->variant_count; i++) {
+    for (size_t i = is_coroutine ? ST_COROUTINE_SUSPENDED : 0; i < type->variant_count; i++) {
         const struct st_rust_variant *variant = &type->variants[i];
         if (!is_coroutine || ((state == ST_ANY_STATE || variant->tag == (uint64_t)state) &&
                               is_called_from(search, &variant->place))) {
             visit_members(search, &variant->members, offset, depth);
             if (is_coroutine && may_hide_at(&variant->members, offset)) {
-                count_in(&search->likely, verdict_at(search->merged, search->code)->by_default);
+                count_in(&search->likely, sharing_at(search->merged, search->code)->by_default);
             }
         }
     }
 }
 
-static void visit(struct search *search, struct st_rust_type *type, uint64_t offset, unsigned depth)
+static void visit(struct twin_search *search, struct st_rust_type *type, uint64_t offset,
+                  unsigned depth)
 {
     if (offset >= st_max(type->size, 1) || depth > DEEPEST || search->steps_left == 0) {
         return;
@@ -352,7 +355,7 @@ static void visit(struct search *search, struct st_rust_type *type, uint64_t off
     }
 
     /* What wraps a candidate has only passed the poll on. */
-    struct search before = *search;
+    struct twin_search before = *search;
     visit_parts(search, type, offset, ST_ANY_STATE, depth);
     if (!future || !st_merged_may_run(search->code, future) ||
         search->likely.count > before.likely.count) {
@@ -366,22 +369,23 @@ static void visit(struct search *search, struct st_rust_type *type, uint64_t off
     }
 }
 
-static struct search search_parent(const struct st_merged *merged, const struct st_function *code,
-                                   const struct st_poll_context *context, int64_t state,
-                                   const struct symtrail_frame *calls)
+static struct twin_search search_parent(const struct st_merged *merged,
+                                        const struct st_function *code,
+                                        const struct st_poll_context *context, int64_t state,
+                                        const struct symtrail_frame *calls)
 {
-    struct search search = {merged, code, calls, .steps_left = MOST_STEPS};
+    struct twin_search search = {merged, code, calls, .steps_left = MOST_STEPS};
     visit_parts(&search, context->parent->layout, context->offset, state, 0);
     return search;
 }
 
-static bool is_contested(const struct search *search)
+static bool is_contested(const struct twin_search *search)
 {
     return search->likely.has_several || search->possible.has_several ||
            (search->likely.count > 0 && search->possible.count > 0);
 }
 
-static void narrow(struct search *search, struct search narrower)
+static void narrow(struct twin_search *search, struct twin_search narrower)
 {
     if (narrower.likely.count + narrower.possible.count > 0) {
         *search = narrower;
@@ -391,9 +395,9 @@ static void narrow(struct search *search, struct search narrower)
 static struct st_poll_identity identify(struct st_merged *merged, const struct st_function *code,
                                         const struct st_poll_context *context)
 {
-    const struct verdict *verdict = verdict_at(merged, code);
-    struct search search = search_parent(merged, code, context, ST_ANY_STATE, NULL);
-    struct st_poll_identity identity = {verdict->by_default, is_contested(&search)};
+    const struct code_sharing *sharing = sharing_at(merged, code);
+    struct twin_search search = search_parent(merged, code, context, ST_ANY_STATE, NULL);
+    struct st_poll_identity identity = {sharing->by_default, is_contested(&search)};
     if (is_contested(&search) && context->state != ST_ANY_STATE) {
         narrow(&search, search_parent(merged, code, context, context->state, NULL));
     }
@@ -405,9 +409,10 @@ static struct st_poll_identity identify(struct st_merged *merged, const struct s
         st_rust_lines_at(merged->functions->module, context->return_addr - 1, &result)) {
         narrow(&search, search_parent(merged, code, context, context->state, &result.frame));
     }
-    const struct tally *found = search.likely.count > 0 ? &search.likely : &search.possible;
+    const struct twin_candidates *found =
+        search.likely.count > 0 ? &search.likely : &search.possible;
     if (found->count > 0 && search.steps_left > 0) {
-        identity.future = found->has_several ? verdict->untold : found->first;
+        identity.future = found->has_several ? sharing->ambiguous : found->first;
     }
     return identity;
 }
@@ -421,9 +426,9 @@ struct st_poll_identity st_merged_identify(const struct st_functions *functions,
         return (struct st_poll_identity){code};
     }
     const struct st_function *parent = context->parent;
-    if (!parent || parent->is_untold || !parent->layout ||
+    if (!parent || parent->is_ambiguous || !parent->layout ||
         context->offset >= parent->layout->size) {
-        return (struct st_poll_identity){verdict_at(merged, code)->by_default};
+        return (struct st_poll_identity){sharing_at(merged, code)->by_default};
     }
 
     uintptr_t number = (uintptr_t)code;
@@ -435,6 +440,6 @@ struct st_poll_identity st_merged_identify(const struct st_functions *functions,
     struct st_poll_identity identity = identify(merged, code, context);
     known = st_arena_copy(&merged->functions->arena, &identity, sizeof identity);
     merged->out_of_memory |= !known || !st_dict_put(&merged->answers, key, (uintptr_t)known) ||
-                             functions->catalog->out_of_memory;
+                             functions->index->out_of_memory;
     return identity;
 }

@@ -5,7 +5,7 @@
  * and no way leads on to another, or into the body from a call outside it. There may be several,
  * since the optimizer copies a short start into each block that leads to it.
  */
-#include "tools/async/tracing/inlined.h"
+#include "rust/inlined_polls.h"
 
 #include "base/sort.h"
 
@@ -17,7 +17,7 @@ enum mark {
     RETURNS = 1 << 4,  /* from here it may leave the host without a panic */
 };
 
-struct graph {
+struct flow_graph {
     const st_instructions *code;
     st_u64s forward; /* st_sort_item(from, to), sorted */
     st_u64s backward;
@@ -26,14 +26,14 @@ struct graph {
     bool is_whole; /* it has every edge */
 };
 
-static bool add_edge(struct graph *graph, size_t from, size_t to)
+static bool add_edge(struct flow_graph *graph, size_t from, size_t to)
 {
     return to >= graph->code->count ||
            (st_vec_push(&graph->forward, st_sort_item((uint32_t)from, (uint32_t)to)) &&
             st_vec_push(&graph->backward, st_sort_item((uint32_t)to, (uint32_t)from)));
 }
 
-static bool add_edges(struct graph *graph, struct st_machine_code *code, size_t from)
+static bool add_edges(struct flow_graph *graph, struct st_machine_code *code, size_t from)
 {
     const struct st_instruction *at = &graph->code->items[from];
     bool ok = true;
@@ -70,7 +70,7 @@ static bool is_in_body(const struct st_functions *functions, const struct st_bod
     return *range < body->range_count && ranges[*range].start <= elf_addr;
 }
 
-static bool build(struct graph *graph, const struct st_functions *functions,
+static bool build(struct flow_graph *graph, const struct st_functions *functions,
                   const struct st_body *body)
 {
     const struct st_address_range *ranges = functions->ranges.items + body->first_range;
@@ -98,7 +98,7 @@ static bool build(struct graph *graph, const struct st_functions *functions,
 }
 
 /* Gives the mark to all that the edges lead to from those that have it, but not on from `stop`. */
-static void spread(struct graph *graph, const st_u64s *edges, enum mark mark, unsigned stop)
+static void spread(struct flow_graph *graph, const st_u64s *edges, enum mark mark, unsigned stop)
 {
     uint8_t *marks = graph->marks.items;
     uint32_t *work = graph->work.items;
@@ -123,7 +123,7 @@ static void spread(struct graph *graph, const st_u64s *edges, enum mark mark, un
 }
 
 /* The index of the byte load that an entry leads straight to, before it branches; or SIZE_MAX. */
-static size_t find_load(const struct graph *graph, size_t entry, size_t *branch)
+static size_t find_load(const struct flow_graph *graph, size_t entry, size_t *branch)
 {
     const uint8_t *marks = graph->marks.items;
     const struct st_instruction *code = graph->code->items;
@@ -137,7 +137,7 @@ static size_t find_load(const struct graph *graph, size_t entry, size_t *branch)
     return dispatches && (marks[at] & INSIDE) ? load : SIZE_MAX;
 }
 
-static bool is_stored_to(const struct graph *graph, int32_t offset)
+static bool is_stored_to(const struct flow_graph *graph, int32_t offset)
 {
     for (size_t i = 0; i < graph->marks.count; i++) {
         const struct st_instruction *at = &graph->code->items[i];
@@ -152,15 +152,16 @@ static bool is_stored_to(const struct graph *graph, int32_t offset)
  * Where the debug data has lost the future's address, the evidence is a jump through a table. With
  * too few states for one, as under panic=abort, it is that the body writes the byte too.
  */
-static bool loads_state(const struct graph *graph, const struct st_functions *functions,
+static bool loads_state(const struct flow_graph *graph, const struct st_functions *functions,
                         const struct st_function *function, const struct st_body *body,
                         const struct st_instruction *load, const struct st_instruction *branch)
 {
-    for (uint32_t i = 0; i < body->spot_count; i++) {
-        const struct st_sparse_point *spot = &functions->spots.items[body->first_spot + i];
-        if (spot->start <= load->elf_addr && load->elf_addr < spot->end &&
-            !spot->place.is_in_memory && spot->place.base == load->base) {
-            return (int64_t)spot->place.offset + function->state_offset == load->offset;
+    for (uint32_t i = 0; i < body->location_count; i++) {
+        const struct st_sparse_point *location =
+            &functions->locations.items[body->first_location + i];
+        if (location->start <= load->elf_addr && load->elf_addr < location->end &&
+            !location->place.is_in_memory && location->place.base == load->base) {
+            return (int64_t)location->place.offset + function->state_offset == load->offset;
         }
     }
     return (int64_t)load->offset >= function->state_offset &&
@@ -169,7 +170,7 @@ static bool loads_state(const struct graph *graph, const struct st_functions *fu
 }
 
 /* Lists the load of each entry, or none if one of them has no such load. */
-static bool find_loads(struct graph *graph, const struct st_functions *functions,
+static bool find_loads(struct flow_graph *graph, const struct st_functions *functions,
                        const struct st_function *function, const struct st_body *body,
                        st_u32s *loads)
 {
@@ -196,7 +197,7 @@ static bool find_loads(struct graph *graph, const struct st_functions *functions
     return true;
 }
 
-static bool is_entered_once(struct graph *graph, const st_u32s *loads)
+static bool is_entered_once(struct flow_graph *graph, const st_u32s *loads)
 {
     uint8_t *marks = graph->marks.items;
     ST_VEC_EACH (load, loads) {
@@ -219,7 +220,7 @@ static bool is_entered_once(struct graph *graph, const st_u32s *loads)
     return true;
 }
 
-static bool list_exits(const struct graph *graph, st_u64s *exits)
+static bool list_exits(const struct flow_graph *graph, st_u64s *exits)
 {
     const uint8_t *marks = graph->marks.items;
     const struct st_instruction *code = graph->code->items;
@@ -244,7 +245,7 @@ bool st_inlined_poll_find(const struct st_functions *functions, const struct st_
     if (host->count == 0 || body->range_count == 0) {
         return true;
     }
-    struct graph graph = {.code = host};
+    struct flow_graph graph = {.code = host};
     bool ok = build(&graph, functions, body) &&
               (!graph.is_whole || find_loads(&graph, functions, function, body, &out->loads));
     if (ok && out->loads.count > 0 && is_entered_once(&graph, &out->loads)) {

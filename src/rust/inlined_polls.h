@@ -1,7 +1,7 @@
 /* Where the polls of an inlined async function begin and end, if that can be shown. */
 #pragma once
 
-#include "tools/async/tracing/functions.h"
+#include "rust/functions.h"
 #include "tools/async/tracing/machine_code.h"
 
 /* The caller frees both lists. */

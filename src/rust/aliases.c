@@ -1,4 +1,4 @@
-#include "tools/async/tracing/aliases.h"
+#include "rust/aliases.h"
 
 struct search {
     struct st_functions *functions;

@@ -1,10 +1,8 @@
 /* The functions of a Rust program that can be traced, and where their code is. Not thread-safe. */
 #pragma once
 
-#include "base/dict.h"
 #include "formats/dwarf/locations.h"
-#include "formats/dwarf/ranges.h"
-#include "module/module.h"
+#include "rust/types.h"
 
 #define ST_NO_BODY UINT32_MAX
 
@@ -25,8 +23,8 @@ struct st_body {
     struct st_address_range host; /* the whole machine function */
     uint32_t first_range;         /* these two are only for an inlined async function */
     uint32_t range_count;
-    uint32_t first_spot; /* where its first argument is */
-    uint32_t spot_count;
+    uint32_t first_location; /* where its first argument is */
+    uint32_t location_count;
 };
 
 enum st_passing {
@@ -64,10 +62,10 @@ struct st_function {
     struct st_poll_layout result;
     struct st_rust_type *layout; /* or NULL */
 
-    /* These are for merged.h. */
+    /* These are for merged_polls.h. */
     bool is_erased;         /* it is polled, but the compiler has left no poll function for it */
     bool has_nameless_twin; /* its code has another poll's symbol, and nothing more tells of that */
-    bool is_untold;         /* it stands for one of several, and is not in the program's list */
+    bool is_ambiguous;      /* it stands for one of several, and is not in the program's list */
     const char *folded_into; /* the `type` of the future whose code the linker has given it */
     const char *note;        /* which those several are */
 
@@ -88,23 +86,15 @@ struct st_await {
     uint32_t offset;   /* of that in the state */
 };
 
-/* The values of an async function's `__state`. */
-enum {
-    ST_COROUTINE_UNRESUMED,
-    ST_COROUTINE_RETURNED,
-    ST_COROUTINE_PANICKED,
-    ST_COROUTINE_SUSPENDED, /* at the first .await; the others follow */
-};
-
 struct st_functions {
     struct st_module *module;
     ST_VEC(struct st_function) all;
     ST_VEC(struct st_body) bodies;
     ST_VEC(struct st_await) awaits;
     st_address_ranges ranges;
-    st_sparse spots;
+    st_sparse locations;
     struct st_dict by_type; /* the futures */
-    struct st_rust_index *catalog;
+    struct st_rust_index *index;
     struct st_machine_code *code;
     struct st_merged *merged;
     struct st_arena arena;

@@ -2,17 +2,17 @@
  * Private to async/snapshot/: who waits for a lock, who holds it, and which waits never end.
  *
  * A lock says that it is taken, but not by whom. A guard says whose it is, but it stays in memory
- * after it was dropped or moved. So a guard is only a claim. The holders are known when the claims
- * add up to what the lock says, and no guard can be anywhere else.
+ * after it was dropped or moved. So a guard is only a holder. The holders are known when the
+ * holders add up to what the lock says, and no guard can be anywhere else.
  *
- * lock_state.c knows the crates, guards.c collects the claims, deadlock.c finds the waits that
+ * lock_state.c knows the crates, guards.c collects the holders, deadlock.c finds the waits that
  * never end, and locks.c puts that into words.
  */
 #pragma once
 
-#include "tools/async/snapshot/walker.h"
+#include "tools/async/snapshot/state.h"
 
-struct st_wait {
+struct st_lock_wait {
     uint32_t node;
     uint32_t lock;
     uint32_t next;   /* for the same lock; lists end in ST_NONE */
@@ -20,14 +20,14 @@ struct st_wait {
     uint64_t granted;
 };
 
-enum st_claim_kind {
-    ST_CLAIM_GUARD,
-    ST_CLAIM_GRANT, /* permits that a waiter has been given; it is never stale */
-    ST_CLAIM_DOUBT, /* a place where a guard may be */
+enum st_holder_kind {
+    ST_HOLDER_GUARD,
+    ST_HOLDER_GRANT,  /* permits that a waiter has been given; it is never stale */
+    ST_HOLDER_UNSEEN, /* a place where a guard may be */
 };
 
 /* One with neither a node nor a thread is in data that anyone may reach. */
-struct st_lock_claim {
+struct st_lock_holder {
     uint32_t node;
     uint32_t thread;
     uint32_t frame;
@@ -43,7 +43,7 @@ struct st_lock {
     struct st_rust_value value; /* as a guard has it, or else a waiter */
     struct st_rust_type *guard; /* one that was seen, or NULL */
     uint32_t first_wait;
-    uint32_t first_claim;
+    uint32_t first_holder;
     uint64_t permits;     /* the most that anyone has or wants, which is all for a writer */
     bool has_known_state; /* its crate is one that we can read */
     bool is_taken;        /* no permit is free */
@@ -57,33 +57,33 @@ struct st_lock {
 };
 
 struct st_locks {
-    struct st_walker *walker;
+    struct st_snapshot *snapshot;
     ST_VEC(struct st_lock) locks;
-    ST_VEC(struct st_wait) waits;
-    ST_VEC(struct st_lock_claim) claims;
+    ST_VEC(struct st_lock_wait) waits;
+    ST_VEC(struct st_lock_holder) holders;
     struct st_map by_addr; /* the index in `locks`, plus one */
     uint32_t *stuck_at;    /* by node: the lock that it waits for without end, or ST_NONE */
 };
 
 /* lock_state.c */
 void st_find_waits(struct st_locks *self);
-void st_add_claim(struct st_locks *self, struct st_lock_claim claim);
+void st_add_holder(struct st_locks *self, struct st_lock_holder holder);
 
 /* False if it is no guard of a lock, or the lock cannot be told. */
-bool st_claim_by_guard(struct st_locks *self, struct st_rust_value guard,
-                       struct st_lock_claim claim);
+bool st_add_guard_holder(struct st_locks *self, struct st_rust_value guard,
+                         struct st_lock_holder holder);
 bool st_may_guard(struct st_rust_type *guard, const struct st_lock *lock);
 
-/* Drops the claims that the lock's state refutes, and adds a doubt if some are missing. */
-void st_audit_claims(struct st_locks *self, uint32_t index);
+/* Drops the holders that the lock's state refutes, and adds a doubt if some are missing. */
+void st_check_holders(struct st_locks *self, uint32_t index);
 
 /* guards.c */
-void st_find_claims(struct st_locks *locks);
+void st_find_holders(struct st_locks *locks);
 
 /* deadlock.c */
-enum st_rigour {
+enum st_stuck_kind {
     ST_FOR_GOOD,      /* nothing that awaits them can drop them either */
     ST_UNTIL_DROPPED, /* a server or the like may, but no timeout and no select of the user's */
 };
 
-void st_find_stuck(struct st_locks *locks, enum st_rigour rigour);
+void st_find_stuck(struct st_locks *locks, enum st_stuck_kind stuck_kind);

@@ -1,4 +1,4 @@
-#include "tools/async/output/wording.h"
+#include "tools/async/output/labels.h"
 
 #include "base/scan.h"
 

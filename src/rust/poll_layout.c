@@ -1,4 +1,4 @@
-#include "tools/async/tracing/layouts.h"
+#include "rust/poll_layout.h"
 
 #include "rust/index.h"
 
@@ -28,14 +28,14 @@ bool st_first_child(const struct st_die *parent, uint16_t tag, struct st_die *ch
     return found;
 }
 
-struct part {
+struct type_part {
     struct st_die type;
     uint64_t offset;
 };
 
 /* The numbers and pointers in a type, with those of all its variants laid over each other. */
 struct scalars {
-    struct part parts[MOST_PARTS]; /* still to be taken apart */
+    struct type_part parts[MOST_PARTS]; /* still to be taken apart */
     size_t part_count;
     bool is_aggregate; /* there are more than two, or there is an array or a union */
     bool has_float;
@@ -50,7 +50,7 @@ static uint64_t size_of(const struct st_die *type)
                                                     : st_rust_number(type, DW_AT_byte_size);
 }
 
-static void add_scalar(struct scalars *scalars, const struct part *part)
+static void add_scalar(struct scalars *scalars, const struct type_part *part)
 {
     uint64_t size = size_of(&part->type);
     size_t at = 0;
@@ -67,7 +67,7 @@ static void add_scalar(struct scalars *scalars, const struct part *part)
     scalars->has_float |= st_rust_number(&part->type, DW_AT_encoding) == DW_ATE_float;
 }
 
-static bool add_members(struct scalars *scalars, const struct part *whole)
+static bool add_members(struct scalars *scalars, const struct type_part *whole)
 {
     struct st_die_walk walk;
     st_die_walk_begin(&walk, &whole->type);
@@ -77,7 +77,7 @@ static bool add_members(struct scalars *scalars, const struct part *whole)
             if (scalars->part_count == MOST_PARTS) {
                 return false;
             }
-            struct part *part = &scalars->parts[scalars->part_count++];
+            struct type_part *part = &scalars->parts[scalars->part_count++];
             part->offset = whole->offset + st_rust_number(&walk.entry, DW_AT_data_member_location);
             if (!st_die_follow(&walk.entry, DW_AT_type, &part->type)) {
                 return false;
@@ -89,7 +89,7 @@ static bool add_members(struct scalars *scalars, const struct part *whole)
     return true;
 }
 
-static bool take_apart(struct scalars *scalars, const struct part *part)
+static bool take_apart(struct scalars *scalars, const struct type_part *part)
 {
     uint16_t tag = part->type.abbrev->tag;
     if (tag == DW_TAG_array_type) {
@@ -112,7 +112,7 @@ static bool find_scalars(const struct st_die *type, struct scalars *scalars)
 {
     *scalars = (struct scalars){.parts = {{*type, 0}}, .part_count = 1};
     for (size_t next = 0; next < scalars->part_count && !scalars->is_aggregate; next++) {
-        const struct part *part = &scalars->parts[next];
+        const struct type_part *part = &scalars->parts[next];
         if (!part->type.abbrev || !take_apart(scalars, part)) {
             return false;
         }

@@ -8,52 +8,52 @@
 #include "rust/names.h"
 #include "rust/origin.h"
 #include "rust/scopes.h"
-#include "tools/async/snapshot/locks.h"
+#include "tools/async/snapshot/locks/locks.h"
 
 #define LARGEST_FRAME ST_MIB /* that is searched for a pointer */
 
-struct item {
+struct owned_value {
     struct st_rust_value value;
-    struct st_lock_claim owner;
+    struct st_lock_holder owner;
 };
 
-struct span {
+struct type_run {
     uint32_t first;
     uint32_t end;
 };
 
-struct search {
+struct guard_search {
     struct st_locks *locks;
-    struct st_walker *walker;
-    ST_VEC(struct item) owned;
+    struct st_snapshot *snapshot;
+    ST_VEC(struct owned_value) owned;
     st_rust_values borrowed; /* their owners get the first turn */
     st_rust_types hidden;    /* of values that cannot be opened */
     st_rust_types types;
     st_rust_types lost_types;
-    struct st_map spans; /* in those, by the lost member */
+    struct st_map runs; /* in those, by the lost member */
     struct st_map seen_values;
     struct st_map seen_types;
-    struct st_map on_thread; /* the locks that this thread has a claim on, by their index */
+    struct st_map on_thread; /* the locks that this thread has a holder on, by their index */
 };
 
-static const struct st_lock_claim anyone = {ST_NONE, ST_NONE, ST_NONE};
+static const struct st_lock_holder anyone = {ST_NONE, ST_NONE, ST_NONE};
 
 #define push(self, vec, ...)                                                                       \
-    ((self)->walker->out_of_memory |= !st_vec_push(&(self)->vec, __VA_ARGS__))
+    ((self)->snapshot->out_of_memory |= !st_vec_push(&(self)->vec, __VA_ARGS__))
 
-static bool is_new(struct search *self, struct st_map *seen, uint64_t key)
+static bool is_new(struct guard_search *self, struct st_map *seen, uint64_t key)
 {
     bool was_seen = st_map_get(seen, key);
-    self->walker->out_of_memory |= !st_map_put(seen, key, 1);
+    self->snapshot->out_of_memory |= !st_map_put(seen, key, 1);
     return !was_seen;
 }
 
-static void add_doubt(struct search *self, uint32_t lock, struct st_lock_claim owner)
+static void add_unseen_holder(struct guard_search *self, uint32_t lock, struct st_lock_holder owner)
 {
-    owner.kind = ST_CLAIM_DOUBT;
+    owner.kind = ST_HOLDER_UNSEEN;
     owner.lock = lock;
     if (owner.thread == ST_NONE || is_new(self, &self->on_thread, lock)) {
-        st_add_claim(self->locks, owner);
+        st_add_holder(self->locks, owner);
     }
 }
 
@@ -62,7 +62,7 @@ static bool is_reference(const struct st_rust_type *type)
     return type->access == ST_RUST_SHARED || type->access == ST_RUST_UNIQUE;
 }
 
-static void add_type(struct search *self, struct st_rust_type *type, uint32_t thread)
+static void add_type(struct guard_search *self, struct st_rust_type *type, uint32_t thread)
 {
     uint64_t key = (uintptr_t)type ^ (uint64_t)thread << 48;
     if (type && (type->reach & ST_REACHES_GUARD) && !is_reference(type) &&
@@ -71,7 +71,7 @@ static void add_type(struct search *self, struct st_rust_type *type, uint32_t th
     }
 }
 
-static void add_member_types(struct search *self, const struct st_rust_members *members,
+static void add_member_types(struct guard_search *self, const struct st_rust_members *members,
                              uint32_t thread)
 {
     for (size_t i = 0; i < members->count; i++) {
@@ -80,13 +80,14 @@ static void add_member_types(struct search *self, const struct st_rust_members *
 }
 
 /* A value of this type may be there unseen. A coroutine that has started would have its node. */
-static void suspect(struct search *self, struct st_rust_type *type, struct st_lock_claim owner)
+static void suspect(struct guard_search *self, struct st_rust_type *type,
+                    struct st_lock_holder owner)
 {
     for (add_type(self, type, owner.thread); self->types.count > 0;) {
         type = self->types.items[--self->types.count];
         for (uint32_t i = 0; st_rust_is_guard(type) && i < self->locks->locks.count; i++) {
             if (st_may_guard(type, &self->locks->locks.items[i])) {
-                add_doubt(self, i, owner);
+                add_unseen_holder(self, i, owner);
             }
         }
         add_type(self, type->target, owner.thread);
@@ -105,46 +106,47 @@ static bool is_hidden(const struct st_rust_type *type)
     return type->target && type->access == ST_RUST_RAW && type->kind <= ST_RUST_DYN;
 }
 
-static void hide(struct search *self, struct st_rust_type *type)
+static void hide(struct guard_search *self, struct st_rust_type *type)
 {
     if (type && (type->reach & ST_REACHES_GUARD)) {
         push(self, hidden, type);
     }
 }
 
-static void open_item(struct search *self, struct item item)
+static void open_item(struct guard_search *self, struct owned_value item)
 {
-    struct st_walker *walker = self->walker;
+    struct st_snapshot *snapshot = self->snapshot;
     struct st_rust_type *type = item.value.type;
-    if (st_rust_is_guard(type) && st_claim_by_guard(self->locks, item.value, item.owner)) {
+    if (st_rust_is_guard(type) && st_add_guard_holder(self->locks, item.value, item.owner)) {
         return;
     }
-    walker->parts.count = 0;
+    snapshot->parts.count = 0;
     if (is_hidden(type) || (st_is_scratch(item.value.addr) && st_rust_is_guard(type)) ||
-        st_walker_parts(walker, item.value, ST_REACHES_GUARD) == ST_FAULT_UNKNOWN_TYPE) {
+        st_snapshot_parts(snapshot, item.value, ST_REACHES_GUARD) == ST_FAULT_UNKNOWN_TYPE) {
         hide(self, type);
     }
     bool is_borrowed = is_reference(type) || type->role == ST_RUST_COUNTED;
-    ST_VEC_EACH (part, &walker->parts) {
+    ST_VEC_EACH (part, &snapshot->parts) {
         if (is_borrowed) {
             push(self, borrowed, *part);
         } else {
-            push(self, owned, (struct item){*part, item.owner});
+            push(self, owned, (struct owned_value){*part, item.owner});
         }
     }
 }
 
 /* It stops at futures that have nodes, which answer for their own parts. */
-static void follow(struct search *self, struct st_rust_value value, struct st_lock_claim owner)
+static void follow(struct guard_search *self, struct st_rust_value value,
+                   struct st_lock_holder owner)
 {
     if (!(value.type->reach & ST_REACHES_GUARD)) {
         return;
     }
-    for (push(self, owned, (struct item){value, owner});
-         self->owned.count > 0 && st_walker_step(self->walker);) {
-        struct item item = self->owned.items[--self->owned.count];
+    for (push(self, owned, (struct owned_value){value, owner});
+         self->owned.count > 0 && st_snapshot_step(self->snapshot);) {
+        struct owned_value item = self->owned.items[--self->owned.count];
         bool is_others =
-            !(item.value.how & ST_VIA_OPEN) && st_node_of(self->walker, item.value) != ST_NONE;
+            !(item.value.how & ST_VIA_OPEN) && st_node_of(self->snapshot, item.value) != ST_NONE;
         if (!is_others && is_new(self, &self->seen_values, st_value_key(item.value))) {
             open_item(self, item);
         }
@@ -163,49 +165,50 @@ static bool overlaps_member(const struct st_rust_members *members, uint64_t offs
 }
 
 /* The types that a lost local may have. Many tasks share them. */
-static struct span types_of_lost(struct search *self, const struct st_rust_type *coroutine,
-                                 const struct st_rust_member *lost)
+static struct type_run types_of_lost(struct guard_search *self,
+                                     const struct st_rust_type *coroutine,
+                                     const struct st_rust_member *lost)
 {
-    uint64_t known = st_map_get(&self->spans, (uintptr_t)lost);
+    uint64_t known = st_map_get(&self->runs, (uintptr_t)lost);
     if (!known) {
         size_t first = self->lost_types.count;
         st_rust_types_of_locals(coroutine, lost->name, &self->lost_types);
         known = (uint64_t)first << 32 | (self->lost_types.count + 1);
-        self->walker->out_of_memory |= !st_map_put(&self->spans, (uintptr_t)lost, known);
+        self->snapshot->out_of_memory |= !st_map_put(&self->runs, (uintptr_t)lost, known);
     }
-    return (struct span){(uint32_t)(known >> 32), (uint32_t)known - 1};
+    return (struct type_run){(uint32_t)(known >> 32), (uint32_t)known - 1};
 }
 
 /* As in `let db = db.lock().await`. Such a guard is somewhere between the other locals. */
-static void search_lost(struct search *self, const struct st_walk_node *node,
-                        const struct st_rust_member *lost, struct st_lock_claim owner)
+static void search_lost(struct guard_search *self, const struct st_snapshot_node *node,
+                        const struct st_rust_member *lost, struct st_lock_holder owner)
 {
     const struct st_rust_type *coroutine = node->value.type;
-    struct span span = types_of_lost(self, coroutine, lost);
-    for (uint32_t i = span.first; i < span.end; i++) {
+    struct type_run run = types_of_lost(self, coroutine, lost);
+    for (uint32_t i = run.first; i < run.end; i++) {
         struct st_rust_type *type = self->lost_types.items[i];
         if (!st_rust_is_guard(type)) {
             hide(self, st_same_type(type, lost->type) ? NULL : type);
             continue;
         }
         for (uint64_t offset = 0;
-             offset + type->size <= coroutine->size && st_walker_step(self->walker);
-             offset += coroutine->catalog->word_size) {
+             offset + type->size <= coroutine->size && st_snapshot_step(self->snapshot);
+             offset += coroutine->index->word_size) {
             struct st_rust_value guard = {type, node->value.addr + offset};
             if (!overlaps_member(&node->variant->members, offset, type->size) &&
                 is_new(self, &self->seen_values, st_value_key(guard))) {
-                st_claim_by_guard(self->locks, guard, owner);
+                st_add_guard_holder(self->locks, guard, owner);
             }
         }
     }
 }
 
 /* The state of a running coroutine is out of date; its frame has its variables. */
-static void search_node(struct search *self, uint32_t index)
+static void search_node(struct guard_search *self, uint32_t index)
 {
-    const struct st_walk_node *node = &self->walker->nodes.items[index];
+    const struct st_snapshot_node *node = &self->snapshot->nodes.items[index];
     struct st_rust_value value = {node->value.type, node->value.addr, ST_VIA_OPEN};
-    struct st_lock_claim owner = {index, ST_NONE, ST_NONE};
+    struct st_lock_holder owner = {index, ST_NONE, ST_NONE};
     if (!value.type || !value.addr || node->fault || node->is_reference) {
         return;
     }
@@ -226,12 +229,12 @@ static void search_node(struct search *self, uint32_t index)
 }
 
 /* The future of the block_on that a thread is parked in, or ST_NONE. */
-static uint32_t parked_root(const struct st_walker *walker, uint32_t thread)
+static uint32_t parked_root(const struct st_snapshot *snapshot, uint32_t thread)
 {
-    const struct st_async_stack *stack = &walker->stacks[thread];
+    const struct st_async_stack *stack = &snapshot->stacks[thread];
     uint32_t found = ST_NONE;
-    ST_VEC_EACH (root, &walker->roots) {
-        if (root->thread == thread && walker->nodes.items[root->node].parent == ST_NONE) {
+    ST_VEC_EACH (root, &snapshot->roots) {
+        if (root->thread == thread && snapshot->nodes.items[root->node].parent == ST_NONE) {
             if (found != ST_NONE) {
                 return ST_NONE;
             }
@@ -241,55 +244,55 @@ static uint32_t parked_root(const struct st_walker *walker, uint32_t thread)
     return stack->first_anchor == stack->end ? found : ST_NONE;
 }
 
-static void search_variables(struct search *self, uint32_t thread)
+static void search_variables(struct guard_search *self, uint32_t thread)
 {
-    const struct st_walker *walker = self->walker;
-    uint32_t parked = parked_root(walker, thread);
-    for (uint32_t i = walker->stacks[thread].end; i-- > walker->stacks[thread].first;) {
-        const struct st_async_frame *frame = &walker->frames.items[i];
-        struct st_lock_claim owner = {frame->node != ST_NONE ? frame->node : parked, thread, i};
+    const struct st_snapshot *snapshot = self->snapshot;
+    uint32_t parked = parked_root(snapshot, thread);
+    for (uint32_t i = snapshot->stacks[thread].end; i-- > snapshot->stacks[thread].first;) {
+        const struct st_async_frame *frame = &snapshot->frames.items[i];
+        struct st_lock_holder owner = {frame->node != ST_NONE ? frame->node : parked, thread, i};
         for (uint32_t k = 0; k < frame->variable_count; k++) {
             const struct st_frame_variable *local =
-                &walker->variables.items[frame->first_variable + k];
+                &snapshot->variables.items[frame->first_variable + k];
             owner.name = local->name;
             follow(self, local->value, owner);
         }
     }
 }
 
-static void suspect_pointer(struct search *self, uint64_t word, struct st_lock_claim owner)
+static void suspect_pointer(struct guard_search *self, uint64_t word, struct st_lock_holder owner)
 {
-    for (uint32_t i = 0; i < self->locks->locks.count && st_walker_step(self->walker); i++) {
+    for (uint32_t i = 0; i < self->locks->locks.count && st_snapshot_step(self->snapshot); i++) {
         const struct st_lock *lock = &self->locks->locks.items[i];
         if (lock->guard && word - lock->value.addr < lock->value.type->size) {
-            add_doubt(self, i, owner);
+            add_unseen_holder(self, i, owner);
         }
     }
 }
 
-static void suspect_memory(struct search *self, uint64_t start, uint64_t end,
-                           struct st_lock_claim owner)
+static void suspect_memory(struct guard_search *self, uint64_t start, uint64_t end,
+                           struct st_lock_holder owner)
 {
-    unsigned word = self->walker->target->modules[0].catalog->word_size;
+    unsigned word = self->snapshot->target->modules[0].index->word_size;
     for (uint64_t at = start; at < end && at - start < LARGEST_FRAME; at += word) {
-        suspect_pointer(self, st_async_peek(&self->walker->reader.memory, at, word), owner);
+        suspect_pointer(self, st_cached_peek(&self->snapshot->reader.memory, at, word), owner);
     }
 }
 
 /* A temporary guard has no variable, but it points into its lock. */
-static void suspect_slots(struct search *self, struct st_lock_claim owner)
+static void suspect_slots(struct guard_search *self, struct st_lock_holder owner)
 {
-    const struct st_walker *walker = self->walker;
-    const struct st_async_frame *frame = &walker->frames.items[owner.frame];
-    const struct st_frame *machine = &walker->machine_frames.items[frame->machine_frame].frame;
+    const struct st_snapshot *snapshot = self->snapshot;
+    const struct st_async_frame *frame = &snapshot->frames.items[owner.frame];
+    const struct st_frame *machine = &snapshot->machine_frames.items[frame->machine_frame].frame;
     owner.frame = ST_NONE; /* a callee may have saved it for its caller */
     for (unsigned i = 0; i < ST_REGISTER_COUNT; i++) {
         if (st_register_is_known(&machine->registers, i)) {
             suspect_pointer(self, machine->registers.values[i], owner);
         }
     }
-    if (walker->target->unwind.arch) {
-        suspect_memory(self, machine->registers.values[walker->target->unwind.arch->sp],
+    if (snapshot->target->unwind.arch) {
+        suspect_memory(self, machine->registers.values[snapshot->target->unwind.arch->sp],
                        machine->cfa, owner);
     }
     if (frame->future && frame->addr) {
@@ -298,11 +301,11 @@ static void suspect_slots(struct search *self, struct st_lock_claim owner)
 }
 
 /* An optimized guard may need no memory at all, but then its drop is inlined. */
-static void suspect_drops(struct search *self, struct st_rust_index *catalog,
-                          const struct st_rust_call *call, struct st_lock_claim owner)
+static void suspect_drops(struct guard_search *self, struct st_rust_index *index,
+                          const struct st_rust_call *call, struct st_lock_holder owner)
 {
     st_rust_types dropped = {0};
-    st_rust_inlined_drops(catalog, call, &dropped);
+    st_rust_inlined_drops(index, call, &dropped);
     ST_VEC_EACH (type, &dropped) {
         suspect(self, st_rust_classify(*type), owner);
     }
@@ -317,68 +320,68 @@ static bool may_be_unlocking(struct st_slice name, const char *file)
 }
 
 /* A frame's function, or NULL. Unlike its name, this needs no line table. */
-static const struct st_rust_call *call_of(const struct st_walker *walker,
+static const struct st_rust_call *call_of(const struct st_snapshot *snapshot,
                                           const struct st_async_frame *frame,
-                                          struct st_rust_index **catalog)
+                                          struct st_rust_index **index)
 {
-    uint64_t addr = st_frame_lookup_pc(&walker->machine_frames.items[frame->machine_frame].frame);
-    const struct st_async_module *module = st_module_holding(walker->target, addr);
+    uint64_t addr = st_frame_lookup_pc(&snapshot->machine_frames.items[frame->machine_frame].frame);
+    const struct st_rust_module *module = st_module_holding(snapshot->target, addr);
     if (!module) {
         return NULL;
     }
-    struct st_rust_scope site = st_rust_scope_at(module->catalog, addr - module->bias);
-    *catalog = module->catalog;
-    return frame->level < site.call_count ? &site.calls[frame->level] : NULL;
+    struct st_rust_scope scope = st_rust_scope_at(module->index, addr - module->bias);
+    *index = module->index;
+    return frame->level < scope.call_count ? &scope.calls[frame->level] : NULL;
 }
 
 /* The frames around an executor are full of what its futures have left there. */
-static void suspect_thread(struct search *self, uint32_t thread)
+static void suspect_thread(struct guard_search *self, uint32_t thread)
 {
-    struct st_walker *walker = self->walker;
-    const struct st_async_stack *stack = &walker->stacks[thread];
-    struct st_lock_claim owner = {parked_root(walker, thread), thread, ST_NONE};
-    walker->out_of_memory |= !st_map_reset(&self->on_thread, 0);
-    ST_VEC_EACH (claim, &self->locks->claims) {
-        if (claim->thread == thread && self->locks->locks.items[claim->lock].permits == 1) {
-            is_new(self, &self->on_thread, claim->lock);
+    struct st_snapshot *snapshot = self->snapshot;
+    const struct st_async_stack *stack = &snapshot->stacks[thread];
+    struct st_lock_holder owner = {parked_root(snapshot, thread), thread, ST_NONE};
+    snapshot->out_of_memory |= !st_map_reset(&self->on_thread, 0);
+    ST_VEC_EACH (holder, &self->locks->holders) {
+        if (holder->thread == thread && self->locks->locks.items[holder->lock].permits == 1) {
+            is_new(self, &self->on_thread, holder->lock);
         }
     }
 
     bool is_polling = stack->first_anchor < stack->end;
     bool is_busy = false;
     for (uint32_t i = stack->first; i < stack->end; i++) {
-        struct st_rust_index *catalog;
-        const struct st_rust_call *call = call_of(walker, &walker->frames.items[i], &catalog);
+        struct st_rust_index *index;
+        const struct st_rust_call *call = call_of(snapshot, &snapshot->frames.items[i], &index);
         if (!call) {
             continue;
         }
-        const char *file = st_die_reader_declaration(&catalog->browser, &call->entry).file;
-        bool is_users = !st_rust_is_library(catalog, file);
+        const char *file = st_die_reader_declaration(&index->die_reader, &call->die).file;
+        bool is_users = !st_rust_is_library(index, file);
         owner.frame = i;
         if (is_users) {
-            suspect_drops(self, catalog, call, owner);
+            suspect_drops(self, index, call, owner);
         }
-        is_busy |= i == stack->first_anchor || may_be_unlocking(st_die_name(&call->entry), file);
+        is_busy |= i == stack->first_anchor || may_be_unlocking(st_die_name(&call->die), file);
         if (is_busy) {
-            suspect_slots(self, (struct st_lock_claim){ST_NONE, thread, i});
+            suspect_slots(self, (struct st_lock_holder){ST_NONE, thread, i});
         } else if (is_users && !is_polling && owner.node == ST_NONE) {
             suspect_slots(self, owner);
         }
     }
-    for (uint32_t i = 0; st_is_cut(walker->target, stack) && i < self->locks->locks.count; i++) {
-        add_doubt(self, i, (struct st_lock_claim){ST_NONE, thread, ST_NONE});
+    for (uint32_t i = 0; st_is_cut(snapshot->target, stack) && i < self->locks->locks.count; i++) {
+        add_unseen_holder(self, i, (struct st_lock_holder){ST_NONE, thread, ST_NONE});
     }
 }
 
 /* Any value with a vtable may be in a box that we cannot reach. Printing one does not keep it. */
-static void suspect_trait_objects(struct search *self, struct st_rust_index *catalog)
+static void suspect_trait_objects(struct guard_search *self, struct st_rust_index *index)
 {
-    for (size_t i = 0; i < catalog->unit_starts.count; i++) {
-        ST_VEC_EACH (vtable, &catalog->units[i].vtables) {
-            struct st_die entry;
-            if (st_rust_die(catalog, vtable->entry, &entry) &&
-                !st_rust_mentions(st_die_name(&entry), " as core::fmt::")) {
-                suspect(self, st_rust_vtable_type(catalog, vtable->entry), anyone);
+    for (size_t i = 0; i < index->unit_starts.count; i++) {
+        ST_VEC_EACH (vtable, &index->units[i].vtables) {
+            struct st_die die;
+            if (st_rust_die(index, vtable->die, &die) &&
+                !st_rust_mentions(st_die_name(&die), " as core::fmt::")) {
+                suspect(self, st_rust_vtable_type(index, vtable->die), anyone);
             }
         }
     }
@@ -394,21 +397,21 @@ static bool has_guard(const struct st_locks *locks)
     return false;
 }
 
-void st_find_claims(struct st_locks *locks)
+void st_find_holders(struct st_locks *locks)
 {
-    struct st_walker *walker = locks->walker;
-    const struct st_async_target *target = walker->target;
-    struct search self = {locks, walker};
-    for (uint32_t i = 0; i < walker->nodes.count; i++) {
+    struct st_snapshot *snapshot = locks->snapshot;
+    const struct st_async_target *target = snapshot->target;
+    struct guard_search self = {locks, snapshot};
+    for (uint32_t i = 0; i < snapshot->nodes.count; i++) {
         search_node(&self, i);
     }
     for (uint32_t i = 0; i < target->thread_count; i++) {
         search_variables(&self, i);
     }
-    ST_VEC_EACH (value, &walker->unowned) {
+    ST_VEC_EACH (value, &snapshot->unowned) {
         follow(&self, *value, anyone);
     }
-    while (self.borrowed.count > 0 && st_walker_step(walker)) {
+    while (self.borrowed.count > 0 && st_snapshot_step(snapshot)) {
         follow(&self, self.borrowed.items[--self.borrowed.count], anyone);
     }
 
@@ -417,7 +420,7 @@ void st_find_claims(struct st_locks *locks)
             suspect(&self, *type, anyone);
         }
         for (size_t i = 0; i < target->module_count; i++) {
-            suspect_trait_objects(&self, target->modules[i].catalog);
+            suspect_trait_objects(&self, target->modules[i].index);
         }
         for (uint32_t i = 0; i < target->thread_count; i++) {
             suspect_thread(&self, i);
@@ -425,7 +428,7 @@ void st_find_claims(struct st_locks *locks)
     }
     st_vec_free(&self.hidden);
     st_vec_free(&self.lost_types);
-    st_map_free(&self.spans);
+    st_map_free(&self.runs);
     st_vec_free(&self.owned);
     st_vec_free(&self.borrowed);
     st_vec_free(&self.types);

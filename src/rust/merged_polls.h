@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "tools/async/tracing/functions.h"
+#include "rust/functions.h"
 
 #define ST_ANY_STATE (-1)
 
@@ -35,7 +35,7 @@ struct st_poll_context {
 };
 
 struct st_poll_identity {
-    const struct st_function *future; /* one that is `is_untold`, if nothing tells */
+    const struct st_function *future; /* one that is `is_ambiguous`, if nothing tells */
     bool is_contested;                /* the parent has several candidates at this offset */
 };
 

@@ -1,0 +1,287 @@
+/*
+ * Which waits never end. All are taken to be stuck at first. Progress then spreads: from a future
+ * to the one that awaits it, to the guards that either has, and to those who wait for their locks.
+ */
+#include "tools/async/snapshot/locks/locks.h"
+
+/* What a future does with those that it awaits. */
+enum drop_policy {
+    UNKNOWN, /* it may have other ways to wake, and drop them then */
+    RACES,   /* only they wake it, and it may drop them all once one is done */
+    JOINS,   /* it keeps each until that is done */
+};
+
+/* By the start of a type's name. The first that fits counts. */
+static const struct {
+    const char *name;
+    enum drop_policy drop_policy;
+} combinators[] = {
+    {"futures_util::future::poll_", UNKNOWN},
+    {"futures_util::future::future::shared::", UNKNOWN},
+    {"futures_util::future::future::remote_handle::", UNKNOWN},
+    {"futures_util::future::join", JOINS},
+    {"futures_util::future::", RACES},
+    {"futures_util::stream::futures_unordered::FuturesUnordered<", JOINS},
+    {"futures_util::stream::stream::collect::Collect<futures_util::stream::futures_", JOINS},
+    {"futures_util::stream::stream::next::Next<futures_util::stream::futures_", RACES},
+    {"futures_lite::future::Zip<", JOINS},
+    {"futures_lite::future::TryZip<", RACES},
+    {"futures_lite::future::Or<", RACES},
+    {"futures_lite::future::Race<", RACES},
+    {"futures_lite::future::CatchUnwind<", RACES},
+    {"tokio::task::coop::", RACES},
+    {"tokio::task::local::RunUntil<", JOINS},
+    {"tokio::task::task_local::", RACES},
+    {"tracing::instrument::", RACES},
+};
+
+/* The macros that await a PollFn over their arguments, by the end of their file. */
+static const struct {
+    const char *file;
+    enum drop_policy drop_policy;
+} macros[] = {
+    {"/src/macros/join.rs", JOINS},
+    {"/src/macros/try_join.rs", RACES},
+    {"/src/macros/select.rs", RACES},
+    {"/src/async_await/join_mod.rs", RACES},
+    {"/src/async_await/select_mod.rs", RACES},
+};
+
+enum {
+    MOVES = 1 << 0,    /* it may be polled to some effect */
+    MAY_DROP = 1 << 1, /* it may be dropped */
+    WAITS = 1 << 2,    /* for a lock; what is below it only serves that */
+};
+
+struct node_progress {
+    uint32_t first_child;
+    uint32_t next_sibling;
+    uint32_t first_holder;
+    uint8_t flags;
+};
+
+struct lock_counts {
+    uint32_t stuck_guards;
+    bool has_stuck_writer; /* at the head of the queue */
+    bool has_released;
+};
+
+struct deadlock_solver {
+    struct st_locks *locks;
+    enum st_stuck_kind stuck_kind;
+    const struct st_snapshot_node *nodes;
+    struct node_progress *progress; /* by node */
+    struct lock_counts *counts;     /* by lock */
+    uint32_t *next_holders;         /* of the same node */
+    st_u64s work;                   /* a node, shifted, and the flag that it has got */
+};
+
+static enum drop_policy drop_policy_of(const struct deadlock_solver *self, uint32_t index)
+{
+    const struct st_snapshot_node *node = &self->nodes[index];
+    struct st_rust_type *type = node->value.type;
+    if (!type || type->kind == ST_RUST_COROUTINE) {
+        return JOINS;
+    }
+    struct st_slice name = st_slice_of(st_rust_full_name(type));
+    const struct st_rust_variant *caller =
+        node->parent == ST_NONE ? NULL : self->nodes[node->parent].variant;
+    for (size_t i = 0; caller && caller->macro_file && i < ST_COUNT(macros); i++) {
+        if (st_slice_ends(st_slice_of(caller->macro_file), macros[i].file)) {
+            return macros[i].drop_policy;
+        }
+    }
+    for (size_t i = 0; i < ST_COUNT(combinators); i++) {
+        if (st_slice_starts(name, combinators[i].name)) {
+            return combinators[i].drop_policy;
+        }
+    }
+
+    /* One that has nothing but the future inside it has nothing else to wait for. */
+    uint32_t child = self->progress[index].first_child;
+    return node->child_count == 1 && self->nodes[child].value.addr == node->value.addr &&
+                   self->nodes[child].value.type &&
+                   self->nodes[child].value.type->size == type->size
+               ? RACES
+               : UNKNOWN;
+}
+
+static void mark(struct deadlock_solver *self, uint32_t node, uint8_t flag)
+{
+    if (node != ST_NONE && !(self->progress[node].flags & flag)) {
+        self->progress[node].flags |= flag;
+        self->locks->snapshot->out_of_memory |=
+            !st_vec_push(&self->work, (uint64_t)node << 8 | flag);
+    }
+}
+
+static bool is_blocked(const struct st_lock *lock, const struct st_lock_wait *wait)
+{
+    return wait->granted < wait->wanted &&
+           (wait->wanted == lock->permits ? lock->blocks_writers : lock->blocks_readers);
+}
+
+/* One sure reader keeps a writer out, and a writer at the head of the queue keeps all out. */
+static void update_lock(struct deadlock_solver *self, uint32_t index, bool is_first)
+{
+    struct st_lock *lock = &self->locks->locks.items[index];
+    const struct lock_counts *count = &self->counts[index];
+    bool writers = count->stuck_guards > 0 && (!count->has_released || lock->has_known_holders);
+    bool readers = writers && (!count->has_released || count->has_stuck_writer);
+    if (!is_first && writers == lock->blocks_writers && readers == lock->blocks_readers) {
+        return;
+    }
+    lock->blocks_writers = writers;
+    lock->blocks_readers = readers;
+    for (uint32_t i = lock->first_wait; i != ST_NONE; i = self->locks->waits.items[i].next) {
+        if (!is_blocked(lock, &self->locks->waits.items[i])) {
+            mark(self, self->locks->waits.items[i].node, MOVES);
+        }
+    }
+}
+
+static void release(struct deadlock_solver *self, struct st_lock_holder *holder)
+{
+    struct lock_counts *count = &self->counts[holder->lock];
+    if (holder->is_stuck) {
+        holder->is_stuck = false;
+        count->has_released = true;
+        count->stuck_guards -= holder->kind == ST_HOLDER_GUARD;
+        count->has_stuck_writer &= holder->kind != ST_HOLDER_GRANT;
+        update_lock(self, holder->lock, false);
+    }
+}
+
+/* Whether a future that moves may drop those that it awaits. */
+static bool may_drop_children(const struct deadlock_solver *self, uint32_t index)
+{
+    const struct st_snapshot_node *node = &self->nodes[index];
+    enum drop_policy drop_policy = node->child_count > 0 ? drop_policy_of(self, index) : JOINS;
+    if (drop_policy == JOINS || node->child_count == 1) {
+        return drop_policy == UNKNOWN && self->stuck_kind == ST_FOR_GOOD;
+    }
+    struct st_rust_type *caller =
+        node->parent == ST_NONE ? NULL : self->nodes[node->parent].value.type;
+    return self->stuck_kind == ST_FOR_GOOD || drop_policy == UNKNOWN || !caller ||
+           !st_rust_is_library_future(caller);
+}
+
+static void spread(struct deadlock_solver *self, uint32_t index, uint8_t flag)
+{
+    const struct st_snapshot_node *node = &self->nodes[index];
+    for (uint32_t i = self->progress[index].first_holder; i != ST_NONE; i = self->next_holders[i]) {
+        release(self, &self->locks->holders.items[i]);
+    }
+    if (flag == MOVES && node->parent != ST_NONE && !(self->progress[node->parent].flags & WAITS)) {
+        mark(self, node->parent, MOVES);
+    }
+
+    if (flag == MAY_DROP || may_drop_children(self, index)) {
+        for (uint32_t child = self->progress[index].first_child; child != ST_NONE;
+             child = self->progress[child].next_sibling) {
+            mark(self, child, MAY_DROP);
+        }
+    }
+}
+
+static void link_nodes(struct deadlock_solver *self)
+{
+    const struct st_snapshot *snapshot = self->locks->snapshot;
+    for (size_t i = 0; i < snapshot->nodes.count; i++) {
+        self->progress[i] = (struct node_progress){ST_NONE, ST_NONE, ST_NONE};
+    }
+    for (uint32_t i = (uint32_t)snapshot->nodes.count; i-- > 0;) {
+        if (self->nodes[i].parent != ST_NONE) {
+            self->progress[i].next_sibling = self->progress[self->nodes[i].parent].first_child;
+            self->progress[self->nodes[i].parent].first_child = i;
+        }
+    }
+    ST_VEC_EACH (wait, &self->locks->waits) {
+        self->progress[wait->node].flags = WAITS;
+    }
+}
+
+static void count_holders(struct deadlock_solver *self, uint32_t index)
+{
+    struct lock_counts *count = &self->counts[index];
+    struct st_lock_holder *holders = self->locks->holders.items;
+    for (uint32_t i = self->locks->locks.items[index].first_holder; i != ST_NONE;
+         i = holders[i].next) {
+        holders[i].is_stuck = holders[i].node != ST_NONE;
+        count->has_released |= !holders[i].is_stuck;
+        if (holders[i].is_stuck) {
+            count->stuck_guards += holders[i].kind == ST_HOLDER_GUARD;
+            count->has_stuck_writer |= holders[i].kind == ST_HOLDER_GRANT;
+            self->next_holders[i] = self->progress[holders[i].node].first_holder;
+            self->progress[holders[i].node].first_holder = i;
+        }
+    }
+    update_lock(self, index, true);
+}
+
+static bool moves_by_itself(const struct deadlock_solver *self, uint32_t index)
+{
+    const struct st_snapshot_node *node = &self->nodes[index];
+    bool is_waiting = node->state == ST_STATE_SUSPENDED || node->state == ST_STATE_PENDING;
+    return !(self->progress[index].flags & WAITS) &&
+           (!is_waiting || node->child_count == 0 || drop_policy_of(self, index) == UNKNOWN);
+}
+
+/* Each future that is stuck gets the lock of one waiter below it. */
+static void name_locks(const struct deadlock_solver *self)
+{
+    uint32_t *stuck_at = self->locks->stuck_at;
+    memset(stuck_at, 0xff, self->locks->snapshot->nodes.count * sizeof *stuck_at);
+    ST_VEC_EACH (wait, &self->locks->waits) {
+        for (uint32_t at = wait->node;
+             at != ST_NONE && stuck_at[at] == ST_NONE && !(self->progress[at].flags & MOVES);
+             at = self->nodes[at].parent) {
+            stuck_at[at] = wait->lock;
+        }
+    }
+}
+
+static void solve(struct deadlock_solver *self)
+{
+    link_nodes(self);
+    for (uint32_t i = 0; i < self->locks->locks.count; i++) {
+        count_holders(self, i);
+    }
+    for (uint32_t i = 0; i < self->locks->snapshot->nodes.count; i++) {
+        if (moves_by_itself(self, i)) {
+            mark(self, i, MOVES);
+        }
+        if (self->nodes[i].may_be_dropped) {
+            mark(self, i, MAY_DROP);
+        }
+    }
+    while (self->work.count > 0) {
+        uint64_t item = self->work.items[--self->work.count];
+        spread(self, (uint32_t)(item >> 8), (uint8_t)item);
+    }
+    name_locks(self);
+}
+
+void st_find_stuck(struct st_locks *locks, enum st_stuck_kind stuck_kind)
+{
+    size_t node_count = locks->snapshot->nodes.count;
+    struct deadlock_solver self = {
+        .locks = locks,
+        .stuck_kind = stuck_kind,
+        .nodes = locks->snapshot->nodes.items,
+        .progress = calloc(node_count, sizeof *self.progress),
+        .counts = calloc(locks->locks.count, sizeof *self.counts),
+        .next_holders = calloc(locks->holders.count + 1, sizeof *self.next_holders),
+    };
+    free(locks->stuck_at);
+    locks->stuck_at = calloc(node_count, sizeof *locks->stuck_at);
+    if (self.progress && self.counts && self.next_holders && locks->stuck_at) {
+        solve(&self);
+    } else {
+        locks->snapshot->out_of_memory = true;
+    }
+    free(self.progress);
+    free(self.counts);
+    free(self.next_holders);
+    st_vec_free(&self.work);
+}
