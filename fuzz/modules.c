@@ -3,11 +3,11 @@
 #include "arch/riscv/disassemble.h"
 #include "locate/file_summary.h"
 #include "print/result.h"
+#include "rust/machine_code.h"
 #include "symbolize/file_source.h"
 #include "symbolize/index.h"
 #include "symbolize/variables.h"
 #include "target.h"
-#include "tools/async/tracing/machine_code.h"
 #include "unwind/unwind.h"
 
 #define SAMPLES 192

@@ -55,16 +55,13 @@ static enum st_memory_status read_changed(void *context, uint64_t runtime_addr, 
 
 static void walk(struct reading *reading, size_t block_size, enum st_async_style style)
 {
-    struct st_error err;
     struct st_async_tree tree;
     struct st_buffer out = {0};
     struct st_async_target target = reading->hung->target;
     target.unwind.memory = (struct st_memory){.read = read_changed, .context = reading};
     target.block_size = block_size;
     st_async_tree_init(&tree);
-    if (!st_async_snapshot(&target, &tree, &err)) {
-        abort();
-    }
+    st_async_snapshot(&target, &tree);
     st_async_view_put(&(struct st_async_view){style}, &tree, &out);
     st_async_tree_free(&tree);
     st_buffer_free(&out);

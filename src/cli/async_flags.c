@@ -6,7 +6,7 @@ static bool add_crates(struct st_whitelist *whitelist, enum st_whitelist_kind ki
     char *copy = strdup(names);
     bool ok = copy != NULL;
     for (char *rest = copy; ok && rest;) {
-        ok = st_whitelist_add(whitelist, kind, strsep(&rest, ","));
+        st_whitelist_add(whitelist, kind, strsep(&rest, ","));
     }
     free(copy);
     return ok || st_fail_memory(err);

@@ -112,19 +112,18 @@ static void find_fields(struct container_fields *fields, struct st_rust_type *ty
 
 static const struct container_fields *fields_of(struct st_rust_type *type)
 {
-    static const struct container_fields unknown;
     if (!type->fields) {
         struct container_fields fields = {.is_known = true, .item = type->target};
         find_fields(&fields, type);
         fields.is_known = fields.is_known && fields.item && st_rust_classify(fields.item);
         type->fields = st_rust_keep(type->index, &fields, sizeof fields);
     }
-    return type->fields ? type->fields : &unknown;
+    return type->fields;
 }
 
 bool st_is_lazy_static(struct st_value_reader *reader, struct st_rust_value value)
 {
-    return fields_of(value.type)->is_known && st_module_holding(reader->target, value.addr);
+    return fields_of(value.type)->is_known && st_module_holding(&reader->target, value.addr);
 }
 
 struct container_walk {
@@ -149,8 +148,7 @@ static bool is_freed(const struct container_walk *walk, uint64_t runtime_addr)
 
 static bool wants_more(const struct container_walk *walk)
 {
-    return walk->request->out->count - walk->first < walk->request->most &&
-           !walk->reader->memory.out_of_memory;
+    return walk->request->out->count - walk->first < walk->request->most;
 }
 
 static enum st_fault add_run(const struct container_walk *walk, uint64_t runtime_addr,
@@ -274,19 +272,21 @@ static enum st_fault add_counted(const struct container_walk *walk)
         return ST_FAULT_UNKNOWN_TYPE;
     }
     uint64_t addr = walk->pointer + st_max(2 * word, word_at(walk, vtable + 2 * word));
-    st_add_part(walk->reader, walk->request, (struct st_rust_value){type, addr, ST_PART_ELSEWHERE});
+    st_add_part(walk->request, (struct st_rust_value){type, addr, ST_PART_ELSEWHERE});
     return ST_FAULT_NONE;
 }
 
 enum st_fault st_container_parts(struct st_value_reader *reader, struct st_rust_value value,
                                  const struct st_parts_request *request)
 {
-    struct container_walk walk = {reader,
-                                  request,
-                                  fields_of(value.type),
-                                  value.type->index->word_size,
-                                  value.addr,
-                                  .first = request->out->count};
+    struct container_walk walk = {
+        .reader = reader,
+        .request = request,
+        .fields = fields_of(value.type),
+        .word_size = value.type->index->word_size,
+        .addr = value.addr,
+        .first = request->out->count,
+    };
     if (!walk.fields->is_known || !(walk.fields->item->reach & request->reach)) {
         return walk.fields->is_known ? ST_FAULT_NONE : ST_FAULT_UNKNOWN_TYPE;
     }

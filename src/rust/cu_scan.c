@@ -1,6 +1,6 @@
-/* The one pass over a unit. It jumps over the insides of types and functions. */
+/* The one pass over a unit. It lists DIEs for the index, and reads as little of them as it can. */
 #include "formats/dwarf/locations.h"
-#include "rust/index.h"
+#include "rust/names.h"
 
 #define MOST_NAMESPACES_OPEN 256
 
@@ -16,8 +16,9 @@ struct rust_cu_scan {
     struct st_die_walk walk;
     struct open_namespace open[MOST_NAMESPACES_OPEN];
     size_t open_count;
+    struct st_die outer; /* the latest child of the root or of a namespace */
+    bool lists_code;
     bool seeks_variables;
-    bool ok;
 };
 
 static bool has(const struct rust_cu_scan *self, enum st_slot slot)
@@ -27,8 +28,7 @@ static bool has(const struct rust_cu_scan *self, enum st_slot slot)
 
 static struct st_slice name_of(const struct rust_cu_scan *self)
 {
-    struct st_value name = st_die_value(&self->walk.entry, DW_AT_name);
-    return st_unit_string(self->walk.entry.unit, &name);
+    return st_rust_own_string(&self->walk.entry, DW_AT_name);
 }
 
 static uint64_t current_path(const struct rust_cu_scan *self)
@@ -40,7 +40,7 @@ static uint64_t current_path(const struct rust_cu_scan *self)
 
 static void note(struct rust_cu_scan *self, st_rust_keyed_dies *notes, uint64_t key)
 {
-    self->ok &= st_vec_push(notes, (struct st_rust_keyed_die){key, st_rust_ref(&self->walk.entry)});
+    st_vec_add(notes, (struct st_rust_keyed_die){key, st_rust_ref(&self->walk.entry)});
 }
 
 static void open_namespace(struct rust_cu_scan *self)
@@ -60,11 +60,8 @@ static void open_namespace(struct rust_cu_scan *self)
         open = (struct open_namespace){.impl = added.path};
     }
     open.index = (uint32_t)self->out->namespaces.count;
-    if (st_vec_push(&self->out->namespaces, added)) {
-        self->open[self->open_count++] = open;
-    } else {
-        self->ok = false;
-    }
+    st_vec_add(&self->out->namespaces, added);
+    self->open[self->open_count++] = open;
 }
 
 static void note_function(struct rust_cu_scan *self)
@@ -88,8 +85,7 @@ static void note_function(struct rust_cu_scan *self)
         open->is_noted = true;
         note(self, &self->out->impls, open->impl);
     }
-    struct st_slice name = open->impl == current_path(self) ? name_of(self) : st_slice_of("");
-    if (st_slice_starts(name, "poll<") || st_slice_equal(name, st_slice_of("poll"))) {
+    if (open->impl == current_path(self) && st_rust_is_poll_name(name_of(self))) {
         note(self, &self->out->polls, 0);
     }
 }
@@ -104,9 +100,10 @@ static void note_variable(struct rust_cu_scan *self)
 }
 
 /* For a child of the root or of a namespace. */
-static void note_entry(struct rust_cu_scan *self)
+static void note_outer(struct rust_cu_scan *self)
 {
     const struct st_abbrev *abbrev = self->walk.entry.abbrev;
+    self->outer = self->walk.entry;
     while (self->open_count >= self->walk.depth) {
         self->out->namespaces.items[self->open[--self->open_count].index].end =
             st_rust_ref(&self->walk.entry);
@@ -123,37 +120,84 @@ static void note_entry(struct rust_cu_scan *self)
     } else if (abbrev->tag == DW_TAG_variable) {
         note_variable(self);
     }
-    if (!self->seeks_variables || abbrev->tag != DW_TAG_subprogram) {
+    if (!self->lists_code && (!self->seeks_variables || abbrev->tag != DW_TAG_subprogram)) {
         st_die_walk_skip_children(&self->walk);
     }
 }
 
-bool st_rust_scan_cu(const struct st_rust_index *index, uint64_t offset, struct st_rust_unit *out)
+static void note_if_escaping(struct rust_cu_scan *self, uint64_t attribute)
+{
+    struct st_die type;
+    if (st_die_follow(&self->walk.entry, attribute, &type) &&
+        st_rust_is_async_name(st_die_name(&type))) {
+        st_vec_add(&self->out->escaping_states, st_rust_ref(&type));
+    }
+}
+
+static bool is_in_core(const struct rust_cu_scan *self)
+{
+    return self->open_count > 0 &&
+           st_slice_is(self->out->namespaces.items[self->open[0].index].name, "core");
+}
+
+/* For a DIE at any depth. Generic code outside `core` may poll a future that it is given. */
+static void note_code(struct rust_cu_scan *self, bool is_outer)
+{
+    uint16_t tag = self->walk.entry.abbrev->tag;
+    if (tag == DW_TAG_subprogram) {
+        note(self, &self->out->code, is_outer ? ST_NO_DIE : st_rust_ref(&self->outer));
+    } else if (tag == DW_TAG_inlined_subroutine ||
+               (tag == DW_TAG_variable && self->walk.depth == 1)) {
+        note(self, &self->out->code, ST_NO_DIE);
+    } else if (tag == DW_TAG_template_type_parameter && !is_in_core(self)) {
+        note_if_escaping(self, DW_AT_type);
+    } else if (tag == DW_TAG_structure_type) {
+        struct st_slice name = name_of(self);
+        if (st_rust_is_async_name(name) || st_slice_starts(name, "Pin<&mut ")) {
+            note(self, &self->out->code, ST_NO_DIE);
+        } else if (st_slice_ends(name, "{vtable_type}")) {
+            note_if_escaping(self, DW_AT_containing_type);
+        }
+    }
+}
+
+void st_rust_scan_cu(const struct st_rust_index *index, uint64_t offset, enum st_index_depth depth,
+                     struct st_rust_unit *out)
 {
     struct st_error err;
     struct st_die root;
     const struct st_unit *unit = st_unit_holding(index->dwarf, offset, &err);
     if (!unit) {
-        return err.code != ENOMEM;
+        st_must(err.code != ENOMEM);
+        return;
     }
     out->is_split = unit->split_name.form != 0;
     if (unit->language != DW_LANG_Rust || !st_die_at(unit, unit->root_at, &root)) {
-        return true;
+        return;
     }
-
-    struct rust_cu_scan self = {.index = index, .out = out, .ok = true};
+    out->dwarf = unit;
     out->name = st_die_name(&root);
     out->directory = st_unit_string(unit, &unit->directory);
-    self.seeks_variables = !st_slice_starts(out->directory, "/rustc/");
+
+    struct rust_cu_scan self = {
+        .index = index,
+        .out = out,
+        .lists_code = depth == ST_INDEX_ALL_CODE,
+        .seeks_variables = !st_slice_starts(out->directory, "/rustc/"),
+    };
     st_die_walk_begin(&self.walk, &root);
-    while (self.ok && st_die_walk_next(&self.walk)) {
+    while (st_die_walk_next(&self.walk)) {
         uint16_t tag = self.walk.entry.abbrev->tag;
-        if (self.walk.depth <= self.open_count + 1) {
-            note_entry(&self);
-        } else if (tag == DW_TAG_formal_parameter || tag == DW_TAG_variable) {
+        bool is_outer = self.walk.depth <= self.open_count + 1;
+        if (is_outer) {
+            note_outer(&self);
+        } else if (self.seeks_variables && self.outer.abbrev->tag == DW_TAG_subprogram &&
+                   (tag == DW_TAG_formal_parameter || tag == DW_TAG_variable)) {
             out->has_variables = true;
             self.seeks_variables = false;
         }
+        if (self.lists_code) {
+            note_code(&self, is_outer);
+        }
     }
-    return self.ok;
 }

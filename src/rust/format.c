@@ -3,7 +3,6 @@
 #include <stdio.h>
 
 #include "base/scan.h"
-#include "base/text.h"
 #include "rust/names.h"
 
 #define DEEPEST 3
@@ -259,7 +258,7 @@ static void put_value(struct rust_printer *self, struct st_rust_value value, uns
         st_put(self->out, "..");
     } else if (type->kind == ST_RUST_COROUTINE) {
         st_put(self->out, "async ");
-        put_slice(self, st_untyped_slice(st_rust_type_label(type)));
+        st_put(self->out, st_rust_type_label(type));
     } else if (type->kind <= ST_RUST_CHAR) {
         put_scalar(self, value);
     } else if (type->kind <= ST_RUST_DYN && type->access == ST_RUST_RAW) {
@@ -268,7 +267,7 @@ static void put_value(struct rust_printer *self, struct st_rust_value value, uns
     } else if (type->kind == ST_RUST_POINTER || type->kind == ST_RUST_DYN) {
         put_pointee(self, value, depth);
     } else if (type->kind == ST_RUST_SLICE &&
-               (st_slice_equal(type->name, st_slice_of("&str")) ||
+               (st_slice_is(type->name, "&str") ||
                 st_slice_starts(type->name, "alloc::boxed::Box<str,"))) {
         put_text(self, value);
     } else if (type->kind == ST_RUST_SLICE || type->kind == ST_RUST_ARRAY) {

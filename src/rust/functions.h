@@ -1,7 +1,8 @@
-/* The functions of a Rust program that can be traced, and where their code is. Not thread-safe. */
+/* The functions of a Rust program: those that poll futures, the others, and where their code is. */
 #pragma once
 
 #include "formats/dwarf/locations.h"
+#include "rust/poll_layout.h"
 #include "rust/types.h"
 
 #define ST_NO_BODY UINT32_MAX
@@ -27,23 +28,7 @@ struct st_body {
     uint32_t location_count;
 };
 
-enum st_passing {
-    ST_PASSED_SOMEHOW,
-    ST_PASSED_IN_REGISTERS,
-    ST_PASSED_IN_MEMORY, /* at an address that the caller gives */
-};
-
-/* How a Poll<T> is returned, and how it says that it is pending. */
-struct st_poll_layout {
-    uint8_t passing;      /* an enum st_passing */
-    uint8_t tag_size;     /* 0 if the rest is unknown */
-    uint8_t tag_register; /* the first or the second that holds a result */
-    uint32_t tag_offset;  /* in bytes, in that register or in memory */
-    uint64_t tag_mask;
-    uint64_t pending;
-};
-
-/* One instantiation. The strings are texts of base/text.h. */
+/* One instantiation. Equal names, and equal types, are the same pointer. */
 struct st_function {
     const char *name; /* "app::serve", with no generic arguments */
     const char *type; /* the future's full name in DWARF; a sync function's name */
@@ -86,6 +71,7 @@ struct st_await {
     uint32_t offset;   /* of that in the state */
 };
 
+/* Not thread-safe. */
 struct st_functions {
     struct st_module *module;
     ST_VEC(struct st_function) all;
@@ -93,11 +79,10 @@ struct st_functions {
     ST_VEC(struct st_await) awaits;
     st_address_ranges ranges;
     st_sparse locations;
-    struct st_dict by_type; /* the futures */
-    struct st_rust_index *index;
+    struct st_dict by_type;      /* the futures */
+    struct st_rust_index *index; /* it serves for snapshots too */
     struct st_machine_code *code;
     struct st_merged *merged;
-    struct st_arena arena;
 };
 
 /*

@@ -2,7 +2,6 @@
 
 #include "base/parallel.h"
 #include "base/sort.h"
-#include "base/text.h"
 #include "formats/dwarf/directory.h"
 #include "module/elf_module.h"
 #include "rust/names.h"
@@ -10,10 +9,15 @@
 
 #define BYTES_PER_THREAD (512 * ST_KIB)
 
+enum {
+    EMPTY = 1,
+    LISTED
+};
+
 struct parallel_cu_scan {
     struct st_rust_index *index;
+    enum st_index_depth depth;
     atomic_size_t next;
-    atomic_bool failed;
 };
 
 static void scan_units(void *context)
@@ -21,81 +25,68 @@ static void scan_units(void *context)
     struct parallel_cu_scan *scan = context;
     const struct st_rust_index *index = scan->index;
     for (size_t i; (i = scan->next++) < index->unit_starts.count;) {
-        if (!st_rust_scan_cu(index, index->unit_starts.items[i], &index->units[i])) {
-            scan->failed = true;
-        }
+        st_rust_scan_cu(index, index->unit_starts.items[i], scan->depth, &index->units[i]);
     }
 }
 
-static bool list_units(struct st_rust_index *index)
+static void list_units(struct st_rust_index *index)
 {
     struct st_dwarf *dwarf = index->dwarf;
     struct st_lazy_section *info = dwarf->sections[ST_DEBUG_INFO];
     uint64_t last;
-    st_lazy_section_block(
-        info, 0, st_lazy_section_is_compressed(info) ? info->size : 1); /* it has to stay */
-    if (info->size == 0 || !st_directory_find(dwarf, info->size - 1, &last)) {
-        return info->size == 0;
-    }
+
+    /* A compressed section has to stay in memory, and not be streamed. */
+    st_lazy_section_block(info, 0, st_lazy_section_is_compressed(info) ? info->size : 1);
+    st_must(info->size == 0 || st_directory_find(dwarf, info->size - 1, &last));
 
     pthread_mutex_lock(&dwarf->directory_lock);
-    bool ok = true;
     ST_VEC_EACH (start, &dwarf->starts) {
-        ok = ok && st_vec_push(&index->unit_starts, *start);
+        st_vec_add(&index->unit_starts, *start);
     }
     pthread_mutex_unlock(&dwarf->directory_lock);
-    index->units = calloc(index->unit_starts.count + 1, sizeof *index->units);
-    return ok && index->units;
+    index->units = st_xnew_array(struct st_rust_unit, index->unit_starts.count);
 }
 
-static bool gather(struct st_rust_index *index, const struct st_rust_unit *unit)
+static void merge_unit(struct st_rust_index *index, const struct st_rust_unit *unit)
 {
-    bool ok = true;
     ST_VEC_EACH (function, &unit->functions) {
         uint32_t offset;
-        uint32_t position = (uint32_t)index->functions.count;
         if (st_layout_find(&index->module->code.layout, function->key, &offset)) {
-            ok = ok && st_vec_push(&index->functions, *function) &&
-                 st_vec_push(&index->by_offset, st_sort_item(offset, position));
+            st_vec_add(&index->by_offset, st_sort_item(offset, (uint32_t)index->functions.count));
+            st_vec_add(&index->functions, *function);
         }
     }
     ST_VEC_EACH (variable, &unit->statics) {
-        ok = ok && st_vec_push(&index->statics, *variable);
+        st_vec_add(&index->statics, *variable);
     }
     ST_VEC_EACH (vtable, &unit->vtables) {
-        ok = ok && st_map_put(&index->vtables, vtable->key, vtable->die);
+        st_must(st_map_put(&index->vtables, vtable->key, vtable->die));
     }
     ST_VEC_EACH (impl, &unit->impls) {
-        ok = ok && st_map_put(&index->impls, impl->key, impl->die);
+        st_must(st_map_put(&index->impls, impl->key, impl->die));
     }
     ST_VEC_EACH (poll, &unit->polls) {
         struct st_die die;
         uint64_t key = st_rust_die(index, poll->die, &die) ? st_rust_polled_name(index, &die) : 0;
-        ok = ok && (!key || st_map_put(&index->polls, key, poll->die));
+        st_must(!key || st_map_put(&index->polls, key, poll->die));
     }
-    return ok;
 }
 
-static bool read_units(struct st_rust_index *index)
+static void read_units(struct st_rust_index *index, enum st_index_depth depth)
 {
-    if (!list_units(index)) {
-        return false;
-    }
-    struct parallel_cu_scan scan = {index};
-    unsigned jobs = index->module->settings->jobs;
+    struct parallel_cu_scan scan = {.index = index, .depth = depth};
+    unsigned jobs = index->module->settings->jobs ?: st_processor_count();
     uint64_t size = index->dwarf->sections[ST_DEBUG_INFO]->size;
-    st_run_parallel(
-        (unsigned)st_min(jobs ? jobs : st_processor_count(), size / BYTES_PER_THREAD + 1),
-        scan_units, &scan);
+    list_units(index);
+    st_run_parallel((unsigned)st_min(jobs, size / BYTES_PER_THREAD + 1), scan_units, &scan);
 
-    bool ok = !scan.failed;
-    for (size_t i = 0; ok && i < index->unit_starts.count; i++) {
-        ok = gather(index, &index->units[i]);
+    for (size_t i = 0; i < index->unit_starts.count; i++) {
+        merge_unit(index, &index->units[i]);
     }
     st_u64s spare = {0};
-    ok = ok && st_sort_items(&index->by_offset, &spare) && st_rust_find_origins(index);
+    st_must(st_sort_items(&index->by_offset, &spare));
     st_vec_free(&spare);
-    return ok && !index->out_of_memory;
+    st_rust_find_origins(index);
 }
 
 static bool lacks_debug_data(const struct st_module *module, struct st_error *err)
@@ -136,7 +127,8 @@ static struct st_address_range extent_of(const struct st_elf *elf)
     return extent;
 }
 
-struct st_rust_index *st_rust_index_open(struct st_module *module, struct st_error *err)
+struct st_rust_index *st_rust_index_open_to(struct st_module *module, enum st_index_depth depth,
+                                            struct st_error *err)
 {
     const struct st_elf_module *format = st_elf_module_of(module);
     if (!format || !format->dwarf_reader) {
@@ -148,12 +140,8 @@ struct st_rust_index *st_rust_index_open(struct st_module *module, struct st_err
                    module->path);
         return NULL;
     }
-    struct st_rust_index *index = calloc(1, sizeof *index);
-    if (!index) {
-        st_fail_memory(err);
-        return NULL;
-    }
 
+    struct st_rust_index *index = st_xnew(struct st_rust_index);
     st_arena_init(&index->arena);
     index->module = module;
     index->dwarf = format->dwarf;
@@ -161,7 +149,8 @@ struct st_rust_index *st_rust_index_open(struct st_module *module, struct st_err
     index->extent = extent_of(module->elf);
     index->die_reader.reader = (const struct st_dwarf_reader *)format->dwarf_reader;
     index->die_reader.arena = &index->arena;
-    if ((read_units(index) || st_fail_memory(err)) && check_debug_data(index, err)) {
+    read_units(index, depth);
+    if (check_debug_data(index, err)) {
         return index;
     }
     st_rust_index_close(index);
@@ -178,6 +167,8 @@ static void free_unit(struct st_rust_unit *unit)
     st_vec_free(&unit->functions);
     st_vec_free(&unit->statics);
     st_vec_free(&unit->vtables);
+    st_vec_free(&unit->code);
+    st_vec_free(&unit->escaping_states);
 }
 
 void st_rust_index_close(struct st_rust_index *index)
@@ -185,7 +176,7 @@ void st_rust_index_close(struct st_rust_index *index)
     if (!index) {
         return;
     }
-    for (size_t i = 0; index->units && i < index->unit_starts.count; i++) {
+    for (size_t i = 0; i < index->unit_starts.count; i++) {
         free_unit(&index->units[i]);
     }
     struct st_map *maps[] = {&index->vtables, &index->impls, &index->polls,
@@ -203,14 +194,10 @@ void st_rust_index_close(struct st_rust_index *index)
     st_vec_free(&index->ranges);
     st_die_reader_free(&index->die_reader);
     st_buffer_free(&index->text);
+    st_buffer_free(&index->demangled);
     st_arena_free(&index->arena);
     free(index);
 }
-
-enum {
-    EMPTY = 1,
-    LISTED
-};
 
 uint64_t st_rust_path_of(struct st_slice name)
 {
@@ -229,20 +216,8 @@ bool st_rust_die(struct st_rust_index *index, st_die_ref ref, struct st_die *out
 {
     struct st_error err;
     const struct st_unit *unit = st_unit_holding(index->dwarf, ref, &err);
-    index->out_of_memory |= !unit && err.code == ENOMEM;
+    st_must(unit || err.code != ENOMEM);
     return unit && st_die_at(unit, ref - st_die_in_unit(unit, 0), out);
-}
-
-/* A DIE keeps where its attributes begin. Its code, a LEB128 number, ends there. */
-st_die_ref st_rust_ref(const struct st_die *die)
-{
-    const struct st_abbrevs *table = &die->unit->abbrevs;
-    size_t row = (size_t)(die->abbrev - table->entries);
-    uint64_t code = row;
-    for (size_t i = 0; row > table->dense_count && i < table->sparse_count; i++) {
-        code = st_sort_payload(table->by_code[i]) == row ? st_sort_key(table->by_code[i]) : code;
-    }
-    return st_die_in_unit(die->unit, die->attributes_at - (st_bit_width(code) + 6) / 7);
 }
 
 const struct st_rust_namespace *st_rust_namespace_of(const struct st_rust_index *index,
@@ -273,9 +248,25 @@ const struct st_rust_namespace *st_rust_namespace_of(const struct st_rust_index 
     return NULL;
 }
 
-bool st_rust_is_declaration(const struct st_die *type)
+struct st_declaration st_rust_declared_at(struct st_rust_index *index, const struct st_die *die)
 {
-    return st_die_value(type, DW_AT_declaration).form != 0;
+    struct st_declaration place = st_die_reader_declaration(&index->die_reader, die);
+    st_must(!index->die_reader.out_of_memory);
+    return place;
+}
+
+const st_address_ranges *st_rust_ranges(struct st_rust_index *index, const struct st_die *die)
+{
+    struct st_value low_pc = st_die_value(die, DW_AT_low_pc);
+    struct st_value high_pc = low_pc.form ? st_die_value(die, DW_AT_high_pc) : low_pc;
+    struct st_value ranges = st_die_value(die, DW_AT_ranges);
+    struct st_pc_attributes attributes = {&low_pc, &high_pc, &ranges};
+    struct st_error err;
+    if (!st_ranges_read(die->unit, attributes, &index->module->code.layout, &index->ranges, &err)) {
+        st_must(err.code != ENOMEM);
+        index->ranges.count = 0;
+    }
+    return &index->ranges;
 }
 
 /* The names of types are long, so those of a namespace are read only once it is asked for. */
@@ -292,13 +283,13 @@ bool st_rust_has_namespace(struct st_rust_index *index, uint64_t path)
             struct st_die die;
             if (type->key == path && st_rust_die(index, type->die, &die) &&
                 !st_rust_is_declaration(&die)) {
-                index->out_of_memory |= !st_dict_put(
-                    &index->named, ST_KEY(st_key_of(path), st_die_name(&die)), type->die);
+                st_must(st_dict_put(&index->named, ST_KEY(st_key_of(path), st_die_name(&die)),
+                                    type->die));
                 state = LISTED;
             }
         }
     }
-    index->out_of_memory |= !st_map_put(&index->listed, path, state);
+    st_must(st_map_put(&index->listed, path, state));
     return state == LISTED;
 }
 
@@ -333,23 +324,13 @@ bool st_rust_declaration(struct st_rust_index *index, const struct st_die *funct
     return true;
 }
 
+const char *st_rust_string(struct st_rust_index *index, const struct st_buffer *content)
+{
+    st_must(!content->failed);
+    return st_arena_string(&index->arena, st_buffer_slice(content));
+}
+
 void *st_rust_keep(struct st_rust_index *index, const void *bytes, size_t size)
 {
-    void *kept = size ? st_arena_copy(&index->arena, bytes, size) : NULL;
-    index->out_of_memory |= size && !kept;
-    return kept;
-}
-
-const char *st_rust_text(struct st_rust_index *index, struct st_slice content)
-{
-    const char *text = st_untyped_new(&index->arena, content);
-    index->out_of_memory |= !text;
-    return text;
-}
-
-uint64_t st_rust_number(const struct st_die *die, uint64_t attribute)
-{
-    uint64_t number = 0;
-    struct st_value value = st_die_value(die, attribute);
-    return st_value_constant(&value, &number) ? number : 0;
+    return size ? st_must(st_arena_copy(&index->arena, bytes, size)) : NULL;
 }

@@ -1,11 +1,19 @@
-/* Private to async/: the inside of an index. It notes where DIEs are, and reads none of them.
+/*
+ * The index of one module's Rust DWARF: where its namespaces, types, functions, statics and vtables
+ * are. Opening it makes the one scan over the units, on several threads. All else in rust/ starts
+ * from the DIEs that the scan has listed, and keeps what it reads in the index.
+ *
+ * An index belongs to one thread at a time.
  */
 #pragma once
 
+#include "base/buffer.h"
 #include "base/dict.h"
+#include "base/must.h"
 #include "formats/dwarf/die_reader.h"
 #include "formats/dwarf/ranges.h"
 #include "module/module.h"
+#include "rust/die.h"
 
 #define ST_NO_NAMESPACE UINT32_MAX
 
@@ -35,6 +43,7 @@ struct st_rust_keyed_die {
 typedef ST_VEC(struct st_rust_keyed_die) st_rust_keyed_dies;
 
 struct st_rust_unit {
+    const struct st_unit *dwarf; /* NULL unless it is Rust */
     struct st_slice name;
     struct st_slice directory;
     ST_VEC(struct st_rust_namespace) namespaces; /* by their starts */
@@ -45,6 +54,15 @@ struct st_rust_unit {
     st_rust_keyed_dies functions;                /* these three are by ELF address */
     st_rust_keyed_dies statics;
     st_rust_keyed_dies vtables;
+
+    /*
+     * Only with ST_INDEX_ALL_CODE, in their order: each function and inlined call, and the types
+     * and vtables that tell of futures. The key is the type that a method is declared in, or
+     * ST_NO_DIE.
+     */
+    st_rust_keyed_dies code;
+    st_u64s escaping_states; /* of async functions that a vtable or generic code may poll */
+
     bool has_variables; /* and it is no part of the standard library */
     bool is_split;
 };
@@ -55,7 +73,6 @@ struct st_rust_index {
     unsigned word_size;
     struct st_address_range extent; /* of all that is loaded */
     st_rust_keyed_dies statics;
-    bool out_of_memory; /* it sticks */
 
     struct st_slice workspace; /* see rust/origin.c */
     ST_VEC(struct st_slice) library_folders;
@@ -76,31 +93,45 @@ struct st_rust_index {
     struct st_die_reader die_reader;
     st_address_ranges ranges;
     struct st_buffer text;
+    struct st_buffer demangled;
     struct st_arena arena;
+};
+
+enum st_index_depth {
+    ST_INDEX_TYPES,    /* the scan jumps over the insides of types and functions */
+    ST_INDEX_ALL_CODE, /* it reads those too, for rust/functions.h */
 };
 
 /*
  * The module must outlive the result. If it has no Rust types, the code in err is ENODATA, and the
  * message names the Cargo setting to add. A program with no async function is no failure.
  */
-struct st_rust_index *st_rust_index_open(struct st_module *module, struct st_error *err);
+struct st_rust_index *st_rust_index_open_to(struct st_module *module, enum st_index_depth depth,
+                                            struct st_error *err);
+
+ST_INLINE struct st_rust_index *st_rust_index_open(struct st_module *module, struct st_error *err)
+{
+    return st_rust_index_open_to(module, ST_INDEX_TYPES, err);
+}
+
 void st_rust_index_close(struct st_rust_index *index);
 
-/* Fills a unit's notes, as far as it can be read. Any thread may. False when memory is out. */
-bool st_rust_scan_cu(const struct st_rust_index *index, uint64_t offset, struct st_rust_unit *out);
+/* Lists a unit's DIEs, as far as it can be read. Any thread may call it. */
+void st_rust_scan_cu(const struct st_rust_index *index, uint64_t offset, enum st_index_depth depth,
+                     struct st_rust_unit *out);
 
 bool st_rust_die(struct st_rust_index *index, st_die_ref ref, struct st_die *out);
 
-/* The other way round. */
-st_die_ref st_rust_ref(const struct st_die *die);
+/* The file and the line of a DIE's declaration. */
+struct st_declaration st_rust_declared_at(struct st_rust_index *index, const struct st_die *die);
+
+/* A DIE's code, until the next call. It is empty if it cannot be read. */
+const st_address_ranges *st_rust_ranges(struct st_rust_index *index, const struct st_die *die);
 
 /* The namespaces around a DIE: the innermost, or NULL, and the array that its parents are in. */
 const struct st_rust_namespace *st_rust_namespace_of(const struct st_rust_index *index,
                                                      st_die_ref ref,
                                                      const struct st_rust_namespace **all);
-
-/* ThinLTO leaves only the names of types in the units that it imports functions from. */
-bool st_rust_is_declaration(const struct st_die *type);
 
 /* Whether a namespace has types. */
 bool st_rust_has_namespace(struct st_rust_index *index, uint64_t path);
@@ -116,9 +147,12 @@ const struct st_rust_keyed_die *st_rust_function_before(const struct st_rust_ind
 bool st_rust_declaration(struct st_rust_index *index, const struct st_die *function,
                          struct st_die *out, uint64_t *path);
 
-/* These two give NULL when memory is out, and note that. */
+/* These copy to the index's arena. An empty array becomes NULL. The vector is freed. */
+const char *st_rust_string(struct st_rust_index *index, const struct st_buffer *content);
 void *st_rust_keep(struct st_rust_index *index, const void *bytes, size_t size);
-const char *st_rust_text(struct st_rust_index *index, struct st_slice content);
-
-/* An attribute that is a constant, or 0. */
-uint64_t st_rust_number(const struct st_die *die, uint64_t attribute);
+#define st_rust_keep_vec(index, vec)                                                               \
+    ({                                                                                             \
+        void *st_kept = st_rust_keep(index, (vec)->items, (vec)->count * sizeof *(vec)->items);    \
+        st_vec_free(vec);                                                                          \
+        st_kept;                                                                                   \
+    })

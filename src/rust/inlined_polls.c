@@ -26,37 +26,33 @@ struct flow_graph {
     bool is_whole; /* it has every edge */
 };
 
-static bool add_edge(struct flow_graph *graph, size_t from, size_t to)
+static void add_edge(struct flow_graph *graph, size_t from, size_t to)
 {
-    return to >= graph->code->count ||
-           (st_vec_push(&graph->forward, st_sort_item((uint32_t)from, (uint32_t)to)) &&
-            st_vec_push(&graph->backward, st_sort_item((uint32_t)to, (uint32_t)from)));
+    if (to < graph->code->count) {
+        st_vec_add(&graph->forward, st_sort_item((uint32_t)from, (uint32_t)to));
+        st_vec_add(&graph->backward, st_sort_item((uint32_t)to, (uint32_t)from));
+    }
 }
 
-static bool add_edges(struct flow_graph *graph, struct st_machine_code *code, size_t from)
+static void add_edges(struct flow_graph *graph, struct st_machine_code *code, size_t from)
 {
     const struct st_instruction *at = &graph->code->items[from];
-    bool ok = true;
-    switch (at->flow) {
-    case ST_FLOW_NEXT:
-        return add_edge(graph, from, from + 1);
-    case ST_FLOW_CALL:
-        return st_machine_code_diverges(code, at) || add_edge(graph, from, from + 1);
-    case ST_FLOW_BRANCH:
-    case ST_FLOW_JUMP:
-        return (at->flow == ST_FLOW_JUMP || add_edge(graph, from, from + 1)) &&
-               add_edge(graph, from, st_instruction_at(graph->code, at->target));
-    case ST_FLOW_SWITCH:
+    if (at->flow == ST_FLOW_NEXT || at->flow == ST_FLOW_BRANCH ||
+        (at->flow == ST_FLOW_CALL && !st_machine_code_diverges(code, at))) {
+        add_edge(graph, from, from + 1);
+    }
+
+    if (at->flow == ST_FLOW_BRANCH || at->flow == ST_FLOW_JUMP) {
+        add_edge(graph, from, st_instruction_at(graph->code, at->target));
+    } else if (at->flow == ST_FLOW_SWITCH) {
         graph->work.count = 0;
-        ok = st_machine_code_cases(code, graph->code, from, &graph->work);
+        st_must(st_machine_code_cases(code, graph->code, from, &graph->work));
         graph->is_whole &= graph->work.count > 0;
         ST_VEC_EACH (to, &graph->work) {
-            ok = ok && add_edge(graph, from, *to);
+            add_edge(graph, from, *to);
         }
-        return ok;
-    default:
-        graph->is_whole &= at->flow != ST_FLOW_ONWARDS || at->is_through_slot;
-        return true;
+    } else if (at->flow == ST_FLOW_ONWARDS) {
+        graph->is_whole &= at->is_through_slot;
     }
 }
 
@@ -70,7 +66,7 @@ static bool is_in_body(const struct st_functions *functions, const struct st_bod
     return *range < body->range_count && ranges[*range].start <= elf_addr;
 }
 
-static bool build(struct flow_graph *graph, const struct st_functions *functions,
+static void build(struct flow_graph *graph, const struct st_functions *functions,
                   const struct st_body *body)
 {
     const struct st_address_range *ranges = functions->ranges.items + body->first_range;
@@ -80,9 +76,9 @@ static bool build(struct flow_graph *graph, const struct st_functions *functions
     }
 
     size_t count = graph->code->count;
-    bool ok = st_vec_resize(&graph->marks, count);
+    st_must(st_vec_resize(&graph->marks, count));
     uint32_t range = 0;
-    for (size_t i = 0; ok && i < count; i++) {
+    for (size_t i = 0; i < count; i++) {
         const struct st_instruction *at = &graph->code->items[i];
         bool goes_out =
             at->flow == ST_FLOW_RETURN || at->flow == ST_FLOW_ONWARDS ||
@@ -90,11 +86,11 @@ static bool build(struct flow_graph *graph, const struct st_functions *functions
         graph->marks.items[i] =
             (uint8_t)((is_in_body(functions, body, at->elf_addr, &range) ? INSIDE | LEADS_IN : 0) |
                       (goes_out ? RETURNS : 0));
-        ok = add_edges(graph, functions->code, i);
+        add_edges(graph, functions->code, i);
     }
     st_sort_unique(&graph->forward);
     st_sort_unique(&graph->backward);
-    return ok && st_vec_resize(&graph->work, count);
+    st_must(st_vec_resize(&graph->work, count));
 }
 
 /* Gives the mark to all that the edges lead to from those that have it, but not on from `stop`. */
@@ -170,7 +166,7 @@ static bool loads_state(const struct flow_graph *graph, const struct st_function
 }
 
 /* Lists the load of each entry, or none if one of them has no such load. */
-static bool find_loads(struct flow_graph *graph, const struct st_functions *functions,
+static void find_loads(struct flow_graph *graph, const struct st_functions *functions,
                        const struct st_function *function, const struct st_body *body,
                        st_u32s *loads)
 {
@@ -187,14 +183,12 @@ static bool find_loads(struct flow_graph *graph, const struct st_functions *func
             (loads->count > 0 && code[load].offset != code[loads->items[0]].offset) ||
             !loads_state(graph, functions, function, body, &code[load], &code[branch])) {
             loads->count = 0;
-            return true;
+            return;
         }
-        if ((loads->count == 0 || *st_vec_last(loads) != load) &&
-            !st_vec_push(loads, (uint32_t)load)) {
-            return false;
+        if (loads->count == 0 || *st_vec_last(loads) != load) {
+            st_vec_add(loads, (uint32_t)load);
         }
     }
-    return true;
 }
 
 static bool is_entered_once(struct flow_graph *graph, const st_u32s *loads)
@@ -220,36 +214,36 @@ static bool is_entered_once(struct flow_graph *graph, const st_u32s *loads)
     return true;
 }
 
-static bool list_exits(const struct flow_graph *graph, st_u64s *exits)
+static void list_exits(const struct flow_graph *graph, st_u64s *exits)
 {
     const uint8_t *marks = graph->marks.items;
     const struct st_instruction *code = graph->code->items;
-    bool ok = true;
     ST_VEC_EACH (edge, &graph->forward) {
         uint32_t from = st_sort_key(*edge);
         uint32_t to = st_sort_payload(*edge);
         bool is_past = !(marks[to] & LEADS_IN) || code[to].flow == ST_FLOW_RETURN;
         if ((marks[from] & AFTER) && (marks[from] & LEADS_IN) && is_past && (marks[to] & RETURNS)) {
-            ok = ok && st_vec_push(exits, code[to].elf_addr);
+            st_vec_add(exits, code[to].elf_addr);
         }
     }
     st_sort_unique(exits);
-    return ok;
 }
 
-bool st_inlined_poll_find(const struct st_functions *functions, const struct st_function *function,
+void st_inlined_poll_find(const struct st_functions *functions, const struct st_function *function,
                           const struct st_body *body, const st_instructions *host,
                           struct st_inlined_poll *out)
 {
     *out = (struct st_inlined_poll){0};
     if (host->count == 0 || body->range_count == 0) {
-        return true;
+        return;
     }
     struct flow_graph graph = {.code = host};
-    bool ok = build(&graph, functions, body) &&
-              (!graph.is_whole || find_loads(&graph, functions, function, body, &out->loads));
-    if (ok && out->loads.count > 0 && is_entered_once(&graph, &out->loads)) {
-        ok = list_exits(&graph, &out->exits);
+    build(&graph, functions, body);
+    if (graph.is_whole) {
+        find_loads(&graph, functions, function, body, &out->loads);
+    }
+    if (out->loads.count > 0 && is_entered_once(&graph, &out->loads)) {
+        list_exits(&graph, &out->exits);
     } else {
         out->loads.count = 0;
     }
@@ -257,5 +251,4 @@ bool st_inlined_poll_find(const struct st_functions *functions, const struct st_
     st_vec_free(&graph.backward);
     st_vec_free(&graph.marks);
     st_vec_free(&graph.work);
-    return ok;
 }

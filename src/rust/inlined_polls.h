@@ -2,7 +2,7 @@
 #pragma once
 
 #include "rust/functions.h"
-#include "tools/async/tracing/machine_code.h"
+#include "rust/machine_code.h"
 
 /* The caller frees both lists. */
 struct st_inlined_poll {
@@ -10,7 +10,7 @@ struct st_inlined_poll {
     st_u64s exits; /* ELF addresses */
 };
 
-/* `host` has the instructions around the body. False when memory is out. */
-bool st_inlined_poll_find(const struct st_functions *functions, const struct st_function *function,
+/* `host` has the instructions around the body.  */
+void st_inlined_poll_find(const struct st_functions *functions, const struct st_function *function,
                           const struct st_body *body, const st_instructions *host,
                           struct st_inlined_poll *out);

@@ -27,15 +27,12 @@ static struct st_rust_member *read_members(struct st_rust_index *index, const st
     while (st_die_walk_next(&walk) && walk.entry.abbrev->tag != DW_TAG_subprogram) {
         if (walk.entry.abbrev->tag == DW_TAG_member) {
             struct st_rust_member member = read_member(index, &walk.entry);
-            index->out_of_memory |= !st_vec_push(&members, member);
+            st_vec_add(&members, member);
         }
         st_die_walk_skip_children(&walk);
     }
-    struct st_rust_member *kept =
-        st_rust_keep(index, members.items, members.count * sizeof *members.items);
-    *count = kept ? members.count : 0;
-    st_vec_free(&members);
-    return kept;
+    *count = members.count;
+    return st_rust_keep_vec(index, &members);
 }
 
 static bool stays_valid(const struct st_rust_type *type)
@@ -89,9 +86,9 @@ static void read_fields(struct st_rust_type *type, const struct st_die *member,
         return;
     }
 
-    variant->place = st_die_reader_declaration(&type->index->die_reader, member);
+    variant->place = st_rust_declared_at(type->index, member);
     for (size_t i = 0; i < count; i++) {
-        if (st_slice_equal(members[i].name, st_slice_of("__awaitee"))) {
+        if (st_slice_is(members[i].name, "__awaitee")) {
             variant->awaitee = &members[i];
         }
     }
@@ -102,8 +99,7 @@ static void read_fields(struct st_rust_type *type, const struct st_die *member,
     mark_shadowing(members, count - argument_count);
 }
 
-static bool add_variant(struct st_rust_type *type, const struct st_die *die, uint64_t attribute,
-                        variant_list *variants)
+static void add_variant(const struct st_die *die, uint64_t attribute, variant_list *variants)
 {
     struct st_value value = st_die_value(die, attribute);
     struct st_rust_variant variant = {.name = st_die_name(die), .is_default = !value.form};
@@ -114,9 +110,7 @@ static bool add_variant(struct st_rust_type *type, const struct st_die *die, uin
         st_value_constant(&value, &variant.tag);
     }
 
-    bool ok = st_vec_push(variants, variant);
-    type->index->out_of_memory |= !ok;
-    return ok;
+    st_vec_add(variants, variant);
 }
 
 /* A negative tag may be written in fewer bytes than it has. */
@@ -174,8 +168,7 @@ static struct st_declaration awaitee_in(const struct st_die *function, const var
         if (tag == DW_TAG_variable && st_slice_is(st_die_name(&walk.entry), "__awaitee") &&
             st_rust_identity(st_rust_type_of(type->index, &walk.entry, DW_AT_type)) ==
                 st_rust_identity(type)) {
-            struct st_declaration place =
-                st_die_reader_declaration(&type->index->die_reader, &walk.entry);
+            struct st_declaration place = st_rust_declared_at(type->index, &walk.entry);
             if (is_plain_await(variants, place, type)) {
                 continue;
             }
@@ -217,7 +210,7 @@ void st_rust_types_of_locals(const struct st_rust_type *coroutine, struct st_sli
         uint16_t tag = walk.entry.abbrev->tag;
         if (tag == DW_TAG_variable && st_slice_equal(st_die_name(&walk.entry), name)) {
             struct st_rust_type *type = st_rust_type_of(coroutine->index, &walk.entry, DW_AT_type);
-            coroutine->index->out_of_memory |= !st_vec_push(out, st_rust_classify(type));
+            st_vec_add(out, st_rust_classify(type));
         } else if (tag == DW_TAG_inlined_subroutine) {
             st_die_walk_skip_children(&walk);
         }
@@ -232,11 +225,12 @@ static void leave_macros(const struct st_rust_type *type, variant_list *variants
 {
     ST_VEC_EACH (variant, variants) {
         /* A library's macro may also write the function, around an .await of the user's. */
-        const char *head = variants->items->place.file;
-        variant->is_in_macro = variant->awaitee && !is_same_file(variant->place.file, head) &&
-                               (st_rust_is_library(type->index, variant->place.file) ||
-                                !st_rust_is_library(type->index, head));
-        variant->macro_file = variant->is_in_macro ? variant->place.file : NULL;
+        const char *head = st_text_chars(variants->items->place.path);
+        variant->is_in_macro =
+            variant->awaitee && !is_same_file(st_text_chars(variant->place.path), head) &&
+            (st_rust_is_library(type->index, st_text_chars(variant->place.path)) ||
+             !st_rust_is_library(type->index, head));
+        variant->macro_file = variant->is_in_macro ? st_text_chars(variant->place.path) : NULL;
     }
 
     struct st_die body = {0};
@@ -248,7 +242,7 @@ static void leave_macros(const struct st_rust_type *type, variant_list *variants
             return;
         }
         struct st_declaration place = awaitee_in(&body, variants, variant->awaitee->type);
-        if (place.line && !is_same_file(place.file, variant->macro_file)) {
+        if (place.line && !is_same_file(st_text_chars(place.path), variant->macro_file)) {
             variant->place = place;
             variant->is_in_macro = false;
         }
@@ -266,11 +260,12 @@ static void read_variants(struct st_rust_type *type, const struct st_die *die)
     while (st_die_walk_next(&walk)) {
         uint16_t tag = walk.entry.abbrev->tag;
         if (tag == DW_TAG_enumerator) {
-            add_variant(type, &walk.entry, DW_AT_const_value, &variants);
+            add_variant(&walk.entry, DW_AT_const_value, &variants);
         } else if (walk.depth == 1 && tag != DW_TAG_variant_part) {
             break;
         } else if (tag == DW_TAG_variant) {
-            if (add_variant(type, &walk.entry, DW_AT_discr_value, &variants) && is_signed) {
+            add_variant(&walk.entry, DW_AT_discr_value, &variants);
+            if (is_signed) {
                 st_vec_last(&variants)->tag = sign_extend(st_vec_last(&variants)->tag, &walk.entry);
             }
         } else if (tag == DW_TAG_member && walk.depth == 2) {
@@ -287,10 +282,8 @@ static void read_variants(struct st_rust_type *type, const struct st_die *die)
         variant->tag &= type->tag_size ? UINT64_MAX >> (64 - 8 * type->tag_size) : 0;
     }
     leave_macros(type, &variants);
-    type->variants =
-        st_rust_keep(type->index, variants.items, variants.count * sizeof *variants.items);
-    type->variant_count = type->variants ? variants.count : 0;
-    st_vec_free(&variants);
+    type->variant_count = variants.count;
+    type->variants = st_rust_keep_vec(type->index, &variants);
 }
 
 static void read_array(struct st_rust_type *type, const struct st_die *die)

@@ -56,10 +56,9 @@ static bool list_arenas(struct st_malloc *self, uint64_t first)
 {
     uint64_t arena = first;
     do {
-        self->memory->out_of_memory |= !st_vec_push(&self->arenas, arena);
+        st_vec_add(&self->arenas, arena);
         arena = word_at(self, arena + ARENA_NEXT);
-    } while (arena != first && arena != 0 && self->arenas.count < MOST_ARENAS &&
-             !self->memory->out_of_memory);
+    } while (arena != first && arena != 0 && self->arenas.count < MOST_ARENAS);
 
     uint64_t top = word_at(self, first + ARENA_TOP);
     uint64_t end = top + size_of(self, top);
@@ -75,13 +74,13 @@ static bool list_arenas(struct st_malloc *self, uint64_t first)
 }
 
 /* An empty bin points at itself, as if it were a chunk. */
-static void look(struct st_malloc *self)
+static void find_arenas(struct st_malloc *self)
 {
-    self->has_looked = true;
+    self->has_arenas = true;
     for (uint64_t at = self->libc_data.start; at < self->libc_data.end; at += 8) {
         uint64_t word = word_at(self, at);
         if (word >> 48) {
-            self->memory->out_of_memory |= !st_map_put(&self->libc_words, word, 1);
+            st_must(st_map_put(&self->libc_words, word, 1));
         } else if (self->arenas.count == 0 && word == at - HEADER &&
                    word_at(self, at + 8) == word && word_at(self, at + 16) != at) {
             list_arenas(self, at - ARENA_LAST_BIN);
@@ -94,12 +93,11 @@ static bool holds(const struct st_malloc_heap *heap, uint64_t runtime_addr)
     return runtime_addr >= heap->start && runtime_addr < heap->end;
 }
 
-/* Any heap but the main one is aligned, and begins with its arena, the heap before, and its size.
- */
+/* Any other heap is aligned, and begins with its arena, the heap before, and its size. */
 static struct st_malloc_heap heap_of(struct st_malloc *self, uint64_t runtime_addr)
 {
-    if (!self->has_looked) {
-        look(self);
+    if (!self->has_arenas) {
+        find_arenas(self);
     }
     if (holds(&self->main, runtime_addr)) {
         return self->main;
@@ -128,8 +126,8 @@ static bool is_in_fast_bin(struct st_malloc *self, uint64_t chunk)
         uint64_t arena = self->arenas.items[bin / FAST_BINS];
         uint64_t at = word_at(self, arena + ARENA_FAST_BINS + bin % FAST_BINS * 8);
         while (size_of(self, at) == SMALLEST + bin % FAST_BINS * HEADER &&
-               !st_map_get(&self->fast_chunks, at) && self->fast_chunks.count < MOST_FAST_CHUNKS &&
-               st_map_put(&self->fast_chunks, at, 1)) {
+               !st_map_get(&self->fast_chunks, at) && self->fast_chunks.count < MOST_FAST_CHUNKS) {
+            st_must(st_map_put(&self->fast_chunks, at, 1));
             at = link_at(self, at + HEADER);
         }
     }

@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "formats/dwarf/ranges.h"
 #include "rust/memory_cache.h"
-#include "tools/async/snapshot.h"
 
 enum st_chunk_state {
     ST_CHUNK_UNKNOWN,
@@ -24,7 +24,7 @@ struct st_malloc {
     struct st_memory_cache *memory;
     struct st_address_range libc_data;
 
-    bool has_looked;
+    bool has_arenas;
     bool has_fast_chunks;
     st_u64s arenas;
     struct st_malloc_heap main;
@@ -43,8 +43,7 @@ bool st_malloc_knows(struct st_malloc *self, uint64_t runtime_addr);
 /* A quick test: whether the address is in a heap, and no chunk for this size begins there. */
 bool st_malloc_refutes(struct st_malloc *self, uint64_t runtime_addr, uint64_t size);
 
-/* For a pointer that malloc has returned. If `size` is not 0, a chunk of another size is unknown.
- */
+/* For a pointer from malloc. If `size` is not 0, a chunk of another size is unknown. */
 enum st_chunk_state st_malloc_state(struct st_malloc *self, uint64_t runtime_addr, uint64_t size);
 
 /* For an address anywhere in a chunk. It is quick if the addresses ascend. */

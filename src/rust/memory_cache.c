@@ -1,6 +1,6 @@
 #include "rust/memory_cache.h"
 
-#define PAGE ST_ASYNC_PAGE
+#define PAGE ST_CACHED_PAGE
 #define LARGEST_BLOCK (64 * (size_t)PAGE)
 
 struct cached_block {
@@ -47,13 +47,11 @@ static const struct cached_block *load(struct st_memory_cache *memory, uint64_t 
     }
 
     struct cached_block *block = memory->spare;
-    block = block ? block : st_arena_alloc(&memory->arena, sizeof *block + memory->block_size);
-    if (block) {
-        block->missing = fill(memory, start, block->bytes);
-        memory->spare = block->missing == UINT64_MAX ? block : NULL;
-    }
-    known = block && !memory->spare ? block : &unmapped;
-    memory->out_of_memory |= !block || !st_map_put(&memory->blocks, start, (uintptr_t)known);
+    block = block ?: st_must(st_arena_alloc(&memory->arena, sizeof *block + memory->block_size));
+    block->missing = fill(memory, start, block->bytes);
+    memory->spare = block->missing == UINT64_MAX ? block : NULL;
+    known = memory->spare ? &unmapped : block;
+    st_must(st_map_put(&memory->blocks, start, (uintptr_t)known));
     return known;
 }
 

@@ -2,21 +2,19 @@
 #pragma once
 
 #include "arch/memory.h"
-#include "base/arena.h"
 #include "base/map.h"
-#include "base/vec.h"
+#include "base/must.h"
 
 /* Values that a frame keeps in registers get addresses from here on, which no machine maps. */
 #define ST_SCRATCH_ADDR (1ULL << 63)
 
-#define ST_ASYNC_PAGE 4096
+#define ST_CACHED_PAGE 4096
 #define ST_RECENT_PAGES 256
 
 struct st_memory_cache {
     struct st_memory source;
     size_t block_size;
     st_bytes scratch;
-    bool out_of_memory; /* it sticks */
 
     /* The rest is private. */
     struct st_recent_page {
@@ -28,6 +26,7 @@ struct st_memory_cache {
     struct st_arena arena;
 };
 
+/* Blocks are aligned, and their size is a power of two. With 0, nothing is cached. */
 void st_memory_cache_init(struct st_memory_cache *memory, struct st_memory source,
                           size_t block_size);
 void st_memory_cache_free(struct st_memory_cache *memory);
@@ -41,10 +40,10 @@ ST_INLINE bool st_cached_read(struct st_memory_cache *memory, uint64_t runtime_a
                               uint64_t *value)
 {
     const struct st_recent_page *page =
-        &memory->recent[runtime_addr / ST_ASYNC_PAGE % ST_RECENT_PAGES];
-    uint64_t offset = runtime_addr % ST_ASYNC_PAGE;
-    if (ST_LIKELY(page->last == (runtime_addr | (ST_ASYNC_PAGE - 1)) &&
-                  offset + size <= ST_ASYNC_PAGE)) {
+        &memory->recent[runtime_addr / ST_CACHED_PAGE % ST_RECENT_PAGES];
+    uint64_t offset = runtime_addr % ST_CACHED_PAGE;
+    if (ST_LIKELY(page->last == (runtime_addr | (ST_CACHED_PAGE - 1)) &&
+                  offset + size <= ST_CACHED_PAGE)) {
         *value = st_load_sized(page->bytes + offset, size, false);
         return true;
     }

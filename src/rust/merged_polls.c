@@ -6,8 +6,8 @@
 #include "rust/merged_polls.h"
 
 #include "base/scan.h"
+#include "rust/machine_code.h"
 #include "rust/scopes.h"
-#include "tools/async/tracing/machine_code.h"
 
 #define DEEPEST 128     /* of types in each other */
 #define MOST_STEPS 8192 /* of one walk over types */
@@ -26,24 +26,19 @@ struct st_merged {
     struct code_sharing *sharings; /* per function */
     st_u32s codeless;              /* the futures that have no code of their own */
     struct st_dict answers;
-    bool out_of_memory;
 };
 
 struct st_merged *st_merged_open(struct st_functions *functions)
 {
-    struct st_merged *merged = calloc(1, sizeof *merged);
-    bool ok = merged &&
-              (merged->sharings = calloc(functions->all.count + 1, sizeof(struct code_sharing)));
-    for (uint32_t i = 0; ok && i < functions->all.count; i++) {
-        const struct st_function *function = &functions->all.items[i];
-        ok = !function->layout || !(function->is_erased || function->folded_into) ||
-             st_vec_push(&merged->codeless, i);
-    }
-    if (!ok) {
-        st_merged_close(merged);
-        return NULL;
-    }
+    struct st_merged *merged = st_xnew(struct st_merged);
     merged->functions = functions;
+    merged->sharings = st_xnew_array(struct code_sharing, functions->all.count);
+    for (uint32_t i = 0; i < functions->all.count; i++) {
+        const struct st_function *function = &functions->all.items[i];
+        if (function->layout && (function->is_erased || function->folded_into)) {
+            st_vec_add(&merged->codeless, i);
+        }
+    }
     return merged;
 }
 
@@ -55,11 +50,6 @@ void st_merged_close(struct st_merged *merged)
         st_dict_free(&merged->answers);
         free(merged);
     }
-}
-
-bool st_merged_is_out_of_memory(const struct st_functions *functions)
-{
-    return functions->merged && functions->merged->out_of_memory;
 }
 
 bool st_merged_may_run(const struct st_function *code, const struct st_function *future)
@@ -91,8 +81,7 @@ static bool is_bound_to_line(struct st_merged *merged, const struct st_function 
     uint64_t line_offset = 2ULL * functions->index->word_size; /* after the file's name */
     st_instructions instructions = {0};
     bool is_bound = false;
-    merged->out_of_memory |=
-        body && !st_machine_code_decode(functions->code, body->host, &instructions);
+    st_must(!body || st_machine_code_decode(functions->code, body->host, &instructions));
     ST_VEC_EACH (at, &instructions) {
         is_bound |=
             at->flow == ST_FLOW_NEXT && at->target &&
@@ -191,18 +180,13 @@ static const struct st_function *new_ambiguous(struct st_merged *merged,
     ambiguous.type = NULL;
     ambiguous.is_ambiguous = true;
     if (count > 0 || code->has_nameless_twin) {
-        ambiguous.name = st_untyped_new(&functions->arena, st_slice_of("[merged]"));
-        ambiguous.note = st_untyped_new(&functions->arena, st_buffer_slice(&note));
+        ambiguous.name = "[merged]";
+        ambiguous.note = st_rust_string(functions->index, &note);
         ambiguous.file = NULL;
         ambiguous.await_count = 0;
     }
-    const struct st_function *kept =
-        ambiguous.name && !note.failed
-            ? st_arena_copy(&functions->arena, &ambiguous, sizeof ambiguous)
-            : NULL;
-    merged->out_of_memory |= !kept;
     st_buffer_free(&note);
-    return kept ? kept : code;
+    return st_rust_keep(functions->index, &ambiguous, sizeof ambiguous);
 }
 
 static struct code_sharing *sharing_of(struct st_merged *merged, const struct st_function *code)
@@ -266,9 +250,8 @@ struct twin_search {
     const struct st_function *code;
     const struct symtrail_frame *calls; /* those at the return address, or NULL */
     size_t steps_left;
-    struct twin_candidates likely; /* the code's own future and its twins */
-    struct twin_candidates
-        possible; /* those that are laid out otherwise, perhaps only where it never looks */
+    struct twin_candidates likely;   /* the code's own future and its twins */
+    struct twin_candidates possible; /* those that are laid out otherwise */
 };
 
 static void count_in(struct twin_candidates *candidates, const struct st_function *future)
@@ -281,9 +264,9 @@ static void count_in(struct twin_candidates *candidates, const struct st_functio
 static bool is_called_from(const struct twin_search *search, const struct st_declaration *place)
 {
     for (const struct symtrail_frame *call = search->calls; call; call = call->caller) {
-        if (call->line == place->line && call->file && place->file &&
+        if (call->line == place->line && call->file && place->path &&
             st_slice_equal(st_base_name(st_slice_of(call->file)),
-                           st_base_name(st_slice_of(place->file)))) {
+                           st_base_name(st_text_slice(place->path)))) {
             return true;
         }
     }
@@ -438,8 +421,7 @@ struct st_poll_identity st_merged_identify(const struct st_functions *functions,
         return *known;
     }
     struct st_poll_identity identity = identify(merged, code, context);
-    known = st_arena_copy(&merged->functions->arena, &identity, sizeof identity);
-    merged->out_of_memory |= !known || !st_dict_put(&merged->answers, key, (uintptr_t)known) ||
-                             functions->index->out_of_memory;
+    known = st_rust_keep(functions->index, &identity, sizeof identity);
+    st_must(st_dict_put(&merged->answers, key, (uintptr_t)known));
     return identity;
 }

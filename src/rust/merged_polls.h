@@ -12,7 +12,6 @@
 
 struct st_merged;
 
-/* NULL when memory is out. */
 struct st_merged *st_merged_open(struct st_functions *functions);
 void st_merged_close(struct st_merged *merged);
 
@@ -42,6 +41,3 @@ struct st_poll_identity {
 struct st_poll_identity st_merged_identify(const struct st_functions *functions,
                                            const struct st_function *code,
                                            const struct st_poll_context *context);
-
-/* It sticks. */
-bool st_merged_is_out_of_memory(const struct st_functions *functions);

@@ -23,6 +23,27 @@ bool st_rust_mentions(struct st_slice name, const char *word)
     return name.length > 0 && memmem(name.text, name.length, word, strlen(word));
 }
 
+struct st_slice st_rust_name_argument(struct st_slice name, const char *prefix)
+{
+    bool is_found = st_slice_ends(name, ">") && st_scan_literal(&name, prefix);
+    return is_found ? (struct st_slice){name.text, name.length - 1} : (struct st_slice){0};
+}
+
+struct st_slice st_rust_dropped_name(struct st_slice function)
+{
+    struct st_slice type = st_rust_name_argument(function, "drop_in_place<");
+    return type.length > 0 ? type : st_rust_name_argument(function, "drop_glue<");
+}
+
+void st_rust_put_state_name(struct st_buffer *out, struct st_slice body)
+{
+    const char *number = memchr(body.text, '#', body.length);
+    size_t head = number ? (size_t)(number - body.text) : body.length;
+    st_put_bytes(out, body.text, head);
+    st_put(out, "_env");
+    st_put_bytes(out, body.text + head, body.length - head);
+}
+
 /* A bracket opens generic arguments after a name, and in "f::<T>"; otherwise an impl. */
 void st_rust_put_plain(struct st_buffer *out, struct st_slice name)
 {
@@ -57,23 +78,31 @@ void st_rust_put_short(struct st_buffer *out, struct st_slice name)
     }
 }
 
-/* Appends the plain name that a function's symbol gives. */
-static bool put_symbol(const struct st_die *function, struct st_buffer *out)
+bool st_rust_put_demangled(struct st_rust_index *index, struct st_slice symbol,
+                           struct st_buffer *out)
+{
+    struct st_demangling how = st_demangling_default();
+    st_buffer_clear(&index->demangled);
+    if (!st_demangle(&how, symbol, &index->demangled)) {
+        return false;
+    }
+    st_rust_put_plain(out, st_buffer_slice(&index->demangled));
+    return true;
+}
+
+static bool put_symbol(struct st_rust_index *index, const struct st_die *function,
+                       struct st_buffer *out)
 {
     struct st_die owner;
     struct st_value value = st_die_inherited(function, DW_AT_linkage_name, &owner);
-    struct st_demangling how = st_demangling_default();
-    struct st_buffer demangled = {0};
-    bool ok = st_demangle(&how, st_unit_string(owner.unit, &value), &demangled);
-    st_rust_put_plain(out, st_buffer_slice(&demangled));
-    st_buffer_free(&demangled);
-    return ok;
+    return st_rust_put_demangled(index, st_unit_string(owner.unit, &value), out);
 }
 
 uint64_t st_rust_polled_name(struct st_rust_index *index, const struct st_die *function)
 {
     st_buffer_clear(&index->text);
-    const char *name = put_symbol(function, &index->text) ? st_buffer_string(&index->text) : 0;
+    const char *name =
+        put_symbol(index, function, &index->text) ? st_buffer_string(&index->text) : 0;
     if (!name) {
         return 0;
     }
@@ -114,7 +143,7 @@ static bool put_impl(struct st_rust_index *index, uint64_t path, struct st_buffe
 {
     struct st_die function;
     st_die_ref ref = st_map_get(&index->impls, path);
-    if (!ref || !st_rust_die(index, ref, &function) || !put_symbol(&function, out)) {
+    if (!ref || !st_rust_die(index, ref, &function) || !put_symbol(index, &function, out)) {
         return false;
     }
 
@@ -183,7 +212,7 @@ const char *st_rust_label(struct st_rust_index *index, st_die_ref ref, struct st
     st_buffer_clear(out);
     if (!space) {
         st_rust_put_short(out, name);
-        return st_rust_text(index, st_buffer_slice(out));
+        return st_rust_string(index, out);
     }
 
     put_label(index, all, space, out);
@@ -195,5 +224,5 @@ const char *st_rust_label(struct st_rust_index *index, st_die_ref ref, struct st
         st_put_bytes(out, name.text, head);
         st_put_bytes(out, env ? env + 4 : "", env ? name.length - head - 4 : 0);
     }
-    return st_rust_text(index, st_buffer_slice(out));
+    return st_rust_string(index, out);
 }

@@ -98,50 +98,50 @@ bool st_rust_is_library(const struct st_rust_index *index, const char *file)
     return is_in_store(path);
 }
 
-static bool add_folder(struct st_rust_index *index, struct st_slice folder)
+static void add_folder(struct st_rust_index *index, struct st_slice folder)
 {
     ST_VEC_EACH (known, &index->library_folders) {
         if (st_slice_equal(*known, folder)) {
-            return true;
+            return;
         }
     }
-    return st_vec_push(&index->library_folders, folder);
+    st_vec_add(&index->library_folders, folder);
 }
 
 /* A unit's name is "ROOT.rs/@/CRATE.HASH-cgu.N". */
-static bool note_unit(struct st_rust_index *index, const struct st_rust_unit *unit)
+static void note_unit(struct st_rust_index *index, const struct st_rust_unit *unit)
 {
     struct st_slice root = parent_of(parent_of(unit->name));
     struct st_slice codegen_unit = st_base_name(unit->name);
     bool is_runtime = is_among(st_scan_until(&codegen_unit, '.'), runtimes, ST_COUNT(runtimes));
     if (st_slice_equal(unit->directory, index->workspace)) {
-        struct st_slice sources = parent_of(from_workspace(index, root));
-        return !is_runtime || add_folder(index, sources);
+        if (is_runtime) {
+            add_folder(index, parent_of(from_workspace(index, root)));
+        }
+        return;
     }
 
     /* A path dependency beside the workspace is the user's too. */
     if (!is_runtime && !is_below(unit->directory, index->workspace)) {
-        return true;
+        return;
     }
     struct st_slice folder = from_workspace(index, unit->directory);
     struct st_slice store = parent_of(folder);
     bool is_shared = store.length == 0 || is_below(index->workspace, store);
-    return add_folder(index, is_shared ? folder : store);
+    add_folder(index, is_shared ? folder : store);
 }
 
 /* The linker gets the objects of the program's own crate first. */
-bool st_rust_find_origins(struct st_rust_index *index)
+void st_rust_find_origins(struct st_rust_index *index)
 {
-    bool ok = true;
     bool is_first = true;
-    for (size_t i = 0; ok && i < index->unit_starts.count; i++) {
+    for (size_t i = 0; i < index->unit_starts.count; i++) {
         const struct st_rust_unit *unit = &index->units[i];
         if (!unit->has_variables) {
             continue;
         }
         index->workspace = is_first ? unit->directory : index->workspace;
         is_first = false;
-        ok = note_unit(index, unit);
+        note_unit(index, unit);
     }
-    return ok;
 }

@@ -3,8 +3,8 @@
 
 #include "rust/index.h"
 
-/* Finds the program's own folder, and those of its dependencies. False when memory is out. */
-bool st_rust_find_origins(struct st_rust_index *index);
+/* Finds the program's own folder, and those of its dependencies. */
+void st_rust_find_origins(struct st_rust_index *index);
 
 /*
  * Whether a file is no Rust, or of the standard library, a runtime, or a crate that was fetched or

@@ -1,32 +1,6 @@
 #include "rust/poll_layout.h"
 
-#include "rust/index.h"
-
 #define MOST_PARTS 64 /* of a type of two words */
-
-bool st_next_child(struct st_die_walk *walk, uint16_t tag)
-{
-    for (;;) {
-        if (walk->depth > 0) {
-            st_die_walk_skip_children(walk);
-        }
-        if (!st_die_walk_next(walk)) {
-            return false;
-        }
-        if (walk->entry.abbrev->tag == tag) {
-            return true;
-        }
-    }
-}
-
-bool st_first_child(const struct st_die *parent, uint16_t tag, struct st_die *child)
-{
-    struct st_die_walk walk;
-    st_die_walk_begin(&walk, parent);
-    bool found = st_next_child(&walk, tag);
-    *child = walk.entry;
-    return found;
-}
 
 struct type_part {
     struct st_die type;
@@ -136,7 +110,7 @@ static void find_tag(const struct st_die *poll, struct st_poll_layout *layout)
     for (struct st_die member; st_next_child(&walk, DW_TAG_variant);) {
         struct st_value value = st_die_value(&walk.entry, DW_AT_discr_value);
         if (st_first_child(&walk.entry, DW_TAG_member, &member) &&
-            st_slice_equal(st_die_name(&member), st_slice_of("Pending")) &&
+            st_slice_is(st_die_name(&member), "Pending") &&
             st_value_constant(&value, &layout->pending)) {
             layout->tag_size = (uint8_t)size_of(&type);
             layout->tag_offset = (uint32_t)st_rust_number(&tag, DW_AT_data_member_location);

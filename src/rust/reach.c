@@ -13,7 +13,6 @@ struct type_edge {
 struct type_graph {
     st_rust_types waiting;
     ST_VEC(struct type_edge) edges;
-    bool ok;
 };
 
 /*
@@ -73,7 +72,7 @@ static void enqueue(struct type_graph *graph, struct st_rust_type *type)
 {
     if (!type->reach) {
         type->reach = own_reach(st_rust_load(type));
-        graph->ok &= st_vec_push(&graph->waiting, type);
+        st_vec_add(&graph->waiting, type);
     }
 }
 
@@ -81,7 +80,7 @@ static void add_edge(struct type_graph *graph, struct st_rust_type *whole,
                      struct st_rust_type *part, uint8_t passes)
 {
     enqueue(graph, part);
-    graph->ok &= st_vec_push(&graph->edges, (struct type_edge){whole, part, passes});
+    st_vec_add(&graph->edges, (struct type_edge){whole, part, passes});
 }
 
 static void add_members(struct type_graph *graph, struct st_rust_type *type,
@@ -98,9 +97,9 @@ struct st_rust_type *st_rust_classify(struct st_rust_type *type)
         return type;
     }
 
-    struct type_graph graph = {.ok = true};
+    struct type_graph graph = {0};
     enqueue(&graph, type);
-    for (size_t next = 0; graph.ok && next < graph.waiting.count; next++) {
+    for (size_t next = 0; next < graph.waiting.count; next++) {
         struct st_rust_type *whole = graph.waiting.items[next];
         add_members(&graph, whole, &whole->members);
         for (size_t i = 0; i < whole->variant_count; i++) {
@@ -121,7 +120,6 @@ struct st_rust_type *st_rust_classify(struct st_rust_type *type)
             has_changed |= added != 0;
         }
     }
-    type->index->out_of_memory |= !graph.ok;
     st_vec_free(&graph.waiting);
     st_vec_free(&graph.edges);
     return type;
@@ -142,9 +140,11 @@ static bool gather(const struct st_rust_members *members, uint64_t offset, uint8
         member.offset += offset;
         bool is_plain = type->kind == ST_RUST_STRUCT && !type->role && !type->is_future;
         if (--*steps_left == 0 ||
-            !(is_plain ? gather(&type->members, member.offset, reach, steps_left, out)
-                       : st_vec_push(out, member))) {
+            (is_plain && !gather(&type->members, member.offset, reach, steps_left, out))) {
             return false;
+        }
+        if (!is_plain) {
+            st_vec_add(out, member);
         }
     }
     return true;
@@ -158,13 +158,12 @@ const struct st_rust_members *st_rust_shortcut(struct st_rust_index *index,
     if (!*kept) {
         member_list list = {0};
         unsigned steps_left = 1024;
+        *kept = members;
         if (gather(members, 0, reach, &steps_left, &list)) {
-            struct st_rust_members found = {
-                st_rust_keep(index, list.items, list.count * sizeof *list.items)};
-            found.count = found.items ? list.count : 0;
+            struct st_rust_members found = {.count = list.count};
+            found.items = st_rust_keep_vec(index, &list);
             *kept = st_rust_keep(index, &found, sizeof found);
         }
-        *kept = *kept ? *kept : members;
         st_vec_free(&list);
     }
     return *kept;

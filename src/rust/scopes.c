@@ -45,27 +45,18 @@ static struct st_rust_type *pinned_by(struct st_rust_type *type)
 static struct st_rust_type *pinned_parameter(struct st_rust_index *index,
                                              const struct st_die *function)
 {
-    struct st_die_walk walk;
-    st_die_walk_begin(&walk, function);
-    while (st_die_walk_next(&walk)) {
-        if (walk.entry.abbrev->tag == DW_TAG_formal_parameter) {
-            return pinned_by(st_rust_type_of(index, &walk.entry, DW_AT_type));
-        }
-        st_die_walk_skip_children(&walk);
-    }
-    return NULL;
+    struct st_die parameter;
+    return st_first_child(function, DW_TAG_formal_parameter, &parameter)
+               ? pinned_by(st_rust_type_of(index, &parameter, DW_AT_type))
+               : NULL;
 }
 
-/* The state of "{async_fn#0}<T>" is its neighbour "{async_fn_env#0}<T>". */
+/* Before rustc 1.93 an async body has no parameter for its state. */
 static struct st_rust_type *state_by_name(struct st_rust_index *index, uint64_t path,
                                           struct st_slice name)
 {
-    const char *number = memchr(name.text, '#', name.length);
-    size_t head = number ? (size_t)(number - name.text) : name.length;
     struct st_buffer wanted = {0};
-    st_put_bytes(&wanted, name.text, head);
-    st_put(&wanted, "_env");
-    st_put_bytes(&wanted, name.text + head, name.length - head);
+    st_rust_put_state_name(&wanted, name);
     st_die_ref die = st_rust_named(index, path, st_buffer_slice(&wanted));
     st_buffer_free(&wanted);
     return die ? st_rust_type_at(index, die) : NULL;
@@ -79,9 +70,8 @@ struct st_rust_type *st_rust_polled_by(struct st_rust_index *index, const struct
         return NULL;
     }
     struct st_slice name = st_die_name(&declared);
-    bool is_body = st_slice_starts(name, "{async_");
-    if (!is_body && (!st_slice_equal(st_rust_base_name(name), st_slice_of("poll")) ||
-                     !st_rust_polled_name(index, &declared))) {
+    bool is_body = st_rust_is_async_name(name);
+    if (!is_body && (!st_rust_is_poll_name(name) || !st_rust_polled_name(index, &declared))) {
         return NULL;
     }
 
@@ -124,7 +114,7 @@ void st_rust_inlined_polls(struct st_rust_index *index, const struct st_rust_sco
         if (poll_depth > 0 && walk.depth > poll_depth) {
             if (tag == DW_TAG_formal_parameter &&
                 pinned_by(st_rust_type_of(index, &walk.entry, DW_AT_type))) {
-                index->out_of_memory |= !st_location_spots(&walk.entry, &scope->calls->die, out);
+                st_must(st_location_spots(&walk.entry, &scope->calls->die, out));
             }
             st_die_walk_skip_children(&walk);
             continue;
@@ -149,11 +139,12 @@ void st_rust_inlined_drops(struct st_rust_index *index, const struct st_rust_cal
             continue;
         }
         struct st_slice name = st_die_name(&declared);
-        bool is_drop =
-            st_slice_starts(name, "drop_in_place<") || st_slice_starts(name, "drop_glue<");
+        bool is_drop = st_rust_dropped_name(name).length > 0;
         struct st_rust_type *dropped = is_drop ? st_rust_argument(index, &declared, 0) : NULL;
-        index->out_of_memory |= dropped && !st_vec_push(out, dropped);
-        if (is_drop || st_slice_starts(name, "{async_")) {
+        if (dropped) {
+            st_vec_add(out, dropped);
+        }
+        if (is_drop || st_rust_is_async_name(name)) {
             st_die_walk_skip_children(&walk);
         }
     }
@@ -161,16 +152,8 @@ void st_rust_inlined_drops(struct st_rust_index *index, const struct st_rust_cal
 
 static bool covers(struct scope_builder *self, const struct st_die *die)
 {
-    struct st_rust_index *index = self->index;
-    struct st_value low_pc = st_die_value(die, DW_AT_low_pc);
-    struct st_value high_pc = st_die_value(die, DW_AT_high_pc);
-    struct st_value ranges = st_die_value(die, DW_AT_ranges);
-    struct st_pc_attributes attributes = {&low_pc, &high_pc, &ranges};
-    struct st_error err;
-    if (!st_ranges_read(die->unit, attributes, &index->module->code.layout, &index->ranges, &err)) {
-        return false;
-    }
-    ST_VEC_EACH (range, &index->ranges) {
+    const st_address_ranges *ranges = st_rust_ranges(self->index, die);
+    ST_VEC_EACH (range, ranges) {
         if (self->elf_addr >= range->start && self->elf_addr < range->end) {
             return true;
         }
@@ -192,7 +175,7 @@ static void add_variable(struct scope_builder *self, const struct st_die *die,
         struct st_rust_type *pinned = pinned_by(variable.type);
         variable.is_state = pinned && st_rust_identity(pinned) == st_rust_identity(future);
     }
-    self->index->out_of_memory |= !st_vec_push(&self->variables, variable);
+    st_vec_add(&self->variables, variable);
 }
 
 /* Adds the call at *call_die. Moves that to the call that is inlined into it here, if one is. */
@@ -202,7 +185,6 @@ static bool add_call(struct scope_builder *self, struct st_die *call_die)
     find_taken(self->index, &call);
     bool has_inner = false;
     struct st_die_walk walk;
-    self->variables.count = 0;
     st_die_walk_begin(&walk, call_die);
     while (st_die_walk_next(&walk)) {
         uint16_t tag = walk.entry.abbrev->tag;
@@ -217,10 +199,9 @@ static bool add_call(struct scope_builder *self, struct st_die *call_die)
         }
     }
 
-    call.variables = st_rust_keep(self->index, self->variables.items,
-                                  self->variables.count * sizeof *call.variables);
-    call.variable_count = call.variables ? self->variables.count : 0;
-    self->index->out_of_memory |= !st_vec_push(&self->calls, call);
+    call.variable_count = self->variables.count;
+    call.variables = st_rust_keep_vec(self->index, &self->variables);
+    st_vec_add(&self->calls, call);
     return has_inner && self->calls.count < MOST_INLINED;
 }
 
@@ -239,10 +220,8 @@ static struct st_rust_scope read_scope(struct st_rust_index *index, uint64_t elf
     st_value_block(call_die.unit, &base, &scope.frame_base);
     while (add_call(&self, &call_die)) {
     }
-    scope.calls = st_rust_keep(index, self.calls.items, self.calls.count * sizeof *scope.calls);
-    scope.call_count = scope.calls ? self.calls.count : 0;
-    st_vec_free(&self.calls);
-    st_vec_free(&self.variables);
+    scope.call_count = self.calls.count;
+    scope.calls = st_rust_keep_vec(index, &self.calls);
     return scope;
 }
 
@@ -253,7 +232,7 @@ struct st_rust_scope st_rust_scope_at(struct st_rust_index *index, uint64_t elf_
         return *kept;
     }
     struct st_rust_scope scope = read_scope(index, elf_addr);
-    kept = st_rust_keep(index, &scope, sizeof scope);
-    index->out_of_memory |= kept && !st_map_put(&index->scopes, elf_addr, (uintptr_t)kept);
+    st_must(
+        st_map_put(&index->scopes, elf_addr, (uintptr_t)st_rust_keep(index, &scope, sizeof scope)));
     return scope;
 }

@@ -1,7 +1,6 @@
 #include "rust/types.h"
 
 #include "base/scan.h"
-#include "base/text.h"
 #include "rust/names.h"
 #include "rust/origin.h"
 
@@ -41,15 +40,10 @@ static const struct {
     {"BTreeMap", "alloc::collections::btree::map", ST_RUST_BTREE},
 };
 
-static bool is_named(struct st_slice name, const char *wanted)
-{
-    return st_slice_equal(name, st_slice_of(wanted));
-}
-
 static enum st_rust_role role_of(struct st_slice base, uint64_t path)
 {
     for (size_t i = 0; base.length > 0 && i < ST_COUNT(roles); i++) {
-        if (base.text[0] == roles[i].name[0] && is_named(base, roles[i].name) &&
+        if (base.text[0] == roles[i].name[0] && st_slice_is(base, roles[i].name) &&
             (!roles[i].space || path == st_rust_path_of(st_slice_of(roles[i].space)))) {
             return roles[i].role;
         }
@@ -90,10 +84,10 @@ static enum st_rust_kind struct_kind(const struct st_rust_type *type, const stru
         return ST_RUST_STRUCT;
     }
     if (walk.entry.abbrev->tag == DW_TAG_variant_part) {
-        return st_slice_starts(type->name, "{async_") ? ST_RUST_COROUTINE : ST_RUST_ENUM;
+        return st_rust_is_async_name(type->name) ? ST_RUST_COROUTINE : ST_RUST_ENUM;
     }
     if (type->path == 0 && (type->access != ST_RUST_RAW || st_slice_starts(type->name, "*"))) {
-        return is_named(st_die_name(&walk.entry), "data_ptr") ? ST_RUST_SLICE : ST_RUST_DYN;
+        return st_slice_is(st_die_name(&walk.entry), "data_ptr") ? ST_RUST_SLICE : ST_RUST_DYN;
     }
     return ST_RUST_STRUCT;
 }
@@ -111,7 +105,7 @@ static void describe_struct(struct st_rust_type *type, const struct st_die *die)
 
     /* The poll of a future that does nothing leaves no trace in optimized code. */
     bool is_future = type->kind == ST_RUST_COROUTINE || type->role == ST_RUST_UNORDERED ||
-                     is_named(base, "Pending") || poll_of(type);
+                     st_slice_is(base, "Pending") || poll_of(type);
     type->is_future = is_future && type->role != ST_RUST_PIN && type->role != ST_RUST_WRAPPER &&
                       type->role != ST_RUST_JOB;
 }
@@ -160,18 +154,13 @@ static void describe(struct st_rust_type *type, const struct st_die *die)
 
 struct st_rust_type *st_rust_type_at(struct st_rust_index *index, st_die_ref die)
 {
-    static _Thread_local struct st_rust_type spare; /* for when memory is out */
     struct st_rust_type *type = st_map_get_pointer(&index->types, die);
     if (type) {
         return type;
     }
 
-    type = st_arena_new(&index->arena, struct st_rust_type, 1);
-    if (!type || !st_map_put(&index->types, die, (uintptr_t)type)) {
-        index->out_of_memory = true;
-        spare = (struct st_rust_type){.index = index};
-        return &spare;
-    }
+    type = st_must(st_arena_new(&index->arena, struct st_rust_type, 1));
+    st_must(st_map_put(&index->types, die, (uintptr_t)type));
     struct st_die read;
     type->index = index;
     type->die = die;
@@ -187,6 +176,13 @@ struct st_rust_type *st_rust_type_of(struct st_rust_index *index, const struct s
     struct st_die owner;
     struct st_value value = st_die_inherited(die, attribute, &owner);
     return st_rust_type_at(index, st_die_referenced(owner.unit, &value));
+}
+
+struct st_rust_type *st_rust_static_type(struct st_rust_index *index, st_die_ref variable)
+{
+    struct st_die die;
+    return st_rust_die(index, variable, &die) ? st_rust_type_of(index, &die, DW_AT_type)
+                                              : st_rust_type_at(index, ST_NO_DIE);
 }
 
 struct st_rust_type *st_rust_vtable_type(struct st_rust_index *index, st_die_ref vtable)
@@ -215,13 +211,19 @@ struct st_rust_type *st_rust_argument(struct st_rust_index *index, const struct 
 {
     struct st_die_walk walk;
     st_die_walk_begin(&walk, die);
-    while (st_die_walk_next(&walk)) {
-        if (walk.entry.abbrev->tag == DW_TAG_template_type_parameter && position-- == 0) {
+    while (st_next_child(&walk, DW_TAG_template_type_parameter)) {
+        if (position-- == 0) {
             return st_rust_type_of(index, &walk.entry, DW_AT_type);
         }
-        st_die_walk_skip_children(&walk);
     }
     return NULL;
+}
+
+struct st_rust_type *st_rust_type_argument(struct st_rust_type *type, size_t position)
+{
+    struct st_die die;
+    return st_rust_die(type->index, type->die, &die) ? st_rust_argument(type->index, &die, position)
+                                                     : NULL;
 }
 
 const char *st_rust_full_name(struct st_rust_type *type)
@@ -240,7 +242,7 @@ const char *st_rust_full_name(struct st_rust_type *type)
             st_rust_put_namespaces(type->index, type->die, &out);
             st_put_bytes(&out, type->name.text, type->name.length);
         }
-        type->full_name = st_rust_text(type->index, st_buffer_slice(&out));
+        type->full_name = st_rust_string(type->index, &out);
         st_buffer_free(&out);
     }
     return type->full_name;
@@ -255,9 +257,9 @@ const char *st_rust_type_label(struct st_rust_type *type)
     struct st_die poll;
     const char *file = NULL;
     if (st_rust_load(type)->kind == ST_RUST_COROUTINE && type->variant_count > 0) {
-        file = type->variants[ST_COROUTINE_UNRESUMED].place.file;
+        file = st_text_chars(type->variants[ST_COROUTINE_UNRESUMED].place.path);
     } else if (poll_of(type) && st_rust_die(type->index, poll_of(type), &poll)) {
-        file = st_die_reader_declaration(&type->index->die_reader, &poll).file;
+        file = st_text_chars(st_rust_declared_at(type->index, &poll).path);
     }
     type->is_library = st_rust_is_library(type->index, file);
     type->label = st_rust_label(type->index, type->die, type->name);
@@ -298,13 +300,13 @@ static struct st_rust_field find_at(struct st_rust_type *type, const char *name,
                                     unsigned *steps_left)
 {
     const struct st_rust_members *members = &st_rust_load(type)->members;
-    for (size_t i = 0; i<members->count && * steps_left> 0; i++) {
+    for (size_t i = 0; *steps_left > 0 && i < members->count; i++) {
         const struct st_rust_member *member = &members->items[i];
         struct st_rust_field field = {0};
         --*steps_left;
         if (depth > 0) {
             field = find_at(member->type, name, depth - 1, steps_left);
-        } else if (is_named(member->name, name)) {
+        } else if (st_slice_is(member->name, name)) {
             field.type = member->type;
         }
         if (field.type) {
@@ -322,6 +324,18 @@ struct st_rust_field st_rust_find(struct st_rust_type *type, const char *name)
         field = find_at(type, name, depth, &steps_left);
     }
     return field;
+}
+
+struct st_rust_field st_rust_field_in(struct st_rust_field whole, const char *name)
+{
+    struct st_rust_field field = st_rust_find(whole.type, name);
+    field.offset += whole.offset;
+    return field;
+}
+
+struct st_rust_field st_rust_pointee(struct st_rust_field pointer)
+{
+    return (struct st_rust_field){pointer.type ? st_rust_load(pointer.type)->target : NULL};
 }
 
 struct st_rust_field st_rust_unwrap(struct st_rust_field field)

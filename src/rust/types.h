@@ -2,8 +2,7 @@
  * Rust types with their layout, read from an index as they are needed and kept in it.
  *
  * A type that is missing or damaged is an opaque one with no size, so nothing here gives NULL
- * unless it says so. Running out of memory shows in the index.
- */
+ * unless it says so. */
 #pragma once
 
 #include "rust/index.h"
@@ -126,7 +125,7 @@ struct st_rust_type {
     const char *full_name;
     const char *label;
     uint64_t identity;
-    const void *fields; /* see async/rust/containers.c */
+    const void *fields; /* where a collection or a Waker has its parts */
 };
 
 typedef ST_VEC(struct st_rust_type *) st_rust_types;
@@ -137,15 +136,18 @@ struct st_rust_type *st_rust_type_at(struct st_rust_index *index, st_die_ref die
 struct st_rust_type *st_rust_type_of(struct st_rust_index *index, const struct st_die *die,
                                      uint64_t attribute);
 
+struct st_rust_type *st_rust_static_type(struct st_rust_index *index, st_die_ref variable);
+
 /* The type that the variable of a vtable is for, classified; or NULL. */
 struct st_rust_type *st_rust_vtable_type(struct st_rust_index *index, st_die_ref vtable);
 
 /* A struct, an enum or a coroutine by its full name, or NULL. */
 struct st_rust_type *st_rust_type_named(struct st_rust_index *index, struct st_slice name);
 
-/* The generic argument of a type's or a function's DIE, counted from 0; or NULL. */
+/* The generic argument of a function or a type, counted from 0; or NULL. */
 struct st_rust_type *st_rust_argument(struct st_rust_index *index, const struct st_die *die,
                                       size_t position);
+struct st_rust_type *st_rust_type_argument(struct st_rust_type *type, size_t position);
 
 /* These two return their argument. The second loads all that the type leads to. */
 struct st_rust_type *st_rust_load(struct st_rust_type *type);
@@ -162,7 +164,7 @@ st_rust_shortcut(struct st_rust_index *index, const struct st_rust_members *memb
 void st_rust_types_of_locals(const struct st_rust_type *coroutine, struct st_slice name,
                              st_rust_types *out);
 
-/* Texts of base/text.h: "app::{impl#0}::run::{async_fn_env#0}<u8>" and "app::Server::run". */
+/*  "app::{impl#0}::run::{async_fn_env#0}<u8>" and "app::Server::run". */
 const char *st_rust_full_name(struct st_rust_type *type);
 const char *st_rust_type_label(struct st_rust_type *type);
 
@@ -184,6 +186,12 @@ struct st_rust_field {
 
 /* The nearest member of this name, at any depth of structs. `type` may be NULL. */
 struct st_rust_field st_rust_find(struct st_rust_type *type, const char *name);
+
+/* The same in a field, with the offset of that added. */
+struct st_rust_field st_rust_field_in(struct st_rust_field whole, const char *name);
+
+/* What a pointer points at, as a field at offset 0. */
+struct st_rust_field st_rust_pointee(struct st_rust_field pointer);
 
 /* What is inside the structs that only wrap it, such as NonNull, UnsafeCell and the atomics. */
 struct st_rust_field st_rust_unwrap(struct st_rust_field field);

@@ -14,10 +14,12 @@ enum {
 #define MOST_METHODS 16
 #define NO_TYPE 1
 
-void st_value_reader_init(struct st_value_reader *reader, const struct st_async_target *target)
+void st_value_reader_init(struct st_value_reader *reader, struct st_rust_target target)
 {
-    *reader = (struct st_value_reader){target, .malloc = {&reader->memory, target->libc_data}};
-    st_memory_cache_init(&reader->memory, target->unwind.memory, target->block_size);
+    *reader =
+        (struct st_value_reader){.target = target, .malloc = {&reader->memory, target.libc_data}};
+    st_memory_cache_init(&reader->memory, target.memory, target.block_size);
+    st_arena_init(&reader->arena);
 }
 
 void st_value_reader_free(struct st_value_reader *reader)
@@ -25,6 +27,8 @@ void st_value_reader_free(struct st_value_reader *reader)
     st_memory_cache_free(&reader->memory);
     st_malloc_free(&reader->malloc);
     st_map_free(&reader->vtables);
+    st_map_free(&reader->task_layouts);
+    st_arena_free(&reader->arena);
 }
 
 const char *st_fault_text(enum st_fault fault)
@@ -42,7 +46,7 @@ const char *st_fault_text(enum st_fault fault)
     return texts[fault];
 }
 
-const struct st_rust_module *st_module_holding(const struct st_async_target *target,
+const struct st_rust_module *st_module_holding(const struct st_rust_target *target,
                                                uint64_t runtime_addr)
 {
     for (size_t i = 0; i < target->module_count; i++) {
@@ -50,6 +54,17 @@ const struct st_rust_module *st_module_holding(const struct st_async_target *tar
         uint64_t elf_addr = runtime_addr - module->bias;
         if (elf_addr >= module->index->extent.start && elf_addr < module->index->extent.end) {
             return module;
+        }
+    }
+    return NULL;
+}
+
+struct st_rust_type *st_rust_type_in(const struct st_rust_target *target, const char *name)
+{
+    for (size_t i = 0; i < target->module_count; i++) {
+        struct st_rust_type *type = st_rust_type_named(target->modules[i].index, st_slice_of(name));
+        if (type) {
+            return st_rust_classify(type);
         }
     }
     return NULL;
@@ -77,7 +92,7 @@ static struct st_rust_type *find_polled_type(struct st_value_reader *reader,
 
 static struct st_rust_type *find_vtable_type(struct st_value_reader *reader, uint64_t runtime_addr)
 {
-    const struct st_rust_module *module = st_module_holding(reader->target, runtime_addr);
+    const struct st_rust_module *module = st_module_holding(&reader->target, runtime_addr);
     if (!module) {
         return NULL;
     }
@@ -92,7 +107,7 @@ struct st_rust_type *st_vtable_type(struct st_value_reader *reader, uint64_t run
     if (!known) {
         struct st_rust_type *type = find_vtable_type(reader, runtime_addr);
         known = type ? (uintptr_t)type : NO_TYPE;
-        reader->memory.out_of_memory |= !st_map_put(&reader->vtables, runtime_addr, known);
+        st_must(st_map_put(&reader->vtables, runtime_addr, known));
     }
     return known == NO_TYPE ? NULL : (struct st_rust_type *)(uintptr_t)known;
 }
@@ -134,13 +149,13 @@ enum st_fault st_add_items(struct st_value_reader *reader, const struct st_parts
         return ST_FAULT_UNREADABLE;
     }
     for (uint64_t i = st_min(count, request->most); i > 0; i--) {
-        st_add_part(reader, request, first);
+        st_add_part(request, first);
         first.addr += first.type->size;
     }
     return ST_FAULT_NONE;
 }
 
-static void add_members(struct st_value_reader *reader, const struct st_parts_request *request,
+static void add_members(const struct st_parts_request *request,
                         const struct st_rust_members *members, const struct st_rust_value *whole)
 {
     uint64_t addr = whole->addr;
@@ -150,8 +165,7 @@ static void add_members(struct st_value_reader *reader, const struct st_parts_re
     for (size_t i = 0; i < members->count; i++) {
         const struct st_rust_member *member = &members->items[i];
         if (!member->is_moved) {
-            st_add_part(reader, request,
-                        (struct st_rust_value){member->type, addr + member->offset});
+            st_add_part(request, (struct st_rust_value){member->type, addr + member->offset});
         }
     }
 }
@@ -205,7 +219,7 @@ static enum st_fault add_pointee(struct st_value_reader *reader,
     if (pointee.type->size > 0 && !st_cached_read(&reader->memory, pointee.addr, 1, &extra)) {
         return ST_FAULT_UNREADABLE;
     }
-    st_add_part(reader, request, pointee);
+    st_add_part(request, pointee);
     return ST_FAULT_NONE;
 }
 
@@ -227,14 +241,14 @@ enum st_fault st_value_parts(struct st_value_reader *reader, struct st_rust_valu
     case ST_RUST_COROUTINE:
         fault = st_value_variant(reader, value, &variant);
         if (!fault) {
-            add_members(reader, request, &variant->members, &value);
+            add_members(request, &variant->members, &value);
         }
         return fault;
     case ST_RUST_STRUCT:
         if (type->target && (type->role != ST_RUST_ONCE || st_is_lazy_static(reader, value))) {
             return st_container_parts(reader, value, request);
         }
-        add_members(reader, request, &type->members, &value);
+        add_members(request, &type->members, &value);
         return fault;
     default:
         return fault;

@@ -4,15 +4,31 @@
 #include "rust/malloc.h"
 #include "rust/types.h"
 
-/* It must not move once it is ready. */
-struct st_value_reader {
-    const struct st_async_target *target;
-    struct st_memory_cache memory;
-    struct st_malloc malloc;
-    struct st_map vtables;
+struct st_rust_module {
+    struct st_rust_index *index;
+    uint64_t bias; /* a runtime address less its ELF address */
 };
 
-void st_value_reader_init(struct st_value_reader *reader, const struct st_async_target *target);
+/* One address space that stands still. */
+struct st_rust_target {
+    struct st_memory memory;
+    size_t block_size; /* see st_memory_cache_init */
+    const struct st_rust_module *modules;
+    size_t module_count;
+    struct st_address_range libc_data; /* see rust/malloc.h; it may be empty */
+};
+
+/* It must not move once it is ready. */
+struct st_value_reader {
+    struct st_rust_target target;
+    struct st_memory_cache memory;
+    struct st_malloc malloc;
+    struct st_map vtables;      /* their types, by runtime address */
+    struct st_map task_layouts; /* see rust/runtimes/task.h */
+    struct st_arena arena;
+};
+
+void st_value_reader_init(struct st_value_reader *reader, struct st_rust_target target);
 void st_value_reader_free(struct st_value_reader *reader);
 
 /* How a part belongs to its whole. */
@@ -44,8 +60,19 @@ enum st_fault {
 const char *st_fault_text(enum st_fault fault);
 
 /* The module that has an address in its segments, or NULL. */
-const struct st_rust_module *st_module_holding(const struct st_async_target *target,
+const struct st_rust_module *st_module_holding(const struct st_rust_target *target,
                                                uint64_t runtime_addr);
+
+/* The type of this full name in any module, classified; or NULL. */
+struct st_rust_type *st_rust_type_in(const struct st_rust_target *target, const char *name);
+
+/* A field of the struct at an address as a number, or 0 if it is missing or unreadable. */
+ST_INLINE uint64_t st_read_field(struct st_value_reader *reader, uint64_t addr,
+                                 struct st_rust_field field)
+{
+    unsigned size = field.type ? (unsigned)st_min(field.type->size, 8) : 0;
+    return size ? st_cached_peek(&reader->memory, addr + field.offset, size) : 0;
+}
 
 /* The type that a vtable is for, classified; or NULL. */
 struct st_rust_type *st_vtable_type(struct st_value_reader *reader, uint64_t runtime_addr);
@@ -68,11 +95,10 @@ enum st_fault st_value_parts(struct st_value_reader *reader, struct st_rust_valu
 
 #define ST_MOST_ITEMS (1U << 28)
 
-ST_INLINE void st_add_part(struct st_value_reader *reader, const struct st_parts_request *request,
-                           struct st_rust_value part)
+ST_INLINE void st_add_part(const struct st_parts_request *request, struct st_rust_value part)
 {
     if ((part.type->reach & request->reach) || (part.how & ST_PART_DYN_FUTURE)) {
-        reader->memory.out_of_memory |= !st_vec_push(request->out, part);
+        st_vec_add(request->out, part);
     }
 }
 

@@ -2,8 +2,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "rust/machine_code.h"
 #include "symbolize/symbolizer.h"
-#include "tools/async/tracing/machine_code.h"
 
 static void print_function(struct st_machine_code *code, struct st_address_range range)
 {

@@ -20,7 +20,7 @@ static uint64_t take_number(struct st_slice *line)
 static const char *take_text(struct st_async_tree *tree, struct st_slice *line)
 {
     struct st_slice field = st_scan_until(line, '\t');
-    return field.length ? st_untyped_new(&tree->arena, field) : NULL;
+    return field.length ? st_arena_string(&tree->arena, field) : NULL;
 }
 
 static bool add_node(struct st_async_tree *tree, struct st_slice line)

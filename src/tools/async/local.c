@@ -113,7 +113,7 @@ static void scan_touched_pages(struct process_snapshot *self)
     input.ranges = touched.items;
     input.range_count = touched.count;
     input.thread_count = 0; /* their stacks are left out at the stop, as they are then */
-    st_must(st_async_search(&input, &self->scan_hits));
+    st_async_search(&input, &self->scan_hits);
     st_vec_free(&touched);
 }
 
@@ -126,8 +126,7 @@ static void while_stopped(void *context)
     const struct st_async_target *input = complete_input(self);
     self->has_ended = self->target->is_running && input->thread_count == 0;
     if (!self->has_ended) {
-        struct st_error err;
-        st_must(st_async_snapshot(input, self->tree, &err));
+        st_async_snapshot(input, self->tree);
     }
 }
 
@@ -143,7 +142,7 @@ static bool take_snapshot(struct process_snapshot *self, struct st_error *err)
     if (self->has_ended) {
         return st_fail_as(err, ESRCH, "process %" PRIu64 ": it has ended", target->pid);
     }
-    self->tree->target = st_untyped_new(&self->tree->arena, st_slice_of(target->name));
+    self->tree->target = st_arena_string(&self->tree->arena, st_slice_of(target->name));
     return true;
 }
 

@@ -1,45 +1,36 @@
 #include "tools/async/snapshot.h"
 
-#include "base/text.h"
 #include "tools/async/snapshot/state.h"
 
 #define MOST_STEPS (1ULL << 29)
 #define LAST_RANK (ST_PROOF_STARTED + 2)
 
-const char *st_snapshot_text(struct st_snapshot *self)
+struct st_rust_target st_async_rust_target(const struct st_async_target *target)
 {
-    const char *text = st_untyped_new(&self->tree->arena, st_buffer_slice(&self->text));
-    self->out_of_memory |= !text || self->text.failed;
-    st_buffer_clear(&self->text);
-    return text;
-}
-
-void st_add_finding(struct st_snapshot *self)
-{
-    const char *finding = st_snapshot_text(self);
-    self->out_of_memory |= !finding || !st_vec_push(&self->tree->findings, finding);
+    return (struct st_rust_target){
+        .memory = target->unwind.memory,
+        .block_size = target->block_size,
+        .modules = target->modules,
+        .module_count = target->module_count,
+        .libc_data = target->libc_data,
+    };
 }
 
 static void begin(struct st_snapshot *self, const struct st_async_target *target,
                   struct st_async_tree *tree)
 {
-    *self = (struct st_snapshot){target, tree, .steps_left = MOST_STEPS};
-    self->stacks = calloc(target->thread_count + 1, sizeof *self->stacks);
-    self->out_of_memory = !self->stacks;
-    st_value_reader_init(&self->reader, target);
+    *self = (struct st_snapshot){
+        .target = target,
+        .tree = tree,
+        .steps_left = MOST_STEPS,
+        .stacks = st_xnew_array(struct st_async_stack, target->thread_count),
+    };
+    st_value_reader_init(&self->reader, st_async_rust_target(target));
 }
 
-/* False if memory ran out at any time. */
-static bool end(struct st_snapshot *self)
+static void end(struct st_snapshot *self)
 {
-    bool ok = !self->out_of_memory && !self->reader.memory.out_of_memory;
-    for (size_t i = 0; i < self->target->module_count; i++) {
-        const struct st_rust_index *index = self->target->modules[i].index;
-        ok = ok && !index->out_of_memory && !index->die_reader.out_of_memory;
-    }
-
-    struct st_map *maps[] = {&self->running, &self->seen, &self->shapes, &self->tasks,
-                             &self->zones};
+    struct st_map *maps[] = {&self->running, &self->seen, &self->tasks, &self->zones};
     for (size_t i = 0; i < ST_COUNT(maps); i++) {
         st_map_free(maps[i]);
     }
@@ -57,33 +48,15 @@ static bool end(struct st_snapshot *self)
     st_vec_free(&self->children);
     st_vec_free(&self->parts);
     st_buffer_free(&self->text);
-    return ok;
-}
-
-bool st_async_search(const struct st_async_target *target, st_u64s *scan_hits)
-{
-    struct st_async_tree unused;
-    struct st_snapshot self;
-    st_async_tree_init(&unused);
-    begin(&self, target, &unused);
-    st_scan_heap(&self, scan_hits);
-    bool ok = end(&self);
-    st_async_tree_free(&unused);
-    return ok;
 }
 
 void st_async_warm_up(const struct st_async_target *target)
 {
-    struct st_async_tree unused;
     struct st_snapshot self;
-    st_async_tree_init(&unused);
-    begin(&self, target, &unused);
-    if (self.stacks) {
-        st_unwind_threads(&self);
-        st_queue_variables(&self);
-    }
+    begin(&self, target, NULL);
+    st_unwind_threads(&self);
+    st_queue_variables(&self);
     end(&self);
-    st_async_tree_free(&unused);
 }
 
 static uint32_t thread_with(const struct st_snapshot *self, uint64_t addr)
@@ -101,17 +74,13 @@ static void propose_known_roots(struct st_snapshot *self)
     const struct st_async_target *target = self->target;
     for (size_t i = 0; i < target->root_count; i++) {
         const struct st_async_root *root = &target->roots[i];
-        struct st_rust_type *type = NULL;
-        for (size_t k = 0; k < target->module_count && !type; k++) {
-            type = st_rust_type_named(target->modules[k].index, st_slice_of(root->type));
-        }
+        struct st_rust_type *type = st_rust_type_in(&self->reader.target, root->type);
         if (type) {
-            struct st_root_candidate candidate = {
-                {st_rust_classify(type), root->runtime_addr, ST_VIA_AWAIT},
-                .order = root->runtime_addr,
-                .thread = thread_with(self, root->runtime_addr),
-                .holder = ST_NONE};
-            st_walker_push(self, candidates, candidate);
+            struct st_root_candidate candidate = {.value = {type, root->runtime_addr, ST_VIA_AWAIT},
+                                                  .order = root->runtime_addr,
+                                                  .thread = thread_with(self, root->runtime_addr),
+                                                  .holder = ST_NONE};
+            st_vec_add(&self->candidates, candidate);
         }
     }
 }
@@ -145,7 +114,7 @@ static bool is_in_flux(struct st_snapshot *self, const struct st_root_candidate 
 static void add_root(struct st_snapshot *self, struct st_root_candidate candidate)
 {
     st_add_root(self, &candidate, ST_NONE);
-    if (candidate.shape) {
+    if (candidate.layout) {
         st_queue_task_links(self, &candidate);
     }
     st_follow_work_items(self);
@@ -199,7 +168,7 @@ static void add_running_roots(struct st_snapshot *self)
         const struct st_async_frame *frame = &self->frames.items[i];
         if (frame->is_anchor && frame->node == ST_NONE) {
             struct st_root_candidate candidate = {
-                {frame->future, frame->addr}, .thread = frame->thread, .holder = ST_NONE};
+                .value = {frame->future, frame->addr}, .thread = frame->thread, .holder = ST_NONE};
             st_add_root(self, &candidate, i);
         }
     }
@@ -217,9 +186,9 @@ static bool has_polled(const struct st_snapshot *self)
 
 static void walk(struct st_snapshot *self, const st_u64s *scan_hits)
 {
-    /* Most scan_hits are tasks. */
-    self->out_of_memory |= !st_map_reset(&self->tasks, scan_hits->count) ||
-                           !st_map_reset(&self->zones, scan_hits->count);
+    /* Most hits of the scan are tasks. */
+    st_must(st_map_reset(&self->tasks, scan_hits->count));
+    st_must(st_map_reset(&self->zones, scan_hits->count));
     st_unwind_threads(self);
     st_propose_scanned_tasks(self, scan_hits);
     propose_known_roots(self);
@@ -242,26 +211,21 @@ static void walk(struct st_snapshot *self, const st_u64s *scan_hits)
     }
     st_note_cut_stacks(self);
     if (self->steps_left == 0) {
-        st_put(&self->text, "The tree is not whole: the program's data is too large to follow.");
-        st_add_finding(self);
+        st_vec_add(&self->tree->findings,
+                   "The tree is not whole: the program's data is too large to follow.");
     }
 }
 
-bool st_async_snapshot(const struct st_async_target *target, struct st_async_tree *tree,
-                       struct st_error *err)
+void st_async_snapshot(const struct st_async_target *target, struct st_async_tree *tree)
 {
     struct st_snapshot self;
     st_u64s scan_hits = {0};
+    if (!target->scan_hits) {
+        st_async_search(target, &scan_hits);
+    }
     begin(&self, target, tree);
-    if (self.stacks) {
-        if (!target->scan_hits) {
-            st_scan_heap(&self, &scan_hits);
-        }
-        walk(&self, target->scan_hits ? target->scan_hits : &scan_hits);
-    }
-    if (!self.out_of_memory) {
-        st_write_tree(&self);
-    }
+    walk(&self, target->scan_hits ? target->scan_hits : &scan_hits);
+    st_write_tree(&self);
+    end(&self);
     st_vec_free(&scan_hits);
-    return end(&self) || st_fail_memory(err);
 }

@@ -1,14 +1,9 @@
 /* The logical call tree of one address space that stands still, wherever that is. */
 #pragma once
 
-#include "rust/index.h"
+#include "rust/values.h"
 #include "tools/async/tree.h"
 #include "unwind/unwind.h"
-
-struct st_rust_module {
-    struct st_rust_index *index;
-    uint64_t bias; /* a runtime address less its ELF address */
-};
 
 struct st_async_thread {
     const char *place; /* a C string for node.place: "thread 12 (worker)", "hart 0" */
@@ -54,18 +49,20 @@ struct st_async_target {
     bool wants_locals;
 };
 
+/* The part of it that a reader of values needs. */
+struct st_rust_target st_async_rust_target(const struct st_async_target *target);
+
 /*
  * Appends the addresses in the target's ranges that hold a vtable or a task's poll function. The
- * target may run meanwhile, since a snapshot checks each again. False when memory is out.
+ * target may run meanwhile, since a snapshot checks each again.
  */
-bool st_async_search(const struct st_async_target *target, st_u64s *scan_hits);
+void st_async_search(const struct st_async_target *target, st_u64s *scan_hits);
 
 /* Reads the debug data for the threads' stacks and the statics, so that a snapshot is quicker. */
 void st_async_warm_up(const struct st_async_target *target);
 
 /*
  * Appends the target's roots to the tree, and its findings. The indexes must outlive the tree.
- * Memory that is unreadable or makes no sense gives marked nodes; it fails only when ours is out.
+ * Memory that is unreadable or makes no sense gives marked nodes.
  */
-bool st_async_snapshot(const struct st_async_target *target, struct st_async_tree *tree,
-                       struct st_error *err);
+void st_async_snapshot(const struct st_async_target *target, struct st_async_tree *tree);

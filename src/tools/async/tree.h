@@ -2,13 +2,13 @@
  * A snapshot of the logical call tree, as the engine leaves it and the views take it.
  *
  * Nodes are in one array, each before its children, so a subtree is a run and nothing recurses.
- * All strings are texts of base/text.h, or NULL if unknown. They must outlive the tree, or be in
- * its arena. Not thread-safe.
+ * A string is NULL if unknown. It must outlive the tree, or be in its arena. Not thread-safe.
  */
 #pragma once
 
+#include "base/buffer.h"
+#include "base/must.h"
 #include "base/text.h"
-#include "base/vec.h"
 
 #define ST_POLLS_UNKNOWN UINT64_MAX
 
@@ -80,6 +80,13 @@ struct st_async_tree {
 
 void st_async_tree_init(struct st_async_tree *tree);
 void st_async_tree_free(struct st_async_tree *tree);
+
+/* These two make a string in the tree's arena. The second empties the buffer. */
+const char *st_async_tree_format(struct st_async_tree *tree, const char *format, ...) ST_PRINTF(2);
+const char *st_async_tree_take(struct st_async_tree *tree, struct st_buffer *content);
+
+#define st_async_tree_add_finding(tree, ...)                                                       \
+    st_vec_add(&(tree)->findings, st_async_tree_format(tree, __VA_ARGS__))
 
 /* The index after the last of the node's descendants. */
 size_t st_async_subtree_end(const struct st_async_tree *tree, size_t node);

@@ -69,9 +69,8 @@ static bool summarize(struct st_gdb_engine *engine, const struct st_whitelist *w
         return false;
     }
     st_listeds all = {0};
-    bool is_done =
-        st_list_functions(engine->functions.items, engine->functions.count, whitelist, &all) &&
-        add_crates(summary, &all) && add_roots(summary, &all);
+    st_list_functions(engine->functions.items, engine->functions.count, whitelist, &all);
+    bool is_done = add_crates(summary, &all) && add_roots(summary, &all);
     st_vec_free(&all);
     return is_done || st_fail_memory(err);
 }
@@ -89,7 +88,7 @@ static void put_json(const struct st_gdb_engine *engine, const struct summary *s
     st_put(out, ",\"crates\":[");
     ST_VEC_EACH (crate, &summary->crates) {
         st_put(out, crate == summary->crates.items ? "{\"name\":" : ",{\"name\":");
-        st_put_json_untyped(out, crate->name);
+        st_put_json_string(out, st_slice_of(crate->name));
         st_put(out, ",\"poll_functions\":");
         st_put_decimal(out, crate->poll_functions);
         st_put(out, ",\"sync_functions\":");
@@ -100,7 +99,7 @@ static void put_json(const struct st_gdb_engine *engine, const struct summary *s
     st_put(out, "],\"roots\":[");
     for (size_t i = 0; i < summary->candidates.count; i++) {
         st_put(out, i ? "," : "");
-        st_put_json_untyped(out, summary->candidates.items[i]);
+        st_put_json_string(out, st_slice_of(summary->candidates.items[i]));
     }
     st_put(out, "]}\n");
 }
@@ -117,7 +116,7 @@ static void put_root(const struct st_gdb_engine *engine, const struct summary *s
         st_put(out, " inferred");
         for (size_t i = 0; i < st_min(inferred->count, MOST_NAMES_SHOWN); i++) {
             st_put(out, i ? ", " : " as ");
-            st_put_untyped(out, inferred->items[i]);
+            st_put_printable(out, st_slice_of(inferred->items[i]));
         }
         if (inferred->count > MOST_NAMES_SHOWN) {
             st_put_format(out, " and %zu more", inferred->count - MOST_NAMES_SHOWN);
@@ -134,7 +133,7 @@ static void put_text(const struct st_gdb_engine *engine, const struct summary *s
     ST_VEC_EACH (crate, &summary->crates) {
         if (crate->is_listed) {
             st_put(out, listed++ ? ", " : " ");
-            st_put_untyped(out, crate->name);
+            st_put_printable(out, st_slice_of(crate->name));
         }
     }
     st_put(out, listed ? "\n" : engine->whitelist ? " empty\n" : " not generated yet\n");

@@ -245,7 +245,7 @@ static size_t find_held(const struct search *search, struct place frame)
     return held;
 }
 
-static struct st_rust_type *type_of(const struct st_async_target *kernel,
+static struct st_rust_type *type_of(const struct st_rust_target *kernel,
                                     const struct st_async_node *node)
 {
     struct st_rust_type *type = NULL;
@@ -258,7 +258,7 @@ static struct st_rust_type *type_of(const struct st_async_target *kernel,
 
 static bool find_tables(struct search *search, const struct st_async_node *node)
 {
-    struct st_rust_type *type = type_of(search->reader.target, node);
+    struct st_rust_type *type = type_of(&search->reader.target, node);
     if (!type) {
         return false;
     }
@@ -317,7 +317,7 @@ bool st_find_owners(struct st_async_spaces *spaces, const struct st_async_target
                     const struct st_async_tree *tree, st_ownerships *claims)
 {
     struct search search = {spaces, harts, hart_count};
-    st_value_reader_init(&search.reader, kernel);
+    st_value_reader_init(&search.reader, st_async_rust_target(kernel));
     for (size_t i = 0; i < hart_count; i++) {
         struct st_rv_tables tables;
         st_rv_tables_of(harts[i].satp, spaces->machine.xlen, &tables);
@@ -334,7 +334,7 @@ bool st_find_owners(struct st_async_spaces *spaces, const struct st_async_target
         i = claims_one ? st_async_subtree_end(tree, i) : i + 1;
     }
 
-    bool ok = !search.out_of_memory && !search.reader.memory.out_of_memory;
+    bool ok = !search.out_of_memory;
     st_value_reader_free(&search.reader);
     st_map_free(&search.roots);
     st_map_free(&search.futures);

@@ -181,9 +181,9 @@ static struct st_async_target target_of(struct span *span, struct st_async_space
 
 static void take_snapshot(struct span *span, const struct st_async_target *target)
 {
-    struct st_error ignored;
-    span->out_of_memory = span->out_of_memory || (target->module_count &&
-                                                  !st_async_snapshot(target, span->tree, &ignored));
+    if (target->module_count) {
+        st_async_snapshot(target, span->tree);
+    }
 }
 
 static void decorate(struct span *span, const struct st_async_space *space, size_t first)
@@ -424,10 +424,9 @@ static void find_places(struct span *span, const struct st_async_space *space,
     for (size_t thread = 0; thread < span->threads.count && !span->out_of_memory; thread++) {
         const struct st_ownership *claim = span->thread_claims.items[thread];
         struct st_async_tree alone;
-        struct st_error ignored;
         st_async_tree_init(&alone);
         target.threads = &span->threads.items[thread];
-        span->out_of_memory |= !st_async_snapshot(&target, &alone, &ignored);
+        st_async_snapshot(&target, &alone);
         for (size_t i = 0; i < alone.nodes.count; i = st_async_subtree_end(&alone, i)) {
             struct st_key key =
                 ST_FUTURE_KEY(alone.nodes.items[i].type, alone.nodes.items[i].runtime_addr);

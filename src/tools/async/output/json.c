@@ -1,164 +1,137 @@
 /* The tree as one line of JSON. docs/async-output.md lists the keys. */
+#include "io/json.h"
+
 #include <limits.h>
 #include <unistd.h>
 
-#include "io/escape.h"
 #include "tools/async/output/labels.h"
 
-#define JSON_VERSION "1"
+#define JSON_VERSION 1
 
-struct writer {
-    struct st_buffer *out;
-    struct st_buffer words;
-    struct st_slice folder;
-};
-
-ST_INLINE void put_text(struct st_buffer *out, const char *key, const char *text)
+static void put_locals(struct st_json *json, const struct st_async_node *node)
 {
-    st_put(out, key);
-    st_put_json_untyped(out, text);
-}
-
-ST_INLINE void put_number(struct st_buffer *out, const char *key, uint64_t value, bool is_known)
-{
-    st_put(out, key);
-    if (is_known) {
-        st_put_decimal(out, value);
-    } else {
-        st_put(out, "null");
-    }
-}
-
-static void put_locals(struct st_buffer *out, const struct st_async_node *node)
-{
-    st_put(out, ",\"locals\":[");
+    st_json_array(json, "locals");
     for (size_t i = 0; i < node->local_count; i++) {
-        put_text(out, i ? ",{\"name\":" : "{\"name\":", node->locals[i].name);
-        put_text(out, ",\"type\":", node->locals[i].type);
-        put_text(out, ",\"value\":", node->locals[i].value);
-        st_put_char(out, '}');
+        st_json_object(json, NULL);
+        st_json_string(json, "name", node->locals[i].name);
+        st_json_string(json, "type", node->locals[i].type);
+        st_json_string(json, "value", node->locals[i].value);
+        st_json_end_object(json);
     }
-    st_put_char(out, ']');
+    st_json_end_array(json);
 }
 
-static void put_optional_keys(struct st_buffer *out, const struct st_async_node *node)
+static void put_optional_keys(struct st_json *json, const struct st_async_node *node)
 {
-    if (node->type) {
-        put_text(out, ",\"type\":", node->type);
-    }
+    st_json_string_if_known(json, "type", node->type);
     if (node->runtime_addr) {
-        st_put(out, ",\"address\":\"");
-        st_put_address(out, node->runtime_addr);
-        st_put_char(out, '"');
+        st_json_address(json, "address", node->runtime_addr);
     }
     if (node->is_library) {
-        st_put(out, ",\"library\":true");
+        st_json_bool(json, "library", true);
     }
-    if (node->place) {
-        put_text(out, ",\"place\":", node->place);
-    }
-    if (node->note) {
-        put_text(out, ",\"note\":", node->note);
-    }
+    st_json_string_if_known(json, "place", node->place);
+    st_json_string_if_known(json, "note", node->note);
     if (node->instances > 1) {
-        put_number(out, ",\"instances\":", node->instances, true);
+        st_json_number(json, "instances", node->instances);
     }
     if (node->kind == ST_NODE_SYNC && node->polls != ST_POLLS_UNKNOWN && node->polls > 0) {
-        put_number(out, ",\"calls\":", node->polls, true);
+        st_json_number(json, "calls", node->polls);
     }
     if (node->poll_ns) {
-        put_number(out, ",\"poll_ns\":", node->poll_ns, true);
-        put_number(out, ",\"longest_poll_ns\":", node->longest_poll_ns, true);
-        put_number(out, ",\"blocking_polls\":", node->blocking_polls, true);
+        st_json_number(json, "poll_ns", node->poll_ns);
+        st_json_number(json, "longest_poll_ns", node->longest_poll_ns);
+        st_json_number(json, "blocking_polls", node->blocking_polls);
     }
     if (node->local_count) {
-        put_locals(out, node);
+        put_locals(json, node);
     }
 }
 
-static void put_node(struct st_buffer *out, const struct st_async_node *node)
+static void put_node(struct st_json *json, const struct st_async_node *node)
 {
-    static const char *const edges[] = {
-        [ST_EDGE_NONE] = "null", [ST_EDGE_AWAIT] = "\"await\"", [ST_EDGE_CALL] = "\"call\""};
-    put_text(out, "{\"name\":", node->name);
-    st_put(out, ",\"kind\":\"");
-    st_put(out, st_async_kind_name(node));
-    st_put(out, "\",\"edge\":");
-    st_put(out, edges[node->edge]);
-    put_number(out, ",\"cid\":", node->cid, node->cid != 0);
-    put_number(out, ",\"polls\":", node->polls,
-               node->polls != ST_POLLS_UNKNOWN && node->kind == ST_NODE_ASYNC);
-    st_put(out, ",\"state\":\"");
-    st_put(out, st_async_state_name(node));
-    put_text(out, "\",\"file\":", node->file);
-    put_number(out, ",\"line\":", node->line, node->line != 0);
-    put_optional_keys(out, node);
+    static const char *const edges[] = {[ST_EDGE_AWAIT] = "await", [ST_EDGE_CALL] = "call"};
+    st_json_string(json, "name", node->name);
+    st_json_string(json, "kind", st_async_kind_name(node));
+    st_json_string(json, "edge", edges[node->edge]);
+    st_json_number_or_null(json, "cid", node->cid, node->cid != 0);
+    st_json_number_or_null(json, "polls", node->polls,
+                           node->polls != ST_POLLS_UNKNOWN && node->kind == ST_NODE_ASYNC);
+    st_json_string(json, "state", st_async_state_name(node));
+    st_json_string(json, "file", node->file);
+    st_json_number_or_null(json, "line", node->line, node->line != 0);
+    put_optional_keys(json, node);
 }
 
-static void put_words(struct writer *writer, const char *key)
+static void take_label(struct st_json *json, const char *key, struct st_buffer *label)
 {
-    if (writer->words.bytes.count > 0) {
-        st_put(writer->out, key);
-        st_put_json_string(writer->out, st_buffer_slice(&writer->words));
-        st_buffer_clear(&writer->words);
+    if (label->bytes.count > 0) {
+        st_json_take(json, key, label);
     }
 }
 
-static void put_labels(struct writer *writer, const struct st_async_row *row)
+static void put_labels(struct st_json *json, const struct st_async_row *row, struct st_slice folder,
+                       struct st_buffer *label)
 {
-    put_number(writer->out, ",\"count\":", row->count, true);
-    st_put(writer->out, row->details_differ ? ",\"example\":true" : "");
-    st_async_put_location(&writer->words, row->node, writer->folder);
-    put_words(writer, ",\"location\":");
-    st_async_put_figures(&writer->words, row);
-    put_words(writer, ",\"figures\":");
-    st_async_put_blocking(&writer->words, row);
-    put_words(writer, ",\"blocking\":");
+    st_json_number(json, "count", row->count);
+    if (row->details_differ) {
+        st_json_bool(json, "example", true);
+    }
+    st_async_put_location(label, row->node->file, row->node->line, folder);
+    take_label(json, "location", label);
+    st_async_put_figures(label, row);
+    take_label(json, "figures", label);
+    st_async_put_blocking(label, row);
+    take_label(json, "blocking", label);
 }
 
-static void put_head(struct st_buffer *out, const struct st_async_tree *tree)
+static void put_head(struct st_json *json, const struct st_async_tree *tree)
 {
-    put_text(out, "{\"version\":" JSON_VERSION ",\"target\":", tree->target);
-    put_text(out, ",\"reason\":", tree->reason);
-    put_number(out, ",\"elapsed_ns\":", tree->elapsed_ns, tree->elapsed_ns != 0);
-    st_put(out, ",\"findings\":[");
-    for (size_t i = 0; i < tree->findings.count; i++) {
-        put_text(out, i ? "," : "", tree->findings.items[i]);
+    st_json_number(json, "version", JSON_VERSION);
+    st_json_string(json, "target", tree->target);
+    st_json_string(json, "reason", tree->reason);
+    st_json_number_or_null(json, "elapsed_ns", tree->elapsed_ns, tree->elapsed_ns != 0);
+    st_json_array(json, "findings");
+    ST_VEC_EACH (finding, &tree->findings) {
+        st_json_string(json, NULL, *finding);
     }
-    st_put_char(out, ']');
+    st_json_end_array(json);
+}
+
+/* The tree and each node are an object that ends with the array of what is below it. */
+static void close_to(struct st_json *json, size_t open_count)
+{
+    while (json->depth > 2 * open_count) {
+        st_json_end_array(json);
+        st_json_end_object(json);
+    }
 }
 
 void st_async_put_json(struct st_buffer *out, const struct st_async_rows *rows, bool labels)
 {
-    char folder[PATH_MAX];
-    struct writer writer = {
-        .out = out,
-        .folder = st_slice_of(labels && getcwd(folder, sizeof folder) ? folder : ""),
-    };
-    put_head(out, rows->tree);
+    char path[PATH_MAX];
+    struct st_slice folder = st_slice_of(labels ? getcwd(path, sizeof path) : NULL);
+    struct st_buffer label = {0};
+    struct st_json json = st_json_into(out);
+    st_json_object(&json, NULL);
+    put_head(&json, rows->tree);
     if (labels) {
-        st_async_put_heading(&writer.words, rows->tree);
-        put_words(&writer, ",\"heading\":");
+        st_async_put_heading(&label, rows->tree);
+        take_label(&json, "heading", &label);
     }
 
-    st_put(out, ",\"roots\":[");
-    size_t open = 0;
+    st_json_array(&json, "roots");
     for (size_t i = 0; i < rows->count; i++) {
         struct st_async_row row = st_async_row_at(rows, i);
-        for (; open > row.node->depth; open--) {
-            st_put(out, open - 1 == row.node->depth ? "]}," : "]}");
-        }
-        put_node(out, row.node);
+        close_to(&json, row.node->depth + 1ULL);
+        st_json_object(&json, NULL);
+        put_node(&json, row.node);
         if (labels) {
-            put_labels(&writer, &row);
+            put_labels(&json, &row, folder, &label);
         }
-        st_put(out, ",\"children\":[");
-        open++;
+        st_json_array(&json, "children");
     }
-    for (size_t i = 0; i <= open; i++) {
-        st_put(out, "]}");
-    }
-    st_put_char(out, '\n');
-    out->failed |= writer.words.failed;
-    st_buffer_free(&writer.words);
+    close_to(&json, 0);
+    st_json_end_line(&json);
+    st_buffer_free(&label);
 }

@@ -75,17 +75,17 @@ static struct st_slice shorten(struct st_slice path, struct st_slice folder)
     return path;
 }
 
-void st_async_put_location(struct st_buffer *out, const struct st_async_node *node,
+void st_async_put_location(struct st_buffer *out, const char *file, uint32_t line,
                            struct st_slice folder)
 {
-    if (!node->file) {
+    if (!file) {
         return;
     }
-    struct st_slice path = shorten(st_untyped_slice(node->file), folder);
+    struct st_slice path = shorten(st_slice_of(file), folder);
     st_put_bytes(out, path.text, path.length);
-    if (node->line) {
+    if (line) {
         st_put_char(out, ':');
-        st_put_decimal(out, node->line);
+        st_put_decimal(out, line);
     }
 }
 

@@ -1,4 +1,4 @@
-/* Private to the views: the words that the terminal and the page share. None is escaped. */
+/* Private to the views: the labels that the terminal and the page share. None is escaped. */
 #pragma once
 
 #include "tools/async/output/rows.h"
@@ -10,7 +10,7 @@ const char *st_async_state_name(const struct st_async_node *node);
 void st_async_put_heading(struct st_buffer *out, const struct st_async_tree *tree);
 
 /* "src/main.rs:12". `folder` is the current one, which is left out; it may be empty. */
-void st_async_put_location(struct st_buffer *out, const struct st_async_node *node,
+void st_async_put_location(struct st_buffer *out, const char *file, uint32_t line,
                            struct st_slice folder);
 
 /* "CID 4, 3 polls, 1.2 ms", or nothing if the row was not traced. */

@@ -28,17 +28,16 @@ struct row_grouping {
     uint32_t last_number;
     struct recent_shape recent[RECENT_NODES];
     struct st_map rows; /* by the parent's row and the shape */
-    bool out_of_memory;
 };
 
 static uint64_t number_text(struct row_grouping *grouping, const char *text)
 {
     uint64_t number = text ? st_map_get(&grouping->text_numbers, (uintptr_t)text) : 0;
     if (text && number == 0) {
-        struct st_key content = ST_KEY(st_untyped_slice(text));
+        struct st_key content = ST_KEY(st_slice_of(text));
         number = st_dict_get(&grouping->texts, content) ?: ++grouping->last_number;
-        grouping->out_of_memory |= !st_dict_put(&grouping->texts, content, number) ||
-                                   !st_map_put(&grouping->text_numbers, (uintptr_t)text, number);
+        st_must(st_dict_put(&grouping->texts, content, number));
+        st_must(st_map_put(&grouping->text_numbers, (uintptr_t)text, number));
     }
     return number;
 }
@@ -49,7 +48,7 @@ static uint32_t pair(struct row_grouping *grouping, uint64_t first, uint64_t sec
     uint64_t number = st_map_get(&grouping->pairs, first << 32 | second);
     if (number == 0) {
         number = ++grouping->last_number;
-        grouping->out_of_memory |= !st_map_put(&grouping->pairs, first << 32 | second, number);
+        st_must(st_map_put(&grouping->pairs, first << 32 | second, number));
     }
     return (uint32_t)number;
 }
@@ -177,13 +176,11 @@ static void add_member(struct st_async_row *row, const struct st_async_node *nod
 }
 
 /* Equal subtrees have equal children, so a row's first member makes all the rows below it. */
-static bool gather(struct row_grouping *grouping, struct st_async_rows *rows)
+static void gather(struct row_grouping *grouping, struct st_async_rows *rows)
 {
     struct subtree *subtrees = grouping->subtrees.items;
     rows->groups.count = 0;
-    if (!st_map_reset(&grouping->rows, 0)) {
-        return false;
-    }
+    st_must(st_map_reset(&grouping->rows, 0));
 
     for (size_t i = 0; i < grouping->subtrees.count; i++) {
         const struct st_async_node *node = &grouping->tree->nodes.items[i];
@@ -193,13 +190,12 @@ static bool gather(struct row_grouping *grouping, struct st_async_rows *rows)
         uint64_t found = st_map_get(&grouping->rows, key);
         if (found) {
             add_member(&rows->groups.items[found - 1], node);
-        } else if (!st_vec_push(&rows->groups, row_of(node)) ||
-                   !st_map_put(&grouping->rows, key, rows->groups.count)) {
-            return false;
+        } else {
+            st_vec_add(&rows->groups, row_of(node));
+            st_must(st_map_put(&grouping->rows, key, rows->groups.count));
         }
         subtrees[i].row = (uint32_t)(found ? found : rows->groups.count) - 1;
     }
-    return true;
 }
 
 /* Gives each subtree of a small group a shape of its own. False if there was none. */
@@ -228,25 +224,23 @@ static void count_per_parent(const struct row_grouping *grouping, struct st_asyn
     }
 }
 
-bool st_async_rows_make(struct st_async_rows *rows, const struct st_async_tree *tree, bool groups)
+void st_async_rows_make(struct st_async_rows *rows, const struct st_async_tree *tree, bool groups)
 {
     *rows = (struct st_async_rows){.tree = tree, .count = tree->nodes.count};
     if (!groups) {
-        return true;
+        return;
     }
 
     struct row_grouping grouping = {.tree = tree};
-    bool ok = tree->nodes.count < NO_ROW && st_vec_resize(&grouping.subtrees, tree->nodes.count) &&
-              st_vec_resize(&grouping.parents, tree->nodes.count) &&
-              st_vec_resize(&grouping.shapes, tree->nodes.count);
-    if (ok) {
-        find_shapes(&grouping);
-        ok = !grouping.out_of_memory && gather(&grouping, rows) &&
-             (!set_apart(&grouping, rows) || gather(&grouping, rows));
+    st_must(tree->nodes.count < NO_ROW && st_vec_resize(&grouping.subtrees, tree->nodes.count) &&
+            st_vec_resize(&grouping.parents, tree->nodes.count) &&
+            st_vec_resize(&grouping.shapes, tree->nodes.count));
+    find_shapes(&grouping);
+    gather(&grouping, rows);
+    if (set_apart(&grouping, rows)) {
+        gather(&grouping, rows);
     }
-    if (ok) {
-        count_per_parent(&grouping, rows);
-    }
+    count_per_parent(&grouping, rows);
     rows->count = rows->groups.count;
 
     st_vec_free(&grouping.subtrees);
@@ -256,7 +250,6 @@ bool st_async_rows_make(struct st_async_rows *rows, const struct st_async_tree *
     st_dict_free(&grouping.texts);
     st_map_free(&grouping.pairs);
     st_map_free(&grouping.rows);
-    return ok;
 }
 
 void st_async_rows_free(struct st_async_rows *rows)

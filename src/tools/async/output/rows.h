@@ -28,13 +28,12 @@ struct st_async_rows {
     ST_VEC(struct st_async_row) groups; /* empty if each node is its own row */
 };
 
-/* False when memory is out. */
-bool st_async_rows_make(struct st_async_rows *rows, const struct st_async_tree *tree, bool groups);
+void st_async_rows_make(struct st_async_rows *rows, const struct st_async_tree *tree, bool groups);
 void st_async_rows_free(struct st_async_rows *rows);
 struct st_async_row st_async_row_at(const struct st_async_rows *rows, size_t index);
 
 /* One line for each row. */
 void st_async_put_text(struct st_buffer *out, const struct st_async_rows *rows, bool has_colour);
 
-/* One line. With `labels`, it also has the wording that view.js draws. */
+/* One line. With `labels`, it also has the labels that view.js draws. */
 void st_async_put_json(struct st_buffer *out, const struct st_async_rows *rows, bool labels);

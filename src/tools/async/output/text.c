@@ -83,7 +83,7 @@ static void put_summary(struct tree_printer *printer, const struct st_async_row 
         bool is_bad = node->state == ST_STATE_CORRUPT || node->state == ST_STATE_PANICKED;
         put_label(printer, "  ", is_bad ? YELLOW : NULL);
     }
-    st_async_put_location(label, node, printer->folder);
+    st_async_put_location(label, node->file, node->line, printer->folder);
     put_label(printer, node->kind == ST_NODE_ASYNC ? " at " : "  at ",
               node->is_library ? FAINT : NULL);
     st_async_put_figures(label, row);
@@ -125,20 +125,19 @@ static void put_details(struct tree_printer *printer, const struct st_async_row 
 }
 
 /* From the end, it keeps the depths that have a row below, as a stack. */
-static bool find_links(const struct st_async_rows *rows, st_bytes *links)
+static void find_links(const struct st_async_rows *rows, st_bytes *links)
 {
     st_u32s below = {0};
-    bool ok = st_vec_resize(links, rows->count);
-    for (size_t i = rows->count; ok && i-- > 0;) {
+    st_must(st_vec_resize(links, rows->count));
+    for (size_t i = rows->count; i-- > 0;) {
         uint32_t depth = st_async_row_at(rows, i).node->depth;
         links->items[i] = 0;
         for (; below.count > 0 && *st_vec_last(&below) >= depth; below.count--) {
             links->items[i] |= *st_vec_last(&below) == depth ? HAS_SIBLING_BELOW : HAS_CHILD;
         }
-        ok = st_vec_push(&below, depth);
+        st_vec_add(&below, depth);
     }
     st_vec_free(&below);
-    return ok;
 }
 
 void st_async_put_text(struct st_buffer *out, const struct st_async_rows *rows, bool has_colour)
@@ -154,8 +153,8 @@ void st_async_put_text(struct st_buffer *out, const struct st_async_rows *rows, 
     st_put_char(out, '\n');
 
     st_bytes links = {0};
-    bool ok = find_links(rows, &links);
-    for (size_t i = 0; ok && i < rows->count; i++) {
+    find_links(rows, &links);
+    for (size_t i = 0; i < rows->count; i++) {
         struct st_async_row row = st_async_row_at(rows, i);
         st_put(out, row.node->depth == 0 ? "\n" : "");
         put_edge(&printer, row.node, !(links.items[i] & HAS_SIBLING_BELOW));
@@ -169,7 +168,7 @@ void st_async_put_text(struct st_buffer *out, const struct st_async_rows *rows, 
         put_label(&printer, finding == rows->tree->findings.items ? "\n" : "", YELLOW);
         st_put_char(out, '\n');
     }
-    out->failed |= !ok || printer.label.failed;
+    out->failed |= printer.label.failed;
     st_vec_free(&links);
     st_buffer_free(&printer.label);
 }

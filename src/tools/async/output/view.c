@@ -40,9 +40,8 @@ void st_async_view_put(struct st_async_view *view, const struct st_async_tree *t
     bool is_first = view->snapshot_count++ == 0;
     bool groups = !view->lists_each && (view->style != ST_ASYNC_JSON || view->groups_json);
     struct st_async_rows rows;
-    if (!st_async_rows_make(&rows, tree, groups)) {
-        out->failed = true;
-    } else if (view->style == ST_ASYNC_JSON) {
+    st_async_rows_make(&rows, tree, groups);
+    if (view->style == ST_ASYNC_JSON) {
         st_async_put_json(out, &rows, view->groups_json);
     } else if (view->style == ST_ASYNC_TEXT) {
         st_put(out, is_first ? "" : "\n");

@@ -3,8 +3,8 @@
 #include "rust/names.h"
 #include "tools/async/snapshot/state.h"
 
-#define STEPS_BEFORE_DOUBT                                                                         \
-    256 /* after so many, the pointers in one value may be going in circles */
+/* After so many steps, the pointers in one value may be going in circles. */
+#define STEPS_BEFORE_CYCLE_CHECK 256
 
 /*
  * The futures of a task lie close together, so those in one zone of memory form a chain. A task
@@ -22,7 +22,7 @@ static uint32_t last_in_zone(const struct st_snapshot *self, uint64_t addr)
 
 static void set_last_in_zone(struct st_snapshot *self, uint64_t addr, uint32_t node)
 {
-    self->out_of_memory |= !st_map_put(&self->zones, addr / ZONE, node + 1ULL);
+    st_must(st_map_put(&self->zones, addr / ZONE, node + 1ULL));
 }
 
 uint32_t st_node_of(const struct st_snapshot *self, struct st_rust_value value)
@@ -40,12 +40,10 @@ uint32_t st_node_of(const struct st_snapshot *self, struct st_rust_value value)
 uint32_t st_add_node(struct st_snapshot *self, struct st_snapshot_node node)
 {
     uint32_t index = (uint32_t)self->nodes.count;
-    if (index == ST_NONE - 1 || !st_walker_push(self, nodes, node)) {
-        self->out_of_memory = true;
-        return ST_NONE;
-    }
+    st_must(index < ST_NONE - 1);
+    st_vec_add(&self->nodes, node);
     if (node.parent != ST_NONE) {
-        st_walker_push(self, links, st_sort_item(node.parent, index));
+        st_vec_add(&self->links, st_sort_item(node.parent, index));
     }
     if (node.frame != ST_NONE) {
         self->frames.items[node.frame].node = index;
@@ -72,15 +70,7 @@ static bool is_done(struct st_snapshot *self, struct st_rust_value value)
 {
     const struct st_rust_variant *variant;
     return value.type->role == ST_RUST_WRAPPER && value.type->kind == ST_RUST_ENUM &&
-           !st_value_variant(&self->reader, value, &variant) &&
-           st_slice_equal(variant->name, st_slice_of("Done"));
-}
-
-static bool is_new(struct st_snapshot *self, struct st_map *seen, struct st_rust_value value)
-{
-    bool was_seen = st_map_get(seen, st_value_key(value));
-    self->out_of_memory |= !st_map_put(seen, st_value_key(value), 1);
-    return !was_seen;
+           !st_value_variant(&self->reader, value, &variant) && st_slice_is(variant->name, "Done");
 }
 
 /* Puts a value's parts on top of self->parts, the first one last. */
@@ -120,17 +110,17 @@ void st_list_futures(struct st_snapshot *self, struct st_rust_value value, uint3
     struct st_pending_child child = {
         .parent = parent, .frame = ST_NONE, .above = ST_NONE, .edge = ST_EDGE_AWAIT};
     self->parts.count = 0;
-    st_walker_push(self, parts, value);
+    st_vec_add(&self->parts, value);
     for (size_t step = 0; self->parts.count > 0 && st_snapshot_step(self); step++) {
         child.value = self->parts.items[--self->parts.count];
         child.fault = ST_FAULT_NONE;
         bool is_child = is_future(child.value);
         if (!is_child && !is_done(self, child.value) &&
-            (step < STEPS_BEFORE_DOUBT || is_new(self, &seen, child.value))) {
+            (step < STEPS_BEFORE_CYCLE_CHECK || st_set_add(&seen, st_value_key(child.value)))) {
             child.fault = (uint8_t)open_value(self, child.value);
         }
         if (is_child || (child.fault && !may_be_no_future(child.value))) {
-            st_walker_push(self, children, child);
+            st_vec_add(&self->children, child);
         }
     }
     st_map_free(&seen);
@@ -221,7 +211,7 @@ static void add_reference(struct st_snapshot *self, uint32_t known, uint32_t par
                                                 .edge = ST_EDGE_AWAIT, .is_reference = true});
 }
 
-/* `first` is where the nodes of the growing tree begin. */
+/* `first` is where the nodes of the new tree begin. */
 static void place(struct st_snapshot *self, struct st_pending_child child, size_t first)
 {
     bool has_place = child.value.addr && !child.fault;
@@ -231,7 +221,7 @@ static void place(struct st_snapshot *self, struct st_pending_child child, size_
     } else if (known != ST_NONE) {
         const struct st_snapshot_node *node = &self->nodes.items[known];
         if (known < first && node->parent == ST_NONE && !node->is_task && child.parent != ST_NONE) {
-            st_walker_push(self, links, st_sort_item(child.parent, known));
+            st_vec_add(&self->links, st_sort_item(child.parent, known));
         } else if (child.parent != ST_NONE && self->nodes.items[child.parent].value.type &&
                    self->nodes.items[child.parent].value.type->role == ST_RUST_SHARED_FUTURE) {
             add_reference(self, known, child.parent);
@@ -250,12 +240,10 @@ static void place(struct st_snapshot *self, struct st_pending_child child, size_
     node.before_in_zone = last_in_zone(self, child.value.addr);
     read_state(self, &node);
     uint32_t index = st_add_node(self, node);
-    if (index != ST_NONE) {
-        if (node.is_in_zone) {
-            set_last_in_zone(self, child.value.addr, index);
-        }
-        list_children(self, index, child.above);
+    if (node.is_in_zone) {
+        set_last_in_zone(self, child.value.addr, index);
     }
+    list_children(self, index, child.above);
 }
 
 static void expand_tree(struct st_snapshot *self, size_t first)
@@ -369,14 +357,14 @@ static void describe_root(struct st_snapshot *self, const struct st_root_candida
             self->nodes.items[node->parent].state = ST_STATE_RUNNING;
         }
     }
-    st_walker_push(self, roots, root);
+    st_vec_add(&self->roots, root);
 
     struct st_snapshot_node *node = &self->nodes.items[index];
     node->is_task = candidate->task != ST_NOT_A_TASK;
     node->may_be_dropped = candidate->is_cancelled || candidate->task == ST_TASK_RUNNING ||
                            (candidate->is_late && !node->is_task);
     if (node->is_task) {
-        self->out_of_memory |= !st_map_put(&self->tasks, candidate->header, index + 1ULL);
+        st_must(st_map_put(&self->tasks, candidate->header, index + 1ULL));
     } else if (candidate->holder != ST_NONE) {
         struct st_rust_value holder = self->nodes.items[candidate->holder].value;
         bool is_alive = node->value.addr - holder.addr < holder.type->size ||
@@ -385,7 +373,7 @@ static void describe_root(struct st_snapshot *self, const struct st_root_candida
                       is_alive
                           ? "kept by %s, which does not await it now"
                           : "%s either keeps it or has dropped it; its allocator does not tell",
-                      st_rust_type_label(holder.type) ?: "");
+                      st_rust_type_label(holder.type));
         node->note = st_snapshot_text(self);
     }
 }
@@ -407,8 +395,7 @@ static bool build_tree(struct st_snapshot *self, const struct st_root_candidate 
     return is_plausible(self, candidate, first, first_link);
 }
 
-/* Keeps nothing. It gives 0 for a tree that is not plausible, and more for one that has more proof.
- */
+/* Keeps nothing. It gives 0 for an implausible tree, and more for one that has more proof. */
 size_t st_score_root(struct st_snapshot *self, const struct st_root_candidate *candidate)
 {
     size_t first = self->nodes.count;
@@ -421,7 +408,7 @@ size_t st_score_root(struct st_snapshot *self, const struct st_root_candidate *c
     return score;
 }
 
-/* Grows the candidate's tree, and keeps it if it is plausible. `frame` is its own, or ST_NONE. */
+/* Builds the candidate's tree, and keeps it if it is plausible. `frame` is its own, or ST_NONE. */
 void st_add_root(struct st_snapshot *self, const struct st_root_candidate *candidate,
                  uint32_t frame)
 {

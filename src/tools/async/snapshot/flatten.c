@@ -1,7 +1,6 @@
-/* From the snapshot's linked nodes to the tree's array, with names and locals. */
+/* From the linked nodes to the tree's array, with names and locals. */
 #include "base/scan.h"
 #include "base/sort.h"
-#include "base/text.h"
 #include "rust/format.h"
 #include "rust/names.h"
 #include "tools/async/snapshot/state.h"
@@ -16,19 +15,19 @@ typedef ST_VEC(struct st_async_local) local_list;
 static void add_local(struct st_snapshot *self, local_list *locals, struct st_slice name,
                       struct st_rust_value value)
 {
-    bool is_internal = name.length == 0 || st_slice_starts(name, "__") ||
-                       st_slice_equal(name, st_slice_of("_task_context"));
+    bool is_internal =
+        name.length == 0 || st_slice_starts(name, "__") || st_slice_is(name, "_task_context");
     if (is_internal) {
         return;
     }
     st_scan_literal(&name, "_ref__"); /* a capture by reference */
     struct st_async_local local = {
-        .name = st_untyped_new(&self->tree->arena, name),
+        .name = st_arena_string(&self->tree->arena, name),
         .type = st_rust_full_name(value.type),
     };
     st_put_rust_value(&self->text, &self->reader, value);
     local.value = st_snapshot_text(self);
-    self->out_of_memory |= !local.name || !st_vec_push(locals, local);
+    st_vec_add(locals, local);
 }
 
 static bool is_shadowed(const struct st_frame_variable *variable, size_t count)
@@ -64,10 +63,9 @@ static void add_locals(struct st_snapshot *self, const struct st_snapshot_node *
     }
 
     if (locals.count > 0) {
-        out->locals =
-            st_arena_copy(&self->tree->arena, locals.items, locals.count * sizeof *locals.items);
-        out->local_count = out->locals ? (uint32_t)locals.count : 0;
-        self->out_of_memory |= !out->locals;
+        out->locals = st_must(
+            st_arena_copy(&self->tree->arena, locals.items, locals.count * sizeof *locals.items));
+        out->local_count = (uint32_t)locals.count;
     }
     st_vec_free(&locals);
 }
@@ -76,7 +74,7 @@ static void describe_call(struct st_snapshot *self, const struct st_async_frame 
                           struct st_async_node *out)
 {
     if (frame->name) {
-        st_rust_put_plain(&self->text, st_untyped_slice(frame->name));
+        st_rust_put_plain(&self->text, st_slice_of(frame->name));
     } else {
         st_put_address(&self->text,
                        self->machine_frames.items[frame->machine_frame].frame.registers.pc);
@@ -93,8 +91,8 @@ static void note_macro(struct st_snapshot *self, const struct st_rust_type *type
 {
     if (type && type->variant_count > ST_COROUTINE_RETURNED) {
         const struct st_declaration *head = &type->variants[ST_COROUTINE_UNRESUMED].place;
-        st_put_format(&self->text, "in a macro, within %s:%u-%u", head->file, head->line,
-                      type->variants[ST_COROUTINE_RETURNED].place.line);
+        st_put_format(&self->text, "in a macro, within %s:%u-%u", st_text_chars(head->path),
+                      head->line, type->variants[ST_COROUTINE_RETURNED].place.line);
         out->note = st_snapshot_text(self);
     }
 }
@@ -119,22 +117,20 @@ static void describe(struct st_snapshot *self, const struct st_snapshot_node *no
 
     if (frame && frame->future && node->value.type &&
         !st_same_type(frame->future, node->value.type)) {
-        st_put(&self->text, "the optimizer has merged its poll with an equal one");
-        out->note = st_snapshot_text(self);
+        out->note = "the optimizer has merged its poll with an equal one";
     } else if (frame && (frame->line || !node->variant)) {
         out->file = frame->file;
         out->line = frame->line;
     } else if (node->variant) {
-        out->file = node->variant->place.file;
+        out->file = st_text_chars(node->variant->place.path);
         out->line = node->variant->place.line;
     }
     if (!out->note && !frame && node->variant && node->variant->is_in_macro) {
         note_macro(self, node->value.type, out);
     }
     if (node->fault || node->is_reference) {
-        st_put(&self->text, node->fault ? st_fault_text(node->fault)
-                                        : "it is shared, and shown in full under another clone");
-        out->note = st_snapshot_text(self);
+        out->note = node->fault ? st_fault_text(node->fault)
+                                : "it is shared, and shown in full under another clone";
     }
     if (self->target->wants_locals && !node->is_reference) {
         add_locals(self, node, out);
@@ -163,8 +159,10 @@ static void add_tree(struct st_snapshot *self, const struct node_links *links,
     for (uint32_t at = root->node;;) {
         struct st_async_node *out = &tree->nodes.items[tree->nodes.count++];
         *out = (struct st_async_node){.depth = depth};
-        out->place =
-            depth == 0 && root->thread != ST_NONE ? self->stacks[root->thread].place : NULL;
+        if (depth == 0 && root->thread != ST_NONE) {
+            st_put(&self->text, self->target->threads[root->thread].place ?: "");
+            out->place = self->text.bytes.count ? st_snapshot_text(self) : NULL;
+        }
         describe(self, &self->nodes.items[at], out);
         if (links[at].first_child) {
             at = links[at].first_child - 1;
@@ -183,12 +181,8 @@ static void add_tree(struct st_snapshot *self, const struct node_links *links,
 
 void st_write_tree(struct st_snapshot *self)
 {
-    struct node_links *links = calloc(self->nodes.count + 1, sizeof *links);
-    if (!links || !st_vec_reserve(&self->tree->nodes, self->nodes.count)) {
-        self->out_of_memory = true;
-        free(links);
-        return;
-    }
+    struct node_links *links = st_xnew_array(struct node_links, self->nodes.count);
+    st_must(st_vec_reserve(&self->tree->nodes, self->nodes.count));
     for (size_t i = self->links.count; i-- > 0;) {
         struct node_links *parent = &links[st_sort_key(self->links.items[i])];
         uint32_t child = st_sort_payload(self->links.items[i]);

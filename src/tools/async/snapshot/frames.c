@@ -1,6 +1,5 @@
 /* The physical stacks: each active function, the future that it polls, and its variables. */
 #include "rust/origin.h"
-#include "rust/scopes.h"
 #include "tools/async/snapshot/state.h"
 #include "unwind/expression.h"
 
@@ -29,7 +28,7 @@ static struct st_stop unwind(struct st_snapshot *self, const struct st_async_thr
     target.signature_mask = thread->signature_mask;
     if (!target.find_code) {
         target.find_code = find_in_modules;
-        target.context = (void *)self->target;
+        target.context = &self->reader.target;
     }
 
     struct st_walk walk;
@@ -40,10 +39,15 @@ static struct st_stop unwind(struct st_snapshot *self, const struct st_async_thr
     }
     for (size_t i = 0; can_walk ? i < MOST_FRAMES && st_walk_next(&walk) : i == 0; i++) {
         added.frame = can_walk ? walk.frame : added.frame;
-        if (!target.find_code(target.context, st_frame_lookup_pc(&added.frame), &added.code)) {
+        uint64_t lookup_pc = st_frame_lookup_pc(&added.frame);
+        if (!target.find_code(target.context, lookup_pc, &added.code)) {
             added.code = (struct st_code_range){0};
         }
-        st_walker_push(self, machine_frames, added);
+        added.module = st_module_holding(&self->reader.target, lookup_pc);
+        added.scope = added.module
+                          ? st_rust_scope_at(added.module->index, lookup_pc - added.module->bias)
+                          : (struct st_rust_scope){0};
+        st_vec_add(&self->machine_frames, added);
     }
     if (!can_walk || walk.stop.reason == ST_STOP_NOT_YET) {
         return (struct st_stop){can_walk ? ST_STOP_TOO_DEEP : ST_STOP_LOST_REGISTER,
@@ -79,9 +83,10 @@ static bool locate(struct st_snapshot *self, const struct st_expression_input *i
     }
 
     st_bytes *scratch = &self->reader.memory.scratch;
-    if (size > LARGEST_ASSEMBLED || !st_vec_reserve(scratch, size)) {
+    if (size > LARGEST_ASSEMBLED) {
         return false;
     }
+    st_must(st_vec_reserve(scratch, size));
     uint8_t *bytes = memset(scratch->items + scratch->count, 0, size);
     uint64_t known = 0;
     uint64_t at = 0;
@@ -117,7 +122,8 @@ static void add_variables(struct st_snapshot *self, const struct st_expression_i
             frame->addr =
                 st_cached_peek(&self->reader.memory, variable.value.addr, input->is_32 ? 4 : 8);
         } else {
-            frame->variable_count += st_walker_push(self, variables, variable);
+            st_vec_add(&self->variables, variable);
+            frame->variable_count++;
         }
     }
 }
@@ -125,15 +131,11 @@ static void add_variables(struct st_snapshot *self, const struct st_expression_i
 static void add_calls(struct st_snapshot *self, uint32_t thread, uint32_t index)
 {
     const struct st_frame *machine = &self->machine_frames.items[index].frame;
-    const struct st_rust_module *module =
-        st_module_holding(self->target, st_frame_lookup_pc(machine));
+    const struct st_rust_module *module = self->machine_frames.items[index].module;
+    struct st_rust_scope scope = self->machine_frames.items[index].scope;
     struct st_async_frame frame = {.thread = thread, .machine_frame = index, .node = ST_NONE};
-    struct st_rust_scope scope = {0};
-    if (module) {
-        scope = st_rust_scope_at(module->index, st_frame_lookup_pc(machine) - module->bias);
-    }
-    if (!module || scope.call_count == 0) {
-        st_walker_push(self, frames, frame);
+    if (scope.call_count == 0) {
+        st_vec_add(&self->frames, frame);
         return;
     }
 
@@ -156,7 +158,7 @@ static void add_calls(struct st_snapshot *self, uint32_t thread, uint32_t index)
         frame.first_variable = (uint32_t)self->variables.count;
         frame.variable_count = 0;
         add_variables(self, &input, &scope.calls[frame.level], is_in_prologue, &frame);
-        st_walker_push(self, frames, frame);
+        st_vec_add(&self->frames, frame);
     }
 }
 
@@ -191,7 +193,7 @@ static void link_anchors(struct st_snapshot *self, struct st_async_stack *stack)
         }
         if (frame->is_anchor && frame->addr) {
             uint64_t key = st_value_key((struct st_rust_value){frame->future, frame->addr});
-            self->out_of_memory |= !st_map_put(&self->running, key, i + 1);
+            st_must(st_map_put(&self->running, key, i + 1));
         }
     }
 }
@@ -230,8 +232,6 @@ void st_unwind_threads(struct st_snapshot *self)
     for (uint32_t thread = 0; thread < self->target->thread_count; thread++) {
         struct st_async_stack *stack = &self->stacks[thread];
         size_t first = self->machine_frames.count;
-        st_put(&self->text, self->target->threads[thread].place ?: "");
-        stack->place = self->text.bytes.count ? st_snapshot_text(self) : NULL;
         stack->stop = unwind(self, &self->target->threads[thread]);
         measure_stack(self, stack, first);
 
@@ -256,7 +256,7 @@ void st_note_cut_stacks(struct st_snapshot *self)
         const struct st_async_stack *stack = &self->stacks[i];
         if (st_is_cut(self->target, stack)) {
             st_put_format(&self->text, "Roots may be missing, since the stack of %s is cut: ",
-                          stack->place ?: "a thread");
+                          self->target->threads[i].place ?: "a thread");
             st_put_stop(&self->text, &stack->stop);
             st_put_char(&self->text, '.');
             st_add_finding(self);
@@ -289,10 +289,9 @@ void st_name_frames(struct st_snapshot *self, uint32_t first, uint32_t end)
         uint64_t elf_addr = st_frame_lookup_pc(&machine->frame) - machine->code.bias;
         struct symtrail_result result;
         if (machine->code.module && st_rust_lines_at(machine->code.module, elf_addr, &result)) {
-            const struct st_rust_module *module =
-                st_module_holding(self->target, st_frame_lookup_pc(&machine->frame));
             name_frame(frame, &result);
-            frame->is_users = !st_rust_is_library(module ? module->index : NULL, frame->file);
+            frame->is_users =
+                !st_rust_is_library(machine->module ? machine->module->index : NULL, frame->file);
         }
     }
 }

@@ -1,12 +1,13 @@
 /*
- * Sifting memory for the tasks that no variable leads to, as in optimized code or behind a raw
- * pointer. Memory is full of stale copies, so each hit has to prove itself.
+ * Scanning memory for the tasks that no variable leads to, as in optimized code or behind a raw
+ * pointer. Memory is full of stale copies, so each hit is checked before it counts.
  */
-#include "base/sort.h"
+#include "rust/names.h"
 #include "tools/async/snapshot/state.h"
 
 #define CHUNK (256 * ST_KIB)
 #define PAGE 4096
+#define DISPUTED 2 /* in place of the identity of a type, which is odd */
 
 enum {
     NO_HIT = 1,
@@ -14,7 +15,7 @@ enum {
 };
 
 struct heap_scan {
-    struct st_snapshot *snapshot;
+    struct st_value_reader reader;
     st_u64s *scan_hits;
     struct st_map verdicts;
     struct st_address_range modules; /* it covers them all */
@@ -22,37 +23,32 @@ struct heap_scan {
     bool seeks_boxes;
 };
 
-static bool is_future_vtable(struct st_snapshot *self, uint64_t word)
+static bool is_future_vtable(const struct st_rust_target *target, uint64_t word)
 {
-    const struct st_rust_module *module = st_module_holding(self->target, word);
-    if (!module || !st_map_get(&module->index->vtables, word - module->bias)) {
-        return false;
-    }
+    const struct st_rust_module *module = st_module_holding(target, word);
+    st_die_ref ref = module ? st_map_get(&module->index->vtables, word - module->bias) : ST_NO_DIE;
     struct st_die die;
-    return st_rust_die(module->index, st_map_get(&module->index->vtables, word - module->bias),
-                       &die) &&
-           st_slice_ends(st_die_name(&die), " as core::future::future::Future>::{vtable}");
+    return ref && st_rust_die(module->index, ref, &die) &&
+           st_slice_ends(st_die_name(&die), ST_FUTURE_VTABLE_SUFFIX);
 }
 
 static void consider(struct heap_scan *scan, uint64_t runtime_addr, uint64_t word)
 {
-    struct st_snapshot *self = scan->snapshot;
     uint64_t verdict = st_map_get(&scan->verdicts, word);
-    uint64_t offset;
-    if (!verdict && st_module_holding(self->target, word)) {
-        bool is_hit = (scan->seeks_boxes && is_future_vtable(self, word)) ||
-                      st_marks_task(self, word, &offset);
+    if (!verdict && st_module_holding(&scan->reader.target, word)) {
+        bool is_hit = (scan->seeks_boxes && is_future_vtable(&scan->reader.target, word)) ||
+                      st_task_layout_of(&scan->reader, word);
         verdict = is_hit ? HIT : NO_HIT;
-        self->out_of_memory |= !st_map_put(&scan->verdicts, word, verdict);
+        st_must(st_map_put(&scan->verdicts, word, verdict));
     }
     if (verdict == HIT) {
-        self->out_of_memory |= !st_vec_push(scan->scan_hits, runtime_addr);
+        st_vec_add(scan->scan_hits, runtime_addr);
     }
 }
 
 static bool scan_chunk(struct heap_scan *scan, uint64_t start, size_t size, uint8_t *bytes)
 {
-    if (st_memory_read(&scan->snapshot->target->unwind.memory, start, bytes, size)) {
+    if (st_memory_read(&scan->reader.target.memory, start, bytes, size)) {
         return false;
     }
     const uint64_t low = scan->modules.start;
@@ -93,12 +89,12 @@ static void scan_statics(struct heap_scan *scan, const struct st_rust_module *mo
     }
 }
 
-void st_scan_heap(struct st_snapshot *self, st_u64s *scan_hits)
+void st_async_search(const struct st_async_target *target, st_u64s *scan_hits)
 {
-    const struct st_async_target *target = self->target;
-    struct heap_scan scan = {self, scan_hits, .modules = {UINT64_MAX}};
+    struct st_rust_target rust = st_async_rust_target(target);
+    struct heap_scan scan = {.scan_hits = scan_hits, .modules = {UINT64_MAX}};
     scan.seeks_boxes = target->range_count > 0 && target->libc_data.end > 0;
-    if (target->module_count == 0 || (!scan.seeks_boxes && !st_may_have_tasks(target))) {
+    if (target->module_count == 0 || (!scan.seeks_boxes && !st_may_have_tasks(&rust))) {
         return;
     }
     for (size_t i = 0; i < target->module_count; i++) {
@@ -108,15 +104,16 @@ void st_scan_heap(struct st_snapshot *self, st_u64s *scan_hits)
         scan.word_size = module->index->word_size;
     }
 
-    uint8_t *bytes = calloc(CHUNK + ST_SLACK, 1);
-    self->out_of_memory |= !bytes;
-    for (size_t i = 0; bytes && i < target->range_count; i++) {
+    uint8_t *bytes = st_xnew_array(uint8_t, CHUNK + ST_SLACK);
+    st_value_reader_init(&scan.reader, rust);
+    for (size_t i = 0; i < target->range_count; i++) {
         scan_range(&scan, target->ranges[i], bytes);
     }
-    for (size_t i = 0; bytes && target->range_count == 0 && i < target->module_count; i++) {
+    for (size_t i = 0; target->range_count == 0 && i < target->module_count; i++) {
         scan_statics(&scan, &target->modules[i], bytes);
     }
     free(bytes);
+    st_value_reader_free(&scan.reader);
     st_map_free(&scan.verdicts);
 }
 
@@ -139,9 +136,9 @@ static uint64_t word_at(struct st_snapshot *self, uint64_t runtime_addr)
 void st_propose_scanned_tasks(struct st_snapshot *self, const st_u64s *scan_hits)
 {
     ST_VEC_EACH (hit, scan_hits) {
-        uint64_t offset;
-        if (st_marks_task(self, word_at(self, *hit), &offset) && !stack_around(self, *hit)) {
-            st_propose_task(self, *hit - offset, true);
+        const struct st_task_layout *layout = st_task_layout_of(&self->reader, word_at(self, *hit));
+        if (layout && !stack_around(self, *hit)) {
+            st_propose_task(self, *hit - layout->type_word.offset, true);
         }
     }
 }
@@ -158,19 +155,18 @@ static bool read_box(struct st_snapshot *self, uint64_t hit, struct st_rust_valu
 {
     uint64_t vtable = word_at(self, hit);
     future->addr = word_at(self, hit - sizeof(uint64_t));
-    future->type = is_future_vtable(self, vtable) ? st_vtable_type(&self->reader, vtable) : NULL;
+    future->type = is_future_vtable(&self->reader.target, vtable)
+                       ? st_vtable_type(&self->reader, vtable)
+                       : NULL;
     return future->type && future->type->size > 0 &&
            st_malloc_state(&self->reader.malloc, future->addr, future->type->size) ==
                ST_CHUNK_IN_USE &&
            is_live(self, hit);
 }
 
-/* Where a stale box points at memory that another future has by now, neither is plausible. */
+/* Where a stale box points at memory that another future has by now, neither counts. */
 void st_propose_scanned_boxes(struct st_snapshot *self, const st_u64s *scan_hits)
 {
-    enum {
-        DISPUTED = 2
-    }; /* no identity is even */
     struct st_map owners = {0};
     size_t first = self->candidates.count;
     ST_VEC_EACH (hit, scan_hits) {
@@ -183,9 +179,11 @@ void st_propose_scanned_boxes(struct st_snapshot *self, const st_u64s *scan_hits
             uint64_t known = st_map_get(&owners, box.value.addr);
             uint64_t identity = st_rust_identity(box.value.type);
             box.order = box.value.addr;
-            self->out_of_memory |= (!known && !st_vec_push(&self->candidates, box)) ||
-                                   !st_map_put(&owners, box.value.addr,
-                                               known && known != identity ? DISPUTED : identity);
+            if (!known) {
+                st_vec_add(&self->candidates, box);
+            }
+            st_must(st_map_put(&owners, box.value.addr,
+                               known && known != identity ? DISPUTED : identity));
         }
     }
     ST_VEC_EACH (node, &self->nodes) {

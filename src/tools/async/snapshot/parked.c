@@ -4,10 +4,8 @@
  * It is pinned in that function's frame, but optimized code often has no variable for it there.
  * Where its poll is inlined, that tells. Otherwise, it is at an address that the code computes.
  */
-#include <elf.h>
 
 #include "base/sort.h"
-#include "rust/scopes.h"
 #include "tools/async/snapshot/state.h"
 
 #define LARGEST_FUNCTION ST_MIB
@@ -23,11 +21,6 @@ struct parked_search {
     st_u64s addrs;
 };
 
-static void add(struct parked_search *search, uint64_t addr)
-{
-    search->snapshot->out_of_memory |= !st_vec_push(&search->addrs, addr);
-}
-
 static void add_in_frame(struct parked_search *search, uint64_t base, int64_t offset)
 {
     const struct st_registers *registers = &search->machine->registers;
@@ -35,7 +28,7 @@ static void add_in_frame(struct parked_search *search, uint64_t base, int64_t of
     if (st_register_is_known(registers, base)) {
         uint64_t addr = registers->values[base] + (uint64_t)offset;
         if (addr >= sp && addr + search->future->size <= search->machine->cfa) {
-            add(search, addr);
+            st_vec_add(&search->addrs, addr);
         }
     }
 }
@@ -55,31 +48,23 @@ static void add_declared(struct parked_search *search, const struct st_rust_call
     st_vec_free(&locations);
 }
 
-/* Finds each `lea disp(%rsp)` and `lea disp(%rbp)`. Bytes that only look like one do no harm. */
-static void add_computed_x86_64(struct parked_search *search)
-{
-    const struct st_arch *arch = search->snapshot->target->unwind.arch;
-    uint64_t start = search->scope.code.start + search->module->bias;
-    uint64_t size = st_min(search->scope.code.end - search->scope.code.start, LARGEST_FUNCTION);
-    for (uint64_t at = start; at < start + size; at++) {
-        uint64_t bytes = st_cached_peek(&search->snapshot->reader.memory, at, 8);
-        unsigned mode = bytes >> 22 & 3;
-        bool is_sp = (bytes & 0xff07fffb) == 0x24048d48;
-        bool is_fp = (bytes & 0x07fffb) == 0x058d48;
-        if ((is_sp || is_fp) && (mode == 1 || mode == 2)) {
-            int64_t offset = st_sign_extend(bytes >> (is_sp ? 32 : 24), mode == 1 ? 8 : 32);
-            add_in_frame(search, is_sp ? arch->sp : arch->fp, offset);
-        }
-    }
-}
-
+/* It tries each byte of the code. Bytes that only look like such an instruction do no harm. */
 static void add_computed(struct parked_search *search)
 {
     for (unsigned i = 0; i < ST_REGISTER_COUNT; i++) {
         add_in_frame(search, i, 0);
     }
-    if (search->snapshot->target->unwind.arch->machine == EM_X86_64) {
-        add_computed_x86_64(search);
+
+    const struct st_arch *arch = search->snapshot->target->unwind.arch;
+    uint64_t start = search->scope.code.start + search->module->bias;
+    uint64_t size = st_min(search->scope.code.end - search->scope.code.start, LARGEST_FUNCTION);
+    for (uint64_t at = start; arch->takes_stack_address && at < start + size; at++) {
+        unsigned base;
+        int64_t offset;
+        if (arch->takes_stack_address(st_cached_peek(&search->snapshot->reader.memory, at, 8),
+                                      &base, &offset)) {
+            add_in_frame(search, base, offset);
+        }
     }
 }
 
@@ -87,7 +72,7 @@ static void add_if_box(struct parked_search *search, uint64_t word)
 {
     if (st_malloc_state(&search->snapshot->reader.malloc, word, search->future->size) ==
         ST_CHUNK_IN_USE) {
-        add(search, word);
+        st_vec_add(&search->addrs, word);
     }
 }
 
@@ -168,18 +153,18 @@ static bool may_be_shown(const struct parked_search *search)
 static void add_unread(struct parked_search *search)
 {
     struct st_snapshot *self = search->snapshot;
-    st_put(&self->text, "the optimized code does not tell where its state is");
     struct st_snapshot_node node = {
-        {search->future}, .note = st_snapshot_text(self), .parent = ST_NONE, .frame = ST_NONE};
+        .value.type = search->future,
+        .note = "the optimized code does not tell where its state is",
+        .parent = ST_NONE,
+        .frame = ST_NONE,
+    };
     struct st_snapshot_root root = {st_add_node(self, node), search->frame->thread};
-    if (root.node != ST_NONE) {
-        st_walker_push(self, roots, root);
-    }
+    st_vec_add(&self->roots, root);
 }
 
 static void search_call(struct parked_search *search, const struct st_rust_call *call)
 {
-    search->future = call->taken;
     if (is_shown(search)) {
         return;
     }
@@ -200,25 +185,26 @@ static void search_call(struct parked_search *search, const struct st_rust_call 
         !st_rust_is_library_future(search->future) && !may_be_shown(search)) {
         add_unread(search);
     }
-    search->addrs.count = 0;
 }
 
 /* A future is passed inwards, so the innermost function that takes it has it. */
 void st_add_parked_root(struct st_snapshot *self)
 {
-    struct parked_search search = {self};
     for (size_t i = self->frames.count; self->target->unwind.arch && i-- > 0;) {
-        search.frame = &self->frames.items[i];
-        search.machine = &self->machine_frames.items[search.frame->machine_frame].frame;
-        search.module = st_module_holding(self->target, st_frame_lookup_pc(search.machine));
-        if (search.module) {
-            search.scope = st_rust_scope_at(
-                search.module->index, st_frame_lookup_pc(search.machine) - search.module->bias);
-        }
-        if (search.module && search.frame->level < search.scope.call_count &&
-            search.scope.calls[search.frame->level].taken) {
-            search_call(&search, &search.scope.calls[search.frame->level]);
+        const struct st_async_frame *frame = &self->frames.items[i];
+        const struct st_rust_call *call = st_call_of(self, frame);
+        if (call && call->taken) {
+            const struct st_machine_frame *machine = st_machine_frame_of(self, frame);
+            struct parked_search search = {
+                .snapshot = self,
+                .frame = frame,
+                .machine = &machine->frame,
+                .module = machine->module,
+                .scope = machine->scope,
+                .future = call->taken,
+            };
+            search_call(&search, call);
+            st_vec_free(&search.addrs);
         }
     }
-    st_vec_free(&search.addrs);
 }

@@ -1,5 +1,4 @@
 /* From variables to the futures that they lead to, by types alone. It stops at each future. */
-#include "formats/dwarf/die.h"
 #include "tools/async/snapshot/state.h"
 
 void st_add_work_item(struct st_snapshot *self, struct st_work_item item)
@@ -7,29 +6,23 @@ void st_add_work_item(struct st_snapshot *self, struct st_work_item item)
     if (!(item.value.type->reach & ST_REACHES_ROOT) && !(item.value.how & ST_PART_DYN_FUTURE)) {
         return;
     }
-    if (item.value.how & ST_PART_ELSEWHERE) {
-        uint64_t key = st_value_key(item.value) + (item.value.how & ST_VIA_PIN);
-        if (st_map_get(&self->seen, key)) {
-            return;
-        }
-        self->out_of_memory |= !st_map_put(&self->seen, key, 1);
+    if (!(item.value.how & ST_PART_ELSEWHERE) ||
+        st_set_add(&self->seen, st_value_key(item.value) + (item.value.how & ST_VIA_PIN))) {
+        st_vec_add(&self->work, item);
     }
-    st_walker_push(self, work, item);
 }
 
 static void queue_statics(struct st_snapshot *self, const struct st_rust_module *module)
 {
     struct st_rust_index *index = module->index;
     ST_VEC_EACH (variable, &index->statics) {
-        struct st_die die;
-        if (variable->key >= index->extent.start && variable->key < index->extent.end &&
-            st_rust_die(index, variable->die, &die)) {
+        if (variable->key >= index->extent.start && variable->key < index->extent.end) {
             struct st_rust_value value = {
-                st_rust_classify(st_rust_type_of(index, &die, DW_AT_type)),
+                st_rust_classify(st_rust_static_type(index, variable->die)),
                 variable->key + module->bias, ST_PART_ELSEWHERE};
             st_add_work_item(self, (struct st_work_item){value, ST_NONE, ST_NONE});
             if (value.type->reach & ST_REACHES_GUARD) {
-                st_walker_push(self, unowned, value);
+                st_vec_add(&self->unowned, value);
             }
         }
     }
@@ -103,7 +96,7 @@ static void propose(struct st_snapshot *self, struct st_work_item item)
             .proof = (uint8_t)proof_for(item.value.how),
             .is_late = item.value.how & ST_VIA_FUTURE,
         };
-        st_walker_push(self, candidates, candidate);
+        st_vec_add(&self->candidates, candidate);
     }
 }
 

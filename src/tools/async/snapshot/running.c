@@ -62,7 +62,8 @@ static void consider(struct best_match *match, enum confidence confidence, size_
         return;
     }
     if (match->count++ == 0 || confidence > match->best) {
-        *match = (struct best_match){confidence, false, match->count, index, addr};
+        *match = (struct best_match){
+            .best = confidence, .count = match->count, .winner = index, .addr = addr};
     } else {
         match->is_tied |= confidence == match->best;
     }
@@ -96,7 +97,7 @@ static enum confidence confidence_in_top(struct st_snapshot *self, uint32_t inde
 
     /* Code reaches its own stack and statics with no pointer. Any other must be seen. */
     bool is_on_stack = top.addr >= stack->live.start && top.addr < stack->live.end;
-    bool needs_pointer = !is_on_stack && !st_module_holding(self->target, top.addr);
+    bool needs_pointer = !is_on_stack && !st_module_holding(&self->reader.target, top.addr);
     return index != stack->first_anchor || (confidence == POSSIBLE && needs_pointer) ? UNLIKELY
                                                                                      : confidence;
 }
@@ -127,7 +128,7 @@ static void bind_frame(struct st_snapshot *self, uint32_t index, size_t first, s
         frame->addr = match.addr;
         frame->is_task = self->candidates.items[match.winner].task != ST_NOT_A_TASK;
         uint64_t key = st_value_key((struct st_rust_value){frame->future, frame->addr});
-        self->out_of_memory |= !st_map_put(&self->running, key, index + 1);
+        st_must(st_map_put(&self->running, key, index + 1));
     }
 }
 
@@ -200,8 +201,7 @@ void st_match_children(struct st_snapshot *self, size_t first, uint32_t above)
     }
 }
 
-/* What a running coroutine awaits is there only while it polls that, from the line of its .await.
- */
+/* What a running coroutine awaits is valid only while it is at the line of that .await. */
 void st_list_running_children(struct st_snapshot *self, uint32_t index)
 {
     const struct st_snapshot_node node = self->nodes.items[index];
@@ -238,7 +238,7 @@ static uint32_t add_calls(struct st_snapshot *self, uint32_t parent, uint32_t fi
     bool is_innermost = first < end && end == self->stacks[self->frames.items[first].thread].end;
     bool shows_all = parent == ST_NONE && library == first;
 
-    for (uint32_t i = first; i < end && !self->out_of_memory; i++) {
+    for (uint32_t i = first; i < end; i++) {
         const struct st_async_frame *frame = &self->frames.items[i];
         if (shows_all || frame->is_users || (is_innermost && i == library)) {
             struct st_snapshot_node node = {.parent = parent,
@@ -270,14 +270,16 @@ void st_continue_running(struct st_snapshot *self, uint32_t index)
     }
 
     uint32_t parent = add_calls(self, index, node.frame + 1, next);
-    if (next < end && parent != ST_NONE) {
+    if (next < end) {
         const struct st_async_frame *frame = &self->frames.items[next];
-        struct st_pending_child child = {{frame->future, frame->addr},
-                                         parent,
-                                         next,
-                                         ST_NONE,
-                                         parent == index ? ST_EDGE_AWAIT : ST_EDGE_CALL};
-        st_walker_push(self, children, child);
+        struct st_pending_child child = {
+            .value = {frame->future, frame->addr},
+            .parent = parent,
+            .frame = next,
+            .above = ST_NONE,
+            .edge = parent == index ? ST_EDGE_AWAIT : ST_EDGE_CALL,
+        };
+        st_vec_add(&self->children, child);
     }
 }
 
@@ -301,7 +303,7 @@ void st_add_physical_stacks(struct st_snapshot *self)
         struct st_snapshot_root root = {(uint32_t)self->nodes.count, thread};
         if ((shows_all || runs_user_code(self, stack->first, stack->end)) &&
             add_calls(self, ST_NONE, stack->first, stack->end) != ST_NONE) {
-            st_walker_push(self, roots, root);
+            st_vec_add(&self->roots, root);
         }
     }
 }

@@ -1,15 +1,17 @@
 /*
- * Private to async/snapshot/: the state of one snapshot.
+ * Private to async/snapshot/: the state of one snapshot while it is being taken.
  *
- * frames.c unwinds the threads. roots.c follows variables by their types, and search.c sifts
- * memory; both propose candidates, tasks.c among them those of the runtimes that it knows.
- * parked.c finds what optimized code hides in frames.
- * running.c tells which candidates the threads are polling, and awaits.c grows a tree from each.
- * locks.h tells who holds what, and flatten.c writes the result.
+ * frames.c unwinds the threads. Three files then propose candidates for roots: roots.c follows
+ * variables by their types, heap_scan.c searches memory, and tasks.c follows the tasks of the
+ * runtimes in rust/runtimes/. parked.c finds a future that optimized code hides in a frame.
+ * running.c tells which candidates the threads are polling, and awaits.c builds a tree from each.
+ * locks/ tells who holds which lock, and flatten.c writes the result.
  */
 #pragma once
 
-#include "rust/values.h"
+#include "rust/runtimes/task.h"
+#include "rust/scopes.h"
+#include "tools/async/snapshot.h"
 
 #define ST_NONE UINT32_MAX
 
@@ -17,6 +19,8 @@
 struct st_machine_frame {
     struct st_frame frame;
     struct st_code_range code;
+    const struct st_rust_module *module; /* NULL outside Rust */
+    struct st_rust_scope scope;
 };
 
 struct st_frame_variable {
@@ -26,8 +30,7 @@ struct st_frame_variable {
     bool is_whole; /* or else the pieces that are lost read as zero */
 };
 
-/* A function that is active, perhaps inlined. Those of a thread are side by side, outermost first.
- */
+/* An active function, perhaps inlined. Those of a thread are side by side, outermost first. */
 struct st_async_frame {
     struct st_rust_type *future; /* the one that it polls, or NULL */
     uint64_t addr;               /* of that future, or 0 */
@@ -37,7 +40,9 @@ struct st_async_frame {
     uint32_t first_variable;
     uint32_t variable_count;
 
-    /* An anchor polls a coroutine, or a future of the user's. Those of libraries may be executors.
+    /*
+     * An anchor is a frame that must get a node: it polls a coroutine, or a future of the user's.
+     * Other futures of libraries may be executors.
      */
     bool is_anchor;
     bool is_task;         /* its future is the outermost of a task */
@@ -56,8 +61,7 @@ struct st_async_stack {
     uint32_t first_anchor;
     uint32_t end;
     struct st_address_range live;
-    uint64_t bottom; /* what lies between this and the live part is dead stack */
-    const char *place;
+    uint64_t bottom;     /* what lies between this and the live part is dead stack */
     struct st_stop stop; /* why its walk ended */
 };
 
@@ -67,23 +71,16 @@ ST_INLINE bool st_is_cut(const struct st_async_target *target, const struct st_a
     return target->is_process && stack->stop.reason != ST_STOP_OUTERMOST;
 }
 
-/* What a candidate's tree must be like, for us to believe it. */
+/* What a candidate's tree must be like to be kept. */
 enum st_proof {
     ST_PROOF_NONE,
     ST_PROOF_SOUND,   /* nothing in it is corrupt */
     ST_PROOF_STARTED, /* also, a coroutine in it is suspended, and so cannot be a moved-out copy */
 };
 
-enum st_task_state {
-    ST_NOT_A_TASK,
-    ST_TASK_IDLE,
-    ST_TASK_RUNNING,
-    ST_TASK_MAY_RUN, /* its runtime does not tell */
-};
-
 struct st_root_candidate {
     struct st_rust_value value;
-    const struct st_task_layout *shape; /* these two are for a task */
+    const struct st_task_layout *layout; /* these two are for a task */
     uint64_t header;
     uint64_t order;  /* among the roots */
     uint32_t thread; /* whose variable it is, or ST_NONE */
@@ -147,7 +144,6 @@ struct st_snapshot {
     const struct st_async_target *target;
     struct st_async_tree *tree;
     struct st_value_reader reader;
-    bool out_of_memory;
     uint64_t steps_left;
 
     struct st_async_stack *stacks; /* per thread */
@@ -160,7 +156,6 @@ struct st_snapshot {
     struct st_map seen;
     ST_VEC(struct st_root_candidate) candidates;
     st_rust_values unowned; /* statics, jobs and results of tasks, if they may have guards */
-    struct st_map shapes;   /* see tasks.c */
     struct st_map tasks;    /* a header's address to its node plus one, or to ST_NONE */
 
     ST_VEC(struct st_snapshot_node) nodes;
@@ -184,15 +179,17 @@ ST_INLINE bool st_same_type(struct st_rust_type *a, struct st_rust_type *b)
     return a == b || (a && b && a->size == b->size && st_rust_identity(a) == st_rust_identity(b));
 }
 
-/* Pushes onto one of the snapshot's vectors. */
-#define st_walker_push(snapshot, vec, ...)                                                         \
-    (st_vec_push(&(snapshot)->vec, __VA_ARGS__) || !((snapshot)->out_of_memory = true))
+/* Adds a key to a map that serves as a set. False if it was there. */
+ST_INLINE bool st_set_add(struct st_map *set, uint64_t key)
+{
+    return !st_map_get(set, key) && st_must(st_map_put(set, key, 1));
+}
 
-/* False once the work is past all measure, or memory is out. */
+/* Counts one step of work. False once there have been too many. */
 ST_INLINE bool st_snapshot_step(struct st_snapshot *self)
 {
     self->steps_left -= self->steps_left > 0;
-    return self->steps_left > 0 && !self->out_of_memory && !self->reader.memory.out_of_memory;
+    return self->steps_left > 0;
 }
 
 /* Appends to self->parts. */
@@ -204,10 +201,30 @@ ST_INLINE enum st_fault st_snapshot_parts(struct st_snapshot *self, struct st_ru
 }
 
 /* Moves self->text into the tree's arena. */
-const char *st_snapshot_text(struct st_snapshot *self);
+ST_INLINE const char *st_snapshot_text(struct st_snapshot *self)
+{
+    return st_async_tree_take(self->tree, &self->text);
+}
 
 /* Makes self->text a finding. */
-void st_add_finding(struct st_snapshot *self);
+ST_INLINE void st_add_finding(struct st_snapshot *self)
+{
+    st_vec_add(&self->tree->findings, st_snapshot_text(self));
+}
+
+ST_INLINE const struct st_machine_frame *st_machine_frame_of(const struct st_snapshot *self,
+                                                             const struct st_async_frame *frame)
+{
+    return &self->machine_frames.items[frame->machine_frame];
+}
+
+/* A frame's function, or NULL. Unlike its name, this needs no line table. */
+ST_INLINE const struct st_rust_call *st_call_of(const struct st_snapshot *self,
+                                                const struct st_async_frame *frame)
+{
+    const struct st_rust_scope *scope = &st_machine_frame_of(self, frame)->scope;
+    return frame->level < scope->call_count ? &scope->calls[frame->level] : NULL;
+}
 
 /* frames.c */
 void st_unwind_threads(struct st_snapshot *self);
@@ -220,16 +237,13 @@ void st_queue_node_parts(struct st_snapshot *self, uint32_t index);
 void st_add_work_item(struct st_snapshot *self, struct st_work_item item);
 void st_follow_work_items(struct st_snapshot *self);
 
-/* tasks.c: the first tells whether a word would mark a task's header, and where in that it is. */
-bool st_marks_task(struct st_snapshot *self, uint64_t word, uint64_t *offset);
-bool st_may_have_tasks(const struct st_async_target *target);
+/* tasks.c */
 bool st_propose_task(struct st_snapshot *self, uint64_t header, bool is_scan_hit);
 void st_queue_task_links(struct st_snapshot *self, const struct st_root_candidate *task);
 void st_follow_waker(struct st_snapshot *self, struct st_work_item waker);
 void st_note_task_handles(struct st_snapshot *self);
 
-/* search.c */
-void st_scan_heap(struct st_snapshot *self, st_u64s *scan_hits);
+/* heap_scan.c */
 void st_propose_scanned_tasks(struct st_snapshot *self, const st_u64s *scan_hits);
 void st_propose_scanned_boxes(struct st_snapshot *self, const st_u64s *scan_hits);
 
@@ -251,7 +265,7 @@ size_t st_score_root(struct st_snapshot *self, const struct st_root_candidate *c
 /* parked.c */
 void st_add_parked_root(struct st_snapshot *self);
 
-/* locks.c */
+/* locks/explain.c */
 void st_explain_locks(struct st_snapshot *snapshot);
 
 /* flatten.c */

@@ -211,7 +211,7 @@ static bool enter(struct st_instances *instances, const struct st_plan *plan, st
     instance->state = ST_STATE_RUNNING;
     instance->await = 0;
     instance->has_suspended |= event->reading >= ST_COROUTINE_SUSPENDED;
-    return !st_merged_is_out_of_memory(plan->functions);
+    return true;
 }
 
 static bool blame(struct st_instances *instances, const struct st_function *function, uint64_t ns)

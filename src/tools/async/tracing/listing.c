@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "base/dict.h"
-#include "io/escape.h"
+#include "io/json.h"
 #include "tools/async/output/labels.h"
 #include "tools/async/tracing/probes.h"
 
@@ -19,19 +19,18 @@ static int compare(const void *left, const void *right)
 }
 
 /* A macro puts functions from a library's files into the user's crate. */
-static bool mark_libraries(st_listeds *all)
+static void mark_libraries(st_listeds *all)
 {
     struct st_dict own = {0};
-    bool ok = true;
     ST_VEC_EACH (at, all) {
-        ok = ok && (at->function->is_library ||
-                    st_dict_put(&own, ST_KEY(st_untyped_slice(at->function->crate)), 1));
+        if (!at->function->is_library) {
+            st_must(st_dict_put(&own, ST_KEY(st_slice_of(at->function->crate)), 1));
+        }
     }
     ST_VEC_EACH (at, all) {
-        at->is_library = !st_dict_get(&own, ST_KEY(st_untyped_slice(at->function->crate)));
+        at->is_library = !st_dict_get(&own, ST_KEY(st_slice_of(at->function->crate)));
     }
     st_dict_free(&own);
-    return ok;
 }
 
 static void merge_instantiations(st_listeds *all)
@@ -49,36 +48,33 @@ static void merge_instantiations(st_listeds *all)
     all->count = count;
 }
 
-static bool list(struct st_functions *const *programs, size_t count,
+static void list(struct st_functions *const *programs, size_t count,
                  const struct st_whitelist *whitelist, bool tells_counted, st_listeds *out)
 {
-    bool ok = st_vec_reserve(out, 1);
+    st_must(st_vec_reserve(out, 1));
     for (size_t i = 0; i < count; i++) {
         ST_VEC_EACH (function, &programs[i]->all) {
             if (function->is_erased && !function->line) {
                 continue; /* only its type is known, which may be no future at all */
             }
             struct st_coverage coverage = {0};
-            ok = ok && (!tells_counted || st_probes_find(programs[i], function, NULL, &coverage)) &&
-                 st_vec_push(out, (struct st_listed){
-                                      .function = function,
-                                      .is_listed = st_whitelist_has(whitelist, function),
-                                      .is_counted = coverage.counts,
-                                      .is_partly_counted = coverage.counts,
-                                  });
+            st_must(!tells_counted || st_probes_find(programs[i], function, NULL, &coverage));
+            st_vec_add(out, (struct st_listed){
+                                .function = function,
+                                .is_listed = st_whitelist_has(whitelist, function),
+                                .is_counted = coverage.counts,
+                                .is_partly_counted = coverage.counts,
+                            });
         }
     }
-    if (!ok || !mark_libraries(out)) {
-        return false;
-    }
+    mark_libraries(out);
     merge_instantiations(out);
-    return true;
 }
 
-bool st_list_functions(struct st_functions *const *programs, size_t count,
+void st_list_functions(struct st_functions *const *programs, size_t count,
                        const struct st_whitelist *whitelist, st_listeds *out)
 {
-    return list(programs, count, whitelist, false, out);
+    list(programs, count, whitelist, false, out);
 }
 
 size_t st_crate_end(const st_listeds *all, size_t first, bool *is_listed)
@@ -92,37 +88,36 @@ size_t st_crate_end(const st_listeds *all, size_t first, bool *is_listed)
     return end;
 }
 
-static const char *truth(bool value)
-{
-    return value ? "true" : "false";
-}
-
 static void put_json(const struct st_listed *first, const struct st_listed *end, bool is_listed,
                      struct st_buffer *out)
 {
-    st_put(out, "{\"crate\":");
-    st_put_json_untyped(out, first->function->crate);
-    st_put_format(out, ",\"library\":%s,\"listed\":%s,\"functions\":[", truth(first->is_library),
-                  truth(is_listed));
+    struct st_json json = st_json_into(out);
+    st_json_object(&json, NULL);
+    st_json_string(&json, "crate", first->function->crate);
+    st_json_bool(&json, "library", first->is_library);
+    st_json_bool(&json, "listed", is_listed);
+    st_json_array(&json, "functions");
     for (const struct st_listed *at = first; at < end; at++) {
-        st_put(out, at == first ? "{\"name\":" : ",{\"name\":");
-        st_put_json_untyped(out, at->function->name);
-        st_put_format(out, ",\"kind\":\"%s\",\"file\":", st_function_kinds[at->function->kind]);
-        st_put_json_untyped(out, at->function->file);
-        st_put_format(out, at->function->line ? ",\"line\":%u" : ",\"line\":null",
-                      at->function->line);
-        st_put_format(out, ",\"listed\":%s,\"counted\":%s}", truth(at->is_listed),
-                      truth(at->is_counted));
+        st_json_object(&json, NULL);
+        st_json_string(&json, "name", at->function->name);
+        st_json_string(&json, "kind", st_function_kinds[at->function->kind]);
+        st_json_string(&json, "file", at->function->file);
+        st_json_number_or_null(&json, "line", at->function->line, at->function->line != 0);
+        st_json_bool(&json, "listed", at->is_listed);
+        st_json_bool(&json, "counted", at->is_counted);
+        st_json_end_object(&json);
     }
-    st_put(out, "]}\n");
+    st_json_end_array(&json);
+    st_json_end_object(&json);
+    st_json_end_line(&json);
 }
 
 static void put_location(const struct st_function *function, struct st_buffer *out)
 {
     char folder[PATH_MAX];
     struct st_buffer location = {0};
-    struct st_async_node node = {.file = function->file, .line = function->line};
-    st_async_put_location(&location, &node, st_slice_of(getcwd(folder, sizeof folder)));
+    st_async_put_location(&location, function->file, function->line,
+                          st_slice_of(getcwd(folder, sizeof folder)));
     st_put_printable(out, st_buffer_slice(&location));
     out->failed |= location.failed;
     st_buffer_free(&location);
@@ -136,13 +131,13 @@ static void put_text(const struct st_listed *first, const struct st_listed *end,
         helpers += at->function->kind == ST_FUNCTION_SYNC;
     }
     size_t polls = (size_t)(end - first) - helpers;
-    st_put_untyped(out, first->function->crate);
+    st_put_printable(out, st_slice_of(first->function->crate));
     st_put_format(out, ": %zu poll function%s, %zu sync helper%s\n", polls, st_plural(polls),
                   helpers, st_plural(helpers));
     for (const struct st_listed *at = first; is_listed && at < end; at++) {
         st_put_format(out, "  [%c] %-6s ", at->is_listed ? 'x' : ' ',
                       st_function_kinds[at->function->kind]);
-        st_put_untyped(out, at->function->name);
+        st_put_printable(out, st_slice_of(at->function->name));
         if (at->function->file) {
             st_put(out, "  at ");
             put_location(at->function, out);
@@ -158,8 +153,8 @@ void st_listing_put(struct st_functions *functions, const struct st_whitelist *w
                     bool as_json, struct st_buffer *out)
 {
     st_listeds all = {0};
-    out->failed |= !list(&functions, 1, whitelist, true, &all);
-    for (size_t first = 0, end; !out->failed && first < all.count; first = end) {
+    list(&functions, 1, whitelist, true, &all);
+    for (size_t first = 0, end; first < all.count; first = end) {
         bool is_listed;
         end = st_crate_end(&all, first, &is_listed);
         (as_json ? put_json : put_text)(all.items + first, all.items + end, is_listed, out);

@@ -6,8 +6,7 @@
 /*
  * JSON has a line for each crate: `crate`, `library`, `listed` and `functions`, each of which has
  * `name`, `kind`, `file`, `line`, `listed` and `counted`. Text has the functions of the listed
- * crates, and a line for each other. Failure shows in `out`.
- */
+ * crates, and a line for each other. */
 void st_listing_put(struct st_functions *functions, const struct st_whitelist *whitelist,
                     bool as_json, struct st_buffer *out);
 
@@ -22,8 +21,8 @@ struct st_listed {
 
 typedef ST_VEC(struct st_listed) st_listeds;
 
-/* Sorted: the user's crates first, and in a crate by kind and name. False when memory is out. */
-bool st_list_functions(struct st_functions *const *programs, size_t count,
+/* Sorted: the user's crates first, and in a crate by kind and name.  */
+void st_list_functions(struct st_functions *const *programs, size_t count,
                        const struct st_whitelist *whitelist, st_listeds *out);
 
 /* The index after the crate that begins at `first`, and whether anything of it is listed. */

@@ -128,8 +128,7 @@ static void add_own(struct search *search, const struct st_body *body)
 static void add_inlined(struct search *search, const struct st_body *body)
 {
     struct st_inlined_poll poll;
-    search->out_of_memory |=
-        !st_inlined_poll_find(search->functions, search->function, body, &search->code, &poll);
+    st_inlined_poll_find(search->functions, search->function, body, &search->code, &poll);
     search->coverage.counts &= poll.loads.count > 0;
     struct st_probe probe = {.is_inlined = true};
     ST_VEC_EACH (index, &poll.loads) {

@@ -16,7 +16,6 @@
 struct st_whitelist_rule {
     char *name;
     uint8_t kind;
-    uint32_t next; /* another with the same hash, plus one */
 };
 
 void st_whitelist_free(struct st_whitelist *whitelist)
@@ -25,47 +24,36 @@ void st_whitelist_free(struct st_whitelist *whitelist)
         free(rule->name);
     }
     st_vec_free(&whitelist->rules);
-    st_map_free(&whitelist->by_name);
+    st_dict_free(&whitelist->numbers);
     whitelist->is_explicit = false;
 }
 
 static const struct st_whitelist_rule *find(const struct st_whitelist *whitelist,
                                             enum st_whitelist_kind kind, const char *name)
 {
-    for (uint64_t number = st_map_get(&whitelist->by_name, st_hash(st_slice_of(name))); number;) {
-        const struct st_whitelist_rule *rule = &whitelist->rules.items[number - 1];
-        if (rule->kind == kind && strcmp(rule->name, name) == 0) {
-            return rule;
-        }
-        number = rule->next;
-    }
-    return NULL;
+    uint64_t number = st_dict_get(&whitelist->numbers, ST_KEY(st_key_of(kind), st_slice_of(name)));
+    return number ? &whitelist->rules.items[number - 1] : NULL;
 }
 
-static bool add(struct st_whitelist *whitelist, enum st_whitelist_kind kind, struct st_slice name)
+static void add(struct st_whitelist *whitelist, enum st_whitelist_kind kind, struct st_slice name)
 {
-    char *copy = strndup(name.text, name.length);
-    if (!copy) {
-        return false;
-    }
+    char *copy = st_must(strndup(name.text, name.length));
     for (char *at = copy; kind != ST_RULE_FUNCTION && *at; at++) {
         *at = (char)(*at == '-' ? '_' : *at);
     }
     whitelist->is_explicit |= kind != ST_RULE_HELPERS;
-    uint64_t hash = st_hash(st_slice_of(copy));
-    struct st_whitelist_rule rule = {copy, (uint8_t)kind,
-                                     (uint32_t)st_map_get(&whitelist->by_name, hash)};
-    bool is_there = find(whitelist, kind, copy);
-    if (is_there || !st_vec_push(&whitelist->rules, rule)) {
+    if (find(whitelist, kind, copy)) {
         free(copy);
-        return is_there;
+        return;
     }
-    return st_map_put(&whitelist->by_name, hash, whitelist->rules.count);
+    st_vec_add(&whitelist->rules, (struct st_whitelist_rule){copy, (uint8_t)kind});
+    struct st_key key = ST_KEY(st_key_of(kind), st_slice_of(copy));
+    st_must(st_dict_put(&whitelist->numbers, key, whitelist->rules.count));
 }
 
-bool st_whitelist_add(struct st_whitelist *whitelist, enum st_whitelist_kind kind, const char *name)
+void st_whitelist_add(struct st_whitelist *whitelist, enum st_whitelist_kind kind, const char *name)
 {
-    return add(whitelist, kind, st_slice_of(name));
+    add(whitelist, kind, st_slice_of(name));
 }
 
 static const struct st_whitelist_rule *crate_rule(const struct st_whitelist *whitelist,
@@ -124,7 +112,8 @@ static bool take_line(struct st_whitelist *whitelist, struct st_slice line, stru
     enum st_whitelist_kind kind = is_function                 ? ST_RULE_FUNCTION
                                   : st_is_word(word, "crate") ? ST_RULE_CRATE
                                                               : ST_RULE_HELPERS;
-    return add(whitelist, kind, name) || st_fail_memory(err);
+    add(whitelist, kind, name);
+    return true;
 }
 
 bool st_whitelist_load(struct st_whitelist *whitelist, const char *path, struct st_error *err)
@@ -159,12 +148,12 @@ static void put_crate(const struct st_listed *first, const struct st_listed *end
                       struct st_buffer *out)
 {
     st_put(out, "\n# ");
-    st_put_untyped(out, first->function->crate);
+    st_put_printable(out, st_slice_of(first->function->crate));
     st_put_char(out, '\n');
     for (const struct st_listed *at = first; at < end; at++) {
         st_put_format(out, "%s%s ", at->is_listed ? "" : "# ",
                       st_function_kinds[at->function->kind]);
-        st_put_untyped(out, at->function->name);
+        st_put_printable(out, st_slice_of(at->function->name));
         st_put_char(out, '\n');
     }
 }
@@ -173,12 +162,12 @@ void st_whitelist_put(const struct st_whitelist *whitelist, struct st_functions 
                       size_t count, struct st_buffer *out)
 {
     st_listeds all = {0};
-    out->failed |= !st_list_functions(programs, count, whitelist, &all);
+    st_list_functions(programs, count, whitelist, &all);
     st_put_format(out,
                   "# What `symtrail async trace --whitelist` traces. A '#' takes a line out.\n"
                   "version %d\n",
                   VERSION);
-    for (size_t first = 0, end; !out->failed && first < all.count; first = end) {
+    for (size_t first = 0, end; first < all.count; first = end) {
         bool is_listed;
         end = st_crate_end(&all, first, &is_listed);
         if (is_listed) {
@@ -208,10 +197,7 @@ bool st_whitelist_check(const struct st_whitelist *whitelist, struct st_function
         [ST_RULE_HELPERS] = "no sync function is in a crate named",
         [ST_RULE_FUNCTION] = "no function is named",
     };
-    bool *is_used = calloc(whitelist->rules.count + 1, sizeof *is_used);
-    if (!is_used) {
-        return st_fail_memory(err);
-    }
+    bool *is_used = st_xnew_array(bool, whitelist->rules.count);
     bool has_any = false;
     for (size_t i = 0; i < count; i++) {
         ST_VEC_EACH (function, &programs[i]->all) {

@@ -18,13 +18,13 @@ struct st_whitelist {
 
     /* The rest is private. */
     ST_VEC(struct st_whitelist_rule) rules;
-    struct st_map by_name;
+    struct st_dict numbers; /* a rule's index plus one, by its kind and name */
 };
 
 void st_whitelist_free(struct st_whitelist *whitelist);
 
-/* The name is copied. A crate's may have hyphens, as in Cargo.toml. False when memory is out. */
-bool st_whitelist_add(struct st_whitelist *whitelist, enum st_whitelist_kind kind,
+/* The name is copied. A crate's may have hyphens, as in Cargo.toml.  */
+void st_whitelist_add(struct st_whitelist *whitelist, enum st_whitelist_kind kind,
                       const char *name);
 
 bool st_whitelist_has(const struct st_whitelist *whitelist, const struct st_function *function);

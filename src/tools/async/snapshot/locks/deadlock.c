@@ -110,8 +110,7 @@ static void mark(struct deadlock_solver *self, uint32_t node, uint8_t flag)
 {
     if (node != ST_NONE && !(self->progress[node].flags & flag)) {
         self->progress[node].flags |= flag;
-        self->locks->snapshot->out_of_memory |=
-            !st_vec_push(&self->work, (uint64_t)node << 8 | flag);
+        st_vec_add(&self->work, (uint64_t)node << 8 | flag);
     }
 }
 
@@ -269,17 +268,13 @@ void st_find_stuck(struct st_locks *locks, enum st_stuck_kind stuck_kind)
         .locks = locks,
         .stuck_kind = stuck_kind,
         .nodes = locks->snapshot->nodes.items,
-        .progress = calloc(node_count, sizeof *self.progress),
-        .counts = calloc(locks->locks.count, sizeof *self.counts),
-        .next_holders = calloc(locks->holders.count + 1, sizeof *self.next_holders),
+        .progress = st_xnew_array(struct node_progress, node_count),
+        .counts = st_xnew_array(struct lock_counts, locks->locks.count),
+        .next_holders = st_xnew_array(uint32_t, locks->holders.count),
     };
     free(locks->stuck_at);
-    locks->stuck_at = calloc(node_count, sizeof *locks->stuck_at);
-    if (self.progress && self.counts && self.next_holders && locks->stuck_at) {
-        solve(&self);
-    } else {
-        locks->snapshot->out_of_memory = true;
-    }
+    locks->stuck_at = st_xnew_array(uint32_t, node_count);
+    solve(&self);
     free(self.progress);
     free(self.counts);
     free(self.next_holders);

@@ -56,8 +56,7 @@ static void put_holder(struct st_snapshot *snapshot, const struct st_lock_holder
     struct st_buffer *out = &snapshot->text;
     if (is_in_future(snapshot, holder)) {
         st_put(out,
-               st_rust_type_label(snapshot->nodes.items[named_node(snapshot, holder)].value.type)
-                   ?: "?");
+               st_rust_type_label(snapshot->nodes.items[named_node(snapshot, holder)].value.type));
     } else if (holder->thread == ST_NONE) {
         st_put(out, holder->kind == ST_HOLDER_GUARD ? "a guard in shared data" : "someone else");
     } else {
@@ -68,7 +67,7 @@ static void put_holder(struct st_snapshot *snapshot, const struct st_lock_holder
         }
         st_rust_put_plain(out, st_slice_of(name));
         st_put_format(out, "%s%s", name ? " on " : "",
-                      snapshot->stacks[holder->thread].place ?: "a thread");
+                      snapshot->target->threads[holder->thread].place ?: "a thread");
     }
 }
 
@@ -249,14 +248,7 @@ static void find_cycles(struct st_locks *self, enum st_stuck_kind stuck_kind)
 {
     uint32_t count = (uint32_t)self->locks.count;
     st_find_stuck(self, stuck_kind);
-    if (self->snapshot->out_of_memory) {
-        return;
-    }
-    uint32_t *next_locks = calloc(count + 1ULL, 2 * sizeof *next_locks);
-    if (!next_locks) {
-        self->snapshot->out_of_memory = true;
-        return;
-    }
+    uint32_t *next_locks = st_xnew_array(uint32_t, 2ULL * count);
     uint32_t *visits = next_locks + count;
     size_t found = 0;
     for (uint32_t start = count; start-- > 0;) {

@@ -3,11 +3,10 @@
  *
  * Guards are found by their types, in futures, frames, statics and queued jobs. Where types do not
  * tell what is there, as in a channel's buffer or an optimized frame, whatever could be a guard of
- * the lock is a doubt.
+ * the lock counts as an unseen holder.
  */
 #include "rust/names.h"
 #include "rust/origin.h"
-#include "rust/scopes.h"
 #include "tools/async/snapshot/locks/locks.h"
 
 #define LARGEST_FRAME ST_MIB /* that is searched for a pointer */
@@ -33,26 +32,16 @@ struct guard_search {
     struct st_map runs; /* in those, by the lost member */
     struct st_map seen_values;
     struct st_map seen_types;
-    struct st_map on_thread; /* the locks that this thread has a holder on, by their index */
+    struct st_map on_thread; /* the locks that this thread may hold, by their index */
 };
 
 static const struct st_lock_holder anyone = {ST_NONE, ST_NONE, ST_NONE};
-
-#define push(self, vec, ...)                                                                       \
-    ((self)->snapshot->out_of_memory |= !st_vec_push(&(self)->vec, __VA_ARGS__))
-
-static bool is_new(struct guard_search *self, struct st_map *seen, uint64_t key)
-{
-    bool was_seen = st_map_get(seen, key);
-    self->snapshot->out_of_memory |= !st_map_put(seen, key, 1);
-    return !was_seen;
-}
 
 static void add_unseen_holder(struct guard_search *self, uint32_t lock, struct st_lock_holder owner)
 {
     owner.kind = ST_HOLDER_UNSEEN;
     owner.lock = lock;
-    if (owner.thread == ST_NONE || is_new(self, &self->on_thread, lock)) {
+    if (owner.thread == ST_NONE || st_set_add(&self->on_thread, lock)) {
         st_add_holder(self->locks, owner);
     }
 }
@@ -66,8 +55,8 @@ static void add_type(struct guard_search *self, struct st_rust_type *type, uint3
 {
     uint64_t key = (uintptr_t)type ^ (uint64_t)thread << 48;
     if (type && (type->reach & ST_REACHES_GUARD) && !is_reference(type) &&
-        is_new(self, &self->seen_types, key)) {
-        push(self, types, type);
+        st_set_add(&self->seen_types, key)) {
+        st_vec_add(&self->types, type);
     }
 }
 
@@ -109,7 +98,7 @@ static bool is_hidden(const struct st_rust_type *type)
 static void hide(struct guard_search *self, struct st_rust_type *type)
 {
     if (type && (type->reach & ST_REACHES_GUARD)) {
-        push(self, hidden, type);
+        st_vec_add(&self->hidden, type);
     }
 }
 
@@ -128,9 +117,9 @@ static void open_item(struct guard_search *self, struct owned_value item)
     bool is_borrowed = is_reference(type) || type->role == ST_RUST_COUNTED;
     ST_VEC_EACH (part, &snapshot->parts) {
         if (is_borrowed) {
-            push(self, borrowed, *part);
+            st_vec_add(&self->borrowed, *part);
         } else {
-            push(self, owned, (struct owned_value){*part, item.owner});
+            st_vec_add(&self->owned, (struct owned_value){*part, item.owner});
         }
     }
 }
@@ -142,12 +131,12 @@ static void follow(struct guard_search *self, struct st_rust_value value,
     if (!(value.type->reach & ST_REACHES_GUARD)) {
         return;
     }
-    for (push(self, owned, (struct owned_value){value, owner});
+    for (st_vec_add(&self->owned, (struct owned_value){value, owner});
          self->owned.count > 0 && st_snapshot_step(self->snapshot);) {
         struct owned_value item = self->owned.items[--self->owned.count];
         bool is_others =
             !(item.value.how & ST_VIA_OPEN) && st_node_of(self->snapshot, item.value) != ST_NONE;
-        if (!is_others && is_new(self, &self->seen_values, st_value_key(item.value))) {
+        if (!is_others && st_set_add(&self->seen_values, st_value_key(item.value))) {
             open_item(self, item);
         }
     }
@@ -174,7 +163,7 @@ static struct type_run types_of_lost(struct guard_search *self,
         size_t first = self->lost_types.count;
         st_rust_types_of_locals(coroutine, lost->name, &self->lost_types);
         known = (uint64_t)first << 32 | (self->lost_types.count + 1);
-        self->snapshot->out_of_memory |= !st_map_put(&self->runs, (uintptr_t)lost, known);
+        st_must(st_map_put(&self->runs, (uintptr_t)lost, known));
     }
     return (struct type_run){(uint32_t)(known >> 32), (uint32_t)known - 1};
 }
@@ -196,7 +185,7 @@ static void search_lost(struct guard_search *self, const struct st_snapshot_node
              offset += coroutine->index->word_size) {
             struct st_rust_value guard = {type, node->value.addr + offset};
             if (!overlaps_member(&node->variant->members, offset, type->size) &&
-                is_new(self, &self->seen_values, st_value_key(guard))) {
+                st_set_add(&self->seen_values, st_value_key(guard))) {
                 st_add_guard_holder(self->locks, guard, owner);
             }
         }
@@ -319,43 +308,29 @@ static bool may_be_unlocking(struct st_slice name, const char *file)
            st_slice_ends(st_slice_of(file), "/batch_semaphore.rs");
 }
 
-/* A frame's function, or NULL. Unlike its name, this needs no line table. */
-static const struct st_rust_call *call_of(const struct st_snapshot *snapshot,
-                                          const struct st_async_frame *frame,
-                                          struct st_rust_index **index)
-{
-    uint64_t addr = st_frame_lookup_pc(&snapshot->machine_frames.items[frame->machine_frame].frame);
-    const struct st_rust_module *module = st_module_holding(snapshot->target, addr);
-    if (!module) {
-        return NULL;
-    }
-    struct st_rust_scope scope = st_rust_scope_at(module->index, addr - module->bias);
-    *index = module->index;
-    return frame->level < scope.call_count ? &scope.calls[frame->level] : NULL;
-}
-
 /* The frames around an executor are full of what its futures have left there. */
 static void suspect_thread(struct guard_search *self, uint32_t thread)
 {
     struct st_snapshot *snapshot = self->snapshot;
     const struct st_async_stack *stack = &snapshot->stacks[thread];
     struct st_lock_holder owner = {parked_root(snapshot, thread), thread, ST_NONE};
-    snapshot->out_of_memory |= !st_map_reset(&self->on_thread, 0);
+    st_must(st_map_reset(&self->on_thread, 0));
     ST_VEC_EACH (holder, &self->locks->holders) {
         if (holder->thread == thread && self->locks->locks.items[holder->lock].permits == 1) {
-            is_new(self, &self->on_thread, holder->lock);
+            st_set_add(&self->on_thread, holder->lock);
         }
     }
 
     bool is_polling = stack->first_anchor < stack->end;
     bool is_busy = false;
     for (uint32_t i = stack->first; i < stack->end; i++) {
-        struct st_rust_index *index;
-        const struct st_rust_call *call = call_of(snapshot, &snapshot->frames.items[i], &index);
+        const struct st_rust_call *call = st_call_of(snapshot, &snapshot->frames.items[i]);
         if (!call) {
             continue;
         }
-        const char *file = st_die_reader_declaration(&index->die_reader, &call->die).file;
+        struct st_rust_index *index =
+            st_machine_frame_of(snapshot, &snapshot->frames.items[i])->module->index;
+        const char *file = st_text_chars(st_rust_declared_at(index, &call->die).path);
         bool is_users = !st_rust_is_library(index, file);
         owner.frame = i;
         if (is_users) {

@@ -1,6 +1,5 @@
 /* What the locks of each crate, their guards and their waiters say of themselves. */
 #include "base/scan.h"
-#include "base/text.h"
 #include "rust/names.h"
 #include "tools/async/snapshot/locks/locks.h"
 
@@ -54,7 +53,7 @@ static uint64_t innermost_addr(struct st_rust_value lock)
 static struct st_rust_value lock_of(struct st_snapshot *snapshot, struct st_rust_value value)
 {
     snapshot->parts.count = 0;
-    st_walker_push(snapshot, parts, value);
+    st_vec_add(&snapshot->parts, value);
     for (size_t i = 0; i < st_min(snapshot->parts.count, MOST_STEPS); i++) {
         struct st_rust_value part = snapshot->parts.items[i];
         struct st_rust_type *target = part.type->target;
@@ -114,29 +113,24 @@ void st_add_holder(struct st_locks *self, struct st_lock_holder holder)
 {
     struct st_lock *lock = &self->locks.items[holder.lock];
     holder.next = lock->first_holder;
-    if (st_vec_push(&self->holders, holder)) {
-        lock->first_holder = (uint32_t)self->holders.count - 1;
-    } else {
-        self->snapshot->out_of_memory = true;
-    }
+    lock->first_holder = (uint32_t)self->holders.count;
+    st_vec_add(&self->holders, holder);
 }
 
 static void add_wait(struct st_locks *self, const struct st_lock *found, struct st_lock_wait wait)
 {
     uint64_t addr = innermost_addr(found->value);
     uint64_t known = st_map_get(&self->by_addr, addr);
-    if (!st_vec_reserve(&self->waits, 1) ||
-        (!known && (!st_vec_push(&self->locks, *found) ||
-                    !st_map_put(&self->by_addr, addr, self->locks.count)))) {
-        self->snapshot->out_of_memory = true;
-        return;
+    if (!known) {
+        st_vec_add(&self->locks, *found);
+        st_must(st_map_put(&self->by_addr, addr, self->locks.count));
     }
     wait.lock = (uint32_t)(known ? known : self->locks.count) - 1;
     struct st_lock *lock = &self->locks.items[wait.lock];
     wait.next = lock->first_wait;
     lock->first_wait = (uint32_t)self->waits.count;
     lock->permits = st_max(lock->permits, wait.wanted);
-    self->waits.items[self->waits.count++] = wait;
+    st_vec_add(&self->waits, wait);
     if (wait.granted > 0) {
         st_add_holder(self,
                       (struct st_lock_holder){wait.node, ST_NONE, ST_NONE, .kind = ST_HOLDER_GRANT,
@@ -210,10 +204,7 @@ bool st_add_guard_holder(struct st_locks *self, struct st_rust_value guard,
 
 static uint64_t guarded_by(struct st_rust_type *guard)
 {
-    struct st_die die;
-    struct st_rust_type *guarded = st_rust_die(guard->index, guard->die, &die)
-                                       ? st_rust_argument(guard->index, &die, 0)
-                                       : NULL;
+    struct st_rust_type *guarded = st_rust_type_argument(guard, 0);
     return guarded ? st_rust_identity(guarded) : 0;
 }
 

@@ -1,12 +1,12 @@
 /*
- * Private to async/snapshot/: who waits for a lock, who holds it, and which waits never end.
+ * Who waits for a lock, who holds it, and which waits never end.
  *
  * A lock says that it is taken, but not by whom. A guard says whose it is, but it stays in memory
- * after it was dropped or moved. So a guard is only a holder. The holders are known when the
- * holders add up to what the lock says, and no guard can be anywhere else.
+ * after it was dropped or moved. So a guard shows only a possible holder. The holders are known
+ * when their permits add up to what the lock says, and no guard can be anywhere else.
  *
- * lock_state.c knows the crates, guards.c collects the holders, deadlock.c finds the waits that
- * never end, and locks.c puts that into words.
+ * lock_state.c reads the locks of tokio, futures-util and async-lock. guards.c finds the possible
+ * holders, deadlock.c the waits that never end, and explain.c writes the notes and findings.
  */
 #pragma once
 
@@ -26,7 +26,7 @@ enum st_holder_kind {
     ST_HOLDER_UNSEEN, /* a place where a guard may be */
 };
 
-/* One with neither a node nor a thread is in data that anyone may reach. */
+/* A possible holder. One with neither a node nor a thread is in data that anyone may reach. */
 struct st_lock_holder {
     uint32_t node;
     uint32_t thread;
@@ -74,7 +74,7 @@ bool st_add_guard_holder(struct st_locks *self, struct st_rust_value guard,
                          struct st_lock_holder holder);
 bool st_may_guard(struct st_rust_type *guard, const struct st_lock *lock);
 
-/* Drops the holders that the lock's state refutes, and adds a doubt if some are missing. */
+/* Drops the holders that the lock's state refutes, and adds an unseen one if some are missing. */
 void st_check_holders(struct st_locks *self, uint32_t index);
 
 /* guards.c */

@@ -1,4 +1,4 @@
-#include "tools/async/tracing/machine_code.h"
+#include "rust/machine_code.h"
 
 #include "arch/arch.h"
 #include "arch/riscv/decode.h"

@@ -1,6 +1,6 @@
 /* The flow of x86-64 instructions. */
 #include "arch/x86/decode.h"
-#include "tools/async/tracing/machine_code.h"
+#include "rust/machine_code.h"
 
 static enum st_flow flow_of(const struct st_x86_fields *fields)
 {

@@ -1,0 +1,54 @@
+/* The tasks of smol, async-std and other users of the async-task crate. */
+#include "rust/runtimes/task.h"
+
+/* Its layout is computed, and kept behind the vtable. */
+static void lay_out(struct st_value_reader *reader, struct st_rust_type *type, uint64_t type_word,
+                    struct st_task_layout *layout)
+{
+    struct st_rust_field raw = {type};
+    struct st_rust_field header = st_rust_pointee(st_rust_field_in(raw, "header"));
+    layout->type_word = st_rust_field_in(header, "vtable");
+    layout->state = st_rust_field_in(header, "state");
+
+    struct st_rust_field pointer =
+        st_rust_field_in(st_rust_pointee(layout->type_word), "layout_info");
+    uint64_t info = st_read_field(reader, type_word, pointer);
+    layout->size = st_read_field(reader, info, st_rust_field_in(st_rust_pointee(pointer), "size"));
+    layout->future.offset =
+        st_read_field(reader, info, st_rust_field_in(st_rust_pointee(pointer), "offset_f"));
+    layout->future.type =
+        layout->future.offset ? st_rust_pointee(st_rust_field_in(raw, "future")).type : NULL;
+    layout->links[0] = st_rust_pointee(st_rust_field_in(raw, "schedule"));
+    layout->links[0].offset =
+        st_read_field(reader, info, st_rust_field_in(st_rust_pointee(pointer), "offset_s"));
+}
+
+static enum st_task_state read_state(struct st_value_reader *reader, struct st_rust_task *task)
+{
+    enum {
+        SCHEDULED = 1,
+        RUNNING = 2,
+        COMPLETED = 4,
+        CLOSED = 8,
+        HANDLE = 16,
+        REFERENCE = 256
+    };
+    const struct st_task_layout *layout = task->layout;
+    uint64_t state = st_read_field(reader, task->header, layout->state);
+    bool is_as_built = state == (SCHEDULED | HANDLE | REFERENCE); /* on the stack */
+    bool has_future = !(state & COMPLETED) && (!(state & CLOSED) || (state & RUNNING));
+    if (!has_future || state / REFERENCE >= ST_MOST_TASK_REFERENCES ||
+        (state < REFERENCE && !(state & HANDLE)) || (task->is_scan_hit && is_as_built)) {
+        return ST_NOT_A_TASK;
+    }
+    return state & RUNNING ? ST_TASK_RUNNING : ST_TASK_IDLE;
+}
+
+const struct st_runtime st_async_task = {
+    .space = "async_task::raw",
+    .function = "run",
+    .type = "async_task::raw::RawTask",
+    .has_vtable = true,
+    .lay_out = lay_out,
+    .read_state = read_state,
+};
