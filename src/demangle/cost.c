@@ -65,7 +65,7 @@ struct st_demangle_cost st_cxx_demangle_cost(struct st_slice name)
     };
 }
 
-struct tree {
+struct demangle_tree {
     uintptr_t start; /* of the array of components */
     size_t size;
     size_t visits_left;
@@ -89,7 +89,7 @@ static bool is_leaf(const struct demangle_component *part)
     }
 }
 
-static void visit(struct tree *tree, const struct demangle_component *part)
+static void visit(struct demangle_tree *tree, const struct demangle_component *part)
 {
     for (; (uintptr_t)part - tree->start < tree->size && tree->visits_left > 0 && !is_leaf(part);
          part = part->u.s_binary.right) {
@@ -102,7 +102,8 @@ bool st_packs_are_too_large(const char *name, int options)
 {
     void *memory = NULL;
     const struct demangle_component *root = cplus_demangle_v3_components(name, options, &memory);
-    struct tree tree = {(uintptr_t)memory, 2 * strlen(name) * sizeof *root, ST_MAX_DEMANGLED};
+    struct demangle_tree tree = {(uintptr_t)memory, 2 * strlen(name) * sizeof *root,
+                                 ST_MAX_DEMANGLED};
     if (root) {
         visit(&tree, root);
         free(memory);

@@ -14,7 +14,7 @@
 #define STACK_PER_BYTE 512
 #define STACK_AT_HAND (64 * ST_KIB)
 
-struct job {
+struct demangle_job {
     struct st_slice original;
     char *name; /* a copy, as a C string */
     int options;
@@ -61,7 +61,7 @@ bool st_may_be_mangled(const struct st_demangling *how, struct st_slice name)
 
 static void collect(const char *text, size_t length, void *context)
 {
-    struct job *job = context;
+    struct demangle_job *job = context;
     if (job->out->bytes.count - job->start + length > ST_MAX_DEMANGLED) {
         longjmp(job->too_long, 1); /* these demanglers allocate nothing that could leak */
     }
@@ -114,7 +114,7 @@ static void finish_rust_escapes(struct st_buffer *out, size_t start)
     st_buffer_keep(out, to);
 }
 
-static bool demangle_rust(struct job *job)
+static bool demangle_rust(struct demangle_job *job)
 {
     /* Rust's own limit is on depth and not on length, so it can always stay on. */
     bool is_legacy = job->name[1] == 'Z';
@@ -135,7 +135,7 @@ static bool demangle_rust(struct job *job)
     return done;
 }
 
-static bool demangle_cxx(struct job *job)
+static bool demangle_cxx(struct demangle_job *job)
 {
     job->out->bytes.count = job->start;
     return !job->cost.is_endless &&
@@ -143,7 +143,7 @@ static bool demangle_cxx(struct job *job)
            cplus_demangle_v3_callback(job->name, job->options, collect, job);
 }
 
-static bool demangle_other(struct job *job)
+static bool demangle_other(struct demangle_job *job)
 {
     if (((job->options & DMGL_DLANG) && st_d_name_is_too_large(job->name)) ||
         ((job->options & DMGL_GNAT) && st_ada_name_overflows(job->name))) {
@@ -160,7 +160,7 @@ static bool demangle_other(struct job *job)
 }
 
 /* libiberty knows gcc's suffixes, such as .cold, only on a C++ name. */
-static bool demangle_other_clone(struct job *job)
+static bool demangle_other_clone(struct demangle_job *job)
 {
     char *suffix = strchr(job->name, '.');
     if (!suffix) {
@@ -176,7 +176,7 @@ static bool demangle_other_clone(struct job *job)
 
 static void run(void *context)
 {
-    struct job *job = context;
+    struct demangle_job *job = context;
     if (job->options & (DMGL_JAVA | DMGL_GNAT | DMGL_DLANG)) {
         job->done = demangle_other(job) || (job->is_guess && demangle_other_clone(job));
         return;
@@ -192,7 +192,7 @@ static void run(void *context)
     }
 }
 
-static void run_long(struct job *job, struct st_slice name, bool gnu_limit)
+static void run_long(struct demangle_job *job, struct st_slice name, bool gnu_limit)
 {
     char *copy = strndup(name.text, name.length);
     job->name = copy;
@@ -218,7 +218,7 @@ bool st_demangle(const struct st_demangling *how, struct st_slice name, struct s
     const char *at_sign = memchr(name.text, '@', name.length);
     struct st_slice bare = {name.text, at_sign ? (size_t)(at_sign - name.text) : name.length};
 
-    struct job job;
+    struct demangle_job job;
     int guess = guess_style(how, name);
     job.options = DMGL_PARAMS | DMGL_ANSI | (guess ? guess : how->style);
     job.is_guess = guess != 0;

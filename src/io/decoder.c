@@ -18,7 +18,7 @@ struct st_decoder {
     size_t input_end;
     bool finished;
 
-    struct st_byte_source supply; /* in place of the file; file_end is unknown until it ends */
+    struct st_byte_source source; /* in place of the file; file_end is unknown until it ends */
     bool is_between_frames;
     bool was_cut;
 
@@ -28,13 +28,13 @@ struct st_decoder {
     uint8_t input[INPUT_STEP];
 };
 
-struct mark {
+struct decoder_mark {
     uint64_t file_offset;
     struct inflate_state deflate;
 };
 
 /* The output that is still wanted. */
-struct output {
+struct decoder_output {
     uint8_t *at;
     size_t left;
 };
@@ -77,12 +77,12 @@ struct st_decoder *st_decoder_open(enum st_codec codec, const struct st_file *fi
     return decoder;
 }
 
-struct st_decoder *st_decoder_open_supplied(enum st_codec codec, struct st_byte_source supply,
+struct st_decoder *st_decoder_open_supplied(enum st_codec codec, struct st_byte_source source,
                                             struct st_error *err)
 {
     struct st_decoder *decoder = st_decoder_open(codec, NULL, 0, UINT64_MAX, err);
     if (decoder) {
-        decoder->supply = supply;
+        decoder->source = source;
     }
     return decoder;
 }
@@ -107,13 +107,14 @@ static bool input_is_used_up(const struct st_decoder *decoder)
     return decoder->input_at == decoder->input_end && decoder->file_offset == decoder->file_end;
 }
 
-static void advance(struct output *out, size_t produced)
+static void advance(struct decoder_output *out, size_t produced)
 {
     out->at += produced;
     out->left -= produced;
 }
 
-static bool step_deflate(struct st_decoder *decoder, struct output *out, struct st_error *err)
+static bool step_deflate(struct st_decoder *decoder, struct decoder_output *out,
+                         struct st_error *err)
 {
     struct inflate_state *state = decoder->deflate;
     if (decoder->is_between_frames) {
@@ -135,12 +136,12 @@ static bool step_deflate(struct st_decoder *decoder, struct output *out, struct 
     decoder->input_at = decoder->input_end - state->avail_in;
     advance(out, (size_t)(state->next_out - out->at));
     bool has_ended = state->block_state == ISAL_BLOCK_FINISH;
-    decoder->is_between_frames = has_ended && decoder->supply.read;
-    decoder->finished = has_ended && !decoder->supply.read;
+    decoder->is_between_frames = has_ended && decoder->source.read;
+    decoder->finished = has_ended && !decoder->source.read;
     return true;
 }
 
-static bool step_zstd(struct st_decoder *decoder, struct output *out, struct st_error *err)
+static bool step_zstd(struct st_decoder *decoder, struct decoder_output *out, struct st_error *err)
 {
     ZSTD_inBuffer from = {decoder->input, decoder->input_end, decoder->input_at};
     ZSTD_outBuffer to = {out->at, out->left, 0};
@@ -155,7 +156,7 @@ static bool step_zstd(struct st_decoder *decoder, struct output *out, struct st_
     return true;
 }
 
-static bool step_xz(struct st_decoder *decoder, struct output *out, struct st_error *err)
+static bool step_xz(struct st_decoder *decoder, struct decoder_output *out, struct st_error *err)
 {
     lzma_stream *stream = &decoder->xz;
     stream->next_in = decoder->input + decoder->input_at;
@@ -179,12 +180,12 @@ static bool step_xz(struct st_decoder *decoder, struct output *out, struct st_er
 static bool refill(struct st_decoder *decoder, struct st_error *err)
 {
     size_t size = st_min(INPUT_STEP, decoder->file_end - decoder->file_offset);
-    if (!decoder->supply.read) {
+    if (!decoder->source.read) {
         if (!st_file_read(decoder->file, decoder->file_offset, decoder->input, size, err)) {
             return false;
         }
     } else if (size > 0) {
-        if (!decoder->supply.read(decoder->supply.context, decoder->input, size, &size, err)) {
+        if (!decoder->source.read(decoder->source.context, decoder->input, size, &size, err)) {
             return false;
         }
         decoder->file_end = size > 0 ? UINT64_MAX : decoder->file_offset;
@@ -195,7 +196,7 @@ static bool refill(struct st_decoder *decoder, struct st_error *err)
     return true;
 }
 
-static bool step(struct st_decoder *decoder, struct output *out, struct st_error *err)
+static bool step(struct st_decoder *decoder, struct decoder_output *out, struct st_error *err)
 {
     switch (decoder->codec) {
     case ST_CODEC_ZSTD:
@@ -210,7 +211,7 @@ static bool step(struct st_decoder *decoder, struct output *out, struct st_error
 bool st_decoder_read(struct st_decoder *decoder, void *to, size_t size, size_t *produced,
                      struct st_error *err)
 {
-    struct output out = {to, size};
+    struct decoder_output out = {to, size};
     while (out.left > 0 && !decoder->finished) {
         if (decoder->input_at == decoder->input_end && !refill(decoder, err)) {
             return false;
@@ -227,7 +228,7 @@ bool st_decoder_read(struct st_decoder *decoder, void *to, size_t size, size_t *
             return false;
         }
         if (out.left == left_before && decoder->input_at == input_before && !decoder->finished) {
-            if (!decoder->supply.read) {
+            if (!decoder->source.read) {
                 return st_fail(err, "the compressed data is cut short");
             }
             decoder->was_cut = decoder->finished = true;
@@ -239,19 +240,19 @@ bool st_decoder_read(struct st_decoder *decoder, void *to, size_t size, size_t *
 
 size_t st_decoder_mark_size(void)
 {
-    return sizeof(struct mark);
+    return sizeof(struct decoder_mark);
 }
 
 void st_decoder_mark(const struct st_decoder *decoder, void *mark)
 {
-    struct mark *place = mark;
+    struct decoder_mark *place = mark;
     place->file_offset = decoder->file_offset - (decoder->input_end - decoder->input_at);
     place->deflate = *decoder->deflate;
 }
 
 void st_decoder_resume(struct st_decoder *decoder, const void *mark)
 {
-    const struct mark *place = mark;
+    const struct decoder_mark *place = mark;
     decoder->file_offset = place->file_offset;
     decoder->input_at = 0;
     decoder->input_end = 0;

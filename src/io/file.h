@@ -2,7 +2,7 @@
  * A read-only file, a part of one, or bytes in memory that stand in for one.
  *
  * Reading a mapped file that someone truncates raises SIGBUS. So a file is mapped only on
- * request, which installs the guard of io/sigbus.h; otherwise it is read with pread.
+ * request, which installs the handler of io/sigbus.h; otherwise it is read with pread.
  *
  * A process may use more files than it may have descriptors. A file that is opened while half of
  * those are taken keeps none, and is opened again for each read. If its path then leads to no file

@@ -4,13 +4,14 @@
 
 #include "base/buffer.h"
 
-struct compressor {
+struct gzip_compressor {
     struct isal_zstream stream;
     uint8_t tables[ISAL_DEF_LVL2_DEFAULT];
     uint8_t output[64 * ST_KIB];
 };
 
-static bool pump(struct compressor *compressor, struct st_slice left, int fd, struct st_error *err)
+static bool pump(struct gzip_compressor *compressor, struct st_slice left, int fd,
+                 struct st_error *err)
 {
     struct isal_zstream *stream = &compressor->stream;
     while (stream->internal_state.state != ZSTATE_END) {
@@ -36,7 +37,7 @@ static bool pump(struct compressor *compressor, struct st_slice left, int fd, st
 
 bool st_write_gzip(int fd, struct st_slice content, struct st_error *err)
 {
-    struct compressor *compressor = calloc(1, sizeof *compressor);
+    struct gzip_compressor *compressor = calloc(1, sizeof *compressor);
     if (!compressor) {
         return st_fail_memory(err);
     }

@@ -4,7 +4,7 @@
 #define SKIP_STEP (256 * ST_KIB)
 
 struct st_stream {
-    const struct st_lazy_section *blob;
+    const struct st_lazy_section *section;
     struct st_decoder *decoder;
     uint64_t position;    /* UINT64_MAX after a failure */
     ST_VEC(void *) marks; /* marks[i] is at i * MARK_INTERVAL */
@@ -15,7 +15,7 @@ struct st_stream {
     uint8_t skipped[SKIP_STEP];
 };
 
-struct st_stream *st_stream_open(const struct st_lazy_section *blob, struct st_error *err)
+struct st_stream *st_stream_open(const struct st_lazy_section *section, struct st_error *err)
 {
     struct st_stream *stream = malloc(sizeof *stream);
     if (!stream) {
@@ -24,10 +24,10 @@ struct st_stream *st_stream_open(const struct st_lazy_section *blob, struct st_e
     }
 
     memset(stream, 0, offsetof(struct st_stream, skipped));
-    stream->blob = blob;
+    stream->section = section;
     stream->damaged_at = UINT64_MAX;
-    stream->decoder =
-        st_decoder_open(blob->codec, blob->file, blob->file_offset, blob->stored_size, err);
+    stream->decoder = st_decoder_open(section->codec, section->file, section->file_offset,
+                                      section->stored_size, err);
     if (!stream->decoder) {
         free(stream);
         return NULL;
@@ -46,7 +46,7 @@ void st_stream_close(struct st_stream *stream)
 
 static bool leave_mark(struct st_stream *stream, struct st_error *err)
 {
-    void *mark = st_arena_alloc(stream->blob->arena, st_decoder_mark_size());
+    void *mark = st_arena_alloc(stream->section->arena, st_decoder_mark_size());
     if (!mark || !st_vec_push(&stream->marks, mark)) {
         return st_fail_memory(err);
     }
@@ -62,7 +62,7 @@ static bool read_on(struct st_stream *stream, uint8_t *to, size_t size, struct s
         }
 
         size_t step = st_min(size, MARK_INTERVAL - stream->position % MARK_INTERVAL);
-        if (!st_lazy_section_decode(stream->blob, stream->decoder, stream->position, to, step,
+        if (!st_lazy_section_decode(stream->section, stream->decoder, stream->position, to, step,
                                     err)) {
             stream->damaged_at = stream->position + step - 1;
             stream->damage = *err;
@@ -109,5 +109,5 @@ bool st_stream_read(struct st_stream *stream, uint64_t offset, uint8_t *to, size
 
 bool st_stream_is_wasteful(const struct st_stream *stream)
 {
-    return stream->wasted > stream->blob->size;
+    return stream->wasted > stream->section->size;
 }

@@ -11,10 +11,10 @@
 /* What empty and failed cursors point at. */
 static const uint8_t nothing[ST_SLACK];
 
-void st_lazy_section_init(struct st_lazy_section *blob, const char *name,
+void st_lazy_section_init(struct st_lazy_section *section, const char *name,
                           const struct st_lazy_section_origin *origin, struct st_arena *arena)
 {
-    *blob = (struct st_lazy_section){
+    *section = (struct st_lazy_section){
         .name = name,
         .size = origin->size,
         .big_endian = origin->big_endian,
@@ -24,34 +24,34 @@ void st_lazy_section_init(struct st_lazy_section *blob, const char *name,
         .codec = origin->codec,
         .arena = arena,
     };
-    pthread_mutex_init(&blob->lock, NULL);
+    pthread_mutex_init(&section->lock, NULL);
 
-    if (blob->size == 0) {
-        blob->image = (uint8_t *)nothing;
-    } else if (blob->codec == ST_CODEC_NONE && blob->file->bytes) {
-        blob->image = (uint8_t *)blob->file->bytes + blob->file_offset;
-        blob->ready = blob->size;
+    if (section->size == 0) {
+        section->loaded = (uint8_t *)nothing;
+    } else if (section->codec == ST_CODEC_NONE && section->file->bytes) {
+        section->loaded = (uint8_t *)section->file->bytes + section->file_offset;
+        section->ready = section->size;
     }
 }
 
-void st_lazy_section_wrap(struct st_lazy_section *blob, const char *name, const void *bytes,
+void st_lazy_section_wrap(struct st_lazy_section *section, const char *name, const void *bytes,
                           size_t size)
 {
-    st_lazy_section_init(blob, name, &(struct st_lazy_section_origin){0}, NULL);
+    st_lazy_section_init(section, name, &(struct st_lazy_section_origin){0}, NULL);
     if (size > 0) {
-        blob->image = (uint8_t *)bytes;
-        blob->ready = blob->size = size;
+        section->loaded = (uint8_t *)bytes;
+        section->ready = section->size = size;
     }
 }
 
-void st_lazy_section_free(struct st_lazy_section *blob)
+void st_lazy_section_free(struct st_lazy_section *section)
 {
-    st_decoder_close(blob->decoder);
-    st_stream_close(blob->stream);
-    pthread_mutex_destroy(&blob->lock);
+    st_decoder_close(section->decoder);
+    st_stream_close(section->stream);
+    pthread_mutex_destroy(&section->lock);
 }
 
-bool st_lazy_section_decode(const struct st_lazy_section *blob, struct st_decoder *decoder,
+bool st_lazy_section_decode(const struct st_lazy_section *section, struct st_decoder *decoder,
                             uint64_t position, uint8_t *to, size_t size, struct st_error *err)
 {
     size_t produced = 0;
@@ -60,10 +60,10 @@ bool st_lazy_section_decode(const struct st_lazy_section *blob, struct st_decode
     }
     if (produced < size) {
         return st_fail(err, "it holds %" PRIu64 " bytes, not the %" PRIu64 " that it claims",
-                       position + produced, blob->size);
+                       position + produced, section->size);
     }
 
-    if (position + size < blob->size) {
+    if (position + size < section->size) {
         return true;
     }
 
@@ -71,36 +71,36 @@ bool st_lazy_section_decode(const struct st_lazy_section *blob, struct st_decode
     uint8_t extra;
     return st_decoder_read(decoder, &extra, 1, &produced, err) &&
            (produced == 0 ||
-            st_fail(err, "it holds more than the %" PRIu64 " bytes that it claims", blob->size));
+            st_fail(err, "it holds more than the %" PRIu64 " bytes that it claims", section->size));
 }
 
-static bool decode_up_to(struct st_lazy_section *blob, uint64_t end, struct st_error *err)
+static bool decode_up_to(struct st_lazy_section *section, uint64_t end, struct st_error *err)
 {
-    uint64_t ready = blob->ready;
+    uint64_t ready = section->ready;
     if (end <= ready) {
         return true;
     }
-    if (!blob->image) {
-        blob->image = st_arena_alloc(blob->arena, blob->size);
+    if (!section->loaded) {
+        section->loaded = st_arena_alloc(section->arena, section->size);
     }
-    if (!blob->image) {
+    if (!section->loaded) {
         return st_fail_memory(err);
     }
-    if (!blob->decoder) {
-        blob->decoder =
-            st_decoder_open(blob->codec, blob->file, blob->file_offset, blob->stored_size, err);
+    if (!section->decoder) {
+        section->decoder = st_decoder_open(section->codec, section->file, section->file_offset,
+                                           section->stored_size, err);
     }
 
-    end = st_min(st_align_up(end, DECODE_STEP), blob->size);
-    if (!blob->decoder || !st_lazy_section_decode(blob, blob->decoder, ready, blob->image + ready,
-                                                  end - ready, err)) {
+    end = st_min(st_align_up(end, DECODE_STEP), section->size);
+    if (!section->decoder || !st_lazy_section_decode(section, section->decoder, ready,
+                                                     section->loaded + ready, end - ready, err)) {
         return false;
     }
-    if (end == blob->size) {
-        st_decoder_close(blob->decoder);
-        blob->decoder = NULL;
+    if (end == section->size) {
+        st_decoder_close(section->decoder);
+        section->decoder = NULL;
     }
-    atomic_store_explicit(&blob->ready, end, memory_order_release);
+    atomic_store_explicit(&section->ready, end, memory_order_release);
     return true;
 }
 
@@ -113,27 +113,28 @@ static uint64_t find_chunk(const atomic_bool *chunks, uint64_t first, uint64_t l
     return first;
 }
 
-static bool read_chunks(struct st_lazy_section *blob, uint64_t offset, uint64_t end,
+static bool read_chunks(struct st_lazy_section *section, uint64_t offset, uint64_t end,
                         struct st_error *err)
 {
-    if (!blob->chunks) {
-        blob->image = st_arena_reserve(blob->arena, blob->size);
-        if (blob->image) {
-            blob->chunks = st_arena_new(blob->arena, atomic_bool, blob->size / CHUNK + 1);
+    if (!section->chunks) {
+        section->loaded = st_arena_reserve(section->arena, section->size);
+        if (section->loaded) {
+            section->chunks = st_arena_new(section->arena, atomic_bool, section->size / CHUNK + 1);
         }
-        if (!blob->chunks) {
+        if (!section->chunks) {
             return st_fail_memory(err);
         }
     }
 
-    atomic_bool *chunks = blob->chunks;
+    atomic_bool *chunks = section->chunks;
     uint64_t last = (end - 1) / CHUNK;
     uint64_t missing = find_chunk(chunks, offset / CHUNK, last, false);
     while (missing <= last) {
         uint64_t present = find_chunk(chunks, missing, last, true);
         uint64_t from = missing * CHUNK;
-        uint64_t size = st_min(present * CHUNK, blob->size) - from;
-        if (!st_file_read(blob->file, blob->file_offset + from, blob->image + from, size, err)) {
+        uint64_t size = st_min(present * CHUNK, section->size) - from;
+        if (!st_file_read(section->file, section->file_offset + from, section->loaded + from, size,
+                          err)) {
             return false;
         }
         for (; missing < present; missing++) {
@@ -145,95 +146,96 @@ static bool read_chunks(struct st_lazy_section *blob, uint64_t offset, uint64_t 
 }
 
 /* Makes [offset, end) readable, or keeps the reason why not. */
-static bool fetch(struct st_lazy_section *blob, uint64_t offset, uint64_t end)
+static bool fetch(struct st_lazy_section *section, uint64_t offset, uint64_t end)
 {
     static const struct st_error out_of_memory = {ENOMEM, "out of memory"};
-    const atomic_bool *chunks = blob->chunks;
+    const atomic_bool *chunks = section->chunks;
     uint64_t last = (end - 1) / CHUNK;
-    if (end <= blob->ready || (chunks && find_chunk(chunks, offset / CHUNK, last, false) > last)) {
+    if (end <= section->ready ||
+        (chunks && find_chunk(chunks, offset / CHUNK, last, false) > last)) {
         return true;
     }
 
     struct st_error err;
-    pthread_mutex_lock(&blob->lock);
-    bool ok = !blob->error;
+    pthread_mutex_lock(&section->lock);
+    bool ok = !section->error;
     if (ok) {
-        ok = st_lazy_section_is_compressed(blob) ? decode_up_to(blob, end, &err)
-                                                 : read_chunks(blob, offset, end, &err);
+        ok = st_lazy_section_is_compressed(section) ? decode_up_to(section, end, &err)
+                                                    : read_chunks(section, offset, end, &err);
     }
-    if (!ok && !blob->error) {
-        const struct st_error *kept = st_arena_copy(blob->arena, &err, sizeof err);
-        blob->error = kept ? kept : &out_of_memory;
+    if (!ok && !section->error) {
+        const struct st_error *kept = st_arena_copy(section->arena, &err, sizeof err);
+        section->error = kept ? kept : &out_of_memory;
     }
-    pthread_mutex_unlock(&blob->lock);
-    return ok || (blob->error->code == ENOMEM && st_note_memory_failure());
+    pthread_mutex_unlock(&section->lock);
+    return ok || (section->error->code == ENOMEM && st_note_memory_failure());
 }
 
-struct st_cursor st_lazy_section_load(struct st_lazy_section *blob, uint64_t offset,
+struct st_cursor st_lazy_section_load(struct st_lazy_section *section, uint64_t offset,
                                       uint64_t length)
 {
-    struct st_cursor in = st_cursor_over(nothing, 0, blob->big_endian);
-    if (offset > blob->size || blob->size == 0) {
-        in.failed = offset > blob->size;
+    struct st_cursor in = st_cursor_over(nothing, 0, section->big_endian);
+    if (offset > section->size || section->size == 0) {
+        in.failed = offset > section->size;
         return in;
     }
 
     /* The slack is loaded too, so that no thread writes where this one may look. */
-    uint64_t end = offset + st_min(length, blob->size - offset);
-    uint64_t loaded_end = st_min(end + ST_SLACK, blob->size);
-    if (!fetch(blob, st_min(offset, blob->size - 1), loaded_end)) {
+    uint64_t end = offset + st_min(length, section->size - offset);
+    uint64_t loaded_end = st_min(end + ST_SLACK, section->size);
+    if (!fetch(section, st_min(offset, section->size - 1), loaded_end)) {
         in.failed = true;
         return in;
     }
-    return st_cursor_over(blob->image + offset, end - offset, blob->big_endian);
+    return st_cursor_over(section->loaded + offset, end - offset, section->big_endian);
 }
 
-struct st_slice st_lazy_section_string(struct st_lazy_section *blob, uint64_t offset)
+struct st_slice st_lazy_section_string(struct st_lazy_section *section, uint64_t offset)
 {
     for (uint64_t guess = FIRST_STRING_GUESS;; guess *= 4) {
-        struct st_cursor in = st_lazy_section_cursor(blob, offset, guess);
+        struct st_cursor in = st_lazy_section_cursor(section, offset, guess);
         uint64_t seen = st_cursor_left(&in);
         struct st_slice string = st_read_string(&in);
         if (ST_LIKELY(!in.failed)) {
             return string;
         }
-        if (seen < guess || seen == blob->size - offset) {
+        if (seen < guess || seen == section->size - offset) {
             return (struct st_slice){0};
         }
     }
 }
 
-uint8_t *st_lazy_section_writable(struct st_lazy_section *blob, struct st_error *err)
+uint8_t *st_lazy_section_writable(struct st_lazy_section *section, struct st_error *err)
 {
-    struct st_cursor in = st_lazy_section_block(blob, 0, blob->size);
+    struct st_cursor in = st_lazy_section_block(section, 0, section->size);
     if (in.failed) {
-        st_lazy_section_explain(blob, "data", 0, err);
+        st_lazy_section_explain(section, "data", 0, err);
         return NULL;
     }
 
-    if (!st_lazy_section_is_compressed(blob) && !blob->chunks) {
-        uint8_t *copy = st_arena_copy(blob->arena, in.at, blob->size);
+    if (!st_lazy_section_is_compressed(section) && !section->chunks) {
+        uint8_t *copy = st_arena_copy(section->arena, in.at, section->size);
         if (!copy) {
             st_fail_memory(err);
             return NULL;
         }
-        blob->image = copy;
+        section->loaded = copy;
     }
-    blob->ready = blob->size;
-    blob->file = NULL; /* windows must see the patches, and not the file */
-    return blob->image;
+    section->ready = section->size;
+    section->file = NULL; /* read buffers must see the patches, and not the file */
+    return section->loaded;
 }
 
-void st_lazy_section_explain(const struct st_lazy_section *blob, const char *what, uint64_t offset,
-                             struct st_error *err)
+void st_lazy_section_explain(const struct st_lazy_section *section, const char *what,
+                             uint64_t offset, struct st_error *err)
 {
-    const struct st_error *cause = blob->error;
+    const struct st_error *cause = section->error;
     if (cause) {
-        st_error_set(err, cause->code, "%s: %s", blob->name, cause->message);
-    } else if (blob->size == 0) {
-        st_error_set(err, EINVAL, "%s is missing or empty", blob->name);
+        st_error_set(err, cause->code, "%s: %s", section->name, cause->message);
+    } else if (section->size == 0) {
+        st_error_set(err, EINVAL, "%s is missing or empty", section->name);
     } else {
-        st_error_set(err, EINVAL, "%s+0x%" PRIx64 ": the %s %s", blob->name, offset, what,
-                     offset < blob->size ? "is cut short" : "lies past the end of the section");
+        st_error_set(err, EINVAL, "%s+0x%" PRIx64 ": the %s %s", section->name, offset, what,
+                     offset < section->size ? "is cut short" : "lies past the end of the section");
     }
 }

@@ -1,9 +1,9 @@
 /*
  * A part of a file, such as an ELF section, that becomes readable on demand.
  *
- * A blob's bytes have one address for its whole life. They are the file's mapping where there is
+ * A section's bytes have one address for its whole life. They are the file's mapping where there is
  * one. Otherwise they are read in chunks, or decompressed from the start up to the place that is
- * needed and no further. Any thread may read a blob. For bytes that are read once and need not
+ * needed and no further. Any thread may read a section. For bytes that are read once and need not
  * stay, see io/read_buffer.h.
  */
 #pragma once
@@ -19,10 +19,10 @@ struct st_lazy_section {
 
     atomic_bool is_reported; /* for a reader that warns of its damage only once */
 
-    /* The rest is private to base/. */
-    _Atomic uint64_t ready; /* this many bytes from the start are in `image` */
-    _Atomic(uint8_t *) image;
-    _Atomic(atomic_bool *) chunks; /* which ones were read, if the blob is not compressed */
+    /* The rest is private to io/. */
+    _Atomic uint64_t ready; /* this many bytes from the start are in `loaded` */
+    _Atomic(uint8_t *) loaded;
+    _Atomic(atomic_bool *) chunks; /* which ones were read, if the section is not compressed */
     const struct st_file *file;
     uint64_t file_offset;
     uint64_t stored_size;
@@ -35,7 +35,7 @@ struct st_lazy_section {
     _Atomic(const struct st_error *) error; /* the first failure to load */
 };
 
-/* Where a blob's bytes are. With no file, the blob is empty. */
+/* Where a section's bytes are. With no file, the section is empty. */
 struct st_lazy_section_origin {
     const struct st_file *file;
     uint64_t offset;
@@ -45,74 +45,74 @@ struct st_lazy_section_origin {
     bool big_endian;
 };
 
-/* The name, the file and the arena must outlive the blob. */
-void st_lazy_section_init(struct st_lazy_section *blob, const char *name,
+/* The name, the file and the arena must outlive the section. */
+void st_lazy_section_init(struct st_lazy_section *section, const char *name,
                           const struct st_lazy_section_origin *origin, struct st_arena *arena);
-/* A blob over bytes in memory, which outlive it and have ST_SLACK after them. */
-void st_lazy_section_wrap(struct st_lazy_section *blob, const char *name, const void *bytes,
+/* A section over bytes in memory, which outlive it and have ST_SLACK after them. */
+void st_lazy_section_wrap(struct st_lazy_section *section, const char *name, const void *bytes,
                           size_t size);
-void st_lazy_section_free(struct st_lazy_section *blob);
+void st_lazy_section_free(struct st_lazy_section *section);
 
-struct st_cursor st_lazy_section_load(struct st_lazy_section *blob, uint64_t offset,
+struct st_cursor st_lazy_section_load(struct st_lazy_section *section, uint64_t offset,
                                       uint64_t length);
 
 /*
- * A cursor at `offset` that holds at least `length` bytes, or all that the blob has left.
+ * A cursor at `offset` that holds at least `length` bytes, or all that the section has left.
  * It has failed if the offset is past the end or the bytes cannot be had.
  */
-ST_INLINE struct st_cursor st_lazy_section_cursor(struct st_lazy_section *blob, uint64_t offset,
+ST_INLINE struct st_cursor st_lazy_section_cursor(struct st_lazy_section *section, uint64_t offset,
                                                   uint64_t length)
 {
-    uint64_t ready = atomic_load_explicit(&blob->ready, memory_order_acquire);
-    if (ST_LIKELY(offset < ready && (length <= ready - offset || ready == blob->size))) {
-        const uint8_t *image = atomic_load_explicit(&blob->image, memory_order_relaxed);
-        return st_cursor_over(image + offset, ready - offset, blob->big_endian);
+    uint64_t ready = atomic_load_explicit(&section->ready, memory_order_acquire);
+    if (ST_LIKELY(offset < ready && (length <= ready - offset || ready == section->size))) {
+        const uint8_t *loaded = atomic_load_explicit(&section->loaded, memory_order_relaxed);
+        return st_cursor_over(loaded + offset, ready - offset, section->big_endian);
     }
-    return st_lazy_section_load(blob, offset, length);
+    return st_lazy_section_load(section, offset, length);
 }
 
 /* A cursor over exactly `length` bytes. It has failed if they are not all there. */
-ST_INLINE struct st_cursor st_lazy_section_block(struct st_lazy_section *blob, uint64_t offset,
+ST_INLINE struct st_cursor st_lazy_section_block(struct st_lazy_section *section, uint64_t offset,
                                                  uint64_t length)
 {
-    struct st_cursor in = st_lazy_section_cursor(blob, offset, length);
+    struct st_cursor in = st_lazy_section_cursor(section, offset, length);
     return st_read_block(&in, length);
 }
 
-/* The offset of a cursor that came from this blob and has not failed. */
-ST_INLINE uint64_t st_lazy_section_offset(const struct st_lazy_section *blob,
+/* The offset of a cursor that came from this section and has not failed. */
+ST_INLINE uint64_t st_lazy_section_offset(const struct st_lazy_section *section,
                                           const struct st_cursor *in)
 {
-    return (uint64_t)(in->at - atomic_load_explicit(&blob->image, memory_order_relaxed));
+    return (uint64_t)(in->at - atomic_load_explicit(&section->loaded, memory_order_relaxed));
 }
 
-/* Extends such a cursor to `length` bytes, if the blob has them. For data of unknown length. */
-ST_INLINE void st_lazy_section_refill(struct st_lazy_section *blob, struct st_cursor *in,
+/* Extends such a cursor to `length` bytes, if the section has them. For data of unknown length. */
+ST_INLINE void st_lazy_section_refill(struct st_lazy_section *section, struct st_cursor *in,
                                       uint64_t length)
 {
     if (ST_UNLIKELY(st_cursor_left(in) < length) && !in->failed) {
-        *in = st_lazy_section_cursor(blob, st_lazy_section_offset(blob, in), length);
+        *in = st_lazy_section_cursor(section, st_lazy_section_offset(section, in), length);
     }
 }
 
 /* The NUL-terminated string at `offset`. Its text is NULL if there is none. */
-struct st_slice st_lazy_section_string(struct st_lazy_section *blob, uint64_t offset);
+struct st_slice st_lazy_section_string(struct st_lazy_section *section, uint64_t offset);
 
-/* Loads all of the blob as a private copy, for the caller to patch before any other use. */
-uint8_t *st_lazy_section_writable(struct st_lazy_section *blob, struct st_error *err);
+/* Loads all of the section as a private copy, for the caller to patch before any other use. */
+uint8_t *st_lazy_section_writable(struct st_lazy_section *section, struct st_error *err);
 
-ST_INLINE bool st_lazy_section_is_compressed(const struct st_lazy_section *blob)
+ST_INLINE bool st_lazy_section_is_compressed(const struct st_lazy_section *section)
 {
-    return blob->codec != ST_CODEC_NONE;
+    return section->codec != ST_CODEC_NONE;
 }
 
-/* Fills err with why a cursor of this blob failed while it read `what` at `offset`. */
-void st_lazy_section_explain(const struct st_lazy_section *blob, const char *what, uint64_t offset,
-                             struct st_error *err) ST_COLD;
+/* Fills err with why a cursor of this section failed while it read `what` at `offset`. */
+void st_lazy_section_explain(const struct st_lazy_section *section, const char *what,
+                             uint64_t offset, struct st_error *err) ST_COLD;
 
-#define st_lazy_section_fail(blob, what, offset, err)                                              \
-    (st_lazy_section_explain(blob, what, offset, err), st_failed())
+#define st_lazy_section_fail(section, what, offset, err)                                           \
+    (st_lazy_section_explain(section, what, offset, err), st_failed())
 
-/* Private to base/: reads the next `size` bytes of a compressed blob, `position` bytes in. */
-bool st_lazy_section_decode(const struct st_lazy_section *blob, struct st_decoder *decoder,
+/* Private to io/: reads the next `size` bytes of a compressed section, `position` bytes in. */
+bool st_lazy_section_decode(const struct st_lazy_section *section, struct st_decoder *decoder,
                             uint64_t position, uint8_t *to, size_t size, struct st_error *err);

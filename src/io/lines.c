@@ -13,9 +13,9 @@ void st_lines_init(struct st_lines *lines, int fd)
     *lines = (struct st_lines){.fd = fd};
 }
 
-void st_lines_init_supplied(struct st_lines *lines, struct st_byte_source supply)
+void st_lines_init_supplied(struct st_lines *lines, struct st_byte_source source)
 {
-    *lines = (struct st_lines){.fd = -1, .supply = supply};
+    *lines = (struct st_lines){.fd = -1, .source = source};
 }
 
 static bool read_text(void *context, void *to, size_t size, size_t *produced, struct st_error *err)
@@ -145,7 +145,7 @@ static bool read_more(struct st_lines *lines, struct st_error *err)
     size_t size = lines->encoding == ST_LINES_UNSEEN ? ST_KIB : READ_STEP;
     size_t got = 0;
     uint8_t *room = to->items + to->count;
-    if (lines->supply.read ? !lines->supply.read(lines->supply.context, room, size, &got, err)
+    if (lines->source.read ? !lines->source.read(lines->source.context, room, size, &got, err)
                            : !st_read_some(lines->fd, room, size, &got, err)) {
         return false;
     }
@@ -238,7 +238,7 @@ enum st_line_status st_lines_next(struct st_lines *lines, bool wait, struct st_s
         if (lines->ended) {
             return ST_LINE_END;
         }
-        if (!wait && !lines->supply.read && !st_wait_for_input(lines->fd, 0)) {
+        if (!wait && !lines->source.read && !st_wait_for_input(lines->fd, 0)) {
             return ST_LINE_NOT_READY;
         }
         if (!read_more(lines, err)) {

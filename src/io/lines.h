@@ -34,7 +34,7 @@ struct st_lines {
 
     /* The rest is private. */
     int fd;
-    struct st_byte_source supply; /* in place of fd, if it is set */
+    struct st_byte_source source; /* in place of fd, if it is set */
     st_bytes text;
     size_t at;       /* where the next line starts */
     size_t searched; /* no line ends between `at` and here */
@@ -50,7 +50,7 @@ struct st_lines {
 
 void st_lines_init(struct st_lines *lines, int fd);
 void st_lines_init_supplied(struct st_lines *lines,
-                            struct st_byte_source supply);              /* it always waits */
+                            struct st_byte_source source);              /* it always waits */
 void st_lines_init_text(struct st_lines *lines, struct st_slice *text); /* it uses `text` up */
 void st_lines_free(struct st_lines *lines);
 

@@ -10,7 +10,7 @@
 #define MAX_MAPPINGS 4096
 
 /* A fixed table, since the handler may neither lock nor follow pointers that are being freed. */
-static struct mapping {
+static struct protected_mapping {
     _Atomic(uint8_t *) start;
     _Atomic size_t size;
 } mappings[MAX_MAPPINGS];

@@ -18,7 +18,7 @@
 #define EXTRA_ZIP64 1
 #define METHOD_DEFLATE 8
 
-struct span {
+struct zip_span {
     uint64_t offset;
     uint64_t size;
 };
@@ -28,7 +28,7 @@ bool st_zip_has_magic(const uint8_t *bytes, size_t size)
     return size >= 4 && st_load32(bytes, false) == LOCAL_MAGIC;
 }
 
-static bool read_span(const struct st_file *file, struct span span, st_bytes *out,
+static bool read_span(const struct st_file *file, struct zip_span span, st_bytes *out,
                       struct st_error *err)
 {
     if (!st_fits(span.offset, span.size, file->size)) {
@@ -38,24 +38,24 @@ static bool read_span(const struct st_file *file, struct span span, st_bytes *ou
            st_file_read(file, span.offset, out->items, span.size, err);
 }
 
-static bool read_end64(const struct st_file *file, uint64_t offset, struct span *directory,
+static bool read_end64(const struct st_file *file, uint64_t offset, struct zip_span *directory,
                        struct st_error *err)
 {
     uint8_t end[END64_SIZE];
     if (!st_file_read(file, offset, end, sizeof end, err)) {
         return false;
     }
-    *directory = (struct span){st_load64(end + 48, false), st_load64(end + 40, false)};
+    *directory = (struct zip_span){st_load64(end + 48, false), st_load64(end + 40, false)};
     return st_load32(end, false) == END64_MAGIC ||
            st_fail(err, "damaged archive: no ZIP64 record at %#" PRIx64, offset);
 }
 
 /* The end record is followed only by its comment, of up to 64 KiB. */
-static bool find_directory(const struct st_file *file, st_bytes *tail, struct span *directory,
+static bool find_directory(const struct st_file *file, st_bytes *tail, struct zip_span *directory,
                            struct st_error *err)
 {
     uint64_t size = st_min(file->size, LOCATOR_SIZE + END_SIZE + UINT16_MAX);
-    if (!read_span(file, (struct span){file->size - size, size}, tail, err)) {
+    if (!read_span(file, (struct zip_span){file->size - size, size}, tail, err)) {
         return false;
     }
 
@@ -67,7 +67,7 @@ static bool find_directory(const struct st_file *file, st_bytes *tail, struct sp
         if (size - left >= LOCATOR_SIZE && st_load32(end - LOCATOR_SIZE, false) == LOCATOR_MAGIC) {
             return read_end64(file, st_load64(end - LOCATOR_SIZE + 8, false), directory, err);
         }
-        *directory = (struct span){st_load32(end + 16, false), st_load32(end + 12, false)};
+        *directory = (struct zip_span){st_load32(end + 16, false), st_load32(end + 12, false)};
         return true;
     }
     return st_fail(err, "not a whole ZIP archive: the directory at its end is missing");
@@ -117,7 +117,7 @@ static int compare_members(const void *left, const void *right)
 
 bool st_zip_read(struct st_zip *zip, const struct st_file *file, struct st_error *err)
 {
-    struct span directory;
+    struct zip_span directory;
     if (!find_directory(file, &zip->directory, &directory, err) ||
         !read_span(file, directory, &zip->directory, err)) {
         return false;

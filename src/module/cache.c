@@ -10,20 +10,20 @@ void st_cache_init(struct st_cache *cache, const struct st_settings *settings)
     pthread_mutex_init(&cache->lock, NULL);
 }
 
-static void free_entry(struct st_cached *entry)
+static void free_cached(struct st_cached *cached)
 {
-    if (entry) {
-        st_module_close(entry->module);
-        st_file_close(entry->file);
-        pthread_mutex_destroy(&entry->lock);
-        free(entry);
+    if (cached) {
+        st_module_close(cached->module);
+        st_file_close(cached->file);
+        pthread_mutex_destroy(&cached->lock);
+        free(cached);
     }
 }
 
 void st_cache_free(struct st_cache *cache)
 {
-    ST_VEC_EACH (entry, &cache->entries) {
-        free_entry(*entry);
+    ST_VEC_EACH (cached, &cache->entries) {
+        free_cached(*cached);
     }
     st_vec_free(&cache->entries);
     pthread_mutex_destroy(&cache->lock);
@@ -41,9 +41,9 @@ static bool is_same_file(const struct st_file *a, const struct st_file *b)
 }
 
 /* The file may be the same while its separate debug file has changed. */
-static bool is_sound(const struct st_cached *entry)
+static bool is_sound(const struct st_cached *cached)
 {
-    const struct st_module *module = entry->module;
+    const struct st_module *module = cached->module;
     for (size_t i = 0; module && i < module->other_file_count; i++) {
         if (st_file_changed(module->other_files[i])) {
             return false;
@@ -56,11 +56,11 @@ static struct st_cached *hold_known(struct st_cache *cache, const struct st_file
                                     struct st_slice name)
 {
     ST_VEC_EACH (each, &cache->entries) {
-        struct st_cached *entry = *each;
-        if (st_slice_equal(st_text_slice(entry->name_text), name) &&
-            is_same_file(entry->file, file) && is_sound(entry)) {
-            cache->idle_count -= entry->holders++ == 0;
-            return entry;
+        struct st_cached *cached = *each;
+        if (st_slice_equal(st_text_slice(cached->name_text), name) &&
+            is_same_file(cached->file, file) && is_sound(cached)) {
+            cache->idle_count -= cached->holders++ == 0;
+            return cached;
         }
     }
     return NULL;
@@ -69,20 +69,20 @@ static struct st_cached *hold_known(struct st_cache *cache, const struct st_file
 static struct st_cached *hold_new(struct st_cache *cache, struct st_file *file,
                                   struct st_slice name)
 {
-    struct st_cached *entry =
-        calloc(1, sizeof *entry + sizeof(struct st_text) + name.length + 1 + ST_SLACK);
-    if (!entry || !st_vec_push(&cache->entries, entry)) {
-        free(entry);
+    struct st_cached *cached =
+        calloc(1, sizeof *cached + sizeof(struct st_text) + name.length + 1 + ST_SLACK);
+    if (!cached || !st_vec_push(&cache->entries, cached)) {
+        free(cached);
         return NULL;
     }
 
-    struct st_text *text = (struct st_text *)(entry + 1);
+    struct st_text *text = (struct st_text *)(cached + 1);
     text->length = name.length & ST_TEXT_MAX_LENGTH;
     memcpy(text->chars, name.text, name.length);
-    *entry = (struct st_cached){.file = file, .name_text = text, .cache = cache, .holders = 1};
-    entry->name = text->chars;
-    pthread_mutex_init(&entry->lock, NULL);
-    return entry;
+    *cached = (struct st_cached){.file = file, .name_text = text, .cache = cache, .holders = 1};
+    cached->name = text->chars;
+    pthread_mutex_init(&cached->lock, NULL);
+    return cached;
 }
 
 struct st_cached *st_cache_adopt_as(struct st_cache *cache, struct st_file *file, const char *name,
@@ -91,16 +91,16 @@ struct st_cached *st_cache_adopt_as(struct st_cache *cache, struct st_file *file
     struct st_slice text = {name, strlen(name)};
     pthread_mutex_lock(&cache->lock);
     struct st_cached *known = hold_known(cache, file, text);
-    struct st_cached *entry = known ? known : hold_new(cache, file, text);
+    struct st_cached *cached = known ? known : hold_new(cache, file, text);
     pthread_mutex_unlock(&cache->lock);
 
-    if (known || !entry) {
+    if (known || !cached) {
         st_file_close(file);
     }
-    if (!entry) {
+    if (!cached) {
         st_fail_memory(err);
     }
-    return entry;
+    return cached;
 }
 
 struct st_cached *st_cache_adopt(struct st_cache *cache, struct st_file *file, struct st_error *err)
@@ -111,21 +111,22 @@ struct st_cached *st_cache_adopt(struct st_cache *cache, struct st_file *file, s
 struct st_cached *st_cache_open(struct st_cache *cache, const char *path, struct st_error *err)
 {
     struct st_file *file = st_open_binary(path, cache->settings->map_files, err);
-    struct st_cached *entry = file ? st_cache_adopt(cache, file, err) : NULL;
-    if (entry && !st_cached_module(entry, err)) {
-        st_cache_release(entry, false);
+    struct st_cached *cached = file ? st_cache_adopt(cache, file, err) : NULL;
+    if (cached && !st_cached_module(cached, err)) {
+        st_cache_release(cached, false);
         return NULL;
     }
-    return entry;
+    return cached;
 }
 
 /* Takes the idle entry that was released first off the list. */
 static struct st_cached *take_oldest_idle(struct st_cache *cache)
 {
     struct st_cached **oldest = NULL;
-    ST_VEC_EACH (entry, &cache->entries) {
-        if ((*entry)->holders == 0 && (!oldest || (*entry)->released_at < (*oldest)->released_at)) {
-            oldest = entry;
+    ST_VEC_EACH (cached, &cache->entries) {
+        if ((*cached)->holders == 0 &&
+            (!oldest || (*cached)->released_at < (*oldest)->released_at)) {
+            oldest = cached;
         }
     }
     if (!oldest) {
@@ -137,38 +138,38 @@ static struct st_cached *take_oldest_idle(struct st_cache *cache)
     return taken;
 }
 
-void st_cache_release(struct st_cached *entry, bool keep)
+void st_cache_release(struct st_cached *cached, bool keep)
 {
-    if (!entry) {
+    if (!cached) {
         return;
     }
-    struct st_cache *cache = entry->cache;
+    struct st_cache *cache = cached->cache;
     struct st_cached *dropped = NULL;
     pthread_mutex_lock(&cache->lock);
-    if (--entry->holders == 0) {
-        keep = keep && entry->module;
-        entry->released_at = keep ? ++cache->releases : 0;
+    if (--cached->holders == 0) {
+        keep = keep && cached->module;
+        cached->released_at = keep ? ++cache->releases : 0;
         if (++cache->idle_count > ST_MAX_IDLE_FILES || !keep) {
             dropped = take_oldest_idle(cache);
         }
     }
     pthread_mutex_unlock(&cache->lock);
-    free_entry(dropped);
+    free_cached(dropped);
 }
 
-static struct st_module *open_module(const struct st_cached *entry, struct st_error *err)
+static struct st_module *open_module(const struct st_cached *cached, struct st_error *err)
 {
     struct st_module *module = NULL;
-    if (!st_file_changed(entry->file)) {
-        module = st_module_open(entry->file, entry->cache->settings, err);
+    if (!st_file_changed(cached->file)) {
+        module = st_module_open(cached->file, cached->cache->settings, err);
     }
-    if (st_file_changed(entry->file)) {
+    if (st_file_changed(cached->file)) {
         st_module_close(module);
-        st_fail_as(err, ESTALE, "%s: changed while in use", entry->file->path);
+        st_fail_as(err, ESTALE, "%s: changed while in use", cached->file->path);
         return NULL;
     }
-    if (module && strcmp(entry->name_text->chars, module->path) != 0 &&
-        !st_module_set_path(module, st_text_slice(entry->name_text))) {
+    if (module && strcmp(cached->name_text->chars, module->path) != 0 &&
+        !st_module_set_path(module, st_text_slice(cached->name_text))) {
         st_module_close(module);
         st_fail_memory(err);
         return NULL;
@@ -176,15 +177,15 @@ static struct st_module *open_module(const struct st_cached *entry, struct st_er
     return module;
 }
 
-struct st_module *st_cached_load(struct st_cached *entry, struct st_error *err)
+struct st_module *st_cached_load(struct st_cached *cached, struct st_error *err)
 {
-    pthread_mutex_lock(&entry->lock);
-    entry->used_in = entry->cache->period;
-    if (!entry->module) {
-        entry->module = open_module(entry, err);
+    pthread_mutex_lock(&cached->lock);
+    cached->used_in = cached->cache->period;
+    if (!cached->module) {
+        cached->module = open_module(cached, err);
     }
-    pthread_mutex_unlock(&entry->lock);
-    return entry->module;
+    pthread_mutex_unlock(&cached->lock);
+    return cached->module;
 }
 
 /* A mapped file's pages belong to the kernel's page cache, which bounds itself. */
@@ -208,13 +209,13 @@ static int compare_worth(const void *left, const void *right)
     return (a->memory < b->memory) - (a->memory > b->memory);
 }
 
-static void unload(struct st_cached *entry)
+static void unload(struct st_cached *cached)
 {
-    st_module_close(entry->module);
-    entry->module = NULL;
-    entry->memory = 0;
-    if (entry->file->mapped_size) {
-        madvise(entry->file->storage, entry->file->mapped_size, MADV_DONTNEED);
+    st_module_close(cached->module);
+    cached->module = NULL;
+    cached->memory = 0;
+    if (cached->file->mapped_size) {
+        madvise(cached->file->storage, cached->file->mapped_size, MADV_DONTNEED);
     }
 }
 
@@ -222,11 +223,11 @@ size_t st_cache_trim(struct st_cache *cache, size_t limit)
 {
     size_t total = 0;
     ST_VEC_EACH (each, &cache->entries) {
-        struct st_cached *entry = *each;
-        if (entry->module && entry->used_in == cache->period) {
-            entry->memory = memory_of(entry->module);
+        struct st_cached *cached = *each;
+        if (cached->module && cached->used_in == cache->period) {
+            cached->memory = memory_of(cached->module);
         }
-        total += entry->memory;
+        total += cached->memory;
     }
     cache->period++;
     if (total <= limit) {
@@ -243,7 +244,7 @@ size_t st_cache_trim(struct st_cache *cache, size_t limit)
         }
         if (entries[i]->holders == 0 && !entries[i]->module) {
             cache->idle_count--;
-            free_entry(entries[i]);
+            free_cached(entries[i]);
         } else {
             entries[kept++] = entries[i];
         }

@@ -7,7 +7,7 @@
 
 #define MOST_STUB_NAME_BYTES (256 * ST_MIB)
 
-struct collector {
+struct symbol_collector {
     struct st_module *module;
     enum st_space space;
     struct st_symbol_table *table;
@@ -29,7 +29,7 @@ static bool is_marker(struct st_lazy_section *names, uint32_t offset)
 }
 
 /* The address of a function's first instruction, which on some machines is not its value. */
-static uint64_t entry_of(const struct collector *collector, const struct st_elf *elf,
+static uint64_t entry_of(const struct symbol_collector *collector, const struct st_elf *elf,
                          const struct st_elf_symbol *symbol)
 {
     const struct st_elf_section *section = collector->descriptor_section;
@@ -42,9 +42,9 @@ static uint64_t entry_of(const struct collector *collector, const struct st_elf 
 }
 
 /* Fills in where the symbol is. False if it names nothing in the collector's space. */
-ST_INLINE bool place_symbol(const struct collector *collector, const struct st_elf_symbols *from,
-                            const struct st_elf_symbol *symbol, struct st_span *recent,
-                            struct st_symbol *out)
+ST_INLINE bool place_symbol(const struct symbol_collector *collector,
+                            const struct st_elf_symbols *from, const struct st_elf_symbol *symbol,
+                            struct st_span *recent, struct st_symbol *out)
 {
     const struct st_layout *layout = st_module_layout(collector->module, collector->space);
     bool is_function = symbol->type == STT_FUNC || symbol->type == STT_GNU_IFUNC;
@@ -79,7 +79,7 @@ ST_INLINE bool place_symbol(const struct collector *collector, const struct st_e
 }
 
 /* False when memory is out. */
-static bool collect(struct collector *collector, const struct st_elf_symbols *from)
+static bool collect(struct symbol_collector *collector, const struct st_elf_symbols *from)
 {
     st_symbols *symbols = &collector->symbols;
     if (!st_vec_reserve(symbols, from->count)) {
@@ -111,7 +111,7 @@ static bool collect(struct collector *collector, const struct st_elf_symbols *fr
 }
 
 /* Collects the file's table of this type, if it has one. False when memory is out. */
-static bool collect_table(struct collector *collector, struct st_elf *elf, uint32_t type)
+static bool collect_table(struct symbol_collector *collector, struct st_elf *elf, uint32_t type)
 {
     if (!elf) {
         return true;
@@ -136,7 +136,7 @@ static bool collect_table(struct collector *collector, struct st_elf *elf, uint3
 }
 
 /* One full table if there is any; else the exports, and the rest from MiniDebugInfo. */
-static bool collect_tables(struct collector *collector)
+static bool collect_tables(struct symbol_collector *collector)
 {
     const struct st_elf_module *self = collector->module->format;
     struct st_elf *program = collector->module->elf;
@@ -147,7 +147,7 @@ static bool collect_tables(struct collector *collector)
                            collect_table(collector, self->mini, SHT_SYMTAB)));
 }
 
-static bool add_stubs(struct collector *collector, const st_stubs *stubs)
+static bool add_stubs(struct symbol_collector *collector, const st_stubs *stubs)
 {
     static const char suffix[] = "@plt";
     size_t size = 1;
@@ -160,13 +160,13 @@ static bool add_stubs(struct collector *collector, const st_stubs *stubs)
 
     struct st_module *module = collector->module;
     char *names = st_arena_alloc(&module->arena, size);
-    struct st_lazy_section *blob = st_arena_new(&module->arena, struct st_lazy_section, 1);
-    if (!names || !blob || !st_vec_reserve(&collector->symbols, stubs->count)) {
+    struct st_lazy_section *strings = st_arena_new(&module->arena, struct st_lazy_section, 1);
+    if (!names || !strings || !st_vec_reserve(&collector->symbols, stubs->count)) {
         return false;
     }
-    st_lazy_section_wrap(blob, ".plt", names, size);
+    st_lazy_section_wrap(strings, ".plt", names, size);
     struct st_symbol symbol = {.source = collector->source++, .name = 1};
-    collector->table->names[symbol.source] = blob;
+    collector->table->names[symbol.source] = strings;
 
     ST_VEC_EACH (stub, stubs) {
         struct st_span span = st_layout_span(&module->code.layout, stub->elf_addr);
@@ -183,7 +183,7 @@ static bool add_stubs(struct collector *collector, const st_stubs *stubs)
     return true;
 }
 
-static bool collect_stubs(struct collector *collector)
+static bool collect_stubs(struct symbol_collector *collector)
 {
     st_stubs stubs = {0};
     bool ok = st_elf_find_stubs(collector->module->elf, &collector->main, &stubs) &&
@@ -193,7 +193,7 @@ static bool collect_stubs(struct collector *collector)
 }
 
 /* On 64-bit PowerPC, version 1 of the ABI has function symbols point at descriptors. */
-static void find_descriptors(struct collector *collector)
+static void find_descriptors(struct symbol_collector *collector)
 {
     struct st_elf *elf = collector->module->elf;
     struct st_error ignored;
@@ -208,7 +208,7 @@ static void find_descriptors(struct collector *collector)
 bool st_elf_module_load_symbols(struct st_module *module, enum st_space space,
                                 struct st_symbol_table *table)
 {
-    struct collector collector = {.module = module, .space = space, .table = table};
+    struct symbol_collector collector = {.module = module, .space = space, .table = table};
     find_descriptors(&collector);
 
     bool ok = collect_tables(&collector) && (space != ST_SPACE_CODE || collect_stubs(&collector)) &&

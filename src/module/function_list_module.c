@@ -5,25 +5,25 @@
 #include "formats/gsym/gsym.h"
 #include "module/elf_module.h"
 
-/* Makes a format's struct, which begins with its outline, the module's reader. */
+/* Makes a format's struct, which begins with its function list, the module's reader. */
 static void *new_reader(struct st_module *module, size_t size, struct st_error *err)
 {
-    struct st_function_list *outline = st_arena_alloc(&module->arena, size);
-    if (!outline) {
+    struct st_function_list *function_list = st_arena_alloc(&module->arena, size);
+    if (!function_list) {
         st_fail_memory(err);
         return NULL;
     }
-    st_function_list_init(outline, module->path, &module->code, &module->arena,
+    st_function_list_init(function_list, module->path, &module->code, &module->arena,
                           &module->settings->warner);
-    module->reader = &outline->reader;
-    return outline;
+    module->reader = &function_list->reader;
+    return function_list;
 }
 
-/* Makes the table again, with the outline's functions added to its symbols. */
+/* Makes the table again, with the function list's functions added to its symbols. */
 static bool add_functions(struct st_module *module, enum st_space space,
                           struct st_symbol_table *table)
 {
-    const struct st_function_list *outline = (struct st_function_list *)module->reader;
+    const struct st_function_list *function_list = (struct st_function_list *)module->reader;
     st_symbols symbols = {0};
     bool ok = st_vec_resize(&symbols, table->count);
     for (uint32_t i = 0; ok && i < table->count; i++) {
@@ -32,27 +32,28 @@ static bool add_functions(struct st_module *module, enum st_space space,
     }
 
     uint8_t source = ST_SYMBOL_NAME_SOURCES - 1;
-    table->names[source] = outline->names;
-    ok = ok &&
-         (space != ST_SPACE_CODE || st_function_list_add_symbols(outline, source, &symbols)) &&
-         st_symbol_table_build(table, &symbols, st_module_layout(module, space)->size,
-                               &module->arena);
+    table->names[source] = function_list->names;
+    ok =
+        ok &&
+        (space != ST_SPACE_CODE || st_function_list_add_symbols(function_list, source, &symbols)) &&
+        st_symbol_table_build(table, &symbols, st_module_layout(module, space)->size,
+                              &module->arena);
     st_vec_free(&symbols);
     return ok;
 }
 
-static const struct st_module_ops outline_ops = {.load_symbols = add_functions};
+static const struct st_module_ops function_list_ops = {.load_symbols = add_functions};
 
 static bool finish_module(struct st_module *module, const struct st_build_id *id,
                           struct st_error *err)
 {
-    struct st_function_list *outline = (struct st_function_list *)module->reader;
-    st_function_list_finish(outline);
-    module->ops = &outline_ops;
+    struct st_function_list *function_list = (struct st_function_list *)module->reader;
+    st_function_list_finish(function_list);
+    module->ops = &function_list_ops;
     module->has_all_symbols = true;
 
     st_regions regions = {0};
-    bool ok = st_function_list_add_regions(outline, &regions);
+    bool ok = st_function_list_add_regions(function_list, &regions);
     return (st_module_set_layout(module, ST_SPACE_CODE, &regions) && ok &&
             st_module_set_build_id(module, id)) ||
            st_fail_memory(err);

@@ -58,19 +58,19 @@ static bool scopes_are_sound(const struct st_table *table)
 
 static bool take_table(struct st_cursor *in, uint32_t size, struct st_table *table)
 {
-    st_store_take_address_index(in, &table->steps, size);
+    st_store_take_address_index(in, &table->address_index, size);
     st_store_take_packed(in, &table->rows, ST_ROW_COLUMNS);
     st_store_take_packed(in, &table->scopes, ST_SCOPE_COLUMNS);
     st_store_take_packed(in, &table->functions, ST_FUNCTION_COLUMNS);
     st_store_take_packed(in, &table->files, ST_FILE_COLUMNS);
-    return !in->failed && table->rows.count == table->steps.count &&
+    return !in->failed && table->rows.count == table->address_index.count &&
            st_store_all_below(&table->rows, ST_ROW_SCOPE, table->scopes.count) &&
            st_store_all_below(&table->rows, ST_ROW_FILE, table->files.count) &&
            st_store_all_below(&table->functions, ST_FUNCTION_FILE, table->files.count) &&
            scopes_are_sound(table);
 }
 
-static bool load_table(struct st_index *index, const struct st_job *job, struct st_table *table,
+static bool load_table(struct st_index *index, const struct st_cu_job *job, struct st_table *table,
                        struct st_error *err)
 {
     struct st_cursor in;
@@ -93,7 +93,7 @@ static bool load_table(struct st_index *index, const struct st_job *job, struct 
     return ok;
 }
 
-static bool build(struct st_reader *reader, const struct st_job *job, struct st_table *table,
+static bool build(struct st_reader *reader, const struct st_cu_job *job, struct st_table *table,
                   struct st_error *err)
 {
     if (!load_table((struct st_index *)reader, job, table, err)) {
@@ -143,10 +143,10 @@ static bool read_symbols(struct st_index *index, enum st_space space, struct st_
     struct st_packed numbers;
     struct st_packed records;
     uint32_t limit = index->layouts[space].size;
-    st_store_take_address_index(&in, &table->steps, limit);
+    st_store_take_address_index(&in, &table->address_index, limit);
     st_store_take_packed(&in, &numbers, 1);
     st_store_take_packed(&in, &records, ST_SYMBOL_COLUMNS);
-    if (in.failed || numbers.count != table->steps.count ||
+    if (in.failed || numbers.count != table->address_index.count ||
         !st_store_all_below(&numbers, 0, (uint64_t)records.count + 1)) {
         return st_fail(err, "its symbols are malformed");
     }
@@ -162,7 +162,7 @@ static bool read_symbols(struct st_index *index, enum st_space space, struct st_
     table->numbers = unpacked;
     table->symbols = symbols;
     table->count = records.count;
-    table->names[0] = &index->pool.blob;
+    table->names[0] = &index->pool.section;
     return unpack_symbols(index, &records, limit, symbols, err);
 }
 
@@ -193,7 +193,7 @@ static void close_index(struct st_module *module)
     struct st_index *index = module->overlay;
     module->reader = index->shadowed;
     st_elf_close(index->elf);
-    st_lazy_section_free(&index->pool.blob);
+    st_lazy_section_free(&index->pool.section);
     st_lazy_section_free(&index->lost_strings);
 }
 
@@ -211,7 +211,7 @@ static void overlay(struct st_module *module, struct st_index *index)
         .arena = &module->arena,
         .warner = &module->settings->warner,
         .strings =
-            {[ST_STRINGS_MAIN] = &index->pool.blob, [ST_STRINGS_PATHS] = &index->lost_strings},
+            {[ST_STRINGS_MAIN] = &index->pool.section, [ST_STRINGS_PATHS] = &index->lost_strings},
         .is_partial = index->grade != ST_GRADE_WHOLE,
     };
     index->shadowed = module->reader;

@@ -70,9 +70,9 @@ static void write_symbols(struct index_writer *self, enum st_space space)
     }
 
     const struct st_symbol_table *table = &symbols->table;
-    st_store_put_address_index(&self->part, &table->steps,
+    st_store_put_address_index(&self->part, &table->address_index,
                                st_module_layout(self->module, space)->size);
-    for (uint32_t i = 0; i < table->steps.count; i++) {
+    for (uint32_t i = 0; i < table->address_index.count; i++) {
         add_values(self, &(uint64_t){table->numbers[i]}, 1);
     }
     put_values(self, 1);
@@ -136,23 +136,23 @@ static void put_with_strings(struct index_writer *self, const struct st_table *t
     put_values(self, columns);
 }
 
-static uint32_t unit_size(const struct st_cu_map *cover, uint32_t unit)
+static uint32_t unit_size(const struct st_cu_map *cu_map, uint32_t unit)
 {
     uint32_t size = 0;
-    for (uint32_t i = cover->first_extent[unit]; i < cover->first_extent[unit + 1]; i++) {
-        size += cover->extents[i].end - cover->extents[i].start;
+    for (uint32_t i = cu_map->first_extent[unit]; i < cu_map->first_extent[unit + 1]; i++) {
+        size += cu_map->extents[i].end - cu_map->extents[i].start;
     }
     return size;
 }
 
-static void write_unit(struct index_writer *self, const struct st_cu_table *built, uint32_t size)
+static void write_unit(struct index_writer *self, const struct st_cu_table *cu_table, uint32_t size)
 {
-    const struct st_table *table = &built->table;
-    bool is_broken = built->reason == SYMTRAIL_BAD_DEBUG_DATA;
-    self->grade = built->reason == SYMTRAIL_COMPLETE ? self->grade : ST_GRADE_PARTIAL;
+    const struct st_table *table = &cu_table->table;
+    bool is_broken = cu_table->reason == SYMTRAIL_BAD_DEBUG_DATA;
+    self->grade = cu_table->reason == SYMTRAIL_COMPLETE ? self->grade : ST_GRADE_PARTIAL;
     put_number(self, is_broken ? ST_LACKS_EVERYTHING : table->lack);
     if (!is_broken) {
-        st_store_put_address_index(&self->part, &table->steps, size);
+        st_store_put_address_index(&self->part, &table->address_index, size);
         st_store_put_packed(&self->part, &table->rows, ST_ROW_COLUMNS);
         st_store_put_packed(&self->part, &table->scopes, ST_SCOPE_COLUMNS);
         put_with_strings(self, table, &table->functions, ST_FUNCTION_COLUMNS, 1);
@@ -164,27 +164,27 @@ static void write_unit(struct index_writer *self, const struct st_cu_table *buil
 /* Writes a part for each unit that was built, and fills `parts` with their numbers. */
 static void write_units(struct index_writer *self, const struct st_units *units, st_u32s *parts)
 {
-    const struct st_cu_map *cover = &units->cover;
-    self->file->failed |= !st_vec_resize(parts, (size_t)cover->unit_count + 1);
-    for (uint32_t unit = 0; !self->file->failed && unit <= cover->unit_count; unit++) {
-        const struct st_cu_table *built = unit < cover->unit_count ? units->built[unit] : NULL;
-        parts->items[unit] = built ? (uint32_t)self->part_sizes.count : 0;
-        if (built) {
-            write_unit(self, built, unit_size(cover, unit));
+    const struct st_cu_map *cu_map = &units->map;
+    self->file->failed |= !st_vec_resize(parts, (size_t)cu_map->unit_count + 1);
+    for (uint32_t unit = 0; !self->file->failed && unit <= cu_map->unit_count; unit++) {
+        const struct st_cu_table *cu_table = unit < cu_map->unit_count ? units->tables[unit] : NULL;
+        parts->items[unit] = cu_table ? (uint32_t)self->part_sizes.count : 0;
+        if (cu_table) {
+            write_unit(self, cu_table, unit_size(cu_map, unit));
         }
     }
 }
 
 /* A unit's extents are in order, so the pieces tell whose comes next. */
-static void put_claims(struct index_writer *self, const struct st_cu_map *cover,
+static void put_claims(struct index_writer *self, const struct st_cu_map *cu_map,
                        const st_u32s *parts)
 {
-    uint32_t *taken = calloc((size_t)cover->unit_count + 1, sizeof *taken);
+    uint32_t *taken = calloc((size_t)cu_map->unit_count + 1, sizeof *taken);
     self->file->failed |= !taken;
     uint32_t end = 0;
-    for (uint32_t i = 0; !self->file->failed && i < cover->steps.count; i++) {
-        uint32_t unit = cover->pieces[i].unit;
-        struct st_extent extent = cover->extents[cover->first_extent[unit] + taken[unit]++];
+    for (uint32_t i = 0; !self->file->failed && i < cu_map->address_index.count; i++) {
+        uint32_t unit = cu_map->pieces[i].unit;
+        struct st_extent extent = cu_map->extents[cu_map->first_extent[unit] + taken[unit]++];
         if (parts->items[unit]) {
             uint64_t values[] = {parts->items[unit], extent.start - end, extent.end - extent.start};
             add_values(self, values, ST_CLAIM_COLUMNS);
@@ -232,7 +232,7 @@ static uint64_t flags_of(const struct st_module *module)
     uint64_t flags = ST_INDEX_HAS_ORIGIN;
     flags |= module->has_all_symbols ? ST_INDEX_HAS_ALL_SYMBOLS : 0;
     flags |= module->has_bad_debug_data ? ST_INDEX_HAS_BAD_DEBUG_DATA : 0;
-    flags |= module->tiers[ST_TIER_SEARCHED]->cover.has_lost_units ? ST_INDEX_HAS_LOST_UNITS : 0;
+    flags |= module->tiers[ST_TIER_SEARCHED]->map.has_lost_units ? ST_INDEX_HAS_LOST_UNITS : 0;
     flags |= elf ? ST_INDEX_IS_ELF : 0;
     flags |= elf && elf->is_64 ? ST_INDEX_IS_64 : 0;
     return flags | (elf && elf->big_endian ? ST_INDEX_IS_BIG_ENDIAN : 0);
@@ -253,7 +253,7 @@ static void write_root(struct index_writer *self, const st_u32s *parts)
         put_layout(self, st_module_layout(module, space));
     }
     for (enum st_tier tier = 0; tier < ST_TIERS; tier++) {
-        put_claims(self, &module->tiers[tier]->cover, &parts[tier]);
+        put_claims(self, &module->tiers[tier]->map, &parts[tier]);
     }
     if (module->elf) {
         put_elf_headers(self, module->elf);

@@ -67,7 +67,7 @@ static struct st_slice symbol_string(struct st_resolver *resolver,
 static struct st_slice table_string(struct st_resolver *resolver, st_string_ref ref)
 {
     const struct st_reader *reader = resolver->module->reader;
-    struct st_slice string = st_reader_string(reader, &resolver->built->table, ref);
+    struct st_slice string = st_reader_string(reader, &resolver->cu_table->table, ref);
     struct st_lazy_section *source = reader->strings[ref % ST_STRING_SOURCES];
     if (ST_LIKELY(string.text || !source)) {
         return string;
@@ -86,12 +86,12 @@ static struct st_slice table_string(struct st_resolver *resolver, st_string_ref 
 
 const struct st_text *st_resolve_path(struct st_resolver *resolver, uint32_t file)
 {
-    const struct st_table *table = &resolver->built->table;
+    const struct st_table *table = &resolver->cu_table->table;
     if (file == 0 || file >= table->files.count) {
         return NULL;
     }
     const struct st_text *path;
-    if (is_known(&resolver->built->paths[file], &path)) {
+    if (is_known(&resolver->cu_table->paths[file], &path)) {
         return path;
     }
 
@@ -100,23 +100,23 @@ const struct st_text *st_resolve_path(struct st_resolver *resolver, uint32_t fil
         struct st_slice part = table_string(resolver, field(&table->files, file, column));
         st_source_path_prepend(&parts, part);
         if (parts.count == 0 || (!part.text && resolver->saw_damage)) {
-            return publish(resolver, &resolver->built->paths[file], NULL, true);
+            return publish(resolver, &resolver->cu_table->paths[file], NULL, true);
         }
     }
     path = st_source_path_join(&parts, &resolver->module->arena);
-    return publish(resolver, &resolver->built->paths[file], path, false);
+    return publish(resolver, &resolver->cu_table->paths[file], path, false);
 }
 
 static struct st_slice raw_function_name(struct st_resolver *resolver, uint32_t function)
 {
-    const struct st_table *table = &resolver->built->table;
+    const struct st_table *table = &resolver->cu_table->table;
     return table_string(resolver, field(&table->functions, function, ST_FUNCTION_NAME));
 }
 
 static bool function_has(const struct st_resolver *resolver, uint32_t function,
                          enum st_function_flags flag)
 {
-    return field(&resolver->built->table.functions, function, ST_FUNCTION_FLAGS) & flag;
+    return field(&resolver->cu_table->table.functions, function, ST_FUNCTION_FLAGS) & flag;
 }
 
 /* The column of flags is as wide as its values need. */
@@ -145,16 +145,16 @@ static uint32_t outermost_function(const struct st_table *table, uint32_t scope)
 
 static const struct st_text *function_name(struct st_resolver *resolver, uint32_t function)
 {
-    if (function >= resolver->built->table.functions.count) {
+    if (function >= resolver->cu_table->table.functions.count) {
         return NULL;
     }
-    st_text_slot *slot = &resolver->built->names[function];
+    st_text_slot *slot = &resolver->cu_table->names[function];
     const struct st_text *name;
     if (is_known(slot, &name)) {
         return name;
     }
     struct st_slice raw = raw_function_name(resolver, function);
-    bool is_ada = has_ada(&resolver->built->table) && is_encoded_as_ada(resolver, function, raw);
+    bool is_ada = has_ada(&resolver->cu_table->table) && is_encoded_as_ada(resolver, function, raw);
     return publish_name(resolver, slot, raw, is_ada);
 }
 
@@ -185,7 +185,7 @@ static const struct st_symbol *closest_alias(struct st_resolver *resolver,
                                              const struct st_symbol *symbol, uint32_t scope)
 {
     struct st_slice function =
-        raw_function_name(resolver, outermost_function(&resolver->built->table, scope));
+        raw_function_name(resolver, outermost_function(&resolver->cu_table->table, scope));
 
     const struct st_symbol *best = symbol;
     enum likeness best_likeness = function.length ? UNLIKE : IS_EQUAL;
@@ -207,7 +207,7 @@ static bool is_ada_symbol(struct st_resolver *resolver, struct st_slice name, ui
         return false;
     }
     if (scope) {
-        const struct st_table *table = &resolver->built->table;
+        const struct st_table *table = &resolver->cu_table->table;
         return has_ada(table) &&
                is_encoded_as_ada(resolver, outermost_function(table, scope), name);
     }
@@ -290,37 +290,39 @@ static bool is_named_by(struct st_resolver *resolver, uint32_t function,
     return says_more || st_slice_equal(name, raw_function_name(resolver, function));
 }
 
-static void fill_function_site(struct st_resolver *resolver, uint32_t scope,
-                               struct st_inline_scope *site)
+static void fill_function_scope(struct st_resolver *resolver, uint32_t scope,
+                                struct st_inline_scope *resolved)
 {
-    const struct st_table *table = &resolver->built->table;
+    const struct st_table *table = &resolver->cu_table->table;
     uint32_t function = (uint32_t)field(&table->scopes, scope, ST_SCOPE_FUNCTION);
-    uint32_t entry = (uint32_t)(field(&table->scopes, scope, ST_SCOPE_DIE) >> 1);
+    uint32_t entry = (uint32_t)(field(&table->scopes, scope, ST_SCOPE_ENTRY_PC) >> 1);
     struct st_named_symbol found = st_resolve_symbol(resolver, ST_SPACE_CODE, entry, scope);
     const struct st_symbol *symbol = found.symbol;
 
     if (!symbol || !is_named_by(resolver, function, symbol, entry)) {
-        site->function = st_text_chars(function_name(resolver, function));
+        resolved->function = st_text_chars(function_name(resolver, function));
     }
     st_module_note_read(resolver->module);
-    if (!site->function) {
-        site->function = found.name;
+    if (!resolved->function) {
+        resolved->function = found.name;
     }
     if (symbol && (symbol->flags & ST_SYMBOL_WHOLE)) {
-        site->symbol = found.name;
-        site->symbol_start = symbol->start;
-        site->symbol_span = st_min(symbol->end - symbol->start, MAX_SYMBOL_SPAN) & MAX_SYMBOL_SPAN;
+        resolved->symbol = found.name;
+        resolved->symbol_start = symbol->start;
+        resolved->symbol_span =
+            st_min(symbol->end - symbol->start, MAX_SYMBOL_SPAN) & MAX_SYMBOL_SPAN;
     }
 }
 
-static void fill_inlined_site(struct st_resolver *resolver, uint32_t scope,
-                              const struct st_inline_scope *parent, struct st_inline_scope *site)
+static void fill_inlined_scope(struct st_resolver *resolver, uint32_t scope,
+                               const struct st_inline_scope *parent,
+                               struct st_inline_scope *resolved)
 {
-    const struct st_packed *scopes = &resolver->built->table.scopes;
+    const struct st_packed *scopes = &resolver->cu_table->table.scopes;
     const uint8_t *record = st_packed_record(scopes, scope);
     uint32_t function = (uint32_t)st_packed_get(scopes, record, ST_SCOPE_FUNCTION);
     uint32_t file = (uint32_t)st_packed_get(scopes, record, ST_SCOPE_CALL_FILE);
-    *site = (struct st_inline_scope){
+    *resolved = (struct st_inline_scope){
         .function = st_text_chars(function_name(resolver, function)),
         .symbol = parent->symbol,
         .symbol_start = parent->symbol_start,
@@ -340,14 +342,14 @@ static void fill_inlined_site(struct st_resolver *resolver, uint32_t scope,
 }
 
 /* `parent` is NULL for a function's own scope. */
-static const struct st_inline_scope *make_site(struct st_resolver *resolver, uint32_t scope,
-                                               const struct st_inline_scope *parent)
+static const struct st_inline_scope *make_scope(struct st_resolver *resolver, uint32_t scope,
+                                                const struct st_inline_scope *parent)
 {
     struct st_inline_scope made = {0};
     if (parent) {
-        fill_inlined_site(resolver, scope, parent, &made);
+        fill_inlined_scope(resolver, scope, parent, &made);
     } else {
-        fill_function_site(resolver, scope, &made);
+        fill_function_scope(resolver, scope, &made);
     }
     if (resolver->saw_damage || (parent && parent->is_damaged)) {
         /* With no span, each lookup takes the slow path, which gives the reason. */
@@ -355,43 +357,44 @@ static const struct st_inline_scope *make_site(struct st_resolver *resolver, uin
         made.symbol_span = 0;
     }
 
-    struct st_inline_scope *site =
+    struct st_inline_scope *resolved =
         resolver->out_of_memory ? NULL
                                 : st_arena_new(&resolver->module->arena, struct st_inline_scope, 1);
-    if (!site) {
+    if (!resolved) {
         resolver->out_of_memory = true;
         return NULL;
     }
-    *site = made;
-    atomic_store_explicit(&resolver->built->sites[scope], site, memory_order_release);
-    return site;
+    *resolved = made;
+    atomic_store_explicit(&resolver->cu_table->resolved_scopes[scope], resolved,
+                          memory_order_release);
+    return resolved;
 }
 
-static const struct st_inline_scope *known_site(const struct st_cu_table *built, uint32_t scope)
+static const struct st_inline_scope *known_scope(const struct st_cu_table *cu_table, uint32_t scope)
 {
-    return atomic_load_explicit(&built->sites[scope], memory_order_acquire);
+    return atomic_load_explicit(&cu_table->resolved_scopes[scope], memory_order_acquire);
 }
 
 const struct st_inline_scope *st_resolve_scope(struct st_resolver *resolver, uint32_t scope)
 {
-    const struct st_cu_table *built = resolver->built;
-    if (scope == 0 || scope >= built->table.scopes.count) {
+    const struct st_cu_table *cu_table = resolver->cu_table;
+    if (scope == 0 || scope >= cu_table->table.scopes.count) {
         return NULL;
     }
 
-    /* Sites are made from the outside in. A ring keeps the outermost that are missing. */
-    while (!known_site(built, scope) && !resolver->out_of_memory) {
+    /* Scopes are resolved from the outside in. A ring keeps the outermost that are missing. */
+    while (!known_scope(cu_table, scope) && !resolver->out_of_memory) {
         uint32_t ring[UNRESOLVED_AT_ONCE];
         size_t count = 0;
         const struct st_inline_scope *parent = NULL;
-        for (uint32_t at = scope; at && !parent; parent = known_site(built, at)) {
+        for (uint32_t at = scope; at && !parent; parent = known_scope(cu_table, at)) {
             ring[count++ % UNRESOLVED_AT_ONCE] = at;
-            at = parent_of(&built->table, at);
+            at = parent_of(&cu_table->table, at);
         }
         for (size_t left = st_min(count, UNRESOLVED_AT_ONCE); left > 0 && !resolver->out_of_memory;
              left--) {
-            parent = make_site(resolver, ring[--count % UNRESOLVED_AT_ONCE], parent);
+            parent = make_scope(resolver, ring[--count % UNRESOLVED_AT_ONCE], parent);
         }
     }
-    return known_site(built, scope);
+    return known_scope(cu_table, scope);
 }

@@ -1,7 +1,7 @@
 /*
  * Resolving a table's numbers into the strings and frames of results, once each.
  *
- * A site is a scope made ready: its caller's frame is built in, and links to the frame of the
+ * A resolved scope holds its caller's frame, which links to the frame of the
  * caller's caller. So a lookup hands out a whole inline chain without walking it. Two threads may
  * resolve one thing at once; both results are equal, and either is kept.
  */
@@ -31,7 +31,10 @@ ST_INLINE bool st_is_resolved(const struct st_text *cached)
 /* What one lookup resolves with. Each function below returns NULL for "unknown" and on failure. */
 struct st_resolver {
     struct st_module *module;
-    const struct st_cu_table *built; /* NULL where only symbols are resolved */
+    union { /* TRANSITIONAL */
+        const struct st_cu_table *cu_table;
+        const struct st_cu_table *built;
+    }; /* NULL where only symbols are resolved */
     bool out_of_memory;
     bool saw_damage;
 };

@@ -105,17 +105,17 @@ static const struct st_units *list_units(struct st_module *module, enum st_tier 
     unsigned failures = st_memory_failures();
     struct st_units *units = st_arena_new(arena, struct st_units, 1);
     bool ok = units && (!reader || reader->ops->list(reader, tier, &listing)) &&
-              st_cu_map_build(&units->cover, &listing, &module->code, arena);
+              st_cu_map_build(&units->map, &listing, &module->code, arena);
     st_listing_free(&listing);
     if (!ok || st_memory_failures() != failures) {
         return NULL;
     }
 
-    size_t count = (size_t)units->cover.unit_count + 1;
-    units->built = st_arena_alloc(arena, count * sizeof *units->built);
+    size_t count = (size_t)units->map.unit_count + 1;
+    units->tables = st_arena_alloc(arena, count * sizeof *units->tables);
     units->is_claimed = st_arena_new(arena, atomic_bool, count);
     st_module_note_read(module);
-    return units->built && units->is_claimed ? units : NULL;
+    return units->tables && units->is_claimed ? units : NULL;
 }
 
 const struct st_units *st_module_units(struct st_module *module, enum st_tier tier)

@@ -31,24 +31,24 @@ typedef _Atomic(const struct st_text *) st_text_slot;
 
 /* A unit's table, and what has been resolved of it. See module/inline_scope.h. */
 struct st_cu_table {
-    _Atomic(const struct st_inline_scope *) *sites; /* per scope */
-    st_text_slot *paths;                            /* per file */
+    _Atomic(const struct st_inline_scope *) *resolved_scopes; /* per scope */
+    st_text_slot *paths;                                      /* per file */
     struct st_table table;
     st_text_slot *names;         /* per function */
     enum symtrail_reason reason; /* for its addresses that have a scope and a line */
     bool is_sparse;              /* a row with no scope says nothing; see table/sparse.h */
 };
 
-ST_INLINE bool st_is_whole(const struct st_cu_table *built)
+ST_INLINE bool st_is_whole(const struct st_cu_table *cu_table)
 {
-    return built && !built->is_sparse;
+    return cu_table && !cu_table->is_sparse;
 }
 
 /* The units of one tier. */
 struct st_units {
-    struct st_cu_map cover;
-    _Atomic(const struct st_cu_table *) *built; /* per unit and one more; NULL until it is made */
-    atomic_bool *is_claimed;                    /* per unit: a thread is making it whole, or has */
+    struct st_cu_map map;
+    _Atomic(const struct st_cu_table *) *tables; /* per unit and one more; NULL until it is made */
+    atomic_bool *is_claimed;                     /* per unit: a thread is making it whole, or has */
 };
 
 struct st_module_symbols {

@@ -1,6 +1,6 @@
 #include "module/reason.h"
 
-static const struct words {
+static const struct reason_words {
     const char *key;
     const char *text;
 } words[] = {

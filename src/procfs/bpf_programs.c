@@ -8,7 +8,7 @@
 
 #include "base/sort.h"
 
-struct program {
+struct jited_program {
     st_u64s functions;
     st_u32s sizes;
     st_u64s line_addresses;
@@ -66,7 +66,7 @@ static bool read_btf(uint32_t id, st_bytes *btf)
     return ok;
 }
 
-static bool read_program(int fd, struct program *program)
+static bool read_program(int fd, struct jited_program *program)
 {
     struct bpf_prog_info counts = {0};
     if (!get_info(fd, &counts, sizeof counts)) {
@@ -114,7 +114,7 @@ static struct st_slice btf_string(const st_bytes *btf, uint32_t offset)
 }
 
 /* Lines come function by function, and ascend within each. */
-static bool visit_pieces(const struct program *program,
+static bool visit_pieces(const struct jited_program *program,
                          bool (*visit)(const struct st_bpf_piece *piece, void *context),
                          void *context)
 {
@@ -153,7 +153,7 @@ bool st_bpf_each_piece(uint32_t id, bool (*visit)(const struct st_bpf_piece *pie
     if (fd < 0) {
         return true;
     }
-    struct program program = {0};
+    struct jited_program program = {0};
     bool ok = read_program(fd, &program) && visit_pieces(&program, visit, context);
     close(fd);
     st_vec_free(&program.functions);

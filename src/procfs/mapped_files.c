@@ -13,7 +13,7 @@
 
 #define MAX_OWN_MAPS (256 * ST_MIB)
 
-struct search {
+struct mapped_file_search {
     const struct st_mapping *mapping;
     bool map;
     struct st_path shown;  /* what the file is called */
@@ -62,7 +62,7 @@ static bool is_mapped_file(const struct st_file *file, const struct st_mapping *
 }
 
 /* Tries the candidate and clears it. A `telling` one's failure is worth reporting. */
-static bool try_path(struct search *search, bool is_telling)
+static bool try_path(struct mapped_file_search *search, bool is_telling)
 {
     struct st_error err;
     struct stat status;
@@ -88,14 +88,15 @@ static bool try_path(struct search *search, bool is_telling)
     return search->file != NULL;
 }
 
-static void put_entry(struct search *search, const struct st_procfs *process, const char *name)
+static void put_entry(struct mapped_file_search *search, const struct st_procfs *process,
+                      const char *name)
 {
     char path[ST_PROCFS_PATH_SIZE];
     st_put(&search->path, st_procfs_path(process, name, path));
 }
 
 /* The kernel writes a newline in a path as \012. */
-static void put_mapped_path(struct search *search)
+static void put_mapped_path(struct mapped_file_search *search)
 {
     for (struct st_slice rest = search->mapping->path; rest.length > 0;) {
         if (st_scan_literal(&rest, "\\012")) {
@@ -108,7 +109,7 @@ static void put_mapped_path(struct search *search)
 }
 
 /* A deleted file or a memfd may still be open in the process. */
-static bool try_descriptors(struct search *search, const struct st_procfs *process)
+static bool try_descriptors(struct mapped_file_search *search, const struct st_procfs *process)
 {
     put_entry(search, process, "fd");
     const char *path = st_buffer_string(&search->path);
@@ -129,7 +130,7 @@ static bool try_descriptors(struct search *search, const struct st_procfs *proce
     return search->file != NULL;
 }
 
-static bool search_everywhere(struct search *search, const struct st_procfs *process)
+static bool search_everywhere(struct mapped_file_search *search, const struct st_procfs *process)
 {
     const struct st_mapping *mapping = search->mapping;
     put_entry(search, process, "map_files/");
@@ -202,7 +203,7 @@ struct st_file *st_procfs_open_mapped(struct st_procfs *process, const struct st
         return copy_vdso(process, mapping, err);
     }
 
-    struct search search = {.mapping = mapping, .map = map, .err = err};
+    struct mapped_file_search search = {.mapping = mapping, .map = map, .err = err};
     char root[ST_PROCFS_PATH_SIZE];
     st_path_format(&search.shown, "%s%s",
                    has_other_mounts(process) ? st_procfs_path(process, "root", root) : "",

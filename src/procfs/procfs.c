@@ -16,7 +16,7 @@
 #define KERNEL_THREAD 0x00200000 /* PF_KTHREAD */
 
 /* The argument of PROCMAP_QUERY in Linux's <linux/fs.h>, which older headers lack. */
-struct query {
+struct maps_query {
     uint64_t size;
     uint64_t query_flags;
     uint64_t address;
@@ -34,7 +34,7 @@ struct query {
     uint64_t build_id;
 };
 
-#define QUERY _IOWR('f', 17, struct query)
+#define QUERY _IOWR('f', 17, struct maps_query)
 #define QUERY_COVERING_OR_NEXT 0x10
 
 /* The fields of /proc/PID/stat, numbered as in proc(5). */
@@ -236,7 +236,7 @@ bool st_procfs_read_maps(struct st_procfs *process, st_bytes *text, bool *ran_ex
 
 bool st_procfs_query(struct st_procfs *process, uint64_t runtime_addr, struct st_mapping *out)
 {
-    struct query query = {sizeof query, QUERY_COVERING_OR_NEXT, runtime_addr};
+    struct maps_query query = {sizeof query, QUERY_COVERING_OR_NEXT, runtime_addr};
     if (!process->can_query) {
         return false;
     }
@@ -258,7 +258,7 @@ bool st_procfs_query(struct st_procfs *process, uint64_t runtime_addr, struct st
 bool st_procfs_build_id(struct st_procfs *process, const struct st_mapping *mapping,
                         struct st_build_id *id)
 {
-    struct query query = {
+    struct maps_query query = {
         .size = sizeof query,
         .address = mapping->start,
         .build_id = (uintptr_t)id->bytes,

@@ -19,19 +19,19 @@ struct st_chain st_chain_at(struct st_module *module, uint64_t elf_addr)
     }
 
     struct st_owner owner = st_module_owner(module, offset);
-    const struct st_cu_table *built = owner.units ? owner.units->built[owner.unit] : NULL;
-    if (built && built->sites) {
-        uint32_t row = st_address_index_find(&built->table.steps, owner.offset);
-        chain.resolver.built = built;
-        chain.scope = (uint32_t)cell(&built->table.rows, row, ST_ROW_SCOPE);
-        chain.file = (uint32_t)cell(&built->table.rows, row, ST_ROW_FILE);
+    const struct st_cu_table *cu_table = owner.units ? owner.units->tables[owner.unit] : NULL;
+    if (cu_table && cu_table->resolved_scopes) {
+        uint32_t row = st_address_index_find(&cu_table->table.address_index, owner.offset);
+        chain.resolver.cu_table = cu_table;
+        chain.scope = (uint32_t)cell(&cu_table->table.rows, row, ST_ROW_SCOPE);
+        chain.file = (uint32_t)cell(&cu_table->table.rows, row, ST_ROW_FILE);
     }
     return chain;
 }
 
 static struct st_slice path_part(const struct st_chain *chain, uint32_t file, unsigned column)
 {
-    const struct st_table *table = &chain->resolver.built->table;
+    const struct st_table *table = &chain->resolver.cu_table->table;
     return st_reader_string(chain->resolver.module->reader, table,
                             cell(&table->files, file, column));
 }
@@ -61,14 +61,14 @@ static struct st_slice relative_path(struct st_chain *chain, uint32_t file)
 
 struct st_chain_link st_chain_next(struct st_chain *chain, bool relative)
 {
-    if (!chain->resolver.built) {
+    if (!chain->resolver.cu_table) {
         return (struct st_chain_link){0};
     }
 
-    const struct st_table *table = &chain->resolver.built->table;
+    const struct st_table *table = &chain->resolver.cu_table->table;
     const struct st_layout *code = &chain->resolver.module->code.layout;
     uint64_t function = cell(&table->scopes, chain->scope, ST_SCOPE_FUNCTION);
-    uint64_t entry = cell(&table->scopes, chain->scope, ST_SCOPE_DIE);
+    uint64_t entry = cell(&table->scopes, chain->scope, ST_SCOPE_ENTRY_PC);
     uint32_t start_file = (uint32_t)cell(&table->functions, function, ST_FUNCTION_FILE);
     struct st_chain_link link = {
         .start_file = st_resolve_path(&chain->resolver, start_file),

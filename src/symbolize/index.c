@@ -14,11 +14,11 @@
 #define CACHE_MODE 0700
 
 /* Plans the units of a tier that own any of these extents' first bytes, once each. */
-static void plan_owners(struct st_module *module, enum st_tier tier, const struct st_cu_map *cover,
+static void plan_owners(struct st_module *module, enum st_tier tier, const struct st_cu_map *cu_map,
                         bool *is_planned, struct st_plans *plans)
 {
-    for (uint32_t i = 0; i < cover->steps.count; i++) {
-        uint32_t offset = cover->extents[i].start;
+    for (uint32_t i = 0; i < cu_map->address_index.count; i++) {
+        uint32_t offset = cu_map->extents[i].start;
         struct st_owner owner = st_module_owner(module, offset);
         if (owner.units && owner.tier == tier && !is_planned[owner.unit]) {
             is_planned[owner.unit] = true;
@@ -32,14 +32,14 @@ static void plan_owners(struct st_module *module, enum st_tier tier, const struc
 static bool build_tier(struct st_module *module, enum st_tier tier)
 {
     const struct st_units *units = st_module_units(module, tier);
-    bool *is_planned = units ? calloc(units->cover.unit_count + 1, sizeof *is_planned) : NULL;
+    bool *is_planned = units ? calloc(units->map.unit_count + 1, sizeof *is_planned) : NULL;
     if (!is_planned) {
         return false;
     }
 
     struct st_plans plans = {.may_search = true, .wants_whole = true};
     for (enum st_tier each = 0; each <= tier && module->code.layout.size > 0; each++) {
-        plan_owners(module, tier, &module->tiers[each]->cover, is_planned, &plans);
+        plan_owners(module, tier, &module->tiers[each]->map, is_planned, &plans);
     }
     free(is_planned);
     return st_plans_run(&plans, module->settings->jobs);

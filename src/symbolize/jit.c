@@ -4,7 +4,7 @@
 
 #include "base/sort.h"
 
-struct names {
+struct jit_names {
     struct st_version version;
     struct st_range_index index;
     struct st_named_range ranges[];
@@ -13,7 +13,7 @@ struct names {
 static bool publish(struct st_jit *jit, const st_named_ranges *ranges)
 {
     size_t count = ranges->count;
-    struct names *names =
+    struct jit_names *names =
         malloc(sizeof *names + count * (sizeof *names->ranges + sizeof(uint64_t)));
     if (names && count > 0) {
         memcpy(names->ranges, ranges->items, count * sizeof *names->ranges);
@@ -48,7 +48,7 @@ static bool read_lines(struct st_jit *jit, const struct st_file *file)
     st_named_ranges added = {0};
     st_named_ranges all = {0};
     bool ok = st_perf_map_read(&jit->map, file, &added, &has_grown);
-    struct st_range_index old = ((const struct names *)jit->names.current)->index;
+    struct st_range_index old = ((const struct jit_names *)jit->names.current)->index;
     old.count = has_grown ? old.count : 0;
     ok = ok && st_ranges_overlay(&old, added.items, added.count, &all) && publish(jit, &all);
     jit->map.place = ok ? jit->map.place : before;
@@ -99,7 +99,7 @@ void st_jit_forget(struct st_jit *jit)
 void st_jit_name(struct st_jit *jit, uint64_t runtime_addr, struct symtrail_result *result)
 {
     const struct st_range_index *index =
-        &((const struct names *)st_published_enter(&jit->names))->index;
+        &((const struct jit_names *)st_published_enter(&jit->names))->index;
     size_t place = st_count_at_most(index->ends, index->count, runtime_addr);
     const struct st_named_range *range = st_range_at(index, place, runtime_addr);
     if (range) {
@@ -110,7 +110,7 @@ void st_jit_name(struct st_jit *jit, uint64_t runtime_addr, struct symtrail_resu
 
 bool st_jit_find(struct st_jit *jit, const char *name, uint64_t *address, uint64_t *size)
 {
-    const struct names *names = st_published_enter(&jit->names);
+    const struct jit_names *names = st_published_enter(&jit->names);
     bool found = st_range_index_find(&names->index, st_slice_of(name), address, size);
     st_published_leave(&jit->names);
     return found;

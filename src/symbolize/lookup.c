@@ -4,7 +4,7 @@
 
 /* One query on its way through the stages. */
 struct lookup_probe {
-    const struct st_cu_table *built; /* NULL unless the address is in a sound unit */
+    const struct st_cu_table *cu_table; /* NULL unless the address is in a sound unit */
     const uint8_t *row;
     uint32_t code_offset;
     uint32_t offset; /* in the unit */
@@ -14,13 +14,13 @@ struct lookup_probe {
 
 ST_INLINE uint32_t row_field(const struct lookup_probe *probe, enum st_row_column column)
 {
-    return (uint32_t)st_packed_get(&probe->built->table.rows, probe->row, column);
+    return (uint32_t)st_packed_get(&probe->cu_table->table.rows, probe->row, column);
 }
 
 static enum symtrail_reason why_no_debug_data(const struct st_module *module)
 {
     const struct st_units *searched = module->tiers[ST_TIER_SEARCHED];
-    if (module->has_bad_debug_data || (searched && searched->cover.has_lost_units)) {
+    if (module->has_bad_debug_data || (searched && searched->map.has_lost_units)) {
         return SYMTRAIL_BAD_DEBUG_DATA;
     }
     return module->reader ? SYMTRAIL_NOT_IN_DEBUG_DATA : SYMTRAIL_NO_DEBUG_DATA;
@@ -30,7 +30,7 @@ static enum symtrail_reason why_no_debug_data(const struct st_module *module)
 ST_INLINE bool find_unit(const struct st_query *query, struct lookup_probe *probe)
 {
     const struct st_module *module = query->module;
-    probe->built = NULL;
+    probe->cu_table = NULL;
     probe->reason = query->reason;
     if (ST_UNLIKELY(query->reason)) {
         return query->reason != SYMTRAIL_OUT_OF_MEMORY; /* memory may suffice by then */
@@ -51,15 +51,16 @@ ST_INLINE bool find_unit(const struct st_query *query, struct lookup_probe *prob
         return !owner.is_unlisted;
     }
 
-    const struct st_cu_table *built =
-        atomic_load_explicit(&owner.units->built[owner.unit], memory_order_acquire);
-    if (ST_UNLIKELY(!built || !built->sites)) {
+    const struct st_cu_table *cu_table =
+        atomic_load_explicit(&owner.units->tables[owner.unit], memory_order_acquire);
+    if (ST_UNLIKELY(!cu_table || !cu_table->resolved_scopes)) {
         probe->reason = SYMTRAIL_BAD_DEBUG_DATA;
-        return built != NULL;
+        return cu_table != NULL;
     }
-    probe->built = built;
+    probe->cu_table = cu_table;
     probe->offset = owner.offset;
-    __builtin_prefetch(&built->table.steps.directory[owner.offset >> built->table.steps.shift]);
+    __builtin_prefetch(&cu_table->table.address_index
+                            .directory[owner.offset >> cu_table->table.address_index.shift]);
     return true;
 }
 
@@ -107,27 +108,27 @@ static void answer_by_symbol(struct st_resolver *resolver, const struct st_query
     }
 }
 
-ST_INLINE void set_frame(const struct lookup_probe *probe, const struct st_inline_scope *site,
+ST_INLINE void set_frame(const struct lookup_probe *probe, const struct st_inline_scope *resolved,
                          const char *path, struct symtrail_frame *frame)
 {
     *frame = (struct symtrail_frame){
-        .function = site->function,
+        .function = resolved->function,
         .file = path,
-        .caller = site->is_inlined ? &site->call : NULL,
+        .caller = resolved->is_inlined ? &resolved->call : NULL,
         .line = row_field(probe, ST_ROW_LINE),
         .column = row_field(probe, ST_ROW_COLUMN),
         .discriminator = row_field(probe, ST_ROW_DISCRIMINATOR),
     };
 }
 
-/* Whether the site's own symbol names the address. If it does, it goes into the result. */
-ST_INLINE bool take_symbol(const struct lookup_probe *probe, const struct st_inline_scope *site,
+/* Whether the scope's own symbol names the address. If it does, it goes into the result. */
+ST_INLINE bool take_symbol(const struct lookup_probe *probe, const struct st_inline_scope *resolved,
                            struct symtrail_result *result)
 {
-    uint32_t offset = probe->code_offset - site->symbol_start;
-    result->symbol = site->symbol;
+    uint32_t offset = probe->code_offset - resolved->symbol_start;
+    result->symbol = resolved->symbol;
     result->offset = offset;
-    return offset < site->symbol_span;
+    return offset < resolved->symbol_span;
 }
 
 static void answer_by_row(struct st_resolver *resolver, const struct lookup_probe *probe,
@@ -135,23 +136,24 @@ static void answer_by_row(struct st_resolver *resolver, const struct lookup_prob
 {
     static const struct st_inline_scope nowhere;
     uint32_t file = row_field(probe, ST_ROW_FILE);
-    const struct st_inline_scope *site = st_resolve_scope(resolver, probe->scope);
-    set_frame(probe, site ? site : &nowhere, st_text_chars(st_resolve_path(resolver, file)),
+    const struct st_inline_scope *resolved = st_resolve_scope(resolver, probe->scope);
+    set_frame(probe, resolved ? resolved : &nowhere, st_text_chars(st_resolve_path(resolver, file)),
               &result->frame);
     bool has_line = result->frame.file != NULL;
-    if (!site || !has_line || !take_symbol(probe, site, result)) {
-        add_symbol(resolver, ST_SPACE_CODE, probe->code_offset, site ? probe->scope : 0, result);
+    if (!resolved || !has_line || !take_symbol(probe, resolved, result)) {
+        add_symbol(resolver, ST_SPACE_CODE, probe->code_offset, resolved ? probe->scope : 0,
+                   result);
     }
 
-    result->reason = probe->built->reason;
-    if (resolver->saw_damage || (site && site->is_damaged)) {
+    result->reason = probe->cu_table->reason;
+    if (resolver->saw_damage || (resolved && resolved->is_damaged)) {
         result->reason = SYMTRAIL_BAD_DEBUG_DATA;
-    } else if (!site && !result->symbol) {
+    } else if (!resolved && !result->symbol) {
         result->reason = SYMTRAIL_NO_SYMBOL;
-    } else if (!site && !file) {
+    } else if (!resolved && !file) {
         result->reason = SYMTRAIL_NOT_IN_DEBUG_DATA;
-    } else if (result->reason == SYMTRAIL_COMPLETE && !(site && has_line)) {
-        result->reason = site ? SYMTRAIL_NO_LINE : SYMTRAIL_NO_INLINES;
+    } else if (result->reason == SYMTRAIL_COMPLETE && !(resolved && has_line)) {
+        result->reason = resolved ? SYMTRAIL_NO_LINE : SYMTRAIL_NO_INLINES;
     }
 }
 
@@ -160,14 +162,14 @@ ST_NOINLINE static enum st_block_status answer_slowly(const struct st_query *que
                                                       const struct lookup_probe *probe,
                                                       struct symtrail_result *result)
 {
-    if (probe->built && probe->built->is_sparse && probe->scope == 0) {
+    if (probe->cu_table && probe->cu_table->is_sparse && probe->scope == 0) {
         return ST_BLOCK_COLD;
     }
 
-    struct st_resolver resolver = {.module = query->module, .built = probe->built};
+    struct st_resolver resolver = {.module = query->module, .cu_table = probe->cu_table};
     *result = (struct symtrail_result){.reason = probe->reason};
     begin_result(query, result);
-    if (probe->built) {
+    if (probe->cu_table) {
         answer_by_row(&resolver, probe, result);
     } else if (!query->reason && probe->reason != SYMTRAIL_FILE_CHANGED) {
         answer_by_symbol(&resolver, query, probe, result);
@@ -181,17 +183,17 @@ ST_NOINLINE static enum st_block_status answer_slowly(const struct st_query *que
 
 ST_INLINE enum st_block_status answer(const struct st_query *query,
                                       const struct lookup_probe *probe,
-                                      const struct st_inline_scope *site,
+                                      const struct st_inline_scope *resolved,
                                       struct symtrail_result *result)
 {
-    if (ST_LIKELY(site)) {
-        const struct st_cu_table *built = probe->built;
+    if (ST_LIKELY(resolved)) {
+        const struct st_cu_table *cu_table = probe->cu_table;
         const struct st_text *path = atomic_load_explicit(
-            &built->paths[row_field(probe, ST_ROW_FILE)], memory_order_acquire);
-        if (ST_LIKELY(st_is_resolved(path) && take_symbol(probe, site, result))) {
-            set_frame(probe, site, path->chars, &result->frame);
+            &cu_table->paths[row_field(probe, ST_ROW_FILE)], memory_order_acquire);
+        if (ST_LIKELY(st_is_resolved(path) && take_symbol(probe, resolved, result))) {
+            set_frame(probe, resolved, path->chars, &result->frame);
             begin_result(query, result);
-            result->reason = built->reason;
+            result->reason = cu_table->reason;
             return ST_BLOCK_DONE;
         }
     }
@@ -199,30 +201,31 @@ ST_INLINE enum st_block_status answer(const struct st_query *query,
 }
 
 /* Stages 2 to 4: each loads what the one before has prefetched. */
-ST_INLINE void find_sites(struct lookup_probe *probes, size_t count,
-                          const struct st_inline_scope **sites)
+ST_INLINE void find_scopes(struct lookup_probe *probes, size_t count,
+                           const struct st_inline_scope **resolved_scopes)
 {
     for (struct lookup_probe *probe = probes; probe < probes + count; probe++) {
-        if (ST_LIKELY(probe->built)) {
-            const struct st_table *table = &probe->built->table;
-            probe->row =
-                st_packed_record(&table->rows, st_address_index_find(&table->steps, probe->offset));
+        if (ST_LIKELY(probe->cu_table)) {
+            const struct st_table *table = &probe->cu_table->table;
+            probe->row = st_packed_record(
+                &table->rows, st_address_index_find(&table->address_index, probe->offset));
             __builtin_prefetch(probe->row);
         }
     }
     for (struct lookup_probe *probe = probes; probe < probes + count; probe++) {
-        if (ST_LIKELY(probe->built)) {
+        if (ST_LIKELY(probe->cu_table)) {
             probe->scope = row_field(probe, ST_ROW_SCOPE);
-            __builtin_prefetch(&probe->built->sites[probe->scope]);
-            __builtin_prefetch(&probe->built->paths[row_field(probe, ST_ROW_FILE)]);
+            __builtin_prefetch(&probe->cu_table->resolved_scopes[probe->scope]);
+            __builtin_prefetch(&probe->cu_table->paths[row_field(probe, ST_ROW_FILE)]);
         }
     }
     for (size_t i = 0; i < count; i++) {
-        const struct st_cu_table *built = probes[i].built;
-        sites[i] = ST_LIKELY(built)
-                       ? atomic_load_explicit(&built->sites[probes[i].scope], memory_order_acquire)
-                       : NULL;
-        __builtin_prefetch(sites[i]);
+        const struct st_cu_table *cu_table = probes[i].cu_table;
+        resolved_scopes[i] = ST_LIKELY(cu_table)
+                                 ? atomic_load_explicit(&cu_table->resolved_scopes[probes[i].scope],
+                                                        memory_order_acquire)
+                                 : NULL;
+        __builtin_prefetch(resolved_scopes[i]);
     }
 }
 
@@ -230,7 +233,7 @@ enum st_block_status st_lookup_block(const struct st_query *queries, size_t coun
                                      struct symtrail_result *results)
 {
     struct lookup_probe probes[ST_BLOCK];
-    const struct st_inline_scope *sites[ST_BLOCK];
+    const struct st_inline_scope *resolved_scopes[ST_BLOCK];
     bool is_cold = false;
     for (size_t i = 0; i < count; i++) {
         is_cold |= !find_unit(&queries[i], &probes[i]);
@@ -239,10 +242,11 @@ enum st_block_status st_lookup_block(const struct st_query *queries, size_t coun
         return ST_BLOCK_COLD;
     }
 
-    find_sites(probes, count, sites);
+    find_scopes(probes, count, resolved_scopes);
     enum st_block_status status = ST_BLOCK_DONE;
     for (size_t i = 0; i < count; i++) {
-        enum st_block_status outcome = answer(&queries[i], &probes[i], sites[i], &results[i]);
+        enum st_block_status outcome =
+            answer(&queries[i], &probes[i], resolved_scopes[i], &results[i]);
         if (ST_UNLIKELY(outcome == ST_BLOCK_COLD)) {
             return ST_BLOCK_COLD;
         }

@@ -31,8 +31,8 @@ ST_INLINE struct st_owner st_module_owner(const struct st_module *module, uint32
             return (struct st_owner){.tier = tier, .is_unlisted = true};
         }
         struct st_piece piece =
-            units->cover.pieces[st_address_index_find(&units->cover.steps, code_offset)];
-        if (ST_LIKELY(piece.unit < units->cover.unit_count)) {
+            units->map.pieces[st_address_index_find(&units->map.address_index, code_offset)];
+        if (ST_LIKELY(piece.unit < units->map.unit_count)) {
             return (struct st_owner){units, piece.unit, code_offset - piece.shift, tier, false};
         }
     }

@@ -3,7 +3,7 @@
 #include "base/sort.h"
 
 #define SYMBOLS_AS_WORK (128 * ST_KIB)
-#define CODE_PER_SPOT 256 /* with less, a whole table costs little more */
+#define CODE_PER_POINT 256 /* with less, a whole table costs little more */
 
 void st_plan_free(struct st_module_plan *plan)
 {
@@ -54,9 +54,9 @@ static struct st_module_plan *plan_for(struct st_plans *plans, struct st_module 
 
 static bool is_built(const struct st_plans *plans, const struct st_owner *owner)
 {
-    const struct st_cu_table *built = owner->units->built[owner->unit];
-    return st_is_whole(built) ||
-           (built && !plans->wants_whole && st_table_scope_at(&built->table, owner->offset) != 0);
+    const struct st_cu_table *cu_table = owner->units->tables[owner->unit];
+    return st_is_whole(cu_table) || (cu_table && !plans->wants_whole &&
+                                     st_table_scope_at(&cu_table->table, owner->offset) != 0);
 }
 
 /* False when memory is out. */
@@ -107,7 +107,7 @@ void st_plans_add_deferred(struct st_plans *plans)
 bool st_plan_finish(struct st_module_plan *plan, uint64_t *work)
 {
     *work += plan->module->symbols[ST_SPACE_CODE] ? 0 : SYMBOLS_AS_WORK;
-    plan->is_sparse &= plan->queries.count <= plan->module->code.layout.size / CODE_PER_SPOT;
+    plan->is_sparse &= plan->queries.count <= plan->module->code.layout.size / CODE_PER_POINT;
 
     st_u64s spare = {0};
     bool ok = st_sort_items(&plan->queries, &spare);
@@ -115,7 +115,7 @@ bool st_plan_finish(struct st_module_plan *plan, uint64_t *work)
     for (size_t i = 0; ok && i < plan->queries.count; i++) {
         uint32_t unit = st_sort_key(plan->queries.items[i]);
         if (i == 0 || unit != *st_vec_last(&plan->wanted)) {
-            const uint64_t *keys = plan->units->cover.keys;
+            const uint64_t *keys = plan->units->map.keys;
             *work += keys[unit + 1] - (plan->is_sequential ? 0 : keys[unit]);
             ok = st_vec_push(&plan->wanted, unit);
         }

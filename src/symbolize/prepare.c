@@ -9,15 +9,15 @@
 #define SEQUENTIAL_RUN_SIZE (512 * ST_KIB) /* each hand-over of the stream costs a wake-up */
 #define WORK_PER_THREAD (768 * ST_KIB)     /* for less, a new thread's fresh pages cost more */
 
-struct team {
+struct build_team {
     struct st_plans *plans;
     atomic_uint joined;
     atomic_bool out_of_memory;
 };
 
-struct worker {
-    struct team *team;
-    struct st_builder draft;
+struct build_worker {
+    struct build_team *team;
+    struct st_builder builder;
     st_regions regions;
     void *scratch;
 };
@@ -34,37 +34,37 @@ static const struct st_cu_table *add_caches(struct st_module *module, const stru
                                             bool is_sparse)
 {
     size_t count = (size_t)table->scopes.count + table->files.count + table->functions.count;
-    struct st_cu_table *built =
-        st_arena_alloc(&module->arena, sizeof *built + count * sizeof(void *));
-    if (built) {
-        built->table = *table;
-        built->reason = reason_for(table->lack);
-        built->is_sparse = is_sparse;
-        built->paths = (void *)(built + 1);
-        built->names = built->paths + table->files.count;
-        built->sites = (void *)(built->names + table->functions.count);
+    struct st_cu_table *cu_table =
+        st_arena_alloc(&module->arena, sizeof *cu_table + count * sizeof(void *));
+    if (cu_table) {
+        cu_table->table = *table;
+        cu_table->reason = reason_for(table->lack);
+        cu_table->is_sparse = is_sparse;
+        cu_table->paths = (void *)(cu_table + 1);
+        cu_table->names = cu_table->paths + table->files.count;
+        cu_table->resolved_scopes = (void *)(cu_table->names + table->functions.count);
     }
-    return built;
+    return cu_table;
 }
 
 /* NULL when memory is out. */
-static const struct st_cu_table *build_unit(struct worker *worker,
+static const struct st_cu_table *build_unit(struct build_worker *worker,
                                             const struct st_module_plan *plan, uint32_t unit)
 {
     static const struct st_cu_table broken = {.reason = SYMTRAIL_BAD_DEBUG_DATA};
     struct st_module *module = plan->module;
-    const struct st_cu_map *cover = &plan->units->cover;
-    struct st_job job = {
-        .key = cover->keys[unit], .draft = &worker->draft, .scratch = worker->scratch};
+    const struct st_cu_map *cu_map = &plan->units->map;
+    struct st_cu_job job = {
+        .key = cu_map->keys[unit], .builder = &worker->builder, .scratch = worker->scratch};
     if (!worker->scratch ||
-        !st_cu_map_unit_layout(cover, unit, &module->code, &worker->regions, &job.layout)) {
+        !st_cu_map_unit_layout(cu_map, unit, &module->code, &worker->regions, &job.layout)) {
         return NULL;
     }
-    job.zero_end = job.layout.regions[0].elf_addr == 0 ? cover->zero_end : 0;
+    job.zero_end = job.layout.regions[0].elf_addr == 0 ? cu_map->zero_end : 0;
     if (plan->is_sparse) {
-        job.spots = st_plan_queries(plan, unit, &job.spot_count);
+        job.points = st_plan_queries(plan, unit, &job.point_count);
     }
-    st_builder_begin(job.draft, job.layout.size);
+    st_builder_begin(job.builder, job.layout.size);
 
     struct st_table table = {0};
     struct st_error err;
@@ -75,7 +75,7 @@ static const struct st_cu_table *build_unit(struct worker *worker,
         return NULL;
     }
     if (ok) {
-        return add_caches(module, &table, job.draft->spots.count > 0);
+        return add_caches(module, &table, job.builder->points.count > 0);
     }
     if (st_module_check_files(module)) {
         st_warn(&module->settings->warner, "%s: %s; its unit is skipped", module->reader->path,
@@ -85,27 +85,28 @@ static const struct st_cu_table *build_unit(struct worker *worker,
 }
 
 static void resolve_names(const struct st_module_plan *plan, uint32_t unit,
-                          const struct st_cu_table *built)
+                          const struct st_cu_table *cu_table)
 {
-    struct st_resolver resolver = {.module = plan->module, .built = built};
+    struct st_resolver resolver = {.module = plan->module, .cu_table = cu_table};
     size_t count;
     const uint64_t *queries = st_plan_queries(plan, unit, &count);
     for (size_t i = 0; i < count; i++) {
-        st_resolve_scope(&resolver, st_table_scope_at(&built->table, st_sort_payload(queries[i])));
+        st_resolve_scope(&resolver,
+                         st_table_scope_at(&cu_table->table, st_sort_payload(queries[i])));
     }
 }
 
 /* Some of the wanted units, by their places in that list. */
-struct run {
+struct unit_run {
     size_t first;
     size_t end;
 };
 
-static struct run next_run(struct st_module_plan *plan)
+static struct unit_run next_run(struct st_module_plan *plan)
 {
-    const uint64_t *keys = plan->units->cover.keys;
+    const uint64_t *keys = plan->units->map.keys;
     const uint32_t *wanted = plan->wanted.items;
-    struct run run = {plan->next, st_min(plan->next + 1, plan->wanted.count)};
+    struct unit_run run = {plan->next, st_min(plan->next + 1, plan->wanted.count)};
     for (; run.end < plan->wanted.count; run.end++) {
         uint64_t size = keys[wanted[run.end] + 1] - keys[wanted[run.first]];
         bool is_next = wanted[run.end] == wanted[run.end - 1] + 1;
@@ -117,21 +118,21 @@ static struct run next_run(struct st_module_plan *plan)
     return run;
 }
 
-static void fetch_run(const struct worker *worker, const struct st_module_plan *plan,
-                      struct run run)
+static void fetch_run(const struct build_worker *worker, const struct st_module_plan *plan,
+                      struct unit_run run)
 {
     struct st_reader *reader = plan->module->reader;
-    const uint64_t *keys = plan->units->cover.keys;
+    const uint64_t *keys = plan->units->map.keys;
     if (run.first < run.end && reader->ops->fetch && worker->scratch) {
         reader->ops->fetch(reader, worker->scratch, keys[plan->wanted.items[run.first]],
                            keys[plan->wanted.items[run.end - 1] + 1]);
     }
 }
 
-static struct run take_run(const struct worker *worker, struct st_module_plan *plan)
+static struct unit_run take_run(const struct build_worker *worker, struct st_module_plan *plan)
 {
     pthread_mutex_lock(&plan->lock);
-    struct run run = next_run(plan);
+    struct unit_run run = next_run(plan);
     if (plan->is_sequential) {
         fetch_run(worker, plan, run);
     }
@@ -143,21 +144,22 @@ static struct run take_run(const struct worker *worker, struct st_module_plan *p
     return run;
 }
 
-/* A table for spots claims nothing, and never replaces another. */
+/* A sparse table claims nothing, and never replaces another. */
 static void publish(const struct st_module_plan *plan, uint32_t unit,
-                    const struct st_cu_table *built)
+                    const struct st_cu_table *cu_table)
 {
     const struct st_cu_table *none = NULL;
     if (plan->is_sparse) {
-        atomic_compare_exchange_strong(&plan->units->built[unit], &none, built);
-    } else if (built) {
-        atomic_store_explicit(&plan->units->built[unit], built, memory_order_release);
+        atomic_compare_exchange_strong(&plan->units->tables[unit], &none, cu_table);
+    } else if (cu_table) {
+        atomic_store_explicit(&plan->units->tables[unit], cu_table, memory_order_release);
     } else {
         plan->units->is_claimed[unit] = false;
     }
 }
 
-static void build_run(struct worker *worker, const struct st_module_plan *plan, struct run run)
+static void build_run(struct build_worker *worker, const struct st_module_plan *plan,
+                      struct unit_run run)
 {
     for (size_t i = run.first; i < run.end; i++) {
         uint32_t unit = plan->wanted.items[i];
@@ -165,12 +167,13 @@ static void build_run(struct worker *worker, const struct st_module_plan *plan, 
             continue; /* another batch has it */
         }
 
-        const struct st_cu_table *built = build_unit(worker, plan, unit);
-        publish(plan, unit, built);
-        if (!built) {
+        const struct st_cu_table *cu_table = build_unit(worker, plan, unit);
+        publish(plan, unit, cu_table);
+        if (!cu_table) {
             worker->team->out_of_memory = true;
-        } else if (built->sites && plan->module->symbols[ST_SPACE_CODE]) { /* or it would wait */
-            resolve_names(plan, unit, built);
+        } else if (cu_table->resolved_scopes &&
+                   plan->module->symbols[ST_SPACE_CODE]) { /* or it would wait */
+            resolve_names(plan, unit, cu_table);
         }
     }
 
@@ -179,11 +182,11 @@ static void build_run(struct worker *worker, const struct st_module_plan *plan, 
     pthread_mutex_unlock(&plan->module->lock);
 }
 
-static void build_units(struct worker *worker, struct st_module_plan *plan)
+static void build_units(struct build_worker *worker, struct st_module_plan *plan)
 {
     const struct st_reader_ops *ops = plan->module->reader->ops;
     worker->scratch = calloc(1, st_max(ops->scratch_size, 1));
-    for (struct run run = take_run(worker, plan); run.first < run.end;
+    for (struct unit_run run = take_run(worker, plan); run.first < run.end;
          run = take_run(worker, plan)) {
         build_run(worker, plan, run);
     }
@@ -205,14 +208,14 @@ static void warm_up_once(struct st_module_plan *plan)
     struct st_reader *reader = plan->module->reader;
     if (plan->wanted.count > 0 && reader->ops->warm_up &&
         !atomic_flag_test_and_set(&plan->warm_up_taken)) {
-        reader->ops->warm_up(reader, plan->units->cover.keys[*st_vec_last(&plan->wanted) + 1]);
+        reader->ops->warm_up(reader, plan->units->map.keys[*st_vec_last(&plan->wanted) + 1]);
     }
 }
 
 /* The first thread goes straight to the units, and those that join it do the side jobs first. */
 static void work(void *context)
 {
-    struct worker worker = {.team = context};
+    struct build_worker worker = {.team = context};
     bool is_first = worker.team->joined++ == 0;
     ST_VEC_EACH (each, &worker.team->plans->plans) {
         struct st_module_plan *plan = *each;
@@ -225,7 +228,7 @@ static void work(void *context)
         }
         load_symbols_once(plan);
     }
-    st_builder_free(&worker.draft);
+    st_builder_free(&worker.builder);
     st_vec_free(&worker.regions);
 }
 
@@ -233,11 +236,11 @@ static void wait_for_other_batches(const struct st_module_plan *plan)
 {
     struct st_module *module = plan->module;
     ST_VEC_EACH (unit, &plan->wanted) {
-        if (plan->is_sparse || st_is_whole(plan->units->built[*unit])) {
+        if (plan->is_sparse || st_is_whole(plan->units->tables[*unit])) {
             continue;
         }
         pthread_mutex_lock(&module->lock);
-        while (!st_is_whole(plan->units->built[*unit]) && plan->units->is_claimed[*unit]) {
+        while (!st_is_whole(plan->units->tables[*unit]) && plan->units->is_claimed[*unit]) {
             pthread_cond_wait(&module->unit_done, &module->lock);
         }
         pthread_mutex_unlock(&module->lock);
@@ -246,7 +249,7 @@ static void wait_for_other_batches(const struct st_module_plan *plan)
 
 static bool run_round(struct st_plans *plans, unsigned jobs)
 {
-    struct team team = {.plans = plans, .out_of_memory = plans->out_of_memory};
+    struct build_team team = {.plans = plans, .out_of_memory = plans->out_of_memory};
     uint64_t size = 0;
     ST_VEC_EACH (plan, &plans->plans) {
         if (!st_plan_finish(*plan, &size)) {

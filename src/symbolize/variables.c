@@ -121,12 +121,12 @@ static bool list_dwarf_units(struct st_variables *variables, struct st_reader *r
 {
     struct st_module *module = variables->module;
     struct st_listing listing = {0};
-    struct st_cu_map *cover = st_arena_new(&module->arena, struct st_cu_map, 1);
-    bool ok = cover && reader->ops->list(reader, ST_TIER_INDEXED, &listing) &&
+    struct st_cu_map *cu_map = st_arena_new(&module->arena, struct st_cu_map, 1);
+    bool ok = cu_map && reader->ops->list(reader, ST_TIER_INDEXED, &listing) &&
               reader->ops->list(reader, ST_TIER_SEARCHED, &listing) &&
-              st_cu_map_build(cover, &listing, &module->code, &module->arena);
+              st_cu_map_build(cu_map, &listing, &module->code, &module->arena);
     st_listing_free(&listing);
-    variables->units = ok ? cover : NULL;
+    variables->units = ok ? cu_map : NULL;
     return ok;
 }
 
@@ -134,22 +134,22 @@ static bool list_dwarf_units(struct st_variables *variables, struct st_reader *r
 static bool find_unit(struct st_variables *variables, uint32_t code_offset, uint64_t *unit_offset)
 {
     struct st_reader *reader = dwarf_reader(variables->module);
-    const struct st_cu_map *cover = NULL;
+    const struct st_cu_map *cu_map = NULL;
     if (reader == variables->module->reader) {
         const struct st_units *units = st_module_owner(variables->module, code_offset).units;
-        cover = units ? &units->cover : NULL;
+        cu_map = units ? &units->map : NULL;
     } else {
         variables->browser.out_of_memory |=
             !variables->units && !list_dwarf_units(variables, reader);
-        cover = variables->units;
+        cu_map = variables->units;
     }
-    if (!cover) {
+    if (!cu_map) {
         return false;
     }
 
-    uint32_t unit = cover->pieces[st_address_index_find(&cover->steps, code_offset)].unit;
-    *unit_offset = cover->keys[unit];
-    return unit < cover->unit_count;
+    uint32_t unit = cu_map->pieces[st_address_index_find(&cu_map->address_index, code_offset)].unit;
+    *unit_offset = cu_map->keys[unit];
+    return unit < cu_map->unit_count;
 }
 
 bool st_variables_find_unit(struct st_variables *variables, uint64_t elf_addr,

@@ -37,6 +37,6 @@ bool st_variables_describe(struct st_variables *variables, uint64_t address,
 bool st_variables_visit_locals(struct st_variables *variables, uint64_t elf_addr,
                                st_local_visitor *visit, void *context);
 
-/* The offset of the unit that owns an address, for one thread that goes on to use the browser. */
+/* The offset of the unit that owns an address, for one thread that then uses the DIE reader. */
 bool st_variables_find_unit(struct st_variables *variables, uint64_t elf_addr,
                             uint64_t *unit_offset);

@@ -2,7 +2,7 @@
 
 #define STARTS_PER_BUCKET 8 /* at most, on average */
 
-bool st_address_index_build(struct st_address_index *steps, const uint32_t *starts, size_t count,
+bool st_address_index_build(struct st_address_index *index, const uint32_t *starts, size_t count,
                             uint32_t limit, struct st_arena *arena)
 {
     uint64_t bucket_span = (uint64_t)limit * STARTS_PER_BUCKET / count;
@@ -11,7 +11,7 @@ bool st_address_index_build(struct st_address_index *steps, const uint32_t *star
     size_t buckets = st_address_index_directory_size(limit, shift);
 
     /* One block, whose own padding takes the reads that run past the last start. */
-    size_t size = buckets * sizeof(uint32_t) + (count + ST_STEPS_AT_ONCE) * sizeof(uint16_t);
+    size_t size = buckets * sizeof(uint32_t) + (count + ST_STARTS_AT_ONCE) * sizeof(uint16_t);
     uint32_t *directory = st_arena_alloc(arena, size);
     if (!directory) {
         return false;
@@ -28,6 +28,6 @@ bool st_address_index_build(struct st_address_index *steps, const uint32_t *star
         directory[i] = before;
     }
 
-    *steps = (struct st_address_index){directory, lows, (uint32_t)count, shift};
+    *index = (struct st_address_index){directory, lows, (uint32_t)count, shift};
     return true;
 }

@@ -13,7 +13,7 @@
 #endif
 
 #define ST_ADDRESS_INDEX_MAX_SHIFT 15
-#define ST_STEPS_AT_ONCE 16
+#define ST_STARTS_AT_ONCE 16
 
 struct st_address_index {
     const uint32_t *directory; /* per bucket and one more: how many starts come before it */
@@ -23,7 +23,7 @@ struct st_address_index {
 };
 
 /* `starts` ascend from 0 and are below `limit`, or there is just the one. False without memory. */
-bool st_address_index_build(struct st_address_index *steps, const uint32_t *starts, size_t count,
+bool st_address_index_build(struct st_address_index *index, const uint32_t *starts, size_t count,
                             uint32_t limit, struct st_arena *arena);
 
 ST_INLINE size_t st_address_index_directory_size(uint32_t limit, uint32_t shift)
@@ -31,7 +31,7 @@ ST_INLINE size_t st_address_index_directory_size(uint32_t limit, uint32_t shift)
     return (size_t)(limit >> shift) + 2;
 }
 
-/* How many of the `count` ascending values, ST_STEPS_AT_ONCE at most, are at most `low`. */
+/* How many of the `count` ascending values, ST_STARTS_AT_ONCE at most, are at most `low`. */
 ST_INLINE uint32_t st_address_index_count_lows(const uint16_t *lows, uint32_t count, uint32_t low)
 {
 #ifdef __SSE2__
@@ -51,16 +51,16 @@ ST_INLINE uint32_t st_address_index_count_lows(const uint16_t *lows, uint32_t co
 }
 
 /* The index of the last start that is at most `offset`, which must be below the limit. */
-ST_INLINE uint32_t st_address_index_find(const struct st_address_index *steps, uint32_t offset)
+ST_INLINE uint32_t st_address_index_find(const struct st_address_index *index, uint32_t offset)
 {
-    const uint32_t *bucket = &steps->directory[offset >> steps->shift];
-    uint32_t low = offset & ((1U << steps->shift) - 1);
+    const uint32_t *bucket = &index->directory[offset >> index->shift];
+    uint32_t low = offset & ((1U << index->shift) - 1);
     uint32_t first = bucket[0];
     uint32_t count = bucket[1] - first;
-    while (ST_UNLIKELY(count > ST_STEPS_AT_ONCE)) {
+    while (ST_UNLIKELY(count > ST_STARTS_AT_ONCE)) {
         uint32_t half = count / 2;
-        first += steps->lows[first + half] <= low ? half : 0;
+        first += index->lows[first + half] <= low ? half : 0;
         count -= half;
     }
-    return first + st_address_index_count_lows(steps->lows + first, count, low) - 1;
+    return first + st_address_index_count_lows(index->lows + first, count, low) - 1;
 }

@@ -1,159 +1,162 @@
 #include "table/builder.h"
 
-void st_builder_begin(struct st_builder *draft, uint32_t size)
+void st_builder_begin(struct st_builder *builder, uint32_t size)
 {
-    draft->rows.count = draft->sequences.count = draft->ranges.count = 0;
-    draft->scopes.count = draft->functions.count = draft->files.count = draft->strings.count = 0;
-    draft->spots.count = 0;
-    draft->has_twins = false;
-    draft->lack = ST_LACKS_NOTHING;
-    draft->size = size;
+    builder->rows.count = builder->sequences.count = builder->ranges.count = 0;
+    builder->scopes.count = builder->functions.count = builder->files.count =
+        builder->strings.count = 0;
+    builder->points.count = 0;
+    builder->has_twins = false;
+    builder->lack = ST_LACKS_NOTHING;
+    builder->size = size;
 
     /* Record 0 of each kind is "none". */
-    draft->out_of_memory = !st_vec_push(&draft->scopes, (struct st_builder_scope){0}) ||
-                           !st_vec_push(&draft->functions, (struct st_builder_function){0}) ||
-                           !st_vec_push(&draft->files, (struct st_builder_file){0}) ||
-                           !st_vec_push(&draft->strings, '\0');
+    builder->out_of_memory = !st_vec_push(&builder->scopes, (struct st_builder_scope){0}) ||
+                             !st_vec_push(&builder->functions, (struct st_builder_function){0}) ||
+                             !st_vec_push(&builder->files, (struct st_builder_file){0}) ||
+                             !st_vec_push(&builder->strings, '\0');
 }
 
-void st_builder_free(struct st_builder *draft)
+void st_builder_free(struct st_builder *builder)
 {
-    st_vec_free(&draft->rows);
-    st_vec_free(&draft->sequences);
-    st_vec_free(&draft->scopes);
-    st_vec_free(&draft->ranges);
-    st_vec_free(&draft->functions);
-    st_vec_free(&draft->files);
-    st_vec_free(&draft->strings);
-    st_vec_free(&draft->spots);
-    st_flat_free(&draft->scope_steps);
-    st_flat_free(&draft->line_steps);
-    st_vec_free(&draft->sequence_ranges);
-    st_vec_free(&draft->starts);
-    st_vec_free(&draft->records);
+    st_vec_free(&builder->rows);
+    st_vec_free(&builder->sequences);
+    st_vec_free(&builder->scopes);
+    st_vec_free(&builder->ranges);
+    st_vec_free(&builder->functions);
+    st_vec_free(&builder->files);
+    st_vec_free(&builder->strings);
+    st_vec_free(&builder->points);
+    st_flat_free(&builder->scope_segments);
+    st_flat_free(&builder->line_segments);
+    st_vec_free(&builder->sequence_ranges);
+    st_vec_free(&builder->starts);
+    st_vec_free(&builder->records);
 }
 
-st_string_ref st_builder_string(struct st_builder *draft, struct st_slice string)
+st_string_ref st_builder_string(struct st_builder *builder, struct st_slice string)
 {
-    size_t offset = draft->strings.count;
+    size_t offset = builder->strings.count;
     if (string.length == 0) {
         return 0;
     }
     if (!st_fits(offset, string.length + 1, UINT32_MAX) ||
-        !st_vec_reserve(&draft->strings, string.length + 1)) {
-        draft->out_of_memory = true;
+        !st_vec_reserve(&builder->strings, string.length + 1)) {
+        builder->out_of_memory = true;
         return 0;
     }
-    memcpy(draft->strings.items + offset, string.text, string.length);
-    draft->strings.items[offset + string.length] = '\0';
-    draft->strings.count += string.length + 1;
+    memcpy(builder->strings.items + offset, string.text, string.length);
+    builder->strings.items[offset + string.length] = '\0';
+    builder->strings.count += string.length + 1;
     return st_string_at(ST_STRINGS_OWN, offset);
 }
 
-uint32_t st_builder_add_file(struct st_builder *draft, st_string_ref root, st_string_ref directory,
-                             st_string_ref name)
+uint32_t st_builder_add_file(struct st_builder *builder, st_string_ref root,
+                             st_string_ref directory, st_string_ref name)
 {
-    if (!st_vec_push(&draft->files, (struct st_builder_file){{root, directory, name}})) {
-        draft->out_of_memory = true;
+    if (!st_vec_push(&builder->files, (struct st_builder_file){{root, directory, name}})) {
+        builder->out_of_memory = true;
         return 0;
     }
-    return (uint32_t)draft->files.count - 1;
+    return (uint32_t)builder->files.count - 1;
 }
 
-uint32_t st_builder_add_function(struct st_builder *draft,
+uint32_t st_builder_add_function(struct st_builder *builder,
                                  const struct st_builder_function *function)
 {
-    if (!st_vec_push(&draft->functions, *function)) {
-        draft->out_of_memory = true;
+    if (!st_vec_push(&builder->functions, *function)) {
+        builder->out_of_memory = true;
         return 0;
     }
-    return (uint32_t)draft->functions.count - 1;
+    return (uint32_t)builder->functions.count - 1;
 }
 
-void st_builder_end_sequence(struct st_builder *draft, size_t first_row, uint32_t opening_file,
+void st_builder_end_sequence(struct st_builder *builder, size_t first_row, uint32_t opening_file,
                              uint32_t opening_line)
 {
-    if (draft->rows.count < first_row + 2) {
-        draft->rows.count = first_row;
+    if (builder->rows.count < first_row + 2) {
+        builder->rows.count = first_row;
         return;
     }
 
-    struct st_builder_sequence sequence = {first_row, draft->rows.count - 1, opening_file,
+    struct st_builder_sequence sequence = {first_row, builder->rows.count - 1, opening_file,
                                            opening_line};
-    draft->out_of_memory |= !st_vec_push(&draft->sequences, sequence);
+    builder->out_of_memory |= !st_vec_push(&builder->sequences, sequence);
 }
 
 /* Sequences are numbered backwards in line_steps, since the greatest value wins. */
-static const struct st_builder_sequence *sequence_numbered(const struct st_builder *draft,
+static const struct st_builder_sequence *sequence_numbered(const struct st_builder *builder,
                                                            uint32_t value)
 {
-    return &draft->sequences.items[draft->sequences.count - value];
+    return &builder->sequences.items[builder->sequences.count - value];
 }
 
 /* How far a sequence opens from the declaration of the function at its start; less is closer. */
-static uint64_t distance_from_function(const struct st_builder *draft, uint32_t value)
+static uint64_t distance_from_function(const struct st_builder *builder, uint32_t value)
 {
-    const struct st_builder_sequence *sequence = sequence_numbered(draft, value);
-    uint32_t start = draft->rows.items[sequence->first_row].start;
-    uint64_t scope = draft->scope_steps.values.items[st_flat_find(&draft->scope_steps, start)];
-    while (draft->scopes.items[scope].values[ST_SCOPE_PARENT]) {
-        scope = draft->scopes.items[scope].values[ST_SCOPE_PARENT];
+    const struct st_builder_sequence *sequence = sequence_numbered(builder, value);
+    uint32_t start = builder->rows.items[sequence->first_row].start;
+    uint64_t scope =
+        builder->scope_segments.values.items[st_flat_find(&builder->scope_segments, start)];
+    while (builder->scopes.items[scope].values[ST_SCOPE_PARENT]) {
+        scope = builder->scopes.items[scope].values[ST_SCOPE_PARENT];
     }
 
-    uint64_t number = draft->scopes.items[scope].values[ST_SCOPE_FUNCTION];
-    const uint64_t *function = draft->functions.items[number].values;
+    uint64_t number = builder->scopes.items[scope].values[ST_SCOPE_FUNCTION];
+    const uint64_t *function = builder->functions.items[number].values;
     uint64_t other_file = function[ST_FUNCTION_FILE] != sequence->opening_file;
     return other_file << 32 | (uint32_t)(sequence->opening_line - function[ST_FUNCTION_LINE]);
 }
 
 /* Folded functions have a sequence each for the same bytes. Keep the one of the name we give. */
-static void pair_folded_functions(struct st_builder *draft)
+static void pair_folded_functions(struct st_builder *builder)
 {
-    struct st_flat *steps = &draft->line_steps;
-    ST_VEC_EACH (range, &draft->sequence_ranges) {
-        uint32_t *winner = &steps->values.items[st_flat_find(steps, range->start)];
+    struct st_flat *segments = &builder->line_segments;
+    ST_VEC_EACH (range, &builder->sequence_ranges) {
+        uint32_t *winner = &segments->values.items[st_flat_find(segments, range->start)];
         if (*winner == range->value || *winner == 0) {
             continue;
         }
         const struct st_range *twin =
-            &draft->sequence_ranges.items[draft->sequences.count - *winner];
+            &builder->sequence_ranges.items[builder->sequences.count - *winner];
         bool is_twin = twin->start == range->start && twin->end == range->end;
-        draft->has_twins |= is_twin;
-        if (is_twin &&
-            distance_from_function(draft, range->value) < distance_from_function(draft, *winner)) {
+        builder->has_twins |= is_twin;
+        if (is_twin && distance_from_function(builder, range->value) <
+                           distance_from_function(builder, *winner)) {
             *winner = range->value;
         }
     }
 }
 
-bool st_builder_flatten(struct st_builder *draft, struct st_error *err)
+bool st_builder_flatten(struct st_builder *builder, struct st_error *err)
 {
-    size_t count = draft->sequences.count;
-    if (draft->out_of_memory || !st_vec_resize(&draft->sequence_ranges, count)) {
+    size_t count = builder->sequences.count;
+    if (builder->out_of_memory || !st_vec_resize(&builder->sequence_ranges, count)) {
         return st_fail_memory(err);
     }
     for (size_t i = 0; i < count; i++) {
-        const struct st_builder_sequence *sequence = &draft->sequences.items[i];
-        draft->sequence_ranges.items[i] = (struct st_range){
-            .start = draft->rows.items[sequence->first_row].start,
-            .end = draft->rows.items[sequence->last_row].start,
+        const struct st_builder_sequence *sequence = &builder->sequences.items[i];
+        builder->sequence_ranges.items[i] = (struct st_range){
+            .start = builder->rows.items[sequence->first_row].start,
+            .end = builder->rows.items[sequence->last_row].start,
             .value = (uint32_t)(count - i),
         };
     }
 
-    if (!st_flatten(&draft->scope_steps, &draft->ranges, draft->size) ||
-        !st_flatten(&draft->line_steps, &draft->sequence_ranges, draft->size)) {
+    if (!st_flatten(&builder->scope_segments, &builder->ranges, builder->size) ||
+        !st_flatten(&builder->line_segments, &builder->sequence_ranges, builder->size)) {
         return st_fail_memory(err);
     }
-    pair_folded_functions(draft);
+    pair_folded_functions(builder);
     return true;
 }
 
 /* The last of the sequence's rows that starts at or before `offset`. */
-static const struct st_builder_row *
-row_at(const struct st_builder *draft, const struct st_builder_sequence *sequence, uint32_t offset)
+static const struct st_builder_row *row_at(const struct st_builder *builder,
+                                           const struct st_builder_sequence *sequence,
+                                           uint32_t offset)
 {
-    const struct st_builder_row *row = &draft->rows.items[sequence->first_row];
+    const struct st_builder_row *row = &builder->rows.items[sequence->first_row];
     size_t left = row->start >= offset ? 1 : sequence->last_row - sequence->first_row;
     for (; left > 1; left -= left / 2) {
         row += row[left / 2].start <= offset ? left / 2 : 0;
@@ -161,15 +164,16 @@ row_at(const struct st_builder *draft, const struct st_builder_sequence *sequenc
     return row;
 }
 
-const struct st_builder_row *st_builder_row_at(const struct st_builder *draft, uint32_t offset)
+const struct st_builder_row *st_builder_row_at(const struct st_builder *builder, uint32_t offset)
 {
-    uint32_t value = draft->line_steps.values.items[st_flat_find(&draft->line_steps, offset)];
-    return value ? row_at(draft, sequence_numbered(draft, value), offset) : NULL;
+    uint32_t value =
+        builder->line_segments.values.items[st_flat_find(&builder->line_segments, offset)];
+    return value ? row_at(builder, sequence_numbered(builder, value), offset) : NULL;
 }
 
-static bool gap_has_rows(const struct st_builder *draft, uint32_t start, uint32_t end)
+static bool gap_has_rows(const struct st_builder *builder, uint32_t start, uint32_t end)
 {
-    const struct st_flat *lines = &draft->line_steps;
+    const struct st_flat *lines = &builder->line_segments;
     for (size_t step = st_flat_find(lines, start); lines->starts.items[step] < end; step++) {
         if (lines->values.items[step] == 0) {
             continue;
@@ -180,29 +184,29 @@ static bool gap_has_rows(const struct st_builder *draft, uint32_t start, uint32_
 
         /* A row just at a function's end only marks that end. */
         const struct st_builder_sequence *sequence =
-            sequence_numbered(draft, lines->values.items[step]);
-        const struct st_builder_row *next = row_at(draft, sequence, start) + 1;
-        if (next->start < end && next != &draft->rows.items[sequence->last_row]) {
+            sequence_numbered(builder, lines->values.items[step]);
+        const struct st_builder_row *next = row_at(builder, sequence, start) + 1;
+        if (next->start < end && next != &builder->rows.items[sequence->last_row]) {
             return true;
         }
     }
     return false;
 }
 
-bool st_builder_has_orphan_rows(const struct st_builder *draft)
+bool st_builder_has_orphan_rows(const struct st_builder *builder)
 {
-    const struct st_flat *scopes = &draft->scope_steps;
+    const struct st_flat *scopes = &builder->scope_segments;
     for (size_t i = 0; i < scopes->values.count; i++) {
         if (scopes->values.items[i] == 0 &&
-            gap_has_rows(draft, scopes->starts.items[i], scopes->starts.items[i + 1])) {
+            gap_has_rows(builder, scopes->starts.items[i], scopes->starts.items[i + 1])) {
             return true;
         }
     }
     return false;
 }
 
-/* The state of merging line rows and scope steps into packed rows. */
-struct merge {
+/* The state of merging line rows and scope segments into packed rows. */
+struct row_merge {
     struct st_packed shape;
     const uint32_t *scope_start;
     const uint32_t *scope_value;
@@ -212,7 +216,7 @@ struct merge {
     uint64_t previous; /* the newest record, if it fits a word */
 };
 
-ST_INLINE void emit_row(struct merge *merge, uint32_t start, const struct st_builder_row *row,
+ST_INLINE void emit_row(struct row_merge *merge, uint32_t start, const struct st_builder_row *row,
                         bool fits_word)
 {
     uint8_t *record = merge->records + merge->count * merge->shape.stride;
@@ -235,16 +239,17 @@ ST_INLINE void emit_row(struct merge *merge, uint32_t start, const struct st_bui
     merge->previous = word;
 }
 
-ST_INLINE size_t merge_rows(const struct st_builder *draft, struct merge merge, bool fits_word)
+ST_INLINE size_t merge_rows(const struct st_builder *builder, struct row_merge merge,
+                            bool fits_word)
 {
     static const struct st_builder_row no_lines[] = {{0}, {.start = UINT32_MAX}};
-    const struct st_flat *lines = &draft->line_steps;
+    const struct st_flat *lines = &builder->line_segments;
     for (size_t step = 0; step < lines->values.count; step++) {
         uint32_t at = lines->starts.items[step];
-        uint32_t end = (uint32_t)st_min(lines->starts.items[step + 1], draft->size);
+        uint32_t end = (uint32_t)st_min(lines->starts.items[step + 1], builder->size);
         uint32_t value = lines->values.items[step];
         const struct st_builder_row *row =
-            value ? row_at(draft, sequence_numbered(draft, value), at) : no_lines;
+            value ? row_at(builder, sequence_numbered(builder, value), at) : no_lines;
 
         do {
             emit_row(&merge, at, row, fits_word);
@@ -259,62 +264,63 @@ ST_INLINE size_t merge_rows(const struct st_builder *draft, struct merge merge, 
     return merge.count;
 }
 
-static void shape_rows(const struct st_builder *draft, struct st_packed *shape)
+static void shape_rows(const struct st_builder *builder, struct st_packed *shape)
 {
     struct st_builder_row used = {0};
-    ST_VEC_EACH (row, &draft->rows) {
+    ST_VEC_EACH (row, &builder->rows) {
         used.line |= row->line;
         used.column |= row->column;
         used.discriminator |= row->discriminator;
     }
-    uint64_t bits_used[] = {draft->scopes.count - 1, draft->files.count - 1, used.line, used.column,
-                            used.discriminator};
+    uint64_t bits_used[] = {builder->scopes.count - 1, builder->files.count - 1, used.line,
+                            used.column, used.discriminator};
     st_packed_shape(shape, bits_used, ST_ROW_COLUMNS);
 }
 
-static bool finish_rows(struct st_builder *draft, struct st_arena *arena, struct st_table *table)
+static bool finish_rows(struct st_builder *builder, struct st_arena *arena, struct st_table *table)
 {
-    shape_rows(draft, &table->rows);
-    size_t most =
-        draft->rows.count + draft->scope_steps.starts.count + draft->line_steps.starts.count;
-    if (!st_vec_resize(&draft->starts, most) ||
-        !st_vec_resize(&draft->records, most * table->rows.stride)) {
+    shape_rows(builder, &table->rows);
+    size_t most = builder->rows.count + builder->scope_segments.starts.count +
+                  builder->line_segments.starts.count;
+    if (!st_vec_resize(&builder->starts, most) ||
+        !st_vec_resize(&builder->records, most * table->rows.stride)) {
         return false;
     }
 
-    struct merge merge = {
+    struct row_merge merge = {
         .shape = table->rows,
-        .scope_start = draft->scope_steps.starts.items,
-        .scope_value = draft->scope_steps.values.items,
-        .starts = draft->starts.items,
-        .records = draft->records.items,
+        .scope_start = builder->scope_segments.starts.items,
+        .scope_value = builder->scope_segments.values.items,
+        .starts = builder->starts.items,
+        .records = builder->records.items,
         .previous = UINT64_MAX,
     };
     bool fits_word = table->rows.first_bit[ST_ROW_COLUMNS] < 64;
-    size_t count = fits_word ? merge_rows(draft, merge, true) : merge_rows(draft, merge, false);
+    size_t count = fits_word ? merge_rows(builder, merge, true) : merge_rows(builder, merge, false);
 
     size_t size = count * table->rows.stride;
     uint8_t *records = st_arena_alloc(arena, size + ST_PACKED_PADDING);
     if (!records) {
         return false;
     }
-    table->rows.bytes = memcpy(records, draft->records.items, size);
+    table->rows.bytes = memcpy(records, builder->records.items, size);
     table->rows.count = (uint32_t)count;
-    return st_address_index_build(&table->steps, draft->starts.items, count, draft->size, arena);
+    return st_address_index_build(&table->address_index, builder->starts.items, count,
+                                  builder->size, arena);
 }
 
-bool st_builder_finish(struct st_builder *draft, struct st_arena *arena, struct st_table *table,
+bool st_builder_finish(struct st_builder *builder, struct st_arena *arena, struct st_table *table,
                        struct st_error *err)
 {
-    table->lack = draft->lack;
-    table->strings_size = (uint32_t)draft->strings.count;
-    table->strings = st_arena_copy(arena, draft->strings.items, draft->strings.count);
-    bool ok = table->strings && finish_rows(draft, arena, table) &&
-              st_packed_build(&table->scopes, (const uint64_t *)draft->scopes.items,
-                              draft->scopes.count, ST_SCOPE_COLUMNS, arena) &&
-              st_packed_build(&table->functions, (const uint64_t *)draft->functions.items,
-                              draft->functions.count, ST_FUNCTION_COLUMNS, arena) &&
-              st_packed_build(&table->files, (const uint64_t *)draft->files.items,
-                              draft->files.count, ST_FILE_COLUMNS, arena);
+    table->lack = builder->lack;
+    table->strings_size = (uint32_t)builder->strings.count;
+    table->strings = st_arena_copy(arena, builder->strings.items, builder->strings.count);
+    bool ok = table->strings && finish_rows(builder, arena, table) &&
+              st_packed_build(&table->scopes, (const uint64_t *)builder->scopes.items,
+                              builder->scopes.count, ST_SCOPE_COLUMNS, arena) &&
+              st_packed_build(&table->functions, (const uint64_t *)builder->functions.items,
+                              builder->functions.count, ST_FUNCTION_COLUMNS, arena) &&
+              st_packed_build(&table->files, (const uint64_t *)builder->files.items,
+                              builder->files.count, ST_FILE_COLUMNS, arena);
     return ok || st_fail_memory(err);
 }

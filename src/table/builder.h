@@ -1,7 +1,7 @@
 /*
  * What a reader collects of one unit, and the step that merges it into a table.
  *
- * A draft is working memory: one thread uses it for unit after unit. A zeroed one is ready for
+ * A builder is working memory: one thread uses it for unit after unit. A zeroed one is ready for
  * st_builder_begin. Offsets are those of the unit's layout.
  */
 #pragma once
@@ -47,68 +47,68 @@ struct st_builder {
     ST_VEC(struct st_builder_function) functions;
     ST_VEC(struct st_builder_file) files;
     ST_VEC(char) strings;
-    st_u32s spots; /* see table/sparse.h; none for a whole table */
+    st_u32s points; /* see table/sparse.h; none for a whole table */
     enum st_table_lack lack;
     bool out_of_memory; /* sticks until st_builder_finish reports it */
 
     /* Private to table/. */
     uint32_t size;
     bool has_twins; /* two sequences have the same bytes, as folded functions do */
-    struct st_flat scope_steps;
-    struct st_flat line_steps;
+    struct st_flat scope_segments;
+    struct st_flat line_segments;
     st_ranges sequence_ranges;
     st_u32s starts;
     st_bytes records;
 };
 
-/* Empties the draft for a unit of `size` bytes of code. */
-void st_builder_begin(struct st_builder *draft, uint32_t size);
-void st_builder_free(struct st_builder *draft);
+/* Empties the builder for a unit of `size` bytes of code. */
+void st_builder_begin(struct st_builder *builder, uint32_t size);
+void st_builder_free(struct st_builder *builder);
 
 /* Copies a string into the table. */
-st_string_ref st_builder_string(struct st_builder *draft, struct st_slice string);
+st_string_ref st_builder_string(struct st_builder *builder, struct st_slice string);
 
 /* These return the new record's number, or 0 when memory is out. */
-uint32_t st_builder_add_file(struct st_builder *draft, st_string_ref root, st_string_ref directory,
-                             st_string_ref name);
-uint32_t st_builder_add_function(struct st_builder *draft,
+uint32_t st_builder_add_file(struct st_builder *builder, st_string_ref root,
+                             st_string_ref directory, st_string_ref name);
+uint32_t st_builder_add_function(struct st_builder *builder,
                                  const struct st_builder_function *function);
 
-ST_INLINE bool st_builder_wants(const struct st_builder *draft, uint32_t start, uint32_t end)
+ST_INLINE bool st_builder_wants(const struct st_builder *builder, uint32_t start, uint32_t end)
 {
-    if (draft->spots.count == 0) {
+    if (builder->points.count == 0) {
         return start < end;
     }
-    const uint32_t *spot = draft->spots.items;
-    for (size_t left = draft->spots.count; left > 1; left -= left / 2) {
-        spot += spot[left / 2] < end ? left / 2 : 0;
+    const uint32_t *point = builder->points.items;
+    for (size_t left = builder->points.count; left > 1; left -= left / 2) {
+        point += point[left / 2] < end ? left / 2 : 0;
     }
-    return (*spot >= start) & (*spot < end);
+    return (*point >= start) & (*point < end);
 }
 
 /* Adds bytes to a scope, if any of them are wanted. */
-ST_INLINE void st_builder_add_range(struct st_builder *draft, uint32_t start, uint32_t end,
+ST_INLINE void st_builder_add_range(struct st_builder *builder, uint32_t start, uint32_t end,
                                     uint32_t scope)
 {
-    if (st_builder_wants(draft, start, end) &&
-        !st_vec_push(&draft->ranges, (struct st_range){start, end, scope})) {
-        draft->out_of_memory = true;
+    if (st_builder_wants(builder, start, end) &&
+        !st_vec_push(&builder->ranges, (struct st_range){start, end, scope})) {
+        builder->out_of_memory = true;
     }
 }
 
 /* Makes a sequence of the rows from `first_row` on, or drops them if they span no bytes. */
-void st_builder_end_sequence(struct st_builder *draft, size_t first_row, uint32_t opening_file,
+void st_builder_end_sequence(struct st_builder *builder, size_t first_row, uint32_t opening_file,
                              uint32_t opening_line);
 
 /* Works out which scope and which sequence holds each byte. Call it before those below. */
-bool st_builder_flatten(struct st_builder *draft, struct st_error *err);
+bool st_builder_flatten(struct st_builder *builder, struct st_error *err);
 
 /* The row that holds the byte, or NULL. */
-const struct st_builder_row *st_builder_row_at(const struct st_builder *draft, uint32_t offset);
+const struct st_builder_row *st_builder_row_at(const struct st_builder *builder, uint32_t offset);
 
 /* Whether the line table has code that no scope covers, other than padding. */
-bool st_builder_has_orphan_rows(const struct st_builder *draft);
+bool st_builder_has_orphan_rows(const struct st_builder *builder);
 
 /* Writes the table into the arena. */
-bool st_builder_finish(struct st_builder *draft, struct st_arena *arena, struct st_table *table,
+bool st_builder_finish(struct st_builder *builder, struct st_arena *arena, struct st_table *table,
                        struct st_error *err);

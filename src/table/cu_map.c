@@ -76,23 +76,23 @@ static bool rank_claims(const struct st_listing *listing, st_ranges *ranges)
 
 /* Fills the pieces and groups their extents by unit. `sizes` is zeroed room for each unit's size.
  */
-static bool assign_pieces(struct st_cu_map *cover, const struct st_flat *flat, uint32_t code_size,
+static bool assign_pieces(struct st_cu_map *cu_map, const struct st_flat *flat, uint32_t code_size,
                           uint32_t *sizes, struct st_arena *arena)
 {
     size_t count = flat->starts.count;
     struct st_piece *pieces = st_arena_new(arena, struct st_piece, count);
     struct st_extent *extents = st_arena_new(arena, struct st_extent, count);
-    uint32_t *first = st_arena_new(arena, uint32_t, cover->unit_count + 3);
+    uint32_t *first = st_arena_new(arena, uint32_t, cu_map->unit_count + 3);
     if (!pieces || !extents || !first) {
         return false;
     }
 
     /* A counting sort; first[unit + 1] moves from the unit's first place to the next unit's. */
     for (size_t i = 0; i < count; i++) {
-        pieces[i].unit = cover->unit_count - flat->values.items[i];
+        pieces[i].unit = cu_map->unit_count - flat->values.items[i];
         first[pieces[i].unit + 2]++;
     }
-    for (size_t unit = 0; unit <= cover->unit_count; unit++) {
+    for (size_t unit = 0; unit <= cu_map->unit_count; unit++) {
         first[unit + 2] += first[unit + 1];
     }
     for (size_t i = 0; i < count; i++) {
@@ -104,18 +104,18 @@ static bool assign_pieces(struct st_cu_map *cover, const struct st_flat *flat, u
         sizes[unit] += end - start;
     }
 
-    cover->pieces = pieces;
-    cover->extents = extents;
-    cover->first_extent = first;
+    cu_map->pieces = pieces;
+    cu_map->extents = extents;
+    cu_map->first_extent = first;
     return true;
 }
 
-bool st_cu_map_build(struct st_cu_map *cover, struct st_listing *listing,
+bool st_cu_map_build(struct st_cu_map *cu_map, struct st_listing *listing,
                      const struct st_module_code *code, struct st_arena *arena)
 {
     st_u64s *keys = &listing->keys;
     st_sort_unique(keys);
-    *cover = (struct st_cu_map){
+    *cu_map = (struct st_cu_map){
         .unit_count = (uint32_t)keys->count,
         .has_lost_units = listing->has_lost_units,
         .zero_end = settle_address_zero(listing, code),
@@ -125,29 +125,29 @@ bool st_cu_map_build(struct st_cu_map *cover, struct st_listing *listing,
     struct st_flat flat = {0};
     uint32_t size = code->layout.size;
     uint32_t *sizes = calloc(keys->count + 1, sizeof *sizes);
-    bool ok =
-        sizes && rank_claims(listing, &ranges) && st_flatten(&flat, &ranges, size) &&
-        assign_pieces(cover, &flat, size, sizes, arena) &&
-        st_address_index_build(&cover->steps, flat.starts.items, flat.starts.count, size, arena) &&
-        st_vec_push(keys, listing->end_key);
+    bool ok = sizes && rank_claims(listing, &ranges) && st_flatten(&flat, &ranges, size) &&
+              assign_pieces(cu_map, &flat, size, sizes, arena) &&
+              st_address_index_build(&cu_map->address_index, flat.starts.items, flat.starts.count,
+                                     size, arena) &&
+              st_vec_push(keys, listing->end_key);
     if (ok) {
-        cover->keys = st_arena_copy(arena, keys->items, keys->count * sizeof *keys->items);
+        cu_map->keys = st_arena_copy(arena, keys->items, keys->count * sizeof *keys->items);
     }
 
     free(sizes);
     st_flat_free(&flat);
     st_vec_free(&ranges);
-    return ok && cover->keys;
+    return ok && cu_map->keys;
 }
 
-bool st_cu_map_unit_layout(const struct st_cu_map *cover, uint32_t unit,
+bool st_cu_map_unit_layout(const struct st_cu_map *cu_map, uint32_t unit,
                            const struct st_module_code *code, st_regions *regions,
                            struct st_layout *layout)
 {
     regions->count = 0;
-    for (uint32_t i = cover->first_extent[unit]; i < cover->first_extent[unit + 1]; i++) {
+    for (uint32_t i = cu_map->first_extent[unit]; i < cu_map->first_extent[unit + 1]; i++) {
         /* Bytes that are next to each other in the code may be in different sections. */
-        struct st_extent rest = cover->extents[i];
+        struct st_extent rest = cu_map->extents[i];
         while (rest.start < rest.end) {
             const struct st_region *section = st_layout_region_of_offset(&code->layout, rest.start);
             uint32_t size =

@@ -44,7 +44,7 @@ bool st_listing_claim(struct st_listing *listing, const struct st_module_code *c
 void st_listing_free(struct st_listing *listing);
 
 struct st_piece {
-    uint32_t unit;  /* the cover's unit_count where no unit owns the bytes */
+    uint32_t unit;  /* the CU map's unit_count where no unit owns the bytes */
     uint32_t shift; /* code offset less this, modulo 2^32, is the offset in the unit's layout */
 };
 
@@ -54,7 +54,7 @@ struct st_extent {
 };
 
 struct st_cu_map {
-    struct st_address_index steps; /* the pieces' starts, as code offsets */
+    struct st_address_index address_index; /* the pieces' starts, as code offsets */
     const struct st_piece *pieces;
     uint32_t unit_count;
     bool has_lost_units;
@@ -65,10 +65,10 @@ struct st_cu_map {
 };
 
 /* Where claims overlap, the lowest key wins: that is the copy of inline code that linkers keep. */
-bool st_cu_map_build(struct st_cu_map *cover, struct st_listing *listing,
+bool st_cu_map_build(struct st_cu_map *cu_map, struct st_listing *listing,
                      const struct st_module_code *code, struct st_arena *arena);
 
 /* Makes the layout of what a unit owns. It points into `regions`. False when memory is out. */
-bool st_cu_map_unit_layout(const struct st_cu_map *cover, uint32_t unit,
+bool st_cu_map_unit_layout(const struct st_cu_map *cu_map, uint32_t unit,
                            const struct st_module_code *code, st_regions *regions,
                            struct st_layout *layout);

@@ -7,21 +7,21 @@
 /* A range under this many others is dropped, which keeps any input's cost linear. */
 #define MAX_RANGES_ABOVE 4096
 
-struct sweep {
+struct range_sweep {
     uint32_t *starts;
     uint32_t *values;
-    size_t last;          /* the index of the newest step */
+    size_t last;          /* the index of the newest segment */
     struct st_range *top; /* of the open ranges, which ascend by value from a sentinel */
 };
 
-ST_INLINE void emit(struct sweep *sweep, uint32_t start, uint32_t value)
+ST_INLINE void emit(struct range_sweep *sweep, uint32_t start, uint32_t value)
 {
     sweep->last += sweep->starts[sweep->last] != start;
     sweep->starts[sweep->last] = start;
     sweep->values[sweep->last] = value;
 }
 
-ST_INLINE void close_up_to(struct sweep *sweep, uint32_t offset)
+ST_INLINE void close_up_to(struct range_sweep *sweep, uint32_t offset)
 {
     while (sweep->top->end <= offset) {
         uint32_t end = sweep->top->end;
@@ -58,8 +58,8 @@ static bool sort_by_start(struct st_flat *flat, const st_ranges *ranges)
     return st_sort_items(&flat->order, &flat->spare);
 }
 
-/* Drops the steps that change nothing or start at the limit, and returns how many are left. */
-static size_t compact(const struct sweep *sweep, uint32_t limit)
+/* Drops the segments that change nothing or start at the limit, and returns how many are left. */
+static size_t compact(const struct range_sweep *sweep, uint32_t limit)
 {
     size_t kept = 1;
     uint32_t previous = sweep->values[0];
@@ -76,14 +76,15 @@ static size_t compact(const struct sweep *sweep, uint32_t limit)
 
 bool st_flatten(struct st_flat *flat, const st_ranges *ranges, uint32_t limit)
 {
-    size_t most_steps = 2 * ranges->count + 2;
-    if (most_steps > UINT32_MAX || !sort_by_start(flat, ranges) ||
-        !st_vec_resize(&flat->starts, most_steps) || !st_vec_resize(&flat->values, most_steps) ||
+    size_t most_segments = 2 * ranges->count + 2;
+    if (most_segments > UINT32_MAX || !sort_by_start(flat, ranges) ||
+        !st_vec_resize(&flat->starts, most_segments) ||
+        !st_vec_resize(&flat->values, most_segments) ||
         !st_vec_resize(&flat->open, ranges->count + 1)) {
         return false;
     }
 
-    struct sweep sweep = {flat->starts.items, flat->values.items, 0, flat->open.items};
+    struct range_sweep sweep = {flat->starts.items, flat->values.items, 0, flat->open.items};
     *sweep.top = (struct st_range){.end = UINT32_MAX};
     sweep.starts[0] = sweep.values[0] = 0;
     for (size_t i = 0; i < ranges->count; i++) {

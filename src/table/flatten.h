@@ -1,4 +1,4 @@
-/* Turning ranges that nest or overlap into steps that do not. */
+/* Turning ranges that nest or overlap into segments, which do not. */
 #pragma once
 
 #include "base/vec.h"
@@ -28,7 +28,7 @@ struct st_flat {
 /* Where ranges overlap, the greatest value wins. False when memory is out. */
 bool st_flatten(struct st_flat *flat, const st_ranges *ranges, uint32_t limit);
 
-/* The index of the step that holds `offset`. */
+/* The index of the segment that holds `offset`. */
 size_t st_flat_find(const struct st_flat *flat, uint32_t offset);
 
 void st_flat_free(struct st_flat *flat);

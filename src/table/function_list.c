@@ -27,21 +27,22 @@ uint32_t st_sketch_file(struct st_sketch *sketch, uint32_t directory, uint32_t n
     uint64_t key = (uint64_t)directory << 32 | name;
     uint32_t file = (uint32_t)st_map_get(&sketch->files, key);
     if (!file && name) {
-        file = st_builder_add_file(sketch->draft, 0, string_ref(directory), string_ref(name));
-        sketch->draft->out_of_memory |= !file || !st_map_put(&sketch->files, key, file);
+        file = st_builder_add_file(sketch->builder, 0, string_ref(directory), string_ref(name));
+        sketch->builder->out_of_memory |= !file || !st_map_put(&sketch->files, key, file);
     }
     return file;
 }
 
 void st_sketch_line(struct st_sketch *sketch, uint64_t elf_addr, uint32_t file, uint32_t line)
 {
-    struct st_builder *draft = sketch->draft;
+    struct st_builder *builder = sketch->builder;
     struct st_builder_row row = {.start = clamp(sketch, elf_addr), .file = file};
     row.line = file ? line : 0;
-    if (draft->rows.count == sketch->first_row || st_vec_last(&draft->rows)->start < row.start) {
-        draft->out_of_memory |= !st_vec_push(&draft->rows, row);
-    } else if (st_vec_last(&draft->rows)->start == row.start) {
-        *st_vec_last(&draft->rows) = row;
+    if (builder->rows.count == sketch->first_row ||
+        st_vec_last(&builder->rows)->start < row.start) {
+        builder->out_of_memory |= !st_vec_push(&builder->rows, row);
+    } else if (st_vec_last(&builder->rows)->start == row.start) {
+        *st_vec_last(&builder->rows) = row;
     }
 }
 
@@ -50,8 +51,8 @@ static uint32_t function_named(struct st_sketch *sketch, uint32_t name)
     uint32_t function = (uint32_t)st_map_get(&sketch->functions, name);
     if (!function) {
         struct st_builder_function made = {.values[ST_FUNCTION_NAME] = string_ref(name)};
-        function = st_builder_add_function(sketch->draft, &made);
-        sketch->draft->out_of_memory |=
+        function = st_builder_add_function(sketch->builder, &made);
+        sketch->builder->out_of_memory |=
             !function || !st_map_put(&sketch->functions, name, function);
     }
     return function;
@@ -59,8 +60,8 @@ static uint32_t function_named(struct st_sketch *sketch, uint32_t name)
 
 static uint32_t add_scope(struct st_sketch *sketch, const struct st_builder_scope *scope)
 {
-    sketch->draft->out_of_memory |= !st_vec_push(&sketch->draft->scopes, *scope);
-    return (uint32_t)sketch->draft->scopes.count - 1;
+    sketch->builder->out_of_memory |= !st_vec_push(&sketch->builder->scopes, *scope);
+    return (uint32_t)sketch->builder->scopes.count - 1;
 }
 
 uint32_t st_sketch_call(struct st_sketch *sketch, uint32_t parent, uint32_t name, uint32_t file,
@@ -78,7 +79,7 @@ uint32_t st_sketch_call(struct st_sketch *sketch, uint32_t parent, uint32_t name
 void st_sketch_range(struct st_sketch *sketch, uint32_t scope, uint64_t elf_addr, uint64_t size)
 {
     uint64_t end = elf_addr + st_min(size, UINT64_MAX - elf_addr);
-    st_builder_add_range(sketch->draft, clamp(sketch, elf_addr), clamp(sketch, end), scope);
+    st_builder_add_range(sketch->builder, clamp(sketch, elf_addr), clamp(sketch, end), scope);
 }
 
 /* How many of a function's bytes a layout holds in one run, and where. */
@@ -94,63 +95,64 @@ static uint32_t place_in(const struct st_layout *layout, const struct st_functio
     return 0;
 }
 
-static bool sketch_function(const struct st_function_list *outline,
-                            const struct st_function_listd *function, const struct st_job *job,
+static bool sketch_function(const struct st_function_list *function_list,
+                            const struct st_function_listd *function, const struct st_cu_job *job,
                             struct st_error *err)
 {
     struct st_sketch *sketch = job->scratch;
     uint32_t entry;
     sketch->function = function;
-    sketch->first_row = job->draft->rows.count;
+    sketch->first_row = job->builder->rows.count;
     sketch->size = place_in(&job->layout, function, &sketch->offset);
-    if (sketch->size == 0 || !place_in(&outline->reader.code->layout, function, &entry)) {
+    if (sketch->size == 0 || !place_in(&function_list->reader.code->layout, function, &entry)) {
         return true;
     }
 
     struct st_builder_scope scope = {
         .values = {
             [ST_SCOPE_FUNCTION] = function_named(sketch, function->name),
-            [ST_SCOPE_DIE] = st_scope_die(entry, true),
+            [ST_SCOPE_ENTRY_PC] = st_scope_entry_pc(entry, true),
         }};
     sketch->scope = add_scope(sketch, &scope);
     st_sketch_range(sketch, sketch->scope, function->elf_addr, sketch->size);
-    if (!outline->describe(outline, function, sketch, err)) {
+    if (!function_list->describe(function_list, function, sketch, err)) {
         return false;
     }
     st_sketch_line(sketch, UINT64_MAX, 0, 0);
-    st_builder_end_sequence(job->draft, sketch->first_row, 0, 0);
+    st_builder_end_sequence(job->builder, sketch->first_row, 0, 0);
     return true;
 }
 
-static bool build(struct st_reader *reader, const struct st_job *job, struct st_table *table,
+static bool build(struct st_reader *reader, const struct st_cu_job *job, struct st_table *table,
                   struct st_error *err)
 {
-    const struct st_function_list *outline = (struct st_function_list *)reader;
+    const struct st_function_list *function_list = (struct st_function_list *)reader;
     struct st_sketch *sketch = job->scratch;
-    sketch->draft = job->draft;
-    if (job->draft->out_of_memory || !st_map_reset(&sketch->files, UNIT_FUNCTIONS) ||
+    sketch->builder = job->builder;
+    if (job->builder->out_of_memory || !st_map_reset(&sketch->files, UNIT_FUNCTIONS) ||
         !st_map_reset(&sketch->functions, UNIT_FUNCTIONS)) {
         return st_fail_memory(err);
     }
 
     size_t first = job->key / KEY_SCALE;
-    for (size_t i = first; i < st_min(first + UNIT_FUNCTIONS, outline->functions.count); i++) {
-        const struct st_function_listd *function = &outline->functions.items[i];
-        if (function->place && !sketch_function(outline, function, job, err)) {
+    for (size_t i = first; i < st_min(first + UNIT_FUNCTIONS, function_list->functions.count);
+         i++) {
+        const struct st_function_listd *function = &function_list->functions.items[i];
+        if (function->place && !sketch_function(function_list, function, job, err)) {
             return false;
         }
     }
-    return st_builder_flatten(job->draft, err) &&
-           st_builder_finish(job->draft, reader->arena, table, err);
+    return st_builder_flatten(job->builder, err) &&
+           st_builder_finish(job->builder, reader->arena, table, err);
 }
 
 static bool list(struct st_reader *reader, enum st_tier tier, struct st_listing *out)
 {
-    const struct st_function_list *outline = (struct st_function_list *)reader;
-    out->end_key = outline->functions.count * KEY_SCALE;
+    const struct st_function_list *function_list = (struct st_function_list *)reader;
+    out->end_key = function_list->functions.count * KEY_SCALE;
     bool ok = true;
-    for (size_t i = 0; ok && tier == ST_TIER_INDEXED && i < outline->functions.count; i++) {
-        const struct st_function_listd *function = &outline->functions.items[i];
+    for (size_t i = 0; ok && tier == ST_TIER_INDEXED && i < function_list->functions.count; i++) {
+        const struct st_function_listd *function = &function_list->functions.items[i];
         struct st_claim claim = {.key = (i - i % UNIT_FUNCTIONS) * KEY_SCALE};
         uint32_t size =
             function->place ? place_in(&reader->code->layout, function, &claim.start) : 0;
@@ -171,13 +173,13 @@ static void free_sketch(void *scratch)
     st_map_free(&sketch->functions);
 }
 
-static void close_outline(struct st_reader *reader)
+static void close_function_list(struct st_reader *reader)
 {
-    struct st_function_list *outline = (struct st_function_list *)reader;
-    if (outline->close) {
-        outline->close(outline);
+    struct st_function_list *function_list = (struct st_function_list *)reader;
+    if (function_list->close) {
+        function_list->close(function_list);
     }
-    st_vec_free(&outline->functions);
+    st_vec_free(&function_list->functions);
 }
 
 static const struct st_reader_ops ops = {
@@ -185,19 +187,19 @@ static const struct st_reader_ops ops = {
     .free_scratch = free_sketch,
     .list = list,
     .build = build,
-    .close = close_outline,
+    .close = close_function_list,
 };
 
-void st_function_list_init(struct st_function_list *outline, const char *path,
+void st_function_list_init(struct st_function_list *function_list, const char *path,
                            const struct st_module_code *code, struct st_arena *arena,
                            const struct st_warner *warner)
 {
-    outline->reader = (struct st_reader){.ops = &ops,
-                                         .path = path,
-                                         .code = code,
-                                         .arena = arena,
-                                         .warner = warner,
-                                         .is_partial = true};
+    function_list->reader = (struct st_reader){.ops = &ops,
+                                               .path = path,
+                                               .code = code,
+                                               .arena = arena,
+                                               .warner = warner,
+                                               .is_partial = true};
 }
 
 /* Places ascend as the functions are listed, and bare symbols go last. */
@@ -214,19 +216,19 @@ static int compare_functions(const void *left, const void *right)
     return (a->name > b->name) - (a->name < b->name);
 }
 
-void st_function_list_finish(struct st_function_list *outline)
+void st_function_list_finish(struct st_function_list *function_list)
 {
-    struct st_function_listd *functions = outline->functions.items;
-    outline->reader.strings[ST_STRINGS_MAIN] = outline->names;
-    for (size_t i = 1; i < outline->functions.count; i++) {
+    struct st_function_listd *functions = function_list->functions.items;
+    function_list->reader.strings[ST_STRINGS_MAIN] = function_list->names;
+    for (size_t i = 1; i < function_list->functions.count; i++) {
         if (functions[i - 1].elf_addr >= functions[i].elf_addr) {
-            qsort(functions, outline->functions.count, sizeof *functions, compare_functions);
+            qsort(functions, function_list->functions.count, sizeof *functions, compare_functions);
             break;
         }
     }
 
     struct st_function_listd *before = NULL;
-    ST_VEC_EACH (function, &outline->functions) {
+    ST_VEC_EACH (function, &function_list->functions) {
         if (function->size == 0 || (before && before->elf_addr == function->elf_addr)) {
             function->place = 0;
         }
@@ -237,11 +239,11 @@ void st_function_list_finish(struct st_function_list *outline)
     }
 }
 
-bool st_function_list_add_regions(const struct st_function_list *outline, st_regions *regions)
+bool st_function_list_add_regions(const struct st_function_list *function_list, st_regions *regions)
 {
     uint64_t start = 0;
     uint64_t end = 0;
-    ST_VEC_EACH (function, &outline->functions) {
+    ST_VEC_EACH (function, &function_list->functions) {
         uint64_t elf_addr = function->elf_addr;
         if (start == end || (elf_addr > end && elf_addr - end > MAX_GAP)) {
             if (!st_regions_add(regions, start, end - start)) {
@@ -255,15 +257,15 @@ bool st_function_list_add_regions(const struct st_function_list *outline, st_reg
     return st_regions_add(regions, start, end - start);
 }
 
-bool st_function_list_add_symbols(const struct st_function_list *outline, uint8_t source,
+bool st_function_list_add_symbols(const struct st_function_list *function_list, uint8_t source,
                                   st_symbols *symbols)
 {
-    if (!st_vec_reserve(symbols, outline->functions.count)) {
+    if (!st_vec_reserve(symbols, function_list->functions.count)) {
         return false;
     }
-    ST_VEC_EACH (function, &outline->functions) {
+    ST_VEC_EACH (function, &function_list->functions) {
         struct st_symbol symbol = {.name = function->name, .source = source};
-        uint32_t size = place_in(&outline->reader.code->layout, function, &symbol.start);
+        uint32_t size = place_in(&function_list->reader.code->layout, function, &symbol.start);
         symbol.end = symbol.start + size;
         symbol.flags = function->size ? 0 : ST_SYMBOL_UNSIZED;
         if (size > 0) {

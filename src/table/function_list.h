@@ -16,7 +16,7 @@
 struct st_function_listd {
     uint64_t elf_addr;
     uint32_t size;  /* 0 if it is not known */
-    uint32_t name;  /* strings are offsets in the outline's `names` */
+    uint32_t name;  /* strings are offsets in the function list's `names` */
     uint64_t place; /* where the format has its description; 0 if it is only a symbol */
 };
 
@@ -26,7 +26,7 @@ struct st_sketch {
     st_u64s work[4]; /* for the format's use; their content is undefined at first */
 
     /* The rest is private. */
-    struct st_builder *draft;
+    struct st_builder *builder;
     const struct st_function_listd *function;
     uint32_t offset; /* of the function in its unit */
     uint32_t size;
@@ -42,25 +42,26 @@ struct st_function_list {
     struct st_lazy_section *names;
 
     /* Any thread may call it. */
-    bool (*describe)(const struct st_function_list *outline,
+    bool (*describe)(const struct st_function_list *function_list,
                      const struct st_function_listd *function, struct st_sketch *sketch,
                      struct st_error *err);
-    void (*close)(struct st_function_list *outline); /* optional */
+    void (*close)(struct st_function_list *function_list); /* optional */
 };
 
-/* Makes a zeroed outline a reader, which must be closed from then on. */
-void st_function_list_init(struct st_function_list *outline, const char *path,
+/* Makes a zeroed function list a reader, which must be closed from then on. */
+void st_function_list_init(struct st_function_list *function_list, const char *path,
                            const struct st_module_code *code, struct st_arena *arena,
                            const struct st_warner *warner);
 
 /* Sorts the functions. Of two that overlap the later wins, and at one address the first listed. */
-void st_function_list_finish(struct st_function_list *outline);
+void st_function_list_finish(struct st_function_list *function_list);
 
 /* Adds the code that the functions span, for a format that has no sections. */
-bool st_function_list_add_regions(const struct st_function_list *outline, st_regions *regions);
+bool st_function_list_add_regions(const struct st_function_list *function_list,
+                                  st_regions *regions);
 
 /* Adds a symbol for each function. False when memory is out. */
-bool st_function_list_add_symbols(const struct st_function_list *outline, uint8_t source,
+bool st_function_list_add_symbols(const struct st_function_list *function_list, uint8_t source,
                                   st_symbols *symbols);
 
 /* The number of a file. A directory of 0 is none. Running out of memory fails the unit later. */

@@ -60,10 +60,10 @@ void st_pool_writer_free(struct st_pool_writer *pool)
 static bool check_block(struct st_pool *pool, size_t block, struct st_error *err)
 {
     uint64_t start = block * ST_POOL_BLOCK;
-    size_t size = st_min(pool->blob.size - start, ST_POOL_BLOCK);
-    struct st_cursor in = st_lazy_section_block(&pool->blob, start, size);
+    size_t size = st_min(pool->section.size - start, ST_POOL_BLOCK);
+    struct st_cursor in = st_lazy_section_block(&pool->section, start, size);
     if (in.failed) {
-        return st_lazy_section_fail(&pool->blob, "block", start, err);
+        return st_lazy_section_fail(&pool->section, "block", start, err);
     }
     if (block_checksum(in.at, size) != st_load32(pool->checksums + 4 * block, false)) {
         return st_fail(err, "its strings fail their checksum in block %zu", block);
@@ -76,7 +76,7 @@ static bool check_block(struct st_pool *pool, size_t block, struct st_error *err
 
 bool st_pool_check_blocks(struct st_pool *pool, uint64_t offset, struct st_error *err)
 {
-    size_t count = st_pool_block_count(pool->blob.size);
+    size_t count = st_pool_block_count(pool->section.size);
     for (uint64_t block = offset / ST_POOL_BLOCK; block < count; block++) {
         if (!pool->checked[block] && !check_block(pool, block, err)) {
             return false;

@@ -34,7 +34,7 @@ void st_pool_put_checksums(const struct st_pool_writer *pool, struct st_buffer *
 void st_pool_writer_free(struct st_pool_writer *pool);
 
 struct st_pool {
-    struct st_lazy_section blob;
+    struct st_lazy_section section;
     const uint8_t *checksums; /* as st_pool_put_checksums wrote them */
 
     /* Per block: 0 until it is checked, then 1 + the offset after its last NUL, if it has one. */
@@ -46,7 +46,7 @@ bool st_pool_check_blocks(struct st_pool *pool, uint64_t offset, struct st_error
 /* Whether a string begins at `offset` and is as it was written. Any thread may call it. */
 ST_INLINE bool st_pool_check(struct st_pool *pool, uint64_t offset, struct st_error *err)
 {
-    return ST_LIKELY(offset < pool->blob.size &&
+    return ST_LIKELY(offset < pool->section.size &&
                      offset + 1 < atomic_load_explicit(&pool->checked[offset / ST_POOL_BLOCK],
                                                        memory_order_relaxed)) ||
            st_pool_check_blocks(pool, offset, err);

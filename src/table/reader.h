@@ -13,16 +13,16 @@ enum st_tier {
 };
 
 /* The making of one unit's table. */
-struct st_job {
+struct st_cu_job {
     uint64_t key;
-    struct st_layout layout;  /* the code that the unit owns */
-    uint32_t zero_end;        /* see st_cu_map; 0 unless this unit owns address 0 */
-    struct st_builder *draft; /* begun for this unit */
-    void *scratch;            /* the reader's working memory for this thread */
+    struct st_layout layout;    /* the code that the unit owns */
+    uint32_t zero_end;          /* see st_cu_map; 0 unless this unit owns address 0 */
+    struct st_builder *builder; /* begun for this unit */
+    void *scratch;              /* the reader's working memory for this thread */
 
     /* If there are any, the reader may make a table for these alone. See table/sparse.h. */
-    const uint64_t *spots;
-    size_t spot_count;
+    const uint64_t *points;
+    size_t point_count;
 };
 
 struct st_reader;
@@ -35,7 +35,7 @@ struct st_reader_ops {
     /* Lists what it can, and warns of the rest. It fails only when memory is out. */
     bool (*list)(struct st_reader *reader, enum st_tier tier, struct st_listing *out);
 
-    bool (*build)(struct st_reader *reader, const struct st_job *job, struct st_table *table,
+    bool (*build)(struct st_reader *reader, const struct st_cu_job *job, struct st_table *table,
                   struct st_error *err);
 
     /* Optional: reads the units with keys in [from, to) in one go, before their jobs. */

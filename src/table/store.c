@@ -77,32 +77,32 @@ void st_store_take_packed(struct st_cursor *in, struct st_packed *table, size_t 
     }
 }
 
-void st_store_put_address_index(struct st_buffer *out, const struct st_address_index *steps,
+void st_store_put_address_index(struct st_buffer *out, const struct st_address_index *index,
                                 uint32_t limit)
 {
-    size_t buckets = st_address_index_directory_size(limit, steps->shift);
-    st_put_char(out, (char)steps->shift);
+    size_t buckets = st_address_index_directory_size(limit, index->shift);
+    st_put_char(out, (char)index->shift);
     st_put_repeated(out, '\0', -out->bytes.count % sizeof(uint32_t));
-    char *at = st_buffer_room(out, buckets * sizeof(uint32_t) + steps->count * sizeof(uint16_t));
+    char *at = st_buffer_room(out, buckets * sizeof(uint32_t) + index->count * sizeof(uint16_t));
     if (!at) {
         return;
     }
 
     for (size_t i = 0; i < buckets; i++) {
-        at = mempcpy(at, &(uint32_t){htole32(steps->directory[i])}, sizeof(uint32_t));
+        at = mempcpy(at, &(uint32_t){htole32(index->directory[i])}, sizeof(uint32_t));
     }
-    for (size_t i = 0; i < steps->count; i++) {
-        at = mempcpy(at, &(uint16_t){htole16(steps->lows[i])}, sizeof(uint16_t));
+    for (size_t i = 0; i < index->count; i++) {
+        at = mempcpy(at, &(uint16_t){htole16(index->lows[i])}, sizeof(uint16_t));
     }
     st_buffer_keep(out, at);
 }
 
 /* A search stays among the starts if the directory ascends and the first start is 0. */
-void st_store_take_address_index(struct st_cursor *in, struct st_address_index *steps,
+void st_store_take_address_index(struct st_cursor *in, struct st_address_index *index,
                                  uint32_t limit)
 {
     uint32_t shift = st_read_u8(in);
-    *steps = (struct st_address_index){0};
+    *index = (struct st_address_index){0};
     if (shift > ST_ADDRESS_INDEX_MAX_SHIFT) {
         st_cursor_fail(in);
         return;
@@ -127,7 +127,7 @@ void st_store_take_address_index(struct st_cursor *in, struct st_address_index *
     for (size_t i = 0; __BYTE_ORDER == __BIG_ENDIAN && i < count; i++) {
         lows[i] = le16toh(lows[i]);
     }
-    *steps = (struct st_address_index){directory, lows, count, shift};
+    *index = (struct st_address_index){directory, lows, count, shift};
 }
 
 bool st_store_all_below(const struct st_packed *table, unsigned column, uint64_t limit)

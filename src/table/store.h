@@ -23,9 +23,9 @@ void st_store_put_values(struct st_buffer *out, const uint64_t *values, size_t c
 /* The table is empty on failure. Its count is at most the number of bytes that were left. */
 void st_store_take_packed(struct st_cursor *in, struct st_packed *table, size_t columns);
 
-void st_store_put_address_index(struct st_buffer *out, const struct st_address_index *steps,
+void st_store_put_address_index(struct st_buffer *out, const struct st_address_index *index,
                                 uint32_t limit);
-void st_store_take_address_index(struct st_cursor *in, struct st_address_index *steps,
+void st_store_take_address_index(struct st_cursor *in, struct st_address_index *index,
                                  uint32_t limit);
 
 /* Whether every value in a column is below `limit`. */

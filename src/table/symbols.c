@@ -101,10 +101,10 @@ bool st_symbol_table_build(struct st_symbol_table *table, const st_symbols *symb
     struct st_flat flat = {0};
     st_ranges ranges = {0};
     struct st_symbol *sorted = st_arena_new(arena, struct st_symbol, symbols->count);
-    bool ok =
-        sorted && sort_symbols(symbols, &flat, sorted) &&
-        list_ranges(sorted, symbols->count, &ranges) && st_flatten(&flat, &ranges, limit) &&
-        st_address_index_build(&table->steps, flat.starts.items, flat.starts.count, limit, arena);
+    bool ok = sorted && sort_symbols(symbols, &flat, sorted) &&
+              list_ranges(sorted, symbols->count, &ranges) && st_flatten(&flat, &ranges, limit) &&
+              st_address_index_build(&table->address_index, flat.starts.items, flat.starts.count,
+                                     limit, arena);
     if (ok) {
         table->symbols = sorted;
         table->count = (uint32_t)symbols->count;

@@ -48,8 +48,8 @@ ST_INLINE bool st_symbol_name_is_marker(struct st_slice name)
 }
 
 struct st_symbol_table {
-    struct st_address_index steps;
-    const uint32_t *numbers; /* per step: a symbol's index plus one, or 0 */
+    struct st_address_index address_index;
+    const uint32_t *numbers; /* per segment: a symbol's index plus one, or 0 */
     const struct st_symbol *symbols;
     uint32_t count;
     struct st_lazy_section *names[ST_SYMBOL_NAME_SOURCES];
@@ -66,7 +66,7 @@ bool st_symbol_table_build(struct st_symbol_table *table, const st_symbols *symb
 ST_INLINE const struct st_symbol *st_symbol_table_find(const struct st_symbol_table *table,
                                                        uint32_t offset)
 {
-    uint32_t number = table->numbers[st_address_index_find(&table->steps, offset)];
+    uint32_t number = table->numbers[st_address_index_find(&table->address_index, offset)];
     return number ? &table->symbols[number - 1] : NULL;
 }
 

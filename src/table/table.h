@@ -52,12 +52,12 @@ enum st_scope_column {
     ST_SCOPE_CALL_LINE,
     ST_SCOPE_CALL_COLUMN,
     ST_SCOPE_CALL_DISCRIMINATOR,
-    ST_SCOPE_DIE, /* see st_scope_die */
+    ST_SCOPE_ENTRY_PC, /* see st_scope_entry_pc */
     ST_SCOPE_COLUMNS,
 };
 
 /* A scope's first address as a code offset of the module, and whether it has just one range. */
-ST_INLINE uint64_t st_scope_die(uint32_t code_offset, bool is_contiguous)
+ST_INLINE uint64_t st_scope_entry_pc(uint32_t code_offset, bool is_contiguous)
 {
     return (uint64_t)code_offset << 1 | is_contiguous;
 }
@@ -92,7 +92,7 @@ enum st_table_lack {
 };
 
 struct st_table {
-    struct st_address_index steps; /* the rows' starts, as offsets in the unit's layout */
+    struct st_address_index address_index; /* the rows' starts, as offsets in the unit's layout */
     struct st_packed rows;
     struct st_packed scopes;
     struct st_packed functions;
@@ -105,6 +105,6 @@ struct st_table {
 ST_INLINE uint32_t st_table_scope_at(const struct st_table *table, uint32_t offset)
 {
     const uint8_t *row =
-        st_packed_record(&table->rows, st_address_index_find(&table->steps, offset));
+        st_packed_record(&table->rows, st_address_index_find(&table->address_index, offset));
     return (uint32_t)st_packed_get(&table->rows, row, ST_ROW_SCOPE);
 }

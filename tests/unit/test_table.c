@@ -48,11 +48,11 @@ static void steps_find_the_last_start(void **state)
             starts[i] = starts[i - 1] + 1 + random_below(random_below(40) ? 3 : widest_gap);
         }
 
-        struct st_address_index steps;
-        assert_true(st_address_index_build(&steps, starts, count, starts[count], &arena));
+        struct st_address_index address_index;
+        assert_true(st_address_index_build(&address_index, starts, count, starts[count], &arena));
         for (uint32_t i = 0; i < count; i++) {
-            assert_int_equal(st_address_index_find(&steps, starts[i]), i);
-            assert_int_equal(st_address_index_find(&steps, starts[i + 1] - 1), i);
+            assert_int_equal(st_address_index_find(&address_index, starts[i]), i);
+            assert_int_equal(st_address_index_find(&address_index, starts[i + 1] - 1), i);
         }
     }
     st_arena_free(&arena);

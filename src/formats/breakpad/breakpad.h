@@ -26,7 +26,8 @@ struct st_breakpad_body {
 };
 
 struct st_breakpad {
-    struct st_function_list outline; /* a function's place is the number of its body, from 1 */
+    struct st_function_list
+        function_list; /* a function's place is the number of its body, from 1 */
     struct st_build_id build_id;
     uint64_t least_image_base; /* if the program is not position-independent; 0 for a library */
 
@@ -46,12 +47,11 @@ bool st_breakpad_has_magic(const uint8_t *bytes, size_t size);
 /* Whether an INFO CODE_ID record follows it there. */
 bool st_breakpad_build_id(const uint8_t *bytes, size_t size, struct st_build_id *id);
 
-/* Reads all records into an outline that st_function_list_init has prepared. Errors name the line.
- */
+/* Reads all records. Call st_function_list_init first. Errors name the line. */
 bool st_breakpad_read(struct st_breakpad *breakpad, const struct st_file *file,
                       struct st_error *err);
 
 /* Private to breakpad/: see st_function_list.describe. */
-bool st_breakpad_describe(const struct st_function_list *outline,
+bool st_breakpad_describe(const struct st_function_list *function_list,
                           const struct st_function_listd *function, struct st_sketch *sketch,
                           struct st_error *err);

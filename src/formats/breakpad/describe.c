@@ -2,7 +2,7 @@
 #include "formats/breakpad/breakpad.h"
 
 /* The call that is open at one depth. */
-struct level {
+struct breakpad_inline_level {
     const struct st_breakpad_call *call;
     uint32_t parent; /* the scope under which `scope` was made; 0 before that */
     uint32_t scope;
@@ -12,10 +12,10 @@ struct level {
  * An INLINE record gives a depth and no parent, and Mozilla's writer merges calls that have
  * different parents into one record. So the chain at each address is read off the ranges there.
  */
-struct sweep {
+struct breakpad_sweep {
     const struct st_breakpad *self;
     struct st_sketch *sketch;
-    struct level levels[ST_FUNCTION_LIST_MAX_DEPTH];
+    struct breakpad_inline_level levels[ST_FUNCTION_LIST_MAX_DEPTH];
     size_t level_count;
 };
 
@@ -25,19 +25,20 @@ static uint32_t file_numbered(const struct st_breakpad *self, struct st_sketch *
     return st_sketch_file(sketch, 0, (uint32_t)st_map_get(&self->files, number));
 }
 
-static void open_call(struct sweep *sweep, const struct st_breakpad_call *call)
+static void open_call(struct breakpad_sweep *sweep, const struct st_breakpad_call *call)
 {
     while (sweep->level_count <= call->depth) {
-        sweep->levels[sweep->level_count++] = (struct level){0};
+        sweep->levels[sweep->level_count++] = (struct breakpad_inline_level){0};
     }
-    sweep->levels[call->depth] = (struct level){.call = call};
+    sweep->levels[call->depth] = (struct breakpad_inline_level){.call = call};
 }
 
 /* The innermost scope at `at`. It lowers *end to where the chain next changes. */
-static uint32_t scope_at(struct sweep *sweep, uint32_t at, uint32_t *end)
+static uint32_t scope_at(struct breakpad_sweep *sweep, uint32_t at, uint32_t *end)
 {
     uint32_t scope = sweep->sketch->scope;
-    for (struct level *level = sweep->levels; level < sweep->levels + sweep->level_count; level++) {
+    for (struct breakpad_inline_level *level = sweep->levels;
+         level < sweep->levels + sweep->level_count; level++) {
         const struct st_breakpad_call *call = level->call;
         if (!call || call->range.end <= at) {
             break;
@@ -57,7 +58,7 @@ static uint32_t scope_at(struct sweep *sweep, uint32_t at, uint32_t *end)
 static void add_calls(const struct st_breakpad *self, const struct st_function_listd *function,
                       const struct st_breakpad_body *body, struct st_sketch *sketch)
 {
-    struct sweep sweep;
+    struct breakpad_sweep sweep;
     sweep.self = self;
     sweep.sketch = sketch;
     sweep.level_count = 0;
@@ -74,12 +75,12 @@ static void add_calls(const struct st_breakpad *self, const struct st_function_l
     }
 }
 
-bool st_breakpad_describe(const struct st_function_list *outline,
+bool st_breakpad_describe(const struct st_function_list *function_list,
                           const struct st_function_listd *function, struct st_sketch *sketch,
                           struct st_error *err)
 {
     (void)err; /* all records were checked when they were read */
-    const struct st_breakpad *self = (const struct st_breakpad *)outline;
+    const struct st_breakpad *self = (const struct st_breakpad *)function_list;
     const struct st_breakpad_body *body = &self->bodies.items[function->place - 1];
     for (size_t i = body[0].first_line; i < body[1].first_line; i++) {
         const struct st_breakpad_range *line = &self->lines.items[i];

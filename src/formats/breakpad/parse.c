@@ -10,7 +10,7 @@
 #define HEAD_LINE_SIZE 256
 #define NO_BREAK_SPACE 0xa0 /* its last byte in UTF-8 */
 
-struct parser {
+struct breakpad_parser {
     struct st_breakpad *self;
     bool has_module;
     bool has_function; /* the last FUNC, which line and INLINE records belong to */
@@ -121,7 +121,7 @@ static bool take_position(struct st_slice *in, struct st_breakpad_range *range)
     return ok;
 }
 
-static bool take_range(const struct parser *parser, struct st_slice *in,
+static bool take_range(const struct breakpad_parser *parser, struct st_slice *in,
                        struct st_breakpad_range *range)
 {
     uint64_t elf_addr;
@@ -136,7 +136,7 @@ static bool take_range(const struct parser *parser, struct st_slice *in,
 }
 
 /* A name is the rest of its line. */
-static uint32_t add_name(struct parser *parser, struct st_slice rest)
+static uint32_t add_name(struct breakpad_parser *parser, struct st_slice rest)
 {
     struct st_buffer *strings = &parser->self->strings;
     struct st_slice name = st_slice_trim(rest);
@@ -147,7 +147,7 @@ static uint32_t add_name(struct parser *parser, struct st_slice rest)
     return (uint32_t)offset;
 }
 
-static bool define(struct parser *parser, struct st_slice in, struct st_map *names)
+static bool define(struct breakpad_parser *parser, struct st_slice in, struct st_map *names)
 {
     uint32_t number;
     if (!take_number(&in, &number)) {
@@ -158,17 +158,17 @@ static bool define(struct parser *parser, struct st_slice in, struct st_map *nam
     return true;
 }
 
-static bool parse_file(struct parser *parser, struct st_slice in)
+static bool parse_file(struct breakpad_parser *parser, struct st_slice in)
 {
     return define(parser, in, &parser->self->files);
 }
 
-static bool parse_origin(struct parser *parser, struct st_slice in)
+static bool parse_origin(struct breakpad_parser *parser, struct st_slice in)
 {
     return define(parser, in, &parser->self->origins);
 }
 
-static void start_body(struct parser *parser)
+static void start_body(struct breakpad_parser *parser)
 {
     struct st_breakpad *self = parser->self;
     struct st_breakpad_body body = {self->lines.count, self->calls.count};
@@ -176,7 +176,7 @@ static void start_body(struct parser *parser)
 }
 
 /* `[m] ADDRESS [SIZE] PARAMETER_SIZE NAME`. The m says that other functions share the code. */
-static bool parse_symbol(struct parser *parser, struct st_slice in, bool is_function)
+static bool parse_symbol(struct breakpad_parser *parser, struct st_slice in, bool is_function)
 {
     struct st_slice rest = in;
     in = st_is_word(st_scan_word(&rest), "m") ? rest : in;
@@ -196,22 +196,22 @@ static bool parse_symbol(struct parser *parser, struct st_slice in, bool is_func
         start_body(parser);
         function.place = parser->self->bodies.count;
     }
-    parser->out_of_memory |= !st_vec_push(&parser->self->outline.functions, function);
+    parser->out_of_memory |= !st_vec_push(&parser->self->function_list.functions, function);
     return true;
 }
 
-static bool parse_function(struct parser *parser, struct st_slice in)
+static bool parse_function(struct breakpad_parser *parser, struct st_slice in)
 {
     return parse_symbol(parser, in, true);
 }
 
-static bool parse_public(struct parser *parser, struct st_slice in)
+static bool parse_public(struct breakpad_parser *parser, struct st_slice in)
 {
     return parse_symbol(parser, in, false);
 }
 
 /* `ADDRESS SIZE LINE FILE` */
-static bool parse_line(struct parser *parser, struct st_slice in)
+static bool parse_line(struct breakpad_parser *parser, struct st_slice in)
 {
     struct st_breakpad_range range;
     if (!parser->has_function || !take_range(parser, &in, &range) || !take_position(&in, &range)) {
@@ -222,7 +222,7 @@ static bool parse_line(struct parser *parser, struct st_slice in)
 }
 
 /* `DEPTH CALL_LINE CALL_FILE ORIGIN (ADDRESS SIZE)...` */
-static bool parse_inline(struct parser *parser, struct st_slice in)
+static bool parse_inline(struct breakpad_parser *parser, struct st_slice in)
 {
     struct st_breakpad_call call;
     if (!parser->has_function || !take_number(&in, &call.depth) ||
@@ -243,22 +243,22 @@ static bool parse_inline(struct parser *parser, struct st_slice in)
     return true;
 }
 
-static bool parse_info(struct parser *parser, struct st_slice in)
+static bool parse_info(struct breakpad_parser *parser, struct st_slice in)
 {
     take_code_id(in, &parser->self->build_id);
     return true;
 }
 
-static const struct record {
+static const struct breakpad_record {
     const char *keyword;
-    bool (*parse)(struct parser *parser, struct st_slice rest);
+    bool (*parse)(struct breakpad_parser *parser, struct st_slice rest);
 } records[] = {
     {"INLINE", parse_inline},        {"FUNC", parse_function}, {"PUBLIC", parse_public},
     {"INLINE_ORIGIN", parse_origin}, {"FILE", parse_file},     {"INFO", parse_info},
 };
 
 /* Lines before MODULE and records of other kinds, such as STACK, are skipped. */
-static bool parse_record(struct parser *parser, struct st_slice line, struct st_error *err)
+static bool parse_record(struct breakpad_parser *parser, struct st_slice line, struct st_error *err)
 {
     if (!parser->has_module) {
         parser->has_module = is_module_record(line);
@@ -288,7 +288,8 @@ static bool parse_record(struct parser *parser, struct st_slice line, struct st_
     return !is_module_record(line) || st_fail(err, "a second MODULE; a file holds one");
 }
 
-static bool parse_records(struct parser *parser, struct st_lines *lines, struct st_error *err)
+static bool parse_records(struct breakpad_parser *parser, struct st_lines *lines,
+                          struct st_error *err)
 {
     for (;;) {
         struct st_slice line;
@@ -333,9 +334,9 @@ static void sort_bodies(struct st_breakpad *self)
     }
 }
 
-static void free_records(struct st_function_list *outline)
+static void free_records(struct st_function_list *function_list)
 {
-    struct st_breakpad *self = (struct st_breakpad *)outline;
+    struct st_breakpad *self = (struct st_breakpad *)function_list;
     st_vec_free(&self->bodies);
     st_vec_free(&self->lines);
     st_vec_free(&self->calls);
@@ -345,14 +346,14 @@ static void free_records(struct st_function_list *outline)
     st_lazy_section_free(&self->names);
 }
 
-struct reading {
+struct breakpad_input {
     const struct st_file *file;
     uint64_t offset;
 };
 
 static bool read_on(void *context, void *to, size_t size, size_t *produced, struct st_error *err)
 {
-    struct reading *self = context;
+    struct breakpad_input *self = context;
     *produced = st_min(size, self->file->size - self->offset);
     self->offset += *produced;
     return st_file_read(self->file, self->offset - *produced, to, *produced, err);
@@ -361,13 +362,14 @@ static bool read_on(void *context, void *to, size_t size, size_t *produced, stru
 bool st_breakpad_read(struct st_breakpad *breakpad, const struct st_file *file,
                       struct st_error *err)
 {
-    breakpad->outline.names = &breakpad->names;
-    breakpad->outline.describe = st_breakpad_describe;
-    breakpad->outline.close = free_records;
+    breakpad->function_list.names = &breakpad->names;
+    breakpad->function_list.describe = st_breakpad_describe;
+    breakpad->function_list.close = free_records;
 
-    struct parser parser = {.self = breakpad};
+    struct breakpad_parser parser = {.self = breakpad};
     struct st_lines lines;
-    st_lines_init_supplied(&lines, (struct st_byte_source){read_on, &(struct reading){file, 0}});
+    st_lines_init_supplied(&lines,
+                           (struct st_byte_source){read_on, &(struct breakpad_input){file, 0}});
     st_put_char(&breakpad->strings, '\0');
     bool ok = parse_records(&parser, &lines, err);
     st_lines_free(&lines);

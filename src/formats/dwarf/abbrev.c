@@ -4,7 +4,7 @@
 
 #include "base/sort.h"
 
-#define MAX_ATTRIBUTES 255 /* of one entry; compilers emit some 20 */
+#define MAX_ATTRIBUTES 255 /* of one DIE; compilers emit some 20 */
 #define LONGEST_ABBREV (32 + 30 * (MAX_ATTRIBUTES + 1))
 
 /* Slots plus one, so that the attributes not named here are 0. */
@@ -29,7 +29,7 @@ ST_INLINE enum st_slot slot_of(uint64_t name)
     return name == DW_AT_GNU_discriminator ? ST_SLOT_DISCRIMINATOR : ST_SLOT_UNWANTED;
 }
 
-/* The contexts in which the children of such an entry hold no code. */
+/* The contexts in which the children of such a DIE hold no code. */
 static uint8_t codeless_in(const struct st_abbrev *abbrev, bool is_declaration)
 {
     bool has_code = st_abbrev_has_code(abbrev);
@@ -59,7 +59,7 @@ static uint8_t codeless_in(const struct st_abbrev *abbrev, bool is_declaration)
     }
 }
 
-/* Whether the entry's size follows from one of its bytes at most. If so, it says which. */
+/* Whether the DIE's size follows from one of its bytes at most. If so, it says which. */
 static bool find_length(struct st_abbrev *abbrev, const struct st_op *ops)
 {
     size_t at = 0;

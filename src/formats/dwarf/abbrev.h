@@ -37,7 +37,7 @@ struct st_op {
     uint8_t slot;
 };
 
-/* What the search for code does with an entry. */
+/* What the search for code does with a DIE. */
 enum st_role {
     ST_ROLE_OTHER,    /* it holds no code itself */
     ST_ROLE_FUNCTION, /* a definition: with code, or abstract */
@@ -53,7 +53,7 @@ enum st_context {
     ST_IN_DEAD = 1 << 4,     /* beside one of those: in no function, or one with no wanted code */
 };
 
-/* Values of length_mask, for an entry with one attribute of variable size. */
+/* Values of length_mask, for a DIE with one attribute of variable size. */
 #define ST_LENGTH_OF_BLOCK 0x7f
 #define ST_LENGTH_OF_NUMBER 0x80
 
@@ -62,7 +62,7 @@ struct st_abbrev {
     uint16_t fixed_size; /* of all attributes, counting one byte for each of variable size */
     uint16_t sibling_at; /* the offset of a four-byte DW_AT_sibling, if that is usable */
     uint8_t jumps_in;    /* the contexts in which the children hold no code and can be jumped */
-    uint8_t passed_in;   /* those in which the entry can be passed without running its program */
+    uint8_t passed_in;   /* those in which the DIE can be passed without running its program */
     uint8_t length_at;   /* the offset of the attribute of variable size */
     uint8_t length_mask; /* the bits of its first byte that add to the size; 0 if there is none */
     uint8_t role;
@@ -86,7 +86,7 @@ struct st_abbrevs {
     const struct st_abbrev *entries; /* the first stands for the zero that ends a list */
     const struct st_op *ops;
     size_t dense_count;      /* entries[i] has code i up to here, as compilers emit them */
-    const uint64_t *by_code; /* st_sort_item(code, index) for the other entries, sorted */
+    const uint64_t *by_code; /* st_sort_item(code, index) for the other abbreviations, sorted */
     size_t sparse_count;
     bool has_siblings; /* LLVM writes none */
 };
@@ -98,7 +98,7 @@ struct st_abbrev_store {
     st_u64s by_code;
 };
 
-/* Compiles the table at `offset`, or its entries up to `last_code` unless that is 0. */
+/* Compiles the table at `offset`, or its abbreviations up to `last_code` unless that is 0. */
 bool st_abbrevs_compile(struct st_abbrevs *table, struct st_abbrev_store *store,
                         struct st_lazy_section *section, uint64_t offset,
                         const struct st_form_sizes *sizes, uint64_t last_code,
@@ -119,7 +119,7 @@ ST_INLINE const struct st_abbrev *st_abbrevs_find(const struct st_abbrevs *table
                                                     : st_abbrevs_find_sparse(table, code);
 }
 
-/* The kept attributes of one entry. Only the slots in abbrev->slots are filled. */
+/* The kept attributes of one DIE. Only the slots in abbrev->slots are filled. */
 struct st_die_slots {
     const struct st_abbrev *abbrev;
     struct st_value values[ST_SLOTS];
@@ -164,7 +164,7 @@ ST_INLINE void st_die_slots_read(struct st_die_slots *die, struct st_cursor *in,
     st_skip(in, abbrev->tail_size);
 }
 
-/* Reads every attribute of an entry, for the few callers that need more than the slots. */
+/* Reads every attribute of a DIE, for the few callers that need more than the slots. */
 struct st_attributes {
     struct st_cursor spec;
     struct st_cursor *in;
@@ -179,5 +179,5 @@ ST_INLINE struct st_attributes st_attributes_of(const struct st_abbrev *abbrev,
                                   sizes};
 }
 
-/* False at the end, or when the entry's cursor has failed. */
+/* False at the end, or when the DIE's cursor has failed. */
 bool st_attributes_next(struct st_attributes *attributes, uint64_t *name, struct st_value *value);

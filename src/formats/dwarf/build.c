@@ -5,10 +5,10 @@
 #include "formats/dwarf/split_search.h"
 #include "table/sparse.h"
 
-/* One unit's way from DWARF to a draft. */
-struct build {
+/* One unit's way from DWARF to a builder. */
+struct unit_build {
     const struct st_dwarf_reader *reader;
-    const struct st_job *job;
+    const struct st_cu_job *job;
     struct st_dwarf_scratch *scratch;
     const struct st_unit *unit; /* the linked one, which has the line table */
     struct st_error *err;
@@ -44,36 +44,37 @@ bool st_dwarf_open_unit(struct st_dwarf *dwarf, uint64_t offset, struct st_dwarf
     return st_unit_read_root(unit, err);
 }
 
-static bool search_scopes(const struct build *build, const struct st_unit *entries, bool thorough)
+static bool search_scopes(const struct unit_build *build, const struct st_unit *die_unit,
+                          bool thorough)
 {
     struct st_dwarf_scratch *scratch = build->scratch;
     struct st_scope_job job = {
-        .unit = entries,
+        .unit = die_unit,
         .job = build->job,
         .code = build->reader->base.code,
         .files = &scratch->lines,
         .thorough = thorough,
     };
     return st_scopes_search(&scratch->scopes, &job, build->err) &&
-           st_names_resolve(entries, &scratch->lines, build->reader->options.short_names,
+           st_names_resolve(die_unit, &scratch->lines, build->reader->options.short_names,
                             &scratch->names, build->err) &&
-           st_builder_flatten(build->job->draft, build->err);
+           st_builder_flatten(build->job->builder, build->err);
 }
 
-static bool add_scopes(const struct build *build, const struct st_unit *entries)
+static bool add_scopes(const struct unit_build *build, const struct st_unit *die_unit)
 {
-    struct st_builder *draft = build->job->draft;
-    if (build->job->spot_count > 0) {
-        st_sparse_set(draft, build->job->spots, build->job->spot_count);
-        if (!search_scopes(build, entries, false)) {
+    struct st_builder *builder = build->job->builder;
+    if (build->job->point_count > 0) {
+        st_sparse_set(builder, build->job->points, build->job->point_count);
+        if (!search_scopes(build, die_unit, false)) {
             return false;
         }
-        if (st_sparse_narrow(draft)) {
-            return st_builder_flatten(draft, build->err);
+        if (st_sparse_narrow(builder)) {
+            return st_builder_flatten(builder, build->err);
         }
     }
-    return search_scopes(build, entries, false) &&
-           (!st_builder_has_orphan_rows(draft) || search_scopes(build, entries, true));
+    return search_scopes(build, die_unit, false) &&
+           (!st_builder_has_orphan_rows(builder) || search_scopes(build, die_unit, true));
 }
 
 static bool add_split_scopes(const struct st_unit *split, void *build)
@@ -81,7 +82,7 @@ static bool add_split_scopes(const struct st_unit *split, void *build)
     return add_scopes(build, split);
 }
 
-static bool add_scopes_of_skeleton(struct build *build)
+static bool add_scopes_of_skeleton(struct unit_build *build)
 {
     struct st_split_search search = {
         .host = &build->reader->options.host,
@@ -97,11 +98,11 @@ static bool add_scopes_of_skeleton(struct build *build)
     }
 
     /* With -fsplit-dwarf-inlining, the skeleton itself has the inlined calls. */
-    build->job->draft->lack = ST_LACKS_SPLIT_UNIT;
+    build->job->builder->lack = ST_LACKS_SPLIT_UNIT;
     return add_scopes(build, build->unit);
 }
 
-bool st_dwarf_build_table(const struct st_dwarf_reader *reader, const struct st_job *job,
+bool st_dwarf_build_table(const struct st_dwarf_reader *reader, const struct st_cu_job *job,
                           struct st_error *err)
 {
     struct st_dwarf_scratch *scratch = job->scratch;
@@ -110,16 +111,16 @@ bool st_dwarf_build_table(const struct st_dwarf_reader *reader, const struct st_
         return false;
     }
 
-    struct st_job own = *job;
+    struct st_cu_job own = *job;
     if (reader->base.code->zero_is_handmade && unit.language != DW_LANG_Mips_Assembler) {
         own.zero_end = 0;
     }
-    if (!st_line_header_read(&scratch->lines, &unit, job->draft, err) ||
+    if (!st_line_header_read(&scratch->lines, &unit, job->builder, err) ||
         !st_line_run(&scratch->lines, &own, reader->base.code, reader->options.skips_line_zero,
                      err)) {
         return false;
     }
 
-    struct build build = {reader, &own, scratch, &unit, err};
+    struct unit_build build = {reader, &own, scratch, &unit, err};
     return unit.split_name.form ? add_scopes_of_skeleton(&build) : add_scopes(&build, &unit);
 }

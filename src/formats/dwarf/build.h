@@ -24,12 +24,12 @@ struct st_dwarf_scratch {
 
 void st_dwarf_scratch_free(struct st_dwarf_scratch *scratch);
 
-/* Reads the whole unit at `offset` into the scratch, and its root entry. */
+/* Reads the whole unit at `offset` into the scratch, and its root DIE. */
 bool st_dwarf_open_unit(struct st_dwarf *dwarf, uint64_t offset, struct st_dwarf_scratch *scratch,
                         struct st_unit *unit, struct st_error *err);
 
-/* Fills the job's draft from the unit at job->key. */
-bool st_dwarf_build_table(const struct st_dwarf_reader *reader, const struct st_job *job,
+/* Fills the job's builder from the unit at job->key. */
+bool st_dwarf_build_table(const struct st_dwarf_reader *reader, const struct st_cu_job *job,
                           struct st_error *err);
 
 /* Lists the units that .debug_aranges omits, by their own ranges. False when memory is out. */

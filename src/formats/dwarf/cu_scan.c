@@ -6,35 +6,35 @@
 
 #define USUAL_ROOT_SIZE (2 * ST_KIB)
 
-struct survey {
+struct unit_list_scan {
     const struct st_dwarf_reader *reader;
     struct st_dwarf_scratch scratch;
-    struct st_builder draft;
+    struct st_builder builder;
     struct st_listing *out;
     struct st_unit previous; /* the last unit whose first abbreviations were compiled */
     uint64_t work;           /* abbreviations and bytes of line programs that were read */
 };
 
 /* After link-time optimization, hundreds of units share one long table. */
-static bool compile_up_to(struct survey *survey, struct st_unit *unit, uint64_t code,
+static bool compile_up_to(struct unit_list_scan *scan, struct st_unit *unit, uint64_t code,
                           struct st_error *err)
 {
-    if (st_units_share_abbrevs(unit, &survey->previous) &&
-        st_abbrevs_find(&survey->previous.abbrevs, code)) {
-        unit->abbrevs = survey->previous.abbrevs;
+    if (st_units_share_abbrevs(unit, &scan->previous) &&
+        st_abbrevs_find(&scan->previous.abbrevs, code)) {
+        unit->abbrevs = scan->previous.abbrevs;
         return true;
     }
-    bool ok = st_unit_compile_abbrevs(unit, &survey->scratch.abbrevs, code, err);
-    survey->previous = *unit;
+    bool ok = st_unit_compile_abbrevs(unit, &scan->scratch.abbrevs, code, err);
+    scan->previous = *unit;
     return ok;
 }
 
-/* Reads as little of the unit and of its abbreviations as the root entry needs. */
-static bool read_root(struct survey *survey, uint64_t offset, struct st_unit *unit,
+/* Reads as little of the unit and of its abbreviations as the root DIE needs. */
+static bool read_root(struct unit_list_scan *scan, uint64_t offset, struct st_unit *unit,
                       struct st_error *err)
 {
-    struct st_dwarf_scratch *scratch = &survey->scratch;
-    struct st_dwarf *dwarf = survey->reader->dwarf;
+    struct st_dwarf_scratch *scratch = &scan->scratch;
+    struct st_dwarf *dwarf = scan->reader->dwarf;
     if (!st_unit_load(unit, dwarf, offset, USUAL_ROOT_SIZE, &scratch->info, err)) {
         return false;
     }
@@ -43,81 +43,83 @@ static bool read_root(struct survey *survey, uint64_t offset, struct st_unit *un
     if (code == 0 || (unit->type != DW_UT_compile && unit->type != DW_UT_skeleton)) {
         return true;
     }
-    if (compile_up_to(survey, unit, code, err) && st_unit_read_root(unit, err)) {
+    if (compile_up_to(scan, unit, code, err) && st_unit_read_root(unit, err)) {
         return true;
     }
-    survey->previous.dwarf = scratch->compiled_for.dwarf = NULL;
+    scan->previous.dwarf = scratch->compiled_for.dwarf = NULL;
     return st_dwarf_open_unit(dwarf, offset, scratch, unit, err);
 }
 
 /* For a root with no addresses, as some assemblers write, the line table tells what is covered. */
-static bool claim_by_lines(struct survey *survey, const struct st_unit *unit, struct st_error *err)
+static bool claim_by_lines(struct unit_list_scan *scan, const struct st_unit *unit,
+                           struct st_error *err)
 {
-    const struct st_module_code *code = survey->reader->base.code;
-    struct st_builder *draft = &survey->draft;
-    struct st_job job = {.layout = code->layout, .zero_end = code->zero_size, .draft = draft};
-    st_builder_begin(draft, code->layout.size);
-    struct st_line_header *lines = &survey->scratch.lines;
-    bool ok =
-        st_line_header_read(lines, unit, draft, err) && st_line_run(lines, &job, code, false, err);
-    survey->work += lines->size;
+    const struct st_module_code *code = scan->reader->base.code;
+    struct st_builder *builder = &scan->builder;
+    struct st_cu_job job = {
+        .layout = code->layout, .zero_end = code->zero_size, .builder = builder};
+    st_builder_begin(builder, code->layout.size);
+    struct st_line_header *lines = &scan->scratch.lines;
+    bool ok = st_line_header_read(lines, unit, builder, err) &&
+              st_line_run(lines, &job, code, false, err);
+    scan->work += lines->size;
     if (!ok) {
         return false;
     }
 
-    ST_VEC_EACH (sequence, &draft->sequences) {
-        struct st_claim claim = {unit->offset, draft->rows.items[sequence->first_row].start,
-                                 draft->rows.items[sequence->last_row].start};
-        if (!st_vec_push(&survey->out->claims, claim)) {
+    ST_VEC_EACH (sequence, &builder->sequences) {
+        struct st_claim claim = {unit->offset, builder->rows.items[sequence->first_row].start,
+                                 builder->rows.items[sequence->last_row].start};
+        if (!st_vec_push(&scan->out->claims, claim)) {
             return st_fail_memory(err);
         }
     }
     return true;
 }
 
-static bool survey_unit(struct survey *survey, uint64_t offset, struct st_error *err)
+static bool scan_unit(struct unit_list_scan *scan, uint64_t offset, struct st_error *err)
 {
     struct st_unit unit;
-    if (!read_root(survey, offset, &unit, err)) {
+    if (!read_root(scan, offset, &unit, err)) {
         return false;
     }
     if (unit.tag != DW_TAG_compile_unit && unit.tag != DW_TAG_skeleton_unit) {
         return true;
     }
     if (!unit.high_pc.form && !unit.ranges.form) {
-        return claim_by_lines(survey, &unit, err);
+        return claim_by_lines(scan, &unit, err);
     }
 
-    const struct st_module_code *code = survey->reader->base.code;
+    const struct st_module_code *code = scan->reader->base.code;
     struct st_pc_attributes attributes = {&unit.low_pc, &unit.high_pc, &unit.ranges};
-    st_address_ranges *ranges = &survey->scratch.scopes.ranges;
+    st_address_ranges *ranges = &scan->scratch.scopes.ranges;
     if (!st_ranges_read(&unit, attributes, &code->layout, ranges, err)) {
         return false;
     }
     ST_VEC_EACH (range, ranges) {
-        if (!st_listing_claim(survey->out, code, offset, range->start, range->end)) {
+        if (!st_listing_claim(scan->out, code, offset, range->start, range->end)) {
             return st_fail_memory(err);
         }
     }
     return true;
 }
 
-static bool has_read_too_much(struct survey *survey)
+static bool has_read_too_much(struct unit_list_scan *scan)
 {
-    const struct st_dwarf *dwarf = survey->reader->dwarf;
+    const struct st_dwarf *dwarf = scan->reader->dwarf;
     uint64_t size = 0;
     for (size_t i = 0; i < ST_DWARF_SECTIONS; i++) {
         size += dwarf->sections[i]->size;
     }
 
-    survey->work += survey->scratch.abbrevs.entries.count;
-    survey->scratch.abbrevs.entries.count = 0;
-    if (survey->work + survey->scratch.scopes.ranges.entries_read <= ST_MAX_REREADING * size) {
+    scan->work += scan->scratch.abbrevs.entries.count;
+    scan->scratch.abbrevs.entries.count = 0;
+    if (scan->work + scan->scratch.scopes.ranges.entries_read <= ST_MAX_REREADING * size) {
         return false;
     }
-    st_warn(survey->reader->base.warner,
+    st_warn(scan->reader->base.warner,
             "%s: its units reuse tables without end; the rest are skipped", dwarf->path);
-    survey->out->has_lost_units = true;
+    scan->out->has_lost_units = true;
     return true;
 }
 
@@ -127,22 +129,22 @@ static bool is_listed(const struct st_dwarf *dwarf, uint64_t offset)
     return count > 0 && dwarf->listed.items[count - 1] == offset;
 }
 
-static bool survey_units(struct survey *survey)
+static bool scan_units(struct unit_list_scan *scan)
 {
-    struct st_dwarf *dwarf = survey->reader->dwarf;
+    struct st_dwarf *dwarf = scan->reader->dwarf;
     pthread_mutex_lock(&dwarf->directory_lock);
-    bool ok = st_directory_extend(dwarf, UINT64_MAX, &survey->scratch.info);
+    bool ok = st_directory_extend(dwarf, UINT64_MAX, &scan->scratch.info);
     pthread_mutex_unlock(&dwarf->directory_lock);
 
     /* The directory is complete now, and no longer changes. */
-    for (size_t i = 0; ok && i < dwarf->starts.count && !has_read_too_much(survey); i++) {
+    for (size_t i = 0; ok && i < dwarf->starts.count && !has_read_too_much(scan); i++) {
         uint64_t offset = dwarf->starts.items[i];
         struct st_error err;
-        ok = st_vec_push(&survey->out->keys, offset);
-        if (ok && !is_listed(dwarf, offset) && !survey_unit(survey, offset, &err)) {
+        ok = st_vec_push(&scan->out->keys, offset);
+        if (ok && !is_listed(dwarf, offset) && !scan_unit(scan, offset, &err)) {
             ok = err.code != ENOMEM;
-            survey->out->has_lost_units = true;
-            st_warn(survey->reader->base.warner, "%s: %s; its unit is skipped", dwarf->path,
+            scan->out->has_lost_units = true;
+            st_warn(scan->reader->base.warner, "%s: %s; its unit is skipped", dwarf->path,
                     err.message);
         }
     }
@@ -156,9 +158,9 @@ bool st_dwarf_scan_cus(const struct st_dwarf_reader *reader, struct st_listing *
         st_lazy_section_cursor(info, 0, 1); /* every unit is read now and again later: keep them */
     }
 
-    struct survey survey = {.reader = reader, .out = out};
-    bool ok = survey_units(&survey);
-    st_dwarf_scratch_free(&survey.scratch);
-    st_builder_free(&survey.draft);
+    struct unit_list_scan scan = {.reader = reader, .out = out};
+    bool ok = scan_units(&scan);
+    st_dwarf_scratch_free(&scan.scratch);
+    st_builder_free(&scan.builder);
     return ok;
 }

@@ -13,12 +13,12 @@ bool st_die_at(const struct st_unit *unit, uint64_t at, struct st_die *out)
     return true;
 }
 
-/* Finds an attribute. Where it is absent, *origin has been set if the entry has one. */
-static struct st_value find_value(const struct st_die *entry, uint64_t wanted,
+/* Finds an attribute. Where it is absent, *origin has been set if the DIE has one. */
+static struct st_value find_value(const struct st_die *die, uint64_t wanted,
                                   struct st_value *origin)
 {
-    struct st_cursor in = st_unit_cursor(entry->unit, entry->attributes_at);
-    struct st_attributes attributes = st_attributes_of(entry->abbrev, &in, &entry->unit->sizes);
+    struct st_cursor in = st_unit_cursor(die->unit, die->attributes_at);
+    struct st_attributes attributes = st_attributes_of(die->abbrev, &in, &die->unit->sizes);
     uint64_t name;
     struct st_value value;
     while (st_attributes_next(&attributes, &name, &value) && !in.failed) {
@@ -32,10 +32,10 @@ static struct st_value find_value(const struct st_die *entry, uint64_t wanted,
     return (struct st_value){0};
 }
 
-struct st_value st_die_value(const struct st_die *entry, uint64_t name)
+struct st_value st_die_value(const struct st_die *die, uint64_t name)
 {
     struct st_value unused;
-    return find_value(entry, name, &unused);
+    return find_value(die, name, &unused);
 }
 
 static bool referenced(const struct st_unit *unit, const struct st_value *value, struct st_die *out)
@@ -52,9 +52,9 @@ static bool referenced(const struct st_unit *unit, const struct st_value *value,
     return unit && st_die_at(unit, ref - st_die_in_unit(unit, 0), out);
 }
 
-struct st_value st_die_inherited(const struct st_die *entry, uint64_t name, struct st_die *owner)
+struct st_value st_die_inherited(const struct st_die *die, uint64_t name, struct st_die *owner)
 {
-    *owner = *entry;
+    *owner = *die;
     for (int hop = 0; hop < MAX_ORIGINS; hop++) {
         struct st_value origin = {0};
         struct st_value value = find_value(owner, name, &origin);
@@ -65,17 +65,17 @@ struct st_value st_die_inherited(const struct st_die *entry, uint64_t name, stru
     return (struct st_value){0};
 }
 
-bool st_die_follow(const struct st_die *entry, uint64_t name, struct st_die *out)
+bool st_die_follow(const struct st_die *die, uint64_t name, struct st_die *out)
 {
     struct st_die owner;
-    struct st_value value = st_die_inherited(entry, name, &owner);
+    struct st_value value = st_die_inherited(die, name, &owner);
     return referenced(owner.unit, &value, out);
 }
 
-struct st_slice st_die_name(const struct st_die *entry)
+struct st_slice st_die_name(const struct st_die *die)
 {
     struct st_die owner;
-    struct st_value value = st_die_inherited(entry, DW_AT_name, &owner);
+    struct st_value value = st_die_inherited(die, DW_AT_name, &owner);
     return st_unit_string(owner.unit, &value);
 }
 
@@ -128,7 +128,7 @@ void st_die_walk_begin(struct st_die_walk *walk, const struct st_die *parent)
     read_current(walk);
 }
 
-/* Moves to the next entry, unless the walk first comes back up to `floor`. */
+/* Moves to the next DIE, unless the walk first comes back up to `floor`. */
 static bool advance(struct st_die_walk *walk, size_t floor)
 {
     const struct st_unit *unit = walk->entry.unit;
@@ -168,7 +168,7 @@ void st_die_walk_skip_children(struct st_die_walk *walk)
             walk->next_depth = floor;
         }
     }
-    /* Most entries have a fixed size, and need not be read. */
+    /* Most DIEs have a fixed size, and need not be read. */
     while (walk->next_depth > floor && st_cursor_left(&walk->in) > 0) {
         struct st_cursor in = walk->in;
         uint64_t code = st_read_uleb(&in);

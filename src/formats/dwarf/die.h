@@ -1,8 +1,8 @@
 /*
- * Any entry with any attribute (DWARF 5, 2.1 and 2.2), for readers of variables and types.
+ * Any DIE with any attribute (DWARF 5, 2.1 and 2.2), for readers of variables and types.
  *
- * It is general and not fast; a lookup uses formats/dwarf/scopes.h. An entry lasts as long as the
- * bytes of its unit. Damage shows as an entry or an attribute that is not there.
+ * It is general and not fast; a lookup uses formats/dwarf/scopes.h. A DIE lasts as long as the
+ * bytes of its unit. Damage shows as a DIE or an attribute that is not there.
  */
 #pragma once
 
@@ -15,20 +15,20 @@ struct st_die {
     size_t attributes_at;           /* from the unit's start */
 };
 
-/* The entry at `at` bytes from the unit's start, such as unit->root_at. */
+/* The DIE at `at` bytes from the unit's start, such as unit->root_at. */
 bool st_die_at(const struct st_unit *unit, uint64_t at, struct st_die *out);
 
-/* The entry's own attribute. Its form is 0 if there is none. */
-struct st_value st_die_value(const struct st_die *entry, uint64_t name);
+/* The DIE's own attribute. Its form is 0 if there is none. */
+struct st_value st_die_value(const struct st_die *die, uint64_t name);
 
 /* The same, but failing that, the one of its abstract origin or its declaration: *owner's. */
-struct st_value st_die_inherited(const struct st_die *entry, uint64_t name, struct st_die *owner);
+struct st_value st_die_inherited(const struct st_die *die, uint64_t name, struct st_die *owner);
 
-/* The entry that an own or inherited attribute refers to, in any unit. `out` may be `entry`. */
-bool st_die_follow(const struct st_die *entry, uint64_t name, struct st_die *out);
+/* The DIE that an own or inherited attribute refers to, in any unit. `out` may be `DIE`. */
+bool st_die_follow(const struct st_die *die, uint64_t name, struct st_die *out);
 
 /* The own or inherited DW_AT_name. It is empty if there is none. */
-struct st_slice st_die_name(const struct st_die *entry);
+struct st_slice st_die_name(const struct st_die *die);
 
 /* False unless the value is of class constant. */
 bool st_value_constant(const struct st_value *value, uint64_t *number);
@@ -37,10 +37,10 @@ bool st_value_constant(const struct st_value *value, uint64_t *number);
 bool st_value_block(const struct st_unit *unit, const struct st_value *value,
                     struct st_cursor *bytes);
 
-/* A walk over all that is below one entry, parents before their children. */
+/* A walk over all that is below one DIE, parents before their children. */
 struct st_die_walk {
     struct st_die entry;     /* the current one */
-    size_t depth;            /* 1 for a child of the entry that the walk began at */
+    size_t depth;            /* 1 for a child of the DIE that the walk began at */
     struct st_die_slots die; /* what formats/dwarf/abbrev.h keeps of it */
     struct st_cursor in;     /* it has failed if the walk met damage */
     size_t next_depth;
@@ -49,5 +49,5 @@ struct st_die_walk {
 void st_die_walk_begin(struct st_die_walk *walk, const struct st_die *parent);
 bool st_die_walk_next(struct st_die_walk *walk);
 
-/* Leaves out what is below the current entry. */
+/* Leaves out what is below the current DIE. */
 void st_die_walk_skip_children(struct st_die_walk *walk);

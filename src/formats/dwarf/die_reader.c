@@ -5,21 +5,21 @@
 
 #define FILE_INDEX_BITS 22
 
-void st_die_reader_free(struct st_die_reader *browser)
+void st_die_reader_free(struct st_die_reader *die_reader)
 {
-    st_dwarf_scratch_free(&browser->scratch);
-    st_builder_free(&browser->draft);
-    st_map_free(&browser->paths);
+    st_dwarf_scratch_free(&die_reader->scratch);
+    st_builder_free(&die_reader->builder);
+    st_map_free(&die_reader->paths);
 }
 
-struct visit {
+struct unit_visit {
     st_unit_visitor *visitor;
     void *context;
 };
 
 static bool visit_root(const struct st_unit *unit, void *argument)
 {
-    const struct visit *visit = argument;
+    const struct unit_visit *visit = argument;
     struct st_die root;
     if (st_die_at(unit, unit->root_at, &root)) {
         visit->visitor(&root, visit->context);
@@ -28,19 +28,19 @@ static bool visit_root(const struct st_unit *unit, void *argument)
 }
 
 /* Returns the unit's size, or 0 if not even that can be read. */
-static uint64_t visit_unit(struct st_die_reader *browser, uint64_t offset, st_unit_visitor *visitor,
-                           void *context)
+static uint64_t visit_unit(struct st_die_reader *die_reader, uint64_t offset,
+                           st_unit_visitor *visitor, void *context)
 {
-    struct st_dwarf *dwarf = browser->reader->dwarf;
+    struct st_dwarf *dwarf = die_reader->reader->dwarf;
     struct st_unit unit = {0};
     struct st_error err = {0};
-    struct visit visit = {visitor, context};
-    bool is_open = st_dwarf_open_unit(dwarf, offset, &browser->scratch, &unit, &err);
+    struct unit_visit visit = {visitor, context};
+    bool is_open = st_dwarf_open_unit(dwarf, offset, &die_reader->scratch, &unit, &err);
     if (is_open && unit.split_name.form) {
         st_split_search_run(&(struct st_split_search){
-            .host = &browser->reader->options.host,
+            .host = &die_reader->reader->options.host,
             .skeleton = &unit,
-            .scratch = &browser->scratch,
+            .scratch = &die_reader->scratch,
             .warner = &(struct st_warner){0},
             .err = &err,
             .use = visit_root,
@@ -49,28 +49,29 @@ static uint64_t visit_unit(struct st_die_reader *browser, uint64_t offset, st_un
     } else if (is_open) {
         visit_root(&unit, &visit);
     }
-    browser->out_of_memory |= err.code == ENOMEM;
+    die_reader->out_of_memory |= err.code == ENOMEM;
     return st_fits(offset, unit.size, dwarf->sections[ST_DEBUG_INFO]->size) ? unit.size : 0;
 }
 
-void st_die_reader_visit(struct st_die_reader *browser, uint64_t offset, st_unit_visitor *visit,
+void st_die_reader_visit(struct st_die_reader *die_reader, uint64_t offset, st_unit_visitor *visit,
                          void *context)
 {
-    visit_unit(browser, offset, visit, context);
+    visit_unit(die_reader, offset, visit, context);
 }
 
-void st_die_reader_visit_all(struct st_die_reader *browser, st_unit_visitor *visit, void *context)
+void st_die_reader_visit_all(struct st_die_reader *die_reader, st_unit_visitor *visit,
+                             void *context)
 {
-    uint64_t end = browser->reader->dwarf->sections[ST_DEBUG_INFO]->size;
+    uint64_t end = die_reader->reader->dwarf->sections[ST_DEBUG_INFO]->size;
     for (uint64_t offset = 0, size = 1; offset < end && size > 0; offset += size) {
-        size = visit_unit(browser, offset, visit, context);
+        size = visit_unit(die_reader, offset, visit, context);
     }
 }
 
-static const struct st_text *join_path(struct st_die_reader *browser, const struct st_unit *unit,
+static const struct st_text *join_path(struct st_die_reader *die_reader, const struct st_unit *unit,
                                        uint64_t index)
 {
-    const struct st_line_header *header = &browser->scratch.lines;
+    const struct st_line_header *header = &die_reader->scratch.lines;
     if (index >= header->files.count) {
         return NULL;
     }
@@ -90,8 +91,8 @@ static const struct st_text *join_path(struct st_die_reader *browser, const stru
     if (!is_own_root) {
         st_source_path_prepend(&parts, st_unit_string(unit, &unit->directory));
     }
-    const struct st_text *path = st_source_path_join(&parts, browser->arena);
-    browser->out_of_memory |= !path;
+    const struct st_text *path = st_source_path_join(&parts, die_reader->arena);
+    die_reader->out_of_memory |= !path;
     return path;
 }
 
@@ -103,24 +104,24 @@ static const struct st_unit *line_table_of(const struct st_unit *unit, uint64_t 
     return unit->line_offset.form ? unit : NULL;
 }
 
-static bool read_line_header(struct st_die_reader *browser, const struct st_unit *unit,
+static bool read_line_header(struct st_die_reader *die_reader, const struct st_unit *unit,
                              uint64_t table)
 {
-    if (browser->line_table == table) {
+    if (die_reader->line_table == table) {
         return true;
     }
     struct st_error err;
-    browser->line_table = 0;
-    st_builder_begin(&browser->draft, 0);
-    if (!st_line_header_read(&browser->scratch.lines, unit, &browser->draft, &err)) {
-        browser->out_of_memory |= err.code == ENOMEM;
+    die_reader->line_table = 0;
+    st_builder_begin(&die_reader->builder, 0);
+    if (!st_line_header_read(&die_reader->scratch.lines, unit, &die_reader->builder, &err)) {
+        die_reader->out_of_memory |= err.code == ENOMEM;
         return false;
     }
-    browser->line_table = table;
+    die_reader->line_table = table;
     return true;
 }
 
-static const struct st_text *file_path(struct st_die_reader *browser, const struct st_unit *unit,
+static const struct st_text *file_path(struct st_die_reader *die_reader, const struct st_unit *unit,
                                        uint64_t index)
 {
     uint64_t table;
@@ -129,30 +130,30 @@ static const struct st_text *file_path(struct st_die_reader *browser, const stru
         return NULL;
     }
     uint64_t key = table << FILE_INDEX_BITS | index;
-    const struct st_text *path = st_map_get_pointer(&browser->paths, key);
-    if (path || !read_line_header(browser, unit, table)) {
+    const struct st_text *path = st_map_get_pointer(&die_reader->paths, key);
+    if (path || !read_line_header(die_reader, unit, table)) {
         return path;
     }
-    path = join_path(browser, unit, index);
+    path = join_path(die_reader, unit, index);
     if (path) {
-        st_map_put(&browser->paths, key, (uintptr_t)path); /* it is only a cache */
+        st_map_put(&die_reader->paths, key, (uintptr_t)path); /* it is only a cache */
     }
     return path;
 }
 
-const uint8_t *st_die_reader_file_md5(struct st_die_reader *browser, const struct st_unit *unit,
+const uint8_t *st_die_reader_file_md5(struct st_die_reader *die_reader, const struct st_unit *unit,
                                       struct st_slice path)
 {
     static const uint8_t unknown[16]; /* what gas and LLVM put for a file that has none */
     uint64_t table;
     unit = line_table_of(unit, &table);
-    if (!unit || !read_line_header(browser, unit, table)) {
+    if (!unit || !read_line_header(die_reader, unit, table)) {
         return NULL;
     }
-    for (size_t i = 0; i < browser->scratch.lines.files.count; i++) {
-        const uint8_t *md5 = browser->scratch.lines.files.items[i].md5;
+    for (size_t i = 0; i < die_reader->scratch.lines.files.count; i++) {
+        const uint8_t *md5 = die_reader->scratch.lines.files.items[i].md5;
         bool is_known = md5 && memcmp(md5, unknown, sizeof unknown) != 0;
-        const struct st_text *listed = is_known ? file_path(browser, unit, i) : NULL;
+        const struct st_text *listed = is_known ? file_path(die_reader, unit, i) : NULL;
         if (listed && st_slice_equal(st_text_slice(listed), path)) {
             return md5;
         }
@@ -160,18 +161,18 @@ const uint8_t *st_die_reader_file_md5(struct st_die_reader *browser, const struc
     return NULL;
 }
 
-struct st_declaration st_die_reader_declaration(struct st_die_reader *browser,
-                                                const struct st_die *entry)
+struct st_declaration st_die_reader_declaration(struct st_die_reader *die_reader,
+                                                const struct st_die *die)
 {
     struct st_declaration found = {0};
     struct st_die owner;
     uint64_t number;
-    struct st_value value = st_die_inherited(entry, DW_AT_decl_file, &owner);
+    struct st_value value = st_die_inherited(die, DW_AT_decl_file, &owner);
     if (st_value_constant(&value, &number)) {
-        found.path = file_path(browser, owner.unit, number);
+        found.path = file_path(die_reader, owner.unit, number);
         found.file = st_text_chars(found.path);
     }
-    value = st_die_inherited(entry, DW_AT_decl_line, &owner);
+    value = st_die_inherited(die, DW_AT_decl_line, &owner);
     if (st_value_constant(&value, &number)) {
         found.line = (uint32_t)number;
     }

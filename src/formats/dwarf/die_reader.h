@@ -1,5 +1,4 @@
-/* Opening units for formats/dwarf/die.h, wherever their entries are. A browser belongs to one
- * thread. */
+/* Opening units for formats/dwarf/die.h, wherever their DIEs are. One thread uses a reader. */
 #pragma once
 
 #include "base/text.h"
@@ -14,20 +13,21 @@ struct st_die_reader {
 
     /* The rest is private. */
     struct st_dwarf_scratch scratch;
-    struct st_builder draft;
+    struct st_builder builder;
     uint64_t line_table; /* the key of the one in the scratch */
     struct st_map paths;
 };
 
-void st_die_reader_free(struct st_die_reader *browser);
+void st_die_reader_free(struct st_die_reader *die_reader);
 
-/* It hears of a unit's root entry, which lasts until it returns. */
+/* It hears of a unit's root DIE, which lasts until it returns. */
 typedef void st_unit_visitor(const struct st_die *root, void *context);
 
 /* Visits the unit at `offset`, or its split unit if it has one. A broken unit is passed over. */
-void st_die_reader_visit(struct st_die_reader *browser, uint64_t offset, st_unit_visitor *visit,
+void st_die_reader_visit(struct st_die_reader *die_reader, uint64_t offset, st_unit_visitor *visit,
                          void *context);
-void st_die_reader_visit_all(struct st_die_reader *browser, st_unit_visitor *visit, void *context);
+void st_die_reader_visit_all(struct st_die_reader *die_reader, st_unit_visitor *visit,
+                             void *context);
 
 struct st_declaration {
     const char *file; /* TRANSITIONAL */
@@ -35,9 +35,9 @@ struct st_declaration {
     const struct st_text *path; /* NULL if unknown */
 };
 
-struct st_declaration st_die_reader_declaration(struct st_die_reader *browser,
-                                                const struct st_die *entry);
+struct st_declaration st_die_reader_declaration(struct st_die_reader *die_reader,
+                                                const struct st_die *die);
 
-/* The checksum of one of the unit's source files, until the browser is used again; or NULL. */
-const uint8_t *st_die_reader_file_md5(struct st_die_reader *browser, const struct st_unit *unit,
+/* The checksum of one of the unit's source files, until the DIE reader is used again; or NULL. */
+const uint8_t *st_die_reader_file_md5(struct st_die_reader *die_reader, const struct st_unit *unit,
                                       struct st_slice path);

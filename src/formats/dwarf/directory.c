@@ -8,7 +8,7 @@
 
 /* The size of the unit at `offset`, or 0 if it is damaged. */
 static uint64_t measure_unit(struct st_lazy_section *info, uint64_t offset, uint64_t end,
-                             struct st_read_buffer *window)
+                             struct st_read_buffer *buffer)
 {
     uint64_t ahead = st_lazy_section_is_streamed(info) ? STREAM_READ_AHEAD : PLAIN_READ_AHEAD;
     uint64_t left = info->size - offset;
@@ -17,7 +17,7 @@ static uint64_t measure_unit(struct st_lazy_section *info, uint64_t offset, uint
 
     /* Four bytes at first, so as not to read past `end` for a last, tiny unit. */
     for (uint64_t header_size = 4; header_size <= st_min(12, left); header_size += 8) {
-        if (!st_read_buffer_view(window, info, offset, header_size, st_min(offset + ahead, end),
+        if (!st_read_buffer_view(buffer, info, offset, header_size, st_min(offset + ahead, end),
                                  &in, &ignored)) {
             break;
         }
@@ -30,14 +30,14 @@ static uint64_t measure_unit(struct st_lazy_section *info, uint64_t offset, uint
     return 0;
 }
 
-bool st_directory_extend(struct st_dwarf *dwarf, uint64_t end, struct st_read_buffer *window)
+bool st_directory_extend(struct st_dwarf *dwarf, uint64_t end, struct st_read_buffer *buffer)
 {
     struct st_lazy_section *info = dwarf->sections[ST_DEBUG_INFO];
     const st_u64s *listed = &dwarf->listed;
     while (dwarf->frontier < st_min(end, info->size)) {
         uint64_t start = dwarf->frontier;
         unsigned failures = st_memory_failures();
-        uint64_t size = measure_unit(info, start, end, window);
+        uint64_t size = measure_unit(info, start, end, buffer);
         if (st_memory_failures() != failures || !st_vec_push(&dwarf->starts, start)) {
             return false;
         }
@@ -51,12 +51,12 @@ bool st_directory_extend(struct st_dwarf *dwarf, uint64_t end, struct st_read_bu
 
 bool st_directory_find(struct st_dwarf *dwarf, uint64_t offset, uint64_t *start)
 {
-    struct st_read_buffer window = {0};
+    struct st_read_buffer buffer = {0};
     pthread_mutex_lock(&dwarf->directory_lock);
-    bool ok = st_directory_extend(dwarf, offset + 1, &window);
+    bool ok = st_directory_extend(dwarf, offset + 1, &buffer);
     size_t count = st_count_at_most(dwarf->starts.items, dwarf->starts.count, offset);
     *start = count ? dwarf->starts.items[count - 1] : 0;
     pthread_mutex_unlock(&dwarf->directory_lock);
-    st_read_buffer_free(&window);
+    st_read_buffer_free(&buffer);
     return ok;
 }

@@ -10,7 +10,7 @@
 #include "formats/dwarf/dwarf.h"
 
 /* Notes the starts below `end`, with the directory's lock held by the caller. */
-bool st_directory_extend(struct st_dwarf *dwarf, uint64_t end, struct st_read_buffer *window);
+bool st_directory_extend(struct st_dwarf *dwarf, uint64_t end, struct st_read_buffer *buffer);
 
 /* Sets *start to the last start at or before `offset`. */
 bool st_directory_find(struct st_dwarf *dwarf, uint64_t offset, uint64_t *start);

@@ -3,12 +3,12 @@
 #define ROWS_AT_ONCE 1024
 
 /* What a special opcode adds. */
-struct advance {
+struct line_advance {
     int32_t line;
     uint32_t operations;
 };
 
-struct machine {
+struct line_machine {
     uint64_t address;
     uint32_t op_index; /* only machines with very long instruction words have one */
     struct st_builder_row row;
@@ -25,18 +25,18 @@ struct machine {
     uint32_t last_start;
 };
 
-struct program {
+struct line_program {
     struct st_line_header *header;
-    const struct st_job *job;
+    const struct st_cu_job *job;
     const struct st_module_code *code;
-    struct st_builder *draft;
-    struct advance advances[256]; /* zero for the standard opcodes */
+    struct st_builder *builder;
+    struct line_advance advances[256]; /* zero for the standard opcodes */
 };
 
 /* Every address in discarded code maps to offset 0, so its sequence spans nothing. */
 static const struct st_span discarded = {.last = UINT64_MAX};
 
-ST_INLINE void advance_operations(struct machine *machine, const struct st_line_header *header,
+ST_INLINE void advance_operations(struct line_machine *machine, const struct st_line_header *header,
                                   uint64_t operations)
 {
     if (ST_UNLIKELY(header->ops_per_instruction > 1)) {
@@ -48,50 +48,50 @@ ST_INLINE void advance_operations(struct machine *machine, const struct st_line_
 }
 
 /* Makes room for more rows. After a failure they go round and round in a spare place. */
-ST_INLINE void make_room(struct machine *machine, struct st_builder *draft)
+ST_INLINE void make_room(struct line_machine *machine, struct st_builder *builder)
 {
-    draft->rows.count = (size_t)(machine->next - draft->rows.items);
-    if (!st_vec_reserve(&draft->rows, ROWS_AT_ONCE)) {
-        draft->out_of_memory = true;
-        draft->rows.count = machine->first_row = 0;
+    builder->rows.count = (size_t)(machine->next - builder->rows.items);
+    if (!st_vec_reserve(&builder->rows, ROWS_AT_ONCE)) {
+        builder->out_of_memory = true;
+        builder->rows.count = machine->first_row = 0;
         machine->is_open = false;
     }
-    machine->next = draft->rows.items + draft->rows.count;
-    machine->room_end = draft->rows.items + draft->rows.capacity;
+    machine->next = builder->rows.items + builder->rows.count;
+    machine->room_end = builder->rows.items + builder->rows.capacity;
 }
 
-ST_INLINE void close_sequence(struct machine *machine, const struct program *program)
+ST_INLINE void close_sequence(struct line_machine *machine, const struct line_program *program)
 {
-    struct st_builder *draft = program->draft;
-    draft->rows.count = (size_t)(machine->next - draft->rows.items);
+    struct st_builder *builder = program->builder;
+    builder->rows.count = (size_t)(machine->next - builder->rows.items);
     if (machine->starts_at_zero && machine->address != program->job->zero_end) {
-        draft->rows.count = machine->first_row;
+        builder->rows.count = machine->first_row;
         program->header->discarded_end = st_max(program->header->discarded_end, machine->address);
     }
-    st_builder_end_sequence(draft, machine->first_row, machine->opening_file,
+    st_builder_end_sequence(builder, machine->first_row, machine->opening_file,
                             machine->opening_line);
-    machine->next = draft->rows.items + draft->rows.count;
+    machine->next = builder->rows.items + builder->rows.count;
     machine->is_open = false;
 }
 
-ST_INLINE void open_sequence(struct machine *machine, const struct program *program)
+ST_INLINE void open_sequence(struct line_machine *machine, const struct line_program *program)
 {
     uint32_t unused;
     bool is_live = st_layout_find(&program->code->layout, machine->address, &unused);
     machine->span = is_live ? st_layout_span(&program->job->layout, machine->address) : discarded;
     machine->is_open = true;
     machine->starts_at_zero = machine->address == 0;
-    machine->first_row = (size_t)(machine->next - program->draft->rows.items);
+    machine->first_row = (size_t)(machine->next - program->builder->rows.items);
     machine->opening_file = machine->row.file;
     machine->opening_line = machine->row.line;
     machine->last_start = UINT32_MAX;
 }
 
-ST_INLINE void emit_row(struct machine *machine, const struct program *program,
+ST_INLINE void emit_row(struct line_machine *machine, const struct line_program *program,
                         bool skips_line_zero)
 {
     if (ST_UNLIKELY(machine->next == machine->room_end)) {
-        make_room(machine, program->draft);
+        make_room(machine, program->builder);
     }
     if (ST_UNLIKELY(!machine->is_open)) {
         open_sequence(machine, program);
@@ -119,7 +119,7 @@ ST_INLINE void emit_row(struct machine *machine, const struct program *program,
     machine->row.discriminator = 0;
 }
 
-ST_INLINE void reset_registers(struct machine *machine, const struct program *program)
+ST_INLINE void reset_registers(struct line_machine *machine, const struct line_program *program)
 {
     machine->address = 0;
     machine->op_index = 0;
@@ -127,7 +127,7 @@ ST_INLINE void reset_registers(struct machine *machine, const struct program *pr
         (struct st_builder_row){.file = st_line_file_number(program->header, 1), .line = 1};
 }
 
-ST_INLINE void run_extended(struct machine *machine, const struct program *program,
+ST_INLINE void run_extended(struct line_machine *machine, const struct line_program *program,
                             struct st_cursor *in)
 {
     struct st_cursor operands = st_read_block(in, st_read_uleb(in));
@@ -149,7 +149,8 @@ ST_INLINE void run_extended(struct machine *machine, const struct program *progr
     case DW_LNE_define_file: {
         struct st_cursor rest = operands;
         struct st_slice name = st_read_string(&rest);
-        program->draft->out_of_memory |= !st_line_header_define_file(program->header, name, &rest);
+        program->builder->out_of_memory |=
+            !st_line_header_define_file(program->header, name, &rest);
         break;
     }
     default:
@@ -157,7 +158,7 @@ ST_INLINE void run_extended(struct machine *machine, const struct program *progr
     }
 }
 
-ST_INLINE void run_standard(struct machine *machine, const struct program *program,
+ST_INLINE void run_standard(struct line_machine *machine, const struct line_program *program,
                             struct st_cursor *in, uint8_t opcode)
 {
     struct st_line_header *header = program->header;
@@ -203,20 +204,20 @@ ST_INLINE uint8_t read_opcode(struct st_cursor *in)
     return ST_LIKELY(in->at < in->end) ? *in->at++ : DW_LNS_negate_stmt;
 }
 
-static void tabulate_advances(struct program *program)
+static void tabulate_advances(struct line_program *program)
 {
     const struct st_line_header *header = program->header;
-    struct advance advance = {header->line_base, 0};
+    struct line_advance advance = {header->line_base, 0};
     for (unsigned opcode = header->opcode_base; opcode < ST_COUNT(program->advances); opcode++) {
         program->advances[opcode] = advance;
         if (++advance.line == header->line_base + header->line_range) {
-            advance = (struct advance){header->line_base, advance.operations + 1};
+            advance = (struct line_advance){header->line_base, advance.operations + 1};
         }
     }
 }
 
 /* It is compiled for each value of the flag, which so costs other lookups nothing. */
-ST_INLINE void run_opcodes(struct machine *machine, const struct program *program,
+ST_INLINE void run_opcodes(struct line_machine *machine, const struct line_program *program,
                            struct st_cursor *in, bool skips_line_zero)
 {
     const struct st_line_header *header = program->header;
@@ -246,21 +247,21 @@ ST_INLINE void run_opcodes(struct machine *machine, const struct program *progra
     }
 }
 
-bool st_line_run(struct st_line_header *header, const struct st_job *job,
+bool st_line_run(struct st_line_header *header, const struct st_cu_job *job,
                  const struct st_module_code *code, bool skips_line_zero, struct st_error *err)
 {
     struct st_cursor in = header->program;
-    struct st_builder *draft = job->draft;
+    struct st_builder *builder = job->builder;
     if (st_cursor_left(&in) == 0) {
         return true;
     }
-    if (!st_vec_reserve(&draft->rows, ROWS_AT_ONCE)) {
+    if (!st_vec_reserve(&builder->rows, ROWS_AT_ONCE)) {
         return st_fail_memory(err);
     }
 
-    struct program program = {.header = header, .job = job, .code = code, .draft = draft};
-    struct machine machine = {.next = draft->rows.items + draft->rows.count};
-    machine.room_end = draft->rows.items + draft->rows.capacity;
+    struct line_program program = {.header = header, .job = job, .code = code, .builder = builder};
+    struct line_machine machine = {.next = builder->rows.items + builder->rows.count};
+    machine.room_end = builder->rows.items + builder->rows.capacity;
     tabulate_advances(&program);
     reset_registers(&machine, &program);
 
@@ -277,5 +278,5 @@ bool st_line_run(struct st_line_header *header, const struct st_job *job,
         return st_lazy_section_fail(header->unit->dwarf->sections[ST_DEBUG_LINE], "line program",
                                     header->offset, err);
     }
-    return !draft->out_of_memory || st_fail_memory(err);
+    return !builder->out_of_memory || st_fail_memory(err);
 }

@@ -39,7 +39,7 @@ static bool read_old_lists(struct st_line_header *header, struct st_cursor *in)
 }
 
 /* How the entries of a version 5 list are laid out. */
-struct list_format {
+struct line_entry_format {
     unsigned field_count;
     struct {
         uint64_t content;
@@ -48,7 +48,7 @@ struct list_format {
 };
 
 /* Returns the number of entries, which is checked against the bytes that are there. */
-static uint64_t read_list_format(struct st_cursor *in, struct list_format *format)
+static uint64_t read_list_format(struct st_cursor *in, struct line_entry_format *format)
 {
     format->field_count = st_read_u8(in);
     for (unsigned i = 0; i < format->field_count; i++) {
@@ -78,7 +78,8 @@ ST_INLINE struct st_value read_field(struct st_cursor *in, const struct st_form_
     return st_form_read(in, sizes, form);
 }
 
-ST_INLINE struct st_line_file read_entry(struct st_cursor *in, const struct list_format *format,
+ST_INLINE struct st_line_file read_entry(struct st_cursor *in,
+                                         const struct line_entry_format *format,
                                          const struct st_form_sizes *sizes)
 {
     struct st_line_file entry = {0};
@@ -99,7 +100,7 @@ static bool read_lists(struct st_line_header *header, struct st_cursor *in,
                        struct st_encoding encoding)
 {
     struct st_form_sizes sizes;
-    struct list_format format;
+    struct line_entry_format format;
     st_form_sizes_init(&sizes, encoding);
 
     uint64_t count = read_list_format(in, &format);
@@ -152,10 +153,10 @@ static bool read_fields(struct st_line_header *header, struct st_cursor in, uint
 }
 
 bool st_line_header_read(struct st_line_header *header, const struct st_unit *unit,
-                         struct st_builder *draft, struct st_error *err)
+                         struct st_builder *builder, struct st_error *err)
 {
     header->unit = unit;
-    header->draft = draft;
+    header->builder = builder;
     header->offset = unit->line_offset.number;
     header->program = st_cursor_over(unit->bytes.at, 0, false);
     header->directories.count = header->files.count = 0;
@@ -164,7 +165,7 @@ bool st_line_header_read(struct st_line_header *header, const struct st_unit *un
     if (!unit->line_offset.form) {
         return true;
     }
-    header->root = st_unit_string_ref(unit, &unit->directory, draft);
+    header->root = st_unit_string_ref(unit, &unit->directory, builder);
 
     /* Threads take units out of order, so a compressed section is kept and not streamed. */
     struct st_lazy_section *section = unit->dwarf->sections[ST_DEBUG_LINE];
@@ -176,7 +177,7 @@ bool st_line_header_read(struct st_line_header *header, const struct st_unit *un
 
     struct st_cursor in;
     uint8_t offset_size;
-    if (!st_read_buffer_view(&header->window, section, offset, st_min(12, section->size - offset),
+    if (!st_read_buffer_view(&header->buffer, section, offset, st_min(12, section->size - offset),
                              offset + FIRST_READ, &in, err)) {
         return false;
     }
@@ -186,7 +187,7 @@ bool st_line_header_read(struct st_line_header *header, const struct st_unit *un
         return st_lazy_section_fail(section, "line table", offset, err);
     }
     header->size = length;
-    return st_read_buffer_view(&header->window, section, start, length, 0, &in, err) &&
+    return st_read_buffer_view(&header->buffer, section, start, length, 0, &in, err) &&
            (read_fields(header, in, offset_size, err) ||
             st_fail_in(err, "%s+0x%" PRIx64, section->name, offset));
 }
@@ -195,7 +196,7 @@ void st_line_header_free(struct st_line_header *header)
 {
     st_vec_free(&header->directories);
     st_vec_free(&header->files);
-    st_read_buffer_free(&header->window);
+    st_read_buffer_free(&header->buffer);
 }
 
 uint32_t st_line_header_add_files(struct st_line_header *header, uint64_t index)
@@ -203,7 +204,7 @@ uint32_t st_line_header_add_files(struct st_line_header *header, uint64_t index)
     struct st_line_file *file = index < header->files.count ? &header->files.items[index] : NULL;
     if (!file || !file->name.form) {
         if (!header->unknown_file) {
-            header->unknown_file = st_builder_add_file(header->draft, 0, 0, 0);
+            header->unknown_file = st_builder_add_file(header->builder, 0, 0, 0);
         }
         return header->unknown_file;
     }
@@ -212,12 +213,12 @@ uint32_t st_line_header_add_files(struct st_line_header *header, uint64_t index)
     st_string_ref directory = 0;
     if (file->directory < header->directories.count) {
         directory = st_unit_string_ref(header->unit, &header->directories.items[file->directory],
-                                       header->draft);
+                                       header->builder);
         if (header->version >= 5 && file->directory == 0 && directory) {
             root = 0; /* directory 0 is the compilation's own */
         }
     }
-    st_string_ref name = st_unit_string_ref(header->unit, &file->name, header->draft);
-    file->number = st_builder_add_file(header->draft, root, directory, name);
+    st_string_ref name = st_unit_string_ref(header->unit, &file->name, header->builder);
+    file->number = st_builder_add_file(header->builder, root, directory, name);
     return file->number;
 }

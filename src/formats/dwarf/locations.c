@@ -1,7 +1,7 @@
 #include "formats/dwarf/locations.h"
 
-#define LONGEST_HEAD 32 /* of an entry in a list, up to its expression */
-#define MOST_SPOTS 1024 /* entries may share a list, so a small file could ask for endless work */
+#define LONGEST_HEAD 32  /* of an entry in a list, up to its expression */
+#define MOST_RANGES 1024 /* DIEs may share a list, so a small file could ask for endless work */
 
 bool st_location_address(const struct st_die *variable, uint64_t *elf_addr)
 {
@@ -31,7 +31,7 @@ bool st_location_address(const struct st_die *variable, uint64_t *elf_addr)
 }
 
 /* The expressions of a location list. */
-struct list {
+struct location_list {
     const struct st_unit *unit;
     struct st_lazy_section *section;
     struct st_cursor in;
@@ -40,7 +40,7 @@ struct list {
     uint64_t end;
 };
 
-static uint64_t list_offset(const struct list *list, const struct st_value *value)
+static uint64_t list_offset(const struct location_list *list, const struct st_value *value)
 {
     const struct st_unit *unit = list->unit;
     unsigned size = unit->encoding.offset_size;
@@ -57,7 +57,8 @@ static uint64_t list_offset(const struct list *list, const struct st_value *valu
     return in.failed ? UINT64_MAX : offset;
 }
 
-static bool open_list(struct list *list, const struct st_unit *unit, const struct st_value *value)
+static bool open_list(struct location_list *list, const struct st_unit *unit,
+                      const struct st_value *value)
 {
     bool is_list = value->form == DW_FORM_sec_offset || value->form == DW_FORM_loclistx ||
                    value->form == DW_FORM_data4 || value->form == DW_FORM_data8;
@@ -74,7 +75,7 @@ static bool open_list(struct list *list, const struct st_unit *unit, const struc
 
 /* These two read up to an entry's expression and set its length. False at the end of the list. */
 
-static bool read_pair(struct list *list, uint64_t *length)
+static bool read_pair(struct location_list *list, uint64_t *length)
 {
     unsigned size = list->unit->encoding.address_size;
     uint64_t start = st_read_sized(&list->in, size);
@@ -87,14 +88,14 @@ static bool read_pair(struct list *list, uint64_t *length)
     return (start | end) != 0;
 }
 
-static uint64_t read_indexed(struct list *list)
+static uint64_t read_indexed(struct location_list *list)
 {
     uint64_t address = 0;
     st_unit_indexed_address(list->unit, st_read_uleb(&list->in), &address);
     return address;
 }
 
-static bool read_kind(struct list *list, uint64_t *length)
+static bool read_kind(struct location_list *list, uint64_t *length)
 {
     struct st_cursor *in = &list->in;
     unsigned size = list->unit->encoding.address_size;
@@ -135,7 +136,7 @@ static bool read_kind(struct list *list, uint64_t *length)
     return true;
 }
 
-static bool next_expression(struct list *list, struct st_cursor *expression)
+static bool next_expression(struct location_list *list, struct st_cursor *expression)
 {
     bool has_pairs = list->unit->encoding.version < 5 && !list->unit->skeleton;
     uint64_t length;
@@ -155,9 +156,9 @@ bool st_location_at(const struct st_die *variable, uint64_t elf_addr, struct st_
         return true;
     }
 
-    struct list list;
+    struct location_list list;
     bool is_open = open_list(&list, variable->unit, &value);
-    for (int i = 0; is_open && i < MOST_SPOTS && next_expression(&list, expression); i++) {
+    for (int i = 0; is_open && i < MOST_RANGES && next_expression(&list, expression); i++) {
         if (elf_addr >= list.start && elf_addr < list.end && st_cursor_left(expression) > 0) {
             return true;
         }
@@ -195,7 +196,7 @@ bool st_location_frame_offset(const struct st_die *variable, const struct st_die
         return is_frame_slot(expression, base_op, offset);
     }
 
-    struct list list;
+    struct location_list list;
     bool is_open = open_list(&list, variable->unit, &value);
     while (is_open && next_expression(&list, &expression)) {
         if (is_frame_slot(expression, base_op, offset)) {
@@ -233,9 +234,9 @@ bool st_location_spots(const struct st_die *variable, const struct st_die *funct
                st_vec_push(out, (struct st_sparse_point){0, UINT64_MAX, place});
     }
 
-    struct list list;
+    struct location_list list;
     bool is_open = open_list(&list, variable->unit, &value);
-    for (int i = 0; is_open && i < MOST_SPOTS && next_expression(&list, &expression); i++) {
+    for (int i = 0; is_open && i < MOST_RANGES && next_expression(&list, &expression); i++) {
         if (read_place(expression, base_op, &place) &&
             !st_vec_push(out, (struct st_sparse_point){list.start, list.end, place})) {
             return false;

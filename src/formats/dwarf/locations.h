@@ -29,6 +29,6 @@ struct st_sparse_point {
 
 typedef ST_VEC(struct st_sparse_point) st_sparse;
 
-/* Appends the spots of a variable of one word in `function`. False when memory is out. */
+/* Appends the location ranges of a variable of one word in `function`. False when memory is out. */
 bool st_location_spots(const struct st_die *variable, const struct st_die *function,
                        st_sparse *out);

@@ -4,18 +4,18 @@
 
 #define MAX_HOPS 16 /* compilers need three; more is a cycle */
 
-struct resolver {
+struct name_resolver {
     const struct st_unit *home;
     const struct st_unit *recent; /* the last other unit that a reference led to */
     struct st_line_header *files;
-    struct st_builder *draft;
+    struct st_builder *builder;
     bool short_names;
     struct st_error *err;
     struct st_die_slots die;
 };
 
 /* The first of each attribute along a chain of references. */
-struct found {
+struct found_name {
     st_string_ref linkage_name;
     const struct st_unit *name_unit;
     struct st_value name;
@@ -24,7 +24,7 @@ struct found {
     uint32_t line;
 };
 
-static const struct st_unit *unit_of(struct resolver *resolver, st_die_ref ref)
+static const struct st_unit *unit_of(struct name_resolver *resolver, st_die_ref ref)
 {
     if (ST_LIKELY(st_unit_holds(resolver->home, ref))) {
         return resolver->home;
@@ -35,13 +35,13 @@ static const struct st_unit *unit_of(struct resolver *resolver, st_die_ref ref)
     return resolver->recent;
 }
 
-static void take_attributes(struct resolver *resolver, const struct st_unit *unit,
-                            const struct st_die_slots *die, struct found *found)
+static void take_attributes(struct name_resolver *resolver, const struct st_unit *unit,
+                            const struct st_die_slots *die, struct found_name *found)
 {
     unsigned slots = die->abbrev->slots;
     if ((slots & ST_HAS(ST_SLOT_LINKAGE_NAME)) && !found->linkage_name && !resolver->short_names) {
         found->linkage_name =
-            st_unit_string_ref(unit, &die->values[ST_SLOT_LINKAGE_NAME], resolver->draft);
+            st_unit_string_ref(unit, &die->values[ST_SLOT_LINKAGE_NAME], resolver->builder);
     }
     if ((slots & ST_HAS(ST_SLOT_NAME)) && !found->name_unit) {
         found->name_unit = unit;
@@ -61,12 +61,12 @@ static void take_attributes(struct resolver *resolver, const struct st_unit *uni
     }
 }
 
-static bool follow_chain(struct resolver *resolver, st_die_ref ref, struct found *found)
+static bool follow_chain(struct name_resolver *resolver, st_die_ref ref, struct found_name *found)
 {
     for (int hop = 0; hop < MAX_HOPS && ref != ST_NO_DIE; hop++) {
         const struct st_unit *unit = unit_of(resolver, ref);
         if (!unit && resolver->err->code == ENOENT) {
-            resolver->draft->lack = ST_LACKS_SUPPLEMENT;
+            resolver->builder->lack = ST_LACKS_SUPPLEMENT;
             return true;
         }
         if (!unit) {
@@ -94,7 +94,7 @@ static bool follow_chain(struct resolver *resolver, st_die_ref ref, struct found
     return true;
 }
 
-static uint64_t flags_of(const struct found *found)
+static uint64_t flags_of(const struct found_name *found)
 {
     uint16_t language = found->name_unit ? found->name_unit->language : 0;
     bool is_ada = language == DW_LANG_Ada83 || language == DW_LANG_Ada95 ||
@@ -103,9 +103,9 @@ static uint64_t flags_of(const struct found *found)
 }
 
 /* Returns the new function's number, or 0 with the error set. */
-static uint32_t add_function(struct resolver *resolver, st_die_ref ref)
+static uint32_t add_function(struct name_resolver *resolver, st_die_ref ref)
 {
-    struct found found = {0};
+    struct found_name found = {0};
     if (!follow_chain(resolver, ref, &found)) {
         return 0;
     }
@@ -118,10 +118,10 @@ static uint32_t add_function(struct resolver *resolver, st_die_ref ref)
     }};
     if (!found.linkage_name && found.name_unit) {
         function.values[ST_FUNCTION_NAME] =
-            st_unit_string_ref(found.name_unit, &found.name, resolver->draft);
+            st_unit_string_ref(found.name_unit, &found.name, resolver->builder);
     }
 
-    uint32_t number = st_builder_add_function(resolver->draft, &function);
+    uint32_t number = st_builder_add_function(resolver->builder, &function);
     if (!number) {
         st_fail_memory(resolver->err);
     }
@@ -131,16 +131,16 @@ static uint32_t add_function(struct resolver *resolver, st_die_ref ref)
 bool st_names_resolve(const struct st_unit *unit, struct st_line_header *files, bool short_names,
                       struct st_map *seen, struct st_error *err)
 {
-    struct st_builder *draft = files->draft;
-    struct resolver resolver = {
-        .home = unit, .files = files, .draft = draft, .short_names = short_names, .err = err};
-    draft->functions.count = 1;
-    if (!st_map_reset(seen, draft->scopes.count)) {
+    struct st_builder *builder = files->builder;
+    struct name_resolver resolver = {
+        .home = unit, .files = files, .builder = builder, .short_names = short_names, .err = err};
+    builder->functions.count = 1;
+    if (!st_map_reset(seen, builder->scopes.count)) {
         return st_fail_memory(err);
     }
 
-    for (size_t i = 1; i < draft->scopes.count; i++) {
-        uint64_t *function = &draft->scopes.items[i].values[ST_SCOPE_FUNCTION];
+    for (size_t i = 1; i < builder->scopes.count; i++) {
+        uint64_t *function = &builder->scopes.items[i].values[ST_SCOPE_FUNCTION];
         struct st_map_entry *entry = st_map_slot(seen, *function); /* it has room for them all */
         if (entry->value == 0) {
             *entry = (struct st_map_entry){*function, add_function(&resolver, *function)};

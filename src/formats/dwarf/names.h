@@ -4,7 +4,7 @@
 #include "formats/dwarf/line_header.h"
 
 /*
- * Replaces the draft's functions, and turns each scope's reference to an entry into a function's
+ * Replaces the builder's functions, and turns each scope's reference to a DIE into a function's
  * number. A linkage name is preferred, unless `short_names` is set. `seen` is working memory.
  */
 bool st_names_resolve(const struct st_unit *unit, struct st_line_header *files, bool short_names,

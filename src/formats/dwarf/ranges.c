@@ -4,7 +4,7 @@
 
 #define LONGEST_ENTRY 32
 
-struct list {
+struct range_list {
     const struct st_unit *unit;
     struct st_lazy_section *section;
     uint64_t offset;
@@ -18,7 +18,7 @@ ST_INLINE bool add(st_address_ranges *out, uint64_t start, uint64_t end)
 }
 
 /* .debug_ranges: pairs of addresses (DWARF 4, 2.17.3). */
-static bool read_pairs(struct list list, struct st_error *err)
+static bool read_pairs(struct range_list list, struct st_error *err)
 {
     unsigned size = list.unit->encoding.address_size;
     uint64_t largest = UINT64_MAX >> (64 - 8 * size);
@@ -76,7 +76,7 @@ ST_INLINE bool read_absolute(const struct st_unit *unit, struct st_cursor *in, u
 }
 
 /* .debug_rnglists: entries of several kinds (DWARF 5, 2.17.3). */
-static bool read_entries(struct list list, const struct st_layout *code, struct st_error *err)
+static bool read_entries(struct range_list list, const struct st_layout *code, struct st_error *err)
 {
     bool base_is_live = true;
     struct st_cursor in = st_lazy_section_cursor(list.section, list.offset, LONGEST_ENTRY);
@@ -110,7 +110,7 @@ static bool read_list(const struct st_unit *unit, const struct st_value *value,
                       const struct st_layout *code, st_address_ranges *out, struct st_error *err)
 {
     const struct st_unit *linked = unit->skeleton ? unit->skeleton : unit;
-    struct list list = {
+    struct range_list list = {
         .unit = unit, .offset = value->number, .base = linked->base_address, .out = out};
     if (unit->encoding.version < 5) {
         list.section = linked->dwarf->sections[ST_DEBUG_RANGES];

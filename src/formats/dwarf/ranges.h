@@ -1,4 +1,4 @@
-/* The addresses of an entry: a low and high pair, or a range list (DWARF 5, 2.17). */
+/* The addresses of a DIE: a low and high pair, or a range list (DWARF 5, 2.17). */
 #pragma once
 
 #include "formats/dwarf/unit.h"
@@ -18,7 +18,7 @@ typedef struct {
 } st_address_ranges;
 
 /*
- * Entries may share a list, so a small file could ask for endless work. A reader gives up after
+ * DIEs may share a list, so a small file could ask for endless work. A reader gives up after
  * this many times the work that reading each of its bytes once would take.
  */
 #define ST_MAX_REREADING 16
@@ -26,7 +26,7 @@ typedef struct {
 /* The size of the sections that the unit's range lists may be in. */
 uint64_t st_ranges_size(const struct st_unit *unit);
 
-/* An entry's attributes. A form of 0 means that one is absent. */
+/* A DIE's attributes. A form of 0 means that one is absent. */
 struct st_pc_attributes {
     const struct st_value *low_pc;
     const struct st_value *high_pc;

@@ -31,11 +31,11 @@ static bool list(struct st_reader *reader, enum st_tier tier, struct st_listing 
     return true;
 }
 
-static bool build(struct st_reader *reader, const struct st_job *job, struct st_table *table,
+static bool build(struct st_reader *reader, const struct st_cu_job *job, struct st_table *table,
                   struct st_error *err)
 {
     return st_dwarf_build_table((struct st_dwarf_reader *)reader, job, err) &&
-           st_builder_finish(job->draft, reader->arena, table, err);
+           st_builder_finish(job->builder, reader->arena, table, err);
 }
 
 static bool is_sequential(const struct st_reader *reader)
@@ -48,19 +48,19 @@ static void fetch(struct st_reader *reader, void *scratch, uint64_t from, uint64
 {
     struct st_dwarf *dwarf = dwarf_of(reader);
     struct st_lazy_section *info = dwarf->sections[ST_DEBUG_INFO];
-    struct st_read_buffer *window = &((struct st_dwarf_scratch *)scratch)->info;
+    struct st_read_buffer *buffer = &((struct st_dwarf_scratch *)scratch)->info;
     struct st_cursor unused;
     struct st_error ignored;
     if (!is_sequential(reader)) {
-        st_read_buffer_view(window, info, from, 1, to, &unused, &ignored);
+        st_read_buffer_view(buffer, info, from, 1, to, &unused, &ignored);
         return;
     }
 
-    /* Note where units start as they stream by, so that a survey need not inflate them again. */
+    /* Note where units start as they stream by, so that a scan need not inflate them again. */
     pthread_mutex_lock(&dwarf->directory_lock);
-    st_directory_extend(dwarf, from, window);
-    st_read_buffer_view(window, info, from, 1, to, &unused, &ignored);
-    st_directory_extend(dwarf, st_min(to, st_read_buffer_end(window)), window);
+    st_directory_extend(dwarf, from, buffer);
+    st_read_buffer_view(buffer, info, from, 1, to, &unused, &ignored);
+    st_directory_extend(dwarf, st_min(to, st_read_buffer_end(buffer)), buffer);
     pthread_mutex_unlock(&dwarf->directory_lock);
 }
 

@@ -1,22 +1,22 @@
-/* Following a reference to an entry: in its own unit, in another, or in the supplementary file. */
+/* Following a reference to a DIE: in its own unit, in another, or in the supplementary file. */
 #pragma once
 
 #include "formats/dwarf/unit.h"
 
-/* An entry's offset in .debug_info, with ST_IN_SUPPLEMENT set if that is the supplement's. */
+/* A DIE's offset in .debug_info, with ST_IN_SUPPLEMENT set if that is the supplement's. */
 typedef uint64_t st_die_ref;
 
 #define ST_IN_SUPPLEMENT (1ULL << 63)
-#define ST_NO_DIE 0 /* a header is there, never an entry */
+#define ST_NO_DIE 0 /* a header is there, never a DIE */
 
-/* The entry at `at` bytes from the unit's start. */
+/* The DIE at `at` bytes from the unit's start. */
 ST_INLINE st_die_ref st_die_in_unit(const struct st_unit *unit, uint64_t at)
 {
     uint64_t file = unit->dwarf->kind == ST_DWARF_SUPPLEMENT ? ST_IN_SUPPLEMENT : 0;
     return at < unit->size ? (unit->offset + at) | file : ST_NO_DIE;
 }
 
-/* The entry that a value of class reference in this unit points at, or ST_NO_DIE. */
+/* The DIE that a value of class reference in this unit points at, or ST_NO_DIE. */
 ST_INLINE st_die_ref st_die_referenced(const struct st_unit *unit, const struct st_value *value)
 {
     if (ST_LIKELY(value->form >= DW_FORM_ref1 && value->form <= DW_FORM_ref_udata)) {
@@ -39,7 +39,7 @@ ST_INLINE bool st_unit_holds(const struct st_unit *unit, st_die_ref ref)
 }
 
 /*
- * The unit that holds an entry, read and kept for as long as `dwarf`, the file that the search
+ * The unit that holds a DIE, read and kept for as long as `dwarf`, the file that the search
  * began in. Any thread may call it. The code in err is ENOENT if the supplement is missing.
  */
 const struct st_unit *st_unit_holding(struct st_dwarf *dwarf, st_die_ref ref, struct st_error *err);

@@ -6,12 +6,12 @@
 
 #define PREFETCH_DISTANCE 512 /* jumps defeat the processor's own guess */
 
-struct walk {
+struct scope_walk {
     const struct st_unit *unit;
-    const struct st_job *job;
+    const struct st_cu_job *job;
     const struct st_module_code *code;
     struct st_line_header *files;
-    struct st_builder *draft;
+    struct st_builder *builder;
     struct st_scope_search *search;
     struct st_span span;
     uint64_t most_range_entries;
@@ -24,7 +24,7 @@ static bool is_c(uint16_t language)
            language == DW_LANG_C11 || language == DW_LANG_C17 || language == DW_LANG_Mips_Assembler;
 }
 
-static bool read_ranges(struct walk *walk, const struct st_die_slots *die)
+static bool read_ranges(struct scope_walk *walk, const struct st_die_slots *die)
 {
     static const struct st_value absent;
     unsigned slots = die->abbrev->slots;
@@ -42,7 +42,8 @@ static bool read_ranges(struct walk *walk, const struct st_die_slots *die)
 }
 
 /* Whether a function that starts where discarded ones may is really there. */
-static bool is_live(const struct walk *walk, const struct st_address_range *range, uint32_t offset)
+static bool is_live(const struct scope_walk *walk, const struct st_address_range *range,
+                    uint32_t offset)
 {
     const struct st_module_code *code = walk->code;
     if (range->start != 0) {
@@ -51,10 +52,10 @@ static bool is_live(const struct walk *walk, const struct st_address_range *rang
     return range->end <= walk->job->zero_end && (!code->zero_size || range->end == code->zero_size);
 }
 
-/* Gives the scope the ranges that were read, as far as the unit owns them. Returns its entry. */
-static uint64_t add_ranges(struct walk *walk, uint32_t number, bool is_function)
+/* Gives the scope those of the read ranges that the unit owns. Returns its entry point. */
+static uint64_t add_ranges(struct scope_walk *walk, uint32_t number, bool is_function)
 {
-    uint64_t entry = UINT64_MAX;
+    uint64_t entry_pc = UINT64_MAX;
     ST_VEC_EACH (range, &walk->search->ranges) {
         uint32_t code_offset;
         if (!st_layout_find(&walk->code->layout, range->start, &code_offset) ||
@@ -62,24 +63,24 @@ static uint64_t add_ranges(struct walk *walk, uint32_t number, bool is_function)
              !is_live(walk, range, code_offset))) {
             continue;
         }
-        entry = entry == UINT64_MAX ? code_offset : entry;
+        entry_pc = entry_pc == UINT64_MAX ? code_offset : entry_pc;
 
         uint32_t start = st_layout_clamp(&walk->job->layout, &walk->span, range->start);
         uint32_t end = st_layout_clamp(&walk->job->layout, &walk->span, range->end);
-        st_builder_add_range(walk->draft, start, end, number);
+        st_builder_add_range(walk->builder, start, end, number);
     }
-    return entry == UINT64_MAX ? 0 : entry;
+    return entry_pc == UINT64_MAX ? 0 : entry_pc;
 }
 
-static void describe_scope(struct walk *walk, const struct st_die_slots *die, const uint8_t *entry,
-                           uint64_t *scope)
+static void describe_scope(struct scope_walk *walk, const struct st_die_slots *die,
+                           const uint8_t *die_start, uint64_t *scope)
 {
     const struct st_unit *unit = walk->unit;
     unsigned slots = die->abbrev->slots;
     unsigned own = ST_HAS(ST_SLOT_NAME) | ST_HAS(ST_SLOT_LINKAGE_NAME) | ST_HAS(ST_SLOT_DECL_FILE) |
                    ST_HAS(ST_SLOT_DECL_LINE);
     scope[ST_SCOPE_FUNCTION] = (slots & own) || !(slots & ST_HAS(ST_SLOT_ORIGIN))
-                                   ? st_die_in_unit(unit, (uint64_t)(entry - unit->bytes.at))
+                                   ? st_die_in_unit(unit, (uint64_t)(die_start - unit->bytes.at))
                                    : st_die_referenced(unit, &die->values[ST_SLOT_ORIGIN]);
 
     bool has_file = slots & ST_HAS(ST_SLOT_CALL_FILE);
@@ -90,36 +91,36 @@ static void describe_scope(struct walk *walk, const struct st_die_slots *die, co
     scope[ST_SCOPE_CALL_DISCRIMINATOR] = (uint32_t)st_die_slots_number(die, ST_SLOT_DISCRIMINATOR);
 }
 
-/* Adds the scope of an entry, if it may have live code, and sets out->number and out->is_empty. */
-static bool add_scope(struct walk *walk, const struct st_die_slots *die, const uint8_t *entry,
-                      uint32_t parent, struct st_open_scope *out)
+/* Adds the scope of a DIE, if it may have live code, and sets out->number and out->is_empty. */
+static bool add_scope(struct scope_walk *walk, const struct st_die_slots *die,
+                      const uint8_t *die_start, uint32_t parent, struct st_open_scope *out)
 {
-    struct st_builder *draft = walk->draft;
+    struct st_builder *builder = walk->builder;
     if (!read_ranges(walk, die)) {
         return false;
     }
 
-    size_t ranges_before = draft->ranges.count;
-    uint32_t number = (uint32_t)draft->scopes.count;
+    size_t ranges_before = builder->ranges.count;
+    uint32_t number = (uint32_t)builder->scopes.count;
     uint64_t entry_offset = add_ranges(walk, number, parent == 0);
-    out->is_empty = draft->ranges.count == ranges_before;
+    out->is_empty = builder->ranges.count == ranges_before;
     if (out->is_empty && (parent == 0 || !die->abbrev->has_children)) {
         return true;
     }
-    if (number == UINT32_MAX || !st_vec_reserve(&draft->scopes, 1)) {
+    if (number == UINT32_MAX || !st_vec_reserve(&builder->scopes, 1)) {
         return st_fail_memory(walk->err);
     }
 
-    uint64_t *scope = draft->scopes.items[draft->scopes.count++].values;
+    uint64_t *scope = builder->scopes.items[builder->scopes.count++].values;
     bool is_contiguous = !(die->abbrev->slots & ST_HAS(ST_SLOT_RANGES));
     scope[ST_SCOPE_PARENT] = parent;
-    scope[ST_SCOPE_DIE] = st_scope_die((uint32_t)entry_offset, is_contiguous);
-    describe_scope(walk, die, entry, scope);
+    scope[ST_SCOPE_ENTRY_PC] = st_scope_entry_pc((uint32_t)entry_offset, is_contiguous);
+    describe_scope(walk, die, die_start, scope);
     out->number = number;
     return true;
 }
 
-/* Moves to the entry's sibling. False if it has none that can be believed. */
+/* Moves to the DIE's sibling. False if it has none that can be believed. */
 ST_INLINE bool jump_to_sibling(const struct st_unit *unit, struct st_cursor *in,
                                const struct st_die_slots *die)
 {
@@ -132,8 +133,8 @@ ST_INLINE bool jump_to_sibling(const struct st_unit *unit, struct st_cursor *in,
 }
 
 /* Handles a function or an inlined call whose attributes were read, and counts its depth. */
-static bool visit_scope(struct walk *walk, struct st_cursor *in, const struct st_die_slots *die,
-                        const uint8_t *entry, size_t *depth)
+static bool visit_scope(struct scope_walk *walk, struct st_cursor *in,
+                        const struct st_die_slots *die, const uint8_t *die_start, size_t *depth)
 {
     const struct st_abbrev *abbrev = die->abbrev;
     struct st_open_scope around = *st_vec_last(&walk->search->open);
@@ -141,12 +142,13 @@ static bool visit_scope(struct walk *walk, struct st_cursor *in, const struct st
     bool is_inlined = abbrev->role == ST_ROLE_INLINED;
     bool has_code = st_abbrev_has_code(abbrev);
     bool may_be_live = is_inlined ? around.number != 0 : has_code;
-    if (may_be_live && !add_scope(walk, die, entry, is_inlined ? around.number : 0, &scope)) {
+    if (may_be_live && !add_scope(walk, die, die_start, is_inlined ? around.number : 0, &scope)) {
         return false;
     }
 
-    /* A spot in a nested function, which C rarely has, gets no scope, and then a whole table. */
-    bool is_unwanted = !scope.number && walk->draft->spots.count > 0 && (around.context & ST_IN_C);
+    /* A point in a nested function, which C rarely has, gets no scope, and then a whole table. */
+    bool is_unwanted =
+        !scope.number && walk->builder->points.count > 0 && (around.context & ST_IN_C);
     bool is_codeless = is_unwanted || (abbrev->jumps_in & around.context);
     if (!abbrev->has_children || (is_codeless && jump_to_sibling(walk->unit, in, die))) {
         return true;
@@ -165,11 +167,11 @@ static bool visit_scope(struct walk *walk, struct st_cursor *in, const struct st
 }
 
 /* Drops the scope if neither it nor any child had code. */
-static void close_scope(struct walk *walk)
+static void close_scope(struct scope_walk *walk)
 {
     const struct st_open_scope *scope = &walk->search->open.items[--walk->search->open.count];
-    if (scope->is_empty && scope->number != 0 && scope->number == walk->draft->scopes.count - 1) {
-        walk->draft->scopes.count--;
+    if (scope->is_empty && scope->number != 0 && scope->number == walk->builder->scopes.count - 1) {
+        walk->builder->scopes.count--;
     }
 }
 
@@ -182,10 +184,10 @@ ST_INLINE size_t extra_size(const struct st_abbrev *abbrev, const uint8_t *attri
     return ST_UNLIKELY(is_long) ? SIZE_MAX : (length[0] & mask & 0x7f) + ((length[0] & mask) >> 7);
 }
 
-/* Passes an entry or its whole subtree, with no branch on which. False if its program must run. */
-ST_INLINE bool pass_entry(struct st_cursor *in, const uint8_t *unit_start,
-                          const struct st_abbrev *abbrev, unsigned context, bool has_siblings,
-                          size_t *depth)
+/* Passes a DIE or its whole subtree, with no branch on which. False if its program must run. */
+ST_INLINE bool pass_die(struct st_cursor *in, const uint8_t *unit_start,
+                        const struct st_abbrev *abbrev, unsigned context, bool has_siblings,
+                        size_t *depth)
 {
     const uint8_t *attributes = in->at;
     size_t left = st_cursor_left(in) - abbrev->fixed_size;
@@ -212,13 +214,13 @@ ST_INLINE bool pass_entry(struct st_cursor *in, const uint8_t *unit_start,
 }
 
 /*
- * Passes entries until one needs its program or the innermost scope ends. The zero after a list of
- * children is passed as an entry too, since no branch could guess where lists end.
+ * Passes DIEs until one needs its program or the innermost scope ends. The zero after a list of
+ * children is passed as a DIE too, since no branch could guess where lists end.
  */
 ST_INLINE void pass_entries(struct st_cursor *cursor, const struct st_unit *unit,
                             struct st_open_scope top, bool has_siblings, size_t *depth_out)
 {
-    const struct st_abbrev *entries = unit->abbrevs.entries;
+    const struct st_abbrev *abbrevs = unit->abbrevs.entries;
     size_t code_count = unit->abbrevs.dense_count;
     const uint8_t *unit_start = unit->bytes.at;
     struct st_cursor in = *cursor;
@@ -233,7 +235,7 @@ ST_INLINE void pass_entries(struct st_cursor *cursor, const struct st_unit *unit
         }
         size_t new_depth = depth - (code == 0);
         if (ST_UNLIKELY(code > st_min(code_count, 0x3fff) || new_depth < top.depth) ||
-            !pass_entry(&rest, unit_start, &entries[code], top.context, has_siblings, &new_depth)) {
+            !pass_die(&rest, unit_start, &abbrevs[code], top.context, has_siblings, &new_depth)) {
             break;
         }
         in.at = rest.at;
@@ -243,11 +245,11 @@ ST_INLINE void pass_entries(struct st_cursor *cursor, const struct st_unit *unit
     *depth_out = depth;
 }
 
-ST_INLINE bool walk_entries(struct walk *walk, bool has_siblings)
+ST_INLINE bool walk_entries(struct scope_walk *walk, bool has_siblings)
 {
     const struct st_unit *unit = walk->unit;
     struct st_cursor in = st_unit_cursor(unit, unit->children_at);
-    const uint8_t *entry = in.at;
+    const uint8_t *die_start = in.at;
     struct st_die_slots die = {0};
 
     for (size_t depth = 1; depth > 0;) {
@@ -259,7 +261,7 @@ ST_INLINE bool walk_entries(struct walk *walk, bool has_siblings)
             break;
         }
 
-        entry = in.at;
+        die_start = in.at;
         uint64_t code = st_read_uleb(&in);
         if (code == 0) {
             if (depth-- == top.depth) {
@@ -280,7 +282,7 @@ ST_INLINE bool walk_entries(struct walk *walk, bool has_siblings)
         } else if (!in.failed) {
             struct st_cursor moved = in; /* copies let the originals stay in registers */
             size_t new_depth = depth;
-            if (!visit_scope(walk, &moved, &die, entry, &new_depth)) {
+            if (!visit_scope(walk, &moved, &die, die_start, &new_depth)) {
                 return false;
             }
             in.at = moved.at;
@@ -289,7 +291,7 @@ ST_INLINE bool walk_entries(struct walk *walk, bool has_siblings)
     }
 
     if (in.failed) {
-        st_unit_explain_die(unit, entry, walk->err);
+        st_unit_explain_die(unit, die_start, walk->err);
     }
     return !in.failed;
 }
@@ -297,12 +299,12 @@ ST_INLINE bool walk_entries(struct walk *walk, bool has_siblings)
 bool st_scopes_search(struct st_scope_search *search, const struct st_scope_job *job,
                       struct st_error *err)
 {
-    struct walk walk = {
+    struct scope_walk walk = {
         .unit = job->unit,
         .job = job->job,
         .code = job->code,
         .files = job->files,
-        .draft = job->job->draft,
+        .builder = job->job->builder,
         .search = search,
         .span = st_layout_span(&job->job->layout, 0),
         .most_range_entries = ST_MAX_REREADING * job->unit->size + st_ranges_size(job->unit),
@@ -316,11 +318,11 @@ bool st_scopes_search(struct st_scope_search *search, const struct st_scope_job 
 
     search->open.count = 0;
     search->ranges.entries_read = 0;
-    if (walk.draft->out_of_memory || !st_vec_push(&search->open, root)) {
+    if (walk.builder->out_of_memory || !st_vec_push(&search->open, root)) {
         return st_fail_memory(err);
     }
-    walk.draft->scopes.count = 1;
-    walk.draft->ranges.count = 0;
+    walk.builder->scopes.count = 1;
+    walk.builder->ranges.count = 0;
     if (!job->unit->has_children) {
         return true;
     }

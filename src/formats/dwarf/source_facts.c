@@ -2,8 +2,8 @@
 
 #include "base/text.h"
 
-struct collection {
-    struct st_die_reader *browser;
+struct fact_collector {
+    struct st_die_reader *die_reader;
     struct st_slice path;
     struct st_source_facts *facts;
 };
@@ -20,32 +20,33 @@ void st_source_facts_free(struct st_source_facts *facts)
     st_arena_free(&facts->arena);
 }
 
-static void add_name(const struct collection *collection, const struct st_die *entry)
+static void add_name(const struct fact_collector *collection, const struct st_die *die)
 {
-    struct st_declaration declared = st_die_reader_declaration(collection->browser, entry);
+    struct st_declaration declared = st_die_reader_declaration(collection->die_reader, die);
     struct st_die owner;
     if (!declared.path || !declared.line ||
         !st_slice_equal(st_text_slice(declared.path), collection->path) ||
-        st_die_inherited(entry, DW_AT_artificial, &owner).form) {
+        st_die_inherited(die, DW_AT_artificial, &owner).form) {
         return;
     }
 
     uint64_t column = 0;
-    struct st_value value = st_die_inherited(entry, DW_AT_decl_column, &owner);
+    struct st_value value = st_die_inherited(die, DW_AT_decl_column, &owner);
     (void)st_value_constant(&value, &column);
     struct st_declared_name name = {
-        .name = st_text_chars(st_text_new(&collection->facts->arena, st_die_name(entry))),
+        .name = st_text_chars(st_text_new(&collection->facts->arena, st_die_name(die))),
         .line = declared.line,
         .column = (uint32_t)column,
     };
-    collection->browser->out_of_memory |=
+    collection->die_reader->out_of_memory |=
         !name.name || !st_vec_push(&collection->facts->names, name);
 }
 
 static void collect_unit(const struct st_die *root, void *context)
 {
-    const struct collection *collection = context;
-    const uint8_t *md5 = st_die_reader_file_md5(collection->browser, root->unit, collection->path);
+    const struct fact_collector *collection = context;
+    const uint8_t *md5 =
+        st_die_reader_file_md5(collection->die_reader, root->unit, collection->path);
     if (md5) {
         collection->facts->has_md5 = true;
         memcpy(collection->facts->md5, md5, ST_MD5_SIZE);
@@ -70,9 +71,9 @@ static void collect_unit(const struct st_die *root, void *context)
     }
 }
 
-void st_collect_source_facts(struct st_die_reader *browser, uint64_t unit_offset,
+void st_collect_source_facts(struct st_die_reader *die_reader, uint64_t unit_offset,
                              struct st_slice path, struct st_source_facts *facts)
 {
-    st_die_reader_visit(browser, unit_offset, collect_unit,
-                        &(struct collection){browser, path, facts});
+    st_die_reader_visit(die_reader, unit_offset, collect_unit,
+                        &(struct fact_collector){die_reader, path, facts});
 }

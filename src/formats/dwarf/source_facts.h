@@ -23,5 +23,5 @@ void st_source_facts_init(struct st_source_facts *facts);
 void st_source_facts_free(struct st_source_facts *facts);
 
 /* `path` is as lookups give it. */
-void st_collect_source_facts(struct st_die_reader *browser, uint64_t unit_offset,
+void st_collect_source_facts(struct st_die_reader *die_reader, uint64_t unit_offset,
                              struct st_slice path, struct st_source_facts *facts);

@@ -5,7 +5,7 @@
 #define INDEX_HEADER_SIZE 16
 
 /* Where one unit's part of each section starts. All are 0 in a .dwo file. */
-struct contribution {
+struct dwp_contribution {
     uint64_t info;
     uint64_t abbrev;
     uint64_t str_offsets;
@@ -34,7 +34,8 @@ static uint64_t find_row(struct st_lazy_section *index, uint64_t slot_count, uin
     return 0;
 }
 
-static bool find_contribution(struct st_lazy_section *index, uint64_t id, struct contribution *out)
+static bool find_contribution(struct st_lazy_section *index, uint64_t id,
+                              struct dwp_contribution *out)
 {
     bool is_version_5 = read_at(index, 0, 2) == 5;
     uint64_t column_count = read_at(index, 4, 4);
@@ -68,7 +69,7 @@ uint64_t st_split_strings_at(const struct st_unit *unit)
 }
 
 static void set_bases(struct st_unit *unit, const struct st_unit *skeleton,
-                      const struct contribution *part)
+                      const struct dwp_contribution *part)
 {
     unsigned length_size = st_initial_length_size(unit->encoding.offset_size);
     unit->skeleton = skeleton;
@@ -80,10 +81,10 @@ static void set_bases(struct st_unit *unit, const struct st_unit *skeleton,
 }
 
 bool st_split_find(struct st_dwarf *split, const struct st_unit *skeleton, struct st_unit *unit,
-                   struct st_read_buffer *window, struct st_abbrev_store *store,
+                   struct st_read_buffer *buffer, struct st_abbrev_store *store,
                    struct st_error *err)
 {
-    struct contribution part = {0};
+    struct dwp_contribution part = {0};
     struct st_lazy_section *index = split->sections[ST_DEBUG_CU_INDEX];
     bool is_package = index->size > 0;
     bool may_have_it = !is_package || find_contribution(index, skeleton->split_id, &part);
@@ -91,7 +92,7 @@ bool st_split_find(struct st_dwarf *split, const struct st_unit *skeleton, struc
     /* A .dwo file may hold type units too, and after link-time optimization, several others. */
     uint64_t offset = part.info;
     for (; may_have_it && offset < split->sections[ST_DEBUG_INFO]->size; offset += unit->size) {
-        if (!st_unit_load(unit, split, offset, UINT64_MAX, window, err)) {
+        if (!st_unit_load(unit, split, offset, UINT64_MAX, buffer, err)) {
             return false;
         }
         may_have_it = !is_package;

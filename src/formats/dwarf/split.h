@@ -8,7 +8,7 @@
  * bases that a split unit does not state. The code in err is ENOENT if the file lacks the unit.
  */
 bool st_split_find(struct st_dwarf *split, const struct st_unit *skeleton, struct st_unit *unit,
-                   struct st_read_buffer *window, struct st_abbrev_store *store,
+                   struct st_read_buffer *buffer, struct st_abbrev_store *store,
                    struct st_error *err);
 
 /* Where a split unit's offsets of strings start, in its part of their section. */

@@ -1,4 +1,4 @@
-/* Type entries (DWARF 5, chapter 5). */
+/* Type DIEs (DWARF 5, chapter 5). */
 #pragma once
 
 #include "formats/dwarf/die.h"

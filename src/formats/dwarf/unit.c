@@ -55,7 +55,7 @@ bool st_unit_read_header(struct st_unit *unit, struct st_dwarf *dwarf, uint64_t 
 }
 
 bool st_unit_load(struct st_unit *unit, struct st_dwarf *dwarf, uint64_t offset, uint64_t most,
-                  struct st_read_buffer *window, struct st_error *err)
+                  struct st_read_buffer *buffer, struct st_error *err)
 {
     struct st_lazy_section *info = dwarf->sections[ST_DEBUG_INFO];
     if (offset >= info->size) {
@@ -66,17 +66,17 @@ bool st_unit_load(struct st_unit *unit, struct st_dwarf *dwarf, uint64_t offset,
     struct st_cursor header;
     uint8_t offset_size = 4;
     uint64_t left = info->size - offset;
-    if (!st_read_buffer_view(window, info, offset, st_min(4, left), offset + FIRST_READ, &header,
+    if (!st_read_buffer_view(buffer, info, offset, st_min(4, left), offset + FIRST_READ, &header,
                              err)) {
         return false;
     }
     uint64_t length = st_read_initial_length(&header, &offset_size);
     uint64_t size = st_min(offset_size == 4 ? 4 + length : left, left);
 
-    return st_read_buffer_view(window, info, offset, st_min(size, ST_LONGEST_UNIT_HEADER), 0,
+    return st_read_buffer_view(buffer, info, offset, st_min(size, ST_LONGEST_UNIT_HEADER), 0,
                                &header, err) &&
            st_unit_read_header(unit, dwarf, offset, header, err) &&
-           st_read_buffer_view(window, info, offset, st_min(unit->size, most), 0, &unit->bytes,
+           st_read_buffer_view(buffer, info, offset, st_min(unit->size, most), 0, &unit->bytes,
                                err);
 }
 
@@ -142,7 +142,7 @@ static void take_root_attribute(struct st_unit *unit, uint64_t name, struct st_v
 bool st_unit_read_root(struct st_unit *unit, struct st_error *err)
 {
     struct st_cursor in = st_unit_cursor(unit, unit->root_at);
-    const uint8_t *entry = in.at;
+    const uint8_t *die_start = in.at;
     const struct st_abbrev *abbrev = st_abbrevs_find(&unit->abbrevs, st_read_uleb(&in));
     if (abbrev) {
         struct st_attributes attributes = st_attributes_of(abbrev, &in, &unit->sizes);
@@ -153,7 +153,7 @@ bool st_unit_read_root(struct st_unit *unit, struct st_error *err)
         }
     }
     if (!abbrev || in.failed) {
-        st_unit_explain_die(unit, entry, err);
+        st_unit_explain_die(unit, die_start, err);
         return false;
     }
 
@@ -164,9 +164,9 @@ bool st_unit_read_root(struct st_unit *unit, struct st_error *err)
     return true;
 }
 
-void st_unit_explain_die(const struct st_unit *unit, const uint8_t *entry, struct st_error *err)
+void st_unit_explain_die(const struct st_unit *unit, const uint8_t *die_start, struct st_error *err)
 {
-    uint64_t at = (uint64_t)(entry - unit->bytes.at);
+    uint64_t at = (uint64_t)(die_start - unit->bytes.at);
     struct st_cursor in = st_unit_cursor(unit, at);
     uint64_t code = st_read_uleb(&in);
     if (!in.failed && !st_abbrevs_find(&unit->abbrevs, code)) {
@@ -222,15 +222,15 @@ bool st_unit_address(const struct st_unit *unit, const struct st_value *value, u
 }
 
 /* The section and offset of a string. */
-struct place {
+struct string_place {
     struct st_dwarf *dwarf; /* NULL if the value is no such string */
     enum st_dwarf_section section;
     uint64_t offset;
 };
 
-static struct place locate_string(const struct st_unit *unit, const struct st_value *value)
+static struct string_place locate_string(const struct st_unit *unit, const struct st_value *value)
 {
-    struct place place = {unit->dwarf, ST_DEBUG_STR, value->number};
+    struct string_place place = {unit->dwarf, ST_DEBUG_STR, value->number};
     switch (value->form) {
     case DW_FORM_strp:
         break;
@@ -263,15 +263,15 @@ struct st_slice st_unit_string(const struct st_unit *unit, const struct st_value
     if (value->form == DW_FORM_string) {
         return (struct st_slice){(const char *)value->bytes, value->extra};
     }
-    struct place place = locate_string(unit, value);
+    struct string_place place = locate_string(unit, value);
     return place.dwarf ? st_lazy_section_string(place.dwarf->sections[place.section], place.offset)
                        : (struct st_slice){0};
 }
 
 st_string_ref st_unit_string_ref(const struct st_unit *unit, const struct st_value *value,
-                                 struct st_builder *draft)
+                                 struct st_builder *builder)
 {
-    struct place place = locate_string(unit, value);
+    struct string_place place = locate_string(unit, value);
     if (place.dwarf && place.dwarf->kind == ST_DWARF_MAIN) {
         bool is_path = place.section == ST_DEBUG_LINE_STR;
         return st_string_at(is_path ? ST_STRINGS_PATHS : ST_STRINGS_MAIN, place.offset);
@@ -281,7 +281,7 @@ st_string_ref st_unit_string_ref(const struct st_unit *unit, const struct st_val
     }
 
     if (!place.dwarf && (value->form == DW_FORM_strp_sup || value->form == DW_FORM_GNU_strp_alt)) {
-        draft->lack = ST_LACKS_SUPPLEMENT;
+        builder->lack = ST_LACKS_SUPPLEMENT;
     }
-    return st_builder_string(draft, st_unit_string(unit, value));
+    return st_builder_string(builder, st_unit_string(unit, value));
 }

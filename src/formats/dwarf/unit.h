@@ -1,4 +1,4 @@
-/* A unit of .debug_info: its header (DWARF 5, 7.5.1), its root entry, and its attributes' values.
+/* A unit of .debug_info: its header (DWARF 5, 7.5.1), its root DIE, and its attributes' values.
  */
 #pragma once
 
@@ -22,7 +22,7 @@ struct st_unit {
     struct st_cursor bytes; /* from the unit's first byte on; the owner keeps them readable */
     struct st_abbrevs abbrevs;
 
-    /* From the root entry. */
+    /* From the root DIE. */
     uint16_t tag;
     uint16_t language;
     bool has_children;
@@ -49,21 +49,21 @@ struct st_unit {
 bool st_unit_read_header(struct st_unit *unit, struct st_dwarf *dwarf, uint64_t offset,
                          struct st_cursor in, struct st_error *err);
 
-/* Reads the header, and loads up to `most` of the unit's bytes into the window. */
+/* Reads the header, and loads up to `most` of the unit's bytes into the read buffer. */
 bool st_unit_load(struct st_unit *unit, struct st_dwarf *dwarf, uint64_t offset, uint64_t most,
-                  struct st_read_buffer *window, struct st_error *err);
+                  struct st_read_buffer *buffer, struct st_error *err);
 
-/* The abbreviation code of the root entry. */
+/* The abbreviation code of the root DIE. */
 uint64_t st_unit_root_code(const struct st_unit *unit);
 
 /* Compiles unit->abbrevs into the store, up to `last_code` unless that is 0. */
 bool st_unit_compile_abbrevs(struct st_unit *unit, struct st_abbrev_store *store,
                              uint64_t last_code, struct st_error *err);
 
-/* Reads the root entry. The bytes and the abbreviations must be there. */
+/* Reads the root DIE. The bytes and the abbreviations must be there. */
 bool st_unit_read_root(struct st_unit *unit, struct st_error *err);
 
-/* A cursor at an entry, by its offset from the unit's start. */
+/* A cursor at a DIE, by its offset from the unit's start. */
 ST_INLINE struct st_cursor st_unit_cursor(const struct st_unit *unit, uint64_t at)
 {
     struct st_cursor in = unit->bytes;
@@ -71,8 +71,8 @@ ST_INLINE struct st_cursor st_unit_cursor(const struct st_unit *unit, uint64_t a
     return in;
 }
 
-/* Fills err with why the entry at this place could not be read. */
-void st_unit_explain_die(const struct st_unit *unit, const uint8_t *entry,
+/* Fills err with why the DIE at this place could not be read. */
+void st_unit_explain_die(const struct st_unit *unit, const uint8_t *die_start,
                          struct st_error *err) ST_COLD;
 
 bool st_unit_indexed_address(const struct st_unit *unit, uint64_t index, uint64_t *address);
@@ -85,7 +85,7 @@ struct st_slice st_unit_string(const struct st_unit *unit, const struct st_value
 
 /* The same as a reference, without touching the string where a table can refer to it. */
 st_string_ref st_unit_string_ref(const struct st_unit *unit, const struct st_value *value,
-                                 struct st_builder *draft);
+                                 struct st_builder *builder);
 
 ST_INLINE bool st_units_share_abbrevs(const struct st_unit *a, const struct st_unit *b)
 {

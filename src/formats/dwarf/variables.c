@@ -5,15 +5,15 @@
 #include "formats/dwarf/ranges.h"
 #include "formats/dwarf/types.h"
 
-struct collection {
-    struct st_die_reader *browser;
+struct static_collector {
+    struct st_die_reader *die_reader;
     st_static_variables *out;
 };
 
 static void collect_unit(const struct st_die *root, void *context)
 {
-    const struct collection *collection = context;
-    struct st_die_reader *browser = collection->browser;
+    const struct static_collector *collection = context;
+    struct st_die_reader *die_reader = collection->die_reader;
     struct st_die_walk walk;
     st_die_walk_begin(&walk, root);
     while (st_die_walk_next(&walk)) {
@@ -23,16 +23,16 @@ static void collect_unit(const struct st_die *root, void *context)
             st_die_walk_skip_children(&walk);
         } else if (abbrev->tag == DW_TAG_variable && !abbrev->is_fixed &&
                    st_location_address(&walk.entry, &variable.elf_addr)) {
-            variable.name = st_text_chars(st_text_new(browser->arena, st_die_name(&walk.entry)));
-            variable.declared = st_die_reader_declaration(browser, &walk.entry);
-            browser->out_of_memory |= !variable.name || !st_vec_push(collection->out, variable);
+            variable.name = st_text_chars(st_text_new(die_reader->arena, st_die_name(&walk.entry)));
+            variable.declared = st_die_reader_declaration(die_reader, &walk.entry);
+            die_reader->out_of_memory |= !variable.name || !st_vec_push(collection->out, variable);
         }
     }
 }
 
-void st_collect_static_variables(struct st_die_reader *browser, st_static_variables *out)
+void st_collect_static_variables(struct st_die_reader *die_reader, st_static_variables *out)
 {
-    st_die_reader_visit_all(browser, collect_unit, &(struct collection){browser, out});
+    st_die_reader_visit_all(die_reader, collect_unit, &(struct static_collector){die_reader, out});
 }
 
 struct named_scope {
@@ -40,8 +40,8 @@ struct named_scope {
     struct st_slice name;
 };
 
-struct search {
-    struct st_die_reader *browser;
+struct local_search {
+    struct st_die_reader *die_reader;
     uint64_t elf_addr;
     st_local_visitor *visit;
     void *context;
@@ -58,33 +58,33 @@ static bool is_live(const struct st_module_code *code, const struct st_address_r
            (range->start != 0 || !is_function || fits_zero);
 }
 
-static bool covers(struct search *search, const struct st_die *entry)
+static bool covers(struct local_search *search, const struct st_die *die)
 {
-    if (!(entry->abbrev->slots & (ST_HAS(ST_SLOT_LOW_PC) | ST_HAS(ST_SLOT_RANGES)))) {
+    if (!(die->abbrev->slots & (ST_HAS(ST_SLOT_LOW_PC) | ST_HAS(ST_SLOT_RANGES)))) {
         return false;
     }
-    const struct st_module_code *code = search->browser->reader->base.code;
-    struct st_value low_pc = st_die_value(entry, DW_AT_low_pc);
-    struct st_value high_pc = st_die_value(entry, DW_AT_high_pc);
-    struct st_value ranges = st_die_value(entry, DW_AT_ranges);
+    const struct st_module_code *code = search->die_reader->reader->base.code;
+    struct st_value low_pc = st_die_value(die, DW_AT_low_pc);
+    struct st_value high_pc = st_die_value(die, DW_AT_high_pc);
+    struct st_value ranges = st_die_value(die, DW_AT_ranges);
     struct st_error err;
-    if (!st_ranges_read(entry->unit, (struct st_pc_attributes){&low_pc, &high_pc, &ranges},
+    if (!st_ranges_read(die->unit, (struct st_pc_attributes){&low_pc, &high_pc, &ranges},
                         &code->layout, &search->ranges, &err)) {
-        search->browser->out_of_memory |= err.code == ENOMEM;
+        search->die_reader->out_of_memory |= err.code == ENOMEM;
         return false;
     }
 
     ST_VEC_EACH (range, &search->ranges) {
         if (search->elf_addr >= range->start && search->elf_addr < range->end &&
-            is_live(code, range, entry->abbrev->tag == DW_TAG_subprogram)) {
+            is_live(code, range, die->abbrev->tag == DW_TAG_subprogram)) {
             return true;
         }
     }
     return false;
 }
 
-/* Moves *scope down to the first entry with this tag below it that covers the address. */
-static bool descend(struct search *search, uint16_t tag, struct st_die *scope)
+/* Moves *scope down to the first DIE with this tag below it that covers the address. */
+static bool descend(struct local_search *search, uint16_t tag, struct st_die *scope)
 {
     struct st_die_walk walk;
     st_die_walk_begin(&walk, scope);
@@ -97,13 +97,13 @@ static bool descend(struct search *search, uint16_t tag, struct st_die *scope)
     return false;
 }
 
-static void report_local(struct search *search, const struct st_die *function,
+static void report_local(struct local_search *search, const struct st_die *function,
                          const struct st_die *variable)
 {
     struct st_local local = {
         .function = st_vec_last(&search->open)->name,
         .name = st_die_name(variable),
-        .declared = st_die_reader_declaration(search->browser, variable),
+        .declared = st_die_reader_declaration(search->die_reader, variable),
     };
     struct st_value tag_offset = st_die_value(variable, DW_AT_LLVM_tag_offset);
     struct st_die type;
@@ -113,16 +113,16 @@ static void report_local(struct search *search, const struct st_die *function,
     search->visit(&local, search->context);
 }
 
-static bool open_scope(struct search *search, const struct st_die_walk *walk)
+static bool open_scope(struct local_search *search, const struct st_die_walk *walk)
 {
     struct named_scope scope = {walk->depth, st_die_name(&walk->entry)};
-    search->browser->out_of_memory |= !st_vec_push(&search->open, scope);
-    return !search->browser->out_of_memory;
+    search->die_reader->out_of_memory |= !st_vec_push(&search->open, scope);
+    return !search->die_reader->out_of_memory;
 }
 
 static void search_unit(const struct st_die *root, void *context)
 {
-    struct search *search = context;
+    struct local_search *search = context;
     struct st_die function = *root;
     if (!descend(search, DW_TAG_subprogram, &function)) {
         return;
@@ -148,12 +148,12 @@ static void search_unit(const struct st_die *root, void *context)
     }
 }
 
-void st_visit_locals(struct st_die_reader *browser, uint64_t unit_offset, uint64_t elf_addr,
+void st_visit_locals(struct st_die_reader *die_reader, uint64_t unit_offset, uint64_t elf_addr,
                      st_local_visitor *visit, void *context)
 {
-    struct search search = {
-        .browser = browser, .elf_addr = elf_addr, .visit = visit, .context = context};
-    st_die_reader_visit(browser, unit_offset, search_unit, &search);
+    struct local_search search = {
+        .die_reader = die_reader, .elf_addr = elf_addr, .visit = visit, .context = context};
+    st_die_reader_visit(die_reader, unit_offset, search_unit, &search);
     st_vec_free(&search.ranges);
     st_vec_free(&search.open);
 }

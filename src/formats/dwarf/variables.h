@@ -5,14 +5,14 @@
 
 struct st_static_variable {
     uint64_t elf_addr;
-    const char *name; /* in the browser's arena */
+    const char *name; /* in the DIE reader's arena */
     struct st_declaration declared;
 };
 
 typedef ST_VEC(struct st_static_variable) st_static_variables;
 
 /* Appends those of all units. Nothing indexes them by address, so it reads all of .debug_info. */
-void st_collect_static_variables(struct st_die_reader *browser, st_static_variables *out);
+void st_collect_static_variables(struct st_die_reader *die_reader, st_static_variables *out);
 
 struct st_local {
     struct st_slice function; /* both names are empty if unknown */
@@ -33,5 +33,5 @@ typedef void st_local_visitor(const struct st_local *local, void *context);
  * Visits the parameters and variables of the innermost function or inlined call at an address, and
  * of all that is inlined into it.
  */
-void st_visit_locals(struct st_die_reader *browser, uint64_t unit_offset, uint64_t elf_addr,
+void st_visit_locals(struct st_die_reader *die_reader, uint64_t unit_offset, uint64_t elf_addr,
                      st_local_visitor *visit, void *context);

@@ -54,7 +54,7 @@ bool st_go_find_frame(const struct st_pclntab *table, uint64_t elf_addr, struct 
     }
 
     *frame = (struct st_go_frame){
-        .name = st_lazy_section_string(table->outline.names, table->names + record.name),
+        .name = st_lazy_section_string(table->function_list.names, table->names + record.name),
         .function = table->text_addr + list_field(table, number, 0),
         .is_top_frame = record.flags & FLAG_TOP_FRAME,
         .writes_sp = record.flags & FLAG_SP_WRITE,

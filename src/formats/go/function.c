@@ -11,13 +11,13 @@
 /* What a table gives where it has nothing: no file, no line, no inlined call. */
 #define NO_VALUE UINT32_MAX
 
-struct call {
+struct go_inlined_call {
     uint32_t name;
     uint32_t parent_offset; /* of an instruction whose position is that of the call */
 };
 
 /* A function under description. Each table holds st_sort_item(offset, value from there on). */
-struct body {
+struct go_function_body {
     const struct st_pclntab *table;
     const struct st_function_listd *function;
     struct st_go_function record;
@@ -61,7 +61,7 @@ bool st_go_read_function(const struct st_pclntab *table, uint64_t place,
 }
 
 static bool read_call(const struct st_pclntab *table, const struct st_function_listd *function,
-                      uint64_t tree, uint32_t index, struct call *call)
+                      uint64_t tree, uint32_t index, struct go_inlined_call *call)
 {
     uint64_t size = table->version >= ST_GO_1_20 ? 16 : 20;
     struct st_cursor in =
@@ -80,9 +80,9 @@ bool st_go_trees_are_sound(const struct st_pclntab *table)
 {
     size_t tried = 0;
     bool has_variety = false; /* zeros would pass for calls of the first function */
-    ST_VEC_EACH (function, &table->outline.functions) {
+    ST_VEC_EACH (function, &table->function_list.functions) {
         struct st_go_function record;
-        struct call call;
+        struct go_inlined_call call;
         if (!st_go_read_function(table, function->place, &record) || !record.has_tree) {
             continue;
         }
@@ -118,7 +118,8 @@ bool st_go_next_run(struct st_go_runs *runs)
     return true;
 }
 
-static bool decode(const struct body *body, uint32_t place, st_u64s *out, struct st_error *err)
+static bool decode(const struct go_function_body *body, uint32_t place, st_u64s *out,
+                   struct st_error *err)
 {
     struct st_go_runs runs = st_go_runs_at(body->table, place);
     out->count = 0;
@@ -143,7 +144,7 @@ static uint32_t value_at(const st_u64s *table, uint32_t offset)
 }
 
 /* A function's file numbers count within its compilation unit. */
-static uint32_t file_numbered(const struct body *body, uint32_t number)
+static uint32_t file_numbered(const struct go_function_body *body, uint32_t number)
 {
     const struct st_pclntab *table = body->table;
     struct st_cursor in =
@@ -158,7 +159,7 @@ static uint32_t line_numbered(uint32_t value)
     return value == NO_VALUE ? 0 : value;
 }
 
-static void add_lines(const struct body *body)
+static void add_lines(const struct go_function_body *body)
 {
     const uint64_t *file = body->files->items;
     const uint64_t *line = body->lines->items;
@@ -175,10 +176,10 @@ static void add_lines(const struct body *body)
 }
 
 /* Makes the scopes of the tree's nodes up to `last`. A node comes after its parent. */
-static bool add_scopes(const struct body *body, uint32_t last, struct st_error *err)
+static bool add_scopes(const struct go_function_body *body, uint32_t last, struct st_error *err)
 {
     for (uint32_t index = (uint32_t)body->scopes->count; index <= last; index++) {
-        struct call call;
+        struct go_inlined_call call;
         if (!read_call(body->table, body->function, body->record.tree, index, &call)) {
             return st_fail(err, "inlined call %u is malformed", index);
         }
@@ -199,7 +200,7 @@ static bool add_scopes(const struct body *body, uint32_t last, struct st_error *
     return true;
 }
 
-static bool add_calls(const struct body *body, struct st_error *err)
+static bool add_calls(const struct go_function_body *body, struct st_error *err)
 {
     if (!decode(body, body->record.call_table, body->calls, err)) {
         return false;
@@ -220,12 +221,12 @@ static bool add_calls(const struct body *body, struct st_error *err)
     return true;
 }
 
-bool st_go_describe(const struct st_function_list *outline,
+bool st_go_describe(const struct st_function_list *function_list,
                     const struct st_function_listd *function, struct st_sketch *sketch,
                     struct st_error *err)
 {
-    struct body body = {
-        .table = (const struct st_pclntab *)outline,
+    struct go_function_body body = {
+        .table = (const struct st_pclntab *)function_list,
         .function = function,
         .sketch = sketch,
         .files = &sketch->work[0],

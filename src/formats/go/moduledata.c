@@ -6,8 +6,9 @@ static struct st_cursor content_of(struct st_elf *elf, const struct st_elf_secti
 {
     static const uint8_t nothing[ST_SLACK];
     struct st_error ignored;
-    struct st_lazy_section *blob = st_elf_lazy_section(elf, section, &ignored);
-    return blob ? st_lazy_section_block(blob, 0, blob->size) : st_cursor_over(nothing, 0, false);
+    struct st_lazy_section *content = st_elf_lazy_section(elf, section, &ignored);
+    return content ? st_lazy_section_block(content, 0, content->size)
+                   : st_cursor_over(nothing, 0, false);
 }
 
 static bool points_at_table(const struct st_pclntab *table, const uint64_t *words)
@@ -34,12 +35,13 @@ static bool find_in_data(const struct st_pclntab *table, struct st_cursor in, ui
     return false;
 }
 
-struct relocation {
+struct go_relocation {
     uint64_t elf_addr;
     uint64_t addend;
 };
 
-static bool next_relocation(const struct st_elf *elf, struct st_cursor *in, struct relocation *out)
+static bool next_relocation(const struct st_elf *elf, struct st_cursor *in,
+                            struct go_relocation *out)
 {
     out->elf_addr = st_elf_read_word(elf, in);
     st_elf_read_word(elf, in); /* r_info */
@@ -52,13 +54,13 @@ static bool find_in_relocations(const struct st_pclntab *table, struct st_cursor
                                 uint64_t *words)
 {
     uint64_t header_addr = table->section->elf_addr + table->start;
-    struct relocation first;
+    struct go_relocation first;
     struct st_cursor in = all;
     while (next_relocation(table->elf, &in, &first) && first.addend != header_addr) {
     }
 
     memset(words, 0, ST_GO_WORDS * sizeof *words);
-    for (struct relocation each; !in.failed && next_relocation(table->elf, &all, &each);) {
+    for (struct go_relocation each; !in.failed && next_relocation(table->elf, &all, &each);) {
         uint64_t word = (each.elf_addr - first.elf_addr) / table->word_size;
         if (word < ST_GO_WORDS) {
             words[word] = each.addend;

@@ -96,13 +96,13 @@ static bool list_functions(struct st_pclntab *table, struct st_error *err)
     if (table->function_count > st_cursor_left(&in) / (2 * field_size)) {
         return st_fail(err, "its list of functions is cut short");
     }
-    if (!st_vec_resize(&table->outline.functions, table->function_count)) {
+    if (!st_vec_resize(&table->function_list.functions, table->function_count)) {
         return st_fail_memory(err);
     }
 
     /* A function reaches the next one, and one more address ends the last. */
     uint64_t start = st_read_sized(&in, field_size);
-    ST_VEC_EACH (function, &table->outline.functions) {
+    ST_VEC_EACH (function, &table->function_list.functions) {
         uint64_t place = table->functions + st_read_sized(&in, field_size);
         uint64_t end = st_read_sized(&in, field_size);
         struct st_cursor record = st_pclntab_at(table, place, 0);
@@ -147,7 +147,7 @@ static void find_trees(struct st_pclntab *table, const uint64_t *words)
         return;
     }
 
-    ST_VEC_EACH (function, &table->outline.functions) {
+    ST_VEC_EACH (function, &table->function_list.functions) {
         struct st_go_function record;
         if (st_go_read_function(table, function->place, &record) && record.has_tree) {
             try_trees(table, record.tree, true);
@@ -158,14 +158,14 @@ static void find_trees(struct st_pclntab *table, const uint64_t *words)
 
 static bool read_table(struct st_pclntab *table, uint64_t *words, struct st_error *err)
 {
-    struct st_lazy_section *blob = st_elf_lazy_section(table->elf, table->section, err);
-    if (!blob) {
+    struct st_lazy_section *content = st_elf_lazy_section(table->elf, table->section, err);
+    if (!content) {
         return false;
     }
-    table->outline.names = blob;
-    table->content = st_lazy_section_block(blob, 0, st_min(blob->size, UINT32_MAX));
+    table->function_list.names = content;
+    table->content = st_lazy_section_block(content, 0, st_min(content->size, UINT32_MAX));
     if (table->content.failed) {
-        return st_lazy_section_fail(blob, "table", 0, err);
+        return st_lazy_section_fail(content, "table", 0, err);
     }
     if (!find_header(table, err)) {
         return false;
@@ -200,7 +200,7 @@ bool st_pclntab_open(struct st_pclntab *table, struct st_elf *elf, struct st_err
 bool st_pclntab_read(struct st_pclntab *table, struct st_elf *elf, struct st_error *err)
 {
     uint64_t words[ST_GO_WORDS];
-    table->outline.describe = st_go_describe;
+    table->function_list.describe = st_go_describe;
     if (!open_table(table, elf, words, err)) {
         return false;
     }

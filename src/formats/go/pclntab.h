@@ -15,7 +15,7 @@ enum st_go_version {
 };
 
 struct st_pclntab {
-    struct st_function_list outline; /* its names are the table's whole section */
+    struct st_function_list function_list; /* its names are the table's whole section */
 
     /* The rest is private to golang/. Offsets are in that section. */
     struct st_elf *elf;
@@ -55,8 +55,8 @@ struct st_go_function {
 bool st_pclntab_may_be_in(const struct st_elf *elf);
 
 /*
- * Lists the functions into an outline that st_function_list_init has prepared. The ELF file must
- * outlive it. If there is no table, it fails with ENOENT.
+ * Lists the functions into a function list that st_function_list_init has prepared. The ELF file
+ * must outlive it. If there is no table, it fails with ENOENT.
  */
 bool st_pclntab_read(struct st_pclntab *table, struct st_elf *elf, struct st_error *err);
 
@@ -94,6 +94,6 @@ bool st_go_read_function(const struct st_pclntab *table, uint64_t place,
 bool st_go_trees_are_sound(const struct st_pclntab *table);
 
 /* See st_function_list.describe. */
-bool st_go_describe(const struct st_function_list *outline,
+bool st_go_describe(const struct st_function_list *function_list,
                     const struct st_function_listd *function, struct st_sketch *sketch,
                     struct st_error *err);

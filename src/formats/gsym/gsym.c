@@ -25,7 +25,7 @@ enum line_opcode {
     LINE_FIRST_SPECIAL,
 };
 
-struct header {
+struct gsym_header {
     uint8_t offset_size;
     uint64_t base;
     uint32_t count;
@@ -93,11 +93,11 @@ static void read_lines(const struct st_gsym *gsym, struct st_cursor *in, uint64_
 static bool read_inlines(const struct st_gsym *gsym, struct st_cursor *in, uint64_t elf_addr,
                          struct st_sketch *sketch)
 {
-    struct level {
+    struct gsym_inline_level {
         uint64_t base; /* a node's ranges count from its parent's first address */
         uint32_t scope;
     } levels[ST_FUNCTION_LIST_MAX_DEPTH + 2];
-    levels[0] = (struct level){elf_addr, 0};
+    levels[0] = (struct gsym_inline_level){elf_addr, 0};
     size_t depth = 0;
     do {
         uint64_t count = st_read_uleb(in);
@@ -119,7 +119,7 @@ static bool read_inlines(const struct st_gsym *gsym, struct st_cursor *in, uint6
             return depth <= ST_FUNCTION_LIST_MAX_DEPTH;
         }
 
-        struct level *own = &levels[depth + 1];
+        struct gsym_inline_level *own = &levels[depth + 1];
         own->scope =
             depth ? st_sketch_call(sketch, levels[depth].scope, name, file, line) : sketch->scope;
         for (uint64_t i = 0; i < count; i++) {
@@ -132,11 +132,11 @@ static bool read_inlines(const struct st_gsym *gsym, struct st_cursor *in, uint6
     return true;
 }
 
-static bool describe(const struct st_function_list *outline,
+static bool describe(const struct st_function_list *function_list,
                      const struct st_function_listd *function, struct st_sketch *sketch,
                      struct st_error *err)
 {
-    struct st_gsym *gsym = (struct st_gsym *)outline;
+    struct st_gsym *gsym = (struct st_gsym *)function_list;
     for (uint64_t at = function->place;;) {
         struct st_cursor head = st_lazy_section_block(&gsym->content, at, 8);
         uint32_t type = st_read_u32(&head);
@@ -163,8 +163,8 @@ static bool describe(const struct st_function_list *outline,
     }
 }
 
-static bool read_header(struct st_gsym *gsym, const struct st_file *file, struct header *header,
-                        struct st_error *err)
+static bool read_header(struct st_gsym *gsym, const struct st_file *file,
+                        struct gsym_header *header, struct st_error *err)
 {
     struct st_cursor in = st_lazy_section_block(&gsym->content, 0, HEADER_SIZE);
     in.big_endian = gsym->content.big_endian = st_read_u32(&in) != MAGIC;
@@ -190,11 +190,12 @@ static bool read_header(struct st_gsym *gsym, const struct st_file *file, struct
         return st_fail(err, "truncated: it ends before the end of its strings");
     }
     st_build_id_set(&gsym->build_id, in.at, uuid_size);
-    st_lazy_section_init(&gsym->strings, "strings", &strings, gsym->outline.reader.arena);
+    st_lazy_section_init(&gsym->strings, "strings", &strings, gsym->function_list.reader.arena);
     return true;
 }
 
-static bool list_functions(struct st_gsym *gsym, const struct header *header, struct st_error *err)
+static bool list_functions(struct st_gsym *gsym, const struct gsym_header *header,
+                           struct st_error *err)
 {
     struct st_lazy_section *content = &gsym->content;
     uint64_t offsets_size = st_align_up((uint64_t)header->count * header->offset_size, 4);
@@ -207,11 +208,11 @@ static bool list_functions(struct st_gsym *gsym, const struct header *header, st
     if (in.failed || gsym->files.failed) {
         return st_lazy_section_fail(content, "table of addresses and files", HEADER_SIZE, err);
     }
-    if (!st_vec_resize(&gsym->outline.functions, header->count)) {
+    if (!st_vec_resize(&gsym->function_list.functions, header->count)) {
         return st_fail_memory(err);
     }
 
-    ST_VEC_EACH (function, &gsym->outline.functions) {
+    ST_VEC_EACH (function, &gsym->function_list.functions) {
         uint32_t at = st_read_u32(&places);
         struct st_cursor info = st_lazy_section_block(content, at, 12);
         function->elf_addr = header->base + st_read_sized(&offsets, header->offset_size);
@@ -225,9 +226,9 @@ static bool list_functions(struct st_gsym *gsym, const struct header *header, st
     return true;
 }
 
-static void close_blobs(struct st_function_list *outline)
+static void close_sections(struct st_function_list *function_list)
 {
-    struct st_gsym *gsym = (struct st_gsym *)outline;
+    struct st_gsym *gsym = (struct st_gsym *)function_list;
     st_lazy_section_free(&gsym->content);
     st_lazy_section_free(&gsym->strings);
 }
@@ -236,11 +237,11 @@ bool st_gsym_read(struct st_gsym *gsym, const struct st_file *file, struct st_er
 {
     struct st_lazy_section_origin whole = {
         .file = file, .stored_size = file->size, .size = file->size};
-    st_lazy_section_init(&gsym->content, "GSYM", &whole, gsym->outline.reader.arena);
-    gsym->outline.names = &gsym->strings;
-    gsym->outline.describe = describe;
-    gsym->outline.close = close_blobs;
+    st_lazy_section_init(&gsym->content, "GSYM", &whole, gsym->function_list.reader.arena);
+    gsym->function_list.names = &gsym->strings;
+    gsym->function_list.describe = describe;
+    gsym->function_list.close = close_sections;
 
-    struct header header;
+    struct gsym_header header;
     return read_header(gsym, file, &header, err) && list_functions(gsym, &header, err);
 }

@@ -103,7 +103,7 @@ static bool take_parts(struct st_index *index, struct st_cursor *in, uint64_t ro
     struct st_lazy_section_origin origin = {
         .file = index->file, .offset = end, .stored_size = root - end, .size = root - end};
     size_t blocks = st_pool_block_count(origin.size);
-    st_lazy_section_init(&index->pool.blob, "strings", &origin, arena);
+    st_lazy_section_init(&index->pool.section, "strings", &origin, arena);
     index->pool.checksums = st_read_block(in, blocks * CHECKSUM_SIZE).at;
     index->pool.checked = st_arena_alloc(arena, blocks * sizeof *index->pool.checked);
     return index->pool.checked != NULL;

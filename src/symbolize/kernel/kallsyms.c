@@ -14,14 +14,14 @@
 #define LARGEST_LOADED ST_MIB
 #define USUAL_CORE_COUNT 400000 /* room that is never touched costs nothing */
 
-struct line {
+struct kallsyms_line {
     uint64_t address;
     char type;
     struct st_slice name;
     struct st_slice owner;
 };
 
-struct reading {
+struct kallsyms_reader {
     const struct st_kallsyms_request *request;
     struct st_kallsyms *out;
     struct st_map owner_numbers;
@@ -32,7 +32,7 @@ struct reading {
     bool has_variables; /* without CONFIG_KALLSYMS_ALL, data has only the linker's markers */
 };
 
-static bool parse_line(struct st_slice text, struct line *line)
+static bool parse_line(struct st_slice text, struct kallsyms_line *line)
 {
     st_scan_blanks(&text);
     line->address = 0;
@@ -57,70 +57,71 @@ static bool parse_line(struct st_slice text, struct line *line)
                      : !memchr(text.text, ' ', text.length);
 }
 
-static bool number_owner(struct reading *reading, struct st_slice owner, uint32_t *number)
+static bool number_owner(struct kallsyms_reader *reader, struct st_slice owner, uint32_t *number)
 {
-    const struct st_kallsyms_request *request = reading->request;
+    const struct st_kallsyms_request *request = reader->request;
     const char *text = st_untyped_intern(request->texts, request->arena, owner);
-    uint64_t known = st_map_get(&reading->owner_numbers, (uintptr_t)text);
-    *number = (uint32_t)(known ? known - 1 : reading->out->owners.count);
-    return text && (known || (st_vec_push(&reading->out->owners, text) &&
-                              st_map_put(&reading->owner_numbers, (uintptr_t)text, *number + 1)));
+    uint64_t known = st_map_get(&reader->owner_numbers, (uintptr_t)text);
+    *number = (uint32_t)(known ? known - 1 : reader->out->owners.count);
+    return text && (known || (st_vec_push(&reader->out->owners, text) &&
+                              st_map_put(&reader->owner_numbers, (uintptr_t)text, *number + 1)));
 }
 
-static bool add_symbol(struct reading *reading, const struct line *line, struct st_slice name)
+static bool add_symbol(struct kallsyms_reader *reader, const struct kallsyms_line *line,
+                       struct st_slice name)
 {
-    const struct st_kallsyms_request *request = reading->request;
+    const struct st_kallsyms_request *request = reader->request;
     char type = (char)(line->type | ' ');
     struct st_named_range range = {
         .start = line->address,
-        .skipped = (uint32_t)reading->count++, /* its place in the file, until it is sorted */
+        .skipped = (uint32_t)reader->count++, /* its place in the file, until it is sorted */
         .note = type == 't' || type == 'w' ? 0 : ST_KALLSYMS_DATA,
     };
     if (line->owner.length == 0) {
-        reading->has_variables |= line->type == 'b';
+        reader->has_variables |= line->type == 'b';
         range.name = st_untyped_new(request->arena, name);
-        return range.name && st_vec_push(&reading->out->core, range);
+        return range.name && st_vec_push(&reader->out->core, range);
     }
 
     uint32_t owner;
     range.name = st_untyped_intern(request->texts, request->arena, name);
-    if (!range.name || !number_owner(reading, line->owner, &owner)) {
+    if (!range.name || !number_owner(reader, line->owner, &owner)) {
         return false;
     }
     range.note |= owner << 1;
-    return st_vec_push(&reading->out->loaded, range);
+    return st_vec_push(&reader->out->loaded, range);
 }
 
 /* False when memory is out. */
-static bool take_line(struct reading *reading, struct st_slice text, uint64_t number)
+static bool take_line(struct kallsyms_reader *reader, struct st_slice text, uint64_t number)
 {
-    struct line line;
+    struct kallsyms_line line;
     if (!parse_line(text, &line)) {
-        if (!reading->first_skipped && st_slice_trim(text).length > 0) {
-            reading->first_skipped = number;
+        if (!reader->first_skipped && st_slice_trim(text).length > 0) {
+            reader->first_skipped = number;
         }
         return true;
     }
-    reading->has_address |= line.address != 0;
+    reader->has_address |= line.address != 0;
     bool is_marker = line.name.text[0] == '$' || st_slice_starts(line.name, ".L");
     if ((line.type | ' ') == 'a' || is_marker ||
-        (reading->request->skips_core && line.owner.length == 0)) {
+        (reader->request->skips_core && line.owner.length == 0)) {
         return true;
     }
 
     /* Rust's name goes first and so owns the bytes. The mangled one stays as its alias. */
-    st_buffer_clear(&reading->demangled);
+    st_buffer_clear(&reader->demangled);
     if (st_has_mangled_prefix(line.name) &&
-        st_demangle(&reading->request->settings->demangling, line.name, &reading->demangled) &&
-        !add_symbol(reading, &line, st_buffer_slice(&reading->demangled))) {
+        st_demangle(&reader->request->settings->demangling, line.name, &reader->demangled) &&
+        !add_symbol(reader, &line, st_buffer_slice(&reader->demangled))) {
         return false;
     }
-    return !reading->demangled.failed && add_symbol(reading, &line, line.name);
+    return !reader->demangled.failed && add_symbol(reader, &line, line.name);
 }
 
-static bool read_lines(struct reading *reading, struct st_lines *lines, struct st_error *err)
+static bool read_lines(struct kallsyms_reader *reader, struct st_lines *lines, struct st_error *err)
 {
-    if (!reading->request->skips_core && !st_vec_reserve(&reading->out->core, USUAL_CORE_COUNT)) {
+    if (!reader->request->skips_core && !st_vec_reserve(&reader->out->core, USUAL_CORE_COUNT)) {
         return st_fail_memory(err);
     }
     for (;;) {
@@ -135,7 +136,7 @@ static bool read_lines(struct reading *reading, struct st_lines *lines, struct s
         if (lines->number > ST_KALLSYMS_MOST_LINES) {
             return st_fail_as(err, EFBIG, "more than %d lines", ST_KALLSYMS_MOST_LINES);
         }
-        if (!take_line(reading, text, lines->number)) {
+        if (!take_line(reader, text, lines->number)) {
             return st_fail_memory(err);
         }
     }
@@ -220,21 +221,21 @@ static void set_ends(st_named_ranges *symbols, uint64_t largest, bool names_data
     }
 }
 
-static bool check_content(const struct reading *reading, struct st_error *err)
+static bool check_content(const struct kallsyms_reader *reader, struct st_error *err)
 {
-    if (!reading->has_address && reading->count > 0) {
+    if (!reader->has_address && reader->count > 0) {
         return st_fail_as(err, EACCES,
                           "every address is zero, since the kernel hides them; read kallsyms as "
                           "root with kernel.kptr_restrict below 2, or as a user with "
                           "kernel.kptr_restrict=0 and kernel.perf_event_paranoid below 2");
     }
-    if (!reading->has_address) {
+    if (!reader->has_address) {
         return st_fail(err, "no line has the form ADDRESS TYPE NAME of a list of kernel symbols");
     }
-    if (reading->first_skipped) {
-        st_warn(&reading->request->settings->warner,
+    if (reader->first_skipped) {
+        st_warn(&reader->request->settings->warner,
                 "%s: line %" PRIu64 " is not ADDRESS TYPE NAME; such lines are skipped",
-                reading->request->path, reading->first_skipped);
+                reader->request->path, reader->first_skipped);
     }
     return true;
 }
@@ -246,18 +247,18 @@ bool st_kallsyms_read(const struct st_kallsyms_request *request, struct st_kalls
     if (fd < 0) {
         return st_fail_errno(err, "%s", request->path);
     }
-    struct reading reading = {.request = request, .out = out};
+    struct kallsyms_reader reader = {.request = request, .out = out};
     struct st_lines lines;
     st_lines_init(&lines, fd);
-    bool ok = read_lines(&reading, &lines, err) && check_content(&reading, err);
+    bool ok = read_lines(&reader, &lines, err) && check_content(&reader, err);
     st_lines_free(&lines);
     close(fd);
-    st_map_free(&reading.owner_numbers);
-    st_buffer_free(&reading.demangled);
+    st_map_free(&reader.owner_numbers);
+    st_buffer_free(&reader.demangled);
     if (!ok) {
         return st_fail_in(err, "%s", request->path);
     }
-    set_ends(&out->core, LARGEST_IN_CORE, reading.has_variables);
+    set_ends(&out->core, LARGEST_IN_CORE, reader.has_variables);
     set_ends(&out->loaded, LARGEST_LOADED, true);
     return true;
 }

@@ -10,7 +10,7 @@
 
 #define RUNNING_KALLSYMS "/proc/kallsyms"
 
-struct kernel {
+struct kernel_source {
     struct symtrail_source base;
 
     /* The kernel's own image, which never changes. */
@@ -29,13 +29,13 @@ struct kernel {
     st_named_ranges core_ranges;
 };
 
-ST_INLINE bool is_in_core(const struct kernel *self, uint64_t address)
+ST_INLINE bool is_in_core(const struct kernel_source *self, uint64_t address)
 {
     return address - self->core_start < self->core_size;
 }
 
 /* Takes the file over, and places it by those of the symbols whose notes name the part. */
-static bool attach(struct kernel *self, struct st_kernel_part *part, struct st_file *file,
+static bool attach(struct kernel_source *self, struct st_kernel_part *part, struct st_file *file,
                    const struct st_kernel_loaded *loaded, struct st_error *err)
 {
     const struct st_range_index *index = loaded ? &loaded->index : &self->core;
@@ -51,7 +51,7 @@ static bool attach(struct kernel *self, struct st_kernel_part *part, struct st_f
             ok = st_vec_push(&symbols, index->ranges[i]) || st_fail_memory(err);
         }
     }
-    ok = ok && st_place_in_kernel(module, &symbols, &part->placements, err);
+    ok = ok && st_find_kernel_regions(module, &symbols, &part->regions, err);
     st_vec_free(&symbols);
     if (!ok) {
         st_kernel_part_close(part);
@@ -61,7 +61,7 @@ static bool attach(struct kernel *self, struct st_kernel_part *part, struct st_f
 }
 
 /* `loaded` is NULL for the kernel's own part. */
-ST_NOINLINE static void settle(struct kernel *self, struct st_kernel_part *part,
+ST_NOINLINE static void settle(struct kernel_source *self, struct st_kernel_part *part,
                                const struct st_kernel_loaded *loaded)
 {
     struct st_error err;
@@ -79,14 +79,14 @@ ST_NOINLINE static void settle(struct kernel *self, struct st_kernel_part *part,
     pthread_mutex_unlock(&self->lock);
 }
 
-ST_INLINE bool query_part(struct kernel *self, struct st_kernel_part *part,
+ST_INLINE bool query_part(struct kernel_source *self, struct st_kernel_part *part,
                           const struct st_kernel_loaded *loaded, uint64_t address,
                           struct st_query *query)
 {
     if (ST_UNLIKELY(!part->is_settled)) {
         settle(self, part, loaded);
     }
-    if (!part->is_settled || !st_placed_elf_addr(&part->placements, address, &query->elf_addr)) {
+    if (!part->is_settled || !st_kernel_elf_addr(&part->regions, address, &query->elf_addr)) {
         return false;
     }
     query->reason = st_cached_use(part->cached, &query->module);
@@ -108,7 +108,7 @@ static void translate(struct symtrail_source *source, const uint64_t *addresses,
                       uint32_t flags, struct st_query *queries)
 {
     (void)flags;
-    struct kernel *self = (struct kernel *)source;
+    struct kernel_source *self = (struct kernel_source *)source;
     const struct st_kernel_loaded *loaded = st_published_enter(&self->loaded);
     for (size_t i = 0; i < count; i++) {
         uint64_t address = addresses[i];
@@ -151,7 +151,7 @@ ST_INLINE bool needs_kallsyms(const struct symtrail_result *result)
 static void complete(struct symtrail_source *source, const uint64_t *addresses, size_t count,
                      struct symtrail_result *results)
 {
-    struct kernel *self = (struct kernel *)source;
+    struct kernel_source *self = (struct kernel_source *)source;
     uint64_t keys[2][ST_BLOCK];
     struct symtrail_result *waiting[2][ST_BLOCK];
     size_t counts[2] = {0};
@@ -177,7 +177,7 @@ static void complete(struct symtrail_source *source, const uint64_t *addresses, 
 }
 
 /* Reads kallsyms and publishes what is loaded. The caller holds the lock, or is alone. */
-static bool read_symbols(struct kernel *self, const char *path, struct st_error *err)
+static bool read_symbols(struct kernel_source *self, const char *path, struct st_error *err)
 {
     bool is_first = !self->loaded.current;
     struct st_kernel_mark mark = {0};
@@ -201,7 +201,7 @@ static bool read_symbols(struct kernel *self, const char *path, struct st_error 
     return ok && (loaded || st_fail_memory(err));
 }
 
-static int read_again(struct kernel *self)
+static int read_again(struct kernel_source *self)
 {
     struct st_error err;
     uint64_t asked_at = st_kernel_watch_now();
@@ -213,7 +213,7 @@ static int read_again(struct kernel *self)
 
 static int refresh(struct symtrail_source *source, const uint64_t *addresses, size_t count)
 {
-    struct kernel *self = (struct kernel *)source;
+    struct kernel_source *self = (struct kernel_source *)source;
     if (!self->store.is_running) {
         return 0;
     }
@@ -237,7 +237,7 @@ static int refresh(struct symtrail_source *source, const uint64_t *addresses, si
 static int find_symbol(struct symtrail_source *source, const char *name, uint64_t *address,
                        uint64_t *size)
 {
-    struct kernel *self = (struct kernel *)source;
+    struct kernel_source *self = (struct kernel_source *)source;
     if (st_range_index_find(&self->core, st_slice_of(name), address, size)) {
         return 0;
     }
@@ -250,7 +250,7 @@ static int find_symbol(struct symtrail_source *source, const char *name, uint64_
 
 static void close_source(struct symtrail_source *source)
 {
-    struct kernel *self = (struct kernel *)source;
+    struct kernel_source *self = (struct kernel_source *)source;
     if (self->watch.events_fd >= 0) {
         close(self->watch.events_fd);
     }
@@ -270,7 +270,7 @@ static const struct st_source_ops ops = {
     .close = close_source,
 };
 
-static bool index_core(struct kernel *self, struct st_error *err)
+static bool index_core(struct kernel_source *self, struct st_error *err)
 {
     const st_named_ranges *ranges = &self->core_ranges;
     struct st_build_id id = {0};
@@ -298,7 +298,7 @@ static bool index_core(struct kernel *self, struct st_error *err)
     return true;
 }
 
-static bool choose_files(struct kernel *self, const struct symtrail_kernel_options *options,
+static bool choose_files(struct kernel_source *self, const struct symtrail_kernel_options *options,
                          struct st_error *err)
 {
     struct stat status;
@@ -325,7 +325,7 @@ struct symtrail_source *st_kernel_source_open(struct symtrail *symbolizer,
                                               const struct symtrail_kernel_options *options,
                                               struct st_error *err)
 {
-    struct kernel *self = calloc(1, sizeof *self);
+    struct kernel_source *self = calloc(1, sizeof *self);
     if (!self) {
         st_fail_memory(err);
         return NULL;

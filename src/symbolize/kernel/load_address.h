@@ -8,24 +8,24 @@
 #include "module/module.h"
 #include "table/named_ranges.h"
 
-struct st_load_bias {
+struct st_kernel_region {
     uint64_t runtime_addr;
     uint64_t size;
     uint64_t elf_addr;
 };
 
-typedef ST_VEC(struct st_load_bias) st_placements;
+typedef ST_VEC(struct st_kernel_region) st_kernel_regions;
 
 /* Places a file by the kallsyms symbols of its code. It fails with ESTALE for another build. */
-bool st_place_in_kernel(struct st_module *module, const st_named_ranges *symbols,
-                        st_placements *out, struct st_error *err);
+bool st_find_kernel_regions(struct st_module *module, const st_named_ranges *symbols,
+                            st_kernel_regions *out, struct st_error *err);
 
-ST_INLINE bool st_placed_elf_addr(const st_placements *placements, uint64_t runtime_addr,
+ST_INLINE bool st_kernel_elf_addr(const st_kernel_regions *regions, uint64_t runtime_addr,
                                   uint64_t *elf_addr)
 {
-    ST_VEC_EACH (placement, placements) {
-        if (runtime_addr - placement->runtime_addr < placement->size) {
-            *elf_addr = runtime_addr - placement->runtime_addr + placement->elf_addr;
+    ST_VEC_EACH (region, regions) {
+        if (runtime_addr - region->runtime_addr < region->size) {
+            *elf_addr = runtime_addr - region->runtime_addr + region->elf_addr;
             return true;
         }
     }

@@ -6,7 +6,7 @@
 #include "procfs/bpf_programs.h"
 #include "procfs/sysfs.h"
 
-struct making {
+struct loaded_builder {
     struct st_kernel_store *store;
     st_named_ranges *symbols;
     st_u64s starts;         /* of the symbols */
@@ -47,7 +47,7 @@ static struct st_kernel_part *part_for(struct st_kernel_store *store, const char
 }
 
 /* Makes two notes for each owner, which is how the symbols already number them. */
-static bool note_owners(struct making *making, const struct st_kallsyms *symbols)
+static bool note_owners(struct loaded_builder *builder, const struct st_kallsyms *symbols)
 {
     st_u64s *places = calloc(symbols->owners.count + 1, sizeof *places);
     bool ok = places != NULL;
@@ -55,17 +55,17 @@ static bool note_owners(struct making *making, const struct st_kallsyms *symbols
         const struct st_named_range *symbol = &symbols->loaded.items[i];
         st_u64s *own = &places[st_kallsyms_owner(symbol)];
         ok = st_vec_push(own, symbol->start) && st_vec_push(own, (uintptr_t)symbol->name) &&
-             st_vec_push(&making->starts, symbol->start);
+             st_vec_push(&builder->starts, symbol->start);
     }
     for (size_t i = 0; ok && i < symbols->owners.count; i++) {
         const char *owner = symbols->owners.items[i];
         bool is_module = strcmp(owner, "[bpf]") != 0 &&
                          !st_slice_starts(st_untyped_slice(owner), "[__builtin__");
-        struct st_kernel_note note = {owner, is_module ? part_for(making->store, owner, &places[i])
+        struct st_kernel_note note = {owner, is_module ? part_for(builder->store, owner, &places[i])
                                                        : NULL};
-        ok = (note.part || !is_module) && st_vec_push(&making->notes, note);
+        ok = (note.part || !is_module) && st_vec_push(&builder->notes, note);
         note.is_data = true;
-        ok = ok && st_vec_push(&making->notes, note);
+        ok = ok && st_vec_push(&builder->notes, note);
     }
     for (size_t i = 0; places && i < symbols->owners.count; i++) {
         st_vec_free(&places[i]);
@@ -77,34 +77,35 @@ static bool note_owners(struct making *making, const struct st_kallsyms *symbols
 /* kallsyms has the name of a BPF function, and the bpf system call its size and lines. */
 static bool add_piece(const struct st_bpf_piece *piece, void *context)
 {
-    struct making *making = context;
-    size_t count = st_count_at_most(making->starts.items, making->starts.count, piece->function);
-    if (count == 0 || making->starts.items[count - 1] != piece->function) {
+    struct loaded_builder *builder = context;
+    size_t count = st_count_at_most(builder->starts.items, builder->starts.count, piece->function);
+    if (count == 0 || builder->starts.items[count - 1] != piece->function) {
         return true;
     }
-    struct st_named_range *symbol = &making->symbols->items[count - 1];
+    struct st_named_range *symbol = &builder->symbols->items[count - 1];
     struct st_kernel_note note = {
-        .owner = making->notes.items[symbol->note].owner,
+        .owner = builder->notes.items[symbol->note].owner,
         .line = piece->line,
         .column = piece->column,
-        .program_id = making->program_id,
+        .program_id = builder->program_id,
     };
     if (piece->file.text) {
-        note.file = st_untyped_intern(&making->store->texts, &making->store->arena, piece->file);
+        note.file = st_untyped_intern(&builder->store->texts, &builder->store->arena, piece->file);
     } else {
         symbol->end = st_min(symbol->end, piece->end); /* that end was a guess */
     }
     struct st_named_range range = {piece->start, piece->end, symbol->name,
                                    (uint32_t)(piece->start - piece->function),
-                                   (uint32_t)making->notes.count};
-    return (note.file || !piece->file.text) && st_vec_push(&making->notes, note) &&
-           st_vec_push(&making->pieces, range);
+                                   (uint32_t)builder->notes.count};
+    return (note.file || !piece->file.text) && st_vec_push(&builder->notes, note) &&
+           st_vec_push(&builder->pieces, range);
 }
 
-static struct st_kernel_loaded *pack(const struct making *making, const st_named_ranges *ranges)
+static struct st_kernel_loaded *pack(const struct loaded_builder *builder,
+                                     const st_named_ranges *ranges)
 {
     size_t count = ranges->count;
-    size_t notes_size = making->notes.count * sizeof *making->notes.items;
+    size_t notes_size = builder->notes.count * sizeof *builder->notes.items;
     struct st_kernel_loaded *loaded =
         malloc(sizeof *loaded + count * (sizeof *loaded->ranges + sizeof(uint64_t)) + notes_size);
     if (!loaded) {
@@ -115,8 +116,8 @@ static struct st_kernel_loaded *pack(const struct making *making, const st_named
     if (count > 0) {
         memcpy(loaded->ranges, ranges->items, count * sizeof *loaded->ranges);
     }
-    if (making->notes.items) {
-        memcpy(&ends[count], making->notes.items, notes_size);
+    if (builder->notes.items) {
+        memcpy(&ends[count], builder->notes.items, notes_size);
     }
     loaded->index = st_range_index_make(loaded->ranges, count, ends);
     return loaded;
@@ -125,28 +126,28 @@ static struct st_kernel_loaded *pack(const struct making *making, const st_named
 struct st_kernel_loaded *st_kernel_loaded_make(struct st_kernel_store *store,
                                                struct st_kallsyms *symbols)
 {
-    struct making making = {.store = store, .symbols = &symbols->loaded};
-    bool ok = note_owners(&making, symbols);
+    struct loaded_builder builder = {.store = store, .symbols = &symbols->loaded};
+    bool ok = note_owners(&builder, symbols);
     while (ok && store->is_running &&
-           st_bpf_next_program(making.program_id, &making.program_id) == 0) {
-        ok = st_bpf_each_piece(making.program_id, add_piece, &making);
+           st_bpf_next_program(builder.program_id, &builder.program_id) == 0) {
+        ok = st_bpf_each_piece(builder.program_id, add_piece, &builder);
     }
 
     st_named_ranges all = {0};
     struct st_range_index under = {symbols->loaded.items, NULL, symbols->loaded.count};
-    ok = ok && st_ranges_overlay(&under, making.pieces.items, making.pieces.count, &all);
-    struct st_kernel_loaded *loaded = ok ? pack(&making, &all) : NULL;
+    ok = ok && st_ranges_overlay(&under, builder.pieces.items, builder.pieces.count, &all);
+    struct st_kernel_loaded *loaded = ok ? pack(&builder, &all) : NULL;
     st_vec_free(&all);
-    st_vec_free(&making.starts);
-    st_vec_free(&making.pieces);
-    st_vec_free(&making.notes);
+    st_vec_free(&builder.starts);
+    st_vec_free(&builder.pieces);
+    st_vec_free(&builder.notes);
     return loaded;
 }
 
 void st_kernel_part_close(struct st_kernel_part *part)
 {
     st_cache_release(part->cached, false);
-    st_vec_free(&part->placements);
+    st_vec_free(&part->regions);
     part->cached = NULL;
     part->is_settled = false;
 }

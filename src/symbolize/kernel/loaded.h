@@ -15,7 +15,7 @@ struct st_kernel_part {
 
     _Atomic bool is_settled;  /* the two below are then fixed */
     struct st_cached *cached; /* NULL without a usable file */
-    st_placements placements;
+    st_kernel_regions regions;
 };
 
 /* What the note of a range stands for. */
