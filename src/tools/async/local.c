@@ -94,14 +94,14 @@ static bool warm_up(struct st_async_process *process, struct process_snapshot *s
 
 static bool add_range(void *context, uint64_t start, uint64_t end)
 {
-    st_vec_add((st_async_ranges *)context, (struct st_address_range){start, end});
+    st_vec_add((st_address_ranges *)context, (struct st_address_range){start, end});
     return true;
 }
 
 /* To read a page that the process has never touched would cost it memory, and us time. */
 static void scan_touched_pages(struct process_snapshot *self)
 {
-    st_async_ranges touched = {0};
+    st_address_ranges touched = {0};
     struct st_async_target input = self->input;
     int pagemap = st_pagemap_open(self->target->procfs);
     for (size_t i = 0; i < input.range_count; i++) {

@@ -22,19 +22,19 @@ static bool is_by_rustc(struct st_mapped_file *file)
     return found;
 }
 
-static struct st_rust_index *catalog_of(struct st_async_mapped *self, struct st_module *module,
-                                        struct st_error *err)
+static struct st_rust_index *index_for(struct st_async_mapped *self, struct st_module *module,
+                                       struct st_error *err)
 {
-    ST_VEC_EACH (known, &self->catalogs) {
+    ST_VEC_EACH (known, &self->indexes) {
         if ((*known)->module == module) {
             return *known;
         }
     }
-    struct st_rust_index *catalog = st_rust_index_open(module, err);
-    if (catalog) {
-        st_vec_add(&self->catalogs, catalog);
+    struct st_rust_index *index = st_rust_index_open(module, err);
+    if (index) {
+        st_vec_add(&self->indexes, index);
     }
-    return catalog;
+    return index;
 }
 
 static bool add_module(struct st_async_mapped *self, struct st_address_space *space,
@@ -46,7 +46,7 @@ static bool add_module(struct st_async_mapped *self, struct st_address_space *sp
         return st_fail_as(err, ENOENT, "%s",
                           file && file->problem ? file->problem : "its program is not mapped");
     }
-    struct st_rust_module module = {catalog_of(self, place.query.module, err),
+    struct st_rust_module module = {index_for(self, place.query.module, err),
                                     mapping->start - place.query.elf_addr};
     if (module.index) {
         st_vec_add(&self->modules, module);
@@ -108,20 +108,20 @@ bool st_async_mapped_update(struct st_async_mapped *mapped, const struct st_targ
 
 void st_async_mapped_free(struct st_async_mapped *mapped)
 {
-    ST_VEC_EACH (catalog, &mapped->catalogs) {
-        st_rust_index_close(*catalog);
+    ST_VEC_EACH (index, &mapped->indexes) {
+        st_rust_index_close(*index);
     }
-    st_vec_free(&mapped->catalogs);
+    st_vec_free(&mapped->indexes);
     st_vec_free(&mapped->modules);
     st_vec_free(&mapped->ranges);
 }
 
-void st_async_mapped_describe(const struct st_async_mapped *mapped, struct st_async_target *target)
+void st_async_mapped_describe(const struct st_async_mapped *mapped, struct st_async_target *input)
 {
-    target->modules = mapped->modules.items;
-    target->module_count = mapped->modules.count;
-    target->ranges = mapped->ranges.items;
-    target->range_count = mapped->ranges.count;
-    target->libc_data = mapped->libc_data;
-    target->is_process = true;
+    input->modules = mapped->modules.items;
+    input->module_count = mapped->modules.count;
+    input->ranges = mapped->ranges.items;
+    input->range_count = mapped->ranges.count;
+    input->libc_data = mapped->libc_data;
+    input->is_process = true;
 }
