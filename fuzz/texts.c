@@ -2,7 +2,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "cli/response_files.h"
+#include "cli/options/response_files.h"
 #include "demangle/demangle.h"
 #include "io/address_list.h"
 #include "io/lines.h"

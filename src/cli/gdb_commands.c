@@ -1,6 +1,6 @@
 #include "cli/gdb_commands.h"
 
-#include "cli/async_flags.h"
+#include "cli/shared/async_flags.h"
 #include "io/escape.h"
 #include "io/output.h"
 #include "tools/async/gdb/status.h"

@@ -3,8 +3,8 @@
 
 #include "cli/cli.h"
 #include "cli/command.h"
-#include "cli/progress.h"
-#include "cli/source_flags.h"
+#include "cli/shared/progress.h"
+#include "cli/shared/source_flags.h"
 #include "io/output.h"
 #include "target/signals.h"
 #include "tools/crash/run.h"

@@ -1,6 +1,6 @@
 /* symtrail llvm-symbolizer */
 #include "cli/command.h"
-#include "cli/llvm.h"
+#include "cli/shared/llvm.h"
 
 static int run_command(int argc, char **argv)
 {

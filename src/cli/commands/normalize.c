@@ -2,7 +2,7 @@
 #include <limits.h>
 
 #include "cli/command.h"
-#include "cli/requests.h"
+#include "cli/shared/requests.h"
 #include "print/normalized.h"
 #include "symbolize/process.h"
 

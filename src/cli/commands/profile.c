@@ -3,7 +3,7 @@
 
 #include "cli/cli.h"
 #include "cli/command.h"
-#include "cli/inferior_flags.h"
+#include "cli/shared/inferior_flags.h"
 #include "io/output.h"
 #include "tools/profile/session.h"
 

@@ -3,7 +3,7 @@
 
 #include "cli/cli.h"
 #include "cli/command.h"
-#include "cli/source_flags.h"
+#include "cli/shared/source_flags.h"
 #include "io/output.h"
 #include "tools/crash/output/print.h"
 #include "tools/crash/process.h"

@@ -2,7 +2,7 @@
 #include <limits.h>
 
 #include "cli/command.h"
-#include "cli/requests.h"
+#include "cli/shared/requests.h"
 #include "locate/watch.h"
 #include "print/batch.h"
 #include "print/normalized.h"

@@ -1,4 +1,4 @@
-#include "cli/response_files.h"
+#include "cli/options/response_files.h"
 
 #include <libiberty/libiberty.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* symtrail trace export */
 #include "tools/trace/export/export.h"
 
-#include "cli/call_walk.h"
+#include "cli/shared/call_walk.h"
 #include "cli/command.h"
 
 static const char help[] =

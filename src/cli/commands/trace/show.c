@@ -2,7 +2,7 @@
 #include "tools/trace/show.h"
 
 #include "cli/command.h"
-#include "cli/trace_input.h"
+#include "cli/shared/trace_input.h"
 #include "io/output.h"
 #include "tools/trace/ring.h"
 

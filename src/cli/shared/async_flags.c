@@ -1,4 +1,4 @@
-#include "cli/async_flags.h"
+#include "cli/shared/async_flags.h"
 
 static bool add_crates(struct st_whitelist *whitelist, enum st_whitelist_kind kind,
                        const char *names, struct st_error *err)

@@ -1,4 +1,4 @@
-#include "cli/inferior_flags.h"
+#include "cli/shared/inferior_flags.h"
 
 #include <sys/wait.h>
 

@@ -1,4 +1,4 @@
-#include "cli/trace_analysis.h"
+#include "cli/shared/trace_analysis.h"
 
 #include "base/parallel.h"
 #include "io/output.h"

@@ -1,5 +1,5 @@
 /* symtrail async list */
-#include "cli/async_flags.h"
+#include "cli/shared/async_flags.h"
 #include "cli/command.h"
 #include "io/output.h"
 #include "tools/async/tracing/listing.h"

@@ -1,7 +1,7 @@
 /* What the `trace` commands that follow calls share: one log in, one output out. */
 #pragma once
 
-#include "cli/trace_input.h"
+#include "cli/shared/trace_input.h"
 #include "tools/trace/calls/walk.h"
 
 typedef bool st_walk_writer(const struct st_call_walk *walk, const void *options,

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/cli.h"
-#include "cli/llvm.h"
+#include "cli/shared/llvm.h"
 #include "tools/compat/llvm/server.h"
 
 struct st_llvm_flags {

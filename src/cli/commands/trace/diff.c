@@ -2,7 +2,7 @@
 #include "arch/riscv/registers.h"
 #include "base/scan.h"
 #include "cli/command.h"
-#include "cli/trace_input.h"
+#include "cli/shared/trace_input.h"
 #include "io/output.h"
 #include "tools/trace/diff/print.h"
 #include "tools/trace/lib/program/program.h"

@@ -1,4 +1,4 @@
-#include "cli/source_flags.h"
+#include "cli/shared/source_flags.h"
 
 int st_source_next_flag(struct st_command_line *line, struct st_source_options *options)
 {

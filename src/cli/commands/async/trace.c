@@ -2,10 +2,10 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "cli/async_flags.h"
-#include "cli/async_remote.h"
+#include "cli/shared/async_flags.h"
+#include "cli/shared/async_remote.h"
 #include "cli/command.h"
-#include "cli/inferior_flags.h"
+#include "cli/shared/inferior_flags.h"
 #include "io/output.h"
 #include "tools/async/output/view.h"
 #include "tools/async/tracing/process.h"

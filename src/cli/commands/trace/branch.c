@@ -1,6 +1,6 @@
 /* symtrail trace branch */
 #include "cli/command.h"
-#include "cli/trace_analysis.h"
+#include "cli/shared/trace_analysis.h"
 #include "tools/trace/models/branches.h"
 
 static const char help[] =

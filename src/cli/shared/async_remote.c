@@ -1,4 +1,4 @@
-#include "cli/async_remote.h"
+#include "cli/shared/async_remote.h"
 
 #include <unistd.h>
 

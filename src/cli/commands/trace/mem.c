@@ -1,6 +1,6 @@
 /* symtrail trace mem */
 #include "cli/command.h"
-#include "cli/trace_analysis.h"
+#include "cli/shared/trace_analysis.h"
 #include "tools/trace/models/accesses.h"
 
 static const char help[] =

@@ -1,4 +1,4 @@
-#include "cli/trace_input.h"
+#include "cli/shared/trace_input.h"
 
 #include <strings.h>
 

@@ -1,4 +1,4 @@
-#include "cli/call_walk.h"
+#include "cli/shared/call_walk.h"
 
 #include <unistd.h>
 

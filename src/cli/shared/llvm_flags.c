@@ -1,4 +1,4 @@
-#include "cli/llvm_flags.h"
+#include "cli/shared/llvm_flags.h"
 
 #include "base/parallel.h"
 #include "formats/elf/notes.h"

@@ -1,10 +1,10 @@
-#include "cli/llvm.h"
+#include "cli/shared/llvm.h"
 
 #include <unistd.h>
 
-#include "cli/llvm_flags.h"
-#include "cli/requests.h"
-#include "cli/response_files.h"
+#include "cli/shared/llvm_flags.h"
+#include "cli/shared/requests.h"
+#include "cli/options/response_files.h"
 #include "tools/compat/llvm/markup.h"
 
 static enum st_request_status status_of(bool is_taken, const struct st_error *err)

@@ -1,7 +1,7 @@
 /* What the commands `trace cache`, `trace branch` and `trace mem` share. */
 #pragma once
 
-#include "cli/trace_input.h"
+#include "cli/shared/trace_input.h"
 #include "tools/trace/models/analysis.h"
 
 enum {

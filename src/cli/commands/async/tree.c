@@ -1,10 +1,10 @@
 /* symtrail async tree */
 #include <limits.h>
 
-#include "cli/async_remote.h"
+#include "cli/shared/async_remote.h"
 #include "cli/cli.h"
 #include "cli/command.h"
-#include "cli/inferior_flags.h"
+#include "cli/shared/inferior_flags.h"
 #include "io/output.h"
 #include "tools/async/local.h"
 #include "tools/async/output/view.h"

@@ -1,6 +1,6 @@
 /* symtrail trace cache */
 #include "cli/command.h"
-#include "cli/trace_analysis.h"
+#include "cli/shared/trace_analysis.h"
 #include "tools/trace/models/hierarchy.h"
 
 static const char help[] =

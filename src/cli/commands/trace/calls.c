@@ -1,5 +1,5 @@
 /* symtrail trace calls */
-#include "cli/call_walk.h"
+#include "cli/shared/call_walk.h"
 #include "cli/command.h"
 #include "tools/trace/calls/tree.h"
 

@@ -1,7 +1,7 @@
 /* symtrail trace profile */
 #include "tools/trace/calls/profile.h"
 
-#include "cli/call_walk.h"
+#include "cli/shared/call_walk.h"
 #include "cli/command.h"
 
 #define TEXT_ROWS 40

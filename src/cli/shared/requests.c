@@ -1,4 +1,4 @@
-#include "cli/requests.h"
+#include "cli/shared/requests.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
