@@ -40,19 +40,15 @@ list(FILTER tool_sources EXCLUDE REGEX "/(bpf|runtime|plugin|qemu_reference)/[^/
 add_library(symtrail_tools STATIC ${tool_sources} src/base/must.c)
 target_link_libraries(symtrail_tools PUBLIC symtrail_flags symtrail_static)
 
-# Each file of a folder is a command, and goes into that folder's list.
-function(symtrail_commands folder list)
-  file(GLOB sources CONFIGURE_DEPENDS src/${folder}/*.c)
-  list(TRANSFORM sources REPLACE ".*/(.+)\\.c" "COMMAND(\\1)" OUTPUT_VARIABLE commands)
-  list(JOIN commands "\n" commands)
-  file(GENERATE OUTPUT generated/${list} CONTENT "${commands}\n")
-endfunction()
-
+# The program. Each file under cli/commands is a command: trace/show.c defines st_command_trace_show.
 symtrail_sources(cli_sources cli)
 add_executable(symtrail ${cli_sources})
-symtrail_commands(cli/commands commands.inc)
-symtrail_commands(cli/commands/trace trace_commands.inc)
-symtrail_commands(cli/commands/async async_commands.inc)
+
+symtrail_sources(commands cli/commands)
+list(TRANSFORM commands REPLACE ".*/cli/commands/(.+)\\.c" "COMMAND(\\1)")
+list(TRANSFORM commands REPLACE "/" "_")
+list(JOIN commands "\n" commands)
+file(GENERATE OUTPUT generated/commands.inc CONTENT "${commands}\n")
 target_include_directories(symtrail PRIVATE ${PROJECT_BINARY_DIR}/generated)
 target_link_libraries(symtrail PRIVATE symtrail_tools)
 if(SYMTRAIL_STATIC_CODECS AND SYMTRAIL_ARCHIVE_zstd AND SYMTRAIL_ARCHIVE_lzma)

@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 #include "base/buffer.h"
-#include "cli/command.h"
+#include "cli/program.h"
 #include "target.h"
 
 #define MOST_WORDS 16
@@ -90,7 +90,6 @@ int fuzz_command(const char *word, ...)
     }
     va_end(rest);
 
-    optind = 0;
     lseek(STDIN_FILENO, 0, SEEK_SET);
     return st_run_program(count, words);
 }

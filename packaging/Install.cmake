@@ -42,11 +42,16 @@ install(FILES packaging/completion.bash RENAME symtrail
 install(FILES packaging/completion.zsh RENAME _symtrail
   DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/vendor-completions)
 
-# The man pages are made from the commands' help, so a cross build needs an emulator for them.
+# The man pages are made by the program itself, so a cross build needs an emulator for them.
 if(NOT CMAKE_CROSSCOMPILING OR CMAKE_CROSSCOMPILING_EMULATOR)
   install(CODE "
-    execute_process(COMMAND ${PROJECT_SOURCE_DIR}/packaging/man-pages.sh ${made}/man1
-      ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:symtrail> RESULT_VARIABLE failed)
+    file(REMOVE_RECURSE ${made}/man1)
+    file(MAKE_DIRECTORY ${made}/man1)
+    execute_process(COMMAND ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:symtrail> man-pages
+      ${made}/man1 RESULT_VARIABLE failed)
+    if(NOT failed)
+      execute_process(COMMAND gzip -9nr ${made}/man1 RESULT_VARIABLE failed)
+    endif()
     if(failed)
       message(FATAL_ERROR \"The man pages could not be made\")
     endif()")

@@ -1,25 +1,24 @@
 # shellcheck shell=bash
-# Completion for bash. It reads symtrail's own help, and so is never out of date.
+# Completion for bash. `symtrail complete` answers from the commands' option tables.
 
 _symtrail() {
-    local word=${COMP_WORDS[COMP_CWORD]} command=("${COMP_WORDS[0]}") help choices=
-    help=$("${command[@]}" --help 2>/dev/null)
-    while [[ ${help%%$'\n'*} == *" COMMAND [FLAGS]"* ]]; do
-        if ((${#command[@]} == COMP_CWORD)); then
-            choices=$(sed -n '3,/^$/s/^  \([a-z0-9-]*\) .*/\1/p' <<<"$help")
-            break
-        fi
-        command+=("${COMP_WORDS[${#command[@]}]}")
-        help=$("${command[@]}" --help 2>/dev/null)
-    done
-
-    if [[ -z $choices && $word == -* ]]; then
-        choices=$(grep -E '^ {1,6}-' <<<"$help" | grep -oE -- '--[a-z][a-z0-9_-]*')
-    elif [[ ${COMP_WORDS[COMP_CWORD - 1]} == --format ]]; then
-        choices=$(sed -n '/^ *--format/,/^ \{1,6\}-[^f]/p' <<<"$help" |
-            grep -owE 'text|json|html|csv|svg|folded|pprof|perfetto|champsim|dinero')
+    local words=("${COMP_WORDS[@]:1:COMP_CWORD}") word=${COMP_WORDS[COMP_CWORD]} lines
+    if [[ $word == = ]]; then
+        words+=("")
+        word=
     fi
-    mapfile -t COMPREPLY < <(compgen -W "$choices" -- "$word" | sort -u)
+
+    COMPREPLY=()
+    mapfile -t lines < <("${COMP_WORDS[0]/#\~/$HOME}" complete "${words[@]}" 2>/dev/null)
+    case ${lines[0]-} in
+    files) compopt -o default ;;
+    folders) compopt -o dirnames ;;
+    pids) mapfile -t COMPREPLY < <(cd /proc && compgen -d -X '*[!0-9]*' -- "$word") ;;
+    words)
+        lines=("${lines[@]:1}")
+        mapfile -t COMPREPLY < <(compgen -W "${lines[*]%%$'\t'*}" -- "$word")
+        ;;
+    esac
 }
 
-complete -o default -F _symtrail symtrail
+complete -F _symtrail symtrail

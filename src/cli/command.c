@@ -1,38 +1,135 @@
 #include "cli/command.h"
 
-#include "cli/cli.h"
+#include <stdarg.h>
+#include <stdio.h>
+#include <unistd.h>
 
-static int print_help(const struct st_command_group *group)
+#include "base/must.h"
+#include "io/escape.h"
+#include "io/overwrite.h"
+
+#define LONGEST_MESSAGE (4 * ST_KIB)
+
+/* With `cli`, it points to the command's help. */
+static void say(const struct st_cli *cli, const char *format, va_list args)
 {
-    struct st_buffer text = {0};
-    st_put_format(&text, "usage: symtrail %s%sCOMMAND [FLAGS] [ARGUMENTS]\n\n", group->name,
-                  *group->name ? " " : "");
-    for (const struct st_command *const *command = group->commands; *command; command++) {
-        if ((*command)->summary) {
-            st_put_format(&text, "  %-16s %s\n", (*command)->name, (*command)->summary);
-        }
-    }
-    st_put_format(&text, "\nEach command has --help.\n\nExample:\n  %s\n", group->example);
+    char message[LONGEST_MESSAGE];
+    (void)vsnprintf(message, sizeof message, format, args);
 
-    const char *string = st_buffer_string(&text);
-    int exit_code = string ? st_cli_print(string) : ST_EXIT_FAILED;
-    st_buffer_free(&text);
-    return exit_code;
+    struct st_buffer line = {0};
+    struct st_error ignored;
+    st_put(&line, "symtrail: ");
+    st_put_printable(&line, st_slice_of(message));
+    if (cli) {
+        const char *name = cli->command->name;
+        st_put_format(&line, "; see 'symtrail %s%s--help'", name, *name ? " " : "");
+    }
+    st_put_char(&line, '\n');
+    if (!st_buffer_flush(&line, STDERR_FILENO, &ignored) && line.failed) {
+        (void)fputs("symtrail: out of memory\n", stderr);
+    }
+    st_buffer_free(&line);
 }
 
-int st_run_group(const struct st_command_group *group, int argc, char **argv)
+void st_cli_say(const char *format, ...)
 {
-    if (argc < 2) {
-        return st_cli_usage(group->name, "no command given");
+    va_list args;
+    va_start(args, format);
+    say(NULL, format, args);
+    va_end(args);
+}
+
+void st_cli_say_warning(void *context, const char *message)
+{
+    (void)context;
+    st_cli_say("warning: %s", message);
+}
+
+static bool stop(struct st_cli *cli, enum st_exit exit_code)
+{
+    cli->exit_code = exit_code;
+    cli->has_stopped = true;
+    return false;
+}
+
+bool st_cli_usage(struct st_cli *cli, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    say(cli, format, args);
+    va_end(args);
+    return stop(cli, cli->command->has_no_usage_status ? ST_EXIT_FAILED : ST_EXIT_USAGE);
+}
+
+bool st_cli_fail(struct st_cli *cli)
+{
+    st_cli_say("%s", cli->err.message);
+    return stop(cli, ST_EXIT_FAILED);
+}
+
+bool st_cli_show(struct st_cli *cli, const char *text)
+{
+    cli->common.output = NULL;
+    st_put(&cli->out, text);
+    return st_cli_flush(cli) && stop(cli, ST_EXIT_DONE);
+}
+
+void *st_cli_keep(struct st_cli *cli, void *memory)
+{
+    st_vec_add(&cli->allocations, st_must(memory));
+    return memory;
+}
+
+bool st_cli_spares(struct st_cli *cli, const char *input)
+{
+    struct stat written;
+    struct stat kept;
+    if (input && cli->common.output && stat(cli->common.output, &written) == 0 &&
+        stat(input, &kept) == 0 && S_ISREG(kept.st_mode) && st_is_same_file(&written, &kept)) {
+        return st_cli_usage(cli, "-o would replace the input %s", input);
     }
-    for (const struct st_command *const *command = group->commands; *command; command++) {
-        if (strcmp(argv[1], (*command)->name) == 0) {
-            return (*command)->run(argc - 1, argv + 1);
+    return true;
+}
+
+bool st_cli_spares_all(struct st_cli *cli, const char *const *inputs, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (!st_cli_spares(cli, inputs[i])) {
+            return false;
         }
     }
-    if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0 ||
-        strcmp(argv[1], "help") == 0) {
-        return print_help(group);
+    return true;
+}
+
+bool st_cli_open_output(struct st_cli *cli)
+{
+    return cli->output.name || st_output_open(&cli->output, cli->common.output, &cli->err);
+}
+
+bool st_cli_flush(struct st_cli *cli)
+{
+    return st_cli_open_output(cli) && (st_buffer_flush(&cli->out, cli->output.fd, &cli->err) ||
+                                       st_fail_in(&cli->err, "%s", cli->output.name));
+}
+
+bool st_cli_finish(struct st_cli *cli)
+{
+    return st_cli_flush(cli) && st_output_finish(&cli->output, &cli->err);
+}
+
+enum st_exit st_cli_run(struct st_cli *cli, bool (*run)(struct st_cli *cli))
+{
+    if (!run(cli) && !cli->has_stopped) {
+        st_cli_fail(cli);
     }
-    return st_cli_usage(group->name, "unknown command '%s'", argv[1]);
+
+    st_output_discard(&cli->output);
+    st_buffer_free(&cli->out);
+    symtrail_free(cli->symbolizer);
+    st_arguments_free(&cli->expanded);
+    ST_VEC_EACH (memory, &cli->allocations) {
+        free(*memory);
+    }
+    st_vec_free(&cli->allocations);
+    return cli->exit_code;
 }

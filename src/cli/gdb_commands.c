@@ -1,304 +1,263 @@
 #include "cli/gdb_commands.h"
 
-#include "cli/shared/async_flags.h"
+#include "cli/shared/async.h"
 #include "io/escape.h"
-#include "io/output.h"
 #include "tools/async/gdb/status.h"
 #include "tools/async/output/view.h"
 #include "tools/async/tracing/listing.h"
 
-enum {
-    FLAG_LOCALS = ST_FLAG_FIRST_WHITELIST_FREE,
-    FLAG_EACH,
-    FLAG_PANEL,
-    FLAG_GENERATE,
-    FLAG_CLEAR,
-    FLAG_ROOT,
-    FLAG_INFER,
-};
-
-#define OUTPUT_HELP "  -o, --output FILE   write to FILE\n"
-
-#define FLAG(name, value)                                                                          \
-    {                                                                                              \
-        name, no_argument, NULL, value                                                             \
-    }
-#define VALUE_FLAG(name, value)                                                                    \
-    {                                                                                              \
-        name, required_argument, NULL, value                                                       \
-    }
-#define OUTPUT_FLAGS VALUE_FLAG("output", 'o'), VALUE_FLAG("format", ST_FLAG_FORMAT)
-
 /* One use of a command. */
-struct call {
+struct gdb_call {
+    struct st_cli cli;
+    const struct gdb_command *command;
     struct st_gdb_engine *engine;
     struct st_async_view view;
-    int format;
     bool wants_locals;
     bool generates;
     bool infers_root;
-    bool has_output_file;
     const char *root;
     struct st_whitelist whitelist;
-    char **arguments; /* then NULL */
-    struct st_buffer out;
-    struct st_error err;
 };
 
-static const char *const only_text[] = {"text", NULL};
-static const char *const text_or_json[] = {"text", "json", NULL};
+struct gdb_command {
+    struct st_command base;
+    bool (*run)(struct gdb_call *call); /* it prints to call->cli.out */
+    size_t most_operands;
+};
 
-static bool run_tree(struct call *call)
+static bool run_tree(struct gdb_call *call)
 {
     struct st_async_tree tree;
     st_async_tree_init(&tree);
-    bool is_done = st_gdb_snapshot(call->engine, call->wants_locals, &tree, &call->err);
+    bool is_done = st_gdb_snapshot(call->engine, call->wants_locals, &tree, &call->cli.err);
     if (is_done) {
-        call->view.style = (enum st_async_style)call->format;
-        call->view.has_colour &= !call->has_output_file;
-        st_async_view_put(&call->view, &tree, &call->out);
-        st_async_view_end(&call->view, &call->out);
+        call->view.style = (enum st_async_style)call->cli.format;
+        call->view.has_colour &= !call->cli.common.output;
+        st_async_view_put(&call->view, &tree, &call->cli.out);
+        st_async_view_end(&call->view, &call->cli.out);
     }
     st_async_tree_free(&tree);
     return is_done;
 }
 
-static bool run_list(struct call *call)
+static bool run_list(struct gdb_call *call)
 {
-    if (!st_gdb_read_functions(call->engine, &call->err)) {
+    if (!st_gdb_read_functions(call->engine, &call->cli.err)) {
         return false;
     }
     ST_VEC_EACH (functions, &call->engine->functions) {
-        st_listing_put(*functions, st_gdb_whitelist(call->engine), call->format != 0, &call->out);
+        st_listing_put(*functions, st_gdb_whitelist(call->engine), st_cli_is_json(&call->cli),
+                       &call->cli.out);
     }
     return true;
 }
 
-static bool changes_whitelist(const struct call *call)
+static bool changes_whitelist(const struct gdb_call *call)
 {
     return call->generates || call->whitelist.is_explicit || call->whitelist.rules.count > 0;
 }
 
-static bool apply_choices(struct call *call)
+static bool apply_choices(struct gdb_call *call)
 {
     return (!changes_whitelist(call) ||
-            st_gdb_set_whitelist(call->engine, &call->whitelist, &call->err)) &&
+            st_gdb_set_whitelist(call->engine, &call->whitelist, &call->cli.err)) &&
            (!(call->root || call->infers_root) ||
-            st_gdb_set_root(call->engine, call->root, &call->err));
+            st_gdb_set_root(call->engine, call->root, &call->cli.err));
 }
 
-static bool run_status(struct call *call)
+static bool run_status(struct gdb_call *call)
 {
-    return st_gdb_put_status(call->engine, call->format != 0, &call->out, &call->err);
+    return st_gdb_put_status(call->engine, st_cli_is_json(&call->cli), &call->cli.out,
+                             &call->cli.err);
 }
 
-static bool run_whitelist(struct call *call)
+static bool run_whitelist(struct gdb_call *call)
 {
     struct st_gdb_engine *engine = call->engine;
-    bool prints_it = !changes_whitelist(call) || call->has_output_file;
+    bool prints_it = !changes_whitelist(call) || call->cli.common.output;
     call->generates |= !engine->whitelist;
-    if (!apply_choices(call) || !st_gdb_read_functions(engine, &call->err)) {
+    if (!apply_choices(call) || !st_gdb_read_functions(engine, &call->cli.err)) {
         return false;
     }
     if (prints_it) {
         st_whitelist_put(engine->whitelist, engine->functions.items, engine->functions.count,
-                         &call->out);
+                         &call->cli.out);
     }
     return prints_it || run_status(call);
 }
 
-static bool run_root(struct call *call)
+static bool run_root(struct gdb_call *call)
 {
-    call->root = call->arguments[0];
+    call->root = call->cli.operands[0];
     if (call->root && call->infers_root) {
-        return st_fail(&call->err, "give a function or --infer, not both");
+        return st_fail(&call->cli.err, "give a function or --infer, not both");
     }
-    return apply_choices(call) && st_gdb_put_root(call->engine, &call->out, &call->err);
+    return apply_choices(call) && st_gdb_put_root(call->engine, &call->cli.out, &call->cli.err);
 }
 
-static bool run_trace(struct call *call)
+static bool run_trace(struct gdb_call *call)
 {
-    return apply_choices(call) && st_gdb_set_tracing(call->engine, true, &call->err) &&
+    return apply_choices(call) && st_gdb_set_tracing(call->engine, true, &call->cli.err) &&
            run_status(call);
 }
 
-static bool run_untrace(struct call *call)
+static bool run_untrace(struct gdb_call *call)
 {
-    return st_gdb_set_tracing(call->engine, false, &call->err);
+    return st_gdb_set_tracing(call->engine, false, &call->cli.err);
 }
 
-static bool run_exe(struct call *call)
+static bool run_exe(struct gdb_call *call)
 {
-    for (char **path = call->arguments; *path; path++) {
-        if (!st_gdb_add_program(call->engine, *path, &call->err)) {
+    for (char **path = call->cli.operands; *path; path++) {
+        if (!st_gdb_add_program(call->engine, *path, &call->cli.err)) {
             return false;
         }
     }
-    if (!call->arguments[0]) {
+    if (!call->cli.operands[0]) {
         ST_VEC_EACH (path, &call->engine->user_programs) {
-            st_put_printable(&call->out, st_slice_of(*path));
-            st_put_char(&call->out, '\n');
+            st_put_printable(&call->cli.out, st_slice_of(*path));
+            st_put_char(&call->cli.out, '\n');
         }
     }
     return true;
 }
 
-static const struct command {
-    const char *name;
-    bool (*run)(struct call *call);
-    const char *const *formats;
-    int most_arguments;
-    struct option flags[8];
-    const char *help;
-} commands[] = {
-    {"async tree",
-     run_tree,
-     st_async_styles,
-     0,
-     {FLAG("help", 'h'), OUTPUT_FLAGS, FLAG("locals", FLAG_LOCALS), FLAG("each", FLAG_EACH),
-      FLAG("panel", FLAG_PANEL)},
-     "usage: async tree [FLAGS]\n\n"
-     "Prints every future, with its CID and polls if it is traced. After a traced program has\n"
-     "ended, it prints what tracing saw.\n\n"
-     "      --format F      text, json or html\n"
-     "      --locals        show the futures' live locals\n"
-     "      --each          do not group equal tasks\n" OUTPUT_HELP},
-    {"async list",
-     run_list,
-     text_or_json,
-     0,
-     {FLAG("help", 'h'), OUTPUT_FLAGS},
-     "usage: async list [FLAGS]\n\n"
-     "Lists the functions that can be traced, by crate.\n\n"
-     "      --format F      text or json\n" OUTPUT_HELP},
-    {"async whitelist",
-     run_whitelist,
-     only_text,
-     0,
-     {FLAG("help", 'h'), VALUE_FLAG("output", 'o'), ST_WHITELIST_LONG_FLAGS,
-      FLAG("generate", FLAG_GENERATE), FLAG("clear", FLAG_CLEAR)},
-     "usage: async whitelist [FLAGS]\n\n"
-     "Prints the whitelist as a file to edit. All flags but -o replace it, also while tracing.\n\n"
-     "      --generate      the futures of your own crates, which is the default\n"
-     "      --clear         nothing but what other flags add\n" ST_WHITELIST_HELP OUTPUT_HELP},
-    {"async root",
-     run_root,
-     only_text,
-     1,
-     {FLAG("help", 'h'), FLAG("infer", FLAG_INFER)},
-     "usage: async root [FUNCTION | --infer]\n\n"
-     "Shows or sets the async function where tracing begins.\n\n"
-     "      --infer         begin at each outermost one, which is the default\n"},
-    {"async trace",
-     run_trace,
-     only_text,
-     0,
-     {FLAG("help", 'h'), ST_WHITELIST_LONG_FLAGS, VALUE_FLAG("root", FLAG_ROOT)},
-     "usage: async trace [FLAGS]\n\n"
-     "Counts polls from now on, also in later runs. It does not resume the program.\n\n"
-     "      --root FUNCTION begin at this async function\n" ST_WHITELIST_HELP},
-    {"async untrace",
-     run_untrace,
-     only_text,
-     0,
-     {FLAG("help", 'h')},
-     "usage: async untrace\n\nRemoves the breakpoints of tracing.\n"},
-    {"async status",
-     run_status,
-     text_or_json,
-     0,
-     {FLAG("help", 'h'), OUTPUT_FLAGS},
-     "usage: async status [FLAGS]\n\n"
-     "Shows whether tracing is on, the whitelist's crates, and the root.\n\n"
-     "      --format F      text or json\n" OUTPUT_HELP},
-    {"async exe",
-     run_exe,
-     only_text,
-     ST_SESSION_MAX_PROGRAMS,
-     {FLAG("help", 'h')},
-     "usage: async exe [ELF...]\n\n"
-     "Adds programs that the kernel runs, or lists them. The tree, tracing, your breakpoints and\n"
-     "GDB's symbols then follow each switch between them.\n"},
+static bool check(struct gdb_call *call)
+{
+    struct st_cli *cli = &call->cli;
+    const struct st_gdb_engine *engine = call->engine;
+    if (cli->operand_count > call->command->most_operands) {
+        return st_cli_usage(cli, "unexpected argument '%s'",
+                            cli->operands[call->command->most_operands]);
+    }
+    return st_cli_spares(cli, engine->program.text) && st_cli_spares(cli, engine->name.text) &&
+           st_cli_spares_all(cli, (const char *const *)engine->user_programs.items,
+                             engine->user_programs.count);
+}
+
+static bool run(struct st_cli *cli)
+{
+    struct gdb_call *call = cli->context;
+    return st_cli_parse(cli, call) && check(call) && call->command->run(call) && st_cli_finish(cli);
+}
+
+#define ST_OPTIONS_TYPE struct gdb_call
+
+static const struct st_option tree_options[] = {
+    {"locals", 0, NULL, "show the futures' live locals", ST_SWITCH(wants_locals)},
+    {"each", 0, NULL, "list equal tasks one by one", ST_SWITCH(view.lists_each)},
+    {"panel", ST_SWITCH(view.groups_json)},
+    {"format", 0, "NAME", "", ST_FORMAT(st_async_styles)},
+    {ST_COMMON(st_output_options)},
+    {0},
 };
 
-static void take_flag(struct call *call, int flag)
-{
-    call->wants_locals |= flag == FLAG_LOCALS;
-    call->view.lists_each |= flag == FLAG_EACH;
-    call->view.groups_json |= flag == FLAG_PANEL;
-    call->infers_root |= flag == FLAG_INFER;
-    call->generates |= flag == FLAG_GENERATE;
-    call->whitelist.is_explicit |= flag == FLAG_CLEAR;
-    call->root = flag == FLAG_ROOT ? optarg : call->root;
-}
+static const struct st_option report_options[] = {
+    {"format", 0, "NAME", "", ST_FORMAT(st_text_or_json)},
+    {ST_COMMON(st_output_options)},
+    {0},
+};
 
-static bool print(struct call *call, const char *path)
-{
-    struct st_output output;
-    if (!st_output_open(&output, path, &call->err)) {
-        return false;
-    }
-    bool is_done = (st_buffer_flush(&call->out, output.fd, &call->err) ||
-                    st_fail_in(&call->err, "%s", output.name)) &&
-                   st_output_finish(&output, &call->err);
-    st_output_discard(&output);
-    return is_done;
-}
+/* These commands write only text, and seldom to a file. */
+static const struct st_option text_options[] = {
+    {"format", 0, "NAME", ST_FORMAT(st_text_only)},
+    {ST_COMMON(st_output_options), .is_hidden = true},
+    {0},
+};
 
-static bool output_spares_files(const struct st_command_line *line,
-                                const struct st_gdb_engine *engine)
-{
-    bool spares = st_cli_output_spares(line, engine->program.text) &&
-                  st_cli_output_spares(line, engine->name.text);
-    ST_VEC_EACH (path, &engine->user_programs) {
-        spares = spares && st_cli_output_spares(line, *path);
-    }
-    return spares;
-}
+static const struct st_option whitelist_options[] = {
+    {"generate", 0, NULL, "trace the futures of your own crates, which is the default",
+     ST_SWITCH(generates)},
+    {"clear", 0, NULL, "trace nothing but what other flags add", ST_SWITCH(whitelist.is_explicit)},
+    {ST_GROUP(whitelist, st_whitelist_options)},
+    {"format", 0, "NAME", ST_FORMAT(st_text_only)},
+    {"output", 'o', "FILE", "write the whitelist to FILE", ST_OUTPUT},
+    {0},
+};
 
-static int run_call(struct call *call, const struct command *command, struct st_command_line *line)
-{
-    optind = 0; /* getopt forgets the last command */
-    for (int flag; (flag = st_whitelist_next_flag(line, &call->whitelist)) != ST_FLAGS_END;) {
-        if (flag == ST_FLAGS_EXIT) {
-            return line->exit_code;
-        }
-        take_flag(call, flag);
-    }
-    if (line->argc - optind > command->most_arguments) {
-        return st_cli_usage(command->name, "unexpected argument '%s'",
-                            line->argv[optind + command->most_arguments]);
-    }
-    call->arguments = line->argv + optind;
-    call->has_output_file = line->common.output;
-    call->format = st_cli_choose_format(line, command->formats);
-    if (call->format < 0 || !output_spares_files(line, call->engine)) {
-        return ST_EXIT_USAGE;
-    }
-    return command->run(call) && print(call, line->common.output) ? ST_EXIT_DONE
-                                                                  : st_cli_fail(&call->err);
-}
+static const struct st_option root_options[] = {
+    {"infer", 0, NULL, "begin at each outermost async function, which is the default",
+     ST_SWITCH(infers_root)},
+    {ST_ROWS(text_options)},
+    {0},
+};
 
-int st_gdb_run_command(struct st_gdb_engine *engine, bool has_colour, int argc, char **argv)
+static const struct st_option trace_options[] = {
+    {"root", 0, "FUNCTION", "begin at this async function", ST_STRING(root)},
+    {ST_GROUP(whitelist, st_whitelist_options)},
+    {ST_ROWS(text_options)},
+    {0},
+};
+
+static const struct gdb_command commands[] = {
+    {{.name = "async tree",
+      .usage = "[FLAGS]",
+      .description = "Prints every future, with its CID and polls if it is traced. After a traced "
+                     "program has ended, it prints what tracing saw.",
+      .options = tree_options},
+     run_tree},
+    {{.name = "async list",
+      .usage = "[FLAGS]",
+      .description = "Lists the functions that can be traced, by crate.",
+      .options = report_options},
+     run_list},
+    {{.name = "async whitelist",
+      .usage = "[FLAGS]",
+      .description = "Prints the whitelist as a file to edit. All flags but -o replace it, also "
+                     "while tracing.",
+      .options = whitelist_options},
+     run_whitelist},
+    {{.name = "async root",
+      .usage = "[FUNCTION | --infer]",
+      .description = "Shows or sets the async function where tracing begins.",
+      .options = root_options},
+     run_root,
+     .most_operands = 1},
+    {{.name = "async trace",
+      .usage = "[FLAGS]",
+      .description =
+          "Counts polls from now on, also in later runs. It does not resume the program.",
+      .options = trace_options},
+     run_trace},
+    {{.name = "async untrace",
+      .usage = "[FLAGS]",
+      .description = "Removes the breakpoints of tracing.",
+      .options = text_options},
+     run_untrace},
+    {{.name = "async status",
+      .usage = "[FLAGS]",
+      .description = "Shows whether tracing is on, the whitelist's crates, and the root.",
+      .options = report_options},
+     run_status},
+    {{.name = "async exe",
+      .usage = "[ELF...]",
+      .description = "Adds programs that the kernel runs, or lists them. The tree, tracing, your "
+                     "breakpoints and GDB's symbols then follow each switch between them.",
+      .options = text_options},
+     run_exe,
+     .most_operands = ST_SESSION_MAX_PROGRAMS},
+};
+
+bool st_gdb_run_command(struct st_gdb_engine *engine, bool has_colour, int argc, char **argv)
 {
-    for (const struct command *it = commands; it < commands + ST_COUNT(commands); it++) {
-        if (strcmp(it->name + strlen("async "), argv[0]) != 0) {
+    for (const struct gdb_command *it = commands; it < commands + ST_COUNT(commands); it++) {
+        if (strcmp(it->base.name + strlen("async "), argv[0]) != 0) {
             continue;
         }
-        struct call call = {.engine = engine, .view.has_colour = has_colour};
-        struct st_command_line line = {
-            .command = it->name,
-            .help = it->help,
-            .short_flags = ":" ST_COMMON_SHORT_FLAGS,
-            .long_flags = it->flags,
-            .argc = argc,
-            .argv = argv,
+        struct gdb_call call = {
+            .cli = {.command = &it->base,
+                    .argc = argc,
+                    .argv = argv,
+                    .is_in_gdb = true,
+                    .context = &call},
+            .command = it,
+            .engine = engine,
+            .view.has_colour = has_colour,
         };
-        int exit_code = run_call(&call, it, &line);
+        enum st_exit exit_code = st_cli_run(&call.cli, run);
         st_whitelist_free(&call.whitelist);
-        st_buffer_free(&call.out);
-        return exit_code;
+        return exit_code == ST_EXIT_DONE;
     }
     st_cli_say("unknown command '%s'; see 'help async'", argv[0]);
-    return ST_EXIT_USAGE;
+    return false;
 }

@@ -1,90 +1,72 @@
 /* symtrail index */
 #include "symbolize/index.h"
 
-#include "cli/cli.h"
-#include "cli/command.h"
+#include <unistd.h>
 
-static const char help[] =
-    "usage: symtrail index [FLAGS] FILE...\n"
-    "\n"
-    "Writes the lookup tables of FILE as an index, which -e accepts in place of FILE.\n"
-    "Without -o it goes to the cache, where later lookups in FILE find it by build id.\n"
-    "If -o names a folder, the index goes there as BUILD-ID" ST_INDEX_SUFFIX ".\n"
-    "\n" ST_COMMON_HELP "\n"
-    "Example:\n"
-    "  symtrail index ./app -o app" ST_INDEX_SUFFIX "\n";
+#include "base/must.h"
+#include "cli/shared/common.h"
 
-static const struct option long_flags[] = {ST_COMMON_LONG_FLAGS, {0}};
-static const char *const formats[] = {"text", NULL};
+static const struct st_option options[] = {
+    {"format", 0, "NAME", ST_FORMAT(st_text_only)},
+    {"output", 'o', "PATH", "the index file, or a folder for BUILD-ID" ST_INDEX_SUFFIX " files",
+     ST_OUTPUT},
+    {ST_COMMON(st_symbolizer_options)},
+    {0},
+};
 
-/* False if the command is over, with line->exit_code set. */
-static bool parse(struct st_command_line *line)
+static bool check(struct st_cli *cli)
 {
-    if (st_cli_next_flag(line) == ST_FLAGS_EXIT) {
-        return false;
-    }
-
     struct stat status;
-    const char *output = line->common.output;
+    const char *output = cli->common.output;
     bool has_one_place = output && (stat(output, &status) != 0 || !S_ISDIR(status.st_mode));
-    line->exit_code = ST_EXIT_USAGE;
-    if (optind == line->argc) {
-        st_cli_usage(line->command, "name a file to index");
-        return false;
+    if (cli->operand_count == 0) {
+        return st_cli_usage(cli, "name a file to index");
     }
-    if (has_one_place && line->argc - optind > 1) {
-        st_cli_usage(line->command, "with several files, -o must name a folder");
-        return false;
+    if (has_one_place && cli->operand_count > 1) {
+        return st_cli_usage(cli, "with several files, -o must name a folder");
     }
-    return st_cli_choose_format(line, formats) >= 0 &&
-           st_cli_output_spares(line, line->argv[optind]);
+    return st_cli_spares(cli, cli->operands[0]);
 }
 
-static int index_file(const char *path, const char *output, const struct st_settings *settings)
+/* It prints where the index is, unless -o has said just that. */
+static bool index_file(struct st_cli *cli, const char *path)
 {
-    struct st_error err;
-    struct st_buffer written = {0};
-    int exit_code = ST_EXIT_DONE;
-    if (!st_index_save(path, output, settings, &written, &err)) {
-        exit_code = st_cli_fail(&err);
-    } else if (!output || strcmp(output, st_buffer_string(&written)) != 0) {
-        st_put_char(&written, '\n');
-        exit_code = written.failed ? ST_EXIT_FAILED : st_cli_print(st_buffer_string(&written));
+    const char *output = cli->common.output;
+    struct st_buffer *written = &cli->out;
+    st_buffer_clear(written);
+    if (!st_index_save(path, output, &cli->symbolizer->settings, written, &cli->err)) {
+        return false;
     }
-    st_buffer_free(&written);
-    return exit_code;
+    if (output && strcmp(output, st_must(st_buffer_string(written))) == 0) {
+        return true;
+    }
+    st_put_char(written, '\n');
+    return st_buffer_flush(written, STDOUT_FILENO, &cli->err) ||
+           st_fail_in(&cli->err, "standard output");
 }
 
-static int run_command(int argc, char **argv)
+static bool run(struct st_cli *cli)
 {
-    struct st_command_line line = {
-        .command = "index",
-        .help = help,
-        .short_flags = ":" ST_COMMON_SHORT_FLAGS,
-        .long_flags = long_flags,
-        .argc = argc,
-        .argv = argv,
-    };
-    if (!parse(&line)) {
-        return line.exit_code;
+    if (!st_cli_parse(cli, NULL) || !check(cli) || !st_cli_open_symbolizer(cli)) {
+        return false;
     }
-    struct symtrail *symbolizer = st_cli_symbolizer(&line.common);
-    if (!symbolizer) {
-        return ST_EXIT_FAILED;
-    }
-
-    int exit_code = ST_EXIT_DONE;
-    for (int i = optind; i < argc; i++) {
-        if (index_file(argv[i], line.common.output, &symbolizer->settings) != ST_EXIT_DONE) {
-            exit_code = ST_EXIT_FAILED;
+    for (size_t i = 0; i < cli->operand_count; i++) {
+        if (!index_file(cli, cli->operands[i])) {
+            st_cli_say("%s", cli->err.message);
+            cli->exit_code = ST_EXIT_FAILED;
         }
     }
-    symtrail_free(symbolizer);
-    return exit_code;
+    return true;
 }
 
 const struct st_command st_command_index = {
     .name = "index",
     .summary = "a file's lookup tables, saved for instant lookups",
-    .run = run_command,
+    .usage = "[FLAGS] FILE...",
+    .description =
+        "Writes the lookup tables of FILE as an index, which -e accepts in place of FILE. Without "
+        "-o it goes to the cache, where later lookups in FILE find it by build id.",
+    .examples = "symtrail index ./app -o app" ST_INDEX_SUFFIX,
+    .options = options,
+    .run = run,
 };

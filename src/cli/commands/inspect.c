@@ -1,89 +1,56 @@
 /* symtrail inspect */
-#include "cli/cli.h"
-#include "cli/command.h"
-#include "io/output.h"
+#include "cli/shared/common.h"
 #include "tools/inspect/print.h"
 
-static const char help[] =
-    "usage: symtrail inspect [FLAGS] FILE [NAME...]\n"
-    "\n"
-    "Says which debug data was found for FILE, where it was looked for, and what to install or\n"
-    "rebuild to get what is missing. With names of symbols, it gives their addresses instead.\n"
-    "\n"
-    "      --format NAME   text (default), or json: one object a line\n" ST_COMMON_HELP "\n"
-    "Examples:\n"
-    "  symtrail inspect /usr/bin/ls\n"
-    "  symtrail inspect ./app main 'geo::Shape::area'\n";
+static const struct st_option options[] = {
+    {"format", 0, "NAME", "json is one object a line", ST_FORMAT(st_text_or_json)},
+    {ST_COMMON(st_common_options)},
+    {0},
+};
 
-static const struct option long_flags[] = {ST_COMMON_LONG_FLAGS, {0}};
-static const char *const formats[] = {"text", "json", NULL};
-
-static bool report(struct st_buffer *out, struct st_inspection *inspection, char *const *names,
-                   bool as_json, struct st_error *err)
+static bool report(struct st_cli *cli, struct st_inspection *inspection)
 {
-    if (!*names) {
-        if (!st_inspection_scan(inspection, err)) {
+    bool is_json = st_cli_is_json(cli);
+    if (cli->operand_count == 1) {
+        if (!st_inspection_scan(inspection, &cli->err)) {
             return false;
         }
-        (as_json ? st_put_inspection_json : st_put_inspection_text)(out, inspection);
+        (is_json ? st_put_inspection_json : st_put_inspection_text)(&cli->out, inspection);
     }
-    for (; *names; names++) {
-        st_put_named_symbols(out, inspection, *names, as_json);
+    for (size_t i = 1; i < cli->operand_count; i++) {
+        st_put_named_symbols(&cli->out, inspection, cli->operands[i], is_json);
     }
-    return !out->failed || st_fail_memory(err);
+    return st_cli_finish(cli);
 }
 
-static bool write_out(struct st_buffer *text, const char *path, struct st_error *err)
+static bool run(struct st_cli *cli)
 {
-    struct st_output output;
-    if (!st_output_open(&output, path, err)) {
+    if (!st_cli_parse(cli, NULL)) {
         return false;
     }
-    bool ok = (st_buffer_flush(text, output.fd, err) || st_fail_in(err, "%s", output.name)) &&
-              st_output_finish(&output, err);
-    st_output_discard(&output);
-    return ok;
-}
-
-static int run_command(int argc, char **argv)
-{
-    struct st_command_line line = {
-        .command = "inspect",
-        .help = help,
-        .short_flags = ":" ST_COMMON_SHORT_FLAGS,
-        .long_flags = long_flags,
-        .argc = argc,
-        .argv = argv,
-    };
-    if (st_cli_next_flag(&line) == ST_FLAGS_EXIT) {
-        return line.exit_code;
+    if (cli->operand_count == 0) {
+        return st_cli_usage(cli, "name a file");
     }
-    if (optind == argc) {
-        return st_cli_usage(line.command, "name a file");
-    }
-    int format = st_cli_choose_format(&line, formats);
-    if (format < 0 || !st_cli_output_spares(&line, argv[optind])) {
-        return ST_EXIT_USAGE;
-    }
-    struct symtrail *symbolizer = st_cli_symbolizer(&line.common);
-    if (!symbolizer) {
-        return ST_EXIT_FAILED;
+    if (!st_cli_spares(cli, cli->operands[0]) || !st_cli_open_symbolizer(cli)) {
+        return false;
     }
 
-    struct st_error err;
     struct st_inspection inspection;
-    struct st_buffer text = {0};
-    bool ok = st_inspection_open(&inspection, symbolizer, argv[optind], &err) &&
-              report(&text, &inspection, argv + optind + 1, format > 0, &err) &&
-              write_out(&text, line.common.output, &err);
-    st_buffer_free(&text);
+    bool ok = st_inspection_open(&inspection, cli->symbolizer, cli->operands[0], &cli->err) &&
+              report(cli, &inspection);
     st_inspection_close(&inspection);
-    symtrail_free(symbolizer);
-    return ok ? ST_EXIT_DONE : st_cli_fail(&err);
+    return ok;
 }
 
 const struct st_command st_command_inspect = {
     .name = "inspect",
     .summary = "what debug data a file has, and how to get what it lacks",
-    .run = run_command,
+    .usage = "[FLAGS] FILE [NAME...]",
+    .description =
+        "Says which debug data was found for FILE, where it was looked for, and what to install or "
+        "rebuild to get what is missing. With names of symbols, it gives their addresses instead.",
+    .examples = "symtrail inspect /usr/bin/ls\n"
+                "symtrail inspect ./app main 'geo::Shape::area'",
+    .options = options,
+    .run = run,
 };

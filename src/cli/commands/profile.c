@@ -1,57 +1,13 @@
 /* symtrail profile */
 #include <unistd.h>
 
-#include "cli/cli.h"
-#include "cli/command.h"
-#include "cli/shared/inferior_flags.h"
-#include "io/output.h"
+#include "cli/shared/common.h"
 #include "tools/profile/session.h"
 
-#define DEFAULT_FREQUENCY 999 /* not 1000, which could fall in step with the subject's timers */
+#define DEFAULT_FREQUENCY 999 /* not 1000, which could fall in step with the program's timers */
 #define HIGHEST_FREQUENCY 100000
 
-static const char help[] =
-    "usage: symtrail profile [FLAGS] (--pid PID | --all | -- COMMAND...)\n"
-    "\n"
-    "Samples user and kernel stacks until the command or the process ends, the time is up, or\n"
-    "you press Ctrl-C. Threads and new children are sampled too.\n"
-    "\n"
-    "  -p, --pid PID       a running process\n"
-    "  -a, --all           all processes of this PID namespace\n"
-    "  -F, --frequency HZ  samples per second of processor time (default: 999)\n"
-    "  -d, --duration SECONDS\n"
-    "                      stop after this long, and end the command\n"
-    "      --format NAME   text (a summary), json, folded, svg or pprof. By default, what the\n"
-    "                      name after -o ends in: .json, .folded, .svg, .pprof or .pb.gz\n"
-    "      --stream        print each sample as it comes, as text or json\n"
-    "      --unwind HOW    auto: unwind 32 KiB of each stack, then follow frame pointers\n"
-    "                      dwarf: the same with 64 KiB; fp: only follow frame pointers\n"
-    "      --backend NAME  bpf or perf (default: bpf where it is permitted)\n"
-    "      --no-symbolize  keep addresses and build ids, and look up no names\n" ST_COMMON_HELP "\n"
-    "Example:\n"
-    "  symtrail profile -o flame.svg -- ./app\n";
-
-enum {
-    FLAG_STREAM = ST_FLAG_FIRST_FREE,
-    FLAG_UNWIND,
-    FLAG_BACKEND,
-    FLAG_NO_SYMBOLIZE,
-};
-
-static const struct option long_flags[] = {
-    {"pid", required_argument, NULL, 'p'},
-    {"all", no_argument, NULL, 'a'},
-    {"frequency", required_argument, NULL, 'F'},
-    {"duration", required_argument, NULL, 'd'},
-    {"stream", no_argument, NULL, FLAG_STREAM},
-    {"unwind", required_argument, NULL, FLAG_UNWIND},
-    {"backend", required_argument, NULL, FLAG_BACKEND},
-    {"no-symbolize", no_argument, NULL, FLAG_NO_SYMBOLIZE},
-    ST_COMMON_LONG_FLAGS,
-    {0},
-};
-
-enum format {
+enum profile_format {
     FORMAT_TEXT,
     FORMAT_JSON,
     FORMAT_FOLDED,
@@ -64,93 +20,43 @@ static bool (*const writers[])(const struct st_profile *, int, struct st_error *
     st_profile_write_svg,     st_profile_write_pprof,
 };
 
-struct request {
+/* In the order of enum st_unwinding and enum st_backend. */
+static const char *const unwindings[] = {"auto", "fp", "dwarf", NULL};
+static const char *const backends[] = {"auto", "bpf", "perf", NULL};
+
+struct profile_args {
     struct st_profile_session_options options;
     bool wants_all;
     bool wants_stream;
-    int format;
 };
 
-/* The index of optarg among three names; -1 after a message. */
-static int choose(const char *flag, const char *first, const char *second, const char *third)
-{
-    const char *names[] = {first, second, third};
-    for (int i = 0; i < (int)ST_COUNT(names); i++) {
-        if (strcmp(optarg, names[i]) == 0) {
-            return i;
-        }
-    }
-    st_cli_usage("profile", "%s takes %s, %s or %s, not '%s'", flag, first, second, third, optarg);
-    return -1;
-}
+#define ST_OPTIONS_TYPE struct profile_args
 
-static bool take_number(const char *flag, uint32_t highest, uint32_t *value)
-{
-    uint64_t number = 0;
-    bool ok = st_cli_number("profile", flag, optarg, 1, highest, &number);
-    *value = (uint32_t)number;
-    return ok;
-}
+static const struct st_option flags[] = {
+    {"pid", 'p', "PID", "a running process", ST_NUMBER(options.pid, 1, INT32_MAX)},
+    {"all", 'a', NULL, "all processes of this PID namespace", ST_SWITCH(wants_all)},
+    {"frequency", 'F', "HZ", "samples per second of processor time (default: 999)",
+     ST_NUMBER(options.frequency, 1, HIGHEST_FREQUENCY), .is_named_by_letter = true},
+    {"duration", 'd', "SECONDS", "stop after this long, and end the command",
+     ST_SECONDS(options.duration_ns), .is_named_by_letter = true},
+    {"stream", 0, NULL, "print each sample as it comes, as text or json", ST_SWITCH(wants_stream)},
+    {"unwind", 0, "HOW",
+     "auto unwinds 32 KiB of each stack and then follows frame pointers; dwarf does the same with "
+     "64 KiB; fp only follows frame pointers",
+     ST_CHOICE(options.unwinding, unwindings)},
+    {"backend", 0, "NAME", "what takes the samples (default: bpf where it is permitted)",
+     ST_CHOICE(options.backend, backends)},
+    {"no-symbolize", 0, NULL, "keep addresses and build ids, and look up no names",
+     ST_SET(options.symbolizes, false)},
+    {"format", 0, "NAME", "text is a summary, and svg a flame graph. -o NAME.pb.gz chooses pprof",
+     ST_FORMAT(formats)},
+    {ST_COMMON(st_common_options)},
+    {0},
+};
 
-static bool take_flag(int flag, struct request *request)
+static const char *make_title(const struct st_profile_session_options *options,
+                              struct st_buffer *title)
 {
-    struct st_profile_session_options *options = &request->options;
-    int choice = 0;
-    switch (flag) {
-    case 'p':
-        return take_number("--pid", INT32_MAX, &options->pid);
-    case 'F':
-        return take_number("-F", HIGHEST_FREQUENCY, &options->frequency);
-    case 'd':
-        return st_cli_seconds("profile", "-d", optarg, &options->duration_ns);
-    case FLAG_UNWIND:
-        choice = choose("--unwind", "auto", "fp", "dwarf");
-        options->unwinding = (enum st_unwinding)choice;
-        break;
-    case FLAG_BACKEND:
-        choice = choose("--backend", "auto", "bpf", "perf");
-        options->backend = (enum st_backend)choice;
-        break;
-    default:
-        request->wants_all |= flag == 'a';
-        request->wants_stream |= flag == FLAG_STREAM;
-        options->symbolizes &= flag != FLAG_NO_SYMBOLIZE;
-    }
-    return choice >= 0;
-}
-
-/* False if the command is over, with line->exit_code set. */
-static bool parse(struct st_command_line *line, struct request *request)
-{
-    for (int flag; (flag = st_cli_next_flag(line)) != ST_FLAGS_END;) {
-        if (flag == ST_FLAGS_EXIT) {
-            return false;
-        }
-        if (!take_flag(flag, request)) {
-            line->exit_code = ST_EXIT_USAGE;
-            return false;
-        }
-    }
-
-    line->exit_code = ST_EXIT_USAGE;
-    struct st_profile_session_options *options = &request->options;
-    options->command = optind < line->argc ? line->argv + optind : NULL;
-    if ((options->command != NULL) + (options->pid != 0) + request->wants_all != 1) {
-        st_cli_usage(line->command, "give one of --pid PID, --all and -- COMMAND");
-        return false;
-    }
-    request->format = st_cli_choose_format(line, formats);
-    if (request->wants_stream && request->format > FORMAT_JSON) {
-        st_cli_usage(line->command, "--stream writes text or json");
-        return false;
-    }
-    return request->format >= 0 &&
-           (!options->command || st_cli_output_spares(line, options->command[0]));
-}
-
-static const char *make_title(const struct request *request, struct st_buffer *title)
-{
-    const struct st_profile_session_options *options = &request->options;
     for (char *const *word = options->command; word && *word; word++) {
         st_put_format(title, word == options->command ? "%s" : " %s", *word);
     }
@@ -160,29 +66,28 @@ static const char *make_title(const struct request *request, struct st_buffer *t
     return st_buffer_string(title);
 }
 
-static int profile(struct symtrail *symbolizer, const struct request *request,
-                   struct st_output *output)
+static bool profile(struct st_cli *cli, const struct profile_args *args)
 {
-    struct st_sample_stream stream = {output->fd, output->name, request->format == FORMAT_JSON};
-    struct st_profile_session_options options = request->options;
-    options.stream = request->wants_stream ? &stream : NULL;
+    const struct st_output *output = &cli->output;
+    struct st_sample_stream stream = {output->fd, output->name, cli->format == FORMAT_JSON};
+    struct st_profile_session_options options = args->options;
+    options.stream = args->wants_stream ? &stream : NULL;
     options.diverts_output = output->fd == STDOUT_FILENO;
 
-    struct st_error err;
     struct st_profile_session session;
     struct st_buffer title = {0};
-    bool ok = st_profile_session_run(&session, symbolizer, &options, &err);
-    if (ok && (options.stream || request->format != FORMAT_TEXT || !isatty(output->fd))) {
+    bool ok = st_profile_session_run(&session, cli->symbolizer, &options, &cli->err);
+    if (ok && (options.stream || cli->format != FORMAT_TEXT || !isatty(output->fd))) {
         ST_VEC_EACH (note, &session.profile.notes) {
             st_cli_say_warning(NULL, *note); /* a summary on the terminal shows them itself */
         }
     }
     if (ok && !options.stream) {
-        session.profile.title = make_title(request, &title);
-        ok = writers[request->format](&session.profile, output->fd, &err) ||
-             st_fail_in(&err, "%s", output->name);
+        session.profile.title = make_title(&options, &title);
+        ok = writers[cli->format](&session.profile, output->fd, &cli->err) ||
+             st_fail_in(&cli->err, "%s", output->name);
     }
-    ok = ok && st_output_finish(output, &err);
+    ok = ok && st_cli_finish(cli);
 
     int status = st_profile_session_close(&session);
     if (ok && options.command) {
@@ -190,43 +95,40 @@ static int profile(struct symtrail *symbolizer, const struct request *request,
     }
     st_buffer_free(&title);
     st_sample_stream_free(&stream);
-    return ok ? ST_EXIT_DONE : st_cli_fail(&err);
+    return ok;
 }
 
-static int run_command(int argc, char **argv)
+static bool run(struct st_cli *cli)
 {
-    struct st_command_line line = {
-        .command = "profile",
-        .help = help,
-        .short_flags = "+:p:aF:d:" ST_COMMON_SHORT_FLAGS, /* the rest is the command's */
-        .long_flags = long_flags,
-        .argc = argc,
-        .argv = argv,
-    };
-    struct request request = {.options = {.frequency = DEFAULT_FREQUENCY, .symbolizes = true}};
-    if (!parse(&line, &request)) {
-        return line.exit_code;
+    struct profile_args args = {.options = {.frequency = DEFAULT_FREQUENCY, .symbolizes = true}};
+    if (!st_cli_parse(cli, &args)) {
+        return false;
     }
 
-    struct st_error err;
-    struct st_output output;
-    if (!st_output_open(&output, line.common.output, &err)) {
-        return st_cli_fail(&err);
+    args.options.command = cli->operand_count ? cli->operands : NULL;
+    if ((args.options.command != NULL) + (args.options.pid != 0) + args.wants_all != 1) {
+        return st_cli_usage(cli, "give one of --pid PID, --all and -- COMMAND");
     }
-    int exit_code = ST_EXIT_FAILED;
-    if (request.format == FORMAT_PPROF && isatty(output.fd)) {
-        exit_code = st_cli_usage(line.command, "pprof is binary; name a file with -o");
-    } else {
-        struct symtrail *symbolizer = st_cli_symbolizer(&line.common);
-        exit_code = symbolizer ? profile(symbolizer, &request, &output) : exit_code;
-        symtrail_free(symbolizer);
+    if (args.wants_stream && cli->format > FORMAT_JSON) {
+        return st_cli_usage(cli, "--stream writes text or json");
     }
-    st_output_discard(&output);
-    return exit_code;
+    if (!st_cli_spares(cli, cli->operands[0]) || !st_cli_open_output(cli)) {
+        return false;
+    }
+    if (cli->format == FORMAT_PPROF && isatty(cli->output.fd)) {
+        return st_cli_usage(cli, "pprof is binary; name a file with -o");
+    }
+    return st_cli_open_symbolizer(cli) && profile(cli, &args);
 }
 
 const struct st_command st_command_profile = {
     .name = "profile",
     .summary = "sample a program, and show where its time goes",
-    .run = run_command,
+    .usage = "[FLAGS] (--pid PID | --all | -- COMMAND...)",
+    .description = "Samples user and kernel stacks until the command or the process ends, the time "
+                   "is up, or you press Ctrl-C. Threads and new children are sampled too.",
+    .examples = "symtrail profile -o flame.svg -- ./app",
+    .options = flags,
+    .grammar = ST_GRAMMAR_WRAPPER,
+    .run = run,
 };

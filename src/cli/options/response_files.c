@@ -4,29 +4,30 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/must.h"
 #include "io/file.h"
 #include "io/lines.h"
 
 #define MAX_FILES 2000 /* as in GNU's tools */
 #define MAX_TEXT_SIZE (64 * ST_MIB)
 
-struct expansion {
+struct argument_expansion {
     struct st_arguments *out;
     unsigned file_count;
     size_t text_size; /* of all files */
 };
 
 /* A file that is being expanded. */
-struct open_file {
+struct response_file {
     struct stat status;
-    const struct open_file *named_by;
+    const struct response_file *named_by;
 };
 
-static bool add_word(struct expansion *self, const char *word, const struct open_file *within,
-                     struct st_error *err);
+static bool add_word(struct argument_expansion *self, const char *word,
+                     const struct response_file *within, struct st_error *err);
 
-static bool add_text(struct expansion *self, const char *text, const struct open_file *within,
-                     struct st_error *err)
+static bool add_text(struct argument_expansion *self, const char *text,
+                     const struct response_file *within, struct st_error *err)
 {
     text += strspn(text, " \t\r\n");
     char **words = *text ? buildargv(text) : NULL;
@@ -38,9 +39,9 @@ static bool add_text(struct expansion *self, const char *text, const struct open
     return ok;
 }
 
-static bool is_open_already(const struct open_file *file)
+static bool is_open_already(const struct response_file *file)
 {
-    for (const struct open_file *outer = file->named_by; outer; outer = outer->named_by) {
+    for (const struct response_file *outer = file->named_by; outer; outer = outer->named_by) {
         if (outer->status.st_dev == file->status.st_dev &&
             outer->status.st_ino == file->status.st_ino) {
             return true;
@@ -50,8 +51,8 @@ static bool is_open_already(const struct open_file *file)
 }
 
 /* PowerShell writes UTF-16. */
-static bool add_saved_text(struct expansion *self, struct st_slice saved, const char *path,
-                           const struct open_file *file, struct st_error *err)
+static bool add_saved_text(struct argument_expansion *self, struct st_slice saved, const char *path,
+                           const struct response_file *file, struct st_error *err)
 {
     struct st_lines lines;
     struct st_slice line;
@@ -64,15 +65,14 @@ static bool add_saved_text(struct expansion *self, struct st_slice saved, const 
     }
     st_lines_free(&lines);
 
-    const char *string = st_buffer_string(&text);
     bool ok = (status == ST_LINE_END || st_fail_in(err, "%s", path)) &&
-              (string ? add_text(self, string, file, err) : st_fail_memory(err));
+              add_text(self, st_must(st_buffer_string(&text)), file, err);
     st_buffer_free(&text);
     return ok;
 }
 
-static bool add_file(struct expansion *self, const char *path, const struct open_file *file,
-                     struct st_error *err)
+static bool add_file(struct argument_expansion *self, const char *path,
+                     const struct response_file *file, struct st_error *err)
 {
     if (is_open_already(file)) {
         return st_fail(err, "%s: this @file names itself", path);
@@ -91,34 +91,33 @@ static bool add_file(struct expansion *self, const char *path, const struct open
     return ok;
 }
 
-static bool add_copy(struct st_arguments *out, const char *word, struct st_error *err)
+static void add_copy(struct st_arguments *out, const char *word)
 {
-    char *copy = st_vec_reserve(&out->words, 2) ? strdup(word) : NULL;
-    if (!copy) {
-        return st_fail_memory(err);
-    }
-    out->words.items[out->words.count++] = copy;
-    out->words.items[out->words.count] = NULL;
-    return true;
+    st_vec_add(&out->words, st_must(strdup(word)));
 }
 
-static bool add_word(struct expansion *self, const char *word, const struct open_file *within,
-                     struct st_error *err)
+static bool add_word(struct argument_expansion *self, const char *word,
+                     const struct response_file *within, struct st_error *err)
 {
-    struct open_file file = {.named_by = within};
-    bool is_file =
-        word[0] == '@' && access(word + 1, R_OK) == 0 && stat(word + 1, &file.status) == 0;
-    return is_file ? add_file(self, word + 1, &file, err) : add_copy(self->out, word, err);
+    struct response_file file = {.named_by = within};
+    if (word[0] == '@' && access(word + 1, R_OK) == 0 && stat(word + 1, &file.status) == 0) {
+        return add_file(self, word + 1, &file, err);
+    }
+    add_copy(self->out, word);
+    return true;
 }
 
 bool st_arguments_expand(struct st_arguments *out, const char *defaults, int argc, char **argv,
                          struct st_error *err)
 {
-    struct expansion self = {.out = out};
-    bool ok = add_copy(out, argv[0], err) && (!defaults || add_text(&self, defaults, NULL, err));
+    struct argument_expansion self = {.out = out};
+    add_copy(out, argv[0]);
+    bool ok = !defaults || add_text(&self, defaults, NULL, err);
     for (int i = 1; ok && i < argc; i++) {
         ok = add_word(&self, argv[i], NULL, err);
     }
+    st_vec_add(&out->words, NULL);
+    out->words.count--;
     return ok;
 }
 

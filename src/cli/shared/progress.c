@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "cli/cli.h"
+#include "cli/command.h"
 
 #define ERASE_LINE "\r\x1b[K"
 

@@ -10,132 +10,107 @@
 
 #define PIPE_SIZE (1 << 20) /* the most that Linux grants by default */
 
-struct server {
+struct request_loop {
+    struct st_cli *cli;
     const struct st_request_handler *handler;
     const char *place; /* what a number in a message counts */
     size_t pending;
-    bool refused_any;
-    struct st_error err;
 };
 
-static void refuse(struct server *server, uint64_t number)
+static void refuse(struct request_loop *loop, uint64_t number)
 {
-    st_cli_say("%s %" PRIu64 ": %s", server->place, number, server->err.message);
-    server->refused_any = true;
+    st_cli_say("%s %" PRIu64 ": %s", loop->place, number, loop->cli->err.message);
+    loop->cli->exit_code = ST_EXIT_FAILED;
 }
 
-static bool take(struct server *server, struct st_slice line, uint64_t number)
+static bool take(struct request_loop *loop, struct st_slice line, uint64_t number)
 {
-    const struct st_request_handler *handler = server->handler;
-    enum st_request_status status = handler->take(handler->context, line, &server->err);
-    if (status == ST_REQUEST_REFUSED) {
-        if (memchr(line.text, '\0', line.length)) {
-            st_fail(&server->err, "it has NUL bytes; is the input text, in UTF-8 or UTF-16?");
-        }
-        refuse(server, number);
+    struct st_error *err = &loop->cli->err;
+    loop->pending++;
+    if (ST_LIKELY(loop->handler->take(loop->handler->context, line, err))) {
+        return true;
     }
-    server->pending++;
-    return status != ST_REQUEST_FAILED;
+    if (err->code == ENOMEM) {
+        return false;
+    }
+    if (memchr(line.text, '\0', line.length)) {
+        st_fail(err, "it has NUL bytes; is the input text, in UTF-8 or UTF-16?");
+    }
+    refuse(loop, number);
+    return true;
 }
 
-static bool answer(struct server *server)
+static bool answer(struct request_loop *loop)
 {
-    bool is_idle = server->pending == 0;
-    server->pending = 0;
-    return is_idle || server->handler->answer(server->handler->context, &server->err);
+    bool is_idle = loop->pending == 0;
+    loop->pending = 0;
+    return is_idle || loop->handler->answer(loop->handler->context, &loop->cli->err);
 }
 
 /* It leaves room in the batch for one more line, which then ends it. */
-static void take_plain_addresses(struct server *server, struct st_lines *lines)
+static void take_plain_addresses(struct request_loop *loop, struct st_lines *lines)
 {
     struct st_slice text = st_lines_peek(lines);
     size_t size = text.length;
-    size_t count = st_take_plain_addresses(&text, ST_MAX_BATCH - 1 - server->pending,
-                                           server->handler->addresses);
+    size_t count =
+        st_take_plain_addresses(&text, ST_MAX_BATCH - 1 - loop->pending, loop->handler->addresses);
     st_lines_skip(lines, size - text.length, count);
-    server->pending += count;
+    loop->pending += count;
 }
 
-static bool serve_lines(struct server *server, struct st_lines *lines)
+static bool serve_lines(struct request_loop *loop, struct st_lines *lines)
 {
     for (;;) {
-        if (server->handler->addresses) {
-            take_plain_addresses(server, lines);
+        if (loop->handler->addresses) {
+            take_plain_addresses(loop, lines);
         }
         struct st_slice line;
-        switch (st_lines_next(lines, server->pending == 0, &line, &server->err)) {
+        switch (st_lines_next(lines, loop->pending == 0, &line, &loop->cli->err)) {
         case ST_LINE:
-            if (!take(server, line, lines->number) ||
-                (server->pending == ST_MAX_BATCH && !answer(server))) {
+            if (!take(loop, line, lines->number) ||
+                (loop->pending == ST_MAX_BATCH && !answer(loop))) {
                 return false;
             }
             break;
         case ST_LINE_TOO_LONG:
-            refuse(server, lines->number);
+            refuse(loop, lines->number);
             break;
         case ST_LINE_NOT_READY:
-            if (!answer(server)) {
+            if (!answer(loop)) {
                 return false;
             }
             break;
         case ST_LINE_END:
             return true;
         case ST_LINE_FAILED:
-            return st_fail_in(&server->err, "standard input");
+            return st_fail_in(&loop->cli->err, "standard input");
         }
     }
 }
 
-enum st_requests_outcome st_serve_requests(const struct st_request_handler *handler, int argc,
-                                           char **argv)
+bool st_serve_requests(struct st_cli *cli, const struct st_request_handler *handler)
 {
-    struct server server = {.handler = handler, .place = "argument"};
+    struct request_loop loop = {.cli = cli, .handler = handler, .place = "argument"};
     bool ok = true;
-    if (argc == 0 || (argc == 1 && strcmp(argv[0], "-") == 0)) {
+    if (st_requests_are_streamed(cli)) {
         struct st_lines lines;
         fcntl(STDIN_FILENO, F_SETPIPE_SZ, PIPE_SIZE); /* a fuller pipe makes larger batches */
         st_lines_init(&lines, STDIN_FILENO);
-        server.place = "standard input, line";
-        ok = serve_lines(&server, &lines);
+        loop.place = "standard input, line";
+        ok = serve_lines(&loop, &lines);
         st_lines_free(&lines);
     } else {
-        for (int i = 0; ok && i < argc; i++) {
-            ok = take(&server, st_slice_of(argv[i]), (uint64_t)i + 1);
+        for (size_t i = 0; ok && i < cli->operand_count; i++) {
+            ok = take(&loop, st_slice_of(cli->operands[i]), i + 1);
         }
     }
-
-    if (!ok || !answer(&server)) {
-        st_cli_fail(&server.err);
-        return ST_REQUESTS_FAILED;
-    }
-    return server.refused_any ? ST_REQUESTS_SOME_REFUSED : ST_REQUESTS_DONE;
+    return ok && answer(&loop);
 }
 
-int st_serve_command(const struct st_command_line *line, const struct st_request_handler *handler,
-                     struct st_output *output)
+bool st_serve_to_output(struct st_cli *cli, const struct st_request_handler *handler)
 {
-    struct st_error err;
-    if (line->common.output && optind == line->argc) {
+    if (cli->common.output && cli->operand_count == 0) {
         st_end_streams_on_hangup();
     }
-    if (!st_output_open(output, line->common.output, &err)) {
-        return st_cli_fail(&err);
-    }
-    enum st_requests_outcome outcome =
-        st_serve_requests(handler, line->argc - optind, line->argv + optind);
-    if (outcome == ST_REQUESTS_FAILED) {
-        st_output_discard(output);
-    } else if (!st_output_finish(output, &err)) {
-        return st_cli_fail(&err);
-    }
-    return outcome == ST_REQUESTS_DONE ? ST_EXIT_DONE : ST_EXIT_FAILED;
-}
-
-enum st_request_status st_take_addresses(struct st_slice line, st_u64s *addresses,
-                                         struct st_error *err)
-{
-    if (st_parse_address_line(line, addresses, err)) {
-        return ST_REQUEST_TAKEN;
-    }
-    return err->code == ENOMEM ? ST_REQUEST_FAILED : ST_REQUEST_REFUSED;
+    return st_cli_open_output(cli) && st_serve_requests(cli, handler) && st_cli_finish(cli);
 }

@@ -4,34 +4,14 @@
 #include "cli/shared/trace_input.h"
 #include "tools/trace/models/analysis.h"
 
-enum {
-    ST_FLAG_TABLE = ST_FLAG_FIRST_TRACE_FREE,
-    ST_FLAG_TOP,
-    ST_FLAG_FIRST_ANALYSIS_FREE,
-};
-
-#define ST_ANALYSIS_LONG_FLAGS                                                                     \
-    {"table", required_argument, NULL, ST_FLAG_TABLE},                                             \
-        {"top", required_argument, NULL, ST_FLAG_TOP}, ST_TRACE_LONG_FLAGS
-#define ST_ANALYSIS_HELP                                                                           \
-    "      --top N         rank at most N rows (default: 10; 0 for all)\n"                         \
-    "      --format NAME   text (default), json, csv, or svg for a plot\n" ST_TRACE_HELP           \
-        ST_COMMON_HELP
-
-/* Set `line` and `tables`, and zero the rest. */
-struct st_analysis_command {
-    struct st_command_line line;
-    const char *const *tables; /* the values of --table, then NULL */
+/* Zero it first, and close `input` at the end. The command's own row for --table fills `pass`. */
+struct st_analysis_args {
     struct st_trace_input input;
-    struct st_analysis study;
+    struct st_analysis pass;
 };
 
-/* st_cli_next_flag, but it handles the flags above too. */
-int st_analysis_next_flag(struct st_analysis_command *command);
+/* These include st_trace_input_options. */
+extern const struct st_option st_analysis_options[];
 
-/* It writes to `out`, or itself to `fd`. */
-typedef bool st_analysis_runner(void *context, struct st_analysis *study, int fd,
-                                struct st_buffer *out, struct st_error *err);
-
-/* Opens the log and the output, and runs the study. Returns the exit code. */
-int st_analysis_serve(struct st_analysis_command *command, st_analysis_runner *run, void *context);
+/* st_trace_input_open, and it completes `pass`. */
+bool st_analysis_open(struct st_cli *cli, struct st_analysis_args *args);

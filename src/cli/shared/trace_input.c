@@ -1,145 +1,107 @@
 #include "cli/shared/trace_input.h"
 
-#include <strings.h>
+#include <unistd.h>
 
-#include "base/buffer.h"
+#include "base/must.h"
 #include "target/signals.h"
 #include "tools/trace/lib/program/program.h"
 
-static bool add_file(const char *command, const char *flag, const char **files, size_t *count)
+#define MOST_PROGRAM_FILES 64
+
+static bool note_hart(const struct st_option_use *use)
 {
-    if (*count == ST_MOST_PROGRAM_FILES) {
-        st_cli_usage(command, "%s is given over %d times", flag, ST_MOST_PROGRAM_FILES);
-        return false;
-    }
-    files[(*count)++] = optarg;
+    struct st_trace_input *input = use->args;
+    input->options.has_hart = true;
     return true;
 }
 
-static bool set_format(const char *command, struct st_trace_options *options)
+static bool make_end_exclusive(const struct st_option_use *use)
 {
-    struct st_buffer known = {0};
-    options->format = NULL;
-    for (size_t i = 0; st_trace_format_name(i); i++) {
-        if (strcasecmp(optarg, st_trace_format_name(i)) == 0) {
-            options->format = st_trace_format_name(i);
-        }
-        st_put_format(&known, "%s%s", i > 0 ? ", " : "", st_trace_format_name(i));
-    }
-    if (!options->format) {
-        const char *list = st_buffer_string(&known);
-        st_cli_usage(command, "--log-format takes one of %s, not '%s'", list ? list : "", optarg);
-    }
-    st_buffer_free(&known);
-    return options->format;
+    struct st_trace_input *input = use->args;
+    input->options.end_index++;
+    return true;
 }
 
-static bool take_flag(struct st_trace_input *input, const char *command, int flag)
-{
-    struct st_trace_options *options = &input->options;
-    uint64_t number = 0;
-    bool ok;
-    switch (flag) {
-    case ST_FLAG_ELF:
-        return add_file(command, "--elf", input->elves, &input->elf_count);
-    case ST_FLAG_SYMBOLS:
-        return add_file(command, "--symbols", input->symbol_lists, &input->symbol_list_count);
-    case ST_FLAG_XLEN:
-        if (strcmp(optarg, "32") != 0 && strcmp(optarg, "64") != 0) {
-            st_cli_usage(command, "--xlen takes 32 or 64, not '%s'", optarg);
-            return false;
-        }
-        options->xlen = optarg[0] == '3' ? 32 : 64;
-        return true;
-    case ST_FLAG_LOG_FORMAT:
-        return set_format(command, options);
-    case ST_FLAG_HART:
-        ok = st_cli_number(command, "--hart", optarg, 0, ST_MAX_HARTS - 1, &number);
-        options->has_hart = true;
-        options->hart = (uint32_t)number;
-        return ok;
-    case ST_FLAG_FROM:
-        return st_cli_number(command, "--from", optarg, 0, INT64_MAX, &options->first_index);
-    default:
-        ok = st_cli_number(command, "--to", optarg, 0, INT64_MAX, &number);
-        options->end_index = number + 1;
-        return ok;
-    }
-}
+static const char *const xlens[] = {"32", "64", NULL};
 
-int st_trace_input_next_flag(struct st_trace_input *input, struct st_command_line *line)
-{
-    for (;;) {
-        int flag = st_cli_next_flag(line);
-        if (flag < ST_FLAG_ELF || flag >= ST_FLAG_FIRST_TRACE_FREE) {
-            return flag;
-        }
-        if (!take_flag(input, line->command, flag)) {
-            line->exit_code = ST_EXIT_USAGE;
-            return ST_FLAGS_EXIT;
-        }
-    }
-}
+#define ST_OPTIONS_TYPE struct st_trace_input
 
-int st_trace_input_open_program(struct st_trace_input *input, const struct st_command_line *line)
+const struct st_option st_trace_program_options[] = {
+    {"elf", 0, "FILE", "a program that ran, such as the firmware, the kernel or user code",
+     ST_LIST(elves, MOST_PROGRAM_FILES), .is_input = true},
+    {"symbols", 0, "FILE", "take names from a list such as nm prints",
+     ST_LIST(symbol_lists, MOST_PROGRAM_FILES), .is_input = true},
+    {"xlen", 0, "N", "the register width (default: what the log or the ELF file says)",
+     ST_STRING(xlen), .choices = xlens},
+    {"hart", 0, "N", "read only the instructions of this hardware thread",
+     ST_NUMBER(options.hart, 0, ST_MAX_HARTS - 1), .take = note_hart},
+    {0},
+};
+
+const struct st_option st_trace_input_options[] = {
+    {ST_ROWS(st_trace_program_options)},
+    {"from", 0, "INDEX", "start at this instruction; the log's first is 0",
+     ST_NUMBER(options.first_index, 0, INT64_MAX)},
+    {"to", 0, "INDEX", "stop after this instruction", ST_NUMBER(options.end_index, 0, INT64_MAX),
+     .take = make_end_exclusive},
+    {"log-format", 0, "NAME", "what wrote the log (default: told from its content)",
+     ST_NAME(options.format, st_trace_format_name)},
+    {ST_COMMON(st_common_options)},
+    {0},
+};
+
+bool st_trace_input_open_program(struct st_cli *cli, struct st_trace_input *input)
 {
     st_end_streams_on_hangup();
-    input->symbolizer = st_cli_symbolizer(&line->common);
-    if (!input->symbolizer) {
-        return ST_EXIT_FAILED;
+    if (!st_cli_open_symbolizer(cli)) {
+        return false;
     }
 
-    struct st_error err;
-    input->program = st_trace_program_new(input->symbolizer);
-    bool ok = input->program || st_fail_memory(&err);
-    for (size_t i = 0; ok && i < input->elf_count; i++) {
-        if (!st_cli_output_spares(line, input->elves[i])) {
-            return ST_EXIT_USAGE;
+    input->program = st_must(st_trace_program_new(cli->symbolizer));
+    ST_VEC_EACH (path, &input->elves) {
+        if (!st_trace_program_add_elf(input->program, *path, &cli->err)) {
+            return false;
         }
-        ok = st_trace_program_add_elf(input->program, input->elves[i], &err);
     }
-    for (size_t i = 0; ok && i < input->symbol_list_count; i++) {
-        if (!st_cli_output_spares(line, input->symbol_lists[i])) {
-            return ST_EXIT_USAGE;
+    ST_VEC_EACH (path, &input->symbol_lists) {
+        if (!st_trace_program_add_symbols(input->program, *path, &cli->err)) {
+            return false;
         }
-        ok = st_trace_program_add_symbols(input->program, input->symbol_lists[i], &err);
     }
 
-    input->options.jobs = line->common.jobs;
+    input->options.xlen = input->xlen ? (unsigned)strtoul(input->xlen, NULL, 10) : 0;
+    input->options.jobs = cli->common.jobs;
     input->options.program = input->program;
-    input->options.warner = &input->symbolizer->settings.warner;
-    return ok ? ST_EXIT_DONE : st_cli_fail(&err);
+    input->options.warner = &cli->symbolizer->settings.warner;
+    return true;
 }
 
-int st_trace_input_open(struct st_trace_input *input, const struct st_command_line *line)
+bool st_trace_input_open(struct st_cli *cli, struct st_trace_input *input)
 {
     const struct st_trace_options *options = &input->options;
-    if (line->argc - optind != 1) {
-        return st_cli_usage(line->command, "name one log, or - for standard input");
+    if (cli->operand_count != 1) {
+        return st_cli_usage(cli, "name one log, or - for standard input");
     }
     if (options->end_index && options->end_index <= options->first_index) {
-        return st_cli_usage(line->command, "--to is below --from");
+        return st_cli_usage(cli, "--to is below --from");
     }
-    const char *path = line->argv[optind];
-    if (!st_cli_output_spares(line, path)) {
-        return ST_EXIT_USAGE;
+    if (!st_cli_spares(cli, cli->operands[0]) || !st_trace_input_open_program(cli, input)) {
+        return false;
     }
 
-    int status = st_trace_input_open_program(input, line);
-    if (status != ST_EXIT_DONE) {
-        return status;
-    }
-    struct st_error err;
-    input->reader = st_trace_open(path, options, &err);
-    return input->reader ? ST_EXIT_DONE : st_cli_fail(&err);
+    input->reader = st_trace_open(cli->operands[0], options, &cli->err);
+    input->walk = (struct st_call_walk){input->reader, input->program, options->warner};
+    return input->reader && st_cli_open_output(cli);
 }
 
 void st_trace_input_close(struct st_trace_input *input)
 {
     st_trace_close(input->reader);
     st_trace_program_free(input->program);
-    symtrail_free(input->symbolizer);
-    input->reader = NULL;
-    input->program = NULL;
-    input->symbolizer = NULL;
+}
+
+bool st_cli_refuse_terminal(struct st_cli *cli)
+{
+    return !isatty(cli->output.fd) ||
+           st_cli_usage(cli, "this format is binary; name a file with -o");
 }

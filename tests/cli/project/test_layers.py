@@ -23,7 +23,7 @@ COMMANDS = [
     "unwind print",
     "target",
     "rust profile_data",
-    "tools/crash tools/profile tools/trace tools/async tools/inspect tools/compat",
+    "tools/symbolize tools/crash tools/profile tools/trace tools/async tools/inspect tools/compat",
     "cli",
 ]
 LAYER_OF = {

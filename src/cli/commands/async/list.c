@@ -1,99 +1,72 @@
 /* symtrail async list */
-#include "cli/shared/async_flags.h"
-#include "cli/command.h"
-#include "io/output.h"
+#include "cli/shared/async.h"
 #include "tools/async/tracing/listing.h"
 
-static const char help[] =
-    "usage: symtrail async list [FLAGS] ELF\n"
-    "\n"
-    "Lists a Rust program's poll functions and sync helpers by crate. Text names those of the\n"
-    "crates on the whitelist, and marks with [x] what `async trace` would trace.\n"
-    "\n" ST_WHITELIST_HELP
-    "      --format NAME   text, json, or whitelist: a file to edit and give back\n" ST_COMMON_HELP
-    "\n"
-    "Example:\n"
-    "  symtrail async list --crate app --format whitelist -o app.list target/debug/app\n";
-
-static const struct option long_flags[] = {ST_WHITELIST_LONG_FLAGS, ST_COMMON_LONG_FLAGS, {0}};
-
-enum format {
+enum list_format {
     FORMAT_TEXT,
     FORMAT_JSON,
     FORMAT_WHITELIST,
 };
 static const char *const formats[] = {"text", "json", "whitelist", NULL};
 
-static bool write_list(struct st_functions *functions, const struct st_whitelist *whitelist,
-                       int format, const char *path, struct st_error *err)
+static const struct st_option options[] = {
+    {ST_ROWS(st_whitelist_options)},
+    {"format", 0, "NAME", "whitelist is a file to edit, and then give to --whitelist",
+     ST_FORMAT(formats)},
+    {ST_COMMON(st_common_options)},
+    {0},
+};
+
+static bool write_list(struct st_cli *cli, struct st_functions *functions,
+                       const struct st_whitelist *whitelist)
 {
-    struct st_output output;
-    if (!st_output_open(&output, path, err)) {
+    const struct st_warner *warner = &cli->symbolizer->settings.warner;
+    if (!st_whitelist_check(whitelist, &functions, 1, warner, &cli->err) &&
+        whitelist->is_explicit) {
         return false;
     }
-    struct st_buffer out = {0};
-    if (format == FORMAT_WHITELIST) {
-        st_whitelist_put(whitelist, &functions, 1, &out);
+    if (cli->format == FORMAT_WHITELIST) {
+        st_whitelist_put(whitelist, &functions, 1, &cli->out);
     } else {
-        st_listing_put(functions, whitelist, format == FORMAT_JSON, &out);
+        st_listing_put(functions, whitelist, cli->format == FORMAT_JSON, &cli->out);
     }
-    bool ok = (st_buffer_flush(&out, output.fd, err) || st_fail_in(err, "%s", output.name)) &&
-              st_output_finish(&output, err);
-    st_output_discard(&output);
-    st_buffer_free(&out);
+    return st_cli_finish(cli);
+}
+
+static bool list(struct st_cli *cli, const struct st_whitelist *whitelist)
+{
+    if (cli->operand_count != 1) {
+        return st_cli_usage(cli, "give one ELF file");
+    }
+    if (!st_cli_spares(cli, cli->operands[0]) || !st_cli_open_symbolizer(cli)) {
+        return false;
+    }
+
+    struct st_cached *file = st_cache_open(&cli->symbolizer->cache, cli->operands[0], &cli->err);
+    struct st_module *module = file ? st_cached_module(file, &cli->err) : NULL;
+    struct st_functions *functions = module ? st_functions_read(module, &cli->err) : NULL;
+    bool ok = functions && write_list(cli, functions, whitelist);
+    st_functions_close(functions);
+    st_cache_release(file, false);
     return ok;
 }
 
-static int list(struct st_command_line *line, struct st_whitelist *whitelist)
+static bool run(struct st_cli *cli)
 {
-    if (st_whitelist_next_flag(line, whitelist) == ST_FLAGS_EXIT) {
-        return line->exit_code;
-    }
-    if (optind != line->argc - 1) {
-        return st_cli_usage(line->command, "give one ELF file");
-    }
-    const char *path = line->argv[optind];
-    int format = st_cli_choose_format(line, formats);
-    if (format < 0 || !st_cli_output_spares(line, path)) {
-        return ST_EXIT_USAGE;
-    }
-    struct symtrail *symbolizer = st_cli_symbolizer(&line->common);
-    if (!symbolizer) {
-        return ST_EXIT_FAILED;
-    }
-
-    struct st_error err;
-    struct st_cached *file = st_cache_open(&symbolizer->cache, path, &err);
-    struct st_module *module = file ? st_cached_module(file, &err) : NULL;
-    struct st_functions *functions = module ? st_functions_read(module, &err) : NULL;
-    bool ok = functions &&
-              (st_whitelist_check(whitelist, &functions, 1, &symbolizer->settings.warner, &err) ||
-               !whitelist->is_explicit) &&
-              write_list(functions, whitelist, format, line->common.output, &err);
-    st_functions_close(functions);
-    st_cache_release(file, false);
-    symtrail_free(symbolizer);
-    return ok ? ST_EXIT_DONE : st_cli_fail(&err);
-}
-
-static int run_command(int argc, char **argv)
-{
-    struct st_command_line line = {
-        .command = "async list",
-        .help = help,
-        .short_flags = ":" ST_COMMON_SHORT_FLAGS,
-        .long_flags = long_flags,
-        .argc = argc,
-        .argv = argv,
-    };
     struct st_whitelist whitelist = {0};
-    int exit_code = list(&line, &whitelist);
+    bool ok = st_cli_parse(cli, &whitelist) && list(cli, &whitelist);
     st_whitelist_free(&whitelist);
-    return exit_code;
+    return ok;
 }
 
 const struct st_command st_command_async_list = {
-    .name = "list",
+    .name = "async list",
     .summary = "list poll functions and sync helpers by crate, and make a whitelist",
-    .run = run_command,
+    .usage = "[FLAGS] ELF",
+    .description =
+        "Lists a Rust program's poll functions and sync helpers by crate. Text names those of the "
+        "crates on the whitelist, and marks with [x] what `async trace` would trace.",
+    .examples = "symtrail async list --crate app --format whitelist -o app.list target/debug/app",
+    .options = options,
+    .run = run,
 };

@@ -3,8 +3,9 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "cli/command.h"
+#include "base/must.h"
 #include "cli/gdb_commands.h"
+#include "cli/shared/common.h"
 
 /* The words of the request "command". */
 enum {
@@ -19,25 +20,29 @@ typedef ST_VEC(const char *) words;
 static bool run_command(struct st_gdb_engine *engine, const struct st_gdb_message *request,
                         words *reply)
 {
-    struct st_error err;
+    const char *folder = request->words.items[COMMAND_FOLDER].text;
+    if (chdir(folder) != 0) {
+        st_cli_say("%s: %s", folder, strerror(errno));
+        return false;
+    }
+
     ST_VEC(char *) argv = {0};
-    bool is_done = chdir(request->words.items[COMMAND_FOLDER].text) == 0 ||
-                   st_fail_errno(&err, "%s", request->words.items[COMMAND_FOLDER].text);
-    for (size_t i = COMMAND_NAME; is_done && i <= request->words.count; i++) {
-        char *word = i < request->words.count ? (char *)request->words.items[i].text : NULL;
-        is_done = st_vec_push(&argv, word) || st_fail_memory(&err);
+    for (size_t i = COMMAND_NAME; i < request->words.count; i++) {
+        st_vec_add(&argv, (char *)request->words.items[i].text);
     }
-
-    int exit_code = is_done ? st_gdb_run_command(engine, st_gdb_number(request, COMMAND_HAS_COLOUR),
-                                                 (int)argv.count - 1, argv.items)
-                            : st_cli_fail(&err);
+    st_vec_add(&argv, NULL);
+    bool is_done = st_gdb_run_command(engine, st_gdb_number(request, COMMAND_HAS_COLOUR),
+                                      (int)argv.count - 1, argv.items);
     st_vec_free(&argv);
-
-    is_done = exit_code == ST_EXIT_DONE && st_vec_push(reply, engine->is_tracing ? "1" : "0");
-    ST_VEC_EACH (path, &engine->user_programs) {
-        is_done = is_done && st_vec_push(reply, *path);
+    if (!is_done) {
+        return false;
     }
-    return is_done;
+
+    st_vec_add(reply, engine->is_tracing ? "1" : "0");
+    ST_VEC_EACH (path, &engine->user_programs) {
+        st_vec_add(reply, *path);
+    }
+    return true;
 }
 
 /* False after a message. */
@@ -51,8 +56,10 @@ static bool serve(struct st_gdb_engine *engine, const struct st_gdb_message *req
     if (st_slice_is(name, "hit")) {
         is_done = st_gdb_hit(engine, st_gdb_number(request, 1), &err);
     } else if (st_slice_is(name, "program")) {
-        is_done = st_gdb_program_of(engine, st_gdb_number(request, 1), &path, &err) &&
-                  (!path || st_vec_push(reply, path) || st_fail_memory(&err));
+        is_done = st_gdb_program_of(engine, st_gdb_number(request, 1), &path, &err);
+        if (is_done && path) {
+            st_vec_add(reply, path);
+        }
     } else if (st_slice_is(name, "target")) {
         is_done = st_gdb_set_target(engine, request, &err);
     } else if (st_slice_is(name, "ended")) {
@@ -64,47 +71,43 @@ static bool serve(struct st_gdb_engine *engine, const struct st_gdb_message *req
     }
 
     if (!is_done) {
-        st_cli_fail(&err);
+        st_cli_say("%s", err.message);
     }
     return is_done;
 }
 
-static int run(int argc, char **argv)
+static bool run(struct st_cli *cli)
 {
-    if (argc != 2 || strcmp(argv[1], ST_GDB_PROTOCOL) != 0) {
+    if (cli->argc != 2 || strcmp(cli->argv[1], ST_GDB_PROTOCOL) != 0) {
         st_cli_say("'async serve' is for the GDB script, symtrail.py, of this same release");
-        return ST_EXIT_USAGE;
+        cli->exit_code = ST_EXIT_USAGE;
+        return true;
     }
     /* `--whitelist -` must not read the link. */
     int link = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
     if (link < 0 || !freopen("/dev/null", "r", stdin)) {
-        st_cli_say("the link to GDB: %s", strerror(errno));
-        return ST_EXIT_FAILED;
+        return st_fail_errno(&cli->err, "the link to GDB");
     }
-    struct st_gdb_engine engine = {
-        .link.fd = link,
-        .symbolizer = st_cli_symbolizer(&(struct st_common_flags){0}),
-    };
-    if (!engine.symbolizer) {
-        return ST_EXIT_FAILED;
+    if (!st_cli_open_symbolizer(cli)) {
+        return false;
     }
 
+    struct st_gdb_engine engine = {.link.fd = link, .symbolizer = cli->symbolizer};
     struct st_gdb_message request = {0};
     words reply = {0};
-    while (st_vec_resize(&reply, 1) && st_gdb_receive(&engine.link, &request)) {
+    while (st_gdb_receive(&engine.link, &request)) {
+        st_must(st_vec_resize(&reply, 1));
         bool is_done = serve(&engine, &request, &reply);
         reply.items[0] = is_done ? "done" : "failed";
         st_gdb_send(&engine.link, reply.items, reply.count);
     }
-    int exit_code = engine.link.is_broken && engine.link.broken.code != EPIPE
-                        ? st_cli_fail(&engine.link.broken)
-                        : ST_EXIT_DONE;
+    bool ok = !engine.link.is_broken || engine.link.broken.code == EPIPE;
+    cli->err = engine.link.broken;
 
     st_vec_free(&reply);
     st_gdb_message_free(&request);
     st_gdb_engine_free(&engine);
-    symtrail_free(engine.symbolizer);
-    return exit_code;
+    return ok;
 }
 
-const struct st_command st_command_async_serve = {.name = "serve", .run = run};
+const struct st_command st_command_async_serve = {.name = "async serve", .run = run};

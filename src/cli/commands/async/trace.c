@@ -2,11 +2,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "cli/shared/async_flags.h"
-#include "cli/shared/async_remote.h"
-#include "cli/command.h"
-#include "cli/shared/inferior_flags.h"
-#include "io/output.h"
+#include "cli/shared/async.h"
 #include "tools/async/output/view.h"
 #include "tools/async/tracing/process.h"
 
@@ -14,234 +10,125 @@
 #define DEFAULT_BUFFER_MIB 16
 #define LARGEST_BUFFER_MIB 1024
 
-static const char help[] =
-    "usage: symtrail async trace [FLAGS] (--pid PID | --remote ADDRESS | -- COMMAND...)\n"
-    "\n"
-    "Counts and times the polls of each future on the whitelist, and prints the async tree when\n"
-    "the program exits or you press Ctrl-C.\n"
-    "\n"
-    "  -p, --pid PID       a running process\n"
-    "      --exe ELF       trace this file: a library, or the program that a script "
-    "starts\n" ST_REMOTE_HELP ST_WHITELIST_HELP
-    "      --root NAME     count only what runs under this function (default: every outermost\n"
-    "                      async function is a root)\n"
-    "      --at NAME       take a snapshot whenever this function is entered; may be repeated\n"
-    "      --interval SECONDS\n"
-    "                      take a snapshot this often\n"
-    "      --snapshots N   detach after N snapshots\n"
-    "  -d, --duration SECONDS\n"
-    "                      detach after this long\n"
-    "      --blocking SECONDS\n"
-    "                      flag polls that take this long (default: 0.1)\n"
-    "      --buffer MIB    room for events that we have not read yet (default: 16)\n"
-    "      --locals        show each future's live variables\n"
-    "      --each          list equal tasks one by one\n"
-    "      --format NAME   text, json or html. By default, what the name after -o ends "
-    "in\n" ST_COMMON_HELP "\n"
-    "Example:\n"
-    "  symtrail async trace --crate app --interval 5 -- target/debug/app\n";
-
-enum {
-    FLAG_EXE = ST_FLAG_FIRST_WHITELIST_FREE,
-    FLAG_REMOTE,
-    FLAG_STUB_TIMEOUT,
-    FLAG_ROOT,
-    FLAG_AT,
-    FLAG_INTERVAL,
-    FLAG_SNAPSHOTS,
-    FLAG_BLOCKING,
-    FLAG_BUFFER,
-    FLAG_LOCALS,
-    FLAG_EACH,
-};
-
-static const struct option long_flags[] = {
-    {"pid", required_argument, NULL, 'p'},
-    {"exe", required_argument, NULL, FLAG_EXE},
-    {"remote", required_argument, NULL, FLAG_REMOTE},
-    {"stub-timeout", required_argument, NULL, FLAG_STUB_TIMEOUT},
-    {"root", required_argument, NULL, FLAG_ROOT},
-    {"at", required_argument, NULL, FLAG_AT},
-    {"interval", required_argument, NULL, FLAG_INTERVAL},
-    {"snapshots", required_argument, NULL, FLAG_SNAPSHOTS},
-    {"duration", required_argument, NULL, 'd'},
-    {"blocking", required_argument, NULL, FLAG_BLOCKING},
-    {"buffer", required_argument, NULL, FLAG_BUFFER},
-    {"locals", no_argument, NULL, FLAG_LOCALS},
-    {"each", no_argument, NULL, FLAG_EACH},
-    ST_WHITELIST_LONG_FLAGS,
-    ST_COMMON_LONG_FLAGS,
-    {0},
-};
-
-struct job {
+struct async_trace_args {
     struct st_trace_request request;
     struct st_traced_process process;
     struct st_remote remote;
     struct st_async_view view;
-    struct st_output output;
-    struct st_buffer out;
+    struct st_option_list exes;
+    uint64_t buffer_mib;
 };
 
-static bool add_at_function(const char *command, struct st_trace_request *request, const char *name)
+static bool add_at_function(const struct st_option_use *use)
 {
+    struct st_trace_request *request = use->member;
     for (size_t i = 0; i < request->at_count; i++) {
-        if (strcmp(request->at_functions[i], name) == 0) {
+        if (strcmp(request->at_functions[i], use->value) == 0) {
             return true;
         }
     }
     if (request->at_count == ST_MOST_AT_FUNCTIONS) {
-        st_cli_usage(command, "--at may be given at most %d times", ST_MOST_AT_FUNCTIONS);
-        return false;
+        return st_cli_usage(use->cli, "--at may be given at most %d times", ST_MOST_AT_FUNCTIONS);
     }
-    request->at_functions[request->at_count++] = name;
+    request->at_functions[request->at_count++] = use->value;
     return true;
 }
 
-static bool take_flag(const char *command, int flag, struct job *job)
-{
-    struct st_trace_request *request = &job->request;
-    uint64_t number = 1;
-    bool ok = true;
-    switch (flag) {
-    case 'p':
-        ok = st_cli_number(command, "--pid", optarg, 1, INT32_MAX, &number);
-        job->process.pid = (uint32_t)number;
-        return ok;
-    case FLAG_EXE:
-        if (request->file_count == ST_MOST_TRACED_FILES) {
-            st_cli_usage(command, "--exe may be given at most %d times", ST_MOST_TRACED_FILES);
-            return false;
-        }
-        request->files[request->file_count++] = optarg;
-        return true;
-    case FLAG_REMOTE:
-        job->remote.address = optarg;
-        return true;
-    case FLAG_STUB_TIMEOUT:
-        return st_cli_seconds(command, "--stub-timeout", optarg, &job->remote.timeout_ns);
-    case FLAG_ROOT:
-        request->root = optarg;
-        return true;
-    case FLAG_AT:
-        return add_at_function(command, request, optarg);
-    case FLAG_INTERVAL:
-        return st_cli_seconds(command, "--interval", optarg, &request->interval_ns);
-    case 'd':
-        return st_cli_seconds(command, "-d", optarg, &request->duration_ns);
-    case FLAG_BLOCKING:
-        return st_cli_seconds(command, "--blocking", optarg, &request->blocking_ns);
-    case FLAG_SNAPSHOTS:
-        return st_cli_number(command, "--snapshots", optarg, 1, UINT32_MAX,
-                             &request->most_snapshots);
-    case FLAG_BUFFER:
-        ok = st_cli_number(command, "--buffer", optarg, 1, LARGEST_BUFFER_MIB, &number);
-        job->process.ring_size = ok ? ST_MIB << st_bit_width(number - 1) : 0;
-        return ok;
-    default:
-        request->wants_locals |= flag == FLAG_LOCALS;
-        job->view.lists_each |= flag == FLAG_EACH;
-        return true;
-    }
-}
+#define ST_OPTIONS_TYPE struct async_trace_args
 
-/* False if the command is over, with line->exit_code set. */
-static bool parse(struct st_command_line *line, struct job *job)
+static const struct st_option options[] = {
+    {"pid", 'p', "PID", "a running process", ST_NUMBER(process.pid, 1, INT32_MAX)},
+    {ST_GROUP(remote, st_remote_options)},
+    {"exe", 0, "ELF", "trace this file: a library, or the program that a script starts",
+     ST_LIST(exes, ST_MOST_TRACED_FILES)},
+    {ST_GROUP(request.whitelist, st_whitelist_options)},
+    {"root", 0, "NAME",
+     "count only what runs under this function (default: every outermost async function is a root)",
+     ST_STRING(request.root)},
+    {"at", 0, "NAME", "take a snapshot whenever this function is entered",
+     ST_CALL_ON(request, add_at_function), .repeats = true},
+    {"interval", 0, "SECONDS", "take a snapshot this often", ST_SECONDS(request.interval_ns)},
+    {"snapshots", 0, "N", "detach after N snapshots",
+     ST_NUMBER(request.most_snapshots, 1, UINT32_MAX)},
+    {"duration", 'd', "SECONDS", "detach after this long", ST_SECONDS(request.duration_ns),
+     .is_named_by_letter = true},
+    {"blocking", 0, "SECONDS", "flag polls that take this long (default: 0.1)",
+     ST_SECONDS(request.blocking_ns)},
+    {"buffer", 0, "MIB", "the size of the ring buffer for events (default: 16)",
+     ST_NUMBER(buffer_mib, 1, LARGEST_BUFFER_MIB)},
+    {"locals", 0, NULL, "show each future's live variables", ST_SWITCH(request.wants_locals)},
+    {"each", 0, NULL, "list equal tasks one by one", ST_SWITCH(view.lists_each)},
+    {"format", 0, "NAME", "", ST_FORMAT(st_async_styles)},
+    {ST_COMMON(st_common_options)},
+    {0},
+};
+
+static bool complete_request(struct st_cli *cli, struct async_trace_args *args)
 {
-    for (int flag;
-         (flag = st_whitelist_next_flag(line, &job->request.whitelist)) != ST_FLAGS_END;) {
-        if (flag == ST_FLAGS_EXIT) {
-            return false;
-        }
-        if (!take_flag(line->command, flag, job)) {
-            line->exit_code = ST_EXIT_USAGE;
-            return false;
-        }
+    struct st_traced_process *process = &args->process;
+    process->command = cli->operand_count ? cli->operands : NULL;
+    process->ring_size = ST_MIB << st_bit_width(args->buffer_mib - 1);
+    ST_VEC_EACH (exe, &args->exes) {
+        args->request.files[args->request.file_count++] = *exe;
     }
 
-    line->exit_code = ST_EXIT_USAGE;
-    struct st_traced_process *process = &job->process;
-    process->command = optind < line->argc ? line->argv + optind : NULL;
-    if ((process->command != NULL) + (process->pid != 0) + (job->remote.address != NULL) != 1) {
-        st_cli_usage(line->command, "give one of --pid PID, --remote ADDRESS and -- COMMAND");
-        return false;
+    if ((process->command != NULL) + (process->pid != 0) + (args->remote.address != NULL) != 1) {
+        return st_cli_usage(cli, "give one of --pid PID, --remote ADDRESS and -- COMMAND");
     }
-    if (job->remote.address &&
-        !st_remote_take_programs(line, job->request.files, job->request.file_count, &job->remote)) {
-        return false;
-    }
-    for (size_t i = 0; i < job->request.file_count; i++) {
-        if (!st_cli_output_spares(line, job->request.files[i])) {
-            return false;
-        }
-    }
-    int style = st_cli_choose_format(line, st_async_styles);
-    job->view.style = (enum st_async_style)style;
-    return style >= 0 && (!process->command || st_cli_output_spares(line, process->command[0]));
-}
-
-static bool flush(struct job *job, struct st_error *err)
-{
-    return st_buffer_flush(&job->out, job->output.fd, err) ||
-           st_fail_in(err, "%s", job->output.name);
+    return (!args->remote.address || st_remote_take_programs(cli, args->exes, &args->remote)) &&
+           st_cli_spares_all(cli, args->exes.items, args->exes.count) &&
+           st_cli_spares(cli, cli->operands[0]);
 }
 
 static bool take_snapshot(void *context, const struct st_async_tree *tree, struct st_error *err)
 {
-    struct job *job = context;
-    st_async_view_put(&job->view, tree, &job->out);
-    return flush(job, err);
+    struct st_cli *cli = context;
+    st_async_view_put(cli->context, tree, &cli->out);
+    return st_buffer_flush(&cli->out, cli->output.fd, err) ||
+           st_fail_in(err, "%s", cli->output.name);
 }
 
-static int trace(const struct st_command_line *line, struct job *job)
+static bool trace(struct st_cli *cli, struct async_trace_args *args)
 {
-    struct st_error err;
-    if (!st_output_open(&job->output, line->common.output, &err)) {
-        return st_cli_fail(&err);
-    }
-    job->view.has_colour = st_wants_colour(job->output.fd);
-    job->process.diverts_output =
-        job->output.fd == STDOUT_FILENO && job->view.style != ST_ASYNC_TEXT;
+    cli->context = &args->view;
+    args->view.style = (enum st_async_style)cli->format;
+    args->view.has_colour = st_wants_colour(cli->output.fd);
+    args->process.diverts_output =
+        cli->output.fd == STDOUT_FILENO && args->view.style != ST_ASYNC_TEXT;
 
-    struct symtrail *symbolizer = st_cli_symbolizer(&line->common);
-    bool ok =
-        symbolizer &&
-        (job->remote.address ? st_remote_trace(symbolizer, &job->request, &job->remote, &err)
-                             : st_trace_process(symbolizer, &job->request, &job->process, &err));
-    if (ok || job->remote.has_result) {
-        st_async_view_end(&job->view, &job->out);
-        ok = flush(job, &err) && st_output_finish(&job->output, &err) && ok;
+    bool ok = args->remote.address
+                  ? st_remote_trace(cli->symbolizer, &args->request, &args->remote, &cli->err)
+                  : st_trace_process(cli->symbolizer, &args->request, &args->process, &cli->err);
+    if (ok || args->remote.has_result) {
+        st_async_view_end(&args->view, &cli->out);
+        ok = st_cli_finish(cli) && ok;
     }
-    if (ok && job->process.command) {
-        st_cli_say_status(job->process.command[0], job->process.status);
+    if (ok && args->process.command) {
+        st_cli_say_status(args->process.command[0], args->process.status);
     }
-    st_output_discard(&job->output);
-    symtrail_free(symbolizer);
-    return ok ? ST_EXIT_DONE : symbolizer ? st_cli_fail(&err) : ST_EXIT_FAILED;
+    return ok;
 }
 
-static int run_command(int argc, char **argv)
+static bool run(struct st_cli *cli)
 {
-    struct st_command_line line = {
-        .command = "async trace",
-        .help = help,
-        .short_flags = "+:p:d:" ST_COMMON_SHORT_FLAGS, /* the rest is the command's */
-        .long_flags = long_flags,
-        .argc = argc,
-        .argv = argv,
+    struct async_trace_args args = {
+        .request = {.blocking_ns = DEFAULT_BLOCKING_NS, .take = take_snapshot, .context = cli},
+        .buffer_mib = DEFAULT_BUFFER_MIB,
     };
-    struct job job = {
-        .request = {.blocking_ns = DEFAULT_BLOCKING_NS, .take = take_snapshot, .context = &job},
-        .process = {.ring_size = DEFAULT_BUFFER_MIB * ST_MIB},
-    };
-    int exit_code = parse(&line, &job) ? trace(&line, &job) : line.exit_code;
-    st_whitelist_free(&job.request.whitelist);
-    st_buffer_free(&job.out);
-    return exit_code;
+    bool ok = st_cli_parse(cli, &args) && complete_request(cli, &args) && st_cli_open_output(cli) &&
+              st_cli_open_symbolizer(cli) && trace(cli, &args);
+    st_whitelist_free(&args.request.whitelist);
+    return ok;
 }
 
 const struct st_command st_command_async_trace = {
-    .name = "trace",
+    .name = "async trace",
     .summary = "count and time each future's polls, in a command or a running process",
-    .run = run_command,
+    .usage = "[FLAGS] (--pid PID | --remote ADDRESS | -- COMMAND...)",
+    .description = "Counts and times the polls of each future on the whitelist, and prints the "
+                   "async tree when the program exits or you press Ctrl-C.",
+    .examples = "symtrail async trace --crate app --interval 5 -- target/debug/app",
+    .options = options,
+    .grammar = ST_GRAMMAR_WRAPPER,
+    .run = run,
 };

@@ -1,211 +1,104 @@
 /* symtrail async tree */
-#include <limits.h>
-
-#include "cli/shared/async_remote.h"
-#include "cli/cli.h"
-#include "cli/command.h"
-#include "cli/shared/inferior_flags.h"
-#include "io/output.h"
+#include "cli/shared/async.h"
 #include "tools/async/local.h"
 #include "tools/async/output/view.h"
 
 #define MOST_EXES 256
 
-static const char help[] =
-    "usage: symtrail async tree [FLAGS] (--pid PID | --core FILE | --remote ADDRESS)\n"
-    "\n"
-    "Shows every task of a Rust program as a tree: what each future awaits, and on which line.\n"
-    "The program needs full debug data (`debug = true`), and no other set-up.\n"
-    "\n"
-    "      --pid PID       a running process; it stands still while its futures are read\n"
-    "      --core FILE     a core file\n"
-    "      --exe FILE      the core's program, if it is no longer where it ran\n" ST_REMOTE_HELP
-    "      --locals        show the live locals of each function\n"
-    "      --each          list equal tasks one by one\n"
-    "      --format NAME   text (default), json or html\n" ST_COMMON_HELP "\n"
-    "Example:\n"
-    "  symtrail async tree --pid $(pidof app)\n";
-
-enum {
-    FLAG_PID = ST_FLAG_FIRST_FREE,
-    FLAG_CORE,
-    FLAG_REMOTE,
-    FLAG_STUB_TIMEOUT,
-    FLAG_EXE,
-    FLAG_LOCALS,
-    FLAG_EACH
-};
-
-static const struct option long_flags[] = {
-    {"pid", required_argument, NULL, FLAG_PID},
-    {"core", required_argument, NULL, FLAG_CORE},
-    {"remote", required_argument, NULL, FLAG_REMOTE},
-    {"stub-timeout", required_argument, NULL, FLAG_STUB_TIMEOUT},
-    {"exe", required_argument, NULL, FLAG_EXE},
-    {"locals", no_argument, NULL, FLAG_LOCALS},
-    {"each", no_argument, NULL, FLAG_EACH},
-    ST_COMMON_LONG_FLAGS,
-    {0},
-};
-
-struct options {
-    uint64_t pid;
+struct async_tree_args {
+    pid_t pid;
     const char *core;
     struct st_remote remote;
-    unsigned target_count;
-    const char *exes[MOST_EXES];
-    size_t exe_count;
+    struct st_option_list exes;
     bool wants_locals;
     struct st_async_view view;
 };
 
-static bool show_local(struct symtrail *symbolizer, struct options *options, struct st_buffer *out,
-                       struct st_error *err)
-{
-    struct st_async_local_target *local =
-        options->core ? st_async_open_core(symbolizer, options->core, options->exes[0], err)
-                      : st_async_open_process(symbolizer, (pid_t)options->pid, err);
-    struct st_async_request request = {.wants_locals = options->wants_locals};
-    struct st_async_tree tree;
-    st_async_tree_init(&tree);
-    bool ok = local && st_async_local_snapshot(local, &request, &tree, err);
-    if (ok) {
-        st_async_view_put(&options->view, &tree, out);
-        st_async_view_end(&options->view, out);
-    }
-    st_async_tree_free(&tree);
-    st_async_local_close(local);
-    return ok;
-}
+#define ST_OPTIONS_TYPE struct async_tree_args
 
-struct showing {
-    struct st_async_view *view;
-    struct st_buffer *out;
+static const struct st_option options[] = {
+    {"pid", 0, "PID", "a running process, which is stopped while its futures are read",
+     ST_NUMBER(pid, 1, INT32_MAX)},
+    {"core", 0, "FILE", "a core file", ST_STRING(core), .is_input = true},
+    {ST_GROUP(remote, st_remote_options)},
+    {"exe", 0, "FILE", "the core's program, if it has moved; or a program of the remote machine",
+     ST_LIST(exes, MOST_EXES)},
+    {"locals", 0, NULL, "show the live locals of each function", ST_SWITCH(wants_locals)},
+    {"each", 0, NULL, "list equal tasks one by one", ST_SWITCH(view.lists_each)},
+    {"format", 0, "NAME", "", ST_FORMAT(st_async_styles)},
+    {ST_COMMON(st_common_options)},
+    {0},
 };
+
+static bool check(struct st_cli *cli, struct async_tree_args *args)
+{
+    if ((args->pid != 0) + (args->core != NULL) + (args->remote.address != NULL) != 1 ||
+        cli->operand_count > 0) {
+        return st_cli_usage(cli, "name one target, with --pid, --core or --remote");
+    }
+    if ((args->core && args->exes.count > 1) || (args->pid && args->exes.count > 0)) {
+        return st_cli_usage(
+            cli, "a core takes one --exe, and a process none; --symbol-path finds other files");
+    }
+    return (!args->remote.address || st_remote_take_programs(cli, args->exes, &args->remote)) &&
+           st_cli_spares_all(cli, args->exes.items, args->exes.count);
+}
 
 static bool take_tree(void *context, const struct st_async_tree *tree, struct st_error *err)
 {
-    struct showing *showing = context;
-    st_async_view_put(showing->view, tree, showing->out);
-    st_async_view_end(showing->view, showing->out);
-    return !showing->out->failed || st_fail_memory(err);
+    (void)err;
+    struct st_cli *cli = context;
+    st_async_view_put(cli->context, tree, &cli->out);
+    st_async_view_end(cli->context, &cli->out);
+    return true;
 }
 
-static bool show_remote(struct symtrail *symbolizer, struct options *options, struct st_buffer *out,
-                        struct st_error *err)
+static bool show_local(struct st_cli *cli, const struct async_tree_args *args)
 {
-    struct showing showing = {&options->view, out};
+    const char *exe = args->exes.count ? args->exes.items[0] : NULL;
+    struct st_async_process *process = st_async_process_new(
+        args->core ? st_target_open_core(cli->symbolizer, args->core, exe, &cli->err)
+                   : st_target_open_process(cli->symbolizer, args->pid, NULL, &cli->err));
+    struct st_async_request request = {.wants_locals = args->wants_locals};
+    struct st_async_tree tree;
+    st_async_tree_init(&tree);
+    bool ok = process && st_async_process_snapshot(process, &request, &tree, &cli->err) &&
+              take_tree(cli, &tree, &cli->err);
+    st_async_tree_free(&tree);
+    st_async_process_free(process);
+    return ok;
+}
+
+static bool show_remote(struct st_cli *cli, struct async_tree_args *args)
+{
     struct st_trace_request request = {
-        .wants_locals = options->wants_locals, .take = take_tree, .context = &showing};
-    return st_remote_snapshot(symbolizer, &request, &options->remote, err);
+        .wants_locals = args->wants_locals, .take = take_tree, .context = cli};
+    return st_remote_snapshot(cli->symbolizer, &request, &args->remote, &cli->err);
 }
 
-static int serve(const struct st_command_line *line, struct options *options)
+static bool run(struct st_cli *cli)
 {
-    struct symtrail *symbolizer = st_cli_symbolizer(&line->common);
-    if (!symbolizer) {
-        return ST_EXIT_FAILED;
+    struct async_tree_args args = {0};
+    if (!st_cli_parse(cli, &args) || !check(cli, &args) || !st_cli_open_symbolizer(cli) ||
+        !st_cli_open_output(cli)) {
+        return false;
     }
 
-    struct st_error err;
-    struct st_output output;
-    struct st_buffer out = {0};
-    bool ok = st_output_open(&output, line->common.output, &err);
-    if (ok) {
-        options->view.has_colour = st_wants_colour(output.fd);
-        ok =
-            (options->remote.address ? show_remote : show_local)(symbolizer, options, &out, &err) &&
-            st_buffer_flush(&out, output.fd, &err) && st_output_finish(&output, &err);
-        st_output_discard(&output);
-    }
-    st_buffer_free(&out);
-    symtrail_free(symbolizer);
-    return ok ? ST_EXIT_DONE : st_cli_fail(&err);
-}
-
-static bool take_flag(const struct st_command_line *line, int flag, struct options *options)
-{
-    switch (flag) {
-    case FLAG_PID:
-        options->target_count++;
-        return st_cli_number(line->command, "--pid", optarg, 1, INT_MAX, &options->pid);
-    case FLAG_CORE:
-        options->target_count++;
-        options->core = optarg;
-        return true;
-    case FLAG_REMOTE:
-        options->target_count++;
-        options->remote.address = optarg;
-        return true;
-    case FLAG_STUB_TIMEOUT:
-        return st_cli_seconds(line->command, "--stub-timeout", optarg, &options->remote.timeout_ns);
-    case FLAG_EXE:
-        if (options->exe_count == MOST_EXES) {
-            st_cli_usage(line->command, "give at most %d programs", MOST_EXES);
-            return false;
-        }
-        options->exes[options->exe_count++] = optarg;
-        return true;
-    case FLAG_LOCALS:
-        options->wants_locals = true;
-        return true;
-    default:
-        options->view.lists_each = true;
-        return true;
-    }
-}
-
-static bool spares_inputs(const struct st_command_line *line, const struct options *options)
-{
-    for (size_t i = 0; i < options->exe_count; i++) {
-        if (!st_cli_output_spares(line, options->exes[i])) {
-            return false;
-        }
-    }
-    return !options->core || st_cli_output_spares(line, options->core);
-}
-
-static int run_command(int argc, char **argv)
-{
-    struct st_command_line line = {
-        .command = "async tree",
-        .help = help,
-        .short_flags = ":" ST_COMMON_SHORT_FLAGS,
-        .long_flags = long_flags,
-        .argc = argc,
-        .argv = argv,
-    };
-    struct options options = {0};
-    for (int flag; (flag = st_cli_next_flag(&line)) != ST_FLAGS_END;) {
-        if (flag == ST_FLAGS_EXIT) {
-            return line.exit_code;
-        }
-        if (!take_flag(&line, flag, &options)) {
-            return ST_EXIT_USAGE;
-        }
-    }
-    if (options.target_count != 1 || optind < argc) {
-        return st_cli_usage(line.command, "name one target, with --pid, --core or --remote");
-    }
-    if ((options.core && options.exe_count > 1) || (options.pid && options.exe_count > 0)) {
-        return st_cli_usage(line.command, "a core takes one --exe, and a process none; "
-                                          "--symbol-path finds other files");
-    }
-    if (options.remote.address &&
-        !st_remote_take_programs(&line, options.exes, options.exe_count, &options.remote)) {
-        return ST_EXIT_USAGE;
-    }
-
-    int style = st_cli_choose_format(&line, st_async_styles);
-    if (style < 0 || !spares_inputs(&line, &options)) {
-        return ST_EXIT_USAGE;
-    }
-    options.view.style = (enum st_async_style)style;
-    return serve(&line, &options);
+    args.view.style = (enum st_async_style)cli->format;
+    args.view.has_colour = st_wants_colour(cli->output.fd);
+    cli->context = &args.view;
+    return (args.remote.address ? show_remote(cli, &args) : show_local(cli, &args)) &&
+           st_cli_finish(cli);
 }
 
 const struct st_command st_command_async_tree = {
-    .name = "tree",
+    .name = "async tree",
     .summary = "what each future of a process, a core or a machine is waiting for",
-    .run = run_command,
+    .usage = "[FLAGS] (--pid PID | --core FILE | --remote ADDRESS)",
+    .description =
+        "Shows every task of a Rust program as a tree: what each future awaits, and on which line. "
+        "The program needs full debug data (`debug = true`), and no other set-up.",
+    .examples = "symtrail async tree --pid $(pidof app)",
+    .options = options,
+    .run = run,
 };

@@ -1,64 +1,52 @@
 /* symtrail trace export */
 #include "tools/trace/export/export.h"
 
-#include "cli/shared/call_walk.h"
-#include "cli/command.h"
+#include "cli/shared/trace_input.h"
 
-static const char help[] =
-    "usage: symtrail trace export [FLAGS] LOG\n"
-    "\n"
-    "Writes a trace in the format of another tool.\n"
-    "\n"
-    "      --format NAME   perfetto: the calls, on a time line with a nanosecond an instruction\n"
-    "                      champsim: 64 bytes an instruction; dinero: a line an access\n"
-    "                      By default perfetto, unless the name after -o ends in\n"
-    "                      .champsimtrace or .din\n" ST_TRACE_HELP ST_COMMON_HELP "\n"
-    "Example:\n"
-    "  symtrail trace export --elf app.elf -o app.pftrace app.trace\n";
-
-enum format {
+enum export_format {
     FORMAT_PERFETTO,
     FORMAT_CHAMPSIM,
     FORMAT_DINERO,
 };
-
 static const char *const formats[] = {"perfetto", "champsim", "dinero", NULL};
-static const struct option long_flags[] = {ST_TRACE_LONG_FLAGS, {0}};
+static bool (*const writers[])(const struct st_call_walk *, const struct st_output *,
+                               struct st_error *) = {
+    st_export_perfetto,
+    st_export_champsim,
+    st_export_dinero,
+};
 
-static bool write_export(const struct st_call_walk *walk, const void *options,
-                         const struct st_output *output, struct st_error *err)
-{
-    int format = *(const int *)options;
-    return format == FORMAT_PERFETTO   ? st_export_perfetto(walk, output, err)
-           : format == FORMAT_CHAMPSIM ? st_export_champsim(walk, output, err)
-                                       : st_export_dinero(walk, output, err);
-}
+static const struct st_option options[] = {
+    {"format", 0, "NAME",
+     "perfetto has the calls, on a time line with a nanosecond an instruction; champsim has 64 "
+     "bytes an instruction; dinero has a line an access. -o NAME.champsimtrace and -o NAME.din "
+     "choose the last two",
+     ST_FORMAT(formats)},
+    {ST_ROWS(st_trace_input_options)},
+    {0},
+};
 
-static int run_command(int argc, char **argv)
+static bool run(struct st_cli *cli)
 {
-    struct st_command_line line = {
-        .command = "trace export",
-        .help = help,
-        .short_flags = ":" ST_COMMON_SHORT_FLAGS,
-        .long_flags = long_flags,
-        .argc = argc,
-        .argv = argv,
-    };
-    struct st_trace_input input = {0};
-    if (st_trace_input_next_flag(&input, &line) == ST_FLAGS_EXIT) {
-        return line.exit_code;
+    struct st_trace_input input = {.options.wants_accesses = true};
+    if (!st_cli_parse(cli, &input)) {
+        return false;
     }
-    int format = st_cli_choose_format(&line, formats);
-    if (format < 0) {
-        return ST_EXIT_USAGE;
-    }
-    input.options.wants_writes = format == FORMAT_PERFETTO;
-    input.options.wants_accesses = true;
-    return st_cli_run_walk(&input, &line, format != FORMAT_DINERO, write_export, &format);
+
+    input.options.wants_writes = cli->format == FORMAT_PERFETTO;
+    bool ok = st_trace_input_open(cli, &input) &&
+              (cli->format == FORMAT_DINERO || st_cli_refuse_terminal(cli)) &&
+              writers[cli->format](&input.walk, &cli->output, &cli->err) && st_cli_finish(cli);
+    st_trace_input_close(&input);
+    return ok;
 }
 
 const struct st_command st_command_trace_export = {
-    .name = "export",
+    .name = "trace export",
     .summary = "convert a trace for Perfetto, ChampSim or Dinero",
-    .run = run_command,
+    .usage = "[FLAGS] LOG",
+    .description = "Writes a trace in the format of another tool.",
+    .examples = "symtrail trace export --elf app.elf -o app.pftrace app.trace",
+    .options = options,
+    .run = run,
 };

@@ -1,131 +1,100 @@
 /* symtrail trace mem */
-#include "cli/command.h"
+#include "cli/options/values.h"
 #include "cli/shared/trace_analysis.h"
 #include "tools/trace/models/accesses.h"
 
-static const char help[] =
-    "usage: symtrail trace mem [FLAGS] LOG\n"
-    "\n"
-    "Lists a trace's loads and stores with their variables and source lines, or sums up their\n"
-    "locality.\n"
-    "\n"
-    "      --range RANGE   only accesses that touch FIRST-LAST or FIRST+SIZE; may be repeated\n"
-    "      --symbol NAME   only those to this variable, or by this function; may be repeated\n"
-    "      --only KIND     only loads, stores or devices; may be repeated, as for a device's "
-    "stores\n"
-    "      --summary       hot lines and variables, strides and reuse distances\n"
-    "      --line-size N   bytes in a line of the summary (default: 64)\n"
-    "      --table NAME    write only this table of it: totals, lines, variables, strides or "
-    "reuse\n" ST_ANALYSIS_HELP "\n"
-    "Example:\n"
-    "  symtrail trace mem --elf app.elf --symbol counter --only stores app.trace\n";
+enum access_kind {
+    ONLY_LOADS,
+    ONLY_STORES,
+    ONLY_DEVICES,
+    ACCESS_KINDS,
+};
+static const char *const kinds[] = {"loads", "stores", "devices", NULL};
+static const char *const tables[] = {"totals", "lines", "variables", "strides", "reuse", NULL};
 
-enum {
-    FLAG_RANGE = ST_FLAG_FIRST_ANALYSIS_FREE,
-    FLAG_SYMBOL,
-    FLAG_ONLY,
-    FLAG_SUMMARY,
-    FLAG_LINE_SIZE,
+struct trace_mem_args {
+    struct st_analysis_args analysis;
+    struct st_access_filter filter;
+    struct st_option_list symbols;
+    enum access_kind last_kind;
+    bool is_named[ACCESS_KINDS]; /* by --only */
+    bool wants_summary;
+    uint32_t line_size;
 };
 
-static const struct option long_flags[] = {
-    {"range", required_argument, NULL, FLAG_RANGE},
-    {"symbol", required_argument, NULL, FLAG_SYMBOL},
-    {"only", required_argument, NULL, FLAG_ONLY},
-    {"summary", no_argument, NULL, FLAG_SUMMARY},
-    {"line-size", required_argument, NULL, FLAG_LINE_SIZE},
-    ST_ANALYSIS_LONG_FLAGS,
+static bool add_range(const struct st_option_use *use)
+{
+    return st_filter_add_range(use->member, use->value, &use->cli->err) || st_option_fail(use);
+}
+
+static bool add_kind(const struct st_option_use *use)
+{
+    struct trace_mem_args *args = use->args;
+    args->is_named[args->last_kind] = true;
+    args->filter.omits[ST_LOAD] = args->is_named[ONLY_STORES] && !args->is_named[ONLY_LOADS];
+    args->filter.omits[ST_STORE] = args->is_named[ONLY_LOADS] && !args->is_named[ONLY_STORES];
+    args->filter.only_devices = args->is_named[ONLY_DEVICES];
+    return true;
+}
+
+static bool check_line_size(const struct st_option_use *use)
+{
+    struct trace_mem_args *args = use->args;
+    args->wants_summary = true;
+    return (args->line_size & (args->line_size - 1)) == 0 ||
+           st_cli_usage(use->cli, "--line-size takes a power of two, not %s", use->value);
+}
+
+#define ST_OPTIONS_TYPE struct trace_mem_args
+
+static const struct st_option options[] = {
+    {"range", 0, "RANGE", "only accesses that touch FIRST-LAST or FIRST+SIZE",
+     ST_CALL_ON(filter, add_range), .repeats = true},
+    {"symbol", 0, "NAME", "only accesses to this variable, or by this function",
+     ST_LIST(symbols, 0)},
+    {"only", 0, "KIND", "only accesses of this kind", ST_CHOICE(last_kind, kinds), .take = add_kind,
+     .repeats = true},
+    {"summary", 0, NULL, "sum up hot cache lines and variables, strides and reuse distances",
+     ST_SWITCH(wants_summary)},
+    {"line-size", 0, "N", "bytes in a cache line of the summary (default: 64)",
+     ST_NUMBER(line_size, 1, 2 * ST_MIB), .take = check_line_size},
+    {"table", 0, "NAME", "write only this table of the summary", ST_STRING(analysis.pass.table),
+     .choices = tables},
+    {ST_GROUP(analysis, st_analysis_options)},
     {0},
 };
 
-struct request {
-    struct st_access_filter filter;
-    ST_VEC(const char *) symbols;
-    bool named_ops[2]; /* by --only */
-    bool wants_summary;
-    uint64_t line_size;
-};
-
-static bool run_study(void *context, struct st_analysis *study, int fd, struct st_buffer *out,
-                      struct st_error *err)
+static bool report(struct st_cli *cli, struct trace_mem_args *args)
 {
-    struct request *request = context;
-    ST_VEC_EACH (name, &request->symbols) {
-        if (!st_filter_add_symbol(&request->filter, study->program, *name, err)) {
+    struct st_analysis *pass = &args->analysis.pass;
+    ST_VEC_EACH (name, &args->symbols) {
+        if (!st_filter_add_symbol(&args->filter, pass->program, *name, &cli->err)) {
             return false;
         }
     }
-    if (request->wants_summary || study->table || study->format == ST_ANALYSIS_SVG) {
-        return st_report_locality(study, &request->filter, (uint32_t)request->line_size, out, err);
+    if (args->wants_summary || pass->table || pass->format == ST_ANALYSIS_SVG) {
+        return st_report_locality(pass, &args->filter, args->line_size, &cli->out, &cli->err);
     }
-    return st_list_accesses(study, &request->filter, fd, err);
+    return st_list_accesses(pass, &args->filter, cli->output.fd, &cli->err);
 }
 
-static int take_flag(struct request *request, const char *command, int flag)
+static bool run(struct st_cli *cli)
 {
-    static const char *const kinds[] = {"loads", "stores", "devices", NULL};
-    struct st_error err;
-    if (flag == FLAG_RANGE && !st_filter_add_range(&request->filter, optarg, &err)) {
-        return st_cli_usage(command, "--range %s: %s", optarg, err.message);
-    }
-    if (flag == FLAG_SYMBOL && !st_vec_push(&request->symbols, optarg)) {
-        st_cli_say("out of memory");
-        return ST_EXIT_FAILED;
-    }
-    if (flag == FLAG_ONLY) {
-        int kind = st_cli_choose(command, "--only", optarg, kinds);
-        request->named_ops[ST_LOAD] |= kind == 0;
-        request->named_ops[ST_STORE] |= kind == 1;
-        request->filter.omits[ST_LOAD] =
-            request->named_ops[ST_STORE] && !request->named_ops[ST_LOAD];
-        request->filter.omits[ST_STORE] =
-            request->named_ops[ST_LOAD] && !request->named_ops[ST_STORE];
-        request->filter.only_devices |= kind == 2;
-        return kind < 0 ? ST_EXIT_USAGE : ST_EXIT_DONE;
-    }
-    if (flag == FLAG_LINE_SIZE) {
-        if (!st_cli_number(command, "--line-size", optarg, 1, 2 * ST_MIB, &request->line_size)) {
-            return ST_EXIT_USAGE;
-        }
-        if (request->line_size & (request->line_size - 1)) {
-            return st_cli_usage(command, "--line-size takes a power of two, not %s", optarg);
-        }
-    }
-    request->wants_summary |= flag == FLAG_SUMMARY || flag == FLAG_LINE_SIZE;
-    return ST_EXIT_DONE;
-}
-
-static int serve(struct st_analysis_command *command, struct request *request)
-{
-    for (int flag; (flag = st_analysis_next_flag(command)) != ST_FLAGS_END;) {
-        if (flag == ST_FLAGS_EXIT) {
-            return command->line.exit_code;
-        }
-        int exit_code = take_flag(request, command->line.command, flag);
-        if (exit_code != ST_EXIT_DONE) {
-            return exit_code;
-        }
-    }
-    command->input.options.wants_accesses = true;
-    return st_analysis_serve(command, run_study, request);
-}
-
-static int run_command(int argc, char **argv)
-{
-    static const char *const tables[] = {"totals", "lines", "variables", "strides", "reuse", NULL};
-    struct st_analysis_command command = {
-        .line = {"trace mem", help, ":" ST_COMMON_SHORT_FLAGS, long_flags, argc, argv},
-        .tables = tables,
-    };
-    struct request request = {.line_size = 64};
-    int exit_code = serve(&command, &request);
-    st_filter_free(&request.filter);
-    st_vec_free(&request.symbols);
-    return exit_code;
+    struct trace_mem_args args = {.analysis.input.options.wants_accesses = true, .line_size = 64};
+    bool ok = st_cli_parse(cli, &args) && st_analysis_open(cli, &args.analysis) &&
+              report(cli, &args) && st_cli_finish(cli);
+    st_trace_input_close(&args.analysis.input);
+    st_filter_free(&args.filter);
+    return ok;
 }
 
 const struct st_command st_command_trace_mem = {
-    .name = "mem",
+    .name = "trace mem",
     .summary = "loads and stores by variable, and their locality (mtrace)",
-    .run = run_command,
+    .usage = "[FLAGS] LOG",
+    .description = "Lists a trace's loads and stores with their variables and source lines, or "
+                   "sums up their locality.",
+    .examples = "symtrail trace mem --elf app.elf --symbol counter --only stores app.trace",
+    .options = options,
+    .run = run,
 };

@@ -1,0 +1,90 @@
+#include "cli/shared/async.h"
+
+#include <unistd.h>
+
+#include "base/scan.h"
+
+static bool add_rules(const struct st_option_use *use, enum st_whitelist_kind kind)
+{
+    for (char *names = st_cli_keep(use->cli, strdup(use->value)); names;) {
+        st_whitelist_add(use->args, kind, strsep(&names, ","));
+    }
+    return true;
+}
+
+static bool add_crates(const struct st_option_use *use)
+{
+    return add_rules(use, ST_RULE_CRATE);
+}
+
+static bool add_helpers(const struct st_option_use *use)
+{
+    return add_rules(use, ST_RULE_HELPERS);
+}
+
+static bool load_whitelist(const struct st_option_use *use)
+{
+    return st_whitelist_load(use->args, use->value, &use->cli->err);
+}
+
+const struct st_option st_whitelist_options[] = {
+    {"crate", 0, "NAME",
+     "put this crate's futures on the whitelist of what is traced (default: your own crates)",
+     ST_CALL(add_crates), .repeats = true},
+    {"helpers", 0, "NAME", "put this crate's sync functions on the whitelist too",
+     ST_CALL(add_helpers), .repeats = true},
+    {"whitelist", 0, "FILE",
+     "put what FILE lists on the whitelist. `async list --format whitelist` writes such a file",
+     ST_CALL(load_whitelist), .repeats = true},
+    {0},
+};
+
+#define ST_OPTIONS_TYPE struct st_remote
+
+const struct st_option st_remote_options[] = {
+    {"remote", 0, "ADDRESS",
+     "a RISC-V machine's GDB stub: HOST:PORT, or a Unix socket. Name its kernel and user programs, "
+     "each as --exe ELF[,bias=HEX][,satp=HEX]",
+     ST_STRING(address)},
+    {"stub-timeout", 0, "SECONDS", "give up on a stub that is silent for this long (default: 10)",
+     ST_SECONDS(timeout_ns)},
+    {0},
+};
+
+static bool take_settings(struct st_slice in, struct st_session_program *program)
+{
+    while (in.length) {
+        struct st_slice setting = st_scan_until(&in, ',');
+        bool is_satp = st_scan_literal(&setting, "satp=");
+        bool is_bias = !is_satp && st_scan_literal(&setting, "bias=");
+        bool is_negative = is_bias && st_scan_literal(&setting, "-");
+        uint64_t value;
+        if (!(is_satp || is_bias) || !st_scan_hex(&setting, &value) || setting.length) {
+            return false;
+        }
+        program->has_satp |= is_satp;
+        *(is_satp ? &program->satp : &program->bias) = is_negative ? -value : value;
+    }
+    return true;
+}
+
+bool st_remote_take_programs(struct st_cli *cli, struct st_option_list exes,
+                             struct st_remote *remote)
+{
+    if (exes.count == 0 || exes.count > ST_COUNT(remote->programs)) {
+        return st_cli_usage(cli, "--remote needs --exe for the kernel and for each user program");
+    }
+    ST_VEC_EACH (exe, &exes) {
+        struct st_session_program *program = &remote->programs[remote->program_count++];
+        char *comma = strchr(st_base_name(st_slice_of(*exe)).text, ',');
+        *program = (struct st_session_program){.path = *exe};
+        if (comma && strchr(comma, '=') && access(*exe, F_OK) != 0) {
+            if (!take_settings(st_slice_of(comma + 1), program)) {
+                return st_cli_usage(cli, "%s: only ,bias=HEX and ,satp=HEX may follow the path",
+                                    *exe);
+            }
+            *comma = '\0';
+        }
+    }
+    return true;
+}

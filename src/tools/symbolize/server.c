@@ -1,0 +1,134 @@
+#include "tools/symbolize/server.h"
+
+#include "base/must.h"
+#include "io/address_list.h"
+#include "print/batch.h"
+#include "print/normalized.h"
+#include "print/result.h"
+#include "symbolize/file_source.h"
+#include "symbolize/kernel/kernel.h"
+#include "symbolize/process.h"
+
+static void put(struct st_buffer *out, const void *style, size_t index, uint64_t address,
+                const struct symtrail_result *result)
+{
+    const struct st_symbolize_server *server = style;
+    if (server->request.is_normalized) {
+        address = st_normalized_source_address(server->source, index);
+    }
+    static const struct symtrail_result changed = {.reason = SYMTRAIL_FILE_CHANGED};
+    result = server->is_file_lost ? &changed : result;
+    if (server->request.is_json) {
+        st_put_result_json(out, address, result);
+        st_put_char(out, '\n');
+    } else {
+        st_put_result_text(out, address, result, !server->request.file);
+    }
+}
+
+bool st_symbolize_take(void *context, struct st_slice line, struct st_error *err)
+{
+    struct st_symbolize_server *server = context;
+    if (!server->request.is_normalized) {
+        return st_parse_address_line(line, &server->addresses, err);
+    }
+    if (st_is_normalized_filler(line)) {
+        return true;
+    }
+
+    struct st_normalized_record record;
+    if (!st_parse_normalized(line, &server->room, &record, err)) {
+        return false;
+    }
+    uint64_t number = server->addresses.count;
+    st_must(st_normalized_source_add(server->source, &record));
+    st_vec_add(&server->addresses, number);
+    return true;
+}
+
+static struct symtrail_source *open_file(struct st_symbolize_server *server,
+                                         struct symtrail *symbolizer, struct st_error *err)
+{
+    const struct st_symbolize_request *request = &server->request;
+    if (!st_watch_begin(&server->watch, request->file, err)) {
+        return NULL;
+    }
+    struct symtrail_source *source =
+        (request->lookup_flags ? st_file_or_archive_open : st_file_source_open)(symbolizer,
+                                                                                request->file, err);
+    if (source && request->section && !st_file_source_use_section(source, request->section, err)) {
+        symtrail_close(source);
+        return NULL;
+    }
+    return source;
+}
+
+bool st_symbolize_open(struct st_symbolize_server *server, struct symtrail *symbolizer,
+                       struct st_error *err)
+{
+    const struct st_symbolize_request *request = &server->request;
+    if (request->file) {
+        server->source = open_file(server, symbolizer, err);
+    } else if (request->pid) {
+        server->source = st_process_source_open(symbolizer, request->pid, err);
+    } else if (request->is_normalized) {
+        server->source = st_normalized_source_open(symbolizer, err);
+    } else {
+        server->source = st_kernel_source_open(symbolizer, &request->kernel, err);
+    }
+    return server->source != NULL;
+}
+
+/* While what has replaced the file cannot be opened, the answers say that the file has changed. */
+static void follow_file(struct st_symbolize_server *server)
+{
+    if (!st_watch_is_outdated(&server->watch)) {
+        return;
+    }
+    struct st_error err;
+    struct symtrail *symbolizer = server->source->symbolizer;
+    st_watch_warn(&server->watch, &symbolizer->settings.warner);
+    struct symtrail_source *source = open_file(server, symbolizer, &err);
+    server->is_file_lost = !source;
+    if (source) {
+        symtrail_close(server->source);
+        server->source = source;
+    } else {
+        st_warn(&symbolizer->settings.warner, "%s", err.message);
+    }
+}
+
+bool st_symbolize_answer(void *context, struct st_error *err)
+{
+    struct st_symbolize_server *server = context;
+    const struct st_symbolize_request *request = &server->request;
+    follow_file(server);
+    struct st_batch_printer printer = {
+        .put = put,
+        .style = server,
+        .fd = server->output->fd,
+        .output_name = server->output->name,
+    };
+    struct st_lookup_batch batch = st_batch_of_addresses(
+        server->source, server->addresses.items, server->addresses.count, request->lookup_flags);
+    if (!st_print_results(&printer, &batch, err)) {
+        return request->pid && st_process_source_explain(server->source, err);
+    }
+
+    server->addresses.count = 0;
+    if (request->is_normalized) {
+        st_normalized_source_clear(server->source);
+    }
+    if (request->cache_mib != ST_NO_CACHE_BOUND) {
+        symtrail_trim(server->source->symbolizer, st_min(request->cache_mib * ST_MIB, SIZE_MAX));
+    }
+    return true;
+}
+
+void st_symbolize_close(struct st_symbolize_server *server)
+{
+    st_vec_free(&server->addresses);
+    st_buffer_free(&server->room);
+    st_watch_end(&server->watch);
+    symtrail_close(server->source);
+}
