@@ -28,11 +28,3 @@ struct st_async_request {
  */
 bool st_async_process_snapshot(struct st_async_process *process, struct st_async_request *request,
                                struct st_async_tree *tree, struct st_error *err);
-
-/* TRANSITIONAL: no caller may be left. */
-#define st_async_local_target st_async_process
-#define st_async_local_snapshot st_async_process_snapshot
-#define st_async_local_close st_async_process_free
-#define st_async_open_core(...) st_async_process_new(st_target_open_core(__VA_ARGS__))
-#define st_async_open_process(symbolizer, pid, err)                                                \
-    st_async_process_new(st_target_open_process(symbolizer, pid, NULL, err))
