@@ -53,8 +53,8 @@ static void report(const struct fuzz_input *input, enum st_crash_style style)
         .failure = fuzz_ignore,
     };
     st_inputs_init(&inputs);
-    if (st_libraries_init(&libraries, symbolizer(), NULL, &err) &&
-        st_inputs_add(&inputs, input->path)) {
+    st_inputs_add(&inputs, input->path);
+    if (st_libraries_init(&libraries, symbolizer(), NULL, &err)) {
         st_run_crashes(&run, &failure_count, &err);
     }
     st_libraries_free(&libraries);
@@ -86,29 +86,16 @@ void fuzz_core(const struct fuzz_input *input)
 /* The layouts of `analyze`, without its folders and its refusal of empty files. */
 void fuzz_analyze(const struct fuzz_input *input)
 {
-    if (input->bytes.length == 0) {
-        return;
-    }
-    ST_VEC(struct st_asys_line) lines = {0};
-    for (struct st_slice rest = input->bytes; rest.length > 0;) {
-        (void)st_vec_push(&lines, (struct st_asys_line){st_scan_until(&rest, '\n')});
-    }
-
     struct st_error err;
     struct st_libraries libraries;
+    struct st_hints hints;
     struct st_buffer out = {0};
     struct st_analyze_request request = {.mode = input->choice % 2};
-    struct st_asys_text text = {&request, &symbolizer()->settings};
-    const struct st_asys_layout *layout =
-        request.mode == ST_ANALYZE_CORETRACE ? &st_asys_coretrace : &st_asys_stackcore;
-    st_parsed_crash_init(&text.parsed, input->path, st_analyze_mode_names[request.mode]);
-    layout->read(&text, lines.items, lines.count);
-    if (st_libraries_init(&libraries, symbolizer(), NULL, &err) &&
-        st_resolve(&text.parsed, &libraries) && text.parsed.crash.frames.count > 0) {
-        layout->write(&text, lines.items, lines.count, &out);
+    st_hints_init(&hints, &symbolizer()->settings.warner);
+    if (st_libraries_init(&libraries, symbolizer(), NULL, &err)) {
+        st_asys_rewrite(&request, &libraries, &hints, input->bytes, &out, &err);
     }
-    st_parsed_crash_free(&text.parsed);
+    st_hints_free(&hints);
     st_libraries_free(&libraries);
     st_buffer_free(&out);
-    st_vec_free(&lines);
 }

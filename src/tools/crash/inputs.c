@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "base/must.h"
 #include "base/path.h"
 #include "io/overwrite.h"
 #include "tools/crash/log/pattern.h"
@@ -22,22 +23,28 @@ void st_inputs_free(struct st_inputs *inputs)
     st_arena_free(&inputs->arena);
 }
 
-static bool add(struct st_inputs *inputs, const char *path, bool is_named, int error)
+static void add(struct st_inputs *inputs, const char *path, bool is_named, int error)
 {
-    struct st_input input = {st_arena_copy(&inputs->arena, path, strlen(path) + 1), is_named,
-                             error};
-    return input.path && st_vec_push(&inputs->list, input);
+    path = st_arena_string(&inputs->arena, st_slice_of(path));
+    st_vec_add(&inputs->list, (struct st_input){path, is_named, error});
 }
 
-static bool add_folder(struct st_inputs *inputs, const char *folder, unsigned depth);
+static bool is_folder(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
 
-static bool add_entry(struct st_inputs *inputs, const char *folder, const struct dirent *entry,
+static void add_folder(struct st_inputs *inputs, const char *folder, unsigned depth);
+
+static void add_entry(struct st_inputs *inputs, const char *folder, const struct dirent *entry,
                       unsigned depth)
 {
     struct st_path path;
     const char *slash = st_slice_ends(st_slice_of(folder), "/") ? "" : "/";
     if (!st_path_format(&path, "%s%s%s", folder, slash, entry->d_name)) {
-        return add(inputs, folder, false, ENAMETOOLONG);
+        add(inputs, folder, false, ENAMETOOLONG);
+        return;
     }
 
     struct stat status;
@@ -45,42 +52,42 @@ static bool add_entry(struct st_inputs *inputs, const char *folder, const struct
     if (type == DT_UNKNOWN && lstat(path.text, &status) == 0) {
         type = IFTODT(status.st_mode);
     }
-    if (type == DT_LNK && stat(path.text, &status) == 0 && S_ISDIR(status.st_mode)) {
-        return true;
+    if (type == DT_DIR) {
+        add_folder(inputs, path.text, depth + 1);
+    } else if (type != DT_LNK || !is_folder(path.text)) {
+        add(inputs, path.text, false, 0);
     }
-    return type == DT_DIR ? add_folder(inputs, path.text, depth + 1)
-                          : add(inputs, path.text, false, 0);
 }
 
-static bool add_folder(struct st_inputs *inputs, const char *folder, unsigned depth)
+static void add_folder(struct st_inputs *inputs, const char *folder, unsigned depth)
 {
     if (depth > ST_DEEPEST_INPUT) {
-        return add(inputs, folder, false, ELOOP);
+        add(inputs, folder, false, ELOOP);
+        return;
     }
     struct dirent **entries = NULL;
     int count = scandir(folder, &entries, st_is_folder_member, versionsort);
     if (count < 0) {
-        return errno != ENOMEM && add(inputs, folder, depth == 0, errno);
+        add(inputs, folder, depth == 0, errno);
     }
-
-    bool ok = true;
     for (int i = 0; i < count; i++) {
-        ok = ok && add_entry(inputs, folder, entries[i], depth);
+        add_entry(inputs, folder, entries[i], depth);
         free(entries[i]);
     }
     free((void *)entries);
-    return ok;
 }
 
-bool st_inputs_add(struct st_inputs *inputs, const char *path)
+void st_inputs_add(struct st_inputs *inputs, const char *path)
 {
-    struct stat status;
-    if (strcmp(path, "-") == 0 || stat(path, &status) != 0 || !S_ISDIR(status.st_mode)) {
-        return add(inputs, path, true, 0);
+    if (strcmp(path, "-") == 0 || !is_folder(path)) {
+        add(inputs, path, true, 0);
+        return;
     }
     size_t before = inputs->list.count;
-    return add_folder(inputs, path, 0) &&
-           (inputs->list.count > before || add(inputs, path, true, ENODATA));
+    add_folder(inputs, path, 0);
+    if (inputs->list.count == before) {
+        add(inputs, path, true, ENODATA);
+    }
 }
 
 static bool open_input(const struct st_input *input, int *fd, struct st_error *err)
@@ -121,7 +128,7 @@ bool st_input_is_text(const uint8_t *head, size_t size, struct st_error *err)
         return st_fail(err, "a binary file: ELF, but no core");
     }
 
-    /* Some writers pad their lines with NULs, so those alone prove nothing. */
+    /* Some programs pad their lines with NULs, so those alone prove nothing. */
     size_t controls = 0;
     size_t nuls = 0;
     for (size_t i = 0; i < size; i++) {

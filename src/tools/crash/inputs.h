@@ -23,9 +23,9 @@ void st_inputs_free(struct st_inputs *inputs);
 
 /*
  * Adds a file, or a folder's files in order of name. Within a folder, links to folders are not
- * followed. A path that is missing is added, and fails when it is opened. False when memory is out.
+ * followed. A path that is missing is added, and fails when it is opened.
  */
-bool st_inputs_add(struct st_inputs *inputs, const char *path);
+void st_inputs_add(struct st_inputs *inputs, const char *path);
 
 /*
  * Opens an input and returns its descriptor, or -1 with the cause in err, without the path. A pipe

@@ -25,13 +25,6 @@ void st_crash_free(struct st_crash *crash)
     st_arena_free(&crash->arena);
 }
 
-const char *st_crash_text(struct st_crash *crash, struct st_slice string)
-{
-    const char *text = st_untyped_new(&crash->arena, string);
-    crash->failed |= !text;
-    return text;
-}
-
 const char *st_crash_printf(struct st_crash *crash, const char *format, ...)
 {
     char text[ST_ERROR_SIZE];
@@ -39,7 +32,7 @@ const char *st_crash_printf(struct st_crash *crash, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    return st_crash_text(crash, st_slice_of(text));
+    return st_crash_string(crash, st_slice_of(text));
 }
 
 struct st_crash_thread *st_crash_add_thread(struct st_crash *crash)

@@ -54,6 +54,11 @@ struct st_crash {
     unsigned signal;   /* Linux's number; 0 if unknown */
     bool continues;    /* it was reported at a pause on a pipe, and has grown since */
 
+    /* What its kind of input says about the stacks. */
+    bool is_kernel;
+    bool is_printed_by_program; /* so that its own handler may be on top */
+    bool is_no_overflow;        /* the report would have named a stack overflow */
+
     ST_VEC(struct st_crash_thread) threads; /* in any order; reports put the crashed one first */
     ST_VEC(struct st_crash_frame) frames;   /* thread by thread, innermost first */
     ST_VEC(struct st_crash_module) modules;
@@ -62,7 +67,6 @@ struct st_crash {
     void (*release)(void *owner);
     void *owner;
 
-    bool failed;
     struct st_arena arena;
 };
 
@@ -76,10 +80,6 @@ ST_INLINE const char *st_crash_string(struct st_crash *crash, struct st_slice co
 }
 
 const char *st_crash_printf(struct st_crash *crash, const char *format, ...) ST_PRINTF(2);
-
-/* TRANSITIONAL: no caller may be left. */
-const char *st_crash_text(struct st_crash *crash, struct st_slice string);
-#define st_crash_format_text st_crash_printf
 
 /* Each returns a zeroed item, which may move when the next of its kind is added. */
 struct st_crash_thread *st_crash_add_thread(struct st_crash *crash);
@@ -98,7 +98,7 @@ const char *st_crash_problem_of(const struct st_crash *crash, const struct st_cr
 /* The first thread that crashed, else the first of all; NULL if there is none. */
 const struct st_crash_thread *st_crash_primary_thread(const struct st_crash *crash);
 
-/* The threads in the order of a report: the lead thread, then the others as they were added. */
+/* The threads in the order of a report: the primary thread, then the others as they were added. */
 const struct st_crash_thread *st_crash_thread_at(const struct st_crash *crash,
                                                  const struct st_crash_thread *primary,
                                                  size_t position);

@@ -28,10 +28,10 @@ static bool write_out(const struct st_crash_run *run, struct st_buffer *text, st
     return st_buffer_flush(text, run->fd, err) || st_fail_in(err, "%s", run->output_name);
 }
 
-static void put_heading(const struct run_state *running, struct st_report_part *part)
+static void put_heading(const struct run_state *state, struct st_report_part *part)
 {
-    const struct st_inputs *inputs = running->run->inputs;
-    if (running->report.style == ST_CRASH_TEXT &&
+    const struct st_inputs *inputs = state->run->inputs;
+    if (state->report.style == ST_CRASH_TEXT &&
         (inputs->list.count > 1 || !inputs->list.items[0].is_named)) {
         st_put(&part->out, part->input_index > 0 ? "\n==> " : "==> ");
         st_put_printable(&part->out, st_slice_of(part->input));
@@ -39,23 +39,23 @@ static void put_heading(const struct run_state *running, struct st_report_part *
     }
 }
 
-static bool read_core(struct run_state *running, struct st_report_part *part, struct st_error *err)
+static bool read_core(struct run_state *state, struct st_report_part *part, struct st_error *err)
 {
-    const struct st_crash_run *run = running->run;
+    const struct st_crash_run *run = state->run;
     const char *path = strcmp(part->input, "-") == 0 ? "/dev/stdin" : part->input;
     struct st_crash crash;
     struct st_error why;
     st_crash_init(&crash, part->input, "core");
     bool ok = st_crash_read_core(run->libraries->symbolizer, path, run->program, &crash, &why);
     if (ok) {
-        put_heading(running, part);
+        put_heading(state, part);
         st_report_crash(part, &crash);
     }
     st_crash_free(&crash);
     return ok || st_fail_as(err, why.code, "%s", st_without_name(why.message, path));
 }
 
-static bool read_input(struct run_state *running, struct st_report_part *part, int fd,
+static bool read_input(struct run_state *state, struct st_report_part *part, int fd,
                        struct st_error *err)
 {
     uint8_t head[HEAD_SIZE];
@@ -65,28 +65,28 @@ static bool read_input(struct run_state *running, struct st_report_part *part, i
         return st_fail_as(err, ENODATA, "it is empty");
     }
     if (st_crash_is_core(head, size)) {
-        return read_core(running, part, err);
+        return read_core(state, part, err);
     }
     if (!st_input_is_text(head, size, err)) {
         return false;
     }
-    put_heading(running, part);
-    return st_read_log(fd, running->run->libraries, part, err);
+    put_heading(state, part);
+    return st_read_log(fd, state->run->libraries, part, err);
 }
 
 /* A filter may well see no crash, and a folder may hold other text. A named file was meant to. */
-static void report_input(struct run_state *running, struct st_report_part *part)
+static void report_input(struct run_state *state, struct st_report_part *part)
 {
-    const struct st_crash_run *run = running->run;
+    const struct st_crash_run *run = state->run;
     const struct st_input *input = &run->inputs->list.items[part->input_index];
     bool is_filter = strcmp(input->path, "-") == 0;
     struct st_error err;
     int fd = st_input_open(input, &err);
-    bool ok = fd >= 0 && read_input(running, part, fd, &err);
+    bool ok = fd >= 0 && read_input(state, part, fd, &err);
     if (fd >= 0) {
         close(fd);
     }
-    if (ok && (part->crash_count > 0 || part->out.failed)) {
+    if (ok && part->crash_count > 0) {
         return;
     }
 
@@ -97,10 +97,10 @@ static void report_input(struct run_state *running, struct st_report_part *part)
     st_report_failure(part, err.message);
     st_error_prefix(&err, "%s", is_filter ? "standard input" : input->path);
     if (is_failure) {
-        running->failure_count++;
+        state->failure_count++;
         run->failure(run->context, err.message);
     } else if (!is_filter) {
-        st_warn(&running->report.hints.warner, "%s", err.message);
+        st_warn(&state->report.hints.warner, "%s", err.message);
     }
 }
 
@@ -113,16 +113,16 @@ static bool drain(struct st_report_part *part)
 static bool make_part(void *context, struct st_output_part *output, struct st_error *err)
 {
     (void)err;
-    struct run_state *running = context;
+    struct run_state *state = context;
     struct st_report_part part = {
-        .report = &running->report,
-        .input = running->run->inputs->list.items[output->index].path,
+        .report = &state->report,
+        .input = state->run->inputs->list.items[output->index].path,
         .input_index = output->index,
         .out = output->text,
         .drain = drain,
         .context = output,
     };
-    report_input(running, &part);
+    report_input(state, &part);
     output->text = part.out;
     return true;
 }
@@ -137,26 +137,26 @@ static bool write_part(void *context, struct st_buffer *text, size_t done, struc
     return ok;
 }
 
-static bool write_report(struct run_state *running, unsigned jobs, struct st_error *err)
+static bool write_report(struct run_state *state, unsigned jobs, struct st_error *err)
 {
-    const struct st_inputs *inputs = running->run->inputs;
+    const struct st_inputs *inputs = state->run->inputs;
     struct st_parts parts = {
         .count = inputs->list.count,
         .jobs = jobs,
         .most_held = (size_t)jobs * PARTS_AHEAD,
         .make = make_part,
         .write = write_part,
-        .context = running,
+        .context = state,
     };
     struct st_buffer text = {0};
-    st_put_report_start(&text, &running->report);
-    bool ok = write_out(running->run, &text, err) && st_write_parts(&parts, err);
+    st_put_report_start(&text, &state->report);
+    bool ok = write_out(state->run, &text, err) && st_write_parts(&parts, err);
     if (ok) {
         /* A filter adds nothing to its log. */
         bool is_filter = inputs->list.count == 1 && strcmp(inputs->list.items[0].path, "-") == 0;
-        bool has_many = running->report.groups.crash_count > 1 || !inputs->list.items[0].is_named;
-        st_put_report_end(&text, &running->report, has_many && !is_filter);
-        ok = write_out(running->run, &text, err);
+        bool has_many = state->report.groups.crash_count > 1 || !inputs->list.items[0].is_named;
+        st_put_report_end(&text, &state->report, has_many && !is_filter);
+        ok = write_out(state->run, &text, err);
     }
     st_buffer_free(&text);
     return ok;
@@ -165,11 +165,10 @@ static bool write_report(struct run_state *running, unsigned jobs, struct st_err
 bool st_run_crashes(const struct st_crash_run *run, size_t *failure_count, struct st_error *err)
 {
     const struct st_settings *settings = &run->libraries->symbolizer->settings;
-    struct run_state running = {.run = run};
-    st_report_init(&running.report, run->style, run->sources, &settings->warner);
-    bool ok =
-        write_report(&running, (unsigned)st_min(settings->jobs, run->inputs->list.count), err);
-    st_report_free(&running.report);
-    *failure_count = running.failure_count;
+    struct run_state state = {.run = run};
+    st_report_init(&state.report, run->style, run->sources, &settings->warner);
+    bool ok = write_report(&state, (unsigned)st_min(settings->jobs, run->inputs->list.count), err);
+    st_report_free(&state.report);
+    *failure_count = state.failure_count;
     return ok;
 }

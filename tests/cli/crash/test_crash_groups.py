@@ -62,14 +62,14 @@ def sanitizer_log(cause, names):
 
 @pytest.mark.parametrize("name", ["raise", "abort", "panic", "raise(Event const&)", "dump_stack"])
 @pytest.mark.parametrize("depth", [0, 1])
-def test_a_programs_own_function_is_never_machinery(name, depth):
+def test_a_programs_own_function_is_never_passed_over(name, depth):
     names = ["parse", "load"]
     names.insert(depth, name)
     (found,), _ = crashes(sanitizer_log("SEGV", [*names, "main"]))
     assert found["group"] == names
 
 
-MACHINERY = {
+REPORTERS = {
     "abseil": ["absl::lts_20240116::log_internal::LogMessageFatal::~LogMessageFatal()"],
     "a copy of glog": ["tsl::Flush()", "tsl::internal::LogMessageFatal::~LogMessageFatal()"],
     "go": ["runtime.fatalpanic", "runtime.gopanic", "runtime.panicmem", "runtime.sigpanic"],
@@ -77,9 +77,9 @@ MACHINERY = {
 }
 
 
-@pytest.mark.parametrize("which", MACHINERY)
-def test_machinery_by_name(which):
-    top = ["__GI_abort", *MACHINERY[which]]
+@pytest.mark.parametrize("which", REPORTERS)
+def test_reporters_by_name(which):
+    top = ["__GI_abort", *REPORTERS[which]]
     (found,), _ = crashes(sanitizer_log("ABRT", [*top, "load", "main"]))
     assert found["group"] == ["load", "main"]
 
@@ -93,6 +93,16 @@ def test_a_fault_in_a_panics_handler_is_the_handlers():
 def backtrace_log(names):
     places = {name: 0x401000 + 0x100 * n for n, name in enumerate(sorted(set(names)))}
     return "".join(f"/absent/app({name}+0x5)[{places[name]:#x}]\n" for name in names)
+
+
+@pytest.mark.parametrize(
+    ("library", "is_libc"),
+    [("libc.so.6", True), ("libuClibc-1.0.45.so", True), ("libc-client.so.2007e", False)],
+)
+def test_only_a_c_library_is_passed_over(library, is_libc):
+    top = f"/absent/{library}(fetch+0x5)[0x7f0000001005]\n"
+    (found,), _ = crashes(top + backtrace_log(["load", "main"]))
+    assert found["group"] == ["fetch", "load", "main"][is_libc:]
 
 
 def test_a_cut_recursion_without_a_cause():

@@ -169,6 +169,23 @@ def test_kernel_oops(tmp_path, machine, module):
     assert found["group"] == ["store", "victim_enter"]
 
 
+@pytest.mark.parametrize("packer", [["xz"], ["zstd", "--rm"], ["gzip"]], ids=lambda each: each[0])
+def test_kernel_oops_in_a_compressed_module(tmp_path, packer):
+    path = tmp_path / "my-drv.ko"
+    objdump = cross_build("x86-64", path, "-c")
+    text = OOPS["x86-64"].format(*logs.kernel_places(path, objdump, "my_drv")) + "\n"
+    run(need(packer[0]), *packer[1:], path)
+    assert not path.exists()
+
+    (found,), warnings = crashes(text, "--symbol-path", tmp_path)
+    (thread,) = found["threads"]
+    thread["stack"] = [entry for entry in thread["stack"] if not entry.get("guess")]
+    assert (chain(thread), warnings) == (IN_LIBRARY, "")
+
+    (found,), warnings = crashes(re.sub("/0x", "/0x10", text), "--symbol-path", tmp_path)
+    assert chain(found["threads"][0]) == [] and "mismatched" in warnings
+
+
 def test_an_index_stands_in_for_its_library(tmp_path, app, crash):
     symtrail("index", app.parent / "libvictim.so", "-o", tmp_path)
     (found,), _ = crashes(elsewhere(logs.tombstone(crash), app), "--symbol-path", tmp_path)

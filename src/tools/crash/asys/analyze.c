@@ -10,7 +10,6 @@
 #include "tools/crash/asys/core.h"
 #include "tools/crash/asys/folder.h"
 #include "tools/crash/asys/layouts.h"
-#include "tools/crash/output/hints.h"
 
 #define MAX_TEXT_SIZE (64 * ST_MIB)
 #define RESULT_MODE 0640
@@ -33,7 +32,6 @@ struct analyze_run {
 struct analyze_worker {
     struct analyze_run *run;
     struct st_buffer content;
-    ST_VEC(struct st_asys_line) lines;
     struct st_buffer result;
 };
 
@@ -43,6 +41,7 @@ static bool read_content(int fd, struct st_buffer *content, struct st_error *err
     struct st_slice line;
     enum st_line_status status;
     st_lines_init(&lines, fd);
+    st_buffer_clear(content);
     while ((status = st_lines_next_plain(&lines, &line, err)) == ST_LINE &&
            content->bytes.count <= MAX_TEXT_SIZE) {
         st_put_bytes(content, line.text, line.length);
@@ -56,51 +55,8 @@ static bool read_content(int fd, struct st_buffer *content, struct st_error *err
     if (status == ST_LINE_TOO_LONG) {
         return st_fail_in(err, "line %" PRIu64, lines.number);
     }
-    return status == ST_LINE_END && (!content->failed || st_fail_memory(err));
-}
-
-static bool read_lines(struct analyze_worker *worker, int fd, struct st_error *err)
-{
-    st_buffer_clear(&worker->content);
-    worker->lines.count = 0;
-    if (!read_content(fd, &worker->content, err)) {
-        return false;
-    }
-    if (worker->content.bytes.count == 0) {
-        return st_fail(err, "the file is empty");
-    }
-
-    for (struct st_slice rest = st_buffer_slice(&worker->content); rest.length > 0;) {
-        if (!st_vec_push(&worker->lines, (struct st_asys_line){st_scan_until(&rest, '\n'), 0})) {
-            return st_fail_memory(err);
-        }
-    }
-    return true;
-}
-
-static bool rewrite(struct analyze_worker *worker, const char *path, struct st_error *err)
-{
-    struct analyze_run *run = worker->run;
-    const char *mode = st_analyze_mode_names[run->request->mode];
-    const struct st_asys_layout *layout =
-        run->request->mode == ST_ANALYZE_CORETRACE ? &st_asys_coretrace : &st_asys_stackcore;
-    struct st_asys_text text = {.request = run->request,
-                                .settings = &run->libraries.symbolizer->settings};
-    st_parsed_crash_init(&text.parsed, path, mode);
-
-    layout->read(&text, worker->lines.items, worker->lines.count);
-    bool ok = st_resolve(&text.parsed, &run->libraries) || st_fail_memory(err);
-    if (ok && text.parsed.crash.frames.count == 0) {
-        ok = st_fail(err, "it has no frames in the %s format", mode);
-    }
-    if (ok) {
-        st_buffer_clear(&worker->result);
-        layout->write(&text, worker->lines.items, worker->lines.count, &worker->result);
-        ok = (st_hints_add(&run->hints, &text.parsed.crash, 0) && !worker->result.failed) ||
-             st_fail_memory(err);
-    }
-    st_parsed_crash_free(&text.parsed);
-    return ok;
+    st_must(!content->failed);
+    return status == ST_LINE_END && (content->bytes.count > 0 || st_fail(err, "the file is empty"));
 }
 
 /* As with asys, a file that fails is in the results all the same, unchanged. */
@@ -118,12 +74,15 @@ static void copy_raw(const struct analyze_run *run, const struct st_input *input
 static bool analyze_text(struct analyze_worker *worker, const struct st_input *input,
                          struct st_error *err)
 {
-    const struct analyze_run *run = worker->run;
+    struct analyze_run *run = worker->run;
     int fd = st_input_open(input, err);
     if (fd < 0) {
         return st_fail_in(err, "%s", input->path);
     }
-    bool ok = read_lines(worker, fd, err) && rewrite(worker, input->path, err);
+    st_buffer_clear(&worker->result);
+    bool ok = read_content(fd, &worker->content, err) &&
+              st_asys_rewrite(run->request, &run->libraries, &run->hints,
+                              st_buffer_slice(&worker->content), &worker->result, err);
     bool can_be_copied = lseek(fd, 0, SEEK_SET) == 0;
     close(fd);
     if (ok) {
@@ -149,7 +108,6 @@ static void work(void *context)
         }
     }
     st_buffer_free(&worker.content);
-    st_vec_free(&worker.lines);
     st_buffer_free(&worker.result);
 }
 
@@ -204,6 +162,6 @@ bool st_analyze(struct symtrail *symbolizer, const struct st_analyze_request *re
                                              : !analyze_texts(symbolizer, &run, outcome, err)) {
         return false;
     }
-    outcome->folder = strdup(run.folder.text);
-    return outcome->folder || st_fail_memory(err);
+    outcome->folder = st_must(strdup(run.folder.text));
+    return true;
 }

@@ -38,9 +38,7 @@ static bool list_folder(const struct st_analyze_request *request, const char *ro
         return st_fail(err, "the output folder %s must not be in %s; set --output", request->output,
                        request->folder);
     }
-    if (!st_inputs_add(inputs, root)) {
-        return st_fail_memory(err);
-    }
+    st_inputs_add(inputs, root);
 
     size_t kept = 0;
     ST_VEC_EACH (input, &inputs->list) {
@@ -75,7 +73,8 @@ bool st_asys_list_inputs(const struct st_analyze_request *request, struct st_inp
         return st_fail(err, "%s: its name must begin with '%s'", path,
                        st_analyze_mode_names[request->mode]);
     }
-    return st_inputs_add(inputs, path) || st_fail_memory(err);
+    st_inputs_add(inputs, path);
+    return true;
 }
 
 /* Makes the folders that the path leads through, from `first` bytes in. */

@@ -1,4 +1,4 @@
-/* Private to crash/analyze*.c: which files go in, and where their results go. */
+/* Which files go into `analyze`, and where their results go. */
 #pragma once
 
 #include "base/path.h"

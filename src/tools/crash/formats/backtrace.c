@@ -15,6 +15,7 @@
 
 #include <ctype.h>
 
+#include "tools/crash/file_names.h"
 #include "tools/crash/log/thread_root.h"
 
 #define LONGEST_GAP 64     /* lines of other threads between two frames */
@@ -66,7 +67,7 @@ static struct st_slice path_at_end(struct st_slice text)
     return path;
 }
 
-static void take_place(struct st_slice *line, struct st_backtrace_line *frame)
+static void take_symbol(struct st_slice *line, struct st_backtrace_line *frame)
 {
     const char *opening = st_opening_of_last(*line);
     if (!opening) {
@@ -81,7 +82,7 @@ static void take_place(struct st_slice *line, struct st_backtrace_line *frame)
     } else if (inside.length > 1) {
         return;
     }
-    frame->has_place = true;
+    frame->has_parentheses = true;
     *line = st_slice_before(*line, opening);
 }
 
@@ -113,8 +114,8 @@ bool st_parse_backtrace_line(struct st_slice line, struct st_backtrace_line *fra
     }
 
     frame->offset = frame->pc;
-    take_place(&left, frame);
-    if (!frame->has_place && (left.length == 0 || st_is_blank(line.text[left.length]))) {
+    take_symbol(&left, frame);
+    if (!frame->has_parentheses && (left.length == 0 || st_is_blank(line.text[left.length]))) {
         frame->prefix = st_slice_before(line, st_find_last(line, "[0x"));
         return true;
     }
@@ -152,13 +153,17 @@ void st_add_backtrace_frame(struct st_log_parser *parser, const struct st_backtr
         .has_symbol_offset = frame->symbol.length > 0,
         .is_symbol_loose = frame->number > 0,
     };
-    st_parsed_crash_note_title(&parser->parsed, raw.file, frame->prefix);
+
+    /* "worker" may be the end of "nginx: worker". */
+    if (!raw.file->title_start && frame->path.length && !st_is_library_name(frame->path)) {
+        raw.file->title_start = st_parser_string(parser, frame->prefix);
+    }
     st_parser_add_frame(parser, frame->prefix, number, frame->pc, &raw);
 }
 
 static bool is_certain(const struct st_backtrace_line *frame)
 {
-    return frame->pc >= LOWEST_CODE && (frame->has_place || st_find(frame->path, "/") ||
+    return frame->pc >= LOWEST_CODE && (frame->has_parentheses || st_find(frame->path, "/") ||
                                         st_slice_trim(frame->prefix).length == 0);
 }
 
@@ -185,8 +190,8 @@ static bool repeats_top(const struct st_parsed_crash *parsed, const struct st_ba
 {
     const struct st_raw_frame *top = parsed->raw_frames.items;
     return top->file && top->offset == frame->offset &&
-           st_slice_equal(st_untyped_slice(parsed->files.items[top->file - 1].path), frame->path) &&
-           st_slice_equal(st_untyped_slice(top->symbol), frame->symbol);
+           st_slice_equal(st_text_slice(top->file->path), frame->path) &&
+           st_slice_equal(st_text_slice(top->symbol), frame->symbol);
 }
 
 /* Whether an earlier frame has the same file at another address. */
@@ -196,8 +201,7 @@ static bool is_of_other_process(const struct st_parsed_crash *parsed,
     size_t count = parsed->raw_frames.count;
     for (size_t i = count; frame->path.length && i-- > count - st_min(count, FRAMES_COMPARED);) {
         const struct st_raw_frame *raw = &parsed->raw_frames.items[i];
-        if (raw->file && st_slice_equal(st_untyped_slice(parsed->files.items[raw->file - 1].path),
-                                        frame->path)) {
+        if (raw->file && st_slice_equal(st_text_slice(raw->file->path), frame->path)) {
             uint64_t pc = parsed->crash.frames.items[i].address;
             return st_max(pc, frame->pc) - st_min(pc, frame->pc) > LARGEST_FILE;
         }
@@ -214,22 +218,18 @@ static bool starts_other_stack(const struct st_log_parser *parser,
     }
 
     /* A stack that its buffer has cut short ends anywhere, but main has only one caller. */
-    const char *last = st_vec_last(&parsed->raw_frames)->symbol;
-    bool is_after_main = st_slice_is(st_untyped_slice(last), "main") && frame->path.length &&
+    const struct st_text *last = st_vec_last(&parsed->raw_frames)->symbol;
+    bool is_after_main = st_slice_is(st_text_slice(last), "main") && frame->path.length &&
                          !st_find(frame->path, "libc");
     return (parser->lines_skipped > 0 && is_after_main) || is_of_other_process(parsed, frame);
 }
 
 static bool is_heading(struct st_slice line)
 {
-    static const char *const words[] = {"acktrace",   "tack trace", "tacktrace", "tack frames",
-                                        "tack Trace", "all stack",  "TRACE:",    "raceback"};
-    for (size_t i = 0; i < ST_COUNT(words); i++) {
-        if (st_find(line, words[i])) {
-            return true;
-        }
-    }
-    return false;
+    static const char *const words[] = {"acktrace",    "tack trace", "tacktrace",
+                                        "tack frames", "tack Trace", "all stack",
+                                        "TRACE:",      "raceback",   NULL};
+    return st_find_any(line, words);
 }
 
 /* Nothing marks the end, and other threads may write between two frames. */
@@ -246,9 +246,11 @@ static bool read_line(struct st_log_parser *parser, struct st_slice line)
 
     parser->is_doubtful = (parser->lines_taken == 0 || parser->is_doubtful) && !frame.pc;
     st_add_backtrace_frame(parser, &frame, true);
+    parser->parsed.crash.is_printed_by_program = true;
     parser->ending = ST_ENDS_AT_ROOT;
     parser->is_over = st_reaches_thread_root(&parser->parsed);
     return true;
 }
 
-const struct st_log_format st_format_backtrace = {ST_BACKTRACE_FORMAT, begins, read_line};
+const struct st_log_format st_format_backtrace = {
+    .name = "glibc-backtrace", .begins = begins, .read = read_line};

@@ -7,7 +7,7 @@ struct st_backtrace_line {
     struct st_slice prefix;
     struct st_slice path; /* empty for a static program, an address in no file, and Ceph's names */
     struct st_slice symbol;
-    bool has_place; /* there are parentheses */
+    bool has_parentheses;
     uint64_t offset;
     uint64_t pc;     /* 0 if there is only a name */
     uint64_t number; /* Ceph's, from 1; else 0 */

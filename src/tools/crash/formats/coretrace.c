@@ -6,7 +6,7 @@
  *     PID 70 TGID 70 comm app
  *     #0 0000aaaa00000b54
  */
-#include "tools/crash/formats/format.h"
+#include "tools/crash/formats/ascend.h"
 #include "tools/crash/signals.h"
 
 #define FULL_ADDRESS 8 /* digits */
@@ -16,41 +16,62 @@ static bool parse_title(struct st_slice line, uint64_t *signal, uint64_t *pid)
     return st_search(&line, "Signal %d pid %d", signal, pid);
 }
 
-static bool parse_thread(struct st_slice line, uint64_t *tid, uint64_t *pid, struct st_slice *name)
+bool st_parse_coretrace_thread(struct st_slice line, bool is_in_log, uint64_t *tid, uint64_t *pid,
+                               struct st_slice *name)
 {
-    return st_search(&line, "PID %d TGID %d comm%s", tid, pid, name);
+    st_scan_blanks(&line);
+    return (is_in_log ? st_search : st_match)(&line, "PID %d TGID %d comm%s", tid, pid, name);
+}
+
+/* To asys, any first word that begins with "#" numbers a frame. */
+static bool take_label(struct st_slice *line, uint64_t *number)
+{
+    struct st_slice label = st_scan_word(line);
+    st_scan_blanks(line);
+    *number = 1;
+    bool is_label = st_scan_literal(&label, "#");
+    st_scan_decimal(&label, number);
+    return is_label;
+}
+
+bool st_parse_coretrace_frame(struct st_slice line, bool is_in_log, struct st_ascend_frame *frame)
+{
+    if (is_in_log ? !st_search_frame_number(&line, &frame->prefix, &frame->number)
+                  : !take_label(&line, &frame->number)) {
+        return false;
+    }
+    struct st_slice rest = line;
+    if (!st_scan_hex(&rest, &frame->pc) || (rest.length && !st_is_blank(rest.text[0]))) {
+        return false;
+    }
+
+    /* Prose such as "patch #2 added" has this shape too. */
+    return !is_in_log ||
+           (rest.length == 0 && (line.length >= FULL_ADDRESS || st_slice_starts(line, "0x") ||
+                                 st_slice_trim(frame->prefix).length == 0));
 }
 
 static bool begins(struct st_slice line)
 {
     struct st_map_row row;
-    return parse_title(line, NULL, NULL) || parse_thread(line, NULL, NULL, NULL) ||
+    return parse_title(line, NULL, NULL) ||
+           st_parse_coretrace_thread(line, true, NULL, NULL, NULL) ||
            (st_parse_map_row(line, &row) && st_slice_starts(row.path, "/"));
 }
 
 static bool read_frame(struct st_log_parser *parser, struct st_slice line)
 {
-    struct st_slice prefix;
-    uint64_t number;
-    uint64_t pc;
-    if (!st_search_frame_number(&line, &prefix, &number)) {
+    struct st_ascend_frame frame;
+    if (!st_parse_coretrace_frame(line, true, &frame)) {
         return false;
     }
 
-    /* Prose such as "patch #2 added" has this shape too. */
-    struct st_slice word = st_scan_word(&line);
-    bool is_plain = word.length >= FULL_ADDRESS || st_slice_starts(word, "0x") ||
-                    st_slice_trim(prefix).length == 0;
-    if (!is_plain || !st_scan_hex(&word, &pc) || word.length || st_slice_trim(line).length) {
-        return false;
-    }
-
-    if (st_parser_starts_new_stack(parser, number)) {
+    if (st_parser_starts_new_stack(parser, frame.number)) {
         st_parser_add_thread(parser, 0, (struct st_slice){0}, false);
     }
-    struct st_raw_frame raw = {.kind = ST_RAW_RUNTIME, .is_return = number > 0};
-    st_parser_add_frame(parser, prefix, number, pc, &raw);
-    parser->ending = parser->parsed.mappings.count ? ST_ENDS_AT_ROOT : ST_ENDS_LATER;
+    struct st_raw_frame raw = st_coretrace_raw_frame(&frame);
+    st_parser_add_frame(parser, frame.prefix, frame.number, frame.pc, &raw);
+    parser->ending = parser->parsed.vmas.count ? ST_ENDS_AT_ROOT : ST_ENDS_LATER;
     return true;
 }
 
@@ -82,14 +103,14 @@ static bool read_line(struct st_log_parser *parser, struct st_slice line)
     uint64_t pid;
     if (st_parse_map_row(line, &row)) {
         if (!crash->program) {
-            crash->program = st_parser_text(parser, row.path);
+            crash->program = st_parser_string(parser, row.path);
         }
         st_parsed_crash_add_mapping(&parser->parsed, &row);
         bool is_in_place = parser->has_title && parser->stage == 0;
         parser->use.display = is_in_place ? ST_SHOW_NOTHING : ST_SHOW_TEXT;
         return true;
     }
-    if (parse_thread(line, &number, &pid, &name)) {
+    if (st_parse_coretrace_thread(line, true, &number, &pid, &name)) {
         add_thread(parser, number, pid, name);
         return true;
     }
@@ -101,4 +122,5 @@ static bool read_line(struct st_log_parser *parser, struct st_slice line)
     return false;
 }
 
-const struct st_log_format st_format_coretrace = {"coretrace", begins, read_line};
+const struct st_log_format st_format_coretrace = {
+    .name = "coretrace", .begins = begins, .read = read_line};

@@ -1,7 +1,8 @@
 /*
- * The text formats of crashes. Each is a file format_NAME.c and a row of the table in format.c.
+ * The text formats of crashes. To add one, write a file NAME.c here that defines
+ * st_format_NAME, and give it a row in format.c. coretrace.c is a short example.
  *
- * A line goes to the format of the crash that its writer has open. If that does not want it, the
+ * A line goes to the format of the crash that its origin has open. If that does not want it, the
  * first format that `begins` with it opens the next crash; and if none does, it is just text. So a
  * format ends a crash at a second title by not wanting it.
  */
@@ -39,7 +40,7 @@ enum st_ending {
 struct st_log_parser {
     struct st_parsed_crash parsed;
     size_t lines_taken;
-    size_t lines_skipped;   /* of its writer since the last one taken, not counting blank ones */
+    size_t lines_skipped;   /* of its origin since the last one taken, not counting blank ones */
     struct st_line_use use; /* of the line being read; text unless a function here changes it */
     uint64_t last_number;   /* of the last frame */
 
@@ -56,17 +57,15 @@ struct st_log_parser {
     unsigned stage;
     uint64_t crashed_tid;
     const char *role; /* of the stack that comes next */
-    union {
-        uint64_t exact_pc;   /* Redis: that of the fault, or 0 */
-        uint64_t oops_count; /* the kernel: 2 after "[#2]" */
-        bool is_numbered;    /* Android: the last frame's number was not 0 */
-    };
+    void *state;      /* `state_size` bytes of its own, zeroed at first */
 };
 
 struct st_log_format {
     const char *name;
     bool (*begins)(struct st_slice line);
     bool (*read)(struct st_log_parser *parser, struct st_slice line); /* false: not wanted */
+    size_t state_size;
+    bool interleaves; /* its lines may come amid another report, which then goes on */
 };
 
 /* The format of a crash that can begin with this line, or NULL. */
@@ -75,31 +74,34 @@ const struct st_log_format *st_format_beginning_with(struct st_slice line);
 /* Whether this title line is the crash's own, and not that of the next one. */
 bool st_parser_take_title(struct st_log_parser *parser);
 
-/* Begins a thread at this line. `tid` is 0 and `name` empty if unknown. NULL when memory is out. */
-struct st_crash_thread *st_parser_add_thread(struct st_log_parser *parser, uint64_t tid,
-                                             struct st_slice name, bool crashed);
+/* Begins a thread at this line. `tid` is 0 and `name` empty if unknown. */
+void st_parser_add_thread(struct st_log_parser *parser, uint64_t tid, struct st_slice name,
+                          bool crashed);
 
 /* Whether a frame with this number is the top of another stack than the last thread's. */
 bool st_parser_starts_new_stack(const struct st_log_parser *parser, uint64_t number);
 
-/* Makes this line a frame, which replaces all of it but `prefix`. NULL when memory is out. */
+/* Makes this line a frame, which replaces all of it but `prefix`.  */
 struct st_crash_frame *st_parser_add_frame(struct st_log_parser *parser, struct st_slice prefix,
                                            uint64_t number, uint64_t address,
                                            const struct st_raw_frame *raw);
 
-/* Likewise for a frame of which the text gives no place that could be looked up. */
-struct st_crash_frame *st_parser_add_named_frame(struct st_log_parser *parser, uint64_t number,
-                                                 uint64_t address, struct st_slice function);
+/* Likewise for a frame of which the text gives no address that could be looked up. */
+void st_parser_add_named_frame(struct st_log_parser *parser, uint64_t number, uint64_t address,
+                               struct st_slice function);
 
 /* Takes the last frame out of its thread. Its line is still resolved. */
 void st_parser_detach_frame(struct st_log_parser *parser);
 
-/* A copy in the crash, or NULL if the string is empty. */
-const char *st_parser_text(struct st_log_parser *parser, struct st_slice string);
+/* These two make a copy in the crash, or return NULL if the slice is empty. */
 
-extern const struct st_log_format st_format_coretrace, st_format_stackcore, st_format_sanitizer,
-    st_format_backtrace, st_format_redis, st_format_tombstone, st_format_oops, st_format_segfault,
-    st_format_systemd;
+ST_INLINE const char *st_parser_string(struct st_log_parser *parser, struct st_slice content)
+{
+    return content.length ? st_crash_string(&parser->parsed.crash, content) : NULL;
+}
 
-#define ST_BACKTRACE_FORMAT "glibc-backtrace"
-#define ST_OOPS_FORMAT "kernel-oops"
+ST_INLINE const struct st_text *st_parser_text(struct st_log_parser *parser,
+                                               struct st_slice content)
+{
+    return content.length ? st_parsed_crash_text(&parser->parsed, content) : NULL;
+}

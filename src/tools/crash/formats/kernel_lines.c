@@ -169,15 +169,10 @@ bool st_parse_kernel_location(struct st_slice line, struct st_kernel_location *l
 static bool is_aftermath(struct st_slice panic)
 {
     static const char *const causes[] = {
-        "Fatal exception", "panic_on_warn", "hung_task: ", "softlockup: ",
-        "Hard LOCKUP",     "RCU Stall",     "kasan.fault", "Oops",
+        "Fatal exception", "panic_on_warn", "hung_task: ", "softlockup: ", "Hard LOCKUP",
+        "RCU Stall",       "kasan.fault",   "Oops",        NULL,
     };
-    for (size_t i = 0; i < ST_COUNT(causes); i++) {
-        if (st_find(panic, causes[i])) {
-            return true;
-        }
-    }
-    return false;
+    return st_find_any(panic, causes);
 }
 
 /* A report's title begins with one of these words, and goes on with its pattern. */
@@ -261,11 +256,8 @@ bool st_parse_kernel_title(struct st_slice line, struct st_kernel_title *title)
 bool st_parse_kernel_task(struct st_slice line, uint64_t *pid, struct st_slice *name)
 {
     if (st_search(&line, "PID: %d Comm: %s", pid, name)) {
-        static const char *const states[] = {" Kdump: ", " Not tainted", " Tainted: "};
-        for (size_t i = 0; i < ST_COUNT(states); i++) {
-            const char *state = st_find(*name, states[i]);
-            *name = state ? st_slice_before(*name, state) : *name;
-        }
+        static const char *const states[] = {" Kdump: ", " Not tainted", " Tainted: ", NULL};
+        *name = st_cut_at_any(*name, states);
         return true;
     }
     if (st_search(&line, "INFO: task %s blocked for", name)) {

@@ -17,7 +17,6 @@
 
 #include "tools/crash/formats/format.h"
 #include "tools/crash/formats/kernel_lines.h"
-#include "tools/crash/group/frame_class.h"
 #include "tools/crash/log/thread_root.h"
 
 #define MOST_LINES_IN_TITLE 40 /* Arm explains the fault, and lockdep the locks */
@@ -29,6 +28,10 @@ enum oops_stage {
     AFTER_TRACE,
     AFTER_END,
     IN_AFTERMATH,
+};
+
+struct oops_state {
+    uint64_t oops_count; /* 2 after "[#2]" */
 };
 
 static bool is_trace_title(struct st_slice line)
@@ -52,35 +55,32 @@ static bool begins(struct st_slice line)
            (st_search(&line, "CPU: %d", NULL) && st_find(line, " Comm: "));
 }
 
-static uint32_t file_of(struct st_log_parser *parser, const struct st_kernel_location *location)
+static struct st_crash_file *file_of(struct st_log_parser *parser,
+                                     const struct st_kernel_location *location)
 {
     char name[NAME_MAX] = "vmlinux";
     if (location->module.length) {
         snprintf(name, sizeof name, "%.*s.ko", (int)location->module.length, location->module.text);
     }
-    uint32_t number =
+    struct st_crash_file *file =
         st_parsed_crash_file(&parser->parsed, st_slice_of(name), location->build_id, 0);
 
     /* The kernel shows the dashes in a module's name as underscores. */
-    struct st_crash_file *file = number ? &parser->parsed.files.items[number - 1] : NULL;
-    if (file && !file->alias && strchr(name, '_')) {
+    if (!file->alias && strchr(name, '_')) {
         for (char *at = name; (at = strchr(at, '_'));) {
             *at = '-';
         }
-        file->alias = st_parser_text(parser, st_slice_of(name));
+        file->alias = st_parser_string(parser, st_slice_of(name));
     }
-    return number;
+    return file;
 }
 
 /* Debian and Ubuntu install a release's debug kernel under this name. */
 static void note_release(struct st_log_parser *parser, struct st_slice release)
 {
     struct st_parsed_crash *parsed = &parser->parsed;
-    uint32_t number = st_parsed_crash_file_at(parsed, st_slice_of("vmlinux"));
-    if (number) {
-        parsed->files.items[number - 1].alias = st_crash_format_text(
-            &parsed->crash, "/usr/lib/debug/boot/vmlinux-%.*s", (int)release.length, release.text);
-    }
+    st_parsed_crash_file_at(parsed, st_slice_of("vmlinux"))->alias = st_crash_printf(
+        &parsed->crash, "/usr/lib/debug/boot/vmlinux-%.*s", (int)release.length, release.text);
 }
 
 /* The stack that has no heading of its own. */
@@ -104,7 +104,7 @@ static void add_thread(struct st_log_parser *parser)
     }
     bool is_main = !parser->role;
     st_parser_add_thread(parser, is_main ? crash->pid : 0,
-                         st_untyped_slice(is_main ? crash->program : NULL), crashed);
+                         st_slice_of(is_main ? crash->program : NULL), crashed);
     parser->use.display = ST_SHOW_TEXT; /* the lines keep their order */
 }
 
@@ -126,7 +126,7 @@ static bool is_return(const struct st_parsed_crash *parsed,
         return location->kind != ST_KERNEL_EXACT;
     }
     return location->kind == ST_KERNEL_RETURN && parsed->raw_frames.count > 0 &&
-           st_is_listed(st_vec_last(&parsed->raw_frames)->symbol, never_return);
+           st_is_listed(st_text_chars(st_vec_last(&parsed->raw_frames)->symbol), never_return);
 }
 
 static void add_frame(struct st_log_parser *parser, const struct st_kernel_location *location)
@@ -147,10 +147,8 @@ static void add_frame(struct st_log_parser *parser, const struct st_kernel_locat
         .has_symbol_offset = true,
     };
     struct st_crash_frame *added = st_parser_add_frame(parser, (struct st_slice){0}, 0, 0, &raw);
-    if (added) {
-        added->is_guess = location->kind == ST_KERNEL_GUESS;
-        parser->use.display = ST_SHOW_ANNOTATED;
-    }
+    added->is_guess = location->kind == ST_KERNEL_GUESS;
+    parser->use.display = ST_SHOW_ANNOTATED;
 }
 
 /* Most machines repeat the faulting place to open the trace, and x86 does after it. */
@@ -168,7 +166,7 @@ static bool read_repeated_top(struct st_log_parser *parser,
                        : top->offset == location->offset;
     bool is_opening = thread->frame_count == 1 && parser->stage <= IN_TRACE;
     if (top->is_return || !is_same ||
-        !st_slice_equal(st_untyped_slice(top->symbol), location->symbol) ||
+        !st_slice_equal(st_text_slice(top->symbol), location->symbol) ||
         !(is_opening || (location->kind == ST_KERNEL_EXACT && parser->stage != IN_AFTERMATH))) {
         return false;
     }
@@ -185,8 +183,9 @@ static bool read_location(struct st_log_parser *parser, const struct st_kernel_l
 
     /* After each later oops, x86 prints the registers of the first one again. */
     if (parser->stage == AFTER_END) {
-        bool is_first_oops = location->kind == ST_KERNEL_EXACT && parser->oops_count > 1;
-        parser->oops_count = 1;
+        struct oops_state *state = parser->state;
+        bool is_first_oops = location->kind == ST_KERNEL_EXACT && state->oops_count > 1;
+        state->oops_count = 1;
         return is_first_oops;
     }
 
@@ -200,8 +199,7 @@ static bool read_location(struct st_log_parser *parser, const struct st_kernel_l
         return false;
     }
 
-    if (location->callee.length && !crash->failed &&
-        st_vec_last(&crash->threads)->frame_count == 0) {
+    if (location->callee.length && st_vec_last(&crash->threads)->frame_count == 0) {
         st_parser_add_named_frame(parser, 0, 0, location->callee);
     }
     add_frame(parser, location);
@@ -226,7 +224,7 @@ static bool read_task(struct st_log_parser *parser, struct st_slice line)
         note_release(parser, st_last_word(st_slice_before(line, build)));
     }
     crash->pid = pid;
-    crash->program = st_parser_text(parser, name);
+    crash->program = st_parser_string(parser, name);
     if (thread) {
         thread->tid = pid;
         thread->has_tid = pid != 0;
@@ -239,16 +237,17 @@ static bool read_task(struct st_log_parser *parser, struct st_slice line)
 static void begin_aftermath(struct st_log_parser *parser, struct st_slice heading)
 {
     parser->stage = IN_AFTERMATH;
-    parser->role = st_parser_text(parser, heading);
+    parser->role = st_parser_string(parser, heading);
 }
 
 static bool read_title(struct st_log_parser *parser, struct st_slice line,
                        const struct st_kernel_title *title)
 {
     struct st_crash *crash = &parser->parsed.crash;
+    struct oops_state *state = parser->state;
     if (parser->lines_taken == 0) {
-        crash->cause = st_parser_text(parser, title->text);
-        parser->oops_count = title->oops_count;
+        crash->cause = st_parser_string(parser, title->text);
+        state->oops_count = title->oops_count;
         read_task(parser, line);
         return true;
     }
@@ -260,10 +259,10 @@ static bool read_title(struct st_log_parser *parser, struct st_slice line,
     }
 
     /* Old x86 kernels give the faulting place between the two titles. */
-    bool is_second_title = title->kind == ST_KERNEL_OOPS && parser->oops_count == 0 &&
+    bool is_second_title = title->kind == ST_KERNEL_OOPS && state->oops_count == 0 &&
                            crash->cause && parser->stage == BEFORE_TRACE &&
                            crash->frames.count <= 1;
-    parser->oops_count = is_second_title ? title->oops_count : parser->oops_count;
+    state->oops_count = is_second_title ? title->oops_count : state->oops_count;
     return is_second_title;
 }
 
@@ -291,16 +290,12 @@ static void note_heading(struct st_log_parser *parser, struct st_slice line)
 {
     static const char *const headings[] = {
         " by task ",    "work creation:",      " at:", "-> #", "page last ",
-        "(in kfence-#", "by interrupt on cpu",
+        "(in kfence-#", "by interrupt on cpu", NULL,
     };
     parser->role = NULL;
-    for (size_t i = 0; i < ST_COUNT(headings); i++) {
-        if (st_find(line, headings[i]) &&
-            (st_slice_ends(line, ":") || st_find(line, "page last "))) {
-            line.length -= st_slice_ends(line, ":");
-            parser->role = st_parser_text(parser, st_kernel_message(line));
-            return;
-        }
+    if ((st_slice_ends(line, ":") || st_find(line, "page last ")) && st_find_any(line, headings)) {
+        line.length -= st_slice_ends(line, ":");
+        parser->role = st_parser_string(parser, st_kernel_message(line));
     }
 }
 
@@ -329,6 +324,7 @@ static bool read_line(struct st_log_parser *parser, struct st_slice line)
 {
     struct st_kernel_title title;
     struct st_kernel_location location;
+    parser->parsed.crash.is_kernel = true;
     bool is_taken = st_parse_kernel_title(line, &title)         ? read_title(parser, line, &title)
                     : st_parse_kernel_location(line, &location) ? read_location(parser, &location)
                     : is_trace_title(line)                      ? read_trace_title(parser)
@@ -348,4 +344,7 @@ static bool read_line(struct st_log_parser *parser, struct st_slice line)
     return is_taken;
 }
 
-const struct st_log_format st_format_oops = {ST_OOPS_FORMAT, begins, read_line};
+const struct st_log_format st_format_oops = {.name = "kernel-oops",
+                                             .begins = begins,
+                                             .read = read_line,
+                                             .state_size = sizeof(struct oops_state)};

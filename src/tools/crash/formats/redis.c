@@ -21,6 +21,10 @@ enum redis_stage {
     IN_THREADS,
 };
 
+struct redis_state {
+    uint64_t fault_pc; /* or 0 */
+};
+
 static bool parse_title(struct st_slice line, struct st_slice *signal)
 {
     return st_search(&line, "crashed by signal: %w", signal);
@@ -72,15 +76,16 @@ static bool read_thread(struct st_log_parser *parser, struct st_slice line)
 static void read_frame(struct st_log_parser *parser, const struct st_backtrace_line *frame)
 {
     const struct st_crash *crash = &parser->parsed.crash;
+    struct redis_state *state = parser->state;
     if (parser->stage == AT_EIP && crash->frames.count == 0) {
-        parser->exact_pc = frame->pc;
+        state->fault_pc = frame->pc;
     }
 
     /* A signal has stopped each other thread, and the frames of its handler are left out. */
     const struct st_crash_thread *thread =
         crash->threads.count ? st_vec_last(&crash->threads) : NULL;
     bool is_stopped = thread && !thread->crashed && thread->frame_count == 0;
-    st_add_backtrace_frame(parser, frame, frame->pc != parser->exact_pc && !is_stopped);
+    st_add_backtrace_frame(parser, frame, frame->pc != state->fault_pc && !is_stopped);
     parser->is_over = parser->stage == IN_BACKTRACE && st_reaches_thread_root(&parser->parsed);
 }
 
@@ -88,6 +93,7 @@ static bool read_line(struct st_log_parser *parser, struct st_slice line)
 {
     struct st_backtrace_line frame;
     struct st_slice signal;
+    parser->parsed.crash.is_printed_by_program = true;
     parser->ending = ST_ENDS_LATER;
     if (parse_title(line, &signal)) {
         if (st_parser_take_title(parser)) {
@@ -118,4 +124,7 @@ static bool read_line(struct st_log_parser *parser, struct st_slice line)
     return !parser->is_over && parser->stage != IN_BACKTRACE && read_thread(parser, line);
 }
 
-const struct st_log_format st_format_redis = {ST_BACKTRACE_FORMAT, begins, read_line};
+const struct st_log_format st_format_redis = {.name = "glibc-backtrace",
+                                              .begins = begins,
+                                              .read = read_line,
+                                              .state_size = sizeof(struct redis_state)};

@@ -119,19 +119,18 @@ static void read_title(struct st_log_parser *parser, struct st_slice line, struc
     if (!st_search(&line, "==%d==", &crash->pid) && !st_search(&line, "(pid=%d)", &crash->pid)) {
         crash->pid = 0;
     }
-    if (st_slice_ends(tool, "Thread")) {
+    bool is_tsan = st_slice_ends(tool, "Thread");
+    if (is_tsan) {
         crash->format = "tsan";
     }
 
-    static const char *const details[] = {" on ", " (", ": "};
-    for (size_t i = 0; i < ST_COUNT(details); i++) {
-        const char *detail = st_find(cause, details[i]);
-        cause = detail ? st_slice_before(cause, detail) : cause;
-    }
-    bool is_overflow = st_slice_equal(cause, st_slice_of("stack-overflow"));
+    static const char *const details[] = {" on ", " (", ": ", NULL};
+    cause = st_cut_at_any(cause, details);
+    bool is_overflow = st_slice_is(cause, "stack-overflow");
     unsigned signal = st_signal_of(cause);
     crash->signal = is_overflow ? ST_SIGSEGV : signal;
-    crash->cause = signal ? NULL : st_parser_text(parser, cause);
+    crash->is_no_overflow = signal && !is_tsan;
+    crash->cause = signal ? NULL : st_parser_string(parser, cause);
 }
 
 /* The kind of error, without the values. */
@@ -162,7 +161,7 @@ static bool read_leak(struct st_log_parser *parser)
     struct st_crash *crash = &parser->parsed.crash;
     if (parser->lines_taken == 0) {
         crash->pid = parser->previous ? parser->previous->pid : 0;
-        crash->cause = st_parser_text(parser, st_slice_of("detected memory leaks"));
+        crash->cause = "detected memory leaks";
         parser->ending = ST_ENDS_LATER;
     }
     return crash->frames.count == 0;
@@ -180,28 +179,25 @@ static bool read_role(struct st_log_parser *parser, struct st_slice line)
         "Indirect leak",  "Location is ",
         "Mutex M",        "Thread T",
         "Address 0x",     "Uninitialized value ",
-        "allocated here",
+        "allocated here", NULL,
     };
-    for (size_t i = 0; i < ST_COUNT(openings); i++) {
-        const char *start = st_find(line, openings[i]);
-        if (start) {
-            line = st_slice_from(line, start);
-            line.length -= st_slice_ends(line, ":");
-            parser->role = st_parser_text(parser, line);
-            return true;
-        }
+    const char *start = st_find_any(line, openings);
+    if (start) {
+        line = st_slice_from(line, start);
+        line.length -= st_slice_ends(line, ":");
+        parser->role = st_parser_string(parser, line);
     }
-    return false;
+    return start;
 }
 
 static void add_thread(struct st_log_parser *parser, bool crashed)
 {
-    struct st_slice role = st_untyped_slice(parser->role);
+    struct st_slice role = st_slice_of(parser->role);
     struct st_slice name = {0};
     if (st_find(role, "main thread")) {
         name = st_slice_of("T0");
     } else if (st_search(&role, "by T%d", NULL) || st_search(&role, "thread T%d", NULL)) {
-        name = st_last_word(st_slice_before(st_untyped_slice(parser->role), role.text));
+        name = st_last_word(st_slice_before(st_slice_of(parser->role), role.text));
     }
     st_parser_add_thread(parser, 0, name, crashed);
 }
@@ -218,15 +214,15 @@ static void add_frame(struct st_log_parser *parser, const struct sanitizer_frame
     }
     struct st_crash_frame *added = st_parser_add_frame(
         parser, frame->prefix, frame->number, frame->has_pc ? frame->pc : frame->offset, &raw);
-    if (added && raw.kind == ST_RAW_NONE) {
+    if (raw.kind == ST_RAW_NONE) {
         struct symtrail_result *result = &added->result;
         result->frame = (struct symtrail_frame){
-            .function = raw.symbol,
-            .file = st_parser_text(parser, frame->file),
+            .function = st_text_chars(raw.symbol),
+            .file = st_text_chars(st_parser_text(parser, frame->file)),
             .line = (uint32_t)frame->line,
             .column = (uint32_t)frame->column,
         };
-        result->module = st_parser_text(parser, frame->path);
+        result->module = st_text_chars(st_parser_text(parser, frame->path));
         result->reason = frame->file.length ? SYMTRAIL_COMPLETE
                          : raw.symbol       ? SYMTRAIL_NO_LINE
                                             : SYMTRAIL_UNMAPPED;
@@ -293,7 +289,7 @@ static bool read_line(struct st_log_parser *parser, struct st_slice line)
     }
     if (parse_undefined(line, &cause)) {
         if (parser->lines_taken == 0) {
-            crash->cause = st_parser_text(parser, undefined_kind(cause));
+            crash->cause = st_parser_string(parser, undefined_kind(cause));
         }
         return parser->lines_taken == 0;
     }
@@ -312,7 +308,7 @@ bool st_read_quoted_sanitizer_line(struct st_log_parser *parser, struct st_slice
     }
     if (frame.number == 0 || parser->parsed.crash.frames.count == 0) {
         if (!parser->role) {
-            parser->role = st_parser_text(parser, st_slice_of(ST_QUOTED_ROLE));
+            parser->role = ST_QUOTED_ROLE;
         }
         add_thread(parser, false);
     }
@@ -320,4 +316,5 @@ bool st_read_quoted_sanitizer_line(struct st_log_parser *parser, struct st_slice
     return true;
 }
 
-const struct st_log_format st_format_sanitizer = {"asan", begins, read_line};
+const struct st_log_format st_format_sanitizer = {
+    .name = "asan", .begins = begins, .read = read_line};

@@ -13,7 +13,7 @@
 #include "tools/crash/signals.h"
 
 #define FETCH_FAULT 0x10         /* in a page fault's error code */
-#define MOST_LINES_BEFORE_CODE 2 /* of other writers */
+#define MOST_LINES_BEFORE_CODE 2 /* of other origins */
 #define MOST_CODE_LINES 16
 
 struct fault_line {
@@ -123,8 +123,7 @@ static bool read_code(struct st_log_parser *parser, struct st_slice line)
 
     struct st_raw_frame *raw = parsed->raw_frames.items;
     code.other = raw->code;
-    raw->code = st_arena_copy(&parsed->crash.arena, &code, sizeof code);
-    parsed->crash.failed |= !raw->code;
+    raw->code = st_must(st_arena_copy(&parsed->crash.arena, &code, sizeof code));
     st_parsed_crash_forget_results(parsed);
     return true;
 }
@@ -143,20 +142,19 @@ static bool read_line(struct st_log_parser *parser, struct st_slice line)
     uint64_t tid = 0;
     st_match_last(&fault.task, "[", "%d]", &tid);
     crash->signal = signal_of(fault.cause);
-    crash->cause = st_parser_text(parser, fault.cause);
+    crash->cause = st_parser_string(parser, fault.cause);
     st_parser_add_thread(parser, tid, st_last_word(fault.task), true);
 
     struct st_raw_frame raw = raw_frame_of(parser, &fault);
     struct st_crash_frame *frame = st_parser_add_frame(parser, line, 0, fault.ip, &raw);
-    if (frame) {
-        parser->use.display = ST_SHOW_ANNOTATED;
-    }
-    if (frame && raw.kind == ST_RAW_NONE && raw.file) {
-        frame->result.module = parser->parsed.files.items[raw.file - 1].path;
+    parser->use.display = ST_SHOW_ANNOTATED;
+    if (raw.kind == ST_RAW_NONE && raw.file) {
+        frame->result.module = raw.file->path->chars;
         frame->result.reason = SYMTRAIL_NOT_CODE;
     }
     parser->is_over = !st_slice_starts(fault.cause, "segfault");
     return true;
 }
 
-const struct st_log_format st_format_segfault = {"dmesg-segfault", begins, read_line};
+const struct st_log_format st_format_segfault = {
+    .name = "dmesg-segfault", .begins = begins, .read = read_line, .interleaves = true};

@@ -8,7 +8,7 @@
  *     #0 0x00005500000013c9 0x0000550000000000 /opt/app
  *     [maps]
  */
-#include "tools/crash/formats/format.h"
+#include "tools/crash/formats/ascend.h"
 #include "tools/crash/signals.h"
 
 enum stackcore_stage {
@@ -17,37 +17,45 @@ enum stackcore_stage {
     IN_MAPS,
 };
 
-struct stackcore_frame {
-    struct st_slice prefix;
-    uint64_t number;
-    uint64_t pc;
-    uint64_t base;
-    struct st_slice path; /* empty for a frame that the writer marked "Ignore" */
-    struct st_slice function;
-};
-
-static bool parse_frame(struct st_slice line, struct stackcore_frame *frame)
+bool st_parse_stackcore_frame(struct st_slice line, bool is_in_log, struct st_ascend_frame *frame)
 {
-    *frame = (struct stackcore_frame){0};
+    *frame = (struct st_ascend_frame){0};
     if (!st_search_frame_number(&line, &frame->prefix, &frame->number)) {
         return false;
     }
-    if (st_match(&line, "Ignore%$")) {
-        return true;
-    }
-
-    struct st_slice pc = line;
-    if (!st_match(&line, "%x %x %s", &frame->pc, &frame->base, &frame->path) ||
-        !(st_slice_starts(pc, "0x") || st_slice_trim(frame->prefix).length == 0)) {
+    bool has_prefix = st_slice_trim(frame->prefix).length > 0;
+    frame->fields = st_slice_trim(line);
+    if (has_prefix && !is_in_log) {
         return false;
     }
-    const char *more = st_slice_ends(frame->path, ")") ? st_find_last(frame->path, " (") : NULL;
-    if (more) {
-        frame->function = st_slice_from(frame->path, more + 2);
-        frame->function.length--;
-        frame->path = st_slice_trim(st_slice_before(frame->path, more));
+    if (st_slice_is(is_in_log ? frame->fields : st_last_word(line), "Ignore")) {
+        return true;
     }
-    return frame->path.length > 0 && frame->base <= frame->pc;
+    if (!st_match(&line, "%x %x %s", &frame->pc, &frame->base, &frame->path) ||
+        (has_prefix && !st_slice_starts(frame->fields, "0x"))) {
+        return false;
+    }
+
+    /* A path may have spaces, so only a remark in parentheses is known to be no part of it. */
+    const char *remark = st_slice_ends(frame->path, ")") ? st_find_last(frame->path, " (") : NULL;
+    if (remark) {
+        frame->remark = st_slice_from(frame->path, remark + strlen(" ("));
+        frame->remark.length--;
+        frame->path = st_slice_trim(st_slice_before(frame->path, remark));
+    }
+    return frame->path.length > 0 && (!is_in_log || frame->base <= frame->pc);
+}
+
+struct st_raw_frame st_stackcore_raw_frame(struct st_parsed_crash *parsed,
+                                           const struct st_ascend_frame *frame)
+{
+    return (struct st_raw_frame){
+        .kind = ST_RAW_FILE,
+        .file = st_parsed_crash_file_at(parsed, frame->path),
+        .offset = frame->pc - frame->base,
+        .is_return = frame->number > 0,
+        .is_symbol_loose = true,
+    };
 }
 
 static bool is_title(struct st_slice line)
@@ -63,12 +71,13 @@ static bool is_stack_title(struct st_slice line)
 
 static bool begins(struct st_slice line)
 {
-    struct stackcore_frame frame;
+    struct st_ascend_frame frame;
     return is_title(line) || is_stack_title(line) ||
-           (parse_frame(line, &frame) && st_find(line, " 0x") && frame.path.length);
+           (st_parse_stackcore_frame(line, true, &frame) && st_find(line, " 0x") &&
+            frame.path.length);
 }
 
-static void add_frame(struct st_log_parser *parser, const struct stackcore_frame *frame)
+static void add_frame(struct st_log_parser *parser, const struct st_ascend_frame *frame)
 {
     if (st_parser_starts_new_stack(parser, frame->number)) {
         st_parser_add_thread(parser, 0, (struct st_slice){0}, false);
@@ -76,24 +85,18 @@ static void add_frame(struct st_log_parser *parser, const struct stackcore_frame
 
     struct st_raw_frame raw = {0};
     if (frame->path.length) {
-        bool is_remark = st_slice_equal(frame->function, st_slice_of("deleted"));
-        raw = (struct st_raw_frame){
-            .kind = ST_RAW_FILE,
-            .file = st_parsed_crash_file_at(&parser->parsed, frame->path),
-            .offset = frame->pc - frame->base,
-            .is_return = frame->number > 0,
-            .symbol = is_remark ? NULL : st_parser_text(parser, frame->function),
-            .is_symbol_loose = true,
-        };
+        raw = st_stackcore_raw_frame(&parser->parsed, frame);
+        raw.symbol =
+            st_slice_is(frame->remark, "deleted") ? NULL : st_parser_text(parser, frame->remark);
     }
     struct st_crash_frame *added =
         st_parser_add_frame(parser, frame->prefix, frame->number, frame->pc, &raw);
-    if (added && !frame->path.length) {
+    if (!frame->path.length) {
         added->result.reason = SYMTRAIL_NO_SYMBOL;
     }
 }
 
-/* "Thread 1 (70, app)", "Thread 1 (70)" or "Thread 1". The writers number the crashed one 1. */
+/* "Thread 1 (70, app)", "Thread 1 (70)" or "Thread 1". The crashed one has the number 1. */
 static bool read_thread(struct st_log_parser *parser, struct st_slice line)
 {
     uint64_t number;
@@ -129,9 +132,9 @@ static bool read_header(struct st_log_parser *parser, struct st_slice line)
 
 static bool read_line(struct st_log_parser *parser, struct st_slice line)
 {
-    struct stackcore_frame frame;
+    struct st_ascend_frame frame;
     struct st_map_row row;
-    if (parser->stage != IN_MAPS && parse_frame(line, &frame)) {
+    if (parser->stage != IN_MAPS && st_parse_stackcore_frame(line, true, &frame)) {
         parser->stage = IN_STACK;
         parser->ending = parser->has_title ? ST_ENDS_LATER : ST_ENDS_AT_ROOT;
         add_frame(parser, &frame);
@@ -158,4 +161,5 @@ static bool read_line(struct st_log_parser *parser, struct st_slice line)
                                       : parser->stage == IN_STACK && read_thread(parser, line);
 }
 
-const struct st_log_format st_format_stackcore = {"stackcore", begins, read_line};
+const struct st_log_format st_format_stackcore = {
+    .name = "stackcore", .begins = begins, .read = read_line};

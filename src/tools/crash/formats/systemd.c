@@ -65,16 +65,15 @@ static bool begins(struct st_slice line)
 
 static struct st_slice known(struct st_slice name)
 {
-    return st_slice_equal(name, st_slice_of("n/a")) ? (struct st_slice){0} : name;
+    return st_slice_is(name, "n/a") ? (struct st_slice){0} : name;
 }
 
 /* One line may name a module by its path and another by its base name. */
 static struct st_crash_file *file_named(struct st_log_parser *parser, struct st_slice name)
 {
-    uint32_t number = st_parsed_crash_file_at(&parser->parsed, st_base_name(name));
-    struct st_crash_file *file = number ? &parser->parsed.files.items[number - 1] : NULL;
-    if (file && !file->alias && st_find(name, "/")) {
-        file->alias = st_parser_text(parser, name);
+    struct st_crash_file *file = st_parsed_crash_file_at(&parser->parsed, st_base_name(name));
+    if (!file->alias && st_find(name, "/")) {
+        file->alias = st_parser_string(parser, name);
     }
     return file;
 }
@@ -86,11 +85,9 @@ static void add_frame(struct st_log_parser *parser, const struct systemd_frame *
         .is_return = frame->number > 0,
         .symbol = st_parser_text(parser, known(frame->function)),
     };
-    const struct st_crash_file *file =
-        frame->has_offset && known(frame->module).length ? file_named(parser, frame->module) : NULL;
-    if (file) {
+    if (frame->has_offset && known(frame->module).length) {
         raw.kind = ST_RAW_FILE;
-        raw.file = (uint32_t)(file - parser->parsed.files.items) + 1;
+        raw.file = file_named(parser, frame->module);
         raw.offset = frame->offset;
     } else if (!frame->has_offset) {
         raw.kind = ST_RAW_NONE;
@@ -98,9 +95,9 @@ static void add_frame(struct st_log_parser *parser, const struct systemd_frame *
 
     struct st_crash_frame *added =
         st_parser_add_frame(parser, frame->prefix, frame->number, frame->pc, &raw);
-    if (added && raw.kind == ST_RAW_NONE) {
-        added->result.frame.function = raw.symbol;
-        added->result.module = st_parser_text(parser, known(frame->module));
+    if (raw.kind == ST_RAW_NONE) {
+        added->result.frame.function = st_text_chars(raw.symbol);
+        added->result.module = st_text_chars(st_parser_text(parser, known(frame->module)));
         added->result.reason = raw.symbol ? SYMTRAIL_NO_LINE : SYMTRAIL_NO_SYMBOL;
     }
 }
@@ -118,7 +115,7 @@ static bool read_header(struct st_log_parser *parser, struct st_slice line)
     if (parser->stage == BEFORE_MESSAGE && parse_title(line, &pid, &name)) {
         parser->stage = IN_MESSAGE;
         crash->pid = pid;
-        crash->program = st_parser_text(parser, name);
+        crash->program = st_parser_string(parser, name);
         return true;
     }
 
@@ -127,7 +124,7 @@ static bool read_header(struct st_log_parser *parser, struct st_slice line)
         return false;
     }
     struct st_crash_file *file = file_named(parser, name);
-    if (file && has_id) {
+    if (has_id) {
         st_match(&word, ":%_");
         file->build_id = st_parser_text(parser, st_scan_word(&word));
     }
@@ -157,4 +154,5 @@ static bool read_line(struct st_log_parser *parser, struct st_slice line)
     return parser->is_over || (parser->stage != IN_STACKS && read_header(parser, line));
 }
 
-const struct st_log_format st_format_systemd = {"systemd-coredump", begins, read_line};
+const struct st_log_format st_format_systemd = {
+    .name = "systemd-coredump", .begins = begins, .read = read_line};

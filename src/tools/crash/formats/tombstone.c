@@ -16,6 +16,10 @@ enum tombstone_stage {
     IN_LOG, /* the last lines that the process logged, which may have the crash once more */
 };
 
+struct tombstone_state {
+    bool is_numbered; /* the last frame's number was not 0 */
+};
+
 struct tombstone_frame {
     struct st_slice prefix;
     uint64_t number;
@@ -98,7 +102,7 @@ static void add_frame_after_message(struct st_log_parser *parser,
     struct st_crash_thread *crashed = crash->threads.items;
     add_frame(parser, frame, frame->number);
     st_parser_detach_frame(parser);
-    if (!crash->failed && crashed->frame_count++ == 0) {
+    if (crashed->frame_count++ == 0) {
         crashed->first_frame = crash->frames.count - 1;
     }
 }
@@ -116,10 +120,11 @@ static bool read_frame(struct st_log_parser *parser, const struct tombstone_fram
     }
 
     /* Some crash reporters number every frame 0. */
+    struct tombstone_state *state = parser->state;
     bool is_unnumbered = frame->number == 0 && parser->stage == IN_STACK &&
                          parser->lines_skipped == 0 && parser->parsed.raw_frames.count > 0 &&
-                         !parser->is_numbered;
-    parser->is_numbered = frame->number > 0;
+                         !state->is_numbered;
+    state->is_numbered = frame->number > 0;
     if (!is_unnumbered && (parser->role || st_parser_starts_new_stack(parser, frame->number))) {
         if (!parser->has_title && !crash->pid && !parser->role) {
             return false;
@@ -145,7 +150,7 @@ static bool read_message(struct st_log_parser *parser, struct st_slice line)
         st_read_quoted_sanitizer_line(parser, line);
     } else {
         if (frame.number == 0 || crash->frames.count == 0) {
-            parser->role = st_parser_text(parser, st_slice_of(ST_QUOTED_ROLE));
+            parser->role = ST_QUOTED_ROLE;
             st_parser_add_thread(parser, 0, (struct st_slice){0}, false);
         }
         add_frame(parser, &frame, frame.number);
@@ -166,7 +171,7 @@ static bool read_cause(struct st_log_parser *parser, struct st_slice line)
     } else if (!st_search(&line, "Cause: %s", &text)) {
         return false;
     }
-    crash->cause = crash->cause ? crash->cause : st_parser_text(parser, text);
+    crash->cause = crash->cause ? crash->cause : st_parser_string(parser, text);
     return true;
 }
 
@@ -177,7 +182,7 @@ static bool read_heading(struct st_log_parser *parser, struct st_slice line)
     if (st_match_last(&left, "allocated by thread ", "%d:", NULL)) {
         const char *start = st_find_last(line, st_slice_ends(left, "de") ? "deall" : "allocated");
         line.length--;
-        parser->role = st_parser_text(parser, st_slice_from(line, start ? start : line.text));
+        parser->role = st_parser_string(parser, st_slice_from(line, start ? start : line.text));
     } else if (!st_search(&line, "backtrace:%$")) {
         return false;
     }
@@ -194,7 +199,7 @@ static bool read_thread(struct st_log_parser *parser, uint64_t pid, uint64_t tid
         return false;
     }
     crash->pid = pid;
-    crash->program = st_parser_text(parser, program);
+    crash->program = st_parser_string(parser, program);
     parser->role = NULL;
     parser->stage = BEFORE_STACK;
     parser->ending = ST_ENDS_LATER;
@@ -220,6 +225,7 @@ static bool read_line(struct st_log_parser *parser, struct st_slice line)
     struct st_slice name;
     struct st_slice text;
     struct tombstone_frame frame;
+    parser->parsed.is_from_android = true;
     if (is_of_log(parser, line)) {
         return true;
     }
@@ -244,4 +250,7 @@ static bool read_line(struct st_log_parser *parser, struct st_slice line)
     return parser->is_over || read_cause(parser, line) || read_heading(parser, line);
 }
 
-const struct st_log_format st_format_tombstone = {"android-tombstone", begins, read_line};
+const struct st_log_format st_format_tombstone = {.name = "android-tombstone",
+                                                  .begins = begins,
+                                                  .read = read_line,
+                                                  .state_size = sizeof(struct tombstone_state)};

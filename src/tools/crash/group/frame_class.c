@@ -1,10 +1,10 @@
 #include "tools/crash/group/frame_class.h"
 
+#include "symbolize/result.h"
+#include "tools/crash/file_names.h"
 #include "tools/crash/log/pattern.h"
 
 /* clang-format off */
-static const char *const c_libraries[] = {"libc", "libc-2*", "libpthread*", "ld-musl*", NULL};
-
 static const char *const runtime_libraries[] = {
     "libstdc++", "libc++*", "libgcc_s", "libunwind*", "[vdso]", "linux-vdso*", "libstd-*",
     "libasan", "libtsan", "libubsan", "liblsan", "libhwasan", "libclang_rt",
@@ -24,19 +24,16 @@ static const char *const libc_reporters[] = {
 static const char *const reporters[] = {
     /* C and C++ */
     "__GI_abort", "__GI_raise", "__GI_kill", "__pthread_kill*",
-    "std::terminate", "std::rethrow_exception", "std::__throw_*", "std::__*::__throw_*",
     "__cxa_throw", "__cxa_rethrow", "__cxa_pure_virtual", "__clang_call_terminate",
     /* Rust */
-    "core::panicking::*", "std::panicking::begin_panic*", "std::panicking::rust_panic*",
-    "std::panic::panic_any*", "std::panic::resume_unwind", "std::process::abort",
-    "rust_begin_unwind", "rust_panic", "__rustc::rust_*", "alloc::alloc::handle_alloc_error*",
+    "core::panicking::*", "rust_begin_unwind", "rust_panic", "__rustc::rust_*",
+    "alloc::alloc::handle_alloc_error*",
     "core::result::unwrap_failed*", "core::option::unwrap_failed*", "core::option::expect_failed*",
     /* Go */
     "runtime.gopanic", "runtime.throw", "runtime.fatal",
     /* CHECK and LOG(FATAL), of glog, abseil and the many that copy them */
     "google::LogMessage::*", "google::RawLog__", "absl::*log_internal::*",
     "absl::*raw_logging_internal::*", "absl::*internal_statusor::*", "absl::*base_internal::Throw*",
-    "*~LogMessage", "*~LogMessageFatal", "*~ErrnoLogMessage", "*~Win32ErrorLogMessage",
     "logging::CheckError::*", "logging::CheckFailure", "ray::RayLog::~RayLog",
     "arrow::util::ArrowLog::~ArrowLog", "rtc::webrtc_checks_impl::*", "c10::detail::torch*Fail",
     "folly::detail::safe_assert_terminate*", "boost::throw_exception*",
@@ -47,9 +44,23 @@ static const char *const reporters[] = {
     "ExceptionalCondition", "_serverAssert*", "_serverPanic", NULL,
 };
 
+static const char *const reporting_destructors[] = {
+    "*~LogMessage", "*~LogMessageFatal", "*~ErrnoLogMessage", "*~Win32ErrorLogMessage", NULL,
+};
+
+/* Names in "std::", of C++ or Rust, are in no other list. They are most of a typical stack. */
+static const char *const std_reporters[] = {
+    "terminate", "rethrow_exception", "__throw_*", "__*::__throw_*", "panicking::begin_panic*",
+    "panicking::rust_panic*", "panic::panic_any*", "panic::resume_unwind", "process::abort", NULL,
+};
+
+static const char *const std_checks[] = {
+    "__glibcxx_assert_fail", "__*::__libcpp_verbose_abort", NULL,
+};
+
 static const char *const checks[] = {
     "__assert*", "__GI___assert*", "__stack_chk_fail*", "__chk_fail", "__GI___chk_fail",
-    "std::__glibcxx_assert_fail", "std::__*::__libcpp_verbose_abort", "boost::assertion_failed*",
+    "boost::assertion_failed*",
     "__asan_report_*", "__ubsan_handle_*", "__hwasan_tag_mismatch*", "__msan_warning*", NULL,
 };
 
@@ -121,48 +132,11 @@ static const char *const kernel_runtime[] = {
 };
 /* clang-format on */
 
-static bool fits(const char *name, const char *entry)
-{
-    for (; *entry != '*'; name++, entry++) {
-        if (*entry != *name || !*entry) {
-            return !*entry && strchr("(.@", *name);
-        }
-    }
-
-    entry++;
-    for (const char *at = name; *entry && (at = strchr(at, *entry)); at++) {
-        if (fits(at, entry)) {
-            return true;
-        }
-    }
-    return !*entry;
-}
-
-bool st_is_listed(const char *name, const char *const *list)
-{
-    for (; name && *list; list++) {
-        if (((*list)[0] == name[0] || (*list)[0] == '*') && fits(name, *list)) {
-            return true;
-        }
-    }
-    return false;
-}
-
-static const char *base_name(const char *path)
-{
-    return st_base_name(st_untyped_slice(path)).text;
-}
-
-bool st_is_libc(const char *path)
-{
-    return st_is_listed(base_name(path), c_libraries);
-}
-
-static bool is_runtime_library(struct st_classifier *classifier, const char *path)
+static bool is_runtime_library(struct st_classifier *classifier, const struct st_text *path)
 {
     if (path != classifier->runtime_library) {
-        const char *name = base_name(path);
-        if (!st_is_listed(name, c_libraries) && !st_is_listed(name, runtime_libraries)) {
+        if (!st_is_libc(path) &&
+            !st_is_listed(st_base_name(st_text_slice(path)).text, runtime_libraries)) {
             return false;
         }
         classifier->runtime_library = path;
@@ -173,7 +147,7 @@ static bool is_runtime_library(struct st_classifier *classifier, const char *pat
 /* A C++ program may have a namespace "core", but its names have parameters. */
 static bool is_standard(const struct symtrail_frame *function)
 {
-    struct st_slice name = st_untyped_slice(function->function);
+    struct st_slice name = st_text_slice(st_frame_function(function));
     if (st_slice_starts(name, "std::") || st_slice_starts(name, "absl::")) {
         return true;
     }
@@ -198,11 +172,20 @@ static bool has_libc_reporter_name(const char *name)
 
 static enum st_frame_class class_by_name(const char *name, bool is_in_runtime)
 {
-    return st_is_listed(name, traps)                                ? ST_CLASS_TRAP
-           : st_is_listed(name, checks)                             ? ST_CLASS_CHECK
-           : st_is_listed(name, reporters)                          ? ST_CLASS_REPORTER
-           : is_in_runtime || st_is_listed(name, runtime_functions) ? ST_CLASS_RUNTIME
-                                                                    : ST_CLASS_PROGRAM;
+    bool is_std = name && strncmp(name, "std::", strlen("std::")) == 0;
+    const char *rest = is_std ? name + strlen("std::") : name;
+    if (!is_std && st_is_listed(name, traps)) {
+        return ST_CLASS_TRAP;
+    }
+    if (st_is_listed(rest, is_std ? std_checks : checks)) {
+        return ST_CLASS_CHECK;
+    }
+    if (st_is_listed(rest, is_std ? std_reporters : reporters) ||
+        (name && st_is_listed(strchr(name, '~'), reporting_destructors))) {
+        return ST_CLASS_REPORTER;
+    }
+    return is_in_runtime || (!is_std && st_is_listed(name, runtime_functions)) ? ST_CLASS_RUNTIME
+                                                                               : ST_CLASS_PROGRAM;
 }
 
 static enum st_frame_class user_class(struct st_classifier *classifier,
@@ -210,7 +193,7 @@ static enum st_frame_class user_class(struct st_classifier *classifier,
                                       const struct symtrail_frame *function)
 {
     const char *name = function->function;
-    const char *module = frame->result.module;
+    const struct st_text *module = st_result_module(&frame->result);
     if (frame->is_signal_return) {
         return ST_CLASS_TRAP;
     }
@@ -253,7 +236,7 @@ enum st_frame_class st_classify_coarsely(struct st_classifier *classifier,
                                          const struct st_crash_frame *frame,
                                          const struct symtrail_frame *function)
 {
-    if (is_runtime_library(classifier, frame->result.module)) {
+    if (is_runtime_library(classifier, st_result_module(&frame->result))) {
         return ST_CLASS_RUNTIME;
     }
     enum st_frame_class kind = st_classify(classifier, frame, function);

@@ -1,4 +1,4 @@
-/* The machinery of dying: functions that are on a crash's stack without being where it is wrong. */
+/* Telling the program's own code from the runtime and from the code that reports a failure. */
 #pragma once
 
 #include "tools/crash/model.h"
@@ -17,7 +17,7 @@ enum st_frame_class {
 /* For the functions of one stack. */
 struct st_classifier {
     bool is_kernel;
-    const char *runtime_library; /* the last module that was found to be one, or NULL */
+    const struct st_text *runtime_library; /* the last module that was found to be one, or NULL */
 };
 
 /* `function` is in the frame's inline chain. */
@@ -30,12 +30,3 @@ enum st_frame_class st_classify(struct st_classifier *classifier,
 enum st_frame_class st_classify_coarsely(struct st_classifier *classifier,
                                          const struct st_crash_frame *frame,
                                          const struct symtrail_frame *function);
-
-/* Whether this is the path of a shared C library. */
-bool st_is_libc(const char *path);
-
-/*
- * Whether the name is in a list that ends with NULL. In an entry, * stands for any text. After an
- * entry, the name may go on with parameters, a version or a clone's suffix.
- */
-bool st_is_listed(const char *name, const char *const *list);

@@ -16,7 +16,7 @@ struct crash_example {
 };
 
 struct group_cause {
-    char *text; /* as it is printed; empty if the crashes give none */
+    const char *text; /* as it is printed; empty if the crashes give none */
     size_t count;
     struct crash_example first;
 };
@@ -24,7 +24,7 @@ struct group_cause {
 struct st_group {
     size_t count;
     ST_VEC(struct group_cause) causes;
-    char *functions; /* the functions of its first crash, as they are printed */
+    struct st_buffer functions;              /* those of its first crash, as they are printed */
     struct crash_example examples[EXAMPLES]; /* the first in the run's order */
 };
 
@@ -32,17 +32,16 @@ void st_groups_init(struct st_groups *groups)
 {
     *groups = (struct st_groups){0};
     pthread_mutex_init(&groups->lock, NULL);
+    st_arena_init(&groups->arena);
 }
 
 void st_groups_free(struct st_groups *groups)
 {
     ST_VEC_EACH (group, &groups->list) {
-        ST_VEC_EACH (cause, &group->causes) {
-            free(cause->text);
-        }
         st_vec_free(&group->causes);
-        free(group->functions);
+        st_buffer_free(&group->functions);
     }
+    st_arena_free(&groups->arena);
     st_vec_free(&groups->list);
     st_dict_free(&groups->by_signature);
     st_dict_free(&groups->causes);
@@ -84,37 +83,30 @@ static bool add_example(struct st_group *group, struct crash_example example)
 static struct st_group *group_of(struct st_groups *groups, struct st_slice names)
 {
     uint64_t number = st_dict_get(&groups->by_signature, ST_KEY(names));
-    if (number) {
-        return &groups->list.items[number - 1];
+    if (!number) {
+        st_vec_add(&groups->list, (struct st_group){0});
+        number = groups->list.count;
+        st_must(st_dict_put(&groups->by_signature, ST_KEY(names), number));
     }
-    bool ok = st_vec_reserve(&groups->list, 1) &&
-              st_dict_put(&groups->by_signature, ST_KEY(names), groups->list.count + 1) &&
-              st_vec_push(&groups->list, (struct st_group){0});
-    return ok ? st_vec_last(&groups->list) : NULL;
+    return &groups->list.items[number - 1];
 }
 
-static bool count_cause(struct st_groups *groups, struct st_group *group, const char *text,
+static void count_cause(struct st_groups *groups, struct st_group *group, const char *text,
                         struct crash_example example)
 {
     ptrdiff_t index = group - groups->list.items;
     struct st_key key = ST_KEY(st_key_of(index), st_slice_of(text));
     uint64_t number = st_dict_get(&groups->causes, key);
     if (!number) {
-        struct group_cause cause = {.text = strdup(text), .first = example};
-        if (!cause.text || !st_vec_push(&group->causes, cause)) {
-            free(cause.text);
-            return false;
-        }
+        text = st_arena_string(&groups->arena, st_slice_of(text));
+        st_vec_add(&group->causes, (struct group_cause){.text = text, .first = example});
         number = group->causes.count;
-        if (!st_dict_put(&groups->causes, key, number)) {
-            return false;
-        }
+        st_must(st_dict_put(&groups->causes, key, number));
     }
 
     struct group_cause *cause = &group->causes.items[number - 1];
     cause->count++;
     cause->first = is_before(&example, &cause->first) ? example : cause->first;
-    return true;
 }
 
 /* Long addresses differ from run to run, and would make each crash's cause its own. */
@@ -133,11 +125,11 @@ static void put_cause_without_addresses(struct st_buffer *out, const struct st_c
         left = is_long ? after : left;
     }
     st_put_bytes(out, left.text, left.length);
-    out->failed |= cause.failed;
+    st_must(!cause.failed);
     st_buffer_free(&cause);
 }
 
-bool st_groups_add(struct st_groups *groups, const struct st_crash *crash, size_t input_index)
+void st_groups_add(struct st_groups *groups, const struct st_crash *crash, size_t input_index)
 {
     struct st_signature signature = st_signature_of(crash);
     struct crash_example example = {crash->input, input_index, crash->line};
@@ -148,23 +140,18 @@ bool st_groups_add(struct st_groups *groups, const struct st_crash *crash, size_
     }
     size_t names_length = text.bytes.count;
     put_cause_without_addresses(&text, crash);
-    const char *names = st_buffer_string(&text);
+    const char *names = st_must(st_buffer_string(&text));
 
     pthread_mutex_lock(&groups->lock);
-    struct st_group *group =
-        names ? group_of(groups, (struct st_slice){names, names_length}) : NULL;
-    bool ok = group && count_cause(groups, group, names + names_length, example);
-    if (ok && add_example(group, example)) {
-        st_buffer_clear(&text);
-        put_functions(&text, &signature);
-        free(group->functions);
-        group->functions = st_buffer_string(&text) ? strdup(text.bytes.items) : NULL;
-        ok = group->functions != NULL;
+    struct st_group *group = group_of(groups, (struct st_slice){names, names_length});
+    count_cause(groups, group, names + names_length, example);
+    if (add_example(group, example)) {
+        st_buffer_clear(&group->functions);
+        put_functions(&group->functions, &signature);
     }
-    groups->crash_count += ok;
+    groups->crash_count++;
     pthread_mutex_unlock(&groups->lock);
     st_buffer_free(&text);
-    return ok;
 }
 
 /* The more frequent first, and then the earlier. */
@@ -224,7 +211,7 @@ static void put_group(struct st_buffer *out, struct st_group *group)
     put_count(out, group->count, "crash", "crashes");
     put_causes(out, group);
     st_put_char(out, '\n');
-    st_put(out, group->functions ? group->functions : "");
+    st_put(out, st_must(st_buffer_string(&group->functions)));
     for (size_t i = 0; i < st_min(group->count, EXAMPLES); i++) {
         st_put(out, i == 0 ? "  in " : ", ");
         st_put_printable(out, st_slice_of(group->examples[i].input));

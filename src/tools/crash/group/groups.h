@@ -16,13 +16,14 @@ struct st_groups {
     struct st_dict by_signature;
     struct st_dict causes; /* from a group's index and a cause to its number in that group */
     ST_VEC(struct st_group) list;
+    struct st_arena arena;
 };
 
 void st_groups_init(struct st_groups *groups);
 void st_groups_free(struct st_groups *groups);
 
-/* `place` is that of the crash's input in the run; the input's name must outlive the groups. */
-bool st_groups_add(struct st_groups *groups, const struct st_crash *crash, size_t input_index);
+/* The name of the crash's input must outlive the groups. */
+void st_groups_add(struct st_groups *groups, const struct st_crash *crash, size_t input_index);
 
 /* As text, the most frequent first. No crash can be added afterwards. */
 void st_put_groups(struct st_buffer *out, struct st_groups *groups);

@@ -1,11 +1,17 @@
 #include "tools/crash/group/signature.h"
 
-#include "tools/crash/formats/format.h"
+#include "symbolize/result.h"
+#include "tools/crash/file_names.h"
 #include "tools/crash/group/frame_class.h"
-#include "tools/crash/group/recursion.h"
+#include "tools/crash/log/pattern.h"
 #include "tools/crash/signals.h"
 
 #define DEEPEST_REPORTER 48 /* frames from the top */
+#define FEWEST_REPEATS 3
+#define LONGEST_WINDOW 256 /* frames */
+#define DEEP_STACK 64 /* from this depth on, the frames that lead to a recursion are left out */
+#define LEADING_FRAMES 16
+#define RUNAWAY_STACK 1000 /* only a runaway recursion is this deep */
 
 /* The functions of a thread, innermost first and with the inlined ones. */
 struct function_walk {
@@ -37,7 +43,7 @@ static void step(struct function_walk *walk)
 
 static bool is_main(const struct symtrail_frame *function)
 {
-    return st_slice_is(st_untyped_slice(function->function), "main");
+    return st_slice_is(st_text_slice(st_frame_function(function)), "main");
 }
 
 /* What the frames above have shown, on the way down to where the program failed. */
@@ -54,7 +60,7 @@ struct failure_search {
 static bool belongs_to_libc(const struct st_crash *crash, const struct failure_search *search)
 {
     ST_VEC_EACH (frame, &crash->frames) {
-        if (st_is_libc(frame->result.module)) {
+        if (st_is_libc(st_result_module(&frame->result))) {
             return false;
         }
     }
@@ -100,8 +106,8 @@ static struct failure_search find_failure(const struct st_crash *crash, struct f
 {
     const struct st_crash_frame *top = walk.at.frame;
     bool is_reporting =
-        strcmp(crash->format, ST_BACKTRACE_FORMAT) == 0 ||
-        (crash->signal == ST_SIGABRT && !is_done(&walk) && st_is_libc(top->result.module));
+        crash->is_printed_by_program || (crash->signal == ST_SIGABRT && !is_done(&walk) &&
+                                         st_is_libc(st_result_module(&top->result)));
     struct failure_search search = {
         .failure = walk, .is_reporting = is_reporting, .may_handle_trap = is_reporting};
 
@@ -138,18 +144,134 @@ static void gather(struct st_signature *signature, struct function_walk walk, bo
     }
 }
 
+/* The top of a stack that may be a recursion. */
+struct recursion_window {
+    size_t count;
+    struct st_signature_part calls[512];
+};
+
+static bool recurs(const struct st_crash_frame *frame, const struct st_crash_frame *top,
+                   const struct st_crash_frame *end)
+{
+    size_t repeats = 0;
+    for (const struct st_crash_frame *other = top; other < end; other++) {
+        repeats += other->address == frame->address;
+    }
+    return repeats > 1;
+}
+
+/* Functions with names come first. */
+static int compare_calls(const void *left, const void *right)
+{
+    const struct st_signature_part *a = left;
+    const struct st_signature_part *b = right;
+    const char *a_name = a->function->function;
+    const char *b_name = b->function->function;
+    if (a_name || b_name) {
+        return a_name && b_name ? strcmp(a_name, b_name) : !a_name - !b_name;
+    }
+    uint64_t a_place = a->frame->result.elf_address;
+    uint64_t b_place = b->frame->result.elf_address;
+    return (a_place > b_place) - (a_place < b_place);
+}
+
+static bool is_member(const struct recursion_window *window, const struct st_signature_part *call)
+{
+    size_t repeats = 0;
+    for (size_t i = 0; i < window->count && repeats < FEWEST_REPEATS; i++) {
+        repeats += compare_calls(call, &window->calls[i]) == 0;
+    }
+    return repeats == FEWEST_REPEATS;
+}
+
+/* The first by name of the members that call `callee`, or of all if that is NULL. */
+static const struct st_signature_part *first_member(const struct recursion_window *window,
+                                                    const struct st_signature_part *callee)
+{
+    const struct st_signature_part *first = NULL;
+    for (size_t i = 1; i < window->count; i++) {
+        const struct st_signature_part *call = &window->calls[i];
+        if ((!callee || compare_calls(call - 1, callee) == 0) &&
+            (!first || compare_calls(call, first) < 0) && is_member(window, call)) {
+            first = call;
+        }
+    }
+    return first;
+}
+
+static bool is_distinctive(const struct st_signature_part *call, struct st_classifier *classifier)
+{
+    return st_classify_coarsely(classifier, call->frame, call->function) != ST_CLASS_RUNTIME;
+}
+
+/* The place of the fault comes only once, so its inlined calls and its address say nothing. */
+static bool is_all_recursion(const struct recursion_window *window,
+                             struct st_classifier *classifier)
+{
+    for (const struct st_signature_part *call = window->calls; call < window->calls + window->count;
+         call++) {
+        bool is_chance = call->frame == window->calls[0].frame &&
+                         (call->function->caller || !call->function->function);
+        if (!is_chance && is_distinctive(call, classifier) && !is_member(window, call)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* False if the crash, whose stack has the walk's frames, is no overflow. */
+static bool fill_window(struct recursion_window *window, const struct st_crash *crash,
+                        struct function_walk *walk)
+{
+    static const char *const overflows[] = {"stack overflow", "stack-overflow", "stack guard page",
+                                            NULL};
+    const struct st_crash_frame *top = walk->at.frame;
+    size_t depth = (size_t)(walk->end - top);
+    bool is_said = st_find_any(st_slice_of(crash->cause), overflows);
+    bool has_other_cause = crash->cause || crash->signal == ST_SIGFPE || crash->is_no_overflow;
+    if (depth <= FEWEST_REPEATS || (!is_said && has_other_cause)) {
+        return false;
+    }
+
+    /* Where an overflow is certain, the last calls may be outside the recursion. */
+    bool is_certain = is_said || depth >= RUNAWAY_STACK;
+    const struct st_crash_frame *end =
+        depth < DEEP_STACK ? walk->end : top + st_min(depth - LEADING_FRAMES, LONGEST_WINDOW);
+    if (!is_certain && !recurs(end - 1, top, end)) {
+        return false;
+    }
+    window->count = 0;
+    for (; !is_done(walk) && walk->at.frame < end && window->count < ST_COUNT(window->calls);
+         step(walk)) {
+        window->calls[window->count++] = walk->at;
+    }
+    return is_certain || is_all_recursion(window, &walk->classifier);
+}
+
+/*
+ * Which call of a recursion takes the stack's last byte is chance. So its signature is made of the
+ * functions that recur, in an order that follows from their names.
+ */
 static bool gather_recursion(struct st_signature *signature, const struct st_crash *crash,
                              struct function_walk walk)
 {
-    struct st_recursion_window window;
-    if (!st_recursion_window_init(&window, crash, walk.at.frame, walk.end)) {
+    struct recursion_window window;
+    if (!fill_window(&window, crash, &walk)) {
         return false;
     }
-    for (; !is_done(&walk) && walk.at.frame < window.end && window.count < ST_COUNT(window.calls);
-         step(&walk)) {
-        window.calls[window.count++] = walk.at;
+    size_t kept = 0;
+    for (size_t i = 0; i < window.count; i++) {
+        window.calls[kept] = window.calls[i];
+        kept += is_distinctive(&window.calls[i], &walk.classifier);
     }
-    return st_recursion_signature(&window, &walk.classifier, signature);
+    window.count = kept;
+
+    const struct st_signature_part *call = first_member(&window, NULL);
+    for (; call && signature->count < ST_SIGNATURE_DEPTH; call = first_member(&window, call)) {
+        signature->parts[signature->count++] = *call;
+    }
+    signature->is_complete = signature->count > 0;
+    return signature->is_complete;
 }
 
 struct st_signature st_signature_of(const struct st_crash *crash)
@@ -163,7 +285,7 @@ struct st_signature st_signature_of(const struct st_crash *crash)
     const struct st_crash_frame *frames = st_crash_frames(crash, thread);
     struct function_walk walk = {
         .end = frames + thread->frame_count,
-        .classifier.is_kernel = strcmp(crash->format, ST_OOPS_FORMAT) == 0,
+        .classifier.is_kernel = crash->is_kernel,
     };
     go_to_frame(&walk, frames);
     struct failure_search search = find_failure(crash, walk);
@@ -182,7 +304,7 @@ struct st_signature st_signature_of(const struct st_crash *crash)
 void st_put_signature_name(struct st_buffer *out, const struct st_signature_part *part)
 {
     const struct symtrail_result *result = &part->frame->result;
-    struct st_slice library = st_base_name(st_untyped_slice(result->module));
+    struct st_slice library = st_base_name(st_text_slice(st_result_module(result)));
     if (part->function->function) {
         st_put(out, part->function->function);
     } else if (library.length) {

@@ -17,8 +17,8 @@ struct st_signature {
 };
 
 /*
- * It looks past the machinery of dying, unless that leaves nothing. For a stack that a recursion
- * has overflowed, it is the same whichever function was the last.
+ * It skips the runtime and the code that reports a failure, if other code is left. For a stack that
+ * a recursion has overflowed, it is the same whichever function was the last.
  */
 struct st_signature st_signature_of(const struct st_crash *crash);
 

@@ -1,17 +1,19 @@
 #include "tools/crash/log/open_crashes.h"
 
-#include <time.h>
+#include <sys/stat.h>
 
+#include "base/clock.h"
 #include "tools/crash/group/signature.h"
 #include "tools/crash/log/origin.h"
-#include "tools/crash/log/read.h"
 #include "tools/crash/log/thread_root.h"
 #include "tools/crash/output/text.h"
 #include "tools/crash/resolve/resolve.h"
 
 #define MOST_HELD (8 * ST_MIB) /* of a log's text */
 #define MOST_OPEN 1024
-#define LONGEST_SILENCE 4096 /* lines of other writers, after which a crash is over */
+#define MOST_FRAMES 100000 /* of one crash; it ends there */
+#define YEAR_1981 347155200
+#define LONGEST_SILENCE 4096 /* lines of other origins, after which a crash is over */
 
 /* How long a pause on a pipe may hold back an answer. Text can go on after one. */
 #define LOOKUP_PATIENCE_MS 100
@@ -57,10 +59,11 @@ static void write_pending(struct st_open_crashes *open, bool all)
         }
         size_t first = parsed->resolved;
         st_resolve(parsed, open->libraries);
-        part->out.failed |= !is_over && !st_hints_add(&part->report->hints, &parsed->crash, first);
+        if (!is_over) {
+            st_hints_add(&part->report->hints, &parsed->crash, first);
+        }
         open->held_size -= size_of(&block->pending);
         st_put_pending_lines(&part->out, &block->pending, &parsed->crash, &part->report->sources);
-        st_pending_lines_free(&block->pending);
         block->crash->block_count--;
         shown++;
     }
@@ -81,12 +84,12 @@ static bool has_news(const struct st_open_crash *crash)
 static void report(struct st_open_crashes *open, struct st_open_crash *crash)
 {
     struct st_parsed_crash *parsed = &crash->parser.parsed;
-    if (has_news(crash) && st_resolve(parsed, open->libraries)) {
+    if (has_news(crash)) {
+        st_resolve(parsed, open->libraries);
         parsed->crash.continues = crash->frames_reported > 0;
         st_report_crash(open->part, &parsed->crash);
         crash->frames_reported = parsed->crash.frames.count;
     }
-    open->part->out.failed |= parsed->crash.failed;
 }
 
 static bool is_known(const struct st_line_origin *origin)
@@ -122,12 +125,6 @@ static void retire(struct st_open_crashes *open)
     }
 }
 
-/* A dmesg line may come amid another report of the kernel's, which then goes on. */
-static bool interleaves(const struct st_log_format *format)
-{
-    return format == &st_format_segfault;
-}
-
 /* How surely the line is the crash's; 0 if it cannot be. A line without a prefix is anyone's. */
 static unsigned affinity(const struct st_line_origin *crash, const struct st_line_origin *line)
 {
@@ -139,19 +136,20 @@ static unsigned affinity(const struct st_line_origin *crash, const struct st_lin
     return (is_same_name && line->name_length ? 3U : 1U) + is_same_number;
 }
 
-/* The open crash that the writer's next line is for, or NULL. */
-static struct st_open_crash *crash_of(const struct st_open_crashes *open,
-                                      const struct st_line_origin *origin, bool with_interleaving)
+/* The open crash that the origin's next line is for, or NULL. An origin of NULL is anyone. */
+ST_INLINE struct st_open_crash *crash_of(const struct st_open_crashes *open,
+                                         const struct st_line_origin *origin,
+                                         bool with_interleaving)
 {
     struct st_open_crash *best = NULL;
     unsigned most = 0;
     for (size_t i = open->list.count; i-- > 0;) {
         struct st_open_crash *crash = open->list.items[i];
         if (crash->parser.is_over || is_silent(open, crash) ||
-            (!with_interleaving && interleaves(crash->format))) {
+            (!with_interleaving && crash->format->interleaves)) {
             continue;
         }
-        unsigned fit = affinity(&crash->origin, origin);
+        unsigned fit = origin ? affinity(&crash->origin, origin) : 1;
         if (fit > most || (best && fit == most && crash->last_taken > best->last_taken)) {
             best = crash;
             most = fit;
@@ -160,7 +158,8 @@ static struct st_open_crash *crash_of(const struct st_open_crashes *open,
     return best;
 }
 
-static bool offer(struct st_open_crashes *open, struct st_open_crash *crash, struct st_slice line)
+ST_INLINE bool offer(struct st_open_crashes *open, struct st_open_crash *crash,
+                     struct st_slice line)
 {
     struct st_log_parser *parser = &crash->parser;
     parser->use = (struct st_line_use){0};
@@ -171,27 +170,38 @@ static bool offer(struct st_open_crashes *open, struct st_open_crash *crash, str
     }
     parser->lines_taken++;
     parser->lines_skipped = 0;
-    parser->is_over |= parser->parsed.crash.frames.count >= ST_MOST_FRAMES;
+    parser->is_over |= parser->parsed.crash.frames.count >= MOST_FRAMES;
     crash->last_taken = open->line_count;
     crash->quiet_since = 0;
     return true;
+}
+
+/* Reproducible archives and package stores date their files 1970 or 1980, which says nothing. */
+static struct timespec time_written(int fd)
+{
+    struct timespec written = {0};
+    struct stat status;
+    if (fstat(fd, &status) != 0 || !S_ISREG(status.st_mode)) {
+        clock_gettime(CLOCK_REALTIME, &written);
+    } else if (status.st_mtim.tv_sec >= YEAR_1981) {
+        written = status.st_mtim;
+    }
+    return written;
 }
 
 static struct st_open_crash *begin_crash(struct st_open_crashes *open,
                                          const struct st_log_format *format,
                                          const struct st_log_line *line)
 {
-    struct st_open_crash *crash = calloc(1, sizeof *crash);
-    if (!crash || !st_vec_push(&open->list, crash)) {
-        free(crash);
-        open->part->out.failed = true;
-        return NULL;
-    }
+    struct st_open_crash *crash = st_xnew(struct st_open_crash);
+    st_vec_add(&open->list, crash);
     crash->format = format;
     crash->last_offered = open->line_count;
     st_parsed_crash_init(&crash->parser.parsed, open->part->input, format->name);
+    crash->parser.state =
+        st_must(st_arena_alloc(&crash->parser.parsed.crash.arena, format->state_size));
     crash->parser.parsed.crash.line = line->number;
-    crash->parser.parsed.ran_by = st_log_written(open->fd);
+    crash->parser.parsed.ran_by = time_written(open->fd);
 
     /* What the format needs is no prefix, whatever it looks like. */
     struct st_slice rest = line->message.length ? line->message : line->plain;
@@ -208,7 +218,7 @@ static bool replaces(const struct st_open_crash *next, const struct st_open_cras
 {
     const struct st_line_origin *a = &next->origin;
     const struct st_line_origin *b = &crash->origin;
-    return !interleaves(next->format) &&
+    return !next->format->interleaves &&
            !(a->has_number && b->has_number && a->number != b->number);
 }
 
@@ -217,18 +227,20 @@ static struct st_open_crash *route(struct st_open_crashes *open, const struct st
 {
     struct st_open_crash *crash = NULL;
     if (open->list.count > 0) {
-        struct st_line_origin origin = {0};
-        struct st_slice rest = line->message.length ? line->message : line->plain;
+        struct st_line_origin known;
+        const struct st_line_origin *origin = NULL;
         if (open->known_origins > 0) {
-            st_take_origin(&rest, &origin);
+            struct st_slice rest = line->message.length ? line->message : line->plain;
+            st_take_origin(&rest, &known);
+            origin = &known;
         }
-        crash = crash_of(open, &origin, true);
-        if (crash && interleaves(crash->format)) {
+        crash = crash_of(open, origin, true);
+        if (crash && crash->format->interleaves) {
             if (offer(open, crash, line->plain)) {
                 return crash;
             }
             crash->parser.is_over |= st_format_beginning_with(line->plain) != NULL;
-            crash = crash_of(open, &origin, false);
+            crash = crash_of(open, origin, false);
         }
         if (crash && offer(open, crash, line->plain)) {
             return crash;
@@ -236,10 +248,10 @@ static struct st_open_crash *route(struct st_open_crashes *open, const struct st
     }
 
     const struct st_log_format *format = st_format_beginning_with(line->plain);
-    struct st_open_crash *next = format ? begin_crash(open, format, line) : NULL;
-    if (!next) {
+    if (!format) {
         return NULL;
     }
+    struct st_open_crash *next = begin_crash(open, format, line);
     if (crash) {
         crash->parser.is_over |= replaces(next, crash);
         next->parser.previous = crash->format == format ? &crash->parser.parsed.crash : NULL;
@@ -267,10 +279,7 @@ static void hold(struct st_open_crashes *open, struct st_open_crash *taker,
     if (display == ST_SHOW_TEXT) {
         last->crash->parser.use = (struct st_line_use){0};
     } else if (!last || last->crash != taker) {
-        if (!st_vec_push(&open->blocks, (struct st_pending_block){.crash = taker})) {
-            open->part->out.failed = true;
-            return;
-        }
+        st_vec_add(&open->blocks, (struct st_pending_block){.crash = taker});
         taker->block_count++;
         last = st_vec_last(&open->blocks);
     }
@@ -299,14 +308,13 @@ void st_open_crashes_take(struct st_open_crashes *open, const struct st_log_line
 /* The milliseconds that are left of a wait, which begins now if `since` is 0. */
 static int time_left(uint64_t *since, unsigned patience)
 {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    uint64_t now = 1 + (uint64_t)time.tv_sec * 1000 + (uint64_t)time.tv_nsec / 1000000;
+    uint64_t now = 1 + st_clock_ns(CLOCK_MONOTONIC) / ST_NS_PER_MS;
     *since = *since ? *since : now;
     return (int)(patience - st_min(now - *since, patience));
 }
 
-/* A stack that its buffer has cut short reaches no root, but its writer goes on to other things. */
+/* A stack that its buffer has cut short reaches no root, but its process goes on to other things.
+ */
 static bool seems_whole(const struct st_open_crashes *open, const struct st_open_crash *crash)
 {
     const struct st_log_parser *parser = &crash->parser;
@@ -334,7 +342,8 @@ static int report_if_whole(struct st_open_crashes *open, struct st_open_crash *c
 
     /* The frames are looked up meanwhile, as their files may be about to be replaced. */
     int left = time_left(&crash->quiet_since, LOOKUP_PATIENCE_MS);
-    if (left == 0 && st_resolve(&crash->parser.parsed, open->libraries)) {
+    if (left == 0) {
+        st_resolve(&crash->parser.parsed, open->libraries);
         left = time_left(&crash->quiet_since, JSON_PATIENCE_MS);
         if (left == 0 && seems_whole(open, crash)) {
             report(open, crash);

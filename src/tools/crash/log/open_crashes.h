@@ -1,7 +1,7 @@
 /*
  * The crashes of a log that are not reported yet. Several processes may be writing theirs at once,
- * so each line goes to its writer's. Text comes out in the log's order, and crashes in the order in
- * which they began.
+ * so each line goes to the crash of its origin. Text comes out in the log's order, and crashes in
+ * the order in which they began.
  */
 #pragma once
 

@@ -41,27 +41,19 @@ static bool has_any_of(struct st_slice text, const char *characters)
     return false;
 }
 
-static bool is_among(struct st_slice word, const char *const *words)
-{
-    while (*words && !st_is_word(word, *words)) {
-        words++;
-    }
-    return *words;
-}
-
 static bool is_level(struct st_slice word)
 {
     static const char *const levels[] = {"trace",   "debug", "info",  "notice", "warn",
                                          "warning", "err",   "error", "crit",   "critical",
                                          "fatal",   "alert", "emerg", NULL};
-    return is_among(word, levels);
+    return st_is_any_word(word, levels);
 }
 
 /* A word that lines of the crash formats begin with. */
 static bool is_keyword(struct st_slice word)
 {
     static const char *const keywords[] = {"pid", "backtrace", "stack", "rcu", "watchdog", NULL};
-    return is_among(word, keywords) || st_slice_starts(word, "frame") ||
+    return st_is_any_word(word, keywords) || st_slice_starts(word, "frame") ||
            st_match(&word, "bt%d", NULL);
 }
 
@@ -76,7 +68,7 @@ static bool is_source_place(struct st_slice word)
     static const char *const endings[] = {"c", "cc", "cpp", "cxx", "h", "hpp", "py", "rs", NULL};
     const char *dot = st_find_last(word, ".");
     struct st_slice ending = dot ? st_slice_from(word, dot + 1) : (struct st_slice){0};
-    return dot && is_among(st_scan_until(&ending, ':'), endings);
+    return dot && st_is_any_word(st_scan_until(&ending, ':'), endings);
 }
 
 static void take_number(struct st_line_origin *origin, uint64_t number)

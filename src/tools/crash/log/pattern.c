@@ -14,8 +14,9 @@ static const char *find(struct st_slice text, const char *literal, size_t length
     const char *end = text.text + (text.length - length) + anchor + 1;
     for (const char *at = text.text + anchor;
          (at = memchr(at, literal[anchor], (size_t)(end - at))); at++) {
-        if (memcmp(at - anchor, literal, length) == 0) {
-            return at - anchor;
+        const char *start = at - anchor;
+        if (start[length - 1] == literal[length - 1] && memcmp(start, literal, length) == 0) {
+            return start;
         }
     }
     return NULL;
@@ -24,6 +25,59 @@ static const char *find(struct st_slice text, const char *literal, size_t length
 const char *st_find(struct st_slice text, const char *literal)
 {
     return find(text, literal, strlen(literal));
+}
+
+const char *st_find_any(struct st_slice text, const char *const *literals)
+{
+    const char *found = NULL;
+    for (; !found && *literals; literals++) {
+        found = st_find(text, *literals);
+    }
+    return found;
+}
+
+struct st_slice st_cut_at_any(struct st_slice text, const char *const *literals)
+{
+    for (; *literals; literals++) {
+        const char *found = st_find(text, *literals);
+        text = found ? st_slice_before(text, found) : text;
+    }
+    return text;
+}
+
+bool st_is_any_word(struct st_slice word, const char *const *words)
+{
+    while (*words && !st_is_word(word, *words)) {
+        words++;
+    }
+    return *words;
+}
+
+static bool matches_entry(const char *name, const char *entry)
+{
+    for (; *entry != '*'; name++, entry++) {
+        if (*entry != *name || !*entry) {
+            return !*entry && strchr("(.@", *name);
+        }
+    }
+
+    entry++;
+    for (const char *at = name; *entry && (at = strchr(at, *entry)); at++) {
+        if (matches_entry(at, entry)) {
+            return true;
+        }
+    }
+    return !*entry;
+}
+
+bool st_is_listed(const char *name, const char *const *list)
+{
+    for (; name && *list; list++) {
+        if (((*list)[0] == name[0] || (*list)[0] == '*') && matches_entry(name, *list)) {
+            return true;
+        }
+    }
+    return false;
 }
 
 /* Whether a character is the one at `at` in a literal. "0x" also stands for "0X". */

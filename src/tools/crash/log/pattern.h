@@ -28,6 +28,23 @@ bool st_search(struct st_slice *in, const char *pattern, ...);
 const char *st_find(struct st_slice text, const char *literal);
 const char *st_find_last(struct st_slice text, const char *literal);
 
+/* The lists below end with NULL. */
+
+/* Where the first of the list's literals that is in the text stands, or NULL. */
+const char *st_find_any(struct st_slice text, const char *const *literals);
+
+/* The text up to the earliest of the literals. */
+struct st_slice st_cut_at_any(struct st_slice text, const char *const *literals);
+
+/* Whether the word is in the list, in any case. */
+bool st_is_any_word(struct st_slice word, const char *const *words);
+
+/*
+ * Whether a name, which may be NULL, is in the list. In an entry, * stands for any text. After an
+ * entry, the name may go on with parameters, a version or a clone's suffix.
+ */
+bool st_is_listed(const char *name, const char *const *list);
+
 /* Takes the last `literal` and all after it off the end, if all that matches the pattern. */
 bool st_match_last(struct st_slice *in, const char *literal, const char *pattern, ...);
 

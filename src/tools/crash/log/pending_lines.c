@@ -3,7 +3,7 @@
 #include "tools/crash/output/text.h"
 
 struct st_pending_line {
-    size_t start; /* in the excerpt's text */
+    size_t start; /* in the pending text */
     size_t length;
     size_t thread_count; /* once it was read; so the number of its thread, from 1 */
     struct st_line_use use;
@@ -27,7 +27,7 @@ void st_pending_lines_add(struct st_pending_lines *pending, struct st_slice line
         .use = parser->use,
     };
     st_put_bytes(&pending->text, line.text, held.length);
-    pending->text.failed = pending->text.failed || !st_vec_push(&pending->lines, held);
+    st_vec_add(&pending->lines, held);
 }
 
 static void put_line(const struct pending_printer *printer, const struct st_pending_line *held)
@@ -69,7 +69,7 @@ static void put_lines(const struct pending_printer *printer, size_t first, size_
     }
 }
 
-/* Lines `start` to `end` are the lead thread's, with the blank ones after; they go to `top`. */
+/* Lines `start` to `end` are the primary thread's, with the blank ones after; they go to `top`. */
 struct thread_move {
     size_t top;
     size_t start;
@@ -102,8 +102,8 @@ void st_put_pending_lines(struct st_buffer *out, struct st_pending_lines *pendin
                           const struct st_crash *crash, struct st_source_lines *sources)
 {
     struct pending_printer printer = {out, pending, crash, st_crash_primary_thread(crash), sources};
-    out->failed |= pending->text.failed || crash->failed;
-    if (!out->failed && printer.primary) {
+    st_must(!pending->text.failed);
+    if (printer.primary) {
         struct thread_move move =
             find_move(pending, (size_t)(printer.primary - crash->threads.items) + 1);
         put_lines(&printer, 0, move.top);
@@ -111,12 +111,6 @@ void st_put_pending_lines(struct st_buffer *out, struct st_pending_lines *pendin
         put_lines(&printer, move.top, move.start);
         put_lines(&printer, move.end, pending->lines.count);
     }
-    pending->lines.count = 0;
-    st_buffer_clear(&pending->text);
-}
-
-void st_pending_lines_free(struct st_pending_lines *pending)
-{
     st_buffer_free(&pending->text);
     st_vec_free(&pending->lines);
 }

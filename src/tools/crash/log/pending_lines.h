@@ -5,15 +5,14 @@
 #include "tools/crash/output/source_lines.h"
 
 struct st_pending_lines {
-    struct st_buffer text; /* it fails when memory is out */
+    struct st_buffer text;
     ST_VEC(struct st_pending_line) lines;
 };
 
-/* Keeps a line that `reading` has just read or passed over. */
+/* Keeps a line that `parser` has just read or passed over. */
 void st_pending_lines_add(struct st_pending_lines *pending, struct st_slice line,
                           const struct st_log_parser *parser);
 
-/* Writes the lines with their frames, the lead thread's first, and empties the excerpt. */
+/* Writes the lines with their frames, the primary thread's first, and frees them. */
 void st_put_pending_lines(struct st_buffer *out, struct st_pending_lines *pending,
                           const struct st_crash *crash, struct st_source_lines *sources);
-void st_pending_lines_free(struct st_pending_lines *pending);

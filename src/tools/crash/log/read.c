@@ -40,7 +40,7 @@ static void take_line(struct log_reader *log, struct st_slice line, struct st_sl
         taken.plain.length--;
     }
     taken.plain.length = is_quoted(taken.plain) ? 0 : taken.plain.length;
-    log->part->out.failed |= log->cleaned.failed || log->respaced.failed;
+    st_must(is_plain || !(log->cleaned.failed || log->respaced.failed));
     st_open_crashes_take(&log->open, &taken);
 }
 
@@ -110,7 +110,7 @@ static bool read_lines(struct log_reader *log, int fd, struct st_error *err)
 {
     struct st_report_part *part = log->part;
     bool is_whole = true;
-    for (bool goes_on = true; goes_on && !part->out.failed;) {
+    for (bool goes_on = true; goes_on;) {
         struct st_slice line;
         switch (st_lines_next(&log->lines, false, &line, err)) {
         case ST_LINE:

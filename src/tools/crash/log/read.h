@@ -4,8 +4,6 @@
 #include "tools/crash/output/report.h"
 #include "tools/crash/resolve/libraries.h"
 
-#define ST_MOST_FRAMES 100000 /* of one crash in a log; it ends there */
-
 /*
  * Reads to the end and adds all to the report. On a pipe, it answers what has come without waiting
  * for more. False, with a cause that lacks the input's name, if some of the input is lost.

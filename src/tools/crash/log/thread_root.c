@@ -1,6 +1,6 @@
 #include "tools/crash/log/thread_root.h"
-
-#include "tools/crash/group/frame_class.h"
+#include "tools/crash/file_names.h"
+#include "tools/crash/log/pattern.h"
 
 #define LEAST_DISTANCE_TO_CLONE (256 * ST_KIB)
 #define TRAMPOLINE_ALIGNMENT 16
@@ -8,7 +8,7 @@
 /* A frame, by the number of frames that follow it. */
 struct outer_frame {
     const char *function;
-    const char *file;
+    bool is_in_libc;
     uint64_t address;
 };
 
@@ -21,8 +21,8 @@ static struct outer_frame frame_from_end(const struct st_parsed_crash *parsed, s
     const struct st_crash_frame *frame = &parsed->crash.frames.items[index];
     const struct st_raw_frame *raw = &parsed->raw_frames.items[index];
     return (struct outer_frame){
-        .function = raw->symbol ? raw->symbol : frame->result.frame.function,
-        .file = raw->file ? parsed->files.items[raw->file - 1].path : NULL,
+        .function = raw->symbol ? raw->symbol->chars : frame->result.frame.function,
+        .is_in_libc = raw->file && st_is_libc(raw->file->path),
         .address = frame->address,
     };
 }
@@ -36,8 +36,8 @@ static bool is_unnamed_clone(const struct st_parsed_crash *parsed, struct outer_
 {
     return callee.address > UINT32_MAX && callee.address % TRAMPOLINE_ALIGNMENT != 0 &&
            last.address > callee.address + LEAST_DISTANCE_TO_CLONE && !last.function &&
-           !callee.function && st_is_libc(last.file) && st_is_libc(callee.file) &&
-           !st_is_libc(frame_from_end(parsed, 2).file);
+           !callee.function && last.is_in_libc && callee.is_in_libc &&
+           !frame_from_end(parsed, 2).is_in_libc;
 }
 
 bool st_reaches_thread_root(const struct st_parsed_crash *parsed)
@@ -50,13 +50,13 @@ bool st_reaches_thread_root(const struct st_parsed_crash *parsed)
     };
     static const char *const before_roots[] = {"__libc_start_main*", NULL};
     static const char *const in_libc[] = {"clone", NULL};
-    if (parsed->crash.threads.count == 0 || parsed->crash.failed) {
+    if (parsed->crash.threads.count == 0) {
         return false;
     }
 
     struct outer_frame last = frame_from_end(parsed, 0);
     struct outer_frame callee = frame_from_end(parsed, 1);
     return st_is_listed(last.function, roots) || st_is_listed(callee.function, before_roots) ||
-           (st_is_listed(last.function, in_libc) && st_is_libc(last.file)) ||
+           (st_is_listed(last.function, in_libc) && last.is_in_libc) ||
            is_unnamed_clone(parsed, last, callee);
 }

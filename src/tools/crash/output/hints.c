@@ -1,6 +1,7 @@
 #include "tools/crash/output/hints.h"
 
 #include "base/buffer.h"
+#include "symbolize/result.h"
 
 #define ADD_DEBUG_FILE "give its unstripped copy or debug file with --symbol-path or --debug-dir"
 
@@ -54,19 +55,18 @@ void st_hints_init(struct st_hints *hints, const struct st_warner *warner)
 {
     *hints = (struct st_hints){.warner = *warner};
     pthread_mutex_init(&hints->lock, NULL);
+    st_arena_init(&hints->arena);
 }
 
 void st_hints_free(struct st_hints *hints)
 {
-    ST_VEC_EACH (message, &hints->messages) {
-        free(*message);
-    }
+    st_arena_free(&hints->arena);
     st_vec_free(&hints->messages);
     st_dict_free(&hints->said);
     pthread_mutex_destroy(&hints->lock);
 }
 
-static bool say(struct st_hints *hints, const char *path, struct hint_advice advice,
+static void say(struct st_hints *hints, const char *path, struct hint_advice advice,
                 const char *detail)
 {
     struct st_buffer text = {0};
@@ -79,12 +79,9 @@ static bool say(struct st_hints *hints, const char *path, struct hint_advice adv
     }
     st_put_format(&text, "; %s", advice.fix);
 
-    if (!st_buffer_string(&text) || !st_vec_push(&hints->messages, text.bytes.items)) {
-        st_buffer_free(&text);
-        return false;
-    }
-    st_warn(&hints->warner, "%s", text.bytes.items);
-    return true;
+    st_warn(&hints->warner, "%s", st_must(st_buffer_string(&text)));
+    st_vec_add(&hints->messages, st_arena_string(&hints->arena, st_buffer_slice(&text)));
+    st_buffer_free(&text);
 }
 
 static bool is_about_file(uint32_t reason)
@@ -93,23 +90,23 @@ static bool is_about_file(uint32_t reason)
            reason == SYMTRAIL_MODULE_UNREADABLE;
 }
 
-/* A file gets one note on its gaps, and one for each build of it that is missing. */
-static bool explain(struct st_hints *hints, const struct st_dict *problems,
+/* A file gets one hint on its gaps, and one for each build of it that is missing. */
+static void explain(struct st_hints *hints, const struct st_dict *problems,
                     const struct symtrail_result *result)
 {
-    struct st_slice path = st_untyped_slice(result->module);
+    struct st_slice path = st_text_slice(st_result_module(result));
     bool is_missing = is_about_file(result->reason);
     uint32_t reason = is_missing || !result->module ? result->reason : 0;
-    struct st_key key =
-        ST_KEY(path, st_key_of(reason), st_untyped_slice(is_missing ? result->build_id : NULL));
+    struct st_key key = ST_KEY(path, st_key_of(reason),
+                               st_text_slice(is_missing ? st_result_build_id(result) : NULL));
     const char *detail = is_missing ? st_dict_get_pointer(problems, ST_KEY(path)) : NULL;
 
     pthread_mutex_lock(&hints->lock);
-    bool ok = st_dict_get(&hints->said, key) ||
-              (st_dict_put(&hints->said, key, 1) &&
-               say(hints, result->module, advice_for(result->reason), detail));
+    if (!st_dict_get(&hints->said, key)) {
+        st_must(st_dict_put(&hints->said, key, 1));
+        say(hints, result->module, advice_for(result->reason), detail);
+    }
     pthread_mutex_unlock(&hints->lock);
-    return ok;
 }
 
 static bool needs_hint(const struct st_crash_frame *frame)
@@ -129,30 +126,28 @@ static bool needs_hint(const struct st_crash_frame *frame)
     }
 }
 
-bool st_hints_add(struct st_hints *hints, const struct st_crash *crash, size_t first_frame)
+void st_hints_add(struct st_hints *hints, const struct st_crash *crash, size_t first_frame)
 {
-    bool ok = true;
     struct st_dict problems = {0};
     ST_VEC_EACH (module, &crash->modules) {
         if (module->problem) {
-            ok &= st_dict_put(&problems, ST_KEY(st_slice_of(module->path)),
-                              (uintptr_t)module->problem);
+            st_must(st_dict_put(&problems, ST_KEY(st_slice_of(module->path)),
+                                (uintptr_t)module->problem));
         }
     }
 
-    /* A library gets one note, so frames without a name go before those without a line. */
+    /* A library gets one hint, so frames without a name go before those without a line. */
     for (int has_name = 0; has_name <= 1; has_name++) {
         const struct symtrail_result *last = NULL;
-        for (size_t i = first_frame; ok && i < crash->frames.count; i++) {
+        for (size_t i = first_frame; i < crash->frames.count; i++) {
             const struct st_crash_frame *frame = &crash->frames.items[i];
             const struct symtrail_result *result = &frame->result;
             if (needs_hint(frame) && (result->frame.function != NULL) == has_name &&
                 !(last && last->module == result->module && last->reason == result->reason)) {
-                ok = explain(hints, &problems, result);
+                explain(hints, &problems, result);
                 last = result;
             }
         }
     }
     st_dict_free(&problems);
-    return ok;
 }

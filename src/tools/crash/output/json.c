@@ -1,135 +1,108 @@
 #include "tools/crash/output/json.h"
 
-#include "io/escape.h"
 #include "print/result.h"
 #include "tools/crash/group/signature.h"
 
-static void put_number_or_null(struct st_buffer *out, uint64_t value, bool is_known)
-{
-    if (is_known) {
-        st_put_decimal(out, value);
-    } else {
-        st_put(out, "null");
-    }
-}
-
-static void put_if_known(struct st_buffer *out, const char *key, const char *text)
-{
-    if (text) {
-        st_put_json_key(out, key);
-        st_put_json_string(out, st_slice_of(text));
-    }
-}
-
 /* A refused file gives no frames, but the log may have a name of its own. */
-static void put_frame(struct st_buffer *out, const struct st_crash *crash,
-                      const struct st_crash_frame *frame)
+static void put_frame_keys(struct st_json *json, const struct st_crash *crash,
+                           const struct st_crash_frame *frame)
 {
-    struct symtrail_result result = frame->result;
-    bool is_refused = result.reason == SYMTRAIL_MODULE_MISMATCHED;
-    if (is_refused) {
+    if (frame->result.reason == SYMTRAIL_MODULE_MISMATCHED) {
+        struct symtrail_result result = frame->result;
         result.frame = (struct symtrail_frame){0};
+        st_json_result_keys(json, frame->address, &result);
+        st_json_string_if_known(json, "problem", st_crash_problem_of(crash, frame));
+        st_json_string_if_known(json, "logged_name", frame->result.frame.function);
+    } else {
+        st_json_result_keys(json, frame->address, &frame->result);
     }
-    st_put_result_json(out, frame->address, &result);
-    if (out->failed || !(is_refused || frame->is_guess)) {
-        return;
+    if (frame->is_guess) {
+        st_json_bool(json, "guess", true);
     }
-
-    out->bytes.count--; /* the closing brace */
-    if (is_refused) {
-        put_if_known(out, "problem", st_crash_problem_of(crash, frame));
-        put_if_known(out, "logged_name", frame->result.frame.function);
-    }
-    st_put(out, frame->is_guess ? ",\"guess\":true}" : "}");
 }
 
-static void put_thread(struct st_buffer *out, const struct st_crash *crash,
+static void put_thread(struct st_json *json, const struct st_crash *crash,
                        const struct st_crash_thread *thread, bool folds)
 {
-    st_put(out, "{\"tid\":");
-    put_number_or_null(out, thread->tid, thread->has_tid);
-    st_put_json_key(out, "name");
-    st_put_json_string(out, st_slice_of(thread->name));
-    st_put_json_key(out, "crashed");
-    st_put(out, thread->crashed ? "true" : "false");
-    put_if_known(out, "role", thread->role);
-    put_if_known(out, "note", thread->note);
+    st_json_object(json, NULL);
+    st_json_number_or_null(json, "tid", thread->tid, thread->has_tid);
+    st_json_string(json, "name", thread->name);
+    st_json_bool(json, "crashed", thread->crashed);
+    st_json_string_if_known(json, "role", thread->role);
+    st_json_string_if_known(json, "note", thread->note);
 
-    st_put(out, ",\"stack\":[");
-    const struct st_crash_frame *frames = st_crash_frames(crash, thread);
+    st_json_array(json, "stack");
     for (size_t i = 0; i < thread->frame_count; i++) {
-        st_put_bytes(out, ",", i > 0);
         struct st_repeat repeat =
             folds ? st_crash_repeat_at(crash, thread, i) : (struct st_repeat){0};
+        st_json_object(json, NULL);
         if (repeat.length) {
-            st_put_format(out, "{\"repeats\":%zu,\"period\":%zu}", repeat.length, repeat.period);
+            st_json_number(json, "repeats", repeat.length);
+            st_json_number(json, "period", repeat.period);
             i += repeat.length - 1;
-            continue;
+        } else {
+            put_frame_keys(json, crash, &st_crash_frames(crash, thread)[i]);
         }
-
-        put_frame(out, crash, &frames[i]);
+        st_json_end_object(json);
     }
-    st_put(out, "]}");
+    st_json_end_array(json);
+    st_json_end_object(json);
 }
 
-static void put_group(struct st_buffer *out, const struct st_crash *crash)
+static void put_group(struct st_json *json, const struct st_crash *crash)
 {
     struct st_signature signature = st_signature_of(crash);
     struct st_buffer name = {0};
-    st_put(out, ",\"group\":[");
+    st_json_array(json, "group");
     for (size_t i = 0; i < signature.count; i++) {
-        st_buffer_clear(&name);
         st_put_signature_name(&name, &signature.parts[i]);
-        st_put_bytes(out, ",", i > 0);
-        st_put_json_string(out, st_buffer_slice(&name));
+        st_json_take(json, NULL, &name);
     }
-    st_put_char(out, ']');
-    out->failed |= name.failed;
+    st_json_end_array(json);
     st_buffer_free(&name);
 }
 
-static void put_opening(struct st_buffer *out, const char *input, const char *format,
-                        unsigned signal)
+static struct st_json begin_record(struct st_buffer *out, const char *input, const char *format,
+                                   unsigned signal)
 {
-    st_put(out, "{\"input\":");
-    st_put_json_string(out, st_slice_of(input));
-    st_put_json_key(out, "format");
-    st_put_json_string(out, st_slice_of(format));
-    st_put_json_key(out, "signal");
-    put_number_or_null(out, signal, signal != 0);
+    struct st_json json = st_json_into(out);
+    st_json_object(&json, NULL);
+    st_json_string(&json, "input", input);
+    st_json_string(&json, "format", format);
+    st_json_number_or_null(&json, "signal", signal, signal != 0);
+    return json;
 }
 
 void st_put_crash_json(struct st_buffer *out, const struct st_crash *crash, bool folds)
 {
-    put_opening(out, crash->input, crash->format, crash->signal);
+    struct st_json json = begin_record(out, crash->input, crash->format, crash->signal);
     if (crash->line) {
-        st_put_json_key(out, "line");
-        st_put_decimal(out, crash->line);
+        st_json_number(&json, "line", crash->line);
     }
     if (crash->continues) {
-        st_put(out, ",\"continues\":true");
+        st_json_bool(&json, "continues", true);
     }
     if (crash->pid) {
-        st_put_json_key(out, "pid");
-        st_put_decimal(out, crash->pid);
+        st_json_number(&json, "pid", crash->pid);
     }
-    put_if_known(out, "program", crash->program);
-    put_if_known(out, "cause", crash->cause);
-    put_group(out, crash);
+    st_json_string_if_known(&json, "program", crash->program);
+    st_json_string_if_known(&json, "cause", crash->cause);
+    put_group(&json, crash);
 
-    st_put(out, ",\"threads\":[");
+    st_json_array(&json, "threads");
     const struct st_crash_thread *primary = st_crash_primary_thread(crash);
     for (size_t i = 0; i < crash->threads.count; i++) {
-        st_put_bytes(out, ",", i > 0);
-        put_thread(out, crash, st_crash_thread_at(crash, primary, i), folds);
+        put_thread(&json, crash, st_crash_thread_at(crash, primary, i), folds);
     }
-    st_put(out, "]}");
+    st_json_end_array(&json);
+    st_json_end_object(&json);
 }
 
 void st_put_failure_json(struct st_buffer *out, const char *input, const char *error)
 {
-    put_opening(out, input, NULL, 0);
-    st_put(out, ",\"threads\":[],\"error\":");
-    st_put_json_string(out, st_slice_of(error));
-    st_put_char(out, '}');
+    struct st_json json = begin_record(out, input, NULL, 0);
+    st_json_array(&json, "threads");
+    st_json_end_array(&json);
+    st_json_string(&json, "error", error);
+    st_json_end_object(&json);
 }

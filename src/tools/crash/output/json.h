@@ -4,7 +4,7 @@
 #include "base/buffer.h"
 #include "tools/crash/model.h"
 
-/* With `folds`, {"repeats": LENGTH, "period": N} stands for the frames of a deep recursion. */
+/* With `folds`, an object with `repeats` and `period` stands for the frames of a deep recursion. */
 void st_put_crash_json(struct st_buffer *out, const struct st_crash *crash, bool folds);
 
 /* For an input that gave no crash: the same keys, and an `error`. */

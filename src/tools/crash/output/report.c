@@ -39,47 +39,43 @@ void st_put_report_end(struct st_buffer *out, struct st_report *report, bool wit
     }
 }
 
-/* Ends the JSON object that `out` holds from `start` on, as the style needs it. */
-static void end_record(struct st_report_part *part, size_t start)
+/* Adds a JSON object to a page, and frees it. */
+static void put_page_record(struct st_buffer *out, struct st_buffer *json)
 {
-    struct st_buffer *out = &part->out;
-    if (part->report->style == ST_CRASH_JSON || out->failed) {
-        st_put_char(out, '\n');
-        return;
-    }
-
-    struct st_buffer json = {0};
-    st_put_bytes(&json, out->bytes.items + start, out->bytes.count - start);
-    out->bytes.count = start;
-    out->failed |= json.failed;
-    st_put_page_record(out, st_buffer_slice(&json));
-    st_buffer_free(&json);
+    st_must(!json->failed);
+    st_put_page_record(out, st_buffer_slice(json));
+    st_buffer_free(json);
 }
 
 void st_report_crash(struct st_report_part *part, const struct st_crash *crash)
 {
     struct st_report *report = part->report;
-    size_t start = part->out.bytes.count;
     part->crash_count++;
-    part->out.failed |= crash->failed || !st_hints_add(&report->hints, crash, 0);
-    if (report->style != ST_CRASH_TEXT) {
-        st_put_crash_json(&part->out, crash, report->style == ST_CRASH_HTML);
-        end_record(part, start);
-        return;
-    }
-
-    part->out.failed |= !st_groups_add(&report->groups, crash, part->input_index);
-    if (crash->line == 0) {
-        st_put_crash_text(&part->out, crash, &report->sources);
+    st_hints_add(&report->hints, crash, 0);
+    if (report->style == ST_CRASH_JSON) {
+        st_put_crash_json(&part->out, crash, false);
+        st_put_char(&part->out, '\n');
+    } else if (report->style == ST_CRASH_HTML) {
+        struct st_buffer json = {0};
+        st_put_crash_json(&json, crash, true);
+        put_page_record(&part->out, &json);
+    } else {
+        st_groups_add(&report->groups, crash, part->input_index);
+        if (crash->line == 0) {
+            st_put_crash_text(&part->out, crash, &report->sources);
+        }
     }
 }
 
 void st_report_failure(struct st_report_part *part, const char *cause)
 {
-    if (part->report->style != ST_CRASH_TEXT) {
-        size_t start = part->out.bytes.count;
+    if (part->report->style == ST_CRASH_JSON) {
         st_put_failure_json(&part->out, part->input, cause);
-        end_record(part, start);
+        st_put_char(&part->out, '\n');
+    } else if (part->report->style == ST_CRASH_HTML) {
+        struct st_buffer json = {0};
+        st_put_failure_json(&json, part->input, cause);
+        put_page_record(&part->out, &json);
     }
 }
 

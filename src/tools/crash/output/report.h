@@ -22,11 +22,11 @@ void st_report_free(struct st_report *report);
 void st_put_report_start(struct st_buffer *out, const struct st_report *report);
 void st_put_report_end(struct st_buffer *out, struct st_report *report, bool with_groups);
 
-/* One thread writes a part. When memory is out, `out` fails. */
+/* One thread writes a part.  */
 struct st_report_part {
     struct st_report *report;
     const char *input;
-    size_t input_index; /* of the input in the run */
+    size_t input_index;
     struct st_buffer out;
     size_t crash_count;
 

@@ -2,10 +2,10 @@
 
 #include <ctype.h>
 
-#include "base/intern.h"
+#include "base/dict.h"
+#include "base/must.h"
 #include "base/scan.h"
 #include "base/sort.h"
-#include "base/text.h"
 
 #define MANY_NAMES 5
 #define FOUND_PER_MISSING 4
@@ -121,18 +121,17 @@ struct name_tally {
     struct st_dict names; /* those that were found first on their lines */
 };
 
-static bool count(struct name_tally *tally, const struct st_declared_name *declared,
+static void count(struct name_tally *tally, const struct st_declared_name *declared,
                   enum name_finding finding)
 {
     tally->counts[finding]++;
-    if (finding != FOUND || st_map_get(&tally->lines, declared->line)) {
-        return true;
+    if (finding == FOUND && !st_map_get(&tally->lines, declared->line)) {
+        st_must(st_map_put(&tally->lines, declared->line, 1));
+        st_must(st_dict_put(&tally->names, ST_KEY(spelling_of(declared->name)), 1));
     }
-    return st_map_put(&tally->lines, declared->line, 1) &&
-           st_dict_put(&tally->names, ST_KEY(spelling_of(declared->name)), 1);
 }
 
-bool st_check_source(const struct st_source_text *text, const struct st_source_facts *facts,
+void st_check_source(const struct st_source_text *text, const struct st_source_facts *facts,
                      enum st_source_demand demand, struct st_source_verdict *verdict)
 {
     *verdict = (struct st_source_verdict){0};
@@ -140,27 +139,25 @@ bool st_check_source(const struct st_source_text *text, const struct st_source_f
         _Alignas(uint32_t) uint8_t md5[ST_MD5_SIZE];
         md5_buffer((const char *)text->bytes.items, text->bytes.count, md5);
         verdict->is_compiled = memcmp(md5, facts->md5, sizeof md5) == 0;
-        return true;
+        return;
     }
     if (demand == ST_DEMAND_CHECKSUM) {
-        return true;
+        return;
     }
 
     struct name_tally tally = {0};
-    bool ok = true;
     ST_VEC_EACH (declared, &facts->names) {
         enum name_finding finding = find_name(text, declared);
-        ok = ok && count(&tally, declared, finding) &&
-             (finding == UNCERTAIN ||
-              st_vec_push(&verdict->checked, st_sort_item(declared->line, finding)));
+        count(&tally, declared, finding);
+        if (finding != UNCERTAIN) {
+            st_vec_add(&verdict->checked, st_sort_item(declared->line, finding));
+        }
     }
     st_sort_unique(&verdict->checked);
-    verdict->is_compiled = ok &&
-                           tally.names.count >= (demand == ST_DEMAND_MANY_NAMES ? MANY_NAMES : 1) &&
+    verdict->is_compiled = tally.names.count >= (demand == ST_DEMAND_MANY_NAMES ? MANY_NAMES : 1) &&
                            tally.counts[FOUND] >= FOUND_PER_MISSING * tally.counts[MISSING];
     st_map_free(&tally.lines);
     st_dict_free(&tally.names);
-    return ok;
 }
 
 /* Whether the checked line at this index has any of its names. Its FOUND sorts last. */

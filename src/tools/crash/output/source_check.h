@@ -24,8 +24,7 @@ struct st_source_verdict {
     st_u64s checked; /* st_sort_item(line, whether its names are there), sorted */
 };
 
-/* False when memory is out. */
-bool st_check_source(const struct st_source_text *text, const struct st_source_facts *facts,
+void st_check_source(const struct st_source_text *text, const struct st_source_facts *facts,
                      enum st_source_demand demand, struct st_source_verdict *verdict);
 
 /* Whether the verdict covers this place too: an edit may have moved just a part of the file. */

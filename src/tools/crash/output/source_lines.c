@@ -2,10 +2,10 @@
 
 #include <unistd.h>
 
-#include "base/scan.h"
 #include "io/file.h"
 #include "module/build_check.h"
 #include "symbolize/variables.h"
+#include "tools/crash/log/pattern.h"
 #include "tools/crash/output/source_check.h"
 #include "tools/crash/output/text.h"
 
@@ -60,7 +60,7 @@ void st_source_lines_free(struct st_source_lines *sources)
     pthread_mutex_destroy(&sources->lock);
 }
 
-/* One that cannot be read has no lines. NULL when memory is out. */
+/* One that cannot be read has no lines.  */
 static const struct st_source_text *text_at(struct st_source_lines *sources, const char *path,
                                             const struct stat *status)
 {
@@ -69,37 +69,31 @@ static const struct st_source_text *text_at(struct st_source_lines *sources, con
     if (text) {
         return text;
     }
-    text = calloc(1, sizeof *text);
-    if (!text || !st_vec_push(&sources->texts, text)) {
-        free(text);
-        return NULL;
-    }
+    text = st_xnew(struct st_source_text);
+    st_vec_add(&sources->texts, text);
+    st_must(st_dict_put(&sources->texts_by_path, key, (uintptr_t)text));
 
     struct st_error ignored;
     bool is_read = st_read_whole(path, ST_LARGEST_SOURCE, &text->bytes, &ignored);
     struct st_slice left = {(const char *)text->bytes.items, is_read ? text->bytes.count : 0};
-    while (left.length && st_vec_push(&text->starts, (uint32_t)(text->bytes.count - left.length))) {
+    while (left.length) {
+        st_vec_add(&text->starts, (uint32_t)(text->bytes.count - left.length));
         st_scan_until(&left, '\n');
     }
     sources->size += text->bytes.capacity + sizeof(uint32_t) * text->starts.capacity;
-    return st_dict_put(&sources->texts_by_path, key, (uintptr_t)text) ? text : NULL;
+    return text;
 }
 
 /* The headers of the C++ library have no ending. */
 static bool is_named_as_source(const char *path)
 {
     static const char *const endings[] = {
-        "c",   "h",   "cc",  "cpp", "cxx", "c++", "cppm", "hh",  "hpp", "hxx",
-        "h++", "inc", "inl", "ipp", "tcc", "tpp", "cu",   "cuh", "m",   "mm",
-        "y",   "l",   "rs",  "go",  "d",   "zig", "adb",  "ads", "f",   "f90",
+        "c",   "h",   "cc",  "cpp", "cxx", "c++", "cppm", "hh",  "hpp", "hxx", "h++",
+        "inc", "inl", "ipp", "tcc", "tpp", "cu",  "cuh",  "m",   "mm",  "y",   "l",
+        "rs",  "go",  "d",   "zig", "adb", "ads", "f",    "f90", NULL,
     };
     const char *dot = strrchr(st_base_name(st_slice_of(path)).text, '.');
-    for (size_t i = 0; dot && i < ST_COUNT(endings); i++) {
-        if (st_is_word(st_slice_of(dot + 1), endings[i])) {
-            return true;
-        }
-    }
-    return !dot && strstr(path, "/include/");
+    return dot ? st_is_any_word(st_slice_of(dot + 1), endings) : strstr(path, "/include/") != NULL;
 }
 
 /* A folder that holds all of the user's files, such as the home, is no project. */
@@ -147,7 +141,7 @@ static bool try_path(struct source_search *search, const char *path)
     if (!search->has_facts) {
         search->has_facts = true;
         st_collect_source_facts(&search->dwarf->browser, search->unit_offset,
-                                st_untyped_slice(search->recorded_path), &search->facts);
+                                st_slice_of(search->recorded_path), &search->facts);
     }
     enum st_source_demand demand = demand_of(search, real.text, &status);
     if (!search->facts.has_md5 && (demand == ST_DEMAND_CHECKSUM || !search->facts.names.count)) {
@@ -157,10 +151,8 @@ static bool try_path(struct source_search *search, const char *path)
     struct st_unit_source *found = search->found;
     const struct st_source_text *text = text_at(search->sources, real.text, &status);
     st_vec_free(&found->verdict.checked);
-    if (text && st_check_source(text, &search->facts, demand, &found->verdict) &&
-        found->verdict.is_compiled) {
-        found->text = text;
-    }
+    st_check_source(text, &search->facts, demand, &found->verdict);
+    found->text = found->verdict.is_compiled ? text : NULL;
     return found->text;
 }
 
@@ -180,11 +172,8 @@ static bool try_folder(struct source_search *search, const char *folder)
 static struct st_unit_source *search_source(struct source_search *search)
 {
     struct st_source_lines *sources = search->sources;
-    search->found = calloc(1, sizeof *search->found);
-    if (!search->found || !st_vec_push(&sources->sources, search->found)) {
-        free(search->found);
-        return NULL;
-    }
+    search->found = st_xnew(struct st_unit_source);
+    st_vec_add(&sources->sources, search->found);
 
     st_source_facts_init(&search->facts);
     bool is_found = false;
@@ -202,7 +191,7 @@ static struct st_unit_source *search_source(struct source_search *search)
 /* A module may be closed, and another opened in its place; so a key has its file's identity. */
 #define SOURCE_KEY(file, place, text)                                                              \
     ST_KEY(st_slice_of((file)->path), st_key_of((file)->start),                                    \
-           st_key_of((file)->opened_as.st_ctim), st_key_of(place), st_untyped_slice(text))
+           st_key_of((file)->opened_as.st_ctim), st_key_of(place), st_slice_of(text))
 
 static const struct st_unit_source *source_of_unit(struct st_source_lines *sources,
                                                    struct st_variables *dwarf, uint64_t elf_addr,
@@ -217,10 +206,11 @@ static const struct st_unit_source *source_of_unit(struct st_source_lines *sourc
     const struct st_file *file = dwarf->module->file;
     struct st_key key = SOURCE_KEY(file, search.unit_offset, recorded_path);
     struct st_unit_source *source = st_dict_get_pointer(&sources->sources_by_unit, key);
-    if (!source && (source = search_source(&search))) {
-        (void)st_dict_put(&sources->sources_by_unit, key, (uintptr_t)source); /* only a cache */
+    if (!source) {
+        source = search_source(&search);
+        st_must(st_dict_put(&sources->sources_by_unit, key, (uintptr_t)source));
     }
-    return source ? source : &none;
+    return source;
 }
 
 static const struct st_unit_source *source_at(struct st_source_lines *sources,
@@ -241,7 +231,7 @@ static const struct st_unit_source *source_at(struct st_source_lines *sources,
     st_variables_init(&dwarf, frame->module);
     source = source_of_unit(sources, &dwarf, frame->result.elf_address, recorded_path);
     st_variables_free(&dwarf);
-    (void)st_dict_put(&sources->sources_by_address, key, (uintptr_t)source);
+    st_must(st_dict_put(&sources->sources_by_address, key, (uintptr_t)source));
     sources->size += ST_KIB / 4;
     return source;
 }

@@ -2,6 +2,7 @@
 
 #include "base/scan.h"
 #include "io/escape.h"
+#include "symbolize/result.h"
 #include "tools/crash/signals.h"
 
 #define FRAMES_WITH_SOURCE 12
@@ -43,7 +44,7 @@ void st_put_function(struct st_buffer *out, const struct symtrail_result *result
                      const struct symtrail_frame *function)
 {
     if (function->function) {
-        st_put_untyped(out, function->function);
+        st_put_text(out, st_frame_function(function));
     } else {
         st_put(out, "??");
     }
@@ -54,7 +55,7 @@ void st_put_function(struct st_buffer *out, const struct symtrail_result *result
     }
     if (function->file) {
         st_put(out, " at ");
-        st_put_untyped(out, function->file);
+        st_put_text(out, st_frame_file(function));
     }
     if (function->file && function->line) {
         st_put_char(out, ':');
@@ -68,15 +69,15 @@ void st_put_function(struct st_buffer *out, const struct symtrail_result *result
 
 void st_put_module(struct st_buffer *out, const struct symtrail_result *result)
 {
-    struct st_slice path = st_untyped_slice(result->module);
+    struct st_slice path = st_text_slice(st_result_module(result));
     if (path.length == 0) {
         return;
     }
 
     st_put(out, " (");
     struct st_slice shown = result->frame.line ? st_base_name(path) : path;
-    if (st_untyped_header(result->module).is_plain) {
-        st_put_bytes(out, shown.text, shown.length);
+    if (st_result_module(result)->is_plain) {
+        st_put_text_as_is(out, shown);
     } else {
         st_put_printable(out, shown);
     }

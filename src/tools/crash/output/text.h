@@ -27,7 +27,7 @@ struct st_frame_layout {
     struct st_source_lines *sources; /* NULL for no source lines */
 };
 
-/* Source lines are for the top frames of the lead thread. */
+/* Source lines are for the top frames of the primary thread. */
 struct st_source_lines *st_sources_for_frame(const struct st_crash *crash,
                                              const struct st_crash_thread *primary, size_t index,
                                              struct st_source_lines *sources);

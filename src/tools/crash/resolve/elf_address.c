@@ -2,10 +2,11 @@
 
 #include <ctype.h>
 
+#include "arch/arch.h"
 #include "base/scan.h"
 #include "formats/elf/code.h"
 #include "module/symbols_by_name.h"
-#include "tools/crash/resolve/file_names.h"
+#include "tools/crash/file_names.h"
 
 #define PAGE_MASK 0xfff
 
@@ -31,7 +32,7 @@ uint64_t st_raw_frame_unmoved(const struct st_raw_frame *raw)
     return raw->is_moved ? st_elf_addr_after_call(raw->module->elf, raw->elf_addr) : raw->elf_addr;
 }
 
-/* A search for the function that a clue names, among those that share the name. */
+/* A search for the function that a raw frame names, among those that share the name. */
 struct symbol_search {
     struct st_module *module;
     const struct st_raw_frame *raw;
@@ -59,14 +60,13 @@ static size_t first_symbol_above(const struct st_symbol_table *table, uint32_t o
  * The kernel knows no sizes: it prints the distance to the next symbol, or to the page's end. It
  * leaves some labels out of its table, so the next symbol may come after those.
  */
-static bool has_kernel_size(const struct symbol_search *symbol_search,
+static bool has_kernel_size(const struct symbol_search *search,
                             const struct st_found_symbol *symbol)
 {
     uint32_t offset;
-    uint64_t size = symbol_search->raw->size;
-    const struct st_layout *layout = &symbol_search->module->code.layout;
-    const struct st_module_symbols *symbols =
-        st_module_symbols(symbol_search->module, ST_SPACE_CODE);
+    uint64_t size = search->raw->size;
+    const struct st_layout *layout = &search->module->code.layout;
+    const struct st_module_symbols *symbols = st_module_symbols(search->module, ST_SPACE_CODE);
     if (size == symbol->size || !symbols || !st_layout_find(layout, symbol->elf_addr, &offset)) {
         return size == symbol->size;
     }
@@ -87,34 +87,34 @@ static bool has_kernel_size(const struct symbol_search *symbol_search,
 }
 
 /* glibc counts from the symbol's value, whose low bit is set if it is Thumb code. */
-static bool has_page_offset(const struct symbol_search *symbol_search, uint64_t *elf_addr)
+static bool has_page_offset(const struct symbol_search *search, uint64_t *elf_addr)
 {
-    const struct st_elf *elf = symbol_search->module->elf;
-    uint64_t shortfall = (symbol_search->runtime_addr - *elf_addr) & PAGE_MASK;
-    bool may_be_thumb = elf ? elf->machine == EM_ARM : symbol_search->runtime_addr <= UINT32_MAX;
+    const struct st_elf *elf = search->module->elf;
+    uint64_t shortfall = (search->runtime_addr - *elf_addr) & PAGE_MASK;
+    bool may_be_thumb = elf ? elf->arch->mode_bit : search->runtime_addr <= UINT32_MAX;
     *elf_addr += shortfall;
     return shortfall <= may_be_thumb;
 }
 
 static bool visit_symbol(const struct st_found_symbol *symbol, void *context)
 {
-    struct symbol_search *symbol_search = context;
-    const struct st_raw_frame *raw = symbol_search->raw;
+    struct symbol_search *search = context;
+    const struct st_raw_frame *raw = search->raw;
     bool fits;
     uint64_t elf_addr = symbol->elf_addr + raw->offset;
     if (raw->kind == ST_RAW_KERNEL_SYMBOL) {
-        fits = has_kernel_size(symbol_search, symbol);
+        fits = has_kernel_size(search, symbol);
     } else if (raw->kind == ST_RAW_SYMBOL) {
-        fits = has_page_offset(symbol_search, &elf_addr);
+        fits = has_page_offset(search, &elf_addr);
     } else {
         elf_addr = raw->elf_addr;
         fits = symbol->size == 0 || elf_addr - symbol->elf_addr <= symbol->size;
     }
 
-    symbol_search->seen++;
-    if (fits && (symbol_search->fitting == 0 || elf_addr != symbol_search->elf_addr)) {
-        symbol_search->fitting++;
-        symbol_search->elf_addr = elf_addr;
+    search->seen++;
+    if (fits && (search->fitting == 0 || elf_addr != search->elf_addr)) {
+        search->fitting++;
+        search->elf_addr = elf_addr;
     }
     return true;
 }
@@ -127,36 +127,34 @@ static bool is_cut_suffix(struct st_slice suffix)
 }
 
 /* The first kernels that were built with LTO and CFI cut more than ".llvm.N" from a name. */
-static void visit_suffixed(struct symbol_search *symbol_search)
+static void visit_suffixed(struct symbol_search *search)
 {
-    const struct st_module_symbols *symbols =
-        st_module_symbols(symbol_search->module, ST_SPACE_CODE);
+    const struct st_module_symbols *symbols = st_module_symbols(search->module, ST_SPACE_CODE);
     for (uint32_t i = 0; symbols && i < symbols->table.count; i++) {
         const struct st_symbol *symbol = &symbols->table.symbols[i];
         struct st_slice name = st_symbol_name(&symbols->table, symbol);
-        if (st_scan_literal(&name, symbol_search->raw->symbol) && is_cut_suffix(name)) {
+        if (st_scan_literal(&name, search->raw->symbol->chars) && is_cut_suffix(name)) {
             struct st_found_symbol found = {
-                .elf_addr = st_layout_address(&symbol_search->module->code.layout, symbol->start),
+                .elf_addr = st_layout_address(&search->module->code.layout, symbol->start),
                 .size = symbol->flags & ST_SYMBOL_UNSIZED ? 0 : symbol->end - symbol->start,
             };
-            visit_symbol(&found, symbol_search);
+            visit_symbol(&found, search);
         }
     }
 }
 
-static enum st_raw_frame_outcome find_named(struct symbol_search *symbol_search)
+static enum st_raw_frame_outcome find_named(struct symbol_search *search)
 {
-    const struct st_raw_frame *raw = symbol_search->raw;
-    st_module_each_function_named(symbol_search->module, st_untyped_slice(raw->symbol),
-                                  visit_symbol, symbol_search);
-    if (symbol_search->fitting == 0 && raw->kind == ST_RAW_KERNEL_SYMBOL) {
-        visit_suffixed(symbol_search);
+    const struct st_raw_frame *raw = search->raw;
+    st_module_each_function_named(search->module, st_text_slice(raw->symbol), visit_symbol, search);
+    if (search->fitting == 0 && raw->kind == ST_RAW_KERNEL_SYMBOL) {
+        visit_suffixed(search);
     }
 
-    if (symbol_search->fitting == 0) {
-        return symbol_search->seen ? ST_RAW_CONFLICT : ST_RAW_NO_SYMBOL;
+    if (search->fitting == 0) {
+        return search->seen ? ST_RAW_CONFLICT : ST_RAW_NO_SYMBOL;
     }
-    return symbol_search->fitting == 1 ? ST_RAW_LOCATED : ST_RAW_AMBIGUOUS;
+    return search->fitting == 1 ? ST_RAW_LOCATED : ST_RAW_AMBIGUOUS;
 }
 
 enum st_raw_frame_outcome st_match_logged_name(const struct st_raw_frame *raw)
@@ -166,9 +164,9 @@ enum st_raw_frame_outcome st_match_logged_name(const struct st_raw_frame *raw)
 
 static enum st_raw_frame_outcome locate_by_symbol(struct st_raw_frame *raw, uint64_t runtime_addr)
 {
-    struct symbol_search symbol_search = {raw->module, raw, runtime_addr};
-    enum st_raw_frame_outcome outcome = find_named(&symbol_search);
-    raw->elf_addr = symbol_search.elf_addr;
+    struct symbol_search search = {raw->module, raw, runtime_addr};
+    enum st_raw_frame_outcome outcome = find_named(&search);
+    raw->elf_addr = search.elf_addr;
     return outcome;
 }
 
@@ -201,13 +199,12 @@ static uint64_t add_base(const struct st_module *module, uint64_t offset, uint64
     return is_fixed ? runtime_addr : offset;
 }
 
-static bool locate_in_mapping(struct st_parsed_crash *parsed, struct st_raw_frame *raw,
-                              uint64_t runtime_addr)
+static bool locate_in_mapping(struct st_raw_frame *raw, uint64_t runtime_addr)
 {
     const struct st_module *module = raw->module;
-    struct st_logged_mapping *mapping = &parsed->mappings.items[raw->mapping - 1];
+    struct st_logged_mapping *mapping = raw->mapping;
     if (!module->elf) {
-        uint64_t offset = runtime_addr - st_mapping_run_start(parsed, raw->mapping);
+        uint64_t offset = runtime_addr - st_mapping_run_start(mapping);
         raw->elf_addr = add_base(module, offset, runtime_addr);
         return true;
     }
@@ -215,7 +212,7 @@ static bool locate_in_mapping(struct st_parsed_crash *parsed, struct st_raw_fram
     if (mapping->bias_module != module) {
         mapping->bias_module = module;
         mapping->has_conflict =
-            st_infer_load_bias(parsed, raw->mapping, module->elf, &mapping->bias) == ST_FIT_REFUTED;
+            st_infer_load_bias(mapping, module->elf, &mapping->bias) == ST_FIT_REFUTED;
     }
     raw->elf_addr = runtime_addr - mapping->bias;
     return !mapping->has_conflict;
@@ -225,12 +222,8 @@ static bool locate_in_mapping(struct st_parsed_crash *parsed, struct st_raw_fram
 static bool takes_elf_addr(const struct st_parsed_crash *parsed, const struct st_raw_frame *raw,
                            uint64_t runtime_addr)
 {
-    if (st_module_takes_elf_addr(raw->module, raw->offset)) {
-        return true;
-    }
-    const char *path = st_file_of(parsed, raw)->path;
-    return runtime_addr != raw->offset ||
-           st_is_library_name(st_base_name(st_untyped_slice(path))) || st_is_from_android(parsed);
+    return st_module_takes_elf_addr(raw->module, raw->offset) || runtime_addr != raw->offset ||
+           st_is_library_name(st_text_slice(raw->file->path)) || parsed->is_from_android;
 }
 
 static enum st_raw_frame_outcome locate(struct st_parsed_crash *parsed, struct st_raw_frame *raw,
@@ -238,7 +231,7 @@ static enum st_raw_frame_outcome locate(struct st_parsed_crash *parsed, struct s
 {
     switch (raw->kind) {
     case ST_RAW_RUNTIME:
-        return locate_in_mapping(parsed, raw, runtime_addr) ? ST_RAW_LOCATED : ST_RAW_CONFLICT;
+        return locate_in_mapping(raw, runtime_addr) ? ST_RAW_LOCATED : ST_RAW_CONFLICT;
     case ST_RAW_CODE_MAPPING:
         if (!raw->module->elf) {
             return ST_RAW_NO_BASE;

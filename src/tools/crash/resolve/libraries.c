@@ -1,34 +1,41 @@
 #include "tools/crash/resolve/libraries.h"
 
+#include <ctype.h>
+
 #include "base/path.h"
 #include "formats/elf/notes.h"
-#include "locate/apk.h"
-#include "locate/file_listing.h"
+#include "locate/program_files.h"
+#include "tools/crash/file_names.h"
 #include "tools/crash/log/pattern.h"
+#include "tools/crash/resolve/validate.h"
 
-/* What the search for one name and build id gave, before any crash had a say. */
+#define MOST_TITLE_WORDS 8
+
+/* What the search for one name and build id gave, before any crash has validated it. */
 struct st_library {
     pthread_mutex_t lock;
     struct timespec searched_at; /* 0 until then */
     struct st_module *module;
-    struct st_module *replaced;
-    enum symtrail_reason reason;
-    char *why;
+    struct st_module *replaced; /* the build before it, which an old process may still run */
+    int miss_code;              /* these two say why there is no module */
+    char *miss;
 };
 
-/* Keeps one hold on the entry until the end, and gives its module. */
-static struct st_module *keep(struct st_libraries *libraries, struct st_cached *entry,
-                              struct st_error *err)
+struct library_request {
+    struct st_libraries *libraries;
+    struct st_parsed_crash *parsed;
+    const struct st_crash_file *file;
+    struct st_wanted_file wanted;
+    bool is_named_by_user; /* the path is that of --exe, and no other place is searched */
+    bool is_renamed;       /* these two are as in st_library_candidate */
+    bool needs_proof;
+};
+
+/* The hold on the entry, which may be NULL, is kept. */
+static struct st_module *module_of(struct st_cached *entry, struct st_error *err)
 {
     struct st_module *module = entry ? st_cached_module(entry, err) : NULL;
-    pthread_mutex_lock(&libraries->lock);
-    bool is_new = module && !st_map_get(&libraries->held, (uintptr_t)entry);
-    if (is_new && !st_map_put(&libraries->held, (uintptr_t)entry, (uintptr_t)entry)) {
-        is_new = st_fail_memory(err);
-        module = NULL;
-    }
-    pthread_mutex_unlock(&libraries->lock);
-    if (!is_new) {
+    if (!module) {
         st_cache_release(entry, false);
     }
     return module;
@@ -37,7 +44,7 @@ static struct st_module *keep(struct st_libraries *libraries, struct st_cached *
 static struct st_module *open_path(struct st_libraries *libraries, const char *path,
                                    struct st_error *err)
 {
-    return keep(libraries, st_cache_open(&libraries->symbolizer->cache, path, err), err);
+    return module_of(st_cache_open(&libraries->symbolizer->cache, path, err), err);
 }
 
 bool st_libraries_init(struct st_libraries *libraries, struct symtrail *symbolizer,
@@ -53,115 +60,62 @@ void st_libraries_free(struct st_libraries *libraries)
 {
     ST_VEC_EACH (library, &libraries->all) {
         pthread_mutex_destroy(&(*library)->lock);
-        free((*library)->why);
+        free((*library)->miss);
         free(*library);
-    }
-    for (size_t i = 0; libraries->held.entries && i <= libraries->held.mask; i++) {
-        st_cache_release((struct st_cached *)(uintptr_t)libraries->held.entries[i].value, false);
     }
     st_vec_free(&libraries->all);
     st_dict_free(&libraries->by_name);
-    st_map_free(&libraries->held);
     pthread_mutex_destroy(&libraries->lock);
 }
 
-/* "base.apk!libx.so", or "base.apk" and an offset, where the archive itself is at hand. */
-static struct st_file *open_in_archive(const struct st_library_request *request)
+static struct st_module *search(const struct library_request *request, struct st_error *why)
 {
-    const struct st_settings *settings = &request->libraries->symbolizer->settings;
-    struct st_slice member = st_slice_of(request->wanted.path);
-    struct st_slice archive = st_scan_until(&member, '!');
-    if (!member.length && !request->archive_offset) {
+    struct symtrail *symbolizer = request->libraries->symbolizer;
+    if (request->is_named_by_user) {
+        struct st_module *module = open_path(request->libraries, request->wanted.path, why);
+        why->code = ENOENT;
+        return module;
+    }
+
+    struct st_file *file = st_locate_program(&symbolizer->settings, &request->wanted, why);
+    if (!file && (why->code == ENOENT || why->code == ESTALE || why->code == EEXIST)) {
+        why->code = why->code == ENOENT ? ENOENT : ESTALE;
         return NULL;
     }
-
-    struct st_path name;
-    struct st_path path;
-    st_path_list paths = {0};
-    st_path_format(&name, "%s%.*s", settings->sysroot ? settings->sysroot : "", (int)archive.length,
-                   archive.text);
-    bool ok =
-        st_file_listing_named(settings->catalog, archive, &paths) && st_vec_push(&paths, name.text);
-
-    struct st_file *file = NULL;
-    for (size_t i = 0; ok && !file && i < paths.count; i++) {
-        struct st_error ignored;
-        st_path_format(&path, "%s%s%.*s", paths.items[i], member.length ? "!" : "",
-                       (int)member.length, member.text);
-        file = st_apk_open_path(path.text, settings->map_files, &ignored);
-        if (file && !member.length && !st_apk_narrow(file, request->archive_offset, &ignored)) {
-            st_file_close(file);
-            file = NULL;
-        }
-    }
-    st_vec_free(&paths);
-    return file;
+    struct st_module *module =
+        file ? module_of(st_cache_adopt(&symbolizer->cache, file, why), why) : NULL;
+    why->code = EIO;
+    return module;
 }
 
-static bool has_wanted_id(const struct st_library_request *request, const struct st_module *module,
-                          struct st_error *why)
-{
-    struct st_build_check check;
-    st_build_check_begin(&check, module);
-    st_check_build_id(&check, &request->wanted.id);
-    return st_build_verdict(&check, why) != ST_FIT_REFUTED;
-}
-
-static void search(const struct st_library_request *request, struct st_library_outcome *out)
-{
-    static const enum symtrail_reason reasons[] = {
-        [ST_FILE_FOUND] = SYMTRAIL_MODULE_UNREADABLE,
-        [ST_FILE_NOT_FOUND] = SYMTRAIL_MODULE_NOT_FOUND,
-        [ST_FILE_MISMATCHED] = SYMTRAIL_MODULE_MISMATCHED,
-        [ST_FILE_AMBIGUOUS] = SYMTRAIL_MODULE_MISMATCHED,
-        [ST_FILE_FAILED] = SYMTRAIL_MODULE_UNREADABLE,
-    };
-    struct symtrail *symbolizer = request->libraries->symbolizer;
-    struct st_wanted_file wanted = request->wanted;
-    const char *member = strrchr(wanted.path, '!');
-    wanted.path = member ? member + 1 : wanted.path; /* the unstripped twin goes before the APK */
-
-    struct st_file *file;
-    out->reason = reasons[st_find_file(&symbolizer->settings, &wanted, &file, &out->why)];
-    if (!file && wanted.id.size) {
-        file = st_index_find(&wanted.id, &symbolizer->settings);
-    }
-    file = file ? file : open_in_archive(request);
-    struct st_cached *entry = file ? st_cache_adopt(&symbolizer->cache, file, &out->why) : NULL;
-    out->module = keep(request->libraries, entry, &out->why);
-    if (out->module && !has_wanted_id(request, out->module, &out->why)) {
-        out->module = NULL;
-        out->reason = SYMTRAIL_MODULE_MISMATCHED;
-    }
-}
-
-static struct st_library *library_for(const struct st_library_request *request)
+static struct st_library *library_for(const struct library_request *request)
 {
     const struct st_build_id *id = &request->wanted.id;
     struct st_libraries *libraries = request->libraries;
     struct st_slice id_bytes = {(const char *)id->bytes, request->is_named_by_user ? 0 : id->size};
     struct st_key key =
-        ST_KEY(st_slice_of(request->wanted.path), id_bytes, st_key_of(request->archive_offset),
-               st_key_of(request->is_named_by_user));
+        ST_KEY(st_slice_of(request->wanted.path), id_bytes,
+               st_key_of(request->wanted.archive_offset), st_key_of(request->is_named_by_user));
 
     pthread_mutex_lock(&libraries->lock);
     struct st_library *library = st_dict_get_pointer(&libraries->by_name, key);
-    if (!library && st_vec_reserve(&libraries->all, 1) && (library = calloc(1, sizeof *library))) {
+    if (!library) {
+        library = st_xnew(struct st_library);
         pthread_mutex_init(&library->lock, NULL);
         library->module = request->is_named_by_user ? libraries->program : NULL;
-        libraries->all.items[libraries->all.count++] = library;
-        library = st_dict_put(&libraries->by_name, key, (uintptr_t)library) ? library : NULL;
+        st_vec_add(&libraries->all, library);
+        st_must(st_dict_put(&libraries->by_name, key, (uintptr_t)library));
     }
     pthread_mutex_unlock(&libraries->lock);
     return library;
 }
 
 /* A file with the right build id stays right when another takes its path. */
-static bool is_outdated(const struct st_library_request *request, const struct st_library *library)
+static bool is_outdated(const struct library_request *request, const struct st_library *library)
 {
     const struct st_module *module = library->module;
     bool goes_by_id = request->wanted.id.size && !request->is_named_by_user;
-    if (!st_is_later(request->validator->ran_by, library->searched_at)) {
+    if (!st_is_later(request->parsed->ran_by, library->searched_at)) {
         return library->searched_at.tv_sec == 0;
     }
     if (!module) {
@@ -171,122 +125,225 @@ static bool is_outdated(const struct st_library_request *request, const struct s
                       : !st_file_is_at(module->file, module->file->path);
 }
 
-static void update(const struct st_library_request *request, struct st_library *library)
-{
-    struct st_library_outcome found = {.reason = SYMTRAIL_MODULE_NOT_FOUND};
-    clock_gettime(CLOCK_REALTIME, &library->searched_at);
-    if (request->is_named_by_user) {
-        found.module = open_path(request->libraries, request->wanted.path, &found.why);
-    } else {
-        search(request, &found);
-    }
-
-    if (library->module && library->module != found.module) {
-        library->replaced = library->module;
-    }
-    library->module = found.module;
-    library->reason = found.reason;
-    free(library->why);
-    library->why = found.module ? NULL : strdup(found.why.message);
-}
-
-static void search_once(const struct st_library_request *request, struct st_library_outcome *out)
+static struct st_module *search_once(const struct library_request *request,
+                                     struct st_module **replaced, struct st_error *why)
 {
     struct st_library *library = library_for(request);
-    if (!library) {
-        out->module = out->replaced = NULL;
-        out->reason = SYMTRAIL_OUT_OF_MEMORY;
-        st_fail_memory(&out->why);
-        return;
-    }
-
     pthread_mutex_lock(&library->lock);
     if (is_outdated(request, library)) {
-        update(request, library);
+        clock_gettime(CLOCK_REALTIME, &library->searched_at);
+        struct st_module *found = search(request, why);
+        if (library->module && library->module != found) {
+            library->replaced = library->module;
+        }
+        free(library->miss);
+        library->module = found;
+        library->miss_code = why->code;
+        library->miss = found ? NULL : st_must(strdup(why->message));
     }
-    out->module = library->module;
-    out->replaced = library->replaced;
-    out->reason = library->reason;
-    if (!out->module) {
-        st_fail(&out->why, "%s", library->why ? library->why : "out of memory");
+
+    struct st_module *module = library->module;
+    *replaced = library->replaced;
+    if (!module) {
+        st_fail_as(why, library->miss_code, "%s", library->miss);
     }
     pthread_mutex_unlock(&library->lock);
+    return module;
 }
 
-static bool is_at_recorded_path(const struct st_library_request *request,
-                                const struct st_module *module)
-{
-    if (request->is_named_by_user || strcmp(module->path, request->wanted.path) != 0) {
-        return false;
-    }
-
-    st_path_list named = {0};
-    bool is_listed = false;
-    st_file_listing_named(request->libraries->symbolizer->settings.catalog,
-                          st_untyped_slice(module->path), &named);
-    ST_VEC_EACH (path, &named) {
-        is_listed |= strcmp(*path, module->path) == 0;
-    }
-    st_vec_free(&named);
-    return !is_listed;
-}
-
-static bool passes(const struct st_library_request *request, struct st_module *module,
-                   struct st_error *why)
+static bool is_valid(const struct library_request *request, struct st_module *module,
+                     struct st_error *why)
 {
     if (request->wanted.id.size) {
-        return has_wanted_id(request, module, why);
+        struct st_build_check check;
+        st_build_check_begin(&check, module);
+        st_check_build_id(&check, &request->wanted.id);
+        return st_build_verdict(&check, why) != ST_FIT_REFUTED;
     }
 
+    const struct st_settings *settings = &request->libraries->symbolizer->settings;
     struct st_library_candidate candidate = {
         .module = module,
-        .is_at_recorded_path = is_at_recorded_path(request, module),
+        .is_at_recorded_path = !request->is_named_by_user &&
+                               strcmp(module->path, request->wanted.path) == 0 &&
+                               !st_is_in_symbol_paths(settings, module->path),
         .is_renamed = request->is_renamed,
         .needs_proof = request->needs_proof,
     };
-    enum st_fit least = request->needs_proof ? ST_FIT_CONFIRMED : ST_FIT_POSSIBLE;
-    return request->validator->validate(request->validator->context, &candidate, why) >= least;
+    return st_validate(request->parsed, request->file, &candidate, why);
 }
 
-/* Leaves the module that passes in `out`, or else the reason. */
-static bool choose_build(const struct st_library_request *request, struct st_library_outcome *out)
+static bool is_valid_file(void *context, const struct st_file *file, struct st_error *why)
 {
-    if (out->module && passes(request, out->module, &out->why)) {
-        return true;
-    }
-    if (out->module) {
-        out->reason =
-            out->why.code == ENOENT ? SYMTRAIL_MODULE_NOT_FOUND : SYMTRAIL_MODULE_MISMATCHED;
-    }
-
-    struct st_error ignored;
-    bool is_old = out->replaced && !st_file_changed(out->replaced->file) &&
-                  passes(request, out->replaced, &ignored);
-    out->module = is_old ? out->replaced : NULL;
-    return is_old;
-}
-
-static bool file_passes(void *context, const struct st_file *file, struct st_error *why)
-{
-    const struct st_library_request *request = context;
+    const struct library_request *request = context;
     struct st_module *module = open_path(request->libraries, file->path, why);
-    return module && passes(request, module, why);
+    return module && is_valid(request, module, why);
 }
 
-/* Where the first choice is refuted or there is none, this crash chooses among the namesakes. */
-void st_libraries_find(struct st_library_request request, const char *path,
-                       struct st_library_outcome *out)
+/* The file under one name that has the build id, or else that the crash's frames fit. */
+static struct st_module *find_build(struct library_request request, const char *path,
+                                    struct st_error *why)
 {
+    struct st_module *replaced;
+    struct st_error ignored;
     request.wanted.path = path;
-    search_once(&request, out);
-    if (choose_build(&request, out) || out->reason != SYMTRAIL_MODULE_MISMATCHED ||
-        request.wanted.id.size || request.is_named_by_user) {
-        return;
+    struct st_module *module = search_once(&request, &replaced, why);
+    if (module && is_valid(&request, module, why)) {
+        return module;
+    }
+    if (replaced && !st_file_changed(replaced->file) && is_valid(&request, replaced, &ignored)) {
+        return replaced;
+    }
+    if (why->code != ESTALE || request.wanted.id.size || request.is_named_by_user) {
+        return NULL;
     }
 
-    request.wanted.fits = file_passes;
+    /* The first choice is refuted or there is none, so this crash chooses among all of the name. */
+    request.wanted.fits = is_valid_file;
     request.wanted.context = &request;
-    out->replaced = NULL;
-    search(&request, out);
-    choose_build(&request, out);
+    module = search(&request, why);
+    return module && is_valid(&request, module, why) ? module : NULL;
+}
+
+/* `miss` begins with a code of 0. Of several misses, the first that is more than an absence stays.
+ */
+static struct st_module *try_path(const struct library_request *request, const char *path,
+                                  struct st_error *miss)
+{
+    struct st_error why;
+    struct st_module *module = find_build(*request, path, &why);
+    if (!module && (!miss->code || (miss->code == ENOENT && why.code != ENOENT))) {
+        st_fail_as(miss, why.code, "%s", why.message);
+    }
+    return module;
+}
+
+static struct st_module *try_part(const struct library_request *request, struct st_slice part,
+                                  struct st_error *miss)
+{
+    struct st_path path;
+    bool fits = st_path_format(&path, "%.*s", (int)part.length, part.text);
+    return fits ? try_path(request, path.text, miss) : NULL;
+}
+
+static struct st_module *try_program(struct library_request request, struct st_error *miss)
+{
+    request.is_named_by_user = true;
+    return try_path(&request, request.libraries->program->path, miss);
+}
+
+/* Some formats give only a base name. Our own library of that name must prove to be the one. */
+static struct st_module *try_installed(struct library_request request, const char *name,
+                                       struct st_error *miss)
+{
+    struct st_module *module = NULL;
+    request.needs_proof = true;
+    for (const char *const *folder = st_system_library_dirs; !module && *folder; folder++) {
+        struct st_path path;
+        if (st_path_format(&path, "%s/%s", *folder, name)) {
+            module = try_path(&request, path.text, miss);
+        }
+    }
+    return module;
+}
+
+/* Which of the words before the path begins the title is a guess. */
+static struct st_module *try_title_start(struct library_request request, struct st_slice text)
+{
+    struct st_module *module = NULL;
+    request.is_renamed = request.needs_proof = true;
+    for (unsigned count = 0; !module && count < MOST_TITLE_WORDS && text.length > 0; count++) {
+        struct st_slice word = st_last_word(text);
+        text = st_slice_before(text, word.text);
+        word = st_scan_until(&word, ':');
+        if (word.length > 0 && isalpha((unsigned char)word.text[0]) && !st_find(word, "[")) {
+            module = try_part(&request, word, &(struct st_error){0});
+        }
+    }
+    return module;
+}
+
+static bool next_title_path(const struct st_crash_file *file, struct st_slice *part)
+{
+    struct st_slice path = st_text_slice(file->path);
+    return file->is_from_backtrace && !st_is_library_name(path) && st_next_title_path(path, part);
+}
+
+static struct st_module *try_own_names(const struct library_request *request, struct st_error *miss)
+{
+    const struct st_crash_file *file = request->file;
+    const char *path = file->path->chars;
+    struct st_module *module = try_path(request, path, miss);
+    if (!module && file->alias) {
+        module = try_path(request, file->alias, miss);
+    }
+    for (struct st_slice part = {0}; !module && next_title_path(file, &part);) {
+        module = try_part(request, part, miss);
+    }
+
+    if (!module && file->title_start) {
+        module = try_title_start(*request, st_slice_trim(st_slice_of(file->title_start)));
+    } else if (!module && !strchr(path, '/') && strstr(path, ".so")) {
+        module = try_installed(*request, path, miss);
+    }
+    return module;
+}
+
+/* Whether the crash calls the file as the user does, or has no name for it. */
+static bool is_named_like(const struct st_crash_file *file, struct st_slice given)
+{
+    struct st_slice path = st_text_slice(file->path);
+    bool found = path.length == 0 || st_is_variant_name(given, st_base_name(path));
+    for (struct st_slice part = {0}; !found && next_title_path(file, &part);) {
+        found = st_is_variant_name(given, st_base_name(part));
+    }
+    return found;
+}
+
+/*
+ * A log may hold the crashes of several programs. So under another name than the crash has, --exe
+ * needs proof, and gives way to a file that has the name and symbols of its own.
+ */
+static struct st_module *try_with_program(struct library_request request, struct st_error *miss)
+{
+    const struct st_module *program = request.libraries->program;
+    struct st_slice given = st_base_name(st_slice_of(program->path));
+    if (is_named_like(request.file, given) ||
+        (request.wanted.id.size && st_build_id_equal(&request.wanted.id, &program->build_id))) {
+        struct st_module *module = try_program(request, miss);
+        return module ? module : try_own_names(&request, miss);
+    }
+
+    struct st_module *own = try_own_names(&request, miss);
+    bool is_same_build =
+        own && own->build_id.size && st_build_id_equal(&own->build_id, &program->build_id);
+    bool are_programs =
+        !st_is_library_name(given) && !st_is_library_name(st_text_slice(request.file->path));
+    if (!is_same_build && (!are_programs || (own && own->has_all_symbols))) {
+        return own;
+    }
+
+    request.is_renamed = request.needs_proof = !is_same_build;
+    miss->code = miss->code == ENOENT ? 0 : miss->code; /* why --exe will not do says more */
+    struct st_module *module = try_program(request, miss);
+    return module ? module : own;
+}
+
+struct st_module *st_choose_module(struct st_libraries *libraries, struct st_parsed_crash *parsed,
+                                   const struct st_crash_file *file, struct st_error *why)
+{
+    struct library_request request = {
+        .libraries = libraries,
+        .parsed = parsed,
+        .file = file,
+        .wanted.index_use = ST_INDEX_AS_FALLBACK,
+        .wanted.may_be_in_archive = true,
+        .wanted.archive_offset = file->archive_offset,
+    };
+    if (file->build_id && !st_build_id_parse(&request.wanted.id, st_text_slice(file->build_id))) {
+        request.wanted.id.size = 0;
+    }
+
+    why->code = 0;
+    return libraries->program ? try_with_program(request, why) : try_own_names(&request, why);
 }

@@ -1,13 +1,13 @@
 #include "tools/crash/resolve/signal_frames.h"
 
+#include "arch/arch.h"
 #include "base/scan.h"
 #include "formats/elf/code.h"
+#include "tools/crash/file_names.h"
 #include "tools/crash/resolve/elf_address.h"
-#include "tools/crash/resolve/file_names.h"
 
 #define PAGE_MASK 0xfff
-#define RESTORER_ALIGNMENT 16 /* of glibc's __restore_rt on x86-64 */
-#define START_UP_FRAMES 2     /* that glibc has below main, and below a thread's function */
+#define START_UP_FRAMES 2 /* that glibc has below main, and below a thread's function */
 
 /* The trampoline's own names, and the exported ones that a stripped glibc has just before it. */
 static const char *const trampoline_names[] = {
@@ -51,13 +51,12 @@ static bool is_listed(struct st_slice name, const char *const *list)
     return *list;
 }
 
-static struct st_module *module_of(const struct st_parsed_crash *parsed,
-                                   const struct st_raw_frame *raw)
+static struct st_module *module_of(const struct st_raw_frame *raw)
 {
-    return raw->file ? st_file_of(parsed, raw)->module : NULL;
+    return raw->file ? raw->file->module : NULL;
 }
 
-/* The frame's clue, if it leads to a place in the module; else NULL. */
+/* The raw frame, if it has an address in the module; else NULL. */
 static const struct st_raw_frame *located_frame(struct st_parsed_crash *parsed, size_t index,
                                                 struct st_module *module)
 {
@@ -79,17 +78,17 @@ static bool is_trampoline_code(const struct st_raw_frame *raw)
            (raw->is_moved && st_elf_is_signal_return(elf, st_raw_frame_unmoved(raw)));
 }
 
-static bool has_no_file(const struct st_parsed_crash *parsed, const struct st_raw_frame *raw)
+static bool has_no_file(const struct st_raw_frame *raw)
 {
-    return !raw->file || st_file_of(parsed, raw)->reason == SYMTRAIL_ANONYMOUS;
+    return !raw->file || raw->file->reason == SYMTRAIL_ANONYMOUS;
 }
 
 /* For a frame whose code is not at hand. */
-static bool may_be_trampoline(const struct st_parsed_crash *parsed, const struct st_raw_frame *raw)
+static bool may_be_trampoline(const struct st_raw_frame *raw)
 {
     bool has_other_name = raw->symbol && !raw->is_symbol_loose &&
-                          !is_listed(st_untyped_slice(raw->symbol), trampoline_names);
-    return !has_other_name && (has_no_file(parsed, raw) || st_file_of(parsed, raw)->is_libc);
+                          !is_listed(st_text_slice(raw->symbol), trampoline_names);
+    return !has_other_name && (has_no_file(raw) || raw->file->is_libc);
 }
 
 /* Whether a trampoline shows that the first frame is a handler's, and not a copy of the pc. */
@@ -99,8 +98,7 @@ static bool is_in_handler(struct st_parsed_crash *parsed, size_t index)
     for (size_t i = index + 1;
          i < index + ST_SIGNAL_LOOKAHEAD && parsed->raw_frames.items[i - 1].has_caller; i++) {
         const struct st_raw_frame *raw = &parsed->raw_frames.items[i];
-        if (has_code_at(located_frame(parsed, i, module_of(parsed, raw))) &&
-            is_trampoline_code(raw)) {
+        if (has_code_at(located_frame(parsed, i, module_of(raw))) && is_trampoline_code(raw)) {
             return !raw->has_caller || frames[i + 1].address != frames[index].address;
         }
     }
@@ -116,10 +114,9 @@ bool st_may_be_interrupted(struct st_parsed_crash *parsed, size_t index, struct 
     }
 
     const struct st_raw_frame *callee = raw - 1;
-    module = callee->file == raw->file ? module : module_of(parsed, callee);
-    return has_code_at(located_frame(parsed, index - 1, module))
-               ? is_trampoline_code(callee)
-               : may_be_trampoline(parsed, callee);
+    module = callee->file == raw->file ? module : module_of(callee);
+    return has_code_at(located_frame(parsed, index - 1, module)) ? is_trampoline_code(callee)
+                                                                 : may_be_trampoline(callee);
 }
 
 /* What the code before a frame's address says. */
@@ -132,7 +129,7 @@ struct preceding_call {
 static struct preceding_call call_before(struct st_parsed_crash *parsed, size_t index)
 {
     struct preceding_call call = {ST_CALL_UNKNOWN};
-    struct st_module *module = module_of(parsed, &parsed->raw_frames.items[index]);
+    struct st_module *module = module_of(&parsed->raw_frames.items[index]);
     const struct st_raw_frame *raw = located_frame(parsed, index, module);
     if (!raw || !st_raw_frame_follows_call(raw)) {
         return call;
@@ -164,11 +161,11 @@ static struct libc_frames run_from(struct st_parsed_crash *parsed, size_t index)
     bool goes_on = true;
     for (; goes_on && run.length < ST_SIGNAL_LOOKAHEAD - 1; run.length++) {
         const struct st_raw_frame *raw = &raw_frames[run.length];
-        struct st_slice name = st_untyped_slice(raw->symbol);
+        struct st_slice name = st_text_slice(raw->symbol);
         run.sends_signal |= is_listed(name, signal_senders);
         run.calls_back |= is_listed(name, deep_callers);
         run.is_start_up |= !raw->has_caller || st_slice_starts(name, "__libc_start");
-        goes_on = raw->has_caller && raw[1].file && st_file_of(parsed, raw + 1)->is_libc;
+        goes_on = raw->has_caller && raw[1].file && raw[1].file->is_libc;
     }
 
     if (raw_frames[run.length - 1].has_caller) {
@@ -183,28 +180,27 @@ static struct libc_frames run_from(struct st_parsed_crash *parsed, size_t index)
     return run;
 }
 
-/* That of the files beside the frame. Only x86-64 maps its libraries at 0x7f0000000000. */
-static uint16_t machine_at(const struct st_parsed_crash *parsed, size_t index)
+/* That of the files beside the frame, or else the one that its address suggests. */
+static const struct st_arch *arch_at(const struct st_parsed_crash *parsed, size_t index)
 {
     const struct st_raw_frame *raw = &parsed->raw_frames.items[index];
-    const struct st_module *handler = raw->has_callee ? module_of(parsed, raw - 1) : NULL;
-    const struct st_module *module = handler ? handler : module_of(parsed, raw + 1);
-    if (module && module->elf) {
-        return module->elf->machine;
-    }
-    return parsed->crash.frames.items[index].address >> 44 == 7 ? EM_X86_64 : EM_NONE;
+    const struct st_module *handler = raw->has_callee ? module_of(raw - 1) : NULL;
+    const struct st_module *module = handler ? handler : module_of(raw + 1);
+    return module && module->elf
+               ? module->elf->arch
+               : st_arch_of_library_addr(parsed->crash.frames.items[index].address);
 }
 
 static bool may_be_handler(struct st_parsed_crash *parsed, size_t index)
 {
     const struct st_raw_frame *raw = &parsed->raw_frames.items[index];
-    const struct st_crash_file *file = st_file_of(parsed, raw);
-    struct st_function_symbol enclosing = {.name = st_untyped_slice(raw->symbol)};
-    if (!raw->symbol && located_frame(parsed, index, module_of(parsed, raw))) {
+    const struct st_crash_file *file = raw->file;
+    struct st_function_symbol enclosing = {.name = st_text_slice(raw->symbol)};
+    if (!raw->symbol && located_frame(parsed, index, module_of(raw))) {
         st_find_function_symbol(file->module, raw->elf_addr - raw->is_return, &enclosing);
     }
     return !is_listed(enclosing.name, called_by_libc) &&
-           !(file && (file->is_libc || strstr(file->path, "ld-linux")));
+           !(file && (file->is_libc || strstr(file->path->chars, "ld-linux")));
 }
 
 /*
@@ -227,22 +223,23 @@ static bool is_absent_libc_trampoline(struct st_parsed_crash *parsed, size_t ind
         return false;
     }
 
-    /* The other machines' trampolines are the kernel's. */
-    uint16_t machine = machine_at(parsed, index);
-    uint64_t address = parsed->crash.frames.items[index].address;
-    return (machine == EM_X86_64 && address % RESTORER_ALIGNMENT == 0) ||
-           (machine == EM_ARM && run.length == 1 && st_file_of(parsed, raw)->is_from_backtrace);
+    /* Without an alignment to go by, the frame must stand alone in a stack that skips none. */
+    unsigned alignment = arch_at(parsed, index)->restorer_alignment;
+    if (alignment == 1) {
+        return run.length == 1 && raw->file->is_from_backtrace;
+    }
+    return alignment && parsed->crash.frames.items[index].address % alignment == 0;
 }
 
 /* Without the frame's own code, its name and its neighbours must tell. */
 static bool infer_trampoline(struct st_parsed_crash *parsed, size_t index)
 {
     const struct st_raw_frame *raw = &parsed->raw_frames.items[index];
-    const struct st_crash_file *file = st_file_of(parsed, raw);
-    if (!may_be_trampoline(parsed, raw)) {
+    const struct st_crash_file *file = raw->file;
+    if (!may_be_trampoline(raw)) {
         return false;
     }
-    if (file && st_is_vdso_path(file->path)) {
+    if (file && st_is_vdso(file->path)) {
         /* It calls nothing outside itself. */
         return !raw->has_callee || raw[-1].file != raw->file;
     }
@@ -262,8 +259,9 @@ static bool infer_trampoline(struct st_parsed_crash *parsed, size_t index)
 
     /* An emulator's trampoline and Arm's begin a page of their own, where no call ends. */
     uint64_t address = parsed->crash.frames.items[index].address;
-    if (has_no_file(parsed, raw)) {
-        return address && ((address & PAGE_MASK) == 0 || (file && strstr(file->path, "[sigpage")));
+    if (has_no_file(raw)) {
+        return address &&
+               ((address & PAGE_MASK) == 0 || (file && strstr(file->path->chars, "[sigpage")));
     }
     return is_absent_libc_trampoline(parsed, index);
 }
@@ -271,8 +269,8 @@ static bool infer_trampoline(struct st_parsed_crash *parsed, size_t index)
 static bool is_trampoline(struct st_parsed_crash *parsed, size_t index)
 {
     const struct st_raw_frame *raw = &parsed->raw_frames.items[index];
-    const struct st_crash_file *file = st_file_of(parsed, raw);
-    struct st_module *module = module_of(parsed, raw);
+    const struct st_crash_file *file = raw->file;
+    struct st_module *module = module_of(raw);
     if (!st_raw_frame_follows_call(raw) ||
         (module && !file->may_hold_trampoline && !raw->is_stray)) {
         return false;

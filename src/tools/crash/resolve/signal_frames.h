@@ -8,8 +8,8 @@
 #include "tools/crash/log/parsed_crash.h"
 
 /*
- * Whether frame `index` may be such a pc, if `module` is the file of its image. The files of the
- * other images are taken as they are now.
+ * Whether frame `index` may be such a pc, if `module` is the module of its file. Those of the
+ * other files are taken as they are now.
  */
 bool st_may_be_interrupted(struct st_parsed_crash *parsed, size_t index, struct st_module *module);
 

@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "base/clock.h"
+#include "base/path.h"
 #include "base/scan.h"
 #include "formats/elf/code.h"
 #include "tools/crash/log/pattern.h"
@@ -11,7 +13,6 @@
 #define MOST_NAMES_CHECKED 32 /* one that the file lacks costs a pass over all its symbols */
 #define MOST_CALLEES_SEEN 64
 #define COPY_SLACK_NS 500000000
-#define NS_IN_SECOND 1000000000
 
 struct validation {
     struct st_parsed_crash *parsed;
@@ -28,15 +29,14 @@ struct validation {
     uint64_t last_return; /* so that a recursion counts once */
 };
 
-static void check_mapping(struct validation *validation, uint32_t mapping)
+static void check_mapping(struct validation *validation, const struct st_logged_mapping *mapping)
 {
     uint64_t bias;
     if (!validation->module->elf || validation->has_mappings) {
         return;
     }
 
-    enum st_fit fit =
-        st_infer_load_bias(validation->parsed, mapping, validation->module->elf, &bias);
+    enum st_fit fit = st_infer_load_bias(mapping, validation->module->elf, &bias);
     validation->has_mappings = true;
     validation->has_sizes |= fit == ST_FIT_CONFIRMED;
     if (fit == ST_FIT_REFUTED) {
@@ -70,7 +70,7 @@ static void check_code_mapping(struct validation *validation, const struct st_ra
 
 static void refute_by_name(struct validation *validation, const struct st_raw_frame *raw)
 {
-    st_check_refute(&validation->check, "it does not have %s %s", raw->symbol,
+    st_check_refute(&validation->check, "it does not have %s %s", raw->symbol->chars,
                     raw->kind == ST_RAW_KERNEL_SYMBOL ? "in the size that the log gives"
                                                       : "where the log has it");
 }
@@ -113,7 +113,7 @@ static void check_name(struct validation *validation, const struct st_raw_frame 
     }
 
     /* systemd takes a name from the debug data, so it may be of a function inlined here. */
-    bool is_enclosing = st_scan_literal(&enclosing.name, raw->symbol) &&
+    bool is_enclosing = st_scan_literal(&enclosing.name, raw->symbol->chars) &&
                         (enclosing.name.length == 0 || strchr("@.", enclosing.name.text[0]));
     enum st_raw_frame_outcome outcome = is_enclosing ? ST_RAW_LOCATED : st_match_logged_name(raw);
     if (outcome == ST_RAW_LOCATED || outcome == ST_RAW_AMBIGUOUS) {
@@ -140,7 +140,7 @@ static bool is_loose(const struct validation *validation, size_t index)
     if (!raw->has_caller) {
         return !(validation->file->is_libc && raw->has_callee && raw[-1].file == raw->file);
     }
-    const struct st_crash_file *caller = st_file_of(validation->parsed, raw + 1);
+    const struct st_crash_file *caller = raw[1].file;
     return !caller || caller->reason == SYMTRAIL_ANONYMOUS;
 }
 
@@ -286,17 +286,17 @@ static void check_age(struct validation *validation)
     }
     if (validation->module->path[0] != '/') {
         ran_by.tv_nsec += COPY_SLACK_NS;
-        ran_by.tv_sec += ran_by.tv_nsec / NS_IN_SECOND;
-        ran_by.tv_nsec %= NS_IN_SECOND;
+        ran_by.tv_sec += ran_by.tv_nsec / (long)ST_NS_PER_SECOND;
+        ran_by.tv_nsec %= (long)ST_NS_PER_SECOND;
     }
     st_check_age(&validation->check, ran_by);
 }
 
-enum st_fit st_validate(struct st_parsed_crash *parsed, const struct st_crash_file *file,
-                        const struct st_library_candidate *candidate, size_t first,
-                        struct st_error *why)
+static enum st_fit fit_of(struct st_parsed_crash *parsed, const struct st_crash_file *file,
+                          const struct st_library_candidate *candidate, size_t first,
+                          struct st_error *why)
 {
-    struct validation validation = {parsed, file, candidate->module};
+    struct validation validation = {.parsed = parsed, .file = file, .module = candidate->module};
     struct st_build_check *check = &validation.check;
     st_build_check_begin(check, candidate->module);
     if (!file->last_frame && file->last_mapping) {
@@ -319,9 +319,56 @@ enum st_fit st_validate(struct st_parsed_crash *parsed, const struct st_crash_fi
         st_check_confirm(check);
     }
 
-    enum st_fit fit = st_build_verdict(check, why);
-    if (fit == ST_FIT_POSSIBLE && candidate->needs_proof) {
-        st_fail_as(why, ENOENT, "nothing in the log shows that %s is this file", check->path);
+    return st_build_verdict(check, why);
+}
+
+bool st_frames_refute(struct st_parsed_crash *parsed, const struct st_crash_file *file,
+                      struct st_module *module, size_t first)
+{
+    struct st_error ignored;
+    struct st_library_candidate candidate = {.module = module};
+    return fit_of(parsed, file, &candidate, first, &ignored) == ST_FIT_REFUTED;
+}
+
+/* Another loaded file of the same name, which the module could be just as well. */
+static const struct st_crash_file *find_lookalike(struct st_parsed_crash *parsed,
+                                                  const struct st_crash_file *file,
+                                                  struct st_module *module)
+{
+    struct st_slice path = st_text_slice(file->path);
+    struct st_slice found = st_slice_of(module->path);
+    unsigned closeness = st_path_shared_tail(path, found);
+    if (st_slice_equal(path, found)) {
+        return NULL;
     }
-    return fit;
+
+    ST_VEC_EACH (each, &parsed->files) {
+        const struct st_crash_file *other = *each;
+        if (other != file && (other->last_frame || other->last_mapping) &&
+            st_slice_equal(st_base_name(st_text_slice(other->path)), st_base_name(path)) &&
+            st_path_shared_tail(st_text_slice(other->path), found) >= closeness &&
+            !st_frames_refute(parsed, other, module, 0)) {
+            return other;
+        }
+    }
+    return NULL;
+}
+
+bool st_validate(struct st_parsed_crash *parsed, const struct st_crash_file *file,
+                 const struct st_library_candidate *candidate, struct st_error *why)
+{
+    const char *path = candidate->module->path;
+    enum st_fit fit = fit_of(parsed, file, candidate, 0, why);
+    if (fit == ST_FIT_REFUTED) {
+        return false;
+    }
+
+    const struct st_crash_file *lookalike = find_lookalike(parsed, file, candidate->module);
+    if (lookalike) {
+        return st_fail_as(why, ESTALE,
+                          "%s could as well be %s; put each in a folder named like its own", path,
+                          lookalike->path->chars);
+    }
+    return fit == ST_FIT_CONFIRMED || !candidate->needs_proof ||
+           st_fail_as(why, ENOENT, "nothing in the log shows that %s is this file", path);
 }

@@ -1,15 +1,14 @@
 /* What the name of a file in a crash says about that file. */
 #pragma once
 
-#include "base/cursor.h"
+#include "base/text.h"
 
-/* Of a base name: a shared library, a kernel module or an archive, and so not the program. */
-bool st_is_library_name(struct st_slice name);
+/* A shared library, a kernel module or an archive, and so not the program. */
+bool st_is_library_name(struct st_slice path);
 
-/* These two take texts of base/text.h. The C library has the trampoline that signal handlers return
- * to. */
-bool st_is_libc_path(const char *path);
-bool st_is_vdso_path(const char *path);
+/* These two take NULL. The C library has the trampoline that signal handlers return to. */
+bool st_is_libc(const struct st_text *path);
+bool st_is_vdso(const struct st_text *path);
 
 /* Whether `name` is `original`, or names a variant of it: "app.debug", "vmlinux-6.1". */
 bool st_is_variant_name(struct st_slice name, struct st_slice original);
