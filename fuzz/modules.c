@@ -1,9 +1,9 @@
 /* Targets whose input is a program or a file of symbols. */
+#include "arch/instruction.h"
 #include "arch/riscv/decode.h"
 #include "arch/riscv/disassemble.h"
 #include "locate/file_summary.h"
 #include "print/result.h"
-#include "rust/machine_code.h"
 #include "symbolize/file_source.h"
 #include "symbolize/index.h"
 #include "symbolize/variables.h"
@@ -184,7 +184,9 @@ void fuzz_archive(const struct fuzz_input *input)
 void fuzz_instructions(const struct fuzz_input *input)
 {
     const struct st_cursor all = st_cursor_over(input->bytes.text, input->bytes.length, false);
-    for (struct st_cursor in = all; st_decode_x86(&in, &(struct st_instruction){0});) {
+    struct st_instruction_history history = {0};
+    for (struct st_cursor in = all;
+         st_x86_64_instruction(&in, &history, &(struct st_instruction){0});) {
     }
 
     struct st_buffer out = {0};

@@ -67,14 +67,3 @@ const struct st_arch *st_host_arch(void)
     return NULL;
 #endif
 }
-
-const struct st_arch *st_arch_of(uint16_t machine)
-{
-    const struct st_arch *arch = st_arch_find(machine, 8);
-    return arch->word_size == 8 && st_arch_can_unwind(arch) ? arch : NULL;
-}
-
-const struct st_register_layout *st_status_layout(uint16_t machine)
-{
-    return st_arch_of(machine) ? st_arch_of(machine)->status_layout : NULL;
-}

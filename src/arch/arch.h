@@ -200,9 +200,6 @@ const struct st_trampoline *st_arch_trampoline(const struct st_arch *arch, const
 /* The machine that we run on, or NULL if we cannot unwind it. */
 const struct st_arch *st_host_arch(void);
 
-/* The 64-bit machine with this e_machine, or NULL if we cannot unwind it. */
-const struct st_arch *st_arch_of(uint16_t machine);
-
 ST_INLINE bool st_arch_can_unwind(const struct st_arch *arch)
 {
     return arch->register_names;

@@ -67,9 +67,6 @@ unsigned st_layout_slot_of(const struct st_register_layout *layout, unsigned num
         "x15", "x16", "x17", "x18", "x19", "x20", "x21", "x22", "x23", "x24", "x25", "x26", "x27", \
         "x28", "x29", "x30"
 
-/* The layout of NT_PRSTATUS, in a core and from ptrace, by EM_ number. NULL for other machines. */
-const struct st_register_layout *st_status_layout(uint16_t machine);
-
 /* Replaces all of *registers. False if the words are not all there. */
 bool st_registers_read(struct st_registers *registers, const struct st_register_layout *layout,
                        struct st_cursor *in);

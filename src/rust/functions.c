@@ -269,7 +269,7 @@ struct st_functions *st_functions_read(struct st_module *module, struct st_error
     struct st_functions *functions = st_xnew(struct st_functions);
     functions->module = module;
     functions->index = index;
-    functions->code = st_must(st_machine_code_open(module));
+    functions->code = st_machine_code_open(module);
     build(functions);
     functions->merged = st_merged_open(functions);
 

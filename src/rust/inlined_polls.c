@@ -46,7 +46,7 @@ static void add_edges(struct flow_graph *graph, struct st_machine_code *code, si
         add_edge(graph, from, st_instruction_at(graph->code, at->target));
     } else if (at->flow == ST_FLOW_SWITCH) {
         graph->work.count = 0;
-        st_must(st_machine_code_cases(code, graph->code, from, &graph->work));
+        st_machine_code_cases(code, graph->code, from, &graph->work);
         graph->is_whole &= graph->work.count > 0;
         ST_VEC_EACH (to, &graph->work) {
             add_edge(graph, from, *to);

@@ -81,7 +81,9 @@ static bool is_bound_to_line(struct st_merged *merged, const struct st_function 
     uint64_t line_offset = 2ULL * functions->index->word_size; /* after the file's name */
     st_instructions instructions = {0};
     bool is_bound = false;
-    st_must(!body || st_machine_code_decode(functions->code, body->host, &instructions));
+    if (body) {
+        st_machine_code_decode(functions->code, body->host, &instructions);
+    }
     ST_VEC_EACH (at, &instructions) {
         is_bound |=
             at->flow == ST_FLOW_NEXT && at->target &&

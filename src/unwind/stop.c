@@ -21,7 +21,6 @@ void st_put_stop(struct st_buffer *out, const struct st_stop *stop)
                                  " has switched stacks, and its caller's cannot be reached"},
         [ST_STOP_LOOP] = {"the caller of ", " leads back to an earlier frame"},
         [ST_STOP_TOO_DEEP] = {"the stack is deeper than the limit of 1,048,576 frames"},
-        [ST_STOP_OUT_OF_MEMORY] = {"out of memory"},
     };
     const char *const *phrase = phrases[stop->reason];
     st_put(out, phrase[0]);

@@ -98,7 +98,6 @@ enum st_stop_reason {
     ST_STOP_OTHER_STACK, /* its caller is on a stack that cannot be reached */
     ST_STOP_LOOP,
     ST_STOP_TOO_DEEP,
-    ST_STOP_OUT_OF_MEMORY,
 };
 
 struct st_stop {

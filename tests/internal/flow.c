@@ -10,7 +10,8 @@ static void print_function(struct st_machine_code *code, struct st_address_range
     static const char *const flows[] = {"next",   "call",    "branch", "jump",
                                         "switch", "onwards", "return", "trap"};
     st_instructions instructions = {0};
-    if (!st_machine_code_decode(code, range, &instructions) || instructions.count == 0) {
+    st_machine_code_decode(code, range, &instructions);
+    if (instructions.count == 0) {
         printf("%" PRIx64 " undecoded 0\n", range.start);
     }
     ST_VEC_EACH (at, &instructions) {

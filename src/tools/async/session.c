@@ -308,8 +308,10 @@ static bool watch_in(struct st_session *session, const struct st_program *progra
 {
     st_u64s entries = {0};
     struct st_found_symbol symbol;
-    bool ok =
-        !program->functions || st_probes_entries(program->functions, name, &entries, is_complete);
+    bool ok = true;
+    if (program->functions) {
+        st_probes_entries(program->functions, name, &entries, is_complete);
+    }
     if (ok && entries.count == 0 &&
         st_module_find_symbol(program->module, st_slice_of(name), &symbol) == 0 &&
         symbol.space == ST_SPACE_CODE) {

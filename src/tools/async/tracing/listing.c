@@ -58,7 +58,9 @@ static void list(struct st_functions *const *programs, size_t count,
                 continue; /* only its type is known, which may be no future at all */
             }
             struct st_coverage coverage = {0};
-            st_must(!tells_counted || st_probes_find(programs[i], function, NULL, &coverage));
+            if (tells_counted) {
+                st_probes_find(programs[i], function, NULL, &coverage);
+            }
             st_vec_add(out, (struct st_listed){
                                 .function = function,
                                 .is_listed = st_whitelist_has(whitelist, function),

@@ -28,7 +28,8 @@ static bool add_probes(struct st_plan *plan, const struct st_function *function)
 {
     struct st_coverage *coverage = &planned_of(plan, function)->coverage;
     st_probes found = {0};
-    bool ok = st_probes_find(plan->functions, function, &found, coverage);
+    bool ok = true;
+    st_probes_find(plan->functions, function, &found, coverage);
     coverage->leaves &= plan->wants_leaves || function->kind == ST_FUNCTION_FUTURE;
     ST_VEC_EACH (probe, &found) {
         ok = ok &&

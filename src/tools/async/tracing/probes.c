@@ -1,82 +1,55 @@
 #include "tools/async/tracing/probes.h"
 
+#include "arch/arch.h"
+#include "base/must.h"
 #include "rust/inlined_polls.h"
 #include "rust/merged_polls.h"
 
-/* DWARF numbers. */
-struct convention {
-    uint16_t machine;
-    uint8_t sp;
-    uint8_t link; /* it has the return address on entering; if it is sp, the stack has */
-    uint8_t arguments[2];
-    uint8_t results[2];
-    uint8_t result_address; /* if it is the first argument, it displaces the others */
-};
-
-static const struct convention conventions[] = {
-    {EM_X86_64, 7, 7, {5, 4}, {0, 1}, 5},
-    {EM_AARCH64, 31, 30, {0, 1}, {0, 1}, 8},
-    {EM_RISCV, 2, 1, {10, 11}, {10, 11}, 10},
-};
-
-static const struct convention *convention_of(const struct st_functions *functions)
-{
-    for (size_t i = 0; i < ST_COUNT(conventions); i++) {
-        if (conventions[i].machine == functions->module->elf->machine) {
-            return &conventions[i];
-        }
-    }
-    return NULL;
-}
-
 unsigned st_probes_sp(const struct st_functions *functions)
 {
-    const struct convention *convention = convention_of(functions);
-    return convention ? convention->sp : 0;
+    return functions->module->elf->arch->sp;
 }
 
 struct st_place st_probes_return_address(const struct st_functions *functions)
 {
-    const struct convention *convention = convention_of(functions);
-    return convention ? (struct st_place){.base = convention->link,
-                                          .is_in_memory = convention->link == convention->sp}
-                      : (struct st_place){0};
+    const struct st_arch *arch = functions->module->elf->arch;
+    return (struct st_place){.base = arch->call_pushes ? arch->sp : arch->link,
+                             .is_in_memory = arch->call_pushes};
 }
 
-struct search {
+struct probe_search {
     const struct st_functions *functions;
     const struct st_function *function;
-    const struct convention *convention;
+    const struct st_calling_convention *convention;
     st_instructions code;
     st_probes found;
     struct st_coverage coverage;
-    bool out_of_memory;
 };
 
-static void add(struct search *search, enum st_probe_role role, uint64_t elf_addr,
+static void add(struct probe_search *search, enum st_probe_role role, uint64_t elf_addr,
                 struct st_probe probe)
 {
     probe.elf_addr = elf_addr;
     probe.function = search->function;
     probe.role = (uint8_t)role;
-    search->out_of_memory |= !st_vec_push(&search->found, probe);
+    st_vec_add(&search->found, probe);
 }
 
 /*
  * Unoptimized code describes only the slot that the argument is copied to later. Optimized code
  * that describes nothing may not be given the argument at all, unless it must use it.
  */
-static bool find_self(const struct search *search, const struct st_body *body,
+static bool find_self(const struct probe_search *search, const struct st_body *body,
                       enum st_passing passing, bool is_used, struct st_place *place)
 {
-    const struct convention *convention = search->convention;
+    const struct st_calling_convention *convention = search->convention;
     bool is_known = false;
     for (uint32_t i = 0; i < body->location_count; i++) {
-        const struct st_sparse_point *spot =
+        const struct st_sparse_point *location =
             &search->functions->locations.items[body->first_location + i];
-        if (spot->start <= body->host.start && body->host.start < spot->end &&
-            !spot->place.is_in_memory) {
-            *place = spot->place;
+        if (location->start <= body->host.start && body->host.start < location->end &&
+            !location->place.is_in_memory) {
+            *place = location->place;
             return true;
         }
         is_known = true;
@@ -87,7 +60,7 @@ static bool find_self(const struct search *search, const struct st_body *body,
            (!is_shared || passing != ST_PASSED_SOMEHOW);
 }
 
-static void add_returns(struct search *search, const struct st_body *body)
+static void add_returns(struct probe_search *search, const struct st_body *body)
 {
     const struct st_poll_layout *result = &search->function->result;
     struct st_probe probe = {.result_register = search->convention->results[result->tag_register]};
@@ -105,10 +78,10 @@ static void add_returns(struct search *search, const struct st_body *body)
     }
 }
 
-static void add_own(struct search *search, const struct st_body *body)
+static void add_own(struct probe_search *search, const struct st_body *body)
 {
     const struct st_function *function = search->function;
-    const struct convention *convention = search->convention;
+    const struct st_calling_convention *convention = search->convention;
     struct st_probe probe = {.result_register = convention->result_address};
     if (function->kind != ST_FUNCTION_SYNC) {
         search->coverage.counts &= find_self(search, body, function->result.passing,
@@ -125,7 +98,7 @@ static void add_own(struct search *search, const struct st_body *body)
     add_returns(search, body);
 }
 
-static void add_inlined(struct search *search, const struct st_body *body)
+static void add_inlined(struct probe_search *search, const struct st_body *body)
 {
     struct st_inlined_poll poll;
     st_inlined_poll_find(search->functions, search->function, body, &search->code, &poll);
@@ -144,7 +117,7 @@ static void add_inlined(struct search *search, const struct st_body *body)
     st_vec_free(&poll.exits);
 }
 
-static void add_drops(struct search *search)
+static void add_drops(struct probe_search *search)
 {
     const struct st_body *bodies = search->functions->bodies.items;
     search->coverage.drops = search->function->first_drop != ST_NO_BODY;
@@ -160,7 +133,7 @@ static void add_drops(struct search *search)
     }
 }
 
-static bool may_count(const struct search *search)
+static bool may_count(const struct probe_search *search)
 {
     const struct st_function *function = search->function;
     const struct st_body *bodies = search->functions->bodies.items;
@@ -176,14 +149,24 @@ static bool may_count(const struct search *search)
             (function->result.tag_size > 0 && function->result.passing != ST_PASSED_SOMEHOW));
 }
 
-bool st_probes_find(const struct st_functions *functions, const struct st_function *function,
+static struct probe_search search_for(const struct st_functions *functions,
+                                      const struct st_function *function)
+{
+    return (struct probe_search){
+        .functions = functions,
+        .function = function,
+        .convention = functions->module->elf->arch->convention,
+    };
+}
+
+void st_probes_find(const struct st_functions *functions, const struct st_function *function,
                     st_probes *probes, struct st_coverage *coverage)
 {
-    struct search search = {functions, function, convention_of(functions)};
+    struct probe_search search = search_for(functions, function);
     search.coverage = (struct st_coverage){.counts = may_count(&search), .leaves = true};
     for (uint32_t at = function->first_body; search.coverage.counts && at != ST_NO_BODY;) {
         const struct st_body *body = &functions->bodies.items[at];
-        search.out_of_memory |= !st_machine_code_decode(functions->code, body->host, &search.code);
+        st_machine_code_decode(functions->code, body->host, &search.code);
         (body->is_inlined ? add_inlined : add_own)(&search, body);
         at = body->next;
     }
@@ -193,31 +176,28 @@ bool st_probes_find(const struct st_functions *functions, const struct st_functi
     if (search.coverage.counts) {
         add_drops(&search);
     } else {
-        search = (struct search){
-            .code = search.code, .found = search.found, .out_of_memory = search.out_of_memory};
+        search.coverage = (struct st_coverage){0};
         search.found.count = 0;
     }
     ST_VEC_EACH (probe, &search.found) {
         if (probes && (probe->role != ST_PROBE_LEAVE || search.coverage.leaves)) {
-            search.out_of_memory |= !st_vec_push(probes, *probe);
+            st_vec_add(probes, *probe);
         }
     }
     *coverage = search.coverage;
     st_vec_free(&search.code);
     st_vec_free(&search.found);
-    return !search.out_of_memory;
 }
 
-static bool add_entries(const struct st_functions *functions, const struct st_function *function,
+static void add_entries(const struct st_functions *functions, const struct st_function *function,
                         st_u64s *elf_addrs, bool *is_complete)
 {
-    struct search search = {functions, function, convention_of(functions)};
+    struct probe_search search = search_for(functions, function);
     for (uint32_t at = function->first_body; at != ST_NO_BODY;) {
         const struct st_body *body = &functions->bodies.items[at];
         search.coverage.counts = true;
         if (body->is_inlined) {
-            search.out_of_memory |=
-                !st_machine_code_decode(functions->code, body->host, &search.code);
+            st_machine_code_decode(functions->code, body->host, &search.code);
             add_inlined(&search, body);
         } else {
             add(&search, ST_PROBE_ENTER, body->host.start, (struct st_probe){0});
@@ -226,22 +206,21 @@ static bool add_entries(const struct st_functions *functions, const struct st_fu
         at = body->next;
     }
     ST_VEC_EACH (probe, &search.found) {
-        search.out_of_memory |=
-            probe->role == ST_PROBE_ENTER && !st_vec_push(elf_addrs, probe->elf_addr);
+        if (probe->role == ST_PROBE_ENTER) {
+            st_vec_add(elf_addrs, probe->elf_addr);
+        }
     }
     *is_complete &= function->first_body != ST_NO_BODY;
     st_vec_free(&search.code);
     st_vec_free(&search.found);
-    return !search.out_of_memory;
 }
 
-bool st_probes_entries(const struct st_functions *functions, const char *name, st_u64s *elf_addrs,
+void st_probes_entries(const struct st_functions *functions, const char *name, st_u64s *elf_addrs,
                        bool *is_complete)
 {
-    bool ok = true;
     ST_VEC_EACH (function, &functions->all) {
-        ok = ok && (!st_function_is_called(function, name) ||
-                    add_entries(functions, function, elf_addrs, is_complete));
+        if (st_function_is_called(function, name)) {
+            add_entries(functions, function, elf_addrs, is_complete);
+        }
     }
-    return ok;
 }

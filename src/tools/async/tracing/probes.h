@@ -36,8 +36,8 @@ struct st_coverage {
     bool drops;  /* every drop */
 };
 
-/* Appends the function's probes. `probes` may be NULL. False when memory is out. */
-bool st_probes_find(const struct st_functions *functions, const struct st_function *function,
+/* Appends the function's probes. `probes` may be NULL. */
+void st_probes_find(const struct st_functions *functions, const struct st_function *function,
                     st_probes *probes, struct st_coverage *coverage);
 
 /* The DWARF number of the program's stack pointer. */
@@ -48,7 +48,7 @@ struct st_place st_probes_return_address(const struct st_functions *functions);
 
 /*
  * Appends the ELF addresses at which the functions with this name begin, as far as they can be
- * told; `is_complete` becomes false if not. False when memory is out.
+ * told; `is_complete` becomes false if not.
  */
-bool st_probes_entries(const struct st_functions *functions, const char *name, st_u64s *elf_addrs,
+void st_probes_entries(const struct st_functions *functions, const char *name, st_u64s *elf_addrs,
                        bool *is_complete);

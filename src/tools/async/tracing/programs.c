@@ -84,7 +84,7 @@ static bool find_holds(struct st_traced_programs *programs, const char *name, si
             return false;
         }
         entries.count = 0;
-        ok = st_probes_entries(programs->functions[i], name, &entries, &is_complete);
+        st_probes_entries(programs->functions[i], name, &entries, &is_complete);
         ST_VEC_EACH (entry, &entries) {
             ok = ok && st_map_put(holds, *entry, st_map_get(holds, *entry) | 1ULL << index);
         }
