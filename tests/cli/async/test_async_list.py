@@ -9,8 +9,6 @@ import pytest
 from support.rust import rustc_program, source_of
 from support.tools import BUILD, need, run, symtrail
 
-pytestmark = pytest.mark.slow
-
 
 @pytest.fixture(scope="module")
 def program():
@@ -123,7 +121,9 @@ FLOWS = {
 
 
 @pytest.mark.unsanitized
-@pytest.mark.parametrize("machine", FLOWS)
+@pytest.mark.parametrize(
+    "machine", ["x86_64", "aarch64", pytest.param("riscv64", marks=pytest.mark.slow)]
+)
 def test_instructions_are_decoded_as_objdump_does(machine):
     library = Path(
         run(need(f"{machine}-linux-gnu-gcc"), "-print-file-name=libc.so.6").stdout.strip()

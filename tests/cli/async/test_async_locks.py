@@ -8,7 +8,7 @@ from support.futures import all_nodes, core_of, hung, snapshot
 from support.rust import cargo_program
 from support.tools import need
 
-pytestmark = [pytest.mark.slow, pytest.mark.parametrize("profile", ["debug", "thin"])]
+pytestmark = pytest.mark.parametrize("profile", ["debug", "thin"])
 
 CROSSED = "cross holds Mutex<u8> as `_held` and waits for Mutex<u8>"
 DEADLOCKS = {

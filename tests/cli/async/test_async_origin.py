@@ -28,7 +28,6 @@ fn main() {
 """,
 }
 STORE = "cargo/registry/src/index"
-slow = pytest.mark.slow
 
 
 def compile_crate(name, folder, out, *flags):
@@ -45,10 +44,10 @@ def compile_crate(name, folder, out, *flags):
     [
         ("app", STORE, "deps", True),
         ("app", "beside", None, False),
-        pytest.param("app", STORE, None, True, marks=slow),
-        pytest.param("app", "app/third_party", None, True, marks=slow),
-        pytest.param("app", "vendor", None, True, marks=slow),
-        pytest.param(f"{STORE}/app-1.0.0", STORE, None, True, marks=slow),
+        ("app", STORE, None, True),
+        ("app", "app/third_party", None, True),
+        ("app", "vendor", None, True),
+        (f"{STORE}/app-1.0.0", STORE, None, True),
     ],
 )
 def test_libraries_and_their_macros(app, store, remapped, is_library, tmp_path):

@@ -7,7 +7,6 @@ from support.rust import cargo_program, rustc_program
 from support.tools import need
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("profile", ["debug", "thin"])
 def test_subtraits_and_shared_futures_are_under_those_that_await_them(profile, tmp_path):
     expected = known(
@@ -56,7 +55,6 @@ def test_a_cut_stack_is_a_finding():
     assert finding.startswith(f"Roots may be missing, since the stack of thread {child.pid} ")
 
 
-@pytest.mark.slow
 def test_embassy_with_its_pools_in_an_arena():
     expected = known(
         "main suspended @main\n  Pending pending\n$blink\n$blink",
@@ -74,7 +72,6 @@ def test_a_box_is_not_said_to_be_kept_where_the_allocator_is_unknown():
     assert doomed["note"].startswith("tree_bump::forgetful either keeps it or has dropped it")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", ["ReadSocket", "WriteDisk"])
 def test_a_running_future_keeps_its_name_when_polls_are_merged(name):
     need("rustc")

@@ -8,7 +8,7 @@ from support.futures import all_nodes, core_of, hung, known, outlines, snapshot
 from support.rust import PROFILES, cargo_program, marked_lines
 from support.tools import need
 
-pytestmark = [pytest.mark.slow, pytest.mark.parametrize("profile", PROFILES)]
+pytestmark = pytest.mark.parametrize("profile", PROFILES)
 
 TOKIO = known(
     """

@@ -16,7 +16,6 @@ from support.rust import PROFILES, cargo_program, marked_lines, rustc_program
 from support.tools import SYMTRAIL, TIMEOUT, need, run, symtrail
 from support.tracing import named, need_uprobes, own_counts, polls, trace, walk
 
-pytestmark = pytest.mark.slow
 any_profile = pytest.mark.parametrize("profile", PROFILES)
 
 
@@ -114,7 +113,6 @@ def test_recursion_keeps_each_level_apart(profile):
     assert len(snapshot["roots"]) == 1
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("profile", ["debug", "release", "abort"])
 def test_counts_are_exact_on_four_tokio_workers(profile):
     (snapshot,), said = trace(with_crates("traced_tokio", profile))

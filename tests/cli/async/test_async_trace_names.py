@@ -10,8 +10,6 @@ from support.rust import PROFILES, cargo_program, marked_lines, rustc_program
 from support.tools import SYMTRAIL, need, symtrail
 from support.tracing import named, need_uprobes, own_counts, polls, trace, walk
 
-pytestmark = pytest.mark.slow
-
 OLD_RUSTC = "1.85.1"
 MERGED = "[merged]"
 
@@ -21,6 +19,7 @@ def _tools():
     need("rustc")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("profile", PROFILES)
 def test_an_older_compiler_gives_the_programs_own_counts(profile):
     program = rustc_program("traced", profile, toolchain=OLD_RUSTC)

@@ -22,7 +22,7 @@ from support.rust import rustc_program
 from support.tools import need, run, symtrail
 
 NAME = "tree_handmade"
-PROFILES = ["debug", pytest.param("release", marks=pytest.mark.slow)]
+PROFILES = ["debug", "release"]
 PARTS = {
     "leaf": "leaf suspended @leaf\n  Never pending",
     "middle": "middle suspended @middle\n  $leaf",
@@ -72,7 +72,6 @@ def test_tree_is_the_known_one_live_and_from_a_core(scene, profile, tmp_path):
     assert outlines(dead["roots"], NAME) == known(SCENES[scene], **PARTS)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "flags",
     [
@@ -163,7 +162,6 @@ def test_a_scrambled_core_gives_a_tree_with_no_future_twice(tmp_path):
         assert len(futures) == len(set(futures))
 
 
-@pytest.mark.slow
 def test_a_core_from_gdb_and_a_program_that_has_moved(tmp_path):
     first = shutil.copy(program("release"), tmp_path / "first")
     with hung(first, "hidden") as child:
@@ -199,11 +197,11 @@ def test_text_groups_equal_tasks():
 @pytest.mark.parametrize(
     ("flag", "advice"),
     [
-        pytest.param("-Cdebuginfo=0", "debug = true", marks=pytest.mark.slow),
+        ("-Cdebuginfo=0", "debug = true"),
         ("-Cdebuginfo=1", "debug = true"),
-        pytest.param("-Cdebuginfo=line-tables-only", "debug = true", marks=pytest.mark.slow),
-        pytest.param("-Cstrip=symbols", "strip = false", marks=pytest.mark.slow),
-        pytest.param("-Csplit-debuginfo=packed", "split-debuginfo", marks=pytest.mark.slow),
+        ("-Cdebuginfo=line-tables-only", "debug = true"),
+        ("-Cstrip=symbols", "strip = false"),
+        ("-Csplit-debuginfo=packed", "split-debuginfo"),
     ],
 )
 def test_missing_debug_data_names_the_cargo_setting(flag, advice):
