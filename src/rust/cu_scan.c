@@ -6,8 +6,8 @@
 
 struct open_namespace {
     uint32_t index;
-    uint64_t impl; /* the path of the innermost impl around it, or 0 */
-    bool is_noted; /* that impl has its function */
+    uint64_t impl;  /* the path of the innermost impl around it, or 0 */
+    bool is_listed; /* that impl has its function */
 };
 
 struct rust_cu_scan {
@@ -38,9 +38,9 @@ static uint64_t current_path(const struct rust_cu_scan *self)
                : self->out->namespaces.items[self->open[self->open_count - 1].index].path;
 }
 
-static void note(struct rust_cu_scan *self, st_rust_keyed_dies *notes, uint64_t key)
+static void list_die(struct rust_cu_scan *self, st_rust_keyed_dies *list, uint64_t key)
 {
-    st_vec_add(notes, (struct st_rust_keyed_die){key, st_rust_ref(&self->walk.entry)});
+    st_vec_add(list, (struct st_rust_keyed_die){key, st_rust_ref(&self->walk.entry)});
 }
 
 static void open_namespace(struct rust_cu_scan *self)
@@ -64,43 +64,43 @@ static void open_namespace(struct rust_cu_scan *self)
     self->open[self->open_count++] = open;
 }
 
-static void note_function(struct rust_cu_scan *self)
+static void list_function(struct rust_cu_scan *self)
 {
     uint64_t elf_addr;
     if (has(self, ST_SLOT_LOW_PC) &&
         st_unit_address(self->walk.entry.unit, &self->walk.die.values[ST_SLOT_LOW_PC], &elf_addr) &&
         (elf_addr != 0 || self->index->module->code.zero_size)) {
-        note(self, &self->out->functions, elf_addr);
+        list_die(self, &self->out->functions, elf_addr);
     }
 
     if (has(self, ST_SLOT_NAME)) {
-        note(self, &self->out->named_functions, current_path(self));
+        list_die(self, &self->out->named_functions, current_path(self));
     }
 
     struct open_namespace *open = self->open_count ? &self->open[self->open_count - 1] : NULL;
     if (!open || !open->impl || !has(self, ST_SLOT_LINKAGE_NAME)) {
         return;
     }
-    if (!open->is_noted) {
-        open->is_noted = true;
-        note(self, &self->out->impls, open->impl);
+    if (!open->is_listed) {
+        open->is_listed = true;
+        list_die(self, &self->out->impls, open->impl);
     }
     if (open->impl == current_path(self) && st_rust_is_poll_name(name_of(self))) {
-        note(self, &self->out->polls, 0);
+        list_die(self, &self->out->polls, 0);
     }
 }
 
-static void note_variable(struct rust_cu_scan *self)
+static void list_variable(struct rust_cu_scan *self)
 {
     uint64_t elf_addr;
     if (st_location_address(&self->walk.entry, &elf_addr) && elf_addr != 0) {
         bool is_vtable = self->open_count == 0 && st_slice_ends(name_of(self), "::{vtable}");
-        note(self, is_vtable ? &self->out->vtables : &self->out->statics, elf_addr);
+        list_die(self, is_vtable ? &self->out->vtables : &self->out->statics, elf_addr);
     }
 }
 
 /* For a child of the root or of a namespace. */
-static void note_outer(struct rust_cu_scan *self)
+static void list_outer(struct rust_cu_scan *self)
 {
     const struct st_abbrev *abbrev = self->walk.entry.abbrev;
     self->outer = self->walk.entry;
@@ -114,18 +114,18 @@ static void note_outer(struct rust_cu_scan *self)
         return;
     }
     if (abbrev->tag == DW_TAG_structure_type) {
-        note(self, &self->out->types, current_path(self));
+        list_die(self, &self->out->types, current_path(self));
     } else if (abbrev->tag == DW_TAG_subprogram) {
-        note_function(self);
+        list_function(self);
     } else if (abbrev->tag == DW_TAG_variable) {
-        note_variable(self);
+        list_variable(self);
     }
     if (!self->lists_code && (!self->seeks_variables || abbrev->tag != DW_TAG_subprogram)) {
         st_die_walk_skip_children(&self->walk);
     }
 }
 
-static void note_if_escaping(struct rust_cu_scan *self, uint64_t attribute)
+static void list_if_escaping(struct rust_cu_scan *self, uint64_t attribute)
 {
     struct st_die type;
     if (st_die_follow(&self->walk.entry, attribute, &type) &&
@@ -141,22 +141,22 @@ static bool is_in_core(const struct rust_cu_scan *self)
 }
 
 /* For a DIE at any depth. Generic code outside `core` may poll a future that it is given. */
-static void note_code(struct rust_cu_scan *self, bool is_outer)
+static void list_code(struct rust_cu_scan *self, bool is_outer)
 {
     uint16_t tag = self->walk.entry.abbrev->tag;
     if (tag == DW_TAG_subprogram) {
-        note(self, &self->out->code, is_outer ? ST_NO_DIE : st_rust_ref(&self->outer));
+        list_die(self, &self->out->code, is_outer ? ST_NO_DIE : st_rust_ref(&self->outer));
     } else if (tag == DW_TAG_inlined_subroutine ||
                (tag == DW_TAG_variable && self->walk.depth == 1)) {
-        note(self, &self->out->code, ST_NO_DIE);
+        list_die(self, &self->out->code, ST_NO_DIE);
     } else if (tag == DW_TAG_template_type_parameter && !is_in_core(self)) {
-        note_if_escaping(self, DW_AT_type);
+        list_if_escaping(self, DW_AT_type);
     } else if (tag == DW_TAG_structure_type) {
         struct st_slice name = name_of(self);
         if (st_rust_is_async_name(name) || st_slice_starts(name, "Pin<&mut ")) {
-            note(self, &self->out->code, ST_NO_DIE);
+            list_die(self, &self->out->code, ST_NO_DIE);
         } else if (st_slice_ends(name, "{vtable_type}")) {
-            note_if_escaping(self, DW_AT_containing_type);
+            list_if_escaping(self, DW_AT_containing_type);
         }
     }
 }
@@ -190,14 +190,14 @@ void st_rust_scan_cu(const struct st_rust_index *index, uint64_t offset, enum st
         uint16_t tag = self.walk.entry.abbrev->tag;
         bool is_outer = self.walk.depth <= self.open_count + 1;
         if (is_outer) {
-            note_outer(&self);
+            list_outer(&self);
         } else if (self.seeks_variables && self.outer.abbrev->tag == DW_TAG_subprogram &&
                    (tag == DW_TAG_formal_parameter || tag == DW_TAG_variable)) {
             out->has_variables = true;
             self.seeks_variables = false;
         }
         if (self.lists_code) {
-            note_code(&self, is_outer);
+            list_code(&self, is_outer);
         }
     }
 }

@@ -5,32 +5,32 @@
 #define MOST_STEPS (1ULL << 29)
 #define LAST_RANK (ST_PROOF_STARTED + 2)
 
-struct st_rust_target st_async_rust_target(const struct st_async_target *target)
+struct st_rust_target st_async_rust_target(const struct st_async_target *input)
 {
     return (struct st_rust_target){
-        .memory = target->unwind.memory,
-        .block_size = target->block_size,
-        .modules = target->modules,
-        .module_count = target->module_count,
-        .libc_data = target->libc_data,
+        .memory = input->unwind.memory,
+        .block_size = input->block_size,
+        .modules = input->modules,
+        .module_count = input->module_count,
+        .libc_data = input->libc_data,
     };
 }
 
-static void begin(struct st_snapshot *self, const struct st_async_target *target,
+static void begin(struct st_snapshot *self, const struct st_async_target *input,
                   struct st_async_tree *tree)
 {
     *self = (struct st_snapshot){
-        .target = target,
+        .input = input,
         .tree = tree,
         .steps_left = MOST_STEPS,
-        .stacks = st_xnew_array(struct st_async_stack, target->thread_count),
+        .stacks = st_xnew_array(struct st_async_stack, input->thread_count),
     };
-    st_value_reader_init(&self->reader, st_async_rust_target(target));
+    st_value_reader_init(&self->reader, st_async_rust_target(input));
 }
 
 static void end(struct st_snapshot *self)
 {
-    struct st_map *maps[] = {&self->running, &self->seen, &self->tasks, &self->zones};
+    struct st_map *maps[] = {&self->running, &self->seen, &self->tasks, &self->buckets};
     for (size_t i = 0; i < ST_COUNT(maps); i++) {
         st_map_free(maps[i]);
     }
@@ -50,10 +50,10 @@ static void end(struct st_snapshot *self)
     st_buffer_free(&self->text);
 }
 
-void st_async_warm_up(const struct st_async_target *target)
+void st_async_warm_up(const struct st_async_target *input)
 {
     struct st_snapshot self;
-    begin(&self, target, NULL);
+    begin(&self, input, NULL);
     st_unwind_threads(&self);
     st_queue_variables(&self);
     end(&self);
@@ -61,7 +61,7 @@ void st_async_warm_up(const struct st_async_target *target)
 
 static uint32_t thread_with(const struct st_snapshot *self, uint64_t addr)
 {
-    for (uint32_t i = 0; i < self->target->thread_count; i++) {
+    for (uint32_t i = 0; i < self->input->thread_count; i++) {
         if (addr >= self->stacks[i].live.start && addr < self->stacks[i].live.end) {
             return i;
         }
@@ -71,9 +71,9 @@ static uint32_t thread_with(const struct st_snapshot *self, uint64_t addr)
 
 static void propose_known_roots(struct st_snapshot *self)
 {
-    const struct st_async_target *target = self->target;
-    for (size_t i = 0; i < target->root_count; i++) {
-        const struct st_async_root *root = &target->roots[i];
+    const struct st_async_target *input = self->input;
+    for (size_t i = 0; i < input->root_count; i++) {
+        const struct st_async_root *root = &input->roots[i];
         struct st_rust_type *type = st_rust_type_in(&self->reader.target, root->type);
         if (type) {
             struct st_root_candidate candidate = {.value = {type, root->runtime_addr, ST_VIA_AWAIT},
@@ -188,7 +188,7 @@ static void walk(struct st_snapshot *self, const st_u64s *scan_hits)
 {
     /* Most hits of the scan are tasks. */
     st_must(st_map_reset(&self->tasks, scan_hits->count));
-    st_must(st_map_reset(&self->zones, scan_hits->count));
+    st_must(st_map_reset(&self->buckets, scan_hits->count));
     st_unwind_threads(self);
     st_propose_scanned_tasks(self, scan_hits);
     propose_known_roots(self);
@@ -216,15 +216,15 @@ static void walk(struct st_snapshot *self, const st_u64s *scan_hits)
     }
 }
 
-void st_async_snapshot(const struct st_async_target *target, struct st_async_tree *tree)
+void st_async_snapshot(const struct st_async_target *input, struct st_async_tree *tree)
 {
     struct st_snapshot self;
     st_u64s scan_hits = {0};
-    if (!target->scan_hits) {
-        st_async_search(target, &scan_hits);
+    if (!input->scan_hits) {
+        st_async_search(input, &scan_hits);
     }
-    begin(&self, target, tree);
-    walk(&self, target->scan_hits ? target->scan_hits : &scan_hits);
+    begin(&self, input, tree);
+    walk(&self, input->scan_hits ? input->scan_hits : &scan_hits);
     st_write_tree(&self);
     end(&self);
     st_vec_free(&scan_hits);

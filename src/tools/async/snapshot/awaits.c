@@ -7,28 +7,28 @@
 #define STEPS_BEFORE_CYCLE_CHECK 256
 
 /*
- * The futures of a task lie close together, so those in one zone of memory form a chain. A task
- * then costs one miss in the cache, and not one for each future.
+ * The futures of a task lie close together, so those in one bucket of addresses form a chain. A
+ * task then costs one miss in the cache, and not one for each future.
  */
-#define ZONE 512
+#define BUCKET_SIZE 512
 
 #define STEPS_TO_SHARED 3 /* through the struct, an Option and an Arc */
 
-static uint32_t last_in_zone(const struct st_snapshot *self, uint64_t addr)
+static uint32_t last_in_bucket(const struct st_snapshot *self, uint64_t addr)
 {
-    uint64_t link = st_map_get(&self->zones, addr / ZONE);
+    uint64_t link = st_map_get(&self->buckets, addr / BUCKET_SIZE);
     return link ? (uint32_t)(link - 1) : ST_NONE;
 }
 
-static void set_last_in_zone(struct st_snapshot *self, uint64_t addr, uint32_t node)
+static void set_last_in_bucket(struct st_snapshot *self, uint64_t addr, uint32_t node)
 {
-    st_must(st_map_put(&self->zones, addr / ZONE, node + 1ULL));
+    st_must(st_map_put(&self->buckets, addr / BUCKET_SIZE, node + 1ULL));
 }
 
 uint32_t st_node_of(const struct st_snapshot *self, struct st_rust_value value)
 {
-    uint32_t index = last_in_zone(self, value.addr);
-    for (; index != ST_NONE; index = self->nodes.items[index].before_in_zone) {
+    uint32_t index = last_in_bucket(self, value.addr);
+    for (; index != ST_NONE; index = self->nodes.items[index].before_in_bucket) {
         const struct st_snapshot_node *node = &self->nodes.items[index];
         if (node->value.addr == value.addr && st_same_type(node->value.type, value.type)) {
             break;
@@ -236,12 +236,12 @@ static void place(struct st_snapshot *self, struct st_pending_child child, size_
     if (frame && self->frames.items[frame - 1].node == ST_NONE) {
         node.frame = (uint32_t)frame - 1;
     }
-    node.is_in_zone = has_place && child.fault != ST_FAULT_CYCLE;
-    node.before_in_zone = last_in_zone(self, child.value.addr);
+    node.is_in_bucket = has_place && child.fault != ST_FAULT_CYCLE;
+    node.before_in_bucket = last_in_bucket(self, child.value.addr);
     read_state(self, &node);
     uint32_t index = st_add_node(self, node);
-    if (node.is_in_zone) {
-        set_last_in_zone(self, child.value.addr, index);
+    if (node.is_in_bucket) {
+        set_last_in_bucket(self, child.value.addr, index);
     }
     list_children(self, index, child.above);
 }
@@ -316,8 +316,8 @@ static void discard_tree(struct st_snapshot *self, size_t first, size_t first_li
         if (node->frame != ST_NONE) {
             self->frames.items[node->frame].node = ST_NONE;
         }
-        if (node->is_in_zone) {
-            set_last_in_zone(self, node->value.addr, node->before_in_zone);
+        if (node->is_in_bucket) {
+            set_last_in_bucket(self, node->value.addr, node->before_in_bucket);
         }
     }
     self->links.count = first_link;

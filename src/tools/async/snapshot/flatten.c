@@ -132,7 +132,7 @@ static void describe(struct st_snapshot *self, const struct st_snapshot_node *no
         out->note = node->fault ? st_fault_text(node->fault)
                                 : "it is shared, and shown in full under another clone";
     }
-    if (self->target->wants_locals && !node->is_reference) {
+    if (self->input->wants_locals && !node->is_reference) {
         add_locals(self, node, out);
     }
 }
@@ -160,7 +160,7 @@ static void add_tree(struct st_snapshot *self, const struct node_links *links,
         struct st_async_node *out = &tree->nodes.items[tree->nodes.count++];
         *out = (struct st_async_node){.depth = depth};
         if (depth == 0 && root->thread != ST_NONE) {
-            st_put(&self->text, self->target->threads[root->thread].place ?: "");
+            st_put(&self->text, self->input->threads[root->thread].place ?: "");
             out->place = self->text.bytes.count ? st_snapshot_text(self) : NULL;
         }
         describe(self, &self->nodes.items[at], out);

@@ -23,7 +23,7 @@ static bool find_in_modules(void *context, uint64_t runtime_addr, struct st_code
 /* Appends a thread's frames, innermost first, and tells why they end. */
 static struct st_stop unwind(struct st_snapshot *self, const struct st_async_thread *thread)
 {
-    struct st_unwind_target target = self->target->unwind;
+    struct st_unwind_target target = self->input->unwind;
     target.memory = (struct st_memory){.read = st_memory_cache_read, &self->reader.memory};
     target.signature_mask = thread->signature_mask;
     if (!target.find_code) {
@@ -109,7 +109,7 @@ static void add_variables(struct st_snapshot *self, const struct st_expression_i
     for (size_t i = 0; i < call->variable_count; i++) {
         const struct st_rust_variable *described = &call->variables[i];
         struct st_frame_variable variable = {described->name, {described->type}, described->line};
-        bool matters = self->target->wants_locals ||
+        bool matters = self->input->wants_locals ||
                        (described->type->reach & (ST_REACHES_ROOT | ST_REACHES_GUARD));
         if (!matters || !locate(self, input, described->location, &variable)) {
             continue;
@@ -164,7 +164,7 @@ static void add_calls(struct st_snapshot *self, uint32_t thread, uint32_t index)
 
 static void measure_stack(struct st_snapshot *self, struct st_async_stack *stack, size_t first)
 {
-    const struct st_arch *arch = self->target->unwind.arch;
+    const struct st_arch *arch = self->input->unwind.arch;
     if (!arch || first == self->machine_frames.count) {
         return;
     }
@@ -172,8 +172,8 @@ static void measure_stack(struct st_snapshot *self, struct st_async_stack *stack
     uint64_t sp = self->machine_frames.items[first].frame.registers.values[arch->sp];
     uint64_t top = st_max(outermost->cfa, outermost->registers.values[arch->sp]);
     stack->bottom = sp;
-    for (size_t i = 0; i < self->target->range_count; i++) {
-        const struct st_address_range *range = &self->target->ranges[i];
+    for (size_t i = 0; i < self->input->range_count; i++) {
+        const struct st_address_range *range = &self->input->ranges[i];
         if (sp >= range->start && sp < range->end) {
             stack->bottom = st_max(range->start, sp - st_min(sp, LARGEST_STACK));
             top = st_min(top, range->end);
@@ -229,10 +229,10 @@ static void drop_stale_variables(struct st_snapshot *self, struct st_async_frame
 
 void st_unwind_threads(struct st_snapshot *self)
 {
-    for (uint32_t thread = 0; thread < self->target->thread_count; thread++) {
+    for (uint32_t thread = 0; thread < self->input->thread_count; thread++) {
         struct st_async_stack *stack = &self->stacks[thread];
         size_t first = self->machine_frames.count;
-        stack->stop = unwind(self, &self->target->threads[thread]);
+        stack->stop = unwind(self, &self->input->threads[thread]);
         measure_stack(self, stack, first);
 
         stack->first = (uint32_t)self->frames.count;
@@ -252,11 +252,11 @@ void st_unwind_threads(struct st_snapshot *self)
 
 void st_note_cut_stacks(struct st_snapshot *self)
 {
-    for (size_t i = 0; i < self->target->thread_count; i++) {
+    for (size_t i = 0; i < self->input->thread_count; i++) {
         const struct st_async_stack *stack = &self->stacks[i];
-        if (st_is_cut(self->target, stack)) {
+        if (st_is_cut(self->input, stack)) {
             st_put_format(&self->text, "Roots may be missing, since the stack of %s is cut: ",
-                          self->target->threads[i].place ?: "a thread");
+                          self->input->threads[i].place ?: "a thread");
             st_put_stop(&self->text, &stack->stop);
             st_put_char(&self->text, '.');
             st_add_finding(self);

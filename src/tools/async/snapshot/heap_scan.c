@@ -17,7 +17,7 @@ enum {
 struct heap_scan {
     struct st_value_reader reader;
     st_u64s *scan_hits;
-    struct st_map verdicts;
+    struct st_map known_words;
     struct st_address_range modules; /* it covers them all */
     unsigned word_size;
     bool seeks_boxes;
@@ -34,14 +34,14 @@ static bool is_future_vtable(const struct st_rust_target *target, uint64_t word)
 
 static void consider(struct heap_scan *scan, uint64_t runtime_addr, uint64_t word)
 {
-    uint64_t verdict = st_map_get(&scan->verdicts, word);
-    if (!verdict && st_module_holding(&scan->reader.target, word)) {
+    uint64_t known = st_map_get(&scan->known_words, word);
+    if (!known && st_module_holding(&scan->reader.target, word)) {
         bool is_hit = (scan->seeks_boxes && is_future_vtable(&scan->reader.target, word)) ||
                       st_task_layout_of(&scan->reader, word);
-        verdict = is_hit ? HIT : NO_HIT;
-        st_must(st_map_put(&scan->verdicts, word, verdict));
+        known = is_hit ? HIT : NO_HIT;
+        st_must(st_map_put(&scan->known_words, word, known));
     }
-    if (verdict == HIT) {
+    if (known == HIT) {
         st_vec_add(scan->scan_hits, runtime_addr);
     }
 }
@@ -89,16 +89,16 @@ static void scan_statics(struct heap_scan *scan, const struct st_rust_module *mo
     }
 }
 
-void st_async_search(const struct st_async_target *target, st_u64s *scan_hits)
+void st_async_search(const struct st_async_target *input, st_u64s *scan_hits)
 {
-    struct st_rust_target rust = st_async_rust_target(target);
+    struct st_rust_target rust = st_async_rust_target(input);
     struct heap_scan scan = {.scan_hits = scan_hits, .modules = {UINT64_MAX}};
-    scan.seeks_boxes = target->range_count > 0 && target->libc_data.end > 0;
-    if (target->module_count == 0 || (!scan.seeks_boxes && !st_may_have_tasks(&rust))) {
+    scan.seeks_boxes = input->range_count > 0 && input->libc_data.end > 0;
+    if (input->module_count == 0 || (!scan.seeks_boxes && !st_may_have_tasks(&rust))) {
         return;
     }
-    for (size_t i = 0; i < target->module_count; i++) {
-        const struct st_rust_module *module = &target->modules[i];
+    for (size_t i = 0; i < input->module_count; i++) {
+        const struct st_rust_module *module = &input->modules[i];
         scan.modules.start = st_min(scan.modules.start, module->index->extent.start + module->bias);
         scan.modules.end = st_max(scan.modules.end, module->index->extent.end + module->bias);
         scan.word_size = module->index->word_size;
@@ -106,20 +106,20 @@ void st_async_search(const struct st_async_target *target, st_u64s *scan_hits)
 
     uint8_t *bytes = st_xnew_array(uint8_t, CHUNK + ST_SLACK);
     st_value_reader_init(&scan.reader, rust);
-    for (size_t i = 0; i < target->range_count; i++) {
-        scan_range(&scan, target->ranges[i], bytes);
+    for (size_t i = 0; i < input->range_count; i++) {
+        scan_range(&scan, input->ranges[i], bytes);
     }
-    for (size_t i = 0; target->range_count == 0 && i < target->module_count; i++) {
-        scan_statics(&scan, &target->modules[i], bytes);
+    for (size_t i = 0; input->range_count == 0 && i < input->module_count; i++) {
+        scan_statics(&scan, &input->modules[i], bytes);
     }
     free(bytes);
     st_value_reader_free(&scan.reader);
-    st_map_free(&scan.verdicts);
+    st_map_free(&scan.known_words);
 }
 
 static const struct st_async_stack *stack_around(const struct st_snapshot *self, uint64_t addr)
 {
-    for (size_t i = 0; i < self->target->thread_count; i++) {
+    for (size_t i = 0; i < self->input->thread_count; i++) {
         if (addr >= self->stacks[i].bottom && addr < self->stacks[i].live.end) {
             return &self->stacks[i];
         }
@@ -130,7 +130,7 @@ static const struct st_async_stack *stack_around(const struct st_snapshot *self,
 static uint64_t word_at(struct st_snapshot *self, uint64_t runtime_addr)
 {
     return st_cached_peek(&self->reader.memory, runtime_addr,
-                          self->target->modules[0].index->word_size);
+                          self->input->modules[0].index->word_size);
 }
 
 void st_propose_scanned_tasks(struct st_snapshot *self, const st_u64s *scan_hits)

@@ -24,7 +24,7 @@ struct parked_search {
 static void add_in_frame(struct parked_search *search, uint64_t base, int64_t offset)
 {
     const struct st_registers *registers = &search->machine->registers;
-    uint64_t sp = registers->values[search->snapshot->target->unwind.arch->sp];
+    uint64_t sp = registers->values[search->snapshot->input->unwind.arch->sp];
     if (st_register_is_known(registers, base)) {
         uint64_t addr = registers->values[base] + (uint64_t)offset;
         if (addr >= sp && addr + search->future->size <= search->machine->cfa) {
@@ -35,7 +35,7 @@ static void add_in_frame(struct parked_search *search, uint64_t base, int64_t of
 
 static void add_declared(struct parked_search *search, const struct st_rust_call *call)
 {
-    const struct st_arch *arch = search->snapshot->target->unwind.arch;
+    const struct st_arch *arch = search->snapshot->input->unwind.arch;
     st_sparse locations = {0};
     st_rust_inlined_polls(search->module->index, &search->scope, call, &locations);
     ST_VEC_EACH (location, &locations) {
@@ -55,7 +55,7 @@ static void add_computed(struct parked_search *search)
         add_in_frame(search, i, 0);
     }
 
-    const struct st_arch *arch = search->snapshot->target->unwind.arch;
+    const struct st_arch *arch = search->snapshot->input->unwind.arch;
     uint64_t start = search->scope.code.start + search->module->bias;
     uint64_t size = st_min(search->scope.code.end - search->scope.code.start, LARGEST_FUNCTION);
     for (uint64_t at = start; arch->takes_stack_address && at < start + size; at++) {
@@ -79,7 +79,7 @@ static void add_if_box(struct parked_search *search, uint64_t word)
 static void add_boxes(struct parked_search *search)
 {
     const struct st_registers *registers = &search->machine->registers;
-    uint64_t sp = registers->values[search->snapshot->target->unwind.arch->sp];
+    uint64_t sp = registers->values[search->snapshot->input->unwind.arch->sp];
     for (unsigned i = 0; i < ST_REGISTER_COUNT; i++) {
         add_if_box(search, st_register_is_known(registers, i) ? registers->values[i] : 0);
     }
@@ -190,7 +190,7 @@ static void search_call(struct parked_search *search, const struct st_rust_call 
 /* A future is passed inwards, so the innermost function that takes it has it. */
 void st_add_parked_root(struct st_snapshot *self)
 {
-    for (size_t i = self->frames.count; self->target->unwind.arch && i-- > 0;) {
+    for (size_t i = self->frames.count; self->input->unwind.arch && i-- > 0;) {
         const struct st_async_frame *frame = &self->frames.items[i];
         const struct st_rust_call *call = st_call_of(self, frame);
         if (call && call->taken) {

@@ -24,7 +24,7 @@ static enum confidence confidence_in(struct st_snapshot *self, const struct st_a
     if (frame->addr) {
         return frame->addr == future.addr ? DECLARED : UNLIKELY;
     }
-    const struct st_arch *arch = self->target->unwind.arch;
+    const struct st_arch *arch = self->input->unwind.arch;
     const struct st_frame *machine = &self->machine_frames.items[frame->machine_frame].frame;
     uint64_t start = header ? header : future.addr;
     uint64_t size = future.addr - start + st_max(future.type->size, 1);
@@ -298,7 +298,7 @@ void st_add_physical_stacks(struct st_snapshot *self)
 {
     st_name_frames(self, 0, (uint32_t)self->frames.count);
     bool shows_all = !runs_user_code(self, 0, (uint32_t)self->frames.count);
-    for (uint32_t thread = 0; thread < self->target->thread_count; thread++) {
+    for (uint32_t thread = 0; thread < self->input->thread_count; thread++) {
         const struct st_async_stack *stack = &self->stacks[thread];
         struct st_snapshot_root root = {(uint32_t)self->nodes.count, thread};
         if ((shows_all || runs_user_code(self, stack->first, stack->end)) &&

@@ -66,9 +66,9 @@ struct st_async_stack {
 };
 
 /* A stack in a process has a known root. That of a kernel or a bare machine ends anywhere. */
-ST_INLINE bool st_is_cut(const struct st_async_target *target, const struct st_async_stack *stack)
+ST_INLINE bool st_is_cut(const struct st_async_target *input, const struct st_async_stack *stack)
 {
-    return target->is_process && stack->stop.reason != ST_STOP_OUTERMOST;
+    return input->is_process && stack->stop.reason != ST_STOP_OUTERMOST;
 }
 
 /* What a candidate's tree must be like to be kept. */
@@ -99,13 +99,13 @@ struct st_snapshot_node {
     uint32_t parent; /* these two may be ST_NONE */
     uint32_t frame;
     uint32_t child_count;
-    uint32_t before_in_zone; /* see awaits.c */
+    uint32_t before_in_bucket; /* see awaits.c */
     uint8_t state;
     uint8_t edge;
     uint8_t fault;
     bool is_task;
     bool may_be_dropped; /* by whoever keeps it, polls it or has aborted it */
-    bool is_in_zone;
+    bool is_in_bucket;
     bool is_reference; /* to a future that has its own node elsewhere */
 };
 
@@ -141,7 +141,7 @@ struct st_pending_child {
 };
 
 struct st_snapshot {
-    const struct st_async_target *target;
+    const struct st_async_target *input;
     struct st_async_tree *tree;
     struct st_value_reader reader;
     uint64_t steps_left;
@@ -160,8 +160,8 @@ struct st_snapshot {
 
     ST_VEC(struct st_snapshot_node) nodes;
     ST_VEC(struct st_snapshot_root) roots;
-    st_u64s links;       /* st_sort_item(parent, child), in the children's order */
-    struct st_map zones; /* see awaits.c */
+    st_u64s links;         /* st_sort_item(parent, child), in the children's order */
+    struct st_map buckets; /* see awaits.c */
     ST_VEC(struct st_pending_child) children;
     st_rust_values parts; /* working room */
     struct st_buffer text;

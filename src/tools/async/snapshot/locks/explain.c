@@ -67,7 +67,7 @@ static void put_holder(struct st_snapshot *snapshot, const struct st_lock_holder
         }
         st_rust_put_plain(out, st_slice_of(name));
         st_put_format(out, "%s%s", name ? " on " : "",
-                      snapshot->target->threads[holder->thread].place ?: "a thread");
+                      snapshot->input->threads[holder->thread].place ?: "a thread");
     }
 }
 

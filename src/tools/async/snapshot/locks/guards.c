@@ -262,7 +262,7 @@ static void suspect_pointer(struct guard_search *self, uint64_t word, struct st_
 static void suspect_memory(struct guard_search *self, uint64_t start, uint64_t end,
                            struct st_lock_holder owner)
 {
-    unsigned word = self->snapshot->target->modules[0].index->word_size;
+    unsigned word = self->snapshot->input->modules[0].index->word_size;
     for (uint64_t at = start; at < end && at - start < LARGEST_FRAME; at += word) {
         suspect_pointer(self, st_cached_peek(&self->snapshot->reader.memory, at, word), owner);
     }
@@ -280,8 +280,8 @@ static void suspect_slots(struct guard_search *self, struct st_lock_holder owner
             suspect_pointer(self, machine->registers.values[i], owner);
         }
     }
-    if (snapshot->target->unwind.arch) {
-        suspect_memory(self, machine->registers.values[snapshot->target->unwind.arch->sp],
+    if (snapshot->input->unwind.arch) {
+        suspect_memory(self, machine->registers.values[snapshot->input->unwind.arch->sp],
                        machine->cfa, owner);
     }
     if (frame->future && frame->addr) {
@@ -343,7 +343,7 @@ static void suspect_thread(struct guard_search *self, uint32_t thread)
             suspect_slots(self, owner);
         }
     }
-    for (uint32_t i = 0; st_is_cut(snapshot->target, stack) && i < self->locks->locks.count; i++) {
+    for (uint32_t i = 0; st_is_cut(snapshot->input, stack) && i < self->locks->locks.count; i++) {
         add_unseen_holder(self, i, (struct st_lock_holder){ST_NONE, thread, ST_NONE});
     }
 }
@@ -375,12 +375,12 @@ static bool has_guard(const struct st_locks *locks)
 void st_find_holders(struct st_locks *locks)
 {
     struct st_snapshot *snapshot = locks->snapshot;
-    const struct st_async_target *target = snapshot->target;
+    const struct st_async_target *input = snapshot->input;
     struct guard_search self = {locks, snapshot};
     for (uint32_t i = 0; i < snapshot->nodes.count; i++) {
         search_node(&self, i);
     }
-    for (uint32_t i = 0; i < target->thread_count; i++) {
+    for (uint32_t i = 0; i < input->thread_count; i++) {
         search_variables(&self, i);
     }
     ST_VEC_EACH (value, &snapshot->unowned) {
@@ -394,10 +394,10 @@ void st_find_holders(struct st_locks *locks)
         ST_VEC_EACH (type, &self.hidden) {
             suspect(&self, *type, anyone);
         }
-        for (size_t i = 0; i < target->module_count; i++) {
-            suspect_trait_objects(&self, target->modules[i].index);
+        for (size_t i = 0; i < input->module_count; i++) {
+            suspect_trait_objects(&self, input->modules[i].index);
         }
-        for (uint32_t i = 0; i < target->thread_count; i++) {
+        for (uint32_t i = 0; i < input->thread_count; i++) {
             suspect_thread(&self, i);
         }
     }
