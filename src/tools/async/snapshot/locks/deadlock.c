@@ -2,50 +2,8 @@
  * Which waits never end. All are taken to be stuck at first. Progress then spreads: from a future
  * to the one that awaits it, to the guards that either has, and to those who wait for their locks.
  */
+#include "rust/runtimes/combinators.h"
 #include "tools/async/snapshot/locks/locks.h"
-
-/* What a future does with those that it awaits. */
-enum drop_policy {
-    UNKNOWN, /* it may have other ways to wake, and drop them then */
-    RACES,   /* only they wake it, and it may drop them all once one is done */
-    JOINS,   /* it keeps each until that is done */
-};
-
-/* By the start of a type's name. The first that fits counts. */
-static const struct {
-    const char *name;
-    enum drop_policy drop_policy;
-} combinators[] = {
-    {"futures_util::future::poll_", UNKNOWN},
-    {"futures_util::future::future::shared::", UNKNOWN},
-    {"futures_util::future::future::remote_handle::", UNKNOWN},
-    {"futures_util::future::join", JOINS},
-    {"futures_util::future::", RACES},
-    {"futures_util::stream::futures_unordered::FuturesUnordered<", JOINS},
-    {"futures_util::stream::stream::collect::Collect<futures_util::stream::futures_", JOINS},
-    {"futures_util::stream::stream::next::Next<futures_util::stream::futures_", RACES},
-    {"futures_lite::future::Zip<", JOINS},
-    {"futures_lite::future::TryZip<", RACES},
-    {"futures_lite::future::Or<", RACES},
-    {"futures_lite::future::Race<", RACES},
-    {"futures_lite::future::CatchUnwind<", RACES},
-    {"tokio::task::coop::", RACES},
-    {"tokio::task::local::RunUntil<", JOINS},
-    {"tokio::task::task_local::", RACES},
-    {"tracing::instrument::", RACES},
-};
-
-/* The macros that await a PollFn over their arguments, by the end of their file. */
-static const struct {
-    const char *file;
-    enum drop_policy drop_policy;
-} macros[] = {
-    {"/src/macros/join.rs", JOINS},
-    {"/src/macros/try_join.rs", RACES},
-    {"/src/macros/select.rs", RACES},
-    {"/src/async_await/join_mod.rs", RACES},
-    {"/src/async_await/select_mod.rs", RACES},
-};
 
 enum {
     MOVES = 1 << 0,    /* it may be polled to some effect */
@@ -76,25 +34,18 @@ struct deadlock_solver {
     st_u64s work;                   /* a node, shifted, and the flag that it has got */
 };
 
-static enum drop_policy drop_policy_of(const struct deadlock_solver *self, uint32_t index)
+static enum st_drop_policy drop_policy_of(const struct deadlock_solver *self, uint32_t index)
 {
     const struct st_snapshot_node *node = &self->nodes[index];
     struct st_rust_type *type = node->value.type;
     if (!type || type->kind == ST_RUST_COROUTINE) {
-        return JOINS;
+        return ST_DROPS_WHEN_DONE;
     }
-    struct st_slice name = st_slice_of(st_rust_full_name(type));
     const struct st_rust_variant *caller =
         node->parent == ST_NONE ? NULL : self->nodes[node->parent].variant;
-    for (size_t i = 0; caller && caller->macro_file && i < ST_COUNT(macros); i++) {
-        if (st_slice_ends(st_slice_of(caller->macro_file), macros[i].file)) {
-            return macros[i].drop_policy;
-        }
-    }
-    for (size_t i = 0; i < ST_COUNT(combinators); i++) {
-        if (st_slice_starts(name, combinators[i].name)) {
-            return combinators[i].drop_policy;
-        }
+    enum st_drop_policy policy;
+    if (st_drop_policy_of(st_rust_full_name(type), caller ? caller->macro_file : NULL, &policy)) {
+        return policy;
     }
 
     /* One that has nothing but the future inside it has nothing else to wait for. */
@@ -102,8 +53,8 @@ static enum drop_policy drop_policy_of(const struct deadlock_solver *self, uint3
     return node->child_count == 1 && self->nodes[child].value.addr == node->value.addr &&
                    self->nodes[child].value.type &&
                    self->nodes[child].value.type->size == type->size
-               ? RACES
-               : UNKNOWN;
+               ? ST_DROPS_ON_FIRST
+               : ST_DROPS_ANY_TIME;
 }
 
 static void mark(struct deadlock_solver *self, uint32_t node, uint8_t flag)
@@ -155,13 +106,14 @@ static void release(struct deadlock_solver *self, struct st_lock_holder *holder)
 static bool may_drop_children(const struct deadlock_solver *self, uint32_t index)
 {
     const struct st_snapshot_node *node = &self->nodes[index];
-    enum drop_policy drop_policy = node->child_count > 0 ? drop_policy_of(self, index) : JOINS;
-    if (drop_policy == JOINS || node->child_count == 1) {
-        return drop_policy == UNKNOWN && self->stuck_kind == ST_FOR_GOOD;
+    enum st_drop_policy drop_policy =
+        node->child_count > 0 ? drop_policy_of(self, index) : ST_DROPS_WHEN_DONE;
+    if (drop_policy == ST_DROPS_WHEN_DONE || node->child_count == 1) {
+        return drop_policy == ST_DROPS_ANY_TIME && self->stuck_kind == ST_FOR_GOOD;
     }
     struct st_rust_type *caller =
         node->parent == ST_NONE ? NULL : self->nodes[node->parent].value.type;
-    return self->stuck_kind == ST_FOR_GOOD || drop_policy == UNKNOWN || !caller ||
+    return self->stuck_kind == ST_FOR_GOOD || drop_policy == ST_DROPS_ANY_TIME || !caller ||
            !st_rust_is_library_future(caller);
 }
 
@@ -223,7 +175,8 @@ static bool moves_by_itself(const struct deadlock_solver *self, uint32_t index)
     const struct st_snapshot_node *node = &self->nodes[index];
     bool is_waiting = node->state == ST_STATE_SUSPENDED || node->state == ST_STATE_PENDING;
     return !(self->progress[index].flags & WAITS) &&
-           (!is_waiting || node->child_count == 0 || drop_policy_of(self, index) == UNKNOWN);
+           (!is_waiting || node->child_count == 0 ||
+            drop_policy_of(self, index) == ST_DROPS_ANY_TIME);
 }
 
 /* Each future that is stuck gets the lock of one waiter below it. */
