@@ -91,54 +91,30 @@ static void describe(struct st_function_builder *builder, struct st_function *fu
     function->is_library = st_rust_is_library(index, st_text_chars(declared.path));
 }
 
-static void add_await(struct st_function_builder *builder, struct st_function *function,
-                      const struct st_die *variant)
+/* Each unit that uses an async function repeats its state type. */
+static void read_state_type(struct st_function_builder *builder, const struct st_die *die)
 {
-    struct st_die member;
-    struct st_die type;
-    struct st_die_walk walk;
-    st_die_ref awaited = ST_NO_DIE;
-    struct st_await await = {0};
-    if (st_first_child(variant, DW_TAG_member, &member) &&
-        st_die_follow(&member, DW_AT_type, &type)) {
-        st_die_walk_begin(&walk, &type);
-        while (st_next_child(&walk, DW_TAG_member)) {
-            if (st_slice_is(st_die_name(&walk.entry), "__awaitee") &&
-                st_die_follow(&walk.entry, DW_AT_type, &type)) {
-                awaited = st_rust_ref(&type);
-                await.offset = (uint32_t)st_rust_number(&walk.entry, DW_AT_data_member_location);
-            }
-        }
-    }
-    st_vec_add(&builder->out->awaits, await);
-    st_vec_add(&builder->awaited_types, awaited);
-    function->await_count++;
-}
-
-static void read_state_type(struct st_function_builder *builder, const struct st_die *type)
-{
-    struct st_slice name = full_name_of(builder, type, ST_NO_DIE);
-    struct st_function *function = function_at(builder, type, name, 0);
-    struct st_die variants;
-    struct st_die state;
-    if (function->has_state || !st_first_child(type, DW_TAG_variant_part, &variants) ||
-        !st_die_follow(&variants, DW_AT_discr, &state)) {
+    struct st_slice name = full_name_of(builder, die, ST_NO_DIE);
+    struct st_function *function = function_at(builder, die, name, 0);
+    bool is_new = !function->has_state && !st_rust_is_declaration(die);
+    struct st_rust_type *type = is_new ? st_rust_type_named(builder->out->index, name) : NULL;
+    if (!type || st_rust_load(type)->tag_size == 0) {
         return;
     }
     if (!function->crate) {
-        describe(builder, function, type, ST_NO_DIE);
+        describe(builder, function, die, ST_NO_DIE);
     }
-    function->size = st_rust_number(type, DW_AT_byte_size);
-    function->state_offset = (uint32_t)st_rust_number(&state, DW_AT_data_member_location);
-    function->first_await = (uint32_t)builder->out->awaits.count;
     function->has_state = true;
+    function->size = type->size;
+    function->state_offset = (uint32_t)type->tag_offset;
+    function->first_await = (uint32_t)builder->out->awaits.count;
 
-    struct st_die_walk walk;
-    st_die_walk_begin(&walk, &variants);
-    while (st_next_child(&walk, DW_TAG_variant)) {
-        if (st_rust_number(&walk.entry, DW_AT_discr_value) >= ST_COROUTINE_SUSPENDED) {
-            add_await(builder, function, &walk.entry);
-        }
+    for (size_t i = ST_COROUTINE_SUSPENDED; i < type->variant_count; i++) {
+        const struct st_rust_member *awaitee = type->variants[i].awaitee;
+        struct st_await await = {.offset = awaitee ? (uint32_t)awaitee->offset : 0};
+        st_vec_add(&builder->out->awaits, await);
+        st_vec_add(&builder->awaited_types, awaitee ? awaitee->type : NULL);
+        function->await_count++;
     }
 }
 

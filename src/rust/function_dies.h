@@ -34,10 +34,10 @@ struct st_function_builder {
     struct st_map inlined;  /* the DIEs of those that have an inlined body without ranges */
     struct st_dict symbols; /* a poll function's: its number + 1 */
     ST_VEC(struct st_poll_slot) slots;
-    st_bytes hints;        /* per function */
-    st_u32s folded_into;   /* per function: another's number + 1, or 0 */
-    st_u64s body_origins;  /* per body */
-    st_u64s awaited_types; /* per await */
+    st_bytes hints;              /* per function */
+    st_u32s folded_into;         /* per function: another's number + 1, or 0 */
+    st_u64s body_origins;        /* per body */
+    st_rust_types awaited_types; /* per await; some are NULL */
     struct st_buffer name;
 };
 

@@ -109,22 +109,15 @@ static void find_aliases(struct st_function_builder *builder)
     }
 }
 
-/* The number of the function for an awaited type, which may be new; or ST_NO_FUNCTION. */
-static uint32_t awaited_at(struct st_function_builder *builder, st_die_ref ref)
-{
-    struct st_function *function = function_of(builder, ref);
-    struct st_rust_type *type = function || !ref ? NULL : st_rust_type_at(builder->out->index, ref);
-    if (type && type->kind >= ST_RUST_STRUCT) {
-        return st_function_number(builder, st_slice_of(st_rust_full_name(type)), ST_IS_AWAITED);
-    }
-    return function ? number_of(builder, function) : ST_NO_FUNCTION;
-}
-
 static void link_awaits(struct st_function_builder *builder)
 {
     struct st_functions *out = builder->out;
     for (size_t i = 0; i < out->awaits.count; i++) {
-        out->awaits.items[i].function = awaited_at(builder, builder->awaited_types.items[i]);
+        struct st_rust_type *type = builder->awaited_types.items[i];
+        out->awaits.items[i].function =
+            type && type->kind >= ST_RUST_STRUCT
+                ? st_function_number(builder, st_slice_of(st_rust_full_name(type)), ST_IS_AWAITED)
+                : ST_NO_FUNCTION;
     }
     ST_VEC_EACH (function, &out->all) {
         for (uint32_t i = 0; i < function->await_count; i++) {
