@@ -8,22 +8,52 @@
 
 #define JSON_VERSION 1
 
-static void put_locals(struct st_json *json, const struct st_async_node *node)
+struct tree_writer {
+    struct st_json json;
+    struct st_map encoded; /* by the address of a string: its JSON, as a text */
+    struct st_arena arena;
+};
+
+static const struct st_text *encode(struct tree_writer *self, const char *string)
 {
+    struct st_buffer out = {0};
+    struct st_json json = st_json_into(&out);
+    st_json_string(&json, NULL, string);
+    st_must(!out.failed);
+    const struct st_text *text = st_must(st_text_new(&self->arena, st_buffer_slice(&out)));
+    st_must(st_map_put(&self->encoded, (uintptr_t)string, (uintptr_t)text));
+    st_buffer_free(&out);
+    return text;
+}
+
+/* For a string that many nodes point at, which is then escaped only once. */
+ST_INLINE void put_shared(struct tree_writer *self, const char *key, const char *string)
+{
+    const struct st_text *text =
+        st_map_get_pointer(&self->encoded, (uintptr_t)string) ?: encode(self, string);
+    st_put_text_as_is(st_json_value(&self->json, key), st_text_slice(text));
+}
+
+static void put_locals(struct tree_writer *self, const struct st_async_node *node)
+{
+    struct st_json *json = &self->json;
     st_json_array(json, "locals");
     for (size_t i = 0; i < node->local_count; i++) {
         st_json_object(json, NULL);
         st_json_string(json, "name", node->locals[i].name);
-        st_json_string(json, "type", node->locals[i].type);
+        put_shared(self, "type", node->locals[i].type);
         st_json_string(json, "value", node->locals[i].value);
         st_json_end_object(json);
     }
     st_json_end_array(json);
 }
 
-static void put_optional_keys(struct st_json *json, const struct st_async_node *node)
+static void put_optional_keys(struct tree_writer *self, const struct st_async_node *node)
 {
-    st_json_string_if_known(json, "type", node->type);
+    struct st_json *json = &self->json;
+    if (node->type) {
+        put_shared(self, "type", node->type);
+    }
     if (node->runtime_addr) {
         st_json_address(json, "address", node->runtime_addr);
     }
@@ -44,23 +74,24 @@ static void put_optional_keys(struct st_json *json, const struct st_async_node *
         st_json_number(json, "blocking_polls", node->blocking_polls);
     }
     if (node->local_count) {
-        put_locals(json, node);
+        put_locals(self, node);
     }
 }
 
-static void put_node(struct st_json *json, const struct st_async_node *node)
+static void put_node(struct tree_writer *self, const struct st_async_node *node)
 {
+    struct st_json *json = &self->json;
     static const char *const edges[] = {[ST_EDGE_AWAIT] = "await", [ST_EDGE_CALL] = "call"};
-    st_json_string(json, "name", node->name);
-    st_json_string(json, "kind", st_async_kind_name(node));
-    st_json_string(json, "edge", edges[node->edge]);
+    put_shared(self, "name", node->name);
+    put_shared(self, "kind", st_async_kind_name(node));
+    put_shared(self, "edge", edges[node->edge]);
     st_json_number_or_null(json, "cid", node->cid, node->cid != 0);
     st_json_number_or_null(json, "polls", node->polls,
                            node->polls != ST_POLLS_UNKNOWN && node->kind == ST_NODE_ASYNC);
-    st_json_string(json, "state", st_async_state_name(node));
-    st_json_string(json, "file", node->file);
+    put_shared(self, "state", st_async_state_name(node));
+    put_shared(self, "file", node->file);
     st_json_number_or_null(json, "line", node->line, node->line != 0);
-    put_optional_keys(json, node);
+    put_optional_keys(self, node);
 }
 
 static void take_label(struct st_json *json, const char *key, struct st_buffer *label)
@@ -112,26 +143,32 @@ void st_async_put_json(struct st_buffer *out, const struct st_async_rows *rows, 
     char path[PATH_MAX];
     struct st_slice folder = st_slice_of(labels ? getcwd(path, sizeof path) : NULL);
     struct st_buffer label = {0};
-    struct st_json json = st_json_into(out);
-    st_json_object(&json, NULL);
-    put_head(&json, rows->tree);
+    struct tree_writer self = {.json = st_json_into(out)};
+    struct st_json *json = &self.json;
+    st_arena_init(&self.arena);
+
+    st_json_object(json, NULL);
+    put_head(json, rows->tree);
     if (labels) {
         st_async_put_heading(&label, rows->tree);
-        take_label(&json, "heading", &label);
+        take_label(json, "heading", &label);
     }
 
-    st_json_array(&json, "roots");
+    st_json_array(json, "roots");
     for (size_t i = 0; i < rows->count; i++) {
         struct st_async_row row = st_async_row_at(rows, i);
-        close_to(&json, row.node->depth + 1ULL);
-        st_json_object(&json, NULL);
-        put_node(&json, row.node);
+        close_to(json, row.node->depth + 1ULL);
+        st_json_object(json, NULL);
+        put_node(&self, row.node);
         if (labels) {
-            put_labels(&json, &row, folder, &label);
+            put_labels(json, &row, folder, &label);
         }
-        st_json_array(&json, "children");
+        st_json_array(json, "children");
     }
-    close_to(&json, 0);
-    st_json_end_line(&json);
+    close_to(json, 0);
+    st_json_end_line(json);
+
     st_buffer_free(&label);
+    st_map_free(&self.encoded);
+    st_arena_free(&self.arena);
 }
