@@ -156,19 +156,17 @@ void fuzz_script(const struct fuzz_input *input)
     with_peer(input, put_message, talk_to_script);
 }
 
-static bool copy_sample(void *out, const struct st_sample *sample)
+static void copy_sample(void *out, const struct st_sample *sample)
 {
     st_put_bytes(out, sample->kernel, sample->kernel_depth * sizeof *sample->kernel);
     st_put_bytes(out, sample->user, sample->user_depth * sizeof *sample->user);
     st_put_bytes(out, sample->stack, sample->stack_size);
-    return true;
 }
 
-static bool copy_change(void *out, const struct st_change *change)
+static void copy_change(void *out, const struct st_change *change)
 {
     st_put_bytes(out, change->name.text, change->name.length);
     st_put_bytes(out, change->mapping.path.text, change->mapping.path.length);
-    return true;
 }
 
 /* One record of a perf ring, whose size is as the kernel gives it. */
@@ -176,10 +174,10 @@ void fuzz_perf_record(const struct fuzz_input *input)
 {
     struct perf_event_header *header = (void *)input->bytes.text;
     if (input->bytes.length >= sizeof *header && input->bytes.length < ST_MAX_RECORD) {
-        uint64_t lost = 0;
+        struct st_record_state state = {.chain_limit = 127};
         struct st_buffer out = {0};
         header->size = (uint16_t)(input->bytes.length & -sizeof(uint64_t));
-        st_record_deliver(header, 0, &(struct st_listener){copy_sample, copy_change, &out}, &lost);
+        st_record_deliver(header, 0, &(struct st_listener){copy_sample, copy_change, &out}, &state);
         st_buffer_free(&out);
     }
 }

@@ -9,6 +9,9 @@
 #define ST_COLD __attribute__((cold, noinline))
 #define ST_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 
+/* On a local variable: function(&variable) runs however its block is left. */
+#define ST_CLEANUP(function) __attribute__((cleanup(function)))
+
 #define ST_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
 #define ST_KIB ((size_t)1 << 10)
@@ -34,6 +37,9 @@ ST_INLINE uint64_t st_max(uint64_t a, uint64_t b)
 {
     return a > b ? a : b;
 }
+
+/* Negative, zero or positive, as qsort wants it. */
+#define st_compare(a, b) (((a) > (b)) - ((a) < (b)))
 
 /* Rounds up to a multiple of alignment, which is a power of two. */
 ST_INLINE uint64_t st_align_up(uint64_t value, uint64_t alignment)

@@ -1,5 +1,7 @@
 #include "base/must.h"
 
+#include <stdarg.h>
+#include <stdio.h>
 #include <unistd.h>
 
 /* Other threads may hold locks, so no exit handlers run. */
@@ -23,4 +25,18 @@ char *st_arena_string(struct st_arena *arena, struct st_slice content)
         memcpy(string, content.text, content.length);
     }
     return string;
+}
+
+const char *st_arena_format(struct st_arena *arena, const char *format, ...)
+{
+    char *text;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    st_must(length >= 0);
+
+    const char *kept = st_arena_string(arena, (struct st_slice){text, (size_t)length});
+    free(text);
+    return kept;
 }

@@ -32,3 +32,4 @@ void *st_xcalloc(size_t count, size_t size) __attribute__((returns_nonnull, mall
 /* A C string in the arena, with ST_SLACK readable bytes after it. */
 char *st_arena_string(struct st_arena *arena, struct st_slice content)
     __attribute__((returns_nonnull));
+const char *st_arena_format(struct st_arena *arena, const char *format, ...) ST_PRINTF(2);

@@ -29,8 +29,8 @@ static void *run_job(void *argument)
     return NULL;
 }
 
-/* Starts a thread that takes none of the signals meant for the host's own threads. */
-static bool start(pthread_t *thread, const pthread_attr_t *attributes, struct job *job)
+int st_start_thread(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *),
+                    void *argument)
 {
     static const int caused_by_the_thread[] = {SIGBUS, SIGSEGV, SIGFPE, SIGILL, SIGPIPE, SIGPROF};
     sigset_t blocked;
@@ -41,9 +41,14 @@ static bool start(pthread_t *thread, const pthread_attr_t *attributes, struct jo
     }
 
     pthread_sigmask(SIG_BLOCK, &blocked, &previous);
-    bool started = pthread_create(thread, attributes, run_job, job) == 0;
+    int cause = pthread_create(thread, attributes, run, argument);
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
-    return started;
+    return cause;
+}
+
+static bool start(pthread_t *thread, const pthread_attr_t *attributes, struct job *job)
+{
+    return st_start_thread(thread, attributes, run_job, job) == 0;
 }
 
 /*

@@ -111,3 +111,19 @@ size_t st_count_at_most(const uint64_t *sorted, size_t count, uint64_t value)
     }
     return below;
 }
+
+static int compare_fields(const void *left, const void *right, void *field_offset)
+{
+    uint64_t a;
+    uint64_t b;
+    memcpy(&a, (const char *)left + *(const size_t *)field_offset, sizeof a);
+    memcpy(&b, (const char *)right + *(const size_t *)field_offset, sizeof b);
+    return st_compare(a, b);
+}
+
+void st_sort_by_u64(void *items, size_t count, size_t item_size, size_t field_offset)
+{
+    if (count > 1) {
+        qsort_r(items, count, item_size, compare_fields, &field_offset);
+    }
+}

@@ -23,3 +23,10 @@ bool st_vec_grow(void *items, size_t *capacity, size_t needed, size_t item_size)
     *capacity = grown;
     return true;
 }
+
+void st_free_pointed_to(void *pointer_address)
+{
+    void *pointer;
+    memcpy((void *)&pointer, pointer_address, sizeof pointer);
+    free(pointer);
+}

@@ -61,6 +61,12 @@ ST_INLINE void st_vec_shift(void *items, size_t *count, size_t dropped, size_t i
 #define st_vec_free(vec)                                                                           \
     (free((void *)(vec)->items), (vec)->items = NULL, (vec)->count = (vec)->capacity = 0)
 
+/* Every vector begins with its pointer. */
+void st_free_pointed_to(void *pointer_address);
+
+/* On a local vector, or a pointer from malloc: it is freed however its block is left. */
+#define ST_AUTO_FREE ST_CLEANUP(st_free_pointed_to)
+
 /* Loops with `item` pointing at each element. */
 #define ST_VEC_EACH(item, vec)                                                                     \
     for (__auto_type item = (vec)->items; item && item < (vec)->items + (vec)->count; item++)

@@ -141,6 +141,20 @@ ST_INLINE void st_json_address(struct st_json *json, const char *key, uint64_t v
     st_put_char(out, '"');
 }
 
+/* A string of our own, which needs no escapes. */
+ST_INLINE void st_json_word(struct st_json *json, const char *key, const char *word)
+{
+    struct st_buffer *out = st_json_value(json, key);
+    size_t length = strlen(word);
+    char *at = st_buffer_room(out, length + strlen("\"\""));
+    if (ST_LIKELY(at)) {
+        *at++ = '"';
+        at = mempcpy(at, word, length);
+        *at++ = '"';
+        st_buffer_keep(out, at);
+    }
+}
+
 /* These write null for NULL. */
 
 ST_INLINE void st_json_slice(struct st_json *json, const char *key, struct st_slice value)

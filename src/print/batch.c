@@ -47,14 +47,6 @@ static bool write_share(void *context, struct st_buffer *text, size_t done, stru
     return st_buffer_flush(text, printer->fd, err) || st_fail_in(err, "%s", printer->output_name);
 }
 
-bool st_print_batch(const struct st_batch_printer *printer, const uint64_t *addresses, size_t count,
-                    struct st_error *err)
-{
-    struct st_lookup_batch batch =
-        st_batch_of_addresses(printer->source, addresses, count, printer->flags);
-    return st_print_results(printer, &batch, err);
-}
-
 bool st_print_results(const struct st_batch_printer *printer, const struct st_lookup_batch *batch,
                       struct st_error *err)
 {

@@ -5,9 +5,6 @@
 #include "symbolize/batch.h"
 
 struct st_batch_printer {
-    struct symtrail_source *source; /* TRANSITIONAL */
-    uint32_t flags;
-
     /* Writes the answer to address `index` of the batch. Threads call it side by side. */
     void (*put)(struct st_buffer *out, const void *style, size_t index, uint64_t address,
                 const struct symtrail_result *result);
@@ -20,7 +17,3 @@ struct st_batch_printer {
 /* Returns when all of the output has been written. A query's `address` is its ELF address. */
 bool st_print_results(const struct st_batch_printer *printer, const struct st_lookup_batch *batch,
                       struct st_error *err);
-
-/* TRANSITIONAL */
-bool st_print_batch(const struct st_batch_printer *printer, const uint64_t *addresses, size_t count,
-                    struct st_error *err);

@@ -12,21 +12,6 @@ int symtrail_lookup(struct symtrail_source *source, const uint64_t *addresses, s
     return st_batch_look_up(&batch, results);
 }
 
-/* TRANSITIONAL */
-int st_source_prepare(struct symtrail_source *source, const uint64_t *addresses, size_t count,
-                      uint32_t flags)
-{
-    struct st_lookup_batch batch = st_batch_of_addresses(source, addresses, count, flags);
-    return st_batch_prepare(&batch);
-}
-
-int st_source_answer(struct symtrail_source *source, const uint64_t *addresses, size_t count,
-                     uint32_t flags, struct symtrail_result *results)
-{
-    struct st_lookup_batch batch = st_batch_of_addresses(source, addresses, count, flags);
-    return st_batch_answer(&batch, 0, count, results);
-}
-
 int symtrail_find_symbol(struct symtrail_source *source, const char *name, uint64_t *address,
                          uint64_t *size)
 {

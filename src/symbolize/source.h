@@ -43,9 +43,3 @@ bool st_source_enlist(struct symtrail_source *source);
 /* Returns the source, and if that is NULL, copies the error out. */
 struct symtrail_source *st_export_source(struct symtrail_source *source, const struct st_error *err,
                                          struct symtrail_error *out);
-
-/* TRANSITIONAL: use symbolize/batch.h. */
-int st_source_prepare(struct symtrail_source *source, const uint64_t *addresses, size_t count,
-                      uint32_t flags);
-int st_source_answer(struct symtrail_source *source, const uint64_t *addresses, size_t count,
-                     uint32_t flags, struct symtrail_result *results);

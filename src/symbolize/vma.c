@@ -75,18 +75,9 @@ bool st_vmas_copy(struct st_vmas *to, const struct st_vmas *from)
     return true;
 }
 
-static int compare_starts(const void *left, const void *right)
-{
-    const struct st_vma *a = left;
-    const struct st_vma *b = right;
-    return (a->start > b->start) - (a->start < b->start);
-}
-
 void st_vmas_sort(struct st_vmas *vmas)
 {
-    if (vmas->count > 1) {
-        qsort(vmas->items, vmas->count, sizeof *vmas->items, compare_starts);
-    }
+    st_vec_sort_by(vmas, start);
     for (size_t i = 0; i < vmas->count; i++) {
         struct st_vma *vma = &vmas->items[i];
         if (i + 1 < vmas->count) {

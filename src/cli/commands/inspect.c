@@ -12,9 +12,7 @@ static bool report(struct st_cli *cli, struct st_inspection *inspection)
 {
     bool is_json = st_cli_is_json(cli);
     if (cli->operand_count == 1) {
-        if (!st_inspection_scan(inspection, &cli->err)) {
-            return false;
-        }
+        st_inspection_scan(inspection);
         (is_json ? st_put_inspection_json : st_put_inspection_text)(&cli->out, inspection);
     }
     for (size_t i = 1; i < cli->operand_count; i++) {

@@ -119,9 +119,8 @@ static int compare_attempts(const void *left, const void *right)
     return by_name ? by_name : (a->number > b->number) - (a->number < b->number);
 }
 
-bool st_inspection_scan(struct st_inspection *self, struct st_error *err)
+void st_inspection_scan(struct st_inspection *self)
 {
-    (void)err; /* TRANSITIONAL */
     tally_functions(self);
     if (self->attempts.count > 0) {
         qsort(self->attempts.items, self->attempts.count, sizeof *self->attempts.items,
@@ -136,5 +135,4 @@ bool st_inspection_scan(struct st_inspection *self, struct st_error *err)
     if (parts) {
         describe_elf(self, parts);
     }
-    return true;
 }

@@ -48,4 +48,4 @@ bool st_inspection_open(struct st_inspection *self, struct symtrail *symbolizer,
 void st_inspection_close(struct st_inspection *self);
 
 /* Looks up every function, which also makes all the searches, and fills the rest of the fields. */
-bool st_inspection_scan(struct st_inspection *self, struct st_error *err);
+void st_inspection_scan(struct st_inspection *self);

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/must.h"
 #include "base/path.h"
+#include "base/sort.h"
 #include "procfs/host.h"
 
 /* A line is listed in one or two cells, of the smallest size that is no less than its own. */
@@ -196,23 +197,13 @@ void st_jit_history_refresh(struct st_jit_history *history)
 
 uint32_t st_jit_history_count_at(const struct st_jit_history *history, uint64_t time_ns)
 {
-    size_t low = 0;
-    for (size_t high = history->lines.count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (history->lines.items[middle].latest_ns <= time_ns) {
-            low = middle + 1;
-        } else {
-            high = middle;
-        }
-    }
-    return (uint32_t)low;
+    return (uint32_t)ST_PARTITION_POINT(i, history->lines.count,
+                                        history->lines.items[i].latest_ns <= time_ns);
 }
 
 static int compare_numbers(const void *left, const void *right)
 {
-    uint32_t a = *(const uint32_t *)left;
-    uint32_t b = *(const uint32_t *)right;
-    return (a > b) - (a < b);
+    return st_compare(*(const uint32_t *)left, *(const uint32_t *)right);
 }
 
 void st_jit_history_find(const struct st_jit_history *history, uint64_t runtime_addr,
@@ -232,7 +223,5 @@ void st_jit_history_find(const struct st_jit_history *history, uint64_t runtime_
             }
         }
     }
-    if (found->count > 1) {
-        qsort(found->items, found->count, sizeof *found->items, compare_numbers);
-    }
+    st_vec_sort(found, compare_numbers);
 }

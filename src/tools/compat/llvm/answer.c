@@ -47,7 +47,7 @@ bool st_llvm_frames_next(struct st_llvm_frames *frames, struct st_llvm_frame *ou
         .column = place->column - (is_approximate ? ST_APPROXIMATE : 0),
         .is_approximate = is_approximate,
     };
-    if (frames->chain.resolver.built) {
+    if (frames->chain.resolver.cu_table) {
         add_link(frames, out);
     }
     if (style->paths == ST_LLVM_PATHS_BASE) {
