@@ -127,8 +127,9 @@ static bool add_to_list(const struct st_option_use *use)
     struct st_option_list *list = use->member;
     if (use->option->highest && list->count == use->option->highest) {
         char room[LONGEST_NAME];
-        return st_cli_usage(use->cli, "%s is given over %zu times", spell(use->option, room),
-                            list->count);
+        bool takes_commas = use->args == &use->cli->common;
+        return st_cli_usage(use->cli, "%s is given over %zu times%s", spell(use->option, room),
+                            list->count, takes_commas ? "; join its folders with commas" : "");
     }
     if (!list->items) {
         /* Each value takes a word, and argv[0] leaves room for the NULL. */

@@ -163,3 +163,27 @@ def test_a_hangup_keeps_what_a_stream_has_given(app, log, name, number):
 
 def dump_no_core():
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+
+@pytest.mark.parametrize(
+    "typed, offered",
+    [
+        ("trace cache --table ", "words caches misses"),
+        ("trace show --xlen = ", "words 32 64"),
+        ("trace show --last ", "words"),
+        ("trace show --last 3 ", "files"),
+        ("async ", "words list trace tree"),
+        ("addr2line -Cfe ", "files"),
+        ("addr2line -Cfj ", "words"),
+        ("addr2line --demangle ", "files"),
+        ("llvm-symbolizer --debug-file-directory ", "folders"),
+        ("normalize -", "words --pid --format --output --help"),
+        ("profile ./app -", "files"),
+        ("profile -p ", "pids"),
+        ("stack ", "pids"),
+        ("nothing ", "words"),
+    ],
+)
+def test_what_a_shell_is_offered(typed, offered):
+    lines = symtrail("complete", *typed.split(" ")).stdout.splitlines()
+    assert [line.split("\t")[0] for line in lines] == offered.split()

@@ -139,5 +139,19 @@ def complete(shell, start, prefix, typed):
     ],
 )
 def test_completion(prefix, shell, start):
-    for typed, rest in [("symb", "olize"), ("trace bra", "nch"), ("trace cache --dc", "ache")]:
-        assert complete(shell, start, prefix, f"symtrail {typed}") == f"symtrail {typed}{rest}"
+    (prefix / "folder").mkdir(exist_ok=True)
+    (prefix / "folded.txt").touch()
+    for typed, rest in [
+        ("symb", "olize"),
+        ("trace bra", "nch"),
+        ("trace cache --dc", "ache"),
+        ("crash --format h", "tml"),
+        ("profile --unwind=dw", "arf"),
+        ("addr2line --demangle=ru", "st"),
+        (f"crash --sysroot {prefix}/fold", "er"),
+        (f"crash -e {prefix}/folded", ".txt"),
+        (f"crash --exe={prefix}/folded", ".txt"),
+        (f"inspect {prefix}/folded", ".txt"),
+    ]:
+        line = complete(shell, start, prefix, f"symtrail {typed}")
+        assert line.rstrip("/") == f"symtrail {typed}{rest}"
