@@ -10,13 +10,18 @@
 
 #define LONGEST_MESSAGE (4 * ST_KIB)
 
+struct st_cli_resource {
+    void *object;
+    void (*release)(void *object);
+};
+
 /* With `cli`, it points to the command's help. */
 static void say(const struct st_cli *cli, const char *format, va_list args)
 {
     char message[LONGEST_MESSAGE];
     (void)vsnprintf(message, sizeof message, format, args);
 
-    struct st_buffer line = {0};
+    ST_CLEANUP(st_buffer_free) struct st_buffer line = {0};
     struct st_error ignored;
     st_put(&line, "symtrail: ");
     st_put_printable(&line, st_slice_of(message));
@@ -28,7 +33,6 @@ static void say(const struct st_cli *cli, const char *format, va_list args)
     if (!st_buffer_flush(&line, STDERR_FILENO, &ignored) && line.failed) {
         (void)fputs("symtrail: out of memory\n", stderr);
     }
-    st_buffer_free(&line);
 }
 
 void st_cli_say(const char *format, ...)
@@ -74,9 +78,14 @@ bool st_cli_show(struct st_cli *cli, const char *text)
     return st_cli_flush(cli) && stop(cli, ST_EXIT_DONE);
 }
 
+void st_cli_own(struct st_cli *cli, void *object, void (*release)(void *object))
+{
+    st_vec_add(&cli->resources, (struct st_cli_resource){object, release});
+}
+
 void *st_cli_keep(struct st_cli *cli, void *memory)
 {
-    st_vec_add(&cli->allocations, st_must(memory));
+    st_cli_own(cli, st_must(memory), free);
     return memory;
 }
 
@@ -125,11 +134,11 @@ enum st_exit st_cli_run(struct st_cli *cli, bool (*run)(struct st_cli *cli))
 
     st_output_discard(&cli->output);
     st_buffer_free(&cli->out);
+    for (size_t i = cli->resources.count; i-- > 0;) {
+        cli->resources.items[i].release(cli->resources.items[i].object);
+    }
+    st_vec_free(&cli->resources);
     symtrail_free(cli->symbolizer);
     st_arguments_free(&cli->expanded);
-    ST_VEC_EACH (memory, &cli->allocations) {
-        free(*memory);
-    }
-    st_vec_free(&cli->allocations);
     return cli->exit_code;
 }

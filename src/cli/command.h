@@ -83,7 +83,7 @@ struct st_cli {
     /* The rest is private. */
     bool has_stopped;
     struct st_arguments expanded;
-    ST_VEC(void *) allocations;
+    ST_VEC(struct st_cli_resource) resources;
 };
 
 /* Calls `run`, says its error if it fails, and cleans up. */
@@ -92,7 +92,10 @@ enum st_exit st_cli_run(struct st_cli *cli, bool (*run)(struct st_cli *cli));
 /* Stores the flags in `args`, which is the table's ST_OPTIONS_TYPE and holds the defaults. */
 bool st_cli_parse(struct st_cli *cli, void *args);
 
-/* Returns `memory`, which is from malloc, and frees it when the run ends. NULL is fatal. */
+/* Releases the object when the run ends: the latest first, and all before the symbolizer. */
+void st_cli_own(struct st_cli *cli, void *object, void (*release)(void *object));
+
+/* The same for memory from malloc, which it returns. NULL is fatal. */
 void *st_cli_keep(struct st_cli *cli, void *memory);
 
 /* One line on standard error: "symtrail: ...". Names in it cannot drive the terminal. */

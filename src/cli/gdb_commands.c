@@ -3,7 +3,6 @@
 #include "cli/shared/async.h"
 #include "io/escape.h"
 #include "tools/async/gdb/status.h"
-#include "tools/async/output/view.h"
 #include "tools/async/tracing/listing.h"
 
 /* One use of a command. */

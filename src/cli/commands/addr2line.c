@@ -48,13 +48,12 @@ static const struct st_option options[] = {
 
 static bool run(struct st_cli *cli)
 {
+    ST_CLEANUP(st_addr2line_close)
     struct st_addr2line server = {.file = "a.out", .demangling.gnu_limit = true};
     struct st_request_handler handler = {&server, st_addr2line_take, st_addr2line_answer};
-    bool ok = st_cli_parse(cli, &server) && st_cli_open_symbolizer(cli) &&
-              st_addr2line_open(&server, cli->symbolizer, &cli->err) &&
-              st_serve_requests(cli, &handler);
-    st_addr2line_close(&server);
-    return ok;
+    return st_cli_parse(cli, &server) && st_cli_open_symbolizer(cli) &&
+           st_addr2line_open(&server, cli->symbolizer, &cli->err) &&
+           st_serve_requests(cli, &handler);
 }
 
 const struct st_command st_command_addr2line = {

@@ -53,12 +53,11 @@ static void put_flags(struct st_buffer *out, const struct st_option_table *table
             st_put_format(out, "-%c\t", option->letter);
         }
 
-        struct st_buffer help = {0};
+        ST_CLEANUP(st_buffer_free) struct st_buffer help = {0};
         st_put_option_help(&help, option);
         struct st_slice lines = st_buffer_slice(&help);
         struct st_slice first = st_scan_until(&lines, '\n');
         st_put_format(out, "%.*s\n", (int)first.length, first.text);
-        st_buffer_free(&help);
     }
 }
 

@@ -24,26 +24,6 @@ static const struct st_option options[] = {
     {0},
 };
 
-static void show_progress(void *progress, size_t done, size_t total)
-{
-    st_progress_show(progress, done, total);
-}
-
-static void hide_progress(void *progress)
-{
-    st_progress_hide(progress);
-}
-
-static void say_failure(void *progress, const char *message)
-{
-    st_progress_say(progress, "", message);
-}
-
-static void say_warning(void *progress, const char *message)
-{
-    st_progress_say(progress, "warning: ", message);
-}
-
 static bool list_inputs(struct st_cli *cli, struct st_inputs *inputs)
 {
     if (cli->operand_count == 0) {
@@ -72,7 +52,7 @@ static bool write_report(struct st_cli *cli, struct st_crash_run *run)
     size_t failure_count;
     run->fd = cli->output.fd;
     run->output_name = cli->output.name;
-    run->before_output = isatty(run->fd) ? hide_progress : NULL;
+    run->before_output = isatty(run->fd) ? st_progress_hide : NULL;
     if (!st_run_crashes(run, &failure_count, &cli->err)) {
         return false;
     }
@@ -85,12 +65,12 @@ static bool report(struct st_cli *cli, struct st_crash_run *run)
     struct st_progress progress;
     struct st_warner plain_warner = cli->symbolizer->user_warner;
     st_progress_init(&progress);
-    cli->symbolizer->user_warner = (struct st_warner){say_warning, &progress};
+    cli->symbolizer->user_warner = (struct st_warner){st_progress_warn, &progress};
 
     struct st_libraries libraries;
     run->libraries = &libraries;
-    run->progress = show_progress;
-    run->failure = say_failure;
+    run->progress = st_progress_show;
+    run->failure = st_progress_say;
     run->context = &progress;
     bool ok = st_libraries_init(&libraries, cli->symbolizer, run->program, &cli->err) &&
               st_cli_open_output(cli) && write_report(cli, run);
@@ -108,7 +88,7 @@ static bool run(struct st_cli *cli)
     }
 
     struct st_source_options sources = st_cli_sources(cli, &args.sources);
-    struct st_inputs inputs;
+    ST_CLEANUP(st_inputs_free) struct st_inputs inputs;
     struct st_crash_run crashes = {
         .inputs = &inputs,
         .program = args.program,
@@ -116,9 +96,7 @@ static bool run(struct st_cli *cli)
         .style = (enum st_crash_style)cli->format,
     };
     st_inputs_init(&inputs);
-    bool ok = list_inputs(cli, &inputs) && st_cli_open_symbolizer(cli) && report(cli, &crashes);
-    st_inputs_free(&inputs);
-    return ok;
+    return list_inputs(cli, &inputs) && st_cli_open_symbolizer(cli) && report(cli, &crashes);
 }
 
 const struct st_command st_command_crash = {

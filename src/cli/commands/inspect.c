@@ -8,19 +8,6 @@ static const struct st_option options[] = {
     {0},
 };
 
-static bool report(struct st_cli *cli, struct st_inspection *inspection)
-{
-    bool is_json = st_cli_is_json(cli);
-    if (cli->operand_count == 1) {
-        st_inspection_scan(inspection);
-        (is_json ? st_put_inspection_json : st_put_inspection_text)(&cli->out, inspection);
-    }
-    for (size_t i = 1; i < cli->operand_count; i++) {
-        st_put_named_symbols(&cli->out, inspection, cli->operands[i], is_json);
-    }
-    return st_cli_finish(cli);
-}
-
 static bool run(struct st_cli *cli)
 {
     if (!st_cli_parse(cli, NULL)) {
@@ -33,11 +20,19 @@ static bool run(struct st_cli *cli)
         return false;
     }
 
-    struct st_inspection inspection;
-    bool ok = st_inspection_open(&inspection, cli->symbolizer, cli->operands[0], &cli->err) &&
-              report(cli, &inspection);
-    st_inspection_close(&inspection);
-    return ok;
+    bool is_json = st_cli_is_json(cli);
+    ST_CLEANUP(st_inspection_close) struct st_inspection inspection;
+    if (!st_inspection_open(&inspection, cli->symbolizer, cli->operands[0], &cli->err)) {
+        return false;
+    }
+    if (cli->operand_count == 1) {
+        st_inspection_scan(&inspection);
+        (is_json ? st_put_inspection_json : st_put_inspection_text)(&cli->out, &inspection);
+    }
+    for (size_t i = 1; i < cli->operand_count; i++) {
+        st_put_named_symbols(&cli->out, &inspection, cli->operands[i], is_json);
+    }
+    return st_cli_finish(cli);
 }
 
 const struct st_command st_command_inspect = {

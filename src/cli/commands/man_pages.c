@@ -60,10 +60,9 @@ static void put_option(struct st_buffer *out, const struct st_option *option)
     }
     st_put_char(out, '\n');
 
-    struct st_buffer help = {0};
+    ST_CLEANUP(st_buffer_free) struct st_buffer help = {0};
     st_put_option_help(&help, option);
     put_lines(out, "", st_buffer_slice(&help), "\n.br\n");
-    st_buffer_free(&help);
 }
 
 static void put_flags(struct st_buffer *out, const struct st_command *command)
@@ -121,16 +120,14 @@ static void put_page(struct st_buffer *out, const struct st_command *command)
 
 static bool write_page(struct st_cli *cli, const struct st_command *command)
 {
-    struct st_buffer path = {0};
+    ST_CLEANUP(st_buffer_free) struct st_buffer path = {0};
     st_put_format(&path, "%s/", cli->operands[0]);
     put_page_name(&path, command, "-", false);
     st_put(&path, ".1");
     put_page(&cli->out, command);
 
-    bool ok = st_output_open(&cli->output, st_must(st_buffer_string(&path)), &cli->err) &&
-              st_cli_finish(cli);
-    st_buffer_free(&path);
-    return ok;
+    return st_output_open(&cli->output, st_must(st_buffer_string(&path)), &cli->err) &&
+           st_cli_finish(cli);
 }
 
 static bool run(struct st_cli *cli)

@@ -61,13 +61,12 @@ static bool run(struct st_cli *cli)
     }
 
     args.request.is_json = st_cli_is_json(cli);
+    ST_CLEANUP(st_symbolize_close)
     struct st_symbolize_server server = {.request = args.request, .output = &cli->output};
     struct st_request_handler handler = {&server, st_symbolize_take, st_symbolize_answer,
                                          args.request.is_normalized ? NULL : &server.addresses};
-    bool ok =
-        st_symbolize_open(&server, cli->symbolizer, &cli->err) && st_serve_to_output(cli, &handler);
-    st_symbolize_close(&server);
-    return ok;
+    return st_symbolize_open(&server, cli->symbolizer, &cli->err) &&
+           st_serve_to_output(cli, &handler);
 }
 
 const struct st_command st_command_symbolize = {

@@ -49,10 +49,9 @@ static void put_option(struct st_buffer *out, const struct st_option *option)
         st_put_char(out, '\n');
     }
 
-    struct st_buffer help = {0};
+    ST_CLEANUP(st_buffer_free) struct st_buffer help = {0};
     st_put_option_help(&help, option);
     put_wrapped(out, st_buffer_slice(&help), FLAG_COLUMN);
-    st_buffer_free(&help);
 }
 
 static void put_flags(struct st_buffer *out, const struct st_command *command)

@@ -56,7 +56,7 @@ static bool add_saved_text(struct argument_expansion *self, struct st_slice save
 {
     struct st_lines lines;
     struct st_slice line;
-    struct st_buffer text = {0};
+    ST_CLEANUP(st_buffer_free) struct st_buffer text = {0};
     enum st_line_status status;
     st_lines_init_text(&lines, &saved);
     while ((status = st_lines_next_plain(&lines, &line, err)) == ST_LINE) {
@@ -65,10 +65,8 @@ static bool add_saved_text(struct argument_expansion *self, struct st_slice save
     }
     st_lines_free(&lines);
 
-    bool ok = (status == ST_LINE_END || st_fail_in(err, "%s", path)) &&
-              add_text(self, st_must(st_buffer_string(&text)), file, err);
-    st_buffer_free(&text);
-    return ok;
+    return (status == ST_LINE_END || st_fail_in(err, "%s", path)) &&
+           add_text(self, st_must(st_buffer_string(&text)), file, err);
 }
 
 static bool add_file(struct argument_expansion *self, const char *path,
@@ -78,17 +76,16 @@ static bool add_file(struct argument_expansion *self, const char *path,
         return st_fail(err, "%s: this @file names itself", path);
     }
 
-    st_bytes text = {0};
-    bool ok = st_read_whole(path, MAX_TEXT_SIZE, &text, err);
-    self->text_size += text.count;
-    if (ok && (++self->file_count > MAX_FILES || self->text_size > MAX_TEXT_SIZE)) {
-        ok = st_fail(err, "%s: more than %d @files, or %zu MiB of them", path, MAX_FILES,
-                     MAX_TEXT_SIZE / ST_MIB);
+    ST_AUTO_FREE st_bytes text = {0};
+    if (!st_read_whole(path, MAX_TEXT_SIZE, &text, err)) {
+        return false;
     }
-    ok = ok &&
-         add_saved_text(self, (struct st_slice){(char *)text.items, text.count}, path, file, err);
-    st_vec_free(&text);
-    return ok;
+    self->text_size += text.count;
+    if (++self->file_count > MAX_FILES || self->text_size > MAX_TEXT_SIZE) {
+        return st_fail(err, "%s: more than %d @files, or %zu MiB of them", path, MAX_FILES,
+                       MAX_TEXT_SIZE / ST_MIB);
+    }
+    return add_saved_text(self, (struct st_slice){(char *)text.items, text.count}, path, file, err);
 }
 
 static void add_copy(struct st_arguments *out, const char *word)

@@ -54,7 +54,7 @@ bool st_option_fail(const struct st_option_use *use)
 static bool refuse_choice(const struct st_option_use *use)
 {
     const struct st_option *option = use->option;
-    struct st_buffer choices = {0};
+    ST_CLEANUP(st_buffer_free) struct st_buffer choices = {0};
     if (option->kind == ST_OPTION_NAME) {
         for (size_t i = 0; option->name_at(i); i++) {
             st_put_format(&choices, "%s%s", i == 0 ? "one of " : ", ", option->name_at(i));
@@ -62,9 +62,7 @@ static bool refuse_choice(const struct st_option_use *use)
     } else {
         st_put_choices(&choices, option, "");
     }
-    st_option_refuse(use, st_must(st_buffer_string(&choices)));
-    st_buffer_free(&choices);
-    return false;
+    return st_option_refuse(use, st_must(st_buffer_string(&choices)));
 }
 
 static bool find_choice(const struct st_option *option, const char *word, bool ignores_case,

@@ -39,15 +39,19 @@ const struct st_option st_whitelist_options[] = {
     {0},
 };
 
-#define ST_OPTIONS_TYPE struct st_remote
+#define ST_OPTIONS_TYPE struct st_async_args
 
-const struct st_option st_remote_options[] = {
+const struct st_option st_async_options[] = {
     {"remote", 0, "ADDRESS",
      "a RISC-V machine's GDB stub: HOST:PORT, or a Unix socket. Name its kernel and user programs, "
      "each as --exe ELF[,bias=HEX][,satp=HEX]",
-     ST_STRING(address)},
+     ST_STRING(remote.address)},
     {"stub-timeout", 0, "SECONDS", "give up on a stub that is silent for this long (default: 10)",
-     ST_SECONDS(timeout_ns)},
+     ST_SECONDS(remote.timeout_ns)},
+    {"locals", 0, NULL, "show each future's live variables", ST_SWITCH(request.wants_locals)},
+    {"each", 0, NULL, "list equal tasks one by one", ST_SWITCH(view.lists_each)},
+    {"format", 0, "NAME", "", ST_FORMAT(st_async_styles)},
+    {ST_COMMON(st_common_options)},
     {0},
 };
 
@@ -68,8 +72,7 @@ static bool take_settings(struct st_slice in, struct st_session_program *program
     return true;
 }
 
-bool st_remote_take_programs(struct st_cli *cli, struct st_option_list exes,
-                             struct st_remote *remote)
+static bool take_programs(struct st_cli *cli, struct st_option_list exes, struct st_remote *remote)
 {
     if (exes.count == 0 || exes.count > ST_COUNT(remote->programs)) {
         return st_cli_usage(cli, "--remote needs --exe for the kernel and for each user program");
@@ -87,4 +90,34 @@ bool st_remote_take_programs(struct st_cli *cli, struct st_option_list exes,
         }
     }
     return true;
+}
+
+static bool print_snapshot(void *context, const struct st_async_tree *tree, struct st_error *err)
+{
+    struct st_async_args *args = context;
+    struct st_cli *cli = args->cli;
+    st_async_view_put(&args->view, tree, &cli->out);
+    return !args->streams || st_buffer_flush(&cli->out, cli->output.fd, err) ||
+           st_fail_in(err, "%s", cli->output.name);
+}
+
+bool st_async_open(struct st_cli *cli, struct st_async_args *args)
+{
+    if ((args->remote.address && !take_programs(cli, args->exes, &args->remote)) ||
+        !st_cli_spares_all(cli, args->exes.items, args->exes.count) || !st_cli_open_output(cli)) {
+        return false;
+    }
+
+    args->cli = cli;
+    args->request.take = print_snapshot;
+    args->request.context = args;
+    args->view.style = (enum st_async_style)cli->format;
+    args->view.has_colour = st_wants_colour(cli->output.fd);
+    return st_cli_open_symbolizer(cli);
+}
+
+bool st_async_finish(struct st_async_args *args)
+{
+    st_async_view_end(&args->view, &args->cli->out);
+    return st_cli_finish(args->cli);
 }

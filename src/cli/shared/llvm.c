@@ -122,12 +122,10 @@ static bool answer_requests(void *server, struct st_error *err)
 
 static bool serve_requests(struct st_cli *cli, const struct st_llvm_options *options)
 {
-    struct st_llvm_server server;
+    ST_CLEANUP(st_llvm_server_free) struct st_llvm_server server;
     struct st_request_handler handler = {&server, take_request, answer_requests};
-    bool ok = st_llvm_server_init(&server, cli->symbolizer, options, &cli->err) &&
-              st_serve_requests(cli, &handler);
-    st_llvm_server_free(&server);
-    return ok;
+    return st_llvm_server_init(&server, cli->symbolizer, options, &cli->err) &&
+           st_serve_requests(cli, &handler);
 }
 
 static bool take_log(void *markup, struct st_slice line, struct st_error *err)

@@ -16,8 +16,9 @@ void st_progress_init(struct st_progress *progress)
     };
 }
 
-void st_progress_show(struct st_progress *progress, size_t done, size_t total)
+void st_progress_show(void *context, size_t done, size_t total)
 {
+    struct st_progress *progress = context;
     static const char filled[] = "##############################";
     const size_t width = sizeof filled - 1;
     if (!progress->is_enabled || total < 2) {
@@ -35,25 +36,31 @@ void st_progress_show(struct st_progress *progress, size_t done, size_t total)
     pthread_mutex_unlock(&progress->lock);
 }
 
-static void erase(struct st_progress *progress)
+/* `message` may be NULL. */
+static void erase_and_say(struct st_progress *progress, const char *opening, const char *message)
 {
+    pthread_mutex_lock(&progress->lock);
     if (progress->is_drawn) {
         (void)fputs(ERASE_LINE, stderr);
         progress->is_drawn = false;
     }
-}
-
-void st_progress_hide(struct st_progress *progress)
-{
-    pthread_mutex_lock(&progress->lock);
-    erase(progress);
+    if (message) {
+        st_cli_say("%s%s", opening, message);
+    }
     pthread_mutex_unlock(&progress->lock);
 }
 
-void st_progress_say(struct st_progress *progress, const char *opening, const char *message)
+void st_progress_hide(void *context)
 {
-    pthread_mutex_lock(&progress->lock);
-    erase(progress);
-    st_cli_say("%s%s", opening, message);
-    pthread_mutex_unlock(&progress->lock);
+    erase_and_say(context, "", NULL);
+}
+
+void st_progress_say(void *context, const char *message)
+{
+    erase_and_say(context, "", message);
+}
+
+void st_progress_warn(void *context, const char *message)
+{
+    erase_and_say(context, "warning: ", message);
 }

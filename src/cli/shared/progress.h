@@ -13,10 +13,14 @@ struct st_progress {
 };
 
 void st_progress_init(struct st_progress *progress);
-void st_progress_show(struct st_progress *progress, size_t done, size_t total);
+
+/* The rest are callbacks, whose `context` is the bar. */
+
+void st_progress_show(void *context, size_t done, size_t total);
 
 /* Takes the bar off the line, for other output or for good. */
-void st_progress_hide(struct st_progress *progress);
+void st_progress_hide(void *context);
 
-/* st_cli_say, clear of the bar. */
-void st_progress_say(struct st_progress *progress, const char *opening, const char *message);
+/* st_cli_say and st_cli_say_warning, clear of the bar. */
+void st_progress_say(void *context, const char *message);
+void st_progress_warn(void *context, const char *message);

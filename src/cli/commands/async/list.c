@@ -33,8 +33,12 @@ static bool write_list(struct st_cli *cli, struct st_functions *functions,
     return st_cli_finish(cli);
 }
 
-static bool list(struct st_cli *cli, const struct st_whitelist *whitelist)
+static bool run(struct st_cli *cli)
 {
+    ST_CLEANUP(st_whitelist_free) struct st_whitelist whitelist = {0};
+    if (!st_cli_parse(cli, &whitelist)) {
+        return false;
+    }
     if (cli->operand_count != 1) {
         return st_cli_usage(cli, "give one ELF file");
     }
@@ -45,17 +49,9 @@ static bool list(struct st_cli *cli, const struct st_whitelist *whitelist)
     struct st_cached *file = st_cache_open(&cli->symbolizer->cache, cli->operands[0], &cli->err);
     struct st_module *module = file ? st_cached_module(file, &cli->err) : NULL;
     struct st_functions *functions = module ? st_functions_read(module, &cli->err) : NULL;
-    bool ok = functions && write_list(cli, functions, whitelist);
+    bool ok = functions && write_list(cli, functions, &whitelist);
     st_functions_close(functions);
     st_cache_release(file, false);
-    return ok;
-}
-
-static bool run(struct st_cli *cli)
-{
-    struct st_whitelist whitelist = {0};
-    bool ok = st_cli_parse(cli, &whitelist) && list(cli, &whitelist);
-    st_whitelist_free(&whitelist);
     return ok;
 }
 

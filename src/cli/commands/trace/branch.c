@@ -1,6 +1,6 @@
 /* symtrail trace branch */
 #include "cli/options/values.h"
-#include "cli/shared/trace_analysis.h"
+#include "cli/shared/trace.h"
 #include "tools/trace/models/branches.h"
 
 struct trace_branch_args {
@@ -37,7 +37,6 @@ static bool run(struct st_cli *cli)
     if (ok) {
         st_branches_report(&args.branches, &args.analysis.pass, &cli->out);
     }
-    st_trace_input_close(&args.analysis.input);
     st_branches_free(&args.branches);
     return ok && st_cli_finish(cli);
 }

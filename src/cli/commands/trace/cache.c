@@ -1,6 +1,6 @@
 /* symtrail trace cache */
 #include "cli/options/values.h"
-#include "cli/shared/trace_analysis.h"
+#include "cli/shared/trace.h"
 #include "tools/trace/models/hierarchy.h"
 
 struct trace_cache_args {
@@ -48,7 +48,6 @@ static bool run(struct st_cli *cli)
 {
     struct trace_cache_args args = {0};
     bool ok = st_cli_parse(cli, &args) && simulate(cli, &args);
-    st_trace_input_close(&args.analysis.input);
     st_hierarchies_free(&args.caches);
     return ok;
 }

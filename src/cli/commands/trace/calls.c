@@ -1,5 +1,5 @@
 /* symtrail trace calls */
-#include "cli/shared/trace_input.h"
+#include "cli/shared/trace.h"
 #include "tools/trace/calls/tree.h"
 
 #define MOST_FUNCTIONS 64
@@ -22,28 +22,24 @@ static const struct st_option options[] = {
     {0},
 };
 
-static bool write_tree(struct st_cli *cli, const struct trace_calls_args *args)
-{
-    struct st_tree_options how = {
-        .is_json = st_cli_is_json(cli),
-        .most_depth = args->depth,
-        .functions = args->functions.items,
-        .function_count = args->functions.count,
-    };
-    return st_write_call_tree(&args->input.walk, &how, &cli->output, &cli->err) &&
-           st_cli_finish(cli);
-}
-
 static bool run(struct st_cli *cli)
 {
     struct trace_calls_args args = {
         .input.options = {.wants_accesses = true, .wants_writes = true},
         .depth = UINT32_MAX,
     };
-    bool ok =
-        st_cli_parse(cli, &args) && st_trace_input_open(cli, &args.input) && write_tree(cli, &args);
-    st_trace_input_close(&args.input);
-    return ok;
+    if (!st_cli_parse(cli, &args) || !st_trace_input_open(cli, &args.input)) {
+        return false;
+    }
+
+    struct st_tree_options how = {
+        .is_json = st_cli_is_json(cli),
+        .most_depth = args.depth,
+        .functions = args.functions.items,
+        .function_count = args.functions.count,
+    };
+    return st_write_call_tree(&args.input.walk, &how, &cli->output, &cli->err) &&
+           st_cli_finish(cli);
 }
 
 const struct st_command st_command_trace_calls = {

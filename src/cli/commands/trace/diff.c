@@ -2,7 +2,7 @@
 #include "arch/riscv/registers.h"
 #include "base/scan.h"
 #include "cli/options/values.h"
-#include "cli/shared/trace_input.h"
+#include "cli/shared/trace.h"
 #include "tools/trace/diff/print.h"
 #include "tools/trace/lib/program/program.h"
 #include "tools/trace/ring.h"
@@ -89,30 +89,26 @@ static bool find_start(struct st_cli *cli, struct trace_diff_args *args)
 
 static bool compare(struct st_cli *cli, struct trace_diff_args *args)
 {
-    struct st_error *err = &cli->err;
     bool is_json = st_cli_is_json(cli);
     args->options.program = args->input.program;
     args->options.ring_size = is_json ? 0 : args->options.ring_size;
     args->input.options.has_hart = true; /* harts interleave differently from run to run */
 
-    struct st_diff_result result = {0};
     struct st_trace_options of_dut = args->input.options;
     of_dut.may_misfetch = true;
 
     /* The reference comes first, as its instructions tell more reliably which build ran. */
-    struct st_trace_reader *ref = st_trace_open(cli->operands[ST_REF], &args->input.options, err);
-    struct st_trace_reader *dut = ref ? st_trace_open(cli->operands[ST_DUT], &of_dut, err) : NULL;
-    bool ok =
-        dut && st_diff_logs((struct st_trace_reader *[]){dut, ref}, &args->options, &result, err);
-    if (ok) {
-        (is_json ? st_put_diff_json : st_put_diff_text)(&cli->out, &result, args->input.program);
-        cli->exit_code = result.difference.kind == ST_SAME ? ST_EXIT_DONE : ST_EXIT_DIFFERENT;
-        ok = st_cli_finish(cli);
+    struct st_trace_reader *ref = st_cli_open_log(cli, cli->operands[ST_REF], &args->input.options);
+    struct st_trace_reader *dut = ref ? st_cli_open_log(cli, cli->operands[ST_DUT], &of_dut) : NULL;
+    ST_CLEANUP(st_diff_result_free) struct st_diff_result result = {0};
+    if (!dut ||
+        !st_diff_logs((struct st_trace_reader *[]){dut, ref}, &args->options, &result, &cli->err)) {
+        return false;
     }
-    st_trace_close(dut);
-    st_trace_close(ref);
-    st_diff_result_free(&result);
-    return ok;
+
+    (is_json ? st_put_diff_json : st_put_diff_text)(&cli->out, &result, args->input.program);
+    cli->exit_code = result.difference.kind == ST_SAME ? ST_EXIT_DONE : ST_EXIT_DIFFERENT;
+    return st_cli_finish(cli);
 }
 
 static bool run(struct st_cli *cli)
@@ -121,11 +117,9 @@ static bool run(struct st_cli *cli)
         .input.options = {.wants_accesses = true, .wants_writes = true, .wants_all_state = true},
         .options = {.devices = args.devices, .skips_csr = args.skips_csr, .ring_size = 16},
     };
-    bool ok = st_cli_parse(cli, &args) && check_logs(cli) &&
-              st_trace_input_open_program(cli, &args.input) &&
-              (!args.start || find_start(cli, &args)) && compare(cli, &args);
-    st_trace_input_close(&args.input);
-    return ok;
+    return st_cli_parse(cli, &args) && check_logs(cli) &&
+           st_trace_input_open_program(cli, &args.input) &&
+           (!args.start || find_start(cli, &args)) && compare(cli, &args);
 }
 
 const struct st_command st_command_trace_diff = {

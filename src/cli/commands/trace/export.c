@@ -1,7 +1,7 @@
 /* symtrail trace export */
 #include "tools/trace/export/export.h"
 
-#include "cli/shared/trace_input.h"
+#include "cli/shared/trace.h"
 
 enum export_format {
     FORMAT_PERFETTO,
@@ -34,11 +34,9 @@ static bool run(struct st_cli *cli)
     }
 
     input.options.wants_writes = cli->format == FORMAT_PERFETTO;
-    bool ok = st_trace_input_open(cli, &input) &&
-              (cli->format == FORMAT_DINERO || st_cli_refuse_terminal(cli)) &&
-              writers[cli->format](&input.walk, &cli->output, &cli->err) && st_cli_finish(cli);
-    st_trace_input_close(&input);
-    return ok;
+    return st_trace_input_open(cli, &input) &&
+           (cli->format == FORMAT_DINERO || st_cli_refuse_terminal(cli)) &&
+           writers[cli->format](&input.walk, &cli->output, &cli->err) && st_cli_finish(cli);
 }
 
 const struct st_command st_command_trace_export = {

@@ -1,6 +1,6 @@
 /* symtrail trace mem */
 #include "cli/options/values.h"
-#include "cli/shared/trace_analysis.h"
+#include "cli/shared/trace.h"
 #include "tools/trace/models/accesses.h"
 
 enum access_kind {
@@ -83,7 +83,6 @@ static bool run(struct st_cli *cli)
     struct trace_mem_args args = {.analysis.input.options.wants_accesses = true, .line_size = 64};
     bool ok = st_cli_parse(cli, &args) && st_analysis_open(cli, &args.analysis) &&
               report(cli, &args) && st_cli_finish(cli);
-    st_trace_input_close(&args.analysis.input);
     st_filter_free(&args.filter);
     return ok;
 }

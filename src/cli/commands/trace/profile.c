@@ -1,7 +1,7 @@
 /* symtrail trace profile */
 #include "tools/trace/calls/profile.h"
 
-#include "cli/shared/trace_input.h"
+#include "cli/shared/trace.h"
 
 #define TEXT_ROWS 40
 #define NO_TOP UINT64_MAX
@@ -43,12 +43,10 @@ static bool run(struct st_cli *cli)
     } else if (how.format > ST_CALL_PROFILE_JSON) {
         return st_cli_usage(cli, "--top is for text and json");
     }
-    bool ok = st_trace_input_open(cli, &args.input) &&
-              (how.format != ST_CALL_PROFILE_PPROF || st_cli_refuse_terminal(cli)) &&
-              st_write_call_profile(&args.input.walk, &how, &cli->output, &cli->err) &&
-              st_cli_finish(cli);
-    st_trace_input_close(&args.input);
-    return ok;
+    return st_trace_input_open(cli, &args.input) &&
+           (how.format != ST_CALL_PROFILE_PPROF || st_cli_refuse_terminal(cli)) &&
+           st_write_call_profile(&args.input.walk, &how, &cli->output, &cli->err) &&
+           st_cli_finish(cli);
 }
 
 const struct st_command st_command_trace_profile = {

@@ -1,7 +1,7 @@
 /* symtrail trace show */
 #include "tools/trace/show.h"
 
-#include "cli/shared/trace_input.h"
+#include "cli/shared/trace.h"
 #include "tools/trace/ring.h"
 
 struct trace_show_args {
@@ -19,25 +19,22 @@ static const struct st_option options[] = {
     {0},
 };
 
-static bool show(struct st_cli *cli, const struct trace_show_args *args)
-{
-    struct st_show_options how = {
-        .program = args->input.program,
-        .style = (enum st_listing_style)cli->format,
-        .last = args->last,
-        .end_index = args->input.options.end_index,
-        .fd = cli->output.fd,
-        .output_name = cli->output.name,
-    };
-    return st_trace_show(args->input.reader, &how, &cli->err) && st_cli_finish(cli);
-}
-
 static bool run(struct st_cli *cli)
 {
     struct trace_show_args args = {.input.options = {.wants_accesses = true, .wants_writes = true}};
-    bool ok = st_cli_parse(cli, &args) && st_trace_input_open(cli, &args.input) && show(cli, &args);
-    st_trace_input_close(&args.input);
-    return ok;
+    if (!st_cli_parse(cli, &args) || !st_trace_input_open(cli, &args.input)) {
+        return false;
+    }
+
+    struct st_show_options how = {
+        .program = args.input.program,
+        .style = (enum st_listing_style)cli->format,
+        .last = args.last,
+        .end_index = args.input.options.end_index,
+        .fd = cli->output.fd,
+        .output_name = cli->output.name,
+    };
+    return st_trace_show(args.input.reader, &how, &cli->err) && st_cli_finish(cli);
 }
 
 const struct st_command st_command_trace_show = {

@@ -59,9 +59,8 @@ static bool resolve_symbol(const struct st_addr2line *server, struct st_slice li
         return false;
     }
 
-    char *name = st_must(strndup(word.text, word.length));
+    ST_AUTO_FREE char *name = st_must(strndup(word.text, word.length));
     bool found = symtrail_find_symbol(server->source, name, address, NULL) == 0;
-    free(name);
     *address += found ? scan_offset(line) : 0;
     return found;
 }
@@ -155,13 +154,11 @@ static void put(struct st_buffer *out, const void *style, size_t index, uint64_t
 
 static bool answer_unknown(const struct st_addr2line *server, struct st_error *err)
 {
-    struct st_buffer out = {0};
+    ST_CLEANUP(st_buffer_free) struct st_buffer out = {0};
     ST_VEC_EACH (address, &server->addresses) {
         st_put_result_gnu(&out, &server->style, *address, &nothing);
     }
-    bool ok = st_buffer_flush(&out, STDOUT_FILENO, err) || st_fail_in(err, "standard output");
-    st_buffer_free(&out);
-    return ok;
+    return st_buffer_flush(&out, STDOUT_FILENO, err) || st_fail_in(err, "standard output");
 }
 
 static bool answer_from_file(struct st_addr2line *server, struct st_error *err)

@@ -3,7 +3,7 @@
 
 #include "cli/shared/common.h"
 #include "tools/trace/calls/walk.h"
-#include "tools/trace/reader.h"
+#include "tools/trace/models/analysis.h"
 
 /* Zero it first. */
 struct st_trace_input {
@@ -13,7 +13,7 @@ struct st_trace_input {
     struct st_option_list symbol_lists;
     const char *xlen;
 
-    /* Set by the functions below. The program is there even if no flag names a file. */
+    /* Set by the functions below, and owned by the st_cli. There is always a program. */
     struct st_trace_program *program;
     struct st_trace_reader *reader;
     struct st_call_walk walk;
@@ -25,13 +25,27 @@ extern const struct st_option st_trace_program_options[];
 /* For all others. These include the common flags. */
 extern const struct st_option st_trace_input_options[];
 
-/* Opens the program, the log that is the only operand, and the output. Close it in either case. */
+/* Opens the program, the log that is the only operand, and the output. */
 bool st_trace_input_open(struct st_cli *cli, struct st_trace_input *input);
 
-/* Opens the program alone and completes `options`, for a command that calls st_trace_open. */
+/* Opens the program alone and completes `options`, for a command that calls st_cli_open_log. */
 bool st_trace_input_open_program(struct st_cli *cli, struct st_trace_input *input);
 
-void st_trace_input_close(struct st_trace_input *input);
+/* NULL on failure. The st_cli owns the reader. */
+struct st_trace_reader *st_cli_open_log(struct st_cli *cli, const char *path,
+                                        const struct st_trace_options *options);
 
 /* For a binary format: it is a usage error if the output is a terminal. */
 bool st_cli_refuse_terminal(struct st_cli *cli);
+
+/* For `cache`, `branch` and `mem`. Zero it first. Their own --table fills `pass.table`. */
+struct st_analysis_args {
+    struct st_trace_input input;
+    struct st_analysis pass;
+};
+
+/* These include st_trace_input_options. */
+extern const struct st_option st_analysis_options[];
+
+/* st_trace_input_open, and it completes `pass`. */
+bool st_analysis_open(struct st_cli *cli, struct st_analysis_args *args);

@@ -1,12 +1,14 @@
-#include "cli/shared/trace_input.h"
+#include "cli/shared/trace.h"
 
 #include <unistd.h>
 
 #include "base/must.h"
+#include "base/parallel.h"
 #include "target/signals.h"
 #include "tools/trace/lib/program/program.h"
 
 #define MOST_PROGRAM_FILES 64
+#define DEFAULT_TOP 10
 
 static bool note_hart(const struct st_option_use *use)
 {
@@ -50,6 +52,24 @@ const struct st_option st_trace_input_options[] = {
     {0},
 };
 
+static void free_program(void *program)
+{
+    st_trace_program_free(program);
+}
+
+static void close_log(void *reader)
+{
+    st_trace_close(reader);
+}
+
+struct st_trace_reader *st_cli_open_log(struct st_cli *cli, const char *path,
+                                        const struct st_trace_options *options)
+{
+    struct st_trace_reader *reader = st_trace_open(path, options, &cli->err);
+    st_cli_own(cli, reader, close_log);
+    return reader;
+}
+
 bool st_trace_input_open_program(struct st_cli *cli, struct st_trace_input *input)
 {
     st_end_streams_on_hangup();
@@ -58,6 +78,7 @@ bool st_trace_input_open_program(struct st_cli *cli, struct st_trace_input *inpu
     }
 
     input->program = st_must(st_trace_program_new(cli->symbolizer));
+    st_cli_own(cli, input->program, free_program);
     ST_VEC_EACH (path, &input->elves) {
         if (!st_trace_program_add_elf(input->program, *path, &cli->err)) {
             return false;
@@ -89,19 +110,50 @@ bool st_trace_input_open(struct st_cli *cli, struct st_trace_input *input)
         return false;
     }
 
-    input->reader = st_trace_open(cli->operands[0], options, &cli->err);
+    input->reader = st_cli_open_log(cli, cli->operands[0], options);
     input->walk = (struct st_call_walk){input->reader, input->program, options->warner};
     return input->reader && st_cli_open_output(cli);
-}
-
-void st_trace_input_close(struct st_trace_input *input)
-{
-    st_trace_close(input->reader);
-    st_trace_program_free(input->program);
 }
 
 bool st_cli_refuse_terminal(struct st_cli *cli)
 {
     return !isatty(cli->output.fd) ||
            st_cli_usage(cli, "this format is binary; name a file with -o");
+}
+
+static bool take_zero_for_all(const struct st_option_use *use)
+{
+    size_t *top = use->member;
+    *top = *top ? *top : SIZE_MAX;
+    return true;
+}
+
+/* In the order of enum st_analysis_format. */
+static const char *const formats[] = {"text", "json", "csv", "svg", NULL};
+
+#undef ST_OPTIONS_TYPE
+#define ST_OPTIONS_TYPE struct st_analysis_args
+
+const struct st_option st_analysis_options[] = {
+    {"top", 0, "N", "rank at most N rows (default: 10; 0 for all)",
+     ST_NUMBER(pass.top, 0, UINT32_MAX), .take = take_zero_for_all},
+    {"format", 0, "NAME", "svg is a plot", ST_FORMAT(formats)},
+    {ST_GROUP(input, st_trace_input_options)},
+    {0},
+};
+
+bool st_analysis_open(struct st_cli *cli, struct st_analysis_args *args)
+{
+    if (!st_trace_input_open(cli, &args->input)) {
+        return false;
+    }
+
+    struct st_analysis *pass = &args->pass;
+    pass->reader = args->input.reader;
+    pass->program = args->input.program;
+    pass->warner = args->input.options.warner;
+    pass->jobs = cli->common.jobs ? cli->common.jobs : st_processor_count();
+    pass->format = (enum st_analysis_format)cli->format;
+    pass->top = pass->top ? pass->top : DEFAULT_TOP;
+    return true;
 }
