@@ -6,7 +6,7 @@
 #include "target.h"
 #include "target/gdb/riscv_stub.h"
 #include "tools/async/gdb/link.h"
-#include "tools/async/guest/machine.h"
+#include "tools/async/guest/memory.h"
 #include "tools/profile/records.h"
 
 #define MOST_BYTES (32 * ST_KIB) /* they all wait in the socket */
@@ -135,7 +135,7 @@ static void talk_to_script(int fd)
 {
     struct st_script_link link = {.fd = fd, .has_target = true};
     st_script_link_set_target(&link, "script", &st_arch_riscv64);
-    struct st_machine machine = {&link.target, 64};
+    struct st_guest_memory machine = {&link.target, 64};
     st_harts harts = {0};
     st_machine_read_harts(&machine, &harts);
     for (size_t i = 0; i < st_min(harts.count, 2); i++) {
@@ -146,7 +146,7 @@ static void talk_to_script(int fd)
         st_view_read(&view, harts.items[i].thread.registers.pc, &word, sizeof word);
     }
     st_vec_free(&harts);
-    st_machine_free(&machine);
+    st_guest_memory_free(&machine);
     st_script_link_free(&link);
     close(fd);
 }

@@ -6,7 +6,7 @@
 #include "arch/riscv/decode.h"
 #include "module/symbols_by_name.h"
 #include "rust/merged_polls.h"
-#include "tools/async/guest/span.h"
+#include "tools/async/guest/snapshot.h"
 
 #define THREAD_POINTER 4          /* x4 */
 #define STACK_REACH (64 * ST_KIB) /* a stack pointer further down is on another stack */
@@ -17,17 +17,17 @@
 struct hart_root {
     uint64_t hart;
     uint64_t sp;
-    struct st_driver driver;
+    struct st_future_id driver;
 };
 
 struct watch {
-    const struct st_program *program;
+    const struct st_guest_program *program;
     uint64_t runtime_addr;
     const char *function;
 };
 
 struct st_session {
-    struct st_async_spaces spaces;
+    struct st_guest guest;
     struct st_target *target;
     const struct st_settings *settings;
     bool is_tracing;
@@ -40,14 +40,14 @@ struct st_session {
 };
 
 #define EACH_PROGRAM(program, session)                                                             \
-    for (struct st_program *program = (session)->spaces.programs;                                  \
-         (program) < (session)->spaces.programs + (session)->spaces.program_count; (program)++)
+    for (struct st_guest_program *program = (session)->guest.programs;                             \
+         (program) < (session)->guest.programs + (session)->guest.program_count; (program)++)
 
-static bool check_machine(struct st_session *session, const struct st_program *program,
+static bool check_machine(struct st_session *session, const struct st_guest_program *program,
                           struct st_error *err)
 {
     const struct st_elf *elf = program->module->elf;
-    const struct st_program *first = &session->spaces.programs[0];
+    const struct st_guest_program *first = &session->guest.programs[0];
     unsigned xlen = elf->is_64 ? 64 : 32;
     if (!st_arch_of_elf(elf) || elf->machine != first->module->elf->machine ||
         elf->is_64 != first->module->elf->is_64) {
@@ -62,7 +62,7 @@ static bool check_machine(struct st_session *session, const struct st_program *p
                        program->given.path, target->arch->word_size * 8U,
                        st_arch_is_riscv(target->arch) ? "RISC-V " : "", target->name);
     }
-    session->spaces.machine.xlen = xlen;
+    session->guest.machine.xlen = xlen;
     return true;
 }
 
@@ -91,24 +91,25 @@ static bool open_catalogs(struct st_session *session, struct st_error *err)
 static bool open_programs(struct st_session *session, const struct st_session_options *options,
                           struct st_error *err)
 {
-    struct st_async_spaces *spaces = &session->spaces;
+    struct st_guest *guest = &session->guest;
     if (options->program_count == 0 || options->program_count > ST_SESSION_MAX_PROGRAMS) {
         return st_fail(err, "name from 1 to %d programs", ST_SESSION_MAX_PROGRAMS);
     }
-    spaces->programs = calloc(options->program_count, sizeof *spaces->programs);
-    spaces->instances = st_instances_new(0);
-    if (!spaces->programs || !spaces->instances) {
+    guest->programs = calloc(options->program_count, sizeof *guest->programs);
+    guest->instances = st_instances_new(0);
+    if (!guest->programs || !guest->instances) {
         return st_fail_memory(err);
     }
     for (size_t i = 0; i < options->program_count; i++) {
-        struct st_program *program = &spaces->programs[spaces->program_count++];
-        if (!st_program_open(program, &options->programs[i], options->settings, err) ||
+        struct st_guest_program *program = &guest->programs[guest->program_count++];
+        if (!st_guest_program_open(program, &options->programs[i], options->settings, err) ||
             !check_machine(session, program, err)) {
             return false;
         }
     }
     return open_catalogs(session, err) &&
-           (st_programs_mark(spaces->programs, spaces->program_count) || st_fail_memory(err));
+           (st_guest_choose_signatures(guest->programs, guest->program_count) ||
+            st_fail_memory(err));
 }
 
 struct st_session *st_session_open(const struct st_session_options *options, struct st_error *err)
@@ -121,8 +122,8 @@ struct st_session *st_session_open(const struct st_session_options *options, str
     st_arena_init(&session->arena);
     session->target = options->target;
     session->settings = options->settings;
-    session->spaces.machine.target = options->target;
-    session->spaces.arena = &session->arena;
+    session->guest.machine.target = options->target;
+    session->guest.arena = &session->arena;
     if (!open_programs(session, options, err)) {
         st_session_close(session);
         return NULL;
@@ -135,12 +136,12 @@ void st_session_close(struct st_session *session)
     if (!session) {
         return;
     }
-    st_instances_free(session->spaces.instances);
+    st_instances_free(session->guest.instances);
     EACH_PROGRAM (program, session) {
-        st_program_close(program);
+        st_guest_program_close(program);
     }
-    free(session->spaces.programs);
-    st_spaces_free(&session->spaces);
+    free(session->guest.programs);
+    st_guest_free(&session->guest);
     st_map_free(&session->breakpoints);
     st_vec_free(&session->watches);
     st_vec_free(&session->hart_roots);
@@ -156,7 +157,7 @@ static bool fail(struct st_session *session, struct st_error *err)
 
 /* `present` has the breakpoints that the target has already, besides those of the session. */
 static bool want_breakpoint(struct st_session *session, const struct st_map *present,
-                            const struct st_program *program, uint64_t runtime_addr)
+                            const struct st_guest_program *program, uint64_t runtime_addr)
 {
     struct st_target *target = session->target;
     if (st_map_get(&session->breakpoints, runtime_addr)) {
@@ -164,7 +165,7 @@ static bool want_breakpoint(struct st_session *session, const struct st_map *pre
     }
     uint64_t entry = present ? st_map_get(present, runtime_addr) : 0;
     if (!entry) {
-        struct st_slice code = st_program_bytes(program, runtime_addr, 1);
+        struct st_slice code = st_guest_program_bytes(program, runtime_addr, 1);
         bool is_riscv = program->module->elf->machine == EM_RISCV && code.length;
         unsigned size = is_riscv ? st_rv_size((uint8_t)code.text[0]) : 0;
         entry = st_target_set_breakpoint(target, runtime_addr, size) ? size + 1 : 0;
@@ -173,7 +174,7 @@ static bool want_breakpoint(struct st_session *session, const struct st_map *pre
 }
 
 static bool arm_new_probes(struct st_session *session, const struct st_map *present,
-                           struct st_program *program)
+                           struct st_guest_program *program)
 {
     bool ok = true;
     while (ok && program->plan && program->armed_count < program->plan->probes.count) {
@@ -184,13 +185,13 @@ static bool arm_new_probes(struct st_session *session, const struct st_map *pres
 }
 
 /* A new process may get the tables of one that has ended, and only its start shows that. Or 0. */
-static uint64_t entry_of(const struct st_session *session, const struct st_program *program)
+static uint64_t entry_of(const struct st_session *session, const struct st_guest_program *program)
 {
     const struct st_elf *elf = program->module->elf;
     uint64_t entry = elf->entry + program->given.bias;
-    bool may_be_process = elf->machine == EM_RISCV && session->spaces.program_count > 1;
+    bool may_be_process = elf->machine == EM_RISCV && session->guest.program_count > 1;
     return may_be_process && program->plan && program->plan->probes.count > 0 &&
-                   st_program_has_code(program, entry)
+                   st_guest_program_has_code(program, entry)
                ? entry
                : 0;
 }
@@ -248,8 +249,8 @@ static bool make_plans(struct st_session *session, const struct st_plan_options 
                        struct st_plan **plans, struct st_error *err)
 {
     bool has_root = false;
-    for (size_t i = 0; i < session->spaces.program_count; i++) {
-        const struct st_program *program = &session->spaces.programs[i];
+    for (size_t i = 0; i < session->guest.program_count; i++) {
+        const struct st_guest_program *program = &session->guest.programs[i];
         if (!program->functions) {
             continue;
         }
@@ -271,8 +272,8 @@ bool st_session_trace(struct st_session *session, const struct st_whitelist *whi
     struct st_plan_options options = {whitelist, root};
     bool ok = read_functions(session, err) && check_whitelist(session, whitelist, err) &&
               make_plans(session, &options, plans, err);
-    for (size_t i = 0; i < session->spaces.program_count; i++) {
-        struct st_program *program = &session->spaces.programs[i];
+    for (size_t i = 0; i < session->guest.program_count; i++) {
+        struct st_guest_program *program = &session->guest.programs[i];
         st_plan_close(ok ? program->plan : plans[i]);
         program->plan = ok ? plans[i] : program->plan;
     }
@@ -280,12 +281,12 @@ bool st_session_trace(struct st_session *session, const struct st_whitelist *whi
         return false;
     }
     EACH_PROGRAM (program, session) {
-        if (program->plan && !st_instances_note_plan(session->spaces.instances, program->plan)) {
+        if (program->plan && !st_instances_note_plan(session->guest.instances, program->plan)) {
             return st_fail_memory(err);
         }
     }
     if (session->was_traced && !session->is_tracing) {
-        st_instances_note_gap(session->spaces.instances);
+        st_instances_note_gap(session->guest.instances);
     }
     session->is_tracing = session->was_traced = true;
     return rearm(session, err);
@@ -293,7 +294,7 @@ bool st_session_trace(struct st_session *session, const struct st_whitelist *whi
 
 void st_session_note_start(struct st_session *session)
 {
-    st_instances_note_start(session->spaces.instances);
+    st_instances_note_start(session->guest.instances);
 }
 
 bool st_session_stop_tracing(struct st_session *session, struct st_error *err)
@@ -303,8 +304,8 @@ bool st_session_stop_tracing(struct st_session *session, struct st_error *err)
     return rearm(session, err);
 }
 
-static bool watch_in(struct st_session *session, const struct st_program *program, const char *name,
-                     bool *is_complete)
+static bool watch_in(struct st_session *session, const struct st_guest_program *program,
+                     const char *name, bool *is_complete)
 {
     st_u64s entries = {0};
     struct st_found_symbol symbol;
@@ -362,7 +363,7 @@ static struct hart_root *root_of(struct st_session *session, const struct st_har
                : NULL;
 }
 
-static void note_kernel_poll(struct hart_root *root, const struct st_program *program,
+static void note_kernel_poll(struct hart_root *root, const struct st_guest_program *program,
                              const struct st_registers *registers, unsigned xlen)
 {
     const struct st_probe *probe =
@@ -372,44 +373,45 @@ static void note_kernel_poll(struct hart_root *root, const struct st_program *pr
         (sp >= root->sp || root->sp - sp > STACK_REACH)) {
         uint64_t future = registers->values[probe->future.base] + (uint64_t)probe->future.offset;
         root->sp = sp;
-        root->driver = (struct st_driver){probe->function->type, st_rv_wrap(future, xlen)};
+        root->driver = (struct st_future_id){probe->function->type, st_rv_wrap(future, xlen)};
     }
 }
 
 /* A hart gets to user code from inside the poll of the kernel that it began last. */
-static bool note_driver(struct st_session *session, const struct st_program *program,
-                        struct st_async_space *space, const struct st_hart *hart)
+static bool note_driver(struct st_session *session, const struct st_guest_program *program,
+                        struct st_guest_space *space, const struct st_hart *hart)
 {
     struct hart_root *root = root_of(session, hart);
     if (root && !space->view.is_user) {
-        note_kernel_poll(root, program, &hart->thread.registers, session->spaces.machine.xlen);
+        note_kernel_poll(root, program, &hart->thread.registers, session->guest.machine.xlen);
     } else if (root && root->driver.type) {
-        space->has_several_drivers |=
-            space->driver.type && (space->driver.type != root->driver.type ||
-                                   space->driver.runtime_addr != root->driver.runtime_addr);
-        space->driver = root->driver;
+        space->has_several_polled |=
+            space->polled.type && (space->polled.type != root->driver.type ||
+                                   space->polled.runtime_addr != root->driver.runtime_addr);
+        space->polled = root->driver;
     }
     return root != NULL;
 }
 
 /* A future may not show its process before it has suspended, so this tries a few times. */
-static bool seek_owner(struct st_session *session, struct st_async_space *space,
+static bool seek_owner(struct st_session *session, struct st_guest_space *space,
                        const struct st_hart *hart)
 {
     uint64_t hits = ++space->hit_count;
     bool is_due = hits == 1 || hits == SECOND_TRY || hits == LAST_TRY;
-    return !is_due || space->owner.type || !space->view.is_user ||
+    return !is_due || space->task.type || !space->view.is_user ||
            !session->target->has_physical_memory ||
-           st_span_find_owner(&session->spaces, space, hart);
+           st_span_find_owner(&session->guest, space, hart);
 }
 
-static bool count_hit(struct st_session *session, struct st_program *program,
-                      struct st_async_space *space, const struct st_hart *hart)
+static bool count_hit(struct st_session *session, struct st_guest_program *program,
+                      struct st_guest_space *space, const struct st_hart *hart)
 {
     const struct st_registers *registers = &hart->thread.registers;
     uint64_t elf_addr = registers->pc - program->given.bias;
     if (session->is_tracing && space->view.is_user && registers->pc == entry_of(session, program)) {
-        st_spaces_restart(&session->spaces, space, (size_t)(program - session->spaces.programs));
+        st_guest_restart_process(&session->guest, space,
+                                 (size_t)(program - session->guest.programs));
     }
     if (!session->is_tracing || !program->plan || !st_plan_probe_at(program->plan, elf_addr)) {
         return true;
@@ -420,7 +422,7 @@ static bool count_hit(struct st_session *session, struct st_program *program,
     struct st_moment moment = {
         space->number, space->view.is_user ? registers->values[THREAD_POINTER] : hart->thread.tid};
     return (hart->privilege == ST_PRIVILEGE_NONE || note_driver(session, program, space, hart)) &&
-           st_instances_hit(session->spaces.instances, program->plan, elf_addr, &moment, registers,
+           st_instances_hit(session->guest.instances, program->plan, elf_addr, &moment, registers,
                             &memory) &&
            arm_new_probes(session, NULL, program) && seek_owner(session, space, hart);
 }
@@ -432,11 +434,11 @@ enum st_hit st_session_hit(struct st_session *session, const struct st_hart *har
     if (!st_map_get(&session->breakpoints, pc)) {
         return ST_HIT_FOREIGN;
     }
-    struct st_async_space *space;
-    st_machine_forget(&session->spaces.machine);
-    struct st_program *program = st_spaces_place(&session->spaces, hart, &space);
-    if ((program && !count_hit(session, program, space, hart)) || session->spaces.out_of_memory ||
-        !st_spaces_are_readable(&session->spaces)) {
+    struct st_guest_space *space;
+    st_guest_memory_invalidate(&session->guest.machine);
+    struct st_guest_program *program = st_guest_locate_hart(&session->guest, hart, &space);
+    if ((program && !count_hit(session, program, space, hart)) || session->guest.out_of_memory ||
+        !st_guest_is_readable(&session->guest)) {
         fail(session, err);
         return ST_HIT_FAILED;
     }
@@ -456,18 +458,18 @@ const char *st_session_watched(const struct st_session *session)
 
 size_t st_session_program_of(struct st_session *session, const struct st_hart *hart)
 {
-    struct st_async_space *space;
-    st_machine_forget(&session->spaces.machine);
-    const struct st_program *program = st_spaces_place(&session->spaces, hart, &space);
-    return program ? (size_t)(program - session->spaces.programs) : ST_NO_PROGRAM;
+    struct st_guest_space *space;
+    st_guest_memory_invalidate(&session->guest.machine);
+    const struct st_guest_program *program = st_guest_locate_hart(&session->guest, hart, &space);
+    return program ? (size_t)(program - session->guest.programs) : ST_NO_PROGRAM;
 }
 
 bool st_session_snapshot(struct st_session *session, bool wants_locals, struct st_async_tree *tree,
                          struct st_error *err)
 {
-    st_machine_forget(&session->spaces.machine);
+    st_guest_memory_invalidate(&session->guest.machine);
     tree->target = st_untyped_new(&tree->arena, st_slice_of(session->target->name));
-    return st_snapshot_guest(&session->spaces, wants_locals, tree, err);
+    return st_guest_snapshot(&session->guest, wants_locals, tree, err);
 }
 
 bool st_session_check_programs(struct st_session *session, bool is_final, struct st_error *err)
@@ -497,10 +499,10 @@ bool st_session_check_programs(struct st_session *session, bool is_final, struct
 bool st_session_seek_kernel(struct st_session *session, struct st_error *err)
 {
     st_harts harts = {0};
-    st_machine_forget(&session->spaces.machine);
-    bool ok = st_machine_read_harts(&session->spaces.machine, &harts);
+    st_guest_memory_invalidate(&session->guest.machine);
+    bool ok = st_machine_read_harts(&session->guest.machine, &harts);
     if (ok) {
-        st_spaces_scan_kernel(&session->spaces, harts.items, harts.count);
+        st_guest_scan_kernel(&session->guest, harts.items, harts.count);
     }
     st_vec_free(&harts);
     return ok ? st_session_check_programs(session, false, err) : fail(session, err);
@@ -509,8 +511,8 @@ bool st_session_seek_kernel(struct st_session *session, struct st_error *err)
 bool st_session_annotate(struct st_session *session, struct st_async_tree *tree,
                          struct st_error *err)
 {
-    struct st_instances *instances = session->spaces.instances;
-    struct st_moment now = {session->spaces.kernel.number};
+    struct st_instances *instances = session->guest.instances;
+    struct st_moment now = {session->guest.kernel.number};
     bool ok = true;
     EACH_PROGRAM (program, session) {
         ok = ok && (!program->plan || st_instances_decorate(instances, program->plan, &now, tree, 0,

@@ -119,8 +119,8 @@ static bool follow_entry(struct way *way, uint64_t vector)
     return way->has_arrived && way->steps_left > 0;
 }
 
-static bool read_csr(const struct st_machine *machine, const struct st_hart *hart, const char *name,
-                     uint64_t *value)
+static bool read_csr(const struct st_guest_memory *machine, const struct st_hart *hart,
+                     const char *name, uint64_t *value)
 {
     struct st_target *target = machine->target;
     return st_target_read_register(target, hart->thread.tid, name, value);
@@ -143,11 +143,11 @@ static struct st_registers user_registers(const struct way *way, const struct st
     return user;
 }
 
-static const struct st_program *program_at(const struct st_program *programs, size_t count,
-                                           uint64_t pc)
+static const struct st_guest_program *program_at(const struct st_guest_program *programs,
+                                                 size_t count, uint64_t pc)
 {
     for (size_t i = 0; i < count; i++) {
-        if (st_program_has_code(&programs[i], pc)) {
+        if (st_guest_program_has_code(&programs[i], pc)) {
             return &programs[i];
         }
     }
@@ -161,8 +161,9 @@ bool st_writes_csr(const struct st_rv_instruction *op, uint16_t csr)
            (function == CSRRW || function == CSRRWI || (op->full >> 15 & 31) != 0);
 }
 
-enum st_crossing st_cross_to_user(struct st_machine *machine, const struct st_program *programs,
-                                  size_t program_count, struct st_hart *hart)
+enum st_crossing st_cross_to_user(struct st_guest_memory *machine,
+                                  const struct st_guest_program *programs, size_t program_count,
+                                  struct st_hart *hart)
 {
     const struct level *level = hart->privilege == ST_PRIVILEGE_SUPERVISOR ? &supervisor
                                 : hart->privilege == ST_PRIVILEGE_MACHINE  ? &firmware
@@ -179,7 +180,7 @@ enum st_crossing st_cross_to_user(struct st_machine *machine, const struct st_pr
     }
 
     uint64_t pc = hart->thread.registers.pc;
-    const struct st_program *program = program_at(programs, program_count, pc);
+    const struct st_guest_program *program = program_at(programs, program_count, pc);
     struct way in = {st_view_in_bulk(st_view_of_hart(machine, hart)), level, pc, LONGEST_WAY};
     struct way out = {in.view, level, 0, LONGEST_WAY};
     enum st_crossing crossing =
@@ -188,7 +189,7 @@ enum st_crossing st_cross_to_user(struct st_machine *machine, const struct st_pr
         hart->thread.registers = user_registers(&in, hart);
     } else {
         if (crossing != ST_CROSSING_FIRMWARE &&
-            !(program && st_program_function_at(program, pc).end)) {
+            !(program && st_guest_program_function_at(program, pc).end)) {
             follow(&out, pc, (struct holdings){0}, 0);
         }
         if (crossing != ST_CROSSING_FIRMWARE && !out.has_arrived) {

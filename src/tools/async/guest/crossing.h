@@ -17,7 +17,8 @@ enum st_crossing {
 };
 
 /* If the hart is crossing, it becomes one in user mode, with the registers that are known. */
-enum st_crossing st_cross_to_user(struct st_machine *machine, const struct st_program *programs,
-                                  size_t program_count, struct st_hart *hart);
+enum st_crossing st_cross_to_user(struct st_guest_memory *machine,
+                                  const struct st_guest_program *programs, size_t program_count,
+                                  struct st_hart *hart);
 
 bool st_writes_csr(const struct st_rv_instruction *op, uint16_t csr);

@@ -7,7 +7,7 @@
 #define MOST_COMPARED ST_MIB
 #define MOST_SAMPLES 64
 
-static bool read_parts(struct st_program *program, struct st_error *err)
+static bool read_parts(struct st_guest_program *program, struct st_error *err)
 {
     struct st_elf *elf = program->module->elf;
     for (size_t i = 0; i < elf->section_count; i++) {
@@ -22,8 +22,8 @@ static bool read_parts(struct st_program *program, struct st_error *err)
             return st_fail_in(err, "%s", program->given.path);
         }
         struct st_cursor in = st_lazy_section_block(blob, 0, blob->size);
-        struct st_constant_part part = {section->elf_addr + program->given.bias,
-                                        st_cursor_left(&in), in.at, is_code};
+        struct st_constant_section part = {section->elf_addr + program->given.bias,
+                                           st_cursor_left(&in), in.at, is_code};
         if (part.size && !st_vec_push(&program->parts, part)) {
             return st_fail_memory(err);
         }
@@ -33,8 +33,8 @@ static bool read_parts(struct st_program *program, struct st_error *err)
                    program->given.path);
 }
 
-bool st_program_open(struct st_program *program, const struct st_session_program *given,
-                     const struct st_settings *settings, struct st_error *err)
+bool st_guest_program_open(struct st_guest_program *program, const struct st_session_program *given,
+                           const struct st_settings *settings, struct st_error *err)
 {
     program->given = *given;
     program->file = st_file_open(given->path, settings->map_files, err);
@@ -48,7 +48,7 @@ bool st_program_open(struct st_program *program, const struct st_session_program
     return read_parts(program, err);
 }
 
-void st_program_close(struct st_program *program)
+void st_guest_program_close(struct st_guest_program *program)
 {
     st_plan_close(program->plan);
     st_functions_close(program->functions);
@@ -56,11 +56,11 @@ void st_program_close(struct st_program *program)
     st_module_close(program->module);
     st_file_close(program->file);
     st_vec_free(&program->parts);
-    st_vec_free(&program->marks);
+    st_vec_free(&program->signatures);
 }
 
-static const struct st_constant_part *part_at(const struct st_program *program,
-                                              uint64_t runtime_addr)
+static const struct st_constant_section *part_at(const struct st_guest_program *program,
+                                                 uint64_t runtime_addr)
 {
     ST_VEC_EACH (part, &program->parts) {
         if (runtime_addr - part->start < part->size) {
@@ -70,14 +70,14 @@ static const struct st_constant_part *part_at(const struct st_program *program,
     return NULL;
 }
 
-bool st_program_has_code(const struct st_program *program, uint64_t runtime_addr)
+bool st_guest_program_has_code(const struct st_guest_program *program, uint64_t runtime_addr)
 {
-    const struct st_constant_part *part = part_at(program, runtime_addr);
+    const struct st_constant_section *part = part_at(program, runtime_addr);
     return part && part->is_code;
 }
 
-struct st_address_range st_program_function_at(const struct st_program *program,
-                                               uint64_t runtime_addr)
+struct st_address_range st_guest_program_function_at(const struct st_guest_program *program,
+                                                     uint64_t runtime_addr)
 {
     uint64_t bias = program->given.bias;
     struct st_rust_scope site = program->catalog
@@ -87,10 +87,10 @@ struct st_address_range st_program_function_at(const struct st_program *program,
                            : (struct st_address_range){0};
 }
 
-struct st_slice st_program_bytes(const struct st_program *program, uint64_t runtime_addr,
-                                 size_t most)
+struct st_slice st_guest_program_bytes(const struct st_guest_program *program,
+                                       uint64_t runtime_addr, size_t most)
 {
-    const struct st_constant_part *part = part_at(program, runtime_addr);
+    const struct st_constant_section *part = part_at(program, runtime_addr);
     if (!part) {
         return (struct st_slice){"", 0};
     }
@@ -99,7 +99,7 @@ struct st_slice st_program_bytes(const struct st_program *program, uint64_t runt
     return (struct st_slice){(const char *)part->bytes + offset, size};
 }
 
-bool st_programs_overlap(const struct st_program *a, const struct st_program *b)
+bool st_guest_programs_overlap(const struct st_guest_program *a, const struct st_guest_program *b)
 {
     ST_VEC_EACH (part, &a->parts) {
         ST_VEC_EACH (other, &b->parts) {
@@ -112,25 +112,26 @@ bool st_programs_overlap(const struct st_program *a, const struct st_program *b)
     return false;
 }
 
-static bool differ_at(const struct st_program *a, const struct st_program *b, uint64_t runtime_addr)
+static bool differ_at(const struct st_guest_program *a, const struct st_guest_program *b,
+                      uint64_t runtime_addr)
 {
-    struct st_slice ours = st_program_bytes(a, runtime_addr, ST_WINDOW);
-    struct st_slice theirs = st_program_bytes(b, runtime_addr, ST_WINDOW);
+    struct st_slice ours = st_guest_program_bytes(a, runtime_addr, ST_SIGNATURE_SIZE);
+    struct st_slice theirs = st_guest_program_bytes(b, runtime_addr, ST_SIGNATURE_SIZE);
     return memcmp(ours.text, theirs.text, st_min(ours.length, theirs.length)) != 0;
 }
 
-static bool mark_against(struct st_program *program, const struct st_program *rival)
+static bool sign_against(struct st_guest_program *program, const struct st_guest_program *rival)
 {
-    ST_VEC_EACH (mark, &program->marks) {
-        if (differ_at(program, rival, *mark)) {
+    ST_VEC_EACH (signature, &program->signatures) {
+        if (differ_at(program, rival, *signature)) {
             return true;
         }
     }
     ST_VEC_EACH (part, &program->parts) {
         for (uint64_t at = part->start; at - part->start < part->size;
-             at += ST_WINDOW - at % ST_WINDOW) {
+             at += ST_SIGNATURE_SIZE - at % ST_SIGNATURE_SIZE) {
             if (differ_at(program, rival, at)) {
-                return st_vec_push(&program->marks, at);
+                return st_vec_push(&program->signatures, at);
             }
         }
     }
@@ -138,20 +139,21 @@ static bool mark_against(struct st_program *program, const struct st_program *ri
 }
 
 /* If pages come on demand, that of the entry point is the likeliest to be there. */
-static uint64_t first_mark(const struct st_program *program)
+static uint64_t first_signature(const struct st_guest_program *program)
 {
     uint64_t entry = program->module->elf->entry + program->given.bias;
     return part_at(program, entry) ? entry : program->parts.items[0].start;
 }
 
-bool st_programs_mark(struct st_program *programs, size_t count)
+bool st_guest_choose_signatures(struct st_guest_program *programs, size_t count)
 {
     bool ok = true;
-    for (struct st_program *program = programs; ok && program < programs + count; program++) {
-        ok = st_vec_push(&program->marks, first_mark(program));
-        for (const struct st_program *rival = programs; ok && rival < programs + count; rival++) {
-            ok = rival == program || !st_programs_overlap(program, rival) ||
-                 mark_against(program, rival);
+    for (struct st_guest_program *program = programs; ok && program < programs + count; program++) {
+        ok = st_vec_push(&program->signatures, first_signature(program));
+        for (const struct st_guest_program *rival = programs; ok && rival < programs + count;
+             rival++) {
+            ok = rival == program || !st_guest_programs_overlap(program, rival) ||
+                 sign_against(program, rival);
         }
     }
     return ok;
@@ -164,11 +166,12 @@ static bool is_blank(const char *bytes, size_t size)
            ((bytes[0] == 0 || bytes[0] == '\xff') && memcmp(bytes, bytes + 1, size - 1) == 0);
 }
 
-static enum st_likeness compare_piece(const struct st_program *program, const struct st_view *view,
-                                      uint64_t runtime_addr, size_t most, uint64_t *difference)
+static enum st_code_match compare_piece(const struct st_guest_program *program,
+                                        const struct st_view *view, uint64_t runtime_addr,
+                                        size_t most, uint64_t *difference)
 {
     char seen[PIECE];
-    struct st_slice expected = st_program_bytes(program, runtime_addr, most);
+    struct st_slice expected = st_guest_program_bytes(program, runtime_addr, most);
     if (st_view_read(view, runtime_addr, seen, expected.length) != ST_MEMORY_READ ||
         is_blank(seen, expected.length)) {
         return ST_CODE_ABSENT;
@@ -182,11 +185,12 @@ static enum st_likeness compare_piece(const struct st_program *program, const st
     return ST_CODE_SAME;
 }
 
-enum st_likeness st_program_compare(const struct st_program *program, const struct st_view *view,
-                                    uint64_t *difference)
+enum st_code_match st_guest_program_compare(const struct st_guest_program *program,
+                                            const struct st_view *view, uint64_t *difference)
 {
-    if (program->has_difference && compare_piece(program, view, program->difference, ST_WINDOW,
-                                                 difference) == ST_CODE_DIFFERENT) {
+    if (program->has_difference &&
+        compare_piece(program, view, program->difference, ST_SIGNATURE_SIZE, difference) ==
+            ST_CODE_DIFFERENT) {
         return ST_CODE_DIFFERENT;
     }
     uint64_t total = 0;
@@ -195,10 +199,10 @@ enum st_likeness st_program_compare(const struct st_program *program, const stru
     }
     uint64_t stride = (total / MOST_COMPARED + 1) * PIECE;
 
-    enum st_likeness result = ST_CODE_ABSENT;
+    enum st_code_match result = ST_CODE_ABSENT;
     ST_VEC_EACH (part, &program->parts) {
         for (uint64_t at = part->start; at - part->start < part->size; at += stride - at % PIECE) {
-            enum st_likeness piece =
+            enum st_code_match piece =
                 compare_piece(program, view, at, PIECE - at % PIECE, difference);
             if (piece == ST_CODE_DIFFERENT) {
                 return piece;
@@ -207,18 +211,20 @@ enum st_likeness st_program_compare(const struct st_program *program, const stru
         }
     }
     /* A stride may have passed over what tells two programs apart. */
-    *difference = program->marks.items[0];
-    return stride > PIECE && st_program_glance(program, view) == ST_CODE_DIFFERENT
+    *difference = program->signatures.items[0];
+    return stride > PIECE && st_guest_program_compare_signatures(program, view) == ST_CODE_DIFFERENT
                ? ST_CODE_DIFFERENT
                : result;
 }
 
-enum st_likeness st_program_glance(const struct st_program *program, const struct st_view *view)
+enum st_code_match st_guest_program_compare_signatures(const struct st_guest_program *program,
+                                                       const struct st_view *view)
 {
-    enum st_likeness result = ST_CODE_ABSENT;
-    ST_VEC_EACH (mark, &program->marks) {
+    enum st_code_match result = ST_CODE_ABSENT;
+    ST_VEC_EACH (signature, &program->signatures) {
         uint64_t difference;
-        enum st_likeness piece = compare_piece(program, view, *mark, ST_WINDOW, &difference);
+        enum st_code_match piece =
+            compare_piece(program, view, *signature, ST_SIGNATURE_SIZE, &difference);
         if (piece == ST_CODE_DIFFERENT) {
             return piece;
         }
@@ -227,10 +233,10 @@ enum st_likeness st_program_glance(const struct st_program *program, const struc
     return result;
 }
 
-bool st_program_is_mapped(const struct st_program *program, const struct st_view *view)
+bool st_guest_program_is_mapped(const struct st_guest_program *program, const struct st_view *view)
 {
     struct st_rv_mapping mapping;
-    bool is_mapped = st_view_translate(view, program->marks.items[0], &mapping);
+    bool is_mapped = st_view_translate(view, program->signatures.items[0], &mapping);
     ST_VEC_EACH (part, &program->parts) {
         uint64_t stride = st_max(part->size / MOST_SAMPLES, ST_RV_PAGE);
         for (uint64_t at = 0; part->is_code && at < part->size && !is_mapped; at += stride) {

@@ -2,14 +2,14 @@
 #pragma once
 
 #include "rust/index.h"
-#include "tools/async/guest/machine.h"
+#include "tools/async/guest/memory.h"
 #include "tools/async/session.h"
 #include "tools/async/tracing/plan.h"
 
 /* This much code is compared to recognise a place. */
-#define ST_WINDOW 32
+#define ST_SIGNATURE_SIZE 32
 
-struct st_program {
+struct st_guest_program {
     struct st_session_program given;
     struct st_file *file;
     struct st_module *module;
@@ -19,7 +19,7 @@ struct st_program {
     size_t armed_count; /* of the plan's probes */
 
     /* What never changes in memory, by runtime address. */
-    ST_VEC(struct st_constant_part {
+    ST_VEC(struct st_constant_section {
         uint64_t start;
         uint64_t size;
         const uint8_t *bytes;
@@ -28,7 +28,7 @@ struct st_program {
     parts;
 
     /* Windows that together tell it from every other program at its addresses. */
-    st_u64s marks;
+    st_u64s signatures;
 
     bool was_found;
     bool has_difference; /* an address space that held no program had other bytes here: */
@@ -37,36 +37,37 @@ struct st_program {
 };
 
 /* Fills a zeroed program, which must be closed even if this fails. */
-bool st_program_open(struct st_program *program, const struct st_session_program *given,
-                     const struct st_settings *settings, struct st_error *err);
-void st_program_close(struct st_program *program);
+bool st_guest_program_open(struct st_guest_program *program, const struct st_session_program *given,
+                           const struct st_settings *settings, struct st_error *err);
+void st_guest_program_close(struct st_guest_program *program);
 
 /* Chooses the marks of all. False when memory is out. */
-bool st_programs_mark(struct st_program *programs, size_t count);
+bool st_guest_choose_signatures(struct st_guest_program *programs, size_t count);
 
-bool st_programs_overlap(const struct st_program *a, const struct st_program *b);
-bool st_program_has_code(const struct st_program *program, uint64_t runtime_addr);
+bool st_guest_programs_overlap(const struct st_guest_program *a, const struct st_guest_program *b);
+bool st_guest_program_has_code(const struct st_guest_program *program, uint64_t runtime_addr);
 
 /* The runtime addresses of the Rust function that has this one; all 0 for other code. */
-struct st_address_range st_program_function_at(const struct st_program *program,
-                                               uint64_t runtime_addr);
+struct st_address_range st_guest_program_function_at(const struct st_guest_program *program,
+                                                     uint64_t runtime_addr);
 
 /* Its constant bytes from an address, up to `most` and within one page; empty if it has none. */
-struct st_slice st_program_bytes(const struct st_program *program, uint64_t runtime_addr,
-                                 size_t most);
+struct st_slice st_guest_program_bytes(const struct st_guest_program *program,
+                                       uint64_t runtime_addr, size_t most);
 
-enum st_likeness {
+enum st_code_match {
     ST_CODE_ABSENT, /* none of its pages is mapped, or they are blank */
     ST_CODE_DIFFERENT,
     ST_CODE_SAME, /* in all the pages that are there, as a kernel may load them on demand */
 };
 
 /* Compares all, or evenly spread pages of a large program, and says where they differ. */
-enum st_likeness st_program_compare(const struct st_program *program, const struct st_view *view,
-                                    uint64_t *difference);
+enum st_code_match st_guest_program_compare(const struct st_guest_program *program,
+                                            const struct st_view *view, uint64_t *difference);
 
 /* Compares only its marks. */
-enum st_likeness st_program_glance(const struct st_program *program, const struct st_view *view);
+enum st_code_match st_guest_program_compare_signatures(const struct st_guest_program *program,
+                                                       const struct st_view *view);
 
 /* Whether the view has a page at its entry, or at one of a few places in its code. */
-bool st_program_is_mapped(const struct st_program *program, const struct st_view *view);
+bool st_guest_program_is_mapped(const struct st_guest_program *program, const struct st_view *view);

@@ -8,16 +8,16 @@
 #define STACK_ALIGNMENT 16
 
 struct search {
-    const struct st_async_spaces *spaces;
-    const struct st_async_space *space;
+    const struct st_guest *guest;
+    const struct st_guest_space *space;
     uint64_t words[MOST_WORDS];
     size_t count;
 };
 
-static const struct st_program *program_at(const struct search *search, uint64_t runtime_addr)
+static const struct st_guest_program *program_at(const struct search *search, uint64_t runtime_addr)
 {
-    size_t index = st_spaces_holder(search->spaces, search->space, runtime_addr);
-    return index == ST_NO_PROGRAM || runtime_addr % 2 ? NULL : &search->spaces->programs[index];
+    size_t index = st_guest_program_at(search->guest, search->space, runtime_addr);
+    return index == ST_NO_PROGRAM || runtime_addr % 2 ? NULL : &search->guest->programs[index];
 }
 
 static bool is_stack(const struct search *search, uint64_t sp)
@@ -27,10 +27,10 @@ static bool is_stack(const struct search *search, uint64_t sp)
            (mapping.flags & ST_RV_PAGE_WRITE);
 }
 
-static bool is_system_call(const struct st_program *program, uint64_t runtime_addr)
+static bool is_system_call(const struct st_guest_program *program, uint64_t runtime_addr)
 {
     static const struct st_slice ecall = {"\x73\0\0\0", 4};
-    return st_slice_equal(st_program_bytes(program, runtime_addr, ecall.length), ecall);
+    return st_slice_equal(st_guest_program_bytes(program, runtime_addr, ecall.length), ecall);
 }
 
 /* The word at or after a system call; or else, after an interrupt, the only one that is code. */
@@ -40,7 +40,8 @@ static bool find_pc(const struct search *search, size_t first, uint64_t *pc)
     for (size_t i = first - st_min(first, NEARBY);
          i < st_min(first + SAVED + NEARBY, search->count); i++) {
         uint64_t word = search->words[i];
-        const struct st_program *program = i - first < SAVED ? NULL : program_at(search, word);
+        const struct st_guest_program *program =
+            i - first < SAVED ? NULL : program_at(search, word);
         if (program) {
             *pc = word;
             found++;
@@ -52,13 +53,13 @@ static bool find_pc(const struct search *search, size_t first, uint64_t *pc)
     return found == 1;
 }
 
-bool st_find_trap_frame(const struct st_async_spaces *spaces, const struct st_async_space *space,
+bool st_find_trap_frame(const struct st_guest *guest, const struct st_guest_space *space,
                         const struct st_view *kernel, uint64_t runtime_addr, size_t size,
                         struct st_registers *registers)
 {
-    unsigned word_size = spaces->machine.xlen / 8;
+    unsigned word_size = guest->machine.xlen / 8;
     uint8_t bytes[MOST_WORDS * sizeof(uint64_t) + ST_SLACK];
-    struct search search = {spaces, space, .count = st_min(size / word_size, MOST_WORDS)};
+    struct search search = {guest, space, .count = st_min(size / word_size, MOST_WORDS)};
     if (search.count <= SAVED ||
         st_view_read(kernel, runtime_addr, bytes, search.count * word_size) != ST_MEMORY_READ) {
         return false;

@@ -8,6 +8,6 @@
 #include "tools/async/guest/spaces.h"
 
 /* Searches `size` bytes of the kernel's memory. False unless ra, sp and pc all suit the space. */
-bool st_find_trap_frame(const struct st_async_spaces *spaces, const struct st_async_space *space,
+bool st_find_trap_frame(const struct st_guest *guest, const struct st_guest_space *space,
                         const struct st_view *kernel, uint64_t runtime_addr, size_t size,
                         struct st_registers *registers);

@@ -11,22 +11,24 @@ static uint64_t key_of(uint64_t space, uint64_t runtime_addr)
     return runtime_addr ^ space * 0x9e3779b97f4a7c15ULL;
 }
 
-struct st_instance *st_instance_table_find(const struct st_instances *ledger, uint64_t space,
+struct st_instance *st_instance_table_find(const struct st_instances *instances, uint64_t space,
                                            const struct st_function *function,
                                            uint64_t runtime_addr)
 {
-    struct st_instance *at = st_map_get_pointer(&ledger->by_address, key_of(space, runtime_addr));
+    struct st_instance *at =
+        st_map_get_pointer(&instances->by_address, key_of(space, runtime_addr));
     while (at && (at->function != function || at->space != space)) {
         at = at->alike;
     }
     return at;
 }
 
-struct st_instance *st_instance_table_find_future(const struct st_instances *ledger, uint64_t space,
-                                                  const struct st_function *future,
+struct st_instance *st_instance_table_find_future(const struct st_instances *instances,
+                                                  uint64_t space, const struct st_function *future,
                                                   uint64_t runtime_addr)
 {
-    struct st_instance *at = st_map_get_pointer(&ledger->by_address, key_of(space, runtime_addr));
+    struct st_instance *at =
+        st_map_get_pointer(&instances->by_address, key_of(space, runtime_addr));
     for (; at; at = at->alike) {
         bool is_open = at->future->is_ambiguous && st_merged_may_run(at->function, future);
         if (at->space == space && (at->future == future || is_open)) {
@@ -47,19 +49,19 @@ void st_instance_table_name(struct st_instance *instance, const struct st_functi
     }
 }
 
-static bool forget_address(struct st_instances *ledger, const struct st_instance *instance)
+static bool forget_address(struct st_instances *instances, const struct st_instance *instance)
 {
     uint64_t key = key_of(instance->space, instance->runtime_addr);
-    struct st_instance *first = st_map_get_pointer(&ledger->by_address, key);
+    struct st_instance *first = st_map_get_pointer(&instances->by_address, key);
     struct st_instance **link = &first;
     while (*link && *link != instance) {
         link = &(*link)->alike;
     }
     *link = instance->alike;
     if (!first) {
-        st_map_remove(&ledger->by_address, key);
+        st_map_remove(&instances->by_address, key);
     }
-    return !first || st_map_put(&ledger->by_address, key, (uintptr_t)first);
+    return !first || st_map_put(&instances->by_address, key, (uintptr_t)first);
 }
 
 static void detach(struct st_instance *instance)
@@ -89,15 +91,16 @@ void st_instance_table_move(struct st_instance *instance, struct st_instance *pa
     }
 }
 
-struct st_instance *st_instance_table_add(struct st_instances *ledger, const struct st_plan *plan,
+struct st_instance *st_instance_table_add(struct st_instances *instances,
+                                          const struct st_plan *plan,
                                           const struct st_function *function,
                                           struct st_instance *parent, uint64_t space,
                                           uint64_t runtime_addr)
 {
-    struct st_instance *instance = ledger->spare;
+    struct st_instance *instance = instances->spare;
     if (instance) {
-        ledger->spare = instance->next;
-    } else if (!(instance = st_arena_new(&ledger->arena, struct st_instance, 1))) {
+        instances->spare = instance->next;
+    } else if (!(instance = st_arena_new(&instances->arena, struct st_instance, 1))) {
         return NULL;
     }
     bool is_call = function->kind == ST_FUNCTION_SYNC;
@@ -107,15 +110,15 @@ struct st_instance *st_instance_table_add(struct st_instances *ledger, const str
         .future = function,
         .space = space,
         .runtime_addr = runtime_addr,
-        .cid = is_call ? ledger->last_cid : ++ledger->last_cid,
+        .cid = is_call ? instances->last_cid : ++instances->last_cid,
         .count = 1,
         .is_sum = is_call,
         .coverage = st_plan_coverage(plan, function),
     };
     if (!is_call) {
         uint64_t key = key_of(space, runtime_addr);
-        instance->alike = st_map_get_pointer(&ledger->by_address, key);
-        if (!st_map_put(&ledger->by_address, key, (uintptr_t)instance)) {
+        instance->alike = st_map_get_pointer(&instances->by_address, key);
+        if (!st_map_put(&instances->by_address, key, (uintptr_t)instance)) {
             return NULL;
         }
     }
@@ -168,17 +171,17 @@ static struct st_instance *find_sum(const struct st_instance *instance, size_t *
 }
 
 /* Files a finished instance under its parent. What goes into a sum takes its children along. */
-static void file(struct st_instances *ledger, struct st_instance *instance)
+static void file(struct st_instances *instances, struct st_instance *instance)
 {
-    ledger->finished_count++;
-    instance->place = st_map_get_pointer(&ledger->places, instance->space);
+    instances->finished_count++;
+    instance->place = st_map_get_pointer(&instances->places, instance->space);
     instance->next = NULL;
     for (struct st_instance *queue = instance; (instance = queue);) {
         queue = instance->next;
         size_t apart = 0;
         struct st_instance *sum = find_sum(instance, &apart);
         instance->is_sum |= sum || instance->parent->is_sum || apart >= KEPT_APART ||
-                            ledger->finished_count > MOST_KEPT_APART;
+                            instances->finished_count > MOST_KEPT_APART;
         for (struct st_instance *child; instance->is_sum && (child = instance->finished);) {
             instance->finished = child->next;
             child->parent = sum ? sum : instance;
@@ -186,12 +189,12 @@ static void file(struct st_instances *ledger, struct st_instance *instance)
             queue = child;
         }
 
-        struct st_instance **list = sum ? &ledger->spare : &instance->parent->finished;
+        struct st_instance **list = sum ? &instances->spare : &instance->parent->finished;
         instance->next = *list;
         *list = instance;
         if (sum) {
             add_to_sum(sum, instance);
-            ledger->finished_count--;
+            instances->finished_count--;
         }
     }
 }
@@ -232,7 +235,7 @@ static bool lies_in(const struct st_instance *child, const struct st_instance *p
 }
 
 /* It must not be running. Children come before their parents, and no stack of ours grows. */
-static bool retire(struct st_instances *ledger, struct st_instance *outermost)
+static bool retire(struct st_instances *instances, struct st_instance *outermost)
 {
     bool ok = true;
     for (struct st_instance *at = outermost; at;) {
@@ -250,16 +253,16 @@ static bool retire(struct st_instances *ledger, struct st_instance *outermost)
             st_instance_table_move(child, at->parent);
         } else {
             struct st_instance *next = at == outermost ? NULL : at->parent;
-            ok = (at->function->kind == ST_FUNCTION_SYNC || forget_address(ledger, at)) && ok;
+            ok = (at->function->kind == ST_FUNCTION_SYNC || forget_address(instances, at)) && ok;
             detach(at);
-            file(ledger, at);
+            file(instances, at);
             at = next;
         }
     }
     return ok;
 }
 
-bool st_instance_table_unwind(struct st_instances *ledger, st_activations *stack, size_t depth)
+bool st_instance_table_unwind(struct st_instances *instances, st_activations *stack, size_t depth)
 {
     bool ok = true;
     while (stack->count > depth) {
@@ -270,22 +273,22 @@ bool st_instance_table_unwind(struct st_instances *ledger, st_activations *stack
         instance->state = instance->coverage.leaves && !activation->is_inlined ? ST_STATE_PANICKED
                           : is_call                                            ? ST_STATE_RETURNED
                                                                                : ST_STATE_SUSPENDED;
-        ok = (!is_call || retire(ledger, instance)) && ok;
+        ok = (!is_call || retire(instances, instance)) && ok;
     }
     return ok;
 }
 
-bool st_instance_table_finish(struct st_instances *ledger, struct st_instance *instance,
+bool st_instance_table_finish(struct st_instances *instances, struct st_instance *instance,
                               enum st_async_state state)
 {
     bool ok = true;
     while (instance->stack) {
-        st_activations *stack = &ledger->stacks.items[instance->stack - 1];
-        ok = st_instance_table_unwind(ledger, stack, stack->count - 1) && ok;
+        st_activations *stack = &instances->stacks.items[instance->stack - 1];
+        ok = st_instance_table_unwind(instances, stack, stack->count - 1) && ok;
     }
     if (state != ST_STATE_DROPPED || instance->state != ST_STATE_PANICKED) {
         instance->state = (uint8_t)state;
     }
     instance->await = state == ST_STATE_RETURNED ? 0 : instance->await;
-    return retire(ledger, instance) && ok;
+    return retire(instances, instance) && ok;
 }

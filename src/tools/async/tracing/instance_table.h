@@ -81,20 +81,21 @@ struct st_instances {
     struct st_arena arena;
 };
 
-struct st_instance *st_instance_table_find(const struct st_instances *ledger, uint64_t space,
+struct st_instance *st_instance_table_find(const struct st_instances *instances, uint64_t space,
                                            const struct st_function *function,
                                            uint64_t runtime_addr);
 
 /* The same by what it may be, and not by whose probes see it. */
-struct st_instance *st_instance_table_find_future(const struct st_instances *ledger, uint64_t space,
-                                                  const struct st_function *future,
+struct st_instance *st_instance_table_find_future(const struct st_instances *instances,
+                                                  uint64_t space, const struct st_function *future,
                                                   uint64_t runtime_addr);
 
 /* Says what it is. The drop glue that is probed is only that of its code's own future. */
 void st_instance_table_name(struct st_instance *instance, const struct st_function *future);
 
 /* A new live one under `parent`, with no polls. NULL when memory is out. */
-struct st_instance *st_instance_table_add(struct st_instances *ledger, const struct st_plan *plan,
+struct st_instance *st_instance_table_add(struct st_instances *instances,
+                                          const struct st_plan *plan,
                                           const struct st_function *function,
                                           struct st_instance *parent, uint64_t space,
                                           uint64_t runtime_addr);
@@ -105,11 +106,11 @@ void st_instance_table_move(struct st_instance *instance, struct st_instance *pa
 bool st_instance_table_is_awaited(const struct st_instance *instance);
 
 /* Takes the thread's activations off, until `depth` are left, as a panic does. */
-bool st_instance_table_unwind(struct st_instances *ledger, st_activations *stack, size_t depth);
+bool st_instance_table_unwind(struct st_instances *instances, st_activations *stack, size_t depth);
 
 /* Ends the instance, and those that lie in it. The pointer is void afterwards. */
-bool st_instance_table_finish(struct st_instances *ledger, struct st_instance *instance,
+bool st_instance_table_finish(struct st_instances *instances, struct st_instance *instance,
                               enum st_async_state state);
 
-/* The live one after this, parents first; or NULL. It begins at ledger->top. */
+/* The live one after this, parents first; or NULL. It begins at instances->top. */
 struct st_instance *st_instance_table_next(const struct st_instance *instance);

@@ -13,7 +13,7 @@
 #include "target/inferior.h"
 #include "target/signals.h"
 #include "tools/async/local.h"
-#include "tools/async/tracing/programs.h"
+#include "tools/async/tracing/process_setup.h"
 
 #define ROUND_MS 20
 

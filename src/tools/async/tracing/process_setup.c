@@ -1,4 +1,4 @@
-#include "tools/async/tracing/programs.h"
+#include "tools/async/tracing/process_setup.h"
 
 #include <unistd.h>
 

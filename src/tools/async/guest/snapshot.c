@@ -1,21 +1,21 @@
-#include "tools/async/guest/span.h"
+#include "tools/async/guest/snapshot.h"
 
 #include <inttypes.h>
 
 #include "tools/async/guest/crossing.h"
-#include "tools/async/guest/drivers.h"
-#include "tools/async/guest/regroup.h"
+#include "tools/async/guest/reparent.h"
+#include "tools/async/guest/task_ranking.h"
 
 #define HART_BLOCK 256
 #define THREAD_POINTER 4 /* x4 */
 
 struct span {
-    struct st_async_spaces *spaces;
+    struct st_guest *guest;
     struct st_async_tree *tree;
     bool wants_locals;
     st_harts harts;
     st_bytes crossings; /* per hart: an enum st_crossing */
-    st_ownerships claims;
+    st_kernel_tasks tasks;
     bool has_kernel;
     size_t kernel_end; /* of its nodes */
     st_adoptions adoptions;
@@ -25,7 +25,7 @@ struct span {
     /* For one space. */
     ST_VEC(struct st_rust_module) modules;
     ST_VEC(struct st_async_thread) threads;
-    ST_VEC(const struct st_ownership *) thread_claims; /* per user thread; or NULL */
+    ST_VEC(const struct st_kernel_task *) thread_claims; /* per user thread; or NULL */
     st_async_roots roots;
 };
 
@@ -48,7 +48,7 @@ static void add_finding(struct span *span)
 
 static struct st_view view_of(const struct span *span, const struct st_hart *hart)
 {
-    return st_view_of_hart(&span->spaces->machine, hart);
+    return st_view_of_hart(&span->guest->machine, hart);
 }
 
 static bool is_in_tables(const struct span *span, const struct st_hart *hart, uint64_t root)
@@ -66,50 +66,50 @@ static void add_thread(struct span *span, const char *place, const struct st_reg
 /* A trap leaves satp alone, and code that crossing.h cannot follow may be saving the registers. */
 static bool may_be_saving(const struct span *span, const struct st_hart *hart, uint64_t root)
 {
-    const struct st_async_spaces *spaces = span->spaces;
+    const struct st_guest *guest = span->guest;
     struct st_view view = view_of(span, hart);
     uint64_t pc = hart->thread.registers.pc;
     if (view.is_user || !view.tables.levels || view.tables.root != root) {
         return false;
     }
-    size_t index = st_spaces_holder(spaces, &spaces->kernel, pc);
-    return index == ST_NO_PROGRAM || !st_program_function_at(&spaces->programs[index], pc).end;
+    size_t index = st_guest_program_at(guest, &guest->kernel, pc);
+    return index == ST_NO_PROGRAM || !st_guest_program_function_at(&guest->programs[index], pc).end;
 }
 
 static size_t count_claims(const struct span *span, uint64_t root)
 {
     size_t count = 0;
-    ST_VEC_EACH (claim, &span->claims) {
-        count += claim->tables.root == root;
+    ST_VEC_EACH (task, &span->tasks) {
+        count += task->tables.root == root;
     }
     return count;
 }
 
 /* A hart that is crossing has left in the trap frame what it no longer has. */
 static struct st_registers registers_of(const struct span *span, const struct st_hart *hart,
-                                        const struct st_ownership *claim)
+                                        const struct st_kernel_task *task)
 {
     struct st_registers registers = hart->thread.registers;
-    enum st_crossing crossing = claim && claim->frame_addr
+    enum st_crossing crossing = task && task->frame_addr
                                     ? span->crossings.items[hart - span->harts.items]
                                     : ST_NOT_CROSSING;
     for (unsigned i = 0; crossing == ST_CROSSING_IN && i < ST_REGISTER_COUNT; i++) {
         if (!st_register_is_known(&registers, i)) {
-            st_register_set(&registers, i, claim->registers.values[i]);
+            st_register_set(&registers, i, task->registers.values[i]);
         }
     }
-    return crossing == ST_CROSSING_OUT ? claim->registers : registers;
+    return crossing == ST_CROSSING_OUT ? task->registers : registers;
 }
 
-static void add_user_thread(struct span *span, const struct st_ownership *claim,
+static void add_user_thread(struct span *span, const struct st_kernel_task *task,
                             const struct st_registers *registers)
 {
     add_thread(span, NULL, registers);
-    span->out_of_memory |= !st_vec_push(&span->thread_claims, claim);
+    span->out_of_memory |= !st_vec_push(&span->thread_claims, task);
 }
 
 /* A thread that is on a hart has left its trap frame behind. */
-static void list_user_threads(struct span *span, const struct st_async_space *space)
+static void list_user_threads(struct span *span, const struct st_guest_space *space)
 {
     uint64_t root = space->view.tables.root;
     bool are_frames_current = true;
@@ -119,9 +119,9 @@ static void list_user_threads(struct span *span, const struct st_async_space *sp
             are_frames_current &= !may_be_saving(span, hart, root);
             continue;
         }
-        const struct st_ownership *own = NULL;
-        ST_VEC_EACH (claim, &span->claims) {
-            own = claim->hart == hart ? claim : own;
+        const struct st_kernel_task *own = NULL;
+        ST_VEC_EACH (task, &span->tasks) {
+            own = task->hart == hart ? task : own;
         }
         struct st_registers registers = registers_of(span, hart, own);
         if (st_register_is_known(&registers, ST_RV_SP)) {
@@ -129,14 +129,14 @@ static void list_user_threads(struct span *span, const struct st_async_space *sp
         }
         are_frames_current &= own != NULL;
     }
-    ST_VEC_EACH (claim, &span->claims) {
-        if (claim->space == space && claim->frame_addr && !claim->hart && are_frames_current) {
-            add_user_thread(span, claim, &claim->registers);
+    ST_VEC_EACH (task, &span->tasks) {
+        if (task->space == space && task->frame_addr && !task->hart && are_frames_current) {
+            add_user_thread(span, task, &task->registers);
         }
     }
 }
 
-static void list_threads(struct span *span, const struct st_async_space *space)
+static void list_threads(struct span *span, const struct st_guest_space *space)
 {
     span->threads.count = 0;
     if (space->view.is_user) {
@@ -152,22 +152,22 @@ static void list_threads(struct span *span, const struct st_async_space *space)
 }
 
 /* It lasts until the next call. */
-static struct st_async_target target_of(struct span *span, struct st_async_space *space)
+static struct st_async_target target_of(struct span *span, struct st_guest_space *space)
 {
-    const struct st_async_spaces *spaces = span->spaces;
+    const struct st_guest *guest = span->guest;
     span->modules.count = span->roots.count = 0;
-    for (size_t i = 0; i < spaces->program_count; i++) {
-        const struct st_program *program = &spaces->programs[i];
+    for (size_t i = 0; i < guest->program_count; i++) {
+        const struct st_guest_program *program = &guest->programs[i];
         struct st_rust_module module = {program->catalog, program->given.bias};
         span->out_of_memory |=
             space->holds[i] && program->catalog && !st_vec_push(&span->modules, module);
     }
     list_threads(span, space);
     struct st_memory memory = st_view_memory(&space->view);
-    span->out_of_memory |= !st_instances_settle(spaces->instances, space->number, &memory) ||
-                           !st_instances_roots(spaces->instances, space->number, &span->roots);
+    span->out_of_memory |= !st_instances_settle(guest->instances, space->number, &memory) ||
+                           !st_instances_roots(guest->instances, space->number, &span->roots);
     return (struct st_async_target){
-        .unwind = {st_arch_of_elf(spaces->programs[0].module->elf), memory},
+        .unwind = {st_arch_of_elf(guest->programs[0].module->elf), memory},
         .block_size = space->view.asks_hart ? HART_BLOCK : 0,
         .modules = span->modules.items,
         .module_count = span->modules.count,
@@ -186,14 +186,14 @@ static void take_snapshot(struct span *span, const struct st_async_target *targe
     }
 }
 
-static void decorate(struct span *span, const struct st_async_space *space, size_t first)
+static void decorate(struct span *span, const struct st_guest_space *space, size_t first)
 {
-    const struct st_async_spaces *spaces = span->spaces;
+    const struct st_guest *guest = span->guest;
     struct st_moment now = {space->number};
-    for (size_t i = 0; i < spaces->program_count && st_spaces_are_readable(spaces); i++) {
-        const struct st_plan *plan = spaces->programs[i].plan;
+    for (size_t i = 0; i < guest->program_count && st_guest_is_readable(guest); i++) {
+        const struct st_plan *plan = guest->programs[i].plan;
         span->out_of_memory |= space->holds[i] && plan &&
-                               !st_instances_decorate(spaces->instances, plan, &now, span->tree,
+                               !st_instances_decorate(guest->instances, plan, &now, span->tree,
                                                       first, span->tree->nodes.count);
     }
 }
@@ -206,10 +206,9 @@ static void mark_running(struct span *span, size_t index, const struct st_hart *
     size_t end = st_async_subtree_end(tree, index);
     memmove(node + 1, &tree->nodes.items[end], (tree->nodes.count - end) * sizeof *node);
     tree->nodes.count -= end - index - 1;
-    ST_VEC_EACH (claim, &span->claims) {
-        claim->node =
-            claim->node >= end ? claim->node - (end - index - 1) : st_min(claim->node, index);
-        claim->root = claim->root >= end ? claim->root - (end - index - 1) : claim->root;
+    ST_VEC_EACH (task, &span->tasks) {
+        task->node = task->node >= end ? task->node - (end - index - 1) : st_min(task->node, index);
+        task->root = task->root >= end ? task->root - (end - index - 1) : task->root;
     }
 
     st_put_format(&span->words, "runs user code on hart %td", hart - span->harts.items);
@@ -225,24 +224,24 @@ static void mark_running(struct span *span, size_t index, const struct st_hart *
 }
 
 /* Of a process's threads, that with the hart's thread pointer; or else that with the nearest sp. */
-static struct st_ownership *claim_on(const struct span *span, const struct st_hart *hart)
+static struct st_kernel_task *claim_on(const struct span *span, const struct st_hart *hart)
 {
     const struct st_registers *now = &hart->thread.registers;
-    struct st_ownership *best = NULL;
+    struct st_kernel_task *best = NULL;
     uint64_t least = UINT64_MAX;
-    ST_VEC_EACH (claim, &span->claims) {
-        if (!is_in_tables(span, hart, claim->tables.root) || claim->hart) {
+    ST_VEC_EACH (task, &span->tasks) {
+        if (!is_in_tables(span, hart, task->tables.root) || task->hart) {
             continue;
         }
-        if (count_claims(span, claim->tables.root) == 1) {
-            return claim;
+        if (count_claims(span, task->tables.root) == 1) {
+            return task;
         }
-        const uint64_t *saved = claim->registers.values;
+        const uint64_t *saved = task->registers.values;
         uint64_t sp = now->values[ST_RV_SP];
         uint64_t distance = st_max(sp, saved[ST_RV_SP]) - st_min(sp, saved[ST_RV_SP]);
         if (st_register_is_known(now, ST_RV_SP) && st_register_is_known(now, THREAD_POINTER) &&
             saved[THREAD_POINTER] == now->values[THREAD_POINTER] && distance < least) {
-            best = claim;
+            best = task;
             least = distance;
         }
     }
@@ -252,38 +251,38 @@ static struct st_ownership *claim_on(const struct span *span, const struct st_ha
 static void place_claims(struct span *span)
 {
     ST_VEC_EACH (hart, &span->harts) {
-        struct st_ownership *claim = claim_on(span, hart);
-        if (claim) {
-            claim->hart = hart;
+        struct st_kernel_task *task = claim_on(span, hart);
+        if (task) {
+            task->hart = hart;
         }
-        if (claim && !claim->is_disputed) {
-            mark_running(span, claim->node, hart);
+        if (task && !task->is_ambiguous) {
+            mark_running(span, task->node, hart);
         }
     }
 }
 
 static bool may_have_users(const struct span *span)
 {
-    const struct st_async_spaces *spaces = span->spaces;
-    bool has_more = memchr(spaces->kernel.holds, false, spaces->program_count);
+    const struct st_guest *guest = span->guest;
+    bool has_more = memchr(guest->kernel.holds, false, guest->program_count);
     ST_VEC_EACH (hart, &span->harts) {
         has_more |= view_of(span, hart).is_user;
     }
-    return has_more && spaces->machine.target->has_physical_memory;
+    return has_more && guest->machine.target->has_physical_memory;
 }
 
 static bool read_kernel(struct span *span)
 {
-    struct st_async_spaces *spaces = span->spaces;
-    if (!st_spaces_scan_kernel(spaces, span->harts.items, span->harts.count)) {
+    struct st_guest *guest = span->guest;
+    if (!st_guest_scan_kernel(guest, span->harts.items, span->harts.count)) {
         return false;
     }
-    struct st_async_target target = target_of(span, &spaces->kernel);
+    struct st_async_target target = target_of(span, &guest->kernel);
     take_snapshot(span, &target);
     if (may_have_users(span)) {
-        span->out_of_memory |= !st_find_owners(spaces, &target, span->harts.items,
-                                               span->harts.count, span->tree, &span->claims);
-        st_choose_drivers(spaces, span->tree, &span->claims);
+        span->out_of_memory |= !st_find_kernel_tasks(guest, &target, span->harts.items,
+                                                     span->harts.count, span->tree, &span->tasks);
+        st_choose_kernel_tasks(guest, span->tree, &span->tasks);
     }
     return true;
 }
@@ -293,7 +292,7 @@ static void add_kernel(struct span *span)
     span->has_kernel = read_kernel(span);
     if (span->has_kernel) {
         place_claims(span);
-        decorate(span, &span->spaces->kernel, 0);
+        decorate(span, &span->guest->kernel, 0);
     }
     span->kernel_end = span->tree->nodes.count;
 }
@@ -306,7 +305,7 @@ static void survey_current(struct span *span)
         bool is_user = view.is_user;
         view = st_view_in_bulk(view);
         view.is_user |= view.tables.levels && !view.asks_hart;
-        if (view.is_user && !st_spaces_scan(span->spaces, &view) && is_user) {
+        if (view.is_user && !st_guest_scan_user(span->guest, &view) && is_user) {
             st_put_format(&span->words,
                           "Hart %td runs user code at 0x%" PRIx64
                           ", in none of the given programs.",
@@ -316,7 +315,7 @@ static void survey_current(struct span *span)
     }
 }
 
-static bool is_current(const struct span *span, const struct st_async_space *space)
+static bool is_current(const struct span *span, const struct st_guest_space *space)
 {
     ST_VEC_EACH (hart, &span->harts) {
         if (is_in_tables(span, hart, space->view.tables.root)) {
@@ -326,24 +325,25 @@ static bool is_current(const struct span *span, const struct st_async_space *spa
     return false;
 }
 
-static bool is_readable_now(struct span *span, struct st_async_space *space)
+static bool is_readable_now(struct span *span, struct st_guest_space *space)
 {
     struct st_view view = st_view_in_bulk(space->view);
-    return (!view.asks_hart || is_current(span, space)) && st_spaces_scan(span->spaces, &view);
+    return (!view.asks_hart || is_current(span, space)) && st_guest_scan_user(span->guest, &view);
 }
 
-static struct st_driver driver_at(const struct span *span, size_t node)
+static struct st_future_id driver_at(const struct span *span, size_t node)
 {
     const struct st_async_node *nodes = span->tree->nodes.items;
-    return (struct st_driver){nodes[node].type, nodes[node].runtime_addr};
+    return (struct st_future_id){nodes[node].type, nodes[node].runtime_addr};
 }
 
-static bool is_alive(const struct span *span, struct st_driver driver)
+static bool is_alive(const struct span *span, struct st_future_id driver)
 {
     for (size_t i = 0; i < span->kernel_end; i++) {
         const struct st_async_node *node = &span->tree->nodes.items[i];
-        struct st_driver unplaced = {driver.type}; /* optimized code may not tell which it polls */
-        if ((st_is_driver(driver, node) || st_is_driver(unplaced, node)) &&
+        struct st_future_id unplaced = {
+            driver.type}; /* optimized code may not tell which it polls */
+        if ((st_is_future(driver, node) || st_is_future(unplaced, node)) &&
             node->state <= ST_STATE_RUNNING) {
             return true;
         }
@@ -352,26 +352,26 @@ static bool is_alive(const struct span *span, struct st_driver driver)
 }
 
 /* The tables and the code of a process outlast it, until their pages are used again. */
-static bool has_ended(struct span *span, struct st_async_space *space)
+static bool has_ended(struct span *span, struct st_guest_space *space)
 {
     if (is_current(span, space)) {
         return false;
     }
-    bool has_lost_owner = span->has_kernel && space->owner.type && !is_alive(span, space->owner);
-    ST_VEC_EACH (claim, &span->claims) {
-        bool is_owner = st_is_driver(space->owner, &span->tree->nodes.items[claim->node]);
-        if (claim->space == space && (is_owner || !space->owner.type ||
-                                      st_is_sure_driver(span->spaces, span->tree, claim))) {
+    bool has_lost_owner = span->has_kernel && space->task.type && !is_alive(span, space->task);
+    ST_VEC_EACH (task, &span->tasks) {
+        bool is_owner = st_is_future(space->task, &span->tree->nodes.items[task->node]);
+        if (task->space == space && (is_owner || !space->task.type ||
+                                     st_kernel_task_is_sure(span->guest, span->tree, task))) {
             return false;
         }
         has_lost_owner |= is_owner; /* another future of its type has its address */
     }
     struct st_memory memory = st_view_memory(&space->view);
     return has_lost_owner ||
-           st_instances_are_overwritten(span->spaces->instances, space->number, &memory);
+           st_instances_are_overwritten(span->guest->instances, space->number, &memory);
 }
 
-static void adopt(struct span *span, const char *place, struct st_driver parent)
+static void adopt(struct span *span, const char *place, struct st_future_id parent)
 {
     span->out_of_memory |=
         parent.type && place &&
@@ -380,33 +380,33 @@ static void adopt(struct span *span, const char *place, struct st_driver parent)
 }
 
 /* What was polled last before the process ran may be any future, if the kernel has threads. */
-static void adopt_as_traced(struct span *span, const struct st_async_space *space)
+static void adopt_as_traced(struct span *span, const struct st_guest_space *space)
 {
-    if (space->driver.type && !space->has_several_drivers &&
-        (!span->spaces->machine.target->has_physical_memory || space->owner.type ||
-         st_enters_user_mode(span->spaces, space->driver.type))) {
-        adopt(span, space->name, space->driver);
+    if (space->polled.type && !space->has_several_polled &&
+        (!span->guest->machine.target->has_physical_memory || space->task.type ||
+         st_enters_user_mode(span->guest, space->polled.type))) {
+        adopt(span, space->name, space->polled);
     }
 }
 
 /* Each thread of a process has a place of its own, which reads like the space's. */
-static void adopt_threads(struct span *span, struct st_async_space *space)
+static void adopt_threads(struct span *span, struct st_guest_space *space)
 {
     size_t count = count_claims(span, space->view.tables.root);
-    bool is_disputed = false;
-    ST_VEC_EACH (claim, &span->claims) {
-        if (claim->space == space) {
+    bool is_ambiguous = false;
+    ST_VEC_EACH (task, &span->tasks) {
+        if (task->space == space) {
             st_put(&span->words, space->name);
-            claim->place = take_words(span);
-            claim->place = count == 1 ? space->name : claim->place;
-            is_disputed |= claim->is_disputed;
-            adopt(span, claim->is_disputed ? NULL : claim->place, driver_at(span, claim->node));
+            task->place = take_words(span);
+            task->place = count == 1 ? space->name : task->place;
+            is_ambiguous |= task->is_ambiguous;
+            adopt(span, task->is_ambiguous ? NULL : task->place, driver_at(span, task->node));
         }
     }
     if (count == 0) {
         adopt_as_traced(span, space);
     }
-    if (is_disputed) {
+    if (is_ambiguous) {
         st_put_format(&span->words,
                       "Several futures of the kernel lead to [%s], and nothing tells which one "
                       "drives it. Trace them to see that.",
@@ -416,13 +416,13 @@ static void adopt_threads(struct span *span, struct st_async_space *space)
 }
 
 /* Notes for each root the place of the only thread that leads to it, or else the space's. */
-static void find_places(struct span *span, const struct st_async_space *space,
+static void find_places(struct span *span, const struct st_guest_space *space,
                         struct st_async_target target, struct st_dict *places)
 {
     target.root_count = 0;
     target.thread_count = 1;
     for (size_t thread = 0; thread < span->threads.count && !span->out_of_memory; thread++) {
-        const struct st_ownership *claim = span->thread_claims.items[thread];
+        const struct st_kernel_task *task = span->thread_claims.items[thread];
         struct st_async_tree alone;
         st_async_tree_init(&alone);
         target.threads = &span->threads.items[thread];
@@ -430,14 +430,14 @@ static void find_places(struct span *span, const struct st_async_space *space,
         for (size_t i = 0; i < alone.nodes.count; i = st_async_subtree_end(&alone, i)) {
             struct st_key key =
                 ST_FUTURE_KEY(alone.nodes.items[i].type, alone.nodes.items[i].runtime_addr);
-            const char *place = claim && !st_dict_get(places, key) ? claim->place : space->name;
+            const char *place = task && !st_dict_get(places, key) ? task->place : space->name;
             span->out_of_memory |= !st_dict_put(places, key, (uintptr_t)place);
         }
         st_async_tree_free(&alone);
     }
 }
 
-static void add_user(struct span *span, struct st_async_space *space)
+static void add_user(struct span *span, struct st_guest_space *space)
 {
     struct st_async_tree *tree = span->tree;
     size_t first = tree->nodes.count;
@@ -467,18 +467,18 @@ static void add_user(struct span *span, struct st_async_space *space)
 }
 
 /* False if it can only be shown as tracing last saw it. */
-static bool add_space(struct span *span, struct st_async_space *space)
+static bool add_space(struct span *span, struct st_guest_space *space)
 {
     if (!is_readable_now(span, space)) {
         adopt_as_traced(span, space);
-        return span->spaces->machine.target->has_physical_memory;
+        return span->guest->machine.target->has_physical_memory;
     }
     if (!has_ended(span, space)) {
         add_user(span, space);
         return true;
     }
-    span->out_of_memory |= !st_instances_presume_ended(span->spaces->instances, space->number);
-    if (!is_alive(span, space->driver)) {
+    span->out_of_memory |= !st_instances_presume_ended(span->guest->instances, space->number);
+    if (!is_alive(span, space->polled)) {
         adopt_as_traced(span, space);
     }
     return true;
@@ -486,12 +486,12 @@ static bool add_space(struct span *span, struct st_async_space *space)
 
 static void read_harts(struct span *span)
 {
-    struct st_async_spaces *spaces = span->spaces;
+    struct st_guest *guest = span->guest;
     span->out_of_memory =
-        !st_machine_read_harts(&spaces->machine, &span->harts) && st_spaces_are_readable(spaces);
+        !st_machine_read_harts(&guest->machine, &span->harts) && st_guest_is_readable(guest);
     ST_VEC_EACH (hart, &span->harts) {
         enum st_crossing crossing =
-            st_cross_to_user(&spaces->machine, spaces->programs, spaces->program_count, hart);
+            st_cross_to_user(&guest->machine, guest->programs, guest->program_count, hart);
         span->out_of_memory |= !st_vec_push(&span->crossings, (uint8_t)crossing);
     }
     span->harts.count = span->crossings.count;
@@ -502,54 +502,54 @@ static bool end_span(struct span *span)
 {
     st_vec_free(&span->harts);
     st_vec_free(&span->crossings);
-    st_vec_free(&span->claims);
+    st_vec_free(&span->tasks);
     st_vec_free(&span->adoptions);
     st_vec_free(&span->modules);
     st_vec_free(&span->threads);
     st_vec_free(&span->thread_claims);
     st_vec_free(&span->roots);
     st_buffer_free(&span->words);
-    return !span->out_of_memory && !span->spaces->out_of_memory;
+    return !span->out_of_memory && !span->guest->out_of_memory;
 }
 
-bool st_span_find_owner(struct st_async_spaces *spaces, struct st_async_space *space,
+bool st_span_find_owner(struct st_guest *guest, struct st_guest_space *space,
                         const struct st_hart *hart)
 {
     struct st_async_tree tree;
-    struct span span = {spaces, &tree};
+    struct span span = {guest, &tree};
     st_async_tree_init(&tree);
     span.out_of_memory = !st_vec_push(&span.harts, *hart);
-    const struct st_ownership *claim = read_kernel(&span) ? claim_on(&span, hart) : NULL;
-    if (claim && st_is_sure_driver(spaces, &tree, claim)) {
-        space->owner = driver_at(&span, claim->node);
+    const struct st_kernel_task *task = read_kernel(&span) ? claim_on(&span, hart) : NULL;
+    if (task && st_kernel_task_is_sure(guest, &tree, task)) {
+        space->task = driver_at(&span, task->node);
     }
     st_async_tree_free(&tree);
     return end_span(&span);
 }
 
-bool st_snapshot_guest(struct st_async_spaces *spaces, bool wants_locals,
-                       struct st_async_tree *tree, struct st_error *err)
+bool st_guest_snapshot(struct st_guest *guest, bool wants_locals, struct st_async_tree *tree,
+                       struct st_error *err)
 {
-    struct span span = {spaces, tree, wants_locals};
+    struct span span = {guest, tree, wants_locals};
     enum st_history history = ST_HISTORY_BRIEF;
     read_harts(&span);
-    if (st_spaces_are_readable(spaces)) {
+    if (st_guest_is_readable(guest)) {
         survey_current(&span);
         add_kernel(&span);
     }
-    for (size_t i = 0; i < spaces->users.count && st_spaces_are_readable(spaces); i++) {
-        history = add_space(&span, spaces->users.items[i]) ? history : ST_HISTORY_ALL;
+    for (size_t i = 0; i < guest->users.count && st_guest_is_readable(guest); i++) {
+        history = add_space(&span, guest->users.items[i]) ? history : ST_HISTORY_ALL;
     }
-    if (!st_spaces_are_readable(spaces)) {
-        span.out_of_memory |= !st_instances_report(spaces->instances, ST_HISTORY_NONE, tree);
+    if (!st_guest_is_readable(guest)) {
+        span.out_of_memory |= !st_instances_report(guest->instances, ST_HISTORY_NONE, tree);
         tree->nodes.count = tree->findings.count = span.adoptions.count = 0;
         history = ST_HISTORY_ALL;
-        ST_VEC_EACH (space, &spaces->users) {
+        ST_VEC_EACH (space, &guest->users) {
             adopt_as_traced(&span, *space);
         }
     }
 
-    bool ok = !span.out_of_memory && st_instances_report(spaces->instances, history, tree) &&
-              st_regroup(tree, &span.adoptions);
+    bool ok = !span.out_of_memory && st_instances_report(guest->instances, history, tree) &&
+              st_reparent(tree, &span.adoptions);
     return (end_span(&span) && ok) || st_fail_memory(err);
 }

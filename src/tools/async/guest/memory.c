@@ -1,24 +1,24 @@
-#include "tools/async/guest/machine.h"
+#include "tools/async/guest/memory.h"
 
 #include "base/scan.h"
 
 #define BLOCK 1024 /* it fits one of QEMU's packets */
 #define UNREADABLE UINT64_MAX
 
-void st_machine_free(struct st_machine *machine)
+void st_guest_memory_free(struct st_guest_memory *machine)
 {
     st_vec_free(&machine->ram);
     st_map_free(&machine->blocks);
     st_vec_free(&machine->bytes);
 }
 
-void st_machine_forget(struct st_machine *machine)
+void st_guest_memory_invalidate(struct st_guest_memory *machine)
 {
     st_map_free(&machine->blocks);
     machine->bytes.count = 0;
 }
 
-bool st_machine_read_harts(const struct st_machine *machine, st_harts *harts)
+bool st_machine_read_harts(const struct st_guest_memory *machine, st_harts *harts)
 {
     struct st_target *target = machine->target;
     st_u64s ids = {0};
@@ -32,7 +32,7 @@ bool st_machine_read_harts(const struct st_machine *machine, st_harts *harts)
 }
 
 /* A line is like "0000000080000000-0000000087ffffff (prio 0, ram): name". */
-static void ask_for_ram(struct st_machine *machine)
+static void ask_for_ram(struct st_guest_memory *machine)
 {
     struct st_target *target = machine->target;
     struct st_buffer map = {0};
@@ -53,7 +53,7 @@ static void ask_for_ram(struct st_machine *machine)
     st_buffer_free(&map);
 }
 
-bool st_machine_is_ram(struct st_machine *machine, uint64_t physical_addr)
+bool st_guest_is_ram(struct st_guest_memory *machine, uint64_t physical_addr)
 {
     if (!machine->has_asked_for_ram) {
         ask_for_ram(machine);
@@ -67,13 +67,13 @@ bool st_machine_is_ram(struct st_machine *machine, uint64_t physical_addr)
 }
 
 /* It lasts until the next call. NULL if it cannot be read. */
-static const uint8_t *block_at(struct st_machine *machine, uint64_t physical_addr)
+static const uint8_t *block_at(struct st_guest_memory *machine, uint64_t physical_addr)
 {
     struct st_target *target = machine->target;
     st_bytes *bytes = &machine->bytes;
     uint64_t end = st_map_get(&machine->blocks, physical_addr);
     if (!end) {
-        if (!target->has_physical_memory || !st_machine_is_ram(machine, physical_addr) ||
+        if (!target->has_physical_memory || !st_guest_is_ram(machine, physical_addr) ||
             !st_vec_reserve(bytes, BLOCK)) {
             return NULL;
         }
@@ -96,7 +96,7 @@ static bool read_physical(void *machine, uint64_t physical_addr, void *to, size_
     return block != NULL;
 }
 
-struct st_view st_view_of_hart(struct st_machine *machine, const struct st_hart *hart)
+struct st_view st_view_of_hart(struct st_guest_memory *machine, const struct st_hart *hart)
 {
     struct st_view view = {machine, .asks_hart = true, .hart = hart->thread.tid};
     if (hart->privilege <= ST_PRIVILEGE_SUPERVISOR) {

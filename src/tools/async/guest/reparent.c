@@ -1,4 +1,4 @@
-#include "tools/async/guest/regroup.h"
+#include "tools/async/guest/reparent.h"
 
 #include "base/sort.h"
 
@@ -95,7 +95,7 @@ static void put_all(const struct job *job, struct st_async_node *out)
     }
 }
 
-bool st_regroup(struct st_async_tree *tree, const st_adoptions *adoptions)
+bool st_reparent(struct st_async_tree *tree, const st_adoptions *adoptions)
 {
     struct job job = {tree, adoptions};
     bool ok = adoptions->count == 0 || (index_nodes(&job) && list_moves(&job));

@@ -7,7 +7,7 @@
 #include "target/target.h"
 
 /* Set the first two members, and zero the rest. */
-struct st_machine {
+struct st_guest_memory {
     struct st_target *target;
     unsigned xlen;
 
@@ -17,21 +17,21 @@ struct st_machine {
     st_bytes bytes;
 };
 
-void st_machine_free(struct st_machine *machine);
+void st_guest_memory_free(struct st_guest_memory *machine);
 
 /* The target has run, so its memory must be read anew. */
-void st_machine_forget(struct st_machine *machine);
+void st_guest_memory_invalidate(struct st_guest_memory *machine);
 
 typedef ST_VEC(struct st_hart) st_harts;
 
 /* Appends all of them. False if the target has failed, or memory is out. */
-bool st_machine_read_harts(const struct st_machine *machine, st_harts *harts);
+bool st_machine_read_harts(const struct st_guest_memory *machine, st_harts *harts);
 
 /* Or ROM. True if the target cannot tell. */
-bool st_machine_is_ram(struct st_machine *machine, uint64_t physical_addr);
+bool st_guest_is_ram(struct st_guest_memory *machine, uint64_t physical_addr);
 
 struct st_view {
-    struct st_machine *machine;
+    struct st_guest_memory *machine;
     struct st_rv_tables tables;
     bool is_user; /* only user pages count, and otherwise only the others */
 
@@ -41,7 +41,7 @@ struct st_view {
 };
 
 /* Where a hart is now. Without paging there is one address space, which counts as the kernel's. */
-struct st_view st_view_of_hart(struct st_machine *machine, const struct st_hart *hart);
+struct st_view st_view_of_hart(struct st_guest_memory *machine, const struct st_hart *hart);
 
 /* The same space, by its page tables if the target allows that. */
 struct st_view st_view_in_bulk(struct st_view view);

@@ -19,4 +19,4 @@ typedef ST_VEC(struct st_adoption) st_adoptions;
  * The roots go after the parent's children, on call edges. They stay roots if no node is that
  * parent. False when memory is out.
  */
-bool st_regroup(struct st_async_tree *tree, const st_adoptions *adoptions);
+bool st_reparent(struct st_async_tree *tree, const st_adoptions *adoptions);

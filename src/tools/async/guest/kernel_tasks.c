@@ -1,4 +1,4 @@
-#include "tools/async/guest/owners.h"
+#include "tools/async/guest/kernel_tasks.h"
 
 #include "rust/values.h"
 #include "tools/async/guest/trap_frame.h"
@@ -39,7 +39,7 @@ struct holding {
 };
 
 struct search {
-    struct st_async_spaces *spaces;
+    struct st_guest *guest;
     const struct st_hart *harts;
     size_t hart_count;
     struct st_value_reader reader;
@@ -65,7 +65,7 @@ struct search {
 static bool is_current(const struct search *search, struct st_rv_tables tables)
 {
     for (size_t i = 0; i < search->hart_count; i++) {
-        struct st_view view = st_view_of_hart(&search->spaces->machine, &search->harts[i]);
+        struct st_view view = st_view_of_hart(&search->guest->machine, &search->harts[i]);
         if (view.is_user && view.tables.root == tables.root &&
             view.tables.levels == tables.levels) {
             return true;
@@ -81,14 +81,14 @@ static uint8_t levels_at(struct search *search, uint64_t physical_addr)
     if (known) {
         return known == NO_ROOT ? 0 : (uint8_t)(known - IS_ROOT);
     }
-    bool is_32 = search->spaces->machine.xlen == 32;
+    bool is_32 = search->guest->machine.xlen == 32;
     unsigned fewest = search->levels ? search->levels : is_32 ? 2 : 3;
     unsigned most = search->levels ? search->levels : is_32 ? 2 : 5;
     uint8_t found = 0;
     for (unsigned levels = fewest; levels <= most && !found; levels++) {
-        struct st_view view = {&search->spaces->machine, {physical_addr, (uint8_t)levels}, true};
-        if (is_current(search, view.tables) ||
-            (st_spaces_may_hold(search->spaces, &view) && st_spaces_scan(search->spaces, &view))) {
+        struct st_view view = {&search->guest->machine, {physical_addr, (uint8_t)levels}, true};
+        if (is_current(search, view.tables) || (st_guest_may_have_program(search->guest, &view) &&
+                                                st_guest_scan_user(search->guest, &view))) {
             found = (uint8_t)levels;
         }
     }
@@ -106,9 +106,9 @@ static void add_place(struct search *search, struct place place)
 
 static void try_page(struct search *search, uint64_t physical_addr)
 {
-    struct st_machine *machine = &search->spaces->machine;
+    struct st_guest_memory *machine = &search->guest->machine;
     if (physical_addr == 0 || physical_addr % ST_RV_PAGE ||
-        !st_machine_is_ram(machine, physical_addr)) {
+        !st_guest_is_ram(machine, physical_addr)) {
         return;
     }
     uint8_t levels = levels_at(search, physical_addr);
@@ -126,7 +126,7 @@ static void try_number(struct search *search, uint64_t number)
 {
     struct st_rv_tables tables;
     struct st_rv_mapping mapping;
-    if (st_rv_tables_of(number, search->spaces->machine.xlen, &tables) && tables.levels) {
+    if (st_rv_tables_of(number, search->guest->machine.xlen, &tables) && tables.levels) {
         try_page(search, tables.root);
     }
     if (number >> (64 - ST_RV_PAGE_SHIFT) == 0) {
@@ -134,7 +134,7 @@ static void try_number(struct search *search, uint64_t number)
     }
     if (number % ST_RV_PAGE == 0) {
         try_page(search, number);
-        if (st_view_translate(&search->spaces->kernel.view, number, &mapping) &&
+        if (st_view_translate(&search->guest->kernel.view, number, &mapping) &&
             mapping.physical_addr != number) {
             try_page(search, mapping.physical_addr);
         }
@@ -202,7 +202,7 @@ static void advance(struct search *search)
     ST_VEC_EACH (lead, &search->further) {
         const struct st_rust_value *value = &lead->value;
         search->out_of_memory |= !st_vec_push(&search->here, *lead);
-        if (value->type->size >= (uint64_t)ST_REGISTER_COUNT * search->spaces->machine.xlen / 8) {
+        if (value->type->size >= (uint64_t)ST_REGISTER_COUNT * search->guest->machine.xlen / 8) {
             add_place(search,
                       (struct place){value->addr, value->type->size, .holder = lead->holder});
         }
@@ -214,15 +214,15 @@ static void advance(struct search *search)
 }
 
 /* The place that they were in; or one at the address 0. */
-static struct place find_registers(struct search *search, struct st_ownership *claim)
+static struct place find_registers(struct search *search, struct st_kernel_task *task)
 {
-    struct st_view physical = {&search->spaces->machine};
+    struct st_view physical = {&search->guest->machine};
     struct place found = {0};
     ST_VEC_EACH (place, &search->places) {
         if (!found.addr &&
-            st_find_trap_frame(search->spaces, claim->space,
-                               place->is_physical ? &physical : &search->spaces->kernel.view,
-                               place->addr, place->size, &claim->registers)) {
+            st_find_trap_frame(search->guest, task->space,
+                               place->is_physical ? &physical : &search->guest->kernel.view,
+                               place->addr, place->size, &task->registers)) {
             found = *place;
         }
     }
@@ -276,29 +276,29 @@ static bool find_tables(struct search *search, const struct st_async_node *node)
 }
 
 /* The node has led to tables. The future that their task holds may have no pointer of its own. */
-static void add_claims(struct search *search, size_t node, size_t root, st_ownerships *claims)
+static void add_claims(struct search *search, size_t node, size_t root, st_kernel_tasks *tasks)
 {
-    struct st_ownership claim = {
+    struct st_kernel_task task = {
         .node = node,
         .root = root,
         .is_exclusive = search->is_exclusive,
         .tables = search->found,
-        .space = st_spaces_user(search->spaces, search->found),
+        .space = st_guest_user_space(search->guest, search->found),
     };
-    struct place frame = claim.space ? find_registers(search, &claim) : (struct place){0};
-    if (claim.space && !frame.addr) {
+    struct place frame = task.space ? find_registers(search, &task) : (struct place){0};
+    if (task.space && !frame.addr) {
         advance(search); /* but no further, where other processes are */
-        frame = find_registers(search, &claim);
+        frame = find_registers(search, &task);
     }
     size_t held = find_held(search, frame);
-    claim.frame_addr = frame.addr;
-    claim.is_held = held == root + 1;
-    search->out_of_memory |= !st_vec_push(claims, claim);
-    if (held && !claim.is_held) {
-        claim.node = claim.root = held - 1;
-        claim.is_held = true;
-        claim.is_exclusive = false;
-        search->out_of_memory |= !st_vec_push(claims, claim);
+    task.frame_addr = frame.addr;
+    task.is_held = held == root + 1;
+    search->out_of_memory |= !st_vec_push(tasks, task);
+    if (held && !task.is_held) {
+        task.node = task.root = held - 1;
+        task.is_held = true;
+        task.is_exclusive = false;
+        search->out_of_memory |= !st_vec_push(tasks, task);
     }
 }
 
@@ -312,15 +312,15 @@ static bool index_futures(struct search *search, const struct st_async_tree *tre
     return ok;
 }
 
-bool st_find_owners(struct st_async_spaces *spaces, const struct st_async_target *kernel,
-                    const struct st_hart *harts, size_t hart_count,
-                    const struct st_async_tree *tree, st_ownerships *claims)
+bool st_find_kernel_tasks(struct st_guest *guest, const struct st_async_target *kernel,
+                          const struct st_hart *harts, size_t hart_count,
+                          const struct st_async_tree *tree, st_kernel_tasks *tasks)
 {
-    struct search search = {spaces, harts, hart_count};
+    struct search search = {guest, harts, hart_count};
     st_value_reader_init(&search.reader, st_async_rust_target(kernel));
     for (size_t i = 0; i < hart_count; i++) {
         struct st_rv_tables tables;
-        st_rv_tables_of(harts[i].satp, spaces->machine.xlen, &tables);
+        st_rv_tables_of(harts[i].satp, guest->machine.xlen, &tables);
         search.levels = tables.levels ? tables.levels : search.levels;
     }
 
@@ -329,7 +329,7 @@ bool st_find_owners(struct st_async_spaces *spaces, const struct st_async_target
         root = tree->nodes.items[i].depth == 0 ? i : root;
         bool claims_one = find_tables(&search, &tree->nodes.items[i]);
         if (claims_one) {
-            add_claims(&search, i, root, claims);
+            add_claims(&search, i, root, tasks);
         }
         i = claims_one ? st_async_subtree_end(tree, i) : i + 1;
     }

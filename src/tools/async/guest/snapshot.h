@@ -7,10 +7,10 @@
  * Fills an empty tree. If the target fails, the tree has what the instances remember. False when
  * memory is out.
  */
-bool st_snapshot_guest(struct st_async_spaces *spaces, bool wants_locals,
-                       struct st_async_tree *tree, struct st_error *err);
+bool st_guest_snapshot(struct st_guest *guest, bool wants_locals, struct st_async_tree *tree,
+                       struct st_error *err);
 
 /* Sets the space's `owner` if a future surely drives the hart, which is in it. False when memory is
  * out. */
-bool st_span_find_owner(struct st_async_spaces *spaces, struct st_async_space *space,
+bool st_span_find_owner(struct st_guest *guest, struct st_guest_space *space,
                         const struct st_hart *hart);
