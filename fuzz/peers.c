@@ -135,18 +135,18 @@ static void talk_to_script(int fd)
 {
     struct st_script_link link = {.fd = fd, .has_target = true};
     st_script_link_set_target(&link, "script", &st_arch_riscv64);
-    struct st_guest_memory machine = {&link.target, 64};
+    struct st_guest_memory memory = {&link.target, &st_arch_riscv64, &st_system_riscv64};
     st_harts harts = {0};
-    st_machine_read_harts(&machine, &harts);
+    st_read_harts(&link.target, &harts);
     for (size_t i = 0; i < st_min(harts.count, 2); i++) {
         uint64_t word;
-        struct st_view view = st_view_of_hart(&machine, &harts.items[i]);
+        struct st_view view = st_view_of_hart(&memory, &harts.items[i]);
         st_view_read(&view, harts.items[i].thread.registers.pc, &word, sizeof word);
         view = st_view_in_bulk(view);
         st_view_read(&view, harts.items[i].thread.registers.pc, &word, sizeof word);
     }
     st_vec_free(&harts);
-    st_guest_memory_free(&machine);
+    st_guest_memory_free(&memory);
     st_script_link_free(&link);
     close(fd);
 }

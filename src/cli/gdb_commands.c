@@ -44,7 +44,7 @@ static bool run_list(struct gdb_call *call)
     if (!st_gdb_read_functions(call->engine, &call->cli.err)) {
         return false;
     }
-    ST_VEC_EACH (functions, &call->engine->functions) {
+    ST_VEC_EACH (functions, &call->engine->tracer.functions) {
         st_listing_put(*functions, st_gdb_whitelist(call->engine), st_cli_is_json(&call->cli),
                        &call->cli.out);
     }
@@ -79,8 +79,8 @@ static bool run_whitelist(struct gdb_call *call)
         return false;
     }
     if (prints_it) {
-        st_whitelist_put(engine->whitelist, engine->functions.items, engine->functions.count,
-                         &call->cli.out);
+        st_whitelist_put(engine->whitelist, engine->tracer.functions.items,
+                         engine->tracer.functions.count, &call->cli.out);
     }
     return prints_it || run_status(call);
 }

@@ -59,7 +59,7 @@ static void feed(struct scene *scene, int function, enum st_probe_role role,
     struct st_probe probe = {.function = &scene->all[function], .role = (uint8_t)role};
     struct st_event event = {moment, &probe, 1000 - 100 * (uint64_t)function, runtime_addr,
                              reading};
-    assert_true(st_instances_feed(scene->instances, &scene->plan, &event));
+    st_instances_feed(scene->instances, &scene->plan, &event);
 }
 
 static void poll_both(struct scene *scene, struct st_moment moment, uint64_t runtime_addr,
@@ -78,7 +78,7 @@ static void check_history(struct scene *scene, uint64_t instances, uint64_t poll
     struct st_async_tree tree;
     uint64_t sums[2][2] = {0};
     st_async_tree_init(&tree);
-    assert_true(st_instances_report(scene->instances, ST_HISTORY_ALL, &tree));
+    st_instances_report(scene->instances, ST_HISTORY_ALL, &tree);
     ST_VEC_EACH (node, &tree.nodes) {
         assert_string_equal(node->name, node->depth ? "child" : "parent");
         assert_true((node->cid == 0) == (node->instances > 1));
@@ -133,7 +133,7 @@ static void instances_follow_a_model(void **state)
         assert_true(!found || found->cid == expected->cid);
     }
     check_history(&scene, instances, polls);
-    assert_true(st_instances_end_space(scene.instances, 1));
+    st_instances_end_space(scene.instances, 1);
     check_history(&scene, instances, polls);
     st_instances_free(scene.instances);
 }
@@ -171,11 +171,11 @@ static void without_leaves_memory_tells_what_has_returned(void **state)
     }
     uint8_t bytes[16] = {0xff, [8] = ST_COROUTINE_RETURNED};
     struct st_memory memory = {0x100, sizeof bytes, bytes};
-    assert_true(st_instances_settle(scene.instances, 0, &memory));
+    st_instances_settle(scene.instances, 0, &memory);
 
     struct st_async_tree tree;
     st_async_tree_init(&tree);
-    assert_true(st_instances_report(scene.instances, ST_HISTORY_ALL, &tree));
+    st_instances_report(scene.instances, ST_HISTORY_ALL, &tree);
     assert_int_equal(tree.nodes.count, 4);
     ST_VEC_EACH (node, &tree.nodes) {
         assert_int_equal(node->state, ST_STATE_RETURNED);

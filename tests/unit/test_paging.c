@@ -33,10 +33,12 @@ static void put(unsigned size, unsigned table, size_t index, uint64_t target, ui
 /* 0 if it is not mapped. */
 static uint64_t translate(uint64_t satp, unsigned xlen, uint64_t address)
 {
-    struct st_rv_tables tables;
-    struct st_rv_mapping mapping;
+    struct st_page_tables tables;
+    struct st_translation translation;
     assert_true(st_rv_tables_of(satp, xlen, &tables));
-    return st_rv_translate(tables, address, read_ram, NULL, &mapping) ? mapping.physical_addr : 0;
+    return st_rv_translate(tables, address, read_ram, NULL, &translation)
+               ? translation.physical_addr
+               : 0;
 }
 
 static void sv32_has_megapages_and_34_bits(void **state)
@@ -76,7 +78,7 @@ static void odd_entries(void **state)
 {
     (void)state;
     uint64_t satp = 8ULL << 60 | BASE >> 12;
-    struct st_rv_tables tables;
+    struct st_page_tables tables;
     memset(ram, 0, sizeof ram);
     put(8, 0, 0, page(1), POINTER);
     put(8, 1, 0, page(2), POINTER);

@@ -15,15 +15,15 @@
 
 #define ANY_ACCESS (ST_RV_PAGE_READ | ST_RV_PAGE_WRITE | ST_RV_PAGE_EXECUTE)
 
-bool st_rv_tables_of(uint64_t satp, unsigned xlen, struct st_rv_tables *tables)
+bool st_rv_tables_of(uint64_t satp, unsigned xlen, struct st_page_tables *tables)
 {
     uint64_t mode = xlen == 32 ? satp >> 31 : satp >> 60;
-    *tables = (struct st_rv_tables){0};
+    *tables = (struct st_page_tables){0};
     if (xlen == 32 && mode == 1) {
-        *tables = (struct st_rv_tables){(satp & SV32_PAGE_NUMBER_MASK) * ST_RV_PAGE, SV32_LEVELS};
+        *tables = (struct st_page_tables){(satp & SV32_PAGE_NUMBER_MASK) * ST_RV_PAGE, SV32_LEVELS};
     } else if (xlen == 64 && mode >= SV39_MODE && mode <= SV57_MODE) {
-        *tables = (struct st_rv_tables){(satp & PAGE_NUMBER_MASK) * ST_RV_PAGE,
-                                        (uint8_t)(mode - SV39_MODE + 3)};
+        *tables = (struct st_page_tables){(satp & PAGE_NUMBER_MASK) * ST_RV_PAGE,
+                                          (uint8_t)(mode - SV39_MODE + 3)};
     }
     return mode == 0 || tables->levels;
 }
@@ -37,11 +37,11 @@ static bool is_canonical(uint64_t runtime_addr, unsigned levels)
     return top == 0 || top == -1;
 }
 
-bool st_rv_translate(struct st_rv_tables tables, uint64_t runtime_addr, st_rv_physical_reader *read,
-                     void *context, struct st_rv_mapping *mapping)
+bool st_rv_translate(struct st_page_tables tables, uint64_t runtime_addr, st_physical_reader *read,
+                     void *context, struct st_translation *translation)
 {
     if (tables.levels == 0) {
-        *mapping = (struct st_rv_mapping){runtime_addr, ST_RV_PAGE_VALID | ANY_ACCESS};
+        *translation = (struct st_translation){.physical_addr = runtime_addr, .is_writable = true};
         return true;
     }
     if (!is_canonical(runtime_addr, tables.levels)) {
@@ -67,8 +67,11 @@ bool st_rv_translate(struct st_rv_tables tables, uint64_t runtime_addr, st_rv_ph
         if (entry & ANY_ACCESS) {
             bool is_napot = level == 0 && (entry & NAPOT);
             uint64_t mask = is_napot ? NAPOT_MASK : ((uint64_t)1 << shift) - 1;
-            *mapping =
-                (struct st_rv_mapping){(target & ~mask) | (runtime_addr & mask), (uint8_t)entry};
+            *translation = (struct st_translation){
+                .physical_addr = (target & ~mask) | (runtime_addr & mask),
+                .is_user = entry & ST_RV_PAGE_USER,
+                .is_writable = entry & ST_RV_PAGE_WRITE,
+            };
             return is_napot || (target & mask) == 0;
         }
     }

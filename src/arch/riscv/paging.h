@@ -1,7 +1,7 @@
 /* Walking page tables: Sv32, Sv39, Sv48 and Sv57 (privileged specification, chapter 12). */
 #pragma once
 
-#include "base/macros.h"
+#include "arch/system.h"
 
 #define ST_RV_PAGE_SHIFT 12
 #define ST_RV_PAGE ((uint64_t)1 << ST_RV_PAGE_SHIFT)
@@ -15,21 +15,9 @@ enum {
     ST_RV_PAGE_USER = 1 << 4,
 };
 
-struct st_rv_tables {
-    uint64_t root;  /* a physical address */
-    uint8_t levels; /* 2 for Sv32; 0 if addresses are not translated */
-};
-
 /* False if the mode is none of those above. */
-bool st_rv_tables_of(uint64_t satp, unsigned xlen, struct st_rv_tables *tables);
-
-struct st_rv_mapping {
-    uint64_t physical_addr;
-    uint8_t flags; /* without translation, all but ST_RV_PAGE_USER */
-};
-
-typedef bool st_rv_physical_reader(void *context, uint64_t physical_addr, void *to, size_t size);
+bool st_rv_tables_of(uint64_t satp, unsigned xlen, struct st_page_tables *tables);
 
 /* False if the address is not mapped, or an entry cannot be read. */
-bool st_rv_translate(struct st_rv_tables tables, uint64_t runtime_addr, st_rv_physical_reader *read,
-                     void *context, struct st_rv_mapping *mapping);
+bool st_rv_translate(struct st_page_tables tables, uint64_t runtime_addr, st_physical_reader *read,
+                     void *context, struct st_translation *translation);

@@ -1,252 +1,228 @@
 #include "tools/async/remote.h"
 
-#include "arch/riscv/decode.h"
+#include <unistd.h>
+
 #include "base/clock.h"
+#include "procfs/host.h"
 #include "target/gdb/riscv_stub.h"
 #include "target/signals.h"
+#include "tools/async/tracing/loop.h"
 
-#define ROUND_MS 20
 #define MOST_FOREIGN_STOPS 64 /* in a row */
 
-struct job {
-    const struct st_trace_request *request;
-    struct st_remote *remote;
+struct remote_trace {
+    struct st_trace_loop loop;
     struct st_riscv_stub *stub;
     struct st_target *target;
     struct st_session *session;
-    st_u64s harts;
-    bool is_at_reset;
+    sigset_t signals;
+    int signal_fd;
 
-    sigset_t ending_signals;
-    uint64_t started_ns;
-    uint64_t next_snapshot_ns;
-    uint64_t snapshot_count;
-    unsigned foreign_count;
-    const char *ending; /* the reason of the last snapshot, once that is due */
+    uint64_t first_hart;
+    bool is_at_reset;
+    bool is_running;
     bool has_exited;
+    struct st_hart hart; /* that stopped last */
+    bool must_pass;      /* it is still at its breakpoint */
+    unsigned foreign_count;
 };
 
-static bool is_working(const struct job *job, struct st_error *err)
+/* At reset, no hart has a stack or has made a call. */
+static bool check_for_reset(struct remote_trace *trace, struct st_error *err)
 {
-    return st_target_check(job->target, err);
-}
-
-/* No hart has a stack or has made a call. */
-static bool look_at_harts(struct job *job, struct st_error *err)
-{
-    struct st_target *target = job->target;
-    bool ok = st_target_list_threads(target, &job->harts);
-    job->is_at_reset = ok;
-    ST_VEC_EACH (id, &job->harts) {
+    struct st_target *target = trace->target;
+    st_u64s ids = {0};
+    trace->is_at_reset = st_target_list_threads(target, &ids);
+    trace->first_hart = ids.count ? ids.items[0] : 0;
+    ST_VEC_EACH (id, &ids) {
         struct st_hart hart;
-        job->is_at_reset = job->is_at_reset && st_target_read_hart(target, *id, &hart) &&
-                           hart.privilege == ST_PRIVILEGE_MACHINE &&
-                           hart.thread.registers.values[ST_RV_SP] == 0 &&
-                           hart.thread.registers.values[ST_RV_RA] == 0;
+        trace->is_at_reset = trace->is_at_reset && st_target_read_hart(target, *id, &hart) &&
+                             hart.privilege == ST_PRIVILEGE_MACHINE &&
+                             hart.thread.registers.values[target->arch->sp] == 0 &&
+                             hart.thread.registers.values[target->arch->link] == 0;
     }
-    return is_working(job, err);
+    st_vec_free(&ids);
+    return st_target_check(target, err);
 }
 
-static bool open_job(struct job *job, struct symtrail *symbolizer, struct st_error *err)
+/* The signals are caught first, as one would leave the machine stopped. */
+static bool attach(struct remote_trace *trace, const struct st_remote *remote, struct st_error *err)
 {
+    st_ending_signals(&trace->signals);
+    sigaddset(&trace->signals, SIGPIPE);
+    trace->signal_fd = st_catch_signals(&trace->signals, err);
+    if (trace->signal_fd < 0) {
+        return false;
+    }
+
     uint64_t timeout_ms =
-        st_min((job->remote->timeout_ns + ST_NS_PER_MS - 1) / ST_NS_PER_MS, INT32_MAX / 2);
-    const char *address = job->remote->address;
+        st_min((remote->timeout_ns + ST_NS_PER_MS - 1) / ST_NS_PER_MS, INT32_MAX / 2);
     struct st_gdb *gdb =
-        st_gdb_connect(address, timeout_ms ? (unsigned)timeout_ms : ST_GDB_TIMEOUT_MS, err);
-    job->stub = gdb ? st_riscv_stub_open(gdb, address, err) : NULL;
-    if (!job->stub) {
+        st_gdb_connect(remote->address, timeout_ms ? (unsigned)timeout_ms : ST_GDB_TIMEOUT_MS, err);
+    trace->stub = gdb ? st_riscv_stub_open(gdb, remote->address, err) : NULL;
+    if (!trace->stub) {
         return false;
     }
-    job->target = st_riscv_stub_target(job->stub);
-    struct st_session_options options = {job->target, job->remote->programs,
-                                         job->remote->program_count, &symbolizer->settings};
-    if (!look_at_harts(job, err)) {
+    trace->target = st_riscv_stub_target(trace->stub);
+    if (!check_for_reset(trace, err)) {
         return false;
     }
-    if (!job->is_at_reset) {
+    if (!trace->is_at_reset) {
         st_gdb_detach_however_we_end(gdb);
     }
-    if (!(job->session = st_session_open(&options, err))) {
-        return false;
-    }
-    if (job->is_at_reset) {
-        st_session_note_start(job->session);
-    }
-    return true;
-}
 
-static void close_job(struct job *job)
-{
-    struct st_error ignored;
-    if (job->session) {
-        st_session_stop_tracing(job->session, &ignored);
+    trace->session = st_session_open(&trace->loop.tracer, trace->target, remote->programs,
+                                     remote->program_count, err);
+    if (trace->session && trace->is_at_reset) {
+        st_instances_note_start(trace->loop.tracer.instances);
     }
-    st_session_close(job->session);
-    st_riscv_stub_close(job->stub, !job->is_at_reset);
-    st_vec_free(&job->harts);
-}
-
-/* Without it, a signal would leave the machine stopped. */
-static void block_signals(struct job *job)
-{
-    st_ending_signals(&job->ending_signals);
-    sigaddset(&job->ending_signals, SIGPIPE);
-    pthread_sigmask(SIG_BLOCK, &job->ending_signals, NULL);
+    return trace->session;
 }
 
 bool st_remote_snapshot(struct symtrail *symbolizer, const struct st_trace_request *request,
                         struct st_remote *remote, struct st_error *err)
 {
-    struct job job = {request, remote};
+    struct remote_trace trace = {.loop = {request, {symbolizer}}};
     struct st_async_tree tree;
-    sigset_t mask;
-    pthread_sigmask(SIG_BLOCK, NULL, &mask);
     st_async_tree_init(&tree);
-    block_signals(&job);
-    bool ok = open_job(&job, symbolizer, err) &&
-              st_session_snapshot(job.session, request->wants_locals, &tree, err) &&
-              is_working(&job, err) && st_session_check_programs(job.session, true, err);
+    bool ok = attach(&trace, remote, err);
+    if (ok) {
+        st_session_snapshot(trace.session, request->wants_locals, &tree);
+        ok = st_target_check(trace.target, err) &&
+             st_session_check_programs(trace.session, true, err);
+    }
 
     /* The machine need not wait for whoever reads our output. A hangup must not lose that. */
-    sigaddset(&mask, SIGHUP);
-    sigaddset(&mask, SIGQUIT);
-    st_riscv_stub_close(job.stub, !job.is_at_reset);
-    job.stub = NULL;
-    pthread_sigmask(SIG_SETMASK, &mask, NULL);
+    st_riscv_stub_close(trace.stub, !trace.is_at_reset);
+    sigdelset(&trace.signals, SIGHUP);
+    sigdelset(&trace.signals, SIGQUIT);
+    st_release_signals(&trace.signals, trace.signal_fd);
+
     ok = ok && request->take(request->context, &tree, err);
     st_async_tree_free(&tree);
-    close_job(&job);
+    st_session_close(trace.session);
+    st_tracer_free(&trace.loop.tracer);
     return ok;
 }
 
-static uint64_t now_ns(void)
+static void note_failure(struct remote_trace *trace)
 {
-    return st_clock_ns(CLOCK_MONOTONIC);
+    trace->loop.ending = trace->has_exited ? "exit" : "the stub's failure";
 }
 
-static bool take_snapshot(struct job *job, const char *reason, struct st_error *err)
+/* False unless the machine has stopped for us, and can go on. */
+static bool note_stop(struct remote_trace *trace, const struct st_gdb_stop *stop, bool is_ours)
 {
-    const struct st_trace_request *request = job->request;
-    struct st_async_tree tree;
-    struct st_error ignored;
-    st_async_tree_init(&tree);
-    bool ok = st_session_snapshot(job->session, request->wants_locals, &tree, err) &&
-              st_session_check_programs(job->session, false, err);
-    if (!is_working(job, &ignored)) {
-        reason = job->has_exited ? "exit" : "the stub's failure";
-        job->ending = reason;
+    st_riscv_stub_note(trace->stub, stop);
+    trace->is_running = false;
+    trace->has_exited = stop->event == ST_GDB_EXITED || stop->event == ST_GDB_KILLED;
+    if (stop->event != ST_GDB_STOPPED) {
+        note_failure(trace);
+    } else if (!is_ours || trace->foreign_count > MOST_FOREIGN_STOPS) {
+        trace->loop.ending = "a stop that was not ours";
     }
-    tree.reason = st_untyped_new(&tree.arena, st_slice_of(reason));
-    tree.elapsed_ns = now_ns() - job->started_ns;
-    ok = ok && request->take(request->context, &tree, err);
-    st_async_tree_free(&tree);
-    job->remote->has_result = ok;
-    if (++job->snapshot_count == request->most_snapshots) {
-        job->ending = reason;
-    }
-    return ok;
+    return !trace->loop.ending;
 }
 
-static bool is_interval_over(const struct job *job)
+static void pass_breakpoint(struct remote_trace *trace)
 {
-    return job->request->interval_ns && now_ns() >= job->next_snapshot_ns;
-}
-
-/* Sets job->ending if it is time for that. */
-static bool is_snapshot_due(struct job *job)
-{
-    uint64_t duration_ns = job->request->duration_ns;
-    if (sigtimedwait(&job->ending_signals, NULL, &(struct timespec){0}) > 0) {
-        job->ending = "interrupt";
-    } else if (duration_ns && now_ns() - job->started_ns >= duration_ns) {
-        job->ending = "the end of the duration";
+    if (trace->must_pass) {
+        trace->must_pass = false;
+        st_riscv_stub_pass(trace->stub, &trace->hart);
     }
-    return job->ending || is_interval_over(job);
-}
-
-/* A hart that stands at a breakpoint when we interrupt it reports that again once it runs. */
-static bool run_to_stop(struct job *job, struct st_gdb_stop *stop, bool *is_due)
-{
-    struct st_gdb *gdb = st_riscv_stub_client(job->stub);
-    bool ok = st_gdb_continue(gdb);
-    stop->event = ST_GDB_RUNNING;
-    while (ok && stop->event == ST_GDB_RUNNING) {
-        ok = st_gdb_wait(gdb, ROUND_MS, stop);
-        *is_due = is_snapshot_due(job);
-        if (ok && *is_due && stop->event == ST_GDB_RUNNING) {
-            ok = st_gdb_interrupt(gdb, stop);
-        }
-    }
-    st_riscv_stub_note(job->stub, stop);
-    job->has_exited = stop->event == ST_GDB_EXITED || stop->event == ST_GDB_KILLED;
-    return ok && !job->has_exited;
 }
 
 /* The stub's failures do not count here: the next call on it fails too. */
-static bool take_trap(struct job *job, const struct st_gdb_stop *stop, struct st_error *err)
+static bool take_trap(struct remote_trace *trace, uint64_t thread, struct st_error *err)
 {
-    struct st_target *target = job->target;
-    struct st_hart hart;
     struct st_error ignored;
-    if (!st_target_read_hart(target, stop->thread ? stop->thread : job->harts.items[0], &hart)) {
+    if (!st_target_read_hart(trace->target, thread, &trace->hart)) {
         return true;
     }
-    enum st_hit hit = st_session_hit(job->session, &hart, err);
+    enum st_hit hit = st_session_hit(trace->session, &trace->hart, err);
     if (hit == ST_HIT_FAILED) {
-        return !is_working(job, &ignored);
+        return !st_target_check(trace->target, &ignored);
     }
-    job->foreign_count = hit == ST_HIT_FOREIGN ? job->foreign_count + 1 : 0;
-    if (hit == ST_HIT_WATCHED && !take_snapshot(job, st_session_watched(job->session), err)) {
-        return false;
+    trace->foreign_count = hit == ST_HIT_FOREIGN ? trace->foreign_count + 1 : 0;
+    trace->must_pass = true;
+    if (!trace->loop.tracer.fired) {
+        pass_breakpoint(trace);
     }
-    st_riscv_stub_pass(job->stub, &hart);
     return true;
 }
 
-static bool run(struct job *job, struct st_error *err)
+static bool wait_for_hit(struct st_trace_loop *loop, unsigned most_ms, struct st_error *err)
 {
-    const struct st_trace_request *request = job->request;
-    job->is_at_reset = false;
-    st_gdb_detach_however_we_end(st_riscv_stub_client(job->stub));
-    job->started_ns = now_ns();
-    job->next_snapshot_ns = job->started_ns + request->interval_ns;
-    while (!job->ending) {
-        struct st_gdb_stop stop;
-        bool is_due = false;
-        if (!run_to_stop(job, &stop, &is_due) || job->ending) {
-            return take_snapshot(job, job->ending, err);
-        }
-        bool is_ours = stop.code == ST_GDB_SIGTRAP || (is_due && stop.code == ST_GDB_SIGINT);
-        if (!is_ours || job->foreign_count > MOST_FOREIGN_STOPS) {
-            return take_snapshot(job, "a stop that was not ours", err);
-        }
-        if (stop.code == ST_GDB_SIGTRAP && !take_trap(job, &stop, err)) {
-            return false;
-        }
-        if (is_due && !job->ending) {
-            if (!take_snapshot(job, "interval", err)) {
-                return false;
-            }
-            job->next_snapshot_ns = now_ns() + request->interval_ns;
-        }
+    struct remote_trace *trace = (struct remote_trace *)loop;
+    struct st_gdb *gdb = st_riscv_stub_client(trace->stub);
+    struct st_gdb_stop stop = {.event = ST_GDB_RUNNING};
+    pass_breakpoint(trace);
+    trace->is_running =
+        (trace->is_running || st_gdb_continue(gdb)) && st_gdb_wait(gdb, most_ms, &stop);
+    loop->is_interrupted = st_take_signal(trace->signal_fd) != 0;
+    if (!trace->is_running) {
+        note_failure(trace);
+    } else if (stop.event != ST_GDB_RUNNING &&
+               note_stop(trace, &stop, stop.code == ST_GDB_SIGTRAP)) {
+        return take_trap(trace, stop.thread ? stop.thread : trace->first_hart, err);
     }
     return true;
+}
+
+/* A hart that stands at a breakpoint when we interrupt it reports that again once it runs. */
+static bool snapshot(struct st_trace_loop *loop, bool is_last, struct st_async_tree *tree,
+                     struct st_error *err)
+{
+    struct remote_trace *trace = (struct remote_trace *)loop;
+    struct st_gdb_stop stop;
+    struct st_error ignored;
+    (void)is_last;
+    if (trace->is_running && st_gdb_interrupt(st_riscv_stub_client(trace->stub), &stop)) {
+        note_stop(trace, &stop, stop.code == ST_GDB_SIGINT || stop.code == ST_GDB_SIGTRAP);
+    }
+    st_session_snapshot(trace->session, loop->request->wants_locals, tree);
+    if (!st_target_check(trace->target, &ignored)) {
+        note_failure(trace);
+    }
+    return st_session_check_programs(trace->session, false, err);
+}
+
+static bool run(struct remote_trace *trace, struct st_error *err)
+{
+    const struct st_trace_request *request = trace->loop.request;
+    bool ok = st_session_trace(trace->session, &request->whitelist, request->root, err);
+    for (size_t i = 0; ok && i < request->at_count; i++) {
+        ok = st_session_add_trigger(trace->session, request->at_functions[i], err);
+    }
+    if (!ok || !st_session_find_kernel(trace->session, err)) {
+        return false;
+    }
+
+    trace->is_at_reset = false;
+    st_gdb_detach_however_we_end(st_riscv_stub_client(trace->stub));
+    trace->loop.started_ns = st_event_clock_ns();
+    return st_trace_loop_run(&trace->loop, err);
 }
 
 bool st_remote_trace(struct symtrail *symbolizer, const struct st_trace_request *request,
                      struct st_remote *remote, struct st_error *err)
 {
-    struct job job = {request, remote};
-    block_signals(&job);
-    bool ok = open_job(&job, symbolizer, err) &&
-              st_session_trace(job.session, &request->whitelist, request->root, err);
-    for (size_t i = 0; ok && i < request->at_count; i++) {
-        ok = st_session_watch(job.session, request->at_functions[i], err);
+    struct remote_trace trace = {
+        .loop = {request, {symbolizer}, .wait = wait_for_hit, .snapshot = snapshot},
+    };
+    struct st_error ignored;
+    remote->has_result = attach(&trace, remote, err) && run(&trace, err);
+    bool ok = remote->has_result && (trace.has_exited || st_target_check(trace.target, err)) &&
+              st_session_check_programs(trace.session, true, err);
+
+    if (trace.session) {
+        st_session_stop_tracing(trace.session, &ignored);
     }
-    ok = ok && st_session_seek_kernel(job.session, err) && run(&job, err) &&
-         (job.has_exited || is_working(&job, err)) &&
-         st_session_check_programs(job.session, true, err);
-    close_job(&job);
+    st_session_close(trace.session);
+    st_riscv_stub_close(trace.stub, !trace.is_at_reset);
+    st_tracer_free(&trace.loop.tracer);
+    if (trace.signal_fd >= 0) {
+        close(trace.signal_fd);
+    }
     return ok;
 }

@@ -1,7 +1,7 @@
 #include "tools/async/gdb/engine.h"
 
+#include "base/must.h"
 #include "base/scan.h"
-#include "tools/async/tracing/plan.h"
 
 /* The words of the request "target". */
 enum {
@@ -40,15 +40,7 @@ static void close_files(struct st_gdb_engine *engine)
     close_session(engine);
     st_async_process_free(engine->process);
     engine->process = NULL;
-    ST_VEC_EACH (functions, &engine->functions) {
-        st_functions_close(*functions);
-    }
-    ST_VEC_EACH (file, &engine->files) {
-        st_cache_release(*file, true);
-    }
-    st_vec_free(&engine->functions);
-    st_vec_free(&engine->files);
-    st_vec_free(&engine->session_programs);
+    st_tracer_free(&engine->tracer);
 }
 
 void st_gdb_engine_free(struct st_gdb_engine *engine)
@@ -65,82 +57,48 @@ static const char *path_of(const struct st_gdb_engine *engine, size_t program)
     return program == 0 ? engine->program.text : engine->user_programs.items[program - 1];
 }
 
-static struct st_module *module_of(struct st_gdb_engine *engine, size_t program,
-                                   struct st_error *err)
+/* Gives the tracer the first `count` programs. */
+static bool open_programs(struct st_gdb_engine *engine, size_t count, struct st_error *err)
 {
+    struct st_tracer *tracer = &engine->tracer;
     if (!*engine->program.text) {
-        st_fail(err, "GDB has no program; name it with 'file'");
-        return NULL;
+        return st_fail(err, "GDB has no program; name it with 'file'");
     }
-    while (engine->files.count <= program) {
-        const char *path = path_of(engine, engine->files.count);
-        if (!st_vec_reserve(&engine->files, 1)) {
-            st_fail_memory(err);
-            return NULL;
+    tracer->symbolizer = engine->symbolizer;
+    while (tracer->programs.count < count) {
+        if (!st_tracer_add_path(tracer, path_of(engine, tracer->programs.count), err)) {
+            return false;
         }
-        struct st_cached *file = st_cache_open(&engine->symbolizer->cache, path, err);
-        if (!file) {
-            return NULL;
-        }
-        engine->files.items[engine->files.count++] = file;
     }
-
-    struct st_module *module = st_cached_module(engine->files.items[program], err);
-    if (module && !module->elf) {
-        st_fail(err, "%s: not an ELF file", path_of(engine, program));
-        return NULL;
-    }
-    if (module && program == 0) {
-        engine->link.target.arch = st_arch_of_elf(module->elf);
-    }
-    return module;
-}
-
-static bool read_functions_of(struct st_gdb_engine *engine, size_t program, struct st_error *err)
-{
-    if (!st_vec_reserve(&engine->functions, 1)) {
-        return st_fail_memory(err);
-    }
-    struct st_module *module = module_of(engine, program, err);
-    struct st_functions *functions = module ? st_functions_read(module, err) : NULL;
-    return functions && st_vec_push(&engine->functions, functions);
+    engine->link.target.arch = st_arch_of_elf(tracer->programs.items[0].module->elf);
+    return true;
 }
 
 bool st_gdb_read_functions(struct st_gdb_engine *engine, struct st_error *err)
 {
-    while (engine->functions.count <= engine->user_programs.count) {
-        if (!read_functions_of(engine, engine->functions.count, err)) {
-            return false;
-        }
+    bool ok = true;
+    for (size_t i = 0; ok && i <= engine->user_programs.count; i++) {
+        ok = open_programs(engine, i + 1, err) &&
+             st_tracer_read_functions(&engine->tracer, &engine->tracer.programs.items[i], err);
     }
-    return true;
+    return ok;
 }
 
 static bool open_session(struct st_gdb_engine *engine, struct st_error *err)
 {
-    if (engine->session) {
-        return true;
+    if (engine->session || !open_programs(engine, 1, err)) {
+        return engine->session;
     }
-    const struct st_module *module = module_of(engine, 0, err);
-    if (!module) {
-        return false;
+    size_t count = engine->user_programs.count + 1;
+    struct st_session_program *programs = st_xnew_array(struct st_session_program, count);
+    for (size_t i = 0; i < count; i++) {
+        programs[i].path = path_of(engine, i);
     }
-    if (!st_vec_resize(&engine->session_programs, engine->user_programs.count + 1)) {
-        return st_fail_memory(err);
+    if (engine->entry_addr) {
+        programs[0].bias = engine->entry_addr - engine->tracer.programs.items[0].module->elf->entry;
     }
-    struct st_session_program *programs = engine->session_programs.items;
-    for (size_t i = 0; i < engine->session_programs.count; i++) {
-        programs[i] = (struct st_session_program){.path = path_of(engine, i)};
-    }
-    programs[0].bias = engine->entry_addr ? engine->entry_addr - module->elf->entry : 0;
-
-    struct st_session_options options = {
-        .target = &engine->link.target,
-        .programs = programs,
-        .program_count = engine->session_programs.count,
-        .settings = &engine->symbolizer->settings,
-    };
-    engine->session = st_session_open(&options, err);
+    engine->session = st_session_open(&engine->tracer, &engine->link.target, programs, count, err);
+    free(programs);
     return engine->session;
 }
 
@@ -201,7 +159,7 @@ bool st_gdb_set_target(struct st_gdb_engine *engine, const struct st_gdb_message
         return st_fail_in(err, "tracing is now off");
     }
     if (engine->was_traced && st_gdb_number(request, TARGET_IS_LAUNCHED)) {
-        st_session_note_start(engine->session);
+        st_instances_note_start(engine->tracer.instances);
     }
     return true;
 }
@@ -226,36 +184,27 @@ bool st_gdb_add_program(struct st_gdb_engine *engine, const char *path, struct s
         return st_fail(err, "name the programs before tracing, or after 'async untrace'");
     }
 
-    char *copy = strdup(full.text);
-    if (!copy || !st_vec_push(&engine->user_programs, copy)) {
-        free(copy);
-        return st_fail_memory(err);
-    }
+    close_session(engine);
+    st_vec_add(&engine->user_programs, st_must(strdup(full.text)));
     if (!st_gdb_read_functions(engine, err)) {
         close_files(engine);
         free(engine->user_programs.items[--engine->user_programs.count]);
         return false;
     }
-    close_session(engine);
     return true;
 }
 
 bool st_gdb_set_whitelist(struct st_gdb_engine *engine, struct st_whitelist *given,
                           struct st_error *err)
 {
-    struct st_whitelist *whitelist = malloc(sizeof *whitelist);
-    if (!whitelist) {
-        return st_fail_memory(err);
-    }
+    struct st_whitelist *whitelist = st_xnew(struct st_whitelist);
     *whitelist = *given;
     *given = (struct st_whitelist){0};
 
     /* To clear it is a step between two choices, and no mistake. */
     bool is_cleared = whitelist->is_explicit && whitelist->rules.count == 0;
     bool is_set = st_gdb_read_functions(engine, err) &&
-                  (is_cleared ||
-                   st_whitelist_check(whitelist, engine->functions.items, engine->functions.count,
-                                      &engine->symbolizer->settings.warner, err)) &&
+                  (is_cleared || st_tracer_check_whitelist(&engine->tracer, whitelist, err)) &&
                   arm(engine, whitelist, engine->root, err);
     free_whitelist(is_set ? engine->whitelist : whitelist);
     engine->whitelist = is_set ? whitelist : engine->whitelist;
@@ -265,28 +214,15 @@ bool st_gdb_set_whitelist(struct st_gdb_engine *engine, struct st_whitelist *giv
 /* A wrong root is refused now, and not when the program is run. */
 static bool check_root(struct st_gdb_engine *engine, const char *root, struct st_error *err)
 {
-    struct st_plan_options options = {
-        .whitelist = st_gdb_whitelist(engine),
-        .root = root,
-    };
-    bool is_found = false;
-    ST_VEC_EACH (functions, &engine->functions) {
-        struct st_plan *plan = st_plan_open(*functions, &options, err);
-        if (!plan) {
-            return false;
-        }
-        is_found |= plan->has_root;
-        st_plan_close(plan);
-    }
-    return is_found || st_fail(err, "no async function is called %s; see 'async list'", root);
+    struct st_plan_options options = {.whitelist = st_gdb_whitelist(engine), .root = root};
+    return st_tracer_check_plan(&engine->tracer, &options, err) ||
+           (err->code == ENOENT &&
+            st_fail(err, "no async function is called %s; see 'async list'", root));
 }
 
 bool st_gdb_set_root(struct st_gdb_engine *engine, const char *root, struct st_error *err)
 {
-    char *copy = root ? strdup(root) : NULL;
-    if (root && !copy) {
-        return st_fail_memory(err);
-    }
+    char *copy = root ? st_must(strdup(root)) : NULL;
     bool is_set = st_gdb_read_functions(engine, err) && (!root || check_root(engine, root, err)) &&
                   arm(engine, st_gdb_whitelist(engine), copy, err);
     free(is_set ? engine->root : copy);
@@ -336,8 +272,7 @@ bool st_gdb_program_of(struct st_gdb_engine *engine, uint64_t thread, const char
     if (!read_hart(engine, thread, &hart, err)) {
         return false;
     }
-    size_t program = st_session_program_of(engine->session, &hart);
-    *path = program == ST_NO_PROGRAM ? NULL : path_of(engine, program);
+    *path = st_session_program_of(engine->session, &hart);
     return true;
 }
 
@@ -350,7 +285,7 @@ static struct st_target *open_target(struct st_gdb_engine *engine, struct st_err
     case ST_GDB_PROCESS:
         return st_target_open_process(engine->symbolizer, engine->pid, &engine->link.target, err);
     default:
-        return module_of(engine, 0, err)
+        return open_programs(engine, 1, err)
                    ? st_target_open_served(engine->symbolizer, &engine->link.target, exe, err)
                    : NULL;
     }
@@ -360,12 +295,12 @@ static struct st_target *open_target(struct st_gdb_engine *engine, struct st_err
 static bool snapshot_session(struct st_gdb_engine *engine, bool wants_locals,
                              struct st_async_tree *tree, struct st_error *err)
 {
-    if (!open_session(engine, err) ||
-        !st_session_snapshot(engine->session, wants_locals, tree, err)) {
+    if (!open_session(engine, err)) {
         return false;
     }
+    st_session_snapshot(engine->session, wants_locals, tree);
     if (!engine->link.has_target) {
-        tree->reason = st_untyped_new(&tree->arena, st_slice_of("exit"));
+        tree->reason = "exit";
         return true;
     }
     return st_session_check_programs(engine->session, false, err);
@@ -386,5 +321,9 @@ bool st_gdb_snapshot(struct st_gdb_engine *engine, bool wants_locals, struct st_
     if (!st_async_process_snapshot(engine->process, &request, tree, err)) {
         return err->code == ENOSYS && snapshot_session(engine, wants_locals, tree, err);
     }
-    return !engine->was_traced || st_session_annotate(engine->session, tree, err);
+    if (engine->was_traced) {
+        st_tracer_annotate(&engine->tracer, 0, tree);
+        st_instances_report(engine->tracer.instances, ST_HISTORY_BRIEF, tree);
+    }
+    return true;
 }

@@ -18,7 +18,7 @@ enum st_gdb_target {
     ST_GDB_REMOTE,
 };
 
-/* Set the first two members, and zero the rest. */
+/* Set `link.fd` and `symbolizer`, and zero the rest. */
 struct st_gdb_engine {
     struct st_script_link link;
     struct symtrail *symbolizer;
@@ -28,7 +28,7 @@ struct st_gdb_engine {
     char *root;                     /* or NULL */
     bool is_tracing;
 
-    /* The rest is private to async/gdb. */
+    /* The rest is private to this folder. */
     enum st_gdb_target kind;
     struct st_path program; /* empty if GDB has none */
     struct st_path name;    /* the core's path, or the stub's address */
@@ -37,9 +37,7 @@ struct st_gdb_engine {
     bool was_traced;     /* the session has counts */
 
     /* These are opened on first use. */
-    ST_VEC(struct st_cached *) files; /* GDB's program, and then the user programs */
-    ST_VEC(struct st_functions *) functions;
-    ST_VEC(struct st_session_program) session_programs;
+    struct st_tracer tracer; /* of GDB's program, and then the user programs */
     struct st_session *session;
     struct st_async_process *process;
 };
@@ -58,7 +56,7 @@ bool st_gdb_add_program(struct st_gdb_engine *engine, const char *path, struct s
 /* The one that was made, or else the default. */
 const struct st_whitelist *st_gdb_whitelist(const struct st_gdb_engine *engine);
 
-/* Fills engine->functions, with one for each program. */
+/* Fills engine->tracer.functions, with one for each program. */
 bool st_gdb_read_functions(struct st_gdb_engine *engine, struct st_error *err);
 
 /* These change nothing on failure. The first takes the rules over; a NULL root is inferred. */

@@ -1,5 +1,6 @@
 /*
- * Private to the session: which futures of the kernel lead to which user address space.
+ * Which futures of the kernel lead to which user address space. Each may be the task that runs a
+ * thread there.
  *
  * A future that runs a process must be able to switch to its page tables. So we follow the types
  * from each future's state, and take the nearest number that leads to the root table of a user
@@ -8,30 +9,26 @@
 #pragma once
 
 #include "tools/async/guest/spaces.h"
-#include "tools/async/snapshot.h"
 
 struct st_kernel_task {
     size_t node;
     size_t root;       /* of the node's tree */
     bool is_exclusive; /* no shared or raw pointer is on the way to the tables */
-    bool is_held;      /* what has the trap frame has this future too, as a task does */
-    struct st_rv_tables tables;
+    bool is_held;      /* the object that has the trap frame has this future too */
+    struct st_page_tables tables;
     struct st_guest_space *space;  /* NULL if a hart is in it, but in none of our programs */
     uint64_t frame_addr;           /* of what has the trap frame; 0 if none was found */
     struct st_registers registers; /* the user's, as the kernel has saved them */
 
-    /* These are for those who take the tasks. */
-    bool is_ambiguous; /* several futures lead to this thread, and nothing tells its driver */
+    /* The later steps of a snapshot set these. */
+    bool is_ambiguous; /* several futures lead to this thread, and nothing tells which runs it */
     const struct st_hart *hart; /* that the thread is on, or NULL */
     const char *place;          /* of the thread's roots */
 };
 
 typedef ST_VEC(struct st_kernel_task) st_kernel_tasks;
 
-/*
- * Appends the tasks of the tree's nodes, which are the kernel's. It surveys the spaces that it
- * finds. False when memory is out.
- */
-bool st_find_kernel_tasks(struct st_guest *guest, const struct st_async_target *kernel,
-                          const struct st_hart *harts, size_t hart_count,
-                          const struct st_async_tree *tree, st_kernel_tasks *tasks);
+/* Appends the candidates among the tree's nodes, which are the kernel's, and scans their spaces. */
+void st_find_kernel_tasks(struct st_guest *guest, const struct st_async_target *kernel,
+                          const st_harts *harts, const struct st_async_tree *tree,
+                          st_kernel_tasks *tasks);

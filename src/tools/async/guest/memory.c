@@ -1,43 +1,45 @@
 #include "tools/async/guest/memory.h"
 
+#include "base/must.h"
 #include "base/scan.h"
 
 #define BLOCK 1024 /* it fits one of QEMU's packets */
 #define UNREADABLE UINT64_MAX
 
-void st_guest_memory_free(struct st_guest_memory *machine)
+void st_guest_memory_free(struct st_guest_memory *memory)
 {
-    st_vec_free(&machine->ram);
-    st_map_free(&machine->blocks);
-    st_vec_free(&machine->bytes);
+    st_vec_free(&memory->ram);
+    st_map_free(&memory->blocks);
+    st_vec_free(&memory->bytes);
 }
 
-void st_guest_memory_invalidate(struct st_guest_memory *machine)
+void st_guest_memory_invalidate(struct st_guest_memory *memory)
 {
-    st_map_free(&machine->blocks);
-    machine->bytes.count = 0;
+    st_map_free(&memory->blocks);
+    memory->bytes.count = 0;
 }
 
-bool st_machine_read_harts(const struct st_guest_memory *machine, st_harts *harts)
+bool st_read_harts(struct st_target *target, st_harts *harts)
 {
-    struct st_target *target = machine->target;
     st_u64s ids = {0};
     bool ok = st_target_list_threads(target, &ids);
-    ST_VEC_EACH (id, &ids) {
+    for (size_t i = 0; ok && i < ids.count; i++) {
         struct st_hart hart;
-        ok = ok && st_target_read_hart(target, *id, &hart) && st_vec_push(harts, hart);
+        ok = st_target_read_hart(target, ids.items[i], &hart);
+        if (ok) {
+            st_vec_add(harts, hart);
+        }
     }
     st_vec_free(&ids);
     return ok;
 }
 
 /* A line is like "0000000080000000-0000000087ffffff (prio 0, ram): name". */
-static void ask_for_ram(struct st_guest_memory *machine)
+static void ask_for_ram(struct st_guest_memory *memory)
 {
-    struct st_target *target = machine->target;
     struct st_buffer map = {0};
-    machine->has_asked_for_ram = true;
-    st_target_monitor(target, "info mtree -f", &map);
+    memory->has_asked_for_ram = true;
+    st_target_monitor(memory->target, "info mtree -f", &map);
     for (struct st_slice in = st_buffer_slice(&map); in.length;) {
         struct st_slice line = st_slice_trim(st_scan_until(&in, '\n'));
         uint64_t first;
@@ -46,61 +48,70 @@ static void ask_for_ram(struct st_guest_memory *machine)
             st_scan_hex(&line, &last)) {
             st_scan_until(&line, ',');
             if (st_slice_starts(line, " ram)") || st_slice_starts(line, " rom")) {
-                (void)st_vec_push(&machine->ram, (struct st_address_range){first, last + 1});
+                st_vec_add(&memory->ram, (struct st_address_range){first, last + 1});
             }
         }
     }
     st_buffer_free(&map);
 }
 
-bool st_guest_is_ram(struct st_guest_memory *machine, uint64_t physical_addr)
+bool st_guest_is_ram(struct st_guest_memory *memory, uint64_t physical_addr)
 {
-    if (!machine->has_asked_for_ram) {
-        ask_for_ram(machine);
+    if (!memory->has_asked_for_ram) {
+        ask_for_ram(memory);
     }
-    ST_VEC_EACH (range, &machine->ram) {
+    ST_VEC_EACH (range, &memory->ram) {
         if (physical_addr >= range->start && physical_addr < range->end) {
             return true;
         }
     }
-    return machine->ram.count == 0;
+    return memory->ram.count == 0;
 }
 
 /* It lasts until the next call. NULL if it cannot be read. */
-static const uint8_t *block_at(struct st_guest_memory *machine, uint64_t physical_addr)
+static const uint8_t *block_at(struct st_guest_memory *memory, uint64_t physical_addr)
 {
-    struct st_target *target = machine->target;
-    st_bytes *bytes = &machine->bytes;
-    uint64_t end = st_map_get(&machine->blocks, physical_addr);
+    st_bytes *bytes = &memory->bytes;
+    uint64_t end = st_map_get(&memory->blocks, physical_addr);
     if (!end) {
-        if (!target->has_physical_memory || !st_guest_is_ram(machine, physical_addr) ||
-            !st_vec_reserve(bytes, BLOCK)) {
+        if (!memory->target->has_physical_memory || !st_guest_is_ram(memory, physical_addr)) {
             return NULL;
         }
-        bool is_read = st_target_read_physical(target, physical_addr, bytes->items + bytes->count,
-                                               BLOCK) == ST_MEMORY_READ;
+        st_must(st_vec_reserve(bytes, BLOCK));
+        bool is_read =
+            st_target_read_physical(memory->target, physical_addr, bytes->items + bytes->count,
+                                    BLOCK) == ST_MEMORY_READ;
         bytes->count += is_read ? BLOCK : 0;
         end = is_read ? bytes->count : UNREADABLE;
-        st_map_put(&machine->blocks, physical_addr, end);
+        st_must(st_map_put(&memory->blocks, physical_addr, end));
     }
     return end == UNREADABLE ? NULL : bytes->items + end - BLOCK;
 }
 
 /* The bytes must lie in one block. */
-static bool read_physical(void *machine, uint64_t physical_addr, void *to, size_t size)
+static bool read_physical(void *memory, uint64_t physical_addr, void *to, size_t size)
 {
-    const uint8_t *block = block_at(machine, physical_addr - physical_addr % BLOCK);
+    const uint8_t *block = block_at(memory, physical_addr - physical_addr % BLOCK);
     if (block) {
         memcpy(to, block + physical_addr % BLOCK, size);
     }
     return block != NULL;
 }
 
-struct st_view st_view_of_hart(struct st_guest_memory *machine, const struct st_hart *hart)
+struct st_page_tables st_guest_tables(const struct st_guest_memory *memory, uint64_t satp)
 {
-    struct st_view view = {machine, .asks_hart = true, .hart = hart->thread.tid};
+    struct st_page_tables tables = {0};
+    if (memory->system) {
+        memory->system->tables_of(satp, 8U * memory->arch->word_size, &tables);
+    }
+    return tables;
+}
+
+struct st_view st_view_of_hart(struct st_guest_memory *memory, const struct st_hart *hart)
+{
+    struct st_view view = {memory, .asks_hart = true, .hart = hart->thread.tid};
     if (hart->privilege <= ST_PRIVILEGE_SUPERVISOR) {
-        st_rv_tables_of(hart->satp, machine->xlen, &view.tables);
+        view.tables = st_guest_tables(memory, hart->satp);
         view.is_user = view.tables.levels && hart->privilege == ST_PRIVILEGE_USER;
     }
     return view;
@@ -108,30 +119,32 @@ struct st_view st_view_of_hart(struct st_guest_memory *machine, const struct st_
 
 struct st_view st_view_in_bulk(struct st_view view)
 {
-    view.asks_hart &= !view.machine->target->has_physical_memory;
+    view.asks_hart &= !view.memory->target->has_physical_memory;
     return view;
 }
 
 bool st_view_translate(const struct st_view *view, uint64_t runtime_addr,
-                       struct st_rv_mapping *mapping)
+                       struct st_translation *translation)
 {
-    return st_rv_translate(view->tables, runtime_addr, read_physical, view->machine, mapping) &&
-           !(mapping->flags & ST_RV_PAGE_USER) == !view->is_user;
+    *translation = (struct st_translation){.physical_addr = runtime_addr, .is_writable = true};
+    return (!view->tables.levels ||
+            view->memory->system->translate(view->tables, runtime_addr, read_physical, view->memory,
+                                            translation)) &&
+           translation->is_user == view->is_user;
 }
 
 enum st_memory_status st_view_read(const struct st_view *view, uint64_t runtime_addr, void *to,
                                    size_t size)
 {
-    struct st_target *target = view->machine->target;
     if (view->asks_hart) {
-        return st_target_read(target, view->hart, runtime_addr, to, size);
+        return st_target_read(view->memory->target, view->hart, runtime_addr, to, size);
     }
     for (size_t done = 0; done < size;) {
-        struct st_rv_mapping mapping;
+        struct st_translation translation;
         uint64_t at = runtime_addr + done;
         size_t piece = st_min(size - done, BLOCK - at % BLOCK);
-        if (!st_view_translate(view, at, &mapping) ||
-            !read_physical(view->machine, mapping.physical_addr, (uint8_t *)to + done, piece)) {
+        if (!st_view_translate(view, at, &translation) ||
+            !read_physical(view->memory, translation.physical_addr, (uint8_t *)to + done, piece)) {
             return ST_MEMORY_UNMAPPED;
         }
         done += piece;

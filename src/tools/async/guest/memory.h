@@ -1,15 +1,16 @@
-/* Private to the session: a target's memory, as each of its address spaces sees it. */
+/* The memory of a machine that a debugger holds, as each of its address spaces sees it. */
 #pragma once
 
-#include "arch/riscv/paging.h"
+#include "arch/system.h"
 #include "base/map.h"
 #include "formats/dwarf/ranges.h"
 #include "target/target.h"
 
-/* Set the first two members, and zero the rest. */
+/* Set the first three members, and zero the rest. */
 struct st_guest_memory {
     struct st_target *target;
-    unsigned xlen;
+    const struct st_arch *arch;
+    const struct st_system_arch *system; /* NULL if there is only one address space */
 
     bool has_asked_for_ram;
     st_address_ranges ram; /* empty if unknown */
@@ -17,22 +18,26 @@ struct st_guest_memory {
     st_bytes bytes;
 };
 
-void st_guest_memory_free(struct st_guest_memory *machine);
+void st_guest_memory_free(struct st_guest_memory *memory);
 
 /* The target has run, so its memory must be read anew. */
-void st_guest_memory_invalidate(struct st_guest_memory *machine);
+void st_guest_memory_invalidate(struct st_guest_memory *memory);
+
+/* Or ROM. True if the target cannot tell. */
+bool st_guest_is_ram(struct st_guest_memory *memory, uint64_t physical_addr);
+
+/* The page tables that a value of satp selects. They have no levels if it selects none. */
+struct st_page_tables st_guest_tables(const struct st_guest_memory *memory, uint64_t satp);
 
 typedef ST_VEC(struct st_hart) st_harts;
 
-/* Appends all of them. False if the target has failed, or memory is out. */
-bool st_machine_read_harts(const struct st_guest_memory *machine, st_harts *harts);
+/* Appends all of them. False if one cannot be read. */
+bool st_read_harts(struct st_target *target, st_harts *harts);
 
-/* Or ROM. True if the target cannot tell. */
-bool st_guest_is_ram(struct st_guest_memory *machine, uint64_t physical_addr);
-
+/* One address space, at one privilege level. */
 struct st_view {
-    struct st_guest_memory *machine;
-    struct st_rv_tables tables;
+    struct st_guest_memory *memory;
+    struct st_page_tables tables;
     bool is_user; /* only user pages count, and otherwise only the others */
 
     /* We ask the hart, which is in this space, and walk no tables. It suits a few small reads. */
@@ -41,14 +46,14 @@ struct st_view {
 };
 
 /* Where a hart is now. Without paging there is one address space, which counts as the kernel's. */
-struct st_view st_view_of_hart(struct st_guest_memory *machine, const struct st_hart *hart);
+struct st_view st_view_of_hart(struct st_guest_memory *memory, const struct st_hart *hart);
 
-/* The same space, by its page tables if the target allows that. */
+/* The same space, by its page tables if the target has physical memory. */
 struct st_view st_view_in_bulk(struct st_view view);
 
-/* False if it is not mapped at this level, or the view has no tables to walk. */
+/* False if the address is not mapped at the view's privilege level. */
 bool st_view_translate(const struct st_view *view, uint64_t runtime_addr,
-                       struct st_rv_mapping *mapping);
+                       struct st_translation *translation);
 
 /* A walk of tables never reads a device, which could change it. */
 enum st_memory_status st_view_read(const struct st_view *view, uint64_t runtime_addr, void *to,

@@ -1,5 +1,6 @@
 #include "tools/async/guest/program.h"
 
+#include "base/must.h"
 #include "formats/elf/sections.h"
 #include "rust/scopes.h"
 
@@ -7,9 +8,9 @@
 #define MOST_COMPARED ST_MIB
 #define MOST_SAMPLES 64
 
-static bool read_parts(struct st_guest_program *program, struct st_error *err)
+bool st_guest_program_read(struct st_guest_program *program, struct st_error *err)
 {
-    struct st_elf *elf = program->module->elf;
+    struct st_elf *elf = program->traced->module->elf;
     for (size_t i = 0; i < elf->section_count; i++) {
         const struct st_elf_section *section = &elf->sections[i];
         bool is_code = section->flags & SHF_EXECINSTR;
@@ -17,54 +18,39 @@ static bool read_parts(struct st_guest_program *program, struct st_error *err)
             (section->type != SHT_PROGBITS && section->type != SHT_NOTE) || section->size == 0) {
             continue;
         }
-        struct st_lazy_section *blob = st_elf_lazy_section(elf, section, err);
-        if (!blob) {
+        struct st_lazy_section *content = st_elf_lazy_section(elf, section, err);
+        if (!content) {
             return st_fail_in(err, "%s", program->given.path);
         }
-        struct st_cursor in = st_lazy_section_block(blob, 0, blob->size);
-        struct st_constant_section part = {section->elf_addr + program->given.bias,
-                                           st_cursor_left(&in), in.at, is_code};
-        if (part.size && !st_vec_push(&program->parts, part)) {
-            return st_fail_memory(err);
+        struct st_cursor in = st_lazy_section_block(content, 0, content->size);
+        struct st_constant_section constant = {
+            .start = section->elf_addr + program->given.bias,
+            .size = st_cursor_left(&in),
+            .bytes = in.at,
+            .is_code = is_code,
+        };
+        if (constant.size) {
+            st_vec_add(&program->sections, constant);
         }
     }
-    return program->parts.count ||
+    return program->sections.count ||
            st_fail(err, "%s: has no code; name the program itself, and not its debug file",
                    program->given.path);
 }
 
-bool st_guest_program_open(struct st_guest_program *program, const struct st_session_program *given,
-                           const struct st_settings *settings, struct st_error *err)
+void st_guest_program_free(struct st_guest_program *program)
 {
-    program->given = *given;
-    program->file = st_file_open(given->path, settings->map_files, err);
-    program->module = program->file ? st_module_open_unindexed(program->file, settings, err) : NULL;
-    if (!program->module) {
-        return false;
-    }
-    if (!program->module->elf) {
-        return st_fail(err, "%s: not an ELF file", given->path);
-    }
-    return read_parts(program, err);
-}
-
-void st_guest_program_close(struct st_guest_program *program)
-{
-    st_plan_close(program->plan);
-    st_functions_close(program->functions);
-    st_rust_index_close(program->catalog);
-    st_module_close(program->module);
-    st_file_close(program->file);
-    st_vec_free(&program->parts);
+    st_rust_index_close(program->index);
+    st_vec_free(&program->sections);
     st_vec_free(&program->signatures);
 }
 
-static const struct st_constant_section *part_at(const struct st_guest_program *program,
-                                                 uint64_t runtime_addr)
+static const struct st_constant_section *section_at(const struct st_guest_program *program,
+                                                    uint64_t runtime_addr)
 {
-    ST_VEC_EACH (part, &program->parts) {
-        if (runtime_addr - part->start < part->size) {
-            return part;
+    ST_VEC_EACH (section, &program->sections) {
+        if (runtime_addr - section->start < section->size) {
+            return section;
         }
     }
     return NULL;
@@ -72,39 +58,49 @@ static const struct st_constant_section *part_at(const struct st_guest_program *
 
 bool st_guest_program_has_code(const struct st_guest_program *program, uint64_t runtime_addr)
 {
-    const struct st_constant_section *part = part_at(program, runtime_addr);
-    return part && part->is_code;
+    const struct st_constant_section *section = section_at(program, runtime_addr);
+    return section && section->is_code;
 }
 
 struct st_address_range st_guest_program_function_at(const struct st_guest_program *program,
                                                      uint64_t runtime_addr)
 {
     uint64_t bias = program->given.bias;
-    struct st_rust_scope site = program->catalog
-                                    ? st_rust_scope_at(program->catalog, runtime_addr - bias)
-                                    : (struct st_rust_scope){0};
-    return site.call_count ? (struct st_address_range){site.code.start + bias, site.code.end + bias}
-                           : (struct st_address_range){0};
+    struct st_rust_scope scope = program->index
+                                     ? st_rust_scope_at(program->index, runtime_addr - bias)
+                                     : (struct st_rust_scope){0};
+    return scope.call_count
+               ? (struct st_address_range){scope.code.start + bias, scope.code.end + bias}
+               : (struct st_address_range){0};
 }
 
 struct st_slice st_guest_program_bytes(const struct st_guest_program *program,
                                        uint64_t runtime_addr, size_t most)
 {
-    const struct st_constant_section *part = part_at(program, runtime_addr);
-    if (!part) {
+    const struct st_constant_section *section = section_at(program, runtime_addr);
+    if (!section) {
         return (struct st_slice){"", 0};
     }
-    uint64_t offset = runtime_addr - part->start;
-    size_t size = st_min(st_min(most, part->size - offset), ST_RV_PAGE - runtime_addr % ST_RV_PAGE);
-    return (struct st_slice){(const char *)part->bytes + offset, size};
+    uint64_t offset = runtime_addr - section->start;
+    size_t size =
+        st_min(st_min(most, section->size - offset), ST_GUEST_PAGE - runtime_addr % ST_GUEST_PAGE);
+    return (struct st_slice){(const char *)section->bytes + offset, size};
+}
+
+enum st_memory_status st_guest_program_copy(void *program, uint64_t runtime_addr, void *to,
+                                            size_t size)
+{
+    struct st_slice bytes = st_guest_program_bytes(program, runtime_addr, size);
+    memcpy(to, bytes.text, bytes.length);
+    return bytes.length == size ? ST_MEMORY_READ : ST_MEMORY_UNMAPPED;
 }
 
 bool st_guest_programs_overlap(const struct st_guest_program *a, const struct st_guest_program *b)
 {
-    ST_VEC_EACH (part, &a->parts) {
-        ST_VEC_EACH (other, &b->parts) {
-            if (part->start - other->start < other->size ||
-                other->start - part->start < part->size) {
+    ST_VEC_EACH (section, &a->sections) {
+        ST_VEC_EACH (other, &b->sections) {
+            if (section->start - other->start < other->size ||
+                other->start - section->start < section->size) {
                 return true;
             }
         }
@@ -120,43 +116,42 @@ static bool differ_at(const struct st_guest_program *a, const struct st_guest_pr
     return memcmp(ours.text, theirs.text, st_min(ours.length, theirs.length)) != 0;
 }
 
-static bool sign_against(struct st_guest_program *program, const struct st_guest_program *rival)
+/* Adds a signature that tells the two apart, unless it has one. */
+static void distinguish(struct st_guest_program *program, const struct st_guest_program *other)
 {
     ST_VEC_EACH (signature, &program->signatures) {
-        if (differ_at(program, rival, *signature)) {
-            return true;
+        if (differ_at(program, other, *signature)) {
+            return;
         }
     }
-    ST_VEC_EACH (part, &program->parts) {
-        for (uint64_t at = part->start; at - part->start < part->size;
+    ST_VEC_EACH (section, &program->sections) {
+        for (uint64_t at = section->start; at - section->start < section->size;
              at += ST_SIGNATURE_SIZE - at % ST_SIGNATURE_SIZE) {
-            if (differ_at(program, rival, at)) {
-                return st_vec_push(&program->signatures, at);
+            if (differ_at(program, other, at)) {
+                st_vec_add(&program->signatures, at);
+                return;
             }
         }
     }
-    return true;
 }
 
 /* If pages come on demand, that of the entry point is the likeliest to be there. */
 static uint64_t first_signature(const struct st_guest_program *program)
 {
-    uint64_t entry = program->module->elf->entry + program->given.bias;
-    return part_at(program, entry) ? entry : program->parts.items[0].start;
+    uint64_t entry = program->traced->module->elf->entry + program->given.bias;
+    return section_at(program, entry) ? entry : program->sections.items[0].start;
 }
 
-bool st_guest_choose_signatures(struct st_guest_program *programs, size_t count)
+void st_guest_choose_signatures(struct st_guest_program *programs, size_t count)
 {
-    bool ok = true;
-    for (struct st_guest_program *program = programs; ok && program < programs + count; program++) {
-        ok = st_vec_push(&program->signatures, first_signature(program));
-        for (const struct st_guest_program *rival = programs; ok && rival < programs + count;
-             rival++) {
-            ok = rival == program || !st_guest_programs_overlap(program, rival) ||
-                 sign_against(program, rival);
+    for (struct st_guest_program *program = programs; program < programs + count; program++) {
+        st_vec_add(&program->signatures, first_signature(program));
+        for (const struct st_guest_program *other = programs; other < programs + count; other++) {
+            if (other != program && st_guest_programs_overlap(program, other)) {
+                distinguish(program, other);
+            }
         }
     }
-    return ok;
 }
 
 /* As memory is before it is loaded, and a bus where nothing answers. */
@@ -194,20 +189,21 @@ enum st_code_match st_guest_program_compare(const struct st_guest_program *progr
         return ST_CODE_DIFFERENT;
     }
     uint64_t total = 0;
-    ST_VEC_EACH (part, &program->parts) {
-        total += part->size;
+    ST_VEC_EACH (section, &program->sections) {
+        total += section->size;
     }
     uint64_t stride = (total / MOST_COMPARED + 1) * PIECE;
 
     enum st_code_match result = ST_CODE_ABSENT;
-    ST_VEC_EACH (part, &program->parts) {
-        for (uint64_t at = part->start; at - part->start < part->size; at += stride - at % PIECE) {
+    ST_VEC_EACH (section, &program->sections) {
+        for (uint64_t at = section->start; at - section->start < section->size;
+             at += stride - at % PIECE) {
             enum st_code_match piece =
                 compare_piece(program, view, at, PIECE - at % PIECE, difference);
             if (piece == ST_CODE_DIFFERENT) {
                 return piece;
             }
-            result = piece == ST_CODE_SAME && part->is_code ? piece : result;
+            result = piece == ST_CODE_SAME && section->is_code ? piece : result;
         }
     }
     /* A stride may have passed over what tells two programs apart. */
@@ -235,12 +231,12 @@ enum st_code_match st_guest_program_compare_signatures(const struct st_guest_pro
 
 bool st_guest_program_is_mapped(const struct st_guest_program *program, const struct st_view *view)
 {
-    struct st_rv_mapping mapping;
-    bool is_mapped = st_view_translate(view, program->signatures.items[0], &mapping);
-    ST_VEC_EACH (part, &program->parts) {
-        uint64_t stride = st_max(part->size / MOST_SAMPLES, ST_RV_PAGE);
-        for (uint64_t at = 0; part->is_code && at < part->size && !is_mapped; at += stride) {
-            is_mapped = st_view_translate(view, part->start + at, &mapping);
+    struct st_translation translation;
+    bool is_mapped = st_view_translate(view, program->signatures.items[0], &translation);
+    ST_VEC_EACH (section, &program->sections) {
+        uint64_t stride = st_max(section->size / MOST_SAMPLES, ST_GUEST_PAGE);
+        for (uint64_t at = 0; section->is_code && at < section->size && !is_mapped; at += stride) {
+            is_mapped = st_view_translate(view, section->start + at, &translation);
         }
     }
     return is_mapped;

@@ -1,33 +1,41 @@
-/* Private to the session: one of its ELF files, and how to tell whether an address space has it. */
+/* An ELF file that may run in a guest, and how to tell whether an address space has it. */
 #pragma once
 
 #include "rust/index.h"
 #include "tools/async/guest/memory.h"
-#include "tools/async/session.h"
-#include "tools/async/tracing/plan.h"
+#include "tools/async/tracing/tracer.h"
+
+#define ST_SESSION_MAX_PROGRAMS 256
 
 /* This much code is compared to recognise a place. */
 #define ST_SIGNATURE_SIZE 32
 
+/* What the user says of a program. */
+struct st_session_program {
+    const char *path;
+    uint64_t bias; /* a runtime address less its ELF address */
+
+    /* Optional: it runs in this address space and no other, whatever the code there looks like. */
+    bool has_satp;
+    uint64_t satp; /* 0 for the kernel's */
+};
+
+/* Bytes that never change in memory. */
+struct st_constant_section {
+    uint64_t start; /* a runtime address */
+    uint64_t size;
+    const uint8_t *bytes;
+    bool is_code;
+};
+
 struct st_guest_program {
     struct st_session_program given;
-    struct st_file *file;
-    struct st_module *module;
-    struct st_rust_index *catalog;  /* NULL if it has no debug data of Rust */
-    struct st_functions *functions; /* these two are NULL until it is traced */
-    struct st_plan *plan;
-    size_t armed_count; /* of the plan's probes */
+    struct st_traced_program *traced;
+    struct st_rust_index *index; /* NULL if it has no debug data of Rust */
+    size_t armed_count;          /* of its plan's probes */
+    ST_VEC(struct st_constant_section) sections;
 
-    /* What never changes in memory, by runtime address. */
-    ST_VEC(struct st_constant_section {
-        uint64_t start;
-        uint64_t size;
-        const uint8_t *bytes;
-        bool is_code;
-    })
-    parts;
-
-    /* Windows that together tell it from every other program at its addresses. */
+    /* The runtime addresses of bytes that together tell it from every program that it overlaps. */
     st_u64s signatures;
 
     bool was_found;
@@ -36,13 +44,11 @@ struct st_guest_program {
     bool was_reported;
 };
 
-/* Fills a zeroed program, which must be closed even if this fails. */
-bool st_guest_program_open(struct st_guest_program *program, const struct st_session_program *given,
-                           const struct st_settings *settings, struct st_error *err);
-void st_guest_program_close(struct st_guest_program *program);
+/* Fills `sections`. Set the first two members before, and zero the rest. */
+bool st_guest_program_read(struct st_guest_program *program, struct st_error *err);
+void st_guest_program_free(struct st_guest_program *program);
 
-/* Chooses the marks of all. False when memory is out. */
-bool st_guest_choose_signatures(struct st_guest_program *programs, size_t count);
+void st_guest_choose_signatures(struct st_guest_program *programs, size_t count);
 
 bool st_guest_programs_overlap(const struct st_guest_program *a, const struct st_guest_program *b);
 bool st_guest_program_has_code(const struct st_guest_program *program, uint64_t runtime_addr);
@@ -55,6 +61,10 @@ struct st_address_range st_guest_program_function_at(const struct st_guest_progr
 struct st_slice st_guest_program_bytes(const struct st_guest_program *program,
                                        uint64_t runtime_addr, size_t most);
 
+/* The same as the `read` of a struct st_memory, whose context is the program. */
+enum st_memory_status st_guest_program_copy(void *program, uint64_t runtime_addr, void *to,
+                                            size_t size);
+
 enum st_code_match {
     ST_CODE_ABSENT, /* none of its pages is mapped, or they are blank */
     ST_CODE_DIFFERENT,
@@ -65,7 +75,6 @@ enum st_code_match {
 enum st_code_match st_guest_program_compare(const struct st_guest_program *program,
                                             const struct st_view *view, uint64_t *difference);
 
-/* Compares only its marks. */
 enum st_code_match st_guest_program_compare_signatures(const struct st_guest_program *program,
                                                        const struct st_view *view);
 

@@ -1,115 +1,106 @@
 #include "tools/async/guest/reparent.h"
 
-#include "base/sort.h"
+#include "base/must.h"
 
-struct job {
+struct reparenting {
     const struct st_async_tree *tree;
-    const st_adoptions *adoptions;
-    struct st_map by_place; /* an adoption's index plus one */
-    struct st_dict parents; /* by ST_FUTURE_KEY: a node's index plus one */
-    st_u64s moves;          /* st_sort_item(where the parent's subtree ends, a root) */
+    struct st_map by_place; /* the struct st_future_id of a root's new parent */
+    struct st_dict nodes;   /* by ST_FUTURE_KEY: the index plus one of a node that stays */
+    uint32_t *first_moved;  /* per node: the first root that moves under it, plus one */
+    uint32_t *next_moved;   /* per root: likewise the next with the same parent */
+    struct st_async_node *out;
 };
 
-static const struct st_adoption *adoption_of(const struct job *job, size_t root)
+static const struct st_future_id *wanted_parent(const struct reparenting *self, size_t node)
 {
-    uint64_t number = st_map_get(&job->by_place, (uintptr_t)job->tree->nodes.items[root].place);
-    return number ? &job->adoptions->items[number - 1] : NULL;
+    const struct st_async_node *root = &self->tree->nodes.items[node];
+    return root->depth == 0 ? st_map_get_pointer(&self->by_place, (uintptr_t)root->place) : NULL;
 }
 
-/* The index plus one of the node that a root moves under, or 0. */
-static size_t parent_of(const struct job *job, size_t root)
+/* The index plus one of the node that this one moves under, or 0. */
+static size_t parent_of(const struct reparenting *self, size_t node)
 {
-    const struct st_adoption *adoption = adoption_of(job, root);
-    return adoption ? st_dict_get(&job->parents,
-                                  ST_FUTURE_KEY(adoption->parent_type, adoption->parent_addr))
-                    : 0;
+    const struct st_future_id *parent = wanted_parent(self, node);
+    return parent ? st_dict_get(&self->nodes, ST_FUTURE_KEY(parent)) : 0;
 }
 
 /* Live nodes come before finished ones that had their address, so the first one counts. */
-static bool index_nodes(struct job *job)
+static void link_roots(struct reparenting *self)
 {
-    const struct st_async_tree *tree = job->tree;
-    bool ok = true;
-    for (size_t i = 0; ok && i < job->adoptions->count; i++) {
-        ok = st_map_put(&job->by_place, (uintptr_t)job->adoptions->items[i].place, i + 1);
-    }
-    for (size_t i = 0; ok && i < tree->nodes.count; i++) {
+    const struct st_async_tree *tree = self->tree;
+    for (size_t i = 0; i < tree->nodes.count; i++) {
         const struct st_async_node *node = &tree->nodes.items[i];
-        if (node->depth == 0 && adoption_of(job, i)) {
+        if (wanted_parent(self, i)) {
             i = st_async_subtree_end(tree, i) - 1;
-        } else if (node->type && node->runtime_addr) {
-            struct st_key key = ST_FUTURE_KEY(node->type, node->runtime_addr);
-            ok = st_dict_get(&job->parents, key) || st_dict_put(&job->parents, key, i + 1);
+        } else if (node->type && node->runtime_addr &&
+                   !st_dict_get(&self->nodes, ST_FUTURE_KEY(node))) {
+            st_must(st_dict_put(&self->nodes, ST_FUTURE_KEY(node), i + 1));
         }
     }
-    return ok;
-}
-
-/* Where the subtrees of two parents end together, the inner one goes first. */
-static bool list_moves(struct job *job)
-{
-    const struct st_async_tree *tree = job->tree;
-    st_u64s spare = {0};
-    bool ok = true;
-    for (size_t root = 0; ok && root < tree->nodes.count; root = st_async_subtree_end(tree, root)) {
-        size_t parent = parent_of(job, root);
-        ok = !parent || st_vec_push(&job->moves, st_sort_item(~(uint32_t)parent, (uint32_t)root));
-    }
-    ok = ok && st_sort_items(&job->moves, &spare);
-    ST_VEC_EACH (move, &job->moves) {
-        size_t end = st_async_subtree_end(tree, ~st_sort_key(*move) - 1);
-        *move = st_sort_item((uint32_t)end, st_sort_payload(*move));
-    }
-    ok = ok && st_sort_items(&job->moves, &spare);
-    st_vec_free(&spare);
-    return ok;
-}
-
-static struct st_async_node *put_moved(const struct job *job, size_t root,
-                                       struct st_async_node *out)
-{
-    const struct st_async_node *nodes = job->tree->nodes.items;
-    uint32_t depth = nodes[parent_of(job, root) - 1].depth + 1;
-    for (size_t i = root, end = st_async_subtree_end(job->tree, root); i < end; i++, out++) {
-        *out = nodes[i];
-        out->depth += depth;
-        out->edge = i == root ? ST_EDGE_CALL : out->edge;
-    }
-    return out;
-}
-
-static void put_all(const struct job *job, struct st_async_node *out)
-{
-    const struct st_async_tree *tree = job->tree;
-    size_t next_move = 0;
-    for (size_t i = 0; i < tree->nodes.count;) {
-        if (tree->nodes.items[i].depth == 0 && parent_of(job, i)) {
-            i = st_async_subtree_end(tree, i);
-            continue;
-        }
-        *out++ = tree->nodes.items[i++];
-        for (; next_move < job->moves.count && st_sort_key(job->moves.items[next_move]) == i;
-             next_move++) {
-            out = put_moved(job, st_sort_payload(job->moves.items[next_move]), out);
+    for (size_t i = tree->nodes.count; i-- > 0;) {
+        size_t parent = parent_of(self, i);
+        if (parent) {
+            self->next_moved[i] = self->first_moved[parent - 1];
+            self->first_moved[parent - 1] = (uint32_t)i + 1;
         }
     }
 }
 
-bool st_reparent(struct st_async_tree *tree, const st_adoptions *adoptions)
+static void put_moved(struct reparenting *self, size_t parent)
 {
-    struct job job = {tree, adoptions};
-    bool ok = adoptions->count == 0 || (index_nodes(&job) && list_moves(&job));
-    if (ok && job.moves.count > 0) {
-        struct st_async_node *nodes = malloc(tree->nodes.count * sizeof *nodes);
-        ok = nodes != NULL;
-        if (ok) {
-            put_all(&job, nodes);
-            memcpy(tree->nodes.items, nodes, tree->nodes.count * sizeof *nodes);
+    const struct st_async_node *nodes = self->tree->nodes.items;
+    for (size_t root = self->first_moved[parent]; root; root = self->next_moved[root - 1]) {
+        size_t end = st_async_subtree_end(self->tree, root - 1);
+        for (size_t i = root - 1; i < end; i++, self->out++) {
+            *self->out = nodes[i];
+            self->out->depth += nodes[parent].depth + 1;
+            self->out->edge = i == root - 1 ? ST_EDGE_CALL : nodes[i].edge;
         }
-        free(nodes);
     }
-    st_map_free(&job.by_place);
-    st_dict_free(&job.parents);
-    st_vec_free(&job.moves);
-    return ok;
+}
+
+static void put_all(struct reparenting *self)
+{
+    const struct st_async_tree *tree = self->tree;
+    st_u64s open = {0}; /* per depth: the node whose subtree is being copied */
+    for (size_t i = 0; i <= tree->nodes.count; i++) {
+        bool is_end = i == tree->nodes.count;
+        while (open.count > (is_end ? 0 : tree->nodes.items[i].depth)) {
+            put_moved(self, open.items[--open.count]);
+        }
+        if (!is_end && parent_of(self, i)) {
+            i = st_async_subtree_end(tree, i) - 1;
+        } else if (!is_end) {
+            *self->out++ = tree->nodes.items[i];
+            st_vec_add(&open, i);
+        }
+    }
+    st_vec_free(&open);
+}
+
+void st_reparent(struct st_async_tree *tree, const st_new_parents *parents)
+{
+    size_t count = tree->nodes.count;
+    if (parents->count == 0 || count == 0) {
+        return;
+    }
+    struct st_async_node *nodes = st_xnew_array(struct st_async_node, count);
+    struct reparenting self = {
+        .tree = tree,
+        .first_moved = st_xnew_array(uint32_t, count),
+        .next_moved = st_xnew_array(uint32_t, count),
+        .out = nodes,
+    };
+    ST_VEC_EACH (parent, parents) {
+        st_must(st_map_put(&self.by_place, (uintptr_t)parent->place, (uintptr_t)&parent->future));
+    }
+    link_roots(&self);
+    put_all(&self);
+    memcpy(tree->nodes.items, nodes, count * sizeof *nodes);
+
+    free(nodes);
+    free(self.first_moved);
+    free(self.next_moved);
+    st_map_free(&self.by_place);
+    st_dict_free(&self.nodes);
 }

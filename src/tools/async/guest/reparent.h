@@ -1,22 +1,18 @@
-/* Private to the session: moving the roots of user programs under futures of the kernel. */
+/* Moving the roots of user programs under futures of the kernel. */
 #pragma once
 
-#include "base/dict.h"
-#include "tools/async/tree.h"
+#include "tools/async/guest/spaces.h"
 
-/* A child may have its parent's address, so a future is known by its type too. */
-#define ST_FUTURE_KEY(type, runtime_addr) ST_KEY(st_slice_of(type), st_key_of(runtime_addr))
+/* A key of base/dict.h for a node or a struct st_future_id. */
+#define ST_FUTURE_KEY(future) ST_KEY(st_slice_of((future)->type), st_key_of((future)->runtime_addr))
 
-struct st_adoption {
-    const char *place; /* the roots that have this very pointer as their place */
-    const char *parent_type;
-    uint64_t parent_addr;
+struct st_new_parent {
+    const char *place; /* of the roots that move: those that have this very pointer */
+    struct st_future_id future;
 };
 
-typedef ST_VEC(struct st_adoption) st_adoptions;
+typedef ST_VEC(struct st_new_parent) st_new_parents;
 
-/*
- * The roots go after the parent's children, on call edges. They stay roots if no node is that
- * parent. False when memory is out.
- */
-bool st_reparent(struct st_async_tree *tree, const st_adoptions *adoptions);
+/* The roots go after the parent's children, on call edges. They stay roots if no node is that
+ * parent. */
+void st_reparent(struct st_async_tree *tree, const st_new_parents *parents);

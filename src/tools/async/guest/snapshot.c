@@ -2,217 +2,110 @@
 
 #include <inttypes.h>
 
-#include "tools/async/guest/crossing.h"
+#include "base/must.h"
 #include "tools/async/guest/reparent.h"
 #include "tools/async/guest/task_ranking.h"
+#include "tools/async/guest/threads.h"
 
-#define HART_BLOCK 256
-#define THREAD_POINTER 4 /* x4 */
+#define HART_BLOCK 256 /* bytes in each read that asks a hart */
 
-struct span {
+struct guest_snapshot {
     struct st_guest *guest;
+    struct st_guest_stop stop;
     struct st_async_tree *tree;
     bool wants_locals;
-    st_harts harts;
-    st_bytes crossings; /* per hart: an enum st_crossing */
-    st_kernel_tasks tasks;
     bool has_kernel;
     size_t kernel_end; /* of its nodes */
-    st_adoptions adoptions;
-    struct st_buffer words;
-    bool out_of_memory;
+    st_new_parents parents;
 
     /* For one space. */
     ST_VEC(struct st_rust_module) modules;
     ST_VEC(struct st_async_thread) threads;
-    ST_VEC(const struct st_kernel_task *) thread_claims; /* per user thread; or NULL */
+    st_user_threads user_threads; /* parallel to `threads`, in a user space */
     st_async_roots roots;
 };
 
-/* What is in span->words, as a text of the tree. */
-static const char *take_words(struct span *span)
+static void list_threads(struct guest_snapshot *self, const struct st_guest_space *space)
 {
-    const char *text = span->words.failed
-                           ? NULL
-                           : st_untyped_new(&span->tree->arena, st_buffer_slice(&span->words));
-    span->out_of_memory |= !text;
-    st_buffer_clear(&span->words);
-    return text;
-}
-
-static void add_finding(struct span *span)
-{
-    const char *text = take_words(span);
-    span->out_of_memory |= !text || !st_vec_push(&span->tree->findings, text);
-}
-
-static struct st_view view_of(const struct span *span, const struct st_hart *hart)
-{
-    return st_view_of_hart(&span->guest->machine, hart);
-}
-
-static bool is_in_tables(const struct span *span, const struct st_hart *hart, uint64_t root)
-{
-    struct st_view view = view_of(span, hart);
-    return view.is_user && view.tables.root == root;
-}
-
-static void add_thread(struct span *span, const char *place, const struct st_registers *registers)
-{
-    span->out_of_memory |=
-        !st_vec_push(&span->threads, (struct st_async_thread){place, *registers});
-}
-
-/* A trap leaves satp alone, and code that crossing.h cannot follow may be saving the registers. */
-static bool may_be_saving(const struct span *span, const struct st_hart *hart, uint64_t root)
-{
-    const struct st_guest *guest = span->guest;
-    struct st_view view = view_of(span, hart);
-    uint64_t pc = hart->thread.registers.pc;
-    if (view.is_user || !view.tables.levels || view.tables.root != root) {
-        return false;
-    }
-    size_t index = st_guest_program_at(guest, &guest->kernel, pc);
-    return index == ST_NO_PROGRAM || !st_guest_program_function_at(&guest->programs[index], pc).end;
-}
-
-static size_t count_claims(const struct span *span, uint64_t root)
-{
-    size_t count = 0;
-    ST_VEC_EACH (task, &span->tasks) {
-        count += task->tables.root == root;
-    }
-    return count;
-}
-
-/* A hart that is crossing has left in the trap frame what it no longer has. */
-static struct st_registers registers_of(const struct span *span, const struct st_hart *hart,
-                                        const struct st_kernel_task *task)
-{
-    struct st_registers registers = hart->thread.registers;
-    enum st_crossing crossing = task && task->frame_addr
-                                    ? span->crossings.items[hart - span->harts.items]
-                                    : ST_NOT_CROSSING;
-    for (unsigned i = 0; crossing == ST_CROSSING_IN && i < ST_REGISTER_COUNT; i++) {
-        if (!st_register_is_known(&registers, i)) {
-            st_register_set(&registers, i, task->registers.values[i]);
-        }
-    }
-    return crossing == ST_CROSSING_OUT ? task->registers : registers;
-}
-
-static void add_user_thread(struct span *span, const struct st_kernel_task *task,
-                            const struct st_registers *registers)
-{
-    add_thread(span, NULL, registers);
-    span->out_of_memory |= !st_vec_push(&span->thread_claims, task);
-}
-
-/* A thread that is on a hart has left its trap frame behind. */
-static void list_user_threads(struct span *span, const struct st_guest_space *space)
-{
-    uint64_t root = space->view.tables.root;
-    bool are_frames_current = true;
-    span->thread_claims.count = 0;
-    ST_VEC_EACH (hart, &span->harts) {
-        if (!is_in_tables(span, hart, root)) {
-            are_frames_current &= !may_be_saving(span, hart, root);
-            continue;
-        }
-        const struct st_kernel_task *own = NULL;
-        ST_VEC_EACH (task, &span->tasks) {
-            own = task->hart == hart ? task : own;
-        }
-        struct st_registers registers = registers_of(span, hart, own);
-        if (st_register_is_known(&registers, ST_RV_SP)) {
-            add_user_thread(span, own, &registers);
-        }
-        are_frames_current &= own != NULL;
-    }
-    ST_VEC_EACH (task, &span->tasks) {
-        if (task->space == space && task->frame_addr && !task->hart && are_frames_current) {
-            add_user_thread(span, task, &task->registers);
-        }
-    }
-}
-
-static void list_threads(struct span *span, const struct st_guest_space *space)
-{
-    span->threads.count = 0;
+    const st_harts *harts = &self->stop.harts;
+    self->threads.count = 0;
     if (space->view.is_user) {
-        list_user_threads(span, space);
+        st_stop_list_threads(&self->stop, space, &self->user_threads);
+        ST_VEC_EACH (thread, &self->user_threads) {
+            st_vec_add(&self->threads, (struct st_async_thread){.registers = thread->registers});
+        }
         return;
     }
-    ST_VEC_EACH (hart, &span->harts) {
-        if (!view_of(span, hart).is_user) {
-            st_put_format(&span->words, "hart %td", hart - span->harts.items);
-            add_thread(span, take_words(span), &hart->thread.registers);
+    ST_VEC_EACH (hart, harts) {
+        if (!st_view_of_hart(&self->guest->memory, hart).is_user) {
+            const char *place = st_async_tree_format(self->tree, "hart %td", hart - harts->items);
+            st_vec_add(&self->threads, (struct st_async_thread){place, hart->thread.registers});
         }
     }
 }
 
-/* It lasts until the next call. */
-static struct st_async_target target_of(struct span *span, struct st_guest_space *space)
+/* Appends the space's futures to the tree. The result lasts until the next call. */
+static struct st_async_target read_space(struct guest_snapshot *self, struct st_guest_space *space)
 {
-    const struct st_guest *guest = span->guest;
-    span->modules.count = span->roots.count = 0;
+    const struct st_guest *guest = self->guest;
+    self->modules.count = 0;
     for (size_t i = 0; i < guest->program_count; i++) {
         const struct st_guest_program *program = &guest->programs[i];
-        struct st_rust_module module = {program->catalog, program->given.bias};
-        span->out_of_memory |=
-            space->holds[i] && program->catalog && !st_vec_push(&span->modules, module);
+        if (space->holds[i] && program->index) {
+            st_vec_add(&self->modules,
+                       (struct st_rust_module){program->index, program->given.bias});
+        }
     }
-    list_threads(span, space);
+    list_threads(self, space);
     struct st_memory memory = st_view_memory(&space->view);
-    span->out_of_memory |= !st_instances_settle(guest->instances, space->number, &memory) ||
-                           !st_instances_roots(guest->instances, space->number, &span->roots);
-    return (struct st_async_target){
-        .unwind = {st_arch_of_elf(guest->programs[0].module->elf), memory},
+    st_instances_settle(guest->tracer->instances, space->number, &memory);
+    st_instances_roots(guest->tracer->instances, space->number, false, &self->roots);
+
+    struct st_async_target target = {
+        .unwind = {.arch = guest->memory.arch, .memory = memory},
         .block_size = space->view.asks_hart ? HART_BLOCK : 0,
-        .modules = span->modules.items,
-        .module_count = span->modules.count,
-        .threads = span->threads.items,
-        .thread_count = span->threads.count,
-        .roots = span->roots.items,
-        .root_count = span->roots.count,
-        .wants_locals = span->wants_locals,
+        .modules = self->modules.items,
+        .module_count = self->modules.count,
+        .threads = self->threads.items,
+        .thread_count = self->threads.count,
+        .roots = self->roots.items,
+        .root_count = self->roots.count,
+        .wants_locals = self->wants_locals,
     };
-}
-
-static void take_snapshot(struct span *span, const struct st_async_target *target)
-{
-    if (target->module_count) {
-        st_async_snapshot(target, span->tree);
+    if (target.module_count > 0) {
+        st_async_snapshot(&target, self->tree);
     }
+    return target;
 }
 
-static void decorate(struct span *span, const struct st_guest_space *space, size_t first)
+static void annotate(struct guest_snapshot *self, const struct st_guest_space *space, size_t first)
 {
-    const struct st_guest *guest = span->guest;
+    const struct st_guest *guest = self->guest;
     struct st_moment now = {space->number};
     for (size_t i = 0; i < guest->program_count && st_guest_is_readable(guest); i++) {
-        const struct st_plan *plan = guest->programs[i].plan;
-        span->out_of_memory |= space->holds[i] && plan &&
-                               !st_instances_decorate(guest->instances, plan, &now, span->tree,
-                                                      first, span->tree->nodes.count);
+        const struct st_plan *plan = guest->programs[i].traced->plan;
+        if (space->holds[i] && plan) {
+            st_instances_annotate(guest->tracer->instances, plan, &now, self->tree, first);
+        }
     }
 }
 
 /* The state of a running future still shows its last .await, so what hangs under it is gone. */
-static void mark_running(struct span *span, size_t index, const struct st_hart *hart)
+static void mark_running(struct guest_snapshot *self, size_t index, const struct st_hart *hart)
 {
-    struct st_async_tree *tree = span->tree;
+    struct st_async_tree *tree = self->tree;
     struct st_async_node *node = &tree->nodes.items[index];
     size_t end = st_async_subtree_end(tree, index);
+    size_t removed = end - index - 1;
     memmove(node + 1, &tree->nodes.items[end], (tree->nodes.count - end) * sizeof *node);
-    tree->nodes.count -= end - index - 1;
-    ST_VEC_EACH (task, &span->tasks) {
-        task->node = task->node >= end ? task->node - (end - index - 1) : st_min(task->node, index);
-        task->root = task->root >= end ? task->root - (end - index - 1) : task->root;
+    tree->nodes.count -= removed;
+    ST_VEC_EACH (task, &self->stop.tasks) {
+        task->node = task->node >= end ? task->node - removed : st_min(task->node, index);
+        task->root = task->root >= end ? task->root - removed : task->root;
     }
 
-    st_put_format(&span->words, "runs user code on hart %td", hart - span->harts.items);
-    node->note = take_words(span);
+    node->note =
+        st_async_tree_format(tree, "runs user code on hart %td", hart - self->stop.harts.items);
     node->file = NULL;
     node->line = node->local_count = 0;
     for (uint32_t depth = node->depth + 1; depth > 0; node--) {
@@ -223,127 +116,72 @@ static void mark_running(struct span *span, size_t index, const struct st_hart *
     }
 }
 
-/* Of a process's threads, that with the hart's thread pointer; or else that with the nearest sp. */
-static struct st_kernel_task *claim_on(const struct span *span, const struct st_hart *hart)
+static bool may_have_users(const struct guest_snapshot *self)
 {
-    const struct st_registers *now = &hart->thread.registers;
-    struct st_kernel_task *best = NULL;
-    uint64_t least = UINT64_MAX;
-    ST_VEC_EACH (task, &span->tasks) {
-        if (!is_in_tables(span, hart, task->tables.root) || task->hart) {
-            continue;
-        }
-        if (count_claims(span, task->tables.root) == 1) {
-            return task;
-        }
-        const uint64_t *saved = task->registers.values;
-        uint64_t sp = now->values[ST_RV_SP];
-        uint64_t distance = st_max(sp, saved[ST_RV_SP]) - st_min(sp, saved[ST_RV_SP]);
-        if (st_register_is_known(now, ST_RV_SP) && st_register_is_known(now, THREAD_POINTER) &&
-            saved[THREAD_POINTER] == now->values[THREAD_POINTER] && distance < least) {
-            best = task;
-            least = distance;
-        }
-    }
-    return best;
-}
-
-static void place_claims(struct span *span)
-{
-    ST_VEC_EACH (hart, &span->harts) {
-        struct st_kernel_task *task = claim_on(span, hart);
-        if (task) {
-            task->hart = hart;
-        }
-        if (task && !task->is_ambiguous) {
-            mark_running(span, task->node, hart);
-        }
-    }
-}
-
-static bool may_have_users(const struct span *span)
-{
-    const struct st_guest *guest = span->guest;
+    struct st_guest *guest = self->guest;
     bool has_more = memchr(guest->kernel.holds, false, guest->program_count);
-    ST_VEC_EACH (hart, &span->harts) {
-        has_more |= view_of(span, hart).is_user;
+    ST_VEC_EACH (hart, &self->stop.harts) {
+        has_more |= st_view_of_hart(&guest->memory, hart).is_user;
     }
-    return has_more && guest->machine.target->has_physical_memory;
+    return has_more && guest->memory.system && guest->memory.target->has_physical_memory;
 }
 
-static bool read_kernel(struct span *span)
+static bool read_kernel(struct guest_snapshot *self)
 {
-    struct st_guest *guest = span->guest;
-    if (!st_guest_scan_kernel(guest, span->harts.items, span->harts.count)) {
+    struct st_guest *guest = self->guest;
+    struct st_guest_stop *stop = &self->stop;
+    if (!st_guest_scan_kernel(guest, &stop->harts)) {
         return false;
     }
-    struct st_async_target target = target_of(span, &guest->kernel);
-    take_snapshot(span, &target);
-    if (may_have_users(span)) {
-        span->out_of_memory |= !st_find_kernel_tasks(guest, &target, span->harts.items,
-                                                     span->harts.count, span->tree, &span->tasks);
-        st_choose_kernel_tasks(guest, span->tree, &span->tasks);
+    struct st_async_target target = read_space(self, &guest->kernel);
+    if (may_have_users(self)) {
+        st_find_kernel_tasks(guest, &target, &stop->harts, self->tree, &stop->tasks);
+        st_choose_kernel_tasks(guest, self->tree, &stop->tasks);
     }
     return true;
 }
 
-static void add_kernel(struct span *span)
+static void add_kernel(struct guest_snapshot *self)
 {
-    span->has_kernel = read_kernel(span);
-    if (span->has_kernel) {
-        place_claims(span);
-        decorate(span, &span->guest->kernel, 0);
+    self->has_kernel = read_kernel(self);
+    if (!self->has_kernel) {
+        return;
     }
-    span->kernel_end = span->tree->nodes.count;
+    ST_VEC_EACH (hart, &self->stop.harts) {
+        struct st_kernel_task *task = st_stop_task_on(&self->stop, hart);
+        if (task) {
+            task->hart = hart;
+        }
+        if (task && !task->is_ambiguous) {
+            mark_running(self, task->node, hart);
+        }
+    }
+    annotate(self, &self->guest->kernel, 0);
+    self->kernel_end = self->tree->nodes.count;
 }
 
 /* A hart in the kernel may still be in the tables of the process that called it. */
-static void survey_current(struct span *span)
+static void scan_current_spaces(struct guest_snapshot *self)
 {
-    ST_VEC_EACH (hart, &span->harts) {
-        struct st_view view = view_of(span, hart);
+    ST_VEC_EACH (hart, &self->stop.harts) {
+        struct st_view view = st_view_in_bulk(st_view_of_hart(&self->guest->memory, hart));
         bool is_user = view.is_user;
-        view = st_view_in_bulk(view);
         view.is_user |= view.tables.levels && !view.asks_hart;
-        if (view.is_user && !st_guest_scan_user(span->guest, &view) && is_user) {
-            st_put_format(&span->words,
-                          "Hart %td runs user code at 0x%" PRIx64
-                          ", in none of the given programs.",
-                          hart - span->harts.items, hart->thread.registers.pc);
-            add_finding(span);
+        if (view.is_user && !st_guest_scan_user(self->guest, &view) && is_user) {
+            st_async_tree_add_finding(self->tree,
+                                      "Hart %td runs user code at 0x%" PRIx64
+                                      ", in none of the given programs.",
+                                      hart - self->stop.harts.items, hart->thread.registers.pc);
         }
     }
 }
 
-static bool is_current(const struct span *span, const struct st_guest_space *space)
+static bool is_alive(const struct guest_snapshot *self, struct st_future_id future)
 {
-    ST_VEC_EACH (hart, &span->harts) {
-        if (is_in_tables(span, hart, space->view.tables.root)) {
-            return true;
-        }
-    }
-    return false;
-}
-
-static bool is_readable_now(struct span *span, struct st_guest_space *space)
-{
-    struct st_view view = st_view_in_bulk(space->view);
-    return (!view.asks_hart || is_current(span, space)) && st_guest_scan_user(span->guest, &view);
-}
-
-static struct st_future_id driver_at(const struct span *span, size_t node)
-{
-    const struct st_async_node *nodes = span->tree->nodes.items;
-    return (struct st_future_id){nodes[node].type, nodes[node].runtime_addr};
-}
-
-static bool is_alive(const struct span *span, struct st_future_id driver)
-{
-    for (size_t i = 0; i < span->kernel_end; i++) {
-        const struct st_async_node *node = &span->tree->nodes.items[i];
-        struct st_future_id unplaced = {
-            driver.type}; /* optimized code may not tell which it polls */
-        if ((st_is_future(driver, node) || st_is_future(unplaced, node)) &&
+    struct st_future_id unplaced = {future.type}; /* optimized code may not tell which it polls */
+    for (size_t i = 0; i < self->kernel_end; i++) {
+        const struct st_async_node *node = &self->tree->nodes.items[i];
+        if ((st_is_future(future, node) || st_is_future(unplaced, node)) &&
             node->state <= ST_STATE_RUNNING) {
             return true;
         }
@@ -352,204 +190,188 @@ static bool is_alive(const struct span *span, struct st_future_id driver)
 }
 
 /* The tables and the code of a process outlast it, until their pages are used again. */
-static bool has_ended(struct span *span, struct st_guest_space *space)
+static bool has_ended(struct guest_snapshot *self, struct st_guest_space *space)
 {
-    if (is_current(span, space)) {
-        return false;
-    }
-    bool has_lost_owner = span->has_kernel && space->task.type && !is_alive(span, space->task);
-    ST_VEC_EACH (task, &span->tasks) {
-        bool is_owner = st_is_future(space->task, &span->tree->nodes.items[task->node]);
-        if (task->space == space && (is_owner || !space->task.type ||
-                                     st_kernel_task_is_sure(span->guest, span->tree, task))) {
+    bool has_lost_task = self->has_kernel && space->task.type && !is_alive(self, space->task);
+    ST_VEC_EACH (task, &self->stop.tasks) {
+        bool is_its_task = st_is_future(space->task, &self->tree->nodes.items[task->node]);
+        if (task->space == space && (is_its_task || !space->task.type ||
+                                     st_kernel_task_is_sure(self->guest, self->tree, task))) {
             return false;
         }
-        has_lost_owner |= is_owner; /* another future of its type has its address */
+        has_lost_task |= is_its_task; /* another future of its type has its address */
     }
     struct st_memory memory = st_view_memory(&space->view);
-    return has_lost_owner ||
-           st_instances_are_overwritten(span->guest->instances, space->number, &memory);
+    return has_lost_task ||
+           st_instances_are_overwritten(self->guest->tracer->instances, space->number, &memory);
 }
 
-static void adopt(struct span *span, const char *place, struct st_future_id parent)
+static void add_parent(struct guest_snapshot *self, const char *place, struct st_future_id parent)
 {
-    span->out_of_memory |=
-        parent.type && place &&
-        !st_vec_push(&span->adoptions,
-                     (struct st_adoption){place, parent.type, parent.runtime_addr});
+    if (parent.type && place) {
+        st_vec_add(&self->parents, (struct st_new_parent){place, parent});
+    }
 }
 
 /* What was polled last before the process ran may be any future, if the kernel has threads. */
-static void adopt_as_traced(struct span *span, const struct st_guest_space *space)
+static void add_traced_parent(struct guest_snapshot *self, const struct st_guest_space *space)
 {
     if (space->polled.type && !space->has_several_polled &&
-        (!span->guest->machine.target->has_physical_memory || space->task.type ||
-         st_enters_user_mode(span->guest, space->polled.type))) {
-        adopt(span, space->name, space->polled);
+        (!self->guest->memory.target->has_physical_memory || space->task.type ||
+         st_enters_user_mode(self->guest, space->polled.type))) {
+        add_parent(self, space->name, space->polled);
     }
 }
 
 /* Each thread of a process has a place of its own, which reads like the space's. */
-static void adopt_threads(struct span *span, struct st_guest_space *space)
+static void add_thread_parents(struct guest_snapshot *self, struct st_guest_space *space)
 {
-    size_t count = count_claims(span, space->view.tables.root);
+    struct st_async_tree *tree = self->tree;
+    size_t count = st_stop_count_tasks(&self->stop, space->view.tables.root);
     bool is_ambiguous = false;
-    ST_VEC_EACH (task, &span->tasks) {
+    ST_VEC_EACH (task, &self->stop.tasks) {
         if (task->space == space) {
-            st_put(&span->words, space->name);
-            task->place = take_words(span);
-            task->place = count == 1 ? space->name : task->place;
+            task->place = count == 1 ? space->name : st_async_tree_format(tree, "%s", space->name);
             is_ambiguous |= task->is_ambiguous;
-            adopt(span, task->is_ambiguous ? NULL : task->place, driver_at(span, task->node));
+            add_parent(self, task->is_ambiguous ? NULL : task->place,
+                       st_future_of(&tree->nodes.items[task->node]));
         }
     }
     if (count == 0) {
-        adopt_as_traced(span, space);
+        add_traced_parent(self, space);
     }
     if (is_ambiguous) {
-        st_put_format(&span->words,
-                      "Several futures of the kernel lead to [%s], and nothing tells which one "
-                      "drives it. Trace them to see that.",
-                      space->name);
-        add_finding(span);
+        st_async_tree_add_finding(
+            tree,
+            "Several futures of the kernel lead to [%s], and nothing tells which one "
+            "drives it. Trace them to see that.",
+            space->name);
     }
 }
 
 /* Notes for each root the place of the only thread that leads to it, or else the space's. */
-static void find_places(struct span *span, const struct st_guest_space *space,
+static void find_places(struct guest_snapshot *self, const struct st_guest_space *space,
                         struct st_async_target target, struct st_dict *places)
 {
     target.root_count = 0;
     target.thread_count = 1;
-    for (size_t thread = 0; thread < span->threads.count && !span->out_of_memory; thread++) {
-        const struct st_kernel_task *task = span->thread_claims.items[thread];
+    for (size_t thread = 0; thread < self->threads.count; thread++) {
+        const struct st_kernel_task *task = self->user_threads.items[thread].task;
         struct st_async_tree alone;
         st_async_tree_init(&alone);
-        target.threads = &span->threads.items[thread];
+        target.threads = &self->threads.items[thread];
         st_async_snapshot(&target, &alone);
         for (size_t i = 0; i < alone.nodes.count; i = st_async_subtree_end(&alone, i)) {
-            struct st_key key =
-                ST_FUTURE_KEY(alone.nodes.items[i].type, alone.nodes.items[i].runtime_addr);
+            struct st_key key = ST_FUTURE_KEY(&alone.nodes.items[i]);
             const char *place = task && !st_dict_get(places, key) ? task->place : space->name;
-            span->out_of_memory |= !st_dict_put(places, key, (uintptr_t)place);
+            st_must(st_dict_put(places, key, (uintptr_t)place));
         }
         st_async_tree_free(&alone);
     }
 }
 
-static void add_user(struct span *span, struct st_guest_space *space)
+static void add_user(struct guest_snapshot *self, struct st_guest_space *space, bool is_current)
 {
-    struct st_async_tree *tree = span->tree;
+    struct st_async_tree *tree = self->tree;
     size_t first = tree->nodes.count;
-    struct st_async_target target = target_of(span, space);
-    take_snapshot(span, &target);
-    decorate(span, space, first);
-    adopt_threads(span, space);
+    struct st_async_target target = read_space(self, space);
+    annotate(self, space, first);
+    add_thread_parents(self, space);
+
     struct st_dict places = {0};
     if (target.module_count > 0 && target.thread_count > 1) {
-        find_places(span, space, target, &places);
+        find_places(self, space, target, &places);
     }
     for (size_t i = first; i < tree->nodes.count; i = st_async_subtree_end(tree, i)) {
         struct st_async_node *root = &tree->nodes.items[i];
-        const char *place =
-            st_dict_get_pointer(&places, ST_FUTURE_KEY(root->type, root->runtime_addr));
+        const char *place = st_dict_get_pointer(&places, ST_FUTURE_KEY(root));
         root->place = place ? place : space->name;
     }
     st_dict_free(&places);
+
     if (target.module_count > 0 && target.thread_count == 0 && target.root_count == 0 &&
-        (count_claims(span, space->view.tables.root) > 0 || is_current(span, space))) {
-        st_put_format(&span->words,
-                      "The registers of [%s] were not found, so futures that only its stack leads "
-                      "to are missing.",
-                      space->name);
-        add_finding(span);
+        (is_current || st_stop_count_tasks(&self->stop, space->view.tables.root) > 0)) {
+        st_async_tree_add_finding(
+            tree,
+            "The registers of [%s] were not found, so futures that only its stack leads "
+            "to are missing.",
+            space->name);
     }
 }
 
 /* False if it can only be shown as tracing last saw it. */
-static bool add_space(struct span *span, struct st_guest_space *space)
+static bool add_space(struct guest_snapshot *self, struct st_guest_space *space)
 {
-    if (!is_readable_now(span, space)) {
-        adopt_as_traced(span, space);
-        return span->guest->machine.target->has_physical_memory;
+    struct st_view view = st_view_in_bulk(space->view);
+    bool is_current = st_stop_is_current(&self->stop, view.tables.root);
+    if ((view.asks_hart && !is_current) || !st_guest_scan_user(self->guest, &view)) {
+        add_traced_parent(self, space);
+        return self->guest->memory.target->has_physical_memory;
     }
-    if (!has_ended(span, space)) {
-        add_user(span, space);
+    if (is_current || !has_ended(self, space)) {
+        add_user(self, space, is_current);
         return true;
     }
-    span->out_of_memory |= !st_instances_presume_ended(span->guest->instances, space->number);
-    if (!is_alive(span, space->polled)) {
-        adopt_as_traced(span, space);
+    st_instances_presume_ended(self->guest->tracer->instances, space->number);
+    if (!is_alive(self, space->polled)) {
+        add_traced_parent(self, space);
     }
     return true;
 }
 
-static void read_harts(struct span *span)
+static void free_snapshot(struct guest_snapshot *self)
 {
-    struct st_guest *guest = span->guest;
-    span->out_of_memory =
-        !st_machine_read_harts(&guest->machine, &span->harts) && st_guest_is_readable(guest);
-    ST_VEC_EACH (hart, &span->harts) {
-        enum st_crossing crossing =
-            st_cross_to_user(&guest->machine, guest->programs, guest->program_count, hart);
-        span->out_of_memory |= !st_vec_push(&span->crossings, (uint8_t)crossing);
-    }
-    span->harts.count = span->crossings.count;
+    st_guest_stop_free(&self->stop);
+    st_vec_free(&self->parents);
+    st_vec_free(&self->modules);
+    st_vec_free(&self->threads);
+    st_vec_free(&self->user_threads);
+    st_vec_free(&self->roots);
 }
 
-/* False if memory ran out. */
-static bool end_span(struct span *span)
-{
-    st_vec_free(&span->harts);
-    st_vec_free(&span->crossings);
-    st_vec_free(&span->tasks);
-    st_vec_free(&span->adoptions);
-    st_vec_free(&span->modules);
-    st_vec_free(&span->threads);
-    st_vec_free(&span->thread_claims);
-    st_vec_free(&span->roots);
-    st_buffer_free(&span->words);
-    return !span->out_of_memory && !span->guest->out_of_memory;
-}
-
-bool st_span_find_owner(struct st_guest *guest, struct st_guest_space *space,
-                        const struct st_hart *hart)
+struct st_future_id st_guest_task_of_hart(struct st_guest *guest, const struct st_hart *hart)
 {
     struct st_async_tree tree;
-    struct span span = {guest, &tree};
+    struct guest_snapshot self = {.guest = guest, .stop = {guest}, .tree = &tree};
+    struct st_future_id future = {0};
     st_async_tree_init(&tree);
-    span.out_of_memory = !st_vec_push(&span.harts, *hart);
-    const struct st_kernel_task *task = read_kernel(&span) ? claim_on(&span, hart) : NULL;
+    st_vec_add(&self.stop.harts, *hart);
+    const struct st_kernel_task *task =
+        read_kernel(&self) ? st_stop_task_on(&self.stop, hart) : NULL;
     if (task && st_kernel_task_is_sure(guest, &tree, task)) {
-        space->task = driver_at(&span, task->node);
+        future = st_future_of(&tree.nodes.items[task->node]);
+        future.type = st_arena_string(&guest->arena, st_slice_of(future.type));
     }
     st_async_tree_free(&tree);
-    return end_span(&span);
+    free_snapshot(&self);
+    return future;
 }
 
-bool st_guest_snapshot(struct st_guest *guest, bool wants_locals, struct st_async_tree *tree,
-                       struct st_error *err)
+void st_guest_snapshot(struct st_guest *guest, bool wants_locals, struct st_async_tree *tree)
 {
-    struct span span = {guest, tree, wants_locals};
+    struct guest_snapshot self = {
+        .guest = guest, .stop = {guest}, .tree = tree, .wants_locals = wants_locals};
     enum st_history history = ST_HISTORY_BRIEF;
-    read_harts(&span);
+    st_stop_read_harts(&self.stop);
     if (st_guest_is_readable(guest)) {
-        survey_current(&span);
-        add_kernel(&span);
+        scan_current_spaces(&self);
+        add_kernel(&self);
     }
     for (size_t i = 0; i < guest->users.count && st_guest_is_readable(guest); i++) {
-        history = add_space(&span, guest->users.items[i]) ? history : ST_HISTORY_ALL;
+        history = add_space(&self, guest->users.items[i]) ? history : ST_HISTORY_ALL;
     }
+
+    /* What was read before the target failed may be wrong, so only the history is shown. */
     if (!st_guest_is_readable(guest)) {
-        span.out_of_memory |= !st_instances_report(guest->instances, ST_HISTORY_NONE, tree);
-        tree->nodes.count = tree->findings.count = span.adoptions.count = 0;
+        st_instances_report(guest->tracer->instances, ST_HISTORY_NONE, tree);
+        tree->nodes.count = tree->findings.count = self.parents.count = 0;
         history = ST_HISTORY_ALL;
         ST_VEC_EACH (space, &guest->users) {
-            adopt_as_traced(&span, *space);
+            add_traced_parent(&self, *space);
         }
     }
 
-    bool ok = !span.out_of_memory && st_instances_report(guest->instances, history, tree) &&
-              st_reparent(tree, &span.adoptions);
-    return (end_span(&span) && ok) || st_fail_memory(err);
+    st_instances_report(guest->tracer->instances, history, tree);
+    st_reparent(tree, &self.parents);
+    free_snapshot(&self);
 }

@@ -1,16 +1,29 @@
 #include "tools/async/guest/spaces.h"
 
+#include "base/must.h"
 #include "base/scan.h"
+
+void st_guest_init(struct st_guest *guest, struct st_tracer *tracer, struct st_target *target)
+{
+    *guest = (struct st_guest){.memory = {target}, .tracer = tracer};
+    st_arena_init(&guest->arena);
+}
 
 void st_guest_free(struct st_guest *guest)
 {
+    for (size_t i = 0; i < guest->program_count; i++) {
+        st_guest_program_free(&guest->programs[i]);
+    }
     ST_VEC_EACH (space, &guest->users) {
         free(*space);
     }
+    free(guest->programs);
     st_vec_free(&guest->users);
+    st_vec_free(&guest->polls);
     st_map_free(&guest->by_root);
-    st_dict_free(&guest->entering);
-    st_guest_memory_free(&guest->machine);
+    st_dict_free(&guest->enters_user_mode);
+    st_guest_memory_free(&guest->memory);
+    st_arena_free(&guest->arena);
 }
 
 static struct st_guest_space *known_space(struct st_guest *guest, const struct st_view *view)
@@ -21,17 +34,12 @@ static struct st_guest_space *known_space(struct st_guest *guest, const struct s
 static struct st_guest_space *space_for(struct st_guest *guest, const struct st_view *view)
 {
     struct st_guest_space *space = known_space(guest, view);
-    if (space) {
-        return space;
+    if (!space) {
+        space = st_xnew(struct st_guest_space);
+        space->number = ++guest->last_number;
+        st_vec_add(&guest->users, space);
+        st_must(st_map_put(&guest->by_root, view->tables.root, (uintptr_t)space));
     }
-    space = calloc(1, sizeof *space);
-    if (!space || !st_vec_push(&guest->users, space)) {
-        free(space);
-        guest->out_of_memory = true;
-        return NULL;
-    }
-    guest->out_of_memory |= !st_map_put(&guest->by_root, view->tables.root, (uintptr_t)space);
-    space->number = ++guest->last_number;
     return space;
 }
 
@@ -40,7 +48,7 @@ static void remove_program(struct st_guest *guest, struct st_guest_space *space,
 {
     space->holds[index] = false;
     if (space != &guest->kernel) {
-        guest->out_of_memory |= !st_instances_end_space(guest->instances, space->number);
+        st_instances_end_space(guest->tracer->instances, space->number);
         space->number = ++guest->last_number;
         space->name = NULL;
         space->task = space->polled = (struct st_future_id){0};
@@ -54,22 +62,18 @@ static void give_name(struct st_guest *guest, struct st_guest_space *space,
 {
     struct st_slice parts[] = {st_slice_of("user: "),
                                st_base_name(st_slice_of(program->given.path))};
-    space->name = st_untyped_join(guest->arena, parts, ST_COUNT(parts));
-    guest->out_of_memory |=
-        !space->name || !st_instances_name_space(guest->instances, space->number, space->name);
+    space->name = st_must(st_text_join(&guest->arena, parts, ST_COUNT(parts)))->chars;
+    st_instances_name_space(guest->tracer->instances, space->number, space->name);
 }
 
 static void add_program(struct st_guest *guest, const struct st_view *view, size_t index)
 {
     struct st_guest_space *space = space_for(guest, view);
-    for (size_t i = 0; space && i < guest->program_count; i++) {
+    for (size_t i = 0; i < guest->program_count; i++) {
         if (space->holds[i] &&
             st_guest_programs_overlap(&guest->programs[i], &guest->programs[index])) {
             remove_program(guest, space, i);
         }
-    }
-    if (!space) {
-        return;
     }
     space->holds[index] = true;
     space->view = *view;
@@ -88,8 +92,7 @@ void st_guest_restart_process(struct st_guest *guest, struct st_guest_space *spa
 
 static bool is_pinned_to(const struct st_guest_program *program, const struct st_view *view)
 {
-    struct st_rv_tables tables;
-    st_rv_tables_of(program->given.satp, view->machine->xlen, &tables);
+    struct st_page_tables tables = st_guest_tables(view->memory, program->given.satp);
     return program->given.has_satp &&
            (view->is_user ? tables.levels && tables.root == view->tables.root : !tables.levels);
 }
@@ -108,7 +111,7 @@ static void note_difference(struct st_guest *guest, const struct st_view *view,
     program->difference = runtime_addr;
 }
 
-/* Admits each program that the view has, of those with code at *pc if that is given. */
+/* Adds each program that the view has, of those with code at *pc if that is given. */
 static void add_matching(struct st_guest *guest, const struct st_view *view, const uint64_t *pc)
 {
     uint64_t differences[ST_SESSION_MAX_PROGRAMS];
@@ -144,8 +147,7 @@ static bool has_bytes(const struct st_guest_program *program, uint64_t runtime_a
     return own.length && memcmp(own.text, seen.text, own.length) == 0;
 }
 
-/* Whether the code at the pc is still this program's. Programs share code, so that may not settle
- * it. */
+/* Programs share code, so the bytes at the pc may not settle whether they are still this one's. */
 static bool is_still_there(struct st_guest *guest, const struct st_guest_program *program,
                            const struct st_view *view, uint64_t pc, struct st_slice seen)
 {
@@ -163,45 +165,44 @@ static bool is_still_there(struct st_guest *guest, const struct st_guest_program
     return true;
 }
 
-size_t st_guest_program_at(const struct st_guest *guest, const struct st_guest_space *space,
-                           uint64_t runtime_addr)
+struct st_guest_program *st_guest_program_at(const struct st_guest *guest,
+                                             const struct st_guest_space *space,
+                                             uint64_t runtime_addr)
 {
     for (size_t i = 0; space && i < guest->program_count; i++) {
         if (space->holds[i] && st_guest_program_has_code(&guest->programs[i], runtime_addr)) {
-            return i;
+            return &guest->programs[i];
         }
     }
-    return ST_NO_PROGRAM;
+    return NULL;
 }
 
 struct st_guest_program *st_guest_locate_hart(struct st_guest *guest, const struct st_hart *hart,
                                               struct st_guest_space **space)
 {
-    struct st_view view = st_view_of_hart(&guest->machine, hart);
+    struct st_view view = st_view_of_hart(&guest->memory, hart);
     uint64_t pc = hart->thread.registers.pc;
-    char window[ST_SIGNATURE_SIZE];
-    struct st_slice seen = {window, st_min(sizeof window, ST_RV_PAGE - pc % ST_RV_PAGE)};
-    if (st_view_read(&view, pc, window, seen.length) != ST_MEMORY_READ) {
+    char code[ST_SIGNATURE_SIZE];
+    struct st_slice seen = {code, st_min(sizeof code, ST_GUEST_PAGE - pc % ST_GUEST_PAGE)};
+    if (st_view_read(&view, pc, code, seen.length) != ST_MEMORY_READ) {
         return NULL; /* it will fault, and come back */
     }
 
     *space = known_space(guest, &view);
-    size_t index = st_guest_program_at(guest, *space, pc);
-    if (index != ST_NO_PROGRAM &&
-        !is_still_there(guest, &guest->programs[index], &view, pc, seen)) {
-        remove_program(guest, *space, index);
-        index = ST_NO_PROGRAM;
+    struct st_guest_program *program = st_guest_program_at(guest, *space, pc);
+    if (program && !is_still_there(guest, program, &view, pc, seen)) {
+        remove_program(guest, *space, (size_t)(program - guest->programs));
+        program = NULL;
     }
-    if (index == ST_NO_PROGRAM) {
+    if (!program) {
         add_matching(guest, &view, &pc);
         *space = known_space(guest, &view);
-        index = st_guest_program_at(guest, *space, pc);
+        program = st_guest_program_at(guest, *space, pc);
     }
-    if (index == ST_NO_PROGRAM) {
-        return NULL;
+    if (program) {
+        (*space)->view = view;
     }
-    (*space)->view = view;
-    return &guest->programs[index];
+    return program;
 }
 
 static bool holds_any(const struct st_guest *guest, const struct st_guest_space *space)
@@ -209,7 +210,8 @@ static bool holds_any(const struct st_guest *guest, const struct st_guest_space 
     return space && memchr(space->holds, true, guest->program_count);
 }
 
-struct st_guest_space *st_guest_user_space(const struct st_guest *guest, struct st_rv_tables tables)
+struct st_guest_space *st_guest_user_space(const struct st_guest *guest,
+                                           struct st_page_tables tables)
 {
     struct st_guest_space *space = st_map_get_pointer(&guest->by_root, tables.root);
     return holds_any(guest, space) ? space : NULL;
@@ -225,7 +227,7 @@ bool st_guest_may_have_program(const struct st_guest *guest, const struct st_vie
     return false;
 }
 
-static bool is_in_sight(const struct st_guest_program *program, const struct st_view *view)
+static bool is_present(const struct st_guest_program *program, const struct st_view *view)
 {
     char byte;
     if (program->given.has_satp) {
@@ -239,9 +241,8 @@ static bool is_in_sight(const struct st_guest_program *program, const struct st_
 
 bool st_guest_is_readable(const struct st_guest *guest)
 {
-    struct st_target *target = guest->machine.target;
     struct st_error ignored;
-    return st_target_check(target, &ignored);
+    return st_target_check(guest->memory.target, &ignored);
 }
 
 struct st_guest_space *st_guest_scan_user(struct st_guest *guest, const struct st_view *view)
@@ -249,7 +250,7 @@ struct st_guest_space *st_guest_scan_user(struct st_guest *guest, const struct s
     struct st_view bulk = st_view_in_bulk(*view);
     struct st_guest_space *space = known_space(guest, view);
     for (size_t i = 0; space && i < guest->program_count; i++) {
-        if (space->holds[i] && !is_in_sight(&guest->programs[i], &bulk) &&
+        if (space->holds[i] && !is_present(&guest->programs[i], &bulk) &&
             st_guest_is_readable(guest)) {
             remove_program(guest, space, i);
         }
@@ -263,7 +264,7 @@ struct st_guest_space *st_guest_scan_user(struct st_guest *guest, const struct s
     return space;
 }
 
-/* If we cannot tell RAM from devices, we seek only the program that the hart is in. */
+/* If we cannot tell RAM from devices, we look only for the program that the hart is in. */
 static bool try_kernel_view(struct st_guest *guest, struct st_view view, uint64_t pc)
 {
     view = st_view_in_bulk(view);
@@ -273,7 +274,7 @@ static bool try_kernel_view(struct st_guest *guest, struct st_view view, uint64_
     view.is_user = false;
     add_matching(guest, &view, view.asks_hart ? &pc : NULL);
     for (size_t i = 0; i < guest->program_count; i++) {
-        if (guest->kernel.holds[i] && is_in_sight(&guest->programs[i], &view)) {
+        if (guest->kernel.holds[i] && is_present(&guest->programs[i], &view)) {
             guest->kernel.view = view;
             return true;
         }
@@ -281,26 +282,28 @@ static bool try_kernel_view(struct st_guest *guest, struct st_view view, uint64_
     return false;
 }
 
-struct st_guest_space *st_guest_scan_kernel(struct st_guest *guest, const struct st_hart *harts,
-                                            size_t count)
+bool st_guest_scan_kernel(struct st_guest *guest, const st_harts *harts)
 {
-    struct st_guest_memory *machine = &guest->machine;
+    struct st_guest_memory *memory = &guest->memory;
+    bool can_walk = memory->target->has_physical_memory;
     struct st_view earlier = guest->kernel.view;
-    bool can_walk = machine->target->has_physical_memory;
-    bool is_found = false;
-    for (size_t i = 0; i < count && !is_found; i++) {
-        is_found = harts[i].privilege == ST_PRIVILEGE_SUPERVISOR &&
-                   try_kernel_view(guest, st_view_of_hart(machine, &harts[i]),
-                                   harts[i].thread.registers.pc);
+    ST_VEC_EACH (hart, harts) {
+        if (hart->privilege == ST_PRIVILEGE_SUPERVISOR &&
+            try_kernel_view(guest, st_view_of_hart(memory, hart), hart->thread.registers.pc)) {
+            return true;
+        }
     }
-    is_found = is_found || (can_walk && earlier.machine && try_kernel_view(guest, earlier, 0));
+    if (can_walk && earlier.memory && try_kernel_view(guest, earlier, 0)) {
+        return true;
+    }
 
     /* Most kernels are mapped in each user's tables, and firmware leaves the kernel's in satp. */
-    for (size_t i = 0; i < count && !is_found; i++) {
-        struct st_view view = st_view_of_hart(machine, &harts[i]);
-        st_rv_tables_of(harts[i].satp, machine->xlen, &view.tables);
-        is_found = try_kernel_view(guest, view, harts[i].thread.registers.pc);
+    ST_VEC_EACH (hart, harts) {
+        struct st_view view = st_view_of_hart(memory, hart);
+        view.tables = st_guest_tables(memory, hart->satp);
+        if (try_kernel_view(guest, view, hart->thread.registers.pc)) {
+            return true;
+        }
     }
-    is_found = is_found || (can_walk && try_kernel_view(guest, (struct st_view){machine}, 0));
-    return is_found ? &guest->kernel : NULL;
+    return can_walk && try_kernel_view(guest, (struct st_view){memory}, 0);
 }

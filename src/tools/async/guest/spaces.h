@@ -1,33 +1,38 @@
 /*
- * Private to the session: the address spaces that have been seen, and which programs each holds.
+ * A guest: a machine under a debugger, the address spaces that have been seen in it, and which
+ * programs each holds.
  *
- * Everything above user mode is one space. A user space is known by its root table, for as long as
- * the code in it stays the same.
+ * Everything above user mode is one space. A user space is known by its root page table, for as
+ * long as the code in it stays the same.
  */
 #pragma once
 
 #include "tools/async/guest/program.h"
-#include "tools/async/tracing/instances.h"
 
-/* A future of the kernel. */
+/* A child may have its parent's address, so a future is known by its type too. */
 struct st_future_id {
-    const char *type; /* or NULL */
+    const char *type; /* NULL for none */
     uint64_t runtime_addr;
 };
 
-ST_INLINE bool st_is_future(struct st_future_id driver, const struct st_async_node *node)
+ST_INLINE struct st_future_id st_future_of(const struct st_async_node *node)
 {
-    return driver.type && node->type && node->runtime_addr == driver.runtime_addr &&
-           strcmp(node->type, driver.type) == 0;
+    return (struct st_future_id){node->type, node->runtime_addr};
+}
+
+ST_INLINE bool st_is_future(struct st_future_id future, const struct st_async_node *node)
+{
+    return future.type && node->type && node->runtime_addr == future.runtime_addr &&
+           strcmp(node->type, future.type) == 0;
 }
 
 struct st_guest_space {
     uint64_t number;     /* for its instances; it changes when another program replaces one */
     struct st_view view; /* how it was last read */
     bool holds[ST_SESSION_MAX_PROGRAMS];
-    const char *name; /* "user: app"; a text that no other space shares, or NULL for the kernel */
+    const char *name; /* "user: app", at an address of its own; or NULL for the kernel */
 
-    /* The kernel's future that was found to drive it while it ran. The process ends with that. */
+    /* The kernel's future that was found to run it. The process ends with that. */
     struct st_future_id task;
     uint64_t hit_count;
 
@@ -36,23 +41,32 @@ struct st_guest_space {
     bool has_several_polled;
 };
 
-/* Set the first five members, and zero the rest. */
+/* The outermost future of the kernel that a hart has entered last. */
+struct st_hart_poll {
+    uint64_t hart;
+    uint64_t sp;
+    struct st_future_id future;
+};
+
 struct st_guest {
-    struct st_guest_memory machine;
-    struct st_guest_program *programs;
+    struct st_guest_memory memory;
+    struct st_tracer *tracer;
+    struct st_guest_program *programs; /* it frees them */
     size_t program_count;
-    struct st_instances *instances;
-    struct st_arena *arena; /* for the names */
 
     struct st_guest_space kernel;
     ST_VEC(struct st_guest_space *) users;
     struct st_map by_root;
-    struct st_dict entering; /* by a type: 1 + what st_enters_user_mode has said of it */
     uint64_t last_number;
-    bool out_of_memory; /* it sticks */
+    struct st_arena arena;
+
+    /* These are for task_ranking.h. */
+    ST_VEC(struct st_hart_poll) polls;
+    struct st_dict enters_user_mode; /* by a future's type: the answer plus one */
 };
 
-/* It leaves the programs and the instances to their owner. */
+/* The caller then sets the programs, and the memory's `arch` and `system`. */
+void st_guest_init(struct st_guest *guest, struct st_tracer *tracer, struct st_target *target);
 void st_guest_free(struct st_guest *guest);
 
 /* False once the target has failed. */
@@ -60,25 +74,25 @@ bool st_guest_is_readable(const struct st_guest *guest);
 
 /* The user space with these tables, if it holds a program; or NULL. */
 struct st_guest_space *st_guest_user_space(const struct st_guest *guest,
-                                           struct st_rv_tables tables);
+                                           struct st_page_tables tables);
 
-/* The index of the space's program that has code at this address, or ST_NO_PROGRAM. */
-size_t st_guest_program_at(const struct st_guest *guest, const struct st_guest_space *space,
-                           uint64_t runtime_addr);
+/* The space's program that has code at this address, or NULL. `space` may be NULL. */
+struct st_guest_program *st_guest_program_at(const struct st_guest *guest,
+                                             const struct st_guest_space *space,
+                                             uint64_t runtime_addr);
 
-/* Whether a view has pages where some program has code. It is far cheaper than a survey. */
+/* Whether a view has pages where some user program has code. It is far cheaper than a scan. */
 bool st_guest_may_have_program(const struct st_guest *guest, const struct st_view *view);
 
 /* The program whose code a hart is in, and its space; or NULL. It mostly costs one small read. */
 struct st_guest_program *st_guest_locate_hart(struct st_guest *guest, const struct st_hart *hart,
                                               struct st_guest_space **space);
 
-/* A new process has begun in it. */
+/* A new process has begun in the space. */
 void st_guest_restart_process(struct st_guest *guest, struct st_guest_space *space, size_t program);
 
 /* Checks which programs a user's view holds now. NULL if none. */
 struct st_guest_space *st_guest_scan_user(struct st_guest *guest, const struct st_view *view);
 
-/* The same for the kernel, which is sought in the views of the harts and in those seen before. */
-struct st_guest_space *st_guest_scan_kernel(struct st_guest *guest, const struct st_hart *harts,
-                                            size_t count);
+/* The same for the kernel, in the views of the harts and in the one where it was seen before. */
+bool st_guest_scan_kernel(struct st_guest *guest, const st_harts *harts);

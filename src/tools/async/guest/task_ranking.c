@@ -1,112 +1,110 @@
 #include "tools/async/guest/task_ranking.h"
 
-#include "tools/async/guest/crossing.h"
+#include "base/must.h"
 
-#define MOST_SCANNED (1 << 20) /* instructions below one poll */
+#define MOST_SCANNED (1 << 20)    /* instructions below one poll */
+#define STACK_REACH (64 * ST_KIB) /* a stack pointer further down is on another stack */
 
-/* A kernel whose last step to user mode is an indirect jump has written one of these before. */
-enum {
-    CSR_STVEC = 0x105,
-    CSR_SEPC = 0x141,
-};
-
-/* The kinds of evidence, the weakest first. Each outweighs all that are before it. */
-enum evidence {
+/* What speaks for a candidate, the weakest first. Each outweighs all that are before it. */
+enum task_score {
     IS_HELD = 1 << 0,
     IS_EXCLUSIVE = 1 << 1,
     ENTERS_USER_MODE = 1 << 2,
-    WAS_SEEN_DRIVING = 1 << 3,
+    WAS_POLLED = 1 << 3,
 };
 
-struct scan {
-    struct st_guest_program *program;
-    st_u64s work; /* the starts of functions, as runtime addresses */
+static struct st_hart_poll *poll_of(struct st_guest *guest, uint64_t hart)
+{
+    ST_VEC_EACH (poll, &guest->polls) {
+        if (poll->hart == hart) {
+            return poll;
+        }
+    }
+    st_vec_add(&guest->polls, (struct st_hart_poll){.hart = hart});
+    return st_vec_last(&guest->polls);
+}
+
+/* A hart gets to user code from inside the poll of the kernel that it began last. */
+void st_guest_note_poll(struct st_guest *guest, struct st_guest_space *space,
+                        const struct st_hart *hart, const struct st_probe *probe)
+{
+    const struct st_arch *arch = guest->memory.arch;
+    const uint64_t *values = hart->thread.registers.values;
+    struct st_hart_poll *poll = poll_of(guest, hart->thread.tid);
+    uint64_t sp = values[arch->sp];
+    if (space->view.is_user && poll->future.type) {
+        space->has_several_polled |=
+            space->polled.type && (space->polled.type != poll->future.type ||
+                                   space->polled.runtime_addr != poll->future.runtime_addr);
+        space->polled = poll->future;
+    } else if (!space->view.is_user && probe->role == ST_PROBE_ENTER &&
+               probe->function->kind != ST_FUNCTION_SYNC &&
+               (sp >= poll->sp || poll->sp - sp > STACK_REACH)) {
+        uint64_t future = values[probe->future.base] + (uint64_t)probe->future.offset;
+        poll->sp = sp;
+        poll->future = (struct st_future_id){probe->function->type,
+                                             arch->word_size == 4 ? (uint32_t)future : future};
+    }
+}
+
+struct callee_queue {
+    const struct st_guest_program *program;
+    st_u64s starts; /* runtime addresses */
     struct st_map seen;
-    size_t steps_left;
 };
 
-/* With no memory left, it only finds less. */
-static void queue_function(struct scan *scan, uint64_t start)
+static void add_callee(void *context, uint64_t start)
 {
-    if (st_guest_program_has_code(scan->program, start) && !st_map_get(&scan->seen, start) &&
-        st_map_put(&scan->seen, start, 1)) {
-        (void)st_vec_push(&scan->work, start);
+    struct callee_queue *queue = context;
+    if (st_guest_program_has_code(queue->program, start) && !st_map_get(&queue->seen, start)) {
+        st_must(st_map_put(&queue->seen, start, 1));
+        st_vec_add(&queue->starts, start);
     }
 }
 
-static uint32_t bits_at(const struct st_guest_program *program, uint64_t runtime_addr)
-{
-    uint32_t bits = 0;
-    for (unsigned i = 0; i < sizeof bits; i += 2) {
-        struct st_slice half = st_guest_program_bytes(program, runtime_addr + i, 2);
-        bits |=
-            half.length == 2 ? (uint32_t)st_load16((const uint8_t *)half.text, false) << 8 * i : 0;
-    }
-    return bits;
-}
-
-/* Assembly has no known end, and goes up to the first instruction that nothing follows. */
-static bool scan_function(struct scan *scan, uint64_t start)
-{
-    const struct st_guest_program *program = scan->program;
-    unsigned xlen = program->module->elf->is_64 ? 64 : 32;
-    struct st_address_range code = st_guest_program_function_at(program, start);
-    bool is_assembly = !code.end;
-    uint64_t upper = 0; /* what an auipc just before has made */
-    for (uint64_t pc = start; (is_assembly || pc < code.end) && scan->steps_left > 0;
-         scan->steps_left--) {
-        struct st_rv_instruction op = st_rv_decode(bits_at(program, pc), xlen);
-        if (op.flow == ST_RV_TRAP_RETURN || st_writes_csr(&op, CSR_SEPC) ||
-            st_writes_csr(&op, CSR_STVEC)) {
-            return true;
-        }
-        bool is_direct = op.flow == ST_RV_JUMP || op.flow == ST_RV_BRANCH;
-        uint64_t target = st_rv_target(&op, is_direct ? pc : upper, xlen);
-        if ((is_direct || (op.flow == ST_RV_JUMP_REGISTER && upper)) &&
-            (target < code.start || target >= code.end)) {
-            queue_function(scan, target);
-        }
-        bool leaves = (op.flow == ST_RV_JUMP || op.flow == ST_RV_JUMP_REGISTER) && !op.rd;
-        if (is_assembly && (leaves || !op.name || op.flow == ST_RV_TRAP)) {
-            break;
-        }
-        upper = op.name && strcmp(op.name, "auipc") == 0 ? pc + (uint64_t)op.immediate : 0;
-        pc += op.size;
-    }
-    return false;
-}
-
-static bool enters_user_mode(struct st_guest_program *program, const char *type)
+static bool enters_user_mode(struct st_guest *guest, struct st_guest_program *program,
+                             const char *type)
 {
     struct st_error ignored;
-    if (!program->functions && program->catalog) {
-        program->functions = st_functions_read(program->module, &ignored);
+    if (!guest->memory.system || !program->index ||
+        !st_tracer_read_functions(guest->tracer, program->traced, &ignored)) {
+        return false;
     }
-    const struct st_functions *functions = program->functions;
-    const struct st_function *function = functions ? st_function_of_type(functions, type) : NULL;
-    struct scan scan = {program, .steps_left = MOST_SCANNED};
+    const struct st_functions *functions = program->traced->functions;
+    const struct st_function *function = st_function_of_type(functions, type);
+    struct callee_queue queue = {program};
     for (uint32_t at = function ? function->first_body : ST_NO_BODY; at != ST_NO_BODY;
          at = functions->bodies.items[at].next) {
-        queue_function(&scan, functions->bodies.items[at].host.start + program->given.bias);
+        add_callee(&queue, functions->bodies.items[at].host.start + program->given.bias);
     }
+
+    struct st_call_scan scan = {
+        .arch = guest->memory.arch,
+        .code = {.read = st_guest_program_copy, .context = program},
+        .instructions_left = MOST_SCANNED,
+        .add_callee = add_callee,
+        .context = &queue,
+    };
     bool enters = false;
-    for (size_t i = 0; !enters && i < scan.work.count; i++) {
-        enters = scan_function(&scan, scan.work.items[i]);
+    for (size_t i = 0; !enters && i < queue.starts.count; i++) {
+        uint64_t entry = queue.starts.items[i];
+        struct st_address_range code = st_guest_program_function_at(program, entry);
+        enters = guest->memory.system->returns_to_user(&scan, entry, code.start, code.end);
     }
-    st_vec_free(&scan.work);
-    st_map_free(&scan.seen);
+    st_vec_free(&queue.starts);
+    st_map_free(&queue.seen);
     return enters;
 }
 
 bool st_enters_user_mode(struct st_guest *guest, const char *type)
 {
     struct st_key key = ST_KEY(st_slice_of(type));
-    uint64_t known = st_dict_get(&guest->entering, key);
+    uint64_t known = st_dict_get(&guest->enters_user_mode, key);
     bool enters = known > 1;
     for (size_t i = 0; !known && !enters && i < guest->program_count; i++) {
-        enters = guest->kernel.holds[i] && enters_user_mode(&guest->programs[i], type);
+        enters = guest->kernel.holds[i] && enters_user_mode(guest, &guest->programs[i], type);
     }
-    guest->out_of_memory |= !st_dict_put(&guest->entering, key, 1 + (uint64_t)enters);
+    st_must(st_dict_put(&guest->enters_user_mode, key, 1 + (uint64_t)enters));
     return enters;
 }
 
@@ -120,7 +118,8 @@ bool st_kernel_task_is_sure(struct st_guest *guest, const struct st_async_tree *
 static bool is_traced(const struct st_guest *guest, const struct st_async_node *node)
 {
     for (size_t i = 0; node->type && i < guest->program_count; i++) {
-        const struct st_plan *plan = guest->kernel.holds[i] ? guest->programs[i].plan : NULL;
+        const struct st_plan *plan =
+            guest->kernel.holds[i] ? guest->programs[i].traced->plan : NULL;
         const struct st_function *function =
             plan ? st_function_of_type(plan->functions, node->type) : NULL;
         if (function && st_plan_coverage(plan, function).counts) {
@@ -130,37 +129,38 @@ static bool is_traced(const struct st_guest *guest, const struct st_async_node *
     return false;
 }
 
-static bool was_seen_driving(const struct st_guest_space *space, const struct st_async_node *node)
+static bool was_polled(const struct st_guest_space *space, const struct st_async_node *node)
 {
     return space && !space->has_several_polled && st_is_future(space->polled, node);
 }
 
-struct rivals {
+struct candidate_tasks {
     struct st_kernel_task *first;
     struct st_kernel_task *end;
 };
 
-/* Tracing sees only the futures that have probes, so it tells nothing unless all rivals have. */
+/* Tracing sees only the futures that have probes, so it tells nothing unless all candidates have.
+ */
 static struct st_kernel_task choose(struct st_guest *guest, const struct st_async_tree *tree,
-                                    struct rivals rivals)
+                                    struct candidate_tasks candidates)
 {
     const struct st_async_node *nodes = tree->nodes.items;
     bool are_traced = true;
-    for (const struct st_kernel_task *at = rivals.first; at < rivals.end; at++) {
+    for (const struct st_kernel_task *at = candidates.first; at < candidates.end; at++) {
         are_traced &= is_traced(guest, &nodes[at->root]) || is_traced(guest, &nodes[at->node]);
     }
-    struct st_kernel_task best = *rivals.first;
+    struct st_kernel_task best = *candidates.first;
     int most = -1;
-    for (const struct st_kernel_task *at = rivals.first; at < rivals.end; at++) {
-        bool was_seen = are_traced && (was_seen_driving(at->space, &nodes[at->root]) ||
-                                       was_seen_driving(at->space, &nodes[at->node]));
-        int evidence = (was_seen ? WAS_SEEN_DRIVING : 0) |
-                       (st_enters_user_mode(guest, nodes[at->node].type) ? ENTERS_USER_MODE : 0) |
-                       (at->is_exclusive ? IS_EXCLUSIVE : 0) | (at->is_held ? IS_HELD : 0);
-        if (evidence > most) {
+    for (const struct st_kernel_task *at = candidates.first; at < candidates.end; at++) {
+        bool was_seen = are_traced && (was_polled(at->space, &nodes[at->root]) ||
+                                       was_polled(at->space, &nodes[at->node]));
+        int score = (was_seen ? WAS_POLLED : 0) |
+                    (st_enters_user_mode(guest, nodes[at->node].type) ? ENTERS_USER_MODE : 0) |
+                    (at->is_exclusive ? IS_EXCLUSIVE : 0) | (at->is_held ? IS_HELD : 0);
+        if (score > most) {
             best = *at;
-            most = evidence;
-        } else if (evidence == most && at->root != best.root) {
+            most = score;
+        } else if (score == most && at->root != best.root) {
             best.is_ambiguous = true;
         }
     }
@@ -197,18 +197,19 @@ void st_choose_kernel_tasks(struct st_guest *guest, const struct st_async_tree *
     qsort(tasks->items, tasks->count, sizeof *tasks->items, by_thread);
     struct st_kernel_task *end = tasks->items + tasks->count;
     struct st_kernel_task *kept = tasks->items;
-    for (struct rivals rivals = {tasks->items}; rivals.first < end; rivals.first = rivals.end) {
-        const struct st_kernel_task *first = rivals.first;
-        for (rivals.end = rivals.first + 1; rivals.end < end &&
-                                            rivals.end->tables.root == first->tables.root &&
-                                            rivals.end->frame_addr == first->frame_addr;) {
-            rivals.end++;
+    for (struct candidate_tasks candidates = {tasks->items}; candidates.first < end;
+         candidates.first = candidates.end) {
+        const struct st_kernel_task *first = candidates.first;
+        for (candidates.end = candidates.first + 1;
+             candidates.end < end && candidates.end->tables.root == first->tables.root &&
+             candidates.end->frame_addr == first->frame_addr;) {
+            candidates.end++;
         }
 
         /* One with the user's registers beats any without, such as a task that reaps processes. */
         if (first->frame_addr || kept == tasks->items ||
             kept[-1].tables.root != first->tables.root) {
-            *kept++ = rivals.end - first == 1 ? *first : choose(guest, tree, rivals);
+            *kept++ = candidates.end - first == 1 ? *first : choose(guest, tree, candidates);
         }
     }
     tasks->count = (size_t)(kept - tasks->items);

@@ -2,8 +2,12 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
+#include "base/must.h"
 #include "rust/types.h"
 #include "tools/async/tracing/instance_table.h"
+
+#define LAST_SEEN "as last seen; it may have ended since"
+#define END_UNSEEN "or returned: its end was not seen"
 
 /* A poll that is under way counts too: it may be why the program hangs. */
 static void put_tally(const struct st_instances *instances, const struct st_instance *instance,
@@ -26,46 +30,27 @@ static void put_tally(const struct st_instances *instances, const struct st_inst
         instance->tally.blocking + (instances->blocking_ns && ns >= instances->blocking_ns);
 }
 
-bool st_instances_name_space(struct st_instances *instances, uint64_t space, const char *place)
+void st_instances_name_space(struct st_instances *instances, uint64_t space, const char *place)
 {
-    return !place || st_map_put(&instances->places, space, (uintptr_t)place);
+    st_must(st_map_put(&instances->places, space, (uintptr_t)place));
 }
 
-bool st_instances_presume_ended(struct st_instances *instances, uint64_t space)
+void st_instances_presume_ended(struct st_instances *instances, uint64_t space)
 {
-    return st_map_put(&instances->ended, space, 1);
+    st_must(st_map_put(&instances->ended, space, 1));
 }
 
-static bool list_roots(const struct st_instances *instances, uint64_t space, bool only_sure,
-                       st_async_roots *roots)
+void st_instances_roots(const struct st_instances *instances, uint64_t space, bool only_sure,
+                        st_async_roots *roots)
 {
-    bool ok = true;
-    for (const struct st_instance *at = instances->top.live; ok && at; at = at->next) {
-        ok = at->space != space || at->function->kind == ST_FUNCTION_SYNC ||
-             at->future->is_ambiguous || (only_sure && !at->coverage.drops) ||
-             st_vec_push(roots, (struct st_async_root){at->future->type, at->runtime_addr});
+    roots->count = 0;
+    for (const struct st_instance *at = instances->top.live; at; at = at->next) {
+        if (at->space == space && at->function->kind != ST_FUNCTION_SYNC &&
+            !at->future->is_ambiguous && (!only_sure || at->coverage.drops)) {
+            st_vec_add(roots, (struct st_async_root){at->future->type, at->runtime_addr});
+        }
     }
-    return ok;
 }
-
-bool st_instances_roots(const struct st_instances *instances, uint64_t space, st_async_roots *roots)
-{
-    return list_roots(instances, space, false, roots);
-}
-
-bool st_instances_sure_roots(const struct st_instances *instances, uint64_t space,
-                             st_async_roots *roots)
-{
-    return list_roots(instances, space, true, roots);
-}
-
-struct decoration {
-    struct st_instances *instances;
-    const struct st_plan *plan;
-    uint64_t space;
-    st_instance_list above; /* per depth: the nearest instance at or above it, or NULL */
-    bool out_of_memory;
-};
 
 /* Where an .await is, counted from 1, as a snapshot would show it. */
 static struct st_declaration place_of_await(const struct st_function *function, uint32_t await)
@@ -102,26 +87,26 @@ static void rename_node(struct st_async_node *node, const struct st_instance *in
 }
 
 /* An async function that tracing has not yet seen polled gets its CID now. */
-static struct st_instance *instance_of(struct decoration *job, struct st_async_node *node,
+static struct st_instance *instance_of(struct st_instances *instances, const struct st_plan *plan,
+                                       uint64_t space, struct st_async_node *node,
                                        struct st_instance *parent)
 {
-    struct st_instances *instances = job->instances;
     bool is_live = node->kind == ST_NODE_ASYNC && node->type && node->state <= ST_STATE_RUNNING;
     const struct st_function *function =
-        is_live ? st_function_of_type(job->plan->functions, node->type) : NULL;
+        is_live ? st_function_of_type(plan->functions, node->type) : NULL;
     if (!function || !node->runtime_addr) {
         return NULL;
     }
 
     /* A running one may have been named by its code, of which tracing knows more. */
     struct st_instance *instance =
-        st_instance_table_find(instances, job->space, function, node->runtime_addr);
+        st_instance_table_find(instances, space, function, node->runtime_addr);
     if (instance && instance->stack && instance->coverage.leaves &&
         node->state == ST_STATE_RUNNING) {
         rename_node(node, instance);
         return instance;
     }
-    instance = st_instance_table_find_future(instances, job->space, function, node->runtime_addr);
+    instance = st_instance_table_find_future(instances, space, function, node->runtime_addr);
     bool is_fresh = node->state == ST_STATE_UNRESUMED;
     if (instance && is_fresh && instance->state != ST_STATE_UNRESUMED && !instance->stack) {
         return NULL; /* the one that we know is gone, and its next poll will say so */
@@ -130,8 +115,7 @@ static struct st_instance *instance_of(struct decoration *job, struct st_async_n
         st_instance_table_name(instance, function);
     }
     if (instance || function->kind != ST_FUNCTION_ASYNC ||
-        !st_plan_coverage(job->plan, function).counts ||
-        !(parent || st_plan_is_root(job->plan, function))) {
+        !st_plan_coverage(plan, function).counts || !(parent || st_plan_is_root(plan, function))) {
         return instance;
     }
 
@@ -139,95 +123,86 @@ static struct st_instance *instance_of(struct decoration *job, struct st_async_n
         return NULL; /* its thread has not quite reached the probe */
     }
 
-    instance =
-        st_instance_table_add(instances, job->plan, function, parent ? parent : &instances->top,
-                              job->space, node->runtime_addr);
-    job->out_of_memory |= !instance;
-    if (instance) {
-        bool has_missed = !is_fresh && (instances->has_seen_start || instances->has_gap);
-        instance->state = is_fresh ? ST_STATE_UNRESUMED : ST_STATE_SUSPENDED;
-        instance->await = await_at(function, node->line);
-        instance->tally.polls = has_missed ? ST_POLLS_UNKNOWN : 0;
-    }
+    instance = st_instance_table_add(instances, plan, function, parent ? parent : &instances->top,
+                                     space, node->runtime_addr);
+    bool has_missed = !is_fresh && (instances->has_seen_start || instances->has_gap);
+    instance->state = is_fresh ? ST_STATE_UNRESUMED : ST_STATE_SUSPENDED;
+    instance->await = await_at(function, node->line);
+    instance->tally.polls = has_missed ? ST_POLLS_UNKNOWN : 0;
     return instance;
 }
 
-bool st_instances_decorate(struct st_instances *instances, const struct st_plan *plan,
-                           const struct st_moment *now, struct st_async_tree *tree, size_t first,
-                           size_t end)
+void st_instances_annotate(struct st_instances *instances, const struct st_plan *plan,
+                           const struct st_moment *now, struct st_async_tree *tree, size_t first)
 {
-    struct decoration job = {instances, plan, now->space};
-    for (size_t i = first; i < end && !job.out_of_memory; i++) {
+    st_instance_list above = {0}; /* per depth: the nearest instance at or above it, or NULL */
+    for (size_t i = first; i < tree->nodes.count; i++) {
         struct st_async_node *node = &tree->nodes.items[i];
-        job.above.count = st_min(job.above.count, node->depth);
-        struct st_instance *parent = job.above.count ? *st_vec_last(&job.above) : NULL;
-        struct st_instance *instance = instance_of(&job, node, parent);
+        above.count = st_min(above.count, node->depth);
+        struct st_instance *parent = above.count ? *st_vec_last(&above) : NULL;
+        struct st_instance *instance = instance_of(instances, plan, now->space, node, parent);
         if (instance) {
             instance->shown_in = instances->snapshot;
             put_tally(instances, instance, now->time_ns, node);
-            job.out_of_memory |= !st_map_put(&instances->shown, instance->cid, (uintptr_t)instance);
+            st_must(st_map_put(&instances->shown, instance->cid, (uintptr_t)instance));
         }
-        while (job.above.count <= node->depth && !job.out_of_memory) {
-            job.out_of_memory |= !st_vec_push(&job.above, instance ? instance : parent);
+        while (above.count <= node->depth) {
+            st_vec_add(&above, instance ? instance : parent);
         }
     }
-    st_vec_free(&job.above);
-    return !job.out_of_memory;
+    st_vec_free(&above);
 }
 
-struct pending {
+struct history_item {
     const struct st_instance *instance;
     uint32_t depth;
     bool is_live;
 };
 
-struct report {
+struct history_walk {
     struct st_instances *instances;
     enum st_history history;
     struct st_async_tree *tree;
-    ST_VEC(struct st_async_node) nodes;
-    ST_VEC(struct pending) pending; /* a stack */
-    const char *last_seen;
-    const char *end_unseen;
-    bool out_of_memory;
+    ST_VEC(struct history_item) pending; /* a stack */
 };
 
 static int latest_first(const void *left, const void *right)
 {
-    const struct st_instance *a = ((const struct pending *)left)->instance;
-    const struct st_instance *b = ((const struct pending *)right)->instance;
+    const struct st_instance *a = ((const struct history_item *)left)->instance;
+    const struct st_instance *b = ((const struct history_item *)right)->instance;
     if (a->cid != b->cid) {
         return a->cid < b->cid ? 1 : -1;
     }
     return strcmp(b->future->name, a->future->name);
 }
 
-static void queue_children(struct report *report, const struct st_instance *parent, uint32_t depth)
+static void queue_children(struct history_walk *walk, const struct st_instance *parent,
+                           uint32_t depth)
 {
-    size_t first = report->pending.count;
+    size_t first = walk->pending.count;
     bool is_brief =
-        report->history == ST_HISTORY_BRIEF && parent->shown_in == report->instances->snapshot;
+        walk->history == ST_HISTORY_BRIEF && parent->shown_in == walk->instances->snapshot;
     for (const struct st_instance *at = parent->finished; at; at = at->next) {
-        report->out_of_memory |= (!is_brief || at->function->kind == ST_FUNCTION_SYNC) &&
-                                 !st_vec_push(&report->pending, (struct pending){at, depth});
+        if (!is_brief || at->function->kind == ST_FUNCTION_SYNC) {
+            st_vec_add(&walk->pending, (struct history_item){at, depth});
+        }
     }
 
     /* One that memory did not show has most likely been dropped unseen, or is a call. */
     for (const struct st_instance *at = parent->live; at && !is_brief; at = at->next) {
-        if (at->shown_in != report->instances->snapshot &&
-            (report->history == ST_HISTORY_ALL ||
-             st_map_get(&report->instances->ended, at->space) || (at->finished && !at->stack))) {
-            report->out_of_memory |=
-                !st_vec_push(&report->pending, (struct pending){at, depth, true});
+        if (at->shown_in != walk->instances->snapshot &&
+            (walk->history == ST_HISTORY_ALL || st_map_get(&walk->instances->ended, at->space) ||
+             (at->finished && !at->stack))) {
+            st_vec_add(&walk->pending, (struct history_item){at, depth, true});
         }
     }
-    if (report->pending.count > first) {
-        qsort(report->pending.items + first, report->pending.count - first, sizeof(struct pending),
+    if (walk->pending.count > first) {
+        qsort(walk->pending.items + first, walk->pending.count - first, sizeof(struct history_item),
               latest_first);
     }
 }
 
-static struct st_async_node node_of(const struct report *report, struct pending item)
+static struct st_async_node node_of(const struct history_walk *walk, struct history_item item)
 {
     const struct st_instance *instance = item.instance;
     const struct st_function *function = instance->future;
@@ -250,97 +225,76 @@ static struct st_async_node node_of(const struct report *report, struct pending 
         .runtime_addr = instance->count == 1 ? instance->runtime_addr : 0,
     };
     if (item.depth == 0) {
-        node.place = item.is_live ? st_map_get_pointer(&report->instances->places, instance->space)
+        node.place = item.is_live ? st_map_get_pointer(&walk->instances->places, instance->space)
                                   : instance->place;
     }
     if (item.is_live && !instance->coverage.leaves && instance->state == ST_STATE_RUNNING) {
         node.state = ST_STATE_SUSPENDED;
     }
-    if (item.is_live && st_map_get(&report->instances->ended, instance->space)) {
+    if (item.is_live && st_map_get(&walk->instances->ended, instance->space)) {
         node.state = ST_STATE_DROPPED;
-        node.note = report->end_unseen;
+        node.note = END_UNSEEN;
     } else if (item.is_live &&
                (!instance->coverage.leaves || (!instance->coverage.drops && !instance->stack))) {
-        node.note = report->last_seen;
+        node.note = LAST_SEEN;
     } else if (instance->is_end_unseen && instance->state == ST_STATE_DROPPED) {
-        node.note = report->end_unseen;
+        node.note = END_UNSEEN;
     }
     node.note = function->note ? function->note : node.note;
-    put_tally(report->instances, instance, 0, &node);
+    put_tally(walk->instances, instance, 0, &node);
     return node;
 }
 
-static void put_below(struct report *report, const struct st_instance *parent, uint32_t depth)
+static void put_below(struct history_walk *walk, const struct st_instance *parent, uint32_t depth)
 {
-    queue_children(report, parent, depth);
-    while (report->pending.count > 0 && !report->out_of_memory) {
-        struct pending item = report->pending.items[--report->pending.count];
-        report->out_of_memory |= !st_vec_push(&report->nodes, node_of(report, item));
-        queue_children(report, item.instance, item.depth + 1);
+    queue_children(walk, parent, depth);
+    while (walk->pending.count > 0) {
+        struct history_item item = walk->pending.items[--walk->pending.count];
+        st_vec_add(&walk->tree->nodes, node_of(walk, item));
+        queue_children(walk, item.instance, item.depth + 1);
     }
-}
-
-static const char *new_text(struct report *report, const char *content)
-{
-    const char *text = content ? st_untyped_new(&report->tree->arena, st_slice_of(content)) : NULL;
-    report->out_of_memory |= !text;
-    return text;
 }
 
 /* Each node's history follows its children. */
-static void add_history(struct report *report)
+static void add_history(struct history_walk *walk)
 {
-    struct st_async_tree *tree = report->tree;
+    struct st_async_tree *tree = walk->tree;
+    __auto_type live = tree->nodes;
     st_instance_list open = {0}; /* per depth */
-    report->last_seen = new_text(report, "as last seen; it may have ended since");
-    report->end_unseen = new_text(report, "or returned: its end was not seen");
-    for (size_t i = 0; i <= tree->nodes.count && !report->out_of_memory; i++) {
-        const struct st_async_node *node = i < tree->nodes.count ? &tree->nodes.items[i] : NULL;
+    memset(&tree->nodes, 0, sizeof tree->nodes);
+    for (size_t i = 0; i <= live.count; i++) {
+        const struct st_async_node *node = i < live.count ? &live.items[i] : NULL;
         for (; open.count > (node ? node->depth : 0); open.count--) {
             if (*st_vec_last(&open)) {
-                put_below(report, *st_vec_last(&open), (uint32_t)open.count);
+                put_below(walk, *st_vec_last(&open), (uint32_t)open.count);
             }
         }
-        report->out_of_memory |=
-            node && !(st_vec_push(&report->nodes, *node) &&
-                      st_vec_push(&open, st_map_get_pointer(&report->instances->shown, node->cid)));
+        if (node) {
+            st_vec_add(&tree->nodes, *node);
+            st_vec_add(&open, st_map_get_pointer(&walk->instances->shown, node->cid));
+        }
     }
-    put_below(report, &report->instances->top, 0);
+    put_below(walk, &walk->instances->top, 0);
     st_vec_free(&open);
-
-    st_vec_free(&tree->nodes);
-    tree->nodes.items = report->nodes.items;
-    tree->nodes.count = report->nodes.count;
-    tree->nodes.capacity = report->nodes.capacity;
+    st_vec_free(&live);
+    st_vec_free(&walk->pending);
 }
 
-static void add_findings(struct report *report)
-{
-    struct st_buffer words = {0};
-    ST_VEC_EACH (blocker, &report->instances->blockers) {
-        bool is_call = blocker->function->kind == ST_FUNCTION_SYNC;
-        st_buffer_clear(&words);
-        st_put_format(&words, "%s blocked the executor in %" PRIu64 " %s%s, for %s%.1f ms.",
-                      blocker->function->name, blocker->count, is_call ? "call" : "poll",
-                      st_plural(blocker->count), blocker->count == 1 ? "" : "up to ",
-                      (double)blocker->longest_ns / ST_NS_PER_MS);
-        const char *finding = new_text(report, st_buffer_string(&words));
-        report->out_of_memory |= !finding || !st_vec_push(&report->tree->findings, finding);
-    }
-    st_buffer_free(&words);
-}
-
-bool st_instances_report(struct st_instances *instances, enum st_history history,
+void st_instances_report(struct st_instances *instances, enum st_history history,
                          struct st_async_tree *tree)
 {
-    struct report report = {instances, history, tree};
     if (history != ST_HISTORY_NONE) {
-        add_history(&report);
+        add_history(&(struct history_walk){instances, history, tree});
     }
-    add_findings(&report);
-    st_vec_free(&report.pending);
+    ST_VEC_EACH (blocker, &instances->blockers) {
+        bool is_call = blocker->function->kind == ST_FUNCTION_SYNC;
+        st_async_tree_add_finding(
+            tree, "%s blocked the executor in %" PRIu64 " %s%s, for %s%.1f ms.",
+            blocker->function->name, blocker->count, is_call ? "call" : "poll",
+            st_plural(blocker->count), blocker->count == 1 ? "" : "up to ",
+            (double)blocker->longest_ns / ST_NS_PER_MS);
+    }
     st_map_free(&instances->ended);
     st_map_free(&instances->shown);
     instances->snapshot++;
-    return !report.out_of_memory;
 }

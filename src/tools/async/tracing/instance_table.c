@@ -1,5 +1,8 @@
 #include "tools/async/tracing/instance_table.h"
 
+#include <assert.h>
+
+#include "base/must.h"
 #include "rust/merged_polls.h"
 
 #define MOST_NESTING 256      /* of futures in each other's state */
@@ -49,7 +52,7 @@ void st_instance_table_name(struct st_instance *instance, const struct st_functi
     }
 }
 
-static bool forget_address(struct st_instances *instances, const struct st_instance *instance)
+static void forget_address(struct st_instances *instances, const struct st_instance *instance)
 {
     uint64_t key = key_of(instance->space, instance->runtime_addr);
     struct st_instance *first = st_map_get_pointer(&instances->by_address, key);
@@ -58,10 +61,11 @@ static bool forget_address(struct st_instances *instances, const struct st_insta
         link = &(*link)->alike;
     }
     *link = instance->alike;
-    if (!first) {
+    if (first) {
+        st_must(st_map_put(&instances->by_address, key, (uintptr_t)first));
+    } else {
         st_map_remove(&instances->by_address, key);
     }
-    return !first || st_map_put(&instances->by_address, key, (uintptr_t)first);
 }
 
 static void detach(struct st_instance *instance)
@@ -100,8 +104,8 @@ struct st_instance *st_instance_table_add(struct st_instances *instances,
     struct st_instance *instance = instances->spare;
     if (instance) {
         instances->spare = instance->next;
-    } else if (!(instance = st_arena_new(&instances->arena, struct st_instance, 1))) {
-        return NULL;
+    } else {
+        instance = st_must(st_arena_new(&instances->arena, struct st_instance, 1));
     }
     bool is_call = function->kind == ST_FUNCTION_SYNC;
     *instance = (struct st_instance){
@@ -118,9 +122,7 @@ struct st_instance *st_instance_table_add(struct st_instances *instances,
     if (!is_call) {
         uint64_t key = key_of(space, runtime_addr);
         instance->alike = st_map_get_pointer(&instances->by_address, key);
-        if (!st_map_put(&instances->by_address, key, (uintptr_t)instance)) {
-            return NULL;
-        }
+        st_must(st_map_put(&instances->by_address, key, (uintptr_t)instance));
     }
     attach(instance, parent);
     return instance;
@@ -139,7 +141,7 @@ struct st_instance *st_instance_table_next(const struct st_instance *instance)
 
 static void add_to_sum(struct st_instance *sum, const struct st_instance *member)
 {
-    struct st_tally *tally = &sum->tally;
+    struct st_poll_counts *tally = &sum->tally;
     bool is_known = tally->polls != ST_POLLS_UNKNOWN && member->tally.polls != ST_POLLS_UNKNOWN;
     tally->polls = is_known ? tally->polls + member->tally.polls : ST_POLLS_UNKNOWN;
     tally->poll_ns += member->tally.poll_ns;
@@ -170,8 +172,8 @@ static struct st_instance *find_sum(const struct st_instance *instance, size_t *
     return NULL;
 }
 
-/* Files a finished instance under its parent. What goes into a sum takes its children along. */
-static void file(struct st_instances *instances, struct st_instance *instance)
+/* Lists a finished instance under its parent. What goes into a sum takes its children along. */
+static void add_finished(struct st_instances *instances, struct st_instance *instance)
 {
     instances->finished_count++;
     instance->place = st_map_get_pointer(&instances->places, instance->space);
@@ -202,26 +204,26 @@ static void file(struct st_instances *instances, struct st_instance *instance)
 bool st_instance_table_is_awaited(const struct st_instance *instance)
 {
     const struct st_instance *parent = instance->parent;
-    struct step {
+    struct nested_future {
         const struct st_function *function;
         uint64_t offset;
-    } steps[MOST_NESTING] = {{parent->future, instance->runtime_addr - parent->runtime_addr}};
+    } queue[MOST_NESTING] = {{parent->future, instance->runtime_addr - parent->runtime_addr}};
     size_t count = parent->function != NULL;
     for (size_t next = 0; next < count; next++) {
-        const struct step *step = &steps[next];
-        for (uint32_t i = 0; i < step->function->await_count; i++) {
+        const struct nested_future *outer = &queue[next];
+        for (uint32_t i = 0; i < outer->function->await_count; i++) {
             const struct st_await *await =
-                &parent->program->awaits.items[step->function->first_await + i];
+                &parent->program->awaits.items[outer->function->first_await + i];
             if (await->function == ST_NO_FUNCTION) {
                 continue;
             }
-            struct step below = {&parent->program->all.items[await->function],
-                                 step->offset - await->offset};
+            struct nested_future below = {&parent->program->all.items[await->function],
+                                          outer->offset - await->offset};
             if (below.function == instance->future && below.offset == 0) {
                 return true;
             }
             if (below.offset < below.function->size && count < MOST_NESTING) {
-                steps[count++] = below;
+                queue[count++] = below;
             }
         }
     }
@@ -234,10 +236,10 @@ static bool lies_in(const struct st_instance *child, const struct st_instance *p
            child->runtime_addr - parent->runtime_addr < parent->function->size;
 }
 
-/* It must not be running. Children come before their parents, and no stack of ours grows. */
-static bool retire(struct st_instances *instances, struct st_instance *outermost)
+/* Children come before their parents. It is a loop, as the depth comes from the traced program. */
+static void retire(struct st_instances *instances, struct st_instance *outermost)
 {
-    bool ok = true;
+    assert(!outermost->stack);
     for (struct st_instance *at = outermost; at;) {
         struct st_instance *child = at->live;
         if (child && lies_in(child, at)) {
@@ -253,18 +255,18 @@ static bool retire(struct st_instances *instances, struct st_instance *outermost
             st_instance_table_move(child, at->parent);
         } else {
             struct st_instance *next = at == outermost ? NULL : at->parent;
-            ok = (at->function->kind == ST_FUNCTION_SYNC || forget_address(instances, at)) && ok;
+            if (at->function->kind != ST_FUNCTION_SYNC) {
+                forget_address(instances, at);
+            }
             detach(at);
-            file(instances, at);
+            add_finished(instances, at);
             at = next;
         }
     }
-    return ok;
 }
 
-bool st_instance_table_unwind(struct st_instances *instances, st_activations *stack, size_t depth)
+void st_instance_table_unwind(struct st_instances *instances, st_activations *stack, size_t depth)
 {
-    bool ok = true;
     while (stack->count > depth) {
         const struct st_activation *activation = &stack->items[--stack->count];
         struct st_instance *instance = activation->instance;
@@ -273,22 +275,27 @@ bool st_instance_table_unwind(struct st_instances *instances, st_activations *st
         instance->state = instance->coverage.leaves && !activation->is_inlined ? ST_STATE_PANICKED
                           : is_call                                            ? ST_STATE_RETURNED
                                                                                : ST_STATE_SUSPENDED;
-        ok = (!is_call || retire(instances, instance)) && ok;
+        if (is_call) {
+            retire(instances, instance);
+        }
     }
-    return ok;
 }
 
-bool st_instance_table_finish(struct st_instances *instances, struct st_instance *instance,
-                              enum st_async_state state)
+void st_instance_table_interrupt(struct st_instances *instances, struct st_instance *instance)
 {
-    bool ok = true;
     while (instance->stack) {
         st_activations *stack = &instances->stacks.items[instance->stack - 1];
-        ok = st_instance_table_unwind(instances, stack, stack->count - 1) && ok;
+        st_instance_table_unwind(instances, stack, stack->count - 1);
     }
+}
+
+void st_instance_table_finish(struct st_instances *instances, struct st_instance *instance,
+                              enum st_async_state state)
+{
+    st_instance_table_interrupt(instances, instance);
     if (state != ST_STATE_DROPPED || instance->state != ST_STATE_PANICKED) {
         instance->state = (uint8_t)state;
     }
     instance->await = state == ST_STATE_RETURNED ? 0 : instance->await;
-    return retire(instances, instance) && ok;
+    retire(instances, instance);
 }

@@ -4,7 +4,7 @@
 #include "base/intern.h"
 #include "tools/async/tracing/instances.h"
 
-struct st_tally {
+struct st_poll_counts {
     uint64_t polls; /* or ST_POLLS_UNKNOWN */
     uint64_t poll_ns;
     uint64_t longest_ns;
@@ -20,7 +20,7 @@ struct st_instance {
     uint64_t runtime_addr;
     uint64_t cid;   /* for a sum, that of its first member, which orders it */
     uint64_t count; /* above 1 for a sum */
-    struct st_tally tally;
+    struct st_poll_counts tally;
     uint32_t await;    /* the one that it was last seen at, counted from 1; or 0 */
     uint32_t stack;    /* while it runs, the index of its thread's stack plus one */
     uint64_t shown_in; /* the number of the last snapshot that had it from memory */
@@ -93,7 +93,7 @@ struct st_instance *st_instance_table_find_future(const struct st_instances *ins
 /* Says what it is. The drop glue that is probed is only that of its code's own future. */
 void st_instance_table_name(struct st_instance *instance, const struct st_function *future);
 
-/* A new live one under `parent`, with no polls. NULL when memory is out. */
+/* A new live one under `parent`, with no polls. */
 struct st_instance *st_instance_table_add(struct st_instances *instances,
                                           const struct st_plan *plan,
                                           const struct st_function *function,
@@ -106,10 +106,13 @@ void st_instance_table_move(struct st_instance *instance, struct st_instance *pa
 bool st_instance_table_is_awaited(const struct st_instance *instance);
 
 /* Takes the thread's activations off, until `depth` are left, as a panic does. */
-bool st_instance_table_unwind(struct st_instances *instances, st_activations *stack, size_t depth);
+void st_instance_table_unwind(struct st_instances *instances, st_activations *stack, size_t depth);
 
-/* Ends the instance, and those that lie in it. The pointer is void afterwards. */
-bool st_instance_table_finish(struct st_instances *instances, struct st_instance *instance,
+/* If the instance is being polled, unwinds its thread until it no longer is. */
+void st_instance_table_interrupt(struct st_instances *instances, struct st_instance *instance);
+
+/* Ends the instance, and those that lie in it. The pointer is invalid afterwards. */
+void st_instance_table_finish(struct st_instances *instances, struct st_instance *instance,
                               enum st_async_state state);
 
 /* The live one after this, parents first; or NULL. It begins at instances->top. */

@@ -1,15 +1,14 @@
 #include "tools/async/tracing/instance_table.h"
 
+#include "base/must.h"
 #include "rust/merged_polls.h"
 
 struct st_instances *st_instances_new(uint64_t blocking_ns)
 {
-    struct st_instances *instances = calloc(1, sizeof *instances);
-    if (instances) {
-        instances->blocking_ns = blocking_ns;
-        instances->snapshot = 1;
-        st_arena_init(&instances->arena);
-    }
+    struct st_instances *instances = st_xnew(struct st_instances);
+    instances->blocking_ns = blocking_ns;
+    instances->snapshot = 1;
+    st_arena_init(&instances->arena);
     return instances;
 }
 
@@ -35,9 +34,11 @@ static st_activations *stack_of(struct st_instances *instances, const struct st_
 {
     uint64_t key[] = {moment->space, moment->thread};
     uint32_t number = st_intern(&instances->threads, &instances->arena, st_key_of(key));
-    bool ok = number != ST_NOT_INTERNED && (number < instances->stacks.count ||
-                                            st_vec_push(&instances->stacks, (st_activations){0}));
-    return ok ? &instances->stacks.items[number] : NULL;
+    st_must(number != ST_NOT_INTERNED);
+    if (number == instances->stacks.count) {
+        st_vec_add(&instances->stacks, (st_activations){0});
+    }
+    return &instances->stacks.items[number];
 }
 
 /* How many of the thread's activations can still be there when this one begins. */
@@ -157,17 +158,16 @@ static bool follows_on(const struct st_instances *instances, const struct st_ins
     return instance->coverage.drops || st_instance_table_is_awaited(instance);
 }
 
-static bool enter(struct st_instances *instances, const struct st_plan *plan, st_activations *stack,
+static void enter(struct st_instances *instances, const struct st_plan *plan, st_activations *stack,
                   const struct st_event *event)
 {
     const struct st_function *function = event->probe->function;
     uint64_t space = event->moment.space;
     struct st_instance *instance =
         st_instance_table_find(instances, space, function, event->runtime_addr);
-    bool ok = st_instance_table_unwind(instances, stack, depth_at(stack, event));
-    while (instance && instance->stack) {
-        st_activations *other = &instances->stacks.items[instance->stack - 1];
-        ok = st_instance_table_unwind(instances, other, other->count - 1) && ok;
+    st_instance_table_unwind(instances, stack, depth_at(stack, event));
+    if (instance && instance->stack) {
+        st_instance_table_interrupt(instances, instance);
     }
     bool is_fresh = function->kind == ST_FUNCTION_ASYNC && event->reading == ST_COROUTINE_UNRESUMED;
     if (instance && ((is_fresh && instance->state != ST_STATE_UNRESUMED) ||
@@ -177,27 +177,26 @@ static bool enter(struct st_instances *instances, const struct st_plan *plan, st
                             instance->parent->tally.polls != ST_POLLS_UNKNOWN &&
                             st_instance_table_is_awaited(instance);
         instance->is_end_unseen = !instance->coverage.leaves;
-        ok = st_instance_table_finish(instances, instance,
-                                      has_returned ? ST_STATE_RETURNED : ST_STATE_DROPPED) &&
-             ok;
+        st_instance_table_finish(instances, instance,
+                                 has_returned ? ST_STATE_RETURNED : ST_STATE_DROPPED);
         instance = NULL;
     }
-    if (!ok || (!instance && stack->count == 0 && !st_plan_is_root(plan, function))) {
-        return ok;
+    if (!instance && stack->count == 0 && !st_plan_is_root(plan, function)) {
+        return;
     }
 
     struct st_instance *parent = parent_of(instances, stack, event);
     instance = instance ? instance
                         : st_instance_table_add(instances, plan, function, parent, space,
                                                 event->runtime_addr);
-    if (!instance ||
-        !st_vec_push(stack, (struct st_activation){instance, event->sp, event->moment.time_ns,
-                                                   .state = function->kind == ST_FUNCTION_ASYNC
-                                                                ? event->reading
-                                                                : ST_READING_UNKNOWN,
-                                                   .is_inlined = event->probe->is_inlined})) {
-        return false;
-    }
+    struct st_activation activation = {
+        .instance = instance,
+        .sp = event->sp,
+        .entered_ns = event->moment.time_ns,
+        .state = function->kind == ST_FUNCTION_ASYNC ? event->reading : ST_READING_UNKNOWN,
+        .is_inlined = event->probe->is_inlined,
+    };
+    st_vec_add(stack, activation);
     st_instance_table_move(instance, parent);
     if (event->probe->wants_caller) {
         name_entered(instance, stack, event);
@@ -211,36 +210,38 @@ static bool enter(struct st_instances *instances, const struct st_plan *plan, st
     instance->state = ST_STATE_RUNNING;
     instance->await = 0;
     instance->has_suspended |= event->reading >= ST_COROUTINE_SUSPENDED;
-    return true;
 }
 
-static bool blame(struct st_instances *instances, const struct st_function *function, uint64_t ns)
+static void note_blocker(struct st_instances *instances, const struct st_function *function,
+                         uint64_t ns)
 {
     ST_VEC_EACH (blocker, &instances->blockers) {
         if (blocker->function->name == function->name) {
             blocker->count++;
             blocker->longest_ns = st_max(blocker->longest_ns, ns);
-            return true;
+            return;
         }
     }
-    return st_vec_push(&instances->blockers, (struct st_blocker){function, 1, ns});
+    st_vec_add(&instances->blockers, (struct st_blocker){function, 1, ns});
 }
 
-static bool take_time(struct st_instances *instances, st_activations *stack, uint64_t now_ns)
+static void take_time(struct st_instances *instances, st_activations *stack, uint64_t now_ns)
 {
     const struct st_activation *activation = st_vec_last(stack);
-    struct st_tally *tally = &activation->instance->tally;
+    struct st_poll_counts *tally = &activation->instance->tally;
     uint64_t ns = now_ns - st_min(activation->entered_ns, now_ns);
     tally->poll_ns += ns;
     tally->longest_ns = st_max(tally->longest_ns, ns);
     if (!instances->blocking_ns || ns < instances->blocking_ns) {
-        return true;
+        return;
     }
     tally->blocking++;
     if (stack->count > 1) {
         stack->items[stack->count - 2].has_blocked_below = true;
     }
-    return activation->has_blocked_below || blame(instances, activation->instance->future, ns);
+    if (!activation->has_blocked_below) {
+        note_blocker(instances, activation->instance->future, ns);
+    }
 }
 
 /* The depth of the activation that a leave ends, or 0 if its entry was not seen. */
@@ -257,15 +258,15 @@ static size_t depth_of_leave(const st_activations *stack, const struct st_probe 
     return depth;
 }
 
-static bool leave(struct st_instances *instances, st_activations *stack,
+static void leave(struct st_instances *instances, st_activations *stack,
                   const struct st_event *event)
 {
     size_t depth = depth_of_leave(stack, event->probe, event->sp);
     if (depth == 0) {
-        return true;
+        return;
     }
-    bool ok = st_instance_table_unwind(instances, stack, depth) &&
-              take_time(instances, stack, event->moment.time_ns);
+    st_instance_table_unwind(instances, stack, depth);
+    take_time(instances, stack, event->moment.time_ns);
     struct st_instance *instance = stack->items[--stack->count].instance;
     instance->stack = 0;
     take_state(instance, event->reading);
@@ -279,131 +280,132 @@ static bool leave(struct st_instances *instances, st_activations *stack,
     }
     bool has_returned = kind == ST_FUNCTION_SYNC ||
                         event->reading == (kind == ST_FUNCTION_ASYNC ? ST_COROUTINE_RETURNED : 0);
-    return ok &&
-           (!has_returned || st_instance_table_finish(instances, instance, ST_STATE_RETURNED));
+    if (has_returned) {
+        st_instance_table_finish(instances, instance, ST_STATE_RETURNED);
+    }
 }
 
-static bool drop(struct st_instances *instances, const struct st_event *event)
+static void drop(struct st_instances *instances, const struct st_event *event)
 {
     const struct st_function *function = event->probe->function;
     struct st_instance *instance =
         st_instance_table_find(instances, event->moment.space, function, event->runtime_addr);
     int reading = function->kind == ST_FUNCTION_ASYNC ? event->reading : ST_READING_UNKNOWN;
-    return !instance ||
-           st_instance_table_finish(instances, instance,
-                                    reading == ST_COROUTINE_RETURNED   ? ST_STATE_RETURNED
-                                    : reading == ST_COROUTINE_PANICKED ? ST_STATE_PANICKED
-                                                                       : ST_STATE_DROPPED);
+    if (instance) {
+        st_instance_table_finish(instances, instance,
+                                 reading == ST_COROUTINE_RETURNED   ? ST_STATE_RETURNED
+                                 : reading == ST_COROUTINE_PANICKED ? ST_STATE_PANICKED
+                                                                    : ST_STATE_DROPPED);
+    }
 }
 
-bool st_instances_feed(struct st_instances *instances, const struct st_plan *plan,
+void st_instances_feed(struct st_instances *instances, const struct st_plan *plan,
                        const struct st_event *event)
 {
     if (event->probe->role == ST_PROBE_DROP) {
-        return drop(instances, event);
+        drop(instances, event);
+    } else if (event->probe->role == ST_PROBE_ENTER) {
+        enter(instances, plan, stack_of(instances, &event->moment), event);
+    } else {
+        leave(instances, stack_of(instances, &event->moment), event);
     }
-    st_activations *stack = stack_of(instances, &event->moment);
-    return stack && (event->probe->role == ST_PROBE_ENTER ? enter(instances, plan, stack, event)
-                                                          : leave(instances, stack, event));
 }
 
 /* What a stopped thread offers. All our machines are little-endian. */
-struct view {
+struct stopped_thread {
     const struct st_registers *registers;
     const struct st_memory *memory;
     unsigned word_size;
 };
 
-static bool load(const struct view *view, uint64_t runtime_addr, unsigned size, uint64_t *value)
+static bool load(const struct stopped_thread *thread, uint64_t runtime_addr, unsigned size,
+                 uint64_t *value)
 {
     uint8_t bytes[sizeof *value] = {0};
-    bool ok = st_memory_read(view->memory, runtime_addr, bytes, size) == ST_MEMORY_READ;
+    bool ok = st_memory_read(thread->memory, runtime_addr, bytes, size) == ST_MEMORY_READ;
     *value = st_load64(bytes, false);
     return ok;
 }
 
-static uint64_t value_at(const struct view *view, struct st_place place)
+static uint64_t value_at(const struct stopped_thread *thread, struct st_place place)
 {
-    uint64_t value = view->registers->values[place.base] + (uint64_t)(int64_t)place.offset;
-    return view->word_size == sizeof value ? value : (uint32_t)value;
+    uint64_t value = thread->registers->values[place.base] + (uint64_t)(int64_t)place.offset;
+    return thread->word_size == sizeof value ? value : (uint32_t)value;
 }
 
-static int read_result(const struct view *view, const struct st_probe *probe, uint64_t result_addr)
+static int read_result(const struct stopped_thread *thread, const struct st_probe *probe,
+                       uint64_t result_addr)
 {
     const struct st_poll_layout *layout = &probe->function->result;
-    uint64_t tag = view->registers->values[probe->result_register];
+    uint64_t tag = thread->registers->values[probe->result_register];
     if (layout->passing != ST_PASSED_IN_MEMORY) {
         tag >>= 8 * layout->tag_offset % 64;
-    } else if (!load(view, result_addr + layout->tag_offset, layout->tag_size, &tag)) {
+    } else if (!load(thread, result_addr + layout->tag_offset, layout->tag_size, &tag)) {
         return ST_READING_UNKNOWN;
     }
     return (tag & layout->tag_mask) == layout->pending;
 }
 
-static int64_t find_caller(const struct view *view, const struct st_plan *plan)
+static int64_t find_caller(const struct stopped_thread *thread, const struct st_plan *plan)
 {
     struct st_place place = st_probes_return_address(plan->functions);
-    uint64_t return_addr = value_at(view, place);
-    bool is_known = !place.is_in_memory || load(view, return_addr, view->word_size, &return_addr);
-    return is_known ? (int64_t)(return_addr - view->registers->pc) : 0;
+    uint64_t return_addr = value_at(thread, place);
+    bool is_known =
+        !place.is_in_memory || load(thread, return_addr, thread->word_size, &return_addr);
+    return is_known ? (int64_t)(return_addr - thread->registers->pc) : 0;
 }
 
-static bool hit_one(struct st_instances *instances, const struct st_plan *plan,
-                    const struct view *view, struct st_event *event)
+static void hit_one(struct st_instances *instances, const struct st_plan *plan,
+                    const struct stopped_thread *thread, struct st_event *event)
 {
     const struct st_probe *probe = event->probe;
     const struct st_function *function = probe->function;
     st_activations *stack = stack_of(instances, &event->moment);
-    if (!stack) {
-        return false;
-    }
-    event->runtime_addr = function->kind == ST_FUNCTION_SYNC ? 0 : value_at(view, probe->future);
+    event->runtime_addr = function->kind == ST_FUNCTION_SYNC ? 0 : value_at(thread, probe->future);
     event->reading = ST_READING_UNKNOWN;
     if (probe->role == ST_PROBE_LEAVE) {
         size_t depth = depth_of_leave(stack, probe, event->sp);
         if (depth == 0) {
-            return true;
+            return;
         }
         event->runtime_addr = stack->items[depth - 1].instance->runtime_addr;
         if (function->kind == ST_FUNCTION_FUTURE) {
-            event->reading = read_result(view, probe, stack->items[depth - 1].result_addr);
+            event->reading = read_result(thread, probe, stack->items[depth - 1].result_addr);
         }
     }
-    event->caller = probe->wants_caller ? find_caller(view, plan) : 0;
+    event->caller = probe->wants_caller ? find_caller(thread, plan) : 0;
     uint64_t state;
     if (function->kind == ST_FUNCTION_ASYNC &&
-        load(view, event->runtime_addr + function->state_offset, 1, &state)) {
+        load(thread, event->runtime_addr + function->state_offset, 1, &state)) {
         event->reading = (int)state;
     }
 
-    bool ok = st_instances_feed(instances, plan, event);
+    st_instances_feed(instances, plan, event);
     if (probe->role == ST_PROBE_ENTER && stack->count > 0 &&
         st_vec_last(stack)->instance->function == function) {
-        st_vec_last(stack)->result_addr = value_at(view, (struct st_place){probe->result_register});
+        st_vec_last(stack)->result_addr =
+            value_at(thread, (struct st_place){probe->result_register});
     }
-    return ok;
 }
 
-bool st_instances_hit(struct st_instances *instances, struct st_plan *plan, uint64_t elf_addr,
+void st_instances_hit(struct st_instances *instances, struct st_plan *plan, uint64_t elf_addr,
                       const struct st_moment *moment, const struct st_registers *registers,
                       const struct st_memory *memory)
 {
-    struct view view = {registers, memory, plan->functions->module->elf->is_64 ? 8 : 4};
+    struct stopped_thread thread = {registers, memory, plan->functions->module->elf->is_64 ? 8 : 4};
     struct st_event event = {
         .moment = *moment,
         .probe = st_plan_probe_at(plan, elf_addr),
-        .sp = value_at(&view, (struct st_place){(uint8_t)st_probes_sp(plan->functions)}),
+        .sp = value_at(&thread, (struct st_place){(uint8_t)st_probes_sp(plan->functions)}),
     };
     for (; event.probe; event.probe = st_plan_next_probe(plan, event.probe)) {
         size_t index = (size_t)(event.probe - plan->probes.items);
-        if (!hit_one(instances, plan, &view, &event) ||
-            (event.probe->role == ST_PROBE_ENTER &&
-             !st_plan_discover(plan, event.probe->function))) {
-            return false;
+        hit_one(instances, plan, &thread, &event);
+        if (event.probe->role == ST_PROBE_ENTER) {
+            st_plan_discover(plan, event.probe->function);
         }
         event.probe = &plan->probes.items[index];
     }
-    return true;
 }
 
 /* An async function's `__state`, or ST_READING_UNKNOWN. */
@@ -438,35 +440,35 @@ bool st_instances_are_overwritten(const struct st_instances *instances, uint64_t
     return false;
 }
 
-bool st_instances_settle(struct st_instances *instances, uint64_t space,
+void st_instances_settle(struct st_instances *instances, uint64_t space,
                          const struct st_memory *memory)
 {
     st_instance_list ended = {0};
     const struct st_instance *root = NULL;
-    bool ok = true;
-    for (struct st_instance *at = &instances->top; ok && (at = st_instance_table_next(at));) {
+    for (struct st_instance *at = &instances->top; (at = st_instance_table_next(at));) {
         root = at->parent == &instances->top ? at : root;
         int state = at->space == space && !at->coverage.leaves ? read_state(at, memory)
                                                                : ST_READING_UNKNOWN;
         if (at == root && is_overwritten(at, state)) {
             at->is_end_unseen = true;
-            ok = st_vec_push(&ended, at);
+            st_vec_add(&ended, at);
         } else if (state != ST_READING_UNKNOWN && !(root && root->is_end_unseen)) {
             take_state(at, state);
             at->state = state == ST_COROUTINE_UNRESUMED && at->tally.polls == 0 ? ST_STATE_UNRESUMED
                                                                                 : at->state;
-            ok = state != ST_COROUTINE_RETURNED || st_vec_push(&ended, at);
+            if (state == ST_COROUTINE_RETURNED) {
+                st_vec_add(&ended, at);
+            }
         }
     }
 
     /* Children first, as a parent takes its own along. */
-    for (size_t i = ended.count; ok && i > 0; i--) {
+    for (size_t i = ended.count; i > 0; i--) {
         struct st_instance *at = ended.items[i - 1];
-        ok = st_instance_table_finish(instances, at,
-                                      at->is_end_unseen ? ST_STATE_DROPPED : ST_STATE_RETURNED);
+        st_instance_table_finish(instances, at,
+                                 at->is_end_unseen ? ST_STATE_DROPPED : ST_STATE_RETURNED);
     }
     st_vec_free(&ended);
-    return ok;
 }
 
 void st_instances_note_gap(struct st_instances *instances)
@@ -477,26 +479,23 @@ void st_instances_note_gap(struct st_instances *instances)
         at->coverage = (struct st_coverage){.counts = true};
     }
     ST_VEC_EACH (stack, &instances->stacks) {
-        st_instance_table_unwind(instances, stack,
-                                 0); /* it ends only calls, which takes no memory */
+        st_instance_table_unwind(instances, stack, 0);
     }
 }
 
-bool st_instances_note_plan(struct st_instances *instances, struct st_plan *plan)
+void st_instances_note_plan(struct st_instances *instances, struct st_plan *plan)
 {
-    bool ok = true;
     for (struct st_instance *at = &instances->top; (at = st_instance_table_next(at));) {
         if (at->program != plan->functions) {
             continue;
         }
         if (st_plan_coverage(plan, at->function).counts) {
-            ok = ok && st_plan_discover(plan, at->function);
+            st_plan_discover(plan, at->function);
         } else {
             at->tally.polls = ST_POLLS_UNKNOWN;
             at->coverage = (struct st_coverage){.counts = true};
         }
     }
-    return ok;
 }
 
 void st_instances_note_start(struct st_instances *instances)
@@ -513,15 +512,14 @@ void st_instances_note_pause(struct st_instances *instances, uint64_t pause_ns)
     }
 }
 
-bool st_instances_end_space(struct st_instances *instances, uint64_t space)
+void st_instances_end_space(struct st_instances *instances, uint64_t space)
 {
-    bool ok = true;
     ST_VEC_EACH (stack, &instances->stacks) {
         if (stack->count > 0 && stack->items[0].instance->space == space) {
             ST_VEC_EACH (activation, stack) {
                 activation->instance->coverage.leaves = false; /* this is no panic */
             }
-            ok = st_instance_table_unwind(instances, stack, 0) && ok;
+            st_instance_table_unwind(instances, stack, 0);
         }
     }
 
@@ -532,11 +530,10 @@ bool st_instances_end_space(struct st_instances *instances, uint64_t space)
             next = at->next;
             if (at->space == space) {
                 at->is_end_unseen = !at->coverage.leaves;
-                ok = st_instance_table_finish(instances, at, ST_STATE_DROPPED) && ok;
+                st_instance_table_finish(instances, at, ST_STATE_DROPPED);
                 has_more = true;
             }
         }
     }
     st_map_remove(&instances->places, space);
-    return ok;
 }

@@ -13,7 +13,7 @@
 
 struct st_instances;
 
-/* A poll that takes `blocking_ns` or longer is flagged; 0 flags none. NULL when memory is out. */
+/* A poll that takes `blocking_ns` or longer is flagged; 0 flags none. */
 struct st_instances *st_instances_new(uint64_t blocking_ns);
 void st_instances_free(struct st_instances *instances);
 
@@ -26,10 +26,10 @@ struct st_moment {
 
 /*
  * For a back end that stops threads: one stands at `elf_addr`. This reads what the probes there
- * need, and discovers. Arm the plan's new probes before the thread goes on. False if memory is out.
+ * need, and discovers. Arm the plan's new probes before the thread goes on.
  * Plans may be replaced at any time, but their st_functions must outlive the instances.
  */
-bool st_instances_hit(struct st_instances *instances, struct st_plan *plan, uint64_t elf_addr,
+void st_instances_hit(struct st_instances *instances, struct st_plan *plan, uint64_t elf_addr,
                       const struct st_moment *moment, const struct st_registers *registers,
                       const struct st_memory *memory);
 
@@ -48,7 +48,7 @@ struct st_event {
     int64_t caller; /* the return address less the probe's, if the probe wants it; else 0 */
 };
 
-bool st_instances_feed(struct st_instances *instances, const struct st_plan *plan,
+void st_instances_feed(struct st_instances *instances, const struct st_plan *plan,
                        const struct st_event *event);
 
 /* Events were lost, or the target ran without its probes. The counts so far become unknown. */
@@ -61,52 +61,49 @@ void st_instances_note_start(struct st_instances *instances);
 void st_instances_note_pause(struct st_instances *instances, uint64_t pause_ns);
 
 /* This plan replaces another of its program. It discovers what the live instances await, and
- * what it does not count becomes unknown. False when memory is out. */
-bool st_instances_note_plan(struct st_instances *instances, struct st_plan *plan);
+ * what it does not count becomes unknown. */
+void st_instances_note_plan(struct st_instances *instances, struct st_plan *plan);
 
-/* The space's roots in the history get this text as their place. False when memory is out. */
-bool st_instances_name_space(struct st_instances *instances, uint64_t space, const char *place);
+/* The space's roots in the history get this as their place. */
+void st_instances_name_space(struct st_instances *instances, uint64_t space, const char *place);
 
 /* Where no leave has told, reads from memory how async functions stand, and ends the roots that are
- * overwritten. False if memory is out. */
-bool st_instances_settle(struct st_instances *instances, uint64_t space,
+ * overwritten. */
+void st_instances_settle(struct st_instances *instances, uint64_t space,
                          const struct st_memory *memory);
 
 typedef ST_VEC(struct st_async_root) st_async_roots;
 
-/* Appends the space's outermost futures that were not seen to end. False when memory is out. */
-bool st_instances_roots(const struct st_instances *instances, uint64_t space,
+/*
+ * Replaces the list by the space's outermost futures that were not seen to end; with `only_sure`,
+ * by those whose end would have been seen.
+ */
+void st_instances_roots(const struct st_instances *instances, uint64_t space, bool only_sure,
                         st_async_roots *roots);
-
-/* The same, but only those whose end would have been seen. */
-bool st_instances_sure_roots(const struct st_instances *instances, uint64_t space,
-                             st_async_roots *roots);
 
 /* Whether a root whose drop would have been seen is no longer in memory. */
 bool st_instances_are_overwritten(const struct st_instances *instances, uint64_t space,
                                   const struct st_memory *memory);
 
-/* The next report shows the space's instances as ended. False when memory is out. */
-bool st_instances_presume_ended(struct st_instances *instances, uint64_t space);
+/* The next report shows the space's instances as ended. */
+void st_instances_presume_ended(struct st_instances *instances, uint64_t space);
 
-/* The address space is gone, with all that lived in it. False when memory is out. */
-bool st_instances_end_space(struct st_instances *instances, uint64_t space);
+/* The address space is gone, with all that lived in it. */
+void st_instances_end_space(struct st_instances *instances, uint64_t space);
 
 /*
- * Gives CID, polls and times to the nodes from `first` up to `end`, which are of one address space
- * and of the plan's program. Other nodes are left as they are. False when memory is out.
+ * Gives CID, polls and times to the nodes from `first` on, which are of one address space
+ * and of the plan's program. Other nodes are left as they are.
  */
-bool st_instances_decorate(struct st_instances *instances, const struct st_plan *plan,
-                           const struct st_moment *now, struct st_async_tree *tree, size_t first,
-                           size_t end);
+void st_instances_annotate(struct st_instances *instances, const struct st_plan *plan,
+                           const struct st_moment *now, struct st_async_tree *tree, size_t first);
 
 enum st_history {
     ST_HISTORY_NONE,
-    ST_HISTORY_BRIEF,    /* the roots that have finished, and the calls that the nodes have made */
-    ST_HISTORY_FINISHED, /* what has finished, under the decorated nodes and after them */
-    ST_HISTORY_ALL,      /* also the live ones as last seen, for when memory cannot be read */
+    ST_HISTORY_BRIEF, /* the roots that have finished, and the calls that the nodes have made */
+    ST_HISTORY_ALL,   /* all instances, the live ones as last seen: for when memory is unreadable */
 };
 
-/* Ends a snapshot: adds the history, and findings on blocking polls. False when memory is out. */
-bool st_instances_report(struct st_instances *instances, enum st_history history,
+/* Ends a snapshot: adds the history, and findings on blocking polls. */
+void st_instances_report(struct st_instances *instances, enum st_history history,
                          struct st_async_tree *tree);

@@ -17,7 +17,7 @@ struct st_planned {
     struct st_coverage coverage; /* all false until it has probes */
     bool is_listed;
     bool is_root;
-    bool is_reached;    /* its probes have been sought */
+    bool is_reached;    /* its probes have been looked for */
     bool is_discovered; /* so have those of what it awaits */
 };
 
@@ -35,6 +35,7 @@ struct st_plan {
     bool has_helpers;
     struct st_map first_at; /* ELF address to probe + 1 */
     st_u32s next_at;        /* per probe */
+    st_u32s queue;          /* the functions that have been reached, and have no probes yet */
 };
 
 /* It fails if the root is there but cannot be counted. The functions must outlive the plan. */
@@ -42,11 +43,11 @@ struct st_plan *st_plan_open(const struct st_functions *functions,
                              const struct st_plan_options *options, struct st_error *err);
 void st_plan_close(struct st_plan *plan);
 
-/* Adds the probes of what `function` awaits, the first time. False when memory is out. */
-bool st_plan_discover(struct st_plan *plan, const struct st_function *function);
+/* Adds the probes of what `function` awaits, the first time. */
+void st_plan_discover(struct st_plan *plan, const struct st_function *function);
 
 /* For a back end that cannot hold a thread: adds all that discovery could ever add. */
-bool st_plan_discover_all(struct st_plan *plan);
+void st_plan_discover_all(struct st_plan *plan);
 
 /* The first probe at an address, and the one after it there; or NULL. Discovery moves them. */
 const struct st_probe *st_plan_probe_at(const struct st_plan *plan, uint64_t elf_addr);

@@ -8,11 +8,11 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/must.h"
 #include "base/path.h"
 #include "base/scan.h"
 #include "base/sort.h"
 #include "target/libbpf.h"
-#include "target/target.h"
 #include "tools/async/tracing/bpf/protocol.h"
 
 #define LONGEST_HOLD_NS (5 * ST_NS_PER_SECOND)
@@ -22,28 +22,28 @@
 
 ST_BPF_PROGRAM(poller_object)
 
-/* What an index of the map "probes" stands for. A hold has no probe. */
-struct entry {
-    const struct st_probed_file *file;
+/* What an index of the map "probes" stands for. A trigger has no probe. */
+struct uprobe_entry {
+    const struct st_traced_program *program;
     const struct st_probe *probe;
     uint64_t elf_addr;
 };
 
 struct st_uprobes {
+    struct st_tracer *tracer;
     struct st_libbpf lib;
     struct bpf_object *object;
     struct ring_buffer *ring;
     size_t ring_size;
     struct st_poller_state *state;
     bool has_multi;
-    bool holds;
-    ST_VEC(struct entry) entries;
+    bool holds; /* threads at triggers */
+    ST_VEC(struct uprobe_entry) entries;
     ST_VEC(int) links;
     uint32_t lost; /* as far as the instances have been told */
 
     /* During a read. */
-    struct st_instances *instances;
-    struct st_uprobe_news *news;
+    struct st_uprobe_counts *counts;
     size_t events_left;
 };
 
@@ -60,50 +60,46 @@ static bool has_multi_links(void)
            (major > 6 || (major == 6 && minor >= 10));
 }
 
-static bool list_entries(struct st_uprobes *uprobes, const struct st_probed_file *file)
+static void list_entries(struct st_uprobes *uprobes, const struct st_traced_program *program)
 {
-    st_u64s places = {0};
-    bool ok = st_plan_discover_all(file->plan);
-    ST_VEC_EACH (probe, &file->plan->probes) {
-        ok = ok && st_vec_push(&places, probe->elf_addr);
+    const struct st_map *triggers = &program->triggers;
+    st_u64s elf_addrs = {0};
+    st_plan_discover_all(program->plan);
+    ST_VEC_EACH (probe, &program->plan->probes) {
+        st_vec_add(&elf_addrs, probe->elf_addr);
     }
-    for (size_t i = 0; file->holds.entries && i <= file->holds.mask; i++) {
-        const struct st_map_entry *hold = &file->holds.entries[i];
-        ok = ok && (!hold->value || st_vec_push(&places, hold->key));
+    for (size_t i = 0; triggers->entries && i <= triggers->mask; i++) {
+        if (triggers->entries[i].value) {
+            st_vec_add(&elf_addrs, triggers->entries[i].key);
+        }
     }
-    st_sort_unique(&places);
+    st_sort_unique(&elf_addrs);
 
-    ST_VEC_EACH (place, &places) {
-        for (const struct st_probe *probe = st_plan_probe_at(file->plan, *place); probe;
-             probe = st_plan_next_probe(file->plan, probe)) {
-            ok = ok && st_vec_push(&uprobes->entries, (struct entry){file, probe, *place});
+    ST_VEC_EACH (elf_addr, &elf_addrs) {
+        for (const struct st_probe *probe = st_plan_probe_at(program->plan, *elf_addr); probe;
+             probe = st_plan_next_probe(program->plan, probe)) {
+            st_vec_add(&uprobes->entries, (struct uprobe_entry){program, probe, *elf_addr});
         }
-        if (st_map_get(&file->holds, *place)) {
-            ok = ok && st_vec_push(&uprobes->entries, (struct entry){file, NULL, *place});
+        if (st_map_get(triggers, *elf_addr)) {
+            st_vec_add(&uprobes->entries, (struct uprobe_entry){program, NULL, *elf_addr});
         }
     }
-    st_vec_free(&places);
-    return ok;
+    st_vec_free(&elf_addrs);
 }
 
-static bool is_followed(const struct st_uprobes *uprobes, const struct entry *entry)
+static bool is_followed(const struct st_uprobes *uprobes, const struct uprobe_entry *entry)
 {
-    return entry < st_vec_last(&uprobes->entries) && entry[1].file == entry->file &&
+    return entry < st_vec_last(&uprobes->entries) && entry[1].program == entry->program &&
            entry[1].elf_addr == entry->elf_addr;
 }
 
 /* The kernel's struct pt_regs begins as a core's registers do. */
 static uint8_t slot_of(unsigned dwarf_number)
 {
-    const struct st_register_layout *layout = st_host_arch() ? st_host_arch()->status_layout : NULL;
-    uint8_t slot = 0;
-    while (slot < layout->count && layout->slots[slot] != dwarf_number) {
-        slot++;
-    }
-    return slot;
+    return (uint8_t)st_layout_slot_of(st_host_arch()->status_layout, dwarf_number);
 }
 
-static struct st_poller_probe describe(const struct entry *entry)
+static struct st_poller_probe describe(const struct uprobe_entry *entry)
 {
     static const uint8_t actions[] = {[ST_PROBE_ENTER] = ST_POLLER_ENTER,
                                       [ST_PROBE_LEAVE] = ST_POLLER_LEAVE,
@@ -121,7 +117,7 @@ static struct st_poller_probe describe(const struct entry *entry)
         .action = actions[probe->role],
         .is_inlined = probe->is_inlined,
         .wants_caller = probe->wants_caller,
-        .is_left = st_plan_coverage(entry->file->plan, function).leaves,
+        .is_left = st_plan_coverage(entry->program->plan, function).leaves,
     };
     if (function->kind == ST_FUNCTION_ASYNC) {
         described.reading = ST_POLLER_STATE;
@@ -193,7 +189,7 @@ static bool fill_probes(const struct st_uprobes *uprobes, struct st_error *err)
         return fail_to("map its table of probes", err);
     }
     size_t run = 0;
-    const struct entry *entry = uprobes->entries.items;
+    const struct uprobe_entry *entry = uprobes->entries.items;
     for (size_t i = 0; i < uprobes->entries.count && run < ST_POLLER_MOST_AT_ONE_ADDRESS; i++) {
         entry = &uprobes->entries.items[i];
         probes[i] = describe(entry);
@@ -201,25 +197,25 @@ static bool fill_probes(const struct st_uprobes *uprobes, struct st_error *err)
         run = probes[i].is_followed ? run + 1 : 0;
     }
     munmap(probes, size);
-    return run == 0 || st_fail(err, "%s: more than %d probes meet at 0x%" PRIx64 "; trace less",
-                               entry->file->plan->functions->module->path,
-                               ST_POLLER_MOST_AT_ONE_ADDRESS, entry->elf_addr);
+    return run == 0 ||
+           st_fail(err, "%s: more than %d probes meet at 0x%" PRIx64 "; trace less",
+                   entry->program->module->path, ST_POLLER_MOST_AT_ONE_ADDRESS, entry->elf_addr);
 }
 
 static int deliver(void *context, void *bytes, size_t size)
 {
     struct st_uprobes *uprobes = context;
     const struct st_poller_event *raw = bytes;
-    const struct entry *entry = &uprobes->entries.items[raw->probe];
+    const struct uprobe_entry *entry = &uprobes->entries.items[raw->probe];
     (void)size;
     if ((int32_t)(raw->lost - uprobes->lost) > 0) {
         uprobes->lost = raw->lost;
-        st_instances_note_gap(uprobes->instances);
+        st_instances_note_gap(uprobes->tracer->instances);
     }
     if (!entry->probe) {
-        uint64_t *since = &uprobes->news->held_since_ns;
+        uint64_t *since = &uprobes->counts->held_since_ns;
         *since = *since ? *since : raw->time_ns;
-        uprobes->news->held_at |= st_map_get(&entry->file->holds, entry->elf_addr);
+        uprobes->tracer->fired |= st_map_get(&entry->program->triggers, entry->elf_addr);
         return 0;
     }
     struct st_event event = {
@@ -230,9 +226,7 @@ static int deliver(void *context, void *bytes, size_t size)
         .reading = raw->reading,
         .caller = raw->caller,
     };
-    if (!st_instances_feed(uprobes->instances, entry->file->plan, &event)) {
-        return -ENOMEM;
-    }
+    st_instances_feed(uprobes->tracer->instances, entry->program->plan, &event);
     return --uprobes->events_left ? 0 : ENOUGH;
 }
 
@@ -273,10 +267,11 @@ static bool add_link(struct st_uprobes *uprobes, struct link_request *request)
 {
     request->program_fd =
         (uint32_t)uprobes->lib.bpf_program__fd(program_of(uprobes, uprobes->holds));
-    int fd = st_vec_reserve(&uprobes->links, 1)
-                 ? (int)syscall(SYS_bpf, BPF_LINK_CREATE, request, sizeof *request)
-                 : -1;
-    return fd >= 0 && st_vec_push(&uprobes->links, fd);
+    int fd = (int)syscall(SYS_bpf, BPF_LINK_CREATE, request, sizeof *request);
+    if (fd >= 0) {
+        st_vec_add(&uprobes->links, fd);
+    }
+    return fd >= 0;
 }
 
 static bool link_singly(struct st_uprobes *uprobes, uint32_t pid, const char *path,
@@ -284,7 +279,8 @@ static bool link_singly(struct st_uprobes *uprobes, uint32_t pid, const char *pa
 {
     struct st_error ignored;
     st_bytes text = {0};
-    bool ok = st_read_whole(UPROBE_TYPE_FILE, ST_KIB, &text, &ignored) && st_vec_push(&text, 0);
+    bool ok = st_read_whole(UPROBE_TYPE_FILE, ST_KIB, &text, &ignored);
+    st_vec_add(&text, 0);
     struct perf_event_attr attr = {
         .size = sizeof attr,
         .type = ok ? (uint32_t)strtoul((const char *)text.items, NULL, 10) : 0,
@@ -306,27 +302,35 @@ static bool link_singly(struct st_uprobes *uprobes, uint32_t pid, const char *pa
     return ok;
 }
 
-static bool attach(struct st_uprobes *uprobes, uint32_t pid, const struct st_probed_file *file,
-                   struct st_error *err)
+/* Lists the first entry at each of the program's addresses: its file offset, and its index. */
+static bool list_offsets(const struct st_uprobes *uprobes, const struct st_traced_program *program,
+                         st_u64s *offsets, st_u64s *cookies, struct st_error *err)
 {
-    const struct st_module *module = file->plan->functions->module;
+    for (size_t i = 0; i < uprobes->entries.count; i++) {
+        const struct uprobe_entry *entry = &uprobes->entries.items[i];
+        uint64_t offset;
+        if (entry->program != program || (i > 0 && is_followed(uprobes, entry - 1))) {
+            continue;
+        }
+        if (!st_elf_offset_of_addr(program->module->elf, entry->elf_addr, &offset)) {
+            return st_fail(err, "%s: its code is not in the file", program->module->path);
+        }
+        st_vec_add(offsets, offset);
+        st_vec_add(cookies, i);
+    }
+    return true;
+}
+
+static bool attach(struct st_uprobes *uprobes, uint32_t pid,
+                   const struct st_traced_program *program, struct st_error *err)
+{
     st_u64s offsets = {0};
     st_u64s cookies = {0};
-    bool ok = true;
-    for (size_t i = 0; ok && i < uprobes->entries.count; i++) {
-        const struct entry *entry = &uprobes->entries.items[i];
-        uint64_t offset;
-        if (entry->file == file && (i == 0 || !is_followed(uprobes, entry - 1))) {
-            ok = st_elf_offset_of_addr(module->elf, entry->elf_addr, &offset)
-                     ? (st_vec_push(&offsets, offset) && st_vec_push(&cookies, i)) ||
-                           st_fail_memory(err)
-                     : st_fail(err, "%s: its code is not in the file", module->path);
-        }
-    }
+    bool ok = list_offsets(uprobes, program, &offsets, &cookies, err);
 
     /* The file that we have read, whatever has its name by now. */
     struct st_path path;
-    int fd = ok ? st_file_dup(module->file, err) : -1;
+    int fd = ok ? st_file_dup(program->module->file, err) : -1;
     ok = fd >= 0;
     st_path_format(&path, "/proc/self/fd/%d", fd);
     struct link_request request = {
@@ -351,23 +355,20 @@ static bool attach(struct st_uprobes *uprobes, uint32_t pid, const struct st_pro
     return ok;
 }
 
-static bool start(struct st_uprobes *uprobes, uint32_t pid, const struct st_probed_file *files,
-                  size_t count, struct st_error *err)
+static bool start(struct st_uprobes *uprobes, uint32_t pid, struct st_error *err)
 {
-    for (size_t i = 0; i < count; i++) {
-        const struct st_module *module = files[i].plan->functions->module;
+    const struct st_tracer *tracer = uprobes->tracer;
+    ST_VEC_EACH (program, &tracer->programs) {
+        const struct st_module *module = program->module;
         if (module->elf->arch != st_host_arch() || !module->elf->is_64) {
             return st_fail(err, "%s is for another machine; trace it with --remote", module->path);
         }
-        uprobes->holds |= files[i].holds.count > 0;
-        if (!list_entries(uprobes, &files[i])) {
-            return st_fail_memory(err);
-        }
+        list_entries(uprobes, program);
     }
     bool ok = st_libbpf_load(&uprobes->lib, err) && load(uprobes, err) &&
-              fill_probes(uprobes, err) && open_ring(uprobes, files[0].plan, err);
-    for (size_t i = 0; ok && i < count; i++) {
-        ok = attach(uprobes, pid, &files[i], err);
+              fill_probes(uprobes, err) && open_ring(uprobes, tracer->programs.items[0].plan, err);
+    ST_VEC_EACH (program, &tracer->programs) {
+        ok = ok && attach(uprobes, pid, program, err);
     }
     if (ok) {
         __atomic_store_n(&uprobes->state->is_on, 1, __ATOMIC_RELEASE); /* all probes at once */
@@ -375,15 +376,15 @@ static bool start(struct st_uprobes *uprobes, uint32_t pid, const struct st_prob
     return ok;
 }
 
-struct st_uprobes *st_uprobes_start(uint32_t pid, const struct st_probed_file *files, size_t count,
-                                    size_t ring_size, struct st_error *err)
+struct st_uprobes *st_uprobes_start(struct st_tracer *tracer, uint32_t pid, size_t ring_size,
+                                    struct st_error *err)
 {
-    struct st_uprobes *uprobes = calloc(1, sizeof *uprobes);
-    if (uprobes) {
-        uprobes->ring_size = ring_size;
-        uprobes->has_multi = has_multi_links();
-    }
-    if (!(uprobes ? start(uprobes, pid, files, count, err) : st_fail_memory(err))) {
+    struct st_uprobes *uprobes = st_xnew(struct st_uprobes);
+    uprobes->tracer = tracer;
+    uprobes->ring_size = ring_size;
+    uprobes->has_multi = has_multi_links();
+    uprobes->holds = tracer->triggers.count > 0;
+    if (!start(uprobes, pid, err)) {
         st_uprobes_close(uprobes);
         return NULL;
     }
@@ -418,21 +419,18 @@ int st_uprobes_fd(const struct st_uprobes *uprobes)
 }
 
 /* One ring's worth is all that was there when this began, however fast the threads are. */
-bool st_uprobes_read(struct st_uprobes *uprobes, struct st_instances *instances,
-                     struct st_uprobe_news *news)
+void st_uprobes_read(struct st_uprobes *uprobes, struct st_uprobe_counts *counts)
 {
-    uprobes->instances = instances;
-    uprobes->news = news;
+    uprobes->counts = counts;
     uprobes->events_left = uprobes->ring_size / sizeof(struct st_poller_event);
     int result = uprobes->lib.ring_buffer__consume(uprobes->ring);
 
-    news->lost = __atomic_load_n(&uprobes->state->lost, __ATOMIC_ACQUIRE);
-    news->late = __atomic_load_n(&uprobes->state->late, __ATOMIC_ACQUIRE);
-    if (result != ENOUGH && (uint32_t)news->lost != uprobes->lost) {
-        uprobes->lost = (uint32_t)news->lost;
-        st_instances_note_gap(instances);
+    counts->lost = __atomic_load_n(&uprobes->state->lost, __ATOMIC_ACQUIRE);
+    counts->late = __atomic_load_n(&uprobes->state->late, __ATOMIC_ACQUIRE);
+    if (result != ENOUGH && (uint32_t)counts->lost != uprobes->lost) {
+        uprobes->lost = (uint32_t)counts->lost;
+        st_instances_note_gap(uprobes->tracer->instances);
     }
-    return result >= 0 || result == ENOUGH;
 }
 
 void st_uprobes_release(struct st_uprobes *uprobes)
