@@ -23,13 +23,11 @@ static uint32_t process_of(uint32_t tid)
     static const char label[] = "\nTgid:";
     struct st_error ignored;
     struct st_path path;
-    st_bytes text = {0};
+    st_bytes text ST_AUTO_FREE = {0};
     st_path_format(&path, "/proc/%u/status", tid);
     bool ok = st_read_whole(path.text, ST_MIB, &text, &ignored) && st_vec_push(&text, 0);
     const char *line = ok ? strstr((const char *)text.items, label) : NULL;
-    uint32_t pid = line ? (uint32_t)strtoul(line + strlen(label), NULL, 10) : tid;
-    st_vec_free(&text);
-    return pid;
+    return line ? (uint32_t)strtoul(line + strlen(label), NULL, 10) : tid;
 }
 
 bool st_inferior_find(struct st_inferior *inferior, uint32_t pid, struct st_error *err)

@@ -41,14 +41,13 @@ static const struct st_arch *find_arch(const struct st_procfs *procfs)
 {
     char path[ST_PROCFS_PATH_SIZE];
     struct st_error ignored;
-    struct st_arena arena;
+    struct st_arena arena ST_CLEANUP(st_arena_free);
     st_arena_init(&arena);
     struct st_file *file = st_file_open(st_procfs_path(procfs, "exe", path), false, &ignored);
     struct st_elf *elf = file ? st_elf_open(file, &arena, &ignored) : NULL;
     const struct st_arch *arch = elf ? st_arch_of_elf(elf) : NULL;
     st_elf_close(elf);
     st_file_close(file);
-    st_arena_free(&arena);
     return arch && arch->status_layout ? arch : st_host_arch();
 }
 
@@ -231,22 +230,18 @@ static bool visit_stacks(struct st_target *target, st_stack_visitor *visitor, vo
         return false;
     }
 
-    struct stack_visit visit = {target, visitor, context,
-                                st_xnew_array(struct stack_copy, threads->count + 1)};
-    st_threads unfinished = {0};
+    struct stack_copy *copies ST_AUTO_FREE = st_xnew_array(struct stack_copy, threads->count);
+    struct stack_visit visit = {target, visitor, context, copies};
+    st_threads unfinished ST_AUTO_FREE = {0};
     bool ok = st_ptrace_stop_threads(target, threads, copy_stack, &visit, err);
     for (size_t i = 0; i < threads->count; i++) {
-        struct stack_copy *copy = &visit.copies[i];
-        if (ok && copy->is_taken && !visit_copy(&visit, &threads->items[i], copy)) {
+        if (ok && copies[i].is_taken && !visit_copy(&visit, &threads->items[i], &copies[i])) {
             st_vec_add(&unfinished, threads->items[i]);
         }
-        st_vec_free(&copy->bytes);
+        st_vec_free(&copies[i].bytes);
     }
-    ok = ok && (unfinished.count == 0 ||
-                st_ptrace_stop_threads(target, &unfinished, visit_in_place, &visit, err));
-    free(visit.copies);
-    st_vec_free(&unfinished);
-    return ok;
+    return ok && (unfinished.count == 0 ||
+                  st_ptrace_stop_threads(target, &unfinished, visit_in_place, &visit, err));
 }
 
 static void close_process(struct st_target *target)

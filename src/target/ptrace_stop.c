@@ -68,7 +68,7 @@ bool st_list_threads(pid_t pid, st_threads *threads, struct st_error *err)
                                : st_fail_errno(err, "%s", path.text);
     }
 
-    st_bytes text = {0};
+    st_bytes text ST_AUTO_FREE = {0};
     for (const struct dirent *entry; (entry = readdir(folder));) {
         struct st_thread thread = {0};
         struct st_slice number = st_slice_of(entry->d_name);
@@ -79,7 +79,6 @@ bool st_list_threads(pid_t pid, st_threads *threads, struct st_error *err)
             st_vec_add(threads, thread);
         }
     }
-    st_vec_free(&text);
     closedir(folder);
     return true;
 }
@@ -310,7 +309,7 @@ static void visit_each(void *context)
 
 static void add_new_threads(struct ptrace_stop *self, struct st_map *known)
 {
-    st_threads listed = {0};
+    st_threads listed ST_AUTO_FREE = {0};
     self->ok = st_list_threads(self->pid, &listed, self->err);
     ST_VEC_EACH (thread, &listed) {
         if (!st_map_get(known, thread->tid)) {
@@ -318,14 +317,13 @@ static void add_new_threads(struct ptrace_stop *self, struct st_map *known)
             st_vec_add(self->threads, *thread);
         }
     }
-    st_vec_free(&listed);
 }
 
 /* A thread may start another before it stops. */
 static void hold_all(void *context)
 {
     struct ptrace_stop *self = context;
-    struct st_map known = {0};
+    struct st_map known ST_CLEANUP(st_map_free) = {0};
     for (int i = 0; self->ok && i < MOST_LISTINGS; i++) {
         size_t first = self->threads->count;
         add_new_threads(self, &known);
@@ -340,7 +338,6 @@ static void hold_all(void *context)
     ST_VEC_EACH (thread, &self->held) {
         ptrace(PTRACE_DETACH, thread->tid, NULL, (void *)thread->signal);
     }
-    st_map_free(&known);
 }
 
 static bool run_tracer(struct ptrace_stop self, const struct st_target *target,

@@ -14,7 +14,7 @@ void st_target_close(struct st_target *target)
 static bool read_held_threads(struct st_target *target, struct st_target *debugger,
                               struct st_error *err)
 {
-    st_u64s ids = {0};
+    st_u64s ids ST_AUTO_FREE = {0};
     target->threads.count = 0;
     bool is_listed = st_target_list_threads(debugger, &ids);
     for (size_t i = 0; is_listed && i < ids.count; i++) {
@@ -23,7 +23,6 @@ static bool read_held_threads(struct st_target *target, struct st_target *debugg
             st_vec_add(&target->threads, hart.thread);
         }
     }
-    st_vec_free(&ids);
 
     if (target->threads.count == 0) {
         return st_fail(err, "%s: its threads cannot be read", target->name);
@@ -72,11 +71,10 @@ bool st_target_refresh(struct st_target *target, struct st_error *err)
     if (target->ops->refresh && !target->ops->refresh(target, err)) {
         return false;
     }
-    st_u64s ids = {0};
+    st_u64s ids ST_AUTO_FREE = {0};
     if (target->debugger && st_target_list_threads(target->debugger, &ids)) {
         target->current_thread = ids.items[0];
     }
-    st_vec_free(&ids);
     return true;
 }
 
@@ -143,47 +141,4 @@ bool st_target_visit_stacks(struct st_target *target, st_stack_visitor *visit, v
         visit(context, &stack);
     }
     return true;
-}
-
-bool st_target_check(struct st_target *target, struct st_error *err)
-{
-    return target->ops->check(target, err);
-}
-
-bool st_target_list_threads(struct st_target *target, st_u64s *ids)
-{
-    return target->ops->list_threads(target, ids);
-}
-
-bool st_target_read_hart(struct st_target *target, uint64_t thread, struct st_hart *hart)
-{
-    return target->ops->read_hart(target, thread, hart);
-}
-
-bool st_target_read_register(struct st_target *target, uint64_t thread, const char *name,
-                             uint64_t *value)
-{
-    return target->ops->read_register(target, thread, name, value);
-}
-
-bool st_target_set_breakpoint(struct st_target *target, uint64_t runtime_addr, unsigned size)
-{
-    return target->ops->set_breakpoint(target, runtime_addr, size);
-}
-
-bool st_target_clear_breakpoint(struct st_target *target, uint64_t runtime_addr, unsigned size)
-{
-    return target->ops->clear_breakpoint(target, runtime_addr, size);
-}
-
-enum st_memory_status st_target_read_physical(struct st_target *target, uint64_t physical_addr,
-                                              void *to, size_t size)
-{
-    return target->has_physical_memory ? target->ops->read_physical(target, physical_addr, to, size)
-                                       : ST_MEMORY_UNMAPPED;
-}
-
-bool st_target_monitor(struct st_target *target, const char *command, struct st_buffer *out)
-{
-    return target->has_physical_memory && target->ops->monitor(target, command, out);
 }

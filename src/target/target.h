@@ -133,32 +133,7 @@ struct st_hart {
     uint64_t satp; /* 0 if it has none */
 };
 
-/* False, with the cause, once the connection has failed or the program has ended. */
-bool st_target_check(struct st_target *target, struct st_error *err);
-
-/* Replaces the list. */
-bool st_target_list_threads(struct st_target *target, st_u64s *ids);
-
-/* Fills all of *hart, with the registers named `priv` and `satp` where the target has them. */
-bool st_target_read_hart(struct st_target *target, uint64_t thread, struct st_hart *hart);
-
-/* A register by GDB's name for it, such as "sepc". False if there is none. */
-bool st_target_read_register(struct st_target *target, uint64_t thread, const char *name,
-                             uint64_t *value);
-
-/* For all threads and address spaces; never twice at one address. `size` is the instruction's. */
-bool st_target_set_breakpoint(struct st_target *target, uint64_t runtime_addr, unsigned size);
-bool st_target_clear_breakpoint(struct st_target *target, uint64_t runtime_addr, unsigned size);
-
-/* These two fail without `has_physical_memory`. The second appends the command's output. */
-enum st_memory_status st_target_read_physical(struct st_target *target, uint64_t physical_addr,
-                                              void *to, size_t size);
-bool st_target_monitor(struct st_target *target, const char *command, struct st_buffer *out);
-
-/*
- * For the kinds of target. The functions above say what each of these does.
- */
-
+/* What a kind of target does. The function of the same name says what each is for. */
 struct st_target_ops {
     /* Not needed with a `debugger`. */
     enum st_memory_status (*read)(struct st_target *target, uint64_t thread, uint64_t runtime_addr,
@@ -187,3 +162,55 @@ struct st_target_ops {
     bool (*monitor)(struct st_target *target, const char *command, struct st_buffer *out);
     bool (*read_maps)(struct st_target *target, struct st_buffer *out); /* /proc/PID/maps */
 };
+
+/* False, with the cause, once the connection has failed or the program has ended. */
+ST_INLINE bool st_target_check(struct st_target *target, struct st_error *err)
+{
+    return target->ops->check(target, err);
+}
+
+/* Replaces the list. */
+ST_INLINE bool st_target_list_threads(struct st_target *target, st_u64s *ids)
+{
+    return target->ops->list_threads(target, ids);
+}
+
+/* Fills all of *hart, with the registers named `priv` and `satp` where the target has them. */
+ST_INLINE bool st_target_read_hart(struct st_target *target, uint64_t thread, struct st_hart *hart)
+{
+    return target->ops->read_hart(target, thread, hart);
+}
+
+/* A register by GDB's name for it, such as "sepc". False if there is none. */
+ST_INLINE bool st_target_read_register(struct st_target *target, uint64_t thread, const char *name,
+                                       uint64_t *value)
+{
+    return target->ops->read_register(target, thread, name, value);
+}
+
+/* For all threads and address spaces; never twice at one address. `size` is the instruction's. */
+ST_INLINE bool st_target_set_breakpoint(struct st_target *target, uint64_t runtime_addr,
+                                        unsigned size)
+{
+    return target->ops->set_breakpoint(target, runtime_addr, size);
+}
+
+ST_INLINE bool st_target_clear_breakpoint(struct st_target *target, uint64_t runtime_addr,
+                                          unsigned size)
+{
+    return target->ops->clear_breakpoint(target, runtime_addr, size);
+}
+
+/* These two fail without `has_physical_memory`. The second appends the command's output. */
+ST_INLINE enum st_memory_status
+st_target_read_physical(struct st_target *target, uint64_t physical_addr, void *to, size_t size)
+{
+    return target->has_physical_memory ? target->ops->read_physical(target, physical_addr, to, size)
+                                       : ST_MEMORY_UNMAPPED;
+}
+
+ST_INLINE bool st_target_monitor(struct st_target *target, const char *command,
+                                 struct st_buffer *out)
+{
+    return target->has_physical_memory && target->ops->monitor(target, command, out);
+}

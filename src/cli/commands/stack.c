@@ -3,7 +3,7 @@
 #include "cli/shared/common.h"
 #include "cli/shared/sources.h"
 #include "tools/crash/output/print.h"
-#include "tools/crash/process.h"
+#include "tools/crash/stacks.h"
 
 struct stack_args {
     struct st_source_flags sources;

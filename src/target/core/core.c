@@ -1,6 +1,7 @@
 #include "target/core/core.h"
 
 #include "base/must.h"
+#include "base/sort.h"
 #include "formats/elf/notes.h"
 #include "target/core/contents.h"
 #include "target/core/notes.h"
@@ -13,47 +14,19 @@ bool st_may_be_core(const uint8_t *head, size_t size)
     return st_has_core_header(head, size) || st_codec_by_magic(head, size) != ST_CODEC_NONE;
 }
 
-static int compare_addresses(uint64_t a, uint64_t b)
-{
-    return (a > b) - (a < b);
-}
-
-static int compare_segments(const void *a, const void *b)
-{
-    return compare_addresses(((const struct st_elf_segment *)a)->elf_addr,
-                             ((const struct st_elf_segment *)b)->elf_addr);
-}
-
-static int compare_mappings(const void *a, const void *b)
-{
-    return compare_addresses(((const struct st_mapping *)a)->start,
-                             ((const struct st_mapping *)b)->start);
-}
-
-static int place_in_segment(const void *key, const void *item)
-{
-    const struct st_elf_segment *segment = item;
-    uint64_t address = *(const uint64_t *)key;
-    return address < segment->elf_addr ? -1 : address - segment->elf_addr >= segment->memory_size;
-}
-
-static int place_in_mapping(const void *key, const void *item)
-{
-    const struct st_mapping *mapping = item;
-    uint64_t address = *(const uint64_t *)key;
-    return address < mapping->start ? -1 : address >= mapping->end;
-}
-
 static const struct st_elf_segment *segment_at(const struct st_core *core, uint64_t runtime_addr)
 {
-    return bsearch(&runtime_addr, core->segments.items, core->segments.count,
-                   sizeof *core->segments.items, place_in_segment);
+    const struct st_elf_segment *segments = core->segments.items;
+    size_t past = ST_PARTITION_POINT(i, core->segments.count, segments[i].elf_addr <= runtime_addr);
+    const struct st_elf_segment *last = past > 0 ? &segments[past - 1] : NULL;
+    return last && runtime_addr - last->elf_addr < last->memory_size ? last : NULL;
 }
 
 static const struct st_mapping *mapping_among(const struct st_mapping *mappings, size_t count,
                                               uint64_t runtime_addr)
 {
-    return bsearch(&runtime_addr, mappings, count, sizeof *mappings, place_in_mapping);
+    size_t past = ST_PARTITION_POINT(i, count, mappings[i].start <= runtime_addr);
+    return past > 0 && runtime_addr < mappings[past - 1].end ? &mappings[past - 1] : NULL;
 }
 
 const struct st_mapping *st_core_mapping_at(const struct st_core *core, uint64_t runtime_addr)
@@ -160,7 +133,7 @@ static bool make_mappings(struct st_core *core)
     if (!st_vec_reserve(mappings, core->segments.count)) {
         return false;
     }
-    qsort(mappings->items, file_count, sizeof *mappings->items, compare_mappings);
+    st_vec_sort_by(mappings, start);
     describe_files(core);
 
     ST_VEC_EACH (segment, &core->segments) {
@@ -174,16 +147,8 @@ static bool make_mappings(struct st_core *core)
             };
         }
     }
-    qsort(mappings->items, mappings->count, sizeof *mappings->items, compare_mappings);
+    st_vec_sort_by(mappings, start);
     return true;
-}
-
-static bool check_kind(const struct st_elf *elf, struct st_error *err)
-{
-    if (elf->type != ET_CORE) {
-        return st_fail(err, "an ELF file, but not a core");
-    }
-    return st_core_check_machine(elf, err);
 }
 
 static bool read_segments(struct st_core *core, const struct st_elf *elf, struct st_error *err)
@@ -207,8 +172,7 @@ static bool read_segments(struct st_core *core, const struct st_elf *elf, struct
         }
     }
     core->missing_size = whole_size - core->file->size;
-    qsort(core->segments.items, core->segments.count, sizeof *core->segments.items,
-          compare_segments);
+    st_vec_sort_by(&core->segments, elf_addr);
     return core->threads.count > 0 || st_fail(err, "its notes describe no thread");
 }
 
@@ -219,7 +183,8 @@ static bool read_core(struct st_core *core, struct st_error *err)
         return false;
     }
     core->arch = elf->arch;
-    bool ok = check_kind(elf, err) && read_segments(core, elf, err) &&
+    bool ok = (elf->type == ET_CORE || st_fail(err, "an ELF file, but not a core")) &&
+              st_core_check_machine(elf, err) && read_segments(core, elf, err) &&
               (make_mappings(core) || st_fail_memory(err));
     st_elf_close(elf);
     return ok || st_fail_in(err, "%s", core->file->path);

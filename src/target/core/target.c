@@ -1,13 +1,272 @@
-#include "target/core/target.h"
-
+/* A core as a target: it finds the files that the process had mapped, and refuses other builds. */
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "base/must.h"
+#include "formats/elf/notes.h"
 #include "locate/binary.h"
-#include "target/core/files.h"
+#include "locate/program_files.h"
+#include "target/core/build_check.h"
+#include "target/core/core.h"
 #include "target/core/link_map.h"
 #include "unwind/table.h"
+
+#define SMALLEST_PAGE 4096
+#define MAX_VDSO_SIZE ST_MIB
+
+struct core_target {
+    struct st_target base; /* its threads and mappings belong to the core */
+    struct st_core *core;
+    const struct st_settings *settings;
+    const char *exe; /* the file that the user has named, or NULL */
+    struct st_build_id exe_id;
+    struct st_path program; /* as it was run; empty if the core does not tell */
+    char name[64];
+};
+
+/* What places a program or a library in memory. */
+struct load_facts {
+    struct st_build_id id;
+    uint64_t entry; /* these four are ELF addresses */
+    uint64_t lowest;
+    uint64_t end;
+    uint64_t dynamic; /* 0 in a static program */
+};
+
+struct candidate_check {
+    const struct core_target *target;
+    const struct st_mapping *mapping; /* NULL for a program that is not yet placed */
+    bool is_program;
+    const char *recorded_path; /* NULL for a file that the user has named */
+};
+
+static struct load_facts facts_of(const struct st_elf *elf)
+{
+    struct load_facts facts = {.id = elf->build_id, .entry = elf->entry, .lowest = UINT64_MAX};
+    for (size_t i = 0; i < elf->segment_count; i++) {
+        const struct st_elf_segment *segment = &elf->segments[i];
+        if (segment->type == PT_LOAD) {
+            facts.lowest = st_min(facts.lowest, segment->elf_addr & ~(uint64_t)(SMALLEST_PAGE - 1));
+            facts.end = st_max(facts.end, segment->elf_addr + segment->memory_size);
+        } else if (segment->type == PT_DYNAMIC) {
+            facts.dynamic = segment->elf_addr;
+        }
+    }
+    return facts;
+}
+
+static bool read_load_facts(const struct st_file *file, struct load_facts *facts,
+                            struct st_error *err)
+{
+    struct st_arena arena ST_CLEANUP(st_arena_free);
+    st_arena_init(&arena);
+    struct st_elf *elf = st_elf_open(file, &arena, err);
+    if (elf) {
+        *facts = facts_of(elf);
+    }
+    st_elf_close(elf);
+    return elf != NULL;
+}
+
+static enum st_memory_status read_elf(void *context, uint64_t elf_addr, void *to, size_t size)
+{
+    const struct st_elf *elf = context;
+    struct st_error ignored;
+    uint64_t offset;
+    return st_elf_offset_of_addr(elf, elf_addr, &offset) &&
+                   st_file_read(elf->file, offset, to, size, &ignored)
+               ? ST_MEMORY_READ
+               : ST_MEMORY_UNMAPPED;
+}
+
+static enum st_memory_status read_core(void *context, uint64_t runtime_addr, void *to, size_t size)
+{
+    return st_core_read(context, runtime_addr, to, size);
+}
+
+/* These values follow the size of the code and the symbols, and loading leaves them as they are. */
+static bool has_same_dynamic(struct st_core *core, struct st_elf *elf, uint64_t bias)
+{
+    static const uint64_t tags[] = {DT_INIT, DT_FINI, DT_STRSZ, DT_RELASZ, DT_RELSZ};
+    struct st_memory in_file = {.read = read_elf, .context = elf};
+    struct st_memory in_core = {.read = read_core, .context = core};
+    uint64_t dynamic = facts_of(elf).dynamic;
+    unsigned word_size = core->arch->word_size;
+    uint64_t ours;
+    uint64_t theirs;
+    if (!dynamic ||
+        st_memory_sized_word(&in_core, dynamic + bias, word_size, &theirs) > ST_MEMORY_UNMAPPED) {
+        return true;
+    }
+    for (size_t i = 0; i < ST_COUNT(tags); i++) {
+        if (st_dynamic_value(&in_file, word_size, dynamic, tags[i], &ours) &&
+            (!st_dynamic_value(&in_core, word_size, dynamic + bias, tags[i], &theirs) ||
+             ours != theirs)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* It holds where the core lacks the headers. */
+static bool has_same_segments(const struct st_core *core, const struct st_elf *elf, uint64_t base)
+{
+    struct st_elf_segment loaded;
+    for (size_t i = 0; st_core_mapped_segment(core, base, i, &loaded); i++) {
+        if (i >= elf->segment_count || elf->segments[i].elf_addr != loaded.elf_addr ||
+            elf->segments[i].memory_size != loaded.memory_size) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool is_the_program(struct st_core *core, struct st_elf *elf)
+{
+    const struct st_auxv *auxv = &core->auxv;
+    uint64_t bias = auxv->entry - elf->entry;
+    uint64_t base = bias + facts_of(elf).lowest;
+    struct st_build_id id = {0};
+    st_core_mapped_build_id(core, base, &id);
+    if (id.size > 0) {
+        return st_build_id_equal(&id, &elf->build_id);
+    }
+    return bias % SMALLEST_PAGE == 0 && (bias == 0 || elf->type == ET_DYN) &&
+           auxv->program_headers - base < SMALLEST_PAGE &&
+           auxv->program_header_count == elf->segment_count && has_same_segments(core, elf, base) &&
+           has_same_dynamic(core, elf, bias);
+}
+
+static bool is_the_file(const struct candidate_check *check, struct st_elf *elf)
+{
+    struct st_core *core = check->target->core;
+    const struct st_mapping *mapping = check->mapping;
+    if (st_arch_of_elf(elf) != core->arch) {
+        return false;
+    }
+    if (check->is_program) {
+        return is_the_program(core, elf);
+    }
+    if (mapping->flags & ST_MAPPING_WHOLE_MODULE) {
+        /* The link map gave this range, which ends where the dynamic section begins. */
+        return facts_of(elf).dynamic == mapping->end - mapping->start &&
+               has_same_dynamic(core, elf, mapping->start);
+    }
+    return mapping->file_offset != 0 || has_same_segments(core, elf, mapping->start);
+}
+
+/* Go's own build id is in the first page, so the age of a file that has one says nothing more. */
+static bool matches_core(const struct candidate_check *candidate, struct st_elf *elf,
+                         struct st_error *why)
+{
+    const struct st_core *core = candidate->target->core;
+    const struct st_mapping *mapping = candidate->mapping;
+    struct st_build_check check;
+    struct st_build_id id = {0};
+    uint64_t lowest = facts_of(elf).lowest;
+    uint64_t bias = candidate->is_program                      ? core->auxv.entry - elf->entry
+                    : mapping->flags & ST_MAPPING_WHOLE_MODULE ? mapping->start
+                                                               : mapping->start - lowest;
+    st_build_check_begin_elf(&check, elf);
+    if (candidate->is_program || mapping->file_offset == 0) {
+        st_core_mapped_build_id(core, bias + lowest, &id);
+        if (id.size > 0) {
+            return true;
+        }
+        st_check_core_content(&check, core, bias);
+    }
+
+    struct st_elf_segment first;
+    bool has_go_id = st_elf_section_named(elf, ".note.go.buildid") &&
+                     st_core_mapped_segment(core, bias + lowest, 0, &first);
+    if (candidate->recorded_path && strcmp(elf->file->path, candidate->recorded_path) == 0 &&
+        !has_go_id) {
+        st_check_age(&check, core->written_at);
+    }
+    return st_build_verdict(&check, why) != ST_FIT_REFUTED;
+}
+
+/* Without a build id, a file is compared with what the core has of it. */
+static bool fits(void *context, const struct st_file *file, struct st_error *why)
+{
+    const struct candidate_check *check = context;
+    const struct st_mapping *mapping = check->mapping;
+    if (mapping && (mapping->flags & ST_MAPPING_DELETED) &&
+        strcmp(file->path, mapping->path.text) == 0) {
+        return st_fail_as(why, ESTALE, "%s: replaced while the process ran", file->path);
+    }
+
+    struct st_arena arena ST_CLEANUP(st_arena_free);
+    st_arena_init(&arena);
+    struct st_elf *elf = st_elf_open(file, &arena, why);
+    bool ok = elf &&
+              (is_the_file(check, elf) ||
+               st_fail_as(why, ESTALE, "%s: not the build that the process ran", file->path)) &&
+              matches_core(check, elf, why);
+    st_elf_close(elf);
+    return ok;
+}
+
+static struct st_file *find(struct candidate_check *check, const char *path, struct st_error *err)
+{
+    struct st_wanted_file wanted = {path, .fits = fits, .context = check};
+    if (check->mapping && check->mapping->build_id.size > 0) {
+        wanted = (struct st_wanted_file){path, check->mapping->build_id};
+    }
+    check->recorded_path = path;
+    return st_locate_program(check->target->settings, &wanted, err);
+}
+
+static struct st_file *open_program(struct core_target *target, const struct st_mapping *mapping,
+                                    struct st_error *err)
+{
+    struct candidate_check check = {target, mapping, .is_program = true};
+    if (!target->exe) {
+        return find(&check, target->program.text, err);
+    }
+
+    struct candidate_check own_check = {target, .is_program = true};
+    struct st_file *file = st_open_binary(target->exe, target->settings->map_files, err);
+    if (file && fits(&own_check, file, err)) {
+        return file;
+    }
+    st_file_close(file);
+
+    /* One batch may have the cores of several programs. */
+    struct st_error ignored;
+    return mapping && mapping->build_id.size > 0 ? find(&check, target->program.text, &ignored)
+                                                 : NULL;
+}
+
+static struct st_file *copy_vdso(const struct st_core *core, const struct st_mapping *mapping,
+                                 struct st_error *err)
+{
+    st_bytes bytes = {0};
+    size_t size = st_min(mapping->end - mapping->start, MAX_VDSO_SIZE);
+    st_must(st_vec_resize(&bytes, size));
+    if (st_core_read(core, mapping->start, bytes.items, size) != ST_MEMORY_READ) {
+        st_vec_free(&bytes);
+        st_fail_as(err, ENOENT, "%s: not in the core", mapping->path.text);
+        return NULL;
+    }
+    return st_file_adopt(mapping->path.text, &bytes, err);
+}
+
+static struct st_file *open_mapped(void *context, const struct st_mapping *mapping,
+                                   struct st_error *err)
+{
+    struct core_target *target = context;
+    if (st_mapping_is_vdso(mapping)) {
+        return copy_vdso(target->core, mapping, err);
+    }
+    if (mapping->build_id.size > 0 && st_build_id_equal(&mapping->build_id, &target->exe_id)) {
+        return st_open_binary(target->exe, target->settings->map_files, err);
+    }
+    if (strcmp(mapping->path.text, target->program.text) == 0) {
+        return open_program(target, mapping, err);
+    }
+    return find(&(struct candidate_check){target, mapping}, mapping->path.text, err);
+}
 
 static enum st_memory_status read_memory(struct st_target *target, uint64_t thread,
                                          uint64_t runtime_addr, void *to, size_t size)
@@ -28,7 +287,7 @@ static enum st_memory_status read_memory(struct st_target *target, uint64_t thre
     return is_in_file ? ST_MEMORY_READ : status;
 }
 
-static void add_module(struct st_core_target *self, const char *path, uint64_t start, uint64_t end)
+static void add_module(struct core_target *self, const char *path, uint64_t start, uint64_t end)
 {
     struct st_mapping mapping = {
         .start = start,
@@ -41,7 +300,7 @@ static void add_module(struct st_core_target *self, const char *path, uint64_t s
 }
 
 /* A library's code lies below its dynamic section, so it can be placed before it is found. */
-static void add_libraries(struct st_core_target *self, uint64_t dynamic)
+static void add_libraries(struct core_target *self, uint64_t dynamic)
 {
     struct st_memory memory = st_target_memory(&self->base);
     unsigned word_size = self->base.arch->word_size;
@@ -58,12 +317,12 @@ static void add_libraries(struct st_core_target *self, uint64_t dynamic)
 }
 
 /* For a core that names no files. What goes wrong here costs only names. */
-static void add_files_by_link_map(struct st_core_target *self, const char *path)
+static void add_files_by_link_map(struct core_target *self, const char *path)
 {
     struct st_error why;
-    struct st_load_facts facts;
-    struct st_file *file = st_core_open_program(self, &why);
-    bool is_found = file && st_read_load_facts(file, &facts, &why);
+    struct load_facts facts;
+    struct st_file *file = open_program(self, NULL, &why);
+    bool is_found = file && read_load_facts(file, &facts, &why);
     st_file_close(file);
     if (!is_found) {
         st_must(why.code != ENOMEM);
@@ -83,7 +342,7 @@ static void add_files_by_link_map(struct st_core_target *self, const char *path)
     }
 }
 
-static void name_program(struct st_core_target *self)
+static void name_program(struct core_target *self)
 {
     const struct st_core *core = self->core;
     const struct st_mapping *mapping = st_core_mapping_at(core, core->auxv.entry);
@@ -95,11 +354,11 @@ static void name_program(struct st_core_target *self)
     }
 }
 
-static bool identify_exe(struct st_core_target *self, struct st_error *err)
+static bool identify_exe(struct core_target *self, struct st_error *err)
 {
-    struct st_load_facts facts = {0};
+    struct load_facts facts = {0};
     struct st_file *file = st_open_binary(self->exe, false, err);
-    bool ok = file && st_read_load_facts(file, &facts, err);
+    bool ok = file && read_load_facts(file, &facts, err);
     st_file_close(file);
     self->exe_id = facts.id;
     return ok;
@@ -107,7 +366,7 @@ static bool identify_exe(struct st_core_target *self, struct st_error *err)
 
 static void close_core(struct st_target *target)
 {
-    struct st_core_target *self = (struct st_core_target *)target;
+    struct core_target *self = (struct core_target *)target;
     symtrail_close(target->source);
     st_core_close(self->core);
     free(self);
@@ -127,8 +386,8 @@ struct st_target *st_target_open_core(struct symtrail *symbolizer, const char *p
         return NULL;
     }
 
-    struct st_core_target *self = st_xnew(struct st_core_target);
-    struct st_file_opener opener = {.open = st_core_open_mapped, .context = self};
+    struct core_target *self = st_xnew(struct core_target);
+    struct st_file_opener opener = {.open = open_mapped, .context = self};
     struct st_address_space *space = st_must(st_address_space_new(symbolizer, &opener, err));
     self->core = core;
     self->settings = settings;

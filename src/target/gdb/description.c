@@ -128,14 +128,12 @@ static bool read_file(struct description_reader *reader, struct st_slice name)
                                 "more than %d",
                                 MAX_FILES);
     }
-    struct st_buffer text = {0};
+    struct st_buffer text ST_CLEANUP(st_buffer_free) = {0};
     bool ok = fetch(reader, name, &text);
     ST_VEC_EACH (character, &text.bytes) {
         *character = (char)((uint8_t)*character < ' ' ? ' ' : *character);
     }
-    ok = ok && read_tags(reader, st_buffer_slice(&text));
-    st_buffer_free(&text);
-    return ok;
+    return ok && read_tags(reader, st_buffer_slice(&text));
 }
 
 bool st_gdb_describe(struct st_gdb_link *link, size_t piece_size, struct st_arena *arena,

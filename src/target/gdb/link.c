@@ -122,13 +122,11 @@ bool st_gdb_link_fail(struct st_gdb_link *link, int code, const char *format, ..
 
 static bool fail_quoting(struct st_gdb_link *link, const char *prefix, struct st_slice bytes)
 {
-    struct st_buffer quoted = {0};
+    struct st_buffer quoted ST_CLEANUP(st_buffer_free) = {0};
     st_put_printable(&quoted, (struct st_slice){bytes.text, st_min(bytes.length, MAX_QUOTED)});
     st_put(&quoted, bytes.length > MAX_QUOTED ? "..." : "");
     const char *text = st_buffer_string(&quoted);
-    st_gdb_link_fail(link, EPROTO, "%s '%s'", prefix, text ? text : "");
-    st_buffer_free(&quoted);
-    return false;
+    return st_gdb_link_fail(link, EPROTO, "%s '%s'", prefix, text ? text : "");
 }
 
 bool st_gdb_link_refuse(struct st_gdb_link *link, const char *request, struct st_slice reply)

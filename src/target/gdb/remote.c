@@ -39,11 +39,6 @@ struct st_gdb {
     char owed[MAX_OWED][REQUEST_SIZE];
 };
 
-static bool is_ok(struct st_slice reply)
-{
-    return st_slice_equal(reply, st_slice_of("OK"));
-}
-
 /* Data has an even number of digits. */
 static bool is_refusal(struct st_slice reply)
 {
@@ -59,7 +54,7 @@ static bool collect_owed(struct st_gdb *gdb)
         if (!st_gdb_link_receive(&gdb->link, gdb->owed[i], &reply)) {
             return false;
         }
-        if (!is_ok(reply)) {
+        if (!st_slice_is(reply, "OK")) {
             return st_gdb_link_refuse(&gdb->link, gdb->owed[i], reply);
         }
     }
@@ -176,8 +171,8 @@ static bool read_event(struct st_gdb *gdb, const char *request, struct st_gdb_st
     if (!receive(gdb, request, &reply)) {
         return false;
     }
-    return (st_slice_starts(reply, "O") && !is_ok(reply)) || parse_stop(gdb, reply, stop) ||
-           st_gdb_link_refuse(&gdb->link, request, reply);
+    return (st_slice_starts(reply, "O") && !st_slice_is(reply, "OK")) ||
+           parse_stop(gdb, reply, stop) || st_gdb_link_refuse(&gdb->link, request, reply);
 }
 
 static bool await_stop(struct st_gdb *gdb, const char *request, struct st_gdb_stop *stop)
@@ -226,7 +221,7 @@ static bool read_features(struct st_gdb *gdb)
 
     bool has_description = has_feature(reply, "qXfer:features:read+", &rest);
     if (has_feature(reply, "QStartNoAckMode+", &rest) &&
-        st_gdb_ask(gdb, "QStartNoAckMode", &reply) && is_ok(reply)) {
+        st_gdb_ask(gdb, "QStartNoAckMode", &reply) && st_slice_is(reply, "OK")) {
         gdb->link.acks = ST_GDB_ACKS_NONE;
     }
     if (st_gdb_ask(gdb, "qqemu.Supported", &reply) && has_feature(reply, "PhyMemMode", &rest)) {
@@ -315,7 +310,7 @@ bool st_gdb_monitor(struct st_gdb *gdb, const char *command, struct st_buffer *o
     st_buffer_clear(&gdb->request);
     st_put(&gdb->request, "qRcmd,");
     bool ok = st_gdb_ask(gdb, with_hex(gdb, command, strlen(command)), &reply);
-    while (ok && !is_ok(reply) && st_scan_literal(&reply, "O")) {
+    while (ok && !st_slice_is(reply, "OK") && st_scan_literal(&reply, "O")) {
         size_t size = reply.length / 2;
         char *room = st_buffer_room(out, size);
         if (!room || size == 0 || out->bytes.count > limit || !decode_hex(reply, room, size)) {
@@ -348,7 +343,7 @@ bool st_gdb_threads(struct st_gdb *gdb, st_u64s *threads)
     threads->count = 0;
     for (const char *request = "qfThreadInfo"; st_gdb_ask(gdb, request, &reply);
          request = "qsThreadInfo") {
-        if (reply.length == 0 || st_slice_equal(reply, st_slice_of("l"))) {
+        if (reply.length == 0 || st_slice_is(reply, "l")) {
             gdb->has_threads = threads->count != 0;
             return threads->count || st_vec_push(threads, 1) ||
                    st_gdb_link_fail(&gdb->link, ENOMEM, "out of memory");
@@ -484,7 +479,7 @@ enum st_memory_status st_gdb_write(struct st_gdb *gdb, uint64_t address, const v
         if (is_refusal(reply)) {
             return ST_MEMORY_UNMAPPED;
         }
-        if (!is_ok(reply)) {
+        if (!st_slice_is(reply, "OK")) {
             st_gdb_link_refuse(&gdb->link, request, reply);
             return ST_MEMORY_CUT_OFF;
         }
@@ -522,7 +517,7 @@ bool st_gdb_set_breakpoint(struct st_gdb *gdb, uint64_t address, unsigned size)
         return order(gdb, request);
     }
     gdb->has_breakpoint_type = true;
-    if (!st_gdb_ask(gdb, request, &reply) || is_ok(reply)) {
+    if (!st_gdb_ask(gdb, request, &reply) || st_slice_is(reply, "OK")) {
         return !gdb->link.has_failed;
     }
     gdb->breakpoint_type = '1';
@@ -587,12 +582,11 @@ bool st_gdb_detach(struct st_gdb *gdb)
 void st_gdb_detach_however_we_end(struct st_gdb *gdb)
 {
     char request[REQUEST_SIZE];
-    struct st_buffer packets = {0};
+    struct st_buffer packets ST_CLEANUP(st_buffer_free) = {0};
     st_put_char(&packets, INTERRUPT);
     st_gdb_put_packet(&packets, st_slice_of("Qqemu.PhyMemMode:0"));
     st_gdb_put_packet(&packets, st_slice_of(detach_request(gdb, request)));
     if (st_gdb_has_physical(gdb) && !gdb->rescue.pid && !packets.failed) {
         st_gdb_rescue_start(&gdb->rescue, gdb->link.fd, st_buffer_slice(&packets));
     }
-    st_buffer_free(&packets);
 }

@@ -101,7 +101,7 @@ static bool add_range(void *context, uint64_t start, uint64_t end)
 /* To read a page that the process has never touched would cost it memory, and us time. */
 static void scan_touched_pages(struct process_snapshot *self)
 {
-    st_address_ranges touched = {0};
+    st_address_ranges touched ST_AUTO_FREE = {0};
     struct st_async_target input = self->input;
     int pagemap = st_pagemap_open(self->target->procfs);
     for (size_t i = 0; i < input.range_count; i++) {
@@ -114,7 +114,6 @@ static void scan_touched_pages(struct process_snapshot *self)
     input.range_count = touched.count;
     input.thread_count = 0; /* their stacks are left out at the stop, as they are then */
     st_async_search(&input, &self->scan_hits);
-    st_vec_free(&touched);
 }
 
 static void while_stopped(void *context)

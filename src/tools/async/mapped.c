@@ -11,14 +11,13 @@
 static bool is_by_rustc(struct st_mapped_file *file)
 {
     struct st_error ignored;
-    struct st_arena arena;
+    struct st_arena arena ST_CLEANUP(st_arena_free);
     st_arena_init(&arena);
     struct st_elf *elf =
         st_mapped_file_open(file) ? NULL : st_elf_open(file->cached->file, &arena, &ignored);
     struct st_cursor in = elf ? st_elf_section_content(elf, ".comment") : (struct st_cursor){0};
     bool found = in.at && memmem(in.at, st_cursor_left(&in), "rustc ", 6);
     st_elf_close(elf);
-    st_arena_free(&arena);
     return found;
 }
 

@@ -103,7 +103,7 @@ bool st_crash_read_core(struct symtrail *symbolizer, const char *path, const cha
                 "%s: truncated: its last %" PRIu64 " bytes are missing", path, core->missing_size);
     }
 
-    st_stops stops = {0};
+    st_stops stops ST_AUTO_FREE = {0};
     if (!st_crash_unwind_target(crash, target, &stops, err)) {
         return false;
     }
@@ -117,6 +117,5 @@ bool st_crash_read_core(struct symtrail *symbolizer, const char *path, const cha
             check_stray(crash, target, &target->threads.items[i], stops.items[i].address);
         }
     }
-    st_vec_free(&stops);
     return true;
 }

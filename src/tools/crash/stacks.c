@@ -4,6 +4,7 @@
 #include "base/must.h"
 #include "base/scan.h"
 #include "symbolize/batch.h"
+#include "symbolize/process.h"
 
 #define NAMING_STEP 256
 
@@ -16,7 +17,7 @@ struct stack_gaps {
 static const char *describe_walk(struct st_crash *crash, const struct st_stop *stop,
                                  struct stack_gaps gaps, enum st_thread_state state)
 {
-    struct st_buffer note = {0};
+    struct st_buffer note ST_CLEANUP(st_buffer_free) = {0};
     if (gaps.without_rules) {
         st_put(&note, "frame pointers were followed from ");
         st_put_address(&note, gaps.without_rules);
@@ -37,9 +38,7 @@ static const char *describe_walk(struct st_crash *crash, const struct st_stop *s
     }
 
     st_must(!note.failed);
-    const char *text = note.bytes.count ? st_crash_string(crash, st_buffer_slice(&note)) : NULL;
-    st_buffer_free(&note);
-    return text;
+    return note.bytes.count ? st_crash_string(crash, st_buffer_slice(&note)) : NULL;
 }
 
 /* Unwinds into the last thread that was added. */
@@ -130,7 +129,7 @@ static void list_problem(struct st_crash *crash, const struct st_mapped_file *fi
 static void note_modules(struct st_crash *crash, struct st_address_space *space,
                          const uint64_t *lookup_pcs)
 {
-    struct st_map listed = {0};
+    struct st_map listed ST_CLEANUP(st_map_free) = {0};
     for (size_t i = 0; i < crash->frames.count; i++) {
         struct st_location place;
         if (st_address_space_locate(space, lookup_pcs[i], &place)) {
@@ -145,13 +144,12 @@ static void note_modules(struct st_crash *crash, struct st_address_space *space,
             list_problem(crash, file);
         }
     }
-    st_map_free(&listed);
 }
 
 void st_crash_name_frames(struct st_crash *crash, const struct st_target *target)
 {
     size_t count = crash->frames.count;
-    uint64_t *lookup_pcs = st_xnew_array(uint64_t, count + 1);
+    uint64_t *lookup_pcs ST_AUTO_FREE = st_xnew_array(uint64_t, count);
     for (size_t i = 0; i < count; i++) {
         lookup_pcs[i] = crash->frames.items[i].result.elf_address;
     }
@@ -167,5 +165,30 @@ void st_crash_name_frames(struct st_crash *crash, const struct st_target *target
         }
     }
     note_modules(crash, target->space, lookup_pcs);
-    free(lookup_pcs);
+}
+
+/* The main thread, then the others by their ids. */
+static int compare_threads(const void *left, const void *right, void *pid)
+{
+    uint32_t a = (uint32_t)(((const struct st_crash_thread *)left)->tid - *(uint64_t *)pid);
+    uint32_t b = (uint32_t)(((const struct st_crash_thread *)right)->tid - *(uint64_t *)pid);
+    return st_compare(a, b);
+}
+
+bool st_crash_read_process(struct symtrail *symbolizer, pid_t pid, struct st_crash *crash,
+                           struct st_error *err)
+{
+    struct st_target *target = st_target_open_process(symbolizer, pid, NULL, err);
+    if (!target || !st_crash_unwind_target(crash, target, NULL, err)) {
+        return false;
+    }
+    if (crash->threads.count == 0 || st_process_source_is_outdated(target->source)) {
+        return st_fail_as(err, ESRCH, "process %d: it has ended, or run another program", pid);
+    }
+
+    qsort_r(crash->threads.items, crash->threads.count, sizeof *crash->threads.items,
+            compare_threads, &crash->pid);
+    crash->program = crash->threads.items[0].name;
+    st_crash_name_frames(crash, target);
+    return true;
 }

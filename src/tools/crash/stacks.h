@@ -1,4 +1,4 @@
-/* The threads of a target, unwound and named: what cores and live processes share. */
+/* The threads of a target, unwound and named. */
 #pragma once
 
 #include "target/target.h"
@@ -15,3 +15,7 @@ bool st_crash_unwind_target(struct st_crash *crash, struct st_target *target, st
 
 /* Names all frames as one batch, and lists the files that could not be used. */
 void st_crash_name_frames(struct st_crash *crash, const struct st_target *target);
+
+/* Both steps, for a live process. See target/ptrace_stop.h for how its threads are stopped. */
+bool st_crash_read_process(struct symtrail *symbolizer, pid_t pid, struct st_crash *crash,
+                           struct st_error *err);

@@ -165,10 +165,9 @@ static bool read_hart(struct st_target *target, uint64_t id, struct st_hart *har
 {
     struct st_script_link *link = link_of(target);
     const struct st_gdb_message *answer = &link->answer;
-    struct st_buffer names = {0};
-    bool is_answered = ask(link, "hart", register_names(target->arch, &names), (uint64_t[3]){id});
-    st_buffer_free(&names);
-    if (!is_answered || answer->words.count < HART_DWARF_0) {
+    struct st_buffer names ST_CLEANUP(st_buffer_free) = {0};
+    if (!ask(link, "hart", register_names(target->arch, &names), (uint64_t[3]){id}) ||
+        answer->words.count < HART_DWARF_0) {
         return false;
     }
 
