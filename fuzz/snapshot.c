@@ -117,7 +117,8 @@ static uint64_t base_of(const struct hung *hung, uint64_t runtime_addr, unsigned
     uint64_t other = hung->words.items[source / 4 % hung->words.count];
     uint64_t value = source % 4 == 3 ? other : 0;
     if (source % 2 == 0) {
-        st_memory_word(&hung->memory, source % 4 ? other : runtime_addr, &value);
+        st_memory_sized_word(&hung->memory, source % 4 ? other : runtime_addr, sizeof value,
+                             &value);
     }
     return value;
 }

@@ -222,12 +222,6 @@ ST_INLINE int32_t st_arch_pushed_size(const struct st_arch *arch)
     return arch->call_pushes ? arch->word_size : 0;
 }
 
-/* By its first two characters: $a, $t and $x begin code of one instruction set, and $d data. */
-ST_INLINE bool st_is_mapping_symbol(char first, char second)
-{
-    return first == '$' && second && strchr("adtx", second);
-}
-
 /* The low `width` bits as a signed number. */
 ST_INLINE int64_t st_sign_extend(uint64_t bits, unsigned width)
 {

@@ -33,31 +33,16 @@ ST_INLINE enum st_memory_status st_memory_read(const struct st_memory *memory,
                         : ST_MEMORY_NOT_SAVED;
 }
 
-/* Reads a little-endian word of 64 bits. *value is 0 on failure. */
-ST_INLINE enum st_memory_status st_memory_word(const struct st_memory *memory,
-                                               uint64_t runtime_addr, uint64_t *value)
-{
-    uint8_t bytes[sizeof *value];
-    enum st_memory_status status = st_memory_read(memory, runtime_addr, bytes, sizeof bytes);
-    *value = status == ST_MEMORY_READ ? st_load64(bytes, false) : 0;
-    return status;
-}
-
-/* The same for one of 32 bits. */
-ST_INLINE enum st_memory_status st_memory_word32(const struct st_memory *memory,
-                                                 uint64_t runtime_addr, uint64_t *value)
-{
-    uint8_t bytes[sizeof(uint32_t)];
-    enum st_memory_status status = st_memory_read(memory, runtime_addr, bytes, sizeof bytes);
-    *value = status == ST_MEMORY_READ ? st_load32(bytes, false) : 0;
-    return status;
-}
-
-/* The same for one of 4 or 8 bytes, as st_arch.word_size says. */
+/* Reads a little-endian word of 4 or 8 bytes, as st_arch.word_size says. *value is 0 on failure. */
 ST_INLINE enum st_memory_status st_memory_sized_word(const struct st_memory *memory,
                                                      uint64_t runtime_addr, unsigned word_size,
                                                      uint64_t *value)
 {
-    return ST_LIKELY(word_size == 8) ? st_memory_word(memory, runtime_addr, value)
-                                     : st_memory_word32(memory, runtime_addr, value);
+    /* With a constant size, the copy is one instruction. */
+    uint8_t bytes[sizeof *value] = {0};
+    enum st_memory_status status = ST_LIKELY(word_size == 8)
+                                       ? st_memory_read(memory, runtime_addr, bytes, 8)
+                                       : st_memory_read(memory, runtime_addr, bytes, 4);
+    *value = status == ST_MEMORY_READ ? st_load64(bytes, false) : 0;
+    return status;
 }

@@ -3,6 +3,7 @@
 #include "arch/arch.h"
 #include "base/map.h"
 #include "base/must.h"
+#include "base/sort.h"
 #include "formats/elf/relocate.h"
 #include "formats/elf/sections.h"
 
@@ -87,15 +88,8 @@ void st_machine_code_decode(struct st_machine_code *code, struct st_address_rang
 
 size_t st_instruction_at(const st_instructions *instructions, uint64_t elf_addr)
 {
-    size_t low = 0;
-    for (size_t high = instructions->count; low < high;) {
-        size_t middle = (low + high) / 2;
-        if (instructions->items[middle].elf_addr < elf_addr) {
-            low = middle + 1;
-        } else {
-            high = middle;
-        }
-    }
+    size_t low =
+        ST_PARTITION_POINT(i, instructions->count, instructions->items[i].elf_addr < elf_addr);
     bool found = low < instructions->count && instructions->items[low].elf_addr == elf_addr;
     return found ? low : SIZE_MAX;
 }

@@ -50,7 +50,7 @@ static const struct {
 static enum role role_of(const struct st_go_frame *frame)
 {
     for (size_t i = 0; i < ST_COUNT(roles); i++) {
-        if (st_slice_equal(frame->name, st_slice_of(roles[i].name))) {
+        if (st_slice_is(frame->name, roles[i].name)) {
             return roles[i].role;
         }
     }

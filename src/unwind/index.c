@@ -111,8 +111,8 @@ static bool is_live(const struct st_module_code *code, const struct st_fde *fde,
 
 static void scan(struct st_module *module, struct st_cfi_index *index)
 {
-    st_u64s items = {0};
-    st_u64s spare = {0};
+    ST_AUTO_FREE st_u64s items = {0};
+    ST_AUTO_FREE st_u64s spare = {0};
     struct st_fde fde = {0};
     enum st_entry_kind kind = ST_ENTRY_OTHER;
     for (uint64_t next = 0; kind != ST_ENTRY_END;) {
@@ -130,8 +130,6 @@ static void scan(struct st_module *module, struct st_cfi_index *index)
             st_must(st_arena_copy(&module->arena, items.items, items.count * sizeof(uint64_t)));
         index->count = (uint32_t)items.count;
     }
-    st_vec_free(&items);
-    st_vec_free(&spare);
 }
 
 const struct st_cfi_index *st_cfi_index_make(struct st_module *module, enum st_cfi_kind kind)
@@ -158,27 +156,13 @@ static uint64_t table_address(const struct st_cfi_index *index, size_t number, s
     return index->table_base + (uint64_t)(int32_t)st_load32(at, false);
 }
 
-static size_t count_in_table(const struct st_cfi_index *index, uint64_t elf_addr)
-{
-    size_t low = 0;
-    for (size_t high = index->count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (table_address(index, middle, 0) <= elf_addr) {
-            low = middle + 1;
-        } else {
-            high = middle;
-        }
-    }
-    return low;
-}
-
 bool st_cfi_index_find(const struct st_cfi_index *index, uint64_t elf_addr, uint32_t *number,
                        uint64_t *offset)
 {
     size_t count = 0;
     uint32_t code_offset;
     if (index->table) {
-        count = count_in_table(index, elf_addr);
+        count = ST_PARTITION_POINT(i, index->count, table_address(index, i, 0) <= elf_addr);
     } else if (index->count > 0 && st_layout_find(index->layout, elf_addr, &code_offset)) {
         count = st_count_at_most(index->items, index->count, st_sort_item(code_offset, UINT32_MAX));
     }

@@ -65,7 +65,7 @@ static bool never_returns(void *module, uint64_t callee)
 
     struct st_slice name = st_scan_until(&rest, '@');
     for (size_t i = 0; i < ST_COUNT(names); i++) {
-        if (st_slice_equal(name, st_slice_of(names[i]))) {
+        if (st_slice_is(name, names[i])) {
             return true;
         }
     }

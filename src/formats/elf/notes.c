@@ -31,7 +31,7 @@ bool st_notes_find_build_id(struct st_cursor notes, uint64_t alignment, struct s
 {
     struct st_note note;
     while (st_note_next(&notes, alignment, &note)) {
-        if (note.type == NT_GNU_BUILD_ID && st_slice_equal(note.owner, st_slice_of("GNU"))) {
+        if (note.type == NT_GNU_BUILD_ID && st_slice_is(note.owner, "GNU")) {
             return st_build_id_set(id, note.content.at, st_cursor_left(&note.content));
         }
     }

@@ -148,7 +148,8 @@ static size_t place_in_chain(const struct st_sample *sample, const struct st_unw
         if (pointer == own) {
             return place;
         }
-        has_record = st_memory_word(&target->memory, pointer + offset, &pointer) == ST_MEMORY_READ;
+        has_record = st_memory_sized_word(&target->memory, pointer + offset,
+                                          target->arch->word_size, &pointer) == ST_MEMORY_READ;
     }
     return sample->user_depth;
 }
