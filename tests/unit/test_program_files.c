@@ -57,6 +57,10 @@ static int make_files(void **state)
     write_program("syms/b/copy", 0, 1);
     write_program("syms/a/plain", 0, 1);
     write_program("syms/b/plain", 0, 2);
+    write_program("syms/a/snd-hda_intel.ko.xz", 0, 1);
+    write_program("syms/a/both.ko.zst", 0, 1);
+    write_program("syms/b/both.ko", 0, 2);
+    write_program("syms/a/lib-z.so", 0, 1);
     write_program("debug/.build-id/06/060606", 6, 0);
     assert_int_equal(symlink("/host/app", "root/link"), 0);
     return symlink("loop", "root/loop");
@@ -107,6 +111,10 @@ static void each_wish_gets_its_file_or_its_reason(void **state)
         {NULL, "copy", 0, true, ESTALE, "another machine"},
         {NULL, "copy", 9, false, ESTALE, "it has none"},
         {NULL, "plain", 0, false, EEXIST, "syms/a/plain and syms/b/plain"},
+        {NULL, "snd_hda_intel.ko", 0, false, 0, "syms/a/snd-hda_intel.ko.xz"},
+        {NULL, "both.ko", 0, false, 0, "syms/b/both.ko"},
+        {NULL, "/a/both.ko", 0, false, 0, "syms/a/both.ko.zst"},
+        {NULL, "lib_z.so", 0, false, ENOENT, "not found"},
         {NULL, "host/app", 5, false, 0, "syms/renamed"},
         {NULL, NULL, 6, false, 0, "debug/.build-id/06/060606"},
         {NULL, NULL, 9, false, ENOENT, "no file with build id 09090909"},

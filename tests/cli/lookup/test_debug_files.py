@@ -128,6 +128,27 @@ def test_root_of_another_mount_namespace_is_searched(made, tmp_path):
         assert "stripped)" in ask(made.stripped, made.full).stdout
 
 
+@pytest.mark.parametrize("suffix, tool", [("gz", "gzip"), ("xz", "xz"), ("zst", "zstd")])
+def test_any_file_may_be_compressed(made, tmp_path, suffix, tool):
+    need(tool)
+
+    def compressed(path, to):
+        run(tool, "-q", put(path, to))
+        to.unlink(missing_ok=True)
+        return to.with_name(f"{to.name}.{suffix}")
+
+    assert_like_twin(compressed(made.full, tmp_path / "named/app"), made.full)
+
+    debug = compressed(made.debug, tmp_path / "symbols/app.debug")
+    program = put(made.linked, tmp_path / "bin/linked")
+    assert_like_twin(program, made.full, "--symbol-path", debug.parent)
+
+    debug.write_bytes(debug.read_bytes()[:200])
+    done = ask(program, made.full, "--symbol-path", debug.parent)
+    assert "?? (the file is stripped)" in done.stdout
+    assert f"warning: {debug}: " in done.stderr
+
+
 def test_symbol_path_with_loops_pipes_and_other_files(made, tmp_path):
     (tmp_path / "loop").symlink_to(".")
     (tmp_path / "broken").symlink_to("nowhere")
