@@ -1,5 +1,6 @@
 #include "io/file.h"
 
+#include <assert.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
@@ -225,6 +226,7 @@ int st_file_dup(const struct st_file *file, struct st_error *err)
 
 void st_file_narrow(struct st_file *file, uint64_t offset, uint64_t size)
 {
+    assert(st_fits(offset, size, file->size));
     file->start += offset;
     file->size = size;
     if (file->bytes) {

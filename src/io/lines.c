@@ -257,10 +257,10 @@ enum st_line_status st_lines_next_plain(struct st_lines *lines, struct st_slice 
 
     /* One look at all that has come costs less than one at each line. */
     const char *end = (const char *)lines->text.items + lines->text.count;
-    lines->is_dressed =
-        lines->is_dressed ||
+    lines->has_escapes =
+        lines->has_escapes ||
         !st_is_surely_plain((struct st_slice){line->text, (size_t)(end - line->text)});
-    lines->surely_plain = lines->is_dressed ? 0 : lines->text.count;
+    lines->surely_plain = lines->has_escapes ? 0 : lines->text.count;
     *line = st_plain_text(*line, &lines->plain);
     return lines->plain.failed && !st_fail_memory(err) ? ST_LINE_FAILED : status;
 }

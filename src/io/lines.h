@@ -42,7 +42,7 @@ struct st_lines {
     st_bytes raw;    /* bytes that are not yet UTF-8 */
     struct st_buffer plain;
     size_t surely_plain; /* the text up to here needs no cleaning */
-    bool is_dressed;     /* some has needed it, so each line is looked at */
+    bool has_escapes;    /* some text has needed cleaning, so each line is checked */
     enum st_lines_encoding encoding;
     bool after_cr;
     bool ended;

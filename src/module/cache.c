@@ -1,5 +1,6 @@
 #include "module/cache.h"
 
+#include <assert.h>
 #include <sys/mman.h>
 
 #include "locate/binary.h"
@@ -80,7 +81,6 @@ static struct st_cached *hold_new(struct st_cache *cache, struct st_file *file,
     text->length = name.length & ST_TEXT_MAX_LENGTH;
     memcpy(text->chars, name.text, name.length);
     *cached = (struct st_cached){.file = file, .name_text = text, .cache = cache, .holders = 1};
-    cached->name = text->chars;
     pthread_mutex_init(&cached->lock, NULL);
     return cached;
 }
@@ -146,6 +146,7 @@ void st_cache_release(struct st_cached *cached, bool keep)
     struct st_cache *cache = cached->cache;
     struct st_cached *dropped = NULL;
     pthread_mutex_lock(&cache->lock);
+    assert(cached->holders > 0);
     if (--cached->holders == 0) {
         keep = keep && cached->module;
         cached->released_at = keep ? ++cache->releases : 0;

@@ -25,7 +25,6 @@ struct st_cache {
 struct st_cached {
     struct st_file *file;
     const struct st_text *name_text; /* the path that results show */
-    const char *name;                /* TRANSITIONAL */
 
     /* The rest is private. */
     _Atomic(struct st_module *) module;

@@ -1,5 +1,7 @@
 #include "module/elf_symbols.h"
 
+#include <assert.h>
+
 #include "arch/arch.h"
 #include "formats/elf/plt.h"
 #include "formats/elf/sections.h"
@@ -86,6 +88,7 @@ static bool collect(struct symbol_collector *collector, const struct st_elf_symb
         return false;
     }
     uint8_t source = collector->source++;
+    assert(source < ST_SYMBOL_NAME_SOURCES);
     collector->table->names[source] = from->names;
 
     /* Local symbols follow their STT_FILE. So do the global ones of an object with one source. */

@@ -7,16 +7,10 @@
 #define UNRESOLVED_AT_ONCE 32
 #define MAX_SYMBOL_SPAN ((1U << 30) - 1)
 
-static uint64_t field(const struct st_packed *table, uint32_t number, unsigned column)
-{
-    return number < table->count ? st_packed_get(table, st_packed_record(table, number), column)
-                                 : 0;
-}
-
 /* The scope that this one was inlined into, or 0. Parents come first, so a chain always ends. */
 static uint32_t parent_of(const struct st_table *table, uint32_t scope)
 {
-    uint64_t parent = field(&table->scopes, scope, ST_SCOPE_PARENT);
+    uint64_t parent = st_packed_value(&table->scopes, scope, ST_SCOPE_PARENT);
     return parent < scope ? (uint32_t)parent : 0;
 }
 
@@ -97,7 +91,7 @@ const struct st_text *st_resolve_path(struct st_resolver *resolver, uint32_t fil
 
     struct st_source_path parts = {0};
     for (unsigned column = ST_FILE_COLUMNS; column-- > 0 && !parts.is_absolute;) {
-        struct st_slice part = table_string(resolver, field(&table->files, file, column));
+        struct st_slice part = table_string(resolver, st_packed_value(&table->files, file, column));
         st_source_path_prepend(&parts, part);
         if (parts.count == 0 || (!part.text && resolver->saw_damage)) {
             return publish(resolver, &resolver->cu_table->paths[file], NULL, true);
@@ -110,13 +104,14 @@ const struct st_text *st_resolve_path(struct st_resolver *resolver, uint32_t fil
 static struct st_slice raw_function_name(struct st_resolver *resolver, uint32_t function)
 {
     const struct st_table *table = &resolver->cu_table->table;
-    return table_string(resolver, field(&table->functions, function, ST_FUNCTION_NAME));
+    return table_string(resolver, st_packed_value(&table->functions, function, ST_FUNCTION_NAME));
 }
 
 static bool function_has(const struct st_resolver *resolver, uint32_t function,
                          enum st_function_flags flag)
 {
-    return field(&resolver->cu_table->table.functions, function, ST_FUNCTION_FLAGS) & flag;
+    return st_packed_value(&resolver->cu_table->table.functions, function, ST_FUNCTION_FLAGS) &
+           flag;
 }
 
 /* The column of flags is as wide as its values need. */
@@ -140,7 +135,7 @@ static uint32_t outermost_function(const struct st_table *table, uint32_t scope)
     while (parent_of(table, scope)) {
         scope = parent_of(table, scope);
     }
-    return (uint32_t)field(&table->scopes, scope, ST_SCOPE_FUNCTION);
+    return (uint32_t)st_packed_value(&table->scopes, scope, ST_SCOPE_FUNCTION);
 }
 
 static const struct st_text *function_name(struct st_resolver *resolver, uint32_t function)
@@ -294,8 +289,8 @@ static void fill_function_scope(struct st_resolver *resolver, uint32_t scope,
                                 struct st_inline_scope *resolved)
 {
     const struct st_table *table = &resolver->cu_table->table;
-    uint32_t function = (uint32_t)field(&table->scopes, scope, ST_SCOPE_FUNCTION);
-    uint32_t entry = (uint32_t)(field(&table->scopes, scope, ST_SCOPE_ENTRY_PC) >> 1);
+    uint32_t function = (uint32_t)st_packed_value(&table->scopes, scope, ST_SCOPE_FUNCTION);
+    uint32_t entry = (uint32_t)(st_packed_value(&table->scopes, scope, ST_SCOPE_ENTRY_PC) >> 1);
     struct st_named_symbol found = st_resolve_symbol(resolver, ST_SPACE_CODE, entry, scope);
     const struct st_symbol *symbol = found.symbol;
 

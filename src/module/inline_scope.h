@@ -59,6 +59,3 @@ struct st_named_symbol st_resolve_local_alias(struct st_resolver *resolver,
 /* The source file that the symbol table gives for a symbol. */
 const struct st_text *st_resolve_symbol_source(struct st_resolver *resolver, enum st_space space,
                                                const struct st_symbol *symbol);
-
-/* TRANSITIONAL */
-#define st_resolve_symbol_file(...) st_text_chars(st_resolve_symbol_source(__VA_ARGS__))

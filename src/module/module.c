@@ -1,5 +1,7 @@
 #include "module/module.h"
 
+#include <assert.h>
+
 #include "formats/elf/notes.h"
 
 struct st_module *st_module_new(const char *path, const struct st_file *file,
@@ -93,6 +95,7 @@ bool st_module_set_build_id(struct st_module *module, const struct st_build_id *
 void st_module_own_file(struct st_module *module, struct st_file *file)
 {
     unsigned count = module->other_file_count;
+    assert(count < ST_MAX_MODULE_FILES);
     module->other_files[count] = file;
     module->other_file_count = count + 1;
 }

@@ -1,6 +1,5 @@
 #include "procfs/bpf_programs.h"
 
-#include <errno.h>
 #include <linux/bpf.h>
 #include <linux/btf.h>
 #include <sys/syscall.h>
@@ -34,9 +33,10 @@ static int call_with_id(enum bpf_cmd command, uint32_t id, uint32_t *next_id)
     return result;
 }
 
-int st_bpf_next_program(uint32_t after, uint32_t *id)
+uint32_t st_bpf_next_program(uint32_t after)
 {
-    return call_with_id(BPF_PROG_GET_NEXT_ID, after, id) == 0 ? 0 : -errno;
+    uint32_t id;
+    return call_with_id(BPF_PROG_GET_NEXT_ID, after, &id) == 0 ? id : 0;
 }
 
 static bool get_info(int fd, void *info, uint32_t size)

@@ -13,9 +13,8 @@ struct st_bpf_piece {
     uint32_t column;
 };
 
-/* Finds the program with the next higher id. Returns 0, -ENOENT, or another negative errno value.
- */
-int st_bpf_next_program(uint32_t after, uint32_t *id);
+/* The next higher id of a program; 0 if there is none, or if we may not list them. */
+uint32_t st_bpf_next_program(uint32_t after);
 
 /*
  * Calls `visit` with each of a program's functions, and then with each of its lines, as far as the

@@ -33,6 +33,3 @@ void st_aliases_free(struct st_aliases *aliases);
  */
 const struct st_text *st_last_alias(struct st_aliases *aliases,
                                     const struct symtrail_result *result);
-
-/* TRANSITIONAL */
-#define st_aliases_last(...) st_text_chars(st_last_alias(__VA_ARGS__))

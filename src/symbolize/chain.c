@@ -3,13 +3,6 @@
 #include "base/scan.h"
 #include "symbolize/lookup.h"
 
-static uint64_t cell(const struct st_packed *table, uint64_t number, unsigned column)
-{
-    return number < table->count
-               ? st_packed_get(table, st_packed_record(table, (uint32_t)number), column)
-               : 0;
-}
-
 struct st_chain st_chain_at(struct st_module *module, uint64_t elf_addr)
 {
     struct st_chain chain = {.resolver.module = module};
@@ -23,8 +16,8 @@ struct st_chain st_chain_at(struct st_module *module, uint64_t elf_addr)
     if (cu_table && cu_table->resolved_scopes) {
         uint32_t row = st_address_index_find(&cu_table->table.address_index, owner.offset);
         chain.resolver.cu_table = cu_table;
-        chain.scope = (uint32_t)cell(&cu_table->table.rows, row, ST_ROW_SCOPE);
-        chain.file = (uint32_t)cell(&cu_table->table.rows, row, ST_ROW_FILE);
+        chain.scope = (uint32_t)st_packed_value(&cu_table->table.rows, row, ST_ROW_SCOPE);
+        chain.file = (uint32_t)st_packed_value(&cu_table->table.rows, row, ST_ROW_FILE);
     }
     return chain;
 }
@@ -33,7 +26,7 @@ static struct st_slice path_part(const struct st_chain *chain, uint32_t file, un
 {
     const struct st_table *table = &chain->resolver.cu_table->table;
     return st_reader_string(chain->resolver.module->reader, table,
-                            cell(&table->files, file, column));
+                            st_packed_value(&table->files, file, column));
 }
 
 static struct st_slice relative_path(struct st_chain *chain, uint32_t file)
@@ -67,22 +60,21 @@ struct st_chain_link st_chain_next(struct st_chain *chain, bool relative)
 
     const struct st_table *table = &chain->resolver.cu_table->table;
     const struct st_layout *code = &chain->resolver.module->code.layout;
-    uint64_t function = cell(&table->scopes, chain->scope, ST_SCOPE_FUNCTION);
-    uint64_t entry = cell(&table->scopes, chain->scope, ST_SCOPE_ENTRY_PC);
-    uint32_t start_file = (uint32_t)cell(&table->functions, function, ST_FUNCTION_FILE);
+    uint64_t function = st_packed_value(&table->scopes, chain->scope, ST_SCOPE_FUNCTION);
+    uint64_t entry = st_packed_value(&table->scopes, chain->scope, ST_SCOPE_ENTRY_PC);
+    uint32_t start_file = (uint32_t)st_packed_value(&table->functions, function, ST_FUNCTION_FILE);
     struct st_chain_link link = {
         .start_file = st_resolve_path(&chain->resolver, start_file),
-        .start_line = (uint32_t)cell(&table->functions, function, ST_FUNCTION_LINE),
+        .start_line = (uint32_t)st_packed_value(&table->functions, function, ST_FUNCTION_LINE),
         .has_entry = (entry & 1) && entry >> 1 < code->size,
     };
-    link.start_path = st_text_chars(link.start_file);
     if (relative) {
         link.relative_file = relative_path(chain, chain->file);
         link.relative_start_file = relative_path(chain, start_file);
     }
     link.entry_elf_addr = link.has_entry ? st_layout_address(code, (uint32_t)(entry >> 1)) : 0;
 
-    chain->file = (uint32_t)cell(&table->scopes, chain->scope, ST_SCOPE_CALL_FILE);
-    chain->scope = (uint32_t)cell(&table->scopes, chain->scope, ST_SCOPE_PARENT);
+    chain->file = (uint32_t)st_packed_value(&table->scopes, chain->scope, ST_SCOPE_CALL_FILE);
+    chain->scope = (uint32_t)st_packed_value(&table->scopes, chain->scope, ST_SCOPE_PARENT);
     return link;
 }

@@ -11,7 +11,6 @@ struct st_chain {
 
 /* What is unknown is NULL, empty or 0. */
 struct st_chain_link {
-    const char *start_path;           /* TRANSITIONAL */
     const struct st_text *start_file; /* where the function is declared */
     uint32_t start_line;
     bool has_entry; /* its code is in one piece, which starts at entry_elf_addr */

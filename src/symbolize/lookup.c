@@ -1,5 +1,7 @@
 #include "symbolize/lookup.h"
 
+#include <assert.h>
+
 #include "module/inline_scope.h"
 
 /* One query on its way through the stages. */
@@ -232,6 +234,7 @@ ST_INLINE void find_scopes(struct lookup_probe *probes, size_t count,
 enum st_block_status st_lookup_block(const struct st_query *queries, size_t count,
                                      struct symtrail_result *results)
 {
+    assert(count <= ST_BLOCK);
     struct lookup_probe probes[ST_BLOCK];
     const struct st_inline_scope *resolved_scopes[ST_BLOCK];
     bool is_cold = false;

@@ -103,7 +103,6 @@ bool st_variables_describe(struct st_variables *variables, uint64_t address,
 
     struct st_resolver resolver = {.module = variables->module};
     const struct st_symbol *symbol = st_resolve_symbol(&resolver, space, offset, 0).symbol;
-    out->name = result->symbol;
     out->symbol = st_result_symbol(result);
     out->start = address - result->offset;
     if (!symbol) {

@@ -22,7 +22,6 @@ void st_variables_free(struct st_variables *variables);
 
 /* What is unknown is NULL or 0. */
 struct st_datum {
-    const char *name; /* TRANSITIONAL */
     const struct st_text *symbol;
     uint64_t start; /* in the terms of the address that was looked up */
     uint64_t size;

@@ -38,3 +38,11 @@ ST_INLINE uint64_t st_packed_get(const struct st_packed *table, const uint8_t *r
     unsigned width = table->first_bit[column + 1] - first;
     return (st_load64(record + first / 8, false) >> (first % 8)) & ((1ULL << width) - 1);
 }
+
+/* One value of one record; 0 if there is no such record. */
+ST_INLINE uint64_t st_packed_value(const struct st_packed *table, uint64_t index, unsigned column)
+{
+    return index < table->count
+               ? st_packed_get(table, st_packed_record(table, (uint32_t)index), column)
+               : 0;
+}

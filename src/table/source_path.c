@@ -1,5 +1,6 @@
 #include "table/source_path.h"
 
+#include <assert.h>
 #include <ctype.h>
 
 static bool is_absolute(struct st_slice path)
@@ -11,6 +12,7 @@ static bool is_absolute(struct st_slice path)
 
 static void push_front(struct st_source_path *path, struct st_slice part)
 {
+    assert(path->count < ST_COUNT(path->parts));
     path->parts[ST_COUNT(path->parts) - ++path->count] = part;
 }
 

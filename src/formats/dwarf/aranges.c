@@ -4,15 +4,10 @@
 
 #include "formats/dwarf/form.h"
 
-enum outcome {
-    SOUND,
-    DAMAGED,
-    OUT_OF_MEMORY
-};
-
 /* `in` holds the set from after its length on. */
-static enum outcome read_set(struct st_cursor in, unsigned offset_size, uint64_t info_size,
-                             const struct st_module_code *code, struct st_listing *out)
+static bool read_set(struct st_cursor in, unsigned offset_size, uint64_t info_size,
+                     const struct st_module_code *code, struct st_listing *out,
+                     struct st_error *err)
 {
     uint16_t version = st_read_u16(&in);
     uint64_t unit = st_read_sized(&in, offset_size);
@@ -20,7 +15,7 @@ static enum outcome read_set(struct st_cursor in, unsigned offset_size, uint64_t
     unsigned segment_size = st_read_u8(&in);
     if (in.failed || version != 2 || unit >= info_size || segment_size != 0 ||
         (address_size != 2 && address_size != 4 && address_size != 8)) {
-        return DAMAGED;
+        return st_fail(err, "damaged");
     }
 
     size_t pair_size = 2 * (size_t)address_size;
@@ -32,10 +27,10 @@ static enum outcome read_set(struct st_cursor in, unsigned offset_size, uint64_t
         uint64_t start = st_read_sized(&in, address_size);
         uint64_t length = st_read_sized(&in, address_size);
         if (!st_listing_claim(out, code, unit, start, start + length)) {
-            return OUT_OF_MEMORY;
+            return st_fail_memory(err);
         }
     }
-    return st_vec_push(&out->keys, unit) ? SOUND : OUT_OF_MEMORY;
+    return st_vec_push(&out->keys, unit) || st_fail_memory(err);
 }
 
 bool st_aranges_read(struct st_dwarf *dwarf, const struct st_module_code *code,
@@ -43,18 +38,20 @@ bool st_aranges_read(struct st_dwarf *dwarf, const struct st_module_code *code,
 {
     struct st_lazy_section *section = dwarf->sections[ST_DEBUG_ARANGES];
     struct st_cursor in = st_lazy_section_block(section, 0, section->size);
+    uint64_t info_size = dwarf->sections[ST_DEBUG_INFO]->size;
     uint64_t first_damaged = in.failed ? 0 : UINT64_MAX;
 
     while (st_cursor_left(&in) > 0) {
         uint64_t offset = section->size - st_cursor_left(&in);
         uint8_t offset_size;
         uint64_t length = st_read_initial_length(&in, &offset_size);
-        enum outcome outcome = read_set(st_read_block(&in, length), offset_size,
-                                        dwarf->sections[ST_DEBUG_INFO]->size, code, out);
-        if (outcome == OUT_OF_MEMORY) {
-            return false;
-        }
-        if (outcome == DAMAGED && length > 0) { /* a length of 0 is padding */
+        struct st_cursor set = st_read_block(&in, length);
+        struct st_error err;
+        if (length > 0 &&
+            !read_set(set, offset_size, info_size, code, out, &err)) { /* 0 is padding */
+            if (err.code == ENOMEM) {
+                return false;
+            }
             first_damaged = st_min(first_damaged, offset);
         }
     }

@@ -1,4 +1,5 @@
-/* Private to dwarf/: the reader's state, and the two jobs that formats/dwarf/reader.c hands on. */
+/* Private to formats/dwarf/: the reader's state, and the two jobs that formats/dwarf/reader.c hands
+ * on. */
 #pragma once
 
 #include "formats/dwarf/reader.h"

@@ -1,4 +1,5 @@
-/* Private to dwarf/: from a skeleton to its split unit, in the package or else in a .dwo file. */
+/* Private to formats/dwarf/: from a skeleton to its split unit, in the package or else in a .dwo
+ * file. */
 #pragma once
 
 #include "formats/dwarf/build.h"

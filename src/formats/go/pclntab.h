@@ -17,7 +17,7 @@ enum st_go_version {
 struct st_pclntab {
     struct st_function_list function_list; /* its names are the table's whole section */
 
-    /* The rest is private to golang/. Offsets are in that section. */
+    /* The rest is private to formats/go/. Offsets are in that section. */
     struct st_elf *elf;
     const struct st_elf_section *section;
     struct st_cursor content;
@@ -63,7 +63,7 @@ bool st_pclntab_read(struct st_pclntab *table, struct st_elf *elf, struct st_err
 /* Finds the table, which is all that formats/go/frames.h needs. It leaves nothing to free. */
 bool st_pclntab_open(struct st_pclntab *table, struct st_elf *elf, struct st_error *err);
 
-/* The rest is private to golang/. */
+/* The rest is private to formats/go/. */
 
 /* Of the addresses in the list of functions and in their records. */
 ST_INLINE unsigned st_pclntab_field_size(const struct st_pclntab *table)

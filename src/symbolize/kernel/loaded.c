@@ -129,7 +129,7 @@ struct st_kernel_loaded *st_kernel_loaded_make(struct st_kernel_store *store,
     struct loaded_builder builder = {.store = store, .symbols = &symbols->loaded};
     bool ok = note_owners(&builder, symbols);
     while (ok && store->is_running &&
-           st_bpf_next_program(builder.program_id, &builder.program_id) == 0) {
+           (builder.program_id = st_bpf_next_program(builder.program_id))) {
         ok = st_bpf_each_piece(builder.program_id, add_piece, &builder);
     }
 

@@ -17,7 +17,7 @@ struct st_kernel_mark st_kernel_watch_mark(const struct st_kernel_watch *watch)
     struct st_kernel_mark mark = {.time = st_kernel_watch_now(),
                                   .events = st_sysfs_count_events(watch->events_fd)};
     mark.modules = st_sysfs_hash_modules();
-    for (uint32_t id; st_bpf_next_program(mark.newest_program, &id) == 0;) {
+    for (uint32_t id; (id = st_bpf_next_program(mark.newest_program));) {
         mark.newest_program = id;
     }
     return mark;
@@ -54,14 +54,13 @@ static bool have_modules_changed(struct st_kernel_watch *watch)
 
 void st_kernel_check(struct st_kernel_check *check, const struct st_kernel_note *note)
 {
-    uint32_t id;
     if (note && note->program_id) {
         /* Ids are not used again, and a program's code stays put while it has one. */
         uint32_t *known =
             &check->known_programs[note->program_id % ST_COUNT(check->known_programs)];
         if (*known != note->program_id) {
             *known = note->program_id;
-            check->is_outdated |= st_bpf_next_program(*known - 1, &id) != 0 || id != *known;
+            check->is_outdated |= st_bpf_next_program(*known - 1) != *known;
         }
         return;
     }
@@ -72,6 +71,6 @@ void st_kernel_check(struct st_kernel_check *check, const struct st_kernel_note 
     if (!(note && note->part) && !check->knows_newcomers) {
         check->knows_newcomers = true;
         check->is_outdated |=
-            st_bpf_next_program(check->watch->newest_program, &id) == 0 || is_old(check->watch);
+            st_bpf_next_program(check->watch->newest_program) != 0 || is_old(check->watch);
     }
 }
