@@ -37,7 +37,7 @@ static bool pump(struct gzip_compressor *compressor, struct st_slice left, int f
 
 bool st_write_gzip(int fd, struct st_slice content, struct st_error *err)
 {
-    struct gzip_compressor *compressor = calloc(1, sizeof *compressor);
+    ST_AUTO_FREE struct gzip_compressor *compressor = calloc(1, sizeof *compressor);
     if (!compressor) {
         return st_fail_memory(err);
     }
@@ -47,7 +47,5 @@ bool st_write_gzip(int fd, struct st_slice content, struct st_error *err)
     compressor->stream.level = 2;
     compressor->stream.level_buf = compressor->tables;
     compressor->stream.level_buf_size = sizeof compressor->tables;
-    bool ok = pump(compressor, content, fd, err);
-    free(compressor);
-    return ok;
+    return pump(compressor, content, fd, err);
 }

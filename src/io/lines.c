@@ -6,7 +6,6 @@
 #include "io/plain.h"
 
 #define READ_STEP (64 * ST_KIB)
-#define EACH_BYTE 0x0101010101010101ULL
 
 void st_lines_init(struct st_lines *lines, int fd)
 {
@@ -40,14 +39,6 @@ void st_lines_free(struct st_lines *lines)
     st_buffer_free(&lines->plain);
 }
 
-static void drop_front(st_bytes *bytes, size_t count)
-{
-    if (count > 0) {
-        bytes->count -= count;
-        memmove(bytes->items, bytes->items + count, bytes->count);
-    }
-}
-
 /* No text in UTF-8 has a NUL for every second byte, and every format of ours begins in ASCII. */
 static enum st_lines_encoding unmarked_encoding(const st_bytes *start)
 {
@@ -77,7 +68,7 @@ static void detect_encoding(struct st_lines *lines)
         }
         if (lines->raw.count >= length) {
             lines->encoding = marks[i].encoding;
-            drop_front(&lines->raw, length);
+            st_vec_drop_front(&lines->raw, length);
             return;
         }
         if (!lines->ended) {
@@ -124,14 +115,15 @@ static bool convert(struct st_lines *lines)
         lines->text.count += lines->raw.count;
         lines->raw.count = 0;
     } else if (lines->encoding != ST_LINES_UNSEEN) {
-        drop_front(&lines->raw, convert_utf16(lines));
+        size_t converted = convert_utf16(lines);
+        st_vec_drop_front(&lines->raw, converted);
     }
     return true;
 }
 
 static bool read_more(struct st_lines *lines, struct st_error *err)
 {
-    drop_front(&lines->text, lines->at);
+    st_vec_drop_front(&lines->text, lines->at);
     lines->searched -= lines->at;
     lines->surely_plain = 0;
     lines->at = 0;
@@ -159,9 +151,10 @@ static size_t find_line_end(const st_bytes *text, size_t from)
 {
     for (size_t at = from; at < text->count; at += 8) {
         uint64_t word = st_load64(text->items + at, false);
-        uint64_t lf = word ^ ('\n' * EACH_BYTE);
-        uint64_t cr = word ^ ('\r' * EACH_BYTE);
-        uint64_t found = (((lf - EACH_BYTE) & ~lf) | ((cr - EACH_BYTE) & ~cr)) & (0x80 * EACH_BYTE);
+        uint64_t lf = word ^ ST_EACH_BYTE('\n');
+        uint64_t cr = word ^ ST_EACH_BYTE('\r');
+        uint64_t found =
+            (((lf - ST_EACH_BYTE(1)) & ~lf) | ((cr - ST_EACH_BYTE(1)) & ~cr)) & ST_EACH_BYTE(0x80);
         if (found) {
             return st_min(at + (unsigned)__builtin_ctzll(found) / 8, text->count);
         }

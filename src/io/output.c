@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/scan.h"
+#include "base/vec.h"
 #include "io/overwrite.h"
 
 #define NEW_FILE_MODE 0666
@@ -49,14 +50,13 @@ static bool claim_temporary_name(struct st_output *output)
 
 static bool create(struct st_output *output)
 {
-    char *copy = strdup(output->path);
+    ST_AUTO_FREE char *copy = strdup(output->path);
     if (!copy) {
         return false;
     }
     if (access("/proc/self/fd", X_OK) == 0) {
         output->fd = open(dirname(copy), O_WRONLY | O_TMPFILE | O_CLOEXEC, NEW_FILE_MODE);
     }
-    free(copy);
     return output->fd >= 0 || claim_temporary_name(output);
 }
 

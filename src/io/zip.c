@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/sort.h"
 #include "io/decoder.h"
 
 #define LOCAL_MAGIC 0x04034b50
@@ -108,13 +109,6 @@ static bool read_entry(struct st_cursor *in, struct st_zip_member *member)
     return magic == ENTRY_MAGIC && !in->failed;
 }
 
-static int compare_members(const void *left, const void *right)
-{
-    const struct st_zip_member *a = left;
-    const struct st_zip_member *b = right;
-    return (a->header_offset > b->header_offset) - (a->header_offset < b->header_offset);
-}
-
 bool st_zip_read(struct st_zip *zip, const struct st_file *file, struct st_error *err)
 {
     struct zip_span directory;
@@ -134,9 +128,7 @@ bool st_zip_read(struct st_zip *zip, const struct st_file *file, struct st_error
             return st_fail_memory(err);
         }
     }
-    if (zip->members.count > 1) {
-        qsort(zip->members.items, zip->members.count, sizeof *zip->members.items, compare_members);
-    }
+    st_vec_sort_by(&zip->members, header_offset);
     return true;
 }
 

@@ -57,11 +57,10 @@ static bool become_member(struct st_file **file, const struct st_zip_member *mem
         return true;
     }
 
-    st_bytes bytes = {0};
+    ST_AUTO_FREE st_bytes bytes = {0};
     struct st_file *inflated = st_zip_inflate(*file, member, &bytes, err)
                                    ? st_file_adopt((*file)->path, &bytes, err)
                                    : NULL;
-    st_vec_free(&bytes);
     st_file_close(*file);
     *file = inflated;
     return inflated != NULL;
@@ -85,13 +84,12 @@ static struct st_file *enter(struct st_file *file, const char *path, const char 
 struct st_file *st_apk_open_member(const char *path, bool map, struct st_error *err)
 {
     const char *mark = strrchr(path, '!');
-    char *archive = strndup(path, (size_t)(mark - path));
+    ST_AUTO_FREE char *archive = strndup(path, (size_t)(mark - path));
     if (!archive) {
         st_fail_memory(err);
         return NULL;
     }
     struct st_file *file = st_file_open_as(archive, path, map, err);
-    free(archive);
     return file ? enter(file, path, mark + 1, err) : NULL;
 }
 

@@ -6,10 +6,6 @@
 /* Opens ARCHIVE!/MEMBER, or ARCHIVE!NAME where NAME is the last part of one member's path. */
 struct st_file *st_apk_open_member(const char *path, bool map, struct st_error *err);
 
-/* TRANSITIONAL */
-#include "locate/binary.h"
-#define st_apk_open_path st_open_binary
-
 bool st_apk_is_archive(const struct st_file *file);
 
 /*

@@ -24,14 +24,13 @@ struct st_file *st_open_decompressed(const char *path, bool map, struct st_error
         return file;
     }
 
-    st_bytes bytes = {0};
+    ST_AUTO_FREE st_bytes bytes = {0};
     bool ok =
         st_decode_whole(codec, file, 0, file->size, &bytes, err) || st_fail_in(err, "%s", path);
     struct st_file *plain = ok ? st_file_adopt(path, &bytes, err) : NULL;
     if (plain) {
         plain->opened_as = file->opened_as;
     }
-    st_vec_free(&bytes);
     st_file_close(file);
     return plain;
 }

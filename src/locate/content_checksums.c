@@ -145,12 +145,11 @@ bool st_content_checksums_match(const struct st_content_checksums *known,
 
 uint32_t st_code_checksum(const struct st_file *file)
 {
-    struct st_arena arena;
+    ST_CLEANUP(st_arena_free) struct st_arena arena;
     struct st_error ignored;
     st_arena_init(&arena);
     struct st_elf *elf = st_elf_open(file, &arena, &ignored);
     uint32_t checksum = elf ? (uint32_t)take_part(elf, ST_CONTENT_CODE) : 0;
     st_elf_close(elf);
-    st_arena_free(&arena);
     return checksum;
 }

@@ -259,7 +259,7 @@ static int compare_ranks(const void *left, const void *right, void *context)
     const char *files[] = {*(const char *const *)left, *(const char *const *)right};
     uint64_t a = st_file_listing_rank(by->listing, by->wanted, files[0]);
     uint64_t b = st_file_listing_rank(by->listing, by->wanted, files[1]);
-    return a == b ? strcmp(files[0], files[1]) : (a > b) - (a < b);
+    return st_compare(a, b) ?: strcmp(files[0], files[1]);
 }
 
 bool st_file_listing_named(struct st_file_listing *listing, struct st_slice path, st_path_list *out)

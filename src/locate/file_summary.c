@@ -9,12 +9,11 @@
 
 static bool index_build_id(const struct st_file *file, struct st_build_id *id)
 {
-    struct st_arena arena;
+    ST_CLEANUP(st_arena_free) struct st_arena arena;
     struct st_error ignored;
     st_arena_init(&arena);
     const struct st_index *index = st_index_open(file, &arena, &ignored);
     *id = index ? index->build_id : (struct st_build_id){0};
-    st_arena_free(&arena);
     return id->size > 0;
 }
 
@@ -46,7 +45,7 @@ static bool has_content(const struct st_elf *elf)
 bool st_summarize_file(const struct st_file *file, struct st_file_summary *summary,
                        struct st_error *err)
 {
-    struct st_arena arena;
+    ST_CLEANUP(st_arena_free) struct st_arena arena;
     st_arena_init(&arena);
     struct st_elf *elf = st_elf_open(file, &arena, err);
     bool ok = elf && (elf->type != ET_CORE || st_fail(err, "%s: a core file", file->path));
@@ -66,7 +65,6 @@ bool st_summarize_file(const struct st_file *file, struct st_file_summary *summa
         };
     }
     st_elf_close(elf);
-    st_arena_free(&arena);
 
     if (!elf && err->code == ENOEXEC) {
         *summary = (struct st_file_summary){.is_symbol_file = true};

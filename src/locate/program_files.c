@@ -199,7 +199,7 @@ static bool outranks(const struct st_file *file, const struct st_index *index,
 static struct st_file *find_index_or_file(const struct st_settings *settings,
                                           const struct st_wanted_file *wanted, struct st_error *err)
 {
-    struct st_arena arena;
+    ST_CLEANUP(st_arena_free) struct st_arena arena;
     st_arena_init(&arena);
     struct st_found_index found = st_locate_index(settings, &wanted->id, &arena);
     const struct st_index *index = found.index;
@@ -210,17 +210,14 @@ static struct st_file *find_index_or_file(const struct st_settings *settings,
     }
     bool takes_file = !index || (file && outranks(file, index, &arena));
     st_file_close(takes_file ? found.file : file);
-    st_arena_free(&arena);
     return takes_file ? file : found.file;
 }
 
-struct st_file *st_index_find(const struct st_build_id *id, const struct st_settings *settings)
+static struct st_file *find_index(const struct st_settings *settings, const struct st_build_id *id)
 {
-    struct st_arena arena;
+    ST_CLEANUP(st_arena_free) struct st_arena arena;
     st_arena_init(&arena);
-    struct st_file *file = st_locate_index(settings, id, &arena).file;
-    st_arena_free(&arena);
-    return file;
+    return st_locate_index(settings, id, &arena).file;
 }
 
 /* An archive that does not give the member counts as absent. */
@@ -275,7 +272,7 @@ struct st_file *st_locate_program(const struct st_settings *settings,
                                ? find_index_or_file(settings, &unpacked, err)
                                : find_file(settings, &unpacked, true, err);
     if (!file && wanted->index_use == ST_INDEX_AS_FALLBACK) {
-        file = st_index_find(&wanted->id, settings);
+        file = find_index(settings, &wanted->id);
     }
     if (!file && (mark || (wanted->may_be_in_archive && wanted->archive_offset))) {
         file = find_in_archive(settings, wanted, err);
@@ -285,12 +282,11 @@ struct st_file *st_locate_program(const struct st_settings *settings,
 
 bool st_is_in_symbol_paths(const struct st_settings *settings, const char *path)
 {
-    st_path_list named = {0};
+    ST_AUTO_FREE st_path_list named = {0};
     bool is_listed = false;
     st_file_listing_named(settings->symbol_files, st_slice_of(path), &named);
     ST_VEC_EACH (each, &named) {
         is_listed |= strcmp(*each, path) == 0;
     }
-    st_vec_free(&named);
     return is_listed;
 }

@@ -54,31 +54,3 @@ bool st_is_in_symbol_paths(const struct st_settings *settings, const char *path)
 
 /* Where this machine may keep a library of which only the name is known. NULL ends the list. */
 extern const char *const st_system_library_dirs[];
-
-/* TRANSITIONAL: all below. */
-enum st_find_status {
-    ST_FILE_FOUND,
-    ST_FILE_NOT_FOUND,
-    ST_FILE_MISMATCHED,
-    ST_FILE_AMBIGUOUS,
-    ST_FILE_FAILED
-};
-ST_INLINE enum st_find_status st_find_file(const struct st_settings *settings,
-                                           const struct st_wanted_file *wanted,
-                                           struct st_file **found, struct st_error *err)
-{
-    *found = st_locate_program(settings, wanted, err);
-    return *found                ? ST_FILE_FOUND
-           : err->code == ENOENT ? ST_FILE_NOT_FOUND
-           : err->code == ESTALE ? ST_FILE_MISMATCHED
-           : err->code == EEXIST ? ST_FILE_AMBIGUOUS
-                                 : ST_FILE_FAILED;
-}
-ST_INLINE enum st_find_status st_find_index_or_file(const struct st_settings *settings,
-                                                    struct st_wanted_file *wanted,
-                                                    struct st_file **found, struct st_error *err)
-{
-    wanted->index_use = ST_INDEX_PREFERRED;
-    return st_find_file(settings, wanted, found, err);
-}
-struct st_file *st_index_find(const struct st_build_id *id, const struct st_settings *settings);

@@ -60,11 +60,7 @@ struct st_settings {
     st_paths debug_dirs;
     st_paths symbol_paths;
     char *sysroot;
-    union { /* TRANSITIONAL */
-        struct st_file_listing *catalog;
-        struct st_file_listing
-            *symbol_files; /* all under the symbol paths; NULL if there are none */
-    };
+    struct st_file_listing *symbol_files; /* all under the symbol paths; NULL if there are none */
 };
 
 /* Copies the places to look for debug data. False when memory is out. */

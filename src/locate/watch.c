@@ -43,7 +43,7 @@ static bool parent_runs_only_old(const struct st_watch *watch, const struct stat
 {
     struct st_path path;
     struct st_error ignored;
-    st_bytes text = {0};
+    ST_AUTO_FREE st_bytes text = {0};
     bool runs_old = false;
     bool runs_new = false;
     st_path_format(&path, "/proc/%d/maps", getppid());
@@ -54,7 +54,6 @@ static bool parent_runs_only_old(const struct st_watch *watch, const struct stat
             runs_new |= is_mapping_of(&mapping, new, watch->path);
         }
     }
-    st_vec_free(&text);
     return runs_old && !runs_new;
 }
 

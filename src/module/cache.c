@@ -204,10 +204,7 @@ static int compare_worth(const void *left, const void *right)
 {
     const struct st_cached *a = *(struct st_cached *const *)left;
     const struct st_cached *b = *(struct st_cached *const *)right;
-    if (a->used_in != b->used_in) {
-        return a->used_in < b->used_in ? -1 : 1;
-    }
-    return (a->memory < b->memory) - (a->memory > b->memory);
+    return st_compare(a->used_in, b->used_in) ?: st_compare(b->memory, a->memory);
 }
 
 static void unload(struct st_cached *cached)

@@ -184,13 +184,12 @@ static bool open_mini_debug_info(struct st_module *module)
 
     struct st_error err;
     struct st_path name;
-    st_bytes bytes = {0};
+    ST_AUTO_FREE st_bytes bytes = {0};
     st_path_format(&name, "%s: .gnu_debugdata", module->path);
     bool ok = st_decode_whole(ST_CODEC_XZ, module->file, section->file_offset, section->size,
                               &bytes, &err) ||
               st_fail_in(&err, "%s", name.text);
     struct st_file *file = ok ? st_file_adopt(name.text, &bytes, &err) : NULL;
-    st_vec_free(&bytes);
     return file ? adopt(module, file, &self->mini) : st_warn_unused(&self->owner, &err);
 }
 

@@ -188,11 +188,9 @@ static bool add_stubs(struct symbol_collector *collector, const st_stubs *stubs)
 
 static bool collect_stubs(struct symbol_collector *collector)
 {
-    st_stubs stubs = {0};
-    bool ok = st_elf_find_stubs(collector->module->elf, &collector->main, &stubs) &&
-              add_stubs(collector, &stubs);
-    st_vec_free(&stubs);
-    return ok;
+    ST_AUTO_FREE st_stubs stubs = {0};
+    return st_elf_find_stubs(collector->module->elf, &collector->main, &stubs) &&
+           add_stubs(collector, &stubs);
 }
 
 /* On 64-bit PowerPC, version 1 of the ABI has function symbols point at descriptors. */

@@ -24,7 +24,7 @@ static bool add_functions(struct st_module *module, enum st_space space,
                           struct st_symbol_table *table)
 {
     const struct st_function_list *function_list = (struct st_function_list *)module->reader;
-    st_symbols symbols = {0};
+    ST_AUTO_FREE st_symbols symbols = {0};
     bool ok = st_vec_resize(&symbols, table->count);
     for (uint32_t i = 0; ok && i < table->count; i++) {
         symbols.items[i] = table->symbols[table->count - 1 - i]; /* aliases keep their order */
@@ -33,13 +33,12 @@ static bool add_functions(struct st_module *module, enum st_space space,
 
     uint8_t source = ST_SYMBOL_NAME_SOURCES - 1;
     table->names[source] = function_list->names;
-    ok =
-        ok &&
-        (space != ST_SPACE_CODE || st_function_list_add_symbols(function_list, source, &symbols)) &&
-        st_symbol_table_build(table, &symbols, st_module_layout(module, space)->size,
-                              &module->arena);
-    st_vec_free(&symbols);
-    return ok;
+    if (!ok || (space == ST_SPACE_CODE &&
+                !st_function_list_add_symbols(function_list, source, &symbols))) {
+        return false;
+    }
+    return st_symbol_table_build(table, &symbols, st_module_layout(module, space)->size,
+                                 &module->arena);
 }
 
 static const struct st_module_ops function_list_ops = {.load_symbols = add_functions};

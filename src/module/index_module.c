@@ -13,7 +13,7 @@ static bool list(struct st_reader *reader, enum st_tier tier, struct st_listing 
     const struct st_packed *claims = &index->claims[tier];
     out->end_key = index->parts[index->part_count];
     out->has_lost_units = index->flags & ST_INDEX_HAS_LOST_UNITS;
-    bool *is_listed = calloc(index->part_count, sizeof *is_listed);
+    ST_AUTO_FREE bool *is_listed = calloc(index->part_count, sizeof *is_listed);
     bool ok = is_listed && st_vec_resize(&out->claims, claims->count);
 
     uint32_t end = 0;
@@ -27,7 +27,6 @@ static bool list(struct st_reader *reader, enum st_tier tier, struct st_listing 
     for (uint32_t part = 0; ok && part < index->part_count; part++) {
         ok = !is_listed[part] || st_vec_push(&out->keys, index->parts[part]);
     }
-    free(is_listed);
     return ok;
 }
 

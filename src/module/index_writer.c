@@ -179,7 +179,7 @@ static void write_units(struct index_writer *self, const struct st_units *units,
 static void put_claims(struct index_writer *self, const struct st_cu_map *cu_map,
                        const st_u32s *parts)
 {
-    uint32_t *taken = calloc((size_t)cu_map->unit_count + 1, sizeof *taken);
+    ST_AUTO_FREE uint32_t *taken = calloc((size_t)cu_map->unit_count + 1, sizeof *taken);
     self->file->failed |= !taken;
     uint32_t end = 0;
     for (uint32_t i = 0; !self->file->failed && i < cu_map->address_index.count; i++) {
@@ -192,7 +192,6 @@ static void put_claims(struct index_writer *self, const struct st_cu_map *cu_map
         }
     }
     put_values(self, ST_CLAIM_COLUMNS);
-    free(taken);
 }
 
 static void put_layout(struct index_writer *self, const struct st_layout *layout)

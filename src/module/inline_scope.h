@@ -31,10 +31,7 @@ ST_INLINE bool st_is_resolved(const struct st_text *cached)
 /* What one lookup resolves with. Each function below returns NULL for "unknown" and on failure. */
 struct st_resolver {
     struct st_module *module;
-    union { /* TRANSITIONAL */
-        const struct st_cu_table *cu_table;
-        const struct st_cu_table *built;
-    }; /* NULL where only symbols are resolved */
+    const struct st_cu_table *cu_table; /* NULL where only symbols are resolved */
     bool out_of_memory;
     bool saw_damage;
 };

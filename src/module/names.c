@@ -27,13 +27,10 @@ void st_names_free(struct st_names *names)
 static const struct st_text *demangled_text(struct st_names *names, const struct st_demangling *how,
                                             struct st_slice raw)
 {
-    struct st_buffer demangled = {0};
+    ST_CLEANUP(st_buffer_free) struct st_buffer demangled = {0};
     bool changed = st_demangle(how, raw, &demangled);
-    const struct st_text *text =
-        demangled.failed ? NULL
-                         : st_text_new(names->arena, changed ? st_buffer_slice(&demangled) : raw);
-    st_buffer_free(&demangled);
-    return text;
+    struct st_slice name = changed ? st_buffer_slice(&demangled) : raw;
+    return demangled.failed ? NULL : st_text_new(names->arena, name);
 }
 
 const struct st_text *st_demangled_name(struct st_names *names, struct st_slice raw)

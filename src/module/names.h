@@ -31,6 +31,3 @@ const struct st_text *st_demangled_name(struct st_names *names, struct st_slice 
 
 /* The same for a name that is known to be Ada's. */
 const struct st_text *st_demangled_ada_name(struct st_names *names, struct st_slice raw);
-
-/* TRANSITIONAL */
-#define st_names_get(...) st_text_chars(st_demangled_name(__VA_ARGS__))

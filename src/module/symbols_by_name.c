@@ -102,7 +102,7 @@ static bool search_demangled(struct symbol_search *search, enum st_space space)
     const struct st_symbol_table *table = &search->module->symbols[space]->table;
     struct st_demangling how = st_demangling_default();
     struct st_slice wanted = search->name;
-    struct st_buffer name = {0};
+    ST_CLEANUP(st_buffer_free) struct st_buffer name = {0};
     for (uint32_t i = 0; i < table->count && !search->stopped; i++) {
         st_buffer_clear(&name);
         if (st_demangle(&how, st_symbol_name(table, &table->symbols[i]), &name) &&
@@ -112,9 +112,7 @@ static bool search_demangled(struct symbol_search *search, enum st_space space)
             report(search, space, &table->symbols[i]);
         }
     }
-    bool ok = !name.failed;
-    st_buffer_free(&name);
-    return ok;
+    return !name.failed;
 }
 
 bool st_module_each_named(struct st_module *module, struct st_slice name,

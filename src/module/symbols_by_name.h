@@ -27,11 +27,3 @@ bool st_module_each_function_named(struct st_module *module, struct st_slice nam
 /* The first that st_module_each_named visits. It fails with ENOENT or ENOMEM. */
 bool st_module_first_named(struct st_module *module, struct st_slice name,
                            struct st_found_symbol *out, struct st_error *err);
-
-/* TRANSITIONAL */
-ST_INLINE int st_module_find_symbol(struct st_module *module, struct st_slice name,
-                                    struct st_found_symbol *out)
-{
-    struct st_error err;
-    return st_module_first_named(module, name, out, &err) ? 0 : -err.code;
-}

@@ -52,12 +52,10 @@ long st_kernel_setting(const char *name, long fallback)
 {
     struct st_path path;
     struct st_error err;
-    st_bytes text = {0};
+    ST_AUTO_FREE st_bytes text = {0};
     st_path_format(&path, "/proc/sys/kernel/%s", name);
     bool ok = st_read_whole(path.text, ST_KIB, &text, &err) && st_vec_push(&text, 0);
-    long value = ok ? strtol((const char *)text.items, NULL, 10) : fallback;
-    st_vec_free(&text);
-    return value;
+    return ok ? strtol((const char *)text.items, NULL, 10) : fallback;
 }
 
 static uint64_t monotonic_offset_ns; /* modulo 2^64: it may be negative */
@@ -67,7 +65,7 @@ static void read_monotonic_offset(void)
 {
     static const char label[] = "monotonic";
     struct st_error ignored;
-    st_bytes text = {0};
+    ST_AUTO_FREE st_bytes text = {0};
     bool ok = st_read_whole("/proc/self/timens_offsets", ST_KIB, &text, &ignored) &&
               st_vec_push(&text, 0);
     char *at = ok ? strstr((char *)text.items, label) : NULL;
@@ -75,7 +73,6 @@ static void read_monotonic_offset(void)
         monotonic_offset_ns = (uint64_t)strtoll(at + strlen(label), &at, 10) * ST_NS_PER_SECOND;
         monotonic_offset_ns += strtoull(at, NULL, 10);
     }
-    st_vec_free(&text);
 }
 
 uint64_t st_event_clock_ns(void)

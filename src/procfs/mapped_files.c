@@ -26,7 +26,7 @@ struct mapped_file_search {
 static bool own_mapping_at(uintptr_t address, struct st_mapping *out)
 {
     struct st_error ignored;
-    st_bytes text = {0};
+    ST_AUTO_FREE st_bytes text = {0};
     bool found = false;
     if (st_read_whole("/proc/self/maps", MAX_OWN_MAPS, &text, &ignored)) {
         struct st_slice rest = {(const char *)text.items, text.count};
@@ -35,7 +35,6 @@ static bool own_mapping_at(uintptr_t address, struct st_mapping *out)
         }
     }
     out->path = (struct st_slice){0};
-    st_vec_free(&text);
     return found;
 }
 

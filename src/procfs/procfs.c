@@ -149,10 +149,8 @@ bool st_procfs_open(struct st_procfs *process, pid_t pid, struct st_error *err)
     if (process->folder < 0) {
         return explain(process, err);
     }
-    st_bytes text = {0};
-    bool ok = read_identity(process, &text, err);
-    st_vec_free(&text);
-    return ok;
+    ST_AUTO_FREE st_bytes text = {0};
+    return read_identity(process, &text, err);
 }
 
 void st_procfs_close(struct st_procfs *process)

@@ -15,7 +15,7 @@ void st_sysfs_build_id(struct st_slice module, struct st_build_id *id)
 {
     struct st_path path;
     struct st_error ignored;
-    st_bytes notes = {0};
+    ST_AUTO_FREE st_bytes notes = {0};
     id->size = 0;
     if (module.length > 0) {
         st_path_format(&path, "/sys/module/%.*s/notes/.note.gnu.build-id", (int)module.length,
@@ -26,7 +26,6 @@ void st_sysfs_build_id(struct st_slice module, struct st_build_id *id)
         st_notes_find_build_id(st_cursor_over(notes.items, notes.count, big_endian), NOTE_ALIGNMENT,
                                id);
     }
-    st_vec_free(&notes);
 }
 
 int st_sysfs_open_events(void)

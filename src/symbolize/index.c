@@ -32,7 +32,8 @@ static void plan_owners(struct st_module *module, enum st_tier tier, const struc
 static bool build_tier(struct st_module *module, enum st_tier tier)
 {
     const struct st_units *units = st_module_units(module, tier);
-    bool *is_planned = units ? calloc(units->map.unit_count + 1, sizeof *is_planned) : NULL;
+    ST_AUTO_FREE bool *is_planned =
+        units ? calloc(units->map.unit_count + 1, sizeof *is_planned) : NULL;
     if (!is_planned) {
         return false;
     }
@@ -41,7 +42,6 @@ static bool build_tier(struct st_module *module, enum st_tier tier)
     for (enum st_tier each = 0; each <= tier && module->code.layout.size > 0; each++) {
         plan_owners(module, tier, &module->tiers[each]->map, is_planned, &plans);
     }
-    free(is_planned);
     return st_plans_run(&plans, module->settings->jobs);
 }
 

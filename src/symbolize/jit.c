@@ -15,14 +15,15 @@ static bool publish(struct st_jit *jit, const st_named_ranges *ranges)
     size_t count = ranges->count;
     struct jit_names *names =
         malloc(sizeof *names + count * (sizeof *names->ranges + sizeof(uint64_t)));
-    if (names && count > 0) {
+    if (!names) {
+        return false;
+    }
+    if (count > 0) {
         memcpy(names->ranges, ranges->items, count * sizeof *names->ranges);
     }
-    if (names) {
-        names->index = st_range_index_make(names->ranges, count, (uint64_t *)&names->ranges[count]);
-        st_publish(&jit->names, &names->version);
-    }
-    return names != NULL;
+    names->index = st_range_index_make(names->ranges, count, (uint64_t *)&names->ranges[count]);
+    st_publish(&jit->names, &names->version);
+    return true;
 }
 
 bool st_jit_init(struct st_jit *jit, const struct st_procfs *process,
@@ -45,15 +46,13 @@ static bool read_lines(struct st_jit *jit, const struct st_file *file)
 {
     struct st_perf_map_place before = jit->map.place;
     bool has_grown;
-    st_named_ranges added = {0};
-    st_named_ranges all = {0};
+    ST_AUTO_FREE st_named_ranges added = {0};
+    ST_AUTO_FREE st_named_ranges all = {0};
     bool ok = st_perf_map_read(&jit->map, file, &added, &has_grown);
     struct st_range_index old = ((const struct jit_names *)jit->names.current)->index;
     old.count = has_grown ? old.count : 0;
     ok = ok && st_ranges_overlay(&old, added.items, added.count, &all) && publish(jit, &all);
     jit->map.place = ok ? jit->map.place : before;
-    st_vec_free(&all);
-    st_vec_free(&added);
     return ok;
 }
 

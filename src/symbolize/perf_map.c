@@ -74,8 +74,8 @@ static bool parse_lines(struct st_perf_map *map, const struct st_file *file, uin
                         st_named_ranges *out)
 {
     struct st_error ignored;
-    st_bytes bytes = {0};
-    struct st_buffer room = {0};
+    ST_AUTO_FREE st_bytes bytes = {0};
+    ST_CLEANUP(st_buffer_free) struct st_buffer room = {0};
     bool ok = true;
     if (file->size > MAX_FILE) {
         warn_once(map, "it has grown above 1 GiB, and the rest is not used");
@@ -99,8 +99,6 @@ static bool parse_lines(struct st_perf_map *map, const struct st_file *file, uin
                  !room.failed;
         }
     }
-    st_buffer_free(&room);
-    st_vec_free(&bytes);
     return ok;
 }
 

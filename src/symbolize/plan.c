@@ -109,9 +109,8 @@ bool st_plan_finish(struct st_module_plan *plan, uint64_t *work)
     *work += plan->module->symbols[ST_SPACE_CODE] ? 0 : SYMBOLS_AS_WORK;
     plan->is_sparse &= plan->queries.count <= plan->module->code.layout.size / CODE_PER_POINT;
 
-    st_u64s spare = {0};
+    ST_AUTO_FREE st_u64s spare = {0};
     bool ok = st_sort_items(&plan->queries, &spare);
-    st_vec_free(&spare);
     for (size_t i = 0; ok && i < plan->queries.count; i++) {
         uint32_t unit = st_sort_key(plan->queries.items[i]);
         if (i == 0 || unit != *st_vec_last(&plan->wanted)) {

@@ -121,10 +121,10 @@ bool st_cu_map_build(struct st_cu_map *cu_map, struct st_listing *listing,
         .zero_end = settle_address_zero(listing, code),
     };
 
-    st_ranges ranges = {0};
-    struct st_flat flat = {0};
+    ST_AUTO_FREE st_ranges ranges = {0};
+    ST_CLEANUP(st_flat_free) struct st_flat flat = {0};
     uint32_t size = code->layout.size;
-    uint32_t *sizes = calloc(keys->count + 1, sizeof *sizes);
+    ST_AUTO_FREE uint32_t *sizes = calloc(keys->count + 1, sizeof *sizes);
     bool ok = sizes && rank_claims(listing, &ranges) && st_flatten(&flat, &ranges, size) &&
               assign_pieces(cu_map, &flat, size, sizes, arena) &&
               st_address_index_build(&cu_map->address_index, flat.starts.items, flat.starts.count,
@@ -133,10 +133,6 @@ bool st_cu_map_build(struct st_cu_map *cu_map, struct st_listing *listing,
     if (ok) {
         cu_map->keys = st_arena_copy(arena, keys->items, keys->count * sizeof *keys->items);
     }
-
-    free(sizes);
-    st_flat_free(&flat);
-    st_vec_free(&ranges);
     return ok && cu_map->keys;
 }
 

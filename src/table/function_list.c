@@ -83,7 +83,7 @@ void st_sketch_range(struct st_sketch *sketch, uint32_t scope, uint64_t elf_addr
 }
 
 /* How many of a function's bytes a layout holds in one run, and where. */
-static uint32_t place_in(const struct st_layout *layout, const struct st_function_listd *function,
+static uint32_t place_in(const struct st_layout *layout, const struct st_listed_function *function,
                          uint32_t *offset)
 {
     struct st_span span = st_layout_span(layout, function->elf_addr);
@@ -96,7 +96,7 @@ static uint32_t place_in(const struct st_layout *layout, const struct st_functio
 }
 
 static bool sketch_function(const struct st_function_list *function_list,
-                            const struct st_function_listd *function, const struct st_cu_job *job,
+                            const struct st_listed_function *function, const struct st_cu_job *job,
                             struct st_error *err)
 {
     struct st_sketch *sketch = job->scratch;
@@ -137,7 +137,7 @@ static bool build(struct st_reader *reader, const struct st_cu_job *job, struct 
     size_t first = job->key / KEY_SCALE;
     for (size_t i = first; i < st_min(first + UNIT_FUNCTIONS, function_list->functions.count);
          i++) {
-        const struct st_function_listd *function = &function_list->functions.items[i];
+        const struct st_listed_function *function = &function_list->functions.items[i];
         if (function->place && !sketch_function(function_list, function, job, err)) {
             return false;
         }
@@ -152,7 +152,7 @@ static bool list(struct st_reader *reader, enum st_tier tier, struct st_listing 
     out->end_key = function_list->functions.count * KEY_SCALE;
     bool ok = true;
     for (size_t i = 0; ok && tier == ST_TIER_INDEXED && i < function_list->functions.count; i++) {
-        const struct st_function_listd *function = &function_list->functions.items[i];
+        const struct st_listed_function *function = &function_list->functions.items[i];
         struct st_claim claim = {.key = (i - i % UNIT_FUNCTIONS) * KEY_SCALE};
         uint32_t size =
             function->place ? place_in(&reader->code->layout, function, &claim.start) : 0;
@@ -205,20 +205,14 @@ void st_function_list_init(struct st_function_list *function_list, const char *p
 /* Places ascend as the functions are listed, and bare symbols go last. */
 static int compare_functions(const void *left, const void *right)
 {
-    const struct st_function_listd *a = left;
-    const struct st_function_listd *b = right;
-    if (a->elf_addr != b->elf_addr) {
-        return a->elf_addr < b->elf_addr ? -1 : 1;
-    }
-    if (a->place != b->place) {
-        return a->place - 1 < b->place - 1 ? -1 : 1;
-    }
-    return (a->name > b->name) - (a->name < b->name);
+    const struct st_listed_function *a = left;
+    const struct st_listed_function *b = right;
+    return st_compare(a->elf_addr, b->elf_addr) ?: st_compare(a->place - 1, b->place - 1) ?: st_compare(a->name, b->name);
 }
 
 void st_function_list_finish(struct st_function_list *function_list)
 {
-    struct st_function_listd *functions = function_list->functions.items;
+    struct st_listed_function *functions = function_list->functions.items;
     function_list->reader.strings[ST_STRINGS_MAIN] = function_list->names;
     for (size_t i = 1; i < function_list->functions.count; i++) {
         if (functions[i - 1].elf_addr >= functions[i].elf_addr) {
@@ -227,7 +221,7 @@ void st_function_list_finish(struct st_function_list *function_list)
         }
     }
 
-    struct st_function_listd *before = NULL;
+    struct st_listed_function *before = NULL;
     ST_VEC_EACH (function, &function_list->functions) {
         if (function->size == 0 || (before && before->elf_addr == function->elf_addr)) {
             function->place = 0;

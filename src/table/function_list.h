@@ -13,7 +13,7 @@
 /* Inlined calls may nest this deep. */
 #define ST_FUNCTION_LIST_MAX_DEPTH 1024
 
-struct st_function_listd {
+struct st_listed_function {
     uint64_t elf_addr;
     uint32_t size;  /* 0 if it is not known */
     uint32_t name;  /* strings are offsets in the function list's `names` */
@@ -27,7 +27,7 @@ struct st_sketch {
 
     /* The rest is private. */
     struct st_builder *builder;
-    const struct st_function_listd *function;
+    const struct st_listed_function *function;
     uint32_t offset; /* of the function in its unit */
     uint32_t size;
     size_t first_row;
@@ -38,12 +38,12 @@ struct st_sketch {
 /* A format's own struct begins with this one. */
 struct st_function_list {
     struct st_reader reader;
-    ST_VEC(struct st_function_listd) functions;
+    ST_VEC(struct st_listed_function) functions;
     struct st_lazy_section *names;
 
     /* Any thread may call it. */
     bool (*describe)(const struct st_function_list *function_list,
-                     const struct st_function_listd *function, struct st_sketch *sketch,
+                     const struct st_listed_function *function, struct st_sketch *sketch,
                      struct st_error *err);
     void (*close)(struct st_function_list *function_list); /* optional */
 };

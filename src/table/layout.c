@@ -1,23 +1,18 @@
 #include "table/layout.h"
 
+#include "base/sort.h"
+
 bool st_regions_add(st_regions *regions, uint64_t elf_addr, uint64_t size)
 {
     size = st_min(st_min(size, UINT32_MAX), UINT64_MAX - elf_addr);
     return size == 0 || st_vec_push(regions, (struct st_region){elf_addr, (uint32_t)size, 0});
 }
 
-static int compare_regions(const void *left, const void *right)
-{
-    const struct st_region *a = left;
-    const struct st_region *b = right;
-    return (a->elf_addr > b->elf_addr) - (a->elf_addr < b->elf_addr);
-}
-
 static void sort_regions(struct st_region *regions, size_t count)
 {
     for (size_t i = 1; i < count; i++) {
         if (regions[i - 1].elf_addr > regions[i].elf_addr) {
-            qsort(regions, count, sizeof *regions, compare_regions);
+            st_sort_by_u64(regions, count, sizeof *regions, offsetof(struct st_region, elf_addr));
             return;
         }
     }

@@ -75,21 +75,16 @@ static bool flatten(const struct st_named_range *ranges, size_t count, st_named_
         return merge(ranges, count, &(st_named_ranges){0}, out);
     }
 
-    st_named_ranges under = {0};
-    st_named_ranges over = {0};
-    bool ok = flatten(ranges, count / 2, &under) &&
-              flatten(ranges + count / 2, count - count / 2, &over) &&
-              merge(under.items, under.count, &over, out);
-    st_vec_free(&under);
-    st_vec_free(&over);
-    return ok;
+    ST_AUTO_FREE st_named_ranges under = {0};
+    ST_AUTO_FREE st_named_ranges over = {0};
+    return flatten(ranges, count / 2, &under) &&
+           flatten(ranges + count / 2, count - count / 2, &over) &&
+           merge(under.items, under.count, &over, out);
 }
 
 bool st_ranges_overlay(const struct st_range_index *old, const struct st_named_range *added,
                        size_t count, st_named_ranges *out)
 {
-    st_named_ranges over = {0};
-    bool ok = flatten(added, count, &over) && merge(old->ranges, old->count, &over, out);
-    st_vec_free(&over);
-    return ok;
+    ST_AUTO_FREE st_named_ranges over = {0};
+    return flatten(added, count, &over) && merge(old->ranges, old->count, &over, out);
 }

@@ -98,8 +98,8 @@ static bool list_ranges(struct st_symbol *symbols, size_t count, st_ranges *rang
 bool st_symbol_table_build(struct st_symbol_table *table, const st_symbols *symbols, uint32_t limit,
                            struct st_arena *arena)
 {
-    struct st_flat flat = {0};
-    st_ranges ranges = {0};
+    ST_CLEANUP(st_flat_free) struct st_flat flat = {0};
+    ST_AUTO_FREE st_ranges ranges = {0};
     struct st_symbol *sorted = st_arena_new(arena, struct st_symbol, symbols->count);
     bool ok = sorted && sort_symbols(symbols, &flat, sorted) &&
               list_ranges(sorted, symbols->count, &ranges) && st_flatten(&flat, &ranges, limit) &&
@@ -111,8 +111,5 @@ bool st_symbol_table_build(struct st_symbol_table *table, const st_symbols *symb
         table->numbers =
             st_arena_copy(arena, flat.values.items, flat.values.count * sizeof(uint32_t));
     }
-
-    st_flat_free(&flat);
-    st_vec_free(&ranges);
     return ok && table->numbers;
 }

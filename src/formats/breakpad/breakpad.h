@@ -53,5 +53,5 @@ bool st_breakpad_read(struct st_breakpad *breakpad, const struct st_file *file,
 
 /* Private to formats/breakpad/: see st_function_list.describe. */
 bool st_breakpad_describe(const struct st_function_list *function_list,
-                          const struct st_function_listd *function, struct st_sketch *sketch,
+                          const struct st_listed_function *function, struct st_sketch *sketch,
                           struct st_error *err);

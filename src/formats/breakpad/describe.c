@@ -55,7 +55,7 @@ static uint32_t scope_at(struct breakpad_sweep *sweep, uint32_t at, uint32_t *en
     return scope;
 }
 
-static void add_calls(const struct st_breakpad *self, const struct st_function_listd *function,
+static void add_calls(const struct st_breakpad *self, const struct st_listed_function *function,
                       const struct st_breakpad_body *body, struct st_sketch *sketch)
 {
     struct breakpad_sweep sweep;
@@ -76,7 +76,7 @@ static void add_calls(const struct st_breakpad *self, const struct st_function_l
 }
 
 bool st_breakpad_describe(const struct st_function_list *function_list,
-                          const struct st_function_listd *function, struct st_sketch *sketch,
+                          const struct st_listed_function *function, struct st_sketch *sketch,
                           struct st_error *err)
 {
     (void)err; /* all records were checked when they were read */

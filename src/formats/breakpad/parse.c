@@ -180,7 +180,7 @@ static bool parse_symbol(struct breakpad_parser *parser, struct st_slice in, boo
 {
     struct st_slice rest = in;
     in = st_is_word(st_scan_word(&rest), "m") ? rest : in;
-    struct st_function_listd function = {0};
+    struct st_listed_function function = {0};
     uint64_t size = 0;
     uint64_t parameter_size;
     if (!take_hex(&in, &function.elf_addr) || (is_function && !take_hex(&in, &size)) ||
@@ -308,7 +308,7 @@ static int compare_ranges(const void *left, const void *right)
 {
     const struct st_breakpad_range *a = left;
     const struct st_breakpad_range *b = right;
-    return (a->start > b->start) - (a->start < b->start);
+    return st_compare(a->start, b->start);
 }
 
 /* Sorts records that begin with a range. */

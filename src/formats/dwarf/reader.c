@@ -22,13 +22,8 @@ static bool list(struct st_reader *reader, enum st_tier tier, struct st_listing 
         return false;
     }
     st_sort_unique(&out->keys);
-    if (!st_vec_resize(&dwarf->listed, out->keys.count)) {
-        return false;
-    }
-    for (size_t i = 0; i < out->keys.count; i++) {
-        dwarf->listed.items[i] = out->keys.items[i];
-    }
-    return true;
+    dwarf->listed.count = 0;
+    return st_vec_append(&dwarf->listed, out->keys.items, out->keys.count);
 }
 
 static bool build(struct st_reader *reader, const struct st_cu_job *job, struct st_table *table,

@@ -22,7 +22,7 @@ static bool search_in(struct st_split_search *search, struct st_dwarf *split)
 static bool search_file(const struct st_file *file, void *argument)
 {
     struct st_split_search *search = argument;
-    struct st_arena arena;
+    ST_CLEANUP(st_arena_free) struct st_arena arena;
     st_arena_init(&arena);
     struct st_elf *elf = st_elf_open(file, &arena, search->err);
     struct st_dwarf *split = elf ? st_dwarf_open(elf, ST_DWARF_SPLIT, search->err) : NULL;
@@ -34,7 +34,6 @@ static bool search_file(const struct st_file *file, void *argument)
 
     st_dwarf_close(split);
     st_elf_close(elf);
-    st_arena_free(&arena);
     return found;
 }
 

@@ -19,7 +19,7 @@ struct go_inlined_call {
 /* A function under description. Each table holds st_sort_item(offset, value from there on). */
 struct go_function_body {
     const struct st_pclntab *table;
-    const struct st_function_listd *function;
+    const struct st_listed_function *function;
     struct st_go_function record;
     struct st_sketch *sketch;
     st_u64s *files;
@@ -60,7 +60,7 @@ bool st_go_read_function(const struct st_pclntab *table, uint64_t place,
     return !in.failed;
 }
 
-static bool read_call(const struct st_pclntab *table, const struct st_function_listd *function,
+static bool read_call(const struct st_pclntab *table, const struct st_listed_function *function,
                       uint64_t tree, uint32_t index, struct go_inlined_call *call)
 {
     uint64_t size = table->version >= ST_GO_1_20 ? 16 : 20;
@@ -222,7 +222,7 @@ static bool add_calls(const struct go_function_body *body, struct st_error *err)
 }
 
 bool st_go_describe(const struct st_function_list *function_list,
-                    const struct st_function_listd *function, struct st_sketch *sketch,
+                    const struct st_listed_function *function, struct st_sketch *sketch,
                     struct st_error *err)
 {
     struct go_function_body body = {

@@ -111,8 +111,8 @@ static bool list_functions(struct st_pclntab *table, struct st_error *err)
         if (!is_its_own || record.failed || end - start > UINT32_MAX || name >= table->units) {
             return st_fail(err, "the function at %#" PRIx64 " is malformed", place);
         }
-        *function = (struct st_function_listd){table->text_addr + start, (uint32_t)(end - start),
-                                               (uint32_t)name, place};
+        *function = (struct st_listed_function){table->text_addr + start, (uint32_t)(end - start),
+                                                (uint32_t)name, place};
         start = end;
     }
     return true;

@@ -95,5 +95,5 @@ bool st_go_trees_are_sound(const struct st_pclntab *table);
 
 /* See st_function_list.describe. */
 bool st_go_describe(const struct st_function_list *function_list,
-                    const struct st_function_listd *function, struct st_sketch *sketch,
+                    const struct st_listed_function *function, struct st_sketch *sketch,
                     struct st_error *err);

@@ -133,7 +133,7 @@ static bool read_inlines(const struct st_gsym *gsym, struct st_cursor *in, uint6
 }
 
 static bool describe(const struct st_function_list *function_list,
-                     const struct st_function_listd *function, struct st_sketch *sketch,
+                     const struct st_listed_function *function, struct st_sketch *sketch,
                      struct st_error *err)
 {
     struct st_gsym *gsym = (struct st_gsym *)function_list;

@@ -35,7 +35,7 @@ static bool read_header(const struct st_file *file, struct st_index_header *head
 bool st_index_check_whole(const struct st_file *file, struct st_error *err)
 {
     struct st_index_header header;
-    uint8_t *chunk = malloc(CHECK_STEP);
+    ST_AUTO_FREE uint8_t *chunk = malloc(CHECK_STEP);
     bool ok = (chunk || st_fail_memory(err)) && read_header(file, &header, err);
     uint32_t checksum = UINT32_MAX;
     for (uint64_t at = sizeof header; ok && at < file->size; at += CHECK_STEP) {
@@ -43,7 +43,6 @@ bool st_index_check_whole(const struct st_file *file, struct st_error *err)
         ok = st_file_read(file, at, chunk, size, err);
         checksum = ok ? st_checksum(checksum, chunk, size) : 0;
     }
-    free(chunk);
     return ok && (checksum == le32toh(header.checksum) || st_fail(err, "it fails its checksum"));
 }
 

@@ -146,10 +146,7 @@ static int compare_symbols(const void *left, const void *right)
 {
     const struct st_named_range *a = left;
     const struct st_named_range *b = right;
-    if (a->start != b->start) {
-        return a->start < b->start ? -1 : 1;
-    }
-    return (a->skipped > b->skipped) - (a->skipped < b->skipped);
+    return st_compare(a->start, b->start) ?: st_compare(a->skipped, b->skipped);
 }
 
 static void sort_symbols(st_named_ranges *symbols)

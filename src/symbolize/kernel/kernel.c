@@ -43,7 +43,7 @@ static bool attach(struct kernel_source *self, struct st_kernel_part *part, stru
     part->cached = file ? st_cache_adopt(&self->base.symbolizer->cache, file, err) : NULL;
     struct st_module *module = part->cached ? st_cached_module(part->cached, err) : NULL;
 
-    st_named_ranges symbols = {0};
+    ST_AUTO_FREE st_named_ranges symbols = {0};
     bool ok = module != NULL;
     for (size_t i = 0; ok && i < index->count; i++) {
         const struct st_kernel_note *note = &notes[index->ranges[i].note];
@@ -52,7 +52,6 @@ static bool attach(struct kernel_source *self, struct st_kernel_part *part, stru
         }
     }
     ok = ok && st_find_kernel_regions(module, &symbols, &part->regions, err);
-    st_vec_free(&symbols);
     if (!ok) {
         st_kernel_part_close(part);
     }

@@ -49,7 +49,7 @@ static struct st_kernel_part *part_for(struct st_kernel_store *store, const char
 /* Makes two notes for each owner, which is how the symbols already number them. */
 static bool note_owners(struct loaded_builder *builder, const struct st_kallsyms *symbols)
 {
-    st_u64s *places = calloc(symbols->owners.count + 1, sizeof *places);
+    ST_AUTO_FREE st_u64s *places = calloc(symbols->owners.count + 1, sizeof *places);
     bool ok = places != NULL;
     for (size_t i = 0; ok && i < symbols->loaded.count; i++) {
         const struct st_named_range *symbol = &symbols->loaded.items[i];
@@ -70,7 +70,6 @@ static bool note_owners(struct loaded_builder *builder, const struct st_kallsyms
     for (size_t i = 0; places && i < symbols->owners.count; i++) {
         st_vec_free(&places[i]);
     }
-    free(places);
     return ok;
 }
 
@@ -133,11 +132,10 @@ struct st_kernel_loaded *st_kernel_loaded_make(struct st_kernel_store *store,
         ok = st_bpf_each_piece(builder.program_id, add_piece, &builder);
     }
 
-    st_named_ranges all = {0};
+    ST_AUTO_FREE st_named_ranges all = {0};
     struct st_range_index under = {symbols->loaded.items, NULL, symbols->loaded.count};
     ok = ok && st_ranges_overlay(&under, builder.pieces.items, builder.pieces.count, &all);
     struct st_kernel_loaded *loaded = ok ? pack(&builder, &all) : NULL;
-    st_vec_free(&all);
     st_vec_free(&builder.starts);
     st_vec_free(&builder.pieces);
     st_vec_free(&builder.notes);
