@@ -1,16 +1,14 @@
-# libsymtrail-trace, which simulators embed. It holds all that it needs of libsymtrail.
+# libsymtrail-trace, which simulators embed: src/tools/trace/lib, on top of libsymtrail. The archive
+# has libsymtrail's objects too, so that a simulator links one file.
 
-set(tool_objects $<TARGET_OBJECTS:symtrail_tools>)
-add_library(symtrail_trace_static STATIC $<TARGET_OBJECTS:symtrail_objects>
-  "$<FILTER:${tool_objects},INCLUDE,\\.dir/[./]*src/(print|profile_data|target|tools/trace)/>")
-add_dependencies(symtrail_trace_static symtrail_tools)
-
-# The linker takes from the archive what these folders need.
-add_library(symtrail_trace_shared SHARED
-  "$<FILTER:${tool_objects},INCLUDE,\\.dir/[./]*src/tools/trace/lib/>")
-target_link_libraries(symtrail_trace_shared PRIVATE symtrail_tools)
+set(trace_objects
+  "$<FILTER:$<TARGET_OBJECTS:symtrail_tools>,INCLUDE,\\.dir/[./]*src/tools/trace/lib/>")
+add_library(symtrail_trace_static STATIC $<TARGET_OBJECTS:symtrail_objects> ${trace_objects})
+add_library(symtrail_trace_shared SHARED ${trace_objects})
+target_link_libraries(symtrail_trace_shared PRIVATE symtrail_static)
 
 foreach(library symtrail_trace_static symtrail_trace_shared)
+  add_dependencies(${library} symtrail_tools)
   target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
   target_link_libraries(${library} PRIVATE ${SYMTRAIL_LIBRARIES})
   set_target_properties(${library} PROPERTIES OUTPUT_NAME symtrail-trace LINKER_LANGUAGE C)

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "base/must.h"
 #include "io/decoder.h"
 #include "io/overwrite.h"
 
@@ -77,10 +78,7 @@ static bool start(struct st_input_stream *feed, struct st_error *err)
         }
     }
 
-    feed->head = calloc(1, HEAD_SIZE + ST_SLACK);
-    if (!feed->head) {
-        return st_fail_memory(err);
-    }
+    feed->head = st_xnew_array(uint8_t, HEAD_SIZE + ST_SLACK);
     bool ok = read_decoded(feed, feed->head, HEAD_SIZE, &feed->head_size, err);
     feed->head_left = st_cursor_over(feed->head, feed->head_size, false);
     return ok;
@@ -88,12 +86,7 @@ static bool start(struct st_input_stream *feed, struct st_error *err)
 
 struct st_input_stream *st_input_stream_open(const char *path, struct st_error *err)
 {
-    struct st_input_stream *feed = calloc(1, sizeof *feed);
-    if (!feed) {
-        st_fail_memory(err);
-        return NULL;
-    }
-
+    struct st_input_stream *feed = st_xnew(struct st_input_stream);
     bool is_standard = strcmp(path, "-") == 0;
     feed->fd = is_standard ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : st_open_input(path);
     if (feed->fd < 0 ? st_fail_errno(err, "cannot open") : start(feed, err)) {

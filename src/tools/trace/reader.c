@@ -2,9 +2,9 @@
 
 #include <inttypes.h>
 
+#include "tools/trace/batch_store.h"
 #include "tools/trace/format.h"
 #include "tools/trace/lib/program/validator.h"
-#include "tools/trace/slice.h"
 
 extern const struct st_trace_format st_trace_format_symtrail, st_trace_format_qemu,
     st_trace_format_spike, st_trace_format_nemu, st_trace_format_ibex, st_trace_format_riscv_dv;
@@ -62,7 +62,7 @@ static bool choose_format(struct st_trace_reader *reader, struct st_error *err)
                    "or riscv-dv log; --log-format names the format");
 }
 
-static bool check_new_steps(struct st_trace_reader *reader, struct st_error *err)
+static void check_new_steps(struct st_trace_reader *reader)
 {
     struct st_trace_source *source = &reader->source;
     struct st_trace_program *program = source->options.program;
@@ -71,14 +71,11 @@ static bool check_new_steps(struct st_trace_reader *reader, struct st_error *err
         reader->meets_program =
             reader->meets_program || st_trace_function_at(program, step->pc) ||
             st_trace_origin_at(program, (struct st_trace_origin){0}, step->pc).file;
-        bool is_known = step->bits || !source->facts.has_unknown_bits;
-        if (is_known &&
-            !st_trace_witness(program, step->pc, step->bits, source->options.may_misfetch)) {
-            return st_fail_memory(err);
+        if (step->bits || !source->facts.has_unknown_bits) {
+            st_must(st_trace_witness(program, step->pc, step->bits, source->options.may_misfetch));
         }
     }
     st_trace_validator(program, source->facts.name, source->options.warner);
-    return true;
 }
 
 static bool start(struct st_trace_reader *reader, struct st_error *err)
@@ -102,18 +99,14 @@ static bool start(struct st_trace_reader *reader, struct st_error *err)
         st_warn(source->options.warner, "%s: the trace is of RV%u, but the program is for RV%u",
                 source->facts.name, source->facts.xlen, program_xlen);
     }
-    return check_new_steps(reader, err);
+    check_new_steps(reader);
+    return true;
 }
 
 struct st_trace_reader *st_trace_open(const char *path, const struct st_trace_options *options,
                                       struct st_error *err)
 {
-    struct st_trace_reader *reader = calloc(1, sizeof *reader);
-    if (!reader) {
-        st_fail_memory(err);
-        return NULL;
-    }
-
+    struct st_trace_reader *reader = st_xnew(struct st_trace_reader);
     reader->source.options = *options;
     reader->source.facts.name = st_input_stream_name(path);
     reader->source.input = st_input_stream_open(path, err);
@@ -184,14 +177,15 @@ static bool is_wanted(const struct st_trace_options *options, const struct st_ba
            (end > options->first_index || options->first_index == 0);
 }
 
-static bool cut_to_range(struct st_trace_reader *reader, struct st_batch *batch)
+static void cut_to_range(struct st_trace_reader *reader, struct st_batch *batch)
 {
     const struct st_trace_options *options = &reader->source.options;
     uint64_t first = st_max(options->first_index, batch->first_index) - batch->first_index;
     uint64_t end = options->end_index ? options->end_index - batch->first_index : UINT64_MAX;
-    return (first == 0 && end >= batch->count) ||
-           st_batch_slice(batch, (uint32_t)first, (uint32_t)st_min(end, batch->count),
-                          &reader->source.code, &reader->store);
+    if (first > 0 || end < batch->count) {
+        st_batch_slice(batch, (uint32_t)first, (uint32_t)st_min(end, batch->count),
+                       &reader->source.code, &reader->store);
+    }
 }
 
 static enum st_trace_status read_wanted(struct st_trace_reader *reader, struct st_batch *batch,
@@ -215,7 +209,8 @@ static enum st_trace_status read_wanted(struct st_trace_reader *reader, struct s
         }
     } while (!is_wanted(&source->options, batch));
 
-    return cut_to_range(reader, batch) || st_fail_memory(err) ? ST_TRACE_BATCH : ST_TRACE_FAILED;
+    cut_to_range(reader, batch);
+    return ST_TRACE_BATCH;
 }
 
 enum st_trace_status st_trace_next(struct st_trace_reader *reader, struct st_batch *batch,
@@ -234,7 +229,8 @@ enum st_trace_status st_trace_next(struct st_trace_reader *reader, struct st_bat
         return finish(reader);
     }
     reader->has_yielded = true;
-    return check_new_steps(reader, err) ? status : ST_TRACE_FAILED;
+    check_new_steps(reader);
+    return status;
 }
 
 void st_trace_drop_accesses(struct st_trace_reader *reader)

@@ -28,30 +28,6 @@ struct st_trace_options {
     const struct st_warner *warner;
 };
 
-/* What is known so far. The first three members are valid once the reader is open. */
-struct st_trace_facts {
-    const char *name;   /* of the input, for messages */
-    const char *format; /* "symtrail", "nemu", "spike", "qemu", "ibex" or "riscv-dv" */
-    unsigned xlen;
-
-    bool lacks_bits;       /* neither the trace nor the program has any */
-    bool has_unknown_bits; /* bits of 0 stand for unknown ones, and not for `unimp` */
-    bool has_accesses;
-    bool has_writes;
-    bool has_wide_floats;  /* it gives all 64 bits of an f register, a single's NaN box included */
-    bool has_traps;        /* it tells of each trap */
-    bool has_whole_blocks; /* it tells where each began, and not how far one got that was left */
-    bool has_gaps;         /* it leaves instructions out, so a jump in pc proves nothing */
-
-    unsigned unread_fields; /* a set of enum st_trace_field: it has them, and no batch does */
-
-    uint64_t count;        /* instructions read */
-    uint64_t stated_count; /* what the log itself says, or 0 */
-    const char *verdict;   /* how the log says that the run ended, or NULL */
-    bool has_failed;       /* that verdict is a failure */
-    bool is_cut;           /* its end was read, and shows that the run may have gone on */
-};
-
 /* The name of each format in turn, then NULL. */
 const char *st_trace_format_name(size_t number);
 

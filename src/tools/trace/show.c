@@ -1,6 +1,5 @@
 #include "tools/trace/show.h"
 
-#include "io/escape.h"
 #include "tools/trace/ring.h"
 
 #define LINES_AT_ONCE 16384
@@ -10,7 +9,6 @@ struct show {
     const struct st_show_options *options;
     struct st_buffer out;
     struct st_lister lister;
-    struct st_buffer ending; /* lines, or keys of the last JSON object */
 };
 
 static bool spill(struct show *show, struct st_error *err)
@@ -42,54 +40,47 @@ static bool list_last(struct show *show, struct st_ring *ring, struct st_error *
     struct st_batch batch;
     enum st_trace_status status;
     while ((status = st_trace_next(show->reader, &batch, err)) == ST_TRACE_BATCH) {
-        if (!st_ring_add(ring, &batch)) {
-            return st_fail_memory(err);
-        }
+        st_ring_add(ring, &batch);
     }
     if (status == ST_TRACE_FAILED) {
         return false;
     }
 
-    show->lister.has_mark = st_ring_last_index(ring, &show->lister.marked_index);
     for (size_t cursor = 0; st_ring_list(ring, &show->lister, &cursor);) {
         if (!spill(show, err)) {
             return false;
         }
     }
-    st_put_ring_stack(&show->ending, ring, show->options->style);
+    st_ring_list_stack(ring, &show->lister);
     return true;
 }
 
-static void put_verdict(struct show *show)
+static void json_ending(struct st_json *json, const struct st_trace_facts *facts)
 {
-    const struct st_trace_facts *facts = st_trace_facts(show->reader);
-    uint64_t end_index = show->options->end_index;
-    struct st_buffer *out = &show->ending;
-    bool is_json = show->options->style == ST_LISTING_JSON;
-    if (end_index && facts->count >= end_index) {
-        return;
-    }
     if (facts->has_whole_blocks) {
-        st_put(out, is_json
-                        ? ",\"whole_blocks\":true"
-                        : "This log has whole blocks. Of the last, and without -d int of one that "
-                          "traps, the end may not have run.\n");
+        st_json_bool(json, "whole_blocks", true);
     }
-    if (facts->is_cut || facts->stated_count > facts->count) {
-        const char *text =
-            facts->verdict ? "" : "The log is cut here, and the run may have gone on.\n";
-        st_put(out, is_json ? ",\"cut\":true" : text);
+    if (st_trace_is_cut(facts)) {
+        st_json_bool(json, "cut", true);
+    }
+    if (facts->verdict) {
+        st_json_string(json, "verdict", facts->verdict);
+        st_json_bool(json, "failed", facts->has_failed);
+    }
+}
+
+static void put_ending(struct st_buffer *out, const struct st_trace_facts *facts)
+{
+    if (facts->has_whole_blocks) {
+        st_put(out, "This log has whole blocks. Of the last, and without -d int of one that "
+                    "traps, the end may not have run.\n");
     }
     if (!facts->verdict) {
+        st_put(out, st_trace_is_cut(facts) ? "The log is cut here, and the run may have gone on.\n"
+                                           : "");
         return;
     }
 
-    if (is_json) {
-        st_put(out, ",\"verdict\":");
-        st_put_json_string(out, st_slice_of(facts->verdict));
-        st_put(out, facts->has_failed ? ",\"failed\":true" : ",\"failed\":false");
-        return;
-    }
     st_put(out, "verdict: ");
     st_put_printable(out, st_slice_of(facts->verdict));
     if (facts->stated_count > facts->count) {
@@ -103,14 +94,15 @@ static void put_verdict(struct show *show)
 
 static bool finish(struct show *show, struct st_error *err)
 {
-    put_verdict(show);
-    struct st_slice ending = st_buffer_slice(&show->ending);
-    if (show->options->style == ST_LISTING_JSON) {
-        st_lister_finish(&show->lister, ending);
-    } else if (ending.text) {
-        st_put_bytes(&show->out, ending.text, ending.length);
+    const struct st_trace_facts *facts = st_trace_facts(show->reader);
+    bool is_at_end = !show->options->end_index || facts->count < show->options->end_index;
+    struct st_json *json = st_lister_last_object(&show->lister);
+    if (is_at_end && json) {
+        json_ending(json, facts);
+    } else if (is_at_end && show->options->style == ST_LISTING_TEXT) {
+        put_ending(&show->out, facts);
     }
-    show->out.failed |= show->ending.failed;
+    st_lister_finish(&show->lister);
     return st_buffer_flush(&show->out, show->options->fd, err) ||
            st_fail_in(err, "%s", show->options->output_name);
 }
@@ -119,13 +111,14 @@ bool st_trace_show(struct st_trace_reader *reader, const struct st_show_options 
                    struct st_error *err)
 {
     const struct st_trace_facts *facts = st_trace_facts(reader);
-    struct show show = {reader, options};
-    show.lister = (struct st_lister){&show.out, options->program, facts, options->style};
+    struct show show = {.reader = reader, .options = options};
+    show.lister = (struct st_lister){
+        .out = &show.out, .program = options->program, .facts = facts, .style = options->style};
 
     bool ok;
     if (options->last > 0) {
         struct st_ring *ring = st_ring_new(options->last, options->program, facts);
-        ok = ring ? list_last(&show, ring, err) : st_fail_memory(err);
+        ok = list_last(&show, ring, err);
         st_ring_free(ring);
     } else {
         ok = list_all(&show, err);
@@ -134,6 +127,5 @@ bool st_trace_show(struct st_trace_reader *reader, const struct st_show_options 
 
     st_lister_free(&show.lister);
     st_buffer_free(&show.out);
-    st_buffer_free(&show.ending);
     return ok;
 }

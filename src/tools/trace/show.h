@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tools/trace/lib/listing.h"
+#include "tools/trace/reader.h"
 
 struct st_show_options {
     struct st_trace_program *program;

@@ -1,5 +1,7 @@
 """Where the names of a traced program come from."""
 
+import lzma
+
 import pytest
 
 from support import riscv
@@ -23,6 +25,25 @@ _ZN2ns1fEi:
 hidden:
     ret
     .size hidden, 4
+"""
+MIXED = """
+    .globl __main, main, fixed
+    .set fixed, 0x80400000
+    .type __main, @function
+    .type main, @function
+__main:
+main:
+    lw a0, table
+after:
+    li a0, 0x80400000
+    lw a0, (a0)
+    ret
+    .size __main, . - main
+    .size main, . - main
+    .type table, @object
+table:
+    .word 0
+    .size table, 4
 """
 TOLD = "call ns::f(int) 1, return ns::f(int) 1, call hidden 1, return hidden 1"
 
@@ -60,6 +81,43 @@ def test_a_stripped_file_with_its_debug_file(program, tmp_path):
     run(objcopy, "--only-keep-debug", program, "app.debug", cwd=tmp_path)
     run(objcopy, "-S", "--add-gnu-debuglink=app.debug", program, "app", cwd=tmp_path)
     assert brief(json_lines("calls", "--elf", tmp_path / "app", log_of(program, tmp_path))) == TOLD
+
+
+def test_an_index(program, tmp_path):
+    symtrail("index", "-o", tmp_path / "app.stidx", program)
+    log = log_of(program, tmp_path)
+    assert brief(json_lines("calls", "--elf", tmp_path / "app.stidx", log)) == TOLD
+    shown = json_lines("show", "--elf", tmp_path / "app.stidx", log)
+    assert shown == json_lines("show", "--elf", program, log) and shown[0]["line"] == 4
+
+
+def test_a_stripped_file_with_mini_debug_info(program, tmp_path):
+    objcopy = need("riscv64-unknown-elf-objcopy")
+    run(objcopy, "--only-keep-debug", program, "mini", cwd=tmp_path)
+    run(objcopy, "--strip-debug", "mini", cwd=tmp_path)
+    (tmp_path / "mini.xz").write_bytes(lzma.compress((tmp_path / "mini").read_bytes()))
+    run(objcopy, "-S", "--add-section=.gnu_debugdata=mini.xz", program, "app", cwd=tmp_path)
+    assert brief(json_lines("calls", "--elf", tmp_path / "app", log_of(program, tmp_path))) == TOLD
+
+
+@pytest.mark.parametrize("tool", [None, "nm -S", "readelf -sW"])
+def test_aliases_constants_and_variables_among_the_code(tmp_path, tool):
+    (tmp_path / "a.S").write_text(MIXED)
+    program = riscv.build(tmp_path / "app", tmp_path / "a.S", extensions="i")
+    symtrail("trace", "record", "-o", "trace", program, cwd=tmp_path)
+    (tmp_path / "list").write_text(listing(program, tool or "nm"))
+    names = ["--symbols", tmp_path / "list"] if tool else ["--elf", program]
+    if tool:
+        (tmp_path / "app").unlink()  # the trace names it
+
+    def accesses(symbol):
+        rows = json_lines("mem", *names, "--symbol", symbol, tmp_path / "trace")
+        return [(row["function"], row["symbol"]) for row in rows]
+
+    assert accesses("fixed") == [("main", None)]
+    assert accesses("after") == [("main", None)]
+    if tool != "nm -S":  # nm goes by the section, and so takes the table for code
+        assert accesses("table") == [("main", "table")]
 
 
 @pytest.mark.parametrize("tool", ["nm -S", "nm -SCl", "readelf -sW", "objdump -t", "nm"])

@@ -1,9 +1,5 @@
 #include "tools/trace/blame/blame.h"
 
-#include <signal.h>
-#include <sys/signalfd.h>
-#include <unistd.h>
-
 #include "base/scan.h"
 #include "target/signals.h"
 #include "tools/trace/blame/build_dir.h"
@@ -41,7 +37,7 @@ static bool run(struct trial *trial, enum st_blame_way way)
     st_words command = {0};
     bool is_emulator = way == ST_RUN_EMULATOR || way == ST_RUN_REFERENCE;
     bool is_sanitized = way == ST_RUN_SANITIZED || way == ST_RUN_LIBRARY_SANITIZED;
-    bool ok = st_build_dir_command(&trial->shop, way, &command, trial->err);
+    st_build_dir_command(&trial->shop, way, &command);
     struct st_capture capture = {
         .command = command.items,
         .input = is_emulator ? NULL : trial->shop.input,
@@ -50,7 +46,7 @@ static bool run(struct trial *trial, enum st_blame_way way)
         .cancel_fd = trial->cancel_fd,
         .is_emulator = is_emulator,
     };
-    ok = ok && st_capture(&capture, outcome, trial->err);
+    bool ok = st_capture(&capture, outcome, trial->err);
     if (ok && is_emulator && !st_unframe(outcome)) {
         st_put_bytes(trial->details, outcome->output.bytes.items, outcome->output.bytes.count);
         st_put_bytes(trial->details, outcome->remarks.bytes.items, outcome->remarks.bytes.count);
@@ -161,20 +157,24 @@ bool st_blame_run(const struct st_blame_options *options, struct st_blame *blame
 {
     /* A signal waits until the programs and the folder are gone, and then takes its course. */
     sigset_t signals;
-    sigset_t before;
     st_ending_signals(&signals);
-    (void)signal(SIGCHLD, SIG_DFL); /* if our parent ignores it, we would get no status */
-    pthread_sigmask(SIG_BLOCK, &signals, &before);
-
     *blame = (struct st_blame){0};
-    struct trial trial = {options, blame, details, err};
-    trial.cancel_fd = signalfd(-1, &signals, SFD_CLOEXEC);
+    struct trial trial = {
+        .options = options,
+        .blame = blame,
+        .details = details,
+        .err = err,
+        .cancel_fd = st_catch_signals(&signals, err),
+    };
+    if (trial.cancel_fd < 0) {
+        return false;
+    }
+
     bool ok = st_build_dir_open(&trial.shop, options, trial.cancel_fd, err) && judge_test(&trial) &&
               (blame->verdict != ST_NO_FAULT || judge_library(&trial)) &&
               (blame->verdict != ST_NO_FAULT || judge_emulator(&trial));
     st_build_dir_close(&trial.shop);
-    close(trial.cancel_fd);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    st_release_signals(&signals, trial.cancel_fd);
     return ok;
 }
 

@@ -4,15 +4,13 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/must.h"
 #include "base/path.h"
 #include "base/scan.h"
-#include "base/text.h"
-#include "formats/elf/elf.h"
-#include "io/file.h"
+#include "formats/elf/standalone.h"
 #include "tools/trace/blame/capture.h"
 
 #define BUILD_SECONDS 300
@@ -87,50 +85,21 @@ static const struct {
                                   "with the library and UBSan"},
 };
 
-/* Text that lasts as long as the workshop. Running out of memory is checked once, later. */
-static const char *keep_text(struct st_build_dir *shop, struct st_slice text)
-{
-    const char *kept = st_untyped_new(&shop->arena, text);
-    shop->is_out_of_memory |= !kept;
-    return kept ? kept : "";
-}
-
-static ST_PRINTF(2) const char *format(struct st_build_dir *shop, const char *pattern, ...)
-{
-    va_list arguments;
-    va_start(arguments, pattern);
-    char *text;
-    int length = vasprintf(&text, pattern, arguments);
-    va_end(arguments);
-    if (length < 0) {
-        shop->is_out_of_memory = true;
-        return "";
-    }
-    const char *kept = keep_text(shop, (struct st_slice){text, (size_t)length});
-    free(text);
-    return kept;
-}
-
 static const char *inside(struct st_build_dir *shop, const char *name)
 {
-    return format(shop, "%s/%s", shop->folder, name);
+    return st_arena_format(&shop->arena, "%s/%s", shop->folder, name);
 }
 
 /* A compiler would take these for a flag, a file of flags, or a path under its sysroot. */
 static const char *as_path(struct st_build_dir *shop, const char *path)
 {
-    return strchr("-@=$", path[0]) ? format(shop, "./%s", path) : path;
-}
-
-static void add(struct st_build_dir *shop, st_words *words, const char *word)
-{
-    shop->is_out_of_memory |= !st_vec_push(words, word);
+    return strchr("-@=$", path[0]) ? st_arena_format(&shop->arena, "./%s", path) : path;
 }
 
 static void add_words(struct st_build_dir *shop, st_words *words, struct st_slice text)
 {
     for (struct st_slice word; (word = st_scan_word(&text)).length;) {
-        add(shop, words, keep_text(shop, word));
+        st_vec_add(words, st_arena_string(&shop->arena, word));
     }
 }
 
@@ -174,8 +143,8 @@ static bool write_input(struct st_build_dir *shop, struct st_error *err)
     put_string_literal(&data, options->args, strlen(options->args));
 
     shop->input = inside(shop, "input");
-    ok = ok && (!data.failed || st_fail_memory(err)) &&
-         write_file(shop, "input", input.items, input.count, err) &&
+    st_must(!data.failed);
+    ok = ok && write_file(shop, "input", input.items, input.count, err) &&
          write_file(shop, "data.c", data.bytes.items, data.bytes.count, err);
     st_buffer_free(&data);
     st_vec_free(&input);
@@ -199,8 +168,8 @@ static bool make_folder(struct st_build_dir *shop, struct st_error *err)
     if (!mkdtemp(path.text)) {
         return st_fail_errno(err, "cannot make a folder like %s", path.text);
     }
-    shop->folder = as_path(shop, keep_text(shop, st_slice_of(path.text)));
-    return !shop->is_out_of_memory || st_fail_memory(err);
+    shop->folder = as_path(shop, st_arena_string(&shop->arena, st_slice_of(path.text)));
+    return true;
 }
 
 bool st_build_dir_open(struct st_build_dir *shop, const struct st_blame_options *options,
@@ -249,11 +218,12 @@ static bool add_library(struct st_build_dir *shop, st_words *command, const char
     int count = scandir(path, &entries, is_c_file, alphasort);
     if (count < 0) {
         bool is_file = errno == ENOTDIR || st_fail_errno(err, "%s", path);
-        add(shop, command, as_path(shop, path));
+        st_vec_add(command, as_path(shop, path));
         return is_file;
     }
     for (int i = 0; i < count; i++) {
-        add(shop, command, format(shop, "%s/%s", as_path(shop, path), entries[i]->d_name));
+        st_vec_add(command,
+                   st_arena_format(&shop->arena, "%s/%s", as_path(shop, path), entries[i]->d_name));
         free(entries[i]);
     }
     free((void *)entries);
@@ -265,16 +235,16 @@ static bool add_user_files(struct st_build_dir *shop, st_words *command, bool ha
 {
     const struct st_blame_options *options = shop->options;
     ST_VEC_EACH (folder, &options->includes) {
-        add(shop, command, format(shop, "-I%s", as_path(shop, *folder)));
+        st_vec_add(command, st_arena_format(&shop->arena, "-I%s", as_path(shop, *folder)));
     }
     ST_VEC_EACH (define, &options->defines) {
-        add(shop, command, format(shop, "-D%s", *define));
+        st_vec_add(command, st_arena_format(&shop->arena, "-D%s", *define));
     }
     ST_VEC_EACH (source, &options->sources) {
         if (access(*source, R_OK) != 0) {
             return st_fail_errno(err, "%s", *source);
         }
-        add(shop, command, as_path(shop, *source));
+        st_vec_add(command, as_path(shop, *source));
     }
     for (size_t i = 0; has_library && i < options->libraries.count; i++) {
         if (!add_library(shop, command, options->libraries.items[i], err)) {
@@ -287,30 +257,31 @@ static bool add_user_files(struct st_build_dir *shop, st_words *command, bool ha
 
     /* Without __ISA_NATIVE__, all of klib is compiled for the host too. */
     const char *home = as_path(shop, options->am_home);
-    const char *header = format(shop, "%s/am/include/am.h", home);
-    add(shop, command, format(shop, "-I%s/am/include", home));
-    add(shop, command, format(shop, "-I%s/klib/include", home));
-    add(shop, command, "-DARCH_H=\"arch/riscv.h\"");
+    const char *header = st_arena_format(&shop->arena, "%s/am/include/am.h", home);
+    st_vec_add(command, st_arena_format(&shop->arena, "-I%s/am/include", home));
+    st_vec_add(command, st_arena_format(&shop->arena, "-I%s/klib/include", home));
+    st_vec_add(command, "-DARCH_H=\"arch/riscv.h\"");
     return (access(header, R_OK) == 0 || st_fail_errno(err, "%s", header)) &&
-           (!has_library || add_library(shop, command, format(shop, "%s/klib/src", home), err));
+           (!has_library ||
+            add_library(shop, command, st_arena_format(&shop->arena, "%s/klib/src", home), err));
 }
 
 static void add_guest_flags(struct st_build_dir *shop, st_words *command, bool is_for_linux)
 {
     const struct st_blame_options *options = shop->options;
     bool is_embedded = st_slice_starts(st_slice_of(options->march), "rv32e");
-    add(shop, command, format(shop, "-march=%s", options->march));
-    add(shop, command,
-        shop->is_guest_64 ? "-mabi=lp64"
-        : is_embedded     ? "-mabi=ilp32e"
-                          : "-mabi=ilp32");
-    add(shop, command,
-        format(shop, "-Wl,--defsym=blame_base=%#" PRIx64 ",--defsym=blame_uart=%#" PRIx64,
-               options->base, options->uart));
-    add(shop, command, format(shop, "-T%s", inside(shop, "guest.ld")));
-    add(shop, command,
-        format(shop, is_for_linux ? "-isystem%s" : "-idirafter%s", inside(shop, "include")));
-    add(shop, command, inside(shop, "guest.c"));
+    st_vec_add(command, st_arena_format(&shop->arena, "-march=%s", options->march));
+    st_vec_add(command, shop->is_guest_64 ? "-mabi=lp64"
+                        : is_embedded     ? "-mabi=ilp32e"
+                                          : "-mabi=ilp32");
+    st_vec_add(command,
+               st_arena_format(&shop->arena,
+                               "-Wl,--defsym=blame_base=%#" PRIx64 ",--defsym=blame_uart=%#" PRIx64,
+                               options->base, options->uart));
+    st_vec_add(command, st_arena_format(&shop->arena, "-T%s", inside(shop, "guest.ld")));
+    st_vec_add(command, st_arena_format(&shop->arena, is_for_linux ? "-isystem%s" : "-idirafter%s",
+                                        inside(shop, "include")));
+    st_vec_add(command, inside(shop, "guest.c"));
 }
 
 /* The user's own flags come after ours, so that they win. */
@@ -322,27 +293,27 @@ static bool compile(struct st_build_dir *shop, enum st_blame_way way, const char
     struct st_slice program = st_scan_word(&user_flags);
     /* Such a cross compiler's libgcc and glibc headers are of one ABI, which is not ours. */
     bool is_for_linux = way == ST_RUN_EMULATOR && st_find_text(st_base_name(program), "linux");
-    add(shop, &command, keep_text(shop, program));
+    st_vec_add(&command, st_arena_string(&shop->arena, program));
     add_words(shop, &command, st_slice_of(builds[way].flags));
     if (way == ST_RUN_EMULATOR) {
         add_guest_flags(shop, &command, is_for_linux);
     } else {
-        add(shop, &command, inside(shop, "native.c"));
+        st_vec_add(&command, inside(shop, "native.c"));
     }
-    add(shop, &command, inside(shop, "data.c"));
-    add(shop, &command, inside(shop, "random.c"));
-    add(shop, &command, format(shop, "-o%s", inside(shop, builds[way].product)));
+    st_vec_add(&command, inside(shop, "data.c"));
+    st_vec_add(&command, inside(shop, "random.c"));
+    st_vec_add(&command, st_arena_format(&shop->arena, "-o%s", inside(shop, builds[way].product)));
     bool ok = add_user_files(shop, &command, builds[way].has_library, err);
     add_words(shop, &command, user_flags);
     if (!is_for_linux) {
-        add(shop, &command, way == ST_RUN_EMULATOR ? "-lgcc" : "-lm");
+        st_vec_add(&command, way == ST_RUN_EMULATOR ? "-lgcc" : "-lm");
     }
-    add(shop, &command, NULL);
+    st_vec_add(&command, NULL);
 
     struct st_outcome outcome = {0};
-    struct st_capture capture = {command.items, NULL, BUILD_SECONDS, shop->cancel_fd};
-    ok = ok && (!shop->is_out_of_memory || st_fail_memory(err)) &&
-         st_capture(&capture, &outcome, err);
+    struct st_capture capture = {
+        .command = command.items, .timeout_seconds = BUILD_SECONDS, .cancel_fd = shop->cancel_fd};
+    ok = ok && st_capture(&capture, &outcome, err);
     if (ok && (outcome.ending != ST_EXITED || outcome.code != 0)) {
         st_put_bytes(details, outcome.remarks.bytes.items, outcome.remarks.bytes.count);
         ok = st_fail(err, "the test does not build %s", builds[way].purpose);
@@ -398,10 +369,10 @@ static bool flatten(struct st_build_dir *shop, const struct st_elf *elf, struct 
         }
         size_t end = st_max(offset + section->size, image.bytes.count);
         st_put_repeated(&image, 0, end - image.bytes.count);
-        ok = (!image.failed || st_fail_memory(err)) &&
-             (section->type == SHT_NOBITS ||
-              st_file_read(elf->file, section->file_offset, image.bytes.items + offset,
-                           section->size, err));
+        st_must(!image.failed);
+        ok = section->type == SHT_NOBITS ||
+             st_file_read(elf->file, section->file_offset, image.bytes.items + offset,
+                          section->size, err);
     }
     ok = ok && write_file(shop, "guest.bin", image.bytes.items, image.bytes.count, err);
     st_buffer_free(&image);
@@ -414,16 +385,14 @@ bool st_build_dir_build(struct st_build_dir *shop, enum st_blame_way way, struct
     if (!compile(shop, way, compiler_for(shop->options, way), details, err)) {
         return false;
     }
-    struct st_file *file = st_file_open(inside(shop, builds[way].product), false, err);
-    struct st_elf *elf = file ? st_elf_open(file, &shop->arena, err) : NULL;
+    struct st_standalone_elf opened;
+    const struct st_elf *elf =
+        st_standalone_elf_open(&opened, inside(shop, builds[way].product), err);
     bool ok = elf && (way != ST_RUN_EMULATOR || flatten(shop, elf, err));
     if (elf) {
         *(way == ST_RUN_EMULATOR ? &shop->is_guest_64 : &shop->is_host_64) = elf->is_64;
-        st_elf_close(elf);
     }
-    if (file) {
-        st_file_close(file);
-    }
+    st_standalone_elf_close(&opened);
     return ok;
 }
 
@@ -433,19 +402,19 @@ static const char *with_image(struct st_build_dir *shop, const char *word)
     const char *elf = strstr(word, "{elf}");
     const char *mark = elf ? elf : strstr(word, "{bin}");
     return !mark ? NULL
-                 : format(shop, "%.*s%s%s", (int)(mark - word), word,
-                          inside(shop, elf ? "guest.elf" : "guest.bin"), mark + strlen("{elf}"));
+                 : st_arena_format(&shop->arena, "%.*s%s%s", (int)(mark - word), word,
+                                   inside(shop, elf ? "guest.elf" : "guest.bin"),
+                                   mark + strlen("{elf}"));
 }
 
-bool st_build_dir_command(struct st_build_dir *shop, enum st_blame_way way, st_words *command,
-                          struct st_error *err)
+void st_build_dir_command(struct st_build_dir *shop, enum st_blame_way way, st_words *command)
 {
     const struct st_blame_options *options = shop->options;
     if (way == ST_RUN_REFERENCE) {
         add_words(shop, command, st_slice_of(options->reference));
     }
     for (size_t i = 0; way == ST_RUN_EMULATOR && i < options->emulator.count; i++) {
-        add(shop, command, options->emulator.items[i]);
+        st_vec_add(command, options->emulator.items[i]);
     }
 
     bool has_image = false;
@@ -457,8 +426,7 @@ bool st_build_dir_command(struct st_build_dir *shop, enum st_blame_way way, st_w
     if (!has_image) {
         bool is_emulated = way == ST_RUN_EMULATOR || way == ST_RUN_REFERENCE;
         const char *image = options->am_home ? "guest.bin" : "guest.elf";
-        add(shop, command, inside(shop, is_emulated ? image : builds[way].product));
+        st_vec_add(command, inside(shop, is_emulated ? image : builds[way].product));
     }
-    add(shop, command, NULL);
-    return !shop->is_out_of_memory || st_fail_memory(err);
+    st_vec_add(command, NULL);
 }

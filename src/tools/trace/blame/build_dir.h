@@ -14,7 +14,6 @@ struct st_build_dir {
     int cancel_fd;
     struct st_arena arena;
     const char *folder;
-    bool is_out_of_memory;
 };
 
 /* Close it after a failure too. */
@@ -27,5 +26,4 @@ bool st_build_dir_build(struct st_build_dir *shop, enum st_blame_way way, struct
                         struct st_error *err);
 
 /* Appends the command that runs it, and NULL. The words last as long as the workshop. */
-bool st_build_dir_command(struct st_build_dir *shop, enum st_blame_way way, st_words *command,
-                          struct st_error *err);
+void st_build_dir_command(struct st_build_dir *shop, enum st_blame_way way, st_words *command);

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <termios.h>
 #include <unistd.h>
@@ -90,7 +89,7 @@ static enum st_ending watch(const struct st_capture *capture, struct pollfd *wai
 static bool follow(const struct st_capture *capture, pid_t child, int output, int remarks,
                    struct st_outcome *outcome, struct st_error *err)
 {
-    int end = (int)syscall(SYS_pidfd_open, child, 0);
+    int end = st_child_end_fd(child);
     bool ok = end >= 0 || st_fail_errno(err, "watching %s", capture->command[0]);
     if (ok) {
         struct pollfd waits[WAIT_COUNT] = {

@@ -1,6 +1,6 @@
 /* A verdict and its evidence, for people and as JSON. */
 #include "base/scan.h"
-#include "io/escape.h"
+#include "io/json.h"
 #include "tools/trace/blame/blame.h"
 
 #define QUOTED_LINES 24
@@ -207,29 +207,34 @@ void st_put_blame_text(struct st_buffer *out, const struct st_blame *blame)
 
 void st_put_blame_json(struct st_buffer *out, const struct st_blame *blame)
 {
-    st_put_format(out, "{\"verdict\":\"%s\",\"reason\":\"%s\",\"runs\":[",
-                  verdicts[blame->verdict].key, verdicts[blame->verdict].text);
+    struct st_json json = st_json_into(out);
+    st_json_object(&json, NULL);
+    st_json_string(&json, "verdict", verdicts[blame->verdict].key);
+    st_json_string(&json, "reason", verdicts[blame->verdict].text);
+    st_json_array(&json, "runs");
     for (size_t way = 0; way < ST_RUN_COUNT; way++) {
         const struct st_outcome *run = &blame->runs[way];
         if (run->ending != ST_NOT_RUN) {
-            st_put_format(out, "%s{\"name\":\"%s\",\"ending\":\"%s\",\"code\":%d}", way ? "," : "",
-                          ways[way].key, ending_keys[run->ending], run->code);
+            st_json_object(&json, NULL);
+            st_json_string(&json, "name", ways[way].key);
+            st_json_string(&json, "ending", ending_keys[run->ending]);
+            st_json_signed(&json, "code", run->code);
+            st_json_end_object(&json);
         }
     }
-    st_put_char(out, ']');
+    st_json_end_array(&json);
 
     struct mismatch mismatch = find_mismatch(blame);
     if (mismatch.line) {
-        st_put_format(out, ",\"line\":%zu,\"column\":%zu,\"expected\":", mismatch.line,
-                      mismatch.column);
-        st_put_json_string(out, mismatch.texts[0]);
-        st_put(out, ",\"actual\":");
-        st_put_json_string(out, mismatch.texts[1]);
+        st_json_number(&json, "line", mismatch.line);
+        st_json_number(&json, "column", mismatch.column);
+        st_json_slice(&json, "expected", mismatch.texts[0]);
+        st_json_slice(&json, "actual", mismatch.texts[1]);
     }
     if (blame->verdict == ST_UNDEFINED_TEST || blame->verdict == ST_UNDEFINED_LIBRARY) {
         struct st_slice report = st_sanitizer_report(&blame->runs[verdicts[blame->verdict].wrong]);
-        st_put(out, ",\"sanitizer\":");
-        st_put_json_string(out, st_scan_until(&report, '\n'));
+        st_json_slice(&json, "sanitizer", st_scan_until(&report, '\n'));
     }
-    st_put(out, "}\n");
+    st_json_end_object(&json);
+    st_json_end_line(&json);
 }

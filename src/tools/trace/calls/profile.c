@@ -1,8 +1,9 @@
 #include "tools/trace/calls/profile.h"
 
+#include "base/must.h"
 #include "base/scan.h"
-#include "io/escape.h"
 #include "profile_data/profile.h"
+#include "symbolize/result.h"
 #include "tools/trace/calls/tally.h"
 
 #define SHOWN_CALLERS 3
@@ -46,17 +47,17 @@ static int compare_edges(const void *left, const void *right, void *tally)
                                 : descending(caller_start(tally, b), caller_start(tally, a));
 }
 
-static bool make_table(struct table *table)
+static void make_table(struct table *table)
 {
     struct st_call_tally *tally = table->tally;
     if (tally->edges.count > 0) {
         qsort_r(tally->edges.items, tally->edges.count, sizeof *tally->edges.items, compare_edges,
                 tally);
     }
-    bool ok = st_vec_reserve(&table->order, tally->functions.count);
+    st_must(st_vec_reserve(&table->order, tally->functions.count));
     uint32_t edge = 0;
-    for (uint32_t function = 0; ok && function <= tally->functions.count; function++) {
-        ok = st_vec_push(&table->first_edges, edge);
+    for (uint32_t function = 0; function <= tally->functions.count; function++) {
+        st_vec_add(&table->first_edges, edge);
         if (edge < tally->edges.count && tally->edges.items[edge].callee == function) {
             table->order.items[table->order.count++] = function;
         }
@@ -64,10 +65,7 @@ static bool make_table(struct table *table)
             edge++;
         }
     }
-    if (ok) {
-        qsort_r(table->order.items, table->order.count, sizeof(uint32_t), compare_functions, tally);
-    }
-    return ok;
+    qsort_r(table->order.items, table->order.count, sizeof(uint32_t), compare_functions, tally);
 }
 
 /* A function's name, and the file and line where it starts. */
@@ -86,8 +84,7 @@ static void put_column(struct st_buffer *out, uint64_t count, int width, struct 
 {
     st_buffer_clear(room);
     st_put_count(room, count);
-    const char *text = st_buffer_string(room);
-    st_put_format(out, "%*s", width, text ? text : "");
+    st_put_format(out, "%*s", width, st_must(st_buffer_string(room)));
 }
 
 static void put_callers(struct st_buffer *out, const struct table *table, uint32_t function)
@@ -155,22 +152,15 @@ static void put_text(struct st_buffer *out, const struct table *table, size_t ro
     if (rows < table->order.count) {
         st_put_format(out, "and %zu more; --top 0 shows all\n", table->order.count - rows);
     }
-    out->failed |= room.failed;
     st_buffer_free(&room);
 }
 
-static void put_json_head(struct st_buffer *out, struct st_call_function function, uint64_t calls,
-                          uint64_t total)
+static void json_counts(struct st_json *json, struct st_call_function function, uint64_t calls,
+                        uint64_t total)
 {
-    st_put(out, "{\"function\":");
-    st_put_json_untyped(out, function.symbol ? function.symbol->name : NULL);
-    st_put(out, st_function_is_mismatched(function) ? ST_JSON_MISMATCH : "");
-    st_put(out, ",\"address\":\"");
-    st_put_address(out, function.start);
-    st_put(out, "\",\"calls\":");
-    st_put_decimal(out, calls);
-    st_put(out, ",\"total\":");
-    st_put_decimal(out, total);
+    st_json_call_function(json, function);
+    st_json_number(json, "calls", calls);
+    st_json_number(json, "total", total);
 }
 
 static void put_json(struct st_buffer *out, const struct table *table, uint32_t function)
@@ -178,39 +168,39 @@ static void put_json(struct st_buffer *out, const struct table *table, uint32_t 
     const struct st_call_tally *tally = table->tally;
     const struct st_tallied_function *row = &tally->functions.items[function];
     struct symtrail_frame frame = describe(table->program, row->function).frame;
-    put_json_head(out, row->function, row->calls, row->total);
-    st_put(out, ",\"self\":");
-    st_put_decimal(out, row->self);
-    st_put(out, ",\"file\":");
-    st_put_json_untyped(out, frame.file);
-    st_put(out, ",\"line\":");
-    st_put_decimal(out, frame.line);
+    struct st_json json = st_json_into(out);
+    st_json_object(&json, NULL);
+    json_counts(&json, row->function, row->calls, row->total);
+    st_json_number(&json, "self", row->self);
+    st_json_text(&json, "file", st_frame_file(&frame));
+    st_json_number(&json, "line", frame.line);
 
-    st_put(out, ",\"callers\":[");
-    const char *comma = "";
+    st_json_array(&json, "callers");
     for (uint32_t i = table->first_edges.items[function];
          i < table->first_edges.items[function + 1]; i++) {
         const struct st_tallied_edge *edge = &tally->edges.items[i];
         if (edge->caller != ST_NO_CALLER) {
-            st_put(out, comma);
-            put_json_head(out, tally->functions.items[edge->caller].function, edge->calls,
-                          edge->total);
-            st_put_char(out, '}');
-            comma = ",";
+            st_json_object(&json, NULL);
+            json_counts(&json, tally->functions.items[edge->caller].function, edge->calls,
+                        edge->total);
+            st_json_end_object(&json);
         }
     }
-    st_put(out, "]}\n");
+    st_json_end_array(&json);
+    st_json_end_object(&json);
+    st_json_end_line(&json);
 }
 
 static bool write_table(struct table *table, const struct st_call_profile_options *options, int fd,
                         struct st_error *err)
 {
     struct st_buffer out = {0};
-    bool ok = make_table(table) || st_fail_memory(err);
+    make_table(table);
     size_t rows = st_min(table->order.count, options->most_rows ? options->most_rows : SIZE_MAX);
-    if (ok && options->format == ST_CALL_PROFILE_TEXT) {
+    if (options->format == ST_CALL_PROFILE_TEXT) {
         put_text(&out, table, rows);
     }
+    bool ok = true;
     for (size_t i = 0; ok && options->format == ST_CALL_PROFILE_JSON && i < rows; i++) {
         put_json(&out, table, table->order.items[i]);
         ok = st_spill(&out, fd, err);
@@ -242,19 +232,20 @@ static uint32_t location_of(struct st_profile *profile, struct st_trace_program 
     if (!function.symbol) {
         struct st_buffer name = {0};
         st_put_function_name(&name, function);
-        result.frame.function = st_untyped_new(&profile->arena, st_buffer_slice(&name));
+        result.frame.function =
+            st_must(st_text_new(&profile->arena, st_buffer_slice(&name)))->chars;
         st_buffer_free(&name);
     }
     profile->locations.items[location].result = result;
     return location;
 }
 
-static bool add_stacks(struct st_profile *profile, const struct table *table)
+static void add_stacks(struct st_profile *profile, const struct table *table)
 {
     const struct st_call_tally *tally = table->tally;
     st_u32s locations = {0}; /* by node */
-    bool ok = st_vec_resize(&locations, tally->nodes.count);
-    for (uint32_t node = 1; ok && node < tally->nodes.count; node++) {
+    st_must(st_vec_resize(&locations, tally->nodes.count));
+    for (uint32_t node = 1; node < tally->nodes.count; node++) {
         const struct st_tallied_node *nodes = tally->nodes.items;
         locations.items[node] = location_of(profile, table->program,
                                             tally->functions.items[nodes[node].function].function);
@@ -264,16 +255,17 @@ static bool add_stacks(struct st_profile *profile, const struct table *table)
         for (uint32_t at = node; at != 0; at = nodes[at].parent) {
             path[stack.depth++] = locations.items[at];
         }
-        ok = path[0] != ST_PROFILE_NONE && (!stack.count || st_profile_add_stack(profile, &stack));
+        if (stack.count > 0) {
+            st_profile_add_stack(profile, &stack);
+        }
     }
-    if (ok && tally->nodes.items->self > 0) {
-        ok = st_profile_add_stack(profile, &(struct st_profile_stack){
-                                               .locations = locations.items,
-                                               .count = tally->nodes.items->self,
-                                           });
+    if (tally->nodes.items->self > 0) {
+        st_profile_add_stack(profile, &(struct st_profile_stack){
+                                          .locations = locations.items,
+                                          .count = tally->nodes.items->self,
+                                      });
     }
     st_vec_free(&locations);
-    return ok;
 }
 
 static bool write_stacks(const struct table *table, const char *title,
@@ -283,10 +275,10 @@ static bool write_stacks(const struct table *table, const char *title,
     st_profile_init(&profile);
     profile.title = title;
     profile.unit = "instructions";
-    bool ok = (add_stacks(&profile, table) || st_fail_memory(err)) &&
-              (format == ST_CALL_PROFILE_FOLDED ? st_profile_write_folded(&profile, fd, err)
-               : format == ST_CALL_PROFILE_SVG  ? st_profile_write_svg(&profile, fd, err)
-                                                : st_profile_write_pprof(&profile, fd, err));
+    add_stacks(&profile, table);
+    bool ok = format == ST_CALL_PROFILE_FOLDED ? st_profile_write_folded(&profile, fd, err)
+              : format == ST_CALL_PROFILE_SVG  ? st_profile_write_svg(&profile, fd, err)
+                                               : st_profile_write_pprof(&profile, fd, err);
     st_profile_free(&profile);
     return ok;
 }

@@ -1,11 +1,10 @@
 #include "tools/trace/calls/sp_finder.h"
 
 #include "arch/riscv/decode.h"
+#include "arch/riscv/encoding.h"
 
 #define MOST_UNKNOWN 8
 #define NO_PROBE UINT32_MAX
-#define ADDI_MASK 0x707f
-#define ADDI 0x0013
 
 /* An access relative to sp, and how to get from its address to sp at the block's start or end. */
 struct probe {
@@ -41,10 +40,8 @@ struct st_sp_finder {
 
 struct st_sp_finder *st_sp_finder_new(unsigned xlen)
 {
-    struct st_sp_finder *finder = calloc(1, sizeof *finder);
-    if (finder) {
-        finder->xlen = xlen;
-    }
+    struct st_sp_finder *finder = st_xnew(struct st_sp_finder);
+    finder->xlen = xlen;
     return finder;
 }
 
@@ -70,7 +67,7 @@ static struct effect effect_of(const struct st_code *code, uint32_t block, unsig
             effect.start = effect.replaces ? effect.start : (struct probe){i, (int32_t)-probed};
         }
         if (instruction.rd == ST_RV_SP && instruction.rs1 == ST_RV_SP &&
-            (instruction.full & ADDI_MASK) == ADDI) {
+            st_rv_minor(instruction.full) == ST_RV_MINOR_ADDI) {
             change += instruction.immediate;
         } else if (instruction.rd == ST_RV_SP || !instruction.name) {
             effect.replaces = true;
@@ -109,12 +106,13 @@ static bool read_probe(struct scan *scan, struct probe probe, uint64_t *sp)
     return true;
 }
 
-static void learn(struct hart *hart, uint64_t sp, struct st_sp_writes *out)
+static void learn(struct hart *hart, uint64_t sp, struct st_batch_queue *out)
 {
     for (uint32_t i = 0; i < hart->unknown_count; i++) {
         const struct unknown *unknown = &hart->unknowns[i];
-        if (unknown->write >= out->dropped) {
-            out->list.items[unknown->write - out->dropped].value = sp - hart->sp + unknown->change;
+        if (unknown->write >= out->dropped_writes) {
+            out->store.writes.items[unknown->write - out->dropped_writes].value =
+                sp - hart->sp + unknown->change;
         }
     }
     hart->unknown_count = 0;
@@ -123,7 +121,7 @@ static void learn(struct hart *hart, uint64_t sp, struct st_sp_writes *out)
 }
 
 ST_INLINE void run_block(struct hart *hart, const struct effect *effect, struct scan *scan,
-                         uint32_t count, struct st_sp_writes *out)
+                         uint32_t count, struct st_batch_queue *out)
 {
     uint64_t sp;
     bool was_known = hart->is_known;
@@ -139,25 +137,22 @@ ST_INLINE void run_block(struct hart *hart, const struct effect *effect, struct 
     if (effect->change || effect->replaces || hart->is_known != was_known) {
         if (!hart->is_known && hart->unknown_count < MOST_UNKNOWN) {
             hart->unknowns[hart->unknown_count++] =
-                (struct unknown){out->dropped + out->list.count, hart->sp};
+                (struct unknown){out->dropped_writes + out->store.writes.count, hart->sp};
         }
-        out->list.items[out->list.count++] =
+        out->store.writes.items[out->store.writes.count++] =
             (struct st_write){hart->is_known ? hart->sp : 0, scan->position + count - 1, ST_RV_SP};
     }
 }
 
-bool st_sp_find(struct st_sp_finder *finder, const struct st_batch *batch, struct st_sp_writes *out)
+void st_sp_find(struct st_sp_finder *finder, const struct st_batch *batch,
+                struct st_batch_queue *out)
 {
     const struct st_code *code = batch->code;
     while (finder->effects.count < code->blocks.count) {
         uint32_t block = (uint32_t)finder->effects.count;
-        if (!st_vec_push(&finder->effects, effect_of(code, block, finder->xlen))) {
-            return false;
-        }
+        st_vec_add(&finder->effects, effect_of(code, block, finder->xlen));
     }
-    if (!st_vec_reserve(&out->list, batch->block_count)) {
-        return false;
-    }
+    st_must(st_vec_reserve(&out->store.writes, batch->block_count));
 
     struct scan scan = {.batch = batch};
     for (size_t i = 0; i < batch->block_count; i++) {
@@ -166,5 +161,4 @@ bool st_sp_find(struct st_sp_finder *finder, const struct st_batch *batch, struc
         run_block(&finder->harts[batch->hart], &finder->effects.items[block], &scan, count, out);
         scan.position += count;
     }
-    return true;
 }

@@ -1,5 +1,7 @@
 #include "tools/trace/calls/tally.h"
 
+#include "base/must.h"
+
 struct open_frame {
     uint64_t began; /* by its stack's count of instructions */
     uint32_t function;
@@ -15,7 +17,6 @@ struct stack {
 
 struct counter {
     struct st_call_tally *tally;
-    struct st_error *err;
     bool wants_stacks;
     bool is_cut;
     ST_VEC(struct stack) stacks; /* by slot */
@@ -28,27 +29,23 @@ ST_INLINE uint64_t key_of(uint32_t outer, uint32_t function)
     return (uint64_t)outer << 32 | function;
 }
 
-static ST_COLD bool meet_function(struct counter *counter, const struct st_calls *calls,
+static ST_COLD void meet_function(struct counter *counter, const struct st_calls *calls,
                                   struct stack *stack, uint32_t function)
 {
     struct st_call_tally *tally = counter->tally;
-    bool ok = true;
-    while (ok && tally->functions.count <= function) {
+    while (tally->functions.count <= function) {
         struct st_call_function next = st_calls_function(calls, (uint32_t)tally->functions.count);
-        ok = st_vec_push(&tally->functions, (struct st_tallied_function){.function = next});
+        st_vec_add(&tally->functions, (struct st_tallied_function){.function = next});
     }
-    while (ok && stack->open_counts.count <= function) {
-        ok = st_vec_push(&stack->open_counts, 0);
-    }
-    return ok;
+    st_must(st_vec_extend(&stack->open_counts, function + 1));
 }
 
 static ST_COLD uint64_t add_edge(struct counter *counter, uint32_t caller, uint32_t callee)
 {
     struct st_call_tally *tally = counter->tally;
-    bool ok = st_vec_push(&tally->edges, (struct st_tallied_edge){caller, callee}) &&
-              st_map_put(&counter->edge_numbers, key_of(caller, callee), tally->edges.count);
-    return ok ? tally->edges.count : 0;
+    st_vec_add(&tally->edges, (struct st_tallied_edge){caller, callee});
+    st_must(st_map_put(&counter->edge_numbers, key_of(caller, callee), tally->edges.count));
+    return tally->edges.count;
 }
 
 static uint32_t node_under(struct counter *counter, uint32_t parent, uint32_t function,
@@ -60,29 +57,25 @@ static uint32_t node_under(struct counter *counter, uint32_t parent, uint32_t fu
         return (uint32_t)known;
     }
     uint32_t node = (uint32_t)tally->nodes.count;
-    if (depth >= ST_MAX_TALLIED_DEPTH || node > ST_MAX_TALLIED_STACKS ||
-        !st_vec_push(&tally->nodes, (struct st_tallied_node){parent, function}) ||
-        !st_map_put(&counter->node_numbers, key_of(parent, function), node)) {
+    if (depth >= ST_MAX_TALLIED_DEPTH || node > ST_MAX_TALLIED_STACKS) {
         counter->is_cut = true;
         return parent;
     }
+    st_vec_add(&tally->nodes, (struct st_tallied_node){parent, function});
+    st_must(st_map_put(&counter->node_numbers, key_of(parent, function), node));
     return node;
 }
 
-ST_INLINE bool open_frame(struct counter *counter, const struct st_calls *calls,
+ST_INLINE void open_frame(struct counter *counter, const struct st_calls *calls,
                           struct stack *stack, const struct st_call_event *event, uint32_t caller)
 {
     struct st_call_tally *tally = counter->tally;
     uint32_t function = event->function;
-    if (ST_UNLIKELY(function >= stack->open_counts.count) &&
-        !meet_function(counter, calls, stack, function)) {
-        return false;
+    if (ST_UNLIKELY(function >= stack->open_counts.count)) {
+        meet_function(counter, calls, stack, function);
     }
     uint64_t edge = st_map_get(&counter->edge_numbers, key_of(caller, function));
     edge = ST_LIKELY(edge) ? edge : add_edge(counter, caller, function);
-    if (ST_UNLIKELY(!edge)) {
-        return false;
-    }
 
     struct open_frame frame = {event->ran, function, (uint32_t)edge - 1};
     if (counter->wants_stacks) {
@@ -92,7 +85,7 @@ ST_INLINE bool open_frame(struct counter *counter, const struct st_calls *calls,
     }
     tally->edges.items[frame.edge].calls += !(event->flags & (ST_CALL_IS_SILENT | ST_CALL_IS_ROOT));
     stack->open_counts.items[function]++;
-    return st_vec_push(&stack->frames, frame);
+    st_vec_add(&stack->frames, frame);
 }
 
 /* Only a function's outermost frame adds to its total. */
@@ -103,14 +96,12 @@ ST_INLINE void close_frame(struct st_call_tally *tally, struct stack *stack, uin
     tally->edges.items[frame->edge].total += is_outermost ? ran - frame->began : 0;
 }
 
-ST_INLINE bool count_event(struct counter *counter, const struct st_calls *calls,
+ST_INLINE void count_event(struct counter *counter, const struct st_calls *calls,
                            const struct st_call_event *event)
 {
     struct st_call_tally *tally = counter->tally;
-    while (ST_UNLIKELY(counter->stacks.count <= event->slot)) {
-        if (!st_vec_push(&counter->stacks, (struct stack){0})) {
-            return false;
-        }
+    if (ST_UNLIKELY(counter->stacks.count <= event->slot)) {
+        st_must(st_vec_extend(&counter->stacks, event->slot + 1U));
     }
 
     struct stack *stack = &counter->stacks.items[event->slot];
@@ -123,30 +114,28 @@ ST_INLINE bool count_event(struct counter *counter, const struct st_calls *calls
     }
     stack->charged = event->ran;
 
-    if (event->kind == ST_CALL_RETURN || event->kind == ST_CALL_TAIL) {
+    if (st_event_closes_frame(event)) {
         close_frame(tally, stack, event->ran);
     }
-    bool opens = event->kind != ST_CALL_RETURN &&
-                 (event->kind != ST_CALL_RESUME || (event->flags & ST_CALL_IS_ROOT));
-    return !opens || open_frame(counter, calls, stack, event, running);
+    if (st_event_opens_frame(event)) {
+        open_frame(counter, calls, stack, event, running);
+    }
 }
 
 static void hear(void *context, const struct st_calls *calls, const struct st_call_event *events,
                  size_t count)
 {
-    struct counter *counter = context;
-    bool ok = !counter->err->code;
-    for (size_t i = 0; ok && i < count; i++) {
-        ok = count_event(counter, calls, &events[i]) || st_fail_memory(counter->err);
+    for (size_t i = 0; i < count; i++) {
+        count_event(context, calls, &events[i]);
     }
 }
 
 bool st_tally_calls(struct st_call_tally *tally, const struct st_call_walk *walk, bool wants_stacks,
                     struct st_error *err)
 {
-    struct counter counter = {.tally = tally, .err = err, .wants_stacks = wants_stacks};
-    bool ok = (st_vec_push(&tally->nodes, (struct st_tallied_node){0}) || st_fail_memory(err)) &&
-              st_walk_calls(walk, (struct st_call_listener){hear, &counter}, err);
+    struct counter counter = {.tally = tally, .wants_stacks = wants_stacks};
+    st_vec_add(&tally->nodes, (struct st_tallied_node){0});
+    bool ok = st_walk_calls(walk, (struct st_call_listener){hear, &counter}, err);
     ST_VEC_EACH (edge, &tally->edges) {
         tally->functions.items[edge->callee].calls += edge->calls;
         tally->functions.items[edge->callee].total += edge->total;

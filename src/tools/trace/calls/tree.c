@@ -1,17 +1,18 @@
 #include "tools/trace/calls/tree.h"
 
 #include "arch/riscv/registers.h"
+#include "base/must.h"
 #include "base/scan.h"
-#include "io/escape.h"
 
 #define INDEX_WIDTH 10
 #define PC_DIGITS 8
 #define MOST_INDENTED 32 /* deeper frames show their depth as a number */
 #define NOT_CHOSEN UINT32_MAX
+#define RENDERED_JUMPS 8192
 
 /* A function's name, ready to be copied. */
 struct name {
-    const char *text;
+    const struct st_text *text;
     bool is_chosen;
 };
 
@@ -20,6 +21,15 @@ struct choice {
     const char *name;
     const struct st_trace_symbol *symbol; /* it may be an alias of the one that names the code */
     bool has_run;
+};
+
+/* The JSON members that stay the same each time that a jump is taken on one stack. */
+struct rendered_jump {
+    uint64_t from;
+    uint32_t function;
+    uint32_t context;
+    uint16_t hart;
+    struct st_buffer members;
 };
 
 struct tree {
@@ -31,6 +41,7 @@ struct tree {
     ST_VEC(struct name) names; /* by function */
     st_u32s chosen_depths;     /* by slot: of the outermost chosen frame */
     ST_VEC(struct choice) choices;
+    struct rendered_jump *jumps; /* a cache, by a hash of their fields */
     size_t prepared_count;
     struct st_arena arena;
     struct st_buffer out;
@@ -47,7 +58,7 @@ static bool is_meant(const struct choice *choice, struct st_call_function functi
     if (!function.symbol) {
         return false;
     }
-    const char *name = function.symbol->name;
+    const char *name = function.symbol->name->chars;
     size_t length = strlen(choice->name);
     return (strncmp(name, choice->name, length) == 0 &&
             (!name[length] || strchr("(.", name[length]))) ||
@@ -72,41 +83,24 @@ static bool is_chosen(struct tree *tree, struct st_call_function function)
     return is_any;
 }
 
-static ST_COLD bool prepare_name(struct tree *tree, const struct st_calls *calls, uint32_t number)
+static ST_COLD void prepare_name(struct tree *tree, const struct st_calls *calls, uint32_t number)
 {
-    while (tree->names.count <= number) {
-        if (!st_vec_push(&tree->names, (struct name){0})) {
-            return false;
-        }
-    }
     struct st_call_function function = st_calls_function(calls, number);
-    struct name *name = &tree->names.items[number];
-    name->is_chosen = is_chosen(tree, function);
-
     struct st_buffer text = {0};
-    if (tree->options->is_json) {
-        st_put(&text, ",\"function\":");
-        st_put_json_untyped(&text, function.symbol ? function.symbol->name : NULL);
-        st_put(&text, st_function_is_mismatched(function) ? ST_JSON_MISMATCH : "");
-        st_put(&text, ",\"address\":\"");
-        st_put_address(&text, function.start);
-        st_put(&text, "\",\"pc\":\"0x");
-    } else {
-        st_put_function_name(&text, function);
-    }
-    name->text = text.failed ? NULL : st_untyped_new(&tree->arena, st_buffer_slice(&text));
+    st_put_function_name(&text, function);
+    st_must(!text.failed && st_vec_extend(&tree->names, number + 1));
+    tree->names.items[number] = (struct name){
+        .text = st_must(st_text_new(&tree->arena, st_buffer_slice(&text))),
+        .is_chosen = is_chosen(tree, function),
+    };
     st_buffer_free(&text);
-    return name->text != NULL;
 }
 
 /* The depth of the chosen frame that the event lies in, or NOT_CHOSEN. */
 static uint32_t chosen_depth(struct tree *tree, const struct st_call_event *event)
 {
     while (tree->chosen_depths.count <= event->slot) {
-        if (!st_vec_push(&tree->chosen_depths, NOT_CHOSEN)) {
-            tree->out.failed = true;
-            return NOT_CHOSEN;
-        }
+        st_vec_add(&tree->chosen_depths, NOT_CHOSEN);
     }
     uint32_t *chosen = &tree->chosen_depths.items[event->slot];
     if (*chosen == NOT_CHOSEN && tree->names.items[event->function].is_chosen) {
@@ -149,46 +143,69 @@ ST_INLINE void put_spaces(struct st_buffer *out, size_t count)
     }
 }
 
-static void put_json_notes(struct st_buffer *out, const struct st_call_event *event)
+static ST_COLD void render_jump(struct rendered_jump *jump, const struct st_calls *calls,
+                                const struct st_call_event *event)
 {
-    st_put(out, event->flags & ST_CALL_IS_SWITCH ? ",\"switched\":true" : "");
-    st_put(out, event->flags & ST_CALL_IS_UNWOUND ? ",\"unwound\":true" : "");
-    st_put(out, event->flags & ST_CALL_IS_GUESSED ? ",\"guessed\":true" : "");
+    *jump = (struct rendered_jump){
+        .from = event->from,
+        .function = event->function,
+        .context = event->context,
+        .hart = event->hart,
+        .members = jump->members,
+    };
+    st_buffer_clear(&jump->members);
+    struct st_json json = st_json_members_into(&jump->members);
+    st_json_call_function(&json, st_calls_function(calls, event->function));
+    st_json_address(&json, "pc", event->from);
+    st_json_number(&json, "hart", event->hart);
+    st_json_number(&json, "context", event->context);
+    st_must(!jump->members.failed);
+}
+
+ST_INLINE void json_notes(struct st_json *json, const struct st_call_event *event)
+{
+    if (event->flags & ST_CALL_IS_SWITCH) {
+        st_json_bool(json, "switched", true);
+    }
+    if (event->flags & ST_CALL_IS_UNWOUND) {
+        st_json_bool(json, "unwound", true);
+    }
+    if (event->flags & ST_CALL_IS_GUESSED) {
+        st_json_bool(json, "guessed", true);
+    }
     if (event->flags & ST_CALL_HAS_CAUSE) {
-        st_put(out, event->flags & ST_CALL_IS_INTERRUPT ? ",\"interrupt\":true,\"cause\":"
-                                                        : ",\"interrupt\":false,\"cause\":");
-        st_put_decimal(out, event->cause);
+        st_json_bool(json, "interrupt", event->flags & ST_CALL_IS_INTERRUPT);
+        st_json_number(json, "cause", event->cause);
     }
 }
 
-ST_INLINE void put_json(struct tree *tree, const struct st_call_event *event, const char *name)
+ST_INLINE void put_json(struct tree *tree, const struct st_calls *calls,
+                        const struct st_call_event *event)
 {
     static const struct word kinds[] = {
-        [ST_CALL] = WORD(",\"event\":\"call\",\"depth\":"),
-        [ST_CALL_TAIL] = WORD(",\"event\":\"tail\",\"depth\":"),
-        [ST_CALL_RETURN] = WORD(",\"event\":\"return\",\"depth\":"),
-        [ST_CALL_TRAP] = WORD(",\"event\":\"trap\",\"depth\":"),
-        [ST_CALL_RESUME] = WORD(",\"event\":\"resume\",\"depth\":"),
+        [ST_CALL] = WORD("\"call\""),          [ST_CALL_TAIL] = WORD("\"tail\""),
+        [ST_CALL_RETURN] = WORD("\"return\""), [ST_CALL_TRAP] = WORD("\"trap\""),
+        [ST_CALL_RESUME] = WORD("\"resume\""),
     };
-    struct st_buffer *out = &tree->out;
-    st_put(out, "{\"index\":");
-    st_put_decimal(out, event->index);
-    put_word(out, &kinds[event->kind]);
-    st_put_decimal(out, event->depth);
-    st_put_plain_bytes(out, name, st_untyped_header(name).length);
-    st_put_hex(out, event->from, 1);
-    if (ST_LIKELY((event->hart | event->context) == 0)) {
-        st_put(out, "\",\"hart\":0,\"context\":0");
-    } else {
-        st_put(out, "\",\"hart\":");
-        st_put_decimal(out, event->hart);
-        st_put(out, ",\"context\":");
-        st_put_decimal(out, event->context);
+    uint64_t hash = event->from / 2 + 61ULL * event->function + 1021ULL * event->context;
+    struct rendered_jump *jump = &tree->jumps[hash % RENDERED_JUMPS];
+    if (ST_UNLIKELY(jump->from != event->from || jump->function != event->function ||
+                    jump->context != event->context || jump->hart != event->hart ||
+                    jump->members.bytes.count == 0)) {
+        render_jump(jump, calls, event);
     }
+
+    struct st_json json = st_json_into(&tree->out);
+    st_json_object(&json, NULL);
+    st_json_number(&json, "index", event->index);
+    put_word(st_json_value(&json, "event"), &kinds[event->kind]);
+    st_json_number(&json, "depth", event->depth);
+    st_json_splice(&json, st_buffer_slice(&jump->members));
     if (ST_UNLIKELY(event->flags)) {
-        put_json_notes(out, event);
+        json_notes(&json, event);
     }
-    st_put(out, "}\n");
+    st_json_end_object(&json);
+    st_json_end_line(&json);
 }
 
 static void put_text_notes(struct st_buffer *out, const struct st_call_event *event)
@@ -212,8 +229,8 @@ static void put_text_notes(struct st_buffer *out, const struct st_call_event *ev
     st_put(out, event->flags & ST_CALL_IS_GUESSED ? "  (guessed)" : "");
 }
 
-ST_INLINE void put_line(struct tree *tree, const struct st_call_event *event, const char *name,
-                        uint32_t indent)
+ST_INLINE void put_line(struct tree *tree, const struct st_call_event *event,
+                        const struct st_text *name, uint32_t indent)
 {
     static const struct word kinds[] = {
         [ST_CALL] = WORD("call "),          [ST_CALL_TAIL] = WORD("tail "),
@@ -244,7 +261,7 @@ ST_INLINE void put_line(struct tree *tree, const struct st_call_event *event, co
 
     put_word(out,
              event->flags & ST_CALL_IS_SILENT ? &(struct word)WORD("start ") : &kinds[event->kind]);
-    st_put_plain_bytes(out, name, st_untyped_header(name).length);
+    st_put_text_as_is(out, st_text_slice(name));
     if (ST_UNLIKELY(event->flags)) {
         put_text_notes(out, event);
     }
@@ -258,10 +275,8 @@ static void hear(void *context, const struct st_calls *calls, const struct st_ca
     const struct st_tree_options options = *tree->options;
     for (const struct st_call_event *event = events; event < events + count; event++) {
         uint32_t function = event->function;
-        if (ST_UNLIKELY(function >= tree->names.count || !tree->names.items[function].text) &&
-            !prepare_name(tree, calls, function)) {
-            tree->out.failed = true;
-            break;
+        if (ST_UNLIKELY(function >= tree->names.count || !tree->names.items[function].text)) {
+            prepare_name(tree, calls, function);
         }
 
         uint32_t base = options.function_count ? chosen_depth(tree, event) : 0;
@@ -271,7 +286,7 @@ static void hear(void *context, const struct st_calls *calls, const struct st_ca
             continue;
         }
         if (options.is_json) {
-            put_json(tree, event, tree->names.items[function].text);
+            put_json(tree, calls, event);
         } else {
             put_line(tree, event, tree->names.items[function].text, event->depth - base);
         }
@@ -284,19 +299,16 @@ bool st_write_call_tree(const struct st_call_walk *walk, const struct st_tree_op
 {
     struct tree tree = {.options = options, .walk = walk, .output = output, .err = err};
     st_arena_init(&tree.arena);
-    bool ok = true;
-    for (size_t i = 0; ok && i < options->function_count; i++) {
-        ok = st_vec_push(&tree.choices, (struct choice){options->functions[i]}) ||
-             st_fail_memory(err);
+    tree.jumps = options->is_json ? st_xnew_array(struct rendered_jump, RENDERED_JUMPS) : NULL;
+    for (size_t i = 0; i < options->function_count; i++) {
+        st_vec_add(&tree.choices, (struct choice){options->functions[i]});
     }
-    if (ok) {
-        ok = st_walk_calls(walk, (struct st_call_listener){hear, &tree}, err);
 
-        struct st_error write_err = {0};
-        if (!st_spill_to(&tree.out, output, true, &write_err) && ok) {
-            *err = write_err;
-            ok = false;
-        }
+    bool ok = st_walk_calls(walk, (struct st_call_listener){hear, &tree}, err);
+    struct st_error write_err = {0};
+    if (!st_spill_to(&tree.out, output, true, &write_err) && ok) {
+        *err = write_err;
+        ok = false;
     }
     for (size_t i = 0; ok && i < options->function_count; i++) {
         if (!tree.choices.items[i].has_run) {
@@ -304,6 +316,10 @@ bool st_write_call_tree(const struct st_call_walk *walk, const struct st_tree_op
         }
     }
 
+    for (size_t i = 0; tree.jumps && i < RENDERED_JUMPS; i++) {
+        st_buffer_free(&tree.jumps[i].members);
+    }
+    free(tree.jumps);
     st_vec_free(&tree.names);
     st_vec_free(&tree.chosen_depths);
     st_vec_free(&tree.choices);

@@ -1,7 +1,7 @@
 #include "tools/trace/calls/walk.h"
 
-#include "io/escape.h"
-#include "tools/trace/calls/window.h"
+#include "arch/riscv/decode.h"
+#include "tools/trace/calls/sp_finder.h"
 
 /* Addresses tell threads apart, and cost as much as all the rest. They get this long to be of use.
  */
@@ -11,7 +11,7 @@ struct walker {
     struct st_trace_reader *reader;
     const struct st_trace_facts *facts;
     struct st_calls *calls;
-    struct st_call_window window;
+    struct st_batch_queue queue; /* what has been read, for the tracker to look ahead in */
     struct st_sp_finder *finder; /* NULL unless sp is being taken from addresses */
 };
 
@@ -22,18 +22,60 @@ static void stop_finding_sp(struct walker *walker)
     st_trace_drop_accesses(walker->reader);
 }
 
-static bool release(struct walker *walker, size_t kept)
+/* Queues a batch. Of its effects, the tracker needs only the writes to sp. */
+static void enqueue(struct walker *walker, const struct st_batch *batch)
+{
+    struct st_batch_queue *queue = &walker->queue;
+    struct st_batch blocks = *batch;
+    blocks.access_count = blocks.write_count = 0;
+    st_batch_queue_add(queue, &blocks);
+
+    size_t before = queue->store.writes.count;
+    for (size_t i = 0; i < batch->write_count; i++) {
+        if (batch->writes[i].reg == ST_RV_SP) {
+            st_vec_add(&queue->store.writes, batch->writes[i]);
+        }
+    }
+    if (walker->finder) {
+        st_sp_find(walker->finder, batch, queue);
+    }
+    st_vec_last(&queue->batches)->write_count = queue->store.writes.count - before;
+}
+
+/* Its blocks, and one more for each batch, so that empty ones cannot pile up. */
+static size_t queue_weight(const struct walker *walker)
+{
+    return walker->queue.store.blocks.count + walker->queue.batches.count;
+}
+
+/* Gives the tracker batches for as long as a weight of `kept` stays behind them. */
+static void dequeue(struct walker *walker, size_t kept)
+{
+    struct st_batch_queue *queue = &walker->queue;
+    st_batch_queue_link(queue);
+    size_t done = 0;
+    for (size_t left = queue_weight(walker); done < queue->batches.count; done++) {
+        const struct st_batch *batch = &queue->batches.items[done];
+        left -= batch->block_count + 1;
+        if (left < kept) {
+            break;
+        }
+        st_must(st_calls_feed_ahead(walker->calls, batch, queue->batches.count - done));
+    }
+    st_batch_queue_drop(queue, done);
+}
+
+static void release(struct walker *walker, size_t kept)
 {
     const struct st_trace_facts *facts = walker->facts;
-    if (walker->finder && facts->count > TRIAL_INSTRUCTIONS &&
-        !st_calls_have_switched(walker->calls)) {
+    if (walker->finder && facts->count > TRIAL_INSTRUCTIONS && st_calls_runs_alone(walker->calls)) {
         stop_finding_sp(walker);
-        bool ok = st_call_window_release(&walker->window, walker->calls, 0);
+        dequeue(walker, 0);
         st_calls_forget_sp(walker->calls);
-        return ok;
+    } else {
+        st_calls_revise(walker->calls, facts->has_traps, facts->has_gaps);
+        dequeue(walker, kept);
     }
-    st_calls_revise(walker->calls, facts->has_traps, facts->has_gaps);
-    return st_call_window_release(&walker->window, walker->calls, kept);
 }
 
 static bool follow(struct walker *walker, struct st_error *err)
@@ -45,14 +87,12 @@ static bool follow(struct walker *walker, struct st_error *err)
         struct st_batch batch;
         status = st_trace_next(walker->reader, &batch, &read_err);
         bool has_more = status == ST_TRACE_BATCH;
-        if (has_more && !st_call_window_hold(&walker->window, &batch, walker->finder)) {
-            return st_fail_memory(err);
+        if (has_more) {
+            enqueue(walker, &batch);
         }
-        if (!has_more || st_call_window_weight(&walker->window) >= release_at) {
-            if (!release(walker, has_more ? 2 * ST_CALLS_LOOKAHEAD : 0)) {
-                return st_fail_memory(err);
-            }
-            release_at = st_call_window_weight(&walker->window) + (size_t)4 * ST_CALLS_LOOKAHEAD;
+        if (!has_more || queue_weight(walker) >= release_at) {
+            release(walker, has_more ? 2 * ST_CALLS_LOOKAHEAD : 0);
+            release_at = queue_weight(walker) + (size_t)4 * ST_CALLS_LOOKAHEAD;
         }
     } while (status == ST_TRACE_BATCH && !err->code);
 
@@ -63,7 +103,7 @@ static bool follow(struct walker *walker, struct st_error *err)
     return !err->code;
 }
 
-static void warn_of_doubts(const struct st_call_walk *walk, const struct st_calls *calls)
+static void warn_of_guesses(const struct st_call_walk *walk, const struct st_calls *calls)
 {
     const struct st_trace_facts *facts = st_trace_facts(walk->reader);
     if (facts->lacks_bits) {
@@ -96,23 +136,22 @@ bool st_walk_calls(const struct st_call_walk *walk, struct st_call_listener list
     struct walker walker = {
         .reader = walk->reader,
         .facts = facts,
-        .calls = st_calls_new(&options),
+        .calls = st_must(st_calls_new(&options)),
         .finder = st_sp_finder_new(facts->xlen),
     };
     err->code = 0;
-    bool ok = (walker.calls && walker.finder) || st_fail_memory(err);
 
     /* Logs that have addresses also have registers, or else physical addresses. */
     if (facts->has_writes || strcmp(facts->format, "symtrail") != 0) {
         stop_finding_sp(&walker);
     }
-    ok = ok && follow(&walker, err);
+    bool ok = follow(&walker, err);
     if (ok) {
-        warn_of_doubts(walk, walker.calls);
+        warn_of_guesses(walk, walker.calls);
     }
 
     st_sp_finder_free(walker.finder);
-    st_call_window_free(&walker.window);
+    st_batch_queue_free(&walker.queue);
     st_calls_free(walker.calls);
     return ok;
 }
@@ -120,7 +159,7 @@ bool st_walk_calls(const struct st_call_walk *walk, struct st_call_listener list
 void st_put_function_name(struct st_buffer *out, struct st_call_function function)
 {
     if (function.symbol) {
-        st_put_untyped(out, function.symbol->name);
+        st_put_text(out, function.symbol->name);
     } else {
         st_put_address(out, function.start);
     }
@@ -128,6 +167,13 @@ void st_put_function_name(struct st_buffer *out, struct st_call_function functio
         st_put_char(out, ' ');
         st_put_mismatch(out, st_trace_origin_path(function.origin));
     }
+}
+
+void st_json_call_function(struct st_json *json, struct st_call_function function)
+{
+    st_json_function(json, function.symbol ? function.symbol->name : NULL,
+                     st_function_is_mismatched(function));
+    st_json_address(json, "address", function.start);
 }
 
 bool st_spill_to(struct st_buffer *out, const struct st_output *output, bool is_last,

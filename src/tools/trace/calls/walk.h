@@ -22,6 +22,9 @@ bool st_walk_calls(const struct st_call_walk *walk, struct st_call_listener list
 /* A function's name for people, or for want of one, its address. */
 void st_put_function_name(struct st_buffer *out, struct st_call_function function);
 
+/* The keys "function", "reason" and "address". */
+void st_json_call_function(struct st_json *json, struct st_call_function function);
+
 /*
  * Writes the buffer out once it is large, or if `is_last`. It does nothing once err->code is set,
  * and is then false, so a listener may call it whatever has gone before.

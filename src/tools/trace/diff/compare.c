@@ -2,12 +2,9 @@
 
 #include <inttypes.h>
 
+#include "base/must.h"
 #include "tools/trace/diff/effects.h"
 #include "tools/trace/ring.h"
-
-/* Spike and QEMU begin in a ROM of their own, and their two differ. */
-#define BOOT_ROM 0x1000
-#define BOOT_ROM_INSTRUCTIONS 8
 
 struct comparison {
     const struct st_diff_options *options;
@@ -30,13 +27,16 @@ static void pass_start(struct comparison *run, unsigned side, size_t count)
     }
 }
 
-/* A program that itself lies at that address does not run straight on and then jump far away. */
+/*
+ * Spike's ROM and QEMU's differ, so they are passed over. A program that itself lies at that
+ * address does not run straight on and then jump far away.
+ */
 static size_t boot_rom_length(struct st_side *side)
 {
-    for (size_t i = 0; i <= BOOT_ROM_INSTRUCTIONS; i++) {
+    for (size_t i = 0; i <= ST_RV_BOOT_ROM_SIZE / 4; i++) {
         const struct st_diff_step *step = st_side_peek(side, i);
-        if (!step || step->pc != BOOT_ROM + 4 * i) {
-            return step && step->pc >= 16 * BOOT_ROM && i >= 4 ? i : 0;
+        if (!step || step->pc != ST_RV_BOOT_ROM + 4 * i) {
+            return step && step->pc >= 16 * ST_RV_BOOT_ROM && i >= 4 ? i : 0;
         }
     }
     return 0;
@@ -55,7 +55,7 @@ static bool writes_integer(struct comparison *run, const struct st_diff_step *st
  * Passes over the fewest instructions that give both one pc. Only one log loses any, but for those
  * that a log with gaps would leave out.
  */
-static bool align_starts(struct comparison *run, struct st_error *err)
+static void align_starts(struct comparison *run)
 {
     const struct st_diff_side_result *sides = run->result->sides;
     bool has_gaps = sides[ST_DUT].facts->has_gaps || sides[ST_REF].facts->has_gaps;
@@ -63,9 +63,8 @@ static bool align_starts(struct comparison *run, struct st_error *err)
     size_t best[2] = {0, 0};
     size_t cost = SIZE_MAX;
     bool may_start[2] = {true, true};
-    bool ok = true;
-    for (size_t distance = 0; ok && distance < st_min(cost, ST_DIFF_START_WINDOW); distance++) {
-        for (unsigned side = 0; ok && side < 2; side++) {
+    for (size_t distance = 0; distance < st_min(cost, ST_DIFF_START_WINDOW); distance++) {
+        for (unsigned side = 0; side < 2; side++) {
             const struct st_diff_step *step = st_side_peek(&run->sides[side], distance);
             if (!step || st_map_get(&seen[side], step->pc)) {
                 continue;
@@ -76,8 +75,9 @@ static bool align_starts(struct comparison *run, struct st_error *err)
                 best[side] = distance;
                 best[!side] = other - 1;
             }
-            ok = !may_start[side] || st_map_put(&seen[side], step->pc, distance + 1) ||
-                 st_fail_memory(err);
+            if (may_start[side]) {
+                st_must(st_map_put(&seen[side], step->pc, distance + 1));
+            }
             may_start[side] &= has_gaps && !writes_integer(run, step);
         }
     }
@@ -85,14 +85,13 @@ static bool align_starts(struct comparison *run, struct st_error *err)
         pass_start(run, side, best[side]);
         st_map_free(&seen[side]);
     }
-    return ok;
 }
 
 static bool find_start(struct comparison *run, struct st_error *err)
 {
     const struct st_diff_options *options = run->options;
     bool starts_in_rom =
-        options->has_start && options->start_pc - BOOT_ROM < 4ULL * BOOT_ROM_INSTRUCTIONS;
+        options->has_start && options->start_pc - ST_RV_BOOT_ROM < ST_RV_BOOT_ROM_SIZE;
     for (unsigned side = 0; side < 2 && !starts_in_rom; side++) {
         pass_start(run, side, boot_rom_length(&run->sides[side]));
     }
@@ -113,7 +112,10 @@ static bool find_start(struct comparison *run, struct st_error *err)
                 err, "%s: it has no instruction of the hart that is compared; see --hart", name);
         }
     }
-    return options->has_start || align_starts(run, err);
+    if (!options->has_start) {
+        align_starts(run);
+    }
+    return true;
 }
 
 /* Whether the instruction cannot have gone on to `next_pc` but through a trap. */
@@ -299,8 +301,10 @@ static void account_for_fields(struct comparison *run)
 static bool compare(struct comparison *run, struct st_error *err)
 {
     struct st_side *dut = &run->sides[ST_DUT];
-    bool ok = find_start(run, err) &&
-              (st_states_foresee(run->effects.states, run->sides) || st_fail_memory(err));
+    bool ok = find_start(run, err);
+    if (ok) {
+        st_states_foresee(run->effects.states, run->sides);
+    }
     while (ok && advance(run)) {
     }
     if (ok && run->result->difference.kind == ST_SAME) {
@@ -317,7 +321,8 @@ static bool compare(struct comparison *run, struct st_error *err)
     bool differs = run->result->difference.kind != ST_SAME && !run->effects.overdue;
     if (ok && differs && dut->ring && dut->taken) {
         st_side_finish_ring(dut);
-        st_put_ring(&run->result->ring, dut->ring, true);
+        st_put_ring(&run->result->ring, dut->ring);
+        st_must(!run->result->ring.failed);
     }
     for (unsigned side = 0; side < 2; side++) {
         if (run->sides[side].has_failed) {
@@ -325,8 +330,7 @@ static bool compare(struct comparison *run, struct st_error *err)
             return false;
         }
     }
-    return ok &&
-           (!(run->effects.is_out_of_memory || run->result->ring.failed) || st_fail_memory(err));
+    return ok;
 }
 
 bool st_diff_logs(struct st_trace_reader *const readers[2], const struct st_diff_options *options,
@@ -340,10 +344,7 @@ bool st_diff_logs(struct st_trace_reader *const readers[2], const struct st_diff
                        dut->name, dut->xlen, ref->name, ref->xlen);
     }
 
-    struct comparison *run = calloc(1, sizeof *run);
-    if (!run) {
-        return st_fail_memory(err);
-    }
+    struct comparison *run = st_xnew(struct comparison);
     run->options = run->effects.options = options;
     run->result = run->effects.result = result;
     run->effects.is_same_format = strcmp(dut->format, ref->format) == 0;
@@ -353,10 +354,8 @@ bool st_diff_logs(struct st_trace_reader *const readers[2], const struct st_diff
         options->ring_size ? st_ring_new(options->ring_size, options->program, dut) : NULL;
     run->sides[ST_DUT].ring = ring;
 
-    bool ok = ring || !options->ring_size ? compare(run, err) : st_fail_memory(err);
-    if (ring) {
-        st_ring_free(ring);
-    }
+    bool ok = compare(run, err);
+    st_ring_free(ring);
     st_side_free(&run->sides[ST_DUT]);
     st_side_free(&run->sides[ST_REF]);
     st_diff_effects_free(&run->effects);

@@ -1,8 +1,5 @@
 #include "tools/trace/diff/pair.h"
 
-#define CSR_STVAL 0x143
-#define CSR_MTVAL 0x343
-
 const struct st_rv_instruction *st_diff_effects_decode(struct st_diff_effects *effects,
                                                        uint32_t bits)
 {
@@ -14,35 +11,6 @@ const struct st_rv_instruction *st_diff_effects_decode(struct st_diff_effects *e
         }
     }
     return &slot->instruction;
-}
-
-bool st_pair_lacks(struct st_diff_effects *effects, struct st_pair *pair, struct st_one_sided what)
-{
-    struct st_diff_result *result = effects->result;
-    unsigned other = !what.side;
-    bool is_expected = !what.is_optional && !pair->steps[other]->is_unfinished;
-    bool is_recorded = effects->states[other].records >> what.record & 1;
-    struct st_difference difference = {.kind = what.kind, .which = what.which};
-    difference.values[what.side] = what.value;
-    difference.is_absent[other] = true;
-    if (is_expected && is_recorded) {
-        pair->is_excused |= what.has_excuse;
-        result->difference = what.has_excuse ? result->difference : difference;
-        return !what.has_excuse;
-    }
-
-    result->sides[what.side].own_fields |= what.field;
-    if (is_expected && !what.has_excuse && !(effects->absent_kinds[other] >> what.record & 1)) {
-        effects->absent_kinds[other] |= 1U << what.record;
-        effects->absences[other][what.record] = (struct st_absence){
-            .difference = difference,
-            .pc = pair->steps[ST_DUT]->pc,
-            .previous_pc = result->previous_pc,
-            .indexes = {pair->steps[ST_DUT]->index, pair->steps[ST_REF]->index},
-            .compared = result->compared,
-        };
-    }
-    return false;
 }
 
 /* Whether either log has now shown that it records something that it lacked before. */
@@ -133,8 +101,8 @@ static bool may_omit_tval(const struct st_trap *trap)
 static bool tvals_agree(struct st_diff_effects *effects, struct st_pair *pair,
                         const struct st_trap *dut, const struct st_trap *ref)
 {
-    bool has_excuse = st_is_skipped_csr(effects->options, CSR_MTVAL) ||
-                      st_is_skipped_csr(effects->options, CSR_STVAL) ||
+    bool has_excuse = st_is_skipped_csr(effects->options, ST_CSR_MTVAL) ||
+                      st_is_skipped_csr(effects->options, ST_CSR_STVAL) ||
                       effects->outside.registers[pair->decoded->rs1];
     if (dut->has_tval != ref->has_tval) {
         uint64_t tval = dut->has_tval ? dut->tval : ref->tval;
@@ -204,15 +172,13 @@ bool st_diff_effects_trap_alike(struct st_diff_effects *effects,
 static void spread_to_memory(struct st_diff_effects *effects, const struct st_pair *pair)
 {
     struct st_outside *outside = &effects->outside;
-    bool ok =
-        st_outside_mark(outside, pair->address, pair->decoded->access_size, pair->takes_outside);
+    st_outside_mark(outside, pair->address, pair->decoded->access_size, pair->takes_outside);
     for (unsigned side = 0; side < 2 && pair->accesses[ST_STORE][side].count != 1; side++) {
-        for (uint32_t i = 0; ok && i < pair->steps[side]->access_count; i++) {
+        for (uint32_t i = 0; i < pair->steps[side]->access_count; i++) {
             const struct st_access *access = &pair->steps[side]->accesses[i];
-            ok = st_outside_mark(outside, access->address, access->size, pair->takes_outside);
+            st_outside_mark(outside, access->address, access->size, pair->takes_outside);
         }
     }
-    effects->is_out_of_memory |= !ok;
 }
 
 static void spread(struct st_diff_effects *effects, const struct st_pair *pair)

@@ -26,7 +26,6 @@ struct st_diff_effects {
     const struct st_diff_options *options;
     struct st_diff_result *result; /* its fields and `excused` are kept up */
     bool is_same_format;
-    bool is_out_of_memory;
     struct st_log_state states[2];
     const struct st_absence *overdue; /* one that has now turned out to be a difference */
 
@@ -34,7 +33,7 @@ struct st_diff_effects {
     struct st_outside outside;
     unsigned absent_kinds[2];
     struct st_absence absences[2][ST_RECORD_KINDS]; /* the first of each */
-    uint32_t write_places[2][ST_REGISTER_COUNT];    /* among those of the instruction at hand */
+    uint32_t write_places[2][ST_WRITE_TARGETS];     /* among those of the instruction at hand */
     ST_VEC(struct st_accessed_byte) bytes[2];
     struct st_decoded_slot decoded[ST_DECODED_SLOTS];
 };

@@ -1,5 +1,6 @@
 #include "tools/trace/diff/input.h"
 
+#include "base/must.h"
 #include "tools/trace/ring.h"
 
 /* A copy of a batch, kept until all of it has been taken. Its arrays follow it. */
@@ -21,10 +22,8 @@ static struct st_held_batch *hold(const struct st_batch *batch)
     size_t accesses_size = batch->access_count * sizeof *batch->accesses;
     size_t writes_size = batch->write_count * sizeof *batch->writes;
     size_t blocks_size = batch->block_count * sizeof *batch->blocks;
-    struct st_held_batch *held = malloc(sizeof *held + accesses_size + writes_size + blocks_size);
-    if (!held) {
-        return NULL;
-    }
+    struct st_held_batch *held =
+        st_must(malloc(sizeof *held + accesses_size + writes_size + blocks_size));
 
     uint8_t *at = (uint8_t *)(held + 1);
     *held = (struct st_held_batch){.batch = *batch};
@@ -90,12 +89,6 @@ static void end(struct st_side *side)
     }
 }
 
-static void run_out_of_memory(struct st_side *side)
-{
-    (void)st_fail_memory(&side->err);
-    side->has_failed = side->has_ended = true;
-}
-
 /* A fault in a handler's first fetch repeats for good, and a log may tell of each. */
 static bool repeats_a_trap(const struct st_side *side, const struct st_batch *batch)
 {
@@ -114,11 +107,8 @@ static void read_batch(struct st_side *side)
     if (repeats_a_trap(side, &batch)) {
         return;
     }
-    struct st_held_batch *held = st_vec_reserve(&side->ahead, batch.count) ? hold(&batch) : NULL;
-    if (!held) {
-        run_out_of_memory(side);
-        return;
-    }
+    st_must(st_vec_reserve(&side->ahead, batch.count));
+    struct st_held_batch *held = hold(&batch);
     *(side->newest ? &side->newest->later : &side->oldest) = held;
     side->newest = held;
     unfold(side, held);
@@ -127,9 +117,7 @@ static void read_batch(struct st_side *side)
 void st_side_fill(struct st_side *side, size_t count)
 {
     if (side->next && !side->has_ended) {
-        side->ahead.count -= side->next;
-        memmove(side->ahead.items, side->ahead.items + side->next,
-                side->ahead.count * sizeof *side->ahead.items);
+        st_vec_drop_front(&side->ahead, side->next);
         side->next = 0;
     }
     while (!side->has_ended && side->ahead.count < count) {
@@ -141,8 +129,8 @@ void st_side_release(struct st_side *side)
 {
     while (side->oldest != side->last.batch) {
         struct st_held_batch *held = side->oldest;
-        if (side->ring && !st_ring_add(side->ring, &held->batch)) {
-            run_out_of_memory(side);
+        if (side->ring) {
+            st_ring_add(side->ring, &held->batch);
         }
         side->oldest = held->later;
         free(held);
@@ -151,13 +139,9 @@ void st_side_release(struct st_side *side)
 
 void st_side_finish_ring(struct st_side *side)
 {
-    if (side->taken) {
-        const struct st_batch *batch = &side->last.batch->batch;
-        uint32_t count = (uint32_t)(side->last.index - batch->first_index + 1);
-        if (!st_ring_add_part(side->ring, batch, count)) {
-            run_out_of_memory(side);
-        }
-    }
+    assert(side->taken > 0);
+    const struct st_batch *batch = &side->last.batch->batch;
+    st_ring_add_part(side->ring, batch, (uint32_t)(side->last.index - batch->first_index + 1));
 }
 
 void st_side_free(struct st_side *side)

@@ -56,6 +56,6 @@ struct st_one_sided {
 /* Records a difference if the other log should have it too. Returns whether it did. */
 bool st_pair_lacks(struct st_diff_effects *effects, struct st_pair *pair, struct st_one_sided what);
 
-/* compare_writes.c and compare_accesses.c: false, with the difference recorded, if there is one. */
+/* Both are false, with the difference recorded, if there is one. */
 bool st_writes_agree(struct st_diff_effects *effects, struct st_pair *pair);
 bool st_accesses_agree(struct st_diff_effects *effects, struct st_pair *pair, enum st_access_op op);

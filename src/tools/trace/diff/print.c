@@ -3,8 +3,8 @@
 #include <inttypes.h>
 
 #include "arch/riscv/registers.h"
-#include "io/escape.h"
-#include "tools/trace/lib/program/program.h"
+#include "symbolize/result.h"
+#include "tools/trace/lib/listing.h"
 
 static const char *const side_keys[] = {"dut", "ref"};
 static const char *const side_names[] = {"DUT", "reference"};
@@ -34,10 +34,8 @@ static const char *const field_names[] = {
 
 static void put_register(struct st_buffer *out, unsigned reg)
 {
-    if (reg < ST_FIRST_CSR) {
-        st_put(out, st_rv_register_name(reg));
-    } else if (st_is_csr(reg)) {
-        st_rv_put_csr(out, reg - ST_FIRST_CSR);
+    if (reg < ST_FIRST_VECTOR) {
+        st_put_register(out, reg);
     } else if (reg < ST_USED_VTYPE) {
         st_put_format(out, "v%u", reg - ST_FIRST_VECTOR);
     } else {
@@ -88,14 +86,20 @@ static void put_fields(struct st_buffer *out, unsigned fields, unsigned compared
     }
 }
 
-static void put_json_fields(struct st_buffer *out, unsigned fields, const char *separator)
+static void json_fields(struct st_json *json, unsigned fields)
 {
     for (unsigned i = 0; i < ST_COUNT(field_names); i++) {
         if (fields >> i & 1) {
-            st_put_format(out, "%s\"%s\"", separator, field_names[i]);
-            separator = ",";
+            st_json_string(json, NULL, field_names[i]);
         }
     }
+}
+
+static void json_field_array(struct st_json *json, const char *key, unsigned fields)
+{
+    st_json_array(json, key);
+    json_fields(json, fields);
+    st_json_end_array(json);
 }
 
 /* " in smooth at average.c:31", or as much of it as is known. */
@@ -105,14 +109,14 @@ static void put_place(struct st_buffer *out, const struct st_diff_result *result
     struct symtrail_result found = st_trace_lookup(program, result->origin, pc);
     if (found.frame.function) {
         st_put(out, " in ");
-        st_put_untyped(out, found.frame.function);
+        st_put_text(out, st_frame_function(&found.frame));
     } else if (found.reason == SYMTRAIL_MODULE_MISMATCHED) {
         st_put_char(out, ' ');
         st_put_mismatch(out, found.module);
     }
     if (found.frame.file && found.frame.line) {
         st_put(out, " at ");
-        st_put_untyped(out, found.frame.file);
+        st_put_text(out, st_frame_file(&found.frame));
         st_put_format(out, ":%u", found.frame.line);
     }
 }
@@ -205,8 +209,7 @@ static void put_side(struct st_buffer *out, const struct st_diff_result *result,
 
 static bool is_cut(const struct st_diff_side_result *side)
 {
-    return !side->goes_on &&
-           (side->facts->is_cut || side->facts->stated_count > side->facts->count);
+    return !side->goes_on && st_trace_is_cut(side->facts);
 }
 
 /* What "the same" does not cover. */
@@ -266,55 +269,47 @@ void st_put_diff_text(struct st_buffer *out, const struct st_diff_result *result
     }
 }
 
-static void put_json_difference(struct st_buffer *out, const struct st_diff_result *result,
-                                struct st_trace_program *program)
+static void json_difference(struct st_json *json, const struct st_diff_result *result,
+                            struct st_trace_program *program)
 {
-    const struct st_difference *difference = &result->difference;
-    st_put_format(out, ",\"index\":%" PRIu64 ",\"pc\":\"0x%" PRIx64 "\",\"field\":\"",
-                  result->sides[ST_DUT].index, result->pc);
-    put_field(out, difference);
-    st_put_char(out, '"');
+    struct st_buffer text = {0};
+    st_json_number(json, "index", result->sides[ST_DUT].index);
+    st_json_address(json, "pc", result->pc);
+    put_field(&text, &result->difference);
+    st_json_take(json, "field", &text);
     for (unsigned side = 0; side < 2; side++) {
-        st_put_format(out, ",\"%s\":", side_keys[side]);
-        if (difference->is_absent[side]) {
-            st_put(out, "null");
+        if (result->difference.is_absent[side]) {
+            st_json_null(json, side_keys[side]);
         } else {
-            st_put_char(out, '"');
-            put_number(out, result, side, 1);
-            st_put_char(out, '"');
+            put_number(&text, result, side, 1);
+            st_json_take(json, side_keys[side], &text);
         }
     }
-    st_put_format(out, ",\"ref_index\":%" PRIu64, result->sides[ST_REF].index);
+    st_buffer_free(&text);
+    st_json_number(json, "ref_index", result->sides[ST_REF].index);
     if (result->compared) {
-        st_put_format(out, ",\"previous_pc\":\"0x%" PRIx64 "\"", result->previous_pc);
+        st_json_address(json, "previous_pc", result->previous_pc);
     }
 
     struct symtrail_result found = st_trace_lookup(program, result->origin, result->pc);
-    st_put(out, ",\"function\":");
-    st_put_json_untyped(out, found.frame.function);
-    st_put(out, found.reason == SYMTRAIL_MODULE_MISMATCHED ? ST_JSON_MISMATCH : "");
-    st_put(out, ",\"file\":");
-    st_put_json_untyped(out, found.frame.file);
-    st_put_format(out, ",\"line\":%u", found.frame.line);
+    st_json_function(json, st_frame_function(&found.frame),
+                     found.reason == SYMTRAIL_MODULE_MISMATCHED);
+    st_json_text(json, "file", st_frame_file(&found.frame));
+    st_json_number(json, "line", found.frame.line);
 }
 
-/* It closes one list, and leaves another open. */
-static void put_json_limits(struct st_buffer *out, const struct st_diff_result *result)
+static void json_limits(struct st_json *json, const struct st_diff_result *result)
 {
-    st_put(out, "],\"not_compared\":[");
-    put_json_fields(out, result->unchecked_fields, "");
-    for (unsigned side = 0; side < 2; side++) {
-        st_put_format(out, "],\"only_in_%s\":[", side_keys[side]);
-        put_json_fields(out, result->sides[side].own_fields, "");
-    }
-    st_put(out, "],\"cut\":[");
-    const char *separator = "";
+    json_field_array(json, "not_compared", result->unchecked_fields);
+    json_field_array(json, "only_in_dut", result->sides[ST_DUT].own_fields);
+    json_field_array(json, "only_in_ref", result->sides[ST_REF].own_fields);
+    st_json_array(json, "cut");
     for (unsigned side = 0; side < 2; side++) {
         if (is_cut(&result->sides[side])) {
-            st_put_format(out, "%s\"%s\"", separator, side_keys[side]);
-            separator = ",";
+            st_json_string(json, NULL, side_keys[side]);
         }
     }
+    st_json_end_array(json);
 }
 
 void st_put_diff_json(struct st_buffer *out, const struct st_diff_result *result,
@@ -323,23 +318,28 @@ void st_put_diff_json(struct st_buffer *out, const struct st_diff_result *result
     const struct st_diff_side_result *dut = &result->sides[ST_DUT];
     const struct st_diff_side_result *ref = &result->sides[ST_REF];
     bool is_same = result->difference.kind == ST_SAME;
-    st_put_format(out, "{\"same\":%s,\"compared\":%" PRIu64, is_same ? "true" : "false",
-                  result->compared);
+    struct st_json json = st_json_into(out);
+    st_json_object(&json, NULL);
+    st_json_bool(&json, "same", is_same);
+    st_json_number(&json, "compared", result->compared);
     if (!is_same) {
-        put_json_difference(out, result, program);
+        json_difference(&json, result, program);
     }
 
-    st_put(out, ",\"fields\":[\"pc\"");
-    put_json_fields(out, result->fields, ",");
+    st_json_array(&json, "fields");
+    st_json_string(&json, NULL, "pc");
+    json_fields(&json, result->fields);
+    st_json_end_array(&json);
     if (is_same) {
-        put_json_limits(out, result);
+        json_limits(&json, result);
     }
-    st_put_format(out,
-                  "],\"ended_early\":%s,\"excused\":%" PRIu64 ",\"skipped\":{\"dut\":%" PRIu64
-                  ",\"ref\":%" PRIu64 "}}\n",
-                  dut->goes_on   ? "\"ref\""
-                  : ref->goes_on ? "\"dut\""
-                                 : "null",
-                  result->excused, dut->before_start + dut->only_here,
-                  ref->before_start + ref->only_here);
+    st_json_string(&json, "ended_early", dut->goes_on ? "ref" : ref->goes_on ? "dut" : NULL);
+    st_json_number(&json, "excused", result->excused);
+
+    st_json_object(&json, "skipped");
+    st_json_number(&json, "dut", dut->before_start + dut->only_here);
+    st_json_number(&json, "ref", ref->before_start + ref->only_here);
+    st_json_end_object(&json);
+    st_json_end_object(&json);
+    st_json_end_line(&json);
 }

@@ -1,7 +1,8 @@
 #include "tools/trace/diff/state.h"
 
+#include "base/must.h"
+
 #define FORESEEN_INSTRUCTIONS 8192
-#define OPCODE_SYSTEM 0x73
 #define FFLAGS_BITS 5
 
 #define BIT(kind) (1U << ST_RECORDS_##kind)
@@ -45,7 +46,7 @@ enum st_record_kind st_kind_of_write(uint32_t reg, uint32_t bits)
                : reg < ST_FIRST_CSR ? ST_RECORDS_FLOATS
                                     : ST_RECORDS_VECTORS;
     }
-    if ((bits & 0x7f) == OPCODE_SYSTEM && (bits >> 12 & 3) != 0) {
+    if (st_rv_major(bits) == ST_RV_MAJOR_SYSTEM && (bits >> 12 & 3) != 0) {
         return ST_RECORDS_CSRS;
     }
     return reg == ST_FIRST_CSR + ST_CSR_FFLAGS ? ST_RECORDS_FFLAGS : ST_RECORDS_IMPLICIT_CSRS;
@@ -156,12 +157,9 @@ static unsigned held_once(const struct census *own, const struct census *other,
                    (is_same_format ? BIT(TVAL) : 0));
 }
 
-bool st_states_foresee(struct st_log_state states[2], struct st_side sides[2])
+void st_states_foresee(struct st_log_state states[2], struct st_side sides[2])
 {
-    struct st_log_state *scratch = malloc(sizeof *scratch);
-    if (!scratch) {
-        return false;
-    }
+    struct st_log_state *scratch = st_xnew(struct st_log_state);
     struct census censuses[2] = {0};
     const struct st_trace_facts *facts[2];
     for (unsigned side = 0; side < 2; side++) {
@@ -178,5 +176,4 @@ bool st_states_foresee(struct st_log_state states[2], struct st_side sides[2])
                                                               facts[side], is_same_format);
         states[side].records = records | implied_by(records, facts[side]->format);
     }
-    return true;
 }

@@ -7,12 +7,8 @@
 #pragma once
 
 #include "arch/riscv/decode.h"
+#include "arch/riscv/encoding.h"
 #include "tools/trace/diff/input.h"
-
-#define ST_CSR_FFLAGS 0x001
-#define ST_CSR_FRM 0x002
-#define ST_CSR_FCSR 0x003
-#define ST_CSR_MSTATUS 0x300
 
 enum st_record_kind {
     ST_RECORDS_LOADS = ST_LOAD,
@@ -30,11 +26,11 @@ enum st_record_kind {
 
 /* A zeroed one has been told nothing. */
 struct st_log_state {
-    uint64_t values[ST_REGISTER_COUNT]; /* of a wide register, the lowest 64 bits */
-    uint32_t known;                     /* a bit for each integer register that it has written */
-    bool knows_status;                  /* a trap changes mstatus, and no log says so */
-    unsigned records;                   /* a bit for each enum st_record_kind */
-    unsigned fields;                    /* a set of enum st_trace_field that it has had */
+    uint64_t values[ST_WRITE_TARGETS]; /* of a wide register, the lowest 64 bits */
+    uint32_t known;                    /* a bit for each integer register that it has written */
+    bool knows_status;                 /* a trap changes mstatus, and no log says so */
+    unsigned records;                  /* a bit for each enum st_record_kind */
+    unsigned fields;                   /* a set of enum st_trace_field that it has had */
 };
 
 /* The CSR that stands for all the views of one state: mstatus for sstatus, fcsr for fflags. */
@@ -46,4 +42,4 @@ enum st_record_kind st_kind_of_write(uint32_t reg, uint32_t bits);
 unsigned st_state_apply(struct st_log_state *state, const struct st_diff_step *step, unsigned xlen);
 
 /* Looks ahead in both logs, so that `records` is right from the first instruction on. */
-bool st_states_foresee(struct st_log_state states[2], struct st_side sides[2]);
+void st_states_foresee(struct st_log_state states[2], struct st_side sides[2]);

@@ -1,13 +1,14 @@
 #include "tools/trace/diff/taint.h"
 
-#define CSR_SIP 0x144
-#define CSR_MIP 0x344
+#include "arch/riscv/encoding.h"
+#include "base/must.h"
+
 #define IN_USE 0x100 /* in a mask of bytes, since a map holds no 0 */
 
 bool st_is_skipped_csr(const struct st_diff_options *options, unsigned csr)
 {
     bool is_counter = (csr >> 8 == 0xb || csr >> 8 == 0xc) && (csr & 0x7f) < 32;
-    return is_counter || csr == CSR_MIP || csr == CSR_SIP ||
+    return is_counter || csr == ST_CSR_MIP || csr == ST_CSR_SIP ||
            (options->skips_csr && options->skips_csr[csr]);
 }
 
@@ -31,16 +32,14 @@ bool st_outside_holds(const struct st_outside *outside, uint64_t address, unsign
     return false;
 }
 
-bool st_outside_mark(struct st_outside *outside, uint64_t address, unsigned size, bool is_outside)
+void st_outside_mark(struct st_outside *outside, uint64_t address, unsigned size, bool is_outside)
 {
     if (!is_outside && !st_outside_holds(outside, address, size)) {
-        return true;
+        return;
     }
-    bool ok = true;
-    for (uint64_t at = address; ok && at != address + size; at++) {
+    for (uint64_t at = address; at != address + size; at++) {
         uint64_t bit = 1U << at % 8;
         uint64_t mask = (st_map_get(&outside->bytes, at / 8) & ~bit) | IN_USE;
-        ok = st_map_put(&outside->bytes, at / 8, is_outside ? mask | bit : mask);
+        st_must(st_map_put(&outside->bytes, at / 8, is_outside ? mask | bit : mask));
     }
-    return ok;
 }

@@ -31,8 +31,7 @@ ST_INLINE bool st_outside_has_operand(const struct st_outside *outside,
 
 bool st_outside_holds(const struct st_outside *outside, uint64_t address, unsigned size);
 
-/* False when memory is out. */
-bool st_outside_mark(struct st_outside *outside, uint64_t address, unsigned size, bool is_outside);
+void st_outside_mark(struct st_outside *outside, uint64_t address, unsigned size, bool is_outside);
 
 /* The place that remembers this pair of excused values, if any does. */
 ST_INLINE uint64_t *st_outside_slot(struct st_outside *outside, uint64_t dut, uint64_t ref)

@@ -5,6 +5,7 @@
  * them.
  */
 #include "arch/riscv/decode.h"
+#include "base/must.h"
 #include "tools/trace/export/export.h"
 #include "tools/trace/export/model_input.h"
 
@@ -88,16 +89,6 @@ static struct head head_of(const struct st_step *step, unsigned xlen)
     return head;
 }
 
-static bool prepare(struct writer *writer, const struct st_code *code)
-{
-    bool ok = st_vec_reserve(&writer->heads, code->steps.count - writer->heads.count);
-    for (; ok && writer->heads.count < code->steps.count; writer->heads.count++) {
-        size_t step = writer->heads.count;
-        writer->heads.items[step] = head_of(&code->steps.items[step], writer->xlen);
-    }
-    return ok;
-}
-
 /* After an interrupt that the log does not tell of, the branch counts as taken. */
 static void decide(struct writer *writer, uint64_t pc)
 {
@@ -132,8 +123,9 @@ static bool put_batch(void *context, const struct st_batch *batch, const struct 
                       struct st_error *err)
 {
     struct writer *writer = context;
-    if (!prepare(writer, batch->code)) {
-        return st_fail_memory(err);
+    while (writer->heads.count < batch->code->steps.count) {
+        st_vec_add(&writer->heads,
+                   head_of(&batch->code->steps.items[writer->heads.count], writer->xlen));
     }
 
     size_t next = 0;
@@ -146,10 +138,7 @@ static bool put_batch(void *context, const struct st_batch *batch, const struct 
         }
 
         struct record *records =
-            (void *)st_buffer_room(&writer->out, block.count * sizeof *records);
-        if (!records) {
-            return st_fail_memory(err);
-        }
+            (void *)st_must(st_buffer_room(&writer->out, block.count * sizeof *records));
         for (uint32_t j = 0; j < block.count; j++) {
             records[j] = (struct record){writer->heads.items[block.first_step + j]};
             next = add_accesses(&records[j], batch, next, position++);

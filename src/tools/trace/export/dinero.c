@@ -1,5 +1,6 @@
 /* Dinero IV's default input: "i|r|w ADDRESS SIZE" in hexadecimal, a line for each access. */
 #include "arch/riscv/size.h"
+#include "base/must.h"
 #include "tools/trace/export/export.h"
 #include "tools/trace/export/model_input.h"
 
@@ -23,30 +24,25 @@ static void put_line(struct st_buffer *out, char kind, uint64_t address, unsigne
     st_put_char(out, '\n');
 }
 
-static bool prepare(struct writer *writer, const struct st_code *code)
+static void prepare(struct writer *writer, const struct st_code *code)
 {
     struct st_buffer line = {0};
-    bool ok = st_vec_reserve(&writer->fetches, code->steps.count - writer->fetches.count);
-    while (ok && writer->fetches.count < code->steps.count) {
+    while (writer->fetches.count < code->steps.count) {
         const struct st_step *step = &code->steps.items[writer->fetches.count];
-        struct fetch *fetch = &writer->fetches.items[writer->fetches.count++];
         st_buffer_clear(&line);
         put_line(&line, 'i', step->pc, st_rv_size(step->bits));
-        ok = !line.failed;
-        *fetch = (struct fetch){.length = ok ? (uint8_t)line.bytes.count : 0};
-        memcpy(fetch->text, ok ? line.bytes.items : "", fetch->length);
+        struct fetch fetch = {.length = (uint8_t)line.bytes.count};
+        memcpy(fetch.text, st_must(st_buffer_string(&line)), fetch.length);
+        st_vec_add(&writer->fetches, fetch);
     }
     st_buffer_free(&line);
-    return ok;
 }
 
 static bool put_batch(void *context, const struct st_batch *batch, const struct st_output *output,
                       struct st_error *err)
 {
     struct writer *writer = context;
-    if (!prepare(writer, batch->code)) {
-        return st_fail_memory(err);
-    }
+    prepare(writer, batch->code);
 
     struct st_buffer *out = &writer->out;
     size_t next = 0;
@@ -54,10 +50,7 @@ static bool put_batch(void *context, const struct st_batch *batch, const struct 
     for (size_t i = 0; i < batch->block_count; i++) {
         struct st_block block = batch->code->blocks.items[batch->blocks[i]];
         for (uint32_t step = block.first_step; step < block.first_step + block.count; step++) {
-            char *at = st_buffer_room(out, sizeof(struct fetch));
-            if (ST_UNLIKELY(!at)) {
-                return st_fail_memory(err);
-            }
+            char *at = st_must(st_buffer_room(out, sizeof(struct fetch)));
             memcpy(at, &writer->fetches.items[step], sizeof(struct fetch));
             st_buffer_keep(out, at + writer->fetches.items[step].length);
 

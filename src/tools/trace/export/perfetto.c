@@ -1,4 +1,5 @@
 /* Perfetto's own format: a Trace message of perfetto_trace.proto, with track events. */
+#include "base/must.h"
 #include "io/protobuf.h"
 #include "tools/trace/export/export.h"
 
@@ -80,12 +81,7 @@ static void describe(struct writer *writer, struct track *track, uint32_t number
 
 static void intern(struct writer *writer, const struct st_calls *calls, uint32_t function)
 {
-    while (writer->is_interned.count <= function) {
-        if (!st_vec_push(&writer->is_interned, false)) {
-            writer->out.failed = true;
-            return;
-        }
-    }
+    st_must(st_vec_extend(&writer->is_interned, function + 1));
     if (!writer->is_interned.items[function]) {
         writer->is_interned.items[function] = true;
         st_put_function_name(&writer->text, st_calls_function(calls, function));
@@ -128,27 +124,21 @@ static void put_switch(struct writer *writer, const struct st_call_event *event,
 static void put_event(struct writer *writer, const struct st_calls *calls,
                       const struct st_call_event *event)
 {
-    while (writer->stacks.count <= event->slot) {
-        if (!st_vec_push(&writer->stacks, (struct track){0})) {
-            writer->out.failed = true;
-            return;
-        }
-    }
+    st_must(st_vec_extend(&writer->stacks, event->slot + 1U));
     struct track *track = &writer->stacks.items[event->slot];
     if (track->uuid != uuid_of(event->context, false)) {
         describe(writer, track, event->context, false);
     }
 
-    bool is_root = event->flags & ST_CALL_IS_ROOT;
-    bool is_start = is_root && (event->flags & ST_CALL_IS_SILENT);
+    bool is_start = (event->flags & ST_CALL_IS_ROOT) && (event->flags & ST_CALL_IS_SILENT);
     uint64_t time = event->index + !is_start;
     if (is_start || (event->flags & ST_CALL_IS_SWITCH)) {
         put_switch(writer, event, time);
     }
-    if (event->kind == ST_CALL_RETURN || event->kind == ST_CALL_TAIL) {
+    if (st_event_closes_frame(event)) {
         put_edge(writer, track, time, SLICE_END);
     }
-    if (event->kind != ST_CALL_RETURN && (event->kind != ST_CALL_RESUME || is_root)) {
+    if (st_event_opens_frame(event)) {
         intern(writer, calls, event->function);
         st_put_number_field(&writer->inner, EVENT_NAME_IID, event->function + 1ULL);
         put_edge(writer, track, time, SLICE_BEGIN);

@@ -1,6 +1,6 @@
-#include <inttypes.h>
-
 #include "tools/trace/file/chunk.h"
+
+#include <inttypes.h>
 
 #define LARGEST_REUSED (4 * ST_MIB) /* of the room for one stream */
 #define MOST_ZEROS (128 * ST_MIB)

@@ -1,17 +1,12 @@
-/* The container of a trace file: a header, then self-checking chunks of compressed streams. */
+/* Reading the container of a trace file: a header, then self-checking chunks of compressed streams.
+ */
 #pragma once
 
 #include <zstd.h>
 
-#include "base/buffer.h"
+#include "base/vec.h"
 #include "tools/trace/input_stream.h"
 #include "tools/trace/lib/file/layout.h"
-
-void st_put_file_header(struct st_buffer *out, unsigned xlen);
-
-/* Appends a chunk of these streams to `out`, and empties them. False when memory is out. */
-bool st_put_chunk(struct st_buffer *out, ZSTD_CCtx *packer,
-                  struct st_buffer streams[ST_STREAM_COUNT]);
 
 /* Set the first two members and zero the rest. */
 struct st_chunk_reader {

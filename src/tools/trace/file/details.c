@@ -1,5 +1,7 @@
 #include "tools/trace/file/details.h"
 
+#include "base/must.h"
+
 ST_INLINE uint64_t read_guessed(struct st_cursor *in, struct st_guess *guess, uint64_t *previous)
 {
     uint64_t number = st_guess_next(guess, *previous);
@@ -19,7 +21,7 @@ void st_detail_decoder_start(struct st_detail_decoder *decoder, struct st_cursor
     decoder->model.unchanged = st_cursor_left(shapes) ? st_read_uleb(shapes) : UINT64_MAX;
 }
 
-static bool read_shape(struct st_detail_decoder *decoder, const struct st_block_run *run,
+static void read_shape(struct st_detail_decoder *decoder, const struct st_block_run *run,
                        unsigned kinds, struct st_cursor *in)
 {
     struct st_detail_model *model = &decoder->model;
@@ -28,9 +30,7 @@ static bool read_shape(struct st_detail_decoder *decoder, const struct st_block_
         st_cursor_fail(in);
         count = 0;
     }
-    if (!st_detail_model_reshape(model, run->number, (uint32_t)count)) {
-        return false;
-    }
+    st_must(st_detail_model_reshape(model, run->number, (uint32_t)count));
 
     struct st_model_slot *slots = model->slots.items + model->shapes.items[run->number].first_slot;
     for (uint64_t i = 0, lowest = 0; i < count; i++) {
@@ -45,29 +45,26 @@ static bool read_shape(struct st_detail_decoder *decoder, const struct st_block_
         lowest = offset;
     }
     st_detail_decoder_start(decoder, in);
-    return true;
 }
 
-/* The shape that a block has on this run. NULL when memory is out. */
+/* The shape that a block has on this run. */
 ST_INLINE const struct st_shape *shape_of(struct st_detail_decoder *decoder,
                                           const struct st_block_run *run, unsigned kinds,
                                           struct st_cursor *in)
 {
-    if (ST_UNLIKELY(decoder->model.unchanged-- == 0) && !read_shape(decoder, run, kinds, in)) {
-        return NULL;
+    if (ST_UNLIKELY(decoder->model.unchanged-- == 0)) {
+        read_shape(decoder, run, kinds, in);
     }
     return &decoder->model.shapes.items[run->number];
 }
 
-bool st_decode_accesses(struct st_detail_decoder *decoder, const struct st_block_run *run,
+void st_decode_accesses(struct st_detail_decoder *decoder, const struct st_block_run *run,
                         struct st_cursor streams[ST_STREAM_COUNT])
 {
     struct st_detail_model *model = &decoder->model;
     const struct st_shape *shape =
         shape_of(decoder, run, ST_ACCESS_KINDS, &streams[ST_STREAM_ACCESS_SHAPES]);
-    if (!shape || !st_vec_reserve(&decoder->accesses, shape->count)) {
-        return false;
-    }
+    st_must(st_vec_reserve(&decoder->accesses, shape->count));
 
     struct st_access *access = decoder->accesses.items + decoder->accesses.count;
     struct st_model_slot *slot = model->slots.items + shape->first_slot;
@@ -89,18 +86,15 @@ bool st_decode_accesses(struct st_detail_decoder *decoder, const struct st_block
                                          &model->previous_value);
         }
     }
-    return true;
 }
 
-bool st_decode_writes(struct st_detail_decoder *decoder, const struct st_block_run *run,
+void st_decode_writes(struct st_detail_decoder *decoder, const struct st_block_run *run,
                       struct st_cursor streams[ST_STREAM_COUNT])
 {
     struct st_detail_model *model = &decoder->model;
     const struct st_shape *shape =
         shape_of(decoder, run, ST_WRITE_KINDS, &streams[ST_STREAM_WRITE_SHAPES]);
-    if (!shape || !st_vec_reserve(&decoder->writes, shape->count)) {
-        return false;
-    }
+    st_must(st_vec_reserve(&decoder->writes, shape->count));
 
     struct st_model_slot *slot = model->slots.items + shape->first_slot;
     for (const struct st_model_slot *end = slot + shape->count; slot < end; slot++) {
@@ -109,7 +103,6 @@ bool st_decode_writes(struct st_detail_decoder *decoder, const struct st_block_r
         decoder->writes.items[decoder->writes.count++] =
             (struct st_write){value, run->position + slot->offset, slot->kind};
     }
-    return true;
 }
 
 void st_detail_decoder_free(struct st_detail_decoder *decoder)

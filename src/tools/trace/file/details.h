@@ -1,15 +1,9 @@
-/* The streams of a trace file that hold accesses and register writes, in both directions. */
+/* Decoding the streams of a trace file that hold accesses and register writes. */
 #pragma once
 
-#include "base/buffer.h"
+#include "base/cursor.h"
 #include "tools/trace/lib/file/layout.h"
 #include "tools/trace/lib/file/model.h"
-
-/* The model must have grown to the batch's code. False when memory is out. */
-bool st_encode_accesses(struct st_detail_model *model, const struct st_batch *batch,
-                        struct st_buffer streams[ST_STREAM_COUNT]);
-bool st_encode_writes(struct st_detail_model *model, const struct st_batch *batch,
-                      struct st_buffer streams[ST_STREAM_COUNT]);
 
 /* Fills the vector of its kind, and leaves the other empty. A zeroed one is empty. */
 struct st_detail_decoder {
@@ -28,10 +22,10 @@ struct st_block_run {
     struct st_block block;
 };
 
-/* Each appends the details of one run. False when memory is out; damage fails a stream. */
-bool st_decode_accesses(struct st_detail_decoder *decoder, const struct st_block_run *run,
+/* Each appends the details of one run. Damage fails a stream. */
+void st_decode_accesses(struct st_detail_decoder *decoder, const struct st_block_run *run,
                         struct st_cursor streams[ST_STREAM_COUNT]);
-bool st_decode_writes(struct st_detail_decoder *decoder, const struct st_block_run *run,
+void st_decode_writes(struct st_detail_decoder *decoder, const struct st_block_run *run,
                       struct st_cursor streams[ST_STREAM_COUNT]);
 
 void st_detail_decoder_free(struct st_detail_decoder *decoder);

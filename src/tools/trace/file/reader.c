@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "arch/riscv/size.h"
+#include "tools/trace/batch_store.h"
 #include "tools/trace/file/chunk.h"
 #include "tools/trace/file/details.h"
 #include "tools/trace/format.h"
@@ -46,19 +47,16 @@ static bool recognize(struct st_slice head)
     return st_slice_starts(head, ST_FILE_MAGIC);
 }
 
-static bool read_note(struct file_reader *reader, struct st_cursor *in)
+static void read_note(struct file_reader *reader, struct st_cursor *in)
 {
     struct st_trace_source *source = reader->source;
     uint64_t kind = st_read_uleb(in);
     uint64_t number = st_read_uleb(in);
     struct st_cursor bytes = st_read_block(in, st_read_uleb(in));
     if (in->failed) {
-        return true;
+        return;
     }
-    char *text = strndup((const char *)bytes.at, st_cursor_left(&bytes));
-    if (!text) {
-        return false;
-    }
+    char *text = st_must(strndup((const char *)bytes.at, st_cursor_left(&bytes)));
 
     if (kind == ST_NOTE_FACTS) {
         source->facts.has_accesses = number & ST_FILE_HAS_ACCESSES;
@@ -79,23 +77,22 @@ static bool read_note(struct file_reader *reader, struct st_cursor *in)
         free(reader->verdict);
         source->facts.verdict = reader->verdict = text;
         source->facts.has_failed = reader->has_just_failed = number;
-        return true;
+        return;
     } else if (kind == ST_NOTE_END) {
         reader->has_ended = true;
         source->facts.stated_count = number;
     }
     free(text);
-    return true;
 }
 
-static bool read_block(struct file_reader *reader, struct st_cursor *in)
+static void read_block(struct file_reader *reader, struct st_cursor *in)
 {
     uint64_t distance = st_read_uleb(in);
     uint64_t pc = reader->code_end + (distance >> 1 ^ (0 - (distance & 1)));
     uint64_t count = st_read_uleb(in);
     if (count == 0 || count > ST_MAX_FILE_BLOCK) {
         st_cursor_fail(in);
-        return true;
+        return;
     }
 
     uint32_t bits[ST_MAX_FILE_BLOCK];
@@ -107,8 +104,8 @@ static bool read_block(struct file_reader *reader, struct st_cursor *in)
         }
         reader->code_end += st_rv_size(bits[i]);
     }
-    uint32_t block = st_code_block(&reader->source->code, pc, bits, (uint32_t)count);
-    return block != ST_NO_BLOCK && st_vec_push(&reader->blocks, block);
+    st_vec_add(&reader->blocks,
+               st_must_add_block(&reader->source->code, pc, bits, (uint32_t)count));
 }
 
 static bool remembers_too_much(const struct file_reader *reader)
@@ -158,19 +155,16 @@ static bool load_chunk(struct file_reader *reader, struct st_error *err)
     }
 
     struct st_cursor *streams = reader->chunks.streams;
-    bool ok = true;
     reader->has_just_failed = false;
-    while (ok && st_cursor_left(&streams[ST_STREAM_NOTES])) {
-        ok = read_note(reader, &streams[ST_STREAM_NOTES]);
+    while (st_cursor_left(&streams[ST_STREAM_NOTES])) {
+        read_note(reader, &streams[ST_STREAM_NOTES]);
     }
-    while (ok && st_cursor_left(&streams[ST_STREAM_CODE]) && !remembers_too_much(reader)) {
-        ok = read_block(reader, &streams[ST_STREAM_CODE]);
+    while (st_cursor_left(&streams[ST_STREAM_CODE]) && !remembers_too_much(reader)) {
+        read_block(reader, &streams[ST_STREAM_CODE]);
     }
-    if (!ok || !st_path_model_grow(&reader->path, reader->blocks.count) ||
-        !st_detail_model_grow(&reader->accesses.model, reader->blocks.count) ||
-        !st_detail_model_grow(&reader->writes.model, reader->blocks.count)) {
-        return st_fail_memory(err);
-    }
+    st_must(st_path_model_grow(&reader->path, reader->blocks.count));
+    st_must(st_detail_model_grow(&reader->accesses.model, reader->blocks.count));
+    st_must(st_detail_model_grow(&reader->writes.model, reader->blocks.count));
     st_detail_decoder_start(&reader->accesses, &streams[ST_STREAM_ACCESS_SHAPES]);
     st_detail_decoder_start(&reader->writes, &streams[ST_STREAM_WRITE_SHAPES]);
     return check_streams(reader, err);
@@ -190,12 +184,7 @@ static void close_file(void *state)
 
 static void *open_file(struct st_trace_source *source, struct st_error *err)
 {
-    struct file_reader *reader = calloc(1, sizeof *reader);
-    if (!reader) {
-        st_fail_memory(err);
-        return NULL;
-    }
-
+    struct file_reader *reader = st_xnew(struct file_reader);
     reader->source = source;
     reader->chunks.input = source->input;
     if (!st_read_file_header(&reader->chunks, &source->facts.xlen, err) ||
@@ -240,7 +229,7 @@ static ST_NOINLINE uint32_t read_surprise(struct file_reader *reader, uint32_t r
 
 /* Follows the path for one batch. It is compiled twice, so that most tools pay nothing for details.
  */
-ST_INLINE bool follow_path(struct file_reader *reader, struct st_batch *batch, bool with_accesses,
+ST_INLINE void follow_path(struct file_reader *reader, struct st_batch *batch, bool with_accesses,
                            bool with_writes)
 {
     struct st_cursor *streams = reader->chunks.streams;
@@ -258,7 +247,7 @@ ST_INLINE bool follow_path(struct file_reader *reader, struct st_batch *batch, b
                                                            : ST_NO_BLOCK;
         if (ST_UNLIKELY(number == ST_NO_BLOCK)) {
             st_cursor_fail(&streams[ST_STREAM_PATH]);
-            return true;
+            return;
         }
         uint32_t block = reader->blocks.items[number];
         reader->batch_blocks[done++] = block;
@@ -266,9 +255,11 @@ ST_INLINE bool follow_path(struct file_reader *reader, struct st_batch *batch, b
 
         if (with_accesses || with_writes) {
             struct st_block_run run = {number, position, blocks[block]};
-            if ((with_accesses && !st_decode_accesses(&reader->accesses, &run, streams)) ||
-                (with_writes && !st_decode_writes(&reader->writes, &run, streams))) {
-                return false;
+            if (with_accesses) {
+                st_decode_accesses(&reader->accesses, &run, streams);
+            }
+            if (with_writes) {
+                st_decode_writes(&reader->writes, &run, streams);
             }
             if (reader->accesses.accesses.count + reader->writes.writes.count >= BATCH_DETAILS) {
                 limit = done;
@@ -282,7 +273,6 @@ ST_INLINE bool follow_path(struct file_reader *reader, struct st_batch *batch, b
     reader->turn_blocks -= done;
     batch->block_count = done;
     batch->count = position;
-    return true;
 }
 
 static bool read_batch(struct file_reader *reader, struct st_batch *batch, struct st_error *err)
@@ -292,10 +282,10 @@ static bool read_batch(struct file_reader *reader, struct st_batch *batch, struc
     bool with_writes = source->options.wants_writes && source->facts.has_writes;
     reader->accesses.accesses.count = 0;
     reader->writes.writes.count = 0;
-    bool ok = with_accesses || with_writes ? follow_path(reader, batch, with_accesses, with_writes)
-                                           : follow_path(reader, batch, false, false);
-    if (!ok) {
-        return st_fail_memory(err);
+    if (with_accesses || with_writes) {
+        follow_path(reader, batch, with_accesses, with_writes);
+    } else {
+        follow_path(reader, batch, false, false);
     }
 
     batch->hart = reader->hart;

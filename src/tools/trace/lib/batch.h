@@ -39,7 +39,7 @@ enum {
     ST_USED_VL,
     ST_PRIVILEGE,   /* that this instruction and the later ones ran in, plus 1; 0 if untold */
     ST_HIGHER_BITS, /* the next 64 of the write before it */
-    ST_REGISTER_COUNT,
+    ST_WRITE_TARGETS,
 };
 
 ST_INLINE bool st_is_float(uint32_t reg)

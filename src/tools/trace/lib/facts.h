@@ -1,6 +1,9 @@
-/* The kinds of fact that a log may have besides the pc, and that `trace diff` accounts for. */
+/* What a trace tells, and what it lacks. */
 #pragma once
 
+#include "base/macros.h"
+
+/* The kinds of fact that a log may have besides the pc, and that `trace diff` accounts for. */
 enum st_trace_field {
     ST_FIELD_BITS = 1 << 0,
     ST_FIELD_REGISTERS = 1 << 1,
@@ -24,3 +27,33 @@ enum st_trace_field {
     ST_FIELD_DEVICES = 1 << 17,
     ST_FIELD_EXCUSED = 1 << 18, /* values that come from outside the hart */
 };
+
+/* What is known so far. The first three members are valid once a reader is open. */
+struct st_trace_facts {
+    const char *name;   /* of the input, for messages */
+    const char *format; /* "symtrail", "nemu", "spike", "qemu", "ibex" or "riscv-dv" */
+    unsigned xlen;
+
+    bool lacks_bits;       /* neither the trace nor the program has any */
+    bool has_unknown_bits; /* bits of 0 stand for unknown ones, and not for `unimp` */
+    bool has_accesses;
+    bool has_writes;
+    bool has_wide_floats;  /* it gives all 64 bits of an f register, a single's NaN box included */
+    bool has_traps;        /* it tells of each trap */
+    bool has_whole_blocks; /* it tells where each began, and not how far one got that was left */
+    bool has_gaps;         /* it leaves instructions out, so a jump in pc proves nothing */
+
+    unsigned unread_fields; /* a set of enum st_trace_field: it has them, and no batch does */
+
+    uint64_t count;        /* instructions read */
+    uint64_t stated_count; /* what the log itself says, or 0 */
+    const char *verdict;   /* how the log says that the run ended, or NULL */
+    bool has_failed;       /* that verdict is a failure */
+    bool is_cut;           /* its end was read, and shows that the run may have gone on */
+};
+
+/* Whether the run may have gone on past the trace's end. */
+ST_INLINE bool st_trace_is_cut(const struct st_trace_facts *facts)
+{
+    return facts->is_cut || facts->stated_count > facts->count;
+}

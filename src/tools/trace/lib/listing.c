@@ -4,11 +4,17 @@
 #include "arch/riscv/disassemble.h"
 #include "arch/riscv/registers.h"
 #include "base/scan.h"
-#include "io/escape.h"
+#include "symbolize/result.h"
 
 #define INDEX_END 12  /* the column where an index ends */
 #define TEXT_WIDTH 32 /* of the disassembly */
 #define PLACE_WIDTH 32
+
+/* How deep the JSON writer is between two instructions, unless the last object is closed. */
+enum {
+    IN_INSTRUCTION = 1,
+    IN_TRAPS,
+};
 
 static const char mark[] = {'-', '-', '>', ' '};
 
@@ -29,12 +35,13 @@ static bool has_bits(const struct st_lister *lister, const struct st_step *step)
     return step->bits || !lister->facts->has_unknown_bits;
 }
 
-static void put_disassembly(struct st_lister *lister, const struct st_step *step)
+static void put_disassembly(struct st_buffer *out, const struct st_lister *lister,
+                            const struct st_step *step)
 {
     unsigned xlen = lister->facts->xlen;
     if (!st_trace_program_has_zcm(lister->program) ||
-        !st_rv_disassemble_zcm(&lister->texts, step->bits, xlen)) {
-        st_rv_disassemble(&lister->texts, step->bits, step->pc, xlen, ST_RV_READABLE);
+        !st_rv_disassemble_zcm(out, step->bits, xlen)) {
+        st_rv_disassemble(out, step->bits, step->pc, xlen, ST_RV_READABLE);
     }
 }
 
@@ -48,26 +55,26 @@ static void put_target(struct st_lister *lister, const struct st_step *step,
     const struct st_trace_symbol *function = st_trace_function_in(lister->program, origin, target);
     if (op.flow == ST_RV_JUMP && function && function->start == target) {
         st_put(&lister->texts, " <");
-        st_put_untyped(&lister->texts, function->name);
+        st_put_text(&lister->texts, function->name);
         st_put_char(&lister->texts, '>');
     }
 }
 
 static void put_place(struct st_buffer *out, const struct symtrail_result *result)
 {
-    const char *outer = result->symbol ? result->symbol : result->frame.function;
+    const struct st_text *outer = st_result_symbol(result) ?: st_frame_function(&result->frame);
     if (outer) {
-        st_put_untyped(out, outer);
+        st_put_text(out, outer);
     } else {
         st_put_mismatch(out, result->module);
     }
     if (result->frame.caller && result->frame.function) {
         st_put(out, " > ");
-        st_put_untyped(out, result->frame.function);
+        st_put_text(out, st_frame_function(&result->frame));
     }
     if (result->frame.file && result->frame.line) {
         st_put_char(out, ' ');
-        st_put_printable(out, st_base_name(st_untyped_slice(result->frame.file)));
+        st_put_printable(out, st_base_name(st_slice_of(result->frame.file)));
         st_put_char(out, ':');
         st_put_decimal(out, result->frame.line);
     }
@@ -87,7 +94,7 @@ static size_t describe_as_text(struct st_lister *lister, const struct st_step *s
         st_put_hex(out, step->bits, 2 * st_rv_size(step->bits));
         pad(out, start, 8);
         start = out->bytes.count;
-        put_disassembly(lister, step);
+        put_disassembly(out, lister, step);
     } else {
         st_put(out, "?");
         start += 10;
@@ -104,57 +111,52 @@ static size_t describe_as_text(struct st_lister *lister, const struct st_step *s
     return start + TEXT_WIDTH + 2 + PLACE_WIDTH + 2;
 }
 
-/* The column of operands is for eyes only. */
-static void put_json_disassembly(struct st_lister *lister, const struct st_step *step)
+/* The blanks that align the operands are for people only. */
+static void squeeze_blanks(struct st_buffer *text)
 {
-    struct st_buffer *out = &lister->texts;
-    size_t kept = out->bytes.count;
-    put_disassembly(lister, step);
-    for (size_t at = kept; at < out->bytes.count; at++) {
-        char *bytes = out->bytes.items;
-        if (bytes[at] != ' ' || bytes[kept - 1] != ' ') {
-            bytes[kept++] = bytes[at];
+    size_t kept = 0;
+    ST_VEC_EACH (byte, &text->bytes) {
+        if (*byte != ' ' || kept == 0 || text->bytes.items[kept - 1] != ' ') {
+            text->bytes.items[kept++] = *byte;
         }
     }
-    out->bytes.count = kept;
+    text->bytes.count = kept;
 }
 
-void st_put_json_place(struct st_buffer *out, const struct symtrail_result *result)
+void st_json_source(struct st_json *json, const struct symtrail_result *result)
 {
-    st_put(out, ",\"function\":");
-    st_put_json_untyped(out, result->symbol ? result->symbol : result->frame.function);
-    st_put(out, result->reason == SYMTRAIL_MODULE_MISMATCHED ? ST_JSON_MISMATCH : "");
-    if (result->frame.caller) {
-        st_put(out, ",\"inlined\":");
-        st_put_json_untyped(out, result->frame.function);
+    const struct symtrail_frame *frame = &result->frame;
+    st_json_function(json, st_result_symbol(result) ?: st_frame_function(frame),
+                     result->reason == SYMTRAIL_MODULE_MISMATCHED);
+    if (frame->caller) {
+        st_json_text(json, "inlined", st_frame_function(frame));
     }
-    if (result->frame.file && result->frame.line) {
-        st_put(out, ",\"file\":");
-        st_put_json_untyped(out, result->frame.file);
-        st_put(out, ",\"line\":");
-        st_put_decimal(out, result->frame.line);
+    if (frame->file && frame->line) {
+        st_json_text(json, "file", st_frame_file(frame));
+        st_json_number(json, "line", frame->line);
     }
 }
 
 static void describe_as_json(struct st_lister *lister, const struct st_step *step,
                              struct st_trace_origin origin)
 {
-    struct st_buffer *out = &lister->texts;
-    st_put(out, ",\"pc\":\"");
-    st_put_address(out, step->pc);
+    struct st_json json = st_json_members_into(&lister->texts);
+    struct st_buffer *scratch = &lister->scratch;
+    st_json_address(&json, "pc", step->pc);
     if (has_bits(lister, step)) {
-        st_put(out, "\",\"bits\":\"0x");
-        st_put_hex(out, step->bits, 2 * st_rv_size(step->bits));
-        st_put(out, "\",\"text\":\"");
-        put_json_disassembly(lister, step);
-        st_put(out, "\"");
+        st_put(scratch, "0x");
+        st_put_hex(scratch, step->bits, 2 * st_rv_size(step->bits));
+        st_json_take(&json, "bits", scratch);
+        put_disassembly(scratch, lister, step);
+        squeeze_blanks(scratch);
+        st_json_take(&json, "text", scratch);
     } else {
-        st_put(out, "\",\"bits\":null,\"text\":null");
+        st_json_null(&json, "bits");
+        st_json_null(&json, "text");
     }
 
     struct symtrail_result result = st_trace_lookup(lister->program, origin, step->pc);
-    st_put_json_place(out, &result);
-    st_put(out, ",\"hart\":");
+    st_json_source(&json, &result);
 }
 
 static ST_NOINLINE void describe(struct st_lister *lister, const struct st_code *code,
@@ -187,7 +189,7 @@ ST_INLINE const struct st_listed_step *put_step(struct st_lister *lister,
     return listed;
 }
 
-static void put_register(struct st_buffer *out, uint32_t reg)
+void st_put_register(struct st_buffer *out, uint32_t reg)
 {
     if (reg < ST_FIRST_CSR) {
         st_put(out, st_rv_register_name(reg));
@@ -224,6 +226,16 @@ ST_INLINE const struct st_write *take_write(struct effects *effects, uint32_t po
     return NULL;
 }
 
+void st_put_variable(struct st_buffer *out, const struct st_trace_symbol *variable,
+                     uint64_t address)
+{
+    st_put_text(out, variable->name);
+    if (address != variable->start) {
+        st_put_char(out, '+');
+        st_put_address(out, address - variable->start);
+    }
+}
+
 static void put_text_access(struct st_lister *lister, const struct st_access *access)
 {
     struct st_buffer *out = lister->out;
@@ -233,11 +245,7 @@ static void put_text_access(struct st_lister *lister, const struct st_access *ac
     const struct st_trace_symbol *data = st_trace_data_at(lister->program, access->address);
     if (data) {
         st_put(out, " <");
-        st_put_untyped(out, data->name);
-        if (access->address != data->start) {
-            st_put_char(out, '+');
-            st_put_address(out, access->address - data->start);
-        }
+        st_put_variable(out, data, access->address);
         st_put_char(out, '>');
     }
     if (access->has_value) {
@@ -277,7 +285,7 @@ ST_INLINE void put_text_line(struct st_lister *lister, struct effects *effects, 
     size_t padding = put_step(lister, effects->batch->code, step)->padding;
     for (const struct st_write *write; (write = take_write(effects, position)); padding = 2) {
         st_put_repeated(out, ' ', padding);
-        put_register(out, write->reg);
+        st_put_register(out, write->reg);
         st_put(out, " = ");
         st_put_address(out, write->value);
     }
@@ -288,59 +296,73 @@ ST_INLINE void put_text_line(struct st_lister *lister, struct effects *effects, 
     st_put_char(out, '\n');
 }
 
-static void put_json_access(struct st_buffer *out, const struct st_access *access)
+struct st_json *st_lister_last_object(struct st_lister *lister)
 {
-    st_put(out, access->op == ST_STORE ? "{\"op\":\"store\"" : "{\"op\":\"load\"");
-    st_put(out, ",\"address\":\"");
-    st_put_address(out, access->address);
-    st_put(out, "\",\"size\":");
-    st_put_access_size(out, access, "null");
-    if (access->has_value) {
-        st_put(out, ",\"value\":\"");
-        st_put_address(out, access->value);
-        st_put_char(out, '"');
+    if (lister->json.depth == IN_TRAPS) {
+        st_json_end_array(&lister->json);
     }
-    st_put(out, access->is_device ? ",\"device\":true}" : "}");
+    return lister->json.depth == IN_INSTRUCTION ? &lister->json : NULL;
 }
 
-ST_INLINE void close_object(struct st_lister *lister, struct st_slice more_keys)
+void st_lister_finish(struct st_lister *lister)
 {
-    if (lister->is_open) {
-        st_put_bytes(lister->out, "]", lister->has_traps);
-        st_put_bytes(lister->out, more_keys.text, more_keys.length);
-        st_put(lister->out, "}\n");
+    if (st_lister_last_object(lister)) {
+        st_json_end_object(&lister->json);
+        st_json_end_line(&lister->json);
     }
-    lister->is_open = lister->has_traps = false;
+}
+
+ST_INLINE void json_accesses(struct st_json *json, struct effects *effects, uint32_t position)
+{
+    st_json_array(json, "mem");
+    for (const struct st_access *access; (access = take_access(effects, position));) {
+        st_json_object(json, NULL);
+        st_json_access(json, access);
+        if (access->has_value) {
+            st_json_address(json, "value", access->value);
+        }
+        if (access->is_device) {
+            st_json_bool(json, "device", true);
+        }
+        st_json_end_object(json);
+    }
+    st_json_end_array(json);
+}
+
+ST_INLINE void json_writes(struct st_json *json, struct effects *effects, uint32_t position,
+                           struct st_buffer *scratch)
+{
+    const struct st_write *write = take_write(effects, position);
+    if (!write) {
+        return;
+    }
+    st_json_array(json, "writes");
+    for (; write; write = take_write(effects, position)) {
+        st_json_object(json, NULL);
+        if (ST_LIKELY(write->reg < ST_FIRST_CSR)) {
+            st_json_word(json, "register", st_rv_register_name(write->reg));
+        } else {
+            st_put_register(scratch, write->reg);
+            st_json_take(json, "register", scratch);
+        }
+        st_json_address(json, "value", write->value);
+        st_json_end_object(json);
+    }
+    st_json_end_array(json);
 }
 
 ST_INLINE void put_json_line(struct st_lister *lister, struct effects *effects, uint32_t step,
                              uint32_t position)
 {
-    struct st_buffer *out = lister->out;
-    close_object(lister, st_slice_of(""));
-    lister->is_open = true;
-    st_put(out, "{\"index\":");
-    st_put_decimal(out, effects->batch->first_index + position);
+    st_lister_finish(lister);
+    struct st_json json = st_json_into(lister->out);
+    st_json_object(&json, NULL);
+    st_json_number(&json, "index", effects->batch->first_index + position);
     put_step(lister, effects->batch->code, step);
-    st_put_decimal(out, effects->batch->hart);
-
-    st_put(out, ",\"mem\":[");
-    size_t count = 0;
-    for (const struct st_access *access; (access = take_access(effects, position)); count++) {
-        st_put_bytes(out, ",", count > 0);
-        put_json_access(out, access);
-    }
-    st_put_char(out, ']');
-
-    count = 0;
-    for (const struct st_write *write; (write = take_write(effects, position)); count++) {
-        st_put(out, count > 0 ? ",{\"register\":\"" : ",\"writes\":[{\"register\":\"");
-        put_register(out, write->reg);
-        st_put(out, "\",\"value\":\"");
-        st_put_address(out, write->value);
-        st_put(out, "\"}");
-    }
-    st_put_bytes(out, "]", count > 0);
+    st_json_number(&json, "hart", effects->batch->hart);
+    json_accesses(&json, effects, position);
+    json_writes(&json, effects, position, &lister->scratch);
+    lister->json = json;
 }
 
 static void put_text_trap(struct st_buffer *out, const struct st_trap *trap)
@@ -362,25 +384,19 @@ static void put_text_trap(struct st_buffer *out, const struct st_trap *trap)
     st_put_char(out, '\n');
 }
 
-static void put_json_trap(struct st_lister *lister, const struct st_batch *batch)
+static void json_trap(struct st_json *json, const struct st_batch *batch)
 {
-    struct st_buffer *out = lister->out;
     const struct st_trap *trap = batch->trap;
-    st_put(out, lister->has_traps ? ",{\"hart\":" : ",\"traps\":[{\"hart\":");
-    lister->has_traps = true;
-    st_put_decimal(out, batch->hart);
-    st_put(out, trap->is_interrupt ? ",\"interrupt\":true" : ",\"interrupt\":false");
-    st_put(out, ",\"cause\":");
-    if (trap->has_cause) {
-        st_put_decimal(out, trap->cause);
-    } else {
-        st_put(out, "null");
+    if (json->depth != IN_TRAPS) {
+        st_json_array(json, "traps");
     }
-    st_put(out, ",\"epc\":\"");
-    st_put_address(out, trap->epc);
-    st_put(out, "\",\"tval\":\"");
-    st_put_address(out, trap->tval);
-    st_put(out, "\"}");
+    st_json_object(json, NULL);
+    st_json_number(json, "hart", batch->hart);
+    st_json_bool(json, "interrupt", trap->is_interrupt);
+    st_json_number_or_null(json, "cause", trap->cause, trap->has_cause);
+    st_json_address(json, "epc", trap->epc);
+    st_json_address(json, "tval", trap->tval);
+    st_json_end_object(json);
 }
 
 static bool prepare(struct st_lister *lister, const struct st_batch *batch)
@@ -390,13 +406,10 @@ static bool prepare(struct st_lister *lister, const struct st_batch *batch)
         lister->steps.count = 0;
         st_buffer_clear(&lister->texts);
     }
-    size_t more = batch->code->steps.count - lister->steps.count;
-    if (!st_vec_reserve(&lister->steps, more)) {
+    if (!st_vec_extend(&lister->steps, batch->code->steps.count)) {
         lister->out->failed = true;
         return false;
     }
-    memset(lister->steps.items + lister->steps.count, 0, more * sizeof *lister->steps.items);
-    lister->steps.count += more;
 
     if (batch->hart != lister->hart && lister->style == ST_LISTING_TEXT) {
         lister->hart = batch->hart;
@@ -434,19 +447,15 @@ void st_list_batch(struct st_lister *lister, const struct st_batch *batch, uint3
     if (batch->trap && end == batch->count) {
         if (lister->style == ST_LISTING_TEXT) {
             put_text_trap(lister->out, batch->trap);
-        } else if (lister->is_open) {
-            put_json_trap(lister, batch);
+        } else if (lister->json.depth >= IN_INSTRUCTION) {
+            json_trap(&lister->json, batch);
         }
     }
-}
-
-void st_lister_finish(struct st_lister *lister, struct st_slice more_keys)
-{
-    close_object(lister, more_keys);
 }
 
 void st_lister_free(struct st_lister *lister)
 {
     st_buffer_free(&lister->texts);
+    st_buffer_free(&lister->scratch);
     st_vec_free(&lister->steps);
 }

@@ -1,9 +1,11 @@
 /* Instructions as lines of text or JSON: disassembled, with names, effects and traps. */
 #pragma once
 
-#include "base/buffer.h"
+#include "tools/trace/lib/batch.h"
+#include "tools/trace/lib/facts.h"
 #include "tools/trace/lib/program/program.h"
-#include "tools/trace/reader.h"
+
+#define ST_MAX_RING 10000000 /* the most instructions that are kept to be listed */
 
 enum st_listing_style {
     ST_LISTING_TEXT,
@@ -24,27 +26,39 @@ struct st_lister {
     ST_VEC(struct st_listed_step) steps;
     uint32_t refusals; /* the program's, when those were written */
     uint32_t hart;
-    bool is_open;   /* the last JSON object may get more keys */
-    bool has_traps; /* and its list of traps more items */
+    struct st_buffer scratch;
+    struct st_json json; /* the last object stays open for more keys, and its list of traps too */
 };
 
 /* Lists the positions from `first` up to `end`, and the batch's trap if that is its end. */
 void st_list_batch(struct st_lister *lister, const struct st_batch *batch, uint32_t first,
                    uint32_t end);
 
-/* Ends the last line. `more_keys` go into it if it is JSON; each begins with a comma. */
-void st_lister_finish(struct st_lister *lister, struct st_slice more_keys);
+/* The writer of the last JSON object, for more keys; or NULL if there is none. */
+struct st_json *st_lister_last_object(struct st_lister *lister);
+
+/* Ends the last line. */
+void st_lister_finish(struct st_lister *lister);
 void st_lister_free(struct st_lister *lister);
 
-ST_INLINE void st_put_access_size(struct st_buffer *out, const struct st_access *access,
-                                  const char *if_unknown)
+/* An x or f register, or a CSR, as batch.h numbers them. */
+void st_put_register(struct st_buffer *out, uint32_t reg);
+
+/* "name" or "name+0x10". */
+void st_put_variable(struct st_buffer *out, const struct st_trace_symbol *variable,
+                     uint64_t address);
+
+/* The keys "op", "address" and "size". */
+ST_INLINE void st_json_access(struct st_json *json, const struct st_access *access)
 {
-    if (ST_LIKELY(access->size)) {
-        st_put_decimal(out, access->size);
+    if (access->op == ST_STORE) {
+        st_json_word(json, "op", "store");
     } else {
-        st_put(out, if_unknown);
+        st_json_word(json, "op", "load");
     }
+    st_json_address(json, "address", access->address);
+    st_json_number_or_null(json, "size", access->size, access->size != 0);
 }
 
-/* The keys "function", "reason", "inlined", "file" and "line", each after a comma. */
-void st_put_json_place(struct st_buffer *out, const struct symtrail_result *result);
+/* The keys "function", "reason", "inlined", "file" and "line". */
+void st_json_source(struct st_json *json, const struct symtrail_result *result);

@@ -1,30 +1,25 @@
 #include "tools/trace/lib/stack_text.h"
 
-#include "io/escape.h"
-
-struct stack {
-    const struct st_call_frame *frames;
-    size_t count;
-    struct st_trace_program *program;
-};
+#include "symbolize/result.h"
 
 static void put_text_frame(struct st_buffer *out, size_t number, const struct st_call_frame *frame,
                            const struct symtrail_result *result)
 {
     for (const struct symtrail_frame *level = &result->frame; level; level = level->caller) {
-        const char *name = !level->caller && result->symbol ? result->symbol : level->function;
+        const struct st_text *name =
+            !level->caller && result->symbol ? st_result_symbol(result) : st_frame_function(level);
         st_put_format(out, "  #%-2zu ", number);
         st_put_hex(out, frame->pc, 8);
         if (name) {
             st_put(out, "  ");
-            st_put_untyped(out, name);
+            st_put_text(out, name);
         } else if (result->reason == SYMTRAIL_MODULE_MISMATCHED) {
             st_put(out, "  ");
             st_put_mismatch(out, result->module);
         }
         if (level->file && level->line) {
             st_put(out, " at ");
-            st_put_untyped(out, level->file);
+            st_put_text(out, st_frame_file(level));
             st_put_format(out, ":%u", level->line);
         }
         st_put(out, level->caller ? " (inlined)" : "");
@@ -39,17 +34,20 @@ static bool is_same(const struct st_call_frame *a, const struct st_call_frame *b
     return a->pc == b->pc && a->is_tail == b->is_tail && a->is_trap == b->is_trap;
 }
 
-static void put_text(struct st_buffer *out, const struct stack *stack, uint32_t hart)
+void st_put_stack(struct st_buffer *out, const struct st_trace_program *program,
+                  const struct st_calls *calls, uint32_t hart, uint64_t pc)
 {
+    st_call_frames frames = {0};
+    out->failed |= !st_calls_stack(calls, hart, pc, &frames);
     st_put(out, "call stack");
     st_put_format(out, hart ? " of hart %u:\n" : ":\n", hart);
-    for (size_t i = 0; i < stack->count;) {
-        const struct st_call_frame *frame = &stack->frames[i];
-        struct symtrail_result result = st_trace_lookup(stack->program, frame->origin, frame->pc);
+    for (size_t i = 0; i < frames.count;) {
+        const struct st_call_frame *frame = &frames.items[i];
+        struct symtrail_result result = st_trace_lookup(program, frame->origin, frame->pc);
         put_text_frame(out, i++, frame, &result);
 
         size_t end = i;
-        while (end < stack->count && is_same(frame, &stack->frames[end])) {
+        while (end < frames.count && is_same(frame, &frames.items[end])) {
             end++;
         }
         if (end - i > 2) {
@@ -57,40 +55,22 @@ static void put_text(struct st_buffer *out, const struct stack *stack, uint32_t 
             i = end;
         }
     }
+    st_vec_free(&frames);
 }
 
-static void put_json(struct st_buffer *out, const struct stack *stack)
+void st_json_stack(struct st_json *json, const struct st_trace_program *program,
+                   const struct st_calls *calls, uint32_t hart, uint64_t pc)
 {
-    st_put(out, ",\"stack\":[");
-    for (size_t i = 0; i < stack->count; i++) {
-        struct symtrail_result result =
-            st_trace_lookup(stack->program, stack->frames[i].origin, stack->frames[i].pc);
-        st_put(out, i > 0 ? ",{\"pc\":\"" : "{\"pc\":\"");
-        st_put_address(out, stack->frames[i].pc);
-        st_put_char(out, '"');
-        st_put_json_place(out, &result);
-        st_put_char(out, '}');
+    st_call_frames frames = {0};
+    json->out->failed |= !st_calls_stack(calls, hart, pc, &frames);
+    st_json_array(json, "stack");
+    ST_VEC_EACH (frame, &frames) {
+        struct symtrail_result result = st_trace_lookup(program, frame->origin, frame->pc);
+        st_json_object(json, NULL);
+        st_json_address(json, "pc", frame->pc);
+        st_json_source(json, &result);
+        st_json_end_object(json);
     }
-    st_put_char(out, ']');
-}
-
-void st_put_stack(struct st_buffer *out, struct st_trace_program *program,
-                  const struct st_calls *calls, uint32_t hart, uint64_t pc,
-                  enum st_listing_style style)
-{
-    ST_VEC(struct st_call_frame) frames = {0};
-    size_t count = st_calls_stack(calls, hart, pc, NULL, 0);
-    if (!st_vec_resize(&frames, count)) {
-        out->failed = true;
-        return;
-    }
-    st_calls_stack(calls, hart, pc, frames.items, count);
-
-    struct stack stack = {frames.items, count, program};
-    if (style == ST_LISTING_JSON) {
-        put_json(out, &stack);
-    } else {
-        put_text(out, &stack, hart);
-    }
+    st_json_end_array(json);
     st_vec_free(&frames);
 }

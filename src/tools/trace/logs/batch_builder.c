@@ -12,14 +12,10 @@ static void close_block(struct st_joiner *joiner)
     }
     struct st_code *code = &joiner->source->code;
     struct st_batch_store *store = &joiner->store;
-    uint32_t block = st_code_block(code, joiner->pc, joiner->bits, joiner->length);
-    if (block == ST_NO_BLOCK || !st_vec_push(&store->blocks, block)) {
-        joiner->failed = true;
-    } else {
-        for (; joiner->first_access < store->accesses.count; joiner->first_access++) {
-            store->accesses.items[joiner->first_access].step +=
-                code->blocks.items[block].first_step;
-        }
+    uint32_t block = st_must_add_block(code, joiner->pc, joiner->bits, joiner->length);
+    st_vec_add(&store->blocks, block);
+    for (; joiner->first_access < store->accesses.count; joiner->first_access++) {
+        store->accesses.items[joiner->first_access].step += code->blocks.items[block].first_step;
     }
     joiner->count += joiner->length;
     joiner->length = 0;
@@ -89,7 +85,7 @@ static void add_access(struct st_joiner *joiner, const struct st_log_event *even
         .has_value = event[1].flags & ST_LOG_IS_KNOWN,
         .is_device = event->flags & ST_LOG_IS_DEVICE,
     };
-    joiner->failed |= !st_vec_push(&joiner->store.accesses, access);
+    st_vec_add(&joiner->store.accesses, access);
 }
 
 static void add_effect(struct st_joiner *joiner, const struct st_log_event *event)
@@ -98,7 +94,7 @@ static void add_effect(struct st_joiner *joiner, const struct st_log_event *even
         bool has_xlen = event->number < ST_FIRST_FLOAT || st_is_csr(event->number);
         uint64_t value = st_rv_wrap(event->value, has_xlen ? joiner->source->facts.xlen : 64);
         struct st_write write = {value, joiner->count + joiner->length - 1, event->number};
-        joiner->failed |= !st_vec_push(&joiner->store.writes, write);
+        st_vec_add(&joiner->store.writes, write);
     } else if (event->kind == ST_LOG_LOAD || event->kind == ST_LOG_STORE) {
         add_access(joiner, event);
     }

@@ -1,16 +1,15 @@
 /* Private to trace/logs: joining events into blocks and batches. */
 #pragma once
 
+#include "tools/trace/batch_store.h"
 #include "tools/trace/format.h"
 #include "tools/trace/logs/events.h"
-#include "tools/trace/slice.h"
 
 #define ST_LONGEST_JOINED_BLOCK 256
 
 /* Zero it, and set `source`. */
 struct st_joiner {
     struct st_trace_source *source;
-    bool failed; /* memory is out */
 
     /* The batch so far. `count` leaves the open block out. */
     struct st_batch_store store;

@@ -32,11 +32,7 @@ void st_log_move_back(struct st_log_events *events, size_t count)
 
 void st_log_drop_taken(struct st_log_events *events)
 {
-    if (events->at > 0) {
-        events->list.count -= events->at;
-        memmove(events->list.items, events->list.items + events->at,
-                events->list.count * sizeof *events->list.items);
-        events->dropped += events->at;
-        events->at = 0;
-    }
+    st_vec_drop_front(&events->list, events->at);
+    events->dropped += events->at;
+    events->at = 0;
 }

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "base/must.h"
 #include "tools/trace/lib/batch.h"
 
 enum st_log_kind {
@@ -38,7 +39,6 @@ struct st_log_event {
 struct st_log_events {
     ST_VEC(struct st_log_event) list;
     size_t at; /* the first that is not yet in a block */
-    bool failed;
 
     /* Private. These count the dropped events too, and are brought up to date on demand. */
     uint64_t dropped;
@@ -48,7 +48,7 @@ struct st_log_events {
 
 ST_INLINE void st_log_add(struct st_log_events *events, struct st_log_event event)
 {
-    events->failed |= !st_vec_push(&events->list, event);
+    st_vec_add(&events->list, event);
 }
 
 ST_INLINE bool st_log_is_instruction(const struct st_log_event *event)

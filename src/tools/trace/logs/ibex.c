@@ -193,7 +193,8 @@ static bool read_line(struct st_log *log, struct st_slice line)
     }
 
     /* Only an indirect jump's effects bear on which instructions there are. */
-    bool is_jalr = (row.bits & 0x7f) == 0x67 || (row.bits & 0xe07f) == 0x8002;
+    bool is_jalr =
+        st_rv_major((uint32_t)row.bits) == ST_RV_MAJOR_JALR || (row.bits & 0xe07f) == 0x8002;
     ibex->jumped_to_zero = false;
     if (log->options->wants_accesses || log->options->wants_writes || is_jalr ||
         log->lines.lacks_end) {

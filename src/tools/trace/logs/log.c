@@ -135,7 +135,7 @@ static void read_line(struct st_log *log, struct st_slice line)
 static void learn_line(struct st_log *log, struct st_slice line, size_t first_event)
 {
     line.length = (size_t)(st_lines_peek(&log->lines).text - line.text);
-    if (line.text[line.length - 1] == '\n' && !log->events.failed) {
+    if (line.text[line.length - 1] == '\n') {
         st_repeats_add(&log->repeats, line, log->events.list.items + first_event,
                        log->events.list.count - first_event);
     }
@@ -155,7 +155,7 @@ static bool read_events(struct st_log *log, struct st_error *err)
     st_log_drop_taken(events);
 
     size_t goal = events->list.count + st_max(EVENTS_AT_ONCE, held_back(log));
-    while (events->list.count < goal && !log->has_ended && !events->failed) {
+    while (events->list.count < goal && !log->has_ended) {
         if (ST_UNLIKELY(log->copies > 0)) {
             st_log_add(events, log->copied);
             log->copies--;
@@ -183,7 +183,8 @@ static bool read_events(struct st_log *log, struct st_error *err)
             log->dialect->end(log);
         }
     }
-    return (!events->failed && !log->plain.failed) || st_fail_memory(err);
+    st_must(!log->plain.failed);
+    return true;
 }
 
 /* RV64 code soon has an instruction that RV32 lacks, or goes straight on from RV32's c.jal. */
@@ -224,11 +225,7 @@ static bool fail_for_no_instructions(const struct st_log *log, struct st_error *
 void *st_log_open(struct st_trace_source *source, const struct st_log_dialect *dialect,
                   struct st_error *err)
 {
-    struct st_log *log = calloc(1, sizeof *log + dialect->state_size);
-    if (!log) {
-        st_fail_memory(err);
-        return NULL;
-    }
+    struct st_log *log = st_xcalloc(1, sizeof *log + dialect->state_size);
     log->state = log + 1;
     log->facts = &source->facts;
     log->options = &source->options;
@@ -247,11 +244,7 @@ void *st_log_open(struct st_trace_source *source, const struct st_log_dialect *d
         return NULL;
     }
     st_log_tell_xlen(log, log->facts->xlen ? log->facts->xlen : guess_xlen(&log->events), true);
-    if (!st_log_preview(source, &log->events)) {
-        st_fail_memory(err);
-        st_log_close(log);
-        return NULL;
-    }
+    st_log_preview(source, &log->events);
     return log;
 }
 
@@ -277,10 +270,6 @@ enum st_trace_status st_log_next(void *state, struct st_batch *batch, struct st_
     }
 
     st_joiner_yield(&log->joiner, batch);
-    if (log->joiner.failed) {
-        st_fail_memory(err);
-        return ST_TRACE_FAILED;
-    }
     if (log->has_ended && events->at == events->list.count && events->at > 0) {
         const struct st_log_event *last = st_vec_last(&events->list);
         batch->is_unfinished =

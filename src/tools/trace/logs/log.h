@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "arch/riscv/encoding.h"
 #include "tools/trace/logs/batch_builder.h"
 #include "tools/trace/logs/repeats.h"
 #include "tools/trace/logs/words.h"
@@ -84,8 +85,15 @@ void st_log_close(void *state);
     {                                                                                              \
         return st_log_open(source, &(dialect), err);                                               \
     }                                                                                              \
-    const struct st_trace_format symbol = {format_name,  recognize,   open_log, st_log_next,       \
-                                           st_log_close, st_log_warn, resembles}
+    const struct st_trace_format symbol = {                                                        \
+        .name = (format_name),                                                                     \
+        .recognize = recognize,                                                                    \
+        .open = open_log,                                                                          \
+        .next = st_log_next,                                                                       \
+        .close = st_log_close,                                                                     \
+        .warn = st_log_warn,                                                                       \
+        .resembles = resembles,                                                                    \
+    }
 
 /* The first sure word on the XLEN counts. A guess counts only if there is nothing else. */
 ST_INLINE void st_log_tell_xlen(struct st_log *log, unsigned xlen, bool is_sure)
@@ -103,7 +111,7 @@ ST_INLINE void st_log_ran(struct st_log *log, uint32_t hart, uint64_t pc, uint32
     log->first_hart = log->has_instructions ? log->first_hart : hart;
     log->has_several_harts |= hart != log->first_hart;
     log->has_instructions = true;
-    bits = (bits & 3) == 3 ? bits : (uint16_t)bits;
+    bits = st_rv_trim(bits);
     st_log_add(&log->events, (struct st_log_event){pc, bits, (uint16_t)hart, ST_LOG_RAN, flags});
 }
 

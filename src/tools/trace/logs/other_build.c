@@ -4,12 +4,14 @@
 #include <stdio.h>
 
 #include "arch/riscv/decode.h"
+#include "arch/riscv/encoding.h"
 #include "tools/trace/lib/program/validator.h"
 
 /* Whether `bits` cannot go on to `pc`, which is so near that no trap explains it. */
 static bool is_misstep(uint32_t bits, uint64_t from, uint64_t pc, unsigned xlen)
 {
-    if (bits == 0 || pc - from - 1 >= 4 || (pc - from == st_rv_size(bits) && bits % 128 != 0x6f)) {
+    if (bits == 0 || pc - from - 1 >= 4 ||
+        (pc - from == st_rv_size(bits) && st_rv_major(bits) != ST_RV_MAJOR_JAL)) {
         return false;
     }
     struct st_rv_instruction op = st_rv_decode(bits, xlen);
@@ -30,7 +32,7 @@ void st_log_check_step(const struct st_trace_source *source, uint64_t from, uint
     }
 }
 
-bool st_log_preview(const struct st_trace_source *source, const struct st_log_events *events)
+void st_log_preview(const struct st_trace_source *source, const struct st_log_events *events)
 {
     const struct st_trace_facts *facts = &source->facts;
     const struct st_log_event *last = NULL;
@@ -40,10 +42,9 @@ bool st_log_preview(const struct st_trace_source *source, const struct st_log_ev
             continue;
         }
         uint64_t pc = st_rv_wrap(event->value, facts->xlen);
-        if ((event->number || !facts->has_unknown_bits) &&
-            !st_trace_witness(source->options.program, pc, event->number,
-                              source->options.may_misfetch)) {
-            return false;
+        if (event->number || !facts->has_unknown_bits) {
+            st_must(st_trace_witness(source->options.program, pc, event->number,
+                                     source->options.may_misfetch));
         }
         if (facts->has_unknown_bits && !facts->has_gaps && last && last->hart == event->hart) {
             st_log_check_step(source, st_rv_wrap(last->value, facts->xlen), last->number, pc);
@@ -51,7 +52,6 @@ bool st_log_preview(const struct st_trace_source *source, const struct st_log_ev
         last = event;
     }
     st_trace_validator(source->options.program, facts->name, source->options.warner);
-    return true;
 }
 
 void st_log_drop_refused_bits(struct st_trace_source *source, struct st_log_events *events)

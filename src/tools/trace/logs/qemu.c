@@ -90,7 +90,8 @@ static void check_symbol(struct st_log *log, const struct trace *trace)
         return;
     }
     const struct st_trace_symbol *function = st_trace_function_at(program, trace->block.pc);
-    if (!function || function == qemu->checked || st_slice_is(trace->symbol, function->name)) {
+    if (!function || function == qemu->checked ||
+        st_slice_is(trace->symbol, function->name->chars)) {
         return;
     }
 
@@ -100,7 +101,7 @@ static void check_symbol(struct st_log *log, const struct trace *trace)
     qemu->checked = function;
     qemu->symbol_checks++;
     if (named && named->is_sized && trace->block.pc - named->start >= named->end - named->start &&
-        strcmp(named->name, function->name) != 0) {
+        strcmp(named->name->chars, function->name->chars) != 0) {
         char evidence[sizeof name + 80];
         (void)snprintf(evidence, sizeof evidence, "line %" PRIu64 " has %#" PRIx64 " in %s",
                        log->lines.number, trace->block.pc, name);

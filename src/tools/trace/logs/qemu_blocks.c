@@ -7,20 +7,18 @@
 #define MAY_END_SOONER (1ULL << 32)
 #define PAGE_SIZE 4096
 #define LONG_BLOCK 64 /* from here on, a translation may fill QEMU's buffer */
-#define WFI 0x10500073
 
 static void end_listing(struct st_log *log, struct st_qemu_code *code)
 {
     if (code->count == 0) {
         return;
     }
-    uint32_t block = st_code_block(&code->listed, code->pc, code->bits, code->count);
+    uint32_t block = st_must_add_block(&code->listed, code->pc, code->bits, code->count);
     uint32_t before = (uint32_t)st_map_get(&code->by_pc, code->pc);
     if (before && before != block + 1) {
         st_repeats_forget(&log->repeats); /* a known line may now stand for other code */
     }
-    log->events.failed |=
-        block == ST_NO_BLOCK || !st_map_put(&code->by_pc, code->pc, HAS_YET_TO_RUN + block + 1);
+    st_must(st_map_put(&code->by_pc, code->pc, HAS_YET_TO_RUN + block + 1));
     code->count = 0;
 }
 
@@ -62,8 +60,8 @@ static uint32_t find_listed(struct st_log *log, struct st_qemu_code *code,
         if (own && own != (uint32_t)latest) {
             st_repeats_forget(&log->repeats);
         }
-        log->events.failed |= !st_map_put(&code->by_pc, block->pc, (uint32_t)latest) ||
-                              !st_map_put(&code->by_host, block->host, (uint32_t)latest);
+        st_must(st_map_put(&code->by_pc, block->pc, (uint32_t)latest));
+        st_must(st_map_put(&code->by_host, block->host, (uint32_t)latest));
     } else if (latest) {
         latest = own && st_block_first(&code->listed, own - 1)->pc == block->pc ? own : latest;
     }
@@ -73,8 +71,9 @@ static uint32_t find_listed(struct st_log *log, struct st_qemu_code *code,
 /* QEMU ends a block after what may change its flags, and before what may reach the next page. */
 static bool is_usual_end(uint32_t bits, uint64_t next_pc)
 {
-    bool is_system = (bits & 0x7f) == 0x73 || (bits & 0x7f) == 0x0f;
-    bool is_vector = (bits & 0x7f) == 0x57 || (bits & 0x7f) == 0x07;
+    unsigned opcode = st_rv_major(bits);
+    bool is_system = opcode == ST_RV_MAJOR_SYSTEM || opcode == ST_RV_MAJOR_MISC_MEM;
+    bool is_vector = opcode == ST_RV_MAJOR_VECTOR || opcode == ST_RV_MAJOR_LOAD_FP;
     return is_system || is_vector || (next_pc + 2) % PAGE_SIZE <= 4;
 }
 
@@ -96,7 +95,7 @@ static uint64_t walk(struct st_log *log, struct st_qemu_code *code, uint64_t sta
             break;
         }
         struct st_rv_instruction op = st_rv_decode(code->bits[count], log->facts->xlen);
-        goes_on = op.flow == ST_RV_NEXT && op.full != WFI;
+        goes_on = op.flow == ST_RV_NEXT && op.full != ST_RV_BITS_WFI;
         pc += op.size;
         may_end_sooner |= goes_on && (!op.name || count >= LONG_BLOCK || is_usual_end(op.full, pc));
     }
@@ -104,9 +103,9 @@ static uint64_t walk(struct st_log *log, struct st_qemu_code *code, uint64_t sta
         return found;
     }
 
-    uint32_t block = st_code_block(&code->walked, start, code->bits, count);
-    found = block == ST_NO_BLOCK ? 0 : block + 1ULL + (may_end_sooner ? MAY_END_SOONER : 0);
-    log->events.failed |= !found || !st_map_put(&code->walks, start, found);
+    uint32_t block = st_must_add_block(&code->walked, start, code->bits, count);
+    found = block + 1ULL + (may_end_sooner ? MAY_END_SOONER : 0);
+    st_must(st_map_put(&code->walks, start, found));
     return found;
 }
 

@@ -39,12 +39,7 @@ static void note_register(struct st_log *log, struct st_qemu_dumps *dumps, uint3
                           uint64_t value)
 {
     struct st_log_events *events = &log->events;
-    while (dumps->harts.count <= dumps->hart) {
-        if (!st_vec_push(&dumps->harts, (struct st_qemu_registers){0})) {
-            events->failed = true;
-            return;
-        }
-    }
+    st_must(st_vec_extend(&dumps->harts, dumps->hart + 1));
     struct st_qemu_registers *registers = &dumps->harts.items[dumps->hart];
     bool has_changed = (registers->known >> reg & 1) && registers->values[reg] != value;
     registers->values[reg] = value;

@@ -40,9 +40,10 @@ static ST_NOINLINE uint32_t find(struct st_repeats *repeats, struct st_known_lin
 void st_repeats_replay(struct st_repeats *repeats, struct st_lines *input,
                        struct st_log_events *events, size_t most)
 {
-    if (repeats->lines.count == 0 || !st_vec_reserve(&events->list, most + MOST_LINE_EVENTS)) {
+    if (repeats->lines.count == 0) {
         return;
     }
+    st_must(st_vec_reserve(&events->list, most + MOST_LINE_EVENTS));
 
     struct st_slice all = st_lines_peek(input);
     struct st_slice text = all;
@@ -76,13 +77,11 @@ void st_repeats_add(struct st_repeats *repeats, struct st_slice line,
     if (repeats->text.count + repeats->events.count * sizeof *events > MOST_BYTES) {
         st_repeats_forget(repeats);
     }
-    if (line.length > LONGEST_LINE || count == 0 || count > MOST_LINE_EVENTS ||
-        !st_vec_reserve(&repeats->events, count) || !st_vec_reserve(&repeats->lines, 2) ||
-        !st_vec_reserve(&repeats->text, line.length)) {
+    if (line.length > LONGEST_LINE || count == 0 || count > MOST_LINE_EVENTS) {
         return;
     }
     if (repeats->lines.count == 0) {
-        repeats->lines.items[repeats->lines.count++] = (struct st_known_line){.length = UINT32_MAX};
+        st_vec_add(&repeats->lines, (struct st_known_line){.length = UINT32_MAX});
     }
 
     /* A known line comes here too, if it lay across two reads. */
@@ -90,16 +89,16 @@ void st_repeats_add(struct st_repeats *repeats, struct st_slice line,
     uint32_t number = (uint32_t)st_map_get(&repeats->by_hash, hash);
     if (!starts_with(repeats, line, number)) {
         number = (uint32_t)repeats->lines.count;
-        if (!st_map_put(&repeats->by_hash, hash, number)) {
-            return;
-        }
-        repeats->lines.items[repeats->lines.count++] = (struct st_known_line){
-            (uint32_t)repeats->text.count, (uint32_t)line.length,
-            .first_event = (uint32_t)repeats->events.count, .event_count = (uint32_t)count};
-        memcpy(repeats->events.items + repeats->events.count, events, count * sizeof *events);
-        repeats->events.count += count;
-        memcpy(repeats->text.items + repeats->text.count, line.text, line.length);
-        repeats->text.count += line.length;
+        struct st_known_line known = {
+            .text_at = (uint32_t)repeats->text.count,
+            .length = (uint32_t)line.length,
+            .first_event = (uint32_t)repeats->events.count,
+            .event_count = (uint32_t)count,
+        };
+        st_vec_add(&repeats->lines, known);
+        st_must(st_map_put(&repeats->by_hash, hash, number));
+        st_must(st_vec_append(&repeats->events, events, count));
+        st_must(st_vec_append(&repeats->text, (const uint8_t *)line.text, line.length));
     }
     follow_with(&repeats->lines.items[repeats->last], number);
     repeats->last = number;

@@ -279,11 +279,10 @@ static bool read_commit(struct st_log *log, const struct instruction *in, struct
     size_t count = log->events.list.count;
     const struct st_log_event *last =
         count > log->events.at ? st_vec_last(&log->events.list) : NULL;
-    bool is_pair =
-        last && last->kind == ST_LOG_RAN && (last->flags & ST_LOG_IS_OPEN) &&
-        last->hart == spike->hart && st_rv_wrap(last->value ^ in->pc, log->facts->xlen) == 0 &&
-        last->number ==
-            (st_rv_size((uint32_t)in->bits) == 4 ? (uint32_t)in->bits : (uint16_t)in->bits);
+    bool is_pair = last && last->kind == ST_LOG_RAN && (last->flags & ST_LOG_IS_OPEN) &&
+                   last->hart == spike->hart &&
+                   st_rv_wrap(last->value ^ in->pc, log->facts->xlen) == 0 &&
+                   last->number == st_rv_trim((uint32_t)in->bits);
     if (!is_pair) {
         st_log_ran(log, spike->hart, in->pc, (uint32_t)in->bits, 0);
     }

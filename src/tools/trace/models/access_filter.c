@@ -1,3 +1,4 @@
+#include "base/must.h"
 #include "base/scan.h"
 #include "tools/trace/models/accesses.h"
 
@@ -18,7 +19,8 @@ bool st_filter_add_range(struct st_access_filter *filter, const char *text, stru
     if (!ok || in.length > 0 || span.last < span.first) {
         return st_fail(err, "a range is FIRST-LAST or FIRST+SIZE, such as 0x1000-0x1fff");
     }
-    return st_vec_push(&filter->data, span) || st_fail_memory(err);
+    st_vec_add(&filter->data, span);
+    return true;
 }
 
 bool st_filter_add_symbol(struct st_access_filter *filter, const struct st_trace_program *program,
@@ -31,8 +33,8 @@ bool st_filter_add_symbol(struct st_access_filter *filter, const struct st_trace
                        name);
     }
     struct st_address_span span = {symbol->start, st_max(symbol->end, symbol->start + 1) - 1};
-    return st_vec_push(symbol->is_code ? &filter->code : &filter->data, span) ||
-           st_fail_memory(err);
+    st_vec_add(symbol->is_code ? &filter->code : &filter->data, span);
+    return true;
 }
 
 void st_filter_free(struct st_access_filter *filter)

@@ -1,92 +1,108 @@
-/* The list of `trace mem`. What depends only on the instruction is spelled once. */
-#include "io/escape.h"
+/* The list of `trace mem`. What depends only on the instruction is written once. */
+#include "base/must.h"
+#include "symbolize/result.h"
 #include "tools/trace/lib/listing.h"
 #include "tools/trace/models/accesses.h"
-#include "tools/trace/models/counters.h"
 
 struct lister {
     struct st_analysis *study;
     const struct st_access_filter *filter;
     int fd;
     struct st_buffer out;
-    struct st_buffer endings;
-    st_u64s endings_by_step;                /* its start in the upper half, and its length */
-    uint32_t refusals;                      /* the program's, when those were spelled */
-    const struct st_trace_symbol *variable; /* of the access at hand, or NULL */
+    struct st_buffer sources; /* the part of a line that tells of the instruction */
+    st_u64s sources_by_step;  /* its start in the upper half, and its length */
+    uint32_t refusals;        /* the program's, when those were written */
 };
 
-static void put_name(struct st_buffer *out, enum st_analysis_format format, const char *text)
+static void put_text_source(struct st_buffer *out, uint64_t pc,
+                            const struct symtrail_result *result)
 {
-    if (format == ST_ANALYSIS_JSON) {
-        st_put_json_untyped(out, text);
-    } else if (text && format == ST_ANALYSIS_CSV) {
-        st_put_csv_text(out, text);
-    } else if (text) {
-        st_put_untyped(out, text);
+    const struct symtrail_frame *frame = &result->frame;
+    st_put(out, "  by ");
+    st_put_address(out, pc);
+    if (frame->function) {
+        st_put(out, " in ");
+        st_put_text(out, st_frame_function(frame));
     }
-}
-
-static void put_reason(struct st_buffer *out, enum st_analysis_format format,
-                       const struct symtrail_result *result)
-{
-    bool is_mismatched = result->reason == SYMTRAIL_MODULE_MISMATCHED;
-    if (format == ST_ANALYSIS_CSV) {
-        st_put(out, is_mismatched ? ",module_mismatched" : ",");
-    } else if (format == ST_ANALYSIS_JSON) {
-        st_put(out, is_mismatched ? ST_JSON_MISMATCH : ",\"reason\":null");
-    } else if (is_mismatched) {
+    if (frame->file) {
+        st_put(out, " at ");
+        st_put_text(out, st_frame_file(frame));
+    }
+    if (frame->line) {
+        st_put_format(out, ":%u", frame->line);
+    }
+    if (result->reason == SYMTRAIL_MODULE_MISMATCHED) {
         st_put_char(out, ' ');
         st_put_mismatch(out, result->module);
     }
+    st_put_char(out, '\n');
 }
 
-static void put_ending(struct st_buffer *out, const struct st_analysis *study, uint32_t step)
+static void put_csv_source(struct st_buffer *out, uint64_t pc, const struct symtrail_result *result)
 {
-    static const char *const parts[][5] = {
-        [ST_ANALYSIS_JSON] = {",\"pc\":\"", "\",\"function\":", ",\"file\":", ",\"line\":", "}\n"},
-        [ST_ANALYSIS_CSV] = {",", ",", ",", ",", "\n"},
-    };
-    struct symtrail_result result = st_analysis_look_up(study, step);
-    struct symtrail_frame frame = result.frame;
-    const char *const text[] = {"  by ", frame.function ? " in " : "", frame.file ? " at " : "",
-                                frame.line ? ":" : "", "\n"};
-    const char *const *part = study->format == ST_ANALYSIS_TEXT ? text : parts[study->format];
-    st_put(out, part[0]);
-    st_put_address(out, st_trace_code(study->reader)->steps.items[step].pc);
-    st_put(out, part[1]);
-    put_name(out, study->format, frame.function);
-    st_put(out, part[2]);
-    put_name(out, study->format, frame.file);
-    st_put(out, part[3]);
-    if (frame.line) {
-        st_put_decimal(out, frame.line);
-    } else if (study->format == ST_ANALYSIS_JSON) {
-        st_put(out, "null");
+    const char *names[] = {result->frame.function, result->frame.file};
+    st_put_char(out, ',');
+    st_put_address(out, pc);
+    for (size_t i = 0; i < ST_COUNT(names); i++) {
+        st_put_char(out, ',');
+        if (names[i]) {
+            st_put_csv_text(out, names[i]);
+        }
     }
-    put_reason(out, study->format, &result);
-    st_put(out, part[4]);
+    st_put_format(out, result->frame.line ? ",%u" : ",", result->frame.line);
+    st_put(out, result->reason == SYMTRAIL_MODULE_MISMATCHED ? ",module_mismatched\n" : ",\n");
 }
 
-static void put_text(struct lister *lister, const struct st_batch *batch,
-                     const struct st_access *access)
+static void put_json_source(struct st_buffer *out, uint64_t pc,
+                            const struct symtrail_result *result)
 {
-    struct st_buffer *out = &lister->out;
+    struct st_json json = st_json_members_into(out);
+    st_json_address(&json, "pc", pc);
+    st_json_text(&json, "function", st_frame_function(&result->frame));
+    st_json_text(&json, "file", st_frame_file(&result->frame));
+    st_json_number_or_null(&json, "line", result->frame.line, result->frame.line != 0);
+    st_json_string(&json, "reason",
+                   result->reason == SYMTRAIL_MODULE_MISMATCHED ? "module_mismatched" : NULL);
+}
+
+static struct st_slice source_of(struct lister *lister, const struct st_code *code, uint32_t step)
+{
+    static void (*const writers[])(struct st_buffer *, uint64_t, const struct symtrail_result *) = {
+        [ST_ANALYSIS_TEXT] = put_text_source,
+        [ST_ANALYSIS_JSON] = put_json_source,
+        [ST_ANALYSIS_CSV] = put_csv_source,
+    };
+    struct st_buffer *sources = &lister->sources;
+    uint64_t *known = &lister->sources_by_step.items[step];
+    if (ST_UNLIKELY(*known == 0)) {
+        size_t start = sources->bytes.count;
+        struct symtrail_result result = st_analysis_look_up(lister->study, step);
+        writers[lister->study->format](sources, code->steps.items[step].pc, &result);
+        st_must(!sources->failed && sources->bytes.count <= UINT32_MAX);
+        *known = (uint64_t)start << 32 | (sources->bytes.count - start);
+    }
+    return (struct st_slice){sources->bytes.items + (*known >> 32), (uint32_t)*known};
+}
+
+static void put_text(struct st_buffer *out, const struct st_batch *batch,
+                     const struct st_access *access, const struct st_trace_symbol *variable)
+{
     st_put_decimal(out, batch->first_index + access->position);
     if (batch->hart) {
         st_put(out, "  hart ");
         st_put_decimal(out, batch->hart);
     }
     st_put(out, access->op == ST_STORE ? "  store " : "  load  ");
-    st_put_access_size(out, access, "?");
+    if (access->size) {
+        st_put_decimal(out, access->size);
+    } else {
+        st_put_char(out, '?');
+    }
     st_put(out, "  0x");
     st_put_hex(out, access->address, 8);
-    if (lister->variable) {
+    if (variable) {
         st_put_char(out, ' ');
-        st_put_untyped(out, lister->variable->name);
-        if (access->address != lister->variable->start) {
-            st_put_char(out, '+');
-            st_put_address(out, access->address - lister->variable->start);
-        }
+        st_put_variable(out, variable, access->address);
     }
     st_put(out, access->is_device ? " (device)" : "");
     if (access->has_value) {
@@ -95,60 +111,75 @@ static void put_text(struct lister *lister, const struct st_batch *batch,
     }
 }
 
-/* JSON and CSV have the same fields in the same order. */
-ST_INLINE void put_record(struct lister *lister, const struct st_batch *batch,
-                          const struct st_access *access, bool is_json)
+static void put_csv(struct st_buffer *out, const struct st_batch *batch,
+                    const struct st_access *access, const struct st_trace_symbol *variable)
 {
-    struct st_buffer *out = &lister->out;
-    st_put(out, is_json ? "{\"index\":" : "");
     st_put_decimal(out, batch->first_index + access->position);
-    st_put(out, is_json ? ",\"hart\":" : ",");
+    st_put_char(out, ',');
     st_put_decimal(out, batch->hart);
-    st_put(out, is_json ? ",\"op\":\"" : ",");
-    st_put(out, access->op == ST_STORE ? "store" : "load");
-    st_put(out, is_json ? "\",\"address\":\"" : ",");
+    st_put(out, access->op == ST_STORE ? ",store," : ",load,");
     st_put_address(out, access->address);
-    st_put(out, is_json ? "\",\"size\":" : ",");
-    st_put_access_size(out, access, is_json ? "null" : "");
-
-    st_put(out, is_json ? (access->has_value ? ",\"value\":\"" : ",\"value\":null") : ",");
+    st_put_char(out, ',');
+    if (access->size) {
+        st_put_decimal(out, access->size);
+    }
+    st_put_char(out, ',');
     if (access->has_value) {
         st_put_address(out, access->value);
-        st_put(out, is_json ? "\"" : "");
     }
-    st_put(out, is_json ? ",\"device\":" : ",");
-    st_put(out, access->is_device ? "true" : "false");
-    st_put(out, is_json ? ",\"symbol\":" : ",");
-    put_name(out, lister->study->format, lister->variable ? lister->variable->name : NULL);
-    st_put(out, is_json ? (lister->variable ? ",\"offset\":" : ",\"offset\":null") : ",");
-    if (lister->variable) {
-        st_put_decimal(out, access->address - lister->variable->start);
+    st_put(out, access->is_device ? ",true," : ",false,");
+    if (variable) {
+        st_put_csv_text(out, variable->name->chars);
     }
+    st_put_char(out, ',');
+    if (variable) {
+        st_put_decimal(out, access->address - variable->start);
+    }
+}
+
+static void put_json(struct st_buffer *out, const struct st_batch *batch,
+                     const struct st_access *access, const struct st_trace_symbol *variable,
+                     struct st_slice source)
+{
+    struct st_json json = st_json_into(out);
+    st_json_object(&json, NULL);
+    st_json_number(&json, "index", batch->first_index + access->position);
+    st_json_number(&json, "hart", batch->hart);
+    st_json_access(&json, access);
+    if (access->has_value) {
+        st_json_address(&json, "value", access->value);
+    } else {
+        st_json_null(&json, "value");
+    }
+    st_json_bool(&json, "device", access->is_device);
+    if (variable) {
+        st_json_text(&json, "symbol", variable->name);
+        st_json_number(&json, "offset", access->address - variable->start);
+    } else {
+        st_json_null(&json, "symbol");
+        st_json_null(&json, "offset");
+    }
+    st_json_splice(&json, source);
+    st_json_end_object(&json);
+    st_json_end_line(&json);
 }
 
 static void put_access(struct lister *lister, const struct st_batch *batch,
                        const struct st_access *access)
 {
-    uint64_t *ending = &lister->endings_by_step.items[access->step];
-    if (*ending == 0) {
-        size_t start = lister->endings.bytes.count;
-        put_ending(&lister->endings, lister->study, access->step);
-        lister->out.failed |= lister->endings.failed || lister->endings.bytes.count > UINT32_MAX;
-        *ending = (uint64_t)start << 32 | (lister->endings.bytes.count - start);
-    }
-    if (lister->out.failed) {
+    struct st_slice source = source_of(lister, batch->code, access->step);
+    const struct st_trace_symbol *variable =
+        st_trace_data_at(lister->study->program, access->address);
+    if (lister->study->format == ST_ANALYSIS_JSON) {
+        put_json(&lister->out, batch, access, variable, source);
         return;
     }
-
-    lister->variable = st_trace_data_at(lister->study->program, access->address);
     if (lister->study->format == ST_ANALYSIS_TEXT) {
-        put_text(lister, batch, access);
-    } else if (lister->study->format == ST_ANALYSIS_JSON) {
-        put_record(lister, batch, access, true);
+        put_text(&lister->out, batch, access, variable);
     } else {
-        put_record(lister, batch, access, false);
+        put_csv(&lister->out, batch, access, variable);
     }
-    st_put_bytes(&lister->out, lister->endings.bytes.items + (*ending >> 32), (uint32_t)*ending);
+    st_put_bytes(&lister->out, source.text, source.length);
 }
 
 static bool take_batch(void *context, const struct st_batch *batch, struct st_error *err)
@@ -156,12 +187,10 @@ static bool take_batch(void *context, const struct st_batch *batch, struct st_er
     struct lister *lister = context;
     if (lister->refusals != st_trace_program_refusals(lister->study->program)) {
         lister->refusals = st_trace_program_refusals(lister->study->program);
-        st_vec_free(&lister->endings_by_step);
-        st_buffer_clear(&lister->endings);
+        st_vec_free(&lister->sources_by_step);
+        st_buffer_clear(&lister->sources);
     }
-    if (!st_counters_cover(&lister->endings_by_step, batch->code->steps.count)) {
-        return st_fail_memory(err);
-    }
+    st_must(st_vec_extend(&lister->sources_by_step, batch->code->steps.count));
     for (size_t i = 0; i < batch->access_count; i++) {
         if (st_filter_passes(lister->filter, batch, &batch->accesses[i])) {
             put_access(lister, batch, &batch->accesses[i]);
@@ -186,7 +215,7 @@ bool st_list_accesses(struct st_analysis *study, const struct st_access_filter *
               st_analysis_read(study, take_batch, &lister, err) &&
               st_buffer_flush(&lister.out, fd, err);
     st_buffer_free(&lister.out);
-    st_buffer_free(&lister.endings);
-    st_vec_free(&lister.endings_by_step);
+    st_buffer_free(&lister.sources);
+    st_vec_free(&lister.sources_by_step);
     return ok;
 }

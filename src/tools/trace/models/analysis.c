@@ -55,8 +55,12 @@ void st_analysis_check_hart(struct st_analysis *study, const struct st_batch *ba
 bool st_analysis_table(struct st_analysis *study, struct st_data_table *sheet, const char *name,
                        const struct st_column *columns, size_t column_count)
 {
-    *sheet = (struct st_data_table){(enum st_data_table_style)study->format, name, columns,
-                                    column_count};
+    *sheet = (struct st_data_table){
+        .style = (enum st_data_table_style)study->format,
+        .name = name,
+        .columns = columns,
+        .column_count = column_count,
+    };
     bool is_first = study->table_count++ == 0;
     if (study->table) {
         return strcmp(study->table, name) == 0;

@@ -1,4 +1,5 @@
 /* What `trace branch` prints. */
+#include "base/must.h"
 #include "io/plot.h"
 #include "tools/trace/models/branches.h"
 
@@ -96,7 +97,9 @@ static void put_sites(const struct st_branches *all, struct st_analysis *study,
         ST_VEC_EACH (predictor, &all->predictors) {
             ranked.count += predictor->blames ? predictor->misses_by_site.items[site] : 0;
         }
-        out->failed |= all->sites.items[site].pattern.count && !st_vec_push(&ranking, ranked);
+        if (all->sites.items[site].pattern.count > 0) {
+            st_vec_add(&ranking, ranked);
+        }
     }
     st_analysis_rank(study, &ranking);
     ST_VEC_EACH (ranked, &ranking) {

@@ -3,7 +3,7 @@
 #include <strings.h>
 
 #include "base/dict.h"
-#include "tools/trace/models/counters.h"
+#include "base/must.h"
 
 #define CHUNK (64 * ST_KIB)
 #define MOST_STATE (1024 * ST_MIB) /* entries, in all predictors together */
@@ -35,8 +35,9 @@ static bool add_type(struct st_branches *all, const struct st_predictor_type *ty
     st_settings_list settings = {0};
     bool ok = st_sweep_expand(text, type->fields, type->field_count, &settings, err);
     for (size_t i = 0; ok && i < settings.count; i++) {
-        struct st_predictor predictor = {type, settings.items[i], blames && i == 0};
-        ok = st_vec_push(&all->predictors, predictor) || st_fail_memory(err);
+        struct st_predictor predictor = {
+            .type = type, .setting = settings.items[i], .blames = blames && i == 0};
+        st_vec_add(&all->predictors, predictor);
     }
     st_vec_free(&settings);
     return ok && (all->predictors.count <= ST_MOST_SETTINGS ||
@@ -74,42 +75,29 @@ static bool make_predictors(struct st_branches *all, struct st_error *err)
     }
     ST_VEC_EACH (predictor, &all->predictors) {
         predictor->state = predictor->type->make(predictor->setting.values);
-        if (!predictor->state) {
-            return st_fail_memory(err);
-        }
     }
     return true;
 }
 
-static bool find_site(struct pass *pass, const struct st_code *code, uint32_t block, uint32_t *site)
+static uint32_t find_site(struct pass *pass, const struct st_code *code, uint32_t block)
 {
     const struct st_step *step = st_block_last(code, block);
     struct st_rv_instruction instruction = st_rv_decode(step->bits, pass->xlen);
-    *site = NO_SITE;
     if (instruction.flow != ST_RV_BRANCH && instruction.flow != ST_RV_JUMP &&
         instruction.flow != ST_RV_JUMP_REGISTER) {
-        return true;
+        return NO_SITE;
     }
 
     struct st_transfer_site added = {
         .pc = step->pc, .step = (uint32_t)(step - code->steps.items), .instruction = instruction};
     struct st_key key = ST_KEY(st_key_of(step->pc), st_key_of(step->bits));
     uint64_t found = st_dict_get(&pass->sites_by_step, key);
-    *site = (uint32_t)(found ? found - 1 : pass->all->sites.count);
-    return found || (st_vec_push(&pass->all->sites, added) &&
-                     st_dict_put(&pass->sites_by_step, key, *site + 1ULL));
-}
-
-static bool learn_blocks(struct pass *pass, const struct st_code *code)
-{
-    while (pass->sites_by_block.count < code->blocks.count) {
-        uint32_t site;
-        if (!find_site(pass, code, (uint32_t)pass->sites_by_block.count, &site) ||
-            !st_vec_push(&pass->sites_by_block, site)) {
-            return false;
-        }
+    if (!found) {
+        st_vec_add(&pass->all->sites, added);
+        found = pass->all->sites.count;
+        st_must(st_dict_put(&pass->sites_by_step, key, found));
     }
-    return true;
+    return (uint32_t)(found - 1);
 }
 
 /* A branch that goes neither way met a trap that the trace does not tell of, and is left out. */
@@ -163,27 +151,27 @@ static void run_predictor(void *context, size_t index)
     predictor->misses += misses;
 }
 
-static bool run_chunk(struct pass *pass, struct st_error *err)
+static void run_chunk(struct pass *pass)
 {
     ST_VEC_EACH (predictor, &pass->all->predictors) {
-        if (predictor->blames &&
-            !st_counters_cover(&predictor->misses_by_site, pass->all->sites.count)) {
-            return st_fail_memory(err);
+        if (predictor->blames) {
+            st_must(st_vec_extend(&predictor->misses_by_site, pass->all->sites.count));
         }
     }
     st_analysis_share(pass->study, pass->all->predictors.count, run_predictor, pass);
     pass->transfers.count = 0;
-    return true;
 }
 
 static bool take_batch(void *context, const struct st_batch *batch, struct st_error *err)
 {
+    (void)err;
     struct pass *pass = context;
     st_analysis_check_hart(pass->study, batch);
-    if (!learn_blocks(pass, batch->code) ||
-        !st_vec_reserve(&pass->transfers, batch->block_count + 1)) {
-        return st_fail_memory(err);
+    while (pass->sites_by_block.count < batch->code->blocks.count) {
+        uint32_t block = (uint32_t)pass->sites_by_block.count;
+        st_vec_add(&pass->sites_by_block, find_site(pass, batch->code, block));
     }
+    st_must(st_vec_reserve(&pass->transfers, batch->block_count + 1));
 
     uint32_t open = pass->open_sites[batch->hart];
     for (size_t i = 0; i < batch->block_count; i++) {
@@ -199,7 +187,10 @@ static bool take_batch(void *context, const struct st_batch *batch, struct st_er
         add_transfer(pass, open, batch->trap->epc);
     }
     pass->open_sites[batch->hart] = batch->trap ? NO_SITE : open;
-    return pass->transfers.count < CHUNK || run_chunk(pass, err);
+    if (pass->transfers.count >= CHUNK) {
+        run_chunk(pass);
+    }
+    return true;
 }
 
 bool st_branches_run(struct st_branches *all, struct st_analysis *study, struct st_error *err)
@@ -207,7 +198,10 @@ bool st_branches_run(struct st_branches *all, struct st_analysis *study, struct 
     struct pass pass = {.all = all, .study = study, .xlen = st_trace_facts(study->reader)->xlen};
     memset(pass.open_sites, 0xff, sizeof pass.open_sites);
     bool ok = st_analysis_require(study, true, false, err) && make_predictors(all, err) &&
-              st_analysis_read(study, take_batch, &pass, err) && run_chunk(&pass, err);
+              st_analysis_read(study, take_batch, &pass, err);
+    if (ok) {
+        run_chunk(&pass);
+    }
     st_vec_free(&pass.sites_by_block);
     st_dict_free(&pass.sites_by_step);
     st_vec_free(&pass.transfers);

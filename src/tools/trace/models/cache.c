@@ -1,6 +1,6 @@
 #include "tools/trace/models/cache.h"
 
-#include "tools/trace/models/counters.h"
+#include "base/must.h"
 
 struct run {
     struct st_cache_model *cache;
@@ -9,17 +9,14 @@ struct run {
     size_t position; /* in next_uses */
 };
 
-bool st_cache_model_init(struct st_cache_model *cache, const struct st_cache_shape *shape)
+void st_cache_model_init(struct st_cache_model *cache, const struct st_cache_shape *shape)
 {
     *cache = (struct st_cache_model){.shape = *shape};
     if (shape->prefetch == ST_PREFETCH_STRIDE) {
-        cache->strides = calloc(ST_STRIDE_ENTRIES, sizeof *cache->strides);
-        if (!cache->strides) {
-            return false;
-        }
+        cache->strides = st_xnew_array(struct st_stride, ST_STRIDE_ENTRIES);
     }
     uint32_t set_count = (uint32_t)(shape->size / shape->line / shape->ways);
-    return st_sets_init(&cache->sets, set_count, shape->ways, shape->replacement);
+    st_sets_init(&cache->sets, set_count, shape->ways, shape->replacement);
 }
 
 void st_cache_model_free(struct st_cache_model *cache)
@@ -44,35 +41,32 @@ static uint32_t upcoming_use(const struct st_cache_model *cache, uint64_t line)
     return found ? (uint32_t)(found - 1) : ST_NEVER_AGAIN;
 }
 
-static bool look_ahead(const struct run *run, const st_references *references)
+static void look_ahead(const struct run *run, const st_references *references)
 {
     struct st_cache_model *cache = run->cache;
     size_t at = 0;
     ST_VEC_EACH (reference, references) {
         at += line_count(run, reference);
     }
-    if (at >= ST_NEVER_AGAIN || !st_vec_resize(&cache->next_uses, at)) {
-        return false;
-    }
+    st_must(at < ST_NEVER_AGAIN && st_vec_resize(&cache->next_uses, at));
 
     for (size_t i = references->count; i-- > 0;) {
         const struct st_cache_reference *reference = &references->items[i];
         for (uint64_t part = line_count(run, reference); part-- > 0;) {
             uint64_t line = (reference->address >> run->shift) + part;
             cache->next_uses.items[--at] = upcoming_use(cache, line);
-            if (!st_map_put(&cache->upcoming, line, at + 1)) {
-                return false;
-            }
+            st_must(st_map_put(&cache->upcoming, line, at + 1));
         }
     }
-    return true;
 }
 
 static void pass_on(struct st_cache_model *cache, const struct st_cache_reference *cause,
                     uint64_t address, uint32_t size, enum st_reference_kind kind)
 {
     struct st_cache_reference passed = {address, cause->step, cause->order, size, 1, (uint8_t)kind};
-    cache->out_of_memory |= cache->feeds_another && !st_vec_push(&cache->passed, passed);
+    if (cache->feeds_another) {
+        st_vec_add(&cache->passed, passed);
+    }
 }
 
 static uint32_t fill(const struct run *run, const struct st_cache_reference *cause, uint64_t line,
@@ -175,12 +169,13 @@ static void fetch_again(const struct run *run, struct st_cache_reference referen
 void st_cache_model_run(struct st_cache_model *cache, const struct st_code *code,
                         const st_references *references)
 {
-    struct run run = {cache, code, st_bit_width(cache->shape.line) - 1, 0};
+    struct run run = {.cache = cache, .code = code, .shift = st_bit_width(cache->shape.line) - 1};
     cache->passed.count = 0;
-    if ((cache->blames && !st_counters_cover(&cache->misses_by_step, code->steps.count)) ||
-        (cache->shape.replacement == ST_OPTIMAL && !look_ahead(&run, references))) {
-        cache->out_of_memory = true;
-        return;
+    if (cache->blames) {
+        st_must(st_vec_extend(&cache->misses_by_step, code->steps.count));
+    }
+    if (cache->shape.replacement == ST_OPTIMAL) {
+        look_ahead(&run, references);
     }
 
     uint64_t accesses = 0;

@@ -49,7 +49,6 @@ struct st_cache_model {
     uint64_t useful_prefetches;
     st_u64s misses_by_step; /* if it blames */
     st_references passed;   /* by the last run, if it feeds another */
-    bool out_of_memory;
 
     /* The rest is private. */
     struct st_sets sets;
@@ -62,8 +61,7 @@ struct st_cache_model {
     struct st_map upcoming; /* for each line, one more than when it is used next */
 };
 
-/* False when memory is out. Free it either way. */
-bool st_cache_model_init(struct st_cache_model *cache, const struct st_cache_shape *shape);
+void st_cache_model_init(struct st_cache_model *cache, const struct st_cache_shape *shape);
 void st_cache_model_free(struct st_cache_model *cache);
 
 /* With ST_OPTIMAL, one run must have all the references, and with a prefetch too, each singly. */

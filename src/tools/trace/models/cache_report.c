@@ -1,4 +1,5 @@
 /* What `trace cache` prints. */
+#include "base/must.h"
 #include "io/plot.h"
 #include "tools/trace/models/hierarchy.h"
 
@@ -94,15 +95,14 @@ static void put_caches(const struct st_hierarchies *all, struct st_analysis *stu
 }
 
 /* Sums the steps' misses by source line, or by instruction where there is no line. */
-static bool sum_by_line(const struct st_cache_model *cache, const struct st_analysis *study,
+static void sum_by_line(const struct st_cache_model *cache, const struct st_analysis *study,
                         st_ranking *lines)
 {
     struct st_interner numbers = {0};
     struct st_arena arena;
     struct st_buffer key = {0};
     st_arena_init(&arena);
-    bool ok = true;
-    for (size_t step = 0; ok && step < cache->misses_by_step.count; step++) {
+    for (size_t step = 0; step < cache->misses_by_step.count; step++) {
         if (cache->misses_by_step.items[step] == 0) {
             continue;
         }
@@ -115,21 +115,19 @@ static bool sum_by_line(const struct st_cache_model *cache, const struct st_anal
             st_put_address(&key, pc);
         }
 
-        uint32_t line =
-            key.failed ? ST_NOT_INTERNED : st_intern(&numbers, &arena, st_buffer_slice(&key));
-        ok = line != ST_NOT_INTERNED &&
-             (line < lines->count || st_vec_push(lines, (struct st_ranked){.address = UINT64_MAX}));
-        if (ok) {
-            struct st_ranked *sum = &lines->items[line];
-            sum->count += cache->misses_by_step.items[step];
-            sum->id = pc <= sum->address ? (uint32_t)step : sum->id;
-            sum->address = st_min(sum->address, pc);
+        uint32_t line = st_intern(&numbers, &arena, st_buffer_slice(&key));
+        st_must(!key.failed && line != ST_NOT_INTERNED);
+        if (line == lines->count) {
+            st_vec_add(lines, (struct st_ranked){.address = UINT64_MAX});
         }
+        struct st_ranked *sum = &lines->items[line];
+        sum->count += cache->misses_by_step.items[step];
+        sum->id = pc <= sum->address ? (uint32_t)step : sum->id;
+        sum->address = st_min(sum->address, pc);
     }
     st_interner_free(&numbers);
     st_arena_free(&arena);
     st_buffer_free(&key);
-    return ok;
 }
 
 static void put_misses(const struct st_hierarchies *all, struct st_analysis *study,
@@ -148,7 +146,7 @@ static void put_misses(const struct st_hierarchies *all, struct st_analysis *stu
     ST_VEC_EACH (placed, &all->caches) {
         st_ranking lines = {0};
         levels += placed->cache.blames;
-        out->failed |= !sum_by_line(&placed->cache, study, &lines);
+        sum_by_line(&placed->cache, study, &lines);
         st_analysis_rank(study, &lines);
         ST_VEC_EACH (line, &lines) {
             st_data_table_text(&sheet, level_names[placed->level]);

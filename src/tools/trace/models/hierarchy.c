@@ -1,6 +1,7 @@
 #include "tools/trace/models/hierarchy.h"
 
 #include "arch/riscv/size.h"
+#include "base/must.h"
 #include "tools/trace/models/sweep.h"
 
 #define MOST_LINES (64 * ST_MIB) /* in all caches together */
@@ -40,9 +41,10 @@ static bool add_shape(struct st_hierarchies *all, enum st_cache_level level, con
     }
     if (shape.ways == 0 || shape.size % ((uint64_t)shape.ways * shape.line) != 0) {
         all->impossible_count++;
-        return true;
+    } else {
+        st_vec_add(&all->shapes[level], shape);
     }
-    return st_vec_push(&all->shapes[level], shape) || st_fail_memory(err);
+    return true;
 }
 
 bool st_hierarchies_add(struct st_hierarchies *all, enum st_cache_level level, const char *text,
@@ -113,10 +115,10 @@ static bool make_caches(struct pass *pass, struct st_error *err)
         return false;
     }
 
-    bool ok = st_vec_reserve(&all->caches, count);
+    st_must(st_vec_reserve(&all->caches, count));
     for (int level = 0; level < ST_CACHE_LEVELS; level++) {
         size_t shapes = all->shapes[level].count;
-        for (size_t i = 0; ok && i < shapes * (level == ST_L2 ? pairs : 1); i++) {
+        for (size_t i = 0; i < shapes * (level == ST_L2 ? pairs : 1); i++) {
             struct st_placed_cache *placed = &all->caches.items[all->caches.count++];
             size_t pair = i / shapes;
             *placed = (struct st_placed_cache){.level = (enum st_cache_level)level};
@@ -127,14 +129,14 @@ static bool make_caches(struct pass *pass, struct st_error *err)
                 size_t dcache = icaches + pair / st_max(icaches, 1);
                 placed->above[ST_DCACHE] = &all->caches.items[dcache].cache;
             }
-            ok = st_cache_model_init(&placed->cache, &all->shapes[level].items[i % shapes]);
+            st_cache_model_init(&placed->cache, &all->shapes[level].items[i % shapes]);
             placed->cache.blames = i == 0;
             placed->cache.feeds_another = level != ST_L2 && all->shapes[ST_L2].count;
             pass->holds_all |= placed->cache.shape.replacement == ST_OPTIMAL;
         }
     }
     pass->first_l2 = icaches + dcaches;
-    return ok || st_fail_memory(err);
+    return true;
 }
 
 static void run_first_level(void *context, size_t index)
@@ -145,18 +147,15 @@ static void run_first_level(void *context, size_t index)
                        &pass->references[placed->level]);
 }
 
-static bool merge(const st_references *left, const st_references *right, st_references *out)
+static void merge(const st_references *left, const st_references *right, st_references *out)
 {
-    if (!st_vec_resize(out, left->count + right->count)) {
-        return false;
-    }
+    st_must(st_vec_resize(out, left->count + right->count));
     for (size_t l = 0, r = 0; l + r < out->count;) {
         struct st_cache_reference *to = &out->items[l + r];
         bool takes_left =
             r == right->count || (l < left->count && left->items[l].order < right->items[r].order);
         *to = takes_left ? left->items[l++] : right->items[r++];
     }
-    return true;
 }
 
 static void run_second_level(void *context, size_t index)
@@ -170,27 +169,18 @@ static void run_second_level(void *context, size_t index)
     }
 
     st_references merged = {0};
-    if (merge(from[ST_ICACHE], from[ST_DCACHE], &merged)) {
-        st_cache_model_run(&placed->cache, st_trace_code(pass->study->reader), &merged);
-    } else {
-        placed->cache.out_of_memory = true;
-    }
+    merge(from[ST_ICACHE], from[ST_DCACHE], &merged);
+    st_cache_model_run(&placed->cache, st_trace_code(pass->study->reader), &merged);
     st_vec_free(&merged);
 }
 
-static bool run_chunk(struct pass *pass, struct st_error *err)
+static void run_chunk(struct pass *pass)
 {
     st_analysis_share(pass->study, pass->first_l2, run_first_level, pass);
     st_analysis_share(pass->study, pass->all->caches.count - pass->first_l2, run_second_level,
                       pass);
     pass->references[ST_ICACHE].count = pass->references[ST_DCACHE].count = 0;
     pass->instructions = 0;
-    ST_VEC_EACH (placed, &pass->all->caches) {
-        if (placed->cache.out_of_memory) {
-            return st_fail_memory(err);
-        }
-    }
-    return true;
 }
 
 static void add_fetches(struct pass *pass, const struct st_batch *batch)
@@ -241,10 +231,8 @@ static bool take_batch(void *context, const struct st_batch *batch, struct st_er
         return st_fail(err, "%s: optimal replacement takes at most %d instructions; use --to",
                        st_trace_facts(pass->study->reader)->name, MOST_OPTIMAL_INSTRUCTIONS);
     }
-    if (!st_vec_reserve(&pass->references[ST_ICACHE], batch->count) ||
-        !st_vec_reserve(&pass->references[ST_DCACHE], batch->access_count)) {
-        return st_fail_memory(err);
-    }
+    st_must(st_vec_reserve(&pass->references[ST_ICACHE], batch->count));
+    st_must(st_vec_reserve(&pass->references[ST_DCACHE], batch->access_count));
 
     if (pass->wants[ST_ICACHE]) {
         add_fetches(pass, batch);
@@ -253,7 +241,10 @@ static bool take_batch(void *context, const struct st_batch *batch, struct st_er
         add_data(pass, batch);
     }
     pass->instructions += batch->count;
-    return pass->holds_all || pass->instructions < CHUNK_INSTRUCTIONS || run_chunk(pass, err);
+    if (!pass->holds_all && pass->instructions >= CHUNK_INSTRUCTIONS) {
+        run_chunk(pass);
+    }
+    return true;
 }
 
 /* Fetches stay single where data, or the choice of a prefetch's victim, could come between them. */
@@ -284,7 +275,10 @@ bool st_hierarchies_run(struct st_hierarchies *all, struct st_analysis *study, s
     pass.wants[ST_ICACHE] = all->shapes[ST_ICACHE].count || all->shapes[ST_L2].count;
     pass.wants[ST_DCACHE] = st_hierarchies_want_data(all);
     bool ok = st_analysis_require(study, pass.wants[ST_ICACHE], pass.wants[ST_DCACHE], err) &&
-              st_analysis_read(study, take_batch, &pass, err) && run_chunk(&pass, err);
+              st_analysis_read(study, take_batch, &pass, err);
+    if (ok) {
+        run_chunk(&pass);
+    }
     st_vec_free(&pass.references[ST_ICACHE]);
     st_vec_free(&pass.references[ST_DCACHE]);
     return ok;

@@ -14,8 +14,7 @@ enum st_cache_level {
 struct st_placed_cache {
     struct st_cache_model cache;
     enum st_cache_level level;
-    const struct st_cache_model
-        *above[2]; /* of an L2, by level; NULL where the core feeds it directly */
+    const struct st_cache_model *above[2]; /* of an L2, by level; NULL for the core itself */
 };
 
 /* A zeroed one is empty. */

@@ -1,7 +1,7 @@
 /* The summary of `trace mem`. */
+#include "base/must.h"
 #include "io/plot.h"
 #include "tools/trace/models/accesses.h"
-#include "tools/trace/models/counters.h"
 #include "tools/trace/models/reuse.h"
 
 /* Distance 0, then 1, 2 to 3, 4 to 7 and so on. */
@@ -44,7 +44,7 @@ struct locality {
     struct st_map variables_by_symbol;
 };
 
-static bool note_stride(struct locality *locality, const struct st_batch *batch,
+static void note_stride(struct locality *locality, const struct st_batch *batch,
                         const struct st_access *access)
 {
     uint64_t *number = &locality->walkers_by_step.items[access->step];
@@ -53,10 +53,8 @@ static bool note_stride(struct locality *locality, const struct st_batch *batch,
         *number = st_map_get(&locality->walkers_by_pc, pc);
         if (*number == 0) {
             *number = locality->walkers.count + 1;
-            if (!st_vec_push(&locality->walkers, (struct walker){.pc = pc, .step = access->step}) ||
-                !st_map_put(&locality->walkers_by_pc, pc, *number)) {
-                return false;
-            }
+            st_vec_add(&locality->walkers, (struct walker){.pc = pc, .step = access->step});
+            st_must(st_map_put(&locality->walkers_by_pc, pc, *number));
         }
     }
 
@@ -71,50 +69,43 @@ static bool note_stride(struct locality *locality, const struct st_batch *batch,
     }
     walker->address = access->address;
     walker->stride = stride;
-    return true;
 }
 
-static bool note_variable(struct locality *locality, const struct st_access *access)
+static void note_variable(struct locality *locality, const struct st_access *access)
 {
     const struct st_trace_symbol *symbol =
         st_trace_data_at(locality->study->program, access->address);
     if (!symbol) {
-        return true;
+        return;
     }
     uint64_t number = st_map_get(&locality->variables_by_symbol, (uintptr_t)symbol);
     if (number == 0) {
         number = locality->variables.count + 1;
-        if (!st_vec_push(&locality->variables, (struct variable){symbol}) ||
-            !st_map_put(&locality->variables_by_symbol, (uintptr_t)symbol, number)) {
-            return false;
-        }
+        st_vec_add(&locality->variables, (struct variable){symbol});
+        st_must(st_map_put(&locality->variables_by_symbol, (uintptr_t)symbol, number));
     }
     locality->variables.items[number - 1].counts[access->op]++;
-    return true;
 }
 
-static bool note_lines(struct locality *locality, const struct st_access *access)
+static void note_lines(struct locality *locality, const struct st_access *access)
 {
     uint64_t offset = access->address & ((1ULL << locality->shift) - 1);
     for (uint64_t i = 0; i <= (offset + st_max(access->size, 1) - 1) >> locality->shift; i++) {
         uint32_t distance;
         struct st_used_line *line =
             st_reuse_touch(&locality->reuse, (access->address >> locality->shift) + i, &distance);
-        if (!line) {
-            return false;
-        }
         line->counts[access->op]++;
         locality->line_uses++;
         locality->distances[st_bit_width(distance)] += distance != ST_FIRST_USE;
     }
-    return true;
 }
 
 static bool take_batch(void *context, const struct st_batch *batch, struct st_error *err)
 {
+    (void)err;
     struct locality *locality = context;
-    bool ok = st_counters_cover(&locality->walkers_by_step, batch->code->steps.count);
-    for (size_t i = 0; ok && i < batch->access_count; i++) {
+    st_must(st_vec_extend(&locality->walkers_by_step, batch->code->steps.count));
+    for (size_t i = 0; i < batch->access_count; i++) {
         const struct st_access *access = &batch->accesses[i];
         if (st_filter_passes(locality->filter, batch, access)) {
             /* The two halves of an atomic operation are one step of its instruction. */
@@ -123,11 +114,14 @@ static bool take_batch(void *context, const struct st_batch *batch, struct st_er
                              !locality->filter->omits[access[-1].op];
             locality->counts[access->op]++;
             locality->device_count += access->is_device;
-            ok = (is_second || note_stride(locality, batch, access)) &&
-                 note_variable(locality, access) && note_lines(locality, access);
+            if (!is_second) {
+                note_stride(locality, batch, access);
+            }
+            note_variable(locality, access);
+            note_lines(locality, access);
         }
     }
-    return ok || st_fail_memory(err);
+    return true;
 }
 
 static void put_totals(const struct locality *locality, struct st_buffer *out)
@@ -157,7 +151,7 @@ static void add_names(struct st_data_table *sheet, const struct locality *locali
             st_trace_data_at(locality->study->program, start + at);
         if (symbol) {
             st_put(&names, count ? ", " : "");
-            st_put(&names, count++ < MOST_NAMES_OF_A_LINE ? symbol->name : "...");
+            st_put(&names, count++ < MOST_NAMES_OF_A_LINE ? symbol->name->chars : "...");
             if (symbol->start < start && at == 0) {
                 st_put_format(&names, "+0x%jx", (uintmax_t)(start - symbol->start));
             }
@@ -189,7 +183,7 @@ static void put_lines(const struct locality *locality, st_ranking *ranking, stru
         const struct st_used_line *line = &locality->reuse.lines.items[i];
         struct st_ranked ranked = {line->counts[0] + line->counts[1], line->line << locality->shift,
                                    i};
-        out->failed |= !st_vec_push(ranking, ranked);
+        st_vec_add(ranking, ranked);
     }
     st_analysis_rank(locality->study, ranking);
     ST_VEC_EACH (ranked, ranking) {
@@ -215,14 +209,14 @@ static void put_variables(const struct locality *locality, st_ranking *ranking,
     for (uint32_t i = 0; i < locality->variables.count; i++) {
         const struct variable *each = &locality->variables.items[i];
         struct st_ranked ranked = {each->counts[0] + each->counts[1], each->symbol->start, i};
-        out->failed |= !st_vec_push(ranking, ranked);
+        st_vec_add(ranking, ranked);
     }
     st_analysis_rank(locality->study, ranking);
     ST_VEC_EACH (ranked, ranking) {
         const struct variable *each = &locality->variables.items[ranked->id];
         add_counts(&sheet, each->counts, locality->counts[ST_LOAD] + locality->counts[ST_STORE]);
         st_data_table_size(&sheet, each->symbol->end - each->symbol->start);
-        st_data_table_text(&sheet, each->symbol->name);
+        st_data_table_text(&sheet, each->symbol->name->chars);
     }
     st_data_table_finish(&sheet, "Hottest variables", out);
 }
@@ -240,7 +234,7 @@ static void put_strides(const struct locality *locality, st_ranking *ranking, st
     ranking->count = 0;
     for (uint32_t i = 0; i < locality->walkers.count; i++) {
         const struct walker *walker = &locality->walkers.items[i];
-        out->failed |= !st_vec_push(ranking, (struct st_ranked){walker->count, walker->pc, i});
+        st_vec_add(ranking, (struct st_ranked){walker->count, walker->pc, i});
     }
     st_analysis_rank(locality->study, ranking);
     ST_VEC_EACH (ranked, ranking) {
@@ -310,7 +304,8 @@ static void put_plot(const struct locality *locality, struct st_buffer *out)
 bool st_report_locality(struct st_analysis *study, const struct st_access_filter *filter,
                         uint32_t line_size, struct st_buffer *out, struct st_error *err)
 {
-    struct locality locality = {study, filter, st_bit_width(line_size) - 1};
+    struct locality locality = {
+        .study = study, .filter = filter, .shift = st_bit_width(line_size) - 1};
     st_ranking ranking = {0};
     bool ok = st_analysis_require(study, false, true, err) &&
               st_analysis_read(study, take_batch, &locality, err);

@@ -43,7 +43,6 @@ struct st_predictor_type {
     /* The bits of state that its hardware would need, or 0 if its size is its first field. */
     uint64_t (*bits)(const uint64_t *setting);
 
-    /* NULL when memory is out. */
     void *(*make)(const uint64_t *setting);
     void (*free)(void *state);
     enum st_guess (*guess)(void *state, const struct st_transfer *transfer);

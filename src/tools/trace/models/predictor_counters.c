@@ -1,4 +1,5 @@
 /* The static predictors, and those made of two-bit counters, which start as weakly taken. */
+#include "base/must.h"
 #include "tools/trace/models/predictor.h"
 #include "tools/trace/models/sweep.h"
 
@@ -27,20 +28,13 @@ static void free_tables(void *state)
 static struct tables *make_tables(uint64_t entries, uint64_t history_bits, uint64_t counters,
                                   uint64_t histories)
 {
-    struct tables *tables = malloc(sizeof *tables);
-    if (!tables) {
-        return NULL;
-    }
+    struct tables *tables = st_xnew(struct tables);
     *tables = (struct tables){
         .entries = entries,
         .history_mask = (1ULL << history_bits) - 1,
-        .counters = calloc(counters + 1, sizeof *tables->counters),
-        .histories = calloc(histories + 1, sizeof *tables->histories),
+        .counters = st_xnew_array(int8_t, counters),
+        .histories = st_xnew_array(uint32_t, histories),
     };
-    if (!tables->counters || !tables->histories) {
-        free_tables(tables);
-        return NULL;
-    }
     return tables;
 }
 
@@ -73,8 +67,14 @@ static const char *const rules[] = {"backward", "taken", "not-taken", NULL};
 static const struct st_sweep_field static_fields[] = {{"rule", .words = rules}};
 
 const struct st_predictor_type st_predictor_static = {
-    "static",    ST_GUESSES_DIRECTION, static_fields, ST_COUNT(static_fields),
-    static_bits, make_static,          free_tables,   guess_static,
+    .name = "static",
+    .job = ST_GUESSES_DIRECTION,
+    .fields = static_fields,
+    .field_count = ST_COUNT(static_fields),
+    .bits = static_bits,
+    .make = make_static,
+    .free = free_tables,
+    .guess = guess_static,
 };
 
 static void *make_bimodal(const uint64_t *setting)
@@ -98,8 +98,14 @@ static const struct st_sweep_field bimodal_fields[] = {
 };
 
 const struct st_predictor_type st_predictor_bimodal = {
-    "bimodal",    ST_GUESSES_DIRECTION, bimodal_fields, ST_COUNT(bimodal_fields),
-    bimodal_bits, make_bimodal,         free_tables,    guess_bimodal,
+    .name = "bimodal",
+    .job = ST_GUESSES_DIRECTION,
+    .fields = bimodal_fields,
+    .field_count = ST_COUNT(bimodal_fields),
+    .bits = bimodal_bits,
+    .make = make_bimodal,
+    .free = free_tables,
+    .guess = guess_bimodal,
 };
 
 /* Yeh and Patt's PAg: a history for each branch, which picks one of the shared counters. */
@@ -128,8 +134,14 @@ static const struct st_sweep_field local_fields[] = {
 };
 
 const struct st_predictor_type st_predictor_local = {
-    "local",    ST_GUESSES_DIRECTION, local_fields, ST_COUNT(local_fields),
-    local_bits, make_local,           free_tables,  guess_local,
+    .name = "local",
+    .job = ST_GUESSES_DIRECTION,
+    .fields = local_fields,
+    .field_count = ST_COUNT(local_fields),
+    .bits = local_bits,
+    .make = make_local,
+    .free = free_tables,
+    .guess = guess_local,
 };
 
 /* History beyond the index's width has no effect. */
@@ -158,6 +170,12 @@ static const struct st_sweep_field gshare_fields[] = {
 };
 
 const struct st_predictor_type st_predictor_gshare = {
-    "gshare",    ST_GUESSES_DIRECTION, gshare_fields, ST_COUNT(gshare_fields),
-    gshare_bits, make_gshare,          free_tables,   guess_gshare,
+    .name = "gshare",
+    .job = ST_GUESSES_DIRECTION,
+    .fields = gshare_fields,
+    .field_count = ST_COUNT(gshare_fields),
+    .bits = gshare_bits,
+    .make = make_gshare,
+    .free = free_tables,
+    .guess = guess_gshare,
 };

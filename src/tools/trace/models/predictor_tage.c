@@ -2,6 +2,7 @@
  * TAGE (Seznec and Michaud, 2006): a bimodal table, and tagged tables whose histories double in
  * length. The longest match answers. It has no random choice, so that a twin can equal it.
  */
+#include "base/must.h"
 #include "tools/trace/models/predictor.h"
 #include "tools/trace/models/sweep.h"
 
@@ -40,10 +41,7 @@ struct tage {
 static void *make(const uint64_t *setting)
 {
     size_t tables_size = setting[0] * setting[1] * sizeof(struct entry);
-    struct tage *tage = calloc(1, sizeof *tage + tables_size + BASE_FACTOR * setting[0]);
-    if (!tage) {
-        return NULL;
-    }
+    struct tage *tage = st_xcalloc(1, sizeof *tage + tables_size + BASE_FACTOR * setting[0]);
     tage->entries = (uint32_t)setting[0];
     tage->table_count = (int)setting[1];
     tage->base = (int8_t *)tage->tables + tables_size;
@@ -145,5 +143,12 @@ static const struct st_sweep_field fields[] = {
 };
 
 const struct st_predictor_type st_predictor_tage = {
-    "tage", ST_GUESSES_DIRECTION, fields, ST_COUNT(fields), bits, make, free, guess,
+    .name = "tage",
+    .job = ST_GUESSES_DIRECTION,
+    .fields = fields,
+    .field_count = ST_COUNT(fields),
+    .bits = bits,
+    .make = make,
+    .free = free,
+    .guess = guess,
 };

@@ -1,4 +1,5 @@
 /* The branch target buffer and the return stack. */
+#include "base/must.h"
 #include "tools/trace/models/predictor.h"
 #include "tools/trace/models/sets.h"
 #include "tools/trace/models/sweep.h"
@@ -17,11 +18,8 @@ static void free_buffer(void *state)
 static void *make_buffer(const uint64_t *setting)
 {
     uint32_t ways = (uint32_t)st_min(setting[1], setting[0]);
-    struct target_buffer *buffer = malloc(sizeof *buffer + setting[0] * sizeof(uint64_t));
-    if (buffer && !st_sets_init(&buffer->sets, (uint32_t)setting[0] / ways, ways, ST_LRU)) {
-        free_buffer(buffer);
-        return NULL;
-    }
+    struct target_buffer *buffer = st_xcalloc(1, sizeof *buffer + setting[0] * sizeof(uint64_t));
+    st_sets_init(&buffer->sets, (uint32_t)setting[0] / ways, ways, ST_LRU);
     return buffer;
 }
 
@@ -51,8 +49,13 @@ static const struct st_sweep_field buffer_fields[] = {
 };
 
 const struct st_predictor_type st_predictor_btb = {
-    "btb", ST_GUESSES_TARGET, buffer_fields, ST_COUNT(buffer_fields),
-    NULL,  make_buffer,       free_buffer,   guess_target,
+    .name = "btb",
+    .job = ST_GUESSES_TARGET,
+    .fields = buffer_fields,
+    .field_count = ST_COUNT(buffer_fields),
+    .make = make_buffer,
+    .free = free_buffer,
+    .guess = guess_target,
 };
 
 /* A ring: a push onto a full one overwrites the oldest, and a pop gives whatever is there. */
@@ -64,10 +67,8 @@ struct return_stack {
 
 static void *make_stack(const uint64_t *setting)
 {
-    struct return_stack *stack = calloc(1, sizeof *stack + setting[0] * sizeof(uint64_t));
-    if (stack) {
-        stack->size = setting[0];
-    }
+    struct return_stack *stack = st_xcalloc(1, sizeof *stack + setting[0] * sizeof(uint64_t));
+    stack->size = setting[0];
     return stack;
 }
 
@@ -89,6 +90,11 @@ static enum st_guess guess_return(void *state, const struct st_transfer *transfe
 static const struct st_sweep_field stack_fields[] = {{"number of entries", 16, 1, ST_MIB}};
 
 const struct st_predictor_type st_predictor_ras = {
-    "ras", ST_GUESSES_RETURN, stack_fields, ST_COUNT(stack_fields),
-    NULL,  make_stack,        free,         guess_return,
+    .name = "ras",
+    .job = ST_GUESSES_RETURN,
+    .fields = stack_fields,
+    .field_count = ST_COUNT(stack_fields),
+    .make = make_stack,
+    .free = free,
+    .guess = guess_return,
 };

@@ -1,5 +1,7 @@
 #include "tools/trace/models/reuse.h"
 
+#include "base/must.h"
+
 #define NO_OWNER UINT32_MAX
 
 static void add(struct st_reuse *reuse, uint32_t time, uint32_t change)
@@ -19,7 +21,7 @@ static uint32_t owners_before(const struct st_reuse *reuse, uint32_t time)
 }
 
 /* Renumbers the times that have an owner from 0, and leaves at least as many free. */
-static bool compact(struct st_reuse *reuse)
+static void compact(struct st_reuse *reuse)
 {
     uint32_t kept = 0;
     for (uint32_t time = 0; time < reuse->now; time++) {
@@ -33,14 +35,11 @@ static bool compact(struct st_reuse *reuse)
     reuse->owners.count = kept;
 
     size_t size = 2 * (size_t)kept + 256;
-    if (!st_vec_reserve(&reuse->owners, size - kept) || !st_vec_resize(&reuse->sums, size)) {
-        return false;
-    }
+    st_must(st_vec_reserve(&reuse->owners, size - kept) && st_vec_resize(&reuse->sums, size));
     for (uint32_t time = 0; time < size; time++) {
         reuse->sums.items[time] =
             (uint32_t)(st_min(time + 1, kept) - st_min(time & (time + 1), kept));
     }
-    return true;
 }
 
 struct st_used_line *st_reuse_touch(struct st_reuse *reuse, uint64_t line, uint32_t *distance)
@@ -49,8 +48,8 @@ struct st_used_line *st_reuse_touch(struct st_reuse *reuse, uint64_t line, uint3
         *distance = 0;
         return &reuse->lines.items[reuse->owners.items[reuse->now - 1]];
     }
-    if (reuse->now >= reuse->sums.count && !compact(reuse)) {
-        return NULL;
+    if (reuse->now >= reuse->sums.count) {
+        compact(reuse);
     }
 
     uint64_t number = st_map_get(&reuse->numbers, line);
@@ -62,11 +61,8 @@ struct st_used_line *st_reuse_touch(struct st_reuse *reuse, uint64_t line, uint3
     } else {
         *distance = ST_FIRST_USE;
         number = reuse->lines.count + 1;
-        if (number > ST_MOST_REUSED_LINES ||
-            !st_vec_push(&reuse->lines, (struct st_used_line){.line = line}) ||
-            !st_map_put(&reuse->numbers, line, number)) {
-            return NULL;
-        }
+        st_vec_add(&reuse->lines, (struct st_used_line){.line = line});
+        st_must(number <= ST_MOST_REUSED_LINES && st_map_put(&reuse->numbers, line, number));
     }
 
     add(reuse, reuse->now, 1);

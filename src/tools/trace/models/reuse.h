@@ -26,6 +26,6 @@ struct st_reuse {
     uint32_t now;
 };
 
-/* Notes a use. Returns the line's entry, or NULL when memory is out. */
+/* Notes a use, and returns the line's entry. */
 struct st_used_line *st_reuse_touch(struct st_reuse *reuse, uint64_t line, uint32_t *distance);
 void st_reuse_free(struct st_reuse *reuse);

@@ -1,26 +1,22 @@
 #include "tools/trace/models/sets.h"
 
-#include <stdlib.h>
-#include <string.h>
+#include "base/must.h"
 
-bool st_sets_init(struct st_sets *sets, uint32_t set_count, uint32_t ways,
+void st_sets_init(struct st_sets *sets, uint32_t set_count, uint32_t ways,
                   enum st_replacement replacement)
 {
     uint32_t count = set_count * ways;
     unsigned bucket_bits = st_bit_width(count) + 1;
     *sets = (struct st_sets){
-        .slots = calloc(count, sizeof *sets->slots),
-        .buckets = malloc(sizeof *sets->buckets << bucket_bits),
-        .order = calloc(replacement == ST_OPTIMAL ? count : set_count, sizeof *sets->order),
+        .slots = st_xnew_array(struct st_set_slot, count),
+        .buckets = st_must(malloc(sizeof *sets->buckets << bucket_bits)),
+        .order = st_xnew_array(uint32_t, replacement == ST_OPTIMAL ? count : set_count),
         .set_count = set_count,
         .ways = ways,
         .bucket_shift = 64 - bucket_bits,
         .replacement = replacement,
         .random = 1,
     };
-    if (!sets->slots || !sets->buckets || !sets->order) {
-        return false;
-    }
 
     memset(sets->buckets, 0xff, sizeof *sets->buckets << bucket_bits);
     for (uint32_t i = 0; i < count; i++) {
@@ -37,7 +33,6 @@ bool st_sets_init(struct st_sets *sets, uint32_t set_count, uint32_t ways,
             sets->order[slot->set] = i;
         }
     }
-    return true;
 }
 
 void st_sets_free(struct st_sets *sets)

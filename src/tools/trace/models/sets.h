@@ -46,8 +46,7 @@ struct st_sets {
     uint64_t random;
 };
 
-/* False when memory is out. Free it either way. */
-bool st_sets_init(struct st_sets *sets, uint32_t set_count, uint32_t ways,
+void st_sets_init(struct st_sets *sets, uint32_t set_count, uint32_t ways,
                   enum st_replacement replacement);
 void st_sets_free(struct st_sets *sets);
 

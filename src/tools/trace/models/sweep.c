@@ -1,6 +1,7 @@
 #include "tools/trace/models/sweep.h"
 
 #include "base/buffer.h"
+#include "base/must.h"
 #include "base/scan.h"
 
 static bool parse_number(struct st_slice text, uint64_t *number)
@@ -31,9 +32,8 @@ static bool fail_value(const struct st_sweep_field *field, struct st_slice text,
         const char *joint = word[1] ? ", " : " or ";
         st_put_format(&choices, "%s%s", choices.bytes.count ? joint : "", *word);
     }
-    const char *list = st_buffer_string(&choices);
-    st_error_set(err, EINVAL, "the %s must be %s, not '%.*s'", field->name, list ? list : "valid",
-                 (int)st_min(text.length, 100), text.text);
+    st_error_set(err, EINVAL, "the %s must be %s, not '%.*s'", field->name,
+                 st_must(st_buffer_string(&choices)), (int)st_min(text.length, 100), text.text);
     st_buffer_free(&choices);
     return false;
 }
@@ -43,7 +43,8 @@ static bool add_values(const struct st_sweep_field *field, struct st_slice text,
 {
     for (size_t i = 0; field->words && field->words[i]; i++) {
         if (st_is_word(text, field->words[i])) {
-            return st_vec_push(values, i) || st_fail_memory(err);
+            st_vec_add(values, i);
+            return true;
         }
     }
 
@@ -62,9 +63,7 @@ static bool add_values(const struct st_sweep_field *field, struct st_slice text,
         return fail_value(field, text, err);
     }
     for (; value <= last; value = value ? value * 2 : 1) {
-        if (!st_vec_push(values, value)) {
-            return st_fail_memory(err);
-        }
+        st_vec_add(values, value);
     }
     return true;
 }
@@ -74,7 +73,7 @@ static bool parse_field(const struct st_sweep_field *field, struct st_slice text
 {
     values->count = 0;
     if (text.length == 0) {
-        return st_vec_push(values, field->usual) || st_fail_memory(err);
+        st_vec_add(values, field->usual);
     }
     while (text.length > 0) {
         if (!add_values(field, st_slice_trim(st_scan_until(&text, ',')), values, err)) {
@@ -92,9 +91,7 @@ static bool multiply(st_settings_list *out, size_t first, size_t field, const st
     if (first + count * values->count > ST_MOST_SETTINGS) {
         return st_fail(err, "that makes more than %d settings", ST_MOST_SETTINGS);
     }
-    if (!st_vec_reserve(out, count * values->count)) {
-        return st_fail_memory(err);
-    }
+    st_must(st_vec_reserve(out, count * values->count));
     out->count = first + count * values->count;
     for (size_t i = 0; i < count * values->count; i++) {
         out->items[first + i] = out->items[first + i % count];
@@ -109,7 +106,8 @@ bool st_sweep_expand(const char *text, const struct st_sweep_field *fields, size
     struct st_slice rest = st_slice_of(text);
     size_t first = out->count;
     st_u64s values = {0};
-    bool ok = st_vec_push(out, (struct st_setting){0}) || st_fail_memory(err);
+    st_vec_add(out, (struct st_setting){0});
+    bool ok = true;
     for (size_t i = 0; ok && i < field_count; i++) {
         ok = parse_field(&fields[i], st_scan_until(&rest, ':'), &values, err) &&
              multiply(out, first, i, &values, err);

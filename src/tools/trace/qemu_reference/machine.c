@@ -3,13 +3,13 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "arch/riscv/encoding.h"
 #include "base/map.h"
 #include "target/gdb/remote.h"
 #include "tools/trace/qemu_reference/process.h"
 
 #define PC 32
 #define HART 1 /* the stub's thread */
-#define WFI 0x10500073
 #define TIMEOUT_MS 60000
 
 struct st_qemu {
@@ -126,7 +126,7 @@ static bool is_at_wfi(struct st_qemu *qemu)
     if (st_gdb_read(qemu->gdb, pc_of(qemu), bits, sizeof bits) != ST_MEMORY_READ) {
         return false;
     }
-    if (st_load32(bits, false) == WFI) {
+    if (st_load32(bits, false) == ST_RV_BITS_WFI) {
         return true;
     }
     st_map_put(&qemu->harmless, pc_of(qemu), 1);

@@ -1,11 +1,11 @@
 #include "tools/trace/qemu_reference/process.h"
 
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/parallel.h"
 #include "target/child.h"
 
 #define MOST_WORDS 64
@@ -33,15 +33,9 @@ static bool start_keeper(struct st_qemu_process *process)
     sem_init(&process->has_started, 0, 0);
     sem_init(&process->must_end, 0, 0);
 
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before); /* the user's signals are not for it */
-    errno = pthread_create(&process->keeper, NULL, keep, process);
-    bool ok = errno == 0 || st_fail_errno(process->err, "starting QEMU");
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (!ok) {
-        return false;
+    errno = st_start_thread(&process->keeper, NULL, keep, process);
+    if (errno) {
+        return st_fail_errno(process->err, "starting QEMU");
     }
 
     (void)TEMP_FAILURE_RETRY(sem_wait(&process->has_started));
@@ -82,7 +76,8 @@ int st_qemu_process_start(struct st_qemu_process *process, unsigned xlen, struct
     const char *chosen = getenv("SYMTRAIL_QEMU");
     char *words = strdup(chosen && *chosen ? chosen : standard);
     const char *command[MOST_WORDS];
-    *process = (struct st_qemu_process){command, ends[1], err, getpid()};
+    *process = (struct st_qemu_process){
+        .command = command, .stub = ends[1], .err = err, .owner = getpid()};
 
     bool ok =
         words ? make_command(command, words, err) && start_keeper(process) : st_fail_memory(err);

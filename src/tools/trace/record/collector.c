@@ -1,5 +1,7 @@
 #include "tools/trace/record/collector.h"
 
+#include "arch/riscv/encoding.h"
+#include "base/must.h"
 #include "tools/trace/record/guest.h"
 
 /* Batches of this size stay in the processor's first caches. */
@@ -37,16 +39,14 @@ struct st_collector {
 struct st_collector *st_collector_new(struct st_shared *shared, struct st_trace_writer *writer,
                                       unsigned xlen, uint64_t limit)
 {
-    struct st_collector *collector = calloc(1, sizeof *collector);
-    if (collector) {
-        collector->shared = shared;
-        collector->writer = writer;
-        collector->address_mask = xlen == 32 ? UINT32_MAX : UINT64_MAX;
-        collector->limit = limit;
-        collector->batch.code = &collector->code;
-        collector->batch.blocks = collector->blocks;
-        collector->batch.accesses = collector->accesses;
-    }
+    struct st_collector *collector = st_xnew(struct st_collector);
+    collector->shared = shared;
+    collector->writer = writer;
+    collector->address_mask = xlen == 32 ? UINT32_MAX : UINT64_MAX;
+    collector->limit = limit;
+    collector->batch.code = &collector->code;
+    collector->batch.blocks = collector->blocks;
+    collector->batch.accesses = collector->accesses;
     return collector;
 }
 
@@ -59,6 +59,8 @@ void st_collector_free(struct st_collector *collector)
     }
 }
 
+/* Lack of memory must not stop us at once: QEMU has the terminal in raw mode until we restore it.
+ */
 static ST_COLD bool fail(struct st_collector *collector, bool for_memory)
 {
     collector->has_stopped = collector->has_failed = true;
@@ -78,7 +80,7 @@ static bool define_piece(struct st_collector *collector, uint64_t pc, struct st_
     struct piece piece = {
         .block = st_code_block(&collector->code, pc, bits, (uint32_t)count),
         .count = (uint16_t)count,
-        .ends_in_atomic = (bits[count - 1] & 0x7f) == 0x2f,
+        .ends_in_atomic = st_rv_major(bits[count - 1]) == ST_RV_MAJOR_AMO,
     };
     for (size_t i = 0; i < count; i++) {
         piece.reach = st_is_plain_access(bits[i]) ? (uint16_t)(i + 1) : piece.reach;

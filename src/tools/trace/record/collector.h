@@ -6,7 +6,7 @@
 
 struct st_collector;
 
-/* `limit` counts instructions. The memory and the writer outlive it. NULL when memory is out. */
+/* `limit` counts instructions. The memory and the writer outlive it. */
 struct st_collector *st_collector_new(struct st_shared *shared, struct st_trace_writer *writer,
                                       unsigned xlen, uint64_t limit);
 void st_collector_free(struct st_collector *collector);

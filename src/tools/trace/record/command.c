@@ -2,11 +2,10 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <unistd.h>
 
 #include "base/buffer.h"
+#include "base/must.h"
 #include "base/scan.h"
 #include "io/byte_source.h"
 #include "target/child.h"
@@ -14,23 +13,10 @@
 
 #define CROSS_LIBRARIES "/usr/riscv64-linux-gnu" /* where Debian's cross compiler has them */
 
-static ST_PRINTF(2) void add(struct st_qemu_command *command, const char *format, ...)
-{
-    char *word;
-    va_list arguments;
-    va_start(arguments, format);
-    bool is_made = vasprintf(&word, format, arguments) >= 0;
-    va_end(arguments);
-    if (!is_made || !st_vec_push(&command->words, word)) {
-        free(is_made ? word : NULL);
-        command->failed = true;
-    }
-}
-
 static void add_all(struct st_qemu_command *command, const char *const *words)
 {
     for (; words && *words; words++) {
-        add(command, "%s", *words);
+        st_vec_add(&command->words, *words);
     }
 }
 
@@ -45,9 +31,9 @@ static void add_semihosting(struct st_qemu_command *command, const char *const *
             st_put_repeated(&value, *at, *at == ',' ? 2 : 1);
         }
     }
-    const char *text = st_buffer_string(&value);
+    st_must(!value.failed);
+    const char *text = st_arena_string(&command->arena, st_buffer_slice(&value));
     add_all(command, (const char *[]){"-semihosting-config", text, NULL});
-    command->failed |= !text;
     st_buffer_free(&value);
 }
 
@@ -63,28 +49,29 @@ static void add_machine(struct st_qemu_command *command, const struct st_record_
     add_all(command, (const char *[]){"-display", "none", "-monitor", "none", "-chardev",
                                       "stdio,id=console,mux=on", "-serial", "chardev:console",
                                       "-no-reboot", "-kernel", options->command[0], "-smp", NULL});
-    add(command, "%u", harts);
+    st_vec_add(&command->words, st_arena_format(&command->arena, "%u", harts));
     add_semihosting(command, options->command + 1);
 
     /* Without firmware, the reset code goes to the start of memory and ignores the entry. */
     for (unsigned hart = 0; hart < harts && !needs_firmware && guest->entry > ST_GUEST_RAM &&
                             guest->entry <= UINT32_MAX;
          hart++) {
-        add(command, "-device");
-        add(command, "loader,addr=%#" PRIx64 ",cpu-num=%u", guest->entry, hart);
+        const char *loader = st_arena_format(&command->arena, "loader,addr=%#" PRIx64 ",cpu-num=%u",
+                                             guest->entry, hart);
+        add_all(command, (const char *[]){"-device", loader, NULL});
     }
 }
 
-bool st_qemu_command_make(struct st_qemu_command *command, const struct st_record_options *options,
+void st_qemu_command_make(struct st_qemu_command *command, const struct st_record_options *options,
                           const struct st_guest *guest)
 {
-    if (options->qemu) {
-        add(command, "%s", options->qemu);
-    } else {
-        add(command, "qemu-%sriscv%u", guest->is_bare ? "system-" : "", guest->xlen);
-    }
-    add(command, "-plugin");
-    add(command, "/proc/self/fd/%d", ST_QEMU_PLUGIN_FD);
+    *command = (struct st_qemu_command){0};
+    st_arena_init(&command->arena);
+    const char *qemu = options->qemu
+                           ?: st_arena_format(&command->arena, "qemu-%sriscv%u",
+                                              guest->is_bare ? "system-" : "", guest->xlen);
+    const char *plugin = st_arena_format(&command->arena, "/proc/self/fd/%d", ST_QEMU_PLUGIN_FD);
+    add_all(command, (const char *[]){qemu, "-plugin", plugin, NULL});
 
     if (guest->is_bare) {
         add_machine(command, options, guest);
@@ -94,17 +81,15 @@ bool st_qemu_command_make(struct st_qemu_command *command, const struct st_recor
     }
     add_all(command, options->qemu_arguments);
     if (!guest->is_bare) {
-        add(command, "--");
+        st_vec_add(&command->words, "--");
         add_all(command, options->command);
     }
-    return !command->failed && st_vec_push(&command->words, NULL);
+    st_vec_add(&command->words, NULL);
 }
 
 void st_qemu_command_free(struct st_qemu_command *command)
 {
-    ST_VEC_EACH (word, &command->words) {
-        free(*word);
-    }
+    st_arena_free(&command->arena);
     st_vec_free(&command->words);
 }
 

@@ -1,18 +1,18 @@
 /* QEMU's command line for a recording. */
 #pragma once
 
+#include "base/arena.h"
 #include "base/vec.h"
 #include "tools/trace/record/guest.h"
 #include "tools/trace/record/record.h"
 
-/* Its words are its own, and end with NULL. A zeroed one is empty. */
 struct st_qemu_command {
-    ST_VEC(char *) words;
-    bool failed;
+    ST_VEC(const char *) words; /* they end with NULL */
+    struct st_arena arena;
 };
 
-/* False when memory is out. */
-bool st_qemu_command_make(struct st_qemu_command *command, const struct st_record_options *options,
+/* The options must outlive the command. */
+void st_qemu_command_make(struct st_qemu_command *command, const struct st_record_options *options,
                           const struct st_guest *guest);
 void st_qemu_command_free(struct st_qemu_command *command);
 

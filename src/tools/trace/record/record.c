@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -23,9 +22,6 @@ __asm__(".pushsection .rodata\n"
         "st_qemu_plugin_end:\n"
         ".popsection");
 
-static sem_t *signal_news;
-static volatile sig_atomic_t was_interrupted;
-
 struct session {
     const struct st_record_options *options;
     struct st_guest guest;
@@ -34,8 +30,6 @@ struct session {
     struct st_shared *shared;
     struct st_trace_writer *writer;
     struct st_collector *collector;
-    sigset_t caught;
-    struct sigaction actions_before[NSIG];
 };
 
 /* What QEMU changes about the standard descriptors, and cannot put back when it is killed. */
@@ -64,40 +58,6 @@ static void restore_console(const struct console *console)
     }
 }
 
-static void on_signal(int number)
-{
-    int saved = errno;
-    if (number != SIGCHLD) {
-        was_interrupted = true;
-    }
-    sem_post(signal_news);
-    errno = saved;
-}
-
-/* The wait for the plugin is on a semaphore, which a handler can post and a signalfd cannot. */
-static void catch_signals(struct session *session)
-{
-    signal_news = &session->shared->news;
-    was_interrupted = false;
-    st_ending_signals(&session->caught);
-    sigaddset(&session->caught, SIGCHLD);
-    struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
-    for (int number = 1; number < NSIG; number++) {
-        if (sigismember(&session->caught, number) == 1) {
-            sigaction(number, &action, &session->actions_before[number]);
-        }
-    }
-}
-
-static void release_signals(const struct session *session)
-{
-    for (int number = 1; number < NSIG; number++) {
-        if (sigismember(&session->caught, number) == 1) {
-            sigaction(number, &session->actions_before[number], NULL);
-        }
-    }
-}
-
 static bool make_memory(struct session *session, struct st_error *err)
 {
     int memory = session->fds[ST_QEMU_MEMORY_FD] = memfd_create("symtrail-events", MFD_CLOEXEC);
@@ -119,28 +79,18 @@ static bool make_memory(struct session *session, struct st_error *err)
     return st_write_all(plugin, st_qemu_plugin, (size_t)(st_qemu_plugin_end - st_qemu_plugin), err);
 }
 
-static bool prepare(struct session *session, struct st_error *err)
+static bool inspect_guest(const struct st_record_options *options, struct st_guest *guest,
+                          struct st_error *err)
 {
-    const struct st_record_options *options = session->options;
-    struct st_guest *guest = &session->guest;
     if (!st_guest_inspect(options->command[0], guest, err)) {
         return false;
     }
     if (options->mode != ST_RECORD_AUTO) {
         guest->is_bare = options->mode == ST_RECORD_BARE;
     }
-    if (options->harts && !guest->is_bare) {
-        return st_fail(err, "%s: a Linux program has threads, and no harts to set",
-                       options->command[0]);
-    }
-    return (st_qemu_command_make(&session->command, options, guest) || st_fail_memory(err)) &&
-           make_memory(session, err);
-}
-
-static bool has_exited(pid_t qemu)
-{
-    siginfo_t info = {0};
-    return waitid(P_PID, (id_t)qemu, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0;
+    return !options->harts || guest->is_bare ||
+           st_fail(err, "%s: a Linux program has threads, and no harts to set",
+                   options->command[0]);
 }
 
 /* Waits for news from the plugin, or a signal. False after a second without. */
@@ -167,7 +117,7 @@ static bool start_collecting(struct session *session, struct st_error *err)
     }
     session->collector = st_collector_new(session->shared, session->writer, xlen,
                                           options->limit ? options->limit : UINT64_MAX);
-    return session->collector || st_fail_memory(err);
+    return true;
 }
 
 static bool has_run_code(const struct session *session)
@@ -180,7 +130,8 @@ static bool follow(struct session *session, pid_t qemu, struct st_error *err)
 {
     for (bool is_over = false; !is_over;) {
         bool is_idle = !wait_for_news(session->shared);
-        is_over = was_interrupted || session->shared->state > ST_PLUGIN_RUNNING || has_exited(qemu);
+        is_over = st_ending_signal_came() || session->shared->state > ST_PLUGIN_RUNNING ||
+                  st_child_has_exited(qemu);
         if (!has_run_code(session)) {
             continue;
         }
@@ -188,7 +139,7 @@ static bool follow(struct session *session, pid_t qemu, struct st_error *err)
             return false;
         }
 
-        while (!was_interrupted && st_collector_take(session->collector)) {
+        while (!st_ending_signal_came() && st_collector_take(session->collector)) {
         }
         if (is_idle) {
             st_trace_writer_flush(session->writer);
@@ -202,9 +153,9 @@ static bool run_qemu(struct session *session, int *status, struct st_error *err)
 {
     struct console console;
     save_console(&console);
-    catch_signals(session);
+    st_post_on_signals(&session->shared->news);
 
-    const char *const *words = (const char *const *)session->command.words.items;
+    const char *const *words = session->command.words.items;
     pid_t qemu = st_child_start_in_front(words, session->fds, ST_QEMU_FD_COUNT, err);
     bool ok = qemu > 0 && follow(session, qemu, err);
     if (qemu > 0) {
@@ -248,7 +199,7 @@ static bool judge(const struct session *session, int status, struct st_recording
     size_t room = sizeof recording->verdict;
     if (recording->count == session->options->limit && recording->count) {
         (void)snprintf(words, room, "stopped at the limit");
-    } else if (was_interrupted) {
+    } else if (st_ending_signal_came()) {
         (void)snprintf(words, room, "interrupted");
     } else if (WIFSIGNALED(status)) {
         (void)snprintf(words, room, "ended by signal %d (%s)", WTERMSIG(status),
@@ -289,9 +240,13 @@ bool st_record(const struct st_record_options *options, struct st_recording *rec
         .options = options,
         .fds = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, -1, -1},
     };
-    int status = 0;
     *recording = (struct st_recording){0};
-    bool ok = prepare(&session, err) && run_qemu(&session, &status, err) &&
+    if (!inspect_guest(options, &session.guest, err)) {
+        return false;
+    }
+    st_qemu_command_make(&session.command, options, &session.guest);
+    int status = 0;
+    bool ok = make_memory(&session, err) && run_qemu(&session, &status, err) &&
               conclude(&session, status, recording, err);
 
     struct st_error closing;
@@ -299,7 +254,7 @@ bool st_record(const struct st_record_options *options, struct st_recording *rec
         *err = closing;
         ok = false;
     }
-    release_signals(&session);
+    st_post_on_signals(NULL);
     st_collector_free(session.collector);
     if (session.shared) {
         munmap(session.shared, sizeof *session.shared);

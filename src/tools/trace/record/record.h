@@ -26,8 +26,8 @@ struct st_recording {
 };
 
 /*
- * It handles SIGINT, SIGTERM, SIGHUP and SIGCHLD while it runs, so one may run at a time. The first
- * three end the run early, which is no failure; nor is a failure of the program.
+ * It handles signals while it runs, so one may run at a time. An ending signal (target/signals.h)
+ * ends the run early, which is no failure; nor is a failure of the program.
  */
 bool st_record(const struct st_record_options *options, struct st_recording *recording,
                struct st_error *err);

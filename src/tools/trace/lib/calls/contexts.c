@@ -375,7 +375,8 @@ static bool hides_switch(const struct landing *landing, const struct st_open_cal
 bool st_calls_land(struct st_calls *calls, struct st_hart_state *hart, struct st_open_call *left,
                    struct st_call_place *to, struct st_call_place *by, bool is_trap_return)
 {
-    struct landing landing = {calls, hart, to, by, is_trap_return};
+    struct landing landing = {
+        .calls = calls, .hart = hart, .to = to, .by = by, .is_trap_return = is_trap_return};
     struct st_context *own = hart->context;
     own->left = *left;
 

@@ -1,10 +1,7 @@
 /* Facts on addresses and blocks, found once each. */
 #include "arch/riscv/decode.h"
-#include "base/text.h"
+#include "arch/riscv/encoding.h"
 #include "tools/trace/lib/calls/state.h"
-
-#define OPCODE_MASK 0x7f
-#define OPCODE_SYSTEM 0x73
 
 /* Trap CSRs, less the two bits that tell the privilege level. */
 #define CSR_LEVEL 0x300
@@ -48,7 +45,7 @@ static void describe(struct st_calls *calls, struct st_call_place *place,
     const struct st_trace_program *program = calls->options.program;
     place->origin = calls->doubts ? st_trace_origin_at(program, origin, place->pc) : origin;
     const struct st_trace_symbol *symbol = st_trace_function_in(program, place->origin, place->pc);
-    struct st_slice name = symbol ? st_untyped_slice(symbol->name) : st_slice_of("");
+    struct st_slice name = symbol ? st_text_slice(symbol->name) : st_slice_of("");
     place->symbol = symbol;
     place->is_entry = symbol && symbol->start == place->pc;
     place->is_millicode =
@@ -137,7 +134,7 @@ static void find_handler_signs(struct st_call_site *site, const struct st_step *
                                unsigned xlen)
 {
     for (uint32_t i = 0; i < site->count; i++) {
-        if ((steps[i].bits & OPCODE_MASK) != OPCODE_SYSTEM && site->may_quell) {
+        if (st_rv_major(steps[i].bits) != ST_RV_MAJOR_SYSTEM && site->may_quell) {
             continue;
         }
         struct st_rv_instruction instruction = st_rv_decode(steps[i].bits, xlen);
@@ -153,20 +150,15 @@ static void find_handler_signs(struct st_call_site *site, const struct st_step *
 /* Where the block's last instruction, a jalr, goes if `la` or `call` has just set its register. */
 static uint64_t constant_target(const struct st_step *steps, uint32_t count, unsigned xlen)
 {
-    enum {
-        AUIPC = 0x17,
-        ADDI = 0x13,
-        FUNCT3 = 0x7000,
-    };
     struct st_rv_instruction user = st_rv_decode(steps[count - 1].bits, xlen);
     uint64_t target = (uint64_t)user.immediate;
     for (uint32_t i = count - 1; i-- > 0;) {
         struct st_rv_instruction setter = st_rv_decode(steps[i].bits, xlen);
         target += (uint64_t)setter.immediate;
-        if (setter.rd == user.rs1 && (setter.full & OPCODE_MASK) == AUIPC) {
+        if (setter.rd == user.rs1 && st_rv_major(setter.full) == ST_RV_MAJOR_AUIPC) {
             return st_rv_wrap(steps[i].pc + target, xlen);
         }
-        if (setter.rd != user.rs1 || (setter.full & (FUNCT3 | OPCODE_MASK)) != ADDI) {
+        if (setter.rd != user.rs1 || st_rv_minor(setter.full) != ST_RV_MINOR_ADDI) {
             break;
         }
         user = setter;

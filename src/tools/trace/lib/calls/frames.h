@@ -121,24 +121,3 @@ ST_INLINE void st_unwind(struct st_calls *calls, const struct st_hart_state *har
         st_close_frame(calls, hart, context, flags);
     }
 }
-
-/* st_calls_transfer with the three common cases in line: a call, its return, and a plain jump. */
-ST_INLINE void st_follow(struct st_calls *calls, struct st_hart_state *hart, uint32_t number,
-                         uint32_t place, bool is_sure)
-{
-    const struct st_call_site *site = &calls->sites.items[number];
-    struct st_call_place *to = &calls->places.items[place];
-    hart->from = site->last_pc;
-    calls->to = to->pc;
-    if (site->exit == ST_LEAVES_RETURN && st_top(hart->context)->return_addr == to->pc &&
-        !calls->places.items[site->last].switches) {
-        st_close_frame(calls, hart, hart->context, 0);
-        st_settle(calls, hart, to, 0);
-    } else if (site->exit == ST_LEAVES_CALL && site->target == place) {
-        st_call(calls, hart, number, to);
-    } else if (site->exit == ST_LEAVES_JUMP && site->target == place) {
-        st_settle(calls, hart, to, 0);
-    } else {
-        st_calls_transfer(calls, hart, number, to, is_sure);
-    }
-}

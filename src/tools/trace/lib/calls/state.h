@@ -91,9 +91,8 @@ struct st_open_call {
 /* A stack: a thread, a coroutine, or all that a hart ever runs. */
 struct st_context {
     ST_VEC(struct st_open_call) frames;
-    struct st_open_call
-        left;              /* while it waits: the frame that it left, which tells how it goes on */
-    struct st_map callers; /* once there are other stacks: its own called_from, by place */
+    struct st_open_call left; /* while it is suspended: the frame that it left */
+    struct st_map callers;    /* once there are other stacks: its own called_from, by place */
     uint64_t ran;
     uint32_t number;
     uint32_t successor; /* the stack that last ran after it for sure, or ST_CALLS_NONE */
@@ -154,7 +153,7 @@ struct st_calls {
     uint32_t jump_cache[ST_JUMP_CACHE];
 };
 
-/* sites.c. The first two may move the places, and set has_failed when memory is out. */
+/* exits.c. The first two may move the places, and set has_failed when memory is out. */
 uint32_t st_calls_place(struct st_calls *calls, uint64_t pc);
 bool st_calls_learn(struct st_calls *calls, const struct st_code *code);
 uint32_t st_calls_name_place(struct st_calls *calls, struct st_call_place *place);
@@ -184,7 +183,7 @@ ST_INLINE bool st_site_calls(const struct st_call_site *site, const struct st_ca
     return !is_millicode && !reads_pc;
 }
 
-/* scout.c: each looks ahead from the block that is being entered. */
+/* lookahead.c: each looks ahead from the block that is being entered. */
 
 /* Whether that block starts a trap handler. */
 bool st_lookahead_finds_handler(const struct st_calls *calls);

@@ -17,6 +17,27 @@ void st_calls_revise(struct st_calls *calls, bool has_traps, bool has_gaps)
     calls->options.has_gaps = has_gaps;
 }
 
+/* st_calls_transfer with the three common cases in line: a call, its return, and a plain jump. */
+ST_INLINE void follow_exit(struct st_calls *calls, struct st_hart_state *hart, uint32_t number,
+                           uint32_t place, bool is_sure)
+{
+    const struct st_call_site *site = &calls->sites.items[number];
+    struct st_call_place *to = &calls->places.items[place];
+    hart->from = site->last_pc;
+    calls->to = to->pc;
+    if (site->exit == ST_LEAVES_RETURN && st_top(hart->context)->return_addr == to->pc &&
+        !calls->places.items[site->last].switches) {
+        st_close_frame(calls, hart, hart->context, 0);
+        st_settle(calls, hart, to, 0);
+    } else if (site->exit == ST_LEAVES_CALL && site->target == place) {
+        st_call(calls, hart, number, to);
+    } else if (site->exit == ST_LEAVES_JUMP && site->target == place) {
+        st_settle(calls, hart, to, 0);
+    } else {
+        st_calls_transfer(calls, hart, number, to, is_sure);
+    }
+}
+
 /* A block that runs on into another function makes a tail call on the way. */
 static void cross(struct st_calls *calls, struct st_hart_state *hart,
                   const struct st_call_site *site)
@@ -136,7 +157,7 @@ ST_INLINE void enter_block(struct st_calls *calls, struct st_hart_state *hart, u
     if (ST_UNLIKELY(site->exit < ST_LEAVES_CALL)) {
         note_quiet(calls, site, block);
     }
-    st_follow(calls, hart, from, calls->sites.items[block].first, false);
+    follow_exit(calls, hart, from, calls->sites.items[block].first, false);
 }
 
 /* It is compiled twice, so that a program that is all as its files have it pays nothing. */
@@ -198,7 +219,7 @@ static void take_trap(struct st_calls *calls, struct st_hart_state *hart,
                 : site->exit == ST_LEAVES_RETURN && calls->places.items[site->last].switches;
         hart->is_put_off = trap->is_interrupt && may_switch && calls->waiting.count > 0;
         if (!hart->is_put_off && (trap->is_interrupt || trap->epc != site->last_pc)) {
-            st_follow(calls, hart, hart->site, place, true);
+            follow_exit(calls, hart, hart->site, place, true);
         }
     }
     hart->trap = *trap;
@@ -237,11 +258,6 @@ bool st_calls_feed_ahead(struct st_calls *calls, const struct st_batch *batches,
         take_trap(calls, hart, batches->trap);
     }
     return !calls->has_failed;
-}
-
-bool st_calls_feed(struct st_calls *calls, const struct st_batch *batch)
-{
-    return st_calls_feed_ahead(calls, batch, 1);
 }
 
 bool st_calls_feed_until(struct st_calls *calls, const struct st_batch *batch, uint32_t position)
@@ -288,7 +304,7 @@ bool st_calls_jump(struct st_calls *calls, uint32_t number, uint64_t pc, uint32_
     if (calls->places.items[place].pc != next_pc) {
         place = st_calls_place(calls, next_pc);
     }
-    st_follow(calls, hart, from, place, calls->options.has_traps);
+    follow_exit(calls, hart, from, place, calls->options.has_traps);
     return !calls->has_failed;
 }
 
@@ -315,14 +331,17 @@ bool st_calls_trap(struct st_calls *calls, uint32_t number, const struct st_trap
     return !calls->has_failed;
 }
 
-size_t st_calls_stack(const struct st_calls *calls, uint32_t hart, uint64_t pc,
-                      struct st_call_frame *frames, size_t room)
+bool st_calls_stack(const struct st_calls *calls, uint32_t hart, uint64_t pc,
+                    st_call_frames *frames)
 {
     const struct st_context *context = calls->harts[hart].context;
     size_t count = context ? context->frames.count : 0;
-    for (size_t i = 0; i < st_min(count, room); i++) {
+    if (!st_vec_resize(frames, count)) {
+        return false;
+    }
+    for (size_t i = 0; i < count; i++) {
         const struct st_open_call *frame = &context->frames.items[count - 1 - i];
-        frames[i] = (struct st_call_frame){
+        frames->items[i] = (struct st_call_frame){
             .pc = pc,
             .origin = calls->functions.items[frame->function].origin,
             .is_trap = frame->is_trap,
@@ -331,7 +350,7 @@ size_t st_calls_stack(const struct st_calls *calls, uint32_t hart, uint64_t pc,
         bool is_call = !frame->is_trap && frame->site != ST_CALLS_NONE;
         pc = is_call ? calls->sites.items[frame->site].last_pc : frame->return_addr - 1;
     }
-    return count;
+    return true;
 }
 
 void st_calls_forget_sp(struct st_calls *calls)
@@ -339,11 +358,6 @@ void st_calls_forget_sp(struct st_calls *calls)
     for (size_t i = 0; i < ST_MAX_HARTS; i++) {
         calls->harts[i].sp = 0;
     }
-}
-
-bool st_calls_have_switched(const struct st_calls *calls)
-{
-    return calls->waiting.count > 0;
 }
 
 bool st_calls_overflowed(const struct st_calls *calls)

@@ -64,7 +64,18 @@ struct st_call_event {
     uint8_t flags;
 };
 
-/* Hears of events in order, some hundreds at a time. */
+ST_INLINE bool st_event_closes_frame(const struct st_call_event *event)
+{
+    return event->kind == ST_CALL_RETURN || event->kind == ST_CALL_TAIL;
+}
+
+ST_INLINE bool st_event_opens_frame(const struct st_call_event *event)
+{
+    return event->kind != ST_CALL_RETURN &&
+           (event->kind != ST_CALL_RESUME || (event->flags & ST_CALL_IS_ROOT));
+}
+
+/* Receives events in order, some hundreds at a time. */
 struct st_call_listener {
     void (*hear)(void *context, const struct st_calls *calls, const struct st_call_event *events,
                  size_t count);
@@ -83,12 +94,10 @@ struct st_calls_options {
 struct st_calls *st_calls_new(const struct st_calls_options *options);
 void st_calls_free(struct st_calls *calls);
 
-/* Follows a batch. All batches must have one code. False when memory is out. */
-bool st_calls_feed(struct st_calls *calls, const struct st_batch *batch);
-
 /*
  * Follows batches[0]. The others come next, and settle what would be a guess without them: which of
  * two stacks goes on, or whether a jump was interrupted. ST_CALLS_LOOKAHEAD blocks are enough.
+ * All batches must have one code. False when memory is out.
  */
 #define ST_CALLS_LOOKAHEAD 8192
 bool st_calls_feed_ahead(struct st_calls *calls, const struct st_batch *batches, size_t count);
@@ -101,9 +110,6 @@ void st_calls_finish(struct st_calls *calls);
 
 /* For a trace that stops telling of sp. */
 void st_calls_forget_sp(struct st_calls *calls);
-
-/* Whether any hart has gone from one stack to another. */
-bool st_calls_have_switched(const struct st_calls *calls);
 
 /* Whether a stack has reached ST_MAX_CALL_DEPTH. */
 bool st_calls_overflowed(const struct st_calls *calls);
@@ -149,9 +155,11 @@ struct st_call_frame {
     bool is_tail; /* tail calls led to it, so frames above it are gone */
 };
 
+typedef ST_VEC(struct st_call_frame) st_call_frames;
+
 /*
- * Writes up to `room` frames of the hart's stack, innermost first, and returns how many it has.
- * `pc` is the instruction that the hart is at, and becomes the first frame's.
+ * Lists the frames of the hart's stack, innermost first. `pc` is the instruction that the hart is
+ * at, and becomes the first frame's. False when memory is out.
  */
-size_t st_calls_stack(const struct st_calls *calls, uint32_t hart, uint64_t pc,
-                      struct st_call_frame *frames, size_t room);
+bool st_calls_stack(const struct st_calls *calls, uint32_t hart, uint64_t pc,
+                    st_call_frames *frames);

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "arch/riscv/decode.h"
+#include "arch/riscv/encoding.h"
 #include "arch/riscv/registers.h"
 #include "base/buffer.h"
 #include "symbolize/symbolizer.h"
@@ -9,9 +10,6 @@
 #include "tools/trace/lib/difftest/reference.h"
 
 #define MOST_LISTED_REGISTERS 4
-#define CSR_SATP 0x180
-#define OPCODE_STORE 0x23
-#define OPCODE_SYSTEM 0x73
 
 struct store {
     uint64_t address;
@@ -145,7 +143,8 @@ static bool check_parts(struct symtrail_difftest *test, const struct store *whol
  */
 static bool check_plain_store(struct symtrail_difftest *test, uint64_t pc, uint32_t bits)
 {
-    bool may_store = (bits & 3) == 3 ? (bits & 0x7f) == OPCODE_STORE : (bits & 0x8001) == 0x8000;
+    bool may_store =
+        (bits & 3) == 3 ? st_rv_major(bits) == ST_RV_MAJOR_STORE : (bits & 0x8001) == 0x8000;
     bool has_trapped = test->pc != st_rv_wrap(pc + st_rv_size(bits), test->options.xlen);
     if (!may_store || has_trapped || test->may_translate) {
         return true;
@@ -255,8 +254,7 @@ bool symtrail_difftest_add_step(struct symtrail_difftest *difftest, uint64_t pc,
         return fail_at(difftest, pc);
     }
     difftest->pc = st_rv_wrap(next_pc, difftest->options.xlen);
-    difftest->may_translate |=
-        (bits & 0x7f) == OPCODE_SYSTEM && bits >> 20 == CSR_SATP && (bits >> 15 & 31) != ST_RV_ZERO;
+    difftest->may_translate |= st_rv_sets_satp(bits);
     if (!check_step(difftest, pc, bits) || difftest->reference.trouble[0]) {
         return fail_at(difftest, pc);
     }

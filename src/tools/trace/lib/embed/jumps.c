@@ -7,14 +7,13 @@
 #endif
 
 #define GROUP 64
-#define NOP 0x13
 
 void st_jumps_arrive(struct st_jumps *jumps, uint32_t hart, uint64_t pc)
 {
     struct st_hart_jumps *waiting = &jumps->harts[hart];
     bool ok = true;
     if (!waiting->has_begun) {
-        ok = st_calls_jump(jumps->calls, hart, pc, NOP, pc + 4);
+        ok = st_calls_jump(jumps->calls, hart, pc, ST_RV_BITS_NOP, pc + 4);
     } else if (waiting->has_jump) {
         ok = st_calls_jump(jumps->calls, hart, waiting->pc, waiting->bits, pc);
     } else if (waiting->has_trap) {

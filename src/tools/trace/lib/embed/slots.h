@@ -1,7 +1,7 @@
 /* The instructions that a simulator has left in a trace's slots, as each consumer gets them. */
 #pragma once
 
-#include "arch/riscv/size.h"
+#include "arch/riscv/encoding.h"
 
 /* They are as the simulator gave them: a pc may be sign-extended, and bits may run on. */
 struct st_slots {
@@ -19,6 +19,5 @@ ST_INLINE uint64_t st_slot_pc(const struct st_slots *slots, size_t i)
 
 ST_INLINE uint32_t st_slot_bits(const struct st_slots *slots, size_t i)
 {
-    uint32_t bits = slots->bits[i];
-    return st_rv_size(bits) == 4 ? bits : bits & 0xffff;
+    return st_rv_trim(slots->bits[i]);
 }

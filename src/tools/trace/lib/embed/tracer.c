@@ -9,12 +9,19 @@
 #include "tools/trace/lib/embed/jumps.h"
 #include "tools/trace/lib/embed/recorder.h"
 #include "tools/trace/lib/program/validator.h"
-#include "tools/trace/ring.h"
+#include "tools/trace/lib/stack_text.h"
 
 #define DEFAULT_RING_SIZE 16
 
 /* Settling at this many details keeps a batch within what the file allows. */
 #define MOST_DETAILS (ST_MAX_FILE_DETAILS / 2)
+
+struct ring_entry {
+    uint64_t index;
+    uint64_t pc;
+    uint32_t bits;
+    uint32_t hart;
+};
 
 struct tracer {
     struct symtrail_trace slots; /* first, so that the two pointers are one */
@@ -28,7 +35,7 @@ struct tracer {
     uint64_t device_count; /* what count_of was at the latest access to a device */
     bool has_warned_of_use;
 
-    struct st_ring_entry *ring; /* the last that have left them, in a circle */
+    struct ring_entry *ring; /* the last that have left them, in a circle */
     size_t ring_size;
     size_t ring_next;
 
@@ -175,8 +182,8 @@ static void remember(struct tracer *tracer, const struct st_slots *slots)
 {
     size_t at = tracer->ring_next;
     for (size_t i = slots->count - st_min(slots->count, tracer->ring_size); i < slots->count; i++) {
-        tracer->ring[at] = (struct st_ring_entry){tracer->settled + i, st_slot_pc(slots, i),
-                                                  st_slot_bits(slots, i), slots->hart};
+        tracer->ring[at] = (struct ring_entry){tracer->settled + i, st_slot_pc(slots, i),
+                                               st_slot_bits(slots, i), slots->hart};
         at = at + 1 == tracer->ring_size ? 0 : at + 1;
     }
     tracer->ring_next = at;
@@ -353,13 +360,13 @@ void symtrail_trace_hart(struct symtrail_trace *trace, unsigned hart)
 }
 
 /* The instruction that has `age` others after it. The slots or the ring must still have it. */
-static struct st_ring_entry entry_at(const struct tracer *tracer, size_t age)
+static struct ring_entry entry_at(const struct tracer *tracer, size_t age)
 {
     struct st_slots slots = first_slots(tracer, tracer->slots.next);
     if (age < slots.count) {
         size_t i = slots.count - 1 - age;
-        return (struct st_ring_entry){tracer->settled + i, st_slot_pc(&slots, i),
-                                      st_slot_bits(&slots, i), slots.hart};
+        return (struct ring_entry){tracer->settled + i, st_slot_pc(&slots, i),
+                                   st_slot_bits(&slots, i), slots.hart};
     }
     age -= slots.count;
     return tracer->ring[(tracer->ring_next + tracer->ring_size - 1 - age) % tracer->ring_size];
@@ -374,7 +381,7 @@ static void put_warning(void *out, const char *message)
 
 /* The code at hand is the jumps that were followed, and the ring. A faulty core may misfetch. */
 static void check_program(struct st_buffer *out, struct tracer *tracer,
-                          const struct st_ring_entry *entries, size_t count)
+                          const struct ring_entry *entries, size_t count)
 {
     const struct st_code *jumps = st_calls_jumps(tracer->jumps.calls);
     bool ok = true;
@@ -402,6 +409,38 @@ static void check_program(struct st_buffer *out, struct tracer *tracer,
     }
 }
 
+static void put_ring(struct st_buffer *out, const struct tracer *tracer,
+                     const struct ring_entry *entries, size_t count, bool marks_last)
+{
+    struct st_code code = {0};
+    struct st_trace_facts facts = {.xlen = tracer->xlen};
+    struct st_lister lister = {
+        .out = out,
+        .program = tracer->program,
+        .facts = &facts,
+        .has_mark = marks_last,
+        .marked_index = entries[count - 1].index,
+    };
+    for (size_t i = 0; i < count && !out->failed; i++) {
+        uint32_t block = st_code_block(&code, entries[i].pc, &entries[i].bits, 1);
+        struct st_batch batch = {
+            .code = &code,
+            .first_index = entries[i].index,
+            .count = 1,
+            .hart = entries[i].hart,
+            .blocks = &block,
+            .block_count = 1,
+        };
+        if (block == ST_NO_BLOCK) {
+            out->failed = true;
+        } else {
+            st_list_batch(&lister, &batch, 0, 1);
+        }
+    }
+    st_lister_free(&lister);
+    st_code_free(&code);
+}
+
 static void put_ring_and_stack(struct st_buffer *out, struct tracer *tracer, bool marks_last)
 {
     size_t count = st_min(count_of(tracer), tracer->ring_size);
@@ -409,7 +448,7 @@ static void put_ring_and_stack(struct st_buffer *out, struct tracer *tracer, boo
         st_put(out, "No instruction has run.\n");
         return;
     }
-    struct st_ring_entry *entries = calloc(count, sizeof *entries);
+    struct ring_entry *entries = calloc(count, sizeof *entries);
     if (!entries) {
         out->failed = true;
         return;
@@ -418,14 +457,13 @@ static void put_ring_and_stack(struct st_buffer *out, struct tracer *tracer, boo
         entries[i] = entry_at(tracer, count - 1 - i);
     }
 
-    const struct st_ring_entry *last = &entries[count - 1];
+    const struct ring_entry *last = &entries[count - 1];
     check_program(out, tracer, entries, count);
-    st_put_ring_entries(out, tracer->program, tracer->xlen, entries, count, marks_last);
+    put_ring(out, tracer, entries, count, marks_last);
     if (tracer->jumps.has_failed) {
         st_put(out, "The call stack was lost when memory ran out.\n");
     } else {
-        st_put_call_stack(out, tracer->program, tracer->xlen, tracer->jumps.calls, last->hart,
-                          last->pc);
+        st_put_stack(out, tracer->program, tracer->jumps.calls, last->hart, last->pc);
     }
     free(entries);
 }

@@ -1,5 +1,6 @@
+#include "tools/trace/lib/file/encode_details.h"
+
 #include "io/protobuf.h"
-#include "tools/trace/file/details.h"
 
 #define MAX_NUMBER_SIZE 10
 

@@ -13,12 +13,8 @@ bool st_path_model_grow(struct st_path_model *model, size_t blocks)
 
 bool st_detail_model_grow(struct st_detail_model *model, size_t blocks)
 {
-    while (model->shapes.count < blocks) {
-        if (!st_vec_push(&model->shapes, (struct st_shape){0})) {
-            return false;
-        }
-    }
-    return st_vec_reserve(&model->slots, 1); /* so that an empty shape points somewhere */
+    /* One slot more, so that an empty shape points somewhere. */
+    return st_vec_extend(&model->shapes, blocks) && st_vec_reserve(&model->slots, 1);
 }
 
 bool st_detail_model_reshape(struct st_detail_model *model, uint32_t block, uint32_t count)

@@ -1,19 +1,20 @@
 #include "tools/trace/lib/file/writer.h"
 
 #include <fcntl.h>
-#include <time.h>
 #include <unistd.h>
+#include <zstd.h>
 
 #include "arch/riscv/size.h"
+#include "base/clock.h"
 #include "io/output.h"
 #include "io/protobuf.h"
-#include "tools/trace/file/chunk.h"
-#include "tools/trace/file/details.h"
+#include "tools/trace/lib/file/encode_details.h"
 #include "tools/trace/lib/program/checksum.h"
 
 #define CHUNK_SIZE ST_MIB /* of its streams, before they are packed */
-#define CHUNK_NANOSECONDS 1000000000
 #define MAX_VERDICT (4 * ST_KIB)
+#define PACKING_LEVEL 1
+#define STREAM_HEADER_SIZE 9 /* u8 id, u32 size, u32 stored size */
 
 struct st_trace_writer {
     char *path;
@@ -38,11 +39,58 @@ struct st_trace_writer {
     struct st_detail_model writes;
 };
 
-static uint64_t coarse_nanoseconds(void)
+static void put_file_header(struct st_buffer *out, unsigned xlen)
 {
-    struct timespec now = {0};
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+    uint8_t header[ST_FILE_HEADER_SIZE] = ST_FILE_MAGIC;
+    st_store_sized(header + ST_FILE_MAGIC_SIZE, 2, ST_FILE_VERSION, false);
+    header[ST_FILE_MAGIC_SIZE + 2] = (uint8_t)xlen;
+    st_store_sized(header + ST_FILE_CHECKED_SIZE, 4, st_file_checksum(header, ST_FILE_CHECKED_SIZE),
+                   false);
+    st_put_bytes(out, header, sizeof header);
+}
+
+static void put_stream(struct st_buffer *out, ZSTD_CCtx *packer, unsigned id, struct st_slice bytes)
+{
+    size_t room = ZSTD_compressBound(bytes.length);
+    uint8_t *header = (uint8_t *)st_buffer_room(out, STREAM_HEADER_SIZE + room);
+    if (!header) {
+        return;
+    }
+
+    uint8_t *body = header + STREAM_HEADER_SIZE;
+    size_t stored = ZSTD_compressCCtx(packer, body, room, bytes.text, bytes.length, PACKING_LEVEL);
+    if (ZSTD_isError(stored) || stored >= bytes.length) {
+        stored = bytes.length;
+        memcpy(body, bytes.text, stored);
+    }
+    header[0] = (uint8_t)id;
+    st_store_sized(header + 1, 4, bytes.length, false);
+    st_store_sized(header + 5, 4, stored, false);
+    st_buffer_keep(out, (char *)body + stored);
+}
+
+/* Appends a chunk of these streams to `out`, and empties them. False when memory is out. */
+static bool put_chunk(struct st_buffer *out, ZSTD_CCtx *packer,
+                      struct st_buffer streams[ST_STREAM_COUNT])
+{
+    size_t start = out->bytes.count;
+    st_put_repeated(out, 0, ST_CHUNK_HEADER_SIZE);
+    for (unsigned id = 0; id < ST_STREAM_COUNT; id++) {
+        out->failed |= streams[id].failed;
+        if (streams[id].bytes.count) {
+            put_stream(out, packer, id, st_buffer_slice(&streams[id]));
+            st_buffer_clear(&streams[id]);
+        }
+    }
+    if (out->failed) {
+        return false;
+    }
+
+    uint8_t *header = (uint8_t *)out->bytes.items + start;
+    size_t size = out->bytes.count - start - ST_CHUNK_HEADER_SIZE;
+    st_store_sized(header, 4, size, false);
+    st_store_sized(header + 4, 4, st_file_checksum(header + ST_CHUNK_HEADER_SIZE, size), false);
+    return true;
 }
 
 static void put_note(struct st_trace_writer *writer, enum st_note_kind kind, uint64_t number,
@@ -68,7 +116,7 @@ static bool write_out(struct st_trace_writer *writer)
     if (!st_buffer_flush(&writer->out, writer->fd, &writer->error)) {
         writer->has_failed = true;
     }
-    writer->flushed_at = coarse_nanoseconds();
+    writer->flushed_at = st_clock_ns(CLOCK_MONOTONIC_COARSE);
     return !writer->has_failed;
 }
 
@@ -98,7 +146,7 @@ struct st_trace_writer *st_trace_writer_open(const char *path, unsigned xlen, un
     } else if (!writer->packer) {
         run_out_of_memory(writer);
     } else {
-        st_put_file_header(&writer->out, xlen);
+        put_file_header(&writer->out, xlen);
         add_facts(writer, facts);
         write_out(writer);
     }
@@ -227,7 +275,7 @@ bool st_trace_writer_add(struct st_trace_writer *writer, const struct st_batch *
                           (batch->trap ? ST_FILE_HAS_TRAPS : 0));
 
     bool is_due = unwritten_size(writer) >= CHUNK_SIZE ||
-                  coarse_nanoseconds() - writer->flushed_at >= CHUNK_NANOSECONDS;
+                  st_clock_ns(CLOCK_MONOTONIC_COARSE) - writer->flushed_at >= ST_NS_PER_SECOND;
     return !is_due || st_trace_writer_flush(writer);
 }
 
@@ -259,8 +307,8 @@ bool st_trace_writer_flush(struct st_trace_writer *writer)
     }
     writer->accesses.unchanged = 0;
     writer->writes.unchanged = 0;
-    return st_put_chunk(&writer->out, writer->packer, writer->streams) ? write_out(writer)
-                                                                       : run_out_of_memory(writer);
+    return put_chunk(&writer->out, writer->packer, writer->streams) ? write_out(writer)
+                                                                    : run_out_of_memory(writer);
 }
 
 bool st_trace_writer_close(struct st_trace_writer *writer, struct st_error *err)

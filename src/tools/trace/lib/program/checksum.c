@@ -3,6 +3,7 @@
 #include "base/scan.h"
 #include "formats/elf/notes.h"
 #include "formats/elf/sections.h"
+#include "formats/elf/standalone.h"
 #include "formats/elf/symbols.h"
 #include "tools/trace/lib/file/layout.h"
 
@@ -60,11 +61,9 @@ static void take_checksums(struct st_elf *elf, uint32_t checksums[ST_CHECKSUM_KI
 
 void st_put_trace_checksum(struct st_buffer *out, const char *path)
 {
-    struct st_arena arena;
+    struct st_standalone_elf opened;
     struct st_error ignored;
-    st_arena_init(&arena);
-    struct st_file *file = st_file_open(path, false, &ignored);
-    struct st_elf *elf = file ? st_elf_open(file, &arena, &ignored) : NULL;
+    struct st_elf *elf = st_standalone_elf_open(&opened, path, &ignored);
     if (elf && elf->build_id.size) {
         st_put(out, st_build_id_format(&elf->build_id, (char[ST_BUILD_ID_TEXT_SIZE]){0}));
     } else if (elf) {
@@ -74,12 +73,7 @@ void st_put_trace_checksum(struct st_buffer *out, const char *path)
             st_put_format(out, ":%08x", checksums[i]);
         }
     }
-
-    if (elf) {
-        st_elf_close(elf);
-    }
-    st_file_close(file);
-    st_arena_free(&arena);
+    st_standalone_elf_close(&opened);
 }
 
 bool st_trace_checksum_parse(struct st_trace_checksum *fingerprint, struct st_slice text)

@@ -1,7 +1,7 @@
 /* The code of one ELF file. */
 #include "tools/trace/lib/program/file.h"
 
-#include "arch/riscv/size.h"
+#include "arch/riscv/encoding.h"
 
 /* A linker script may give a segment no flags, and a machine with no loader does not ask. */
 static bool is_code(const struct st_elf *elf, const struct st_elf_segment *segment,
@@ -43,7 +43,6 @@ bool st_file_bits_at(const struct st_trace_file *file, uint64_t pc, uint32_t *bi
         !st_file_read(file->elf->file, segment->file_offset + distance, bytes, size, &ignored)) {
         return false;
     }
-    *bits = st_load32(bytes, false);
-    *bits = st_rv_size(*bits) == 4 ? *bits : *bits & 0xffff;
+    *bits = st_rv_trim(st_load32(bytes, false));
     return st_rv_size(*bits) <= size;
 }

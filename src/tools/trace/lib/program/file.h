@@ -1,8 +1,8 @@
-/* Private to trace/program: the files of a program. */
+/* Private to lib/program: the files of a program. */
 #pragma once
 
 #include "module/build_check.h"
-#include "tools/trace/lib/program/names.h"
+#include "tools/trace/lib/program/symbols.h"
 
 /* How often the distinct instructions that ran in some code were the file's, and were not. */
 struct st_match_tally {
@@ -38,14 +38,13 @@ struct st_file_evidence {
 };
 
 struct st_trace_file {
-    struct st_trace_names names;
-    const char *path;
+    struct st_trace_symbols symbols;
+    const struct st_text *path;
+    struct st_module *list; /* if it is a list of symbols, which has none of the rest */
 
-    /* A list of symbols has none of the rest. */
     struct symtrail_source *source;
-    struct st_elf *elf;
-    struct st_elf *separate; /* its debug file, or NULL */
-    uint64_t bias;           /* a trace's address less the ELF address */
+    struct st_elf *elf; /* of an index, only the headers */
+    uint64_t bias;      /* a trace's address less the ELF address */
     bool may_move;
     bool is_given; /* by the user, and not by the trace */
     struct st_file_evidence evidence;

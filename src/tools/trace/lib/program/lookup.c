@@ -1,6 +1,4 @@
 /* Which file some code came from, and its names there. */
-#include "base/text.h"
-#include "io/escape.h"
 #include "tools/trace/lib/program/file.h"
 
 uint64_t st_trace_program_doubts(const struct st_trace_program *program)
@@ -36,7 +34,7 @@ struct st_trace_origin st_trace_origin_at(const struct st_trace_program *program
             return (struct st_trace_origin){file, ST_ORIGIN_OWN};
         }
         if (!origin.file && (has_code || (file->evidence.is_refused &&
-                                          st_trace_names_at(&file->names, true, pc)))) {
+                                          st_trace_symbols_at(&file->symbols, true, pc)))) {
             origin = (struct st_trace_origin){file, ST_ORIGIN_MISMATCHED};
         }
     }
@@ -57,8 +55,8 @@ static bool has_block(const struct st_trace_file *file, const struct st_code *co
 
 static const char *name_in(const struct st_trace_file *file, uint64_t pc)
 {
-    const struct st_trace_symbol *symbol = st_trace_names_at(&file->names, true, pc);
-    return symbol ? symbol->name : "";
+    const struct st_trace_symbol *symbol = st_trace_symbols_at(&file->symbols, true, pc);
+    return symbol ? symbol->name->chars : "";
 }
 
 static uint32_t line_in(const struct st_trace_file *file, uint64_t pc)
@@ -122,7 +120,7 @@ const struct st_trace_symbol *st_trace_function_in(const struct st_trace_program
 
     /* A list of symbols and a debug file have no code to be judged by. */
     ST_VEC_EACH (file, &program->files) {
-        const struct st_trace_symbol *symbol = st_trace_names_at(&(*file)->names, true, pc);
+        const struct st_trace_symbol *symbol = st_trace_symbols_at(&(*file)->symbols, true, pc);
         if (symbol && (!has_doubts || (!(*file)->evidence.is_refused &&
                                        (*file == origin.file || !st_file_code_at(*file, pc))))) {
             return symbol;
@@ -144,7 +142,7 @@ const struct st_trace_symbol *st_trace_data_at(const struct st_trace_program *pr
 {
     for (size_t i = 0; program && i < program->files.count; i++) {
         const struct st_trace_file *file = program->files.items[i];
-        const struct st_trace_symbol *symbol = st_trace_names_at(&file->names, false, address);
+        const struct st_trace_symbol *symbol = st_trace_symbols_at(&file->symbols, false, address);
         if (symbol && names_data(&file->evidence)) {
             return symbol;
         }
@@ -158,7 +156,7 @@ const struct st_trace_symbol *st_trace_symbol_named(const struct st_trace_progra
     const struct st_trace_symbol *symbol = NULL;
     for (size_t i = 0; program && !symbol && i < program->files.count; i++) {
         const struct st_trace_file *file = program->files.items[i];
-        symbol = file->evidence.is_refused ? NULL : st_trace_names_find(&file->names, name);
+        symbol = file->evidence.is_refused ? NULL : st_trace_symbols_named(&file->symbols, name);
     }
     return symbol;
 }
@@ -168,7 +166,7 @@ const char *st_trace_bits_at(const struct st_trace_program *program, uint64_t pc
     for (size_t i = 0; program && i < program->files.count; i++) {
         const struct st_trace_file *file = program->files.items[i];
         if (!file->evidence.is_refused && st_file_bits_at(file, pc, bits)) {
-            return file->path;
+            return file->path->chars;
         }
     }
     *bits = 0;
@@ -186,11 +184,11 @@ struct symtrail_result st_trace_lookup(const struct st_trace_program *program,
         symtrail_lookup(origin.file->source, &(uint64_t){pc - origin.file->bias}, 1, 0, &result);
     } else if (origin.kind == ST_ORIGIN_MISMATCHED && !symbol) {
         result.reason = SYMTRAIL_MODULE_MISMATCHED;
-        result.module = origin.file->path;
+        result.module = origin.file->path->chars;
     }
 
     bool is_from_symbol = !result.frame.function || result.frame.function == result.symbol;
-    result.symbol = symbol ? symbol->name : NULL;
+    result.symbol = symbol ? symbol->name->chars : NULL;
     result.offset = symbol ? pc - symbol->start : 0;
     if (is_from_symbol && !result.frame.caller) {
         result.frame.function = result.symbol;
@@ -200,7 +198,7 @@ struct symtrail_result st_trace_lookup(const struct st_trace_program *program,
 
 const char *st_trace_origin_path(struct st_trace_origin origin)
 {
-    return origin.file ? origin.file->path : NULL;
+    return origin.file ? origin.file->path->chars : NULL;
 }
 
 void st_put_mismatch(struct st_buffer *out, const char *path)
@@ -208,4 +206,12 @@ void st_put_mismatch(struct st_buffer *out, const char *path)
     st_put_char(out, '[');
     st_put_printable(out, st_base_name(st_slice_of(path)));
     st_put(out, " does not match]");
+}
+
+void st_json_function(struct st_json *json, const struct st_text *name, bool is_mismatched)
+{
+    st_json_text(json, "function", name);
+    if (is_mismatched) {
+        st_json_string(json, "reason", "module_mismatched");
+    }
 }

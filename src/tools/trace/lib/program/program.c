@@ -3,10 +3,10 @@
 
 #include <unistd.h>
 
+#include "arch/arch.h"
 #include "base/scan.h"
 #include "formats/elf/notes.h"
 #include "formats/elf/sections.h"
-#include "module/elf_module.h"
 #include "symbolize/file_source.h"
 #include "tools/trace/lib/program/checksum.h"
 #include "tools/trace/lib/program/file.h"
@@ -28,7 +28,7 @@ static void close_file(struct st_trace_file *file)
 {
     if (file) {
         symtrail_close(file->source);
-        st_trace_names_free(&file->names);
+        st_module_close(file->list);
         st_map_free(&file->evidence.tallies);
         st_vec_free(&file->evidence.unjudged);
         free(file);
@@ -74,50 +74,52 @@ static struct st_trace_file *new_file(struct st_trace_program *program, struct s
                                       struct st_error *err)
 {
     struct st_trace_file *file = calloc(1, sizeof *file);
-    if (!file || !(file->path = st_untyped_new(&program->arena, path))) {
+    if (!file || !(file->path = st_text_new(&program->arena, path))) {
         free(file);
         st_fail_memory(err);
         return NULL;
     }
-    file->names.demangling = &program->symbolizer->settings.demangling;
-    file->names.arena = &program->arena;
-    file->evidence.check.path = file->path;
+    file->evidence.check.path = file->path->chars;
     return file;
+}
+
+unsigned st_trace_elf_xlen(const struct st_elf *elf, const char *path, struct st_error *err)
+{
+    if (!elf || !st_arch_is_riscv(elf->arch)) {
+        st_fail(err, "%s: this is not a RISC-V ELF file", path);
+        return 0;
+    }
+    return 8U * elf->arch->word_size;
 }
 
 static struct st_trace_file *open_elf(struct st_trace_program *program, struct st_slice path,
                                       struct st_error *err)
 {
     struct st_trace_file *file = new_file(program, path, err);
-    if (!file || !(file->source = st_file_source_open(program->symbolizer, file->path, err))) {
-        close_file(file);
-        return NULL;
+    if (file) {
+        file->source = st_file_source_open(program->symbolizer, file->path->chars, err);
     }
-
-    struct st_module *module = st_file_source_module(file->source);
-    const struct st_elf_module *files = module ? st_elf_module_of(module) : NULL;
-    if (!files || module->elf->machine != EM_RISCV) {
-        st_fail(err, "%s: this is not a RISC-V ELF file", file->path);
+    struct st_module *module = file && file->source ? st_file_source_module(file->source) : NULL;
+    if (!module || !st_trace_elf_xlen(module->elf, file->path->chars, err)) {
         close_file(file);
         return NULL;
     }
     file->elf = module->elf;
-    file->separate = files->separate;
     st_build_check_begin(&file->evidence.check, module);
     return file;
 }
 
-/* Takes the file and the drafts over, also if they could not be had. */
+/* Takes the file over, also when it fails. */
 static bool add_file(struct st_trace_program *program, struct st_trace_file *file,
-                     st_listed_symbols *drafts, bool has_drafts, struct st_error *err)
+                     struct st_error *err)
 {
-    bool ok = has_drafts && st_trace_names_fill(&file->names, drafts, file->bias, err) &&
-              (st_vec_push(&program->files, file) || st_fail_memory(err));
-    st_vec_free(drafts);
-    if (!ok) {
+    struct st_module *module = file->list ?: st_file_source_module(file->source);
+    if (!st_trace_symbols_init(&file->symbols, module) || !st_vec_push(&program->files, file)) {
         close_file(file);
+        return st_fail_memory(err);
     }
-    return ok;
+    st_trace_symbols_move(&file->symbols, file->bias);
+    return true;
 }
 
 /* Tag_RISCV_arch has the extensions as text, as in "rv32i2p1_zca1p0_zcmp1p0". */
@@ -137,15 +139,15 @@ static bool is_built_for_zcm(struct st_elf *elf)
 static bool add_elf(struct st_trace_program *program, struct st_trace_file *file,
                     struct st_error *err)
 {
-    st_listed_symbols drafts = {0};
-    bool ok = st_listed_from_elf(file->elf, file->separate, &program->arena, &drafts, err);
-    ok = add_file(program, file, &drafts, ok, err);
-    program->has_zcm |= ok && is_built_for_zcm(file->elf);
-    if (ok && !program->first_elf) {
-        program->first_elf = file;
-        program->xlen = file->elf->is_64 ? 64 : 32;
+    if (!add_file(program, file, err)) {
+        return false;
     }
-    return ok;
+    program->has_zcm |= is_built_for_zcm(file->elf);
+    if (!program->first_elf) {
+        program->first_elf = file;
+        program->xlen = 8U * file->elf->arch->word_size;
+    }
+    return true;
 }
 
 bool st_trace_program_add_elf(struct st_trace_program *program, const char *argument,
@@ -166,13 +168,15 @@ bool st_trace_program_add_elf(struct st_trace_program *program, const char *argu
 bool st_trace_program_add_symbols(struct st_trace_program *program, const char *path,
                                   struct st_error *err)
 {
-    st_listed_symbols drafts = {0};
     unsigned xlen = 0;
     struct st_trace_file *file = new_file(program, st_slice_of(path), err);
-    bool ok = file && st_listed_from_list(path, &program->symbolizer->settings.warner,
-                                          &program->arena, &drafts, &xlen, err);
+    if (!file ||
+        !(file->list = st_symbol_list_open(path, &program->symbolizer->settings, &xlen, err))) {
+        close_file(file);
+        return false;
+    }
     program->xlen = program->xlen ?: xlen;
-    return add_file(program, file, &drafts, ok, err);
+    return add_file(program, file, err);
 }
 
 static bool holds(const struct st_trace_file *file, uint64_t address)
@@ -208,9 +212,9 @@ static bool stands_for(const struct st_trace_file *file, const struct st_trace_l
     }
     if (!file->may_move) {
         return holds(file, load->load_addr) &&
-               (file->is_given || strcmp(file->path, load->path) == 0);
+               (file->is_given || strcmp(file->path->chars, load->path) == 0);
     }
-    return st_slice_equal(st_base_name(st_slice_of(file->path)),
+    return st_slice_equal(st_base_name(st_text_slice(file->path)),
                           st_base_name(st_slice_of(load->path))) ||
            (load->fingerprint ? fit_of(file, load) == ST_FIT_CONFIRMED
                               : named && named->elf->build_id.size &&
@@ -254,14 +258,13 @@ void st_trace_program_note_load(struct st_trace_program *program, const struct s
     struct st_error err;
     struct st_trace_file *named = open_elf(program, st_slice_of(load->path), &err);
     struct st_trace_file *given = find_stand_in(program, load, named);
-    bool ok = true;
     if (given) {
         hold_against(program, given, load);
     }
     if (given && given->may_move) {
         given->bias = bias_of(given->elf, load->load_addr);
         given->may_move = false;
-        ok = st_trace_names_move(&given->names, given->bias, &err);
+        st_trace_symbols_move(&given->symbols, given->bias);
     }
 
     bool is_needed = !given || (named && given->evidence.check.is_refuted && given->is_given &&
@@ -269,12 +272,11 @@ void st_trace_program_note_load(struct st_trace_program *program, const struct s
     if (named && is_needed) {
         named->bias = named->elf->type == ET_DYN ? bias_of(named->elf, load->load_addr) : 0;
         hold_against(program, named, load);
-        ok = add_elf(program, named, &err);
+        if (!add_elf(program, named, &err)) {
+            st_warn(warner, "%s", err.message);
+        }
     } else {
         close_file(named);
-    }
-    if (!ok) {
-        st_warn(warner, "%s", err.message);
     }
 }
 
@@ -285,7 +287,7 @@ const char *st_trace_program_file(const struct st_trace_program *program, size_t
         const struct st_trace_file *file = program->files.items[i];
         if (file->elf && number-- == 0) {
             *load_addr = file->bias - bias_of(file->elf, 0);
-            return file->path;
+            return file->path->chars;
         }
     }
     return NULL;
@@ -294,7 +296,7 @@ const char *st_trace_program_file(const struct st_trace_program *program, size_t
 bool st_trace_program_has_names(const struct st_trace_program *program)
 {
     for (size_t i = 0; program && i < program->files.count; i++) {
-        if (program->files.items[i]->names.code.ends.count > 0) {
+        if (program->files.items[i]->symbols.code_end > 0) {
             return true;
         }
     }

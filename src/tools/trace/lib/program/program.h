@@ -1,9 +1,9 @@
 /*
- * The names of a traced program: from any number of ELF files and lists of symbols.
+ * The names of a traced program: from any number of ELF files, indexes and lists of symbols.
  *
  * Addresses are those of the trace. A file gives names only to code that is its own: tell the
  * program what ran (tools/trace/lib/program/validator.h), and ask by an origin. A program may be
- * empty, and each question also takes NULL for one. Names are texts of base/text.h, demangled as
+ * empty, and each question also takes NULL for one. Names are demangled as
  * the symbolizer says; they and the symbols last as long as the program. One thread at a time,
  * except where a function says otherwise.
  */
@@ -11,9 +11,10 @@
 
 #include <symtrail/symtrail.h>
 
-#include "base/buffer.h"
+#include "io/json.h"
 #include "tools/trace/lib/code.h"
 
+struct st_elf;
 struct st_trace_program;
 struct st_trace_file; /* an ELF file or a list of symbols */
 struct st_trace_checksum;
@@ -21,11 +22,15 @@ struct st_trace_checksum;
 struct st_trace_symbol {
     uint64_t start;
     uint64_t end; /* a label with no size reaches to the next symbol, or the end of its section */
-    const char *name;
+    const struct st_text *name;
+    struct st_slice linkage_name; /* as the file has it */
     bool is_code;
     bool is_sized;
     bool is_label; /* local, with no type or size: it may be a place within assembly code */
 };
+
+/* 32 or 64. It fails, with 0, unless the file is for RISC-V. `elf` may be NULL. */
+unsigned st_trace_elf_xlen(const struct st_elf *elf, const char *path, struct st_error *err);
 
 /* The symbolizer must outlive the program. NULL when memory is out. */
 struct st_trace_program *st_trace_program_new(struct symtrail *symbolizer);
@@ -138,9 +143,11 @@ struct symtrail_result st_trace_lookup(const struct st_trace_program *program,
 /* The path of the file whose code this is, or is not; or NULL. */
 const char *st_trace_origin_path(struct st_trace_origin origin);
 
-/* Why code has no name: "[app.elf does not match]" in its place, and in JSON the key "reason". */
+/* Why code has no name: "[app.elf does not match]" in its place. */
 void st_put_mismatch(struct st_buffer *out, const char *path);
-#define ST_JSON_MISMATCH ",\"reason\":\"module_mismatched\""
+
+/* The key "function", and "reason" if the code is not its file's. */
+void st_json_function(struct st_json *json, const struct st_text *name, bool is_mismatched);
 
 /*
  * The instruction that an ELF file has at `pc`, with an upper half of 0 if it is compressed.

@@ -2,12 +2,10 @@
 
 #include <inttypes.h>
 
-#include "arch/riscv/size.h"
+#include "arch/riscv/encoding.h"
 #include "tools/trace/lib/program/file.h"
 
 #define WAS_WITNESSED (1ULL << 32)
-#define BOOT_ROM 0x1000
-#define BOOT_ROM_SIZE 32
 #define MOST_PATCHED 2         /* instructions that may differ in any function, as for a call */
 #define MATCHING_PER_PATCHED 4 /* beyond those */
 #define MOST_MISSTEPS 8        /* that patches explain */
@@ -22,7 +20,7 @@ static struct st_match_tally tally_of(const struct st_trace_file *file, uint64_t
 /* Code outside any function counts as one. */
 static uint64_t tally_key(const struct st_trace_file *file, uint64_t pc)
 {
-    return (uintptr_t)st_trace_names_at(&file->names, true, pc);
+    return (uintptr_t)st_trace_symbols_at(&file->symbols, true, pc);
 }
 
 static bool is_widespread(struct st_match_tally tally)
@@ -50,14 +48,8 @@ static bool count(struct st_trace_file *file, uint64_t pc, bool differs)
 
 static bool may_change_code(uint32_t bits)
 {
-    enum {
-        OPCODE_AND_FUNCTION = 0x707f,
-        FENCE_I = 0x100f,
-        CSRRW = 0x1073,
-        SATP = 0x180,
-    };
-    return (bits & OPCODE_AND_FUNCTION) == FENCE_I ||
-           ((bits & OPCODE_AND_FUNCTION) == CSRRW && bits >> 20 == SATP && (bits >> 15 & 31));
+    return st_rv_minor(bits) == ST_RV_MINOR_FENCE_I ||
+           (st_rv_minor(bits) == ST_RV_MINOR_CSRRW && st_rv_sets_satp(bits));
 }
 
 static bool has_instruction(const struct st_trace_program *program, uint64_t pc, uint32_t bits)
@@ -91,7 +83,7 @@ bool st_trace_witness(struct st_trace_program *program, uint64_t pc, uint32_t bi
     if (!program || !program->first_elf) {
         return true;
     }
-    program->has_left_rom |= pc - BOOT_ROM >= BOOT_ROM_SIZE;
+    program->has_left_rom |= pc - ST_RV_BOOT_ROM >= ST_RV_BOOT_ROM_SIZE;
     uint64_t before = st_map_get(&program->witnessed, pc);
     if (before == (WAS_WITNESSED | bits)) {
         return true;
@@ -167,7 +159,7 @@ static void warn_of_foreign_code(struct st_trace_file *file, const char *name,
         if (!evidence->has_foreign && st_file_is_foreign_at(file, found->pc)) {
             evidence->has_foreign = true;
             st_warn(warner, "%s: %s does not match some code, which gets no names: " CONTRADICTION,
-                    name, file->path, VALUES_OF(found));
+                    name, file->path->chars, VALUES_OF(found));
         }
     }
     evidence->unjudged.count = 0;

@@ -1,4 +1,4 @@
-#include "tools/trace/slice.h"
+#include "tools/trace/batch_store.h"
 
 void st_batch_store_clear(struct st_batch_store *store)
 {
@@ -28,21 +28,17 @@ static uint32_t part_of_block(struct st_code *code, uint32_t block, uint32_t ski
     if (count == code->blocks.items[block].count) {
         return block;
     }
-    uint32_t *bits = malloc(count * sizeof *bits);
-    if (!bits) {
-        return ST_NO_BLOCK;
-    }
-
+    uint32_t *bits = st_xnew_array(uint32_t, count);
     const struct st_step *steps = st_block_first(code, block) + skipped;
     for (uint32_t i = 0; i < count; i++) {
         bits[i] = steps[i].bits;
     }
-    block = st_code_block(code, steps->pc, bits, count);
+    block = st_must_add_block(code, steps->pc, bits, count);
     free(bits);
     return block;
 }
 
-static bool keep_blocks(const struct st_batch *batch, uint32_t first, uint32_t end,
+static void keep_blocks(const struct st_batch *batch, uint32_t first, uint32_t end,
                         struct st_code *code, struct st_batch_store *store)
 {
     size_t next_access = 0;
@@ -57,36 +53,29 @@ static bool keep_blocks(const struct st_batch *batch, uint32_t first, uint32_t e
         }
 
         uint32_t block = part_of_block(code, batch->blocks[i], skipped, to - from);
-        if (block == ST_NO_BLOCK || !st_vec_push(&store->blocks, block)) {
-            return false;
-        }
+        st_vec_add(&store->blocks, block);
         for (; next_access < batch->access_count && batch->accesses[next_access].position < to;
              next_access++) {
             struct st_access access = batch->accesses[next_access];
             if (access.position >= from) {
                 access.step = code->blocks.items[block].first_step + access.position - from;
                 access.position -= first;
-                if (!st_vec_push(&store->accesses, access)) {
-                    return false;
-                }
+                st_vec_add(&store->accesses, access);
             }
         }
     }
-    return true;
 }
 
-bool st_batch_slice(struct st_batch *batch, uint32_t first, uint32_t end, struct st_code *code,
+void st_batch_slice(struct st_batch *batch, uint32_t first, uint32_t end, struct st_code *code,
                     struct st_batch_store *store)
 {
     st_batch_store_clear(store);
-    if (!keep_blocks(batch, first, end, code, store)) {
-        return false;
-    }
+    keep_blocks(batch, first, end, code, store);
     for (size_t i = 0; i < batch->write_count; i++) {
         struct st_write write = batch->writes[i];
         write.position -= first;
-        if (write.position < end - first && !st_vec_push(&store->writes, write)) {
-            return false;
+        if (write.position < end - first) {
+            st_vec_add(&store->writes, write);
         }
     }
 
@@ -97,5 +86,52 @@ bool st_batch_slice(struct st_batch *batch, uint32_t first, uint32_t end, struct
     batch->first_index += first;
     batch->count = end - first;
     st_batch_store_lend(store, batch);
-    return true;
+}
+
+void st_batch_queue_add(struct st_batch_queue *queue, const struct st_batch *batch)
+{
+    st_vec_add(&queue->batches, *batch);
+    st_vec_add(&queue->traps, batch->trap ? *batch->trap : (struct st_trap){0});
+    st_must(st_vec_append(&queue->store.blocks, batch->blocks, batch->block_count));
+    st_must(st_vec_append(&queue->store.accesses, batch->accesses, batch->access_count));
+    st_must(st_vec_append(&queue->store.writes, batch->writes, batch->write_count));
+}
+
+void st_batch_queue_link(struct st_batch_queue *queue)
+{
+    struct st_batch rest;
+    st_batch_store_lend(&queue->store, &rest);
+    for (size_t i = 0; i < queue->batches.count; i++) {
+        struct st_batch *batch = &queue->batches.items[i];
+        batch->blocks = rest.blocks;
+        batch->accesses = rest.accesses;
+        batch->writes = rest.writes;
+        batch->trap = batch->trap ? &queue->traps.items[i] : NULL;
+        rest.blocks += batch->block_count;
+        rest.accesses += batch->access_count;
+        rest.writes += batch->write_count;
+    }
+}
+
+void st_batch_queue_drop(struct st_batch_queue *queue, size_t count)
+{
+    struct st_batch sum = {0};
+    for (size_t i = 0; i < count; i++) {
+        sum.block_count += queue->batches.items[i].block_count;
+        sum.access_count += queue->batches.items[i].access_count;
+        sum.write_count += queue->batches.items[i].write_count;
+    }
+    st_vec_drop_front(&queue->batches, count);
+    st_vec_drop_front(&queue->traps, count);
+    st_vec_drop_front(&queue->store.blocks, sum.block_count);
+    st_vec_drop_front(&queue->store.accesses, sum.access_count);
+    st_vec_drop_front(&queue->store.writes, sum.write_count);
+    queue->dropped_writes += sum.write_count;
+}
+
+void st_batch_queue_free(struct st_batch_queue *queue)
+{
+    st_vec_free(&queue->batches);
+    st_vec_free(&queue->traps);
+    st_batch_store_free(&queue->store);
 }
