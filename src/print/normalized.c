@@ -141,8 +141,7 @@ static bool take_value(struct record_parser *parser, struct st_slice *value)
         }
         st_scan_drop(in, value->length);
         bool has_word = value->length > 0;
-        if (st_slice_equal(*value, st_slice_of("-")) ||
-            st_slice_equal(*value, st_slice_of("null"))) {
+        if (st_slice_is(*value, "-") || st_slice_is(*value, "null")) {
             *value = (struct st_slice){0};
         }
         return has_word ||
@@ -164,11 +163,6 @@ static bool take_value(struct record_parser *parser, struct st_slice *value)
     return st_scan_literal(in, "\"") || st_fail(parser->err, "a string has no closing quote");
 }
 
-static bool is_key(struct st_slice key, const char *name)
-{
-    return st_slice_equal(key, st_slice_of(name));
-}
-
 /* Keys that a later release may add are passed over. */
 static bool set_field(struct record_parser *parser, struct st_slice key, struct st_slice value)
 {
@@ -178,30 +172,30 @@ static bool set_field(struct record_parser *parser, struct st_slice key, struct 
     if (!value.text) {
         return true;
     }
-    if (is_key(key, "version")) {
-        return st_slice_equal(value, st_slice_of(VERSION)) ||
+    if (st_slice_is(key, "version")) {
+        return st_slice_is(value, VERSION) ||
                st_fail(parser->err, "a line of version %.*s; this symtrail reads version " VERSION,
                        (int)st_min(value.length, LONGEST_QUOTE), value.text);
     }
-    if (is_key(key, "build_id")) {
+    if (st_slice_is(key, "build_id")) {
         ok = st_build_id_parse(&record->id, value);
-    } else if (is_key(key, "file_offset")) {
+    } else if (st_slice_is(key, "file_offset")) {
         ok = parser->has_file_offset = st_scan_hex(&rest, &record->file_offset) && !rest.length;
-    } else if (is_key(key, "address")) {
+    } else if (st_slice_is(key, "address")) {
         ok = parser->has_address = st_scan_hex(&rest, &record->address) && !rest.length;
-    } else if (is_key(key, "elf_address")) {
+    } else if (st_slice_is(key, "elf_address")) {
         ok = record->has_elf_addr = st_scan_hex(&rest, &record->elf_addr) && !rest.length;
-    } else if (is_key(key, "code_checksum")) {
+    } else if (st_slice_is(key, "code_checksum")) {
         uint64_t checksum = 0;
         ok = st_scan_hex(&rest, &checksum) && !rest.length && checksum <= UINT32_MAX;
         record->code_checksum = (uint32_t)checksum;
-    } else if (is_key(key, "offset")) {
+    } else if (st_slice_is(key, "offset")) {
         ok = st_scan_decimal(&rest, &record->offset) && !rest.length;
-    } else if (is_key(key, "reason")) {
+    } else if (st_slice_is(key, "reason")) {
         ok = st_reason_by_key(value, &record->reason);
-    } else if (is_key(key, "module")) {
+    } else if (st_slice_is(key, "module")) {
         record->module = value;
-    } else if (is_key(key, "symbol")) {
+    } else if (st_slice_is(key, "symbol")) {
         record->symbol = value;
     }
     return ok ||

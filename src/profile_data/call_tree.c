@@ -23,7 +23,7 @@ static uint64_t child_key(uint32_t parent, uint32_t label)
     return (uint64_t)label << 32 | (uint32_t)(parent * 0x9e3779b1U);
 }
 
-/* The child that has the label, which is added if need be; 0 when memory is out. */
+/* The child that has the label, which is added if need be. */
 static uint32_t descend(struct call_tree_builder *builder, uint32_t parent, uint32_t label)
 {
     uint32_t first = builder->nodes.items[parent].child;
@@ -37,67 +37,55 @@ static uint32_t descend(struct call_tree_builder *builder, uint32_t parent, uint
     }
 
     child = (uint32_t)builder->nodes.count;
-    if (child == UINT32_MAX ||
-        !st_vec_push(&builder->nodes, (struct call_node){.label = label, .parent = parent})) {
-        return 0;
-    }
+    st_must(child < UINT32_MAX);
+    st_vec_add(&builder->nodes, (struct call_node){.label = label, .parent = parent});
     if (first) {
-        return st_map_put(&builder->later_children, key, child) ? child : 0;
+        st_must(st_map_put(&builder->later_children, key, child));
+    } else {
+        builder->nodes.items[parent].child = child;
     }
-    builder->nodes.items[parent].child = child;
     return child;
 }
 
-static bool add_stack(struct call_tree_builder *builder, const struct st_labels *labels,
+static void add_stack(struct call_tree_builder *builder, const struct st_labels *labels,
                       const struct st_profile_stack *stack, uint32_t command)
 {
-    if (!st_labels_of_stack(labels, stack, &builder->path) ||
-        (command != ST_PROFILE_NONE && !st_vec_push(&builder->path, command))) {
-        return false;
+    st_labels_of_stack(labels, stack, &builder->path);
+    if (command != ST_PROFILE_NONE) {
+        st_vec_add(&builder->path, command);
     }
 
     uint32_t node = 0;
     for (size_t i = builder->path.count; i-- > 0;) {
         node = descend(builder, node, builder->path.items[i]);
-        if (!node) {
-            return false;
-        }
         builder->nodes.items[node].total += stack->count;
     }
     builder->nodes.items[node].self += stack->count;
-    return true;
 }
 
 /* Links each node's children in the order of their labels, with one sort for the whole tree. */
-static bool link_children(struct call_tree_builder *builder, const struct st_labels *labels)
+static void link_children(struct call_tree_builder *builder, const struct st_labels *labels)
 {
     struct call_node *nodes = builder->nodes.items;
-    st_u32s order = {0};
-    st_u32s ranks = {0};
-    st_u64s items = {0};
-    st_u64s spare = {0};
-    bool ok = st_labels_sort(labels, &order) && st_vec_resize(&ranks, order.count) &&
-              st_vec_resize(&items, builder->nodes.count - 1);
-    for (uint32_t rank = 0; ok && rank < order.count; rank++) {
-        ranks.items[order.items[rank]] = rank;
+    ST_AUTO_FREE st_u32s order = {0};
+    ST_AUTO_FREE st_u64s items = {0};
+    ST_AUTO_FREE st_u64s spare = {0};
+    st_labels_sort(labels, &order);
+    ST_AUTO_FREE uint32_t *ranks = st_xnew_array(uint32_t, order.count);
+    for (uint32_t rank = 0; rank < order.count; rank++) {
+        ranks[order.items[rank]] = rank;
     }
-    for (uint32_t node = 1; ok && node < builder->nodes.count; node++) {
-        items.items[node - 1] = st_sort_item(ranks.items[nodes[node].label], node);
+    for (uint32_t node = 1; node < builder->nodes.count; node++) {
+        st_vec_add(&items, st_sort_item(ranks[nodes[node].label], node));
         nodes[nodes[node].parent].child = 0;
     }
 
-    ok = ok && st_sort_items(&items, &spare);
-    for (size_t i = items.count; ok && i-- > 0;) {
+    st_must(st_sort_items(&items, &spare));
+    for (size_t i = items.count; i-- > 0;) {
         uint32_t node = st_sort_payload(items.items[i]);
         nodes[node].sibling = nodes[nodes[node].parent].child;
         nodes[nodes[node].parent].child = node;
     }
-
-    st_vec_free(&order);
-    st_vec_free(&ranks);
-    st_vec_free(&items);
-    st_vec_free(&spare);
-    return ok;
 }
 
 /* A call's own counts lie to the right of its callees'. */
@@ -123,28 +111,26 @@ static void flatten(const struct call_node *nodes, struct st_tree_call *calls)
     }
 }
 
-bool st_call_tree_build(struct st_call_tree *tree, const struct st_profile *profile,
+void st_call_tree_build(struct st_call_tree *tree, const struct st_profile *profile,
                         st_label_speller *spell)
 {
     *tree = (struct st_call_tree){0};
     struct call_tree_builder builder = {0};
     struct st_labels *labels = &tree->labels;
-    bool ok = st_labels_build(labels, profile, spell) &&
-              st_vec_push(&builder.nodes, (struct call_node){0});
-    for (size_t i = 0; ok && i < profile->stacks.count; i++) {
-        const struct st_profile_stack *stack = &profile->stacks.items[i];
-        ok = stack->count == 0 || add_stack(&builder, labels, stack, labels->commands.items[i]);
+    st_labels_build(labels, profile, spell);
+    st_vec_add(&builder.nodes, (struct call_node){0});
+    for (size_t i = 0; i < profile->stacks.count; i++) {
+        if (profile->stacks.items[i].count > 0) {
+            add_stack(&builder, labels, &profile->stacks.items[i], labels->commands.items[i]);
+        }
     }
     st_map_free(&builder.later_children);
     st_vec_free(&builder.path);
 
-    ok = ok && link_children(&builder, labels) &&
-         st_vec_resize(&tree->calls, builder.nodes.count - 1);
-    if (ok) {
-        flatten(builder.nodes.items, tree->calls.items);
-    }
+    link_children(&builder, labels);
+    st_must(st_vec_resize(&tree->calls, builder.nodes.count - 1));
+    flatten(builder.nodes.items, tree->calls.items);
     st_vec_free(&builder.nodes);
-    return ok;
 }
 
 void st_call_tree_free(struct st_call_tree *tree)

@@ -18,7 +18,7 @@ struct st_call_tree {
     ST_VEC(struct st_tree_call) calls;
 };
 
-/* Needs no recursion. False when memory is out. Free the tree either way. */
-bool st_call_tree_build(struct st_call_tree *tree, const struct st_profile *profile,
+/* Needs no recursion. */
+void st_call_tree_build(struct st_call_tree *tree, const struct st_profile *profile,
                         st_label_speller *spell);
 void st_call_tree_free(struct st_call_tree *tree);

@@ -307,8 +307,8 @@ static bool write_file(struct flame_writer *writer, int fd, struct st_error *err
 bool st_profile_write_svg(const struct st_profile *profile, int fd, struct st_error *err)
 {
     struct flame_writer writer = {.profile = profile};
-    bool ok = st_call_tree_build(&writer.tree, profile, spell) ? write_file(&writer, fd, err)
-                                                               : st_fail_memory(err);
+    st_call_tree_build(&writer.tree, profile, spell);
+    bool ok = write_file(&writer, fd, err);
     st_call_tree_free(&writer.tree);
     st_buffer_free(&writer.out);
     return ok;

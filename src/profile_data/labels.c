@@ -17,11 +17,10 @@ static uint32_t label_of(struct label_builder *builder, const struct st_shown_fr
 {
     st_buffer_clear(&builder->spelling);
     builder->spell(&builder->spelling, frame);
-    if (builder->spelling.failed) {
-        return ST_PROFILE_NONE;
-    }
-    return st_intern(&builder->labels->spellings, &builder->labels->arena,
-                     st_buffer_slice(&builder->spelling));
+    uint32_t label = st_intern(&builder->labels->spellings, &builder->labels->arena,
+                               st_buffer_slice(&builder->spelling));
+    st_must(label != ST_NOT_INTERNED && !builder->spelling.failed && !builder->stand_in.failed);
+    return label;
 }
 
 static struct st_slice module_of(const struct st_profile *profile,
@@ -37,31 +36,28 @@ static struct st_slice module_of(const struct st_profile *profile,
 }
 
 /* Functions are told apart where one symbol's name has two addresses. */
-static bool find_namesakes(struct st_dict *namesakes, const struct st_profile *profile)
+static void find_namesakes(struct st_dict *namesakes, const struct st_profile *profile)
 {
-    struct st_dict starts = {0};
-    bool ok = true;
+    ST_CLEANUP(st_dict_free) struct st_dict starts = {0};
     ST_VEC_EACH (location, &profile->locations) {
         const struct symtrail_result *result = &location->result;
         const struct symtrail_frame *frame = &result->frame;
         while (frame->caller) {
             frame = frame->caller;
         }
-        if (!ok || !result->symbol || !frame->file || result->elf_address <= result->offset) {
+        if (!result->symbol || !frame->file || result->elf_address <= result->offset) {
             continue;
         }
         struct st_key key = ST_KEY(st_slice_of(result->module), st_slice_of(result->symbol));
         uint64_t start = result->elf_address - result->offset;
         uint64_t known = st_dict_get(&starts, key);
         if (!known) {
-            ok = st_dict_put(&starts, key, start);
+            st_must(st_dict_put(&starts, key, start));
         } else if (known != start) {
             struct st_slice name = st_slice_of(st_frame_name(result, frame));
-            ok = st_dict_put(namesakes, ST_KEY(module_of(profile, location), name), true);
+            st_must(st_dict_put(namesakes, ST_KEY(module_of(profile, location), name), true));
         }
     }
-    st_dict_free(&starts);
-    return ok;
 }
 
 /* What shows in place of a name. The brackets keep a file from passing for a function. */
@@ -77,7 +73,7 @@ static struct st_slice stand_in(struct st_buffer *out, struct st_slice module)
     return st_buffer_slice(out);
 }
 
-static bool add_location(struct label_builder *builder, const struct st_profile_location *location,
+static void add_location(struct label_builder *builder, const struct st_profile_location *location,
                          struct st_slice module)
 {
     const struct symtrail_result *result = &location->result;
@@ -95,22 +91,12 @@ static bool add_location(struct label_builder *builder, const struct st_profile_
             .is_inlined = frame->caller != NULL,
             .is_kernel = location->is_kernel,
         };
-        uint32_t label = builder->stand_in.failed ? ST_PROFILE_NONE : label_of(builder, &shown);
-        if (label == ST_PROFILE_NONE || !st_vec_push(&builder->labels->frames, label)) {
-            return false;
-        }
+        st_vec_add(&builder->labels->frames, label_of(builder, &shown));
     }
-    return st_vec_push(&builder->labels->starts, (uint32_t)builder->labels->frames.count);
+    st_vec_add(&builder->labels->starts, (uint32_t)builder->labels->frames.count);
 }
 
-static bool add_command(struct label_builder *builder, const char *command)
-{
-    struct st_shown_frame shown = {.name = st_slice_of(command), .is_command = true};
-    uint32_t label = command ? label_of(builder, &shown) : ST_PROFILE_NONE;
-    return (!command || label != ST_PROFILE_NONE) && st_vec_push(&builder->labels->commands, label);
-}
-
-bool st_labels_build(struct st_labels *labels, const struct st_profile *profile,
+void st_labels_build(struct st_labels *labels, const struct st_profile *profile,
                      st_label_speller *spell)
 {
     *labels = (struct st_labels){0};
@@ -118,19 +104,20 @@ bool st_labels_build(struct st_labels *labels, const struct st_profile *profile,
     struct label_builder builder = {.labels = labels, .spell = spell};
 
     labels->unknown = label_of(&builder, &(struct st_shown_frame){.name = st_slice_of(UNKNOWN)});
-    bool ok = labels->unknown != ST_PROFILE_NONE && st_vec_push(&labels->starts, 0) &&
-              find_namesakes(&builder.namesakes, profile);
+    st_vec_add(&labels->starts, 0);
+    find_namesakes(&builder.namesakes, profile);
     ST_VEC_EACH (location, &profile->locations) {
-        ok = ok && add_location(&builder, location, module_of(profile, location));
+        add_location(&builder, location, module_of(profile, location));
     }
     ST_VEC_EACH (stack, &profile->stacks) {
-        ok = ok && add_command(&builder, stack->command);
+        struct st_shown_frame shown = {.name = st_slice_of(stack->command), .is_command = true};
+        st_vec_add(&labels->commands,
+                   stack->command ? label_of(&builder, &shown) : ST_PROFILE_NONE);
     }
 
     st_buffer_free(&builder.spelling);
     st_buffer_free(&builder.stand_in);
     st_dict_free(&builder.namesakes);
-    return ok;
 }
 
 void st_labels_free(struct st_labels *labels)
@@ -142,19 +129,19 @@ void st_labels_free(struct st_labels *labels)
     st_arena_free(&labels->arena);
 }
 
-bool st_labels_of_stack(const struct st_labels *labels, const struct st_profile_stack *stack,
+void st_labels_of_stack(const struct st_labels *labels, const struct st_profile_stack *stack,
                         st_u32s *path)
 {
     path->count = 0;
     for (uint32_t i = 0; i < stack->depth; i++) {
         const uint32_t *start = &labels->starts.items[stack->locations[i]];
         for (uint32_t frame = start[0]; frame < start[1]; frame++) {
-            if (!st_vec_push(path, labels->frames.items[frame])) {
-                return false;
-            }
+            st_vec_add(path, labels->frames.items[frame]);
         }
     }
-    return path->count || st_vec_push(path, labels->unknown);
+    if (path->count == 0) {
+        st_vec_add(path, labels->unknown);
+    }
 }
 
 static int compare_labels(const void *a, const void *b, void *labels)
@@ -163,14 +150,11 @@ static int compare_labels(const void *a, const void *b, void *labels)
                   st_label_text(labels, *(const uint32_t *)b).text);
 }
 
-bool st_labels_sort(const struct st_labels *labels, st_u32s *order)
+void st_labels_sort(const struct st_labels *labels, st_u32s *order)
 {
-    if (!st_vec_resize(order, st_label_count(labels))) {
-        return false;
-    }
+    st_must(st_vec_resize(order, st_label_count(labels)));
     for (uint32_t label = 0; label < order->count; label++) {
         order->items[label] = label;
     }
     qsort_r(order->items, order->count, sizeof *order->items, compare_labels, (void *)labels);
-    return true;
 }

@@ -38,8 +38,7 @@ struct st_labels {
     struct st_arena arena;
 };
 
-/* False when memory is out. Free the labels either way. */
-bool st_labels_build(struct st_labels *labels, const struct st_profile *profile,
+void st_labels_build(struct st_labels *labels, const struct st_profile *profile,
                      st_label_speller *spell);
 void st_labels_free(struct st_labels *labels);
 
@@ -55,11 +54,11 @@ ST_INLINE struct st_slice st_label_text(const struct st_labels *labels, uint32_t
 }
 
 /* Sets `path` to the labels of a stack's frames, innermost first; there is at least one. */
-bool st_labels_of_stack(const struct st_labels *labels, const struct st_profile_stack *stack,
+void st_labels_of_stack(const struct st_labels *labels, const struct st_profile_stack *stack,
                         st_u32s *path);
 
 /* Sets `order` to all labels, in the order of their bytes. */
-bool st_labels_sort(const struct st_labels *labels, st_u32s *order);
+void st_labels_sort(const struct st_labels *labels, st_u32s *order);
 
 /* The function of one frame of a result, or else its symbol, or NULL. */
 ST_INLINE const char *st_frame_name(const struct symtrail_result *result,

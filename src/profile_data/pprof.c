@@ -249,13 +249,10 @@ bool st_profile_write_pprof(const struct st_profile *profile, int fd, struct st_
 {
     struct pprof_writer writer = {.profile = profile};
     st_arena_init(&writer.arena);
-    writer.resolved = st_arena_new(&writer.arena, uint8_t, profile->mappings.count + 1);
-    if (writer.resolved) {
-        put_profile(&writer);
-    }
-    bool ok = writer.resolved && !writer.out.failed
-                  ? st_write_gzip(fd, st_buffer_slice(&writer.out), err)
-                  : st_fail_memory(err);
+    writer.resolved = st_must(st_arena_new(&writer.arena, uint8_t, profile->mappings.count + 1));
+    put_profile(&writer);
+    st_must(!writer.out.failed);
+    bool ok = st_write_gzip(fd, st_buffer_slice(&writer.out), err);
 
     st_buffer_free(&writer.out);
     st_buffer_free(&writer.message);

@@ -1,9 +1,5 @@
 #include "profile_data/profile.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
-#include "base/must.h"
 #include "base/text.h"
 
 void st_profile_init(struct st_profile *profile)
@@ -107,17 +103,6 @@ uint32_t st_profile_add_mark(struct st_profile *profile, const struct st_profile
         result->frame.function = result->symbol = keep_string(profile, "[incomplete]");
     }
     return index;
-}
-
-void st_profile_add_note(struct st_profile *profile, const char *format, ...)
-{
-    char *sentence;
-    va_list arguments;
-    va_start(arguments, format);
-    st_must(vasprintf(&sentence, format, arguments) >= 0);
-    va_end(arguments);
-    st_vec_add(&profile->notes, keep_string(profile, sentence));
-    free(sentence);
 }
 
 bool st_profile_add_stack(struct st_profile *profile, const struct st_profile_stack *stack)

@@ -11,6 +11,7 @@
 
 #include "base/buffer.h"
 #include "base/intern.h"
+#include "base/must.h"
 
 /* No mapping. */
 #define ST_PROFILE_NONE ST_NOT_INTERNED
@@ -92,14 +93,15 @@ uint32_t st_profile_add_distinct_location(struct st_profile *profile,
 uint32_t st_profile_add_mark(struct st_profile *profile, const struct st_profile_reason *reason);
 
 /* Adds a sentence on what the profile lacks, and why. */
-void st_profile_add_note(struct st_profile *profile, const char *format, ...) ST_PRINTF(2);
+#define st_profile_add_note(profile, ...)                                                          \
+    st_vec_add(&(profile)->notes, st_arena_format(&(profile)->arena, __VA_ARGS__))
 
 /* Adds the count to that of the equal stack, or copies the stack. */
 bool st_profile_add_stack(struct st_profile *profile, const struct st_profile_stack *stack);
 
 /*
- * The writers. Each takes time in step with the distinct stacks, and fails only for want of
- * memory or on a failed write. A location with no name is shown by its file.
+ * The writers. Each takes time in step with the distinct stacks, and fails if it cannot write.
+ * A location with no name is shown by its file.
  */
 
 /* The hottest functions and lines, for people. */

@@ -6,7 +6,7 @@
 #define FUNCTION_ROWS 15
 #define OTHER_ROWS 10
 
-struct row {
+struct summary_row {
     uint64_t self;
     uint64_t total;
     uint64_t as_command;
@@ -14,9 +14,9 @@ struct row {
     const char *label;
 };
 
-struct table {
+struct summary_table {
     struct st_labels labels;
-    ST_VEC(struct row) rows;
+    ST_VEC(struct summary_row) rows;
 };
 
 /* A function is one row wherever it was inlined, but not across files. */
@@ -45,7 +45,7 @@ static void spell_line(struct st_buffer *out, const struct st_shown_frame *frame
     }
 }
 
-static void count_stack(struct row *rows, const st_u32s *path, size_t index, uint64_t count)
+static void count_stack(struct summary_row *rows, const st_u32s *path, size_t index, uint64_t count)
 {
     rows[path->items[0]].self += count;
     ST_VEC_EACH (label, path) {
@@ -56,32 +56,28 @@ static void count_stack(struct row *rows, const st_u32s *path, size_t index, uin
     }
 }
 
-static bool table_build(struct table *table, const struct st_profile *profile,
+static void table_build(struct summary_table *table, const struct st_profile *profile,
                         st_label_speller *spell)
 {
-    *table = (struct table){0};
+    *table = (struct summary_table){0};
     const struct st_labels *labels = &table->labels;
-    bool ok = st_labels_build(&table->labels, profile, spell);
-    for (uint32_t label = 0; ok && label < st_label_count(labels); label++) {
-        ok = st_vec_push(&table->rows, (struct row){.label = st_label_text(labels, label).text});
+    st_labels_build(&table->labels, profile, spell);
+    for (uint32_t label = 0; label < st_label_count(labels); label++) {
+        st_vec_add(&table->rows, (struct summary_row){.label = st_label_text(labels, label).text});
     }
 
-    st_u32s path = {0};
-    for (size_t i = 0; ok && i < profile->stacks.count; i++) {
+    ST_AUTO_FREE st_u32s path = {0};
+    for (size_t i = 0; i < profile->stacks.count; i++) {
         const struct st_profile_stack *stack = &profile->stacks.items[i];
-        ok = st_labels_of_stack(labels, stack, &path);
-        if (ok) {
-            count_stack(table->rows.items, &path, i, stack->count);
-        }
+        st_labels_of_stack(labels, stack, &path);
+        count_stack(table->rows.items, &path, i, stack->count);
         if (labels->commands.items[i] != ST_PROFILE_NONE) {
             table->rows.items[labels->commands.items[i]].as_command += stack->count;
         }
     }
-    st_vec_free(&path);
-    return ok;
 }
 
-static void table_free(struct table *table)
+static void table_free(struct summary_table *table)
 {
     st_labels_free(&table->labels);
     st_vec_free(&table->rows);
@@ -93,7 +89,7 @@ enum measure {
     BY_COMMAND
 };
 
-static uint64_t measure_of(const struct row *row, enum measure measure)
+static uint64_t measure_of(const struct summary_row *row, enum measure measure)
 {
     uint64_t counts[] = {
         [BY_SELF] = row->self, [BY_TOTAL] = row->total, [BY_COMMAND] = row->as_command};
@@ -107,10 +103,11 @@ static int compare_rows(const void *left, const void *right, void *measure)
     if (a != b) {
         return a > b ? -1 : 1;
     }
-    return strcmp(((const struct row *)left)->label, ((const struct row *)right)->label);
+    return strcmp(((const struct summary_row *)left)->label,
+                  ((const struct summary_row *)right)->label);
 }
 
-struct section {
+struct summary_section {
     const char *heading;
     enum measure measure;
     size_t least_rows; /* with fewer, it would say nothing */
@@ -118,9 +115,9 @@ struct section {
 };
 
 static void put_section(struct st_buffer *out, const struct st_profile *profile,
-                        struct table *table, struct section section)
+                        struct summary_table *table, struct summary_section section)
 {
-    struct row *rows = table->rows.items;
+    struct summary_row *rows = table->rows.items;
     qsort_r(rows, table->rows.count, sizeof *rows, compare_rows, &section.measure);
     size_t count = 0;
     while (count < table->rows.count && measure_of(&rows[count], section.measure)) {
@@ -148,7 +145,7 @@ static void put_section(struct st_buffer *out, const struct st_profile *profile,
 
 bool st_profile_write_summary(const struct st_profile *profile, int fd, struct st_error *err)
 {
-    struct st_buffer out = {0};
+    ST_CLEANUP(st_buffer_free) struct st_buffer out = {0};
     if (profile->title) {
         st_put_printable(&out, st_slice_of(profile->title));
         st_put(&out, ": ");
@@ -161,25 +158,17 @@ bool st_profile_write_summary(const struct st_profile *profile, int fd, struct s
         st_put_char(&out, '\n');
     }
 
-    struct table functions;
-    struct table lines;
-    bool has_functions = table_build(&functions, profile, spell_function);
-    bool has_lines = table_build(&lines, profile, spell_line);
-    bool ok = (has_functions && has_lines) || st_fail_memory(err);
-    if (ok) {
-        put_section(&out, profile, &functions,
-                    (struct section){"Commands", BY_COMMAND, 2, OTHER_ROWS});
-        put_section(&out, profile, &functions,
-                    (struct section){"Hottest functions", BY_SELF, 1, FUNCTION_ROWS});
-        put_section(&out, profile, &functions,
-                    (struct section){"With all that they call", BY_TOTAL, 2, FUNCTION_ROWS});
-        put_section(&out, profile, &lines,
-                    (struct section){"Hottest lines", BY_SELF, 1, OTHER_ROWS});
-    }
-
-    ok = ok && st_buffer_flush(&out, fd, err);
-    table_free(&functions);
-    table_free(&lines);
-    st_buffer_free(&out);
-    return ok;
+    ST_CLEANUP(table_free) struct summary_table functions;
+    ST_CLEANUP(table_free) struct summary_table lines;
+    table_build(&functions, profile, spell_function);
+    table_build(&lines, profile, spell_line);
+    put_section(&out, profile, &functions,
+                (struct summary_section){"Commands", BY_COMMAND, 2, OTHER_ROWS});
+    put_section(&out, profile, &functions,
+                (struct summary_section){"Hottest functions", BY_SELF, 1, FUNCTION_ROWS});
+    put_section(&out, profile, &functions,
+                (struct summary_section){"With all that they call", BY_TOTAL, 2, FUNCTION_ROWS});
+    put_section(&out, profile, &lines,
+                (struct summary_section){"Hottest lines", BY_SELF, 1, OTHER_ROWS});
+    return st_buffer_flush(&out, fd, err);
 }

@@ -5,6 +5,7 @@
  */
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/text.h"
@@ -104,16 +105,31 @@ static void read_all(void (*read_one)(void))
     }
 }
 
-/* Fails each allocation in turn, and prints what the writer says to it. */
+/* Fails each allocation in turn, in a child since that may end it, and prints what it says. */
 static void starve(writer *write)
 {
-    int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
-    for (long turn = 1; until_failure <= 0; turn++) {
-        struct st_error err;
-        until_failure = turn;
-        puts(write(&profile, nowhere, &err) ? "written" : err.message);
+    bool is_done = false;
+    for (long turn = 1; !is_done; turn++) {
+        int said[2];
+        check(fflush(stdout) == 0 && pipe(said) == 0);
+        if (fork() == 0) {
+            struct st_error err;
+            dup2(said[1], STDERR_FILENO);
+            until_failure = turn;
+            bool ok = write(&profile, open("/dev/null", O_WRONLY | O_CLOEXEC), &err);
+            fprintf(stderr, "symtrail: %s\n", ok ? "written" : err.message);
+            _exit(until_failure <= 0);
+        }
+
+        char message[ST_ERROR_SIZE] = "";
+        int status;
+        close(said[1]);
+        check(wait(&status) > 0 && WIFEXITED(status) &&
+              read(said[0], message, sizeof message - 1) > 0);
+        close(said[0]);
+        fputs(message + strlen("symtrail: "), stdout);
+        is_done = WEXITSTATUS(status) == 0;
     }
-    close(nowhere);
 }
 
 int main(int argc, char **argv)

@@ -6,6 +6,7 @@
 
 #include "base/must.h"
 #include "base/scan.h"
+#include "base/sort.h"
 #include "formats/elf/notes.h"
 #include "io/verbatim.h"
 #include "tools/compat/llvm/answer.h"
@@ -42,11 +43,6 @@ static struct st_slice take_element(struct st_slice *in, struct markup_element *
     return before;
 }
 
-static bool is(struct st_slice field, const char *word)
-{
-    return st_slice_equal(field, st_slice_of(word));
-}
-
 static bool malformed(const struct markup_element *element, struct st_error *err)
 {
     return st_fail(err, "a malformed %.*s element", (int)element->tag.length, element->tag.text);
@@ -72,28 +68,16 @@ static void put_without_colours(struct st_buffer *out, struct st_slice text)
 /* How many of the segments start at or below the address. */
 static size_t place_of(const st_markup_segments *segments, uint64_t runtime_addr)
 {
-    size_t low = 0;
-    for (size_t high = segments->count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (segments->items[middle].start <= runtime_addr) {
-            low = middle + 1;
-        } else {
-            high = middle;
-        }
-    }
-    return low;
+    return ST_PARTITION_POINT(i, segments->count, segments->items[i].start <= runtime_addr);
 }
 
-static bool insert(st_markup_segments *segments, const struct st_markup_segment *segment)
+static void insert(st_markup_segments *segments, const struct st_markup_segment *segment)
 {
     size_t place = place_of(segments, segment->start);
-    if (!st_vec_reserve(segments, 1)) {
-        return false;
-    }
+    st_must(st_vec_reserve(segments, 1));
     struct st_markup_segment *at = &segments->items[place];
     memmove(at + 1, at, (segments->count++ - place) * sizeof *at);
     *at = *segment;
-    return true;
 }
 
 /* An address of the log, looked up. */
@@ -138,9 +122,9 @@ static bool look_up_code(struct st_markup *markup, const struct markup_element *
                          size_t field, struct markup_lookup *lookup, struct st_error *err)
 {
     struct st_slice kind = element->fields[field + 1];
-    bool is_return = kind.length ? is(kind, "ra") : is(element->tag, "bt");
+    bool is_return = kind.length ? st_slice_is(kind, "ra") : st_slice_is(element->tag, "bt");
     if (!st_llvm_parse_number(element->fields[field], &lookup->runtime_addr) ||
-        (kind.length && !is_return && !is(kind, "pc"))) {
+        (kind.length && !is_return && !st_slice_is(kind, "pc"))) {
         return malformed(element, err);
     }
     lookup->runtime_addr -= is_return;
@@ -248,17 +232,17 @@ static void put_symbol(struct st_markup *markup, struct st_slice name)
 static bool put_element(struct st_markup *markup, const struct markup_element *element,
                         struct st_error *err)
 {
-    if (is(element->tag, "bt")) {
+    if (st_slice_is(element->tag, "bt")) {
         return put_backtrace(markup, element, err);
     }
-    if (is(element->tag, "pc")) {
+    if (st_slice_is(element->tag, "pc")) {
         return put_pc(markup, element, err);
     }
-    if (is(element->tag, "data")) {
+    if (st_slice_is(element->tag, "data")) {
         return put_data(markup, element, err);
     }
 
-    if (is(element->tag, "symbol")) {
+    if (st_slice_is(element->tag, "symbol")) {
         put_symbol(markup, element->fields[0]);
     } else {
         st_put_bytes(&markup->out, element->content.text - 3, element->content.length + 6);
@@ -316,7 +300,7 @@ static bool take_module(struct st_markup *markup, struct st_slice before,
     const struct st_slice *fields = element->fields;
     struct st_markup_module module;
     struct st_build_id id;
-    if (!st_llvm_parse_number(fields[0], &module.id) || !is(fields[2], "elf") ||
+    if (!st_llvm_parse_number(fields[0], &module.id) || !st_slice_is(fields[2], "elf") ||
         !st_build_id_parse(&id, fields[3])) {
         return malformed(element, err);
     }
@@ -349,7 +333,7 @@ static bool parse_segment(const struct markup_element *element, struct st_markup
     return st_llvm_parse_number(fields[0], &segment->start) &&
            st_llvm_parse_number(fields[1], &size) && size > 0 &&
            !__builtin_add_overflow(segment->start, size - 1, &segment->last) &&
-           is(fields[2], "load") && st_llvm_parse_number(fields[3], &segment->module.id) &&
+           st_slice_is(fields[2], "load") && st_llvm_parse_number(fields[3], &segment->module.id) &&
            strspn(segment->mode, "rwx") == mode.length &&
            st_llvm_parse_number(fields[5], &segment->elf_addr);
 }
@@ -379,7 +363,8 @@ static bool take_segment(struct st_markup *markup, struct st_slice before,
         ok = open_line(markup, before, &segment.module, err);
         st_put(&markup->out, "adds");
     }
-    st_must(insert(&markup->segments, &segment) && insert(&markup->line_segments, &segment));
+    insert(&markup->segments, &segment);
+    insert(&markup->line_segments, &segment);
     return ok;
 }
 
@@ -402,13 +387,13 @@ static bool filter_line(struct st_markup *markup, struct st_slice line, struct s
         struct markup_element element;
         struct st_slice text = take_element(&rest, &element);
         struct st_slice before = {line.text, (size_t)(text.text - line.text) + text.length};
-        if (is(element.tag, "module")) {
+        if (st_slice_is(element.tag, "module")) {
             return take_module(markup, before, &element, err);
         }
-        if (is(element.tag, "mmap")) {
+        if (st_slice_is(element.tag, "mmap")) {
             return take_segment(markup, before, &element, err);
         }
-        if (is(element.tag, "reset")) {
+        if (st_slice_is(element.tag, "reset")) {
             return take_reset(markup, before, err);
         }
     }
