@@ -58,7 +58,6 @@ def test_tracing_lasts_across_stops_and_runs(rounds):
     assert (last["reason"], named(last, "rounds::run")[0]["polls"]) == ("exit", ALL_POLLS)
 
 
-@pytest.mark.slow
 def test_stepping_is_unchanged(rounds):
     steps = [f"tbreak rounds.rs:{LINES['poll']}", "run", *["next"] * 12, *["step"] * 25]
     steps += ["tbreak rounds::report", "continue", "finish", "finish", "up", "next"]
@@ -73,7 +72,6 @@ def test_stepping_is_unchanged(rounds):
     assert live(trees(traced)[0], "rounds::run")["polls"] == polls_at_stops(traced)[-1]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", ["SIGALRM", "SIGINT"])
 def test_a_signal_at_a_traced_poll_changes_no_count(name):
     """GDB passes the first on to its handler, and stops for the second."""
@@ -88,7 +86,6 @@ def test_a_signal_at_a_traced_poll_changes_no_count(name):
     assert live(trees(output)[0], "spins::run")["polls"] == own == (3 if name == "SIGALRM" else 2)
 
 
-@pytest.mark.slow
 def test_ctrl_c_during_a_traced_poll_stops_there_and_changes_no_count(rounds):
     press = (
         "python import os, signal, sys; engine = sys.modules['symtrail_gdb.engine'].Engine; "
@@ -102,7 +99,6 @@ def test_ctrl_c_during_a_traced_poll_stops_there_and_changes_no_count(rounds):
     assert live(trees(output)[0], "rounds::run")["polls"] == polls_at_stops(output)[-1] == 5
 
 
-@pytest.mark.slow
 def test_whitelist_and_root(rounds, tmp_path):
     saved = tmp_path / "a whitelist"
     output = gdb(rounds, f"async whitelist -o '{saved}'", "async root", "async list").stdout
@@ -122,7 +118,6 @@ def test_whitelist_and_root(rounds, tmp_path):
     assert [it["name"] for it in status["crates"] if it["listed"]] == ["rounds"]
 
 
-@pytest.mark.slow
 def test_core_gives_the_live_tree_in_each_format(rounds, tmp_path):
     core, page = tmp_path / "core", tmp_path / "tree.html"
     (before,) = trees(gdb(rounds, AT_REPORT, "run", TREE, f"gcore {core}").stdout)
@@ -134,7 +129,6 @@ def test_core_gives_the_live_tree_in_each_format(rounds, tmp_path):
         assert symtrail("async", "tree", *flags).stdout in text
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("profile", rust.PROFILES)
 @pytest.mark.parametrize("way", ["attach", "gdbserver"])
 def test_deadlock_of_tokio_tasks(way, profile):
@@ -159,7 +153,6 @@ def test_deadlock_of_tokio_tasks(way, profile):
     assert "Current thread is 2 " in output
 
 
-@pytest.mark.slow
 def test_tracing_through_gdbserver(rounds):
     connect = f"target remote | {need('gdbserver')} - {rounds}"
     commands = ["set sysroot /", connect, "async trace", AT_REPORT, "continue", "continue", TREE]
@@ -167,7 +160,6 @@ def test_tracing_through_gdbserver(rounds):
     assert live(trees(output)[0], "rounds::run")["polls"] == polls_at_stops(output)[-1]
 
 
-@pytest.mark.slow
 def test_another_program_gets_none_of_our_breakpoints(rounds, tmp_path):
     assert "replaced\n" in gdb(rounds, "async trace", "run exec").stdout
 
@@ -178,7 +170,6 @@ def test_another_program_gets_none_of_our_breakpoints(rounds, tmp_path):
     assert f"round 5 after {ALL_POLLS} polls" in done.stdout
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("commands", "message"),
     [
@@ -200,7 +191,6 @@ def test_mistakes_are_explained(rounds, commands, message):
     assert "Tracing: off" in done.stdout
 
 
-@pytest.mark.slow
 def test_gdb_outlives_the_engine(rounds):
     """The engine is the only child of GDB that is not the program."""
     kill = (
@@ -214,7 +204,7 @@ def test_gdb_outlives_the_engine(rounds):
     assert chain(live(trees(done.stdout)[0], "rounds::step")) == REPORTING
 
 
-@pytest.mark.slow
+@pytest.mark.unsanitized
 def test_installed_script_finds_the_program(rounds, tmp_path):
     run("cmake", "--install", BUILD, "--prefix", tmp_path)
     script = tmp_path / "share/symtrail" / SCRIPT.name
