@@ -81,7 +81,7 @@ static bool open_programs(struct st_session *session, const struct st_session_pr
         }
     }
 
-    guest->programs = st_xnew_array(struct st_guest_program, count);
+    guest->programs = st_must(st_arena_new(&guest->arena, struct st_guest_program, count));
     guest->program_count = count;
     for (size_t i = 0; i < count; i++) {
         struct st_guest_program *program = &guest->programs[i];
@@ -357,13 +357,11 @@ bool st_session_check_programs(struct st_session *session, bool is_final, struct
 
 bool st_session_find_kernel(struct st_session *session, struct st_error *err)
 {
-    st_harts harts = {0};
+    ST_AUTO_FREE st_harts harts = {0};
     st_guest_memory_invalidate(&session->guest.memory);
-    bool ok = st_read_harts(session->target, &harts);
-    if (ok) {
-        st_guest_scan_kernel(&session->guest, &harts);
+    if (!st_read_harts(session->target, &harts)) {
+        return fail_to(session, "read its registers", err);
     }
-    st_vec_free(&harts);
-    return ok ? st_session_check_programs(session, false, err)
-              : fail_to(session, "read its registers", err);
+    st_guest_scan_kernel(&session->guest, &harts);
+    return st_session_check_programs(session, false, err);
 }

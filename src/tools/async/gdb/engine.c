@@ -90,7 +90,8 @@ static bool open_session(struct st_gdb_engine *engine, struct st_error *err)
         return engine->session;
     }
     size_t count = engine->user_programs.count + 1;
-    struct st_session_program *programs = st_xnew_array(struct st_session_program, count);
+    ST_AUTO_FREE struct st_session_program *programs =
+        st_xnew_array(struct st_session_program, count);
     for (size_t i = 0; i < count; i++) {
         programs[i].path = path_of(engine, i);
     }
@@ -98,7 +99,6 @@ static bool open_session(struct st_gdb_engine *engine, struct st_error *err)
         programs[0].bias = engine->entry_addr - engine->tracer.programs.items[0].module->elf->entry;
     }
     engine->session = st_session_open(&engine->tracer, &engine->link.target, programs, count, err);
-    free(programs);
     return engine->session;
 }
 

@@ -10,11 +10,6 @@
 #define MOST_FRAME_WORDS 512
 #define UNTYPED_FRAME_WORDS 48
 
-enum {
-    NO_ROOT = 1,
-    IS_ROOT
-};
-
 /* A value, and the path that led to it. An object is what a pointer points at, or the future. */
 struct work_item {
     struct st_rust_value value;
@@ -41,10 +36,9 @@ struct root_reference {
 
 struct task_search {
     struct st_guest *guest;
-    const st_harts *harts;
     struct st_value_reader reader;
     uint8_t levels;        /* of the tables that the harts use, or 0 if none uses any */
-    struct st_map roots;   /* physical page: NO_ROOT, or IS_ROOT plus its levels */
+    struct st_map roots;   /* physical page: what levels_at says of it, plus one */
     struct st_map futures; /* the address of a root of the tree: its index plus one */
 
     /* For one future. */
@@ -61,37 +55,23 @@ struct task_search {
     bool is_ambiguous;
 };
 
-static bool is_current(const struct task_search *search, struct st_page_tables tables)
-{
-    ST_VEC_EACH (hart, search->harts) {
-        struct st_view view = st_view_of_hart(&search->guest->memory, hart);
-        if (view.is_user && view.tables.root == tables.root &&
-            view.tables.levels == tables.levels) {
-            return true;
-        }
-    }
-    return false;
-}
-
 /* The levels of the user's tables that begin at this page, or 0. */
 static uint8_t levels_at(struct task_search *search, uint64_t physical_addr)
 {
     uint64_t known = st_map_get(&search->roots, physical_addr);
     if (known) {
-        return known == NO_ROOT ? 0 : (uint8_t)(known - IS_ROOT);
+        return (uint8_t)(known - 1);
     }
-    const struct st_system_arch *system = search->guest->memory.system;
-    unsigned fewest = search->levels ? search->levels : system->fewest_levels;
-    unsigned most = search->levels ? search->levels : system->most_levels;
+    struct st_guest *guest = search->guest;
+    uint8_t fewest = search->levels ? search->levels : guest->memory.system->fewest_levels;
+    uint8_t most = search->levels ? search->levels : guest->memory.system->most_levels;
     uint8_t found = 0;
-    for (unsigned levels = fewest; levels <= most && !found; levels++) {
-        struct st_view view = {&search->guest->memory, {physical_addr, (uint8_t)levels}, true};
-        if (is_current(search, view.tables) || (st_guest_may_have_program(search->guest, &view) &&
-                                                st_guest_scan_user(search->guest, &view))) {
-            found = (uint8_t)levels;
-        }
+    for (uint8_t levels = fewest; levels <= most && !found; levels++) {
+        struct st_view view = {&guest->memory, {physical_addr, levels}, .is_user = true};
+        found = st_guest_may_have_program(guest, &view) && st_guest_scan_user(guest, &view) ? levels
+                                                                                            : 0;
     }
-    st_must(st_map_put(&search->roots, physical_addr, found ? IS_ROOT + (uint64_t)found : NO_ROOT));
+    st_must(st_map_put(&search->roots, physical_addr, found + 1U));
     return found;
 }
 
@@ -348,11 +328,17 @@ void st_find_kernel_tasks(struct st_guest *guest, const struct st_async_target *
                           const st_harts *harts, const struct st_async_tree *tree,
                           st_kernel_tasks *tasks)
 {
-    struct task_search search = {.guest = guest, .harts = harts};
+    struct task_search search = {.guest = guest};
     st_value_reader_init(&search.reader, st_async_rust_target(kernel));
     ST_VEC_EACH (hart, harts) {
         uint8_t levels = st_guest_tables(&guest->memory, hart->satp).levels;
         search.levels = levels ? levels : search.levels;
+
+        /* Tables that a hart runs user code in count even if they hold none of our programs. */
+        struct st_view view = st_view_of_hart(&guest->memory, hart);
+        if (view.is_user) {
+            st_must(st_map_put(&search.roots, view.tables.root, levels + 1U));
+        }
     }
     for (size_t i = 0; i < tree->nodes.count; i = st_async_subtree_end(tree, i)) {
         if (tree->nodes.items[i].runtime_addr) {

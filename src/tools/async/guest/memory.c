@@ -21,23 +21,24 @@ void st_guest_memory_invalidate(struct st_guest_memory *memory)
 
 bool st_read_harts(struct st_target *target, st_harts *harts)
 {
-    st_u64s ids = {0};
-    bool ok = st_target_list_threads(target, &ids);
-    for (size_t i = 0; ok && i < ids.count; i++) {
-        struct st_hart hart;
-        ok = st_target_read_hart(target, ids.items[i], &hart);
-        if (ok) {
-            st_vec_add(harts, hart);
-        }
+    ST_AUTO_FREE st_u64s ids = {0};
+    if (!st_target_list_threads(target, &ids)) {
+        return false;
     }
-    st_vec_free(&ids);
-    return ok;
+    ST_VEC_EACH (id, &ids) {
+        struct st_hart hart;
+        if (!st_target_read_hart(target, *id, &hart)) {
+            return false;
+        }
+        st_vec_add(harts, hart);
+    }
+    return true;
 }
 
 /* A line is like "0000000080000000-0000000087ffffff (prio 0, ram): name". */
 static void ask_for_ram(struct st_guest_memory *memory)
 {
-    struct st_buffer map = {0};
+    ST_CLEANUP(st_buffer_free) struct st_buffer map = {0};
     memory->has_asked_for_ram = true;
     st_target_monitor(memory->target, "info mtree -f", &map);
     for (struct st_slice in = st_buffer_slice(&map); in.length;) {
@@ -52,7 +53,6 @@ static void ask_for_ram(struct st_guest_memory *memory)
             }
         }
     }
-    st_buffer_free(&map);
 }
 
 bool st_guest_is_ram(struct st_guest_memory *memory, uint64_t physical_addr)

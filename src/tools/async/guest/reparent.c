@@ -62,7 +62,7 @@ static void put_moved(struct reparenting *self, size_t parent)
 static void put_all(struct reparenting *self)
 {
     const struct st_async_tree *tree = self->tree;
-    st_u64s open = {0}; /* per depth: the node whose subtree is being copied */
+    ST_AUTO_FREE st_u64s open = {0}; /* per depth: the node whose subtree is being copied */
     for (size_t i = 0; i <= tree->nodes.count; i++) {
         bool is_end = i == tree->nodes.count;
         while (open.count > (is_end ? 0 : tree->nodes.items[i].depth)) {
@@ -75,7 +75,6 @@ static void put_all(struct reparenting *self)
             st_vec_add(&open, i);
         }
     }
-    st_vec_free(&open);
 }
 
 void st_reparent(struct st_async_tree *tree, const st_new_parents *parents)

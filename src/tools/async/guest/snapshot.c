@@ -278,7 +278,7 @@ static void add_user(struct guest_snapshot *self, struct st_guest_space *space, 
     annotate(self, space, first);
     add_thread_parents(self, space);
 
-    struct st_dict places = {0};
+    ST_CLEANUP(st_dict_free) struct st_dict places = {0};
     if (target.module_count > 0 && target.thread_count > 1) {
         find_places(self, space, target, &places);
     }
@@ -287,7 +287,6 @@ static void add_user(struct guest_snapshot *self, struct st_guest_space *space, 
         const char *place = st_dict_get_pointer(&places, ST_FUTURE_KEY(root));
         root->place = place ? place : space->name;
     }
-    st_dict_free(&places);
 
     if (target.module_count > 0 && target.thread_count == 0 && target.root_count == 0 &&
         (is_current || st_stop_count_tasks(&self->stop, space->view.tables.root) > 0)) {

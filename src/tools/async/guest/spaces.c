@@ -14,10 +14,6 @@ void st_guest_free(struct st_guest *guest)
     for (size_t i = 0; i < guest->program_count; i++) {
         st_guest_program_free(&guest->programs[i]);
     }
-    ST_VEC_EACH (space, &guest->users) {
-        free(*space);
-    }
-    free(guest->programs);
     st_vec_free(&guest->users);
     st_vec_free(&guest->polls);
     st_map_free(&guest->by_root);
@@ -29,18 +25,6 @@ void st_guest_free(struct st_guest *guest)
 static struct st_guest_space *known_space(struct st_guest *guest, const struct st_view *view)
 {
     return view->is_user ? st_map_get_pointer(&guest->by_root, view->tables.root) : &guest->kernel;
-}
-
-static struct st_guest_space *space_for(struct st_guest *guest, const struct st_view *view)
-{
-    struct st_guest_space *space = known_space(guest, view);
-    if (!space) {
-        space = st_xnew(struct st_guest_space);
-        space->number = ++guest->last_number;
-        st_vec_add(&guest->users, space);
-        st_must(st_map_put(&guest->by_root, view->tables.root, (uintptr_t)space));
-    }
-    return space;
 }
 
 /* The program has left: the process has ended, or it runs another. */
@@ -57,18 +41,15 @@ static void remove_program(struct st_guest *guest, struct st_guest_space *space,
     }
 }
 
-static void give_name(struct st_guest *guest, struct st_guest_space *space,
-                      const struct st_guest_program *program)
-{
-    struct st_slice parts[] = {st_slice_of("user: "),
-                               st_base_name(st_slice_of(program->given.path))};
-    space->name = st_must(st_text_join(&guest->arena, parts, ST_COUNT(parts)))->chars;
-    st_instances_name_space(guest->tracer->instances, space->number, space->name);
-}
-
 static void add_program(struct st_guest *guest, const struct st_view *view, size_t index)
 {
-    struct st_guest_space *space = space_for(guest, view);
+    struct st_guest_space *space = known_space(guest, view);
+    if (!space) {
+        space = st_must(st_arena_new(&guest->arena, struct st_guest_space, 1));
+        space->number = ++guest->last_number;
+        st_vec_add(&guest->users, space);
+        st_must(st_map_put(&guest->by_root, view->tables.root, (uintptr_t)space));
+    }
     for (size_t i = 0; i < guest->program_count; i++) {
         if (space->holds[i] &&
             st_guest_programs_overlap(&guest->programs[i], &guest->programs[index])) {
@@ -79,7 +60,9 @@ static void add_program(struct st_guest *guest, const struct st_view *view, size
     space->view = *view;
     guest->programs[index].was_found = true;
     if (view->is_user && !space->name) {
-        give_name(guest, space, &guest->programs[index]);
+        const char *name = st_base_name(st_slice_of(guest->programs[index].given.path)).text;
+        space->name = st_arena_format(&guest->arena, "user: %s", name);
+        st_instances_name_space(guest->tracer->instances, space->number, space->name);
     }
 }
 

@@ -51,7 +51,7 @@ struct st_hart_poll {
 struct st_guest {
     struct st_guest_memory memory;
     struct st_tracer *tracer;
-    struct st_guest_program *programs; /* it frees them */
+    struct st_guest_program *programs; /* in the arena, as the user spaces are */
     size_t program_count;
 
     struct st_guest_space kernel;

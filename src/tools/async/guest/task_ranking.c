@@ -1,6 +1,7 @@
 #include "tools/async/guest/task_ranking.h"
 
 #include "base/must.h"
+#include "base/sort.h"
 
 #define MOST_SCANNED (1 << 20)    /* instructions below one poll */
 #define STACK_REACH (64 * ST_KIB) /* a stack pointer further down is on another stack */
@@ -134,24 +135,20 @@ static bool was_polled(const struct st_guest_space *space, const struct st_async
     return space && !space->has_several_polled && st_is_future(space->polled, node);
 }
 
-struct candidate_tasks {
-    struct st_kernel_task *first;
-    struct st_kernel_task *end;
-};
-
-/* Tracing sees only the futures that have probes, so it tells nothing unless all candidates have.
+/* Tracing sees only futures that have probes, so it tells nothing unless all candidates have them.
  */
 static struct st_kernel_task choose(struct st_guest *guest, const struct st_async_tree *tree,
-                                    struct candidate_tasks candidates)
+                                    const struct st_kernel_task *first,
+                                    const struct st_kernel_task *end)
 {
     const struct st_async_node *nodes = tree->nodes.items;
     bool are_traced = true;
-    for (const struct st_kernel_task *at = candidates.first; at < candidates.end; at++) {
+    for (const struct st_kernel_task *at = first; at < end; at++) {
         are_traced &= is_traced(guest, &nodes[at->root]) || is_traced(guest, &nodes[at->node]);
     }
-    struct st_kernel_task best = *candidates.first;
+    struct st_kernel_task best = *first;
     int most = -1;
-    for (const struct st_kernel_task *at = candidates.first; at < candidates.end; at++) {
+    for (const struct st_kernel_task *at = first; at < end; at++) {
         bool was_seen = are_traced && (was_polled(at->space, &nodes[at->root]) ||
                                        was_polled(at->space, &nodes[at->node]));
         int score = (was_seen ? WAS_POLLED : 0) |
@@ -167,51 +164,40 @@ static struct st_kernel_task choose(struct st_guest *guest, const struct st_asyn
     return best;
 }
 
-static int compare(uint64_t a, uint64_t b)
-{
-    return (a > b) - (a < b);
-}
-
-static int by_node(const void *left, const void *right)
-{
-    return compare(((const struct st_kernel_task *)left)->node,
-                   ((const struct st_kernel_task *)right)->node);
-}
-
 /* Those without a trap frame are the last of their space. */
-static int by_thread(const void *left, const void *right)
+static int compare_threads(const struct st_kernel_task *a, const struct st_kernel_task *b)
+{
+    int order = st_compare(a->tables.root, b->tables.root);
+    return order ? order : st_compare(b->frame_addr, a->frame_addr);
+}
+
+static int by_thread_and_node(const void *left, const void *right)
 {
     const struct st_kernel_task *a = left;
     const struct st_kernel_task *b = right;
-    int order = compare(a->tables.root, b->tables.root);
-    order = order ? order : compare(b->frame_addr, a->frame_addr);
-    return order ? order : by_node(a, b);
+    int order = compare_threads(a, b);
+    return order ? order : st_compare(a->node, b->node);
 }
 
 void st_choose_kernel_tasks(struct st_guest *guest, const struct st_async_tree *tree,
                             st_kernel_tasks *tasks)
 {
-    if (tasks->count == 0) {
-        return;
-    }
-    qsort(tasks->items, tasks->count, sizeof *tasks->items, by_thread);
-    struct st_kernel_task *end = tasks->items + tasks->count;
-    struct st_kernel_task *kept = tasks->items;
-    for (struct candidate_tasks candidates = {tasks->items}; candidates.first < end;
-         candidates.first = candidates.end) {
-        const struct st_kernel_task *first = candidates.first;
-        for (candidates.end = candidates.first + 1;
-             candidates.end < end && candidates.end->tables.root == first->tables.root &&
-             candidates.end->frame_addr == first->frame_addr;) {
-            candidates.end++;
+    struct st_kernel_task *all = tasks->items;
+    size_t kept = 0;
+    st_vec_sort(tasks, by_thread_and_node);
+    for (size_t first = 0, end = 0; first < tasks->count; first = end) {
+        while (end < tasks->count && compare_threads(&all[first], &all[end]) == 0) {
+            end++;
         }
 
         /* One with the user's registers beats any without, such as a task that reaps processes. */
-        if (first->frame_addr || kept == tasks->items ||
-            kept[-1].tables.root != first->tables.root) {
-            *kept++ = candidates.end - first == 1 ? *first : choose(guest, tree, candidates);
+        if (all[first].frame_addr || kept == 0 ||
+            all[kept - 1].tables.root != all[first].tables.root) {
+            struct st_kernel_task best =
+                end - first == 1 ? all[first] : choose(guest, tree, all + first, all + end);
+            all[kept++] = best;
         }
     }
-    tasks->count = (size_t)(kept - tasks->items);
-    qsort(tasks->items, tasks->count, sizeof *tasks->items, by_node);
+    tasks->count = kept;
+    st_vec_sort_by(tasks, node);
 }

@@ -135,7 +135,8 @@ static struct st_instance *instance_of(struct st_instances *instances, const str
 void st_instances_annotate(struct st_instances *instances, const struct st_plan *plan,
                            const struct st_moment *now, struct st_async_tree *tree, size_t first)
 {
-    st_instance_list above = {0}; /* per depth: the nearest instance at or above it, or NULL */
+    ST_AUTO_FREE st_instance_list above = {
+        0}; /* per depth: the nearest instance at or above it, or NULL */
     for (size_t i = first; i < tree->nodes.count; i++) {
         struct st_async_node *node = &tree->nodes.items[i];
         above.count = st_min(above.count, node->depth);
@@ -150,7 +151,6 @@ void st_instances_annotate(struct st_instances *instances, const struct st_plan 
             st_vec_add(&above, instance ? instance : parent);
         }
     }
-    st_vec_free(&above);
 }
 
 struct history_item {
@@ -259,8 +259,8 @@ static void put_below(struct history_walk *walk, const struct st_instance *paren
 static void add_history(struct history_walk *walk)
 {
     struct st_async_tree *tree = walk->tree;
-    __auto_type live = tree->nodes;
-    st_instance_list open = {0}; /* per depth */
+    ST_AUTO_FREE __auto_type live = tree->nodes;
+    ST_AUTO_FREE st_instance_list open = {0}; /* per depth */
     memset(&tree->nodes, 0, sizeof tree->nodes);
     for (size_t i = 0; i <= live.count; i++) {
         const struct st_async_node *node = i < live.count ? &live.items[i] : NULL;
@@ -275,8 +275,6 @@ static void add_history(struct history_walk *walk)
         }
     }
     put_below(walk, &walk->instances->top, 0);
-    st_vec_free(&open);
-    st_vec_free(&live);
     st_vec_free(&walk->pending);
 }
 

@@ -333,6 +333,17 @@ static uint64_t value_at(const struct stopped_thread *thread, struct st_place pl
     return thread->word_size == sizeof value ? value : (uint32_t)value;
 }
 
+/* An async function's `__state`, or ST_READING_UNKNOWN. */
+static int read_state(const struct st_function *function, uint64_t runtime_addr,
+                      const struct st_memory *memory)
+{
+    uint8_t state;
+    bool is_read = function->kind == ST_FUNCTION_ASYNC &&
+                   st_memory_read(memory, runtime_addr + function->state_offset, &state,
+                                  sizeof state) == ST_MEMORY_READ;
+    return is_read ? state : ST_READING_UNKNOWN;
+}
+
 static int read_result(const struct stopped_thread *thread, const struct st_probe *probe,
                        uint64_t result_addr)
 {
@@ -362,23 +373,19 @@ static void hit_one(struct st_instances *instances, const struct st_plan *plan,
     const struct st_function *function = probe->function;
     st_activations *stack = stack_of(instances, &event->moment);
     event->runtime_addr = function->kind == ST_FUNCTION_SYNC ? 0 : value_at(thread, probe->future);
-    event->reading = ST_READING_UNKNOWN;
+    uint64_t result_addr = 0;
     if (probe->role == ST_PROBE_LEAVE) {
         size_t depth = depth_of_leave(stack, probe, event->sp);
         if (depth == 0) {
             return;
         }
         event->runtime_addr = stack->items[depth - 1].instance->runtime_addr;
-        if (function->kind == ST_FUNCTION_FUTURE) {
-            event->reading = read_result(thread, probe, stack->items[depth - 1].result_addr);
-        }
+        result_addr = stack->items[depth - 1].result_addr;
     }
     event->caller = probe->wants_caller ? find_caller(thread, plan) : 0;
-    uint64_t state;
-    if (function->kind == ST_FUNCTION_ASYNC &&
-        load(thread, event->runtime_addr + function->state_offset, 1, &state)) {
-        event->reading = (int)state;
-    }
+    event->reading = probe->role == ST_PROBE_LEAVE && function->kind == ST_FUNCTION_FUTURE
+                         ? read_result(thread, probe, result_addr)
+                         : read_state(function, event->runtime_addr, thread->memory);
 
     st_instances_feed(instances, plan, event);
     if (probe->role == ST_PROBE_ENTER && stack->count > 0 &&
@@ -408,17 +415,6 @@ void st_instances_hit(struct st_instances *instances, struct st_plan *plan, uint
     }
 }
 
-/* An async function's `__state`, or ST_READING_UNKNOWN. */
-static int read_state(const struct st_instance *instance, const struct st_memory *memory)
-{
-    uint8_t state;
-    return instance->function->kind == ST_FUNCTION_ASYNC &&
-                   st_memory_read(memory, instance->runtime_addr + instance->function->state_offset,
-                                  &state, sizeof state) == ST_MEMORY_READ
-               ? state
-               : ST_READING_UNKNOWN;
-}
-
 static bool is_overwritten(const struct st_instance *instance, int state)
 {
     return state != ST_READING_UNKNOWN &&
@@ -431,7 +427,7 @@ bool st_instances_are_overwritten(const struct st_instances *instances, uint64_t
 {
     for (const struct st_instance *at = instances->top.live; at; at = at->next) {
         if (at->space == space && at->coverage.drops && at->function->kind == ST_FUNCTION_ASYNC) {
-            int state = read_state(at, memory);
+            int state = read_state(at->function, at->runtime_addr, memory);
             if (state == ST_READING_UNKNOWN || is_overwritten(at, state)) {
                 return true;
             }
@@ -443,12 +439,13 @@ bool st_instances_are_overwritten(const struct st_instances *instances, uint64_t
 void st_instances_settle(struct st_instances *instances, uint64_t space,
                          const struct st_memory *memory)
 {
-    st_instance_list ended = {0};
+    ST_AUTO_FREE st_instance_list ended = {0};
     const struct st_instance *root = NULL;
     for (struct st_instance *at = &instances->top; (at = st_instance_table_next(at));) {
         root = at->parent == &instances->top ? at : root;
-        int state = at->space == space && !at->coverage.leaves ? read_state(at, memory)
-                                                               : ST_READING_UNKNOWN;
+        int state = at->space == space && !at->coverage.leaves
+                        ? read_state(at->function, at->runtime_addr, memory)
+                        : ST_READING_UNKNOWN;
         if (at == root && is_overwritten(at, state)) {
             at->is_end_unseen = true;
             st_vec_add(&ended, at);
@@ -468,7 +465,6 @@ void st_instances_settle(struct st_instances *instances, uint64_t space,
         st_instance_table_finish(instances, at,
                                  at->is_end_unseen ? ST_STATE_DROPPED : ST_STATE_RETURNED);
     }
-    st_vec_free(&ended);
 }
 
 void st_instances_note_gap(struct st_instances *instances)

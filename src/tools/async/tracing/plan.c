@@ -27,7 +27,7 @@ static void index_probe(struct st_plan *plan, const struct st_probe *probe)
 static void add_probes(struct st_plan *plan, const struct st_function *function)
 {
     struct st_coverage *coverage = &planned_of(plan, function)->coverage;
-    st_probes found = {0};
+    ST_AUTO_FREE st_probes found = {0};
     st_probes_find(plan->functions, function, &found, coverage);
     coverage->leaves &= plan->wants_leaves || function->kind == ST_FUNCTION_FUTURE;
     ST_VEC_EACH (probe, &found) {
@@ -35,7 +35,6 @@ static void add_probes(struct st_plan *plan, const struct st_function *function)
             index_probe(plan, probe);
         }
     }
-    st_vec_free(&found);
 }
 
 /* Queues the function, unless it has been reached before. */

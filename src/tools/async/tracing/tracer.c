@@ -113,18 +113,18 @@ static void close_plans(plan_list *plans)
 bool st_tracer_check_plan(const struct st_tracer *tracer, const struct st_plan_options *options,
                           struct st_error *err)
 {
-    plan_list plans = {0};
-    bool ok = open_plans(tracer, options, &plans, err);
-    close_plans(&plans);
-    return ok;
+    ST_CLEANUP(close_plans) plan_list plans = {0};
+    return open_plans(tracer, options, &plans, err);
 }
 
 bool st_tracer_plan(struct st_tracer *tracer, const struct st_plan_options *options,
                     struct st_error *err)
 {
-    plan_list plans = {0};
-    bool ok = open_plans(tracer, options, &plans, err);
-    for (size_t i = 0; ok && i < plans.count; i++) {
+    ST_CLEANUP(close_plans) plan_list plans = {0};
+    if (!open_plans(tracer, options, &plans, err)) {
+        return false;
+    }
+    for (size_t i = 0; i < plans.count; i++) {
         struct st_traced_program *program = &tracer->programs.items[i];
         struct st_plan *old = program->plan;
         program->plan = plans.items[i];
@@ -133,14 +133,13 @@ bool st_tracer_plan(struct st_tracer *tracer, const struct st_plan_options *opti
             st_instances_note_plan(tracer->instances, program->plan);
         }
     }
-    close_plans(&plans);
-    return ok;
+    return true;
 }
 
 static void place_trigger(struct st_traced_program *program, struct st_trigger *trigger,
                           uint64_t bit)
 {
-    st_u64s entries = {0};
+    ST_AUTO_FREE st_u64s entries = {0};
     struct st_found_symbol symbol;
     struct st_error ignored;
     if (program->functions) {
@@ -156,7 +155,6 @@ static void place_trigger(struct st_traced_program *program, struct st_trigger *
             st_map_put(&program->triggers, *entry, st_map_get(&program->triggers, *entry) | bit));
         trigger->has_entries = true;
     }
-    st_vec_free(&entries);
 }
 
 bool st_tracer_add_trigger(struct st_tracer *tracer, struct st_trigger *trigger,

@@ -63,7 +63,7 @@ static bool has_multi_links(void)
 static void list_entries(struct st_uprobes *uprobes, const struct st_traced_program *program)
 {
     const struct st_map *triggers = &program->triggers;
-    st_u64s elf_addrs = {0};
+    ST_AUTO_FREE st_u64s elf_addrs = {0};
     st_plan_discover_all(program->plan);
     ST_VEC_EACH (probe, &program->plan->probes) {
         st_vec_add(&elf_addrs, probe->elf_addr);
@@ -84,7 +84,6 @@ static void list_entries(struct st_uprobes *uprobes, const struct st_traced_prog
             st_vec_add(&uprobes->entries, (struct uprobe_entry){program, NULL, *elf_addr});
         }
     }
-    st_vec_free(&elf_addrs);
 }
 
 static bool is_followed(const struct st_uprobes *uprobes, const struct uprobe_entry *entry)
@@ -278,7 +277,7 @@ static bool link_singly(struct st_uprobes *uprobes, uint32_t pid, const char *pa
                         const st_u64s *offsets, const st_u64s *cookies)
 {
     struct st_error ignored;
-    st_bytes text = {0};
+    ST_AUTO_FREE st_bytes text = {0};
     bool ok = st_read_whole(UPROBE_TYPE_FILE, ST_KIB, &text, &ignored);
     st_vec_add(&text, 0);
     struct perf_event_attr attr = {
@@ -286,7 +285,6 @@ static bool link_singly(struct st_uprobes *uprobes, uint32_t pid, const char *pa
         .type = ok ? (uint32_t)strtoul((const char *)text.items, NULL, 10) : 0,
         .uprobe_path = (uintptr_t)path,
     };
-    st_vec_free(&text);
 
     for (size_t i = 0; ok && i < offsets->count; i++) {
         attr.probe_offset = offsets->items[i];
@@ -324,8 +322,8 @@ static bool list_offsets(const struct st_uprobes *uprobes, const struct st_trace
 static bool attach(struct st_uprobes *uprobes, uint32_t pid,
                    const struct st_traced_program *program, struct st_error *err)
 {
-    st_u64s offsets = {0};
-    st_u64s cookies = {0};
+    ST_AUTO_FREE st_u64s offsets = {0};
+    ST_AUTO_FREE st_u64s cookies = {0};
     bool ok = list_offsets(uprobes, program, &offsets, &cookies, err);
 
     /* The file that we have read, whatever has its name by now. */
@@ -350,8 +348,6 @@ static bool attach(struct st_uprobes *uprobes, uint32_t pid,
     if (fd >= 0) {
         close(fd);
     }
-    st_vec_free(&offsets);
-    st_vec_free(&cookies);
     return ok;
 }
 
