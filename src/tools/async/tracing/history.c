@@ -213,7 +213,7 @@ static struct st_async_node node_of(const struct history_walk *walk, struct hist
     struct st_async_node node = {
         .name = function->name,
         .type = is_call ? NULL : function->type,
-        .file = place.file,
+        .file = st_text_chars(place.path),
         .line = place.line,
         .depth = item.depth,
         .kind = is_call ? ST_NODE_SYNC : ST_NODE_ASYNC,
