@@ -264,6 +264,24 @@ struct st_address_space *st_process_source_space(struct symtrail_source *source)
     return ((struct process_source *)source)->space;
 }
 
+const struct st_procfs *st_process_source_procfs(struct symtrail_source *source)
+{
+    return &((struct process_source *)source)->procfs;
+}
+
+bool st_process_source_reload(struct symtrail_source *source, st_bytes *maps, struct st_error *err)
+{
+    struct process_source *self = (struct process_source *)source;
+    if (!reload(self, false, err)) {
+        return false;
+    }
+    maps->count = 0;
+    pthread_mutex_lock(&self->lock);
+    bool is_copied = st_vec_append(maps, self->maps.items, self->maps.count);
+    pthread_mutex_unlock(&self->lock);
+    return is_copied || st_fail_memory(err);
+}
+
 bool st_process_source_is_outdated(struct symtrail_source *source)
 {
     return st_procfs_is_outdated(&((struct process_source *)source)->procfs);

@@ -4,7 +4,6 @@
 
 #include "base/must.h"
 #include "io/file.h"
-#include "procfs/procfs.h"
 #include "symbolize/process.h"
 #include "target/ptrace_stop.h"
 
@@ -14,7 +13,6 @@
 
 struct live_process {
     struct st_target base;
-    struct st_procfs procfs;
     st_bytes maps; /* the mappings' paths point into it */
     char name[NAME_SIZE];
 };
@@ -53,28 +51,15 @@ static const struct st_arch *find_arch(const struct st_procfs *procfs)
 
 static bool refresh(struct st_target *target, struct st_error *err)
 {
-    struct live_process *self = (struct live_process *)target;
-    bool ran_exec;
+    st_bytes *maps = &((struct live_process *)target)->maps;
     target->mappings.count = 0;
-    if (!st_procfs_read_maps(&self->procfs, &self->maps, &ran_exec, err) ||
-        !st_parse_mappings((struct st_slice){(const char *)self->maps.items, self->maps.count},
-                           &target->mappings, err)) {
+    if (!st_process_source_reload(target->source, maps, err)) {
         return false;
     }
-
-    /* A question about a file makes the source take up the mappings as they are now. */
-    ST_VEC_EACH (mapping, &target->mappings) {
-        struct symtrail_normalized unused;
-        uint64_t known_inode = st_address_space_vma(target->space, mapping->start).inode;
-        if ((mapping->flags & ST_MAPPING_EXECUTE) && (ran_exec || known_inode != mapping->inode)) {
-            symtrail_normalize(target->source, &mapping->start, 1, &unused);
-        }
-    }
-    if (ran_exec) {
-        target->arch = find_arch(&self->procfs);
-    }
-    target->current_thread = (uint64_t)self->procfs.task;
-    return true;
+    target->arch = find_arch(target->procfs); /* it may have run exec */
+    target->current_thread = (uint64_t)target->procfs->task;
+    return st_parse_mappings((struct st_slice){(const char *)maps->items, maps->count},
+                             &target->mappings, err);
 }
 
 struct stop_work {
@@ -91,7 +76,7 @@ static void while_stopped(void *context)
     ST_VEC_EACH (thread, &target->threads) {
         if (thread->registers.known) {
             target->current_thread = thread->tid;
-            snprintf(self->name, sizeof self->name, "process %d (%s)", self->procfs.pid,
+            snprintf(self->name, sizeof self->name, "process %d (%s)", target->procfs->pid,
                      target->threads.items[0].name);
             break;
         }
@@ -248,7 +233,6 @@ static void close_process(struct st_target *target)
 {
     struct live_process *self = (struct live_process *)target;
     symtrail_close(target->source);
-    st_procfs_close(&self->procfs);
     st_vec_free(&target->threads);
     st_vec_free(&target->mappings);
     st_vec_free(&self->maps);
@@ -271,23 +255,20 @@ struct st_target *st_target_open_process(struct symtrail *symbolizer, pid_t pid,
         return NULL;
     }
 
+    const struct st_procfs *procfs = st_process_source_procfs(source);
     struct live_process *self = st_xnew(struct live_process);
     snprintf(self->name, sizeof self->name, "process %d", pid);
     self->base = (struct st_target){
         .ops = &ops,
         .name = debugger ? debugger->name : self->name,
+        .arch = find_arch(procfs),
+        .current_thread = (uint64_t)procfs->task,
         .is_running = !debugger,
         .pid = (uint64_t)pid,
         .space = st_process_source_space(source),
         .source = source,
-        .procfs = &self->procfs,
+        .procfs = procfs,
         .debugger = debugger,
     };
-    if (!st_procfs_open(&self->procfs, pid, err)) {
-        close_process(&self->base);
-        return NULL;
-    }
-    self->base.arch = find_arch(&self->procfs);
-    self->base.current_thread = (uint64_t)self->procfs.task;
     return &self->base;
 }
