@@ -92,12 +92,12 @@ void fuzz_kernel_lists(const struct fuzz_input *input)
     struct st_jit jit;
     struct st_warner silent = {0};
     if (st_procfs_open(&process, getpid(), &err) && st_jit_init(&jit, &process, &silent)) {
-        int fd = open(jit.map.path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+        int fd = open(jit.map.path->chars, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
         if (fd >= 0 && st_write_all(fd, input->bytes.text, input->bytes.length, &err)) {
             st_jit_refresh(&jit);
             st_jit_name(&jit, strtoull(input->bytes.text, NULL, 16), &(struct symtrail_result){0});
         }
-        unlink(jit.map.path);
+        unlink(jit.map.path->chars);
         close(fd);
         st_jit_free(&jit);
     }

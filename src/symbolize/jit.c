@@ -70,7 +70,7 @@ bool st_jit_refresh(struct st_jit *jit)
     char root[ST_PROCFS_PATH_SIZE];
     struct stat status;
     (void)snprintf(path, sizeof path, "%s%.31s", st_procfs_path(jit->process, "root", root),
-                   jit->map.path);
+                   jit->map.path->chars);
     if (lstat(path, &status) != 0) {
         return true; /* some runtimes delete the file while their code stays */
     }

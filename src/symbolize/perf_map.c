@@ -18,7 +18,7 @@ bool st_perf_map_init(struct st_perf_map *map, const struct st_procfs *process,
     (void)snprintf(path, sizeof path, "/tmp/perf-%d.map", process->inner_pid);
     *map = (struct st_perf_map){.uid = process->uid, .started = process->started, .warner = warner};
     st_arena_init(&map->arena);
-    map->path = st_untyped_new(&map->arena, st_slice_of(path));
+    map->path = st_text_new(&map->arena, st_slice_of(path));
     return map->path != NULL;
 }
 
@@ -32,7 +32,7 @@ static void warn_once(struct st_perf_map *map, const char *problem)
 {
     if (!map->has_warned) {
         map->has_warned = true;
-        st_warn(map->warner, "%s: %s", map->path, problem);
+        st_warn(map->warner, "%s: %s", map->path->chars, problem);
     }
 }
 
@@ -56,7 +56,7 @@ static bool parse_line(struct st_perf_map *map, struct st_slice line, st_named_r
     if (size == 0) {
         return true;
     }
-    const char *name = st_untyped_intern(&map->texts, &map->arena, line);
+    const struct st_text *name = st_text_intern(&map->texts, &map->arena, line);
     return name && st_vec_push(out, (struct st_named_range){start, start + size, name});
 }
 
@@ -160,10 +160,10 @@ struct symtrail_result st_perf_map_result(const struct st_perf_map *map,
                                           const struct st_named_range *line, uint64_t runtime_addr)
 {
     return (struct symtrail_result){
-        .frame.function = line->name,
-        .symbol = line->name,
+        .frame.function = line->name->chars,
+        .symbol = line->name->chars,
         .offset = runtime_addr - line->start + line->skipped,
-        .module = map->path,
+        .module = map->path->chars,
         .elf_address = runtime_addr,
         .reason = SYMTRAIL_JIT,
     };

@@ -12,7 +12,7 @@
 #include "table/named_ranges.h"
 
 struct st_perf_map {
-    const char *path; /* as the process knows it; a text */
+    const struct st_text *path; /* as the process knows it */
 
     /* How far the file is read. Put an earlier one back to read lines again. */
     struct st_perf_map_place {

@@ -14,7 +14,7 @@ bool st_range_index_find(const struct st_range_index *index, struct st_slice nam
 {
     for (size_t i = 0; i < index->count; i++) {
         const struct st_named_range *range = &index->ranges[i];
-        if (range->skipped == 0 && st_slice_equal(st_untyped_slice(range->name), name)) {
+        if (range->skipped == 0 && st_slice_equal(st_text_slice(range->name), name)) {
             uint64_t start = range->start;
             while (range + 1 < index->ranges + index->count &&
                    range[1].start - range[1].skipped == start) {

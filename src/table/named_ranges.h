@@ -6,8 +6,8 @@
 
 struct st_named_range {
     uint64_t start;
-    uint64_t end;     /* equal to `start` for a name that owns no bytes, such as an alias */
-    const char *name; /* a text of base/text.h */
+    uint64_t end; /* equal to `start` for a name that owns no bytes, such as an alias */
+    const struct st_text *name;
     uint32_t skipped; /* how far `start` lies past the address that the name stands for */
     uint32_t note;    /* the maker's own */
 };

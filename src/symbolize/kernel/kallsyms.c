@@ -60,7 +60,7 @@ static bool parse_line(struct st_slice text, struct kallsyms_line *line)
 static bool number_owner(struct kallsyms_reader *reader, struct st_slice owner, uint32_t *number)
 {
     const struct st_kallsyms_request *request = reader->request;
-    const char *text = st_untyped_intern(request->texts, request->arena, owner);
+    const struct st_text *text = st_text_intern(request->texts, request->arena, owner);
     uint64_t known = st_map_get(&reader->owner_numbers, (uintptr_t)text);
     *number = (uint32_t)(known ? known - 1 : reader->out->owners.count);
     return text && (known || (st_vec_push(&reader->out->owners, text) &&
@@ -79,12 +79,12 @@ static bool add_symbol(struct kallsyms_reader *reader, const struct kallsyms_lin
     };
     if (line->owner.length == 0) {
         reader->has_variables |= line->type == 'b';
-        range.name = st_untyped_new(request->arena, name);
+        range.name = st_text_new(request->arena, name);
         return range.name && st_vec_push(&reader->out->core, range);
     }
 
     uint32_t owner;
-    range.name = st_untyped_intern(request->texts, request->arena, name);
+    range.name = st_text_intern(request->texts, request->arena, name);
     if (!range.name || !number_owner(reader, line->owner, &owner)) {
         return false;
     }
@@ -164,7 +164,7 @@ static int worth_of(const struct st_named_range *symbol)
 {
     static const char *const ends[] = {"_etext",     "_einittext", "_edata",       "_end",
                                        "__bss_stop", "__init_end", "__per_cpu_end"};
-    struct st_slice name = st_untyped_slice(symbol->name);
+    struct st_slice name = st_text_slice(symbol->name);
     if (ST_LIKELY(name.text[0] != '_') || st_slice_starts(name, "__pfx_")) {
         return 2;
     }

@@ -11,8 +11,8 @@
 /* A zeroed one is empty. Both lists ascend. A symbol reaches the next one of its owner. */
 struct st_kallsyms {
     st_named_ranges core;
-    st_named_ranges loaded;      /* those with an owner: a module, BPF, ftrace or kprobes */
-    ST_VEC(const char *) owners; /* as texts, with their brackets */
+    st_named_ranges loaded; /* those with an owner: a module, BPF, ftrace or kprobes */
+    ST_VEC(const struct st_text *) owners; /* with their brackets */
 };
 
 /* A range's note holds the number of its owner, and this bit. */
@@ -28,7 +28,7 @@ struct st_kallsyms_request {
     bool skips_core;
     const struct st_settings *settings;
     struct st_arena *arena; /* for the names */
-    struct st_map *texts;   /* the names in `loaded` are kept once; see base/interned.h */
+    struct st_map *texts;   /* the names in `loaded` are kept once, by st_text_intern */
 };
 
 /* It fails with EACCES if the addresses are hidden. Free the result even then. */

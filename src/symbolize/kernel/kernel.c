@@ -3,6 +3,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/sort.h"
 #include "locate/kernel_files.h"
 #include "procfs/sysfs.h"
@@ -131,11 +132,17 @@ ST_INLINE void name_by_range(const struct st_named_range *range, const struct st
     const struct st_kernel_note *note = &notes[range->note];
     uint32_t reason = note->is_data ? SYMTRAIL_NOT_CODE : SYMTRAIL_KALLSYMS_ONLY;
     *result = (struct symtrail_result){
-        .frame = {range->name, note->file, NULL, note->line, note->column},
-        .symbol = range->name,
+        .frame =
+            {
+                .function = range->name->chars,
+                .file = st_text_chars(note->file),
+                .line = note->line,
+                .column = note->column,
+            },
+        .symbol = range->name->chars,
         .offset = address - range->start + range->skipped,
-        .module = note->owner,
-        .build_id = note->part ? note->part->build_id_text : NULL,
+        .module = note->owner->chars,
+        .build_id = note->part ? st_text_chars(note->part->build_id_text) : NULL,
         .reason = note->file ? SYMTRAIL_COMPLETE : reason,
     };
 }
@@ -183,8 +190,13 @@ static bool read_symbols(struct kernel_source *self, const char *path, struct st
     if (self->store.is_running) {
         mark = st_kernel_watch_mark(&self->watch);
     }
-    struct st_kallsyms_request request = {path, !is_first, &self->base.symbolizer->settings,
-                                          &self->store.arena, &self->store.texts};
+    struct st_kallsyms_request request = {
+        .path = path,
+        .skips_core = !is_first,
+        .settings = &self->base.symbolizer->settings,
+        .arena = &self->store.arena,
+        .texts = &self->store.texts,
+    };
     struct st_kallsyms symbols = {0};
     bool ok = st_kallsyms_read(&request, &symbols, err);
     struct st_kernel_loaded *loaded = ok ? st_kernel_loaded_make(&self->store, &symbols) : NULL;
@@ -200,14 +212,13 @@ static bool read_symbols(struct kernel_source *self, const char *path, struct st
     return ok && (loaded || st_fail_memory(err));
 }
 
-static int read_again(struct kernel_source *self)
+static bool read_again(struct kernel_source *self, struct st_error *err)
 {
-    struct st_error err;
-    uint64_t asked_at = st_kernel_watch_now();
+    uint64_t asked_at = st_clock_ns(CLOCK_MONOTONIC);
     pthread_mutex_lock(&self->lock);
-    bool ok = self->watch.time > asked_at || read_symbols(self, RUNNING_KALLSYMS, &err);
+    bool ok = self->watch.time > asked_at || read_symbols(self, RUNNING_KALLSYMS, err);
     pthread_mutex_unlock(&self->lock);
-    return ok ? 0 : -err.code;
+    return ok;
 }
 
 static int refresh(struct symtrail_source *source, const uint64_t *addresses, size_t count)
@@ -230,7 +241,9 @@ static int refresh(struct symtrail_source *source, const uint64_t *addresses, si
         }
     }
     st_published_leave(&self->loaded);
-    return check.is_outdated ? read_again(self) : 0;
+
+    struct st_error err;
+    return !check.is_outdated || read_again(self, &err) ? 0 : -err.code;
 }
 
 static int find_symbol(struct symtrail_source *source, const char *name, uint64_t *address,
@@ -240,11 +253,15 @@ static int find_symbol(struct symtrail_source *source, const char *name, uint64_
     if (st_range_index_find(&self->core, st_slice_of(name), address, size)) {
         return 0;
     }
-    int status = self->store.is_running ? read_again(self) : 0;
+    struct st_error err;
+    if (self->store.is_running && !read_again(self, &err)) {
+        return -err.code;
+    }
+
     const struct st_kernel_loaded *loaded = st_published_enter(&self->loaded);
     bool found = st_range_index_find(&loaded->index, st_slice_of(name), address, size);
     st_published_leave(&self->loaded);
-    return status ? status : found ? 0 : -ENOENT;
+    return found ? 0 : -ENOENT;
 }
 
 static void close_source(struct symtrail_source *source)
@@ -276,7 +293,7 @@ static bool index_core(struct kernel_source *self, struct st_error *err)
     if (self->store.is_running) {
         st_sysfs_build_id((struct st_slice){0}, &id);
     }
-    const char *name = st_untyped_new(&self->store.arena, st_slice_of("[kernel]"));
+    const struct st_text *name = st_text_new(&self->store.arena, st_slice_of("[kernel]"));
     struct st_kernel_part *part = st_kernel_part_new(&self->store, name, &id);
     uint64_t *ends = st_arena_new(&self->store.arena, uint64_t, ranges->count);
     if (!part || !ends) {
@@ -310,7 +327,8 @@ static bool choose_files(struct kernel_source *self, const struct symtrail_kerne
         return st_fail_errno(err, "%s", options->modules);
     }
     if (options->modules) {
-        files->modules = st_untyped_new(&self->store.arena, st_slice_of(options->modules));
+        files->modules =
+            st_arena_copy(&self->store.arena, options->modules, strlen(options->modules) + 1);
     }
     if (options->modules && !files->modules) {
         return st_fail_memory(err);

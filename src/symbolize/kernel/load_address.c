@@ -67,14 +67,14 @@ bool st_find_kernel_regions(struct st_module *module, const st_named_ranges *sym
     for (size_t i = 0; i < symbols->count; i += step) {
         const struct st_named_range *symbol = &symbols->items[i];
         struct code_matches matches = {0};
-        if (strchr(symbol->name, ':')) {
+        if (strchr(symbol->name->chars, ':')) {
             continue; /* it is demangled, and its alias serves */
         }
-        if (!st_module_each_named(module, st_untyped_slice(symbol->name), count_match, &matches)) {
+        if (!st_module_each_named(module, st_text_slice(symbol->name), count_match, &matches)) {
             return st_fail_memory(err);
         }
         if (matches.count == 0 && may_miss-- == 0) {
-            return fail_mismatch(module, symbol->name, "and others are missing", err);
+            return fail_mismatch(module, symbol->name->chars, "and others are missing", err);
         }
         if (matches.count != 1) {
             continue;
@@ -83,7 +83,7 @@ bool st_find_kernel_regions(struct st_module *module, const st_named_ranges *sym
         struct st_kernel_region region = region_of(module, matches.elf_addr, symbol->start);
         const struct st_kernel_region *known = known_region(out, region.elf_addr);
         if (known && known->runtime_addr != region.runtime_addr) {
-            return fail_mismatch(module, symbol->name, "lies elsewhere", err);
+            return fail_mismatch(module, symbol->name->chars, "lies elsewhere", err);
         }
         if (!known && !st_vec_push(out, region)) {
             return st_fail_memory(err);

@@ -15,21 +15,23 @@ struct loaded_builder {
     uint32_t program_id;
 };
 
-struct st_kernel_part *st_kernel_part_new(struct st_kernel_store *store, const char *name,
+struct st_kernel_part *st_kernel_part_new(struct st_kernel_store *store, const struct st_text *name,
                                           const struct st_build_id *id)
 {
     char text[ST_BUILD_ID_TEXT_SIZE];
     struct st_kernel_part *part = st_arena_new(&store->arena, struct st_kernel_part, 1);
-    const char *id_text = st_untyped_new(&store->arena, st_slice_of(st_build_id_format(id, text)));
+    const struct st_text *id_text =
+        st_text_new(&store->arena, st_slice_of(st_build_id_format(id, text)));
     if (!name || !part || !id_text || !st_vec_push(&store->parts, part)) {
         return NULL;
     }
-    *part = (struct st_kernel_part){name, *id, id->size ? id_text : NULL};
+    *part = (struct st_kernel_part){
+        .name = name, .id = *id, .build_id_text = id->size ? id_text : NULL};
     return part;
 }
 
 /* A module that is loaded again, elsewhere or as another build, is another part. */
-static struct st_kernel_part *part_for(struct st_kernel_store *store, const char *name,
+static struct st_kernel_part *part_for(struct st_kernel_store *store, const struct st_text *name,
                                        const st_u64s *places)
 {
     struct st_build_id id = {0};
@@ -38,7 +40,7 @@ static struct st_kernel_part *part_for(struct st_kernel_store *store, const char
     }
     struct st_slice symbols = {(const char *)places->items, places->count * sizeof *places->items};
     struct st_key key =
-        ST_KEY(st_untyped_slice(name), (struct st_slice){(const char *)id.bytes, id.size}, symbols);
+        ST_KEY(st_text_slice(name), (struct st_slice){(const char *)id.bytes, id.size}, symbols);
     struct st_kernel_part *part = st_dict_get_pointer(&store->parts_by_key, key);
     if (!part) {
         part = st_kernel_part_new(store, name, &id);
@@ -58,9 +60,9 @@ static bool note_owners(struct loaded_builder *builder, const struct st_kallsyms
              st_vec_push(&builder->starts, symbol->start);
     }
     for (size_t i = 0; ok && i < symbols->owners.count; i++) {
-        const char *owner = symbols->owners.items[i];
-        bool is_module = strcmp(owner, "[bpf]") != 0 &&
-                         !st_slice_starts(st_untyped_slice(owner), "[__builtin__");
+        const struct st_text *owner = symbols->owners.items[i];
+        bool is_module = strcmp(owner->chars, "[bpf]") != 0 &&
+                         !st_slice_starts(st_text_slice(owner), "[__builtin__");
         struct st_kernel_note note = {owner, is_module ? part_for(builder->store, owner, &places[i])
                                                        : NULL};
         ok = (note.part || !is_module) && st_vec_push(&builder->notes, note);
@@ -89,7 +91,7 @@ static bool add_piece(const struct st_bpf_piece *piece, void *context)
         .program_id = builder->program_id,
     };
     if (piece->file.text) {
-        note.file = st_untyped_intern(&builder->store->texts, &builder->store->arena, piece->file);
+        note.file = st_text_intern(&builder->store->texts, &builder->store->arena, piece->file);
     } else {
         symbol->end = st_min(symbol->end, piece->end); /* that end was a guess */
     }

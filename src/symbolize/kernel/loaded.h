@@ -9,9 +9,9 @@
 
 /* The kernel itself, or one module. Its file is looked for on first use. */
 struct st_kernel_part {
-    const char *name; /* a text, in brackets */
+    const struct st_text *name; /* in brackets */
     struct st_build_id id;
-    const char *build_id_text; /* or NULL */
+    const struct st_text *build_id_text; /* or NULL */
 
     _Atomic bool is_settled;  /* the two below are then fixed */
     struct st_cached *cached; /* NULL without a usable file */
@@ -20,9 +20,9 @@ struct st_kernel_part {
 
 /* What the note of a range stands for. */
 struct st_kernel_note {
-    const char *owner;           /* a text, in brackets */
+    const struct st_text *owner; /* in brackets */
     struct st_kernel_part *part; /* NULL unless the owner is a module */
-    const char *file;            /* these four are for BPF */
+    const struct st_text *file;  /* these four are for BPF */
     uint32_t line;
     uint32_t column;
     uint32_t program_id;
@@ -46,7 +46,7 @@ struct st_kernel_store {
 };
 
 /* Makes a part that the store owns. NULL when memory is out. */
-struct st_kernel_part *st_kernel_part_new(struct st_kernel_store *store, const char *name,
+struct st_kernel_part *st_kernel_part_new(struct st_kernel_store *store, const struct st_text *name,
                                           const struct st_build_id *id);
 
 /* Makes a version to publish, changing symbols->loaded. NULL when memory is out. */
@@ -57,7 +57,7 @@ struct st_kernel_loaded *st_kernel_loaded_make(struct st_kernel_store *store,
 void st_kernel_part_close(struct st_kernel_part *part);
 void st_kernel_store_free(struct st_kernel_store *store);
 
-ST_INLINE struct st_slice st_kernel_part_name(const char *in_brackets)
+ST_INLINE struct st_slice st_kernel_part_name(const struct st_text *in_brackets)
 {
-    return (struct st_slice){in_brackets + 1, st_untyped_header(in_brackets).length - 2U};
+    return (struct st_slice){in_brackets->chars + 1, in_brackets->length - 2U};
 }

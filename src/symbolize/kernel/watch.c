@@ -1,20 +1,12 @@
 #include "symbolize/kernel/watch.h"
 
-#include <time.h>
-
+#include "base/clock.h"
 #include "procfs/bpf_programs.h"
 #include "procfs/sysfs.h"
 
-uint64_t st_kernel_watch_now(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
-}
-
 struct st_kernel_mark st_kernel_watch_mark(const struct st_kernel_watch *watch)
 {
-    struct st_kernel_mark mark = {.time = st_kernel_watch_now(),
+    struct st_kernel_mark mark = {.time = st_clock_ns(CLOCK_MONOTONIC),
                                   .events = st_sysfs_count_events(watch->events_fd)};
     mark.modules = st_sysfs_hash_modules();
     for (uint32_t id; (id = st_bpf_next_program(mark.newest_program));) {
@@ -34,7 +26,7 @@ void st_kernel_watch_keep(struct st_kernel_watch *watch, const struct st_kernel_
 static bool is_old(const struct st_kernel_watch *watch)
 {
     uint64_t then = watch->time;
-    return st_kernel_watch_now() - then > ST_KERNEL_TRUST_NS;
+    return st_clock_ns(CLOCK_MONOTONIC) - then > ST_KERNEL_TRUST_NS;
 }
 
 static bool have_modules_changed(struct st_kernel_watch *watch)

@@ -8,7 +8,7 @@
 
 /* The state of the running kernel just before kallsyms was read. */
 struct st_kernel_mark {
-    uint64_t time;
+    uint64_t time; /* nanoseconds of CLOCK_MONOTONIC */
     uint64_t events;
     uint64_t modules;
     uint32_t newest_program;
@@ -21,9 +21,6 @@ struct st_kernel_watch {
     _Atomic uint64_t modules;
     _Atomic uint32_t newest_program;
 };
-
-/* The clock of `time`. */
-uint64_t st_kernel_watch_now(void);
 
 /* Take a mark, read kallsyms, publish it, and then keep the mark. One thread at a time. */
 struct st_kernel_mark st_kernel_watch_mark(const struct st_kernel_watch *watch);

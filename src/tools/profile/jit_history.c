@@ -165,7 +165,7 @@ static void follow_file(struct st_jit_history *history)
 static void follow_name(struct st_jit_history *history)
 {
     struct stat status;
-    const char *name = strrchr(history->map.path, '/') + 1;
+    const char *name = strrchr(history->map.path->chars, '/') + 1;
     const struct st_file *held = history->file;
     if (fstatat(history->folder, name, &status, AT_SYMLINK_NOFOLLOW) != 0 ||
         (held && held->fd >= 0 && held->opened_as.st_ino == status.st_ino)) {
