@@ -110,7 +110,6 @@ bool st_variables_describe(struct st_variables *variables, uint64_t address,
     }
     out->size = symbol->flags & ST_SYMBOL_UNSIZED ? 0 : symbol->end - symbol->start;
     out->declared.path = st_resolve_symbol_source(&resolver, space, symbol);
-    out->declared.file = st_text_chars(out->declared.path);
     return !resolver.out_of_memory && (space == ST_SPACE_CODE || !variables->browser.reader ||
                                        add_declaration(variables, symbol->start, out));
 }

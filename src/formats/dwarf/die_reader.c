@@ -170,7 +170,6 @@ struct st_declaration st_die_reader_declaration(struct st_die_reader *die_reader
     struct st_value value = st_die_inherited(die, DW_AT_decl_file, &owner);
     if (st_value_constant(&value, &number)) {
         found.path = file_path(die_reader, owner.unit, number);
-        found.file = st_text_chars(found.path);
     }
     value = st_die_inherited(die, DW_AT_decl_line, &owner);
     if (st_value_constant(&value, &number)) {

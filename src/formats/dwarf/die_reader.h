@@ -30,7 +30,6 @@ void st_die_reader_visit_all(struct st_die_reader *die_reader, st_unit_visitor *
                              void *context);
 
 struct st_declaration {
-    const char *file; /* TRANSITIONAL */
     uint32_t line;
     const struct st_text *path; /* NULL if unknown */
 };
