@@ -105,7 +105,7 @@ uint32_t st_profile_add_mark(struct st_profile *profile, const struct st_profile
     return index;
 }
 
-bool st_profile_add_stack(struct st_profile *profile, const struct st_profile_stack *stack)
+void st_profile_add_stack(struct st_profile *profile, const struct st_profile_stack *stack)
 {
     /* The locations lead the key, so that the stored key also serves as the stack's copy. */
     start_key(profile, stack->locations, stack->depth * sizeof *stack->locations);
@@ -117,11 +117,10 @@ bool st_profile_add_stack(struct st_profile *profile, const struct st_profile_st
     profile->total += stack->count;
     if (index < profile->stacks.count) {
         profile->stacks.items[index].count += stack->count;
-        return true;
+        return;
     }
     struct st_profile_stack copy = *stack;
     copy.locations = (const void *)profile->stack_ids.keys.items[index].text;
     copy.command = keep_string(profile, stack->command);
     st_vec_add(&profile->stacks, copy);
-    return true; /* TRANSITIONAL */
 }

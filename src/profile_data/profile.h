@@ -97,7 +97,7 @@ uint32_t st_profile_add_mark(struct st_profile *profile, const struct st_profile
     st_vec_add(&(profile)->notes, st_arena_format(&(profile)->arena, __VA_ARGS__))
 
 /* Adds the count to that of the equal stack, or copies the stack. */
-bool st_profile_add_stack(struct st_profile *profile, const struct st_profile_stack *stack);
+void st_profile_add_stack(struct st_profile *profile, const struct st_profile_stack *stack);
 
 /*
  * The writers. Each takes time in step with the distinct stacks, and fails if it cannot write.
