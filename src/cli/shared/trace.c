@@ -91,7 +91,6 @@ bool st_trace_input_open_program(struct st_cli *cli, struct st_trace_input *inpu
     }
 
     input->options.xlen = input->xlen ? (unsigned)strtoul(input->xlen, NULL, 10) : 0;
-    input->options.jobs = cli->common.jobs;
     input->options.program = input->program;
     input->options.warner = &cli->symbolizer->settings.warner;
     return true;

@@ -13,7 +13,6 @@ struct st_trace_options {
     bool wants_writes;
     bool wants_all_state; /* among the writes; see batch.h */
     unsigned xlen;        /* 32 or 64; 0 to take it from the trace or the program */
-    unsigned jobs;        /* 0 for one per processor */
     const char *format;   /* NULL to tell it from the content */
 
     /* These leave instructions out; the rest keep their indices. */

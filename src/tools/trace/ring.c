@@ -2,7 +2,6 @@
 
 #include "tools/trace/batch_store.h"
 #include "tools/trace/lib/calls/tracker.h"
-#include "tools/trace/lib/stack_text.h"
 
 /* A hart whose trap vector cannot be fetched traps for ever. The first few tell the story. */
 #define MOST_TRAPS_IN_A_ROW 4
@@ -151,9 +150,9 @@ void st_ring_list_stack(const struct st_ring *ring, struct st_lister *lister)
 
 void st_put_ring(struct st_buffer *out, struct st_ring *ring)
 {
+    ST_CLEANUP(st_lister_free)
     struct st_lister lister = {.out = out, .program = ring->program, .facts = ring->facts};
     for (size_t cursor = 0; st_ring_list(ring, &lister, &cursor);) {
     }
     st_ring_list_stack(ring, &lister);
-    st_lister_free(&lister);
 }

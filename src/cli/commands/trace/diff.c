@@ -3,7 +3,7 @@
 #include "base/scan.h"
 #include "cli/options/values.h"
 #include "cli/shared/trace.h"
-#include "tools/trace/diff/print.h"
+#include "tools/trace/diff/compare.h"
 #include "tools/trace/lib/program/program.h"
 #include "tools/trace/ring.h"
 

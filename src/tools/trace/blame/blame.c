@@ -34,7 +34,7 @@ struct st_slice st_sanitizer_report(const struct st_outcome *outcome)
 static bool run(struct trial *trial, enum st_blame_way way)
 {
     struct st_outcome *outcome = &trial->blame->runs[way];
-    st_words command = {0};
+    ST_AUTO_FREE st_words command = {0};
     bool is_emulator = way == ST_RUN_EMULATOR || way == ST_RUN_REFERENCE;
     bool is_sanitized = way == ST_RUN_SANITIZED || way == ST_RUN_LIBRARY_SANITIZED;
     st_build_dir_command(&trial->shop, way, &command);
@@ -55,7 +55,6 @@ static bool run(struct trial *trial, enum st_blame_way way)
                      "instructions, or its command, --uart, --base or --march is wrong",
                      command.items[0]);
     }
-    st_vec_free(&command);
     return ok;
 }
 

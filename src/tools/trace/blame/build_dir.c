@@ -129,12 +129,12 @@ static void put_string_literal(struct st_buffer *out, const void *bytes, size_t 
 static bool write_input(struct st_build_dir *shop, struct st_error *err)
 {
     const struct st_blame_options *options = shop->options;
-    st_bytes input = {0};
+    ST_AUTO_FREE st_bytes input = {0};
     const char *path =
         options->input && strcmp(options->input, "-") == 0 ? "/dev/stdin" : options->input;
     bool ok = !path || st_read_whole(path, ST_BLAME_MAX_INPUT, &input, err);
 
-    struct st_buffer data = {0};
+    ST_CLEANUP(st_buffer_free) struct st_buffer data = {0};
     st_put(&data, "#include \"platform.h\"\nconst unsigned char blame_input[] = ");
     put_string_literal(&data, input.items, input.count);
     st_put_format(&data, "const size_t blame_input_size = %zu;\n", input.count);
@@ -144,11 +144,8 @@ static bool write_input(struct st_build_dir *shop, struct st_error *err)
 
     shop->input = inside(shop, "input");
     st_must(!data.failed);
-    ok = ok && write_file(shop, "input", input.items, input.count, err) &&
-         write_file(shop, "data.c", data.bytes.items, data.bytes.count, err);
-    st_buffer_free(&data);
-    st_vec_free(&input);
-    return ok;
+    return ok && write_file(shop, "input", input.items, input.count, err) &&
+           write_file(shop, "data.c", data.bytes.items, data.bytes.count, err);
 }
 
 /* It is always a new one, so that no file of the user's is replaced. */
@@ -288,7 +285,7 @@ static void add_guest_flags(struct st_build_dir *shop, st_words *command, bool i
 static bool compile(struct st_build_dir *shop, enum st_blame_way way, const char *compiler,
                     struct st_buffer *details, struct st_error *err)
 {
-    st_words command = {0};
+    ST_AUTO_FREE st_words command = {0};
     struct st_slice user_flags = st_slice_of(compiler);
     struct st_slice program = st_scan_word(&user_flags);
     /* Such a cross compiler's libgcc and glibc headers are of one ABI, which is not ours. */
@@ -320,7 +317,6 @@ static bool compile(struct st_build_dir *shop, enum st_blame_way way, const char
     }
     st_buffer_free(&outcome.output);
     st_buffer_free(&outcome.remarks);
-    st_vec_free(&command);
     return ok;
 }
 
@@ -355,28 +351,26 @@ static const char *compiler_for(const struct st_blame_options *options, enum st_
 /* Writes the image as NEMU loads it: the bytes of RAM from the base on. */
 static bool flatten(struct st_build_dir *shop, const struct st_elf *elf, struct st_error *err)
 {
-    struct st_buffer image = {0};
-    bool ok = true;
-    for (size_t i = 0; ok && i < elf->section_count; i++) {
+    ST_CLEANUP(st_buffer_free) struct st_buffer image = {0};
+    for (size_t i = 0; i < elf->section_count; i++) {
         const struct st_elf_section *section = &elf->sections[i];
         uint64_t offset = section->elf_addr - shop->options->base;
         if (!(section->flags & SHF_ALLOC) || section->size == 0) {
             continue;
         }
         if (!st_fits(offset, section->size, MAX_IMAGE)) {
-            ok = st_fail(err, "the guest's image is larger than %zu MiB", MAX_IMAGE / ST_MIB);
-            break;
+            return st_fail(err, "the guest's image is larger than %zu MiB", MAX_IMAGE / ST_MIB);
         }
         size_t end = st_max(offset + section->size, image.bytes.count);
         st_put_repeated(&image, 0, end - image.bytes.count);
         st_must(!image.failed);
-        ok = section->type == SHT_NOBITS ||
-             st_file_read(elf->file, section->file_offset, image.bytes.items + offset,
-                          section->size, err);
+        if (section->type != SHT_NOBITS &&
+            !st_file_read(elf->file, section->file_offset, image.bytes.items + offset,
+                          section->size, err)) {
+            return false;
+        }
     }
-    ok = ok && write_file(shop, "guest.bin", image.bytes.items, image.bytes.count, err);
-    st_buffer_free(&image);
-    return ok;
+    return write_file(shop, "guest.bin", image.bytes.items, image.bytes.count, err);
 }
 
 bool st_build_dir_build(struct st_build_dir *shop, enum st_blame_way way, struct st_buffer *details,
@@ -385,14 +379,13 @@ bool st_build_dir_build(struct st_build_dir *shop, enum st_blame_way way, struct
     if (!compile(shop, way, compiler_for(shop->options, way), details, err)) {
         return false;
     }
-    struct st_standalone_elf opened;
+    ST_CLEANUP(st_standalone_elf_close) struct st_standalone_elf opened;
     const struct st_elf *elf =
         st_standalone_elf_open(&opened, inside(shop, builds[way].product), err);
     bool ok = elf && (way != ST_RUN_EMULATOR || flatten(shop, elf, err));
     if (elf) {
         *(way == ST_RUN_EMULATOR ? &shop->is_guest_64 : &shop->is_host_64) = elf->is_64;
     }
-    st_standalone_elf_close(&opened);
     return ok;
 }
 

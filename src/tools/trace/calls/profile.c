@@ -17,9 +17,10 @@ struct table {
     st_u32s first_edges; /* by function, and one more */
 };
 
-static int descending(uint64_t a, uint64_t b)
+static void free_table(struct table *table)
 {
-    return (a < b) - (a > b);
+    st_vec_free(&table->order);
+    st_vec_free(&table->first_edges);
 }
 
 static int compare_functions(const void *left, const void *right, void *context)
@@ -27,8 +28,7 @@ static int compare_functions(const void *left, const void *right, void *context)
     const struct st_call_tally *tally = context;
     const struct st_tallied_function *a = &tally->functions.items[*(const uint32_t *)left];
     const struct st_tallied_function *b = &tally->functions.items[*(const uint32_t *)right];
-    return a->self != b->self ? descending(a->self, b->self)
-                              : descending(b->function.start, a->function.start);
+    return st_compare(b->self, a->self) ?: st_compare(a->function.start, b->function.start);
 }
 
 static uint64_t caller_start(const struct st_call_tally *tally, const struct st_tallied_edge *edge)
@@ -40,11 +40,7 @@ static int compare_edges(const void *left, const void *right, void *tally)
 {
     const struct st_tallied_edge *a = left;
     const struct st_tallied_edge *b = right;
-    if (a->callee != b->callee) {
-        return descending(b->callee, a->callee);
-    }
-    return a->calls != b->calls ? descending(a->calls, b->calls)
-                                : descending(caller_start(tally, b), caller_start(tally, a));
+    return st_compare(a->callee, b->callee) ?: st_compare(b->calls, a->calls) ?: st_compare(caller_start(tally, a), caller_start(tally, b));
 }
 
 static void make_table(struct table *table)
@@ -121,7 +117,7 @@ static size_t name_width(const struct table *table, size_t rows, struct st_buffe
 static void put_text(struct st_buffer *out, const struct table *table, size_t rows)
 {
     const struct st_call_tally *tally = table->tally;
-    struct st_buffer room = {0};
+    ST_CLEANUP(st_buffer_free) struct st_buffer room = {0};
     size_t names = name_width(table, rows, &room);
     st_buffer_clear(&room);
     st_put_count(&room, tally->instructions);
@@ -152,7 +148,6 @@ static void put_text(struct st_buffer *out, const struct table *table, size_t ro
     if (rows < table->order.count) {
         st_put_format(out, "and %zu more; --top 0 shows all\n", table->order.count - rows);
     }
-    st_buffer_free(&room);
 }
 
 static void json_counts(struct st_json *json, struct st_call_function function, uint64_t calls,
@@ -194,22 +189,19 @@ static void put_json(struct st_buffer *out, const struct table *table, uint32_t 
 static bool write_table(struct table *table, const struct st_call_profile_options *options, int fd,
                         struct st_error *err)
 {
-    struct st_buffer out = {0};
+    ST_CLEANUP(st_buffer_free) struct st_buffer out = {0};
     make_table(table);
     size_t rows = st_min(table->order.count, options->most_rows ? options->most_rows : SIZE_MAX);
     if (options->format == ST_CALL_PROFILE_TEXT) {
         put_text(&out, table, rows);
     }
-    bool ok = true;
-    for (size_t i = 0; ok && options->format == ST_CALL_PROFILE_JSON && i < rows; i++) {
+    for (size_t i = 0; options->format == ST_CALL_PROFILE_JSON && i < rows; i++) {
         put_json(&out, table, table->order.items[i]);
-        ok = st_spill(&out, fd, err);
+        if (!st_spill(&out, fd, err)) {
+            return false;
+        }
     }
-    ok = ok && st_buffer_flush(&out, fd, err);
-    st_vec_free(&table->order);
-    st_vec_free(&table->first_edges);
-    st_buffer_free(&out);
-    return ok;
+    return st_buffer_flush(&out, fd, err);
 }
 
 static uint32_t location_of(struct st_profile *profile, struct st_trace_program *program,
@@ -243,7 +235,7 @@ static uint32_t location_of(struct st_profile *profile, struct st_trace_program 
 static void add_stacks(struct st_profile *profile, const struct table *table)
 {
     const struct st_call_tally *tally = table->tally;
-    st_u32s locations = {0}; /* by node */
+    ST_AUTO_FREE st_u32s locations = {0}; /* by node */
     st_must(st_vec_resize(&locations, tally->nodes.count));
     for (uint32_t node = 1; node < tally->nodes.count; node++) {
         const struct st_tallied_node *nodes = tally->nodes.items;
@@ -265,36 +257,31 @@ static void add_stacks(struct st_profile *profile, const struct table *table)
                                           .count = tally->nodes.items->self,
                                       });
     }
-    st_vec_free(&locations);
 }
 
 static bool write_stacks(const struct table *table, const char *title,
                          enum st_call_profile_format format, int fd, struct st_error *err)
 {
-    struct st_profile profile;
+    ST_CLEANUP(st_profile_free) struct st_profile profile;
     st_profile_init(&profile);
     profile.title = title;
     profile.unit = "instructions";
     add_stacks(&profile, table);
-    bool ok = format == ST_CALL_PROFILE_FOLDED ? st_profile_write_folded(&profile, fd, err)
-              : format == ST_CALL_PROFILE_SVG  ? st_profile_write_svg(&profile, fd, err)
-                                               : st_profile_write_pprof(&profile, fd, err);
-    st_profile_free(&profile);
-    return ok;
+    return format == ST_CALL_PROFILE_FOLDED ? st_profile_write_folded(&profile, fd, err)
+           : format == ST_CALL_PROFILE_SVG  ? st_profile_write_svg(&profile, fd, err)
+                                            : st_profile_write_pprof(&profile, fd, err);
 }
 
 bool st_write_call_profile(const struct st_call_walk *walk,
                            const struct st_call_profile_options *options,
                            const struct st_output *output, struct st_error *err)
 {
-    struct st_call_tally tally = {0};
-    struct table table = {.tally = &tally, .program = walk->program};
+    ST_CLEANUP(st_tally_free) struct st_call_tally tally = {0};
+    ST_CLEANUP(free_table) struct table table = {.tally = &tally, .program = walk->program};
     bool wants_stacks = options->format >= ST_CALL_PROFILE_FOLDED;
     const char *title = st_base_name(st_slice_of(st_trace_facts(walk->reader)->name)).text;
-    bool ok = st_tally_calls(&tally, walk, wants_stacks, err) &&
-              ((wants_stacks ? write_stacks(&table, title, options->format, output->fd, err)
-                             : write_table(&table, options, output->fd, err)) ||
-               st_fail_in(err, "%s", output->name));
-    st_tally_free(&tally);
-    return ok;
+    return st_tally_calls(&tally, walk, wants_stacks, err) &&
+           ((wants_stacks ? write_stacks(&table, title, options->format, output->fd, err)
+                          : write_table(&table, options, output->fd, err)) ||
+            st_fail_in(err, "%s", output->name));
 }

@@ -3,6 +3,7 @@
 #include "arch/riscv/registers.h"
 #include "base/must.h"
 #include "base/scan.h"
+#include "tools/trace/lib/listing.h"
 
 #define INDEX_WIDTH 10
 #define PC_DIGITS 8
@@ -86,14 +87,13 @@ static bool is_chosen(struct tree *tree, struct st_call_function function)
 static ST_COLD void prepare_name(struct tree *tree, const struct st_calls *calls, uint32_t number)
 {
     struct st_call_function function = st_calls_function(calls, number);
-    struct st_buffer text = {0};
+    ST_CLEANUP(st_buffer_free) struct st_buffer text = {0};
     st_put_function_name(&text, function);
     st_must(!text.failed && st_vec_extend(&tree->names, number + 1));
     tree->names.items[number] = (struct name){
         .text = st_must(st_text_new(&tree->arena, st_buffer_slice(&text))),
         .is_chosen = is_chosen(tree, function),
     };
-    st_buffer_free(&text);
 }
 
 /* The depth of the chosen frame that the event lies in, or NOT_CHOSEN. */
@@ -199,7 +199,7 @@ ST_INLINE void put_json(struct tree *tree, const struct st_calls *calls,
     st_json_object(&json, NULL);
     st_json_number(&json, "index", event->index);
     put_word(st_json_value(&json, "event"), &kinds[event->kind]);
-    st_json_number(&json, "depth", event->depth);
+    st_put_small(st_json_value(&json, "depth"), event->depth);
     st_json_splice(&json, st_buffer_slice(&jump->members));
     if (ST_UNLIKELY(event->flags)) {
         json_notes(&json, event);

@@ -85,3 +85,9 @@ bool st_diff_logs(struct st_trace_reader *const readers[2], const struct st_diff
 
 /* Also after a failure. */
 void st_diff_result_free(struct st_diff_result *result);
+
+/* The result for people, and as JSON. */
+void st_put_diff_text(struct st_buffer *out, const struct st_diff_result *result,
+                      struct st_trace_program *program);
+void st_put_diff_json(struct st_buffer *out, const struct st_diff_result *result,
+                      struct st_trace_program *program);

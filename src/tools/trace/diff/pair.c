@@ -2,6 +2,7 @@
 #include "tools/trace/diff/pair.h"
 
 #include "base/must.h"
+#include "base/sort.h"
 
 #define NAN_BOX ((uint64_t)UINT32_MAX << 32)
 
@@ -340,10 +341,7 @@ static int compare_bytes(const void *left, const void *right)
 {
     const struct st_accessed_byte *a = left;
     const struct st_accessed_byte *b = right;
-    if (a->address != b->address) {
-        return a->address < b->address ? -1 : 1;
-    }
-    return (a->order < b->order) - (a->order > b->order);
+    return st_compare(a->address, b->address) ?: st_compare(b->order, a->order);
 }
 
 /* Lists each byte once, by rising address, as it was last accessed. False if a size is unknown. */
@@ -368,7 +366,7 @@ static bool list_bytes(struct st_diff_effects *effects, unsigned side,
         }
     }
 
-    qsort(bytes->items, bytes->count, sizeof *bytes->items, compare_bytes);
+    st_vec_sort(bytes, compare_bytes);
     size_t kept = 0;
     ST_VEC_EACH (byte, bytes) {
         if (kept == 0 || bytes->items[kept - 1].address != byte->address) {

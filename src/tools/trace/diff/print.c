@@ -1,9 +1,9 @@
-#include "tools/trace/diff/print.h"
-
+/* The result of comparing two logs, for people and as JSON. */
 #include <inttypes.h>
 
 #include "arch/riscv/registers.h"
 #include "symbolize/result.h"
+#include "tools/trace/diff/compare.h"
 #include "tools/trace/lib/listing.h"
 
 static const char *const side_keys[] = {"dut", "ref"};
@@ -272,7 +272,7 @@ void st_put_diff_text(struct st_buffer *out, const struct st_diff_result *result
 static void json_difference(struct st_json *json, const struct st_diff_result *result,
                             struct st_trace_program *program)
 {
-    struct st_buffer text = {0};
+    ST_CLEANUP(st_buffer_free) struct st_buffer text = {0};
     st_json_number(json, "index", result->sides[ST_DUT].index);
     st_json_address(json, "pc", result->pc);
     put_field(&text, &result->difference);
@@ -285,7 +285,6 @@ static void json_difference(struct st_json *json, const struct st_diff_result *r
             st_json_take(json, side_keys[side], &text);
         }
     }
-    st_buffer_free(&text);
     st_json_number(json, "ref_index", result->sides[ST_REF].index);
     if (result->compared) {
         st_json_address(json, "previous_pc", result->previous_pc);

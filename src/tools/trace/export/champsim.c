@@ -7,7 +7,6 @@
 #include "arch/riscv/decode.h"
 #include "base/must.h"
 #include "tools/trace/export/export.h"
-#include "tools/trace/export/model_input.h"
 
 enum {
     STACK_POINTER = 6,

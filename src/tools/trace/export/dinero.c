@@ -2,7 +2,6 @@
 #include "arch/riscv/size.h"
 #include "base/must.h"
 #include "tools/trace/export/export.h"
-#include "tools/trace/export/model_input.h"
 
 /* The line of an instruction's fetch, padded so that one fixed copy writes it. */
 struct fetch {
@@ -26,7 +25,7 @@ static void put_line(struct st_buffer *out, char kind, uint64_t address, unsigne
 
 static void prepare(struct writer *writer, const struct st_code *code)
 {
-    struct st_buffer line = {0};
+    ST_CLEANUP(st_buffer_free) struct st_buffer line = {0};
     while (writer->fetches.count < code->steps.count) {
         const struct st_step *step = &code->steps.items[writer->fetches.count];
         st_buffer_clear(&line);
@@ -35,7 +34,6 @@ static void prepare(struct writer *writer, const struct st_code *code)
         memcpy(fetch.text, st_must(st_buffer_string(&line)), fetch.length);
         st_vec_add(&writer->fetches, fetch);
     }
-    st_buffer_free(&line);
 }
 
 static bool put_batch(void *context, const struct st_batch *batch, const struct st_output *output,

@@ -1,4 +1,4 @@
-#include "tools/trace/export/model_input.h"
+#include "tools/trace/export/export.h"
 
 static void warn_of_lacks(const struct st_trace_facts *facts, const struct st_warner *warner)
 {

@@ -1,7 +1,5 @@
 #include "tools/trace/file/details.h"
 
-#include "base/must.h"
-
 ST_INLINE uint64_t read_guessed(struct st_cursor *in, struct st_guess *guess, uint64_t *previous)
 {
     uint64_t number = st_guess_next(guess, *previous);
@@ -16,15 +14,14 @@ ST_INLINE uint64_t read_guessed(struct st_cursor *in, struct st_guess *guess, ui
     return number;
 }
 
-void st_detail_decoder_start(struct st_detail_decoder *decoder, struct st_cursor *shapes)
+void st_decode_start(struct st_detail_model *model, struct st_cursor *shapes)
 {
-    decoder->model.unchanged = st_cursor_left(shapes) ? st_read_uleb(shapes) : UINT64_MAX;
+    model->unchanged = st_cursor_left(shapes) ? st_read_uleb(shapes) : UINT64_MAX;
 }
 
-static void read_shape(struct st_detail_decoder *decoder, const struct st_block_run *run,
+static void read_shape(struct st_detail_model *model, const struct st_block_run *run,
                        unsigned kinds, struct st_cursor *in)
 {
-    struct st_detail_model *model = &decoder->model;
     uint64_t count = st_read_uleb(in);
     if (count > st_min(ST_MAX_FILE_DETAILS, st_cursor_left(in) / 2)) {
         st_cursor_fail(in);
@@ -44,31 +41,30 @@ static void read_shape(struct st_detail_decoder *decoder, const struct st_block_
         slots[i].kind = (uint16_t)kind;
         lowest = offset;
     }
-    st_detail_decoder_start(decoder, in);
+    st_decode_start(model, in);
 }
 
 /* The shape that a block has on this run. */
-ST_INLINE const struct st_shape *shape_of(struct st_detail_decoder *decoder,
+ST_INLINE const struct st_shape *shape_of(struct st_detail_model *model,
                                           const struct st_block_run *run, unsigned kinds,
                                           struct st_cursor *in)
 {
-    if (ST_UNLIKELY(decoder->model.unchanged-- == 0)) {
-        read_shape(decoder, run, kinds, in);
+    if (ST_UNLIKELY(model->unchanged-- == 0)) {
+        read_shape(model, run, kinds, in);
     }
-    return &decoder->model.shapes.items[run->number];
+    return &model->shapes.items[run->number];
 }
 
-void st_decode_accesses(struct st_detail_decoder *decoder, const struct st_block_run *run,
-                        struct st_cursor streams[ST_STREAM_COUNT])
+void st_decode_accesses(struct st_detail_model *model, const struct st_block_run *run,
+                        struct st_cursor streams[ST_STREAM_COUNT], struct st_batch_store *out)
 {
-    struct st_detail_model *model = &decoder->model;
     const struct st_shape *shape =
-        shape_of(decoder, run, ST_ACCESS_KINDS, &streams[ST_STREAM_ACCESS_SHAPES]);
-    st_must(st_vec_reserve(&decoder->accesses, shape->count));
+        shape_of(model, run, ST_ACCESS_KINDS, &streams[ST_STREAM_ACCESS_SHAPES]);
+    st_must(st_vec_reserve(&out->accesses, shape->count));
 
-    struct st_access *access = decoder->accesses.items + decoder->accesses.count;
+    struct st_access *access = out->accesses.items + out->accesses.count;
     struct st_model_slot *slot = model->slots.items + shape->first_slot;
-    decoder->accesses.count += shape->count;
+    out->accesses.count += shape->count;
     for (const struct st_model_slot *end = slot + shape->count; slot < end; slot++, access++) {
         unsigned kind = slot->kind;
         *access = (struct st_access){
@@ -88,26 +84,18 @@ void st_decode_accesses(struct st_detail_decoder *decoder, const struct st_block
     }
 }
 
-void st_decode_writes(struct st_detail_decoder *decoder, const struct st_block_run *run,
-                      struct st_cursor streams[ST_STREAM_COUNT])
+void st_decode_writes(struct st_detail_model *model, const struct st_block_run *run,
+                      struct st_cursor streams[ST_STREAM_COUNT], struct st_batch_store *out)
 {
-    struct st_detail_model *model = &decoder->model;
     const struct st_shape *shape =
-        shape_of(decoder, run, ST_WRITE_KINDS, &streams[ST_STREAM_WRITE_SHAPES]);
-    st_must(st_vec_reserve(&decoder->writes, shape->count));
+        shape_of(model, run, ST_WRITE_KINDS, &streams[ST_STREAM_WRITE_SHAPES]);
+    st_must(st_vec_reserve(&out->writes, shape->count));
 
     struct st_model_slot *slot = model->slots.items + shape->first_slot;
     for (const struct st_model_slot *end = slot + shape->count; slot < end; slot++) {
         uint64_t value =
             read_guessed(&streams[ST_STREAM_WRITE_VALUES], &slot->value, &model->previous_value);
-        decoder->writes.items[decoder->writes.count++] =
+        out->writes.items[out->writes.count++] =
             (struct st_write){value, run->position + slot->offset, slot->kind};
     }
-}
-
-void st_detail_decoder_free(struct st_detail_decoder *decoder)
-{
-    st_detail_model_free(&decoder->model);
-    st_vec_free(&decoder->accesses);
-    st_vec_free(&decoder->writes);
 }

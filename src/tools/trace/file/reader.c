@@ -37,9 +37,9 @@ struct file_reader {
     st_u32s blocks; /* the code's number for each of the file's */
     uint64_t code_end;
     struct st_path_model path;
-    struct st_detail_decoder accesses;
-    struct st_detail_decoder writes;
-    uint32_t batch_blocks[BATCH_BLOCKS];
+    struct st_detail_model accesses;
+    struct st_detail_model writes;
+    struct st_batch_store store;
 };
 
 static bool recognize(struct st_slice head)
@@ -110,7 +110,7 @@ static void read_block(struct file_reader *reader, struct st_cursor *in)
 
 static bool remembers_too_much(const struct file_reader *reader)
 {
-    uint64_t slots = reader->accesses.model.slots.count + reader->writes.model.slots.count;
+    uint64_t slots = reader->accesses.slots.count + reader->writes.slots.count;
     uint64_t size = reader->source->code.steps.count * sizeof(struct st_step) +
                     reader->blocks.count * BYTES_PER_BLOCK + slots * sizeof(struct st_model_slot);
     return size > ALWAYS_REMEMBERED &&
@@ -163,10 +163,10 @@ static bool load_chunk(struct file_reader *reader, struct st_error *err)
         read_block(reader, &streams[ST_STREAM_CODE]);
     }
     st_must(st_path_model_grow(&reader->path, reader->blocks.count));
-    st_must(st_detail_model_grow(&reader->accesses.model, reader->blocks.count));
-    st_must(st_detail_model_grow(&reader->writes.model, reader->blocks.count));
-    st_detail_decoder_start(&reader->accesses, &streams[ST_STREAM_ACCESS_SHAPES]);
-    st_detail_decoder_start(&reader->writes, &streams[ST_STREAM_WRITE_SHAPES]);
+    st_must(st_detail_model_grow(&reader->accesses, reader->blocks.count));
+    st_must(st_detail_model_grow(&reader->writes, reader->blocks.count));
+    st_decode_start(&reader->accesses, &streams[ST_STREAM_ACCESS_SHAPES]);
+    st_decode_start(&reader->writes, &streams[ST_STREAM_WRITE_SHAPES]);
     return check_streams(reader, err);
 }
 
@@ -176,8 +176,9 @@ static void close_file(void *state)
     st_chunk_reader_free(&reader->chunks);
     st_vec_free(&reader->blocks);
     st_vec_free(&reader->path.rows);
-    st_detail_decoder_free(&reader->accesses);
-    st_detail_decoder_free(&reader->writes);
+    st_detail_model_free(&reader->accesses);
+    st_detail_model_free(&reader->writes);
+    st_batch_store_free(&reader->store);
     free(reader->verdict);
     free(reader);
 }
@@ -186,6 +187,7 @@ static void *open_file(struct st_trace_source *source, struct st_error *err)
 {
     struct file_reader *reader = st_xnew(struct file_reader);
     reader->source = source;
+    st_must(st_vec_reserve(&reader->store.blocks, BATCH_BLOCKS));
     reader->chunks.input = source->input;
     if (!st_read_file_header(&reader->chunks, &source->facts.xlen, err) ||
         !load_chunk(reader, err)) {
@@ -238,6 +240,7 @@ ST_INLINE void follow_path(struct file_reader *reader, struct st_batch *batch, b
     const struct st_block *blocks = reader->source->code.blocks.items;
     uint32_t row = reader->path.row_of_hart[reader->hart];
     size_t limit = st_min(reader->turn_blocks, BATCH_BLOCKS);
+    uint32_t *batch_blocks = reader->store.blocks.items;
     size_t done = 0;
     uint32_t position = 0;
     while (done < limit) {
@@ -250,18 +253,18 @@ ST_INLINE void follow_path(struct file_reader *reader, struct st_batch *batch, b
             return;
         }
         uint32_t block = reader->blocks.items[number];
-        reader->batch_blocks[done++] = block;
+        batch_blocks[done++] = block;
         row = number + 1;
 
         if (with_accesses || with_writes) {
             struct st_block_run run = {number, position, blocks[block]};
             if (with_accesses) {
-                st_decode_accesses(&reader->accesses, &run, streams);
+                st_decode_accesses(&reader->accesses, &run, streams, &reader->store);
             }
             if (with_writes) {
-                st_decode_writes(&reader->writes, &run, streams);
+                st_decode_writes(&reader->writes, &run, streams, &reader->store);
             }
-            if (reader->accesses.accesses.count + reader->writes.writes.count >= BATCH_DETAILS) {
+            if (reader->store.accesses.count + reader->store.writes.count >= BATCH_DETAILS) {
                 limit = done;
             }
         }
@@ -271,7 +274,7 @@ ST_INLINE void follow_path(struct file_reader *reader, struct st_batch *batch, b
     st_skip(&streams[ST_STREAM_PATH], done);
     reader->path.row_of_hart[reader->hart] = row;
     reader->turn_blocks -= done;
-    batch->block_count = done;
+    reader->store.blocks.count = done;
     batch->count = position;
 }
 
@@ -280,8 +283,7 @@ static bool read_batch(struct file_reader *reader, struct st_batch *batch, struc
     const struct st_trace_source *source = reader->source;
     bool with_accesses = source->options.wants_accesses && source->facts.has_accesses;
     bool with_writes = source->options.wants_writes && source->facts.has_writes;
-    reader->accesses.accesses.count = 0;
-    reader->writes.writes.count = 0;
+    st_batch_store_clear(&reader->store);
     if (with_accesses || with_writes) {
         follow_path(reader, batch, with_accesses, with_writes);
     } else {
@@ -289,11 +291,7 @@ static bool read_batch(struct file_reader *reader, struct st_batch *batch, struc
     }
 
     batch->hart = reader->hart;
-    batch->blocks = reader->batch_blocks;
-    batch->accesses = reader->accesses.accesses.items;
-    batch->access_count = reader->accesses.accesses.count;
-    batch->writes = reader->writes.writes.items;
-    batch->write_count = reader->writes.writes.count;
+    st_batch_store_lend(&reader->store, batch);
     if (reader->turn_blocks == 0 && reader->turn_traps) {
         batch->trap = &reader->trap;
         reader->turn_traps = false;

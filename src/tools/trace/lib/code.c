@@ -11,22 +11,11 @@ static uint64_t hash_block(uint64_t pc, const uint32_t *bits, uint32_t count)
     return hash;
 }
 
-static bool is_block(const struct st_code *code, uint32_t block, uint64_t pc, const uint32_t *bits,
-                     uint32_t count)
-{
-    const struct st_step *steps = st_block_first(code, block);
-    bool same = code->blocks.items[block].count == count && steps->pc == pc;
-    for (uint32_t i = 0; same && i < count; i++) {
-        same = steps[i].bits == bits[i];
-    }
-    return same;
-}
-
 uint32_t st_code_block(struct st_code *code, uint64_t pc, const uint32_t *bits, uint32_t count)
 {
     uint64_t key = hash_block(pc, bits, count);
     for (uint64_t found; (found = st_map_get(&code->numbers, key)); key++) {
-        if (is_block(code, (uint32_t)(found - 1), pc, bits, count)) {
+        if (st_block_is(code, (uint32_t)(found - 1), pc, bits, count)) {
             return (uint32_t)(found - 1);
         }
     }

@@ -44,3 +44,15 @@ ST_INLINE const struct st_step *st_block_last(const struct st_code *code, uint32
 {
     return st_block_first(code, block) + code->blocks.items[block].count - 1;
 }
+
+/* Whether a block has just these instructions. */
+ST_INLINE bool st_block_is(const struct st_code *code, uint32_t block, uint64_t pc,
+                           const uint32_t *bits, uint32_t count)
+{
+    const struct st_step *steps = st_block_first(code, block);
+    bool same = code->blocks.items[block].count == count && steps->pc == pc;
+    for (uint32_t i = 0; same && i < count; i++) {
+        same = steps[i].bits == bits[i];
+    }
+    return same;
+}

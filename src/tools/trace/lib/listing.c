@@ -304,12 +304,20 @@ struct st_json *st_lister_last_object(struct st_lister *lister)
     return lister->json.depth == IN_INSTRUCTION ? &lister->json : NULL;
 }
 
+ST_INLINE void close_object(struct st_json *json)
+{
+    if (ST_UNLIKELY(json->depth == IN_TRAPS)) {
+        st_json_end_array(json);
+    }
+    if (ST_LIKELY(json->depth == IN_INSTRUCTION)) {
+        st_json_end_object(json);
+        st_json_end_line(json);
+    }
+}
+
 void st_lister_finish(struct st_lister *lister)
 {
-    if (st_lister_last_object(lister)) {
-        st_json_end_object(&lister->json);
-        st_json_end_line(&lister->json);
-    }
+    close_object(&lister->json);
 }
 
 ST_INLINE void json_accesses(struct st_json *json, struct effects *effects, uint32_t position)
@@ -354,12 +362,13 @@ ST_INLINE void json_writes(struct st_json *json, struct effects *effects, uint32
 ST_INLINE void put_json_line(struct st_lister *lister, struct effects *effects, uint32_t step,
                              uint32_t position)
 {
-    st_lister_finish(lister);
     struct st_json json = st_json_into(lister->out);
+    json.depth = lister->json.depth;
+    close_object(&json);
     st_json_object(&json, NULL);
     st_json_number(&json, "index", effects->batch->first_index + position);
     put_step(lister, effects->batch->code, step);
-    st_json_number(&json, "hart", effects->batch->hart);
+    st_put_small(st_json_value(&json, "hart"), effects->batch->hart);
     json_accesses(&json, effects, position);
     json_writes(&json, effects, position, &lister->scratch);
     lister->json = json;

@@ -48,6 +48,16 @@ void st_put_register(struct st_buffer *out, uint32_t reg);
 void st_put_variable(struct st_buffer *out, const struct st_trace_symbol *variable,
                      uint64_t address);
 
+/* Harts and sizes are mostly one digit, which is far cheaper to write than a number. */
+ST_INLINE void st_put_small(struct st_buffer *out, uint64_t value)
+{
+    if (ST_LIKELY(value < 10)) {
+        st_put_char(out, (char)('0' + value));
+    } else {
+        st_put_decimal(out, value);
+    }
+}
+
 /* The keys "op", "address" and "size". */
 ST_INLINE void st_json_access(struct st_json *json, const struct st_access *access)
 {
@@ -57,8 +67,22 @@ ST_INLINE void st_json_access(struct st_json *json, const struct st_access *acce
         st_json_word(json, "op", "load");
     }
     st_json_address(json, "address", access->address);
-    st_json_number_or_null(json, "size", access->size, access->size != 0);
+    if (ST_LIKELY(access->size)) {
+        st_put_small(st_json_value(json, "size"), access->size);
+    } else {
+        st_json_null(json, "size");
+    }
 }
 
 /* The keys "function", "reason", "inlined", "file" and "line". */
 void st_json_source(struct st_json *json, const struct symtrail_result *result);
+
+struct st_calls;
+
+/* The stack of a hart that is at `pc`: a line for each frame, inlined ones too, under a heading. */
+void st_put_stack(struct st_buffer *out, const struct st_trace_program *program,
+                  const struct st_calls *calls, uint32_t hart, uint64_t pc);
+
+/* The same as the key "stack". */
+void st_json_stack(struct st_json *json, const struct st_trace_program *program,
+                   const struct st_calls *calls, uint32_t hart, uint64_t pc);

@@ -1,6 +1,7 @@
-#include "tools/trace/lib/stack_text.h"
-
+/* The call tracker's stack, written out. */
 #include "symbolize/result.h"
+#include "tools/trace/lib/calls/tracker.h"
+#include "tools/trace/lib/listing.h"
 
 static void put_text_frame(struct st_buffer *out, size_t number, const struct st_call_frame *frame,
                            const struct symtrail_result *result)
@@ -37,7 +38,7 @@ static bool is_same(const struct st_call_frame *a, const struct st_call_frame *b
 void st_put_stack(struct st_buffer *out, const struct st_trace_program *program,
                   const struct st_calls *calls, uint32_t hart, uint64_t pc)
 {
-    st_call_frames frames = {0};
+    ST_AUTO_FREE st_call_frames frames = {0};
     out->failed |= !st_calls_stack(calls, hart, pc, &frames);
     st_put(out, "call stack");
     st_put_format(out, hart ? " of hart %u:\n" : ":\n", hart);
@@ -55,13 +56,12 @@ void st_put_stack(struct st_buffer *out, const struct st_trace_program *program,
             i = end;
         }
     }
-    st_vec_free(&frames);
 }
 
 void st_json_stack(struct st_json *json, const struct st_trace_program *program,
                    const struct st_calls *calls, uint32_t hart, uint64_t pc)
 {
-    st_call_frames frames = {0};
+    ST_AUTO_FREE st_call_frames frames = {0};
     json->out->failed |= !st_calls_stack(calls, hart, pc, &frames);
     st_json_array(json, "stack");
     ST_VEC_EACH (frame, &frames) {
@@ -72,5 +72,4 @@ void st_json_stack(struct st_json *json, const struct st_trace_program *program,
         st_json_end_object(json);
     }
     st_json_end_array(json);
-    st_vec_free(&frames);
 }

@@ -12,7 +12,12 @@ static void close_block(struct st_joiner *joiner)
     }
     struct st_code *code = &joiner->source->code;
     struct st_batch_store *store = &joiner->store;
-    uint32_t block = st_must_add_block(code, joiner->pc, joiner->bits, joiner->length);
+    uint32_t *recent = &joiner->recent[joiner->pc / 2 % ST_COUNT(joiner->recent)];
+    if (*recent >= code->blocks.count ||
+        !st_block_is(code, *recent, joiner->pc, joiner->bits, joiner->length)) {
+        *recent = st_must_add_block(code, joiner->pc, joiner->bits, joiner->length);
+    }
+    uint32_t block = *recent;
     st_vec_add(&store->blocks, block);
     for (; joiner->first_access < store->accesses.count; joiner->first_access++) {
         store->accesses.items[joiner->first_access].step += code->blocks.items[block].first_step;

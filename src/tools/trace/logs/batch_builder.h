@@ -24,6 +24,8 @@ struct st_joiner {
     uint32_t length;
     uint32_t bits[ST_LONGEST_JOINED_BLOCK];
     size_t first_access;
+
+    uint32_t recent[4096]; /* by the hash of a pc: the block that last began there */
 };
 
 /* Takes the events before `end`, or fewer. Returns whether that made a batch whole. */

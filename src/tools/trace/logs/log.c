@@ -5,11 +5,12 @@
 
 #include "arch/riscv/decode.h"
 #include "base/buffer.h"
+#include "io/plain.h"
 #include "tools/trace/lib/program/program.h"
 #include "tools/trace/logs/other_build.h"
-#include "tools/trace/logs/prefix.h"
 
 #define EVENTS_AT_ONCE 16384
+#define MOST_PREFIXES 12
 
 /* With one hart, a line changes at most QEMU's last block. With more, other harts come between. */
 #define HELD_FOR_ONE_HART 1024
@@ -62,25 +63,53 @@ void st_log_trap(struct st_log *log, uint32_t hart, const struct st_trap *trap)
     add_detail(log, trap->tval, trap->has_tval);
 }
 
+/* As st_plain_text, and without a leading prompt. */
+static struct st_slice strip_prompts(struct st_slice line, struct st_buffer *scratch)
+{
+    line = st_plain_text(line, scratch);
+    while (st_scan_literal(&line, "(spike) ") || st_scan_literal(&line, "(nemu) ") ||
+           st_scan_literal(&line, "(qemu) ")) {
+    }
+    return line;
+}
+
+/* Takes indentation, or one word that a logger may have put first: a time, a level or a name. */
+static bool drop_prefix(struct st_slice *line)
+{
+    if (line->length == 0) {
+        return false;
+    }
+    if (st_is_blank(line->text[0])) {
+        st_scan_blanks(line);
+        return true;
+    }
+    if (line->text[0] == '[') {
+        st_scan_until(line, ']');
+        return true;
+    }
+
+    /* An arrow is no prefix: it marks a line in a dump of instructions that ran earlier. */
+    struct st_slice word = st_scan_word(line);
+    return !st_slice_ends(word, "->") && !st_slice_ends(word, "=>");
+}
+
 bool st_log_recognize(struct st_slice head, const struct st_log_dialect *dialect,
                       bool past_prefixes)
 {
-    unsigned most_prefixes = past_prefixes ? ST_MOST_PREFIXES : 0;
-    struct st_lines lines;
+    unsigned most_prefixes = past_prefixes ? MOST_PREFIXES : 0;
+    ST_CLEANUP(st_lines_free) struct st_lines lines;
     st_lines_init_text(&lines, &head);
-    struct st_buffer scratch = {0};
+    ST_CLEANUP(st_buffer_free) struct st_buffer scratch = {0};
     struct st_error ignored;
     struct st_slice line;
     bool found = false;
     while (!found && st_lines_next(&lines, true, &line, &ignored) == ST_LINE) {
-        line = st_log_undress(line, &scratch);
+        line = strip_prompts(line, &scratch);
         found = dialect->is_own(line);
-        for (unsigned i = 0; !found && i < most_prefixes && st_log_drop_prefix(&line); i++) {
+        for (unsigned i = 0; !found && i < most_prefixes && drop_prefix(&line); i++) {
             found = dialect->is_own(line);
         }
     }
-    st_buffer_free(&scratch);
-    st_lines_free(&lines);
     return found;
 }
 
@@ -112,14 +141,14 @@ static ST_COLD void note_unknown(struct st_log *log, struct st_slice line)
 
 static void read_line(struct st_log *log, struct st_slice line)
 {
-    struct st_slice plain = st_log_undress(line, &log->plain);
+    struct st_slice plain = strip_prompts(line, &log->plain);
     if (ST_LIKELY(try_line(log, plain))) {
         return;
     }
 
     struct st_slice rest = plain;
-    for (unsigned i = 0; log->has_prefixes && i < ST_MOST_PREFIXES; i++) {
-        if (!st_log_drop_prefix(&rest)) {
+    for (unsigned i = 0; log->has_prefixes && i < MOST_PREFIXES; i++) {
+        if (!drop_prefix(&rest)) {
             break;
         }
         if (try_line(log, rest)) {

@@ -94,7 +94,7 @@ static void put_text(struct st_buffer *out, const struct st_batch *batch,
     }
     st_put(out, access->op == ST_STORE ? "  store " : "  load  ");
     if (access->size) {
-        st_put_decimal(out, access->size);
+        st_put_small(out, access->size);
     } else {
         st_put_char(out, '?');
     }
@@ -121,7 +121,7 @@ static void put_csv(struct st_buffer *out, const struct st_batch *batch,
     st_put_address(out, access->address);
     st_put_char(out, ',');
     if (access->size) {
-        st_put_decimal(out, access->size);
+        st_put_small(out, access->size);
     }
     st_put_char(out, ',');
     if (access->has_value) {
@@ -144,7 +144,7 @@ static void put_json(struct st_buffer *out, const struct st_batch *batch,
     struct st_json json = st_json_into(out);
     st_json_object(&json, NULL);
     st_json_number(&json, "index", batch->first_index + access->position);
-    st_json_number(&json, "hart", batch->hart);
+    st_put_small(st_json_value(&json, "hart"), batch->hart);
     st_json_access(&json, access);
     if (access->has_value) {
         st_json_address(&json, "value", access->value);

@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 
 #include "base/parallel.h"
+#include "base/sort.h"
 #include "io/escape.h"
 
 bool st_analysis_require(const struct st_analysis *study, bool bits, bool accesses,
@@ -114,17 +115,12 @@ static int compare_ranked(const void *left, const void *right)
 {
     const struct st_ranked *a = left;
     const struct st_ranked *b = right;
-    if (a->count != b->count) {
-        return a->count > b->count ? -1 : 1;
-    }
-    return (a->address > b->address) - (a->address < b->address);
+    return st_compare(b->count, a->count) ?: st_compare(a->address, b->address);
 }
 
 void st_analysis_rank(const struct st_analysis *study, st_ranking *ranking)
 {
-    if (ranking->count > 1) {
-        qsort(ranking->items, ranking->count, sizeof *ranking->items, compare_ranked);
-    }
+    st_vec_sort(ranking, compare_ranked);
     ranking->count = st_min(ranking->count, study->top);
 }
 

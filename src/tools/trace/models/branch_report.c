@@ -91,7 +91,7 @@ static void put_sites(const struct st_branches *all, struct st_analysis *study,
         return;
     }
 
-    st_ranking ranking = {0};
+    ST_AUTO_FREE st_ranking ranking = {0};
     for (uint32_t site = 0; site < all->sites.count; site++) {
         struct st_ranked ranked = {.address = all->sites.items[site].pc, .id = site};
         ST_VEC_EACH (predictor, &all->predictors) {
@@ -106,7 +106,6 @@ static void put_sites(const struct st_branches *all, struct st_analysis *study,
         add_site(&sheet, all, ranked->id);
         st_analysis_add_source(study, &sheet, all->sites.items[ranked->id].step);
     }
-    st_vec_free(&ranking);
     st_data_table_finish(&sheet, "Misses by branch, in the first setting of each predictor", out);
 }
 
@@ -117,8 +116,8 @@ static void put_plot(const struct st_branches *all, struct st_buffer *out)
         {"Targets of taken branches and jumps", "Entries", "Misses (%)", st_put_count},
         {"Targets of returns", "Entries", "Misses (%)", st_put_count},
     };
-    struct st_arena arena;
-    struct st_buffer series = {0};
+    ST_CLEANUP(st_arena_free) struct st_arena arena;
+    ST_CLEANUP(st_buffer_free) struct st_buffer series = {0};
     st_arena_init(&arena);
     ST_VEC_EACH (predictor, &all->predictors) {
         const struct st_predictor_type *type = predictor->type;
@@ -131,8 +130,6 @@ static void put_plot(const struct st_branches *all, struct st_buffer *out)
     }
     st_plot_finish(charts, ST_PREDICTOR_JOBS, out);
     out->failed |= series.failed;
-    st_buffer_free(&series);
-    st_arena_free(&arena);
 }
 
 void st_branches_report(const struct st_branches *all, struct st_analysis *study,

@@ -32,14 +32,13 @@ static bool add_type(struct st_branches *all, const struct st_predictor_type *ty
         blames &= predictor->type != type;
     }
 
-    st_settings_list settings = {0};
+    ST_AUTO_FREE st_settings_list settings = {0};
     bool ok = st_sweep_expand(text, type->fields, type->field_count, &settings, err);
     for (size_t i = 0; ok && i < settings.count; i++) {
         struct st_predictor predictor = {
             .type = type, .setting = settings.items[i], .blames = blames && i == 0};
         st_vec_add(&all->predictors, predictor);
     }
-    st_vec_free(&settings);
     return ok && (all->predictors.count <= ST_MOST_SETTINGS ||
                   st_fail(err, "that makes more than %d settings", ST_MOST_SETTINGS));
 }

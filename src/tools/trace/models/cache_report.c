@@ -98,9 +98,9 @@ static void put_caches(const struct st_hierarchies *all, struct st_analysis *stu
 static void sum_by_line(const struct st_cache_model *cache, const struct st_analysis *study,
                         st_ranking *lines)
 {
-    struct st_interner numbers = {0};
-    struct st_arena arena;
-    struct st_buffer key = {0};
+    ST_CLEANUP(st_interner_free) struct st_interner numbers = {0};
+    ST_CLEANUP(st_arena_free) struct st_arena arena;
+    ST_CLEANUP(st_buffer_free) struct st_buffer key = {0};
     st_arena_init(&arena);
     for (size_t step = 0; step < cache->misses_by_step.count; step++) {
         if (cache->misses_by_step.items[step] == 0) {
@@ -125,9 +125,6 @@ static void sum_by_line(const struct st_cache_model *cache, const struct st_anal
         sum->id = pc <= sum->address ? (uint32_t)step : sum->id;
         sum->address = st_min(sum->address, pc);
     }
-    st_interner_free(&numbers);
-    st_arena_free(&arena);
-    st_buffer_free(&key);
 }
 
 static void put_misses(const struct st_hierarchies *all, struct st_analysis *study,
@@ -196,8 +193,8 @@ static void put_plot(const struct st_hierarchies *all, struct st_buffer *out)
         {"Data cache", "Size", "Misses (%)", st_put_size},
         {"Second-level cache", "Size", "Misses (%)", st_put_size},
     };
-    struct st_arena arena;
-    struct st_buffer series = {0};
+    ST_CLEANUP(st_arena_free) struct st_arena arena;
+    ST_CLEANUP(st_buffer_free) struct st_buffer series = {0};
     st_arena_init(&arena);
     ST_VEC_EACH (placed, &all->caches) {
         const struct st_cache_model *cache = &placed->cache;
@@ -208,8 +205,6 @@ static void put_plot(const struct st_hierarchies *all, struct st_buffer *out)
     }
     st_plot_finish(charts, ST_CACHE_LEVELS, out);
     out->failed |= series.failed;
-    st_buffer_free(&series);
-    st_arena_free(&arena);
 }
 
 void st_hierarchies_report(const struct st_hierarchies *all, struct st_analysis *study,

@@ -59,13 +59,12 @@ bool st_hierarchies_add(struct st_hierarchies *all, enum st_cache_level level, c
         {"prefetch", .words = st_prefetch_names},
         {"write policy", .words = st_write_policy_names},
     };
-    st_settings_list settings = {0};
+    ST_AUTO_FREE st_settings_list settings = {0};
     size_t before = all->shapes[level].count;
     bool ok = st_sweep_expand(text, fields, ST_COUNT(fields), &settings, err);
     for (size_t i = 0; ok && i < settings.count; i++) {
         ok = add_shape(all, level, settings.items[i].values, err);
     }
-    st_vec_free(&settings);
     return ok && (all->shapes[level].count > before ||
                   st_fail(err, "the size must be a multiple of the ways times the line size"));
 }
@@ -168,10 +167,9 @@ static void run_second_level(void *context, size_t index)
             placed->above[level] ? &placed->above[level]->passed : &pass->references[level];
     }
 
-    st_references merged = {0};
+    ST_AUTO_FREE st_references merged = {0};
     merge(from[ST_ICACHE], from[ST_DCACHE], &merged);
     st_cache_model_run(&placed->cache, st_trace_code(pass->study->reader), &merged);
-    st_vec_free(&merged);
 }
 
 static void run_chunk(struct pass *pass)

@@ -288,7 +288,7 @@ static void put_reuse(const struct locality *locality, struct st_buffer *out)
 static void put_plot(const struct locality *locality, struct st_buffer *out)
 {
     struct st_chart chart = {"Misses by reuse distance", "Size", "Misses (%)", st_put_size};
-    struct st_arena arena;
+    ST_CLEANUP(st_arena_free) struct st_arena arena;
     st_arena_init(&arena);
     uint64_t misses = locality->line_uses;
     for (unsigned i = 0; i < st_max(class_count(locality), 1); i++) {
@@ -298,7 +298,6 @@ static void put_plot(const struct locality *locality, struct st_buffer *out)
                      100 * (double)misses / (double)st_max(locality->line_uses, 1));
     }
     st_plot_finish(&chart, 1, out);
-    st_arena_free(&arena);
 }
 
 bool st_report_locality(struct st_analysis *study, const struct st_access_filter *filter,
@@ -306,7 +305,7 @@ bool st_report_locality(struct st_analysis *study, const struct st_access_filter
 {
     struct locality locality = {
         .study = study, .filter = filter, .shift = st_bit_width(line_size) - 1};
-    st_ranking ranking = {0};
+    ST_AUTO_FREE st_ranking ranking = {0};
     bool ok = st_analysis_require(study, false, true, err) &&
               st_analysis_read(study, take_batch, &locality, err);
     if (ok && study->format == ST_ANALYSIS_SVG) {
@@ -320,7 +319,6 @@ bool st_report_locality(struct st_analysis *study, const struct st_access_filter
         put_reuse(&locality, out);
     }
 
-    st_vec_free(&ranking);
     st_reuse_free(&locality.reuse);
     st_vec_free(&locality.walkers);
     st_vec_free(&locality.walkers_by_step);

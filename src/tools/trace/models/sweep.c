@@ -22,7 +22,7 @@ static bool parse_number(struct st_slice text, uint64_t *number)
 static bool fail_value(const struct st_sweep_field *field, struct st_slice text,
                        struct st_error *err)
 {
-    struct st_buffer choices = {0};
+    ST_CLEANUP(st_buffer_free) struct st_buffer choices = {0};
     if (field->highest) {
         st_put_format(&choices, "%s from %ju to %ju",
                       field->is_power_of_two ? "a power of two" : "a number",
@@ -32,10 +32,8 @@ static bool fail_value(const struct st_sweep_field *field, struct st_slice text,
         const char *joint = word[1] ? ", " : " or ";
         st_put_format(&choices, "%s%s", choices.bytes.count ? joint : "", *word);
     }
-    st_error_set(err, EINVAL, "the %s must be %s, not '%.*s'", field->name,
-                 st_must(st_buffer_string(&choices)), (int)st_min(text.length, 100), text.text);
-    st_buffer_free(&choices);
-    return false;
+    return st_fail(err, "the %s must be %s, not '%.*s'", field->name,
+                   st_must(st_buffer_string(&choices)), (int)st_min(text.length, 100), text.text);
 }
 
 static bool add_values(const struct st_sweep_field *field, struct st_slice text, st_u64s *values,
@@ -105,13 +103,13 @@ bool st_sweep_expand(const char *text, const struct st_sweep_field *fields, size
 {
     struct st_slice rest = st_slice_of(text);
     size_t first = out->count;
-    st_u64s values = {0};
+    ST_AUTO_FREE st_u64s values = {0};
     st_vec_add(out, (struct st_setting){0});
-    bool ok = true;
-    for (size_t i = 0; ok && i < field_count; i++) {
-        ok = parse_field(&fields[i], st_scan_until(&rest, ':'), &values, err) &&
-             multiply(out, first, i, &values, err);
+    for (size_t i = 0; i < field_count; i++) {
+        if (!parse_field(&fields[i], st_scan_until(&rest, ':'), &values, err) ||
+            !multiply(out, first, i, &values, err)) {
+            return false;
+        }
     }
-    st_vec_free(&values);
-    return ok && (rest.length == 0 || st_fail(err, "'%s' is one field too many", rest.text));
+    return rest.length == 0 || st_fail(err, "'%s' is one field too many", rest.text);
 }

@@ -300,7 +300,7 @@ bool st_collector_take(struct st_collector *collector)
            take_buffer(collector, shared->queue[collector->taken++ % ST_QUEUE_SIZE]);
 }
 
-void st_collector_finish(struct st_collector *collector)
+bool st_collector_finish(struct st_collector *collector, uint64_t *count, struct st_error *err)
 {
     for (size_t left = ST_QUEUE_SIZE; left && st_collector_take(collector); left--) {
     }
@@ -311,22 +311,15 @@ void st_collector_finish(struct st_collector *collector)
             take_buffer(collector, (struct st_handover){i, lane->words, lane->thread});
         }
     }
-}
 
-uint64_t st_collector_count(const struct st_collector *collector)
-{
-    return collector->count;
+    *count = collector->count;
+    if (collector->has_failed) {
+        *err = collector->error;
+    }
+    return !collector->has_failed;
 }
 
 bool st_collector_has_stopped(const struct st_collector *collector)
 {
     return collector->has_stopped;
-}
-
-bool st_collector_check(const struct st_collector *collector, struct st_error *err)
-{
-    if (collector->has_failed) {
-        *err = collector->error;
-    }
-    return !collector->has_failed;
 }

@@ -14,13 +14,11 @@ void st_collector_free(struct st_collector *collector);
 /* Takes the next buffer that was handed over. False if there is none, or after a failure. */
 bool st_collector_take(struct st_collector *collector);
 
-/* Once QEMU has ended: takes all that is left, the buffers that were being filled too. */
-void st_collector_finish(struct st_collector *collector);
-
-uint64_t st_collector_count(const struct st_collector *collector);
-
 /* Whether it takes no more: the limit is reached, or it or the writer has failed. */
 bool st_collector_has_stopped(const struct st_collector *collector);
 
-/* False if it has failed. The writer tells of its own failure. */
-bool st_collector_check(const struct st_collector *collector, struct st_error *err);
+/*
+ * Once QEMU has ended: takes all that is left, the buffers that were being filled too, and counts
+ * the instructions. False if it has failed. The writer tells of its own failure.
+ */
+bool st_collector_finish(struct st_collector *collector, uint64_t *count, struct st_error *err);

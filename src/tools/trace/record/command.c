@@ -23,7 +23,7 @@ static void add_all(struct st_qemu_command *command, const char *const *words)
 /* Semihosting is how picolibc and newlib print, exit and get their arguments on a bare machine. */
 static void add_semihosting(struct st_qemu_command *command, const char *const *arguments)
 {
-    struct st_buffer value = {0};
+    ST_CLEANUP(st_buffer_free) struct st_buffer value = {0};
     st_put(&value, "enable=on,target=native,chardev=console");
     for (; *arguments; arguments++) {
         st_put(&value, ",arg=");
@@ -34,7 +34,6 @@ static void add_semihosting(struct st_qemu_command *command, const char *const *
     st_must(!value.failed);
     const char *text = st_arena_string(&command->arena, st_buffer_slice(&value));
     add_all(command, (const char *[]){"-semihosting-config", text, NULL});
-    st_buffer_free(&value);
 }
 
 static void add_machine(struct st_qemu_command *command, const struct st_record_options *options,

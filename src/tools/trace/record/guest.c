@@ -29,7 +29,7 @@ static const struct st_elf_segment *open_program(struct st_standalone_elf *opene
 
 bool st_guest_inspect(const char *path, struct st_guest *guest, struct st_error *err)
 {
-    struct st_standalone_elf opened;
+    ST_CLEANUP(st_standalone_elf_close) struct st_standalone_elf opened;
     const struct st_elf_segment *first = open_program(&opened, path, err);
     if (first) {
         const struct st_elf *elf = opened.elf;
@@ -42,13 +42,12 @@ bool st_guest_inspect(const char *path, struct st_guest *guest, struct st_error 
         };
         guest->is_bare = elf->type == ET_EXEC && !guest->is_dynamic && elf->entry >= ST_GUEST_RAM;
     }
-    st_standalone_elf_close(&opened);
     return first != NULL;
 }
 
 bool st_guest_load_address(const char *path, uint64_t pc, uint64_t file_offset, uint64_t *load_addr)
 {
-    struct st_standalone_elf opened;
+    ST_CLEANUP(st_standalone_elf_close) struct st_standalone_elf opened;
     struct st_error ignored;
     uint64_t elf_addr;
     const struct st_elf_segment *first = open_program(&opened, path, &ignored);
@@ -56,6 +55,5 @@ bool st_guest_load_address(const char *path, uint64_t pc, uint64_t file_offset, 
     if (ok) {
         *load_addr = pc - elf_addr + first->elf_addr;
     }
-    st_standalone_elf_close(&opened);
     return ok;
 }

@@ -215,11 +215,9 @@ static bool judge(const struct session *session, int status, struct st_recording
 static bool conclude(struct session *session, int status, struct st_recording *recording,
                      struct st_error *err)
 {
-    if (session->collector) {
-        st_collector_finish(session->collector);
-        recording->count = st_collector_count(session->collector);
-    }
-    if (!check_plugin(session, err) || !st_collector_check(session->collector, err)) {
+    bool ok =
+        !session->collector || st_collector_finish(session->collector, &recording->count, err);
+    if (!check_plugin(session, err) || !ok) {
         return false;
     }
 

@@ -13,12 +13,6 @@
 #define CSR_IP 0x044 /* timers and interrupt controllers come after it */
 #define CSR_ATP 0x080
 
-static uint32_t add_function(struct st_calls *calls, struct st_call_function function)
-{
-    calls->has_failed |= !st_vec_push(&calls->functions, function);
-    return calls->has_failed ? 0 : (uint32_t)calls->functions.count - 1;
-}
-
 /* The key is the symbol, or else the address plus 1, which is odd. */
 static uint32_t find_function(struct st_calls *calls, uint64_t key,
                               struct st_call_function function)
@@ -27,9 +21,9 @@ static uint32_t find_function(struct st_calls *calls, uint64_t key,
     if (known) {
         return (uint32_t)known - 1;
     }
-    uint32_t number = add_function(calls, function);
-    calls->has_failed |= !st_map_put(&calls->function_numbers, key, number + 1ULL);
-    return number;
+    calls->has_failed |= !st_vec_push(&calls->functions, function) ||
+                         !st_map_put(&calls->function_numbers, key, calls->functions.count);
+    return calls->has_failed ? 0 : (uint32_t)calls->functions.count - 1;
 }
 
 uint32_t st_calls_name_place(struct st_calls *calls, struct st_call_place *place)

@@ -45,15 +45,13 @@ static uint32_t find_block(struct st_trace_recorder *recorder, const struct st_s
 
 static void keep_later_details(struct st_trace_recorder *recorder, const struct st_batch *written)
 {
-    recorder->accesses.count -= written->access_count;
-    for (size_t i = 0; i < recorder->accesses.count; i++) {
-        recorder->accesses.items[i] = recorder->accesses.items[written->access_count + i];
-        recorder->accesses.items[i].position -= written->count;
+    st_vec_drop_front(&recorder->accesses, written->access_count);
+    ST_VEC_EACH (access, &recorder->accesses) {
+        access->position -= written->count;
     }
-    recorder->writes.count -= written->write_count;
-    for (size_t i = 0; i < recorder->writes.count; i++) {
-        recorder->writes.items[i] = recorder->writes.items[written->write_count + i];
-        recorder->writes.items[i].position -= written->count;
+    st_vec_drop_front(&recorder->writes, written->write_count);
+    ST_VEC_EACH (write, &recorder->writes) {
+        write->position -= written->count;
     }
 }
 

@@ -8,8 +8,8 @@
 #include "symbolize/symbolizer.h"
 #include "tools/trace/lib/embed/jumps.h"
 #include "tools/trace/lib/embed/recorder.h"
+#include "tools/trace/lib/listing.h"
 #include "tools/trace/lib/program/validator.h"
-#include "tools/trace/lib/stack_text.h"
 
 #define DEFAULT_RING_SIZE 16
 
@@ -412,8 +412,9 @@ static void check_program(struct st_buffer *out, struct tracer *tracer,
 static void put_ring(struct st_buffer *out, const struct tracer *tracer,
                      const struct ring_entry *entries, size_t count, bool marks_last)
 {
-    struct st_code code = {0};
+    ST_CLEANUP(st_code_free) struct st_code code = {0};
     struct st_trace_facts facts = {.xlen = tracer->xlen};
+    ST_CLEANUP(st_lister_free)
     struct st_lister lister = {
         .out = out,
         .program = tracer->program,
@@ -437,8 +438,6 @@ static void put_ring(struct st_buffer *out, const struct tracer *tracer,
             st_list_batch(&lister, &batch, 0, 1);
         }
     }
-    st_lister_free(&lister);
-    st_code_free(&code);
 }
 
 static void put_ring_and_stack(struct st_buffer *out, struct tracer *tracer, bool marks_last)
@@ -490,7 +489,7 @@ void symtrail_trace_report(struct symtrail_trace *trace, FILE *stream, const cha
     if (!trace) {
         return;
     }
-    struct st_buffer out = {0};
+    ST_CLEANUP(st_buffer_free) struct st_buffer out = {0};
     if (failure) {
         st_put_format(&out, "%s\n", failure);
     }
@@ -498,5 +497,4 @@ void symtrail_trace_report(struct symtrail_trace *trace, FILE *stream, const cha
     put_ring_and_stack(&out, tracer_of(trace), failure != NULL);
     (void)fputs(st_buffer_string(&out) ?: "symtrail: out of memory for the report\n", stream);
     (void)fflush(stream);
-    st_buffer_free(&out);
 }

@@ -281,12 +281,11 @@ bool st_trace_writer_add(struct st_trace_writer *writer, const struct st_batch *
 
 void st_trace_writer_note_load(struct st_trace_writer *writer, const char *path, uint64_t address)
 {
-    struct st_buffer fingerprint = {0};
+    ST_CLEANUP(st_buffer_free) struct st_buffer fingerprint = {0};
     st_put_trace_checksum(&fingerprint, path);
     if (fingerprint.bytes.count && !fingerprint.failed) {
         put_note(writer, ST_NOTE_FINGERPRINT, 0, st_buffer_slice(&fingerprint));
     }
-    st_buffer_free(&fingerprint);
 
     char *whole = realpath(path, NULL); /* the file may be read from another folder */
     put_note(writer, ST_NOTE_LOAD, address, st_slice_of(whole ?: path));

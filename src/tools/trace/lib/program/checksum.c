@@ -61,7 +61,7 @@ static void take_checksums(struct st_elf *elf, uint32_t checksums[ST_CHECKSUM_KI
 
 void st_put_trace_checksum(struct st_buffer *out, const char *path)
 {
-    struct st_standalone_elf opened;
+    ST_CLEANUP(st_standalone_elf_close) struct st_standalone_elf opened;
     struct st_error ignored;
     struct st_elf *elf = st_standalone_elf_open(&opened, path, &ignored);
     if (elf && elf->build_id.size) {
@@ -73,7 +73,6 @@ void st_put_trace_checksum(struct st_buffer *out, const char *path)
             st_put_format(out, ":%08x", checksums[i]);
         }
     }
-    st_standalone_elf_close(&opened);
 }
 
 bool st_trace_checksum_parse(struct st_trace_checksum *fingerprint, struct st_slice text)

@@ -198,22 +198,19 @@ static bool add_line(struct list *list, struct st_slice line, uint64_t number)
 
 static bool read_lines(int fd, struct list *list, struct st_error *err)
 {
-    struct st_lines lines;
+    ST_CLEANUP(st_lines_free) struct st_lines lines;
     st_lines_init(&lines, fd);
 
-    bool ok = true;
     struct st_slice line;
-    for (enum st_line_status status;
-         ok && (status = st_lines_next_plain(&lines, &line, err)) != ST_LINE_END;) {
-        ok = status != ST_LINE_FAILED;
-        if (status == ST_LINE_TOO_LONG) {
-            ok = st_fail_in(err, "line %llu", (unsigned long long)lines.number);
-        } else if (status == ST_LINE) {
-            ok = add_line(list, line, lines.number) || st_fail_memory(err);
+    enum st_line_status status;
+    while ((status = st_lines_next_plain(&lines, &line, err)) == ST_LINE) {
+        if (!add_line(list, line, lines.number)) {
+            return st_fail_memory(err);
         }
     }
-    st_lines_free(&lines);
-    return ok;
+    return status == ST_LINE_TOO_LONG
+               ? st_fail_in(err, "line %llu", (unsigned long long)lines.number)
+               : status == ST_LINE_END;
 }
 
 /* A label of no type is code up to the first thing after the last function that is not. */
@@ -289,7 +286,7 @@ static bool build_table(const struct list *list, struct st_module *module, enum 
 
     const struct st_layout *layout = st_module_layout(module, space);
     struct st_span recent = st_layout_span(layout, 0);
-    st_symbols symbols = {0};
+    ST_AUTO_FREE st_symbols symbols = {0};
     ST_VEC_EACH (listed, &list->symbols) {
         struct st_symbol symbol = {.name = listed->name, .rank = listed->rank};
         if (ok && space_of(listed) == space &&
@@ -301,7 +298,6 @@ static bool build_table(const struct list *list, struct st_module *module, enum 
         }
     }
     ok = ok && st_symbol_table_build(table, &symbols, layout->size, &module->arena);
-    st_vec_free(&symbols);
     return ok;
 }
 
