@@ -51,7 +51,7 @@ void fuzz_name_lists(const struct fuzz_input *input)
     struct st_trace_program *program = st_trace_program_new(symbolizer);
     if (st_trace_program_add_symbols(program, input->path, &err)) {
         uint64_t pc = strtoull(input->bytes.text, NULL, 16);
-        st_trace_lookup(program, (struct st_trace_origin){0}, pc);
+        st_trace_lookup(program, (struct st_code_owner){0}, pc);
         st_trace_data_at(program, pc);
         st_trace_symbol_named(program, "main");
     }
@@ -68,7 +68,7 @@ void fuzz_rust(const struct fuzz_input *input)
     fuzz_command("async", "list", "--jobs=1", input->path, NULL);
 }
 
-/* What the runs of `trace blame` print: each one's output and remarks, between form feeds. */
+/* What the runs of `trace blame` print: each one's output and messages, between form feeds. */
 void fuzz_blame(const struct fuzz_input *input)
 {
     struct st_blame blame = {0};
@@ -76,10 +76,10 @@ void fuzz_blame(const struct fuzz_input *input)
     for (size_t way = 0; way < ST_RUN_COUNT; way++) {
         struct st_outcome *run = &blame.runs[way];
         struct st_slice output = st_scan_until(&rest, '\f');
-        struct st_slice remarks = st_scan_until(&rest, '\f');
+        struct st_slice messages = st_scan_until(&rest, '\f');
         run->ending = (enum st_ending)(ST_EXITED + (input->choice + way) % ST_UNFINISHED);
         st_put_bytes(&run->output, output.text, output.length);
-        st_put_bytes(&run->remarks, remarks.text, remarks.length);
+        st_put_bytes(&run->messages, messages.text, messages.length);
         st_unframe(run);
     }
 

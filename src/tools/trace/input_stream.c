@@ -37,75 +37,75 @@ static size_t take(struct st_cursor *from, void *to, size_t size)
 static bool read_stored(void *context, void *to, size_t size, size_t *produced,
                         struct st_error *err)
 {
-    struct st_input_stream *feed = context;
-    *produced = take(&feed->magic_left, to, size);
-    while (*produced < size && !feed->has_ended) {
+    struct st_input_stream *stream = context;
+    *produced = take(&stream->magic_left, to, size);
+    while (*produced < size && !stream->has_ended) {
         size_t got = 0;
-        if (!st_read_some(feed->fd, (char *)to + *produced, size - *produced, &got, err)) {
+        if (!st_read_some(stream->fd, (char *)to + *produced, size - *produced, &got, err)) {
             return false;
         }
         *produced += got;
-        feed->has_ended = got == 0;
+        stream->has_ended = got == 0;
     }
     return true;
 }
 
-static bool read_decoded(struct st_input_stream *feed, void *to, size_t size, size_t *produced,
+static bool read_decoded(struct st_input_stream *stream, void *to, size_t size, size_t *produced,
                          struct st_error *err)
 {
-    return feed->decoder ? st_decoder_read(feed->decoder, to, size, produced, err)
-                         : read_stored(feed, to, size, produced, err);
+    return stream->decoder ? st_decoder_read(stream->decoder, to, size, produced, err)
+                           : read_stored(stream, to, size, produced, err);
 }
 
-static bool start(struct st_input_stream *feed, struct st_error *err)
+static bool start(struct st_input_stream *stream, struct st_error *err)
 {
     /* Each is a hint for one kind of file, and fails on the other. */
-    (void)posix_fadvise(feed->fd, 0, 0, POSIX_FADV_SEQUENTIAL);
-    (void)fcntl(feed->fd, F_SETPIPE_SZ, PIPE_SIZE);
+    (void)posix_fadvise(stream->fd, 0, 0, POSIX_FADV_SEQUENTIAL);
+    (void)fcntl(stream->fd, F_SETPIPE_SZ, PIPE_SIZE);
 
     size_t size = 0;
-    if (!read_stored(feed, feed->magic, MAGIC_SIZE, &size, err)) {
+    if (!read_stored(stream, stream->magic, MAGIC_SIZE, &size, err)) {
         return false;
     }
-    feed->magic_left = st_cursor_over(feed->magic, size, false);
+    stream->magic_left = st_cursor_over(stream->magic, size, false);
 
-    enum st_codec codec = st_codec_by_magic(feed->magic, size);
+    enum st_codec codec = st_codec_by_magic(stream->magic, size);
     if (codec != ST_CODEC_NONE) {
-        feed->decoder =
-            st_decoder_open_supplied(codec, (struct st_byte_source){read_stored, feed}, err);
-        if (!feed->decoder) {
+        stream->decoder =
+            st_decoder_open_supplied(codec, (struct st_byte_source){read_stored, stream}, err);
+        if (!stream->decoder) {
             return false;
         }
     }
 
-    feed->head = st_xnew_array(uint8_t, HEAD_SIZE + ST_SLACK);
-    bool ok = read_decoded(feed, feed->head, HEAD_SIZE, &feed->head_size, err);
-    feed->head_left = st_cursor_over(feed->head, feed->head_size, false);
+    stream->head = st_xnew_array(uint8_t, HEAD_SIZE + ST_SLACK);
+    bool ok = read_decoded(stream, stream->head, HEAD_SIZE, &stream->head_size, err);
+    stream->head_left = st_cursor_over(stream->head, stream->head_size, false);
     return ok;
 }
 
 struct st_input_stream *st_input_stream_open(const char *path, struct st_error *err)
 {
-    struct st_input_stream *feed = st_xnew(struct st_input_stream);
+    struct st_input_stream *stream = st_xnew(struct st_input_stream);
     bool is_standard = strcmp(path, "-") == 0;
-    feed->fd = is_standard ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : st_open_input(path);
-    if (feed->fd < 0 ? st_fail_errno(err, "cannot open") : start(feed, err)) {
-        return feed;
+    stream->fd = is_standard ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : st_open_input(path);
+    if (stream->fd < 0 ? st_fail_errno(err, "cannot open") : start(stream, err)) {
+        return stream;
     }
     st_error_prefix(err, "%s", st_input_stream_name(path));
-    st_input_stream_close(feed);
+    st_input_stream_close(stream);
     return NULL;
 }
 
-void st_input_stream_close(struct st_input_stream *feed)
+void st_input_stream_close(struct st_input_stream *stream)
 {
-    if (feed) {
-        if (feed->fd >= 0) {
-            close(feed->fd);
+    if (stream) {
+        if (stream->fd >= 0) {
+            close(stream->fd);
         }
-        st_decoder_close(feed->decoder);
-        free(feed->head);
-        free(feed);
+        st_decoder_close(stream->decoder);
+        free(stream->head);
+        free(stream);
     }
 }
 
@@ -114,29 +114,29 @@ const char *st_input_stream_name(const char *path)
     return strcmp(path, "-") == 0 ? "standard input" : path;
 }
 
-struct st_slice st_input_stream_head(const struct st_input_stream *feed)
+struct st_slice st_input_stream_head(const struct st_input_stream *stream)
 {
-    return (struct st_slice){(const char *)feed->head, feed->head_size};
+    return (struct st_slice){(const char *)stream->head, stream->head_size};
 }
 
-bool st_input_stream_read(struct st_input_stream *feed, void *to, size_t size, size_t *produced,
+bool st_input_stream_read(struct st_input_stream *stream, void *to, size_t size, size_t *produced,
                           struct st_error *err)
 {
-    size_t taken = take(&feed->head_left, to, size);
+    size_t taken = take(&stream->head_left, to, size);
     size_t rest = 0;
-    bool ok = taken == size || read_decoded(feed, (char *)to + taken, size - taken, &rest, err);
+    bool ok = taken == size || read_decoded(stream, (char *)to + taken, size - taken, &rest, err);
     *produced = taken + rest;
     return ok;
 }
 
-struct timespec st_input_stream_written_at(const struct st_input_stream *feed)
+struct timespec st_input_stream_written_at(const struct st_input_stream *stream)
 {
     struct stat status;
-    bool is_file = fstat(feed->fd, &status) == 0 && S_ISREG(status.st_mode);
+    bool is_file = fstat(stream->fd, &status) == 0 && S_ISREG(status.st_mode);
     return is_file ? status.st_mtim : (struct timespec){0};
 }
 
-bool st_input_stream_was_cut(const struct st_input_stream *feed)
+bool st_input_stream_was_cut(const struct st_input_stream *stream)
 {
-    return feed->decoder && st_decoder_was_cut(feed->decoder);
+    return stream->decoder && st_decoder_was_cut(stream->decoder);
 }

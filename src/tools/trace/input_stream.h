@@ -8,22 +8,22 @@
 
 struct st_input_stream;
 
-/* `path` must outlive the feed. Only this function's errors name it. */
+/* `path` must outlive the stream. Only this function's errors name it. */
 struct st_input_stream *st_input_stream_open(const char *path, struct st_error *err);
-void st_input_stream_close(struct st_input_stream *feed);
+void st_input_stream_close(struct st_input_stream *stream);
 
 /* What messages call the input at `path`. */
 const char *st_input_stream_name(const char *path);
 
 /* The first bytes, up to 256 KiB, whatever has been read since. */
-struct st_slice st_input_stream_head(const struct st_input_stream *feed);
+struct st_slice st_input_stream_head(const struct st_input_stream *stream);
 
 /* Copies the next `size` bytes and sets *produced, which falls short only at the end. */
-bool st_input_stream_read(struct st_input_stream *feed, void *to, size_t size, size_t *produced,
+bool st_input_stream_read(struct st_input_stream *stream, void *to, size_t size, size_t *produced,
                           struct st_error *err);
 
 /* When a regular file was last written; else 0. */
-struct timespec st_input_stream_written_at(const struct st_input_stream *feed);
+struct timespec st_input_stream_written_at(const struct st_input_stream *stream);
 
 /* Whether compressed data has ended before it should. All before that is still read. */
-bool st_input_stream_was_cut(const struct st_input_stream *feed);
+bool st_input_stream_was_cut(const struct st_input_stream *stream);

@@ -68,14 +68,14 @@ static void check_new_steps(struct st_trace_reader *reader)
     struct st_trace_program *program = source->options.program;
     for (; reader->checked_steps < source->code.steps.count; reader->checked_steps++) {
         const struct st_step *step = &source->code.steps.items[reader->checked_steps];
-        reader->meets_program =
-            reader->meets_program || st_trace_function_at(program, step->pc) ||
-            st_trace_origin_at(program, (struct st_trace_origin){0}, step->pc).file;
+        reader->meets_program = reader->meets_program || st_trace_function_at(program, step->pc) ||
+                                st_owner_at(program, (struct st_code_owner){0}, step->pc).file;
         if (step->bits || !source->facts.has_unknown_bits) {
-            st_must(st_trace_witness(program, step->pc, step->bits, source->options.may_misfetch));
+            st_must(st_validate_instruction(program, step->pc, step->bits,
+                                            source->options.may_misfetch));
         }
     }
-    st_trace_validator(program, source->facts.name, source->options.warner);
+    st_validate_files(program, source->facts.name, source->options.warner);
 }
 
 static bool start(struct st_trace_reader *reader, struct st_error *err)

@@ -100,14 +100,14 @@ static void keep(struct st_ring *ring, const struct st_batch *batch, uint32_t en
 void st_ring_add(struct st_ring *ring, const struct st_batch *batch)
 {
     keep(ring, batch, batch->count);
-    st_must(st_calls_feed_ahead(ring->calls, batch, 1));
+    st_must(st_calls_add_batch(ring->calls, batch, 1));
 }
 
 void st_ring_add_part(struct st_ring *ring, const struct st_batch *batch, uint32_t count)
 {
     assert(count > 0 && count <= batch->count);
     keep(ring, batch, count);
-    st_must(st_calls_feed_until(ring->calls, batch, count - 1));
+    st_must(st_calls_add_until(ring->calls, batch, count - 1));
 }
 
 bool st_ring_list(struct st_ring *ring, struct st_lister *lister, size_t *cursor)

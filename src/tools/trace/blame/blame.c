@@ -7,50 +7,51 @@
 
 #define SANITIZER_SLOWDOWN 3
 
-struct trial {
+struct blame_session {
     const struct st_blame_options *options;
     struct st_blame *blame;
     struct st_buffer *details;
     struct st_error *err;
-    struct st_build_dir shop;
+    struct st_build_dir dir;
     int cancel_fd;
 };
 
 struct st_slice st_sanitizer_report(const struct st_outcome *outcome)
 {
-    struct st_slice remarks = st_buffer_slice(&outcome->remarks);
-    const char *found = st_find_text(remarks, ": runtime error: ");
-    found = found ? found : st_find_text(remarks, "==ERROR: AddressSanitizer: ");
+    struct st_slice messages = st_buffer_slice(&outcome->messages);
+    const char *found = st_find_text(messages, ": runtime error: ");
+    found = found ? found : st_find_text(messages, "==ERROR: AddressSanitizer: ");
     if (!found || (outcome->ending == ST_EXITED && outcome->code == 0)) {
         return (struct st_slice){0};
     }
-    while (found > remarks.text && found[-1] != '\n') {
+    while (found > messages.text && found[-1] != '\n') {
         found--;
     }
-    st_scan_drop(&remarks, (size_t)(found - remarks.text));
-    return remarks;
+    st_scan_drop(&messages, (size_t)(found - messages.text));
+    return messages;
 }
 
-static bool run(struct trial *trial, enum st_blame_way way)
+static bool run(struct blame_session *session, enum st_blame_way way)
 {
-    struct st_outcome *outcome = &trial->blame->runs[way];
+    struct st_outcome *outcome = &session->blame->runs[way];
     ST_AUTO_FREE st_words command = {0};
     bool is_emulator = way == ST_RUN_EMULATOR || way == ST_RUN_REFERENCE;
     bool is_sanitized = way == ST_RUN_SANITIZED || way == ST_RUN_LIBRARY_SANITIZED;
-    st_build_dir_command(&trial->shop, way, &command);
+    st_build_dir_command(&session->dir, way, &command);
     struct st_capture capture = {
         .command = command.items,
-        .input = is_emulator ? NULL : trial->shop.input,
+        .input = is_emulator ? NULL : session->dir.input,
         .timeout_seconds =
-            trial->options->timeout_seconds * (is_sanitized ? SANITIZER_SLOWDOWN : 1),
-        .cancel_fd = trial->cancel_fd,
+            session->options->timeout_seconds * (is_sanitized ? SANITIZER_SLOWDOWN : 1),
+        .cancel_fd = session->cancel_fd,
         .is_emulator = is_emulator,
     };
-    bool ok = st_capture(&capture, outcome, trial->err);
+    bool ok = st_capture(&capture, outcome, session->err);
     if (ok && is_emulator && !st_unframe(outcome)) {
-        st_put_bytes(trial->details, outcome->output.bytes.items, outcome->output.bytes.count);
-        st_put_bytes(trial->details, outcome->remarks.bytes.items, outcome->remarks.bytes.count);
-        ok = st_fail(trial->err,
+        st_put_bytes(session->details, outcome->output.bytes.items, outcome->output.bytes.count);
+        st_put_bytes(session->details, outcome->messages.bytes.items,
+                     outcome->messages.bytes.count);
+        ok = st_fail(session->err,
                      "%s shows no sign that the test began: either it fails within the first few "
                      "instructions, or its command, --uart, --base or --march is wrong",
                      command.items[0]);
@@ -58,9 +59,9 @@ static bool run(struct trial *trial, enum st_blame_way way)
     return ok;
 }
 
-static bool build(struct trial *trial, enum st_blame_way way)
+static bool build(struct blame_session *session, enum st_blame_way way)
 {
-    return st_build_dir_build(&trial->shop, way, trial->details, trial->err);
+    return st_build_dir_build(&session->dir, way, session->details, session->err);
 }
 
 static bool are_alike(const struct st_blame *blame, enum st_blame_way one, enum st_blame_way other)
@@ -73,17 +74,17 @@ static bool are_alike(const struct st_blame *blame, enum st_blame_way one, enum 
 
 /* Each of these is false on a failure, and may give a verdict. */
 
-static bool judge_test(struct trial *trial)
+static bool check_test(struct blame_session *session)
 {
-    struct st_blame *blame = trial->blame;
-    if (!build(trial, ST_RUN_SANITIZED) || !run(trial, ST_RUN_SANITIZED)) {
+    struct st_blame *blame = session->blame;
+    if (!build(session, ST_RUN_SANITIZED) || !run(session, ST_RUN_SANITIZED)) {
         return false;
     }
     if (st_sanitizer_report(&blame->runs[ST_RUN_SANITIZED]).length) {
         blame->verdict = ST_UNDEFINED_TEST;
         return true;
     }
-    if (!build(trial, ST_RUN_SYSTEM) || !run(trial, ST_RUN_SYSTEM)) {
+    if (!build(session, ST_RUN_SYSTEM) || !run(session, ST_RUN_SYSTEM)) {
         return false;
     }
 
@@ -92,11 +93,11 @@ static bool judge_test(struct trial *trial)
     if (system->ending != ST_EXITED || system->code != 0) {
         blame->verdict = ST_FAILING_TEST;
     } else if (sanitized->ending == ST_TIMED_OUT) {
-        return st_fail(trial->err, "the test is too slow under the sanitizers; raise --timeout");
-    } else if (st_find_text(st_buffer_slice(&sanitized->remarks), "Sanitizer")) {
-        st_put_bytes(trial->details, sanitized->remarks.bytes.items,
-                     sanitized->remarks.bytes.count);
-        return st_fail(trial->err,
+        return st_fail(session->err, "the test is too slow under the sanitizers; raise --timeout");
+    } else if (st_find_text(st_buffer_slice(&sanitized->messages), "Sanitizer")) {
+        st_put_bytes(session->details, sanitized->messages.bytes.items,
+                     sanitized->messages.bytes.count);
+        return st_fail(session->err,
                        "the sanitizers do not work here; try --cc 'cc -fno-sanitize=address'");
     } else if (!are_alike(blame, ST_RUN_SANITIZED, ST_RUN_SYSTEM)) {
         blame->verdict = ST_UNSTABLE_TEST;
@@ -105,22 +106,22 @@ static bool judge_test(struct trial *trial)
 }
 
 /* The guest is built first: what the library lacks would natively come from libc, unnoticed. */
-static bool judge_library(struct trial *trial)
+static bool check_library(struct blame_session *session)
 {
-    if (!build(trial, ST_RUN_LIBRARY) || !build(trial, ST_RUN_EMULATOR) ||
-        !run(trial, ST_RUN_LIBRARY)) {
+    if (!build(session, ST_RUN_LIBRARY) || !build(session, ST_RUN_EMULATOR) ||
+        !run(session, ST_RUN_LIBRARY)) {
         return false;
     }
-    if (!are_alike(trial->blame, ST_RUN_SYSTEM, ST_RUN_LIBRARY)) {
-        trial->blame->verdict = ST_FAULTY_LIBRARY;
+    if (!are_alike(session->blame, ST_RUN_SYSTEM, ST_RUN_LIBRARY)) {
+        session->blame->verdict = ST_FAULTY_LIBRARY;
     }
     return true;
 }
 
-static bool judge_emulator(struct trial *trial)
+static bool check_emulator(struct blame_session *session)
 {
-    struct st_blame *blame = trial->blame;
-    if (!run(trial, ST_RUN_EMULATOR)) {
+    struct st_blame *blame = session->blame;
+    if (!run(session, ST_RUN_EMULATOR)) {
         return false;
     }
     if (are_alike(blame, ST_RUN_LIBRARY, ST_RUN_EMULATOR)) {
@@ -128,14 +129,14 @@ static bool judge_emulator(struct trial *trial)
     }
 
     /* The code itself may mean something else on the guest. */
-    if (!build(trial, ST_RUN_LIBRARY_SANITIZED) || !run(trial, ST_RUN_LIBRARY_SANITIZED)) {
+    if (!build(session, ST_RUN_LIBRARY_SANITIZED) || !run(session, ST_RUN_LIBRARY_SANITIZED)) {
         return false;
     }
     if (st_sanitizer_report(&blame->runs[ST_RUN_LIBRARY_SANITIZED]).length) {
         blame->verdict = ST_UNDEFINED_LIBRARY;
     }
-    if (trial->options->reference) {
-        if (!run(trial, ST_RUN_REFERENCE)) {
+    if (session->options->reference) {
+        if (!run(session, ST_RUN_REFERENCE)) {
             return false;
         }
         if (are_alike(blame, ST_RUN_LIBRARY, ST_RUN_REFERENCE)) {
@@ -145,7 +146,7 @@ static bool judge_emulator(struct trial *trial)
         }
     }
     if (blame->verdict == ST_NO_FAULT) {
-        bool words_differ = trial->shop.is_guest_64 != trial->shop.is_host_64;
+        bool words_differ = session->dir.is_guest_64 != session->dir.is_host_64;
         blame->verdict = words_differ ? ST_EMULATOR_OR_WORD_SIZE : ST_FAULTY_EMULATOR;
     }
     return true;
@@ -158,22 +159,22 @@ bool st_blame_run(const struct st_blame_options *options, struct st_blame *blame
     sigset_t signals;
     st_ending_signals(&signals);
     *blame = (struct st_blame){0};
-    struct trial trial = {
+    struct blame_session session = {
         .options = options,
         .blame = blame,
         .details = details,
         .err = err,
         .cancel_fd = st_catch_signals(&signals, err),
     };
-    if (trial.cancel_fd < 0) {
+    if (session.cancel_fd < 0) {
         return false;
     }
 
-    bool ok = st_build_dir_open(&trial.shop, options, trial.cancel_fd, err) && judge_test(&trial) &&
-              (blame->verdict != ST_NO_FAULT || judge_library(&trial)) &&
-              (blame->verdict != ST_NO_FAULT || judge_emulator(&trial));
-    st_build_dir_close(&trial.shop);
-    st_release_signals(&signals, trial.cancel_fd);
+    bool ok = st_build_dir_open(&session.dir, options, session.cancel_fd, err) &&
+              check_test(&session) && (blame->verdict != ST_NO_FAULT || check_library(&session)) &&
+              (blame->verdict != ST_NO_FAULT || check_emulator(&session));
+    st_build_dir_close(&session.dir);
+    st_release_signals(&signals, session.cancel_fd);
     return ok;
 }
 
@@ -181,6 +182,6 @@ void st_blame_free(struct st_blame *blame)
 {
     for (size_t i = 0; i < ST_RUN_COUNT; i++) {
         st_buffer_free(&blame->runs[i].output);
-        st_buffer_free(&blame->runs[i].remarks);
+        st_buffer_free(&blame->runs[i].messages);
     }
 }

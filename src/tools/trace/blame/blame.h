@@ -59,7 +59,7 @@ struct st_outcome {
     enum st_ending ending;
     int code; /* the exit status or the signal */
     struct st_buffer output;
-    struct st_buffer remarks; /* standard error, or what an emulator printed after the test */
+    struct st_buffer messages; /* standard error, or what an emulator printed after the test */
 };
 
 enum st_blame_verdict {
@@ -84,7 +84,7 @@ bool st_blame_run(const struct st_blame_options *options, struct st_blame *blame
                   struct st_buffer *details, struct st_error *err);
 void st_blame_free(struct st_blame *blame);
 
-/* The sanitizer's report in a run's remarks, from the start of its line; or an empty slice. */
+/* The sanitizer's report in a run's messages, from the start of its line; or an empty slice. */
 struct st_slice st_sanitizer_report(const struct st_outcome *outcome);
 
 void st_put_blame_text(struct st_buffer *out, const struct st_blame *blame);

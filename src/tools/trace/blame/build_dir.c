@@ -85,28 +85,28 @@ static const struct {
                                   "with the library and UBSan"},
 };
 
-static const char *inside(struct st_build_dir *shop, const char *name)
+static const char *inside(struct st_build_dir *dir, const char *name)
 {
-    return st_arena_format(&shop->arena, "%s/%s", shop->folder, name);
+    return st_arena_format(&dir->arena, "%s/%s", dir->folder, name);
 }
 
 /* A compiler would take these for a flag, a file of flags, or a path under its sysroot. */
-static const char *as_path(struct st_build_dir *shop, const char *path)
+static const char *as_path(struct st_build_dir *dir, const char *path)
 {
-    return strchr("-@=$", path[0]) ? st_arena_format(&shop->arena, "./%s", path) : path;
+    return strchr("-@=$", path[0]) ? st_arena_format(&dir->arena, "./%s", path) : path;
 }
 
-static void add_words(struct st_build_dir *shop, st_words *words, struct st_slice text)
+static void add_words(struct st_build_dir *dir, st_words *words, struct st_slice text)
 {
     for (struct st_slice word; (word = st_scan_word(&text)).length;) {
-        st_vec_add(words, st_arena_string(&shop->arena, word));
+        st_vec_add(words, st_arena_string(&dir->arena, word));
     }
 }
 
-static bool write_file(struct st_build_dir *shop, const char *name, const void *bytes, size_t size,
+static bool write_file(struct st_build_dir *dir, const char *name, const void *bytes, size_t size,
                        struct st_error *err)
 {
-    const char *path = inside(shop, name);
+    const char *path = inside(dir, name);
     int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
     if (fd < 0) {
         return st_fail_errno(err, "%s", path);
@@ -126,9 +126,9 @@ static void put_string_literal(struct st_buffer *out, const void *bytes, size_t 
     st_put(out, "\";\n");
 }
 
-static bool write_input(struct st_build_dir *shop, struct st_error *err)
+static bool write_input(struct st_build_dir *dir, struct st_error *err)
 {
-    const struct st_blame_options *options = shop->options;
+    const struct st_blame_options *options = dir->options;
     ST_AUTO_FREE st_bytes input = {0};
     const char *path =
         options->input && strcmp(options->input, "-") == 0 ? "/dev/stdin" : options->input;
@@ -142,21 +142,21 @@ static bool write_input(struct st_build_dir *shop, struct st_error *err)
     st_put(&data, "char blame_args[] = ");
     put_string_literal(&data, options->args, strlen(options->args));
 
-    shop->input = inside(shop, "input");
+    dir->input = inside(dir, "input");
     st_must(!data.failed);
-    return ok && write_file(shop, "input", input.items, input.count, err) &&
-           write_file(shop, "data.c", data.bytes.items, data.bytes.count, err);
+    return ok && write_file(dir, "input", input.items, input.count, err) &&
+           write_file(dir, "data.c", data.bytes.items, data.bytes.count, err);
 }
 
 /* It is always a new one, so that no file of the user's is replaced. */
-static bool make_folder(struct st_build_dir *shop, struct st_error *err)
+static bool make_folder(struct st_build_dir *dir, struct st_error *err)
 {
-    const char *keep = shop->options->keep;
+    const char *keep = dir->options->keep;
     if (keep) {
         if (mkdir(keep, 0777) != 0) {
             return st_fail_errno(err, "cannot make the folder %s", keep);
         }
-        shop->folder = as_path(shop, keep);
+        dir->folder = as_path(dir, keep);
         return true;
     }
     const char *parent = getenv("TMPDIR");
@@ -165,27 +165,27 @@ static bool make_folder(struct st_build_dir *shop, struct st_error *err)
     if (!mkdtemp(path.text)) {
         return st_fail_errno(err, "cannot make a folder like %s", path.text);
     }
-    shop->folder = as_path(shop, st_arena_string(&shop->arena, st_slice_of(path.text)));
+    dir->folder = as_path(dir, st_arena_string(&dir->arena, st_slice_of(path.text)));
     return true;
 }
 
-bool st_build_dir_open(struct st_build_dir *shop, const struct st_blame_options *options,
+bool st_build_dir_open(struct st_build_dir *dir, const struct st_blame_options *options,
                        int cancel_fd, struct st_error *err)
 {
-    *shop = (struct st_build_dir){.options = options, .cancel_fd = cancel_fd};
-    shop->is_guest_64 = st_slice_starts(st_slice_of(options->march), "rv64");
-    st_arena_init(&shop->arena);
-    if (!make_folder(shop, err)) {
+    *dir = (struct st_build_dir){.options = options, .cancel_fd = cancel_fd};
+    dir->is_guest_64 = st_slice_starts(st_slice_of(options->march), "rv64");
+    st_arena_init(&dir->arena);
+    if (!make_folder(dir, err)) {
         return false;
     }
-    mkdir(inside(shop, "include"), 0777);
+    mkdir(inside(dir, "include"), 0777);
     for (size_t i = 0; i < ST_COUNT(runtime); i++) {
         const unsigned char *text = runtime[i].text;
-        if (!write_file(shop, runtime[i].name, text, strlen((const char *)text), err)) {
+        if (!write_file(dir, runtime[i].name, text, strlen((const char *)text), err)) {
             return false;
         }
     }
-    return write_input(shop, err);
+    return write_input(dir, err);
 }
 
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk)
@@ -195,12 +195,12 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
     return 0;
 }
 
-void st_build_dir_close(struct st_build_dir *shop)
+void st_build_dir_close(struct st_build_dir *dir)
 {
-    if (shop->folder && !shop->options->keep) {
-        nftw(shop->folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+    if (dir->folder && !dir->options->keep) {
+        nftw(dir->folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
     }
-    st_arena_free(&shop->arena);
+    st_arena_free(&dir->arena);
 }
 
 static int is_c_file(const struct dirent *entry)
@@ -208,43 +208,43 @@ static int is_c_file(const struct dirent *entry)
     return entry->d_name[0] != '.' && st_slice_ends(st_slice_of(entry->d_name), ".c");
 }
 
-static bool add_library(struct st_build_dir *shop, st_words *command, const char *path,
+static bool add_library(struct st_build_dir *dir, st_words *command, const char *path,
                         struct st_error *err)
 {
     struct dirent **entries;
     int count = scandir(path, &entries, is_c_file, alphasort);
     if (count < 0) {
         bool is_file = errno == ENOTDIR || st_fail_errno(err, "%s", path);
-        st_vec_add(command, as_path(shop, path));
+        st_vec_add(command, as_path(dir, path));
         return is_file;
     }
     for (int i = 0; i < count; i++) {
         st_vec_add(command,
-                   st_arena_format(&shop->arena, "%s/%s", as_path(shop, path), entries[i]->d_name));
+                   st_arena_format(&dir->arena, "%s/%s", as_path(dir, path), entries[i]->d_name));
         free(entries[i]);
     }
     free((void *)entries);
     return count > 0 || st_fail(err, "%s: the folder has no C files", path);
 }
 
-static bool add_user_files(struct st_build_dir *shop, st_words *command, bool has_library,
+static bool add_user_files(struct st_build_dir *dir, st_words *command, bool has_library,
                            struct st_error *err)
 {
-    const struct st_blame_options *options = shop->options;
+    const struct st_blame_options *options = dir->options;
     ST_VEC_EACH (folder, &options->includes) {
-        st_vec_add(command, st_arena_format(&shop->arena, "-I%s", as_path(shop, *folder)));
+        st_vec_add(command, st_arena_format(&dir->arena, "-I%s", as_path(dir, *folder)));
     }
     ST_VEC_EACH (define, &options->defines) {
-        st_vec_add(command, st_arena_format(&shop->arena, "-D%s", *define));
+        st_vec_add(command, st_arena_format(&dir->arena, "-D%s", *define));
     }
     ST_VEC_EACH (source, &options->sources) {
         if (access(*source, R_OK) != 0) {
             return st_fail_errno(err, "%s", *source);
         }
-        st_vec_add(command, as_path(shop, *source));
+        st_vec_add(command, as_path(dir, *source));
     }
     for (size_t i = 0; has_library && i < options->libraries.count; i++) {
-        if (!add_library(shop, command, options->libraries.items[i], err)) {
+        if (!add_library(dir, command, options->libraries.items[i], err)) {
             return false;
         }
     }
@@ -253,36 +253,36 @@ static bool add_user_files(struct st_build_dir *shop, st_words *command, bool ha
     }
 
     /* Without __ISA_NATIVE__, all of klib is compiled for the host too. */
-    const char *home = as_path(shop, options->am_home);
-    const char *header = st_arena_format(&shop->arena, "%s/am/include/am.h", home);
-    st_vec_add(command, st_arena_format(&shop->arena, "-I%s/am/include", home));
-    st_vec_add(command, st_arena_format(&shop->arena, "-I%s/klib/include", home));
+    const char *home = as_path(dir, options->am_home);
+    const char *header = st_arena_format(&dir->arena, "%s/am/include/am.h", home);
+    st_vec_add(command, st_arena_format(&dir->arena, "-I%s/am/include", home));
+    st_vec_add(command, st_arena_format(&dir->arena, "-I%s/klib/include", home));
     st_vec_add(command, "-DARCH_H=\"arch/riscv.h\"");
     return (access(header, R_OK) == 0 || st_fail_errno(err, "%s", header)) &&
            (!has_library ||
-            add_library(shop, command, st_arena_format(&shop->arena, "%s/klib/src", home), err));
+            add_library(dir, command, st_arena_format(&dir->arena, "%s/klib/src", home), err));
 }
 
-static void add_guest_flags(struct st_build_dir *shop, st_words *command, bool is_for_linux)
+static void add_guest_flags(struct st_build_dir *dir, st_words *command, bool is_for_linux)
 {
-    const struct st_blame_options *options = shop->options;
+    const struct st_blame_options *options = dir->options;
     bool is_embedded = st_slice_starts(st_slice_of(options->march), "rv32e");
-    st_vec_add(command, st_arena_format(&shop->arena, "-march=%s", options->march));
-    st_vec_add(command, shop->is_guest_64 ? "-mabi=lp64"
-                        : is_embedded     ? "-mabi=ilp32e"
-                                          : "-mabi=ilp32");
+    st_vec_add(command, st_arena_format(&dir->arena, "-march=%s", options->march));
+    st_vec_add(command, dir->is_guest_64 ? "-mabi=lp64"
+                        : is_embedded    ? "-mabi=ilp32e"
+                                         : "-mabi=ilp32");
     st_vec_add(command,
-               st_arena_format(&shop->arena,
+               st_arena_format(&dir->arena,
                                "-Wl,--defsym=blame_base=%#" PRIx64 ",--defsym=blame_uart=%#" PRIx64,
                                options->base, options->uart));
-    st_vec_add(command, st_arena_format(&shop->arena, "-T%s", inside(shop, "guest.ld")));
-    st_vec_add(command, st_arena_format(&shop->arena, is_for_linux ? "-isystem%s" : "-idirafter%s",
-                                        inside(shop, "include")));
-    st_vec_add(command, inside(shop, "guest.c"));
+    st_vec_add(command, st_arena_format(&dir->arena, "-T%s", inside(dir, "guest.ld")));
+    st_vec_add(command, st_arena_format(&dir->arena, is_for_linux ? "-isystem%s" : "-idirafter%s",
+                                        inside(dir, "include")));
+    st_vec_add(command, inside(dir, "guest.c"));
 }
 
 /* The user's own flags come after ours, so that they win. */
-static bool compile(struct st_build_dir *shop, enum st_blame_way way, const char *compiler,
+static bool compile(struct st_build_dir *dir, enum st_blame_way way, const char *compiler,
                     struct st_buffer *details, struct st_error *err)
 {
     ST_AUTO_FREE st_words command = {0};
@@ -290,18 +290,18 @@ static bool compile(struct st_build_dir *shop, enum st_blame_way way, const char
     struct st_slice program = st_scan_word(&user_flags);
     /* Such a cross compiler's libgcc and glibc headers are of one ABI, which is not ours. */
     bool is_for_linux = way == ST_RUN_EMULATOR && st_find_text(st_base_name(program), "linux");
-    st_vec_add(&command, st_arena_string(&shop->arena, program));
-    add_words(shop, &command, st_slice_of(builds[way].flags));
+    st_vec_add(&command, st_arena_string(&dir->arena, program));
+    add_words(dir, &command, st_slice_of(builds[way].flags));
     if (way == ST_RUN_EMULATOR) {
-        add_guest_flags(shop, &command, is_for_linux);
+        add_guest_flags(dir, &command, is_for_linux);
     } else {
-        st_vec_add(&command, inside(shop, "native.c"));
+        st_vec_add(&command, inside(dir, "native.c"));
     }
-    st_vec_add(&command, inside(shop, "data.c"));
-    st_vec_add(&command, inside(shop, "random.c"));
-    st_vec_add(&command, st_arena_format(&shop->arena, "-o%s", inside(shop, builds[way].product)));
-    bool ok = add_user_files(shop, &command, builds[way].has_library, err);
-    add_words(shop, &command, user_flags);
+    st_vec_add(&command, inside(dir, "data.c"));
+    st_vec_add(&command, inside(dir, "random.c"));
+    st_vec_add(&command, st_arena_format(&dir->arena, "-o%s", inside(dir, builds[way].product)));
+    bool ok = add_user_files(dir, &command, builds[way].has_library, err);
+    add_words(dir, &command, user_flags);
     if (!is_for_linux) {
         st_vec_add(&command, way == ST_RUN_EMULATOR ? "-lgcc" : "-lm");
     }
@@ -309,14 +309,14 @@ static bool compile(struct st_build_dir *shop, enum st_blame_way way, const char
 
     struct st_outcome outcome = {0};
     struct st_capture capture = {
-        .command = command.items, .timeout_seconds = BUILD_SECONDS, .cancel_fd = shop->cancel_fd};
+        .command = command.items, .timeout_seconds = BUILD_SECONDS, .cancel_fd = dir->cancel_fd};
     ok = ok && st_capture(&capture, &outcome, err);
     if (ok && (outcome.ending != ST_EXITED || outcome.code != 0)) {
-        st_put_bytes(details, outcome.remarks.bytes.items, outcome.remarks.bytes.count);
+        st_put_bytes(details, outcome.messages.bytes.items, outcome.messages.bytes.count);
         ok = st_fail(err, "the test does not build %s", builds[way].purpose);
     }
     st_buffer_free(&outcome.output);
-    st_buffer_free(&outcome.remarks);
+    st_buffer_free(&outcome.messages);
     return ok;
 }
 
@@ -349,12 +349,12 @@ static const char *compiler_for(const struct st_blame_options *options, enum st_
 }
 
 /* Writes the image as NEMU loads it: the bytes of RAM from the base on. */
-static bool flatten(struct st_build_dir *shop, const struct st_elf *elf, struct st_error *err)
+static bool flatten(struct st_build_dir *dir, const struct st_elf *elf, struct st_error *err)
 {
     ST_CLEANUP(st_buffer_free) struct st_buffer image = {0};
     for (size_t i = 0; i < elf->section_count; i++) {
         const struct st_elf_section *section = &elf->sections[i];
-        uint64_t offset = section->elf_addr - shop->options->base;
+        uint64_t offset = section->elf_addr - dir->options->base;
         if (!(section->flags & SHF_ALLOC) || section->size == 0) {
             continue;
         }
@@ -370,41 +370,41 @@ static bool flatten(struct st_build_dir *shop, const struct st_elf *elf, struct 
             return false;
         }
     }
-    return write_file(shop, "guest.bin", image.bytes.items, image.bytes.count, err);
+    return write_file(dir, "guest.bin", image.bytes.items, image.bytes.count, err);
 }
 
-bool st_build_dir_build(struct st_build_dir *shop, enum st_blame_way way, struct st_buffer *details,
+bool st_build_dir_build(struct st_build_dir *dir, enum st_blame_way way, struct st_buffer *details,
                         struct st_error *err)
 {
-    if (!compile(shop, way, compiler_for(shop->options, way), details, err)) {
+    if (!compile(dir, way, compiler_for(dir->options, way), details, err)) {
         return false;
     }
     ST_CLEANUP(st_standalone_elf_close) struct st_standalone_elf opened;
     const struct st_elf *elf =
-        st_standalone_elf_open(&opened, inside(shop, builds[way].product), err);
-    bool ok = elf && (way != ST_RUN_EMULATOR || flatten(shop, elf, err));
+        st_standalone_elf_open(&opened, inside(dir, builds[way].product), err);
+    bool ok = elf && (way != ST_RUN_EMULATOR || flatten(dir, elf, err));
     if (elf) {
-        *(way == ST_RUN_EMULATOR ? &shop->is_guest_64 : &shop->is_host_64) = elf->is_64;
+        *(way == ST_RUN_EMULATOR ? &dir->is_guest_64 : &dir->is_host_64) = elf->is_64;
     }
     return ok;
 }
 
 /* The word with the image's path for {elf} or {bin}; NULL if it has neither. */
-static const char *with_image(struct st_build_dir *shop, const char *word)
+static const char *with_image(struct st_build_dir *dir, const char *word)
 {
     const char *elf = strstr(word, "{elf}");
     const char *mark = elf ? elf : strstr(word, "{bin}");
     return !mark ? NULL
-                 : st_arena_format(&shop->arena, "%.*s%s%s", (int)(mark - word), word,
-                                   inside(shop, elf ? "guest.elf" : "guest.bin"),
+                 : st_arena_format(&dir->arena, "%.*s%s%s", (int)(mark - word), word,
+                                   inside(dir, elf ? "guest.elf" : "guest.bin"),
                                    mark + strlen("{elf}"));
 }
 
-void st_build_dir_command(struct st_build_dir *shop, enum st_blame_way way, st_words *command)
+void st_build_dir_command(struct st_build_dir *dir, enum st_blame_way way, st_words *command)
 {
-    const struct st_blame_options *options = shop->options;
+    const struct st_blame_options *options = dir->options;
     if (way == ST_RUN_REFERENCE) {
-        add_words(shop, command, st_slice_of(options->reference));
+        add_words(dir, command, st_slice_of(options->reference));
     }
     for (size_t i = 0; way == ST_RUN_EMULATOR && i < options->emulator.count; i++) {
         st_vec_add(command, options->emulator.items[i]);
@@ -412,14 +412,14 @@ void st_build_dir_command(struct st_build_dir *shop, enum st_blame_way way, st_w
 
     bool has_image = false;
     ST_VEC_EACH (word, command) {
-        const char *replaced = with_image(shop, *word);
+        const char *replaced = with_image(dir, *word);
         has_image |= replaced != NULL;
         *word = replaced ? replaced : *word;
     }
     if (!has_image) {
         bool is_emulated = way == ST_RUN_EMULATOR || way == ST_RUN_REFERENCE;
         const char *image = options->am_home ? "guest.bin" : "guest.elf";
-        st_vec_add(command, inside(shop, is_emulated ? image : builds[way].product));
+        st_vec_add(command, inside(dir, is_emulated ? image : builds[way].product));
     }
     st_vec_add(command, NULL);
 }

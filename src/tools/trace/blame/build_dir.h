@@ -17,13 +17,13 @@ struct st_build_dir {
 };
 
 /* Close it after a failure too. */
-bool st_build_dir_open(struct st_build_dir *shop, const struct st_blame_options *options,
+bool st_build_dir_open(struct st_build_dir *dir, const struct st_blame_options *options,
                        int cancel_fd, struct st_error *err);
-void st_build_dir_close(struct st_build_dir *shop);
+void st_build_dir_close(struct st_build_dir *dir);
 
 /* Builds the test for any way but ST_RUN_REFERENCE. A failure leaves the compiler's words. */
-bool st_build_dir_build(struct st_build_dir *shop, enum st_blame_way way, struct st_buffer *details,
+bool st_build_dir_build(struct st_build_dir *dir, enum st_blame_way way, struct st_buffer *details,
                         struct st_error *err);
 
-/* Appends the command that runs it, and NULL. The words last as long as the workshop. */
-void st_build_dir_command(struct st_build_dir *shop, enum st_blame_way way, st_words *command);
+/* Appends the command that runs it, and NULL. The words last as long as the build directory. */
+void st_build_dir_command(struct st_build_dir *dir, enum st_blame_way way, st_words *command);

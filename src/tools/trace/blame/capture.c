@@ -15,7 +15,7 @@
 
 enum {
     WAIT_OUTPUT,
-    WAIT_REMARKS,
+    WAIT_MESSAGES,
     WAIT_END,
     WAIT_CANCEL,
     WAIT_COUNT,
@@ -70,11 +70,11 @@ static enum st_ending watch(const struct st_capture *capture, struct pollfd *wai
             return ST_NOT_RUN;
         }
         bool has_mark = take_bytes(&waits[WAIT_OUTPUT], &outcome->output);
-        has_mark |= take_bytes(&waits[WAIT_REMARKS], &outcome->remarks);
+        has_mark |= take_bytes(&waits[WAIT_MESSAGES], &outcome->messages);
         if (has_mark && capture->is_emulator) {
             return ST_EXITED;
         }
-        if (st_max(outcome->output.bytes.count, outcome->remarks.bytes.count) >
+        if (st_max(outcome->output.bytes.count, outcome->messages.bytes.count) >
             ST_BLAME_MAX_OUTPUT) {
             return ST_FLOODED;
         }
@@ -86,14 +86,14 @@ static enum st_ending watch(const struct st_capture *capture, struct pollfd *wai
     return ST_TIMED_OUT;
 }
 
-static bool follow(const struct st_capture *capture, pid_t child, int output, int remarks,
+static bool follow(const struct st_capture *capture, pid_t child, int output, int messages,
                    struct st_outcome *outcome, struct st_error *err)
 {
     int end = st_child_end_fd(child);
     bool ok = end >= 0 || st_fail_errno(err, "watching %s", capture->command[0]);
     if (ok) {
         struct pollfd waits[WAIT_COUNT] = {
-            {output, POLLIN}, {remarks, POLLIN}, {end, POLLIN}, {capture->cancel_fd, POLLIN}};
+            {output, POLLIN}, {messages, POLLIN}, {end, POLLIN}, {capture->cancel_fd, POLLIN}};
         outcome->ending = watch(capture, waits, outcome);
         ok = outcome->ending != ST_NOT_RUN || st_fail_as(err, EINTR, "interrupted");
         close(end);
@@ -104,36 +104,36 @@ static bool follow(const struct st_capture *capture, pid_t child, int output, in
         outcome->ending = WIFEXITED(status) ? ST_EXITED : ST_SIGNALLED;
         outcome->code = WIFEXITED(status) ? WEXITSTATUS(status) : WTERMSIG(status);
     }
-    return ok && (!(outcome->output.failed || outcome->remarks.failed) || st_fail_memory(err));
+    return ok && (!(outcome->output.failed || outcome->messages.failed) || st_fail_memory(err));
 }
 
 bool st_capture(const struct st_capture *capture, struct st_outcome *outcome, struct st_error *err)
 {
     int output[2] = {-1, -1};
-    int remarks[2] = {-1, -1};
+    int messages[2] = {-1, -1};
     int input = capture->input ? st_open_input(capture->input) : -1;
     bool ok = (input >= 0 || !capture->input) &&
               ((capture->is_emulator && open_terminal(output)) || pipe2(output, O_CLOEXEC) == 0) &&
-              pipe2(remarks, O_CLOEXEC) == 0;
+              pipe2(messages, O_CLOEXEC) == 0;
     ok = ok || st_fail_errno(err, "cannot run %s", capture->command[0]);
 
-    int fds[] = {input, output[1], remarks[1]};
+    int fds[] = {input, output[1], messages[1]};
     pid_t child = ok ? st_child_start(capture->command, fds, ST_COUNT(fds), err) : -1;
     for (size_t i = 0; i < ST_COUNT(fds); i++) {
         close(fds[i]);
     }
-    ok = child > 0 && follow(capture, child, output[0], remarks[0], outcome, err);
+    ok = child > 0 && follow(capture, child, output[0], messages[0], outcome, err);
     close(output[0]);
-    close(remarks[0]);
+    close(messages[0]);
     return ok;
 }
 
 bool st_unframe(struct st_outcome *outcome)
 {
-    if (st_find_text(st_buffer_slice(&outcome->remarks), ST_BEGIN_MARK)) { /* as NEMU has it */
+    if (st_find_text(st_buffer_slice(&outcome->messages), ST_BEGIN_MARK)) { /* as NEMU has it */
         struct st_buffer other = outcome->output;
-        outcome->output = outcome->remarks;
-        outcome->remarks = other;
+        outcome->output = outcome->messages;
+        outcome->messages = other;
     }
     struct st_slice text = st_buffer_slice(&outcome->output);
     const char *begin = st_find_text(text, ST_BEGIN_MARK);

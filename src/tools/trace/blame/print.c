@@ -1,4 +1,4 @@
-/* A verdict and its evidence, for people and as JSON. */
+/* A verdict and its details, for people and as JSON. */
 #include "base/scan.h"
 #include "io/json.h"
 #include "tools/trace/blame/blame.h"
@@ -19,7 +19,7 @@ static const struct {
     [ST_RUN_REFERENCE] = {"reference", "reference emulator"},
 };
 
-/* The evidence is the run `wrong`, against the run `right` if that is another. */
+/* What shows it is the run `wrong`, against the run `right` if that is another. */
 static const struct {
     const char *key;
     enum st_blame_way right;
@@ -57,23 +57,23 @@ static const char *const ending_keys[] = {
     [ST_FLOODED] = "flood", [ST_UNFINISHED] = "unfinished",
 };
 
-struct mismatch {
+struct output_mismatch {
     size_t line; /* from 1; 0 if the outputs are the same */
     size_t column;
     struct st_slice texts[2]; /* of that line, near the place; no text if the output has ended */
 };
 
-static struct mismatch find_mismatch(const struct st_blame *blame)
+static struct output_mismatch find_mismatch(const struct st_blame *blame)
 {
     struct st_slice outputs[] = {
         st_buffer_slice(&blame->runs[verdicts[blame->verdict].right].output),
         st_buffer_slice(&blame->runs[verdicts[blame->verdict].wrong].output),
     };
     if (st_slice_equal(outputs[0], outputs[1])) {
-        return (struct mismatch){0};
+        return (struct output_mismatch){0};
     }
 
-    struct mismatch found = {.line = 1};
+    struct output_mismatch found = {.line = 1};
     size_t common = st_min(outputs[0].length, outputs[1].length);
     size_t start = 0;
     size_t at = 0;
@@ -144,7 +144,7 @@ static void put_ending(struct st_buffer *out, const struct st_outcome *run)
 
 static void put_mismatch(struct st_buffer *out, const struct st_blame *blame)
 {
-    struct mismatch mismatch = find_mismatch(blame);
+    struct output_mismatch mismatch = find_mismatch(blame);
     if (!mismatch.line) {
         return;
     }
@@ -163,7 +163,7 @@ static void put_mismatch(struct st_buffer *out, const struct st_blame *blame)
     }
 }
 
-static void put_evidence(struct st_buffer *out, const struct st_blame *blame)
+static void put_details(struct st_buffer *out, const struct st_blame *blame)
 {
     const struct st_outcome *wrong = &blame->runs[verdicts[blame->verdict].wrong];
     if (blame->verdict == ST_UNDEFINED_TEST || blame->verdict == ST_UNDEFINED_LIBRARY) {
@@ -177,10 +177,10 @@ static void put_evidence(struct st_buffer *out, const struct st_blame *blame)
         st_put_quoted_lines(out, last_lines(st_buffer_slice(&wrong->output), REPORT_LINES),
                             REPORT_LINES);
     }
-    if (wrong->remarks.bytes.count &&
+    if (wrong->messages.bytes.count &&
         (wrong->ending != ST_EXITED || blame->verdict == ST_FAILING_TEST)) {
         st_put(out, "\nIts last messages:\n");
-        st_put_quoted_lines(out, last_lines(st_buffer_slice(&wrong->remarks), QUOTED_LINES),
+        st_put_quoted_lines(out, last_lines(st_buffer_slice(&wrong->messages), QUOTED_LINES),
                             QUOTED_LINES);
     }
     if (wrong->ending == ST_TIMED_OUT) {
@@ -201,7 +201,7 @@ void st_put_blame_text(struct st_buffer *out, const struct st_blame *blame)
         }
     }
     if (blame->verdict != ST_NO_FAULT) {
-        put_evidence(out, blame);
+        put_details(out, blame);
     }
 }
 
@@ -224,7 +224,7 @@ void st_put_blame_json(struct st_buffer *out, const struct st_blame *blame)
     }
     st_json_end_array(&json);
 
-    struct mismatch mismatch = find_mismatch(blame);
+    struct output_mismatch mismatch = find_mismatch(blame);
     if (mismatch.line) {
         st_json_number(&json, "line", mismatch.line);
         st_json_number(&json, "column", mismatch.column);

@@ -10,14 +10,14 @@
 #define NAME_COLUMN_MOST 32
 
 /* The functions that ran, busiest first, and each one's edges. */
-struct table {
+struct function_table {
     struct st_call_tally *tally;
     struct st_trace_program *program;
     st_u32s order;
     st_u32s first_edges; /* by function, and one more */
 };
 
-static void free_table(struct table *table)
+static void free_table(struct function_table *table)
 {
     st_vec_free(&table->order);
     st_vec_free(&table->first_edges);
@@ -43,7 +43,7 @@ static int compare_edges(const void *left, const void *right, void *tally)
     return st_compare(a->callee, b->callee) ?: st_compare(b->calls, a->calls) ?: st_compare(caller_start(tally, a), caller_start(tally, b));
 }
 
-static void make_table(struct table *table)
+static void make_table(struct function_table *table)
 {
     struct st_call_tally *tally = table->tally;
     if (tally->edges.count > 0) {
@@ -68,7 +68,7 @@ static void make_table(struct table *table)
 static struct symtrail_result describe(struct st_trace_program *program,
                                        struct st_call_function function)
 {
-    struct symtrail_result result = st_trace_lookup(program, function.origin, function.start);
+    struct symtrail_result result = st_trace_lookup(program, function.owner, function.start);
     while (result.frame.caller) {
         result.frame = *result.frame.caller;
     }
@@ -83,7 +83,8 @@ static void put_column(struct st_buffer *out, uint64_t count, int width, struct 
     st_put_format(out, "%*s", width, st_must(st_buffer_string(room)));
 }
 
-static void put_callers(struct st_buffer *out, const struct table *table, uint32_t function)
+static void put_callers(struct st_buffer *out, const struct function_table *table,
+                        uint32_t function)
 {
     const struct st_call_tally *tally = table->tally;
     size_t count = 0;
@@ -103,7 +104,7 @@ static void put_callers(struct st_buffer *out, const struct table *table, uint32
     }
 }
 
-static size_t name_width(const struct table *table, size_t rows, struct st_buffer *room)
+static size_t name_width(const struct function_table *table, size_t rows, struct st_buffer *room)
 {
     size_t width = strlen("Function");
     for (size_t i = 0; i < rows; i++) {
@@ -114,7 +115,7 @@ static size_t name_width(const struct table *table, size_t rows, struct st_buffe
     return width;
 }
 
-static void put_text(struct st_buffer *out, const struct table *table, size_t rows)
+static void put_text(struct st_buffer *out, const struct function_table *table, size_t rows)
 {
     const struct st_call_tally *tally = table->tally;
     ST_CLEANUP(st_buffer_free) struct st_buffer room = {0};
@@ -158,7 +159,7 @@ static void json_counts(struct st_json *json, struct st_call_function function, 
     st_json_number(json, "total", total);
 }
 
-static void put_json(struct st_buffer *out, const struct table *table, uint32_t function)
+static void put_json(struct st_buffer *out, const struct function_table *table, uint32_t function)
 {
     const struct st_call_tally *tally = table->tally;
     const struct st_tallied_function *row = &tally->functions.items[function];
@@ -186,8 +187,8 @@ static void put_json(struct st_buffer *out, const struct table *table, uint32_t 
     st_json_end_line(&json);
 }
 
-static bool write_table(struct table *table, const struct st_call_profile_options *options, int fd,
-                        struct st_error *err)
+static bool write_table(struct function_table *table, const struct st_call_profile_options *options,
+                        int fd, struct st_error *err)
 {
     ST_CLEANUP(st_buffer_free) struct st_buffer out = {0};
     make_table(table);
@@ -209,11 +210,11 @@ static uint32_t location_of(struct st_profile *profile, struct st_trace_program 
 {
     size_t known = profile->locations.count;
     uint32_t mapping = ST_PROFILE_NONE;
-    if (st_trace_program_doubts(program) && function.symbol && function.origin.file) {
+    if (st_trace_program_mismatch_epoch(program) && function.symbol && function.owner.file) {
         /* Another program's function may start at the same address. */
         mapping = st_profile_add_mapping(
-            profile, &(struct st_profile_mapping){.end = UINT64_MAX,
-                                                  .path = st_trace_origin_path(function.origin)});
+            profile,
+            &(struct st_profile_mapping){.end = UINT64_MAX, .path = st_owner_path(function.owner)});
     }
     uint32_t location = st_profile_add_location(profile, mapping, function.start, false);
     if (location != known) {
@@ -232,7 +233,7 @@ static uint32_t location_of(struct st_profile *profile, struct st_trace_program 
     return location;
 }
 
-static void add_stacks(struct st_profile *profile, const struct table *table)
+static void add_stacks(struct st_profile *profile, const struct function_table *table)
 {
     const struct st_call_tally *tally = table->tally;
     ST_AUTO_FREE st_u32s locations = {0}; /* by node */
@@ -259,7 +260,7 @@ static void add_stacks(struct st_profile *profile, const struct table *table)
     }
 }
 
-static bool write_stacks(const struct table *table, const char *title,
+static bool write_stacks(const struct function_table *table, const char *title,
                          enum st_call_profile_format format, int fd, struct st_error *err)
 {
     ST_CLEANUP(st_profile_free) struct st_profile profile;
@@ -277,7 +278,8 @@ bool st_write_call_profile(const struct st_call_walk *walk,
                            const struct st_output *output, struct st_error *err)
 {
     ST_CLEANUP(st_tally_free) struct st_call_tally tally = {0};
-    ST_CLEANUP(free_table) struct table table = {.tally = &tally, .program = walk->program};
+    ST_CLEANUP(free_table)
+    struct function_table table = {.tally = &tally, .program = walk->program};
     bool wants_stacks = options->format >= ST_CALL_PROFILE_FOLDED;
     const char *title = st_base_name(st_slice_of(st_trace_facts(walk->reader)->name)).text;
     return st_tally_calls(&tally, walk, wants_stacks, err) &&

@@ -7,35 +7,35 @@
 #define NO_PROBE UINT32_MAX
 
 /* An access relative to sp, and how to get from its address to sp at the block's start or end. */
-struct probe {
+struct sp_probe {
     uint32_t offset; /* of its instruction in the block, or NO_PROBE */
     int32_t distance;
 };
 
-struct effect {
-    struct probe start; /* before anything replaces sp */
-    struct probe end;   /* after the last such thing */
-    int32_t change;     /* since then, or since the start */
+struct sp_effect {
+    struct sp_probe start; /* before anything replaces sp */
+    struct sp_probe end;   /* after the last such thing */
+    int32_t change;        /* since then, or since the start */
     bool replaces;
 };
 
-struct unknown {
+struct unknown_sp {
     uint64_t write; /* counting those that were dropped */
     uint64_t change;
 };
 
 /* While sp is not known, `sp` counts from where it was replaced. */
-struct hart {
+struct hart_sp {
     uint64_t sp;
     bool is_known;
     uint32_t unknown_count;
-    struct unknown unknowns[MOST_UNKNOWN];
+    struct unknown_sp unknowns[MOST_UNKNOWN];
 };
 
 struct st_sp_finder {
     unsigned xlen;
-    ST_VEC(struct effect) effects; /* by block */
-    struct hart harts[ST_MAX_HARTS];
+    ST_VEC(struct sp_effect) effects; /* by block */
+    struct hart_sp harts[ST_MAX_HARTS];
 };
 
 struct st_sp_finder *st_sp_finder_new(unsigned xlen)
@@ -53,10 +53,10 @@ void st_sp_finder_free(struct st_sp_finder *finder)
     }
 }
 
-static struct effect effect_of(const struct st_code *code, uint32_t block, unsigned xlen)
+static struct sp_effect effect_of(const struct st_code *code, uint32_t block, unsigned xlen)
 {
     const struct st_step *steps = st_block_first(code, block);
-    struct effect effect = {.start.offset = NO_PROBE, .end.offset = NO_PROBE};
+    struct sp_effect effect = {.start.offset = NO_PROBE, .end.offset = NO_PROBE};
     int64_t change = 0;
     int64_t probed = 0;
     for (uint32_t i = 0; i < code->blocks.items[block].count; i++) {
@@ -64,7 +64,7 @@ static struct effect effect_of(const struct st_code *code, uint32_t block, unsig
         if (instruction.access_size && instruction.rs1 == ST_RV_SP) {
             probed = change + instruction.immediate;
             effect.end.offset = i;
-            effect.start = effect.replaces ? effect.start : (struct probe){i, (int32_t)-probed};
+            effect.start = effect.replaces ? effect.start : (struct sp_probe){i, (int32_t)-probed};
         }
         if (instruction.rd == ST_RV_SP && instruction.rs1 == ST_RV_SP &&
             st_rv_minor(instruction.full) == ST_RV_MINOR_ADDI) {
@@ -81,13 +81,13 @@ static struct effect effect_of(const struct st_code *code, uint32_t block, unsig
 }
 
 /* How far the reading of a batch has come. */
-struct scan {
+struct batch_scan {
     const struct st_batch *batch;
     size_t access_at;
     uint32_t position; /* of the block's first instruction */
 };
 
-static bool read_probe(struct scan *scan, struct probe probe, uint64_t *sp)
+static bool read_probe(struct batch_scan *scan, struct sp_probe probe, uint64_t *sp)
 {
     if (probe.offset == NO_PROBE) {
         return false;
@@ -106,10 +106,10 @@ static bool read_probe(struct scan *scan, struct probe probe, uint64_t *sp)
     return true;
 }
 
-static void learn(struct hart *hart, uint64_t sp, struct st_batch_queue *out)
+static void learn(struct hart_sp *hart, uint64_t sp, struct st_batch_queue *out)
 {
     for (uint32_t i = 0; i < hart->unknown_count; i++) {
-        const struct unknown *unknown = &hart->unknowns[i];
+        const struct unknown_sp *unknown = &hart->unknowns[i];
         if (unknown->write >= out->dropped_writes) {
             out->store.writes.items[unknown->write - out->dropped_writes].value =
                 sp - hart->sp + unknown->change;
@@ -120,8 +120,8 @@ static void learn(struct hart *hart, uint64_t sp, struct st_batch_queue *out)
     hart->sp = sp;
 }
 
-ST_INLINE void run_block(struct hart *hart, const struct effect *effect, struct scan *scan,
-                         uint32_t count, struct st_batch_queue *out)
+ST_INLINE void run_block(struct hart_sp *hart, const struct sp_effect *effect,
+                         struct batch_scan *scan, uint32_t count, struct st_batch_queue *out)
 {
     uint64_t sp;
     bool was_known = hart->is_known;
@@ -137,7 +137,7 @@ ST_INLINE void run_block(struct hart *hart, const struct effect *effect, struct 
     if (effect->change || effect->replaces || hart->is_known != was_known) {
         if (!hart->is_known && hart->unknown_count < MOST_UNKNOWN) {
             hart->unknowns[hart->unknown_count++] =
-                (struct unknown){out->dropped_writes + out->store.writes.count, hart->sp};
+                (struct unknown_sp){out->dropped_writes + out->store.writes.count, hart->sp};
         }
         out->store.writes.items[out->store.writes.count++] =
             (struct st_write){hart->is_known ? hart->sp : 0, scan->position + count - 1, ST_RV_SP};
@@ -154,7 +154,7 @@ void st_sp_find(struct st_sp_finder *finder, const struct st_batch *batch,
     }
     st_must(st_vec_reserve(&out->store.writes, batch->block_count));
 
-    struct scan scan = {.batch = batch};
+    struct batch_scan scan = {.batch = batch};
     for (size_t i = 0; i < batch->block_count; i++) {
         uint32_t block = batch->blocks[i];
         uint32_t count = code->blocks.items[block].count;

@@ -9,17 +9,17 @@ struct open_frame {
     uint32_t node;
 };
 
-struct stack {
+struct tallied_stack {
     ST_VEC(struct open_frame) frames;
     st_u32s open_counts; /* by function: its frames on this stack */
     uint64_t charged;
 };
 
-struct counter {
+struct call_counter {
     struct st_call_tally *tally;
     bool wants_stacks;
     bool is_cut;
-    ST_VEC(struct stack) stacks; /* by slot */
+    ST_VEC(struct tallied_stack) stacks; /* by slot */
     struct st_map edge_numbers;
     struct st_map node_numbers;
 };
@@ -29,8 +29,8 @@ ST_INLINE uint64_t key_of(uint32_t outer, uint32_t function)
     return (uint64_t)outer << 32 | function;
 }
 
-static ST_COLD void meet_function(struct counter *counter, const struct st_calls *calls,
-                                  struct stack *stack, uint32_t function)
+static ST_COLD void meet_function(struct call_counter *counter, const struct st_calls *calls,
+                                  struct tallied_stack *stack, uint32_t function)
 {
     struct st_call_tally *tally = counter->tally;
     while (tally->functions.count <= function) {
@@ -40,7 +40,7 @@ static ST_COLD void meet_function(struct counter *counter, const struct st_calls
     st_must(st_vec_extend(&stack->open_counts, function + 1));
 }
 
-static ST_COLD uint64_t add_edge(struct counter *counter, uint32_t caller, uint32_t callee)
+static ST_COLD uint64_t add_edge(struct call_counter *counter, uint32_t caller, uint32_t callee)
 {
     struct st_call_tally *tally = counter->tally;
     st_vec_add(&tally->edges, (struct st_tallied_edge){caller, callee});
@@ -48,7 +48,7 @@ static ST_COLD uint64_t add_edge(struct counter *counter, uint32_t caller, uint3
     return tally->edges.count;
 }
 
-static uint32_t node_under(struct counter *counter, uint32_t parent, uint32_t function,
+static uint32_t node_under(struct call_counter *counter, uint32_t parent, uint32_t function,
                            size_t depth)
 {
     struct st_call_tally *tally = counter->tally;
@@ -66,8 +66,9 @@ static uint32_t node_under(struct counter *counter, uint32_t parent, uint32_t fu
     return node;
 }
 
-ST_INLINE void open_frame(struct counter *counter, const struct st_calls *calls,
-                          struct stack *stack, const struct st_call_event *event, uint32_t caller)
+ST_INLINE void open_frame(struct call_counter *counter, const struct st_calls *calls,
+                          struct tallied_stack *stack, const struct st_call_event *event,
+                          uint32_t caller)
 {
     struct st_call_tally *tally = counter->tally;
     uint32_t function = event->function;
@@ -89,14 +90,14 @@ ST_INLINE void open_frame(struct counter *counter, const struct st_calls *calls,
 }
 
 /* Only a function's outermost frame adds to its total. */
-ST_INLINE void close_frame(struct st_call_tally *tally, struct stack *stack, uint64_t ran)
+ST_INLINE void close_frame(struct st_call_tally *tally, struct tallied_stack *stack, uint64_t ran)
 {
     const struct open_frame *frame = &stack->frames.items[--stack->frames.count];
     bool is_outermost = --stack->open_counts.items[frame->function] == 0;
     tally->edges.items[frame->edge].total += is_outermost ? ran - frame->began : 0;
 }
 
-ST_INLINE void count_event(struct counter *counter, const struct st_calls *calls,
+ST_INLINE void count_event(struct call_counter *counter, const struct st_calls *calls,
                            const struct st_call_event *event)
 {
     struct st_call_tally *tally = counter->tally;
@@ -104,7 +105,7 @@ ST_INLINE void count_event(struct counter *counter, const struct st_calls *calls
         st_must(st_vec_extend(&counter->stacks, event->slot + 1U));
     }
 
-    struct stack *stack = &counter->stacks.items[event->slot];
+    struct tallied_stack *stack = &counter->stacks.items[event->slot];
     uint32_t running = ST_NO_CALLER;
     if (ST_LIKELY(stack->frames.count > 0)) {
         const struct open_frame *top = st_vec_last(&stack->frames);
@@ -122,8 +123,8 @@ ST_INLINE void count_event(struct counter *counter, const struct st_calls *calls
     }
 }
 
-static void hear(void *context, const struct st_calls *calls, const struct st_call_event *events,
-                 size_t count)
+static void on_events(void *context, const struct st_calls *calls,
+                      const struct st_call_event *events, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         count_event(context, calls, &events[i]);
@@ -133,9 +134,9 @@ static void hear(void *context, const struct st_calls *calls, const struct st_ca
 bool st_tally_calls(struct st_call_tally *tally, const struct st_call_walk *walk, bool wants_stacks,
                     struct st_error *err)
 {
-    struct counter counter = {.tally = tally, .wants_stacks = wants_stacks};
+    struct call_counter counter = {.tally = tally, .wants_stacks = wants_stacks};
     st_vec_add(&tally->nodes, (struct st_tallied_node){0});
-    bool ok = st_walk_calls(walk, (struct st_call_listener){hear, &counter}, err);
+    bool ok = st_walk_calls(walk, (struct st_call_listener){on_events, &counter}, err);
     ST_VEC_EACH (edge, &tally->edges) {
         tally->functions.items[edge->callee].calls += edge->calls;
         tally->functions.items[edge->callee].total += edge->total;
@@ -145,9 +146,9 @@ bool st_tally_calls(struct st_call_tally *tally, const struct st_call_walk *walk
 
         /* Its file may have turned out to be another build since it first ran. */
         struct st_call_function *named = &function->function;
-        named->origin = st_trace_origin_at(walk->program, named->origin, named->start);
-        if (named->origin.kind == ST_ORIGIN_MISMATCHED && named->symbol) {
-            named->symbol = st_trace_function_in(walk->program, named->origin, named->start);
+        named->owner = st_owner_at(walk->program, named->owner, named->start);
+        if (named->owner.kind == ST_OWNER_MISMATCHED && named->symbol) {
+            named->symbol = st_trace_function_in(walk->program, named->owner, named->start);
         }
     }
     if (ok && counter.is_cut) {

@@ -12,13 +12,13 @@
 #define RENDERED_JUMPS 8192
 
 /* A function's name, ready to be copied. */
-struct name {
+struct function_name {
     const struct st_text *text;
     bool is_chosen;
 };
 
 /* A function that was asked for. */
-struct choice {
+struct wanted_function {
     const char *name;
     const struct st_trace_symbol *symbol; /* it may be an alias of the one that names the code */
     bool has_run;
@@ -33,15 +33,15 @@ struct rendered_jump {
     struct st_buffer members;
 };
 
-struct tree {
+struct call_tree_writer {
     const struct st_tree_options *options;
     const struct st_call_walk *walk;
     const struct st_output *output;
     struct st_error *err;
 
-    ST_VEC(struct name) names; /* by function */
-    st_u32s chosen_depths;     /* by slot: of the outermost chosen frame */
-    ST_VEC(struct choice) choices;
+    ST_VEC(struct function_name) names; /* by function */
+    st_u32s chosen_depths;              /* by slot: of the outermost chosen frame */
+    ST_VEC(struct wanted_function) choices;
     struct rendered_jump *jumps; /* a cache, by a hash of their fields */
     size_t prepared_count;
     struct st_arena arena;
@@ -49,7 +49,7 @@ struct tree {
 };
 
 /* A C++ function may be given without its parameters, and a clone without its suffix. */
-static bool is_meant(const struct choice *choice, struct st_call_function function)
+static bool is_meant(const struct wanted_function *choice, struct st_call_function function)
 {
     struct st_slice rest = st_slice_of(choice->name);
     uint64_t address;
@@ -66,7 +66,7 @@ static bool is_meant(const struct choice *choice, struct st_call_function functi
            (choice->symbol && choice->symbol->start == function.start);
 }
 
-static bool is_chosen(struct tree *tree, struct st_call_function function)
+static bool is_chosen(struct call_tree_writer *tree, struct st_call_function function)
 {
     /* A search reads all names, and a trace may load more. So it is repeated, ever more rarely. */
     bool searches = (tree->prepared_count & (tree->prepared_count + 1)) == 0;
@@ -84,20 +84,21 @@ static bool is_chosen(struct tree *tree, struct st_call_function function)
     return is_any;
 }
 
-static ST_COLD void prepare_name(struct tree *tree, const struct st_calls *calls, uint32_t number)
+static ST_COLD void prepare_name(struct call_tree_writer *tree, const struct st_calls *calls,
+                                 uint32_t number)
 {
     struct st_call_function function = st_calls_function(calls, number);
     ST_CLEANUP(st_buffer_free) struct st_buffer text = {0};
     st_put_function_name(&text, function);
     st_must(!text.failed && st_vec_extend(&tree->names, number + 1));
-    tree->names.items[number] = (struct name){
+    tree->names.items[number] = (struct function_name){
         .text = st_must(st_text_new(&tree->arena, st_buffer_slice(&text))),
         .is_chosen = is_chosen(tree, function),
     };
 }
 
 /* The depth of the chosen frame that the event lies in, or NOT_CHOSEN. */
-static uint32_t chosen_depth(struct tree *tree, const struct st_call_event *event)
+static uint32_t chosen_depth(struct call_tree_writer *tree, const struct st_call_event *event)
 {
     while (tree->chosen_depths.count <= event->slot) {
         st_vec_add(&tree->chosen_depths, NOT_CHOSEN);
@@ -114,7 +115,7 @@ static uint32_t chosen_depth(struct tree *tree, const struct st_call_event *even
 }
 
 /* Short words, padded so that one fixed copy writes any of them. */
-struct word {
+struct padded_word {
     char text[31];
     uint8_t length;
 };
@@ -124,7 +125,7 @@ struct word {
         text, sizeof(text) - 1                                                                     \
     }
 
-ST_INLINE void put_word(struct st_buffer *out, const struct word *word)
+ST_INLINE void put_word(struct st_buffer *out, const struct padded_word *word)
 {
     char *at = st_buffer_room(out, sizeof *word);
     if (ST_LIKELY(at)) {
@@ -179,10 +180,10 @@ ST_INLINE void json_notes(struct st_json *json, const struct st_call_event *even
     }
 }
 
-ST_INLINE void put_json(struct tree *tree, const struct st_calls *calls,
+ST_INLINE void put_json(struct call_tree_writer *tree, const struct st_calls *calls,
                         const struct st_call_event *event)
 {
-    static const struct word kinds[] = {
+    static const struct padded_word kinds[] = {
         [ST_CALL] = WORD("\"call\""),          [ST_CALL_TAIL] = WORD("\"tail\""),
         [ST_CALL_RETURN] = WORD("\"return\""), [ST_CALL_TRAP] = WORD("\"trap\""),
         [ST_CALL_RESUME] = WORD("\"resume\""),
@@ -229,10 +230,10 @@ static void put_text_notes(struct st_buffer *out, const struct st_call_event *ev
     st_put(out, event->flags & ST_CALL_IS_GUESSED ? "  (guessed)" : "");
 }
 
-ST_INLINE void put_line(struct tree *tree, const struct st_call_event *event,
+ST_INLINE void put_line(struct call_tree_writer *tree, const struct st_call_event *event,
                         const struct st_text *name, uint32_t indent)
 {
-    static const struct word kinds[] = {
+    static const struct padded_word kinds[] = {
         [ST_CALL] = WORD("call "),          [ST_CALL_TAIL] = WORD("tail "),
         [ST_CALL_RETURN] = WORD("return "), [ST_CALL_TRAP] = WORD("trap "),
         [ST_CALL_RESUME] = WORD("resume "),
@@ -259,8 +260,8 @@ ST_INLINE void put_line(struct tree *tree, const struct st_call_event *event,
         st_put(out, "] ");
     }
 
-    put_word(out,
-             event->flags & ST_CALL_IS_SILENT ? &(struct word)WORD("start ") : &kinds[event->kind]);
+    put_word(out, event->flags & ST_CALL_IS_SILENT ? &(struct padded_word)WORD("start ")
+                                                   : &kinds[event->kind]);
     st_put_text_as_is(out, st_text_slice(name));
     if (ST_UNLIKELY(event->flags)) {
         put_text_notes(out, event);
@@ -268,10 +269,10 @@ ST_INLINE void put_line(struct tree *tree, const struct st_call_event *event,
     st_put_char(out, '\n');
 }
 
-static void hear(void *context, const struct st_calls *calls, const struct st_call_event *events,
-                 size_t count)
+static void on_events(void *context, const struct st_calls *calls,
+                      const struct st_call_event *events, size_t count)
 {
-    struct tree *tree = context;
+    struct call_tree_writer *tree = context;
     const struct st_tree_options options = *tree->options;
     for (const struct st_call_event *event = events; event < events + count; event++) {
         uint32_t function = event->function;
@@ -297,14 +298,14 @@ static void hear(void *context, const struct st_calls *calls, const struct st_ca
 bool st_write_call_tree(const struct st_call_walk *walk, const struct st_tree_options *options,
                         const struct st_output *output, struct st_error *err)
 {
-    struct tree tree = {.options = options, .walk = walk, .output = output, .err = err};
+    struct call_tree_writer tree = {.options = options, .walk = walk, .output = output, .err = err};
     st_arena_init(&tree.arena);
     tree.jumps = options->is_json ? st_xnew_array(struct rendered_jump, RENDERED_JUMPS) : NULL;
     for (size_t i = 0; i < options->function_count; i++) {
-        st_vec_add(&tree.choices, (struct choice){options->functions[i]});
+        st_vec_add(&tree.choices, (struct wanted_function){options->functions[i]});
     }
 
-    bool ok = st_walk_calls(walk, (struct st_call_listener){hear, &tree}, err);
+    bool ok = st_walk_calls(walk, (struct st_call_listener){on_events, &tree}, err);
     struct st_error write_err = {0};
     if (!st_spill_to(&tree.out, output, true, &write_err) && ok) {
         *err = write_err;

@@ -7,7 +7,7 @@
  */
 #define TRIAL_INSTRUCTIONS 8000000
 
-struct walker {
+struct call_walker {
     struct st_trace_reader *reader;
     const struct st_trace_facts *facts;
     struct st_calls *calls;
@@ -15,7 +15,7 @@ struct walker {
     struct st_sp_finder *finder; /* NULL unless sp is being taken from addresses */
 };
 
-static void stop_finding_sp(struct walker *walker)
+static void stop_finding_sp(struct call_walker *walker)
 {
     st_sp_finder_free(walker->finder);
     walker->finder = NULL;
@@ -23,7 +23,7 @@ static void stop_finding_sp(struct walker *walker)
 }
 
 /* Queues a batch. Of its effects, the tracker needs only the writes to sp. */
-static void enqueue(struct walker *walker, const struct st_batch *batch)
+static void enqueue(struct call_walker *walker, const struct st_batch *batch)
 {
     struct st_batch_queue *queue = &walker->queue;
     struct st_batch blocks = *batch;
@@ -43,13 +43,13 @@ static void enqueue(struct walker *walker, const struct st_batch *batch)
 }
 
 /* Its blocks, and one more for each batch, so that empty ones cannot pile up. */
-static size_t queue_weight(const struct walker *walker)
+static size_t queue_weight(const struct call_walker *walker)
 {
     return walker->queue.store.blocks.count + walker->queue.batches.count;
 }
 
 /* Gives the tracker batches for as long as a weight of `kept` stays behind them. */
-static void dequeue(struct walker *walker, size_t kept)
+static void dequeue(struct call_walker *walker, size_t kept)
 {
     struct st_batch_queue *queue = &walker->queue;
     st_batch_queue_link(queue);
@@ -60,12 +60,12 @@ static void dequeue(struct walker *walker, size_t kept)
         if (left < kept) {
             break;
         }
-        st_must(st_calls_feed_ahead(walker->calls, batch, queue->batches.count - done));
+        st_must(st_calls_add_batch(walker->calls, batch, queue->batches.count - done));
     }
     st_batch_queue_drop(queue, done);
 }
 
-static void release(struct walker *walker, size_t kept)
+static void release(struct call_walker *walker, size_t kept)
 {
     const struct st_trace_facts *facts = walker->facts;
     if (walker->finder && facts->count > TRIAL_INSTRUCTIONS && st_calls_runs_alone(walker->calls)) {
@@ -78,7 +78,7 @@ static void release(struct walker *walker, size_t kept)
     }
 }
 
-static bool follow(struct walker *walker, struct st_error *err)
+static bool follow(struct call_walker *walker, struct st_error *err)
 {
     struct st_error read_err;
     size_t release_at = 0;
@@ -133,7 +133,7 @@ bool st_walk_calls(const struct st_call_walk *walk, struct st_call_listener list
     const struct st_trace_facts *facts = st_trace_facts(walk->reader);
     struct st_calls_options options = {
         .program = walk->program, .xlen = facts->xlen, .listener = listener};
-    struct walker walker = {
+    struct call_walker walker = {
         .reader = walk->reader,
         .facts = facts,
         .calls = st_must(st_calls_new(&options)),
@@ -165,7 +165,7 @@ void st_put_function_name(struct st_buffer *out, struct st_call_function functio
     }
     if (st_function_is_mismatched(function)) {
         st_put_char(out, ' ');
-        st_put_mismatch(out, st_trace_origin_path(function.origin));
+        st_put_mismatch(out, st_owner_path(function.owner));
     }
 }
 

@@ -14,7 +14,7 @@ struct st_call_walk {
 
 /*
  * Reads to the end, and warns of what makes the events less than sure. The listener stops it by
- * setting err->code, with a message. After a failure to read, it has heard of all that came before.
+ * setting err->code, with a message. After a failure to read, it has received all that came before.
  */
 bool st_walk_calls(const struct st_call_walk *walk, struct st_call_listener listener,
                    struct st_error *err);

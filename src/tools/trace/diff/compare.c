@@ -9,13 +9,13 @@
 struct comparison {
     const struct st_diff_options *options;
     struct st_diff_result *result;
-    struct st_side sides[2];
+    struct st_diff_input sides[2];
     struct st_diff_effects effects;
 };
 
 static void pass(struct comparison *run, unsigned side, uint64_t *count)
 {
-    st_side_take(&run->sides[side]);
+    st_diff_input_take(&run->sides[side]);
     st_diff_effects_follow(&run->effects, side, &run->sides[side].last);
     ++*count;
 }
@@ -31,10 +31,10 @@ static void pass_start(struct comparison *run, unsigned side, size_t count)
  * Spike's ROM and QEMU's differ, so they are passed over. A program that itself lies at that
  * address does not run straight on and then jump far away.
  */
-static size_t boot_rom_length(struct st_side *side)
+static size_t boot_rom_length(struct st_diff_input *side)
 {
     for (size_t i = 0; i <= ST_RV_BOOT_ROM_SIZE / 4; i++) {
-        const struct st_diff_step *step = st_side_peek(side, i);
+        const struct st_diff_step *step = st_diff_input_peek(side, i);
         if (!step || step->pc != ST_RV_BOOT_ROM + 4 * i) {
             return step && step->pc >= 16 * ST_RV_BOOT_ROM && i >= 4 ? i : 0;
         }
@@ -65,7 +65,7 @@ static void align_starts(struct comparison *run)
     bool may_start[2] = {true, true};
     for (size_t distance = 0; distance < st_min(cost, ST_DIFF_START_WINDOW); distance++) {
         for (unsigned side = 0; side < 2; side++) {
-            const struct st_diff_step *step = st_side_peek(&run->sides[side], distance);
+            const struct st_diff_step *step = st_diff_input_peek(&run->sides[side], distance);
             if (!step || st_map_get(&seen[side], step->pc)) {
                 continue;
             }
@@ -99,7 +99,7 @@ static bool find_start(struct comparison *run, struct st_error *err)
 
     for (unsigned side = 0; side < 2; side++) {
         const struct st_diff_step *step;
-        while ((step = st_side_peek(&run->sides[side], 0)) && options->has_start &&
+        while ((step = st_diff_input_peek(&run->sides[side], 0)) && options->has_start &&
                step->pc != options->start_pc) {
             pass_start(run, side, 1);
         }
@@ -133,9 +133,9 @@ static bool must_have_trapped(struct comparison *run, const struct st_diff_step 
 /* Whether the other log would not show this side's next instruction even if it had run there. */
 static bool is_left_out(struct comparison *run, unsigned side)
 {
-    const struct st_diff_step *after = st_side_peek(&run->sides[side], 1);
-    const struct st_diff_step *step = st_side_peek(&run->sides[side], 0);
-    const struct st_side *other = &run->sides[!side];
+    const struct st_diff_step *after = st_diff_input_peek(&run->sides[side], 1);
+    const struct st_diff_step *step = st_diff_input_peek(&run->sides[side], 0);
+    const struct st_diff_input *other = &run->sides[!side];
     const struct st_trace_facts *own_facts = run->result->sides[side].facts;
     const struct st_trace_facts *facts = run->result->sides[!side].facts;
 
@@ -178,14 +178,14 @@ static bool bridge(struct comparison *run)
 {
     struct st_diff_result *result = run->result;
     for (unsigned side = 0; side < 2; side++) {
-        if (st_side_peek(&run->sides[side], 0) && is_left_out(run, side)) {
+        if (st_diff_input_peek(&run->sides[side], 0) && is_left_out(run, side)) {
             pass(run, side, &result->sides[side].only_here);
             return true;
         }
     }
 
-    const struct st_diff_step *steps[2] = {st_side_peek(&run->sides[ST_DUT], 0),
-                                           st_side_peek(&run->sides[ST_REF], 0)};
+    const struct st_diff_step *steps[2] = {st_diff_input_peek(&run->sides[ST_DUT], 0),
+                                           st_diff_input_peek(&run->sides[ST_REF], 0)};
     result->sides[ST_DUT].goes_on = steps[ST_DUT] && !steps[ST_REF];
     result->sides[ST_REF].goes_on = steps[ST_REF] && !steps[ST_DUT];
     if (steps[ST_DUT] && steps[ST_REF]) {
@@ -201,7 +201,7 @@ static bool hides_trap(struct comparison *run)
 {
     const struct st_diff_step *next[2];
     for (unsigned side = 0; side < 2; side++) {
-        next[side] = st_side_peek(&run->sides[side], 0);
+        next[side] = st_diff_input_peek(&run->sides[side], 0);
     }
     if (next[ST_DUT] && next[ST_REF]) {
         return next[ST_DUT]->pc == next[ST_REF]->pc;
@@ -226,16 +226,16 @@ static void note_overdue(struct st_diff_result *result, const struct st_absence 
 
 static bool advance(struct comparison *run)
 {
-    struct st_side *dut = &run->sides[ST_DUT];
-    struct st_side *ref = &run->sides[ST_REF];
-    const struct st_diff_step *steps[2] = {st_side_peek(dut, 0), st_side_peek(ref, 0)};
+    struct st_diff_input *dut = &run->sides[ST_DUT];
+    struct st_diff_input *ref = &run->sides[ST_REF];
+    const struct st_diff_step *steps[2] = {st_diff_input_peek(dut, 0), st_diff_input_peek(ref, 0)};
     if (!steps[ST_DUT] || !steps[ST_REF] || steps[ST_DUT]->pc != steps[ST_REF]->pc) {
         return bridge(run);
     }
 
     bool agrees = st_diff_effects_compare(&run->effects, steps);
-    st_side_take(dut);
-    st_side_take(ref);
+    st_diff_input_take(dut);
+    st_diff_input_take(ref);
     steps[ST_DUT] = &dut->last;
     steps[ST_REF] = &ref->last;
     if (ST_UNLIKELY(!dut->last.trap != !ref->last.trap) && agrees && hides_trap(run)) {
@@ -300,10 +300,10 @@ static void account_for_fields(struct comparison *run)
 
 static bool compare(struct comparison *run, struct st_error *err)
 {
-    struct st_side *dut = &run->sides[ST_DUT];
+    struct st_diff_input *dut = &run->sides[ST_DUT];
     bool ok = find_start(run, err);
     if (ok) {
-        st_states_foresee(run->effects.states, run->sides);
+        st_states_look_ahead(run->effects.states, run->sides);
     }
     while (ok && advance(run)) {
     }
@@ -311,16 +311,16 @@ static bool compare(struct comparison *run, struct st_error *err)
         compare_verdicts(run);
     }
     account_for_fields(run);
-    const struct st_side *ref = &run->sides[ST_REF];
+    const struct st_diff_input *ref = &run->sides[ST_REF];
     if (ref->taken && !run->effects.overdue) {
-        run->result->origin = st_trace_origin_of(run->options->program, st_trace_code(ref->reader),
-                                                 ref->last.block, ref->last.pc);
+        run->result->owner = st_owner_of(run->options->program, st_trace_code(ref->reader),
+                                         ref->last.block, ref->last.pc);
     }
 
     /* The ring has gone past a difference that showed only later. */
     bool differs = run->result->difference.kind != ST_SAME && !run->effects.overdue;
     if (ok && differs && dut->ring && dut->taken) {
-        st_side_finish_ring(dut);
+        st_diff_input_finish_ring(dut);
         st_put_ring(&run->result->ring, dut->ring);
         st_must(!run->result->ring.failed);
     }
@@ -356,8 +356,8 @@ bool st_diff_logs(struct st_trace_reader *const readers[2], const struct st_diff
 
     bool ok = compare(run, err);
     st_ring_free(ring);
-    st_side_free(&run->sides[ST_DUT]);
-    st_side_free(&run->sides[ST_REF]);
+    st_diff_input_free(&run->sides[ST_DUT]);
+    st_diff_input_free(&run->sides[ST_REF]);
     st_diff_effects_free(&run->effects);
     free(run);
     return ok;

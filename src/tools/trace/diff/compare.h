@@ -66,16 +66,16 @@ struct st_diff_side_result {
 struct st_diff_result {
     struct st_difference difference;
     uint64_t pc;
-    struct st_trace_origin origin; /* of the code that the reference last ran */
-    uint64_t compared;             /* instructions that agree */
-    uint64_t excused;              /* of those, how many differ through a device or a counter */
-    unsigned fields;               /* a set of enum st_trace_field: what was compared */
-    unsigned unchecked_fields;     /* what both logs have and was not, at least in places */
+    struct st_code_owner owner; /* of the code that the reference last ran */
+    uint64_t compared;          /* instructions that agree */
+    uint64_t excused;           /* of those, how many differ through a device or a counter */
+    unsigned fields;            /* a set of enum st_trace_field: what was compared */
+    unsigned unchecked_fields;  /* what both logs have and was not, at least in places */
     unsigned xlen;
     struct st_diff_side_result sides[2];
 
     uint64_t previous_pc;  /* of the last that agreed, if one did */
-    bool follows_outside;  /* that one had a device's or a counter's value for an operand */
+    bool follows_taint;    /* that one had a device's or a counter's value for an operand */
     struct st_buffer ring; /* of the DUT, with its call stack, if they differ */
 };
 

@@ -25,29 +25,29 @@ static bool has_overdue(struct st_diff_effects *effects)
     return effects->overdue;
 }
 
-static bool loads_outside(const struct st_diff_effects *effects, const struct st_pair *pair)
+static bool loads_taint(const struct st_diff_effects *effects, const struct st_pair *pair)
 {
     bool found = pair->has_address &&
-                 st_outside_holds(&effects->outside, pair->address, pair->decoded->access_size);
+                 st_taint_holds(&effects->taint, pair->address, pair->decoded->access_size);
     for (unsigned side = 0; side < 2; side++) {
         for (uint32_t i = 0; !found && i < pair->steps[side]->access_count; i++) {
             const struct st_access *access = &pair->steps[side]->accesses[i];
             found = access->op == ST_LOAD &&
-                    st_outside_holds(&effects->outside, access->address, access->size);
+                    st_taint_holds(&effects->taint, access->address, access->size);
         }
     }
     return found;
 }
 
-static bool takes_outside(const struct st_diff_effects *effects, const struct st_pair *pair)
+static bool has_tainted_operand(const struct st_diff_effects *effects, const struct st_pair *pair)
 {
     const struct st_rv_instruction *decoded = pair->decoded;
     if (decoded->has_csr) {
         return st_is_skipped_csr(effects->options, decoded->csr) ||
-               effects->outside.registers[ST_FIRST_CSR + decoded->csr];
+               effects->taint.registers[ST_FIRST_CSR + decoded->csr];
     }
-    return st_outside_has_operand(&effects->outside, decoded) || pair->is_device ||
-           (effects->outside.bytes.count && decoded->loads && loads_outside(effects, pair));
+    return st_taint_has_operand(&effects->taint, decoded) || pair->is_device ||
+           (effects->taint.bytes.count && decoded->loads && loads_taint(effects, pair));
 }
 
 /* Sums the accesses up, and finds the address: from a log, or else from its registers. */
@@ -78,7 +78,7 @@ static void locate(struct st_diff_effects *effects, struct st_pair *pair)
         }
     }
     pair->is_device |= pair->has_address && st_is_declared_device(effects->options, pair->address);
-    pair->is_result_outside = pair->takes_outside = takes_outside(effects, pair);
+    pair->is_result_tainted = pair->has_tainted_operand = has_tainted_operand(effects, pair);
 }
 
 static uint64_t cause_of(const struct st_diff_effects *effects, const struct st_trap *trap)
@@ -103,7 +103,7 @@ static bool tvals_agree(struct st_diff_effects *effects, struct st_pair *pair,
 {
     bool has_excuse = st_is_skipped_csr(effects->options, ST_CSR_MTVAL) ||
                       st_is_skipped_csr(effects->options, ST_CSR_STVAL) ||
-                      effects->outside.registers[pair->decoded->rs1];
+                      effects->taint.registers[pair->decoded->rs1];
     if (dut->has_tval != ref->has_tval) {
         uint64_t tval = dut->has_tval ? dut->tval : ref->tval;
         return (tval == 0 && !effects->is_same_format) ||
@@ -171,12 +171,12 @@ bool st_diff_effects_trap_alike(struct st_diff_effects *effects,
 
 static void spread_to_memory(struct st_diff_effects *effects, const struct st_pair *pair)
 {
-    struct st_outside *outside = &effects->outside;
-    st_outside_mark(outside, pair->address, pair->decoded->access_size, pair->takes_outside);
+    struct st_taint *taint = &effects->taint;
+    st_taint_mark(taint, pair->address, pair->decoded->access_size, pair->has_tainted_operand);
     for (unsigned side = 0; side < 2 && pair->accesses[ST_STORE][side].count != 1; side++) {
         for (uint32_t i = 0; i < pair->steps[side]->access_count; i++) {
             const struct st_access *access = &pair->steps[side]->accesses[i];
-            st_outside_mark(outside, access->address, access->size, pair->takes_outside);
+            st_taint_mark(taint, access->address, access->size, pair->has_tainted_operand);
         }
     }
 }
@@ -184,9 +184,9 @@ static void spread_to_memory(struct st_diff_effects *effects, const struct st_pa
 static void spread(struct st_diff_effects *effects, const struct st_pair *pair)
 {
     const struct st_rv_instruction *decoded = pair->decoded;
-    bool *registers = effects->outside.registers;
+    bool *registers = effects->taint.registers;
     if (decoded->stores && pair->has_address && !pair->is_device &&
-        (pair->takes_outside || effects->outside.bytes.count)) {
+        (pair->has_tainted_operand || effects->taint.bytes.count)) {
         spread_to_memory(effects, pair);
     }
     if (decoded->has_csr) {
@@ -194,7 +194,7 @@ static void spread(struct st_diff_effects *effects, const struct st_pair *pair)
         bool replaces = (decoded->full >> 12 & 3) == 1; /* csrrw and csrrwi */
         *csr = registers[decoded->rs1] || (*csr && !replaces);
     }
-    registers[decoded->rd] = decoded->rd != ST_RV_ZERO && pair->is_result_outside;
+    registers[decoded->rd] = decoded->rd != ST_RV_ZERO && pair->is_result_tainted;
 }
 
 void st_diff_effects_follow(struct st_diff_effects *effects, unsigned side,
@@ -205,7 +205,7 @@ void st_diff_effects_follow(struct st_diff_effects *effects, unsigned side,
     steps[side] = step;
     struct st_pair pair = {.steps = steps, .decoded = st_diff_effects_decode(effects, step->bits)};
     locate(effects, &pair);
-    effects->result->follows_outside |= st_outside_has_operand(&effects->outside, pair.decoded);
+    effects->result->follows_taint |= st_taint_has_operand(&effects->taint, pair.decoded);
     if (!st_step_has_trapped(step)) {
         spread(effects, &pair);
     }
@@ -246,7 +246,7 @@ bool st_diff_effects_compare(struct st_diff_effects *effects,
             return false;
         }
     }
-    result->follows_outside = st_outside_has_operand(&effects->outside, pair.decoded);
+    result->follows_taint = st_taint_has_operand(&effects->taint, pair.decoded);
 
     /* Logs disagree on what is left of an instruction that traps. The next pc shows if both did. */
     if (ST_LIKELY(!st_step_has_trapped(steps[ST_DUT]) && !st_step_has_trapped(steps[ST_REF]))) {
@@ -269,14 +269,14 @@ bool st_diff_effects_compare(struct st_diff_effects *effects,
 void st_diff_effects_excuse_registers(struct st_diff_effects *effects)
 {
     for (unsigned reg = 1; reg < ST_FIRST_FLOAT; reg++) {
-        effects->outside.registers[reg] =
+        effects->taint.registers[reg] =
             effects->states[ST_DUT].values[reg] != effects->states[ST_REF].values[reg];
     }
 }
 
 void st_diff_effects_free(struct st_diff_effects *effects)
 {
-    st_map_free(&effects->outside.bytes);
+    st_map_free(&effects->taint.bytes);
     st_vec_free(&effects->bytes[ST_DUT]);
     st_vec_free(&effects->bytes[ST_REF]);
 }

@@ -30,7 +30,7 @@ struct st_diff_effects {
     const struct st_absence *overdue; /* one that has now turned out to be a difference */
 
     /* The rest is private to trace/diff. */
-    struct st_outside outside;
+    struct st_taint taint;
     unsigned absent_kinds[2];
     struct st_absence absences[2][ST_RECORD_KINDS]; /* the first of each */
     uint32_t write_places[2][ST_WRITE_TARGETS];     /* among those of the instruction at hand */

@@ -38,7 +38,7 @@ static struct st_held_batch *hold(const struct st_batch *batch)
 }
 
 /* There is room for all of the batch. */
-static void unfold(struct st_side *side, const struct st_held_batch *held)
+static void unfold(struct st_diff_input *input, const struct st_held_batch *held)
 {
     const struct st_batch *batch = &held->batch;
     const struct st_write *write = batch->writes;
@@ -51,7 +51,7 @@ static void unfold(struct st_side *side, const struct st_held_batch *held)
         const struct st_step *last = st_block_last(batch->code, batch->blocks[i]);
         for (const struct st_step *step = st_block_first(batch->code, batch->blocks[i]);
              step <= last; step++, position++) {
-            struct st_diff_step *to = &side->ahead.items[side->ahead.count++];
+            struct st_diff_step *to = &input->ahead.items[input->ahead.count++];
             *to = (struct st_diff_step){
                 .index = batch->first_index + position,
                 .pc = step->pc,
@@ -70,86 +70,86 @@ static void unfold(struct st_side *side, const struct st_held_batch *held)
         }
     }
     if (batch->count) {
-        st_vec_last(&side->ahead)->is_unfinished = batch->is_unfinished;
+        st_vec_last(&input->ahead)->is_unfinished = batch->is_unfinished;
     }
-    struct st_diff_step *last = side->ahead.count ? st_vec_last(&side->ahead) : NULL;
+    struct st_diff_step *last = input->ahead.count ? st_vec_last(&input->ahead) : NULL;
     if (last && !last->second_trap) {
         *(last->trap ? &last->second_trap : &last->trap) = batch->trap;
     }
 }
 
 /* A bare program ends by a store, and QEMU quits before it has told its plugin of that. */
-static void end(struct st_side *side)
+static void end(struct st_diff_input *input)
 {
-    const struct st_trace_facts *facts = st_trace_facts(side->reader);
+    const struct st_trace_facts *facts = st_trace_facts(input->reader);
     bool is_from_plugin = facts->verdict || strcmp(facts->format, "qemu") == 0;
-    side->has_ended = true;
-    if (side->ahead.count && is_from_plugin && !facts->has_writes) {
-        st_vec_last(&side->ahead)->is_unfinished = true;
+    input->has_ended = true;
+    if (input->ahead.count && is_from_plugin && !facts->has_writes) {
+        st_vec_last(&input->ahead)->is_unfinished = true;
     }
 }
 
 /* A fault in a handler's first fetch repeats for good, and a log may tell of each. */
-static bool repeats_a_trap(const struct st_side *side, const struct st_batch *batch)
+static bool repeats_a_trap(const struct st_diff_input *input, const struct st_batch *batch)
 {
-    return batch->count == 0 && side->newest && side->newest->batch.count == 0;
+    return batch->count == 0 && input->newest && input->newest->batch.count == 0;
 }
 
-static void read_batch(struct st_side *side)
+static void read_batch(struct st_diff_input *input)
 {
     struct st_batch batch;
-    enum st_trace_status status = st_trace_next(side->reader, &batch, &side->err);
+    enum st_trace_status status = st_trace_next(input->reader, &batch, &input->err);
     if (status != ST_TRACE_BATCH) {
-        side->has_failed = status == ST_TRACE_FAILED;
-        end(side);
+        input->has_failed = status == ST_TRACE_FAILED;
+        end(input);
         return;
     }
-    if (repeats_a_trap(side, &batch)) {
+    if (repeats_a_trap(input, &batch)) {
         return;
     }
-    st_must(st_vec_reserve(&side->ahead, batch.count));
+    st_must(st_vec_reserve(&input->ahead, batch.count));
     struct st_held_batch *held = hold(&batch);
-    *(side->newest ? &side->newest->later : &side->oldest) = held;
-    side->newest = held;
-    unfold(side, held);
+    *(input->newest ? &input->newest->later : &input->oldest) = held;
+    input->newest = held;
+    unfold(input, held);
 }
 
-void st_side_fill(struct st_side *side, size_t count)
+void st_diff_input_fill(struct st_diff_input *input, size_t count)
 {
-    if (side->next && !side->has_ended) {
-        st_vec_drop_front(&side->ahead, side->next);
-        side->next = 0;
+    if (input->next && !input->has_ended) {
+        st_vec_drop_front(&input->ahead, input->next);
+        input->next = 0;
     }
-    while (!side->has_ended && side->ahead.count < count) {
-        read_batch(side);
+    while (!input->has_ended && input->ahead.count < count) {
+        read_batch(input);
     }
 }
 
-void st_side_release(struct st_side *side)
+void st_diff_input_release(struct st_diff_input *input)
 {
-    while (side->oldest != side->last.batch) {
-        struct st_held_batch *held = side->oldest;
-        if (side->ring) {
-            st_ring_add(side->ring, &held->batch);
+    while (input->oldest != input->last.batch) {
+        struct st_held_batch *held = input->oldest;
+        if (input->ring) {
+            st_ring_add(input->ring, &held->batch);
         }
-        side->oldest = held->later;
+        input->oldest = held->later;
         free(held);
     }
 }
 
-void st_side_finish_ring(struct st_side *side)
+void st_diff_input_finish_ring(struct st_diff_input *input)
 {
-    assert(side->taken > 0);
-    const struct st_batch *batch = &side->last.batch->batch;
-    st_ring_add_part(side->ring, batch, (uint32_t)(side->last.index - batch->first_index + 1));
+    assert(input->taken > 0);
+    const struct st_batch *batch = &input->last.batch->batch;
+    st_ring_add_part(input->ring, batch, (uint32_t)(input->last.index - batch->first_index + 1));
 }
 
-void st_side_free(struct st_side *side)
+void st_diff_input_free(struct st_diff_input *input)
 {
-    while (side->oldest) {
-        struct st_held_batch *held = side->oldest;
-        side->oldest = held->later;
+    while (input->oldest) {
+        struct st_held_batch *held = input->oldest;
+        input->oldest = held->later;
         free(held);
     }
-    st_vec_free(&side->ahead);
+    st_vec_free(&input->ahead);
 }

@@ -17,7 +17,7 @@ struct st_diff_step {
     bool is_unfinished; /* the log ends before it has told all that this one did */
     const struct st_write *writes;
     const struct st_access *accesses;
-    const struct st_trap *trap;        /* what came right after it, or NULL; see st_side_peek */
+    const struct st_trap *trap; /* what came right after it, or NULL; see st_diff_input_peek */
     const struct st_trap *second_trap; /* one before the handler's first instruction */
     const struct st_held_batch *batch;
 };
@@ -28,7 +28,7 @@ ST_INLINE bool st_step_has_trapped(const struct st_diff_step *step)
 }
 
 /* Zero it, and set the first two members. */
-struct st_side {
+struct st_diff_input {
     struct st_trace_reader *reader;
     struct st_ring *ring; /* optional: it is given what has been taken */
 
@@ -46,34 +46,35 @@ struct st_side {
 };
 
 /* Private. */
-void st_side_fill(struct st_side *side, size_t count);
-void st_side_release(struct st_side *side);
+void st_diff_input_fill(struct st_diff_input *input, size_t count);
+void st_diff_input_release(struct st_diff_input *input);
 
 /*
  * The instruction that is `distance` after the next, or NULL past the end. A peek that goes further
  * than those before it may move the others. It reads one more, so that a trap is known.
  */
-ST_INLINE const struct st_diff_step *st_side_peek(struct st_side *side, size_t distance)
+ST_INLINE const struct st_diff_step *st_diff_input_peek(struct st_diff_input *input,
+                                                        size_t distance)
 {
-    if (ST_UNLIKELY(side->next + distance + 1 >= side->ahead.count)) {
-        st_side_fill(side, distance + 2);
+    if (ST_UNLIKELY(input->next + distance + 1 >= input->ahead.count)) {
+        st_diff_input_fill(input, distance + 2);
     }
-    return side->next + distance < side->ahead.count ? &side->ahead.items[side->next + distance]
-                                                     : NULL;
+    return input->next + distance < input->ahead.count ? &input->ahead.items[input->next + distance]
+                                                       : NULL;
 }
 
 /* Moves past an instruction that a peek has shown, and into `last`. */
-ST_INLINE void st_side_take(struct st_side *side)
+ST_INLINE void st_diff_input_take(struct st_diff_input *input)
 {
-    side->last = side->ahead.items[side->next++];
-    side->taken++;
-    if (ST_UNLIKELY(side->last.batch != side->oldest)) {
-        st_side_release(side);
+    input->last = input->ahead.items[input->next++];
+    input->taken++;
+    if (ST_UNLIKELY(input->last.batch != input->oldest)) {
+        st_diff_input_release(input);
     }
 }
 
 /* Gives the ring the rest, up to and including `last`. Nothing may be taken afterwards. */
-void st_side_finish_ring(struct st_side *side);
+void st_diff_input_finish_ring(struct st_diff_input *input);
 
 /* The reader and the ring remain the caller's. */
-void st_side_free(struct st_side *side);
+void st_diff_input_free(struct st_diff_input *input);

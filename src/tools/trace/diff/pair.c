@@ -83,11 +83,10 @@ static bool has_excuse(const struct st_diff_effects *effects, const struct st_pa
                        uint32_t reg)
 {
     if (!st_is_csr(reg)) {
-        return pair->is_result_outside;
+        return pair->is_result_tainted;
     }
-    return pair->takes_outside || st_outside_has_operand(&effects->outside, pair->decoded) ||
-           effects->outside.registers[reg] ||
-           st_is_skipped_csr(effects->options, reg - ST_FIRST_CSR);
+    return pair->has_tainted_operand || st_taint_has_operand(&effects->taint, pair->decoded) ||
+           effects->taint.registers[reg] || st_is_skipped_csr(effects->options, reg - ST_FIRST_CSR);
 }
 
 /*
@@ -98,12 +97,12 @@ static void recall_excuse(struct st_diff_effects *effects, struct st_pair *pair,
                           const uint64_t values[2])
 {
     const struct st_diff_side_result *sides = effects->result->sides;
-    uint64_t *slot = st_outside_slot(&effects->outside, values[ST_DUT], values[ST_REF]);
-    if (pair->is_result_outside) {
+    uint64_t *slot = st_taint_slot(&effects->taint, values[ST_DUT], values[ST_REF]);
+    if (pair->is_result_tainted) {
         memcpy(slot, values, 2 * sizeof *values);
     } else if (pair->decoded->loads && sides[ST_DUT].facts->has_gaps &&
                sides[ST_REF].facts->has_gaps) {
-        pair->is_result_outside = memcmp(slot, values, 2 * sizeof *values) == 0;
+        pair->is_result_tainted = memcmp(slot, values, 2 * sizeof *values) == 0;
     }
 }
 
@@ -145,7 +144,7 @@ static bool both_write_alike(struct st_diff_effects *effects, struct st_pair *pa
     }
     effects->result->fields |= field_of(reg);
     if (is_equal) {
-        pair->is_result_outside &= reg != pair->decoded->rd;
+        pair->is_result_tainted &= reg != pair->decoded->rd;
         return true;
     }
 
@@ -154,8 +153,7 @@ static bool both_write_alike(struct st_diff_effects *effects, struct st_pair *pa
     recall_excuse(effects, pair, values);
     if (has_excuse(effects, pair, reg)) {
         pair->is_excused = true;
-        *(reg < ST_FIRST_VECTOR ? &effects->outside.registers[reg] : &effects->outside.vectors) =
-            true;
+        *(reg < ST_FIRST_VECTOR ? &effects->taint.registers[reg] : &effects->taint.vectors) = true;
         return true;
     }
     effects->result->difference = (struct st_difference){
@@ -285,7 +283,7 @@ bool st_writes_agree(struct st_diff_effects *effects, struct st_pair *pair)
             return any_writes_agree(effects, pair);
         }
         effects->result->fields |= ST_FIELD_REGISTERS;
-        pair->is_result_outside &= reg != pair->decoded->rd;
+        pair->is_result_tainted &= reg != pair->decoded->rd;
     }
     return privileges_agree(effects, pair,
                             (uint64_t[]){effects->states[ST_DUT].values[ST_PRIVILEGE],
@@ -305,7 +303,8 @@ static bool values_differ(struct st_diff_effects *effects, struct st_pair *pair,
         return false;
     }
     effects->result->fields |= field_of_values(op);
-    return st_pair_differs(effects, pair, pair->takes_outside, ST_DIFFERENT_VALUE, op, dut, ref);
+    return st_pair_differs(effects, pair, pair->has_tainted_operand, ST_DIFFERENT_VALUE, op, dut,
+                           ref);
 }
 
 /* A core may fetch the whole aligned word for a narrower load. The register shows what it took. */
@@ -321,7 +320,7 @@ static bool is_word_around(const struct st_pair *pair, const struct st_access *w
 static bool two_agree(struct st_diff_effects *effects, struct st_pair *pair,
                       const struct st_access *dut, const struct st_access *ref)
 {
-    bool has_excuse = effects->outside.registers[pair->decoded->rs1];
+    bool has_excuse = effects->taint.registers[pair->decoded->rs1];
     if (ST_UNLIKELY(dut->size != ref->size) &&
         (is_word_around(pair, dut, ref) || is_word_around(pair, ref, dut))) {
         return true;
@@ -388,7 +387,7 @@ static ST_NOINLINE bool bytes_agree(struct st_diff_effects *effects, struct st_p
     }
 
     size_t counts[2] = {effects->bytes[ST_DUT].count, effects->bytes[ST_REF].count};
-    bool has_excuse = st_outside_has_operand(&effects->outside, pair->decoded);
+    bool has_excuse = st_taint_has_operand(&effects->taint, pair->decoded);
     for (size_t i = 0; i < st_min(counts[ST_DUT], counts[ST_REF]); i++) {
         const struct st_accessed_byte *dut = &effects->bytes[ST_DUT].items[i];
         const struct st_accessed_byte *ref = &effects->bytes[ST_REF].items[i];
@@ -434,7 +433,7 @@ bool st_accesses_agree(struct st_diff_effects *effects, struct st_pair *pair, en
                 .kind = ST_DIFFERENT_ADDRESS,
                 .which = op,
                 .value = st_diff_wrap(effects, pair->accesses[op][side].lowest->address),
-                .has_excuse = effects->outside.registers[pair->decoded->rs1],
+                .has_excuse = effects->taint.registers[pair->decoded->rs1],
                 .is_optional = !lists_all(effects, pair->decoded),
             });
     }

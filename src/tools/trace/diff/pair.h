@@ -17,8 +17,8 @@ struct st_pair {
     bool has_address;
     uint64_t address;
     bool is_device;
-    bool takes_outside; /* an operand came from a device or a counter */
-    bool is_result_outside;
+    bool has_tainted_operand; /* an operand came from a device or a counter */
+    bool is_result_tainted;
     bool is_excused;
 };
 

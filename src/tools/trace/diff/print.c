@@ -106,7 +106,7 @@ static void json_field_array(struct st_json *json, const char *key, unsigned fie
 static void put_place(struct st_buffer *out, const struct st_diff_result *result,
                       struct st_trace_program *program, uint64_t pc)
 {
-    struct symtrail_result found = st_trace_lookup(program, result->origin, pc);
+    struct symtrail_result found = st_trace_lookup(program, result->owner, pc);
     if (found.frame.function) {
         st_put(out, " in ");
         st_put_text(out, st_frame_function(&found.frame));
@@ -183,7 +183,7 @@ static void put_difference(struct st_buffer *out, const struct st_diff_result *r
     }
     st_put(out, ":\n");
     put_values(out, result, program);
-    if (kind == ST_DIFFERENT_PC && result->follows_outside) {
+    if (kind == ST_DIFFERENT_PC && result->follows_taint) {
         st_put(out, "That choice depends on a device or a counter, so both may be right.\n");
     }
 }
@@ -290,7 +290,7 @@ static void json_difference(struct st_json *json, const struct st_diff_result *r
         st_json_address(json, "previous_pc", result->previous_pc);
     }
 
-    struct symtrail_result found = st_trace_lookup(program, result->origin, result->pc);
+    struct symtrail_result found = st_trace_lookup(program, result->owner, result->pc);
     st_json_function(json, st_frame_function(&found.frame),
                      found.reason == SYMTRAIL_MODULE_MISMATCHED);
     st_json_text(json, "file", st_frame_file(&found.frame));

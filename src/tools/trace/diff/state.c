@@ -2,7 +2,7 @@
 
 #include "base/must.h"
 
-#define FORESEEN_INSTRUCTIONS 8192
+#define LOOKAHEAD_INSTRUCTIONS 8192
 #define FFLAGS_BITS 5
 
 #define BIT(kind) (1U << ST_RECORDS_##kind)
@@ -107,23 +107,24 @@ unsigned st_state_apply(struct st_log_state *state, const struct st_diff_step *s
 }
 
 /* How many of a log's next instructions show each kind. */
-struct census {
+struct record_counts {
     size_t counts[ST_RECORD_KINDS];
     unsigned records;
     bool is_whole;
 };
 
-static void take_census(struct st_log_state *scratch, struct st_side *side, struct census *census)
+static void count_records(struct st_log_state *scratch, struct st_diff_input *side,
+                          struct record_counts *seen)
 {
     unsigned xlen = st_trace_facts(side->reader)->xlen;
     const struct st_diff_step *step = NULL;
-    for (size_t i = 0; i < FORESEEN_INSTRUCTIONS && (step = st_side_peek(side, i)); i++) {
+    for (size_t i = 0; i < LOOKAHEAD_INSTRUCTIONS && (step = st_diff_input_peek(side, i)); i++) {
         for (unsigned shown = st_state_apply(scratch, step, xlen); shown; shown &= shown - 1) {
-            census->counts[__builtin_ctz(shown)]++;
+            seen->counts[__builtin_ctz(shown)]++;
         }
     }
-    census->records = scratch->records;
-    census->is_whole = !step;
+    seen->records = scratch->records;
+    seen->is_whole = !step;
 }
 
 /* No writer of these formats is known to record the one kind and not the other. */
@@ -141,7 +142,7 @@ static unsigned implied_by(unsigned records, const char *format)
  * and the format has a place for it, that one is missing. Not so for CSRs: many benches leave them
  * out, and many programs write only mtvec.
  */
-static unsigned held_once(const struct census *own, const struct census *other,
+static unsigned held_once(const struct record_counts *own, const struct record_counts *other,
                           const struct st_trace_facts *facts, bool is_same_format)
 {
     unsigned once = 0;
@@ -157,23 +158,23 @@ static unsigned held_once(const struct census *own, const struct census *other,
                    (is_same_format ? BIT(TVAL) : 0));
 }
 
-void st_states_foresee(struct st_log_state states[2], struct st_side sides[2])
+void st_states_look_ahead(struct st_log_state states[2], struct st_diff_input sides[2])
 {
     struct st_log_state *scratch = st_xnew(struct st_log_state);
-    struct census censuses[2] = {0};
+    struct record_counts seen[2] = {0};
     const struct st_trace_facts *facts[2];
     for (unsigned side = 0; side < 2; side++) {
         facts[side] = st_trace_facts(sides[side].reader);
         states[side].fields &= ST_FIELD_PRIVILEGE; /* of those before the start, only this lasts */
         *scratch = states[side];
-        take_census(scratch, &sides[side], &censuses[side]);
+        count_records(scratch, &sides[side], &seen[side]);
     }
     free(scratch);
 
     bool is_same_format = strcmp(facts[0]->format, facts[1]->format) == 0;
     for (unsigned side = 0; side < 2; side++) {
-        unsigned records = censuses[side].records | held_once(&censuses[side], &censuses[!side],
-                                                              facts[side], is_same_format);
+        unsigned records =
+            seen[side].records | held_once(&seen[side], &seen[!side], facts[side], is_same_format);
         states[side].records = records | implied_by(records, facts[side]->format);
     }
 }

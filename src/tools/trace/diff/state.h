@@ -42,4 +42,4 @@ enum st_record_kind st_kind_of_write(uint32_t reg, uint32_t bits);
 unsigned st_state_apply(struct st_log_state *state, const struct st_diff_step *step, unsigned xlen);
 
 /* Looks ahead in both logs, so that `records` is right from the first instruction on. */
-void st_states_foresee(struct st_log_state states[2], struct st_side sides[2]);
+void st_states_look_ahead(struct st_log_state states[2], struct st_diff_input sides[2]);

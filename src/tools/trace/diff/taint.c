@@ -22,24 +22,24 @@ bool st_is_declared_device(const struct st_diff_options *options, uint64_t addre
     return false;
 }
 
-bool st_outside_holds(const struct st_outside *outside, uint64_t address, unsigned size)
+bool st_taint_holds(const struct st_taint *taint, uint64_t address, unsigned size)
 {
-    for (uint64_t at = address; outside->bytes.count && at != address + size; at++) {
-        if (st_map_get(&outside->bytes, at / 8) >> at % 8 & 1) {
+    for (uint64_t at = address; taint->bytes.count && at != address + size; at++) {
+        if (st_map_get(&taint->bytes, at / 8) >> at % 8 & 1) {
             return true;
         }
     }
     return false;
 }
 
-void st_outside_mark(struct st_outside *outside, uint64_t address, unsigned size, bool is_outside)
+void st_taint_mark(struct st_taint *taint, uint64_t address, unsigned size, bool is_tainted)
 {
-    if (!is_outside && !st_outside_holds(outside, address, size)) {
+    if (!is_tainted && !st_taint_holds(taint, address, size)) {
         return;
     }
     for (uint64_t at = address; at != address + size; at++) {
         uint64_t bit = 1U << at % 8;
-        uint64_t mask = (st_map_get(&outside->bytes, at / 8) & ~bit) | IN_USE;
-        st_must(st_map_put(&outside->bytes, at / 8, is_outside ? mask | bit : mask));
+        uint64_t mask = (st_map_get(&taint->bytes, at / 8) & ~bit) | IN_USE;
+        st_must(st_map_put(&taint->bytes, at / 8, is_tainted ? mask | bit : mask));
     }
 }

@@ -16,7 +16,7 @@ enum {
 };
 
 /* The numbers are little-endian. */
-struct head {
+struct champsim_head {
     uint8_t ip[8];
     uint8_t is_branch;
     uint8_t is_taken;
@@ -24,17 +24,17 @@ struct head {
     uint8_t read[4];
 };
 
-struct record {
-    struct head head;
+struct champsim_record {
+    struct champsim_head head;
     uint8_t stores[2][8];
     uint8_t loads[4][8];
 };
 
-_Static_assert(sizeof(struct record) == 64, "the size of ChampSim's input_instr");
+_Static_assert(sizeof(struct champsim_record) == 64, "the size of ChampSim's input_instr");
 
-struct writer {
+struct champsim_writer {
     unsigned xlen;
-    ST_VEC(struct head) heads; /* by step */
+    ST_VEC(struct champsim_head) heads; /* by step */
     struct st_buffer out;
 
     /* The last record stays in the buffer, until the next pc shows whether its branch was taken. */
@@ -47,11 +47,12 @@ static uint8_t renumber(unsigned reg)
     return reg ? (uint8_t)(FIRST_REGISTER + reg) : 0;
 }
 
-static struct head head_of_jump(const struct st_rv_instruction *jump)
+static struct champsim_head head_of_jump(const struct st_rv_instruction *jump)
 {
     bool is_indirect = jump->flow != ST_RV_JUMP;
     uint8_t source = jump->rs1 ? renumber(jump->rs1) : FIRST_REGISTER;
-    struct head head = {.is_branch = true, .is_taken = true, .written = {INSTRUCTION_POINTER}};
+    struct champsim_head head = {
+        .is_branch = true, .is_taken = true, .written = {INSTRUCTION_POINTER}};
     if (st_rv_is_link(jump->rd)) {
         head.written[1] = head.read[0] = STACK_POINTER;
         head.read[1] = INSTRUCTION_POINTER;
@@ -66,17 +67,17 @@ static struct head head_of_jump(const struct st_rv_instruction *jump)
     return head;
 }
 
-static struct head head_of(const struct st_step *step, unsigned xlen)
+static struct champsim_head head_of(const struct st_step *step, unsigned xlen)
 {
     struct st_rv_instruction instruction = st_rv_decode(step->bits, xlen);
     uint8_t first = renumber(instruction.rs1);
     uint8_t second = renumber(instruction.rs2);
-    struct head head = {
+    struct champsim_head head = {
         .written = {renumber(instruction.rd)},
         .read = {first, second, renumber(instruction.rs3)},
     };
     if (instruction.flow == ST_RV_BRANCH) {
-        head = (struct head){
+        head = (struct champsim_head){
             .is_branch = true,
             .written = {INSTRUCTION_POINTER},
             .read = {INSTRUCTION_POINTER, first, second, first || second ? 0 : FLAGS},
@@ -89,18 +90,19 @@ static struct head head_of(const struct st_step *step, unsigned xlen)
 }
 
 /* After an interrupt that the log does not tell of, the branch counts as taken. */
-static void decide(struct writer *writer, uint64_t pc)
+static void decide(struct champsim_writer *writer, uint64_t pc)
 {
     if (writer->is_undecided) {
-        char *last = writer->out.bytes.items + writer->out.bytes.count - sizeof(struct record);
-        last[offsetof(struct head, is_taken)] = (char)(pc != writer->untaken_pc);
+        char *last =
+            writer->out.bytes.items + writer->out.bytes.count - sizeof(struct champsim_record);
+        last[offsetof(struct champsim_head, is_taken)] = (char)(pc != writer->untaken_pc);
         writer->is_undecided = false;
     }
 }
 
 /* Adds the accesses at `position`, and returns the index of the first that comes later. */
-static size_t add_accesses(struct record *record, const struct st_batch *batch, size_t next,
-                           uint32_t position)
+static size_t add_accesses(struct champsim_record *record, const struct st_batch *batch,
+                           size_t next, uint32_t position)
 {
     size_t loads = 0;
     size_t stores = 0;
@@ -121,7 +123,7 @@ static size_t add_accesses(struct record *record, const struct st_batch *batch, 
 static bool put_batch(void *context, const struct st_batch *batch, const struct st_output *output,
                       struct st_error *err)
 {
-    struct writer *writer = context;
+    struct champsim_writer *writer = context;
     while (writer->heads.count < batch->code->steps.count) {
         st_vec_add(&writer->heads,
                    head_of(&batch->code->steps.items[writer->heads.count], writer->xlen));
@@ -136,16 +138,16 @@ static bool put_batch(void *context, const struct st_batch *batch, const struct 
             return false;
         }
 
-        struct record *records =
+        struct champsim_record *records =
             (void *)st_must(st_buffer_room(&writer->out, block.count * sizeof *records));
         for (uint32_t j = 0; j < block.count; j++) {
-            records[j] = (struct record){writer->heads.items[block.first_step + j]};
+            records[j] = (struct champsim_record){writer->heads.items[block.first_step + j]};
             next = add_accesses(&records[j], batch, next, position++);
         }
         st_buffer_keep(&writer->out, (char *)(records + block.count));
 
         const struct st_step *last = st_block_last(batch->code, batch->blocks[i]);
-        const struct head *head = &records[block.count - 1].head;
+        const struct champsim_head *head = &records[block.count - 1].head;
         writer->is_undecided = head->is_branch && !head->is_taken;
         writer->untaken_pc = last->pc + st_rv_size(last->bits);
     }
@@ -158,7 +160,7 @@ static bool put_batch(void *context, const struct st_batch *batch, const struct 
 bool st_export_champsim(const struct st_call_walk *walk, const struct st_output *output,
                         struct st_error *err)
 {
-    struct writer writer = {.xlen = st_trace_facts(walk->reader)->xlen};
+    struct champsim_writer writer = {.xlen = st_trace_facts(walk->reader)->xlen};
     bool ok = st_write_for_model(walk, put_batch, &writer, &writer.out, output, err);
     st_vec_free(&writer.heads);
     st_buffer_free(&writer.out);

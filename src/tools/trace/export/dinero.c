@@ -9,7 +9,7 @@ struct fetch {
     uint8_t length;
 };
 
-struct writer {
+struct dinero_writer {
     ST_VEC(struct fetch) fetches; /* by step */
     struct st_buffer out;
 };
@@ -23,7 +23,7 @@ static void put_line(struct st_buffer *out, char kind, uint64_t address, unsigne
     st_put_char(out, '\n');
 }
 
-static void prepare(struct writer *writer, const struct st_code *code)
+static void prepare(struct dinero_writer *writer, const struct st_code *code)
 {
     ST_CLEANUP(st_buffer_free) struct st_buffer line = {0};
     while (writer->fetches.count < code->steps.count) {
@@ -39,7 +39,7 @@ static void prepare(struct writer *writer, const struct st_code *code)
 static bool put_batch(void *context, const struct st_batch *batch, const struct st_output *output,
                       struct st_error *err)
 {
-    struct writer *writer = context;
+    struct dinero_writer *writer = context;
     prepare(writer, batch->code);
 
     struct st_buffer *out = &writer->out;
@@ -72,7 +72,7 @@ static bool put_batch(void *context, const struct st_batch *batch, const struct 
 bool st_export_dinero(const struct st_call_walk *walk, const struct st_output *output,
                       struct st_error *err)
 {
-    struct writer writer = {0};
+    struct dinero_writer writer = {0};
     bool ok = st_write_for_model(walk, put_batch, &writer, &writer.out, output, err);
     st_vec_free(&writer.fetches);
     st_buffer_free(&writer.out);

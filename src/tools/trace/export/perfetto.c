@@ -39,7 +39,7 @@ struct track {
     uint64_t time;
 };
 
-struct writer {
+struct perfetto_writer {
     const struct st_output *output;
     struct st_error *err;
     struct st_buffer out;
@@ -60,14 +60,15 @@ static uint64_t uuid_of(uint32_t number, bool is_hart)
     return 2ULL * number + 1 + is_hart;
 }
 
-static void finish_packet(struct writer *writer, unsigned flags)
+static void finish_packet(struct perfetto_writer *writer, unsigned flags)
 {
     st_put_number_field(&writer->packet, PACKET_SEQUENCE_ID, SEQUENCE);
     st_put_number_field(&writer->packet, PACKET_SEQUENCE_FLAGS, flags);
     st_put_nested_field(&writer->out, TRACE_PACKET, &writer->packet);
 }
 
-static void describe(struct writer *writer, struct track *track, uint32_t number, bool is_hart)
+static void describe(struct perfetto_writer *writer, struct track *track, uint32_t number,
+                     bool is_hart)
 {
     *track = (struct track){.uuid = uuid_of(number, is_hart)};
     st_put(&writer->text, is_hart ? "hart " : "context ");
@@ -79,7 +80,7 @@ static void describe(struct writer *writer, struct track *track, uint32_t number
     writer->has_started = true;
 }
 
-static void intern(struct writer *writer, const struct st_calls *calls, uint32_t function)
+static void intern(struct perfetto_writer *writer, const struct st_calls *calls, uint32_t function)
 {
     st_must(st_vec_extend(&writer->is_interned, function + 1));
     if (!writer->is_interned.items[function]) {
@@ -94,7 +95,8 @@ static void intern(struct writer *writer, const struct st_calls *calls, uint32_t
 
 /* The event's name, if it has one, is in `inner`. Harts take turns, so a track keeps its own time.
  */
-static void put_edge(struct writer *writer, struct track *track, uint64_t time, unsigned type)
+static void put_edge(struct perfetto_writer *writer, struct track *track, uint64_t time,
+                     unsigned type)
 {
     track->time = st_max(track->time, time);
     writer->end_time = st_max(writer->end_time, time);
@@ -107,7 +109,8 @@ static void put_edge(struct writer *writer, struct track *track, uint64_t time, 
 }
 
 /* A hart's track shows which stack it runs. */
-static void put_switch(struct writer *writer, const struct st_call_event *event, uint64_t time)
+static void put_switch(struct perfetto_writer *writer, const struct st_call_event *event,
+                       uint64_t time)
 {
     struct track *track = &writer->harts[event->hart];
     if (track->uuid) {
@@ -121,7 +124,7 @@ static void put_switch(struct writer *writer, const struct st_call_event *event,
     put_edge(writer, track, time, SLICE_BEGIN);
 }
 
-static void put_event(struct writer *writer, const struct st_calls *calls,
+static void put_event(struct perfetto_writer *writer, const struct st_calls *calls,
                       const struct st_call_event *event)
 {
     st_must(st_vec_extend(&writer->stacks, event->slot + 1U));
@@ -145,10 +148,10 @@ static void put_event(struct writer *writer, const struct st_calls *calls,
     }
 }
 
-static void hear(void *context, const struct st_calls *calls, const struct st_call_event *events,
-                 size_t count)
+static void on_events(void *context, const struct st_calls *calls,
+                      const struct st_call_event *events, size_t count)
 {
-    struct writer *writer = context;
+    struct perfetto_writer *writer = context;
     for (size_t i = 0; i < count; i++) {
         put_event(writer, calls, &events[i]);
     }
@@ -158,8 +161,8 @@ static void hear(void *context, const struct st_calls *calls, const struct st_ca
 bool st_export_perfetto(const struct st_call_walk *walk, const struct st_output *output,
                         struct st_error *err)
 {
-    struct writer writer = {.output = output, .err = err};
-    bool ok = st_walk_calls(walk, (struct st_call_listener){hear, &writer}, err);
+    struct perfetto_writer writer = {.output = output, .err = err};
+    bool ok = st_walk_calls(walk, (struct st_call_listener){on_events, &writer}, err);
     for (size_t hart = 0; hart < ST_MAX_HARTS; hart++) {
         if (writer.harts[hart].uuid) {
             put_edge(&writer, &writer.harts[hart], writer.end_time, SLICE_END);

@@ -47,12 +47,12 @@ static void put_disassembly(struct st_buffer *out, const struct st_lister *liste
 
 /* `<name>` for a jump that leaves its function. */
 static void put_target(struct st_lister *lister, const struct st_step *step,
-                       struct st_trace_origin origin)
+                       struct st_code_owner owner)
 {
     unsigned xlen = lister->facts->xlen;
     struct st_rv_instruction op = st_rv_decode(step->bits, xlen);
     uint64_t target = st_rv_target(&op, step->pc, xlen);
-    const struct st_trace_symbol *function = st_trace_function_in(lister->program, origin, target);
+    const struct st_trace_symbol *function = st_trace_function_in(lister->program, owner, target);
     if (op.flow == ST_RV_JUMP && function && function->start == target) {
         st_put(&lister->texts, " <");
         st_put_text(&lister->texts, function->name);
@@ -82,7 +82,7 @@ static void put_place(struct st_buffer *out, const struct symtrail_result *resul
 
 /* Returns the column that effects start in, counted like the buffer's bytes. */
 static size_t describe_as_text(struct st_lister *lister, const struct st_step *step,
-                               struct st_trace_origin origin)
+                               struct st_code_owner owner)
 {
     struct st_buffer *out = &lister->texts;
     st_put(out, "  ");
@@ -100,11 +100,11 @@ static size_t describe_as_text(struct st_lister *lister, const struct st_step *s
         start += 10;
     }
 
-    struct symtrail_result result = st_trace_lookup(lister->program, origin, step->pc);
+    struct symtrail_result result = st_trace_lookup(lister->program, owner, step->pc);
     if (!result.symbol && !result.frame.function && result.reason != SYMTRAIL_MODULE_MISMATCHED) {
         return start + TEXT_WIDTH + 2;
     }
-    put_target(lister, step, origin);
+    put_target(lister, step, owner);
     size_t length = out->bytes.count;
     st_put_repeated(out, ' ', 2 + st_max(start + TEXT_WIDTH, length) - length);
     put_place(out, &result);
@@ -138,7 +138,7 @@ void st_json_source(struct st_json *json, const struct symtrail_result *result)
 }
 
 static void describe_as_json(struct st_lister *lister, const struct st_step *step,
-                             struct st_trace_origin origin)
+                             struct st_code_owner owner)
 {
     struct st_json json = st_json_members_into(&lister->texts);
     struct st_buffer *scratch = &lister->scratch;
@@ -155,20 +155,20 @@ static void describe_as_json(struct st_lister *lister, const struct st_step *ste
         st_json_null(&json, "text");
     }
 
-    struct symtrail_result result = st_trace_lookup(lister->program, origin, step->pc);
+    struct symtrail_result result = st_trace_lookup(lister->program, owner, step->pc);
     st_json_source(&json, &result);
 }
 
 static ST_NOINLINE void describe(struct st_lister *lister, const struct st_code *code,
                                  const struct st_step *step, struct st_listed_step *listed)
 {
-    struct st_trace_origin origin = st_trace_origin_of_step(lister->program, code, step);
+    struct st_code_owner owner = st_owner_of_step(lister->program, code, step);
     size_t start = lister->texts.bytes.count;
     size_t column = 0;
     if (lister->style == ST_LISTING_JSON) {
-        describe_as_json(lister, step, origin);
+        describe_as_json(lister, step, owner);
     } else {
-        column = describe_as_text(lister, step, origin);
+        column = describe_as_text(lister, step, owner);
     }
     size_t end = lister->texts.bytes.count;
     *listed = (struct st_listed_step){start, (uint32_t)(end - start),
@@ -199,13 +199,13 @@ void st_put_register(struct st_buffer *out, uint32_t reg)
 }
 
 /* The accesses and writes that are not yet listed. */
-struct effects {
+struct unlisted_effects {
     const struct st_batch *batch;
     size_t access;
     size_t write;
 };
 
-ST_INLINE const struct st_access *take_access(struct effects *effects, uint32_t position)
+ST_INLINE const struct st_access *take_access(struct unlisted_effects *effects, uint32_t position)
 {
     const struct st_batch *batch = effects->batch;
     bool has = effects->access < batch->access_count &&
@@ -213,7 +213,7 @@ ST_INLINE const struct st_access *take_access(struct effects *effects, uint32_t 
     return has ? &batch->accesses[effects->access++] : NULL;
 }
 
-ST_INLINE const struct st_write *take_write(struct effects *effects, uint32_t position)
+ST_INLINE const struct st_write *take_write(struct unlisted_effects *effects, uint32_t position)
 {
     const struct st_batch *batch = effects->batch;
     while (effects->write < batch->write_count &&
@@ -277,8 +277,8 @@ ST_INLINE void put_index(struct st_lister *lister, uint64_t index)
     st_buffer_keep(out, end + gap);
 }
 
-ST_INLINE void put_text_line(struct st_lister *lister, struct effects *effects, uint32_t step,
-                             uint32_t position)
+ST_INLINE void put_text_line(struct st_lister *lister, struct unlisted_effects *effects,
+                             uint32_t step, uint32_t position)
 {
     struct st_buffer *out = lister->out;
     put_index(lister, effects->batch->first_index + position);
@@ -320,7 +320,8 @@ void st_lister_finish(struct st_lister *lister)
     close_object(&lister->json);
 }
 
-ST_INLINE void json_accesses(struct st_json *json, struct effects *effects, uint32_t position)
+ST_INLINE void json_accesses(struct st_json *json, struct unlisted_effects *effects,
+                             uint32_t position)
 {
     st_json_array(json, "mem");
     for (const struct st_access *access; (access = take_access(effects, position));) {
@@ -337,8 +338,8 @@ ST_INLINE void json_accesses(struct st_json *json, struct effects *effects, uint
     st_json_end_array(json);
 }
 
-ST_INLINE void json_writes(struct st_json *json, struct effects *effects, uint32_t position,
-                           struct st_buffer *scratch)
+ST_INLINE void json_writes(struct st_json *json, struct unlisted_effects *effects,
+                           uint32_t position, struct st_buffer *scratch)
 {
     const struct st_write *write = take_write(effects, position);
     if (!write) {
@@ -359,8 +360,8 @@ ST_INLINE void json_writes(struct st_json *json, struct effects *effects, uint32
     st_json_end_array(json);
 }
 
-ST_INLINE void put_json_line(struct st_lister *lister, struct effects *effects, uint32_t step,
-                             uint32_t position)
+ST_INLINE void put_json_line(struct st_lister *lister, struct unlisted_effects *effects,
+                             uint32_t step, uint32_t position)
 {
     struct st_json json = st_json_into(lister->out);
     json.depth = lister->json.depth;
@@ -435,7 +436,7 @@ void st_list_batch(struct st_lister *lister, const struct st_batch *batch, uint3
     if (!prepare(lister, batch)) {
         return;
     }
-    struct effects effects = {batch};
+    struct unlisted_effects effects = {batch};
     while (first > 0 && (take_access(&effects, first - 1) || take_write(&effects, first - 1))) {
     }
 

@@ -44,7 +44,7 @@ void st_put_stack(struct st_buffer *out, const struct st_trace_program *program,
     st_put_format(out, hart ? " of hart %u:\n" : ":\n", hart);
     for (size_t i = 0; i < frames.count;) {
         const struct st_call_frame *frame = &frames.items[i];
-        struct symtrail_result result = st_trace_lookup(program, frame->origin, frame->pc);
+        struct symtrail_result result = st_trace_lookup(program, frame->owner, frame->pc);
         put_text_frame(out, i++, frame, &result);
 
         size_t end = i;
@@ -65,7 +65,7 @@ void st_json_stack(struct st_json *json, const struct st_trace_program *program,
     json->out->failed |= !st_calls_stack(calls, hart, pc, &frames);
     st_json_array(json, "stack");
     ST_VEC_EACH (frame, &frames) {
-        struct symtrail_result result = st_trace_lookup(program, frame->origin, frame->pc);
+        struct symtrail_result result = st_trace_lookup(program, frame->owner, frame->pc);
         st_json_object(json, NULL);
         st_json_address(json, "pc", frame->pc);
         st_json_source(json, &result);

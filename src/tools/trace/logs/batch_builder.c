@@ -5,117 +5,117 @@
 
 #define BATCH_SIZE 8192
 
-static void close_block(struct st_joiner *joiner)
+static void close_block(struct st_batch_builder *builder)
 {
-    if (joiner->length == 0) {
+    if (builder->length == 0) {
         return;
     }
-    struct st_code *code = &joiner->source->code;
-    struct st_batch_store *store = &joiner->store;
-    uint32_t *recent = &joiner->recent[joiner->pc / 2 % ST_COUNT(joiner->recent)];
+    struct st_code *code = &builder->source->code;
+    struct st_batch_store *store = &builder->store;
+    uint32_t *recent = &builder->recent[builder->pc / 2 % ST_COUNT(builder->recent)];
     if (*recent >= code->blocks.count ||
-        !st_block_is(code, *recent, joiner->pc, joiner->bits, joiner->length)) {
-        *recent = st_must_add_block(code, joiner->pc, joiner->bits, joiner->length);
+        !st_block_is(code, *recent, builder->pc, builder->bits, builder->length)) {
+        *recent = st_must_add_block(code, builder->pc, builder->bits, builder->length);
     }
     uint32_t block = *recent;
     st_vec_add(&store->blocks, block);
-    for (; joiner->first_access < store->accesses.count; joiner->first_access++) {
-        store->accesses.items[joiner->first_access].step += code->blocks.items[block].first_step;
+    for (; builder->first_access < store->accesses.count; builder->first_access++) {
+        store->accesses.items[builder->first_access].step += code->blocks.items[block].first_step;
     }
-    joiner->count += joiner->length;
-    joiner->length = 0;
+    builder->count += builder->length;
+    builder->length = 0;
 }
 
 /* Takes the instruction at `event` and those that go on from it. Returns the event after them. */
-static const struct st_log_event *extend_block(struct st_joiner *joiner,
+static const struct st_log_event *extend_block(struct st_batch_builder *builder,
                                                const struct st_log_event *event,
                                                const struct st_log_event *end)
 {
-    unsigned xlen = joiner->source->facts.xlen;
-    uint32_t length = joiner->length;
-    uint64_t pc = joiner->next_pc;
-    uint32_t hart = joiner->hart;
+    unsigned xlen = builder->source->facts.xlen;
+    uint32_t length = builder->length;
+    uint64_t pc = builder->next_pc;
+    uint32_t hart = builder->hart;
     uint32_t bits;
     do {
         bits = event->number;
-        joiner->bits[length++] = bits;
+        builder->bits[length++] = bits;
         pc += st_rv_size(bits);
         event++;
     } while (event < end && event->kind == ST_LOG_RAN && event->value == pc &&
              event->hart == hart && !st_rv_may_leave(bits, xlen) &&
-             length < ST_LONGEST_JOINED_BLOCK);
-    joiner->length = length;
-    joiner->next_pc = pc;
+             length < ST_LONGEST_BUILT_BLOCK);
+    builder->length = length;
+    builder->next_pc = pc;
     return event;
 }
 
 /* Makes the open block the one that this instruction belongs in. False if the batch ends first. */
-static bool prepare_block(struct st_joiner *joiner, const struct st_log_event *event)
+static bool prepare_block(struct st_batch_builder *builder, const struct st_log_event *event)
 {
-    const struct st_trace_facts *facts = &joiner->source->facts;
+    const struct st_trace_facts *facts = &builder->source->facts;
     uint64_t pc = st_rv_wrap(event->value, facts->xlen);
-    if (joiner->length > 0 && event->hart == joiner->hart) {
-        if (pc == joiner->next_pc && joiner->length < ST_LONGEST_JOINED_BLOCK &&
-            !st_rv_may_leave(joiner->bits[joiner->length - 1], facts->xlen)) {
+    if (builder->length > 0 && event->hart == builder->hart) {
+        if (pc == builder->next_pc && builder->length < ST_LONGEST_BUILT_BLOCK &&
+            !st_rv_may_leave(builder->bits[builder->length - 1], facts->xlen)) {
             return true;
         }
         if (facts->has_unknown_bits && !facts->has_gaps) {
-            uint32_t bits = joiner->bits[joiner->length - 1];
-            st_log_check_step(joiner->source, joiner->next_pc - st_rv_size(bits), bits, pc);
+            uint32_t bits = builder->bits[builder->length - 1];
+            st_log_check_step(builder->source, builder->next_pc - st_rv_size(bits), bits, pc);
         }
     }
 
-    close_block(joiner);
-    if (joiner->count >= BATCH_SIZE || (joiner->count > 0 && event->hart != joiner->hart)) {
+    close_block(builder);
+    if (builder->count >= BATCH_SIZE || (builder->count > 0 && event->hart != builder->hart)) {
         return false;
     }
-    joiner->hart = event->hart;
-    joiner->pc = joiner->next_pc = pc;
+    builder->hart = event->hart;
+    builder->pc = builder->next_pc = pc;
     return true;
 }
 
-static void add_access(struct st_joiner *joiner, const struct st_log_event *event)
+static void add_access(struct st_batch_builder *builder, const struct st_log_event *event)
 {
-    unsigned xlen = joiner->source->facts.xlen;
+    unsigned xlen = builder->source->facts.xlen;
     bool is_store = event->kind == ST_LOG_STORE;
     unsigned size =
-        event->number ?: st_rv_access_size(joiner->bits[joiner->length - 1], xlen, is_store);
+        event->number ?: st_rv_access_size(builder->bits[builder->length - 1], xlen, is_store);
     struct st_access access = {
         .address = st_rv_wrap(event->value, xlen),
         .value = st_low_bytes(event[1].value, size),
-        .position = joiner->count + joiner->length - 1,
-        .step = joiner->length - 1,
+        .position = builder->count + builder->length - 1,
+        .step = builder->length - 1,
         .size = (uint8_t)size,
         .op = is_store ? ST_STORE : ST_LOAD,
         .has_value = event[1].flags & ST_LOG_IS_KNOWN,
         .is_device = event->flags & ST_LOG_IS_DEVICE,
     };
-    st_vec_add(&joiner->store.accesses, access);
+    st_vec_add(&builder->store.accesses, access);
 }
 
-static void add_effect(struct st_joiner *joiner, const struct st_log_event *event)
+static void add_effect(struct st_batch_builder *builder, const struct st_log_event *event)
 {
     if (event->kind == ST_LOG_WRITE) {
         bool has_xlen = event->number < ST_FIRST_FLOAT || st_is_csr(event->number);
-        uint64_t value = st_rv_wrap(event->value, has_xlen ? joiner->source->facts.xlen : 64);
-        struct st_write write = {value, joiner->count + joiner->length - 1, event->number};
-        st_vec_add(&joiner->store.writes, write);
+        uint64_t value = st_rv_wrap(event->value, has_xlen ? builder->source->facts.xlen : 64);
+        struct st_write write = {value, builder->count + builder->length - 1, event->number};
+        st_vec_add(&builder->store.writes, write);
     } else if (event->kind == ST_LOG_LOAD || event->kind == ST_LOG_STORE) {
-        add_access(joiner, event);
+        add_access(builder, event);
     }
 }
 
 /* Returns how many events it took. The batch ends either way. */
-static size_t add_trap(struct st_joiner *joiner, const struct st_log_event *event)
+static size_t add_trap(struct st_batch_builder *builder, const struct st_log_event *event)
 {
-    close_block(joiner);
-    if (joiner->count > 0 && event->hart != joiner->hart) {
+    close_block(builder);
+    if (builder->count > 0 && event->hart != builder->hart) {
         return 0;
     }
-    unsigned xlen = joiner->source->facts.xlen;
-    joiner->hart = event->hart;
-    joiner->has_trap = true;
-    joiner->trap = (struct st_trap){
+    unsigned xlen = builder->source->facts.xlen;
+    builder->hart = event->hart;
+    builder->has_trap = true;
+    builder->trap = (struct st_trap){
         .epc = st_rv_wrap(event->value, xlen),
         .cause = event[1].value,
         .tval = st_rv_wrap(event[2].value, xlen),
@@ -126,7 +126,8 @@ static size_t add_trap(struct st_joiner *joiner, const struct st_log_event *even
     return 3;
 }
 
-bool st_joiner_take(struct st_joiner *joiner, struct st_log_events *events, size_t end)
+bool st_batch_builder_take(struct st_batch_builder *builder, struct st_log_events *events,
+                           size_t end)
 {
     if (events->at >= end) {
         return false;
@@ -136,14 +137,14 @@ bool st_joiner_take(struct st_joiner *joiner, struct st_log_events *events, size
     bool is_whole = false;
     while (event < stop && !is_whole) {
         if (event->kind == ST_LOG_RAN) {
-            is_whole = !prepare_block(joiner, event);
-            event = is_whole ? event : extend_block(joiner, event, stop);
+            is_whole = !prepare_block(builder, event);
+            event = is_whole ? event : extend_block(builder, event, stop);
         } else if (event->kind == ST_LOG_TRAP) {
-            event += add_trap(joiner, event);
+            event += add_trap(builder, event);
             is_whole = true;
         } else {
-            if (joiner->length > 0) {
-                add_effect(joiner, event);
+            if (builder->length > 0) {
+                add_effect(builder, event);
             }
             event++;
         }
@@ -152,19 +153,19 @@ bool st_joiner_take(struct st_joiner *joiner, struct st_log_events *events, size
     return is_whole;
 }
 
-void st_joiner_yield(struct st_joiner *joiner, struct st_batch *batch)
+void st_batch_builder_yield(struct st_batch_builder *builder, struct st_batch *batch)
 {
-    close_block(joiner);
-    batch->count = joiner->count;
-    batch->hart = joiner->hart;
-    batch->trap = joiner->has_trap ? &joiner->trap : NULL;
-    st_batch_store_lend(&joiner->store, batch);
+    close_block(builder);
+    batch->count = builder->count;
+    batch->hart = builder->hart;
+    batch->trap = builder->has_trap ? &builder->trap : NULL;
+    st_batch_store_lend(&builder->store, batch);
 }
 
-void st_joiner_restart(struct st_joiner *joiner)
+void st_batch_builder_restart(struct st_batch_builder *builder)
 {
-    st_batch_store_clear(&joiner->store);
-    joiner->count = 0;
-    joiner->first_access = 0;
-    joiner->has_trap = false;
+    st_batch_store_clear(&builder->store);
+    builder->count = 0;
+    builder->first_access = 0;
+    builder->has_trap = false;
 }

@@ -5,10 +5,10 @@
 #include "tools/trace/format.h"
 #include "tools/trace/logs/events.h"
 
-#define ST_LONGEST_JOINED_BLOCK 256
+#define ST_LONGEST_BUILT_BLOCK 256
 
 /* Zero it, and set `source`. */
-struct st_joiner {
+struct st_batch_builder {
     struct st_trace_source *source;
 
     /* The batch so far. `count` leaves the open block out. */
@@ -22,15 +22,16 @@ struct st_joiner {
     uint64_t pc;
     uint64_t next_pc;
     uint32_t length;
-    uint32_t bits[ST_LONGEST_JOINED_BLOCK];
+    uint32_t bits[ST_LONGEST_BUILT_BLOCK];
     size_t first_access;
 
     uint32_t recent[4096]; /* by the hash of a pc: the block that last began there */
 };
 
 /* Takes the events before `end`, or fewer. Returns whether that made a batch whole. */
-bool st_joiner_take(struct st_joiner *joiner, struct st_log_events *events, size_t end);
+bool st_batch_builder_take(struct st_batch_builder *builder, struct st_log_events *events,
+                           size_t end);
 
-/* Hands out the batch so far, which lasts until st_joiner_restart. */
-void st_joiner_yield(struct st_joiner *joiner, struct st_batch *batch);
-void st_joiner_restart(struct st_joiner *joiner);
+/* Hands out the batch so far, which lasts until st_batch_builder_restart. */
+void st_batch_builder_yield(struct st_batch_builder *builder, struct st_batch *batch);
+void st_batch_builder_restart(struct st_batch_builder *builder);

@@ -16,13 +16,13 @@ struct ibex {
     struct st_rv_compressor compressor;
 };
 
-struct row {
+struct ibex_row {
     uint64_t pc;
     uint64_t bits;
     size_t pc_digits;
 };
 
-struct effects {
+struct ibex_effects {
     uint64_t first_read;
     struct st_access accesses[2]; /* by st_access_op */
     bool has_read;
@@ -43,7 +43,7 @@ ST_INLINE bool take_time(struct st_slice *line)
     return time.length > 0 && time.text[0] >= '0' && time.text[0] <= '9';
 }
 
-ST_INLINE bool take_row(struct st_slice *line, struct row *row)
+ST_INLINE bool take_row(struct st_slice *line, struct ibex_row *row)
 {
     uint64_t cycle;
     if (!take_time(line)) {
@@ -73,12 +73,12 @@ static bool is_header(struct st_slice line)
 
 static bool is_own(struct st_slice line)
 {
-    struct row row;
+    struct ibex_row row;
     return is_header(line) || (take_row(&line, &row) && st_slice_trim(line).length > 0);
 }
 
 /* `0x??????2a` has only its low bytes. A value with an `x` or a `z` in it is unknown. */
-static bool read_value(struct st_slice text, uint64_t *value, struct effects *effects)
+static bool read_value(struct st_slice text, uint64_t *value, struct ibex_effects *effects)
 {
     effects->is_short = text.length < strlen("0x00000000");
     st_scan_literal(&text, "0x");
@@ -87,7 +87,7 @@ static bool read_value(struct st_slice text, uint64_t *value, struct effects *ef
     return st_scan_hex(&text, value) && (text.length == 0 || text.text[0] == '+');
 }
 
-static void read_effect(struct st_log *log, struct st_slice word, struct effects *effects)
+static void read_effect(struct st_log *log, struct st_slice word, struct ibex_effects *effects)
 {
     uint64_t reg;
     uint64_t value;
@@ -118,7 +118,7 @@ static void read_effect(struct st_log *log, struct st_slice word, struct effects
 static bool read_effects(struct st_log *log, struct st_slice rest, uint32_t bits)
 {
     struct ibex *ibex = log->state;
-    struct effects effects = {.accesses[ST_STORE].op = ST_STORE};
+    struct ibex_effects effects = {.accesses[ST_STORE].op = ST_STORE};
     for (struct st_slice word; (word = st_scan_word(&rest)).length > 0;) {
         read_effect(log, word, &effects);
     }
@@ -143,7 +143,7 @@ static bool read_effects(struct st_log *log, struct st_slice rest, uint32_t bits
 }
 
 /* A Zcmp instruction has a line for each of its parts, which ends in `expand_insn: (BITS ...)`. */
-static void add_instruction(struct st_log *log, const struct row *row, struct st_slice rest)
+static void add_instruction(struct st_log *log, const struct ibex_row *row, struct st_slice rest)
 {
     struct ibex *ibex = log->state;
     uint64_t bits = row->bits;
@@ -156,7 +156,7 @@ static void add_instruction(struct st_log *log, const struct row *row, struct st
 }
 
 /* CV32E40P logs a compressed instruction as its expansion, and only the mnemonic tells. */
-static void restore_compressed(struct st_log *log, struct row *row, struct st_slice rest)
+static void restore_compressed(struct st_log *log, struct ibex_row *row, struct st_slice rest)
 {
     struct ibex *ibex = log->state;
     st_log_word(&rest, "(C)");
@@ -172,7 +172,7 @@ static bool read_line(struct st_log *log, struct st_slice line)
 {
     struct ibex *ibex = log->state;
     struct st_slice rest = line;
-    struct row row;
+    struct ibex_row row;
     if (!take_row(&rest, &row)) {
         return is_header(line);
     }

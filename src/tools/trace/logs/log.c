@@ -235,9 +235,9 @@ static unsigned guess_xlen(const struct st_log_events *events)
     return 32;
 }
 
-static bool read_feed(void *feed, void *to, size_t size, size_t *produced, struct st_error *err)
+static bool read_stream(void *stream, void *to, size_t size, size_t *produced, struct st_error *err)
 {
-    return st_input_stream_read(feed, to, size, produced, err);
+    return st_input_stream_read(stream, to, size, produced, err);
 }
 
 static bool fail_for_no_instructions(const struct st_log *log, struct st_error *err)
@@ -259,9 +259,9 @@ void *st_log_open(struct st_trace_source *source, const struct st_log_dialect *d
     log->facts = &source->facts;
     log->options = &source->options;
     log->dialect = dialect;
-    log->joiner.source = source;
+    log->builder.source = source;
     log->has_prefixes = !st_log_recognize(st_input_stream_head(source->input), dialect, false);
-    st_lines_init_supplied(&log->lines, (struct st_byte_source){read_feed, source->input});
+    st_lines_init_supplied(&log->lines, (struct st_byte_source){read_stream, source->input});
     st_log_tell_xlen(log, source->options.xlen, source->options.xlen != 0);
     st_log_tell_xlen(log, st_trace_program_xlen(source->options.program), false);
 
@@ -281,16 +281,16 @@ enum st_trace_status st_log_next(void *state, struct st_batch *batch, struct st_
 {
     struct st_log *log = state;
     struct st_log_events *events = &log->events;
-    st_joiner_restart(&log->joiner);
+    st_batch_builder_restart(&log->builder);
     if (log->facts->has_unknown_bits &&
         log->refusals != st_trace_program_refusals(log->options->program)) {
         log->refusals = st_trace_program_refusals(log->options->program);
-        st_log_drop_refused_bits(log->joiner.source, events);
+        st_log_drop_refused_bits(log->builder.source, events);
         st_repeats_forget(&log->repeats);
     }
     for (;;) {
         size_t end = events->list.count - st_min(held_back(log), events->list.count);
-        if (st_joiner_take(&log->joiner, events, end) || log->has_ended) {
+        if (st_batch_builder_take(&log->builder, events, end) || log->has_ended) {
             break;
         }
         if (!read_events(log, err)) {
@@ -298,7 +298,7 @@ enum st_trace_status st_log_next(void *state, struct st_batch *batch, struct st_
         }
     }
 
-    st_joiner_yield(&log->joiner, batch);
+    st_batch_builder_yield(&log->builder, batch);
     if (log->has_ended && events->at == events->list.count && events->at > 0) {
         const struct st_log_event *last = st_vec_last(&events->list);
         batch->is_unfinished =
@@ -336,6 +336,6 @@ void st_log_close(void *state)
     st_buffer_free(&log->plain);
     st_repeats_free(&log->repeats);
     st_lines_free(&log->lines);
-    st_batch_store_free(&log->joiner.store);
+    st_batch_store_free(&log->builder.store);
     free(log);
 }

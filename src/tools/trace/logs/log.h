@@ -49,7 +49,7 @@ struct st_log {
 
     /* The rest is private. */
     const struct st_log_dialect *dialect;
-    struct st_joiner joiner;
+    struct st_batch_builder builder;
     struct st_buffer plain; /* a line without its colour codes */
     bool has_prefixes;
     bool is_xlen_sure;

@@ -9,7 +9,7 @@ struct nemu {
     bool has_count;
 };
 
-struct instruction {
+struct nemu_instruction {
     uint64_t pc;
     uint32_t bits;
     size_t pc_digits;
@@ -29,7 +29,7 @@ static bool take_byte(struct st_slice *in, uint32_t *bits)
 }
 
 /* The text after the bytes differs from version to version, so it is never used. */
-static bool parse_instruction(struct st_slice line, struct instruction *out)
+static bool parse_instruction(struct st_slice line, struct nemu_instruction *out)
 {
     if (line.length < 2 || line.text[0] != '0' || (line.text[1] | 0x20) != 'x') {
         return false;
@@ -62,7 +62,7 @@ static bool take_place(struct st_slice *line)
 
 static bool is_own(struct st_slice line)
 {
-    struct instruction instruction;
+    struct nemu_instruction instruction;
     return parse_instruction(line, &instruction) ||
            (take_place(&line) && st_log_word(&line, "Log is written to"));
 }
@@ -102,7 +102,7 @@ static bool is_greeting(struct st_slice line)
 
 static bool read_line(struct st_log *log, struct st_slice line)
 {
-    struct instruction instruction;
+    struct nemu_instruction instruction;
     if (parse_instruction(line, &instruction)) {
         if (log->facts->verdict) {
             return false; /* a dump of the emulator's own ring */

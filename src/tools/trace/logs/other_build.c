@@ -8,7 +8,7 @@
 #include "tools/trace/lib/program/validator.h"
 
 /* Whether `bits` cannot go on to `pc`, which is so near that no trap explains it. */
-static bool is_misstep(uint32_t bits, uint64_t from, uint64_t pc, unsigned xlen)
+static bool is_impossible_step(uint32_t bits, uint64_t from, uint64_t pc, unsigned xlen)
 {
     if (bits == 0 || pc - from - 1 >= 4 ||
         (pc - from == st_rv_size(bits) && st_rv_major(bits) != ST_RV_MAJOR_JAL)) {
@@ -24,11 +24,12 @@ static bool is_misstep(uint32_t bits, uint64_t from, uint64_t pc, unsigned xlen)
 void st_log_check_step(const struct st_trace_source *source, uint64_t from, uint32_t bits,
                        uint64_t pc)
 {
-    if (ST_UNLIKELY(is_misstep(bits, from, pc, source->facts.xlen)) && source->options.program) {
-        char evidence[96];
-        (void)snprintf(evidence, sizeof evidence,
+    if (ST_UNLIKELY(is_impossible_step(bits, from, pc, source->facts.xlen)) &&
+        source->options.program) {
+        char reason[96];
+        (void)snprintf(reason, sizeof reason,
                        "its instruction at %#" PRIx64 " cannot go on to %#" PRIx64, from, pc);
-        st_trace_witness_against(source->options.program, from, evidence);
+        st_validate_impossible_step(source->options.program, from, reason);
     }
 }
 
@@ -43,15 +44,15 @@ void st_log_preview(const struct st_trace_source *source, const struct st_log_ev
         }
         uint64_t pc = st_rv_wrap(event->value, facts->xlen);
         if (event->number || !facts->has_unknown_bits) {
-            st_must(st_trace_witness(source->options.program, pc, event->number,
-                                     source->options.may_misfetch));
+            st_must(st_validate_instruction(source->options.program, pc, event->number,
+                                            source->options.may_misfetch));
         }
         if (facts->has_unknown_bits && !facts->has_gaps && last && last->hart == event->hart) {
             st_log_check_step(source, st_rv_wrap(last->value, facts->xlen), last->number, pc);
         }
         last = event;
     }
-    st_trace_validator(source->options.program, facts->name, source->options.warner);
+    st_validate_files(source->options.program, facts->name, source->options.warner);
 }
 
 void st_log_drop_refused_bits(struct st_trace_source *source, struct st_log_events *events)
@@ -59,8 +60,8 @@ void st_log_drop_refused_bits(struct st_trace_source *source, struct st_log_even
     for (size_t i = events->at; i < events->list.count; i++) {
         struct st_log_event *event = &events->list.items[i];
         if (event->kind != ST_LOG_RAN ||
-            st_trace_origin_at(source->options.program, (struct st_trace_origin){0}, event->value)
-                    .kind != ST_ORIGIN_MISMATCHED) {
+            st_owner_at(source->options.program, (struct st_code_owner){0}, event->value).kind !=
+                ST_OWNER_MISMATCHED) {
             continue;
         }
         event->number = 0;

@@ -16,18 +16,18 @@
 #define COUNT_MASK 0x1ff
 #define NO_CHAINING 0x200
 
-#define MOST_DOUBTS 16
-#define DOUBT_LINES 100000
+#define MOST_AMBIGUOUS_STOPS 16
+#define AMBIGUITY_LINES 100000
 #define MOST_SYMBOL_CHECKS 16
 
 /* A `Stopped` line names no hart. If several were at its pc, the one that is there again stopped.
  */
-struct doubt {
+struct ambiguous_stop {
     uint64_t pc;
     uint64_t line;
 };
 
-struct qemu {
+struct qemu_log {
     struct st_qemu_code code;
     struct st_qemu_dumps dumps;
     bool has_traces;
@@ -37,14 +37,14 @@ struct qemu {
     bool is_unsettled[ST_MAX_HARTS]; /* the hart's last block may end sooner */
     uint32_t unsettled_count;
     uint32_t hart_count;
-    struct doubt doubts[MOST_DOUBTS];
-    size_t doubt_count;
+    struct ambiguous_stop ambiguous_stops[MOST_AMBIGUOUS_STOPS];
+    size_t ambiguous_count;
     unsigned symbol_checks;
     const struct st_trace_symbol *checked;
     char verdict[80];
 };
 
-struct trace {
+struct trace_line {
     struct st_qemu_block block;
     size_t digits[2]; /* of the first two fields */
     uint64_t flags;
@@ -52,7 +52,7 @@ struct trace {
     struct st_slice symbol;
 };
 
-ST_INLINE bool parse_trace(struct st_slice line, struct trace *out)
+ST_INLINE bool parse_trace(struct st_slice line, struct trace_line *out)
 {
     uint64_t ignored;
     if (!st_scan_literal(&line, "Trace") || !st_log_hart(&line, &out->block.hart) ||
@@ -73,7 +73,7 @@ ST_INLINE bool parse_trace(struct st_slice line, struct trace *out)
 
 static bool is_own(struct st_slice line)
 {
-    struct trace trace;
+    struct trace_line trace;
     struct st_slice rest = line;
     return parse_trace(line, &trace) || st_qemu_is_execlog(line) ||
            st_slice_starts(line, "riscv_cpu_do_interrupt: ") || st_slice_starts(line, "IN: ") ||
@@ -81,9 +81,9 @@ static bool is_own(struct st_slice line)
 }
 
 /* A log without bits still names functions, which shows a program of another build. */
-static void check_symbol(struct st_log *log, const struct trace *trace)
+static void check_symbol(struct st_log *log, const struct trace_line *trace)
 {
-    struct qemu *qemu = log->state;
+    struct qemu_log *qemu = log->state;
     struct st_trace_program *program = log->options->program;
     if (trace->symbol.length == 0 || qemu->symbol_checks == MOST_SYMBOL_CHECKS ||
         log->lines.lacks_end) {
@@ -102,38 +102,38 @@ static void check_symbol(struct st_log *log, const struct trace *trace)
     qemu->symbol_checks++;
     if (named && named->is_sized && trace->block.pc - named->start >= named->end - named->start &&
         strcmp(named->name->chars, function->name->chars) != 0) {
-        char evidence[sizeof name + 80];
-        (void)snprintf(evidence, sizeof evidence, "line %" PRIu64 " has %#" PRIx64 " in %s",
+        char reason[sizeof name + 80];
+        (void)snprintf(reason, sizeof reason, "line %" PRIu64 " has %#" PRIx64 " in %s",
                        log->lines.number, trace->block.pc, name);
-        st_trace_witness_against(program, trace->block.pc, evidence);
+        st_validate_impossible_step(program, trace->block.pc, reason);
     }
 }
 
 static void pause_if_needed(struct st_log *log)
 {
-    const struct qemu *qemu = log->state;
+    const struct qemu_log *qemu = log->state;
     log->is_replay_paused =
-        qemu->doubt_count > 0 || qemu->unsettled_count > 0 || qemu->code.count > 0;
+        qemu->ambiguous_count > 0 || qemu->unsettled_count > 0 || qemu->code.count > 0;
 }
 
-static void settle_doubts(struct st_log *log, uint32_t hart, uint64_t pc)
+static void resolve_stops(struct st_log *log, uint32_t hart, uint64_t pc)
 {
-    struct qemu *qemu = log->state;
+    struct qemu_log *qemu = log->state;
     bool is_settled = false;
     size_t kept = 0;
-    for (size_t i = 0; i < qemu->doubt_count; i++) {
-        struct doubt doubt = qemu->doubts[i];
-        if (!is_settled && doubt.pc == pc && st_qemu_starts_at(log, hart, pc)) {
+    for (size_t i = 0; i < qemu->ambiguous_count; i++) {
+        struct ambiguous_stop stop = qemu->ambiguous_stops[i];
+        if (!is_settled && stop.pc == pc && st_qemu_starts_at(log, hart, pc)) {
             is_settled = st_qemu_cut_block(log, hart, pc, false);
-        } else if (log->lines.number - doubt.line < DOUBT_LINES) {
-            qemu->doubts[kept++] = doubt;
+        } else if (log->lines.number - stop.line < AMBIGUITY_LINES) {
+            qemu->ambiguous_stops[kept++] = stop;
         }
     }
-    qemu->doubt_count = kept;
+    qemu->ambiguous_count = kept;
     pause_if_needed(log);
 }
 
-static void note_first_trace(struct st_log *log, const struct trace *trace)
+static void note_first_trace(struct st_log *log, const struct trace_line *trace)
 {
     uint64_t entry;
     log->facts->lacks_bits = !st_trace_program_entry(log->options->program, &entry);
@@ -144,17 +144,17 @@ static void note_first_trace(struct st_log *log, const struct trace *trace)
     }
 }
 
-static bool read_trace(struct st_log *log, struct trace *trace)
+static bool read_trace(struct st_log *log, struct trace_line *trace)
 {
-    struct qemu *qemu = log->state;
+    struct qemu_log *qemu = log->state;
     struct st_qemu_block *block = &trace->block;
     if (!qemu->has_traces) {
         qemu->has_traces = true;
         note_first_trace(log, trace);
     }
     qemu->hart_count = (uint32_t)st_max(qemu->hart_count, block->hart + 1);
-    if (qemu->doubt_count > 0) {
-        settle_doubts(log, block->hart, block->pc);
+    if (qemu->ambiguous_count > 0) {
+        resolve_stops(log, block->hart, block->pc);
     }
     if (qemu->is_unsettled[block->hart]) {
         qemu->unsettled_count--;
@@ -187,7 +187,7 @@ static bool read_trace(struct st_log *log, struct trace *trace)
 
 static bool read_stopped(struct st_log *log, struct st_slice line)
 {
-    struct qemu *qemu = log->state;
+    struct qemu_log *qemu = log->state;
     uint64_t pc;
     if (!st_log_find(&line, "[") || !st_log_hex(&line, &pc) || !st_scan_literal(&line, "]")) {
         return false;
@@ -201,8 +201,9 @@ static bool read_stopped(struct st_log *log, struct st_slice line)
             count++;
         }
     }
-    if (count > 1 && qemu->doubt_count < MOST_DOUBTS) {
-        qemu->doubts[qemu->doubt_count++] = (struct doubt){pc, log->lines.number};
+    if (count > 1 && qemu->ambiguous_count < MOST_AMBIGUOUS_STOPS) {
+        qemu->ambiguous_stops[qemu->ambiguous_count++] =
+            (struct ambiguous_stop){pc, log->lines.number};
         log->is_replay_paused = true;
     } else if (count > 0) {
         st_qemu_cut_block(log, found, pc, false);
@@ -231,7 +232,7 @@ static bool read_trap(struct st_log *log, struct st_slice line)
 
     /* After these, nothing at the epc has run. */
     if (trap.is_interrupt || trap.cause == 1 || trap.cause == 12 || trap.cause == 20) {
-        settle_doubts(log, hart, trap.epc);
+        resolve_stops(log, hart, trap.epc);
         st_qemu_settle_block(log, hart, trap.epc);
     } else {
         st_qemu_cut_block(log, hart, trap.epc, true);
@@ -256,7 +257,7 @@ static bool read_rewind(struct st_log *log, struct st_slice line)
 
 static bool read_verdict(struct st_log *log, struct st_slice line)
 {
-    struct qemu *qemu = log->state;
+    struct qemu_log *qemu = log->state;
     (void)snprintf(qemu->verdict, sizeof qemu->verdict, "%.*s", (int)line.length, line.text);
     log->facts->verdict = qemu->verdict;
     log->facts->has_failed = true;
@@ -265,7 +266,7 @@ static bool read_verdict(struct st_log *log, struct st_slice line)
 
 static bool read_dump(struct st_log *log, struct st_slice line)
 {
-    struct qemu *qemu = log->state;
+    struct qemu_log *qemu = log->state;
     if (!st_qemu_read_dump(log, &qemu->dumps, line, qemu->has_traces && !qemu->has_long_blocks)) {
         return false;
     }
@@ -278,8 +279,8 @@ static bool read_dump(struct st_log *log, struct st_slice line)
 
 static bool read_line(struct st_log *log, struct st_slice line)
 {
-    struct qemu *qemu = log->state;
-    struct trace trace;
+    struct qemu_log *qemu = log->state;
+    struct trace_line trace;
     if (line.text[0] == ' ' && read_dump(log, line)) {
         return true;
     }
@@ -309,7 +310,7 @@ static bool read_line(struct st_log *log, struct st_slice line)
 
 static void warn(struct st_log *log)
 {
-    const struct qemu *qemu = log->state;
+    const struct qemu_log *qemu = log->state;
     const struct st_warner *warner = log->options->warner;
     if (qemu->is_chained) {
         st_warn(warner, "%s: QEMU logs only some of what it runs; add nochain to its -d",
@@ -325,7 +326,7 @@ static void warn(struct st_log *log)
 
 static void free_state(struct st_log *log)
 {
-    struct qemu *qemu = log->state;
+    struct qemu_log *qemu = log->state;
     st_qemu_code_free(&qemu->code);
     st_vec_free(&qemu->dumps.harts);
 }
@@ -333,7 +334,7 @@ static void free_state(struct st_log *log)
 static const struct st_log_dialect dialect = {
     .title = "QEMU",
     .hint = "run it with -singlestep -d exec,nochain,int",
-    .state_size = sizeof(struct qemu),
+    .state_size = sizeof(struct qemu_log),
     .is_own = is_own,
     .read = read_line,
     .warn = warn,

@@ -20,13 +20,13 @@ enum column {
     COLUMNS
 };
 
-struct layout {
+struct csv_layout {
     char separator;
     uint8_t places[COLUMNS]; /* counted from 1; 0 if the file has no such column */
     uint8_t last_place;
 };
 
-static const struct layout usual_layout = {',', {1, 5, 3, 4, 6}, 6};
+static const struct csv_layout usual_layout = {',', {1, 5, 3, 4, 6}, 6};
 
 /* Takes a field and its separator. A doubled quote stays doubled: no field that we use has one. */
 static struct st_slice take_field(struct st_slice *line, char separator)
@@ -44,11 +44,11 @@ static struct st_slice take_field(struct st_slice *line, char separator)
     return st_slice_trim(field);
 }
 
-static bool parse_header(struct st_slice line, struct layout *layout)
+static bool parse_header(struct st_slice line, struct csv_layout *layout)
 {
     static const char *const names[COLUMNS] = {"pc", "binary", "gpr", "csr", "mode"};
     for (const char *separator = ",;\t|"; *separator; separator++) {
-        struct layout found = {*separator};
+        struct csv_layout found = {*separator};
         struct st_slice rest = line;
         for (uint8_t place = 1; rest.length > 0 && place <= MOST_COLUMNS; place++) {
             struct st_slice field = take_field(&rest, *separator);
@@ -69,7 +69,7 @@ static bool parse_header(struct st_slice line, struct layout *layout)
 
 static bool is_own(struct st_slice line)
 {
-    struct layout layout;
+    struct csv_layout layout;
     return parse_header(line, &layout);
 }
 
@@ -116,7 +116,7 @@ static bool read_writes(struct st_log *log, struct st_slice field, bool are_csrs
     return true;
 }
 
-static bool read_row(struct st_log *log, const struct layout *layout, struct st_slice line)
+static bool read_row(struct st_log *log, const struct csv_layout *layout, struct st_slice line)
 {
     struct st_slice empty = {line.text, 0};
     struct st_slice fields[COLUMNS] = {empty, empty, empty, empty, empty};
@@ -158,8 +158,8 @@ static bool is_empty_row(struct st_slice line, char separator)
 
 static bool read_line(struct st_log *log, struct st_slice line)
 {
-    struct layout *layout = log->state;
-    const struct layout *used = layout->separator ? layout : &usual_layout;
+    struct csv_layout *layout = log->state;
+    const struct csv_layout *used = layout->separator ? layout : &usual_layout;
     return read_row(log, used, line) || parse_header(line, layout) ||
            is_empty_row(line, used->separator);
 }
@@ -167,7 +167,7 @@ static bool read_line(struct st_log *log, struct st_slice line)
 static const struct st_log_dialect dialect = {
     .title = "riscv-dv",
     .hint = "no row has a pc and a binary",
-    .state_size = sizeof(struct layout),
+    .state_size = sizeof(struct csv_layout),
     .is_own = is_own,
     .read = read_line,
 };

@@ -22,7 +22,7 @@ struct spike {
     uint64_t late_writes[ST_FIRST_CSR]; /* by register: the event that awaits a value, plus 1 */
 };
 
-struct instruction {
+struct spike_instruction {
     uint64_t pc;
     uint64_t bits;
     size_t pc_digits;
@@ -59,7 +59,7 @@ ST_INLINE bool take_core(struct st_slice *line, uint32_t *hart)
     return st_scan_literal(line, "core") && st_log_hart(line, hart) && st_scan_literal(line, ":");
 }
 
-ST_INLINE bool take_instruction(struct st_slice *line, struct instruction *out)
+ST_INLINE bool take_instruction(struct st_slice *line, struct spike_instruction *out)
 {
     struct st_slice rest = *line;
     st_scan_blanks(&rest);
@@ -79,7 +79,7 @@ ST_INLINE bool take_instruction(struct st_slice *line, struct instruction *out)
 static bool is_own(struct st_slice line)
 {
     uint32_t hart;
-    struct instruction instruction;
+    struct spike_instruction instruction;
     bool has_core = st_slice_starts(line, "core");
     return (!has_core || take_core(&line, &hart)) && take_instruction(&line, &instruction) &&
            (has_core || instruction.is_commit);
@@ -266,7 +266,8 @@ static bool is_whole(const struct st_log *log, const struct commit *commit, uint
            (!commit->last_digits || commit->last_digits >= digits);
 }
 
-static bool read_commit(struct st_log *log, const struct instruction *in, struct st_slice rest)
+static bool read_commit(struct st_log *log, const struct spike_instruction *in,
+                        struct st_slice rest)
 {
     struct spike *spike = log->state;
     if (!spike->has_commits) {
@@ -304,7 +305,7 @@ static bool read_commit(struct st_log *log, const struct instruction *in, struct
     return true;
 }
 
-static bool read_announcement(struct st_log *log, const struct instruction *in)
+static bool read_announcement(struct st_log *log, const struct spike_instruction *in)
 {
     struct spike *spike = log->state;
     bool is_rv32 = in->pc_digits == 8 || (in->pc == BOOT_LOAD_PC && in->bits == BOOT_LOAD_WORD);
@@ -393,7 +394,7 @@ static bool read_verdict(struct st_log *log, struct st_slice line)
 static bool read_line(struct st_log *log, struct st_slice line)
 {
     struct spike *spike = log->state;
-    struct instruction instruction;
+    struct spike_instruction instruction;
     uint32_t hart;
     if (!st_slice_starts(line, "core")) {
         if (!take_instruction(&line, &instruction)) {

@@ -4,8 +4,8 @@
 #include "tools/trace/lib/listing.h"
 #include "tools/trace/models/accesses.h"
 
-struct lister {
-    struct st_analysis *study;
+struct access_lister {
+    struct st_analysis *analysis;
     const struct st_access_filter *filter;
     int fd;
     struct st_buffer out;
@@ -65,7 +65,8 @@ static void put_json_source(struct st_buffer *out, uint64_t pc,
                    result->reason == SYMTRAIL_MODULE_MISMATCHED ? "module_mismatched" : NULL);
 }
 
-static struct st_slice source_of(struct lister *lister, const struct st_code *code, uint32_t step)
+static struct st_slice source_of(struct access_lister *lister, const struct st_code *code,
+                                 uint32_t step)
 {
     static void (*const writers[])(struct st_buffer *, uint64_t, const struct symtrail_result *) = {
         [ST_ANALYSIS_TEXT] = put_text_source,
@@ -76,8 +77,8 @@ static struct st_slice source_of(struct lister *lister, const struct st_code *co
     uint64_t *known = &lister->sources_by_step.items[step];
     if (ST_UNLIKELY(*known == 0)) {
         size_t start = sources->bytes.count;
-        struct symtrail_result result = st_analysis_look_up(lister->study, step);
-        writers[lister->study->format](sources, code->steps.items[step].pc, &result);
+        struct symtrail_result result = st_analysis_look_up(lister->analysis, step);
+        writers[lister->analysis->format](sources, code->steps.items[step].pc, &result);
         st_must(!sources->failed && sources->bytes.count <= UINT32_MAX);
         *known = (uint64_t)start << 32 | (sources->bytes.count - start);
     }
@@ -164,17 +165,17 @@ static void put_json(struct st_buffer *out, const struct st_batch *batch,
     st_json_end_line(&json);
 }
 
-static void put_access(struct lister *lister, const struct st_batch *batch,
+static void put_access(struct access_lister *lister, const struct st_batch *batch,
                        const struct st_access *access)
 {
     struct st_slice source = source_of(lister, batch->code, access->step);
     const struct st_trace_symbol *variable =
-        st_trace_data_at(lister->study->program, access->address);
-    if (lister->study->format == ST_ANALYSIS_JSON) {
+        st_trace_data_at(lister->analysis->program, access->address);
+    if (lister->analysis->format == ST_ANALYSIS_JSON) {
         put_json(&lister->out, batch, access, variable, source);
         return;
     }
-    if (lister->study->format == ST_ANALYSIS_TEXT) {
+    if (lister->analysis->format == ST_ANALYSIS_TEXT) {
         put_text(&lister->out, batch, access, variable);
     } else {
         put_csv(&lister->out, batch, access, variable);
@@ -184,9 +185,9 @@ static void put_access(struct lister *lister, const struct st_batch *batch,
 
 static bool take_batch(void *context, const struct st_batch *batch, struct st_error *err)
 {
-    struct lister *lister = context;
-    if (lister->refusals != st_trace_program_refusals(lister->study->program)) {
-        lister->refusals = st_trace_program_refusals(lister->study->program);
+    struct access_lister *lister = context;
+    if (lister->refusals != st_trace_program_refusals(lister->analysis->program)) {
+        lister->refusals = st_trace_program_refusals(lister->analysis->program);
         st_vec_free(&lister->sources_by_step);
         st_buffer_clear(&lister->sources);
     }
@@ -202,17 +203,17 @@ static bool take_batch(void *context, const struct st_batch *batch, struct st_er
     return true;
 }
 
-bool st_list_accesses(struct st_analysis *study, const struct st_access_filter *filter, int fd,
+bool st_list_accesses(struct st_analysis *analysis, const struct st_access_filter *filter, int fd,
                       struct st_error *err)
 {
-    struct lister lister = {.study = study, .filter = filter, .fd = fd};
-    if (study->format == ST_ANALYSIS_CSV) {
+    struct access_lister lister = {.analysis = analysis, .filter = filter, .fd = fd};
+    if (analysis->format == ST_ANALYSIS_CSV) {
         st_put(
             &lister.out,
             "index,hart,op,address,size,value,device,symbol,offset,pc,function,file,line,reason\n");
     }
-    bool ok = st_analysis_require(study, false, true, err) &&
-              st_analysis_read(study, take_batch, &lister, err) &&
+    bool ok = st_analysis_require(analysis, false, true, err) &&
+              st_analysis_read(analysis, take_batch, &lister, err) &&
               st_buffer_flush(&lister.out, fd, err);
     st_buffer_free(&lister.out);
     st_buffer_free(&lister.sources);

@@ -45,9 +45,9 @@ ST_INLINE bool st_filter_passes(const struct st_access_filter *filter, const str
 }
 
 /* A line for each access, written as the trace is read. */
-bool st_list_accesses(struct st_analysis *study, const struct st_access_filter *filter, int fd,
+bool st_list_accesses(struct st_analysis *analysis, const struct st_access_filter *filter, int fd,
                       struct st_error *err);
 
 /* The tables "totals", "lines", "variables", "strides" and "reuse", or the plot. */
-bool st_report_locality(struct st_analysis *study, const struct st_access_filter *filter,
+bool st_report_locality(struct st_analysis *analysis, const struct st_access_filter *filter,
                         uint32_t line_size, struct st_buffer *out, struct st_error *err);

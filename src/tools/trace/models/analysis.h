@@ -33,18 +33,18 @@ struct st_analysis {
 typedef bool st_batch_taker(void *context, const struct st_batch *batch, struct st_error *err);
 
 /* Fails, saying what to do, if the trace lacks the instructions' bits or the accesses. */
-bool st_analysis_require(const struct st_analysis *study, bool bits, bool accesses,
+bool st_analysis_require(const struct st_analysis *analysis, bool bits, bool accesses,
                          struct st_error *err);
 
 /* Hands each batch to `take`. */
-bool st_analysis_read(struct st_analysis *study, st_batch_taker *take, void *context,
+bool st_analysis_read(struct st_analysis *analysis, st_batch_taker *take, void *context,
                       struct st_error *err);
 
 /* For a model of one core: warns, once, if the batches are of several harts. */
-void st_analysis_check_hart(struct st_analysis *study, const struct st_batch *batch);
+void st_analysis_check_hart(struct st_analysis *analysis, const struct st_batch *batch);
 
-/* Starts a table, in the study's format. False if it is not wanted. */
-bool st_analysis_table(struct st_analysis *study, struct st_data_table *sheet, const char *name,
+/* Starts a table, in the analysis's format. False if it is not wanted. */
+bool st_analysis_table(struct st_analysis *analysis, struct st_data_table *table, const char *name,
                        const struct st_column *columns, size_t column_count);
 
 /* Where an instruction is in the source. */
@@ -55,13 +55,13 @@ bool st_analysis_table(struct st_analysis *study, struct st_data_table *sheet, c
     }
 
 /* Fills a column for the pc of that step of the code, and then those. */
-void st_analysis_add_source(const struct st_analysis *study, struct st_data_table *sheet,
+void st_analysis_add_source(const struct st_analysis *analysis, struct st_data_table *table,
                             uint32_t step);
 
-struct symtrail_result st_analysis_look_up(const struct st_analysis *study, uint32_t step);
+struct symtrail_result st_analysis_look_up(const struct st_analysis *analysis, uint32_t step);
 
 /* In text, the line above the tables. */
-void st_analysis_put_heading(const struct st_analysis *study, struct st_buffer *out);
+void st_analysis_put_heading(const struct st_analysis *analysis, struct st_buffer *out);
 
 /* Something to rank by its count. Ties go by address. */
 struct st_ranked {
@@ -73,8 +73,8 @@ struct st_ranked {
 typedef ST_VEC(struct st_ranked) st_ranking;
 
 /* Sorts, highest first, and keeps the top. */
-void st_analysis_rank(const struct st_analysis *study, st_ranking *ranking);
+void st_analysis_rank(const struct st_analysis *analysis, st_ranking *ranking);
 
-/* Calls work(context, i) for each i below `count`, on the study's threads. */
-void st_analysis_share(const struct st_analysis *study, size_t count, void (*work)(void *, size_t),
-                       void *context);
+/* Calls work(context, i) for each i below `count`, on the analysis's threads. */
+void st_analysis_share(const struct st_analysis *analysis, size_t count,
+                       void (*work)(void *, size_t), void *context);

@@ -20,7 +20,7 @@ static void put_setting(struct st_buffer *out, const struct st_predictor *predic
     }
 }
 
-static void put_predictors(const struct st_branches *all, struct st_analysis *study,
+static void put_predictors(const struct st_branches *all, struct st_analysis *analysis,
                            struct st_buffer *out)
 {
     static const char *const jobs[] = {"direction", "target", "return"};
@@ -29,54 +29,55 @@ static void put_predictors(const struct st_branches *all, struct st_analysis *st
         {"guesses", "Count"},       {"misses", "Misses"}, {"miss_percent", "Rate"},
         {"mpki", "MPKI"},
     };
-    struct st_data_table sheet;
-    if (!st_analysis_table(study, &sheet, "predictors", columns, ST_COUNT(columns))) {
+    struct st_data_table table;
+    if (!st_analysis_table(analysis, &table, "predictors", columns, ST_COUNT(columns))) {
         return;
     }
     ST_VEC_EACH (predictor, &all->predictors) {
         const struct st_predictor_type *type = predictor->type;
         struct st_buffer words = {0};
         put_setting(&words, predictor, false);
-        st_data_table_take_text(&sheet, &words);
-        st_data_table_text(&sheet, jobs[type->job]);
-        st_data_table_count_if(&sheet, type->bits ? type->bits(predictor->setting.values) : 0,
+        st_data_table_take_text(&table, &words);
+        st_data_table_text(&table, jobs[type->job]);
+        st_data_table_count_if(&table, type->bits ? type->bits(predictor->setting.values) : 0,
                                type->bits != NULL);
-        st_data_table_count(&sheet, predictor->guesses);
-        st_data_table_count(&sheet, predictor->misses);
-        st_data_table_percent(&sheet, predictor->misses, predictor->guesses);
-        st_data_table_per_thousand(&sheet, predictor->misses, study->instructions);
+        st_data_table_count(&table, predictor->guesses);
+        st_data_table_count(&table, predictor->misses);
+        st_data_table_percent(&table, predictor->misses, predictor->guesses);
+        st_data_table_per_thousand(&table, predictor->misses, analysis->instructions);
     }
-    st_data_table_finish(&sheet, NULL, out);
+    st_data_table_finish(&table, NULL, out);
 }
 
-static void add_site(struct st_data_table *sheet, const struct st_branches *all, uint32_t number)
+static void add_branch(struct st_data_table *table, const struct st_branches *all, uint32_t number)
 {
-    const struct st_transfer_site *site = &all->sites.items[number];
+    const struct st_static_branch *branch = &all->branches.items[number];
     struct st_buffer words = {0};
-    if (site->instruction.flow == ST_RV_BRANCH) {
-        st_put_pattern(&words, &site->pattern, site->instruction.immediate <= 0);
-    } else if (st_rv_is_link(site->instruction.rd)) {
+    if (branch->instruction.flow == ST_RV_BRANCH) {
+        st_put_pattern(&words, &branch->pattern, branch->instruction.immediate <= 0);
+    } else if (st_rv_is_link(branch->instruction.rd)) {
         st_put(&words, "call");
     } else {
-        st_put(&words, st_rv_is_link(site->instruction.rs1) ? "return" : "jump");
+        st_put(&words, st_rv_is_link(branch->instruction.rs1) ? "return" : "jump");
     }
-    st_data_table_count(sheet, site->pattern.count);
-    st_data_table_percent(sheet, site->pattern.taken, site->pattern.count);
-    st_data_table_take_text(sheet, &words);
+    st_data_table_count(table, branch->pattern.count);
+    st_data_table_percent(table, branch->pattern.taken, branch->pattern.count);
+    st_data_table_take_text(table, &words);
 
     for (size_t type = 0; type < ST_PREDICTOR_TYPES; type++) {
         const struct st_predictor *first = NULL;
         ST_VEC_EACH (predictor, &all->predictors) {
-            first = predictor->blames && predictor->type == st_predictor_types[type] ? predictor
-                                                                                     : first;
+            first = predictor->attributes_misses && predictor->type == st_predictor_types[type]
+                        ? predictor
+                        : first;
         }
-        st_data_table_count_if(sheet, first ? first->misses_by_site.items[number] : 0,
+        st_data_table_count_if(table, first ? first->misses_by_branch.items[number] : 0,
                                first != NULL);
     }
 }
 
-static void put_sites(const struct st_branches *all, struct st_analysis *study,
-                      struct st_buffer *out)
+static void put_branches(const struct st_branches *all, struct st_analysis *analysis,
+                         struct st_buffer *out)
 {
     static const struct st_column columns[] = {
         {"count", "Count"},     {"taken_percent", "Taken"},
@@ -86,27 +87,28 @@ static void put_sites(const struct st_branches *all, struct st_analysis *study,
         {"btb", "btb"},         {"ras", "ras"},
         {"pc", "PC"},           ST_SOURCE_COLUMNS,
     };
-    struct st_data_table sheet;
-    if (!st_analysis_table(study, &sheet, "branches", columns, ST_COUNT(columns))) {
+    struct st_data_table table;
+    if (!st_analysis_table(analysis, &table, "branches", columns, ST_COUNT(columns))) {
         return;
     }
 
     ST_AUTO_FREE st_ranking ranking = {0};
-    for (uint32_t site = 0; site < all->sites.count; site++) {
-        struct st_ranked ranked = {.address = all->sites.items[site].pc, .id = site};
+    for (uint32_t branch = 0; branch < all->branches.count; branch++) {
+        struct st_ranked ranked = {.address = all->branches.items[branch].pc, .id = branch};
         ST_VEC_EACH (predictor, &all->predictors) {
-            ranked.count += predictor->blames ? predictor->misses_by_site.items[site] : 0;
+            ranked.count +=
+                predictor->attributes_misses ? predictor->misses_by_branch.items[branch] : 0;
         }
-        if (all->sites.items[site].pattern.count > 0) {
+        if (all->branches.items[branch].pattern.count > 0) {
             st_vec_add(&ranking, ranked);
         }
     }
-    st_analysis_rank(study, &ranking);
+    st_analysis_rank(analysis, &ranking);
     ST_VEC_EACH (ranked, &ranking) {
-        add_site(&sheet, all, ranked->id);
-        st_analysis_add_source(study, &sheet, all->sites.items[ranked->id].step);
+        add_branch(&table, all, ranked->id);
+        st_analysis_add_source(analysis, &table, all->branches.items[ranked->id].step);
     }
-    st_data_table_finish(&sheet, "Misses by branch, in the first setting of each predictor", out);
+    st_data_table_finish(&table, "Misses by branch, in the first setting of each predictor", out);
 }
 
 static void put_plot(const struct st_branches *all, struct st_buffer *out)
@@ -132,14 +134,14 @@ static void put_plot(const struct st_branches *all, struct st_buffer *out)
     out->failed |= series.failed;
 }
 
-void st_branches_report(const struct st_branches *all, struct st_analysis *study,
+void st_branches_report(const struct st_branches *all, struct st_analysis *analysis,
                         struct st_buffer *out)
 {
-    if (study->format == ST_ANALYSIS_SVG) {
+    if (analysis->format == ST_ANALYSIS_SVG) {
         put_plot(all, out);
         return;
     }
-    st_analysis_put_heading(study, out);
-    put_predictors(all, study, out);
-    put_sites(all, study, out);
+    st_analysis_put_heading(analysis, out);
+    put_predictors(all, analysis, out);
+    put_branches(all, analysis, out);
 }

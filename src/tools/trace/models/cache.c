@@ -2,7 +2,7 @@
 
 #include "base/must.h"
 
-struct run {
+struct cache_run {
     struct st_cache_model *cache;
     const struct st_code *code;
     unsigned shift;
@@ -29,7 +29,8 @@ void st_cache_model_free(struct st_cache_model *cache)
     st_map_free(&cache->upcoming);
 }
 
-ST_INLINE uint64_t line_count(const struct run *run, const struct st_cache_reference *reference)
+ST_INLINE uint64_t line_count(const struct cache_run *run,
+                              const struct st_cache_reference *reference)
 {
     uint64_t offset = reference->address & (run->cache->shape.line - 1);
     return ((offset + reference->size - 1) >> run->shift) + 1;
@@ -41,7 +42,7 @@ static uint32_t upcoming_use(const struct st_cache_model *cache, uint64_t line)
     return found ? (uint32_t)(found - 1) : ST_NEVER_AGAIN;
 }
 
-static void look_ahead(const struct run *run, const st_references *references)
+static void look_ahead(const struct cache_run *run, const st_references *references)
 {
     struct st_cache_model *cache = run->cache;
     size_t at = 0;
@@ -64,13 +65,13 @@ static void pass_on(struct st_cache_model *cache, const struct st_cache_referenc
                     uint64_t address, uint32_t size, enum st_reference_kind kind)
 {
     struct st_cache_reference passed = {address, cause->step, cause->order, size, 1, (uint8_t)kind};
-    if (cache->feeds_another) {
+    if (cache->has_next_level) {
         st_vec_add(&cache->passed, passed);
     }
 }
 
-static uint32_t fill(const struct run *run, const struct st_cache_reference *cause, uint64_t line,
-                     uint32_t next_use)
+static uint32_t fill(const struct cache_run *run, const struct st_cache_reference *cause,
+                     uint64_t line, uint32_t next_use)
 {
     struct st_cache_model *cache = run->cache;
     struct st_set_slot evicted;
@@ -83,7 +84,8 @@ static uint32_t fill(const struct run *run, const struct st_cache_reference *cau
     return slot;
 }
 
-static void prefetch(const struct run *run, const struct st_cache_reference *cause, uint64_t line)
+static void prefetch(const struct cache_run *run, const struct st_cache_reference *cause,
+                     uint64_t line)
 {
     struct st_cache_model *cache = run->cache;
     if (st_sets_find(&cache->sets, line) == ST_NO_SLOT) {
@@ -94,7 +96,7 @@ static void prefetch(const struct run *run, const struct st_cache_reference *cau
 }
 
 /* A stride below the line's size asks for the adjacent line, in its direction. */
-static void follow_stride(const struct run *run, const struct st_cache_reference *reference)
+static void follow_stride(const struct cache_run *run, const struct st_cache_reference *reference)
 {
     uint64_t pc = run->code->steps.items[reference->step].pc;
     struct st_stride *entry = &run->cache->strides[(pc >> 1) % ST_STRIDE_ENTRIES];
@@ -108,7 +110,7 @@ static void follow_stride(const struct run *run, const struct st_cache_reference
 }
 
 /* Returns whether a prefetch followed, which may have evicted the line. */
-ST_INLINE bool access_line(const struct run *run, const struct st_cache_reference *reference,
+ST_INLINE bool access_line(const struct cache_run *run, const struct st_cache_reference *reference,
                            uint64_t line, uint32_t next_use)
 {
     struct st_cache_model *cache = run->cache;
@@ -120,7 +122,7 @@ ST_INLINE bool access_line(const struct run *run, const struct st_cache_referenc
         st_sets_touch(&cache->sets, slot, next_use);
     } else {
         cache->misses++;
-        if (cache->blames) {
+        if (cache->attributes_misses) {
             cache->misses_by_step.items[reference->step]++;
         }
         if (goes_through) {
@@ -143,7 +145,7 @@ ST_INLINE bool access_line(const struct run *run, const struct st_cache_referenc
     return false;
 }
 
-ST_INLINE uint32_t take_next_use(struct run *run, uint64_t line)
+ST_INLINE uint32_t take_next_use(struct cache_run *run, uint64_t line)
 {
     struct st_cache_model *cache = run->cache;
     if (ST_LIKELY(cache->shape.replacement != ST_OPTIMAL)) {
@@ -157,7 +159,7 @@ ST_INLINE uint32_t take_next_use(struct run *run, uint64_t line)
 }
 
 /* The fetches after the first of a line change nothing, unless a prefetch came between. */
-static void fetch_again(const struct run *run, struct st_cache_reference reference)
+static void fetch_again(const struct cache_run *run, struct st_cache_reference reference)
 {
     for (bool goes_on = true; goes_on && --reference.count > 0;) {
         reference.step++;
@@ -169,9 +171,10 @@ static void fetch_again(const struct run *run, struct st_cache_reference referen
 void st_cache_model_run(struct st_cache_model *cache, const struct st_code *code,
                         const st_references *references)
 {
-    struct run run = {.cache = cache, .code = code, .shift = st_bit_width(cache->shape.line) - 1};
+    struct cache_run run = {
+        .cache = cache, .code = code, .shift = st_bit_width(cache->shape.line) - 1};
     cache->passed.count = 0;
-    if (cache->blames) {
+    if (cache->attributes_misses) {
         st_must(st_vec_extend(&cache->misses_by_step, code->steps.count));
     }
     if (cache->shape.replacement == ST_OPTIMAL) {

@@ -39,16 +39,16 @@ struct st_cache_shape {
 
 struct st_cache_model {
     struct st_cache_shape shape;
-    bool feeds_another; /* set these two after st_cache_model_init */
-    bool blames;
+    bool has_next_level; /* set these two after st_cache_model_init */
+    bool attributes_misses;
 
     uint64_t accesses; /* one that spans two lines is two */
     uint64_t misses;
     uint64_t writebacks;
     uint64_t prefetches;
     uint64_t useful_prefetches;
-    st_u64s misses_by_step; /* if it blames */
-    st_references passed;   /* by the last run, if it feeds another */
+    st_u64s misses_by_step; /* if it attributes misses */
+    st_references passed;   /* by the last run, if it has a next level */
 
     /* The rest is private. */
     struct st_sets sets;

@@ -35,37 +35,37 @@ static void put_above(struct st_buffer *out, const struct st_placed_cache *place
     }
 }
 
-static void add_cache(struct st_data_table *sheet, const struct st_placed_cache *placed,
+static void add_cache(struct st_data_table *table, const struct st_placed_cache *placed,
                       uint64_t instructions)
 {
     const struct st_cache_model *cache = &placed->cache;
-    bool is_text = sheet->style == ST_DATA_TABLE_TEXT;
+    bool is_text = table->style == ST_DATA_TABLE_TEXT;
     bool prefetches = cache->shape.prefetch != ST_PREFETCH_NONE;
     bool is_written = placed->level != ST_ICACHE;
-    st_data_table_text(sheet, level_names[placed->level]);
-    st_data_table_size(sheet, cache->shape.size);
-    st_data_table_count(sheet, cache->shape.ways);
-    st_data_table_count(sheet, cache->shape.line);
-    st_data_table_text(sheet, st_replacement_names[cache->shape.replacement]);
-    st_data_table_text(sheet,
+    st_data_table_text(table, level_names[placed->level]);
+    st_data_table_size(table, cache->shape.size);
+    st_data_table_count(table, cache->shape.ways);
+    st_data_table_count(table, cache->shape.line);
+    st_data_table_text(table, st_replacement_names[cache->shape.replacement]);
+    st_data_table_text(table,
                        prefetches || !is_text ? st_prefetch_names[cache->shape.prefetch] : NULL);
-    st_data_table_text(sheet,
+    st_data_table_text(table,
                        is_written ? st_write_policy_names[cache->shape.writes_through] : NULL);
 
-    st_data_table_count(sheet, cache->accesses);
-    st_data_table_count(sheet, cache->misses);
-    st_data_table_percent(sheet, cache->misses, cache->accesses);
-    st_data_table_per_thousand(sheet, cache->misses, instructions);
-    st_data_table_count_if(sheet, cache->writebacks, is_written);
-    st_data_table_count_if(sheet, cache->prefetches, prefetches);
-    st_data_table_count_if(sheet, cache->useful_prefetches, prefetches);
+    st_data_table_count(table, cache->accesses);
+    st_data_table_count(table, cache->misses);
+    st_data_table_percent(table, cache->misses, cache->accesses);
+    st_data_table_per_thousand(table, cache->misses, instructions);
+    st_data_table_count_if(table, cache->writebacks, is_written);
+    st_data_table_count_if(table, cache->prefetches, prefetches);
+    st_data_table_count_if(table, cache->useful_prefetches, prefetches);
 
     struct st_buffer above = {0};
     put_above(&above, placed);
-    st_data_table_take_text(sheet, &above);
+    st_data_table_take_text(table, &above);
 }
 
-static void put_caches(const struct st_hierarchies *all, struct st_analysis *study,
+static void put_caches(const struct st_hierarchies *all, struct st_analysis *analysis,
                        struct st_buffer *out)
 {
     static const struct st_column columns[] = {
@@ -85,17 +85,17 @@ static void put_caches(const struct st_hierarchies *all, struct st_analysis *stu
         {"useful_prefetches", "Used"},
         {"under", "Under"},
     };
-    struct st_data_table sheet;
-    if (st_analysis_table(study, &sheet, "caches", columns, ST_COUNT(columns))) {
+    struct st_data_table table;
+    if (st_analysis_table(analysis, &table, "caches", columns, ST_COUNT(columns))) {
         ST_VEC_EACH (placed, &all->caches) {
-            add_cache(&sheet, placed, study->instructions);
+            add_cache(&table, placed, analysis->instructions);
         }
-        st_data_table_finish(&sheet, NULL, out);
+        st_data_table_finish(&table, NULL, out);
     }
 }
 
 /* Sums the steps' misses by source line, or by instruction where there is no line. */
-static void sum_by_line(const struct st_cache_model *cache, const struct st_analysis *study,
+static void sum_by_line(const struct st_cache_model *cache, const struct st_analysis *analysis,
                         st_ranking *lines)
 {
     ST_CLEANUP(st_interner_free) struct st_interner numbers = {0};
@@ -106,8 +106,8 @@ static void sum_by_line(const struct st_cache_model *cache, const struct st_anal
         if (cache->misses_by_step.items[step] == 0) {
             continue;
         }
-        uint64_t pc = st_trace_code(study->reader)->steps.items[step].pc;
-        struct symtrail_frame frame = st_analysis_look_up(study, (uint32_t)step).frame;
+        uint64_t pc = st_trace_code(analysis->reader)->steps.items[step].pc;
+        struct symtrail_frame frame = st_analysis_look_up(analysis, (uint32_t)step).frame;
         st_buffer_clear(&key);
         if (frame.file && frame.line) {
             st_put_format(&key, "%s:%u", frame.file, frame.line);
@@ -127,33 +127,33 @@ static void sum_by_line(const struct st_cache_model *cache, const struct st_anal
     }
 }
 
-static void put_misses(const struct st_hierarchies *all, struct st_analysis *study,
+static void put_misses(const struct st_hierarchies *all, struct st_analysis *analysis,
                        struct st_buffer *out)
 {
     static const struct st_column columns[] = {
         {"cache", "Cache"}, {"misses", "Misses"}, {"percent", "Share"},
         {"pc", "First PC"}, ST_SOURCE_COLUMNS,
     };
-    struct st_data_table sheet;
-    if (!st_analysis_table(study, &sheet, "misses", columns, ST_COUNT(columns))) {
+    struct st_data_table table;
+    if (!st_analysis_table(analysis, &table, "misses", columns, ST_COUNT(columns))) {
         return;
     }
 
     size_t levels = 0;
     ST_VEC_EACH (placed, &all->caches) {
         st_ranking lines = {0};
-        levels += placed->cache.blames;
-        sum_by_line(&placed->cache, study, &lines);
-        st_analysis_rank(study, &lines);
+        levels += placed->cache.attributes_misses;
+        sum_by_line(&placed->cache, analysis, &lines);
+        st_analysis_rank(analysis, &lines);
         ST_VEC_EACH (line, &lines) {
-            st_data_table_text(&sheet, level_names[placed->level]);
-            st_data_table_count(&sheet, line->count);
-            st_data_table_percent(&sheet, line->count, placed->cache.misses);
-            st_analysis_add_source(study, &sheet, line->id);
+            st_data_table_text(&table, level_names[placed->level]);
+            st_data_table_count(&table, line->count);
+            st_data_table_percent(&table, line->count, placed->cache.misses);
+            st_analysis_add_source(analysis, &table, line->id);
         }
         st_vec_free(&lines);
     }
-    st_data_table_finish(&sheet,
+    st_data_table_finish(&table,
                          levels < all->caches.count
                              ? "Misses by source line, in the first setting of each cache"
                              : "Misses by source line",
@@ -207,14 +207,14 @@ static void put_plot(const struct st_hierarchies *all, struct st_buffer *out)
     out->failed |= series.failed;
 }
 
-void st_hierarchies_report(const struct st_hierarchies *all, struct st_analysis *study,
+void st_hierarchies_report(const struct st_hierarchies *all, struct st_analysis *analysis,
                            struct st_buffer *out)
 {
-    if (study->format == ST_ANALYSIS_SVG) {
+    if (analysis->format == ST_ANALYSIS_SVG) {
         put_plot(all, out);
         return;
     }
-    st_analysis_put_heading(study, out);
-    put_caches(all, study, out);
-    put_misses(all, study, out);
+    st_analysis_put_heading(analysis, out);
+    put_caches(all, analysis, out);
+    put_misses(all, analysis, out);
 }

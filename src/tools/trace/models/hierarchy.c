@@ -12,9 +12,9 @@ const char *const st_replacement_names[] = {"lru", "fifo", "random", "optimal", 
 const char *const st_prefetch_names[] = {"none", "next", "stride", NULL};
 const char *const st_write_policy_names[] = {"back", "through", NULL};
 
-struct pass {
+struct cache_pass {
     struct st_hierarchies *all;
-    struct st_analysis *study;
+    struct st_analysis *analysis;
     size_t first_l2;
     bool wants[2];  /* by first level */
     bool holds_all; /* optimal replacement must know the future */
@@ -75,11 +75,11 @@ bool st_hierarchies_want_data(const struct st_hierarchies *all)
            !all->shapes[ST_ICACHE].count;
 }
 
-static bool add_usual(struct st_hierarchies *all, const struct st_analysis *study,
+static bool add_usual(struct st_hierarchies *all, const struct st_analysis *analysis,
                       struct st_error *err)
 {
     return st_hierarchies_add(all, ST_ICACHE, "32k", err) &&
-           (!st_trace_facts(study->reader)->has_accesses ||
+           (!st_trace_facts(analysis->reader)->has_accesses ||
             (st_hierarchies_add(all, ST_DCACHE, "32k", err) &&
              st_hierarchies_add(all, ST_L2, "256k", err)));
 }
@@ -103,7 +103,7 @@ static bool check_size(const struct st_hierarchies *all, size_t pairs, size_t *c
     return true;
 }
 
-static bool make_caches(struct pass *pass, struct st_error *err)
+static bool make_caches(struct cache_pass *pass, struct st_error *err)
 {
     struct st_hierarchies *all = pass->all;
     size_t icaches = all->shapes[ST_ICACHE].count;
@@ -129,8 +129,8 @@ static bool make_caches(struct pass *pass, struct st_error *err)
                 placed->above[ST_DCACHE] = &all->caches.items[dcache].cache;
             }
             st_cache_model_init(&placed->cache, &all->shapes[level].items[i % shapes]);
-            placed->cache.blames = i == 0;
-            placed->cache.feeds_another = level != ST_L2 && all->shapes[ST_L2].count;
+            placed->cache.attributes_misses = i == 0;
+            placed->cache.has_next_level = level != ST_L2 && all->shapes[ST_L2].count;
             pass->holds_all |= placed->cache.shape.replacement == ST_OPTIMAL;
         }
     }
@@ -140,9 +140,9 @@ static bool make_caches(struct pass *pass, struct st_error *err)
 
 static void run_first_level(void *context, size_t index)
 {
-    struct pass *pass = context;
+    struct cache_pass *pass = context;
     struct st_placed_cache *placed = &pass->all->caches.items[index];
-    st_cache_model_run(&placed->cache, st_trace_code(pass->study->reader),
+    st_cache_model_run(&placed->cache, st_trace_code(pass->analysis->reader),
                        &pass->references[placed->level]);
 }
 
@@ -159,7 +159,7 @@ static void merge(const st_references *left, const st_references *right, st_refe
 
 static void run_second_level(void *context, size_t index)
 {
-    struct pass *pass = context;
+    struct cache_pass *pass = context;
     struct st_placed_cache *placed = &pass->all->caches.items[pass->first_l2 + index];
     const st_references *from[2];
     for (int level = 0; level < 2; level++) {
@@ -169,19 +169,19 @@ static void run_second_level(void *context, size_t index)
 
     ST_AUTO_FREE st_references merged = {0};
     merge(from[ST_ICACHE], from[ST_DCACHE], &merged);
-    st_cache_model_run(&placed->cache, st_trace_code(pass->study->reader), &merged);
+    st_cache_model_run(&placed->cache, st_trace_code(pass->analysis->reader), &merged);
 }
 
-static void run_chunk(struct pass *pass)
+static void run_chunk(struct cache_pass *pass)
 {
-    st_analysis_share(pass->study, pass->first_l2, run_first_level, pass);
-    st_analysis_share(pass->study, pass->all->caches.count - pass->first_l2, run_second_level,
+    st_analysis_share(pass->analysis, pass->first_l2, run_first_level, pass);
+    st_analysis_share(pass->analysis, pass->all->caches.count - pass->first_l2, run_second_level,
                       pass);
     pass->references[ST_ICACHE].count = pass->references[ST_DCACHE].count = 0;
     pass->instructions = 0;
 }
 
-static void add_fetches(struct pass *pass, const struct st_batch *batch)
+static void add_fetches(struct cache_pass *pass, const struct st_batch *batch)
 {
     st_references *fetches = &pass->references[ST_ICACHE];
     struct st_cache_reference *next = fetches->items + fetches->count;
@@ -204,7 +204,7 @@ static void add_fetches(struct pass *pass, const struct st_batch *batch)
     fetches->count = (size_t)(next - fetches->items);
 }
 
-static void add_data(struct pass *pass, const struct st_batch *batch)
+static void add_data(struct cache_pass *pass, const struct st_batch *batch)
 {
     st_references *data = &pass->references[ST_DCACHE];
     for (size_t i = 0; i < batch->access_count; i++) {
@@ -223,11 +223,11 @@ static void add_data(struct pass *pass, const struct st_batch *batch)
 
 static bool take_batch(void *context, const struct st_batch *batch, struct st_error *err)
 {
-    struct pass *pass = context;
-    st_analysis_check_hart(pass->study, batch);
+    struct cache_pass *pass = context;
+    st_analysis_check_hart(pass->analysis, batch);
     if ((uint64_t)pass->instructions + batch->count > MOST_OPTIMAL_INSTRUCTIONS) {
         return st_fail(err, "%s: optimal replacement takes at most %d instructions; use --to",
-                       st_trace_facts(pass->study->reader)->name, MOST_OPTIMAL_INSTRUCTIONS);
+                       st_trace_facts(pass->analysis->reader)->name, MOST_OPTIMAL_INSTRUCTIONS);
     }
     st_must(st_vec_reserve(&pass->references[ST_ICACHE], batch->count));
     st_must(st_vec_reserve(&pass->references[ST_DCACHE], batch->access_count));
@@ -256,24 +256,26 @@ static uint64_t fetch_grain(const struct st_hierarchies *all)
     return grain;
 }
 
-bool st_hierarchies_run(struct st_hierarchies *all, struct st_analysis *study, struct st_error *err)
+bool st_hierarchies_run(struct st_hierarchies *all, struct st_analysis *analysis,
+                        struct st_error *err)
 {
     bool is_usual =
         !all->shapes[ST_ICACHE].count && !all->shapes[ST_DCACHE].count && !all->shapes[ST_L2].count;
-    struct pass pass = {.all = all, .study = study};
-    if ((is_usual && !add_usual(all, study, err)) || !make_caches(&pass, err)) {
+    struct cache_pass pass = {.all = all, .analysis = analysis};
+    if ((is_usual && !add_usual(all, analysis, err)) || !make_caches(&pass, err)) {
         return false;
     }
     if (all->impossible_count) {
-        st_warn(study->warner, "left out %zu settings whose size is no multiple of ways times line",
+        st_warn(analysis->warner,
+                "left out %zu settings whose size is no multiple of ways times line",
                 all->impossible_count);
     }
 
     pass.grain = fetch_grain(all);
     pass.wants[ST_ICACHE] = all->shapes[ST_ICACHE].count || all->shapes[ST_L2].count;
     pass.wants[ST_DCACHE] = st_hierarchies_want_data(all);
-    bool ok = st_analysis_require(study, pass.wants[ST_ICACHE], pass.wants[ST_DCACHE], err) &&
-              st_analysis_read(study, take_batch, &pass, err);
+    bool ok = st_analysis_require(analysis, pass.wants[ST_ICACHE], pass.wants[ST_DCACHE], err) &&
+              st_analysis_read(analysis, take_batch, &pass, err);
     if (ok) {
         run_chunk(&pass);
     }

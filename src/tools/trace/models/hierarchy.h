@@ -1,4 +1,4 @@
-/* `trace cache`: any number of cache hierarchies, all fed in one pass. */
+/* `trace cache`: any number of cache hierarchies, all run in one pass. */
 #pragma once
 
 #include "tools/trace/models/analysis.h"
@@ -35,12 +35,12 @@ bool st_hierarchies_add(struct st_hierarchies *all, enum st_cache_level level, c
 bool st_hierarchies_want_data(const struct st_hierarchies *all);
 
 /* With no settings, it takes a usual hierarchy. */
-bool st_hierarchies_run(struct st_hierarchies *all, struct st_analysis *study,
+bool st_hierarchies_run(struct st_hierarchies *all, struct st_analysis *analysis,
                         struct st_error *err);
 void st_hierarchies_free(struct st_hierarchies *all);
 
 /* The tables "caches" and "misses", or the plot. */
-void st_hierarchies_report(const struct st_hierarchies *all, struct st_analysis *study,
+void st_hierarchies_report(const struct st_hierarchies *all, struct st_analysis *analysis,
                            struct st_buffer *out);
 
 extern const char *const st_replacement_names[];

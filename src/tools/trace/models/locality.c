@@ -9,7 +9,7 @@
 #define MOST_NAMES_OF_A_LINE 3
 
 /* One instruction's addresses. Its stride is the one that it kept for longest. */
-struct walker {
+struct stride_history {
     uint64_t pc;
     uint32_t step; /* the first of the code that it was seen as */
     uint64_t count;
@@ -21,13 +21,13 @@ struct walker {
     uint64_t best_run;
 };
 
-struct variable {
+struct accessed_variable {
     const struct st_trace_symbol *symbol;
     uint64_t counts[2];
 };
 
 struct locality {
-    struct st_analysis *study;
+    struct st_analysis *analysis;
     const struct st_access_filter *filter;
     unsigned shift; /* from an address to its line */
 
@@ -37,51 +37,52 @@ struct locality {
     uint64_t distances[DISTANCE_CLASSES];
     struct st_reuse reuse;
 
-    ST_VEC(struct walker) walkers;
-    st_u64s walkers_by_step; /* one more than the index */
-    struct st_map walkers_by_pc;
-    ST_VEC(struct variable) variables;
+    ST_VEC(struct stride_history) histories;
+    st_u64s histories_by_step; /* one more than the index */
+    struct st_map histories_by_pc;
+    ST_VEC(struct accessed_variable) variables;
     struct st_map variables_by_symbol;
 };
 
 static void note_stride(struct locality *locality, const struct st_batch *batch,
                         const struct st_access *access)
 {
-    uint64_t *number = &locality->walkers_by_step.items[access->step];
+    uint64_t *number = &locality->histories_by_step.items[access->step];
     if (*number == 0) {
         uint64_t pc = batch->code->steps.items[access->step].pc;
-        *number = st_map_get(&locality->walkers_by_pc, pc);
+        *number = st_map_get(&locality->histories_by_pc, pc);
         if (*number == 0) {
-            *number = locality->walkers.count + 1;
-            st_vec_add(&locality->walkers, (struct walker){.pc = pc, .step = access->step});
-            st_must(st_map_put(&locality->walkers_by_pc, pc, *number));
+            *number = locality->histories.count + 1;
+            st_vec_add(&locality->histories,
+                       (struct stride_history){.pc = pc, .step = access->step});
+            st_must(st_map_put(&locality->histories_by_pc, pc, *number));
         }
     }
 
-    struct walker *walker = &locality->walkers.items[*number - 1];
-    uint64_t stride = access->address - walker->address;
-    bool is_steady = walker->count++ >= 2 && stride == walker->stride;
-    walker->steady += is_steady;
-    walker->run = is_steady ? walker->run + 1 : 0;
-    if (walker->run > walker->best_run) {
-        walker->best_run = walker->run;
-        walker->best_stride = stride;
+    struct stride_history *history = &locality->histories.items[*number - 1];
+    uint64_t stride = access->address - history->address;
+    bool is_steady = history->count++ >= 2 && stride == history->stride;
+    history->steady += is_steady;
+    history->run = is_steady ? history->run + 1 : 0;
+    if (history->run > history->best_run) {
+        history->best_run = history->run;
+        history->best_stride = stride;
     }
-    walker->address = access->address;
-    walker->stride = stride;
+    history->address = access->address;
+    history->stride = stride;
 }
 
 static void note_variable(struct locality *locality, const struct st_access *access)
 {
     const struct st_trace_symbol *symbol =
-        st_trace_data_at(locality->study->program, access->address);
+        st_trace_data_at(locality->analysis->program, access->address);
     if (!symbol) {
         return;
     }
     uint64_t number = st_map_get(&locality->variables_by_symbol, (uintptr_t)symbol);
     if (number == 0) {
         number = locality->variables.count + 1;
-        st_vec_add(&locality->variables, (struct variable){symbol});
+        st_vec_add(&locality->variables, (struct accessed_variable){symbol});
         st_must(st_map_put(&locality->variables_by_symbol, (uintptr_t)symbol, number));
     }
     locality->variables.items[number - 1].counts[access->op]++;
@@ -104,7 +105,7 @@ static bool take_batch(void *context, const struct st_batch *batch, struct st_er
 {
     (void)err;
     struct locality *locality = context;
-    st_must(st_vec_extend(&locality->walkers_by_step, batch->code->steps.count));
+    st_must(st_vec_extend(&locality->histories_by_step, batch->code->steps.count));
     for (size_t i = 0; i < batch->access_count; i++) {
         const struct st_access *access = &batch->accesses[i];
         if (st_filter_passes(locality->filter, batch, access)) {
@@ -130,25 +131,25 @@ static void put_totals(const struct locality *locality, struct st_buffer *out)
         {"loads", "Loads"}, {"stores", "Stores"},       {"device_accesses", "To devices"},
         {"lines", "Lines"}, {"line_size", "Line size"}, {"footprint", "Footprint"},
     };
-    struct st_data_table sheet;
-    if (st_analysis_table(locality->study, &sheet, "totals", columns, ST_COUNT(columns))) {
-        st_data_table_count(&sheet, locality->counts[ST_LOAD]);
-        st_data_table_count(&sheet, locality->counts[ST_STORE]);
-        st_data_table_count(&sheet, locality->device_count);
-        st_data_table_count(&sheet, locality->reuse.lines.count);
-        st_data_table_size(&sheet, 1ULL << locality->shift);
-        st_data_table_size(&sheet, (uint64_t)locality->reuse.lines.count << locality->shift);
-        st_data_table_finish(&sheet, NULL, out);
+    struct st_data_table table;
+    if (st_analysis_table(locality->analysis, &table, "totals", columns, ST_COUNT(columns))) {
+        st_data_table_count(&table, locality->counts[ST_LOAD]);
+        st_data_table_count(&table, locality->counts[ST_STORE]);
+        st_data_table_count(&table, locality->device_count);
+        st_data_table_count(&table, locality->reuse.lines.count);
+        st_data_table_size(&table, 1ULL << locality->shift);
+        st_data_table_size(&table, (uint64_t)locality->reuse.lines.count << locality->shift);
+        st_data_table_finish(&table, NULL, out);
     }
 }
 
-static void add_names(struct st_data_table *sheet, const struct locality *locality, uint64_t start)
+static void add_names(struct st_data_table *table, const struct locality *locality, uint64_t start)
 {
     struct st_buffer names = {0};
     size_t count = 0;
     for (uint64_t at = 0; at < 1ULL << locality->shift && count <= MOST_NAMES_OF_A_LINE; at++) {
         const struct st_trace_symbol *symbol =
-            st_trace_data_at(locality->study->program, start + at);
+            st_trace_data_at(locality->analysis->program, start + at);
         if (symbol) {
             st_put(&names, count ? ", " : "");
             st_put(&names, count++ < MOST_NAMES_OF_A_LINE ? symbol->name->chars : "...");
@@ -158,14 +159,14 @@ static void add_names(struct st_data_table *sheet, const struct locality *locali
             at = st_max(at, symbol->end - 1 - start);
         }
     }
-    st_data_table_take_text(sheet, &names);
+    st_data_table_take_text(table, &names);
 }
 
-static void add_counts(struct st_data_table *sheet, const uint64_t counts[2], uint64_t whole)
+static void add_counts(struct st_data_table *table, const uint64_t counts[2], uint64_t whole)
 {
-    st_data_table_count(sheet, counts[ST_LOAD]);
-    st_data_table_count(sheet, counts[ST_STORE]);
-    st_data_table_percent(sheet, counts[ST_LOAD] + counts[ST_STORE], whole);
+    st_data_table_count(table, counts[ST_LOAD]);
+    st_data_table_count(table, counts[ST_STORE]);
+    st_data_table_percent(table, counts[ST_LOAD] + counts[ST_STORE], whole);
 }
 
 static void put_lines(const struct locality *locality, st_ranking *ranking, struct st_buffer *out)
@@ -174,8 +175,8 @@ static void put_lines(const struct locality *locality, st_ranking *ranking, stru
         {"loads", "Loads"},     {"stores", "Stores"},       {"percent", "Share"},
         {"address", "Address"}, {"variables", "Variables"},
     };
-    struct st_data_table sheet;
-    if (!st_analysis_table(locality->study, &sheet, "lines", columns, ST_COUNT(columns))) {
+    struct st_data_table table;
+    if (!st_analysis_table(locality->analysis, &table, "lines", columns, ST_COUNT(columns))) {
         return;
     }
     ranking->count = 0;
@@ -185,13 +186,13 @@ static void put_lines(const struct locality *locality, st_ranking *ranking, stru
                                    i};
         st_vec_add(ranking, ranked);
     }
-    st_analysis_rank(locality->study, ranking);
+    st_analysis_rank(locality->analysis, ranking);
     ST_VEC_EACH (ranked, ranking) {
-        add_counts(&sheet, locality->reuse.lines.items[ranked->id].counts, locality->line_uses);
-        st_data_table_address(&sheet, ranked->address);
-        add_names(&sheet, locality, ranked->address);
+        add_counts(&table, locality->reuse.lines.items[ranked->id].counts, locality->line_uses);
+        st_data_table_address(&table, ranked->address);
+        add_names(&table, locality, ranked->address);
     }
-    st_data_table_finish(&sheet, "Hottest lines", out);
+    st_data_table_finish(&table, "Hottest lines", out);
 }
 
 static void put_variables(const struct locality *locality, st_ranking *ranking,
@@ -201,24 +202,24 @@ static void put_variables(const struct locality *locality, st_ranking *ranking,
         {"loads", "Loads"}, {"stores", "Stores"},   {"percent", "Share"},
         {"size", "Size"},   {"symbol", "Variable"},
     };
-    struct st_data_table sheet;
-    if (!st_analysis_table(locality->study, &sheet, "variables", columns, ST_COUNT(columns))) {
+    struct st_data_table table;
+    if (!st_analysis_table(locality->analysis, &table, "variables", columns, ST_COUNT(columns))) {
         return;
     }
     ranking->count = 0;
     for (uint32_t i = 0; i < locality->variables.count; i++) {
-        const struct variable *each = &locality->variables.items[i];
+        const struct accessed_variable *each = &locality->variables.items[i];
         struct st_ranked ranked = {each->counts[0] + each->counts[1], each->symbol->start, i};
         st_vec_add(ranking, ranked);
     }
-    st_analysis_rank(locality->study, ranking);
+    st_analysis_rank(locality->analysis, ranking);
     ST_VEC_EACH (ranked, ranking) {
-        const struct variable *each = &locality->variables.items[ranked->id];
-        add_counts(&sheet, each->counts, locality->counts[ST_LOAD] + locality->counts[ST_STORE]);
-        st_data_table_size(&sheet, each->symbol->end - each->symbol->start);
-        st_data_table_text(&sheet, each->symbol->name->chars);
+        const struct accessed_variable *each = &locality->variables.items[ranked->id];
+        add_counts(&table, each->counts, locality->counts[ST_LOAD] + locality->counts[ST_STORE]);
+        st_data_table_size(&table, each->symbol->end - each->symbol->start);
+        st_data_table_text(&table, each->symbol->name->chars);
     }
-    st_data_table_finish(&sheet, "Hottest variables", out);
+    st_data_table_finish(&table, "Hottest variables", out);
 }
 
 static void put_strides(const struct locality *locality, st_ranking *ranking, struct st_buffer *out)
@@ -227,28 +228,28 @@ static void put_strides(const struct locality *locality, st_ranking *ranking, st
         {"count", "Count"}, {"stride", "Stride"}, {"steady_percent", "Steady"},
         {"pc", "PC"},       ST_SOURCE_COLUMNS,
     };
-    struct st_data_table sheet;
-    if (!st_analysis_table(locality->study, &sheet, "strides", columns, ST_COUNT(columns))) {
+    struct st_data_table table;
+    if (!st_analysis_table(locality->analysis, &table, "strides", columns, ST_COUNT(columns))) {
         return;
     }
     ranking->count = 0;
-    for (uint32_t i = 0; i < locality->walkers.count; i++) {
-        const struct walker *walker = &locality->walkers.items[i];
-        st_vec_add(ranking, (struct st_ranked){walker->count, walker->pc, i});
+    for (uint32_t i = 0; i < locality->histories.count; i++) {
+        const struct stride_history *history = &locality->histories.items[i];
+        st_vec_add(ranking, (struct st_ranked){history->count, history->pc, i});
     }
-    st_analysis_rank(locality->study, ranking);
+    st_analysis_rank(locality->analysis, ranking);
     ST_VEC_EACH (ranked, ranking) {
-        const struct walker *walker = &locality->walkers.items[ranked->id];
-        st_data_table_count(&sheet, walker->count);
-        if (walker->best_run) {
-            st_data_table_signed(&sheet, (int64_t)walker->best_stride);
+        const struct stride_history *history = &locality->histories.items[ranked->id];
+        st_data_table_count(&table, history->count);
+        if (history->best_run) {
+            st_data_table_signed(&table, (int64_t)history->best_stride);
         } else {
-            st_data_table_text(&sheet, NULL);
+            st_data_table_text(&table, NULL);
         }
-        st_data_table_percent(&sheet, walker->steady, walker->count - st_min(walker->count, 2));
-        st_analysis_add_source(locality->study, &sheet, walker->step);
+        st_data_table_percent(&table, history->steady, history->count - st_min(history->count, 2));
+        st_analysis_add_source(locality->analysis, &table, history->step);
     }
-    st_data_table_finish(&sheet, "Strides of the busiest instructions", out);
+    st_data_table_finish(&table, "Strides of the busiest instructions", out);
 }
 
 static unsigned class_count(const struct locality *locality)
@@ -267,22 +268,22 @@ static void put_reuse(const struct locality *locality, struct st_buffer *out)
         {"count", "Count"},      {"percent", "Share"},
         {"cache_size", "Cache"}, {"hit_percent", "Hits"},
     };
-    struct st_data_table sheet;
-    if (!st_analysis_table(locality->study, &sheet, "reuse", columns, ST_COUNT(columns))) {
+    struct st_data_table table;
+    if (!st_analysis_table(locality->analysis, &table, "reuse", columns, ST_COUNT(columns))) {
         return;
     }
     uint64_t hits = 0;
     for (unsigned i = 0; i < class_count(locality); i++) {
         hits += locality->distances[i];
-        st_data_table_count(&sheet, (1ULL << i) / 2);
-        st_data_table_count(&sheet, (1ULL << i) - 1);
-        st_data_table_count(&sheet, locality->distances[i]);
-        st_data_table_percent(&sheet, locality->distances[i], locality->line_uses);
-        st_data_table_size(&sheet, 1ULL << (i + locality->shift));
-        st_data_table_percent(&sheet, hits, locality->line_uses);
+        st_data_table_count(&table, (1ULL << i) / 2);
+        st_data_table_count(&table, (1ULL << i) - 1);
+        st_data_table_count(&table, locality->distances[i]);
+        st_data_table_percent(&table, locality->distances[i], locality->line_uses);
+        st_data_table_size(&table, 1ULL << (i + locality->shift));
+        st_data_table_percent(&table, hits, locality->line_uses);
     }
     st_data_table_finish(
-        &sheet, "Reuse distance in lines, and the hits of a fully associative LRU cache", out);
+        &table, "Reuse distance in lines, and the hits of a fully associative LRU cache", out);
 }
 
 static void put_plot(const struct locality *locality, struct st_buffer *out)
@@ -300,18 +301,18 @@ static void put_plot(const struct locality *locality, struct st_buffer *out)
     st_plot_finish(&chart, 1, out);
 }
 
-bool st_report_locality(struct st_analysis *study, const struct st_access_filter *filter,
+bool st_report_locality(struct st_analysis *analysis, const struct st_access_filter *filter,
                         uint32_t line_size, struct st_buffer *out, struct st_error *err)
 {
     struct locality locality = {
-        .study = study, .filter = filter, .shift = st_bit_width(line_size) - 1};
+        .analysis = analysis, .filter = filter, .shift = st_bit_width(line_size) - 1};
     ST_AUTO_FREE st_ranking ranking = {0};
-    bool ok = st_analysis_require(study, false, true, err) &&
-              st_analysis_read(study, take_batch, &locality, err);
-    if (ok && study->format == ST_ANALYSIS_SVG) {
+    bool ok = st_analysis_require(analysis, false, true, err) &&
+              st_analysis_read(analysis, take_batch, &locality, err);
+    if (ok && analysis->format == ST_ANALYSIS_SVG) {
         put_plot(&locality, out);
     } else if (ok) {
-        st_analysis_put_heading(study, out);
+        st_analysis_put_heading(analysis, out);
         put_totals(&locality, out);
         put_lines(&locality, &ranking, out);
         put_variables(&locality, &ranking, out);
@@ -320,9 +321,9 @@ bool st_report_locality(struct st_analysis *study, const struct st_access_filter
     }
 
     st_reuse_free(&locality.reuse);
-    st_vec_free(&locality.walkers);
-    st_vec_free(&locality.walkers_by_step);
-    st_map_free(&locality.walkers_by_pc);
+    st_vec_free(&locality.histories);
+    st_vec_free(&locality.histories_by_step);
+    st_map_free(&locality.histories_by_pc);
     st_vec_free(&locality.variables);
     st_map_free(&locality.variables_by_symbol);
     return ok;

@@ -12,7 +12,7 @@ enum st_transfer_kind {
 struct st_transfer {
     uint64_t pc;
     uint64_t target; /* of a branch, even if it is not taken */
-    uint32_t site;   /* a dense number for the pc */
+    uint32_t branch; /* a dense number for the pc */
     uint8_t kind;    /* an enum st_transfer_kind */
     uint8_t pushes;  /* for a call, its size; else 0 */
     bool is_taken;

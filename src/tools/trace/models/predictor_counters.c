@@ -9,7 +9,7 @@ enum {
     NEVER_TAKEN,
 };
 
-struct tables {
+struct counter_tables {
     uint64_t entries; /* or the static rule */
     uint64_t history_mask;
     uint64_t history;
@@ -19,17 +19,17 @@ struct tables {
 
 static void free_tables(void *state)
 {
-    struct tables *tables = state;
+    struct counter_tables *tables = state;
     free(tables->counters);
     free(tables->histories);
     free(tables);
 }
 
-static struct tables *make_tables(uint64_t entries, uint64_t history_bits, uint64_t counters,
-                                  uint64_t histories)
+static struct counter_tables *make_tables(uint64_t entries, uint64_t history_bits,
+                                          uint64_t counters, uint64_t histories)
 {
-    struct tables *tables = st_xnew(struct tables);
-    *tables = (struct tables){
+    struct counter_tables *tables = st_xnew(struct counter_tables);
+    *tables = (struct counter_tables){
         .entries = entries,
         .history_mask = (1ULL << history_bits) - 1,
         .counters = st_xnew_array(int8_t, counters),
@@ -52,7 +52,7 @@ static void *make_static(const uint64_t *setting)
 
 static enum st_guess guess_static(void *state, const struct st_transfer *branch)
 {
-    uint64_t rule = ((struct tables *)state)->entries;
+    uint64_t rule = ((struct counter_tables *)state)->entries;
     bool guess = rule == BACKWARD_TAKEN ? branch->target <= branch->pc : rule == ALWAYS_TAKEN;
     return st_guess_of(guess == branch->is_taken);
 }
@@ -84,7 +84,7 @@ static void *make_bimodal(const uint64_t *setting)
 
 static enum st_guess guess_bimodal(void *state, const struct st_transfer *branch)
 {
-    struct tables *tables = state;
+    struct counter_tables *tables = state;
     return consult(&tables->counters[st_pc_index(branch->pc, tables->entries)], branch->is_taken);
 }
 
@@ -116,7 +116,7 @@ static void *make_local(const uint64_t *setting)
 
 static enum st_guess guess_local(void *state, const struct st_transfer *branch)
 {
-    struct tables *tables = state;
+    struct counter_tables *tables = state;
     uint32_t *history = &tables->histories[st_pc_index(branch->pc, tables->entries)];
     enum st_guess verdict = consult(&tables->counters[*history], branch->is_taken);
     *history = (uint32_t)((*history << 1 | branch->is_taken) & tables->history_mask);
@@ -152,7 +152,7 @@ static void *make_gshare(const uint64_t *setting)
 
 static enum st_guess guess_gshare(void *state, const struct st_transfer *branch)
 {
-    struct tables *tables = state;
+    struct counter_tables *tables = state;
     uint64_t index =
         (st_pc_index(branch->pc, tables->entries) ^ tables->history) & (tables->entries - 1);
     tables->history = (tables->history << 1 | branch->is_taken) & tables->history_mask;

@@ -14,7 +14,7 @@
 #define AGEING_PERIOD 0x40000 /* branches between two halvings of all usefulness */
 #define NONE (-1)
 
-struct entry {
+struct tage_entry {
     uint16_t tag; /* one more than it, so that 0 is vacant */
     int8_t counter;
     int8_t usefulness;
@@ -35,12 +35,12 @@ struct tage {
     struct fold folds[MOST_TABLES][3];
     uint8_t history[HISTORY_ROOM];
     int8_t *base;
-    struct entry tables[];
+    struct tage_entry tables[];
 };
 
 static void *make(const uint64_t *setting)
 {
-    size_t tables_size = setting[0] * setting[1] * sizeof(struct entry);
+    size_t tables_size = setting[0] * setting[1] * sizeof(struct tage_entry);
     struct tage *tage = st_xcalloc(1, sizeof *tage + tables_size + BASE_FACTOR * setting[0]);
     tage->entries = (uint32_t)setting[0];
     tage->table_count = (int)setting[1];
@@ -76,12 +76,12 @@ static void remember(struct tage *tage, bool is_taken)
 }
 
 /* Takes the first entry of no use in a longer table, or wears them all down. */
-static void allocate(const struct tage *tage, struct entry **entries, const uint16_t *tags,
+static void allocate(const struct tage *tage, struct tage_entry **entries, const uint16_t *tags,
                      int first, bool is_taken)
 {
     for (int table = first; table < tage->table_count; table++) {
         if (entries[table]->usefulness == 0) {
-            *entries[table] = (struct entry){tags[table], is_taken ? 0 : -1, 0};
+            *entries[table] = (struct tage_entry){tags[table], is_taken ? 0 : -1, 0};
             return;
         }
     }
@@ -93,7 +93,7 @@ static void allocate(const struct tage *tage, struct entry **entries, const uint
 static enum st_guess guess(void *state, const struct st_transfer *branch)
 {
     struct tage *tage = state;
-    struct entry *entries[MOST_TABLES];
+    struct tage_entry *entries[MOST_TABLES];
     uint16_t tags[MOST_TABLES];
     int provider = NONE;
     int8_t *counter = &tage->base[st_pc_index(branch->pc, BASE_FACTOR * (uint64_t)tage->entries)];
@@ -114,7 +114,7 @@ static enum st_guess guess(void *state, const struct st_transfer *branch)
     bool own = *counter >= 0;
     bool answer = own;
     if (provider != NONE && own != alternate) {
-        struct entry *entry = entries[provider];
+        struct tage_entry *entry = entries[provider];
         if (entry->usefulness == 0 && (*counter == 0 || *counter == -1)) {
             answer = tage->trusts_alternate >= 0 ? alternate : own;
             st_counter_learn(&tage->trusts_alternate, alternate == branch->is_taken, -8, 7);

@@ -135,14 +135,14 @@ static void write_batch(struct st_collector *collector)
 }
 
 /* One run of a piece, while its events are read. */
-struct run {
+struct piece_run {
     const struct piece *piece;
     uint32_t reached; /* the instructions up to the last one whose access was reported */
     uint32_t count;   /* the most that can have run */
 };
 
 /* The first plain access that was not reported trapped, and is the last instruction that ran. */
-static uint32_t count_until_trap(const struct st_collector *collector, const struct run *run)
+static uint32_t count_until_trap(const struct st_collector *collector, const struct piece_run *run)
 {
     const struct st_step *steps = st_block_first(&collector->code, run->piece->block);
     for (uint32_t i = run->reached; i < run->count; i++) {
@@ -157,7 +157,7 @@ static uint32_t count_until_trap(const struct st_collector *collector, const str
  * QEMU may abandon a block at an access to a device, and run that instruction again by itself,
  * reporting only the access. Returns its offset in the abandoned piece, or -1 if this is not so.
  */
-static ST_COLD int64_t offset_of_rerun(const struct st_collector *collector, struct run *run,
+static ST_COLD int64_t offset_of_rerun(const struct st_collector *collector, struct piece_run *run,
                                        uint64_t event)
 {
     if (event >> 32 >= collector->pieces.count) {
@@ -175,7 +175,7 @@ static ST_COLD int64_t offset_of_rerun(const struct st_collector *collector, str
 }
 
 /* QEMU reports an atomic operation as one access or as two, by its version and its mode. */
-static ST_NOINLINE void restate_atomic(struct st_collector *collector, const struct run *run)
+static ST_NOINLINE void restate_atomic(struct st_collector *collector, const struct piece_run *run)
 {
     enum {
         LOAD_RESERVED = 2,
@@ -200,7 +200,7 @@ static ST_NOINLINE void restate_atomic(struct st_collector *collector, const str
 }
 
 /* Makes the block of a piece that a trap or the limit cut short, and sets the run's count. */
-static ST_NOINLINE uint32_t cut_short(struct st_collector *collector, struct run *run,
+static ST_NOINLINE uint32_t cut_short(struct st_collector *collector, struct piece_run *run,
                                       uint64_t allowed)
 {
     struct st_batch *batch = &collector->batch;
@@ -219,7 +219,7 @@ static ST_NOINLINE uint32_t cut_short(struct st_collector *collector, struct run
 }
 
 /* Adds the accesses that follow the event of a piece, and returns where they end. */
-ST_INLINE const uint64_t *add_accesses(struct st_collector *collector, struct run *run,
+ST_INLINE const uint64_t *add_accesses(struct st_collector *collector, struct piece_run *run,
                                        uint64_t number, const uint64_t *at, const uint64_t *end)
 {
     struct st_access *access = collector->accesses + collector->batch.access_count;
@@ -253,7 +253,7 @@ static bool take_events(struct st_collector *collector, const uint64_t *at, cons
             return fail(collector, false);
         }
         const struct piece *piece = &collector->pieces.items[event >> 32];
-        struct run run = {piece, 0, piece->count};
+        struct piece_run run = {piece, 0, piece->count};
         at = add_accesses(collector, &run, event >> 32, at, end);
         if (ST_UNLIKELY(piece->ends_in_atomic) && run.reached == piece->count) {
             restate_atomic(collector, &run);

@@ -37,7 +37,7 @@ static void add_semihosting(struct st_qemu_command *command, const char *const *
 }
 
 static void add_machine(struct st_qemu_command *command, const struct st_record_options *options,
-                        const struct st_guest *guest)
+                        const struct st_guest_program *guest)
 {
     /* OpenSBI starts a kernel at the next large page, whose size goes by the machine's width. */
     uint64_t kernel_start = ST_GUEST_RAM + (guest->xlen == 32 ? 4 : 2) * ST_MIB;
@@ -62,7 +62,7 @@ static void add_machine(struct st_qemu_command *command, const struct st_record_
 }
 
 void st_qemu_command_make(struct st_qemu_command *command, const struct st_record_options *options,
-                          const struct st_guest *guest)
+                          const struct st_guest_program *guest)
 {
     *command = (struct st_qemu_command){0};
     st_arena_init(&command->arena);

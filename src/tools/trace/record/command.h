@@ -13,7 +13,7 @@ struct st_qemu_command {
 
 /* The options must outlive the command. */
 void st_qemu_command_make(struct st_qemu_command *command, const struct st_record_options *options,
-                          const struct st_guest *guest);
+                          const struct st_guest_program *guest);
 void st_qemu_command_free(struct st_qemu_command *command);
 
 /* Asks the command's QEMU for its ST_QEMU_RELEASE; 0 if it does not tell. */

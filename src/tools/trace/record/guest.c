@@ -27,13 +27,13 @@ static const struct st_elf_segment *open_program(struct st_standalone_elf *opene
     return first;
 }
 
-bool st_guest_inspect(const char *path, struct st_guest *guest, struct st_error *err)
+bool st_guest_inspect(const char *path, struct st_guest_program *guest, struct st_error *err)
 {
     ST_CLEANUP(st_standalone_elf_close) struct st_standalone_elf opened;
     const struct st_elf_segment *first = open_program(&opened, path, err);
     if (first) {
         const struct st_elf *elf = opened.elf;
-        *guest = (struct st_guest){
+        *guest = (struct st_guest_program){
             .xlen = st_trace_elf_xlen(elf, path, err),
             .entry = elf->entry,
             .load_addr = first->elf_addr,

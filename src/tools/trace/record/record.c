@@ -22,9 +22,9 @@ __asm__(".pushsection .rodata\n"
         "st_qemu_plugin_end:\n"
         ".popsection");
 
-struct session {
+struct record_session {
     const struct st_record_options *options;
-    struct st_guest guest;
+    struct st_guest_program guest;
     struct st_qemu_command command;
     int fds[ST_QEMU_FD_COUNT];
     struct st_shared *shared;
@@ -58,7 +58,7 @@ static void restore_console(const struct console *console)
     }
 }
 
-static bool make_memory(struct session *session, struct st_error *err)
+static bool make_memory(struct record_session *session, struct st_error *err)
 {
     int memory = session->fds[ST_QEMU_MEMORY_FD] = memfd_create("symtrail-events", MFD_CLOEXEC);
     int plugin = session->fds[ST_QEMU_PLUGIN_FD] = memfd_create("symtrail-plugin", MFD_CLOEXEC);
@@ -79,7 +79,7 @@ static bool make_memory(struct session *session, struct st_error *err)
     return st_write_all(plugin, st_qemu_plugin, (size_t)(st_qemu_plugin_end - st_qemu_plugin), err);
 }
 
-static bool inspect_guest(const struct st_record_options *options, struct st_guest *guest,
+static bool inspect_guest(const struct st_record_options *options, struct st_guest_program *guest,
                           struct st_error *err)
 {
     if (!st_guest_inspect(options->command[0], guest, err)) {
@@ -103,7 +103,7 @@ static bool wait_for_news(struct st_shared *shared)
 }
 
 /* The file is opened only now, so that a QEMU that cannot start leaves an older one alone. */
-static bool start_collecting(struct session *session, struct st_error *err)
+static bool start_collecting(struct record_session *session, struct st_error *err)
 {
     const struct st_record_options *options = session->options;
     unsigned xlen = session->guest.xlen;
@@ -120,13 +120,13 @@ static bool start_collecting(struct session *session, struct st_error *err)
     return true;
 }
 
-static bool has_run_code(const struct session *session)
+static bool has_run_code(const struct record_session *session)
 {
     return session->shared->defined_size > 0;
 }
 
 /* Collects until QEMU exits or must be stopped. */
-static bool follow(struct session *session, pid_t qemu, struct st_error *err)
+static bool follow(struct record_session *session, pid_t qemu, struct st_error *err)
 {
     for (bool is_over = false; !is_over;) {
         bool is_idle = !wait_for_news(session->shared);
@@ -149,7 +149,7 @@ static bool follow(struct session *session, pid_t qemu, struct st_error *err)
     return true;
 }
 
-static bool run_qemu(struct session *session, int *status, struct st_error *err)
+static bool run_qemu(struct record_session *session, int *status, struct st_error *err)
 {
     struct console console;
     save_console(&console);
@@ -168,7 +168,7 @@ static bool run_qemu(struct session *session, int *status, struct st_error *err)
     return ok;
 }
 
-static bool check_plugin(const struct session *session, struct st_error *err)
+static bool check_plugin(const struct record_session *session, struct st_error *err)
 {
     const char *qemu = session->command.words.items[0];
     switch (atomic_load(&session->shared->state)) {
@@ -193,7 +193,8 @@ static bool check_plugin(const struct session *session, struct st_error *err)
 }
 
 /* Returns whether the run failed. */
-static bool judge(const struct session *session, int status, struct st_recording *recording)
+static bool describe_ending(const struct record_session *session, int status,
+                            struct st_recording *recording)
 {
     char *words = recording->verdict;
     size_t room = sizeof recording->verdict;
@@ -212,7 +213,7 @@ static bool judge(const struct session *session, int status, struct st_recording
     return false;
 }
 
-static bool conclude(struct session *session, int status, struct st_recording *recording,
+static bool conclude(struct record_session *session, int status, struct st_recording *recording,
                      struct st_error *err)
 {
     bool ok =
@@ -221,7 +222,7 @@ static bool conclude(struct session *session, int status, struct st_recording *r
         return false;
     }
 
-    bool has_failed = judge(session, status, recording);
+    bool has_failed = describe_ending(session, status, recording);
     st_trace_writer_note_verdict(session->writer, recording->verdict, has_failed);
     uint64_t lost = session->shared->lost_accesses;
     if (lost) {
@@ -234,7 +235,7 @@ static bool conclude(struct session *session, int status, struct st_recording *r
 bool st_record(const struct st_record_options *options, struct st_recording *recording,
                struct st_error *err)
 {
-    struct session session = {
+    struct record_session session = {
         .options = options,
         .fds = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, -1, -1},
     };

@@ -24,9 +24,9 @@ struct landing {
     struct st_call_place *by; /* the return, or the instruction that trapped; may be NULL */
     bool is_trap_return;
 
-    uint64_t returns[ST_MOST_SCOUTED];
+    uint64_t returns[ST_MOST_RETURNS_AHEAD];
     size_t return_count;
-    bool has_scouted;
+    bool has_looked_ahead;
 };
 
 static void stop_waiting(struct st_calls *calls, size_t at)
@@ -111,35 +111,36 @@ static void switch_to_waiting(const struct landing *landing, size_t at, unsigned
     struct st_context *context = landing->calls->waiting.items[at];
     stop_waiting(landing->calls, at);
     switch_to(landing, context, flags);
-    st_tell(landing->calls, landing->hart, context, ST_CALL_RESUME, ST_CALL_IS_SWITCH | flags);
+    st_emit_event(landing->calls, landing->hart, context, ST_CALL_RESUME,
+                  ST_CALL_IS_SWITCH | flags);
 }
 
 static enum fit fit_of_pending(const struct landing *landing, const struct st_context *context)
 {
     const struct st_call_place *to = landing->to;
-    const struct st_call_site *site = &landing->calls->sites.items[context->left.site];
+    const struct st_block_exit *exit = &landing->calls->exits.items[context->left.exit];
     const struct st_open_call *top = st_top(context);
     bool may_start = to->is_entry || !to->symbol;
-    switch (site->exit) {
-    case ST_LEAVES_RETURN:
+    switch (exit->kind) {
+    case ST_EXIT_RETURN:
         return top->return_addr == to->pc ? FIT_EXACT : FIT_NONE;
-    case ST_LEAVES_BY_T0:
-    case ST_LEAVES_INDIRECT_JUMP:
+    case ST_EXIT_BY_T0:
+    case ST_EXIT_INDIRECT_JUMP:
         return may_start || to->symbol == top->symbol || to->is_borrowed ||
                        top->return_addr == to->pc
                    ? FIT_POSSIBLE
                    : FIT_NONE;
-    case ST_LEAVES_INDIRECT_CALL:
-    case ST_LEAVES_SWAP:
+    case ST_EXIT_INDIRECT_CALL:
+    case ST_EXIT_SWAP:
         return may_start || to->is_borrowed ? FIT_POSSIBLE : FIT_NONE;
-    case ST_LEAVES_TRAP_RETURN:
+    case ST_EXIT_TRAP_RETURN:
         return FIT_NONE;
     default:
-        if (st_site_reaches(site, (uint32_t)(to - landing->calls->places.items))) {
+        if (st_exit_reaches(exit, (uint32_t)(to - landing->calls->places.items))) {
             return FIT_EXACT;
         }
         /* Some logs leave out the instruction that trapped. */
-        return to->pc == site->last_pc || (to->pc - site->next_pc <= 4 && !to->is_entry) ? FIT_NEAR
+        return to->pc == exit->last_pc || (to->pc - exit->next_pc <= 4 && !to->is_entry) ? FIT_NEAR
                                                                                          : FIT_NONE;
     }
 }
@@ -163,29 +164,30 @@ static enum fit fit_of(const struct landing *landing, const struct st_context *c
         return fit_of_pending(landing, context);
     }
     uint64_t past = pc - (left->return_addr - 1);
-    const struct st_call_site *site =
-        left->site == ST_CALLS_NONE ? NULL : &landing->calls->sites.items[left->site];
-    bool follows_ecall = site && site->exit == ST_LEAVES_ECALL && pc == site->next_pc;
+    const struct st_block_exit *exit =
+        left->exit == ST_CALLS_NONE ? NULL : &landing->calls->exits.items[left->exit];
+    bool follows_ecall = exit && exit->kind == ST_EXIT_ECALL && pc == exit->next_pc;
     return past == 0 || follows_ecall            ? FIT_EXACT
            : past <= 4 && !landing->to->is_entry ? FIT_NEAR
                                                  : FIT_NONE;
 }
 
-/* How many of the coming returns the stack foretells; ST_MOST_SCOUTED more if it misses none. */
-static unsigned foresight(struct landing *landing, const struct st_context *context)
+/* How many of the coming returns the stack predicts; ST_MOST_RETURNS_AHEAD more if it misses none.
+ */
+static unsigned predicted_returns(struct landing *landing, const struct st_context *context)
 {
-    if (!landing->has_scouted) {
+    if (!landing->has_looked_ahead) {
         landing->return_count = st_lookahead_returns(landing->calls, landing->returns);
-        landing->has_scouted = true;
+        landing->has_looked_ahead = true;
     }
 
     size_t depth = context->frames.count;
     unsigned right = 0;
     if (context->left.is_pending) {
-        const struct st_call_site *site = &landing->calls->sites.items[context->left.site];
-        depth -= site->exit > ST_LEAVES_SWAP && st_top(context)->return_addr == landing->to->pc;
-        if (site->exit == ST_LEAVES_INDIRECT_CALL && landing->return_count > 0 &&
-            st_site_calls(site, landing->to) && landing->returns[right++] != site->next_pc) {
+        const struct st_block_exit *exit = &landing->calls->exits.items[context->left.exit];
+        depth -= exit->kind > ST_EXIT_SWAP && st_top(context)->return_addr == landing->to->pc;
+        if (exit->kind == ST_EXIT_INDIRECT_CALL && landing->return_count > 0 &&
+            st_exit_calls(exit, landing->to) && landing->returns[right++] != exit->next_pc) {
             return 0;
         }
     }
@@ -198,10 +200,10 @@ static unsigned foresight(struct landing *landing, const struct st_context *cont
             return right;
         }
     }
-    return ST_MOST_SCOUTED + right;
+    return ST_MOST_RETURNS_AHEAD + right;
 }
 
-struct choice {
+struct stack_choice {
     size_t at; /* among those that wait; their count stands for the hart's own stack */
     unsigned score;
     bool is_tied;
@@ -220,10 +222,10 @@ static bool wins_tie(const struct landing *landing, const struct st_context *con
     return !(landing->by && landing->by->switches) && !landing->calls->last_trap_switched;
 }
 
-static struct choice choose(struct landing *landing)
+static struct stack_choice choose(struct landing *landing)
 {
     const struct st_calls *calls = landing->calls;
-    struct choice best = {.at = NOT_FOUND};
+    struct stack_choice best = {.at = NOT_FOUND};
     for (size_t at = 0; at <= calls->waiting.count; at++) {
         bool is_own = at == calls->waiting.count;
         const struct st_context *context =
@@ -233,15 +235,15 @@ static struct choice choose(struct landing *landing)
             continue;
         }
         if (is_own && best.at == NOT_FOUND && fit != FIT_POSSIBLE) {
-            return (struct choice){.at = at};
+            return (struct stack_choice){.at = at};
         }
 
-        unsigned foreseen = foresight(landing, context);
-        unsigned score = foreseen * (FIT_EXACT + 1) + fit;
-        if (score > best.score && (foreseen > 0 || fit != FIT_POSSIBLE)) {
-            best = (struct choice){.at = at, .score = score};
+        unsigned predicted = predicted_returns(landing, context);
+        unsigned score = predicted * (FIT_EXACT + 1) + fit;
+        if (score > best.score && (predicted > 0 || fit != FIT_POSSIBLE)) {
+            best = (struct stack_choice){.at = at, .score = score};
         } else if (score == best.score) {
-            best = (struct choice){wins_tie(landing, context) ? at : best.at, score, true};
+            best = (struct stack_choice){wins_tie(landing, context) ? at : best.at, score, true};
         }
     }
     return best;
@@ -288,7 +290,7 @@ static void trade_frames(const struct landing *landing, struct st_context *other
         struct st_open_call frame = other->frames.items[i];
         if (i == first) {
             frame.return_addr = own->left.return_addr;
-            frame.site = own->left.site;
+            frame.exit = own->left.exit;
         }
         st_open_frame(calls, landing->hart, own, frame, frame.is_trap ? ST_CALL_TRAP : ST_CALL,
                       ST_CALL_IS_SILENT);
@@ -349,7 +351,7 @@ static void land_unexpected(const struct landing *landing)
     if (frame != NOT_FOUND) {
         st_unwind(calls, hart, own, frame + 1, ST_CALL_IS_UNWOUND);
         if (own->left.is_trap) {
-            st_tell(calls, hart, own, ST_CALL_RESUME, 0);
+            st_emit_event(calls, hart, own, ST_CALL_RESUME, 0);
         }
     } else if (jump_to_waiting(landing)) {
         return;
@@ -369,7 +371,7 @@ static bool hides_switch(const struct landing *landing, const struct st_open_cal
 {
     const struct st_calls *calls = landing->calls;
     return landing->is_trap_return && left->is_pending && !calls->traps_switch &&
-           calls->sites.items[left->site].exit == ST_LEAVES_RETURN && landing->by->switches;
+           calls->exits.items[left->exit].kind == ST_EXIT_RETURN && landing->by->switches;
 }
 
 bool st_calls_land(struct st_calls *calls, struct st_hart_state *hart, struct st_open_call *left,
@@ -380,11 +382,12 @@ bool st_calls_land(struct st_calls *calls, struct st_hart_state *hart, struct st
     struct st_context *own = hart->context;
     own->left = *left;
 
-    struct choice choice =
-        hides_switch(&landing, left) ? (struct choice){calls->waiting.count} : choose(&landing);
+    struct stack_choice choice = hides_switch(&landing, left)
+                                     ? (struct stack_choice){calls->waiting.count}
+                                     : choose(&landing);
     unsigned flags = choice.is_tied ? ST_CALL_IS_GUESSED : 0;
     if (choice.at == NOT_FOUND && is_trap_return && left->is_pending && !to->is_entry &&
-        calls->sites.items[left->site].exit >= ST_LEAVES_RETURN) {
+        calls->exits.items[left->exit].kind >= ST_EXIT_RETURN) {
         choice.at = calls->waiting.count; /* the return that the trap hid is the surprise */
     }
 
@@ -396,7 +399,7 @@ bool st_calls_land(struct st_calls *calls, struct st_hart_state *hart, struct st
         switch_to_waiting(&landing, choice.at, flags);
     } else if (left->is_trap) {
         calls->last_trap_switched = false;
-        st_tell(calls, hart, own, ST_CALL_RESUME, flags);
+        st_emit_event(calls, hart, own, ST_CALL_RESUME, flags);
     }
     *left = hart->context->left;
     return left->is_pending;

@@ -28,17 +28,17 @@ static uint32_t find_function(struct st_calls *calls, uint64_t key,
 
 uint32_t st_calls_name_place(struct st_calls *calls, struct st_call_place *place)
 {
-    struct st_call_function function = {.start = place->pc, .origin = place->origin};
+    struct st_call_function function = {.start = place->pc, .owner = place->owner};
     place->function = find_function(calls, place->pc | 1, function);
     return place->function;
 }
 
 static void describe(struct st_calls *calls, struct st_call_place *place,
-                     struct st_trace_origin origin)
+                     struct st_code_owner owner)
 {
     const struct st_trace_program *program = calls->options.program;
-    place->origin = calls->doubts ? st_trace_origin_at(program, origin, place->pc) : origin;
-    const struct st_trace_symbol *symbol = st_trace_function_in(program, place->origin, place->pc);
+    place->owner = calls->mismatch_epoch ? st_owner_at(program, owner, place->pc) : owner;
+    const struct st_trace_symbol *symbol = st_trace_function_in(program, place->owner, place->pc);
     struct st_slice name = symbol ? st_text_slice(symbol->name) : st_slice_of("");
     place->symbol = symbol;
     place->is_entry = symbol && symbol->start == place->pc;
@@ -46,26 +46,25 @@ static void describe(struct st_calls *calls, struct st_call_place *place,
         st_slice_starts(name, "__riscv_save_") || st_slice_starts(name, "__riscv_restore_");
     place->is_borrowed = place->is_millicode || (symbol && symbol->is_label) ||
                          st_slice_ends(name, ".cold") || st_slice_ends(name, ".cold]") ||
-                         place->origin.kind == ST_ORIGIN_UNSURE;
+                         place->owner.kind == ST_OWNER_UNSURE;
     place->function = ST_CALLS_NONE;
     if (symbol) {
         place->function =
             find_function(calls, (uintptr_t)symbol,
-                          (struct st_call_function){symbol->start, symbol, place->origin});
+                          (struct st_call_function){symbol->start, symbol, place->owner});
     }
 }
 
 void st_calls_review(struct st_calls *calls, uint32_t block)
 {
-    struct st_call_site *site = &calls->sites.items[block];
-    struct st_call_place *place = &calls->places.items[site->first];
-    if (site->doubts != calls->doubts) {
-        site->doubts = calls->doubts;
-        site->origin =
-            st_trace_origin_of(calls->options.program, calls->batches->code, block, place->pc);
+    struct st_block_exit *exit = &calls->exits.items[block];
+    struct st_call_place *place = &calls->places.items[exit->first];
+    if (exit->mismatch_epoch != calls->mismatch_epoch) {
+        exit->mismatch_epoch = calls->mismatch_epoch;
+        exit->owner = st_owner_of(calls->options.program, calls->batches->code, block, place->pc);
     }
-    if (site->origin.file != place->origin.file || site->origin.kind != place->origin.kind) {
-        describe(calls, place, site->origin);
+    if (exit->owner.file != place->owner.file || exit->owner.kind != place->owner.kind) {
+        describe(calls, place, exit->owner);
     }
 }
 
@@ -78,7 +77,7 @@ uint32_t st_calls_place(struct st_calls *calls, uint64_t pc)
     }
 
     struct st_call_place place = {.pc = pc, .caller = ST_CALLS_NONE};
-    describe(calls, &place, (struct st_trace_origin){0});
+    describe(calls, &place, (struct st_code_owner){0});
     if (!st_vec_push(&calls->places, place) ||
         !st_map_put(&calls->place_numbers, pc, calls->places.count)) {
         calls->has_failed = true;
@@ -88,56 +87,56 @@ uint32_t st_calls_place(struct st_calls *calls, uint64_t pc)
 }
 
 /* The hints for return-address prediction, in the unprivileged specification's section on jalr. */
-static enum st_block_exit exit_of_jalr(const struct st_rv_instruction *jalr)
+static enum st_exit_kind exit_kind_of_jalr(const struct st_rv_instruction *jalr)
 {
     if (st_rv_is_link(jalr->rd)) {
         bool swaps = st_rv_is_link(jalr->rs1) && jalr->rs1 != jalr->rd;
-        return swaps ? ST_LEAVES_SWAP : ST_LEAVES_INDIRECT_CALL;
+        return swaps ? ST_EXIT_SWAP : ST_EXIT_INDIRECT_CALL;
     }
-    return jalr->rs1 == ST_RV_RA   ? ST_LEAVES_RETURN
-           : jalr->rs1 == ST_RV_T0 ? ST_LEAVES_BY_T0
-                                   : ST_LEAVES_INDIRECT_JUMP;
+    return jalr->rs1 == ST_RV_RA   ? ST_EXIT_RETURN
+           : jalr->rs1 == ST_RV_T0 ? ST_EXIT_BY_T0
+                                   : ST_EXIT_INDIRECT_JUMP;
 }
 
-static enum st_block_exit exit_of(const struct st_rv_instruction *instruction)
+static enum st_exit_kind exit_kind_of(const struct st_rv_instruction *instruction)
 {
     switch (instruction->flow) {
     case ST_RV_BRANCH:
-        return ST_LEAVES_BRANCH;
+        return ST_EXIT_BRANCH;
     case ST_RV_JUMP:
-        return st_rv_is_link(instruction->rd) ? ST_LEAVES_CALL : ST_LEAVES_JUMP;
+        return st_rv_is_link(instruction->rd) ? ST_EXIT_CALL : ST_EXIT_JUMP;
     case ST_RV_JUMP_REGISTER:
-        return exit_of_jalr(instruction);
+        return exit_kind_of_jalr(instruction);
     case ST_RV_TRAP:
-        return ST_LEAVES_ECALL;
+        return ST_EXIT_ECALL;
     case ST_RV_TRAP_RETURN:
-        return ST_LEAVES_TRAP_RETURN;
+        return ST_EXIT_TRAP_RETURN;
     default:
-        return ST_LEAVES_NEXT;
+        return ST_EXIT_NEXT;
     }
 }
 
-static bool may_quell(const struct st_rv_instruction *instruction, unsigned csr)
+static bool may_acknowledge(const struct st_rv_instruction *instruction, unsigned csr)
 {
     bool is_interrupt_csr = csr == CSR_STATUS || csr == CSR_IE || csr >= CSR_IP;
     return instruction->stores || instruction->flow == ST_RV_TRAP ||
            (instruction->has_csr && is_interrupt_csr && csr != CSR_ATP);
 }
 
-static void find_handler_signs(struct st_call_site *site, const struct st_step *steps,
+static void find_handler_signs(struct st_block_exit *exit, const struct st_step *steps,
                                unsigned xlen)
 {
-    for (uint32_t i = 0; i < site->count; i++) {
-        if (st_rv_major(steps[i].bits) != ST_RV_MAJOR_SYSTEM && site->may_quell) {
+    for (uint32_t i = 0; i < exit->count; i++) {
+        if (st_rv_major(steps[i].bits) != ST_RV_MAJOR_SYSTEM && exit->may_acknowledge) {
             continue;
         }
         struct st_rv_instruction instruction = st_rv_decode(steps[i].bits, xlen);
         unsigned csr = instruction.has_csr ? instruction.csr & ~(unsigned)CSR_LEVEL : 0;
-        site->reads_trap_csr |= instruction.rd && (csr == CSR_EPC || csr == CSR_CAUSE);
-        site->reads_scratch |= instruction.rd && csr == CSR_SCRATCH;
-        site->writes_epc |= csr == CSR_EPC && instruction.rs1;
-        site->may_quell |= may_quell(&instruction, csr);
-        site->loads |= instruction.loads;
+        exit->reads_trap_csr |= instruction.rd && (csr == CSR_EPC || csr == CSR_CAUSE);
+        exit->reads_scratch |= instruction.rd && csr == CSR_SCRATCH;
+        exit->writes_epc |= csr == CSR_EPC && instruction.rs1;
+        exit->may_acknowledge |= may_acknowledge(&instruction, csr);
+        exit->loads |= instruction.loads;
     }
 }
 
@@ -172,37 +171,37 @@ static bool loads_sp(const struct st_step *steps, uint32_t count, unsigned xlen)
     return false;
 }
 
-static void find_crossing(struct st_calls *calls, struct st_call_site *site,
-                          const struct st_step *steps, struct st_trace_origin origin)
+static void find_crossing(struct st_calls *calls, struct st_block_exit *exit,
+                          const struct st_step *steps, struct st_code_owner owner)
 {
     const struct st_trace_program *program = calls->options.program;
-    struct st_call_place *last = &calls->places.items[site->last];
-    if (calls->doubts) {
-        describe(calls, &calls->places.items[site->first], origin);
-        describe(calls, last, origin);
+    struct st_call_place *last = &calls->places.items[exit->last];
+    if (calls->mismatch_epoch) {
+        describe(calls, &calls->places.items[exit->first], owner);
+        describe(calls, last, owner);
     }
-    if (last->symbol == calls->places.items[site->first].symbol || last->is_borrowed) {
+    if (last->symbol == calls->places.items[exit->first].symbol || last->is_borrowed) {
         return;
     }
     const struct st_trace_symbol *symbol = last->symbol;
-    uint32_t at = site->count - 1;
-    while (at > 1 && st_trace_function_in(program, origin, steps[at - 1].pc) == symbol) {
+    uint32_t at = exit->count - 1;
+    while (at > 1 && st_trace_function_in(program, owner, steps[at - 1].pc) == symbol) {
         at--;
     }
-    site->crossing = st_calls_place(calls, steps[at].pc);
-    site->crossed_count = site->count - at;
+    exit->crossing = st_calls_place(calls, steps[at].pc);
+    exit->crossed_count = exit->count - at;
 }
 
-static bool add_site(struct st_calls *calls, const struct st_code *code, uint32_t block)
+static bool add_exit(struct st_calls *calls, const struct st_code *code, uint32_t block)
 {
     unsigned xlen = calls->options.xlen;
     const struct st_step *steps = st_block_first(code, block);
     const struct st_step *last = st_block_last(code, block);
     struct st_rv_instruction instruction = st_rv_decode(last->bits, xlen);
-    struct st_call_site site = {
+    struct st_block_exit exit = {
         .quiet = {ST_NO_BLOCK, ST_NO_BLOCK},
         .count = code->blocks.items[block].count,
-        .exit = (uint8_t)exit_of(&instruction),
+        .kind = (uint8_t)exit_kind_of(&instruction),
         .links_t0 = instruction.rd == ST_RV_T0,
         .first = st_calls_place(calls, steps->pc),
         .last = st_calls_place(calls, last->pc),
@@ -213,32 +212,31 @@ static bool add_site(struct st_calls *calls, const struct st_code *code, uint32_
                                ? constant_target(steps, code->blocks.items[block].count, xlen)
                                : ST_NO_TARGET,
     };
-    site.target = site.next = st_calls_place(calls, site.next_pc);
+    exit.target = exit.next = st_calls_place(calls, exit.next_pc);
     if (instruction.flow == ST_RV_BRANCH || instruction.flow == ST_RV_JUMP) {
-        site.target = st_calls_place(calls, st_rv_target(&instruction, last->pc, xlen));
+        exit.target = st_calls_place(calls, st_rv_target(&instruction, last->pc, xlen));
     }
     if (calls->has_failed) {
         return false;
     }
 
     if (last->bits == 0) {
-        site.exit = ST_LEAVES_UNKNOWN;
-    } else if (site.exit == ST_LEAVES_INDIRECT_JUMP && loads_sp(steps, site.count, xlen)) {
-        site.exit = ST_LEAVES_RETURN;
+        exit.kind = ST_EXIT_UNKNOWN;
+    } else if (exit.kind == ST_EXIT_INDIRECT_JUMP && loads_sp(steps, exit.count, xlen)) {
+        exit.kind = ST_EXIT_RETURN;
     }
-    find_handler_signs(&site, steps, xlen);
-    find_crossing(calls, &site, steps,
-                  st_trace_origin_of(calls->options.program, code, block, steps->pc));
-    if (site.exit == ST_LEAVES_CALL || site.exit == ST_LEAVES_INDIRECT_CALL) {
-        calls->places.items[site.next].caller = block;
+    find_handler_signs(&exit, steps, xlen);
+    find_crossing(calls, &exit, steps, st_owner_of(calls->options.program, code, block, steps->pc));
+    if (exit.kind == ST_EXIT_CALL || exit.kind == ST_EXIT_INDIRECT_CALL) {
+        calls->places.items[exit.next].caller = block;
     }
-    return st_vec_push(&calls->sites, site);
+    return st_vec_push(&calls->exits, exit);
 }
 
 bool st_calls_learn(struct st_calls *calls, const struct st_code *code)
 {
-    while (!calls->has_failed && calls->sites.count < code->blocks.count) {
-        calls->has_failed |= !add_site(calls, code, (uint32_t)calls->sites.count);
+    while (!calls->has_failed && calls->exits.count < code->blocks.count) {
+        calls->has_failed |= !add_exit(calls, code, (uint32_t)calls->exits.count);
     }
     return !calls->has_failed;
 }

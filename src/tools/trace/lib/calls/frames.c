@@ -4,7 +4,7 @@ void st_calls_flush(struct st_calls *calls)
 {
     const struct st_call_listener *listener = &calls->options.listener;
     if (calls->event_count > 0 && !calls->has_failed) {
-        listener->hear(listener->context, calls, calls->events, calls->event_count);
+        listener->on_events(listener->context, calls, calls->events, calls->event_count);
     }
     calls->event_count = 0;
 }

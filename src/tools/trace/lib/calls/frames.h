@@ -10,11 +10,12 @@ ST_INLINE struct st_open_call *st_top(const struct st_context *context)
     return st_vec_last(&context->frames);
 }
 
-/* Tells of the stack's innermost frame. */
-ST_INLINE void st_tell(struct st_calls *calls, const struct st_hart_state *hart,
-                       const struct st_context *context, enum st_call_kind kind, unsigned flags)
+/* Emits an event for the stack's innermost frame. */
+ST_INLINE void st_emit_event(struct st_calls *calls, const struct st_hart_state *hart,
+                             const struct st_context *context, enum st_call_kind kind,
+                             unsigned flags)
 {
-    if (!calls->options.listener.hear) {
+    if (!calls->options.listener.on_events) {
         return;
     }
     calls->events[calls->event_count++] = (struct st_call_event){
@@ -42,7 +43,7 @@ ST_INLINE const struct st_open_call *st_close_frame(struct st_calls *calls,
                                                     struct st_context *context, unsigned flags)
 {
     const struct st_open_call *frame = st_top(context);
-    st_tell(calls, hart, context, ST_CALL_RETURN, flags);
+    st_emit_event(calls, hart, context, ST_CALL_RETURN, flags);
     context->trap_count -= frame->is_trap;
     context->frames.count--;
     return frame;
@@ -61,7 +62,7 @@ ST_INLINE void st_open_frame(struct st_calls *calls, const struct st_hart_state 
     }
     context->frames.items[context->frames.count++] = frame;
     context->trap_count += frame.is_trap;
-    st_tell(calls, hart, context, kind, flags);
+    st_emit_event(calls, hart, context, kind, flags);
 }
 
 ST_INLINE uint32_t st_function_of(struct st_calls *calls, struct st_call_place *place)
@@ -73,27 +74,27 @@ ST_INLINE uint32_t st_function_of(struct st_calls *calls, struct st_call_place *
 /* A frame that starts at `to`. */
 ST_INLINE struct st_open_call st_frame_at(struct st_calls *calls, const struct st_hart_state *hart,
                                           struct st_call_place *to, uint64_t return_addr,
-                                          uint32_t site)
+                                          uint32_t exit)
 {
     return (struct st_open_call){
         .return_addr = return_addr,
         .sp = hart->sp,
         .symbol = to->symbol,
         .function = st_function_of(calls, to),
-        .site = site,
+        .exit = exit,
     };
 }
 
 /* The innermost frame goes on at `to`. If that is in another function, it is a tail call. */
-ST_INLINE void st_settle(struct st_calls *calls, struct st_hart_state *hart,
-                         struct st_call_place *to, unsigned flags)
+ST_INLINE void st_continue_at(struct st_calls *calls, struct st_hart_state *hart,
+                              struct st_call_place *to, unsigned flags)
 {
     struct st_open_call *frame = st_top(hart->context);
     if (to->symbol != frame->symbol && !to->is_borrowed) {
         frame->symbol = to->symbol;
         frame->function = st_function_of(calls, to);
         frame->is_tail = true;
-        st_tell(calls, hart, hart->context, ST_CALL_TAIL, flags);
+        st_emit_event(calls, hart, hart->context, ST_CALL_TAIL, flags);
     }
 }
 
@@ -101,14 +102,14 @@ ST_INLINE void st_call(struct st_calls *calls, struct st_hart_state *hart, uint3
                        struct st_call_place *to)
 {
     struct st_context *context = hart->context;
-    struct st_call_site *site = &calls->sites.items[number];
-    if (ST_LIKELY(st_site_calls(site, to))) {
+    struct st_block_exit *exit = &calls->exits.items[number];
+    if (ST_LIKELY(st_exit_calls(exit, to))) {
         uint64_t caller = st_calling_frame(context, context->frames.count - 1);
-        calls->places.items[site->next].called_from = caller;
+        calls->places.items[exit->next].called_from = caller;
         if (ST_UNLIKELY(calls->context_count > 1)) {
-            calls->has_failed |= !st_map_put(&context->callers, site->next, caller);
+            calls->has_failed |= !st_map_put(&context->callers, exit->next, caller);
         }
-        st_open_frame(calls, hart, context, st_frame_at(calls, hart, to, site->next_pc, number),
+        st_open_frame(calls, hart, context, st_frame_at(calls, hart, to, exit->next_pc, number),
                       ST_CALL, 0);
     }
 }

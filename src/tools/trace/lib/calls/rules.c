@@ -29,7 +29,7 @@ static void chain_trap(struct st_calls *calls, struct st_hart_state *hart, struc
                        unsigned flags)
 {
     struct st_open_call frame = close_trap(calls, hart);
-    st_tell(calls, hart, hart->context, ST_CALL_RESUME, 0);
+    st_emit_event(calls, hart, hart->context, ST_CALL_RESUME, 0);
     frame.symbol = to->symbol;
     frame.function = st_function_of(calls, to);
     frame.is_tail = false;
@@ -43,32 +43,32 @@ void st_calls_enter_trap(struct st_calls *calls, struct st_hart_state *hart,
                      (hart->trap.has_cause ? ST_CALL_HAS_CAUSE : 0);
     to->is_vector = true;
     calls->to = to->pc;
-    if (hart->is_put_off && calls->sites.items[hart->site].exit == ST_LEAVES_TRAP_RETURN) {
+    if (hart->is_deferred && calls->exits.items[hart->exit].kind == ST_EXIT_TRAP_RETURN) {
         chain_trap(calls, hart, to, flags);
         return;
     }
 
-    struct st_open_call frame = st_frame_at(calls, hart, to, hart->trap.epc | 1, hart->site);
+    struct st_open_call frame = st_frame_at(calls, hart, to, hart->trap.epc | 1, hart->exit);
     frame.is_trap = true;
-    frame.is_pending = hart->is_put_off;
+    frame.is_pending = hart->is_deferred;
     st_open_frame(calls, hart, hart->context, frame, ST_CALL_TRAP, flags);
 }
 
-/* The trace went from the site to a handler and did not say so. */
+/* The trace went from the exit to a handler and did not say so. */
 static void infer_trap(struct st_calls *calls, struct st_hart_state *hart, uint32_t number,
                        struct st_call_place *to)
 {
-    const struct st_call_site *site = &calls->sites.items[number];
-    struct st_call_place *target = &calls->places.items[site->target];
+    const struct st_block_exit *exit = &calls->exits.items[number];
+    struct st_call_place *target = &calls->places.items[exit->target];
     calls->to = target->pc;
-    if (site->exit == ST_LEAVES_CALL) {
+    if (exit->kind == ST_EXIT_CALL) {
         st_call(calls, hart, number, target);
-    } else if (site->exit == ST_LEAVES_JUMP) {
-        st_settle(calls, hart, target, 0);
+    } else if (exit->kind == ST_EXIT_JUMP) {
+        st_continue_at(calls, hart, target, 0);
     }
 
-    bool has_jumped = site->exit == ST_LEAVES_CALL || site->exit == ST_LEAVES_JUMP;
-    uint64_t epc = has_jumped ? target->pc : site->last_pc;
+    bool has_jumped = exit->kind == ST_EXIT_CALL || exit->kind == ST_EXIT_JUMP;
+    uint64_t epc = has_jumped ? target->pc : exit->last_pc;
     struct st_open_call frame = st_frame_at(calls, hart, to, epc | 1, number);
     frame.is_trap = to->is_vector = true;
     frame.is_pending = !has_jumped;
@@ -77,17 +77,17 @@ static void infer_trap(struct st_calls *calls, struct st_hart_state *hart, uint3
 }
 
 /* Whether a jump that could go anywhere was in fact interrupted. */
-static bool is_handler(const struct st_calls *calls, struct st_call_place *to, bool may_scout)
+static bool is_handler(const struct st_calls *calls, struct st_call_place *to, bool may_look_ahead)
 {
-    if (!to->is_vector && !to->is_scouted && may_scout && !calls->options.has_traps) {
-        to->is_scouted = true;
+    if (!to->is_vector && !to->has_looked_ahead && may_look_ahead && !calls->options.has_traps) {
+        to->has_looked_ahead = true;
         to->is_vector = st_lookahead_finds_handler(calls);
     }
     return to->is_vector;
 }
 
 /* How many frames are left if the hart has come back to one of them; else 0. */
-static size_t frames_after_gap(const struct st_context *context, const struct st_call_site *site,
+static size_t frames_after_gap(const struct st_context *context, const struct st_block_exit *exit,
                                const struct st_call_place *to)
 {
     const struct st_open_call *frames = context->frames.items;
@@ -95,7 +95,7 @@ static size_t frames_after_gap(const struct st_context *context, const struct st
     for (size_t i = count - 1; i > 0 && count - i <= GAP_FRAMES && !to->is_entry; i--) {
         if (to->symbol ? frames[i - 1].symbol == to->symbol
                        : to->pc + 1 - frames[i].return_addr < GAP_BYTES &&
-                             to->pc - site->next_pc >= GAP_BYTES) {
+                             to->pc - exit->next_pc >= GAP_BYTES) {
             return i;
         }
     }
@@ -106,14 +106,14 @@ static size_t frames_after_gap(const struct st_context *context, const struct st
 static void guess_after_gap(struct st_calls *calls, struct st_hart_state *hart, uint32_t number,
                             struct st_call_place *to)
 {
-    const struct st_call_site *site = &calls->sites.items[number];
+    const struct st_block_exit *exit = &calls->exits.items[number];
     struct st_context *context = hart->context;
     const struct st_open_call *top = st_top(context);
     if (to->symbol && (to->is_borrowed || to->symbol == top->symbol)) {
         return;
     }
 
-    size_t count = frames_after_gap(context, site, to);
+    size_t count = frames_after_gap(context, exit, to);
     bool is_booting = context->frames.count == 1 && !top->symbol;
     if (top->return_addr == to->pc) {
         st_close_frame(calls, hart, context, 0);
@@ -121,15 +121,15 @@ static void guess_after_gap(struct st_calls *calls, struct st_hart_state *hart, 
         st_unwind(calls, hart, context, count + 1, ST_CALL_IS_GUESSED);
         if (st_top(context)->is_trap) {
             st_close_frame(calls, hart, context, ST_CALL_IS_SILENT);
-            st_tell(calls, hart, context, ST_CALL_RESUME, ST_CALL_IS_GUESSED);
+            st_emit_event(calls, hart, context, ST_CALL_RESUME, ST_CALL_IS_GUESSED);
         } else {
             st_close_frame(calls, hart, context, ST_CALL_IS_GUESSED);
         }
-    } else if (site->exit == ST_LEAVES_UNKNOWN && to->is_entry && !is_booting) {
+    } else if (exit->kind == ST_EXIT_UNKNOWN && to->is_entry && !is_booting) {
         st_open_frame(calls, hart, context, st_frame_at(calls, hart, to, ST_NO_RETURN, number),
                       ST_CALL, ST_CALL_IS_GUESSED);
     } else {
-        st_settle(calls, hart, to, is_booting ? 0 : ST_CALL_IS_GUESSED);
+        st_continue_at(calls, hart, to, is_booting ? 0 : ST_CALL_IS_GUESSED);
     }
 }
 
@@ -139,10 +139,10 @@ static void land(struct st_calls *calls, struct st_hart_state *hart, struct st_o
                  struct st_call_place *to, struct st_call_place *by, bool is_trap_return)
 {
     if (st_calls_land(calls, hart, &left, to, by, is_trap_return)) {
-        hart->from = calls->sites.items[left.site].last_pc;
-        st_calls_transfer(calls, hart, left.site, to, true);
+        hart->from = calls->exits.items[left.exit].last_pc;
+        st_calls_transfer(calls, hart, left.exit, to, true);
     } else {
-        st_settle(calls, hart, to, 0);
+        st_continue_at(calls, hart, to, 0);
     }
 }
 
@@ -154,15 +154,15 @@ static void end_trap(struct st_calls *calls, struct st_hart_state *hart, struct 
         return;
     }
     struct st_open_call left = close_trap(calls, hart);
-    bool has_site = left.site != ST_CALLS_NONE;
+    bool has_exit = left.exit != ST_CALLS_NONE;
     land(calls, hart, left, to,
-         has_site ? &calls->places.items[calls->sites.items[left.site].last] : NULL, true);
+         has_exit ? &calls->places.items[calls->exits.items[left.exit].last] : NULL, true);
 }
 
 static void return_from_trap(struct st_calls *calls, struct st_hart_state *hart, uint32_t number,
                              struct st_call_place *to, bool is_sure)
 {
-    const struct st_call_site *site = &calls->sites.items[number];
+    const struct st_block_exit *exit = &calls->exits.items[number];
     const struct st_open_call *top = st_top(hart->context);
     bool is_inside = to->is_borrowed || (to->symbol == top->symbol && to->symbol && !to->is_entry);
 
@@ -172,12 +172,12 @@ static void return_from_trap(struct st_calls *calls, struct st_hart_state *hart,
         end_trap(calls, hart, to, is_sure);
     } else if (!is_sure && !returns && is_handler(calls, to, true)) {
         infer_trap(calls, hart, number, to);
-    } else if (!returns && (to->pc == site->next_pc || (is_inside && calls->waiting.count == 0))) {
-        st_settle(calls, hart, to, 0); /* it only changes the privilege level */
+    } else if (!returns && (to->pc == exit->next_pc || (is_inside && calls->waiting.count == 0))) {
+        st_continue_at(calls, hart, to, 0); /* it only changes the privilege level */
     } else {
         land(calls, hart,
              *st_close_frame(calls, hart, hart->context, returns ? 0 : ST_CALL_IS_UNWOUND), to,
-             &calls->places.items[site->last], true);
+             &calls->places.items[exit->last], true);
     }
 }
 
@@ -185,11 +185,11 @@ static void follow_return(struct st_calls *calls, struct st_hart_state *hart, ui
                           struct st_call_place *to, bool is_sure)
 {
     const struct st_open_call *top = st_top(hart->context);
-    struct st_call_place *by = &calls->places.items[calls->sites.items[number].last];
-    bool is_guessed = top->return_addr == ST_NO_RETURN && top->site != ST_CALLS_NONE;
+    struct st_call_place *by = &calls->places.items[calls->exits.items[number].last];
+    bool is_guessed = top->return_addr == ST_NO_RETURN && top->exit != ST_CALLS_NONE;
     if (is_guessed && !top->is_trap && !to->is_vector) {
         st_close_frame(calls, hart, hart->context, 0);
-        st_settle(calls, hart, to, ST_CALL_IS_GUESSED);
+        st_continue_at(calls, hart, to, ST_CALL_IS_GUESSED);
         return;
     }
     if (top->return_addr != to->pc) {
@@ -206,26 +206,26 @@ static void follow_return(struct st_calls *calls, struct st_hart_state *hart, ui
     land(calls, hart, *st_close_frame(calls, hart, hart->context, 0), to, by, false);
 }
 
-/* The site cannot go there. */
+/* The exit cannot go there. */
 static void follow_stray(struct st_calls *calls, struct st_hart_state *hart, uint32_t number,
                          struct st_call_place *to, bool is_sure)
 {
-    const struct st_call_site *site = &calls->sites.items[number];
+    const struct st_block_exit *exit = &calls->exits.items[number];
     const struct st_open_call *top = st_top(hart->context);
     bool may_jump = is_sure || !to->is_vector;
     if (calls->options.has_gaps) {
-        if (site->exit == ST_LEAVES_CALL) {
-            st_call(calls, hart, number, &calls->places.items[site->target]);
+        if (exit->kind == ST_EXIT_CALL) {
+            st_call(calls, hart, number, &calls->places.items[exit->target]);
         }
         guess_after_gap(calls, hart, number, to);
-    } else if (IS_POP_RETURN(site->bits) && top->return_addr == to->pc) {
+    } else if (IS_POP_RETURN(exit->bits) && top->return_addr == to->pc) {
         st_close_frame(calls, hart, hart->context, 0);
-    } else if (IS_TABLE_JUMP(site->bits) && may_jump &&
-               TABLE_INDEX(site->bits) >= FIRST_TABLE_CALL) {
+    } else if (IS_TABLE_JUMP(exit->bits) && may_jump &&
+               TABLE_INDEX(exit->bits) >= FIRST_TABLE_CALL) {
         st_call(calls, hart, number, to);
-    } else if (is_sure || (IS_TABLE_JUMP(site->bits) && may_jump)) {
-        st_settle(calls, hart, to, 0);
-    } else if (site->exit == ST_LEAVES_ECALL && top->is_trap && !to->is_vector && !to->is_entry &&
+    } else if (is_sure || (IS_TABLE_JUMP(exit->bits) && may_jump)) {
+        st_continue_at(calls, hart, to, 0);
+    } else if (exit->kind == ST_EXIT_ECALL && top->is_trap && !to->is_vector && !to->is_entry &&
                !calls->has_trap_returns) {
         end_trap(calls, hart, to, true); /* sigreturn, in a trace of user code alone */
     } else {
@@ -236,25 +236,25 @@ static void follow_stray(struct st_calls *calls, struct st_hart_state *hart, uin
 static void follow_indirect(struct st_calls *calls, struct st_hart_state *hart, uint32_t number,
                             struct st_call_place *to, bool is_sure)
 {
-    enum st_block_exit exit = calls->sites.items[number].exit;
+    enum st_exit_kind kind = calls->exits.items[number].kind;
     struct st_context *context = hart->context;
     bool is_expected = st_top(context)->return_addr == to->pc;
-    if (exit == ST_LEAVES_BY_T0 && is_expected) {
+    if (kind == ST_EXIT_BY_T0 && is_expected) {
         st_close_frame(calls, hart, context, 0);
-        st_settle(calls, hart, to, 0);
+        st_continue_at(calls, hart, to, 0);
     } else if (!is_sure && is_handler(calls, to, context->trap_count == 0)) {
         infer_trap(calls, hart, number, to);
-    } else if (exit == ST_LEAVES_INDIRECT_JUMP || exit == ST_LEAVES_BY_T0) {
+    } else if (kind == ST_EXIT_INDIRECT_JUMP || kind == ST_EXIT_BY_T0) {
         /* No tail call goes to where another function has made a call. */
         bool goes_back = to->caller != ST_CALLS_NONE && to->symbol && !to->is_entry &&
                          !to->is_borrowed && to->symbol != st_top(context)->symbol;
         if (goes_back) {
             follow_return(calls, hart, number, to, true);
         } else {
-            st_settle(calls, hart, to, 0);
+            st_continue_at(calls, hart, to, 0);
         }
     } else {
-        if (exit == ST_LEAVES_SWAP && is_expected) {
+        if (kind == ST_EXIT_SWAP && is_expected) {
             st_close_frame(calls, hart, context, 0);
         }
         st_call(calls, hart, number, to);
@@ -264,26 +264,26 @@ static void follow_indirect(struct st_calls *calls, struct st_hart_state *hart, 
 void st_calls_transfer(struct st_calls *calls, struct st_hart_state *hart, uint32_t number,
                        struct st_call_place *to, bool is_sure)
 {
-    const struct st_call_site *site = &calls->sites.items[number];
+    const struct st_block_exit *exit = &calls->exits.items[number];
     bool has_gaps = calls->options.has_gaps;
-    if (site->exit < ST_LEAVES_INDIRECT_JUMP) {
-        if (!st_site_reaches(site, number_of(calls, to))) {
+    if (exit->kind < ST_EXIT_INDIRECT_JUMP) {
+        if (!st_exit_reaches(exit, number_of(calls, to))) {
             follow_stray(calls, hart, number, to, is_sure);
-        } else if (site->exit == ST_LEAVES_CALL) {
+        } else if (exit->kind == ST_EXIT_CALL) {
             st_call(calls, hart, number, to);
         } else {
-            st_settle(calls, hart, to, 0);
+            st_continue_at(calls, hart, to, 0);
         }
-    } else if (site->exit == ST_LEAVES_UNKNOWN || (has_gaps && site->exit == ST_LEAVES_RETURN)) {
+    } else if (exit->kind == ST_EXIT_UNKNOWN || (has_gaps && exit->kind == ST_EXIT_RETURN)) {
         guess_after_gap(calls, hart, number, to);
-    } else if (site->exit == ST_LEAVES_RETURN) {
+    } else if (exit->kind == ST_EXIT_RETURN) {
         follow_return(calls, hart, number, to, is_sure);
-    } else if (site->exit == ST_LEAVES_TRAP_RETURN) {
+    } else if (exit->kind == ST_EXIT_TRAP_RETURN) {
         calls->has_trap_returns = true;
         return_from_trap(calls, hart, number, to, is_sure);
     } else {
         follow_indirect(calls, hart, number, to,
-                        is_sure || has_gaps || site->constant_target == to->pc);
+                        is_sure || has_gaps || exit->constant_target == to->pc);
     }
 }
 /* NOLINTEND(misc-no-recursion) */

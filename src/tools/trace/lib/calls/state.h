@@ -11,48 +11,48 @@
 struct st_call_place {
     uint64_t pc;
     const struct st_trace_symbol *symbol;
-    struct st_trace_origin origin; /* of the code that ran here last */
-    uint32_t function;             /* without a symbol, ST_CALLS_NONE until a frame starts here */
-    uint32_t caller;               /* the site whose call returns here, or ST_CALLS_NONE */
-    bool is_entry;                 /* its symbol starts here */
-    bool is_millicode;             /* __riscv_save_N and __riscv_restore_N */
+    struct st_code_owner owner; /* of the code that ran here last */
+    uint32_t function;          /* without a symbol, ST_CALLS_NONE until a frame starts here */
+    uint32_t caller;            /* the exit whose call returns here, or ST_CALLS_NONE */
+    bool is_entry;              /* its symbol starts here */
+    bool is_millicode;          /* __riscv_save_N and __riscv_restore_N */
     bool is_borrowed; /* it belongs to whoever jumps to it: millicode, a label, a cold part */
 
     /* These are learned as the trace goes. */
     uint64_t called_from; /* see st_calling_frame: the last whose call returns here, or 0 */
     bool is_vector;       /* traps come here */
-    bool is_scouted;
+    bool has_looked_ahead;
     bool switches; /* this return, or a trap at this instruction, has led to another stack */
 };
 
-enum st_block_exit {
-    ST_LEAVES_NEXT,
-    ST_LEAVES_BRANCH,
-    ST_LEAVES_JUMP,
-    ST_LEAVES_ECALL,
-    ST_LEAVES_CALL,
+enum st_exit_kind {
+    ST_EXIT_NEXT,
+    ST_EXIT_BRANCH,
+    ST_EXIT_JUMP,
+    ST_EXIT_ECALL,
+    ST_EXIT_CALL,
 
     /* From here on, only the trace can tell the target. */
-    ST_LEAVES_INDIRECT_JUMP,
-    ST_LEAVES_INDIRECT_CALL,
-    ST_LEAVES_SWAP, /* it reads one link register and writes the other */
-    ST_LEAVES_RETURN,
-    ST_LEAVES_BY_T0, /* a return if a frame expects it, and otherwise a jump */
-    ST_LEAVES_TRAP_RETURN,
-    ST_LEAVES_UNKNOWN, /* the trace lacks the bits */
+    ST_EXIT_INDIRECT_JUMP,
+    ST_EXIT_INDIRECT_CALL,
+    ST_EXIT_SWAP, /* it reads one link register and writes the other */
+    ST_EXIT_RETURN,
+    ST_EXIT_BY_T0, /* a return if a frame expects it, and otherwise a jump */
+    ST_EXIT_TRAP_RETURN,
+    ST_EXIT_UNKNOWN, /* the trace lacks the bits */
 };
 
 /* What is known of one block, and above all of its last instruction. */
-struct st_call_site {
+struct st_block_exit {
     uint32_t quiet[2]; /* blocks that have followed it and can never change a stack */
     uint32_t count;
-    uint8_t exit; /* an enum st_block_exit */
+    uint8_t kind; /* an enum st_exit_kind */
     bool links_t0;
     bool reads_trap_csr; /* the cause or the epc */
     bool reads_scratch;
     bool writes_epc;
-    bool may_quell; /* it could end an interrupt's request */
-    bool loads;     /* before it does that */
+    bool may_acknowledge; /* it could end an interrupt's request */
+    bool loads;           /* before it does that */
 
     /* Places. */
     uint32_t first;
@@ -69,8 +69,8 @@ struct st_call_site {
     uint64_t constant_target; /* of an indirect jump whose block computes it; or ST_NO_TARGET */
     uint32_t bits;
 
-    struct st_trace_origin origin;
-    uint64_t doubts; /* the program's, when the origin was found */
+    struct st_code_owner owner;
+    uint64_t mismatch_epoch; /* the program's, when the owner was found */
 };
 
 #define ST_NO_TARGET 1
@@ -80,10 +80,10 @@ struct st_open_call {
     uint64_t sp;          /* when it began; 0 if unknown */
     const struct st_trace_symbol *symbol;
     uint32_t function;
-    uint32_t site; /* what ran before it, or ST_CALLS_NONE */
+    uint32_t exit; /* what ran before it, or ST_CALLS_NONE */
     bool is_trap;
     bool is_tail;
-    bool is_pending; /* the trap hid where the site went, which its end will show */
+    bool is_pending; /* the trap hid where the exit went, which its end will show */
 };
 
 #define ST_NO_RETURN 1 /* of a root, and of a call that was guessed */
@@ -108,10 +108,10 @@ ST_INLINE uint64_t st_calling_frame(const struct st_context *context, size_t dep
 
 struct st_hart_state {
     struct st_context *context; /* NULL before the first instruction; it always has a frame */
-    uint32_t site;              /* what has yet to take effect, or ST_CALLS_NONE */
+    uint32_t exit;              /* what has yet to take effect, or ST_CALLS_NONE */
     uint16_t number;
-    bool has_trap;   /* the trace told of one, and the handler comes next */
-    bool is_put_off; /* the site takes effect when that trap ends, as the scout can then see on */
+    bool has_trap;    /* the trace told of one, and the handler comes next */
+    bool is_deferred; /* the exit takes effect when that trap ends, where we can look ahead */
     struct st_trap trap;
     uint64_t index; /* these two are of the last instruction */
     uint64_t from;
@@ -120,7 +120,7 @@ struct st_hart_state {
 
 struct st_calls {
     struct st_calls_options options;
-    ST_VEC(struct st_call_site) sites; /* by block */
+    ST_VEC(struct st_block_exit) exits; /* by block */
     ST_VEC(struct st_call_place) places;
     ST_VEC(struct st_call_function) functions;
     struct st_map place_numbers;
@@ -131,7 +131,7 @@ struct st_calls {
     uint16_t slot_count;
     uint32_t context_count;
     size_t waiting_frames;
-    uint64_t doubts; /* the program's, as of this batch */
+    uint64_t mismatch_epoch; /* the program's, as of this batch */
     bool has_trap_returns;
     bool traps_switch; /* some trap has ended on another stack */
     bool last_trap_switched;
@@ -158,15 +158,14 @@ uint32_t st_calls_place(struct st_calls *calls, uint64_t pc);
 bool st_calls_learn(struct st_calls *calls, const struct st_code *code);
 uint32_t st_calls_name_place(struct st_calls *calls, struct st_call_place *place);
 
-/* Names the place where a block starts for that block's own code, which others may share it with.
- */
+/* Names a block's first address after its own code, since other code may have run there too. */
 void st_calls_review(struct st_calls *calls, uint32_t block);
 
-/* Whether a site that names its target can go there. */
-ST_INLINE bool st_site_reaches(const struct st_call_site *site, uint32_t place)
+/* Whether an exit that names its target can go there. */
+ST_INLINE bool st_exit_reaches(const struct st_block_exit *exit, uint32_t place)
 {
-    bool may_go_on = site->exit != ST_LEAVES_JUMP && site->exit != ST_LEAVES_CALL;
-    return place == site->target || (place == site->next && may_go_on);
+    bool may_go_on = exit->kind != ST_EXIT_JUMP && exit->kind != ST_EXIT_CALL;
+    return place == exit->target || (place == exit->next && may_go_on);
 }
 
 /* A call that ends a function does not return, so whoever lands after it begins something new. */
@@ -175,11 +174,11 @@ ST_INLINE bool st_place_starts_function(const struct st_call_place *place)
     return place->is_entry && !place->is_borrowed;
 }
 
-/* Whether a call from this site is one that makes a frame. */
-ST_INLINE bool st_site_calls(const struct st_call_site *site, const struct st_call_place *to)
+/* Whether a call from this exit is one that makes a frame. */
+ST_INLINE bool st_exit_calls(const struct st_block_exit *exit, const struct st_call_place *to)
 {
-    bool is_millicode = site->links_t0 && (to->is_millicode || !to->symbol);
-    bool reads_pc = to->pc == site->next_pc && to->symbol && !to->is_entry;
+    bool is_millicode = exit->links_t0 && (to->is_millicode || !to->symbol);
+    bool reads_pc = to->pc == exit->next_pc && to->symbol && !to->is_entry;
     return !is_millicode && !reads_pc;
 }
 
@@ -189,12 +188,12 @@ ST_INLINE bool st_site_calls(const struct st_call_site *site, const struct st_ca
 bool st_lookahead_finds_handler(const struct st_calls *calls);
 
 /* Writes where the frames that are open now will return to, as far as that can be seen. */
-#define ST_MOST_SCOUTED 32
-size_t st_lookahead_returns(const struct st_calls *calls, uint64_t returns[ST_MOST_SCOUTED]);
+#define ST_MOST_RETURNS_AHEAD 32
+size_t st_lookahead_returns(const struct st_calls *calls, uint64_t returns[ST_MOST_RETURNS_AHEAD]);
 
 /* rules.c */
 
-/* Lets a site's last instruction take effect. If `is_sure`, no trap came between. */
+/* Lets a block's last instruction take effect. If `is_sure`, no trap came between. */
 void st_calls_transfer(struct st_calls *calls, struct st_hart_state *hart, uint32_t number,
                        struct st_call_place *to, bool is_sure);
 
@@ -209,7 +208,7 @@ void st_calls_start(struct st_calls *calls, struct st_hart_state *hart, struct s
 
 /*
  * Finds the stack that goes on at `to`, now that the hart's own has left the frame `left`, and
- * makes it the hart's. True if that stack has a pending jump, whose site is then in left->site.
+ * makes it the hart's. True if that stack has a pending jump, whose exit is then in left->exit.
  */
 bool st_calls_land(struct st_calls *calls, struct st_hart_state *hart, struct st_open_call *left,
                    struct st_call_place *to, struct st_call_place *by, bool is_trap_return);

@@ -1,4 +1,4 @@
-/* Feeding the tracker, and reading a stack. */
+/* Adding batches and jumps to the tracker, and reading a stack. */
 #include "arch/riscv/decode.h"
 #include "tools/trace/lib/calls/frames.h"
 
@@ -21,18 +21,18 @@ void st_calls_revise(struct st_calls *calls, bool has_traps, bool has_gaps)
 ST_INLINE void follow_exit(struct st_calls *calls, struct st_hart_state *hart, uint32_t number,
                            uint32_t place, bool is_sure)
 {
-    const struct st_call_site *site = &calls->sites.items[number];
+    const struct st_block_exit *exit = &calls->exits.items[number];
     struct st_call_place *to = &calls->places.items[place];
-    hart->from = site->last_pc;
+    hart->from = exit->last_pc;
     calls->to = to->pc;
-    if (site->exit == ST_LEAVES_RETURN && st_top(hart->context)->return_addr == to->pc &&
-        !calls->places.items[site->last].switches) {
+    if (exit->kind == ST_EXIT_RETURN && st_top(hart->context)->return_addr == to->pc &&
+        !calls->places.items[exit->last].switches) {
         st_close_frame(calls, hart, hart->context, 0);
-        st_settle(calls, hart, to, 0);
-    } else if (site->exit == ST_LEAVES_CALL && site->target == place) {
+        st_continue_at(calls, hart, to, 0);
+    } else if (exit->kind == ST_EXIT_CALL && exit->target == place) {
         st_call(calls, hart, number, to);
-    } else if (site->exit == ST_LEAVES_JUMP && site->target == place) {
-        st_settle(calls, hart, to, 0);
+    } else if (exit->kind == ST_EXIT_JUMP && exit->target == place) {
+        st_continue_at(calls, hart, to, 0);
     } else {
         st_calls_transfer(calls, hart, number, to, is_sure);
     }
@@ -40,15 +40,15 @@ ST_INLINE void follow_exit(struct st_calls *calls, struct st_hart_state *hart, u
 
 /* A block that runs on into another function makes a tail call on the way. */
 static void cross(struct st_calls *calls, struct st_hart_state *hart,
-                  const struct st_call_site *site)
+                  const struct st_block_exit *exit)
 {
-    struct st_call_place *to = &calls->places.items[site->crossing];
-    hart->index -= site->crossed_count;
-    hart->context->ran -= site->crossed_count;
+    struct st_call_place *to = &calls->places.items[exit->crossing];
+    hart->index -= exit->crossed_count;
+    hart->context->ran -= exit->crossed_count;
     hart->from = calls->to = to->pc;
-    st_settle(calls, hart, to, 0);
-    hart->index += site->crossed_count;
-    hart->context->ran += site->crossed_count;
+    st_continue_at(calls, hart, to, 0);
+    hart->index += exit->crossed_count;
+    hart->context->ran += exit->crossed_count;
 }
 
 void st_calls_finish(struct st_calls *calls)
@@ -59,9 +59,9 @@ void st_calls_finish(struct st_calls *calls)
         if (!hart->context) {
             continue;
         }
-        if (hart->site != ST_CALLS_NONE && !hart->has_trap &&
-            calls->sites.items[hart->site].crossed_count) {
-            cross(calls, hart, &calls->sites.items[hart->site]);
+        if (hart->exit != ST_CALLS_NONE && !hart->has_trap &&
+            calls->exits.items[hart->exit].crossed_count) {
+            cross(calls, hart, &calls->exits.items[hart->exit]);
         }
         st_calls_end_context(calls, hart, hart->context);
         hart->context = NULL;
@@ -79,10 +79,10 @@ void st_calls_free(struct st_calls *calls)
     if (!calls) {
         return;
     }
-    calls->options.listener.hear = NULL;
+    calls->options.listener.on_events = NULL;
     calls->event_count = 0;
     st_calls_finish(calls);
-    st_vec_free(&calls->sites);
+    st_vec_free(&calls->exits);
     st_vec_free(&calls->places);
     st_vec_free(&calls->functions);
     st_vec_free(&calls->waiting);
@@ -97,7 +97,7 @@ static bool start_hart(struct st_calls *calls, uint32_t number, uint64_t index, 
 {
     struct st_hart_state *hart = &calls->harts[number];
     *hart =
-        (struct st_hart_state){.site = ST_CALLS_NONE, .number = (uint16_t)number, .index = index};
+        (struct st_hart_state){.exit = ST_CALLS_NONE, .number = (uint16_t)number, .index = index};
     uint32_t place = st_calls_place(calls, pc);
     if (!calls->has_failed) {
         st_calls_start(calls, hart, &calls->places.items[place]);
@@ -106,19 +106,19 @@ static bool start_hart(struct st_calls *calls, uint32_t number, uint64_t index, 
 }
 
 /* Remembers a step that cannot change any stack, so that the next such costs one comparison. */
-static void note_quiet(const struct st_calls *calls, struct st_call_site *site, uint32_t block)
+static void note_quiet(const struct st_calls *calls, struct st_block_exit *exit, uint32_t block)
 {
-    uint32_t place = calls->sites.items[block].first;
-    const struct st_call_place *from = &calls->places.items[site->last];
+    uint32_t place = calls->exits.items[block].first;
+    const struct st_call_place *from = &calls->places.items[exit->last];
     const struct st_call_place *to = &calls->places.items[place];
-    if (st_site_reaches(site, place) && !site->crossed_count &&
+    if (st_exit_reaches(exit, place) && !exit->crossed_count &&
         (to->is_borrowed || to->symbol == from->symbol)) {
-        site->quiet[place == site->next] = block;
+        exit->quiet[place == exit->next] = block;
     }
 }
 
-/* How far the feeding of a batch has come. */
-struct progress {
+/* How far the tracker has come in a batch. */
+struct batch_progress {
     const struct st_batch *batch;
     struct st_hart_state *hart;
     uint32_t position;
@@ -126,7 +126,7 @@ struct progress {
 };
 
 /* Brings the hart's counts and its sp up to the instruction before `position`. */
-ST_INLINE void catch_up(struct progress *progress, uint32_t position)
+ST_INLINE void catch_up(struct batch_progress *progress, uint32_t position)
 {
     const struct st_batch *batch = progress->batch;
     struct st_hart_state *hart = progress->hart;
@@ -145,57 +145,57 @@ ST_INLINE void catch_up(struct progress *progress, uint32_t position)
 }
 
 ST_INLINE void enter_block(struct st_calls *calls, struct st_hart_state *hart, uint32_t from,
-                           uint32_t block, bool has_doubts)
+                           uint32_t block, bool has_mismatches)
 {
-    struct st_call_site *site = &calls->sites.items[from];
-    if (has_doubts) {
+    struct st_block_exit *exit = &calls->exits.items[from];
+    if (has_mismatches) {
         st_calls_review(calls, block);
     }
-    if (ST_UNLIKELY(site->crossed_count)) {
-        cross(calls, hart, site);
+    if (ST_UNLIKELY(exit->crossed_count)) {
+        cross(calls, hart, exit);
     }
-    if (ST_UNLIKELY(site->exit < ST_LEAVES_CALL)) {
-        note_quiet(calls, site, block);
+    if (ST_UNLIKELY(exit->kind < ST_EXIT_CALL)) {
+        note_quiet(calls, exit, block);
     }
-    follow_exit(calls, hart, from, calls->sites.items[block].first, false);
+    follow_exit(calls, hart, from, calls->exits.items[block].first, false);
 }
 
 /* It is compiled twice, so that a program that is all as its files have it pays nothing. */
 ST_INLINE void run_blocks(struct st_calls *calls, const struct st_batch *batch, size_t count,
-                          bool has_doubts)
+                          bool has_mismatches)
 {
     struct st_hart_state *hart = &calls->harts[batch->hart];
-    struct progress progress = {.batch = batch, .hart = hart};
-    const struct st_call_site *sites = calls->sites.items;
+    struct batch_progress progress = {.batch = batch, .hart = hart};
+    const struct st_block_exit *exits = calls->exits.items;
     const uint32_t *blocks = batch->blocks;
 
     calls->block_at = 0;
     if (hart->has_trap) {
         hart->has_trap = false;
-        if (has_doubts) {
+        if (has_mismatches) {
             st_calls_review(calls, blocks[0]);
         }
-        st_calls_enter_trap(calls, hart, &calls->places.items[sites[blocks[0]].first]);
-    } else if (hart->site != ST_CALLS_NONE) {
-        enter_block(calls, hart, hart->site, blocks[0], has_doubts);
+        st_calls_enter_trap(calls, hart, &calls->places.items[exits[blocks[0]].first]);
+    } else if (hart->exit != ST_CALLS_NONE) {
+        enter_block(calls, hart, hart->exit, blocks[0], has_mismatches);
     }
 
     uint32_t from = blocks[0];
-    uint32_t position = sites[from].count;
+    uint32_t position = exits[from].count;
     for (size_t at = 1; at < count; at++) {
         uint32_t block = blocks[at];
-        uint32_t taken = sites[from].quiet[0] ^ block;
-        uint32_t passed = sites[from].quiet[1] ^ block;
+        uint32_t taken = exits[from].quiet[0] ^ block;
+        uint32_t passed = exits[from].quiet[1] ^ block;
         if ((uint64_t)taken * passed != 0) { /* one test, as either alone is hard to predict */
             calls->block_at = at;
             catch_up(&progress, position);
-            enter_block(calls, hart, from, block, has_doubts);
+            enter_block(calls, hart, from, block, has_mismatches);
         }
-        position += sites[block].count;
+        position += exits[block].count;
         from = block;
     }
     catch_up(&progress, position);
-    hart->site = from;
+    hart->exit = from;
 }
 
 /* The epc shows where the last instruction went, unless that is the one that trapped. */
@@ -206,34 +206,34 @@ static void take_trap(struct st_calls *calls, struct st_hart_state *hart,
     if (calls->has_failed || hart->has_trap) {
         return;
     }
-    if (hart->site != ST_CALLS_NONE) {
-        const struct st_call_site *site = &calls->sites.items[hart->site];
-        if (site->crossed_count) {
-            cross(calls, hart, site);
+    if (hart->exit != ST_CALLS_NONE) {
+        const struct st_block_exit *exit = &calls->exits.items[hart->exit];
+        if (exit->crossed_count) {
+            cross(calls, hart, exit);
         }
         calls->block_at = SIZE_MAX;
-        hart->from = site->last_pc;
+        hart->from = exit->last_pc;
         bool may_switch =
-            site->exit == ST_LEAVES_TRAP_RETURN
+            exit->kind == ST_EXIT_TRAP_RETURN
                 ? hart->context->trap_count > 0
-                : site->exit == ST_LEAVES_RETURN && calls->places.items[site->last].switches;
-        hart->is_put_off = trap->is_interrupt && may_switch && calls->waiting.count > 0;
-        if (!hart->is_put_off && (trap->is_interrupt || trap->epc != site->last_pc)) {
-            follow_exit(calls, hart, hart->site, place, true);
+                : exit->kind == ST_EXIT_RETURN && calls->places.items[exit->last].switches;
+        hart->is_deferred = trap->is_interrupt && may_switch && calls->waiting.count > 0;
+        if (!hart->is_deferred && (trap->is_interrupt || trap->epc != exit->last_pc)) {
+            follow_exit(calls, hart, hart->exit, place, true);
         }
     }
     hart->trap = *trap;
     hart->has_trap = true;
 }
 
-static bool feed(struct st_calls *calls, const struct st_batch *batches, size_t count,
-                 size_t block_count)
+static bool add_blocks(struct st_calls *calls, const struct st_batch *batches, size_t count,
+                       size_t block_count)
 {
     struct st_hart_state *hart = &calls->harts[batches->hart];
     if (block_count == 0 && (!hart->context || !batches->trap)) {
         return !calls->has_failed;
     }
-    calls->doubts = st_trace_program_doubts(calls->options.program);
+    calls->mismatch_epoch = st_trace_program_mismatch_epoch(calls->options.program);
     if (!st_calls_learn(calls, batches->code) ||
         (!hart->context && !start_hart(calls, batches->hart, batches->first_index,
                                        st_block_first(batches->code, *batches->blocks)->pc))) {
@@ -242,7 +242,7 @@ static bool feed(struct st_calls *calls, const struct st_batch *batches, size_t 
 
     calls->batches = batches;
     calls->batch_count = count;
-    if (block_count > 0 && calls->doubts) {
+    if (block_count > 0 && calls->mismatch_epoch) {
         run_blocks(calls, batches, block_count, true);
     } else if (block_count > 0) {
         run_blocks(calls, batches, block_count, false);
@@ -251,22 +251,22 @@ static bool feed(struct st_calls *calls, const struct st_batch *batches, size_t 
     return !calls->has_failed;
 }
 
-bool st_calls_feed_ahead(struct st_calls *calls, const struct st_batch *batches, size_t count)
+bool st_calls_add_batch(struct st_calls *calls, const struct st_batch *batches, size_t count)
 {
     struct st_hart_state *hart = &calls->harts[batches->hart];
-    if (feed(calls, batches, count, batches->block_count) && batches->trap && hart->context) {
+    if (add_blocks(calls, batches, count, batches->block_count) && batches->trap && hart->context) {
         take_trap(calls, hart, batches->trap);
     }
     return !calls->has_failed;
 }
 
-bool st_calls_feed_until(struct st_calls *calls, const struct st_batch *batch, uint32_t position)
+bool st_calls_add_until(struct st_calls *calls, const struct st_batch *batch, uint32_t position)
 {
     size_t count = 0;
     for (uint64_t passed = 0; count < batch->block_count && passed <= position; count++) {
         passed += batch->code->blocks.items[batch->blocks[count]].count;
     }
-    return feed(calls, batch, 1, count);
+    return add_blocks(calls, batch, 1, count);
 }
 
 ST_INLINE uint32_t *cached_jump(struct st_calls *calls, uint64_t pc)
@@ -290,8 +290,8 @@ bool st_calls_jump(struct st_calls *calls, uint32_t number, uint64_t pc, uint32_
 {
     struct st_hart_state *hart = &calls->harts[number];
     uint32_t from = *cached_jump(calls, pc) - 1;
-    if (ST_UNLIKELY(from == ST_CALLS_NONE || calls->sites.items[from].last_pc != pc ||
-                    calls->sites.items[from].bits != bits || !hart->context)) {
+    if (ST_UNLIKELY(from == ST_CALLS_NONE || calls->exits.items[from].last_pc != pc ||
+                    calls->exits.items[from].bits != bits || !hart->context)) {
         if (!learn_jump(calls, number, pc, bits)) {
             return false;
         }
@@ -300,7 +300,7 @@ bool st_calls_jump(struct st_calls *calls, uint32_t number, uint64_t pc, uint32_
 
     const struct st_open_call *top = st_top(hart->context);
     bool returns = top->return_addr == next_pc && !(next_pc & 1);
-    uint32_t place = returns ? calls->sites.items[top->site].next : calls->sites.items[from].target;
+    uint32_t place = returns ? calls->exits.items[top->exit].next : calls->exits.items[from].target;
     if (calls->places.items[place].pc != next_pc) {
         place = st_calls_place(calls, next_pc);
     }
@@ -343,12 +343,12 @@ bool st_calls_stack(const struct st_calls *calls, uint32_t hart, uint64_t pc,
         const struct st_open_call *frame = &context->frames.items[count - 1 - i];
         frames->items[i] = (struct st_call_frame){
             .pc = pc,
-            .origin = calls->functions.items[frame->function].origin,
+            .owner = calls->functions.items[frame->function].owner,
             .is_trap = frame->is_trap,
             .is_tail = frame->is_tail,
         };
-        bool is_call = !frame->is_trap && frame->site != ST_CALLS_NONE;
-        pc = is_call ? calls->sites.items[frame->site].last_pc : frame->return_addr - 1;
+        bool is_call = !frame->is_trap && frame->exit != ST_CALLS_NONE;
+        pc = is_call ? calls->exits.items[frame->exit].last_pc : frame->return_addr - 1;
     }
     return true;
 }

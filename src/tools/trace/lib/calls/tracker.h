@@ -19,12 +19,12 @@ struct st_calls;
 struct st_call_function {
     uint64_t start;
     const struct st_trace_symbol *symbol; /* or NULL */
-    struct st_trace_origin origin;
+    struct st_code_owner owner;
 };
 
 ST_INLINE bool st_function_is_mismatched(struct st_call_function function)
 {
-    return !function.symbol && function.origin.kind == ST_ORIGIN_MISMATCHED;
+    return !function.symbol && function.owner.kind == ST_OWNER_MISMATCHED;
 }
 
 enum st_call_kind {
@@ -77,8 +77,8 @@ ST_INLINE bool st_event_opens_frame(const struct st_call_event *event)
 
 /* Receives events in order, some hundreds at a time. */
 struct st_call_listener {
-    void (*hear)(void *context, const struct st_calls *calls, const struct st_call_event *events,
-                 size_t count);
+    void (*on_events)(void *context, const struct st_calls *calls,
+                      const struct st_call_event *events, size_t count);
     void *context;
 };
 
@@ -100,7 +100,7 @@ void st_calls_free(struct st_calls *calls);
  * All batches must have one code. False when memory is out.
  */
 #define ST_CALLS_LOOKAHEAD 8192
-bool st_calls_feed_ahead(struct st_calls *calls, const struct st_batch *batches, size_t count);
+bool st_calls_add_batch(struct st_calls *calls, const struct st_batch *batches, size_t count);
 
 /* For a log that shows only later what it has. */
 void st_calls_revise(struct st_calls *calls, bool has_traps, bool has_gaps);
@@ -119,9 +119,9 @@ struct st_call_function st_calls_function(const struct st_calls *calls, uint32_t
 
 /*
  * Follows a batch up to and including its instruction at `position`, for the stack just there.
- * The rest of that batch is dropped, so this is the last call that feeds the tracker.
+ * The rest of that batch is dropped, so this is the last call that adds to the tracker.
  */
-bool st_calls_feed_until(struct st_calls *calls, const struct st_batch *batch, uint32_t position);
+bool st_calls_add_until(struct st_calls *calls, const struct st_batch *batch, uint32_t position);
 
 /*
  * For a simulator that makes no batches, in place of those above. Call st_calls_jump for the
@@ -150,7 +150,7 @@ ST_INLINE bool st_calls_cares(uint32_t bits)
 
 struct st_call_frame {
     uint64_t pc; /* where the frame is: its call, or for one that a trap stopped, the epc */
-    struct st_trace_origin origin;
+    struct st_code_owner owner;
     bool is_trap; /* a trap entered it, and no call */
     bool is_tail; /* tail calls led to it, so frames above it are gone */
 };

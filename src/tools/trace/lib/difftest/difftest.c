@@ -11,7 +11,7 @@
 
 #define MOST_LISTED_REGISTERS 4
 
-struct store {
+struct dut_store {
     uint64_t address;
     uint64_t value;
     unsigned size;
@@ -22,8 +22,8 @@ struct symtrail_difftest {
     uint64_t index; /* of the running instruction */
     uint64_t pc;    /* where the DUT said that it would go on */
     uint64_t steps_to_catch_up;
-    ST_VEC(struct store) stores; /* of the running instruction */
-    unsigned width;              /* of a register, in bytes */
+    ST_VEC(struct dut_store) stores; /* of the running instruction */
+    unsigned width;                  /* of a register, in bytes */
     bool skips_ref;
     bool may_translate; /* satp was written, so an address in a register may not be physical */
 
@@ -100,7 +100,7 @@ static bool check_registers(struct symtrail_difftest *test, uint64_t next_pc)
     return false;
 }
 
-static void put_store(struct st_buffer *out, const struct store *store)
+static void put_store(struct st_buffer *out, const struct dut_store *store)
 {
     if (!store) {
         st_put(out, "nothing");
@@ -110,8 +110,8 @@ static void put_store(struct st_buffer *out, const struct store *store)
                   store->value, store->size, st_plural(store->size), store->address);
 }
 
-static ST_COLD bool store_differs(struct symtrail_difftest *test, const struct store *dut,
-                                  const struct store *ref)
+static ST_COLD bool store_differs(struct symtrail_difftest *test, const struct dut_store *dut,
+                                  const struct dut_store *ref)
 {
     st_put(&test->failure, "it stores ");
     put_store(&test->failure, dut);
@@ -121,11 +121,11 @@ static ST_COLD bool store_differs(struct symtrail_difftest *test, const struct s
 }
 
 /* The DUT may split a store, but its parts must be the whole and no more. */
-static bool check_parts(struct symtrail_difftest *test, const struct store *whole)
+static bool check_parts(struct symtrail_difftest *test, const struct dut_store *whole)
 {
     unsigned covered = 0;
     for (size_t i = 0; i < test->stores.count; i++) {
-        const struct store *part = &test->stores.items[i];
+        const struct dut_store *part = &test->stores.items[i];
         uint64_t offset = part->address - whole->address;
         if (!st_fits(offset, part->size, whole->size) ||
             part->value != st_low_bytes(whole->value >> 8 * offset, part->size)) {
@@ -154,7 +154,7 @@ static bool check_plain_store(struct symtrail_difftest *test, uint64_t pc, uint3
         return true;
     }
     uint64_t address = ref_register(test, decoded.rs1) + (uint64_t)decoded.immediate;
-    struct store whole = {
+    struct dut_store whole = {
         .address = st_rv_wrap(address, test->options.xlen),
         .value = st_low_bytes(ref_register(test, decoded.rs2), decoded.access_size),
         .size = decoded.access_size,
@@ -165,7 +165,7 @@ static bool check_plain_store(struct symtrail_difftest *test, uint64_t pc, uint3
 static bool check_memory(struct symtrail_difftest *test)
 {
     for (size_t i = 0; test->reference.can_read_memory && i < test->stores.count; i++) {
-        struct store found = test->stores.items[i];
+        struct dut_store found = test->stores.items[i];
         uint8_t bytes[sizeof found.value] = {0};
         test->reference.copy_memory(found.address, bytes, found.size, ST_TO_DUT);
         found.value = st_load64(bytes, false);
@@ -269,7 +269,7 @@ void symtrail_difftest_add_store(struct symtrail_difftest *difftest, uint64_t ad
 {
     if (size >= 1 && size <= sizeof value && !difftest->has_failed) {
         address = difftest->may_translate ? address : st_rv_wrap(address, difftest->options.xlen);
-        struct store store = {address, st_low_bytes(value, size), size};
+        struct dut_store store = {address, st_low_bytes(value, size), size};
         if (!st_vec_push(&difftest->stores, store)) {
             difftest->has_failed = difftest->failure.failed = true;
         }

@@ -23,7 +23,7 @@ struct ring_entry {
     uint32_t hart;
 };
 
-struct tracer {
+struct embedded_tracer {
     struct symtrail_trace slots; /* first, so that the two pointers are one */
     void *allocation;
     bool is_recording;
@@ -46,12 +46,12 @@ struct tracer {
     struct st_trace_recorder recorder;
 };
 
-static struct tracer *tracer_of(struct symtrail_trace *trace)
+static struct embedded_tracer *tracer_of(struct symtrail_trace *trace)
 {
-    return (struct tracer *)trace;
+    return (struct embedded_tracer *)trace;
 }
 
-static uint64_t count_of(const struct tracer *tracer)
+static uint64_t count_of(const struct embedded_tracer *tracer)
 {
     return tracer->settled + tracer->slots.next;
 }
@@ -63,7 +63,7 @@ static void warn_on_stderr(void *context, const char *message)
 }
 
 /* One mistake in a simulator's loop would otherwise be told of millions of times. */
-static ST_COLD void warn_of_use(struct tracer *tracer, const char *message)
+static ST_COLD void warn_of_use(struct embedded_tracer *tracer, const char *message)
 {
     if (!tracer->has_warned_of_use) {
         st_warn(&tracer->warner, "%s", message);
@@ -71,7 +71,7 @@ static ST_COLD void warn_of_use(struct tracer *tracer, const char *message)
     tracer->has_warned_of_use = true;
 }
 
-static bool load_names(struct tracer *tracer, const struct symtrail_trace_options *options,
+static bool load_names(struct embedded_tracer *tracer, const struct symtrail_trace_options *options,
                        struct st_error *err)
 {
     struct symtrail_options wanted = {
@@ -101,7 +101,7 @@ static bool check_options(const struct symtrail_trace_options *options, struct s
            st_fail(err, "ring_size may be at most %d", ST_MAX_RING);
 }
 
-static bool start_recording(struct tracer *tracer, const char *path, struct st_error *err)
+static bool start_recording(struct embedded_tracer *tracer, const char *path, struct st_error *err)
 {
     struct st_trace_writer *writer = st_trace_writer_open(path, tracer->xlen, 0, err);
     uint64_t load_addr;
@@ -116,7 +116,7 @@ static bool start_recording(struct tracer *tracer, const char *path, struct st_e
     return tracer->is_recording;
 }
 
-static bool start(struct tracer *tracer, const struct symtrail_trace_options *options,
+static bool start(struct embedded_tracer *tracer, const struct symtrail_trace_options *options,
                   struct st_error *err)
 {
     tracer->warner = (struct st_warner){options->warn ?: warn_on_stderr, options->warn_context};
@@ -141,15 +141,15 @@ static bool start(struct tracer *tracer, const struct symtrail_trace_options *op
 }
 
 /* Its address tells the inline functions whether it records. */
-static struct tracer *allocate(bool records)
+static struct embedded_tracer *allocate(bool records)
 {
     const size_t period = (size_t)2 * SYMTRAIL_TRACE_FILE_BIT;
-    char *allocation = calloc(1, sizeof(struct tracer) + period);
+    char *allocation = calloc(1, sizeof(struct embedded_tracer) + period);
     if (!allocation) {
         return NULL;
     }
     size_t gap = ((records ? SYMTRAIL_TRACE_FILE_BIT : 0) - (uintptr_t)allocation) % period;
-    struct tracer *tracer = (struct tracer *)(void *)(allocation + gap);
+    struct embedded_tracer *tracer = (struct embedded_tracer *)(void *)(allocation + gap);
     tracer->allocation = allocation;
     return tracer;
 }
@@ -159,7 +159,7 @@ struct symtrail_trace *symtrail_trace_open(const struct symtrail_trace_options *
 {
     struct st_error err;
     struct symtrail_trace_options chosen;
-    struct tracer *tracer = NULL;
+    struct embedded_tracer *tracer = NULL;
     if (st_copy_options("symtrail_trace_options", options, &chosen, sizeof chosen, &err)) {
         tracer = allocate(chosen.output_path != NULL);
         if (tracer ? start(tracer, &chosen, &err) : st_fail_memory(&err)) {
@@ -171,14 +171,14 @@ struct symtrail_trace *symtrail_trace_open(const struct symtrail_trace_options *
     return NULL;
 }
 
-static struct st_slots first_slots(const struct tracer *tracer, size_t count)
+static struct st_slots first_slots(const struct embedded_tracer *tracer, size_t count)
 {
     return (struct st_slots){tracer->slots.pcs, tracer->slots.bits, count, tracer->mask,
                              tracer->hart};
 }
 
 /* Copies the slots into the ring, but for those that later ones would only overwrite. */
-static void remember(struct tracer *tracer, const struct st_slots *slots)
+static void remember(struct embedded_tracer *tracer, const struct st_slots *slots)
 {
     size_t at = tracer->ring_next;
     for (size_t i = slots->count - st_min(slots->count, tracer->ring_size); i < slots->count; i++) {
@@ -189,7 +189,7 @@ static void remember(struct tracer *tracer, const struct st_slots *slots)
     tracer->ring_next = at;
 }
 
-static void stop_recording_unless(struct tracer *tracer, bool ok)
+static void stop_recording_unless(struct embedded_tracer *tracer, bool ok)
 {
     if (!ok) {
         tracer->is_recording = false;
@@ -199,7 +199,7 @@ static void stop_recording_unless(struct tracer *tracer, bool ok)
 }
 
 /* Empties the slots. With `keeps_latest` one stays, since its accesses may be yet to come. */
-static void settle(struct tracer *tracer, bool keeps_latest, const struct st_trap *trap)
+static void settle(struct embedded_tracer *tracer, bool keeps_latest, const struct st_trap *trap)
 {
     struct symtrail_trace *trace = &tracer->slots;
     size_t kept = keeps_latest && trace->next;
@@ -227,7 +227,7 @@ void symtrail_trace_drain(struct symtrail_trace *trace)
 
 bool symtrail_trace_close(struct symtrail_trace *trace, struct symtrail_error *error)
 {
-    struct tracer *tracer = tracer_of(trace);
+    struct embedded_tracer *tracer = tracer_of(trace);
     if (!tracer) {
         return true;
     }
@@ -246,7 +246,7 @@ bool symtrail_trace_close(struct symtrail_trace *trace, struct symtrail_error *e
 }
 
 /* Whether the latest instruction can take another detail, when `count` of that kind are held. */
-static bool has_room(struct tracer *tracer, const size_t *count)
+static bool has_room(struct embedded_tracer *tracer, const size_t *count)
 {
     if (ST_UNLIKELY(*count >= MOST_DETAILS)) {
         settle(tracer, true, NULL);
@@ -272,7 +272,7 @@ static void merge_last_two(struct st_trace_recorder *recorder)
     }
 }
 
-ST_INLINE void add_access(struct tracer *tracer, enum symtrail_access op, uint64_t address,
+ST_INLINE void add_access(struct embedded_tracer *tracer, enum symtrail_access op, uint64_t address,
                           unsigned size, uint64_t value, bool is_device)
 {
     struct st_trace_recorder *recorder = &tracer->recorder;
@@ -309,14 +309,14 @@ void symtrail_trace_add_memory(struct symtrail_trace *trace, enum symtrail_acces
 void symtrail_trace_add_device(struct symtrail_trace *trace, enum symtrail_access access,
                                uint64_t address, unsigned size, uint64_t value)
 {
-    struct tracer *tracer = tracer_of(trace);
+    struct embedded_tracer *tracer = tracer_of(trace);
     tracer->device_count = count_of(tracer);
     add_access(tracer, access, address, size, value, true);
 }
 
 void symtrail_trace_add_register(struct symtrail_trace *trace, unsigned number, uint64_t value)
 {
-    struct tracer *tracer = tracer_of(trace);
+    struct embedded_tracer *tracer = tracer_of(trace);
     if (number >= ST_WRITE_KINDS) {
         warn_of_use(tracer, "a register write is left out, since no register has its number");
     } else if (number != 0 && has_room(tracer, &tracer->recorder.writes.count)) {
@@ -331,7 +331,7 @@ void symtrail_trace_add_register(struct symtrail_trace *trace, unsigned number, 
 void symtrail_trace_trap(struct symtrail_trace *trace, uint64_t mcause, uint64_t mepc,
                          uint64_t mtval)
 {
-    struct tracer *tracer = tracer_of(trace);
+    struct embedded_tracer *tracer = tracer_of(trace);
     if (!tracer) {
         return;
     }
@@ -348,7 +348,7 @@ void symtrail_trace_trap(struct symtrail_trace *trace, uint64_t mcause, uint64_t
 
 void symtrail_trace_hart(struct symtrail_trace *trace, unsigned hart)
 {
-    struct tracer *tracer = tracer_of(trace);
+    struct embedded_tracer *tracer = tracer_of(trace);
     if (!tracer || hart == tracer->hart) {
         return;
     }
@@ -360,7 +360,7 @@ void symtrail_trace_hart(struct symtrail_trace *trace, unsigned hart)
 }
 
 /* The instruction that has `age` others after it. The slots or the ring must still have it. */
-static struct ring_entry entry_at(const struct tracer *tracer, size_t age)
+static struct ring_entry entry_at(const struct embedded_tracer *tracer, size_t age)
 {
     struct st_slots slots = first_slots(tracer, tracer->slots.next);
     if (age < slots.count) {
@@ -380,20 +380,20 @@ static void put_warning(void *out, const char *message)
 }
 
 /* The code at hand is the jumps that were followed, and the ring. A faulty core may misfetch. */
-static void check_program(struct st_buffer *out, struct tracer *tracer,
+static void check_program(struct st_buffer *out, struct embedded_tracer *tracer,
                           const struct ring_entry *entries, size_t count)
 {
     const struct st_code *jumps = st_calls_jumps(tracer->jumps.calls);
     bool ok = true;
     ST_VEC_EACH (jump, &jumps->steps) {
         ok = ok && (!st_calls_cares(jump->bits) ||
-                    st_trace_witness(tracer->program, jump->pc, jump->bits, true));
+                    st_validate_instruction(tracer->program, jump->pc, jump->bits, true));
     }
     for (size_t i = 0; ok && i < count; i++) {
-        ok = st_trace_witness(tracer->program, entries[i].pc, entries[i].bits, true);
+        ok = st_validate_instruction(tracer->program, entries[i].pc, entries[i].bits, true);
     }
     out->failed |= !ok;
-    st_trace_validator(tracer->program, "this run", &(struct st_warner){put_warning, out});
+    st_validate_files(tracer->program, "this run", &(struct st_warner){put_warning, out});
 
     for (size_t i = 0; i < count; i++) {
         uint32_t bits;
@@ -409,7 +409,7 @@ static void check_program(struct st_buffer *out, struct tracer *tracer,
     }
 }
 
-static void put_ring(struct st_buffer *out, const struct tracer *tracer,
+static void put_ring(struct st_buffer *out, const struct embedded_tracer *tracer,
                      const struct ring_entry *entries, size_t count, bool marks_last)
 {
     ST_CLEANUP(st_code_free) struct st_code code = {0};
@@ -440,7 +440,8 @@ static void put_ring(struct st_buffer *out, const struct tracer *tracer,
     }
 }
 
-static void put_ring_and_stack(struct st_buffer *out, struct tracer *tracer, bool marks_last)
+static void put_ring_and_stack(struct st_buffer *out, struct embedded_tracer *tracer,
+                               bool marks_last)
 {
     size_t count = st_min(count_of(tracer), tracer->ring_size);
     if (count == 0) {
@@ -468,7 +469,7 @@ static void put_ring_and_stack(struct st_buffer *out, struct tracer *tracer, boo
 }
 
 /* Brings the call stack and the file up to the latest instruction. */
-static void catch_up(struct tracer *tracer, const char *failure)
+static void catch_up(struct embedded_tracer *tracer, const char *failure)
 {
     const struct symtrail_trace *trace = &tracer->slots;
     settle(tracer, !failure, NULL);

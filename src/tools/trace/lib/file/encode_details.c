@@ -22,19 +22,19 @@ ST_INLINE char *put_guessed(char *to, struct st_guess *guess, uint64_t *previous
 }
 
 /* Accesses and writes share the code below, which is compiled once for each. */
-struct details {
+struct batch_details {
     const struct st_batch *batch;
     bool are_accesses;
     size_t count;
 };
 
-ST_INLINE uint32_t position_of(const struct details *details, size_t i)
+ST_INLINE uint32_t position_of(const struct batch_details *details, size_t i)
 {
     return details->are_accesses ? details->batch->accesses[i].position
                                  : details->batch->writes[i].position;
 }
 
-ST_INLINE uint32_t kind_of(const struct details *details, size_t i)
+ST_INLINE uint32_t kind_of(const struct batch_details *details, size_t i)
 {
     if (!details->are_accesses) {
         return details->batch->writes[i].reg;
@@ -46,8 +46,8 @@ ST_INLINE uint32_t kind_of(const struct details *details, size_t i)
 }
 
 /* Whether the details from `first` on, at the positions from `start` to `end`, fit the shape. */
-ST_INLINE bool has_shape(const struct details *details, size_t first, uint32_t start, uint32_t end,
-                         const struct st_model_slot *slots, size_t count)
+ST_INLINE bool has_shape(const struct batch_details *details, size_t first, uint32_t start,
+                         uint32_t end, const struct st_model_slot *slots, size_t count)
 {
     size_t after = first + count;
     if (after > details->count || (after < details->count && position_of(details, after) < end)) {
@@ -62,7 +62,7 @@ ST_INLINE bool has_shape(const struct details *details, size_t first, uint32_t s
 }
 
 static bool put_shape(struct st_buffer *out, struct st_detail_model *model, uint32_t block,
-                      struct details details, size_t first, uint32_t start)
+                      struct batch_details details, size_t first, uint32_t start)
 {
     uint32_t end = start + details.batch->code->blocks.items[block].count;
     uint32_t count = 0;
@@ -86,7 +86,7 @@ static bool put_shape(struct st_buffer *out, struct st_detail_model *model, uint
     return true;
 }
 
-ST_INLINE bool encode(struct st_detail_model *model, struct details details,
+ST_INLINE bool encode(struct st_detail_model *model, struct batch_details details,
                       struct st_buffer streams[ST_STREAM_COUNT])
 {
     const struct st_batch batch = *details.batch;
@@ -142,11 +142,11 @@ ST_INLINE bool encode(struct st_detail_model *model, struct details details,
 bool st_encode_accesses(struct st_detail_model *model, const struct st_batch *batch,
                         struct st_buffer streams[ST_STREAM_COUNT])
 {
-    return encode(model, (struct details){batch, true, batch->access_count}, streams);
+    return encode(model, (struct batch_details){batch, true, batch->access_count}, streams);
 }
 
 bool st_encode_writes(struct st_detail_model *model, const struct st_batch *batch,
                       struct st_buffer streams[ST_STREAM_COUNT])
 {
-    return encode(model, (struct details){batch, false, batch->write_count}, streams);
+    return encode(model, (struct batch_details){batch, false, batch->write_count}, streams);
 }

@@ -32,11 +32,11 @@ static void sum_symbols(struct st_elf *elf, uint32_t checksums[ST_CHECKSUM_KINDS
 static uint32_t sum_section(struct st_elf *elf, const struct st_elf_section *section)
 {
     struct st_error ignored;
-    struct st_lazy_section *blob = section ? st_elf_lazy_section(elf, section, &ignored) : NULL;
-    if (!blob) {
+    struct st_lazy_section *content = section ? st_elf_lazy_section(elf, section, &ignored) : NULL;
+    if (!content) {
         return 0;
     }
-    struct st_cursor in = st_lazy_section_block(blob, 0, st_min(blob->size, ST_MAX_CHUNK));
+    struct st_cursor in = st_lazy_section_block(content, 0, st_min(content->size, ST_MAX_CHUNK));
     return in.failed ? 0 : st_file_checksum(in.at, st_cursor_left(&in));
 }
 

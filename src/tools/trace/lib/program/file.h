@@ -18,7 +18,7 @@ struct st_contradiction {
 };
 
 /* What the trace has shown of an ELF file. */
-struct st_file_evidence {
+struct st_file_validation {
     struct st_build_check check;
     bool is_proven;  /* by the fingerprint, so that other code shows only that it was changed */
     bool is_refused; /* it is another build */
@@ -26,9 +26,9 @@ struct st_file_evidence {
 
     uint64_t matching_bytes;
     uint32_t contradictions;
-    uint32_t missteps;             /* of a log without bits */
+    uint32_t impossible_steps;     /* of a log without bits */
     struct st_contradiction first; /* that is unexplained */
-    ST_VEC(struct st_contradiction) unjudged;
+    ST_VEC(struct st_contradiction) unreported;
     bool has_foreign;                  /* code has run in its place that no file has */
     struct st_match_tally unexplained; /* what differed before anything could have changed it */
     bool is_sure;                      /* and not just in a core that may misfetch */
@@ -47,7 +47,7 @@ struct st_trace_file {
     uint64_t bias;      /* a trace's address less the ELF address */
     bool may_move;
     bool is_given; /* by the user, and not by the trace */
-    struct st_file_evidence evidence;
+    struct st_file_validation validation;
 };
 
 struct st_trace_program {
@@ -58,12 +58,12 @@ struct st_trace_program {
     bool has_zcm;
     struct st_arena arena;
 
-    struct st_map witnessed; /* by pc: the bits that ran there last, with a bit above them */
-    uint64_t doubts;
+    struct st_map seen_bits; /* by pc: the bits that ran there last, with a bit above them */
+    uint64_t mismatch_epoch;
     uint32_t refusals;
     bool has_left_rom;
-    bool may_rewrite; /* fence.i or a write of satp has run */
-    bool has_news;    /* since the files were last judged */
+    bool may_rewrite;      /* fence.i or a write of satp has run */
+    bool needs_validation; /* since the files were last validated */
 };
 
 /* The segment with the file's code at `pc`, or NULL. */

@@ -1,9 +1,9 @@
 /* Which file some code came from, and its names there. */
 #include "tools/trace/lib/program/file.h"
 
-uint64_t st_trace_program_doubts(const struct st_trace_program *program)
+uint64_t st_trace_program_mismatch_epoch(const struct st_trace_program *program)
 {
-    return program ? program->doubts : 0;
+    return program ? program->mismatch_epoch : 0;
 }
 
 uint32_t st_trace_program_refusals(const struct st_trace_program *program)
@@ -14,31 +14,31 @@ uint32_t st_trace_program_refusals(const struct st_trace_program *program)
 /* Bits that match by chance do not make a function the file's, unless that has run there too. */
 static bool is_disowned(const struct st_trace_file *file, uint64_t pc)
 {
-    return file->evidence.is_refused ||
-           (!file->evidence.is_rewritten && st_file_is_foreign_at(file, pc));
+    return file->validation.is_refused ||
+           (!file->validation.is_rewritten && st_file_is_foreign_at(file, pc));
 }
 
-struct st_trace_origin st_trace_origin_at(const struct st_trace_program *program,
-                                          struct st_trace_origin origin, uint64_t pc)
+struct st_code_owner st_owner_at(const struct st_trace_program *program, struct st_code_owner owner,
+                                 uint64_t pc)
 {
-    if (origin.file && st_file_code_at(origin.file, pc)) {
-        origin.kind = origin.file->evidence.is_refused ? ST_ORIGIN_MISMATCHED : origin.kind;
-        return origin;
+    if (owner.file && st_file_code_at(owner.file, pc)) {
+        owner.kind = owner.file->validation.is_refused ? ST_OWNER_MISMATCHED : owner.kind;
+        return owner;
     }
 
-    origin = (struct st_trace_origin){0};
+    owner = (struct st_code_owner){0};
     for (size_t i = 0; program && i < program->files.count; i++) {
         const struct st_trace_file *file = program->files.items[i];
         bool has_code = st_file_code_at(file, pc);
         if (has_code && !is_disowned(file, pc)) {
-            return (struct st_trace_origin){file, ST_ORIGIN_OWN};
+            return (struct st_code_owner){file, ST_OWNER_SURE};
         }
-        if (!origin.file && (has_code || (file->evidence.is_refused &&
-                                          st_trace_symbols_at(&file->symbols, true, pc)))) {
-            origin = (struct st_trace_origin){file, ST_ORIGIN_MISMATCHED};
+        if (!owner.file && (has_code || (file->validation.is_refused &&
+                                         st_trace_symbols_at(&file->symbols, true, pc)))) {
+            owner = (struct st_code_owner){file, ST_OWNER_MISMATCHED};
         }
     }
-    return origin;
+    return owner;
 }
 
 static bool has_block(const struct st_trace_file *file, const struct st_code *code, uint32_t block)
@@ -67,62 +67,61 @@ static uint32_t line_in(const struct st_trace_file *file, uint64_t pc)
 }
 
 /* Two files have this very code. One that is known to have run wins over one that has not. */
-static struct st_trace_origin share(struct st_trace_origin first, const struct st_trace_file *other,
-                                    uint64_t pc)
+static struct st_code_owner share(struct st_code_owner first, const struct st_trace_file *other,
+                                  uint64_t pc)
 {
-    const struct st_file_evidence *ours = &first.file->evidence;
-    const struct st_file_evidence *theirs = &other->evidence;
+    const struct st_file_validation *ours = &first.file->validation;
+    const struct st_file_validation *theirs = &other->validation;
     if (ours->is_proven != theirs->is_proven && !ours->is_rewritten) {
-        return ours->is_proven ? first : (struct st_trace_origin){other, ST_ORIGIN_OWN};
+        return ours->is_proven ? first : (struct st_code_owner){other, ST_OWNER_SURE};
     }
     if (strcmp(name_in(first.file, pc), name_in(other, pc)) != 0) {
-        first.kind = ST_ORIGIN_UNSURE;
-    } else if (first.kind == ST_ORIGIN_OWN && line_in(first.file, pc) != line_in(other, pc)) {
-        first.kind = ST_ORIGIN_SHARED;
+        first.kind = ST_OWNER_UNSURE;
+    } else if (first.kind == ST_OWNER_SURE && line_in(first.file, pc) != line_in(other, pc)) {
+        first.kind = ST_OWNER_SHARED;
     }
     return first;
 }
 
-struct st_trace_origin st_trace_origin_of(const struct st_trace_program *program,
-                                          const struct st_code *code, uint32_t block, uint64_t pc)
+struct st_code_owner st_owner_of(const struct st_trace_program *program, const struct st_code *code,
+                                 uint32_t block, uint64_t pc)
 {
-    struct st_trace_origin exact = {0};
-    struct st_trace_origin other = {0};
-    for (size_t i = 0; st_trace_program_doubts(program) && i < program->files.count; i++) {
+    struct st_code_owner exact = {0};
+    struct st_code_owner other = {0};
+    for (size_t i = 0; st_trace_program_mismatch_epoch(program) && i < program->files.count; i++) {
         const struct st_trace_file *file = program->files.items[i];
         if (!st_file_code_at(file, pc)) {
             continue;
         }
         if (!is_disowned(file, pc) && has_block(file, code, block)) {
             exact =
-                exact.file ? share(exact, file, pc) : (struct st_trace_origin){file, ST_ORIGIN_OWN};
-        } else if (!other.file || other.file->evidence.is_refused) {
-            bool is_patched = !file->evidence.is_refused && !file->evidence.has_rival &&
+                exact.file ? share(exact, file, pc) : (struct st_code_owner){file, ST_OWNER_SURE};
+        } else if (!other.file || other.file->validation.is_refused) {
+            bool is_patched = !file->validation.is_refused && !file->validation.has_rival &&
                               !st_file_is_foreign_at(file, pc);
-            other =
-                (struct st_trace_origin){file, is_patched ? ST_ORIGIN_OWN : ST_ORIGIN_MISMATCHED};
+            other = (struct st_code_owner){file, is_patched ? ST_OWNER_SURE : ST_OWNER_MISMATCHED};
         }
     }
     return exact.file ? exact : other;
 }
 
 const struct st_trace_symbol *st_trace_function_in(const struct st_trace_program *program,
-                                                   struct st_trace_origin origin, uint64_t pc)
+                                                   struct st_code_owner owner, uint64_t pc)
 {
-    bool has_doubts = st_trace_program_doubts(program);
-    if (has_doubts) {
-        origin = st_trace_origin_at(program, origin, pc);
+    bool has_mismatches = st_trace_program_mismatch_epoch(program);
+    if (has_mismatches) {
+        owner = st_owner_at(program, owner, pc);
     }
-    bool is_foreign = origin.kind == ST_ORIGIN_MISMATCHED && !origin.file->evidence.is_refused;
-    if (!program || is_foreign || origin.kind == ST_ORIGIN_UNSURE) {
+    bool is_foreign = owner.kind == ST_OWNER_MISMATCHED && !owner.file->validation.is_refused;
+    if (!program || is_foreign || owner.kind == ST_OWNER_UNSURE) {
         return NULL;
     }
 
-    /* A list of symbols and a debug file have no code to be judged by. */
+    /* A list of symbols and a debug file have no code to be validated by. */
     ST_VEC_EACH (file, &program->files) {
         const struct st_trace_symbol *symbol = st_trace_symbols_at(&(*file)->symbols, true, pc);
-        if (symbol && (!has_doubts || (!(*file)->evidence.is_refused &&
-                                       (*file == origin.file || !st_file_code_at(*file, pc))))) {
+        if (symbol && (!has_mismatches || (!(*file)->validation.is_refused &&
+                                           (*file == owner.file || !st_file_code_at(*file, pc))))) {
             return symbol;
         }
     }
@@ -130,11 +129,11 @@ const struct st_trace_symbol *st_trace_function_in(const struct st_trace_program
 }
 
 /* Where another program has run in a file's place, whose data it is cannot be told. */
-static bool names_data(const struct st_file_evidence *evidence)
+static bool names_data(const struct st_file_validation *validation)
 {
-    bool is_displaced = evidence->has_foreign || evidence->has_rival;
-    return !evidence->is_refused &&
-           (!is_displaced || (evidence->is_proven && !evidence->has_rival));
+    bool is_displaced = validation->has_foreign || validation->has_rival;
+    return !validation->is_refused &&
+           (!is_displaced || (validation->is_proven && !validation->has_rival));
 }
 
 const struct st_trace_symbol *st_trace_data_at(const struct st_trace_program *program,
@@ -143,7 +142,7 @@ const struct st_trace_symbol *st_trace_data_at(const struct st_trace_program *pr
     for (size_t i = 0; program && i < program->files.count; i++) {
         const struct st_trace_file *file = program->files.items[i];
         const struct st_trace_symbol *symbol = st_trace_symbols_at(&file->symbols, false, address);
-        if (symbol && names_data(&file->evidence)) {
+        if (symbol && names_data(&file->validation)) {
             return symbol;
         }
     }
@@ -156,7 +155,7 @@ const struct st_trace_symbol *st_trace_symbol_named(const struct st_trace_progra
     const struct st_trace_symbol *symbol = NULL;
     for (size_t i = 0; program && !symbol && i < program->files.count; i++) {
         const struct st_trace_file *file = program->files.items[i];
-        symbol = file->evidence.is_refused ? NULL : st_trace_symbols_named(&file->symbols, name);
+        symbol = file->validation.is_refused ? NULL : st_trace_symbols_named(&file->symbols, name);
     }
     return symbol;
 }
@@ -165,7 +164,7 @@ const char *st_trace_bits_at(const struct st_trace_program *program, uint64_t pc
 {
     for (size_t i = 0; program && i < program->files.count; i++) {
         const struct st_trace_file *file = program->files.items[i];
-        if (!file->evidence.is_refused && st_file_bits_at(file, pc, bits)) {
+        if (!file->validation.is_refused && st_file_bits_at(file, pc, bits)) {
             return file->path->chars;
         }
     }
@@ -174,17 +173,17 @@ const char *st_trace_bits_at(const struct st_trace_program *program, uint64_t pc
 }
 
 struct symtrail_result st_trace_lookup(const struct st_trace_program *program,
-                                       struct st_trace_origin origin, uint64_t pc)
+                                       struct st_code_owner owner, uint64_t pc)
 {
-    origin = st_trace_origin_at(program, origin, pc);
-    const struct st_trace_symbol *symbol = st_trace_function_in(program, origin, pc);
+    owner = st_owner_at(program, owner, pc);
+    const struct st_trace_symbol *symbol = st_trace_function_in(program, owner, pc);
     struct symtrail_result result = {.reason =
                                          symbol ? SYMTRAIL_NO_DEBUG_DATA : SYMTRAIL_OUTSIDE_FILE};
-    if (origin.kind == ST_ORIGIN_OWN) {
-        symtrail_lookup(origin.file->source, &(uint64_t){pc - origin.file->bias}, 1, 0, &result);
-    } else if (origin.kind == ST_ORIGIN_MISMATCHED && !symbol) {
+    if (owner.kind == ST_OWNER_SURE) {
+        symtrail_lookup(owner.file->source, &(uint64_t){pc - owner.file->bias}, 1, 0, &result);
+    } else if (owner.kind == ST_OWNER_MISMATCHED && !symbol) {
         result.reason = SYMTRAIL_MODULE_MISMATCHED;
-        result.module = origin.file->path->chars;
+        result.module = owner.file->path->chars;
     }
 
     bool is_from_symbol = !result.frame.function || result.frame.function == result.symbol;
@@ -196,9 +195,9 @@ struct symtrail_result st_trace_lookup(const struct st_trace_program *program,
     return result;
 }
 
-const char *st_trace_origin_path(struct st_trace_origin origin)
+const char *st_owner_path(struct st_code_owner owner)
 {
-    return origin.file ? origin.file->path->chars : NULL;
+    return owner.file ? owner.file->path->chars : NULL;
 }
 
 void st_put_mismatch(struct st_buffer *out, const char *path)

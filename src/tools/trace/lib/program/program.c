@@ -29,8 +29,8 @@ static void close_file(struct st_trace_file *file)
     if (file) {
         symtrail_close(file->source);
         st_module_close(file->list);
-        st_map_free(&file->evidence.tallies);
-        st_vec_free(&file->evidence.unjudged);
+        st_map_free(&file->validation.tallies);
+        st_vec_free(&file->validation.unreported);
         free(file);
     }
 }
@@ -44,7 +44,7 @@ void st_trace_program_free(struct st_trace_program *program)
         close_file(*file);
     }
     st_vec_free(&program->files);
-    st_map_free(&program->witnessed);
+    st_map_free(&program->seen_bits);
     st_arena_free(&program->arena);
     free(program);
 }
@@ -79,7 +79,7 @@ static struct st_trace_file *new_file(struct st_trace_program *program, struct s
         st_fail_memory(err);
         return NULL;
     }
-    file->evidence.check.path = file->path->chars;
+    file->validation.check.path = file->path->chars;
     return file;
 }
 
@@ -105,7 +105,7 @@ static struct st_trace_file *open_elf(struct st_trace_program *program, struct s
         return NULL;
     }
     file->elf = module->elf;
-    st_build_check_begin(&file->evidence.check, module);
+    st_build_check_begin(&file->validation.check, module);
     return file;
 }
 
@@ -127,11 +127,11 @@ static bool is_built_for_zcm(struct st_elf *elf)
 {
     const struct st_elf_section *section = st_elf_section_named(elf, ".riscv.attributes");
     struct st_error ignored;
-    struct st_lazy_section *blob = section ? st_elf_lazy_section(elf, section, &ignored) : NULL;
-    if (!blob) {
+    struct st_lazy_section *content = section ? st_elf_lazy_section(elf, section, &ignored) : NULL;
+    if (!content) {
         return false;
     }
-    struct st_cursor in = st_lazy_section_block(blob, 0, st_min(blob->size, PAGE_SIZE));
+    struct st_cursor in = st_lazy_section_block(content, 0, st_min(content->size, PAGE_SIZE));
     size_t size = st_cursor_left(&in);
     return size > 0 && (memmem(in.at, size, "_zcmp", 5) || memmem(in.at, size, "_zcmt", 5));
 }
@@ -235,18 +235,18 @@ static struct st_trace_file *find_stand_in(const struct st_trace_program *progra
     return best;
 }
 
-static void hold_against(struct st_trace_program *program, struct st_trace_file *file,
-                         const struct st_trace_load *load)
+static void check_against_load(struct st_trace_program *program, struct st_trace_file *file,
+                               const struct st_trace_load *load)
 {
-    struct st_file_evidence *evidence = &file->evidence;
+    struct st_file_validation *validation = &file->validation;
     struct st_error ignored;
     if (load->fingerprint) {
-        st_check_trace_checksum(&evidence->check, file->elf, load->fingerprint);
-        evidence->is_proven = st_build_verdict(&evidence->check, &ignored) == ST_FIT_CONFIRMED;
+        st_check_trace_checksum(&validation->check, file->elf, load->fingerprint);
+        validation->is_proven = st_build_verdict(&validation->check, &ignored) == ST_FIT_CONFIRMED;
     } else if (!file->is_given) {
-        evidence->ran_by = load->ran_by;
+        validation->ran_by = load->ran_by;
     }
-    program->has_news = true;
+    program->needs_validation = true;
 }
 
 void st_trace_program_note_load(struct st_trace_program *program, const struct st_trace_load *load,
@@ -259,7 +259,7 @@ void st_trace_program_note_load(struct st_trace_program *program, const struct s
     struct st_trace_file *named = open_elf(program, st_slice_of(load->path), &err);
     struct st_trace_file *given = find_stand_in(program, load, named);
     if (given) {
-        hold_against(program, given, load);
+        check_against_load(program, given, load);
     }
     if (given && given->may_move) {
         given->bias = bias_of(given->elf, load->load_addr);
@@ -267,11 +267,11 @@ void st_trace_program_note_load(struct st_trace_program *program, const struct s
         st_trace_symbols_move(&given->symbols, given->bias);
     }
 
-    bool is_needed = !given || (named && given->evidence.check.is_refuted && given->is_given &&
+    bool is_needed = !given || (named && given->validation.check.is_refuted && given->is_given &&
                                 fit_of(named, load) == ST_FIT_CONFIRMED);
     if (named && is_needed) {
         named->bias = named->elf->type == ET_DYN ? bias_of(named->elf, load->load_addr) : 0;
-        hold_against(program, named, load);
+        check_against_load(program, named, load);
         if (!add_elf(program, named, &err)) {
             st_warn(warner, "%s", err.message);
         }

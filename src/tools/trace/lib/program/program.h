@@ -2,7 +2,7 @@
  * The names of a traced program: from any number of ELF files, indexes and lists of symbols.
  *
  * Addresses are those of the trace. A file gives names only to code that is its own: tell the
- * program what ran (tools/trace/lib/program/validator.h), and ask by an origin. A program may be
+ * program what ran (tools/trace/lib/program/validator.h), and ask by an owner. A program may be
  * empty, and each question also takes NULL for one. Names are demangled as
  * the symbolizer says; they and the symbols last as long as the program. One thread at a time,
  * except where a function says otherwise.
@@ -53,8 +53,8 @@ struct st_trace_load {
 
 /*
  * Takes a trace's word for it, before any question on that range. A file that was given in its
- * place is held against the fingerprint, and moves there if it is position-independent and has no
- * address yet. Otherwise the file at the path is added, and held against it.
+ * place is checked against the fingerprint, and moves there if it is position-independent and has
+ * no address yet. Otherwise the file at the path is added, and checked against it.
  */
 void st_trace_program_note_load(struct st_trace_program *program, const struct st_trace_load *load,
                                 const struct st_warner *warner);
@@ -80,52 +80,51 @@ bool st_trace_program_has_zcm(const struct st_trace_program *program);
 /* The entry point of the first ELF file. False if there is none. */
 bool st_trace_program_entry(const struct st_trace_program *program, uint64_t *pc);
 
-enum st_origin_kind {
-    ST_ORIGIN_ANY,        /* the address alone decides */
-    ST_ORIGIN_OWN,        /* the code is the file's */
-    ST_ORIGIN_SHARED,     /* several files have it, under one name but on different lines */
-    ST_ORIGIN_UNSURE,     /* several have it, under different names */
-    ST_ORIGIN_MISMATCHED, /* the file lies there, but is another build or has other code */
+enum st_owner_kind {
+    ST_OWNER_ANY,        /* the address alone decides */
+    ST_OWNER_SURE,       /* the code is the file's */
+    ST_OWNER_SHARED,     /* several files have it, under one name but on different lines */
+    ST_OWNER_UNSURE,     /* several have it, under different names */
+    ST_OWNER_MISMATCHED, /* the file lies there, but is another build or has other code */
 };
 
 /* Which file some code came from. A zeroed one leaves that to the address. */
-struct st_trace_origin {
+struct st_code_owner {
     const struct st_trace_file *file;
-    enum st_origin_kind kind;
+    enum st_owner_kind kind;
 };
 
-/* It is 0 while all code has been where the files have it, and grows whenever origins may change.
- */
-uint64_t st_trace_program_doubts(const struct st_trace_program *program);
+/* 0 while all code has matched the files. It grows whenever owners may have changed. */
+uint64_t st_trace_program_mismatch_epoch(const struct st_trace_program *program);
 
 /* How many files have turned out to be another build. */
 uint32_t st_trace_program_refusals(const struct st_trace_program *program);
 
-/* The origin of the instruction at `pc`, by the bits of all of its block. */
-struct st_trace_origin st_trace_origin_of(const struct st_trace_program *program,
-                                          const struct st_code *code, uint32_t block, uint64_t pc);
+/* The owner of the instruction at `pc`, by the bits of all of its block. */
+struct st_code_owner st_owner_of(const struct st_trace_program *program, const struct st_code *code,
+                                 uint32_t block, uint64_t pc);
 
-ST_INLINE struct st_trace_origin st_trace_origin_of_step(const struct st_trace_program *program,
-                                                         const struct st_code *code,
-                                                         const struct st_step *step)
+ST_INLINE struct st_code_owner st_owner_of_step(const struct st_trace_program *program,
+                                                const struct st_code *code,
+                                                const struct st_step *step)
 {
-    return st_trace_origin_of(program, code, step->block, step->pc);
+    return st_owner_of(program, code, step->block, step->pc);
 }
 
-/* An origin that was found earlier, or for other code nearby, as it stands now for `pc`. */
-struct st_trace_origin st_trace_origin_at(const struct st_trace_program *program,
-                                          struct st_trace_origin origin, uint64_t pc);
+/* An owner that was found earlier, or for other code nearby, as it stands now for `pc`. */
+struct st_code_owner st_owner_at(const struct st_trace_program *program, struct st_code_owner owner,
+                                 uint64_t pc);
 
 /* The function that holds `pc`, and the variable that holds `address`; or NULL. */
 const struct st_trace_symbol *st_trace_function_in(const struct st_trace_program *program,
-                                                   struct st_trace_origin origin, uint64_t pc);
+                                                   struct st_code_owner owner, uint64_t pc);
 const struct st_trace_symbol *st_trace_data_at(const struct st_trace_program *program,
                                                uint64_t address);
 
 ST_INLINE const struct st_trace_symbol *st_trace_function_at(const struct st_trace_program *program,
                                                              uint64_t pc)
 {
-    return st_trace_function_in(program, (struct st_trace_origin){0}, pc);
+    return st_trace_function_in(program, (struct st_code_owner){0}, pc);
 }
 
 /* A function, variable or label by its name, mangled or not; or NULL. It reads all the names. */
@@ -138,10 +137,10 @@ const struct st_trace_symbol *st_trace_symbol_named(const struct st_trace_progra
  * Code that is not its file's gets SYMTRAIL_MODULE_MISMATCHED, and that file as `module`.
  */
 struct symtrail_result st_trace_lookup(const struct st_trace_program *program,
-                                       struct st_trace_origin origin, uint64_t pc);
+                                       struct st_code_owner owner, uint64_t pc);
 
 /* The path of the file whose code this is, or is not; or NULL. */
-const char *st_trace_origin_path(struct st_trace_origin origin);
+const char *st_owner_path(struct st_code_owner owner);
 
 /* Why code has no name: "[app.elf does not match]" in its place. */
 void st_put_mismatch(struct st_buffer *out, const char *path);

@@ -26,7 +26,7 @@ struct listed_symbol {
     uint8_t rank;
 };
 
-struct row {
+struct list_row {
     struct listed_symbol symbol;
     struct st_slice name;
     size_t digits;   /* of the address */
@@ -34,7 +34,7 @@ struct row {
     bool is_from_nm;
 };
 
-struct list {
+struct symbol_list {
     ST_VEC(struct listed_symbol) symbols;
     struct st_buffer names;
     uint64_t last_code; /* the highest address that is known to be code */
@@ -52,7 +52,7 @@ static bool take_hex(struct st_slice *in, uint64_t *value)
 }
 
 /* "T name" or "SIZE T name". */
-static bool parse_nm(struct st_slice in, struct row *row)
+static bool parse_nm(struct st_slice in, struct list_row *row)
 {
     struct st_slice after_size = in;
     struct st_slice letter = st_scan_word(&in);
@@ -75,7 +75,7 @@ static bool parse_nm(struct st_slice in, struct row *row)
 }
 
 /* "SIZE TYPE BINDING name", where readelf also has "VISIBILITY SECTION" before the name. */
-static bool parse_typed(struct st_slice in, struct row *row)
+static bool parse_typed(struct st_slice in, struct list_row *row)
 {
     struct st_slice size = st_scan_word(&in);
     bool has_size = st_slice_starts(size, "0x") ? st_scan_hex(&size, &row->symbol.size)
@@ -111,7 +111,7 @@ static bool parse_typed(struct st_slice in, struct row *row)
 }
 
 /* objdump -t: seven columns of flags, the section, a tab, the size and the name. */
-static bool parse_objdump(struct st_slice in, struct row *row)
+static bool parse_objdump(struct st_slice in, struct list_row *row)
 {
     struct st_slice head = st_scan_until(&in, '\t');
     if (head.length < 10 || head.text[0] != ' ' || head.text[8] != ' ' ||
@@ -136,7 +136,7 @@ static bool parse_objdump(struct st_slice in, struct row *row)
 }
 
 /* Takes readelf's "12:", if it is there, and the address. */
-static bool take_address(struct st_slice *in, struct row *row)
+static bool take_address(struct st_slice *in, struct list_row *row)
 {
     struct st_slice word = st_scan_word(in);
     struct st_slice number = word;
@@ -148,15 +148,15 @@ static bool take_address(struct st_slice *in, struct row *row)
     return word.length > 1 && st_scan_hex(&word, &row->symbol.start) && word.length == 0;
 }
 
-static bool parse_row(struct st_slice in, struct row *row)
+static bool parse_row(struct st_slice in, struct list_row *row)
 {
-    static bool (*const parsers[])(struct st_slice, struct row *) = {
+    static bool (*const parsers[])(struct st_slice, struct list_row *) = {
         parse_typed,
         parse_objdump,
         parse_nm,
     };
     for (size_t i = 0; i < ST_COUNT(parsers); i++) {
-        struct row tried = *row;
+        struct list_row tried = *row;
         if (parsers[i](in, &tried)) {
             *row = tried;
             return true;
@@ -166,9 +166,9 @@ static bool parse_row(struct st_slice in, struct row *row)
 }
 
 /* False when memory is out. Titles and undefined symbols have no address, and pass in silence. */
-static bool add_line(struct list *list, struct st_slice line, uint64_t number)
+static bool add_line(struct symbol_list *list, struct st_slice line, uint64_t number)
 {
-    struct row row = {0};
+    struct list_row row = {0};
     if (!take_address(&line, &row)) {
         return true;
     }
@@ -196,7 +196,7 @@ static bool add_line(struct list *list, struct st_slice line, uint64_t number)
            st_vec_push(&list->symbols, row.symbol);
 }
 
-static bool read_lines(int fd, struct list *list, struct st_error *err)
+static bool read_lines(int fd, struct symbol_list *list, struct st_error *err)
 {
     ST_CLEANUP(st_lines_free) struct st_lines lines;
     st_lines_init(&lines, fd);
@@ -214,7 +214,7 @@ static bool read_lines(int fd, struct list *list, struct st_error *err)
 }
 
 /* A label of no type is code up to the first thing after the last function that is not. */
-static void classify_labels(const struct list *list)
+static void classify_labels(const struct symbol_list *list)
 {
     uint64_t code_end = UINT64_MAX;
     ST_VEC_EACH (symbol, &list->symbols) {
@@ -233,7 +233,7 @@ static void classify_labels(const struct list *list)
     }
 }
 
-static bool read_list(const char *path, struct list *list, struct st_error *err)
+static bool read_list(const char *path, struct symbol_list *list, struct st_error *err)
 {
     int fd = st_open_input(path);
     if (fd < 0) {
@@ -273,8 +273,8 @@ static uint64_t reach_of(const struct listed_symbol *symbol)
     return st_min(size, UINT64_MAX - symbol->start);
 }
 
-static bool build_table(const struct list *list, struct st_module *module, enum st_space space,
-                        struct st_symbol_table *table)
+static bool build_table(const struct symbol_list *list, struct st_module *module,
+                        enum st_space space, struct st_symbol_table *table)
 {
     st_regions regions = {0};
     bool ok = true;
@@ -316,7 +316,7 @@ static bool load_symbols(struct st_module *module, enum st_space space,
     return true;
 }
 
-static bool fill_module(struct st_module *module, const struct list *list)
+static bool fill_module(struct st_module *module, const struct symbol_list *list)
 {
     static const struct st_module_ops ops = {.load_symbols = load_symbols};
     struct st_slice names = st_buffer_slice(&list->names);
@@ -335,7 +335,7 @@ static bool fill_module(struct st_module *module, const struct list *list)
 struct st_module *st_symbol_list_open(const char *path, const struct st_settings *settings,
                                       unsigned *xlen, struct st_error *err)
 {
-    struct list list = {0};
+    struct symbol_list list = {0};
     struct st_module *module =
         read_list(path, &list, err) ? st_module_new(path, NULL, settings, err) : NULL;
     if (module && !fill_module(module, &list)) {

@@ -5,15 +5,15 @@
 #include "arch/riscv/encoding.h"
 #include "tools/trace/lib/program/file.h"
 
-#define WAS_WITNESSED (1ULL << 32)
-#define MOST_PATCHED 2         /* instructions that may differ in any function, as for a call */
-#define MATCHING_PER_PATCHED 4 /* beyond those */
-#define MOST_MISSTEPS 8        /* that patches explain */
+#define WAS_SEEN (1ULL << 32)
+#define MOST_PATCHED 2          /* instructions that may differ in any function, as for a call */
+#define MATCHING_PER_PATCHED 4  /* beyond those */
+#define MOST_IMPOSSIBLE_STEPS 8 /* that patches explain */
 #define PROVING_BYTES 32
 
 static struct st_match_tally tally_of(const struct st_trace_file *file, uint64_t key)
 {
-    uint64_t packed = st_map_get(&file->evidence.tallies, key);
+    uint64_t packed = st_map_get(&file->validation.tallies, key);
     return (struct st_match_tally){(uint32_t)packed, (uint32_t)(packed >> 32)};
 }
 
@@ -36,14 +36,14 @@ static bool is_foreign(struct st_match_tally tally)
 
 bool st_file_is_foreign_at(const struct st_trace_file *file, uint64_t pc)
 {
-    return file->evidence.contradictions && is_foreign(tally_of(file, tally_key(file, pc)));
+    return file->validation.contradictions && is_foreign(tally_of(file, tally_key(file, pc)));
 }
 
 static bool count(struct st_trace_file *file, uint64_t pc, bool differs)
 {
     uint64_t key = tally_key(file, pc);
-    return st_map_put(&file->evidence.tallies, key,
-                      st_map_get(&file->evidence.tallies, key) + (differs ? 1ULL << 32 : 1));
+    return st_map_put(&file->validation.tallies, key,
+                      st_map_get(&file->validation.tallies, key) + (differs ? 1ULL << 32 : 1));
 }
 
 static bool may_change_code(uint32_t bits)
@@ -56,7 +56,7 @@ static bool has_instruction(const struct st_trace_program *program, uint64_t pc,
 {
     ST_VEC_EACH (file, &program->files) {
         uint32_t file_bits;
-        if (!(*file)->evidence.is_refused && st_file_bits_at(*file, pc, &file_bits) &&
+        if (!(*file)->validation.is_refused && st_file_bits_at(*file, pc, &file_bits) &&
             file_bits == bits) {
             return true;
         }
@@ -67,63 +67,63 @@ static bool has_instruction(const struct st_trace_program *program, uint64_t pc,
 static bool contradict(struct st_trace_program *program, struct st_trace_file *file,
                        struct st_contradiction found, bool is_explained)
 {
-    struct st_file_evidence *evidence = &file->evidence;
+    struct st_file_validation *validation = &file->validation;
     bool has_rival = has_instruction(program, found.pc, found.bits);
-    evidence->has_rival |= has_rival;
-    if (!is_explained && !has_rival && evidence->unexplained.differing++ == 0) {
-        evidence->first = found;
+    validation->has_rival |= has_rival;
+    if (!is_explained && !has_rival && validation->unexplained.differing++ == 0) {
+        validation->first = found;
     }
-    evidence->contradictions++;
-    return has_rival || st_vec_push(&evidence->unjudged, found);
+    validation->contradictions++;
+    return has_rival || st_vec_push(&validation->unreported, found);
 }
 
-bool st_trace_witness(struct st_trace_program *program, uint64_t pc, uint32_t bits,
-                      bool may_misfetch)
+bool st_validate_instruction(struct st_trace_program *program, uint64_t pc, uint32_t bits,
+                             bool may_misfetch)
 {
     if (!program || !program->first_elf) {
         return true;
     }
     program->has_left_rom |= pc - ST_RV_BOOT_ROM >= ST_RV_BOOT_ROM_SIZE;
-    uint64_t before = st_map_get(&program->witnessed, pc);
-    if (before == (WAS_WITNESSED | bits)) {
+    uint64_t before = st_map_get(&program->seen_bits, pc);
+    if (before == (WAS_SEEN | bits)) {
         return true;
     }
 
-    bool ok = st_map_put(&program->witnessed, pc, WAS_WITNESSED | bits);
+    bool ok = st_map_put(&program->seen_bits, pc, WAS_SEEN | bits);
     ST_VEC_EACH (each, &program->files) {
         struct st_trace_file *file = *each;
         struct st_contradiction found = {.pc = pc, .bits = bits};
-        if (file->evidence.is_refused || !st_file_bits_at(file, pc, &found.file_bits)) {
+        if (file->validation.is_refused || !st_file_bits_at(file, pc, &found.file_bits)) {
             continue;
         }
         bool differs = found.file_bits != bits;
-        file->evidence.is_rewritten |= before != 0;
-        file->evidence.matching_bytes += differs ? 0 : st_rv_size(bits);
-        file->evidence.unexplained.matching += !differs;
+        file->validation.is_rewritten |= before != 0;
+        file->validation.matching_bytes += differs ? 0 : st_rv_size(bits);
+        file->validation.unexplained.matching += !differs;
         ok = ok && count(file, pc, differs);
         if (differs) {
             /* A program that is linked at 0 has other code than the boot ROM at 0x1000. */
             bool is_explained = program->may_rewrite || !program->has_left_rom;
-            file->evidence.is_sure |= !is_explained && !may_misfetch;
+            file->validation.is_sure |= !is_explained && !may_misfetch;
             ok = ok && contradict(program, file, found, is_explained);
         }
-        program->has_news |= file->evidence.contradictions > 0;
+        program->needs_validation |= file->validation.contradictions > 0;
     }
     program->may_rewrite |= may_change_code(bits);
     return ok;
 }
 
-void st_trace_witness_against(struct st_trace_program *program, uint64_t pc, const char *evidence)
+void st_validate_impossible_step(struct st_trace_program *program, uint64_t pc, const char *reason)
 {
     ST_VEC_EACH (each, &program->files) {
         struct st_trace_file *file = *each;
-        if (file->evidence.is_refused ||
+        if (file->validation.is_refused ||
             !(file->elf ? st_file_code_at(file, pc) != NULL : tally_key(file, pc) != 0)) {
             continue;
         }
-        if (!program->may_rewrite || ++file->evidence.missteps > MOST_MISSTEPS) {
-            st_check_refute(&file->evidence.check, "%s", evidence);
-            program->has_news = true;
+        if (!program->may_rewrite || ++file->validation.impossible_steps > MOST_IMPOSSIBLE_STEPS) {
+            st_check_refute(&file->validation.check, "%s", reason);
+            program->needs_validation = true;
         }
         return;
     }
@@ -132,16 +132,16 @@ void st_trace_witness_against(struct st_trace_program *program, uint64_t pc, con
 /* A trace file without a fingerprint has only its age to go by, until enough code has matched. */
 static void check_age(struct st_trace_file *file)
 {
-    struct st_file_evidence *evidence = &file->evidence;
-    if (!evidence->ran_by.tv_sec || evidence->matching_bytes >= PROVING_BYTES) {
+    struct st_file_validation *validation = &file->validation;
+    if (!validation->ran_by.tv_sec || validation->matching_bytes >= PROVING_BYTES) {
         return;
     }
     struct st_build_check by_age;
     struct st_error ignored;
     st_build_check_begin_elf(&by_age, file->elf);
-    st_check_age(&by_age, evidence->ran_by);
+    st_check_age(&by_age, validation->ran_by);
     if (st_build_verdict(&by_age, &ignored) == ST_FIT_REFUTED) {
-        st_check_refute(&evidence->check,
+        st_check_refute(&validation->check,
                         "it is newer than the trace; if it is the same, name it with --elf");
     }
 }
@@ -154,46 +154,48 @@ static void check_age(struct st_trace_file *file)
 static void warn_of_foreign_code(struct st_trace_file *file, const char *name,
                                  const struct st_warner *warner)
 {
-    struct st_file_evidence *evidence = &file->evidence;
-    ST_VEC_EACH (found, &evidence->unjudged) {
-        if (!evidence->has_foreign && st_file_is_foreign_at(file, found->pc)) {
-            evidence->has_foreign = true;
+    struct st_file_validation *validation = &file->validation;
+    ST_VEC_EACH (found, &validation->unreported) {
+        if (!validation->has_foreign && st_file_is_foreign_at(file, found->pc)) {
+            validation->has_foreign = true;
             st_warn(warner, "%s: %s does not match some code, which gets no names: " CONTRADICTION,
                     name, file->path->chars, VALUES_OF(found));
         }
     }
-    evidence->unjudged.count = 0;
+    validation->unreported.count = 0;
 }
 
-static bool judge_file(struct st_trace_file *file, const char *name, const struct st_warner *warner)
+static bool validate_file(struct st_trace_file *file, const char *name,
+                          const struct st_warner *warner)
 {
-    struct st_file_evidence *evidence = &file->evidence;
-    bool is_shown = evidence->unexplained.differing &&
-                    (evidence->is_sure || is_widespread(evidence->unexplained));
-    if (is_shown && !evidence->is_rewritten && !evidence->has_rival && !evidence->is_proven) {
-        st_check_refute(&evidence->check, CONTRADICTION, VALUES_OF(&evidence->first));
+    struct st_file_validation *validation = &file->validation;
+    bool is_shown = validation->unexplained.differing &&
+                    (validation->is_sure || is_widespread(validation->unexplained));
+    if (is_shown && !validation->is_rewritten && !validation->has_rival && !validation->is_proven) {
+        st_check_refute(&validation->check, CONTRADICTION, VALUES_OF(&validation->first));
     }
     check_age(file);
 
     struct st_error why;
-    evidence->is_refused = st_build_verdict(&evidence->check, &why) == ST_FIT_REFUTED;
-    if (evidence->is_refused) {
+    validation->is_refused = st_build_verdict(&validation->check, &why) == ST_FIT_REFUTED;
+    if (validation->is_refused) {
         st_warn(warner, "%s: %s; it gives no names", name, why.message);
     } else {
         warn_of_foreign_code(file, name, warner);
     }
-    return evidence->is_refused;
+    return validation->is_refused;
 }
 
-void st_trace_validator(struct st_trace_program *program, const char *name,
-                        const struct st_warner *warner)
+void st_validate_files(struct st_trace_program *program, const char *name,
+                       const struct st_warner *warner)
 {
-    if (!program || !program->has_news) {
+    if (!program || !program->needs_validation) {
         return;
     }
-    program->has_news = false;
+    program->needs_validation = false;
     ST_VEC_EACH (file, &program->files) {
-        program->refusals += !(*file)->evidence.is_refused && judge_file(*file, name, warner);
-        program->doubts += (*file)->evidence.is_refused || (*file)->evidence.contradictions;
+        program->refusals += !(*file)->validation.is_refused && validate_file(*file, name, warner);
+        program->mismatch_epoch +=
+            (*file)->validation.is_refused || (*file)->validation.contradictions;
     }
 }
