@@ -1,4 +1,4 @@
-/* An RV32IM emulator with symtrail's ring, trace file and DiffTest. See docs/difftest.md. */
+/* An RV32IM emulator with symtrail's ring, trace file and DiffTest. See docs/trace/difftest.md. */
 #include <getopt.h>
 #include <inttypes.h>
 #include <stdlib.h>

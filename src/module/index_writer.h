@@ -1,4 +1,4 @@
-/* A module's tables as the bytes of an index. docs/index.md describes the format. */
+/* A module's tables as the bytes of an index. docs/symbolize/index.md describes the format. */
 #pragma once
 
 #include "base/buffer.h"

@@ -1,5 +1,5 @@
 /*
- * The stream of normalized addresses, a line for each. See docs/live.md.
+ * The stream of normalized addresses, a line for each. See docs/symbolize/live.md.
  *
  *     9f3c07e1 0x1262 version=1 address=0x55d0c0de1262 elf_address=0x1262 module="/usr/bin/app"
  *     - - version=1 address=0x10 reason=unmapped

@@ -1,4 +1,4 @@
-/* Making an index, which holds all of a module's lookup tables in one file. See docs/index.md. */
+/* Making an index, one file with all of a module's lookup tables. See docs/symbolize/index.md. */
 #pragma once
 
 #include "base/buffer.h"

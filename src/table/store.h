@@ -1,5 +1,5 @@
 /*
- * The file form of the lookup structures. See docs/index.md.
+ * The file form of the lookup structures. See docs/symbolize/index.md.
  *
  * What a `take` function gives points into the cursor's bytes. Those must be a private, writable,
  * 8-aligned copy of a buffer that the `put` functions filled from its start. A structure that is

@@ -1,4 +1,4 @@
-"""A writer of trace files that follows docs/trace-file.md, and shares nothing with ours."""
+"""A writer of trace files that follows docs/trace/file-format.md, and shares nothing with ours."""
 
 import struct
 from collections import defaultdict

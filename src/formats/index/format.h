@@ -1,4 +1,4 @@
-/* What the writer and the reader of an index share. docs/index.md describes the format. */
+/* What the writer and the reader of an index share. See docs/symbolize/index.md. */
 #pragma once
 
 #include "table/reader.h"

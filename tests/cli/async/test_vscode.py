@@ -43,7 +43,7 @@ def is_light(code, selector, style):
 
 
 def check_themes(code):
-    """SYMTRAIL_SCREENSHOTS=FOLDER keeps the pictures, of which docs/editors.md shows one."""
+    """SYMTRAIL_SCREENSHOTS=FOLDER keeps the pictures, of which docs/async/editors.md shows one."""
     for theme in "dark", "light":
         code.set_system_theme(theme)
         with code.inspector():

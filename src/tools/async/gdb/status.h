@@ -1,4 +1,4 @@
-/* What `async status` prints. Editors draw their controls from its JSON: see docs/editors.md. */
+/* What `async status` prints. Its JSON drives the controls of editors: docs/async/editors.md. */
 #pragma once
 
 #include "tools/async/gdb/engine.h"

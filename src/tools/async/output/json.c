@@ -1,4 +1,4 @@
-/* The tree as one line of JSON. docs/async-output.md lists the keys. */
+/* The tree as one line of JSON. docs/async/output.md lists the keys. */
 #include "io/json.h"
 
 #include <limits.h>

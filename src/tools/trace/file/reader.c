@@ -1,4 +1,4 @@
-/* Reading our trace file, which docs/trace-file.md specifies. */
+/* Reading our trace file, which docs/trace/file-format.md specifies. */
 #include <inttypes.h>
 
 #include "arch/riscv/size.h"

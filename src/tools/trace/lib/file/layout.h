@@ -1,4 +1,4 @@
-/* The constants of our trace file, which docs/trace-file.md specifies. None may ever change. */
+/* The constants of our trace file; see docs/trace/file-format.md. None may ever change. */
 #pragma once
 
 #include <isa-l/crc.h>

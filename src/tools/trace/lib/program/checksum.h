@@ -18,7 +18,7 @@ struct st_trace_checksum {
     uint32_t checksums[ST_CHECKSUM_KINDS]; /* 0 for what the file lacks, and beside a build id */
 };
 
-/* As docs/trace-file.md spells it. The first writes nothing for a file that cannot be read. */
+/* As in docs/trace/file-format.md. The first writes nothing for a file that cannot be read. */
 void st_put_trace_checksum(struct st_buffer *out, const char *path);
 bool st_trace_checksum_parse(struct st_trace_checksum *fingerprint, struct st_slice text);
 
