@@ -2,7 +2,7 @@
 
 #include "base/scan.h"
 
-struct symbol_search {
+struct symbol_name_query {
     struct st_module *module;
     struct st_slice name;
     bool (*visit)(const struct st_found_symbol *symbol, void *context);
@@ -63,7 +63,7 @@ static const struct st_map *name_index(struct st_module *module, struct st_modul
     return symbols->by_name;
 }
 
-static void report(struct symbol_search *search, enum st_space space,
+static void report(struct symbol_name_query *search, enum st_space space,
                    const struct st_symbol *symbol)
 {
     struct st_found_symbol found = {
@@ -75,7 +75,7 @@ static void report(struct symbol_search *search, enum st_space space,
     search->stopped = !search->visit(&found, search->context);
 }
 
-static bool search_raw(struct symbol_search *search, enum st_space space)
+static bool search_raw(struct symbol_name_query *search, enum st_space space)
 {
     struct st_module_symbols *symbols = st_module_symbols(search->module, space);
     const struct st_map *map = symbols ? name_index(search->module, symbols) : NULL;
@@ -97,7 +97,7 @@ static bool search_raw(struct symbol_search *search, enum st_space space)
     return true;
 }
 
-static bool search_demangled(struct symbol_search *search, enum st_space space)
+static bool search_demangled(struct symbol_name_query *search, enum st_space space)
 {
     const struct st_symbol_table *table = &search->module->symbols[space]->table;
     struct st_demangling how = st_demangling_default();
@@ -119,7 +119,7 @@ bool st_module_each_named(struct st_module *module, struct st_slice name,
                           bool (*visit)(const struct st_found_symbol *symbol, void *context),
                           void *context)
 {
-    struct symbol_search search = {
+    struct symbol_name_query search = {
         .module = module, .name = name, .visit = visit, .context = context};
     if (!search_raw(&search, ST_SPACE_CODE) ||
         (!search.stopped && !search_raw(&search, ST_SPACE_DATA))) {
@@ -134,7 +134,7 @@ bool st_module_each_function_named(struct st_module *module, struct st_slice nam
                                                  void *context),
                                    void *context)
 {
-    struct symbol_search search = {module, name, visit, context, .ignores_suffix = true};
+    struct symbol_name_query search = {module, name, visit, context, .ignores_suffix = true};
     return search_raw(&search, ST_SPACE_CODE) &&
            (search.found_any || search_demangled(&search, ST_SPACE_CODE));
 }
