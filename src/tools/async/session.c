@@ -21,13 +21,13 @@ struct st_session {
 };
 
 #define EACH_PROGRAM(program, session)                                                             \
-    for (struct st_guest_program *program = (session)->guest.programs;                             \
+    for (struct st_guest_elf *program = (session)->guest.programs;                                 \
          (program) < (session)->guest.programs + (session)->guest.program_count; (program)++)
 
-static bool check_arch(struct st_session *session, const struct st_guest_program *program,
+static bool check_arch(struct st_session *session, const struct st_guest_elf *program,
                        struct st_error *err)
 {
-    const struct st_guest_program *first = &session->guest.programs[0];
+    const struct st_guest_elf *first = &session->guest.programs[0];
     const struct st_arch *arch = st_arch_of_elf(program->traced->module->elf);
     const struct st_target *target = session->target;
     if (program == first && !arch) {
@@ -81,13 +81,12 @@ static bool open_programs(struct st_session *session, const struct st_session_pr
         }
     }
 
-    guest->programs = st_must(st_arena_new(&guest->arena, struct st_guest_program, count));
+    guest->programs = st_must(st_arena_new(&guest->arena, struct st_guest_elf, count));
     guest->program_count = count;
     for (size_t i = 0; i < count; i++) {
-        struct st_guest_program *program = &guest->programs[i];
-        *program =
-            (struct st_guest_program){.given = given[i], .traced = &tracer->programs.items[i]};
-        if (!st_guest_program_read(program, err) || !check_arch(session, program, err)) {
+        struct st_guest_elf *program = &guest->programs[i];
+        *program = (struct st_guest_elf){.given = given[i], .traced = &tracer->programs.items[i]};
+        if (!st_guest_elf_read(program, err) || !check_arch(session, program, err)) {
             return false;
         }
     }
@@ -131,7 +130,7 @@ static bool fail_to(struct st_session *session, const char *what, struct st_erro
 
 /* `present` has the breakpoints that the target has already, besides those of the session. */
 static bool want_breakpoint(struct st_session *session, const struct st_map *present,
-                            const struct st_guest_program *program, uint64_t elf_addr)
+                            const struct st_guest_elf *program, uint64_t elf_addr)
 {
     const struct st_arch *arch = session->guest.memory.arch;
     uint64_t runtime_addr = elf_addr + program->given.bias;
@@ -140,7 +139,7 @@ static bool want_breakpoint(struct st_session *session, const struct st_map *pre
     }
     uint64_t entry = st_map_get(present, runtime_addr);
     if (!entry) {
-        struct st_slice code = st_guest_program_bytes(program, runtime_addr, 1);
+        struct st_slice code = st_guest_elf_bytes(program, runtime_addr, 1);
         unsigned kind =
             arch->breakpoint_kind && code.length ? arch->breakpoint_kind((uint8_t)code.text[0]) : 0;
         if (!st_target_set_breakpoint(session->target, runtime_addr, kind)) {
@@ -152,7 +151,7 @@ static bool want_breakpoint(struct st_session *session, const struct st_map *pre
 }
 
 static bool arm_new_probes(struct st_session *session, const struct st_map *present,
-                           struct st_guest_program *program)
+                           struct st_guest_elf *program)
 {
     const struct st_plan *plan = program->traced->plan;
     bool ok = true;
@@ -164,16 +163,16 @@ static bool arm_new_probes(struct st_session *session, const struct st_map *pres
 }
 
 /* A new process may get the page tables of one that has ended, and only its start shows that. */
-static bool watches_entry(const struct st_session *session, const struct st_guest_program *program)
+static bool watches_entry(const struct st_session *session, const struct st_guest_elf *program)
 {
     const struct st_traced_program *traced = program->traced;
     return session->guest.memory.system && session->guest.program_count > 1 && traced->plan &&
            traced->plan->probes.count > 0 &&
-           st_guest_program_has_code(program, traced->module->elf->entry + program->given.bias);
+           st_guest_elf_has_code(program, traced->module->elf->entry + program->given.bias);
 }
 
 static bool arm_program(struct st_session *session, const struct st_map *present,
-                        struct st_guest_program *program)
+                        struct st_guest_elf *program)
 {
     const struct st_map *triggers = &program->traced->triggers;
     program->armed_count = 0;
@@ -264,7 +263,7 @@ static void find_kernel_task(struct st_session *session, struct st_guest_space *
     }
 }
 
-static bool deliver_hit(struct st_session *session, struct st_guest_program *program,
+static bool deliver_hit(struct st_session *session, struct st_guest_elf *program,
                         struct st_guest_space *space, const struct st_hart *hart)
 {
     struct st_guest *guest = &session->guest;
@@ -309,7 +308,7 @@ enum st_hit st_session_hit(struct st_session *session, const struct st_hart *har
     }
     struct st_guest_space *space;
     st_guest_memory_invalidate(&session->guest.memory);
-    struct st_guest_program *program = st_guest_locate_hart(&session->guest, hart, &space);
+    struct st_guest_elf *program = st_guest_locate_hart(&session->guest, hart, &space);
     if (program && session->is_tracing && !deliver_hit(session, program, space, hart)) {
         fail_to(session, "change its breakpoints", err);
         return ST_HIT_FAILED;
@@ -321,7 +320,7 @@ const char *st_session_program_of(struct st_session *session, const struct st_ha
 {
     struct st_guest_space *space;
     st_guest_memory_invalidate(&session->guest.memory);
-    const struct st_guest_program *program = st_guest_locate_hart(&session->guest, hart, &space);
+    const struct st_guest_elf *program = st_guest_locate_hart(&session->guest, hart, &space);
     return program ? program->given.path : NULL;
 }
 

@@ -204,8 +204,8 @@ static enum st_memory_status read_user_code(void *context, uint64_t runtime_addr
                                             size_t size)
 {
     const struct user_space *user = context;
-    struct st_guest_program *program = st_guest_program_at(user->guest, user->space, runtime_addr);
-    return program ? st_guest_program_copy(program, runtime_addr, to, size) : ST_MEMORY_UNMAPPED;
+    struct st_guest_elf *program = st_guest_program_at(user->guest, user->space, runtime_addr);
+    return program ? st_guest_elf_copy(program, runtime_addr, to, size) : ST_MEMORY_UNMAPPED;
 }
 
 static bool is_writable(void *context, uint64_t runtime_addr)

@@ -8,7 +8,7 @@
 #define MOST_COMPARED ST_MIB
 #define MOST_SAMPLES 64
 
-bool st_guest_program_read(struct st_guest_program *program, struct st_error *err)
+bool st_guest_elf_read(struct st_guest_elf *program, struct st_error *err)
 {
     struct st_elf *elf = program->traced->module->elf;
     for (size_t i = 0; i < elf->section_count; i++) {
@@ -38,14 +38,14 @@ bool st_guest_program_read(struct st_guest_program *program, struct st_error *er
                    program->given.path);
 }
 
-void st_guest_program_free(struct st_guest_program *program)
+void st_guest_elf_free(struct st_guest_elf *program)
 {
     st_rust_index_close(program->index);
     st_vec_free(&program->sections);
     st_vec_free(&program->signatures);
 }
 
-static const struct st_constant_section *section_at(const struct st_guest_program *program,
+static const struct st_constant_section *section_at(const struct st_guest_elf *program,
                                                     uint64_t runtime_addr)
 {
     ST_VEC_EACH (section, &program->sections) {
@@ -56,14 +56,14 @@ static const struct st_constant_section *section_at(const struct st_guest_progra
     return NULL;
 }
 
-bool st_guest_program_has_code(const struct st_guest_program *program, uint64_t runtime_addr)
+bool st_guest_elf_has_code(const struct st_guest_elf *program, uint64_t runtime_addr)
 {
     const struct st_constant_section *section = section_at(program, runtime_addr);
     return section && section->is_code;
 }
 
-struct st_address_range st_guest_program_function_at(const struct st_guest_program *program,
-                                                     uint64_t runtime_addr)
+struct st_address_range st_guest_elf_function_at(const struct st_guest_elf *program,
+                                                 uint64_t runtime_addr)
 {
     uint64_t bias = program->given.bias;
     struct st_rust_scope scope = program->index
@@ -74,8 +74,8 @@ struct st_address_range st_guest_program_function_at(const struct st_guest_progr
                : (struct st_address_range){0};
 }
 
-struct st_slice st_guest_program_bytes(const struct st_guest_program *program,
-                                       uint64_t runtime_addr, size_t most)
+struct st_slice st_guest_elf_bytes(const struct st_guest_elf *program, uint64_t runtime_addr,
+                                   size_t most)
 {
     const struct st_constant_section *section = section_at(program, runtime_addr);
     if (!section) {
@@ -87,15 +87,14 @@ struct st_slice st_guest_program_bytes(const struct st_guest_program *program,
     return (struct st_slice){(const char *)section->bytes + offset, size};
 }
 
-enum st_memory_status st_guest_program_copy(void *program, uint64_t runtime_addr, void *to,
-                                            size_t size)
+enum st_memory_status st_guest_elf_copy(void *program, uint64_t runtime_addr, void *to, size_t size)
 {
-    struct st_slice bytes = st_guest_program_bytes(program, runtime_addr, size);
+    struct st_slice bytes = st_guest_elf_bytes(program, runtime_addr, size);
     memcpy(to, bytes.text, bytes.length);
     return bytes.length == size ? ST_MEMORY_READ : ST_MEMORY_UNMAPPED;
 }
 
-bool st_guest_programs_overlap(const struct st_guest_program *a, const struct st_guest_program *b)
+bool st_guest_elfs_overlap(const struct st_guest_elf *a, const struct st_guest_elf *b)
 {
     ST_VEC_EACH (section, &a->sections) {
         ST_VEC_EACH (other, &b->sections) {
@@ -108,16 +107,16 @@ bool st_guest_programs_overlap(const struct st_guest_program *a, const struct st
     return false;
 }
 
-static bool differ_at(const struct st_guest_program *a, const struct st_guest_program *b,
+static bool differ_at(const struct st_guest_elf *a, const struct st_guest_elf *b,
                       uint64_t runtime_addr)
 {
-    struct st_slice ours = st_guest_program_bytes(a, runtime_addr, ST_SIGNATURE_SIZE);
-    struct st_slice theirs = st_guest_program_bytes(b, runtime_addr, ST_SIGNATURE_SIZE);
+    struct st_slice ours = st_guest_elf_bytes(a, runtime_addr, ST_SIGNATURE_SIZE);
+    struct st_slice theirs = st_guest_elf_bytes(b, runtime_addr, ST_SIGNATURE_SIZE);
     return memcmp(ours.text, theirs.text, st_min(ours.length, theirs.length)) != 0;
 }
 
 /* Adds a signature that tells the two apart, unless it has one. */
-static void distinguish(struct st_guest_program *program, const struct st_guest_program *other)
+static void distinguish(struct st_guest_elf *program, const struct st_guest_elf *other)
 {
     ST_VEC_EACH (signature, &program->signatures) {
         if (differ_at(program, other, *signature)) {
@@ -136,18 +135,18 @@ static void distinguish(struct st_guest_program *program, const struct st_guest_
 }
 
 /* If pages come on demand, that of the entry point is the likeliest to be there. */
-static uint64_t first_signature(const struct st_guest_program *program)
+static uint64_t first_signature(const struct st_guest_elf *program)
 {
     uint64_t entry = program->traced->module->elf->entry + program->given.bias;
     return section_at(program, entry) ? entry : program->sections.items[0].start;
 }
 
-void st_guest_choose_signatures(struct st_guest_program *programs, size_t count)
+void st_guest_choose_signatures(struct st_guest_elf *programs, size_t count)
 {
-    for (struct st_guest_program *program = programs; program < programs + count; program++) {
+    for (struct st_guest_elf *program = programs; program < programs + count; program++) {
         st_vec_add(&program->signatures, first_signature(program));
-        for (const struct st_guest_program *other = programs; other < programs + count; other++) {
-            if (other != program && st_guest_programs_overlap(program, other)) {
+        for (const struct st_guest_elf *other = programs; other < programs + count; other++) {
+            if (other != program && st_guest_elfs_overlap(program, other)) {
                 distinguish(program, other);
             }
         }
@@ -161,12 +160,12 @@ static bool is_blank(const char *bytes, size_t size)
            ((bytes[0] == 0 || bytes[0] == '\xff') && memcmp(bytes, bytes + 1, size - 1) == 0);
 }
 
-static enum st_code_match compare_piece(const struct st_guest_program *program,
+static enum st_code_match compare_piece(const struct st_guest_elf *program,
                                         const struct st_view *view, uint64_t runtime_addr,
                                         size_t most, uint64_t *difference)
 {
     char seen[PIECE];
-    struct st_slice expected = st_guest_program_bytes(program, runtime_addr, most);
+    struct st_slice expected = st_guest_elf_bytes(program, runtime_addr, most);
     if (st_view_read(view, runtime_addr, seen, expected.length) != ST_MEMORY_READ ||
         is_blank(seen, expected.length)) {
         return ST_CODE_ABSENT;
@@ -180,8 +179,8 @@ static enum st_code_match compare_piece(const struct st_guest_program *program,
     return ST_CODE_SAME;
 }
 
-enum st_code_match st_guest_program_compare(const struct st_guest_program *program,
-                                            const struct st_view *view, uint64_t *difference)
+enum st_code_match st_guest_elf_compare(const struct st_guest_elf *program,
+                                        const struct st_view *view, uint64_t *difference)
 {
     if (program->has_difference &&
         compare_piece(program, view, program->difference, ST_SIGNATURE_SIZE, difference) ==
@@ -208,13 +207,13 @@ enum st_code_match st_guest_program_compare(const struct st_guest_program *progr
     }
     /* A stride may have passed over what tells two programs apart. */
     *difference = program->signatures.items[0];
-    return stride > PIECE && st_guest_program_compare_signatures(program, view) == ST_CODE_DIFFERENT
+    return stride > PIECE && st_guest_elf_compare_signatures(program, view) == ST_CODE_DIFFERENT
                ? ST_CODE_DIFFERENT
                : result;
 }
 
-enum st_code_match st_guest_program_compare_signatures(const struct st_guest_program *program,
-                                                       const struct st_view *view)
+enum st_code_match st_guest_elf_compare_signatures(const struct st_guest_elf *program,
+                                                   const struct st_view *view)
 {
     enum st_code_match result = ST_CODE_ABSENT;
     ST_VEC_EACH (signature, &program->signatures) {
@@ -229,7 +228,7 @@ enum st_code_match st_guest_program_compare_signatures(const struct st_guest_pro
     return result;
 }
 
-bool st_guest_program_is_mapped(const struct st_guest_program *program, const struct st_view *view)
+bool st_guest_elf_is_mapped(const struct st_guest_elf *program, const struct st_view *view)
 {
     struct st_translation translation;
     bool is_mapped = st_view_translate(view, program->signatures.items[0], &translation);

@@ -28,7 +28,7 @@ struct st_constant_section {
     bool is_code;
 };
 
-struct st_guest_program {
+struct st_guest_elf {
     struct st_session_program given;
     struct st_traced_program *traced;
     struct st_rust_index *index; /* NULL if it has no debug data of Rust */
@@ -45,25 +45,25 @@ struct st_guest_program {
 };
 
 /* Fills `sections`. Set the first two members before, and zero the rest. */
-bool st_guest_program_read(struct st_guest_program *program, struct st_error *err);
-void st_guest_program_free(struct st_guest_program *program);
+bool st_guest_elf_read(struct st_guest_elf *program, struct st_error *err);
+void st_guest_elf_free(struct st_guest_elf *program);
 
-void st_guest_choose_signatures(struct st_guest_program *programs, size_t count);
+void st_guest_choose_signatures(struct st_guest_elf *programs, size_t count);
 
-bool st_guest_programs_overlap(const struct st_guest_program *a, const struct st_guest_program *b);
-bool st_guest_program_has_code(const struct st_guest_program *program, uint64_t runtime_addr);
+bool st_guest_elfs_overlap(const struct st_guest_elf *a, const struct st_guest_elf *b);
+bool st_guest_elf_has_code(const struct st_guest_elf *program, uint64_t runtime_addr);
 
 /* The runtime addresses of the Rust function that has this one; all 0 for other code. */
-struct st_address_range st_guest_program_function_at(const struct st_guest_program *program,
-                                                     uint64_t runtime_addr);
+struct st_address_range st_guest_elf_function_at(const struct st_guest_elf *program,
+                                                 uint64_t runtime_addr);
 
 /* Its constant bytes from an address, up to `most` and within one page; empty if it has none. */
-struct st_slice st_guest_program_bytes(const struct st_guest_program *program,
-                                       uint64_t runtime_addr, size_t most);
+struct st_slice st_guest_elf_bytes(const struct st_guest_elf *program, uint64_t runtime_addr,
+                                   size_t most);
 
 /* The same as the `read` of a struct st_memory, whose context is the program. */
-enum st_memory_status st_guest_program_copy(void *program, uint64_t runtime_addr, void *to,
-                                            size_t size);
+enum st_memory_status st_guest_elf_copy(void *program, uint64_t runtime_addr, void *to,
+                                        size_t size);
 
 enum st_code_match {
     ST_CODE_ABSENT, /* none of its pages is mapped, or they are blank */
@@ -72,11 +72,11 @@ enum st_code_match {
 };
 
 /* Compares all, or evenly spread pages of a large program, and says where they differ. */
-enum st_code_match st_guest_program_compare(const struct st_guest_program *program,
-                                            const struct st_view *view, uint64_t *difference);
+enum st_code_match st_guest_elf_compare(const struct st_guest_elf *program,
+                                        const struct st_view *view, uint64_t *difference);
 
-enum st_code_match st_guest_program_compare_signatures(const struct st_guest_program *program,
-                                                       const struct st_view *view);
+enum st_code_match st_guest_elf_compare_signatures(const struct st_guest_elf *program,
+                                                   const struct st_view *view);
 
 /* Whether the view has a page at its entry, or at one of a few places in its code. */
-bool st_guest_program_is_mapped(const struct st_guest_program *program, const struct st_view *view);
+bool st_guest_elf_is_mapped(const struct st_guest_elf *program, const struct st_view *view);

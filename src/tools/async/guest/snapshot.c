@@ -50,7 +50,7 @@ static struct st_async_target read_space(struct guest_snapshot *self, struct st_
     const struct st_guest *guest = self->guest;
     self->modules.count = 0;
     for (size_t i = 0; i < guest->program_count; i++) {
-        const struct st_guest_program *program = &guest->programs[i];
+        const struct st_guest_elf *program = &guest->programs[i];
         if (space->holds[i] && program->index) {
             st_vec_add(&self->modules,
                        (struct st_rust_module){program->index, program->given.bias});

@@ -12,7 +12,7 @@ void st_guest_init(struct st_guest *guest, struct st_tracer *tracer, struct st_t
 void st_guest_free(struct st_guest *guest)
 {
     for (size_t i = 0; i < guest->program_count; i++) {
-        st_guest_program_free(&guest->programs[i]);
+        st_guest_elf_free(&guest->programs[i]);
     }
     st_vec_free(&guest->users);
     st_vec_free(&guest->polls);
@@ -52,7 +52,7 @@ static void add_program(struct st_guest *guest, const struct st_view *view, size
     }
     for (size_t i = 0; i < guest->program_count; i++) {
         if (space->holds[i] &&
-            st_guest_programs_overlap(&guest->programs[i], &guest->programs[index])) {
+            st_guest_elfs_overlap(&guest->programs[i], &guest->programs[index])) {
             remove_program(guest, space, i);
         }
     }
@@ -73,7 +73,7 @@ void st_guest_restart_process(struct st_guest *guest, struct st_guest_space *spa
     add_program(guest, &view, program);
 }
 
-static bool is_pinned_to(const struct st_guest_program *program, const struct st_view *view)
+static bool is_pinned_to(const struct st_guest_elf *program, const struct st_view *view)
 {
     struct st_page_tables tables = st_guest_tables(view->memory, program->given.satp);
     return program->given.has_satp &&
@@ -82,11 +82,11 @@ static bool is_pinned_to(const struct st_guest_program *program, const struct st
 
 /* Notes a difference, unless another program explains it. */
 static void note_difference(struct st_guest *guest, const struct st_view *view,
-                            struct st_guest_program *program, uint64_t runtime_addr)
+                            struct st_guest_elf *program, uint64_t runtime_addr)
 {
     const struct st_guest_space *space = known_space(guest, view);
     for (size_t i = 0; space && i < guest->program_count; i++) {
-        if (space->holds[i] && st_guest_programs_overlap(&guest->programs[i], program)) {
+        if (space->holds[i] && st_guest_elfs_overlap(&guest->programs[i], program)) {
             return;
         }
     }
@@ -102,14 +102,14 @@ static void add_matching(struct st_guest *guest, const struct st_view *view, con
     struct st_view bulk = st_view_in_bulk(*view);
     // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it thinks that &guest->kernel is NULL
     for (size_t i = 0; i < guest->program_count; i++) {
-        const struct st_guest_program *program = &guest->programs[i];
+        const struct st_guest_elf *program = &guest->programs[i];
         const struct st_guest_space *space = known_space(guest, view);
-        if ((space && space->holds[i]) || (pc && !st_guest_program_has_code(program, *pc))) {
+        if ((space && space->holds[i]) || (pc && !st_guest_elf_has_code(program, *pc))) {
             continue;
         }
         enum st_code_match match = is_pinned_to(program, view) ? ST_CODE_SAME : ST_CODE_ABSENT;
         if (!program->given.has_satp) {
-            match = st_guest_program_compare(program, &bulk, &differences[i]);
+            match = st_guest_elf_compare(program, &bulk, &differences[i]);
         }
         differs[i] = match == ST_CODE_DIFFERENT;
         if (match == ST_CODE_SAME) {
@@ -123,15 +123,15 @@ static void add_matching(struct st_guest *guest, const struct st_view *view, con
     }
 }
 
-static bool has_bytes(const struct st_guest_program *program, uint64_t runtime_addr,
+static bool has_bytes(const struct st_guest_elf *program, uint64_t runtime_addr,
                       struct st_slice seen)
 {
-    struct st_slice own = st_guest_program_bytes(program, runtime_addr, seen.length);
+    struct st_slice own = st_guest_elf_bytes(program, runtime_addr, seen.length);
     return own.length && memcmp(own.text, seen.text, own.length) == 0;
 }
 
 /* Programs share code, so the bytes at the pc may not settle whether they are still this one's. */
-static bool is_still_there(struct st_guest *guest, const struct st_guest_program *program,
+static bool is_still_there(struct st_guest *guest, const struct st_guest_elf *program,
                            const struct st_view *view, uint64_t pc, struct st_slice seen)
 {
     if (program->given.has_satp) {
@@ -142,26 +142,25 @@ static bool is_still_there(struct st_guest *guest, const struct st_guest_program
     }
     for (size_t i = 0; i < guest->program_count; i++) {
         if (&guest->programs[i] != program && has_bytes(&guest->programs[i], pc, seen)) {
-            return st_guest_program_compare_signatures(program, view) != ST_CODE_DIFFERENT;
+            return st_guest_elf_compare_signatures(program, view) != ST_CODE_DIFFERENT;
         }
     }
     return true;
 }
 
-struct st_guest_program *st_guest_program_at(const struct st_guest *guest,
-                                             const struct st_guest_space *space,
-                                             uint64_t runtime_addr)
+struct st_guest_elf *st_guest_program_at(const struct st_guest *guest,
+                                         const struct st_guest_space *space, uint64_t runtime_addr)
 {
     for (size_t i = 0; space && i < guest->program_count; i++) {
-        if (space->holds[i] && st_guest_program_has_code(&guest->programs[i], runtime_addr)) {
+        if (space->holds[i] && st_guest_elf_has_code(&guest->programs[i], runtime_addr)) {
             return &guest->programs[i];
         }
     }
     return NULL;
 }
 
-struct st_guest_program *st_guest_locate_hart(struct st_guest *guest, const struct st_hart *hart,
-                                              struct st_guest_space **space)
+struct st_guest_elf *st_guest_locate_hart(struct st_guest *guest, const struct st_hart *hart,
+                                          struct st_guest_space **space)
 {
     struct st_view view = st_view_of_hart(&guest->memory, hart);
     uint64_t pc = hart->thread.registers.pc;
@@ -172,7 +171,7 @@ struct st_guest_program *st_guest_locate_hart(struct st_guest *guest, const stru
     }
 
     *space = known_space(guest, &view);
-    struct st_guest_program *program = st_guest_program_at(guest, *space, pc);
+    struct st_guest_elf *program = st_guest_program_at(guest, *space, pc);
     if (program && !is_still_there(guest, program, &view, pc, seen)) {
         remove_program(guest, *space, (size_t)(program - guest->programs));
         program = NULL;
@@ -203,23 +202,23 @@ struct st_guest_space *st_guest_user_space(const struct st_guest *guest,
 bool st_guest_may_have_program(const struct st_guest *guest, const struct st_view *view)
 {
     for (size_t i = 0; i < guest->program_count; i++) {
-        if (!guest->kernel.holds[i] && st_guest_program_is_mapped(&guest->programs[i], view)) {
+        if (!guest->kernel.holds[i] && st_guest_elf_is_mapped(&guest->programs[i], view)) {
             return true;
         }
     }
     return false;
 }
 
-static bool is_present(const struct st_guest_program *program, const struct st_view *view)
+static bool is_present(const struct st_guest_elf *program, const struct st_view *view)
 {
     char byte;
     if (program->given.has_satp) {
         return st_view_read(view, program->signatures.items[0], &byte, 1) == ST_MEMORY_READ;
     }
     uint64_t difference;
-    enum st_code_match match = st_guest_program_compare_signatures(program, view);
-    return (match == ST_CODE_ABSENT ? st_guest_program_compare(program, view, &difference)
-                                    : match) == ST_CODE_SAME;
+    enum st_code_match match = st_guest_elf_compare_signatures(program, view);
+    return (match == ST_CODE_ABSENT ? st_guest_elf_compare(program, view, &difference) : match) ==
+           ST_CODE_SAME;
 }
 
 bool st_guest_is_readable(const struct st_guest *guest)

@@ -51,7 +51,7 @@ struct st_hart_poll {
 struct st_guest {
     struct st_guest_memory memory;
     struct st_tracer *tracer;
-    struct st_guest_program *programs; /* in the arena, as the user spaces are */
+    struct st_guest_elf *programs; /* in the arena, as the user spaces are */
     size_t program_count;
 
     struct st_guest_space kernel;
@@ -77,16 +77,15 @@ struct st_guest_space *st_guest_user_space(const struct st_guest *guest,
                                            struct st_page_tables tables);
 
 /* The space's program that has code at this address, or NULL. `space` may be NULL. */
-struct st_guest_program *st_guest_program_at(const struct st_guest *guest,
-                                             const struct st_guest_space *space,
-                                             uint64_t runtime_addr);
+struct st_guest_elf *st_guest_program_at(const struct st_guest *guest,
+                                         const struct st_guest_space *space, uint64_t runtime_addr);
 
 /* Whether a view has pages where some user program has code. It is far cheaper than a scan. */
 bool st_guest_may_have_program(const struct st_guest *guest, const struct st_view *view);
 
 /* The program whose code a hart is in, and its space; or NULL. It mostly costs one small read. */
-struct st_guest_program *st_guest_locate_hart(struct st_guest *guest, const struct st_hart *hart,
-                                              struct st_guest_space **space);
+struct st_guest_elf *st_guest_locate_hart(struct st_guest *guest, const struct st_hart *hart,
+                                          struct st_guest_space **space);
 
 /* A new process has begun in the space. */
 void st_guest_restart_process(struct st_guest *guest, struct st_guest_space *space, size_t program);

@@ -49,7 +49,7 @@ void st_guest_note_poll(struct st_guest *guest, struct st_guest_space *space,
 }
 
 struct callee_queue {
-    const struct st_guest_program *program;
+    const struct st_guest_elf *program;
     st_u64s starts; /* runtime addresses */
     struct st_map seen;
 };
@@ -57,14 +57,13 @@ struct callee_queue {
 static void add_callee(void *context, uint64_t start)
 {
     struct callee_queue *queue = context;
-    if (st_guest_program_has_code(queue->program, start) && !st_map_get(&queue->seen, start)) {
+    if (st_guest_elf_has_code(queue->program, start) && !st_map_get(&queue->seen, start)) {
         st_must(st_map_put(&queue->seen, start, 1));
         st_vec_add(&queue->starts, start);
     }
 }
 
-static bool enters_user_mode(struct st_guest *guest, struct st_guest_program *program,
-                             const char *type)
+static bool enters_user_mode(struct st_guest *guest, struct st_guest_elf *program, const char *type)
 {
     struct st_error ignored;
     if (!guest->memory.system || !program->index ||
@@ -81,7 +80,7 @@ static bool enters_user_mode(struct st_guest *guest, struct st_guest_program *pr
 
     struct st_call_scan scan = {
         .arch = guest->memory.arch,
-        .code = {.read = st_guest_program_copy, .context = program},
+        .code = {.read = st_guest_elf_copy, .context = program},
         .instructions_left = MOST_SCANNED,
         .add_callee = add_callee,
         .context = &queue,
@@ -89,7 +88,7 @@ static bool enters_user_mode(struct st_guest *guest, struct st_guest_program *pr
     bool enters = false;
     for (size_t i = 0; !enters && i < queue.starts.count; i++) {
         uint64_t entry = queue.starts.items[i];
-        struct st_address_range code = st_guest_program_function_at(program, entry);
+        struct st_address_range code = st_guest_elf_function_at(program, entry);
         enters = guest->memory.system->returns_to_user(&scan, entry, code.start, code.end);
     }
     st_vec_free(&queue.starts);

@@ -36,9 +36,9 @@ static enum st_trap_phase undo_trap(struct st_guest *guest, struct st_hart *hart
         .context = &(struct hart_reader){guest->memory.target, hart->thread.tid},
     };
     for (size_t i = 0; i < guest->program_count && !query.is_in_program; i++) {
-        query.is_in_program = st_guest_program_has_code(&guest->programs[i], pc);
+        query.is_in_program = st_guest_elf_has_code(&guest->programs[i], pc);
         query.is_in_function =
-            query.is_in_program && st_guest_program_function_at(&guest->programs[i], pc).end;
+            query.is_in_program && st_guest_elf_function_at(&guest->programs[i], pc).end;
     }
     return guest->memory.system->undo_trap(&query, &hart->thread.registers);
 }
@@ -114,8 +114,8 @@ static bool may_be_saving(struct st_guest *guest, const struct st_hart *hart, ui
     if (view.is_user || !view.tables.levels || view.tables.root != root) {
         return false;
     }
-    const struct st_guest_program *program = st_guest_program_at(guest, &guest->kernel, pc);
-    return !program || !st_guest_program_function_at(program, pc).end;
+    const struct st_guest_elf *program = st_guest_program_at(guest, &guest->kernel, pc);
+    return !program || !st_guest_elf_function_at(program, pc).end;
 }
 
 /* A hart in a trap has left in the trap frame what it no longer has. */
