@@ -6,14 +6,14 @@
 #include "unwind/unwind.h"
 
 struct st_async_thread {
-    const char *place; /* a C string for node.place: "thread 12 (worker)", "hart 0" */
+    const char *place; /* for node.place: "thread 12 (worker)", "hart 0" */
     struct st_registers registers;
     uint64_t signature_mask; /* see st_thread */
 };
 
 /* A future that the caller knows to be alive. If another awaits it, it hangs there. */
 struct st_async_root {
-    const char *type; /* a C string, as in node.type: "app::serve::{async_fn_env#0}<u8>" */
+    const char *type; /* as in node.type: "app::serve::{async_fn_env#0}<u8>" */
     uint64_t runtime_addr;
 };
 
@@ -54,7 +54,7 @@ struct st_rust_target st_async_rust_target(const struct st_async_target *input);
 
 /*
  * Appends the addresses in the target's ranges that hold a vtable or a task's poll function. The
- * input may run meanwhile, since a snapshot checks each again.
+ * target may run meanwhile, since a snapshot checks each again.
  */
 void st_async_search(const struct st_async_target *input, st_u64s *scan_hits);
 
