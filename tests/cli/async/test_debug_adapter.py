@@ -11,8 +11,6 @@ from support import editors, kernel, rust
 from support.editors import live, named
 from support.tools import SYMTRAIL, need
 
-pytestmark = pytest.mark.slow
-
 LINES = rust.marked_lines("rounds")
 
 
@@ -96,6 +94,7 @@ def pause_in_every_way(client):
     assert all(it["success"] for it in client.unread if it["type"] == "response")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["launch", "gdbserver"])
 def test_a_pause_is_never_lost_and_never_repeated(client, way):
     for tool in "rustc", "gdb-multiarch":
@@ -143,6 +142,7 @@ def test_core(client, rounds, tmp_path):
     assert "cannot be traced" in client.response("symtrail/async", words=["trace"])["message"]
 
 
+@pytest.mark.slow
 def test_kernel_and_user_programs(client):
     for tool in (*kernel.TOOLS, "gdb-multiarch"):
         need(tool)
