@@ -219,9 +219,7 @@ static void add_details(struct st_functions *out, const struct st_die *die,
     if (ranges) {
         body->first_range = (uint32_t)out->ranges.count;
         body->range_count = (uint32_t)ranges->count;
-        ST_VEC_EACH (range, ranges) {
-            st_vec_add(&out->ranges, *range);
-        }
+        st_must(st_vec_append(&out->ranges, ranges->items, ranges->count));
     }
 
     /* The first argument may be missing, and the second is no Pin. */

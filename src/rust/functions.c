@@ -23,6 +23,7 @@ static struct st_function *function_of(const struct st_function_builder *builder
 /* A linker that folds functions may leave them all at one address. The first keeps that. */
 static void link_bodies(struct st_function_builder *builder)
 {
+    ST_CLEANUP(st_map_free)
     struct st_map owners = {0}; /* by a body's start: its function's number + 1 */
     for (size_t i = 0; i < builder->body_origins.count; i++) {
         st_die_ref origin = builder->body_origins.items[i];
@@ -51,7 +52,6 @@ static void link_bodies(struct st_function_builder *builder)
             builder->folded_into.items[slot->function] = (uint32_t)st_map_get(&owners, poll);
         }
     }
-    st_map_free(&owners);
 }
 
 static void note_alias(struct st_function_builder *builder, struct st_function *function,
@@ -186,7 +186,7 @@ static void give_name(struct st_function_builder *builder, struct st_function *f
 static void compact(struct st_function_builder *builder)
 {
     struct st_functions *out = builder->out;
-    uint32_t *moved = st_xnew_array(uint32_t, out->all.count);
+    ST_AUTO_FREE uint32_t *moved = st_xnew_array(uint32_t, out->all.count);
     size_t count = 0;
     for (size_t i = 0; i < out->all.count; i++) {
         struct st_function *function = &out->all.items[i];
@@ -213,7 +213,6 @@ static void compact(struct st_function_builder *builder)
             await->function = moved[await->function];
         }
     }
-    free(moved);
 }
 
 static void free_builder(struct st_function_builder *builder)

@@ -40,9 +40,7 @@ static void list_units(struct st_rust_index *index)
     st_must(info->size == 0 || st_directory_find(dwarf, info->size - 1, &last));
 
     pthread_mutex_lock(&dwarf->directory_lock);
-    ST_VEC_EACH (start, &dwarf->starts) {
-        st_vec_add(&index->unit_starts, *start);
-    }
+    st_must(st_vec_append(&index->unit_starts, dwarf->starts.items, dwarf->starts.count));
     pthread_mutex_unlock(&dwarf->directory_lock);
     index->units = st_xnew_array(struct st_rust_unit, index->unit_starts.count);
 }
@@ -56,9 +54,7 @@ static void merge_unit(struct st_rust_index *index, const struct st_rust_unit *u
             st_vec_add(&index->functions, *function);
         }
     }
-    ST_VEC_EACH (variable, &unit->statics) {
-        st_vec_add(&index->statics, *variable);
-    }
+    st_must(st_vec_append(&index->statics, unit->statics.items, unit->statics.count));
     ST_VEC_EACH (vtable, &unit->vtables) {
         st_must(st_map_put(&index->vtables, vtable->key, vtable->die));
     }
@@ -83,9 +79,8 @@ static void read_units(struct st_rust_index *index, enum st_index_depth depth)
     for (size_t i = 0; i < index->unit_starts.count; i++) {
         merge_unit(index, &index->units[i]);
     }
-    st_u64s spare = {0};
+    ST_AUTO_FREE st_u64s spare = {0};
     st_must(st_sort_items(&index->by_offset, &spare));
-    st_vec_free(&spare);
     st_rust_find_origins(index);
 }
 
@@ -231,16 +226,8 @@ const struct st_rust_namespace *st_rust_namespace_of(const struct st_rust_index 
     const struct st_rust_unit *unit = &index->units[place - 1];
     *all = unit->namespaces.items;
 
-    size_t low = 0;
-    for (size_t high = unit->namespaces.count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if ((*all)[middle].start < ref) {
-            low = middle + 1;
-        } else {
-            high = middle;
-        }
-    }
-    for (uint32_t at = (uint32_t)low - 1; at != ST_NO_NAMESPACE; at = (*all)[at].parent) {
+    size_t before = ST_PARTITION_POINT(i, unit->namespaces.count, (*all)[i].start < ref);
+    for (uint32_t at = (uint32_t)before - 1; at != ST_NO_NAMESPACE; at = (*all)[at].parent) {
         if (ref < (*all)[at].end) {
             return &(*all)[at];
         }

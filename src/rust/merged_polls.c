@@ -79,7 +79,7 @@ static bool is_bound_to_line(struct st_merged *merged, const struct st_function 
     const struct st_functions *functions = merged->functions;
     const struct st_body *body = st_function_own_body(functions, code);
     uint64_t line_offset = 2ULL * functions->index->word_size; /* after the file's name */
-    st_instructions instructions = {0};
+    ST_AUTO_FREE st_instructions instructions = {0};
     bool is_bound = false;
     if (body) {
         st_machine_code_decode(functions->code, body->host, &instructions);
@@ -89,7 +89,6 @@ static bool is_bound_to_line(struct st_merged *merged, const struct st_function 
             at->flow == ST_FLOW_NEXT && at->target &&
             st_machine_code_constant(functions->code, at->target + line_offset) == code->line;
     }
-    st_vec_free(&instructions);
     return is_bound;
 }
 
@@ -169,7 +168,7 @@ static const struct st_function *new_ambiguous(struct st_merged *merged,
 {
     struct st_functions *functions = merged->functions;
     struct st_function ambiguous = *code;
-    struct st_buffer note = {0};
+    ST_CLEANUP(st_buffer_free) struct st_buffer note = {0};
     size_t count = 0;
     st_put_format(&note, "equal poll functions were merged: it may be %s", code->name);
     ST_VEC_EACH (index, &merged->codeless) {
@@ -187,7 +186,6 @@ static const struct st_function *new_ambiguous(struct st_merged *merged,
         ambiguous.file = NULL;
         ambiguous.await_count = 0;
     }
-    st_buffer_free(&note);
     return st_rust_keep(functions->index, &ambiguous, sizeof ambiguous);
 }
 

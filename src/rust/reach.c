@@ -156,7 +156,7 @@ const struct st_rust_members *st_rust_shortcut(struct st_rust_index *index,
     const struct st_rust_members **kept =
         &((struct st_rust_members *)members)->shortcuts[reach == ST_REACHES_ROOT];
     if (!*kept) {
-        member_list list = {0};
+        ST_AUTO_FREE member_list list = {0};
         unsigned steps_left = 1024;
         *kept = members;
         if (gather(members, 0, reach, &steps_left, &list)) {
@@ -164,7 +164,6 @@ const struct st_rust_members *st_rust_shortcut(struct st_rust_index *index,
             found.items = st_rust_keep_vec(index, &list);
             *kept = st_rust_keep(index, &found, sizeof found);
         }
-        st_vec_free(&list);
     }
     return *kept;
 }

@@ -55,10 +55,9 @@ static struct st_rust_type *pinned_parameter(struct st_rust_index *index,
 static struct st_rust_type *state_by_name(struct st_rust_index *index, uint64_t path,
                                           struct st_slice name)
 {
-    struct st_buffer wanted = {0};
+    ST_CLEANUP(st_buffer_free) struct st_buffer wanted = {0};
     st_rust_put_state_name(&wanted, name);
     st_die_ref die = st_rust_named(index, path, st_buffer_slice(&wanted));
-    st_buffer_free(&wanted);
     return die ? st_rust_type_at(index, die) : NULL;
 }
 

@@ -229,7 +229,7 @@ struct st_rust_type *st_rust_type_argument(struct st_rust_type *type, size_t pos
 const char *st_rust_full_name(struct st_rust_type *type)
 {
     if (!type->full_name) {
-        struct st_buffer out = {0};
+        ST_CLEANUP(st_buffer_free) struct st_buffer out = {0};
         struct st_rust_type *element = type->kind == ST_RUST_ARRAY ? type->target : NULL;
         if (element) {
             st_put_char(&out, '[');
@@ -243,7 +243,6 @@ const char *st_rust_full_name(struct st_rust_type *type)
             st_put_bytes(&out, type->name.text, type->name.length);
         }
         type->full_name = st_rust_string(type->index, &out);
-        st_buffer_free(&out);
     }
     return type->full_name;
 }

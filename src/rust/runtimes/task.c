@@ -52,11 +52,10 @@ static bool try_layout(struct st_value_reader *reader, const struct st_rust_modu
 
     struct st_slice name = st_die_name(&function);
     size_t skipped = strlen(runtime->function);
-    struct st_buffer wanted = {0};
+    ST_CLEANUP(st_buffer_free) struct st_buffer wanted = {0};
     st_put_format(&wanted, "%s%.*s", runtime->type, (int)(name.length - skipped),
                   name.text + skipped);
     struct st_rust_type *type = st_rust_type_named(module->index, st_buffer_slice(&wanted));
-    st_buffer_free(&wanted);
     if (!type) {
         return false;
     }

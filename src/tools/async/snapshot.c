@@ -219,7 +219,7 @@ static void walk(struct st_snapshot *self, const st_u64s *scan_hits)
 void st_async_snapshot(const struct st_async_target *input, struct st_async_tree *tree)
 {
     struct st_snapshot self;
-    st_u64s scan_hits = {0};
+    ST_AUTO_FREE st_u64s scan_hits = {0};
     if (!input->scan_hits) {
         st_async_search(input, &scan_hits);
     }
@@ -227,5 +227,4 @@ void st_async_snapshot(const struct st_async_target *input, struct st_async_tree
     walk(&self, input->scan_hits ? input->scan_hits : &scan_hits);
     st_write_tree(&self);
     end(&self);
-    st_vec_free(&scan_hits);
 }

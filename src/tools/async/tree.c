@@ -1,8 +1,5 @@
 #include "tools/async/tree.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
 void st_async_tree_init(struct st_async_tree *tree)
 {
     *tree = (struct st_async_tree){0};
@@ -14,19 +11,6 @@ void st_async_tree_free(struct st_async_tree *tree)
     st_vec_free(&tree->nodes);
     st_vec_free(&tree->findings);
     st_arena_free(&tree->arena);
-}
-
-const char *st_async_tree_format(struct st_async_tree *tree, const char *format, ...)
-{
-    char *formatted;
-    va_list arguments;
-    va_start(arguments, format);
-    st_must(vasprintf(&formatted, format, arguments) >= 0);
-    va_end(arguments);
-
-    const char *kept = st_arena_string(&tree->arena, st_slice_of(formatted));
-    free(formatted);
-    return kept;
 }
 
 const char *st_async_tree_take(struct st_async_tree *tree, struct st_buffer *content)

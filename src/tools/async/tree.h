@@ -82,7 +82,7 @@ void st_async_tree_init(struct st_async_tree *tree);
 void st_async_tree_free(struct st_async_tree *tree);
 
 /* These two make a string in the tree's arena. The second empties the buffer. */
-const char *st_async_tree_format(struct st_async_tree *tree, const char *format, ...) ST_PRINTF(2);
+#define st_async_tree_format(tree, ...) st_arena_format(&(tree)->arena, __VA_ARGS__)
 const char *st_async_tree_take(struct st_async_tree *tree, struct st_buffer *content);
 
 #define st_async_tree_add_finding(tree, ...)                                                       \

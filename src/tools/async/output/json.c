@@ -16,13 +16,12 @@ struct tree_writer {
 
 static const struct st_text *encode(struct tree_writer *self, const char *string)
 {
-    struct st_buffer out = {0};
+    ST_CLEANUP(st_buffer_free) struct st_buffer out = {0};
     struct st_json json = st_json_into(&out);
     st_json_string(&json, NULL, string);
     st_must(!out.failed);
     const struct st_text *text = st_must(st_text_new(&self->arena, st_buffer_slice(&out)));
     st_must(st_map_put(&self->encoded, (uintptr_t)string, (uintptr_t)text));
-    st_buffer_free(&out);
     return text;
 }
 
@@ -142,7 +141,7 @@ void st_async_put_json(struct st_buffer *out, const struct st_async_rows *rows, 
 {
     char path[PATH_MAX];
     struct st_slice folder = st_slice_of(labels ? getcwd(path, sizeof path) : NULL);
-    struct st_buffer label = {0};
+    ST_CLEANUP(st_buffer_free) struct st_buffer label = {0};
     struct tree_writer self = {.json = st_json_into(out)};
     struct st_json *json = &self.json;
     st_arena_init(&self.arena);
@@ -168,7 +167,6 @@ void st_async_put_json(struct st_buffer *out, const struct st_async_rows *rows, 
     close_to(json, 0);
     st_json_end_line(json);
 
-    st_buffer_free(&label);
     st_map_free(&self.encoded);
     st_arena_free(&self.arena);
 }

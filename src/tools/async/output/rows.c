@@ -55,9 +55,7 @@ static uint32_t pair(struct row_grouping *grouping, uint64_t first, uint64_t sec
 
 static int compare_numbers(const void *left, const void *right)
 {
-    uint32_t a = *(const uint32_t *)left;
-    uint32_t b = *(const uint32_t *)right;
-    return (a > b) - (a < b);
+    return st_compare(*(const uint32_t *)left, *(const uint32_t *)right);
 }
 
 static uint32_t flags_of(const struct st_async_node *node)

@@ -127,7 +127,7 @@ static void put_details(struct tree_printer *printer, const struct st_async_row 
 /* From the end, it keeps the depths that have a row below, as a stack. */
 static void find_links(const struct st_async_rows *rows, st_bytes *links)
 {
-    st_u32s below = {0};
+    ST_AUTO_FREE st_u32s below = {0};
     st_must(st_vec_resize(links, rows->count));
     for (size_t i = rows->count; i-- > 0;) {
         uint32_t depth = st_async_row_at(rows, i).node->depth;
@@ -137,7 +137,6 @@ static void find_links(const struct st_async_rows *rows, st_bytes *links)
         }
         st_vec_add(&below, depth);
     }
-    st_vec_free(&below);
 }
 
 void st_async_put_text(struct st_buffer *out, const struct st_async_rows *rows, bool has_colour)
@@ -152,7 +151,7 @@ void st_async_put_text(struct st_buffer *out, const struct st_async_rows *rows, 
     put_label(&printer, "", BOLD);
     st_put_char(out, '\n');
 
-    st_bytes links = {0};
+    ST_AUTO_FREE st_bytes links = {0};
     find_links(rows, &links);
     for (size_t i = 0; i < rows->count; i++) {
         struct st_async_row row = st_async_row_at(rows, i);
@@ -169,6 +168,5 @@ void st_async_put_text(struct st_buffer *out, const struct st_async_rows *rows, 
         st_put_char(out, '\n');
     }
     out->failed |= printer.label.failed;
-    st_vec_free(&links);
     st_buffer_free(&printer.label);
 }

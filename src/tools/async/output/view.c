@@ -27,11 +27,10 @@ static void put_page_start(struct st_buffer *out)
 
 static void put_page_snapshot(struct st_buffer *out, const struct st_async_rows *rows)
 {
-    struct st_buffer json = {0};
+    ST_CLEANUP(st_buffer_free) struct st_buffer json = {0};
     st_async_put_json(&json, rows, true);
     st_put_page_record(out, st_buffer_slice(&json));
     out->failed |= json.failed;
-    st_buffer_free(&json);
 }
 
 void st_async_view_put(struct st_async_view *view, const struct st_async_tree *tree,

@@ -106,7 +106,7 @@ static bool may_be_no_future(struct st_rust_value value)
 /* Appends to self->children the futures that the value is or wraps, and the faults on the way. */
 void st_list_futures(struct st_snapshot *self, struct st_rust_value value, uint32_t parent)
 {
-    struct st_map seen = {0};
+    ST_CLEANUP(st_map_free) struct st_map seen = {0};
     struct st_pending_child child = {
         .parent = parent, .frame = ST_NONE, .above = ST_NONE, .edge = ST_EDGE_AWAIT};
     self->parts.count = 0;
@@ -123,7 +123,6 @@ void st_list_futures(struct st_snapshot *self, struct st_rust_value value, uint3
             st_vec_add(&self->children, child);
         }
     }
-    st_map_free(&seen);
 }
 
 static void read_state(struct st_snapshot *self, struct st_snapshot_node *node)
@@ -369,12 +368,11 @@ static void describe_root(struct st_snapshot *self, const struct st_root_candida
         struct st_rust_value holder = self->nodes.items[candidate->holder].value;
         bool is_alive = node->value.addr - holder.addr < holder.type->size ||
                         st_malloc_knows(&self->reader.malloc, node->value.addr);
-        st_put_format(&self->text,
-                      is_alive
-                          ? "kept by %s, which does not await it now"
-                          : "%s either keeps it or has dropped it; its allocator does not tell",
-                      st_rust_type_label(holder.type));
-        node->note = st_snapshot_text(self);
+        node->note = st_async_tree_format(
+            self->tree,
+            is_alive ? "kept by %s, which does not await it now"
+                     : "%s either keeps it or has dropped it; its allocator does not tell",
+            st_rust_type_label(holder.type));
     }
 }
 

@@ -43,7 +43,7 @@ static bool is_shadowed(const struct st_frame_variable *variable, size_t count)
 static void add_locals(struct st_snapshot *self, const struct st_snapshot_node *node,
                        struct st_async_node *out)
 {
-    local_list locals = {0};
+    ST_AUTO_FREE local_list locals = {0};
     const struct st_async_frame *frame =
         node->frame == ST_NONE || node->variant ? NULL : &self->frames.items[node->frame];
     for (size_t i = 0; frame && i < frame->variable_count; i++) {
@@ -67,7 +67,6 @@ static void add_locals(struct st_snapshot *self, const struct st_snapshot_node *
             st_arena_copy(&self->tree->arena, locals.items, locals.count * sizeof *locals.items));
         out->local_count = (uint32_t)locals.count;
     }
-    st_vec_free(&locals);
 }
 
 static void describe_call(struct st_snapshot *self, const struct st_async_frame *frame,
@@ -91,9 +90,9 @@ static void note_macro(struct st_snapshot *self, const struct st_rust_type *type
 {
     if (type && type->variant_count > ST_COROUTINE_RETURNED) {
         const struct st_declaration *head = &type->variants[ST_COROUTINE_UNRESUMED].place;
-        st_put_format(&self->text, "in a macro, within %s:%u-%u", st_text_chars(head->path),
-                      head->line, type->variants[ST_COROUTINE_RETURNED].place.line);
-        out->note = st_snapshot_text(self);
+        out->note = st_async_tree_format(self->tree, "in a macro, within %s:%u-%u",
+                                         st_text_chars(head->path), head->line,
+                                         type->variants[ST_COROUTINE_RETURNED].place.line);
     }
 }
 
@@ -142,13 +141,7 @@ static int compare_roots(const void *left, const void *right)
 {
     const struct st_snapshot_root *a = left;
     const struct st_snapshot_root *b = right;
-    if (a->thread != b->thread) {
-        return a->thread < b->thread ? -1 : 1;
-    }
-    if (a->order != b->order) {
-        return a->order < b->order ? -1 : 1;
-    }
-    return (a->node > b->node) - (a->node < b->node);
+    return st_compare(a->thread, b->thread) ?: st_compare(a->order, b->order) ?: st_compare(a->node, b->node);
 }
 
 static void add_tree(struct st_snapshot *self, const struct node_links *links,
@@ -181,7 +174,7 @@ static void add_tree(struct st_snapshot *self, const struct node_links *links,
 
 void st_write_tree(struct st_snapshot *self)
 {
-    struct node_links *links = st_xnew_array(struct node_links, self->nodes.count);
+    ST_AUTO_FREE struct node_links *links = st_xnew_array(struct node_links, self->nodes.count);
     st_must(st_vec_reserve(&self->tree->nodes, self->nodes.count));
     for (size_t i = self->links.count; i-- > 0;) {
         struct node_links *parent = &links[st_sort_key(self->links.items[i])];
@@ -190,13 +183,10 @@ void st_write_tree(struct st_snapshot *self)
         parent->first_child = child + 1;
     }
 
-    if (self->roots.count > 0) {
-        qsort(self->roots.items, self->roots.count, sizeof *self->roots.items, compare_roots);
-    }
+    st_vec_sort(&self->roots, compare_roots);
     ST_VEC_EACH (root, &self->roots) {
         if (self->nodes.items[root->node].parent == ST_NONE) {
             add_tree(self, links, root);
         }
     }
-    free(links);
 }

@@ -104,7 +104,7 @@ void st_async_search(const struct st_async_target *input, st_u64s *scan_hits)
         scan.word_size = module->index->word_size;
     }
 
-    uint8_t *bytes = st_xnew_array(uint8_t, CHUNK + ST_SLACK);
+    ST_AUTO_FREE uint8_t *bytes = st_xnew_array(uint8_t, CHUNK + ST_SLACK);
     st_value_reader_init(&scan.reader, rust);
     for (size_t i = 0; i < input->range_count; i++) {
         scan_range(&scan, input->ranges[i], bytes);
@@ -112,7 +112,6 @@ void st_async_search(const struct st_async_target *input, st_u64s *scan_hits)
     for (size_t i = 0; input->range_count == 0 && i < input->module_count; i++) {
         scan_statics(&scan, &input->modules[i], bytes);
     }
-    free(bytes);
     st_value_reader_free(&scan.reader);
     st_map_free(&scan.known_words);
 }
@@ -167,7 +166,7 @@ static bool read_box(struct st_snapshot *self, uint64_t hit, struct st_rust_valu
 /* Where a stale box points at memory that another future has by now, neither counts. */
 void st_propose_scanned_boxes(struct st_snapshot *self, const st_u64s *scan_hits)
 {
-    struct st_map owners = {0};
+    ST_CLEANUP(st_map_free) struct st_map owners = {0};
     size_t first = self->candidates.count;
     ST_VEC_EACH (hit, scan_hits) {
         struct st_root_candidate box = {.value.how = ST_VIA_AWAIT,
@@ -199,5 +198,4 @@ void st_propose_scanned_boxes(struct st_snapshot *self, const st_u64s *scan_hits
         }
     }
     self->candidates.count = kept;
-    st_map_free(&owners);
 }

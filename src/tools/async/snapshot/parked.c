@@ -36,7 +36,7 @@ static void add_in_frame(struct parked_search *search, uint64_t base, int64_t of
 static void add_declared(struct parked_search *search, const struct st_rust_call *call)
 {
     const struct st_arch *arch = search->snapshot->input->unwind.arch;
-    st_sparse locations = {0};
+    ST_AUTO_FREE st_sparse locations = {0};
     st_rust_inlined_polls(search->module->index, &search->scope, call, &locations);
     ST_VEC_EACH (location, &locations) {
         const struct st_place *place = &location->place;
@@ -45,7 +45,6 @@ static void add_declared(struct parked_search *search, const struct st_rust_call
             add_in_frame(search, place->base, place->offset);
         }
     }
-    st_vec_free(&locations);
 }
 
 /* It tries each byte of the code. Bytes that only look like such an instruction do no harm. */

@@ -1,4 +1,6 @@
 /* Tasks as candidates for roots, and the wakers and handles that refer to them. */
+#include <inttypes.h>
+
 #include "tools/async/snapshot/state.h"
 
 /* Whether a header is there, of a live task or not. */
@@ -81,10 +83,8 @@ void st_note_task_handles(struct st_snapshot *self)
         uint64_t task = st_map_get(&self->tasks, header);
         if (task != 0 && task != ST_NONE) {
             struct st_rust_value awaited = self->nodes.items[task - 1].value;
-            st_put_format(&self->text, "waits for the task %s at ",
-                          st_rust_type_label(awaited.type));
-            st_put_address(&self->text, awaited.addr);
-            node->note = st_snapshot_text(self);
+            node->note = st_async_tree_format(self->tree, "waits for the task %s at 0x%" PRIx64,
+                                              st_rust_type_label(awaited.type), awaited.addr);
         }
     }
 }

@@ -21,7 +21,7 @@ static int compare(const void *left, const void *right)
 /* A macro puts functions from a library's files into the user's crate. */
 static void mark_libraries(st_listeds *all)
 {
-    struct st_dict own = {0};
+    ST_CLEANUP(st_dict_free) struct st_dict own = {0};
     ST_VEC_EACH (at, all) {
         if (!at->function->is_library) {
             st_must(st_dict_put(&own, ST_KEY(st_slice_of(at->function->crate)), 1));
@@ -30,7 +30,6 @@ static void mark_libraries(st_listeds *all)
     ST_VEC_EACH (at, all) {
         at->is_library = !st_dict_get(&own, ST_KEY(st_slice_of(at->function->crate)));
     }
-    st_dict_free(&own);
 }
 
 static void merge_instantiations(st_listeds *all)
@@ -117,12 +116,11 @@ static void put_json(const struct st_listed *first, const struct st_listed *end,
 static void put_location(const struct st_function *function, struct st_buffer *out)
 {
     char folder[PATH_MAX];
-    struct st_buffer location = {0};
+    ST_CLEANUP(st_buffer_free) struct st_buffer location = {0};
     st_async_put_location(&location, function->file, function->line,
                           st_slice_of(getcwd(folder, sizeof folder)));
     st_put_printable(out, st_buffer_slice(&location));
     out->failed |= location.failed;
-    st_buffer_free(&location);
 }
 
 static void put_text(const struct st_listed *first, const struct st_listed *end, bool is_listed,
@@ -154,12 +152,11 @@ static void put_text(const struct st_listed *first, const struct st_listed *end,
 void st_listing_put(struct st_functions *functions, const struct st_whitelist *whitelist,
                     bool as_json, struct st_buffer *out)
 {
-    st_listeds all = {0};
+    ST_AUTO_FREE st_listeds all = {0};
     list(&functions, 1, whitelist, true, &all);
     for (size_t first = 0, end; first < all.count; first = end) {
         bool is_listed;
         end = st_crate_end(&all, first, &is_listed);
         (as_json ? put_json : put_text)(all.items + first, all.items + end, is_listed, out);
     }
-    st_vec_free(&all);
 }

@@ -161,7 +161,7 @@ static void put_crate(const struct st_listed *first, const struct st_listed *end
 void st_whitelist_put(const struct st_whitelist *whitelist, struct st_functions *const *programs,
                       size_t count, struct st_buffer *out)
 {
-    st_listeds all = {0};
+    ST_AUTO_FREE st_listeds all = {0};
     st_list_functions(programs, count, whitelist, &all);
     st_put_format(out,
                   "# What `symtrail async trace --whitelist` traces. A '#' takes a line out.\n"
@@ -174,7 +174,6 @@ void st_whitelist_put(const struct st_whitelist *whitelist, struct st_functions 
             put_crate(all.items + first, all.items + end, out);
         }
     }
-    st_vec_free(&all);
 }
 
 static void mark_used(const struct st_whitelist *whitelist, const struct st_function *function,
@@ -197,7 +196,7 @@ bool st_whitelist_check(const struct st_whitelist *whitelist, struct st_function
         [ST_RULE_HELPERS] = "no sync function is in a crate named",
         [ST_RULE_FUNCTION] = "no function is named",
     };
-    bool *is_used = st_xnew_array(bool, whitelist->rules.count);
+    ST_AUTO_FREE bool *is_used = st_xnew_array(bool, whitelist->rules.count);
     bool has_any = false;
     for (size_t i = 0; i < count; i++) {
         ST_VEC_EACH (function, &programs[i]->all) {
@@ -215,7 +214,6 @@ bool st_whitelist_check(const struct st_whitelist *whitelist, struct st_function
     if (unused > MOST_WARNINGS) {
         st_warn(warner, "%zu more rules fit nothing", unused - MOST_WARNINGS);
     }
-    free(is_used);
     return has_any || st_fail(err, "nothing is on the whitelist; `symtrail async list` shows the "
                                    "crates that --crate can name");
 }

@@ -248,7 +248,7 @@ static void find_cycles(struct st_locks *self, enum st_stuck_kind stuck_kind)
 {
     uint32_t count = (uint32_t)self->locks.count;
     st_find_stuck(self, stuck_kind);
-    uint32_t *next_locks = st_xnew_array(uint32_t, 2ULL * count);
+    ST_AUTO_FREE uint32_t *next_locks = st_xnew_array(uint32_t, 2ULL * count);
     uint32_t *visits = next_locks + count;
     size_t found = 0;
     for (uint32_t start = count; start-- > 0;) {
@@ -263,11 +263,9 @@ static void find_cycles(struct st_locks *self, enum st_stuck_kind stuck_kind)
         }
     }
     if (found > MOST_DEADLOCKS) {
-        st_put_format(&self->snapshot->text, "%s%zu more are not spelled out.", titles[stuck_kind],
-                      found - MOST_DEADLOCKS);
-        st_add_finding(self->snapshot);
+        st_async_tree_add_finding(self->snapshot->tree, "%s%zu more are not spelled out.",
+                                  titles[stuck_kind], found - MOST_DEADLOCKS);
     }
-    free(next_locks);
 }
 
 static void explain(struct st_locks *self)

@@ -293,12 +293,11 @@ static void suspect_slots(struct guard_search *self, struct st_lock_holder owner
 static void suspect_drops(struct guard_search *self, struct st_rust_index *index,
                           const struct st_rust_call *call, struct st_lock_holder owner)
 {
-    st_rust_types dropped = {0};
+    ST_AUTO_FREE st_rust_types dropped = {0};
     st_rust_inlined_drops(index, call, &dropped);
     ST_VEC_EACH (type, &dropped) {
         suspect(self, st_rust_classify(*type), owner);
     }
-    st_vec_free(&dropped);
 }
 
 /* The guard is then gone, and the lock is still taken. */
