@@ -39,9 +39,8 @@ struct st_crash_thread {
 
 /* A file that was loaded. Only those with a `problem` need be listed. */
 struct st_crash_module {
-    const char *path;     /* equal to the `module` of its frames' results */
-    const char *build_id; /* in lower-case hex */
-    const char *problem;  /* why no file is used for it, in words that do not repeat the path */
+    const char *path;    /* equal to the `module` of its frames' results */
+    const char *problem; /* why no file is used for it, in words that do not repeat the path */
 };
 
 struct st_crash {

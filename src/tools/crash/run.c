@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include "io/escape.h"
-#include "io/ordered_output.h"
 #include "tools/crash/core.h"
 #include "tools/crash/log/pattern.h"
 #include "tools/crash/log/read.h"
@@ -104,11 +103,6 @@ static void report_input(struct run_state *state, struct st_report_part *part)
     }
 }
 
-static bool drain(struct st_report_part *part)
-{
-    return st_output_part_write_early(part->context, &part->out);
-}
-
 /* An input that fails is reported, and the run goes on. */
 static bool make_part(void *context, struct st_output_part *output, struct st_error *err)
 {
@@ -119,8 +113,7 @@ static bool make_part(void *context, struct st_output_part *output, struct st_er
         .input = state->run->inputs->list.items[output->index].path,
         .input_index = output->index,
         .out = output->text,
-        .drain = drain,
-        .context = output,
+        .output = output,
     };
     report_input(state, &part);
     output->text = part.out;

@@ -2,9 +2,9 @@
 
 #include "base/map.h"
 #include "base/must.h"
-#include "base/scan.h"
 #include "symbolize/batch.h"
 #include "symbolize/process.h"
+#include "tools/crash/log/pattern.h"
 
 #define NAMING_STEP 256
 
@@ -114,16 +114,9 @@ bool st_crash_unwind_target(struct st_crash *crash, struct st_target *target, st
 /* A file's message begins with a path. If that is the module's own, reports have said it. */
 static void list_problem(struct st_crash *crash, const struct st_mapped_file *file)
 {
-    struct st_slice problem = st_slice_of(file->problem);
-    struct st_slice rest = problem;
-    if (st_scan_literal(&rest, file->mapping.path.text) && st_scan_literal(&rest, ": ")) {
-        problem = rest;
-    }
-    *st_crash_add_module(crash) = (struct st_crash_module){
-        .path = file->mapping.path.text,
-        .build_id = file->build_id_text,
-        .problem = st_crash_string(crash, problem),
-    };
+    const char *path = file->mapping.path.text;
+    const char *problem = st_crash_string(crash, st_slice_of(st_without_name(file->problem, path)));
+    *st_crash_add_module(crash) = (struct st_crash_module){.path = path, .problem = problem};
 }
 
 static void note_modules(struct st_crash *crash, struct st_address_space *space,

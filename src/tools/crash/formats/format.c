@@ -74,6 +74,10 @@ struct st_crash_frame *st_parser_add_frame(struct st_log_parser *parser, struct 
 {
     struct st_crash_frame *frame = st_parsed_crash_add_frame(&parser->parsed, address, raw);
     check_number(parser, number);
+    if (raw->kind == ST_RAW_NONE) {
+        frame->result.frame.function = st_text_chars(raw->symbol);
+        frame->result.reason = raw->symbol ? SYMTRAIL_NO_LINE : SYMTRAIL_UNMAPPED;
+    }
     parser->use = (struct st_line_use){
         .display = raw->kind == ST_RAW_NONE ? ST_SHOW_NAMED_FRAME : ST_SHOW_FRAME,
         .prefix_length = prefix.length,
@@ -87,10 +91,7 @@ void st_parser_add_named_frame(struct st_log_parser *parser, uint64_t number, ui
                                struct st_slice function)
 {
     struct st_raw_frame raw = {.symbol = st_parser_text(parser, function)};
-    struct st_crash_frame *frame =
-        st_parser_add_frame(parser, (struct st_slice){0}, number, address, &raw);
-    frame->result.frame.function = st_text_chars(raw.symbol);
-    frame->result.reason = raw.symbol ? SYMTRAIL_NO_LINE : SYMTRAIL_UNMAPPED;
+    st_parser_add_frame(parser, (struct st_slice){0}, number, address, &raw);
 }
 
 void st_parser_detach_frame(struct st_log_parser *parser)

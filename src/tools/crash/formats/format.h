@@ -81,7 +81,10 @@ void st_parser_add_thread(struct st_log_parser *parser, uint64_t tid, struct st_
 /* Whether a frame with this number is the top of another stack than the last thread's. */
 bool st_parser_starts_new_stack(const struct st_log_parser *parser, uint64_t number);
 
-/* Makes this line a frame, which replaces all of it but `prefix`.  */
+/*
+ * Makes this line a frame, which replaces all of it but `prefix`. With ST_RAW_NONE, the result has
+ * the logged name, and the format may add to it.
+ */
 struct st_crash_frame *st_parser_add_frame(struct st_log_parser *parser, struct st_slice prefix,
                                            uint64_t number, uint64_t address,
                                            const struct st_raw_frame *raw);

@@ -216,16 +216,11 @@ static void add_frame(struct st_log_parser *parser, const struct sanitizer_frame
         parser, frame->prefix, frame->number, frame->has_pc ? frame->pc : frame->offset, &raw);
     if (raw.kind == ST_RAW_NONE) {
         struct symtrail_result *result = &added->result;
-        result->frame = (struct symtrail_frame){
-            .function = st_text_chars(raw.symbol),
-            .file = st_text_chars(st_parser_text(parser, frame->file)),
-            .line = (uint32_t)frame->line,
-            .column = (uint32_t)frame->column,
-        };
         result->module = st_text_chars(st_parser_text(parser, frame->path));
-        result->reason = frame->file.length ? SYMTRAIL_COMPLETE
-                         : raw.symbol       ? SYMTRAIL_NO_LINE
-                                            : SYMTRAIL_UNMAPPED;
+        result->frame.file = st_text_chars(st_parser_text(parser, frame->file));
+        result->frame.line = (uint32_t)frame->line;
+        result->frame.column = (uint32_t)frame->column;
+        result->reason = frame->file.length ? SYMTRAIL_COMPLETE : result->reason;
     }
 }
 

@@ -96,7 +96,6 @@ static void add_frame(struct st_log_parser *parser, const struct systemd_frame *
     struct st_crash_frame *added =
         st_parser_add_frame(parser, frame->prefix, frame->number, frame->pc, &raw);
     if (raw.kind == ST_RAW_NONE) {
-        added->result.frame.function = st_text_chars(raw.symbol);
         added->result.module = st_text_chars(st_parser_text(parser, known(frame->module)));
         added->result.reason = raw.symbol ? SYMTRAIL_NO_LINE : SYMTRAIL_NO_SYMBOL;
     }

@@ -89,7 +89,7 @@ static void take_message(struct log_reader *log, struct st_slice line)
 static bool pause_for_input(struct log_reader *log, int fd)
 {
     int timeout = st_open_crashes_pause(&log->open);
-    if (!log->part->drain(log->part)) {
+    if (!st_output_part_write_early(log->part->output, &log->part->out)) {
         return false;
     }
     st_wait_for_input(fd, timeout);
@@ -118,7 +118,8 @@ static bool read_lines(struct log_reader *log, int fd, struct st_error *err)
                 return st_fail(err, "binary data; a core must be given as a file");
             }
             take_message(log, line);
-            goes_on = part->out.bytes.count < MOST_UNWRITTEN || part->drain(part);
+            goes_on = part->out.bytes.count < MOST_UNWRITTEN ||
+                      st_output_part_write_early(part->output, &part->out);
             break;
         case ST_LINE_TOO_LONG:
             is_whole = st_fail(err, "line %" PRIu64 " is over %zu MiB long, and is left out",

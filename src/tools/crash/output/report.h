@@ -1,6 +1,7 @@
 /* A run's report in any style, and the part of it that one input adds. */
 #pragma once
 
+#include "io/ordered_output.h"
 #include "tools/crash/group/groups.h"
 #include "tools/crash/output/hints.h"
 #include "tools/crash/output/print.h"
@@ -29,10 +30,7 @@ struct st_report_part {
     size_t input_index;
     struct st_buffer out;
     size_t crash_count;
-
-    /* Waits for the part's turn and writes what `out` holds. False if the run has failed. */
-    bool (*drain)(struct st_report_part *part);
-    void *context;
+    struct st_output_part *output; /* for writing `out` before the part is whole */
 };
 
 /* Counts a crash, and writes it; but in text, a crash from a log is written with its lines. */

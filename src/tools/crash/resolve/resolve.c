@@ -106,7 +106,6 @@ static void list_problem(struct st_crash *crash, struct st_crash_file *file, con
     }
     crash->modules.items[file->problem - 1] = (struct st_crash_module){
         .path = file->path->chars,
-        .build_id = st_text_chars(file->build_id),
         .problem = st_crash_string(crash, st_slice_of(st_without_name(problem, file->path->chars))),
     };
 }
