@@ -1,7 +1,6 @@
 /* symtrail analyze: the flags of Ascend's `asys analyze`. */
 #include "tools/crash/asys/analyze.h"
 
-#include <dirent.h>
 #include <getopt.h>
 
 #include "cli/options/values.h"
@@ -108,23 +107,6 @@ static bool complete_request(struct st_cli *cli, struct analyze_args *args)
     return true;
 }
 
-/* With no usable folder, every frame would silently stay an offset. */
-static bool check_symbol_path(struct st_cli *cli)
-{
-    const st_paths *paths = &cli->symbolizer->settings.symbol_paths;
-    bool found = paths->count == 0;
-    ST_VEC_EACH (path, paths) {
-        DIR *folder = found ? NULL : opendir(*path);
-        for (int entries = 0; folder && !found && readdir(folder);) {
-            found = ++entries > 2; /* "." and ".." */
-        }
-        if (folder) {
-            closedir(folder);
-        }
-    }
-    return found || st_fail(&cli->err, "--symbol_path names no folder that has files in it");
-}
-
 static void complain(void *context, const char *message)
 {
     (void)context;
@@ -147,7 +129,7 @@ static bool run(struct st_cli *cli)
     struct analyze_args args = {.request.complaints = {complain, NULL}};
     struct st_analyze_outcome outcome;
     if (!st_cli_parse(cli, &args) || !complete_request(cli, &args) ||
-        !st_cli_open_symbolizer(cli) || !check_symbol_path(cli) ||
+        !st_cli_open_symbolizer(cli) ||
         !st_analyze(cli->symbolizer, &args.request, &outcome, &cli->err)) {
         return false;
     }

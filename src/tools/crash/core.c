@@ -10,11 +10,6 @@
 #define PUSH_REACH 4096 /* how far below the stack pointer a function may write */
 #define LARGEST_FRAME (16 * ST_MIB)
 
-bool st_crash_is_core(const uint8_t *head, size_t size)
-{
-    return st_may_be_core(head, size);
-}
-
 static bool is_stack_overflow(const struct st_core *core)
 {
     uint64_t sp = core->threads.items[0].registers.values[core->arch->sp];

@@ -1,10 +1,5 @@
 #include "tools/crash/model.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
-#include "base/error.h"
-
 #define LONGEST_PERIOD 32
 #define SHORTEST_FOLD 500
 
@@ -23,16 +18,6 @@ void st_crash_free(struct st_crash *crash)
     st_vec_free(&crash->frames);
     st_vec_free(&crash->modules);
     st_arena_free(&crash->arena);
-}
-
-const char *st_crash_printf(struct st_crash *crash, const char *format, ...)
-{
-    char text[ST_ERROR_SIZE];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    return st_crash_string(crash, st_slice_of(text));
 }
 
 struct st_crash_thread *st_crash_add_thread(struct st_crash *crash)

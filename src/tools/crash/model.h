@@ -78,7 +78,7 @@ ST_INLINE const char *st_crash_string(struct st_crash *crash, struct st_slice co
     return st_arena_string(&crash->arena, content);
 }
 
-const char *st_crash_printf(struct st_crash *crash, const char *format, ...) ST_PRINTF(2);
+#define st_crash_printf(crash, ...) st_arena_format(&(crash)->arena, __VA_ARGS__)
 
 /* Each returns a zeroed item, which may move when the next of its kind is added. */
 struct st_crash_thread *st_crash_add_thread(struct st_crash *crash);

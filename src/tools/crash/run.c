@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "io/escape.h"
+#include "target/core/core.h"
 #include "tools/crash/core.h"
 #include "tools/crash/log/pattern.h"
 #include "tools/crash/log/read.h"
@@ -63,7 +64,7 @@ static bool read_input(struct run_state *state, struct st_report_part *part, int
     if (got == 0) {
         return st_fail_as(err, ENODATA, "it is empty");
     }
-    if (st_crash_is_core(head, size)) {
+    if (st_may_be_core(head, size)) {
         return read_core(state, part, err);
     }
     if (!st_input_is_text(head, size, err)) {
@@ -141,18 +142,17 @@ static bool write_report(struct run_state *state, unsigned jobs, struct st_error
         .write = write_part,
         .context = state,
     };
-    struct st_buffer text = {0};
+    ST_CLEANUP(st_buffer_free) struct st_buffer text = {0};
     st_put_report_start(&text, &state->report);
-    bool ok = write_out(state->run, &text, err) && st_write_parts(&parts, err);
-    if (ok) {
-        /* A filter adds nothing to its log. */
-        bool is_filter = inputs->list.count == 1 && strcmp(inputs->list.items[0].path, "-") == 0;
-        bool has_many = state->report.groups.crash_count > 1 || !inputs->list.items[0].is_named;
-        st_put_report_end(&text, &state->report, has_many && !is_filter);
-        ok = write_out(state->run, &text, err);
+    if (!write_out(state->run, &text, err) || !st_write_parts(&parts, err)) {
+        return false;
     }
-    st_buffer_free(&text);
-    return ok;
+
+    /* A filter adds nothing to its log. */
+    bool is_filter = inputs->list.count == 1 && strcmp(inputs->list.items[0].path, "-") == 0;
+    bool has_many = state->report.groups.crash_count > 1 || !inputs->list.items[0].is_named;
+    st_put_report_end(&text, &state->report, has_many && !is_filter);
+    return write_out(state->run, &text, err);
 }
 
 bool st_run_crashes(const struct st_crash_run *run, size_t *failure_count, struct st_error *err)

@@ -1,5 +1,6 @@
 #include "tools/crash/group/groups.h"
 
+#include "base/sort.h"
 #include "io/escape.h"
 #include "tools/crash/group/signature.h"
 #include "tools/crash/log/pattern.h"
@@ -158,10 +159,8 @@ void st_groups_add(struct st_groups *groups, const struct st_crash *crash, size_
 static int compare_counts(size_t a, const struct crash_example *first_of_a, size_t b,
                           const struct crash_example *first_of_b)
 {
-    if (a != b) {
-        return a > b ? -1 : 1;
-    }
-    return is_before(first_of_b, first_of_a) - is_before(first_of_a, first_of_b);
+    return a != b ? st_compare(b, a)
+                  : is_before(first_of_b, first_of_a) - is_before(first_of_a, first_of_b);
 }
 
 static int compare_causes(const void *left, const void *right)
@@ -193,7 +192,7 @@ static void put_causes(struct st_buffer *out, struct st_group *group)
         return;
     }
 
-    qsort(causes, group->causes.count, sizeof *causes, compare_causes);
+    st_vec_sort(&group->causes, compare_causes);
     size_t left = group->count;
     for (size_t i = 0; i < st_min(group->causes.count, CAUSES_SHOWN); i++) {
         st_put_format(out, "%s%s (%zu)", i == 0 ? ": " : "; ",
@@ -228,9 +227,7 @@ static void put_group(struct st_buffer *out, struct st_group *group)
 
 void st_put_groups(struct st_buffer *out, struct st_groups *groups)
 {
-    if (groups->list.count > 1) {
-        qsort(groups->list.items, groups->list.count, sizeof *groups->list.items, compare_groups);
-    }
+    st_vec_sort(&groups->list, compare_groups);
     st_put(out, "\n==> ");
     put_count(out, groups->crash_count, "crash", "crashes");
     st_put(out, " in ");

@@ -170,9 +170,7 @@ static int compare_calls(const void *left, const void *right)
     if (a_name || b_name) {
         return a_name && b_name ? strcmp(a_name, b_name) : !a_name - !b_name;
     }
-    uint64_t a_place = a->frame->result.elf_address;
-    uint64_t b_place = b->frame->result.elf_address;
-    return (a_place > b_place) - (a_place < b_place);
+    return st_compare(a->frame->result.elf_address, b->frame->result.elf_address);
 }
 
 static bool is_member(const struct recursion_window *window, const struct st_signature_part *call)

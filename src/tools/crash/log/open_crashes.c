@@ -68,9 +68,7 @@ static void write_pending(struct st_open_crashes *open, bool all)
         shown++;
     }
     if (shown > 0) {
-        open->blocks.count -= shown;
-        memmove(open->blocks.items, open->blocks.items + shown,
-                open->blocks.count * sizeof *open->blocks.items);
+        st_vec_drop_front(&open->blocks, shown);
         open->held_since = 0;
     }
 }
@@ -120,8 +118,7 @@ static void retire(struct st_open_crashes *open)
         open->known_origins -= is_known(&first->origin);
         st_parsed_crash_free(&first->parser.parsed);
         free(first);
-        memmove((void *)open->list.items, (const void *)(open->list.items + 1),
-                --open->list.count * sizeof(struct st_open_crash *));
+        st_vec_drop_front(&open->list, 1);
     }
 }
 

@@ -1,5 +1,6 @@
 #include "tools/crash/output/html.h"
 
+#include "base/sort.h"
 #include "io/markup.h"
 #include "tools/crash/signals.h"
 
@@ -33,8 +34,7 @@ static int compare_messages(const void *left, const void *right)
 void st_put_page_end(struct st_buffer *out, struct st_hints *hints)
 {
     if (hints->messages.count > 0) {
-        qsort((void *)hints->messages.items, hints->messages.count, sizeof(char *),
-              compare_messages);
+        st_vec_sort(&hints->messages, compare_messages);
         st_put(out, "<section id=\"notes\"><h2>Why names are missing</h2><ul>\n");
         ST_VEC_EACH (message, &hints->messages) {
             st_put(out, "<li>");

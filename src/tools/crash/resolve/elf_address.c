@@ -4,6 +4,7 @@
 
 #include "arch/arch.h"
 #include "base/scan.h"
+#include "base/sort.h"
 #include "formats/elf/code.h"
 #include "module/symbols_by_name.h"
 #include "tools/crash/file_names.h"
@@ -42,20 +43,6 @@ struct symbol_search {
     uint64_t elf_addr; /* of the frame, in the last that fits */
 };
 
-static size_t first_symbol_above(const struct st_symbol_table *table, uint32_t offset)
-{
-    size_t low = 0;
-    for (size_t high = table->count; low < high;) {
-        size_t middle = (low + high) / 2;
-        if (table->symbols[middle].start <= offset) {
-            low = middle + 1;
-        } else {
-            high = middle;
-        }
-    }
-    return low;
-}
-
 /*
  * The kernel knows no sizes: it prints the distance to the next symbol, or to the page's end. It
  * leaves some labels out of its table, so the next symbol may come after those.
@@ -74,7 +61,8 @@ static bool has_kernel_size(const struct symbol_search *search,
     const struct st_symbol_table *table = &symbols->table;
     struct st_span section = st_layout_span(layout, symbol->elf_addr);
     uint64_t room = section.last - (symbol->elf_addr - section.elf_addr);
-    for (size_t i = first_symbol_above(table, offset); i < table->count; i++) {
+    size_t above = ST_PARTITION_POINT(i, table->count, table->symbols[i].start <= offset);
+    for (size_t i = above; i < table->count; i++) {
         uint64_t distance = table->symbols[i].start - offset;
         if (distance >= room) {
             break;

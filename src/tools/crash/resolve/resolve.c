@@ -259,8 +259,9 @@ static void look_up(struct st_parsed_crash *parsed, struct symtrail *symbolizer,
 {
     struct st_crash_frame *frames = parsed->crash.frames.items + first;
     size_t count = parsed->crash.frames.count - first;
-    struct st_query *queries = st_must(reallocarray(NULL, count, sizeof *queries));
-    struct symtrail_result *results = st_must(reallocarray(NULL, count, sizeof *results));
+    ST_AUTO_FREE struct st_query *queries = st_must(reallocarray(NULL, count, sizeof *queries));
+    ST_AUTO_FREE struct symtrail_result *results =
+        st_must(reallocarray(NULL, count, sizeof *results));
     for (size_t i = 0; i < count; i++) {
         queries[i] = make_query(parsed, first + i);
         frames[i].module = queries[i].module;
@@ -274,8 +275,6 @@ static void look_up(struct st_parsed_crash *parsed, struct symtrail *symbolizer,
             add_from_log(parsed, raw, &symbolizer->settings, &frames[i].result);
         }
     }
-    free(queries);
-    free(results);
 }
 
 void st_resolve(struct st_parsed_crash *parsed, struct st_libraries *libraries)
@@ -285,7 +284,7 @@ void st_resolve(struct st_parsed_crash *parsed, struct st_libraries *libraries)
         return;
     }
 
-    st_crash_files files = {0};
+    ST_AUTO_FREE st_crash_files files = {0};
     st_order_mappings(parsed);
     attach_frames(parsed, libraries->program, &files);
     link_neighbours(parsed);
@@ -293,7 +292,6 @@ void st_resolve(struct st_parsed_crash *parsed, struct st_libraries *libraries)
     /* What the new frames show may change the results of earlier ones. */
     size_t first = parsed->resolved - st_min(parsed->resolved, ST_SIGNAL_LOOKAHEAD);
     first = choose_modules(parsed, &files, libraries) ? 0 : first;
-    st_vec_free(&files);
     st_mark_signal_frames(parsed, first);
     look_up(parsed, libraries->symbolizer, first);
     parsed->resolved = parsed->raw_frames.count;
