@@ -18,7 +18,7 @@
 struct hung {
     struct st_memory memory;
     struct st_async_mapped mapped;
-    struct st_async_target target;
+    struct st_snapshot_input target;
     ST_VEC(struct st_async_thread) threads;
     st_u64s scan_hits;
     st_u64s words; /* their runtime addresses */
@@ -57,7 +57,7 @@ static void walk(struct reading *reading, size_t block_size, enum st_async_style
 {
     struct st_async_tree tree;
     struct st_buffer out = {0};
-    struct st_async_target target = reading->hung->target;
+    struct st_snapshot_input target = reading->hung->target;
     target.unwind.memory = (struct st_memory){.read = read_changed, .context = reading};
     target.block_size = block_size;
     st_async_tree_init(&tree);
@@ -82,7 +82,7 @@ static void open_hung(struct hung *hung, const char *path)
         (void)st_vec_push(&hung->threads, (struct st_async_thread){"thread", thread->registers});
     }
     hung->memory = st_target_memory(core);
-    hung->target = (struct st_async_target){
+    hung->target = (struct st_snapshot_input){
         .unwind = st_target_unwind_view(core),
         .threads = hung->threads.items,
         .thread_count = hung->threads.count,

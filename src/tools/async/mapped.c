@@ -115,7 +115,7 @@ void st_async_mapped_free(struct st_async_mapped *mapped)
     st_vec_free(&mapped->ranges);
 }
 
-void st_async_mapped_describe(const struct st_async_mapped *mapped, struct st_async_target *input)
+void st_async_mapped_describe(const struct st_async_mapped *mapped, struct st_snapshot_input *input)
 {
     input->modules = mapped->modules.items;
     input->module_count = mapped->modules.count;

@@ -19,4 +19,5 @@ bool st_async_mapped_update(struct st_async_mapped *mapped, const struct st_targ
 void st_async_mapped_free(struct st_async_mapped *mapped);
 
 /* Sets the input's modules, ranges and libc_data. */
-void st_async_mapped_describe(const struct st_async_mapped *mapped, struct st_async_target *input);
+void st_async_mapped_describe(const struct st_async_mapped *mapped,
+                              struct st_snapshot_input *input);

@@ -5,7 +5,7 @@
 #define MOST_STEPS (1ULL << 29)
 #define LAST_RANK (ST_PROOF_STARTED + 2)
 
-struct st_rust_target st_async_rust_target(const struct st_async_target *input)
+struct st_rust_target st_async_rust_target(const struct st_snapshot_input *input)
 {
     return (struct st_rust_target){
         .memory = input->unwind.memory,
@@ -16,7 +16,7 @@ struct st_rust_target st_async_rust_target(const struct st_async_target *input)
     };
 }
 
-static void begin(struct st_snapshot *self, const struct st_async_target *input,
+static void begin(struct st_snapshot *self, const struct st_snapshot_input *input,
                   struct st_async_tree *tree)
 {
     *self = (struct st_snapshot){
@@ -50,7 +50,7 @@ static void end(struct st_snapshot *self)
     st_buffer_free(&self->text);
 }
 
-void st_async_warm_up(const struct st_async_target *input)
+void st_async_warm_up(const struct st_snapshot_input *input)
 {
     struct st_snapshot self;
     begin(&self, input, NULL);
@@ -71,7 +71,7 @@ static uint32_t thread_with(const struct st_snapshot *self, uint64_t addr)
 
 static void propose_known_roots(struct st_snapshot *self)
 {
-    const struct st_async_target *input = self->input;
+    const struct st_snapshot_input *input = self->input;
     for (size_t i = 0; i < input->root_count; i++) {
         const struct st_async_root *root = &input->roots[i];
         struct st_rust_type *type = st_rust_type_in(&self->reader.target, root->type);
@@ -216,7 +216,7 @@ static void walk(struct st_snapshot *self, const st_u64s *scan_hits)
     }
 }
 
-void st_async_snapshot(const struct st_async_target *input, struct st_async_tree *tree)
+void st_async_snapshot(const struct st_snapshot_input *input, struct st_async_tree *tree)
 {
     struct st_snapshot self;
     ST_AUTO_FREE st_u64s scan_hits = {0};

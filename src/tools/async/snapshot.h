@@ -18,7 +18,7 @@ struct st_async_root {
 };
 
 /* Only the memory and the modules are needed; zero the rest. */
-struct st_async_target {
+struct st_snapshot_input {
     /* With no `arch`, a stack is its innermost frame. With no `find_code`, the modules serve. */
     struct st_unwind_target unwind;
 
@@ -50,19 +50,19 @@ struct st_async_target {
 };
 
 /* The part of it that a reader of values needs. */
-struct st_rust_target st_async_rust_target(const struct st_async_target *input);
+struct st_rust_target st_async_rust_target(const struct st_snapshot_input *input);
 
 /*
  * Appends the addresses in the target's ranges that hold a vtable or a task's poll function. The
  * target may run meanwhile, since a snapshot checks each again.
  */
-void st_async_search(const struct st_async_target *input, st_u64s *scan_hits);
+void st_async_search(const struct st_snapshot_input *input, st_u64s *scan_hits);
 
 /* Reads the debug data for the threads' stacks and the statics, so that a snapshot is quicker. */
-void st_async_warm_up(const struct st_async_target *input);
+void st_async_warm_up(const struct st_snapshot_input *input);
 
 /*
  * Appends the target's roots to the tree, and its findings. The indexes must outlive the tree.
  * Memory that is unreadable or makes no sense gives marked nodes.
  */
-void st_async_snapshot(const struct st_async_target *input, struct st_async_tree *tree);
+void st_async_snapshot(const struct st_snapshot_input *input, struct st_async_tree *tree);

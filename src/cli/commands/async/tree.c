@@ -1,6 +1,6 @@
 /* symtrail async tree */
 #include "cli/shared/async.h"
-#include "tools/async/local.h"
+#include "tools/async/process.h"
 
 struct async_tree_args {
     struct st_async_args async;

@@ -7,7 +7,7 @@
 #include "base/path.h"
 #include "symbolize/symbolizer.h"
 #include "tools/async/gdb/link.h"
-#include "tools/async/local.h"
+#include "tools/async/process.h"
 #include "tools/async/session.h"
 #include "tools/async/tracing/whitelist.h"
 

@@ -324,7 +324,7 @@ static void add_tasks(struct task_search *search, size_t node, size_t root, st_k
     }
 }
 
-void st_find_kernel_tasks(struct st_guest *guest, const struct st_async_target *kernel,
+void st_find_kernel_tasks(struct st_guest *guest, const struct st_snapshot_input *kernel,
                           const st_harts *harts, const struct st_async_tree *tree,
                           st_kernel_tasks *tasks)
 {

@@ -29,6 +29,6 @@ struct st_kernel_task {
 typedef ST_VEC(struct st_kernel_task) st_kernel_tasks;
 
 /* Appends the candidates among the tree's nodes, which are the kernel's, and scans their spaces. */
-void st_find_kernel_tasks(struct st_guest *guest, const struct st_async_target *kernel,
+void st_find_kernel_tasks(struct st_guest *guest, const struct st_snapshot_input *kernel,
                           const st_harts *harts, const struct st_async_tree *tree,
                           st_kernel_tasks *tasks);

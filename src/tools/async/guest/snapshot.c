@@ -45,7 +45,8 @@ static void list_threads(struct guest_snapshot *self, const struct st_guest_spac
 }
 
 /* Appends the space's futures to the tree. The result lasts until the next call. */
-static struct st_async_target read_space(struct guest_snapshot *self, struct st_guest_space *space)
+static struct st_snapshot_input read_space(struct guest_snapshot *self,
+                                           struct st_guest_space *space)
 {
     const struct st_guest *guest = self->guest;
     self->modules.count = 0;
@@ -61,7 +62,7 @@ static struct st_async_target read_space(struct guest_snapshot *self, struct st_
     st_instances_settle(guest->tracer->instances, space->number, &memory);
     st_instances_roots(guest->tracer->instances, space->number, false, &self->roots);
 
-    struct st_async_target target = {
+    struct st_snapshot_input target = {
         .unwind = {.arch = guest->memory.arch, .memory = memory},
         .block_size = space->view.asks_hart ? HART_BLOCK : 0,
         .modules = self->modules.items,
@@ -133,7 +134,7 @@ static bool read_kernel(struct guest_snapshot *self)
     if (!st_guest_scan_kernel(guest, &stop->harts)) {
         return false;
     }
-    struct st_async_target target = read_space(self, &guest->kernel);
+    struct st_snapshot_input target = read_space(self, &guest->kernel);
     if (may_have_users(self)) {
         st_find_kernel_tasks(guest, &target, &stop->harts, self->tree, &stop->tasks);
         st_choose_kernel_tasks(guest, self->tree, &stop->tasks);
@@ -251,7 +252,7 @@ static void add_thread_parents(struct guest_snapshot *self, struct st_guest_spac
 
 /* Notes for each root the place of the only thread that leads to it, or else the space's. */
 static void find_places(struct guest_snapshot *self, const struct st_guest_space *space,
-                        struct st_async_target target, struct st_dict *places)
+                        struct st_snapshot_input target, struct st_dict *places)
 {
     target.root_count = 0;
     target.thread_count = 1;
@@ -274,7 +275,7 @@ static void add_user(struct guest_snapshot *self, struct st_guest_space *space, 
 {
     struct st_async_tree *tree = self->tree;
     size_t first = tree->nodes.count;
-    struct st_async_target target = read_space(self, space);
+    struct st_snapshot_input target = read_space(self, space);
     annotate(self, space, first);
     add_thread_parents(self, space);
 

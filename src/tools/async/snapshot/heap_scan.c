@@ -89,7 +89,7 @@ static void scan_statics(struct heap_scan *scan, const struct st_rust_module *mo
     }
 }
 
-void st_async_search(const struct st_async_target *input, st_u64s *scan_hits)
+void st_async_search(const struct st_snapshot_input *input, st_u64s *scan_hits)
 {
     struct st_rust_target rust = st_async_rust_target(input);
     struct heap_scan scan = {.scan_hits = scan_hits, .modules = {UINT64_MAX}};

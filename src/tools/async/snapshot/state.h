@@ -66,7 +66,7 @@ struct st_async_stack {
 };
 
 /* A stack in a process has a known root. That of a kernel or a bare machine ends anywhere. */
-ST_INLINE bool st_is_cut(const struct st_async_target *input, const struct st_async_stack *stack)
+ST_INLINE bool st_is_cut(const struct st_snapshot_input *input, const struct st_async_stack *stack)
 {
     return input->is_process && stack->stop.reason != ST_STOP_OUTERMOST;
 }
@@ -141,7 +141,7 @@ struct st_pending_child {
 };
 
 struct st_snapshot {
-    const struct st_async_target *input;
+    const struct st_snapshot_input *input;
     struct st_async_tree *tree;
     struct st_value_reader reader;
     uint64_t steps_left;

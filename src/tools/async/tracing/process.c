@@ -10,7 +10,7 @@
 #include "procfs/host.h"
 #include "target/inferior.h"
 #include "target/signals.h"
-#include "tools/async/local.h"
+#include "tools/async/process.h"
 #include "tools/async/tracing/loop.h"
 #include "tools/async/tracing/process_setup.h"
 #include "tools/async/tracing/uprobes.h"
@@ -35,7 +35,7 @@ struct process_trace {
 };
 
 /* The threads stand still, so the events end just where their memory is. */
-static void on_pause(struct st_async_request *request)
+static void on_stop(struct st_async_request *request)
 {
     struct process_trace *trace = request->context;
     st_uprobes_read(trace->uprobes, &trace->counts);
@@ -53,8 +53,8 @@ static bool read_memory(struct process_trace *trace, struct st_async_tree *tree,
     struct st_tracer *tracer = &trace->loop.tracer;
     struct st_async_request request = {
         .wants_locals = trace->loop.request->wants_locals,
-        .pauses_once = tracer->triggers.count > 0,
-        .on_pause = on_pause,
+        .stops_once = tracer->triggers.count > 0,
+        .on_stop = on_stop,
         .context = trace,
     };
     if (!trace->process) {

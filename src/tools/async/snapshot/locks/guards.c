@@ -374,7 +374,7 @@ static bool has_guard(const struct st_locks *locks)
 void st_find_holders(struct st_locks *locks)
 {
     struct st_snapshot *snapshot = locks->snapshot;
-    const struct st_async_target *input = snapshot->input;
+    const struct st_snapshot_input *input = snapshot->input;
     struct guard_search self = {locks, snapshot};
     for (uint32_t i = 0; i < snapshot->nodes.count; i++) {
         search_node(&self, i);

@@ -15,10 +15,10 @@ struct st_async_request {
     const struct st_async_root *roots;
     size_t root_count;
     bool wants_locals;
-    bool pauses_once; /* a thread waits for the stop, and an earlier one would let it go */
+    bool stops_once; /* a thread waits for the stop, and an earlier one would let it go */
 
     /* Optional: runs while a process stands still, before it is read. It may change the above. */
-    void (*on_pause)(struct st_async_request *request);
+    void (*on_stop)(struct st_async_request *request);
     void *context;
 };
 

@@ -2,7 +2,7 @@
  * A process stands still only for the walk itself. Its debug data is read and its memory is
  * scanned before, and the tasks that start meanwhile are found through their runtime's lists.
  */
-#include "tools/async/local.h"
+#include "tools/async/process.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -24,7 +24,7 @@ struct st_async_process {
 struct process_snapshot {
     struct st_target *target;
     struct st_async_request *request;
-    struct st_async_target input;
+    struct st_snapshot_input input;
     struct st_async_tree *tree;
     bool has_ended;
 
@@ -53,7 +53,7 @@ void st_async_process_free(struct st_async_process *process)
 }
 
 /* Completes the input with the threads of the last stop, and with the request as it is now. */
-static const struct st_async_target *complete_input(struct process_snapshot *self)
+static const struct st_snapshot_input *complete_input(struct process_snapshot *self)
 {
     const st_threads *threads = &self->target->threads;
     free(self->places);
@@ -81,7 +81,7 @@ static const struct st_async_target *complete_input(struct process_snapshot *sel
 static bool warm_up(struct st_async_process *process, struct process_snapshot *self,
                     struct st_error *err)
 {
-    if (!self->target->is_running || process->is_warm || self->request->pauses_once) {
+    if (!self->target->is_running || process->is_warm || self->request->stops_once) {
         return true;
     }
     process->is_warm = true;
@@ -102,7 +102,7 @@ static bool add_range(void *context, uint64_t start, uint64_t end)
 static void scan_touched_pages(struct process_snapshot *self)
 {
     st_address_ranges touched ST_AUTO_FREE = {0};
-    struct st_async_target input = self->input;
+    struct st_snapshot_input input = self->input;
     int pagemap = st_pagemap_open(self->target->procfs);
     for (size_t i = 0; i < input.range_count; i++) {
         st_each_touched_run(pagemap, input.ranges[i].start, input.ranges[i].end, add_range,
@@ -119,10 +119,10 @@ static void scan_touched_pages(struct process_snapshot *self)
 static void while_stopped(void *context)
 {
     struct process_snapshot *self = context;
-    if (self->request->on_pause) {
-        self->request->on_pause(self->request);
+    if (self->request->on_stop) {
+        self->request->on_stop(self->request);
     }
-    const struct st_async_target *input = complete_input(self);
+    const struct st_snapshot_input *input = complete_input(self);
     self->has_ended = self->target->is_running && input->thread_count == 0;
     if (!self->has_ended) {
         st_async_snapshot(input, self->tree);
@@ -165,7 +165,7 @@ bool st_async_process_snapshot(struct st_async_process *process, struct st_async
     process->has_indexes = true;
 
     struct process_snapshot self = {.target = target, .request = request, .tree = tree};
-    self.input = (struct st_async_target){
+    self.input = (struct st_snapshot_input){
         .unwind = st_target_unwind_view(target),
         .block_size = BLOCK_SIZE,
         .scan_hits = target->procfs ? &self.scan_hits : NULL,
