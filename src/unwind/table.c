@@ -1,8 +1,25 @@
 #include "unwind/table.h"
 
+#include <assert.h>
+
 #include "base/must.h"
 #include "unwind/go_rules.h"
 #include "unwind/module_code.h"
+
+/* The first that has rules for an address is taken. */
+static const struct st_rule_source *const sources[] = {
+    &st_eh_frame_source,
+    &st_debug_frame_source,
+};
+
+static_assert(ST_COUNT(sources) <= ST_MAX_RULE_SOURCES, "a module has room for each source");
+
+struct st_opened_source {
+    const struct st_rule_source *source;
+    const void *table;
+    uint32_t count;
+    _Atomic(const struct st_row *) *rows; /* a list for each entry */
+};
 
 /* The symbolizer warns of a damaged table. */
 static const struct st_pclntab *open_go_table(struct st_module *module)
@@ -27,15 +44,19 @@ static struct st_unwind_table *table_of(struct st_module *module)
     return atomic_compare_exchange_strong(&module->unwind_table, &kept, made) ? made : kept;
 }
 
-static const struct st_cfi_index *index_of(struct st_module *module, struct st_unwind_table *table,
-                                           enum st_cfi_kind kind)
+static const struct st_opened_source *source_of(struct st_module *module,
+                                                struct st_unwind_table *table, size_t index)
 {
-    const struct st_cfi_index *kept = table->indexes[kind];
+    const struct st_opened_source *kept = table->sources[index];
     if (kept) {
         return kept;
     }
-    const struct st_cfi_index *made = st_cfi_index_make(module, kind);
-    return atomic_compare_exchange_strong(&table->indexes[kind], &kept, made) ? made : kept;
+    struct st_opened_source *made =
+        st_must(st_arena_new(&module->arena, struct st_opened_source, 1));
+    made->source = sources[index];
+    made->table = made->source->open(module, &made->count);
+    made->rows = st_must(st_arena_reserve(&module->arena, (made->count + 1) * sizeof *made->rows));
+    return atomic_compare_exchange_strong(&table->sources[index], &kept, made) ? made : kept;
 }
 
 static const struct st_row *publish(struct st_module *module, _Atomic(const struct st_row *) *list,
@@ -49,33 +70,26 @@ static const struct st_row *publish(struct st_module *module, _Atomic(const stru
     return row;
 }
 
-static enum st_row_status search(struct st_module *module, const struct st_cfi_index *index,
+static enum st_row_status search(struct st_module *module, const struct st_opened_source *opened,
                                  uint64_t elf_addr, const struct st_row **row)
 {
     uint32_t number;
-    uint64_t offset;
-    if (!st_cfi_index_find(index, elf_addr, &number, &offset)) {
+    if (opened->count == 0 || !opened->source->find(opened->table, elf_addr, &number)) {
         return ST_ROW_NONE;
     }
-    for (*row = index->rows[number]; *row; *row = (*row)->next) {
+    for (*row = opened->rows[number]; *row; *row = (*row)->next) {
         if (st_row_covers(*row, elf_addr)) {
             return ST_ROW_FOUND;
         }
     }
 
-    struct st_fde fde = {0};
     struct st_row compiled;
-    if (st_cfi_read_entry(&index->section, &offset, &fde) != ST_ENTRY_FDE) {
-        return ST_ROW_DAMAGED;
+    enum st_row_status status = opened->source->compile(opened->table, number, elf_addr, &compiled);
+    if (status == ST_ROW_FOUND) {
+        assert(st_row_covers(&compiled, elf_addr));
+        *row = publish(module, &opened->rows[number], &compiled);
     }
-    if (elf_addr - fde.elf_addr >= fde.size) {
-        return ST_ROW_NONE;
-    }
-    if (!st_row_compile(&index->section, &fde, elf_addr, &compiled)) {
-        return ST_ROW_DAMAGED;
-    }
-    *row = publish(module, &index->rows[number], &compiled);
-    return ST_ROW_FOUND;
+    return status;
 }
 
 static const struct st_row *find_computed(struct st_unwind_table *table, uint64_t elf_addr)
@@ -123,8 +137,8 @@ enum st_row_status st_module_search_row(struct st_module *module, uint64_t elf_a
 
     struct st_unwind_table *table = table_of(module);
     enum st_row_status worst = table->go ? search_go(module, table, elf_addr, row) : ST_ROW_NONE;
-    for (enum st_cfi_kind kind = 0; kind < ST_CFI_KINDS && !*row; kind++) {
-        enum st_row_status status = search(module, index_of(module, table, kind), elf_addr, row);
+    for (size_t i = 0; i < ST_COUNT(sources) && !*row; i++) {
+        enum st_row_status status = search(module, source_of(module, table, i), elf_addr, row);
         worst = status > worst ? status : worst;
     }
     if (!*row) {

@@ -7,25 +7,19 @@
  */
 #pragma once
 
-#include "unwind/index.h"
-#include "unwind/row.h"
+#include "unwind/source.h"
 
 #define ST_ROW_CACHE_BITS 12
+#define ST_MAX_RULE_SOURCES 4
 
 struct st_unwind_table {
-    _Atomic(const struct st_cfi_index *) indexes[ST_CFI_KINDS];
+    _Atomic(const struct st_opened_source *) sources[ST_MAX_RULE_SOURCES];
     bool has_code;               /* a file that holds only debug data has none */
     const struct st_pclntab *go; /* or NULL */
     _Atomic(const struct st_row *) cache[1 << ST_ROW_CACHE_BITS];
 
     /* Lists of the rows that are for one address: Go's, and those derived from code. */
     _Atomic(const struct st_row *) computed[1 << ST_ROW_CACHE_BITS];
-};
-
-enum st_row_status {
-    ST_ROW_FOUND,
-    ST_ROW_NONE,
-    ST_ROW_DAMAGED,
 };
 
 ST_INLINE size_t st_row_hash(uint64_t elf_addr)
@@ -36,7 +30,7 @@ ST_INLINE size_t st_row_hash(uint64_t elf_addr)
 enum st_row_status st_module_search_row(struct st_module *module, uint64_t elf_addr,
                                         const struct st_row **row);
 
-/* Sets *row to the rules at an address, from Go's table, .eh_frame or .debug_frame; or to NULL. */
+/* Sets *row to the rules at an address, from Go's table or from a rule source; or to NULL. */
 ST_INLINE enum st_row_status st_module_row(struct st_module *module, uint64_t elf_addr,
                                            const struct st_row **row)
 {

@@ -1,48 +1,30 @@
-#include "unwind/index.h"
-
+/* Finding the FDE of an address: by the linker's table in .eh_frame_hdr, or by one that we make. */
 #include "base/must.h"
 #include "base/sort.h"
 #include "formats/elf/sections.h"
 #include "module/elf_module.h"
+#include "unwind/source.h"
 
 #define HEADER_VERSION 1
 #define PAIR_SIZE 8
 
-static struct st_lazy_section *content_of(struct st_module *module, struct st_elf *elf,
-                                          const struct st_elf_section *section)
-{
-    struct st_error err;
-    struct st_lazy_section *content = section ? st_elf_lazy_section(elf, section, &err) : NULL;
-    if (section && !content) {
-        st_warn(&module->settings->warner, "%s: %s", elf->file->path, err.message);
-    }
-    return content && content->size > 0 && content->size <= ST_MAX_CFI_SIZE ? content : NULL;
-}
+struct fde_index {
+    struct st_cfi_section section;
+    uint32_t count; /* 0 if the module has no such section */
 
-/* For a file without section headers: the bytes from an address to the end of their segment. */
-static struct st_lazy_section *content_from(struct st_elf *elf, uint64_t elf_addr)
-{
-    for (size_t i = 0; i < elf->segment_count; i++) {
-        const struct st_elf_segment *segment = &elf->segments[i];
-        uint64_t skipped = elf_addr - segment->elf_addr;
-        if (segment->type != PT_LOAD || skipped >= segment->file_size) {
-            continue;
-        }
-        uint64_t size = st_min(segment->file_size - skipped, ST_MAX_CFI_SIZE);
-        struct st_lazy_section_origin origin = {elf->file, segment->file_offset + skipped, size,
-                                                size};
-        struct st_lazy_section *content =
-            st_must(st_arena_new(elf->arena, struct st_lazy_section, 1));
-        st_lazy_section_init(content, "a segment", &origin, elf->arena);
-        return content;
-    }
-    return NULL;
-}
+    /* The linker's: pairs of a function's and its FDE's distance from table_base. Or NULL. */
+    const uint8_t *table;
+    uint64_t table_base;
+
+    /* Else ours: st_sort_items of a function's code offset and its FDE's offset. */
+    const uint64_t *items;
+    const struct st_layout *layout;
+};
 
 static struct st_cfi_section section_named(struct st_module *module, const char *name)
 {
     const struct st_elf_section *section = st_elf_section_named(module->elf, name);
-    return (struct st_cfi_section){content_of(module, module->elf, section),
+    return (struct st_cfi_section){st_rule_section(module, module->elf, section),
                                    section ? section->elf_addr : 0, !module->elf->is_64};
 }
 
@@ -52,14 +34,14 @@ static struct st_cfi_section find_header(struct st_module *module)
     for (size_t i = 0; elf->section_count == 0 && i < elf->segment_count; i++) {
         uint64_t elf_addr = elf->segments[i].elf_addr;
         if (elf->segments[i].type == PT_GNU_EH_FRAME) {
-            return (struct st_cfi_section){content_from(elf, elf_addr), elf_addr, !elf->is_64};
+            return (struct st_cfi_section){st_rule_segment(elf, elf_addr), elf_addr, !elf->is_64};
         }
     }
     return section_named(module, ".eh_frame_hdr");
 }
 
 /* Every linker writes its table in one encoding; with any other we make our own. */
-static void open_eh_frame(struct st_module *module, struct st_cfi_index *index)
+static void find_eh_frame(struct st_module *module, struct fde_index *index)
 {
     index->section = section_named(module, ".eh_frame");
     struct st_cfi_section header = find_header(module);
@@ -78,7 +60,7 @@ static void open_eh_frame(struct st_module *module, struct st_cfi_index *index)
     }
     if (module->elf->section_count == 0) {
         index->section =
-            (struct st_cfi_section){content_from(module->elf, elf_addr), elf_addr, header.is_32};
+            (struct st_cfi_section){st_rule_segment(module->elf, elf_addr), elf_addr, header.is_32};
     }
 
     uint64_t count = st_cfi_read_address(&header, &in, count_encoding);
@@ -90,7 +72,7 @@ static void open_eh_frame(struct st_module *module, struct st_cfi_index *index)
     }
 }
 
-static void open_debug_frame(struct st_module *module, struct st_cfi_index *index)
+static void find_debug_frame(struct st_module *module, struct fde_index *index)
 {
     const struct st_elf_module *format = module->format;
     struct st_elf *files[] = {module->elf, format->separate};
@@ -98,7 +80,7 @@ static void open_debug_frame(struct st_module *module, struct st_cfi_index *inde
     index->section.is_debug_frame = true;
     for (size_t i = 0; i < ST_COUNT(files) && files[i] && !index->section.content; i++) {
         const struct st_elf_section *section = st_elf_debug_section(files[i], "frame", "");
-        index->section.content = content_of(module, files[i], section);
+        index->section.content = st_rule_section(module, files[i], section);
     }
 }
 
@@ -109,7 +91,7 @@ static bool is_live(const struct st_module_code *code, const struct st_fde *fde,
            (fde->elf_addr != 0 || code->zero_size == 0 || fde->size == code->zero_size);
 }
 
-static void scan(struct st_module *module, struct st_cfi_index *index)
+static void scan(struct st_module *module, struct fde_index *index)
 {
     ST_AUTO_FREE st_u64s items = {0};
     ST_AUTO_FREE st_u64s spare = {0};
@@ -132,33 +114,38 @@ static void scan(struct st_module *module, struct st_cfi_index *index)
     }
 }
 
-const struct st_cfi_index *st_cfi_index_make(struct st_module *module, enum st_cfi_kind kind)
+static const void *make_index(struct st_module *module, uint32_t *count,
+                              void (*find_section)(struct st_module *, struct fde_index *))
 {
-    struct st_cfi_index *index = st_must(st_arena_new(&module->arena, struct st_cfi_index, 1));
+    struct fde_index *index = st_must(st_arena_new(&module->arena, struct fde_index, 1));
     index->layout = &module->code.layout;
-    if (kind == ST_EH_FRAME) {
-        open_eh_frame(module, index);
-    } else {
-        open_debug_frame(module, index);
-    }
+    find_section(module, index);
     if (index->section.content && !index->table) {
         scan(module, index);
     }
-
-    index->rows =
-        st_must(st_arena_reserve(&module->arena, (index->count + 1) * sizeof *index->rows));
+    *count = index->count;
     return index;
 }
 
-static uint64_t table_address(const struct st_cfi_index *index, size_t number, size_t half)
+static const void *open_eh_frame(struct st_module *module, uint32_t *count)
+{
+    return make_index(module, count, find_eh_frame);
+}
+
+static const void *open_debug_frame(struct st_module *module, uint32_t *count)
+{
+    return make_index(module, count, find_debug_frame);
+}
+
+static uint64_t table_address(const struct fde_index *index, size_t number, size_t half)
 {
     const uint8_t *at = index->table + number * PAIR_SIZE + half * (PAIR_SIZE / 2);
     return index->table_base + (uint64_t)(int32_t)st_load32(at, false);
 }
 
-bool st_cfi_index_find(const struct st_cfi_index *index, uint64_t elf_addr, uint32_t *number,
-                       uint64_t *offset)
+static bool find_fde(const void *table, uint64_t elf_addr, uint32_t *number)
 {
+    const struct fde_index *index = table;
     size_t count = 0;
     uint32_t code_offset;
     if (index->table) {
@@ -166,12 +153,25 @@ bool st_cfi_index_find(const struct st_cfi_index *index, uint64_t elf_addr, uint
     } else if (index->count > 0 && st_layout_find(index->layout, elf_addr, &code_offset)) {
         count = st_count_at_most(index->items, index->count, st_sort_item(code_offset, UINT32_MAX));
     }
-    if (count == 0) {
-        return false;
-    }
-
     *number = (uint32_t)count - 1;
-    *offset = index->table ? table_address(index, *number, 1) - index->section.elf_addr
-                           : st_sort_payload(index->items[*number]);
-    return true;
+    return count > 0;
 }
+
+static enum st_row_status compile_fde(const void *table, uint32_t number, uint64_t elf_addr,
+                                      struct st_row *row)
+{
+    const struct fde_index *index = table;
+    uint64_t offset = index->table ? table_address(index, number, 1) - index->section.elf_addr
+                                   : st_sort_payload(index->items[number]);
+    struct st_fde fde = {0};
+    if (st_cfi_read_entry(&index->section, &offset, &fde) != ST_ENTRY_FDE) {
+        return ST_ROW_DAMAGED;
+    }
+    if (elf_addr - fde.elf_addr >= fde.size) {
+        return ST_ROW_NONE;
+    }
+    return st_row_compile(&index->section, &fde, elf_addr, row) ? ST_ROW_FOUND : ST_ROW_DAMAGED;
+}
+
+const struct st_rule_source st_eh_frame_source = {open_eh_frame, find_fde, compile_fde};
+const struct st_rule_source st_debug_frame_source = {open_debug_frame, find_fde, compile_fde};
