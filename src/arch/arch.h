@@ -49,6 +49,7 @@ struct st_calling_convention {
 struct st_go_abi {
     uint8_t goroutine; /* the register that holds the current one */
     bool has_frame_pointer;
+    bool handler_pushes;    /* the frame of `sigtramp` is larger than Go's table says */
     uint8_t injection_size; /* what a signal handler pushes to save the link register */
 
     /* Where `asmcgocall` keeps the goroutine and its depth, from the stack pointer. */
@@ -96,7 +97,8 @@ struct st_arch {
     /* The `kind` of GDB's Z0 packet for the instruction that begins with this byte. NULL for 0. */
     unsigned (*breakpoint_kind)(uint8_t first_byte);
 
-    /* What the code that ends at a return address can be. */
+    /* What the code that ends at a return address can be. That and its target have their mode bit.
+     */
     struct st_call (*call_before)(const uint8_t code[ST_CALL_BYTES], uint64_t return_addr);
 
     /*
@@ -140,11 +142,13 @@ struct st_arch {
     uint8_t link;   /* where a call leaves the return address; with `call_pushes`, its column */
     uint8_t result; /* of a system call */
     bool call_pushes;
-    uint32_t preserved;      /* a bit for each register that a callee gives back unchanged */
+    bool return_may_pop; /* without that, a return may still take the pc straight from the stack */
+    uint32_t preserved;  /* a bit for each register that a callee gives back unchanged */
     uint8_t stack_alignment; /* at a call */
     struct st_go_abi go;
 
     /* A frame record is the caller's frame pointer, then the return address. */
+    bool has_frame_records; /* all compilers that keep a frame pointer agree on where it is */
     int8_t record_offset;   /* from the frame pointer */
     bool record_ends_frame; /* the caller's stack pointer is just above it */
 
@@ -172,6 +176,9 @@ struct st_arch {
     bool (*decode)(struct st_cursor *in, uint64_t pc, struct st_effects *out);
     uint8_t system_call_register; /* it holds the call's number */
     uint8_t exit_call;            /* the number of the one that ends a thread */
+    uint8_t mode_fp;              /* the frame pointer of code that has the mode bit */
+    bool has_literal_pools;       /* data may stand between two functions */
+    bool callees_may_pop;         /* compiled functions may pop their own arguments */
 };
 
 /* For messages: the machines that have a `status_layout`. */

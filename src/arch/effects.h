@@ -3,11 +3,13 @@
 
 #include "arch/thread.h"
 
-#define ST_LONGEST_INSTRUCTION 15
-#define ST_MAX_EFFECTS 4
+/* What a decoder may look at: an instruction, and up to four that share its condition. */
+#define ST_DECODER_REACH 18
 
-/* Registers have their DWARF numbers. This one more reads as 0, and what is written to it is lost.
- */
+/* One instruction may push or pop every register. */
+#define ST_MAX_EFFECTS 18
+
+/* Registers have their DWARF numbers. This extra one reads as 0, and ignores what is written. */
 #define ST_ZERO_REGISTER ST_REGISTER_COUNT
 
 enum st_action {
@@ -45,6 +47,7 @@ struct st_effects {
     uint8_t control; /* an enum st_control */
     uint8_t via;     /* ST_ZERO_REGISTER if `target` is an address */
     uint8_t count;
+    uint8_t conditional_size; /* if a condition fails, this many bytes from its start are skipped */
     uint64_t target;
     struct st_effect items[ST_MAX_EFFECTS];
 };
@@ -83,7 +86,7 @@ ST_INLINE void st_add_forget(struct st_effects *out, unsigned rd)
 
 /*
  * For st_arch.decode: these read the instruction at `pc` into *out, which comes as one with no
- * effect. They return false if there is none.
+ * effect. They return false if there is none. The pc and each target have their mode bit.
  */
 bool st_x86_64_effects(struct st_cursor *in, uint64_t pc, struct st_effects *out);
 bool st_aarch64_effects(struct st_cursor *in, uint64_t pc, struct st_effects *out);

@@ -9,7 +9,8 @@
 
 struct st_registers {
     uint64_t pc;
-    uint32_t known;                     /* a bit per register */
+    uint32_t known; /* a bit per register */
+    uint8_t mode;   /* the mode bit of the code at the pc; see st_arch.mode_bit */
     uint64_t values[ST_REGISTER_COUNT]; /* by DWARF number */
 };
 
@@ -38,6 +39,7 @@ ST_INLINE void st_register_set(struct st_registers *registers, unsigned number, 
 /* How the kernel lays registers out: for each word, a DWARF number or one of these. */
 enum {
     ST_SLOT_PC = ST_REGISTER_COUNT,
+    ST_SLOT_STATUS, /* the word that tells the mode */
     ST_SLOT_OTHER,
 };
 
@@ -47,6 +49,7 @@ struct st_register_layout {
     uint8_t word_size;
     uint8_t count;
     uint8_t slots[ST_MAX_SLOTS];
+    uint32_t mode_flag; /* in ST_SLOT_STATUS */
 };
 
 /* In bytes. It is at most ST_MAX_SLOTS * sizeof(uint64_t). */

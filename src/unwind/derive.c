@@ -20,7 +20,7 @@ static struct st_flow_request request_for(const struct st_code_query *query, enu
 {
     return (struct st_flow_request){
         .goal = goal,
-        .start = start,
+        .start = start | query->mode,
         .lookup_pc = query->lookup_pc,
         .follows_call = goal == ST_TO_RETURN && query->lookup_pc != query->pc,
         .function = query->function,
@@ -41,11 +41,12 @@ static bool is_root(struct derivation *self)
     const struct st_code_query *query = self->query;
     struct st_code_reader *code = self->code;
     if (self->to_return.ends_thread && query->lookup_pc != query->pc) {
-        return !st_flow_call_before(code, query->pc).is_direct;
+        return !st_flow_call_before(code, query->pc | query->mode).is_direct;
     }
 
     struct st_flow_result found;
-    struct st_flow_request request = {ST_TO_LOOKUP_PC, query->entry_point, query->lookup_pc};
+    struct st_flow_request request = {ST_TO_LOOKUP_PC, query->entry_point | query->mode,
+                                      query->lookup_pc};
     return query->entry_point && !self->has_return &&
            query->lookup_pc - query->entry_point < START_CODE_SIZE &&
            (query->function == query->entry_point || !query->function_size) &&
@@ -82,8 +83,18 @@ static bool agrees(const struct derivation *self, const struct st_frame_state *s
 static bool row_from_entry(const struct derivation *self, const struct st_flow_result *found,
                            struct st_row *row)
 {
-    return st_row_at_end(&found->state, row) &&
-           !(self->to_return.moves_sp_in_loop && row->cfa.source == self->code->arch->sp);
+    const struct st_arch *arch = self->code->arch;
+    if (!st_row_at_end(&found->state, row)) {
+        return false;
+    }
+
+    /* Without a record, only the epilogue shows a frame pointer. Another path may have moved sp. */
+    const struct st_rule *cfa = &self->row_by_return.cfa;
+    if (!arch->has_frame_records && self->has_return && cfa->source != arch->sp &&
+        agrees(self, &found->state)) {
+        row->cfa = *cfa;
+    }
+    return !(self->to_return.moves_sp_in_loop && row->cfa.source == arch->sp);
 }
 
 enum verdict {
@@ -141,9 +152,10 @@ static bool lowers_sp(const struct st_arch *arch, const struct st_effects *effec
 }
 
 /* x86 code that is decoded from a wrong byte falls into step within a few instructions. */
-static void list_candidates(struct st_code_reader *code, uint64_t lookup_pc,
+static void list_candidates(struct st_code_reader *code, const struct st_code_query *query,
                             struct entry_candidates *out)
 {
+    uint64_t lookup_pc = query->lookup_pc;
     unsigned alignment = code->arch->instruction_alignment;
     uint64_t reach = st_min(lookup_pc, ENTRY_REACH);
     uint8_t byte;
@@ -159,7 +171,7 @@ static void list_candidates(struct st_code_reader *code, uint64_t lookup_pc,
     for (uint64_t pc = block, next;
          (pc <= lookup_pc || (block <= lookup_pc && length < PROLOGUE_REACH)) && code->budget > 0;
          pc = next) {
-        bool is_valid = st_read_effects(code, pc, &effects);
+        bool is_valid = st_read_effects(code, pc | query->mode, &effects);
         next = pc + (is_valid ? effects.size : alignment);
         if (!is_valid || effects.control >= ST_CONTROL_CALL ||
             (effects.control == ST_CONTROL_PADDING && pc == block)) {
@@ -167,7 +179,8 @@ static void list_candidates(struct st_code_reader *code, uint64_t lookup_pc,
             length = 0;
         } else if (length++ < PROLOGUE_REACH && block >= first_trusted &&
                    lowers_sp(code->arch, &effects)) {
-            out->addresses[out->count++ % MAX_CANDIDATES] = block;
+            out->addresses[out->count++ % MAX_CANDIDATES] =
+                code->arch->has_literal_pools ? pc : block;
             length = PROLOGUE_REACH;
         }
     }
@@ -178,13 +191,13 @@ static void list_candidates(struct st_code_reader *code, uint64_t lookup_pc,
 static bool seek_entry(struct derivation *self, uint64_t *nearest, struct st_row *row)
 {
     struct entry_candidates candidates;
-    list_candidates(self->code, self->query->lookup_pc, &candidates);
+    list_candidates(self->code, self->query, &candidates);
 
     unsigned tried = 0;
     for (unsigned back = 1;
          back <= st_min(candidates.count, MAX_CANDIDATES) && tried < MAX_ENTRIES_TRIED; back++) {
         uint64_t entry = candidates.addresses[(candidates.count - back) % MAX_CANDIDATES];
-        if (!st_flow_is_entry(self->code, entry)) {
+        if (!st_flow_is_entry(self->code, entry | self->query->mode)) {
             continue;
         }
         tried++;
@@ -207,8 +220,10 @@ static bool derive(struct derivation *self, struct st_row *row)
         return true;
     }
 
+    /* Only a function's own epilogue loads the CFA by the frame pointer that it has now. */
     *row = self->row_by_return;
-    if ((self->has_return && !self->to_return.is_doubtful) || prove_to_return(self, row)) {
+    bool is_sure = !self->to_return.is_doubtful || row->cfa.kind == ST_RULE_AT_REGISTER;
+    if ((self->has_return && is_sure) || prove_to_return(self, row)) {
         return true;
     }
     if (verdict == UNREACHED) {

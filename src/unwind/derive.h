@@ -15,6 +15,7 @@
 struct st_code_query {
     uint64_t pc;
     uint64_t lookup_pc; /* see st_frame_lookup_pc */
+    uint8_t mode;       /* see st_registers; no address here has that bit */
 
     /* From the symbol that holds the lookup pc, if there is one. */
     uint64_t function;

@@ -42,17 +42,18 @@ static bool read_link(struct st_walk *walk, uint64_t *return_addr)
     return st_register_is_known(registers, arch->link);
 }
 
-/* Whether the pc came from the stack by a return, which leaves it just below the stack pointer. */
+/* Whether a return gave the pc. That leaves it in the link register, or just below the stack. */
 static bool was_returned_to(struct st_walk *walk)
 {
     const struct st_arch *arch = walk->target->arch;
     const struct st_registers *registers = &walk->frame.registers;
-    uint64_t below;
-    if (!arch->call_pushes) {
-        return read_link(walk, &below) && below == st_walk_strip(walk, registers->pc);
+    uint64_t pc = st_walk_strip(walk, registers->pc) | registers->mode;
+    uint64_t word;
+    if (!arch->call_pushes && read_link(walk, &word) && word == pc) {
+        return true;
     }
-    st_walk_read_word(walk, registers->values[arch->sp] - arch->word_size, &below);
-    return registers->pc != 0 && below == registers->pc;
+    st_walk_read_word(walk, registers->values[arch->sp] - arch->word_size, &word);
+    return (arch->call_pushes || arch->return_may_pop) && pc != 0 && word == pc;
 }
 
 enum entry_evidence {
@@ -98,7 +99,8 @@ static enum entry_evidence weigh_link(struct st_walk *walk, uint64_t return_addr
         (code->module->elf && st_elf_is_in_plt(code->module->elf, pc - code->bias))) {
         return IS_JUST_CALLED;
     }
-    if (start == 0 || function_start(code, return_addr - 1) == start) {
+    if (start == 0 ||
+        function_start(code, st_arch_code_addr(walk->target->arch, return_addr) - 1) == start) {
         return NO_EVIDENCE;
     }
 
@@ -131,8 +133,8 @@ static enum st_stop_reason read_record(struct st_walk *walk, struct frame_record
     const struct st_registers *registers = &walk->frame.registers;
     unsigned word = arch->word_size;
     record->address = registers->values[arch->fp] + (uint64_t)arch->record_offset;
-    if (!st_register_is_known(registers, arch->fp) || record->address % word != 0 ||
-        record->address < walk->part.high) {
+    if (!arch->has_frame_records || !st_register_is_known(registers, arch->fp) ||
+        record->address % word != 0 || record->address < walk->part.high) {
         return ST_STOP_NO_RULES;
     }
 
@@ -212,7 +214,7 @@ static const struct st_row *derive_from_memory(struct st_walk *walk, struct st_c
         return NULL;
     }
 
-    struct st_code_query query = {frame->registers.pc, lookup_pc};
+    struct st_code_query query = {frame->registers.pc, lookup_pc, frame->registers.mode};
     if (code.module) {
         struct st_code_query known =
             st_module_code_query(code.module, query.pc - code.bias, lookup_pc - code.bias);
@@ -237,7 +239,8 @@ bool st_walk_derive_row(struct st_walk *walk)
 
     const struct st_row *row =
         code->module && st_module_has_code(code->module)
-            ? st_module_derived_row(code->module, frame->registers.pc - code->bias,
+            ? st_module_derived_row(code->module,
+                                    (frame->registers.pc - code->bias) | frame->registers.mode,
                                     lookup_pc - code->bias)
             : derive_from_memory(walk, *code);
     if (!row || (row->cfa.kind != ST_RULE_UNDEFINED &&

@@ -6,7 +6,8 @@
 
 struct flow_path {
     uint64_t pc;
-    uint64_t callee; /* of the call that it has just passed, or one of those below */
+    uint64_t callee;        /* of the call that it has just passed, or one of those below */
+    uint64_t condition_end; /* of the run of conditional instructions that it last entered */
     bool has_branched;
     bool is_doubtful;
     bool is_doubtful_beyond;
@@ -38,7 +39,7 @@ static void refill(struct st_code_reader *code, uint64_t pc)
 {
     size_t size = ST_CODE_BUFFER_SIZE;
     while (size > 0 && !code->read(code->context, pc, code->buffer, size)) {
-        size = size > ST_LONGEST_INSTRUCTION + 1 ? size / 2 : size - 1;
+        size = size > 2 * ST_DECODER_REACH ? size / 2 : size - 1;
     }
     code->buffer_start = pc;
     code->buffer_size = size;
@@ -50,13 +51,15 @@ bool st_read_effects(struct st_code_reader *code, uint64_t pc, struct st_effects
         return false;
     }
     code->budget--;
-    if (!st_fits(pc - code->buffer_start, ST_LONGEST_INSTRUCTION, code->buffer_size)) {
-        refill(code, pc);
+    uint64_t address = st_arch_code_addr(code->arch, pc);
+    if (!st_fits(address - code->buffer_start, ST_DECODER_REACH, code->buffer_size)) {
+        refill(code, address);
     }
 
-    size_t offset = pc - code->buffer_start;
+    size_t offset = address - code->buffer_start;
     struct st_cursor in = st_cursor_over(code->buffer + offset, code->buffer_size - offset, false);
-    *out = (struct st_effects){.via = ST_ZERO_REGISTER};
+    memset(out, 0, offsetof(struct st_effects, items));
+    out->via = ST_ZERO_REGISTER;
     return code->arch->decode(&in, pc, out);
 }
 
@@ -114,7 +117,8 @@ static bool returns(struct st_code_reader *code, uint64_t callee)
 static bool may_pass(struct flow_search *search, uint64_t callee)
 {
     struct st_code_reader *code = search->code;
-    return !(code->never_returns && code->never_returns(code->context, callee)) &&
+    return !(code->never_returns &&
+             code->never_returns(code->context, st_arch_code_addr(code->arch, callee))) &&
            (!search->request->proves_calls || returns(code, callee));
 }
 
@@ -150,14 +154,26 @@ static bool is_stack_aligned(const struct flow_path *path)
            ((int64_t)sp.offset - path->sp_at_call.offset) % arch->stack_alignment == 0;
 }
 
+/* What a callee takes off the stack. One whose code is not at hand is taken to leave it all. */
+static uint16_t argument_size_of(const struct flow_search *search, uint64_t callee)
+{
+    struct st_flow_result result;
+    struct st_flow_request request = {.goal = ST_TO_ANY_RETURN, .start = callee};
+    bool is_found = search->code->arch->callees_may_pop && callee > COMPUTED_CALLEE &&
+                    search->request->goal != ST_TO_ANY_RETURN &&
+                    st_flow_search(search->code, &request, &result);
+    return is_found ? result.argument_size : 0;
+}
+
 /* The path's pc is past the call. */
 static void pass_call(struct flow_search *search, uint64_t callee)
 {
     struct flow_path *path = &search->path;
     const struct st_flow_request *request = search->request;
     struct st_symbolic sp = path->state.registers[path->state.arch->sp];
+    uint64_t next = st_arch_code_addr(path->state.arch, path->pc);
     if (!is_stack_aligned(path) ||
-        (request->function_size && path->pc == request->function + request->function_size)) {
+        (request->function_size && next == request->function + request->function_size)) {
         return;
     }
 
@@ -166,7 +182,7 @@ static void pass_call(struct flow_search *search, uint64_t callee)
     if (request->goal != ST_TO_LOOKUP_PC) {
         path->sp_at_call = sp;
     }
-    st_frame_state_pass_call(&path->state);
+    st_frame_state_pass_call(&path->state, argument_size_of(search, callee));
     put_off(search, path->pc, callee);
 }
 
@@ -203,10 +219,12 @@ static bool leave(struct flow_search *search, uint64_t argument_size)
         return false;
     }
 
+    /* Compilers' rules have the CFA below the arguments, so there the caller counts the pop. */
     struct st_row row;
-    st_frame_state_leave(&path->state, argument_size);
+    st_frame_state_leave(&path->state, arch->callees_may_pop ? 0 : argument_size);
+    search->result->argument_size = (uint16_t)argument_size;
     search->result->has_left = true;
-    return goal == ST_TO_FIRST_CALL ||
+    return goal == ST_TO_FIRST_CALL || goal == ST_TO_ANY_RETURN ||
            (is_stack_aligned(path) && st_row_at_start(&path->state, &row) &&
             (goal == ST_TO_RETURN || is_balanced(arch, &row)));
 }
@@ -293,7 +311,6 @@ enum outcome {
 static enum outcome pass_control(struct flow_search *search, const struct st_effects *effects)
 {
     struct flow_path *path = &search->path;
-    const struct st_arch *arch = path->state.arch;
     uint64_t target = target_of(&path->state, effects);
     path->has_branched = true;
     switch (effects->control) {
@@ -306,7 +323,7 @@ static enum outcome pass_control(struct flow_search *search, const struct st_eff
             return ARRIVES;
         }
         search->result->starts_thread |= target == COMPUTED_CALLEE && !path->is_doubtful &&
-                                         st_is_constant(path->state.registers[arch->fp], 0);
+                                         st_is_constant(path->state.registers[path->state.fp], 0);
         pass_call(search, target);
         return ENDS;
     default:
@@ -327,8 +344,16 @@ static enum outcome execute(struct flow_search *search)
         return ENDS;
     }
     if (search->request->goal == ST_TO_LOOKUP_PC &&
-        search->request->lookup_pc - at < effects.size) {
+        search->request->lookup_pc - st_arch_code_addr(path->state.arch, at) < effects.size) {
         return ARRIVES;
+    }
+
+    if (effects.conditional_size && path->condition_end - at - 1 >= ST_DECODER_REACH) {
+        if (!is_first_visit(search, at + 1)) { /* the instruction may be a jump too */
+            return ENDS;
+        }
+        search->other_way = put_off(search, at + effects.conditional_size, NO_CALLEE);
+        path->condition_end = at + effects.conditional_size;
     }
 
     path->pc += effects.size;
@@ -425,10 +450,23 @@ bool st_flow_is_entry(struct st_code_reader *code, uint64_t address)
                              : st_frame_state_has_saved(&result.state, arch->link);
 }
 
+bool st_flow_has_frame_of_call(struct st_code_reader *code, uint64_t pc)
+{
+    const struct st_arch *arch = code->arch;
+    struct st_flow_result result;
+    struct st_flow_request request = {.goal = ST_TO_FIRST_CALL, .start = pc};
+    return st_flow_search(code, &request, &result) && !result.has_left &&
+           st_is_sum_of(result.state.registers[arch->sp], arch->sp) &&
+           result.state.registers[arch->sp].offset == 0 &&
+           st_is_sum_of(result.state.registers[result.state.fp], result.state.fp) &&
+           !st_frame_state_has_saved(&result.state, arch->link);
+}
+
 struct st_call st_flow_call_before(struct st_code_reader *code, uint64_t return_addr)
 {
     uint8_t bytes[ST_CALL_BYTES];
-    return code->read(code->context, return_addr - sizeof bytes, bytes, sizeof bytes)
+    uint64_t end = st_arch_code_addr(code->arch, return_addr);
+    return code->read(code->context, end - sizeof bytes, bytes, sizeof bytes)
                ? code->arch->call_before(bytes, return_addr)
                : (struct st_call){0};
 }

@@ -1,4 +1,7 @@
-/* Private to unwind/: following the branches of code, with symbolic values. */
+/*
+ * Private to unwind/: following the branches of code, with symbolic values. An address that control
+ * goes to has its mode bit.
+ */
 #pragma once
 
 #include "unwind/frame_state.h"
@@ -26,6 +29,7 @@ enum st_flow_goal {
     ST_TO_LOOKUP_PC,     /* from a function's entry to the instruction at `lookup_pc` */
     ST_TO_RETURN,        /* to a return, or a tail call */
     ST_TO_PROVEN_RETURN, /* to a return alone */
+    ST_TO_ANY_RETURN,    /* to a return, whatever is known of the stack */
     ST_TO_FIRST_CALL,    /* to a call or a return, whichever is first */
 };
 
@@ -49,6 +53,7 @@ struct st_flow_result {
     bool has_left;           /* the function, and so did not end at a call */
     bool is_doubtful;        /* it has passed a call, or the default of a switch */
     bool is_doubtful_beyond; /* and has done so outside the function's bytes */
+    uint16_t argument_size;  /* that its return pops */
 
     /* What was seen on the way, whether or not the goal was reached. */
     bool has_switch; /* a jump through a register, in the state `at_switch` */
@@ -64,6 +69,9 @@ bool st_flow_search(struct st_code_reader *code, const struct st_flow_request *r
 
 /* Whether the stack is as a call leaves it, whenever control reaches this address. */
 bool st_flow_is_entry(struct st_code_reader *code, uint64_t address);
+
+/* Whether a call follows with no change to the frame, so that this is no prologue or epilogue. */
+bool st_flow_has_frame_of_call(struct st_code_reader *code, uint64_t pc);
 
 /* What ends at a return address. It is no call if the code cannot be read. */
 struct st_call st_flow_call_before(struct st_code_reader *code, uint64_t return_addr);

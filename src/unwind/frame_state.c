@@ -25,6 +25,7 @@ void st_frame_state_begin(struct st_frame_state *state, const struct st_arch *ar
 {
     state->arch = arch;
     state->start = start;
+    state->fp = start & arch->mode_bit ? arch->mode_fp : arch->fp;
     state->saved_count = 0;
     state->is_full = false;
     for (unsigned number = 0; number < ST_COUNT(state->registers); number++) {
@@ -85,7 +86,7 @@ static struct st_symbolic load(struct st_frame_state *state, struct st_symbolic 
     }
     bool lasts = address.base == arch->sp
                      ? address.offset >= 0
-                     : address.base == arch->fp || address.base == ST_PATH_START;
+                     : address.base == state->fp || address.base == ST_PATH_START;
     address.kind = address.kind == ST_VALUE_SUM && lasts && !state->is_full ? ST_VALUE_LOADED
                                                                             : ST_VALUE_UNKNOWN;
     return address;
@@ -104,7 +105,7 @@ static void store(struct st_frame_state *state, const struct st_effect *effect,
     if (saved) {
         saved->content = content;
     } else if ((is_callers || overwrites) && address.kind == ST_VALUE_SUM &&
-               (address.base == arch->sp || address.base == arch->fp)) {
+               (address.base == arch->sp || address.base == state->fp)) {
         state->is_full |= state->saved_count == ST_MAX_SAVED;
         if (!state->is_full) {
             state->saved[state->saved_count++] = (struct st_saved){address, content};
@@ -146,8 +147,12 @@ void st_frame_state_apply(struct st_frame_state *state, const struct st_effects 
     }
 }
 
-void st_frame_state_pass_call(struct st_frame_state *state)
+void st_frame_state_pass_call(struct st_frame_state *state, uint16_t argument_size)
 {
+    struct st_symbolic *sp = &state->registers[state->arch->sp];
+    if (argument_size) {
+        *sp = add(*sp, sum(ST_ZERO_REGISTER, 0), argument_size);
+    }
     for (unsigned number = 0; number < ST_REGISTER_COUNT; number++) {
         if (number != state->arch->sp && !is_preserved(state->arch, number)) {
             state->registers[number] = unknown;
@@ -246,7 +251,11 @@ static bool make_row(const struct st_frame_state *state, unsigned base, int32_t 
             row->rules[row->rule_count++] = rule;
         }
     }
-    return row->return_address.kind != ST_RULE_UNDEFINED && (base != arch->sp || distance >= 0);
+
+    /* A return address above the frame shows a path that has stopped in the middle of a callee. */
+    const struct st_rule *link = &row->return_address;
+    bool is_in_frame = link->kind != ST_RULE_AT_OFFSET || link->operand < 0;
+    return link->kind != ST_RULE_UNDEFINED && is_in_frame && (base != arch->sp || distance >= 0);
 }
 
 bool st_frame_state_find_cfa(const struct st_frame_state *state, unsigned number, int32_t *distance)
@@ -262,8 +271,8 @@ bool st_frame_state_find_cfa(const struct st_frame_state *state, unsigned number
 static bool has_frame_pointer(const struct st_frame_state *state)
 {
     const struct st_arch *arch = state->arch;
-    const struct st_saved *saved = where_saved(state, arch->fp);
-    struct st_symbolic fp = state->registers[arch->fp];
+    const struct st_saved *saved = where_saved(state, state->fp);
+    struct st_symbolic fp = state->registers[state->fp];
     if (!saved || !st_is_sum_of(fp, arch->sp)) {
         return false;
     }
@@ -273,7 +282,7 @@ static bool has_frame_pointer(const struct st_frame_state *state)
 bool st_row_at_end(const struct st_frame_state *state, struct st_row *row)
 {
     const struct st_arch *arch = state->arch;
-    unsigned base = has_frame_pointer(state) ? arch->fp : arch->sp;
+    unsigned base = has_frame_pointer(state) ? state->fp : arch->sp;
     int32_t distance;
     for (uint32_t others = arch->preserved; !st_frame_state_find_cfa(state, base, &distance);
          others &= others - 1) {
@@ -291,7 +300,7 @@ bool st_row_at_start(const struct st_frame_state *state, struct st_row *row)
     struct st_symbolic cfa = state->registers[arch->sp];
 
     /* GCC keeps the CFA in the frame of an x86 function that both aligns its stack and grows it. */
-    if (arch->call_pushes && cfa.kind == ST_VALUE_LOADED && cfa.base == arch->fp &&
+    if (arch->call_pushes && cfa.kind == ST_VALUE_LOADED && cfa.base == state->fp &&
         cfa.addend == 0) {
         make_row(state, cfa.base, cfa.offset, rule_at_start, row);
         row->cfa.kind = ST_RULE_AT_REGISTER;
@@ -299,6 +308,6 @@ bool st_row_at_start(const struct st_frame_state *state, struct st_row *row)
             (struct st_rule){ST_RULE_AT_OFFSET, .operand = -st_arch_pushed_size(arch)};
         return true;
     }
-    return (st_is_sum_of(cfa, arch->sp) || st_is_sum_of(cfa, arch->fp)) &&
+    return (st_is_sum_of(cfa, arch->sp) || st_is_sum_of(cfa, state->fp)) &&
            make_row(state, cfa.base, cfa.offset, rule_at_start, row);
 }

@@ -26,6 +26,7 @@ struct st_symbolic {
 struct st_frame_state {
     const struct st_arch *arch;
     uint64_t start;
+    uint8_t fp; /* the frame pointer of this instruction set */
     struct st_symbolic registers[ST_REGISTER_COUNT + 1];
     bool is_full; /* a store was not recorded */
     unsigned saved_count;
@@ -39,7 +40,7 @@ struct st_frame_state {
 void st_frame_state_begin(struct st_frame_state *state, const struct st_arch *arch, uint64_t start,
                           bool is_entry);
 void st_frame_state_apply(struct st_frame_state *state, const struct st_effects *effects);
-void st_frame_state_pass_call(struct st_frame_state *state);
+void st_frame_state_pass_call(struct st_frame_state *state, uint16_t argument_size);
 
 /* Takes the return address into the link register, as a return or a tail call will. */
 void st_frame_state_leave(struct st_frame_state *state, uint64_t argument_size);

@@ -165,7 +165,7 @@ bool st_go_compile_row(const struct st_pclntab *table, struct st_code_reader *co
         mark_injected(code->arch, row);
     } else if (role == SIGNAL_RETURN) {
         row->is_signal_frame = true;
-    } else if (role != PLAIN && role != SIGNAL_HANDLER) {
+    } else if (role != PLAIN && (role != SIGNAL_HANDLER || code->arch->go.handler_pushes)) {
         compile_switch(code, &frame, elf_addr, role, row);
     }
     return true;

@@ -88,8 +88,15 @@ struct st_code_reader st_module_code_reader(struct st_module *module)
 
 struct st_code_query st_module_code_query(struct st_module *module, uint64_t pc, uint64_t lookup_pc)
 {
+    const struct st_elf *elf = module->elf;
+    uint8_t mode = elf && (pc & elf->arch->mode_bit);
     struct st_code_query query = {
-        pc, lookup_pc, .entry_point = module->elf ? module->elf->entry : 0, .seeks_entry = true};
+        .pc = pc - mode,
+        .lookup_pc = lookup_pc,
+        .mode = mode,
+        .entry_point = elf ? st_arch_code_addr(elf->arch, elf->entry) : 0,
+        .seeks_entry = true,
+    };
     struct st_slice name;
     const struct st_symbol *symbol = symbol_at(module, lookup_pc, &query.function, &name);
     if (symbol) {

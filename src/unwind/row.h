@@ -49,6 +49,7 @@ struct st_row {
     uint8_t kind;       /* an enum st_row_kind */
     uint8_t rule_count;
     bool is_signal_frame;
+    bool is_only_for_calls; /* it may be wrong in a prologue or an epilogue */
     bool starts_function;
     bool ends_function;
     bool may_start_thread; /* it follows `clone`, and the new thread has no caller */

@@ -72,7 +72,8 @@ static bool find_cfa_by_record(struct st_walk *walk)
         if (rule->number == arch->fp && rule->kind == ST_RULE_AT_OFFSET &&
             row->return_address.kind == ST_RULE_AT_OFFSET &&
             row->return_address.operand == (int64_t)rule->operand + arch->word_size &&
-            !arch->record_ends_frame && st_register_is_known(&frame->registers, arch->fp)) {
+            arch->has_frame_records && !arch->record_ends_frame &&
+            st_register_is_known(&frame->registers, arch->fp)) {
             frame->cfa = frame->registers.values[arch->fp] - (uint64_t)rule->operand;
             return true;
         }

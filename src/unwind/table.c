@@ -153,6 +153,12 @@ bool st_module_has_code(struct st_module *module)
     return module->elf && table_of(module)->has_code;
 }
 
+bool st_module_has_frame_of_call(struct st_module *module, uint64_t pc)
+{
+    struct st_code_reader code = st_module_code_reader(module);
+    return code.arch && st_flow_has_frame_of_call(&code, pc);
+}
+
 const struct st_row *st_module_derived_row(struct st_module *module, uint64_t pc,
                                            uint64_t lookup_pc)
 {

@@ -48,6 +48,11 @@ ST_INLINE enum st_row_status st_module_row(struct st_module *module, uint64_t el
 /* Whether the module's file has its code. */
 bool st_module_has_code(struct st_module *module);
 
+/* Below, a `pc` has its mode bit. */
+
+/* Whether the code at `pc` is seen to have the frame that its function has at a call. */
+bool st_module_has_frame_of_call(struct st_module *module, uint64_t pc);
+
 /* The rules that the code in the module's file gives for a place that has no others, or NULL. */
 const struct st_row *st_module_derived_row(struct st_module *module, uint64_t pc,
                                            uint64_t lookup_pc);

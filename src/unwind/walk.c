@@ -48,7 +48,8 @@ bool st_walk_read_code(void *context, uint64_t runtime_addr, void *to, size_t si
 bool st_walk_call_before(struct st_walk *walk, uint64_t return_addr, struct st_call *call)
 {
     uint8_t code[ST_CALL_BYTES];
-    if (!st_walk_read_code(walk, return_addr - sizeof code, code, sizeof code)) {
+    uint64_t end = st_arch_code_addr(walk->target->arch, return_addr);
+    if (!st_walk_read_code(walk, end - sizeof code, code, sizeof code)) {
         return false;
     }
     *call = walk->target->arch->call_before(code, return_addr);
@@ -62,7 +63,7 @@ const struct st_trampoline *st_walk_trampoline(struct st_walk *walk, uint64_t ru
     uint8_t code[ST_MAX_TRAMPOLINE];
     for (size_t i = 0; arch->context_layout && i < arch->trampoline_count; i++) {
         size_t size = arch->trampolines[i].size;
-        if (st_walk_read_code(walk, runtime_addr, code, size)) {
+        if (st_walk_read_code(walk, st_arch_code_addr(arch, runtime_addr), code, size)) {
             return st_arch_trampoline(arch, code, size);
         }
     }
@@ -225,7 +226,8 @@ static bool check_caller(struct st_walk *walk, bool is_code, bool has_module)
         return st_walk_stop(walk, ST_STOP_NOT_CODE, pc);
     }
     bool is_checked = has_module && (walk->checks_calls || may_begin_function(walk));
-    if (!is_checked || !st_walk_call_before(walk, pc, &call) || call.is_call) {
+    if (!is_checked || !st_walk_call_before(walk, pc | walk->frame.registers.mode, &call) ||
+        call.is_call) {
         return true;
     }
 
@@ -238,6 +240,15 @@ static bool check_caller(struct st_walk *walk, bool is_code, bool has_module)
     return walk->is_context_root || st_walk_stop(walk, ST_STOP_NO_CALL, pc);
 }
 
+/* A return address has the mode in its low bit. Saved registers have it elsewhere. */
+static void take_mode_from_pc(struct st_frame *frame, const struct st_arch *arch)
+{
+    if (frame->found_by != ST_BY_REGISTERS && frame->found_by != ST_BY_SIGNAL) {
+        frame->registers.mode = (uint8_t)frame->registers.pc & arch->mode_bit;
+    }
+    frame->registers.pc = st_arch_code_addr(arch, frame->registers.pc);
+}
+
 /* Finds out what kind of frame the registers are in. False if they are in none. */
 static bool enter_frame(struct st_walk *walk)
 {
@@ -246,6 +257,9 @@ static bool enter_frame(struct st_walk *walk)
                             frame->found_by == ST_BY_INJECTION ||
                             frame->found_by == ST_BY_GOROUTINE;
     frame->cfa = 0;
+    if (ST_UNLIKELY(walk->target->arch->mode_bit)) {
+        take_mode_from_pc(frame, walk->target->arch);
+    }
 
     uint64_t lookup_pc = frame->registers.pc - !frame->is_interrupted;
     const struct st_code_range *code = st_walk_find_code(walk, lookup_pc);
@@ -254,6 +268,11 @@ static bool enter_frame(struct st_walk *walk)
     if (ST_LIKELY(code && code->module)) {
         walk->row_bias = code->bias;
         status = st_module_row(code->module, lookup_pc - code->bias, &walk->row);
+    }
+    if (frame->is_interrupted && walk->row && walk->row->is_only_for_calls &&
+        !st_module_has_frame_of_call(code->module,
+                                     (lookup_pc - code->bias) | frame->registers.mode)) {
+        walk->row = NULL;
     }
     bool is_code = code != NULL;
     bool has_module = code && code->module;

@@ -53,6 +53,8 @@ int main(int argc, char **argv)
         sscanf(line, "%" SCNx64 " %" SCNx64 " %" SCNx64 " %" SCNx64 " %d", &query.pc,
                &query.lookup_pc, &query.function, &query.function_size, &is_fragment);
         query.is_fragment = is_fragment;
+        query.mode = (uint8_t)query.pc & module->elf->arch->mode_bit;
+        query.pc -= query.mode;
 
         struct st_row derived;
         const struct st_row *row;

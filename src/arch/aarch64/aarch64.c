@@ -118,6 +118,7 @@ const struct st_arch st_arch_aarch64 = {
     .preserved = X19_TO_X29,
     .stack_alignment = 16,
     .go = {.goroutine = 28, .has_frame_pointer = true, .injection_size = 16, .cgo_depth_offset = 8},
+    .has_frame_records = true,
     .signature_note = 0x406, /* NT_ARM_PAC_MASK, which older C libraries lack */
 
     .status_layout = &layout,

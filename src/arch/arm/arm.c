@@ -3,7 +3,6 @@
 
 #include "arch/arch.h"
 
-/* Unwinders clear the Thumb bit, so the code may be of either instruction set. */
 static struct st_call call_before(const uint8_t code[ST_CALL_BYTES], uint64_t return_addr)
 {
     uint32_t before = st_load32(code, false);
@@ -14,7 +13,7 @@ static struct st_call call_before(const uint8_t code[ST_CALL_BYTES], uint64_t re
                   (word & 0xfe000000) == 0xfa000000 ||   /* BLX */
                   (word & 0x0ffffff0) == 0x012fff30 ||   /* BLX Rm */
                   (before & 0x0fffffff) == 0x01a0e00f;   /* MOV LR, PC, and then any jump */
-    return (struct st_call){.is_call = is_thumb || (is_arm && return_addr % 4 == 0)};
+    return (struct st_call){.is_call = return_addr & 1 ? is_thumb : is_arm && return_addr % 4 == 0};
 }
 
 /* Each puts the number of sigreturn or rt_sigreturn in r7. */

@@ -109,6 +109,7 @@ static const struct st_calling_convention convention = {
     .preserved = GP_AND_TP | S0_AND_S1 | S2_TO_S11, \
     .stack_alignment = 16, \
     .go = {.goroutine = S11, .injection_size = 8, .cgo_depth_offset = 8}, \
+    .has_frame_records = true, \
     .record_ends_frame = true, \
     .system_call_register = A7, \
     .exit_call = 93

@@ -115,6 +115,7 @@ const struct st_arch st_arch_x86_64 = {
            .has_frame_pointer = true,
            .cgo_goroutine_offset = 48,
            .cgo_depth_offset = 40},
+    .has_frame_records = true,
     .record_ends_frame = true,
 
     .status_layout = &status_layout,

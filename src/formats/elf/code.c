@@ -61,6 +61,11 @@ enum st_call_kind st_elf_call_in_span(const struct st_elf *elf, struct st_code_s
     }
 
     struct st_call call = elf->arch->call_before(code, elf_addr);
+    if (elf->arch->mode_bit) {
+        /* Unwinders clear that bit, so the code may be of either instruction set. */
+        bool is_call = call.is_call || elf->arch->call_before(code, elf_addr + 1).is_call;
+        return is_call ? ST_CALL_INDIRECT : ST_CALL_NONE;
+    }
     *target = elf_addr + (uint64_t)call.distance;
     return call.is_direct ? ST_CALL_DIRECT : call.is_call ? ST_CALL_INDIRECT : ST_CALL_NONE;
 }
