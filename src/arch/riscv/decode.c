@@ -123,12 +123,12 @@ static void read_vector_operation(struct st_rv_instruction *out)
 /* What the major opcode tells of an instruction that the tables lack. */
 static void read_unnamed(struct st_rv_instruction *out)
 {
-    uint32_t opcode = out->full & ST_RV_OPCODE_MASK;
-    if (opcode == ST_RV_OPCODE_LOAD_FP || opcode == ST_RV_OPCODE_STORE_FP) {
-        read_wide_access(out, opcode == ST_RV_OPCODE_STORE_FP);
-    } else if (opcode == ST_RV_OPCODE_AMO) {
+    uint32_t opcode = st_rv_major(out->full);
+    if (opcode == ST_RV_MAJOR_LOAD_FP || opcode == ST_RV_MAJOR_STORE_FP) {
+        read_wide_access(out, opcode == ST_RV_MAJOR_STORE_FP);
+    } else if (opcode == ST_RV_MAJOR_AMO) {
         read_atomic(out);
-    } else if (opcode == ST_RV_OPCODE_VECTOR) {
+    } else if (opcode == ST_RV_MAJOR_VECTOR) {
         read_vector_operation(out);
     }
 }

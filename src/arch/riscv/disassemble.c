@@ -180,7 +180,7 @@ void st_rv_disassemble(struct st_buffer *out, uint32_t bits, uint64_t pc, unsign
 
     struct st_rv_expansion form = choose_form(&job, bits);
     st_put(out, form.name);
-    if ((form.full & ST_RV_OPCODE_MASK) == ST_RV_OPCODE_AMO) {
+    if (st_rv_major(form.full) == ST_RV_MAJOR_AMO) {
         st_put(out, orderings[st_rv_field(form.full, 25, 2)]);
     }
     if (*form.operands) {

@@ -2,17 +2,13 @@
 
 #include "arch/effects.h"
 #include "arch/riscv/decode.h"
+#include "arch/riscv/encoding.h"
 
-#define NOP 0x13
-
-/* Major opcodes. */
+/* More major opcodes. */
 enum {
-    LOAD_FP = 0x07,
-    STORE_FP = 0x27,
     FUSED_FIRST = 0x43,
     FUSED_LAST = 0x4f,
     OP_FP = 0x53,
-    OP_V = 0x57,
 };
 
 /* The constants that size a frame fit in 32 bits, so addiw counts as an addition. */
@@ -28,14 +24,14 @@ static const struct {
 static bool may_write_integer(uint32_t bits)
 {
     uint32_t function = bits >> 12 & 7;
-    switch (bits & 0x7f) {
-    case LOAD_FP:
-    case STORE_FP:
+    switch (st_rv_major(bits)) {
+    case ST_RV_MAJOR_LOAD_FP:
+    case ST_RV_MAJOR_STORE_FP:
     case FUSED_FIRST ... FUSED_LAST:
         return false;
     case OP_FP: /* comparisons, conversions to integers, and moves */
         return bits >> 27 == 0x14 || bits >> 27 == 0x18 || bits >> 27 == 0x1c;
-    case OP_V: /* vsetvl, and the moves to a scalar */
+    case ST_RV_MAJOR_VECTOR: /* vsetvl, and the moves to a scalar */
         return function == 7 || (function == 2 && bits >> 26 == 0x10);
     default:
         return st_rv_size(bits) == 4;
@@ -97,7 +93,7 @@ static bool describe(struct st_cursor *in, uint64_t pc, unsigned xlen, struct st
         enum st_action action = action_of(&op, xlen);
         st_add_effect(out, action, integer(op.rd), integer(op.rs1), integer(op.rs2),
                       action == ST_DO_POINT ? (int64_t)st_rv_target(&op, pc, xlen) : op.immediate);
-        out->control = op.full == NOP ? ST_CONTROL_PADDING : ST_CONTROL_NEXT;
+        out->control = op.full == ST_RV_BITS_NOP ? ST_CONTROL_PADDING : ST_CONTROL_NEXT;
     }
     return !in->failed;
 }

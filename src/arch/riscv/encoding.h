@@ -9,6 +9,7 @@ enum st_rv_major_opcode {
     ST_RV_MAJOR_MISC_MEM = 0x0f,
     ST_RV_MAJOR_AUIPC = 0x17,
     ST_RV_MAJOR_STORE = 0x23,
+    ST_RV_MAJOR_STORE_FP = 0x27,
     ST_RV_MAJOR_AMO = 0x2f,
     ST_RV_MAJOR_VECTOR = 0x57,
     ST_RV_MAJOR_JALR = 0x67,

@@ -294,7 +294,7 @@ static table system_ = {
     {0},
 };
 
-static const struct st_rv_opcode *const tables[ST_RV_OPCODE_MASK + 1] = {
+static const struct st_rv_opcode *const tables[1 << 7] = {
     [0x03] = load,      [0x07] = load_fp, [0x0f] = misc_mem, [0x13] = op_imm, [0x17] = auipc,
     [0x1b] = op_imm_32, [0x23] = store,   [0x27] = store_fp, [0x2f] = amo,    [0x33] = op,
     [0x37] = lui,       [0x3b] = op_32,   [0x43] = madd,     [0x47] = msub,   [0x4b] = nmsub,
@@ -312,8 +312,7 @@ static bool has_reserved_operand(const struct st_rv_opcode *row, uint32_t bits, 
 
 const struct st_rv_opcode *st_rv_find_opcode(uint32_t bits, unsigned xlen)
 {
-    for (const struct st_rv_opcode *row = tables[bits & ST_RV_OPCODE_MASK]; row && row->name;
-         row++) {
+    for (const struct st_rv_opcode *row = tables[st_rv_major(bits)]; row && row->name; row++) {
         if ((bits & row->mask) == row->match && (!row->only_xlen || row->only_xlen == xlen)) {
             return has_reserved_operand(row, bits, xlen) ? NULL : row;
         }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "arch/riscv/decode.h"
+#include "arch/riscv/encoding.h"
 
 /*
  * In `operands`, these letters stand for fields of the 32-bit form. Other characters are text.
@@ -26,15 +27,6 @@ enum {
     ST_RV_FLOW_MASK = 0x0f,
     ST_RV_LOADS = 0x10,
     ST_RV_STORES = 0x20,
-};
-
-/* The major opcodes that code outside the tables tells apart. */
-enum {
-    ST_RV_OPCODE_MASK = 0x7f,
-    ST_RV_OPCODE_LOAD_FP = 0x07,
-    ST_RV_OPCODE_STORE_FP = 0x27,
-    ST_RV_OPCODE_AMO = 0x2f,
-    ST_RV_OPCODE_VECTOR = 0x57,
 };
 
 ST_INLINE uint32_t st_rv_field(uint32_t bits, unsigned low, unsigned width)
