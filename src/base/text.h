@@ -44,14 +44,3 @@ ST_INLINE struct st_slice st_text_slice(const struct st_text *text)
 {
     return (struct st_slice){st_text_chars(text), text ? (size_t)text->length : 0};
 }
-
-/* TRANSITIONAL: no caller may be left. */
-ST_INLINE const struct st_text *st_untyped_text(const char *chars)
-{
-    return chars ? (const void *)(chars - offsetof(struct st_text, chars)) : NULL;
-}
-#define st_untyped_join(...) st_text_chars(st_text_join(__VA_ARGS__))
-#define st_untyped_new(...) st_text_chars(st_text_new(__VA_ARGS__))
-#define st_untyped_intern(...) st_text_chars(st_text_intern(__VA_ARGS__))
-#define st_untyped_slice(chars) st_text_slice(st_untyped_text(chars))
-#define st_untyped_header(chars) (*st_untyped_text(chars))

@@ -101,10 +101,3 @@ void st_put_json_string(struct st_buffer *out, struct st_slice string)
     st_put_json_content(out, string);
     st_put_char(out, '"');
 }
-
-void st_put_json_key(struct st_buffer *out, const char *key)
-{
-    st_put(out, ",\"");
-    st_put(out, key);
-    st_put(out, "\":");
-}

@@ -45,10 +45,3 @@ ST_INLINE void st_put_text(struct st_buffer *out, const struct st_text *text)
         st_put_printable(out, st_text_slice(text));
     }
 }
-
-/* TRANSITIONAL: no caller may be left. Use io/json.h. */
-void st_put_json_key(struct st_buffer *out, const char *key);
-#define st_put_plain_bytes(out, chars, length)                                                     \
-    st_put_text_as_is(out, (struct st_slice){chars, length})
-#define st_put_untyped(out, chars) st_put_text(out, st_untyped_text(chars))
-#define st_put_json_untyped(out, chars) st_put_json_string(out, st_untyped_slice(chars))
