@@ -10,7 +10,7 @@ import subprocess
 import pytest
 
 from support.difftest import EMULATOR
-from support.tools import PROGRAMS, SYMTRAIL, TIMEOUT, need, symtrail
+from support.tools import BUILD, PROGRAMS, ROOT, SYMTRAIL, TIMEOUT, need, run, symtrail
 
 SOURCES = PROGRAMS / "blame"
 TEST = [SOURCES / "check.c", "-l", SOURCES / "library"]
@@ -59,6 +59,15 @@ def test_sound_layers_pass_whatever_their_files_are_called(tmp_path):
     assert result["verdict"] == "none"
     assert [run["name"] for run in result["runs"]] == ["sanitized", "system", "library", "emulator"]
     assert not (tmp_path / "x").exists()
+
+
+def test_an_input_that_memory_cannot_hold_leaves_no_folder(tmp_path):
+    if not BUILD.samefile(ROOT / "build"):
+        pytest.skip("a sanitizer or an emulator does not start in so little memory")
+    (tmp_path / "input").write_bytes(bytes(4 << 20))  # four times that as a C string
+    command = [SYMTRAIL, "trace", "blame", "--input", tmp_path / "input", *TEST, "--", EMULATOR]
+    done = run(need("prlimit"), f"--data={20 << 20}", *command, status=1)
+    assert "out of memory" in done.stderr
 
 
 def test_the_test_is_blamed():

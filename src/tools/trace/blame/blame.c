@@ -8,12 +8,10 @@
 #define SANITIZER_SLOWDOWN 3
 
 struct blame_session {
-    const struct st_blame_options *options;
     struct st_blame *blame;
     struct st_buffer *details;
     struct st_error *err;
     struct st_build_dir dir;
-    int cancel_fd;
 };
 
 struct st_slice st_sanitizer_report(const struct st_outcome *outcome)
@@ -42,8 +40,8 @@ static bool run(struct blame_session *session, enum st_blame_way way)
         .command = command.items,
         .input = is_emulator ? NULL : session->dir.input,
         .timeout_seconds =
-            session->options->timeout_seconds * (is_sanitized ? SANITIZER_SLOWDOWN : 1),
-        .cancel_fd = session->cancel_fd,
+            session->dir.options->timeout_seconds * (is_sanitized ? SANITIZER_SLOWDOWN : 1),
+        .cancel_fd = session->dir.cancel_fd,
         .is_emulator = is_emulator,
     };
     bool ok = st_capture(&capture, outcome, session->err);
@@ -135,7 +133,7 @@ static bool check_emulator(struct blame_session *session)
     if (st_sanitizer_report(&blame->runs[ST_RUN_LIBRARY_SANITIZED]).length) {
         blame->verdict = ST_UNDEFINED_LIBRARY;
     }
-    if (session->options->reference) {
+    if (session->dir.options->reference) {
         if (!run(session, ST_RUN_REFERENCE)) {
             return false;
         }
@@ -159,22 +157,17 @@ bool st_blame_run(const struct st_blame_options *options, struct st_blame *blame
     sigset_t signals;
     st_ending_signals(&signals);
     *blame = (struct st_blame){0};
-    struct blame_session session = {
-        .options = options,
-        .blame = blame,
-        .details = details,
-        .err = err,
-        .cancel_fd = st_catch_signals(&signals, err),
-    };
-    if (session.cancel_fd < 0) {
+    int cancel_fd = st_catch_signals(&signals, err);
+    if (cancel_fd < 0) {
         return false;
     }
 
-    bool ok = st_build_dir_open(&session.dir, options, session.cancel_fd, err) &&
-              check_test(&session) && (blame->verdict != ST_NO_FAULT || check_library(&session)) &&
+    struct blame_session session = {.blame = blame, .details = details, .err = err};
+    bool ok = st_build_dir_open(&session.dir, options, cancel_fd, err) && check_test(&session) &&
+              (blame->verdict != ST_NO_FAULT || check_library(&session)) &&
               (blame->verdict != ST_NO_FAULT || check_emulator(&session));
     st_build_dir_close(&session.dir);
-    st_release_signals(&signals, session.cancel_fd);
+    st_release_signals(&signals, cancel_fd);
     return ok;
 }
 

@@ -132,7 +132,9 @@ static bool write_input(struct st_build_dir *dir, struct st_error *err)
     ST_AUTO_FREE st_bytes input = {0};
     const char *path =
         options->input && strcmp(options->input, "-") == 0 ? "/dev/stdin" : options->input;
-    bool ok = !path || st_read_whole(path, ST_BLAME_MAX_INPUT, &input, err);
+    if (path && !st_read_whole(path, ST_BLAME_MAX_INPUT, &input, err)) {
+        return false;
+    }
 
     ST_CLEANUP(st_buffer_free) struct st_buffer data = {0};
     st_put(&data, "#include \"platform.h\"\nconst unsigned char blame_input[] = ");
@@ -143,8 +145,8 @@ static bool write_input(struct st_build_dir *dir, struct st_error *err)
     put_string_literal(&data, options->args, strlen(options->args));
 
     dir->input = inside(dir, "input");
-    st_must(!data.failed);
-    return ok && write_file(dir, "input", input.items, input.count, err) &&
+    return (!data.failed || st_fail_memory(err)) &&
+           write_file(dir, "input", input.items, input.count, err) &&
            write_file(dir, "data.c", data.bytes.items, data.bytes.count, err);
 }
 
@@ -363,7 +365,9 @@ static bool flatten(struct st_build_dir *dir, const struct st_elf *elf, struct s
         }
         size_t end = st_max(offset + section->size, image.bytes.count);
         st_put_repeated(&image, 0, end - image.bytes.count);
-        st_must(!image.failed);
+        if (image.failed) {
+            return st_fail_memory(err);
+        }
         if (section->type != SHT_NOBITS &&
             !st_file_read(elf->file, section->file_offset, image.bytes.items + offset,
                           section->size, err)) {
@@ -382,11 +386,11 @@ bool st_build_dir_build(struct st_build_dir *dir, enum st_blame_way way, struct 
     ST_CLEANUP(st_standalone_elf_close) struct st_standalone_elf opened;
     const struct st_elf *elf =
         st_standalone_elf_open(&opened, inside(dir, builds[way].product), err);
-    bool ok = elf && (way != ST_RUN_EMULATOR || flatten(dir, elf, err));
-    if (elf) {
-        *(way == ST_RUN_EMULATOR ? &dir->is_guest_64 : &dir->is_host_64) = elf->is_64;
+    if (!elf) {
+        return false;
     }
-    return ok;
+    *(way == ST_RUN_EMULATOR ? &dir->is_guest_64 : &dir->is_host_64) = elf->is_64;
+    return way != ST_RUN_EMULATOR || flatten(dir, elf, err);
 }
 
 /* The word with the image's path for {elf} or {bin}; NULL if it has neither. */

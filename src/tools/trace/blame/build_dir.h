@@ -4,14 +4,14 @@
 #include "base/arena.h"
 #include "tools/trace/blame/blame.h"
 
-/* All but the first three members are private. */
 struct st_build_dir {
+    const struct st_blame_options *options;
+    int cancel_fd;
     const char *input; /* a copy of the input, which may have come from a pipe */
     bool is_guest_64;
     bool is_host_64; /* known once the test has been built for the system */
 
-    const struct st_blame_options *options;
-    int cancel_fd;
+    /* The rest is private. */
     struct st_arena arena;
     const char *folder;
 };
