@@ -33,10 +33,7 @@ static bool run(struct st_cli *cli)
 {
     struct trace_branch_args args = {0};
     bool ok = st_cli_parse(cli, &args) && st_analysis_open(cli, &args.analysis) &&
-              st_branches_run(&args.branches, &args.analysis.pass, &cli->err);
-    if (ok) {
-        st_branches_report(&args.branches, &args.analysis.pass, &cli->out);
-    }
+              st_report_branches(&args.branches, &args.analysis.pass, &cli->out, &cli->err);
     st_branches_free(&args.branches);
     return ok && st_cli_finish(cli);
 }

@@ -36,12 +36,9 @@ static const struct st_option options[] = {
 static bool simulate(struct st_cli *cli, struct trace_cache_args *args)
 {
     args->analysis.input.options.wants_accesses = st_hierarchies_want_data(&args->caches);
-    if (!st_analysis_open(cli, &args->analysis) ||
-        !st_hierarchies_run(&args->caches, &args->analysis.pass, &cli->err)) {
-        return false;
-    }
-    st_hierarchies_report(&args->caches, &args->analysis.pass, &cli->out);
-    return st_cli_finish(cli);
+    return st_analysis_open(cli, &args->analysis) &&
+           st_report_caches(&args->caches, &args->analysis.pass, &cli->out, &cli->err) &&
+           st_cli_finish(cli);
 }
 
 static bool run(struct st_cli *cli)

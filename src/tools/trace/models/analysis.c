@@ -98,10 +98,7 @@ void st_analysis_add_source(const struct st_analysis *analysis, struct st_data_t
     st_data_table_text(table, frame.function);
     st_data_table_text(table, frame.file);
     st_data_table_count_if(table, frame.line, frame.line != 0);
-
-    struct st_buffer reason = {0};
-    st_put(&reason, is_mismatched ? "module_mismatched" : "");
-    st_data_table_take_text(table, &reason);
+    st_data_table_text(table, is_mismatched ? "module_mismatched" : NULL);
 
     struct st_buffer place = {0};
     if (frame.file && frame.line) {

@@ -62,9 +62,9 @@ static void look_ahead(const struct cache_run *run, const st_references *referen
 }
 
 static void pass_on(struct st_cache_model *cache, const struct st_cache_reference *cause,
-                    uint64_t address, uint32_t size, enum st_reference_kind kind)
+                    uint64_t address, uint32_t size, enum st_access_op op)
 {
-    struct st_cache_reference passed = {address, cause->step, cause->order, size, 1, (uint8_t)kind};
+    struct st_cache_reference passed = {address, cause->step, cause->order, size, 1, (uint8_t)op};
     if (cache->has_next_level) {
         st_vec_add(&cache->passed, passed);
     }
@@ -76,10 +76,10 @@ static uint32_t fill(const struct cache_run *run, const struct st_cache_referenc
     struct st_cache_model *cache = run->cache;
     struct st_set_slot evicted;
     uint32_t slot = st_sets_insert(&cache->sets, line, next_use, &evicted);
-    pass_on(cache, cause, line << run->shift, cache->shape.line, ST_REFERENCE_READ);
+    pass_on(cache, cause, line << run->shift, cache->shape.line, ST_LOAD);
     if (evicted.is_dirty) {
         cache->writebacks++;
-        pass_on(cache, cause, evicted.key << run->shift, cache->shape.line, ST_REFERENCE_WRITE);
+        pass_on(cache, cause, evicted.key << run->shift, cache->shape.line, ST_STORE);
     }
     return slot;
 }
@@ -114,7 +114,7 @@ ST_INLINE bool access_line(const struct cache_run *run, const struct st_cache_re
                            uint64_t line, uint32_t next_use)
 {
     struct st_cache_model *cache = run->cache;
-    bool is_write = reference->kind == ST_REFERENCE_WRITE;
+    bool is_write = reference->op == ST_STORE;
     bool goes_through = is_write && cache->shape.writes_through;
     uint32_t slot = st_sets_find(&cache->sets, line);
     bool is_first_use = slot == ST_NO_SLOT;
@@ -191,8 +191,8 @@ void st_cache_model_run(struct st_cache_model *cache, const struct st_code *code
                 fetch_again(&run, *reference);
             }
         }
-        if (cache->shape.writes_through && reference->kind == ST_REFERENCE_WRITE) {
-            pass_on(cache, reference, reference->address, reference->size, ST_REFERENCE_WRITE);
+        if (cache->shape.writes_through && reference->op == ST_STORE) {
+            pass_on(cache, reference, reference->address, reference->size, ST_STORE);
         }
         if (cache->strides && reference->order & 1) {
             follow_stride(&run, reference);

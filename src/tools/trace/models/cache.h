@@ -1,13 +1,8 @@
 /* One cache: references go in, and those for the next level come out. */
 #pragma once
 
-#include "tools/trace/lib/code.h"
+#include "tools/trace/lib/batch.h"
 #include "tools/trace/models/sets.h"
-
-enum st_reference_kind {
-    ST_REFERENCE_READ,
-    ST_REFERENCE_WRITE,
-};
 
 struct st_cache_reference {
     uint64_t address;
@@ -15,7 +10,7 @@ struct st_cache_reference {
     uint32_t order; /* twice that instruction's position, plus one unless it is its fetch */
     uint32_t size;
     uint16_t count; /* of fetches by adjacent instructions, if all lie in one line */
-    uint8_t kind;   /* an enum st_reference_kind */
+    uint8_t op;     /* an enum st_access_op; a fetch is a load */
 };
 
 typedef ST_VEC(struct st_cache_reference) st_references;

@@ -2,11 +2,31 @@
 #include "base/must.h"
 #include "io/plot.h"
 #include "tools/trace/models/accesses.h"
-#include "tools/trace/models/reuse.h"
 
 /* Distance 0, then 1, 2 to 3, 4 to 7 and so on. */
 #define DISTANCE_CLASSES 33
 #define MOST_NAMES_OF_A_LINE 3
+#define MOST_LINES (1U << 28)
+#define FIRST_USE UINT32_MAX /* in place of a distance */
+#define NO_OWNER UINT32_MAX
+
+struct used_line {
+    uint64_t line;
+    uint64_t counts[2]; /* by enum st_access_op */
+    uint32_t time;      /* of its last use */
+};
+
+/*
+ * Exact reuse distances: how many other lines were touched since a line's last use. Memory follows
+ * the number of distinct lines.
+ */
+struct reuse_stack {
+    ST_VEC(struct used_line) lines;
+    struct st_map numbers;
+    st_u32s owners; /* by time: the line that was last used then, if it has not been since */
+    st_u32s sums;   /* a Fenwick tree over the times that have an owner */
+    uint32_t now;
+};
 
 /* One instruction's addresses. Its stride is the one that it kept for longest. */
 struct stride_history {
@@ -35,7 +55,7 @@ struct locality {
     uint64_t device_count;
     uint64_t line_uses;
     uint64_t distances[DISTANCE_CLASSES];
-    struct st_reuse reuse;
+    struct reuse_stack reuse;
 
     ST_VEC(struct stride_history) histories;
     st_u64s histories_by_step; /* one more than the index */
@@ -43,6 +63,74 @@ struct locality {
     ST_VEC(struct accessed_variable) variables;
     struct st_map variables_by_symbol;
 };
+
+static void add_to_sums(struct reuse_stack *reuse, uint32_t time, uint32_t change)
+{
+    for (; time < reuse->sums.count; time |= time + 1) {
+        reuse->sums.items[time] += change;
+    }
+}
+
+static uint32_t owners_before(const struct reuse_stack *reuse, uint32_t time)
+{
+    uint32_t sum = 0;
+    for (; time > 0; time &= time - 1) {
+        sum += reuse->sums.items[time - 1];
+    }
+    return sum;
+}
+
+/* Renumbers the times that have an owner from 0, and leaves at least as many free. */
+static void compact(struct reuse_stack *reuse)
+{
+    uint32_t kept = 0;
+    for (uint32_t time = 0; time < reuse->now; time++) {
+        uint32_t owner = reuse->owners.items[time];
+        if (owner != NO_OWNER) {
+            reuse->lines.items[owner].time = kept;
+            reuse->owners.items[kept++] = owner;
+        }
+    }
+    reuse->now = kept;
+    reuse->owners.count = kept;
+
+    size_t size = 2 * (size_t)kept + 256;
+    st_must(st_vec_reserve(&reuse->owners, size - kept) && st_vec_resize(&reuse->sums, size));
+    for (uint32_t time = 0; time < size; time++) {
+        reuse->sums.items[time] =
+            (uint32_t)(st_min(time + 1, kept) - st_min(time & (time + 1), kept));
+    }
+}
+
+/* Notes a use, and returns the line's entry. */
+static struct used_line *touch_line(struct reuse_stack *reuse, uint64_t line, uint32_t *distance)
+{
+    if (reuse->now > 0 && reuse->lines.items[reuse->owners.items[reuse->now - 1]].line == line) {
+        *distance = 0;
+        return &reuse->lines.items[reuse->owners.items[reuse->now - 1]];
+    }
+    if (reuse->now >= reuse->sums.count) {
+        compact(reuse);
+    }
+
+    uint64_t number = st_map_get(&reuse->numbers, line);
+    if (number) {
+        uint32_t then = reuse->lines.items[number - 1].time;
+        *distance = (uint32_t)reuse->lines.count - owners_before(reuse, then + 1);
+        add_to_sums(reuse, then, (uint32_t)-1);
+        reuse->owners.items[then] = NO_OWNER;
+    } else {
+        *distance = FIRST_USE;
+        number = reuse->lines.count + 1;
+        st_vec_add(&reuse->lines, (struct used_line){.line = line});
+        st_must(number <= MOST_LINES && st_map_put(&reuse->numbers, line, number));
+    }
+
+    add_to_sums(reuse, reuse->now, 1);
+    reuse->owners.items[reuse->now] = (uint32_t)(number - 1);
+    reuse->lines.items[number - 1].time = reuse->now++;
+    return &reuse->lines.items[number - 1];
+}
 
 static void note_stride(struct locality *locality, const struct st_batch *batch,
                         const struct st_access *access)
@@ -93,11 +181,11 @@ static void note_lines(struct locality *locality, const struct st_access *access
     uint64_t offset = access->address & ((1ULL << locality->shift) - 1);
     for (uint64_t i = 0; i <= (offset + st_max(access->size, 1) - 1) >> locality->shift; i++) {
         uint32_t distance;
-        struct st_used_line *line =
-            st_reuse_touch(&locality->reuse, (access->address >> locality->shift) + i, &distance);
+        struct used_line *line =
+            touch_line(&locality->reuse, (access->address >> locality->shift) + i, &distance);
         line->counts[access->op]++;
         locality->line_uses++;
-        locality->distances[st_bit_width(distance)] += distance != ST_FIRST_USE;
+        locality->distances[st_bit_width(distance)] += distance != FIRST_USE;
     }
 }
 
@@ -169,7 +257,7 @@ static void add_counts(struct st_data_table *table, const uint64_t counts[2], ui
     st_data_table_percent(table, counts[ST_LOAD] + counts[ST_STORE], whole);
 }
 
-static void put_lines(const struct locality *locality, st_ranking *ranking, struct st_buffer *out)
+static void put_lines(const struct locality *locality, struct st_buffer *out)
 {
     static const struct st_column columns[] = {
         {"loads", "Loads"},     {"stores", "Stores"},       {"percent", "Share"},
@@ -179,15 +267,16 @@ static void put_lines(const struct locality *locality, st_ranking *ranking, stru
     if (!st_analysis_table(locality->analysis, &table, "lines", columns, ST_COUNT(columns))) {
         return;
     }
-    ranking->count = 0;
+
+    ST_AUTO_FREE st_ranking ranking = {0};
     for (uint32_t i = 0; i < locality->reuse.lines.count; i++) {
-        const struct st_used_line *line = &locality->reuse.lines.items[i];
+        const struct used_line *line = &locality->reuse.lines.items[i];
         struct st_ranked ranked = {line->counts[0] + line->counts[1], line->line << locality->shift,
                                    i};
-        st_vec_add(ranking, ranked);
+        st_vec_add(&ranking, ranked);
     }
-    st_analysis_rank(locality->analysis, ranking);
-    ST_VEC_EACH (ranked, ranking) {
+    st_analysis_rank(locality->analysis, &ranking);
+    ST_VEC_EACH (ranked, &ranking) {
         add_counts(&table, locality->reuse.lines.items[ranked->id].counts, locality->line_uses);
         st_data_table_address(&table, ranked->address);
         add_names(&table, locality, ranked->address);
@@ -195,8 +284,7 @@ static void put_lines(const struct locality *locality, st_ranking *ranking, stru
     st_data_table_finish(&table, "Hottest lines", out);
 }
 
-static void put_variables(const struct locality *locality, st_ranking *ranking,
-                          struct st_buffer *out)
+static void put_variables(const struct locality *locality, struct st_buffer *out)
 {
     static const struct st_column columns[] = {
         {"loads", "Loads"}, {"stores", "Stores"},   {"percent", "Share"},
@@ -206,14 +294,15 @@ static void put_variables(const struct locality *locality, st_ranking *ranking,
     if (!st_analysis_table(locality->analysis, &table, "variables", columns, ST_COUNT(columns))) {
         return;
     }
-    ranking->count = 0;
+
+    ST_AUTO_FREE st_ranking ranking = {0};
     for (uint32_t i = 0; i < locality->variables.count; i++) {
         const struct accessed_variable *each = &locality->variables.items[i];
         struct st_ranked ranked = {each->counts[0] + each->counts[1], each->symbol->start, i};
-        st_vec_add(ranking, ranked);
+        st_vec_add(&ranking, ranked);
     }
-    st_analysis_rank(locality->analysis, ranking);
-    ST_VEC_EACH (ranked, ranking) {
+    st_analysis_rank(locality->analysis, &ranking);
+    ST_VEC_EACH (ranked, &ranking) {
         const struct accessed_variable *each = &locality->variables.items[ranked->id];
         add_counts(&table, each->counts, locality->counts[ST_LOAD] + locality->counts[ST_STORE]);
         st_data_table_size(&table, each->symbol->end - each->symbol->start);
@@ -222,7 +311,7 @@ static void put_variables(const struct locality *locality, st_ranking *ranking,
     st_data_table_finish(&table, "Hottest variables", out);
 }
 
-static void put_strides(const struct locality *locality, st_ranking *ranking, struct st_buffer *out)
+static void put_strides(const struct locality *locality, struct st_buffer *out)
 {
     static const struct st_column columns[] = {
         {"count", "Count"}, {"stride", "Stride"}, {"steady_percent", "Steady"},
@@ -232,13 +321,14 @@ static void put_strides(const struct locality *locality, st_ranking *ranking, st
     if (!st_analysis_table(locality->analysis, &table, "strides", columns, ST_COUNT(columns))) {
         return;
     }
-    ranking->count = 0;
+
+    ST_AUTO_FREE st_ranking ranking = {0};
     for (uint32_t i = 0; i < locality->histories.count; i++) {
         const struct stride_history *history = &locality->histories.items[i];
-        st_vec_add(ranking, (struct st_ranked){history->count, history->pc, i});
+        st_vec_add(&ranking, (struct st_ranked){history->count, history->pc, i});
     }
-    st_analysis_rank(locality->analysis, ranking);
-    ST_VEC_EACH (ranked, ranking) {
+    st_analysis_rank(locality->analysis, &ranking);
+    ST_VEC_EACH (ranked, &ranking) {
         const struct stride_history *history = &locality->histories.items[ranked->id];
         st_data_table_count(&table, history->count);
         if (history->best_run) {
@@ -306,7 +396,6 @@ bool st_report_locality(struct st_analysis *analysis, const struct st_access_fil
 {
     struct locality locality = {
         .analysis = analysis, .filter = filter, .shift = st_bit_width(line_size) - 1};
-    ST_AUTO_FREE st_ranking ranking = {0};
     bool ok = st_analysis_require(analysis, false, true, err) &&
               st_analysis_read(analysis, take_batch, &locality, err);
     if (ok && analysis->format == ST_ANALYSIS_SVG) {
@@ -314,13 +403,16 @@ bool st_report_locality(struct st_analysis *analysis, const struct st_access_fil
     } else if (ok) {
         st_analysis_put_heading(analysis, out);
         put_totals(&locality, out);
-        put_lines(&locality, &ranking, out);
-        put_variables(&locality, &ranking, out);
-        put_strides(&locality, &ranking, out);
+        put_lines(&locality, out);
+        put_variables(&locality, out);
+        put_strides(&locality, out);
         put_reuse(&locality, out);
     }
 
-    st_reuse_free(&locality.reuse);
+    st_vec_free(&locality.reuse.lines);
+    st_map_free(&locality.reuse.numbers);
+    st_vec_free(&locality.reuse.owners);
+    st_vec_free(&locality.reuse.sums);
     st_vec_free(&locality.histories);
     st_vec_free(&locality.histories_by_step);
     st_map_free(&locality.histories_by_pc);

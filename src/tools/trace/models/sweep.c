@@ -69,7 +69,6 @@ static bool add_values(const struct st_sweep_field *field, struct st_slice text,
 static bool parse_field(const struct st_sweep_field *field, struct st_slice text, st_u64s *values,
                         struct st_error *err)
 {
-    values->count = 0;
     if (text.length == 0) {
         st_vec_add(values, field->usual);
     }
@@ -81,33 +80,31 @@ static bool parse_field(const struct st_sweep_field *field, struct st_slice text
     return true;
 }
 
-/* Repeats the settings from `first` on, once for each value of one more field. */
-static bool multiply(st_settings_list *out, size_t first, size_t field, const st_u64s *values,
+/* Repeats the settings, once for each value of one more field. */
+static bool multiply(st_settings_list *out, size_t field, const st_u64s *values,
                      struct st_error *err)
 {
-    size_t count = out->count - first;
-    if (first + count * values->count > ST_MOST_SETTINGS) {
+    size_t count = out->count;
+    if (count * values->count > ST_MOST_SETTINGS) {
         return st_fail(err, "that makes more than %d settings", ST_MOST_SETTINGS);
     }
-    st_must(st_vec_reserve(out, count * values->count));
-    out->count = first + count * values->count;
-    for (size_t i = 0; i < count * values->count; i++) {
-        out->items[first + i] = out->items[first + i % count];
-        out->items[first + i].values[field] = values->items[i / count];
+    st_must(st_vec_extend(out, count * values->count));
+    for (size_t i = 0; i < out->count; i++) {
+        out->items[i] = out->items[i % count];
+        out->items[i].values[field] = values->items[i / count];
     }
     return true;
 }
 
-bool st_sweep_expand(const char *text, const struct st_sweep_field *fields, size_t field_count,
+bool st_sweep_expand(const char *text, const struct st_sweep_field fields[ST_MOST_FIELDS],
                      st_settings_list *out, struct st_error *err)
 {
     struct st_slice rest = st_slice_of(text);
-    size_t first = out->count;
-    ST_AUTO_FREE st_u64s values = {0};
     st_vec_add(out, (struct st_setting){0});
-    for (size_t i = 0; i < field_count; i++) {
+    for (size_t i = 0; i < ST_MOST_FIELDS && fields[i].name; i++) {
+        ST_AUTO_FREE st_u64s values = {0};
         if (!parse_field(&fields[i], st_scan_until(&rest, ':'), &values, err) ||
-            !multiply(out, first, i, &values, err)) {
+            !multiply(out, i, &values, err)) {
             return false;
         }
     }
