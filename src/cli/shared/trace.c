@@ -77,22 +77,22 @@ bool st_trace_input_open_program(struct st_cli *cli, struct st_trace_input *inpu
         return false;
     }
 
-    input->program = st_must(st_trace_program_new(cli->symbolizer));
-    st_cli_own(cli, input->program, free_program);
+    struct st_trace_program *program = st_must(st_trace_program_new(cli->symbolizer));
+    st_cli_own(cli, program, free_program);
     ST_VEC_EACH (path, &input->elves) {
-        if (!st_trace_program_add_elf(input->program, *path, &cli->err)) {
+        if (!st_trace_program_add_elf(program, *path, &cli->err)) {
             return false;
         }
     }
     ST_VEC_EACH (path, &input->symbol_lists) {
-        if (!st_trace_program_add_symbols(input->program, *path, &cli->err)) {
+        if (!st_trace_program_add_symbols(program, *path, &cli->err)) {
             return false;
         }
     }
 
     input->options.xlen = input->xlen ? (unsigned)strtoul(input->xlen, NULL, 10) : 0;
-    input->options.program = input->program;
-    input->options.warner = &cli->symbolizer->settings.warner;
+    input->walk.program = input->options.program = program;
+    input->walk.warner = input->options.warner = &cli->symbolizer->settings.warner;
     return true;
 }
 
@@ -109,9 +109,8 @@ bool st_trace_input_open(struct st_cli *cli, struct st_trace_input *input)
         return false;
     }
 
-    input->reader = st_cli_open_log(cli, cli->operands[0], options);
-    input->walk = (struct st_call_walk){input->reader, input->program, options->warner};
-    return input->reader && st_cli_open_output(cli);
+    input->walk.reader = st_cli_open_log(cli, cli->operands[0], options);
+    return input->walk.reader && st_cli_open_output(cli);
 }
 
 bool st_cli_refuse_terminal(struct st_cli *cli)
@@ -148,8 +147,8 @@ bool st_analysis_open(struct st_cli *cli, struct st_analysis_args *args)
     }
 
     struct st_analysis *pass = &args->pass;
-    pass->reader = args->input.reader;
-    pass->program = args->input.program;
+    pass->reader = args->input.walk.reader;
+    pass->program = args->input.walk.program;
     pass->warner = args->input.options.warner;
     pass->jobs = cli->common.jobs ? cli->common.jobs : st_processor_count();
     pass->format = (enum st_analysis_format)cli->format;

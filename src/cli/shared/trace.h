@@ -13,9 +13,7 @@ struct st_trace_input {
     struct st_option_list symbol_lists;
     const char *xlen;
 
-    /* Set by the functions below, and owned by the st_cli. There is always a program. */
-    struct st_trace_program *program;
-    struct st_trace_reader *reader;
+    /* Set by the functions below; the st_cli owns what it points to. There is always a program. */
     struct st_call_walk walk;
 };
 

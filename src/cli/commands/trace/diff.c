@@ -4,22 +4,17 @@
 #include "cli/options/values.h"
 #include "cli/shared/trace.h"
 #include "tools/trace/diff/compare.h"
-#include "tools/trace/lib/program/program.h"
 #include "tools/trace/ring.h"
-
-#define MOST_DEVICES 256
 
 struct trace_diff_args {
     struct st_trace_input input;
     struct st_diff_options options;
-    struct st_device_range devices[MOST_DEVICES];
-    bool skips_csr[ST_CSR_COUNT];
     const char *start;
 };
 
 static bool add_device(const struct st_option_use *use)
 {
-    struct trace_diff_args *args = use->args;
+    struct st_diff_options *options = use->member;
     struct st_slice in = st_slice_of(use->value);
     uint64_t start;
     uint64_t end;
@@ -29,10 +24,10 @@ static bool add_device(const struct st_option_use *use)
     if (size == 0 || size - 1 > UINT64_MAX - start) {
         return st_option_refuse(use, "START-END or START+SIZE");
     }
-    if (args->options.device_count == MOST_DEVICES) {
-        return st_cli_usage(use->cli, "--device may be given %d times", MOST_DEVICES);
+    if (options->device_count == ST_DIFF_MOST_DEVICES) {
+        return st_cli_usage(use->cli, "--device may be given %d times", ST_DIFF_MOST_DEVICES);
     }
-    args->devices[args->options.device_count++] = (struct st_device_range){start, start + size - 1};
+    options->devices[options->device_count++] = (struct st_device_range){start, start + size - 1};
     return true;
 }
 
@@ -43,7 +38,7 @@ static bool add_csr(const struct st_option_use *use)
     if (number >= ST_CSR_COUNT && (!st_parse_hex(use->value, &number) || number >= ST_CSR_COUNT)) {
         return st_cli_usage(use->cli, "'%s' is no CSR", use->value);
     }
-    args->skips_csr[number] = true;
+    args->options.skips_csr[number] = true;
     return true;
 }
 
@@ -51,8 +46,8 @@ static bool add_csr(const struct st_option_use *use)
 
 static const struct st_option flags[] = {
     {ST_GROUP(input, st_trace_program_options)},
-    {"device", 0, "RANGE", "skip accesses to START-END or START+SIZE, in hex", ST_CALL(add_device),
-     .repeats = true},
+    {"device", 0, "RANGE", "skip accesses to START-END or START+SIZE, in hex",
+     ST_CALL_ON(options, add_device), .repeats = true},
     {"skip-csr", 0, "CSR", "skip this CSR, by name or hex number, as the counters are skipped",
      ST_CALL(add_csr), .repeats = true},
     {"start", 0, "PLACE", "begin where each log first reaches this symbol or hex address",
@@ -80,7 +75,8 @@ static bool check_logs(struct st_cli *cli)
 
 static bool find_start(struct st_cli *cli, struct trace_diff_args *args)
 {
-    const struct st_trace_symbol *symbol = st_trace_symbol_named(args->input.program, args->start);
+    const struct st_trace_symbol *symbol =
+        st_trace_symbol_named(args->input.walk.program, args->start);
     args->options.has_start = true;
     args->options.start_pc = symbol ? symbol->start : 0;
     return symbol || st_parse_hex(args->start, &args->options.start_pc) ||
@@ -90,7 +86,7 @@ static bool find_start(struct st_cli *cli, struct trace_diff_args *args)
 static bool compare(struct st_cli *cli, struct trace_diff_args *args)
 {
     bool is_json = st_cli_is_json(cli);
-    args->options.program = args->input.program;
+    args->options.program = args->input.walk.program;
     args->options.ring_size = is_json ? 0 : args->options.ring_size;
     args->input.options.has_hart = true; /* harts interleave differently from run to run */
 
@@ -106,7 +102,7 @@ static bool compare(struct st_cli *cli, struct trace_diff_args *args)
         return false;
     }
 
-    (is_json ? st_put_diff_json : st_put_diff_text)(&cli->out, &result, args->input.program);
+    (is_json ? st_put_diff_json : st_put_diff_text)(&cli->out, &result, args->input.walk.program);
     cli->exit_code = result.difference.kind == ST_SAME ? ST_EXIT_DONE : ST_EXIT_DIFFERENT;
     return st_cli_finish(cli);
 }
@@ -115,7 +111,7 @@ static bool run(struct st_cli *cli)
 {
     struct trace_diff_args args = {
         .input.options = {.wants_accesses = true, .wants_writes = true, .wants_all_state = true},
-        .options = {.devices = args.devices, .skips_csr = args.skips_csr, .ring_size = 16},
+        .options.ring_size = 16,
     };
     return st_cli_parse(cli, &args) && check_logs(cli) &&
            st_trace_input_open_program(cli, &args.input) &&

@@ -27,14 +27,14 @@ static bool run(struct st_cli *cli)
     }
 
     struct st_show_options how = {
-        .program = args.input.program,
+        .program = args.input.walk.program,
         .style = (enum st_listing_style)cli->format,
         .last = args.last,
         .end_index = args.input.options.end_index,
         .fd = cli->output.fd,
         .output_name = cli->output.name,
     };
-    return st_trace_show(args.input.reader, &how, &cli->err) && st_cli_finish(cli);
+    return st_trace_show(args.input.walk.reader, &how, &cli->err) && st_cli_finish(cli);
 }
 
 const struct st_command st_command_trace_show = {

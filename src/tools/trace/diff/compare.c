@@ -6,6 +6,8 @@
 #include "tools/trace/diff/effects.h"
 #include "tools/trace/ring.h"
 
+#define START_WINDOW 4096 /* how far into each log a common start is looked for */
+
 struct comparison {
     const struct st_diff_options *options;
     struct st_diff_result *result;
@@ -63,7 +65,7 @@ static void align_starts(struct comparison *run)
     size_t best[2] = {0, 0};
     size_t cost = SIZE_MAX;
     bool may_start[2] = {true, true};
-    for (size_t distance = 0; distance < st_min(cost, ST_DIFF_START_WINDOW); distance++) {
+    for (size_t distance = 0; distance < st_min(cost, START_WINDOW); distance++) {
         for (unsigned side = 0; side < 2; side++) {
             const struct st_diff_step *step = st_diff_input_peek(&run->sides[side], distance);
             if (!step || st_map_get(&seen[side], step->pc)) {
@@ -199,10 +201,8 @@ static bool bridge(struct comparison *run)
 /* A trap that only one log has mostly shows in the next pc. Here it cannot. */
 static bool hides_trap(struct comparison *run)
 {
-    const struct st_diff_step *next[2];
-    for (unsigned side = 0; side < 2; side++) {
-        next[side] = st_diff_input_peek(&run->sides[side], 0);
-    }
+    const struct st_diff_step *next[2] = {st_diff_input_peek(&run->sides[ST_DUT], 0),
+                                          st_diff_input_peek(&run->sides[ST_REF], 0)};
     if (next[ST_DUT] && next[ST_REF]) {
         return next[ST_DUT]->pc == next[ST_REF]->pc;
     }
@@ -298,16 +298,13 @@ static void account_for_fields(struct comparison *run)
     }
 }
 
-static bool compare(struct comparison *run, struct st_error *err)
+static void compare(struct comparison *run)
 {
     struct st_diff_input *dut = &run->sides[ST_DUT];
-    bool ok = find_start(run, err);
-    if (ok) {
-        st_states_look_ahead(run->effects.states, run->sides);
+    st_states_look_ahead(run->effects.states, run->sides);
+    while (advance(run)) {
     }
-    while (ok && advance(run)) {
-    }
-    if (ok && run->result->difference.kind == ST_SAME) {
+    if (run->result->difference.kind == ST_SAME) {
         compare_verdicts(run);
     }
     account_for_fields(run);
@@ -319,18 +316,11 @@ static bool compare(struct comparison *run, struct st_error *err)
 
     /* The ring has gone past a difference that showed only later. */
     bool differs = run->result->difference.kind != ST_SAME && !run->effects.overdue;
-    if (ok && differs && dut->ring && dut->taken) {
+    if (differs && dut->ring && dut->taken) {
         st_diff_input_finish_ring(dut);
         st_put_ring(&run->result->ring, dut->ring);
         st_must(!run->result->ring.failed);
     }
-    for (unsigned side = 0; side < 2; side++) {
-        if (run->sides[side].has_failed) {
-            *err = run->sides[side].err;
-            return false;
-        }
-    }
-    return ok;
 }
 
 bool st_diff_logs(struct st_trace_reader *const readers[2], const struct st_diff_options *options,
@@ -354,7 +344,17 @@ bool st_diff_logs(struct st_trace_reader *const readers[2], const struct st_diff
         options->ring_size ? st_ring_new(options->ring_size, options->program, dut) : NULL;
     run->sides[ST_DUT].ring = ring;
 
-    bool ok = compare(run, err);
+    bool ok = find_start(run, err);
+    if (ok) {
+        compare(run);
+    }
+    const struct st_diff_input *failed =
+        &run->sides[run->sides[ST_DUT].has_failed ? ST_DUT : ST_REF];
+    if (failed->has_failed) {
+        *err = failed->err;
+        ok = false;
+    }
+
     st_ring_free(ring);
     st_diff_input_free(&run->sides[ST_DUT]);
     st_diff_input_free(&run->sides[ST_REF]);

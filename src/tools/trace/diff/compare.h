@@ -5,7 +5,7 @@
 #include "tools/trace/lib/program/program.h"
 #include "tools/trace/reader.h"
 
-#define ST_DIFF_START_WINDOW 4096 /* how far into each log a common start is looked for */
+#define ST_DIFF_MOST_DEVICES 256
 
 enum {
     ST_DUT,
@@ -18,9 +18,9 @@ struct st_device_range {
 };
 
 struct st_diff_options {
-    const struct st_device_range *devices;
+    struct st_device_range devices[ST_DIFF_MOST_DEVICES];
     size_t device_count;
-    const bool *skips_csr; /* by number, besides the counters; or NULL */
+    bool skips_csr[ST_CSR_COUNT]; /* besides the counters */
     bool has_start;
     uint64_t start_pc;
     bool allows_short; /* the DUT's log may end before the reference's */

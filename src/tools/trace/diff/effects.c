@@ -1,4 +1,7 @@
+#include "base/must.h"
 #include "tools/trace/diff/pair.h"
+
+#define IN_USE 0x100 /* in a mask of bytes, since a map holds no 0 */
 
 const struct st_rv_instruction *st_diff_effects_decode(struct st_diff_effects *effects,
                                                        uint32_t bits)
@@ -25,15 +28,53 @@ static bool has_overdue(struct st_diff_effects *effects)
     return effects->overdue;
 }
 
+bool st_is_skipped_csr(const struct st_diff_options *options, unsigned csr)
+{
+    bool is_counter = (csr >> 8 == 0xb || csr >> 8 == 0xc) && (csr & 0x7f) < 32;
+    return is_counter || csr == ST_CSR_MIP || csr == ST_CSR_SIP || options->skips_csr[csr];
+}
+
+static bool is_declared_device(const struct st_diff_options *options, uint64_t address)
+{
+    for (size_t i = 0; i < options->device_count; i++) {
+        if (address >= options->devices[i].first && address <= options->devices[i].last) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool holds_taint(const struct st_taint *taint, uint64_t address, unsigned size)
+{
+    for (uint64_t at = address; taint->bytes.count && at != address + size; at++) {
+        if (st_map_get(&taint->bytes, at / 8) >> at % 8 & 1) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void mark_taint(struct st_taint *taint, uint64_t address, unsigned size, bool is_tainted)
+{
+    if (!is_tainted && !holds_taint(taint, address, size)) {
+        return;
+    }
+    for (uint64_t at = address; at != address + size; at++) {
+        uint64_t bit = 1U << at % 8;
+        uint64_t mask = (st_map_get(&taint->bytes, at / 8) & ~bit) | IN_USE;
+        st_must(st_map_put(&taint->bytes, at / 8, is_tainted ? mask | bit : mask));
+    }
+}
+
 static bool loads_taint(const struct st_diff_effects *effects, const struct st_pair *pair)
 {
     bool found = pair->has_address &&
-                 st_taint_holds(&effects->taint, pair->address, pair->decoded->access_size);
+                 holds_taint(&effects->taint, pair->address, pair->decoded->access_size);
     for (unsigned side = 0; side < 2; side++) {
         for (uint32_t i = 0; !found && i < pair->steps[side]->access_count; i++) {
             const struct st_access *access = &pair->steps[side]->accesses[i];
             found = access->op == ST_LOAD &&
-                    st_taint_holds(&effects->taint, access->address, access->size);
+                    holds_taint(&effects->taint, access->address, access->size);
         }
     }
     return found;
@@ -77,7 +118,7 @@ static void locate(struct st_diff_effects *effects, struct st_pair *pair)
                 st_diff_wrap(effects, state->values[decoded->rs1] + (uint64_t)decoded->immediate);
         }
     }
-    pair->is_device |= pair->has_address && st_is_declared_device(effects->options, pair->address);
+    pair->is_device |= pair->has_address && is_declared_device(effects->options, pair->address);
     pair->is_result_tainted = pair->has_tainted_operand = has_tainted_operand(effects, pair);
 }
 
@@ -172,11 +213,11 @@ bool st_diff_effects_trap_alike(struct st_diff_effects *effects,
 static void spread_to_memory(struct st_diff_effects *effects, const struct st_pair *pair)
 {
     struct st_taint *taint = &effects->taint;
-    st_taint_mark(taint, pair->address, pair->decoded->access_size, pair->has_tainted_operand);
+    mark_taint(taint, pair->address, pair->decoded->access_size, pair->has_tainted_operand);
     for (unsigned side = 0; side < 2 && pair->accesses[ST_STORE][side].count != 1; side++) {
         for (uint32_t i = 0; i < pair->steps[side]->access_count; i++) {
             const struct st_access *access = &pair->steps[side]->accesses[i];
-            st_taint_mark(taint, access->address, access->size, pair->has_tainted_operand);
+            mark_taint(taint, access->address, access->size, pair->has_tainted_operand);
         }
     }
 }

@@ -3,9 +3,21 @@
 
 #include "tools/trace/diff/compare.h"
 #include "tools/trace/diff/state.h"
-#include "tools/trace/diff/taint.h"
 
 #define ST_DECODED_SLOTS 1024
+#define ST_EXCUSED_SLOTS 4096
+
+/*
+ * The values that come from outside the hart. A log cannot be corrected as a live reference can. So
+ * what a device or a counter gave is followed through registers and memory, and is excused wherever
+ * it turns up.
+ */
+struct st_taint {
+    bool registers[ST_FIRST_VECTOR];
+    bool vectors; /* the operands of vector instructions are not decoded, so all count as one */
+    struct st_map bytes; /* a mask of bytes for each aligned eight */
+    uint64_t excused_values[ST_EXCUSED_SLOTS][2];
+};
 
 struct st_decoded_slot {
     uint32_t bits;

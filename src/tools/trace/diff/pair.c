@@ -72,13 +72,6 @@ static struct wide_write find_write(const struct st_diff_effects *effects,
     return (struct wide_write){&step->writes[first], end - first};
 }
 
-static enum st_trace_field field_of(uint32_t reg)
-{
-    return reg < ST_FIRST_CSR ? ST_FIELD_REGISTERS
-           : st_is_csr(reg)   ? ST_FIELD_CSRS
-                              : ST_FIELD_VECTORS;
-}
-
 static bool has_excuse(const struct st_diff_effects *effects, const struct st_pair *pair,
                        uint32_t reg)
 {
@@ -97,7 +90,8 @@ static void recall_excuse(struct st_diff_effects *effects, struct st_pair *pair,
                           const uint64_t values[2])
 {
     const struct st_diff_side_result *sides = effects->result->sides;
-    uint64_t *slot = st_taint_slot(&effects->taint, values[ST_DUT], values[ST_REF]);
+    size_t hash = st_map_home(values[ST_DUT] + 31 * values[ST_REF]);
+    uint64_t *slot = effects->taint.excused_values[hash % ST_EXCUSED_SLOTS];
     if (pair->is_result_tainted) {
         memcpy(slot, values, 2 * sizeof *values);
     } else if (pair->decoded->loads && sides[ST_DUT].facts->has_gaps &&
@@ -142,7 +136,7 @@ static bool both_write_alike(struct st_diff_effects *effects, struct st_pair *pa
         is_equal =
             word_of(effects, ST_DUT, reg, writes, i) == word_of(effects, ST_REF, reg, writes, i);
     }
-    effects->result->fields |= field_of(reg);
+    effects->result->fields |= st_field_of_register(reg);
     if (is_equal) {
         pair->is_result_tainted &= reg != pair->decoded->rd;
         return true;
@@ -199,7 +193,7 @@ static bool one_writes_alike(struct st_diff_effects *effects, struct st_pair *pa
     struct st_one_sided what = {
         .side = side,
         .record = st_kind_of_write(reg, pair->decoded->full),
-        .field = field_of(reg),
+        .field = st_field_of_register(reg),
         .kind = ST_DIFFERENT_REGISTER,
         .which = reg,
         .value = reg < ST_FIRST_FLOAT ? st_diff_wrap(effects, write->value) : write->value,
@@ -290,11 +284,6 @@ bool st_writes_agree(struct st_diff_effects *effects, struct st_pair *pair)
                                          effects->states[ST_REF].values[ST_PRIVILEGE]});
 }
 
-static unsigned field_of_values(enum st_access_op op)
-{
-    return op == ST_STORE ? ST_FIELD_STORED_VALUES : ST_FIELD_LOADED_VALUES;
-}
-
 /* Some cores log a load's result and others the bus, so only one format is held against itself. */
 static bool values_differ(struct st_diff_effects *effects, struct st_pair *pair,
                           enum st_access_op op, uint64_t dut, uint64_t ref)
@@ -302,7 +291,7 @@ static bool values_differ(struct st_diff_effects *effects, struct st_pair *pair,
     if (op == ST_LOAD && !effects->is_same_format) {
         return false;
     }
-    effects->result->fields |= field_of_values(op);
+    effects->result->fields |= st_field_of_values(op);
     return st_pair_differs(effects, pair, pair->has_tainted_operand, ST_DIFFERENT_VALUE, op, dut,
                            ref);
 }

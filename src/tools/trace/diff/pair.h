@@ -27,6 +27,16 @@ ST_INLINE uint64_t st_diff_wrap(const struct st_diff_effects *effects, uint64_t 
     return st_rv_wrap(value, effects->result->xlen);
 }
 
+ST_INLINE bool st_taint_has_operand(const struct st_taint *taint,
+                                    const struct st_rv_instruction *decoded)
+{
+    return taint->registers[decoded->rs1] || taint->registers[decoded->rs2] ||
+           taint->registers[decoded->rs3] || (decoded->is_vector && taint->vectors);
+}
+
+/* The counters, the pending interrupts and those of the options. */
+bool st_is_skipped_csr(const struct st_diff_options *options, unsigned csr);
+
 /* Records a difference unless there is an excuse for it. Returns whether it did. */
 ST_INLINE bool st_pair_differs(struct st_diff_effects *effects, struct st_pair *pair,
                                bool has_excuse, enum st_difference_kind kind, unsigned which,

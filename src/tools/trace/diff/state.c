@@ -69,9 +69,7 @@ static ST_NOINLINE unsigned apply_other(struct st_log_state *state, const struct
         state->values[ST_FIRST_CSR + ST_CSR_FRM] = write->value >> FFLAGS_BITS;
     }
     state->knows_status |= reg == ST_FIRST_CSR + ST_CSR_MSTATUS;
-    state->fields |= st_is_float(reg) ? ST_FIELD_REGISTERS
-                     : st_is_csr(reg) ? ST_FIELD_CSRS
-                                      : ST_FIELD_VECTORS;
+    state->fields |= st_field_of_register(reg);
     return 1U << st_kind_of_write(reg, bits);
 }
 
@@ -92,9 +90,9 @@ unsigned st_state_apply(struct st_log_state *state, const struct st_diff_step *s
     }
     for (uint32_t i = 0; i < step->access_count; i++) {
         const struct st_access *access = &step->accesses[i];
-        unsigned values = access->op == ST_STORE ? ST_FIELD_STORED_VALUES : ST_FIELD_LOADED_VALUES;
         shown |= access->is_device ? 0 : 1U << access->op;
-        state->fields |= ST_FIELD_ACCESSES | (access->has_value ? values : 0);
+        state->fields |=
+            ST_FIELD_ACCESSES | (access->has_value ? st_field_of_values(access->op) : 0);
     }
     if (ST_UNLIKELY(step->trap)) {
         shown |= step->trap->has_tval ? BIT(TVAL) : 0;

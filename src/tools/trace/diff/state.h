@@ -33,6 +33,19 @@ struct st_log_state {
     unsigned fields;                   /* a set of enum st_trace_field that it has had */
 };
 
+ST_INLINE enum st_trace_field st_field_of_register(uint32_t reg)
+{
+    if (reg < ST_FIRST_CSR) {
+        return ST_FIELD_REGISTERS;
+    }
+    return st_is_csr(reg) ? ST_FIELD_CSRS : ST_FIELD_VECTORS;
+}
+
+ST_INLINE enum st_trace_field st_field_of_values(enum st_access_op op)
+{
+    return op == ST_STORE ? ST_FIELD_STORED_VALUES : ST_FIELD_LOADED_VALUES;
+}
+
 /* The CSR that stands for all the views of one state: mstatus for sstatus, fcsr for fflags. */
 unsigned st_csr_family(unsigned csr);
 

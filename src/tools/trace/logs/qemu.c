@@ -20,8 +20,7 @@
 #define AMBIGUITY_LINES 100000
 #define MOST_SYMBOL_CHECKS 16
 
-/* A `Stopped` line names no hart. If several were at its pc, the one that is there again stopped.
- */
+/* A `Stopped` line names no hart. If several were at its pc, the one that comes back stopped. */
 struct ambiguous_stop {
     uint64_t pc;
     uint64_t line;

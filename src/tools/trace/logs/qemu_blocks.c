@@ -77,8 +77,7 @@ static bool is_usual_end(uint32_t bits, uint64_t next_pc)
     return is_system || is_vector || (next_pc + 2) % PAGE_SIZE <= 4;
 }
 
-/* The program's instructions from `pc` up to the first that no block goes on from; as in `walks`.
- */
+/* The program's instructions from `pc` up to the first that ends every block; as in `walks`. */
 static uint64_t walk(struct st_log *log, struct st_qemu_code *code, uint64_t start)
 {
     uint32_t first;

@@ -31,7 +31,7 @@ struct st_repeats {
 void st_repeats_replay(struct st_repeats *repeats, struct st_lines *input,
                        struct st_log_events *events, size_t most);
 
-/* Learns a line, given with its end.  */
+/* Learns a line, given with its end. */
 void st_repeats_add(struct st_repeats *repeats, struct st_slice line,
                     const struct st_log_event *events, size_t count);
 

@@ -4,8 +4,6 @@
  *   pc,instr,gpr,csr,binary,mode,instr_str,operand,pad
  *   80000004,,t1:00000007,,00700313,3,"li      t1, 7",,
  */
-#include <strings.h>
-
 #include "arch/riscv/registers.h"
 #include "tools/trace/logs/log.h"
 
@@ -53,8 +51,7 @@ static bool parse_header(struct st_slice line, struct csv_layout *layout)
         for (uint8_t place = 1; rest.length > 0 && place <= MOST_COLUMNS; place++) {
             struct st_slice field = take_field(&rest, *separator);
             for (size_t i = 0; i < COLUMNS; i++) {
-                if (field.length == strlen(names[i]) &&
-                    strncasecmp(field.text, names[i], field.length) == 0) {
+                if (st_is_word(field, names[i])) {
                     found.places[i] = found.last_place = place;
                 }
             }
