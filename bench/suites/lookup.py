@@ -227,8 +227,8 @@ def run() -> str:
             "Of 100,000 addresses, every frame's name, file, line and column is compared with "
             "llvm-symbolizer's. Two kinds differ in the outermost name alone. *Outer symbol* is "
             "[a choice](symbolize/README.md#names): LLVM puts the symbol there, and we put the "
-            "function there and the symbol beside it. *Outer label* is LLVM's fault: it puts a label inside "
-            "the function there. `tests/cli/lookup/test_zoo.py` shows both.",
+            "function there and the symbol beside it. *Outer label* is LLVM's fault: it puts a "
+            "label inside the function there. `tests/cli/lookup/test_zoo.py` shows both.",
             answers,
         ]
     )
