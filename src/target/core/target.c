@@ -3,16 +3,18 @@
 #include <stdio.h>
 
 #include "base/must.h"
+#include "base/path.h"
 #include "formats/elf/notes.h"
 #include "locate/binary.h"
 #include "locate/program_files.h"
 #include "target/core/build_check.h"
 #include "target/core/core.h"
-#include "target/core/link_map.h"
 #include "unwind/table.h"
 
 #define SMALLEST_PAGE 4096
 #define MAX_VDSO_SIZE ST_MIB
+#define MAX_LOADED_OBJECTS 4096 /* where damaged lists end */
+#define MAX_DYNAMIC_ENTRIES 4096
 
 struct core_target {
     struct st_target base; /* its threads and mappings belong to the core */
@@ -39,6 +41,76 @@ struct candidate_check {
     bool is_program;
     const char *recorded_path; /* NULL for a file that the user has named */
 };
+
+/* A member of the dynamic linker's list. */
+struct loaded_object {
+    uint64_t bias;
+    uint64_t dynamic;    /* the runtime address of its dynamic section */
+    uint64_t next;       /* the address of the next one, or 0 */
+    struct st_path path; /* empty for the program */
+};
+
+/* The value of a tag in the dynamic section at a runtime address. False if it has none. */
+static bool dynamic_value(const struct st_memory *memory, unsigned word_size, uint64_t dynamic,
+                          uint64_t tag, uint64_t *value)
+{
+    for (uint64_t i = 0; i < MAX_DYNAMIC_ENTRIES; i++) {
+        uint64_t entry = dynamic + i * 2 * word_size;
+        uint64_t found;
+        st_memory_sized_word(memory, entry, word_size, &found);
+        if (found == DT_NULL) {
+            break;
+        }
+        if (found == tag) {
+            return st_memory_sized_word(memory, entry + word_size, word_size, value) ==
+                   ST_MEMORY_READ;
+        }
+    }
+    return false;
+}
+
+/* The address of the first object, by way of the program's dynamic section; or 0. */
+static uint64_t link_map_head(const struct st_memory *memory, unsigned word_size, uint64_t dynamic)
+{
+    uint64_t debug;
+    uint64_t head = 0;
+    if (dynamic_value(memory, word_size, dynamic, DT_DEBUG, &debug)) {
+        st_memory_sized_word(memory, debug + word_size, word_size, &head); /* r_debug.r_map */
+    }
+    return head;
+}
+
+/* Reads a C string. It is empty if it is unreadable or too long. */
+static void read_path(const struct st_memory *memory, uint64_t runtime_addr, struct st_path *path)
+{
+    for (size_t i = 0; i < sizeof path->text; i++) {
+        if (st_memory_read(memory, runtime_addr + i, &path->text[i], 1) != ST_MEMORY_READ) {
+            break;
+        }
+        if (path->text[i] == '\0') {
+            return;
+        }
+    }
+    path->text[0] = '\0';
+}
+
+static bool read_loaded_object(const struct st_memory *memory, unsigned word_size, uint64_t address,
+                               struct loaded_object *object)
+{
+    /* l_addr, l_name, l_ld and l_next of struct link_map */
+    uint8_t bytes[4 * sizeof(uint64_t) + ST_SLACK];
+    size_t size = (size_t)4 * word_size;
+    if (address == 0 || st_memory_read(memory, address, bytes, size) != ST_MEMORY_READ) {
+        return false;
+    }
+
+    struct st_cursor in = st_cursor_over(bytes, size, false);
+    object->bias = st_read_sized(&in, word_size);
+    read_path(memory, st_read_sized(&in, word_size), &object->path);
+    object->dynamic = st_read_sized(&in, word_size);
+    object->next = st_read_sized(&in, word_size);
+    return true;
+}
 
 static struct load_facts facts_of(const struct st_elf *elf)
 {
@@ -99,8 +171,8 @@ static bool has_same_dynamic(struct st_core *core, struct st_elf *elf, uint64_t 
         return true;
     }
     for (size_t i = 0; i < ST_COUNT(tags); i++) {
-        if (st_dynamic_value(&in_file, word_size, dynamic, tags[i], &ours) &&
-            (!st_dynamic_value(&in_core, word_size, dynamic + bias, tags[i], &theirs) ||
+        if (dynamic_value(&in_file, word_size, dynamic, tags[i], &ours) &&
+            (!dynamic_value(&in_core, word_size, dynamic + bias, tags[i], &theirs) ||
              ours != theirs)) {
             return false;
         }
@@ -304,9 +376,9 @@ static void add_libraries(struct core_target *self, uint64_t dynamic)
 {
     struct st_memory memory = st_target_memory(&self->base);
     unsigned word_size = self->base.arch->word_size;
-    struct st_loaded_object object = {.next = st_link_map_head(&memory, word_size, dynamic)};
+    struct loaded_object object = {.next = link_map_head(&memory, word_size, dynamic)};
     for (size_t i = 0;
-         i < ST_MAX_LOADED_OBJECTS && st_link_map_read(&memory, word_size, object.next, &object);
+         i < MAX_LOADED_OBJECTS && read_loaded_object(&memory, word_size, object.next, &object);
          i++) {
         const struct st_mapping *mapping = st_core_mapping_at(self->core, object.dynamic);
         bool is_known = object.dynamic == dynamic || (mapping && st_mapping_is_vdso(mapping));
@@ -350,7 +422,7 @@ static void name_program(struct core_target *self)
         st_path_format(&self->program, "%.*s", (int)mapping->path.length, mapping->path.text);
     } else {
         struct st_memory memory = st_target_memory(&self->base);
-        st_memory_path(&memory, core->auxv.program_path, &self->program);
+        read_path(&memory, core->auxv.program_path, &self->program);
     }
 }
 

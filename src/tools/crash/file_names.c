@@ -3,8 +3,6 @@
 #include "base/scan.h"
 #include "tools/crash/log/pattern.h"
 
-#define LONGEST_TITLED_PATH 256
-
 bool st_is_library_name(struct st_slice path)
 {
     static const char *const marks[] = {".so", ".ko", ".apk", ".oat", ".odex", ".jar", ".node"};
@@ -31,25 +29,4 @@ bool st_is_vdso(const struct st_text *path)
     struct st_slice name = st_text_slice(path);
     return st_slice_starts(name, "[vdso") || st_slice_starts(name, "linux-vdso") ||
            st_slice_starts(name, "linux-gate");
-}
-
-bool st_is_variant_name(struct st_slice name, struct st_slice original)
-{
-    return name.length >= original.length && original.length > 0 &&
-           memcmp(name.text, original.text, original.length) == 0 &&
-           (name.length == original.length || strchr(".-_", name.text[original.length]));
-}
-
-bool st_next_title_path(struct st_slice title, struct st_slice *path)
-{
-    bool is_login_shell = st_scan_literal(&title, "-");
-    for (size_t end = path->length + 1; end <= st_min(title.length, LONGEST_TITLED_PATH); end++) {
-        bool is_word_end =
-            end < title.length ? strchr(" :", title.text[end]) != NULL : is_login_shell;
-        if (is_word_end && !strchr(" :", title.text[end - 1])) {
-            *path = (struct st_slice){title.text, end};
-            return true;
-        }
-    }
-    return false;
 }

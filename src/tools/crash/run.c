@@ -4,9 +4,9 @@
 
 #include "io/escape.h"
 #include "target/core/core.h"
-#include "tools/crash/core.h"
 #include "tools/crash/log/pattern.h"
 #include "tools/crash/log/read.h"
+#include "tools/crash/stacks.h"
 
 #define PARTS_AHEAD 8 /* per thread */
 #define HEAD_SIZE (1 * ST_KIB)

@@ -16,7 +16,6 @@
 #include <ctype.h>
 
 #include "tools/crash/file_names.h"
-#include "tools/crash/log/thread_root.h"
 
 #define LONGEST_GAP 64     /* lines of other threads between two frames */
 #define FRAMES_COMPARED 32 /* with a new one, for signs of another process */

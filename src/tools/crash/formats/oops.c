@@ -17,7 +17,6 @@
 
 #include "tools/crash/formats/format.h"
 #include "tools/crash/formats/kernel_lines.h"
-#include "tools/crash/log/thread_root.h"
 
 #define MOST_LINES_IN_TITLE 40 /* Arm explains the fault, and lockdep the locks */
 #define LONGEST_GAP 2000       /* 32-bit Arm dumps the whole stack before its trace */

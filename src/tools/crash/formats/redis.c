@@ -10,7 +10,6 @@
  * In place of the last, newer versions have "TID NAME" for each thread, and mark theirs with " *".
  */
 #include "tools/crash/formats/backtrace.h"
-#include "tools/crash/log/thread_root.h"
 #include "tools/crash/signals.h"
 
 enum redis_stage {

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "tools/crash/log/pending_lines.h"
+#include "tools/crash/formats/format.h"
 #include "tools/crash/output/report.h"
 #include "tools/crash/resolve/libraries.h"
 

@@ -151,6 +151,9 @@ ST_INLINE struct st_crash_file *st_parsed_crash_file_at(struct st_parsed_crash *
 struct st_crash_frame *st_parsed_crash_add_frame(struct st_parsed_crash *parsed, uint64_t address,
                                                  const struct st_raw_frame *raw);
 
+/* Whether the last frame is where its thread began. It need not have been resolved. */
+bool st_reaches_thread_root(const struct st_parsed_crash *parsed);
+
 /* A line of a memory map. */
 struct st_map_row {
     struct st_logged_mapping mapping;

@@ -1,11 +1,60 @@
 #include "tools/crash/output/report.h"
 
+#include "base/sort.h"
 #include "io/markup.h"
-#include "tools/crash/output/html.h"
 #include "tools/crash/output/json.h"
 #include "tools/crash/output/text.h"
+#include "tools/crash/signals.h"
 
 const char *const st_crash_styles[] = {"text", "json", "html", NULL};
+
+static const unsigned char page_style[] = {
+#include "tools/crash/output/page.css.inc"
+};
+
+static const unsigned char page_script[] = {
+#include "tools/crash/output/page.js.inc"
+};
+
+/*
+ * A page needs no other file. Each crash is in it as its JSON, so the page is written as the
+ * crashes come; tools/crash/output/page.js groups and draws them.
+ */
+static void put_page_start(struct st_buffer *out)
+{
+    st_put_page_head(out, "Crashes", (const char *)page_style);
+    st_put(out, "<header><h1 id=\"title\">Crashes</h1>\n"
+                "<input id=\"search\" type=\"search\" aria-label=\"Search\" "
+                "placeholder=\"Search functions, files, libraries and inputs\"></header>\n"
+                "<noscript>This page needs JavaScript.</noscript>\n"
+                "<main id=\"groups\" data-signals=\"");
+    for (unsigned number = 1; st_signal_name(number); number++) {
+        st_put_format(out, " SIG%s", st_signal_name(number));
+    }
+    st_put(out, "\"></main>\n");
+}
+
+static int compare_messages(const void *left, const void *right)
+{
+    return strcmp(*(char *const *)left, *(char *const *)right);
+}
+
+static void put_page_end(struct st_buffer *out, struct st_hints *hints)
+{
+    if (hints->messages.count > 0) {
+        st_vec_sort(&hints->messages, compare_messages);
+        st_put(out, "<section id=\"notes\"><h2>Why names are missing</h2><ul>\n");
+        ST_VEC_EACH (message, &hints->messages) {
+            st_put(out, "<li>");
+            st_put_markup(out, st_slice_of(*message));
+            st_put(out, "</li>\n");
+        }
+        st_put(out, "</ul></section>\n");
+    }
+    st_put(out, "<script>\n");
+    st_put(out, (const char *)page_script);
+    st_put(out, "</script>\n</html>\n");
+}
 
 void st_report_init(struct st_report *report, enum st_crash_style style,
                     const struct st_source_options *sources, const struct st_warner *warner)
@@ -26,14 +75,14 @@ void st_report_free(struct st_report *report)
 void st_put_report_start(struct st_buffer *out, const struct st_report *report)
 {
     if (report->style == ST_CRASH_HTML) {
-        st_put_page_start(out);
+        put_page_start(out);
     }
 }
 
 void st_put_report_end(struct st_buffer *out, struct st_report *report, bool with_groups)
 {
     if (report->style == ST_CRASH_HTML) {
-        st_put_page_end(out, &report->hints);
+        put_page_end(out, &report->hints);
     } else if (report->style == ST_CRASH_TEXT && with_groups && report->groups.crash_count > 0) {
         st_put_groups(out, &report->groups);
     }

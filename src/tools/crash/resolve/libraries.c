@@ -10,6 +10,7 @@
 #include "tools/crash/resolve/validate.h"
 
 #define MOST_TITLE_WORDS 8
+#define LONGEST_TITLED_PATH 256
 
 /* What the search for one name and build id gave, before any crash has validated it. */
 struct st_library {
@@ -263,10 +264,28 @@ static struct st_module *try_title_start(struct library_request request, struct 
     return module;
 }
 
-static bool next_title_path(const struct st_crash_file *file, struct st_slice *part)
+/*
+ * glibc prints argv[0] for the program, and a server may have made that a title:
+ * "/usr/bin/redis-server *:6379", "nginx: worker process", "-bash". Each call gives the next path
+ * that it may begin with. Start with a zeroed `path`.
+ */
+static bool next_title_path(const struct st_crash_file *file, struct st_slice *path)
 {
-    struct st_slice path = st_text_slice(file->path);
-    return file->is_from_backtrace && !st_is_library_name(path) && st_next_title_path(path, part);
+    struct st_slice title = st_text_slice(file->path);
+    if (!file->is_from_backtrace || st_is_library_name(title)) {
+        return false;
+    }
+
+    bool is_login_shell = st_scan_literal(&title, "-");
+    for (size_t end = path->length + 1; end <= st_min(title.length, LONGEST_TITLED_PATH); end++) {
+        bool is_word_end =
+            end < title.length ? strchr(" :", title.text[end]) != NULL : is_login_shell;
+        if (is_word_end && !strchr(" :", title.text[end - 1])) {
+            *path = (struct st_slice){title.text, end};
+            return true;
+        }
+    }
+    return false;
 }
 
 static struct st_module *try_own_names(const struct library_request *request, struct st_error *miss)
@@ -289,13 +308,21 @@ static struct st_module *try_own_names(const struct library_request *request, st
     return module;
 }
 
+/* Whether `name` is `original`, or names a variant of it: "app.debug", "vmlinux-6.1". */
+static bool is_variant_name(struct st_slice name, struct st_slice original)
+{
+    return name.length >= original.length && original.length > 0 &&
+           memcmp(name.text, original.text, original.length) == 0 &&
+           (name.length == original.length || strchr(".-_", name.text[original.length]));
+}
+
 /* Whether the crash calls the file as the user does, or has no name for it. */
 static bool is_named_like(const struct st_crash_file *file, struct st_slice given)
 {
     struct st_slice path = st_text_slice(file->path);
-    bool found = path.length == 0 || st_is_variant_name(given, st_base_name(path));
+    bool found = path.length == 0 || is_variant_name(given, st_base_name(path));
     for (struct st_slice part = {0}; !found && next_title_path(file, &part);) {
-        found = st_is_variant_name(given, st_base_name(part));
+        found = is_variant_name(given, st_base_name(part));
     }
     return found;
 }
