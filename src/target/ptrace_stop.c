@@ -1,6 +1,6 @@
 #include "target/ptrace_stop.h"
 
-#include <dirent.h>
+#include <assert.h>
 #include <elf.h>
 #include <pthread.h>
 #include <sched.h>
@@ -18,6 +18,7 @@
 #include "base/path.h"
 #include "base/scan.h"
 #include "io/file.h"
+#include "procfs/host.h"
 
 #define TRACER_STACK (8 * ST_MIB)
 #define SPIN_MICROSECONDS 200
@@ -60,26 +61,20 @@ static struct st_slice read_task_file(pid_t pid, uint64_t tid, const char *name,
 
 bool st_list_threads(pid_t pid, st_threads *threads, struct st_error *err)
 {
-    struct st_path path;
-    st_path_format(&path, "/proc/%d/task", pid);
-    DIR *folder = opendir(path.text);
-    if (!folder) {
-        return errno == ENOENT ? st_fail_as(err, ESRCH, "process %d: no such process", pid)
-                               : st_fail_errno(err, "%s", path.text);
+    assert(pid > 0); /* 0 would list every process */
+    st_u32s ids ST_AUTO_FREE = {0};
+    if (!st_list_tasks((uint32_t)pid, &ids, err)) {
+        return err->code == ENOENT && st_fail_as(err, ESRCH, "process %d: no such process", pid);
     }
 
     st_bytes text ST_AUTO_FREE = {0};
-    for (const struct dirent *entry; (entry = readdir(folder));) {
-        struct st_thread thread = {0};
-        struct st_slice number = st_slice_of(entry->d_name);
-        if (st_scan_decimal(&number, &thread.tid)) {
-            struct st_slice name = read_task_file(pid, thread.tid, "comm", &text);
-            memcpy(thread.name, name.text,
-                   st_min(name.length - (name.length > 0), sizeof thread.name - 1));
-            st_vec_add(threads, thread);
-        }
+    ST_VEC_EACH (id, &ids) {
+        struct st_thread thread = {.tid = *id};
+        struct st_slice name = read_task_file(pid, thread.tid, "comm", &text);
+        memcpy(thread.name, name.text,
+               st_min(name.length - (name.length > 0), sizeof thread.name - 1));
+        st_vec_add(threads, thread);
     }
-    closedir(folder);
     return true;
 }
 

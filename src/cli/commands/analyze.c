@@ -136,9 +136,8 @@ static bool run(struct st_cli *cli)
 
     st_put_format(&cli->out, "%zu done, %zu failed; the results are in ", outcome.done,
                   outcome.failed);
-    st_put_without_controls(&cli->out, st_slice_of(outcome.folder));
+    st_put_without_controls(&cli->out, st_slice_of(outcome.folder.text));
     st_put_char(&cli->out, '\n');
-    free(outcome.folder);
     cli->exit_code = outcome.failed ? ST_EXIT_FAILED : ST_EXIT_DONE;
     return st_cli_finish(cli);
 }

@@ -7,6 +7,7 @@
 #include "base/buffer.h"
 #include "base/must.h"
 #include "base/path.h"
+#include "target/core/core.h"
 
 #define PAGE 4096
 #define STEP (16 * PAGE)
@@ -23,10 +24,15 @@ struct core_expansion {
     uint8_t bytes[STEP];
 };
 
-bool st_has_core_header(const uint8_t *head, size_t size)
+static bool has_core_header(const uint8_t *head, size_t size)
 {
     return size >= offsetof(Elf64_Ehdr, e_machine) && st_elf_has_magic(head, size) &&
            st_load16(head + offsetof(Elf64_Ehdr, e_type), head[EI_DATA] == ELFDATA2MSB) == ET_CORE;
+}
+
+bool st_may_be_core(const uint8_t *head, size_t size)
+{
+    return has_core_header(head, size) || st_codec_by_magic(head, size) != ST_CODEC_NONE;
 }
 
 bool st_core_check_machine(const struct st_elf *elf, struct st_error *err)
@@ -105,7 +111,7 @@ static bool expand(struct core_expansion *self, const char *path, const struct s
     if (!st_decoder_read(self->decoder, self->bytes, STEP, &size, err)) {
         return false;
     }
-    if (!st_has_core_header(self->bytes, size)) {
+    if (!has_core_header(self->bytes, size)) {
         return st_fail_as(err, ENOEXEC, "compressed, but not a core; decompress it first");
     }
     if (!st_elf_read_header(&self->header, &self->tables, self->bytes, size, err) ||
@@ -140,7 +146,7 @@ static bool expand(struct core_expansion *self, const char *path, const struct s
 static struct st_file *open_expanded(const struct st_file *packed, enum st_codec codec, bool map,
                                      const struct st_warner *warner, struct st_error *err)
 {
-    struct core_expansion *self = st_xnew(struct core_expansion);
+    struct core_expansion *self ST_AUTO_FREE = st_xnew(struct core_expansion);
     struct st_file *file = NULL;
     self->fd = -1;
     self->decoder = st_decoder_open(codec, packed, 0, packed->size, err);
@@ -156,7 +162,6 @@ static struct st_file *open_expanded(const struct st_file *packed, enum st_codec
         close(self->fd);
     }
     st_decoder_close(self->decoder);
-    free(self);
     return file;
 }
 

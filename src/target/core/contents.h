@@ -11,8 +11,6 @@
 
 #define ST_MAX_EXPANDED_CORE_GIB 256
 
-bool st_has_core_header(const uint8_t *head, size_t size);
-
 /* Fails unless we can unwind the processes of the machine in this header. */
 bool st_core_check_machine(const struct st_elf *elf, struct st_error *err);
 

@@ -11,11 +11,6 @@
 /* The kernel dumps this much of each mapped ELF file, for the sake of its build id. */
 #define HEADER_PAGE 4096
 
-bool st_may_be_core(const uint8_t *head, size_t size)
-{
-    return st_has_core_header(head, size) || st_codec_by_magic(head, size) != ST_CODEC_NONE;
-}
-
 static const struct st_elf_segment *segment_at(const struct st_core *core, uint64_t runtime_addr)
 {
     const struct st_elf_segment *segments = core->segments.items;
@@ -206,13 +201,12 @@ static bool read_files(struct st_core *core, struct st_cursor in, struct st_erro
 
 static bool read_note(struct st_core *core, struct st_note *note, struct st_error *err)
 {
-    if (st_slice_equal(note->owner, st_slice_of("LINUX")) &&
-        note->type == core->arch->signature_note && core->arch->signature_note &&
-        core->threads.count > 0) {
+    if (st_slice_is(note->owner, "LINUX") && note->type == core->arch->signature_note &&
+        core->arch->signature_note && core->threads.count > 0) {
         st_skip(&note->content, 8); /* the mask of data pointers */
         st_vec_last(&core->threads)->signature_mask = st_read_u64(&note->content);
     }
-    if (!st_slice_equal(note->owner, st_slice_of("CORE"))) {
+    if (!st_slice_is(note->owner, "CORE")) {
         return true;
     }
 

@@ -7,8 +7,9 @@
 #include "formats/elf/notes.h"
 #include "locate/binary.h"
 #include "locate/program_files.h"
-#include "target/core/build_check.h"
+#include "module/build_check.h"
 #include "target/core/core.h"
+#include "target/target.h"
 #include "unwind/table.h"
 
 #define SMALLEST_PAGE 4096
@@ -227,6 +228,61 @@ static bool is_the_file(const struct candidate_check *check, struct st_elf *elf)
     return mapping->file_offset != 0 || has_same_segments(core, elf, mapping->start);
 }
 
+/* A core has a page of code for one of two reasons: it has them all, or this one was patched. */
+static bool has_all_code(const struct st_core *core)
+{
+    uint8_t byte;
+    ST_VEC_EACH (mapping, &core->mappings) {
+        if (mapping->path.length > 0 && !(mapping->flags & ST_MAPPING_WRITE) &&
+            st_core_read(core, mapping->end - 1, &byte, 1) == ST_MEMORY_NOT_SAVED) {
+            return false;
+        }
+    }
+    return core->names_files;
+}
+
+/* Stripping changes the ELF header, so that is left out. */
+static void check_segment(struct st_build_check *check, const struct st_core *core,
+                          const struct st_elf_segment *segment, uint64_t bias, uint64_t file_limit)
+{
+    uint64_t end = st_min(segment->file_offset + segment->file_size, file_limit);
+    uint64_t offset = st_max(segment->file_offset, sizeof(Elf64_Ehdr));
+    for (size_t size; offset < end && !check->is_refuted; offset += size) {
+        uint8_t ours[SMALLEST_PAGE];
+        uint8_t theirs[SMALLEST_PAGE];
+        struct st_error ignored;
+        uint64_t elf_addr = segment->elf_addr + (offset - segment->file_offset);
+        size = st_min(end - offset, SMALLEST_PAGE - offset % SMALLEST_PAGE);
+        if (st_core_read(core, elf_addr + bias, theirs, size) != ST_MEMORY_READ ||
+            !st_file_read(check->elf->file, offset, ours, size, &ignored)) {
+            return;
+        }
+
+        /* Equal code proves a file, which the little in a first page must not. */
+        if ((segment->flags & PF_X) && file_limit > SMALLEST_PAGE) {
+            st_check_code(check, elf_addr, theirs, size);
+        } else if (memcmp(ours, theirs, size) != 0) {
+            st_check_refute(check, "its page at 0x%" PRIx64 " is not the one in the core",
+                            elf_addr - offset % SMALLEST_PAGE);
+        }
+    }
+}
+
+/*
+ * Compares the file's code and constants with as much of them as the core has: by default the first
+ * page. `bias` is a runtime address less its ELF address.
+ */
+static void check_content(struct st_build_check *check, const struct st_core *core, uint64_t bias)
+{
+    const struct st_elf *elf = check->elf;
+    uint64_t file_limit = has_all_code(core) ? UINT64_MAX : SMALLEST_PAGE;
+    for (size_t i = 0; st_elf_has_code(elf) && i < elf->segment_count; i++) {
+        if (elf->segments[i].type == PT_LOAD && !(elf->segments[i].flags & PF_W)) {
+            check_segment(check, core, &elf->segments[i], bias, file_limit);
+        }
+    }
+}
+
 /* Go's own build id is in the first page, so the age of a file that has one says nothing more. */
 static bool matches_core(const struct candidate_check *candidate, struct st_elf *elf,
                          struct st_error *why)
@@ -245,7 +301,7 @@ static bool matches_core(const struct candidate_check *candidate, struct st_elf 
         if (id.size > 0) {
             return true;
         }
-        st_check_core_content(&check, core, bias);
+        check_content(&check, core, bias);
     }
 
     struct st_elf_segment first;

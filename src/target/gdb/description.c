@@ -37,7 +37,7 @@ static bool fetch(struct description_reader *reader, struct st_slice name, struc
         struct st_slice reply;
         snprintf(request, sizeof request, "qXfer:features:read:%.*s:%zx,%zx", (int)name.length,
                  name.text, out->bytes.count, reader->piece_size);
-        st_gdb_link_post(link, st_slice_of(request));
+        st_gdb_link_post(link, request);
         if (!st_gdb_link_receive(link, request, &reply)) {
             return false;
         }
@@ -62,7 +62,7 @@ static struct st_slice attribute(struct st_slice tag, const char *name)
         char quote = st_scan_literal(&tag, "'") ? '\'' : '"';
         st_scan_drop(&tag, quote == '"' && tag.length);
         struct st_slice value = st_scan_until(&tag, quote);
-        if (st_slice_equal(key, st_slice_of(name))) {
+        if (st_slice_is(key, name)) {
             return value;
         }
     }
@@ -110,7 +110,7 @@ static bool read_tags(struct description_reader *reader, struct st_slice in)
             ok = add_register(reader, tag);
         } else if (st_scan_literal(&tag, "xi:include ")) {
             ok = read_file(reader, attribute(tag, "href"));
-        } else if (st_slice_equal(tag, st_slice_of("architecture"))) {
+        } else if (st_slice_is(tag, "architecture")) {
             struct st_slice rest = in;
             reader->description->architecture =
                 copy_string(reader->arena, st_slice_trim(st_scan_until(&rest, '<')));

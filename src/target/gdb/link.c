@@ -100,7 +100,6 @@ int st_gdb_dial(const char *address, unsigned timeout_ms, struct st_error *err)
 void st_gdb_link_close(struct st_gdb_link *link)
 {
     close(link->fd);
-    free(link->name);
     st_buffer_free(&link->unsent);
     st_buffer_free(&link->last_sent);
     st_buffer_free(&link->reply);
@@ -140,19 +139,19 @@ bool st_gdb_link_refuse(struct st_gdb_link *link, const char *request, struct st
     return fail_quoting(link, prefix, reply);
 }
 
-void st_gdb_put_packet(struct st_buffer *packet, struct st_slice body)
+void st_gdb_put_packet(struct st_buffer *packet, const char *body)
 {
     uint8_t sum = 0;
-    for (size_t i = 0; i < body.length; i++) {
-        sum += (uint8_t)body.text[i];
+    for (const char *at = body; *at; at++) {
+        sum += (uint8_t)*at;
     }
     st_put_char(packet, '$');
-    st_put_bytes(packet, body.text, body.length);
+    st_put(packet, body);
     st_put_char(packet, '#');
     st_put_hex(packet, sum, 2);
 }
 
-void st_gdb_link_post(struct st_gdb_link *link, struct st_slice body)
+void st_gdb_link_post(struct st_gdb_link *link, const char *body)
 {
     struct st_buffer *packet = &link->last_sent;
     st_buffer_clear(packet);
@@ -263,7 +262,7 @@ ST_INLINE int next_byte(struct reply_wait *wait)
 
 static bool may_retry(struct reply_wait *wait, const char *cause)
 {
-    if (wait->link->acks == ST_GDB_ACKS_NONE || ++wait->retry_count > MAX_RETRIES) {
+    if (wait->link->skips_acks || ++wait->retry_count > MAX_RETRIES) {
         return st_gdb_link_fail(wait->link, EPROTO, "%s '%.*s'", cause, MAX_QUOTED, wait->request);
     }
     return true;
@@ -329,7 +328,7 @@ bool st_gdb_link_receive(struct st_gdb_link *link, const char *request, struct s
             (!is_intact && !may_retry(&wait, "wrong checksum on the answer to"))) {
             return false;
         }
-        if (link->acks == ST_GDB_ACKS_BOTH) {
+        if (!link->skips_acks) {
             /* A stub may close just after its last answer, so only the next packet can fail. */
             send(link->fd, is_intact ? "+" : "-", 1, MSG_NOSIGNAL | MSG_DONTWAIT);
         }

@@ -5,16 +5,11 @@
 
 #define ST_GDB_MAX_REPLY ST_MIB
 
-enum st_gdb_acks {
-    ST_GDB_ACKS_BOTH,
-    ST_GDB_ACKS_NONE, /* we send none, and skip the stub's */
-};
-
 struct st_gdb_link {
     int fd;
-    char *name; /* owned */
+    const char *name;
     unsigned timeout_ms;
-    enum st_gdb_acks acks;
+    bool skips_acks; /* we send none, and pass over the stub's */
     uint64_t packet_count;
 
     bool has_failed; /* for good */
@@ -41,10 +36,10 @@ bool st_gdb_link_fail(struct st_gdb_link *link, int code, const char *format, ..
 bool st_gdb_link_refuse(struct st_gdb_link *link, const char *request, struct st_slice reply);
 
 /* Appends a packet with its frame. */
-void st_gdb_put_packet(struct st_buffer *packet, struct st_slice body);
+void st_gdb_put_packet(struct st_buffer *packet, const char *body);
 
 /* Queues a packet. It leaves with the next flush, or the next wait for a reply. */
-void st_gdb_link_post(struct st_gdb_link *link, struct st_slice body);
+void st_gdb_link_post(struct st_gdb_link *link, const char *body);
 bool st_gdb_link_flush(struct st_gdb_link *link);
 
 /* Whether a packet begins within this time. False too after a signal, or on failure. */

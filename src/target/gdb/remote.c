@@ -37,6 +37,8 @@ struct st_gdb {
     bool is_qemu_system;
     size_t owed_count; /* requests whose OK has not been read */
     char owed[MAX_OWED][REQUEST_SIZE];
+
+    char name[];
 };
 
 /* Data has an even number of digits. */
@@ -69,32 +71,30 @@ static bool receive(struct st_gdb *gdb, const char *request, struct st_slice *re
 bool st_gdb_ask(struct st_gdb *gdb, const char *request, struct st_slice *reply)
 {
     *reply = st_slice_of("");
-    if (!request) {
-        return st_gdb_link_fail(&gdb->link, ENOMEM, "out of memory");
-    }
-    st_gdb_link_post(&gdb->link, st_slice_of(request));
+    st_gdb_link_post(&gdb->link, request);
     return receive(gdb, request, reply);
 }
 
 /* Sends a request whose answer must be OK. */
 static bool order(struct st_gdb *gdb, const char *request)
 {
-    if (!request) {
-        return st_gdb_link_fail(&gdb->link, ENOMEM, "out of memory");
-    }
-    st_gdb_link_post(&gdb->link, st_slice_of(request));
+    st_gdb_link_post(&gdb->link, request);
     snprintf(gdb->owed[gdb->owed_count++], REQUEST_SIZE, "%s", request);
     return gdb->is_qemu_system && gdb->owed_count < MAX_OWED ? !gdb->link.has_failed
                                                              : collect_owed(gdb);
 }
 
-/* The request in gdb->request so far, followed by bytes in hex. NULL when memory is out. */
+/* The request in gdb->request so far, followed by bytes in hex. Without memory, the link fails. */
 static const char *with_hex(struct st_gdb *gdb, const void *bytes, size_t size)
 {
     for (size_t i = 0; i < size; i++) {
         st_put_hex(&gdb->request, ((const uint8_t *)bytes)[i], 2);
     }
-    return st_buffer_string(&gdb->request);
+    const char *request = st_buffer_string(&gdb->request);
+    if (!request) {
+        st_gdb_link_fail(&gdb->link, ENOMEM, "out of memory");
+    }
+    return request ? request : "";
 }
 
 /* A stub writes x for the digits of a register that it cannot read. */
@@ -222,11 +222,11 @@ static bool read_features(struct st_gdb *gdb)
     bool has_description = has_feature(reply, "qXfer:features:read+", &rest);
     if (has_feature(reply, "QStartNoAckMode+", &rest) &&
         st_gdb_ask(gdb, "QStartNoAckMode", &reply) && st_slice_is(reply, "OK")) {
-        gdb->link.acks = ST_GDB_ACKS_NONE;
+        gdb->link.skips_acks = true;
     }
     if (st_gdb_ask(gdb, "qqemu.Supported", &reply) && has_feature(reply, "PhyMemMode", &rest)) {
         gdb->is_qemu_system = true;
-        gdb->link.acks = ST_GDB_ACKS_NONE;
+        gdb->link.skips_acks = true;
         order(gdb, "Qqemu.PhyMemMode:0"); /* it outlasts a connection */
     }
     return collect_owed(gdb) &&
@@ -243,7 +243,7 @@ static bool shake_hands(struct st_gdb *gdb)
     }
     gdb->has_vcont = st_slice_starts(reply, "vCont") && memchr(reply.text, 's', reply.length);
 
-    st_gdb_link_post(&gdb->link, st_slice_of("?"));
+    st_gdb_link_post(&gdb->link, "?");
     if (!await_stop(gdb, "?", &stop)) {
         return false;
     }
@@ -255,17 +255,14 @@ static bool shake_hands(struct st_gdb *gdb)
 
 struct st_gdb *st_gdb_adopt(int fd, const char *name, unsigned timeout_ms, struct st_error *err)
 {
-    struct st_gdb *gdb = calloc(1, sizeof *gdb);
-    char *copy = strdup(name);
-    if (!gdb || !copy) {
-        free(gdb);
-        free(copy);
+    struct st_gdb *gdb = calloc(1, sizeof *gdb + strlen(name) + 1);
+    if (!gdb) {
         close(fd);
         (void)st_fail_memory(err);
         return NULL;
     }
     gdb->link.fd = fd;
-    gdb->link.name = copy;
+    gdb->link.name = memcpy(gdb->name, name, strlen(name) + 1);
     gdb->link.timeout_ms = timeout_ms;
     gdb->breakpoint_type = '0';
     st_arena_init(&gdb->arena);
@@ -400,7 +397,7 @@ static bool receive_register(struct st_gdb *gdb, const struct st_gdb_register *w
 bool st_gdb_read_register(struct st_gdb *gdb, const struct st_gdb_register *which, uint64_t *value)
 {
     char request[REQUEST_SIZE];
-    st_gdb_link_post(&gdb->link, st_slice_of(register_request(request, which)));
+    st_gdb_link_post(&gdb->link, register_request(request, which));
     return receive_register(gdb, which, value);
 }
 
@@ -410,9 +407,9 @@ bool st_gdb_read_registers(struct st_gdb *gdb, void *block, size_t size,
 {
     char request[REQUEST_SIZE];
     struct st_slice reply;
-    st_gdb_link_post(&gdb->link, st_slice_of("g"));
+    st_gdb_link_post(&gdb->link, "g");
     for (size_t i = 0; i < count && gdb->is_qemu_system; i++) {
-        st_gdb_link_post(&gdb->link, st_slice_of(register_request(request, others[i])));
+        st_gdb_link_post(&gdb->link, register_request(request, others[i]));
     }
     bool ok = receive(gdb, "g", &reply) &&
               (decode_hex(reply, block, size) || st_gdb_link_refuse(&gdb->link, "g", reply));
@@ -532,7 +529,7 @@ bool st_gdb_clear_breakpoint(struct st_gdb *gdb, uint64_t address, unsigned size
 
 bool st_gdb_continue(struct st_gdb *gdb)
 {
-    st_gdb_link_post(&gdb->link, st_slice_of(gdb->has_vcont ? "vCont;c" : "c"));
+    st_gdb_link_post(&gdb->link, gdb->has_vcont ? "vCont;c" : "c");
     return st_gdb_link_flush(&gdb->link) && collect_owed(gdb);
 }
 
@@ -561,7 +558,7 @@ bool st_gdb_step(struct st_gdb *gdb, uint64_t thread, struct st_gdb_stop *stop)
             order(gdb, for_thread(request, "Hc", thread));
         }
     }
-    st_gdb_link_post(&gdb->link, st_slice_of(step));
+    st_gdb_link_post(&gdb->link, step);
     return await_stop(gdb, step, stop);
 }
 
@@ -584,8 +581,8 @@ void st_gdb_detach_however_we_end(struct st_gdb *gdb)
     char request[REQUEST_SIZE];
     struct st_buffer packets ST_CLEANUP(st_buffer_free) = {0};
     st_put_char(&packets, INTERRUPT);
-    st_gdb_put_packet(&packets, st_slice_of("Qqemu.PhyMemMode:0"));
-    st_gdb_put_packet(&packets, st_slice_of(detach_request(gdb, request)));
+    st_gdb_put_packet(&packets, "Qqemu.PhyMemMode:0");
+    st_gdb_put_packet(&packets, detach_request(gdb, request));
     if (st_gdb_has_physical(gdb) && !gdb->rescue.pid && !packets.failed) {
         st_gdb_rescue_start(&gdb->rescue, gdb->link.fd, st_buffer_slice(&packets));
     }

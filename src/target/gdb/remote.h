@@ -12,8 +12,6 @@
 
 #include "arch/memory.h"
 #include "base/buffer.h"
-#include "base/cursor.h"
-#include "base/vec.h"
 
 #define ST_GDB_TIMEOUT_MS 10000
 #define ST_GDB_MAX_THREADS 4096

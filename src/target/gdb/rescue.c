@@ -65,7 +65,6 @@ void st_gdb_rescue_end(struct st_gdb_rescue *rescue, bool is_needed)
         kill(rescue->pid, SIGKILL);
     }
     close(rescue->fd);
-    while (waitpid(rescue->pid, NULL, 0) < 0 && errno == EINTR) {
-    }
+    (void)TEMP_FAILURE_RETRY(waitpid(rescue->pid, NULL, 0));
     *rescue = (struct st_gdb_rescue){0};
 }

@@ -3,7 +3,6 @@
 #include "arch/riscv/decode.h"
 #include "base/buffer.h"
 #include "base/must.h"
-#include "base/scan.h"
 
 #define REGISTERS 32
 #define MAX_BLOCK ((REGISTERS + 1) * sizeof(uint64_t))

@@ -7,7 +7,6 @@
 #include "base/must.h"
 #include "base/path.h"
 #include "io/overwrite.h"
-#include "tools/crash/log/pattern.h"
 
 #define CONTROLS_IN_BINARY 32 /* more than one byte in this many */
 

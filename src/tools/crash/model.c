@@ -1,5 +1,7 @@
 #include "tools/crash/model.h"
 
+#include "target/target.h"
+
 #define LONGEST_PERIOD 32
 #define SHORTEST_FOLD 500
 
@@ -11,9 +13,7 @@ void st_crash_init(struct st_crash *crash, const char *input, const char *format
 
 void st_crash_free(struct st_crash *crash)
 {
-    if (crash->release) {
-        crash->release(crash->owner);
-    }
+    st_target_close(crash->target);
     st_vec_free(&crash->threads);
     st_vec_free(&crash->frames);
     st_vec_free(&crash->modules);
@@ -24,12 +24,6 @@ struct st_crash_thread *st_crash_add_thread(struct st_crash *crash)
 {
     st_vec_add(&crash->threads, (struct st_crash_thread){.first_frame = crash->frames.count});
     return st_vec_last(&crash->threads);
-}
-
-struct st_crash_module *st_crash_add_module(struct st_crash *crash)
-{
-    st_vec_add(&crash->modules, (struct st_crash_module){0});
-    return st_vec_last(&crash->modules);
 }
 
 struct st_crash_frame *st_crash_add_frame(struct st_crash *crash)

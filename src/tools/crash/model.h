@@ -31,13 +31,14 @@ struct st_crash_thread {
     bool has_tid;
     bool crashed;
     const char *name;
-    const char *role; /* for a stack from the past: "freed by thread T1 here" */
-    const char *note; /* where and why unwinding stopped, if that was early */
+    const char *role;      /* for a stack from the past: "freed by thread T1 here" */
+    const char *note;      /* where and why unwinding stopped, if that was early */
+    uint64_t stray_return; /* the return address that stopped it, if that follows no call; else 0 */
     size_t first_frame;
     size_t frame_count;
 };
 
-/* A file that was loaded. Only those with a `problem` need be listed. */
+/* A file that was loaded, and cannot be used. */
 struct st_crash_module {
     const char *path;    /* equal to the `module` of its frames' results */
     const char *problem; /* why no file is used for it, in words that do not repeat the path */
@@ -62,10 +63,7 @@ struct st_crash {
     ST_VEC(struct st_crash_frame) frames;   /* thread by thread, innermost first */
     ST_VEC(struct st_crash_module) modules;
 
-    /* Optional: st_crash_free calls release(owner), to close what the results point at. */
-    void (*release)(void *owner);
-    void *owner;
-
+    struct st_target *target; /* owned, since the results point into it; NULL for a log */
     struct st_arena arena;
 };
 
@@ -82,7 +80,6 @@ ST_INLINE const char *st_crash_string(struct st_crash *crash, struct st_slice co
 
 /* Each returns a zeroed item, which may move when the next of its kind is added. */
 struct st_crash_thread *st_crash_add_thread(struct st_crash *crash);
-struct st_crash_module *st_crash_add_module(struct st_crash *crash);
 struct st_crash_frame *st_crash_add_frame(struct st_crash *crash); /* to the last thread */
 
 ST_INLINE struct st_crash_frame *st_crash_frames(const struct st_crash *crash,

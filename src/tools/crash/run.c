@@ -43,16 +43,15 @@ static bool read_core(struct run_state *state, struct st_report_part *part, stru
 {
     const struct st_crash_run *run = state->run;
     const char *path = strcmp(part->input, "-") == 0 ? "/dev/stdin" : part->input;
-    struct st_crash crash;
+    ST_CLEANUP(st_crash_free) struct st_crash crash;
     struct st_error why;
     st_crash_init(&crash, part->input, "core");
-    bool ok = st_crash_read_core(run->libraries->symbolizer, path, run->program, &crash, &why);
-    if (ok) {
-        put_heading(state, part);
-        st_report_crash(part, &crash);
+    if (!st_crash_read_core(run->libraries->symbolizer, path, run->program, &crash, &why)) {
+        return st_fail_as(err, why.code, "%s", st_without_name(why.message, path));
     }
-    st_crash_free(&crash);
-    return ok || st_fail_as(err, why.code, "%s", st_without_name(why.message, path));
+    put_heading(state, part);
+    st_report_crash(part, &crash);
+    return true;
 }
 
 static bool read_input(struct run_state *state, struct st_report_part *part, int fd,

@@ -5,13 +5,15 @@
 
 #include "base/map.h"
 #include "base/must.h"
+#include "module/build_check.h"
 #include "symbolize/batch.h"
 #include "symbolize/process.h"
-#include "target/core/build_check.h"
 #include "target/core/core.h"
 #include "tools/crash/log/pattern.h"
+#include "unwind/walk.h"
 
 #define NAMING_STEP 256
+#define MOST_FRAMES_CHECKED 256
 #define PUSH_REACH 4096 /* how far below the stack pointer a function may write */
 #define LARGEST_FRAME (16 * ST_MIB)
 
@@ -31,8 +33,8 @@ static const char *describe_walk(struct st_crash *crash, const struct st_stop *s
         st_put(&note, ", so callers that keep none may be missing");
     }
     if (gaps.callback) {
-        st_put(&note,
-               note.bytes.count ? "; the C frames that called " : "the C frames that called ");
+        st_put(&note, note.bytes.count ? "; " : "");
+        st_put(&note, "the C frames that called ");
         st_put_address(&note, gaps.callback);
         st_put(&note, " are missing, as Go reuses their stack in a panic");
     }
@@ -71,17 +73,9 @@ static struct st_stop add_frames(struct st_crash *crash, const struct st_thread_
     return walk.stop;
 }
 
-typedef ST_VEC(struct st_stop) walk_stops;
-
-struct crash_unwinding {
-    struct st_crash *crash;
-    walk_stops *stops;
-};
-
 static bool add_thread(void *context, const struct st_thread_stack *stack)
 {
-    const struct crash_unwinding *self = context;
-    struct st_crash *crash = self->crash;
+    struct st_crash *crash = context;
     const char *name = stack->thread->name;
     struct st_crash_thread *added = st_crash_add_thread(crash);
     added->tid = stack->thread->tid;
@@ -100,28 +94,8 @@ static bool add_thread(void *context, const struct st_thread_stack *stack)
         crash->threads.count--;
         return false;
     }
-    if (self->stops) {
-        st_vec_add(self->stops, stop);
-    }
+    added->stray_return = stop.reason == ST_STOP_NO_CALL ? stop.address : 0;
     return true;
-}
-
-static void close_target(void *owner)
-{
-    st_target_close(owner);
-}
-
-/*
- * Gives the target to an empty crash, and adds its threads. `stops` is optional, and gets the
- * reason why each thread's walk ended.
- */
-static bool unwind_target(struct st_crash *crash, struct st_target *target, walk_stops *stops,
-                          struct st_error *err)
-{
-    crash->owner = target;
-    crash->release = close_target;
-    crash->pid = target->pid;
-    return st_target_visit_stacks(target, add_thread, &(struct crash_unwinding){crash, stops}, err);
 }
 
 /* A file's message begins with a path. If that is the module's own, reports have said it. */
@@ -129,7 +103,7 @@ static void list_problem(struct st_crash *crash, const struct st_mapped_file *fi
 {
     const char *path = file->mapping.path.text;
     const char *problem = st_crash_string(crash, st_slice_of(st_without_name(file->problem, path)));
-    *st_crash_add_module(crash) = (struct st_crash_module){.path = path, .problem = problem};
+    st_vec_add(&crash->modules, (struct st_crash_module){.path = path, .problem = problem});
 }
 
 static void note_modules(struct st_crash *crash, struct st_address_space *space,
@@ -186,13 +160,15 @@ bool st_crash_read_process(struct symtrail *symbolizer, pid_t pid, struct st_cra
                            struct st_error *err)
 {
     struct st_target *target = st_target_open_process(symbolizer, pid, NULL, err);
-    if (!target || !unwind_target(crash, target, NULL, err)) {
+    crash->target = target;
+    if (!target || !st_target_visit_stacks(target, add_thread, crash, err)) {
         return false;
     }
     if (crash->threads.count == 0 || st_process_source_is_outdated(target->source)) {
         return st_fail_as(err, ESRCH, "process %d: it has ended, or run another program", pid);
     }
 
+    crash->pid = target->pid;
     qsort_r(crash->threads.items, crash->threads.count, sizeof *crash->threads.items,
             compare_threads, &crash->pid);
     crash->program = crash->threads.items[0].name;
@@ -238,6 +214,34 @@ static const char *describe_cause(struct st_crash *crash, const struct st_core *
                 : NULL;
 }
 
+/* Unwinds a thread, and checks its return addresses in a module. */
+static void check_returns(struct st_build_check *check, struct st_target *target,
+                          const struct st_thread *thread, const struct st_module *module)
+{
+    struct st_unwind_target view = st_target_unwind_view(target);
+    view.checks_all_calls = false; /* to get past the first return address that follows no call */
+
+    struct st_walk walk;
+    st_walk_start(&walk, &view, &thread->registers);
+    while (walk.frame_count < MOST_FRAMES_CHECKED && st_walk_next(&walk)) {
+        uint64_t pc = walk.frame.registers.pc;
+        const struct st_code_range *code = st_walk_find_code(&walk, pc - 1);
+        struct st_call call;
+        if (st_frame_lookup_pc(&walk.frame) == pc || !code || code->module != module) {
+            continue;
+        }
+        uint64_t elf_addr = pc - code->bias;
+        if (!st_walk_call_before(&walk, pc, &call) || call.is_call) {
+            st_check_call(check);
+        } else if (!walk.stop.reason) {
+            st_check_stray(check, elf_addr, true);
+        }
+    }
+    if (check->strays == 1) {
+        st_check_call(check); /* one alone, as an overwritten stack has, is no majority */
+    }
+}
+
 /* A return address that follows no call casts doubt on a file that no build id vouches for. */
 static void check_stray(struct st_crash *crash, struct st_target *target,
                         const struct st_thread *thread, uint64_t return_addr)
@@ -251,7 +255,7 @@ static void check_stray(struct st_crash *crash, struct st_target *target,
     struct st_build_check check;
     struct st_error why;
     st_build_check_begin(&check, place.query.module);
-    st_check_core_returns(&check, target, thread, place.query.module);
+    check_returns(&check, target, thread, place.query.module);
     if (st_build_verdict(&check, &why) != ST_FIT_REFUTED) {
         return;
     }
@@ -269,10 +273,8 @@ static void check_stray(struct st_crash *crash, struct st_target *target,
                                                      .reason = SYMTRAIL_MODULE_MISMATCHED};
         }
     }
-    *st_crash_add_module(crash) = (struct st_crash_module){
-        .path = path,
-        .problem = st_crash_string(crash, st_slice_of(why.message)),
-    };
+    const char *problem = st_crash_string(crash, st_slice_of(why.message));
+    st_vec_add(&crash->modules, (struct st_crash_module){.path = path, .problem = problem});
 }
 
 bool st_crash_read_core(struct symtrail *symbolizer, const char *path, const char *exe,
@@ -288,18 +290,20 @@ bool st_crash_read_core(struct symtrail *symbolizer, const char *path, const cha
                 "%s: truncated: its last %" PRIu64 " bytes are missing", path, core->missing_size);
     }
 
-    walk_stops stops ST_AUTO_FREE = {0};
-    if (!unwind_target(crash, target, &stops, err)) {
+    crash->target = target;
+    if (!st_target_visit_stacks(target, add_thread, crash, err)) {
         return false;
     }
+    crash->pid = target->pid;
     crash->program = target->program;
     crash->signal = core->signal.number;
     crash->cause = describe_cause(crash, core);
     crash->threads.items[0].crashed = core->signal.number != 0;
     name_frames(crash, target);
-    for (size_t i = 0; i < stops.count; i++) {
-        if (stops.items[i].reason == ST_STOP_NO_CALL) {
-            check_stray(crash, target, &target->threads.items[i], stops.items[i].address);
+    for (size_t i = 0; i < crash->threads.count; i++) {
+        uint64_t stray = crash->threads.items[i].stray_return;
+        if (stray) {
+            check_stray(crash, target, &target->threads.items[i], stray);
         }
     }
     return true;

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "base/parallel.h"
-#include "base/path.h"
 #include "base/scan.h"
 #include "io/lines.h"
 #include "io/output.h"
@@ -29,14 +28,8 @@ struct analyze_run {
     size_t name_at;
     struct st_hints hints;
     atomic_size_t taken;
+    size_t count; /* of inputs */
     atomic_size_t failed;
-};
-
-/* One thread's working memory. */
-struct analyze_worker {
-    struct analyze_run *run;
-    struct st_buffer content;
-    struct st_buffer result;
 };
 
 /* Whether `path`, which need not exist yet, is the folder `root` or lies in it. */
@@ -181,7 +174,6 @@ static bool read_content(int fd, struct st_buffer *content, struct st_error *err
     struct st_slice line;
     enum st_line_status status;
     st_lines_init(&lines, fd);
-    st_buffer_clear(content);
     while ((status = st_lines_next_plain(&lines, &line, err)) == ST_LINE &&
            content->bytes.count <= MAX_TEXT_SIZE) {
         st_put_bytes(content, line.text, line.length);
@@ -210,23 +202,24 @@ static void copy_raw(const struct analyze_run *run, const struct st_input *input
     }
 }
 
-static bool analyze_text(struct analyze_worker *worker, const struct st_input *input,
+static bool analyze_text(struct analyze_run *run, const struct st_input *input,
                          struct st_error *err)
 {
-    struct analyze_run *run = worker->run;
     int fd = st_input_open(input, err);
     if (fd < 0) {
         return st_fail_in(err, "%s", input->path);
     }
-    st_buffer_clear(&worker->result);
-    bool ok = read_content(fd, &worker->content, err) &&
-              st_asys_rewrite(run->request, &run->libraries, &run->hints,
-                              st_buffer_slice(&worker->content), &worker->result, err);
+
+    ST_CLEANUP(st_buffer_free) struct st_buffer content = {0};
+    ST_CLEANUP(st_buffer_free) struct st_buffer result = {0};
+    bool ok = read_content(fd, &content, err) &&
+              st_asys_rewrite(run->request, &run->libraries, &run->hints, st_buffer_slice(&content),
+                              &result, err);
     bool can_be_copied = lseek(fd, 0, SEEK_SET) == 0;
     close(fd);
     if (ok) {
-        return write_result(run->folder.text, input->path + run->name_at,
-                            st_buffer_slice(&worker->result), RESULT_MODE, err);
+        return write_result(run->folder.text, input->path + run->name_at, st_buffer_slice(&result),
+                            RESULT_MODE, err);
     }
 
     if (can_be_copied) {
@@ -238,20 +231,17 @@ static bool analyze_text(struct analyze_worker *worker, const struct st_input *i
 static void work(void *context)
 {
     struct analyze_run *run = context;
-    struct analyze_worker worker = {.run = run};
     for (size_t index; (index = run->taken++) < run->inputs.list.count;) {
         struct st_error err;
-        if (!analyze_text(&worker, &run->inputs.list.items[index], &err)) {
+        if (!analyze_text(run, &run->inputs.list.items[index], &err)) {
             st_warn(&run->request->complaints, "%s", err.message);
             run->failed++;
         }
     }
-    st_buffer_free(&worker.content);
-    st_buffer_free(&worker.result);
 }
 
 static bool analyze_texts(struct symtrail *symbolizer, struct analyze_run *run,
-                          struct st_analyze_outcome *outcome, struct st_error *err)
+                          struct st_error *err)
 {
     st_inputs_init(&run->inputs);
     st_hints_init(&run->hints, &symbolizer->settings.warner);
@@ -259,10 +249,8 @@ static bool analyze_texts(struct symtrail *symbolizer, struct analyze_run *run,
               list_inputs(run->request, &run->inputs, &run->name_at, err) &&
               make_folder(run->request, &run->folder, err);
     if (ok) {
-        st_run_parallel((unsigned)st_min(symbolizer->settings.jobs, run->inputs.list.count), work,
-                        run);
-        outcome->done = run->inputs.list.count - run->failed;
-        outcome->failed = run->failed;
+        run->count = run->inputs.list.count;
+        st_run_parallel((unsigned)st_min(symbolizer->settings.jobs, run->count), work, run);
     }
     st_inputs_free(&run->inputs);
     st_libraries_free(&run->libraries);
@@ -270,26 +258,23 @@ static bool analyze_texts(struct symtrail *symbolizer, struct analyze_run *run,
     return ok;
 }
 
-static bool analyze_core(struct symtrail *symbolizer, struct analyze_run *run,
-                         struct st_analyze_outcome *outcome, struct st_error *err)
+static bool analyze_core(struct symtrail *symbolizer, struct analyze_run *run, struct st_error *err)
 {
-    struct st_buffer result = {0};
+    ST_CLEANUP(st_buffer_free) struct st_buffer result = {0};
     uint64_t pid = 0;
-    bool ok = st_asys_write_core(symbolizer, run->request, &result, &pid, err) &&
-              make_folder(run->request, &run->folder, err);
-    if (ok) {
-        struct st_path name;
-        struct timespec now;
-        clock_gettime(CLOCK_REALTIME, &now);
-        st_path_format(&name, "stackcore_%s_%" PRIu64 "_%lld%03ld.txt",
-                       st_base_name(st_slice_of(run->request->exe)).text, pid,
-                       (long long)now.tv_sec, now.tv_nsec / 1000000);
-        ok = write_result(run->folder.text, name.text, st_buffer_slice(&result), CORE_RESULT_MODE,
-                          err);
-        outcome->done = ok;
+    if (!st_asys_write_core(symbolizer, run->request, &result, &pid, err) ||
+        !make_folder(run->request, &run->folder, err)) {
+        return false;
     }
-    st_buffer_free(&result);
-    return ok;
+
+    struct st_path name;
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    st_path_format(&name, "stackcore_%s_%" PRIu64 "_%lld%03ld.txt",
+                   st_base_name(st_slice_of(run->request->exe)).text, pid, (long long)now.tv_sec,
+                   now.tv_nsec / 1000000);
+    return write_result(run->folder.text, name.text, st_buffer_slice(&result), CORE_RESULT_MODE,
+                        err);
 }
 
 /* With no usable folder, every frame would silently stay an offset. */
@@ -311,15 +296,14 @@ static bool check_symbol_path(const st_paths *paths, struct st_error *err)
 bool st_analyze(struct symtrail *symbolizer, const struct st_analyze_request *request,
                 struct st_analyze_outcome *outcome, struct st_error *err)
 {
-    struct analyze_run run = {.request = request};
-    *outcome = (struct st_analyze_outcome){0};
+    struct analyze_run run = {.request = request, .count = 1};
     if (!check_symbol_path(&symbolizer->settings.symbol_paths, err)) {
         return false;
     }
-    if (request->mode == ST_ANALYZE_COREDUMP ? !analyze_core(symbolizer, &run, outcome, err)
-                                             : !analyze_texts(symbolizer, &run, outcome, err)) {
+    if (request->mode == ST_ANALYZE_COREDUMP ? !analyze_core(symbolizer, &run, err)
+                                             : !analyze_texts(symbolizer, &run, err)) {
         return false;
     }
-    outcome->folder = st_must(strdup(run.folder.text));
+    *outcome = (struct st_analyze_outcome){run.folder, run.count - run.failed, run.failed};
     return true;
 }

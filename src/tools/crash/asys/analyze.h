@@ -1,6 +1,7 @@
 /* `asys analyze`, as the scripts that call it expect it: its folder, its names and its layouts. */
 #pragma once
 
+#include "base/path.h"
 #include "symbolize/symbolizer.h"
 
 enum st_analyze_mode {
@@ -39,7 +40,7 @@ struct st_analyze_request {
 };
 
 struct st_analyze_outcome {
-    char *folder; /* where the results are; the caller frees it */
+    struct st_path folder; /* where the results are */
     size_t done;
     size_t failed;
 };

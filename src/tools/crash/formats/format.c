@@ -93,11 +93,3 @@ void st_parser_add_named_frame(struct st_log_parser *parser, uint64_t number, ui
     struct st_raw_frame raw = {.symbol = st_parser_text(parser, function)};
     st_parser_add_frame(parser, (struct st_slice){0}, number, address, &raw);
 }
-
-void st_parser_detach_frame(struct st_log_parser *parser)
-{
-    struct st_crash *crash = &parser->parsed.crash;
-    if (--st_vec_last(&crash->threads)->frame_count == 0) {
-        st_vec_last(&crash->threads)->first_frame = crash->frames.count;
-    }
-}

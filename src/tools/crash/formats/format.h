@@ -93,9 +93,6 @@ struct st_crash_frame *st_parser_add_frame(struct st_log_parser *parser, struct 
 void st_parser_add_named_frame(struct st_log_parser *parser, uint64_t number, uint64_t address,
                                struct st_slice function);
 
-/* Takes the last frame out of its thread. Its line is still resolved. */
-void st_parser_detach_frame(struct st_log_parser *parser);
-
 /* These two make a copy in the crash, or return NULL if the slice is empty. */
 
 ST_INLINE const char *st_parser_string(struct st_log_parser *parser, struct st_slice content)

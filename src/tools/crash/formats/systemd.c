@@ -81,7 +81,7 @@ static struct st_crash_file *file_named(struct st_log_parser *parser, struct st_
 static void add_frame(struct st_log_parser *parser, const struct systemd_frame *frame)
 {
     struct st_raw_frame raw = {
-        .kind = ST_RAW_RUNTIME,
+        .kind = frame->has_offset ? ST_RAW_RUNTIME : ST_RAW_NONE,
         .is_return = frame->number > 0,
         .symbol = st_parser_text(parser, known(frame->function)),
     };
@@ -89,8 +89,6 @@ static void add_frame(struct st_log_parser *parser, const struct systemd_frame *
         raw.kind = ST_RAW_FILE;
         raw.file = file_named(parser, frame->module);
         raw.offset = frame->offset;
-    } else if (!frame->has_offset) {
-        raw.kind = ST_RAW_NONE;
     }
 
     struct st_crash_frame *added =

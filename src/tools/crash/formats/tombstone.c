@@ -101,7 +101,12 @@ static void add_frame_after_message(struct st_log_parser *parser,
     struct st_crash *crash = &parser->parsed.crash;
     struct st_crash_thread *crashed = crash->threads.items;
     add_frame(parser, frame, frame->number);
-    st_parser_detach_frame(parser);
+
+    /* The frame moves from the last thread to the crashed one. */
+    struct st_crash_thread *last = st_vec_last(&crash->threads);
+    if (--last->frame_count == 0) {
+        last->first_frame = crash->frames.count;
+    }
     if (crashed->frame_count++ == 0) {
         crashed->first_frame = crash->frames.count - 1;
     }

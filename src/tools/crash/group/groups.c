@@ -113,7 +113,7 @@ static void count_cause(struct st_groups *groups, struct st_group *group, const 
 /* Long addresses differ from run to run, and would make each crash's cause its own. */
 static void put_cause_without_addresses(struct st_buffer *out, const struct st_crash *crash)
 {
-    struct st_buffer cause = {0};
+    ST_CLEANUP(st_buffer_free) struct st_buffer cause = {0};
     st_put_crash_cause(&cause, crash, "");
     struct st_slice left = st_buffer_slice(&cause);
     for (const char *at; (at = st_find(left, "0x"));) {
@@ -127,14 +127,13 @@ static void put_cause_without_addresses(struct st_buffer *out, const struct st_c
     }
     st_put_bytes(out, left.text, left.length);
     st_must(!cause.failed);
-    st_buffer_free(&cause);
 }
 
 void st_groups_add(struct st_groups *groups, const struct st_crash *crash, size_t input_index)
 {
     struct st_signature signature = st_signature_of(crash);
     struct crash_example example = {crash->input, input_index, crash->line};
-    struct st_buffer text = {0};
+    ST_CLEANUP(st_buffer_free) struct st_buffer text = {0};
     for (size_t i = 0; i < signature.count; i++) {
         st_put_signature_name(&text, &signature.parts[i]);
         st_put_char(&text, '\0');
@@ -152,7 +151,6 @@ void st_groups_add(struct st_groups *groups, const struct st_crash *crash, size_
     }
     groups->crash_count++;
     pthread_mutex_unlock(&groups->lock);
-    st_buffer_free(&text);
 }
 
 /* The more frequent first, and then the earlier. */
@@ -177,9 +175,9 @@ static int compare_groups(const void *left, const void *right)
     return compare_counts(a->count, a->examples, b->count, b->examples);
 }
 
-static void put_count(struct st_buffer *out, size_t count, const char *one, const char *many)
+static void put_crash_count(struct st_buffer *out, size_t count)
 {
-    st_put_format(out, "%zu %s", count, count == 1 ? one : many);
+    st_put_format(out, "%zu %s", count, count == 1 ? "crash" : "crashes");
 }
 
 static void put_causes(struct st_buffer *out, struct st_group *group)
@@ -207,7 +205,7 @@ static void put_causes(struct st_buffer *out, struct st_group *group)
 static void put_group(struct st_buffer *out, struct st_group *group)
 {
     st_put_char(out, '\n');
-    put_count(out, group->count, "crash", "crashes");
+    put_crash_count(out, group->count);
     put_causes(out, group);
     st_put_char(out, '\n');
     st_put(out, st_must(st_buffer_string(&group->functions)));
@@ -229,10 +227,8 @@ void st_put_groups(struct st_buffer *out, struct st_groups *groups)
 {
     st_vec_sort(&groups->list, compare_groups);
     st_put(out, "\n==> ");
-    put_count(out, groups->crash_count, "crash", "crashes");
-    st_put(out, " in ");
-    put_count(out, groups->list.count, "group", "groups");
-    st_put(out, " <==\n");
+    put_crash_count(out, groups->crash_count);
+    st_put_format(out, " in %zu group%s <==\n", groups->list.count, st_plural(groups->list.count));
     ST_VEC_EACH (group, &groups->list) {
         put_group(out, group);
     }

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "tools/crash/formats/format.h"
 #include "tools/crash/group/signature.h"
 #include "tools/crash/log/origin.h"
 #include "tools/crash/output/text.h"

@@ -5,7 +5,6 @@
  */
 #pragma once
 
-#include "tools/crash/formats/format.h"
 #include "tools/crash/output/report.h"
 #include "tools/crash/resolve/libraries.h"
 

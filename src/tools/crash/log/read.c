@@ -4,13 +4,13 @@
 
 #include "io/lines.h"
 #include "io/plain.h"
+#include "tools/crash/formats/format.h"
 #include "tools/crash/log/open_crashes.h"
 
 #define MOST_UNWRITTEN (1 * ST_MIB)
 #define SYSLOG_LINE_FEED "#012"
 
 struct log_reader {
-    struct st_report_part *part;
     struct st_lines lines;
     struct st_buffer cleaned;
     struct st_buffer respaced;
@@ -86,13 +86,13 @@ static void take_message(struct log_reader *log, struct st_slice line)
 }
 
 /* The input has nothing ready: writes what it can, and waits for more or until it is time to. */
-static bool pause_for_input(struct log_reader *log, int fd)
+static bool pause_for_input(struct log_reader *log)
 {
     int timeout = st_open_crashes_pause(&log->open);
-    if (!st_output_part_write_early(log->part->output, &log->part->out)) {
+    if (!st_output_part_write_early(log->open.part->output, &log->open.part->out)) {
         return false;
     }
-    st_wait_for_input(fd, timeout);
+    st_wait_for_input(log->open.fd, timeout);
     return true;
 }
 
@@ -106,9 +106,9 @@ static bool is_binary_start(const struct log_reader *log, struct st_slice line)
                                   "7zXZ"));
 }
 
-static bool read_lines(struct log_reader *log, int fd, struct st_error *err)
+static bool read_lines(struct log_reader *log, struct st_error *err)
 {
-    struct st_report_part *part = log->part;
+    struct st_report_part *part = log->open.part;
     bool is_whole = true;
     for (bool goes_on = true; goes_on;) {
         struct st_slice line;
@@ -126,7 +126,7 @@ static bool read_lines(struct log_reader *log, int fd, struct st_error *err)
                                log->lines.number, ST_MAX_LINE / ST_MIB);
             break;
         case ST_LINE_NOT_READY:
-            goes_on = pause_for_input(log, fd);
+            goes_on = pause_for_input(log);
             break;
         case ST_LINE_END:
             return is_whole && (log->lines.number > 0 || st_fail_as(err, ENODATA, "it is empty"));
@@ -140,10 +140,9 @@ static bool read_lines(struct log_reader *log, int fd, struct st_error *err)
 bool st_read_log(int fd, struct st_libraries *libraries, struct st_report_part *part,
                  struct st_error *err)
 {
-    struct log_reader log = {.part = part,
-                             .open = {.libraries = libraries, .part = part, .fd = fd}};
+    struct log_reader log = {.open = {.libraries = libraries, .part = part, .fd = fd}};
     st_lines_init(&log.lines, fd);
-    bool ok = read_lines(&log, fd, err);
+    bool ok = read_lines(&log, err);
     st_open_crashes_finish(&log.open);
     st_lines_free(&log.lines);
     st_buffer_free(&log.cleaned);

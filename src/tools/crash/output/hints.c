@@ -3,53 +3,36 @@
 #include "base/buffer.h"
 #include "symbolize/result.h"
 
+#define IN_NO_FUNCTION "a frame is in none of its functions"
+#define DAMAGED_OR_OTHER_BUILD "the stack is damaged, or this is another build"
+#define ADD_FOLDER "give its folder with --symbol-path"
+#define ADD_SOUND_COPY "give a sound copy with --symbol-path"
 #define ADD_DEBUG_FILE "give its unstripped copy or debug file with --symbol-path or --debug-dir"
 
 struct hint_advice {
-    const char *cause;
-    const char *fix;
+    const char *cause; /* NULL for the reason's own text */
+    const char *fix;   /* NULL if the reason gets no hint */
 };
 
-static struct hint_advice advice_for(uint32_t reason)
-{
-    switch (reason) {
-    case SYMTRAIL_MODULE_NOT_FOUND:
-        return (struct hint_advice){
-            "not found", "give its folder with --symbol-path, or the program with --exe"};
-    case SYMTRAIL_MODULE_MISMATCHED:
-        return (struct hint_advice){"mismatched", "give the build that crashed with --symbol-path"};
-    case SYMTRAIL_MODULE_UNREADABLE:
-        return (struct hint_advice){"unreadable", "give a sound copy with --symbol-path"};
-    case SYMTRAIL_STRIPPED:
-        return (struct hint_advice){"stripped, so names are missing", ADD_DEBUG_FILE};
-    case SYMTRAIL_NO_DEBUG_DATA:
-        return (struct hint_advice){"no debug data, so lines are missing",
-                                    "build it with -g, or " ADD_DEBUG_FILE};
-    case SYMTRAIL_NOT_IN_DEBUG_DATA:
-        return (struct hint_advice){"some of its code has no lines", "build all of it with -g"};
-    case SYMTRAIL_NO_SPLIT_FILE:
-    case SYMTRAIL_NO_SUPPLEMENT:
-        return (struct hint_advice){symtrail_reason_text(reason),
-                                    "give its folder with --symbol-path"};
-    case SYMTRAIL_NO_SYMBOL:
-    case SYMTRAIL_OUTSIDE_FILE:
-        return (struct hint_advice){"a frame is in none of its functions",
-                                    "the stack is damaged, or this is another build"};
-    case SYMTRAIL_UNMAPPED:
-        return (struct hint_advice){
-            "a frame is in no file that the crash lists",
-            "it is generated code, a call through a bad pointer or a damaged stack"};
-    case SYMTRAIL_ANONYMOUS:
-        return (struct hint_advice){"a frame is in memory that has no file",
-                                    "the code came from the kernel or a JIT compiler"};
-    case SYMTRAIL_BAD_DEBUG_DATA:
-    case SYMTRAIL_FILE_CHANGED:
-        return (struct hint_advice){symtrail_reason_text(reason),
-                                    "give a sound copy with --symbol-path"};
-    default:
-        return (struct hint_advice){0};
-    }
-}
+static const struct hint_advice advice_by_reason[] = {
+    [SYMTRAIL_MODULE_NOT_FOUND] = {"not found", ADD_FOLDER ", or the program with --exe"},
+    [SYMTRAIL_MODULE_MISMATCHED] = {"mismatched", "give the build that crashed with --symbol-path"},
+    [SYMTRAIL_MODULE_UNREADABLE] = {"unreadable", ADD_SOUND_COPY},
+    [SYMTRAIL_STRIPPED] = {"stripped, so names are missing", ADD_DEBUG_FILE},
+    [SYMTRAIL_NO_DEBUG_DATA] = {"no debug data, so lines are missing",
+                                "build it with -g, or " ADD_DEBUG_FILE},
+    [SYMTRAIL_NOT_IN_DEBUG_DATA] = {"some of its code has no lines", "build all of it with -g"},
+    [SYMTRAIL_NO_SPLIT_FILE] = {NULL, ADD_FOLDER},
+    [SYMTRAIL_NO_SUPPLEMENT] = {NULL, ADD_FOLDER},
+    [SYMTRAIL_NO_SYMBOL] = {IN_NO_FUNCTION, DAMAGED_OR_OTHER_BUILD},
+    [SYMTRAIL_OUTSIDE_FILE] = {IN_NO_FUNCTION, DAMAGED_OR_OTHER_BUILD},
+    [SYMTRAIL_UNMAPPED] = {"a frame is in no file that the crash lists",
+                           "it is generated code, a call through a bad pointer or a damaged stack"},
+    [SYMTRAIL_ANONYMOUS] = {"a frame is in memory that has no file",
+                            "the code came from the kernel or a JIT compiler"},
+    [SYMTRAIL_BAD_DEBUG_DATA] = {NULL, ADD_SOUND_COPY},
+    [SYMTRAIL_FILE_CHANGED] = {NULL, ADD_SOUND_COPY},
+};
 
 void st_hints_init(struct st_hints *hints, const struct st_warner *warner)
 {
@@ -66,22 +49,22 @@ void st_hints_free(struct st_hints *hints)
     pthread_mutex_destroy(&hints->lock);
 }
 
-static void say(struct st_hints *hints, const char *path, struct hint_advice advice,
-                const char *detail)
+static void say(struct st_hints *hints, const char *path, uint32_t reason, const char *detail)
 {
-    struct st_buffer text = {0};
+    struct hint_advice advice = advice_by_reason[reason];
+    const char *cause = advice.cause ? advice.cause : symtrail_reason_text(reason);
+    ST_CLEANUP(st_buffer_free) struct st_buffer text = {0};
     if (path) {
         st_put_format(&text, "%s: ", *path ? path : "the program");
     }
-    st_put(&text, advice.cause);
-    if (detail && strcmp(detail, advice.cause) != 0) {
+    st_put(&text, cause);
+    if (detail && strcmp(detail, cause) != 0) {
         st_put_format(&text, " (%s)", detail);
     }
     st_put_format(&text, "; %s", advice.fix);
 
     st_warn(&hints->warner, "%s", st_must(st_buffer_string(&text)));
     st_vec_add(&hints->messages, st_arena_string(&hints->arena, st_buffer_slice(&text)));
-    st_buffer_free(&text);
 }
 
 static bool is_about_file(uint32_t reason)
@@ -104,7 +87,7 @@ static void explain(struct st_hints *hints, const struct st_dict *problems,
     pthread_mutex_lock(&hints->lock);
     if (!st_dict_get(&hints->said, key)) {
         st_must(st_dict_put(&hints->said, key, 1));
-        say(hints, result->module, advice_for(result->reason), detail);
+        say(hints, result->module, result->reason, detail);
     }
     pthread_mutex_unlock(&hints->lock);
 }
@@ -122,18 +105,17 @@ static bool needs_hint(const struct st_crash_frame *frame)
         /* Start-up code and trampolines are assembly, which no flag gives lines. */
         return !function || function[0] != '_' || function[1] == 'Z';
     default:
-        return !frame->is_signal_return && advice_for(result->reason).cause;
+        return !frame->is_signal_return && result->reason < ST_COUNT(advice_by_reason) &&
+               advice_by_reason[result->reason].fix;
     }
 }
 
 void st_hints_add(struct st_hints *hints, const struct st_crash *crash, size_t first_frame)
 {
-    struct st_dict problems = {0};
+    ST_CLEANUP(st_dict_free) struct st_dict problems = {0};
     ST_VEC_EACH (module, &crash->modules) {
-        if (module->problem) {
-            st_must(st_dict_put(&problems, ST_KEY(st_slice_of(module->path)),
-                                (uintptr_t)module->problem));
-        }
+        struct st_key key = ST_KEY(st_slice_of(module->path));
+        st_must(st_dict_put(&problems, key, (uintptr_t)module->problem));
     }
 
     /* A library gets one hint, so frames without a name go before those without a line. */
@@ -149,5 +131,4 @@ void st_hints_add(struct st_hints *hints, const struct st_crash *crash, size_t f
             }
         }
     }
-    st_dict_free(&problems);
 }

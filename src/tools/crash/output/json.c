@@ -52,14 +52,13 @@ static void put_thread(struct st_json *json, const struct st_crash *crash,
 static void put_group(struct st_json *json, const struct st_crash *crash)
 {
     struct st_signature signature = st_signature_of(crash);
-    struct st_buffer name = {0};
+    ST_CLEANUP(st_buffer_free) struct st_buffer name = {0};
     st_json_array(json, "group");
     for (size_t i = 0; i < signature.count; i++) {
         st_put_signature_name(&name, &signature.parts[i]);
         st_json_take(json, NULL, &name);
     }
     st_json_end_array(json);
-    st_buffer_free(&name);
 }
 
 static struct st_json begin_record(struct st_buffer *out, const char *input, const char *format,

@@ -5,6 +5,7 @@
 
 #include "base/dict.h"
 #include "base/must.h"
+#include "base/path.h"
 #include "base/scan.h"
 #include "base/sort.h"
 #include "formats/dwarf/source_facts.h"

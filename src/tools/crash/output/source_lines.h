@@ -8,7 +8,6 @@
 
 #include "base/buffer.h"
 #include "base/dict.h"
-#include "base/path.h"
 #include "locate/settings.h"
 #include "tools/crash/model.h"
 

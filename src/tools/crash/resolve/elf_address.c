@@ -34,7 +34,7 @@ uint64_t st_raw_frame_unmoved(const struct st_raw_frame *raw)
 }
 
 /* A search for the function that a raw frame names, among those that share the name. */
-struct symbol_search {
+struct logged_name_search {
     struct st_module *module;
     const struct st_raw_frame *raw;
     uint64_t runtime_addr;
@@ -47,7 +47,7 @@ struct symbol_search {
  * The kernel knows no sizes: it prints the distance to the next symbol, or to the page's end. It
  * leaves some labels out of its table, so the next symbol may come after those.
  */
-static bool has_kernel_size(const struct symbol_search *search,
+static bool has_kernel_size(const struct logged_name_search *search,
                             const struct st_found_symbol *symbol)
 {
     uint32_t offset;
@@ -75,7 +75,7 @@ static bool has_kernel_size(const struct symbol_search *search,
 }
 
 /* glibc counts from the symbol's value, whose low bit is set if it is Thumb code. */
-static bool has_page_offset(const struct symbol_search *search, uint64_t *elf_addr)
+static bool has_page_offset(const struct logged_name_search *search, uint64_t *elf_addr)
 {
     const struct st_elf *elf = search->module->elf;
     uint64_t shortfall = (search->runtime_addr - *elf_addr) & PAGE_MASK;
@@ -86,7 +86,7 @@ static bool has_page_offset(const struct symbol_search *search, uint64_t *elf_ad
 
 static bool visit_symbol(const struct st_found_symbol *symbol, void *context)
 {
-    struct symbol_search *search = context;
+    struct logged_name_search *search = context;
     const struct st_raw_frame *raw = search->raw;
     bool fits;
     uint64_t elf_addr = symbol->elf_addr + raw->offset;
@@ -115,7 +115,7 @@ static bool is_cut_suffix(struct st_slice suffix)
 }
 
 /* The first kernels that were built with LTO and CFI cut more than ".llvm.N" from a name. */
-static void visit_suffixed(struct symbol_search *search)
+static void visit_suffixed(struct logged_name_search *search)
 {
     const struct st_module_symbols *symbols = st_module_symbols(search->module, ST_SPACE_CODE);
     for (uint32_t i = 0; symbols && i < symbols->table.count; i++) {
@@ -131,7 +131,7 @@ static void visit_suffixed(struct symbol_search *search)
     }
 }
 
-static enum st_raw_frame_outcome find_named(struct symbol_search *search)
+static enum st_raw_frame_outcome find_named(struct logged_name_search *search)
 {
     const struct st_raw_frame *raw = search->raw;
     st_module_each_function_named(search->module, st_text_slice(raw->symbol), visit_symbol, search);
@@ -147,12 +147,12 @@ static enum st_raw_frame_outcome find_named(struct symbol_search *search)
 
 enum st_raw_frame_outcome st_match_logged_name(const struct st_raw_frame *raw)
 {
-    return find_named(&(struct symbol_search){.module = raw->module, .raw = raw});
+    return find_named(&(struct logged_name_search){.module = raw->module, .raw = raw});
 }
 
 static enum st_raw_frame_outcome locate_by_symbol(struct st_raw_frame *raw, uint64_t runtime_addr)
 {
-    struct symbol_search search = {raw->module, raw, runtime_addr};
+    struct logged_name_search search = {raw->module, raw, runtime_addr};
     enum st_raw_frame_outcome outcome = find_named(&search);
     raw->elf_addr = search.elf_addr;
     return outcome;

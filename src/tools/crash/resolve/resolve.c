@@ -101,7 +101,7 @@ static void link_neighbours(struct st_parsed_crash *parsed)
 static void list_problem(struct st_crash *crash, struct st_crash_file *file, const char *problem)
 {
     if (!file->problem) {
-        st_crash_add_module(crash);
+        st_vec_add(&crash->modules, (struct st_crash_module){0});
         file->problem = (uint32_t)crash->modules.count;
     }
     crash->modules.items[file->problem - 1] = (struct st_crash_module){
@@ -243,12 +243,11 @@ static void add_from_log(struct st_parsed_crash *parsed, const struct st_raw_fra
         return;
     }
 
-    struct st_buffer name = {0};
+    ST_CLEANUP(st_buffer_free) struct st_buffer name = {0};
     bool is_mangled = st_demangle(&settings->demangling, st_text_slice(raw->symbol), &name);
     st_must(!name.failed);
     result->frame.function =
         (is_mangled ? st_parsed_crash_text(parsed, st_buffer_slice(&name)) : raw->symbol)->chars;
-    st_buffer_free(&name);
     if (raw->has_symbol_offset) {
         result->symbol = result->frame.function;
         result->offset = raw->symbol_offset;
