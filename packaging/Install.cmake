@@ -4,7 +4,7 @@ include(CMakePackageConfigHelpers)
 set(made ${PROJECT_BINARY_DIR}/packaging)
 install(TARGETS symtrail)
 install(DIRECTORY include/symtrail TYPE INCLUDE)
-install(FILES README.md TYPE DOC)
+install(FILES README.md CHANGELOG.md CONTRIBUTING.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 
 # Other projects say symtrail::NAME, whether they find this one installed or fetch it.
