@@ -37,6 +37,7 @@ struct st_inspection {
     uint64_t function_count;
     struct st_inspection_tally tallies[ST_INSPECTED_REASONS];
     ST_VEC(struct st_attempt) attempts; /* by kind, and then in order */
+    ST_VEC(const char *) advice;        /* sentences */
 
     pthread_mutex_t lock; /* for the attempts */
     struct st_arena arena;

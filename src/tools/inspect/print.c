@@ -8,7 +8,6 @@
 #include "module/reason.h"
 #include "module/symbols_by_name.h"
 #include "symbolize/batch.h"
-#include "tools/inspect/advice.h"
 
 #define LABEL_WIDTH 13
 #define MOST_ATTEMPTS_SHOWN 24 /* of one kind; a program may have thousands of .dwo files */
@@ -35,11 +34,11 @@ static void put_label(struct st_buffer *out, const char *label)
 }
 
 /* Left out if there is no value. */
-static void put_row(struct st_buffer *out, const char *label, const char *lead, const char *value)
+static void put_row(struct st_buffer *out, const char *label, const char *prefix, const char *value)
 {
     if (value) {
         put_label(out, label);
-        st_put(out, lead);
+        st_put(out, prefix);
         st_put_printable(out, st_slice_of(value));
         st_put_char(out, '\n');
     }
@@ -110,27 +109,6 @@ static void put_attempts_text(struct st_buffer *out, const struct st_inspection 
     }
 }
 
-/* For JSON if there is a writer, and else for people. */
-static void put_advice(struct st_buffer *out, struct st_json *json,
-                       const struct st_inspection *self)
-{
-    struct st_buffer advice = {0};
-    st_put_advice(&advice, self);
-    st_must(!advice.failed);
-    for (size_t at = 0; at < advice.bytes.count;) {
-        struct st_slice sentence = st_slice_of(advice.bytes.items + at);
-        if (json) {
-            st_json_slice(json, NULL, sentence);
-        } else {
-            st_put(out, at ? "  " : "\nTo get more:\n  ");
-            st_put_printable(out, sentence);
-            st_put_char(out, '\n');
-        }
-        at += sentence.length + 1;
-    }
-    st_buffer_free(&advice);
-}
-
 void st_put_inspection_text(struct st_buffer *out, const struct st_inspection *inspection)
 {
     put_files_text(out, inspection);
@@ -138,7 +116,11 @@ void st_put_inspection_text(struct st_buffer *out, const struct st_inspection *i
     for (enum st_file_kind file_kind = 0; file_kind < ST_FILE_KINDS; file_kind++) {
         put_attempts_text(out, inspection, file_kind);
     }
-    put_advice(out, NULL, inspection);
+    ST_VEC_EACH (sentence, &inspection->advice) {
+        st_put(out, sentence == inspection->advice.items ? "\nTo get more:\n  " : "  ");
+        st_put_printable(out, st_slice_of(*sentence));
+        st_put_char(out, '\n');
+    }
 }
 
 static void put_attempts_json(struct st_json *json, const struct st_inspection *inspection)
@@ -181,7 +163,9 @@ void st_put_inspection_json(struct st_buffer *out, const struct st_inspection *i
 
     put_attempts_json(&json, inspection);
     st_json_array(&json, "advice");
-    put_advice(out, &json, inspection);
+    ST_VEC_EACH (sentence, &inspection->advice) {
+        st_json_string(&json, NULL, *sentence);
+    }
     st_json_end_array(&json);
     st_json_end_object(&json);
     st_json_end_line(&json);
