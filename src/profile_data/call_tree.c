@@ -63,6 +63,12 @@ static void add_stack(struct call_tree_builder *builder, const struct st_labels 
     builder->nodes.items[node].self += stack->count;
 }
 
+static int compare_labels(const void *a, const void *b, void *labels)
+{
+    return strcmp(st_label_text(labels, *(const uint32_t *)a).text,
+                  st_label_text(labels, *(const uint32_t *)b).text);
+}
+
 /* Links each node's children in the order of their labels, with one sort for the whole tree. */
 static void link_children(struct call_tree_builder *builder, const struct st_labels *labels)
 {
@@ -70,7 +76,11 @@ static void link_children(struct call_tree_builder *builder, const struct st_lab
     ST_AUTO_FREE st_u32s order = {0};
     ST_AUTO_FREE st_u64s items = {0};
     ST_AUTO_FREE st_u64s spare = {0};
-    st_labels_sort(labels, &order);
+    for (uint32_t label = 0; label < st_label_count(labels); label++) {
+        st_vec_add(&order, label);
+    }
+    qsort_r(order.items, order.count, sizeof *order.items, compare_labels, (void *)labels);
+
     ST_AUTO_FREE uint32_t *ranks = st_xnew_array(uint32_t, order.count);
     for (uint32_t rank = 0; rank < order.count; rank++) {
         ranks[order.items[rank]] = rank;

@@ -207,7 +207,7 @@ static void put_notes(struct flame_writer *writer)
 {
     struct st_buffer *out = &writer->out;
     for (size_t i = 0; i < writer->profile->notes.count; i++) {
-        struct st_buffer note = {0};
+        ST_CLEANUP(st_buffer_free) struct st_buffer note = {0};
         st_put_printable(&note, st_slice_of(writer->profile->notes.items[i]));
         st_put_format(out, "<text class=\"note\" x=\"%d\" y=\"%zu\"><title>", MARGIN,
                       TOTALS_BASELINE + (i + 1) * ROW_HEIGHT);
@@ -216,7 +216,6 @@ static void put_notes(struct flame_writer *writer)
         put_fitted(out, st_buffer_slice(&note), NOTE_COLUMNS);
         st_put(out, "</text>\n");
         out->failed |= note.failed;
-        st_buffer_free(&note);
     }
 }
 

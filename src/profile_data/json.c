@@ -73,7 +73,7 @@ static void put_stack(struct st_json *json, const struct st_profile_stack *stack
 
 bool st_profile_write_json(const struct st_profile *profile, int fd, struct st_error *err)
 {
-    struct st_buffer out = {0};
+    ST_CLEANUP(st_buffer_free) struct st_buffer out = {0};
     struct st_json json = st_json_into(&out);
     put_head(&json, profile);
     for (size_t i = 0; i < profile->mappings.count; i++) {
@@ -89,8 +89,5 @@ bool st_profile_write_json(const struct st_profile *profile, int fd, struct st_e
         put_stack(&json, &profile->stacks.items[i]);
         ok = st_spill(&out, fd, err);
     }
-
-    ok = ok && st_buffer_flush(&out, fd, err);
-    st_buffer_free(&out);
-    return ok;
+    return ok && st_buffer_flush(&out, fd, err);
 }

@@ -143,18 +143,3 @@ void st_labels_of_stack(const struct st_labels *labels, const struct st_profile_
         st_vec_add(path, labels->unknown);
     }
 }
-
-static int compare_labels(const void *a, const void *b, void *labels)
-{
-    return strcmp(st_label_text(labels, *(const uint32_t *)a).text,
-                  st_label_text(labels, *(const uint32_t *)b).text);
-}
-
-void st_labels_sort(const struct st_labels *labels, st_u32s *order)
-{
-    st_must(st_vec_resize(order, st_label_count(labels)));
-    for (uint32_t label = 0; label < order->count; label++) {
-        order->items[label] = label;
-    }
-    qsort_r(order->items, order->count, sizeof *order->items, compare_labels, (void *)labels);
-}

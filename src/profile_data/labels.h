@@ -57,9 +57,6 @@ ST_INLINE struct st_slice st_label_text(const struct st_labels *labels, uint32_t
 void st_labels_of_stack(const struct st_labels *labels, const struct st_profile_stack *stack,
                         st_u32s *path);
 
-/* Sets `order` to all labels, in the order of their bytes. */
-void st_labels_sort(const struct st_labels *labels, st_u32s *order);
-
 /* The function of one frame of a result, or else its symbol, or NULL. */
 ST_INLINE const char *st_frame_name(const struct symtrail_result *result,
                                     const struct symtrail_frame *frame)

@@ -6,10 +6,15 @@
 #define FUNCTION_ROWS 15
 #define OTHER_ROWS 10
 
+enum measure {
+    BY_SELF,
+    BY_TOTAL,
+    BY_COMMAND,
+    MEASURES,
+};
+
 struct summary_row {
-    uint64_t self;
-    uint64_t total;
-    uint64_t as_command;
+    uint64_t counts[MEASURES];
     size_t last_stack; /* its index plus one: a function counts once, however deep it recurses */
     const char *label;
 };
@@ -47,11 +52,11 @@ static void spell_line(struct st_buffer *out, const struct st_shown_frame *frame
 
 static void count_stack(struct summary_row *rows, const st_u32s *path, size_t index, uint64_t count)
 {
-    rows[path->items[0]].self += count;
+    rows[path->items[0]].counts[BY_SELF] += count;
     ST_VEC_EACH (label, path) {
         if (rows[*label].last_stack != index + 1) {
             rows[*label].last_stack = index + 1;
-            rows[*label].total += count;
+            rows[*label].counts[BY_TOTAL] += count;
         }
     }
 }
@@ -72,7 +77,7 @@ static void table_build(struct summary_table *table, const struct st_profile *pr
         st_labels_of_stack(labels, stack, &path);
         count_stack(table->rows.items, &path, i, stack->count);
         if (labels->commands.items[i] != ST_PROFILE_NONE) {
-            table->rows.items[labels->commands.items[i]].as_command += stack->count;
+            table->rows.items[labels->commands.items[i]].counts[BY_COMMAND] += stack->count;
         }
     }
 }
@@ -83,17 +88,9 @@ static void table_free(struct summary_table *table)
     st_vec_free(&table->rows);
 }
 
-enum measure {
-    BY_SELF,
-    BY_TOTAL,
-    BY_COMMAND
-};
-
 static uint64_t measure_of(const struct summary_row *row, enum measure measure)
 {
-    uint64_t counts[] = {
-        [BY_SELF] = row->self, [BY_TOTAL] = row->total, [BY_COMMAND] = row->as_command};
-    return row->label[0] ? counts[measure] : 0;
+    return row->label[0] ? row->counts[measure] : 0;
 }
 
 static int compare_rows(const void *left, const void *right, void *measure)
@@ -131,11 +128,11 @@ static void put_section(struct st_buffer *out, const struct st_profile *profile,
     st_put_format(out, "\n%7s %7s  %s\n", has_self ? "Self" : "", "Total", section.heading);
     for (size_t i = 0; i < st_min(count, section.most_rows); i++) {
         if (has_self) {
-            st_put_format(out, "%6.1f%%", st_percent(rows[i].self, profile));
+            st_put_format(out, "%6.1f%%", st_percent(rows[i].counts[BY_SELF], profile));
         } else {
             st_put_repeated(out, ' ', 7);
         }
-        uint64_t total = has_self ? rows[i].total : rows[i].as_command;
+        uint64_t total = rows[i].counts[has_self ? BY_TOTAL : BY_COMMAND];
         st_put_format(out, " %6.1f%%  %s\n", st_percent(total, profile), rows[i].label);
     }
     if (count > section.most_rows) {

@@ -1,8 +1,7 @@
 #include "profile_data/writing.h"
 
+#include "base/clock.h"
 #include "print/result.h"
-
-#define NS_PER_SECOND 1e9
 
 void st_put_profile_count(struct st_buffer *out, const struct st_profile *profile, uint64_t count)
 {
@@ -15,11 +14,11 @@ void st_put_profile_totals(struct st_buffer *out, const struct st_profile *profi
 {
     st_put_profile_count(out, profile, profile->total);
     if (profile->duration_ns) {
-        st_put_format(out, " in %.2f s", (double)profile->duration_ns / NS_PER_SECOND);
+        st_put_format(out, " in %.2f s", (double)profile->duration_ns / ST_NS_PER_SECOND);
     }
     if (profile->period_ns) {
         double busy_ns = (double)profile->total * (double)profile->period_ns;
-        st_put_format(out, ", %.2f s of processor time", busy_ns / NS_PER_SECOND);
+        st_put_format(out, ", %.2f s of processor time", busy_ns / ST_NS_PER_SECOND);
     }
     if (profile->lost) {
         st_put(out, ", ");

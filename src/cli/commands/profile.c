@@ -69,13 +69,14 @@ static const char *make_title(const struct st_profile_session_options *options,
 static bool profile(struct st_cli *cli, const struct profile_args *args)
 {
     const struct st_output *output = &cli->output;
-    struct st_sample_stream stream = {output->fd, output->name, cli->format == FORMAT_JSON};
+    ST_CLEANUP(st_sample_stream_free)
+    struct st_sample_stream stream = {output, cli->format == FORMAT_JSON};
     struct st_profile_session_options options = args->options;
     options.stream = args->wants_stream ? &stream : NULL;
     options.diverts_output = output->fd == STDOUT_FILENO;
 
     struct st_profile_session session;
-    struct st_buffer title = {0};
+    ST_CLEANUP(st_buffer_free) struct st_buffer title = {0};
     bool ok = st_profile_session_run(&session, cli->symbolizer, &options, &cli->err);
     if (ok && (options.stream || cli->format != FORMAT_TEXT || !isatty(output->fd))) {
         ST_VEC_EACH (note, &session.profile.notes) {
@@ -93,8 +94,6 @@ static bool profile(struct st_cli *cli, const struct profile_args *args)
     if (ok && options.command) {
         st_cli_say_status(options.command[0], status);
     }
-    st_buffer_free(&title);
-    st_sample_stream_free(&stream);
     return ok;
 }
 

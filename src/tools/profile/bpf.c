@@ -158,31 +158,25 @@ static bool start_ticks(struct st_bpf *bpf, const st_u32s *cpus, const struct st
     return true;
 }
 
-static bool start(struct st_bpf *bpf, const st_u32s *cpus, const struct st_sampling *sampling,
-                  uint32_t pid, struct st_error *err)
+struct st_bpf *st_bpf_start(struct st_sampling *sampling, uint32_t pid, struct st_error *err)
 {
-    size_t ring_size =
-        st_min(st_ring_size_for(sampling) << st_bit_width(cpus->count / 4), LARGEST_RING);
-    return st_libbpf_load(&bpf->lib, err) && load(bpf, cpus, ring_size, err) &&
-           share_state(bpf, sampling, pid, err) && open_ring(bpf, ring_size, err) &&
-           (pid == 0 || follow_forks(bpf, err)) && start_ticks(bpf, cpus, sampling, err);
-}
+    ST_AUTO_FREE st_u32s cpus = {0};
+    if (!st_online_processors(&cpus, err)) {
+        return NULL;
+    }
 
-struct st_bpf *st_bpf_start(const struct st_sampling *sampling, uint32_t pid, struct st_error *err)
-{
-    st_u32s cpus = {0};
     struct st_bpf *bpf = st_xnew(struct st_bpf);
-    bool ok = st_online_processors(&cpus, err) && start(bpf, &cpus, sampling, pid, err);
-    st_vec_free(&cpus);
+    size_t ring_size =
+        st_min(st_ring_size_for(sampling) << st_bit_width(cpus.count / 4), LARGEST_RING);
+    bool ok = st_libbpf_load(&bpf->lib, err) && load(bpf, &cpus, ring_size, err) &&
+              share_state(bpf, sampling, pid, err) && open_ring(bpf, ring_size, err) &&
+              (pid == 0 || follow_forks(bpf, err)) && start_ticks(bpf, &cpus, sampling, err);
     if (!ok) {
         st_bpf_close(bpf);
+        return NULL;
     }
-    return ok ? bpf : NULL;
-}
-
-uint32_t st_bpf_chain_limit(const struct st_bpf *bpf)
-{
-    return bpf->state->fp_slot ? ST_BPF_MAX_USER_DEPTH : bpf->state->chain_limit;
+    sampling->chain_limit = bpf->state->fp_slot ? ST_BPF_MAX_USER_DEPTH : bpf->state->chain_limit;
+    return bpf;
 }
 
 int st_bpf_fd(const struct st_bpf *bpf)

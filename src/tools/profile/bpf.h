@@ -8,12 +8,10 @@ struct st_bpf;
 /*
  * Starts to sample a process with all that it starts, or with 0 our whole PID namespace.
  * It returns NULL, with a reason that says what is missing, wherever BPF cannot be used.
+ * Otherwise it sets the chain_limit to the number of user frames that it follows.
  */
-struct st_bpf *st_bpf_start(const struct st_sampling *sampling, uint32_t pid, struct st_error *err);
+struct st_bpf *st_bpf_start(struct st_sampling *sampling, uint32_t pid, struct st_error *err);
 void st_bpf_close(struct st_bpf *bpf); /* NULL is fine */
-
-/* How many user frames it follows by frame pointers. */
-uint32_t st_bpf_chain_limit(const struct st_bpf *bpf);
 
 /* It becomes readable when the ring buffer is filling up. */
 int st_bpf_fd(const struct st_bpf *bpf);

@@ -57,7 +57,7 @@ static bool is_in_symbol(struct sample_walk *self, uint64_t pc, const char *name
     }
     const struct st_module_symbols *symbols = st_module_symbols(code.module, ST_SPACE_CODE);
     const struct st_symbol *symbol = symbols ? st_symbol_table_find(&symbols->table, offset) : NULL;
-    return symbol && st_slice_equal(st_symbol_name(&symbols->table, symbol), st_slice_of(name));
+    return symbol && st_slice_is(st_symbol_name(&symbols->table, symbol), name);
 }
 
 /* A C library without frame pointers ends a sound chain just short of the root. */
@@ -125,11 +125,12 @@ static void take_chain(struct sample_walk *self, size_t first, enum st_cut cut)
         }
         st_vec_add(&out->pcs, pc);
     }
-    bool is_too_deep = next == sample->user_depth && sample->is_user_cut;
-    if (cut == ST_CUT_FRAME_POINTER && is_generated(self, *st_vec_last(&out->pcs))) {
+    if (next == sample->user_depth && sample->is_user_cut) {
+        cut = ST_CUT_DEPTH;
+    } else if (cut == ST_CUT_FRAME_POINTER && is_generated(self, *st_vec_last(&out->pcs))) {
         cut = ST_CUT_GENERATED;
     }
-    out->cut = ends_in_start_code(self) ? ST_CUT_NONE : is_too_deep ? ST_CUT_DEPTH : cut;
+    out->cut = ends_in_start_code(self) ? ST_CUT_NONE : cut;
 }
 
 /* Where the kernel's chain has this frame's return address; `user_depth` if it does not. */

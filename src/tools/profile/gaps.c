@@ -40,17 +40,10 @@ const struct st_profile_reason *st_reason_of_cut(enum st_cut cut)
     return &cut_words[cut].reason;
 }
 
-struct gap_report {
-    struct st_profile *profile;
-    const struct st_recorder *recorder;
-    const struct st_sampler *sampler;
-    uint64_t total;
-};
-
 /* The share of all samples in percent, or 0 if it is too small to be worth a note. */
-static unsigned notable_share(const struct gap_report *report, uint64_t count)
+static unsigned notable_share(const struct st_recorder *recorder, uint64_t count)
 {
-    uint64_t percent = report->total ? 100 * count / report->total : 0;
+    uint64_t percent = recorder->sample_count ? 100 * count / recorder->sample_count : 0;
     return percent >= NOTABLE_PERCENT ? (unsigned)percent : 0;
 }
 
@@ -78,35 +71,33 @@ static void put_depth_note(struct st_buffer *out, const struct st_sampler *sampl
     }
 }
 
-static void note_cuts(const struct gap_report *report)
+static void note_cuts(const struct st_recorder *recorder, const struct st_sampler *sampler)
 {
     for (enum st_cut cut = ST_CUT_NONE + 1; cut < ST_CUT_KINDS; cut++) {
-        unsigned percent = notable_share(report, report->recorder->cuts[cut]);
+        unsigned percent = notable_share(recorder, recorder->cuts[cut]);
         if (!percent) {
             continue;
         }
-        struct st_buffer words = {0};
+        ST_CLEANUP(st_buffer_free) struct st_buffer words = {0};
         if (cut_words[cut].note) {
             st_put(&words, cut_words[cut].note);
         } else {
-            put_depth_note(&words, report->sampler, cut);
+            put_depth_note(&words, sampler, cut);
         }
-        st_profile_add_note(report->profile, "%u%% of the stacks %s", percent,
+        st_profile_add_note(recorder->profile, "%u%% of the stacks %s", percent,
                             st_must(st_buffer_string(&words)));
-        st_buffer_free(&words);
     }
 }
 
-static void note_losses(const struct gap_report *report)
+static void note_losses(const struct st_recorder *recorder, const struct st_sampler *sampler)
 {
-    const struct st_sampler *sampler = report->sampler;
-    struct st_profile *profile = report->profile;
+    struct st_profile *profile = recorder->profile;
     uint64_t lost = sampler->lost;
     if (lost) {
         st_profile_add_note(profile,
                             "%" PRIu64 " %s lost to a full buffer, and %" PRIu64
                             " kept; the shares leave those moments out. Lower -F%s",
-                            lost, lost == 1 ? "sample was" : "samples were", report->total,
+                            lost, lost == 1 ? "sample was" : "samples were", recorder->sample_count,
                             sampler->sampling->stack_bytes ? ", or pass --unwind fp" : "");
     }
     if (sampler->lost_changes) {
@@ -115,19 +106,18 @@ static void note_losses(const struct gap_report *report)
                             "lost to a full buffer; code that was gone by then has no names",
                             sampler->lost_changes);
     }
-    if (!lost && report->total == 0) {
+    if (!lost && recorder->sample_count == 0) {
         st_profile_add_note(
             profile, "no samples: only time on a processor is sampled, %u times a second (-F)",
             sampler->sampling->frequency);
     }
 }
 
-static void note_missed_ticks(const struct gap_report *report)
+static void note_missed_ticks(const struct st_recorder *recorder, const struct st_sampler *sampler)
 {
-    const struct st_sampler *sampler = report->sampler;
     uint64_t period_ns = st_period_ns(sampler->sampling);
     uint64_t ticks = sampler->unsampled_ns / period_ns;
-    if (ticks < NOTABLE_TICKS || (report->total && !notable_share(report, ticks))) {
+    if (ticks < NOTABLE_TICKS || (recorder->sample_count && !notable_share(recorder, ticks))) {
         return;
     }
     const char *cause =
@@ -137,32 +127,32 @@ static void note_missed_ticks(const struct gap_report *report)
     } else if (sampler->is_too_fast) {
         cause = "the kernel skips ticks that come too fast; lower -F";
     }
-    st_profile_add_note(report->profile,
+    st_profile_add_note(recorder->profile,
                         "%.2f s more of processor time has no samples, and is in no share: %s",
                         (double)sampler->unsampled_ns / ST_NS_PER_SECOND, cause);
 }
 
-static void note_generated_code(const struct gap_report *report)
+static void note_generated_code(const struct st_recorder *recorder)
 {
     uint64_t unnamed = 0;
     uint64_t uncertain = 0;
-    ST_VEC_EACH (version, &report->recorder->generators.versions) {
+    ST_VEC_EACH (version, &recorder->generators.versions) {
         const struct st_profile_location *location =
-            &report->profile->locations.items[version->location];
+            &recorder->profile->locations.items[version->location];
         uncertain += location->reason ? version->self : 0;
         unnamed += location->reason || location->result.symbol ? 0 : version->self;
     }
-    unsigned percent = notable_share(report, unnamed);
+    unsigned percent = notable_share(recorder, unnamed);
     if (percent) {
-        st_profile_add_note(report->profile,
+        st_profile_add_note(recorder->profile,
                             "%u%% of the samples are in generated code that no perf map names; "
                             "node writes one with --perf-basic-prof, and Java with "
                             "-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit",
                             percent);
     }
-    percent = notable_share(report, uncertain);
+    percent = notable_share(recorder, uncertain);
     if (percent) {
-        st_profile_add_note(report->profile,
+        st_profile_add_note(recorder->profile,
                             "%u%% of the samples are in generated code that was replaced, "
                             "and have no name: the perf map does not tell which code ran",
                             percent);
@@ -172,53 +162,48 @@ static void note_generated_code(const struct gap_report *report)
 /* A memfd that holds generated code is no broken program, and nor is a file that a map names. */
 static bool lacks_file(const struct st_segment *segment, const struct st_profile_location *location)
 {
-    const struct st_mapped_file *image = segment ? segment->vma.image : NULL;
-    if (!image || location->result.symbol || location->reason) {
+    const struct st_mapped_file *mapped = segment ? segment->vma.image : NULL;
+    if (!mapped || location->result.symbol || location->reason) {
         return false;
     }
-    return image->reason ? !st_slice_starts(image->mapping.path, "/memfd:")
-                         : location->result.reason == SYMTRAIL_FILE_CHANGED;
+    return mapped->reason ? !st_slice_starts(mapped->mapping.path, "/memfd:")
+                          : location->result.reason == SYMTRAIL_FILE_CHANGED;
 }
 
-static void note_files(const struct gap_report *report)
+static void note_files(const struct st_recorder *recorder)
 {
-    struct st_profile *profile = report->profile;
-    struct st_map noted = {0};
+    struct st_profile *profile = recorder->profile;
+    ST_CLEANUP(st_map_free) struct st_map noted = {0};
     ST_VEC_EACH (location, &profile->locations) {
         const struct st_segment *segment =
-            st_map_get_pointer(&report->recorder->segments.by_mapping, location->mapping);
+            st_map_get_pointer(&recorder->segments.by_mapping, location->mapping);
         if (!lacks_file(segment, location) || st_map_get(&noted, (uintptr_t)segment->vma.image)) {
             continue;
         }
-        const struct st_mapped_file *image = segment->vma.image;
-        st_must(st_map_put(&noted, (uintptr_t)image, true));
-        if (noted.count <= NOTABLE_FILES && image->reason) {
-            st_profile_add_note(profile, "%s", image->problem);
+        const struct st_mapped_file *mapped = segment->vma.image;
+        st_must(st_map_put(&noted, (uintptr_t)mapped, true));
+        if (noted.count <= NOTABLE_FILES && mapped->reason) {
+            st_profile_add_note(profile, "%s", mapped->problem);
         } else if (noted.count <= NOTABLE_FILES) {
             st_profile_add_note(profile,
                                 "%s: written to while it was profiled, so its code has no names",
-                                image->path);
+                                mapped->path);
         }
     }
     if (noted.count > NOTABLE_FILES) {
         st_profile_add_note(profile, "%zu more files could not be used",
                             noted.count - NOTABLE_FILES);
     }
-    st_map_free(&noted);
 }
 
-void st_note_gaps(struct st_profile *profile, const struct st_recorder *recorder,
-                  const struct st_sampler *sampler, bool has_names)
+void st_note_gaps(const struct st_recorder *recorder, const struct st_sampler *sampler,
+                  bool has_names)
 {
-    struct gap_report report = {profile, recorder, sampler};
-    for (size_t cut = 0; cut < ST_CUT_KINDS; cut++) {
-        report.total += recorder->cuts[cut];
-    }
-    note_losses(&report);
-    note_missed_ticks(&report);
-    note_cuts(&report);
+    note_losses(recorder, sampler);
+    note_missed_ticks(recorder, sampler);
+    note_cuts(recorder, sampler);
     if (has_names) {
-        note_generated_code(&report);
+        note_generated_code(recorder);
     }
-    note_files(&report);
+    note_files(recorder);
 }

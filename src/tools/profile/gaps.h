@@ -6,6 +6,6 @@
 
 const struct st_profile_reason *st_reason_of_cut(enum st_cut cut);
 
-/* Adds notes to a profile that is finished, with its names if it gets any. */
-void st_note_gaps(struct st_profile *profile, const struct st_recorder *recorder,
-                  const struct st_sampler *sampler, bool has_names);
+/* Adds notes to the recorder's profile, which is finished, with its names if it gets any. */
+void st_note_gaps(const struct st_recorder *recorder, const struct st_sampler *sampler,
+                  bool has_names);

@@ -1,6 +1,7 @@
 #include "tools/profile/generated.h"
 
 #include <sys/inotify.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -13,6 +14,59 @@
 static const struct st_profile_reason uncertain = {
     "code_replaced", "other code has had this address, and it is not known which one ran"};
 
+/* A part of a real page, so it is readable as a whole or not at all. A read is mostly the call. */
+#define PAGE 1024
+
+struct st_code_page {
+    uint64_t tried_ns;
+    bool is_filled;
+    uint8_t bytes[PAGE];
+};
+
+static void free_code_copy(struct st_code_copy *copy)
+{
+    ST_VEC_EACH (page, &copy->pages) {
+        free(*page);
+    }
+    st_vec_free(&copy->pages);
+    st_map_free(&copy->by_number);
+    *copy = (struct st_code_copy){0};
+}
+
+static const struct st_code_page *page_at(struct st_code_copy *copy, uint64_t time_ns,
+                                          uint64_t number)
+{
+    struct st_code_page *page = st_map_get_pointer(&copy->by_number, number);
+    if (!page && copy->pid) {
+        page = st_xnew(struct st_code_page);
+        st_vec_add(&copy->pages, page);
+        st_must(st_map_put(&copy->by_number, number, (uintptr_t)page));
+    }
+    if (copy->pid && page->tried_ns < time_ns) {
+        struct iovec here = {page->bytes, PAGE};
+        struct iovec there = {(void *)(uintptr_t)(number * PAGE), PAGE};
+        page->tried_ns = st_event_clock_ns();
+        page->is_filled |= process_vm_readv((pid_t)copy->pid, &here, 1, &there, 1, 0) == PAGE;
+    }
+    return page && page->is_filled ? page : NULL;
+}
+
+bool st_code_copy_read(struct st_code_copy *copy, uint64_t time_ns, uint64_t runtime_addr, void *to,
+                       size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        size_t offset = (runtime_addr + done) % PAGE;
+        size_t part = st_min(size - done, PAGE - offset);
+        const struct st_code_page *page = page_at(copy, time_ns, (runtime_addr + done) / PAGE);
+        if (!page) {
+            return false;
+        }
+        memcpy((uint8_t *)to + done, page->bytes + offset, part);
+        done += part;
+    }
+    return true;
+}
+
 void st_generators_init(struct st_generators *generators, struct st_profile *profile,
                         const struct st_warner *warner)
 {
@@ -24,7 +78,7 @@ void st_generators_free(struct st_generators *generators)
 {
     ST_VEC_EACH (each, &generators->all) {
         st_jit_history_free(&(*each)->history);
-        st_code_copy_free(&(*each)->code);
+        free_code_copy(&(*each)->code);
         st_map_free(&(*each)->versions);
         free(*each);
     }
@@ -178,7 +232,7 @@ static void sweep(struct st_generators *generators, uint64_t now)
     ST_VEC_EACH (each, &generators->open) {
         struct st_generator *generator = *each;
         if (generator->ended_ns && generator->ended_ns < generators->swept_ns) {
-            st_code_copy_free(&generator->code);
+            free_code_copy(&generator->code);
             continue;
         }
         if (!generator->ended_ns && st_task_is_gone(generator->code.pid)) {
@@ -210,8 +264,8 @@ void st_generators_refresh(struct st_generators *generators)
         }
     }
     uint64_t now = st_event_clock_ns();
-    uint64_t pause_ns = st_max(SWEEP_NS, generators->versions.count * SWEEP_NS_PER_VERSION);
-    if (now - generators->swept_ns >= pause_ns) {
+    uint64_t interval_ns = st_max(SWEEP_NS, generators->versions.count * SWEEP_NS_PER_VERSION);
+    if (now - generators->swept_ns >= interval_ns) {
         sweep(generators, now);
     }
 }
@@ -281,7 +335,7 @@ static void doubt_late_line(struct st_generators *generators, struct st_code_ver
 void st_generators_name(struct st_generators *generators)
 {
     size_t count = generators->versions.count - generators->named;
-    struct st_code_version *copies = st_xnew_array(struct st_code_version, count);
+    ST_AUTO_FREE struct st_code_version *copies = st_xnew_array(struct st_code_version, count);
     for (size_t i = 0; i < count; i++) {
         struct st_code_version *version = &copies[i];
         *version = generators->versions.items[generators->named++];
@@ -307,5 +361,4 @@ void st_generators_name(struct st_generators *generators)
                 &history->map, &history->lines.items[version->line].range, version->runtime_addr);
         }
     }
-    free(copies);
 }

@@ -137,7 +137,7 @@ static void read_new_lines(struct st_jit_history *history)
     }
 
     bool has_grown;
-    st_named_ranges ranges = {0};
+    ST_AUTO_FREE st_named_ranges ranges = {0};
     struct time_interval last_write = time_of_last_write(history);
     st_must(st_perf_map_read(&history->map, file, &ranges, &has_grown));
     ranges.count = last_write.latest_ns < history->born_ns ? 0 : ranges.count;
@@ -146,7 +146,6 @@ static void read_new_lines(struct st_jit_history *history)
         uint64_t earliest_ns = ends_file ? last_write.earliest_ns : history->checked_ns;
         add_line(history, (struct st_jit_line){*range, earliest_ns, last_write.latest_ns});
     }
-    st_vec_free(&ranges);
 }
 
 static void follow_file(struct st_jit_history *history)

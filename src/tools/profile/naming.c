@@ -63,7 +63,8 @@ static bool is_on(const struct st_profile_location *location, bool in_kernel)
 /* The batch has an item for each new location in the kernel, or for each outside it. */
 static void look_up(struct st_namer *namer, bool in_kernel, struct st_lookup_batch batch)
 {
-    struct symtrail_result *results = st_xnew_array(struct symtrail_result, batch.count);
+    ST_AUTO_FREE struct symtrail_result *results =
+        st_xnew_array(struct symtrail_result, batch.count);
     st_must(st_batch_look_up(&batch, results) != -ENOMEM);
     for (size_t i = namer->named, next = 0; i < namer->profile->locations.count; i++) {
         struct st_profile_location *location = &namer->profile->locations.items[i];
@@ -71,13 +72,12 @@ static void look_up(struct st_namer *namer, bool in_kernel, struct st_lookup_bat
             location->result = results[next++];
         }
     }
-    free(results);
 }
 
 static void name_locations(struct st_namer *namer)
 {
-    ST_VEC(struct st_query) queries = {0};
-    st_u64s kernel_addrs = {0};
+    ST_AUTO_FREE ST_VEC(struct st_query) queries = {0};
+    ST_AUTO_FREE st_u64s kernel_addrs = {0};
     for (size_t i = namer->named; i < namer->profile->locations.count; i++) {
         const struct st_profile_location *location = &namer->profile->locations.items[i];
         if (is_on(location, true)) {
@@ -95,8 +95,6 @@ static void name_locations(struct st_namer *namer)
         look_up(namer, true,
                 st_batch_of_addresses(namer->kernel, kernel_addrs.items, kernel_addrs.count, 0));
     }
-    st_vec_free(&queries);
-    st_vec_free(&kernel_addrs);
 }
 
 static uint64_t kernel_symbol(struct st_namer *namer, const char *name, uint64_t fallback)

@@ -52,7 +52,7 @@ static bool open_rings(struct st_perf *perf, const st_u32s *cpus, struct st_erro
 
 static bool open_largest_rings(struct st_perf *perf, size_t wanted, struct st_error *err)
 {
-    st_u32s cpus = {0};
+    ST_AUTO_FREE st_u32s cpus = {0};
     bool ok = st_online_processors(&cpus, err);
     perf->ring_size = wanted;
     while (perf->ring_size > CHANGES_RING && perf->ring_size * cpus.count > ALL_RINGS) {
@@ -63,7 +63,6 @@ static bool open_largest_rings(struct st_perf *perf, size_t wanted, struct st_er
         perf->ring_size /= 2;
         ok = err->code == ENOBUFS && perf->ring_size >= SMALLEST_RING;
     }
-    st_vec_free(&cpus);
     return ok;
 }
 

@@ -81,8 +81,14 @@ bool st_perf_fail(struct st_error *err, int tid)
 }
 
 /* The list reads like "0-3,6". */
-static void parse_ranges(struct st_slice list, st_u32s *cpus)
+bool st_online_processors(st_u32s *cpus, struct st_error *err)
 {
+    ST_AUTO_FREE st_bytes text = {0};
+    if (!st_read_whole(ONLINE_LIST, ST_MIB, &text, err)) {
+        return false;
+    }
+
+    struct st_slice list = {(const char *)text.items, text.count};
     for (uint64_t first; st_scan_decimal(&list, &first); st_scan_literal(&list, ",")) {
         uint64_t last = first;
         if (st_scan_literal(&list, "-")) {
@@ -92,15 +98,5 @@ static void parse_ranges(struct st_slice list, st_u32s *cpus)
             st_vec_add(cpus, (uint32_t)cpu);
         }
     }
-}
-
-bool st_online_processors(st_u32s *cpus, struct st_error *err)
-{
-    st_bytes text = {0};
-    bool ok = st_read_whole(ONLINE_LIST, ST_MIB, &text, err);
-    if (ok) {
-        parse_ranges((struct st_slice){(const char *)text.items, text.count}, cpus);
-    }
-    st_vec_free(&text);
-    return ok && (cpus->count > 0 || st_fail(err, ONLINE_LIST ": no processor is listed"));
+    return cpus->count > 0 || st_fail(err, ONLINE_LIST ": no processor is listed");
 }

@@ -70,6 +70,7 @@ static uint32_t user_location(struct st_recorder *recorder, const struct st_samp
 
 static void mark_cut(struct st_recorder *recorder, enum st_cut cut)
 {
+    recorder->sample_count++;
     recorder->cuts[cut]++;
     if (cut != ST_CUT_NONE) {
         add_frame(recorder, 0, st_profile_add_mark(recorder->profile, st_reason_of_cut(cut)));

@@ -5,14 +5,15 @@
 #include "tools/profile/stream.h"
 
 struct st_recorder {
+    struct st_profile *profile;
     struct st_segments segments;
     struct st_generators generators;
     struct st_tasks tasks;
+    uint64_t sample_count;
     uint64_t cuts[ST_CUT_KINDS]; /* how many samples have each */
     bool has_kernel_frames;
 
     /* The rest is private. */
-    struct st_profile *profile;
     struct st_sample_stream *stream;
     const struct st_sampling *sampling;
     struct st_user_frames user;

@@ -20,12 +20,16 @@ struct st_newcomer {
 
 typedef ST_VEC(struct st_newcomer) st_newcomers;
 
-/* A zeroed one may be closed. */
+/* Set the first members, and zero the rest. It may then be closed, also without a start. */
 struct st_sampler {
+    struct st_sampling *sampling; /* the start completes it */
+    struct st_tasks *tasks;
+    struct st_listener listener;
+    const struct st_warner *warner;
+
     struct st_bpf *bpf; /* NULL if `perf` takes the samples too */
     struct st_perf perf;
-    const struct st_sampling *sampling;
-    st_newcomers newcomers; /* they wait for st_sampler_watch_again */
+    st_newcomers newcomers; /* they wait for a later read */
 
     /* These are known after st_sampler_finish. */
     uint64_t lost;
@@ -34,24 +38,18 @@ struct st_sampler {
     bool is_too_fast; /* for the kernel to be sure to take every tick */
 
     /* The rest is private. */
-    const struct st_listener *listener;
     uint64_t listed_ns;
     uint64_t read_ns; /* all events before it have been delivered */
 };
 
-/* Starts to sample the inferior, and tells `tasks` of what is there already. It completes
- * `sampling`, which must last. */
+/* Starts to sample the inferior, and tells `tasks` of what is there already. */
 bool st_sampler_start(struct st_sampler *sampler, enum st_backend backend,
-                      struct st_sampling *sampling, const struct st_inferior *inferior,
-                      struct st_tasks *tasks, const struct st_warner *warner, struct st_error *err);
+                      const struct st_inferior *inferior, struct st_error *err);
 void st_sampler_close(struct st_sampler *sampler);
 
-/* Takes up newcomers and the tasks' `unwatched` processes, or warns that it may not. */
-void st_sampler_watch_again(struct st_sampler *sampler, struct st_tasks *tasks,
-                            const struct st_warner *warner);
-
-/* Delivers what has arrived, but for the very latest. */
-void st_sampler_read(struct st_sampler *sampler, const struct st_listener *listener);
+/* Delivers what has arrived, but for the very latest, and then watches the threads that lack
+ * events. */
+void st_sampler_read(struct st_sampler *sampler);
 
 /* Ends the sampling, and delivers the rest. */
-void st_sampler_finish(struct st_sampler *sampler, const struct st_listener *listener);
+void st_sampler_finish(struct st_sampler *sampler);

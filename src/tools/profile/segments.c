@@ -32,14 +32,14 @@ void st_segments_init(struct st_segments *segments, struct symtrail *symbolizer,
     *segments = (struct st_segments){.profile = profile};
     struct st_file_opener opener = {
         .open = hand_over, .context = segments, .follows_changes = true};
-    st_file_set_init(&segments->home, &symbolizer->cache, &opener);
+    st_file_set_init(&segments->files, &symbolizer->cache, &opener);
 }
 
 void st_segments_free(struct st_segments *segments)
 {
     st_map_free(&segments->by_mapping);
     st_dict_free(&segments->by_key);
-    st_file_set_free(&segments->home);
+    st_file_set_free(&segments->files);
 }
 
 /* A program can set either time of a file without changing it, but a write moves both. */
@@ -56,7 +56,7 @@ static struct st_file *open_through(struct st_segments *segments, uint32_t pid,
     struct st_procfs process;
     st_procfs_open(&process, (pid_t)pid, err); /* if it has exited, the path is still tried */
     struct st_file *file =
-        st_procfs_open_mapped(&process, mapping, segments->home.cache->settings->map_files, err);
+        st_procfs_open_mapped(&process, mapping, segments->files.cache->settings->map_files, err);
     st_procfs_close(&process);
     return file;
 }
@@ -104,8 +104,8 @@ static struct st_file *open_mapped(struct st_segments *segments,
     return file;
 }
 
-static struct st_mapped_file *image_for(struct st_segments *segments,
-                                        const struct st_mapping_event *event)
+static struct st_mapped_file *mapped_file_for(struct st_segments *segments,
+                                              const struct st_mapping_event *event)
 {
     const struct st_mapping *mapping = event->mapping;
 
@@ -113,39 +113,40 @@ static struct st_mapped_file *image_for(struct st_segments *segments,
     struct st_mapping key = *mapping;
     key.inode += st_mapping_is_vdso(mapping) && mapping->start <= UINT32_MAX;
 
-    /* Where we came too late for an earlier process, a later one gets an image of its own. */
+    /* Where we came too late for an earlier process, a later one gets a mapped file of its own. */
     for (;; key.device += ATTEMPT) {
-        struct st_mapped_file *image = st_must(st_mapped_file_for(&segments->home, &key));
-        bool is_missed = image->reason == SYMTRAIL_MODULE_NOT_FOUND ||
-                         image->reason == SYMTRAIL_MODULE_MISMATCHED;
-        if (image->is_settled && !is_missed) {
+        struct st_mapped_file *mapped = st_must(st_mapped_file_for(&segments->files, &key));
+        bool is_missed = mapped->reason == SYMTRAIL_MODULE_NOT_FOUND ||
+                         mapped->reason == SYMTRAIL_MODULE_MISMATCHED;
+        if (mapped->is_settled && !is_missed) {
             st_file_close(take_opened(segments));
-            return image;
+            return mapped;
         }
         if (!segments->opened) {
             segments->opened = open_mapped(segments, event);
         }
         if (!is_missed || !segments->opened) {
-            st_must(st_mapped_file_settle(image));
-            return image;
+            st_must(st_mapped_file_settle(mapped));
+            return mapped;
         }
     }
 }
 
 /* Runtimes that never let memory be writable and executable at once map a memfd or a file twice. */
-static bool is_generated(const struct st_mapped_file *image)
+static bool is_generated(const struct st_mapped_file *mapped)
 {
-    return !image || image->reason == SYMTRAIL_MODULE_UNREADABLE ||
-           (image->reason && (image->mapping.flags & ST_MAPPING_DELETED ||
-                              st_slice_starts(image->mapping.path, "/dev/shm/")));
+    return !mapped || mapped->reason == SYMTRAIL_MODULE_UNREADABLE ||
+           (mapped->reason && (mapped->mapping.flags & ST_MAPPING_DELETED ||
+                               st_slice_starts(mapped->mapping.path, "/dev/shm/")));
 }
 
 struct st_segment *st_segments_add(struct st_segments *segments,
                                    const struct st_mapping_event *event)
 {
     const struct st_mapping *mapping = event->mapping;
-    struct st_mapped_file *image = st_mapping_has_file(mapping) ? image_for(segments, event) : NULL;
-    uint64_t parts[] = {(uintptr_t)image, image ? mapping->file_offset : mapping->start,
+    struct st_mapped_file *mapped =
+        st_mapping_has_file(mapping) ? mapped_file_for(segments, event) : NULL;
+    uint64_t parts[] = {(uintptr_t)mapped, mapped ? mapping->file_offset : mapping->start,
                         mapping->end - mapping->start};
     struct st_key key = ST_KEY(st_key_of(parts));
     struct st_segment *segment = st_dict_get_pointer(&segments->by_key, key);
@@ -153,21 +154,21 @@ struct st_segment *st_segments_add(struct st_segments *segments,
         return segment;
     }
 
-    segment = st_must(st_arena_new(&segments->home.arena, struct st_segment, 1));
+    segment = st_must(st_arena_new(&segments->files.arena, struct st_segment, 1));
     st_must(st_dict_put(&segments->by_key, key, (uintptr_t)segment));
     *segment = (struct st_segment){
         .vma =
             {
                 .start = mapping->start,
                 .end = mapping->end,
-                .file_offset = image ? mapping->file_offset : 0,
-                .image = image,
-                .name = image ? image->mapping.path.text : NULL,
+                .file_offset = mapped ? mapping->file_offset : 0,
+                .image = mapped,
+                .name = mapped ? mapped->mapping.path.text : NULL,
                 .owner = segment,
-                .has_file = image != NULL,
+                .has_file = mapped != NULL,
             },
         .mapping = ST_PROFILE_NONE,
-        .is_generated = is_generated(image),
+        .is_generated = is_generated(mapped),
     };
 
     /* pprof takes the first mapping for the program, which is what an exec maps first. */

@@ -23,9 +23,9 @@ struct st_segments {
 
     /* The rest is private. */
     struct st_profile *profile;
-    struct st_file_set home;
+    struct st_file_set files;
     struct st_dict by_key;
-    struct st_file *opened; /* for the image that is being settled; without one, `problem` */
+    struct st_file *opened; /* for the mapped file that is being settled; without one, `problem` */
     struct st_error problem;
 };
 

@@ -70,8 +70,7 @@ static bool start(struct st_profile_session *session, struct st_error *err)
                                      options->diverts_output ? ST_INFERIOR_DIVERTED : 0, err)
                   : st_inferior_find(inferior, options->pid, err);
     return ok && catch_signals(session, err) &&
-           st_sampler_start(&session->sampler, options->backend, &session->sampling, inferior,
-                            &session->recorder.tasks, session->warner, err) &&
+           st_sampler_start(&session->sampler, options->backend, inferior, err) &&
            (!options->command || st_inferior_release(inferior, err));
 }
 
@@ -104,12 +103,10 @@ static enum outcome wait_a_round(struct st_profile_session *session, uint64_t de
 static void take_events(struct st_profile_session *session, bool is_last)
 {
     struct st_recorder *recorder = &session->recorder;
-    struct st_listener listener = st_recorder_listener(recorder);
     if (is_last) {
-        st_sampler_finish(&session->sampler, &listener);
+        st_sampler_finish(&session->sampler);
     } else {
-        st_sampler_read(&session->sampler, &listener);
-        st_sampler_watch_again(&session->sampler, &recorder->tasks, session->warner);
+        st_sampler_read(&session->sampler);
     }
     if (recorder->has_kernel_frames) {
         st_namer_expect_kernel(&session->namer);
@@ -167,7 +164,7 @@ static bool finish(struct st_profile_session *session, struct st_error *err)
     }
     st_generators_refresh(generators);
     bool ok = name_new_locations(session, err);
-    st_note_gaps(&session->profile, &session->recorder, &session->sampler, symbolizes);
+    st_note_gaps(&session->recorder, &session->sampler, symbolizes);
     return ok;
 }
 
@@ -176,8 +173,11 @@ bool st_profile_session_run(struct st_profile_session *session, struct symtrail 
 {
     *session = (struct st_profile_session){
         .options = options,
-        .warner = &symbolizer->settings.warner,
         .sampling = {options->frequency, stack_bytes_for(options->unwinding)},
+        .sampler = {.sampling = &session->sampling,
+                    .tasks = &session->recorder.tasks,
+                    .listener = st_recorder_listener(&session->recorder),
+                    .warner = &symbolizer->settings.warner},
         .signal_fd = -1,
     };
     st_profile_init(&session->profile);

@@ -30,7 +30,6 @@ struct st_profile_session {
 
     /* The rest is private. */
     const struct st_profile_session_options *options;
-    const struct st_warner *warner;
     struct st_sampling sampling;
     struct st_inferior inferior;
     struct st_sampler sampler;

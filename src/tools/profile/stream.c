@@ -6,8 +6,6 @@
 #include "print/result.h"
 #include "profile_data/writing.h"
 
-#define WRITE_AT (256 * ST_KIB)
-
 void st_sample_stream_free(struct st_sample_stream *stream)
 {
     st_vec_free(&stream->samples);
@@ -31,7 +29,6 @@ void st_sample_stream_add(struct st_sample_stream *stream, const struct st_sampl
     for (size_t i = 0; i < stack->depth; i++) {
         st_vec_add(&stream->frames, (struct st_waiting_frame){pcs[i], stack->locations[i]});
     }
-    stream->count++;
 }
 
 static void put_frame_text(struct st_buffer *out, const struct st_profile *profile,
@@ -98,16 +95,15 @@ static void put_json(struct st_buffer *out, const struct st_profile *profile,
 bool st_sample_stream_flush(struct st_sample_stream *stream, const struct st_profile *profile,
                             struct st_error *err)
 {
+    const struct st_output *output = stream->output;
     const struct st_waiting_frame *frames = stream->frames.items;
     ST_VEC_EACH (sample, &stream->samples) {
         (stream->is_json ? put_json : put_text)(&stream->out, profile, sample, frames);
         frames += sample->depth;
-        bool is_due =
-            stream->out.bytes.count >= WRITE_AT || sample == st_vec_last(&stream->samples);
-        if (is_due && !st_buffer_flush(&stream->out, stream->fd, err)) {
-            return st_fail_in(err, "%s", stream->output_name);
+        if (!st_spill(&stream->out, output->fd, err)) {
+            return st_fail_in(err, "%s", output->name);
         }
     }
     stream->samples.count = stream->frames.count = 0;
-    return true;
+    return st_buffer_flush(&stream->out, output->fd, err) || st_fail_in(err, "%s", output->name);
 }

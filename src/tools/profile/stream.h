@@ -1,6 +1,7 @@
 /* Printing each sample as it comes. Samples wait here only until their locations have names. */
 #pragma once
 
+#include "io/output.h"
 #include "tools/profile/tasks.h"
 
 struct st_waiting_sample {
@@ -18,13 +19,11 @@ struct st_waiting_frame {
     uint32_t location;
 };
 
-/* Set the first three, and zero the rest. */
+/* Set the first two, and zero the rest. */
 struct st_sample_stream {
-    int fd;
-    const char *output_name;
+    const struct st_output *output;
     bool is_json;
 
-    uint64_t count; /* of all samples so far */
     ST_VEC(struct st_waiting_sample) samples;
     ST_VEC(struct st_waiting_frame) frames;
     struct st_buffer out;

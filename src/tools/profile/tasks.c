@@ -81,7 +81,7 @@ static const st_u32s *list_neighbours(void *context)
         return &tasks->neighbours;
     }
 
-    struct st_dict seen = {0};
+    ST_CLEANUP(st_dict_free) struct st_dict seen = {0};
     bool has_proc = st_proc_is_ours();
     tasks->neighbours.count = 0;
     ST_VEC_EACH (task, &tasks->all) {
@@ -93,7 +93,6 @@ static const st_u32s *list_neighbours(void *context)
             st_vec_add(&tasks->neighbours, (*task)->tid);
         }
     }
-    st_dict_free(&seen);
     tasks->neighbours_ns = st_event_clock_ns();
     return &tasks->neighbours;
 }
@@ -140,8 +139,8 @@ static void read_code(struct st_tasks *tasks, struct st_task *task, uint64_t onl
 {
     struct st_error err = {0};
     struct st_procfs process;
-    st_bytes text = {0};
-    st_mappings mappings = {0};
+    ST_AUTO_FREE st_bytes text = {0};
+    ST_AUTO_FREE st_mappings mappings = {0};
     bool ran_exec;
     if (st_procfs_open(&process, (pid_t)task->tid, &err) &&
         st_procfs_read_maps(&process, &text, &ran_exec, &err)) {
@@ -156,8 +155,6 @@ static void read_code(struct st_tasks *tasks, struct st_task *task, uint64_t onl
             map_code(tasks, task, mapping, st_event_clock_ns());
         }
     }
-    st_vec_free(&mappings);
-    st_vec_free(&text);
 }
 
 static void read_task(struct st_tasks *tasks, struct st_task *task, bool is_process)
@@ -170,12 +167,11 @@ static void read_task(struct st_tasks *tasks, struct st_task *task, bool is_proc
 
     struct st_error ignored;
     struct st_path path;
-    st_bytes text = {0};
+    ST_AUTO_FREE st_bytes text = {0};
     st_path_format(&path, "/proc/%u/comm", task->tid);
     if (st_read_whole(path.text, ST_KIB, &text, &ignored) && text.count > 0) {
         set_name(task, (struct st_slice){(const char *)text.items, text.count - 1});
     }
-    st_vec_free(&text);
     if (is_process) {
         read_code(tasks, task, 0);
     }
@@ -277,17 +273,16 @@ void st_tasks_apply(struct st_tasks *tasks, const struct st_change *change)
 
 void st_tasks_sweep(struct st_tasks *tasks)
 {
-    st_must(st_map_reset(&tasks->by_tid, tasks->all.count));
     size_t kept = 0;
     ST_VEC_EACH (each, &tasks->all) {
         struct st_task *task = *each;
         if (task->is_gone) {
+            st_map_remove(&tasks->by_tid, task->tid);
             free_task(task);
             continue;
         }
         task->is_gone = st_task_is_gone(task->tid);
         tasks->all.items[kept++] = task;
-        st_must(st_map_put(&tasks->by_tid, task->tid, (uintptr_t)task));
     }
     tasks->all.count = kept;
 }
