@@ -7,11 +7,6 @@
 #define PREFETCH_DISTANCE 6
 #define SHARES_AHEAD 4 /* per thread */
 
-struct batch_printing {
-    const struct st_batch_printer *printer;
-    const struct st_lookup_batch *batch;
-};
-
 static bool fail_lookup(int status, struct st_error *err)
 {
     errno = -status;
@@ -20,9 +15,8 @@ static bool fail_lookup(int status, struct st_error *err)
 
 static bool format_share(void *context, struct st_output_part *part, struct st_error *err)
 {
-    const struct batch_printing *printing = context;
-    const struct st_batch_printer *printer = printing->printer;
-    const struct st_lookup_batch *batch = printing->batch;
+    const struct st_batch_printer *printer = context;
+    const struct st_lookup_batch *batch = &printer->batch;
     struct symtrail_result results[SHARE];
     size_t first = part->index * SHARE;
     size_t count = st_min(batch->count - first, SHARE);
@@ -35,7 +29,7 @@ static bool format_share(void *context, struct st_output_part *part, struct st_e
         __builtin_prefetch(ahead->file);
         uint64_t address =
             batch->source ? batch->addresses[first + i] : batch->queries[first + i].elf_addr;
-        printer->put(&part->text, printer->style, first + i, address, &results[i]);
+        printer->put(&part->text, printer->context, first + i, address, &results[i]);
     }
     return status == 0 || fail_lookup(status, err);
 }
@@ -43,13 +37,13 @@ static bool format_share(void *context, struct st_output_part *part, struct st_e
 static bool write_share(void *context, struct st_buffer *text, size_t done, struct st_error *err)
 {
     (void)done;
-    const struct st_batch_printer *printer = ((const struct batch_printing *)context)->printer;
+    const struct st_batch_printer *printer = context;
     return st_buffer_flush(text, printer->fd, err) || st_fail_in(err, "%s", printer->output_name);
 }
 
-bool st_print_results(const struct st_batch_printer *printer, const struct st_lookup_batch *batch,
-                      struct st_error *err)
+bool st_print_results(struct st_batch_printer *printer, struct st_error *err)
 {
+    const struct st_lookup_batch *batch = &printer->batch;
     int status = st_batch_prepare(batch);
     if (status) {
         return fail_lookup(status, err);
@@ -62,7 +56,7 @@ bool st_print_results(const struct st_batch_printer *printer, const struct st_lo
         .most_held = 1 + (jobs - 1) * SHARES_AHEAD,
         .make = format_share,
         .write = write_share,
-        .context = &(struct batch_printing){printer, batch},
+        .context = printer,
     };
     return st_write_parts(&shares, err);
 }

@@ -5,15 +5,16 @@
 #include "symbolize/batch.h"
 
 struct st_batch_printer {
+    struct st_lookup_batch batch;
+
     /* Writes the answer to address `index` of the batch. Threads call it side by side. */
-    void (*put)(struct st_buffer *out, const void *style, size_t index, uint64_t address,
+    void (*put)(struct st_buffer *out, void *context, size_t index, uint64_t address,
                 const struct symtrail_result *result);
-    const void *style;
+    void *context;
 
     int fd;
     const char *output_name; /* for messages */
 };
 
 /* Returns when all of the output has been written. A query's `address` is its ELF address. */
-bool st_print_results(const struct st_batch_printer *printer, const struct st_lookup_batch *batch,
-                      struct st_error *err);
+bool st_print_results(struct st_batch_printer *printer, struct st_error *err);

@@ -1,11 +1,13 @@
 /* symtrail crash */
+#include <stdio.h>
 #include <unistd.h>
 
 #include "cli/shared/common.h"
-#include "cli/shared/progress.h"
 #include "cli/shared/sources.h"
 #include "target/signals.h"
 #include "tools/crash/run.h"
+
+#define ERASE_LINE "\r\x1b[K"
 
 struct crash_args {
     const char *program;
@@ -23,6 +25,74 @@ static const struct st_option options[] = {
     {ST_COMMON(st_common_options)},
     {0},
 };
+
+/* On standard error, if that is a terminal. Any thread may use it. */
+struct progress_bar {
+    pthread_mutex_t lock;
+    bool is_enabled;
+    bool is_drawn;
+    size_t percent; /* as last drawn */
+};
+
+static void progress_init(struct progress_bar *progress)
+{
+    const char *terminal = getenv("TERM");
+    *progress = (struct progress_bar){
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .is_enabled = isatty(STDERR_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0),
+    };
+}
+
+/* This and the rest are callbacks, whose `context` is the bar. */
+static void progress_show(void *context, size_t done, size_t total)
+{
+    struct progress_bar *progress = context;
+    static const char filled[] = "##############################";
+    const size_t width = sizeof filled - 1;
+    if (!progress->is_enabled || total < 2) {
+        return;
+    }
+
+    pthread_mutex_lock(&progress->lock);
+    size_t percent = 100 * done / total;
+    if (!progress->is_drawn || percent != progress->percent) {
+        (void)fprintf(stderr, "\r[%-*.*s] %3zu%% %zu/%zu files", (int)width,
+                      (int)(width * done / total), filled, percent, done, total);
+        progress->is_drawn = true;
+        progress->percent = percent;
+    }
+    pthread_mutex_unlock(&progress->lock);
+}
+
+/* `message` may be NULL. */
+static void erase_and_say(struct progress_bar *progress, const char *opening, const char *message)
+{
+    pthread_mutex_lock(&progress->lock);
+    if (progress->is_drawn) {
+        (void)fputs(ERASE_LINE, stderr);
+        progress->is_drawn = false;
+    }
+    if (message) {
+        st_cli_say("%s%s", opening, message);
+    }
+    pthread_mutex_unlock(&progress->lock);
+}
+
+/* Takes the bar off the line, for other output or for good. */
+static void progress_hide(void *context)
+{
+    erase_and_say(context, "", NULL);
+}
+
+static void progress_say(void *context, const char *message)
+{
+    erase_and_say(context, "", message);
+}
+
+static void progress_warn(void *context, const char *message)
+{
+    erase_and_say(context, "warning: ", message);
+}
 
 static bool list_inputs(struct st_cli *cli, struct st_inputs *inputs)
 {
@@ -52,7 +122,7 @@ static bool write_report(struct st_cli *cli, struct st_crash_run *run)
     size_t failure_count;
     run->fd = cli->output.fd;
     run->output_name = cli->output.name;
-    run->before_output = isatty(run->fd) ? st_progress_hide : NULL;
+    run->before_output = isatty(run->fd) ? progress_hide : NULL;
     if (!st_run_crashes(run, &failure_count, &cli->err)) {
         return false;
     }
@@ -62,19 +132,19 @@ static bool write_report(struct st_cli *cli, struct st_crash_run *run)
 
 static bool report(struct st_cli *cli, struct st_crash_run *run)
 {
-    struct st_progress progress;
+    struct progress_bar progress;
     struct st_warner plain_warner = cli->symbolizer->user_warner;
-    st_progress_init(&progress);
-    cli->symbolizer->user_warner = (struct st_warner){st_progress_warn, &progress};
+    progress_init(&progress);
+    cli->symbolizer->user_warner = (struct st_warner){progress_warn, &progress};
 
     struct st_libraries libraries;
     run->libraries = &libraries;
-    run->progress = st_progress_show;
-    run->failure = st_progress_say;
+    run->progress = progress_show;
+    run->failure = progress_say;
     run->context = &progress;
     bool ok = st_libraries_init(&libraries, cli->symbolizer, run->program, &cli->err) &&
               st_cli_open_output(cli) && write_report(cli, run);
-    st_progress_hide(&progress);
+    progress_hide(&progress);
     st_libraries_free(&libraries);
     cli->symbolizer->user_warner = plain_warner;
     return ok;

@@ -7,13 +7,11 @@
 
 static void put_escaped(struct st_buffer *out, struct st_slice text)
 {
+    static const char *const escapes[UINT8_MAX + 1] = {
+        ['\\'] = "\\e", ['-'] = "\\-", ['\''] = "\\(aq", ['`'] = "\\(ga"};
     st_put(out, "\\&"); /* a dot at the start of a line would be a request */
     for (size_t i = 0; i < text.length; i++) {
-        const char *escape = text.text[i] == '\\'   ? "\\e"
-                             : text.text[i] == '-'  ? "\\-"
-                             : text.text[i] == '\'' ? "\\(aq"
-                             : text.text[i] == '`'  ? "\\(ga"
-                                                    : NULL;
+        const char *escape = escapes[(uint8_t)text.text[i]];
         st_put_bytes(out, escape ? escape : &text.text[i], escape ? strlen(escape) : 1);
     }
 }

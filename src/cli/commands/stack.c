@@ -5,14 +5,8 @@
 #include "tools/crash/output/print.h"
 #include "tools/crash/stacks.h"
 
-struct stack_args {
-    struct st_source_flags sources;
-};
-
-#define ST_OPTIONS_TYPE struct stack_args
-
 static const struct st_option options[] = {
-    {ST_GROUP(sources, st_source_options)},
+    {ST_ROWS(st_source_options)},
     {"format", 0, "NAME", "", ST_FORMAT(st_crash_styles)},
     {ST_COMMON(st_common_options)},
     {0},
@@ -20,8 +14,8 @@ static const struct st_option options[] = {
 
 static bool run(struct st_cli *cli)
 {
-    struct stack_args args = {0};
-    if (!st_cli_parse(cli, &args)) {
+    struct st_source_flags flags = {0};
+    if (!st_cli_parse(cli, &flags)) {
         return false;
     }
     if (cli->operand_count != 1) {
@@ -29,19 +23,18 @@ static bool run(struct st_cli *cli)
     }
 
     uint64_t pid;
-    struct st_source_options sources = st_cli_sources(cli, &args.sources);
+    struct st_source_options sources = st_cli_sources(cli, &flags);
     if (!st_cli_number(cli, "PID", cli->operands[0], 1, INT32_MAX, &pid) ||
         !st_cli_open_symbolizer(cli) || !st_cli_open_output(cli)) {
         return false;
     }
 
-    struct st_crash crash;
+    ST_CLEANUP(st_crash_free) struct st_crash crash;
     st_crash_init(&crash, cli->operands[0], "process");
-    bool ok = st_crash_read_process(cli->symbolizer, (pid_t)pid, &crash, &cli->err) &&
-              st_crash_print(&crash, (enum st_crash_style)cli->format, &sources, cli->output.fd,
-                             &cli->symbolizer->settings.warner, &cli->err);
-    st_crash_free(&crash);
-    return ok && st_cli_finish(cli);
+    return st_crash_read_process(cli->symbolizer, (pid_t)pid, &crash, &cli->err) &&
+           st_crash_print(&crash, (enum st_crash_style)cli->format, &sources, cli->output.fd,
+                          &cli->symbolizer->settings.warner, &cli->err) &&
+           st_cli_finish(cli);
 }
 
 const struct st_command st_command_stack = {

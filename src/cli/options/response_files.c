@@ -1,12 +1,12 @@
 #include "cli/options/response_files.h"
 
 #include <libiberty/libiberty.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "base/must.h"
 #include "io/file.h"
 #include "io/lines.h"
+#include "io/overwrite.h"
 
 #define MAX_FILES 2000 /* as in GNU's tools */
 #define MAX_TEXT_SIZE (64 * ST_MIB)
@@ -42,8 +42,7 @@ static bool add_text(struct argument_expansion *self, const char *text,
 static bool is_open_already(const struct response_file *file)
 {
     for (const struct response_file *outer = file->named_by; outer; outer = outer->named_by) {
-        if (outer->status.st_dev == file->status.st_dev &&
-            outer->status.st_ino == file->status.st_ino) {
+        if (st_is_same_file(&outer->status, &file->status)) {
             return true;
         }
     }

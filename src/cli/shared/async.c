@@ -4,22 +4,14 @@
 
 #include "base/scan.h"
 
-static bool add_rules(const struct st_option_use *use, enum st_whitelist_kind kind)
+/* The row's constant is their kind. */
+static bool add_rules(const struct st_option_use *use)
 {
     for (char *names = st_cli_keep(use->cli, strdup(use->value)); names;) {
-        st_whitelist_add(use->args, kind, strsep(&names, ","));
+        st_whitelist_add(use->args, (enum st_whitelist_kind)use->option->constant,
+                         strsep(&names, ","));
     }
     return true;
-}
-
-static bool add_crates(const struct st_option_use *use)
-{
-    return add_rules(use, ST_RULE_CRATE);
-}
-
-static bool add_helpers(const struct st_option_use *use)
-{
-    return add_rules(use, ST_RULE_HELPERS);
 }
 
 static bool load_whitelist(const struct st_option_use *use)
@@ -30,9 +22,9 @@ static bool load_whitelist(const struct st_option_use *use)
 const struct st_option st_whitelist_options[] = {
     {"crate", 0, "NAME",
      "put this crate's futures on the whitelist of what is traced (default: your own crates)",
-     ST_CALL(add_crates), .repeats = true},
+     ST_CALL(add_rules), .constant = ST_RULE_CRATE, .repeats = true},
     {"helpers", 0, "NAME", "put this crate's sync functions on the whitelist too",
-     ST_CALL(add_helpers), .repeats = true},
+     ST_CALL(add_rules), .constant = ST_RULE_HELPERS, .repeats = true},
     {"whitelist", 0, "FILE",
      "put what FILE lists on the whitelist. `async list --format whitelist` writes such a file",
      ST_CALL(load_whitelist), .repeats = true},

@@ -1,7 +1,5 @@
 #include "cli/shared/llvm.h"
 
-#include <unistd.h>
-
 #include "cli/options/values.h"
 #include "cli/shared/common.h"
 #include "cli/shared/requests.h"
@@ -110,48 +108,25 @@ const struct st_option st_llvm_flags[] = {
     {0},
 };
 
-static bool take_request(void *server, struct st_slice line, struct st_error *err)
-{
-    return st_llvm_server_take(server, line, err);
-}
-
-static bool answer_requests(void *server, struct st_error *err)
-{
-    return st_llvm_server_answer(server, err);
-}
-
 static bool serve_requests(struct st_cli *cli, const struct st_llvm_options *options)
 {
     ST_CLEANUP(st_llvm_server_free) struct st_llvm_server server;
-    struct st_request_handler handler = {&server, take_request, answer_requests};
+    struct st_request_handler handler = {&server, st_llvm_server_take, st_llvm_server_answer};
     return st_llvm_server_init(&server, cli->symbolizer, options, &cli->err) &&
            st_serve_requests(cli, &handler);
 }
 
-static bool take_log(void *markup, struct st_slice line, struct st_error *err)
-{
-    return st_markup_filter(markup, line, err);
-}
-
-static bool write_log(void *context, struct st_error *err)
-{
-    struct st_markup *markup = context;
-    return st_buffer_flush(&markup->out, STDOUT_FILENO, err) || st_fail_in(err, "standard output");
-}
-
 static bool filter_markup(struct st_cli *cli)
 {
-    struct st_markup markup;
-    struct st_request_handler handler = {&markup, take_log, write_log};
+    ST_CLEANUP(st_markup_free) struct st_markup markup;
+    struct st_request_handler handler = {&markup, st_markup_filter, st_markup_write};
     st_markup_init(&markup, cli->symbolizer);
     cli->operand_count = 0; /* the log is always standard input */
-    bool ok = st_serve_requests(cli, &handler);
-    if (ok) {
-        st_markup_finish(&markup);
-        ok = write_log(&markup, &cli->err);
+    if (!st_serve_requests(cli, &handler)) {
+        return false;
     }
-    st_markup_free(&markup);
-    return ok;
+    st_markup_finish(&markup);
+    return st_markup_write(&markup, &cli->err);
 }
 
 bool st_cli_run_llvm(struct st_cli *cli, struct st_llvm_args *args)

@@ -93,12 +93,11 @@ bool st_serve_requests(struct st_cli *cli, const struct st_request_handler *hand
     struct request_loop loop = {.cli = cli, .handler = handler, .place = "argument"};
     bool ok = true;
     if (st_requests_are_streamed(cli)) {
-        struct st_lines lines;
+        ST_CLEANUP(st_lines_free) struct st_lines lines;
         fcntl(STDIN_FILENO, F_SETPIPE_SZ, PIPE_SIZE); /* a fuller pipe makes larger batches */
         st_lines_init(&lines, STDIN_FILENO);
         loop.place = "standard input, line";
         ok = serve_lines(&loop, &lines);
-        st_lines_free(&lines);
     } else {
         for (size_t i = 0; ok && i < cli->operand_count; i++) {
             ok = take(&loop, st_slice_of(cli->operands[i]), i + 1);

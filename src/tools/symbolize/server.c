@@ -9,10 +9,10 @@
 #include "symbolize/kernel/kernel.h"
 #include "symbolize/process.h"
 
-static void put(struct st_buffer *out, const void *style, size_t index, uint64_t address,
+static void put(struct st_buffer *out, void *context, size_t index, uint64_t address,
                 const struct symtrail_result *result)
 {
-    const struct st_symbolize_server *server = style;
+    const struct st_symbolize_server *server = context;
     if (server->request.is_normalized) {
         address = st_normalized_source_address(server->source, index);
     }
@@ -104,14 +104,14 @@ bool st_symbolize_answer(void *context, struct st_error *err)
     const struct st_symbolize_request *request = &server->request;
     follow_file(server);
     struct st_batch_printer printer = {
+        .batch = st_batch_of_addresses(server->source, server->addresses.items,
+                                       server->addresses.count, request->lookup_flags),
         .put = put,
-        .style = server,
+        .context = server,
         .fd = server->output->fd,
         .output_name = server->output->name,
     };
-    struct st_lookup_batch batch = st_batch_of_addresses(
-        server->source, server->addresses.items, server->addresses.count, request->lookup_flags);
-    if (!st_print_results(&printer, &batch, err)) {
+    if (!st_print_results(&printer, err)) {
         return request->pid && st_process_source_explain(server->source, err);
     }
 

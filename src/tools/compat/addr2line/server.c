@@ -55,7 +55,7 @@ static bool resolve_symbol(const struct st_addr2line *server, struct st_slice li
 {
     struct st_slice before_plus = st_scan_until(&line, '+');
     struct st_slice word = st_scan_word(&before_plus);
-    if (!server->source || word.length == 0 || st_slice_equal(word, st_slice_of(","))) {
+    if (!server->source || word.length == 0 || st_slice_is(word, ",")) {
         return false;
     }
 
@@ -130,10 +130,10 @@ static bool name_after_last_call(struct st_module *module, struct symtrail_resul
     return !resolver.out_of_memory;
 }
 
-static void put(struct st_buffer *out, const void *style, size_t index, uint64_t address,
+static void put(struct st_buffer *out, void *context, size_t index, uint64_t address,
                 const struct symtrail_result *result)
 {
-    struct st_addr2line *server = (struct st_addr2line *)style; /* `variables` locks itself */
+    struct st_addr2line *server = context; /* `variables` locks itself */
     struct symtrail_result amended;
     if (!server->is_address.items[index]) {
         result = &nothing;
@@ -164,14 +164,14 @@ static bool answer_unknown(const struct st_addr2line *server, struct st_error *e
 static bool answer_from_file(struct st_addr2line *server, struct st_error *err)
 {
     struct st_batch_printer printer = {
+        .batch = st_batch_of_addresses(server->source, server->addresses.items,
+                                       server->addresses.count, 0),
         .put = put,
-        .style = server,
+        .context = server,
         .fd = STDOUT_FILENO,
         .output_name = "standard output",
     };
-    struct st_lookup_batch batch =
-        st_batch_of_addresses(server->source, server->addresses.items, server->addresses.count, 0);
-    return st_print_results(&printer, &batch, err);
+    return st_print_results(&printer, err);
 }
 
 bool st_addr2line_answer(void *context, struct st_error *err)

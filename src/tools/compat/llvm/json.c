@@ -27,7 +27,7 @@ ST_INLINE void put_hex(struct st_json *json, const char *key, bool is_known, uin
 static void put_source(struct st_json *json, const struct st_llvm_style *style,
                        const struct symtrail_frame *place)
 {
-    struct st_buffer lines = {0};
+    ST_CLEANUP(st_buffer_free) struct st_buffer lines = {0};
     st_put_llvm_context(&lines, style, place);
     json->out->failed |= lines.failed;
     if (lines.bytes.count > 0) {
@@ -42,7 +42,6 @@ static void put_source(struct st_json *json, const struct st_llvm_style *style,
         }
         st_put_char(json->out, '"');
     }
-    st_buffer_free(&lines);
 }
 
 static void put_frames(struct st_json *json, const struct st_llvm_style *style,

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "base/must.h"
 #include "base/scan.h"
@@ -96,18 +97,18 @@ static bool look_up(struct st_markup *markup, struct markup_lookup *lookup, stru
         return st_fail(err, "no mmap element covers %#" PRIx64, lookup->runtime_addr);
     }
 
-    struct st_llvm_module *file = segment->module.file;
+    struct st_llvm_module *file = segment->module->file;
     uint64_t elf_addr = lookup->runtime_addr - segment->start + segment->elf_addr;
     if (!file->source && !file->error) {
         st_llvm_module_open(&markup->files, file, err);
     }
     if (!file->source) {
-        return st_fail(err, "%s: %s", segment->module.name, file->error);
+        return st_fail(err, "%s: %s", segment->module->name, file->error);
     }
     st_must(symtrail_lookup(file->source, &elf_addr, 1, 0, &lookup->result) == 0);
 
     const struct symtrail_result *result = &lookup->result;
-    lookup->module = &segment->module;
+    lookup->module = segment->module;
     lookup->answer = (struct st_llvm_answer){
         .variables = &file->variables,
         .looked_up = elf_addr,
@@ -221,11 +222,10 @@ static bool put_data(struct st_markup *markup, const struct markup_element *elem
 
 static void put_symbol(struct st_markup *markup, struct st_slice name)
 {
-    struct st_buffer demangled = {0};
+    ST_CLEANUP(st_buffer_free) struct st_buffer demangled = {0};
     bool is_mangled = st_demangle(&markup->files.symbolizer->settings.demangling, name, &demangled);
     st_put_without_controls(&markup->out, is_mangled ? st_buffer_slice(&demangled) : name);
     markup->out.failed |= demangled.failed;
-    st_buffer_free(&demangled);
 }
 
 /* Elements of other kinds are left for a later filter. */
@@ -274,11 +274,11 @@ void st_markup_finish(struct st_markup *markup)
                       segment == markup->line_segments.items ? ' ' : ',', segment->start,
                       segment->last, segment->mode);
     }
-    if (markup->is_line_open) {
+    if (markup->line_module) {
         st_put(&markup->out, "]]]\n");
     }
     markup->line_segments.count = 0;
-    markup->is_line_open = false;
+    markup->line_module = NULL;
 }
 
 static bool open_line(struct st_markup *markup, struct st_slice before,
@@ -288,8 +288,7 @@ static bool open_line(struct st_markup *markup, struct st_slice before,
     st_put_format(&markup->out, "[[[ELF module #0x%" PRIx64 " \"", module->id);
     st_put_without_controls(&markup->out, st_slice_of(module->name));
     st_put(&markup->out, "\"; ");
-    markup->is_line_open = true;
-    markup->line_module = module->id;
+    markup->line_module = module;
     return ok;
 }
 
@@ -310,18 +309,20 @@ static bool take_module(struct st_markup *markup, struct st_slice before,
 
     module.name = st_arena_string(&markup->files.arena, fields[1]);
     module.file = st_llvm_module_named(&markup->files, fields[3], true);
-    st_vec_add(&markup->modules, module);
-    st_must(st_map_put(&markup->by_id, module.id, markup->modules.count));
+    const struct st_markup_module *kept =
+        st_must(st_arena_copy(&markup->files.arena, &module, sizeof module));
+    st_must(st_map_put(&markup->by_id, module.id, (uintptr_t)kept));
     module.file->recorded_path = module.name;
 
     char text[ST_BUILD_ID_TEXT_SIZE];
-    bool ok = open_line(markup, before, &module, err);
+    bool ok = open_line(markup, before, kept, err);
     st_put_format(&markup->out, "BuildID=%s", st_build_id_format(&id, text));
     return ok;
 }
 
 /* `START:SIZE:load:MODULE_ID:MODE:ELF_ADDRESS` */
-static bool parse_segment(const struct markup_element *element, struct st_markup_segment *segment)
+static bool parse_segment(const struct markup_element *element, struct st_markup_segment *segment,
+                          uint64_t *module_id)
 {
     const struct st_slice *fields = element->fields;
     struct st_slice mode = fields[4];
@@ -333,7 +334,7 @@ static bool parse_segment(const struct markup_element *element, struct st_markup
     return st_llvm_parse_number(fields[0], &segment->start) &&
            st_llvm_parse_number(fields[1], &size) && size > 0 &&
            !__builtin_add_overflow(segment->start, size - 1, &segment->last) &&
-           st_slice_is(fields[2], "load") && st_llvm_parse_number(fields[3], &segment->module.id) &&
+           st_slice_is(fields[2], "load") && st_llvm_parse_number(fields[3], module_id) &&
            strspn(segment->mode, "rwx") == mode.length &&
            st_llvm_parse_number(fields[5], &segment->elf_addr);
 }
@@ -342,13 +343,14 @@ static bool take_segment(struct st_markup *markup, struct st_slice before,
                          const struct markup_element *element, struct st_error *err)
 {
     struct st_markup_segment segment;
-    if (!parse_segment(element, &segment)) {
+    uint64_t module_id;
+    if (!parse_segment(element, &segment, &module_id)) {
         return malformed(element, err);
     }
-    uint64_t number = st_map_get(&markup->by_id, segment.module.id);
+    segment.module = st_map_get_pointer(&markup->by_id, module_id);
     size_t place = place_of(&markup->segments, segment.last);
-    if (!number) {
-        return st_fail(err, "no module has the id %" PRIu64, segment.module.id);
+    if (!segment.module) {
+        return st_fail(err, "no module has the id %" PRIu64, module_id);
     }
     if (place > 0 && markup->segments.items[place - 1].last >= segment.start) {
         return st_fail(err, "the mmap element at %#" PRIx64 " overlaps another", segment.start);
@@ -358,9 +360,8 @@ static bool take_segment(struct st_markup *markup, struct st_slice before,
     }
 
     bool ok = true;
-    segment.module = markup->modules.items[number - 1];
-    if (!markup->is_line_open || markup->line_module != segment.module.id) {
-        ok = open_line(markup, before, &segment.module, err);
+    if (markup->line_module != segment.module) {
+        ok = open_line(markup, before, segment.module, err);
         st_put(&markup->out, "adds");
     }
     insert(&markup->segments, &segment);
@@ -370,12 +371,12 @@ static bool take_segment(struct st_markup *markup, struct st_slice before,
 
 static bool take_reset(struct st_markup *markup, struct st_slice before, struct st_error *err)
 {
-    if (markup->modules.count == 0) {
+    if (markup->by_id.count == 0) {
         return true;
     }
     bool ok = put_text(markup, before, err);
     st_put(&markup->out, "[[[reset]]]\n");
-    markup->modules.count = markup->segments.count = 0;
+    markup->segments.count = 0;
     st_map_free(&markup->by_id);
     return ok;
 }
@@ -403,11 +404,18 @@ static bool filter_line(struct st_markup *markup, struct st_slice line, struct s
     return ok;
 }
 
-bool st_markup_filter(struct st_markup *markup, struct st_slice line, struct st_error *err)
+bool st_markup_filter(void *context, struct st_slice line, struct st_error *err)
 {
+    struct st_markup *markup = context;
     bool ok = filter_line(markup, line, err);
     st_must(!markup->out.failed);
     return ok;
+}
+
+bool st_markup_write(void *context, struct st_error *err)
+{
+    struct st_markup *markup = context;
+    return st_buffer_flush(&markup->out, STDOUT_FILENO, err) || st_fail_in(err, "standard output");
 }
 
 void st_markup_init(struct st_markup *markup, struct symtrail *symbolizer)
@@ -420,7 +428,6 @@ void st_markup_free(struct st_markup *markup)
 {
     st_buffer_free(&markup->out);
     st_llvm_modules_free(&markup->files);
-    st_vec_free(&markup->modules);
     st_map_free(&markup->by_id);
     st_vec_free(&markup->segments);
     st_vec_free(&markup->line_segments);

@@ -1,8 +1,8 @@
 #include "tools/compat/llvm/request.h"
 
-#include <limits.h>
 #include <unistd.h>
 
+#include "base/path.h"
 #include "base/scan.h"
 #include "formats/elf/notes.h"
 
@@ -42,13 +42,9 @@ bool st_llvm_parse_number(struct st_slice text, uint64_t *number)
 
 static bool is_file(struct st_slice name)
 {
-    char path[PATH_MAX];
-    if (name.length >= sizeof path) {
-        return false;
-    }
-    memcpy(path, name.text, name.length);
-    path[name.length] = '\0';
-    return access(path, F_OK) == 0;
+    struct st_path path;
+    return st_path_format(&path, "%.*s", (int)name.length, name.text) &&
+           access(path.text, F_OK) == 0;
 }
 
 /* The result is empty if there is no name, or its quote does not end. */

@@ -59,18 +59,18 @@ static void add_symbol_parts(struct st_llvm_server *server, const struct st_llvm
                              struct st_llvm_part part)
 {
     struct st_module *module = part.module->variables.module;
-    struct symbol_matches matches = {&server->matches, request->number};
-    server->matches.count = 0;
+    ST_AUTO_FREE st_u64s elf_addrs = {0};
+    struct symbol_matches matches = {&elf_addrs, request->number};
     st_must(st_module_each_named(module, request->symbol, add_match, &matches));
-    if (server->matches.count == 0) {
+    if (elf_addrs.count == 0) {
         add_part(server, &part, &nothing);
         return;
     }
 
-    st_sort_unique(&server->matches);
-    size_t count = request->command == ST_LLVM_CODE ? server->matches.count : 1;
+    st_sort_unique(&elf_addrs);
+    size_t count = request->command == ST_LLVM_CODE ? elf_addrs.count : 1;
     for (size_t i = 0; i < count; i++) {
-        struct st_query query = {.module = module, .elf_addr = server->matches.items[i]};
+        struct st_query query = {.module = module, .elf_addr = elf_addrs.items[i]};
         part.looked_up = address_in_file(module, query.elf_addr);
         part.is_continued = i > 0;
         add_part(server, &part, &query);
@@ -135,8 +135,9 @@ static bool add_request(struct st_llvm_server *server, const struct st_llvm_requ
     return !is_news || server->options.style.layout == ST_LLVM_LAYOUT_JSON;
 }
 
-bool st_llvm_server_take(struct st_llvm_server *server, struct st_slice line, struct st_error *err)
+bool st_llvm_server_take(void *context, struct st_slice line, struct st_error *err)
 {
+    struct st_llvm_server *server = context;
     struct st_llvm_syntax syntax = {server->only_module != NULL, server->options.is_hex};
     struct st_llvm_request request;
     bool is_valid = st_llvm_parse_request(line, syntax, &request, err);
@@ -153,7 +154,7 @@ bool st_llvm_server_take(struct st_llvm_server *server, struct st_slice line, st
     return st_slice_trim(line).length == 0;
 }
 
-static void put(struct st_buffer *out, const void *context, size_t index, uint64_t number,
+static void put(struct st_buffer *out, void *context, size_t index, uint64_t number,
                 const struct symtrail_result *result)
 {
     (void)number;
@@ -188,18 +189,19 @@ static void put(struct st_buffer *out, const void *context, size_t index, uint64
     }
 }
 
-bool st_llvm_server_answer(struct st_llvm_server *server, struct st_error *err)
+bool st_llvm_server_answer(void *context, struct st_error *err)
 {
+    struct st_llvm_server *server = context;
     close_batch(server);
-    struct st_lookup_batch batch = st_batch_of_queries(
-        server->modules.symbolizer, server->queries.items, server->queries.count);
     struct st_batch_printer printer = {
+        .batch = st_batch_of_queries(server->modules.symbolizer, server->queries.items,
+                                     server->queries.count),
         .put = put,
-        .style = server,
+        .context = server,
         .fd = STDOUT_FILENO,
         .output_name = "standard output",
     };
-    bool ok = st_print_results(&printer, &batch, err);
+    bool ok = st_print_results(&printer, err);
     server->parts.count = server->queries.count = 0;
     st_buffer_clear(&server->symbols);
     return ok;
@@ -236,7 +238,6 @@ void st_llvm_server_free(struct st_llvm_server *server)
     st_llvm_modules_free(&server->modules);
     st_vec_free(&server->parts);
     st_vec_free(&server->queries);
-    st_vec_free(&server->matches);
     st_vec_free(&server->in_batch);
     st_buffer_free(&server->symbols);
 }

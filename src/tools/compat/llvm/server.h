@@ -21,11 +21,9 @@ struct st_llvm_server {
     /* One of each for every part of an answer that is due. */
     ST_VEC(struct st_llvm_part) parts;
     ST_VEC(struct st_query) queries;
+    struct st_buffer symbols; /* the names that they ask for */
 
     ST_VEC(struct st_llvm_module *) in_batch;
-
-    struct st_buffer symbols; /* the names that they ask for */
-    st_u64s matches;
 };
 
 /* False if options->module is a file that cannot be opened. It must be freed either way. */
@@ -34,10 +32,9 @@ bool st_llvm_server_init(struct st_llvm_server *server, struct symtrail *symboli
 void st_llvm_server_free(struct st_llvm_server *server);
 
 /*
- * False if there is something to say of the line. It is answered all the
- * same, since a caller waits for that.
+ * In these two, `context` is the server. The first is false if there is something to say of the
+ * line, which is answered all the same, since a caller waits for that. Answers go to standard
+ * output.
  */
-bool st_llvm_server_take(struct st_llvm_server *server, struct st_slice line, struct st_error *err);
-
-/* Writes all answers that are due to standard output. */
-bool st_llvm_server_answer(struct st_llvm_server *server, struct st_error *err);
+bool st_llvm_server_take(void *context, struct st_slice line, struct st_error *err);
+bool st_llvm_server_answer(void *context, struct st_error *err);
