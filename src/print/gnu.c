@@ -2,7 +2,7 @@
 
 #include "base/scan.h"
 #include "io/verbatim.h"
-#include "print/result.h"
+#include "symbolize/result.h"
 
 static void put_frame(struct st_buffer *out, const struct st_gnu_style *style,
                       const struct symtrail_frame *frame, uint32_t discriminator)

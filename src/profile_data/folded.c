@@ -1,7 +1,6 @@
 /* Folded stacks, as flamegraph.pl, inferno and speedscope read them. */
 #include "io/escape.h"
 #include "profile_data/call_tree.h"
-#include "profile_data/writing.h"
 
 /* The format has no escapes, so a semicolon, as in Rust's [u8; 4], becomes a colon. */
 static void spell(struct st_buffer *out, const struct st_shown_frame *frame)

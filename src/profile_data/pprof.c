@@ -2,9 +2,9 @@
 #include "io/escape.h"
 #include "io/gzip.h"
 #include "io/protobuf.h"
-#include "print/result.h"
 #include "profile_data/labels.h"
 #include "profile_data/writing.h"
+#include "symbolize/result.h"
 
 /* The numbers of each message's fields. */
 enum {

@@ -1,15 +1,9 @@
 /* symtrail normalize */
-#include "tools/symbolize/normalize.h"
-
 #include "cli/shared/common.h"
 #include "cli/shared/requests.h"
-#include "symbolize/process.h"
+#include "tools/symbolize/server.h"
 
-struct normalize_args {
-    pid_t pid;
-};
-
-#define ST_OPTIONS_TYPE struct normalize_args
+#define ST_OPTIONS_TYPE struct st_symbolize_request
 
 static const struct st_option options[] = {
     {"pid", 'p', "PID", "a running process", ST_NUMBER(pid, 1, INT32_MAX)},
@@ -21,28 +15,19 @@ static const struct st_option options[] = {
 
 static bool run(struct st_cli *cli)
 {
-    struct normalize_args args = {0};
-    if (!st_cli_parse(cli, &args)) {
+    ST_CLEANUP(st_symbolize_close) struct st_symbolize_server server = {.output = &cli->output};
+    if (!st_cli_parse(cli, &server.request)) {
         return false;
     }
-    if (args.pid == 0) {
+    if (server.request.pid == 0) {
         return st_cli_usage(cli, "name a process with --pid");
     }
-    if (!st_cli_open_symbolizer(cli)) {
-        return false;
-    }
 
-    struct st_normalizer normalizer = {
-        .process = st_process_source_open(cli->symbolizer, args.pid, &cli->err),
-        .is_json = st_cli_is_json(cli),
-        .output = &cli->output,
-    };
-    struct st_request_handler handler = {&normalizer, st_normalizer_take, st_normalizer_answer,
-                                         &normalizer.addresses};
-    bool ok = normalizer.process && st_serve_to_output(cli, &handler);
-    st_vec_free(&normalizer.addresses);
-    symtrail_close(normalizer.process);
-    return ok;
+    server.request.is_json = st_cli_is_json(cli);
+    struct st_request_handler handler = {&server, st_symbolize_take, st_symbolize_normalize,
+                                         &server.addresses};
+    return st_cli_open_symbolizer(cli) && st_symbolize_open(&server, cli->symbolizer, &cli->err) &&
+           st_serve_to_output(cli, &handler);
 }
 
 const struct st_command st_command_normalize = {

@@ -1,7 +1,6 @@
 /* What `symtrail inspect` learns of one file: where its debug data is, and how far that reaches. */
 #pragma once
 
-#include "base/buffer.h"
 #include "module/module.h"
 #include "symbolize/symbolizer.h"
 

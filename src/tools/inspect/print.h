@@ -1,6 +1,7 @@
 /* The output of `symtrail inspect`. */
 #pragma once
 
+#include "base/buffer.h"
 #include "tools/inspect/inspection.h"
 
 /* These take a scanned file. The JSON is one object on one line. */

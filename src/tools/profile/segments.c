@@ -2,11 +2,11 @@
 
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/must.h"
 #include "base/path.h"
 #include "procfs/host.h"
 #include "procfs/procfs.h"
-#include "tools/profile/events.h"
 
 #define ATTEMPT ((uint64_t)1 << 48) /* above any device number */
 

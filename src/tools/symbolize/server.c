@@ -9,6 +9,8 @@
 #include "symbolize/kernel/kernel.h"
 #include "symbolize/process.h"
 
+#define CHUNK 4096 /* addresses that are normalized and written at a time */
+
 static void put(struct st_buffer *out, void *context, size_t index, uint64_t address,
                 const struct symtrail_result *result)
 {
@@ -121,6 +123,34 @@ bool st_symbolize_answer(void *context, struct st_error *err)
     }
     if (request->cache_mib != ST_NO_CACHE_BOUND) {
         symtrail_trim(server->source->symbolizer, st_min(request->cache_mib * ST_MIB, SIZE_MAX));
+    }
+    return true;
+}
+
+bool st_symbolize_normalize(void *context, struct st_error *err)
+{
+    struct st_symbolize_server *server = context;
+    ST_CLEANUP(st_buffer_free) struct st_buffer out = {0};
+    size_t total = server->addresses.count;
+    server->addresses.count = 0;
+    for (size_t first = 0; first < total; first += CHUNK) {
+        struct symtrail_normalized normalized[CHUNK];
+        const uint64_t *addresses = server->addresses.items + first;
+        size_t count = st_min(total - first, CHUNK);
+        int status = symtrail_normalize(server->source, addresses, count, normalized);
+        if (status) {
+            errno = -status;
+            st_fail_errno(err, "cannot normalize addresses");
+            return st_process_source_explain(server->source, err);
+        }
+
+        for (size_t i = 0; i < count; i++) {
+            (server->request.is_json ? st_put_normalized_json
+                                     : st_put_normalized_text)(&out, addresses[i], &normalized[i]);
+        }
+        if (!st_buffer_flush(&out, server->output->fd, err)) {
+            return st_fail_in(err, "%s", server->output->name);
+        }
     }
     return true;
 }

@@ -1,4 +1,4 @@
-/* `symbolize`: lines of addresses are taken one by one, and answered as one batch. */
+/* `symbolize` and `normalize`: lines of addresses are taken one by one, and answered in batches. */
 #pragma once
 
 #include <sys/types.h>
@@ -39,6 +39,9 @@ bool st_symbolize_open(struct st_symbolize_server *server, struct symtrail *symb
                        struct st_error *err);
 void st_symbolize_close(struct st_symbolize_server *server);
 
-/* In these two, `context` is the server. The first is false for a malformed line. */
+/* In these three, `context` is the server. The first is false for a malformed line. */
 bool st_symbolize_take(void *context, struct st_slice line, struct st_error *err);
 bool st_symbolize_answer(void *context, struct st_error *err);
+
+/* Answers a process's addresses with lines of print/normalized.h, in place of names. */
+bool st_symbolize_normalize(void *context, struct st_error *err);
