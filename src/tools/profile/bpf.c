@@ -43,7 +43,7 @@ static bool load(struct st_bpf *bpf, const st_u32s *cpus, size_t ring_size, stru
     const struct st_libbpf *lib = &bpf->lib;
     bpf->object = lib->bpf_object__open_mem(sampler_object().text, sampler_object().length, NULL);
     if (bpf->object &&
-        lib->bpf_map__set_max_entries(map_named(bpf, "drafts"), *st_vec_last(cpus) + 1) == 0 &&
+        lib->bpf_map__set_max_entries(map_named(bpf, "scratches"), *st_vec_last(cpus) + 1) == 0 &&
         lib->bpf_map__set_max_entries(map_named(bpf, "samples"), (uint32_t)ring_size) == 0 &&
         lib->bpf_object__load(bpf->object) == 0) {
         return true;

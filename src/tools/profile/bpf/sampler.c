@@ -54,7 +54,7 @@ struct task_struct {
         value_;                                                                                    \
     })
 
-struct draft {
+struct sample_scratch {
     __u64 followed_ns; /* the time of the last tick, if that was in a followed process; or 0 */
     __u64 record;      /* the next frame record, while we follow them; or 0 */
     __u64 depth;       /* its place in the chain */
@@ -76,8 +76,8 @@ struct {
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
     __uint(key_size, sizeof(__u32));
-    __uint(value_size, sizeof(struct draft));
-} drafts SEC(".maps");
+    __uint(value_size, sizeof(struct sample_scratch));
+} scratches SEC(".maps");
 
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
@@ -127,10 +127,10 @@ static __always_inline struct st_bpf_state *shared_state(void)
     return bpf_map_lookup_elem(&state, &first);
 }
 
-static __always_inline struct draft *own_draft(void)
+static __always_inline struct sample_scratch *own_scratch(void)
 {
     __u32 cpu = bpf_get_smp_processor_id();
-    return bpf_map_lookup_elem(&drafts, &cpu);
+    return bpf_map_lookup_elem(&scratches, &cpu);
 }
 
 /* A child is followed if its parent is. That also clears the bit of a number that is used again. */
@@ -162,7 +162,8 @@ static __always_inline __u64 take_chain(void *context, void *to, __u64 flags)
  * that cannot be read is an untouched part of a large array, and the helper leaves zeros for it.
  * Returns the body's new size.
  */
-static __always_inline __u64 take_stack(struct draft *draft, __u64 size, __u64 from, __u64 end)
+static __always_inline __u64 take_stack(struct sample_scratch *scratch, __u64 size, __u64 from,
+                                        __u64 end)
 {
     for (int page = 0; page <= ST_BPF_MAX_STACK / PAGE && from < end; page++) {
         __u64 part = PAGE - from % PAGE;
@@ -170,125 +171,129 @@ static __always_inline __u64 take_stack(struct draft *draft, __u64 size, __u64 f
         barrier_var(part);
         barrier_var(size);
         if (part > PAGE || size > MAX_BODY ||
-            (bpf_probe_read_user(draft->body + size, (__u32)part, (void *)from) != 0 &&
-             !draft->is_first_stack)) {
+            (bpf_probe_read_user(scratch->body + size, (__u32)part, (void *)from) != 0 &&
+             !scratch->is_first_stack)) {
             break;
         }
-        draft->head.stack_size += (__u32)part;
+        scratch->head.stack_size += (__u32)part;
         size += part;
         from += part;
     }
     return size;
 }
 
-static __always_inline __u64 register_at(const struct draft *draft, __u64 slot)
+static __always_inline __u64 register_at(const struct sample_scratch *scratch, __u64 slot)
 {
     barrier_var(slot);
-    return slot < ST_BPF_MAX_REGISTERS ? draft->registers[slot] : 0;
+    return slot < ST_BPF_MAX_REGISTERS ? scratch->registers[slot] : 0;
 }
 
 /* False for 32-bit code, whose registers and frame records we do not know. */
-static __always_inline int take_registers(struct draft *draft, const struct st_bpf_state *shared)
+static __always_inline int take_registers(struct sample_scratch *scratch,
+                                          const struct st_bpf_state *shared)
 {
     void *registers = (void *)bpf_task_pt_regs(bpf_get_current_task_btf());
     __u64 count = shared->register_count;
     barrier_var(count);
     if (count == 0 || count > ST_BPF_MAX_REGISTERS ||
-        bpf_probe_read_kernel(draft->registers, (__u32)(count * WORD), registers) != 0) {
+        bpf_probe_read_kernel(scratch->registers, (__u32)(count * WORD), registers) != 0) {
         return 0;
     }
-    draft->head.is_32_bit =
-        (register_at(draft, shared->mode_slot) & shared->mode_mask) == shared->mode_32_bit;
-    return !draft->head.is_32_bit;
+    scratch->head.is_32_bit =
+        (register_at(scratch, shared->mode_slot) & shared->mode_mask) == shared->mode_32_bit;
+    return !scratch->head.is_32_bit;
 }
 
 /* Takes some more steps along the chain. Those that the kernel has taken must agree with its own.
  */
 __noinline int follow_records(void)
 {
-    struct draft *draft = own_draft();
-    for (int step = 0; draft && step < RECORDS_AT_ONCE; step++) {
+    struct sample_scratch *scratch = own_scratch();
+    for (int step = 0; scratch && step < RECORDS_AT_ONCE; step++) {
         __u64 record[2];
-        __u64 offset = (draft->head.kernel_depth + draft->depth) * WORD;
+        __u64 offset = (scratch->head.kernel_depth + scratch->depth) * WORD;
         barrier_var(offset);
-        if (draft->depth >= ST_BPF_MAX_USER_DEPTH || offset >= MAX_CHAINS) {
+        if (scratch->depth >= ST_BPF_MAX_USER_DEPTH || offset >= MAX_CHAINS) {
             return 0;
         }
-        if (bpf_probe_read_user(record, sizeof record, (void *)draft->record) != 0) {
-            draft->head.is_user_cut = draft->depth < draft->head.user_depth;
+        if (bpf_probe_read_user(record, sizeof record, (void *)scratch->record) != 0) {
+            scratch->head.is_user_cut = scratch->depth < scratch->head.user_depth;
             return 0;
         }
-        __u64 *place = (__u64 *)(draft->body + offset);
-        if (draft->depth < draft->head.user_depth && *place != record[1]) {
+        __u64 *place = (__u64 *)(scratch->body + offset);
+        if (scratch->depth < scratch->head.user_depth && *place != record[1]) {
             return 0;
         }
         *place = record[1];
-        draft->record = record[0];
-        draft->depth++;
+        scratch->record = record[0];
+        scratch->depth++;
     }
-    return draft != 0;
+    return scratch != 0;
 }
 
-static __always_inline void lengthen_chain(struct draft *draft, const struct st_bpf_state *shared)
+static __always_inline void lengthen_chain(struct sample_scratch *scratch,
+                                           const struct st_bpf_state *shared)
 {
-    draft->record = register_at(draft, shared->fp_slot);
-    draft->depth = 1;
+    scratch->record = register_at(scratch, shared->fp_slot);
+    scratch->depth = 1;
     for (int i = 0; i < ST_BPF_MAX_USER_DEPTH / RECORDS_AT_ONCE && follow_records(); i++) {
     }
-    if (draft->depth > draft->head.user_depth) {
-        draft->head.user_depth = (__u16)draft->depth;
+    if (scratch->depth > scratch->head.user_depth) {
+        scratch->head.user_depth = (__u16)scratch->depth;
     }
 }
 
 /* Appends the registers and the stack. Returns the body's new size. */
-static __always_inline __u64 take_user_state(struct draft *draft, __u64 size,
+static __always_inline __u64 take_user_state(struct sample_scratch *scratch, __u64 size,
                                              const struct st_bpf_state *shared)
 {
     __u64 count = shared->register_count;
     barrier_var(count);
     barrier_var(size);
     if (count > ST_BPF_MAX_REGISTERS || size > MAX_CHAINS ||
-        bpf_probe_read_kernel(draft->body + size, (__u32)(count * WORD), draft->registers) != 0) {
+        bpf_probe_read_kernel(scratch->body + size, (__u32)(count * WORD), scratch->registers) !=
+            0) {
         return size;
     }
-    draft->head.register_count = (__u16)count;
+    scratch->head.register_count = (__u16)count;
 
     /* Above the first frame lie only the arguments and the environment. */
     struct mm_struct *memory = READ(((struct task_struct *)bpf_get_current_task())->mm);
-    __u64 sp = register_at(draft, shared->sp_slot);
+    __u64 sp = register_at(scratch, shared->sp_slot);
     __u64 used = READ(memory->start_stack) - sp;
-    draft->is_first_stack = used < FIRST_STACK_SIZE;
+    scratch->is_first_stack = used < FIRST_STACK_SIZE;
     __u64 wanted = used < shared->stack_bytes ? used : shared->stack_bytes;
-    return take_stack(draft, size + count * WORD, sp, sp + wanted);
+    return take_stack(scratch, size + count * WORD, sp, sp + wanted);
 }
 
 /* Fills the body, and returns its size. */
-static __always_inline __u64 take_stacks(void *context, struct draft *draft,
+static __always_inline __u64 take_stacks(void *context, struct sample_scratch *scratch,
                                          const struct st_bpf_state *shared)
 {
-    __u64 kernel_size = take_chain(context, draft->body, 0);
-    __u64 user_size = take_chain(context, draft->body + kernel_size, BPF_F_USER_STACK);
-    draft->head.kernel_depth = (__u16)(kernel_size / WORD);
-    draft->head.user_depth = (__u16)(user_size / WORD);
-    draft->head.is_user_cut = user_size / WORD >= shared->chain_limit;
+    __u64 kernel_size = take_chain(context, scratch->body, 0);
+    __u64 user_size = take_chain(context, scratch->body + kernel_size, BPF_F_USER_STACK);
+    scratch->head.kernel_depth = (__u16)(kernel_size / WORD);
+    scratch->head.user_depth = (__u16)(user_size / WORD);
+    scratch->head.is_user_cut = user_size / WORD >= shared->chain_limit;
 
-    int has_registers = user_size && take_registers(draft, shared);
-    if (has_registers && draft->head.is_user_cut && shared->fp_slot) {
-        lengthen_chain(draft, shared);
+    int has_registers = user_size && take_registers(scratch, shared);
+    if (has_registers && scratch->head.is_user_cut && shared->fp_slot) {
+        lengthen_chain(scratch, shared);
     }
-    __u64 size = ((__u64)draft->head.kernel_depth + draft->head.user_depth) * WORD;
-    return has_registers && shared->stack_bytes ? take_user_state(draft, size, shared) : size;
+    __u64 size = ((__u64)scratch->head.kernel_depth + scratch->head.user_depth) * WORD;
+    return has_registers && shared->stack_bytes ? take_user_state(scratch, size, shared) : size;
 }
 
 /* The kernel drops ticks when it throttles the event, and when they come faster than it can take.
  */
-static __always_inline void count_skipped_ticks(struct draft *draft, struct st_bpf_state *shared)
+static __always_inline void count_skipped_ticks(struct sample_scratch *scratch,
+                                                struct st_bpf_state *shared)
 {
-    __u64 gap_ns = draft->head.time_ns - draft->followed_ns;
-    if (draft->followed_ns && gap_ns > shared->period_ns * 3 / 2) {
+    __u64 gap_ns = scratch->head.time_ns - scratch->followed_ns;
+    if (scratch->followed_ns && gap_ns > shared->period_ns * 3 / 2) {
         __sync_fetch_and_add(&shared->unsampled_ns, gap_ns - shared->period_ns);
     }
-    draft->followed_ns = draft->head.time_ns;
+    scratch->followed_ns = scratch->head.time_ns;
 }
 
 SEC("perf_event")
@@ -296,33 +301,33 @@ int sample(void *context)
 {
     struct task_struct *task = (struct task_struct *)bpf_get_current_task();
     struct st_bpf_state *shared = shared_state();
-    struct draft *draft = own_draft();
-    if (!shared || !draft) {
+    struct sample_scratch *scratch = own_scratch();
+    if (!shared || !scratch) {
         return 0;
     }
     __u32 pid = process_of(task, shared);
     if (!pid || !(shared->follows_all || is_followed(shared, pid))) {
-        draft->followed_ns = 0;
+        scratch->followed_ns = 0;
         return 0;
     }
-    draft->head = (struct st_bpf_sample){
+    scratch->head = (struct st_bpf_sample){
         .time_ns = bpf_ktime_get_ns(),
         .pid = pid,
         .tid = number_of(task, shared->pid_namespace),
         .cpu = bpf_get_smp_processor_id(),
     };
-    count_skipped_ticks(draft, shared);
+    count_skipped_ticks(scratch, shared);
 
     /* If small samples could still get in where large ones cannot, shallow stacks would gain. */
     __u64 used = bpf_ringbuf_query(&samples, BPF_RB_AVAIL_DATA);
-    __u64 size = used + sizeof *draft > shared->ring_size ? MAX_BODY + 1
-                                                          : take_stacks(context, draft, shared);
+    __u64 size = used + sizeof *scratch > shared->ring_size ? MAX_BODY + 1
+                                                            : take_stacks(context, scratch, shared);
 
     /* The reader comes by on a timer; waking it costs more than a sample does. */
     __u64 flags = used >= shared->ring_size / 4 ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
     barrier_var(size);
     if (size > MAX_BODY ||
-        bpf_ringbuf_output(&samples, &draft->head, sizeof draft->head + size, flags) != 0) {
+        bpf_ringbuf_output(&samples, &scratch->head, sizeof scratch->head + size, flags) != 0) {
         __sync_fetch_and_add(&shared->lost, 1);
     }
     return 0;
