@@ -15,6 +15,7 @@ foreach(library symtrail_trace_static symtrail_trace_shared)
 endforeach()
 
 set(trace_exports ${PROJECT_SOURCE_DIR}/src/tools/trace/lib/exports.map)
-target_link_options(symtrail_trace_shared PRIVATE LINKER:--version-script=${trace_exports})
+target_link_options(symtrail_trace_shared PRIVATE
+  LINKER:--gc-sections,--version-script=${trace_exports})
 set_target_properties(symtrail_trace_shared PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${trace_exports})

@@ -4,64 +4,262 @@
 #include "base/scan.h"
 #include "profile_data/profile.h"
 #include "symbolize/result.h"
-#include "tools/trace/calls/tally.h"
 
+/* Stacks past these limits are charged to their outer part. The other counts have no limit. */
+#define MAX_TALLIED_DEPTH 256
+#define MAX_TALLIED_STACKS (1 << 18)
+
+#define NO_CALLER UINT32_MAX
 #define SHOWN_CALLERS 3
 #define NAME_COLUMN_MOST 32
 
-/* The functions that ran, busiest first, and each one's edges. */
-struct function_table {
-    struct st_call_tally *tally;
+struct tallied_function {
+    struct st_call_function function;
+    uint64_t calls; /* tail calls and traps too */
+    uint64_t self;
+    uint64_t total; /* under recursion, each instruction counts once */
+};
+
+struct tallied_edge {
+    uint32_t caller; /* NO_CALLER for the start of a stack */
+    uint32_t callee;
+    uint64_t calls;
+    uint64_t total; /* a function's edges add up to its own */
+};
+
+/* Node 0 is the parent of all roots, and a node comes after its parent. */
+struct tallied_node {
+    uint32_t parent;
+    uint32_t function;
+    uint64_t self;
+};
+
+/* Calls and instructions by function, by caller and by stack. */
+struct call_tally {
     struct st_trace_program *program;
-    st_u32s order;
+    ST_VEC(struct tallied_function) functions; /* some may never have run */
+    ST_VEC(struct tallied_edge) edges;
+    ST_VEC(struct tallied_node) nodes; /* only if they were asked for */
+    uint64_t instructions;
+
+    /* Only for a table. */
+    st_u32s order;       /* the functions that ran, busiest first */
     st_u32s first_edges; /* by function, and one more */
 };
 
-static void free_table(struct function_table *table)
+struct open_frame {
+    uint64_t began; /* by its stack's count of instructions */
+    uint32_t function;
+    uint32_t edge;
+    uint32_t node;
+};
+
+struct tallied_stack {
+    ST_VEC(struct open_frame) frames;
+    st_u32s open_counts; /* by function: its frames on this stack */
+    uint64_t charged;
+};
+
+struct call_counter {
+    struct call_tally *tally;
+    bool wants_stacks;
+    bool is_cut;
+    ST_VEC(struct tallied_stack) stacks; /* by slot */
+    struct st_map edge_numbers;
+    struct st_map node_numbers;
+};
+
+ST_INLINE uint64_t key_of(uint32_t outer, uint32_t function)
 {
-    st_vec_free(&table->order);
-    st_vec_free(&table->first_edges);
+    return (uint64_t)outer << 32 | function;
+}
+
+static ST_COLD void meet_function(struct call_counter *counter, const struct st_calls *calls,
+                                  struct tallied_stack *stack, uint32_t function)
+{
+    struct call_tally *tally = counter->tally;
+    while (tally->functions.count <= function) {
+        struct st_call_function next = st_calls_function(calls, (uint32_t)tally->functions.count);
+        st_vec_add(&tally->functions, (struct tallied_function){.function = next});
+    }
+    st_must(st_vec_extend(&stack->open_counts, function + 1));
+}
+
+static ST_COLD uint64_t add_edge(struct call_counter *counter, uint32_t caller, uint32_t callee)
+{
+    struct call_tally *tally = counter->tally;
+    st_vec_add(&tally->edges, (struct tallied_edge){caller, callee});
+    st_must(st_map_put(&counter->edge_numbers, key_of(caller, callee), tally->edges.count));
+    return tally->edges.count;
+}
+
+static uint32_t node_under(struct call_counter *counter, uint32_t parent, uint32_t function,
+                           size_t depth)
+{
+    struct call_tally *tally = counter->tally;
+    uint64_t known = st_map_get(&counter->node_numbers, key_of(parent, function));
+    if (ST_LIKELY(known && depth < MAX_TALLIED_DEPTH)) {
+        return (uint32_t)known;
+    }
+    uint32_t node = (uint32_t)tally->nodes.count;
+    if (depth >= MAX_TALLIED_DEPTH || node > MAX_TALLIED_STACKS) {
+        counter->is_cut = true;
+        return parent;
+    }
+    st_vec_add(&tally->nodes, (struct tallied_node){parent, function});
+    st_must(st_map_put(&counter->node_numbers, key_of(parent, function), node));
+    return node;
+}
+
+ST_INLINE void open_frame(struct call_counter *counter, const struct st_calls *calls,
+                          struct tallied_stack *stack, const struct st_call_event *event,
+                          uint32_t caller)
+{
+    struct call_tally *tally = counter->tally;
+    uint32_t function = event->function;
+    if (ST_UNLIKELY(function >= stack->open_counts.count)) {
+        meet_function(counter, calls, stack, function);
+    }
+    uint64_t edge = st_map_get(&counter->edge_numbers, key_of(caller, function));
+    edge = ST_LIKELY(edge) ? edge : add_edge(counter, caller, function);
+
+    struct open_frame frame = {event->ran, function, (uint32_t)edge - 1};
+    if (counter->wants_stacks) {
+        size_t depth = stack->frames.count;
+        frame.node =
+            node_under(counter, depth ? st_vec_last(&stack->frames)->node : 0, function, depth);
+    }
+    tally->edges.items[frame.edge].calls += !(event->flags & (ST_CALL_IS_SILENT | ST_CALL_IS_ROOT));
+    stack->open_counts.items[function]++;
+    st_vec_add(&stack->frames, frame);
+}
+
+/* Only a function's outermost frame adds to its total. */
+ST_INLINE void close_frame(struct call_tally *tally, struct tallied_stack *stack, uint64_t ran)
+{
+    const struct open_frame *frame = &stack->frames.items[--stack->frames.count];
+    bool is_outermost = --stack->open_counts.items[frame->function] == 0;
+    tally->edges.items[frame->edge].total += is_outermost ? ran - frame->began : 0;
+}
+
+ST_INLINE void count_event(struct call_counter *counter, const struct st_calls *calls,
+                           const struct st_call_event *event)
+{
+    struct call_tally *tally = counter->tally;
+    if (ST_UNLIKELY(counter->stacks.count <= event->slot)) {
+        st_must(st_vec_extend(&counter->stacks, event->slot + 1U));
+    }
+
+    struct tallied_stack *stack = &counter->stacks.items[event->slot];
+    uint32_t running = NO_CALLER;
+    if (ST_LIKELY(stack->frames.count > 0)) {
+        const struct open_frame *top = st_vec_last(&stack->frames);
+        running = top->function;
+        tally->functions.items[running].self += event->ran - stack->charged;
+        tally->nodes.items[top->node].self += event->ran - stack->charged;
+    }
+    stack->charged = event->ran;
+
+    if (st_event_closes_frame(event)) {
+        close_frame(tally, stack, event->ran);
+    }
+    if (st_event_opens_frame(event)) {
+        open_frame(counter, calls, stack, event, running);
+    }
+}
+
+static void on_events(void *context, const struct st_calls *calls,
+                      const struct st_call_event *events, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        count_event(context, calls, &events[i]);
+    }
+}
+
+static bool tally_calls(struct call_tally *tally, const struct st_call_walk *walk,
+                        bool wants_stacks, struct st_error *err)
+{
+    struct call_counter counter = {.tally = tally, .wants_stacks = wants_stacks};
+    st_vec_add(&tally->nodes, (struct tallied_node){0});
+    bool ok = st_walk_calls(walk, (struct st_call_listener){on_events, &counter}, err);
+    ST_VEC_EACH (edge, &tally->edges) {
+        tally->functions.items[edge->callee].calls += edge->calls;
+        tally->functions.items[edge->callee].total += edge->total;
+    }
+    ST_VEC_EACH (function, &tally->functions) {
+        tally->instructions += function->self;
+
+        /* Its file may have turned out to be another build since it first ran. */
+        struct st_call_function *named = &function->function;
+        named->owner = st_owner_at(walk->program, named->owner, named->start);
+        if (named->owner.kind == ST_OWNER_MISMATCHED && named->symbol) {
+            named->symbol = st_trace_function_in(walk->program, named->owner, named->start);
+        }
+    }
+    if (ok && counter.is_cut) {
+        st_warn(walk->warner,
+                "stacks past %d frames, or past the first %d, are charged to their outer part",
+                MAX_TALLIED_DEPTH, MAX_TALLIED_STACKS);
+    }
+
+    ST_VEC_EACH (stack, &counter.stacks) {
+        st_vec_free(&stack->frames);
+        st_vec_free(&stack->open_counts);
+    }
+    st_vec_free(&counter.stacks);
+    st_map_free(&counter.edge_numbers);
+    st_map_free(&counter.node_numbers);
+    return ok;
+}
+
+static void free_tally(struct call_tally *tally)
+{
+    st_vec_free(&tally->functions);
+    st_vec_free(&tally->edges);
+    st_vec_free(&tally->nodes);
+    st_vec_free(&tally->order);
+    st_vec_free(&tally->first_edges);
 }
 
 static int compare_functions(const void *left, const void *right, void *context)
 {
-    const struct st_call_tally *tally = context;
-    const struct st_tallied_function *a = &tally->functions.items[*(const uint32_t *)left];
-    const struct st_tallied_function *b = &tally->functions.items[*(const uint32_t *)right];
+    const struct call_tally *tally = context;
+    const struct tallied_function *a = &tally->functions.items[*(const uint32_t *)left];
+    const struct tallied_function *b = &tally->functions.items[*(const uint32_t *)right];
     return st_compare(b->self, a->self) ?: st_compare(a->function.start, b->function.start);
 }
 
-static uint64_t caller_start(const struct st_call_tally *tally, const struct st_tallied_edge *edge)
+static uint64_t caller_start(const struct call_tally *tally, const struct tallied_edge *edge)
 {
-    return edge->caller == ST_NO_CALLER ? 0 : tally->functions.items[edge->caller].function.start;
+    return edge->caller == NO_CALLER ? 0 : tally->functions.items[edge->caller].function.start;
 }
 
 static int compare_edges(const void *left, const void *right, void *tally)
 {
-    const struct st_tallied_edge *a = left;
-    const struct st_tallied_edge *b = right;
-    return st_compare(a->callee, b->callee) ?: st_compare(b->calls, a->calls) ?: st_compare(caller_start(tally, a), caller_start(tally, b));
+    const struct tallied_edge *a = left;
+    const struct tallied_edge *b = right;
+    int order = st_compare(a->callee, b->callee) ?: st_compare(b->calls, a->calls);
+    return order ?: st_compare(caller_start(tally, a), caller_start(tally, b));
 }
 
-static void make_table(struct function_table *table)
+static void sort_for_table(struct call_tally *tally)
 {
-    struct st_call_tally *tally = table->tally;
     if (tally->edges.count > 0) {
         qsort_r(tally->edges.items, tally->edges.count, sizeof *tally->edges.items, compare_edges,
                 tally);
     }
-    st_must(st_vec_reserve(&table->order, tally->functions.count));
+    st_must(st_vec_reserve(&tally->order, tally->functions.count));
     uint32_t edge = 0;
     for (uint32_t function = 0; function <= tally->functions.count; function++) {
-        st_vec_add(&table->first_edges, edge);
+        st_vec_add(&tally->first_edges, edge);
         if (edge < tally->edges.count && tally->edges.items[edge].callee == function) {
-            table->order.items[table->order.count++] = function;
+            tally->order.items[tally->order.count++] = function;
         }
         while (edge < tally->edges.count && tally->edges.items[edge].callee == function) {
             edge++;
         }
     }
-    qsort_r(table->order.items, table->order.count, sizeof(uint32_t), compare_functions, tally);
+    qsort_r(tally->order.items, tally->order.count, sizeof(uint32_t), compare_functions, tally);
 }
 
 /* A function's name, and the file and line where it starts. */
@@ -83,14 +281,12 @@ static void put_column(struct st_buffer *out, uint64_t count, int width, struct 
     st_put_format(out, "%*s", width, st_must(st_buffer_string(room)));
 }
 
-static void put_callers(struct st_buffer *out, const struct function_table *table,
-                        uint32_t function)
+static void put_callers(struct st_buffer *out, const struct call_tally *tally, uint32_t function)
 {
-    const struct st_call_tally *tally = table->tally;
     size_t count = 0;
-    for (uint32_t i = table->first_edges.items[function];
-         i < table->first_edges.items[function + 1]; i++) {
-        const struct st_tallied_edge *edge = &tally->edges.items[i];
+    for (uint32_t i = tally->first_edges.items[function];
+         i < tally->first_edges.items[function + 1]; i++) {
+        const struct tallied_edge *edge = &tally->edges.items[i];
         if (edge->calls > 0 && count++ < SHOWN_CALLERS) {
             st_put(out, count > 1 ? ", " : "");
             st_put_function_name(out, tally->functions.items[edge->caller].function);
@@ -104,22 +300,21 @@ static void put_callers(struct st_buffer *out, const struct function_table *tabl
     }
 }
 
-static size_t name_width(const struct function_table *table, size_t rows, struct st_buffer *room)
+static size_t name_width(const struct call_tally *tally, size_t rows, struct st_buffer *room)
 {
     size_t width = strlen("Function");
     for (size_t i = 0; i < rows; i++) {
         st_buffer_clear(room);
-        st_put_function_name(room, table->tally->functions.items[table->order.items[i]].function);
+        st_put_function_name(room, tally->functions.items[tally->order.items[i]].function);
         width = st_max(width, st_min(room->bytes.count, NAME_COLUMN_MOST));
     }
     return width;
 }
 
-static void put_text(struct st_buffer *out, const struct function_table *table, size_t rows)
+static void put_text(struct st_buffer *out, const struct call_tally *tally, size_t rows)
 {
-    const struct st_call_tally *tally = table->tally;
     ST_CLEANUP(st_buffer_free) struct st_buffer room = {0};
-    size_t names = name_width(table, rows, &room);
+    size_t names = name_width(tally, rows, &room);
     st_buffer_clear(&room);
     st_put_count(&room, tally->instructions);
     int width = (int)st_max(room.bytes.count, strlen("Total"));
@@ -127,10 +322,10 @@ static void put_text(struct st_buffer *out, const struct function_table *table, 
 
     st_put_counted(out, tally->instructions, "instruction");
     st_put_format(out, " in %zu function%s\n\n%*s%7s  %*s%7s  %*s  %-*s  Callers\n",
-                  table->order.count, st_plural(table->order.count), width, "Self", "", width,
+                  tally->order.count, st_plural(tally->order.count), width, "Self", "", width,
                   "Total", "", width, "Calls", (int)names, "Function");
     for (size_t i = 0; i < rows; i++) {
-        const struct st_tallied_function *row = &tally->functions.items[table->order.items[i]];
+        const struct tallied_function *row = &tally->functions.items[tally->order.items[i]];
         put_column(out, row->self, width, &room);
         st_put_format(out, "%6.1f%%  ", (double)row->self * scale);
         put_column(out, row->total, width, &room);
@@ -142,12 +337,12 @@ static void put_text(struct st_buffer *out, const struct function_table *table, 
         st_put_function_name(out, row->function);
         if (row->calls > 0) {
             st_put_repeated(out, ' ', 2 + column_end - st_min(column_end, out->bytes.count));
-            put_callers(out, table, table->order.items[i]);
+            put_callers(out, tally, tally->order.items[i]);
         }
         st_put_char(out, '\n');
     }
-    if (rows < table->order.count) {
-        st_put_format(out, "and %zu more; --top 0 shows all\n", table->order.count - rows);
+    if (rows < tally->order.count) {
+        st_put_format(out, "and %zu more; --top 0 shows all\n", tally->order.count - rows);
     }
 }
 
@@ -159,11 +354,10 @@ static void json_counts(struct st_json *json, struct st_call_function function, 
     st_json_number(json, "total", total);
 }
 
-static void put_json(struct st_buffer *out, const struct function_table *table, uint32_t function)
+static void put_json(struct st_buffer *out, const struct call_tally *tally, uint32_t function)
 {
-    const struct st_call_tally *tally = table->tally;
-    const struct st_tallied_function *row = &tally->functions.items[function];
-    struct symtrail_frame frame = describe(table->program, row->function).frame;
+    const struct tallied_function *row = &tally->functions.items[function];
+    struct symtrail_frame frame = describe(tally->program, row->function).frame;
     struct st_json json = st_json_into(out);
     st_json_object(&json, NULL);
     json_counts(&json, row->function, row->calls, row->total);
@@ -172,10 +366,10 @@ static void put_json(struct st_buffer *out, const struct function_table *table, 
     st_json_number(&json, "line", frame.line);
 
     st_json_array(&json, "callers");
-    for (uint32_t i = table->first_edges.items[function];
-         i < table->first_edges.items[function + 1]; i++) {
-        const struct st_tallied_edge *edge = &tally->edges.items[i];
-        if (edge->caller != ST_NO_CALLER) {
+    for (uint32_t i = tally->first_edges.items[function];
+         i < tally->first_edges.items[function + 1]; i++) {
+        const struct tallied_edge *edge = &tally->edges.items[i];
+        if (edge->caller != NO_CALLER) {
             st_json_object(&json, NULL);
             json_counts(&json, tally->functions.items[edge->caller].function, edge->calls,
                         edge->total);
@@ -187,17 +381,17 @@ static void put_json(struct st_buffer *out, const struct function_table *table, 
     st_json_end_line(&json);
 }
 
-static bool write_table(struct function_table *table, const struct st_call_profile_options *options,
+static bool write_table(struct call_tally *tally, const struct st_call_profile_options *options,
                         int fd, struct st_error *err)
 {
     ST_CLEANUP(st_buffer_free) struct st_buffer out = {0};
-    make_table(table);
-    size_t rows = st_min(table->order.count, options->most_rows ? options->most_rows : SIZE_MAX);
+    sort_for_table(tally);
+    size_t rows = st_min(tally->order.count, options->most_rows ? options->most_rows : SIZE_MAX);
     if (options->format == ST_CALL_PROFILE_TEXT) {
-        put_text(&out, table, rows);
+        put_text(&out, tally, rows);
     }
     for (size_t i = 0; options->format == ST_CALL_PROFILE_JSON && i < rows; i++) {
-        put_json(&out, table, table->order.items[i]);
+        put_json(&out, tally, tally->order.items[i]);
         if (!st_spill(&out, fd, err)) {
             return false;
         }
@@ -233,17 +427,16 @@ static uint32_t location_of(struct st_profile *profile, struct st_trace_program 
     return location;
 }
 
-static void add_stacks(struct st_profile *profile, const struct function_table *table)
+static void add_stacks(struct st_profile *profile, const struct call_tally *tally)
 {
-    const struct st_call_tally *tally = table->tally;
     ST_AUTO_FREE st_u32s locations = {0}; /* by node */
     st_must(st_vec_resize(&locations, tally->nodes.count));
     for (uint32_t node = 1; node < tally->nodes.count; node++) {
-        const struct st_tallied_node *nodes = tally->nodes.items;
-        locations.items[node] = location_of(profile, table->program,
+        const struct tallied_node *nodes = tally->nodes.items;
+        locations.items[node] = location_of(profile, tally->program,
                                             tally->functions.items[nodes[node].function].function);
 
-        uint32_t path[ST_MAX_TALLIED_DEPTH];
+        uint32_t path[MAX_TALLIED_DEPTH];
         struct st_profile_stack stack = {.locations = path, .count = nodes[node].self};
         for (uint32_t at = node; at != 0; at = nodes[at].parent) {
             path[stack.depth++] = locations.items[at];
@@ -260,14 +453,14 @@ static void add_stacks(struct st_profile *profile, const struct function_table *
     }
 }
 
-static bool write_stacks(const struct function_table *table, const char *title,
+static bool write_stacks(const struct call_tally *tally, const char *title,
                          enum st_call_profile_format format, int fd, struct st_error *err)
 {
     ST_CLEANUP(st_profile_free) struct st_profile profile;
     st_profile_init(&profile);
     profile.title = title;
     profile.unit = "instructions";
-    add_stacks(&profile, table);
+    add_stacks(&profile, tally);
     return format == ST_CALL_PROFILE_FOLDED ? st_profile_write_folded(&profile, fd, err)
            : format == ST_CALL_PROFILE_SVG  ? st_profile_write_svg(&profile, fd, err)
                                             : st_profile_write_pprof(&profile, fd, err);
@@ -277,13 +470,11 @@ bool st_write_call_profile(const struct st_call_walk *walk,
                            const struct st_call_profile_options *options,
                            const struct st_output *output, struct st_error *err)
 {
-    ST_CLEANUP(st_tally_free) struct st_call_tally tally = {0};
-    ST_CLEANUP(free_table)
-    struct function_table table = {.tally = &tally, .program = walk->program};
+    ST_CLEANUP(free_tally) struct call_tally tally = {.program = walk->program};
     bool wants_stacks = options->format >= ST_CALL_PROFILE_FOLDED;
     const char *title = st_base_name(st_slice_of(st_trace_facts(walk->reader)->name)).text;
-    return st_tally_calls(&tally, walk, wants_stacks, err) &&
-           ((wants_stacks ? write_stacks(&table, title, options->format, output->fd, err)
-                          : write_table(&table, options, output->fd, err)) ||
+    return tally_calls(&tally, walk, wants_stacks, err) &&
+           ((wants_stacks ? write_stacks(&tally, title, options->format, output->fd, err)
+                          : write_table(&tally, options, output->fd, err)) ||
             st_fail_in(err, "%s", output->name));
 }

@@ -134,16 +134,6 @@ ST_INLINE void put_word(struct st_buffer *out, const struct padded_word *word)
     }
 }
 
-/* At most ST_SLACK of them. */
-ST_INLINE void put_spaces(struct st_buffer *out, size_t count)
-{
-    char *at = st_buffer_room(out, count);
-    if (ST_LIKELY(at)) {
-        memset(at, ' ', ST_SLACK);
-        st_buffer_keep(out, at + count);
-    }
-}
-
 static ST_COLD void render_jump(struct rendered_jump *jump, const struct st_calls *calls,
                                 const struct st_call_event *event)
 {
@@ -243,7 +233,7 @@ ST_INLINE void put_line(struct call_tree_writer *tree, const struct st_call_even
     for (uint64_t limit = 10; padding > 0 && event->index >= limit; limit *= 10) {
         padding--;
     }
-    put_spaces(out, padding);
+    st_put_spaces(out, padding);
     st_put_decimal(out, event->index);
     st_put(out, "  ");
     st_put_hex(out, event->from, PC_DIGITS);
@@ -253,7 +243,7 @@ ST_INLINE void put_line(struct call_tree_writer *tree, const struct st_call_even
         st_put_decimal(out, event->hart);
         st_put(out, ": ");
     }
-    put_spaces(out, 2 * st_min(indent, MOST_INDENTED));
+    st_put_spaces(out, 2 * st_min(indent, MOST_INDENTED));
     if (ST_UNLIKELY(indent > MOST_INDENTED)) {
         st_put_char(out, '[');
         st_put_decimal(out, event->depth);

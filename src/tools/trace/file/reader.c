@@ -4,8 +4,8 @@
 #include "arch/riscv/size.h"
 #include "tools/trace/batch_store.h"
 #include "tools/trace/file/chunk.h"
-#include "tools/trace/file/details.h"
 #include "tools/trace/format.h"
+#include "tools/trace/lib/file/model.h"
 #include "tools/trace/lib/program/checksum.h"
 #include "tools/trace/lib/program/program.h"
 
@@ -23,7 +23,6 @@ struct file_reader {
     enum st_chunk_status status; /* of the chunk last read */
     bool has_ended;              /* the note that says so was read */
     bool has_just_failed; /* the last whole chunk tells of a failure, so an abort loses nothing */
-    uint64_t count;
     char *verdict;
     bool has_fingerprint; /* for the next load */
     struct st_trace_checksum fingerprint;
@@ -41,6 +40,116 @@ struct file_reader {
     struct st_detail_model writes;
     struct st_batch_store store;
 };
+
+/* One run of a block, as the decoders need it. */
+struct block_run {
+    uint32_t number;   /* in the file */
+    uint32_t position; /* of its first instruction in the batch */
+    struct st_block block;
+};
+
+ST_INLINE uint64_t read_guessed(struct st_cursor *in, struct st_guess *guess, uint64_t *previous)
+{
+    uint64_t number = st_guess_next(guess, *previous);
+    uint64_t error = st_read_uleb(in);
+    if (ST_LIKELY(error == 0)) {
+        st_guess_hit(guess, number);
+    } else {
+        number += error >> 1 ^ (0 - (error & 1));
+        st_guess_missed(guess, *previous, number);
+    }
+    *previous = number;
+    return number;
+}
+
+/* Reads how many runs of blocks come before the next one whose shape changes. */
+static void await_shape(struct st_detail_model *model, struct st_cursor *shapes)
+{
+    model->unchanged = st_cursor_left(shapes) ? st_read_uleb(shapes) : UINT64_MAX;
+}
+
+static ST_NOINLINE void read_shape(struct st_detail_model *model, const struct block_run *run,
+                                   unsigned kinds, struct st_cursor *in)
+{
+    uint64_t count = st_read_uleb(in);
+    if (count > st_min(ST_MAX_FILE_DETAILS, st_cursor_left(in) / 2)) {
+        st_cursor_fail(in);
+        count = 0;
+    }
+    st_must(st_detail_model_reshape(model, run->number, (uint32_t)count));
+
+    struct st_model_slot *slots = model->slots.items + model->shapes.items[run->number].first_slot;
+    for (uint64_t i = 0, lowest = 0; i < count; i++) {
+        uint64_t offset = st_read_uleb(in);
+        uint64_t kind = st_read_uleb(in);
+        if (offset < lowest || offset >= run->block.count || kind >= kinds) {
+            st_cursor_fail(in);
+            break;
+        }
+        slots[i].offset = (uint16_t)offset;
+        slots[i].kind = (uint16_t)kind;
+        lowest = offset;
+    }
+    await_shape(model, in);
+}
+
+/* The shape that a block has on this run. */
+ST_INLINE const struct st_shape *shape_of(struct st_detail_model *model,
+                                          const struct block_run *run, unsigned kinds,
+                                          struct st_cursor *in)
+{
+    if (ST_UNLIKELY(model->unchanged-- == 0)) {
+        read_shape(model, run, kinds, in);
+    }
+    return &model->shapes.items[run->number];
+}
+
+/* This and the next append the details of one run. Damage fails a stream. */
+ST_INLINE void decode_accesses(struct st_detail_model *model, const struct block_run *run,
+                               struct st_cursor streams[ST_STREAM_COUNT],
+                               struct st_batch_store *out)
+{
+    const struct st_shape *shape =
+        shape_of(model, run, ST_ACCESS_KINDS, &streams[ST_STREAM_ACCESS_SHAPES]);
+    st_must(st_vec_reserve(&out->accesses, shape->count));
+
+    struct st_access *access = out->accesses.items + out->accesses.count;
+    struct st_model_slot *slot = model->slots.items + shape->first_slot;
+    out->accesses.count += shape->count;
+    for (const struct st_model_slot *end = slot + shape->count; slot < end; slot++, access++) {
+        unsigned kind = slot->kind;
+        *access = (struct st_access){
+            .position = run->position + slot->offset,
+            .step = run->block.first_step + slot->offset,
+            .size = (uint8_t)kind,
+            .op = kind & ST_KIND_STORE ? ST_STORE : ST_LOAD,
+            .has_value = kind & ST_KIND_VALUE,
+            .is_device = kind & ST_KIND_DEVICE,
+        };
+        access->address =
+            read_guessed(&streams[ST_STREAM_ADDRESSES], &slot->address, &model->previous_address);
+        if (kind & ST_KIND_VALUE) {
+            access->value = read_guessed(&streams[ST_STREAM_ACCESS_VALUES], &slot->value,
+                                         &model->previous_value);
+        }
+    }
+}
+
+static void decode_writes(struct st_detail_model *model, const struct block_run *run,
+                          struct st_cursor streams[ST_STREAM_COUNT], struct st_batch_store *out)
+{
+    const struct st_shape *shape =
+        shape_of(model, run, ST_WRITE_KINDS, &streams[ST_STREAM_WRITE_SHAPES]);
+    st_must(st_vec_reserve(&out->writes, shape->count));
+
+    struct st_model_slot *slot = model->slots.items + shape->first_slot;
+    for (const struct st_model_slot *end = slot + shape->count; slot < end; slot++) {
+        uint64_t value =
+            read_guessed(&streams[ST_STREAM_WRITE_VALUES], &slot->value, &model->previous_value);
+        out->writes.items[out->writes.count++] =
+            (struct st_write){value, run->position + slot->offset, slot->kind};
+    }
+}
 
 static bool recognize(struct st_slice head)
 {
@@ -165,8 +274,8 @@ static bool load_chunk(struct file_reader *reader, struct st_error *err)
     st_must(st_path_model_grow(&reader->path, reader->blocks.count));
     st_must(st_detail_model_grow(&reader->accesses, reader->blocks.count));
     st_must(st_detail_model_grow(&reader->writes, reader->blocks.count));
-    st_decode_start(&reader->accesses, &streams[ST_STREAM_ACCESS_SHAPES]);
-    st_decode_start(&reader->writes, &streams[ST_STREAM_WRITE_SHAPES]);
+    await_shape(&reader->accesses, &streams[ST_STREAM_ACCESS_SHAPES]);
+    await_shape(&reader->writes, &streams[ST_STREAM_WRITE_SHAPES]);
     return check_streams(reader, err);
 }
 
@@ -257,12 +366,12 @@ ST_INLINE void follow_path(struct file_reader *reader, struct st_batch *batch, b
         row = number + 1;
 
         if (with_accesses || with_writes) {
-            struct st_block_run run = {number, position, blocks[block]};
+            struct block_run run = {number, position, blocks[block]};
             if (with_accesses) {
-                st_decode_accesses(&reader->accesses, &run, streams, &reader->store);
+                decode_accesses(&reader->accesses, &run, streams, &reader->store);
             }
             if (with_writes) {
-                st_decode_writes(&reader->writes, &run, streams, &reader->store);
+                decode_writes(&reader->writes, &run, streams, &reader->store);
             }
             if (reader->store.accesses.count + reader->store.writes.count >= BATCH_DETAILS) {
                 limit = done;
@@ -296,7 +405,6 @@ static bool read_batch(struct file_reader *reader, struct st_batch *batch, struc
         batch->trap = &reader->trap;
         reader->turn_traps = false;
     }
-    reader->count += batch->count;
     return check_streams(reader, err);
 }
 
@@ -311,7 +419,7 @@ static void warn_of_ending(const struct file_reader *reader)
         st_warn(source->options.warner,
                 "%s: the trace was not finished, so its last instructions may be missing; the "
                 "first %" PRIu64 " are whole",
-                source->facts.name, reader->count);
+                source->facts.name, source->facts.count);
     } else {
         st_warn(source->options.warner,
                 "%s: what follows the end of the trace, from byte %" PRIu64 ", is left out",

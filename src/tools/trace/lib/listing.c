@@ -5,6 +5,7 @@
 #include "arch/riscv/registers.h"
 #include "base/scan.h"
 #include "symbolize/result.h"
+#include "tools/trace/lib/calls/tracker.h"
 
 #define INDEX_END 12  /* the column where an index ends */
 #define TEXT_WIDTH 32 /* of the disassembly */
@@ -21,7 +22,7 @@ static const char mark[] = {'-', '-', '>', ' '};
 struct st_listed_step {
     uint64_t at; /* in `texts` */
     uint32_t length;
-    uint32_t padding; /* between it and effects */
+    uint32_t padding; /* between it and effects; below ST_SLACK */
 };
 
 static void pad(struct st_buffer *out, size_t start, size_t width)
@@ -142,6 +143,7 @@ static void describe_as_json(struct st_lister *lister, const struct st_step *ste
 {
     struct st_json json = st_json_members_into(&lister->texts);
     struct st_buffer *scratch = &lister->scratch;
+    st_buffer_clear(scratch);
     st_json_address(&json, "pc", step->pc);
     if (has_bits(lister, step)) {
         st_put(scratch, "0x");
@@ -239,7 +241,9 @@ void st_put_variable(struct st_buffer *out, const struct st_trace_symbol *variab
 static void put_text_access(struct st_lister *lister, const struct st_access *access)
 {
     struct st_buffer *out = lister->out;
-    st_put(out, access->is_device ? "device " : "");
+    if (access->is_device) {
+        st_put(out, "device ");
+    }
     st_put(out, access->op == ST_STORE ? "store " : "load ");
     st_put_address(out, access->address);
     const struct st_trace_symbol *data = st_trace_data_at(lister->program, access->address);
@@ -284,13 +288,13 @@ ST_INLINE void put_text_line(struct st_lister *lister, struct unlisted_effects *
     put_index(lister, effects->batch->first_index + position);
     size_t padding = put_step(lister, effects->batch->code, step)->padding;
     for (const struct st_write *write; (write = take_write(effects, position)); padding = 2) {
-        st_put_repeated(out, ' ', padding);
+        st_put_spaces(out, padding);
         st_put_register(out, write->reg);
         st_put(out, " = ");
         st_put_address(out, write->value);
     }
     for (const struct st_access *access; (access = take_access(effects, position)); padding = 2) {
-        st_put_repeated(out, ' ', padding);
+        st_put_spaces(out, padding);
         put_text_access(lister, access);
     }
     st_put_char(out, '\n');
@@ -351,8 +355,11 @@ ST_INLINE void json_writes(struct st_json *json, struct unlisted_effects *effect
         if (ST_LIKELY(write->reg < ST_FIRST_CSR)) {
             st_json_word(json, "register", st_rv_register_name(write->reg));
         } else {
+            /* Not st_json_take: a call that is not inline would force `json` into memory. */
+            st_buffer_clear(scratch);
             st_put_register(scratch, write->reg);
-            st_json_take(json, "register", scratch);
+            st_json_word(json, "register", st_buffer_string(scratch) ?: "");
+            json->out->failed |= scratch->failed;
         }
         st_json_address(json, "value", write->value);
         st_json_end_object(json);
@@ -468,4 +475,75 @@ void st_lister_free(struct st_lister *lister)
     st_buffer_free(&lister->texts);
     st_buffer_free(&lister->scratch);
     st_vec_free(&lister->steps);
+}
+
+static void put_text_frame(struct st_buffer *out, size_t number, const struct st_call_frame *frame,
+                           const struct symtrail_result *result)
+{
+    for (const struct symtrail_frame *level = &result->frame; level; level = level->caller) {
+        const struct st_text *name =
+            !level->caller && result->symbol ? st_result_symbol(result) : st_frame_function(level);
+        st_put_format(out, "  #%-2zu ", number);
+        st_put_hex(out, frame->pc, 8);
+        if (name) {
+            st_put(out, "  ");
+            st_put_text(out, name);
+        } else if (result->reason == SYMTRAIL_MODULE_MISMATCHED) {
+            st_put(out, "  ");
+            st_put_mismatch(out, result->module);
+        }
+        if (level->file && level->line) {
+            st_put(out, " at ");
+            st_put_text(out, st_frame_file(level));
+            st_put_format(out, ":%u", level->line);
+        }
+        st_put(out, level->caller ? " (inlined)" : "");
+        st_put(out, !level->caller && frame->is_tail ? " (by a tail call)" : "");
+        st_put(out, !level->caller && frame->is_trap ? " (by a trap)" : "");
+        st_put_char(out, '\n');
+    }
+}
+
+static bool is_same(const struct st_call_frame *a, const struct st_call_frame *b)
+{
+    return a->pc == b->pc && a->is_tail == b->is_tail && a->is_trap == b->is_trap;
+}
+
+void st_put_stack(struct st_buffer *out, const struct st_trace_program *program,
+                  const struct st_calls *calls, uint32_t hart, uint64_t pc)
+{
+    ST_AUTO_FREE st_call_frames frames = {0};
+    out->failed |= !st_calls_stack(calls, hart, pc, &frames);
+    st_put(out, "call stack");
+    st_put_format(out, hart ? " of hart %u:\n" : ":\n", hart);
+    for (size_t i = 0; i < frames.count;) {
+        const struct st_call_frame *frame = &frames.items[i];
+        struct symtrail_result result = st_trace_lookup(program, frame->owner, frame->pc);
+        put_text_frame(out, i++, frame, &result);
+
+        size_t end = i;
+        while (end < frames.count && is_same(frame, &frames.items[end])) {
+            end++;
+        }
+        if (end - i > 2) {
+            st_put_format(out, "      the same, %zu more times\n", end - i);
+            i = end;
+        }
+    }
+}
+
+void st_json_stack(struct st_json *json, const struct st_trace_program *program,
+                   const struct st_calls *calls, uint32_t hart, uint64_t pc)
+{
+    ST_AUTO_FREE st_call_frames frames = {0};
+    json->out->failed |= !st_calls_stack(calls, hart, pc, &frames);
+    st_json_array(json, "stack");
+    ST_VEC_EACH (frame, &frames) {
+        struct symtrail_result result = st_trace_lookup(program, frame->owner, frame->pc);
+        st_json_object(json, NULL);
+        st_json_address(json, "pc", frame->pc);
+        st_json_source(json, &result);
+        st_json_end_object(json);
+    }
+    st_json_end_array(json);
 }

@@ -58,6 +58,16 @@ ST_INLINE void st_put_small(struct st_buffer *out, uint64_t value)
     }
 }
 
+/* At most ST_SLACK of them. */
+ST_INLINE void st_put_spaces(struct st_buffer *out, size_t count)
+{
+    char *at = st_buffer_room(out, count);
+    if (ST_LIKELY(at)) {
+        memset(at, ' ', ST_SLACK);
+        st_buffer_keep(out, at + count);
+    }
+}
+
 /* The keys "op", "address" and "size". */
 ST_INLINE void st_json_access(struct st_json *json, const struct st_access *access)
 {

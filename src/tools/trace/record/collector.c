@@ -1,7 +1,6 @@
 #include "tools/trace/record/collector.h"
 
 #include "arch/riscv/encoding.h"
-#include "base/must.h"
 #include "tools/trace/record/guest.h"
 
 /* Batches of this size stay in the processor's first caches. */
@@ -22,8 +21,7 @@ struct st_collector {
     uint64_t limit;
     uint64_t count;
     bool has_stopped;
-    bool has_failed;
-    struct st_error error;
+    struct st_error error; /* its code is 0 until a failure */
 
     uint64_t taken;
     uint32_t taken_of_lane[ST_MAX_HARTS];
@@ -39,7 +37,10 @@ struct st_collector {
 struct st_collector *st_collector_new(struct st_shared *shared, struct st_trace_writer *writer,
                                       unsigned xlen, uint64_t limit)
 {
-    struct st_collector *collector = st_xnew(struct st_collector);
+    struct st_collector *collector = calloc(1, sizeof *collector);
+    if (!collector) {
+        return NULL;
+    }
     collector->shared = shared;
     collector->writer = writer;
     collector->address_mask = xlen == 32 ? UINT32_MAX : UINT64_MAX;
@@ -59,11 +60,9 @@ void st_collector_free(struct st_collector *collector)
     }
 }
 
-/* Lack of memory must not stop us at once: QEMU has the terminal in raw mode until we restore it.
- */
 static ST_COLD bool fail(struct st_collector *collector, bool for_memory)
 {
-    collector->has_stopped = collector->has_failed = true;
+    collector->has_stopped = true;
     return for_memory ? st_fail_memory(&collector->error)
                       : st_fail(&collector->error, "the program overwrote the plugin's memory");
 }
@@ -313,10 +312,10 @@ bool st_collector_finish(struct st_collector *collector, uint64_t *count, struct
     }
 
     *count = collector->count;
-    if (collector->has_failed) {
+    if (collector->error.code) {
         *err = collector->error;
     }
-    return !collector->has_failed;
+    return !collector->error.code;
 }
 
 bool st_collector_has_stopped(const struct st_collector *collector)

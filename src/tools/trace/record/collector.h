@@ -1,4 +1,7 @@
-/* Turning the plugin's events into a trace file. */
+/*
+ * Turning the plugin's events into a trace file. Lack of memory is an error here and does not end
+ * the process, since QEMU has the terminal in raw mode until the recorder restores it.
+ */
 #pragma once
 
 #include "tools/trace/lib/file/writer.h"
@@ -6,7 +9,7 @@
 
 struct st_collector;
 
-/* `limit` counts instructions. The memory and the writer outlive it. */
+/* `limit` counts instructions. The memory and the writer outlive it. NULL when memory is out. */
 struct st_collector *st_collector_new(struct st_shared *shared, struct st_trace_writer *writer,
                                       unsigned xlen, uint64_t limit);
 void st_collector_free(struct st_collector *collector);

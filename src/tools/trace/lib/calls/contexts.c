@@ -1,8 +1,9 @@
 /*
  * Which stack goes on, after a trap's end or a return that may have switched stacks.
  *
- * A stack that does not run waits with the frame that it left. That frame's address narrows the
- * choice; then sp does if the trace has it; then the returns that follow.
+ * A suspended context keeps its call stack until execution returns to its top frame. That frame's
+ * return address narrows the choice; then sp does if the trace has it; then the returns that
+ * follow.
  */
 #include "tools/trace/lib/calls/frames.h"
 

@@ -177,13 +177,19 @@ static struct st_slots first_slots(const struct embedded_tracer *tracer, size_t 
                              tracer->hart};
 }
 
+static struct ring_entry entry_of_slot(const struct embedded_tracer *tracer,
+                                       const struct st_slots *slots, size_t i)
+{
+    return (struct ring_entry){tracer->settled + i, st_slot_pc(slots, i), st_slot_bits(slots, i),
+                               slots->hart};
+}
+
 /* Copies the slots into the ring, but for those that later ones would only overwrite. */
 static void remember(struct embedded_tracer *tracer, const struct st_slots *slots)
 {
     size_t at = tracer->ring_next;
     for (size_t i = slots->count - st_min(slots->count, tracer->ring_size); i < slots->count; i++) {
-        tracer->ring[at] = (struct ring_entry){tracer->settled + i, st_slot_pc(slots, i),
-                                               st_slot_bits(slots, i), slots->hart};
+        tracer->ring[at] = entry_of_slot(tracer, slots, i);
         at = at + 1 == tracer->ring_size ? 0 : at + 1;
     }
     tracer->ring_next = at;
@@ -364,9 +370,7 @@ static struct ring_entry entry_at(const struct embedded_tracer *tracer, size_t a
 {
     struct st_slots slots = first_slots(tracer, tracer->slots.next);
     if (age < slots.count) {
-        size_t i = slots.count - 1 - age;
-        return (struct ring_entry){tracer->settled + i, st_slot_pc(&slots, i),
-                                   st_slot_bits(&slots, i), slots.hart};
+        return entry_of_slot(tracer, &slots, slots.count - 1 - age);
     }
     age -= slots.count;
     return tracer->ring[(tracer->ring_next + tracer->ring_size - 1 - age) % tracer->ring_size];
@@ -380,8 +384,7 @@ static void put_warning(void *out, const char *message)
 }
 
 /* The code at hand is the jumps that were followed, and the ring. A faulty core may misfetch. */
-static void check_program(struct st_buffer *out, struct embedded_tracer *tracer,
-                          const struct ring_entry *entries, size_t count)
+static void check_program(struct st_buffer *out, struct embedded_tracer *tracer, size_t count)
 {
     const struct st_code *jumps = st_calls_jumps(tracer->jumps.calls);
     bool ok = true;
@@ -389,19 +392,21 @@ static void check_program(struct st_buffer *out, struct embedded_tracer *tracer,
         ok = ok && (!st_calls_cares(jump->bits) ||
                     st_validate_instruction(tracer->program, jump->pc, jump->bits, true));
     }
-    for (size_t i = 0; ok && i < count; i++) {
-        ok = st_validate_instruction(tracer->program, entries[i].pc, entries[i].bits, true);
+    for (size_t age = count; ok && age-- > 0;) {
+        struct ring_entry entry = entry_at(tracer, age);
+        ok = st_validate_instruction(tracer->program, entry.pc, entry.bits, true);
     }
     out->failed |= !ok;
     st_validate_files(tracer->program, "this run", &(struct st_warner){put_warning, out});
 
-    for (size_t i = 0; i < count; i++) {
+    for (size_t age = count; age-- > 0;) {
+        struct ring_entry entry = entry_at(tracer, age);
         uint32_t bits;
-        const char *path = st_trace_bits_at(tracer->program, entries[i].pc, &bits);
-        if (path && bits != entries[i].bits) {
+        const char *path = st_trace_bits_at(tracer->program, entry.pc, &bits);
+        if (path && bits != entry.bits) {
             st_put(out, "warning: at ");
-            st_put_address(out, entries[i].pc);
-            st_put_format(out, " the code is %08x, but ", entries[i].bits);
+            st_put_address(out, entry.pc);
+            st_put_format(out, " the code is %08x, but ", entry.bits);
             st_put_printable(out, st_slice_of(path));
             st_put_format(out, " has %08x\n", bits);
             return;
@@ -409,8 +414,8 @@ static void check_program(struct st_buffer *out, struct embedded_tracer *tracer,
     }
 }
 
-static void put_ring(struct st_buffer *out, const struct embedded_tracer *tracer,
-                     const struct ring_entry *entries, size_t count, bool marks_last)
+static void put_ring(struct st_buffer *out, const struct embedded_tracer *tracer, size_t count,
+                     bool marks_last)
 {
     ST_CLEANUP(st_code_free) struct st_code code = {0};
     struct st_trace_facts facts = {.xlen = tracer->xlen};
@@ -420,15 +425,16 @@ static void put_ring(struct st_buffer *out, const struct embedded_tracer *tracer
         .program = tracer->program,
         .facts = &facts,
         .has_mark = marks_last,
-        .marked_index = entries[count - 1].index,
+        .marked_index = entry_at(tracer, 0).index,
     };
-    for (size_t i = 0; i < count && !out->failed; i++) {
-        uint32_t block = st_code_block(&code, entries[i].pc, &entries[i].bits, 1);
+    for (size_t age = count; !out->failed && age-- > 0;) {
+        struct ring_entry entry = entry_at(tracer, age);
+        uint32_t block = st_code_block(&code, entry.pc, &entry.bits, 1);
         struct st_batch batch = {
             .code = &code,
-            .first_index = entries[i].index,
+            .first_index = entry.index,
             .count = 1,
-            .hart = entries[i].hart,
+            .hart = entry.hart,
             .blocks = &block,
             .block_count = 1,
         };
@@ -448,24 +454,15 @@ static void put_ring_and_stack(struct st_buffer *out, struct embedded_tracer *tr
         st_put(out, "No instruction has run.\n");
         return;
     }
-    struct ring_entry *entries = calloc(count, sizeof *entries);
-    if (!entries) {
-        out->failed = true;
-        return;
-    }
-    for (size_t i = 0; i < count; i++) {
-        entries[i] = entry_at(tracer, count - 1 - i);
-    }
 
-    const struct ring_entry *last = &entries[count - 1];
-    check_program(out, tracer, entries, count);
-    put_ring(out, tracer, entries, count, marks_last);
+    struct ring_entry last = entry_at(tracer, 0);
+    check_program(out, tracer, count);
+    put_ring(out, tracer, count, marks_last);
     if (tracer->jumps.has_failed) {
         st_put(out, "The call stack was lost when memory ran out.\n");
     } else {
-        st_put_stack(out, tracer->program, tracer->jumps.calls, last->hart, last->pc);
+        st_put_stack(out, tracer->program, tracer->jumps.calls, last.hart, last.pc);
     }
-    free(entries);
 }
 
 /* Brings the call stack and the file up to the latest instruction. */

@@ -5,10 +5,11 @@
 #include <zstd.h>
 
 #include "arch/riscv/size.h"
+#include "base/buffer.h"
 #include "base/clock.h"
 #include "io/output.h"
 #include "io/protobuf.h"
-#include "tools/trace/lib/file/encode_details.h"
+#include "tools/trace/lib/file/model.h"
 #include "tools/trace/lib/program/checksum.h"
 
 #define CHUNK_SIZE ST_MIB /* of its streams, before they are packed */
@@ -19,8 +20,7 @@
 struct st_trace_writer {
     char *path;
     int fd;
-    bool has_failed;
-    struct st_error error;
+    struct st_error error; /* the first failure; its code is 0 until then */
 
     ZSTD_CCtx *packer;
     struct st_buffer out;
@@ -113,17 +113,9 @@ static void add_facts(struct st_trace_writer *writer, unsigned facts)
 
 static bool write_out(struct st_trace_writer *writer)
 {
-    if (!st_buffer_flush(&writer->out, writer->fd, &writer->error)) {
-        writer->has_failed = true;
-    }
+    bool ok = st_buffer_flush(&writer->out, writer->fd, &writer->error);
     writer->flushed_at = st_clock_ns(CLOCK_MONOTONIC_COARSE);
-    return !writer->has_failed;
-}
-
-static bool run_out_of_memory(struct st_trace_writer *writer)
-{
-    writer->has_failed = true;
-    return st_fail_memory(&writer->error);
+    return ok;
 }
 
 struct st_trace_writer *st_trace_writer_open(const char *path, unsigned xlen, unsigned facts,
@@ -141,17 +133,16 @@ struct st_trace_writer *st_trace_writer_open(const char *path, unsigned xlen, un
     writer->fd = given >= 0 ? fcntl(given, F_DUPFD_CLOEXEC, 0)
                             : open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, 0666);
     if (writer->fd < 0) {
-        writer->has_failed = true;
         st_fail_errno(&writer->error, "cannot write");
     } else if (!writer->packer) {
-        run_out_of_memory(writer);
+        st_fail_memory(&writer->error);
     } else {
         put_file_header(&writer->out, xlen);
         add_facts(writer, facts);
         write_out(writer);
     }
 
-    if (writer->has_failed) {
+    if (writer->error.code) {
         st_trace_writer_close(writer, err);
         return NULL;
     }
@@ -226,20 +217,145 @@ static void end_turn(struct st_trace_writer *writer, const struct st_trap *trap)
     st_put_varint(out, trap->tval);
 }
 
-/* A kind of detail that the trace has never had costs nothing: all its shapes are still empty. */
-static bool put_details(struct st_trace_writer *writer, const struct st_batch *batch)
+/* Writes how far `number` is from the guess, as a zigzag LEB128, and returns the end. */
+ST_INLINE char *put_guessed(char *to, struct st_guess *guess, uint64_t *previous, uint64_t number)
 {
-    if (batch->access_count == 0 && writer->accesses.slots.count == 0) {
-        writer->accesses.unchanged += batch->block_count;
-    } else if (!st_encode_accesses(&writer->accesses, batch, writer->streams)) {
+    uint64_t error = number - st_guess_next(guess, *previous);
+    if (ST_LIKELY(error == 0)) {
+        st_guess_hit(guess, number);
+    } else {
+        st_guess_missed(guess, *previous, number);
+        for (error = error << 1 ^ (0 - (error >> 63)); error >= 0x80; error >>= 7) {
+            *to++ = (char)(error | 0x80);
+        }
+    }
+    *previous = number;
+    *to = (char)error;
+    return to + 1;
+}
+
+/* Accesses and writes share the code below, which is compiled once for each. */
+struct batch_details {
+    const struct st_batch *batch;
+    bool are_accesses;
+    size_t count;
+};
+
+ST_INLINE uint32_t position_of(const struct batch_details *details, size_t i)
+{
+    return details->are_accesses ? details->batch->accesses[i].position
+                                 : details->batch->writes[i].position;
+}
+
+ST_INLINE uint32_t kind_of(const struct batch_details *details, size_t i)
+{
+    if (!details->are_accesses) {
+        return details->batch->writes[i].reg;
+    }
+    const struct st_access *access = &details->batch->accesses[i];
+    return access->size + (uint32_t)access->op * ST_KIND_STORE +
+           (uint32_t)access->is_device * ST_KIND_DEVICE +
+           (uint32_t)access->has_value * ST_KIND_VALUE;
+}
+
+/* Whether the details from `first` on, at the positions from `start` to `end`, fit the shape. */
+ST_INLINE bool has_shape(const struct batch_details *details, size_t first, uint32_t start,
+                         uint32_t end, const struct st_model_slot *slots, size_t count)
+{
+    size_t after = first + count;
+    if (after > details->count || (after < details->count && position_of(details, after) < end)) {
+        return false;
+    }
+    uint32_t differences = 0;
+    for (size_t i = 0; i < count; i++) {
+        differences |= (position_of(details, first + i) - start) ^ slots[i].offset;
+        differences |= kind_of(details, first + i) ^ slots[i].kind;
+    }
+    return differences == 0;
+}
+
+static bool put_shape(struct st_buffer *out, struct st_detail_model *model, uint32_t block,
+                      struct batch_details details, size_t first, uint32_t start)
+{
+    uint32_t end = start + details.batch->code->blocks.items[block].count;
+    uint32_t count = 0;
+    while (first + count < details.count && position_of(&details, first + count) < end) {
+        count++;
+    }
+    if (!st_detail_model_reshape(model, block, count)) {
         return false;
     }
 
-    if (batch->write_count == 0 && writer->writes.slots.count == 0) {
-        writer->writes.unchanged += batch->block_count;
+    st_put_varint(out, model->unchanged);
+    st_put_varint(out, count);
+    model->unchanged = 0;
+    struct st_model_slot *slots = model->slots.items + model->shapes.items[block].first_slot;
+    for (uint32_t i = 0; i < count; i++) {
+        slots[i].offset = (uint16_t)(position_of(&details, first + i) - start);
+        slots[i].kind = (uint16_t)kind_of(&details, first + i);
+        st_put_varint(out, slots[i].offset);
+        st_put_varint(out, slots[i].kind);
+    }
+    return true;
+}
+
+/* The model must have grown to the batch's code. False when memory is out. */
+ST_INLINE bool put_details(struct st_detail_model *model, struct batch_details details,
+                           struct st_buffer streams[ST_STREAM_COUNT])
+{
+    /* A kind of detail that the trace has never had costs nothing: its shapes are all empty. */
+    if (details.count == 0 && model->slots.count == 0) {
+        model->unchanged += details.batch->block_count;
         return true;
     }
-    return st_encode_writes(&writer->writes, batch, writer->streams);
+
+    const struct st_batch batch = *details.batch;
+    bool are_accesses = details.are_accesses;
+    struct st_buffer *shapes =
+        &streams[are_accesses ? ST_STREAM_ACCESS_SHAPES : ST_STREAM_WRITE_SHAPES];
+    struct st_buffer *values =
+        &streams[are_accesses ? ST_STREAM_ACCESS_VALUES : ST_STREAM_WRITE_VALUES];
+    char *to_address = st_buffer_room(&streams[ST_STREAM_ADDRESSES], details.count * ST_VARINT_MAX);
+    char *to_value = st_buffer_room(values, details.count * ST_VARINT_MAX);
+    if (!to_address || !to_value) {
+        return false;
+    }
+
+    uint64_t previous_address = model->previous_address;
+    uint64_t previous_value = model->previous_value;
+    size_t next = 0;
+    uint32_t start = 0;
+    for (size_t i = 0; i < batch.block_count; i++) {
+        uint32_t block = batch.blocks[i];
+        uint32_t end = start + batch.code->blocks.items[block].count;
+        const struct st_shape *shape = &model->shapes.items[block];
+        if (ST_LIKELY(has_shape(&details, next, start, end, model->slots.items + shape->first_slot,
+                                shape->count))) {
+            model->unchanged++;
+        } else if (!put_shape(shapes, model, block, details, next, start)) {
+            return false;
+        }
+
+        struct st_model_slot *slot = model->slots.items + shape->first_slot;
+        for (size_t after = next + shape->count; next < after; next++, slot++) {
+            if (are_accesses) {
+                to_address = put_guessed(to_address, &slot->address, &previous_address,
+                                         batch.accesses[next].address);
+            }
+            if (!are_accesses || slot->kind & ST_KIND_VALUE) {
+                uint64_t value =
+                    are_accesses ? batch.accesses[next].value : batch.writes[next].value;
+                to_value = put_guessed(to_value, &slot->value, &previous_value, value);
+            }
+        }
+        start = end;
+    }
+
+    model->previous_address = previous_address;
+    model->previous_value = previous_value;
+    st_buffer_keep(&streams[ST_STREAM_ADDRESSES], to_address);
+    st_buffer_keep(values, to_value);
+    return true;
 }
 
 static size_t unwritten_size(const struct st_trace_writer *writer)
@@ -253,16 +369,19 @@ static size_t unwritten_size(const struct st_trace_writer *writer)
 
 bool st_trace_writer_add(struct st_trace_writer *writer, const struct st_batch *batch)
 {
-    if (writer->has_failed) {
+    if (writer->error.code) {
         return false;
     }
     if (batch->hart != writer->hart) {
         end_turn(writer, NULL);
         writer->hart = batch->hart;
     }
+    struct batch_details accesses = {batch, .are_accesses = true, .count = batch->access_count};
+    struct batch_details writes = {batch, .count = batch->write_count};
     if (!define_new_blocks(writer, batch->code) || !put_path(writer, batch) ||
-        !put_details(writer, batch)) {
-        return run_out_of_memory(writer);
+        !put_details(&writer->accesses, accesses, writer->streams) ||
+        !put_details(&writer->writes, writes, writer->streams)) {
+        return st_fail_memory(&writer->error);
     }
 
     writer->count += batch->count;
@@ -301,13 +420,14 @@ void st_trace_writer_note_verdict(struct st_trace_writer *writer, const char *wo
 bool st_trace_writer_flush(struct st_trace_writer *writer)
 {
     end_turn(writer, NULL);
-    if (writer->has_failed || unwritten_size(writer) == 0) {
-        return !writer->has_failed;
+    if (writer->error.code || unwritten_size(writer) == 0) {
+        return !writer->error.code;
     }
     writer->accesses.unchanged = 0;
     writer->writes.unchanged = 0;
-    return put_chunk(&writer->out, writer->packer, writer->streams) ? write_out(writer)
-                                                                    : run_out_of_memory(writer);
+    return put_chunk(&writer->out, writer->packer, writer->streams)
+               ? write_out(writer)
+               : st_fail_memory(&writer->error);
 }
 
 bool st_trace_writer_close(struct st_trace_writer *writer, struct st_error *err)

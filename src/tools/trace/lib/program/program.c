@@ -125,14 +125,8 @@ static bool add_file(struct st_trace_program *program, struct st_trace_file *fil
 /* Tag_RISCV_arch has the extensions as text, as in "rv32i2p1_zca1p0_zcmp1p0". */
 static bool is_built_for_zcm(struct st_elf *elf)
 {
-    const struct st_elf_section *section = st_elf_section_named(elf, ".riscv.attributes");
-    struct st_error ignored;
-    struct st_lazy_section *content = section ? st_elf_lazy_section(elf, section, &ignored) : NULL;
-    if (!content) {
-        return false;
-    }
-    struct st_cursor in = st_lazy_section_block(content, 0, st_min(content->size, PAGE_SIZE));
-    size_t size = st_cursor_left(&in);
+    struct st_cursor in = st_elf_section_content(elf, ".riscv.attributes");
+    size_t size = st_min(st_cursor_left(&in), PAGE_SIZE);
     return size > 0 && (memmem(in.at, size, "_zcmp", 5) || memmem(in.at, size, "_zcmt", 5));
 }
 

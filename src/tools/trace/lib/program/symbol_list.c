@@ -297,8 +297,7 @@ static bool build_table(const struct symbol_list *list, struct st_module *module
             ok = st_vec_push(&symbols, symbol);
         }
     }
-    ok = ok && st_symbol_table_build(table, &symbols, layout->size, &module->arena);
-    return ok;
+    return ok && st_symbol_table_build(table, &symbols, layout->size, &module->arena);
 }
 
 /* The state behind st_module.format. */

@@ -1,15 +1,188 @@
 /* The functions of symtrail/difftest.h. */
+#include <dlfcn.h>
 #include <inttypes.h>
+#include <symtrail/difftest.h>
 
 #include "arch/riscv/decode.h"
 #include "arch/riscv/encoding.h"
 #include "arch/riscv/registers.h"
 #include "base/buffer.h"
+#include "base/path.h"
 #include "symbolize/symbolizer.h"
 #include "tools/trace/lib/batch.h"
-#include "tools/trace/lib/difftest/reference.h"
 
+#define DEFAULT_PORT 1234
+#define FEWEST_REGISTERS 16
+#define MOST_REGISTERS 32
 #define MOST_LISTED_REGISTERS 4
+
+enum {
+    TO_DUT,
+    TO_REF,
+};
+
+/* Nothing tells how much a reference copies, so it gets far more room than any block needs. */
+#define BLOCK_ROOM (64 * ST_KIB)
+
+/* A shared object with NEMU's DiffTest ABI, and the layout of its register block. */
+struct difftest_reference {
+    /* paddr_t may have 32 bits or 64. A register carries either. */
+    void (*copy_memory)(uint64_t address, void *bytes, size_t size, bool direction);
+    void (*copy_registers)(void *block, bool direction);
+    void (*execute)(uint64_t count);
+    void (*raise_interrupt)(uint64_t cause);
+    bool can_read_memory;
+
+    /* Only our own reference fills this. The ABI leaves others no way to fail but to abort. */
+    char trouble[ST_ERROR_SIZE];
+
+    size_t pc_offset;
+    _Alignas(max_align_t) uint8_t block[BLOCK_ROOM]; /* it starts with x0, x1... */
+
+    void *library;
+};
+
+static bool find_function(void *library, const char *name, void *function, struct st_error *err)
+{
+    void *address = dlsym(library, name);
+    memcpy(function, &address, sizeof address);
+    return address || st_fail(err, "it has no function %s, so it is no DiffTest reference", name);
+}
+
+/* The size of the register block: the reference writes that much, whatever was there before. */
+static size_t measure_block(struct difftest_reference *reference)
+{
+    static const uint8_t fillers[] = {0xa5, 0};
+    size_t size = 0;
+    for (size_t i = 0; i < ST_COUNT(fillers); i++) {
+        memset(reference->block, fillers[i], sizeof reference->block);
+        reference->copy_registers(reference->block, TO_DUT);
+        size_t end = sizeof reference->block;
+        while (end > size && reference->block[end - 1] == fillers[i]) {
+            end--;
+        }
+        size = end;
+    }
+    return size;
+}
+
+/*
+ * NEMU's own block ends with pc. People add CSRs before or after it, and then pc is the word that
+ * holds the reset vector. Returns 0 if it cannot be told.
+ */
+static size_t find_pc(const struct difftest_reference *reference, size_t block_size, unsigned width,
+                      uint64_t reset_vector)
+{
+    size_t words = block_size / width;
+    if (words == FEWEST_REGISTERS + 1 || words == MOST_REGISTERS + 1) {
+        return (words - 1) * width;
+    }
+    size_t found = 0;
+    for (size_t at = FEWEST_REGISTERS * (size_t)width; at + width <= block_size; at += width) {
+        if (st_load_sized(reference->block + at, width, false) == reset_vector) {
+            if (found) {
+                return 0;
+            }
+            found = at;
+        }
+    }
+    return found;
+}
+
+static bool learn_layout(struct difftest_reference *reference,
+                         const struct symtrail_difftest_options *options, struct st_error *err)
+{
+    unsigned width = options->xlen / 8;
+    size_t size = measure_block(reference);
+    if (reference->trouble[0]) {
+        return st_fail(err, "%s", reference->trouble);
+    }
+    unsigned other_xlen = options->xlen == 32 ? 64 : 32;
+    bool fits_other = size == (MOST_REGISTERS + 1) * other_xlen / 8;
+    if (!options->pc_offset && (fits_other || size % width != 0)) {
+        return st_fail(err, "its register block has %zu bytes, which suggests RV%u and not RV%u",
+                       size, other_xlen, options->xlen);
+    }
+
+    size_t offset = options->pc_offset;
+    offset = offset ? offset : find_pc(reference, size, width, options->pc);
+    if (offset == 0) {
+        return st_fail(err, "cannot find pc in its register block of %zu bytes; set pc_offset",
+                       size);
+    }
+    if (!st_fits(offset, width, size)) {
+        return st_fail(err, "pc_offset is %zu, but its register block has %zu bytes", offset, size);
+    }
+    if (offset < (size_t)options->register_count * width) {
+        return st_fail(err, "it has %zu registers before pc, and the DUT has %u", offset / width,
+                       options->register_count);
+    }
+    reference->pc_offset = offset;
+    return true;
+}
+
+static bool start_reference(struct difftest_reference *reference,
+                            const struct symtrail_difftest_options *options, struct st_error *err)
+{
+    void *library = reference->library;
+    void (*init)(int port);
+    if (!find_function(library, "difftest_init", (void *)&init, err) ||
+        !find_function(library, "difftest_memcpy", (void *)&reference->copy_memory, err) ||
+        !find_function(library, "difftest_regcpy", (void *)&reference->copy_registers, err) ||
+        !find_function(library, "difftest_exec", (void *)&reference->execute, err) ||
+        !find_function(library, "difftest_raise_intr", (void *)&reference->raise_interrupt, err)) {
+        return false;
+    }
+    if (dlsym(library, "difftest_guided_exec")) {
+        return st_fail(err, "it has XiangShan's ABI, whose functions have NEMU's names but other "
+                            "parameters");
+    }
+
+    struct st_error ignored;
+    void (*keep_errors)(char *message, size_t size);
+    bool is_ours = find_function(library, "difftest_keep_errors", (void *)&keep_errors, &ignored);
+    if (is_ours) {
+        keep_errors(reference->trouble, sizeof reference->trouble);
+    }
+    reference->can_read_memory = is_ours || (options->flags & SYMTRAIL_DIFFTEST_READ_MEMORY);
+
+    init(options->port ? (int)options->port : DEFAULT_PORT);
+    return learn_layout(reference, options, err);
+}
+
+/* `reference` is zeroed. Close it after a failure too. Errors name the file. */
+static bool open_reference(struct difftest_reference *reference,
+                           const struct symtrail_difftest_options *options, struct st_error *err)
+{
+    /* dlopen looks for a bare name everywhere but here. */
+    const char *name = options->reference;
+    struct stat status;
+    struct st_path path;
+    st_path_format(&path, !strchr(name, '/') && stat(name, &status) == 0 ? "./%s" : "%s", name);
+    if (!path.text[0]) {
+        return st_fail(err, "the reference's path is empty or too long");
+    }
+
+    /* Lazily, as NEMU does: a reference may name functions that it never calls. */
+    reference->library = dlopen(path.text, RTLD_LAZY | RTLD_LOCAL);
+    if (!reference->library) {
+        return st_fail_as(err, ENOENT, "%s", dlerror());
+    }
+    return start_reference(reference, options, err) || st_fail_in(err, "%s", name);
+}
+
+static void close_reference(struct difftest_reference *reference)
+{
+    struct st_error ignored;
+    void (*finish)(void);
+    if (!reference->library) {
+        return;
+    }
+    if (find_function(reference->library, "difftest_finish_qemu", (void *)&finish, &ignored)) {
+        finish();
+    }
+    dlclose(reference->library);
+}
 
 struct dut_store {
     uint64_t address;
@@ -29,7 +202,7 @@ struct symtrail_difftest {
 
     bool has_failed;
     struct st_buffer failure;
-    struct st_reference reference;
+    struct difftest_reference reference;
 };
 
 static uint64_t word_at(const struct symtrail_difftest *test, const void *words, size_t offset)
@@ -55,16 +228,16 @@ static size_t registers_size(const struct symtrail_difftest *test)
 
 static void fetch_registers(struct symtrail_difftest *test)
 {
-    test->reference.copy_registers(test->reference.block, ST_TO_DUT);
+    test->reference.copy_registers(test->reference.block, TO_DUT);
 }
 
 /* What else the block holds, such as CSRs, goes back as the reference last gave it. */
 static void send_registers(struct symtrail_difftest *test, uint64_t pc)
 {
-    struct st_reference *reference = &test->reference;
+    struct difftest_reference *reference = &test->reference;
     memcpy(reference->block, test->options.registers, registers_size(test));
     st_store_sized(reference->block + reference->pc_offset, test->width, pc, false);
-    reference->copy_registers(reference->block, ST_TO_REF);
+    reference->copy_registers(reference->block, TO_REF);
 }
 
 /* Each check below is false after it has put a clause into the failure. */
@@ -167,7 +340,7 @@ static bool check_memory(struct symtrail_difftest *test)
     for (size_t i = 0; test->reference.can_read_memory && i < test->stores.count; i++) {
         struct dut_store found = test->stores.items[i];
         uint8_t bytes[sizeof found.value] = {0};
-        test->reference.copy_memory(found.address, bytes, found.size, ST_TO_DUT);
+        test->reference.copy_memory(found.address, bytes, found.size, TO_DUT);
         found.value = st_load64(bytes, false);
         if (found.value != test->stores.items[i].value) {
             return store_differs(test, &test->stores.items[i], &found);
@@ -319,7 +492,7 @@ void symtrail_difftest_copy(struct symtrail_difftest *difftest, uint64_t address
                             size_t size)
 {
     if (difftest && size) {
-        difftest->reference.copy_memory(address, (void *)bytes, size, ST_TO_REF);
+        difftest->reference.copy_memory(address, (void *)bytes, size, TO_REF);
     }
 }
 
@@ -352,7 +525,7 @@ static bool start(struct symtrail_difftest *test, const struct symtrail_difftest
 
     test->width = options->xlen / 8;
     test->pc = options->pc = st_rv_wrap(options->pc, options->xlen);
-    if (!st_reference_open(&test->reference, options, err)) {
+    if (!open_reference(&test->reference, options, err)) {
         return false;
     }
     send_registers(test, test->pc);
@@ -375,7 +548,7 @@ struct symtrail_difftest *symtrail_difftest_open(const struct symtrail_difftest_
 void symtrail_difftest_close(struct symtrail_difftest *difftest)
 {
     if (difftest) {
-        st_reference_close(&difftest->reference);
+        close_reference(&difftest->reference);
         st_buffer_free(&difftest->failure);
         st_vec_free(&difftest->stores);
         free(difftest);
