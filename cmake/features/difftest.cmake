@@ -5,10 +5,7 @@ list(FILTER qemu_sources EXCLUDE REGEX "/abi\\.c$")
 # It runs in a simulator, so of the commands' code it gets only these files.
 set(target_sources child.c gdb/description.c gdb/link.c gdb/remote.c gdb/rescue.c)
 list(TRANSFORM target_sources PREPEND src/target/)
-
-# It calls one function of each of these. Compiled here, they leave out the rest and what that needs.
-set(library_sources src/base/parallel.c src/io/escape.c src/io/file.c)
-add_library(symtrail_qemu_machine STATIC ${qemu_sources} ${target_sources} ${library_sources})
+add_library(symtrail_qemu_machine STATIC ${qemu_sources} ${target_sources})
 target_compile_options(symtrail_qemu_machine PRIVATE -ffunction-sections -fdata-sections)
 target_link_libraries(symtrail_qemu_machine PUBLIC symtrail_flags symtrail_static)
 

@@ -14,6 +14,9 @@ foreach(library symtrail_trace_static symtrail_trace_shared)
   set_target_properties(${library} PROPERTIES OUTPUT_NAME symtrail-trace LINKER_LANGUAGE C)
 endforeach()
 
+# A simulator calls only a part of libsymtrail. This lets the linker leave out the rest.
+target_compile_options(symtrail_objects PRIVATE -ffunction-sections -fdata-sections)
+
 set(trace_exports ${PROJECT_SOURCE_DIR}/src/tools/trace/lib/exports.map)
 target_link_options(symtrail_trace_shared PRIVATE
   LINKER:--gc-sections,--version-script=${trace_exports})
