@@ -45,7 +45,8 @@ static void list_die(struct rust_cu_scan *self, st_rust_keyed_dies *list, uint64
 
 static void open_namespace(struct rust_cu_scan *self)
 {
-    struct open_namespace open = {ST_NO_NAMESPACE};
+    uint32_t number = (uint32_t)self->out->namespaces.count;
+    struct open_namespace open = {.index = number};
     if (self->open_count > 0) {
         open = self->open[self->open_count - 1];
     }
@@ -53,13 +54,13 @@ static void open_namespace(struct rust_cu_scan *self)
         .name = name_of(self),
         .start = st_rust_ref(&self->walk.entry),
         .end = UINT64_MAX,
-        .parent = open.index,
+        .parent_distance = number - open.index,
     };
     added.path = st_rust_path(current_path(self), added.name);
     if (st_slice_starts(added.name, "{impl#")) {
         open = (struct open_namespace){.impl = added.path};
     }
-    open.index = (uint32_t)self->out->namespaces.count;
+    open.index = number;
     st_vec_add(&self->out->namespaces, added);
     self->open[self->open_count++] = open;
 }
@@ -161,16 +162,10 @@ static void list_code(struct rust_cu_scan *self, bool is_outer)
     }
 }
 
-void st_rust_scan_cu(const struct st_rust_index *index, uint64_t offset, enum st_index_depth depth,
-                     struct st_rust_unit *out)
+void st_rust_scan_cu(const struct st_rust_index *index, const struct st_unit *unit,
+                     enum st_index_depth depth, struct st_rust_unit *out)
 {
-    struct st_error err;
     struct st_die root;
-    const struct st_unit *unit = st_unit_holding(index->dwarf, offset, &err);
-    if (!unit) {
-        st_must(err.code != ENOMEM);
-        return;
-    }
     out->is_split = unit->split_name.form != 0;
     if (unit->language != DW_LANG_Rust || !st_die_at(unit, unit->root_at, &root)) {
         return;

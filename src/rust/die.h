@@ -6,6 +6,12 @@
 /* The reference that leads to a DIE. */
 st_die_ref st_rust_ref(const struct st_die *die);
 
+/* The reverse, in a unit that is known. */
+ST_INLINE bool st_rust_die_in(const struct st_unit *unit, st_die_ref ref, struct st_die *out)
+{
+    return st_die_at(unit, ref - st_die_in_unit(unit, 0), out);
+}
+
 /* An attribute that is a constant, or 0. */
 uint64_t st_rust_number(const struct st_die *die, uint64_t attribute);
 

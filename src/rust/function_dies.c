@@ -5,6 +5,7 @@
 #include "rust/origin.h"
 
 #define VTABLE_POLL_WORD 3 /* after the drop glue, the size and the alignment */
+#define FILE_SHIFT 40      /* in the id of a DIE, above its offset */
 
 /* The machine function that the calls which follow are inlined into. */
 struct inline_host {
@@ -40,13 +41,19 @@ uint32_t st_function_number(struct st_function_builder *builder, struct st_slice
     return number;
 }
 
+/* Offsets repeat from one .dwo file to the next. */
+static uint64_t id_of(const struct st_function_builder *builder, const struct st_die *die)
+{
+    return st_rust_ref(die) | builder->file_bits;
+}
+
 /* The function with this key, which the DIE then refers to. It lasts until another is added. */
 static struct st_function *function_at(struct st_function_builder *builder,
                                        const struct st_die *die, struct st_slice key,
                                        uint64_t flags)
 {
     uint32_t number = st_function_number(builder, key, 0);
-    st_must(st_map_put(&builder->numbers, st_rust_ref(die), (number + 1) | flags));
+    st_must(st_map_put(&builder->numbers, id_of(builder, die), (number + 1) | flags));
     return &builder->out->all.items[number];
 }
 
@@ -54,8 +61,11 @@ static struct st_function *function_at(struct st_function_builder *builder,
 static struct st_buffer *namespaces_of(struct st_function_builder *builder,
                                        const struct st_die *die)
 {
+    st_die_ref ref = st_rust_ref(die);
     st_buffer_clear(&builder->name);
-    st_rust_put_namespaces(builder->out->index, st_rust_ref(die), &builder->name);
+    st_rust_put_namespaces(&builder->name, builder->file_bits
+                                               ? st_rust_namespace_in(builder->unit, ref)
+                                               : st_rust_namespace_of(builder->out->index, ref));
     return &builder->name;
 }
 
@@ -71,7 +81,7 @@ static struct st_slice full_name_of(struct st_function_builder *builder, const s
 {
     struct st_buffer *out = namespaces_of(builder, die);
     struct st_die type;
-    if (owner && st_rust_die(builder->out->index, owner, &type)) {
+    if (owner && st_rust_die_in(die->unit, owner, &type)) {
         put_name(out, &type);
         st_put(out, "::");
     }
@@ -91,30 +101,53 @@ static void describe(struct st_function_builder *builder, struct st_function *fu
     function->is_library = st_rust_is_library(index, st_text_chars(declared.path));
 }
 
+/* A variant's one member is a struct, whose fields may include the future that is awaited. */
+static void read_await(struct st_function_builder *builder, const struct st_die *variant)
+{
+    struct st_await await = {0};
+    const char *awaited = NULL;
+    struct st_die type;
+    if (st_first_child(variant, DW_TAG_member, &type) && st_die_follow(&type, DW_AT_type, &type)) {
+        struct st_die_walk walk;
+        st_die_walk_begin(&walk, &type);
+        while (st_next_child(&walk, DW_TAG_member)) {
+            if (st_slice_is(st_die_name(&walk.entry), "__awaitee") &&
+                st_die_follow(&walk.entry, DW_AT_type, &type)) {
+                await.offset = (uint32_t)st_rust_number(&walk.entry, DW_AT_data_member_location);
+                awaited = st_function_string(builder, full_name_of(builder, &type, ST_NO_DIE));
+            }
+        }
+    }
+    st_vec_add(&builder->out->awaits, await);
+    st_vec_add(&builder->awaited_types, awaited);
+}
+
 /* Each unit that uses an async function repeats its state type. */
 static void read_state_type(struct st_function_builder *builder, const struct st_die *die)
 {
-    struct st_slice name = full_name_of(builder, die, ST_NO_DIE);
-    struct st_function *function = function_at(builder, die, name, 0);
-    bool is_new = !function->has_state && !st_rust_is_declaration(die);
-    struct st_rust_type *type = is_new ? st_rust_type_named(builder->out->index, name) : NULL;
-    if (!type || st_rust_load(type)->tag_size == 0) {
+    struct st_function *function =
+        function_at(builder, die, full_name_of(builder, die, ST_NO_DIE), 0);
+    struct st_die variants;
+    struct st_die tag;
+    if (function->has_state || !st_first_child(die, DW_TAG_variant_part, &variants) ||
+        !st_first_child(&variants, DW_TAG_member, &tag)) {
         return;
     }
     if (!function->crate) {
         describe(builder, function, die, ST_NO_DIE);
     }
     function->has_state = true;
-    function->size = type->size;
-    function->state_offset = (uint32_t)type->tag_offset;
+    function->size = st_rust_number(die, DW_AT_byte_size);
+    function->state_offset = (uint32_t)st_rust_number(&tag, DW_AT_data_member_location);
     function->first_await = (uint32_t)builder->out->awaits.count;
 
-    for (size_t i = ST_COROUTINE_SUSPENDED; i < type->variant_count; i++) {
-        const struct st_rust_member *awaitee = type->variants[i].awaitee;
-        struct st_await await = {.offset = awaitee ? (uint32_t)awaitee->offset : 0};
-        st_vec_add(&builder->out->awaits, await);
-        st_vec_add(&builder->awaited_types, awaitee ? awaitee->type : NULL);
-        function->await_count++;
+    struct st_die_walk walk;
+    st_die_walk_begin(&walk, &variants);
+    for (size_t state = 0; st_next_child(&walk, DW_TAG_variant); state++) {
+        if (state >= ST_COROUTINE_SUSPENDED) {
+            read_await(builder, &walk.entry);
+            function->await_count++;
+        }
     }
 }
 
@@ -157,7 +190,7 @@ static bool read_poll(struct st_function_builder *builder, const struct st_die *
 
     uint32_t number = st_function_number(builder, type, ST_HAS_POLL);
     struct st_function *function = &builder->out->all.items[number];
-    st_must(st_map_put(&builder->numbers, st_rust_ref(die), number + 1));
+    st_must(st_map_put(&builder->numbers, id_of(builder, die), number + 1));
     st_must(st_dict_put(&builder->symbols, ST_KEY(symbol), number + 1));
     if (!function->line) {
         function->kind = is_async ? ST_FUNCTION_ASYNC : ST_FUNCTION_FUTURE;
@@ -247,14 +280,14 @@ static void read_body(struct st_function_builder *builder, const struct st_die *
         add_details(builder->out, die, &host->die, &body);
     } else if (body.is_inlined) {
         /* It cannot be counted, and one copy is enough to show that. */
-        if (st_map_get(&builder->inlined, st_rust_ref(&origin))) {
+        if (st_map_get(&builder->inlined, id_of(builder, &origin))) {
             return;
         }
-        st_must(st_map_put(&builder->inlined, st_rust_ref(&origin), 1));
+        st_must(st_map_put(&builder->inlined, id_of(builder, &origin), 1));
     }
     body.has_own_convention = st_rust_number(&host->die, DW_AT_calling_convention) == DW_CC_nocall;
     st_vec_add(&builder->out->bodies, body);
-    st_vec_add(&builder->body_origins, st_rust_ref(&origin));
+    st_vec_add(&builder->body_origins, id_of(builder, &origin));
 }
 
 static void read_vtable(struct st_function_builder *builder, const struct st_die *variable)
@@ -282,12 +315,17 @@ static void read_type(struct st_function_builder *builder, const struct st_die *
     }
 }
 
-void st_read_function_dies(struct st_function_builder *builder, const struct st_rust_unit *unit)
+static void read_unit(struct st_function_builder *builder, const struct st_rust_unit *unit)
 {
+    builder->unit = unit;
+    ST_VEC_EACH (state, &unit->escaping_states) {
+        st_vec_add(&builder->escaping_states, *state | builder->file_bits);
+    }
+
     struct inline_host host = {0};
     ST_VEC_EACH (listed, &unit->code) {
         struct st_die die;
-        if (!st_die_at(unit->dwarf, listed->die - st_die_in_unit(unit->dwarf, 0), &die)) {
+        if (!st_rust_die_in(unit->dwarf, listed->die, &die)) {
             continue;
         }
         uint16_t tag = die.abbrev->tag;
@@ -307,5 +345,33 @@ void st_read_function_dies(struct st_function_builder *builder, const struct st_
         if (host.code.end && (tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine)) {
             read_body(builder, &die, &host);
         }
+    }
+}
+
+/* A split unit is open only during its visit, so the index cannot have it. */
+static void read_split_unit(const struct st_die *root, void *context)
+{
+    struct st_function_builder *builder = context;
+    const struct st_unit *skeleton = root->unit->skeleton;
+    struct st_slice file = st_unit_string(skeleton, &skeleton->split_name);
+    ST_CLEANUP(st_rust_unit_free) struct st_rust_unit unit = {0};
+    st_rust_scan_cu(builder->out->index, root->unit, ST_INDEX_ALL_CODE, &unit);
+
+    builder->file_bits = (intern(builder, &builder->strings, file) + 1ULL) << FILE_SHIFT;
+    read_unit(builder, &unit);
+    builder->file_bits = 0;
+}
+
+void st_read_function_dies(struct st_function_builder *builder)
+{
+    struct st_rust_index *index = builder->out->index;
+    for (size_t i = 0; i < index->unit_starts.count; i++) {
+        if (index->units[i].is_split) {
+            st_die_reader_visit(&index->die_reader, index->unit_starts.items[i], read_split_unit,
+                                builder);
+        } else {
+            read_unit(builder, &index->units[i]);
+        }
+        st_vec_free(&index->units[i].code);
     }
 }

@@ -34,14 +34,20 @@ struct st_function_builder {
     struct st_map inlined;  /* the DIEs of those that have an inlined body without ranges */
     struct st_dict symbols; /* a poll function's: its number + 1 */
     ST_VEC(struct st_poll_slot) slots;
-    st_bytes hints;              /* per function */
-    st_u32s folded_into;         /* per function: another's number + 1, or 0 */
-    st_u64s body_origins;        /* per body */
-    st_rust_types awaited_types; /* per await; some are NULL */
+    st_bytes hints;                     /* per function */
+    st_u32s folded_into;                /* per function: another's number + 1, or 0 */
+    st_u64s body_origins;               /* per body */
+    ST_VEC(const char *) awaited_types; /* per await: a full name, or NULL */
+    st_u64s escaping_states;
     struct st_buffer name;
+
+    /* The unit that is being read, and what tells its file's DIEs from those of other files. */
+    const struct st_rust_unit *unit;
+    uint64_t file_bits;
 };
 
-void st_read_function_dies(struct st_function_builder *builder, const struct st_rust_unit *unit);
+/* Reads all units of the index. */
+void st_read_function_dies(struct st_function_builder *builder);
 
 /* The number of the function with this key, which is added if it is new. */
 uint32_t st_function_number(struct st_function_builder *builder, struct st_slice key,

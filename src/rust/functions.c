@@ -14,9 +14,9 @@ static uint32_t number_of(const struct st_function_builder *builder,
     return (uint32_t)(function - builder->out->all.items);
 }
 
-static struct st_function *function_of(const struct st_function_builder *builder, st_die_ref ref)
+static struct st_function *function_of(const struct st_function_builder *builder, uint64_t id)
 {
-    uint32_t number = (uint32_t)st_map_get(&builder->numbers, ref);
+    uint32_t number = (uint32_t)st_map_get(&builder->numbers, id);
     return number ? &builder->out->all.items[number - 1] : NULL;
 }
 
@@ -26,7 +26,7 @@ static void link_bodies(struct st_function_builder *builder)
     ST_CLEANUP(st_map_free)
     struct st_map owners = {0}; /* by a body's start: its function's number + 1 */
     for (size_t i = 0; i < builder->body_origins.count; i++) {
-        st_die_ref origin = builder->body_origins.items[i];
+        uint64_t origin = builder->body_origins.items[i];
         struct st_function *function = function_of(builder, origin);
         struct st_body *body = &builder->out->bodies.items[i];
         bool is_drop = st_map_get(&builder->numbers, origin) & ST_IS_DROP_GLUE;
@@ -113,11 +113,9 @@ static void link_awaits(struct st_function_builder *builder)
 {
     struct st_functions *out = builder->out;
     for (size_t i = 0; i < out->awaits.count; i++) {
-        struct st_rust_type *type = builder->awaited_types.items[i];
+        const char *type = builder->awaited_types.items[i];
         out->awaits.items[i].function =
-            type && type->kind >= ST_RUST_STRUCT
-                ? st_function_number(builder, st_slice_of(st_rust_full_name(type)), ST_IS_AWAITED)
-                : ST_NO_FUNCTION;
+            type ? st_function_number(builder, st_slice_of(type), ST_IS_AWAITED) : ST_NO_FUNCTION;
     }
     ST_VEC_EACH (function, &out->all) {
         for (uint32_t i = 0; i < function->await_count; i++) {
@@ -129,12 +127,10 @@ static void link_awaits(struct st_function_builder *builder)
             }
         }
     }
-    for (size_t i = 0; i < out->index->unit_starts.count; i++) {
-        ST_VEC_EACH (type, &out->index->units[i].escaping_states) {
-            struct st_function *function = function_of(builder, *type);
-            if (function) {
-                function->is_only_awaited = false;
-            }
+    ST_VEC_EACH (state, &builder->escaping_states) {
+        struct st_function *function = function_of(builder, *state);
+        if (function) {
+            function->is_only_awaited = false;
         }
     }
 }
@@ -227,16 +223,14 @@ static void free_builder(struct st_function_builder *builder)
     st_vec_free(&builder->folded_into);
     st_vec_free(&builder->body_origins);
     st_vec_free(&builder->awaited_types);
+    st_vec_free(&builder->escaping_states);
     st_buffer_free(&builder->name);
 }
 
 static void build(struct st_functions *out)
 {
     struct st_function_builder builder = {.out = out};
-    for (size_t i = 0; i < out->index->unit_starts.count; i++) {
-        st_read_function_dies(&builder, &out->index->units[i]);
-        st_vec_free(&out->index->units[i].code);
-    }
+    st_read_function_dies(&builder);
     link_bodies(&builder);
     find_aliases(&builder);
     link_awaits(&builder);
@@ -254,7 +248,7 @@ static void build(struct st_functions *out)
 
 struct st_functions *st_functions_read(struct st_module *module, struct st_error *err)
 {
-    struct st_rust_index *index = st_rust_index_open_to(module, ST_INDEX_ALL_CODE, err);
+    struct st_rust_index *index = st_rust_index_open(module, ST_INDEX_ALL_CODE, err);
     if (!index) {
         return NULL;
     }

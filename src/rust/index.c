@@ -20,12 +20,23 @@ struct parallel_cu_scan {
     atomic_size_t next;
 };
 
+static const struct st_unit *unit_holding(const struct st_rust_index *index, st_die_ref ref)
+{
+    struct st_error err;
+    const struct st_unit *unit = st_unit_holding(index->dwarf, ref, &err);
+    st_must(unit || err.code != ENOMEM);
+    return unit;
+}
+
 static void scan_units(void *context)
 {
     struct parallel_cu_scan *scan = context;
     const struct st_rust_index *index = scan->index;
     for (size_t i; (i = scan->next++) < index->unit_starts.count;) {
-        st_rust_scan_cu(index, index->unit_starts.items[i], scan->depth, &index->units[i]);
+        const struct st_unit *unit = unit_holding(index, index->unit_starts.items[i]);
+        if (unit) {
+            st_rust_scan_cu(index, unit, scan->depth, &index->units[i]);
+        }
     }
 }
 
@@ -122,8 +133,8 @@ static struct st_address_range extent_of(const struct st_elf *elf)
     return extent;
 }
 
-struct st_rust_index *st_rust_index_open_to(struct st_module *module, enum st_index_depth depth,
-                                            struct st_error *err)
+struct st_rust_index *st_rust_index_open(struct st_module *module, enum st_index_depth depth,
+                                         struct st_error *err)
 {
     const struct st_elf_module *format = st_elf_module_of(module);
     if (!format || !format->dwarf_reader) {
@@ -152,7 +163,7 @@ struct st_rust_index *st_rust_index_open_to(struct st_module *module, enum st_in
     return NULL;
 }
 
-static void free_unit(struct st_rust_unit *unit)
+void st_rust_unit_free(struct st_rust_unit *unit)
 {
     st_vec_free(&unit->namespaces);
     st_vec_free(&unit->types);
@@ -172,7 +183,7 @@ void st_rust_index_close(struct st_rust_index *index)
         return;
     }
     for (size_t i = 0; i < index->unit_starts.count; i++) {
-        free_unit(&index->units[i]);
+        st_rust_unit_free(&index->units[i]);
     }
     struct st_map *maps[] = {&index->vtables, &index->impls, &index->polls,
                              &index->listed,  &index->types, &index->scopes};
@@ -209,30 +220,28 @@ uint64_t st_rust_path_of(struct st_slice name)
 
 bool st_rust_die(struct st_rust_index *index, st_die_ref ref, struct st_die *out)
 {
-    struct st_error err;
-    const struct st_unit *unit = st_unit_holding(index->dwarf, ref, &err);
-    st_must(unit || err.code != ENOMEM);
-    return unit && st_die_at(unit, ref - st_die_in_unit(unit, 0), out);
+    const struct st_unit *unit = unit_holding(index, ref);
+    return unit && st_rust_die_in(unit, ref, out);
+}
+
+const struct st_rust_namespace *st_rust_namespace_in(const struct st_rust_unit *unit,
+                                                     st_die_ref ref)
+{
+    const struct st_rust_namespace *all = unit->namespaces.items;
+    size_t before = ST_PARTITION_POINT(i, unit->namespaces.count, all[i].start < ref);
+    const struct st_rust_namespace *space = before ? &all[before - 1] : NULL;
+    while (space && ref >= space->end) {
+        space = st_rust_parent(space);
+    }
+    return space;
 }
 
 const struct st_rust_namespace *st_rust_namespace_of(const struct st_rust_index *index,
-                                                     st_die_ref ref,
-                                                     const struct st_rust_namespace **all)
+                                                     st_die_ref ref)
 {
     size_t place = st_count_at_most(index->unit_starts.items, index->unit_starts.count, ref);
-    if (place == 0 || (ref & ST_IN_SUPPLEMENT)) {
-        return NULL;
-    }
-    const struct st_rust_unit *unit = &index->units[place - 1];
-    *all = unit->namespaces.items;
-
-    size_t before = ST_PARTITION_POINT(i, unit->namespaces.count, (*all)[i].start < ref);
-    for (uint32_t at = (uint32_t)before - 1; at != ST_NO_NAMESPACE; at = (*all)[at].parent) {
-        if (ref < (*all)[at].end) {
-            return &(*all)[at];
-        }
-    }
-    return NULL;
+    bool is_indexed = place > 0 && !(ref & ST_IN_SUPPLEMENT);
+    return is_indexed ? st_rust_namespace_in(&index->units[place - 1], ref) : NULL;
 }
 
 struct st_declaration st_rust_declared_at(struct st_rust_index *index, const struct st_die *die)
@@ -302,11 +311,10 @@ const struct st_rust_keyed_die *st_rust_function_before(const struct st_rust_ind
 bool st_rust_declaration(struct st_rust_index *index, const struct st_die *function,
                          struct st_die *out, uint64_t *path)
 {
-    const struct st_rust_namespace *all;
     if (!st_die_inherited(function, DW_AT_name, out).form) {
         return false;
     }
-    const struct st_rust_namespace *space = st_rust_namespace_of(index, st_rust_ref(out), &all);
+    const struct st_rust_namespace *space = st_rust_namespace_of(index, st_rust_ref(out));
     *path = space ? space->path : 0;
     return true;
 }

@@ -15,8 +15,6 @@
 #include "module/module.h"
 #include "rust/die.h"
 
-#define ST_NO_NAMESPACE UINT32_MAX
-
 /* A path is a hash of a namespace's full name, and so the same in every unit. The root's is 0. */
 ST_INLINE uint64_t st_rust_path(uint64_t parent, struct st_slice name)
 {
@@ -31,8 +29,14 @@ struct st_rust_namespace {
     uint64_t path;
     st_die_ref start;
     st_die_ref end;
-    uint32_t parent; /* in the same unit */
+    uint32_t parent_distance; /* back in its unit's array; 0 for an outermost one */
 };
+
+/* The namespace around this one, or NULL. */
+ST_INLINE const struct st_rust_namespace *st_rust_parent(const struct st_rust_namespace *space)
+{
+    return space->parent_distance ? space - space->parent_distance : NULL;
+}
 
 /* A DIE, and what it is found by. */
 struct st_rust_keyed_die {
@@ -64,7 +68,7 @@ struct st_rust_unit {
     st_u64s escaping_states; /* of async functions that a vtable or generic code may poll */
 
     bool has_variables; /* and it is no part of the standard library */
-    bool is_split;
+    bool is_split;      /* its DIEs are in a .dwo or .dwp file, and not in the index */
 };
 
 struct st_rust_index {
@@ -106,19 +110,14 @@ enum st_index_depth {
  * The module must outlive the result. If it has no Rust types, the code in err is ENODATA, and the
  * message names the Cargo setting to add. A program with no async function is no failure.
  */
-struct st_rust_index *st_rust_index_open_to(struct st_module *module, enum st_index_depth depth,
-                                            struct st_error *err);
-
-ST_INLINE struct st_rust_index *st_rust_index_open(struct st_module *module, struct st_error *err)
-{
-    return st_rust_index_open_to(module, ST_INDEX_TYPES, err);
-}
-
+struct st_rust_index *st_rust_index_open(struct st_module *module, enum st_index_depth depth,
+                                         struct st_error *err);
 void st_rust_index_close(struct st_rust_index *index);
 
 /* Lists a unit's DIEs, as far as it can be read. Any thread may call it. */
-void st_rust_scan_cu(const struct st_rust_index *index, uint64_t offset, enum st_index_depth depth,
-                     struct st_rust_unit *out);
+void st_rust_scan_cu(const struct st_rust_index *index, const struct st_unit *unit,
+                     enum st_index_depth depth, struct st_rust_unit *out);
+void st_rust_unit_free(struct st_rust_unit *unit);
 
 bool st_rust_die(struct st_rust_index *index, st_die_ref ref, struct st_die *out);
 
@@ -128,10 +127,11 @@ struct st_declaration st_rust_declared_at(struct st_rust_index *index, const str
 /* A DIE's code, until the next call. It is empty if it cannot be read. */
 const st_address_ranges *st_rust_ranges(struct st_rust_index *index, const struct st_die *die);
 
-/* The namespaces around a DIE: the innermost, or NULL, and the array that its parents are in. */
+/* The innermost namespace around a DIE, or NULL. */
 const struct st_rust_namespace *st_rust_namespace_of(const struct st_rust_index *index,
-                                                     st_die_ref ref,
-                                                     const struct st_rust_namespace **all);
+                                                     st_die_ref ref);
+const struct st_rust_namespace *st_rust_namespace_in(const struct st_rust_unit *unit,
+                                                     st_die_ref ref);
 
 /* Whether a namespace has types. */
 bool st_rust_has_namespace(struct st_rust_index *index, uint64_t path);

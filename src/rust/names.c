@@ -119,22 +119,12 @@ uint64_t st_rust_polled_name(struct st_rust_index *index, const struct st_die *f
 }
 
 /* It recurses as deep as the CU scan lets namespaces nest. */
-static void put_path(const struct st_rust_namespace *all, const struct st_rust_namespace *space,
-                     struct st_buffer *out)
+void st_rust_put_namespaces(struct st_buffer *out, const struct st_rust_namespace *space)
 {
-    if (space->parent != ST_NO_NAMESPACE) {
-        put_path(all, &all[space->parent], out);
-    }
-    st_put_bytes(out, space->name.text, space->name.length);
-    st_put(out, "::");
-}
-
-void st_rust_put_namespaces(struct st_rust_index *index, st_die_ref ref, struct st_buffer *out)
-{
-    const struct st_rust_namespace *all;
-    const struct st_rust_namespace *space = st_rust_namespace_of(index, ref, &all);
     if (space) {
-        put_path(all, space, out);
+        st_rust_put_namespaces(out, st_rust_parent(space));
+        st_put_bytes(out, space->name.text, space->name.length);
+        st_put(out, "::");
     }
 }
 
@@ -147,13 +137,12 @@ static bool put_impl(struct st_rust_index *index, uint64_t path, struct st_buffe
         return false;
     }
 
-    const struct st_rust_namespace *all;
-    const struct st_rust_namespace *space = st_rust_namespace_of(index, ref, &all);
-    for (;; space = &all[space->parent]) {
+    const struct st_rust_namespace *space = st_rust_namespace_of(index, ref);
+    for (;; space = st_rust_parent(space)) {
         const char *colon = memrchr(out->bytes.items, ':', out->bytes.count);
         out->bytes.count =
             colon && colon > out->bytes.items ? (size_t)(colon - 1 - out->bytes.items) : 0;
-        if (!space || space->path == path || space->parent == ST_NO_NAMESPACE) {
+        if (!space || space->path == path || !st_rust_parent(space)) {
             break;
         }
     }
@@ -172,31 +161,31 @@ static bool put_impl(struct st_rust_index *index, uint64_t path, struct st_buffe
  * 0.8 in __NAME_task itself.
  */
 static void unwrap_task(struct st_rust_index *index, const struct st_rust_namespace **space,
-                        const struct st_rust_namespace *all, struct st_slice *name)
+                        struct st_slice *name)
 {
     bool is_inner = st_slice_ends(*name, "_task_inner_function");
     size_t suffix = strlen(is_inner ? "_task_inner_function" : "_task");
     if (!st_slice_starts(*name, "__") || !(is_inner || st_slice_ends(*name, "_task")) ||
-        name->length <= suffix + 2 || (*space)->parent == ST_NO_NAMESPACE ||
+        name->length <= suffix + 2 || !st_rust_parent(*space) ||
         !st_rust_has_namespace(index, st_rust_path_of(st_slice_of("embassy_executor::raw")))) {
         return;
     }
     *name = (struct st_slice){name->text + 2, name->length - 2 - suffix};
     st_scan_literal(name, "__embassy_");
-    *space = is_inner ? &all[(*space)->parent] : *space;
+    *space = is_inner ? st_rust_parent(*space) : *space;
 }
 
-static void put_label(struct st_rust_index *index, const struct st_rust_namespace *all,
-                      const struct st_rust_namespace *space, struct st_buffer *out)
+static void put_label(struct st_rust_index *index, const struct st_rust_namespace *space,
+                      struct st_buffer *out)
 {
     struct st_slice name = space->name;
     if (st_slice_starts(name, "{impl#") && put_impl(index, space->path, out)) {
         return;
     }
     st_buffer_clear(out);
-    unwrap_task(index, &space, all, &name);
-    if (space->parent != ST_NO_NAMESPACE) {
-        put_label(index, all, &all[space->parent], out);
+    unwrap_task(index, &space, &name);
+    if (st_rust_parent(space)) {
+        put_label(index, st_rust_parent(space), out);
     }
     if (!st_slice_starts(name, "{async_fn#")) {
         st_put(out, out->bytes.count ? "::" : "");
@@ -207,15 +196,14 @@ static void put_label(struct st_rust_index *index, const struct st_rust_namespac
 const char *st_rust_label(struct st_rust_index *index, st_die_ref ref, struct st_slice name)
 {
     struct st_buffer *out = &index->text;
-    const struct st_rust_namespace *all;
-    const struct st_rust_namespace *space = st_rust_namespace_of(index, ref, &all);
+    const struct st_rust_namespace *space = st_rust_namespace_of(index, ref);
     st_buffer_clear(out);
     if (!space) {
         st_rust_put_short(out, name);
         return st_rust_string(index, out);
     }
 
-    put_label(index, all, space, out);
+    put_label(index, space, out);
     name = st_rust_base_name(name);
     if (!st_slice_starts(name, "{async_fn_env#")) {
         const char *env = name.length ? memmem(name.text, name.length, "_env#", 5) : NULL;

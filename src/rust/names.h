@@ -32,8 +32,8 @@ struct st_slice st_rust_dropped_name(struct st_slice function);
 /* Appends "{async_fn_env#0}<T>", which is the state of its neighbour "{async_fn#0}<T>". */
 void st_rust_put_state_name(struct st_buffer *out, struct st_slice body);
 
-/* Appends the namespaces around a DIE, each with its "::". */
-void st_rust_put_namespaces(struct st_rust_index *index, st_die_ref ref, struct st_buffer *out);
+/* Appends a namespace, which may be NULL, after those around it. Each has its "::". */
+void st_rust_put_namespaces(struct st_buffer *out, const struct st_rust_namespace *space);
 
 /* A name such as "app::Server::run" for the type at `ref`, whose own name is `name`. */
 const char *st_rust_label(struct st_rust_index *index, st_die_ref ref, struct st_slice name);

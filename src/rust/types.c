@@ -112,8 +112,7 @@ static void describe_struct(struct st_rust_type *type, const struct st_die *die)
 
 static void describe(struct st_rust_type *type, const struct st_die *die)
 {
-    const struct st_rust_namespace *all;
-    const struct st_rust_namespace *space = st_rust_namespace_of(type->index, type->die, &all);
+    const struct st_rust_namespace *space = st_rust_namespace_of(type->index, type->die);
     type->name = st_die_name(die);
     type->path = space ? space->path : 0;
     type->size = st_rust_number(die, DW_AT_byte_size);
@@ -233,13 +232,13 @@ const char *st_rust_full_name(struct st_rust_type *type)
         struct st_rust_type *element = type->kind == ST_RUST_ARRAY ? type->target : NULL;
         if (element) {
             st_put_char(&out, '[');
-            st_rust_put_namespaces(type->index, element->die, &out);
+            st_rust_put_namespaces(&out, st_rust_namespace_of(type->index, element->die));
             st_put_bytes(&out, element->name.text, element->name.length);
             st_put(&out, element->name.length ? "; " : "_; ");
             st_put_decimal(&out, type->count);
             st_put_char(&out, ']');
         } else {
-            st_rust_put_namespaces(type->index, type->die, &out);
+            st_rust_put_namespaces(&out, st_rust_namespace_of(type->index, type->die));
             st_put_bytes(&out, type->name.text, type->name.length);
         }
         type->full_name = st_rust_string(type->index, &out);

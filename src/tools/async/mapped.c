@@ -29,7 +29,7 @@ static struct st_rust_index *index_for(struct st_async_mapped *self, struct st_m
             return *known;
         }
     }
-    struct st_rust_index *index = st_rust_index_open(module, err);
+    struct st_rust_index *index = st_rust_index_open(module, ST_INDEX_TYPES, err);
     if (index) {
         st_vec_add(&self->indexes, index);
     }

@@ -52,7 +52,7 @@ static bool open_indexes(struct st_session *session, struct st_error *err)
 {
     bool has_any = false;
     EACH_PROGRAM (program, session) {
-        program->index = st_rust_index_open(program->traced->module, err);
+        program->index = st_rust_index_open(program->traced->module, ST_INDEX_TYPES, err);
         if (!program->index && err->code != ENODATA) {
             return false;
         }
@@ -60,7 +60,7 @@ static bool open_indexes(struct st_session *session, struct st_error *err)
     }
     EACH_PROGRAM (program, session) {
         if (has_any && !program->index &&
-            !(program->index = st_rust_index_open(program->traced->module, err))) {
+            !(program->index = st_rust_index_open(program->traced->module, ST_INDEX_TYPES, err))) {
             st_warn(session->warner, "%s", err->message);
         }
     }

@@ -46,6 +46,31 @@ def test_the_functions_are_those_of_the_source(program, flags):
     assert functions["traced::leaf"]["counted"] == ("-Clto" not in flags)
 
 
+def test_crates_with_split_debug_data_are_listed_beside_one_without(tmp_path):
+    need("rustc")
+    library = """
+        async fn hidden() { std::future::ready(()).await }
+        pub fn boxed() -> std::pin::Pin<Box<dyn std::future::Future<Output = ()>>> {
+            Box::pin(hidden())
+        }
+    """
+    main = "fn main() { let _futures = [one::boxed(), two::boxed()]; }"
+
+    rustc = ["rustc", "--edition=2021", "-g", "--out-dir", tmp_path]
+    for name in ["one", "two"]:
+        (tmp_path / f"{name}.rs").write_text(library)
+        run(*rustc, "-Csplit-debuginfo=unpacked", "--crate-type=rlib", tmp_path / f"{name}.rs")
+    (tmp_path / "app.rs").write_text(main)
+    run(*rustc, "-L", tmp_path, "--extern=one", "--extern=two", tmp_path / "app.rs")
+
+    found = crates(tmp_path / "app")
+    for name in ["one", "two"]:
+        hidden, boxed = found[name]["functions"]
+        assert hidden["name"].startswith(f"{name}::hidden") and boxed["name"] == f"{name}::boxed"
+        assert (hidden["kind"], hidden["line"], hidden["counted"]) == ("async", 2, True)
+        assert (boxed["kind"], boxed["line"], boxed["counted"]) == ("sync", 3, True)
+
+
 def test_text_shows_the_listed_crates_in_full(program):
     text = symtrail("async", "list", program).stdout
     assert re.match(r"traced: \d+ poll functions, \d+ sync helpers\n", text)
