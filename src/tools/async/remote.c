@@ -27,16 +27,21 @@ struct remote_trace {
     unsigned foreign_count;
 };
 
-/* At reset, no hart has a stack or has made a call. */
+/*
+ * At reset, no hart has a stack or has made a call. Nothing would resume the machine yet if we died
+ * of memory, so this uses nothing of base/must.h.
+ */
 static bool check_for_reset(struct remote_trace *trace, struct st_error *err)
 {
     struct st_target *target = trace->target;
-    ST_AUTO_FREE st_harts harts = {0};
-    trace->is_at_reset = st_read_harts(target, &harts);
-    trace->first_hart = harts.count ? harts.items[0].thread.tid : 0;
-    ST_VEC_EACH (hart, &harts) {
-        const uint64_t *values = hart->thread.registers.values;
-        trace->is_at_reset &= hart->privilege == ST_PRIVILEGE_MACHINE &&
+    ST_AUTO_FREE st_u64s ids = {0};
+    trace->is_at_reset = st_target_list_threads(target, &ids);
+    trace->first_hart = ids.count ? ids.items[0] : 0;
+    ST_VEC_EACH (id, &ids) {
+        struct st_hart hart;
+        const uint64_t *values = hart.thread.registers.values;
+        trace->is_at_reset &= st_target_read_hart(target, *id, &hart) &&
+                              hart.privilege == ST_PRIVILEGE_MACHINE &&
                               values[target->arch->sp] == 0 && values[target->arch->link] == 0;
     }
     return st_target_check(target, err);
