@@ -83,7 +83,7 @@ struct st_rust_type *st_rust_polled_by(struct st_rust_index *index, const struct
 
 static void find_taken(struct st_rust_index *index, struct st_rust_call *call)
 {
-    struct st_die function = call->die;
+    struct st_die function;
     struct st_die_walk walk;
     if (!st_die_follow(&call->die, DW_AT_abstract_origin, &function)) {
         function = call->die;

@@ -2,7 +2,8 @@
  * Rust types with their layout, read from an index as they are needed and kept in it.
  *
  * A type that is missing or damaged is an opaque one with no size, so nothing here gives NULL
- * unless it says so. */
+ * unless it says so.
+ */
 #pragma once
 
 #include "rust/index.h"

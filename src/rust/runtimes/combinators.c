@@ -37,19 +37,17 @@ static const struct {
     {"/src/async_await/select_mod.rs", ST_DROPS_ON_FIRST},
 };
 
-bool st_drop_policy_of(const char *type_name, const char *macro_file, enum st_drop_policy *policy)
+enum st_drop_policy st_drop_policy_of(const char *type_name, const char *macro_file)
 {
     for (size_t i = 0; macro_file && i < ST_COUNT(macros); i++) {
         if (st_slice_ends(st_slice_of(macro_file), macros[i].file)) {
-            *policy = macros[i].policy;
-            return true;
+            return macros[i].policy;
         }
     }
     for (size_t i = 0; i < ST_COUNT(combinators); i++) {
         if (st_slice_starts(st_slice_of(type_name), combinators[i].name)) {
-            *policy = combinators[i].policy;
-            return true;
+            return combinators[i].policy;
         }
     }
-    return false;
+    return ST_DROPS_UNKNOWN;
 }

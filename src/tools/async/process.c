@@ -5,14 +5,12 @@
 #include "tools/async/process.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 #include "base/must.h"
 #include "procfs/resident.h"
 #include "tools/async/mapped.h"
 
 #define BLOCK_SIZE (32 * ST_KIB)
-#define PLACE_SIZE 64
 
 struct st_async_process {
     struct st_target *target;
@@ -29,7 +27,6 @@ struct process_snapshot {
     bool has_ended;
 
     ST_VEC(struct st_async_thread) threads;
-    char (*places)[PLACE_SIZE];
     st_u64s scan_hits;
 };
 
@@ -55,14 +52,11 @@ void st_async_process_free(struct st_async_process *process)
 /* Completes the input with the threads of the last stop, and with the request as it is now. */
 static const struct st_snapshot_input *complete_input(struct process_snapshot *self)
 {
-    const st_threads *threads = &self->target->threads;
-    free(self->places);
-    self->places = st_xcalloc(threads->count + 1, sizeof *self->places);
     self->threads.count = 0;
-    ST_VEC_EACH (thread, threads) {
-        char *place = self->places[thread - threads->items];
-        snprintf(place, PLACE_SIZE, thread->name[0] ? "thread %" PRIu64 " (%s)" : "thread %" PRIu64,
-                 thread->tid, thread->name);
+    ST_VEC_EACH (thread, &self->target->threads) {
+        const char *place = st_async_tree_format(
+            self->tree, thread->name[0] ? "thread %" PRIu64 " (%s)" : "thread %" PRIu64,
+            thread->tid, thread->name);
         if (thread->registers.known) {
             st_vec_add(&self->threads,
                        (struct st_async_thread){place, thread->registers, thread->signature_mask});
@@ -176,6 +170,5 @@ bool st_async_process_snapshot(struct st_async_process *process, struct st_async
     bool ok = warm_up(process, &self, err) && take_snapshot(&self, err);
     st_vec_free(&self.threads);
     st_vec_free(&self.scan_hits);
-    free(self.places);
     return ok;
 }

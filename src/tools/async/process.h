@@ -12,7 +12,7 @@ struct st_async_process *st_async_process_new(struct st_target *target);
 void st_async_process_free(struct st_async_process *process);
 
 struct st_async_request {
-    const struct st_async_root *roots;
+    const struct st_future_id *roots;
     size_t root_count;
     bool wants_locals;
     bool stops_once; /* a thread waits for the stop, and an earlier one would let it go */

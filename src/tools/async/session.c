@@ -3,8 +3,8 @@
 #include <inttypes.h>
 
 #include "base/must.h"
+#include "tools/async/guest/kernel_tasks.h"
 #include "tools/async/guest/snapshot.h"
-#include "tools/async/guest/task_ranking.h"
 
 /* The hits in a user space at which its kernel task is searched for again. */
 #define SECOND_TRY 16

@@ -62,7 +62,7 @@ void st_async_warm_up(const struct st_snapshot_input *input)
 static uint32_t thread_with(const struct st_snapshot *self, uint64_t addr)
 {
     for (uint32_t i = 0; i < self->input->thread_count; i++) {
-        if (addr >= self->stacks[i].live.start && addr < self->stacks[i].live.end) {
+        if (st_is_on_stack(&self->stacks[i], addr)) {
             return i;
         }
     }
@@ -73,7 +73,7 @@ static void propose_known_roots(struct st_snapshot *self)
 {
     const struct st_snapshot_input *input = self->input;
     for (size_t i = 0; i < input->root_count; i++) {
-        const struct st_async_root *root = &input->roots[i];
+        const struct st_future_id *root = &input->roots[i];
         struct st_rust_type *type = st_rust_type_in(&self->reader.target, root->type);
         if (type) {
             struct st_root_candidate candidate = {.value = {type, root->runtime_addr, ST_VIA_AWAIT},
@@ -94,7 +94,7 @@ static bool is_in_flux(struct st_snapshot *self, const struct st_root_candidate 
     uint64_t addr = candidate->value.addr;
     const struct st_async_stack *stack =
         candidate->thread == ST_NONE ? NULL : &self->stacks[candidate->thread];
-    if (stack && (addr < stack->live.start || addr >= stack->live.end)) {
+    if (stack && !st_is_on_stack(stack, addr)) {
         return true;
     }
     ST_VEC_EACH (frame, &self->frames) {

@@ -6,14 +6,14 @@
 #include "unwind/unwind.h"
 
 struct st_async_thread {
-    const char *place; /* for node.place: "thread 12 (worker)", "hart 0" */
+    const char *place; /* for node.place, so it must outlive the tree: "hart 0" */
     struct st_registers registers;
     uint64_t signature_mask; /* see st_thread */
 };
 
-/* A future that the caller knows to be alive. If another awaits it, it hangs there. */
-struct st_async_root {
-    const char *type; /* as in node.type: "app::serve::{async_fn_env#0}<u8>" */
+/* A child may have its parent's address, so a future is known by its type too. */
+struct st_future_id {
+    const char *type; /* as in node.type: "app::serve::{async_fn_env#0}<u8>"; NULL for none */
     uint64_t runtime_addr;
 };
 
@@ -29,7 +29,7 @@ struct st_snapshot_input {
     size_t module_count;
     const struct st_async_thread *threads;
     size_t thread_count;
-    const struct st_async_root *roots;
+    const struct st_future_id *roots; /* known to be alive; one that another awaits hangs there */
     size_t root_count;
 
     /*

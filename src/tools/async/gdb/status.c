@@ -22,20 +22,14 @@ static bool may_be_root(const struct st_listed *listed)
 
 static void put_crates(struct st_json *json, const st_listeds *all)
 {
-    for (size_t first = 0, end; first < all->count; first = end) {
-        bool is_listed;
-        size_t poll_count = 0;
-        end = st_crate_end(all, first, &is_listed);
-        for (size_t i = first; i < end; i++) {
-            poll_count += all->items[i].function->kind != ST_FUNCTION_SYNC;
-        }
-        if (poll_count > 0 || is_listed) {
+    for (struct st_listed_crate crate = {0}; st_next_crate(all, &crate);) {
+        if (crate.poll_count > 0 || crate.is_listed) {
             st_json_object(json, NULL);
-            st_json_string(json, "name", all->items[first].function->crate);
-            st_json_number(json, "poll_functions", poll_count);
-            st_json_number(json, "sync_functions", end - first - poll_count);
-            st_json_bool(json, "library", all->items[first].is_library);
-            st_json_bool(json, "listed", is_listed);
+            st_json_string(json, "name", crate.name);
+            st_json_number(json, "poll_functions", crate.poll_count);
+            st_json_number(json, "sync_functions", crate.count - crate.poll_count);
+            st_json_bool(json, "library", crate.items->is_library);
+            st_json_bool(json, "listed", crate.is_listed);
             st_json_end_object(json);
         }
     }
@@ -88,12 +82,10 @@ static void put_text(const struct st_gdb_engine *engine, const st_listeds *all,
 {
     size_t count = 0;
     st_put_format(out, "Tracing: %s\nWhitelist:", engine->is_tracing ? "on" : "off");
-    for (size_t first = 0, end; first < all->count; first = end) {
-        bool is_listed;
-        end = st_crate_end(all, first, &is_listed);
-        if (is_listed) {
+    for (struct st_listed_crate crate = {0}; st_next_crate(all, &crate);) {
+        if (crate.is_listed) {
             st_put(out, count++ ? ", " : " ");
-            st_put_printable(out, st_slice_of(all->items[first].function->crate));
+            st_put_printable(out, st_slice_of(crate.name));
         }
     }
     st_put(out, count ? "\n" : engine->whitelist ? " empty\n" : " not generated yet\n");

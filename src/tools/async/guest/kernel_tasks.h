@@ -1,10 +1,10 @@
 /*
- * Which futures of the kernel lead to which user address space. Each may be the task that runs a
- * thread there.
+ * Which future of the kernel is the task that runs each user thread.
  *
  * A future that runs a process must be able to switch to its page tables. So we follow the types
  * from each future's state, and take the nearest number that leads to the root table of a user
- * program: as a value of satp, a page number, or a physical or kernel address.
+ * program: as a value of satp, a page number, or a physical or kernel address. A parent that
+ * waits for a process has a pointer to it too, and may be just as near, so candidates are ranked.
  */
 #pragma once
 
@@ -28,7 +28,21 @@ struct st_kernel_task {
 
 typedef ST_VEC(struct st_kernel_task) st_kernel_tasks;
 
-/* Appends the candidates among the tree's nodes, which are the kernel's, and scans their spaces. */
+/*
+ * Lists one task for each thread among the tree's nodes, which are the kernel's, and scans their
+ * spaces. Where nothing tells which it is, that is one of the candidates, and `is_ambiguous`.
+ */
 void st_find_kernel_tasks(struct st_guest *guest, const struct st_snapshot_input *kernel,
                           const st_harts *harts, const struct st_async_tree *tree,
                           st_kernel_tasks *tasks);
+
+/* Records a hit, from which the ranking learns what the kernel was polling when a space ran. */
+void st_guest_note_poll(struct st_guest *guest, struct st_guest_space *space,
+                        const struct st_hart *hart, const struct st_probe *probe);
+
+/* Whether more speaks for the task than that its future knows the process. */
+bool st_kernel_task_is_sure(struct st_guest *guest, const struct st_async_tree *tree,
+                            const struct st_kernel_task *task);
+
+/* Whether the poll of a kernel's future, or what that calls directly, returns to user mode. */
+bool st_enters_user_mode(struct st_guest *guest, const char *type);

@@ -3,17 +3,18 @@
 #include <inttypes.h>
 
 #include "base/must.h"
+#include "tools/async/guest/kernel_tasks.h"
 #include "tools/async/guest/reparent.h"
-#include "tools/async/guest/task_ranking.h"
-#include "tools/async/guest/threads.h"
 
 #define HART_BLOCK 256 /* bytes in each read that asks a hart */
 
 struct guest_snapshot {
     struct st_guest *guest;
-    struct st_guest_stop stop;
     struct st_async_tree *tree;
     bool wants_locals;
+    st_harts harts;
+    ST_VEC(enum st_trap_phase) phases; /* per hart */
+    st_kernel_tasks tasks;
     bool has_kernel;
     size_t kernel_end; /* of its nodes */
     st_new_parents parents;
@@ -21,24 +22,183 @@ struct guest_snapshot {
     /* For one space. */
     ST_VEC(struct st_rust_module) modules;
     ST_VEC(struct st_async_thread) threads;
-    st_user_threads user_threads; /* parallel to `threads`, in a user space */
-    st_async_roots roots;
+    ST_VEC(const struct st_kernel_task *) thread_tasks; /* per user thread; some are NULL */
+    st_future_ids roots;
 };
 
-static void list_threads(struct guest_snapshot *self, const struct st_guest_space *space)
+struct hart_reader {
+    struct st_target *target;
+    uint64_t hart;
+};
+
+static bool read_register(void *context, const char *name, uint64_t *value)
 {
-    const st_harts *harts = &self->stop.harts;
-    self->threads.count = 0;
-    if (space->view.is_user) {
-        st_stop_list_threads(&self->stop, space, &self->user_threads);
-        ST_VEC_EACH (thread, &self->user_threads) {
-            st_vec_add(&self->threads, (struct st_async_thread){.registers = thread->registers});
-        }
-        return;
+    const struct hart_reader *reader = context;
+    return st_target_read_register(reader->target, reader->hart, name, value);
+}
+
+static enum st_trap_phase undo_trap(struct st_guest *guest, struct st_hart *hart)
+{
+    if ((hart->privilege != ST_PRIVILEGE_SUPERVISOR && hart->privilege != ST_PRIVILEGE_MACHINE) ||
+        !st_guest_tables(&guest->memory, hart->satp).levels) {
+        return ST_TRAP_NONE;
     }
-    ST_VEC_EACH (hart, harts) {
+    uint64_t pc = hart->thread.registers.pc;
+    struct st_view view = st_view_in_bulk(st_view_of_hart(&guest->memory, hart));
+    struct st_trap_query query = {
+        .arch = guest->memory.arch,
+        .is_firmware = hart->privilege == ST_PRIVILEGE_MACHINE,
+        .memory = st_view_memory(&view),
+        .read_register = read_register,
+        .context = &(struct hart_reader){guest->memory.target, hart->thread.tid},
+    };
+    for (size_t i = 0; i < guest->program_count && !query.is_in_program; i++) {
+        query.is_in_program = st_guest_elf_has_code(&guest->programs[i], pc);
+        query.is_in_function =
+            query.is_in_program && st_guest_elf_function_at(&guest->programs[i], pc).end;
+    }
+    return guest->memory.system->undo_trap(&query, &hart->thread.registers);
+}
+
+/*
+ * A hart in a trap's entry or return counts as one in user mode. That code is assembly, so no
+ * frames lead from it to the kernel's futures; but it has the user's address space and registers in
+ * hand.
+ */
+static void read_harts(struct guest_snapshot *self)
+{
+    st_read_harts(self->guest->memory.target, &self->harts);
+    ST_VEC_EACH (hart, &self->harts) {
+        enum st_trap_phase phase = undo_trap(self->guest, hart);
+        hart->privilege = phase == ST_TRAP_NONE ? hart->privilege : ST_PRIVILEGE_USER;
+        st_vec_add(&self->phases, phase);
+    }
+}
+
+static bool is_in_tables(const struct guest_snapshot *self, const struct st_hart *hart,
+                         uint64_t root)
+{
+    struct st_view view = st_view_of_hart(&self->guest->memory, hart);
+    return view.is_user && view.tables.root == root;
+}
+
+/* Whether a hart is in user mode in the space with this root table. */
+static bool has_hart_in(const struct guest_snapshot *self, uint64_t root)
+{
+    ST_VEC_EACH (hart, &self->harts) {
+        if (is_in_tables(self, hart, root)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static size_t count_tasks(const struct guest_snapshot *self, uint64_t root)
+{
+    size_t count = 0;
+    ST_VEC_EACH (task, &self->tasks) {
+        count += task->tables.root == root;
+    }
+    return count;
+}
+
+/*
+ * The task whose thread runs on the hart, of those that have no hart yet; or NULL. Of a process's
+ * threads with the hart's thread pointer, it is that with the nearest sp.
+ */
+static struct st_kernel_task *task_on(const struct guest_snapshot *self, const struct st_hart *hart)
+{
+    const struct st_registers *now = &hart->thread.registers;
+    struct st_kernel_task *best = NULL;
+    uint64_t least = UINT64_MAX;
+    ST_VEC_EACH (task, &self->tasks) {
+        if (!is_in_tables(self, hart, task->tables.root) || task->hart) {
+            continue;
+        }
+        if (count_tasks(self, task->tables.root) == 1) {
+            return task;
+        }
+        unsigned sp = self->guest->memory.arch->sp;
+        unsigned tp = self->guest->memory.system->thread_pointer;
+        const uint64_t *saved = task->registers.values;
+        uint64_t distance = st_max(now->values[sp], saved[sp]) - st_min(now->values[sp], saved[sp]);
+        if (st_register_is_known(now, sp) && st_register_is_known(now, tp) &&
+            saved[tp] == now->values[tp] && distance < least) {
+            best = task;
+            least = distance;
+        }
+    }
+    return best;
+}
+
+/* A trap keeps the page tables, and assembly that we could not follow may be saving registers. */
+static bool may_be_saving(struct st_guest *guest, const struct st_hart *hart, uint64_t root)
+{
+    struct st_view view = st_view_of_hart(&guest->memory, hart);
+    uint64_t pc = hart->thread.registers.pc;
+    if (view.is_user || !view.tables.levels || view.tables.root != root) {
+        return false;
+    }
+    const struct st_guest_elf *program = st_guest_program_at(guest, &guest->kernel, pc);
+    return !program || !st_guest_elf_function_at(program, pc).end;
+}
+
+static void add_user_thread(struct guest_snapshot *self, struct st_registers registers,
+                            const struct st_kernel_task *task)
+{
+    st_vec_add(&self->threads, (struct st_async_thread){.registers = registers});
+    st_vec_add(&self->thread_tasks, task);
+}
+
+/* A hart in a trap has left in the trap frame what it no longer has. */
+static struct st_registers user_registers(const struct guest_snapshot *self,
+                                          const struct st_hart *hart,
+                                          const struct st_kernel_task *task)
+{
+    struct st_registers registers = hart->thread.registers;
+    enum st_trap_phase phase =
+        task && task->frame_addr ? self->phases.items[hart - self->harts.items] : ST_TRAP_NONE;
+    for (unsigned i = 0; phase == ST_TRAP_ENTRY && i < ST_REGISTER_COUNT; i++) {
+        if (!st_register_is_known(&registers, i)) {
+            st_register_set(&registers, i, task->registers.values[i]);
+        }
+    }
+    return phase == ST_TRAP_RETURN ? task->registers : registers;
+}
+
+/* The trap frame of a thread that is on a hart is stale. The tasks must have their harts. */
+static void list_user_threads(struct guest_snapshot *self, const struct st_guest_space *space)
+{
+    uint64_t root = space->view.tables.root;
+    bool are_frames_current = true;
+    ST_VEC_EACH (hart, &self->harts) {
+        if (!is_in_tables(self, hart, root)) {
+            are_frames_current &= !may_be_saving(self->guest, hart, root);
+            continue;
+        }
+        const struct st_kernel_task *running = NULL;
+        ST_VEC_EACH (task, &self->tasks) {
+            running = task->hart == hart ? task : running;
+        }
+        struct st_registers registers = user_registers(self, hart, running);
+        if (st_register_is_known(&registers, self->guest->memory.arch->sp)) {
+            add_user_thread(self, registers, running);
+        }
+        are_frames_current &= running != NULL;
+    }
+    ST_VEC_EACH (task, &self->tasks) {
+        if (task->space == space && task->frame_addr && !task->hart && are_frames_current) {
+            add_user_thread(self, task->registers, task);
+        }
+    }
+}
+
+static void list_kernel_threads(struct guest_snapshot *self)
+{
+    ST_VEC_EACH (hart, &self->harts) {
         if (!st_view_of_hart(&self->guest->memory, hart).is_user) {
-            const char *place = st_async_tree_format(self->tree, "hart %td", hart - harts->items);
+            const char *place =
+                st_async_tree_format(self->tree, "hart %td", hart - self->harts.items);
             st_vec_add(&self->threads, (struct st_async_thread){place, hart->thread.registers});
         }
     }
@@ -49,7 +209,7 @@ static struct st_snapshot_input read_space(struct guest_snapshot *self,
                                            struct st_guest_space *space)
 {
     const struct st_guest *guest = self->guest;
-    self->modules.count = 0;
+    self->modules.count = self->threads.count = self->thread_tasks.count = 0;
     for (size_t i = 0; i < guest->program_count; i++) {
         const struct st_guest_elf *program = &guest->programs[i];
         if (space->holds[i] && program->index) {
@@ -57,7 +217,11 @@ static struct st_snapshot_input read_space(struct guest_snapshot *self,
                        (struct st_rust_module){program->index, program->given.bias});
         }
     }
-    list_threads(self, space);
+    if (space->view.is_user) {
+        list_user_threads(self, space);
+    } else {
+        list_kernel_threads(self);
+    }
     struct st_memory memory = st_view_memory(&space->view);
     st_instances_settle(guest->tracer->instances, space->number, &memory);
     st_instances_roots(guest->tracer->instances, space->number, false, &self->roots);
@@ -100,13 +264,12 @@ static void mark_running(struct guest_snapshot *self, size_t index, const struct
     size_t removed = end - index - 1;
     memmove(node + 1, &tree->nodes.items[end], (tree->nodes.count - end) * sizeof *node);
     tree->nodes.count -= removed;
-    ST_VEC_EACH (task, &self->stop.tasks) {
+    ST_VEC_EACH (task, &self->tasks) {
         task->node = task->node >= end ? task->node - removed : st_min(task->node, index);
         task->root = task->root >= end ? task->root - removed : task->root;
     }
 
-    node->note =
-        st_async_tree_format(tree, "runs user code on hart %td", hart - self->stop.harts.items);
+    node->note = st_async_tree_format(tree, "runs user code on hart %td", hart - self->harts.items);
     node->file = NULL;
     node->line = node->local_count = 0;
     for (uint32_t depth = node->depth + 1; depth > 0; node--) {
@@ -121,7 +284,7 @@ static bool may_have_users(const struct guest_snapshot *self)
 {
     struct st_guest *guest = self->guest;
     bool has_more = memchr(guest->kernel.holds, false, guest->program_count);
-    ST_VEC_EACH (hart, &self->stop.harts) {
+    ST_VEC_EACH (hart, &self->harts) {
         has_more |= st_view_of_hart(&guest->memory, hart).is_user;
     }
     return has_more && guest->memory.system && guest->memory.target->has_physical_memory;
@@ -130,14 +293,12 @@ static bool may_have_users(const struct guest_snapshot *self)
 static bool read_kernel(struct guest_snapshot *self)
 {
     struct st_guest *guest = self->guest;
-    struct st_guest_stop *stop = &self->stop;
-    if (!st_guest_scan_kernel(guest, &stop->harts)) {
+    if (!st_guest_scan_kernel(guest, &self->harts)) {
         return false;
     }
     struct st_snapshot_input target = read_space(self, &guest->kernel);
     if (may_have_users(self)) {
-        st_find_kernel_tasks(guest, &target, &stop->harts, self->tree, &stop->tasks);
-        st_choose_kernel_tasks(guest, self->tree, &stop->tasks);
+        st_find_kernel_tasks(guest, &target, &self->harts, self->tree, &self->tasks);
     }
     return true;
 }
@@ -148,8 +309,8 @@ static void add_kernel(struct guest_snapshot *self)
     if (!self->has_kernel) {
         return;
     }
-    ST_VEC_EACH (hart, &self->stop.harts) {
-        struct st_kernel_task *task = st_stop_task_on(&self->stop, hart);
+    ST_VEC_EACH (hart, &self->harts) {
+        struct st_kernel_task *task = task_on(self, hart);
         if (task) {
             task->hart = hart;
         }
@@ -164,7 +325,7 @@ static void add_kernel(struct guest_snapshot *self)
 /* A hart in the kernel may still be in the tables of the process that called it. */
 static void scan_current_spaces(struct guest_snapshot *self)
 {
-    ST_VEC_EACH (hart, &self->stop.harts) {
+    ST_VEC_EACH (hart, &self->harts) {
         struct st_view view = st_view_in_bulk(st_view_of_hart(&self->guest->memory, hart));
         bool is_user = view.is_user;
         view.is_user |= view.tables.levels && !view.asks_hart;
@@ -172,7 +333,7 @@ static void scan_current_spaces(struct guest_snapshot *self)
             st_async_tree_add_finding(self->tree,
                                       "Hart %td runs user code at 0x%" PRIx64
                                       ", in none of the given programs.",
-                                      hart - self->stop.harts.items, hart->thread.registers.pc);
+                                      hart - self->harts.items, hart->thread.registers.pc);
         }
     }
 }
@@ -194,7 +355,7 @@ static bool is_alive(const struct guest_snapshot *self, struct st_future_id futu
 static bool has_ended(struct guest_snapshot *self, struct st_guest_space *space)
 {
     bool has_lost_task = self->has_kernel && space->task.type && !is_alive(self, space->task);
-    ST_VEC_EACH (task, &self->stop.tasks) {
+    ST_VEC_EACH (task, &self->tasks) {
         bool is_its_task = st_is_future(space->task, &self->tree->nodes.items[task->node]);
         if (task->space == space && (is_its_task || !space->task.type ||
                                      st_kernel_task_is_sure(self->guest, self->tree, task))) {
@@ -228,9 +389,9 @@ static void add_traced_parent(struct guest_snapshot *self, const struct st_guest
 static void add_thread_parents(struct guest_snapshot *self, struct st_guest_space *space)
 {
     struct st_async_tree *tree = self->tree;
-    size_t count = st_stop_count_tasks(&self->stop, space->view.tables.root);
+    size_t count = count_tasks(self, space->view.tables.root);
     bool is_ambiguous = false;
-    ST_VEC_EACH (task, &self->stop.tasks) {
+    ST_VEC_EACH (task, &self->tasks) {
         if (task->space == space) {
             task->place = count == 1 ? space->name : st_async_tree_format(tree, "%s", space->name);
             is_ambiguous |= task->is_ambiguous;
@@ -257,7 +418,7 @@ static void find_places(struct guest_snapshot *self, const struct st_guest_space
     target.root_count = 0;
     target.thread_count = 1;
     for (size_t thread = 0; thread < self->threads.count; thread++) {
-        const struct st_kernel_task *task = self->user_threads.items[thread].task;
+        const struct st_kernel_task *task = self->thread_tasks.items[thread];
         struct st_async_tree alone;
         st_async_tree_init(&alone);
         target.threads = &self->threads.items[thread];
@@ -290,7 +451,7 @@ static void add_user(struct guest_snapshot *self, struct st_guest_space *space, 
     }
 
     if (target.module_count > 0 && target.thread_count == 0 && target.root_count == 0 &&
-        (is_current || st_stop_count_tasks(&self->stop, space->view.tables.root) > 0)) {
+        (is_current || count_tasks(self, space->view.tables.root) > 0)) {
         st_async_tree_add_finding(
             tree,
             "The registers of [%s] were not found, so futures that only its stack leads "
@@ -303,7 +464,7 @@ static void add_user(struct guest_snapshot *self, struct st_guest_space *space, 
 static bool add_space(struct guest_snapshot *self, struct st_guest_space *space)
 {
     struct st_view view = st_view_in_bulk(space->view);
-    bool is_current = st_stop_is_current(&self->stop, view.tables.root);
+    bool is_current = has_hart_in(self, view.tables.root);
     if ((view.asks_hart && !is_current) || !st_guest_scan_user(self->guest, &view)) {
         add_traced_parent(self, space);
         return self->guest->memory.target->has_physical_memory;
@@ -321,23 +482,24 @@ static bool add_space(struct guest_snapshot *self, struct st_guest_space *space)
 
 static void free_snapshot(struct guest_snapshot *self)
 {
-    st_guest_stop_free(&self->stop);
+    st_vec_free(&self->harts);
+    st_vec_free(&self->phases);
+    st_vec_free(&self->tasks);
     st_vec_free(&self->parents);
     st_vec_free(&self->modules);
     st_vec_free(&self->threads);
-    st_vec_free(&self->user_threads);
+    st_vec_free(&self->thread_tasks);
     st_vec_free(&self->roots);
 }
 
 struct st_future_id st_guest_task_of_hart(struct st_guest *guest, const struct st_hart *hart)
 {
     struct st_async_tree tree;
-    struct guest_snapshot self = {.guest = guest, .stop = {guest}, .tree = &tree};
+    struct guest_snapshot self = {.guest = guest, .tree = &tree};
     struct st_future_id future = {0};
     st_async_tree_init(&tree);
-    st_vec_add(&self.stop.harts, *hart);
-    const struct st_kernel_task *task =
-        read_kernel(&self) ? st_stop_task_on(&self.stop, hart) : NULL;
+    st_vec_add(&self.harts, *hart);
+    const struct st_kernel_task *task = read_kernel(&self) ? task_on(&self, hart) : NULL;
     if (task && st_kernel_task_is_sure(guest, &tree, task)) {
         future = st_future_of(&tree.nodes.items[task->node]);
         future.type = st_arena_string(&guest->arena, st_slice_of(future.type));
@@ -349,10 +511,9 @@ struct st_future_id st_guest_task_of_hart(struct st_guest *guest, const struct s
 
 void st_guest_snapshot(struct st_guest *guest, bool wants_locals, struct st_async_tree *tree)
 {
-    struct guest_snapshot self = {
-        .guest = guest, .stop = {guest}, .tree = tree, .wants_locals = wants_locals};
+    struct guest_snapshot self = {.guest = guest, .tree = tree, .wants_locals = wants_locals};
     enum st_history history = ST_HISTORY_BRIEF;
-    st_stop_read_harts(&self.stop);
+    read_harts(&self);
     if (st_guest_is_readable(guest)) {
         scan_current_spaces(&self);
         add_kernel(&self);

@@ -9,12 +9,6 @@
 
 #include "tools/async/guest/program.h"
 
-/* A child may have its parent's address, so a future is known by its type too. */
-struct st_future_id {
-    const char *type; /* NULL for none */
-    uint64_t runtime_addr;
-};
-
 ST_INLINE struct st_future_id st_future_of(const struct st_async_node *node)
 {
     return (struct st_future_id){node->type, node->runtime_addr};
@@ -60,7 +54,7 @@ struct st_guest {
     uint64_t last_number;
     struct st_arena arena;
 
-    /* These are for task_ranking.h. */
+    /* These are for kernel_tasks.h. */
     ST_VEC(struct st_hart_poll) polls;
     struct st_dict enters_user_mode; /* by a future's type: the answer plus one */
 };

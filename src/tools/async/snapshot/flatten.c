@@ -141,7 +141,8 @@ static int compare_roots(const void *left, const void *right)
 {
     const struct st_snapshot_root *a = left;
     const struct st_snapshot_root *b = right;
-    return st_compare(a->thread, b->thread) ?: st_compare(a->order, b->order) ?: st_compare(a->node, b->node);
+    int order = st_compare(a->thread, b->thread) ?: st_compare(a->order, b->order);
+    return order ?: st_compare(a->node, b->node);
 }
 
 static void add_tree(struct st_snapshot *self, const struct node_links *links,
@@ -153,8 +154,7 @@ static void add_tree(struct st_snapshot *self, const struct node_links *links,
         struct st_async_node *out = &tree->nodes.items[tree->nodes.count++];
         *out = (struct st_async_node){.depth = depth};
         if (depth == 0 && root->thread != ST_NONE) {
-            st_put(&self->text, self->input->threads[root->thread].place ?: "");
-            out->place = self->text.bytes.count ? st_snapshot_text(self) : NULL;
+            out->place = self->input->threads[root->thread].place;
         }
         describe(self, &self->nodes.items[at], out);
         if (links[at].first_child) {

@@ -218,8 +218,7 @@ static void drop_stale_variables(struct st_snapshot *self, struct st_async_frame
     uint32_t kept = 0;
     for (uint32_t i = 0; i < frame->variable_count; i++) {
         uint64_t addr = variables[i].value.addr;
-        bool is_on_stack = addr >= stack->live.start && addr < stack->live.end &&
-                           addr - frame->addr >= frame->future->size;
+        bool is_on_stack = st_is_on_stack(stack, addr) && addr - frame->addr >= frame->future->size;
         if (!is_on_stack || !awaits_between(frame->future, variables[i].line, frame->line)) {
             variables[kept++] = variables[i];
         }

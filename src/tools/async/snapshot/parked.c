@@ -14,20 +14,18 @@
 struct parked_search {
     struct st_snapshot *snapshot;
     const struct st_async_frame *frame;
-    const struct st_frame *machine;
-    const struct st_rust_module *module;
-    struct st_rust_scope scope;
+    const struct st_machine_frame *machine;
     struct st_rust_type *future;
     st_u64s addrs;
 };
 
 static void add_in_frame(struct parked_search *search, uint64_t base, int64_t offset)
 {
-    const struct st_registers *registers = &search->machine->registers;
+    const struct st_registers *registers = &search->machine->frame.registers;
     uint64_t sp = registers->values[search->snapshot->input->unwind.arch->sp];
     if (st_register_is_known(registers, base)) {
         uint64_t addr = registers->values[base] + (uint64_t)offset;
-        if (addr >= sp && addr + search->future->size <= search->machine->cfa) {
+        if (addr >= sp && addr + search->future->size <= search->machine->frame.cfa) {
             st_vec_add(&search->addrs, addr);
         }
     }
@@ -37,7 +35,8 @@ static void add_declared(struct parked_search *search, const struct st_rust_call
 {
     const struct st_arch *arch = search->snapshot->input->unwind.arch;
     ST_AUTO_FREE st_sparse locations = {0};
-    st_rust_inlined_polls(search->module->index, &search->scope, call, &locations);
+    st_rust_inlined_polls(search->machine->module->index, &search->machine->scope, call,
+                          &locations);
     ST_VEC_EACH (location, &locations) {
         const struct st_place *place = &location->place;
         if (!place->is_in_memory &&
@@ -55,8 +54,9 @@ static void add_computed(struct parked_search *search)
     }
 
     const struct st_arch *arch = search->snapshot->input->unwind.arch;
-    uint64_t start = search->scope.code.start + search->module->bias;
-    uint64_t size = st_min(search->scope.code.end - search->scope.code.start, LARGEST_FUNCTION);
+    uint64_t start = search->machine->scope.code.start + search->machine->module->bias;
+    uint64_t size = st_min(search->machine->scope.code.end - search->machine->scope.code.start,
+                           LARGEST_FUNCTION);
     for (uint64_t at = start; arch->takes_stack_address && at < start + size; at++) {
         unsigned base;
         int64_t offset;
@@ -77,12 +77,12 @@ static void add_if_box(struct parked_search *search, uint64_t word)
 
 static void add_boxes(struct parked_search *search)
 {
-    const struct st_registers *registers = &search->machine->registers;
+    const struct st_registers *registers = &search->machine->frame.registers;
     uint64_t sp = registers->values[search->snapshot->input->unwind.arch->sp];
     for (unsigned i = 0; i < ST_REGISTER_COUNT; i++) {
         add_if_box(search, st_register_is_known(registers, i) ? registers->values[i] : 0);
     }
-    for (uint64_t at = sp; at < search->machine->cfa && at - sp < LARGEST_FRAME; at += 8) {
+    for (uint64_t at = sp; at < search->machine->frame.cfa && at - sp < LARGEST_FRAME; at += 8) {
         add_if_box(search, st_cached_peek(&search->snapshot->reader.memory, at, 8));
     }
 }
@@ -193,15 +193,8 @@ void st_add_parked_root(struct st_snapshot *self)
         const struct st_async_frame *frame = &self->frames.items[i];
         const struct st_rust_call *call = st_call_of(self, frame);
         if (call && call->taken) {
-            const struct st_machine_frame *machine = st_machine_frame_of(self, frame);
-            struct parked_search search = {
-                .snapshot = self,
-                .frame = frame,
-                .machine = &machine->frame,
-                .module = machine->module,
-                .scope = machine->scope,
-                .future = call->taken,
-            };
+            struct parked_search search = {self, frame, st_machine_frame_of(self, frame),
+                                           call->taken};
             search_call(&search, call);
             st_vec_free(&search.addrs);
         }

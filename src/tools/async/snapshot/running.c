@@ -96,8 +96,8 @@ static enum confidence confidence_in_top(struct st_snapshot *self, uint32_t inde
     }
 
     /* Code reaches its own stack and statics with no pointer. Any other must be seen. */
-    bool is_on_stack = top.addr >= stack->live.start && top.addr < stack->live.end;
-    bool needs_pointer = !is_on_stack && !st_module_holding(&self->reader.target, top.addr);
+    bool needs_pointer =
+        !st_is_on_stack(stack, top.addr) && !st_module_holding(&self->reader.target, top.addr);
     return index != stack->first_anchor || (confidence == POSSIBLE && needs_pointer) ? UNLIKELY
                                                                                      : confidence;
 }

@@ -1,9 +1,9 @@
 /*
  * Private to async/snapshot/: the state of one snapshot while it is being taken.
  *
- * frames.c unwinds the threads. Three files then propose candidates for roots: roots.c follows
- * variables by their types, heap_scan.c searches memory, and tasks.c follows the tasks of the
- * runtimes in rust/runtimes/. parked.c finds a future that optimized code hides in a frame.
+ * frames.c unwinds the threads. Two files then propose candidates for roots: roots.c follows
+ * variables by their types and the tasks of the runtimes in rust/runtimes/, and heap_scan.c
+ * searches memory. parked.c finds a future that optimized code hides in a frame.
  * running.c tells which candidates the threads are polling, and awaits.c builds a tree from each.
  * locks/ tells who holds which lock, and flatten.c writes the result.
  */
@@ -64,6 +64,11 @@ struct st_async_stack {
     uint64_t bottom;     /* what lies between this and the live part is dead stack */
     struct st_stop stop; /* why its walk ended */
 };
+
+ST_INLINE bool st_is_on_stack(const struct st_async_stack *stack, uint64_t addr)
+{
+    return addr >= stack->live.start && addr < stack->live.end;
+}
 
 /* A stack in a process has a known root. That of a kernel or a bare machine ends anywhere. */
 ST_INLINE bool st_is_cut(const struct st_snapshot_input *input, const struct st_async_stack *stack)
@@ -236,11 +241,8 @@ void st_queue_variables(struct st_snapshot *self);
 void st_queue_node_parts(struct st_snapshot *self, uint32_t index);
 void st_add_work_item(struct st_snapshot *self, struct st_work_item item);
 void st_follow_work_items(struct st_snapshot *self);
-
-/* tasks.c */
 bool st_propose_task(struct st_snapshot *self, uint64_t header, bool is_scan_hit);
 void st_queue_task_links(struct st_snapshot *self, const struct st_root_candidate *task);
-void st_follow_waker(struct st_snapshot *self, struct st_work_item waker);
 void st_note_task_handles(struct st_snapshot *self);
 
 /* heap_scan.c */

@@ -41,13 +41,13 @@ void st_instances_presume_ended(struct st_instances *instances, uint64_t space)
 }
 
 void st_instances_roots(const struct st_instances *instances, uint64_t space, bool only_sure,
-                        st_async_roots *roots)
+                        st_future_ids *roots)
 {
     roots->count = 0;
     for (const struct st_instance *at = instances->top.live; at; at = at->next) {
         if (at->space == space && at->function->kind != ST_FUNCTION_SYNC &&
             !at->future->is_ambiguous && (!only_sure || at->coverage.drops)) {
-            st_vec_add(roots, (struct st_async_root){at->future->type, at->runtime_addr});
+            st_vec_add(roots, (struct st_future_id){at->future->type, at->runtime_addr});
         }
     }
 }
@@ -135,8 +135,8 @@ static struct st_instance *instance_of(struct st_instances *instances, const str
 void st_instances_annotate(struct st_instances *instances, const struct st_plan *plan,
                            const struct st_moment *now, struct st_async_tree *tree, size_t first)
 {
-    ST_AUTO_FREE st_instance_list above = {
-        0}; /* per depth: the nearest instance at or above it, or NULL */
+    /* Per depth: the nearest instance at or above it, or NULL. */
+    ST_AUTO_FREE st_instance_list above = {0};
     for (size_t i = first; i < tree->nodes.count; i++) {
         struct st_async_node *node = &tree->nodes.items[i];
         above.count = st_min(above.count, node->depth);
@@ -170,10 +170,7 @@ static int latest_first(const void *left, const void *right)
 {
     const struct st_instance *a = ((const struct history_item *)left)->instance;
     const struct st_instance *b = ((const struct history_item *)right)->instance;
-    if (a->cid != b->cid) {
-        return a->cid < b->cid ? 1 : -1;
-    }
-    return strcmp(b->future->name, a->future->name);
+    return st_compare(b->cid, a->cid) ?: strcmp(b->future->name, a->future->name);
 }
 
 static void queue_children(struct history_walk *walk, const struct st_instance *parent,

@@ -35,9 +35,7 @@ static st_activations *stack_of(struct st_instances *instances, const struct st_
     uint64_t key[] = {moment->space, moment->thread};
     uint32_t number = st_intern(&instances->threads, &instances->arena, st_key_of(key));
     st_must(number != ST_NOT_INTERNED);
-    if (number == instances->stacks.count) {
-        st_vec_add(&instances->stacks, (st_activations){0});
-    }
+    st_must(st_vec_extend(&instances->stacks, number + 1));
     return &instances->stacks.items[number];
 }
 

@@ -72,14 +72,14 @@ void st_instances_name_space(struct st_instances *instances, uint64_t space, con
 void st_instances_settle(struct st_instances *instances, uint64_t space,
                          const struct st_memory *memory);
 
-typedef ST_VEC(struct st_async_root) st_async_roots;
+typedef ST_VEC(struct st_future_id) st_future_ids;
 
 /*
  * Replaces the list by the space's outermost futures that were not seen to end; with `only_sure`,
  * by those whose end would have been seen.
  */
 void st_instances_roots(const struct st_instances *instances, uint64_t space, bool only_sure,
-                        st_async_roots *roots);
+                        st_future_ids *roots);
 
 /* Whether a root whose drop would have been seen is no longer in memory. */
 bool st_instances_are_overwritten(const struct st_instances *instances, uint64_t space,

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/dict.h"
+#include "base/sort.h"
 #include "io/json.h"
 #include "tools/async/output/labels.h"
 #include "tools/async/tracing/probes.h"
@@ -35,7 +36,7 @@ static void mark_libraries(st_listeds *all)
 static void merge_instantiations(st_listeds *all)
 {
     size_t count = 0;
-    qsort(all->items, all->count, sizeof *all->items, compare);
+    st_vec_sort(all, compare);
     ST_VEC_EACH (at, all) {
         if (count > 0 && compare(&all->items[count - 1], at) == 0) {
             all->items[count - 1].is_counted &= at->is_counted;
@@ -50,21 +51,18 @@ static void merge_instantiations(st_listeds *all)
 static void list(struct st_functions *const *programs, size_t count,
                  const struct st_whitelist *whitelist, bool tells_counted, st_listeds *out)
 {
-    st_must(st_vec_reserve(out, 1));
+    ST_AUTO_FREE st_probes probes = {0};
     for (size_t i = 0; i < count; i++) {
         ST_VEC_EACH (function, &programs[i]->all) {
             if (function->is_erased && !function->line) {
                 continue; /* only its type is known, which may be no future at all */
             }
-            struct st_coverage coverage = {0};
-            if (tells_counted) {
-                st_probes_find(programs[i], function, NULL, &coverage);
-            }
+            bool counts = tells_counted && st_probes_find(programs[i], function, &probes).counts;
             st_vec_add(out, (struct st_listed){
                                 .function = function,
                                 .is_listed = st_whitelist_has(whitelist, function),
-                                .is_counted = coverage.counts,
-                                .is_partly_counted = coverage.counts,
+                                .is_counted = counts,
+                                .is_partly_counted = counts,
                             });
         }
     }
@@ -78,27 +76,28 @@ void st_list_functions(struct st_functions *const *programs, size_t count,
     list(programs, count, whitelist, false, out);
 }
 
-size_t st_crate_end(const st_listeds *all, size_t first, bool *is_listed)
+bool st_next_crate(const st_listeds *all, struct st_listed_crate *crate)
 {
-    const char *crate = all->items[first].function->crate;
-    size_t end = first;
-    for (*is_listed = false;
-         end < all->count && strcmp(all->items[end].function->crate, crate) == 0; end++) {
-        *is_listed |= all->items[end].is_listed;
+    const struct st_listed *at = crate->items ? crate->items + crate->count : all->items;
+    const struct st_listed *end = all->count ? all->items + all->count : at;
+    *crate = (struct st_listed_crate){at, .name = at < end ? at->function->crate : NULL};
+    for (; at < end && strcmp(at->function->crate, crate->name) == 0; at++) {
+        crate->count++;
+        crate->poll_count += at->function->kind != ST_FUNCTION_SYNC;
+        crate->is_listed |= at->is_listed;
     }
-    return end;
+    return crate->count > 0;
 }
 
-static void put_json(const struct st_listed *first, const struct st_listed *end, bool is_listed,
-                     struct st_buffer *out)
+static void put_json(const struct st_listed_crate *crate, struct st_buffer *out)
 {
     struct st_json json = st_json_into(out);
     st_json_object(&json, NULL);
-    st_json_string(&json, "crate", first->function->crate);
-    st_json_bool(&json, "library", first->is_library);
-    st_json_bool(&json, "listed", is_listed);
+    st_json_string(&json, "crate", crate->name);
+    st_json_bool(&json, "library", crate->items->is_library);
+    st_json_bool(&json, "listed", crate->is_listed);
     st_json_array(&json, "functions");
-    for (const struct st_listed *at = first; at < end; at++) {
+    ST_VEC_EACH (at, crate) {
         st_json_object(&json, NULL);
         st_json_string(&json, "name", at->function->name);
         st_json_string(&json, "kind", st_function_kinds[at->function->kind]);
@@ -123,18 +122,17 @@ static void put_location(const struct st_function *function, struct st_buffer *o
     out->failed |= location.failed;
 }
 
-static void put_text(const struct st_listed *first, const struct st_listed *end, bool is_listed,
-                     struct st_buffer *out)
+static void put_text(const struct st_listed_crate *crate, struct st_buffer *out)
 {
-    size_t helpers = 0;
-    for (const struct st_listed *at = first; at < end; at++) {
-        helpers += at->function->kind == ST_FUNCTION_SYNC;
-    }
-    size_t polls = (size_t)(end - first) - helpers;
-    st_put_printable(out, st_slice_of(first->function->crate));
+    size_t polls = crate->poll_count;
+    size_t helpers = crate->count - polls;
+    st_put_printable(out, st_slice_of(crate->name));
     st_put_format(out, ": %zu poll function%s, %zu sync helper%s\n", polls, st_plural(polls),
                   helpers, st_plural(helpers));
-    for (const struct st_listed *at = first; is_listed && at < end; at++) {
+    if (!crate->is_listed) {
+        return;
+    }
+    ST_VEC_EACH (at, crate) {
         st_put_format(out, "  [%c] %-6s ", at->is_listed ? 'x' : ' ',
                       st_function_kinds[at->function->kind]);
         st_put_printable(out, st_slice_of(at->function->name));
@@ -146,7 +144,7 @@ static void put_text(const struct st_listed *first, const struct st_listed *end,
                     : at->is_partly_counted ? "  (counted for some types)\n"
                                             : "  (not counted)\n");
     }
-    st_put(out, is_listed ? "\n" : "");
+    st_put_char(out, '\n');
 }
 
 void st_listing_put(struct st_functions *functions, const struct st_whitelist *whitelist,
@@ -154,9 +152,7 @@ void st_listing_put(struct st_functions *functions, const struct st_whitelist *w
 {
     ST_AUTO_FREE st_listeds all = {0};
     list(&functions, 1, whitelist, true, &all);
-    for (size_t first = 0, end; first < all.count; first = end) {
-        bool is_listed;
-        end = st_crate_end(&all, first, &is_listed);
-        (as_json ? put_json : put_text)(all.items + first, all.items + end, is_listed, out);
+    for (struct st_listed_crate crate = {0}; st_next_crate(&all, &crate);) {
+        (as_json ? put_json : put_text)(&crate, out);
     }
 }

@@ -25,5 +25,14 @@ typedef ST_VEC(struct st_listed) st_listeds;
 void st_list_functions(struct st_functions *const *programs, size_t count,
                        const struct st_whitelist *whitelist, st_listeds *out);
 
-/* The index after the crate that begins at `first`, and whether anything of it is listed. */
-size_t st_crate_end(const st_listeds *all, size_t first, bool *is_listed);
+/* A crate's part of such a list. */
+struct st_listed_crate {
+    const struct st_listed *items;
+    size_t count;
+    size_t poll_count; /* the others are sync functions */
+    const char *name;
+    bool is_listed; /* anything of it is */
+};
+
+/* Steps to the next crate, or from a zeroed one to the first. False at the end. */
+bool st_next_crate(const st_listeds *all, struct st_listed_crate *crate);

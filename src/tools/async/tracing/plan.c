@@ -28,7 +28,7 @@ static void add_probes(struct st_plan *plan, const struct st_function *function)
 {
     struct st_coverage *coverage = &planned_of(plan, function)->coverage;
     ST_AUTO_FREE st_probes found = {0};
-    st_probes_find(plan->functions, function, &found, coverage);
+    *coverage = st_probes_find(plan->functions, function, &found);
     coverage->leaves &= plan->wants_leaves || function->kind == ST_FUNCTION_FUTURE;
     ST_VEC_EACH (probe, &found) {
         if (probe->role != ST_PROBE_LEAVE || coverage->leaves) {

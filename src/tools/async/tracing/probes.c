@@ -22,7 +22,7 @@ struct probe_search {
     const struct st_function *function;
     const struct st_calling_convention *convention;
     st_instructions code;
-    st_probes found;
+    st_probes *found;
     struct st_coverage coverage;
 };
 
@@ -32,7 +32,7 @@ static void add(struct probe_search *search, enum st_probe_role role, uint64_t e
     probe.elf_addr = elf_addr;
     probe.function = search->function;
     probe.role = (uint8_t)role;
-    st_vec_add(&search->found, probe);
+    st_vec_add(search->found, probe);
 }
 
 /*
@@ -149,20 +149,12 @@ static bool may_count(const struct probe_search *search)
             (function->result.tag_size > 0 && function->result.passing != ST_PASSED_SOMEHOW));
 }
 
-static struct probe_search search_for(const struct st_functions *functions,
-                                      const struct st_function *function)
+struct st_coverage st_probes_find(const struct st_functions *functions,
+                                  const struct st_function *function, st_probes *probes)
 {
-    return (struct probe_search){
-        .functions = functions,
-        .function = function,
-        .convention = functions->module->elf->arch->convention,
-    };
-}
-
-void st_probes_find(const struct st_functions *functions, const struct st_function *function,
-                    st_probes *probes, struct st_coverage *coverage)
-{
-    struct probe_search search = search_for(functions, function);
+    struct probe_search search = {functions, function, functions->module->elf->arch->convention,
+                                  .found = probes};
+    probes->count = 0;
     search.coverage = (struct st_coverage){.counts = may_count(&search), .leaves = true};
     for (uint32_t at = function->first_body; search.coverage.counts && at != ST_NO_BODY;) {
         const struct st_body *body = &functions->bodies.items[at];
@@ -177,22 +169,17 @@ void st_probes_find(const struct st_functions *functions, const struct st_functi
         add_drops(&search);
     } else {
         search.coverage = (struct st_coverage){0};
-        search.found.count = 0;
+        probes->count = 0;
     }
-    ST_VEC_EACH (probe, &search.found) {
-        if (probes && (probe->role != ST_PROBE_LEAVE || search.coverage.leaves)) {
-            st_vec_add(probes, *probe);
-        }
-    }
-    *coverage = search.coverage;
     st_vec_free(&search.code);
-    st_vec_free(&search.found);
+    return search.coverage;
 }
 
 static void add_entries(const struct st_functions *functions, const struct st_function *function,
                         st_u64s *elf_addrs, bool *is_complete)
 {
-    struct probe_search search = search_for(functions, function);
+    ST_AUTO_FREE st_probes found = {0};
+    struct probe_search search = {functions, function, .found = &found};
     for (uint32_t at = function->first_body; at != ST_NO_BODY;) {
         const struct st_body *body = &functions->bodies.items[at];
         search.coverage.counts = true;
@@ -205,14 +192,13 @@ static void add_entries(const struct st_functions *functions, const struct st_fu
         *is_complete &= search.coverage.counts;
         at = body->next;
     }
-    ST_VEC_EACH (probe, &search.found) {
+    ST_VEC_EACH (probe, &found) {
         if (probe->role == ST_PROBE_ENTER) {
             st_vec_add(elf_addrs, probe->elf_addr);
         }
     }
     *is_complete &= function->first_body != ST_NO_BODY;
     st_vec_free(&search.code);
-    st_vec_free(&search.found);
 }
 
 void st_probes_entries(const struct st_functions *functions, const char *name, st_u64s *elf_addrs,

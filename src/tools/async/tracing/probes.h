@@ -36,9 +36,9 @@ struct st_coverage {
     bool drops;  /* every drop */
 };
 
-/* Appends the function's probes. `probes` may be NULL. */
-void st_probes_find(const struct st_functions *functions, const struct st_function *function,
-                    st_probes *probes, struct st_coverage *coverage);
+/* Replaces the list by the function's probes. Those for leaves count only if they are covered. */
+struct st_coverage st_probes_find(const struct st_functions *functions,
+                                  const struct st_function *function, st_probes *probes);
 
 /* The DWARF number of the program's stack pointer. */
 unsigned st_probes_sp(const struct st_functions *functions);

@@ -6,13 +6,13 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "base/path.h"
 #include "base/scan.h"
 #include "procfs/host.h"
 #include "target/inferior.h"
 #include "target/signals.h"
 #include "tools/async/process.h"
 #include "tools/async/tracing/loop.h"
-#include "tools/async/tracing/process_setup.h"
 #include "tools/async/tracing/uprobes.h"
 
 #define EXIT_WAIT_MS 20 /* for a process that could not be read, as it may be ending */
@@ -27,7 +27,7 @@ struct process_trace {
     struct st_uprobes *uprobes;
     struct st_uprobe_counts counts;
     struct st_async_process *process; /* opened for the first snapshot */
-    st_async_roots roots;
+    st_future_ids roots;
     uint64_t paused_ns;
     uint64_t last_fired;    /* the triggers that threads last waited at */
     uint64_t reported_late; /* of counts.late */
@@ -170,6 +170,131 @@ static bool wait_for_events(struct st_trace_loop *loop, unsigned most_ms, struct
     return true;
 }
 
+static struct st_cached *open_file(struct st_tracer *tracer, const char *path, const char *shown_as,
+                                   struct st_error *err)
+{
+    struct symtrail *symbolizer = tracer->symbolizer;
+    struct st_file *file = st_file_open_as(path, shown_as, symbolizer->settings.map_files, err);
+    return file ? st_cache_adopt(&symbolizer->cache, file, err) : NULL;
+}
+
+static bool add_once(struct st_tracer *tracer, struct st_cached *cached, struct st_error *err)
+{
+    const struct stat *ours = &cached->file->opened_as;
+    ST_VEC_EACH (program, &tracer->programs) {
+        const struct stat *other = &program->file->file->opened_as;
+        if (other->st_dev == ours->st_dev && other->st_ino == ours->st_ino) {
+            st_cache_release(cached, false); /* its polls would be counted twice */
+            return true;
+        }
+    }
+    return st_tracer_add_file(tracer, cached, err) &&
+           st_tracer_read_functions(tracer, st_vec_last(&tracer->programs), err);
+}
+
+/* As execvp would. */
+static bool find_command(const char *name, struct st_path *path, struct st_error *err)
+{
+    const char *folders = getenv("PATH");
+    struct st_slice rest = st_slice_of(folders ? folders : "/bin:/usr/bin");
+    while (!strchr(name, '/') && rest.length > 0) {
+        struct st_slice folder = st_scan_until(&rest, ':');
+        struct stat status;
+        st_path_format(path, "%.*s%s%s", (int)folder.length, folder.text, folder.length ? "/" : "",
+                       name);
+        if (access(path->text, X_OK) == 0 && stat(path->text, &status) == 0 &&
+            S_ISREG(status.st_mode)) {
+            return true;
+        }
+    }
+    st_path_format(path, "%s", name);
+    return strchr(name, '/') || st_fail_as(err, ENOENT, "cannot run %s: it is not in PATH", name);
+}
+
+static bool add_executable(struct st_tracer *tracer, const char *command, uint32_t pid,
+                           struct st_error *err)
+{
+    struct st_path path;
+    char name[PATH_MAX] = {0};
+    if (command && !find_command(command, &path, err)) {
+        return false;
+    }
+    if (!command) {
+        st_path_format(&path, "/proc/%u/exe", pid);
+    }
+    bool is_named = !command && readlink(path.text, name, sizeof name - 1) > 0;
+    struct st_cached *cached = open_file(tracer, path.text, is_named ? name : path.text, err);
+    if (!cached) {
+        return false;
+    }
+    if (add_once(tracer, cached, err)) {
+        return true;
+    }
+    struct st_error cause = *err;
+    return cause.code != ENOMEM &&
+           st_fail_as(err, cause.code,
+                      "%s. If the Rust code is in another file, name that with --exe",
+                      cause.message);
+}
+
+static bool plan(struct st_tracer *tracer, const struct st_trace_request *request,
+                 struct st_error *err)
+{
+    struct st_plan_options options = {&request->whitelist, request->root, .wants_leaves = true};
+    if ((!st_tracer_check_whitelist(tracer, &request->whitelist, err) && !request->root) ||
+        !st_tracer_plan(tracer, &options, err)) {
+        return false;
+    }
+    bool has_probes = false;
+    ST_VEC_EACH (program, &tracer->programs) {
+        has_probes |= program->plan->probes.count > 0;
+    }
+    if (!has_probes) {
+        st_warn(&tracer->symbolizer->settings.warner,
+                "no future on the whitelist can be counted; see `symtrail async list`");
+    }
+    return true;
+}
+
+static bool add_trigger(struct st_tracer *tracer, const char *name, struct st_error *err)
+{
+    struct st_trigger trigger = {.function = name};
+    if (!st_tracer_add_trigger(tracer, &trigger, err)) {
+        return false;
+    }
+    if (!trigger.has_entries) {
+        return trigger.is_complete
+                   ? st_fail(err, "no function is named '%s'; see `symtrail async list`", name)
+                   : st_fail(err, "%s is only inlined or merged, which leaves no place to stop at",
+                             name);
+    }
+    if (!trigger.is_complete) {
+        st_warn(&tracer->symbolizer->settings.warner,
+                "%s is also inlined, where it gives no snapshot", name);
+    }
+    return true;
+}
+
+/*
+ * Begins a run of an empty tracer, with its plans and triggers. The programs are the request's
+ * files; with none, that of `command`, or if that is NULL the one of process `pid`.
+ */
+static bool prepare_tracer(struct st_tracer *tracer, const struct st_trace_request *request,
+                           const char *command, uint32_t pid, struct st_error *err)
+{
+    bool ok = request->file_count > 0 || add_executable(tracer, command, pid, err);
+    for (size_t i = 0; ok && i < request->file_count; i++) {
+        struct st_cached *cached = open_file(tracer, request->files[i], request->files[i], err);
+        ok = cached && add_once(tracer, cached, err);
+    }
+    st_tracer_begin_run(tracer, request->blocking_ns);
+    ok = ok && plan(tracer, request, err);
+    for (size_t i = 0; ok && i < request->at_count; i++) {
+        ok = add_trigger(tracer, request->at_functions[i], err);
+    }
+    return ok;
+}
+
 static bool is_in_foreground(void)
 {
     int terminal = open("/dev/tty", O_RDONLY | O_CLOEXEC | O_NOCTTY);
@@ -209,8 +334,8 @@ static bool start(struct process_trace *trace, const struct st_traced_process *p
     bool ok = command ? st_inferior_fork(inferior, command, flags, err)
                       : st_inferior_find(inferior, process->pid, err);
     if (!ok ||
-        !st_prepare_process_trace(tracer, trace->loop.request, command ? command[0] : NULL,
-                                  inferior->pid, err) ||
+        !prepare_tracer(tracer, trace->loop.request, command ? command[0] : NULL, inferior->pid,
+                        err) ||
         !catch_signals(trace, err)) {
         return false;
     }

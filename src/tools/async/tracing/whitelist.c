@@ -144,13 +144,12 @@ bool st_whitelist_load(struct st_whitelist *whitelist, const char *path, struct 
     return ok;
 }
 
-static void put_crate(const struct st_listed *first, const struct st_listed *end,
-                      struct st_buffer *out)
+static void put_crate(const struct st_listed_crate *crate, struct st_buffer *out)
 {
     st_put(out, "\n# ");
-    st_put_printable(out, st_slice_of(first->function->crate));
+    st_put_printable(out, st_slice_of(crate->name));
     st_put_char(out, '\n');
-    for (const struct st_listed *at = first; at < end; at++) {
+    ST_VEC_EACH (at, crate) {
         st_put_format(out, "%s%s ", at->is_listed ? "" : "# ",
                       st_function_kinds[at->function->kind]);
         st_put_printable(out, st_slice_of(at->function->name));
@@ -167,11 +166,9 @@ void st_whitelist_put(const struct st_whitelist *whitelist, struct st_functions 
                   "# What `symtrail async trace --whitelist` traces. A '#' takes a line out.\n"
                   "version %d\n",
                   VERSION);
-    for (size_t first = 0, end; first < all.count; first = end) {
-        bool is_listed;
-        end = st_crate_end(&all, first, &is_listed);
-        if (is_listed) {
-            put_crate(all.items + first, all.items + end, out);
+    for (struct st_listed_crate crate = {0}; st_next_crate(&all, &crate);) {
+        if (crate.is_listed) {
+            put_crate(&crate, out);
         }
     }
 }

@@ -43,8 +43,9 @@ static enum st_drop_policy drop_policy_of(const struct deadlock_solver *self, ui
     }
     const struct st_rust_variant *caller =
         node->parent == ST_NONE ? NULL : self->nodes[node->parent].variant;
-    enum st_drop_policy policy;
-    if (st_drop_policy_of(st_rust_full_name(type), caller ? caller->macro_file : NULL, &policy)) {
+    enum st_drop_policy policy =
+        st_drop_policy_of(st_rust_full_name(type), caller ? caller->macro_file : NULL);
+    if (policy != ST_DROPS_UNKNOWN) {
         return policy;
     }
 
