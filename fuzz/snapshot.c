@@ -58,8 +58,8 @@ static void walk(struct reading *reading, size_t block_size, enum st_async_style
     struct st_async_tree tree;
     struct st_buffer out = {0};
     struct st_snapshot_input target = reading->hung->target;
-    target.unwind.memory = (struct st_memory){.read = read_changed, .context = reading};
-    target.block_size = block_size;
+    target.rust.memory = (struct st_memory){.read = read_changed, .context = reading};
+    target.rust.block_size = block_size;
     st_async_tree_init(&tree);
     st_async_snapshot(&target, &tree);
     st_async_view_put(&(struct st_async_view){style}, &tree, &out);
@@ -83,6 +83,7 @@ static void open_hung(struct hung *hung, const char *path)
     }
     hung->memory = st_target_memory(core);
     hung->target = (struct st_snapshot_input){
+        .rust.memory = hung->memory,
         .unwind = st_target_unwind_view(core),
         .threads = hung->threads.items,
         .thread_count = hung->threads.count,

@@ -1,5 +1,4 @@
 /* The insides of types: members, variants (DWARF 5, 5.7.10) and elements. */
-#include "rust/names.h"
 #include "rust/origin.h"
 #include "rust/types.h"
 

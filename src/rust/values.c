@@ -12,7 +12,10 @@ enum {
 };
 
 #define MOST_METHODS 16
+#define MOST_ITEMS (1U << 28)
 #define NO_TYPE 1
+#define DEEPEST_BTREE 24
+#define BTREE_CAPACITY 11
 
 void st_value_reader_init(struct st_value_reader *reader, struct st_rust_target target)
 {
@@ -133,15 +136,24 @@ enum st_fault st_value_variant(struct st_value_reader *reader, struct st_rust_va
     return *variant ? ST_FAULT_NONE : ST_FAULT_BAD_TAG;
 }
 
-enum st_fault st_add_items(struct st_value_reader *reader, const struct st_parts_request *request,
-                           struct st_rust_value first, uint64_t count)
+ST_INLINE void add_part(const struct st_parts_request *request, struct st_rust_value part)
+{
+    if ((part.type->reach & request->reach) || (part.how & ST_PART_DYN_FUTURE)) {
+        st_vec_add(request->out, part);
+    }
+}
+
+/* Appends `count` values that lie side by side, from `first` on. */
+static enum st_fault add_items(struct st_value_reader *reader,
+                               const struct st_parts_request *request, struct st_rust_value first,
+                               uint64_t count)
 {
     uint64_t size;
     uint64_t unused;
     if (count == 0 || first.type->size == 0 || !(first.type->reach & request->reach)) {
         return ST_FAULT_NONE;
     }
-    if (__builtin_mul_overflow(count, first.type->size, &size) || count > ST_MOST_ITEMS) {
+    if (__builtin_mul_overflow(count, first.type->size, &size) || count > MOST_ITEMS) {
         return ST_FAULT_BAD_LENGTH;
     }
     if (!st_cached_read(&reader->memory, first.addr, 1, &unused) ||
@@ -149,7 +161,7 @@ enum st_fault st_add_items(struct st_value_reader *reader, const struct st_parts
         return ST_FAULT_UNREADABLE;
     }
     for (uint64_t i = st_min(count, request->most); i > 0; i--) {
-        st_add_part(request, first);
+        add_part(request, first);
         first.addr += first.type->size;
     }
     return ST_FAULT_NONE;
@@ -165,7 +177,7 @@ static void add_members(const struct st_parts_request *request,
     for (size_t i = 0; i < members->count; i++) {
         const struct st_rust_member *member = &members->items[i];
         if (!member->is_moved) {
-            st_add_part(request, (struct st_rust_value){member->type, addr + member->offset});
+            add_part(request, (struct st_rust_value){member->type, addr + member->offset});
         }
     }
 }
@@ -214,13 +226,327 @@ static enum st_fault add_pointee(struct st_value_reader *reader,
         return ST_FAULT_FREED;
     }
     if (type->kind == ST_RUST_SLICE) {
-        return st_add_items(reader, request, pointee, extra);
+        return add_items(reader, request, pointee, extra);
     }
     if (pointee.type->size > 0 && !st_cached_read(&reader->memory, pointee.addr, 1, &extra)) {
         return ST_FAULT_UNREADABLE;
     }
-    st_add_part(request, pointee);
+    add_part(request, pointee);
     return ST_FAULT_NONE;
+}
+
+/*
+ * Collections hide their items behind raw pointers. These are offsets in a collection, and then in
+ * its nodes. Fields are found by name, so their order and the structs around them may change; a
+ * collection that lacks one has no items.
+ */
+struct container_fields {
+    bool is_known;
+    struct st_rust_type *item;
+    uint64_t pointer;
+    uint64_t length;
+    uint64_t capacity;
+    uint64_t head;
+    uint64_t next;
+    uint64_t content;
+    bool is_dyn;
+};
+
+static uint64_t offset_of(struct container_fields *fields, struct st_rust_type *type,
+                          const char *name)
+{
+    struct st_rust_field field = st_rust_find(type, name);
+    fields->is_known &= field.type != NULL;
+    return field.offset;
+}
+
+/* What an Option holds, if it is one. */
+static struct st_rust_field payload_of(struct st_rust_field field)
+{
+    field = st_rust_unwrap(field);
+    for (size_t i = 0; field.type && i < field.type->variant_count; i++) {
+        const struct st_rust_members *members = &field.type->variants[i].members;
+        if (members->count == 1) {
+            return (struct st_rust_field){members->items->type,
+                                          field.offset + members->items->offset};
+        }
+    }
+    return field;
+}
+
+/* Sets `pointer` to the field of this name, and gives the type that it points at. */
+static struct st_rust_type *follow(struct container_fields *fields, struct st_rust_field whole,
+                                   const char *name)
+{
+    struct st_rust_field pointer = st_rust_unwrap(payload_of(st_rust_find(whole.type, name)));
+    fields->pointer = whole.offset + pointer.offset;
+    fields->is_dyn = pointer.type && pointer.type->kind == ST_RUST_DYN;
+    fields->is_known &= pointer.type && pointer.type->kind != ST_RUST_SLICE;
+    return pointer.type ? st_rust_load(pointer.type)->target : NULL;
+}
+
+static void find_linked(struct container_fields *fields, struct st_rust_type *type)
+{
+    bool is_list = type->role == ST_RUST_LIST;
+    struct st_rust_type *node =
+        follow(fields, (struct st_rust_field){type}, is_list ? "head" : "head_all");
+    struct st_rust_field content = st_rust_find(node, is_list ? "element" : "future");
+    fields->next = offset_of(fields, node, is_list ? "next" : "next_all");
+    fields->content = content.offset;
+    fields->item = content.type;
+}
+
+static void find_btree(struct container_fields *fields, struct st_rust_type *type)
+{
+    struct st_rust_field root = payload_of(st_rust_find(type, "root"));
+    struct st_rust_type *leaf = follow(fields, root, "node");
+    fields->head = root.offset + offset_of(fields, root.type, "height");
+    fields->capacity = offset_of(fields, type, "length");
+    fields->length = offset_of(fields, leaf, "len");
+    fields->content = offset_of(fields, leaf, "vals");
+    fields->next = leaf ? leaf->size : 0; /* an inner node is a leaf, and then its edges */
+}
+
+static void find_fields(struct container_fields *fields, struct st_rust_type *type)
+{
+    struct st_rust_field found;
+    switch (type->role) {
+    case ST_RUST_DEQUE:
+    case ST_RUST_VEC:
+        fields->head = type->role == ST_RUST_DEQUE ? offset_of(fields, type, "head") : 0;
+        fields->pointer = offset_of(fields, type, "ptr");
+        fields->length = offset_of(fields, type, "len");
+        fields->capacity = offset_of(fields, type, "cap");
+        break;
+    case ST_RUST_HASH_TABLE:
+        fields->pointer = offset_of(fields, type, "ctrl");
+        fields->length = offset_of(fields, type, "items");
+        fields->capacity = offset_of(fields, type, "bucket_mask");
+        break;
+    case ST_RUST_COUNTED:
+        found.type = follow(fields, (struct st_rust_field){type}, "ptr");
+        fields->content =
+            offset_of(fields, found.type, type->name.text[0] == 'A' ? "data" : "value");
+        break;
+    case ST_RUST_BTREE:
+        find_btree(fields, type);
+        break;
+    case ST_RUST_ONCE:
+        found = st_rust_unwrap(st_rust_find(type, "data"));
+        found = found.type ? found : st_rust_unwrap(st_rust_find(type, "value"));
+        fields->content = found.offset;
+        fields->is_known = found.type && found.type->kind == ST_RUST_OPAQUE;
+        break;
+    default:
+        find_linked(fields, type);
+    }
+}
+
+static const struct container_fields *fields_of(struct st_rust_type *type)
+{
+    if (!type->fields) {
+        struct container_fields fields = {.is_known = true, .item = type->target};
+        find_fields(&fields, type);
+        fields.is_known = fields.is_known && fields.item && st_rust_classify(fields.item);
+        type->fields = st_rust_keep(type->index, &fields, sizeof fields);
+    }
+    return type->fields;
+}
+
+/* Whether a value of the role ST_RUST_ONCE is a static that has its content in a union. */
+static bool is_lazy_static(struct st_value_reader *reader, struct st_rust_value value)
+{
+    return fields_of(value.type)->is_known && st_module_holding(&reader->target, value.addr);
+}
+
+struct container_walk {
+    struct st_value_reader *reader;
+    const struct st_parts_request *request;
+    const struct container_fields *fields;
+    unsigned word_size;
+    uint64_t addr;
+    uint64_t pointer;
+    size_t first; /* in the request's output */
+};
+
+static uint64_t word_at(const struct container_walk *walk, uint64_t runtime_addr)
+{
+    return st_cached_peek(&walk->reader->memory, runtime_addr, walk->word_size);
+}
+
+static bool is_freed(const struct container_walk *walk, uint64_t runtime_addr)
+{
+    return st_malloc_state(&walk->reader->malloc, runtime_addr, 0) == ST_CHUNK_FREE;
+}
+
+static bool wants_more(const struct container_walk *walk)
+{
+    return walk->request->out->count - walk->first < walk->request->most;
+}
+
+static enum st_fault add_run(const struct container_walk *walk, uint64_t runtime_addr,
+                             uint64_t count)
+{
+    struct st_rust_value first = {walk->fields->item, runtime_addr, ST_PART_ELSEWHERE};
+    return add_items(walk->reader, walk->request, first, count);
+}
+
+static enum st_fault add_buffer(const struct container_walk *walk, bool is_ring)
+{
+    uint64_t length = word_at(walk, walk->addr + walk->fields->length);
+    uint64_t capacity = word_at(walk, walk->addr + walk->fields->capacity);
+    uint64_t head = is_ring ? word_at(walk, walk->addr + walk->fields->head) : 0;
+    if (length == 0 || walk->fields->item->size == 0) {
+        return ST_FAULT_NONE;
+    }
+
+    /* Optimized code often keeps no capacity where a variable says. */
+    capacity = st_is_scratch(walk->addr) && !is_ring ? length : capacity;
+    if (length > capacity || head >= capacity) {
+        return ST_FAULT_BAD_LENGTH;
+    }
+    if (is_freed(walk, walk->pointer)) {
+        return ST_FAULT_FREED;
+    }
+    uint64_t before_end = st_min(length, capacity - head);
+    enum st_fault fault =
+        add_run(walk, walk->pointer + head * walk->fields->item->size, before_end);
+    return fault ? fault : add_run(walk, walk->pointer, length - before_end);
+}
+
+/* A control byte for each bucket follows the buckets, which lie in reverse. */
+static enum st_fault add_buckets(const struct container_walk *walk)
+{
+    uint64_t left = word_at(walk, walk->addr + walk->fields->length);
+    uint64_t mask = word_at(walk, walk->addr + walk->fields->capacity);
+    uint64_t size = walk->fields->item->size;
+    if (left == 0) {
+        return ST_FAULT_NONE;
+    }
+    if ((mask & (mask + 1)) != 0 || left > mask || mask > MOST_ITEMS) {
+        return ST_FAULT_BAD_LENGTH;
+    }
+    if (is_freed(walk, walk->pointer - st_align_up((mask + 1) * size, 16))) {
+        return ST_FAULT_FREED;
+    }
+
+    for (uint64_t i = 0, control; i <= mask && left > 0 && wants_more(walk); i++) {
+        if (!st_cached_read(&walk->reader->memory, walk->pointer + i, 1, &control)) {
+            return ST_FAULT_UNREADABLE;
+        }
+        if (control < 0x80) {
+            add_run(walk, walk->pointer - (i + 1) * size, 1);
+            left--;
+        }
+    }
+    return ST_FAULT_NONE;
+}
+
+/* It has only the values. `left` is what remains of the map's length, and bounds the work. */
+static enum st_fault add_btree(const struct container_walk *walk, uint64_t node, uint64_t height,
+                               uint64_t *left)
+{
+    uint64_t length = st_cached_peek(&walk->reader->memory, node + walk->fields->length, 2);
+    if (length > BTREE_CAPACITY || height > DEEPEST_BTREE || length > *left) {
+        return ST_FAULT_BAD_LENGTH;
+    }
+    *left -= length;
+
+    enum st_fault fault = is_freed(walk, node) ? ST_FAULT_FREED : ST_FAULT_NONE;
+    for (uint64_t i = 0; i <= length && !fault && wants_more(walk); i++) {
+        if (height > 0) {
+            uint64_t edge = word_at(walk, node + walk->fields->next + i * walk->word_size);
+            fault = add_btree(walk, edge, height - 1, left);
+        }
+        if (i < length && !fault) {
+            fault = add_run(walk, node + walk->fields->content + i * walk->fields->item->size, 1);
+        }
+    }
+    return fault;
+}
+
+/* A cycle is found by Brent's method. */
+static enum st_fault add_linked(const struct container_walk *walk)
+{
+    uint64_t landmark = 0;
+    uint64_t count = 0;
+    for (uint64_t node = walk->pointer; node != 0 && wants_more(walk);) {
+        uint64_t next;
+        if (node == landmark) {
+            return ST_FAULT_CYCLE;
+        }
+        if (!st_cached_read(&walk->reader->memory, node + walk->fields->next, walk->word_size,
+                            &next)) {
+            return ST_FAULT_UNREADABLE;
+        }
+        add_run(walk, node + walk->fields->content, 1);
+        count++;
+        landmark = (count & (count - 1)) == 0 ? node : landmark;
+        node = next;
+    }
+    return ST_FAULT_NONE;
+}
+
+/* Two counts come before the content, and the first is that of the owners. */
+static enum st_fault add_counted(const struct container_walk *walk)
+{
+    if (word_at(walk, walk->pointer) == 0 || is_freed(walk, walk->pointer)) {
+        return ST_FAULT_FREED;
+    }
+    if (!walk->fields->is_dyn) {
+        return add_run(walk, walk->pointer + walk->fields->content, 1);
+    }
+
+    uint64_t word = walk->word_size;
+    uint64_t vtable = word_at(walk, walk->addr + walk->fields->pointer + word);
+    bool is_trait = walk->fields->item->path == 0;
+    struct st_rust_type *type = is_trait ? st_vtable_type(walk->reader, vtable) : NULL;
+    if (!type) {
+        return ST_FAULT_UNKNOWN_TYPE;
+    }
+    uint64_t addr = walk->pointer + st_max(2 * word, word_at(walk, vtable + 2 * word));
+    add_part(walk->request, (struct st_rust_value){type, addr, ST_PART_ELSEWHERE});
+    return ST_FAULT_NONE;
+}
+
+static enum st_fault add_container_items(struct st_value_reader *reader, struct st_rust_value value,
+                                         const struct st_parts_request *request)
+{
+    struct container_walk walk = {
+        .reader = reader,
+        .request = request,
+        .fields = fields_of(value.type),
+        .word_size = value.type->index->word_size,
+        .addr = value.addr,
+        .first = request->out->count,
+    };
+    if (!walk.fields->is_known || !(walk.fields->item->reach & request->reach)) {
+        return walk.fields->is_known ? ST_FAULT_NONE : ST_FAULT_UNKNOWN_TYPE;
+    }
+    if (!st_cached_read(&reader->memory, value.addr + walk.fields->pointer, walk.word_size,
+                        &walk.pointer)) {
+        return ST_FAULT_UNREADABLE;
+    }
+
+    uint64_t left;
+    switch (value.type->role) {
+    case ST_RUST_VEC:
+    case ST_RUST_DEQUE:
+        return add_buffer(&walk, value.type->role == ST_RUST_DEQUE);
+    case ST_RUST_HASH_TABLE:
+        return add_buckets(&walk);
+    case ST_RUST_COUNTED:
+        return add_counted(&walk);
+    case ST_RUST_BTREE:
+        left = st_min(word_at(&walk, value.addr + walk.fields->capacity), MOST_ITEMS);
+        return walk.pointer ? add_btree(&walk, walk.pointer,
+                                        word_at(&walk, value.addr + walk.fields->head), &left)
+                            : ST_FAULT_NONE;
+    case ST_RUST_ONCE:
+        return add_run(&walk, value.addr + walk.fields->content, 1);
+    default:
+        return add_linked(&walk);
+    }
 }
 
 enum st_fault st_value_parts(struct st_value_reader *reader, struct st_rust_value value,
@@ -236,7 +562,7 @@ enum st_fault st_value_parts(struct st_value_reader *reader, struct st_rust_valu
         return add_pointee(reader, request, value);
     case ST_RUST_ARRAY:
         value = (struct st_rust_value){type->target, value.addr};
-        return value.type ? st_add_items(reader, request, value, type->count) : fault;
+        return value.type ? add_items(reader, request, value, type->count) : fault;
     case ST_RUST_ENUM:
     case ST_RUST_COROUTINE:
         fault = st_value_variant(reader, value, &variant);
@@ -245,8 +571,8 @@ enum st_fault st_value_parts(struct st_value_reader *reader, struct st_rust_valu
         }
         return fault;
     case ST_RUST_STRUCT:
-        if (type->target && (type->role != ST_RUST_ONCE || st_is_lazy_static(reader, value))) {
-            return st_container_parts(reader, value, request);
+        if (type->target && (type->role != ST_RUST_ONCE || is_lazy_static(reader, value))) {
+            return add_container_items(reader, value, request);
         }
         add_members(request, &type->members, &value);
         return fault;

@@ -15,7 +15,7 @@ struct st_rust_target {
     size_t block_size; /* see st_memory_cache_init */
     const struct st_rust_module *modules;
     size_t module_count;
-    struct st_address_range libc_data; /* see rust/malloc.h; it may be empty */
+    struct st_address_range libc_data; /* optional: glibc's, whose malloc tells what is freed */
 };
 
 /* It must not move once it is ready. */
@@ -90,24 +90,3 @@ struct st_parts_request {
 /* Appends members, the fields of the live variant, items, or what a safe pointer points at. */
 enum st_fault st_value_parts(struct st_value_reader *reader, struct st_rust_value value,
                              const struct st_parts_request *request);
-
-/* The rest is for rust/containers.c. */
-
-#define ST_MOST_ITEMS (1U << 28)
-
-ST_INLINE void st_add_part(const struct st_parts_request *request, struct st_rust_value part)
-{
-    if ((part.type->reach & request->reach) || (part.how & ST_PART_DYN_FUTURE)) {
-        st_vec_add(request->out, part);
-    }
-}
-
-/* Appends `count` values that lie side by side, from `first` on. */
-enum st_fault st_add_items(struct st_value_reader *reader, const struct st_parts_request *request,
-                           struct st_rust_value first, uint64_t count);
-
-enum st_fault st_container_parts(struct st_value_reader *reader, struct st_rust_value value,
-                                 const struct st_parts_request *request);
-
-/* Whether a value of the role ST_RUST_ONCE is a static that has its content in a union. */
-bool st_is_lazy_static(struct st_value_reader *reader, struct st_rust_value value);

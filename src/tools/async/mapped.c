@@ -117,10 +117,10 @@ void st_async_mapped_free(struct st_async_mapped *mapped)
 
 void st_async_mapped_describe(const struct st_async_mapped *mapped, struct st_snapshot_input *input)
 {
-    input->modules = mapped->modules.items;
-    input->module_count = mapped->modules.count;
+    input->rust.modules = mapped->modules.items;
+    input->rust.module_count = mapped->modules.count;
     input->ranges = mapped->ranges.items;
     input->range_count = mapped->ranges.count;
-    input->libc_data = mapped->libc_data;
+    input->rust.libc_data = mapped->libc_data;
     input->is_process = true;
 }

@@ -161,7 +161,7 @@ bool st_async_process_snapshot(struct st_async_process *process, struct st_async
     struct process_snapshot self = {.target = target, .request = request, .tree = tree};
     self.input = (struct st_snapshot_input){
         .unwind = st_target_unwind_view(target),
-        .block_size = BLOCK_SIZE,
+        .rust = {st_target_memory(target), BLOCK_SIZE},
         .scan_hits = target->procfs ? &self.scan_hits : NULL,
     };
     self.input.unwind.checks_all_calls = target->core != NULL;

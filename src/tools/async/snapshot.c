@@ -5,17 +5,6 @@
 #define MOST_STEPS (1ULL << 29)
 #define LAST_RANK (ST_PROOF_STARTED + 2)
 
-struct st_rust_target st_async_rust_target(const struct st_snapshot_input *input)
-{
-    return (struct st_rust_target){
-        .memory = input->unwind.memory,
-        .block_size = input->block_size,
-        .modules = input->modules,
-        .module_count = input->module_count,
-        .libc_data = input->libc_data,
-    };
-}
-
 static void begin(struct st_snapshot *self, const struct st_snapshot_input *input,
                   struct st_async_tree *tree)
 {
@@ -25,7 +14,7 @@ static void begin(struct st_snapshot *self, const struct st_snapshot_input *inpu
         .steps_left = MOST_STEPS,
         .stacks = st_xnew_array(struct st_async_stack, input->thread_count),
     };
-    st_value_reader_init(&self->reader, st_async_rust_target(input));
+    st_value_reader_init(&self->reader, input->rust);
 }
 
 static void end(struct st_snapshot *self)

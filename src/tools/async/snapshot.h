@@ -17,16 +17,16 @@ struct st_future_id {
     uint64_t runtime_addr;
 };
 
-/* Only the memory and the modules are needed; zero the rest. */
+/* Only `rust` is needed; zero the rest. */
 struct st_snapshot_input {
-    /* With no `arch`, a stack is its innermost frame. With no `find_code`, the modules serve. */
+    struct st_rust_target rust;
+
+    /*
+     * Its memory is not used. With no `arch`, a stack is its innermost frame. With no `find_code`,
+     * the modules serve.
+     */
     struct st_unwind_target unwind;
 
-    /* Memory is read once, in aligned blocks of this size, a power of two. 0 if reads are free. */
-    size_t block_size;
-
-    const struct st_rust_module *modules;
-    size_t module_count;
     const struct st_async_thread *threads;
     size_t thread_count;
     const struct st_future_id *roots; /* known to be alive; one that another awaits hangs there */
@@ -39,18 +39,12 @@ struct st_snapshot_input {
     const struct st_address_range *ranges;
     size_t range_count;
 
-    /* Optional: the static data of glibc, whose malloc then tells what has been freed. */
-    struct st_address_range libc_data;
-
     /* Optional: what st_async_search has found in the ranges, which are then not read again. */
     const st_u64s *scan_hits;
 
     bool is_process; /* and no kernel, bare machine or guest behind a stub */
     bool wants_locals;
 };
-
-/* The part of it that a reader of values needs. */
-struct st_rust_target st_async_rust_target(const struct st_snapshot_input *input);
 
 /*
  * Appends the addresses in the target's ranges that hold a vtable or a task's poll function. The

@@ -522,12 +522,12 @@ static void choose_tasks(struct st_guest *guest, const struct st_async_tree *tre
     st_vec_sort_by(tasks, node);
 }
 
-void st_find_kernel_tasks(struct st_guest *guest, const struct st_snapshot_input *kernel,
+void st_find_kernel_tasks(struct st_guest *guest, struct st_rust_target kernel,
                           const st_harts *harts, const struct st_async_tree *tree,
                           st_kernel_tasks *tasks)
 {
     struct task_search search = {.guest = guest};
-    st_value_reader_init(&search.reader, st_async_rust_target(kernel));
+    st_value_reader_init(&search.reader, kernel);
     ST_VEC_EACH (hart, harts) {
         uint8_t levels = st_guest_tables(&guest->memory, hart->satp).levels;
         search.levels = levels ? levels : search.levels;

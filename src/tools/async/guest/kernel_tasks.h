@@ -32,7 +32,7 @@ typedef ST_VEC(struct st_kernel_task) st_kernel_tasks;
  * Lists one task for each thread among the tree's nodes, which are the kernel's, and scans their
  * spaces. Where nothing tells which it is, that is one of the candidates, and `is_ambiguous`.
  */
-void st_find_kernel_tasks(struct st_guest *guest, const struct st_snapshot_input *kernel,
+void st_find_kernel_tasks(struct st_guest *guest, struct st_rust_target kernel,
                           const st_harts *harts, const struct st_async_tree *tree,
                           st_kernel_tasks *tasks);
 

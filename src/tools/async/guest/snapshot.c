@@ -227,17 +227,16 @@ static struct st_snapshot_input read_space(struct guest_snapshot *self,
     st_instances_roots(guest->tracer->instances, space->number, false, &self->roots);
 
     struct st_snapshot_input target = {
-        .unwind = {.arch = guest->memory.arch, .memory = memory},
-        .block_size = space->view.asks_hart ? HART_BLOCK : 0,
-        .modules = self->modules.items,
-        .module_count = self->modules.count,
+        .rust = {memory, space->view.asks_hart ? HART_BLOCK : 0, self->modules.items,
+                 self->modules.count},
+        .unwind = {.arch = guest->memory.arch},
         .threads = self->threads.items,
         .thread_count = self->threads.count,
         .roots = self->roots.items,
         .root_count = self->roots.count,
         .wants_locals = self->wants_locals,
     };
-    if (target.module_count > 0) {
+    if (target.rust.module_count > 0) {
         st_async_snapshot(&target, self->tree);
     }
     return target;
@@ -298,7 +297,7 @@ static bool read_kernel(struct guest_snapshot *self)
     }
     struct st_snapshot_input target = read_space(self, &guest->kernel);
     if (may_have_users(self)) {
-        st_find_kernel_tasks(guest, &target, &self->harts, self->tree, &self->tasks);
+        st_find_kernel_tasks(guest, target.rust, &self->harts, self->tree, &self->tasks);
     }
     return true;
 }
@@ -441,7 +440,7 @@ static void add_user(struct guest_snapshot *self, struct st_guest_space *space, 
     add_thread_parents(self, space);
 
     ST_CLEANUP(st_dict_free) struct st_dict places = {0};
-    if (target.module_count > 0 && target.thread_count > 1) {
+    if (target.rust.module_count > 0 && target.thread_count > 1) {
         find_places(self, space, target, &places);
     }
     for (size_t i = first; i < tree->nodes.count; i = st_async_subtree_end(tree, i)) {
@@ -450,7 +449,7 @@ static void add_user(struct guest_snapshot *self, struct st_guest_space *space, 
         root->place = place ? place : space->name;
     }
 
-    if (target.module_count > 0 && target.thread_count == 0 && target.root_count == 0 &&
+    if (target.rust.module_count > 0 && target.thread_count == 0 && target.root_count == 0 &&
         (is_current || count_tasks(self, space->view.tables.root) > 0)) {
         st_async_tree_add_finding(
             tree,

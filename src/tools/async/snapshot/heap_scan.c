@@ -91,26 +91,25 @@ static void scan_statics(struct heap_scan *scan, const struct st_rust_module *mo
 
 void st_async_search(const struct st_snapshot_input *input, st_u64s *scan_hits)
 {
-    struct st_rust_target rust = st_async_rust_target(input);
     struct heap_scan scan = {.scan_hits = scan_hits, .modules = {UINT64_MAX}};
-    scan.seeks_boxes = input->range_count > 0 && input->libc_data.end > 0;
-    if (input->module_count == 0 || (!scan.seeks_boxes && !st_may_have_tasks(&rust))) {
+    scan.seeks_boxes = input->range_count > 0 && input->rust.libc_data.end > 0;
+    if (input->rust.module_count == 0 || (!scan.seeks_boxes && !st_may_have_tasks(&input->rust))) {
         return;
     }
-    for (size_t i = 0; i < input->module_count; i++) {
-        const struct st_rust_module *module = &input->modules[i];
+    for (size_t i = 0; i < input->rust.module_count; i++) {
+        const struct st_rust_module *module = &input->rust.modules[i];
         scan.modules.start = st_min(scan.modules.start, module->index->extent.start + module->bias);
         scan.modules.end = st_max(scan.modules.end, module->index->extent.end + module->bias);
         scan.word_size = module->index->word_size;
     }
 
     ST_AUTO_FREE uint8_t *bytes = st_xnew_array(uint8_t, CHUNK + ST_SLACK);
-    st_value_reader_init(&scan.reader, rust);
+    st_value_reader_init(&scan.reader, input->rust);
     for (size_t i = 0; i < input->range_count; i++) {
         scan_range(&scan, input->ranges[i], bytes);
     }
-    for (size_t i = 0; input->range_count == 0 && i < input->module_count; i++) {
-        scan_statics(&scan, &input->modules[i], bytes);
+    for (size_t i = 0; input->range_count == 0 && i < input->rust.module_count; i++) {
+        scan_statics(&scan, &input->rust.modules[i], bytes);
     }
     st_value_reader_free(&scan.reader);
     st_map_free(&scan.known_words);
@@ -129,7 +128,7 @@ static const struct st_async_stack *stack_around(const struct st_snapshot *self,
 static uint64_t word_at(struct st_snapshot *self, uint64_t runtime_addr)
 {
     return st_cached_peek(&self->reader.memory, runtime_addr,
-                          self->input->modules[0].index->word_size);
+                          self->input->rust.modules[0].index->word_size);
 }
 
 void st_propose_scanned_tasks(struct st_snapshot *self, const st_u64s *scan_hits)

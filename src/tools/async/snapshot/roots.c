@@ -33,8 +33,8 @@ static void queue_statics(struct st_snapshot *self, const struct st_rust_module 
 /* The last item is followed first. Of a value's moved-out copies, the innermost is the real one. */
 void st_queue_variables(struct st_snapshot *self)
 {
-    for (size_t i = 0; i < self->input->module_count; i++) {
-        queue_statics(self, &self->input->modules[i]);
+    for (size_t i = 0; i < self->input->rust.module_count; i++) {
+        queue_statics(self, &self->input->rust.modules[i]);
     }
     for (uint32_t i = 0; i < self->frames.count; i++) {
         const struct st_async_frame *frame = &self->frames.items[i];

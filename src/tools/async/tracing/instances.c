@@ -164,7 +164,7 @@ static void enter(struct st_instances *instances, const struct st_plan *plan, st
     struct st_instance *instance =
         st_instance_table_find(instances, space, function, event->runtime_addr);
     st_instance_table_unwind(instances, stack, depth_at(stack, event));
-    if (instance && instance->stack) {
+    if (instance) {
         st_instance_table_interrupt(instances, instance);
     }
     bool is_fresh = function->kind == ST_FUNCTION_ASYNC && event->reading == ST_COROUTINE_UNRESUMED;
@@ -313,6 +313,7 @@ void st_instances_feed(struct st_instances *instances, const struct st_plan *pla
 struct stopped_thread {
     const struct st_registers *registers;
     const struct st_memory *memory;
+    const struct st_arch *arch;
     unsigned word_size;
 };
 
@@ -355,12 +356,13 @@ static int read_result(const struct stopped_thread *thread, const struct st_prob
     return (tag & layout->tag_mask) == layout->pending;
 }
 
-static int64_t find_caller(const struct stopped_thread *thread, const struct st_plan *plan)
+static int64_t find_caller(const struct stopped_thread *thread)
 {
-    struct st_place place = st_probes_return_address(plan->functions);
-    uint64_t return_addr = value_at(thread, place);
+    const struct st_arch *arch = thread->arch;
+    uint64_t return_addr =
+        value_at(thread, (struct st_place){arch->call_pushes ? arch->sp : arch->link});
     bool is_known =
-        !place.is_in_memory || load(thread, return_addr, thread->word_size, &return_addr);
+        !arch->call_pushes || load(thread, return_addr, thread->word_size, &return_addr);
     return is_known ? (int64_t)(return_addr - thread->registers->pc) : 0;
 }
 
@@ -380,7 +382,7 @@ static void hit_one(struct st_instances *instances, const struct st_plan *plan,
         event->runtime_addr = stack->items[depth - 1].instance->runtime_addr;
         result_addr = stack->items[depth - 1].result_addr;
     }
-    event->caller = probe->wants_caller ? find_caller(thread, plan) : 0;
+    event->caller = probe->wants_caller ? find_caller(thread) : 0;
     event->reading = probe->role == ST_PROBE_LEAVE && function->kind == ST_FUNCTION_FUTURE
                          ? read_result(thread, probe, result_addr)
                          : read_state(function, event->runtime_addr, thread->memory);
@@ -397,11 +399,12 @@ void st_instances_hit(struct st_instances *instances, struct st_plan *plan, uint
                       const struct st_moment *moment, const struct st_registers *registers,
                       const struct st_memory *memory)
 {
-    struct stopped_thread thread = {registers, memory, plan->functions->module->elf->is_64 ? 8 : 4};
+    const struct st_elf *elf = plan->functions->module->elf;
+    struct stopped_thread thread = {registers, memory, elf->arch, elf->is_64 ? 8 : 4};
     struct st_event event = {
         .moment = *moment,
         .probe = st_plan_probe_at(plan, elf_addr),
-        .sp = value_at(&thread, (struct st_place){(uint8_t)st_probes_sp(plan->functions)}),
+        .sp = value_at(&thread, (struct st_place){elf->arch->sp}),
     };
     for (; event.probe; event.probe = st_plan_next_probe(plan, event.probe)) {
         size_t index = (size_t)(event.probe - plan->probes.items);

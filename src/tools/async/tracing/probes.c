@@ -5,18 +5,6 @@
 #include "rust/inlined_polls.h"
 #include "rust/merged_polls.h"
 
-unsigned st_probes_sp(const struct st_functions *functions)
-{
-    return functions->module->elf->arch->sp;
-}
-
-struct st_place st_probes_return_address(const struct st_functions *functions)
-{
-    const struct st_arch *arch = functions->module->elf->arch;
-    return (struct st_place){.base = arch->call_pushes ? arch->sp : arch->link,
-                             .is_in_memory = arch->call_pushes};
-}
-
 struct probe_search {
     const struct st_functions *functions;
     const struct st_function *function;

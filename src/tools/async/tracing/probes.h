@@ -40,12 +40,6 @@ struct st_coverage {
 struct st_coverage st_probes_find(const struct st_functions *functions,
                                   const struct st_function *function, st_probes *probes);
 
-/* The DWARF number of the program's stack pointer. */
-unsigned st_probes_sp(const struct st_functions *functions);
-
-/* Where that is, on entering a function. */
-struct st_place st_probes_return_address(const struct st_functions *functions);
-
 /*
  * Appends the ELF addresses at which the functions with this name begin, as far as they can be
  * told; `is_complete` becomes false if not.

@@ -229,8 +229,9 @@ static int deliver(void *context, void *bytes, size_t size)
     return --uprobes->events_left ? 0 : ENOUGH;
 }
 
-static bool open_ring(struct st_uprobes *uprobes, const struct st_plan *plan, struct st_error *err)
+static bool open_ring(struct st_uprobes *uprobes, struct st_error *err)
 {
+    const struct st_arch *arch = st_host_arch();
     uprobes->state = share(uprobes, "state", sizeof *uprobes->state);
     if (!uprobes->state) {
         return fail_to("map its state", err);
@@ -238,9 +239,9 @@ static bool open_ring(struct st_uprobes *uprobes, const struct st_plan *plan, st
     *uprobes->state = (struct st_poller_state){
         .wake_at = uprobes->ring_size / 4,
         .hold_ns = LONGEST_HOLD_NS,
-        .sp_slot = slot_of(st_probes_sp(plan->functions)),
+        .sp_slot = slot_of(arch->sp),
         .pc_slot = slot_of(ST_SLOT_PC),
-        .link_slot = slot_of(st_probes_return_address(plan->functions).base),
+        .link_slot = slot_of(arch->call_pushes ? arch->sp : arch->link),
     };
     uprobes->ring = uprobes->lib.ring_buffer__new(st_uprobes_fd(uprobes), deliver, uprobes, NULL);
     return uprobes->ring || fail_to("map its ring buffer", err);
@@ -362,7 +363,7 @@ static bool start(struct st_uprobes *uprobes, uint32_t pid, struct st_error *err
         list_entries(uprobes, program);
     }
     bool ok = st_libbpf_load(&uprobes->lib, err) && load(uprobes, err) &&
-              fill_probes(uprobes, err) && open_ring(uprobes, tracer->programs.items[0].plan, err);
+              fill_probes(uprobes, err) && open_ring(uprobes, err);
     ST_VEC_EACH (program, &tracer->programs) {
         ok = ok && attach(uprobes, pid, program, err);
     }

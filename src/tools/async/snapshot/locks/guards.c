@@ -262,7 +262,7 @@ static void suspect_pointer(struct guard_search *self, uint64_t word, struct st_
 static void suspect_memory(struct guard_search *self, uint64_t start, uint64_t end,
                            struct st_lock_holder owner)
 {
-    unsigned word = self->snapshot->input->modules[0].index->word_size;
+    unsigned word = self->snapshot->input->rust.modules[0].index->word_size;
     for (uint64_t at = start; at < end && at - start < LARGEST_FRAME; at += word) {
         suspect_pointer(self, st_cached_peek(&self->snapshot->reader.memory, at, word), owner);
     }
@@ -393,8 +393,8 @@ void st_find_holders(struct st_locks *locks)
         ST_VEC_EACH (type, &self.hidden) {
             suspect(&self, *type, anyone);
         }
-        for (size_t i = 0; i < input->module_count; i++) {
-            suspect_trait_objects(&self, input->modules[i].index);
+        for (size_t i = 0; i < input->rust.module_count; i++) {
+            suspect_trait_objects(&self, input->rust.modules[i].index);
         }
         for (uint32_t i = 0; i < input->thread_count; i++) {
             suspect_thread(&self, i);
