@@ -116,7 +116,10 @@ struct time_interval {
     uint64_t latest_ns;
 };
 
-/* A file's time is that of the kernel's last tick. It counts only if it fits what we saw. */
+/*
+ * A file's time is that of the kernel's coarse clock. That moves in whole ticks, and only at a
+ * tick, so it may be two behind. The time counts only if it fits what we saw.
+ */
 static struct time_interval time_of_last_write(const struct st_jit_history *history)
 {
     struct timespec tick;
@@ -125,7 +128,7 @@ static struct time_interval time_of_last_write(const struct st_jit_history *hist
     struct time_interval seen = {history->checked_ns, st_event_clock_ns()};
     uint64_t stamp_ns = st_nanoseconds(stamp) - st_real_time_of_event(0);
     struct time_interval both = {st_max(seen.earliest_ns, stamp_ns),
-                                 st_min(seen.latest_ns, stamp_ns + st_nanoseconds(tick))};
+                                 st_min(seen.latest_ns, stamp_ns + 2 * st_nanoseconds(tick))};
     return stamp.tv_nsec != 0 && both.earliest_ns <= both.latest_ns ? both : seen;
 }
 
