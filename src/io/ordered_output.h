@@ -7,7 +7,7 @@
 struct st_output_part {
     size_t index;
     struct st_buffer text; /* it starts empty */
-    struct st_ordered_output *turns;
+    struct st_ordered_output *output;
 };
 
 struct st_parts {
@@ -15,8 +15,8 @@ struct st_parts {
     unsigned jobs;
     size_t most_held; /* how many may be begun and not yet written; at least 1 */
 
-    /* Fills turn->text. Threads call it side by side. */
-    bool (*make)(void *context, struct st_output_part *turn, struct st_error *err);
+    /* Fills part->text. Threads call it side by side. */
+    bool (*make)(void *context, struct st_output_part *part, struct st_error *err);
 
     /* Writes and empties `text`, after which `done` parts are whole. One thread calls at a time. */
     bool (*write)(void *context, struct st_buffer *text, size_t done, struct st_error *err);
@@ -28,4 +28,4 @@ bool st_write_parts(const struct st_parts *parts, struct st_error *err);
 
 /* For a part that grows large: waits for those before it, and writes `text`. False after a failure.
  */
-bool st_output_part_write_early(const struct st_output_part *turn, struct st_buffer *text);
+bool st_output_part_write_early(const struct st_output_part *part, struct st_buffer *text);

@@ -83,13 +83,13 @@ bool st_address_space_locate(struct st_address_space *space, uint64_t runtime_ad
     return !out->query.reason;
 }
 
-/* Where in the VMA an ELF address of its image is, if it is there. */
+/* Where in the VMA an ELF address of its mapped file is, if it is there. */
 static bool runtime_addr_in(const struct st_vma *vma, uint64_t elf_addr, uint64_t *runtime_addr)
 {
-    const struct st_mapped_file *image = vma->image;
-    *runtime_addr = elf_addr - image->lowest_elf_addr + vma->base;
-    for (size_t i = 0; !vma->base && i < image->segment_count; i++) {
-        const struct st_mapped_file_segment *segment = &image->segments[i];
+    const struct st_mapped_file *mapped = vma->image;
+    *runtime_addr = elf_addr - mapped->lowest_elf_addr + vma->base;
+    for (size_t i = 0; !vma->base && i < mapped->segment_count; i++) {
+        const struct st_mapped_file_segment *segment = &mapped->segments[i];
         if (elf_addr - segment->elf_addr < segment->memory_size) {
             uint64_t file_offset = elf_addr - segment->elf_addr + segment->file_offset;
             *runtime_addr = file_offset - vma->file_offset + vma->start;
@@ -107,9 +107,9 @@ static int find_in_vmas(const struct st_vmas *vmas, const char *name, uint64_t *
     for (const struct st_vma *vma = vmas->items; vma < end; vma++) {
         struct st_found_symbol found;
         struct st_module *module = NULL;
-        const struct st_mapped_file *image = vma->image;
+        const struct st_mapped_file *mapped = vma->image;
         if ((vma->flags & ST_MAPPING_EXECUTE) && !st_vma_open(vma)) {
-            st_cached_use(image->cached, &module);
+            st_cached_use(mapped->cached, &module);
         }
         struct st_error err = {.code = ENOENT};
         bool is_found = module && st_module_first_named(module, st_slice_of(name), &found, &err);
@@ -117,7 +117,7 @@ static int find_in_vmas(const struct st_vmas *vmas, const char *name, uint64_t *
             return -ENOMEM;
         }
         for (const struct st_vma *in = vmas->items; is_found && in < end; in++) {
-            if (in->image == image && in->base == vma->base &&
+            if (in->image == mapped && in->base == vma->base &&
                 runtime_addr_in(in, found.elf_addr, address)) {
                 *size = found.size;
                 return 0;

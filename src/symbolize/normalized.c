@@ -10,8 +10,8 @@ struct normalized_entry {
     uint64_t address;
     uint64_t number;    /* the ELF address, the file offset, or the offset in `symbol` */
     uint64_t most_base; /* see st_module_takes_elf_addr */
-    struct st_mapped_file *image;
-    const char *module; /* without an image, these two are the answer, with `reason` */
+    struct st_mapped_file *mapped;
+    const char *module; /* without a mapped file, these two are the answer, with `reason` */
     const char *symbol;
     uint32_t reason;
     bool is_elf_addr;
@@ -21,31 +21,31 @@ struct normalized_source {
     struct symtrail_source base;
     ST_VEC(struct normalized_entry) records;
     struct st_arena texts; /* of the records */
-    struct st_file_set home;
+    struct st_file_set file_set;
 };
 
 static struct st_query query_of(const struct normalized_entry *record)
 {
-    struct st_mapped_file *image = record->image;
+    struct st_mapped_file *mapped = record->mapped;
     struct st_query query = {.elf_addr = record->number};
-    query.reason = image ? st_mapped_file_open(image) : record->reason;
-    if (!image || query.reason) {
+    query.reason = mapped ? st_mapped_file_open(mapped) : record->reason;
+    if (!mapped || query.reason) {
         query.path =
-            image && image->mapping.path.length ? image->mapping.path.text : record->module;
+            mapped && mapped->mapping.path.length ? mapped->mapping.path.text : record->module;
         return query;
     }
 
     if (!record->is_elf_addr &&
-        !st_mapped_file_addr_of_offset(image, image->cached->file->start + record->number,
+        !st_mapped_file_addr_of_offset(mapped, mapped->cached->file->start + record->number,
                                        &query.elf_addr)) {
-        query.reason = image->segment_count ? SYMTRAIL_OUTSIDE_FILE : SYMTRAIL_MODULE_NOT_FOUND;
+        query.reason = mapped->segment_count ? SYMTRAIL_OUTSIDE_FILE : SYMTRAIL_MODULE_NOT_FOUND;
     } else {
-        query.reason = st_cached_use(image->cached, &query.module);
+        query.reason = st_cached_use(mapped->cached, &query.module);
     }
     if (query.module && !st_module_takes_elf_addr(query.module, record->most_base)) {
         query = (struct st_query){.reason = SYMTRAIL_MODULE_NOT_FOUND};
     }
-    query.path = image->path;
+    query.path = mapped->path;
     return query;
 }
 
@@ -65,11 +65,11 @@ static void complete(struct symtrail_source *source, const uint64_t *numbers, si
     for (size_t i = 0; i < count; i++) {
         const struct normalized_entry *record =
             &((struct normalized_source *)source)->records.items[numbers[i]];
-        const struct st_mapped_file *image = record->image;
-        if (image && image->is_settled) {
-            results[i].build_id = image->build_id_text;
+        const struct st_mapped_file *mapped = record->mapped;
+        if (mapped && mapped->is_settled) {
+            results[i].build_id = mapped->build_id_text;
             results[i].module =
-                image->mapping.path.length ? image->mapping.path.text : results[i].module;
+                mapped->mapping.path.length ? mapped->mapping.path.text : results[i].module;
         } else if (record->symbol) {
             results[i].frame.function = results[i].symbol = record->symbol;
             results[i].offset = record->number;
@@ -90,7 +90,7 @@ static void close_source(struct symtrail_source *source)
     struct normalized_source *self = (struct normalized_source *)source;
     st_vec_free(&self->records);
     st_arena_free(&self->texts);
-    st_file_set_free(&self->home);
+    st_file_set_free(&self->file_set);
     free(self);
 }
 
@@ -130,7 +130,7 @@ struct symtrail_source *st_normalized_source_open(struct symtrail *symbolizer, s
     }
     self->base = (struct symtrail_source){&ops, symbolizer};
     st_arena_init(&self->texts);
-    st_file_set_init(&self->home, &symbolizer->cache,
+    st_file_set_init(&self->file_set, &symbolizer->cache,
                      &(struct st_file_opener){open_file, &symbolizer->settings, .warns = true});
     return &self->base;
 }
@@ -156,27 +156,27 @@ bool st_normalized_source_add(struct symtrail_source *source,
     record.is_elf_addr = from->has_elf_addr;
     record.number = from->has_elf_addr ? from->elf_addr : from->file_offset;
     record.most_base = from->elf_addr - st_min(from->file_offset, from->elf_addr);
-    record.image =
-        st_mapped_file_for(&self->home, &(struct st_mapping){.path = from->module,
-                                                             .build_id = from->id,
-                                                             .code_checksum = from->code_checksum});
-    return record.image && st_vec_push(&self->records, record);
+    record.mapped = st_mapped_file_for(&self->file_set,
+                                       &(struct st_mapping){.path = from->module,
+                                                            .build_id = from->id,
+                                                            .code_checksum = from->code_checksum});
+    return record.mapped && st_vec_push(&self->records, record);
 }
 
 void st_normalized_source_clear(struct symtrail_source *source)
 {
     struct normalized_source *self = (struct normalized_source *)source;
     size_t open_count = 0;
-    ST_VEC_EACH (image, &self->home.images) {
-        open_count += (*image)->cached != NULL;
+    ST_VEC_EACH (mapped, &self->file_set.files) {
+        open_count += (*mapped)->cached != NULL;
     }
     if (open_count > MOST_OPEN_FILES) {
         ST_VEC_EACH (record, &self->records) {
-            if (record->image) {
-                record->image->is_needed = true;
+            if (record->mapped) {
+                record->mapped->is_needed = true;
             }
         }
-        st_file_set_sweep(&self->home);
+        st_file_set_sweep(&self->file_set);
     }
     self->records.count = 0;
     st_arena_free(&self->texts);

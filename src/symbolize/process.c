@@ -91,12 +91,12 @@ static bool is_still_mapped(struct process_source *self, const struct st_vma *vm
 static void check_vma(struct process_source *self, const struct st_vma *vma,
                       struct staleness *staleness)
 {
-    const struct st_mapped_file *image = vma->image;
-    bool is_bss = image && !vma->has_file;
+    const struct st_mapped_file *mapped = vma->image;
+    bool is_bss = mapped && !vma->has_file;
     staleness->needs_maps = staleness->needs_maps || !is_still_mapped(self, vma) ||
                             (is_bss && !is_still_mapped(self, vma - 1));
-    staleness->has_changed_file |= image && st_mapped_file_is_outdated(image);
-    staleness->needs_jit |= !vma->has_file || !image || !image->is_settled || image->reason;
+    staleness->has_changed_file |= mapped && st_mapped_file_is_outdated(mapped);
+    staleness->needs_jit |= !vma->has_file || !mapped || !mapped->is_settled || mapped->reason;
 }
 
 static void check_gap(struct process_source *self, const struct st_vmas *vmas, size_t place,

@@ -62,12 +62,12 @@ ST_INLINE enum symtrail_reason st_vma_open(const struct st_vma *vma)
 /* The ELF address of an address in a VMA whose file is open. */
 ST_INLINE bool st_vma_elf_addr(const struct st_vma *vma, uint64_t runtime_addr, uint64_t *elf_addr)
 {
-    const struct st_mapped_file *image = vma->image;
-    if (ST_LIKELY(image->segment_count > 0 && !(vma->flags & ST_MAPPING_WHOLE_MODULE))) {
-        return st_mapped_file_addr_of_offset(image, runtime_addr - vma->start + vma->file_offset,
+    const struct st_mapped_file *mapped = vma->image;
+    if (ST_LIKELY(mapped->segment_count > 0 && !(vma->flags & ST_MAPPING_WHOLE_MODULE))) {
+        return st_mapped_file_addr_of_offset(mapped, runtime_addr - vma->start + vma->file_offset,
                                              elf_addr);
     }
-    *elf_addr = runtime_addr - vma->base + image->lowest_elf_addr;
+    *elf_addr = runtime_addr - vma->base + mapped->lowest_elf_addr;
     return vma->base != 0;
 }
 

@@ -5,7 +5,7 @@
 #define MAX_HOPS 16 /* compilers need three; more is a cycle */
 
 struct name_resolver {
-    const struct st_unit *home;
+    const struct st_unit *own_unit;
     const struct st_unit *recent; /* the last other unit that a reference led to */
     struct st_line_header *files;
     struct st_builder *builder;
@@ -26,11 +26,11 @@ struct found_name {
 
 static const struct st_unit *unit_of(struct name_resolver *resolver, st_die_ref ref)
 {
-    if (ST_LIKELY(st_unit_holds(resolver->home, ref))) {
-        return resolver->home;
+    if (ST_LIKELY(st_unit_holds(resolver->own_unit, ref))) {
+        return resolver->own_unit;
     }
     if (!resolver->recent || !st_unit_holds(resolver->recent, ref)) {
-        resolver->recent = st_unit_holding(resolver->home->dwarf, ref, resolver->err);
+        resolver->recent = st_unit_holding(resolver->own_unit->dwarf, ref, resolver->err);
     }
     return resolver->recent;
 }
@@ -54,7 +54,7 @@ static void take_attributes(struct name_resolver *resolver, const struct st_unit
     /* Another unit's index is into another line table, which is not worth reading for this. */
     if ((slots & ST_HAS(ST_SLOT_DECL_FILE)) && !found->has_file) {
         found->has_file = true;
-        if (unit == resolver->home) {
+        if (unit == resolver->own_unit) {
             found->file =
                 st_line_file_number(resolver->files, die->values[ST_SLOT_DECL_FILE].number);
         }
@@ -132,8 +132,11 @@ bool st_names_resolve(const struct st_unit *unit, struct st_line_header *files, 
                       struct st_map *seen, struct st_error *err)
 {
     struct st_builder *builder = files->builder;
-    struct name_resolver resolver = {
-        .home = unit, .files = files, .builder = builder, .short_names = short_names, .err = err};
+    struct name_resolver resolver = {.own_unit = unit,
+                                     .files = files,
+                                     .builder = builder,
+                                     .short_names = short_names,
+                                     .err = err};
     builder->functions.count = 1;
     if (!st_map_reset(seen, builder->scopes.count)) {
         return st_fail_memory(err);

@@ -71,10 +71,10 @@ static bool find_in_relocations(const struct st_pclntab *table, struct st_cursor
 
 bool st_go_find_moduledata(const struct st_pclntab *table, uint64_t words[ST_GO_WORDS])
 {
-    static const char *const homes[] = {".go.module", ".noptrdata", ".data"};
+    static const char *const data_sections[] = {".go.module", ".noptrdata", ".data"};
     struct st_elf *elf = table->elf;
-    for (size_t i = 0; i < ST_COUNT(homes); i++) {
-        const struct st_elf_section *section = st_elf_section_named(elf, homes[i]);
+    for (size_t i = 0; i < ST_COUNT(data_sections); i++) {
+        const struct st_elf_section *section = st_elf_section_named(elf, data_sections[i]);
         if (section && find_in_data(table, content_of(elf, section), words)) {
             return true;
         }
