@@ -5,7 +5,6 @@
 
 #include "base/parallel.h"
 #include "base/scan.h"
-#include "demangle/cost.h"
 
 #define GNU_LIMIT (DEMANGLE_RECURSION_LIMIT / 2) /* libiberty reserves two components a byte */
 
@@ -14,12 +13,191 @@
 #define STACK_PER_BYTE 512
 #define STACK_AT_HAND (64 * ST_KIB)
 
+/*
+ * What a name costs libiberty beyond its output, which we can cut short.
+ * Three of its loops print nothing, and one of its arrays on the stack grows with a product.
+ */
+
+struct demangle_cost {
+    size_t stack_size;    /* besides what is in proportion to the name */
+    bool has_large_packs; /* perhaps: ask packs_are_too_large */
+    bool is_endless;
+};
+
+#define MOST_D_BYTES (16 * ST_MIB)
+#define LONGEST_HARMLESS 80
+#define MOST_DOUBLINGS 20
+#define MOST_RETRIES 12 /* each doubles the time of a parse */
+#define LONGEST_BINDER 2
+#define BASE_62 "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+
+/* The printer reserves two pointers for each pair of a template and a reference, counted twice. */
+#define STACK_PER_PAIR (2 * sizeof(void *) * 2 * 2)
+
+typedef signed char letters __attribute__((vector_size(16)));
+
+static size_t count_true(letters mask)
+{
+    const uint64_t ones = UINT64_MAX / UINT8_MAX;
+    uint64_t halves[2];
+    memcpy(halves, &mask, sizeof halves);
+    return ((halves[0] & ones) + (halves[1] & ones)) * ones >> 56;
+}
+
+/* After a conversion operator, a parameter's arguments are parsed on trial, and then again. */
+static size_t count_retries(struct st_slice rest)
+{
+    size_t count = 0;
+    for (st_scan_until(&rest, 'T'); rest.length > 0; st_scan_until(&rest, 'T')) {
+        while (rest.length > 0 && rest.text[0] >= '0' && rest.text[0] <= '9') {
+            st_scan_drop(&rest, 1);
+        }
+        count += st_slice_starts(rest, "_I");
+    }
+    return count;
+}
+
+/* It goes by pairs of letters, also those in identifiers, so each count is an upper bound. */
+static struct demangle_cost cxx_demangle_cost(struct st_slice name)
+{
+    size_t templates = 0;
+    size_t references = 0;
+    size_t substitutions = 0;
+    letters packs = {0};
+    letters conversions = {0};
+    for (size_t at = 0; name.length > LONGEST_HARMLESS && at < name.length; at += sizeof packs) {
+        letters a;
+        letters b;
+        const char *text = name.text + st_min(at, name.length - sizeof a - 1);
+        memcpy(&a, text, sizeof a);
+        memcpy(&b, text + 1, sizeof b);
+        templates += count_true(a == 'I');
+        references += count_true(((a == 'R') | (a == 'O')) & ((b == 'T') | (b == 'S')));
+        substitutions += count_true((a == 'S') & (b < 'a'));
+        packs |= ((a == 'D') & (b == 'p')) | ((a == 's') & ((b == 'p') | (b == 'Z')));
+        conversions |= (a == 'c') & (b == 'v');
+    }
+    return (struct demangle_cost){
+        .stack_size = templates * references * STACK_PER_PAIR,
+        .has_large_packs = substitutions > MOST_DOUBLINGS && count_true(packs),
+        .is_endless = count_true(conversions) && count_retries(name) > MOST_RETRIES,
+    };
+}
+
+struct demangle_tree {
+    uintptr_t start; /* of the array of components */
+    size_t size;
+    size_t visits_left;
+};
+
+/* The other leaves have a number where a child would be, which is no address in the array. */
+static bool is_leaf(const struct demangle_component *part)
+{
+    switch (part->type) {
+    case DEMANGLE_COMPONENT_NAME:
+    case DEMANGLE_COMPONENT_OPERATOR:
+    case DEMANGLE_COMPONENT_BUILTIN_TYPE:
+    case DEMANGLE_COMPONENT_TEMPLATE_PARAM:
+    case DEMANGLE_COMPONENT_FUNCTION_PARAM:
+    case DEMANGLE_COMPONENT_UNNAMED_TYPE:
+    case DEMANGLE_COMPONENT_CHARACTER:
+    case DEMANGLE_COMPONENT_NUMBER:
+        return true;
+    default:
+        return false;
+    }
+}
+
+static void visit(struct demangle_tree *tree, const struct demangle_component *part)
+{
+    for (; (uintptr_t)part - tree->start < tree->size && tree->visits_left > 0 && !is_leaf(part);
+         part = part->u.s_binary.right) {
+        tree->visits_left--;
+        visit(tree, part->u.s_binary.left);
+    }
+}
+
+/* Whether a C++ name, with its substitutions written out, is too large to search for packs. */
+static bool packs_are_too_large(const char *name, int options)
+{
+    void *memory = NULL;
+    const struct demangle_component *root = cplus_demangle_v3_components(name, options, &memory);
+    struct demangle_tree tree = {(uintptr_t)memory, 2 * strlen(name) * sizeof *root,
+                                 ST_MAX_DEMANGLED};
+    if (root) {
+        visit(&tree, root);
+        free(memory);
+    }
+    return !root || tree.visits_left == 0;
+}
+
+/*
+ * Changes one letter of all that looks like a Rust binder of thousands of lifetimes, and tells if
+ * there was any. A hash or an identifier stays valid with that letter, and a true binder does not.
+ */
+static bool hide_long_binders(char *name)
+{
+    bool has_one = false;
+    for (char *at = name; (at = strchr(at + 1, 'G'));) {
+        size_t digits = at[-1] == 'F' || at[-1] == 'D' ? strspn(at + 1, BASE_62) : 0;
+        if (digits > LONGEST_BINDER && at[digits + 1] == '_') {
+            *at = 'H';
+            has_one = true;
+        }
+    }
+    return has_one;
+}
+
+/* `Q` and a distance in base 26, whose last digit is in lower case. 0 if this is no reference. */
+static size_t d_reference_distance(const char *at, size_t most)
+{
+    size_t distance = 0;
+    for (at++; *at >= 'A' && *at <= 'Z' && distance <= most; at++) {
+        distance = 26 * distance + (size_t)(*at - 'A');
+    }
+    distance = *at >= 'a' && *at <= 'z' ? 26 * distance + (size_t)(*at - 'a') : 0;
+    return distance <= most ? distance : 0;
+}
+
+/*
+ * Whether a D name's references to earlier types might expand to many megabytes. A type that is
+ * referred to ends before the reference, so all that lies between bounds its size.
+ */
+static bool d_name_is_too_large(const char *name)
+{
+    size_t length = strlen(name);
+    ST_AUTO_FREE uint32_t *before =
+        calloc(length + 1, sizeof *before); /* the most that precedes each byte */
+    bool is_too_large = !before;
+    for (size_t i = 0; !is_too_large && i < length; i++) {
+        size_t target = i - (name[i] == 'Q' ? d_reference_distance(name + i, i) : 0);
+        bool is_identifier = target < i && name[target] >= '0' && name[target] <= '9';
+        before[i + 1] = before[i] + 1;
+        before[i + 1] += is_identifier
+                             ? (uint32_t)st_min(i - target, strtoul(name + target, NULL, 10))
+                             : before[i] - before[target];
+        is_too_large = before[i + 1] > MOST_D_BYTES;
+    }
+    return is_too_large;
+}
+
+/* Whether an Ada name might outgrow libiberty's buffer, which has room for one attribute. */
+static bool ada_name_overflows(const char *name)
+{
+    unsigned attributes = 0;
+    for (const char *at = name; *at; at++) {
+        attributes +=
+            at[1] && ((*at == 'S' && strchr("RWIO", at[1])) || (*at == 'D' && strchr("FA", at[1])));
+    }
+    return attributes > 1;
+}
+
 struct demangle_job {
     struct st_slice original;
     char *name; /* a copy, as a C string */
     int options;
     bool is_guess; /* of the language */
-    struct st_demangle_cost cost;
+    struct demangle_cost cost;
     struct st_buffer *out;
     size_t start; /* of this name in the buffer */
     bool done;
@@ -119,7 +297,7 @@ static bool demangle_rust(struct demangle_job *job)
     /* Rust's own limit is on depth and not on length, so it can always stay on. */
     bool is_legacy = job->name[1] == 'Z';
     int options = job->options & ~DMGL_NO_RECURSE_LIMIT;
-    if (job->name[1] == 'R' && st_hide_long_binders(job->name)) {
+    if (job->name[1] == 'R' && hide_long_binders(job->name)) {
         if (!rust_demangle_callback(job->name, options, collect, job)) {
             return false;
         }
@@ -139,23 +317,22 @@ static bool demangle_cxx(struct demangle_job *job)
 {
     job->out->bytes.count = job->start;
     return !job->cost.is_endless &&
-           !(job->cost.has_large_packs && st_packs_are_too_large(job->name, job->options)) &&
+           !(job->cost.has_large_packs && packs_are_too_large(job->name, job->options)) &&
            cplus_demangle_v3_callback(job->name, job->options, collect, job);
 }
 
 static bool demangle_other(struct demangle_job *job)
 {
-    if (((job->options & DMGL_DLANG) && st_d_name_is_too_large(job->name)) ||
-        ((job->options & DMGL_GNAT) && st_ada_name_overflows(job->name))) {
+    if (((job->options & DMGL_DLANG) && d_name_is_too_large(job->name)) ||
+        ((job->options & DMGL_GNAT) && ada_name_overflows(job->name))) {
         return false;
     }
-    char *demangled = cplus_demangle(job->name, job->options);
+    ST_AUTO_FREE char *demangled = cplus_demangle(job->name, job->options);
     bool is_refusal = job->is_guess && demangled && *demangled == '<'; /* as in Ada's "<name>" */
     bool done = demangled && !is_refusal && strlen(demangled) <= ST_MAX_DEMANGLED;
     if (done) {
         st_put(job->out, demangled);
     }
-    free(demangled);
     return done;
 }
 
@@ -194,7 +371,7 @@ static void run(void *context)
 
 static void run_long(struct demangle_job *job, struct st_slice name, bool gnu_limit)
 {
-    char *copy = strndup(name.text, name.length);
+    ST_AUTO_FREE char *copy = strndup(name.text, name.length);
     job->name = copy;
     job->out->failed |= !copy;
     job->options |= gnu_limit ? 0 : DMGL_NO_RECURSE_LIMIT;
@@ -205,7 +382,6 @@ static void run_long(struct demangle_job *job, struct st_slice name, bool gnu_li
     } else if (copy) {
         st_run_on_stack(stack, run, job);
     }
-    free(copy);
 }
 
 bool st_demangle(const struct st_demangling *how, struct st_slice name, struct st_buffer *out)
@@ -223,7 +399,7 @@ bool st_demangle(const struct st_demangling *how, struct st_slice name, struct s
     job.options = DMGL_PARAMS | DMGL_ANSI | (guess ? guess : how->style);
     job.is_guess = guess != 0;
     job.original = bare;
-    job.cost = st_cxx_demangle_cost(bare);
+    job.cost = cxx_demangle_cost(bare);
     job.out = out;
     job.start = out->bytes.count;
     job.done = false;

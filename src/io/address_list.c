@@ -4,8 +4,6 @@
 
 #define LONGEST_QUOTE 40
 #define LONGEST_PLAIN_LINE (sizeof "0x0123456789abcdef")
-#define EACH_BYTE 0x0101010101010101ULL
-#define HIGH_BITS (0x80 * EACH_BYTE)
 
 static bool take_separator(struct st_slice *in)
 {
@@ -49,29 +47,6 @@ bool st_parse_address_line(struct st_slice line, st_u64s *out, struct st_error *
     return true;
 }
 
-/* The high bit of each byte that is in the range. No byte of `word` has its own high bit set. */
-ST_INLINE uint64_t bytes_between(uint64_t word, uint8_t first, uint8_t last)
-{
-    return (word + (0x80U - first) * EACH_BYTE) & ~(word + (0x7fU - last) * EACH_BYTE) & HIGH_BITS;
-}
-
-/* Shifts up to eight digits into the number at once, and returns how many. */
-ST_INLINE unsigned shift_in_digits(const char *text, uint64_t *number)
-{
-    uint64_t word = st_load64((const uint8_t *)text, false);
-    uint64_t ascii = word & ~HIGH_BITS;
-    uint64_t letters = bytes_between(ascii | 0x20 * EACH_BYTE, 'a', 'f');
-    uint64_t others = (~(letters | bytes_between(ascii, '0', '9')) | word) & HIGH_BITS;
-    unsigned count = others ? (unsigned)__builtin_ctzll(others) / 8 : 8;
-
-    uint64_t digits = __builtin_bswap64((word & 0x0f * EACH_BYTE) + (letters >> 7) * 9);
-    digits = (digits | digits >> 4) & 0x00ff00ff00ff00ff;
-    digits = (digits | digits >> 8) & 0x0000ffff0000ffff;
-    digits = (digits | digits >> 16) & 0xffffffff;
-    *number = *number << (4 * count) | digits >> (32 - 4 * count);
-    return count;
-}
-
 size_t st_take_plain_addresses(struct st_slice *text, size_t most, st_u64s *out)
 {
     most = st_min(most, text->length / 2);
@@ -85,9 +60,9 @@ size_t st_take_plain_addresses(struct st_slice *text, size_t most, st_u64s *out)
     for (; taken < most && rest.length >= LONGEST_PLAIN_LINE; taken++) {
         const char *digits = rest.text + (memcmp(rest.text, "0x", 2) == 0 ? 2 : 0);
         uint64_t address = 0;
-        unsigned count = shift_in_digits(digits, &address);
+        unsigned count = st_scan_hex_digits(&(struct st_slice){digits, 8}, &address);
         if (count == 8) {
-            count += shift_in_digits(digits + 8, &address);
+            count += st_scan_hex_digits(&(struct st_slice){digits + 8, 8}, &address);
         }
         if (count == 0 || digits[count] != '\n') {
             break;

@@ -11,7 +11,7 @@ static void end_cell(struct st_data_table *table, bool is_number)
 /* A spreadsheet would run a cell that begins like a formula, unless an apostrophe leads it. */
 void st_put_csv_text(struct st_buffer *out, const char *text)
 {
-    struct st_buffer safe = {0};
+    ST_CLEANUP(st_buffer_free) struct st_buffer safe = {0};
     st_put_printable(&safe, st_slice_of(text));
     bool is_quoted = strpbrk(text, "\",;") != NULL;
     st_put(out, is_quoted ? "\"" : "");
@@ -21,7 +21,6 @@ void st_put_csv_text(struct st_buffer *out, const char *text)
     }
     st_put(out, is_quoted ? "\"" : "");
     out->failed |= safe.failed;
-    st_buffer_free(&safe);
 }
 
 void st_data_table_text(struct st_data_table *table, const char *text)
@@ -168,7 +167,7 @@ static void put_text(const struct st_data_table *table, const struct column_layo
 static void put_text_table(const struct st_data_table *table, const char *heading,
                            struct st_buffer *out)
 {
-    ST_VEC(struct column_layout) layouts = {0};
+    ST_AUTO_FREE ST_VEC(struct column_layout) layouts = {0};
     for (size_t column = 0; column < table->column_count; column++) {
         out->failed |= !st_vec_push(&layouts, lay_out(table, column));
     }
@@ -180,7 +179,6 @@ static void put_text_table(const struct st_data_table *table, const char *headin
         }
         put_text(table, layouts.items, out);
     }
-    st_vec_free(&layouts);
 }
 
 static void put_json(const struct st_data_table *table, struct st_buffer *out)

@@ -89,8 +89,7 @@ static bool has_same_content(const struct stat *a, const struct stat *b)
 /* An inode's number is given out again once it is free, but its ctime cannot be set back. */
 bool st_is_same_version(const struct stat *a, const struct stat *b)
 {
-    return a->st_dev == b->st_dev && a->st_ino == b->st_ino && has_same_content(a, b) &&
-           is_same_time(a->st_ctim, b->st_ctim);
+    return st_is_same_file(a, b) && has_same_content(a, b) && is_same_time(a->st_ctim, b->st_ctim);
 }
 
 bool st_file_is_at(const struct st_file *file, const char *path)

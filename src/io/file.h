@@ -43,6 +43,14 @@ struct st_file *st_file_adopt(const char *shown_as, st_bytes *bytes, struct st_e
 
 void st_file_close(struct st_file *file);
 
+ST_INLINE void st_file_close_pointed_to(struct st_file **file)
+{
+    st_file_close(*file);
+}
+
+/* On a local pointer to a file, which may be NULL: it is closed however its block is left. */
+#define ST_AUTO_CLOSE_FILE ST_CLEANUP(st_file_close_pointed_to)
+
 ST_INLINE bool st_file_is_in_memory(const struct st_file *file)
 {
     return file->fd < 0 && !file->reopen_path;

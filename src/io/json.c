@@ -20,13 +20,6 @@ void st_json_begin_indented(struct st_json json, const char *key)
     }
 }
 
-void st_json_key(struct st_json *json, struct st_slice key)
-{
-    st_json_slice(json, NULL, key);
-    st_put_char(json->out, ':');
-    json->needs_comma = false;
-}
-
 void st_json_signed(struct st_json *json, const char *key, int64_t value)
 {
     st_put_format(st_json_value(json, key), "%" PRId64, value);

@@ -70,9 +70,6 @@ ST_INLINE struct st_buffer *st_json_value(struct st_json *json, const char *key)
     return json->out;
 }
 
-/* A key that comes from input. The value follows, with a key of NULL. */
-void st_json_key(struct st_json *json, struct st_slice key);
-
 ST_INLINE void st_json_open(struct st_json *json, const char *key, char bracket)
 {
     st_put_char(st_json_value(json, key), bracket);

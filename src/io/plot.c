@@ -136,10 +136,7 @@ static int compare_points(const void *left, const void *right)
 {
     const struct st_plot_point *a = left;
     const struct st_plot_point *b = right;
-    if (a->series != b->series) {
-        return a->series < b->series ? -1 : 1;
-    }
-    return (a->x > b->x) - (a->x < b->x);
+    return st_compare(a->series, b->series) ?: st_compare(a->x, b->x);
 }
 
 static void put_chart(struct st_buffer *out, struct st_chart *chart)

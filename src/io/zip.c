@@ -140,11 +140,9 @@ void st_zip_free(struct st_zip *zip)
 
 const struct st_zip_member *st_zip_member_before(const struct st_zip *zip, uint64_t offset)
 {
-    const struct st_zip_member *member = zip->members.items;
-    for (size_t left = zip->members.count; left > 1; left -= left / 2) {
-        member += member[left / 2].header_offset <= offset ? left / 2 : 0;
-    }
-    return zip->members.count > 0 && member->header_offset <= offset ? member : NULL;
+    const struct st_zip_member *members = zip->members.items;
+    size_t count = ST_PARTITION_POINT(i, zip->members.count, members[i].header_offset <= offset);
+    return count > 0 ? &members[count - 1] : NULL;
 }
 
 bool st_zip_data_offset(const struct st_file *file, const struct st_zip_member *member,
@@ -183,9 +181,7 @@ bool st_zip_inflate(const struct st_file *file, const struct st_zip_member *memb
     uint8_t *stream = mempcpy(gzip.items, gzip_header, sizeof gzip_header);
     st_store64_le(stream + member->stored_size, member->size << 32 | member->crc);
 
-    struct st_file *wrapped = st_file_adopt(file->path, &gzip, err);
-    bool ok = wrapped && st_file_read(file, offset, stream, member->stored_size, err) &&
-              st_decode_whole(ST_CODEC_GZIP, wrapped, 0, wrapped->size, out, err);
-    st_file_close(wrapped);
-    return ok;
+    ST_AUTO_CLOSE_FILE struct st_file *wrapped = st_file_adopt(file->path, &gzip, err);
+    return wrapped && st_file_read(file, offset, stream, member->stored_size, err) &&
+           st_decode_whole(ST_CODEC_GZIP, wrapped, 0, wrapped->size, out, err);
 }

@@ -66,21 +66,6 @@ static bool become_member(struct st_file **file, const struct st_zip_member *mem
     return inflated != NULL;
 }
 
-static struct st_file *enter(struct st_file *file, const char *path, const char *name,
-                             struct st_error *err)
-{
-    struct st_zip zip = {0};
-    const struct st_zip_member *member =
-        st_zip_read(&zip, file, err) ? find_named(&zip, name, err) : NULL;
-    if (!member || !become_member(&file, member, err)) {
-        st_error_prefix(err, "%s", path);
-        st_file_close(file);
-        file = NULL;
-    }
-    st_zip_free(&zip);
-    return file;
-}
-
 struct st_file *st_apk_open_member(const char *path, bool map, struct st_error *err)
 {
     const char *mark = strrchr(path, '!');
@@ -90,7 +75,19 @@ struct st_file *st_apk_open_member(const char *path, bool map, struct st_error *
         return NULL;
     }
     struct st_file *file = st_file_open_as(archive, path, map, err);
-    return file ? enter(file, path, mark + 1, err) : NULL;
+    if (!file) {
+        return NULL;
+    }
+
+    ST_CLEANUP(st_zip_free) struct st_zip zip = {0};
+    const struct st_zip_member *member =
+        st_zip_read(&zip, file, err) ? find_named(&zip, mark + 1, err) : NULL;
+    if (!member || !become_member(&file, member, err)) {
+        st_error_prefix(err, "%s", path);
+        st_file_close(file);
+        return NULL;
+    }
+    return file;
 }
 
 bool st_apk_narrow_to(struct st_file *file, const struct st_zip_member *member, uint64_t offset,
@@ -116,9 +113,8 @@ bool st_apk_narrow_to(struct st_file *file, const struct st_zip_member *member, 
 
 bool st_apk_narrow(struct st_file *file, uint64_t offset, struct st_error *err)
 {
-    struct st_zip zip = {0};
+    ST_CLEANUP(st_zip_free) struct st_zip zip = {0};
     bool ok = st_zip_read(&zip, file, err) &&
               st_apk_narrow_to(file, st_zip_member_before(&zip, offset), offset, err);
-    st_zip_free(&zip);
     return ok || st_fail_in(err, "%s", file->path);
 }

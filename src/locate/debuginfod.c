@@ -2,9 +2,9 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "formats/elf/notes.h"
 
 #define LIBRARY "libdebuginfod.so.1"
@@ -43,9 +43,7 @@ const char *st_debuginfod_urls(void)
 
 static int64_t seconds_now(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec;
+    return (int64_t)(st_clock_ns(CLOCK_MONOTONIC) / ST_NS_PER_SECOND);
 }
 
 static bool bind_function(void *handle, const char *name, void *function)

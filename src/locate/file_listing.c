@@ -196,9 +196,8 @@ static bool read_id_key(const char *path, uint64_t *key)
 {
     struct st_error err;
     struct st_file_summary summary;
-    struct st_file *file = st_file_peek(path, &err);
+    ST_AUTO_CLOSE_FILE struct st_file *file = st_file_peek(path, &err);
     bool is_known = file && st_summarize_file(file, &summary, &err);
-    st_file_close(file);
     *key = is_known && summary.id.size ? key_of_id(&summary.id) : 0;
     return is_known || err.code != ENOMEM;
 }

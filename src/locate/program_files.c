@@ -1,6 +1,5 @@
 #include "locate/program_files.h"
 
-#include "base/scan.h"
 #include "formats/elf/links.h"
 #include "formats/elf/notes.h"
 #include "locate/apk.h"

@@ -225,17 +225,16 @@ static bool is_bad_reply(const struct st_search *search, const char *artifact, c
 {
     struct st_error err;
     struct st_file_summary summary;
-    struct st_file *file = st_file_peek(path, &err);
+    ST_AUTO_CLOSE_FILE struct st_file *file = st_file_peek(path, &err);
     if (!file) {
         return false;
     }
+    if (!st_summarize_file(file, &summary, &err)) {
+        return err.code != ENOMEM;
+    }
     bool needs_names = search->kind != ST_KIND_SUPPLEMENT && strcmp(artifact, "debuginfo") == 0;
-    bool is_bad = st_summarize_file(file, &summary, &err)
-                      ? !st_build_id_equal(search->id, &summary.id) ||
-                            (needs_names && !summary.has_dwarf && !summary.has_symbols)
-                      : err.code != ENOMEM;
-    st_file_close(file);
-    return is_bad;
+    return !st_build_id_equal(search->id, &summary.id) ||
+           (needs_names && !summary.has_dwarf && !summary.has_symbols);
 }
 
 bool st_search_debuginfod(struct st_search *search, const char *artifact)

@@ -62,8 +62,7 @@ void st_module_close(struct st_module *module)
 
 bool st_module_set_path(struct st_module *module, struct st_slice path)
 {
-    module->path_text = st_text_new(&module->arena, path);
-    module->path = st_text_chars(module->path_text);
+    module->path = st_text_chars(st_text_new(&module->arena, path));
     return module->path != NULL;
 }
 
@@ -87,8 +86,8 @@ bool st_module_set_build_id(struct st_module *module, const struct st_build_id *
         return true;
     }
     module->build_id = *id;
-    module->build_id_hex = st_text_new(&module->arena, st_slice_of(st_build_id_format(id, text)));
-    module->build_id_text = st_text_chars(module->build_id_hex);
+    st_build_id_format(id, text);
+    module->build_id_text = st_text_chars(st_text_new(&module->arena, st_slice_of(text)));
     return module->build_id_text != NULL;
 }
 

@@ -62,8 +62,8 @@ struct st_module {
     /* What a warm lookup reads comes first. */
     struct st_module_code code;
     _Atomic(const struct st_units *) tiers[ST_TIERS];
-    const char *path;          /* these two are as a result holds them: the chars of */
-    const char *build_id_text; /* path_text, and of build_id_hex or NULL */
+    const char *path;          /* the chars of a text, as a result holds them */
+    const char *build_id_text; /* likewise, or NULL */
     _Atomic uint8_t freshness; /* an enum st_freshness */
 
     /* Set by the file's format when it is opened. */
@@ -73,8 +73,6 @@ struct st_module {
     struct st_reader *reader; /* NULL without debug data */
     struct st_elf *elf;       /* NULL unless the file is ELF; an index has only its headers */
     struct st_layout data;
-    const struct st_text *path_text;
-    const struct st_text *build_id_hex;
     struct st_build_id build_id;
     atomic_bool has_bad_debug_data; /* there is some, but none of it can be read */
     bool has_all_symbols;           /* and not just the exported ones */

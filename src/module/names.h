@@ -25,8 +25,7 @@ struct st_names {
 void st_names_init(struct st_names *names, struct st_demangling how, struct st_arena *arena);
 void st_names_free(struct st_names *names);
 
-/* The bytes of `raw` must last as long as `names`. Any thread may call it. NULL when memory is out.
- */
+/* The bytes of `raw` must last as long as `names`. Safe from any thread. NULL if memory is out. */
 const struct st_text *st_demangled_name(struct st_names *names, struct st_slice raw);
 
 /* The same for a name that is known to be Ada's. */

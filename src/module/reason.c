@@ -45,7 +45,7 @@ enum symtrail_reason st_reason_of_error(const struct st_error *err)
 bool st_reason_by_key(struct st_slice key, uint32_t *reason)
 {
     for (*reason = 0; *reason < ST_COUNT(words); ++*reason) {
-        if (st_slice_equal(key, st_slice_of(words[*reason].key))) {
+        if (st_slice_is(key, words[*reason].key)) {
             return true;
         }
     }

@@ -87,7 +87,7 @@ static bool search_raw(struct symbol_name_query *search, enum st_space space)
     for (; number && !search->stopped; number = st_map_get(map, number)) {
         const struct st_symbol *symbol = &symbols->table.symbols[number - 1];
         struct st_slice name = st_symbol_name(&symbols->table, symbol);
-        bool is_stub = name.length > 4 && memcmp(name.text + name.length - 4, "@plt", 4) == 0;
+        bool is_stub = st_slice_ends(name, "@plt");
         struct st_slice plain = search->ignores_suffix ? stem_of(name) : without_version(name);
         if (st_slice_equal(name, search->name) ||
             (!is_stub && st_slice_equal(plain, search->name))) {

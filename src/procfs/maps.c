@@ -27,7 +27,7 @@ static bool take_hex(struct st_slice *in, uint64_t *value)
 void st_mapping_set_path(struct st_mapping *mapping, struct st_slice path)
 {
     size_t suffix = strlen(DELETED);
-    if (path.length > suffix && memcmp(path.text + path.length - suffix, DELETED, suffix) == 0) {
+    if (path.length > suffix && st_slice_ends(path, DELETED)) {
         path.length -= suffix;
         mapping->flags |= ST_MAPPING_DELETED;
     }

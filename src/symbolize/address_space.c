@@ -199,7 +199,7 @@ static bool publish(struct st_address_space *space, const struct st_vmas *vmas)
 bool st_address_space_set(struct st_address_space *space, const struct st_mapping *mappings,
                           size_t count)
 {
-    struct st_vmas vmas = {0};
+    ST_CLEANUP(st_vmas_free) struct st_vmas vmas = {0};
     bool ok = true;
     pthread_mutex_lock(&space->lock);
     for (size_t i = 0; ok && i < count; i++) {
@@ -210,7 +210,6 @@ bool st_address_space_set(struct st_address_space *space, const struct st_mappin
     st_vmas_sort(&vmas);
     ok = ok && publish(space, &vmas);
     pthread_mutex_unlock(&space->lock);
-    st_vmas_free(&vmas);
     return ok;
 }
 
@@ -220,7 +219,7 @@ bool st_address_space_add(struct st_address_space *space, const struct st_mappin
         return true;
     }
 
-    struct st_vmas vmas = {0};
+    ST_CLEANUP(st_vmas_free) struct st_vmas vmas = {0};
     struct st_vma added;
     pthread_mutex_lock(&space->lock);
     bool ok = st_vmas_copy(&vmas, st_address_space_enter(space));
@@ -228,7 +227,6 @@ bool st_address_space_add(struct st_address_space *space, const struct st_mappin
     ok = ok && make_vma(space, mapping, &added) && st_vmas_map(&vmas, &added) &&
          publish(space, &vmas);
     pthread_mutex_unlock(&space->lock);
-    st_vmas_free(&vmas);
     return ok;
 }
 
@@ -268,12 +266,10 @@ struct st_address_space *st_address_space_new(struct symtrail *symbolizer,
                                               const struct st_file_opener *opener,
                                               struct st_error *err)
 {
-    struct st_address_space *space = calloc(1, sizeof *space);
+    struct st_address_space *space = st_source_new(symbolizer, &ops, sizeof *space, err);
     if (!space) {
-        st_fail_memory(err);
         return NULL;
     }
-    space->source = (struct symtrail_source){&ops, symbolizer};
     st_file_set_init(&space->files, &symbolizer->cache, opener);
     pthread_mutex_init(&space->lock, NULL);
     if (!st_address_space_set(space, NULL, 0) || !st_source_enlist(&space->source)) {

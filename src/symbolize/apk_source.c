@@ -37,14 +37,6 @@ static void translate(struct symtrail_source *source, const uint64_t *addresses,
     }
 }
 
-/* An archive has no addresses to give. */
-static int find_symbol(struct symtrail_source *source, const char *name, uint64_t *address,
-                       uint64_t *size)
-{
-    (void)source, (void)name, (void)address, (void)size;
-    return -ENOTSUP;
-}
-
 static void close_source(struct symtrail_source *source)
 {
     struct apk_source *self = (struct apk_source *)source;
@@ -59,7 +51,6 @@ static void close_source(struct symtrail_source *source)
 static const struct st_source_ops ops = {
     .flags = SYMTRAIL_FILE_OFFSETS,
     .translate = translate,
-    .find_symbol = find_symbol,
     .close = close_source,
 };
 
@@ -93,38 +84,29 @@ static bool add_if_library(struct apk_source *self, const struct st_file *archiv
     return library && (st_vec_push(&self->starts, start) || st_fail_memory(err));
 }
 
-static bool add_libraries(struct apk_source *self, const struct st_file *archive,
-                          struct st_error *err)
-{
-    struct st_zip zip = {0};
-    bool ok = st_zip_read(&zip, archive, err) || st_fail_in(err, "%s", archive->path);
-    for (size_t i = 0; ok && i < zip.members.count; i++) {
-        ok = add_if_library(self, archive, &zip.members.items[i], err);
-    }
-    st_zip_free(&zip);
-    return ok;
-}
-
 struct symtrail_source *st_apk_source_open(struct symtrail *symbolizer, const char *path,
                                            struct st_error *err)
 {
-    struct st_file *archive = st_file_open(path, false, err);
+    ST_AUTO_CLOSE_FILE struct st_file *archive = st_file_open(path, false, err);
     if (!archive || !st_apk_is_archive(archive)) {
-        st_file_close(archive);
         st_fail_as(err, ENOEXEC, "%s: not an archive", path);
         return NULL;
     }
+    ST_CLEANUP(st_zip_free) struct st_zip zip = {0};
+    if (!st_zip_read(&zip, archive, err)) {
+        st_error_prefix(err, "%s", path);
+        return NULL;
+    }
 
-    struct apk_source *self = calloc(1, sizeof *self);
+    struct apk_source *self = st_source_new(symbolizer, &ops, sizeof *self, err);
     if (!self) {
-        st_fail_memory(err);
-    } else {
-        self->base = (struct symtrail_source){&ops, symbolizer};
-        if (!add_libraries(self, archive, err)) {
+        return NULL;
+    }
+    ST_VEC_EACH (member, &zip.members) {
+        if (!add_if_library(self, archive, member, err)) {
             close_source(&self->base);
-            self = NULL;
+            return NULL;
         }
     }
-    st_file_close(archive);
-    return self ? &self->base : NULL;
+    return &self->base;
 }

@@ -107,15 +107,11 @@ static struct symtrail_source *open_source(struct symtrail *symbolizer, struct s
 {
     struct st_cached *cached = file ? st_cache_adopt(&symbolizer->cache, file, err) : NULL;
     const struct st_module *module = cached ? st_cached_module(cached, err) : NULL;
-    struct file_source *self = module ? calloc(1, sizeof *self) : NULL;
+    struct file_source *self = module ? st_source_new(symbolizer, &ops, sizeof *self, err) : NULL;
     if (!self) {
-        if (module) {
-            st_fail_memory(err);
-        }
         st_cache_release(cached, false);
         return NULL;
     }
-    self->base = (struct symtrail_source){&ops, symbolizer};
     self->cached = cached;
     self->is_object = module->elf && module->elf->type == ET_REL;
     return &self->base;
@@ -159,7 +155,7 @@ struct symtrail_source *symtrail_open_build_id(struct symtrail *symbolizer, cons
     struct st_mapping wanted = {.path = st_slice_of(path)};
     struct st_file *file = NULL;
     if (st_build_id_parse(&wanted.build_id, st_slice_of(build_id))) {
-        file = st_find_symbols_file(&symbolizer->settings, &wanted, &err);
+        file = st_find_mapped_file(&symbolizer->settings, &wanted, ST_INDEX_PREFERRED, &err);
     } else {
         st_fail(&err, "'%s' is not a build id", build_id ? build_id : "");
     }

@@ -5,7 +5,10 @@
 #include "formats/index/format.h"
 #include "module/module.h"
 
-/* Builds all of the module's tables, and then is as st_index_write. */
+/*
+ * Builds all of the module's tables, and appends their index to an empty buffer. Only an index for
+ * the cache has the files' stamps, which mean nothing on another machine.
+ */
 bool st_index_make(struct st_module *module, bool is_for_cache, struct st_buffer *out,
                    struct st_error *err);
 

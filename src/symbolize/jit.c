@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "base/dict.h"
 #include "base/sort.h"
 
 struct jit_names {
@@ -42,25 +43,23 @@ void st_jit_free(struct st_jit *jit)
 }
 
 /* False when memory is out. */
-static bool read_lines(struct st_jit *jit, const struct st_file *file)
+static bool read_file(struct st_jit *jit, const char *path, const struct stat *status)
 {
+    ST_AUTO_CLOSE_FILE struct st_file *file = NULL;
+    bool ok = st_perf_map_open(&jit->map, path, status, &file);
+    if (!file) {
+        return ok;
+    }
+
     struct st_perf_map_place before = jit->map.place;
     bool has_grown;
     ST_AUTO_FREE st_named_ranges added = {0};
     ST_AUTO_FREE st_named_ranges all = {0};
-    bool ok = st_perf_map_read(&jit->map, file, &added, &has_grown);
+    ok = st_perf_map_read(&jit->map, file, &added, &has_grown);
     struct st_range_index old = ((const struct jit_names *)jit->names.current)->index;
     old.count = has_grown ? old.count : 0;
     ok = ok && st_ranges_overlay(&old, added.items, added.count, &all) && publish(jit, &all);
     jit->map.place = ok ? jit->map.place : before;
-    return ok;
-}
-
-static bool read_file(struct st_jit *jit, const char *path, const struct stat *status)
-{
-    struct st_file *file;
-    bool ok = st_perf_map_open(&jit->map, path, status, &file) && (!file || read_lines(jit, file));
-    st_file_close(file);
     return ok;
 }
 
@@ -76,7 +75,7 @@ bool st_jit_refresh(struct st_jit *jit)
     }
     uint64_t parts[] = {status.st_ino, (uint64_t)status.st_size, (uint64_t)status.st_mtim.tv_sec,
                         (uint64_t)status.st_mtim.tv_nsec};
-    uint64_t state = st_hash((struct st_slice){(const char *)parts, sizeof parts});
+    uint64_t state = st_hash(st_key_of(parts));
     if (state == jit->seen) {
         return true;
     }

@@ -3,7 +3,6 @@
 #include "base/scan.h"
 #include "formats/elf/notes.h"
 #include "locate/content_checksums.h"
-#include "locate/program_files.h"
 
 #define SMALLEST_PAGE 4096
 
@@ -50,7 +49,7 @@ struct st_mapped_file *st_mapped_file_for(struct st_file_set *file_set,
 {
     /* An archive holds many modules, which only the offset tells apart. */
     struct st_slice path = mapping->path;
-    bool is_archive = path.length > 4 && memcmp(path.text + path.length - 4, ".apk", 4) == 0;
+    bool is_archive = st_slice_ends(path, ".apk");
     uint64_t place[] = {mapping->device, mapping->inode, mapping->code_checksum,
                         is_archive ? mapping->file_offset : 0};
     struct st_slice id = {(const char *)mapping->build_id.bytes, mapping->build_id.size};
@@ -103,8 +102,9 @@ static bool has_same_code(void *context, const struct st_file *file, struct st_e
            st_fail(why, "%s is another build: its code is not that which ran", file->path);
 }
 
-static struct st_file *find(const struct st_settings *settings, const struct st_mapping *mapping,
-                            enum st_index_use index_use, struct st_error *err)
+struct st_file *st_find_mapped_file(const struct st_settings *settings,
+                                    const struct st_mapping *mapping, enum st_index_use index_use,
+                                    struct st_error *err)
 {
     struct st_wanted_file wanted = {.path = mapping->path.length ? mapping->path.text : NULL,
                                     .id = mapping->build_id,
@@ -116,18 +116,6 @@ static struct st_file *find(const struct st_settings *settings, const struct st_
         err->code = ENOENT;
     }
     return file;
-}
-
-struct st_file *st_find_mapped_file(const struct st_settings *settings,
-                                    const struct st_mapping *mapping, struct st_error *err)
-{
-    return find(settings, mapping, ST_INDEX_UNWANTED, err);
-}
-
-struct st_file *st_find_symbols_file(const struct st_settings *settings,
-                                     const struct st_mapping *mapping, struct st_error *err)
-{
-    return find(settings, mapping, ST_INDEX_PREFERRED, err);
 }
 
 void st_file_set_init(struct st_file_set *file_set, struct st_cache *cache,
@@ -212,12 +200,11 @@ static bool read_headers(struct st_mapped_file *mapped, struct st_error *err)
         return module && (!module->elf || take_headers(mapped, module->elf, err));
     }
 
-    struct st_arena scratch;
+    ST_CLEANUP(st_arena_free) struct st_arena scratch;
     st_arena_init(&scratch);
     struct st_elf *elf = st_elf_open(file, &scratch, err);
     bool ok = elf && take_headers(mapped, elf, err);
     st_elf_close(elf);
-    st_arena_free(&scratch);
     return ok;
 }
 
@@ -243,7 +230,8 @@ static bool open_mapped_file(struct st_mapped_file *mapped, struct st_error *err
     struct st_file *file =
         file_set->opener.open
             ? file_set->opener.open(file_set->opener.context, &mapped->mapping, err)
-            : st_find_mapped_file(file_set->cache->settings, &mapped->mapping, err);
+            : st_find_mapped_file(file_set->cache->settings, &mapped->mapping, ST_INDEX_UNWANTED,
+                                  err);
     mapped->cached = file ? st_cache_adopt_as(file_set->cache, file, name_of(file), err) : NULL;
     if (!mapped->cached) {
         return false;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/dict.h"
+#include "locate/program_files.h"
 #include "module/cache.h"
 #include "procfs/maps.h"
 
@@ -66,11 +67,8 @@ void st_file_set_sweep(struct st_file_set *file_set);
 
 /* Finds a mapping's file by its path and build id, as locate/program_files.h does. */
 struct st_file *st_find_mapped_file(const struct st_settings *settings,
-                                    const struct st_mapping *mapping, struct st_error *err);
-
-/* The same for lookups alone, for which an index is best. */
-struct st_file *st_find_symbols_file(const struct st_settings *settings,
-                                     const struct st_mapping *mapping, struct st_error *err);
+                                    const struct st_mapping *mapping, enum st_index_use index_use,
+                                    struct st_error *err);
 
 /* Opens the file and reads its headers, but no debug data. False when memory is out. */
 bool st_mapped_file_settle(struct st_mapped_file *mapped);

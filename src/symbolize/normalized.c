@@ -77,14 +77,6 @@ static void complete(struct symtrail_source *source, const uint64_t *numbers, si
     }
 }
 
-static int find_symbol(struct symtrail_source *source, const char *name, uint64_t *address,
-                       uint64_t *size)
-{
-    (void)source, (void)name;
-    *address = *size = 0;
-    return -ENOTSUP;
-}
-
 static void close_source(struct symtrail_source *source)
 {
     struct normalized_source *self = (struct normalized_source *)source;
@@ -97,7 +89,6 @@ static void close_source(struct symtrail_source *source)
 static const struct st_source_ops ops = {
     .translate = translate,
     .complete = complete,
-    .find_symbol = find_symbol,
     .close = close_source,
 };
 
@@ -112,7 +103,7 @@ static struct st_file *open_file(void *context, const struct st_mapping *mapping
                                  struct st_error *err)
 {
     const struct st_settings *settings = context;
-    struct st_file *file = st_find_symbols_file(settings, mapping, err);
+    struct st_file *file = st_find_mapped_file(settings, mapping, ST_INDEX_PREFERRED, err);
     if (file && mapping->build_id.size == 0 && !(mapping->code_checksum && has_code(file))) {
         st_warn(&settings->warner,
                 "%s: it has no build id, so nothing shows that it is the build that ran",
@@ -123,12 +114,10 @@ static struct st_file *open_file(void *context, const struct st_mapping *mapping
 
 struct symtrail_source *st_normalized_source_open(struct symtrail *symbolizer, struct st_error *err)
 {
-    struct normalized_source *self = calloc(1, sizeof *self);
+    struct normalized_source *self = st_source_new(symbolizer, &ops, sizeof *self, err);
     if (!self) {
-        st_fail_memory(err);
         return NULL;
     }
-    self->base = (struct symtrail_source){&ops, symbolizer};
     st_arena_init(&self->texts);
     st_file_set_init(&self->file_set, &symbolizer->cache,
                      &(struct st_file_opener){open_file, &symbolizer->settings, .warns = true});

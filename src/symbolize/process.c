@@ -32,27 +32,25 @@ static struct st_file *open_mapped(void *context, const struct st_mapping *mappi
     struct st_error ignored;
     struct st_mapping wanted = *mapping;
     if (!file && st_procfs_build_id(&self->procfs, mapping, &wanted.build_id)) {
-        file = st_find_mapped_file(settings, &wanted, &ignored);
+        file = st_find_mapped_file(settings, &wanted, ST_INDEX_UNWANTED, &ignored);
     }
     return file;
 }
 
 static bool apply_maps(struct process_source *self, const st_bytes *text, struct st_error *err)
 {
-    st_mappings mappings = {0};
-    bool ok = st_parse_mappings((struct st_slice){(const char *)text->items, text->count},
-                                &mappings, err) ||
-              st_fail_in(err, "/proc/%d/maps", self->procfs.pid);
-    ok = ok &&
-         (st_address_space_set(self->space, mappings.items, mappings.count) || st_fail_memory(err));
-    st_vec_free(&mappings);
-    return ok;
+    ST_AUTO_FREE st_mappings mappings = {0};
+    struct st_slice lines = {(const char *)text->items, text->count};
+    if (!st_parse_mappings(lines, &mappings, err)) {
+        return st_fail_in(err, "/proc/%d/maps", self->procfs.pid);
+    }
+    return st_address_space_set(self->space, mappings.items, mappings.count) || st_fail_memory(err);
 }
 
 /* Reads the maps. Unless a file has changed, the same text means that there is nothing to do. */
 static bool reload(struct process_source *self, bool has_changed_file, struct st_error *err)
 {
-    st_bytes text = {0};
+    ST_AUTO_FREE st_bytes text = {0};
     bool ran_exec = false;
     pthread_mutex_lock(&self->lock);
     bool ok = st_procfs_read_maps(&self->procfs, &text, &ran_exec, err);
@@ -67,7 +65,6 @@ static bool reload(struct process_source *self, bool has_changed_file, struct st
         text = ok ? (st_bytes){0} : text;
     }
     pthread_mutex_unlock(&self->lock);
-    st_vec_free(&text);
     return ok;
 }
 
@@ -231,12 +228,10 @@ static const struct st_source_ops ops = {
 struct symtrail_source *st_process_source_open(struct symtrail *symbolizer, pid_t pid,
                                                struct st_error *err)
 {
-    struct process_source *self = calloc(1, sizeof *self);
+    struct process_source *self = st_source_new(symbolizer, &ops, sizeof *self, err);
     if (!self) {
-        st_fail_memory(err);
         return NULL;
     }
-    self->base = (struct symtrail_source){&ops, symbolizer};
     pthread_mutex_init(&self->lock, NULL);
 
     bool ok = st_procfs_open(&self->procfs, pid ? pid : getpid(), err);

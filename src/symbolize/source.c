@@ -15,6 +15,9 @@ int symtrail_lookup(struct symtrail_source *source, const uint64_t *addresses, s
 int symtrail_find_symbol(struct symtrail_source *source, const char *name, uint64_t *address,
                          uint64_t *size)
 {
+    if (!source->ops->find_symbol) {
+        return -ENOTSUP;
+    }
     uint64_t unused;
     return source->ops->find_symbol(source, name, address, size ? size : &unused);
 }
@@ -39,6 +42,18 @@ struct symtrail_source *st_export_source(struct symtrail_source *source, const s
     if (!source) {
         st_export_error(err, out);
     }
+    return source;
+}
+
+void *st_source_new(struct symtrail *symbolizer, const struct st_source_ops *ops, size_t size,
+                    struct st_error *err)
+{
+    struct symtrail_source *source = calloc(1, size);
+    if (!source) {
+        st_fail_memory(err);
+        return NULL;
+    }
+    *source = (struct symtrail_source){ops, symbolizer};
     return source;
 }
 

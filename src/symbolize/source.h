@@ -26,6 +26,7 @@ struct st_source_ops {
     /* Optional: symtrail_trim calls it first, if the source has enlisted. */
     void (*trim)(struct symtrail_source *source);
 
+    /* Optional: symtrail_find_symbol. */
     int (*find_symbol)(struct symtrail_source *source, const char *name, uint64_t *address,
                        uint64_t *size);
     void (*close)(struct symtrail_source *source);
@@ -36,6 +37,10 @@ struct symtrail_source {
     const struct st_source_ops *ops;
     struct symtrail *symbolizer;
 };
+
+/* A zeroed struct of `size` bytes that begins with the source. Free it with free(). */
+void *st_source_new(struct symtrail *symbolizer, const struct st_source_ops *ops, size_t size,
+                    struct st_error *err);
 
 /* Has symtrail_trim call the source, until symtrail_close. False when memory is out. */
 bool st_source_enlist(struct symtrail_source *source);

@@ -31,7 +31,7 @@ struct st_breakpad {
     struct st_build_id build_id;
     uint64_t least_image_base; /* if the program is not position-independent; 0 for a library */
 
-    /* The rest is private to formats/breakpad/. */
+    /* The rest is private. */
     ST_VEC(struct st_breakpad_body) bodies;
     ST_VEC(struct st_breakpad_range) lines; /* by start, within a function */
     ST_VEC(struct st_breakpad_call) calls;  /* the same */
@@ -50,8 +50,3 @@ bool st_breakpad_build_id(const uint8_t *bytes, size_t size, struct st_build_id 
 /* Reads all records. Call st_function_list_init first. Errors name the line. */
 bool st_breakpad_read(struct st_breakpad *breakpad, const struct st_file *file,
                       struct st_error *err);
-
-/* Private to formats/breakpad/: see st_function_list.describe. */
-bool st_breakpad_describe(const struct st_function_list *function_list,
-                          const struct st_listed_function *function, struct st_sketch *sketch,
-                          struct st_error *err);

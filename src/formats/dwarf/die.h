@@ -24,7 +24,7 @@ struct st_value st_die_value(const struct st_die *die, uint64_t name);
 /* The same, but failing that, the one of its abstract origin or its declaration: *owner's. */
 struct st_value st_die_inherited(const struct st_die *die, uint64_t name, struct st_die *owner);
 
-/* The DIE that an own or inherited attribute refers to, in any unit. `out` may be `DIE`. */
+/* The DIE that an own or inherited attribute refers to, in any unit. `out` may be `die`. */
 bool st_die_follow(const struct st_die *die, uint64_t name, struct st_die *out);
 
 /* The own or inherited DW_AT_name. It is empty if there is none. */

@@ -27,9 +27,8 @@ static bool visit_root(const struct st_unit *unit, void *argument)
     return true;
 }
 
-/* Returns the unit's size, or 0 if not even that can be read. */
-static uint64_t visit_unit(struct st_die_reader *die_reader, uint64_t offset,
-                           st_unit_visitor *visitor, void *context)
+uint64_t st_die_reader_visit(struct st_die_reader *die_reader, uint64_t offset,
+                             st_unit_visitor *visitor, void *context)
 {
     struct st_dwarf *dwarf = die_reader->reader->dwarf;
     struct st_unit unit = {0};
@@ -53,18 +52,12 @@ static uint64_t visit_unit(struct st_die_reader *die_reader, uint64_t offset,
     return st_fits(offset, unit.size, dwarf->sections[ST_DEBUG_INFO]->size) ? unit.size : 0;
 }
 
-void st_die_reader_visit(struct st_die_reader *die_reader, uint64_t offset, st_unit_visitor *visit,
-                         void *context)
-{
-    visit_unit(die_reader, offset, visit, context);
-}
-
 void st_die_reader_visit_all(struct st_die_reader *die_reader, st_unit_visitor *visit,
                              void *context)
 {
     uint64_t end = die_reader->reader->dwarf->sections[ST_DEBUG_INFO]->size;
     for (uint64_t offset = 0, size = 1; offset < end && size > 0; offset += size) {
-        size = visit_unit(die_reader, offset, visit, context);
+        size = st_die_reader_visit(die_reader, offset, visit, context);
     }
 }
 

@@ -23,9 +23,12 @@ void st_die_reader_free(struct st_die_reader *die_reader);
 /* It hears of a unit's root DIE, which lasts until it returns. */
 typedef void st_unit_visitor(const struct st_die *root, void *context);
 
-/* Visits the unit at `offset`, or its split unit if it has one. A broken unit is passed over. */
-void st_die_reader_visit(struct st_die_reader *die_reader, uint64_t offset, st_unit_visitor *visit,
-                         void *context);
+/*
+ * Visits the unit at `offset`, or its split unit if it has one. A broken unit is passed over.
+ * Returns the unit's size, or 0 if not even that can be read.
+ */
+uint64_t st_die_reader_visit(struct st_die_reader *die_reader, uint64_t offset,
+                             st_unit_visitor *visitor, void *context);
 void st_die_reader_visit_all(struct st_die_reader *die_reader, st_unit_visitor *visit,
                              void *context);
 

@@ -51,12 +51,11 @@ bool st_directory_extend(struct st_dwarf *dwarf, uint64_t end, struct st_read_bu
 
 bool st_directory_find(struct st_dwarf *dwarf, uint64_t offset, uint64_t *start)
 {
-    struct st_read_buffer buffer = {0};
+    ST_CLEANUP(st_read_buffer_free) struct st_read_buffer buffer = {0};
     pthread_mutex_lock(&dwarf->directory_lock);
     bool ok = st_directory_extend(dwarf, offset + 1, &buffer);
     size_t count = st_count_at_most(dwarf->starts.items, dwarf->starts.count, offset);
     *start = count ? dwarf->starts.items[count - 1] : 0;
     pthread_mutex_unlock(&dwarf->directory_lock);
-    st_read_buffer_free(&buffer);
     return ok;
 }

@@ -20,12 +20,12 @@ void st_source_facts_free(struct st_source_facts *facts)
     st_arena_free(&facts->arena);
 }
 
-static void add_name(const struct fact_collector *collection, const struct st_die *die)
+static void add_name(const struct fact_collector *collector, const struct st_die *die)
 {
-    struct st_declaration declared = st_die_reader_declaration(collection->die_reader, die);
+    struct st_declaration declared = st_die_reader_declaration(collector->die_reader, die);
     struct st_die owner;
     if (!declared.path || !declared.line ||
-        !st_slice_equal(st_text_slice(declared.path), collection->path) ||
+        !st_slice_equal(st_text_slice(declared.path), collector->path) ||
         st_die_inherited(die, DW_AT_artificial, &owner).form) {
         return;
     }
@@ -34,22 +34,21 @@ static void add_name(const struct fact_collector *collection, const struct st_di
     struct st_value value = st_die_inherited(die, DW_AT_decl_column, &owner);
     (void)st_value_constant(&value, &column);
     struct st_declared_name name = {
-        .name = st_text_chars(st_text_new(&collection->facts->arena, st_die_name(die))),
+        .name = st_text_chars(st_text_new(&collector->facts->arena, st_die_name(die))),
         .line = declared.line,
         .column = (uint32_t)column,
     };
-    collection->die_reader->out_of_memory |=
-        !name.name || !st_vec_push(&collection->facts->names, name);
+    collector->die_reader->out_of_memory |=
+        !name.name || !st_vec_push(&collector->facts->names, name);
 }
 
 static void collect_unit(const struct st_die *root, void *context)
 {
-    const struct fact_collector *collection = context;
-    const uint8_t *md5 =
-        st_die_reader_file_md5(collection->die_reader, root->unit, collection->path);
+    const struct fact_collector *collector = context;
+    const uint8_t *md5 = st_die_reader_file_md5(collector->die_reader, root->unit, collector->path);
     if (md5) {
-        collection->facts->has_md5 = true;
-        memcpy(collection->facts->md5, md5, ST_MD5_SIZE);
+        collector->facts->has_md5 = true;
+        memcpy(collector->facts->md5, md5, ST_MD5_SIZE);
         return;
     }
 
@@ -66,7 +65,7 @@ static void collect_unit(const struct st_die *root, void *context)
         }
         if (tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine ||
             (takes_variables && (tag == DW_TAG_variable || tag == DW_TAG_formal_parameter))) {
-            add_name(collection, &walk.entry);
+            add_name(collector, &walk.entry);
         }
     }
 }

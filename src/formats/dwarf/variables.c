@@ -12,8 +12,8 @@ struct static_collector {
 
 static void collect_unit(const struct st_die *root, void *context)
 {
-    const struct static_collector *collection = context;
-    struct st_die_reader *die_reader = collection->die_reader;
+    const struct static_collector *collector = context;
+    struct st_die_reader *die_reader = collector->die_reader;
     struct st_die_walk walk;
     st_die_walk_begin(&walk, root);
     while (st_die_walk_next(&walk)) {
@@ -25,7 +25,7 @@ static void collect_unit(const struct st_die *root, void *context)
                    st_location_address(&walk.entry, &variable.elf_addr)) {
             variable.name = st_text_chars(st_text_new(die_reader->arena, st_die_name(&walk.entry)));
             variable.declared = st_die_reader_declaration(die_reader, &walk.entry);
-            die_reader->out_of_memory |= !variable.name || !st_vec_push(collection->out, variable);
+            die_reader->out_of_memory |= !variable.name || !st_vec_push(collector->out, variable);
         }
     }
 }

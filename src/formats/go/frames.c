@@ -1,5 +1,7 @@
 #include "formats/go/frames.h"
 
+#include "base/sort.h"
+
 enum {
     FLAG_TOP_FRAME = 1,
     FLAG_SP_WRITE = 2,
@@ -11,21 +13,6 @@ static uint64_t list_field(const struct st_pclntab *table, uint64_t function, un
     unsigned size = st_pclntab_field_size(table);
     struct st_cursor in = st_pclntab_at(table, table->functions, (2 * function + field) * size);
     return st_read_sized(&in, size);
-}
-
-static bool find_function(const struct st_pclntab *table, uint64_t offset, uint64_t *number)
-{
-    uint64_t low = 0;
-    for (uint64_t high = table->function_count; low < high;) {
-        uint64_t middle = low + (high - low) / 2;
-        if (list_field(table, middle, 0) <= offset) {
-            low = middle + 1;
-        } else {
-            high = middle;
-        }
-    }
-    *number = low - 1;
-    return low > 0 && offset < list_field(table, low, 0);
 }
 
 static bool find_run(const struct st_pclntab *table, uint32_t place, uint64_t elf_addr,
@@ -46,9 +33,11 @@ static bool find_run(const struct st_pclntab *table, uint32_t place, uint64_t el
 
 bool st_go_find_frame(const struct st_pclntab *table, uint64_t elf_addr, struct st_go_frame *frame)
 {
-    uint64_t number;
+    uint64_t offset = elf_addr - table->text_addr;
+    size_t next = ST_PARTITION_POINT(i, table->function_count, list_field(table, i, 0) <= offset);
+    size_t number = next - 1;
     struct st_go_function record;
-    if (!find_function(table, elf_addr - table->text_addr, &number) ||
+    if (next == 0 || offset >= list_field(table, next, 0) ||
         !st_go_read_function(table, table->functions + list_field(table, number, 1), &record)) {
         return false;
     }

@@ -171,12 +171,10 @@ static int worth_of(const struct st_named_range *symbol)
     bool is_end = st_slice_ends(name, "text_end") || st_slice_starts(name, "__stop_") ||
                   ((symbol->note & ST_KALLSYMS_DATA) && st_slice_starts(name, "__end_"));
     for (size_t i = 0; i < ST_COUNT(ends); i++) {
-        is_end |= st_slice_equal(name, st_slice_of(ends[i]));
+        is_end |= st_slice_is(name, ends[i]);
     }
-    bool is_start = st_slice_ends(name, "text_start") ||
-                    st_slice_equal(name, st_slice_of("_stext")) ||
-                    st_slice_equal(name, st_slice_of("_text")) ||
-                    st_slice_equal(name, st_slice_of("_sinittext"));
+    bool is_start = st_slice_ends(name, "text_start") || st_slice_is(name, "_stext") ||
+                    st_slice_is(name, "_text") || st_slice_is(name, "_sinittext");
     return is_end ? 0 : is_start ? 1 : 2;
 }
 
@@ -245,10 +243,9 @@ bool st_kallsyms_read(const struct st_kallsyms_request *request, struct st_kalls
         return st_fail_errno(err, "%s", request->path);
     }
     struct kallsyms_reader reader = {.request = request, .out = out};
-    struct st_lines lines;
+    ST_CLEANUP(st_lines_free) struct st_lines lines;
     st_lines_init(&lines, fd);
     bool ok = read_lines(&reader, &lines, err) && check_content(&reader, err);
-    st_lines_free(&lines);
     close(fd);
     st_map_free(&reader.owner_numbers);
     st_buffer_free(&reader.demangled);

@@ -6,10 +6,107 @@
 #include "base/clock.h"
 #include "base/sort.h"
 #include "locate/kernel_files.h"
+#include "procfs/bpf_programs.h"
 #include "procfs/sysfs.h"
-#include "symbolize/kernel/watch.h"
+#include "symbolize/kernel/loaded.h"
 
 #define RUNNING_KALLSYMS "/proc/kallsyms"
+
+/* Telling, without reading kallsyms again, whether what we know of loaded code still holds. */
+
+/* How long an answer stands when nothing can confirm it, in nanoseconds. */
+#define TRUST_NS 1000000000ULL
+
+/* The state of the running kernel just before kallsyms was read. */
+struct kernel_mark {
+    uint64_t time; /* nanoseconds of CLOCK_MONOTONIC */
+    uint64_t events;
+    uint64_t modules;
+    uint32_t newest_program;
+};
+
+struct kernel_watch {
+    int events_fd;
+    _Atomic uint64_t time;
+    _Atomic uint64_t events;
+    _Atomic uint64_t modules;
+    _Atomic uint32_t newest_program;
+};
+
+/* One batch's questions; each is put to the kernel once. Zero the private part. */
+struct kernel_check {
+    struct kernel_watch *watch;
+    bool is_outdated;
+
+    bool knows_modules;
+    bool knows_newcomers;
+    uint32_t known_programs[64];
+};
+
+/* Take a mark, read kallsyms, publish it, and then keep the mark. One thread at a time. */
+static struct kernel_mark kernel_watch_mark(const struct kernel_watch *watch)
+{
+    struct kernel_mark mark = {.time = st_clock_ns(CLOCK_MONOTONIC),
+                               .events = st_sysfs_count_events(watch->events_fd)};
+    mark.modules = st_sysfs_hash_modules();
+    for (uint32_t id; (id = st_bpf_next_program(mark.newest_program));) {
+        mark.newest_program = id;
+    }
+    return mark;
+}
+
+static void kernel_watch_keep(struct kernel_watch *watch, const struct kernel_mark *mark)
+{
+    watch->time = mark->time;
+    watch->events = mark->events;
+    watch->modules = mark->modules;
+    watch->newest_program = mark->newest_program;
+}
+
+static bool is_old(const struct kernel_watch *watch)
+{
+    uint64_t then = watch->time;
+    return st_clock_ns(CLOCK_MONOTONIC) - then > TRUST_NS;
+}
+
+static bool have_modules_changed(struct kernel_watch *watch)
+{
+    uint64_t events = st_sysfs_count_events(watch->events_fd);
+    if (events == 0) {
+        return is_old(watch);
+    }
+    if (events != watch->events) {
+        if (st_sysfs_hash_modules() != watch->modules) {
+            return true;
+        }
+        watch->events = events; /* they were devices' */
+    }
+    return false;
+}
+
+/* Checks an address by the note of its range, or NULL if it is in none. Any thread may call it. */
+static void kernel_check_note(struct kernel_check *check, const struct st_kernel_note *note)
+{
+    if (note && note->program_id) {
+        /* Ids are not used again, and a program's code stays put while it has one. */
+        uint32_t *known =
+            &check->known_programs[note->program_id % ST_COUNT(check->known_programs)];
+        if (*known != note->program_id) {
+            *known = note->program_id;
+            check->is_outdated |= st_bpf_next_program(*known - 1) != *known;
+        }
+        return;
+    }
+    if (!check->knows_modules) {
+        check->knows_modules = true;
+        check->is_outdated |= have_modules_changed(check->watch);
+    }
+    if (!(note && note->part) && !check->knows_newcomers) {
+        check->knows_newcomers = true;
+        check->is_outdated |=
+            st_bpf_next_program(check->watch->newest_program) != 0 || is_old(check->watch);
+    }
+}
 
 struct kernel_source {
     struct symtrail_source base;
@@ -21,7 +118,7 @@ struct kernel_source {
     struct st_kernel_note core_notes[2];
 
     struct st_published loaded; /* a struct st_kernel_loaded */
-    struct st_kernel_watch watch;
+    struct kernel_watch watch;
 
     pthread_mutex_t lock; /* guards the rest, and the settling of parts */
     struct st_kernel_store store;
@@ -186,9 +283,9 @@ static void complete(struct symtrail_source *source, const uint64_t *addresses, 
 static bool read_symbols(struct kernel_source *self, const char *path, struct st_error *err)
 {
     bool is_first = !self->loaded.current;
-    struct st_kernel_mark mark = {0};
+    struct kernel_mark mark = {0};
     if (self->store.is_running) {
-        mark = st_kernel_watch_mark(&self->watch);
+        mark = kernel_watch_mark(&self->watch);
     }
     struct st_kallsyms_request request = {
         .path = path,
@@ -197,18 +294,17 @@ static bool read_symbols(struct kernel_source *self, const char *path, struct st
         .arena = &self->store.arena,
         .texts = &self->store.texts,
     };
-    struct st_kallsyms symbols = {0};
+    ST_CLEANUP(st_kallsyms_free) struct st_kallsyms symbols = {0};
     bool ok = st_kallsyms_read(&request, &symbols, err);
     struct st_kernel_loaded *loaded = ok ? st_kernel_loaded_make(&self->store, &symbols) : NULL;
     if (loaded) {
         st_publish(&self->loaded, &loaded->version);
-        st_kernel_watch_keep(&self->watch, &mark);
+        kernel_watch_keep(&self->watch, &mark);
     }
     if (is_first) {
         self->core_ranges = symbols.core;
         symbols.core = (st_named_ranges){0};
     }
-    st_kallsyms_free(&symbols);
     return ok && (loaded || st_fail_memory(err));
 }
 
@@ -230,14 +326,14 @@ static int refresh(struct symtrail_source *source, const uint64_t *addresses, si
 
     /* Stacks mix in user addresses, which lie in the other half if the kernel has the upper one. */
     uint64_t lowest = self->core_start & 1ULL << 63;
-    struct st_kernel_check check = {.watch = &self->watch};
+    struct kernel_check check = {.watch = &self->watch};
     const struct st_kernel_loaded *loaded = st_published_enter(&self->loaded);
     const struct st_range_index *index = &loaded->index;
     for (size_t i = 0; i < count && !check.is_outdated; i++) {
         if (!is_in_core(self, addresses[i]) && addresses[i] >= lowest) {
             size_t place = st_count_at_most(index->ends, index->count, addresses[i]);
             const struct st_named_range *range = st_range_at(index, place, addresses[i]);
-            st_kernel_check(&check, range ? &loaded->notes[range->note] : NULL);
+            kernel_check_note(&check, range ? &loaded->notes[range->note] : NULL);
         }
     }
     st_published_leave(&self->loaded);
@@ -323,15 +419,15 @@ static bool choose_files(struct kernel_source *self, const struct symtrail_kerne
     if (self->store.is_running && uname(&self->system) == 0) {
         files->release = self->system.release;
     }
-    if (options->modules && stat(options->modules, &status) != 0) {
-        return st_fail_errno(err, "%s", options->modules);
-    }
     if (options->modules) {
+        if (stat(options->modules, &status) != 0) {
+            return st_fail_errno(err, "%s", options->modules);
+        }
         files->modules =
             st_arena_copy(&self->store.arena, options->modules, strlen(options->modules) + 1);
-    }
-    if (options->modules && !files->modules) {
-        return st_fail_memory(err);
+        if (!files->modules) {
+            return st_fail_memory(err);
+        }
     }
     struct st_kernel_part *core = self->core_notes[0].part;
     return !options->vmlinux ||
@@ -342,13 +438,11 @@ struct symtrail_source *st_kernel_source_open(struct symtrail *symbolizer,
                                               const struct symtrail_kernel_options *options,
                                               struct st_error *err)
 {
-    struct kernel_source *self = calloc(1, sizeof *self);
+    struct kernel_source *self = st_source_new(symbolizer, &ops, sizeof *self, err);
     if (!self) {
-        st_fail_memory(err);
         return NULL;
     }
     const char *path = options->kallsyms ? options->kallsyms : RUNNING_KALLSYMS;
-    self->base = (struct symtrail_source){&ops, symbolizer};
     self->store.is_running = strcmp(path, RUNNING_KALLSYMS) == 0;
     self->watch.events_fd = self->store.is_running ? st_sysfs_open_events() : -1;
     st_arena_init(&self->store.arena);
