@@ -77,8 +77,8 @@ struct st_decoder *st_decoder_open(enum st_codec codec, const struct st_file *fi
     return decoder;
 }
 
-struct st_decoder *st_decoder_open_supplied(enum st_codec codec, struct st_byte_source source,
-                                            struct st_error *err)
+struct st_decoder *st_decoder_open_from(enum st_codec codec, struct st_byte_source source,
+                                        struct st_error *err)
 {
     struct st_decoder *decoder = st_decoder_open(codec, NULL, 0, UINT64_MAX, err);
     if (decoder) {

@@ -31,8 +31,8 @@ struct st_decoder *st_decoder_open(enum st_codec codec, const struct st_file *fi
  * Decodes all that a byte source gives, gzip members in a row included. Data that is cut short is
  * no error here: it just ends, and st_decoder_was_cut tells. Such a decoder takes no marks.
  */
-struct st_decoder *st_decoder_open_supplied(enum st_codec codec, struct st_byte_source source,
-                                            struct st_error *err);
+struct st_decoder *st_decoder_open_from(enum st_codec codec, struct st_byte_source source,
+                                        struct st_error *err);
 bool st_decoder_was_cut(const struct st_decoder *decoder);
 
 void st_decoder_close(struct st_decoder *decoder);

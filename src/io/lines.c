@@ -12,7 +12,7 @@ void st_lines_init(struct st_lines *lines, int fd)
     *lines = (struct st_lines){.fd = fd};
 }
 
-void st_lines_init_supplied(struct st_lines *lines, struct st_byte_source source)
+void st_lines_init_from(struct st_lines *lines, struct st_byte_source source)
 {
     *lines = (struct st_lines){.fd = -1, .source = source};
 }
@@ -29,7 +29,7 @@ static bool read_text(void *context, void *to, size_t size, size_t *produced, st
 
 void st_lines_init_text(struct st_lines *lines, struct st_slice *text)
 {
-    st_lines_init_supplied(lines, (struct st_byte_source){read_text, text});
+    st_lines_init_from(lines, (struct st_byte_source){read_text, text});
 }
 
 void st_lines_free(struct st_lines *lines)

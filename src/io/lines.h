@@ -49,8 +49,7 @@ struct st_lines {
 };
 
 void st_lines_init(struct st_lines *lines, int fd);
-void st_lines_init_supplied(struct st_lines *lines,
-                            struct st_byte_source source);              /* it always waits */
+void st_lines_init_from(struct st_lines *lines, struct st_byte_source source); /* it always waits */
 void st_lines_init_text(struct st_lines *lines, struct st_slice *text); /* it uses `text` up */
 void st_lines_free(struct st_lines *lines);
 

@@ -23,12 +23,12 @@ struct rust_cu_scan {
 
 static bool has(const struct rust_cu_scan *self, enum st_slot slot)
 {
-    return self->walk.entry.abbrev->slots & ST_HAS(slot);
+    return self->walk.die.abbrev->slots & ST_HAS(slot);
 }
 
 static struct st_slice name_of(const struct rust_cu_scan *self)
 {
-    return st_rust_own_string(&self->walk.entry, DW_AT_name);
+    return st_rust_own_string(&self->walk.die, DW_AT_name);
 }
 
 static uint64_t current_path(const struct rust_cu_scan *self)
@@ -40,7 +40,7 @@ static uint64_t current_path(const struct rust_cu_scan *self)
 
 static void list_die(struct rust_cu_scan *self, st_rust_keyed_dies *list, uint64_t key)
 {
-    st_vec_add(list, (struct st_rust_keyed_die){key, st_rust_ref(&self->walk.entry)});
+    st_vec_add(list, (struct st_rust_keyed_die){key, st_rust_ref(&self->walk.die)});
 }
 
 static void open_namespace(struct rust_cu_scan *self)
@@ -52,7 +52,7 @@ static void open_namespace(struct rust_cu_scan *self)
     }
     struct st_rust_namespace added = {
         .name = name_of(self),
-        .start = st_rust_ref(&self->walk.entry),
+        .start = st_rust_ref(&self->walk.die),
         .end = UINT64_MAX,
         .parent_distance = number - open.index,
     };
@@ -69,7 +69,7 @@ static void list_function(struct rust_cu_scan *self)
 {
     uint64_t elf_addr;
     if (has(self, ST_SLOT_LOW_PC) &&
-        st_unit_address(self->walk.entry.unit, &self->walk.die.values[ST_SLOT_LOW_PC], &elf_addr) &&
+        st_unit_address(self->walk.die.unit, &self->walk.slots.values[ST_SLOT_LOW_PC], &elf_addr) &&
         (elf_addr != 0 || self->index->module->code.zero_size)) {
         list_die(self, &self->out->functions, elf_addr);
     }
@@ -94,7 +94,7 @@ static void list_function(struct rust_cu_scan *self)
 static void list_variable(struct rust_cu_scan *self)
 {
     uint64_t elf_addr;
-    if (st_location_address(&self->walk.entry, &elf_addr) && elf_addr != 0) {
+    if (st_location_address(&self->walk.die, &elf_addr) && elf_addr != 0) {
         bool is_vtable = self->open_count == 0 && st_slice_ends(name_of(self), "::{vtable}");
         list_die(self, is_vtable ? &self->out->vtables : &self->out->statics, elf_addr);
     }
@@ -103,11 +103,11 @@ static void list_variable(struct rust_cu_scan *self)
 /* For a child of the root or of a namespace. */
 static void list_outer(struct rust_cu_scan *self)
 {
-    const struct st_abbrev *abbrev = self->walk.entry.abbrev;
-    self->outer = self->walk.entry;
+    const struct st_abbrev *abbrev = self->walk.die.abbrev;
+    self->outer = self->walk.die;
     while (self->open_count >= self->walk.depth) {
         self->out->namespaces.items[self->open[--self->open_count].index].end =
-            st_rust_ref(&self->walk.entry);
+            st_rust_ref(&self->walk.die);
     }
 
     if (abbrev->tag == DW_TAG_namespace && self->open_count < MOST_NAMESPACES_OPEN) {
@@ -129,7 +129,7 @@ static void list_outer(struct rust_cu_scan *self)
 static void list_if_escaping(struct rust_cu_scan *self, uint64_t attribute)
 {
     struct st_die type;
-    if (st_die_follow(&self->walk.entry, attribute, &type) &&
+    if (st_die_follow(&self->walk.die, attribute, &type) &&
         st_rust_is_async_name(st_die_name(&type))) {
         st_vec_add(&self->out->escaping_states, st_rust_ref(&type));
     }
@@ -144,7 +144,7 @@ static bool is_in_core(const struct rust_cu_scan *self)
 /* For a DIE at any depth. Generic code outside `core` may poll a future that it is given. */
 static void list_code(struct rust_cu_scan *self, bool is_outer)
 {
-    uint16_t tag = self->walk.entry.abbrev->tag;
+    uint16_t tag = self->walk.die.abbrev->tag;
     if (tag == DW_TAG_subprogram) {
         list_die(self, &self->out->code, is_outer ? ST_NO_DIE : st_rust_ref(&self->outer));
     } else if (tag == DW_TAG_inlined_subroutine ||
@@ -182,7 +182,7 @@ void st_rust_scan_cu(const struct st_rust_index *index, const struct st_unit *un
     };
     st_die_walk_begin(&self.walk, &root);
     while (st_die_walk_next(&self.walk)) {
-        uint16_t tag = self.walk.entry.abbrev->tag;
+        uint16_t tag = self.walk.die.abbrev->tag;
         bool is_outer = self.walk.depth <= self.open_count + 1;
         if (is_outer) {
             list_outer(&self);

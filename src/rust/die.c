@@ -30,7 +30,7 @@ bool st_next_child(struct st_die_walk *walk, uint16_t tag)
         if (!st_die_walk_next(walk)) {
             return false;
         }
-        if (walk->entry.abbrev->tag == tag) {
+        if (walk->die.abbrev->tag == tag) {
             return true;
         }
     }
@@ -41,6 +41,6 @@ bool st_first_child(const struct st_die *parent, uint16_t tag, struct st_die *ch
     struct st_die_walk walk;
     st_die_walk_begin(&walk, parent);
     bool found = st_next_child(&walk, tag);
-    *child = walk.entry;
+    *child = walk.die;
     return found;
 }

@@ -111,9 +111,9 @@ static void read_await(struct st_function_builder *builder, const struct st_die 
         struct st_die_walk walk;
         st_die_walk_begin(&walk, &type);
         while (st_next_child(&walk, DW_TAG_member)) {
-            if (st_slice_is(st_die_name(&walk.entry), "__awaitee") &&
-                st_die_follow(&walk.entry, DW_AT_type, &type)) {
-                await.offset = (uint32_t)st_rust_number(&walk.entry, DW_AT_data_member_location);
+            if (st_slice_is(st_die_name(&walk.die), "__awaitee") &&
+                st_die_follow(&walk.die, DW_AT_type, &type)) {
+                await.offset = (uint32_t)st_rust_number(&walk.die, DW_AT_data_member_location);
                 awaited = st_function_string(builder, full_name_of(builder, &type, ST_NO_DIE));
             }
         }
@@ -145,7 +145,7 @@ static void read_state_type(struct st_function_builder *builder, const struct st
     st_die_walk_begin(&walk, &variants);
     for (size_t state = 0; st_next_child(&walk, DW_TAG_variant); state++) {
         if (state >= ST_COROUTINE_SUSPENDED) {
-            read_await(builder, &walk.entry);
+            read_await(builder, &walk.die);
             function->await_count++;
         }
     }
@@ -262,7 +262,7 @@ static void add_details(struct st_functions *out, const struct st_die *die,
     if (st_first_child(die, DW_TAG_formal_parameter, &self) &&
         st_die_follow(&self, DW_AT_type, &type) &&
         !st_slice_starts(st_die_name(&type), "&mut core::task")) {
-        st_must(st_location_spots(&self, host, &out->locations));
+        st_must(st_variable_locations(&self, host, &out->locations));
     }
     body->location_count = (uint32_t)out->locations.count - body->first_location;
 }

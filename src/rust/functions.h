@@ -78,7 +78,7 @@ struct st_functions {
     ST_VEC(struct st_body) bodies;
     ST_VEC(struct st_await) awaits;
     st_address_ranges ranges;
-    st_sparse locations;
+    st_location_ranges locations;
     struct st_dict by_type;      /* the futures */
     struct st_rust_index *index; /* it serves for snapshots too */
     struct st_machine_code *code;

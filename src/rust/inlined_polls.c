@@ -153,7 +153,7 @@ static bool loads_state(const struct flow_graph *graph, const struct st_function
                         const struct st_instruction *load, const struct st_instruction *branch)
 {
     for (uint32_t i = 0; i < body->location_count; i++) {
-        const struct st_sparse_point *location =
+        const struct st_location_range *location =
             &functions->locations.items[body->first_location + i];
         if (location->start <= load->elf_addr && load->elf_addr < location->end &&
             !location->place.is_in_memory && location->place.base == load->base) {

@@ -23,9 +23,9 @@ static struct st_rust_member *read_members(struct st_rust_index *index, const st
     member_list members = {0};
     struct st_die_walk walk;
     st_die_walk_begin(&walk, die);
-    while (st_die_walk_next(&walk) && walk.entry.abbrev->tag != DW_TAG_subprogram) {
-        if (walk.entry.abbrev->tag == DW_TAG_member) {
-            struct st_rust_member member = read_member(index, &walk.entry);
+    while (st_die_walk_next(&walk) && walk.die.abbrev->tag != DW_TAG_subprogram) {
+        if (walk.die.abbrev->tag == DW_TAG_member) {
+            struct st_rust_member member = read_member(index, &walk.die);
             st_vec_add(&members, member);
         }
         st_die_walk_skip_children(&walk);
@@ -163,11 +163,11 @@ static struct st_declaration awaitee_in(const struct st_die *function, const var
     struct st_die_walk walk;
     st_die_walk_begin(&walk, function);
     while (st_die_walk_next(&walk)) {
-        uint16_t tag = walk.entry.abbrev->tag;
-        if (tag == DW_TAG_variable && st_slice_is(st_die_name(&walk.entry), "__awaitee") &&
-            st_rust_identity(st_rust_type_of(type->index, &walk.entry, DW_AT_type)) ==
+        uint16_t tag = walk.die.abbrev->tag;
+        if (tag == DW_TAG_variable && st_slice_is(st_die_name(&walk.die), "__awaitee") &&
+            st_rust_identity(st_rust_type_of(type->index, &walk.die, DW_AT_type)) ==
                 st_rust_identity(type)) {
-            struct st_declaration place = st_rust_declared_at(type->index, &walk.entry);
+            struct st_declaration place = st_rust_declared_at(type->index, &walk.die);
             if (is_plain_await(variants, place, type)) {
                 continue;
             }
@@ -206,9 +206,9 @@ void st_rust_types_of_locals(const struct st_rust_type *coroutine, struct st_sli
     }
     st_die_walk_begin(&walk, &body);
     while (st_die_walk_next(&walk)) {
-        uint16_t tag = walk.entry.abbrev->tag;
-        if (tag == DW_TAG_variable && st_slice_equal(st_die_name(&walk.entry), name)) {
-            struct st_rust_type *type = st_rust_type_of(coroutine->index, &walk.entry, DW_AT_type);
+        uint16_t tag = walk.die.abbrev->tag;
+        if (tag == DW_TAG_variable && st_slice_equal(st_die_name(&walk.die), name)) {
+            struct st_rust_type *type = st_rust_type_of(coroutine->index, &walk.die, DW_AT_type);
             st_vec_add(out, st_rust_classify(type));
         } else if (tag == DW_TAG_inlined_subroutine) {
             st_die_walk_skip_children(&walk);
@@ -257,23 +257,23 @@ static void read_variants(struct st_rust_type *type, const struct st_die *die)
         die->abbrev->tag == DW_TAG_enumeration_type ? (uint8_t)st_min(type->size, 8) : 0;
     st_die_walk_begin(&walk, die);
     while (st_die_walk_next(&walk)) {
-        uint16_t tag = walk.entry.abbrev->tag;
+        uint16_t tag = walk.die.abbrev->tag;
         if (tag == DW_TAG_enumerator) {
-            add_variant(&walk.entry, DW_AT_const_value, &variants);
+            add_variant(&walk.die, DW_AT_const_value, &variants);
         } else if (walk.depth == 1 && tag != DW_TAG_variant_part) {
             break;
         } else if (tag == DW_TAG_variant) {
-            add_variant(&walk.entry, DW_AT_discr_value, &variants);
+            add_variant(&walk.die, DW_AT_discr_value, &variants);
             if (is_signed) {
-                st_vec_last(&variants)->tag = sign_extend(st_vec_last(&variants)->tag, &walk.entry);
+                st_vec_last(&variants)->tag = sign_extend(st_vec_last(&variants)->tag, &walk.die);
             }
         } else if (tag == DW_TAG_member && walk.depth == 2) {
-            struct st_rust_member member = read_member(type->index, &walk.entry);
+            struct st_rust_member member = read_member(type->index, &walk.die);
             type->tag_offset = member.offset;
             type->tag_size = (uint8_t)st_min(member.type->size, 8);
             is_signed = member.type->kind == ST_RUST_SIGNED;
         } else if (tag == DW_TAG_member && variants.count > 0) {
-            read_fields(type, &walk.entry, &variants);
+            read_fields(type, &walk.die, &variants);
         }
     }
 
@@ -294,7 +294,7 @@ static void read_array(struct st_rust_type *type, const struct st_die *die)
         depth++;
         type->target = st_rust_type_of(type->index, die, DW_AT_type);
         depth--;
-        type->count = st_rust_number(&walk.entry, DW_AT_count);
+        type->count = st_rust_number(&walk.die, DW_AT_count);
         type->size = type->count * type->target->size;
     }
 }

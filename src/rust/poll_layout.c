@@ -46,14 +46,14 @@ static bool add_members(struct scalars *scalars, const struct type_part *whole)
     struct st_die_walk walk;
     st_die_walk_begin(&walk, &whole->type);
     while (st_die_walk_next(&walk)) {
-        uint16_t tag = walk.entry.abbrev->tag;
+        uint16_t tag = walk.die.abbrev->tag;
         if (tag == DW_TAG_member) {
             if (scalars->part_count == MOST_PARTS) {
                 return false;
             }
             struct type_part *part = &scalars->parts[scalars->part_count++];
-            part->offset = whole->offset + st_rust_number(&walk.entry, DW_AT_data_member_location);
-            if (!st_die_follow(&walk.entry, DW_AT_type, &part->type)) {
+            part->offset = whole->offset + st_rust_number(&walk.die, DW_AT_data_member_location);
+            if (!st_die_follow(&walk.die, DW_AT_type, &part->type)) {
                 return false;
             }
         } else if (tag != DW_TAG_variant_part && tag != DW_TAG_variant) {
@@ -108,8 +108,8 @@ static void find_tag(const struct st_die *poll, struct st_poll_layout *layout)
     struct st_die_walk walk;
     st_die_walk_begin(&walk, &variants);
     for (struct st_die member; st_next_child(&walk, DW_TAG_variant);) {
-        struct st_value value = st_die_value(&walk.entry, DW_AT_discr_value);
-        if (st_first_child(&walk.entry, DW_TAG_member, &member) &&
+        struct st_value value = st_die_value(&walk.die, DW_AT_discr_value);
+        if (st_first_child(&walk.die, DW_TAG_member, &member) &&
             st_slice_is(st_die_name(&member), "Pending") &&
             st_value_constant(&value, &layout->pending)) {
             layout->tag_size = (uint8_t)size_of(&type);

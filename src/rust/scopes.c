@@ -90,10 +90,10 @@ static void find_taken(struct st_rust_index *index, struct st_rust_call *call)
     }
     st_die_walk_begin(&walk, &function);
     while (!call->taken && st_die_walk_next(&walk) &&
-           walk.entry.abbrev->tag != DW_TAG_lexical_block &&
-           walk.entry.abbrev->tag != DW_TAG_inlined_subroutine) {
-        if (walk.entry.abbrev->tag == DW_TAG_formal_parameter) {
-            struct st_rust_type *type = st_rust_type_of(index, &walk.entry, DW_AT_type);
+           walk.die.abbrev->tag != DW_TAG_lexical_block &&
+           walk.die.abbrev->tag != DW_TAG_inlined_subroutine) {
+        if (walk.die.abbrev->tag == DW_TAG_formal_parameter) {
+            struct st_rust_type *type = st_rust_type_of(index, &walk.die, DW_AT_type);
             struct st_rust_type *pinned = pinned_by(type);
             call->takes_box = pinned && type->members.items->type->access == ST_RUST_BOXED;
             type = call->takes_box ? pinned : type;
@@ -103,23 +103,23 @@ static void find_taken(struct st_rust_index *index, struct st_rust_call *call)
 }
 
 void st_rust_inlined_polls(struct st_rust_index *index, const struct st_rust_scope *scope,
-                           const struct st_rust_call *call, st_sparse *out)
+                           const struct st_rust_call *call, st_location_ranges *out)
 {
     struct st_die_walk walk;
     size_t poll_depth = 0;
     st_die_walk_begin(&walk, &call->die);
     while (st_die_walk_next(&walk)) {
-        uint16_t tag = walk.entry.abbrev->tag;
+        uint16_t tag = walk.die.abbrev->tag;
         if (poll_depth > 0 && walk.depth > poll_depth) {
             if (tag == DW_TAG_formal_parameter &&
-                pinned_by(st_rust_type_of(index, &walk.entry, DW_AT_type))) {
-                st_must(st_location_spots(&walk.entry, &scope->calls->die, out));
+                pinned_by(st_rust_type_of(index, &walk.die, DW_AT_type))) {
+                st_must(st_variable_locations(&walk.die, &scope->calls->die, out));
             }
             st_die_walk_skip_children(&walk);
             continue;
         }
         struct st_rust_type *polled =
-            tag == DW_TAG_inlined_subroutine ? st_rust_polled_by(index, &walk.entry) : NULL;
+            tag == DW_TAG_inlined_subroutine ? st_rust_polled_by(index, &walk.die) : NULL;
         bool is_taken = polled && st_rust_identity(polled) == st_rust_identity(call->taken);
         poll_depth = is_taken ? walk.depth : 0;
     }
@@ -133,8 +133,8 @@ void st_rust_inlined_drops(struct st_rust_index *index, const struct st_rust_cal
     while (st_die_walk_next(&walk)) {
         struct st_die declared;
         uint64_t path;
-        if (walk.entry.abbrev->tag != DW_TAG_inlined_subroutine ||
-            !st_rust_declaration(index, &walk.entry, &declared, &path)) {
+        if (walk.die.abbrev->tag != DW_TAG_inlined_subroutine ||
+            !st_rust_declaration(index, &walk.die, &declared, &path)) {
             continue;
         }
         struct st_slice name = st_die_name(&declared);
@@ -186,14 +186,14 @@ static bool add_call(struct scope_builder *self, struct st_die *call_die)
     struct st_die_walk walk;
     st_die_walk_begin(&walk, call_die);
     while (st_die_walk_next(&walk)) {
-        uint16_t tag = walk.entry.abbrev->tag;
+        uint16_t tag = walk.die.abbrev->tag;
         if (tag == DW_TAG_variable || tag == DW_TAG_formal_parameter) {
-            add_variable(self, &walk.entry, call.future);
-        } else if (tag == DW_TAG_inlined_subroutine && !has_inner && covers(self, &walk.entry)) {
+            add_variable(self, &walk.die, call.future);
+        } else if (tag == DW_TAG_inlined_subroutine && !has_inner && covers(self, &walk.die)) {
             has_inner = true;
-            *call_die = walk.entry;
+            *call_die = walk.die;
         }
-        if (tag != DW_TAG_lexical_block || !covers(self, &walk.entry)) {
+        if (tag != DW_TAG_lexical_block || !covers(self, &walk.die)) {
             st_die_walk_skip_children(&walk);
         }
     }

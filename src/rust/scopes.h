@@ -33,7 +33,7 @@ struct st_rust_scope st_rust_scope_at(struct st_rust_index *index, uint64_t elf_
 
 /* Appends where the future that a call takes is, while a poll that is inlined there runs. */
 void st_rust_inlined_polls(struct st_rust_index *index, const struct st_rust_scope *scope,
-                           const struct st_rust_call *call, st_sparse *out);
+                           const struct st_rust_call *call, st_location_ranges *out);
 
 /* Appends the types whose drop is inlined into a call, but not into a future that it polls. */
 void st_rust_inlined_drops(struct st_rust_index *index, const struct st_rust_call *call,

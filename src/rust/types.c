@@ -83,11 +83,11 @@ static enum st_rust_kind struct_kind(const struct st_rust_type *type, const stru
     if (!st_die_walk_next(&walk)) {
         return ST_RUST_STRUCT;
     }
-    if (walk.entry.abbrev->tag == DW_TAG_variant_part) {
+    if (walk.die.abbrev->tag == DW_TAG_variant_part) {
         return st_rust_is_async_name(type->name) ? ST_RUST_COROUTINE : ST_RUST_ENUM;
     }
     if (type->path == 0 && (type->access != ST_RUST_RAW || st_slice_starts(type->name, "*"))) {
-        return st_slice_is(st_die_name(&walk.entry), "data_ptr") ? ST_RUST_SLICE : ST_RUST_DYN;
+        return st_slice_is(st_die_name(&walk.die), "data_ptr") ? ST_RUST_SLICE : ST_RUST_DYN;
     }
     return ST_RUST_STRUCT;
 }
@@ -212,7 +212,7 @@ struct st_rust_type *st_rust_argument(struct st_rust_index *index, const struct 
     st_die_walk_begin(&walk, die);
     while (st_next_child(&walk, DW_TAG_template_type_parameter)) {
         if (position-- == 0) {
-            return st_rust_type_of(index, &walk.entry, DW_AT_type);
+            return st_rust_type_of(index, &walk.die, DW_AT_type);
         }
     }
     return NULL;

@@ -47,12 +47,12 @@ static struct symtrail_normalized normalize_in(const struct st_vma *vma, uint64_
         return (struct symtrail_normalized){.module = miss.path, .reason = miss.reason};
     }
     return (struct symtrail_normalized){
-        .build_id = vma->image->build_id_text,
-        .module = vma->image->path,
+        .build_id = vma->file->build_id_text,
+        .module = vma->file->path,
         .file_offset =
-            runtime_addr - vma->start + vma->file_offset - vma->image->cached->file->start,
+            runtime_addr - vma->start + vma->file_offset - vma->file->cached->file->start,
         .elf_address = elf_addr,
-        .code_checksum = st_mapped_file_code_checksum(vma->image),
+        .code_checksum = st_mapped_file_code_checksum(vma->file),
     };
 }
 
@@ -78,15 +78,15 @@ struct st_vma st_address_space_vma(struct st_address_space *space, uint64_t runt
 bool st_address_space_locate(struct st_address_space *space, uint64_t runtime_addr,
                              struct st_location *out)
 {
-    out->area = st_address_space_vma(space, runtime_addr);
-    out->query = st_vma_query(out->area.end ? &out->area : NULL, runtime_addr);
+    out->vma = st_address_space_vma(space, runtime_addr);
+    out->query = st_vma_query(out->vma.end ? &out->vma : NULL, runtime_addr);
     return !out->query.reason;
 }
 
 /* Where in the VMA an ELF address of its mapped file is, if it is there. */
 static bool runtime_addr_in(const struct st_vma *vma, uint64_t elf_addr, uint64_t *runtime_addr)
 {
-    const struct st_mapped_file *mapped = vma->image;
+    const struct st_mapped_file *mapped = vma->file;
     *runtime_addr = elf_addr - mapped->lowest_elf_addr + vma->base;
     for (size_t i = 0; !vma->base && i < mapped->segment_count; i++) {
         const struct st_mapped_file_segment *segment = &mapped->segments[i];
@@ -107,7 +107,7 @@ static int find_in_vmas(const struct st_vmas *vmas, const char *name, uint64_t *
     for (const struct st_vma *vma = vmas->items; vma < end; vma++) {
         struct st_found_symbol found;
         struct st_module *module = NULL;
-        const struct st_mapped_file *mapped = vma->image;
+        const struct st_mapped_file *mapped = vma->file;
         if ((vma->flags & ST_MAPPING_EXECUTE) && !st_vma_open(vma)) {
             st_cached_use(mapped->cached, &module);
         }
@@ -117,7 +117,7 @@ static int find_in_vmas(const struct st_vmas *vmas, const char *name, uint64_t *
             return -ENOMEM;
         }
         for (const struct st_vma *in = vmas->items; is_found && in < end; in++) {
-            if (in->image == mapped && in->base == vma->base &&
+            if (in->file == mapped && in->base == vma->base &&
                 runtime_addr_in(in, found.elf_addr, address)) {
                 *size = found.size;
                 return 0;
@@ -148,8 +148,8 @@ static bool make_vma(struct st_address_space *space, const struct st_mapping *ma
         .has_file = st_mapping_has_file(mapping),
     };
     if (vma->has_file) {
-        vma->image = st_mapped_file_for(&space->files, mapping);
-        vma->name = vma->image ? vma->image->mapping.path.text : NULL;
+        vma->file = st_mapped_file_for(&space->files, mapping);
+        vma->name = vma->file ? vma->file->mapping.path.text : NULL;
     } else if (mapping->path.length > 0) {
         vma->name =
             st_text_chars(st_text_intern(&space->names, &space->files.arena, mapping->path));
@@ -164,14 +164,14 @@ static void link_vma(struct st_vma *vma, const struct st_vma *below)
         bool is_bss = below && below->has_file && below->end == vma->start && !vma->name &&
                       (below->flags & vma->flags & ST_MAPPING_WRITE) &&
                       !(vma->flags & ST_MAPPING_EXECUTE);
-        vma->image = is_bss ? below->image : NULL;
+        vma->file = is_bss ? below->file : NULL;
         vma->file_offset = is_bss ? below->file_offset + (below->end - below->start) : 0;
         vma->base = is_bss ? below->base : 0;
         return;
     }
 
     /* In a small file several segments begin in the first page, so offset 0 may come again. */
-    bool follows = below && below->has_file && below->image == vma->image &&
+    bool follows = below && below->has_file && below->file == vma->file &&
                    below->file_offset <= vma->file_offset &&
                    !(vma->flags & ST_MAPPING_WHOLE_MODULE);
     vma->base = follows ? below->base : vma->file_offset == 0 ? vma->start : 0;
@@ -236,8 +236,8 @@ static void trim(struct symtrail_source *source)
     struct st_address_space *space = (struct st_address_space *)source;
     const struct st_vmas *vmas = st_address_space_enter(space);
     for (size_t i = 0; i < vmas->count; i++) {
-        if (vmas->items[i].image) {
-            vmas->items[i].image->is_needed = true;
+        if (vmas->items[i].file) {
+            vmas->items[i].file->is_needed = true;
         }
     }
     st_address_space_leave(space);

@@ -41,7 +41,7 @@ struct st_vma st_address_space_vma(struct st_address_space *space, uint64_t runt
 /* What is at a runtime address. Its pointers last until the space is closed or trimmed. */
 struct st_location {
     struct st_query query; /* the module and ELF address, or the reason why there are none */
-    struct st_vma area;    /* zero if nothing is mapped; see area.image->problem for a failure */
+    struct st_vma vma;     /* zero if nothing is mapped; see vma.file->problem for a failure */
 };
 
 /* Whether it found a module and an ELF address in it. */

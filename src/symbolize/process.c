@@ -81,14 +81,14 @@ static bool is_still_mapped(struct process_source *self, const struct st_vma *vm
     return vma->start >= KERNEL_HALF ||
            (st_procfs_query(&self->procfs, vma->start, &now) && now.start == vma->start &&
             now.end == vma->end && now.inode == vma->inode &&
-            (!vma->has_file || !vma->image ||
-             (now.file_offset == vma->file_offset && now.device == vma->image->mapping.device)));
+            (!vma->has_file || !vma->file ||
+             (now.file_offset == vma->file_offset && now.device == vma->file->mapping.device)));
 }
 
 static void check_vma(struct process_source *self, const struct st_vma *vma,
                       struct staleness *staleness)
 {
-    const struct st_mapped_file *mapped = vma->image;
+    const struct st_mapped_file *mapped = vma->file;
     bool is_bss = mapped && !vma->has_file;
     staleness->needs_maps = staleness->needs_maps || !is_still_mapped(self, vma) ||
                             (is_bss && !is_still_mapped(self, vma - 1));

@@ -15,15 +15,15 @@ void st_variables_init(struct st_variables *variables, struct st_module *module)
 {
     *variables = (struct st_variables){
         .module = module,
-        .browser = {.reader = (struct st_dwarf_reader *)dwarf_reader(module),
-                    .arena = &module->arena},
+        .die_reader = {.reader = (struct st_dwarf_reader *)dwarf_reader(module),
+                       .arena = &module->arena},
     };
     pthread_mutex_init(&variables->lock, NULL);
 }
 
 void st_variables_free(struct st_variables *variables)
 {
-    st_die_reader_free(&variables->browser);
+    st_die_reader_free(&variables->die_reader);
     st_vec_free(&variables->statics);
     st_vec_free(&variables->by_offset);
     pthread_mutex_destroy(&variables->lock);
@@ -31,7 +31,7 @@ void st_variables_free(struct st_variables *variables)
 
 static bool index_statics(struct st_variables *variables)
 {
-    st_collect_static_variables(&variables->browser, &variables->statics);
+    st_collect_static_variables(&variables->die_reader, &variables->statics);
     st_module_note_read(variables->module);
     if (!st_module_check_files(variables->module)) {
         return true;
@@ -77,9 +77,9 @@ static bool add_declaration(struct st_variables *variables, uint32_t offset, str
     pthread_mutex_lock(&variables->lock);
     if (!variables->has_statics) {
         variables->has_statics = true;
-        variables->browser.out_of_memory |= !index_statics(variables);
+        variables->die_reader.out_of_memory |= !index_statics(variables);
     }
-    bool ok = !variables->browser.out_of_memory;
+    bool ok = !variables->die_reader.out_of_memory;
     pthread_mutex_unlock(&variables->lock);
 
     const struct st_static_variable *found =
@@ -110,7 +110,7 @@ bool st_variables_describe(struct st_variables *variables, uint64_t address,
     }
     out->size = symbol->flags & ST_SYMBOL_UNSIZED ? 0 : symbol->end - symbol->start;
     out->declared.path = st_resolve_symbol_source(&resolver, space, symbol);
-    return !resolver.out_of_memory && (space == ST_SPACE_CODE || !variables->browser.reader ||
+    return !resolver.out_of_memory && (space == ST_SPACE_CODE || !variables->die_reader.reader ||
                                        add_declaration(variables, symbol->start, out));
 }
 
@@ -137,7 +137,7 @@ static bool find_unit(struct st_variables *variables, uint32_t code_offset, uint
         const struct st_units *units = st_module_owner(variables->module, code_offset).units;
         cu_map = units ? &units->map : NULL;
     } else {
-        variables->browser.out_of_memory |=
+        variables->die_reader.out_of_memory |=
             !variables->units && !list_dwarf_units(variables, reader);
         cu_map = variables->units;
     }
@@ -156,7 +156,7 @@ bool st_variables_find_unit(struct st_variables *variables, uint64_t elf_addr,
     struct st_module *module = variables->module;
     uint32_t code_offset;
     st_module_note_read(module);
-    return variables->browser.reader && st_module_check_files(module) &&
+    return variables->die_reader.reader && st_module_check_files(module) &&
            st_layout_find(&module->code.layout, elf_addr, &code_offset) &&
            find_unit(variables, code_offset, unit_offset);
 }
@@ -167,9 +167,9 @@ bool st_variables_visit_locals(struct st_variables *variables, uint64_t elf_addr
     uint64_t unit_offset;
     pthread_mutex_lock(&variables->lock);
     if (st_variables_find_unit(variables, elf_addr, &unit_offset)) {
-        st_visit_locals(&variables->browser, unit_offset, elf_addr, visit, context);
+        st_visit_locals(&variables->die_reader, unit_offset, elf_addr, visit, context);
     }
-    bool ok = !variables->browser.out_of_memory;
+    bool ok = !variables->die_reader.out_of_memory;
     pthread_mutex_unlock(&variables->lock);
     return ok;
 }

@@ -6,7 +6,7 @@
 
 struct st_variables {
     struct st_module *module;
-    struct st_die_reader browser;
+    struct st_die_reader die_reader;
 
     /* The rest is private. */
     pthread_mutex_t lock;

@@ -14,11 +14,11 @@ struct st_vma {
     uint64_t end;
     uint64_t file_offset;
     uint64_t inode;
-    uint64_t base;                /* where the file's first byte is mapped; 0 if it is not */
-    struct st_mapped_file *image; /* NULL in anonymous memory, unless that can be the file's .bss */
-    const char *name;             /* the `chars` of a text, or NULL */
-    void *owner;                  /* for the list's user */
-    uint32_t flags;               /* of its mapping */
+    uint64_t base;               /* where the file's first byte is mapped; 0 if it is not */
+    struct st_mapped_file *file; /* NULL in anonymous memory, unless that can be the file's .bss */
+    const char *name;            /* the `chars` of a text, or NULL */
+    void *owner;                 /* for the list's user */
+    uint32_t flags;              /* of its mapping */
     bool has_file;
 };
 
@@ -56,13 +56,13 @@ struct st_vma *st_vmas_find(const struct st_vmas *vmas, uint64_t runtime_addr);
 /* Why a VMA, which may be NULL, has no open file; or 0. It opens the file on first use. */
 ST_INLINE enum symtrail_reason st_vma_open(const struct st_vma *vma)
 {
-    return ST_LIKELY(vma && vma->image) ? st_mapped_file_open(vma->image) : SYMTRAIL_UNMAPPED;
+    return ST_LIKELY(vma && vma->file) ? st_mapped_file_open(vma->file) : SYMTRAIL_UNMAPPED;
 }
 
 /* The ELF address of an address in a VMA whose file is open. */
 ST_INLINE bool st_vma_elf_addr(const struct st_vma *vma, uint64_t runtime_addr, uint64_t *elf_addr)
 {
-    const struct st_mapped_file *mapped = vma->image;
+    const struct st_mapped_file *mapped = vma->file;
     if (ST_LIKELY(mapped->segment_count > 0 && !(vma->flags & ST_MAPPING_WHOLE_MODULE))) {
         return st_mapped_file_addr_of_offset(mapped, runtime_addr - vma->start + vma->file_offset,
                                              elf_addr);
@@ -80,7 +80,7 @@ ST_INLINE struct st_query st_vma_query(const struct st_vma *vma, uint64_t runtim
     struct st_query query = {.reason = st_vma_open(vma)};
     if (ST_LIKELY(!query.reason)) {
         query.reason = st_vma_elf_addr(vma, runtime_addr, &query.elf_addr)
-                           ? st_cached_use(vma->image->cached, &query.module)
+                           ? st_cached_use(vma->file->cached, &query.module)
                            : SYMTRAIL_OUTSIDE_FILE;
     }
     return ST_LIKELY(!query.reason) ? query : st_vma_miss(vma, query.reason);

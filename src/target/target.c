@@ -94,7 +94,7 @@ static const struct st_mapped_file *file_of(const struct st_target *target,
                                             const struct st_mapping *mapping)
 {
     struct st_vma vma = st_address_space_vma(target->space, mapping->start);
-    return vma.has_file ? vma.image : NULL;
+    return vma.has_file ? vma.file : NULL;
 }
 
 /* In a small file several segments begin in the first page, so offset 0 may come again. */

@@ -22,14 +22,14 @@ bool st_space_find_code(void *context, uint64_t runtime_addr, struct st_code_ran
 {
     struct st_location place;
     bool has_module = st_address_space_locate(context, runtime_addr, &place);
-    const struct st_vma *area = &place.area;
-    bool is_executable = area->flags & ST_MAPPING_EXECUTE;
-    bool is_unknown = area->has_file && !(area->flags & (ST_MAPPING_READ | ST_MAPPING_WRITE));
+    const struct st_vma *vma = &place.vma;
+    bool is_executable = vma->flags & ST_MAPPING_EXECUTE;
+    bool is_unknown = vma->has_file && !(vma->flags & (ST_MAPPING_READ | ST_MAPPING_WRITE));
     if (!is_executable && !is_unknown) {
         return false;
     }
 
-    *range = (struct st_code_range){area->start, area->end - area->start};
+    *range = (struct st_code_range){vma->start, vma->end - vma->start};
     if (!has_module) {
         /* The padding around a file's segments is no code. */
         return place.query.reason != SYMTRAIL_OUTSIDE_FILE;

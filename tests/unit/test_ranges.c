@@ -63,8 +63,8 @@ static void later_mappings_win(void **state)
             offsets[at] = at - mapping.start + mapping.file_offset;
         }
         for (uint64_t at = 0; at < ST_COUNT(offsets); at++) {
-            struct st_vma area = st_address_space_vma(space, at);
-            assert_int_equal(area.end ? at - area.start + area.file_offset : 0, offsets[at]);
+            struct st_vma vma = st_address_space_vma(space, at);
+            assert_int_equal(vma.end ? at - vma.start + vma.file_offset : 0, offsets[at]);
         }
     }
     symtrail_close(&space->source);

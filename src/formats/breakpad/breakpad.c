@@ -465,8 +465,7 @@ bool st_breakpad_read(struct st_breakpad *breakpad, const struct st_file *file,
 
     struct breakpad_parser parser = {.self = breakpad};
     ST_CLEANUP(st_lines_free) struct st_lines lines;
-    st_lines_init_supplied(&lines,
-                           (struct st_byte_source){read_on, &(struct breakpad_input){file, 0}});
+    st_lines_init_from(&lines, (struct st_byte_source){read_on, &(struct breakpad_input){file, 0}});
     st_put_char(&breakpad->strings, '\0');
     bool ok = parse_records(&parser, &lines, err);
     start_body(&parser);

@@ -114,15 +114,15 @@ bool st_value_block(const struct st_unit *unit, const struct st_value *value,
 
 static void read_current(struct st_die_walk *walk)
 {
-    const struct st_unit *unit = walk->entry.unit;
-    st_die_slots_read(&walk->die, &walk->in, walk->entry.abbrev, &unit->abbrevs, &unit->sizes);
+    const struct st_unit *unit = walk->die.unit;
+    st_die_slots_read(&walk->slots, &walk->in, walk->die.abbrev, &unit->abbrevs, &unit->sizes);
     walk->depth = walk->next_depth;
-    walk->next_depth += walk->entry.abbrev->has_children != 0;
+    walk->next_depth += walk->die.abbrev->has_children != 0;
 }
 
 void st_die_walk_begin(struct st_die_walk *walk, const struct st_die *parent)
 {
-    walk->entry = *parent;
+    walk->die = *parent;
     walk->in = st_unit_cursor(parent->unit, parent->attributes_at);
     walk->next_depth = 0;
     read_current(walk);
@@ -131,7 +131,7 @@ void st_die_walk_begin(struct st_die_walk *walk, const struct st_die *parent)
 /* Moves to the next DIE, unless the walk first comes back up to `floor`. */
 static bool advance(struct st_die_walk *walk, size_t floor)
 {
-    const struct st_unit *unit = walk->entry.unit;
+    const struct st_unit *unit = walk->die.unit;
     while (walk->next_depth > floor && st_cursor_left(&walk->in) > 0) {
         uint64_t code = st_read_uleb(&walk->in);
         if (code == 0) {
@@ -144,7 +144,7 @@ static bool advance(struct st_die_walk *walk, size_t floor)
             st_cursor_fail(&walk->in);
             return false;
         }
-        walk->entry = (struct st_die){unit, abbrev, (size_t)(walk->in.at - unit->bytes.at)};
+        walk->die = (struct st_die){unit, abbrev, (size_t)(walk->in.at - unit->bytes.at)};
         read_current(walk);
         return !walk->in.failed;
     }
@@ -158,10 +158,10 @@ bool st_die_walk_next(struct st_die_walk *walk)
 
 void st_die_walk_skip_children(struct st_die_walk *walk)
 {
-    const struct st_unit *unit = walk->entry.unit;
+    const struct st_unit *unit = walk->die.unit;
     size_t floor = walk->depth;
-    if (walk->entry.abbrev->slots & ST_HAS(ST_SLOT_SIBLING)) {
-        st_die_ref sibling = st_die_referenced(unit, &walk->die.values[ST_SLOT_SIBLING]);
+    if (walk->die.abbrev->slots & ST_HAS(ST_SLOT_SIBLING)) {
+        st_die_ref sibling = st_die_referenced(unit, &walk->slots.values[ST_SLOT_SIBLING]);
         st_die_ref here = st_die_in_unit(unit, 0) + (uint64_t)(walk->in.at - unit->bytes.at);
         if (sibling > here && st_unit_holds(unit, sibling)) {
             st_skip(&walk->in, sibling - here);

@@ -39,10 +39,10 @@ bool st_value_block(const struct st_unit *unit, const struct st_value *value,
 
 /* A walk over all that is below one DIE, parents before their children. */
 struct st_die_walk {
-    struct st_die entry;     /* the current one */
-    size_t depth;            /* 1 for a child of the DIE that the walk began at */
-    struct st_die_slots die; /* what formats/dwarf/abbrev.h keeps of it */
-    struct st_cursor in;     /* it has failed if the walk met damage */
+    struct st_die die;         /* the current one */
+    size_t depth;              /* 1 for a child of the DIE that the walk began at */
+    struct st_die_slots slots; /* what formats/dwarf/abbrev.h keeps of it */
+    struct st_cursor in;       /* it has failed if the walk met damage */
     size_t next_depth;
 };
 

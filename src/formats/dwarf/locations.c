@@ -223,7 +223,8 @@ static bool read_place(struct st_cursor in, uint8_t base_op, struct st_place *pl
            st_cursor_left(&in) == 0;
 }
 
-bool st_location_spots(const struct st_die *variable, const struct st_die *function, st_sparse *out)
+bool st_variable_locations(const struct st_die *variable, const struct st_die *function,
+                           st_location_ranges *out)
 {
     struct st_value value = st_die_value(variable, DW_AT_location);
     uint8_t base_op = base_operation(function);
@@ -231,14 +232,14 @@ bool st_location_spots(const struct st_die *variable, const struct st_die *funct
     struct st_place place;
     if (st_value_block(variable->unit, &value, &expression)) {
         return !read_place(expression, base_op, &place) ||
-               st_vec_push(out, (struct st_sparse_point){0, UINT64_MAX, place});
+               st_vec_push(out, (struct st_location_range){0, UINT64_MAX, place});
     }
 
     struct location_list list;
     bool is_open = open_list(&list, variable->unit, &value);
     for (int i = 0; is_open && i < MOST_RANGES && next_expression(&list, &expression); i++) {
         if (read_place(expression, base_op, &place) &&
-            !st_vec_push(out, (struct st_sparse_point){list.start, list.end, place})) {
+            !st_vec_push(out, (struct st_location_range){list.start, list.end, place})) {
             return false;
         }
     }

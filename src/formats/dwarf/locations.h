@@ -21,14 +21,14 @@ struct st_place {
 };
 
 /* A place, and the ELF addresses at which it holds. */
-struct st_sparse_point {
+struct st_location_range {
     uint64_t start;
     uint64_t end;
     struct st_place place;
 };
 
-typedef ST_VEC(struct st_sparse_point) st_sparse;
+typedef ST_VEC(struct st_location_range) st_location_ranges;
 
 /* Appends the location ranges of a variable of one word in `function`. False when memory is out. */
-bool st_location_spots(const struct st_die *variable, const struct st_die *function,
-                       st_sparse *out);
+bool st_variable_locations(const struct st_die *variable, const struct st_die *function,
+                           st_location_ranges *out);

@@ -59,13 +59,13 @@ static void collect_unit(const struct st_die *root, void *context)
     struct st_die_walk walk;
     st_die_walk_begin(&walk, root);
     while (st_die_walk_next(&walk)) {
-        uint16_t tag = walk.entry.abbrev->tag;
-        if (walk.entry.abbrev->jumps_in & ST_IN_FUNCTION) {
+        uint16_t tag = walk.die.abbrev->tag;
+        if (walk.die.abbrev->jumps_in & ST_IN_FUNCTION) {
             st_die_walk_skip_children(&walk);
         }
         if (tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine ||
             (takes_variables && (tag == DW_TAG_variable || tag == DW_TAG_formal_parameter))) {
-            add_name(collector, &walk.entry);
+            add_name(collector, &walk.die);
         }
     }
 }

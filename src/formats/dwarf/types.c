@@ -33,8 +33,8 @@ static bool multiply_by_dimensions(const struct st_die *array, uint64_t *count)
     st_die_walk_begin(&walk, array);
     while (st_die_walk_next(&walk)) {
         uint64_t length;
-        if (walk.entry.abbrev->tag == DW_TAG_subrange_type &&
-            (!dimension_length(&walk.entry, &length) ||
+        if (walk.die.abbrev->tag == DW_TAG_subrange_type &&
+            (!dimension_length(&walk.die, &length) ||
              __builtin_mul_overflow(*count, length, count))) {
             return false;
         }

@@ -17,14 +17,14 @@ static void collect_unit(const struct st_die *root, void *context)
     struct st_die_walk walk;
     st_die_walk_begin(&walk, root);
     while (st_die_walk_next(&walk)) {
-        const struct st_abbrev *abbrev = walk.entry.abbrev;
+        const struct st_abbrev *abbrev = walk.die.abbrev;
         struct st_static_variable variable;
         if (abbrev->jumps_in & ST_IN_FUNCTION) { /* what can hold no code holds no such variable */
             st_die_walk_skip_children(&walk);
         } else if (abbrev->tag == DW_TAG_variable && !abbrev->is_fixed &&
-                   st_location_address(&walk.entry, &variable.elf_addr)) {
-            variable.name = st_text_chars(st_text_new(die_reader->arena, st_die_name(&walk.entry)));
-            variable.declared = st_die_reader_declaration(die_reader, &walk.entry);
+                   st_location_address(&walk.die, &variable.elf_addr)) {
+            variable.name = st_text_chars(st_text_new(die_reader->arena, st_die_name(&walk.die)));
+            variable.declared = st_die_reader_declaration(die_reader, &walk.die);
             die_reader->out_of_memory |= !variable.name || !st_vec_push(collector->out, variable);
         }
     }
@@ -89,8 +89,8 @@ static bool descend(struct local_search *search, uint16_t tag, struct st_die *sc
     struct st_die_walk walk;
     st_die_walk_begin(&walk, scope);
     while (st_die_walk_next(&walk)) {
-        if (walk.entry.abbrev->tag == tag && covers(search, &walk.entry)) {
-            *scope = walk.entry;
+        if (walk.die.abbrev->tag == tag && covers(search, &walk.die)) {
+            *scope = walk.die;
             return true;
         }
     }
@@ -115,7 +115,7 @@ static void report_local(struct local_search *search, const struct st_die *funct
 
 static bool open_scope(struct local_search *search, const struct st_die_walk *walk)
 {
-    struct named_scope scope = {walk->depth, st_die_name(&walk->entry)};
+    struct named_scope scope = {walk->depth, st_die_name(&walk->die)};
     search->die_reader->out_of_memory |= !st_vec_push(&search->open, scope);
     return !search->die_reader->out_of_memory;
 }
@@ -137,9 +137,9 @@ static void search_unit(const struct st_die *root, void *context)
         while (st_vec_last(&search->open)->depth >= walk.depth) {
             search->open.count--;
         }
-        uint16_t tag = walk.entry.abbrev->tag;
+        uint16_t tag = walk.die.abbrev->tag;
         if (tag == DW_TAG_variable || tag == DW_TAG_formal_parameter) {
-            report_local(search, &function, &walk.entry);
+            report_local(search, &function, &walk.die);
         } else if (tag == DW_TAG_inlined_subroutine) {
             ok = open_scope(search, &walk);
         } else if (tag == DW_TAG_subprogram || tag == DW_TAG_subroutine_type) {

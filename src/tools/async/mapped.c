@@ -41,7 +41,7 @@ static bool add_module(struct st_async_mapped *self, struct st_address_space *sp
 {
     struct st_location place;
     if (!st_address_space_locate(space, mapping->start, &place)) {
-        const struct st_mapped_file *file = place.area.image;
+        const struct st_mapped_file *file = place.vma.file;
         return st_fail_as(err, ENOENT, "%s",
                           file && file->problem ? file->problem : "its program is not mapped");
     }
@@ -64,7 +64,7 @@ static bool list_modules(struct st_async_mapped *self, const struct st_target *t
     for (const struct st_mapping *mapping = program; mapping;
          mapping = st_target_next_module(target, mapping)) {
         struct st_error why;
-        if (is_by_rustc(st_address_space_vma(space, mapping->start).image) &&
+        if (is_by_rustc(st_address_space_vma(space, mapping->start).file) &&
             !add_module(self, space, mapping, &why) && !has_failed) {
             has_failed = true;
             *err = why;

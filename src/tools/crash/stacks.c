@@ -118,7 +118,7 @@ static void note_modules(struct st_crash *crash, struct st_address_space *space,
         if (crash->frames.items[i].module || crash->frames.items[i].result.symbol) {
             continue;
         }
-        const struct st_mapped_file *file = place.area.has_file ? place.area.image : NULL;
+        const struct st_mapped_file *file = place.vma.has_file ? place.vma.file : NULL;
         if (file && file->problem && !st_map_get(&listed, (uintptr_t)file)) {
             st_must(st_map_put(&listed, (uintptr_t)file, 1));
             list_problem(crash, file);
@@ -248,7 +248,7 @@ static void check_stray(struct st_crash *crash, struct st_target *target,
 {
     struct st_location place;
     if (!st_address_space_locate(target->space, return_addr - 1, &place) ||
-        place.area.image->mapping.build_id.size > 0) {
+        place.vma.file->mapping.build_id.size > 0) {
         return;
     }
 
@@ -260,7 +260,7 @@ static void check_stray(struct st_crash *crash, struct st_target *target,
         return;
     }
 
-    const char *path = place.area.image->path;
+    const char *path = place.vma.file->path;
     ST_VEC_EACH (known, &crash->modules) {
         if (strcmp(known->path, path) == 0) {
             return;

@@ -162,7 +162,7 @@ static void note_generated_code(const struct st_recorder *recorder)
 /* A memfd that holds generated code is no broken program, and nor is a file that a map names. */
 static bool lacks_file(const struct st_segment *segment, const struct st_profile_location *location)
 {
-    const struct st_mapped_file *mapped = segment ? segment->vma.image : NULL;
+    const struct st_mapped_file *mapped = segment ? segment->vma.file : NULL;
     if (!mapped || location->result.symbol || location->reason) {
         return false;
     }
@@ -177,10 +177,10 @@ static void note_files(const struct st_recorder *recorder)
     ST_VEC_EACH (location, &profile->locations) {
         const struct st_segment *segment =
             st_map_get_pointer(&recorder->segments.by_mapping, location->mapping);
-        if (!lacks_file(segment, location) || st_map_get(&noted, (uintptr_t)segment->vma.image)) {
+        if (!lacks_file(segment, location) || st_map_get(&noted, (uintptr_t)segment->vma.file)) {
             continue;
         }
-        const struct st_mapped_file *mapped = segment->vma.image;
+        const struct st_mapped_file *mapped = segment->vma.file;
         st_must(st_map_put(&noted, (uintptr_t)mapped, true));
         if (noted.count <= NOTABLE_FILES && mapped->reason) {
             st_profile_add_note(profile, "%s", mapped->problem);

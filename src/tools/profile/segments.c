@@ -162,7 +162,7 @@ struct st_segment *st_segments_add(struct st_segments *segments,
                 .start = mapping->start,
                 .end = mapping->end,
                 .file_offset = mapped ? mapping->file_offset : 0,
-                .image = mapped,
+                .file = mapped,
                 .name = mapped ? mapped->mapping.path.text : NULL,
                 .owner = segment,
                 .has_file = mapped != NULL,
@@ -189,8 +189,8 @@ void st_segment_use(struct st_segments *segments, struct st_segment *segment)
         .start = vma->start,
         .end = vma->end,
         .file_offset = vma->file_offset,
-        .path = vma->image ? vma->name : "[generated]",
-        .build_id = vma->image ? vma->image->build_id_text : NULL,
+        .path = vma->file ? vma->name : "[generated]",
+        .build_id = vma->file ? vma->file->build_id_text : NULL,
     };
 
     /*

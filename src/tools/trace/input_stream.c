@@ -72,7 +72,7 @@ static bool start(struct st_input_stream *stream, struct st_error *err)
     enum st_codec codec = st_codec_by_magic(stream->magic, size);
     if (codec != ST_CODEC_NONE) {
         stream->decoder =
-            st_decoder_open_supplied(codec, (struct st_byte_source){read_stored, stream}, err);
+            st_decoder_open_from(codec, (struct st_byte_source){read_stored, stream}, err);
         if (!stream->decoder) {
             return false;
         }

@@ -34,7 +34,7 @@ static void add_in_frame(struct parked_search *search, uint64_t base, int64_t of
 static void add_declared(struct parked_search *search, const struct st_rust_call *call)
 {
     const struct st_arch *arch = search->snapshot->input->unwind.arch;
-    ST_AUTO_FREE st_sparse locations = {0};
+    ST_AUTO_FREE st_location_ranges locations = {0};
     st_rust_inlined_polls(search->machine->module->index, &search->machine->scope, call,
                           &locations);
     ST_VEC_EACH (location, &locations) {

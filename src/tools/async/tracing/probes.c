@@ -33,7 +33,7 @@ static bool find_self(const struct probe_search *search, const struct st_body *b
     const struct st_calling_convention *convention = search->convention;
     bool is_known = false;
     for (uint32_t i = 0; i < body->location_count; i++) {
-        const struct st_sparse_point *location =
+        const struct st_location_range *location =
             &search->functions->locations.items[body->first_location + i];
         if (location->start <= body->host.start && body->host.start < location->end &&
             !location->place.is_in_memory) {

@@ -81,9 +81,9 @@ static void put_frame(struct stackcore_writer *writer, const struct st_frame *fr
 
     struct st_location place;
     st_address_space_locate(space, lookup_pc, &place);
-    const struct st_mapped_file *file = place.area.has_file ? place.area.image : NULL;
+    const struct st_mapped_file *file = place.vma.has_file ? place.vma.file : NULL;
     st_put_format(writer->out, "#%02" PRIu64 " 0x%016" PRIx64 " 0x%016" PRIx64 " ",
-                  writer->number++, frame->registers.pc, file ? place.area.base : 0);
+                  writer->number++, frame->registers.pc, file ? place.vma.base : 0);
     st_put_without_controls(writer->out, file ? file->mapping.path : st_slice_of("??"));
     st_put_char(writer->out, '\n');
 }
@@ -138,9 +138,9 @@ static void put_maps(const struct stackcore_writer *writer)
         if (!writer->target->core->names_files) {
             st_address_space_locate(writer->target->space, mapping->start, &place);
         }
-        if (place.area.has_file) {
-            path = place.area.image->mapping.path;
-            offset = place.area.file_offset + (mapping->start - place.area.start);
+        if (place.vma.has_file) {
+            path = place.vma.file->mapping.path;
+            offset = place.vma.file_offset + (mapping->start - place.vma.start);
         }
         if (path.length > 0 && path.text[0] != '[') {
             uint64_t numbers[] = {mapping->start, mapping->end, mapping->end - mapping->start,

@@ -349,7 +349,7 @@ static bool try_path(struct source_search *search, const char *path)
     }
     if (!search->has_facts) {
         search->has_facts = true;
-        st_collect_source_facts(&search->dwarf->browser, search->unit_offset,
+        st_collect_source_facts(&search->dwarf->die_reader, search->unit_offset,
                                 st_slice_of(search->recorded_path), &search->facts);
     }
     enum source_demand demand = demand_of(search, real.text, &status);

@@ -261,7 +261,7 @@ void *st_log_open(struct st_trace_source *source, const struct st_log_dialect *d
     log->dialect = dialect;
     log->builder.source = source;
     log->has_prefixes = !st_log_recognize(st_input_stream_head(source->input), dialect, false);
-    st_lines_init_supplied(&log->lines, (struct st_byte_source){read_stream, source->input});
+    st_lines_init_from(&log->lines, (struct st_byte_source){read_stream, source->input});
     st_log_tell_xlen(log, source->options.xlen, source->options.xlen != 0);
     st_log_tell_xlen(log, st_trace_program_xlen(source->options.program), false);
 
