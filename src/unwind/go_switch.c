@@ -4,7 +4,6 @@
  * The first fields of the runtime's `g` and `m` are known to its linker and to cgo, and have stayed
  * in place. The others move, so they are recognized by what they point at.
  */
-#include "unwind/expression.h"
 #include "unwind/walk.h"
 
 /* Words of a `g`. */

@@ -1,7 +1,6 @@
 #include "arch/riscv/compress.h"
 
 #include "arch/riscv/opcodes.h"
-#include "base/scan.h"
 
 static void fill(struct st_map *encodings, unsigned xlen)
 {

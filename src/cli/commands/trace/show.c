@@ -2,7 +2,6 @@
 #include "tools/trace/show.h"
 
 #include "cli/shared/trace.h"
-#include "tools/trace/ring.h"
 
 struct trace_show_args {
     struct st_trace_input input;
