@@ -26,6 +26,16 @@ const struct st_core_layout st_core_layout_64 = {
     .signal_fields = 16,
 };
 
+const struct st_core_layout st_core_layout_32 = {
+    .status_signal = 12,
+    .status_tid = 24,
+    .status_registers = 72,
+    .process_pid = 12,
+    .process_name = 28,
+    .signal_code = 8,
+    .signal_fields = 12,
+};
+
 const struct st_arch *st_arch_find(uint16_t machine, unsigned word_size)
 {
     const struct st_arch *found = &other;

@@ -69,6 +69,7 @@ struct st_core_layout {
 };
 
 extern const struct st_core_layout st_core_layout_64;
+extern const struct st_core_layout st_core_layout_32; /* with user ids of 16 bits */
 
 /* A test of one word of the kernel's struct pt_regs, which begins as `status_layout` does. */
 struct st_mode_test {
@@ -182,7 +183,7 @@ struct st_arch {
 };
 
 /* For messages: the machines that have a `status_layout`. */
-#define ST_LINUX_MACHINES "x86-64, and little-endian AArch64 and RV64"
+#define ST_LINUX_MACHINES "x86-64, and little-endian AArch64, Arm and RV64"
 
 extern const struct st_arch st_arch_x86_64;
 extern const struct st_arch st_arch_i386;

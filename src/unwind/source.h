@@ -28,6 +28,7 @@ struct st_rule_source {
 
 extern const struct st_rule_source st_eh_frame_source;
 extern const struct st_rule_source st_debug_frame_source;
+extern const struct st_rule_source st_exidx_source;
 
 /* The content of a section of `elf`, or NULL if that is absent or empty, or after a warning. */
 struct st_lazy_section *st_rule_section(struct st_module *module, struct st_elf *elf,

@@ -10,6 +10,7 @@
 static const struct st_rule_source *const sources[] = {
     &st_eh_frame_source,
     &st_debug_frame_source,
+    &st_exidx_source,
 };
 
 static_assert(ST_COUNT(sources) <= ST_MAX_RULE_SOURCES, "a module has room for each source");
