@@ -183,7 +183,7 @@ struct st_arch {
 };
 
 /* For messages: the machines that have a `status_layout`. */
-#define ST_LINUX_MACHINES "x86-64, and little-endian AArch64, Arm and RV64"
+#define ST_LINUX_MACHINES "x86-64, i386, and little-endian AArch64, Arm and RV64"
 
 extern const struct st_arch st_arch_x86_64;
 extern const struct st_arch st_arch_i386;

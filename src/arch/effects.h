@@ -89,6 +89,7 @@ ST_INLINE void st_add_forget(struct st_effects *out, unsigned rd)
  * effect. They return false if there is none. The pc and each target have their mode bit.
  */
 bool st_x86_64_effects(struct st_cursor *in, uint64_t pc, struct st_effects *out);
+bool st_i386_effects(struct st_cursor *in, uint64_t pc, struct st_effects *out);
 bool st_aarch64_effects(struct st_cursor *in, uint64_t pc, struct st_effects *out);
 bool st_riscv32_effects(struct st_cursor *in, uint64_t pc, struct st_effects *out);
 bool st_riscv64_effects(struct st_cursor *in, uint64_t pc, struct st_effects *out);

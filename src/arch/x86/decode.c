@@ -73,14 +73,24 @@ static char read_vector_opcode(struct st_cursor *in, uint8_t prefix, struct st_x
     fields->is_short = (second & 3) == 1;
     fields->has_f3 = (second & 3) == 2;
     fields->third = (second >> 3 & 15) ^ 15;
+    if (fields->word_size == 4) {
+        fields->rex = 0;
+        fields->third &= 7;
+    }
     fields->opcode = ST_X86_VECTOR | map << 8 | opcode;
     return shape_in_map(map, opcode);
+}
+
+/* In 32-bit code, the bytes of REX are INC and DEC. */
+static char shape_of(uint8_t byte, const struct st_x86_fields *fields)
+{
+    return (char)(fields->word_size == 4 && byte >> 4 == 4 ? '.' : one_byte[byte]);
 }
 
 static char read_opcode(struct st_cursor *in, struct st_x86_fields *fields)
 {
     uint8_t byte = st_read_u8(in);
-    for (int count = 0; one_byte[byte] == 'p' && count < ST_X86_LONGEST; count++) {
+    for (int count = 0; shape_of(byte, fields) == 'p' && count < ST_X86_LONGEST; count++) {
         fields->is_short |= byte == 0x66;
         fields->has_f3 |= byte == 0xf3;
         fields->has_short_address |= byte == 0x67;
@@ -93,7 +103,7 @@ static char read_opcode(struct st_cursor *in, struct st_x86_fields *fields)
     }
     if (byte != 0x0f) {
         fields->opcode = byte;
-        return one_byte[byte];
+        return shape_of(byte, fields);
     }
     byte = st_read_u8(in);
     if (byte == 0x38 || byte == 0x3a) {
@@ -113,7 +123,10 @@ static void read_operand(struct st_cursor *in, struct st_x86_fields *fields)
     unsigned base = modrm & 7;
     fields->extension = modrm >> 3 & 7;
     fields->is_memory = mode != 3;
-    fields->is_relative = mode == 0 && base == 5;
+    fields->is_relative = mode == 0 && base == 5 && fields->word_size == 8;
+    if (fields->is_memory && fields->has_short_address && fields->word_size == 4) {
+        st_cursor_fail(in); /* no compiler uses 16-bit addresses */
+    }
     if (fields->is_memory && base == 4) {
         uint8_t sib = st_read_u8(in);
         base = sib & 7;
@@ -142,7 +155,7 @@ static unsigned immediate_size(char shape, const struct st_x86_fields *fields)
     case 'v':
         return fields->rex & ST_X86_REX_W ? 8 : full;
     case 'o':
-        return fields->has_short_address ? 4 : 8;
+        return fields->has_short_address ? fields->word_size / 2 : fields->word_size;
     case 't':
     case 'T':
         return fields->extension >= 2 ? 0 : shape == 't' ? 1 : full;
@@ -151,10 +164,10 @@ static unsigned immediate_size(char shape, const struct st_x86_fields *fields)
     }
 }
 
-bool st_x86_decode(struct st_cursor *in, struct st_x86_fields *fields)
+bool st_x86_decode(struct st_cursor *in, uint8_t word_size, struct st_x86_fields *fields)
 {
     const uint8_t *start = in->at;
-    *fields = (struct st_x86_fields){0};
+    *fields = (struct st_x86_fields){.word_size = word_size};
     char shape = read_opcode(in, fields);
     if (strchr("mBZtT", shape)) {
         read_operand(in, fields);

@@ -1,4 +1,4 @@
-/* Splitting an x86-64 instruction into its fields. */
+/* Splitting an x86 instruction into its fields. */
 #pragma once
 
 #include "base/cursor.h"
@@ -23,6 +23,7 @@ enum {
 
 /* Registers have the numbers of the encoding. */
 struct st_x86_fields {
+    uint8_t word_size; /* 8 in 64-bit code, else 4 */
     uint8_t size;
     bool is_short; /* 0x66 */
     bool has_f3;
@@ -39,9 +40,10 @@ struct st_x86_fields {
     int64_t immediate;
 };
 
-/* Reads one instruction of 64-bit code. False if it is none. */
-bool st_x86_decode(struct st_cursor *in, struct st_x86_fields *fields);
+/* Reads one instruction of 32-bit or 64-bit code. False if it is none. */
+bool st_x86_decode(struct st_cursor *in, uint8_t word_size, struct st_x86_fields *fields);
 
+/* Of x86-64. */
 ST_INLINE uint8_t st_x86_dwarf_number(unsigned encoded)
 {
     static const uint8_t numbers[] = {0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15};

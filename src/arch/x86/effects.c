@@ -2,7 +2,7 @@
 #include "arch/effects.h"
 #include "arch/x86/decode.h"
 
-/* DWARF numbers. */
+/* The DWARF numbers of x86-64. */
 enum {
     RAX,
     RDX,
@@ -17,7 +17,7 @@ enum {
 };
 
 #define TWO_BYTE ST_X86_TWO_BYTE
-#define WORD 8
+#define INT_0X80 (-0x80)
 
 /*
  * The general registers that each opcode writes. r: ModRM's middle. e: its operand. x: both.
@@ -239,16 +239,16 @@ static bool describe_control(const struct st_x86_fields *fields, uint64_t next,
     }
 }
 
-static void push(unsigned number, struct st_effects *out)
+static void push(const struct st_x86_fields *fields, unsigned number, struct st_effects *out)
 {
-    st_add_store(out, number, RSP, -WORD);
-    st_add_sum(out, RSP, RSP, -WORD);
+    st_add_store(out, number, RSP, -fields->word_size);
+    st_add_sum(out, RSP, RSP, -fields->word_size);
 }
 
-static void pop(unsigned number, struct st_effects *out)
+static void pop(const struct st_x86_fields *fields, unsigned number, struct st_effects *out)
 {
     st_add_load(out, number, RSP, 0);
-    st_add_sum(out, RSP, RSP, WORD);
+    st_add_sum(out, RSP, RSP, fields->word_size);
 }
 
 static bool describe_group_5(const struct st_x86_fields *fields, uint64_t next,
@@ -259,7 +259,7 @@ static bool describe_group_5(const struct st_x86_fields *fields, uint64_t next,
     }
     read_operand(fields, next, TARGET, out);
     if (fields->extension == 6) {
-        push(TARGET, out);
+        push(fields, TARGET, out);
         return true;
     }
     out->control = fields->extension == 2   ? ST_CONTROL_CALL
@@ -275,26 +275,27 @@ static bool describe_stack(const struct st_x86_fields *fields, uint64_t next,
 {
     switch (fields->opcode) {
     case 0x50 ... 0x57:
-        push(st_x86_dwarf_number(in_opcode(fields)), out);
+        push(fields, st_x86_dwarf_number(in_opcode(fields)), out);
         return true;
     case 0x58 ... 0x5f:
-        pop(st_x86_dwarf_number(in_opcode(fields)), out);
+        pop(fields, st_x86_dwarf_number(in_opcode(fields)), out);
         return true;
     case 0x68:
     case 0x6a:
     case 0x9c:
         st_add_forget(out, TARGET);
-        push(TARGET, out);
+        push(fields, TARGET, out);
         return true;
     case 0x8f:
     case 0x9d:
-        pop(fields->opcode == 0x9d || fields->is_memory ? TARGET
+        pop(fields,
+            fields->opcode == 0x9d || fields->is_memory ? TARGET
                                                         : st_x86_dwarf_number(fields->base),
             out);
         return true;
     case 0xc9: /* leave */
         st_add_sum(out, RSP, RBP, 0);
-        pop(RBP, out);
+        pop(fields, RBP, out);
         return true;
     case 0xff:
         return describe_group_5(fields, next, out);
@@ -353,21 +354,68 @@ static bool describe_arithmetic(const struct st_x86_fields *fields, uint64_t nex
     return out->count > 0;
 }
 
-bool st_x86_64_effects(struct st_cursor *in, uint64_t pc, struct st_effects *out)
+/* What only 32-bit code has. */
+static bool describe_legacy(const struct st_x86_fields *fields, struct st_effects *out)
+{
+    if (fields->opcode >> 4 == 4) { /* inc and dec */
+        st_add_forget(out, st_x86_dwarf_number(in_opcode(fields)));
+    } else if (fields->opcode == 0xe8 && fields->immediate == 0) { /* to pop its own address */
+        st_add_forget(out, TARGET);
+        push(fields, TARGET, out);
+    } else if (fields->opcode == 0xcd && fields->immediate == INT_0X80) {
+        out->control = ST_CONTROL_SYSTEM_CALL;
+    } else {
+        return false;
+    }
+    return true;
+}
+
+static bool describe(struct st_cursor *in, uint64_t pc, uint8_t word_size, struct st_effects *out)
 {
     struct st_x86_fields fields;
-    if (!st_x86_decode(in, &fields)) {
+    if (!st_x86_decode(in, word_size, &fields)) {
         return false;
     }
 
     uint64_t next = pc + fields.size;
-    bool is_described = describe_control(&fields, next, out) ||
+    bool is_word = word_size == 8 ? fields.rex & ST_X86_REX_W : !fields.is_short;
+    bool is_described = (word_size == 4 && describe_legacy(&fields, out)) ||
+                        describe_control(&fields, next, out) ||
                         describe_stack(&fields, next, out) ||
                         (!fields.is_short && describe_constant(&fields, out)) ||
-                        ((fields.rex & ST_X86_REX_W) && describe_arithmetic(&fields, next, out));
+                        (is_word && describe_arithmetic(&fields, next, out));
     if (!is_described) {
         forget_written(&fields, out);
     }
     out->size = fields.size;
+    return true;
+}
+
+bool st_x86_64_effects(struct st_cursor *in, uint64_t pc, struct st_effects *out)
+{
+    return describe(in, pc, 8, out);
+}
+
+/* i386 numbers its registers as the encoding does. */
+static void renumber(uint8_t *number)
+{
+    static const uint8_t numbers[] = {
+        [RAX] = 0, [RCX] = 1, [RDX] = 2, [RBX] = 3, [RSP] = 4, [RBP] = 5, [RSI] = 6, [RDI] = 7};
+    *number = *number < ST_COUNT(numbers) ? numbers[*number] : *number;
+}
+
+bool st_i386_effects(struct st_cursor *in, uint64_t pc, struct st_effects *out)
+{
+    if (!describe(in, pc, 4, out)) {
+        return false;
+    }
+    renumber(&out->via);
+    for (struct st_effect *effect = out->items; effect < out->items + out->count; effect++) {
+        renumber(&effect->rd);
+        if (effect->action != ST_DO_INSERT) {
+            renumber(&effect->rs1);
+            renumber(&effect->rs2);
+        }
+    }
     return true;
 }

@@ -61,7 +61,7 @@ bool st_x86_64_instruction(struct st_cursor *in, struct st_instruction_history *
                            struct st_instruction *out)
 {
     struct st_x86_fields fields;
-    if (!st_x86_decode(in, &fields)) {
+    if (!st_x86_decode(in, 8, &fields)) {
         return false;
     }
     out->size = fields.size;
