@@ -24,7 +24,7 @@ static const struct fuzz_target targets[] = {
     {"elf", fuzz_module, ""},
     {"dwarf", fuzz_dwarf, ".debug_ .zdebug_"},
     {"split", fuzz_split, ".debug_"},
-    {"frames", fuzz_frames, ".eh_frame .debug_frame .text"},
+    {"frames", fuzz_frames, ".eh_frame .debug_frame .ARM.exidx .ARM.extab .text"},
     {"go", fuzz_module, ".gopclntab .go.module"},
     {"gsym", fuzz_module, ""},
     {"breakpad", fuzz_module},

@@ -1,4 +1,5 @@
 /* Targets whose input is a program or a file of symbols. */
+#include "arch/effects.h"
 #include "arch/instruction.h"
 #include "arch/riscv/decode.h"
 #include "arch/riscv/disassemble.h"
@@ -12,7 +13,7 @@
 
 #define SAMPLES 192
 #define MOST_FRAMES 16
-#define STACK 0x7ff000000000
+#define STACK 0xff000000 /* it fits every word size */
 
 struct opened {
     struct symtrail *symbolizer;
@@ -144,15 +145,23 @@ static void walk_from_everywhere(struct opened *opened)
     uint64_t stack[SAMPLES];
     struct st_unwind_target target = {
         .arch = elf ? st_arch_of_elf(elf) : NULL,
-        .memory = {STACK, sizeof stack, (const uint8_t *)stack},
         .find_code = find_code,
         .context = opened->module,
     };
-    for (size_t i = 0; i < SAMPLES; i++) {
-        stack[i] = i % 3 ? opened->addresses[i] : STACK + 8 * (i + 6);
+    if (!target.arch) {
+        return;
     }
-    for (size_t i = 1; target.arch && i < SAMPLES; i += 3) {
-        struct st_registers registers = {.pc = opened->addresses[i]};
+
+    size_t word = target.arch->word_size;
+    uint8_t bytes[sizeof stack];
+    target.memory = (struct st_memory){STACK, SAMPLES * word, bytes};
+    for (size_t i = 0; i < SAMPLES; i++) {
+        stack[i] = i % 3 ? opened->addresses[i] : STACK + word * (i + 6);
+        memcpy(bytes + i * word, &(uint64_t){htole64(stack[i])}, word);
+    }
+    for (size_t i = 1; i < SAMPLES; i += 3) {
+        struct st_registers registers = {.pc = opened->addresses[i],
+                                         .mode = i % 2 & target.arch->mode_bit};
         for (unsigned number = 0; number < ST_REGISTER_COUNT; number++) {
             st_register_set(&registers, number, stack[number]);
         }
@@ -187,6 +196,12 @@ void fuzz_instructions(const struct fuzz_input *input)
     struct st_instruction_history history = {0};
     for (struct st_cursor in = all;
          st_x86_64_instruction(&in, &history, &(struct st_instruction){0});) {
+    }
+
+    /* Arm's odd addresses are Thumb code. */
+    const struct st_arch *arch = input->choice % 3 ? &st_arch_arm : &st_arch_i386;
+    for (struct st_cursor in = all; st_cursor_left(&in);) {
+        arch->decode(&in, input->choice % 3 / 2, &(struct st_effects){0});
     }
 
     struct st_buffer out = {0};

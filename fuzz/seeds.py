@@ -178,7 +178,7 @@ SEEDS: dict[str, Seeds] = {
     "elf": matching(PROGRAM, 80 * KIB),
     "dwarf": matching(PROGRAM + rb".*debug_info\0", 48 * KIB),
     "split": second_files,
-    "frames": matching(PROGRAM + rb".*(eh|debug)_frame\0", 96 * KIB),
+    "frames": matching(PROGRAM + rb".*(eh_frame|debug_frame|ARM\.exidx)\0", 96 * KIB),
     "go": go_programs,
     "gsym": matching(rb"MYSG|GSYM", 32 * KIB),
     "breakpad": matching(rb".{0,8}MODULE ", 16 * KIB),

@@ -69,6 +69,9 @@ KEPT int recurses(int left, void (*last)(void))
 KEPT void overwrite(unsigned long old, unsigned long new)
 {
     volatile unsigned long *from = __builtin_dwarf_cfa();
+#ifdef __i386__
+    from += 2; /* its own arguments */
+#endif
     while (*from != old)
         from++;
     *from = new;
@@ -166,6 +169,7 @@ int main(int argc, char **argv)
     if (IS("vdso")) middle(in_vdso);
     if (IS("handler")) handles(aborts, 0), middle(fault);
     if (IS("altstack")) handles(aborts, SA_ONSTACK), middle(fault);
+    if (IS("info-handler")) handles(aborts, SA_SIGINFO), middle(fault);
     if (IS("null-handler")) handles(aborts, 0), middle(calls_null);
     if (IS("overflow")) recurses(-1, fault);
     if (IS("context")) switches();

@@ -5,6 +5,8 @@ import resource
 import tempfile
 from pathlib import Path
 
+import pytest
+
 from support.tools import PROGRAMS, ROOT, need, run, symtrail
 
 GDB_FLAGS = ["-nx", "-batch", "-iex", "set auto-load off", "-iex", "set debug-file-directory /none"]
@@ -28,6 +30,20 @@ def build(folder, *flags, compiler="gcc", source="dies.c", name="dies"):
     flags = ["-g", "-O2", "-fomit-frame-pointer", "-w", "-pthread", *flags]
     run(need(compiler), *flags, PROGRAMS / source, "-o", folder / name)
     return folder / name
+
+
+def build_i386(folder, *flags):
+    """It runs on this kernel, with the cross compiler's libraries."""
+    libraries = "/usr/i686-linux-gnu/lib"
+    dynamic = [f"-Wl,-rpath={libraries},--dynamic-linker={libraries}/ld-linux.so.2"]
+    program = build(
+        folder, *flags, *dynamic * ("-static" not in flags), compiler="i686-linux-gnu-gcc"
+    )
+    try:
+        run(program, "nothing")
+    except OSError:
+        pytest.skip("the kernel runs no i386 programs")
+    return program
 
 
 def kernel_writes_cores():
@@ -71,6 +87,15 @@ def make_core(program, *arguments):
     folder = Path(tempfile.mkdtemp(dir=program.parent))
     assert run(program, *arguments, cwd=folder, preexec_fn=allow_cores, status=None).returncode < 0
     (core,) = folder.iterdir()
+    return core
+
+
+def qemu_core(folder, *command):
+    """The core that qemu-user writes for its guest."""
+    if resource.getrlimit(resource.RLIMIT_CORE)[1] == 0:
+        pytest.skip("the hard limit on the size of cores is 0")
+    run(*command, cwd=folder, preexec_fn=only_guest_cores, status=None)
+    (core,) = folder.glob("qemu_*.core")
     return core
 
 

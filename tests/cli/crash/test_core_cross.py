@@ -1,7 +1,6 @@
 """Cores of AArch64 and RISC-V programs that ran under qemu-user."""
 
 import os
-import resource
 import shutil
 import subprocess
 import tempfile
@@ -34,18 +33,7 @@ def qemu(machine):
 
 
 def core_by_qemu(machine, folder, program, arguments):
-    if resource.getrlimit(resource.RLIMIT_CORE)[1] == 0:
-        pytest.skip("the hard limit on the size of cores is 0")
-    run(
-        *qemu(machine),
-        program,
-        *arguments,
-        cwd=folder,
-        preexec_fn=cores.only_guest_cores,
-        status=None,
-    )
-    (core,) = folder.glob("qemu_*.core")
-    return core
+    return cores.qemu_core(folder, *qemu(machine), program, *arguments)
 
 
 def core_by_gdb_stub(machine, folder, program, arguments):

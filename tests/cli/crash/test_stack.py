@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from support.cores import TO_MAIN, build, own_functions
+from support.cores import TO_MAIN, build, build_i386, own_functions
 from support.tools import PROGRAMS, SYMTRAIL, TIMEOUT, need, run, symtrail
 
 WORKERS = [["meets", *["recurses"] * depth, "worker"] for depth in (1, 2, 3)]
@@ -79,6 +79,19 @@ def test_stack_that_leads_out_of_the_first_copy(program, arguments, chain):
     with running(program, *arguments) as process:
         (thread,) = threads_of(process)
     assert (own_functions(thread), thread.get("note")) == (chain, None)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("flags", [[], ["-static"]])
+def test_32_bit_process(tmp_path, flags):
+    program = build_i386(tmp_path, *flags)
+    with running(program, "wait") as process:
+        threads = threads_of(process)
+    with running(program, "wait-altstack") as process:
+        threads += threads_of(process)
+    chains = [["waits", *TO_MAIN], *WORKERS, ["waits", "handler", "fault", *TO_MAIN]]
+    assert list(map(own_functions, threads)) == chains
+    assert not any(thread.get("note") for thread in threads)
 
 
 def test_stopped_process_stays_stopped(program):
