@@ -148,8 +148,12 @@ static bool update_mappings(struct st_async_process *process, struct st_error *e
 bool st_async_process_snapshot(struct st_async_process *process, struct st_async_request *request,
                                struct st_async_tree *tree, struct st_error *err)
 {
-    /* The first update reads the debug data, and a running process's heaps grow meanwhile. */
     struct st_target *target = process->target;
+    if (target->arch && !target->arch->convention) {
+        return st_fail(err, "futures cannot be read on %s", target->arch->name);
+    }
+
+    /* The first update reads the debug data, and a running process's heaps grow meanwhile. */
     if (target->is_running && !process->has_indexes && !update_mappings(process, err)) {
         return false;
     }

@@ -30,7 +30,7 @@ static bool check_arch(struct st_session *session, const struct st_guest_elf *pr
     const struct st_guest_elf *first = &session->guest.programs[0];
     const struct st_arch *arch = st_arch_of_elf(program->traced->module->elf);
     const struct st_target *target = session->target;
-    if (program == first && !arch) {
+    if (program == first && !(arch && arch->convention)) {
         return st_fail(err, "%s: is for a machine that we do not know", program->given.path);
     }
     if (program != first && arch != session->guest.memory.arch) {

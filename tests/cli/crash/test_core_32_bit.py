@@ -7,7 +7,7 @@ import pytest
 
 from support import cores
 from support.cores import addresses, crashed_thread, own_functions
-from support.tools import BUILD, need, run
+from support.tools import BUILD, need, run, symtrail
 
 pytestmark = pytest.mark.slow
 
@@ -187,6 +187,13 @@ def test_i386_frames_are_gdbs_with_and_without_debug_data(i386_program, take, mo
     if mode == "threads":
         cut_where_gdb_gives_up(crash, theirs)
     cores.assert_same_as_gdb(crash, theirs)
+
+
+def test_async_refuses_a_machine_whose_futures_it_cannot_read(tmp_path):
+    program = build(ARM, tmp_path, "-static")
+    core = qemu_core(ARM, program, "fault")
+    done = symtrail("async", "tree", "--core", core, "--exe", program, status=1)
+    assert "futures cannot be read on arm" in done.stderr
 
 
 @pytest.mark.parametrize("name", ["arm", "386"])
