@@ -83,7 +83,7 @@ struct st_instruction;
 struct st_instruction_history;
 
 /* Registers have their DWARF numbers. */
-struct st_arch {
+struct st_arch { /* NOLINT(*.Padding): the fields are grouped by job */
     /* Identity */
     const char *name;  /* for people */
     uint16_t machine;  /* ELF's e_machine */

@@ -142,6 +142,7 @@ ST_INLINE bool st_slice_is(struct st_slice slice, const char *text)
 ST_INLINE bool st_slice_starts(struct st_slice slice, const char *prefix)
 {
     size_t length = strlen(prefix);
+    /* NOLINTNEXTLINE(*.NonNullParamChecker): a slice with no text has no length */
     return slice.length >= length && memcmp(slice.text, prefix, length) == 0;
 }
 
@@ -149,6 +150,7 @@ ST_INLINE bool st_slice_ends(struct st_slice slice, const char *suffix)
 {
     size_t length = strlen(suffix);
     return slice.length >= length &&
+           /* NOLINTNEXTLINE(*.NonNullParamChecker): as above */
            memcmp(slice.text + slice.length - length, suffix, length) == 0;
 }
 

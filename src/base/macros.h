@@ -1,6 +1,8 @@
 /* Small macros that every layer uses. */
 #pragma once
 
+#include <assert.h>
+
 #define ST_LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define ST_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 

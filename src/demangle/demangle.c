@@ -178,6 +178,7 @@ static bool d_name_is_too_large(const char *name)
                              : before[i] - before[target];
         is_too_large = before[i + 1] > MOST_D_BYTES;
     }
+    /* NOLINTNEXTLINE(*.Malloc): the analyzer ignores ST_AUTO_FREE */
     return is_too_large;
 }
 

@@ -57,6 +57,7 @@ static bool create(struct st_output *output)
     if (access("/proc/self/fd", X_OK) == 0) {
         output->fd = open(dirname(copy), O_WRONLY | O_TMPFILE | O_CLOEXEC, NEW_FILE_MODE);
     }
+    /* NOLINTNEXTLINE(*.Malloc): the analyzer ignores ST_AUTO_FREE */
     return output->fd >= 0 || claim_temporary_name(output);
 }
 

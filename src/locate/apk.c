@@ -74,6 +74,7 @@ struct st_file *st_apk_open_member(const char *path, bool map, struct st_error *
         st_fail_memory(err);
         return NULL;
     }
+    /* NOLINTNEXTLINE(*.Malloc): the analyzer ignores ST_AUTO_FREE */
     struct st_file *file = st_file_open_as(archive, path, map, err);
     if (!file) {
         return NULL;

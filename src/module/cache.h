@@ -51,9 +51,9 @@ struct st_cached *st_cache_adopt_as(struct st_cache *cache, struct st_file *file
 struct st_cached *st_cache_open(struct st_cache *cache, const char *path, struct st_error *err);
 
 /* Gives up a hold. With `keep`, the last holder leaves the entry for a later one. NULL is fine. */
-void st_cache_release(struct st_cached *entry, bool keep);
+void st_cache_release(struct st_cached *cached, bool keep);
 
-struct st_module *st_cached_load(struct st_cached *entry, struct st_error *err);
+struct st_module *st_cached_load(struct st_cached *cached, struct st_error *err);
 
 /* The entry's module. It lasts while the entry is held, but not past a trim. NULL on failure. */
 ST_INLINE struct st_module *st_cached_module(struct st_cached *entry, struct st_error *err)

@@ -27,6 +27,7 @@ static bool list(struct st_reader *reader, enum st_tier tier, struct st_listing 
     for (uint32_t part = 0; ok && part < index->part_count; part++) {
         ok = !is_listed[part] || st_vec_push(&out->keys, index->parts[part]);
     }
+    /* NOLINTNEXTLINE(*.Malloc): the analyzer ignores ST_AUTO_FREE */
     return ok;
 }
 

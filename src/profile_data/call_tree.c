@@ -79,7 +79,9 @@ static void link_children(struct call_tree_builder *builder, const struct st_lab
     for (uint32_t label = 0; label < st_label_count(labels); label++) {
         st_vec_add(&order, label);
     }
-    qsort_r(order.items, order.count, sizeof *order.items, compare_labels, (void *)labels);
+    if (order.count > 1) {
+        qsort_r(order.items, order.count, sizeof *order.items, compare_labels, (void *)labels);
+    }
 
     ST_AUTO_FREE uint32_t *ranks = st_xnew_array(uint32_t, order.count);
     for (uint32_t rank = 0; rank < order.count; rank++) {

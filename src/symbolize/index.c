@@ -198,6 +198,7 @@ static void put_claims(struct index_writer *self, const struct st_cu_map *cu_map
             end = extent.end;
         }
     }
+    /* NOLINTNEXTLINE(*.Malloc): the analyzer ignores ST_AUTO_FREE */
     put_values(self, ST_CLAIM_COLUMNS);
 }
 
@@ -338,6 +339,7 @@ static bool build_tier(struct st_module *module, enum st_tier tier)
     for (enum st_tier each = 0; each <= tier && module->code.layout.size > 0; each++) {
         plan_owners(module, tier, &module->tiers[each]->map, is_planned, &plans);
     }
+    /* NOLINTNEXTLINE(*.Malloc): the analyzer ignores ST_AUTO_FREE */
     return st_plans_run(&plans, module->settings->jobs);
 }
 

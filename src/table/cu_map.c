@@ -125,11 +125,13 @@ bool st_cu_map_build(struct st_cu_map *cu_map, struct st_listing *listing,
     ST_CLEANUP(st_flat_free) struct st_flat flat = {0};
     uint32_t size = code->layout.size;
     ST_AUTO_FREE uint32_t *sizes = calloc(keys->count + 1, sizeof *sizes);
-    bool ok = sizes && rank_claims(listing, &ranges) && st_flatten(&flat, &ranges, size) &&
-              assign_pieces(cu_map, &flat, size, sizes, arena) &&
-              st_address_index_build(&cu_map->address_index, flat.starts.items, flat.starts.count,
-                                     size, arena) &&
-              st_vec_push(keys, listing->end_key);
+    bool ok =
+        sizes && rank_claims(listing, &ranges) && st_flatten(&flat, &ranges, size) &&
+        assign_pieces(cu_map, &flat, size, sizes, arena) &&
+        st_address_index_build(&cu_map->address_index, flat.starts.items, flat.starts.count,
+                               /* NOLINTNEXTLINE(*.Malloc): the analyzer ignores ST_AUTO_FREE */
+                               size, arena) &&
+        st_vec_push(keys, listing->end_key);
     if (ok) {
         cu_map->keys = st_arena_copy(arena, keys->items, keys->count * sizeof *keys->items);
     }

@@ -130,7 +130,7 @@ static bool write_report(struct st_cli *cli, struct st_crash_run *run)
     return st_cli_finish(cli);
 }
 
-static bool report(struct st_cli *cli, struct st_crash_run *run)
+static bool report(struct st_cli *cli, struct st_crash_run run)
 {
     struct progress_bar progress;
     struct st_warner plain_warner = cli->symbolizer->user_warner;
@@ -138,12 +138,12 @@ static bool report(struct st_cli *cli, struct st_crash_run *run)
     cli->symbolizer->user_warner = (struct st_warner){progress_warn, &progress};
 
     struct st_libraries libraries;
-    run->libraries = &libraries;
-    run->progress = progress_show;
-    run->failure = progress_say;
-    run->context = &progress;
-    bool ok = st_libraries_init(&libraries, cli->symbolizer, run->program, &cli->err) &&
-              st_cli_open_output(cli) && write_report(cli, run);
+    run.libraries = &libraries;
+    run.progress = progress_show;
+    run.failure = progress_say;
+    run.context = &progress;
+    bool ok = st_libraries_init(&libraries, cli->symbolizer, run.program, &cli->err) &&
+              st_cli_open_output(cli) && write_report(cli, &run);
     progress_hide(&progress);
     st_libraries_free(&libraries);
     cli->symbolizer->user_warner = plain_warner;
@@ -166,7 +166,7 @@ static bool run(struct st_cli *cli)
         .style = (enum st_crash_style)cli->format,
     };
     st_inputs_init(&inputs);
-    return list_inputs(cli, &inputs) && st_cli_open_symbolizer(cli) && report(cli, &crashes);
+    return list_inputs(cli, &inputs) && st_cli_open_symbolizer(cli) && report(cli, crashes);
 }
 
 const struct st_command st_command_crash = {

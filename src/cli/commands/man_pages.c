@@ -41,7 +41,7 @@ static void put_page_name(struct st_buffer *out, const struct st_command *comman
         struct st_slice word = st_scan_until(&words, ' ');
         st_put(out, dash);
         for (size_t i = 0; i < word.length; i++) {
-            st_put_char(out, is_upper ? (char)toupper(word.text[i]) : word.text[i]);
+            st_put_char(out, (char)(is_upper ? toupper(word.text[i]) : word.text[i]));
         }
     }
 }

@@ -104,7 +104,7 @@ static bool run(struct st_cli *cli)
         return false;
     }
 
-    args.options.command = cli->operand_count ? cli->operands : NULL;
+    args.options.command = cli->operands[0] ? cli->operands : NULL;
     if ((args.options.command != NULL) + (args.options.pid != 0) + args.wants_all != 1) {
         return st_cli_usage(cli, "give one of --pid PID, --all and -- COMMAND");
     }

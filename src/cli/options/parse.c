@@ -37,7 +37,8 @@ static bool take_flag(struct flag_parser *parser, const struct st_option_row *ro
 {
     const struct st_option *option = row->option;
     const char **last = &parser->values[row - parser->table.rows];
-    if (*last && !option->repeats && !is_drop_in(parser->cli) && strcmp(*last, value) != 0) {
+    if (value && *last && !option->repeats && !is_drop_in(parser->cli) &&
+        strcmp(*last, value) != 0) {
         return st_cli_usage(parser->cli, "--%s takes one value, but is given '%s' and '%s'",
                             option->name, *last, value);
     }
@@ -204,6 +205,7 @@ static bool check_against_output(const struct st_option_use *use)
     }
     if (use->option->is_input && use->option->kind == ST_OPTION_LIST) {
         const struct st_option_list *list = use->member;
+        assert(list);
         return st_cli_spares_all(use->cli, list->items, list->count);
     }
     return !use->option->is_input || st_cli_spares(use->cli, use->value);

@@ -142,7 +142,7 @@ static bool store(const struct st_option_use *use)
     const struct st_option *option = use->option;
     const char **string = use->member;
     char room[LONGEST_NAME];
-    uint64_t number;
+    uint64_t number = 0;
     unsigned index = 0;
     switch (option->kind) {
     case ST_OPTION_SWITCH:

@@ -71,6 +71,7 @@ static bool take_programs(struct st_cli *cli, struct st_option_list exes, struct
     }
     ST_VEC_EACH (exe, &exes) {
         struct st_session_program *program = &remote->programs[remote->program_count++];
+        assert(*exe);
         char *comma = strchr(st_base_name(st_slice_of(*exe)).text, ',');
         *program = (struct st_session_program){.path = *exe};
         if (comma && strchr(comma, '=') && access(*exe, F_OK) != 0) {

@@ -40,7 +40,7 @@ ST_INLINE size_t read_in_span(const struct st_elf *elf, struct st_code_span *spa
         memcpy(to, elf->file->bytes + offset, size); /* a system call for each frame would show */
         return size;
     }
-    return size && st_file_read(elf->file, offset, to, size, &ignored) ? size : 0;
+    return elf && size && st_file_read(elf->file, offset, to, size, &ignored) ? size : 0;
 }
 
 size_t st_elf_read_code(const struct st_elf *elf, uint64_t elf_addr, void *to, size_t size)

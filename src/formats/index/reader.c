@@ -43,6 +43,7 @@ bool st_index_check_whole(const struct st_file *file, struct st_error *err)
         ok = st_file_read(file, at, chunk, size, err);
         checksum = ok ? st_checksum(checksum, chunk, size) : 0;
     }
+    /* NOLINTNEXTLINE(*.Malloc): the analyzer ignores ST_AUTO_FREE */
     return ok && (checksum == le32toh(header.checksum) || st_fail(err, "it fails its checksum"));
 }
 

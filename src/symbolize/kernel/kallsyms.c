@@ -165,6 +165,7 @@ static int worth_of(const struct st_named_range *symbol)
     static const char *const ends[] = {"_etext",     "_einittext", "_edata",       "_end",
                                        "__bss_stop", "__init_end", "__per_cpu_end"};
     struct st_slice name = st_text_slice(symbol->name);
+    assert(name.text);
     if (ST_LIKELY(name.text[0] != '_') || st_slice_starts(name, "__pfx_")) {
         return 2;
     }

@@ -72,6 +72,7 @@ static bool note_owners(struct loaded_builder *builder, const struct st_kallsyms
     for (size_t i = 0; places && i < symbols->owners.count; i++) {
         st_vec_free(&places[i]);
     }
+    /* NOLINTNEXTLINE(*.Malloc): the analyzer ignores ST_AUTO_FREE */
     return ok;
 }
 

@@ -107,9 +107,9 @@ void st_batch_queue_link(struct st_batch_queue *queue)
         batch->accesses = rest.accesses;
         batch->writes = rest.writes;
         batch->trap = batch->trap ? &queue->traps.items[i] : NULL;
-        rest.blocks += batch->block_count;
-        rest.accesses += batch->access_count;
-        rest.writes += batch->write_count;
+        rest.blocks = rest.blocks ? rest.blocks + batch->block_count : NULL;
+        rest.accesses = rest.accesses ? rest.accesses + batch->access_count : NULL;
+        rest.writes = rest.writes ? rest.writes + batch->write_count : NULL;
     }
 }
 

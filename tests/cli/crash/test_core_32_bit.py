@@ -50,7 +50,10 @@ def assert_whole(crash, mode):
 def cut_where_gdb_gives_up(crash, stacks):
     """It does in `clone`, at times with a pc of 0, and in parts of a stripped C library."""
     for thread in crash["threads"]:
-        stacks[thread["tid"]] = theirs = [frame for frame in stacks[thread["tid"]] if frame[0]]
+        theirs = [frame for frame in stacks[thread["tid"]] if frame[0]]
+        if theirs[0][1][0][0] == "clone":  # caught in the system call, where GDB invents callers
+            del theirs[1:]
+        stacks[thread["tid"]] = theirs
         assert not own_functions({"stack": thread["stack"][len(theirs) - 1 : len(theirs)]})
         del thread["stack"][len(theirs) :]
 

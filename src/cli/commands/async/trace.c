@@ -59,7 +59,7 @@ static bool trace(struct st_cli *cli, struct async_trace_args *args)
 {
     struct st_async_args *async = &args->async;
     struct st_traced_process *process = &args->process;
-    process->command = cli->operand_count ? cli->operands : NULL;
+    process->command = cli->operands[0] ? cli->operands : NULL;
     if ((process->command != NULL) + (process->pid != 0) + (async->remote.address != NULL) != 1) {
         return st_cli_usage(cli, "give one of --pid PID, --remote ADDRESS and -- COMMAND");
     }

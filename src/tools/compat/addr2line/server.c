@@ -60,6 +60,7 @@ static bool resolve_symbol(const struct st_addr2line *server, struct st_slice li
     }
 
     ST_AUTO_FREE char *name = st_must(strndup(word.text, word.length));
+    /* NOLINTNEXTLINE(*.Malloc): the analyzer ignores ST_AUTO_FREE */
     bool found = symtrail_find_symbol(server->source, name, address, NULL) == 0;
     *address += found ? scan_offset(line) : 0;
     return found;

@@ -104,6 +104,7 @@ static struct symtrail_source *open_build_id(struct st_llvm_modules *modules,
 bool st_llvm_module_open(struct st_llvm_modules *modules, struct st_llvm_module *module,
                          struct st_error *err)
 {
+    assert(module->name);
     if (!module->is_build_id && !st_watch_begin(&module->watch, module->name->chars, err)) {
         return false;
     }

@@ -64,7 +64,7 @@ static struct st_slice line_of(const struct st_source_text *text, uint32_t line)
 
 static bool is_word_byte(char byte)
 {
-    return isalnum((unsigned char)byte) || byte == '_' || byte == '$' || byte < 0;
+    return isalnum((unsigned char)byte) || byte == '_' || byte == '$' || (uint8_t)byte >= 0x80;
 }
 
 static struct st_slice scan_identifier(struct st_slice *in)

@@ -138,6 +138,7 @@ static bool is_left_out(struct comparison *run, unsigned side)
     const struct st_diff_step *after = st_diff_input_peek(&run->sides[side], 1);
     const struct st_diff_step *step = st_diff_input_peek(&run->sides[side], 0);
     const struct st_diff_input *other = &run->sides[!side];
+    assert(step);
     const struct st_trace_facts *own_facts = run->result->sides[side].facts;
     const struct st_trace_facts *facts = run->result->sides[!side].facts;
 

@@ -100,7 +100,7 @@ static void check_symbol(struct st_log *log, const struct trace_line *trace)
     qemu->checked = function;
     qemu->symbol_checks++;
     if (named && named->is_sized && trace->block.pc - named->start >= named->end - named->start &&
-        strcmp(named->name->chars, function->name->chars) != 0) {
+        !st_slice_equal(st_text_slice(named->name), st_text_slice(function->name))) {
         char reason[sizeof name + 80];
         (void)snprintf(reason, sizeof reason, "line %" PRIu64 " has %#" PRIx64 " in %s",
                        log->lines.number, trace->block.pc, name);

@@ -213,7 +213,7 @@ static ST_NOINLINE bool read_other_field(struct st_log *log, struct commit *comm
                                        : kind == 'f' ? ST_FIRST_FLOAT
                                        : kind == 'v' ? ST_FIRST_VECTOR
                                                      : ST_FIRST_CSR);
-    uint64_t value;
+    uint64_t value = 0;
     commit->last_digits = kind == 'v' ? 0 : st_log_hex(rest, &value);
     commit->has_write |= kind != 'c';
     if (!commit->last_digits && st_slice_starts(*rest, "p")) {

@@ -384,6 +384,7 @@ static void sum_by_line(const struct st_cache_model *cache, const struct st_anal
         if (line == lines->count) {
             st_vec_add(lines, (struct st_ranked){.address = UINT64_MAX});
         }
+        assert(lines->items && line < lines->count);
         struct st_ranked *sum = &lines->items[line];
         sum->count += cache->misses_by_step.items[step];
         sum->id = pc <= sum->address ? (uint32_t)step : sum->id;

@@ -85,6 +85,7 @@ static bool multiply(st_settings_list *out, size_t field, const st_u64s *values,
                      struct st_error *err)
 {
     size_t count = out->count;
+    assert(count > 0);
     if (count * values->count > ST_MOST_SETTINGS) {
         return st_fail(err, "that makes more than %d settings", ST_MOST_SETTINGS);
     }
