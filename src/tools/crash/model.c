@@ -17,6 +17,7 @@ void st_crash_free(struct st_crash *crash)
     st_vec_free(&crash->threads);
     st_vec_free(&crash->frames);
     st_vec_free(&crash->modules);
+    st_vec_free(&crash->findings);
     st_arena_free(&crash->arena);
 }
 

@@ -11,6 +11,15 @@
 #include "base/must.h"
 #include "base/text.h"
 
+/* An argument or a local of a frame. Its strings are never NULL. */
+struct st_crash_variable {
+    const char *name;
+    const char *type;
+    const char *value;
+    uint32_t level; /* its function's place in the frame's inline chain, from the innermost */
+    bool is_argument;
+};
+
 struct st_crash_frame {
     /* As the input has it: for a caller, the return address. */
     uint64_t address;
@@ -24,6 +33,22 @@ struct st_crash_frame {
 
     /* The kernel found it on the stack but not in the call chain, and marked it "?". */
     bool is_guess;
+
+    /* It left by a tail call, so it is not on the stack; the debug data proves that it ran. */
+    bool is_tail_call;
+
+    /* With `has_variables`, the debug data describes its functions. The array is in the crash. */
+    bool has_variables;
+    uint32_t variable_count;
+    const struct st_crash_variable *variables; /* by level, then in the order of declaration */
+};
+
+/* The lock that a thread is blocked on. */
+struct st_crash_wait {
+    const char *kind; /* "mutex", "rwlock" or "thread"; NULL if it waits for none that we know */
+    uint64_t address; /* of the lock */
+    const char *name; /* of its variable */
+    uint64_t owner;   /* a thread's id, or 0 if that is not known */
 };
 
 struct st_crash_thread {
@@ -34,6 +59,7 @@ struct st_crash_thread {
     const char *role;      /* for a stack from the past: "freed by thread T1 here" */
     const char *note;      /* where and why unwinding stopped, if that was early */
     uint64_t stray_return; /* the return address that stopped it, if that follows no call; else 0 */
+    struct st_crash_wait waits_for;
     size_t first_frame;
     size_t frame_count;
 };
@@ -53,6 +79,7 @@ struct st_crash {
     uint64_t pid;      /* 0 if unknown */
     unsigned signal;   /* Linux's number; 0 if unknown */
     bool continues;    /* it was reported at a pause on a pipe, and has grown since */
+    bool has_locals;   /* they were asked for */
 
     /* What its kind of input says about the stacks. */
     bool is_kernel;
@@ -62,6 +89,7 @@ struct st_crash {
     ST_VEC(struct st_crash_thread) threads; /* in any order; reports put the crashed one first */
     ST_VEC(struct st_crash_frame) frames;   /* thread by thread, innermost first */
     ST_VEC(struct st_crash_module) modules;
+    ST_VEC(const char *) findings; /* sentences, such as "Deadlock: ..." */
 
     struct st_target *target; /* owned, since the results point into it; NULL for a log */
     struct st_arena arena;
