@@ -1,4 +1,4 @@
-"""Building the Rust programs of tests/programs/async. It needs no pytest, so benchmarks use it too.
+"""Building the Rust programs of tests/programs. It needs no pytest, so benchmarks use it too.
 
 A program is built once for each content of its sources, and kept under ~/.cache/symtrail. All
 checkouts share one Cargo folder there, so that the crates are compiled once.
@@ -15,6 +15,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 PROJECT = ROOT / "tests" / "programs" / "async"
+SERVICES = ROOT / "tests" / "programs" / "services"
 CACHE = Path.home() / ".cache" / "symtrail" / "rust"
 PROFILES = ["debug", "release"]
 CARGO_FLAGS = {
@@ -28,12 +29,14 @@ CARGO_FLAGS = {
     # As Cargo's own release profile, which has ThinLTO among a crate's units; but only the program.
     "thin": ["--", "-Copt-level=3", "-Ccodegen-units=16"],
 }
+# Cargo's release profile with `debug = true`, written over the dev profile.
+AS_RELEASE = ["opt-level=3", "codegen-units=16", "debug-assertions=false", "overflow-checks=false"]
 
 
 def source_of(name):
     """The source of a program: in src/bin, or else an example of the README."""
-    own = PROJECT / "src" / "bin" / f"{name}.rs"
-    return own if own.exists() else ROOT / "examples" / f"{name}.rs"
+    folders = [PROJECT / "src" / "bin", SERVICES / "src" / "bin", ROOT / "examples"]
+    return next(path for folder in folders if (path := folder / f"{name}.rs").exists())
 
 
 def marked_lines(name):
@@ -88,6 +91,12 @@ def _write(folder, files):
             path.write_text(text)
 
 
+def _keep(built, program):
+    program.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copy(built, program.with_suffix(".new"))
+    os.replace(program.with_suffix(".new"), program)
+
+
 def cargo_program(name, profile="debug", feature=None):
     """The path of a program that uses crates. The profile "release" has LTO and debug data."""
     files = _sources(name) | {"Cargo.toml": (PROJECT / "Cargo.toml").read_text()}
@@ -100,10 +109,31 @@ def cargo_program(name, profile="debug", feature=None):
                 flags = ["--no-default-features", f"--features={feature}"] if feature else []
                 flags += CARGO_FLAGS[profile]
                 _run("cargo", "rustc", "--target-dir=target", "--bin", name, *flags, cwd=project)
-                program.parent.mkdir(parents=True, exist_ok=True)
                 folder = "debug" if profile == "thin" else profile
-                shutil.copy(project / "target" / folder / name, program.with_suffix(".new"))
-                os.replace(program.with_suffix(".new"), program)
+                _keep(project / "target" / folder / name, program)
+    return program
+
+
+def service_program(name, profile="debug", tokio=None):
+    """The path of a program of tests/programs/services, perhaps on an older version of tokio."""
+    manifest = (SERVICES / "Cargo.toml").read_text()
+    if tokio:
+        manifest = manifest.partition("# A build for an older tokio")[0]
+        manifest = re.sub(r'(?<=^tokio = { version = "=)[^"]*', tokio, manifest, flags=re.M)
+    if profile == "release":
+        flags = [f"--config=profile.dev.{setting}" for setting in AS_RELEASE]
+    else:
+        flags = [] if tokio else ["--features=mini-redis"]
+
+    files = _sources(name) | {"Cargo.toml": manifest}
+    program = _home(files, profile) / name
+    if not program.exists():
+        with _locked("services"):
+            if not program.exists():
+                project, target = CACHE / "services" / (tokio or "newest"), CACHE / "services/target"
+                _write(project, files)
+                _run("cargo", "build", f"--target-dir={target}", "--bin", name, *flags, cwd=project)
+                _keep(target / "debug" / name, program)
     return program
 
 
