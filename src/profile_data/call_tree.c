@@ -6,13 +6,24 @@
 struct call_node {
     uint64_t total;
     uint64_t self;
+    uint64_t base_total;
+    uint64_t base_self;
     uint32_t label;
     uint32_t parent;
     uint32_t child; /* the first: as added, and later as sorted */
     uint32_t sibling;
 };
 
+/* Where a call of the profile was last put. */
+struct placed_call {
+    uint32_t root; /* the node of its command or thread, plus one */
+    uint32_t node;
+};
+
 struct call_tree_builder {
+    const struct st_profile *profile;
+    const struct st_labels *labels;
+    struct placed_call *placed; /* by call */
     ST_VEC(struct call_node) nodes;
     struct st_map later_children; /* by parent and label; an only child needs no entry */
     st_u32s path;
@@ -26,6 +37,9 @@ static uint64_t child_key(uint32_t parent, uint32_t label)
 /* The child that has the label, which is added if need be. */
 static uint32_t descend(struct call_tree_builder *builder, uint32_t parent, uint32_t label)
 {
+    if (label == ST_PROFILE_NONE) {
+        return parent;
+    }
     uint32_t first = builder->nodes.items[parent].child;
     if (first && builder->nodes.items[first].label == label) {
         return first;
@@ -47,20 +61,50 @@ static uint32_t descend(struct call_tree_builder *builder, uint32_t parent, uint
     return child;
 }
 
-static void add_stack(struct call_tree_builder *builder, const struct st_labels *labels,
-                      const struct st_profile_stack *stack, uint32_t command)
+/* It goes outwards only as far as a call that has its node already. */
+static uint32_t node_of_call(struct call_tree_builder *builder, uint32_t root, uint32_t call)
 {
-    st_labels_of_stack(labels, stack, &builder->path);
-    if (command != ST_PROFILE_NONE) {
-        st_vec_add(&builder->path, command);
+    const struct st_profile_call *calls = builder->profile->calls.items;
+    const struct st_labels *labels = builder->labels;
+    builder->path.count = 0;
+    for (; call && builder->placed[call].root != root + 1; call = calls[call].caller) {
+        st_vec_add(&builder->path, call);
     }
 
-    uint32_t node = 0;
+    uint32_t node = call ? builder->placed[call].node : root;
     for (size_t i = builder->path.count; i-- > 0;) {
-        node = descend(builder, node, builder->path.items[i]);
-        builder->nodes.items[node].total += stack->count;
+        call = builder->path.items[i];
+        const uint32_t *start = &labels->starts.items[calls[call].location];
+        for (uint32_t frame = start[1]; frame-- > start[0];) {
+            node = descend(builder, node, labels->frames.items[frame]);
+        }
+        builder->placed[call] = (struct placed_call){root + 1, node};
     }
+    return node;
+}
+
+static void add_stack(struct call_tree_builder *builder, const struct st_profile_stack *stack)
+{
+    const struct st_labels *labels = builder->labels;
+    uint32_t node = descend(builder, 0, labels->commands.items[stack->thread]);
+    node = descend(builder, node, labels->threads.items[stack->thread]);
+    node = stack->call ? node_of_call(builder, node, stack->call)
+                       : descend(builder, node, labels->unknown);
+    node = descend(builder, node, labels->states[stack->state]);
+
     builder->nodes.items[node].self += stack->count;
+    builder->nodes.items[node].base_self += stack->is_base ? stack->count : 0;
+}
+
+/* A node's index is above its parent's. */
+static void add_up(struct call_node *nodes, size_t count)
+{
+    for (struct call_node *node = nodes + count - 1; node > nodes; node--) {
+        node->total += node->self;
+        node->base_total += node->base_self;
+        nodes[node->parent].total += node->total;
+        nodes[node->parent].base_total += node->base_total;
+    }
 }
 
 static int compare_labels(const void *a, const void *b, void *labels)
@@ -106,8 +150,15 @@ static void flatten(const struct call_node *nodes, struct st_tree_call *calls)
     uint64_t start = 0;
     uint32_t depth = 0;
     for (uint32_t node = nodes[0].child; node;) {
-        *calls++ = (struct st_tree_call){nodes[node].total, nodes[node].self, start,
-                                         nodes[node].label, depth};
+        *calls++ = (struct st_tree_call){
+            .total = nodes[node].total,
+            .self = nodes[node].self,
+            .base_total = nodes[node].base_total,
+            .base_self = nodes[node].base_self,
+            .start = start,
+            .label = nodes[node].label,
+            .depth = depth,
+        };
         if (nodes[node].child) {
             node = nodes[node].child;
             depth++;
@@ -127,15 +178,21 @@ void st_call_tree_build(struct st_call_tree *tree, const struct st_profile *prof
                         st_label_speller *spell)
 {
     *tree = (struct st_call_tree){0};
-    struct call_tree_builder builder = {0};
     struct st_labels *labels = &tree->labels;
+    struct call_tree_builder builder = {
+        .profile = profile,
+        .labels = labels,
+        .placed = st_xnew_array(struct placed_call, profile->calls.count),
+    };
     st_labels_build(labels, profile, spell);
     st_vec_add(&builder.nodes, (struct call_node){0});
-    for (size_t i = 0; i < profile->stacks.count; i++) {
-        if (profile->stacks.items[i].count > 0) {
-            add_stack(&builder, labels, &profile->stacks.items[i], labels->commands.items[i]);
+    ST_VEC_EACH (stack, &profile->stacks) {
+        if (stack->count > 0) {
+            add_stack(&builder, stack);
         }
     }
+    add_up(builder.nodes.items, builder.nodes.count);
+    free(builder.placed);
     st_map_free(&builder.later_children);
     st_vec_free(&builder.path);
 

@@ -6,6 +6,8 @@
 struct st_tree_call {
     uint64_t total; /* with all that it called */
     uint64_t self;
+    uint64_t base_total; /* in a difference, the base's parts of those */
+    uint64_t base_self;
     uint64_t start; /* the counts to its left in a flame graph */
     uint32_t label;
     uint32_t depth; /* 0 for a root */

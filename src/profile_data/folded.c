@@ -1,6 +1,7 @@
 /* Folded stacks, as flamegraph.pl, inferno and speedscope read them. */
 #include "io/escape.h"
 #include "profile_data/call_tree.h"
+#include "profile_data/writing.h"
 
 /* The format has no escapes, so a semicolon, as in Rust's [u8; 4], becomes a colon. */
 static void spell(struct st_buffer *out, const struct st_shown_frame *frame)
@@ -36,7 +37,11 @@ bool st_profile_write_folded(const struct st_profile *profile, int fd, struct st
         if (call->self) {
             st_put_bytes(&out, path.bytes.items, path.bytes.count);
             st_put_char(&out, ' ');
-            st_put_decimal(&out, call->self);
+            if (profile->is_difference) {
+                st_put_decimal(&out, call->base_self);
+                st_put_char(&out, ' ');
+            }
+            st_put_decimal(&out, call->self - call->base_self);
             st_put_char(&out, '\n');
         }
         if (!st_spill(&out, fd, err)) {

@@ -73,6 +73,30 @@ static struct st_slice stand_in(struct st_buffer *out, struct st_slice module)
     return st_buffer_slice(out);
 }
 
+static bool contains(struct st_slice text, const char *part)
+{
+    return text.length && memmem(text.text, text.length, part, strlen(part));
+}
+
+static bool is_library(struct st_slice module, struct st_slice file)
+{
+    static const char *const roots[] = {"/usr/include/", "/usr/lib/", "/usr/local/go/", "/rustc/",
+                                        "/rust/deps/"};
+    static const char *const folders[] = {
+        "/include/c++/",   "/registry/src/", "/git/checkouts/", "/library/core/", "/library/std/",
+        "/library/alloc/", "/pkg/mod/",      "/src/runtime/",   "/sysdeps/",      "/nptl/"};
+
+    bool found =
+        st_slice_ends(module, ".so") || contains(module, ".so.") || st_slice_is(module, "[vdso]");
+    for (size_t i = 0; !found && i < ST_COUNT(roots); i++) {
+        found = st_slice_starts(file, roots[i]);
+    }
+    for (size_t i = 0; !found && i < ST_COUNT(folders); i++) {
+        found = contains(file, folders[i]);
+    }
+    return found;
+}
+
 static void add_location(struct label_builder *builder, const struct st_profile_location *location,
                          struct st_slice module)
 {
@@ -84,6 +108,7 @@ static void add_location(struct label_builder *builder, const struct st_profile_
             .module = module,
             .file = frame->file,
             .line = frame->line,
+            .is_library = location->is_kernel || is_library(module, st_slice_of(frame->file)),
             .is_mark = location->is_mark,
             .is_named = name.length > 0,
             .has_namesake = builder->namesakes.count > 0 &&
@@ -94,6 +119,49 @@ static void add_location(struct label_builder *builder, const struct st_profile_
         st_vec_add(&builder->labels->frames, label_of(builder, &shown));
     }
     st_vec_add(&builder->labels->starts, (uint32_t)builder->labels->frames.count);
+}
+
+void st_put_thread(struct st_buffer *out, const struct st_profile_thread *thread)
+{
+    st_put(out, thread->name ? thread->name : UNKNOWN);
+    if (thread->tid) {
+        st_put_char(out, '/');
+        st_put_decimal(out, thread->tid);
+    }
+}
+
+static uint32_t command_label(struct label_builder *builder, struct st_slice name)
+{
+    struct st_shown_frame shown = {.name = name, .is_command = true};
+    return name.length ? label_of(builder, &shown) : ST_PROFILE_NONE;
+}
+
+static void add_threads(struct label_builder *builder, const struct st_profile *profile)
+{
+    ST_VEC_EACH (thread, &profile->threads) {
+        bool is_split = profile->splits_threads && thread->tid;
+        const char *name = is_split && thread->process_name ? thread->process_name : thread->name;
+        st_vec_add(&builder->labels->commands, command_label(builder, st_slice_of(name)));
+
+        st_buffer_clear(&builder->stand_in);
+        if (is_split) {
+            st_put_thread(&builder->stand_in, thread);
+        }
+        st_vec_add(&builder->labels->threads,
+                   command_label(builder, st_buffer_slice(&builder->stand_in)));
+    }
+}
+
+static void add_states(struct label_builder *builder, const struct st_profile *profile)
+{
+    for (enum st_run_state state = 0; state < ST_RUN_STATES; state++) {
+        struct st_shown_frame shown = {
+            .name = stand_in(&builder->stand_in, st_slice_of(st_run_state_names[state])),
+            .state = state,
+        };
+        bool is_shown = state != ST_STATE_RUNNING && profile->total_by_state[state] > 0;
+        builder->labels->states[state] = is_shown ? label_of(builder, &shown) : ST_PROFILE_NONE;
+    }
 }
 
 void st_labels_build(struct st_labels *labels, const struct st_profile *profile,
@@ -109,11 +177,8 @@ void st_labels_build(struct st_labels *labels, const struct st_profile *profile,
     ST_VEC_EACH (location, &profile->locations) {
         add_location(&builder, location, module_of(profile, location));
     }
-    ST_VEC_EACH (stack, &profile->stacks) {
-        struct st_shown_frame shown = {.name = st_slice_of(stack->command), .is_command = true};
-        st_vec_add(&labels->commands,
-                   stack->command ? label_of(&builder, &shown) : ST_PROFILE_NONE);
-    }
+    add_threads(&builder, profile);
+    add_states(&builder, profile);
 
     st_buffer_free(&builder.spelling);
     st_buffer_free(&builder.stand_in);
@@ -124,17 +189,18 @@ void st_labels_free(struct st_labels *labels)
 {
     st_interner_free(&labels->spellings);
     st_vec_free(&labels->commands);
+    st_vec_free(&labels->threads);
     st_vec_free(&labels->starts);
     st_vec_free(&labels->frames);
     st_arena_free(&labels->arena);
 }
 
-void st_labels_of_stack(const struct st_labels *labels, const struct st_profile_stack *stack,
-                        st_u32s *path)
+void st_labels_of_stack(const struct st_labels *labels, const struct st_profile *profile,
+                        uint32_t call, st_u32s *path)
 {
     path->count = 0;
-    for (uint32_t i = 0; i < stack->depth; i++) {
-        const uint32_t *start = &labels->starts.items[stack->locations[i]];
+    ST_EACH_CALL (each, profile, call) {
+        const uint32_t *start = &labels->starts.items[each->location];
         for (uint32_t frame = start[0]; frame < start[1]; frame++) {
             st_vec_add(path, labels->frames.items[frame]);
         }

@@ -14,7 +14,9 @@ struct st_shown_frame {
     struct st_slice module; /* without its folder; may be empty */
     const char *file;       /* may be NULL */
     uint32_t line;
-    bool is_command;
+    enum st_run_state state; /* if it is not running, this is the frame that says so */
+    bool is_command;         /* or a thread */
+    bool is_library;         /* the kernel, a shared library, or a dependency's source */
     bool is_mark;
     bool is_named;
     bool has_namesake; /* another function of its module has this name, as static ones may */
@@ -26,9 +28,11 @@ struct st_shown_frame {
 typedef void st_label_speller(struct st_buffer *out, const struct st_shown_frame *frame);
 
 struct st_labels {
-    struct st_interner spellings; /* by label */
-    st_u32s commands;             /* by stack: a label, or ST_PROFILE_NONE */
-    uint32_t unknown;             /* stands in for the frames of an empty stack */
+    struct st_interner spellings;   /* by label */
+    st_u32s commands;               /* by thread: a label, or ST_PROFILE_NONE */
+    st_u32s threads;                /* likewise: "NAME/TID", if the profile splits threads */
+    uint32_t states[ST_RUN_STATES]; /* likewise: "[blocked]" and so on */
+    uint32_t unknown;               /* stands in for the frames of an empty stack */
 
     /* Location i has frames[starts[i]] up to frames[starts[i + 1]]: one or more, innermost first.
      */
@@ -54,8 +58,11 @@ ST_INLINE struct st_slice st_label_text(const struct st_labels *labels, uint32_t
 }
 
 /* Sets `path` to the labels of a stack's frames, innermost first; there is at least one. */
-void st_labels_of_stack(const struct st_labels *labels, const struct st_profile_stack *stack,
-                        st_u32s *path);
+void st_labels_of_stack(const struct st_labels *labels, const struct st_profile *profile,
+                        uint32_t call, st_u32s *path);
+
+/* "NAME/TID", as far as they are known. */
+void st_put_thread(struct st_buffer *out, const struct st_profile_thread *thread);
 
 /* The function of one frame of a result, or else its symbol, or NULL. */
 ST_INLINE const char *st_frame_name(const struct symtrail_result *result,

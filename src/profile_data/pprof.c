@@ -1,67 +1,12 @@
 /* A profile as profile.proto of github.com/google/pprof. An id there is our index plus one. */
+#include "profile_data/pprof.h"
+
 #include "io/escape.h"
 #include "io/gzip.h"
 #include "io/protobuf.h"
 #include "profile_data/labels.h"
 #include "profile_data/writing.h"
 #include "symbolize/result.h"
-
-/* The numbers of each message's fields. */
-enum {
-    PROFILE_SAMPLE_TYPE = 1,
-    PROFILE_SAMPLE = 2,
-    PROFILE_MAPPING = 3,
-    PROFILE_LOCATION = 4,
-    PROFILE_FUNCTION = 5,
-    PROFILE_STRING_TABLE = 6,
-    PROFILE_TIME_NANOS = 9,
-    PROFILE_DURATION_NANOS = 10,
-    PROFILE_PERIOD_TYPE = 11,
-    PROFILE_PERIOD = 12,
-    PROFILE_COMMENT = 13,
-};
-enum {
-    VALUE_TYPE_TYPE = 1,
-    VALUE_TYPE_UNIT = 2
-};
-enum {
-    SAMPLE_LOCATION_ID = 1,
-    SAMPLE_VALUE = 2,
-    SAMPLE_LABEL = 3
-};
-enum {
-    LABEL_KEY = 1,
-    LABEL_STR = 2,
-    LABEL_NUM = 3
-};
-enum {
-    MAPPING_ID = 1,
-    MAPPING_MEMORY_START = 2,
-    MAPPING_MEMORY_LIMIT = 3,
-    MAPPING_FILE_OFFSET = 4,
-    MAPPING_FILENAME = 5,
-    MAPPING_BUILD_ID = 6,
-    MAPPING_HAS_FUNCTIONS = 7,
-    MAPPING_HAS_FILENAMES = 8,
-    MAPPING_HAS_LINE_NUMBERS = 9,
-    MAPPING_HAS_INLINE_FRAMES = 10,
-};
-enum {
-    LOCATION_ID = 1,
-    LOCATION_MAPPING_ID = 2,
-    LOCATION_ADDRESS = 3,
-    LOCATION_LINE = 4
-};
-enum {
-    LINE_FUNCTION_ID = 1,
-    LINE_LINE = 2,
-    LINE_COLUMN = 3
-};
-enum {
-    FUNCTION_ID = 1,
-    FUNCTION_NAME = 2,
-    FUNCTION_FILENAME = 4
-};
 
 /* How far the locations of a mapping are resolved. pprof looks up only mappings that have none. */
 enum {
@@ -78,6 +23,7 @@ struct pprof_writer {
     struct st_interner functions; /* pairs of strings: a name and a file */
     struct st_arena arena;
     uint8_t *resolved; /* by mapping */
+    bool *is_used;     /* by location: a long recording has many from its earlier parts */
 };
 
 static uint32_t intern(struct pprof_writer *writer, struct st_interner *table, struct st_slice key)
@@ -100,6 +46,18 @@ static void put_value_type(struct pprof_writer *writer, unsigned field, const ch
     st_put_nested_field(&writer->out, field, &writer->message);
 }
 
+static void put_missing(struct pprof_writer *writer, uint64_t count, const char *cause)
+{
+    if (count) {
+        st_put_profile_count(&writer->inner, writer->profile, count);
+        st_put(&writer->inner, cause);
+        st_put_number_field(&writer->out, PROFILE_COMMENT,
+                            string(writer, st_buffer_string(&writer->inner)));
+        writer->out.failed |= writer->inner.failed;
+        st_buffer_clear(&writer->inner);
+    }
+}
+
 static void put_head(struct pprof_writer *writer)
 {
     const struct st_profile *profile = writer->profile;
@@ -109,7 +67,11 @@ static void put_head(struct pprof_writer *writer)
     put_value_type(writer, PROFILE_SAMPLE_TYPE, profile->unit, "count");
     if (profile->period_ns) {
         put_value_type(writer, PROFILE_SAMPLE_TYPE, "cpu", "nanoseconds");
-        put_value_type(writer, PROFILE_PERIOD_TYPE, "cpu", "nanoseconds");
+        if (profile->is_wall) {
+            put_value_type(writer, PROFILE_SAMPLE_TYPE, "wall", "nanoseconds");
+        }
+        put_value_type(writer, PROFILE_PERIOD_TYPE, profile->is_wall ? "wall" : "cpu",
+                       "nanoseconds");
     } else {
         put_value_type(writer, PROFILE_PERIOD_TYPE, profile->unit, "count");
     }
@@ -118,42 +80,62 @@ static void put_head(struct pprof_writer *writer)
     st_put_number_field(out, PROFILE_DURATION_NANOS, profile->duration_ns);
 
     st_put_number_field(out, PROFILE_COMMENT, string(writer, profile->title));
-    if (profile->lost) {
-        st_put_profile_count(&writer->inner, profile, profile->lost);
-        st_put(&writer->inner, " lost");
-        st_put_number_field(out, PROFILE_COMMENT, string(writer, st_buffer_string(&writer->inner)));
-        out->failed |= writer->inner.failed;
-        st_buffer_clear(&writer->inner);
-    }
+    put_missing(writer, profile->lost, " lost");
+    put_missing(writer, profile->throttled, " throttled");
     ST_VEC_EACH (note, &profile->notes) {
         st_put_number_field(out, PROFILE_COMMENT, string(writer, *note));
     }
 }
 
-static void put_label(struct pprof_writer *writer, const char *key, unsigned field, uint64_t value)
+static void put_label(struct pprof_writer *writer, uint32_t key, unsigned field, uint64_t value)
 {
     if (value) {
-        st_put_number_field(&writer->inner, LABEL_KEY, string(writer, key));
+        st_put_number_field(&writer->inner, LABEL_KEY, key);
         st_put_number_field(&writer->inner, field, value);
         st_put_nested_field(&writer->message, SAMPLE_LABEL, &writer->inner);
     }
 }
 
+static void put_labels(struct pprof_writer *writer, const struct st_profile_stack *stack)
+{
+    const struct st_profile *profile = writer->profile;
+    const struct st_profile_thread *thread = &profile->threads.items[stack->thread];
+    put_label(writer, string(writer, "comm"), LABEL_STR, string(writer, thread->name));
+    put_label(writer, string(writer, "process"), LABEL_STR, string(writer, thread->process_name));
+    put_label(writer, string(writer, "pid"), LABEL_NUM, thread->pid);
+    put_label(writer, string(writer, "tid"), LABEL_NUM, thread->tid);
+    if (profile->is_wall) {
+        put_label(writer, string(writer, "state"), LABEL_STR,
+                  string(writer, st_run_state_names[stack->state]));
+    }
+
+    ST_VEC_EACH (label, &profile->labels) {
+        struct st_slice key = {*label, strcspn(*label, "=")};
+        put_label(writer, intern(writer, &writer->strings, key), LABEL_STR,
+                  string(writer, *label + key.length + 1));
+    }
+}
+
 static void put_sample(struct pprof_writer *writer, const struct st_profile_stack *stack)
 {
-    for (uint32_t i = 0; i < stack->depth; i++) {
-        st_put_varint(&writer->inner, (uint64_t)stack->locations[i] + 1);
+    const struct st_profile *profile = writer->profile;
+    ST_EACH_CALL (call, profile, stack->call) {
+        st_put_varint(&writer->inner, (uint64_t)call->location + 1);
+        writer->is_used[call->location] = true;
     }
     st_put_nested_field(&writer->message, SAMPLE_LOCATION_ID, &writer->inner);
 
+    uint64_t time_ns = stack->count * profile->period_ns;
     st_put_varint(&writer->inner, stack->count);
-    if (writer->profile->period_ns) {
-        st_put_varint(&writer->inner, stack->count * writer->profile->period_ns);
+    if (profile->period_ns) {
+        st_put_varint(&writer->inner, stack->state == ST_STATE_RUNNING ? time_ns : 0);
+    }
+    if (profile->period_ns && profile->is_wall) {
+        st_put_varint(&writer->inner, time_ns);
     }
     st_put_nested_field(&writer->message, SAMPLE_VALUE, &writer->inner);
 
-    put_label(writer, "comm", LABEL_STR, string(writer, stack->command));
-    put_label(writer, "pid", LABEL_NUM, stack->pid);
+    put_labels(writer, stack);
     st_put_nested_field(&writer->out, PROFILE_SAMPLE, &writer->message);
 }
 
@@ -229,7 +211,9 @@ static void put_profile(struct pprof_writer *writer)
         put_sample(writer, stack);
     }
     for (size_t i = 0; i < profile->locations.count; i++) {
-        put_location(writer, i);
+        if (writer->is_used[i]) {
+            put_location(writer, i);
+        }
     }
     for (size_t i = 0; i < profile->mappings.count; i++) {
         put_mapping(writer, i);
@@ -250,6 +234,7 @@ bool st_profile_write_pprof(const struct st_profile *profile, int fd, struct st_
     struct pprof_writer writer = {.profile = profile};
     st_arena_init(&writer.arena);
     writer.resolved = st_must(st_arena_new(&writer.arena, uint8_t, profile->mappings.count + 1));
+    writer.is_used = st_must(st_arena_new(&writer.arena, bool, profile->locations.count + 1));
     put_profile(&writer);
     st_must(!writer.out.failed);
     bool ok = st_write_gzip(fd, st_buffer_slice(&writer.out), err);

@@ -2,23 +2,57 @@
 
 #include "base/text.h"
 
+static void begin_part(struct st_profile *profile)
+{
+    st_arena_init(&profile->part_arena);
+    st_vec_add(&profile->calls, (struct st_profile_call){.location = ST_PROFILE_NONE});
+    st_profile_add_thread(profile, &(struct st_profile_thread){0});
+}
+
+static void free_part(struct st_profile *profile)
+{
+    st_vec_free(&profile->calls);
+    st_vec_free(&profile->threads);
+    st_vec_free(&profile->samples);
+    st_vec_free(&profile->stacks);
+    st_vec_free(&profile->wakeups);
+    st_vec_free(&profile->notes);
+    st_interner_free(&profile->thread_ids);
+    st_interner_free(&profile->wakeup_ids);
+    st_arena_free(&profile->part_arena);
+    free(profile->call_slots);
+}
+
 void st_profile_init(struct st_profile *profile)
 {
     *profile = (struct st_profile){.unit = "samples"};
     st_arena_init(&profile->arena);
+    begin_part(profile);
 }
 
 void st_profile_free(struct st_profile *profile)
 {
+    free_part(profile);
+    st_vec_free(&profile->labels);
     st_vec_free(&profile->mappings);
     st_vec_free(&profile->locations);
-    st_vec_free(&profile->stacks);
-    st_vec_free(&profile->notes);
     st_interner_free(&profile->mapping_ids);
     st_interner_free(&profile->location_ids);
-    st_interner_free(&profile->stack_ids);
     st_buffer_free(&profile->key);
     st_arena_free(&profile->arena);
+}
+
+void st_profile_restart(struct st_profile *profile)
+{
+    free_part(profile);
+    profile->thread_ids = profile->wakeup_ids = (struct st_interner){0};
+    profile->call_slots = NULL;
+    profile->call_slot_count = 0;
+    profile->total = profile->lost = profile->throttled = 0;
+    memset(profile->total_by_state, 0, sizeof profile->total_by_state);
+    profile->is_tallied = false;
+    profile->restarts++;
+    begin_part(profile);
 }
 
 static void start_key(struct st_profile *profile, const void *bytes, size_t size)
@@ -40,11 +74,9 @@ static uint32_t intern(struct st_profile *profile, struct st_interner *ids, stru
     return index;
 }
 
-/* A copy that may stand in a result; NULL for an empty string. */
-static const char *keep_string(struct st_profile *profile, const char *string)
+const char *st_profile_keep(struct st_profile *profile, struct st_slice text)
 {
-    return string && *string ? st_must(st_text_new(&profile->arena, st_slice_of(string)))->chars
-                             : NULL;
+    return text.length ? st_must(st_text_new(&profile->arena, text))->chars : NULL;
 }
 
 uint32_t st_profile_add_mapping(struct st_profile *profile,
@@ -58,8 +90,8 @@ uint32_t st_profile_add_mapping(struct st_profile *profile,
     uint32_t index = intern(profile, &profile->mapping_ids, st_buffer_slice(&profile->key));
     if (index == profile->mappings.count) {
         struct st_profile_mapping copy = *mapping;
-        copy.path = keep_string(profile, mapping->path);
-        copy.build_id = keep_string(profile, mapping->build_id);
+        copy.path = st_profile_keep(profile, st_slice_of(mapping->path));
+        copy.build_id = st_profile_keep(profile, st_slice_of(mapping->build_id));
         st_vec_add(&profile->mappings, copy);
     }
     return index;
@@ -75,7 +107,7 @@ static uint32_t add_location_as(struct st_profile *profile, struct st_slice key,
     return index;
 }
 
-/* The keys of the three kinds of location differ in their size. */
+/* The keys of the four kinds of location differ in their size. */
 uint32_t st_profile_add_location(struct st_profile *profile, uint32_t mapping,
                                  uint64_t runtime_addr, bool is_kernel)
 {
@@ -100,27 +132,53 @@ uint32_t st_profile_add_mark(struct st_profile *profile, const struct st_profile
     uint32_t index = add_location_as(profile, st_key_of(key), &mark);
     struct symtrail_result *result = &profile->locations.items[index].result;
     if (!result->symbol) {
-        result->frame.function = result->symbol = keep_string(profile, "[incomplete]");
+        result->frame.function = result->symbol =
+            st_profile_keep(profile, st_slice_of("[incomplete]"));
     }
     return index;
 }
 
-void st_profile_add_stack(struct st_profile *profile, const struct st_profile_stack *stack)
+uint32_t st_profile_add_named_location(struct st_profile *profile, const char *function,
+                                       const char *file, uint32_t line)
 {
-    /* The locations lead the key, so that the stored key also serves as the stack's copy. */
-    start_key(profile, stack->locations, stack->depth * sizeof *stack->locations);
-    st_put_bytes(&profile->key, &stack->pid, sizeof stack->pid);
-    add_to_key(profile, stack->command);
-    st_put_bytes(&profile->key, &stack->depth, sizeof stack->depth);
+    uint64_t longer_than_others[2] = {line};
+    start_key(profile, longer_than_others, sizeof longer_than_others);
+    add_to_key(profile, function);
+    add_to_key(profile, file);
 
-    uint32_t index = intern(profile, &profile->stack_ids, st_buffer_slice(&profile->key));
-    profile->total += stack->count;
-    if (index < profile->stacks.count) {
-        profile->stacks.items[index].count += stack->count;
-        return;
+    size_t known = profile->locations.count;
+    struct st_profile_location location = {.mapping = ST_PROFILE_NONE, .is_named = true};
+    uint32_t index = add_location_as(profile, st_buffer_slice(&profile->key), &location);
+    if (index == known) {
+        profile->locations.items[index].result.frame = (struct symtrail_frame){
+            .function = st_profile_keep(profile, st_slice_of(function)),
+            .file = st_profile_keep(profile, st_slice_of(file)),
+            .line = line,
+        };
     }
-    struct st_profile_stack copy = *stack;
-    copy.locations = (const void *)profile->stack_ids.keys.items[index].text;
-    copy.command = keep_string(profile, stack->command);
-    st_vec_add(&profile->stacks, copy);
+    return index;
+}
+
+static const char *keep_name(struct st_profile *profile, const char *name)
+{
+    return name && *name ? st_arena_string(&profile->part_arena, st_slice_of(name)) : NULL;
+}
+
+uint32_t st_profile_add_thread(struct st_profile *profile, const struct st_profile_thread *thread)
+{
+    uint32_t numbers[] = {thread->pid, thread->tid};
+    start_key(profile, numbers, sizeof numbers);
+    add_to_key(profile, thread->name);
+    add_to_key(profile, thread->process_name);
+
+    uint32_t index =
+        st_intern(&profile->thread_ids, &profile->part_arena, st_buffer_slice(&profile->key));
+    st_must(index != ST_NOT_INTERNED && !profile->key.failed);
+    if (index == profile->threads.count) {
+        struct st_profile_thread copy = *thread;
+        copy.name = keep_name(profile, thread->name);
+        copy.process_name = keep_name(profile, thread->process_name);
+        st_vec_add(&profile->threads, copy);
+    }
+    return index;
 }

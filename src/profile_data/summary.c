@@ -1,6 +1,7 @@
 /* A profile's hottest commands, functions and lines, for people. */
 #include "io/escape.h"
 #include "profile_data/labels.h"
+#include "profile_data/waits.h"
 #include "profile_data/writing.h"
 
 #define FUNCTION_ROWS 15
@@ -22,6 +23,7 @@ struct summary_row {
 struct summary_table {
     struct st_labels labels;
     ST_VEC(struct summary_row) rows;
+    uint64_t total;
 };
 
 /* A function is one row wherever it was inlined, but not across files. */
@@ -62,7 +64,7 @@ static void count_stack(struct summary_row *rows, const st_u32s *path, size_t in
 }
 
 static void table_build(struct summary_table *table, const struct st_profile *profile,
-                        st_label_speller *spell)
+                        st_label_speller *spell, bool with_waits)
 {
     *table = (struct summary_table){0};
     const struct st_labels *labels = &table->labels;
@@ -74,10 +76,16 @@ static void table_build(struct summary_table *table, const struct st_profile *pr
     ST_AUTO_FREE st_u32s path = {0};
     for (size_t i = 0; i < profile->stacks.count; i++) {
         const struct st_profile_stack *stack = &profile->stacks.items[i];
-        st_labels_of_stack(labels, stack, &path);
+        if (stack->state != ST_STATE_RUNNING && !with_waits) {
+            continue;
+        }
+        st_labels_of_stack(labels, profile, stack->call, &path);
         count_stack(table->rows.items, &path, i, stack->count);
-        if (labels->commands.items[i] != ST_PROFILE_NONE) {
-            table->rows.items[labels->commands.items[i]].counts[BY_COMMAND] += stack->count;
+        table->total += stack->count;
+
+        uint32_t command = labels->commands.items[stack->thread];
+        if (command != ST_PROFILE_NONE) {
+            table->rows.items[command].counts[BY_COMMAND] += stack->count;
         }
     }
 }
@@ -111,8 +119,13 @@ struct summary_section {
     size_t most_rows;
 };
 
-static void put_section(struct st_buffer *out, const struct st_profile *profile,
-                        struct summary_table *table, struct summary_section section)
+static double percent_of(const struct summary_table *table, uint64_t count)
+{
+    return 100.0 * (double)count / (double)table->total;
+}
+
+static void put_section(struct st_buffer *out, struct summary_table *table,
+                        struct summary_section section)
 {
     struct summary_row *rows = table->rows.items;
     qsort_r(rows, table->rows.count, sizeof *rows, compare_rows, &section.measure);
@@ -128,44 +141,61 @@ static void put_section(struct st_buffer *out, const struct st_profile *profile,
     st_put_format(out, "\n%7s %7s  %s\n", has_self ? "Self" : "", "Total", section.heading);
     for (size_t i = 0; i < st_min(count, section.most_rows); i++) {
         if (has_self) {
-            st_put_format(out, "%6.1f%%", st_percent(rows[i].counts[BY_SELF], profile));
+            st_put_format(out, "%6.1f%%", percent_of(table, rows[i].counts[BY_SELF]));
         } else {
             st_put_repeated(out, ' ', 7);
         }
         uint64_t total = rows[i].counts[has_self ? BY_TOTAL : BY_COMMAND];
-        st_put_format(out, " %6.1f%%  %s\n", st_percent(total, profile), rows[i].label);
+        st_put_format(out, " %6.1f%%  %s\n", percent_of(table, total), rows[i].label);
     }
     if (count > section.most_rows) {
         st_put_format(out, "%17sand %zu more\n", "", count - section.most_rows);
     }
 }
 
+static void put_wall_time(struct st_buffer *out, const struct st_profile *profile)
+{
+    ST_CLEANUP(table_free) struct summary_table functions;
+    table_build(&functions, profile, spell_function, true);
+    st_put_longest_waits(out, profile);
+    put_section(out, &functions,
+                (struct summary_section){"Running or waiting, with all that they call", BY_TOTAL, 1,
+                                         FUNCTION_ROWS});
+}
+
+static void put_processor_time(struct st_buffer *out, const struct st_profile *profile)
+{
+    ST_CLEANUP(table_free) struct summary_table functions;
+    ST_CLEANUP(table_free) struct summary_table lines;
+    table_build(&functions, profile, spell_function, false);
+    table_build(&lines, profile, spell_line, false);
+
+    const char *hottest = "Hottest functions";
+    if (profile->is_wall) {
+        hottest = "Hottest functions, of the time running";
+    } else {
+        put_section(out, &functions,
+                    (struct summary_section){"Commands", BY_COMMAND, 2, OTHER_ROWS});
+    }
+    put_section(out, &functions, (struct summary_section){hottest, BY_SELF, 1, FUNCTION_ROWS});
+    if (!profile->is_wall) {
+        put_section(
+            out, &functions,
+            (struct summary_section){"With all that they call", BY_TOTAL, 2, FUNCTION_ROWS});
+    }
+    put_section(out, &lines, (struct summary_section){"Hottest lines", BY_SELF, 1, OTHER_ROWS});
+}
+
 bool st_profile_write_summary(const struct st_profile *profile, int fd, struct st_error *err)
 {
     ST_CLEANUP(st_buffer_free) struct st_buffer out = {0};
-    if (profile->title) {
-        st_put_printable(&out, st_slice_of(profile->title));
-        st_put(&out, ": ");
+    st_put_profile_heading(&out, profile);
+    if (profile->is_wall || profile->splits_threads) {
+        st_put_thread_times(&out, profile);
     }
-    st_put_profile_totals(&out, profile);
-    st_put_char(&out, '\n');
-    ST_VEC_EACH (note, &profile->notes) {
-        st_put(&out, "note: ");
-        st_put_printable(&out, st_slice_of(*note));
-        st_put_char(&out, '\n');
+    if (profile->is_wall) {
+        put_wall_time(&out, profile);
     }
-
-    ST_CLEANUP(table_free) struct summary_table functions;
-    ST_CLEANUP(table_free) struct summary_table lines;
-    table_build(&functions, profile, spell_function);
-    table_build(&lines, profile, spell_line);
-    put_section(&out, profile, &functions,
-                (struct summary_section){"Commands", BY_COMMAND, 2, OTHER_ROWS});
-    put_section(&out, profile, &functions,
-                (struct summary_section){"Hottest functions", BY_SELF, 1, FUNCTION_ROWS});
-    put_section(&out, profile, &functions,
-                (struct summary_section){"With all that they call", BY_TOTAL, 2, FUNCTION_ROWS});
-    put_section(&out, profile, &lines,
-                (struct summary_section){"Hottest lines", BY_SELF, 1, OTHER_ROWS});
+    put_processor_time(&out, profile);
     return st_buffer_flush(&out, fd, err);
 }

@@ -1,7 +1,19 @@
 #include "profile_data/writing.h"
 
-#include "base/clock.h"
 #include "print/result.h"
+
+struct st_sample_run st_samples_of(const struct st_profile *profile,
+                                   const struct st_profile_stack *stack,
+                                   struct st_sample_run previous)
+{
+    const struct st_profile_sample *first = previous.end ? previous.end : profile->samples.items;
+    const struct st_profile_sample *end = first;
+    while (end && end < profile->samples.items + profile->samples.count &&
+           st_sample_is_of(end, stack)) {
+        end++;
+    }
+    return (struct st_sample_run){first, end};
+}
 
 void st_put_profile_count(struct st_buffer *out, const struct st_profile *profile, uint64_t count)
 {
@@ -16,14 +28,37 @@ void st_put_profile_totals(struct st_buffer *out, const struct st_profile *profi
     if (profile->duration_ns) {
         st_put_format(out, " in %.2f s", (double)profile->duration_ns / ST_NS_PER_SECOND);
     }
-    if (profile->period_ns) {
-        double busy_ns = (double)profile->total * (double)profile->period_ns;
-        st_put_format(out, ", %.2f s of processor time", busy_ns / ST_NS_PER_SECOND);
+    for (enum st_run_state state = 0; profile->period_ns && state < ST_RUN_STATES; state++) {
+        if (state == ST_STATE_RUNNING || profile->total_by_state[state]) {
+            st_put_format(out, ", %.2f s %s",
+                          st_seconds_of(profile, profile->total_by_state[state]),
+                          profile->is_wall ? st_run_state_names[state] : "of processor time");
+        }
     }
     if (profile->lost) {
         st_put(out, ", ");
         st_put_count(out, profile->lost);
         st_put(out, " lost");
+    }
+    if (profile->throttled) {
+        st_put(out, ", ");
+        st_put_count(out, profile->throttled);
+        st_put(out, " throttled");
+    }
+}
+
+void st_put_profile_heading(struct st_buffer *out, const struct st_profile *profile)
+{
+    if (profile->title) {
+        st_put_printable(out, st_slice_of(profile->title));
+        st_put(out, ": ");
+    }
+    st_put_profile_totals(out, profile);
+    st_put_char(out, '\n');
+    ST_VEC_EACH (note, &profile->notes) {
+        st_put(out, "note: ");
+        st_put_printable(out, st_slice_of(*note));
+        st_put_char(out, '\n');
     }
 }
 

@@ -9,9 +9,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "profile_data/profile.h"
-
-typedef bool writer(const struct st_profile *profile, int fd, struct st_error *err);
+#include "profile_data/formats.h"
 
 static struct st_profile profile;
 static long until_failure; /* the allocation that takes this to 0 fails */
@@ -85,17 +83,17 @@ static void read_location(void)
 
 static void read_stack(void)
 {
-    struct st_profile_stack stack;
-    stack.count = read_number();
-    stack.pid = (uint32_t)read_number();
-    stack.command = read_text();
-    stack.depth = (uint32_t)read_number();
-    uint32_t *locations = st_arena_new(&profile.arena, uint32_t, stack.depth + 1);
-    for (uint32_t i = 0; i < stack.depth; i++) {
+    struct st_profile_stack stack = {.count = read_number()};
+    struct st_profile_thread thread = {.pid = (uint32_t)read_number()};
+    thread.name = read_text();
+    size_t depth = read_number();
+    uint32_t *locations = st_arena_new(&profile.arena, uint32_t, depth + 1);
+    for (size_t i = 0; i < depth; i++) {
         locations[i] = (uint32_t)read_number();
     }
-    stack.locations = locations;
-    st_profile_add_stack(&profile, &stack);
+    stack.thread = st_profile_add_thread(&profile, &thread);
+    stack.call = st_profile_add_calls(&profile, 0, locations, depth);
+    st_profile_add_stack(&profile, stack);
 }
 
 static void read_all(void (*read_one)(void))
@@ -106,7 +104,7 @@ static void read_all(void (*read_one)(void))
 }
 
 /* Fails each allocation in turn, in a child since that may end it, and prints what it says. */
-static void starve(writer *write)
+static void starve(enum st_profile_format format)
 {
     bool is_done = false;
     for (long turn = 1; !is_done; turn++) {
@@ -116,7 +114,8 @@ static void starve(writer *write)
             struct st_error err;
             dup2(said[1], STDERR_FILENO);
             until_failure = turn;
-            bool ok = write(&profile, open("/dev/null", O_WRONLY | O_CLOEXEC), &err);
+            bool ok =
+                st_profile_write(&profile, format, open("/dev/null", O_WRONLY | O_CLOEXEC), &err);
             fprintf(stderr, "symtrail: %s\n", ok ? "written" : err.message);
             _exit(until_failure <= 0);
         }
@@ -134,15 +133,6 @@ static void starve(writer *write)
 
 int main(int argc, char **argv)
 {
-    static const struct {
-        const char *name;
-        writer *write;
-    } formats[] = {
-        {"text", st_profile_write_summary},  {"json", st_profile_write_json},
-        {"folded", st_profile_write_folded}, {"svg", st_profile_write_svg},
-        {"pprof", st_profile_write_pprof},
-    };
-
     st_profile_init(&profile);
     profile.title = read_text();
     profile.unit = read_text();
@@ -153,18 +143,19 @@ int main(int argc, char **argv)
     read_all(read_location);
     read_all(read_stack);
 
-    writer *write = NULL;
-    for (size_t i = 0; argc > 1 && i < ST_COUNT(formats); i++) {
-        write = strcmp(argv[1], formats[i].name) == 0 ? formats[i].write : write;
+    enum st_profile_format format = 0;
+    while (argc > 1 && st_profile_formats[format] &&
+           strcmp(argv[1], st_profile_formats[format]) != 0) {
+        format++;
     }
-    check(write);
+    check(st_profile_formats[format]);
 
     struct st_error err;
     bool ok = true;
     if (argc > 2) {
-        starve(write);
+        starve(format);
     } else {
-        ok = write(&profile, STDOUT_FILENO, &err);
+        ok = st_profile_write(&profile, format, STDOUT_FILENO, &err);
     }
     st_profile_free(&profile);
     if (!ok) {

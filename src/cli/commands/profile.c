@@ -2,23 +2,11 @@
 #include <unistd.h>
 
 #include "cli/shared/common.h"
+#include "profile_data/formats.h"
 #include "tools/profile/session.h"
 
 #define DEFAULT_FREQUENCY 999 /* not 1000, which could fall in step with the program's timers */
 #define HIGHEST_FREQUENCY 100000
-
-enum profile_format {
-    FORMAT_TEXT,
-    FORMAT_JSON,
-    FORMAT_FOLDED,
-    FORMAT_SVG,
-    FORMAT_PPROF,
-};
-static const char *const formats[] = {"text", "json", "folded", "svg", "pprof", NULL};
-static bool (*const writers[])(const struct st_profile *, int, struct st_error *) = {
-    st_profile_write_summary, st_profile_write_json,  st_profile_write_folded,
-    st_profile_write_svg,     st_profile_write_pprof,
-};
 
 /* In the order of enum st_unwinding and enum st_backend. */
 static const char *const unwindings[] = {"auto", "fp", "dwarf", NULL};
@@ -28,6 +16,7 @@ struct profile_args {
     struct st_profile_session_options options;
     bool wants_all;
     bool wants_stream;
+    bool splits_threads;
 };
 
 #define ST_OPTIONS_TYPE struct profile_args
@@ -48,8 +37,9 @@ static const struct st_option flags[] = {
      ST_CHOICE(options.backend, backends)},
     {"no-symbolize", 0, NULL, "keep addresses and build ids, and look up no names",
      ST_SET(options.symbolizes, false)},
+    {"threads", 0, NULL, "show each thread apart", ST_SWITCH(splits_threads)},
     {"format", 0, "NAME", "text is a summary, and svg a flame graph. -o NAME.pb.gz chooses pprof",
-     ST_FORMAT(formats)},
+     ST_FORMAT(st_profile_formats)},
     {ST_COMMON(st_common_options)},
     {0},
 };
@@ -70,7 +60,7 @@ static bool profile(struct st_cli *cli, const struct profile_args *args)
 {
     const struct st_output *output = &cli->output;
     ST_CLEANUP(st_sample_stream_free)
-    struct st_sample_stream stream = {output, cli->format == FORMAT_JSON};
+    struct st_sample_stream stream = {output, cli->format == ST_PROFILE_JSON};
     struct st_profile_session_options options = args->options;
     options.stream = args->wants_stream ? &stream : NULL;
     options.diverts_output = output->fd == STDOUT_FILENO;
@@ -78,14 +68,15 @@ static bool profile(struct st_cli *cli, const struct profile_args *args)
     struct st_profile_session session;
     ST_CLEANUP(st_buffer_free) struct st_buffer title = {0};
     bool ok = st_profile_session_run(&session, cli->symbolizer, &options, &cli->err);
-    if (ok && (options.stream || cli->format != FORMAT_TEXT || !isatty(output->fd))) {
+    if (ok && (options.stream || cli->format != ST_PROFILE_TEXT || !isatty(output->fd))) {
         ST_VEC_EACH (note, &session.profile.notes) {
             st_cli_say_warning(NULL, *note); /* a summary on the terminal shows them itself */
         }
     }
     if (ok && !options.stream) {
+        session.profile.splits_threads = args->splits_threads;
         session.profile.title = make_title(&options, &title);
-        ok = writers[cli->format](&session.profile, output->fd, &cli->err) ||
+        ok = st_profile_write(&session.profile, cli->format, output->fd, &cli->err) ||
              st_fail_in(&cli->err, "%s", output->name);
     }
     ok = ok && st_cli_finish(cli);
@@ -108,13 +99,13 @@ static bool run(struct st_cli *cli)
     if ((args.options.command != NULL) + (args.options.pid != 0) + args.wants_all != 1) {
         return st_cli_usage(cli, "give one of --pid PID, --all and -- COMMAND");
     }
-    if (args.wants_stream && cli->format > FORMAT_JSON) {
+    if (args.wants_stream && cli->format > ST_PROFILE_JSON) {
         return st_cli_usage(cli, "--stream writes text or json");
     }
     if (!st_cli_spares(cli, cli->operands[0]) || !st_cli_open_output(cli)) {
         return false;
     }
-    if (cli->format == FORMAT_PPROF && isatty(cli->output.fd)) {
+    if (cli->format == ST_PROFILE_PPROF && isatty(cli->output.fd)) {
         return st_cli_usage(cli, "pprof is binary; name a file with -o");
     }
     return st_cli_open_symbolizer(cli) && profile(cli, &args);

@@ -57,7 +57,7 @@ void st_namer_free(struct st_namer *namer)
 
 static bool is_on(const struct st_profile_location *location, bool in_kernel)
 {
-    return !location->is_mark && location->is_kernel == in_kernel;
+    return !location->is_mark && !location->is_named && location->is_kernel == in_kernel;
 }
 
 /* The batch has an item for each new location in the kernel, or for each outside it. */

@@ -1,6 +1,7 @@
 #include "tools/profile/recorder.h"
 
 #include "base/must.h"
+#include "procfs/host.h"
 #include "tools/profile/gaps.h"
 
 void st_recorder_init(struct st_recorder *recorder, struct symtrail *symbolizer,
@@ -10,6 +11,7 @@ void st_recorder_init(struct st_recorder *recorder, struct symtrail *symbolizer,
     *recorder = (struct st_recorder){
         .tasks = {&recorder->segments, &recorder->generators},
         .profile = profile,
+        .start_ns = st_event_clock_ns(),
         .stream = stream,
         .sampling = sampling,
     };
@@ -114,18 +116,23 @@ static void take_sample(void *context, const struct st_sample *sample)
         add_user_frames(recorder, sample, process);
     }
 
-    struct st_profile_stack stack = {
-        .locations = recorder->locations.items,
-        .depth = (uint32_t)recorder->locations.count,
-        .pid = sample->pid,
-        .command = thread->name[0] ? thread->name : "[unknown]",
-        .count = 1,
-    };
+    const char *name = thread->name[0] ? thread->name : "[unknown]";
     if (recorder->stream) {
-        st_sample_stream_add(recorder->stream, sample, &stack, recorder->pcs.items);
-    } else {
-        st_profile_add_stack(recorder->profile, &stack);
+        st_sample_stream_add(recorder->stream, sample, name, &recorder->locations,
+                             recorder->pcs.items);
+        return;
     }
+
+    struct st_profile *profile = recorder->profile;
+    struct st_profile_thread named = {sample->pid, sample->tid, name, process->name};
+    struct st_profile_stack stack = {
+        .count = 1,
+        .call =
+            st_profile_add_calls(profile, 0, recorder->locations.items, recorder->locations.count),
+        .thread = st_profile_add_thread(profile, &named),
+    };
+    st_profile_add_sample(profile, stack,
+                          sample->time_ns - st_min(sample->time_ns, recorder->start_ns));
 }
 
 static void take_change(void *context, const struct st_change *change)

@@ -9,6 +9,7 @@ struct st_recorder {
     struct st_segments segments;
     struct st_generators generators;
     struct st_tasks tasks;
+    uint64_t start_ns; /* of the profile, by st_event_clock_ns */
     uint64_t sample_count;
     uint64_t cuts[ST_CUT_KINDS]; /* how many samples have each */
     bool has_kernel_frames;

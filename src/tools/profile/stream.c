@@ -14,7 +14,7 @@ void st_sample_stream_free(struct st_sample_stream *stream)
 }
 
 void st_sample_stream_add(struct st_sample_stream *stream, const struct st_sample *sample,
-                          const struct st_profile_stack *stack, const uint64_t *pcs)
+                          const char *command, const st_u32s *locations, const uint64_t *pcs)
 {
     struct st_waiting_sample waiting = {
         .time_ns = sample->time_ns,
@@ -22,12 +22,12 @@ void st_sample_stream_add(struct st_sample_stream *stream, const struct st_sampl
         .tid = sample->tid,
         .cpu = sample->cpu,
         .kernel_depth = (uint32_t)sample->kernel_depth,
-        .depth = stack->depth,
+        .depth = (uint32_t)locations->count,
     };
-    memcpy(waiting.command, stack->command, strnlen(stack->command, sizeof waiting.command - 1));
+    memcpy(waiting.command, command, strnlen(command, sizeof waiting.command - 1));
     st_vec_add(&stream->samples, waiting);
-    for (size_t i = 0; i < stack->depth; i++) {
-        st_vec_add(&stream->frames, (struct st_waiting_frame){pcs[i], stack->locations[i]});
+    for (size_t i = 0; i < locations->count; i++) {
+        st_vec_add(&stream->frames, (struct st_waiting_frame){pcs[i], locations->items[i]});
     }
 }
 

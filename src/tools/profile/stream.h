@@ -31,9 +31,9 @@ struct st_sample_stream {
 
 void st_sample_stream_free(struct st_sample_stream *stream);
 
-/* `pcs` has the runtime address of each of the stack's locations. */
+/* `pcs` has the runtime address of each of the locations. */
 void st_sample_stream_add(struct st_sample_stream *stream, const struct st_sample *sample,
-                          const struct st_profile_stack *stack, const uint64_t *pcs);
+                          const char *command, const st_u32s *locations, const uint64_t *pcs);
 
 /* Writes the waiting samples, with the results that the profile has for their locations. */
 bool st_sample_stream_flush(struct st_sample_stream *stream, const struct st_profile *profile,

@@ -2,7 +2,7 @@
 
 #include "base/must.h"
 #include "base/scan.h"
-#include "profile_data/profile.h"
+#include "profile_data/formats.h"
 #include "symbolize/result.h"
 
 /* Stacks past these limits are charged to their outer part. The other counts have no limit. */
@@ -429,27 +429,18 @@ static uint32_t location_of(struct st_profile *profile, struct st_trace_program 
 
 static void add_stacks(struct st_profile *profile, const struct call_tally *tally)
 {
-    ST_AUTO_FREE st_u32s locations = {0}; /* by node */
-    st_must(st_vec_resize(&locations, tally->nodes.count));
-    for (uint32_t node = 1; node < tally->nodes.count; node++) {
-        const struct tallied_node *nodes = tally->nodes.items;
-        locations.items[node] = location_of(profile, tally->program,
+    const struct tallied_node *nodes = tally->nodes.items;
+    ST_AUTO_FREE uint32_t *calls = st_xnew_array(uint32_t, tally->nodes.count); /* by node */
+    for (uint32_t node = 0; node < tally->nodes.count; node++) {
+        if (node > 0) {
+            uint32_t location = location_of(profile, tally->program,
                                             tally->functions.items[nodes[node].function].function);
-
-        uint32_t path[MAX_TALLIED_DEPTH];
-        struct st_profile_stack stack = {.locations = path, .count = nodes[node].self};
-        for (uint32_t at = node; at != 0; at = nodes[at].parent) {
-            path[stack.depth++] = locations.items[at];
+            calls[node] = st_profile_add_call(profile, calls[nodes[node].parent], location);
         }
-        if (stack.count > 0) {
-            st_profile_add_stack(profile, &stack);
+        if (nodes[node].self > 0) {
+            st_profile_add_stack(
+                profile, (struct st_profile_stack){.count = nodes[node].self, .call = calls[node]});
         }
-    }
-    if (tally->nodes.items->self > 0) {
-        st_profile_add_stack(profile, &(struct st_profile_stack){
-                                          .locations = locations.items,
-                                          .count = tally->nodes.items->self,
-                                      });
     }
 }
 
@@ -461,9 +452,10 @@ static bool write_stacks(const struct call_tally *tally, const char *title,
     profile.title = title;
     profile.unit = "instructions";
     add_stacks(&profile, tally);
-    return format == ST_CALL_PROFILE_FOLDED ? st_profile_write_folded(&profile, fd, err)
-           : format == ST_CALL_PROFILE_SVG  ? st_profile_write_svg(&profile, fd, err)
-                                            : st_profile_write_pprof(&profile, fd, err);
+    enum st_profile_format as = format == ST_CALL_PROFILE_FOLDED ? ST_PROFILE_FOLDED
+                                : format == ST_CALL_PROFILE_SVG  ? ST_PROFILE_SVG
+                                                                 : ST_PROFILE_PPROF;
+    return st_profile_write(&profile, as, fd, err);
 }
 
 bool st_write_call_profile(const struct st_call_walk *walk,

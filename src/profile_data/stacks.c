@@ -1,0 +1,177 @@
+/* A profile's calls and counts. */
+#include "base/sort.h"
+#include "profile_data/profile.h"
+
+#define FIRST_SLOT_COUNT 1024
+
+const char *const st_run_state_names[ST_RUN_STATES] = {"running", "runnable", "blocked",
+                                                       "suspended"};
+
+/* The slot that has the call, or the vacant one where it would go. */
+static uint32_t *slot_of(const struct st_profile *profile, struct st_profile_call call)
+{
+    uint64_t key = (uint64_t)call.caller * 0x9e3779b97f4a7c15ULL + call.location;
+    for (size_t at = st_map_home(key);; at++) {
+        uint32_t *slot = &profile->call_slots[at & (profile->call_slot_count - 1)];
+        const struct st_profile_call *known = &profile->calls.items[*slot];
+        if (*slot == 0 || (known->caller == call.caller && known->location == call.location)) {
+            return slot;
+        }
+    }
+}
+
+static void grow_slots(struct st_profile *profile)
+{
+    free(profile->call_slots);
+    profile->call_slot_count = st_max(2 * profile->call_slot_count, (size_t)FIRST_SLOT_COUNT);
+    profile->call_slots = st_xnew_array(uint32_t, profile->call_slot_count);
+    for (uint32_t call = 1; call < profile->calls.count; call++) {
+        *slot_of(profile, profile->calls.items[call]) = call;
+    }
+}
+
+uint32_t st_profile_add_call(struct st_profile *profile, uint32_t caller, uint32_t location)
+{
+    assert(!profile->is_tallied);
+    assert(caller < profile->calls.count && location < profile->locations.count);
+
+    /* Calls are added outside in, so a callee often follows its caller, and needs no search. */
+    const struct st_profile_call *next = &profile->calls.items[caller + 1];
+    if (caller + 1 < profile->calls.count && next->caller == caller && next->location == location) {
+        return caller + 1;
+    }
+
+    if (profile->calls.count * 4 > profile->call_slot_count * 3) {
+        grow_slots(profile);
+    }
+    struct st_profile_call call = {.location = location, .caller = caller};
+    uint32_t *slot = slot_of(profile, call);
+    if (*slot == 0) {
+        st_must(profile->calls.count < UINT32_MAX - 1);
+        *slot = (uint32_t)profile->calls.count;
+        st_vec_add(&profile->calls, call);
+    }
+    return *slot;
+}
+
+uint32_t st_profile_add_calls(struct st_profile *profile, uint32_t caller,
+                              const uint32_t *locations, size_t depth)
+{
+    while (depth > 0) {
+        caller = st_profile_add_call(profile, caller, locations[--depth]);
+    }
+    return caller;
+}
+
+static void add_to_totals(struct st_profile *profile, struct st_profile_stack stack)
+{
+    assert(!profile->is_tallied);
+    profile->total += stack.count;
+    profile->total_by_state[stack.state] += stack.count;
+    profile->base_total += stack.is_base ? stack.count : 0;
+}
+
+void st_profile_add_stack(struct st_profile *profile, struct st_profile_stack stack)
+{
+    add_to_totals(profile, stack);
+    st_vec_add(&profile->stacks, stack);
+}
+
+void st_profile_add_sample(struct st_profile *profile, struct st_profile_stack stack,
+                           uint64_t time_ns)
+{
+    struct st_profile_sample sample = {
+        .time_us = time_ns / 1000 & ((1ULL << ST_SAMPLE_TIME_BITS) - 1),
+        .thread = stack.thread & ((1U << ST_SAMPLE_THREAD_BITS) - 1),
+        .state = stack.state & (ST_RUN_STATES - 1),
+        .call = stack.call,
+        .count = (uint32_t)stack.count,
+    };
+    if (sample.time_us != time_ns / 1000 || sample.thread != stack.thread ||
+        sample.count != stack.count) {
+        st_profile_add_stack(profile, stack); /* it keeps its count, and loses its time */
+    } else if (sample.count > 0) {
+        add_to_totals(profile, stack);
+        st_vec_add(&profile->samples, sample);
+    }
+}
+
+void st_profile_add_wakeup(struct st_profile *profile, const struct st_profile_wakeup *wakeup)
+{
+    uint32_t key[] = {wakeup->waiter.thread, wakeup->waiter.call, wakeup->waker_thread,
+                      wakeup->waker_call};
+    uint32_t index = st_intern(&profile->wakeup_ids, &profile->part_arena, st_key_of(key));
+    st_must(index != ST_NOT_INTERNED);
+    if (index < profile->wakeups.count) {
+        profile->wakeups.items[index].waiter.count += wakeup->waiter.count;
+    } else {
+        st_vec_add(&profile->wakeups, *wakeup);
+    }
+}
+
+static uint64_t order_of(uint64_t thread, uint64_t state, uint32_t call)
+{
+    return thread << 34 | state << 32 | call;
+}
+
+static int compare_stacks(const void *left, const void *right)
+{
+    const struct st_profile_stack *a = left;
+    const struct st_profile_stack *b = right;
+    uint64_t first = order_of(a->thread, a->state, a->call) << 1 | a->is_base;
+    uint64_t second = order_of(b->thread, b->state, b->call) << 1 | b->is_base;
+    return (first > second) - (first < second);
+}
+
+static int compare_samples(const void *left, const void *right)
+{
+    const struct st_profile_sample *a = left;
+    const struct st_profile_sample *b = right;
+    uint64_t first = order_of(a->thread, a->state, a->call);
+    uint64_t second = order_of(b->thread, b->state, b->call);
+    if (first == second) {
+        first = a->time_us;
+        second = b->time_us;
+    }
+    return (first > second) - (first < second);
+}
+
+static void merge_equal_stacks(struct st_profile *profile)
+{
+    st_vec_sort(&profile->stacks, compare_stacks);
+    size_t kept = 0;
+    ST_VEC_EACH (stack, &profile->stacks) {
+        if (kept > 0 && compare_stacks(&profile->stacks.items[kept - 1], stack) == 0) {
+            profile->stacks.items[kept - 1].count += stack->count;
+        } else {
+            profile->stacks.items[kept++] = *stack;
+        }
+    }
+    profile->stacks.count = kept;
+}
+
+void st_profile_tally(struct st_profile *profile)
+{
+    if (profile->is_tallied) {
+        return;
+    }
+    profile->is_tallied = true;
+    free(profile->call_slots);
+    profile->call_slots = NULL;
+    profile->call_slot_count = 0;
+
+    size_t untimed = profile->stacks.count;
+    st_vec_sort(&profile->samples, compare_samples);
+    ST_VEC_EACH (sample, &profile->samples) {
+        if (profile->stacks.count == untimed ||
+            !st_sample_is_of(sample, st_vec_last(&profile->stacks))) {
+            struct st_profile_stack stack = {
+                .call = sample->call, .thread = sample->thread, .state = sample->state};
+            st_vec_add(&profile->stacks, stack);
+        }
+        st_vec_last(&profile->stacks)->count += sample->count;
+    }
+    if (untimed > 0) {
+        merge_equal_stacks(profile);
+    }
+}
