@@ -16,7 +16,8 @@ function(symtrail_sources result)
 endfunction()
 
 # The library.
-symtrail_sources(core_sources base io arch table demangle formats procfs locate module symbolize)
+symtrail_sources(core_sources base io arch table demangle formats procfs locate module symbolize
+  unwind)
 list(FILTER core_sources EXCLUDE REGEX /base/must\\.c$)
 add_library(symtrail_objects OBJECT ${core_sources})
 target_link_libraries(symtrail_objects PUBLIC symtrail_flags ${SYMTRAIL_LIBRARIES})
@@ -35,7 +36,7 @@ set_target_properties(symtrail_shared PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${exports})
 
 # What the commands are made of.
-symtrail_sources(tool_sources print unwind target rust profile_data tools)
+symtrail_sources(tool_sources print target rust profile_data tools)
 list(FILTER tool_sources EXCLUDE REGEX "/(bpf|runtime|plugin|qemu_reference)/[^/]*$")
 add_library(symtrail_tools STATIC ${tool_sources} src/base/must.c)
 target_link_libraries(symtrail_tools PUBLIC symtrail_flags symtrail_static)

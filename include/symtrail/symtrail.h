@@ -78,6 +78,7 @@ enum symtrail_reason {
     SYMTRAIL_MODULE_UNREADABLE = 18, /* that file is damaged, no program, or not ours to read */
     SYMTRAIL_JIT = 19,               /* only a name, from a JIT compiler's perf map */
     SYMTRAIL_KALLSYMS_ONLY = 20,     /* only a symbol: no vmlinux or .ko file for it was found */
+    SYMTRAIL_NO_LOAD_ADDRESS = 21,   /* it is not known where its file was loaded */
 };
 
 /* One function in an inline chain. A string is NULL and a number is 0 when it is unknown. */
@@ -124,6 +125,24 @@ struct symtrail_source *symtrail_open_file(struct symtrail *symbolizer, const ch
 struct symtrail_source *symtrail_open_process(struct symtrail *symbolizer, int pid,
                                               struct symtrail_error *error);
 
+/* One line of /proc/PID/maps, or one PERF_RECORD_MMAP2. */
+struct symtrail_mapping {
+    uint64_t start;
+    uint64_t end;
+    uint64_t file_offset;
+    const char *path;     /* may be NULL */
+    const char *build_id; /* in hex, or NULL; with it, no other build of the file is used */
+};
+
+/*
+ * Opens a process by its executable mappings, so it may be gone or on another machine. They are
+ * copied, and a later one replaces what it overlaps. Files are opened on first use, as
+ * symtrail_open_build_id does it. NULL on failure.
+ */
+struct symtrail_source *symtrail_open_mappings(struct symtrail *symbolizer,
+                                               const struct symtrail_mapping *mappings,
+                                               size_t count, struct symtrail_error *error);
+
 /* Zero all of it, then set `size` and what you need. */
 struct symtrail_kernel_options {
     size_t size;          /* sizeof(struct symtrail_kernel_options) */
@@ -150,7 +169,8 @@ void symtrail_close(struct symtrail_source *source);
 
 /* Flags for symtrail_lookup. */
 enum {
-    SYMTRAIL_FILE_OFFSETS = 1 << 0, /* the numbers are offsets in the source's file */
+    SYMTRAIL_FILE_OFFSETS = 1 << 0,     /* the numbers are offsets in the source's file */
+    SYMTRAIL_RETURN_ADDRESSES = 1 << 1, /* each follows a call, and that call is named */
 };
 
 /*
@@ -160,6 +180,40 @@ enum {
  */
 int symtrail_lookup(struct symtrail_source *source, const uint64_t *addresses, size_t count,
                     uint32_t flags, struct symtrail_result *results);
+
+/* A frame from bpf_get_stack with BPF_F_USER_BUILD_ID: a struct bpf_stack_build_id. */
+struct symtrail_bpf_frame {
+    int32_t status; /* 1 for a build id and a file offset, 2 for a runtime address alone */
+    unsigned char build_id[20];
+    uint64_t offset;
+};
+
+/*
+ * As symtrail_lookup, for a source from symtrail_open_mappings; -ENOTSUP for others. A build id
+ * leads to the mapping that has it, or else to a search. The source may have no mappings.
+ */
+int symtrail_lookup_bpf_frames(struct symtrail_source *source,
+                               const struct symtrail_bpf_frame *frames, size_t count,
+                               uint32_t flags, struct symtrail_result *results);
+
+/* A thread's user registers, and a copy of its stack from `sp` upwards. */
+struct symtrail_sample {
+    uint64_t pc;
+    uint64_t sp;
+    uint64_t fp;
+    uint64_t link; /* the link register, on a machine that has one */
+    const void *stack;
+    size_t stack_size;
+};
+
+/*
+ * Unwinds a sample of a process or of mappings, with no need for frame pointers. It writes at most
+ * *count addresses, innermost first, and sets *count. A caller's address lies inside its call, so
+ * look them up with no flag. Returns 0 for a whole stack, -ENOBUFS if `addresses` is full, -ENODATA
+ * if the copy or the unwind rules give out before the thread's root, or another negative value.
+ */
+int symtrail_unwind(struct symtrail_source *source, const struct symtrail_sample *sample,
+                    uint64_t *addresses, size_t *count);
 
 /*
  * Finds a symbol by its name, mangled or demangled, and gives the address that symtrail_lookup

@@ -26,6 +26,7 @@ static const struct reason_words {
     [SYMTRAIL_MODULE_UNREADABLE] = {"module_unreadable", "the file cannot be read as a program"},
     [SYMTRAIL_JIT] = {"jit", "JIT code has only a name"},
     [SYMTRAIL_KALLSYMS_ONLY] = {"kallsyms_only", "kallsyms has no lines"},
+    [SYMTRAIL_NO_LOAD_ADDRESS] = {"no_load_address", "the load address of its file is not known"},
 };
 
 enum symtrail_reason st_reason_of_error(const struct st_error *err)

@@ -230,6 +230,15 @@ bool st_address_space_add(struct st_address_space *space, const struct st_mappin
     return ok;
 }
 
+struct st_mapped_file *st_address_space_file(struct st_address_space *space,
+                                             const struct st_mapping *mapping)
+{
+    pthread_mutex_lock(&space->lock);
+    struct st_mapped_file *mapped = st_mapped_file_for(&space->files, mapping);
+    pthread_mutex_unlock(&space->lock);
+    return mapped;
+}
+
 /* Lets go of the files that are no longer mapped. */
 static void trim(struct symtrail_source *source)
 {
@@ -254,9 +263,15 @@ static void close_space(struct symtrail_source *source)
     free(space);
 }
 
+static struct st_address_space *as_address_space(struct symtrail_source *source)
+{
+    return (struct st_address_space *)source;
+}
+
 static const struct st_source_ops ops = {
     .translate = translate,
     .normalize = normalize,
+    .address_space = as_address_space,
     .find_symbol = find_symbol,
     .trim = trim,
     .close = close_space,

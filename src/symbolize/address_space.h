@@ -35,6 +35,10 @@ bool st_address_space_set(struct st_address_space *space, const struct st_mappin
 /* Adds one mapping over whatever was there, as mmap does. */
 bool st_address_space_add(struct st_address_space *space, const struct st_mapping *mapping);
 
+/* A file that need not be mapped. It lasts until a close or a trim. NULL when memory is out. */
+struct st_mapped_file *st_address_space_file(struct st_address_space *space,
+                                             const struct st_mapping *mapping);
+
 /* The VMA at an address, or a zero one. It opens no file. */
 struct st_vma st_address_space_vma(struct st_address_space *space, uint64_t runtime_addr);
 

@@ -1,5 +1,6 @@
 #include "symbolize/batch.h"
 
+#include "arch/arch.h"
 #include "base/parallel.h"
 #include "symbolize/prepare.h"
 
@@ -23,10 +24,72 @@ static struct batch_part part_of(struct batch_part part, size_t first, size_t mo
     return part;
 }
 
+/* How far before a return address its call has a byte. Arm's may have the Thumb bit. */
+static uint64_t step_into_call(const struct st_query *query, uint64_t return_elf_addr)
+{
+    const struct st_module *module = query->reason ? NULL : query->module;
+    return module && module->elf ? 1 + (return_elf_addr & module->elf->arch->mode_bit) : 1;
+}
+
+/* A call may end its mapping, so the source is asked about the byte before each address. */
+static void addresses_of_calls(const struct st_lookup_batch *batch, size_t first, size_t count,
+                               uint64_t *out)
+{
+    for (size_t i = 0; i < count; i++) {
+        out[i] = batch->addresses[first + i] - 1;
+    }
+}
+
+/* Fills `steps`, if it is not NULL, with how far each query was moved. */
+static void queries_of_calls(const struct st_lookup_batch *batch, size_t first, size_t count,
+                             struct st_query *room, uint64_t *steps)
+{
+    if (batch->source) {
+        uint64_t calls[ST_BLOCK];
+        addresses_of_calls(batch, first, count, calls);
+        batch->source->ops->translate(batch->source, calls, count,
+                                      batch->flags & ~(uint32_t)SYMTRAIL_RETURN_ADDRESSES, room);
+    } else {
+        memcpy(room, batch->queries + first, count * sizeof *room);
+    }
+
+    for (size_t i = 0; i < count; i++) {
+        uint64_t return_elf_addr = room[i].elf_addr + (batch->source != NULL);
+        uint64_t step = step_into_call(&room[i], return_elf_addr);
+        room[i].elf_addr = return_elf_addr - step;
+        if (steps) {
+            steps[i] = step;
+        }
+    }
+}
+
+/* Names what only the source can, and gives offsets that are those of the return addresses. */
+static void complete_calls(struct batch_part block)
+{
+    struct symtrail_source *source = block.batch->source;
+    if (source && source->ops->complete) {
+        uint64_t calls[ST_BLOCK];
+        addresses_of_calls(block.batch, block.first, block.count, calls);
+        source->ops->complete(source, calls, block.count, block.results);
+    }
+
+    struct st_query queries[ST_BLOCK];
+    uint64_t steps[ST_BLOCK];
+    queries_of_calls(block.batch, block.first, block.count, queries, steps);
+    for (size_t i = 0; i < block.count; i++) {
+        block.results[i].offset += block.results[i].symbol ? steps[i] : 0;
+        block.results[i].elf_address += block.results[i].elf_address ? steps[i] : 0;
+    }
+}
+
 /* The queries of up to ST_BLOCK items. A source's are made in `room`. */
 ST_INLINE const struct st_query *queries_of(const struct st_lookup_batch *batch, size_t first,
                                             size_t count, struct st_query *room)
 {
+    if (ST_UNLIKELY(batch->flags & SYMTRAIL_RETURN_ADDRESSES)) {
+        queries_of_calls(batch, first, count, room, NULL);
+        return room;
+    }
     if (!batch->source) {
         return batch->queries + first;
     }
@@ -111,7 +174,9 @@ static size_t answer_once(struct batch_part part, bool is_final, struct unchecke
             give_up(block);
         }
         *status = outcome == ST_BLOCK_DONE ? *status : -ENOMEM;
-        if (source && source->ops->complete) {
+        if (ST_UNLIKELY(part.batch->flags & SYMTRAIL_RETURN_ADDRESSES)) {
+            complete_calls(block);
+        } else if (source && source->ops->complete) {
             source->ops->complete(source, part.batch->addresses + block.first, block.count,
                                   block.results);
         }

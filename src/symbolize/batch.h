@@ -6,10 +6,10 @@
 struct st_lookup_batch {
     struct symtrail *symbolizer;
     size_t count;
-    const struct st_query *queries; /* or else the three below */
+    const struct st_query *queries; /* or else the source and its addresses */
     struct symtrail_source *source;
     const uint64_t *addresses;
-    uint32_t flags;
+    uint32_t flags; /* queries take only SYMTRAIL_RETURN_ADDRESSES */
 };
 
 ST_INLINE struct st_lookup_batch st_batch_of_addresses(struct symtrail_source *source,

@@ -1,7 +1,7 @@
 #include "symbolize/normalized.h"
 
 #include "locate/file_summary.h"
-#include "symbolize/mapped_file.h"
+#include "symbolize/vma.h"
 
 /* Past this many, the files that a batch did not use are closed. */
 #define MOST_OPEN_FILES 256
@@ -35,12 +35,10 @@ static struct st_query query_of(const struct normalized_entry *record)
         return query;
     }
 
-    if (!record->is_elf_addr &&
-        !st_mapped_file_addr_of_offset(mapped, mapped->cached->file->start + record->number,
-                                       &query.elf_addr)) {
-        query.reason = mapped->segment_count ? SYMTRAIL_OUTSIDE_FILE : SYMTRAIL_MODULE_NOT_FOUND;
-    } else {
+    if (record->is_elf_addr) {
         query.reason = st_cached_use(mapped->cached, &query.module);
+    } else {
+        query = st_query_of_file_offset(mapped, record->number);
     }
     if (query.module && !st_module_takes_elf_addr(query.module, record->most_base)) {
         query = (struct st_query){.reason = SYMTRAIL_MODULE_NOT_FOUND};

@@ -221,6 +221,7 @@ static const struct st_source_ops ops = {
     .translate = translate,
     .complete = complete,
     .normalize = normalize,
+    .address_space = st_process_source_space,
     .find_symbol = find_symbol,
     .close = close_source,
 };

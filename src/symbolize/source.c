@@ -5,7 +5,7 @@
 int symtrail_lookup(struct symtrail_source *source, const uint64_t *addresses, size_t count,
                     uint32_t flags, struct symtrail_result *results)
 {
-    if (flags & ~source->ops->flags) {
+    if (flags & ~(source->ops->flags | SYMTRAIL_RETURN_ADDRESSES)) {
         return -EINVAL;
     }
     struct st_lookup_batch batch = st_batch_of_addresses(source, addresses, count, flags);

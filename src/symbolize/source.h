@@ -4,9 +4,11 @@
 #include "symbolize/lookup.h"
 #include "symbolize/symbolizer.h"
 
+struct st_address_space;
+
 /* Any thread may call these. Those that return int give 0 or a negative errno value. */
 struct st_source_ops {
-    uint32_t flags; /* the lookup flags that it takes */
+    uint32_t flags; /* the lookup flags that it takes; the batch handles return addresses */
 
     /* Optional: runs before a batch, so that the source can bring itself up to date for it. */
     int (*refresh)(struct symtrail_source *source, const uint64_t *addresses, size_t count);
@@ -22,6 +24,9 @@ struct st_source_ops {
     /* Optional: symtrail_normalize, after `refresh`. */
     void (*normalize)(struct symtrail_source *source, const uint64_t *addresses, size_t count,
                       struct symtrail_normalized *out);
+
+    /* Optional: the mappings behind a source of runtime addresses. */
+    struct st_address_space *(*address_space)(struct symtrail_source *source);
 
     /* Optional: symtrail_trim calls it first, if the source has enlisted. */
     void (*trim)(struct symtrail_source *source);

@@ -107,3 +107,21 @@ struct st_query st_vma_miss(const struct st_vma *vma, enum symtrail_reason reaso
     return (struct st_query){.path = vma->name,
                              .reason = vma->has_file ? reason : SYMTRAIL_ANONYMOUS};
 }
+
+struct st_query st_query_of_file_offset(struct st_mapped_file *mapped, uint64_t file_offset)
+{
+    struct st_query query = {.reason = st_mapped_file_open(mapped)};
+    if (query.reason) {
+        return query;
+    }
+
+    query.path = mapped->path;
+    if (st_mapped_file_addr_of_offset(mapped, mapped->cached->file->start + file_offset,
+                                      &query.elf_addr)) {
+        query.reason = st_cached_use(mapped->cached, &query.module);
+    } else {
+        /* A file with only debug data does not know the offsets. */
+        query.reason = mapped->segment_count ? SYMTRAIL_OUTSIDE_FILE : SYMTRAIL_MODULE_NOT_FOUND;
+    }
+    return query;
+}

@@ -71,6 +71,9 @@ ST_INLINE bool st_vma_elf_addr(const struct st_vma *vma, uint64_t runtime_addr, 
     return vma->base != 0;
 }
 
+/* The module and ELF address at an offset in a file, which it opens; or why there are none. */
+struct st_query st_query_of_file_offset(struct st_mapped_file *mapped, uint64_t file_offset);
+
 /* The query that stands for an address with no module. */
 struct st_query st_vma_miss(const struct st_vma *vma, enum symtrail_reason reason);
 

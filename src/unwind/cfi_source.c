@@ -1,5 +1,4 @@
 /* Finding the FDE of an address: by the linker's table in .eh_frame_hdr, or by one that we make. */
-#include "base/must.h"
 #include "base/sort.h"
 #include "formats/elf/sections.h"
 #include "module/elf_module.h"
@@ -101,23 +100,30 @@ static void scan(struct st_module *module, struct fde_index *index)
         uint32_t offset = (uint32_t)next;
         uint32_t start;
         kind = st_cfi_read_entry(&index->section, &next, &fde);
-        if (kind == ST_ENTRY_FDE && is_live(&module->code, &fde, &start)) {
-            st_vec_add(&items, st_sort_item(start, offset));
+        if (kind == ST_ENTRY_FDE && is_live(&module->code, &fde, &start) &&
+            !st_vec_push(&items, st_sort_item(start, offset))) {
+            st_note_memory_failure();
+            return;
         }
     }
 
     if (items.count > 0) {
-        st_must(st_sort_items(&items, &spare));
-        index->items =
-            st_must(st_arena_copy(&module->arena, items.items, items.count * sizeof(uint64_t)));
-        index->count = (uint32_t)items.count;
+        size_t size = items.count * sizeof *items.items;
+        index->items = st_allocated(st_sort_items(&items, &spare)
+                                        ? st_arena_copy(&module->arena, items.items, size)
+                                        : NULL);
+        index->count = index->items ? (uint32_t)items.count : 0;
     }
 }
 
 static const void *make_index(struct st_module *module, uint32_t *count,
                               void (*find_section)(struct st_module *, struct fde_index *))
 {
-    struct fde_index *index = st_must(st_arena_new(&module->arena, struct fde_index, 1));
+    struct fde_index *index = st_allocated(st_arena_new(&module->arena, struct fde_index, 1));
+    if (!index) {
+        *count = 0;
+        return NULL;
+    }
     index->layout = &module->code.layout;
     find_section(module, index);
     if (index->section.content && !index->table) {

@@ -6,7 +6,6 @@
  * They have no ends of functions either: linkers merge neighbours that have the same rules.
  */
 #include "arch/arch.h"
-#include "base/must.h"
 #include "base/sort.h"
 #include "unwind/source.h"
 
@@ -101,7 +100,10 @@ static const void *open_exidx(struct st_module *module, uint32_t *count)
         return NULL;
     }
 
-    struct exidx_table *table = st_must(st_arena_new(&module->arena, struct exidx_table, 1));
+    struct exidx_table *table = st_allocated(st_arena_new(&module->arena, struct exidx_table, 1));
+    if (!table) {
+        return NULL;
+    }
     table->code = &module->code.layout;
     if (elf->section_count == 0) {
         find_in_segments(elf, table);

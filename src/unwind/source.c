@@ -1,6 +1,5 @@
 #include "unwind/source.h"
 
-#include "base/must.h"
 #include "formats/elf/sections.h"
 
 struct st_lazy_section *st_rule_section(struct st_module *module, struct st_elf *elf,
@@ -26,8 +25,10 @@ struct st_lazy_section *st_rule_segment(struct st_elf *elf, uint64_t elf_addr)
         struct st_lazy_section_origin origin = {elf->file, segment->file_offset + skipped, size,
                                                 size};
         struct st_lazy_section *content =
-            st_must(st_arena_new(elf->arena, struct st_lazy_section, 1));
-        st_lazy_section_init(content, "a segment", &origin, elf->arena);
+            st_allocated(st_arena_new(elf->arena, struct st_lazy_section, 1));
+        if (content) {
+            st_lazy_section_init(content, "a segment", &origin, elf->arena);
+        }
         return content;
     }
     return NULL;

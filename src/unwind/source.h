@@ -13,6 +13,15 @@ enum st_row_status {
     ST_ROW_DAMAGED,
 };
 
+/* Passes an allocation on. A failed one counts in st_memory_failures, for the walk's caller. */
+ST_INLINE void *st_allocated(void *memory)
+{
+    if (ST_UNLIKELY(!memory)) {
+        st_note_memory_failure();
+    }
+    return memory;
+}
+
 /* A table has entries, each for a run of code. Any thread may call these functions. */
 struct st_rule_source {
     /* Opens the table of an ELF module, in the module's arena. *count is 0 if there is none. */

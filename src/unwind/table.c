@@ -2,7 +2,6 @@
 
 #include <assert.h>
 
-#include "base/must.h"
 #include "unwind/go_rules.h"
 #include "unwind/module_code.h"
 
@@ -27,21 +26,31 @@ static const struct st_pclntab *open_go_table(struct st_module *module)
 {
     struct st_error ignored;
     struct st_pclntab *go = st_pclntab_may_be_in(module->elf) && st_arch_of_elf(module->elf)
-                                ? st_must(st_arena_new(&module->arena, struct st_pclntab, 1))
+                                ? st_allocated(st_arena_new(&module->arena, struct st_pclntab, 1))
                                 : NULL;
     return go && st_pclntab_open(go, module->elf, &ignored) ? go : NULL;
 }
 
-/* Here and below, threads that race make equal things, and the first one's is kept. */
+/*
+ * Here and below, threads that race make equal things, and the first one's is kept. When memory is
+ * out the result is NULL, and nothing is kept.
+ */
 static struct st_unwind_table *table_of(struct st_module *module)
 {
     struct st_unwind_table *kept = module->unwind_table;
     if (kept) {
         return kept;
     }
-    struct st_unwind_table *made = st_must(st_arena_reserve(&module->arena, sizeof *made));
+    unsigned failures = st_memory_failures();
+    struct st_unwind_table *made = st_allocated(st_arena_reserve(&module->arena, sizeof *made));
+    if (!made) {
+        return NULL;
+    }
     made->has_code = st_elf_has_code(module->elf);
     made->go = open_go_table(module);
+    if (st_memory_failures() != failures) {
+        return NULL;
+    }
     return atomic_compare_exchange_strong(&module->unwind_table, &kept, made) ? made : kept;
 }
 
@@ -52,11 +61,19 @@ static const struct st_opened_source *source_of(struct st_module *module,
     if (kept) {
         return kept;
     }
+    unsigned failures = st_memory_failures();
     struct st_opened_source *made =
-        st_must(st_arena_new(&module->arena, struct st_opened_source, 1));
+        st_allocated(st_arena_new(&module->arena, struct st_opened_source, 1));
+    if (!made) {
+        return NULL;
+    }
     made->source = sources[index];
     made->table = made->source->open(module, &made->count);
-    made->rows = st_must(st_arena_reserve(&module->arena, (made->count + 1) * sizeof *made->rows));
+    made->rows =
+        st_allocated(st_arena_reserve(&module->arena, (made->count + 1) * sizeof *made->rows));
+    if (st_memory_failures() != failures) {
+        return NULL;
+    }
     return atomic_compare_exchange_strong(&table->sources[index], &kept, made) ? made : kept;
 }
 
@@ -64,7 +81,10 @@ static const struct st_row *publish(struct st_module *module, _Atomic(const stru
                                     const struct st_row *compiled)
 {
     struct st_row *row =
-        st_must(st_arena_copy(&module->arena, compiled, st_row_stored_size(compiled)));
+        st_allocated(st_arena_copy(&module->arena, compiled, st_row_stored_size(compiled)));
+    if (!row) {
+        return NULL;
+    }
     row->next = *list;
     while (!atomic_compare_exchange_weak(list, &row->next, row)) {
     }
@@ -75,6 +95,9 @@ static enum st_row_status search(struct st_module *module, const struct st_opene
                                  uint64_t elf_addr, const struct st_row **row)
 {
     uint32_t number;
+    if (!opened) {
+        return ST_ROW_DAMAGED;
+    }
     if (opened->count == 0 || !opened->source->find(opened->table, elf_addr, &number)) {
         return ST_ROW_NONE;
     }
@@ -89,6 +112,7 @@ static enum st_row_status search(struct st_module *module, const struct st_opene
     if (status == ST_ROW_FOUND) {
         assert(st_row_covers(&compiled, elf_addr));
         *row = publish(module, &opened->rows[number], &compiled);
+        return *row ? ST_ROW_FOUND : ST_ROW_DAMAGED;
     }
     return status;
 }
@@ -107,7 +131,7 @@ static const struct st_row *keep_computed(struct st_module *module, uint64_t elf
 {
     row->elf_addr = elf_addr;
     row->size = 1;
-    return publish(module, &table_of(module)->computed[st_row_hash(elf_addr)], row);
+    return publish(module, &module->unwind_table->computed[st_row_hash(elf_addr)], row);
 }
 
 static enum st_row_status search_go(struct st_module *module, struct st_unwind_table *table,
@@ -125,7 +149,7 @@ static enum st_row_status search_go(struct st_module *module, struct st_unwind_t
         return ST_ROW_NONE;
     }
     *row = keep_computed(module, elf_addr, &compiled);
-    return ST_ROW_FOUND;
+    return *row ? ST_ROW_FOUND : ST_ROW_DAMAGED;
 }
 
 enum st_row_status st_module_search_row(struct st_module *module, uint64_t elf_addr,
@@ -137,6 +161,9 @@ enum st_row_status st_module_search_row(struct st_module *module, uint64_t elf_a
     }
 
     struct st_unwind_table *table = table_of(module);
+    if (!table) {
+        return ST_ROW_DAMAGED;
+    }
     enum st_row_status worst = table->go ? search_go(module, table, elf_addr, row) : ST_ROW_NONE;
     for (size_t i = 0; i < ST_COUNT(sources) && !*row; i++) {
         enum st_row_status status = search(module, source_of(module, table, i), elf_addr, row);
@@ -151,7 +178,8 @@ enum st_row_status st_module_search_row(struct st_module *module, uint64_t elf_a
 
 bool st_module_has_code(struct st_module *module)
 {
-    return module->elf && table_of(module)->has_code;
+    const struct st_unwind_table *table = module->elf ? table_of(module) : NULL;
+    return table && table->has_code;
 }
 
 bool st_module_has_frame_of_call(struct st_module *module, uint64_t pc)
@@ -163,8 +191,9 @@ bool st_module_has_frame_of_call(struct st_module *module, uint64_t pc)
 const struct st_row *st_module_derived_row(struct st_module *module, uint64_t pc,
                                            uint64_t lookup_pc)
 {
-    const struct st_row *row = find_computed(table_of(module), lookup_pc);
-    if (!row) {
+    struct st_unwind_table *table = table_of(module);
+    const struct st_row *row = table ? find_computed(table, lookup_pc) : NULL;
+    if (table && !row) {
         struct st_row derived;
         struct st_code_reader code = st_module_code_reader(module);
         struct st_code_query query = st_module_code_query(module, pc, lookup_pc);
@@ -173,7 +202,7 @@ const struct st_row *st_module_derived_row(struct st_module *module, uint64_t pc
         }
         row = keep_computed(module, lookup_pc, &derived);
     }
-    return row->kind == ST_ROW_OF_CODE ? row : NULL;
+    return row && row->kind == ST_ROW_OF_CODE ? row : NULL;
 }
 
 bool st_module_read_loaded(struct st_module *module, uint64_t elf_addr, void *to, size_t size)

@@ -18,10 +18,10 @@ LIBRARY = [
     "locate",
     "module",
     "symbolize",
+    "unwind",
 ]
 COMMANDS = [
-    "unwind print",
-    "target",
+    "print target",
     "rust profile_data",
     "tools/symbolize tools/crash tools/profile tools/trace tools/async tools/inspect tools/compat",
     "cli",
