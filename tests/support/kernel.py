@@ -12,7 +12,7 @@ import socket
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -138,20 +138,28 @@ class Machine:
         return int(re.findall(rf"{name} was polled (\d+) times", self.console)[-1])
 
 
-@contextmanager
-def boot(
-    system: System, harts: int = 1, halted: bool = True, flags: Sequence[str] = ()
-) -> Iterator[Machine]:
-    """Starts QEMU, and ends it afterwards. If `halted`, it waits at reset for a debugger."""
+def qemu_command(system: System, harts: int = 1) -> list[str]:
+    """It has no stub yet, and its console is on standard output."""
     qemu = f"qemu-system-riscv{system.xlen}"
     command = [shutil.which(qemu) or qemu, "-M", "virt", "-bios", "none", "-smp", str(harts)]
-    command += ["-display", "none", "-monitor", "none", "-serial", "stdio", *flags]
-    command += ["-kernel", str(system.kernel), *(["-S"] if halted else [])]
+    command += ["-display", "none", "-monitor", "none", "-serial", "stdio"]
+    command += ["-kernel", str(system.kernel)]
     for index, program in enumerate(system.programs):
         address = FIRST_IMAGE + index * IMAGE_SIZE
         command += ["-device", f"loader,file={program},addr={address:#x},force-raw=on"]
+    return command
 
-    # We listen before QEMU starts, so that a debugger may connect at once.
+
+def boot(
+    system: System, harts: int = 1, halted: bool = True, flags: Sequence[str] = ()
+) -> AbstractContextManager[Machine]:
+    """Starts QEMU, and ends it afterwards. If `halted`, it waits at reset for a debugger."""
+    return run_qemu([*qemu_command(system, harts), *flags, *(["-S"] if halted else [])])
+
+
+@contextmanager
+def run_qemu(command: list[str]) -> Iterator[Machine]:
+    """We listen before QEMU starts, so that a debugger may connect at once."""
     with tempfile.TemporaryDirectory() as folder:
         with socket.socket(socket.AF_UNIX) as listener:
             listener.bind(f"{folder}/stub")
