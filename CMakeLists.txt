@@ -40,6 +40,9 @@ symtrail_sources(tool_sources print target rust profile_data tools)
 list(FILTER tool_sources EXCLUDE REGEX "/(bpf|runtime|plugin|qemu_reference)/[^/]*$")
 add_library(symtrail_tools STATIC ${tool_sources} src/base/must.c)
 target_link_libraries(symtrail_tools PUBLIC symtrail_flags symtrail_static)
+if(SYMTRAIL_LIB_jansson)
+  target_link_libraries(symtrail_tools PUBLIC ${SYMTRAIL_LIB_jansson})
+endif()
 
 # The program. Each file under cli/commands is a command: trace/show.c defines st_command_trace_show.
 symtrail_sources(cli_sources cli)

@@ -22,3 +22,15 @@ symtrail_require(isal isa-l/igzip_lib.h libisal-dev)
 symtrail_require(zstd zstd.h libzstd-dev)
 symtrail_require(lzma lzma.h liblzma-dev)
 symtrail_require(iberty libiberty/demangle.h libiberty-dev)
+
+# Only the commands use these two. libarchive is loaded when an archive is met.
+find_library(SYMTRAIL_LIB_jansson NAMES libjansson.a jansson)
+find_path(SYMTRAIL_INCLUDE_jansson jansson.h)
+find_path(SYMTRAIL_INCLUDE_archive archive.h)
+if(SYMTRAIL_LIB_jansson AND SYMTRAIL_INCLUDE_jansson AND SYMTRAIL_INCLUDE_archive)
+  target_include_directories(symtrail_flags SYSTEM INTERFACE
+    ${SYMTRAIL_INCLUDE_jansson} ${SYMTRAIL_INCLUDE_archive})
+elseif(NOT SKBUILD)
+  message(FATAL_ERROR
+    "Jansson or libarchive was not found; Debian and Ubuntu have libjansson-dev and libarchive-dev")
+endif()
