@@ -52,19 +52,10 @@ void st_instances_roots(const struct st_instances *instances, uint64_t space, bo
     }
 }
 
-/* Where an .await is, counted from 1, as a snapshot would show it. */
-static struct st_declaration place_of_await(const struct st_function *function, uint32_t await)
-{
-    size_t variant = ST_COROUTINE_SUSPENDED + (size_t)await - 1;
-    bool is_known = await - 1 < function->await_count && function->layout &&
-                    variant < st_rust_load(function->layout)->variant_count;
-    return is_known ? function->layout->variants[variant].place : (struct st_declaration){0};
-}
-
 static uint32_t await_at(const struct st_function *function, uint32_t line)
 {
     uint32_t await = function->await_count;
-    while (await > 0 && place_of_await(function, await).line != line) {
+    while (await > 0 && st_place_of_await(function, await).line != line) {
         await--;
     }
     return await;
@@ -206,7 +197,7 @@ static struct st_async_node node_of(const struct history_walk *walk, struct hist
     bool is_call = function->kind == ST_FUNCTION_SYNC;
     bool is_called =
         item.depth > 0 && (is_call || instance->parent->function->kind == ST_FUNCTION_SYNC);
-    struct st_declaration place = place_of_await(function, instance->await);
+    struct st_declaration place = st_place_of_await(function, instance->await);
     struct st_async_node node = {
         .name = function->name,
         .type = is_call ? NULL : function->type,

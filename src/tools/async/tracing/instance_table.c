@@ -255,6 +255,7 @@ static void retire(struct st_instances *instances, struct st_instance *outermost
             st_instance_table_move(child, at->parent);
         } else {
             struct st_instance *next = at == outermost ? NULL : at->parent;
+            st_tell_observers(instances, at, ST_STEP_FUTURE_ENDS, NULL);
             if (at->function->kind != ST_FUNCTION_SYNC) {
                 forget_address(instances, at);
             }

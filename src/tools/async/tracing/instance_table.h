@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/intern.h"
-#include "tools/async/tracing/instances.h"
+#include "tools/async/tracing/observer.h"
 
 struct st_poll_counts {
     uint64_t polls; /* or ST_POLLS_UNKNOWN */
@@ -31,6 +31,9 @@ struct st_instance {
     bool has_contested; /* such a child was polled, and the end of this one's poll may tell more */
     bool is_end_unseen; /* it may as well have returned as been dropped */
     struct st_coverage coverage;
+    uint64_t started_ns; /* these three are as in struct st_future_report */
+    uint64_t entered_ns;
+    uint64_t suspended_ns;
 
     struct st_instance *parent;
     struct st_instance *next; /* among the parent's live children, or its finished ones */
@@ -60,6 +63,17 @@ struct st_blocker {
     uint64_t longest_ns;
 };
 
+/* The poll of a runtime's task that a thread is in. It is zero outside of any. */
+struct st_task_poll {
+    uint64_t began_ns;
+    struct st_wake wake;
+};
+
+struct st_observer {
+    st_future_observer *hear;
+    void *context;
+};
+
 struct st_instances {
     uint64_t blocking_ns;
     uint64_t last_cid;
@@ -77,7 +91,12 @@ struct st_instances {
 
     struct st_interner threads;
     ST_VEC(st_activations) stacks; /* per thread */
+    ST_VEC(struct st_task_poll) task_polls; /* likewise */
+    struct st_map wakes;                    /* by task */
+    struct st_map unstarted; /* by thread and function: a held future that this poll may start */
     ST_VEC(struct st_blocker) blockers;
+    ST_VEC(struct st_observer) observers;
+    struct st_moment now; /* of the latest event */
     struct st_arena arena;
 };
 
@@ -117,3 +136,14 @@ void st_instance_table_finish(struct st_instances *instances, struct st_instance
 
 /* The live one after this, parents first; or NULL. It begins at instances->top. */
 struct st_instance *st_instance_table_next(const struct st_instance *instance);
+
+/* observer.c. Awaits are counted from 1. `stack` is that of a poll's thread, after the step. */
+struct st_declaration st_place_of_await(const struct st_function *function, uint32_t await);
+void st_tell_observers(const struct st_instances *instances, const struct st_instance *instance,
+                       enum st_future_step step, const st_activations *stack);
+
+/* wakes.c */
+void st_follow_task(struct st_instances *instances, const st_activations *stack,
+                    const struct st_event *event);
+const struct st_task_poll *st_task_poll_on(const struct st_instances *instances,
+                                           const st_activations *stack);

@@ -3,6 +3,8 @@
 #include "base/must.h"
 #include "rust/merged_polls.h"
 
+#define THREAD_SHIFT 48 /* in a key, above a pointer */
+
 struct st_instances *st_instances_new(uint64_t blocking_ns)
 {
     struct st_instances *instances = st_xnew(struct st_instances);
@@ -19,7 +21,11 @@ void st_instances_free(struct st_instances *instances)
             st_vec_free(stack);
         }
         st_vec_free(&instances->stacks);
+        st_vec_free(&instances->task_polls);
         st_vec_free(&instances->blockers);
+        st_vec_free(&instances->observers);
+        st_map_free(&instances->wakes);
+        st_map_free(&instances->unstarted);
         st_interner_free(&instances->threads);
         st_map_free(&instances->by_address);
         st_map_free(&instances->places);
@@ -45,7 +51,9 @@ static size_t depth_at(const st_activations *stack, const struct st_event *event
     size_t depth = stack->count;
     for (; depth > 0; depth--) {
         const struct st_activation *top = &stack->items[depth - 1];
-        bool shares_frame = top->is_inlined && top->instance->function != event->probe->function;
+        const struct st_function *above = top->instance->function;
+        bool shares_frame =
+            (top->is_inlined && above != event->probe->function) || above == event->probe->holder;
         if (top->sp > event->sp || (top->sp == event->sp && shares_frame)) {
             break;
         }
@@ -156,6 +164,26 @@ static bool follows_on(const struct st_instances *instances, const struct st_ins
     return instance->coverage.drops || st_instance_table_is_awaited(instance);
 }
 
+/* The instance's activation is on top of the stack. */
+static void begin_poll(struct st_instances *instances, struct st_instance *instance,
+                       const st_activations *stack, const struct st_event *event)
+{
+    bool is_async = instance->function->kind == ST_FUNCTION_ASYNC;
+    bool is_first = is_async ? event->reading == ST_COROUTINE_UNRESUMED
+                             : instance->tally.polls == 1 &&
+                                   (instances->has_seen_start || instance->parent->started_ns);
+    instance->started_ns = is_first ? event->moment.time_ns : instance->started_ns;
+    instance->entered_ns = event->moment.time_ns;
+    instance->stack = (uint32_t)(stack - instances->stacks.items) + 1;
+    take_state(instance, event->reading);
+    instance->state = ST_STATE_RUNNING;
+    st_tell_observers(instances, instance, ST_STEP_POLL_BEGINS, stack);
+
+    instance->await = 0;
+    instance->suspended_ns = 0;
+    instance->has_suspended |= event->reading >= ST_COROUTINE_SUSPENDED;
+}
+
 static void enter(struct st_instances *instances, const struct st_plan *plan, st_activations *stack,
                   const struct st_event *event)
 {
@@ -175,6 +203,7 @@ static void enter(struct st_instances *instances, const struct st_plan *plan, st
                             instance->parent->tally.polls != ST_POLLS_UNKNOWN &&
                             st_instance_table_is_awaited(instance);
         instance->is_end_unseen = !instance->coverage.leaves;
+        instance->started_ns = instance->suspended_ns = 0; /* it has ended at some time before */
         st_instance_table_finish(instances, instance,
                                  has_returned ? ST_STATE_RETURNED : ST_STATE_DROPPED);
         instance = NULL;
@@ -204,10 +233,7 @@ static void enter(struct st_instances *instances, const struct st_plan *plan, st
     instance->tally.polls = is_known ? instance->tally.polls + 1 : ST_POLLS_UNKNOWN;
     instance->coverage = st_plan_coverage(plan, function);
     instance->coverage.drops &= instance->future == function;
-    instance->stack = (uint32_t)(stack - instances->stacks.items) + 1;
-    instance->state = ST_STATE_RUNNING;
-    instance->await = 0;
-    instance->has_suspended |= event->reading >= ST_COROUTINE_SUSPENDED;
+    begin_poll(instances, instance, stack, event);
 }
 
 static void note_blocker(struct st_instances *instances, const struct st_function *function,
@@ -278,6 +304,10 @@ static void leave(struct st_instances *instances, st_activations *stack,
     }
     bool has_returned = kind == ST_FUNCTION_SYNC ||
                         event->reading == (kind == ST_FUNCTION_ASYNC ? ST_COROUTINE_RETURNED : 0);
+    instance->state = has_returned ? ST_STATE_RETURNED : instance->state;
+    st_tell_observers(instances, instance, ST_STEP_POLL_ENDS, stack);
+
+    instance->suspended_ns = has_returned ? 0 : event->moment.time_ns;
     if (has_returned) {
         st_instance_table_finish(instances, instance, ST_STATE_RETURNED);
     }
@@ -297,15 +327,65 @@ static void drop(struct st_instances *instances, const struct st_event *event)
     }
 }
 
-void st_instances_feed(struct st_instances *instances, const struct st_plan *plan,
-                       const struct st_event *event)
+/*
+ * Makes an event at a holder's probe one of the future that it holds. That future's own `__state`
+ * means something only while the holder is suspended at it. False if the future has no part in it.
+ */
+static bool take_held(struct st_instances *instances, const st_activations *stack,
+                      struct st_event *event)
 {
-    if (event->probe->role == ST_PROBE_DROP) {
-        drop(instances, event);
-    } else if (event->probe->role == ST_PROBE_ENTER) {
-        enter(instances, plan, stack_of(instances, &event->moment), event);
+    const struct st_probe *probe = event->probe;
+    uint64_t thread = (uint64_t)(stack - instances->stacks.items);
+    uint64_t key = (uintptr_t)probe->function ^ thread << THREAD_SHIFT;
+    uint64_t unstarted = st_map_get(&instances->unstarted, key);
+    if (unstarted && probe->role != ST_PROBE_DROP) {
+        st_map_remove(&instances->unstarted, key);
+    }
+
+    if (probe->role == ST_PROBE_START) {
+        event->runtime_addr = unstarted;
+        event->reading = ST_COROUTINE_UNRESUMED;
+        return unstarted != 0;
+    }
+    if (event->holder_reading == ST_READING_UNKNOWN) {
+        event->reading = ST_READING_UNKNOWN;
+    } else if (event->holder_reading == probe->holder_state) {
+        return true;
+    } else if (probe->role != ST_PROBE_ENTER) {
+        event->reading = event->holder_reading == ST_COROUTINE_PANICKED ? ST_COROUTINE_PANICKED
+                                                                        : ST_COROUTINE_RETURNED;
+    } else if (probe->has_starts) {
+        st_must(st_map_put(&instances->unstarted, key, event->runtime_addr));
+        return false;
     } else {
-        leave(instances, stack_of(instances, &event->moment), event);
+        event->reading = ST_COROUTINE_UNRESUMED;
+    }
+    return true;
+}
+
+void st_instances_feed(struct st_instances *instances, const struct st_plan *plan,
+                       const struct st_event *given)
+{
+    struct st_event event = *given;
+    st_activations *stack = stack_of(instances, &event.moment);
+    instances->now = event.moment;
+    if (event.probe->holder && !take_held(instances, stack, &event)) {
+        return;
+    }
+
+    switch (event.probe->role) {
+    case ST_PROBE_ENTER:
+    case ST_PROBE_START:
+        enter(instances, plan, stack, &event);
+        break;
+    case ST_PROBE_LEAVE:
+        leave(instances, stack, &event);
+        break;
+    case ST_PROBE_DROP:
+        drop(instances, &event);
+        break;
+    default:
+        st_follow_task(instances, stack, &event);
     }
 }
 
@@ -474,7 +554,11 @@ void st_instances_note_gap(struct st_instances *instances)
     for (struct st_instance *at = &instances->top; (at = st_instance_table_next(at));) {
         at->tally.polls = ST_POLLS_UNKNOWN;
         at->coverage = (struct st_coverage){.counts = true};
+        at->started_ns = at->suspended_ns = 0;
     }
+    instances->task_polls.count = 0;
+    st_map_free(&instances->wakes);
+    st_map_free(&instances->unstarted);
     ST_VEC_EACH (stack, &instances->stacks) {
         st_instance_table_unwind(instances, stack, 0);
     }

@@ -44,6 +44,7 @@ struct st_event {
 
     /* An async function's `__state`; on leaving a written poll, 1 if it is pending and else 0. */
     int reading;
+    int holder_reading; /* the `__state` of the probe's holder, if it has one */
 
     int64_t caller; /* the return address less the probe's, if the probe wants it; else 0 */
 };

@@ -7,6 +7,12 @@ enum st_probe_role {
     ST_PROBE_ENTER,
     ST_PROBE_LEAVE, /* on a return instruction, so that no return address is ever changed */
     ST_PROBE_DROP,
+    ST_PROBE_START, /* in a held future's own code: its holder's poll has come to it */
+
+    /* These are in a runtime, and their `future` is a task's header. */
+    ST_PROBE_WAKE,
+    ST_PROBE_TASK_ENTER,
+    ST_PROBE_TASK_LEAVE,
 };
 
 /* A probe reads before its instruction runs. Several may share an address; their order matters. */
@@ -16,6 +22,17 @@ struct st_probe {
     uint8_t role; /* an enum st_probe_role */
     bool is_inlined;
     bool wants_caller; /* on entering code that may be merged */
+
+    bool is_return;    /* its instruction is a plain return */
+
+    /*
+     * A held future is inlined into the async function that awaits it, and uses the probes of that
+     * holder. With `has_starts`, a poll of the holder may also pass it by.
+     */
+    const struct st_function *holder; /* or NULL */
+    uint32_t held_at;                 /* the future's offset in the holder's state */
+    uint8_t holder_state;             /* the holder's `__state` while the future is pending */
+    bool has_starts;
 
     /* On entering or dropping a future: its address. */
     struct st_place future;
