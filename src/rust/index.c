@@ -34,7 +34,7 @@ static void scan_units(void *context)
     const struct st_rust_index *index = scan->index;
     for (size_t i; (i = scan->next++) < index->unit_starts.count;) {
         const struct st_unit *unit = unit_holding(index, index->unit_starts.items[i]);
-        if (unit) {
+        if (unit && !index->units[i].dwarf) {
             st_rust_scan_cu(index, unit, scan->depth, &index->units[i]);
         }
     }
@@ -45,6 +45,9 @@ static void list_units(struct st_rust_index *index)
     struct st_dwarf *dwarf = index->dwarf;
     struct st_lazy_section *info = dwarf->sections[ST_DEBUG_INFO];
     uint64_t last;
+    if (index->units) {
+        return;
+    }
 
     /* A compressed section has to stay in memory, and not be streamed. */
     st_lazy_section_block(info, 0, st_lazy_section_is_compressed(info) ? info->size : 1);
@@ -133,17 +136,10 @@ static struct st_address_range extent_of(const struct st_elf *elf)
     return extent;
 }
 
-struct st_rust_index *st_rust_index_open(struct st_module *module, enum st_index_depth depth,
-                                         struct st_error *err)
+struct st_rust_index *st_rust_index_open_lazy(struct st_module *module)
 {
     const struct st_elf_module *format = st_elf_module_of(module);
-    if (!format || !format->dwarf_reader) {
-        lacks_debug_data(module, err);
-        return NULL;
-    }
-    if (module->elf->big_endian) {
-        st_fail_as(err, ENOTSUP, "%s: the futures of a big-endian program cannot be read",
-                   module->path);
+    if (!format || !format->dwarf_reader || module->elf->big_endian) {
         return NULL;
     }
 
@@ -153,8 +149,48 @@ struct st_rust_index *st_rust_index_open(struct st_module *module, enum st_index
     index->dwarf = format->dwarf;
     index->word_size = module->elf->is_64 ? 8 : 4;
     index->extent = extent_of(module->elf);
+    index->is_lazy = true;
     index->die_reader.reader = (const struct st_dwarf_reader *)format->dwarf_reader;
     index->die_reader.arena = &index->arena;
+    return index;
+}
+
+void st_rust_index_scan_unit(struct st_rust_index *index, st_die_ref ref)
+{
+    if (!index->is_lazy || (ref & ST_IN_SUPPLEMENT)) {
+        return;
+    }
+    list_units(index);
+    size_t place = st_count_at_most(index->unit_starts.items, index->unit_starts.count, ref);
+    const struct st_unit *unit = place > 0 ? unit_holding(index, ref) : NULL;
+    if (unit && !index->units[place - 1].dwarf) {
+        st_rust_scan_cu(index, unit, ST_INDEX_TYPES, &index->units[place - 1]);
+    }
+}
+
+void st_rust_index_complete(struct st_rust_index *index)
+{
+    if (index->is_lazy) {
+        index->is_lazy = false;
+        read_units(index, ST_INDEX_TYPES);
+    }
+}
+
+struct st_rust_index *st_rust_index_open(struct st_module *module, enum st_index_depth depth,
+                                         struct st_error *err)
+{
+    struct st_rust_index *index = st_rust_index_open_lazy(module);
+    if (!index && module->elf && module->elf->big_endian) {
+        st_fail_as(err, ENOTSUP, "%s: the futures of a big-endian program cannot be read",
+                   module->path);
+        return NULL;
+    }
+    if (!index) {
+        lacks_debug_data(module, err);
+        return NULL;
+    }
+
+    index->is_lazy = false;
     read_units(index, depth);
     if (check_debug_data(index, err)) {
         return index;

@@ -77,6 +77,8 @@ struct st_rust_index {
     unsigned word_size;
     struct st_address_range extent; /* of all that is loaded */
     st_rust_keyed_dies statics;
+    bool is_lazy;  /* see st_rust_index_open_lazy */
+    bool is_for_c; /* its types are those of C and C++; see rust/c_types.h */
 
     struct st_slice workspace; /* see rust/origin.c */
     ST_VEC(struct st_slice) library_folders;
@@ -113,6 +115,15 @@ enum st_index_depth {
 struct st_rust_index *st_rust_index_open(struct st_module *module, enum st_index_depth depth,
                                          struct st_error *err);
 void st_rust_index_close(struct st_rust_index *index);
+
+/*
+ * An index that has scanned nothing, for the types of a few variables. NULL if the module has no
+ * little-endian DWARF. The other two do nothing unless an index is lazy: one scans the unit that
+ * holds a DIE, for its namespaces, and one scans all, after which the index is like any other.
+ */
+struct st_rust_index *st_rust_index_open_lazy(struct st_module *module);
+void st_rust_index_scan_unit(struct st_rust_index *index, st_die_ref ref);
+void st_rust_index_complete(struct st_rust_index *index);
 
 /* Lists a unit's DIEs, as far as it can be read. Any thread may call it. */
 void st_rust_scan_cu(const struct st_rust_index *index, const struct st_unit *unit,

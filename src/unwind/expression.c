@@ -56,7 +56,7 @@ enum {
     OP_GNU_ENTRY_VALUE = 0xf3,
 };
 
-struct expression_evaluator {
+struct st_expression {
     const struct st_expression_input *input;
     struct st_cursor whole;
     struct st_cursor in;
@@ -67,14 +67,14 @@ struct expression_evaluator {
     uint64_t stack[MAX_DEPTH];
 };
 
-static uint64_t fail(struct expression_evaluator *self, enum st_stop_reason reason)
+static uint64_t fail(struct st_expression *self, enum st_stop_reason reason)
 {
     self->failure = self->failure ? self->failure : reason;
     self->is_unreadable |= reason == ST_STOP_BAD_RULES;
     return 0;
 }
 
-static void push(struct expression_evaluator *self, uint64_t value)
+static void push(struct st_expression *self, uint64_t value)
 {
     if (self->depth == MAX_DEPTH) {
         fail(self, ST_STOP_BAD_RULES);
@@ -83,19 +83,19 @@ static void push(struct expression_evaluator *self, uint64_t value)
     }
 }
 
-static uint64_t pop(struct expression_evaluator *self)
+static uint64_t pop(struct st_expression *self)
 {
     return self->depth > 0 ? self->stack[--self->depth] : fail(self, ST_STOP_BAD_RULES);
 }
 
-static uint64_t peek(struct expression_evaluator *self, unsigned below_top)
+static uint64_t peek(struct st_expression *self, unsigned below_top)
 {
     return below_top < self->depth ? self->stack[self->depth - 1 - below_top]
                                    : fail(self, ST_STOP_BAD_RULES);
 }
 
 /* Moves the top value under the next `count`. */
-static void sink(struct expression_evaluator *self, unsigned count)
+static void sink(struct st_expression *self, unsigned count)
 {
     if (count >= self->depth) {
         fail(self, ST_STOP_BAD_RULES);
@@ -107,7 +107,7 @@ static void sink(struct expression_evaluator *self, unsigned count)
     *place = top;
 }
 
-static uint64_t load(struct expression_evaluator *self, uint64_t runtime_addr, unsigned size)
+static uint64_t load(struct st_expression *self, uint64_t runtime_addr, unsigned size)
 {
     uint8_t bytes[sizeof(uint64_t)] = {0};
     if (self->failure || size == 0 || size > sizeof bytes) {
@@ -118,7 +118,7 @@ static uint64_t load(struct expression_evaluator *self, uint64_t runtime_addr, u
     return st_load64(bytes, false);
 }
 
-static uint64_t register_plus_offset(struct expression_evaluator *self, uint64_t number)
+static uint64_t register_plus_offset(struct st_expression *self, uint64_t number)
 {
     const struct st_expression_input *input = self->input;
     uint64_t offset = (uint64_t)st_read_sleb(&self->in);
@@ -137,7 +137,7 @@ static uint64_t read_constant(struct st_cursor *in, unsigned form)
     return form % 2 ? (uint64_t)st_sign_extend(bits, 8 * size) : bits;
 }
 
-static void branch(struct expression_evaluator *self, bool is_taken)
+static void branch(struct st_expression *self, bool is_taken)
 {
     int16_t distance = (int16_t)st_read_u16(&self->in);
     if (is_taken && !self->in.failed) {
@@ -147,7 +147,7 @@ static void branch(struct expression_evaluator *self, bool is_taken)
     }
 }
 
-static uint64_t divide(struct expression_evaluator *self, uint8_t opcode, uint64_t a, uint64_t b)
+static uint64_t divide(struct st_expression *self, uint8_t opcode, uint64_t a, uint64_t b)
 {
     if (b == 0) {
         return fail(self, ST_STOP_BAD_RULES);
@@ -158,7 +158,7 @@ static uint64_t divide(struct expression_evaluator *self, uint8_t opcode, uint64
     return b == UINT64_MAX ? 0 - a : (uint64_t)((int64_t)a / (int64_t)b);
 }
 
-static uint64_t combine(struct expression_evaluator *self, uint8_t opcode)
+static uint64_t combine(struct st_expression *self, uint8_t opcode)
 {
     uint64_t b = pop(self);
     uint64_t a = pop(self);
@@ -202,7 +202,7 @@ static uint64_t combine(struct expression_evaluator *self, uint8_t opcode)
 }
 
 /* The operations that push one value. */
-static uint64_t compute(struct expression_evaluator *self, uint8_t opcode)
+static uint64_t compute(struct st_expression *self, uint8_t opcode)
 {
     struct st_cursor *in = &self->in;
     switch (opcode) {
@@ -241,7 +241,7 @@ static uint64_t compute(struct expression_evaluator *self, uint8_t opcode)
     }
 }
 
-static void execute(struct expression_evaluator *self, uint8_t opcode)
+static void execute(struct st_expression *self, uint8_t opcode)
 {
     if (opcode == OP_DROP) {
         pop(self);
@@ -257,7 +257,7 @@ static void execute(struct expression_evaluator *self, uint8_t opcode)
 enum st_stop_reason st_evaluate(struct st_cursor code, const struct st_expression_input *input,
                                 uint64_t *result)
 {
-    struct expression_evaluator self = {.input = input, .whole = code, .in = code};
+    struct st_expression self = {.input = input, .whole = code, .in = code};
     if (input->cfa) {
         push(&self, *input->cfa);
     }
@@ -273,10 +273,34 @@ enum st_stop_reason st_evaluate(struct st_cursor code, const struct st_expressio
     return self.failure;
 }
 
+struct st_cursor *st_expression_operands(struct st_expression *expression)
+{
+    return &expression->in;
+}
+
+void st_expression_push(struct st_expression *expression, uint64_t value)
+{
+    push(expression, value);
+}
+
+uint64_t st_expression_pop(struct st_expression *expression)
+{
+    return pop(expression);
+}
+
+void st_expression_lose(struct st_expression *expression)
+{
+    fail(expression, ST_STOP_LOST_REGISTER);
+}
+
 /* The operations that only variables have. It tells whether the top of the stack is the value. */
-static bool execute_for_variable(struct expression_evaluator *self, uint8_t opcode)
+static bool execute_for_variable(struct st_expression *self, uint8_t opcode)
 {
     const struct st_expression_input *input = self->input;
+    if (input->extension && input->extension(input->context, opcode, self)) {
+        return false;
+    }
+
     uint64_t number;
     switch (opcode) {
     case OP_REG0 ... OP_REG31:
@@ -307,7 +331,7 @@ static bool execute_for_variable(struct expression_evaluator *self, uint8_t opco
 bool st_evaluate_piece(struct st_cursor *code, const struct st_expression_input *input,
                        struct st_variable_piece *piece)
 {
-    struct expression_evaluator self = {.input = input, .whole = *code, .in = *code};
+    struct st_expression self = {.input = input, .whole = *code, .in = *code};
     bool is_value = false;
     unsigned step = 0;
     *piece = (struct st_variable_piece){ST_PIECE_LOST};

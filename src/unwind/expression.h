@@ -3,6 +3,8 @@
 
 #include "unwind/unwind.h"
 
+struct st_expression;
+
 struct st_expression_input {
     const struct st_registers *registers;
     const struct st_memory *memory;
@@ -11,7 +13,17 @@ struct st_expression_input {
     const uint64_t *cfa; /* what the stack holds at first, or NULL */
     const uint64_t *frame_base; /* for variables; or NULL */
     bool is_32;                 /* addresses have four bytes */
+
+    /* Optional, for variables. It is offered each operation first, and says whether it ran it. */
+    bool (*extension)(void *context, uint8_t opcode, struct st_expression *expression);
+    void *context;
 };
+
+/* For an extension. Once a value is lost, the rest of its piece is only passed over. */
+struct st_cursor *st_expression_operands(struct st_expression *expression);
+void st_expression_push(struct st_expression *expression, uint64_t value);
+uint64_t st_expression_pop(struct st_expression *expression);
+void st_expression_lose(struct st_expression *expression);
 
 /* Sets *result and returns ST_STOP_NOT_YET; or says why not, with any unreadable address there. */
 enum st_stop_reason st_evaluate(struct st_cursor code, const struct st_expression_input *input,

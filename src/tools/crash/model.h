@@ -70,6 +70,8 @@ struct st_crash_module {
     const char *problem; /* why no file is used for it, in words that do not repeat the path */
 };
 
+struct st_group_rules;
+
 struct st_crash {
     const char *input;  /* a plain string, not owned */
     const char *format; /* a plain string, not owned: "core", "process", "coretrace", ... */
@@ -90,6 +92,8 @@ struct st_crash {
     ST_VEC(struct st_crash_frame) frames;   /* thread by thread, innermost first */
     ST_VEC(struct st_crash_module) modules;
     ST_VEC(const char *) findings; /* sentences, such as "Deadlock: ..." */
+
+    const struct st_group_rules *group_rules; /* of the user, or NULL */
 
     struct st_target *target; /* owned, since the results point into it; NULL for a log */
     struct st_arena arena;
