@@ -139,6 +139,34 @@ bool st_module_each_function_named(struct st_module *module, struct st_slice nam
            (search.found_any || search_demangled(&search, ST_SPACE_CODE));
 }
 
+bool st_module_link_name(struct st_module *module, enum st_space space, struct st_slice name,
+                         uint64_t *elf_addr)
+{
+    struct st_module_symbols *symbols = st_module_symbols(module, space);
+    const struct st_map *map = symbols ? name_index(module, symbols) : NULL;
+    unsigned best = 0;
+    bool is_alone = false;
+    for (uint64_t n = map ? st_map_get(map, key_of(name)) : 0; n; n = st_map_get(map, n)) {
+        const struct st_symbol *symbol = &symbols->table.symbols[n - 1];
+        struct st_slice found = st_symbol_name(&symbols->table, symbol);
+        if (!st_slice_equal(without_version(found), name) || st_slice_ends(found, "@plt")) {
+            continue;
+        }
+
+        uint64_t address = st_layout_address(st_module_layout(module, space), symbol->start);
+        st_scan_drop(&found, name.length);
+        unsigned score = 2U * symbol->rank + 1 + st_slice_starts(found, "@@");
+        if (score > best) {
+            best = score;
+            is_alone = true;
+            *elf_addr = address;
+        } else if (score == best && address != *elf_addr) {
+            is_alone = false;
+        }
+    }
+    return is_alone;
+}
+
 static bool keep_first(const struct st_found_symbol *symbol, void *context)
 {
     *(struct st_found_symbol *)context = *symbol;

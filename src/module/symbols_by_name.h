@@ -24,6 +24,13 @@ bool st_module_each_function_named(struct st_module *module, struct st_slice nam
                                                  void *context),
                                    void *context);
 
+/*
+ * The ELF address that a linker would give this very name: a global symbol's before a local one's,
+ * and that of the default version. False if there is none, or if several are equally good.
+ */
+bool st_module_link_name(struct st_module *module, enum st_space space, struct st_slice name,
+                         uint64_t *elf_addr);
+
 /* The first that st_module_each_named visits. It fails with ENOENT or ENOMEM. */
 bool st_module_first_named(struct st_module *module, struct st_slice name,
                            struct st_found_symbol *out, struct st_error *err);

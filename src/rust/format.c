@@ -4,38 +4,53 @@
 
 #include "base/scan.h"
 #include "rust/names.h"
+#include "rust/printer.h"
 
 #define DEEPEST 3
 #define MOST_SHOWN 8 /* items or fields */
 #define LONGEST 160  /* bytes; what has begun by then is still ended */
-#define LONGEST_TEXT 80
 #define MOST_STEPS 256
 
-struct rust_printer {
-    struct st_buffer *out;
-    struct st_value_reader *reader;
-    size_t end;
-    unsigned steps;
-    st_rust_values parts;
-};
-
-static void put_value(struct rust_printer *self, struct st_rust_value value, unsigned depth);
-
-static void put_slice(struct rust_printer *self, struct st_slice text)
+static void put_slice(struct st_value_printer *self, struct st_slice text)
 {
     st_put_bytes(self->out, text.text, text.length);
 }
 
-static void put_fault(struct rust_printer *self, enum st_fault fault)
+void st_print_fault(struct st_value_printer *self, enum st_fault fault)
 {
-    st_put(self->out, fault == ST_FAULT_FREED          ? "<freed>"
-                      : fault == ST_FAULT_UNKNOWN_TYPE ? ".."
-                      : fault == ST_FAULT_UNREADABLE   ? "<unreadable>"
-                                                       : "<invalid>");
+    st_put(self->out, fault == ST_FAULT_FREED           ? "<freed>"
+                      : fault == ST_FAULT_UNKNOWN_TYPE  ? ".."
+                      : fault == ST_FAULT_UNREADABLE    ? ST_UNREADABLE_TEXT
+                      : fault == ST_FAULT_OPTIMIZED_OUT ? ST_OPTIMIZED_OUT_TEXT
+                                                        : "<invalid>");
+}
+
+bool st_print_reads(struct st_value_printer *self, uint64_t addr, void *to, size_t size)
+{
+    enum st_fault fault = ST_FAULT_NONE;
+    if (st_value_gap_size(self->reader, addr, size)) {
+        fault = ST_FAULT_OPTIMIZED_OUT;
+    } else if (st_memory_cache_read(&self->reader->memory, addr, to, size) != ST_MEMORY_READ) {
+        fault = ST_FAULT_UNREADABLE;
+    }
+
+    if (fault) {
+        st_print_fault(self, fault);
+    }
+    return !fault;
+}
+
+void st_print_address(struct st_value_printer *self, uint64_t address)
+{
+    if (address - ST_SCRATCH_ADDR < self->reader->memory.scratch.count) {
+        st_put(self->out, "<synthetic pointer>");
+    } else {
+        st_put_address(self->out, address);
+    }
 }
 
 /* Bytes that are no UTF-8 are left for the views, which escape all input. */
-static void put_quoted(struct rust_printer *self, const uint8_t *bytes, size_t size, char quote)
+void st_print_quoted(struct st_value_printer *self, const uint8_t *bytes, size_t size, char quote)
 {
     static const char plain[] = "\n\r\t\\";
     st_put_char(self->out, quote);
@@ -44,7 +59,7 @@ static void put_quoted(struct rust_printer *self, const uint8_t *bytes, size_t s
         if (special || bytes[i] == (uint8_t)quote) {
             st_put_format(self->out, "\\%c", special ? "nrt\\"[special - plain] : quote);
         } else if (bytes[i] < ' ' || bytes[i] == 0x7f) {
-            st_put_format(self->out, "\\u{%x}", bytes[i]);
+            st_put_format(self->out, self->is_c ? "\\x%02x" : "\\u{%x}", bytes[i]);
         } else {
             st_put_char(self->out, (char)bytes[i]);
         }
@@ -52,7 +67,7 @@ static void put_quoted(struct rust_printer *self, const uint8_t *bytes, size_t s
     st_put_char(self->out, quote);
 }
 
-static void put_float(struct rust_printer *self, uint64_t bits, uint64_t size)
+static void put_float(struct st_value_printer *self, uint64_t bits, uint64_t size)
 {
     double wide;
     float narrow;
@@ -70,7 +85,7 @@ static void put_float(struct rust_printer *self, uint64_t bits, uint64_t size)
     st_put(self->out, strpbrk(text, ".en") ? "" : ".0");
 }
 
-static void put_integer(struct rust_printer *self, unsigned __int128 number, uint64_t size,
+void st_print_integer(struct st_value_printer *self, unsigned __int128 number, uint64_t size,
                         bool is_signed)
 {
     if (is_signed && (number >> (8 * size - 1) & 1)) {
@@ -86,25 +101,27 @@ static void put_integer(struct rust_printer *self, unsigned __int128 number, uin
     st_put_bytes(self->out, digits + at, sizeof digits - at);
 }
 
-static void put_scalar(struct rust_printer *self, struct st_rust_value value)
+void st_print_scalar(struct st_value_printer *self, struct st_rust_value value)
 {
     uint8_t bytes[16] = {0};
     uint64_t size = value.type->size;
     enum st_rust_kind kind = value.type->kind;
-    if (size > sizeof bytes ||
-        st_memory_cache_read(&self->reader->memory, value.addr, bytes, size)) {
-        put_fault(self, ST_FAULT_UNREADABLE);
+    if (size > sizeof bytes) {
+        st_print_fault(self, ST_FAULT_UNKNOWN_TYPE);
+        return;
+    }
+    if (!st_print_reads(self, value.addr, bytes, size)) {
         return;
     }
 
     uint64_t low = st_load64(bytes, false);
     if (kind == ST_RUST_SIGNED || kind == ST_RUST_UNSIGNED) {
-        put_integer(self, (unsigned __int128)st_load64(bytes + 8, false) << 64 | low, size,
+        st_print_integer(self, (unsigned __int128)st_load64(bytes + 8, false) << 64 | low, size,
                     kind == ST_RUST_SIGNED);
     } else if (kind == ST_RUST_BOOL && low <= 1) {
         st_put(self->out, low ? "true" : "false");
     } else if (kind == ST_RUST_CHAR && low <= ST_LAST_CHARACTER) {
-        put_quoted(self, bytes, st_encode_utf8(bytes, (uint32_t)low), '\'');
+        st_print_quoted(self, bytes, st_encode_utf8(bytes, (uint32_t)low), '\'');
     } else if (kind == ST_RUST_FLOAT && (size == 4 || size == 8)) {
         put_float(self, low, size);
     } else {
@@ -113,40 +130,39 @@ static void put_scalar(struct rust_printer *self, struct st_rust_value value)
 }
 
 /* Leaves up to `most` parts on top of self->parts. False if it has put a fault instead. */
-static bool take_parts(struct rust_printer *self, struct st_rust_value value, size_t most)
+static bool take_parts(struct st_value_printer *self, struct st_rust_value value, size_t most)
 {
     size_t first = self->parts.count;
     struct st_parts_request request = {ST_REACHES_ALL, most, &self->parts};
     enum st_fault fault = st_value_parts(self->reader, value, &request);
     if (fault) {
         self->parts.count = first;
-        put_fault(self, fault);
+        st_print_fault(self, fault);
     }
     return !fault;
 }
 
-static void put_text(struct rust_printer *self, struct st_rust_value value)
+static void put_text(struct st_value_printer *self, struct st_rust_value value)
 {
     size_t first = self->parts.count;
-    if (!take_parts(self, value, LONGEST_TEXT + 1)) {
+    if (!take_parts(self, value, ST_LONGEST_PRINTED_TEXT + 1)) {
         return;
     }
-    uint8_t bytes[LONGEST_TEXT + 1] = {0};
+    uint8_t bytes[ST_LONGEST_PRINTED_TEXT + 1] = {0};
     size_t size = st_min(self->parts.count - first, sizeof bytes);
-    bool is_cut = size > LONGEST_TEXT;
+    bool is_cut = size > ST_LONGEST_PRINTED_TEXT;
     if (size > 0) {
         st_memory_cache_read(&self->reader->memory, self->parts.items[first].addr, bytes, size);
     }
     for (size -= is_cut; is_cut && size > 0 && (bytes[size] & 0xc0) == 0x80;) {
         size--;
     }
-    put_quoted(self, bytes, size, '"');
+    st_print_quoted(self, bytes, size, '"');
     st_put(self->out, is_cut ? ".." : "");
     self->parts.count = first;
 }
 
-/* Puts the comma before an item, or ".." for the rest. False if no more are to be shown. */
-static bool begin_item(struct rust_printer *self, size_t index, unsigned depth)
+bool st_print_begins_item(struct st_value_printer *self, size_t index, unsigned depth)
 {
     bool is_shown = index < MOST_SHOWN && depth < DEEPEST && self->out->bytes.count < self->end;
     st_put(self->out, index > 0 ? ", " : "");
@@ -154,26 +170,26 @@ static bool begin_item(struct rust_printer *self, size_t index, unsigned depth)
     return is_shown;
 }
 
-static void put_items(struct rust_printer *self, struct st_rust_value value, unsigned depth)
+static void put_items(struct st_value_printer *self, struct st_rust_value value, unsigned depth)
 {
     size_t first = self->parts.count;
     if (!take_parts(self, value, MOST_SHOWN + 1)) {
         return;
     }
     st_put_char(self->out, '[');
-    for (size_t i = 0; first + i < self->parts.count && begin_item(self, i, depth); i++) {
-        put_value(self, self->parts.items[first + i], depth + 1);
+    for (size_t i = 0; first + i < self->parts.count && st_print_begins_item(self, i, depth); i++) {
+        st_print_value(self, self->parts.items[first + i], depth + 1);
     }
     st_put_char(self->out, ']');
     self->parts.count = first;
 }
 
-static void put_pointee(struct rust_printer *self, struct st_rust_value value, unsigned depth)
+static void put_pointee(struct st_value_printer *self, struct st_rust_value value, unsigned depth)
 {
     size_t first = self->parts.count;
     if (take_parts(self, value, 1)) {
         if (self->parts.count > first) {
-            put_value(self, self->parts.items[first], depth);
+            st_print_value(self, self->parts.items[first], depth);
         } else {
             st_put(self->out, "..");
         }
@@ -181,7 +197,15 @@ static void put_pointee(struct rust_printer *self, struct st_rust_value value, u
     self->parts.count = first;
 }
 
-static void put_fields(struct rust_printer *self, struct st_slice name,
+static void put_raw_pointer(struct st_value_printer *self, struct st_rust_value value)
+{
+    uint8_t bytes[sizeof(uint64_t)] = {0};
+    if (st_print_reads(self, value.addr, bytes, value.type->index->word_size)) {
+        st_print_address(self, st_load64(bytes, false));
+    }
+}
+
+static void put_fields(struct st_value_printer *self, struct st_slice name,
                        const struct st_rust_members *members, uint64_t addr, unsigned depth)
 {
     bool is_tuple = st_slice_starts(name, "(");
@@ -192,23 +216,23 @@ static void put_fields(struct rust_printer *self, struct st_slice name,
     }
 
     st_put(self->out, has_names ? " { " : "(");
-    for (size_t i = 0; i < members->count && begin_item(self, i, depth); i++) {
+    for (size_t i = 0; i < members->count && st_print_begins_item(self, i, depth); i++) {
         const struct st_rust_member *member = &members->items[i];
         if (has_names) {
             put_slice(self, member->name);
             st_put(self->out, ": ");
         }
-        put_value(self, (struct st_rust_value){member->type, addr + member->offset}, depth + 1);
+        st_print_value(self, (struct st_rust_value){member->type, addr + member->offset}, depth + 1);
     }
     st_put(self->out, has_names ? " }" : ")");
 }
 
-static void put_variant(struct rust_printer *self, struct st_rust_value value, unsigned depth)
+static void put_variant(struct st_value_printer *self, struct st_rust_value value, unsigned depth)
 {
     const struct st_rust_variant *variant;
     enum st_fault fault = st_value_variant(self->reader, value, &variant);
     if (fault) {
-        put_fault(self, fault);
+        st_print_fault(self, fault);
     } else {
         put_fields(self, variant->name, &variant->members, value.addr, depth);
     }
@@ -227,7 +251,7 @@ static bool only_wraps(const struct st_rust_type *type)
     return false;
 }
 
-static void put_struct(struct rust_printer *self, struct st_rust_value value, unsigned depth)
+static void put_struct(struct st_value_printer *self, struct st_rust_value value, unsigned depth)
 {
     const struct st_rust_type *type = value.type;
     const struct st_rust_member *first = type->members.items;
@@ -243,27 +267,31 @@ static void put_struct(struct rust_printer *self, struct st_rust_value value, un
     } else if (type->role >= ST_RUST_VEC) {
         put_items(self, value, depth);
     } else if (table.type) {
-        put_value(self, (struct st_rust_value){table.type, value.addr + table.offset}, depth);
+        st_print_value(self, (struct st_rust_value){table.type, value.addr + table.offset}, depth);
     } else if (only_wraps(type)) {
-        put_value(self, (struct st_rust_value){first->type, value.addr + first->offset}, depth);
+        st_print_value(self, (struct st_rust_value){first->type, value.addr + first->offset}, depth);
     } else {
         put_fields(self, type->name, &type->members, value.addr, depth);
     }
 }
 
-static void put_value(struct rust_printer *self, struct st_rust_value value, unsigned depth)
+void st_print_value(struct st_value_printer *self, struct st_rust_value value, unsigned depth)
 {
     struct st_rust_type *type = value.type;
-    if (++self->steps > MOST_STEPS || type->kind == ST_RUST_OPAQUE) {
+    bool is_gap = type->size > 0 && st_value_gap_size(self->reader, value.addr, type->size) == type->size;
+    if (is_gap) {
+        st_print_fault(self, ST_FAULT_OPTIMIZED_OUT);
+    } else if (++self->steps > MOST_STEPS || type->kind == ST_RUST_OPAQUE) {
         st_put(self->out, "..");
+    } else if (self->is_c) {
+        st_print_c_value(self, value, depth);
     } else if (type->kind == ST_RUST_COROUTINE) {
         st_put(self->out, "async ");
         st_put(self->out, st_rust_type_label(type));
     } else if (type->kind <= ST_RUST_CHAR) {
-        put_scalar(self, value);
+        st_print_scalar(self, value);
     } else if (type->kind <= ST_RUST_DYN && type->access == ST_RUST_RAW) {
-        unsigned word = type->index->word_size;
-        st_put_address(self->out, st_cached_peek(&self->reader->memory, value.addr, word));
+        put_raw_pointer(self, value);
     } else if (type->kind == ST_RUST_POINTER || type->kind == ST_RUST_DYN) {
         put_pointee(self, value, depth);
     } else if (type->kind == ST_RUST_SLICE &&
@@ -282,7 +310,12 @@ static void put_value(struct rust_printer *self, struct st_rust_value value, uns
 void st_put_rust_value(struct st_buffer *out, struct st_value_reader *reader,
                        struct st_rust_value value)
 {
-    struct rust_printer self = {out, reader, out->bytes.count + LONGEST};
-    put_value(&self, value, 0);
+    struct st_value_printer self = {
+        .out = out,
+        .reader = reader,
+        .end = out->bytes.count + LONGEST,
+        .is_c = value.type->index->is_for_c,
+    };
+    st_print_value(&self, value, 0);
     st_vec_free(&self.parts);
 }

@@ -1,6 +1,7 @@
 #include "rust/types.h"
 
 #include "base/scan.h"
+#include "rust/c_types.h"
 #include "rust/names.h"
 #include "rust/origin.h"
 
@@ -117,10 +118,11 @@ static void describe(struct st_rust_type *type, const struct st_die *die)
     type->path = space ? space->path : 0;
     type->size = st_rust_number(die, DW_AT_byte_size);
     struct st_die defined;
-    st_die_ref definition =
-        type->size == 0 && die->abbrev->tag != DW_TAG_pointer_type && st_rust_is_declaration(die)
-            ? st_rust_named(type->index, type->path, type->name)
-            : ST_NO_DIE;
+    st_die_ref definition = ST_NO_DIE;
+    if (type->size == 0 && die->abbrev->tag != DW_TAG_pointer_type && st_rust_is_declaration(die)) {
+        st_rust_index_complete(type->index);
+        definition = st_rust_named(type->index, type->path, type->name);
+    }
     if (definition && st_rust_die(type->index, definition, &defined)) {
         type->die = definition;
         die = &defined;
@@ -163,7 +165,14 @@ struct st_rust_type *st_rust_type_at(struct st_rust_index *index, st_die_ref die
     struct st_die read;
     type->index = index;
     type->die = die;
-    if (die != ST_NO_DIE && st_rust_die(index, die, &read)) {
+    if (die == ST_NO_DIE || !st_rust_die(index, die, &read)) {
+        return type;
+    }
+
+    if (index->is_for_c) {
+        st_c_describe(type, read);
+    } else {
+        st_rust_index_scan_unit(index, die);
         describe(type, &read);
     }
     return type;

@@ -78,6 +78,8 @@ struct st_rust_member {
     uint64_t offset;
     bool is_moved; /* an async function's argument, which its body has taken; or lost */
     bool is_lost;  /* a local that shadows another, which the compiler describes in its place */
+    uint8_t first_bit; /* of a bit field of C, in the byte at `offset` */
+    uint8_t bit_count; /* 0 if it is no bit field */
 };
 
 struct st_rust_members {
@@ -107,6 +109,7 @@ struct st_rust_type {
     uint8_t kind;
     uint8_t access;
     uint8_t role;
+    uint8_t c_role; /* see rust/c_types.h */
     bool is_future; /* as far as the debug data tells; no wrapper is one */
 
     /* st_rust_load sets these. */

@@ -29,6 +29,7 @@ void st_value_reader_free(struct st_value_reader *reader)
 {
     st_memory_cache_free(&reader->memory);
     st_malloc_free(&reader->malloc);
+    st_vec_free(&reader->scratch_gaps);
     st_map_free(&reader->vtables);
     st_map_free(&reader->task_layouts);
     st_arena_free(&reader->arena);
@@ -44,9 +45,21 @@ const char *st_fault_text(enum st_fault fault)
         [ST_FAULT_BAD_VTABLE] = "its vtable pointer leads to no vtable",
         [ST_FAULT_BAD_LENGTH] = "its length makes no sense",
         [ST_FAULT_CYCLE] = "it awaits itself",
+        [ST_FAULT_OPTIMIZED_OUT] = "the optimizer has dropped it",
         [ST_FAULT_UNKNOWN_TYPE] = "the debug data does not have its type",
     };
     return texts[fault];
+}
+
+uint64_t st_value_gap_size(const struct st_value_reader *reader, uint64_t addr, uint64_t size)
+{
+    const st_bytes *gaps = &reader->scratch_gaps;
+    uint64_t first = addr - ST_SCRATCH_ADDR;
+    uint64_t count = 0;
+    for (uint64_t at = first; at < gaps->count && at - first < size; at++) {
+        count += gaps->items[at];
+    }
+    return count;
 }
 
 const struct st_rust_module *st_module_holding(const struct st_rust_target *target,
@@ -99,6 +112,7 @@ static struct st_rust_type *find_vtable_type(struct st_value_reader *reader, uin
     if (!module) {
         return NULL;
     }
+    st_rust_index_complete(module->index);
     st_die_ref ref = st_map_get(&module->index->vtables, runtime_addr - module->bias);
     struct st_rust_type *type = ref ? st_rust_vtable_type(module->index, ref) : NULL;
     return type ? type : find_polled_type(reader, module, runtime_addr);
@@ -121,6 +135,9 @@ enum st_fault st_value_variant(struct st_value_reader *reader, struct st_rust_va
     const struct st_rust_type *type = value.type;
     uint64_t tag = 0;
     *variant = NULL;
+    if (st_value_gap_size(reader, value.addr + type->tag_offset, type->tag_size)) {
+        return ST_FAULT_OPTIMIZED_OUT;
+    }
     if (type->tag_size &&
         !st_cached_read(&reader->memory, value.addr + type->tag_offset, type->tag_size, &tag)) {
         return ST_FAULT_UNREADABLE;
@@ -210,6 +227,9 @@ static enum st_fault add_pointee(struct st_value_reader *reader,
     uint64_t extra = 1;
     if (type->access == ST_RUST_RAW || !type->target) {
         return ST_FAULT_NONE;
+    }
+    if (st_value_gap_size(reader, value.addr, type->size)) {
+        return ST_FAULT_OPTIMIZED_OUT;
     }
     if (!st_cached_read(&reader->memory, value.addr, word, &pointee.addr) ||
         (type->kind != ST_RUST_POINTER &&
@@ -490,7 +510,11 @@ static enum st_fault add_linked(const struct container_walk *walk)
 /* Two counts come before the content, and the first is that of the owners. */
 static enum st_fault add_counted(const struct container_walk *walk)
 {
-    if (word_at(walk, walk->pointer) == 0 || is_freed(walk, walk->pointer)) {
+    uint64_t owners;
+    if (!st_cached_read(&walk->reader->memory, walk->pointer, walk->word_size, &owners)) {
+        return ST_FAULT_UNREADABLE;
+    }
+    if (owners == 0 || is_freed(walk, walk->pointer)) {
         return ST_FAULT_FREED;
     }
     if (!walk->fields->is_dyn) {
@@ -509,6 +533,15 @@ static enum st_fault add_counted(const struct container_walk *walk)
     return ST_FAULT_NONE;
 }
 
+/* A Vec does without its capacity. */
+static bool has_gaps(const struct container_walk *walk, const struct st_rust_type *type)
+{
+    uint64_t size = st_value_gap_size(walk->reader, walk->addr, type->size);
+    uint64_t capacity = walk->addr + walk->fields->capacity;
+    return size > 0 && (type->role != ST_RUST_VEC ||
+                        size > st_value_gap_size(walk->reader, capacity, walk->word_size));
+}
+
 static enum st_fault add_container_items(struct st_value_reader *reader, struct st_rust_value value,
                                          const struct st_parts_request *request)
 {
@@ -522,6 +555,9 @@ static enum st_fault add_container_items(struct st_value_reader *reader, struct 
     };
     if (!walk.fields->is_known || !(walk.fields->item->reach & request->reach)) {
         return walk.fields->is_known ? ST_FAULT_NONE : ST_FAULT_UNKNOWN_TYPE;
+    }
+    if (has_gaps(&walk, value.type)) {
+        return ST_FAULT_OPTIMIZED_OUT;
     }
     if (!st_cached_read(&reader->memory, value.addr + walk.fields->pointer, walk.word_size,
                         &walk.pointer)) {

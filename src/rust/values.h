@@ -23,6 +23,7 @@ struct st_value_reader {
     struct st_rust_target target;
     struct st_memory_cache memory;
     struct st_malloc malloc;
+    st_bytes scratch_gaps;      /* optional: 1 for each byte of the scratch that is not known */
     struct st_map vtables;      /* their types, by runtime address */
     struct st_map task_layouts; /* see rust/runtimes/task.h */
     struct st_arena arena;
@@ -53,11 +54,15 @@ enum st_fault {
     ST_FAULT_BAD_VTABLE,
     ST_FAULT_BAD_LENGTH,
     ST_FAULT_CYCLE,
+    ST_FAULT_OPTIMIZED_OUT,
     ST_FAULT_UNKNOWN_TYPE, /* a sound vtable that the debug data does not describe */
 };
 
 /* A phrase for people. */
 const char *st_fault_text(enum st_fault fault);
+
+/* How many of these bytes the optimizer has dropped from a value that was put together. */
+uint64_t st_value_gap_size(const struct st_value_reader *reader, uint64_t addr, uint64_t size);
 
 /* The module that has an address in its segments, or NULL. */
 const struct st_rust_module *st_module_holding(const struct st_rust_target *target,
