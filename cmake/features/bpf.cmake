@@ -19,12 +19,13 @@ list(TRANSFORM CMAKE_C_IMPLICIT_INCLUDE_DIRECTORIES PREPEND -idirafter OUTPUT_VA
 function(symtrail_bpf_program folder name loader)
   set(folder ${PROJECT_SOURCE_DIR}/src/${folder})
   set(object ${PROJECT_BINARY_DIR}/${name}.bpf.o)
+  file(GLOB headers CONFIGURE_DEPENDS ${folder}/bpf/*.h)
   add_custom_command(
     OUTPUT ${object}
     COMMAND ${SYMTRAIL_BPF_CLANG} -target bpf -O2 -g -Wall -Wextra
       "$<$<BOOL:${SYMTRAIL_WERROR}>:-Werror>" -I${PROJECT_SOURCE_DIR}/src ${bpf_includes}
       -idirafter${SYMTRAIL_INCLUDE_bpf} -c ${folder}/bpf/${name}.c -o ${object}
-    DEPENDS ${folder}/bpf/${name}.c ${folder}/bpf/protocol.h
+    DEPENDS ${folder}/bpf/${name}.c ${headers}
     COMMAND_EXPAND_LISTS VERBATIM)
   set_source_files_properties(${folder}/${loader} PROPERTIES
     COMPILE_DEFINITIONS ST_BPF_OBJECT="${object}" OBJECT_DEPENDS ${object})

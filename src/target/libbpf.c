@@ -2,6 +2,7 @@
 
 #ifdef ST_HAS_LIBBPF
 
+#include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <dlfcn.h>
 

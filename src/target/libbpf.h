@@ -29,6 +29,11 @@ struct ring_buffer_opts;
     F(int, bpf_program__set_autoload, struct bpf_program *, bool)                                  \
     F(int, bpf_program__fd, const struct bpf_program *)                                            \
     F(struct bpf_link *, bpf_program__attach, const struct bpf_program *)                          \
+    F(struct bpf_link *, bpf_program__attach_kprobe, const struct bpf_program *, bool,             \
+      const char *)                                                                                \
+    F(int, libbpf_find_vmlinux_btf_id, const char *, enum bpf_attach_type)                         \
+    F(int, bpf_iter_create, int)                                                                   \
+    F(int, bpf_link__fd, const struct bpf_link *)                                                  \
     F(int, bpf_link__destroy, struct bpf_link *)                                                   \
     F(struct ring_buffer *, ring_buffer__new, int, int (*)(void *, void *, size_t), void *,        \
       const struct ring_buffer_opts *)                                                             \

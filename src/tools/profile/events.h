@@ -3,6 +3,7 @@
 
 #include "arch/arch.h"
 #include "base/clock.h"
+#include "base/error.h"
 #include "procfs/maps.h"
 
 /* Our own machine, if we can unwind its samples; else NULL. */
@@ -12,18 +13,62 @@ ST_INLINE const struct st_arch *st_sampled_arch(void)
     return arch && arch->perf_layout ? arch : NULL;
 }
 
-struct st_sampling {
-    uint32_t frequency;   /* per second of one processor's time */
-    uint32_t stack_bytes; /* the most to copy of each user stack; 0 for none */
-    uint32_t chain_limit; /* how many frames are followed by frame pointers; set by the sampler */
+/* Events that come from a recording. Neither /proc nor any process's memory is read for them. */
+struct st_replay {
+    const struct st_arch *arch; /* NULL if it cannot be unwound */
+
+    /* Opens the file of a mapping, whose path is a C string; or fails with the reason. */
+    struct st_file *(*open_file)(void *context, const struct st_mapping *mapping,
+                                 struct st_error *err);
+    void *context;
 };
+
+enum st_unwinding {
+    ST_UNWIND_AUTO,  /* a copy of each stack, and frame pointers past its end */
+    ST_UNWIND_FP,    /* frame pointers alone */
+    ST_UNWIND_DWARF, /* the largest copy that the back end can make */
+};
+
+struct st_sampling {
+    uint32_t frequency; /* per second of one thread's time */
+    enum st_unwinding unwinding;
+    bool is_wall;                   /* time off the processor is sampled too */
+    const struct st_replay *replay; /* NULL for live events */
+
+    /* The back end sets these. */
+    uint32_t stack_bytes; /* the most that is copied of each user stack; 0 for none */
+    uint32_t chain_limit; /* how many frames are followed by frame pointers */
+    bool stops_at_holes;  /* a copy ends at the first page that the thread has never touched */
+};
+
+enum st_sample_kind {
+    ST_SAMPLE_TICK,   /* the thread was running */
+    ST_SAMPLE_WAIT,   /* it was off the processor from `off_ns` up to the sample's time */
+    ST_SAMPLE_WAKER,  /* it woke another thread */
+    ST_SAMPLE_SWITCH, /* it was leaving the processor; see switches.h */
+};
+
+struct st_stack_copy {
+    uint64_t address;
+    size_t size;
+    const uint8_t *bytes;
+};
+
+struct st_live_memory;
+struct st_user_frames;
 
 /* Its pointers last for one call. Times are of st_event_clock_ns, and ids of our PID namespace. */
 struct st_sample {
+    enum st_sample_kind kind;
+    uint64_t weight; /* it stands for so many of its like; 0 is the same as 1 */
     uint64_t time_ns;
     uint32_t pid;
     uint32_t tid;
     uint32_t cpu;
+
+    uint32_t woken_tid; /* of a waker */
+    uint64_t off_ns;    /* of a wait */
+    uint64_t woken_ns;  /* from then on it was runnable; 0 if it was blocked throughout */
 
     /* What the kernel found, innermost first. For the user's it follows frame pointers. */
     const uint64_t *kernel;
@@ -34,9 +79,14 @@ struct st_sample {
     bool is_user_cut;
     bool is_32_bit; /* such code has no `registers` */
 
-    const struct st_registers *registers; /* the user's; NULL unless the stack was copied */
+    const struct st_registers *registers; /* the user's; NULL unless the stack can be read */
     const uint8_t *stack;                 /* from the stack pointer up */
     size_t stack_size;
+    bool is_stack_cut;                /* the stack may go on where the copy ends */
+    struct st_stack_copy interrupted; /* if `stack` is a signal handler's own */
+    struct st_live_memory *live;      /* in place of a copy, for a thread that stands still */
+
+    const struct st_user_frames *frames; /* if the user's stack is unwound already */
 };
 
 enum st_change_kind {
@@ -46,6 +96,11 @@ enum st_change_kind {
     ST_CHANGE_NAME,
     ST_CHANGE_EXIT, /* or only the end of its reports: see st_tasks.unwatched */
     ST_CHANGE_LOST, /* any others may have been missed */
+
+    /* A thread leaves its processor, or gets one; see switches.h. */
+    ST_CHANGE_BLOCK,
+    ST_CHANGE_PREEMPT,
+    ST_CHANGE_RESUME,
 };
 
 struct st_change {
@@ -65,13 +120,6 @@ struct st_listener {
     void (*change)(void *context, const struct st_change *change);
     void *context;
 };
-
-/* A power of two that holds a quarter to half a second of a busy processor's largest samples. */
-ST_INLINE size_t st_ring_size_for(const struct st_sampling *sampling)
-{
-    uint64_t per_second = sampling->frequency * (sampling->stack_bytes + 2 * ST_KIB);
-    return (size_t)1 << st_bit_width(st_min(st_max(per_second, ST_MIB), 16 * ST_MIB) / 4);
-}
 
 ST_INLINE uint64_t st_period_ns(const struct st_sampling *sampling)
 {

@@ -1,8 +1,9 @@
 #include "tools/profile/frames.h"
 
 #include "base/must.h"
+#include "tools/profile/live_memory.h"
+#include "unwind/function.h"
 #include "unwind/table.h"
-#include "unwind/unwind.h"
 
 #define RECORD_SIZE (2 * sizeof(uint64_t))
 #define RECORD_OVERHEAD (2 * ST_KIB) /* a perf record's other parts shorten the largest copy */
@@ -11,6 +12,7 @@
 struct sample_walk {
     const struct st_sample *sample;
     const struct st_task *process;
+    struct st_walk_memo *memo; /* optional */
     const struct st_sampling *sampling;
     struct st_unwind_target target;
     struct st_user_frames *out;
@@ -35,16 +37,30 @@ static bool is_generated(const struct sample_walk *self, uint64_t runtime_addr)
 }
 
 /* The stack has moved on since the sample. Code mostly has not. */
-static enum st_memory_status read_generated(void *context, uint64_t runtime_addr, void *to,
-                                            size_t size)
+static enum st_memory_status read_generated(const struct sample_walk *self, uint64_t runtime_addr,
+                                            void *to, size_t size)
 {
-    const struct sample_walk *self = context;
     struct st_generator *generator = self->process->generator;
     return generator && is_generated(self, runtime_addr) &&
                    st_code_copy_read(&generator->code, self->sample->time_ns, runtime_addr, to,
                                      size)
                ? ST_MEMORY_READ
                : ST_MEMORY_NOT_SAVED;
+}
+
+static enum st_memory_status read_past_copy(void *context, uint64_t runtime_addr, void *to,
+                                            size_t size)
+{
+    const struct sample_walk *self = context;
+    const struct st_stack_copy *outer = &self->sample->interrupted;
+    if (self->sample->live) {
+        return st_live_read(self->sample->live, runtime_addr, to, size);
+    }
+    if (outer->size && st_fits(runtime_addr - outer->address, size, outer->size)) {
+        memcpy(to, outer->bytes + (runtime_addr - outer->address), size);
+        return ST_MEMORY_READ;
+    }
+    return read_generated(self, runtime_addr, to, size);
 }
 
 static bool is_in_symbol(struct sample_walk *self, uint64_t pc, const char *name)
@@ -155,16 +171,36 @@ static size_t place_in_chain(const struct st_sample *sample, const struct st_unw
     return sample->user_depth;
 }
 
+/* Why the copy lacks an address. */
+static enum st_cut explain_missing(const struct sample_walk *self, uint64_t address)
+{
+    const struct st_sample *sample = self->sample;
+    const struct st_sampling *sampling = self->sampling;
+    const struct st_memory *memory = &self->target.memory;
+    struct st_stack_copy copy = sample->interrupted.size
+                                    ? sample->interrupted
+                                    : (struct st_stack_copy){memory->copy_addr, memory->copy_size};
+    if (sample->live || address - copy.address > copy.size + FARTHEST_FRAME) {
+        return ST_CUT_UNREADABLE;
+    }
+    if (copy.size + (sample->is_stack_cut ? ST_LIVE_PAGE : RECORD_OVERHEAD) >
+        sampling->stack_bytes) {
+        bool is_framed = sample->is_user_cut && self->out->pcs.count >= sampling->chain_limit;
+        return is_framed ? ST_CUT_DEPTH : ST_CUT_COPY;
+    }
+
+    /* Once the kernel has mapped those pages, it copies past them for the next samples. */
+    if (sampling->stops_at_holes && address - copy.address < sampling->stack_bytes) {
+        st_live_touch(sample->tid, copy.address + copy.size, address);
+    }
+    return sample->is_stack_cut ? ST_CUT_GUESS : ST_CUT_UNREADABLE;
+}
+
 static enum st_cut explain_stop(struct sample_walk *self, const struct st_frame *last,
                                 struct st_stop stop, bool is_in_chain)
 {
-    const struct st_memory *memory = &self->target.memory;
-    bool is_full = memory->copy_size + RECORD_OVERHEAD > self->sampling->stack_bytes;
     if (stop.reason == ST_STOP_NOT_SAVED && (last->cfa || is_in_chain)) {
-        if (!is_full || stop.address - memory->copy_addr > FARTHEST_FRAME) {
-            return ST_CUT_UNREADABLE;
-        }
-        return self->out->pcs.count >= self->sampling->chain_limit ? ST_CUT_DEPTH : ST_CUT_COPY;
+        return explain_missing(self, stop.address);
     }
 
     struct st_code_range code;
@@ -178,54 +214,142 @@ static enum st_cut explain_stop(struct sample_walk *self, const struct st_frame 
     return last->cfa || stop.reason == ST_STOP_OTHER_STACK ? ST_CUT_UNREADABLE : ST_CUT_NO_RULES;
 }
 
+/* /proc gives only the pc and the stack pointer, and the innermost frames may not save the rest. */
+static bool recover_frame_pointer(struct sample_walk *self, const struct st_frame *frame,
+                                  struct st_registers *out)
+{
+    const struct st_arch *arch = self->target.arch;
+    uint64_t pc = st_frame_lookup_pc(frame);
+    struct st_code_range code;
+    int64_t distance;
+    *out = frame->registers;
+    if (st_register_is_known(out, arch->fp) || !st_register_is_known(out, arch->sp) ||
+        !find_code(self, pc, &code) || !code.module ||
+        !st_frame_pointer_distance(code.module, pc - code.bias, &distance)) {
+        return false;
+    }
+    out->pc = pc;
+    st_register_set(out, arch->fp, out->values[arch->sp] + (uint64_t)distance);
+    return true;
+}
+
+static struct st_stop walk_from(struct sample_walk *self, const struct st_registers *registers,
+                                struct st_frame *last)
+{
+    struct st_walk walk;
+    st_walk_start(&walk, &self->target, registers);
+    st_must(st_walk_to_end(&walk, self->memo, &self->out->pcs, last));
+    return walk.stop;
+}
+
 static void unwind(struct sample_walk *self)
 {
     const struct st_sample *sample = self->sample;
     self->target.memory =
         (struct st_memory){sample->registers->values[self->target.arch->sp], sample->stack_size,
-                           sample->stack, read_generated, self};
-    struct st_walk walk;
-    struct st_frame last = {0};
-    for (st_walk_start(&walk, &self->target, sample->registers); st_walk_next(&walk);) {
-        last = walk.frame;
-        st_vec_add(&self->out->pcs, st_frame_lookup_pc(&last));
+                           sample->stack, read_past_copy, self};
+    struct st_frame last;
+    struct st_registers recovered;
+    struct st_stop stop = walk_from(self, sample->registers, &last);
+    if (stop.reason == ST_STOP_LOST_REGISTER && sample->live &&
+        recover_frame_pointer(self, &last, &recovered)) {
+        self->out->pcs.count--;
+        self->target.checks_all_calls = true;
+        stop = walk_from(self, &recovered, &last);
     }
-    if (walk.stop.reason == ST_STOP_OUTERMOST) {
+    if (stop.reason == ST_STOP_OUTERMOST) {
         return;
     }
 
-    size_t place = walk.stop.reason == ST_STOP_NOT_SAVED
-                       ? place_in_chain(sample, &self->target, &last)
-                       : sample->user_depth;
+    size_t place = stop.reason == ST_STOP_NOT_SAVED ? place_in_chain(sample, &self->target, &last)
+                                                    : sample->user_depth;
     bool is_in_chain = place < sample->user_depth;
-    self->out->cut = explain_stop(self, &last, walk.stop, is_in_chain);
+    self->out->cut = explain_stop(self, &last, stop, is_in_chain);
     if (is_in_chain) {
         take_chain(self, place, self->out->cut);
     }
 }
 
-void st_find_user_frames(const struct st_sample *sample, const struct st_task *process,
-                         const struct st_sampling *sampling, struct st_user_frames *out)
+static void find_frames(struct sample_walk *self, struct st_task *thread)
 {
+    const struct st_sample *sample = self->sample;
+    const struct st_replay *replay = self->sampling->replay;
+    const struct st_arch *arch = replay ? replay->arch : st_sampled_arch();
+    self->target = (struct st_unwind_target){
+        .arch = sample->is_32_bit ? NULL : arch,
+        .find_code = find_code,
+        .context = self,
+    };
+    if (!sample->registers || !self->target.arch) {
+        st_vec_add(&self->out->pcs, sample->user[0]);
+        take_chain(self, 1, sample->is_32_bit ? ST_CUT_32_BIT : ST_CUT_FRAME_POINTER);
+        return;
+    }
+
+    bool is_ours = !atomic_exchange_explicit(&thread->is_memo_busy, true, memory_order_acquire);
+    self->memo = is_ours ? &thread->memo : NULL;
+    if (is_ours && thread->memo_version != self->process->code_version) {
+        st_walk_memo_clear(&thread->memo);
+        thread->memo_version = self->process->code_version;
+    }
+    unwind(self);
+    if (is_ours) {
+        atomic_store_explicit(&thread->is_memo_busy, false, memory_order_release);
+    }
+}
+
+static bool is_in_known_code(const struct st_sample *sample, const struct st_task *process)
+{
+    return sample->user_depth > 0 && st_vmas_find(&process->code, sample->user[0]);
+}
+
+void st_unwind_sample(struct st_tasks *tasks, const struct st_sample *sample,
+                      const struct st_sampling *sampling, struct st_user_frames *out)
+{
+    struct st_task *process = st_tasks_get(tasks, sample->pid, sample->pid);
+    struct st_task *thread = st_tasks_get(tasks, sample->pid, sample->tid);
+    bool is_known = is_in_known_code(sample, process);
     out->pcs.count = 0;
     out->cut = ST_CUT_NONE;
 
     /* Late in an exec, the registers are still those of a program that is gone. */
-    if (sample->user_depth == 0 || (sample->kernel_depth > 0 && process->is_starting &&
-                                    !st_vmas_find(&process->code, sample->user[0]))) {
+    process->is_starting &= !is_known && (sample->kernel_depth > 0 || sample->live);
+    if (sample->user_depth == 0 || process->is_starting || process->awaits_exec) {
         return;
     }
-
-    struct sample_walk self = {sample, process, sampling, .out = out};
-    self.target = (struct st_unwind_target){
-        .arch = sample->is_32_bit ? NULL : st_sampled_arch(),
-        .find_code = find_code,
-        .context = &self,
-    };
-    if (sample->registers && self.target.arch) {
-        unwind(&self);
-    } else {
-        st_vec_add(&out->pcs, sample->user[0]);
-        take_chain(&self, 1, sample->is_32_bit ? ST_CUT_32_BIT : ST_CUT_FRAME_POINTER);
+    if (!is_known) {
+        st_tasks_look_for(tasks, process, sample->user[0], sample->time_ns);
     }
+    struct sample_walk self = {sample, process, .sampling = sampling, .out = out};
+    find_frames(&self, thread);
+}
+
+void st_unwind_waiting_thread(struct st_tasks *tasks, const struct st_sample *sample,
+                              const struct st_sampling *sampling, struct st_user_frames *out)
+{
+    struct st_live_memory live = {.tid = sample->tid};
+    struct st_sample whole = *sample;
+    whole.live = &live;
+    whole.user = &sample->registers->pc;
+    whole.user_depth = 1;
+    st_unwind_sample(tasks, &whole, sampling, out);
+}
+
+bool st_unwind_known_task(const struct st_tasks *tasks, const struct st_sample *sample,
+                          const struct st_sampling *sampling, struct st_user_frames *out)
+{
+    const struct st_task *process = st_map_get_pointer(&tasks->by_tid, sample->pid);
+    struct st_task *thread = st_map_get_pointer(&tasks->by_tid, sample->tid);
+    out->pcs.count = 0;
+    out->cut = ST_CUT_NONE;
+    if (sample->user_depth == 0) {
+        return true;
+    }
+    if (!process || !thread || process->is_stale || process->is_starting ||
+        !is_in_known_code(sample, process)) {
+        return false;
+    }
+    struct sample_walk self = {sample, process, .sampling = sampling, .out = out};
+    find_frames(&self, thread);
+    return true;
 }

@@ -7,13 +7,15 @@
 #define NOTABLE_PERCENT 5
 #define NOTABLE_TICKS 10
 #define NOTABLE_FILES 5
-#define LARGEST_COPY (64 * ST_KIB)
 
 static const struct cut_words {
     struct st_profile_reason reason;
     const char *note; /* it follows "N% of the stacks"; NULL where it depends on the flags */
 } cut_words[] = {
     [ST_CUT_COPY] = {{"stack_copy_full", "the stack is deeper than its copy"}},
+    [ST_CUT_GUESS] = {{"stack_copy_full", "the stack is deeper than its copy"},
+                      "are of coroutines, and deeper than their copy was then; it grows with each "
+                      "such stack, so sample for longer"},
     [ST_CUT_DEPTH] = {{"frame_limit", "there are more frames than are followed"}},
     [ST_CUT_FRAME_POINTER] = {{"no_frame_pointer", "this code keeps no frame pointer"},
                               "break off in code without frame pointers; pass --unwind dwarf"},
@@ -33,6 +35,9 @@ static const struct cut_words {
                            "another stack, or beyond a page that is not in memory"},
     [ST_CUT_KERNEL] = {{"frame_limit", "the kernel has more frames than are followed"},
                        "have more frames in the kernel than it reports"},
+    [ST_CUT_UNSEEN] = {{"wait_unseen", "the stack of this wait could not be read in time"},
+                       "are of waits whose stack could not be read in time; with CAP_BPF and "
+                       "CAP_PERFMON each wait has one"},
 };
 
 const struct st_profile_reason *st_reason_of_cut(enum st_cut cut)
@@ -47,27 +52,46 @@ static unsigned notable_share(const struct st_recorder *recorder, uint64_t count
     return percent >= NOTABLE_PERCENT ? (unsigned)percent : 0;
 }
 
-static void put_depth_note(struct st_buffer *out, const struct st_sampler *sampler, enum st_cut cut)
+static void put_copy_size(struct st_buffer *out, uint32_t bytes)
 {
-    const struct st_sampling *sampling = sampler->sampling;
+    bool is_large = bytes >= ST_MIB;
+    st_put_format(out, "the copy of %zu %s", bytes / (is_large ? ST_MIB : ST_KIB),
+                  is_large ? "MiB" : "KiB");
+}
+
+static void put_depth_remedy(struct st_buffer *out, const struct st_sampler *sampler,
+                             enum st_cut cut)
+{
+    enum st_unwinding unwinding = sampler->sampling->unwinding;
+    if (sampler->bpf && unwinding != ST_UNWIND_DWARF) {
+        st_put_format(out, "; pass --unwind %s", unwinding == ST_UNWIND_FP ? "auto" : "dwarf");
+    }
+    if (sampler->bpf) {
+        return;
+    }
+
+    st_put(out, "; the bpf back end takes whole stacks. Otherwise ");
+    if (unwinding != ST_UNWIND_DWARF) {
+        st_put(out, "pass --unwind dwarf to copy 64 KiB, or ");
+    }
+    st_put(out, cut == ST_CUT_COPY ? "build the program and its libraries with frame pointers"
+                                   : "raise kernel.perf_event_max_stack for code that has them");
+}
+
+static void put_depth_note(struct st_buffer *out, const struct st_recorder *recorder,
+                           const struct st_sampler *sampler, enum st_cut cut)
+{
+    const struct st_sampling *sampling = recorder->sampling;
     st_put(out, "are deeper than ");
     if (sampling->stack_bytes) {
-        st_put_format(out, "the copy of %u KiB", (unsigned)(sampling->stack_bytes / ST_KIB));
+        put_copy_size(out, sampling->stack_bytes);
     }
     if (cut == ST_CUT_DEPTH) {
         st_put_format(out, "%sthe %u frames that frame pointers are followed for",
                       sampling->stack_bytes ? " and " : "", sampling->chain_limit);
     }
-
-    const char *joint = "; ";
-    if (sampling->stack_bytes < LARGEST_COPY && (cut == ST_CUT_COPY || !sampler->bpf)) {
-        st_put(out, "; pass --unwind dwarf to copy 64 KiB");
-        joint = ", or ";
-    }
-    if (cut == ST_CUT_COPY) {
-        st_put_format(out, "%sbuild the program and its libraries with frame pointers", joint);
-    } else if (!sampler->bpf) {
-        st_put_format(out, "%sraise kernel.perf_event_max_stack for code that has them", joint);
+    if (sampler) {
+        put_depth_remedy(out, sampler, cut);
     }
 }
 
@@ -82,7 +106,7 @@ static void note_cuts(const struct st_recorder *recorder, const struct st_sample
         if (cut_words[cut].note) {
             st_put(&words, cut_words[cut].note);
         } else {
-            put_depth_note(&words, sampler, cut);
+            put_depth_note(&words, recorder, sampler, cut);
         }
         st_profile_add_note(recorder->profile, "%u%% of the stacks %s", percent,
                             st_must(st_buffer_string(&words)));
@@ -92,7 +116,7 @@ static void note_cuts(const struct st_recorder *recorder, const struct st_sample
 static void note_losses(const struct st_recorder *recorder, const struct st_sampler *sampler)
 {
     struct st_profile *profile = recorder->profile;
-    uint64_t lost = sampler->lost;
+    uint64_t lost = sampler->losses.samples;
     if (lost) {
         st_profile_add_note(profile,
                             "%" PRIu64 " %s lost to a full buffer, and %" PRIu64
@@ -100,23 +124,24 @@ static void note_losses(const struct st_recorder *recorder, const struct st_samp
                             lost, lost == 1 ? "sample was" : "samples were", recorder->sample_count,
                             sampler->sampling->stack_bytes ? ", or pass --unwind fp" : "");
     }
-    if (sampler->lost_changes) {
+    if (sampler->losses.changes) {
         st_profile_add_note(profile,
                             "%" PRIu64 " reports of new processes and mappings were "
                             "lost to a full buffer; code that was gone by then has no names",
-                            sampler->lost_changes);
+                            sampler->losses.changes);
     }
-    if (!lost && recorder->sample_count == 0) {
-        st_profile_add_note(
-            profile, "no samples: only time on a processor is sampled, %u times a second (-F)",
-            sampler->sampling->frequency);
+    if (!lost && recorder->sample_count == 0 && !sampler->sampling->is_wall) {
+        st_profile_add_note(profile,
+                            "no samples: time on a processor is sampled, %u times a second (-F); "
+                            "--wall also samples the time that threads wait",
+                            sampler->sampling->frequency);
     }
 }
 
 static void note_missed_ticks(const struct st_recorder *recorder, const struct st_sampler *sampler)
 {
     uint64_t period_ns = st_period_ns(sampler->sampling);
-    uint64_t ticks = sampler->unsampled_ns / period_ns;
+    uint64_t ticks = sampler->losses.unsampled_ns / period_ns;
     if (ticks < NOTABLE_TICKS || (recorder->sample_count && !notable_share(recorder, ticks))) {
         return;
     }
@@ -124,12 +149,12 @@ static void note_missed_ticks(const struct st_recorder *recorder, const struct s
         "without BPF, a thread is sampled only after each whole period that it runs";
     if (sampler->perf.omits_kernel) {
         cause = "it was spent in the kernel, or by threads that ran for less than a period";
-    } else if (sampler->is_too_fast) {
+    } else if (sampler->losses.is_too_fast) {
         cause = "the kernel skips ticks that come too fast; lower -F";
     }
     st_profile_add_note(recorder->profile,
                         "%.2f s more of processor time has no samples, and is in no share: %s",
-                        (double)sampler->unsampled_ns / ST_NS_PER_SECOND, cause);
+                        (double)sampler->losses.unsampled_ns / ST_NS_PER_SECOND, cause);
 }
 
 static void note_generated_code(const struct st_recorder *recorder)
@@ -199,8 +224,10 @@ static void note_files(const struct st_recorder *recorder)
 void st_note_gaps(const struct st_recorder *recorder, const struct st_sampler *sampler,
                   bool has_names)
 {
-    note_losses(recorder, sampler);
-    note_missed_ticks(recorder, sampler);
+    if (sampler) {
+        note_losses(recorder, sampler);
+        note_missed_ticks(recorder, sampler);
+    }
     note_cuts(recorder, sampler);
     if (has_names) {
         note_generated_code(recorder);

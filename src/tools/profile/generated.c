@@ -30,7 +30,8 @@ static void free_code_copy(struct st_code_copy *copy)
     }
     st_vec_free(&copy->pages);
     st_map_free(&copy->by_number);
-    *copy = (struct st_code_copy){0};
+    copy->by_number = (struct st_map){0};
+    copy->pid = 0;
 }
 
 static const struct st_code_page *page_at(struct st_code_copy *copy, uint64_t time_ns,
@@ -54,24 +55,31 @@ static const struct st_code_page *page_at(struct st_code_copy *copy, uint64_t ti
 bool st_code_copy_read(struct st_code_copy *copy, uint64_t time_ns, uint64_t runtime_addr, void *to,
                        size_t size)
 {
-    for (size_t done = 0; done < size;) {
+    size_t done = 0;
+    pthread_mutex_lock(&copy->lock);
+    while (done < size) {
         size_t offset = (runtime_addr + done) % PAGE;
         size_t part = st_min(size - done, PAGE - offset);
         const struct st_code_page *page = page_at(copy, time_ns, (runtime_addr + done) / PAGE);
         if (!page) {
-            return false;
+            break;
         }
         memcpy((uint8_t *)to + done, page->bytes + offset, part);
         done += part;
     }
-    return true;
+    pthread_mutex_unlock(&copy->lock);
+    return done == size;
 }
 
 void st_generators_init(struct st_generators *generators, struct st_profile *profile,
-                        const struct st_warner *warner)
+                        const struct st_warner *warner, bool is_replay)
 {
     *generators = (struct st_generators){
-        .watcher = inotify_init1(IN_CLOEXEC | IN_NONBLOCK), .profile = profile, .warner = warner};
+        .watcher = is_replay ? -1 : inotify_init1(IN_CLOEXEC | IN_NONBLOCK),
+        .profile = profile,
+        .warner = warner,
+        .is_replay = is_replay,
+    };
 }
 
 void st_generators_free(struct st_generators *generators)
@@ -95,9 +103,18 @@ struct st_generator *st_generators_add(struct st_generators *generators, uint32_
                                        uint64_t born_ns, struct st_generator *parent)
 {
     struct st_generator *generator = st_xnew(struct st_generator);
-    *generator = (struct st_generator){.code.pid = pid, .parent = parent, .born_ns = born_ns};
-    st_jit_history_init(&generator->history, pid, born_ns, generators->watcher, generators->warner);
+    *generator = (struct st_generator){
+        .code = {.pid = generators->is_replay ? 0 : pid, .lock = PTHREAD_MUTEX_INITIALIZER},
+        .parent = parent,
+        .born_ns = born_ns,
+    };
     st_vec_add(&generators->all, generator);
+    if (generators->is_replay) {
+        st_jit_history_init_past(&generator->history, pid, generators->warner);
+        return generator;
+    }
+
+    st_jit_history_init(&generator->history, pid, born_ns, generators->watcher, generators->warner);
     st_vec_add(&generators->open, generator);
     if (parent) {
         st_jit_history_refresh(&parent->history);
@@ -220,7 +237,7 @@ uint32_t st_generators_locate(struct st_generators *generators,
         st_jit_history_refresh(history);
     }
     struct st_code_version *version = version_of(generators, frame);
-    version->self += frame->is_innermost;
+    version->self += frame->self;
     return version->location;
 }
 

@@ -14,13 +14,14 @@
 /* A copy of those pages of a process's generated code that samples have led to. */
 struct st_code_copy {
     uint32_t pid; /* 0 once the process is gone; what was copied can still be read */
+    pthread_mutex_t lock;
     struct st_map by_number;
     ST_VEC(struct st_code_page *) pages;
 };
 
 /*
  * Reads bytes as they were at some moment since `time_ns`, or else as they were last seen. It fails
- * where the process may not be traced.
+ * where the process may not be traced. Any thread may call it.
  */
 bool st_code_copy_read(struct st_code_copy *copy, uint64_t time_ns, uint64_t runtime_addr, void *to,
                        size_t size);
@@ -61,6 +62,7 @@ struct st_generators {
     /* The rest is private. */
     struct st_profile *profile;
     const struct st_warner *warner;
+    bool is_replay;
     ST_VEC(struct st_generator *) all;
     ST_VEC(struct st_generator *) open;
     st_u32s found;
@@ -69,7 +71,7 @@ struct st_generators {
 };
 
 void st_generators_init(struct st_generators *generators, struct st_profile *profile,
-                        const struct st_warner *warner);
+                        const struct st_warner *warner, bool is_replay);
 void st_generators_free(struct st_generators *generators);
 
 /* `born_ns` is the time of the process's fork or exec, or 0. The parent may be NULL. */
@@ -85,7 +87,7 @@ struct st_generated_frame {
     uint64_t time_ns;
     uint64_t runtime_addr;
     struct st_profile_location location; /* what it is to be, if it is a new one */
-    bool is_innermost;
+    uint64_t self; /* the sample's count if this is its innermost user frame, else 0 */
 };
 
 /* The frame's location. */

@@ -49,6 +49,22 @@ void st_jit_history_init(struct st_jit_history *history, uint32_t pid, uint64_t 
     st_must(st_perf_map_init(&history->map, &process, warner));
 }
 
+/* The recording's clock may be any, so the lines count as written after all its samples. */
+void st_jit_history_init_past(struct st_jit_history *history, uint32_t pid,
+                              const struct st_warner *warner)
+{
+    struct st_procfs process = {.inner_pid = (pid_t)pid, .uid = geteuid()};
+    *history = (struct st_jit_history){
+        .watcher = -1, .watch = -1, .folder = open("/tmp", O_PATH | O_CLOEXEC)};
+    st_must(st_perf_map_init(&history->map, &process, warner));
+    st_jit_history_refresh(history);
+    st_jit_history_close(history);
+    ST_VEC_EACH (line, &history->lines) {
+        line->earliest_ns = 0;
+        line->latest_ns = UINT64_MAX;
+    }
+}
+
 static void close_file(struct st_jit_history *history)
 {
     if (history->watch >= 0) {

@@ -44,6 +44,11 @@ struct st_jit_history {
  */
 void st_jit_history_init(struct st_jit_history *history, uint32_t pid, uint64_t born_ns,
                          int watcher, const struct st_warner *warner);
+
+/* The history of a process in a recording: its map is read from our /tmp, once. */
+void st_jit_history_init_past(struct st_jit_history *history, uint32_t pid,
+                              const struct st_warner *warner);
+
 void st_jit_history_free(struct st_jit_history *history);
 
 /* Reads what is new in the file. */

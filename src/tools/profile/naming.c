@@ -17,6 +17,13 @@ void st_namer_init(struct st_namer *namer, struct symtrail *symbolizer, struct s
     };
 }
 
+void st_namer_use_kernel(struct st_namer *namer, struct symtrail_source *kernel)
+{
+    namer->kernel = kernel;
+    namer->kernel_state = ST_KERNEL_TRIED;
+    namer->has_other_kernel = true;
+}
+
 static void *open_kernel(void *context)
 {
     struct st_namer *namer = context;
@@ -108,9 +115,11 @@ static uint64_t kernel_symbol(struct st_namer *namer, const char *name, uint64_t
 /* pprof knows the kernel by this name, which says what symbol the mapping starts at. */
 static void add_kernel_mapping(struct st_namer *namer)
 {
-    struct st_build_id id;
+    struct st_build_id id = {0};
     char text[ST_BUILD_ID_TEXT_SIZE];
-    st_sysfs_build_id((struct st_slice){0}, &id);
+    if (!namer->has_other_kernel) {
+        st_sysfs_build_id((struct st_slice){0}, &id);
+    }
     struct st_profile_mapping mapping = {
         .start = kernel_symbol(namer, "_stext", 0),
         .end = kernel_symbol(namer, "_etext", UINT64_MAX),

@@ -18,6 +18,7 @@ struct st_namer {
     enum st_kernel_state kernel_state;
     pthread_t opener;
     bool symbolizes;
+    bool has_other_kernel;
     uint32_t kernel_mapping; /* ST_PROFILE_NONE until a location needs it */
     size_t named;            /* how many locations are done */
 };
@@ -25,6 +26,9 @@ struct st_namer {
 /* Without `symbolizes`, it only gives the kernel's locations their mapping. */
 void st_namer_init(struct st_namer *namer, struct symtrail *symbolizer, struct st_profile *profile,
                    const struct st_segments *segments, bool symbolizes);
+
+/* Takes over the source that names the kernel's code, or NULL, in place of the running kernel. */
+void st_namer_use_kernel(struct st_namer *namer, struct symtrail_source *kernel);
 
 /* The names last until then. */
 void st_namer_free(struct st_namer *namer);

@@ -38,6 +38,12 @@ int st_perf_open(const struct perf_event_attr *attr, int tid, int cpu)
     return (int)syscall(SYS_perf_event_open, attr, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
 }
 
+int st_perf_open_on_cgroup(const struct perf_event_attr *attr, int folder, int cpu)
+{
+    return (int)syscall(SYS_perf_event_open, attr, folder, cpu, -1,
+                        PERF_FLAG_FD_CLOEXEC | PERF_FLAG_PID_CGROUP);
+}
+
 bool st_perf_is_possible(const struct perf_event_attr *attr)
 {
     int fd = st_perf_open(attr, 0, -1);

@@ -27,6 +27,7 @@ bool st_perf_is_possible(const struct perf_event_attr *attr);
 
 /* A descriptor, or -1 with errno set. */
 int st_perf_open(const struct perf_event_attr *attr, int tid, int cpu);
+int st_perf_open_on_cgroup(const struct perf_event_attr *attr, int folder, int cpu);
 
 /* Turns errno after st_perf_open into a message that says what to change. It returns false. */
 bool st_perf_fail(struct st_error *err, int tid);

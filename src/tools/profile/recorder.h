@@ -6,20 +6,26 @@
 
 struct st_recorder {
     struct st_profile *profile;
+    const struct st_sampling *sampling;
     struct st_segments segments;
     struct st_generators generators;
     struct st_tasks tasks;
-    uint64_t start_ns; /* of the profile, by st_event_clock_ns */
-    uint64_t sample_count;
-    uint64_t cuts[ST_CUT_KINDS]; /* how many samples have each */
+
+    /* Set these, by the events' clock. Waits count only between the first two. */
+    uint64_t first_ns;
+    uint64_t last_ns;  /* 0 until it is known */
+    uint64_t start_ns; /* of the profile, or of its current part */
+
+    uint64_t sample_count;       /* in periods, since st_recorder_restart */
+    uint64_t cuts[ST_CUT_KINDS]; /* how many of them have each */
+    uint64_t heard;              /* all samples as the back end gave them */
     bool has_kernel_frames;
 
     /* The rest is private. */
     struct st_sample_stream *stream;
-    const struct st_sampling *sampling;
     struct st_user_frames user;
-    st_u32s locations;
-    st_u64s pcs;
+    struct st_map kernel_locations; /* from an address to a location's index, plus one */
+    ST_VEC(struct st_waiting_frame) streamed;
 };
 
 /* With a stream, samples go there, and the profile gets only their locations. */
@@ -29,3 +35,6 @@ void st_recorder_init(struct st_recorder *recorder, struct symtrail *symbolizer,
 void st_recorder_free(struct st_recorder *recorder);
 
 struct st_listener st_recorder_listener(struct st_recorder *recorder);
+
+/* Begins the profile's next part. */
+void st_recorder_restart(struct st_recorder *recorder, uint64_t start_ns);

@@ -48,9 +48,9 @@ static void read_user_state(struct st_cursor *in, struct st_sample *sample,
 }
 
 static void deliver_sample(struct st_cursor in, const struct st_listener *listener,
-                           uint32_t chain_limit)
+                           const struct st_record_state *state)
 {
-    struct st_sample sample = {0};
+    struct st_sample sample = {.kind = state->kind};
     sample.pid = st_read_u32(&in);
     sample.tid = st_read_u32(&in);
     sample.time_ns = st_read_u64(&in);
@@ -62,8 +62,8 @@ static void deliver_sample(struct st_cursor in, const struct st_listener *listen
     const uint64_t *end = (const uint64_t *)chain.end;
     sample.kernel_depth = take_part(&at, end, PERF_CONTEXT_KERNEL, &sample.kernel);
     sample.user_depth = take_part(&at, end, PERF_CONTEXT_USER, &sample.user);
-    sample.is_kernel_cut = sample.kernel_depth >= chain_limit;
-    sample.is_user_cut = sample.kernel_depth + sample.user_depth >= chain_limit;
+    sample.is_kernel_cut = sample.kernel_depth >= state->chain_limit;
+    sample.is_user_cut = sample.kernel_depth + sample.user_depth >= state->chain_limit;
 
     struct st_registers registers;
     read_user_state(&in, &sample, &registers);
@@ -83,6 +83,18 @@ static void read_mapping(struct st_cursor *in, struct st_mapping *mapping)
     st_mapping_set_path(mapping, st_read_string(in));
 }
 
+/* The thread is that of the record's sample_id. A processor's record has the other one before. */
+static void read_switch(const struct perf_event_header *header, struct st_cursor *in,
+                        struct st_change *change)
+{
+    change->kind = !(header->misc & PERF_RECORD_MISC_SWITCH_OUT)        ? ST_CHANGE_RESUME
+                   : header->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? ST_CHANGE_PREEMPT
+                                                                        : ST_CHANGE_BLOCK;
+    st_skip(in, header->type == PERF_RECORD_SWITCH_CPU_WIDE ? 2 * sizeof(uint32_t) : 0);
+    change->pid = st_read_u32(in);
+    change->tid = st_read_u32(in);
+}
+
 void st_record_deliver(const struct perf_event_header *header, uint64_t time_ns,
                        const struct st_listener *listener, struct st_record_state *state)
 {
@@ -92,7 +104,7 @@ void st_record_deliver(const struct perf_event_header *header, uint64_t time_ns,
     switch (header->type) {
     case PERF_RECORD_SAMPLE:
         state->samples++;
-        deliver_sample(in, listener, state->chain_limit);
+        deliver_sample(in, listener, state);
         return;
     case PERF_RECORD_MMAP2:
         change.kind = ST_CHANGE_MAP;
@@ -114,6 +126,10 @@ void st_record_deliver(const struct perf_event_header *header, uint64_t time_ns,
         change.parent_pid = st_read_u32(&in);
         change.tid = st_read_u32(&in);
         change.parent_tid = st_read_u32(&in);
+        break;
+    case PERF_RECORD_SWITCH:
+    case PERF_RECORD_SWITCH_CPU_WIDE:
+        read_switch(header, &in, &change);
         break;
     case PERF_RECORD_LOST:
         change.kind = ST_CHANGE_LOST;

@@ -18,7 +18,8 @@ ST_INLINE size_t st_record_time_offset(const struct perf_event_header *header)
 
 /* What is carried from record to record. */
 struct st_record_state {
-    uint32_t chain_limit; /* for the kernel's and the user's frames together */
+    uint32_t chain_limit;     /* for the kernel's and the user's frames together */
+    enum st_sample_kind kind; /* of its samples */
     uint64_t samples;
     uint64_t forks;
     uint64_t lost;

@@ -27,9 +27,9 @@ static struct st_file *hand_over(void *context, const struct st_mapping *mapping
 }
 
 void st_segments_init(struct st_segments *segments, struct symtrail *symbolizer,
-                      struct st_profile *profile)
+                      struct st_profile *profile, const struct st_replay *replay)
 {
-    *segments = (struct st_segments){.profile = profile};
+    *segments = (struct st_segments){.profile = profile, .replay = replay};
     struct st_file_opener opener = {
         .open = hand_over, .context = segments, .follows_changes = true};
     st_file_set_init(&segments->files, &symbolizer->cache, &opener);
@@ -37,6 +37,10 @@ void st_segments_init(struct st_segments *segments, struct symtrail *symbolizer,
 
 void st_segments_free(struct st_segments *segments)
 {
+    ST_VEC_EACH (segment, &segments->used) {
+        st_map_free(&(*segment)->locations);
+    }
+    st_vec_free(&segments->used);
     st_map_free(&segments->by_mapping);
     st_dict_free(&segments->by_key);
     st_file_set_free(&segments->files);
@@ -93,6 +97,9 @@ static struct st_file *open_mapped(struct st_segments *segments,
     struct st_path path;
     st_path_format(&path, "%.*s", (int)mapping.path.length, mapping.path.text);
     mapping.path = st_slice_of(path.text);
+    if (segments->replay) {
+        return segments->replay->open_file(segments->replay->context, &mapping, &segments->problem);
+    }
 
     struct st_file *file = find_mapped(segments, event, &mapping);
     if (file && was_written_after(file, event->time_ns)) {
@@ -202,4 +209,5 @@ void st_segment_use(struct st_segments *segments, struct st_segment *segment)
         mapping.end++;
     }
     st_must(st_map_put(&segments->by_mapping, segment->mapping, (uintptr_t)segment));
+    st_vec_add(&segments->used, segment);
 }

@@ -11,11 +11,13 @@
 #include "profile_data/profile.h"
 #include "symbolize/symbolizer.h"
 #include "symbolize/vma.h"
+#include "tools/profile/events.h"
 
 struct st_segment {
-    struct st_vma vma; /* its owner is the segment, and its file is settled */
-    uint32_t mapping;  /* in the profile; ST_PROFILE_NONE until st_segment_use */
-    bool is_generated; /* only a perf map can name its code */
+    struct st_vma vma;       /* its owner is the segment, and its file is settled */
+    uint32_t mapping;        /* in the profile; ST_PROFILE_NONE until st_segment_use */
+    bool is_generated;       /* only a perf map can name its code */
+    struct st_map locations; /* from its own address to a location's index, plus one */
 };
 
 struct st_segments {
@@ -23,14 +25,17 @@ struct st_segments {
 
     /* The rest is private. */
     struct st_profile *profile;
+    const struct st_replay *replay;
+    ST_VEC(struct st_segment *) used;
     struct st_file_set files;
     struct st_dict by_key;
     struct st_file *opened; /* for the mapped file that is being settled; without one, `problem` */
     struct st_error problem;
 };
 
+/* `replay` is NULL for live events. */
 void st_segments_init(struct st_segments *segments, struct symtrail *symbolizer,
-                      struct st_profile *profile);
+                      struct st_profile *profile, const struct st_replay *replay);
 void st_segments_free(struct st_segments *segments);
 
 struct st_mapping_event {

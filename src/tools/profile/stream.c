@@ -13,22 +13,11 @@ void st_sample_stream_free(struct st_sample_stream *stream)
     st_buffer_free(&stream->out);
 }
 
-void st_sample_stream_add(struct st_sample_stream *stream, const struct st_sample *sample,
-                          const char *command, const st_u32s *locations, const uint64_t *pcs)
+void st_sample_stream_add(struct st_sample_stream *stream, const struct st_waiting_sample *sample,
+                          const struct st_waiting_frame *frames)
 {
-    struct st_waiting_sample waiting = {
-        .time_ns = sample->time_ns,
-        .pid = sample->pid,
-        .tid = sample->tid,
-        .cpu = sample->cpu,
-        .kernel_depth = (uint32_t)sample->kernel_depth,
-        .depth = (uint32_t)locations->count,
-    };
-    memcpy(waiting.command, command, strnlen(command, sizeof waiting.command - 1));
-    st_vec_add(&stream->samples, waiting);
-    for (size_t i = 0; i < locations->count; i++) {
-        st_vec_add(&stream->frames, (struct st_waiting_frame){pcs[i], locations->items[i]});
-    }
+    st_vec_add(&stream->samples, *sample);
+    st_must(st_vec_append(&stream->frames, frames, sample->depth));
 }
 
 static void put_frame_text(struct st_buffer *out, const struct st_profile *profile,
@@ -52,7 +41,16 @@ static void put_text(struct st_buffer *out, const struct st_profile *profile,
     st_put_format(out, "%" PRIu64 ".%06" PRIu64 " ", sample->time_ns / ST_NS_PER_SECOND,
                   sample->time_ns % ST_NS_PER_SECOND / 1000);
     st_put_printable(out, st_slice_of(sample->command));
-    st_put_format(out, " pid %u tid %u cpu %u\n", sample->pid, sample->tid, sample->cpu);
+    st_put_format(out, " pid %u tid %u", sample->pid, sample->tid);
+    if (sample->state == ST_STATE_RUNNING) {
+        st_put_format(out, " cpu %u", sample->cpu);
+    } else {
+        st_put_format(out, " %s", st_run_state_names[sample->state]);
+    }
+    if (sample->state != ST_STATE_RUNNING || sample->count > 1) {
+        st_put_format(out, " count %" PRIu64, sample->count);
+    }
+    st_put_char(out, '\n');
     for (size_t i = 0; i < sample->depth; i++) {
         if (i == 0 || i == sample->kernel_depth) {
             st_put(out, i < sample->kernel_depth ? "kernel:\n" : "user:\n");
@@ -84,7 +82,11 @@ static void put_json(struct st_buffer *out, const struct st_profile *profile,
     st_json_string(&json, "command", sample->command);
     st_json_number(&json, "pid", sample->pid);
     st_json_number(&json, "tid", sample->tid);
-    st_json_number(&json, "cpu", sample->cpu);
+    if (sample->state == ST_STATE_RUNNING) {
+        st_json_number(&json, "cpu", sample->cpu);
+    }
+    st_json_string(&json, "state", st_run_state_names[sample->state]);
+    st_json_number(&json, "count", sample->count);
     put_frames_json(&json, "kernel", profile, frames, sample->kernel_depth);
     put_frames_json(&json, "user", profile, frames + sample->kernel_depth,
                     sample->depth - sample->kernel_depth);

@@ -6,6 +6,8 @@
 
 struct st_waiting_sample {
     uint64_t time_ns;
+    uint64_t count; /* of periods */
+    enum st_run_state state;
     uint32_t pid;
     uint32_t tid;
     uint32_t cpu;
@@ -31,9 +33,9 @@ struct st_sample_stream {
 
 void st_sample_stream_free(struct st_sample_stream *stream);
 
-/* `pcs` has the runtime address of each of the locations. */
-void st_sample_stream_add(struct st_sample_stream *stream, const struct st_sample *sample,
-                          const char *command, const st_u32s *locations, const uint64_t *pcs);
+/* There are `depth` frames, innermost first. */
+void st_sample_stream_add(struct st_sample_stream *stream, const struct st_waiting_sample *sample,
+                          const struct st_waiting_frame *frames);
 
 /* Writes the waiting samples, with the results that the profile has for their locations. */
 bool st_sample_stream_flush(struct st_sample_stream *stream, const struct st_profile *profile,

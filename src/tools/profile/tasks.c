@@ -11,6 +11,8 @@
 static void free_task(struct st_task *task)
 {
     st_vmas_free(&task->code);
+    st_vec_free(&task->record.frames);
+    st_walk_memo_free(&task->memo);
     free(task);
 }
 
@@ -25,7 +27,7 @@ void st_tasks_free(struct st_tasks *tasks)
     st_map_free(&tasks->by_tid);
 }
 
-static struct st_task *find_or_add(struct st_tasks *tasks, uint32_t tid)
+struct st_task *st_tasks_peek(struct st_tasks *tasks, uint32_t tid)
 {
     struct st_task *task = st_map_get_pointer(&tasks->by_tid, tid);
     if (!task) {
@@ -40,7 +42,7 @@ static struct st_task *find_or_add(struct st_tasks *tasks, uint32_t tid)
 /* A task that starts anew, perhaps under the number of one that has ended. */
 static struct st_task *fresh_task(struct st_tasks *tasks, uint32_t tid)
 {
-    struct st_task *task = find_or_add(tasks, tid);
+    struct st_task *task = st_tasks_peek(tasks, tid);
     if (task->generator) {
         st_generator_end(task->generator);
     }
@@ -48,6 +50,8 @@ static struct st_task *fresh_task(struct st_tasks *tasks, uint32_t tid)
     task->is_watched = true;
     task->generator = task->inherited = NULL;
     task->code.count = 0;
+    task->code_version = ++tasks->code_version;
+    tasks->names_version++;
     return task;
 }
 
@@ -56,6 +60,11 @@ void st_tasks_await_exec(struct st_tasks *tasks, uint32_t pid)
     struct st_task *task = fresh_task(tasks, pid);
     task->awaits_exec = true;
     tasks->exec_ns = task->born_ns = st_event_clock_ns();
+}
+
+static bool can_ask_proc(const struct st_tasks *tasks)
+{
+    return !tasks->is_replay && st_proc_is_ours();
 }
 
 /* A process's mount namespace and root folder, as numbers. False if it is gone. */
@@ -82,7 +91,7 @@ static const st_u32s *list_neighbours(void *context)
     }
 
     ST_CLEANUP(st_dict_free) struct st_dict seen = {0};
-    bool has_proc = st_proc_is_ours();
+    bool has_proc = can_ask_proc(tasks);
     tasks->neighbours.count = 0;
     ST_VEC_EACH (task, &tasks->all) {
         uint64_t view[3];
@@ -116,6 +125,7 @@ static void map_code(struct st_tasks *tasks, struct st_task *process,
     vma.start = mapping->start;
     vma.end = mapping->end;
     st_must(st_vmas_map(&process->code, &vma));
+    process->code_version = ++tasks->code_version;
     process->is_in_exec = false;
 
     /* Only a living process can show us where its perf map is. Every one may have [vsyscall]. */
@@ -124,8 +134,9 @@ static void map_code(struct st_tasks *tasks, struct st_task *process,
     }
 }
 
-static void set_name(struct st_task *task, struct st_slice name)
+static void set_name(struct st_tasks *tasks, struct st_task *task, struct st_slice name)
 {
+    tasks->names_version++;
     size_t length = st_min(name.length, sizeof task->name - 1);
     memcpy(task->name, name.text, length);
     task->name[length] = '\0';
@@ -160,8 +171,9 @@ static void read_code(struct st_tasks *tasks, struct st_task *task, uint64_t onl
 static void read_task(struct st_tasks *tasks, struct st_task *task, bool is_process)
 {
     task->is_stale = false;
-    task->code.count = 0;
-    if (!st_proc_is_ours()) {
+    task->code.count = tasks->is_replay ? task->code.count : 0;
+    task->code_version = ++tasks->code_version;
+    if (!can_ask_proc(tasks)) {
         return;
     }
 
@@ -170,7 +182,7 @@ static void read_task(struct st_tasks *tasks, struct st_task *task, bool is_proc
     ST_AUTO_FREE st_bytes text = {0};
     st_path_format(&path, "/proc/%u/comm", task->tid);
     if (st_read_whole(path.text, ST_KIB, &text, &ignored) && text.count > 0) {
-        set_name(task, (struct st_slice){(const char *)text.items, text.count - 1});
+        set_name(tasks, task, (struct st_slice){(const char *)text.items, text.count - 1});
     }
     if (is_process) {
         read_code(tasks, task, 0);
@@ -179,7 +191,7 @@ static void read_task(struct st_tasks *tasks, struct st_task *task, bool is_proc
 
 struct st_task *st_tasks_get(struct st_tasks *tasks, uint32_t pid, uint32_t tid)
 {
-    struct st_task *task = find_or_add(tasks, tid);
+    struct st_task *task = st_tasks_peek(tasks, tid);
     if (task->is_stale) {
         read_task(tasks, task, pid == tid);
     }
@@ -189,7 +201,7 @@ struct st_task *st_tasks_get(struct st_tasks *tasks, uint32_t pid, uint32_t tid)
 void st_tasks_look_for(struct st_tasks *tasks, struct st_task *process, uint64_t runtime_addr,
                        uint64_t time_ns)
 {
-    if (time_ns >= process->read_ns + REREAD_NS && st_proc_is_ours()) {
+    if (time_ns >= process->read_ns + REREAD_NS && can_ask_proc(tasks)) {
         process->read_ns = st_event_clock_ns();
         read_code(tasks, process, runtime_addr);
     }
@@ -219,7 +231,7 @@ static void apply_exec(struct st_tasks *tasks, const struct st_change *change)
     task->is_in_exec = task->is_starting = true;
     task->born_ns = born_ns;
     tasks->exec_ns = change->time_ns;
-    set_name(task, change->name);
+    set_name(tasks, task, change->name);
 }
 
 void st_tasks_doubt(struct st_tasks *tasks, uint32_t pid)
@@ -260,13 +272,17 @@ void st_tasks_apply(struct st_tasks *tasks, const struct st_change *change)
     case ST_CHANGE_NAME:
         task = st_tasks_get(tasks, change->pid, change->tid);
         task->is_in_exec = false;
-        set_name(task, change->name);
+        set_name(tasks, task, change->name);
         break;
     case ST_CHANGE_LOST:
         ST_VEC_EACH (each, &tasks->all) {
             (*each)->is_stale = true;
             (*each)->awaits_exec = false;
         }
+        break;
+    case ST_CHANGE_BLOCK:
+    case ST_CHANGE_PREEMPT:
+    case ST_CHANGE_RESUME:
         break;
     }
 }

@@ -99,11 +99,13 @@ def test_broken_frame_pointers_are_noticed(backend, bare):
     assert "without frame pointers; pass --unwind dwarf" in messages
 
 
-def test_deep_stacks(backend, bare, framed):
+@any_backend
+def test_deep_stacks_without_bpf(bare, framed):
+    backend = "--backend=perf"
     whole = r";main(;descend){48};burn"
     stacks, messages = folded(backend, bare, "deep", 50, 48)
     assert count(stacks, whole) == 0
-    assert "deeper than the copy of 32 KiB; pass --unwind dwarf" in messages
+    assert re.search("deeper than the copy of 32 KiB; the bpf back end.*--unwind dwarf", messages)
 
     for arguments in (["--unwind=dwarf", bare], [framed]):
         stacks, messages = folded(backend, *arguments, "deep", 50, 48)
@@ -256,9 +258,10 @@ def test_with_neither_back_end_the_command_is_not_run(tmp_path):
     assert os.listdir(tmp_path) == ["jail"]
 
 
-def test_lost_samples_are_counted(backend, bare):
-    script = f"kill -STOP $PPID; {bare} deep 300 100; kill -CONT $PPID"
-    stacks, messages = folded(backend, "-F", 4999, "--unwind=dwarf", "sh", "-c", script)
+def test_lost_samples_are_counted(backend, framed):
+    largest = "--unwind=fp" if "bpf" in backend else "--unwind=dwarf"
+    script = f"kill -STOP $PPID; {framed} deep 300 900; kill -CONT $PPID"
+    stacks, messages = folded(backend, "-F", 4999, largest, "sh", "-c", script)
     lost, kept = map(int, re.search(r"(\d+) samples were lost.* (\d+) kept", messages).groups())
     assert kept == stacks.total() < lost
     assert lost + kept == pytest.approx(1500, rel=0.3)

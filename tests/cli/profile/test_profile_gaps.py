@@ -50,13 +50,17 @@ def backend(request):
     return f"--backend={request.param}"
 
 
-@pytest.mark.parametrize("unwinding", ["fp", "auto", "dwarf"])
+@pytest.mark.parametrize(
+    "backend, unwinding", [("bpf", "fp"), ("perf", "fp"), ("perf", "auto"), ("perf", "dwarf")]
+)
 def test_a_stack_past_the_frame_limit_is_marked(backend, framed, unwinding):
-    stacks, messages = folded(backend, "--unwind", unwinding, framed, "deep", 40, 1500)
+    need_backend(backend)
+    flags = ["--backend", backend, "--unwind", unwinding]
+    stacks, messages = folded(*flags, framed, "deep", 40, 1500)
     assert count(stacks, CUT + ".*descend;burn") == count(stacks, "descend;burn") > 0
     assert "frames that frame pointers are followed for" in messages
     assert "with frame pointers" not in messages
-    assert ("perf_event_max_stack" in messages) == (backend == "--backend=perf")
+    assert ("perf_event_max_stack" in messages) == (backend == "perf")
 
 
 @on_x86
@@ -79,7 +83,8 @@ def test_whole_stacks_have_no_mark(request, backend, program, unwinding):
 
 def test_every_format_has_the_mark_and_the_reason(bare):
     def output(name, *flags):
-        command = [SYMTRAIL, "profile", "--format", name, *flags, bare, "deep", "30", "100"]
+        flags = ["--backend=perf", "--format", name, *flags]
+        command = [SYMTRAIL, "profile", *flags, bare, "deep", "30", "100"]
         return subprocess.run(command, capture_output=True, check=True).stdout
 
     why = "deeper than the copy of 32 KiB"
@@ -105,8 +110,9 @@ def test_every_format_has_the_mark_and_the_reason(bare):
 
 
 @on_x86
-def test_frame_pointers_past_the_copy_skip_no_caller(backend, tmp_path):
+def test_frame_pointers_past_the_copy_skip_no_caller(tmp_path):
     """The chain leads from `plain` straight to `main`, and so would lose `hidden`."""
+    need_backend("perf")
     code = """void burn(double), descend(int, double); volatile int sink;
         __attribute__((noipa, optimize("omit-frame-pointer")))
         void plain(void) { descend(48, 40); sink++; }
@@ -115,7 +121,7 @@ def test_frame_pointers_past_the_copy_skip_no_caller(backend, tmp_path):
         int main(void) { hidden(); return 0; }"""
     flags = ["-O2", "-fno-omit-frame-pointer", "-Dmain=unused", "-pthread", PROGRAMS / "profiled.c"]
     run(need("gcc"), *flags, "-xc", "-", "-o", tmp_path / "mixed", input=code)
-    stacks, _ = folded(backend, tmp_path / "mixed")
+    stacks, _ = folded("--backend=perf", tmp_path / "mixed")
     assert count(stacks, CUT + "plain;descend;") == count(stacks, "descend;burn") > 0
 
 
