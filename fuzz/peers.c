@@ -4,7 +4,7 @@
 
 #include "base/scan.h"
 #include "target.h"
-#include "target/gdb/riscv_stub.h"
+#include "target/gdb/stub.h"
 #include "tools/async/gdb/link.h"
 #include "tools/async/guest/memory.h"
 #include "tools/profile/records.h"
@@ -86,22 +86,22 @@ static void talk_to_machine(int fd)
 {
     struct st_error err;
     struct st_gdb *gdb = st_gdb_adopt(fd, "stub", 1, &err);
-    struct st_riscv_stub *stub = gdb ? st_riscv_stub_open(gdb, "stub", &err) : NULL;
+    struct st_stub *stub = gdb ? st_stub_open(gdb, "stub", &err) : NULL;
     if (!stub) {
         return;
     }
 
     struct st_hart hart;
-    struct st_target *target = st_riscv_stub_target(stub);
+    struct st_target *target = st_stub_target(stub);
     if (st_target_read_hart(target, 1, &hart)) {
         uint8_t bits[4];
         uint64_t pc = hart.thread.registers.pc;
         st_target_read(target, 1, pc, bits, sizeof bits);
         st_target_set_breakpoint(target, pc, sizeof bits);
-        st_riscv_stub_pass(stub, &hart);
+        st_stub_pass(stub, &hart);
         st_target_clear_breakpoint(target, pc, sizeof bits);
     }
-    st_riscv_stub_close(stub, false);
+    st_stub_close(stub, false);
 }
 
 void fuzz_stub(const struct fuzz_input *input)

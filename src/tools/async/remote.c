@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "procfs/host.h"
-#include "target/gdb/riscv_stub.h"
+#include "target/gdb/stub.h"
 #include "target/signals.h"
 #include "tools/async/tracing/loop.h"
 
@@ -12,7 +12,7 @@
 
 struct remote_trace {
     struct st_trace_loop loop;
-    struct st_riscv_stub *stub;
+    struct st_stub *stub;
     struct st_target *target;
     struct st_session *session;
     sigset_t signals;
@@ -61,11 +61,11 @@ static bool attach(struct remote_trace *trace, const struct st_remote *remote, s
         st_min((remote->timeout_ns + ST_NS_PER_MS - 1) / ST_NS_PER_MS, INT32_MAX / 2);
     struct st_gdb *gdb =
         st_gdb_connect(remote->address, timeout_ms ? (unsigned)timeout_ms : ST_GDB_TIMEOUT_MS, err);
-    trace->stub = gdb ? st_riscv_stub_open(gdb, remote->address, err) : NULL;
+    trace->stub = gdb ? st_stub_open(gdb, remote->address, err) : NULL;
     if (!trace->stub) {
         return false;
     }
-    trace->target = st_riscv_stub_target(trace->stub);
+    trace->target = st_stub_target(trace->stub);
     if (!check_for_reset(trace, err)) {
         return false;
     }
@@ -95,7 +95,7 @@ bool st_remote_snapshot(struct symtrail *symbolizer, const struct st_trace_reque
     }
 
     /* The machine need not wait for whoever reads our output. A hangup must not lose that. */
-    st_riscv_stub_close(trace.stub, !trace.is_at_reset);
+    st_stub_close(trace.stub, !trace.is_at_reset);
     sigdelset(&trace.signals, SIGHUP);
     sigdelset(&trace.signals, SIGQUIT);
     st_release_signals(&trace.signals, trace.signal_fd);
@@ -115,7 +115,7 @@ static void note_failure(struct remote_trace *trace)
 /* False unless the machine has stopped for us, and can go on. */
 static bool note_stop(struct remote_trace *trace, const struct st_gdb_stop *stop, bool is_ours)
 {
-    st_riscv_stub_note(trace->stub, stop);
+    st_stub_note(trace->stub, stop);
     trace->is_running = false;
     trace->has_exited = stop->event == ST_GDB_EXITED || stop->event == ST_GDB_KILLED;
     if (stop->event != ST_GDB_STOPPED) {
@@ -130,7 +130,7 @@ static void pass_breakpoint(struct remote_trace *trace)
 {
     if (trace->must_pass) {
         trace->must_pass = false;
-        st_riscv_stub_pass(trace->stub, &trace->hart);
+        st_stub_pass(trace->stub, &trace->hart);
     }
 }
 
@@ -156,7 +156,7 @@ static bool take_trap(struct remote_trace *trace, uint64_t thread, struct st_err
 static bool wait_for_hit(struct st_trace_loop *loop, unsigned most_ms, struct st_error *err)
 {
     struct remote_trace *trace = (struct remote_trace *)loop;
-    struct st_gdb *gdb = st_riscv_stub_client(trace->stub);
+    struct st_gdb *gdb = st_stub_client(trace->stub);
     struct st_gdb_stop stop = {.event = ST_GDB_RUNNING};
     pass_breakpoint(trace);
     trace->is_running =
@@ -179,7 +179,7 @@ static bool snapshot(struct st_trace_loop *loop, bool is_last, struct st_async_t
     struct st_gdb_stop stop;
     struct st_error ignored;
     (void)is_last;
-    if (trace->is_running && st_gdb_interrupt(st_riscv_stub_client(trace->stub), &stop)) {
+    if (trace->is_running && st_gdb_interrupt(st_stub_client(trace->stub), &stop)) {
         note_stop(trace, &stop, stop.code == ST_GDB_SIGINT || stop.code == ST_GDB_SIGTRAP);
     }
     st_session_snapshot(trace->session, loop->request->wants_locals, tree);
@@ -201,7 +201,7 @@ static bool run(struct remote_trace *trace, struct st_error *err)
     }
 
     trace->is_at_reset = false;
-    st_gdb_detach_however_we_end(st_riscv_stub_client(trace->stub));
+    st_gdb_detach_however_we_end(st_stub_client(trace->stub));
     trace->loop.started_ns = st_event_clock_ns();
     return st_trace_loop_run(&trace->loop, err);
 }
@@ -221,7 +221,7 @@ bool st_remote_trace(struct symtrail *symbolizer, const struct st_trace_request 
         st_session_stop_tracing(trace.session, &ignored);
     }
     st_session_close(trace.session);
-    st_riscv_stub_close(trace.stub, !trace.is_at_reset);
+    st_stub_close(trace.stub, !trace.is_at_reset);
     st_tracer_free(&trace.loop.tracer);
     if (trace.signal_fd >= 0) {
         close(trace.signal_fd);

@@ -4,25 +4,25 @@
 #include "target/gdb/remote.h"
 #include "target/target.h"
 
-struct st_riscv_stub;
+struct st_stub;
 
 /* It owns `gdb`, even on failure. `name` must outlive the result. */
-struct st_riscv_stub *st_riscv_stub_open(struct st_gdb *gdb, const char *name,
+struct st_stub *st_stub_open(struct st_gdb *gdb, const char *name,
                                          struct st_error *err);
 
 /* Only QEMU can be left stopped. */
-void st_riscv_stub_close(struct st_riscv_stub *stub, bool lets_it_run);
+void st_stub_close(struct st_stub *stub, bool lets_it_run);
 
 /* These last as long as the stub. */
-struct st_target *st_riscv_stub_target(struct st_riscv_stub *stub);
-struct st_gdb *st_riscv_stub_client(struct st_riscv_stub *stub);
+struct st_target *st_stub_target(struct st_stub *stub);
+struct st_gdb *st_stub_client(struct st_stub *stub);
 
 /* Notes what a stop from the client says. After an exit, the target counts as failed. */
-void st_riscv_stub_note(struct st_riscv_stub *stub, const struct st_gdb_stop *stop);
+void st_stub_note(struct st_stub *stub, const struct st_gdb_stop *stop);
 
 /*
  * Takes a hart past the instruction at its breakpoint, while the others stay where they are. The
  * simple instructions that functions begin and end with are carried out by writing registers,
  * which is several times cheaper than a step.
  */
-bool st_riscv_stub_pass(struct st_riscv_stub *stub, const struct st_hart *hart);
+bool st_stub_pass(struct st_stub *stub, const struct st_hart *hart);

@@ -1,4 +1,4 @@
-#include "target/gdb/riscv_stub.h"
+#include "target/gdb/stub.h"
 
 #include "arch/riscv/decode.h"
 #include "base/buffer.h"
@@ -14,7 +14,7 @@ struct stub_breakpoint {
     unsigned size;
 };
 
-struct st_riscv_stub {
+struct st_stub {
     struct st_target target;
     struct st_gdb *gdb;
     const struct st_gdb_register *pc;
@@ -33,13 +33,13 @@ struct st_riscv_stub {
 
 static bool list_threads(struct st_target *target, st_u64s *ids)
 {
-    struct st_riscv_stub *stub = (struct st_riscv_stub *)target;
+    struct st_stub *stub = (struct st_stub *)target;
     return !stub->has_exited && st_gdb_threads(stub->gdb, ids);
 }
 
 static bool read_hart(struct st_target *target, uint64_t id, struct st_hart *hart)
 {
-    struct st_riscv_stub *stub = (struct st_riscv_stub *)target;
+    struct st_stub *stub = (struct st_stub *)target;
     unsigned word = stub->target.arch->word_size;
     uint8_t block[MAX_BLOCK + ST_SLACK] = {0};
     uint64_t modes[ST_COUNT(stub->mode_registers)] = {ST_PRIVILEGE_NONE, 0};
@@ -66,7 +66,7 @@ static bool read_hart(struct st_target *target, uint64_t id, struct st_hart *har
 
 static bool read_register(struct st_target *target, uint64_t id, const char *name, uint64_t *value)
 {
-    struct st_riscv_stub *stub = (struct st_riscv_stub *)target;
+    struct st_stub *stub = (struct st_stub *)target;
     const struct st_gdb_register *which = st_gdb_register_named(stub->gdb, name);
     return which && !stub->has_exited && st_gdb_select(stub->gdb, id) &&
            st_gdb_read_register(stub->gdb, which, value);
@@ -75,7 +75,7 @@ static bool read_register(struct st_target *target, uint64_t id, const char *nam
 static enum st_memory_status read_virtual(struct st_target *target, uint64_t id,
                                           uint64_t runtime_addr, void *to, size_t size)
 {
-    struct st_riscv_stub *stub = (struct st_riscv_stub *)target;
+    struct st_stub *stub = (struct st_stub *)target;
     if (stub->has_exited || !st_gdb_select(stub->gdb, id) ||
         !st_gdb_use_physical(stub->gdb, false)) {
         return ST_MEMORY_CUT_OFF;
@@ -92,7 +92,7 @@ static enum st_memory_status read_virtual(struct st_target *target, uint64_t id,
 static enum st_memory_status read_physical(struct st_target *target, uint64_t physical_addr,
                                            void *to, size_t size)
 {
-    struct st_riscv_stub *stub = (struct st_riscv_stub *)target;
+    struct st_stub *stub = (struct st_stub *)target;
     return !stub->has_exited && st_gdb_use_physical(stub->gdb, true)
                ? st_gdb_read(stub->gdb, physical_addr, to, size)
                : ST_MEMORY_CUT_OFF;
@@ -100,11 +100,11 @@ static enum st_memory_status read_physical(struct st_target *target, uint64_t ph
 
 static bool monitor(struct st_target *target, const char *command, struct st_buffer *out)
 {
-    struct st_riscv_stub *stub = (struct st_riscv_stub *)target;
+    struct st_stub *stub = (struct st_stub *)target;
     return st_gdb_monitor(stub->gdb, command, out);
 }
 
-static struct stub_breakpoint *breakpoint_at(struct st_riscv_stub *stub, uint64_t runtime_addr)
+static struct stub_breakpoint *breakpoint_at(struct st_stub *stub, uint64_t runtime_addr)
 {
     ST_VEC_EACH (breakpoint, &stub->breakpoints) {
         if (breakpoint->runtime_addr == runtime_addr) {
@@ -116,14 +116,14 @@ static struct stub_breakpoint *breakpoint_at(struct st_riscv_stub *stub, uint64_
 
 static bool set_breakpoint(struct st_target *target, uint64_t runtime_addr, unsigned size)
 {
-    struct st_riscv_stub *stub = (struct st_riscv_stub *)target;
+    struct st_stub *stub = (struct st_stub *)target;
     st_vec_add(&stub->breakpoints, (struct stub_breakpoint){runtime_addr, size});
     return st_gdb_set_breakpoint(stub->gdb, runtime_addr, size);
 }
 
 static bool clear_breakpoint(struct st_target *target, uint64_t runtime_addr, unsigned size)
 {
-    struct st_riscv_stub *stub = (struct st_riscv_stub *)target;
+    struct st_stub *stub = (struct st_stub *)target;
     struct stub_breakpoint *breakpoint = breakpoint_at(stub, runtime_addr);
     if (breakpoint) {
         *breakpoint = stub->breakpoints.items[--stub->breakpoints.count];
@@ -133,14 +133,14 @@ static bool clear_breakpoint(struct st_target *target, uint64_t runtime_addr, un
 
 static bool check(struct st_target *target, struct st_error *err)
 {
-    struct st_riscv_stub *stub = (struct st_riscv_stub *)target;
+    struct st_stub *stub = (struct st_stub *)target;
     if (stub->has_exited) {
         return st_fail_as(err, ESRCH, "%s: the target has exited", stub->target.name);
     }
     return st_gdb_check(stub->gdb, err);
 }
 
-static bool find_registers(struct st_riscv_stub *stub, struct st_error *err)
+static bool find_registers(struct st_stub *stub, struct st_error *err)
 {
     const char *architecture = st_gdb_architecture(stub->gdb);
     stub->pc = st_gdb_register_named(stub->gdb, "pc");
@@ -169,9 +169,9 @@ static const struct st_target_ops ops = {
     .monitor = monitor,
 };
 
-struct st_riscv_stub *st_riscv_stub_open(struct st_gdb *gdb, const char *name, struct st_error *err)
+struct st_stub *st_stub_open(struct st_gdb *gdb, const char *name, struct st_error *err)
 {
-    struct st_riscv_stub *stub = calloc(1, sizeof *stub);
+    struct st_stub *stub = calloc(1, sizeof *stub);
     if (!stub) {
         st_gdb_detach(gdb); /* or the machine would stay stopped */
         st_die_of_memory();
@@ -179,7 +179,7 @@ struct st_riscv_stub *st_riscv_stub_open(struct st_gdb *gdb, const char *name, s
     stub->target = (struct st_target){.ops = &ops, .name = name};
     stub->gdb = gdb;
     if (!find_registers(stub, err)) {
-        st_riscv_stub_close(stub, true);
+        st_stub_close(stub, true);
         return NULL;
     }
     stub->is_qemu = st_gdb_has_physical(gdb);
@@ -187,7 +187,7 @@ struct st_riscv_stub *st_riscv_stub_open(struct st_gdb *gdb, const char *name, s
     return stub;
 }
 
-void st_riscv_stub_close(struct st_riscv_stub *stub, bool lets_it_run)
+void st_stub_close(struct st_stub *stub, bool lets_it_run)
 {
     if (!stub) {
         return;
@@ -209,17 +209,17 @@ void st_riscv_stub_close(struct st_riscv_stub *stub, bool lets_it_run)
     free(stub);
 }
 
-struct st_target *st_riscv_stub_target(struct st_riscv_stub *stub)
+struct st_target *st_stub_target(struct st_stub *stub)
 {
     return &stub->target;
 }
 
-struct st_gdb *st_riscv_stub_client(struct st_riscv_stub *stub)
+struct st_gdb *st_stub_client(struct st_stub *stub)
 {
     return stub->gdb;
 }
 
-void st_riscv_stub_note(struct st_riscv_stub *stub, const struct st_gdb_stop *stop)
+void st_stub_note(struct st_stub *stub, const struct st_gdb_stop *stop)
 {
     stub->has_exited |= stop->event == ST_GDB_EXITED || stop->event == ST_GDB_KILLED;
 }
@@ -248,7 +248,7 @@ static bool emulate(uint32_t bits, unsigned xlen, struct st_registers *registers
     return true;
 }
 
-static bool write_hart(struct st_riscv_stub *stub, uint64_t id,
+static bool write_hart(struct st_stub *stub, uint64_t id,
                        const struct st_registers *registers)
 {
     size_t word = stub->target.arch->word_size;
@@ -262,7 +262,7 @@ static bool write_hart(struct st_riscv_stub *stub, uint64_t id,
 }
 
 /* When two harts have stopped at once, QEMU may report the second stop in place of the step. */
-static bool step(struct st_riscv_stub *stub, const struct st_hart *hart)
+static bool step(struct st_stub *stub, const struct st_hart *hart)
 {
     uint64_t pc = hart->thread.registers.pc;
     for (int i = 0; i < MAX_STEP_TRIES && pc == hart->thread.registers.pc; i++) {
@@ -270,7 +270,7 @@ static bool step(struct st_riscv_stub *stub, const struct st_hart *hart)
         if (!st_gdb_step(stub->gdb, hart->thread.tid, &stop)) {
             return false;
         }
-        st_riscv_stub_note(stub, &stop);
+        st_stub_note(stub, &stop);
         if (stub->has_exited || !st_gdb_select(stub->gdb, hart->thread.tid) ||
             !st_gdb_read_register(stub->gdb, stub->pc, &pc)) {
             return false;
@@ -279,7 +279,7 @@ static bool step(struct st_riscv_stub *stub, const struct st_hart *hart)
     return true;
 }
 
-bool st_riscv_stub_pass(struct st_riscv_stub *stub, const struct st_hart *hart)
+bool st_stub_pass(struct st_stub *stub, const struct st_hart *hart)
 {
     struct st_registers registers = hart->thread.registers;
     const struct stub_breakpoint *breakpoint = breakpoint_at(stub, registers.pc);
